@@ -1,0 +1,257 @@
+import type { Size } from "../../runtime/manifest.ts";
+import { fail } from "./location.ts";
+
+/** A size: a number, or an expression over named sizes. Equal expressions are one object, so `===` compares them. */
+export type Dim = number | SymbolicDim;
+
+export type DimFunction = "floordiv" | "min" | "max";
+
+/** What a polynomial cannot take apart: a named size, or a function of two sizes. */
+type Factor = { readonly text: string } & (
+  | { readonly kind: "symbol"; readonly name: string }
+  | { readonly kind: DimFunction; readonly left: Dim; readonly right: Dim }
+);
+
+interface Term {
+  readonly coefficient: number;
+  /** Sorted by text. */
+  readonly factors: readonly Factor[];
+}
+
+/** A size that is only known when the compiled function is called, such as `batch` or `2*length + 1`. */
+export class SymbolicDim {
+  /** A polynomial, highest degree first. */
+  readonly terms: readonly Term[];
+  readonly #text: string;
+
+  constructor(terms: readonly Term[], text: string) {
+    this.terms = terms;
+    this.#text = text;
+  }
+
+  add(other: Dim): Dim {
+    return addDims(this, checkedOperand("add", other));
+  }
+
+  sub(other: Dim): Dim {
+    return subDims(this, checkedOperand("sub", other));
+  }
+
+  mul(other: Dim): Dim {
+    return mulDims(this, checkedOperand("mul", other));
+  }
+
+  floorDiv(other: Dim): Dim {
+    return floorDivDims(this, checkedOperand("floorDiv", other));
+  }
+
+  toString(): string {
+    return this.#text;
+  }
+
+  [Symbol.toPrimitive](hint: string): string {
+    if (hint === "string") return this.#text;
+    return fail(
+      "not-a-primitive",
+      `The size ${this.#text} is symbolic, so JavaScript cannot compute with it. Use dim.add, dim.mul or dim.floorDiv.`,
+    );
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.#text;
+  }
+}
+
+function checkedOperand(method: string, operand: Dim): Dim {
+  if (isDim(operand)) return operand;
+  return fail("invalid-argument", `dim.${method} needs a whole number or a Dim, but got ${String(operand)}.`);
+}
+
+export const isDim = (value: unknown): value is Dim => Number.isSafeInteger(value) || value instanceof SymbolicDim;
+
+const interned = new Map<string, SymbolicDim>();
+const RESERVED = new Set(["true", "false", "null", "floordiv", "min", "max", "NaN", "Infinity"]);
+
+const termsOf = (dim: Dim): readonly Term[] =>
+  typeof dim !== "number" ? dim.terms : dim === 0 ? [] : [{ coefficient: dim, factors: [] }];
+const monomial = (term: Term): string => term.factors.map((factor) => factor.text).join("*");
+const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
+
+function termText(term: Term, position: number): string {
+  const size = Math.abs(term.coefficient);
+  const body = term.factors.length === 0 ? `${size}` : size === 1 ? monomial(term) : `${size}*${monomial(term)}`;
+  if (position === 0) return term.coefficient < 0 ? `-${body}` : body;
+  return `${term.coefficient < 0 ? " - " : " + "}${body}`;
+}
+
+function fromTerms(terms: readonly Term[]): Dim {
+  const merged = new Map<string, Term>();
+  for (const term of terms) {
+    const key = monomial(term);
+    merged.set(key, { factors: term.factors, coefficient: term.coefficient + (merged.get(key)?.coefficient ?? 0) });
+  }
+  const sorted = [...merged.values()]
+    .filter((term) => term.coefficient !== 0)
+    .sort((a, b) => b.factors.length - a.factors.length || compareText(monomial(a), monomial(b)));
+  if (sorted.length === 0) return 0;
+  if (sorted[0].factors.length === 0) return sorted[0].coefficient;
+  const text = sorted.map(termText).join("");
+  const dim = interned.get(text) ?? new SymbolicDim(sorted, text);
+  interned.set(text, dim);
+  return dim;
+}
+
+const fromFactor = (factor: Factor): Dim => fromTerms([{ coefficient: 1, factors: [factor] }]);
+const applied = (kind: DimFunction, left: Dim, right: Dim): Dim =>
+  fromFactor({ kind, left, right, text: `${kind}(${left}, ${right})` });
+
+export function namedDim(name: string): Dim {
+  const plain = /^[A-Za-z_]\w*$/.test(name) && !RESERVED.has(name);
+  return fromFactor({ kind: "symbol", name, text: plain ? name : `$${JSON.stringify(name)}` });
+}
+
+export function addDims(a: Dim, b: Dim): Dim {
+  if (typeof a === "number" && typeof b === "number") return a + b;
+  return a === 0 ? b : b === 0 ? a : fromTerms([...termsOf(a), ...termsOf(b)]);
+}
+
+export const subDims = (a: Dim, b: Dim): Dim => addDims(a, mulDims(b, -1));
+
+export function mulDims(a: Dim, b: Dim): Dim {
+  if (typeof a === "number" && typeof b === "number") return a * b || 0;
+  if (a === 1 || b === 1) return a === 1 ? b : a;
+  const times = (x: Term, y: Term): Term => ({
+    coefficient: x.coefficient * y.coefficient,
+    factors: [...x.factors, ...y.factors].sort((p, q) => compareText(p.text, q.text)),
+  });
+  return fromTerms(termsOf(a).flatMap((x) => termsOf(b).map((y) => times(x, y))));
+}
+
+export const productOf = (dims: readonly Dim[]): Dim => dims.reduce(mulDims, 1);
+
+function divideTerms(term: Term, divisor: Term): Term | undefined {
+  if (term.coefficient % divisor.coefficient !== 0) return undefined;
+  const factors = [...term.factors];
+  for (const { text } of divisor.factors) {
+    const position = factors.findIndex((factor) => factor.text === text);
+    if (position < 0) return undefined;
+    factors.splice(position, 1);
+  }
+  return { coefficient: term.coefficient / divisor.coefficient, factors };
+}
+
+/** `a / b` when `b` divides `a` whatever the named sizes are. */
+export function exactQuotient(a: Dim, b: Dim): Dim | undefined {
+  if (b === 0) return undefined;
+  if (typeof a === "number" && typeof b === "number") return a % b === 0 ? a / b || 0 : undefined;
+  const [lead] = termsOf(b);
+  let quotient: Dim = 0;
+  for (let rest = a; rest !== 0; ) {
+    const term = divideTerms(termsOf(rest)[0], lead);
+    if (!term) return undefined;
+    const step = fromTerms([term]);
+    quotient = addDims(quotient, step);
+    rest = subDims(rest, mulDims(step, b));
+  }
+  return quotient;
+}
+
+export function floorDivDims(a: Dim, b: Dim): Dim {
+  if (b === 0) fail("invalid-argument", `Cannot divide the size ${a} by zero.`);
+  if (typeof b !== "number") return exactQuotient(a, b) ?? applied("floordiv", a, b);
+  if (typeof a === "number") return Math.floor(a / b);
+  if (b < 0) return floorDivDims(mulDims(a, -1), -b);
+  // Whole multiples of the divisor come out, so that equal sizes get equal forms.
+  const whole = fromTerms(a.terms.map((term) => ({ ...term, coefficient: Math.floor(term.coefficient / b) })));
+  const rest = subDims(a, mulDims(whole, b));
+  return typeof rest === "number" ? whole : addDims(whole, applied("floordiv", rest, b));
+}
+
+export const ceilDivDims = (a: Dim, b: number): Dim => floorDivDims(addDims(a, b - 1), b);
+export const roundUpDim = (a: Dim, multiple: number): Dim => mulDims(ceilDivDims(a, multiple), multiple);
+
+function factorLowerBound(factor: Factor): number {
+  if (factor.kind === "symbol") return 0;
+  const [left, right] = [lowerBound(factor.left), lowerBound(factor.right)];
+  if (factor.kind === "floordiv") return left >= 0 && right >= 0 ? 0 : -Infinity;
+  return Math[factor.kind](left, right);
+}
+
+/** A number that `dim` is never below, given that named sizes are not negative. */
+export function lowerBound(dim: Dim): number {
+  if (typeof dim === "number") return dim;
+  let bound = 0;
+  for (const { coefficient, factors } of dim.terms) {
+    const bounds = factors.map(factorLowerBound);
+    if (factors.length > 0 && (coefficient < 0 || bounds.some((factor) => factor < 0))) return -Infinity;
+    bound += bounds.reduce((product, factor) => product * factor, coefficient);
+  }
+  return bound;
+}
+
+export const provablyAtMost = (a: Dim, b: Dim): boolean => lowerBound(subDims(b, a)) >= 0;
+
+function extreme(kind: "min" | "max", a: Dim, b: Dim): Dim {
+  if (provablyAtMost(a, b)) return kind === "min" ? a : b;
+  if (provablyAtMost(b, a)) return kind === "min" ? b : a;
+  return `${a}` < `${b}` ? applied(kind, a, b) : applied(kind, b, a);
+}
+
+export const minDim = (a: Dim, b: Dim): Dim => extreme("min", a, b);
+export const maxDim = (a: Dim, b: Dim): Dim => extreme("max", a, b);
+
+/** The meaning of each part of a size expression in some other domain. */
+export interface DimAlgebra<T> extends Record<DimFunction | "add" | "mul", (a: T, b: T) => T> {
+  number(value: number): T;
+  symbol(name: string): T;
+}
+
+export function foldDim<T>(dim: Dim, algebra: DimAlgebra<T>): T {
+  if (typeof dim === "number") return algebra.number(dim);
+  const factor = (f: Factor): T =>
+    f.kind === "symbol" ? algebra.symbol(f.name) : algebra[f.kind](foldDim(f.left, algebra), foldDim(f.right, algebra));
+  const term = ({ coefficient, factors }: Term): T => {
+    const parts = factors.map(factor);
+    if (coefficient !== 1 || parts.length === 0) parts.push(algebra.number(coefficient));
+    return parts.reduce((a, b) => algebra.mul(a, b));
+  };
+  return dim.terms.map(term).reduce((a, b) => algebra.add(a, b));
+}
+
+export const DIM_FUNCTIONS = { floordiv: floorDivDims, min: minDim, max: maxDim };
+
+/** Replaces the named sizes for which `lookup` has a value. */
+export const substituteDim = (dim: Dim, lookup: (name: string) => Dim | undefined): Dim =>
+  foldDim<Dim>(dim, {
+    ...DIM_FUNCTIONS,
+    number: (value) => value,
+    symbol: (name) => lookup(name) ?? namedDim(name),
+    add: addDims,
+    mul: mulDims,
+  });
+
+/** The named sizes that `dim` mentions. */
+export function symbolsOf(dim: Dim): string[] {
+  const names = new Set<string>();
+  substituteDim(dim, (name) => void names.add(name));
+  return [...names];
+}
+
+// What cost models take an unknown size to be.
+const TYPICAL_SIZE = 256;
+
+/** A plausible value of `dim`, for choosing between schedules that are both right. */
+export const estimateDim = (dim: Dim): number =>
+  typeof dim === "number" ? dim : (substituteDim(dim, () => TYPICAL_SIZE) as number);
+
+/** The form in which a manifest carries `dim`. */
+export const toSize = (dim: Dim): Size =>
+  foldDim<Size>(dim, {
+    number: (value) => value,
+    symbol: (name) => name,
+    add: (a, b) => ["+", a, b],
+    mul: (a, b) => ["*", a, b],
+    floordiv: (a, b) => ["floordiv", a, b],
+    min: (a, b) => ["min", a, b],
+    max: (a, b) => ["max", a, b],
+  });

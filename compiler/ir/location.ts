@@ -1,0 +1,65 @@
+import { type ErrorCode, type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+
+/** Where an op was written. The position may be worked out on first use: reading a stack costs far more than taking one. */
+export interface Location {
+  readonly position: SourcePosition | undefined;
+}
+
+const FRAME = /(?:\(|\bat (?:async )?|@)([^()]*(?:\([^()]*\)[^()]*)*):(\d+):(\d+)\)?$/;
+const OWN_FOLDER = /^(?:dist\/)?(?:runtime|compiler|library|formats|cli)\//;
+// Deep enough to climb out of nested composites, whose bodies are traced by library code.
+const STACK_DEPTH = 40;
+
+function plainPath(file: string): string {
+  if (!file.startsWith("file://")) return file.replaceAll("\\", "/");
+  return decodeURIComponent(file.slice("file://".length).replace(/[?#].*$/, "")).replace(/^\/(?=\w:)/, "");
+}
+
+// workerd has no import.meta.url.
+const PACKAGE_ROOT = plainPath(import.meta.url ?? "").replace(/(?:dist\/)?compiler\/ir\/location\.[jt]s$/, "");
+
+const isOwnFile = (file: string): boolean =>
+  file.startsWith(PACKAGE_ROOT) && (file === PACKAGE_ROOT || OWN_FOLDER.test(file.slice(PACKAGE_ROOT.length)));
+
+/** The innermost frame of a stack trace that lies in the user's code. */
+export function userPosition(stack: string): SourcePosition | undefined {
+  for (const line of stack.split("\n")) {
+    const match = FRAME.exec(line);
+    if (!match) continue;
+    const file = plainPath(match[1]);
+    if (!file.startsWith("node:") && !isOwnFile(file)) return { file, line: +match[2], column: +match[3] };
+  }
+  return undefined;
+}
+
+class CallSite implements Location {
+  #error: Error | undefined;
+  #position: SourcePosition | undefined;
+
+  constructor() {
+    const limit = Error.stackTraceLimit;
+    Error.stackTraceLimit = STACK_DEPTH;
+    this.#error = new Error();
+    Error.stackTraceLimit = limit;
+  }
+
+  get position(): SourcePosition | undefined {
+    if (this.#error) this.#position = userPosition(this.#error.stack ?? "");
+    this.#error = undefined;
+    return this.#position;
+  }
+}
+
+/** The line of the user's code that is running now. */
+export const callSite = (): Location => new CallSite();
+
+/** Throws a coded error that points at the user's running line, or at `location`. */
+export function fail(code: ErrorCode, reason: string, location: Location = callSite()): never {
+  throw new TracefuseError(code, reason, location.position);
+}
+
+/** Drops the folders, which say nothing to a reader of a dump and must not leak into an artefact. */
+export const withoutFolders = (position: SourcePosition): SourcePosition => ({
+  ...position,
+  file: position.file.slice(position.file.lastIndexOf("/") + 1),
+});

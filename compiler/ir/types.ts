@@ -1,0 +1,35 @@
+import { type Dim, productOf } from "./dim.ts";
+import { DTYPES, type DType } from "./dtype.ts";
+
+export type Shape = readonly Dim[];
+
+export interface TensorType {
+  readonly dtype: DType;
+  readonly shape: Shape;
+}
+
+export const formatShape = (shape: Shape): string => `[${shape.join(", ")}]`;
+export const formatType = (type: TensorType): string => DTYPES[type.dtype].short + formatShape(type.shape);
+
+export const sizeOf = (type: TensorType): Dim => productOf(type.shape);
+
+export const isStatic = (shape: Shape): shape is readonly number[] => shape.every((dim) => typeof dim === "number");
+
+/** Whether two lists of sizes or axes are the same, entry for entry. */
+export const sameShape = (a: Shape, b: Shape): boolean => a.length === b.length && a.every((dim, i) => dim === b[i]);
+export const sameType = (a: TensorType, b: TensorType): boolean => a.dtype === b.dtype && sameShape(a.shape, b.shape);
+
+/** The whole numbers from `start` up to, but not including, `stop`. */
+export const range = (start: number, stop: number): number[] =>
+  Array.from({ length: Math.max(stop - start, 0) }, (_, i) => start + i);
+
+export const axesOf = (shape: Shape): number[] => range(0, shape.length);
+export const pick = <T>(items: readonly T[], axes: readonly number[]): T[] => axes.map((axis) => items[axis]);
+export const omit = <T>(items: readonly T[], axes: readonly number[]): T[] => items.filter((_, i) => !axes.includes(i));
+export const invertPermutation = (order: readonly number[]): number[] => order.map((_, axis) => order.indexOf(axis));
+
+/** The inverse of `pick` and `omit`: puts `picked` at `axes`, and `rest` in the other places. */
+export function interleave<T>(axes: readonly number[], picked: readonly T[], rest: readonly T[]): T[] {
+  let next = 0;
+  return range(0, picked.length + rest.length).map((i) => (axes.includes(i) ? picked[axes.indexOf(i)] : rest[next++]));
+}

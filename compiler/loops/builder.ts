@@ -1,0 +1,204 @@
+import { type Dim, subDims } from "../ir/dim.ts";
+import { DTYPES, type DType } from "../ir/dtype.ts";
+import {
+  type BinaryOp,
+  type Buffer,
+  type Comparison,
+  type Expr,
+  type ExprForm,
+  type MathFunction,
+  type Reducer,
+  type ScalarType,
+  scalarTypeOf,
+  type UnaryOp,
+} from "./expr.ts";
+import {
+  alwaysBelow,
+  computedIndex,
+  constantIndex,
+  type Index,
+  neverNegative,
+  type Variable,
+  variablesOf,
+} from "./index-math.ts";
+
+/** A number stands for a constant of the other operand's type. */
+export type Operand = Expr | number;
+
+const NORMALIZE: Record<ScalarType, (value: number) => number> = {
+  f32: Math.fround,
+  i32: (value) => value | 0,
+  u32: (value) => value >>> 0,
+  bool: (value) => (value ? 1 : 0),
+};
+
+let exprCount = 0;
+
+/** Builds the scalar expressions of one kernel, and shares those that are equal. */
+export class ExprBuilder {
+  readonly #known = new Map<string, Expr>();
+  readonly #outer: readonly Variable[];
+  #guard: Expr | undefined;
+
+  /** `outer` are the loops that remain around a reduction. */
+  constructor(outer: readonly Variable[] = []) {
+    this.#outer = outer;
+  }
+
+  #make(form: ExprForm, type: ScalarType, operands: readonly Expr[], detail = ""): Expr {
+    const key = `${form.op} ${type} ${detail} ${operands.map((operand) => operand.id)}`;
+    const known = this.#known.get(key);
+    if (known) return known;
+    const variables = new Set(form.op === "reduce" ? this.#outer : operands.flatMap(({ variables }) => [...variables]));
+    if ("index" in form) for (const variable of variablesOf(form.index)) variables.add(variable);
+    const expr = { ...form, id: exprCount++, type, operands, variables };
+    this.#known.set(key, expr);
+    return expr;
+  }
+
+  #pair(a: Operand, b: Operand): [Expr, Expr] {
+    const type = typeof a !== "number" ? a.type : typeof b !== "number" ? b.type : "f32";
+    return [typeof a === "number" ? this.constant(type, a) : a, typeof b === "number" ? this.constant(type, b) : b];
+  }
+
+  constant(type: ScalarType, raw: number): Expr {
+    const value = NORMALIZE[type](raw);
+    return this.#make({ op: "constant", value }, type, [], Object.is(value, -0) ? "-0" : `${value}`);
+  }
+
+  /** A value that the schedule supplies, and that changes with `variables`. */
+  given(name: string, type: ScalarType, variables: readonly Variable[] = []): Expr {
+    return { op: "given", name, id: exprCount++, type, operands: [], variables: new Set(variables) };
+  }
+
+  index(index: Index): Expr {
+    if (index.terms.length === 0 && typeof index.offset === "number") return this.constant("i32", index.offset);
+    return this.#make({ op: "index", index }, "i32", [], index.key);
+  }
+
+  size(dim: Dim): Expr {
+    return this.index(constantIndex(dim));
+  }
+
+  /** The i32 `value` as a position, moved into `[0, extent)` if it lies outside. */
+  clampedIndex(value: Expr, extent: Dim): Index {
+    const known = knownIndex(value);
+    if (known && neverNegative(known) && alwaysBelow(known, extent)) return known;
+    return computedIndex(this.max(this.min(value, this.size(subDims(extent, 1))), 0));
+  }
+
+  /** Whether `index` lies in `[0, extent)`. */
+  inRange(index: Index, extent: Dim): Expr {
+    const value = this.index(index);
+    return this.and(
+      neverNegative(index) ? this.constant("bool", 1) : this.compare("ge", value, 0),
+      alwaysBelow(index, extent) ? this.constant("bool", 1) : this.compare("lt", value, this.size(extent)),
+    );
+  }
+
+  load(buffer: Buffer, index: Index): Expr {
+    const guard = this.#guard ? [this.#guard] : [];
+    return this.#make({ op: "load", buffer, index }, scalarTypeOf(buffer.dtype), guard, `${buffer.id} ${index.key}`);
+  }
+
+  /** The guard that loads get at present. */
+  get guard(): Expr | undefined {
+    return this.#guard;
+  }
+
+  /** `inside()` where `condition` holds, else `outside`. The loads of `inside` need only be in bounds where it holds. */
+  where(condition: Expr, inside: () => Expr, outside: Operand): Expr {
+    if (condition.op === "constant" && condition.value) return inside();
+    const saved = this.#guard;
+    this.#guard = saved ? this.and(saved, condition) : condition;
+    const value = inside();
+    this.#guard = saved;
+    return this.select(condition, value, outside);
+  }
+
+  reduce(reducer: Reducer, body: Expr): Expr {
+    return this.#make({ op: "reduce", reducer }, body.type, [body], reducer);
+  }
+
+  call(name: MathFunction, ...operands: Expr[]): Expr {
+    return this.#make({ op: "call", name }, "f32", operands, name);
+  }
+
+  unary(op: UnaryOp, x: Expr): Expr {
+    return this.#make({ op }, x.type, [x]);
+  }
+
+  binary(op: BinaryOp, a: Operand, b: Operand): Expr {
+    const [x, y] = this.#pair(a, b);
+    if (x.type === "bool" && op === "and") {
+      if (x.op === "constant") return x.value ? y : x;
+      if (y.op === "constant") return y.value ? x : y;
+    }
+    return this.#make({ op }, x.type, [x, y]);
+  }
+
+  compare(op: Comparison, a: Operand, b: Operand): Expr {
+    return this.#make({ op }, "bool", this.#pair(a, b));
+  }
+
+  select(condition: Expr, a: Operand, b: Operand): Expr {
+    const [x, y] = this.#pair(a, b);
+    if (condition.op === "constant") return condition.value ? x : y;
+    return this.#make({ op: "select" }, x.type, [condition, x, y]);
+  }
+
+  /** A `select` whose first choice is costly and seldom taken: targets compute it only when they must. */
+  rarely(condition: Expr, rare: Expr, usual: Expr): Expr {
+    return this.#make({ op: "rarely" }, usual.type, [condition, rare, usual]);
+  }
+
+  convert(x: Expr, type: ScalarType): Expr {
+    if (x.type === type) return x;
+    if (type === "bool") return this.compare("ne", x, 0);
+    if (x.type === "bool") return this.select(x, this.constant(type, 1), 0);
+    return x.type === "f32" || type === "f32" ? this.#make({ op: "convert" }, type, [x]) : this.bitcast(x, type);
+  }
+
+  bitcast(x: Expr, type: ScalarType): Expr {
+    return x.type === type ? x : this.#make({ op: "bitcast" }, type, [x]);
+  }
+
+  /** Brings an integer that may have overflowed a narrow `dtype` back into its range. */
+  wrap(x: Expr, dtype: DType): Expr {
+    const { kind, bits, highest } = DTYPES[dtype];
+    if (bits >= 32 || kind === "bool" || kind === "float") return x;
+    return kind === "unsigned" ? this.and(x, highest) : this.shr(this.shl(x, 32 - bits), 32 - bits);
+  }
+
+  /** Tests the bits, since a GPU may assume that no float is NaN. */
+  isNaN(x: Expr): Expr {
+    return this.compare("gt", this.magnitudeBits(x), 0x7f800000);
+  }
+
+  isFinite(x: Expr): Expr {
+    return this.compare("lt", this.magnitudeBits(x), 0x7f800000);
+  }
+
+  /** The bits of `|x|`, as i32. */
+  magnitudeBits(x: Expr): Expr {
+    return this.and(this.bitcast(x, "i32"), 0x7fffffff);
+  }
+
+  add = (a: Operand, b: Operand): Expr => this.binary("add", a, b);
+  sub = (a: Operand, b: Operand): Expr => this.binary("sub", a, b);
+  mul = (a: Operand, b: Operand): Expr => this.binary("mul", a, b);
+  div = (a: Operand, b: Operand): Expr => this.binary("div", a, b);
+  min = (a: Operand, b: Operand): Expr => this.binary("min", a, b);
+  max = (a: Operand, b: Operand): Expr => this.binary("max", a, b);
+  and = (a: Operand, b: Operand): Expr => this.binary("and", a, b);
+  or = (a: Operand, b: Operand): Expr => this.binary("or", a, b);
+  xor = (a: Operand, b: Operand): Expr => this.binary("xor", a, b);
+  shl = (a: Operand, b: Operand): Expr => this.binary("shl", a, b);
+  shr = (a: Operand, b: Operand): Expr => this.binary("shr", a, b);
+}
+
+/** The position that an i32 expression stands for, if it does not depend on data. */
+export function knownIndex(value: Expr): Index | undefined {
+  if (value.op === "index") return value.index;
+  return value.op === "constant" ? constantIndex(value.value) : undefined;
+}

@@ -1,0 +1,101 @@
+import type { Dim } from "../ir/dim.ts";
+import { DTYPES, type DType } from "../ir/dtype.ts";
+import type { Index, Variable } from "./index-math.ts";
+
+/** What kernels compute in. Narrow integers are widened by a load and wrapped by the op that can overflow. */
+export type ScalarType = "f32" | "i32" | "u32" | "bool";
+
+const SCALAR_TYPES = { bool: "bool", signed: "i32", unsigned: "u32", float: "f32" } as const;
+
+export const scalarTypeOf = (dtype: DType): ScalarType => SCALAR_TYPES[DTYPES[dtype].kind];
+
+/** A flat array in memory. Where it lives is settled last, by the buffer plan. */
+export interface Buffer {
+  readonly id: number;
+  readonly dtype: DType;
+  readonly size: Dim;
+}
+
+/** `nearest` rounds halves to even. `not` is logical on bool and bitwise on integers. */
+export type UnaryOp = "neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "nearest" | "not";
+
+/**
+ * Float `min` and `max` propagate NaN; `pmin` and `pmax` are the cheaper `b < a ? b : a` and `a < b ? b : a`. Integer
+ * `div` and `rem` truncate, and must not be given a zero divisor or `INT_MIN / -1`. `shr` is arithmetic on i32 and
+ * logical on u32; a shift count is taken modulo 32.
+ */
+export type BinaryOp =
+  "add" | "sub" | "mul" | "div" | "rem" | "min" | "max" | "pmin" | "pmax" | "and" | "or" | "xor" | "shl" | "shr";
+
+export type Comparison = "eq" | "ne" | "lt" | "le" | "gt" | "ge";
+
+/** Functions of f32 that no target has an exact instruction for. `math/` spells each out in simpler ops. */
+export type MathFunction =
+  "exp" | "expm1" | "log" | "log1p" | "tanh" | "logistic" | "erf" | "erfc" | "sin" | "cos" | "pow" | "fmod";
+
+export type Reducer = "add" | "mul" | "min" | "max" | "and" | "or";
+
+export type ExprForm =
+  | { readonly op: "constant"; readonly value: number }
+  /** The value of a position, as i32. */
+  | { readonly op: "index"; readonly index: Index }
+  /** With an operand, a guard: where that is false the position may be out of bounds and the result is arbitrary. */
+  | { readonly op: "load"; readonly buffer: Buffer; readonly index: Index }
+  /** Its operand, combined over the inner loops of the kernel. */
+  | { readonly op: "reduce"; readonly reducer: Reducer }
+  /** A value that the schedule supplies, such as a finished product in the epilogue of a matmul. */
+  | { readonly op: "given"; readonly name: string }
+  | { readonly op: "call"; readonly name: MathFunction }
+  /** `convert` of f32 to an integer truncates, saturates and maps NaN to 0. `rarely` is a `select` that is seldom true. */
+  | { readonly op: UnaryOp | BinaryOp | Comparison | "select" | "rarely" | "convert" | "bitcast" };
+
+/** One scalar, as a function of loop counters. Equal expressions of one builder are one object. */
+export type Expr = ExprForm & {
+  readonly id: number;
+  readonly type: ScalarType;
+  readonly operands: readonly Expr[];
+  /** The counters that it depends on. */
+  readonly variables: ReadonlySet<Variable>;
+};
+
+export type LoadExpr = Extract<Expr, { op: "load" }>;
+export type ReduceExpr = Extract<Expr, { op: "reduce" }>;
+
+/** `index` and the numerators nested in it. */
+export const nestedIndices = (index: Index): Index[] => [
+  index,
+  ...index.terms.flatMap(({ atom }) => (atom.kind === "quotient" ? nestedIndices(atom.numerator) : [])),
+];
+
+/** The expressions that positions inside `index` are computed by. */
+export const computedIn = (index: Index): Expr[] =>
+  nestedIndices(index).flatMap(({ terms }) =>
+    terms.flatMap(({ atom }) => (atom.kind === "computed" ? atom.value : [])),
+  );
+
+/** Everything that `roots` are made of, operands before their users. It does not look inside what `isLeaf` accepts. */
+export function reachable(roots: readonly Expr[], isLeaf: (expr: Expr) => boolean = () => false): Expr[] {
+  const found = new Set(roots);
+  for (const expr of found) {
+    if (isLeaf(expr)) continue;
+    for (const operand of expr.operands) found.add(operand);
+    if ("index" in expr) for (const value of computedIn(expr.index)) found.add(value);
+  }
+  return [...found].sort((a, b) => a.id - b.id);
+}
+
+/** The value that leaves every other unchanged under `reducer`. */
+export function identityOf(reducer: Reducer, dtype: DType): number {
+  const { lowest, highest, kind } = DTYPES[dtype];
+  if (reducer === "min" || reducer === "max") return reducer === "min" ? highest : lowest;
+  if (reducer === "and") return kind === "signed" ? -1 : highest;
+  return reducer === "mul" ? 1 : 0;
+}
+
+/** The widest dtype that computes in `type`. */
+export const DTYPE_OF: Readonly<Record<ScalarType, DType>> = {
+  f32: "float32",
+  i32: "int32",
+  u32: "uint32",
+  bool: "bool",
+};

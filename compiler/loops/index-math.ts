@@ -1,0 +1,161 @@
+import { addDims, type Dim, exactQuotient, lowerBound, mulDims, provablyAtMost, subDims } from "../ir/dim.ts";
+import type { Shape } from "../ir/types.ts";
+import type { Expr } from "./expr.ts";
+
+/** A loop counter that runs from 0 up to `extent`. */
+export interface Variable {
+  readonly kind: "variable";
+  readonly key: string;
+  readonly extent: Dim;
+}
+
+/** `numerator / divisor`, rounded down. The numerator is not negative wherever the result is used. */
+interface Quotient {
+  readonly kind: "quotient";
+  readonly key: string;
+  readonly numerator: Index;
+  readonly divisor: Dim;
+}
+
+/** A position that comes from data. */
+interface Computed {
+  readonly kind: "computed";
+  readonly key: string;
+  readonly value: Expr;
+}
+
+export type Atom = Variable | Quotient | Computed;
+
+export interface IndexTerm {
+  readonly atom: Atom;
+  readonly scale: Dim;
+}
+
+/**
+ * A position: a sum of scaled atoms, plus an offset. Equal sums have equal keys. There is no remainder atom: it is
+ * written `x - d * (x / d)`, so that splitting a position into axes and joining it again cancels without any rule.
+ */
+export interface Index {
+  readonly terms: readonly IndexTerm[];
+  readonly offset: Dim;
+  readonly key: string;
+}
+
+let variableCount = 0;
+
+export const newVariable = (extent: Dim): Variable => ({ kind: "variable", key: `v${variableCount++}`, extent });
+
+function makeIndex(terms: readonly IndexTerm[], offset: Dim): Index {
+  const merged = new Map<string, IndexTerm>();
+  for (const { atom, scale } of terms) {
+    merged.set(atom.key, { atom, scale: addDims(scale, merged.get(atom.key)?.scale ?? 0) });
+  }
+  const kept = [...merged.values()].filter((term) => term.scale !== 0);
+  kept.sort((a, b) => (a.atom.key < b.atom.key ? -1 : 1));
+  return { terms: kept, offset, key: `${kept.map((term) => `(${term.scale})${term.atom.key}`).join("")}(${offset})` };
+}
+
+export const constantIndex = (offset: Dim): Index => makeIndex([], offset);
+export const ZERO = constantIndex(0);
+
+export const atomIndex = (atom: Atom): Index => makeIndex([{ atom, scale: 1 }], 0);
+export const computedIndex = (value: Expr): Index => atomIndex({ kind: "computed", key: `e${value.id}`, value });
+
+export const addIndex = (a: Index, b: Index): Index => makeIndex([...a.terms, ...b.terms], addDims(a.offset, b.offset));
+
+/** `index * scale + offset`. */
+export const scaleIndex = (index: Index, scale: Dim, offset: Dim = 0): Index =>
+  makeIndex(
+    index.terms.map((term) => ({ atom: term.atom, scale: mulDims(term.scale, scale) })),
+    addDims(mulDims(index.offset, scale), offset),
+  );
+
+export const shiftIndex = (index: Index, offset: Dim): Index => scaleIndex(index, 1, offset);
+export const subIndex = (a: Index, b: Index): Index => addIndex(a, scaleIndex(b, -1));
+
+/** The least and greatest values of `index`, where it is a sum of loop counters with scales of known sign. */
+function boundsOf(index: Index): { low: Dim; high: Dim } | undefined {
+  let [low, high] = [index.offset, index.offset];
+  for (const { atom, scale } of index.terms) {
+    if (atom.kind !== "variable") return undefined;
+    const reach = mulDims(scale, subDims(atom.extent, 1));
+    if (lowerBound(scale) >= 0) high = addDims(high, reach);
+    else if (provablyAtMost(scale, 0)) low = addDims(low, reach);
+    else return undefined;
+  }
+  return { low, high };
+}
+
+export function neverNegative(index: Index): boolean {
+  const bounds = boundsOf(index);
+  return bounds !== undefined && lowerBound(bounds.low) >= 0;
+}
+
+export function alwaysBelow(index: Index, limit: Dim): boolean {
+  const bounds = boundsOf(index);
+  return bounds !== undefined && provablyAtMost(addDims(bounds.high, 1), limit);
+}
+
+const quotientOf = (numerator: Index, divisor: Dim): Index =>
+  atomIndex({ kind: "quotient", key: `[${numerator.key}/${divisor}]`, numerator, divisor });
+
+export function divideIndex(index: Index, divisor: Dim): Index {
+  if (divisor === 1) return index;
+  if (divisor === 0) return ZERO;
+  const wholeTerms = index.terms.map(({ atom, scale }) => ({ atom, scale: exactQuotient(scale, divisor) ?? 0 }));
+  const wholeOffset =
+    typeof index.offset === "number" && typeof divisor === "number"
+      ? Math.floor(index.offset / divisor)
+      : (exactQuotient(index.offset, divisor) ?? 0);
+  const whole = makeIndex(wholeTerms, wholeOffset);
+  const rest = subIndex(index, scaleIndex(whole, divisor));
+  if (rest.key === ZERO.key) return whole;
+  // Targets divide without a sign, so only a part that cannot be negative may stand alone in a quotient.
+  if (!neverNegative(rest)) return quotientOf(index, divisor);
+  return alwaysBelow(rest, divisor) ? whole : addIndex(whole, quotientOf(rest, divisor));
+}
+
+/** The row-major position of `index` in `shape`. */
+export const flatten = (index: readonly Index[], shape: Shape): Index =>
+  index.reduce((flat, position, axis) => addIndex(scaleIndex(flat, shape[axis]), position), ZERO);
+
+/** The inverse of `flatten`. */
+export function unflatten(flat: Index, shape: Shape): Index[] {
+  const index = shape.map(() => ZERO);
+  const outermost = shape.findIndex((size) => size !== 1);
+  if (outermost < 0) return index;
+  let rest = flat;
+  for (let axis = shape.length - 1; axis > outermost; axis--) {
+    const quotient = divideIndex(rest, shape[axis]);
+    index[axis] = subIndex(rest, scaleIndex(quotient, shape[axis]));
+    rest = quotient;
+  }
+  index[outermost] = rest;
+  return index;
+}
+
+/** A counter for each axis of `shape` that has more than one position, and the index that they make. */
+export function loopsOver(shape: Shape): { variables: Variable[]; index: Index[] } {
+  const counters = shape.map((size) => (size === 1 ? undefined : newVariable(size)));
+  return {
+    variables: counters.filter((counter) => counter !== undefined),
+    index: counters.map((counter) => (counter ? atomIndex(counter) : ZERO)),
+  };
+}
+
+function atomVariables(atom: Atom): Variable[] {
+  if (atom.kind === "variable") return [atom];
+  return atom.kind === "quotient" ? variablesOf(atom.numerator) : [...atom.value.variables];
+}
+
+export const variablesOf = (index: Index): Variable[] => index.terms.flatMap((term) => atomVariables(term.atom));
+
+/** The scale of `variable` as a term of its own. */
+export const scaleOf = (index: Index, variable: Variable): Dim =>
+  index.terms.find((term) => term.atom === variable)?.scale ?? 0;
+
+/** How far `index` moves when `variable` steps by one; undefined when that is not the same for every step. */
+export function strideOf(index: Index, variable: Variable): Dim | undefined {
+  const tangled = index.terms.some(({ atom }) => atom !== variable && atomVariables(atom).includes(variable));
+  return tangled ? undefined : scaleOf(index, variable);
+}

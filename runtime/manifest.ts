@@ -1,0 +1,51 @@
+import type { DType } from "./arrays.ts";
+import type { SourcePosition } from "./errors.ts";
+
+/** A number, a named size, or an operation on two sizes. */
+export type Size = number | string | readonly [SizeOperator, Size, Size];
+export type SizeOperator = "+" | "*" | "floordiv" | "min" | "max";
+
+/** The nesting of arguments or results. A number is the position of a leaf in the flat list. */
+export type Structure = number | null | readonly Structure[] | { readonly [key: string]: Structure };
+
+/** How a function's flat inputs and outputs appear to its caller. */
+export interface Signature {
+  readonly parameters: readonly { readonly name: string; readonly structure: Structure }[];
+  readonly result: Structure;
+}
+
+export interface TensorSlot {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: readonly Size[];
+}
+
+export interface InputSlot extends TensorSlot {
+  /** The leaf of the arguments that fills this slot. A number fills one slot for each dtype that it meets. */
+  readonly leaf: number;
+  /** Set when the leaf is a JavaScript number. */
+  readonly number?: true;
+}
+
+/** Holds when `size` is zero (`equal`), or at least zero. */
+export interface SizeCondition {
+  readonly size: Size;
+  readonly equal: boolean;
+  readonly text: string;
+}
+
+export interface CheckSite {
+  readonly message: string;
+  readonly position?: SourcePosition;
+}
+
+/** What the runtime must know to call one compiled function, on any target. */
+export interface FunctionManifest {
+  readonly name: string;
+  readonly signature: Signature;
+  readonly inputs: readonly InputSlot[];
+  readonly outputs: readonly TensorSlot[];
+  readonly symbols: readonly string[];
+  readonly conditions: readonly SizeCondition[];
+  readonly checks: readonly CheckSite[];
+}
