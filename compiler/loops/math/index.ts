@@ -1,0 +1,32 @@
+/**
+ * The math functions, spelt out in 32-bit arithmetic that every target has: no tables, loops or fused multiply-add.
+ * The polynomials are minimax fits, and each stated error is that of the coefficients as rounded to float32.
+ */
+import type { ExprBuilder } from "../builder.ts";
+import type { Expr, MathFunction } from "../expr.ts";
+import { erf, erfc } from "./error-function.ts";
+import { exp, expm1, logistic, tanh } from "./exponential.ts";
+import { log, log1p } from "./logarithm.ts";
+import { pow } from "./power.ts";
+import { fmod } from "./remainder.ts";
+import { cos, sin } from "./trigonometric.ts";
+
+const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => Expr> = {
+  exp,
+  expm1,
+  log,
+  log1p,
+  tanh,
+  logistic,
+  erf,
+  erfc,
+  sin,
+  cos,
+  pow,
+  fmod,
+};
+
+/** `name` of the f32 `operands`, as an expression that adds no `call`. */
+export function expandMath(k: ExprBuilder, name: MathFunction, operands: readonly Expr[]): Expr {
+  return EXPANSIONS[name](k, ...operands);
+}

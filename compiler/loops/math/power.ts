@@ -1,0 +1,42 @@
+import type { ExprBuilder } from "../builder.ts";
+import type { Expr } from "../expr.ts";
+import { scale, wideExp } from "./exponential.ts";
+import { clamp, flipSign, signBit, split } from "./float.ts";
+import { isIrregular, wideLog } from "./logarithm.ts";
+
+/** An exponent this large takes even the neighbours of 1 to 0 or infinity. */
+const HUGE_EXPONENT = 2 ** 32;
+
+/** `exp(y·log x)` for a finite `x > 0`. The product reaches 104, and an error in it is a relative one in the result. */
+function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
+  const bounded = clamp(k, y, -HUGE_EXPONENT, HUGE_EXPONENT);
+  const logarithm = wideLog(k, x);
+  const [a, b] = [split(k, bounded), split(k, logarithm.high)];
+  const high = k.mul(a.high, b.high);
+  const low = k.add(k.mul(a.low, b.high), k.mul(bounded, k.add(b.low, logarithm.low)));
+  const { mantissa, n } = wideExp(k, { high: clamp(k, high, -170, 170), low: clamp(k, low, -1, 1) });
+  return scale(k, mantissa, n);
+}
+
+const isFractional = (k: ExprBuilder, x: Expr): Expr => k.compare("ne", k.unary("trunc", x), x);
+
+/** C's rules for zero, infinite, negative and NaN operands, given what `positivePower` makes of `|x|`. */
+function withSpecialCases(k: ExprBuilder, x: Expr, y: Expr, power: Expr): Expr {
+  const [zero, infinity] = [k.constant("f32", 0), k.constant("f32", Number.POSITIVE_INFINITY)];
+  const inverts = k.compare("lt", y, 0);
+  const ofNonzero = k.select(k.isFinite(x), power, k.select(inverts, zero, infinity));
+  const magnitude = k.select(k.compare("eq", x, 0), k.select(inverts, infinity, zero), ofNonzero);
+
+  const isOdd = k.and(k.unary("not", isFractional(k, y)), isFractional(k, k.mul(y, 0.5)));
+  const signed = k.select(isOdd, flipSign(k, magnitude, signBit(k, x)), magnitude);
+
+  const isComplex = k.and(k.and(k.compare("lt", x, 0), k.isFinite(x)), isFractional(k, y));
+  const isUndefined = k.or(isComplex, k.or(k.isNaN(x), k.isNaN(y)));
+  const isOne = k.or(k.compare("eq", x, 1), k.compare("eq", y, 0));
+  return k.select(isOne, 1, k.select(isUndefined, Number.NaN, signed));
+}
+
+export function pow(k: ExprBuilder, x: Expr, y: Expr): Expr {
+  const power = positivePower(k, k.unary("abs", x), y);
+  return k.rarely(k.or(isIrregular(k, x), k.isNaN(y)), withSpecialCases(k, x, y, power), power);
+}
