@@ -32,7 +32,7 @@ const TANH = [1, -0.3333127, 0.1311044];
 /** exp overflows a little before this. */
 const EXP_HIGHEST = 89;
 
-/** Here `scale` multiplies by a true zero. Underflowing instead would cost a masked softmax a microcode assist on x64. */
+/** Here `scale` multiplies by a true zero, so a masked softmax never underflows, which is slow on some processors. */
 const EXP_LOWEST = -2 * EXPONENT_BIAS * Math.LN2;
 
 const nearestExponent = (k: ExprBuilder, x: Expr): Expr => k.unary("nearest", k.mul(x, Math.LOG2E));
