@@ -3,12 +3,18 @@ import type { Expr } from "../expr.ts";
 import { scale, wideExp } from "./exponential.ts";
 import { clamp, polynomial, split } from "./float.ts";
 
-/** `erf(x) ≈ g / √(g² + π/4)` with `g = x·P(x²)` for |x| ≤ 4, with a relative error of 4.2e-8. P keeps rising beyond. */
+/**
+ * `erf(x) ≈ g / √(g² + π/4)` with `g = x·P(x²)` for |x| ≤ 4, with a relative error of 4.2e-8. P keeps
+ * rising beyond.
+ */
 const ERF = [
   1, 0.3032853, 0.07131952, 0.011164874, 0.0012878416, 8.541325e-5, 2.1653188e-5, -1.3430296e-6, 1.9094878e-7,
 ];
 
-/** `erfc(x) ≈ exp(t·P(t - ½) - x²) / (1 + x)` with `t = x / (x + 2)` for x in [0, 10.1], with a relative error of 1.5e-8. */
+/**
+ * `erfc(x) ≈ exp(t·P(t - ½) - x²) / (1 + x)` with `t = x / (x + 2)` for x in [0, 10.1], with a
+ * relative error of 1.5e-8.
+ */
 const ERFC = [
   -0.5326579, -0.29192373, 0.5181397, -0.08842409, -0.2373389, -0.03681153, 0.2603437, 0.078658536, -0.17776775,
   -0.14106347,

@@ -1,4 +1,7 @@
-/** Logarithms. Each writes its argument as `(1 + f) / 2ⁿ`, and takes `log(1 + f)` as `2·atanh(s)`, `s = f / (2 + f)`. */
+/**
+ * Logarithms. Each writes its argument as `(1 + f) / 2ⁿ`, and takes `log(1 + f)` as `2·atanh(s)`, `s =
+ * f / (2 + f)`.
+ */
 import type { ExprBuilder } from "../builder.ts";
 import type { Expr } from "../expr.ts";
 import {
