@@ -1,0 +1,92 @@
+import protobuf from "protobufjs";
+import { mapValues } from "../workloads/arrays.js";
+
+// The fields of the ONNX format that these models use.
+const SCHEMA = `
+  syntax = "proto2";
+  message Model { optional int64 irVersion = 1; optional Graph graph = 7; repeated Opset opsets = 8; }
+  message Opset { optional string domain = 1; optional int64 version = 2; }
+  message Graph {
+    repeated Node nodes = 1; optional string name = 2; repeated Tensor initializers = 5;
+    repeated Value inputs = 11; repeated Value outputs = 12;
+  }
+  message Node {
+    repeated string inputs = 1; repeated string outputs = 2; optional string op = 4;
+    repeated Attribute attributes = 5; optional string domain = 7;
+  }
+  message Attribute {
+    optional string name = 1; optional float f = 2; optional int64 i = 3; optional bytes s = 4;
+    repeated int64 ints = 8; optional int32 type = 20;
+  }
+  message Tensor { repeated int64 dims = 1; optional int32 dtype = 2; optional string name = 8; optional bytes raw = 9; }
+  message Value { optional string name = 1; optional Type type = 2; }
+  message Type { optional TensorType tensor = 1; }
+  message TensorType { optional int32 dtype = 1; optional Shape shape = 2; }
+  message Shape { repeated Dim dims = 1; }
+  message Dim { optional int64 size = 1; }
+`;
+const Model = protobuf.parse(SCHEMA).root.lookupType("Model");
+
+const DTYPE = { Float32Array: 1, BigInt64Array: 7 };
+const ATTRIBUTE = { float: 1, int: 2, string: 3, ints: 7 };
+const OPSETS = [
+  { domain: "", version: 20 },
+  { domain: "com.microsoft", version: 1 },
+];
+
+/** A whole number is taken for an integer attribute, and any other for a float. */
+function attribute([name, value]) {
+  if (Array.isArray(value)) return { name, type: ATTRIBUTE.ints, ints: value };
+  if (typeof value === "string") return { name, type: ATTRIBUTE.string, s: Buffer.from(value) };
+  return Number.isInteger(value) ? { name, type: ATTRIBUTE.int, i: value } : { name, type: ATTRIBUTE.float, f: value };
+}
+
+function float32Value(name, shape) {
+  const tensor = { dtype: DTYPE.Float32Array, shape: shape && { dims: shape.map((size) => ({ size })) } };
+  return { name, type: { tensor } };
+}
+
+/**
+ * Encodes the graph that `build(op, values)` describes; it returns a record of the outputs. `values` holds the inputs
+ * and constants by name. `op(type, operands, attributes)` adds a node and gives its result; `type` may start with a
+ * domain, and an operand may also be a number (a float32 scalar) or an array of numbers (int64).
+ */
+export function encodeModel({ inputs, constants = {} }, build) {
+  const nodes = [];
+  const initializers = [];
+
+  function constant({ data, shape }) {
+    const name = `constant${initializers.length}`;
+    const raw = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    initializers.push({ name, dims: shape, dtype: DTYPE[data.constructor.name], raw });
+    return name;
+  }
+
+  function operand(value) {
+    if (typeof value === "number") return constant({ data: Float32Array.of(value), shape: [] });
+    if (Array.isArray(value)) return constant({ data: BigInt64Array.from(value, BigInt), shape: [value.length] });
+    return value;
+  }
+
+  function op(type, operands, attributes = {}, result = `value${nodes.length}`) {
+    const path = type.split(".");
+    nodes.push({
+      op: path.pop(),
+      domain: path.join("."),
+      inputs: operands.map(operand),
+      outputs: [result],
+      attributes: Object.entries(attributes).map(attribute),
+    });
+    return result;
+  }
+
+  const outputs = build(op, { ...mapValues(inputs, (_, name) => name), ...mapValues(constants, constant) });
+  const graph = {
+    name: "bench",
+    inputs: Object.entries(inputs).map(([name, { shape }]) => float32Value(name, shape)),
+    outputs: Object.entries(outputs).map(([name, value]) => float32Value(op("Identity", [value], {}, name))),
+    nodes,
+    initializers,
+  };
+  return Model.encode({ irVersion: 9, opsets: OPSETS, graph }).finish();
+}

@@ -1,0 +1,115 @@
+import { busyCores, secondsPerCall } from "./statistics.js";
+
+/** Above this an engine is computing on several threads; V8's own helper threads stay below it. */
+const MOST_BUSY_CORES = 1.5;
+
+/** Turns the outcomes of a contest into plain data: one row for each goal of each workload. */
+export function buildReport(setting, engines, outcomes) {
+  const rows = outcomes.flatMap(rowsOf);
+  const measurements = outcomes.flatMap(({ workload, entries }) =>
+    entries.filter(({ error }) => !error).map((entry) => ({ workload: workload.name, ...measure(entry, workload) })),
+  );
+  const failures = outcomes.flatMap(({ workload, entries }) =>
+    entries
+      .filter(({ error }) => error)
+      .map(({ engine, variant, error }) => ({ workload: workload.name, engine: engine.name, variant, error })),
+  );
+  const shares = outcomes.flatMap(({ workload }) => rateShares(workload, rows));
+  return { ...setting, engines: engines.map(({ name }) => name), rows, shares, measurements, failures };
+}
+
+function measure(entry, { flops }) {
+  const seconds = secondsPerCall(entry);
+  return {
+    engine: entry.engine.name,
+    variant: entry.variant,
+    seconds,
+    gflops: flops && flops / seconds / 1e9,
+    batches: entry.batches.length,
+    busyCores: busyCores(entry),
+  };
+}
+
+/** Each variant of tracefuse has its own row and goal, and faces the best variant of each peer. */
+function rowsOf({ workload, entries }) {
+  const fastestFirst = (keep) =>
+    entries
+      .filter((entry) => !entry.error && keep(entry))
+      .map((entry) => measure(entry, workload))
+      .sort((a, b) => a.seconds - b.seconds);
+  const peers = fastestFirst(({ engine }) => engine.peer);
+  const goals = typeof workload.goal === "number" ? { "": workload.goal } : workload.goal;
+  return Object.entries(goals).map(([variant, goal]) => {
+    const [own] = fastestFirst((entry) => !entry.engine.peer && entry.variant === variant);
+    const results = {};
+    for (const result of own ? [own, ...peers] : peers) results[result.engine] ??= result;
+    const ratio = own && peers[0] && peers[0].seconds / own.seconds;
+    return { workload: workload.name, variant, results, fastestPeer: peers[0]?.engine, ratio, goal };
+  });
+}
+
+/** For a workload that should keep part of another's GFLOP/s, the part that each engine keeps. */
+function rateShares({ name, keepsRate }, rows) {
+  const [own, base] = [name, keepsRate?.of].map((wanted) => rows.find(({ workload }) => workload === wanted));
+  if (!base) return [];
+  const shares = Object.values(own.results)
+    .filter(({ engine }) => engine in base.results)
+    .map(({ engine, gflops }) => [engine, gflops / base.results[engine].gflops]);
+  return [{ workload: name, ...keepsRate, byEngine: Object.fromEntries(shares) }];
+}
+
+export function formatReport(report) {
+  const { node, cpu, rounds, tensors, engines, rows, shares, measurements, failures } = report;
+  const header = ["workload", ...engines, "ratio", "goal", ""];
+  const sections = [
+    [
+      `Node ${node}, ${cpu}, one thread, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`,
+      "Median time of a call, with GFLOP/s in brackets. The ratio is the fastest peer's time over tracefuse's.",
+    ],
+    formatTable([header, ...rows.map((row) => formatRow(row, report))]),
+    shares.map((share) => formatShare(share, engines)),
+    measurements
+      .filter((each) => each.busyCores > MOST_BUSY_CORES)
+      .map((each) => `Warning: ${describe(each)} kept ${each.busyCores.toFixed(1)} cores busy.`),
+    failures.map((failure) => `FAILED ${describe(failure)}: ${failure.error}`),
+  ];
+  return sections
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.join("\n"))
+    .join("\n\n");
+}
+
+function formatRow({ workload, variant, results, ratio, goal }, { engines, failures }) {
+  const cell = (engine) => {
+    if (engine in results) return formatResult(results[engine]);
+    return failures.some((failure) => failure.workload === workload && failure.engine === engine) ? "failed" : "-";
+  };
+  return [
+    withVariant(workload, variant),
+    ...engines.map(cell),
+    ratio ? `${ratio.toFixed(2)}×` : "-",
+    goal ? `${goal}×` : "-",
+    ratio < goal ? "missed" : "",
+  ];
+}
+
+function formatResult({ seconds, gflops }) {
+  const [unit, size] = seconds >= 1 ? ["s", 1] : seconds >= 1e-3 ? ["ms", 1e-3] : ["µs", 1e-6];
+  const time = `${Number((seconds / size).toPrecision(3))} ${unit}`;
+  return gflops ? `${time} (${gflops.toFixed(1)})` : time;
+}
+
+function formatShare({ workload, of, goal, byEngine }, engines) {
+  const percent = (share) => `${Math.round(100 * share)}%`;
+  const kept = engines.filter((engine) => engine in byEngine).map((engine) => `${engine} ${percent(byEngine[engine])}`);
+  return `GFLOP/s of ${workload} as a share of ${of} (goal ${percent(goal)}): ${kept.join(", ")}`;
+}
+
+function formatTable(rows) {
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const pad = (cell, column) => (column === 0 ? cell.padEnd(widths[column]) : cell.padStart(widths[column]));
+  return rows.map((row) => row.map(pad).join("   ").trimEnd());
+}
+
+const withVariant = (name, variant) => (variant ? `${name} (${variant})` : name);
+const describe = ({ engine, variant, workload }) => `${withVariant(engine, variant)} on ${workload}`;
