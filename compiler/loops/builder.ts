@@ -80,10 +80,16 @@ export class ExprBuilder {
     return this.index(constantIndex(dim));
   }
 
+  /** The i32 `value` as a position. */
+  position(value: Expr): Index {
+    if (value.op === "index") return value.index;
+    return value.op === "constant" ? constantIndex(value.value) : computedIndex(value);
+  }
+
   /** The i32 `value` as a position, moved into `[0, extent)` if it lies outside. */
   clampedIndex(value: Expr, extent: Dim): Index {
-    const known = knownIndex(value);
-    if (known && neverNegative(known) && alwaysBelow(known, extent)) return known;
+    const position = this.position(value);
+    if (neverNegative(position) && alwaysBelow(position, extent)) return position;
     return computedIndex(this.max(this.min(value, this.size(subDims(extent, 1))), 0));
   }
 
@@ -195,10 +201,4 @@ export class ExprBuilder {
   xor = (a: Operand, b: Operand): Expr => this.binary("xor", a, b);
   shl = (a: Operand, b: Operand): Expr => this.binary("shl", a, b);
   shr = (a: Operand, b: Operand): Expr => this.binary("shr", a, b);
-}
-
-/** The position that an i32 expression stands for, if it does not depend on data. */
-export function knownIndex(value: Expr): Index | undefined {
-  if (value.op === "index") return value.index;
-  return value.op === "constant" ? constantIndex(value.value) : undefined;
 }

@@ -1,0 +1,3 @@
+import { passSettings } from "../../compiler/passes/pipeline.ts";
+
+passSettings.verify = true;

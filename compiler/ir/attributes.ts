@@ -1,0 +1,50 @@
+import type { TypedArray } from "../../runtime/arrays.ts";
+import { type Dim, isDim, SymbolicDim } from "./dim.ts";
+import { type DType, isDType } from "./dtype.ts";
+
+export type AttributeValue = number | boolean | string | null | SymbolicDim | TypedArray | readonly AttributeValue[];
+
+/** What an op knows at compile time, beside the types of its operands. */
+export type Attributes = { readonly [name: string]: AttributeValue };
+
+export interface AttributeKind<T> {
+  /** Completes "must be …". */
+  readonly description: string;
+  accepts(value: unknown): value is T;
+}
+
+export type AttributeSchema<A> = { readonly [Name in keyof A]: AttributeKind<A[Name]> };
+
+const kind = <T>(description: string, accepts: (value: unknown) => boolean): AttributeKind<T> => ({
+  description,
+  accepts: (value): value is T => accepts(value),
+});
+
+const listOf = <T>(description: string, accepts: (value: unknown) => boolean): AttributeKind<readonly T[]> =>
+  kind(`a list of ${description}`, (value) => Array.isArray(value) && value.every(accepts));
+
+const wholeFrom = (least: number) => (value: unknown) => Number.isSafeInteger(value) && (value as number) >= least;
+const isSize = (value: unknown): boolean => isDim(value) && (typeof value !== "number" || value >= 0);
+
+/** The kinds of attribute that ops declare. */
+export const attribute = {
+  flag: kind<boolean>("true or false", (value) => typeof value === "boolean"),
+  text: kind<string>("a string", (value) => typeof value === "string"),
+  dtype: kind<DType>("the name of a dtype", isDType),
+  natural: kind<number>("a whole number that is not negative", wholeFrom(0)),
+  positive: kind<number>("a positive whole number", wholeFrom(1)),
+  dim: kind<Dim>("a whole number or a symbolic size", isDim),
+  naturals: listOf<number>("whole numbers that are not negative", wholeFrom(0)),
+  positives: listOf<number>("positive whole numbers", wholeFrom(1)),
+  sizes: listOf<Dim>("sizes that are not negative", isSize),
+  data: kind<TypedArray>("a list of values", ArrayBuffer.isView),
+  oneOf: <T extends string>(...names: T[]) =>
+    kind<T>(`one of ${names.join(", ")}`, (value) => names.includes(value as T)),
+};
+
+/** `attributes` with every symbolic size passed through `change`. */
+export function mapDims(attributes: Attributes, change: (dim: SymbolicDim) => Dim): Attributes {
+  const visit = (value: AttributeValue): AttributeValue =>
+    value instanceof SymbolicDim ? change(value) : Array.isArray(value) ? value.map(visit) : value;
+  return Object.fromEntries(Object.entries(attributes).map(([name, value]) => [name, visit(value)]));
+}

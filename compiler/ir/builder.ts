@@ -1,0 +1,105 @@
+import type { Signature } from "../../runtime/manifest.ts";
+import type { Attributes } from "./attributes.ts";
+import { Conditions, formatCondition } from "./conditions.ts";
+import { NUMBER_DTYPE } from "./dtype.ts";
+import {
+  type Dialect,
+  Graph,
+  type InferContext,
+  type Operation,
+  type OperationOptions,
+  type OpSignature,
+  type Value,
+} from "./graph.ts";
+import { fail } from "./location.ts";
+import type { TensorType } from "./types.ts";
+
+/** Checks one use of an op against its signature, and gives the types of its results. */
+export function inferTypes(
+  op: OpSignature,
+  inputs: readonly TensorType[],
+  attributes: Attributes,
+  context: InferContext,
+): TensorType[] {
+  const { name, arity } = op;
+  if (typeof arity === "number" ? inputs.length !== arity : inputs.length < arity.atLeast) {
+    const wanted = typeof arity === "number" ? arity : `at least ${arity.atLeast}`;
+    fail("invalid-argument", `${name} takes ${wanted} operands, but got ${inputs.length}.`);
+  }
+  if (context.regions.length !== (op.regions ?? 0)) {
+    fail("invalid-argument", `${name} takes ${op.regions ?? 0} regions, but got ${context.regions.length}.`);
+  }
+  for (const key in op.attributes) {
+    if (op.attributes[key].accepts(attributes[key])) continue;
+    const got = attributes[key] === undefined ? "it is missing" : `got ${String(attributes[key])}`;
+    fail(
+      "invalid-argument",
+      `The attribute "${key}" of ${name} must be ${op.attributes[key].description}, but ${got}.`,
+    );
+  }
+  for (const key in attributes) {
+    if (!op.open && !Object.hasOwn(op.attributes, key)) fail("invalid-argument", `${name} has no attribute "${key}".`);
+  }
+  const results = op.infer(inputs, attributes, context);
+  if (results.some(isNumberType) || (name !== "convert" && inputs.some(isNumberType))) {
+    fail("unsupported-dtype", `${name} cannot compute in ${NUMBER_DTYPE}. Use float32.`);
+  }
+  return results;
+}
+
+const isNumberType = (type: TensorType): boolean => type.dtype === NUMBER_DTYPE;
+
+/** Appends ops to a graph, inferring their types. */
+export class GraphBuilder {
+  readonly sizes = new Conditions();
+  readonly #name: string;
+  readonly #dialect: Dialect;
+  readonly #parameters: Value[] = [];
+  readonly #operations: Operation[] = [];
+
+  constructor(name: string, dialect: Dialect) {
+    this.#name = name;
+    this.#dialect = dialect;
+  }
+
+  addParameter(type: TensorType, name?: string): Value {
+    const parameter = { type, name };
+    this.#parameters.push(parameter);
+    return parameter;
+  }
+
+  /** The types that the results of an op would have. */
+  inferTypes(
+    kind: string,
+    inputs: readonly Value[],
+    { attributes = {}, regions = [] }: OperationOptions,
+  ): TensorType[] {
+    const signature = this.#dialect(kind) ?? fail("invalid-argument", `There is no op named "${kind}".`);
+    const types = inputs.map((input) => input.type);
+    return inferTypes(signature, types, attributes, { sizes: this.sizes, regions });
+  }
+
+  addOperation(kind: string, inputs: readonly Value[], options: OperationOptions = {}): Value[] {
+    const { attributes = {}, regions = [], location, scope } = options;
+    const types = this.inferTypes(kind, inputs, options);
+    for (const condition of regions.flatMap((region) => region.conditions)) {
+      if (!this.sizes.assume(condition)) fail("shape-mismatch", `${kind} needs ${formatCondition(condition)}.`);
+    }
+    const results: Value[] = [];
+    const producer: Operation = { kind, inputs, attributes, regions, results, location, scope };
+    for (const type of types) results.push({ type, producer });
+    this.#operations.push(producer);
+    return results;
+  }
+
+  finalize(results: readonly Value[], signature?: Signature): Graph {
+    return new Graph({
+      name: this.#name,
+      parameters: [...this.#parameters],
+      operations: [...this.#operations],
+      results,
+      conditions: this.sizes.all,
+      signature,
+    });
+  }
+}

@@ -1,0 +1,126 @@
+import { copyOf } from "../../runtime/arrays.ts";
+import type { Attributes } from "../ir/attributes.ts";
+import type { GraphBuilder } from "../ir/builder.ts";
+import type { Dim } from "../ir/dim.ts";
+import type { DType } from "../ir/dtype.ts";
+import type { Graph, Operation, Origin, Value } from "../ir/graph.ts";
+import { axesOf, type Shape, sameShape, type TensorType } from "../ir/types.ts";
+import type { Tangent } from "./primitive.ts";
+
+/** A number stands for a scalar of the other operand's dtype. */
+export type Operand = Value | number;
+
+export interface Padding {
+  readonly low: Shape;
+  readonly high: Shape;
+  readonly interior: readonly number[];
+}
+
+/** The vocabulary that rules and patterns write new ops in. It leaves out ops that would change nothing. */
+export class Emitter {
+  readonly builder: GraphBuilder;
+  /** Given to every op that is emitted. */
+  origin: Origin = {};
+
+  constructor(builder: GraphBuilder) {
+    this.builder = builder;
+  }
+
+  emit(kind: string, inputs: readonly Value[], attributes: Attributes = {}, regions: readonly Graph[] = []): Value[] {
+    const { location, scope } = this.origin;
+    return this.builder.addOperation(kind, inputs, { attributes, regions, location, scope });
+  }
+
+  /** Emits `op` again, on other inputs. */
+  repeat(op: Operation, inputs: readonly Value[]): Value[] {
+    return this.emit(op.kind, inputs, op.attributes, op.regions);
+  }
+
+  op(kind: string, inputs: readonly Operand[], attributes?: Attributes): Value {
+    const sibling = inputs.findLast((input) => typeof input !== "number") as Value;
+    const values = inputs.map((input) => (typeof input === "number" ? this.scalar(input, sibling.type.dtype) : input));
+    return this.emit(kind, values, attributes)[0];
+  }
+
+  scalar(value: number, dtype: DType): Value {
+    return this.op("arith.constant", [], { dtype, shape: [], data: copyOf(dtype, [value]) });
+  }
+
+  full({ dtype, shape }: TensorType, value: number): Value {
+    return this.broadcast(this.scalar(value, dtype), shape);
+  }
+
+  zeros(type: TensorType): Value {
+    return this.full(type, 0);
+  }
+
+  iota(shape: Shape, axis: number): Value {
+    return this.op("iota", [], { shape, axis });
+  }
+
+  add = (x: Operand, y: Operand): Value => this.op("add", [x, y]);
+  sub = (x: Operand, y: Operand): Value => this.op("sub", [x, y]);
+  mul = (x: Operand, y: Operand): Value => this.op("mul", [x, y]);
+  div = (x: Operand, y: Operand): Value => this.op("div", [x, y]);
+  neg = (x: Value): Value => this.op("neg", [x]);
+  eq = (x: Operand, y: Operand): Value => this.op("eq", [x, y]);
+
+  /** One of `x` and `y` must be a value. */
+  select = (condition: Value, x: Operand, y: Operand): Value => this.op("select", [condition, x, y]);
+
+  /** The sum of the terms that are not zero. */
+  total(terms: readonly Tangent[]): Tangent {
+    return terms.reduce((sum, term) => (sum && term ? this.add(sum, term) : (sum ?? term)), undefined);
+  }
+
+  convert(x: Value, dtype: DType): Value {
+    return x.type.dtype === dtype ? x : this.op("convert", [x], { dtype });
+  }
+
+  reshape(x: Value, shape: Shape): Value {
+    return sameShape(x.type.shape, shape) ? x : this.op("reshape", [x], { shape });
+  }
+
+  broadcast(x: Value, shape: Shape): Value {
+    return sameShape(x.type.shape, shape) ? x : this.op("broadcast", [x], { shape });
+  }
+
+  transpose(x: Value, order: readonly number[]): Value {
+    return sameShape(order, axesOf(order)) ? x : this.op("transpose", [x], { order });
+  }
+
+  slice(x: Value, start: Shape, shape: Shape, step: readonly number[] = shape.map(() => 1)): Value {
+    const whole = sameShape(x.type.shape, shape) && start.every((first, axis) => first === 0 && step[axis] === 1);
+    return whole ? x : this.op("slice", [x], { start, shape, step });
+  }
+
+  /** `count` entries along one axis, from `first` on. */
+  narrow(x: Value, axis: number, first: Dim, count: Dim): Value {
+    const { shape } = x.type;
+    const start = shape.map((_, i) => (i === axis ? first : 0));
+    return this.slice(x, start, shape.with(axis, count));
+  }
+
+  /** Pads with zeros. */
+  pad(x: Value, { low, high, interior }: Padding): Value {
+    const none = [...low, ...high, ...interior].every((width) => width === 0);
+    return none ? x : this.op("pad", [x, 0], { low, high, interior });
+  }
+
+  sum(x: Value, axes: readonly number[]): Value {
+    return axes.length === 0 ? x : this.op("reduce_sum", [x], { axes });
+  }
+
+  /** Gives `reduced` back the `axes` that a reduction took from `shape`, with one entry each. */
+  keepAxes(reduced: Value, shape: Shape, axes: readonly number[]): Value {
+    const kept = shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
+    return this.reshape(reduced, kept);
+  }
+
+  /** The transpose of broadcasting `shape` to the shape of `x`. */
+  unbroadcast(x: Value, shape: Shape): Value {
+    const added = x.type.shape.length - shape.length;
+    const spread = (axis: number): boolean => x.type.shape[axis] !== 1 && (axis < added || shape[axis - added] === 1);
+    return this.reshape(this.sum(x, axesOf(x.type.shape).filter(spread)), shape);
+  }
+}

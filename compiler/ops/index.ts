@@ -1,0 +1,48 @@
+import { GraphBuilder } from "../ir/builder.ts";
+import type { Dialect, Operation } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import * as arithmetic from "./arithmetic.ts";
+import { composite } from "./composite.ts";
+import { arithConstant, constant, dimValue, iota } from "./constants.ts";
+import * as contractions from "./contractions.ts";
+import { convert } from "./convert.ts";
+import * as effects from "./effects.ts";
+import * as indexing from "./indexing.ts";
+import * as layout from "./layout.ts";
+import * as logic from "./logic.ts";
+import type { Primitive } from "./primitive.ts";
+import * as reductions from "./reductions.ts";
+import { concatenate, pad, slice } from "./slicing.ts";
+import * as transcendental from "./transcendental.ts";
+import { overlapAdd, windows } from "./windows.ts";
+
+const FAMILIES: readonly Record<string, Primitive>[] = [
+  { arithConstant, constant, dimValue, iota },
+  arithmetic,
+  transcendental,
+  logic,
+  { convert },
+  layout,
+  { slice, pad, concatenate, windows, overlapAdd },
+  reductions,
+  contractions,
+  indexing,
+  effects,
+  { composite },
+];
+
+/** Every primitive, by kind. */
+export const PRIMITIVES: ReadonlyMap<string, Primitive> = new Map(
+  FAMILIES.flatMap((family) => Object.values(family)).map((op) => [op.name, op]),
+);
+
+export const dialect: Dialect = (kind) => PRIMITIVES.get(kind);
+
+export const primitiveOf = (kind: string): Primitive =>
+  PRIMITIVES.get(kind) ?? fail("invalid-argument", `There is no op named "${kind}".`);
+
+export const newBuilder = (name: string): GraphBuilder => new GraphBuilder(name, dialect);
+
+/** Whether `op`, or anything in its regions, is an effect. */
+export const hasEffect = (op: Pick<Operation, "kind" | "regions">): boolean =>
+  primitiveOf(op.kind).effect === true || op.regions.some((region) => region.operations.some(hasEffect));

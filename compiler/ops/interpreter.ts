@@ -1,0 +1,33 @@
+import type { TensorData } from "../../runtime/arrays.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import type { Graph, Operation } from "../ir/graph.ts";
+import { callSite } from "../ir/location.ts";
+import { primitiveOf } from "./index.ts";
+import type { StaticType } from "./primitive.ts";
+import { walk } from "./walk.ts";
+
+/** The reference results of one op, whose results have the types `outputs`. */
+export function evaluate(
+  { kind, attributes, regions, location }: Pick<Operation, "kind" | "attributes" | "regions" | "location">,
+  inputs: readonly TensorData[],
+  outputs: readonly StaticType[],
+): TensorData[] {
+  try {
+    const results = primitiveOf(kind).evaluate(inputs, attributes, { outputs, regions, run: interpret });
+    return results.map((data, i) => ({ dtype: outputs[i].dtype, shape: outputs[i].shape, data }));
+  } catch (error) {
+    if (!(error instanceof TracefuseError) || error.position) throw error;
+    throw new TracefuseError(error.code, error.reason, (location ?? callSite()).position);
+  }
+}
+
+/** Runs a graph of static shapes op by op, in JavaScript. This is the oracle for every target. */
+export function interpret(graph: Graph, inputs: readonly TensorData[]): TensorData[] {
+  return walk(graph, inputs, (op, operands) =>
+    evaluate(
+      op,
+      operands,
+      op.results.map((result) => result.type as StaticType),
+    ),
+  );
+}

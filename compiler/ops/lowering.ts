@@ -1,0 +1,67 @@
+import type { Shape } from "../ir/types.ts";
+import type { ExprBuilder } from "../loops/builder.ts";
+import type { Expr, Reducer } from "../loops/expr.ts";
+import type { Index } from "../loops/index-math.ts";
+
+/** One place in an op's loops. */
+export interface Point {
+  /** The position in the result. */
+  readonly index: readonly Index[];
+  /** The position in the axes that are reduced. */
+  readonly inner: readonly Index[];
+  /** An element of an operand. Whether that is a load or more arithmetic is for fusion to decide. */
+  read(operand: number, index: readonly Index[]): Expr;
+}
+
+/** Each element of the result is a function of a few elements of the operands. */
+export interface ElementLowering {
+  readonly kind: "element";
+  /** Set for an op that only moves data, so that repeating it in every reader costs nothing. */
+  readonly view?: boolean;
+  /** The operands that may have an element read more than once. */
+  readonly repeats?: readonly number[];
+  at(k: ExprBuilder, point: Point): Expr;
+}
+
+/** Each element of the result combines values over the axes `over`, through `k.reduce`. */
+export interface ReduceLowering {
+  readonly kind: "reduce";
+  readonly over: Shape;
+  at(k: ExprBuilder, point: Point): Expr;
+}
+
+/** Each element of the result is a sum of products over the axes `over`. */
+export interface ContractionLowering {
+  readonly kind: "contraction";
+  /** The result's shape, with axes split where the factors treat the parts differently. */
+  readonly shape: Shape;
+  readonly over: Shape;
+  factors(point: Point): [Expr, Expr];
+}
+
+/** One loop nest that writes into part of the result. */
+export interface Write {
+  readonly shape: Shape;
+  /** How a value joins what is there; without one, it replaces it. */
+  readonly combine?: Reducer;
+  /** Set when two points may write to one place. The last one then wins, unless there is a `combine`. */
+  readonly collides?: boolean;
+  at(k: ExprBuilder, point: Point): { target: readonly Index[]; value: Expr; condition?: Expr };
+}
+
+/** The result starts as a copy of the operand `base`, if there is one, and is then written to in pieces. */
+export interface WritesLowering {
+  readonly kind: "writes";
+  readonly base?: number;
+  readonly writes: readonly Write[];
+}
+
+/** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. */
+export interface CheckLowering {
+  readonly kind: "check";
+  readonly over: Shape;
+  flags(k: ExprBuilder, point: Point): Expr;
+}
+
+/** An op as loops, in a form that no target has shaped yet. */
+export type Lowering = ElementLowering | ReduceLowering | ContractionLowering | WritesLowering | CheckLowering;

@@ -1,0 +1,108 @@
+import type { TensorData, TypedArray } from "../../runtime/arrays.ts";
+import type { AttributeSchema, Attributes } from "../ir/attributes.ts";
+import type { Conditions } from "../ir/conditions.ts";
+import type { Graph, OpSignature, Value } from "../ir/graph.ts";
+import type { TensorType } from "../ir/types.ts";
+import type { Emitter } from "./emitter.ts";
+import type { Lowering } from "./lowering.ts";
+
+/** A tangent or cotangent. `undefined` is a symbolic zero, for which no op is ever made. */
+export type Tangent = Value | undefined;
+
+export interface StaticType extends TensorType {
+  readonly shape: readonly number[];
+}
+
+export interface Evaluation {
+  readonly outputs: readonly StaticType[];
+  readonly regions: readonly Graph[];
+  run(region: Graph, inputs: readonly TensorData[]): TensorData[];
+}
+
+export interface Duals {
+  readonly outputs: readonly Value[];
+  readonly tangents: readonly Tangent[];
+}
+
+export interface JvpInput<A> {
+  readonly inputs: readonly Value[];
+  /** At least one is not zero. */
+  readonly tangents: readonly Tangent[];
+  readonly attributes: A;
+  readonly regions: readonly Graph[];
+  /** Emits the op as it stands. */
+  primal(): Value[];
+  /** Emits the ops of a region together with their tangents. */
+  differentiate(region: Graph, inputs: readonly Value[], tangents: readonly Tangent[]): Duals;
+}
+
+export interface TransposeInput<A> {
+  /** The operands that are known; `undefined` for those that the op is linear in. */
+  readonly inputs: readonly (Value | undefined)[];
+  readonly types: readonly TensorType[];
+  /** At least one is not zero. */
+  readonly cotangents: readonly Tangent[];
+  readonly attributes: A;
+  readonly regions: readonly Graph[];
+}
+
+export interface LowerInput<A> {
+  readonly inputs: readonly TensorType[];
+  readonly output: TensorType;
+  readonly attributes: A;
+}
+
+/** Everything that the compiler knows about one op. A rule that cannot apply is `null`, never left out. */
+export interface Primitive<A = Attributes> extends OpSignature<A> {
+  /** The reference result, on plain data. It shares no code with `lower`, so that each checks the other. */
+  evaluate(inputs: readonly TensorData[], attributes: A, evaluation: Evaluation): TypedArray[];
+  /** `null` when the derivative is zero everywhere. */
+  readonly jvp: ((b: Emitter, op: JvpInput<A>) => Duals) | null;
+  /** Gives a cotangent for each linear operand. `null` when the op is linear in none. */
+  readonly transpose: ((b: Emitter, op: TransposeInput<A>) => Tangent[]) | null;
+  /** `null` when a pass replaces the op before kernels are formed. */
+  readonly lower: ((op: LowerInput<A>) => Lowering) | null;
+}
+
+export interface SingleJvpInput<A> extends Pick<JvpInput<A>, "inputs" | "tangents" | "attributes"> {
+  readonly output: Value;
+}
+
+export interface SingleTransposeInput<A> extends Pick<TransposeInput<A>, "inputs" | "types" | "attributes"> {
+  readonly cotangent: Value;
+}
+
+/** The record of an op that has one result and no regions. */
+export interface SingleRules<A> extends Pick<Primitive<A>, "name" | "arity" | "effect" | "lower"> {
+  readonly attributes: AttributeSchema<A>;
+  infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
+  evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;
+  /** `"linear"` applies the op itself to the tangents. */
+  readonly jvp: ((b: Emitter, op: SingleJvpInput<A>) => Tangent) | "linear" | null;
+  readonly transpose: ((b: Emitter, op: SingleTransposeInput<A>) => Tangent[]) | null;
+}
+
+/** Forgets the type of an op's attributes, which `inferTypes` checks against its schema wherever the op is made. */
+export const multiPrimitive = <A>(rules: Primitive<A>): Primitive => rules as unknown as Primitive;
+
+export function primitive<A>(rules: SingleRules<A>): Primitive {
+  const { name, jvp, transpose } = rules;
+  const linear = (b: Emitter, { inputs, tangents, attributes }: SingleJvpInput<A>): Value =>
+    b.op(
+      name,
+      tangents.map((tangent, i) => tangent ?? b.zeros(inputs[i].type)),
+      attributes as Attributes,
+    );
+  return multiPrimitive<A>({
+    ...rules,
+    infer: (inputs, attributes, { sizes }) => [rules.infer(inputs, attributes, sizes)],
+    evaluate: (inputs, attributes, { outputs }) => [rules.evaluate(inputs, attributes, outputs[0])],
+    jvp:
+      jvp &&
+      ((b, op) => {
+        const outputs = op.primal();
+        return { outputs, tangents: [(jvp === "linear" ? linear : jvp)(b, { ...op, output: outputs[0] })] };
+      }),
+    transpose: transpose && ((b, op) => transpose(b, { ...op, cotangent: op.cotangents[0] as Value })),
+  });
+}

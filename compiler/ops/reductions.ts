@@ -1,0 +1,172 @@
+import type { TensorData } from "../../runtime/arrays.ts";
+import { attribute } from "../ir/attributes.ts";
+import type { Conditions } from "../ir/conditions.ts";
+import { productOf } from "../ir/dim.ts";
+import { type DTypeKind, isFloat } from "../ir/dtype.ts";
+import type { Value } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../ir/types.ts";
+import { identityOf, type Reducer } from "../loops/expr.ts";
+import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "./checks.ts";
+import type { Emitter } from "./emitter.ts";
+import { primitive, type SingleJvpInput, type SingleRules } from "./primitive.ts";
+import { allocate, offsetsOf, stridesOf } from "./strided.ts";
+
+type Axes = { axes: readonly number[] };
+
+/** Where each run that is reduced begins, and where its elements lie from there. */
+function runsOf(x: TensorData, axes: readonly number[]): { starts: Int32Array; steps: Int32Array } {
+  const strides = stridesOf(x.shape);
+  return {
+    starts: offsetsOf(omit(x.shape, axes), omit(strides, axes)),
+    steps: offsetsOf(pick(x.shape, axes), pick(strides, axes)),
+  };
+}
+
+function checkNotEmpty(op: string, x: TensorType, axes: readonly number[], sizes: Conditions): void {
+  if (axes.every((axis) => sizes.atLeast(x.shape[axis], 1))) return;
+  fail("shape-mismatch", `${op} has no answer over an empty axis, but got the shape ${formatShape(x.shape)}.`);
+}
+
+interface ReductionRules extends Pick<SingleRules<Axes>, "jvp" | "transpose"> {
+  readonly reducer: Reducer;
+  readonly accepts: readonly DTypeKind[];
+  /** Floats are combined in 64 bits. */
+  combine(total: number, x: number, float: boolean): number;
+}
+
+const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: ReductionRules) =>
+  primitive<Axes>({
+    name,
+    arity: 1,
+    attributes: { axes: attribute.naturals },
+    infer: ([x], { axes }, sizes) => {
+      checkAxes(name, axes, x.shape);
+      if (reducer === "min" || reducer === "max") checkNotEmpty(name, x, axes, sizes);
+      return { dtype: commonDType(name, [x], accepts), shape: omit(x.shape, axes) };
+    },
+    evaluate: ([x], { axes }, output) => {
+      const { starts, steps } = runsOf(x, axes);
+      const [identity, float] = [identityOf(reducer, x.dtype), isFloat(x.dtype)];
+      return allocate(output).map((_, i) => {
+        let total = identity;
+        for (let j = 0; j < steps.length; j++) total = combine(total, x.data[starts[i] + steps[j]], float);
+        return total;
+      });
+    },
+    jvp,
+    transpose,
+    lower: ({ inputs: [x], attributes: { axes } }) => ({
+      kind: "reduce",
+      over: pick(x.shape, axes),
+      at: (k, { index, inner, read }) => k.wrap(k.reduce(reducer, read(0, interleave(axes, inner, index))), x.dtype),
+    }),
+  });
+
+export const reduceSum = reduction("reduce_sum", {
+  reducer: "add",
+  accepts: NUMBERS,
+  combine: (total, x, float) => (float ? total + x : (total + x) | 0),
+  jvp: "linear",
+  transpose: (b, { types: [{ shape }], attributes: { axes }, cotangent }) => [
+    b.broadcast(b.keepAxes(cotangent, shape, axes), shape),
+  ],
+});
+
+/** Multiplies halves together until one factor is left. The product rule then needs no division, so zeros are safe. */
+function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes }, output }: SingleJvpInput<Axes>) {
+  const { shape } = x.type;
+  let count = productOf(pick(shape, axes));
+  if (typeof count !== "number") {
+    fail("unsupported", "The derivative of a product needs a fixed number of factors.", b.origin.location);
+  }
+  if (count === 0) return undefined;
+  const factorsFirst = (value: Value): Value =>
+    b.reshape(b.transpose(value, [...axes, ...omit(axesOf(shape), axes)]), [count, ...output.type.shape]);
+  let [factors, tangent] = [factorsFirst(x), factorsFirst(tangents[0] as Value)];
+  while (count > 1) {
+    const half = Math.floor(count / 2);
+    const [left, right, dLeft, dRight] = [factors, tangent].flatMap((all) =>
+      [0, half].map((i) => b.narrow(all, 0, i, half)),
+    );
+    const odd = count % 2 === 1;
+    const withOdd = (pairs: Value, all: Value): Value =>
+      odd ? b.op("concatenate", [pairs, b.narrow(all, 0, 2 * half, 1)], { axis: 0 }) : pairs;
+    tangent = withOdd(b.add(b.mul(dLeft, right), b.mul(left, dRight)), tangent);
+    factors = withOdd(b.mul(left, right), factors);
+    count -= half;
+  }
+  return b.reshape(tangent, output.type.shape);
+}
+
+export const reduceProd = reduction("reduce_prod", {
+  reducer: "mul",
+  accepts: NUMBERS,
+  combine: (total, x, float) => (float ? total * x : Math.imul(total, x)),
+  jvp: productTangent,
+  transpose: null,
+});
+
+const extreme = (reducer: "min" | "max") =>
+  reduction(`reduce_${reducer}`, {
+    reducer,
+    accepts: NUMBERS,
+    combine: (total, x) => Math[reducer](total, x),
+    // Ties share the derivative equally.
+    jvp: (b, { inputs: [x], tangents, attributes: { axes }, output }) => {
+      const chosen = b.convert(b.eq(x, b.keepAxes(output, x.type.shape, axes)), x.type.dtype);
+      return b.div(b.sum(b.mul(tangents[0] as Value, chosen), axes), b.sum(chosen, axes));
+    },
+    transpose: null,
+  });
+
+export const reduceMin = extreme("min");
+export const reduceMax = extreme("max");
+
+const bitwise = (reducer: "and" | "or", combine: (total: number, x: number) => number) =>
+  reduction(`reduce_${reducer}`, { reducer, accepts: BITS, combine, jvp: null, transpose: null });
+
+export const reduceAnd = bitwise("and", (total, x) => total & x);
+export const reduceOr = bitwise("or", (total, x) => total | x);
+
+/** The first NaN wins, and otherwise the first of equal values. */
+const argExtreme = (reducer: "min" | "max") =>
+  primitive({
+    name: `arg${reducer}`,
+    arity: 1,
+    attributes: { axis: attribute.natural },
+    infer: ([x], { axis }, sizes) => {
+      checkAxes(`arg${reducer}`, [axis], x.shape);
+      checkNotEmpty(`arg${reducer}`, x, [axis], sizes);
+      commonDType(`arg${reducer}`, [x], ANY);
+      return { dtype: "int32", shape: omit(x.shape, [axis]) };
+    },
+    evaluate: ([x], { axis }) => {
+      const { starts, steps } = runsOf(x, [axis]);
+      return starts.map((start) => {
+        let best = 0;
+        for (let j = 1; j < steps.length; j++) {
+          const [leader, value] = [x.data[start + steps[best]], x.data[start + steps[j]]];
+          if (!Number.isNaN(leader) && !(reducer === "max" ? value <= leader : value >= leader)) best = j;
+        }
+        return best;
+      });
+    },
+    jvp: null,
+    transpose: null,
+    // Two plain reductions, which vectorise on every target: the extreme, then the least position that holds it.
+    lower: ({ inputs: [x], attributes: { axis } }) => ({
+      kind: "reduce",
+      over: [x.shape[axis]],
+      at: (k, { index, inner, read }) => {
+        const element = read(0, interleave([axis], inner, index));
+        const value = element.type === "bool" ? k.convert(element, "i32") : element;
+        const equal = k.compare("eq", value, k.reduce(reducer, value));
+        const wins = value.type === "f32" ? k.or(equal, k.isNaN(value)) : equal;
+        return k.reduce("min", k.select(wins, k.index(inner[0]), identityOf("min", "int32")));
+      },
+    }),
+  });
+
+export const argmin = argExtreme("min");
+export const argmax = argExtreme("max");

@@ -1,0 +1,25 @@
+import { fail } from "./ir/location.ts";
+
+export const TARGETS = ["wasm", "interpreter"] as const;
+
+export type Target = (typeof TARGETS)[number];
+
+/** The options that `jit` and `compile` share. */
+export interface CompilerOptions {
+  /** Where the function runs. The default is `"wasm"`. */
+  readonly target?: Target;
+  /** Drops every `checkNumerics`. */
+  readonly removeChecks?: boolean;
+}
+
+export const COMPILER_OPTION_NAMES = ["target", "removeChecks"] as const;
+
+export function checkCompilerOptions(caller: string, { target, removeChecks }: CompilerOptions): void {
+  if (target !== undefined && !TARGETS.includes(target)) {
+    const known = TARGETS.map((name) => `"${name}"`).join(" or ");
+    fail("invalid-option", `The target of ${caller} must be ${known}, but got ${JSON.stringify(target)}.`);
+  }
+  if (removeChecks !== undefined && typeof removeChecks !== "boolean") {
+    fail("invalid-option", `The option removeChecks of ${caller} must be true or false.`);
+  }
+}

@@ -1,0 +1,67 @@
+import { elementCount, type TensorData } from "../../runtime/arrays.ts";
+import { mapDims } from "../ir/attributes.ts";
+import type { Operation, Value } from "../ir/graph.ts";
+import { INLINE_LIMIT, isConstantKind } from "../ir/printer.ts";
+import { isStatic } from "../ir/types.ts";
+import { literalOf } from "../ops/constants.ts";
+import { hasEffect, primitiveOf } from "../ops/index.ts";
+import { evaluate } from "../ops/interpreter.ts";
+import type { StaticType } from "../ops/primitive.ts";
+import { broadcastData } from "../ops/strided.ts";
+import type { Candidate, Pattern } from "./pattern.ts";
+
+// The reference evaluator does this many steps in about half a second.
+const MAX_WORK = 2 ** 26;
+
+function hasSymbols({ attributes }: Candidate): boolean {
+  let found = false;
+  mapDims(attributes, (dim) => {
+    found = true;
+    return dim;
+  });
+  return found;
+}
+
+/** Whether the result is better stored than computed. */
+function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean {
+  const output = results[0].type as StaticType;
+  const size = elementCount(output.shape);
+  const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
+  // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
+  if (lowering?.kind === "element" && lowering.view) return size === 1;
+  const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
+  const stored = Math.max(INLINE_LIMIT, ...inputs.map((input) => storedSize(input)));
+  return size <= stored && size * steps <= MAX_WORK;
+}
+
+/** The constant that `value` is, or that it is a short chain of views of. */
+function constantBehind(value: Value, views = 4): Value | undefined {
+  if (literalOf(value)) return value;
+  const { producer } = value;
+  const isView = producer && ["reshape", "transpose", "broadcast", "slice", "reverse"].includes(producer.kind);
+  return isView && views > 0 && !hasSymbols(producer) ? constantBehind(producer.inputs[0], views - 1) : undefined;
+}
+
+const storedSize = (value: Value): number => literalOf(constantBehind(value) as Value)?.data.length ?? 0;
+
+function dataOf(value: Value): TensorData {
+  const type = value.type as StaticType;
+  const literal = literalOf(value);
+  if (literal) return { ...type, data: broadcastData({ ...type, data: literal.data }, type.shape) };
+  const view = value.producer as Operation;
+  return evaluate(view, view.inputs.map(dataOf), [type])[0];
+}
+
+/** An op whose operands are all constants is a constant. */
+export const foldConstants: Pattern = {
+  name: "FoldConstants",
+  rewrite(b, candidate) {
+    const { kind, inputs, results } = candidate;
+    if (isConstantKind(kind) || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
+    const isKnown = (input: Value): boolean =>
+      isStatic(input.type.shape) && elementCount(input.type.shape) <= MAX_WORK && Boolean(constantBehind(input));
+    if (!inputs.every(isKnown) || !isStatic(results[0].type.shape) || !worthFolding(candidate)) return undefined;
+    const [result] = evaluate(candidate, inputs.map(dataOf), [results[0].type as StaticType]);
+    return [b.op("const", [], { ...result })];
+  },
+};

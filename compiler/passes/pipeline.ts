@@ -1,0 +1,68 @@
+import { Graph } from "../ir/graph.ts";
+import { verify } from "../ir/verifier.ts";
+import { dialect } from "../ops/index.ts";
+import { rebuild, withoutDeadCode } from "../ops/walk.ts";
+import {
+  convertArithConstToConst,
+  inlineComposite,
+  removeCheckNumerics,
+  removeStopGradient,
+} from "./cleanup-patterns.ts";
+import { foldConstants } from "./fold-constants.ts";
+import { mergeDuplicates } from "./merge-duplicates.ts";
+import type { Pattern } from "./pattern.ts";
+import { applyPatterns } from "./rewriter.ts";
+import { SIMPLIFICATIONS } from "./simplify.ts";
+
+export interface Pass {
+  readonly name: string;
+  run(graph: Graph): Graph;
+}
+
+/** Switches for the test suite: verifying after each pass, and compiling with no optimisation to compare against. */
+export const passSettings = { verify: false, optimize: true };
+
+const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({
+  name,
+  run: (graph) => applyPatterns(graph, patterns),
+});
+const passOf = (pattern: Pattern): Pass => patternPass(pattern.name, [pattern]);
+
+function eliminateDeadCode(graph: Graph): Graph {
+  const live = withoutDeadCode(graph);
+  if (live.operations.every((op) => op.regions.length === 0)) return live;
+  return rebuild(live, (b, op, inputs) => b.emit(op.kind, inputs, op.attributes, op.regions.map(eliminateDeadCode)));
+}
+
+const deadCode: Pass = { name: "EliminateDeadCode", run: eliminateDeadCode };
+
+const CLEAN_UP: readonly Pass[] = [
+  patternPass("Simplify", [foldConstants, ...SIMPLIFICATIONS, convertArithConstToConst]),
+  { name: "MergeDuplicates", run: mergeDuplicates },
+  deadCode,
+];
+
+export function runPasses(graph: Graph, passes: readonly Pass[]): Graph {
+  return passes.reduce((before, pass) => {
+    const after = pass.run(before);
+    if (passSettings.verify) verify(after, dialect);
+    return after;
+  }, graph);
+}
+
+export const withoutChecks = (graph: Graph): Graph => runPasses(graph, [passOf(removeCheckNumerics)]);
+
+/** The `optimized` stage. It is a copy: `graph` stays fit for further transformations. */
+export function optimize(graph: Graph, { removeChecks }: { removeChecks?: boolean }): Graph {
+  const checked = removeChecks ? withoutChecks(graph) : graph;
+  if (!passSettings.optimize) return checked;
+  const passes = [deadCode, passOf(convertArithConstToConst), passOf(removeStopGradient), ...CLEAN_UP];
+  return new Graph({ ...runPasses(checked, passes), optimized: true });
+}
+
+/** `graph` as nothing but primitives that can be lowered. */
+export function legalize(graph: Graph): Graph {
+  const hasComposites = graph.operations.some((op) => op.kind === "composite");
+  if (!hasComposites) return graph;
+  return runPasses(graph, [passOf(inlineComposite), ...(passSettings.optimize ? CLEAN_UP : [])]);
+}

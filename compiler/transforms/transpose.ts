@@ -1,0 +1,55 @@
+import type { Graph, Operation, Value } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import { Emitter } from "../ops/emitter.ts";
+import { newBuilder, primitiveOf } from "../ops/index.ts";
+import type { Tangent } from "../ops/primitive.ts";
+import { withoutDeadCode } from "../ops/walk.ts";
+
+/**
+ * The transpose of a graph that is linear in its first `linearInputs` parameters. It takes the other parameters, and
+ * then a cotangent for each result that is `seeded`, and gives the cotangents of the linear parameters.
+ */
+export function transposeGraph(graph: Graph, linearInputs: number, seeded: readonly boolean[]): Graph {
+  const b = new Emitter(newBuilder(graph.name));
+  const known = new Map(
+    graph.parameters.slice(linearInputs).map((value) => [value, b.builder.addParameter(value.type)]),
+  );
+
+  const linear: Operation[] = [];
+  for (const op of graph.operations) {
+    if (!op.inputs.every((input) => known.has(input))) {
+      linear.push(op);
+      continue;
+    }
+    b.origin = op;
+    const results = b.repeat(
+      op,
+      op.inputs.map((input) => known.get(input) as Value),
+    );
+    for (const [i, result] of op.results.entries()) known.set(result, results[i]);
+  }
+
+  const totals = new Map<Value, Tangent>();
+  const accumulate = (value: Value, cotangent: Tangent): void => {
+    if (cotangent && !known.has(value)) totals.set(value, b.total([totals.get(value), cotangent]));
+  };
+  for (const [i, result] of graph.results.entries()) {
+    if (seeded[i]) accumulate(result, b.builder.addParameter(result.type));
+  }
+
+  for (const op of linear.reverse()) {
+    const cotangents = op.results.map((result) => totals.get(result));
+    if (!cotangents.some(Boolean)) continue;
+    b.origin = op;
+    const transpose =
+      primitiveOf(op.kind).transpose ??
+      fail("not-differentiable", `A derivative passes through ${op.kind}, which is not linear.`, op.location);
+    const inputs = op.inputs.map((input) => known.get(input));
+    const types = op.inputs.map((input) => input.type);
+    const parts = transpose(b, { inputs, types, cotangents, attributes: op.attributes, regions: op.regions });
+    for (const [i, input] of op.inputs.entries()) accumulate(input, parts[i]);
+  }
+
+  const results = graph.parameters.slice(0, linearInputs).map((value) => totals.get(value) ?? b.zeros(value.type));
+  return withoutDeadCode(b.builder.finalize(results));
+}

@@ -1,0 +1,103 @@
+import { type Dim, isDim, SymbolicDim } from "../../compiler/ir/dim.ts";
+import { DTYPES, type DType, isDType, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { Shape } from "../../compiler/ir/types.ts";
+import { Tensor } from "./tensor.ts";
+
+// Checks of the arguments that are not tensors. `caller` is the public name of the function, such as "np.sum".
+
+const MAX_RANK = 32;
+
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  // The last test admits the objects of another realm.
+  return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+/** A few words for `value` in an error. */
+export function describe(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value);
+  if (typeof value === "function") return "a function";
+  if (typeof value === "bigint") return `${value}n`;
+  if (typeof value !== "object" || value === null || value instanceof SymbolicDim) return String(value);
+  if (value instanceof Tensor) return `a tensor of ${value.dtype} [${value.shape.join(", ")}]`;
+  if (Array.isArray(value)) return `an array of ${value.length}`;
+  return isPlainObject(value) ? "an object" : `a ${value.constructor?.name}`;
+}
+
+/** `options`, or `{}`. Throws if it holds a name that is not in `known`. */
+export function checkOptions<T extends object>(
+  caller: string,
+  options: T | undefined,
+  known: readonly (keyof T & string)[],
+): Partial<T> {
+  if (options === undefined) return {};
+  const choices = known.length > 0 ? `Its options are ${known.join(", ")}.` : "It has none.";
+  if (!isPlainObject(options)) {
+    fail("invalid-option", `${caller} takes its options as an object, but got ${describe(options)}. ${choices}`);
+  }
+  for (const name in options) {
+    if (!known.includes(name as keyof T & string))
+      fail("invalid-option", `${caller} has no option "${name}". ${choices}`);
+  }
+  return options;
+}
+
+export function checkDType(caller: string, dtype: unknown): DType {
+  if (isDType(dtype) && dtype !== NUMBER_DTYPE) return dtype;
+  const known = Object.keys(DTYPES).filter((name) => name !== NUMBER_DTYPE);
+  return fail(
+    "unsupported-dtype",
+    `${caller} cannot use the dtype ${describe(dtype)}. Use one of ${known.join(", ")}.`,
+  );
+}
+
+export function checkFunction(caller: string, f: unknown): void {
+  if (typeof f !== "function") fail("invalid-argument", `${caller} needs a function, but got ${describe(f)}.`);
+}
+
+function rejectStatic(caller: string, what: string, wanted: string, value: unknown): never {
+  if (!(value instanceof Tensor) || !value.traced) {
+    return fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${describe(value)}.`);
+  }
+  const advice = "If it is an argument of a jitted function, list it in staticArgnums.";
+  return fail("traced-value", `The ${what} of ${caller} must be known while tracing, but it is traced. ${advice}`);
+}
+
+/** A whole number that is known now. */
+export function checkInteger(caller: string, what: string, value: unknown): number {
+  return Number.isSafeInteger(value) ? (value as number) : rejectStatic(caller, what, "a whole number", value);
+}
+
+/** A whole number, of either sign, or a symbolic size. */
+export function checkDim(caller: string, what: string, value: unknown): Dim {
+  return isDim(value) ? value : rejectStatic(caller, what, "a whole number", value);
+}
+
+/** A list of sizes, or one size. */
+export function checkShape(caller: string, shape: unknown): Shape {
+  const sizes = (Array.isArray(shape) ? shape : [shape]).map((size) => checkDim(caller, "shape", size));
+  if (sizes.length > MAX_RANK)
+    fail("limit-exceeded", `A tensor may have ${MAX_RANK} axes, but ${caller} got ${sizes.length}.`);
+  if (sizes.some((size) => typeof size === "number" && size < 0)) {
+    fail("invalid-argument", `The shape of ${caller} cannot hold a negative size, but got [${sizes.join(", ")}].`);
+  }
+  return sizes;
+}
+
+/** `axis` counted from the front. */
+export function checkAxis(caller: string, axis: unknown, rank: number): number {
+  const position = checkInteger(caller, "axis", axis);
+  if (position < -rank || position >= rank) {
+    fail("invalid-axis", `${caller} got axis ${position}, which is out of range for ${rank} dimensions.`);
+  }
+  return position < 0 ? position + rank : position + 0;
+}
+
+/** One axis or a list of distinct ones, counted from the front. */
+export function checkAxes(caller: string, axes: unknown, rank: number): number[] {
+  const positions = (Array.isArray(axes) ? axes : [axes]).map((axis) => checkAxis(caller, axis, rank));
+  if (new Set(positions).size < positions.length) fail("invalid-axis", `${caller} got an axis twice in [${axes}].`);
+  return positions;
+}

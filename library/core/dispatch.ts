@@ -1,0 +1,34 @@
+import type { Attributes } from "../../compiler/ir/attributes.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import type { Context } from "../../compiler/tracing/context.ts";
+import { eager } from "./eager.ts";
+import type { Tensor } from "./tensor.ts";
+import type { Trace } from "./trace.ts";
+
+let innermost: Trace | undefined;
+
+/** The trace that is recording, if any. */
+export const currentTrace = (): Trace | undefined => innermost;
+
+export const currentContext = (): Context<Tensor> => innermost ?? eager;
+
+/** Calls `f` with its ops going to `trace`, or running at once if there is none. */
+export function within<T>(trace: Trace | undefined, f: () => T): T {
+  const saved = innermost;
+  innermost = trace;
+  try {
+    return f();
+  } finally {
+    innermost = saved;
+  }
+}
+
+/** Runs or records a primitive of one result. Its operands must already have the dtypes that it wants. */
+export function apply(
+  kind: string,
+  inputs: readonly Tensor[],
+  attributes?: Attributes,
+  regions?: readonly Graph[],
+): Tensor {
+  return currentContext().apply(kind, inputs, { attributes, regions })[0];
+}

@@ -1,0 +1,73 @@
+import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { inferTypes } from "../../compiler/ir/builder.ts";
+import { Conditions } from "../../compiler/ir/conditions.ts";
+import { productOf, SymbolicDim } from "../../compiler/ir/dim.ts";
+import type { Graph, Operation, OperationOptions } from "../../compiler/ir/graph.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatAttributes } from "../../compiler/ir/printer.ts";
+import { formatType, isStatic, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
+import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
+import { evaluate } from "../../compiler/ops/interpreter.ts";
+import type { StaticType } from "../../compiler/ops/primitive.ts";
+import type { Context } from "../../compiler/tracing/context.ts";
+import { BoundedCache } from "./bounded-cache.ts";
+import { checkTensorSize } from "./data.ts";
+import { type Executable, makeExecutable } from "./executable.ts";
+import { dataOf, type Tensor, tensorOf } from "./tensor.ts";
+
+// The reference evaluator takes about 0.2 ms for this many elements. Compiling a kernel takes some tens of such calls.
+export const KERNEL_THRESHOLD = 2 ** 15;
+
+/** Ops whose reference result shares the data of an operand or an attribute, or that must name their caller's line. */
+const NEVER_COMPILED = new Set(["reshape", "stop_gradient", "const", "arith.constant", "check_numerics"]);
+
+// Nothing is symbolic outside a trace, so nothing is ever assumed.
+const NO_CONDITIONS = new Conditions();
+const NO_ATTRIBUTES: Attributes = {};
+const NO_REGIONS: readonly Graph[] = [];
+
+type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location">;
+
+const kernels = new BoundedCache<Executable>(512);
+
+/** About how many elements an op reads or multiplies. */
+function workOf({ kind, attributes }: Call, inputs: readonly TensorType[], outputs: readonly TensorType[]): number {
+  let work = 0;
+  for (const type of outputs) work = Math.max(work, sizeOf(type) as number);
+  if (kind === "slice" || kind === "gather") return work;
+  if (kind === "matmul" || kind === "conv") {
+    const lowering = primitiveOf(kind).lower?.({ inputs, output: outputs[0], attributes });
+    if (lowering?.kind === "contraction") work *= productOf(lowering.over) as number;
+  }
+  for (const type of inputs) work = Math.max(work, sizeOf(type) as number);
+  return work;
+}
+
+function kernelFor({ kind, attributes, regions }: Call, types: readonly TensorType[]): Executable {
+  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regions.join("")}`;
+  return kernels.obtain(key, () => {
+    const builder = newBuilder(kind);
+    const inputs = types.map((type) => builder.addParameter(type));
+    return makeExecutable(builder.finalize(builder.addOperation(kind, inputs, { attributes, regions })), {});
+  });
+}
+
+/** Runs each op at once: a small one on the reference evaluator, a large one as a cached kernel. */
+export const eager: Context<Tensor> = {
+  apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
+    const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
+    const call = { kind, attributes, regions, location };
+    const types = inputs.map((input) => input.type);
+    const outputs = inferTypes(primitiveOf(kind), types, attributes, { sizes: NO_CONDITIONS, regions });
+    for (const { dtype, shape } of outputs) {
+      if (!isStatic(shape) || attributes.size instanceof SymbolicDim) {
+        fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
+      }
+      checkTensorSize(dtype, shape);
+    }
+    if (workOf(call, types, outputs) >= KERNEL_THRESHOLD && !NEVER_COMPILED.has(kind)) {
+      return kernelFor(call, types)(inputs);
+    }
+    return evaluate(call, inputs.map(dataOf), outputs as StaticType[]).map(tensorOf);
+  },
+};

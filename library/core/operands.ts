@@ -1,0 +1,115 @@
+import { SymbolicDim } from "../../compiler/ir/dim.ts";
+import { DTYPES, type DType, isFloat, isInteger } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { copyOf } from "../../runtime/arrays.ts";
+import { Storage } from "../../runtime/storage.ts";
+import { checkDType } from "./arguments.ts";
+import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
+import { apply } from "./dispatch.ts";
+import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
+
+// From what users pass to tensors of the right dtype. `caller` is the public name of the function, such as "np.add".
+
+/** The source of `x`, if it is a JavaScript number that is being traced. */
+export const tracedNumber = (x: unknown): Traced | undefined =>
+  x instanceof Tensor && !(x.source instanceof Storage) && x.source.number ? x.source : undefined;
+
+/** `x` converted as by `astype`: floats are truncated and integers wrap. */
+export const cast = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ? x : apply("convert", [x], { dtype }));
+
+/**
+ * `x` as a tensor, of `dtype` if one is given. A tensor is cast; a JavaScript value that an integer dtype cannot hold
+ * throws. Without a dtype, numbers are float32, a `Dim` is int32, and a typed array keeps its type.
+ */
+export function toTensor(caller: string, x: TensorLike, dtype?: DType): Tensor {
+  if (x instanceof Tensor) {
+    const number = tracedNumber(x);
+    return number ? number.trace.cast(number, dtype ?? x.dtype) : cast(x, dtype ?? x.dtype);
+  }
+  if (x instanceof SymbolicDim) return cast(apply("dim", [], { size: x }), dtype ?? "int32");
+  if (isTypedArray(x)) {
+    const own = dtypeOfArray(x);
+    const wanted = dtype ?? checkDType(caller, own);
+    return tensorOf({
+      dtype: wanted,
+      shape: [x.length],
+      data: wanted === own ? copyOf(own, x) : exactCopy(caller, wanted, x),
+    });
+  }
+  const { shape, values, boolean } =
+    typeof x === "number" ? { shape: [], values: [x], boolean: false } : readNested(caller, x);
+  const wanted = dtype ?? (boolean ? "bool" : "float32");
+  return tensorOf({ dtype: wanted, shape, data: exactCopy(caller, wanted, values) });
+}
+
+/** The dtype that `x` brings to an op. Numbers, traced or in arrays, and sizes bring none. */
+function ownDType(caller: string, x: TensorLike): DType | undefined {
+  if (x instanceof Tensor) return tracedNumber(x) ? undefined : x.dtype;
+  if (typeof x === "number" || x instanceof SymbolicDim) return undefined;
+  if (isTypedArray(x)) return checkDType(caller, dtypeOfArray(x));
+  return readNested(caller, x).boolean ? "bool" : undefined;
+}
+
+/** Whether something without a dtype holds only whole numbers. Asking this of a traced number makes `jit` key on it. */
+export function isWhole(caller: string, x: TensorLike): boolean {
+  if (x instanceof Tensor) return tracedNumber(x)?.number?.isWhole() ?? !isFloat(x.dtype);
+  if (typeof x === "number") return Number.isInteger(x);
+  return x instanceof SymbolicDim || readNested(caller, x).values.every(Number.isInteger);
+}
+
+/** JAX's promotion of two dtypes. */
+export function promoteTypes(caller: string, a: DType, b: DType): DType {
+  if (a === b || b === "bool") return a;
+  if (a === "bool") return b;
+  const [x, y] = [DTYPES[a], DTYPES[b]];
+  if (x.kind === y.kind) return x.bits > y.bits ? a : b;
+  if (isFloat(a) || isFloat(b)) return isFloat(a) ? a : b;
+  const [signed, unsigned] = x.kind === "signed" ? [x, y] : [y, x];
+  const bits = Math.max(signed.bits, 2 * unsigned.bits);
+  if (bits > 32) fail("unsupported-dtype", `${caller} would need int64 to mix ${a} and ${b}. Convert one with astype.`);
+  return `int${bits}` as DType;
+}
+
+/**
+ * - `any`: as JAX promotes. A whole number is an integer beside an integer or bool tensor, and otherwise a float.
+ * - `float`: a float dtype, as for `np.exp` and `np.divide`.
+ * - `integer`: whole numbers are integers even beside no tensor, as for `np.bitwiseAnd`.
+ */
+export type Promotion = "any" | "float" | "integer";
+
+/** The dtype in which an op on `operands` computes. */
+export function resultType(caller: string, operands: readonly TensorLike[], promotion: Promotion = "any"): DType {
+  let dtype: DType | undefined;
+  const weak: TensorLike[] = [];
+  for (const operand of operands) {
+    const own = ownDType(caller, operand);
+    if (!own) weak.push(operand);
+    else if (promotion !== "float" || isFloat(own)) dtype = dtype ? promoteTypes(caller, dtype, own) : own;
+  }
+  if (dtype && (weak.length === 0 || isFloat(dtype))) return dtype;
+  if (promotion === "float") return "float32";
+  const besideInteger = dtype || promotion === "integer" || weak.some((operand) => operand instanceof SymbolicDim);
+  if (!besideInteger || !weak.every((operand) => isWhole(caller, operand))) return "float32";
+  return dtype && isInteger(dtype) ? dtype : "int32";
+}
+
+/** `operands` as tensors of their `resultType`. */
+export function promote(caller: string, operands: readonly TensorLike[], promotion?: Promotion): Tensor[] {
+  const dtype = resultType(caller, operands, promotion);
+  return operands.map((operand) => toTensor(caller, operand, dtype));
+}
+
+/** `x` as int32 positions. */
+export function toIndex(caller: string, x: TensorLike): Tensor {
+  const own = ownDType(caller, x);
+  if (own ? !isInteger(own) : !isWhole(caller, x)) {
+    const advice = own === "float32" ? ' Make it with { dtype: "int32" }, or convert it with astype.' : "";
+    fail(
+      "invalid-index",
+      `${caller} needs integers as indices, but got ${own ?? "a number that is not whole"}.${advice}`,
+    );
+  }
+  if (own !== "uint32") return toTensor(caller, x, "int32");
+  // Past 2³¹ a position is out of range; wrapped, it would count from the end.
+  return cast(apply("min", promote(caller, [x, DTYPES.int32.highest])), "int32");
+}

@@ -1,0 +1,167 @@
+import { type DType, isFloat, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
+import { callSite, fail } from "../../compiler/ir/location.ts";
+import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
+import type { TensorType } from "../../compiler/ir/types.ts";
+import type { Context } from "../../compiler/tracing/context.ts";
+import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
+import { inScope, scopePath } from "../../compiler/tracing/scopes.ts";
+import { warnOfUnusedConditions } from "../../compiler/tracing/warnings.ts";
+import type { Signature } from "../../runtime/manifest.ts";
+import { Storage } from "../../runtime/storage.ts";
+import { currentTrace, within } from "./dispatch.ts";
+import { eager } from "./eager.ts";
+import { dataOf, Tensor, type Traced } from "./tensor.ts";
+
+/**
+ * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants.
+ * - `derivative`: a function about to be differentiated. Outside any other kind of trace its values can be looked at.
+ * - `composite`: the body of a composite, whose ops take their place in the source from the composite.
+ */
+export type TraceKind = "function" | "derivative" | "composite";
+
+const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
+
+/** Records the ops of one function into a graph. */
+export class Trace implements Context<Tensor> {
+  /** The tensors from outside that became parameters, after the function's own. */
+  readonly captures: Tensor[] = [];
+  readonly #kind: TraceKind;
+  readonly #engine: TracingEngine;
+  readonly #parent = currentTrace();
+  readonly #lifted = new Map<Tensor, Value>();
+  readonly #casts = new Map<Value, Map<DType, Tensor>>();
+  readonly #revealed = new Set<Value>();
+  /** Set where values can be worked out: the tensors behind those known so far, and the ops not yet run. */
+  readonly #shadow: { known: Map<Value, Tensor>; pending: Operation[] } | undefined;
+  #open = true;
+
+  constructor(kind: TraceKind, name: string) {
+    this.#kind = kind;
+    this.#engine = kind === "function" ? createDefaultEngine(name) : graphEngine(name);
+    const evaluates = kind === "derivative" && (!this.#parent || this.#parent.#shadow);
+    this.#shadow = evaluates ? { known: new Map(), pending: [] } : undefined;
+  }
+
+  parameter(type: TensorType, name?: string): Tensor {
+    return this.#wrap(this.#engine.addParameter(type, name));
+  }
+
+  /** A parameter that `actual` will be passed to. */
+  parameterFor(actual: Tensor): Tensor {
+    const value = this.#engine.addParameter(actual.type);
+    this.#shadow?.known.set(value, actual);
+    return this.#wrap(value);
+  }
+
+  /** A parameter that a JavaScript number will be passed to. */
+  numberParameter(name: string, isWhole: () => boolean): Tensor {
+    const value = this.#engine.addParameter({ dtype: NUMBER_DTYPE, shape: [] }, name);
+    return new Tensor(FLOAT_SCALAR, { trace: this, value, number: { isWhole } });
+  }
+
+  /** One of this trace's numbers as `dtype`. The conversion is recorded here, so that nothing else sees a float64. */
+  cast({ value }: Traced, dtype: DType): Tensor {
+    this.#checkOpen();
+    const casts = this.#casts.get(value) ?? new Map<DType, Tensor>();
+    const cast = casts.get(dtype) ?? this.#wrap(this.#record("convert", [value], { attributes: { dtype } })[0]);
+    this.#casts.set(value, casts.set(dtype, cast));
+    return cast;
+  }
+
+  apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
+    if (this.#shadow && !inputs.some((input) => this.#owns(input))) {
+      return (this.#parent ?? eager).apply(kind, inputs, options);
+    }
+    const values = inputs.map((input) => this.#lift(input));
+    return this.#record(kind, values, options).map((value) => this.#wrap(value));
+  }
+
+  /** Calls `f`, which makes its parameters first and gives its results, and closes the trace. */
+  record(f: () => { results: readonly Tensor[]; signature?: Signature }): Graph {
+    try {
+      const { results, signature } = within(this, () => inScope(undefined, f));
+      const values = results.map((result) => this.#lift(result));
+      const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
+      if (!(graph instanceof Graph))
+        fail("tracing-engine", "The finalize method of a tracing engine must give a Graph.");
+      if (this.#kind !== "composite") warnOfUnusedConditions(graph, this.#revealed);
+      return graph;
+    } finally {
+      this.#open = false;
+    }
+  }
+
+  /** The tensor that a value of this trace stands for, where the user's code may look at it. */
+  reveal({ value }: Traced): Tensor {
+    this.#checkOpen();
+    if (!this.#shadow) {
+      const advice = "Compute with tensor ops such as np.where, or pass the value through staticArgnums.";
+      fail("traced-value", `A traced tensor has no values to read: they exist only when the function runs. ${advice}`);
+    }
+    if (isFloat(value.type.dtype)) {
+      const advice = "Compare it first, as in x.greater(0).item(), or return it with hasAux.";
+      fail("traced-value", `Reading a float that is being differentiated would lose its derivative. ${advice}`);
+    }
+    this.#revealed.add(value);
+    return this.#evaluate(value);
+  }
+
+  #evaluate(value: Value): Tensor {
+    const { known, pending } = this.#shadow as { known: Map<Value, Tensor>; pending: Operation[] };
+    const actual = (input: Value): Tensor => {
+      const { source } = known.get(input) as Tensor;
+      return source instanceof Storage ? (known.get(input) as Tensor) : source.trace.#evaluate(source.value);
+    };
+    for (const op of pending.splice(0)) {
+      for (const [i, result] of eager.apply(op.kind, op.inputs.map(actual), op).entries())
+        known.set(op.results[i], result);
+    }
+    return actual(value);
+  }
+
+  #record(kind: string, inputs: readonly Value[], { attributes, regions, location, scope }: OperationOptions): Value[] {
+    const origin = this.#kind === "composite" ? {} : { location: location ?? callSite(), scope: scopePath(scope) };
+    const results = this.#engine.addOperation(kind, inputs, { attributes, regions, ...origin });
+    if (!Array.isArray(results))
+      fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
+    this.#shadow?.pending.push(results[0].producer as Operation);
+    return results;
+  }
+
+  #wrap(value: Value): Tensor {
+    return new Tensor(value.type, { trace: this, value });
+  }
+
+  #owns({ source }: Tensor): boolean {
+    return !(source instanceof Storage) && source.trace === this;
+  }
+
+  #checkOpen(): void {
+    if (this.#open) return;
+    const advice = "Return it from the traced function instead of keeping it in an outer variable.";
+    fail("leaked-tracer", `A traced tensor was used after its trace had ended. ${advice}`);
+  }
+
+  /** The value that stands for `tensor` in this graph. */
+  #lift(tensor: Tensor): Value {
+    const { source } = tensor;
+    if (!(source instanceof Storage)) {
+      source.trace.#checkOpen();
+      if (source.number) return this.#lift(source.trace.cast(source, tensor.dtype));
+      if (source.trace === this) return source.value;
+    }
+    const value = this.#lifted.get(tensor) ?? this.#import(tensor);
+    this.#lifted.set(tensor, value);
+    return value;
+  }
+
+  #import(tensor: Tensor): Value {
+    if (!tensor.traced && (this.#kind === "function" || tensor.size === 1)) {
+      const kind = tensor.size > INLINE_LIMIT ? "const" : "arith.constant";
+      return this.#record(kind, [], { attributes: { ...dataOf(tensor) } })[0];
+    }
+    this.captures.push(tensor);
+    return (this.parameterFor(tensor).source as Traced).value;
+  }
+}

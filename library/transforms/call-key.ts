@@ -1,0 +1,78 @@
+import type { TypedArray } from "../../runtime/arrays.ts";
+import { Storage } from "../../runtime/storage.ts";
+import { checkDType, isPlainObject } from "../core/arguments.ts";
+import { dtypeOfArray, isTypedArray } from "../core/data.ts";
+import { currentTrace } from "../core/dispatch.ts";
+import { toTensor, tracedNumber } from "../core/operands.ts";
+import { Tensor } from "../core/tensor.ts";
+import { checkDepth } from "../core/trees.ts";
+
+const identities = new WeakMap<object, number>();
+let identityCount = 0;
+
+function identityOf(object: object): number {
+  if (!identities.has(object)) identities.set(object, identityCount++);
+  return identities.get(object) as number;
+}
+
+/**
+ * What a call's arguments look like, and their leaves in the order of `flatten`. Two calls may share a trace when their
+ * tokens are equal. Comparing tokens one by one is the fast path of `jit`: no string is built for a repeated call.
+ */
+export class CallKey {
+  readonly tokens: unknown[] = [];
+  readonly inputs: (Tensor | number)[] = [];
+
+  add(node: unknown, isStatic: boolean, depth = 0): void {
+    const { tokens, inputs } = this;
+    if (isStatic || !(node instanceof Tensor || isTypedArray(node) || typeof node === "number")) {
+      this.#addNode(node, isStatic, depth);
+    } else if (typeof node === "number" || tracedNumber(node)) {
+      tokens.push("number");
+      inputs.push(node as Tensor | number);
+    } else {
+      const tensor = node instanceof Tensor ? node : borrow(node);
+      const { dtype, shape } = tensor.type;
+      tokens.push(dtype, shape.length);
+      for (let axis = 0; axis < shape.length; axis++) tokens.push(shape[axis]);
+      inputs.push(tensor);
+    }
+  }
+
+  #addNode(node: unknown, isStatic: boolean, depth: number): void {
+    checkDepth(depth);
+    const { tokens } = this;
+    if (Array.isArray(node)) {
+      tokens.push("array", node.length);
+      for (const child of node) this.add(child, isStatic, depth + 1);
+    } else if (isPlainObject(node)) {
+      const keys = Object.keys(node).sort();
+      tokens.push("object", keys.length, ...keys);
+      for (const key of keys) this.add(node[key], isStatic, depth + 1);
+    } else if (isTypedArray(node)) {
+      // Its contents can change, so its identity will not do.
+      tokens.push("static array", node[Symbol.toStringTag], node.join());
+    } else if (Object(node) === node) {
+      tokens.push("identity", identityOf(node as object));
+    } else {
+      tokens.push(`static ${typeof node}`, Object.is(node, -0) ? "-0" : String(node));
+    }
+  }
+
+  matches(tokens: readonly unknown[]): boolean {
+    if (tokens.length !== this.tokens.length) return false;
+    for (let i = 0; i < tokens.length; i++) if (tokens[i] !== this.tokens[i]) return false;
+    return true;
+  }
+
+  toString(): string {
+    return JSON.stringify(this.tokens.map(String));
+  }
+}
+
+/** A typed array as a tensor. A compiled call copies its inputs in before it returns, so then no copy is needed here. */
+function borrow(array: TypedArray): Tensor {
+  if (currentTrace()) return toTensor("jit", array);
+  const dtype = checkDType("jit", dtypeOfArray(array));
+  return new Tensor({ dtype, shape: [array.length] }, new Storage(dtype, array.length, array));
+}

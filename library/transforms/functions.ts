@@ -1,0 +1,39 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { checkInteger } from "../core/arguments.ts";
+
+// biome-ignore lint/suspicious/noExplicitAny: only `any` lets a function of any parameters stand here.
+export type AnyFunction = (...args: any[]) => any;
+
+const wrapped = new WeakMap<AnyFunction, AnyFunction>();
+
+/** Gives `wrapper` the name of `f`, and its parameters' names. */
+export function wraps<F extends AnyFunction>(f: AnyFunction, wrapper: F): F {
+  wrapped.set(wrapper, wrapped.get(f) ?? f);
+  return Object.defineProperty(wrapper, "name", { value: f.name });
+}
+
+export const functionName = (f: AnyFunction): string => f.name || "main";
+
+/** Names for the first `count` parameters of `f`: those in its source where they are plain, else `arg0` and so on. */
+export function parameterNames(f: AnyFunction, count: number): string[] {
+  const source = Function.prototype.toString.call(wrapped.get(f) ?? f).replace(/\/\*.*?\*\/|\/\/[^\n]*/gs, "");
+  const [, lone, list = ""] = /^\s*(?:([\w$]+)\s*=>|[^(]*\(([^()]*)\))/.exec(source) ?? [];
+  let outer = lone ?? list;
+  for (let before = ""; before !== outer; ) [before, outer] = [outer, outer.replace(/\{[^{}]*\}|\[[^[\]]*\]/g, "?")];
+  const names = outer.split(",").map((parameter) => /^\s*([\w$]+)\s*(?:=|$)/.exec(parameter)?.[1]);
+  return Array.from({ length: count }, (_, i) => names[i] ?? `arg${i}`);
+}
+
+/** Calls a function that is being traced. */
+export function callSynchronously(f: AnyFunction, args: readonly unknown[]): unknown {
+  const result = f(...args);
+  if (typeof result?.then !== "function") return result;
+  // Whatever it does after its first await will fail, for the reason given here.
+  result.then(undefined, () => {});
+  const advice = "Await what it needs first, and trace a function that does not wait.";
+  return fail("async-function", `Cannot trace ${f.name || "this function"}, because it is async. ${advice}`);
+}
+
+/** An option such as `argnums`, as a list. */
+export const checkArgnums = (caller: string, option: string, argnums: unknown): number[] =>
+  (Array.isArray(argnums) ? argnums : [argnums]).map((position) => checkInteger(caller, `option ${option}`, position));

@@ -1,0 +1,132 @@
+import { namedDim } from "../../compiler/ir/dim.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { inputNames } from "../../compiler/ir/names.ts";
+import type { Shape, TensorType } from "../../compiler/ir/types.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
+import { dtypeOfArray, isTypedArray } from "../core/data.ts";
+import { isWhole, toTensor, tracedNumber } from "../core/operands.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { flatten, unflatten } from "../core/trees.ts";
+import { type AnyFunction, callSynchronously, functionName, parameterNames } from "./functions.ts";
+
+/** The dtype and shape of an argument. */
+export class Spec implements TensorType {
+  readonly dtype: DType;
+  readonly shape: Shape;
+
+  /** @internal */
+  constructor(dtype: DType, shape: Shape) {
+    this.dtype = dtype;
+    this.shape = shape;
+  }
+}
+
+/** Describes an argument for `trace` and `compile`. A string in `shape` is a size that is given at each call. */
+export function spec(dtype: DType, shape: readonly (number | string)[]): Spec {
+  if (!Array.isArray(shape) || shape.includes("")) {
+    fail("invalid-argument", `spec needs a shape such as ["batch", 784], but got ${describe(shape)}.`);
+  }
+  const sizes = shape.map((size) => (typeof size === "string" ? namedDim(size) : size));
+  return new Spec(checkDType("spec", dtype), checkShape("spec", sizes));
+}
+
+/** Booleans and strings decide what is traced; they are not inputs of the graph. */
+export const isStaticLeaf = (leaf: unknown): boolean => typeof leaf === "boolean" || typeof leaf === "string";
+
+export function typeOfLeaf(leaf: unknown, name: string): TensorType {
+  if (leaf instanceof Tensor) return leaf.type;
+  if (leaf instanceof Spec) return leaf;
+  if (isTypedArray(leaf)) return { dtype: checkDType(name, dtypeOfArray(leaf)), shape: [leaf.length] };
+  const wanted = "tensors, typed arrays, numbers, booleans and strings, in arrays and plain objects";
+  return fail(
+    "invalid-argument",
+    `${name} is ${describe(leaf)}. A traced function takes ${wanted}; list others in staticArgnums.`,
+  );
+}
+
+export interface TraceSettings {
+  readonly name?: string;
+  readonly parameterNames?: readonly string[];
+  /** Which arguments are passed on as they are. */
+  readonly isStatic?: (position: number) => boolean;
+}
+
+export interface TracedFunction {
+  /** Its parameters are the leaves of the arguments that are not static, and then the captures. */
+  readonly graph: Graph;
+  readonly result: Structure;
+  /** The values of enclosing traces that the function used. */
+  readonly captures: readonly Tensor[];
+  /** For each number whose wholeness the trace depends on, by its position among the parameters: whether it was whole. */
+  readonly wholeness: ReadonlyMap<number, boolean>;
+}
+
+/** `structure` with each leaf renumbered, or dropped if it has no new number. */
+function renumber(structure: Structure, numbers: readonly (number | null)[]): Structure {
+  return unflatten(structure, numbers) as Structure;
+}
+
+/** Traces `f` on arguments like `args`. */
+export function traceFunction(f: AnyFunction, args: readonly unknown[], settings: TraceSettings = {}): TracedFunction {
+  const { name = functionName(f), isStatic = () => false } = settings;
+  const leaves: unknown[] = [];
+  const structures = args.map((arg, i) => (isStatic(i) ? null : flatten(arg, leaves)));
+  let count = 0;
+  const numbers = leaves.map((leaf) => (isStaticLeaf(leaf) ? null : count++));
+  const parameters = (settings.parameterNames ?? parameterNames(f, args.length)).map((parameter, i) => ({
+    name: parameter,
+    structure: renumber(structures[i], numbers),
+  }));
+  const names = inputNames({ parameters, result: null });
+
+  const trace = new Trace("function", name);
+  const wholeness = new Map<number, boolean>();
+  const standIn = (leaf: unknown, position: number): Tensor => {
+    if (typeof leaf !== "number" && !tracedNumber(leaf)) {
+      return trace.parameter(typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`), names[position]);
+    }
+    return trace.numberParameter(names[position], () => {
+      const whole = isWhole(name, leaf as TensorLike);
+      wholeness.set(position, whole);
+      return whole;
+    });
+  };
+
+  let result: Structure = null;
+  const graph = trace.record(() => {
+    const standIns = leaves.map((leaf, i) => (numbers[i] === null ? leaf : standIn(leaf, numbers[i])));
+    const passed = args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
+    const outputs: unknown[] = [];
+    result = flatten(callSynchronously(f, passed), outputs);
+    const results = outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike));
+    return { results, signature: { parameters, result } };
+  });
+  return { graph, result, captures: trace.captures, wholeness };
+}
+
+/** `unflatten`, except that where `tree` has `undefined` so does the result: default parameters depend on it. */
+export function refill(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
+  if (structure === null) return tree;
+  if (typeof structure === "number") return leaves[structure];
+  const node = tree as Record<string, unknown>;
+  if (Array.isArray(structure)) return structure.map((child, i) => refill(node[i], child, leaves));
+  return Object.fromEntries(Object.entries(structure).map(([key, child]) => [key, refill(node[key], child, leaves)]));
+}
+
+/** The graph of `f` for arguments like `args`: an array of trees of specs, example tensors and numbers. */
+export function trace(f: AnyFunction, args: readonly unknown[]): Graph {
+  checkFunction("trace", f);
+  if (!Array.isArray(args)) fail("invalid-argument", `trace needs an array of arguments, but got ${describe(args)}.`);
+  const { graph, captures } = traceFunction(f, args);
+  if (captures.length > 0) {
+    fail(
+      "traced-value",
+      `${graph.name} uses a value of an enclosing trace, so it cannot stand alone. Pass it as an argument.`,
+    );
+  }
+  return graph;
+}

@@ -1,0 +1,62 @@
+import { fail } from "../compiler/ir/location.ts";
+import { leafPaths } from "../compiler/ir/names.ts";
+import type { Structure } from "../runtime/manifest.ts";
+import { checkFunction, checkOptions } from "./core/arguments.ts";
+import type { Tensor } from "./core/tensor.ts";
+import * as trees from "./core/trees.ts";
+
+/** How a tree nests, without its leaves. */
+export type TreeStructure = Structure;
+
+interface TreeOptions {
+  /** Stops at the nodes that it accepts, and takes them for leaves. */
+  readonly isLeaf?: (node: unknown) => boolean;
+}
+
+/** The type of the leaves of `T`. */
+type Leaf<T> = T extends Tensor | ArrayBufferView
+  ? T
+  : T extends readonly (infer Item)[]
+    ? Leaf<Item>
+    : T extends object
+      ? Leaf<T[keyof T]>
+      : NonNullable<T>;
+
+/** `T` with each leaf replaced by an `R`. */
+export type Mapped<T, R> = T extends null | undefined
+  ? T
+  : T extends Tensor | ArrayBufferView
+    ? R
+    : T extends object
+      ? { -readonly [Key in keyof T]: Mapped<T[Key], R> }
+      : R;
+
+/** The leaves of `tree`, with objects in the order of their sorted keys, and its structure. */
+export function flatten<T>(tree: T, options?: TreeOptions): [leaves: Leaf<T>[], structure: TreeStructure] {
+  const { isLeaf } = checkOptions("tree.flatten", options, ["isLeaf"]);
+  const found: Leaf<T>[] = [];
+  return [found, trees.flatten(tree, found, isLeaf)];
+}
+
+/** The inverse of `flatten`. */
+export function unflatten<T = unknown>(structure: TreeStructure, leaves: readonly unknown[]): T {
+  const count = leafPaths(structure, "").length;
+  if (leaves?.length !== count)
+    fail("tree-mismatch", `tree.unflatten needs ${count} leaves, but got ${leaves?.length}.`);
+  return trees.unflatten(structure, leaves) as T;
+}
+
+/** The leaves of `tree`, in the order of `flatten`. */
+export const leaves = <T>(tree: T, options?: TreeOptions): Leaf<T>[] => flatten(tree, options)[0];
+
+/** How `tree` nests. */
+export const structure = (tree: unknown, options?: TreeOptions): TreeStructure => flatten(tree, options)[1];
+
+/** A tree like the first, of what `f` makes of each of its leaves and their counterparts in the others. */
+export function map<T, R>(f: (leaf: Leaf<T>, ...others: Leaf<T>[]) => R, tree: T, ...others: unknown[]): Mapped<T, R> {
+  checkFunction("tree.map", f);
+  const [own, nesting] = flatten(tree);
+  const columns = others.map((other, i) => trees.leavesLike(nesting, other, `Tree ${i + 2} of tree.map`) as Leaf<T>[]);
+  const results = own.map((leaf, i) => f(leaf, ...columns.map((column) => column[i])));
+  return trees.unflatten(nesting, results) as Mapped<T, R>;
+}

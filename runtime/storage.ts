@@ -1,0 +1,53 @@
+import { copyOf, type DType, type TypedArray, viewOf } from "./arrays.ts";
+import { TracefuseError } from "./errors.ts";
+import type { Block } from "./heap.ts";
+
+/** The elements of a tensor: in the JavaScript heap, in a block of wasm memory, or in both. They never change. */
+export class Storage {
+  readonly dtype: DType;
+  readonly length: number;
+  #array: TypedArray | undefined;
+  #block: Block | undefined;
+
+  constructor(dtype: DType, length: number, array?: TypedArray) {
+    this.dtype = dtype;
+    this.length = length;
+    this.#array = array;
+  }
+
+  /** The block that holds the elements at present, if any. */
+  get block(): Block | undefined {
+    return this.#block;
+  }
+
+  /** The elements where they are. The view is good until the next compiled call. */
+  view(): TypedArray {
+    if (this.#array) return this.#array;
+    if (!this.#block) throw new TracefuseError("disposed-tensor", "This tensor has been disposed.");
+    return viewOf(this.dtype, this.#block.heap.memory.buffer, this.#block.address, this.length);
+  }
+
+  /** The elements, in an array that stays valid and that nobody may write to. */
+  array(): TypedArray {
+    this.#array ??= copyOf(this.dtype, this.view());
+    return this.#array;
+  }
+
+  /** Takes `block` as a home until the heap wants it back. */
+  settle(block: Block): void {
+    this.#block = block;
+    block.onEvict = () => {
+      this.array();
+      this.#block = undefined;
+    };
+  }
+
+  get disposed(): boolean {
+    return !this.#array && !this.#block;
+  }
+
+  dispose(): void {
+    this.#block?.heap.free(this.#block);
+    this.#block = this.#array = undefined;
+  }
+}
