@@ -1,3 +1,4 @@
+import { ARRAY_TYPES, type DType, type TypedArray } from "./arrays.ts";
 import { growTo, MARGIN, roundUp } from "./memory.ts";
 
 /** A range of the heap. */
@@ -7,6 +8,8 @@ export interface Block {
   readonly bytes: number;
   /** The number of the last call that used it. A block of the running call is never evicted. */
   lastCall: number;
+  /** False once the heap has taken it back. */
+  live: boolean;
   /** Saves what the block holds, just before the heap takes it back. */
   onEvict?: () => void;
 }
@@ -25,9 +28,16 @@ export class Heap {
   readonly #blocks = new Set<Block>();
   /** The gaps below `#top`, by address. */
   readonly #gaps: { address: number; bytes: number }[] = [];
+  #views: Partial<Record<DType, TypedArray>> = {};
   #top = MARGIN;
   #used = 0;
   #budget = SPARE_BYTES;
+
+  /** The whole memory as elements of `dtype`. It is good until the next allocation. */
+  view(dtype: DType): TypedArray {
+    this.#views[dtype] ??= new ARRAY_TYPES[dtype](this.memory.buffer);
+    return this.#views[dtype];
+  }
 
   /** Makes room in the budget for a call that needs `bytes` in all. */
   expect(bytes: number): void {
@@ -44,20 +54,20 @@ export class Heap {
       this.#evictDownTo(0);
       address = this.#take(bytes);
     }
-    const block = { heap: this, address, bytes, lastCall: this.call };
+    const block = { heap: this, address, bytes, lastCall: this.call, live: true };
     this.#blocks.add(block);
     this.#used += bytes;
     return block;
   }
 
   evict(block: Block): void {
-    if (!this.#blocks.has(block)) return;
     block.onEvict?.();
     this.free(block);
   }
 
   free(block: Block): void {
     if (!this.#blocks.delete(block)) return;
+    block.live = false;
     block.onEvict = undefined;
     this.#used -= block.bytes;
     const gaps = this.#gaps;
@@ -77,6 +87,7 @@ export class Heap {
     const i = this.#gaps.findIndex((gap) => gap.bytes >= bytes);
     if (i < 0) {
       growTo(this.memory, this.#top + bytes);
+      this.#views = {};
       this.#top += bytes;
       return this.#top - bytes;
     }

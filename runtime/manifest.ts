@@ -49,3 +49,9 @@ export interface FunctionManifest {
   readonly conditions: readonly SizeCondition[];
   readonly checks: readonly CheckSite[];
 }
+
+/** A constant, and where it lies among the others. */
+export interface Weight {
+  readonly offset: number;
+  readonly bytes: Uint8Array;
+}

@@ -1,14 +1,35 @@
-// Builds dist/: first the loader that artefacts carry, as text, and then the package.
+// Builds dist/: first the loaders that artefacts carry, as text, and then the package.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { buildSync } from "esbuild";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
+const LOADERS = { WASM_LOADER: "runtime/wasm-loader.ts" };
+
+/** The part of runtime/ that `entry` needs, as a script that defines `runtime`. */
+function bundle(entry) {
+  const options = { bundle: true, minify: true, format: "esm", target: "es2022", write: false, absWorkingDir: root };
+  const { text } = buildSync({ ...options, entryPoints: [entry] }).outputFiles[0];
+  const body = text
+    .trim()
+    .replace(/export\{(.*)\};$/, (_, list) => `return{${list.replace(/([\w$]+) as (\w+)/g, "$2:$1")}}`);
+  return `const runtime = (() => {${body}})();`;
+}
+
+const constants = Object.entries(LOADERS).map(
+  ([name, entry]) => `export const ${name}: string = ${JSON.stringify(bundle(entry))};\n`,
+);
+writeFileSync(
+  join(root, "compiler/artefact/loaders.generated.ts"),
+  `// Made from runtime/ by scripts/build.js.\n${constants.join("")}`,
+);
+
 const manifest = createRequire(import.meta.url).resolve("typescript/package.json");
 const tsc = join(dirname(manifest), JSON.parse(readFileSync(manifest, "utf8")).bin.tsc);
-execFileSync(process.execPath, [tsc], { cwd: root, stdio: "inherit" });
-if (existsSync(join(root, "dist/cli/main.js"))) chmodSync(join(root, "dist/cli/main.js"), 0o755);
-writeFileSync(join(root, "dist/.built"), "");
+if (process.argv.includes("--clean")) rmSync(join(root, "dist"), { recursive: true, force: true });
+execFileSync(process.execPath, [tsc], { cwd: root, stdio: ["ignore", 2, 2] });
+chmodSync(join(root, "dist/cli/main.js"), 0o755);

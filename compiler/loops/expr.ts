@@ -16,6 +16,10 @@ export interface Buffer {
   readonly size: Dim;
 }
 
+let bufferCount = 0;
+
+export const newBuffer = (dtype: DType, size: Dim): Buffer => ({ id: bufferCount++, dtype, size });
+
 /** `nearest` rounds halves to even. `not` is logical on bool and bitwise on integers. */
 export type UnaryOp = "neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "nearest" | "not";
 

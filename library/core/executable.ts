@@ -1,17 +1,58 @@
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
+import { callSite } from "../../compiler/ir/location.ts";
+import { inputsOf } from "../../compiler/kernels/manifest.ts";
 import { interpret } from "../../compiler/ops/interpreter.ts";
-import type { CompilerOptions } from "../../compiler/options.ts";
-import { dataOf, type Tensor, tensorOf } from "./tensor.ts";
+import type { StaticType } from "../../compiler/ops/primitive.ts";
+import type { CompilerOptions, Target } from "../../compiler/options.ts";
+import { optimize } from "../../compiler/passes/pipeline.ts";
+import { compileForJit } from "../../compiler/pipeline.ts";
+import type { TensorData } from "../../runtime/arrays.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { JittedFunction } from "../../runtime/jitted.ts";
+import { checkedNumber } from "../../runtime/numbers.ts";
+import { checkTensorSize } from "./data.ts";
+import { dataOf, storageOf, Tensor, tensorOf } from "./tensor.ts";
 
 /** A graph of static shapes, ready to run. It takes a number where the graph has a number parameter. */
 export type Executable = (inputs: readonly (Tensor | number)[]) => Tensor[];
 
-export function makeExecutable(graph: Graph, _options: CompilerOptions): Executable {
+function interpreted(source: Graph, options: CompilerOptions): Executable {
+  const graph = optimize(source, options);
+  const numbers = inputsOf(graph).filter(({ slot }) => slot.number);
+  const asData = (input: Tensor | number): TensorData =>
+    typeof input === "number" ? { dtype: NUMBER_DTYPE, shape: [], data: Float64Array.of(input) } : dataOf(input);
+  return (inputs) => {
+    for (const { slot } of numbers) checkedNumber(slot, inputs[slot.leaf] as number);
+    // A result may share its data with an input, and that may be a typed array that the caller goes on to change.
+    return interpret(graph, inputs.map(asData)).map((result) => tensorOf({ ...result, data: result.data.slice() }));
+  };
+}
+
+function onWasm(graph: Graph, options: CompilerOptions): Executable {
+  const compiled = new JittedFunction(compileForJit(graph, options));
+  const types = graph.results.map((result) => result.type);
   return (inputs) =>
-    interpret(
-      graph,
-      inputs.map((x) =>
-        typeof x === "number" ? { dtype: "float64", shape: [], data: Float64Array.of(x) } : dataOf(x),
-      ),
-    ).map(tensorOf);
+    compiled
+      .call(inputs.map((input) => (typeof input === "number" ? input : storageOf(input))))
+      .map((storage, i) => new Tensor(types[i], storage));
+}
+
+const BACK_ENDS: Record<Target, (graph: Graph, options: CompilerOptions) => Executable> = {
+  wasm: onWasm,
+  interpreter: interpreted,
+};
+
+export function makeExecutable(graph: Graph, options: CompilerOptions): Executable {
+  for (const { type } of graph.results) checkTensorSize(type.dtype, (type as StaticType).shape);
+  const run = BACK_ENDS[options.target ?? "wasm"](graph, options);
+  return (inputs) => {
+    try {
+      return run(inputs);
+    } catch (error) {
+      // The runtime does not know who called it.
+      if (!(error instanceof TracefuseError) || error.position) throw error;
+      throw new TracefuseError(error.code, error.reason, callSite().position);
+    }
+  };
 }

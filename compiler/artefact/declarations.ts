@@ -1,0 +1,100 @@
+import { ARRAY_TYPES } from "../../runtime/arrays.ts";
+import type { FunctionManifest, InputSlot, Structure, TensorSlot } from "../../runtime/manifest.ts";
+
+// The .d.ts file. It needs neither the DOM's types nor Node's.
+
+const PRELUDE = `/** A tensor for a method: its data and shape, or the bare data if its length settles every size. */
+export type Input<Data> = Data | { readonly data: Data; readonly shape: readonly number[] };
+
+export interface Output<DType, Shape, Data> {
+  dtype: DType;
+  shape: Shape;
+  data: Data;
+}
+
+/** A call with memory of its own. Write into \`inputs\`, call \`run\`, and read \`outputs\`: the views stay valid. */
+export interface Prepared<Inputs, Outputs> {
+  readonly inputs: Readonly<Inputs>;
+  readonly outputs: Readonly<Outputs>;
+  run(): void;
+}
+
+export type Bytes = ArrayBufferLike | ArrayBufferView;
+
+export interface LoadOptions {
+  /** The bytes of the .wasm file, or a \`WebAssembly.Module\`. \`load\` also takes a URL. */
+  wasm?: Bytes | object | string;
+  /** The bytes of the .weights.bin file, if there is one. \`load\` also takes a URL. */
+  weights?: Bytes | { href: string } | string;
+}
+
+/** Loads the model. Whatever is not supplied is read from beside this module. */
+export function load(options?: LoadOptions): Promise<Model>;
+
+/** Loads the model without \`fetch\`, \`URL\` or a timer. Whatever is not inline must be supplied. */
+export function loadSync(options?: LoadOptions): Model;
+`;
+
+const RESERVED =
+  /^(?:break|case|catch|class|const|continue|debugger|default|delete|do|else|enum|export|extends|false|finally|for|function|if|import|in|instanceof|new|null|return|super|switch|this|throw|true|try|typeof|var|void|while|with)$/;
+
+const isIdentifier = (name: string): boolean => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.test(name);
+const key = (name: string): string => (isIdentifier(name) ? name : JSON.stringify(name));
+const record = (fields: readonly (readonly [string, string])[]): string =>
+  fields.length > 0
+    ? `{ ${fields.map(([name, type]) => `${key(name)}: ${type}`).join("; ")} }`
+    : "Record<string, never>";
+
+function nested(structure: Structure, leaf: (position: number) => string): string {
+  if (structure === null || typeof structure === "number") return structure === null ? "null" : leaf(structure);
+  if (Array.isArray(structure)) return `[${structure.map((child) => nested(child, leaf)).join(", ")}]`;
+  return record(Object.entries(structure).map(([name, child]) => [name, nested(child, leaf)]));
+}
+
+const arrayOf = ({ dtype }: TensorSlot): string => ARRAY_TYPES[dtype].name;
+
+function inputType(slot: InputSlot): string {
+  if (slot.number) return "number";
+  const data = slot.dtype === "uint8" ? "Uint8Array | Uint8ClampedArray" : arrayOf(slot);
+  return `Input<${data}>${slot.shape.length > 0 ? "" : slot.dtype === "bool" ? " | boolean" : " | number"}`;
+}
+
+function outputType(slot: TensorSlot): string {
+  const shape = slot.shape.map((size) => (typeof size === "number" ? size : "number"));
+  return `Output<"${slot.dtype}", [${shape.join(", ")}], ${arrayOf(slot)}>`;
+}
+
+function comment(lines: readonly string[], indent: string): string {
+  const body = lines
+    .flatMap((line) => line.split(/\r\n?|[\n\u2028\u2029]/))
+    .map((line) => `${indent} * ${line}`.trimEnd());
+  return `${indent}/**\n${body.join("\n").replaceAll("*/", "*\\/")}\n${indent} */\n`;
+}
+
+function method({ name, signature, inputs, outputs, symbols }: FunctionManifest, doc: string | undefined): string {
+  const slots = new Map(inputs.map((slot) => [slot.leaf, slot]));
+  const shapes = [...slots.values()].flatMap((slot) =>
+    slot.number
+      ? []
+      : `- ${slot.name}: ${slot.dtype}[${slot.shape.map((size) => (typeof size === "object" ? "?" : size)).join(", ")}]`,
+  );
+  const about = [...(doc ? [doc, ""] : []), ...shapes];
+  const parameters = signature.parameters.map(({ name: own, structure }, i) => {
+    const type = structure === null ? "unknown" : nested(structure, (leaf) => inputType(slots.get(leaf) as InputSlot));
+    return `${isIdentifier(own) ? own : `arg${i}`}: ${type}`;
+  });
+  const views = [
+    record([...slots.values()].map((slot) => [slot.name, slot.number ? "Float64Array" : arrayOf(slot)])),
+    record(outputs.map((slot) => [slot.name, arrayOf(slot)])),
+  ];
+  const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
+  return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {
+    (${parameters.join(", ")}): ${nested(signature.result, (leaf) => outputType(outputs[leaf]))};
+    prepare(${sizes}): Prepared<${views.join(", ")}>;
+  };
+`;
+}
+
+export function declarations(functions: readonly FunctionManifest[], docs: readonly (string | undefined)[]): string {
+  return `export interface Model {\n${functions.map((fn, i) => method(fn, docs[i])).join("\n")}}\n\n${PRELUDE}`;
+}

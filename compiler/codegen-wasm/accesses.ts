@@ -1,0 +1,127 @@
+import { bytesPerElement } from "../../runtime/arrays.ts";
+import { mulDims } from "../ir/dim.ts";
+import { range } from "../ir/types.ts";
+import type { Store } from "../kernels/kernel.ts";
+import { type Buffer, type Expr, type LoadExpr, scalarTypeOf } from "../loops/expr.ts";
+import { type Index, strideOf } from "../loops/index-math.ts";
+import type { Emitter, Held } from "./emitter.ts";
+import { type Get, LANES } from "./instructions.ts";
+import { type Address, loadLanes, loadScalar, loadVector, storeLanes, storeScalar, storeVector } from "./memory.ts";
+import type { Code } from "./wasm.ts";
+
+// How the lanes of a value lie in memory decides how it is loaded and stored. Where a guard fails, a load reads from
+// address 0 instead, which needs no branch.
+
+/** Where the lanes of an access are. */
+interface Places {
+  /** What the addresses are worked out from. */
+  readonly needs: readonly Held[];
+  /** Set when the lanes of each vector are neighbours. */
+  readonly contiguous: boolean;
+  at(lane: number): Address;
+}
+
+function placesOf(e: Emitter, buffer: Buffer, index: Index): Places {
+  const { w } = e;
+  const stride = e.lanes ? strideOf(index, e.lanes.variable) : 0;
+  if (stride === undefined) {
+    const all = e.vector(e.address(buffer, index, "all"));
+    const at = (lane: number): Address => [
+      w.op("i32x4.extract_lane", all.get(Math.floor(lane / LANES)), lane % LANES),
+      0,
+    ];
+    return { needs: [all], contiguous: false, at };
+  }
+  const first = e.value(e.address(buffer, index, "first"));
+  const step = mulDims(stride, bytesPerElement(buffer.dtype));
+  if (typeof step === "number" && step >= 0) {
+    return { needs: [first], contiguous: stride === 1, at: (lane) => [first.get(0), lane * step] };
+  }
+  const distances = range(0, e.parts * LANES).map((lane) => e.value(e.size(mulDims(step, lane))));
+  return {
+    needs: [first],
+    contiguous: false,
+    at: (lane) => [w.op("i32.add", first.get(0), distances[lane].get(0)), 0],
+  };
+}
+
+/** `at`, or address 0 unless `condition` holds. The offset is added first: an address before a buffer may be negative. */
+const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Address => [
+  e.w.select(condition, offset === 0 ? address : e.w.op("i32.add", address, e.w.i32(offset)), e.w.i32(0)),
+  0,
+];
+
+function load(e: Emitter, buffer: Buffer, places: Places, vector: boolean, guard?: Held): (part: number) => Code {
+  const { w } = e;
+  const at = (lane: number, test: (mask: Code) => Code): Address => {
+    if (!guard) return places.at(lane);
+    return guarded(e, places.at(lane), guard.vector ? test(guard.get(Math.floor(lane / LANES))) : guard.get(0));
+  };
+  if (!vector)
+    return () =>
+      loadScalar(
+        w,
+        buffer.dtype,
+        at(0, (mask) => mask),
+      );
+  // If any lane is in bounds, the others are within the margin of the memory.
+  if (places.contiguous)
+    return (part) =>
+      loadVector(
+        w,
+        buffer.dtype,
+        at(part * LANES, (mask) => w.op("v128.any_true", mask)),
+      );
+  return (part) =>
+    loadLanes(w, buffer.dtype, (lane) => at(part * LANES + lane, (mask) => w.op("i32x4.extract_lane", mask, lane)));
+}
+
+export function emitLoad(e: Emitter, expr: LoadExpr): Held {
+  const [guard] = expr.operands.map((operand) => e.value(operand));
+  const places = placesOf(e, expr.buffer, expr.index);
+  const vector = e.varies(expr);
+  return e.hold(
+    expr.type,
+    vector,
+    guard ? [...places.needs, guard] : places.needs,
+    load(e, expr.buffer, places, vector, guard),
+  );
+}
+
+/** One element into all lanes, in a single instruction, if `expr` is such a load. */
+export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: Held; code: Get } | undefined {
+  if (e.varies(expr) || expr.operands.length > 0 || bytesPerElement(expr.buffer.dtype) !== 4) return undefined;
+  const address = e.value(e.address(expr.buffer, expr.index, "first"));
+  return { address, code: () => e.w.access("v128.load32_splat", address.get(0), 0) };
+}
+
+function write(e: Emitter, buffer: Buffer, places: Places, value: Expr): void {
+  const { w } = e;
+  if (!e.lanes) {
+    e.push(storeScalar(w, buffer.dtype, places.at(0), e.scalar(value)));
+    return;
+  }
+  const held = e.vector(value);
+  for (const part of range(0, e.parts)) {
+    const get = (): Code => held.get(part);
+    if (places.contiguous) e.push(storeVector(w, buffer.dtype, places.at(part * LANES), get));
+    else e.push(...storeLanes(w, buffer.dtype, (lane) => places.at(part * LANES + lane), get));
+  }
+}
+
+/** A store with a condition or a `combine` must have one condition for all lanes, and a place of its own for each. */
+export function emitStore(e: Emitter, { buffer, index, value, condition, combine }: Omit<Store, "inner">): void {
+  const places = placesOf(e, buffer, index);
+  const update = (): void => {
+    if (!combine) return write(e, buffer, places, value);
+    const vector = e.lanes !== undefined;
+    const type = scalarTypeOf(buffer.dtype);
+    const old = e.hold(type, vector, [], load(e, buffer, places, vector));
+    write(e, buffer, places, e.k.binary(combine, e.bind(e.k.given("old", type), vector, old.get), value));
+  };
+  if (!condition && !combine) return update();
+  if (e.lanes) e.vector(value);
+  else e.value(value);
+  const body = e.nested(update, true);
+  e.push(condition ? e.w.if(e.scalar(condition), body) : e.w.block(body));
+}

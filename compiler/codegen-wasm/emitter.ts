@@ -1,0 +1,308 @@
+import { bytesPerElement } from "../../runtime/arrays.ts";
+import type { Dim } from "../ir/dim.ts";
+import { range } from "../ir/types.ts";
+import { type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
+import type { ExprBuilder } from "../loops/builder.ts";
+import type { Buffer, Expr, ScalarType } from "../loops/expr.ts";
+import type { Index, Variable } from "../loops/index-math.ts";
+import { expandMath } from "../loops/math/index.ts";
+import { emitLoad, emitSplatLoad } from "./accesses.ts";
+import {
+  type Get,
+  LANES,
+  type Step,
+  scalarCode,
+  scalarValueType,
+  splatCode,
+  uniformShiftCode,
+  vectorCode,
+} from "./instructions.ts";
+import type { Code, Local, ValueType, WasmModule } from "./wasm.ts";
+
+/** A list of statements, such as the body of a loop, with the values that it has worked out. */
+export interface Scope {
+  readonly parent: Scope | undefined;
+  readonly depth: number;
+  /** The innermost scope, this one included, that nothing may be hoisted out of. */
+  floor: Scope;
+  readonly statements: Code[];
+  readonly values: Map<Expr, Held>;
+  readonly splats: Map<Expr, Held>;
+}
+
+/** A value that is at hand in `scope`: one scalar, or a row of vectors. */
+export interface Held {
+  readonly scope: Scope;
+  readonly vector: boolean;
+  get(part: number): Code;
+}
+
+/** The counter whose neighbouring values lie side by side in vectors, and how many vectors there are of each value. */
+interface Lanes {
+  readonly variable: Variable;
+  readonly parts: number;
+}
+
+function newScope(parent: Scope | undefined, sealed: boolean): Scope {
+  const scope = {
+    parent,
+    depth: (parent?.depth ?? -1) + 1,
+    statements: [],
+    values: new Map(),
+    splats: new Map(),
+  } as unknown as Scope;
+  scope.floor = sealed || !parent ? scope : parent.floor;
+  return scope;
+}
+
+/**
+ * Emits the expressions of one function. Each is worked out once, in the outermost scope where its operands are known,
+ * and as vectors only if it varies with the counter that the schedule has put in lanes.
+ */
+export class Emitter {
+  readonly w: WasmModule;
+  readonly k: ExprBuilder;
+  readonly local: (type: ValueType) => Local;
+  lanes: Lanes | undefined;
+  #scope = newScope(undefined, true);
+  readonly #pointers = new Map<Buffer, Expr>();
+  readonly #symbols = new Map<string, Expr>();
+  readonly #counters = new Map<Variable, { first: Expr; all: Expr; depth: number }>();
+  readonly #replacements = new Map<Expr, Expr>();
+
+  constructor(w: WasmModule, k: ExprBuilder, local: (type: ValueType) => Local) {
+    this.w = w;
+    this.k = k;
+    this.local = local;
+  }
+
+  /** The statements of the present scope. */
+  get statements(): Code[] {
+    return this.#scope.statements;
+  }
+
+  /** How many vectors a value has that varies along the lanes. */
+  get parts(): number {
+    return this.lanes?.parts ?? 1;
+  }
+
+  push(...statements: Code[]): void {
+    this.#scope.statements.push(...statements);
+  }
+
+  /** The statements that `body` emits in a new scope. Nothing is hoisted out of a `sealed` one. */
+  nested(body: () => void, sealed = false): Code[] {
+    const scope = newScope(this.#scope, sealed);
+    this.#within(scope, body);
+    return scope.statements;
+  }
+
+  #within<T>(scope: Scope, body: () => T): T {
+    const saved = this.#scope;
+    this.#scope = scope;
+    const result = body();
+    this.#scope = saved;
+    return result;
+  }
+
+  /** From here to the end of the scope, `expr` is what `get` reads. */
+  bind(expr: Expr, vector: boolean, get: Held["get"]): Expr {
+    this.#scope.values.set(expr, { scope: this.#scope, vector, get });
+    return expr;
+  }
+
+  /** An expression for an i32 local, which must keep its value to the end of the scope. */
+  fromLocal(local: Local): Expr {
+    return this.bind(this.k.given("local", "i32"), false, () => this.w.get(local));
+  }
+
+  /** Runs `body` with each key of `replacements` read as its value. */
+  replacing(replacements: ReadonlyMap<Expr, Expr>, body: () => void): void {
+    for (const [expr, replacement] of replacements) this.#replacements.set(expr, replacement);
+    body();
+    for (const expr of replacements.keys()) this.#replacements.delete(expr);
+  }
+
+  setPointer(buffer: Buffer, address: Expr): void {
+    this.#pointers.set(buffer, address);
+  }
+
+  setSymbol(name: string, value: Expr): void {
+    this.#symbols.set(name, value);
+  }
+
+  readonly symbol = (name: string): Expr => this.#symbols.get(name) as Expr;
+
+  size(dim: Dim): Expr {
+    return sizeArithmetic(this.k, dim, this.symbol);
+  }
+
+  /** Runs `body` with `variable` at `first`, or with that and the values after it in `parts` vectors. */
+  counting(variable: Variable, first: Expr, parts: number, body: () => void): void {
+    const saved = this.lanes;
+    let all = first;
+    if (parts > 0) {
+      const offsets = (part: number): Code => this.w.v128(Int32Array.from(range(part * LANES, (part + 1) * LANES)));
+      all = this.k.add(first, this.bind(this.k.given("lane", "i32"), true, offsets));
+      this.lanes = { variable, parts };
+    }
+    this.#counters.set(variable, { first, all, depth: this.#scope.depth });
+    body();
+    this.#counters.delete(variable);
+    this.lanes = saved;
+  }
+
+  /** `start + index * scale`: in the first lane alone, or in `all`. */
+  position(index: Index, which: "first" | "all", scale = 1, start?: Expr): Expr {
+    const counters: Counters = {
+      symbol: this.symbol,
+      counter: (variable) => this.#counters.get(variable)?.[which],
+      depth: (variable) => this.#counters.get(variable)?.depth ?? 0,
+    };
+    return indexArithmetic(this.k, index, counters, scale, start);
+  }
+
+  address(buffer: Buffer, index: Index, which: "first" | "all"): Expr {
+    return this.position(index, which, bytesPerElement(buffer.dtype), this.#pointers.get(buffer));
+  }
+
+  /** The code of a value that does not vary along the lanes. */
+  scalar(expr: Expr): Code {
+    return this.value(expr).get(0);
+  }
+
+  value(expr: Expr): Held {
+    return this.#remembered("values", expr, () => this.#compute(expr));
+  }
+
+  /** `expr` as vectors, even if all its lanes are alike. */
+  vector(expr: Expr): Held {
+    return this.#remembered("splats", expr, () => {
+      const { w } = this;
+      if (expr.op === "constant") {
+        const lanes = expr.type === "f32" ? new Float32Array(LANES) : new Int32Array(LANES);
+        return this.#splat([], () => w.v128(lanes.fill(expr.type === "bool" ? -expr.value : expr.value)));
+      }
+      const direct = expr.op === "load" && emitSplatLoad(this, expr);
+      if (direct) return this.#splat([direct.address], direct.code);
+      const held = this.value(expr);
+      return held.vector ? held : this.#splat([held], () => splatCode(w, expr.type, held.get(0)));
+    });
+  }
+
+  /** Keeps what `code` makes in locals, in the outermost scope that has all of `operands`. */
+  hold(type: ScalarType, vector: boolean, operands: readonly Held[], code: (part: number) => Code): Held {
+    return this.#keep(vector ? "v128" : scalarValueType(type), vector ? this.parts : 1, operands, code);
+  }
+
+  #splat(operands: readonly Held[], code: Get): Held {
+    const held = this.#keep("v128", 1, operands, code);
+    return { ...held, get: () => held.get(0) };
+  }
+
+  #home(operands: readonly Held[]): Scope {
+    return operands.reduce((deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest), this.#scope.floor);
+  }
+
+  #keep(type: ValueType, count: number, operands: readonly Held[], code: (part: number) => Code): Held {
+    const scope = this.#home(operands);
+    const locals = range(0, count).map(() => this.local(type));
+    scope.statements.push(...locals.map((local, part) => this.w.set(local, code(part))));
+    return { scope, vector: type === "v128", get: (part) => this.w.get(locals[part]) };
+  }
+
+  #remembered(table: "values" | "splats", expr: Expr, make: () => Held): Held {
+    for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
+      const known = scope[table].get(expr);
+      if (known) return known;
+    }
+    const held = make();
+    held.scope[table].set(expr, held);
+    return held;
+  }
+
+  #compute(expr: Expr): Held {
+    const { w } = this;
+    const replacement = this.#replacements.get(expr);
+    if (replacement) return this.value(replacement);
+    switch (expr.op) {
+      case "constant":
+        return {
+          scope: this.#scope.floor,
+          vector: false,
+          get: () => (expr.type === "f32" ? w.op("f32.const", expr.value) : w.i32(expr.value)),
+        };
+      case "index":
+        return this.value(this.position(expr.index, "all"));
+      case "load":
+        return emitLoad(this, expr);
+      case "call": {
+        const home = this.#home(expr.operands.map((operand) => this.value(operand)));
+        return this.#within(home, () => this.value(expandMath(this.k, expr.name, expr.operands)));
+      }
+      case "rarely":
+        return this.#rarely(expr);
+      case "reduce":
+      case "given":
+        throw new Error(`The schedule has not supplied the value of a ${expr.op}.`);
+      default:
+        return this.#simple({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
+    }
+  }
+
+  /** Whether `expr` is a row of vectors here. */
+  varies(expr: Expr): boolean {
+    if (expr.op !== "load") return this.value(expr).vector;
+    // A load is not asked itself: if it is the same in all lanes, it may be wanted as a splat only.
+    return this.lanes !== undefined && expr.variables.has(this.lanes.variable);
+  }
+
+  #simple(step: Step, operands: readonly Expr[]): Held {
+    const { w, k } = this;
+    const { op, to } = step;
+    const getters = (held: readonly Held[], part: number): Get[] => held.map((operand) => () => operand.get(part));
+    if (!operands.map((operand) => this.varies(operand)).includes(true)) {
+      const held = operands.map((operand) => this.value(operand));
+      return this.hold(to, false, held, () => scalarCode(w, step, getters(held, 0)));
+    }
+    const [a, b, c] = operands;
+    if ((op === "shl" || op === "shr") && !this.varies(b)) {
+      const [vector, count] = [this.vector(a), this.value(b)];
+      return this.hold(to, true, [vector, count], (part) => uniformShiftCode(w, step, vector.get(part), count.get(0)));
+    }
+    const cheaper = to === "f32" && (op === "min" || op === "max") && boundByConstant(k, op, a, b);
+    if (cheaper) return this.value(cheaper);
+    if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
+      return this.#simple({ ...step, op: "and" }, [a, b]);
+    const held = operands.map((operand) => this.vector(operand));
+    return this.hold(to, true, held, (part) => vectorCode(w, step, getters(held, part)));
+  }
+
+  #rarely({ operands: [condition, rare, usual], type }: Expr): Held {
+    const { w } = this;
+    const vector = [condition, usual].map((operand) => this.varies(operand)).includes(true);
+    const read = (operand: Expr): Held => (vector ? this.vector(operand) : this.value(operand));
+    const [test, fallback] = [read(condition), read(usual)];
+    const parts = range(0, vector ? this.parts : 1);
+    const locals = parts.map(() => this.local(vector ? "v128" : scalarValueType(type)));
+    this.push(...parts.map((part) => w.set(locals[part], fallback.get(part))));
+    const repair = this.nested(() => {
+      const chosen = read(this.k.select(condition, rare, usual));
+      this.push(...parts.map((part) => w.set(locals[part], chosen.get(part))));
+    }, true);
+    const any = parts.map((part) => test.get(part)).reduce((x, y) => w.op("v128.or", x, y));
+    this.push(w.if(vector ? w.op("v128.any_true", any) : any, repair));
+    return { scope: this.#scope, vector, get: (part) => w.get(locals[part]) };
+  }
+}
+
+/**
+ * `f32x4.min` and `max` take about eight instructions on x64, and `pmin` and `pmax` one. Against a constant they agree,
+ * NaN included, except that `pmax` keeps a -0 beside 0: adding 0 mends that.
+ */
+function boundByConstant(k: ExprBuilder, op: "min" | "max", a: Expr, b: Expr): Expr | undefined {
+  const [x, bound] = a.op === "constant" ? [b, a] : [a, b];
+  if (bound.op !== "constant" || Number.isNaN(bound.value) || Object.is(bound.value, -0)) return undefined;
+  const bounded = k.binary(op === "min" ? "pmin" : "pmax", x, bound);
+  return op === "max" && bound.value === 0 ? k.add(bounded, 0) : bounded;
+}

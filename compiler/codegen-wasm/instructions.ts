@@ -1,0 +1,83 @@
+import type { BinaryOp, Comparison, ScalarType, UnaryOp } from "../loops/expr.ts";
+import type { Code, Instruction, ValueType, WasmModule } from "./wasm.ts";
+
+// The instructions for each op of the scalar IR. A bool is 0 or 1 as a scalar, and a mask of all ones in a vector.
+
+export const LANES = 4;
+
+/** Makes a fresh copy of an operand each time, since an instruction may need it twice. */
+export type Get = () => Code;
+
+export type SimpleOp = UnaryOp | BinaryOp | Comparison | "select" | "convert" | "bitcast";
+
+/** One op of the scalar IR: `from` is the type of its last operand, and `to` that of its result. */
+export interface Step {
+  readonly op: SimpleOp;
+  readonly from: ScalarType;
+  readonly to: ScalarType;
+}
+
+export const scalarValueType = (type: ScalarType): ValueType => (type === "f32" ? "f32" : "i32");
+export const laneShape = (type: ScalarType): "f32x4" | "i32x4" => (type === "f32" ? "f32x4" : "i32x4");
+
+const signOf = (type: ScalarType): "s" | "u" => (type === "u32" ? "u" : "s");
+const SIGNED_OPS = new Set<SimpleOp>(["lt", "le", "gt", "ge", "min", "max", "div", "rem", "shr"]);
+
+function mnemonic(prefix: "f32" | "i32" | "f32x4" | "i32x4", { op, from }: Step): Instruction {
+  return from !== "f32" && SIGNED_OPS.has(op) ? `${prefix}.${op}_${signOf(from)}` : `${prefix}.${op}`;
+}
+
+export function scalarCode(w: WasmModule, step: Step, operands: readonly Get[]): Code {
+  const { op, from, to } = step;
+  const [a, b, c] = operands;
+  const compare = (comparison: Comparison, x: Get, y: Get): Code => scalarCode(w, { ...step, op: comparison }, [x, y]);
+  if (op === "select") return w.select(a(), b(), c());
+  if (op === "convert")
+    return w.op(to === "f32" ? `f32.convert_i32_${signOf(from)}` : `i32.trunc_sat_f32_${signOf(to)}`, a());
+  if (op === "bitcast") return from === "f32" || to === "f32" ? w.op(`${scalarValueType(to)}.reinterpret`, a()) : a();
+  if (op === "not") return from === "bool" ? w.op("i32.eqz", a()) : w.op("i32.xor", a(), w.i32(-1));
+  if (op === "pmin" || (op === "min" && from !== "f32")) return w.select(compare("lt", b, a), b(), a());
+  if (op === "pmax" || (op === "max" && from !== "f32")) return w.select(compare("lt", a, b), b(), a());
+  if (op === "neg" && from !== "f32") return w.op("i32.sub", w.i32(0), a());
+  if (op === "abs" && from !== "f32") {
+    return w.select(w.op("i32.lt_s", a(), w.i32(0)), w.op("i32.sub", w.i32(0), a()), a());
+  }
+  return w.op(mnemonic(from === "f32" ? "f32" : "i32", step), ...operands.map((operand) => operand()));
+}
+
+/** A vector of the scalars that `lane` makes. */
+export function fromLanes(w: WasmModule, type: ScalarType, lane: (i: number) => Code): Code {
+  let vector = w.op(`${laneShape(type)}.splat`, lane(0));
+  for (let i = 1; i < LANES; i++) vector = w.op(`${laneShape(type)}.replace_lane`, vector, i, lane(i));
+  return vector;
+}
+
+export const splatCode = (w: WasmModule, type: ScalarType, scalar: Code): Code =>
+  w.op(`${laneShape(type)}.splat`, type === "bool" ? w.op("i32.sub", w.i32(0), scalar) : scalar);
+
+export function laneCode(w: WasmModule, type: ScalarType, vector: Code, lane: number): Code {
+  const scalar = w.op(`${laneShape(type)}.extract_lane`, vector, lane);
+  return type === "bool" ? w.op("i32.and", scalar, w.i32(1)) : scalar;
+}
+
+export function vectorCode(w: WasmModule, step: Step, operands: readonly Get[]): Code {
+  const { op, from, to } = step;
+  const [a, b, c] = operands;
+  if (op === "select") return w.op("v128.bitselect", b(), c(), a());
+  if (op === "convert") {
+    return w.op(to === "f32" ? `f32x4.convert_i32x4_${signOf(from)}` : `i32x4.trunc_sat_f32x4_${signOf(to)}`, a());
+  }
+  if (op === "bitcast") return a();
+  const all = (): Code[] => operands.map((operand) => operand());
+  if (op === "and" || op === "or" || op === "xor" || op === "not") return w.op(`v128.${op}`, ...all());
+  // SIMD has no integer division, and shifts all lanes by one count.
+  if (from !== "f32" && (op === "div" || op === "rem" || op === "shl" || op === "shr")) {
+    const lanesOf = (lane: number): Get[] => operands.map((operand) => () => laneCode(w, from, operand(), lane));
+    return fromLanes(w, to, (lane) => scalarCode(w, step, lanesOf(lane)));
+  }
+  return w.op(mnemonic(laneShape(from), step), ...all());
+}
+
+/** Shifts every lane by the same scalar count. */
+export const uniformShiftCode = (w: WasmModule, step: Step, vector: Code, count: Code): Code =>
+  w.op(mnemonic("i32x4", step), vector, count);

@@ -1,0 +1,72 @@
+import { bytesPerElement } from "../../runtime/arrays.ts";
+import { DTYPES, type DType } from "../ir/dtype.ts";
+import { range } from "../ir/types.ts";
+import { fromLanes, type Get, LANES } from "./instructions.ts";
+import type { Code, WasmModule } from "./wasm.ts";
+
+// Loads and stores of each dtype. Narrow integers are widened to 32 bits on the way in.
+
+/** A run-time address, and a constant that is added to it. */
+export type Address = readonly [address: Code, offset: number];
+
+const signOf = (dtype: DType): "s" | "u" => (DTYPES[dtype].kind === "signed" ? "s" : "u");
+const zeros = (w: WasmModule): Code => w.v128(new Int32Array(LANES));
+
+function loadWidened(w: WasmModule, dtype: DType, at: Address): Code {
+  const { bits } = DTYPES[dtype];
+  if (bits < 32) return w.access(`i32.load${bits}_${signOf(dtype)}`, ...at);
+  return w.access(dtype === "float32" ? "f32.load" : "i32.load", ...at);
+}
+
+export function loadScalar(w: WasmModule, dtype: DType, at: Address): Code {
+  const value = loadWidened(w, dtype, at);
+  return dtype === "bool" ? w.op("i32.ne", value, w.i32(0)) : value;
+}
+
+const asMaskIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
+  dtype === "bool" ? w.op("i32x4.ne", vector, zeros(w)) : vector;
+
+export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
+  const [{ bits }, sign] = [DTYPES[dtype], signOf(dtype)];
+  if (bits === 32) return w.access("v128.load", ...at);
+  if (bits === 16) return w.access(`v128.load16x4_${sign}`, ...at);
+  const halves = w.op(`i16x8.extend_low_i8x16_${sign}`, w.access("v128.load32_zero", ...at));
+  return asMaskIfBool(w, dtype, w.op(`i32x4.extend_low_i16x8_${sign}`, halves));
+}
+
+/** Loads each lane from an address of its own. */
+export function loadLanes(w: WasmModule, dtype: DType, at: (lane: number) => Address): Code {
+  if (DTYPES[dtype].bits < 32)
+    return asMaskIfBool(
+      w,
+      dtype,
+      fromLanes(w, "i32", (lane) => loadWidened(w, dtype, at(lane))),
+    );
+  let vector = w.access("v128.load32_zero", ...at(0));
+  for (let lane = 1; lane < LANES; lane++) vector = w.access("v128.load32_lane", ...at(lane), lane, vector);
+  return vector;
+}
+
+export function storeScalar(w: WasmModule, dtype: DType, at: Address, value: Code): Code {
+  const { bits } = DTYPES[dtype];
+  return w.access(bits < 32 ? `i32.store${bits}` : dtype === "float32" ? "f32.store" : "i32.store", ...at, value);
+}
+
+const asNumberIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
+  dtype === "bool" ? w.op("i32x4.neg", vector) : vector;
+
+export function storeVector(w: WasmModule, dtype: DType, at: Address, value: Get): Code {
+  const bytes = bytesPerElement(dtype);
+  if (bytes === 4) return w.access("v128.store", ...at, value());
+  const lowBytes = range(0, 16).map((i) => (4 * Math.floor(i / bytes) + (i % bytes)) % 16);
+  const packed = w.op("i8x16.shuffle", asNumberIfBool(w, dtype, value()), zeros(w), lowBytes);
+  return w.access(`v128.store${32 * bytes}_lane`, ...at, 0, packed);
+}
+
+/** Stores each lane at an address of its own, the first lane first. */
+export function storeLanes(w: WasmModule, dtype: DType, at: (lane: number) => Address, value: Get): Code[] {
+  const { bits } = DTYPES[dtype];
+  return range(0, LANES).map((lane) =>
+    w.access(`v128.store${bits}_lane`, ...at(lane), (lane * 32) / bits, asNumberIfBool(w, dtype, value())),
+  );
+}

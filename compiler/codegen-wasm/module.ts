@@ -1,0 +1,192 @@
+import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
+import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm-frame.ts";
+import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
+import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
+import { kernelKey } from "../kernels/print.ts";
+import { WeightLayout } from "../kernels/weights.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
+import { Emitter } from "./emitter.ts";
+import { emitNest } from "./nest.ts";
+import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.ts";
+import { emitPrepacking, emitProduct } from "./product.ts";
+import { describeProduct, type ProductSchedule, scheduleProduct } from "./product-schedule.ts";
+import { type Code, type Local, WasmModule } from "./wasm.ts";
+
+/** Every pointer that a kernel walks takes a register or a stack slot. */
+export const WASM_LIMITS: TargetLimits = { buffers: 48 };
+
+const scheduleOf = (kernel: Kernel, { homes }: Program): ProductSchedule | NestSchedule =>
+  scheduleProduct(kernel, homes) ?? scheduleNest(kernel);
+
+export function describeSchedule(kernel: Kernel, program: Program): string {
+  const schedule = scheduleOf(kernel, program);
+  return schedule.kind === "tiled" ? describeProduct(schedule) : describeNest(schedule);
+}
+
+/** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
+interface KernelFunction {
+  readonly name: string;
+  readonly workBytes: Dim;
+  /** The function that packs its constant factor, from the buffers at these positions. */
+  readonly packing?: { readonly name: string; readonly bytes: number; readonly sources: readonly number[] };
+}
+
+/** One module for some programs, which share their weights and any kernels that are alike. */
+export class WasmBuild {
+  readonly module = new WasmModule();
+  readonly layout: WeightLayout;
+  readonly functions: WasmFunctionManifest[] = [];
+  /** The size of the weights and their packed forms. */
+  staticBytes: number;
+  readonly #kernels = new Map<string, KernelFunction>();
+  /** Each packing that `setup` does: its function, and the offsets in the statics of its sources and its target. */
+  readonly #packings = new Map<string, { name: string; offsets: number[] }>();
+
+  constructor(programs: readonly Program[]) {
+    const w = this.module;
+    this.layout = new WeightLayout(programs, ALIGNMENT);
+    this.staticBytes = this.layout.bytes;
+    for (const program of programs) this.#addProgram(program);
+    w.define("setup", 1, ([statics]) =>
+      [...this.#packings.values()].map(({ name, offsets }) =>
+        w.call(
+          name,
+          offsets.map((offset) => this.#at(statics, offset)),
+        ),
+      ),
+    );
+    w.export("setup", "setup");
+  }
+
+  #at(base: Local, offset: number): Code {
+    const w = this.module;
+    return offset === 0 ? w.get(base) : w.op("i32.add", w.get(base), w.i32(offset));
+  }
+
+  /** Defines a function whose first parameters point at `buffers`. `body` gets the `extra` ones that follow. */
+  #define(
+    name: string,
+    k: ExprBuilder,
+    buffers: readonly Buffer[],
+    extra: number,
+    body: (e: Emitter, extras: Expr[]) => void,
+  ): void {
+    this.module.define(name, buffers.length + extra, (parameters, local) => {
+      const e = new Emitter(this.module, k, local);
+      const values = parameters.map((parameter) => e.fromLocal(parameter));
+      for (const [i, buffer] of buffers.entries()) e.setPointer(buffer, values[i]);
+      body(e, values.slice(buffers.length));
+      return e.statements;
+    });
+  }
+
+  #kernelFunction(kernel: Kernel, buffers: readonly Buffer[], program: Program): KernelFunction {
+    const { symbols } = program.manifest;
+    const key = `${JSON.stringify(symbols)}${kernelKey(kernel, program.homes)}`;
+    const known = this.#kernels.get(key);
+    if (known) return known;
+
+    const name = `kernel_${this.#kernels.size}_${kernel.ops.findLast((op) => op.kind !== "reshape")?.kind ?? "copy"}`;
+    const schedule = scheduleOf(kernel, program);
+    let workBytes: Dim = 0;
+    this.#define(name, kernel.builder, buffers, 2 + symbols.length, (e, [work, packed, ...sizes]) => {
+      for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
+      workBytes =
+        schedule.kind === "tiled"
+          ? emitProduct(e, kernel, schedule, work, packed)
+          : emitNest(e, kernel, schedule, work);
+    });
+
+    let packing: KernelFunction["packing"];
+    if (schedule.kind === "tiled" && schedule.prepacked) {
+      const sources = [
+        ...new Set(reachable([schedule.columnFactor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : []))),
+      ];
+      packing = {
+        name: `pack_${name}`,
+        bytes: schedule.prepacked.bytes,
+        sources: sources.map((source) => buffers.indexOf(source)),
+      };
+      this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emitPrepacking(e, schedule, packed));
+    }
+    const made = { name, workBytes, packing };
+    this.#kernels.set(key, made);
+    return made;
+  }
+
+  /** The offset in the statics of a kernel's packed constant. */
+  #packedOffset({ packing }: KernelFunction, homes: readonly Home[]): number {
+    if (!packing) return 0;
+    const sources = packing.sources.map((i) =>
+      this.layout.offsetOf((homes[i] as Extract<Home, { kind: "constant" }>).data),
+    );
+    const key = `${packing.name} ${sources}`;
+    const entry = this.#packings.get(key) ?? { name: packing.name, offsets: [...sources, this.staticBytes] };
+    if (!this.#packings.has(key)) this.staticBytes += roundUp(packing.bytes);
+    this.#packings.set(key, entry);
+    return entry.offsets[sources.length];
+  }
+
+  #addProgram(program: Program): void {
+    const w = this.module;
+    const { manifest, slots } = program;
+    const calls = program.kernels.map((kernel) => {
+      const buffers = buffersOf(kernel);
+      const homes = buffers.map((buffer) => program.homes.get(buffer) as Home);
+      const code = this.#kernelFunction(kernel, buffers, program);
+      return { name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) };
+    });
+    const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
+    const slotBytes = slots.map((bytes) => roundUpDim(bytes, ALIGNMENT));
+
+    const name = `main_${this.functions.length}`;
+    w.define(name, 1, ([frame], local) => {
+      const e = new Emitter(w, new ExprBuilder(), local);
+      const word = (position: number): Code => w.access("i32.load", w.get(frame), 4 * position);
+      const keep = (code: Code): Local => {
+        const kept = local("i32");
+        e.push(w.set(kept, code));
+        return kept;
+      };
+      const statics = keep(word(FRAME.statics));
+      const sizes = manifest.symbols.map((_, i) => keep(word(FRAME.sizes + i)));
+      for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(symbol, e.fromLocal(sizes[i]));
+      // The slots lie end to end in the scratch space, and the kernels' work space follows them.
+      const starts = [keep(word(FRAME.scratch))];
+      for (const [i, bytes] of slotBytes.entries())
+        starts.push(keep(w.op("i32.add", w.get(starts[i]), e.scalar(e.size(bytes)))));
+
+      const firstInput = FRAME.sizes + sizes.length;
+      const pointer = (home: Home): Code => {
+        if (home.kind === "constant") return this.#at(statics, this.layout.offsetOf(home.data));
+        if (home.kind === "status") return this.#at(frame, 4 * FRAME.status);
+        if (home.kind === "slot") return w.get(starts[home.index]);
+        return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
+      };
+      for (const call of calls) {
+        e.push(
+          w.call(call.name, [
+            ...call.homes.map(pointer),
+            w.get(starts[slots.length]),
+            this.#at(statics, call.packed),
+            ...sizes.map(w.get),
+          ]),
+        );
+      }
+      return e.statements;
+    });
+    w.export(name, String(this.functions.length));
+    this.functions.push({ ...manifest, scratch: toSize(slotBytes.reduce(addDims, workBytes)) });
+  }
+}
+
+/** Builds a module, and frees it once `use` has taken what it wants. */
+export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T): T {
+  const build = new WasmBuild(programs);
+  try {
+    return use(build);
+  } finally {
+    build.module.dispose();
+  }
+}

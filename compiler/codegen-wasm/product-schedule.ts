@@ -1,0 +1,94 @@
+import { ALIGNMENT } from "../../runtime/memory.ts";
+import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../ir/dim.ts";
+import { expressionsOf, indicesOf, type Kernel, type Program } from "../kernels/kernel.ts";
+import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
+import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
+import { PANEL_STEP_BYTES, TILE } from "./tiles.ts";
+
+/**
+ * A product as `rows × depth` times `depth × columns`, for each point of `batch`. The columns are the counter along which
+ * the result is contiguous, so either factor may play either part: a channels-first convolution has its pixels there.
+ */
+export interface ProductSchedule {
+  readonly kind: "tiled";
+  readonly batch: readonly Loop[];
+  readonly rows: readonly Loop[];
+  readonly columns: Loop;
+  readonly depth: readonly Loop[];
+  readonly rowFactor: Expr;
+  readonly columnFactor: Expr;
+  /** How many columns are packed, and multiplied by every row, before the next. */
+  readonly blockColumns: number;
+  /** From one panel of packed columns to the next. */
+  readonly panelBytes: Dim;
+  /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
+  readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
+}
+
+// A block of packed columns should stay in half of a small L2 cache while the rows pass by.
+const BLOCK_BYTES = 256 * 1024;
+const BLOCK_COLUMNS = { least: 32, most: 512 };
+
+// Below this many multiplications, or this depth, plain loops finish before tiles have paid for their calls.
+const LEAST_WORK = 4096;
+const LEAST_DEPTH = 4;
+
+const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");
+
+/** The bytes of all the panels of one batch entry. */
+export const packedBytes = ({ columns, panelBytes }: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
+  mulDims(ceilDivDims(columns.extent, TILE.columns), panelBytes);
+
+/** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
+function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean {
+  const loads = loadsOf(factor);
+  const sizes = indicesOf(reachable([factor])).flatMap(({ terms, offset }) => [
+    offset,
+    ...terms.flatMap(({ atom, scale }) => [scale, atom.kind === "quotient" ? atom.divisor : 0]),
+  ]);
+  if (![count, ...sizes].every((size) => typeof size === "number")) return false;
+  if (!loads.every(({ buffer }) => homes.get(buffer)?.kind === "constant")) return false;
+  return (count as number) <= loads.reduce((sum, { buffer }) => sum + (buffer.size as number), 0);
+}
+
+/** The tiled schedule of `kernel`, if it is a float product whose shape suits one. */
+export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): ProductSchedule | undefined {
+  const { product, stores } = kernel;
+  if (product?.result.type !== "f32") return undefined;
+  const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
+  const only =
+    (factor: Expr, other: Expr) =>
+    (loop: Loop): boolean =>
+      factor.variables.has(loop.variable) && !other.variables.has(loop.variable);
+
+  const columns = outer.at(-1);
+  const [a, b] = product.factors;
+  if (!columns || !(only(a, b)(columns) || only(b, a)(columns))) return undefined;
+  const [rowFactor, columnFactor] = only(b, a)(columns) ? [a, b] : [b, a];
+  const rows = outer.filter(only(rowFactor, columnFactor));
+  const batch = outer.filter((loop) => loop !== columns && !rows.includes(loop));
+  const depth = mergeLoops(byStride(kernel.inner, loadsOf(rowFactor)[0]?.index), indicesOf(reachable([a, b])));
+
+  const [rowCount, depthCount] = [rows, depth].map((loops) => estimateDim(tripCount(loops)));
+  const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
+  const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), homes);
+  const work = rowCount * depthCount * estimateDim(columns.extent);
+  // With fewer rows than a tile, packing at each call would cost as much as multiplying.
+  if (work < LEAST_WORK || depthCount < LEAST_DEPTH || (rowCount < TILE.rows && !constant)) return undefined;
+
+  const fitting = Math.floor(BLOCK_BYTES / (4 * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
+  const needed =
+    typeof columns.extent === "number" ? Math.ceil(columns.extent / TILE.columns) * TILE.columns : Infinity;
+  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
+  // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
+  const panelBytes = addDims(mulDims(tripCount(depth), PANEL_STEP_BYTES), constant ? 0 : ALIGNMENT);
+  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
+  const prepacked = constant ? { batch: varying, bytes } : undefined;
+  return { kind: "tiled", batch, rows, columns, depth, rowFactor, columnFactor, blockColumns, panelBytes, prepacked };
+}
+
+export function describeProduct({ batch, rows, columns, depth, blockColumns, prepacked }: ProductSchedule): string {
+  const sizes = [tripCount(rows), tripCount(depth), columns.extent].join(" × ");
+  const packing = `columns packed ${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
+  return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sizes} in ${TILE.rows} × ${TILE.columns} tiles, ${packing}`;
+}

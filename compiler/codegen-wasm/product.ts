@@ -1,0 +1,157 @@
+import { ALIGNMENT } from "../../runtime/memory.ts";
+import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../ir/dim.ts";
+import { type Kernel, type Product, storeRoots } from "../kernels/kernel.ts";
+import { quotientArithmetic } from "../loops/arithmetic.ts";
+import { type Buffer, type Expr, newBuffer, reachable } from "../loops/expr.ts";
+import { atomIndex, type Index, scaleIndex, scaleOf, strideOf, ZERO } from "../loops/index-math.ts";
+import { type Loop, tripCount, tripIndex } from "../loops/loops.ts";
+import { emitStore } from "./accesses.ts";
+import type { Emitter } from "./emitter.ts";
+import { LANES } from "./instructions.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "./loops.ts";
+import { bodyCost, stepsFor } from "./nest-schedule.ts";
+import { type ProductSchedule, packedBytes } from "./product-schedule.ts";
+import { multiplyFunction, PANEL_STEP_BYTES, TILE } from "./tiles.ts";
+
+// Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
+// packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
+
+/** A buffer of floats whose first element is at `address`. */
+function floatsAt(e: Emitter, address: Expr): Buffer {
+  const buffer = newBuffer("float32", 0);
+  e.setPointer(buffer, address);
+  return buffer;
+}
+
+/** Packs the columns of `stretch` into panels, the first of them at `panels`. */
+function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretch: Stretch | undefined): void {
+  const { w, k } = e;
+  const { columns, depth, columnFactor, panelBytes } = schedule;
+  const within = (column: Expr): Expr => (stretch ? k.sub(column, stretch.start) : column);
+  const panelOf = (column: Expr): Expr =>
+    k.add(panels, k.mul(k.shr(within(column), Math.log2(TILE.columns)), e.size(panelBytes)));
+  if (exactQuotient(columns.extent, TILE.columns) === undefined) {
+    // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
+    const end = stretch?.end ?? e.size(columns.extent);
+    const partial = k.compare("ne", k.and(end, TILE.columns - 1), 0);
+    e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
+  }
+  const copy = (column: Expr): void => {
+    const start = k.add(panelOf(column), k.shl(k.and(column, TILE.columns - 1), 2));
+    const address = e.value(e.position(scaleIndex(tripIndex(depth), PANEL_STEP_BYTES), "first", 1, start));
+    if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(columnFactor)));
+    const value = e.vector(columnFactor);
+    for (let part = 0; part < e.parts; part++)
+      e.push(w.access("v128.store", address.get(0), 4 * LANES * part, value.get(part)));
+  };
+  const steps = [TILE.columns, 1];
+  // The source is read in the order in which it lies.
+  const rowMajor = reachable([columnFactor]).some(
+    (expr) => expr.op === "load" && strideOf(expr.index, columns.variable) === 1,
+  );
+  if (rowMajor && columnFactor.op === "load") emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, stretch));
+  else emitLoop(e, columns, steps, (column) => emitLoops(e, depth, () => copy(column)), stretch);
+}
+
+/** Runs `body` with the counters of `rows` at the row-major position `row`. */
+function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): void {
+  const last = rows.at(-1);
+  if (!last) return body();
+  const { k } = e;
+  const before = quotientArithmetic(k, row, last.extent, e.symbol);
+  const position = rows.length === 1 ? row : k.sub(row, k.mul(before, e.size(last.extent)));
+  e.counting(last.variable, position, 0, () => atRow(e, rows.slice(0, -1), before, body));
+}
+
+/** The address of the present row of the row factor: where it lies if that is one run of floats, else `spare`, filled now. */
+function rowAddress(e: Emitter, { rowFactor, depth }: ProductSchedule, spare: Expr): Expr {
+  const order: Index = tripIndex(depth);
+  if (rowFactor.op === "load" && rowFactor.operands.length === 0) {
+    const inPlace = depth.every(({ variable }) => strideOf(rowFactor.index, variable) === scaleOf(order, variable));
+    if (inPlace) return e.address(rowFactor.buffer, rowFactor.index, "first");
+  }
+  const store = { buffer: floatsAt(e, spare), index: order, value: rowFactor };
+  const last = depth[depth.length - 1];
+  const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));
+  emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
+  return spare;
+}
+
+/** Where the prepacked panels of the present batch entry are. */
+const prepackedPanels = (e: Emitter, schedule: ProductSchedule, packed: Expr): Expr =>
+  e.position(scaleIndex(tripIndex(schedule.prepacked?.batch ?? []), packedBytes(schedule)), "first", 1, packed);
+
+/** Packs a constant column factor, all of it, at `packed`. */
+export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Expr): void {
+  emitLoops(e, schedule.prepacked?.batch ?? [], () =>
+    packColumns(e, schedule, prepackedPanels(e, schedule, packed), undefined),
+  );
+}
+
+/** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
+export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedule, work: Expr, packed: Expr): Dim {
+  const { w, k } = e;
+  const { batch, rows, columns, depth, blockColumns, panelBytes, prepacked } = schedule;
+  let workBytes: Dim = 0;
+  const reserve = (bytes: Dim): Expr => {
+    const address = k.add(work, e.size(workBytes));
+    workBytes = addDims(workBytes, roundUpDim(bytes, ALIGNMENT));
+    return address;
+  };
+  const [stripRowBytes, spareRowBytes] = [4 * blockColumns, addDims(mulDims(tripCount(depth), 4), ALIGNMENT)];
+  const rowPointers = reserve(4 * TILE.rows);
+  const strip = reserve(TILE.rows * stripRowBytes);
+  const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
+  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / TILE.columns));
+
+  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
+  const steps = stepsFor(columns, bodyCost(epilogue, kernel.stores, columns.variable, true));
+  const zero = k.constant("i32", 0);
+
+  const multiplyBlock = (stretch: Stretch | undefined): void => {
+    const firstColumn = stretch?.start ?? zero;
+    const columnCount = stretch ? k.sub(stretch.end, stretch.start) : e.size(columns.extent);
+    const skipped = k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), e.size(panelBytes));
+    const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
+    if (!prepacked) packColumns(e, schedule, block, stretch);
+
+    emitBlocks(e, tripCount(rows), TILE.rows, (tile) => {
+      const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
+      const eachRow = (body: (row: Expr) => void): void =>
+        emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
+
+      eachRow((row) => {
+        const address = rowAddress(e, schedule, k.add(spareRows, k.mul(row, e.size(spareRowBytes))));
+        const buffer = newBuffer("int32", 1);
+        e.setPointer(buffer, k.add(rowPointers, k.shl(row, 2)));
+        emitStore(e, { buffer, index: ZERO, value: address });
+      });
+      const operands = [
+        rowPointers,
+        rowCount,
+        panels,
+        columnCount,
+        e.size(tripCount(depth)),
+        e.size(panelBytes),
+        strip,
+        e.size(stripRowBytes),
+      ];
+      e.push(
+        w.call(
+          multiplyFunction(w),
+          operands.map((operand) => e.scalar(operand)),
+        ),
+      );
+      eachRow((row) => {
+        const sums = floatsAt(e, k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)));
+        const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);
+        const storeAll = (): void => {
+          for (const store of kernel.stores) emitStore(e, store);
+        };
+        e.replacing(finished, () => emitLoop(e, columns, steps, storeAll, stretch));
+      });
+    });
+  };
+  emitLoops(e, batch, () => emitBlocks(e, columns.extent, blockColumns, multiplyBlock));
+  return workBytes;
+}

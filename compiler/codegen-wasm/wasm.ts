@@ -1,0 +1,147 @@
+import binaryen from "binaryen";
+
+// The only file that knows Binaryen.
+
+/** An instruction with its operands. It can be used once: Binaryen's IR is a tree. */
+export type Code = number & { readonly code: unique symbol };
+
+export type ValueType = "i32" | "f32" | "f64" | "v128";
+
+/** An instruction's name in the text format, such as `f32x4.add`. */
+export type Instruction = `${ValueType | "i8x16" | "i16x8" | "i32x4" | "f32x4" | "f64x2"}.${string}`;
+
+export interface Local {
+  readonly index: number;
+  readonly type: ValueType;
+}
+
+type Builders = Record<string, Record<string, (...operands: unknown[]) => Code>>;
+
+// Binaryen's names for the few instructions that it does not spell as the specification does.
+const SPELLINGS: Record<string, (builders: never) => (...operands: unknown[]) => Code> = {
+  "f32.convert_i32_s": (m: binaryen.Module) => m.f32.convert_s.i32 as never,
+  "f32.convert_i32_u": (m: binaryen.Module) => m.f32.convert_u.i32 as never,
+  "i32.trunc_sat_f32_s": (m: binaryen.Module) => m.i32.trunc_s_sat.f32 as never,
+  "i32.trunc_sat_f32_u": (m: binaryen.Module) => m.i32.trunc_u_sat.f32 as never,
+};
+
+// Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into one
+// function, which an engine could then never tier up.
+const SHRINKING_PASSES = [
+  "simplify-locals-nostructure",
+  "vacuum",
+  "coalesce-locals",
+  "reorder-locals",
+  "vacuum",
+  "remove-unused-names",
+  "merge-blocks",
+];
+
+/** A module under construction. It imports its memory as `env.memory`. */
+export class WasmModule {
+  readonly #module = new binaryen.Module();
+  readonly #builders = new Map<string, (...operands: unknown[]) => Code>();
+  #labels = 0;
+
+  constructor() {
+    const { SIMD128, BulkMemory, BulkMemoryOpt, NontrappingFPToInt } = binaryen.Features;
+    this.#module.setFeatures(SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt);
+    // In the other order the import is silently dropped.
+    this.#module.setMemory(1, -1);
+    this.#module.addMemoryImport("0", "env", "memory");
+  }
+
+  /** Any instruction whose operands are other instructions, or lane numbers. */
+  op(name: Instruction, ...operands: (Code | number | readonly number[])[]): Code {
+    let builder = this.#builders.get(name);
+    if (!builder) {
+      const [type, operation] = name.split(".");
+      builder = SPELLINGS[name]?.(this.#module as never) ?? (this.#module as unknown as Builders)[type][operation];
+      if (typeof builder !== "function") throw new Error(`Binaryen has no builder for ${name}.`);
+      this.#builders.set(name, builder);
+    }
+    return builder(...operands);
+  }
+
+  /** A load or a store at `address + offset`, with no promise of alignment. The operands that follow are the lane, if it has one, and the value. */
+  access(name: Instruction, address: Code, offset: number, ...operands: (Code | number)[]): Code {
+    return name.endsWith("_lane")
+      ? this.op(name, offset, 1, operands[0], address, operands[1])
+      : this.op(name, offset, 1, address, ...operands);
+  }
+
+  i32 = (value: number): Code => this.op("i32.const", value | 0);
+
+  /** Four lanes of 32 bits. */
+  v128(lanes: Float32Array | Int32Array): Code {
+    return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
+  }
+
+  get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
+  set = (local: Local, value: Code): Code => this.#module.local.set(local.index, value) as Code;
+  select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
+  block = (body: readonly Code[]): Code => this.#module.block(null, [...body]) as Code;
+  call = (name: string, operands: readonly Code[]): Code =>
+    this.#module.call(name, [...operands], binaryen.none) as Code;
+  zeroFill = (address: Code, bytes: Code): Code => this.#module.memory.fill(address, this.i32(0), bytes) as Code;
+
+  if(condition: Code, then: readonly Code[], otherwise?: readonly Code[]): Code {
+    return this.#module.if(condition, this.block(then), otherwise && this.block(otherwise)) as Code;
+  }
+
+  /** Runs `body`, and again for as long as `again` holds. */
+  doWhile(body: readonly Code[], again: Code): Code {
+    const label = `loop${this.#labels++}`;
+    return this.#module.loop(label, this.block([...body, this.#module.br(label, again) as Code])) as Code;
+  }
+
+  while(condition: () => Code, body: readonly Code[]): Code {
+    return this.if(condition(), [this.doWhile(body, condition())]);
+  }
+
+  /** A block that `body` can leave early, through what `exitIf` makes. */
+  escapable(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
+    const label = `exit${this.#labels++}`;
+    return this.#module.block(label, [...body((condition) => this.#module.br(label, condition) as Code)]) as Code;
+  }
+
+  /** Adds a function of `count` i32 parameters that returns nothing. */
+  define(
+    name: string,
+    count: number,
+    body: (parameters: Local[], local: (type: ValueType) => Local) => readonly Code[],
+  ): void {
+    const types: ValueType[] = [];
+    const parameters = Array.from({ length: count }, (_, index): Local => ({ index, type: "i32" }));
+    const code = this.block(body(parameters, (type) => ({ index: count + types.push(type) - 1, type })));
+    const signature = binaryen.createType(parameters.map(() => binaryen.i32));
+    const locals = types.map((type) => binaryen[type]);
+    this.#module.addFunction(name, signature, binaryen.none, locals, code);
+  }
+
+  has(name: string): boolean {
+    return this.#module.getFunction(name) !== 0;
+  }
+
+  export(name: string, as: string): void {
+    this.#module.addFunctionExport(name, as);
+  }
+
+  /** Makes the module smaller, and its text readable. It takes several times as long as building it did. */
+  shrink(): void {
+    this.#module.runPasses(SHRINKING_PASSES);
+  }
+
+  binary(): Uint8Array<ArrayBuffer> {
+    return this.#module.emitBinary() as Uint8Array<ArrayBuffer>;
+  }
+
+  text(): string {
+    return this.#module.emitText();
+  }
+
+  /** Binaryen's memory is not garbage-collected. */
+  dispose(): void {
+    this.#module.dispose();
+  }
+}

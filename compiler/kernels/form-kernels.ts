@@ -1,0 +1,108 @@
+import { FLAG_BITS } from "../../runtime/checks.ts";
+import type { Operation, Value } from "../ir/graph.ts";
+import { isConstantKind } from "../ir/printer.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import { type Buffer, type Expr, scalarTypeOf } from "../loops/expr.ts";
+import { flatten, loopsOver, ZERO } from "../loops/index-math.ts";
+import type { CheckLowering, Write, WritesLowering } from "../ops/lowering.ts";
+import { type Fusion, flatOf, type Group, resultOf } from "./fusion.ts";
+import type { Kernel, Product, Store } from "./kernel.ts";
+import type { Inlining } from "./nodes.ts";
+import { Reader } from "./reader.ts";
+
+export interface KernelContext {
+  readonly fusion: Fusion;
+  readonly inlined: Inlining["inlined"];
+  readonly status: Buffer;
+  /** The ops that check, in order. `formKernels` adds to it. */
+  readonly checks: Operation[];
+  bufferOf(value: Value): Buffer;
+  /** Where an op stands in the graph. */
+  orderOf(op: Operation): number;
+}
+
+/** A builder and a reader for one kernel. What is in `computed` is at hand; anything else is loaded. */
+function begin(context: KernelContext, outer: Kernel["outer"], computed: ReadonlyMap<Value, Expr> = new Map()) {
+  const k = new ExprBuilder(outer);
+  const reader = new Reader(
+    k,
+    context.inlined,
+    (value, flat) => computed.get(value) ?? k.load(context.bufferOf(value), flat),
+  );
+  const opsWith = (own: readonly Operation[]): Operation[] =>
+    [...new Set([...reader.visited, ...own])]
+      .filter((op) => !isConstantKind(op.kind))
+      .sort((a, b) => context.orderOf(a) - context.orderOf(b));
+  return { k, reader, opsWith };
+}
+
+function fusedKernel(context: KernelContext, { outer, inner, members }: Group): Kernel {
+  const computed = new Map<Value, Expr>();
+  const { k, reader, opsWith } = begin(context, outer, computed);
+  let product: Product | undefined;
+  for (const member of members) {
+    const { op, lowering } = member.node;
+    const point = reader.point(op, member.index, member.inner);
+    const value = resultOf(member);
+    if (lowering.kind === "contraction") {
+      product = { factors: lowering.factors(point), result: k.given("product", scalarTypeOf(value.type.dtype), outer) };
+      computed.set(value, k.wrap(product.result, value.type.dtype));
+    } else if (lowering.kind === "element" || lowering.kind === "reduce") {
+      computed.set(value, lowering.at(k, point));
+    }
+  }
+  const stores = members
+    .filter((member) => context.fusion.escapes(member, members))
+    .map(
+      (member): Store => ({
+        buffer: context.bufferOf(resultOf(member)),
+        index: flatOf(member),
+        value: computed.get(resultOf(member)) as Expr,
+        inner: member.full,
+      }),
+    );
+  return { ops: opsWith(members.map(({ node }) => node.op)), builder: k, outer, inner, product, stores };
+}
+
+function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
+  const [result] = op.results;
+  const { shape } = result.type;
+  const copies: Write[] =
+    base === undefined ? [] : [{ shape, at: (_, { index, read }) => ({ target: index, value: read(base, index) }) }];
+  return [...copies, ...writes]
+    .filter((write) => !write.shape.includes(0))
+    .map(({ shape: own, at, combine, collides }) => {
+      const { variables, index } = loopsOver(own);
+      const { k, reader, opsWith } = begin(context, variables);
+      const { target, value, condition } = at(k, reader.point(op, index));
+      const store = { buffer: context.bufferOf(result), index: flatten(target, shape), value, condition, combine };
+      return { ops: opsWith([op]), builder: k, outer: variables, inner: [], stores: [store], collides };
+    });
+}
+
+/** Leaves the status word alone if an earlier check has failed. */
+function checkKernel(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel {
+  const { variables, index } = loopsOver(lowering.over);
+  const { k, reader, opsWith } = begin(context, []);
+  const flags = k.reduce("or", lowering.flags(k, reader.point(op, [], index)));
+  const site = context.checks.push(op) - 1;
+  const earlier = k.load(context.status, ZERO);
+  const fails = k.and(k.compare("eq", earlier, 0), k.compare("ne", flags, 0));
+  const value = k.select(fails, k.or(flags, site << FLAG_BITS), earlier);
+  return {
+    ops: opsWith([op]),
+    builder: k,
+    outer: [],
+    inner: variables,
+    stores: [{ buffer: context.status, index: ZERO, value }],
+  };
+}
+
+/** The kernels that a group of nodes runs as. */
+export function formKernels(context: KernelContext, group: Group): Kernel[] {
+  const { op, lowering } = group.members[0].node;
+  if (lowering.kind === "writes") return writeKernels(context, op, lowering);
+  if (lowering.kind === "check") return [checkKernel(context, op, lowering)];
+  const kernel = fusedKernel(context, group);
+  return kernel.stores.length > 0 ? [kernel] : [];
+}

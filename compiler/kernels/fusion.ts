@@ -1,0 +1,195 @@
+import type { Graph, Value } from "../ir/graph.ts";
+import { sizeOf } from "../ir/types.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import { scalarTypeOf } from "../loops/expr.ts";
+import {
+  atomIndex,
+  flatten,
+  type Index,
+  loopsOver,
+  unflatten,
+  type Variable,
+  variablesOf,
+} from "../loops/index-math.ts";
+import { denseOrder, extentOf, solve } from "./alignment.ts";
+import type { TargetLimits } from "./kernel.ts";
+import { type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
+import { Reader } from "./reader.ts";
+
+// The second half of fusion. Nodes share a loop nest when each reads the others only at the very element that the nest
+// is working on. That is decided on the index arithmetic itself, so it sees through any reshape or transpose.
+
+/** A node at its place in a loop nest. */
+export interface Member {
+  readonly node: Node;
+  readonly index: readonly Index[];
+  readonly inner: readonly Index[];
+  /** Whether it has an element for each point of the inner loops too, rather than one for each row. */
+  readonly full: boolean;
+  /** Where it reads the results of other nodes. */
+  readonly reads: readonly { readonly value: Value; readonly flat: Index }[];
+}
+
+export interface Group {
+  readonly kind: Node["lowering"]["kind"];
+  readonly position: number;
+  readonly outer: readonly Variable[];
+  readonly inner: readonly Variable[];
+  /** In program order. */
+  members: Member[];
+}
+
+// Keeps the locals of a kernel within what engines accept, even if every op is a long polynomial.
+const MAX_GROUP_WEIGHT = 96;
+
+export const resultOf = ({ node }: Member): Value => node.op.results[0];
+export const flatOf = ({ node, index }: Member): Index => flatten(index, shapeOf(node));
+
+const flatOver = (variables: readonly Variable[]): Index =>
+  flatten(
+    variables.map(atomIndex),
+    variables.map(({ extent }) => extent),
+  );
+
+export class Fusion {
+  readonly groups = new Set<Group>();
+  readonly #inlined: Inlining["inlined"];
+  readonly #limits: TargetLimits;
+  readonly #results: ReadonlySet<Value>;
+  readonly #readers = new Map<Value, Node[]>();
+  readonly #groupOf = new Map<Value, Group>();
+
+  constructor(graph: Graph, { nodes, inlined }: Inlining, limits: TargetLimits) {
+    this.#inlined = inlined;
+    this.#limits = limits;
+    this.#results = new Set(graph.results);
+    const live = nodes.filter(({ op }) => sizeOf(op.results[0].type) !== 0);
+    for (const node of live) {
+      for (const source of node.sources) {
+        const readers = this.#readers.get(source) ?? [];
+        readers.push(node);
+        this.#readers.set(source, readers);
+      }
+    }
+    for (const node of live) this.#place(node);
+  }
+
+  /** Whether anything but `members` needs the result of `member`. */
+  escapes(member: Member, members: readonly Member[]): boolean {
+    const value = resultOf(member);
+    const readers = this.#readers.get(value) ?? [];
+    return this.#results.has(value) || readers.some((reader) => !members.some(({ node }) => node === reader));
+  }
+
+  #place(node: Node): void {
+    const [outer, inner] = [loopsOver(shapeOf(node)), loopsOver(reducedShapeOf(node))];
+    const alone = this.#member(node, outer.index, inner.index, false);
+    const { kind } = node.lowering;
+    const fusible = kind === "element" || kind === "reduce";
+    const producers = alone.reads.flatMap(({ value }) => this.#groupOf.get(value) ?? []);
+    // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
+    const last = producers.toSorted((a, b) => a.position - b.position).at(-1);
+    const joined = fusible && last && this.#align(alone, [...outer.variables, ...inner.variables], last);
+    let group: Group;
+    if (joined && this.#fits([...last.members, joined])) {
+      group = last;
+      group.members.push(joined);
+    } else {
+      group = { kind, position: node.order, outer: outer.variables, inner: inner.variables, members: [alone] };
+      this.groups.add(group);
+    }
+    if (kind !== "check") this.#groupOf.set(node.op.results[0], group);
+    if (fusible) for (const producer of new Set(producers)) if (producer !== group) this.#absorb(group, producer, node);
+  }
+
+  #member(node: Node, index: readonly Index[], inner: readonly Index[], full: boolean): Member {
+    const reads: { value: Value; flat: Index }[] = [];
+    const k = new ExprBuilder();
+    const reader = new Reader(k, this.#inlined, (value, flat) => {
+      reads.push({ value, flat });
+      return k.given("element", scalarTypeOf(value.type.dtype));
+    });
+    const { lowering } = node;
+    if (lowering.kind === "element" || lowering.kind === "reduce") lowering.at(k, reader.point(node.op, index, inner));
+    return { node, index, inner, full, reads };
+  }
+
+  /** The node of `alone`, whose counters are `variables`, moved onto the loops of `group`. */
+  #align(alone: Member, variables: readonly Variable[], group: Group): Member | undefined {
+    const { node } = alone;
+    const reduces = node.lowering.kind === "reduce";
+    if (group.kind === "writes" || (reduces && group.kind !== "reduce")) return undefined;
+    const links = alone.reads.flatMap(({ value, flat }) => {
+      const member = group.members.find((candidate) => resultOf(candidate) === value);
+      return member ? { member, flat } : [];
+    });
+    const { member, flat } = links.find((link) => link.member.full) ?? links[0];
+    const order = denseOrder(flat, sizeOf(resultOf(member).type));
+    if (!order) return undefined;
+
+    // The counters that the link does not settle run along a row, as they do where a row's sum is broadcast.
+    const rest = variables.filter((variable) => !order.includes(variable));
+    if (rest.length > 0 && (member.full || group.kind !== "reduce" || extentOf(rest) !== extentOf(group.inner))) {
+      return undefined;
+    }
+    const solution = new Map([...solve(order, flatOf(member)), ...solve(rest, flatOver(group.inner))]);
+    const move = (position: Index): Index => solution.get(position.terms[0]?.atom as Variable) ?? position;
+    const full = member.full || rest.length > 0;
+    const moved = this.#member(node, alone.index.map(move), alone.inner.map(move), full && !reduces);
+
+    const sameRows = (): boolean =>
+      sizeOf(resultOf(moved).type) === extentOf(group.outer) &&
+      moved.index.flatMap(variablesOf).every((variable) => group.outer.includes(variable));
+    if (reduces && !(full && sameRows())) return undefined;
+    // The members of a plain map keep one row-major order, so that `#absorb` can move them together.
+    if (group.kind === "element" && flatOf(moved).key !== flatOf(member).key) return undefined;
+    return readsInStep([moved], group.members) ? moved : undefined;
+  }
+
+  /** Moves a plain map into the later `group`, if nothing up to the node `latest` needs it sooner. */
+  #absorb(group: Group, map: Group, latest: Node): void {
+    if (map.kind !== "element") return;
+    const values = map.members.map(resultOf);
+    const isAlongside = (reader: Node): boolean =>
+      reader.order > latest.order || [...map.members, ...group.members].some(({ node }) => node === reader);
+    if (!values.every((value) => (this.#readers.get(value) ?? []).every(isAlongside))) return;
+
+    const flat = group.members.flatMap(({ reads }) => reads).find(({ value }) => values.includes(value))?.flat;
+    const order = flat && denseOrder(flat, extentOf(map.outer));
+    if (!flat || !order) return;
+    const covers = (variables: readonly Variable[]): boolean =>
+      order.length === variables.length && variables.every((variable) => order.includes(variable));
+    const full = !covers(group.outer);
+    if (full && !(group.kind === "reduce" && covers([...group.outer, ...group.inner]))) return;
+    if (group.kind === "element" && flat.key !== flatOver(group.outer).key) return;
+
+    const moved = map.members.map(({ node }) => this.#member(node, unflatten(flat, shapeOf(node)), [], full));
+    const members = [...moved, ...group.members].sort((a, b) => a.node.order - b.node.order);
+    // The factors of a product are read all over, and those reads are not listed.
+    const feedsProduct = group.members.some(
+      ({ node }) => node.lowering.kind === "contraction" && values.some((value) => node.sources.has(value)),
+    );
+    if (feedsProduct || !readsInStep(group.members, moved) || !this.#fits(members)) return;
+    group.members = members;
+    this.groups.delete(map);
+    for (const value of values) this.#groupOf.set(value, group);
+  }
+
+  #fits(members: readonly Member[]): boolean {
+    if (members.reduce((sum, { node }) => sum + node.weight, 0) > MAX_GROUP_WEIGHT) return false;
+    const buffers = new Set(members.flatMap(({ node }) => [...node.sources]));
+    for (const member of members) {
+      if (this.escapes(member, members)) buffers.add(resultOf(member));
+      else buffers.delete(resultOf(member));
+    }
+    return buffers.size <= this.#limits.buffers;
+  }
+}
+
+/** Whether `readers` read each of `members` only at the element that it is working on. */
+function readsInStep(readers: readonly Member[], members: readonly Member[]): boolean {
+  const positions = new Map(members.map((member) => [resultOf(member), flatOf(member).key]));
+  return readers.every(({ reads }) =>
+    reads.every(({ value, flat }) => (positions.get(value) ?? flat.key) === flat.key),
+  );
+}

@@ -1,0 +1,68 @@
+import type { FunctionManifest, InputSlot } from "../../runtime/manifest.ts";
+import { mapDims } from "../ir/attributes.ts";
+import { formatCondition } from "../ir/conditions.ts";
+import { type Dim, subDims, symbolsOf, toSize } from "../ir/dim.ts";
+import { NUMBER_DTYPE } from "../ir/dtype.ts";
+import type { Graph, Operation, Value } from "../ir/graph.ts";
+import { fail, withoutFolders } from "../ir/location.ts";
+import { allOperations, inputNames, outputNames, signatureOf } from "../ir/names.ts";
+
+/** What the host must supply: each parameter, and for a number, each conversion of it. */
+export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {
+  const names = inputNames(signatureOf(graph));
+  return graph.parameters.flatMap((parameter, leaf): ReturnType<typeof inputsOf> => {
+    const { dtype, shape } = parameter.type;
+    const name = names[leaf];
+    if (dtype !== NUMBER_DTYPE) return [{ value: parameter, slot: { name, leaf, dtype, shape: shape.map(toSize) } }];
+    if (shape.length > 0 || graph.results.includes(parameter)) {
+      fail(
+        "unsupported-dtype",
+        `${name} is ${NUMBER_DTYPE}, which can only be a number that is converted. Use float32.`,
+      );
+    }
+    const conversions = graph.operations.filter((op) => op.inputs[0] === parameter).map((op) => op.results[0]);
+    return (conversions.length > 0 ? conversions : [undefined]).map((value) => ({
+      value,
+      slot: { name, leaf, dtype: value?.type.dtype ?? "float32", shape: [], number: true },
+    }));
+  });
+}
+
+/** The named sizes of `graph`. Each must be an axis of some input, or no call could settle it. */
+function symbolsIn(graph: Graph): string[] {
+  const axes = graph.parameters.flatMap((parameter) => parameter.type.shape);
+  const settled = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
+  const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);
+  for (const op of allOperations(graph)) mapDims(op.attributes, (dim) => mentioned.add(dim) && dim);
+  const loose = [...mentioned].flatMap(symbolsOf).find((name) => !settled.has(name));
+  if (loose !== undefined)
+    fail("shape-mismatch", `The size ${loose} of ${graph.name} is not an axis of any of its inputs.`);
+  return [...settled];
+}
+
+export function manifestOf(graph: Graph, checks: readonly Operation[]): FunctionManifest {
+  const signature = signatureOf(graph);
+  const names = outputNames(signature);
+  return {
+    name: graph.name,
+    signature,
+    inputs: inputsOf(graph).map(({ slot }) => slot),
+    outputs: graph.results.map(({ type }, i) => ({ name: names[i], dtype: type.dtype, shape: type.shape.map(toSize) })),
+    symbols: symbolsIn(graph),
+    conditions: graph.conditions.map((condition) => ({
+      size: toSize(subDims(condition.left, condition.right)),
+      equal: condition.relation === "==",
+      text: formatCondition(condition),
+    })),
+    checks: checks.map(({ attributes, location }) => ({
+      message: attributes.message as string,
+      position: location?.position,
+    })),
+  };
+}
+
+/** `manifest` fit to be shipped: it says nothing of where the source was on the machine that compiled it. */
+export const portable = <M extends FunctionManifest>(manifest: M): M => ({
+  ...manifest,
+  checks: manifest.checks.map(({ message, position }) => ({ message, position: position && withoutFolders(position) })),
+});

@@ -1,0 +1,116 @@
+import { NUMBER_DTYPE } from "../ir/dtype.ts";
+import type { Graph, Operation, Value } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import { type Shape, sizeOf } from "../ir/types.ts";
+import { literalOf } from "../ops/constants.ts";
+import { primitiveOf } from "../ops/index.ts";
+import type { ElementLowering, Lowering } from "../ops/lowering.ts";
+import type { TargetLimits } from "./kernel.ts";
+
+// The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
+
+/** An op that is computed once, together with the inlined ops that feed it. */
+export interface Node {
+  readonly op: Operation;
+  readonly lowering: Lowering;
+  /** Its place among the nodes. */
+  readonly order: number;
+  /** The number of ops in it. */
+  readonly weight: number;
+  /** The nodes' results, parameters and constants that it reads. */
+  readonly sources: ReadonlySet<Value>;
+}
+
+export interface Inlining {
+  readonly nodes: readonly Node[];
+  readonly inlined: ReadonlyMap<Value, ElementLowering>;
+}
+
+// Bounds the depth to which lowering recurses, and the size of the code for one node.
+const MAX_NODE_WEIGHT = 32;
+// Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
+const MAX_TRIVIAL_WEIGHT = 8;
+
+/** Whether `value` is in memory before the first kernel runs. The host converts numbers. */
+export function isGiven(value: Value): boolean {
+  const { producer } = value;
+  if (!producer || producer.inputs[0]?.type.dtype === NUMBER_DTYPE) return true;
+  return (literalOf(value)?.data.length ?? 1) !== 1;
+}
+
+/** The axes that a node's result is computed over. */
+export const shapeOf = ({ op, lowering }: Node): Shape =>
+  lowering.kind === "contraction" ? lowering.shape : op.results[0].type.shape;
+
+/** The axes that a node reduces. */
+export const reducedShapeOf = ({ lowering }: Node): Shape => ("over" in lowering ? lowering.over : []);
+
+function lower(op: Operation): Lowering {
+  const rule = primitiveOf(op.kind).lower ?? fail("unsupported", `${op.kind} cannot be compiled.`, op.location);
+  return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
+}
+
+const PASS_THROUGH: ElementLowering = { kind: "element", view: true, at: (_, { index, read }) => read(0, index) };
+
+/** The values whose elements would be worked out more than once if they were inlined. */
+function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {
+  const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
+  for (const [op, lowering] of [...lowerings].reverse()) {
+    const [result] = op.results;
+    const isView = lowering.kind === "element" && lowering.view && !results.has(result);
+    const all = lowering.kind === "contraction" || lowering.kind === "check" || (isView && repeatedly.has(result));
+    for (const [i, input] of op.inputs.entries()) {
+      if (all || once.has(input) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
+        repeatedly.add(input);
+    }
+    for (const input of op.inputs) once.add(input);
+  }
+  return repeatedly;
+}
+
+/** How many buffers each value may bring into its readers, which share what the target allows among their operands. */
+function bufferAllowance(operations: readonly Operation[], limits: TargetLimits): Map<Value, number> {
+  const allowance = new Map<Value, number>();
+  for (const { kind, inputs } of operations) {
+    // The pieces of a concatenation are kernels of their own, and a literal needs no buffer.
+    const sharing = kind === "concatenate" ? 1 : inputs.filter((input) => literalOf(input)?.data.length !== 1).length;
+    const share = Math.max(Math.floor((limits.buffers - 1) / Math.max(sharing, 1)), 1);
+    for (const input of inputs) allowance.set(input, Math.min(allowance.get(input) ?? share, share));
+  }
+  return allowance;
+}
+
+export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
+  const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
+  const lowerings = new Map(computed.map((op) => [op, lower(op)]));
+  const results = new Set(graph.results);
+  const repeated = readRepeatedly(lowerings, results);
+  const allowance = bufferAllowance(computed, limits);
+  const nodes: Node[] = [];
+  const inlined = new Map<Value, ElementLowering>();
+  const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
+
+  const treeOf = (inputs: readonly Value[]): Pick<Node, "weight" | "sources"> => {
+    const parts = [...new Set(inputs)].map((input) => trees.get(input) ?? { weight: 0, sources: new Set([input]) });
+    return {
+      weight: parts.reduce((sum, part) => sum + part.weight, inputs.length > 0 ? 1 : 0),
+      sources: new Set(parts.flatMap((part) => [...part.sources])),
+    };
+  };
+
+  for (const [op, lowering] of lowerings) {
+    const [result] = op.results;
+    const tree = treeOf(op.inputs);
+    const element = lowering.kind === "check" ? PASS_THROUGH : lowering.kind === "element" ? lowering : undefined;
+    const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
+    const cheap = element?.view || trivial || !repeated.has(result);
+    const fits = tree.weight < MAX_NODE_WEIGHT && tree.sources.size <= (allowance.get(result) ?? 1);
+    const inline = element && (lowering.kind === "check" || (cheap && fits && !results.has(result)));
+    if (!inline || lowering.kind === "check") nodes.push({ op, lowering, order: nodes.length, ...tree });
+    if (inline) {
+      inlined.set(result, element);
+      trees.set(result, tree);
+    }
+  }
+  return { nodes, inlined };
+}

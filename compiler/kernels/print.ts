@@ -1,0 +1,99 @@
+import { withoutFolders } from "../ir/location.ts";
+import { labelOf } from "../ir/names.ts";
+import { formatElement, quoted } from "../ir/printer.ts";
+import { formatType } from "../ir/types.ts";
+import { type Buffer, DTYPE_OF, type Expr } from "../loops/expr.ts";
+import type { Atom, Index, Variable } from "../loops/index-math.ts";
+import { buffersOf, expressionsOf, type Home, type Kernel, type Program, type Store } from "./kernel.ts";
+
+/** The ops of `kernel` and the lines that they came from, on one line. */
+export function describeKernel({ ops }: Kernel): string {
+  const positions = ops.flatMap((op) => (op.location?.position ? withoutFolders(op.location.position) : []));
+  const lines = new Set(positions.map(({ file, line }) => `${quoted(file)}:${line}`));
+  const labels = ops.map((op) => quoted(labelOf(op))).join(", ") || "fill";
+  return lines.size > 0 ? `${labels} at ${[...lines].join(", ")}` : labels;
+}
+
+/** The loops, values and stores of `kernel`. Two kernels that print alike do the same. */
+export function kernelLines(kernel: Kernel, nameOf: (buffer: Buffer) => string): string[] {
+  const { outer, inner, product, stores } = kernel;
+  const names = new Map<Expr | Variable, string>([
+    ...outer.map((variable, i) => [variable, `i${i}`] as const),
+    ...inner.map((variable, i) => [variable, `r${i}`] as const),
+  ]);
+  const grouped = (text: string): string => (text.includes(" ") ? `(${text})` : text);
+  const atomText = (atom: Atom): string =>
+    atom.kind === "quotient"
+      ? `(${grouped(indexText(atom.numerator))}/${grouped(`${atom.divisor}`)})`
+      : (names.get(atom.kind === "variable" ? atom : atom.value) as string);
+  const indexText = ({ terms, offset }: Index): string => {
+    const parts = terms.map(({ atom, scale }) => ({
+      atom: atomText(atom),
+      scale: scale === 1 ? "" : `${grouped(`${scale}`)}*`,
+    }));
+    const texts = parts.sort((a, b) => (a.atom < b.atom ? -1 : 1)).map(({ atom, scale }) => scale + atom);
+    return [...texts, ...(offset !== 0 || terms.length === 0 ? [`${offset}`] : [])].join(" + ").replaceAll("+ -", "- ");
+  };
+  const loops = (variables: readonly Variable[]): string =>
+    variables.map((variable) => `${names.get(variable)} < ${variable.extent}`).join(", ");
+  const definition = (expr: Expr): string => {
+    const operands = expr.operands.map((operand) => names.get(operand)).join(", ");
+    if (expr.op === "index") return indexText(expr.index);
+    if (expr.op === "load") return `${nameOf(expr.buffer)}[${indexText(expr.index)}]${operands && ` if ${operands}`}`;
+    if (expr.op === "reduce") return `reduce ${expr.reducer} of ${operands}`;
+    if (expr === product?.result)
+      return `reduce add of ${product.factors.map((factor) => names.get(factor)).join(" * ")}`;
+    return `${"name" in expr ? expr.name : expr.op} ${operands}`;
+  };
+  const storeText = ({ buffer, index, value, condition, combine, inner: inside }: Store): string => {
+    const target = `${nameOf(buffer)}[${indexText(index)}] ${combine ?? ""}= ${names.get(value)}`;
+    return `${inside ? "each: " : ""}${target}${condition ? ` if ${names.get(condition)}` : ""}`;
+  };
+
+  const lines = [`for ${loops(outer) || "once"}${inner.length > 0 ? `, along ${loops(inner)}` : ""}`];
+  for (const expr of expressionsOf(kernel)) {
+    if (expr.op === "constant") {
+      names.set(expr, `${formatElement(expr.value, DTYPE_OF[expr.type])}${expr.type === "bool" ? "" : expr.type[0]}`);
+    } else {
+      names.set(expr, `t${lines.length - 1}`);
+      lines.push(`  ${names.get(expr)}: ${expr.type} = ${definition(expr)}`);
+    }
+  }
+  return [...lines, ...stores.map((store) => `  ${storeText(store)}`)];
+}
+
+/** Text that is equal for two kernels that can share their code, given their buffers in the order of `buffersOf`. */
+export function kernelKey(kernel: Kernel, homes: Program["homes"]): string {
+  const buffers = buffersOf(kernel);
+  const traits = buffers.map((buffer) => `${buffer.dtype} ${homes.get(buffer)?.kind === "constant" && buffer.size}`);
+  return [kernel.collides, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`)].join("\n");
+}
+
+/** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */
+export function printProgram(
+  { manifest, kernels, homes, slots }: Program,
+  scheduleOf: (kernel: Kernel) => string,
+): string {
+  const homeText = (home: Home | undefined): string => {
+    if (home?.kind === "input" || home?.kind === "output") {
+      return `${home.kind} ${quoted(manifest[`${home.kind}s`][home.index].name)}`;
+    }
+    return home?.kind === "slot" ? `slot ${home.index}` : `${home?.kind}`;
+  };
+  const names = new Map([...new Set(kernels.flatMap(buffersOf))].map((buffer, i) => [buffer, `b${i}`]));
+  const lines = [
+    `program @${quoted(manifest.name)}`,
+    ...slots.map((bytes, i) => `  slot ${i}: ${bytes} bytes`),
+    ...[...names].map(
+      ([buffer, name]) =>
+        `  ${name}: ${formatType({ ...buffer, shape: [buffer.size] })}, ${homeText(homes.get(buffer))}`,
+    ),
+    ...kernels.flatMap((kernel, i) => [
+      "",
+      `kernel ${i}: ${describeKernel(kernel)}`,
+      `  schedule: ${scheduleOf(kernel)}`,
+      ...kernelLines(kernel, (buffer) => names.get(buffer) as string).map((line) => `  ${line}`),
+    ]),
+  ];
+  return `${lines.join("\n")}\n`;
+}

@@ -1,0 +1,59 @@
+import { type Dim, foldDim, lowerBound, mulDims } from "../ir/dim.ts";
+import type { ExprBuilder } from "./builder.ts";
+import type { Expr } from "./expr.ts";
+import { type Atom, atomIndex, type Index, type Variable, variablesOf } from "./index-math.ts";
+
+/** How a target holds what positions are made of. */
+export interface Counters {
+  symbol(name: string): Expr;
+  /** `undefined` for a counter that stays at 0. */
+  counter(variable: Variable): Expr | undefined;
+  /** How deep the loop of a counter is nested. */
+  depth(variable: Variable): number;
+}
+
+/** `dim` as i32 arithmetic. */
+export function sizeArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbol"]): Expr {
+  return foldDim<Expr>(dim, {
+    number: (value) => k.constant("i32", value),
+    symbol,
+    add: k.add,
+    mul: k.mul,
+    min: k.min,
+    max: k.max,
+    floordiv: (a, b) => {
+      const divisor = b.op === "constant" ? b : k.max(b, 1);
+      return k.div(k.select(k.compare("lt", a, 0), k.sub(k.add(a, 1), divisor), a), divisor);
+    },
+  });
+}
+
+/** `numerator / divisor` for a numerator that is not negative. A divisor of 0 belongs to a loop that never runs. */
+export function quotientArithmetic(k: ExprBuilder, numerator: Expr, divisor: Dim, symbol: Counters["symbol"]): Expr {
+  if (typeof divisor === "number" && divisor > 0 && (divisor & (divisor - 1)) === 0) {
+    return k.shr(numerator, Math.log2(divisor));
+  }
+  const size = sizeArithmetic(k, divisor, symbol);
+  return k.div(numerator, lowerBound(divisor) > 0 ? size : k.max(size, 1));
+}
+
+/**
+ * `start + index * scale` as i32 arithmetic. The terms are added from the outermost loop inwards, so that every partial
+ * sum can be hoisted as far as possible.
+ */
+export function indexArithmetic(k: ExprBuilder, index: Index, counters: Counters, scale = 1, start?: Expr): Expr {
+  const size = (dim: Dim): Expr => sizeArithmetic(k, dim, counters.symbol);
+  const depth = (atom: Atom): number => Math.max(0, ...variablesOf(atomIndex(atom)).map(counters.depth));
+  const atomValue = (atom: Atom): Expr | undefined => {
+    if (atom.kind === "variable") return counters.counter(atom);
+    if (atom.kind === "computed") return atom.value;
+    return quotientArithmetic(k, indexArithmetic(k, atom.numerator, counters), atom.divisor, counters.symbol);
+  };
+  const parts = start ? [start] : [];
+  if (index.offset !== 0) parts.push(size(mulDims(index.offset, scale)));
+  for (const term of index.terms.toSorted((a, b) => depth(a.atom) - depth(b.atom))) {
+    const [value, factor] = [atomValue(term.atom), mulDims(term.scale, scale)];
+    if (value) parts.push(factor === 1 ? value : k.mul(value, size(factor)));
+  }
+  return parts.length > 0 ? parts.reduce((sum, part) => k.add(sum, part)) : k.constant("i32", 0);
+}

@@ -1,0 +1,28 @@
+import { describeSchedule, withWasm } from "./codegen-wasm/module.ts";
+import type { Graph } from "./ir/graph.ts";
+import { printProgram } from "./kernels/print.ts";
+import type { CompilerOptions } from "./options.ts";
+import { optimize } from "./passes/pipeline.ts";
+import { programOf } from "./pipeline.ts";
+
+export const STAGES = ["traced", "optimized", "kernels", "wat"] as const;
+
+export type Stage = (typeof STAGES)[number];
+
+const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string> = {
+  traced: (graph) => String(graph),
+  optimized: (graph, options) => String(optimize(graph, options)),
+  kernels: (graph, options) => {
+    const program = programOf(graph, options);
+    return printProgram(program, (kernel) => describeSchedule(kernel, program));
+  },
+  wat: (graph, options) =>
+    withWasm([programOf(graph, options)], ({ module }) => {
+      module.shrink();
+      return module.text();
+    }),
+};
+
+/** What the compiler has made of `graph` by `stage`. */
+export const stageText = (graph: Graph, stage: Stage, options: CompilerOptions): string =>
+  PRINTERS[stage](graph, options);

@@ -1,0 +1,41 @@
+import { type ArtefactFiles, type ArtefactOptions, buildArtefact } from "../compiler/artefact/index.ts";
+import { Graph } from "../compiler/ir/graph.ts";
+import { fail } from "../compiler/ir/location.ts";
+import { COMPILER_OPTION_NAMES, checkCompilerOptions } from "../compiler/options.ts";
+import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
+import type { AnyFunction } from "./transforms/functions.ts";
+import { trace } from "./transforms/tracing.ts";
+
+export interface CompileOptions extends ArtefactOptions {
+  /** The name of the files, without their endings. The default is the name of the function. */
+  readonly name?: string;
+}
+
+/**
+ * Compiles a function, traced on arguments like `args`, or a graph, into an artefact: a module that needs nothing else.
+ * Its one method has the name of the function, or `main`.
+ */
+export function compile(
+  f: AnyFunction | Graph,
+  args?: readonly unknown[],
+  options?: CompileOptions,
+): Promise<{ files: ArtefactFiles }>;
+export function compile(graph: Graph, options: CompileOptions): Promise<{ files: ArtefactFiles }>;
+export async function compile(
+  source: AnyFunction | Graph,
+  args?: unknown,
+  options?: CompileOptions,
+): Promise<{ files: ArtefactFiles }> {
+  const isGraph = source instanceof Graph;
+  if (!isGraph && typeof source !== "function") {
+    fail("invalid-argument", `compile needs a function or a graph, but got ${describe(source)}.`);
+  }
+  const given = isGraph && isPlainObject(args) ? (args as CompileOptions) : options;
+  const { name, ...settings } = checkOptions("compile", given, [...COMPILER_OPTION_NAMES, "inline", "name"]);
+  checkCompilerOptions("compile", settings);
+  if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
+    fail("invalid-option", `The option name of compile must be the name of a file, but got ${describe(name)}.`);
+  }
+  const graph = isGraph ? source : trace(source, (args ?? []) as unknown[]);
+  return { files: buildArtefact(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], settings) };
+}

@@ -1,0 +1,132 @@
+import { bytesPerElement } from "./arrays.ts";
+import { statusFailure } from "./checks.ts";
+import { type Block, Heap } from "./heap.ts";
+import type { Weight } from "./manifest.ts";
+import { checkedNumber } from "./numbers.ts";
+import { Storage } from "./storage.ts";
+import {
+  type CallLayout,
+  FRAME,
+  instantiate,
+  layOutCall,
+  type PlacedTensor,
+  type WasmExports,
+  type WasmFunctionManifest,
+} from "./wasm-frame.ts";
+
+// Copying a tensor of this size costs less than keeping track of it.
+const INLINE_BYTES = 1024;
+
+let sharedHeap: Heap | undefined;
+/** The frame and scratch space of whichever call is running. */
+let workspace: Block | undefined;
+
+export interface JittedModule {
+  readonly binary: Uint8Array<ArrayBuffer>;
+  readonly manifest: WasmFunctionManifest;
+  readonly weights: readonly Weight[];
+  readonly staticBytes: number;
+}
+
+/** A compiled function of static shapes, running in the shared heap. Its large inputs and results stay there. */
+export class JittedFunction {
+  readonly #heap: Heap;
+  readonly #module: Omit<JittedModule, "binary">;
+  readonly #exports: WasmExports;
+  readonly #layout: CallLayout;
+  #statics: Block | undefined;
+  /** The blocks that the previous call filled or read. */
+  #recent: Block[] = [];
+
+  constructor({ binary, ...module }: JittedModule) {
+    sharedHeap ??= new Heap();
+    this.#heap = sharedHeap;
+    this.#module = module;
+    this.#exports = instantiate(new WebAssembly.Module(binary), sharedHeap.memory);
+    this.#layout = layOutCall(module.manifest, new Map(), INLINE_BYTES);
+    const { inputs, outputs, bytes } = this.#layout;
+    sharedHeap.expect([...inputs, ...outputs].reduce((sum, tensor) => sum + tensor.bytes, bytes + module.staticBytes));
+  }
+
+  /** `leaves` are the leaves of the arguments. */
+  call(leaves: readonly (Storage | number)[]): Storage[] {
+    const heap = this.#heap;
+    const { manifest } = this.#module;
+    const { inputs, outputs, scratch } = this.#layout;
+    const frame = this.#reserve(leaves);
+
+    for (let i = 0; i < inputs.length; i++) {
+      const [input, leaf] = [inputs[i], leaves[manifest.inputs[i].leaf]];
+      const address = this.#bringIn(input, leaf, frame);
+      heap.view("uint32")[frame / 4 + input.word] = address;
+    }
+    const blocks = outputs.map(({ offset, bytes }) => (offset === undefined ? this.#allocate(bytes) : undefined));
+    const words = heap.view("uint32");
+    for (let i = 0; i < outputs.length; i++) {
+      words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
+    }
+    words[frame / 4 + FRAME.status] = 0;
+    words[frame / 4 + FRAME.statics] = this.#statics?.address ?? 0;
+    words[frame / 4 + FRAME.scratch] = frame + scratch;
+
+    this.#exports[0](frame);
+
+    const status = words[frame / 4 + FRAME.status];
+    if (status !== 0) throw statusFailure(manifest.checks, status);
+    return outputs.map(({ dtype, length, offset }, i) => {
+      const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
+      const block = blocks[i];
+      const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));
+      if (block) storage.settle(block);
+      return storage;
+    });
+  }
+
+  /** Starts a call: pins what it needs, frees what the last one left, and gives the address of its frame. */
+  #reserve(leaves: readonly (Storage | number)[]): number {
+    const heap = this.#heap;
+    const call = ++heap.call;
+    for (const leaf of leaves) if (typeof leaf !== "number" && leaf.block) leaf.block.lastCall = call;
+    if (this.#statics) this.#statics.lastCall = call;
+    if (workspace) workspace.lastCall = call;
+    // They would have to go some time, and now their memory is still in the cache for this call to reuse.
+    if (this.#recent.length > 0) {
+      for (const block of this.#recent) if (block.lastCall !== call) heap.evict(block);
+      this.#recent = this.#recent.filter((block) => block.live);
+    }
+
+    const { staticBytes, weights } = this.#module;
+    if (staticBytes > 0 && !this.#statics?.live) {
+      this.#statics = heap.allocate(staticBytes);
+      for (const { offset, bytes } of weights) heap.view("uint8").set(bytes, this.#statics.address + offset);
+      this.#exports.setup(this.#statics.address);
+    }
+    if (!workspace?.live || workspace.bytes < this.#layout.bytes) {
+      if (workspace) heap.free(workspace);
+      workspace = heap.allocate(this.#layout.bytes);
+    }
+    return workspace.address;
+  }
+
+  #allocate(bytes: number): Block {
+    const block = this.#heap.allocate(bytes);
+    this.#recent.push(block);
+    return block;
+  }
+
+  /** The address of an input, copied into the heap unless it is there already. */
+  #bringIn(input: PlacedTensor, leaf: Storage | number, frame: number): number {
+    if (typeof leaf !== "number" && leaf.block) return leaf.block.address;
+    const { dtype, offset, bytes } = input;
+    const block = offset === undefined ? this.#allocate(bytes) : undefined;
+    const address = block?.address ?? frame + (offset as number);
+    const start = address / bytesPerElement(dtype);
+    if (typeof leaf === "number") {
+      this.#heap.view(dtype)[start] = checkedNumber(input, leaf);
+    } else {
+      this.#heap.view(dtype).set(leaf.view(), start);
+      if (block) leaf.settle(block);
+    }
+    return address;
+  }
+}

@@ -1,0 +1,120 @@
+import { bindArguments, bindSizes } from "./arguments.ts";
+import { copyOf, type TypedArray, viewOf } from "./arrays.ts";
+import { statusFailure } from "./checks.ts";
+import { growTo, MARGIN, roundUp } from "./memory.ts";
+import { checkedNumber } from "./numbers.ts";
+import type { Sizes } from "./sizes.ts";
+import { unflatten } from "./structure.ts";
+import {
+  type CallLayout,
+  FRAME,
+  instantiate,
+  layOutCall,
+  type PlacedTensor,
+  type WasmExports,
+  type WasmFunctionManifest,
+} from "./wasm-frame.ts";
+
+export interface WasmModelManifest {
+  readonly functions: readonly WasmFunctionManifest[];
+  readonly staticBytes: number;
+}
+
+/** An instance and its memory: the statics, then the prepared calls, then whichever plain call is running. */
+interface Arena {
+  readonly memory: WebAssembly.Memory;
+  readonly exports: WasmExports;
+  /** The end of the prepared calls. */
+  top: number;
+  /** Set once a prepared call has views of the memory, which growing would detach. */
+  pinned: boolean;
+}
+
+const STATICS = MARGIN;
+
+// What a memory gains, beyond doubling, before it is pinned. Pages that are never touched cost nothing.
+const SPARE_BYTES = 4 * 2 ** 20;
+
+/** The methods of an artefact. */
+export function createModel(manifest: WasmModelManifest, module: WebAssembly.Module, weights: Uint8Array): object {
+  const staticsEnd = STATICS + roundUp(manifest.staticBytes);
+
+  function newArena(statics: Uint8Array): Arena {
+    const memory = new WebAssembly.Memory({ initial: 1 });
+    growTo(memory, staticsEnd);
+    viewOf("uint8", memory.buffer, STATICS, statics.length).set(statics);
+    return { memory, exports: instantiate(module, memory), top: staticsEnd, pinned: false };
+  }
+
+  let arena = newArena(weights);
+  arena.exports.setup(STATICS);
+
+  /** Lays out a call above the prepared ones. If a pinned memory is too small, it is left to them and a new one made. */
+  function begin(position: number, sizes: Sizes, pin: boolean) {
+    const fn = manifest.functions[position];
+    const layout: CallLayout = layOutCall(fn, sizes);
+    const capacity = arena.memory.buffer.byteLength;
+    if (arena.pinned && arena.top + layout.bytes + MARGIN > capacity) {
+      arena = newArena(new Uint8Array(arena.memory.buffer, STATICS, manifest.staticBytes));
+    }
+    const { memory, exports, top: frame } = arena;
+    const spare = pin && !arena.pinned ? Math.min(capacity + 4 * layout.bytes, 2 ** 28) + SPARE_BYTES : 0;
+    growTo(memory, frame + layout.bytes + spare);
+    if (pin) Object.assign(arena, { top: frame + layout.bytes, pinned: true });
+
+    const { buffer } = memory;
+    const tensors = [...layout.inputs, ...layout.outputs];
+    const words = new Uint32Array(buffer, frame, FRAME.sizes + sizes.size + tensors.length);
+    const addressOf = (tensor: PlacedTensor): number => frame + (tensor.offset as number);
+    words.set([
+      0,
+      STATICS,
+      frame + layout.scratch,
+      ...fn.symbols.map((symbol) => sizes.get(symbol) as number),
+      ...tensors.map(addressOf),
+    ]);
+    const view = (tensor: PlacedTensor): TypedArray => viewOf(tensor.dtype, buffer, addressOf(tensor), tensor.length);
+    const entry = exports[position];
+    const run = (): void => {
+      entry(frame);
+      const status = words[FRAME.status];
+      if (status === 0) return;
+      words[FRAME.status] = 0;
+      throw statusFailure(fn.checks, status);
+    };
+    return { layout, inputs: layout.inputs.map(view), outputs: layout.outputs.map(view), run };
+  }
+
+  function method(fn: WasmFunctionManifest, position: number) {
+    const call = (...args: unknown[]): unknown => {
+      const bound = bindArguments(fn, args);
+      const { layout, inputs, outputs, run } = begin(position, bound.sizes, false);
+      for (const [i, input] of inputs.entries()) input.set(bound.inputs[i]);
+      run();
+      const results = layout.outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: copyOf(dtype, outputs[i]) }));
+      return unflatten(fn.signature.result, results);
+    };
+
+    call.prepare = (sizes?: Record<string, number>) => {
+      const { inputs, outputs, run } = begin(position, bindSizes(fn, sizes), true);
+      for (const view of [...inputs, ...outputs]) view.fill(0);
+      // A number is written at full precision, and converted at each run to the dtypes that it meets.
+      const named = new Map(fn.inputs.map((slot, i) => [slot.name, slot.number ? new Float64Array(1) : inputs[i]]));
+      const numbers = fn.inputs.flatMap((slot, i) =>
+        slot.number ? { slot, from: named.get(slot.name) as TypedArray, to: inputs[i] } : [],
+      );
+      const convertAndRun = (): void => {
+        for (let i = 0; i < numbers.length; i++) numbers[i].to[0] = checkedNumber(numbers[i].slot, numbers[i].from[0]);
+        run();
+      };
+      return {
+        inputs: Object.freeze(Object.fromEntries(named)),
+        outputs: Object.freeze(Object.fromEntries(fn.outputs.map(({ name }, i) => [name, outputs[i]]))),
+        run: numbers.length > 0 ? convertAndRun : run,
+      };
+    };
+    return call;
+  }
+
+  return Object.fromEntries(manifest.functions.map((fn, position) => [fn.name, method(fn, position)]));
+}

@@ -1,0 +1,86 @@
+import fc from "fast-check";
+import { compile, jit, np, parseIR, spec, trace } from "tracefuse";
+import { afterEach, expect, test } from "vitest";
+import { interpret } from "../compiler/ops/interpreter.ts";
+import { specialize } from "../compiler/ops/walk.ts";
+import { passSettings } from "../compiler/passes/pipeline.ts";
+import { loadFiles } from "./support/artefacts.js";
+import { buildProgram, programs, seededRandom, wholeNumbers } from "./support/random-program.js";
+
+// RANDOM_GRAPHS=2000 RANDOM_SEED=7 tries other programs, and more of them.
+const runs = (usual) => ({
+  seed: Number(process.env.RANDOM_SEED ?? 2026),
+  numRuns: Number(process.env.RANDOM_GRAPHS ?? usual),
+});
+const TIMEOUT = process.env.RANDOM_GRAPHS ? 0 : undefined;
+
+afterEach(() => {
+  passSettings.optimize = true;
+});
+
+function inputsFor(shape, seed) {
+  const random = seededRandom(seed);
+  const length = shape.reduce((product, size) => product * size, 1);
+  return [0, 1].map(() => ({ dtype: "float32", shape, data: wholeNumbers(length, random) }));
+}
+
+function expectSame(results, wanted, bounds, where) {
+  expect(
+    results.map(({ dtype, shape }) => [dtype, ...shape]),
+    where,
+  ).toEqual(wanted.map(({ dtype, shape }) => [dtype, ...shape]));
+  for (const [i, { data }] of wanted.entries()) {
+    const got = results[i].data;
+    const exact = data.every(Number.isInteger) && got.every(Number.isInteger) && bounds[i] < 2 ** 22;
+    const largest = data.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+    const tolerance = exact ? 0 : 1e-5 * largest + 1e-6 * bounds[i];
+    const at = data.findIndex((value, j) => !(Math.abs(value - got[j]) <= tolerance) && !Object.is(value, got[j]));
+    if (at >= 0) expect.fail(`${where}: result ${i} has ${got[at]} at ${at}, not ${data[at]}`);
+  }
+}
+
+test("random graphs are equal on the interpreter and on wasm, with passes on and off", {
+  timeout: TIMEOUT,
+}, async () => {
+  const property = fc.asyncProperty(programs, async (recipe) => {
+    const { f, bounds } = buildProgram(recipe);
+    const inputs = inputsFor(recipe.shape, recipe.seed);
+    const tensors = inputs.map(({ data, shape }) => np.array(data, { shape }));
+    const wanted = interpret(trace(f, tensors), inputs);
+    for (const [target, optimize] of [
+      ["interpreter", true],
+      ["wasm", true],
+      ["wasm", false],
+    ]) {
+      passSettings.optimize = optimize;
+      const results = jit(f, { target })(...tensors);
+      const read = await Promise.all(
+        results.map(async (x) => ({ dtype: x.dtype, shape: x.shape, data: await x.read() })),
+      );
+      expectSame(read, wanted, bounds, `${target} with passes ${optimize ? "on" : "off"}`);
+    }
+  });
+  await fc.assert(property, runs(250));
+});
+
+test("random graphs with a symbolic size survive IR text, and one artefact serves every size", {
+  timeout: TIMEOUT,
+}, async () => {
+  const property = fc.asyncProperty(programs, fc.nat(3), async (recipe, axis) => {
+    const { f, bounds } = buildProgram(recipe);
+    const shapeWith = (size) => recipe.shape.with(axis % recipe.shape.length, size);
+    const traced = trace(
+      f,
+      [0, 1].map(() => spec("float32", shapeWith("n"))),
+    );
+    const graph = parseIR(String(traced), { weights: traced.weights });
+    expect(String(graph)).toBe(String(traced));
+    const model = await loadFiles(await compile(graph));
+    for (const size of [1, 6, 19]) {
+      const inputs = inputsFor(shapeWith(size), recipe.seed);
+      const wanted = interpret(specialize(traced, new Map([["n", size]])), inputs);
+      expectSame(await model.f(...inputs), wanted, bounds, `n = ${size}`);
+    }
+  });
+  await fc.assert(property, runs(80));
+});
