@@ -10,8 +10,15 @@ export {
 } from "../compiler/tracing/engines.ts";
 export { namedScope } from "../compiler/tracing/scopes.ts";
 export { type ErrorCode, TracefuseError } from "../runtime/errors.ts";
+export { checkNumerics } from "./check-numerics.ts";
+export { type CompileOptions, compile } from "./compile.ts";
 export { Tensor, type TensorLike } from "./core/tensor.ts";
+export type { Index } from "./indexing/parse.ts";
 export { parseIR } from "./ir-text.ts";
+export * as lax from "./lax/index.ts";
+export * as nn from "./nn/index.ts";
+export * as np from "./np/index.ts";
+export * as special from "./special.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";
 export { type JitOptions, jit } from "./transforms/jit.ts";
 export { type Spec, spec, trace } from "./transforms/tracing.ts";

@@ -4,6 +4,7 @@ import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { formatType, range } from "../ir/types.ts";
 import type { Emitter } from "./emitter.ts";
+import { geluSlope } from "./gelu.ts";
 import { multiPrimitive } from "./primitive.ts";
 
 type Derivative = (b: Emitter, op: { x: Value; output: Value; tangent: Value; attributes: Attributes }) => Value;
@@ -12,6 +13,8 @@ type Derivative = (b: Emitter, op: { x: Value; output: Value; tangent: Value; at
 const DERIVATIVES: Record<string, Derivative> = {
   // From the output, so that the input need not be kept. It is 0 at 0, where `max` would give a half.
   relu: (b, { output, tangent }) => b.select(b.op("gt", [output, 0]), tangent, 0),
+
+  gelu: (b, { x, tangent, attributes }) => b.mul(tangent, geluSlope(b, x, attributes.approximate !== false)),
 
   softmax: (b, { output: y, tangent, attributes }) => {
     const axes = attributes.axes as number[];

@@ -101,3 +101,38 @@ export function checkAxes(caller: string, axes: unknown, rank: number): number[]
   if (new Set(positions).size < positions.length) fail("invalid-axis", `${caller} got an axis twice in [${axes}].`);
   return positions;
 }
+
+/** The options of a function that has none yet, although its JAX namesake has. */
+export type NoOptions = Record<string, never>;
+
+export function checkFlag(caller: string, option: string, value: unknown): boolean {
+  if (typeof value === "boolean") return value;
+  return fail("invalid-option", `The option ${option} of ${caller} must be true or false, but got ${describe(value)}.`);
+}
+
+export function checkChoice<T extends string>(caller: string, what: string, value: unknown, choices: readonly T[]): T {
+  if (choices.includes(value as T)) return value as T;
+  const known = choices.map(describe).join(" or ");
+  return fail("invalid-option", `The ${what} of ${caller} must be ${known}, but got ${describe(value)}.`);
+}
+
+/** An array, of `length` entries if that is given. */
+export function checkList(caller: string, what: string, value: unknown, length?: number): unknown[] {
+  if (Array.isArray(value) && (length === undefined || value.length === length)) return Array.from(value);
+  const wanted = length === undefined ? "an array" : `an array of ${length}`;
+  return fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${describe(value)}.`);
+}
+
+/** Whole numbers above zero, such as strides. */
+export function checkPositives(caller: string, what: string, value: unknown, length?: number): number[] {
+  const numbers = checkList(caller, what, value, length).map((entry) => checkInteger(caller, what, entry));
+  if (numbers.every((number) => number > 0)) return numbers;
+  return fail("invalid-argument", `The ${what} of ${caller} must be positive, but got [${numbers.join(", ")}].`);
+}
+
+/** One size, which is not negative. */
+export function checkSize(caller: string, what: string, value: unknown): Dim {
+  const size = checkDim(caller, what, value);
+  if (typeof size !== "number" || size >= 0) return size;
+  return fail("invalid-argument", `The ${what} of ${caller} cannot be negative, but got ${size}.`);
+}

@@ -5,9 +5,15 @@ import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
+import { at, type IndexedUpdates } from "../indexing/at.ts";
+import { get } from "../indexing/get.ts";
+import type { Index } from "../indexing/parse.ts";
+import * as np from "../np/index.ts";
 import { type NestedArray, toNested } from "./data.ts";
 import { formatValues } from "./format.ts";
 import type { Trace } from "./trace.ts";
+
+// The functions behind the methods import this module in turn, so none of them may use another while it loads.
 
 /** Anything that an op accepts in place of a tensor. */
 export type TensorLike = Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | boolean | TypedArray>;
@@ -92,6 +98,259 @@ export class Tensor<
   /** Frees the elements now, after which the tensor cannot be used. It is never needed for a right result. */
   dispose(): void {
     if (this.source instanceof Storage) this.source.dispose();
+  }
+
+  /** `this + y`. */
+  add(y: TensorLike): Tensor {
+    return np.add(this, y);
+  }
+
+  /** `this - y`. */
+  sub(y: TensorLike): Tensor {
+    return np.subtract(this, y);
+  }
+
+  /** `this * y`. */
+  mul(y: TensorLike): Tensor {
+    return np.multiply(this, y);
+  }
+
+  /** `this / y`, as floats. */
+  div(y: TensorLike): Tensor {
+    return np.divide(this, y);
+  }
+
+  /** `this ** y`. */
+  pow(y: TensorLike): Tensor {
+    return np.power(this, y);
+  }
+
+  /** The matrix product, as `np.matmul`. */
+  matmul(y: TensorLike): Tensor {
+    return np.matmul(this, y);
+  }
+
+  /** `this == y`. */
+  equal(y: TensorLike): Tensor {
+    return np.equal(this, y);
+  }
+
+  /** `this != y`. */
+  notEqual(y: TensorLike): Tensor {
+    return np.notEqual(this, y);
+  }
+
+  /** `this < y`. */
+  less(y: TensorLike): Tensor {
+    return np.less(this, y);
+  }
+
+  /** `this <= y`. */
+  lessEqual(y: TensorLike): Tensor {
+    return np.lessEqual(this, y);
+  }
+
+  /** `this > y`. */
+  greater(y: TensorLike): Tensor {
+    return np.greater(this, y);
+  }
+
+  /** `this >= y`. */
+  greaterEqual(y: TensorLike): Tensor {
+    return np.greaterEqual(this, y);
+  }
+
+  /** `-this`. */
+  neg(): Tensor {
+    return np.negative(this);
+  }
+
+  /** The absolute value. */
+  abs(): Tensor {
+    return np.abs(this);
+  }
+
+  /** -1, 0 or 1. */
+  sign(): Tensor {
+    return np.sign(this);
+  }
+
+  /** `this * this`. */
+  square(): Tensor {
+    return np.square(this);
+  }
+
+  /** The square root. */
+  sqrt(): Tensor {
+    return np.sqrt(this);
+  }
+
+  /** `1 / this`. */
+  reciprocal(): Tensor {
+    return np.reciprocal(this);
+  }
+
+  /** e to the power of each element. */
+  exp(): Tensor {
+    return np.exp(this);
+  }
+
+  /** `exp(this) - 1`, accurate near zero. */
+  expm1(): Tensor {
+    return np.expm1(this);
+  }
+
+  /** The natural logarithm. */
+  log(): Tensor {
+    return np.log(this);
+  }
+
+  /** `log(1 + this)`, accurate near zero. */
+  log1p(): Tensor {
+    return np.log1p(this);
+  }
+
+  /** The sine. */
+  sin(): Tensor {
+    return np.sin(this);
+  }
+
+  /** The cosine. */
+  cos(): Tensor {
+    return np.cos(this);
+  }
+
+  /** The tangent. */
+  tan(): Tensor {
+    return np.tan(this);
+  }
+
+  /** The hyperbolic tangent. */
+  tanh(): Tensor {
+    return np.tanh(this);
+  }
+
+  /** Rounds down. */
+  floor(): Tensor {
+    return np.floor(this);
+  }
+
+  /** Rounds up. */
+  ceil(): Tensor {
+    return np.ceil(this);
+  }
+
+  /** Rounds to the nearest, and halves to the even neighbour. */
+  round(options?: np.RoundOptions): Tensor {
+    return np.round(this, options);
+  }
+
+  /** Raised to `min` and then lowered to `max`. */
+  clip(...bounds: np.ClipBounds): Tensor {
+    return np.clip(this, ...bounds);
+  }
+
+  /** The sum, as `np.sum`. */
+  sum(...options: np.ReduceArguments<np.SumOptions>): Tensor {
+    return np.sum(this, ...options);
+  }
+
+  /** The product, as `np.prod`. */
+  prod(...options: np.ReduceArguments<np.SumOptions>): Tensor {
+    return np.prod(this, ...options);
+  }
+
+  /** The mean, as `np.mean`. */
+  mean(...options: np.ReduceArguments<np.MeanOptions>): Tensor {
+    return np.mean(this, ...options);
+  }
+
+  /** The variance, as `np.var`. */
+  var(...options: np.ReduceArguments<np.VarianceOptions>): Tensor {
+    return np.var(this, ...options);
+  }
+
+  /** The standard deviation, as `np.std`. */
+  std(...options: np.ReduceArguments<np.VarianceOptions>): Tensor {
+    return np.std(this, ...options);
+  }
+
+  /** The greatest element, as `np.max`. */
+  max(...options: np.ReduceArguments<np.ExtremeOptions>): Tensor {
+    return np.max(this, ...options);
+  }
+
+  /** The least element, as `np.min`. */
+  min(...options: np.ReduceArguments<np.ExtremeOptions>): Tensor {
+    return np.min(this, ...options);
+  }
+
+  /** The position of the greatest element, as `np.argmax`. */
+  argmax(...options: np.ReduceArguments<np.ArgExtremeOptions>): Tensor {
+    return np.argmax(this, ...options);
+  }
+
+  /** The position of the least element, as `np.argmin`. */
+  argmin(...options: np.ReduceArguments<np.ArgExtremeOptions>): Tensor {
+    return np.argmin(this, ...options);
+  }
+
+  /** Whether every element is true, as `np.all`. */
+  all(...options: np.ReduceArguments<np.ReduceOptions>): Tensor {
+    return np.all(this, ...options);
+  }
+
+  /** Whether some element is true, as `np.any`. */
+  any(...options: np.ReduceArguments<np.ReduceOptions>): Tensor {
+    return np.any(this, ...options);
+  }
+
+  /** Another dtype. Floats are truncated and saturate, and integers wrap. */
+  astype(dtype: DType): Tensor {
+    return np.astype(this, dtype);
+  }
+
+  /** Another shape, given as a list or as separate sizes. One may be -1. */
+  reshape(...shape: Dim[] | [shape: readonly Dim[]]): Tensor {
+    return np.reshape(this, (shape.length === 1 ? shape[0] : shape) as Dim | Dim[]);
+  }
+
+  /** The axes in another order, given as a list or separately. The default reverses them. */
+  transpose(...axes: number[] | [axes: readonly number[] | np.TransposeOptions]): Tensor {
+    return np.transpose(this, (axes.length > 1 ? axes : axes[0]) as number[] | undefined);
+  }
+
+  /** The axes in reverse order. */
+  get T(): Tensor {
+    return np.transpose(this);
+  }
+
+  /** The elements as a vector. */
+  ravel(): Tensor {
+    return np.ravel(this);
+  }
+
+  /** Without axes of size 1: those given, or all of them. */
+  squeeze(options?: np.AxesOptions): Tensor {
+    return np.squeeze(this, options);
+  }
+
+  /** Reads as NumPy's `x[...]` does: `x.get(0, "1:", null)`. Positions out of range are clamped. */
+  get(...index: Index[]): Tensor {
+    return get(this, index);
+  }
+
+  /** The places that `get` would read, to update: `x.at(0, "1:").add(1)` gives a new tensor. */
+  at(...index: Index[]): IndexedUpdates {
+    return at(this, index);
+  }
+
+  /** The entries along axis 0. */
+  *[Symbol.iterator](): Iterator<Tensor> {
+    const [length] = this.type.shape;
+    if (length === undefined) fail("shape-mismatch", "A scalar has no axis to iterate over.");
+    if (typeof length !== "number") fail("traced-value", `Cannot iterate over an axis of the symbolic size ${length}.`);
+    for (let i = 0; i < length; i++) yield this.get(i);
   }
 
   toString(): string {

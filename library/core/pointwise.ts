@@ -1,0 +1,65 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { DTYPES, type DType, type DTypeKind } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape, type Shape } from "../../compiler/ir/types.ts";
+import { isTypedArray } from "./data.ts";
+import { apply } from "./dispatch.ts";
+import { cast, type Promotion, promote, resultType, toTensor } from "./operands.ts";
+import { Tensor, type TensorLike } from "./tensor.ts";
+import { broadcast, commonShape } from "./views.ts";
+
+// What the elementwise functions are written in.
+
+/** An elementwise primitive. A number or a size stands for a scalar of the last tensor's dtype. */
+export function op(kind: string, ...operands: (Tensor | Dim)[]): Tensor {
+  const { dtype } = operands.findLast((operand) => operand instanceof Tensor) as Tensor;
+  const inputs = operands.map((operand) => (operand instanceof Tensor ? operand : toTensor(kind, operand, dtype)));
+  return apply(kind, inputs);
+}
+
+/** One value in every place, as a broadcast scalar. */
+export const filled = (shape: Shape, value: Dim, dtype: DType): Tensor =>
+  broadcast(toTensor("np.full", value, dtype), shape);
+
+/** Throws unless `tensors` broadcast together. */
+export function checkBroadcast(caller: string, tensors: Tensor[]): Tensor[] {
+  const shapes = tensors.map((tensor) => tensor.type.shape).filter((shape) => shape.length > 0);
+  if (shapes.length > 1) commonShape(caller, shapes);
+  return tensors;
+}
+
+/** `operands` as tensors of one dtype that broadcast together. */
+export const aligned = (caller: string, operands: readonly TensorLike[], promotion?: Promotion): Tensor[] =>
+  checkBroadcast(caller, promote(caller, operands, promotion));
+
+export const toFloat = (caller: string, x: TensorLike): Tensor => promote(caller, [x], "float")[0];
+
+/** Whether each element is not zero. */
+export const toBool = (caller: string, x: TensorLike): Tensor => cast(toTensor(caller, x), "bool");
+
+/** `x`, with bool counted as int32. */
+export const numeric = (x: Tensor): Tensor => (x.dtype === "bool" ? cast(x, "int32") : x);
+
+export function checkKind(caller: string, x: Tensor, accepted: readonly DTypeKind[]): Tensor {
+  if (accepted.includes(DTYPES[x.dtype].kind)) return x;
+  return fail("dtype-mismatch", `${caller} is not defined for ${x.dtype}. Convert its operands with astype.`);
+}
+
+/** `value` as something to store in a tensor of `dtype`. Throws where that could lose part of it. */
+export function toStored(caller: string, value: TensorLike, dtype: DType): Tensor {
+  if (value instanceof Tensor || isTypedArray(value)) {
+    const like = toTensor(caller, 0, dtype);
+    if (resultType(caller, [like, value]) !== dtype) {
+      const own = toTensor(caller, value).dtype;
+      fail("dtype-mismatch", `${caller} cannot put ${own} values in a tensor of ${dtype}. Convert them with astype.`);
+    }
+  }
+  return toTensor(caller, value, dtype);
+}
+
+/** `toStored`, for a value that must be a scalar. */
+export function toScalar(caller: string, what: string, value: TensorLike, dtype: DType): Tensor {
+  const scalar = toStored(caller, value, dtype);
+  if (scalar.ndim === 0) return scalar;
+  return fail("shape-mismatch", `The ${what} of ${caller} must be a scalar, but got ${formatShape(scalar.shape)}.`);
+}

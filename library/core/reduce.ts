@@ -1,0 +1,46 @@
+import { productOf } from "../../compiler/ir/dim.ts";
+import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
+import { checkAxes } from "./arguments.ts";
+import { apply } from "./dispatch.ts";
+import { filled, op } from "./pointwise.ts";
+import type { Tensor } from "./tensor.ts";
+import { keepAxes } from "./views.ts";
+
+/** One axis, several, or `null` for all. */
+export type Axis = number | readonly number[] | null;
+
+export type Reduction = "sum" | "prod" | "min" | "max";
+
+/** The axes that a reduction of `x` takes, in order. */
+export const reducedAxes = (caller: string, axis: unknown, x: Tensor): number[] =>
+  axis === undefined || axis === null ? axesOf(x.shape) : checkAxes(caller, axis, x.ndim).sort((a, b) => a - b);
+
+export function identityOf(reduction: Reduction, dtype: DType): number {
+  const { lowest, highest } = DTYPES[dtype];
+  return { sum: 0, prod: 1, min: highest, max: lowest }[reduction];
+}
+
+const logical = (reduction: Reduction): string => (reduction === "sum" || reduction === "max" ? "or" : "and");
+
+/** What `reduction` makes of two elements. */
+export function combine(reduction: Reduction, x: Tensor, y: Tensor): Tensor {
+  const arithmetic = { sum: "add", prod: "mul", min: "min", max: "max" }[reduction];
+  return op(x.dtype === "bool" ? logical(reduction) : arithmetic, x, y);
+}
+
+/** Reduces `axes` in the dtype of `x`. An axis that is known to be empty gives the identity. */
+export function reduce(reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor {
+  const { shape, dtype } = x.type;
+  if (axes.length === 0) return x;
+  if (pick(shape, axes).includes(0)) return filled(omit(shape, axes), identityOf(reduction, dtype), dtype);
+  return apply(`reduce_${dtype === "bool" ? logical(reduction) : reduction}`, [x], { axes });
+}
+
+/** `reduce`, with a result that broadcasts against `x`. */
+export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
+  keepAxes(reduce(reduction, x, axes), x.type.shape, axes);
+
+/** The mean of floats, which broadcasts against `x`. */
+export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
+  op("div", reduceKeeping("sum", x, axes), productOf(pick(x.type.shape, axes)));

@@ -1,0 +1,93 @@
+import { Conditions } from "../../compiler/ir/conditions.ts";
+import { addDims, type Dim, provablyAtMost, subDims } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { axesOf, formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
+import { broadcastShapes } from "../../compiler/ops/checks.ts";
+import type { Padding } from "../../compiler/ops/emitter.ts";
+import { apply } from "./dispatch.ts";
+import type { Tensor } from "./tensor.ts";
+
+// The layout primitives, for arguments that are already checked. Each leaves out an op that would change nothing.
+
+/** Whether two sizes can be equal. The op that needs them to be makes that a condition of the graph. */
+export const mayEqual = (a: Dim, b: Dim): boolean => a === b || typeof subDims(a, b) !== "number";
+
+export const mayMatch = (a: Shape, b: Shape): boolean =>
+  a.length === b.length && a.every((size, axis) => mayEqual(size, b[axis]));
+
+/** The shape that `shapes` broadcast to. */
+export const commonShape = (caller: string, shapes: readonly Shape[]): Shape =>
+  broadcastShapes(caller, shapes, new Conditions());
+
+export const reshape = (x: Tensor, shape: Shape): Tensor =>
+  sameShape(x.type.shape, shape) ? x : apply("reshape", [x], { shape });
+
+export const broadcast = (x: Tensor, shape: Shape): Tensor =>
+  sameShape(x.type.shape, shape) ? x : apply("broadcast", [x], { shape });
+
+/** Gives `x` back if it can be broadcast to `shape`. `what` names it in the error. */
+export function checkBroadcastable(caller: string, what: string, x: Tensor, shape: Shape): Tensor {
+  const own = x.type.shape;
+  const added = shape.length - own.length;
+  if (added < 0 || !own.every((size, axis) => size === 1 || mayEqual(size, shape[added + axis]))) {
+    fail("shape-mismatch", `${caller} cannot broadcast ${what} of ${formatShape(own)} to ${formatShape(shape)}.`);
+  }
+  return x;
+}
+
+/** `broadcast`, for a tensor of the user's. */
+export const checkedBroadcast = (caller: string, what: string, x: Tensor, shape: Shape): Tensor =>
+  broadcast(checkBroadcastable(caller, what, x, shape), shape);
+
+/** `x` and `y` with the same sizes along pairs of axes. Where those are symbolic, their agreement becomes a condition. */
+export function agree(x: Tensor, xAxes: readonly number[], y: Tensor, yAxes: readonly number[]): [Tensor, Tensor] {
+  const [left, right] = [[...x.type.shape], [...y.type.shape]];
+  for (const [i, axis] of xAxes.entries()) {
+    if (typeof right[yAxes[i]] === "number") left[axis] = right[yAxes[i]];
+    else right[yAxes[i]] = left[axis];
+  }
+  return [broadcast(x, left), broadcast(y, right)];
+}
+
+export const transpose = (x: Tensor, order: readonly number[]): Tensor =>
+  sameShape(order, axesOf(order)) ? x : apply("transpose", [x], { order });
+
+export function reverse(x: Tensor, axes: readonly number[]): Tensor {
+  const moving = axes.filter((axis) => x.type.shape[axis] !== 1);
+  return moving.length === 0 ? x : apply("reverse", [x], { axes: moving });
+}
+
+export function slice(x: Tensor, start: Shape, shape: Shape, step: readonly number[] = shape.map(() => 1)): Tensor {
+  const whole = sameShape(x.type.shape, shape) && start.every((first) => first === 0);
+  return whole ? x : apply("slice", [x], { start, shape, step });
+}
+
+/** `count` entries along one axis, from `first` on. */
+export function narrow(x: Tensor, axis: number, first: Dim, count: Dim): Tensor {
+  const { shape } = x.type;
+  const start = shape.map((_, i) => (i === axis ? first : 0));
+  return slice(x, start, shape.with(axis, count));
+}
+
+/** Pads `x` with the scalar `fill`. A negative width cuts entries off. */
+export function pad(caller: string, x: Tensor, fill: Tensor, { low, high, interior }: Padding): Tensor {
+  const added = (width: Dim): Dim => (provablyAtMost(width, 0) ? 0 : width);
+  const cut = (width: Dim): Dim => subDims(added(width), width);
+  const growth = { low: low.map(added), high: high.map(added), interior };
+  const grows = [...growth.low, ...growth.high, ...interior].some((width) => width !== 0);
+  const grown = grows ? apply("pad", [x, fill], growth) : x;
+  const shape = grown.type.shape.map((size, axis) => subDims(size, addDims(cut(low[axis]), cut(high[axis]))));
+  if (shape.some((size) => provablyAtMost(size, -1))) {
+    fail("shape-mismatch", `The negative padding of ${caller} cuts off more than there is along an axis.`);
+  }
+  return slice(grown, low.map(cut), shape);
+}
+
+/** An int32 tensor in which each element is its own position along `axis`. */
+export const iota = (shape: Shape, axis: number): Tensor => apply("iota", [], { shape, axis });
+
+/** Gives `reduced` back the `axes` that a reduction took from `shape`, with one entry each. */
+export function keepAxes(reduced: Tensor, shape: Shape, axes: readonly number[]): Tensor {
+  const kept = shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
+  return reshape(reduced, kept);
+}

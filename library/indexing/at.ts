@@ -1,0 +1,101 @@
+import { subDims } from "../../compiler/ir/dim.ts";
+import { range, type Shape } from "../../compiler/ir/types.ts";
+import { checkOptions, type NoOptions } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import { filled, numeric, op, toStored } from "../core/pointwise.ts";
+import { combine } from "../core/reduce.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { broadcast, checkedBroadcast, iota, reshape, transpose } from "../core/views.ts";
+import type { Index } from "./parse.ts";
+import { type AxisPick, select } from "./selection.ts";
+import type { Run } from "./slices.ts";
+
+/**
+ * The updates of some places in a tensor. Each gives a new tensor, with `value` broadcast over those places. Places out
+ * of range are skipped, and one that is named twice is updated twice.
+ */
+export interface IndexedUpdates {
+  /** Replaces the elements. Of several values for one place, the last wins. */
+  set(value: TensorLike, options?: NoOptions): Tensor;
+  /** Adds to the elements. */
+  add(value: TensorLike, options?: NoOptions): Tensor;
+  /** Multiplies the elements. */
+  mul(value: TensorLike, options?: NoOptions): Tensor;
+  /** Lowers the elements to `value` where that is less. */
+  min(value: TensorLike, options?: NoOptions): Tensor;
+  /** Raises the elements to `value` where that is greater. */
+  max(value: TensorLike, options?: NoOptions): Tensor;
+}
+
+type Update = keyof IndexedUpdates;
+type Sliced = AxisPick & Run;
+
+const isWhole = (pick: AxisPick): boolean =>
+  pick.kind === "slice" && pick.first === 0 && pick.count === pick.size && !pick.reversed;
+
+/** The positions of a slice, running along `axis` of `shape`. */
+function slicePositions({ first, stride, reversed, size }: Sliced, shape: Shape, axis: number): Tensor {
+  const steps = stride === 1 ? iota(shape, axis) : op("mul", iota(shape, axis), stride);
+  if (reversed) return op("sub", subDims(subDims(size, 1), first), steps);
+  return first === 0 ? steps : op("add", steps, first);
+}
+
+/** `value` in the shape that reading the index would give. As in NumPy, it may have extra leading axes of size 1. */
+function spread(caller: string, value: Tensor, shape: Shape): Tensor {
+  const extra = value.type.shape.slice(0, Math.max(value.ndim - shape.length, 0));
+  const trimmed = extra.every((size) => size === 1) ? reshape(value, value.type.shape.slice(extra.length)) : value;
+  return checkedBroadcast(caller, "a value", trimmed, shape);
+}
+
+function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], positions: Tensor[]): Tensor {
+  if (x.dtype !== "bool" || update === "set")
+    return apply("scatter", [x, values, ...positions], { axes, combine: update });
+  const logical = update === "add" || update === "max" ? "max" : "min";
+  return cast(scatter(logical, numeric(x), numeric(values), axes, positions), "bool");
+}
+
+function applyUpdate(update: Update, tensor: Tensor, index: readonly Index[], value: TensorLike): Tensor {
+  const caller = `at().${update}`;
+  const x = toTensor(caller, tensor);
+  const { picks, arrayShape, place } = select(caller, x.type.shape, index);
+  const slices = picks.filter((pick) => pick.kind === "slice");
+  const counts = slices.map(({ count }) => count);
+  const values = spread(caller, toStored(caller, value, x.dtype), counts.toSpliced(place, 0, ...arrayShape));
+
+  // Axes that are taken whole need no positions. The others' positions span the arrays' axes, then the partial slices.
+  const axes = picks.flatMap((pick, axis) => (isWhole(pick) ? [] : axis));
+  if (axes.length === 0) {
+    const everywhere = reshape(values, x.type.shape);
+    if (update === "set") return everywhere;
+    return combine(update === "add" ? "sum" : update === "mul" ? "prod" : update, x, everywhere);
+  }
+  const partial = slices.filter((pick) => !isWhole(pick));
+  const shape = [...arrayShape, ...partial.map(({ count }) => count)];
+  const positions = axes.map((axis) => {
+    const pick = picks[axis];
+    if (pick.kind === "integer") return filled(shape, pick.position, "int32");
+    if (pick.kind === "slice") return slicePositions(pick, shape, arrayShape.length + partial.indexOf(pick));
+    const own = pick.positions.type.shape;
+    return broadcast(
+      own.length === 0 ? pick.positions : reshape(pick.positions, [...own, ...partial.map(() => 1)]),
+      shape,
+    );
+  });
+  const axisOf = (pick: (typeof slices)[number]): number =>
+    slices.indexOf(pick) + (slices.indexOf(pick) < place ? 0 : arrayShape.length);
+  const order = [...range(place, place + arrayShape.length), ...[...partial, ...slices.filter(isWhole)].map(axisOf)];
+  const base = reshape(
+    x,
+    picks.map(({ size }) => size),
+  );
+  return reshape(scatter(update, base, transpose(values, order), axes, positions), x.type.shape);
+}
+
+export function at(x: Tensor, index: readonly Index[]): IndexedUpdates {
+  const method = (update: Update) => (value: TensorLike, options?: NoOptions) => {
+    checkOptions(`at().${update}`, options, []);
+    return applyUpdate(update, x, index, value);
+  };
+  return { set: method("set"), add: method("add"), mul: method("mul"), min: method("min"), max: method("max") };
+}

@@ -1,0 +1,30 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { range } from "../../compiler/ir/types.ts";
+import { apply } from "../core/dispatch.ts";
+import { op } from "../core/pointwise.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { transpose } from "../core/views.ts";
+
+/** int32 `positions` counted from the front: negative ones count back from `size`. */
+export const wrapPositions = (positions: Tensor, size: Dim): Tensor =>
+  op("select", op("lt", positions, 0), op("add", positions, size), positions);
+
+export const rejectEmptyAxis = (caller: string): never =>
+  fail("invalid-index", `${caller} cannot take an entry from an axis of size 0.`);
+
+/** Reads `x` at `positions` of one shape along `axes`. In the result that shape follows `place` of the other axes. */
+export function gather(
+  caller: string,
+  x: Tensor,
+  axes: readonly number[],
+  positions: readonly Tensor[],
+  place: number,
+): Tensor {
+  const { shape } = x.type;
+  const readsNothing = positions[0].shape.includes(0) || shape.some((size, axis) => size === 0 && !axes.includes(axis));
+  if (!readsNothing && shape.includes(0)) rejectEmptyAxis(caller);
+  const gathered = apply("gather", [x, ...positions], { axes });
+  const rank = positions[0].ndim;
+  return transpose(gathered, range(rank, gathered.ndim).toSpliced(place, 0, ...range(0, rank)));
+}

@@ -1,0 +1,100 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
+import { stridesOf } from "../../compiler/ops/strided.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
+import { commonShape } from "../core/views.ts";
+import { wrapPositions } from "./gather.ts";
+import { type Entry, type Index, parseIndex } from "./parse.ts";
+import { type Run, resolveSlice, wrapPosition } from "./slices.ts";
+
+/** What an index does with one axis. Positions count from the front, and may be out of range. */
+export type AxisPick = { readonly size: Dim; readonly added?: boolean } & (
+  | ({ readonly kind: "slice" } & Run)
+  | { readonly kind: "integer"; readonly position: Dim }
+  | { readonly kind: "array"; readonly positions: Tensor }
+);
+
+/** An index, worked out for one shape. */
+export interface Selection {
+  /** One for each axis of the tensor, and among them those that the index adds, of size 1. */
+  readonly picks: readonly AxisPick[];
+  /** The shape that the integer arrays broadcast to. */
+  readonly arrayShape: Shape;
+  /** How many sliced axes come before `arrayShape` in the result. */
+  readonly place: number;
+}
+
+const wholeAxis = (size: Dim): AxisPick => ({ kind: "slice", size, first: 0, count: size, stride: 1, reversed: false });
+
+const axesTaken = (entry: Entry): number =>
+  entry.kind === "mask" ? entry.mask.ndim : entry.kind === "new" || entry.kind === "ellipsis" ? 0 : 1;
+
+function maskValues(caller: string, mask: Tensor): ArrayLike<number> {
+  try {
+    return dataOf(mask).data;
+  } catch (error) {
+    if (!(error instanceof TracefuseError) || error.code !== "traced-value") throw error;
+    const advice = "Use np.where, which keeps the shape.";
+    return fail("traced-value", `${caller} cannot use a traced mask: the shape would depend on its values. ${advice}`);
+  }
+}
+
+/** A mask as the positions of its true elements. A scalar one picks from a new axis. */
+function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
+  const values = maskValues(caller, mask);
+  if (!sameShape(mask.shape, sizes)) {
+    fail("shape-mismatch", `${caller} got a mask of ${formatShape(mask.shape)} for axes of ${formatShape(sizes)}.`);
+  }
+  const offsets = Int32Array.from(values, (_, i) => i).filter((i) => values[i] !== 0);
+  const shape = mask.ndim === 0 ? [1] : mask.shape;
+  return stridesOf(shape).map((stride, axis) => {
+    const data = offsets.map((offset) => Math.floor(offset / stride) % shape[axis]);
+    const positions = tensorOf({ dtype: "int32", shape: [data.length], data });
+    return { kind: "array", size: shape[axis], added: mask.ndim === 0, positions };
+  });
+}
+
+function picksOf(caller: string, entry: Entry, sizes: Shape): AxisPick[] {
+  const [size] = sizes;
+  switch (entry.kind) {
+    case "ellipsis":
+      return sizes.map(wholeAxis);
+    case "new":
+      return [{ ...wholeAxis(1), added: true }];
+    case "slice":
+      return [{ kind: "slice", size, ...resolveSlice(entry.bounds, size) }];
+    case "integer":
+      return [{ kind: "integer", size, position: wrapPosition(entry.position, size) }];
+    case "array":
+      return [{ kind: "array", size, positions: wrapPositions(entry.positions, size) }];
+    case "mask":
+      return maskPicks(caller, entry.mask, sizes);
+  }
+}
+
+export function select(caller: string, shape: Shape, index: readonly Index[]): Selection {
+  const entries = index.map((item) => parseIndex(caller, item));
+  const ellipses = entries.filter(({ kind }) => kind === "ellipsis").length;
+  if (ellipses > 1) fail("invalid-index", `An index of ${caller} may hold only one "...".`);
+  if (ellipses === 0) entries.push({ kind: "ellipsis" });
+  const named = entries.reduce((count, entry) => count + axesTaken(entry), 0);
+  if (named > shape.length) {
+    fail("invalid-index", `${caller} got indices for ${named} axes, but the shape is ${formatShape(shape)}.`);
+  }
+  const remaining = [...shape];
+  const picks = entries.flatMap((entry) =>
+    picksOf(caller, entry, remaining.splice(0, entry.kind === "ellipsis" ? shape.length - named : axesTaken(entry))),
+  );
+  const shapes = picks.flatMap((pick) => (pick.kind === "array" ? [pick.positions.type.shape] : []));
+
+  // NumPy's rule: the arrays' axes stay in place if all arrays and integers stand together, and otherwise come first.
+  const pointed = entries.map(({ kind }) => kind === "integer" || kind === "array" || kind === "mask");
+  const together = pointed.slice(pointed.indexOf(true), pointed.lastIndexOf(true)).every(Boolean);
+  return {
+    picks,
+    arrayShape: shapes.length === 0 ? [] : commonShape(`The index of ${caller}`, shapes),
+    place: together && shapes.length > 0 ? picks.findIndex(({ kind }) => kind !== "slice") : 0,
+  };
+}

@@ -1,0 +1,45 @@
+import {
+  addDims,
+  ceilDivDims,
+  type Dim,
+  lowerBound,
+  maxDim,
+  minDim,
+  mulDims,
+  provablyAtMost,
+  subDims,
+} from "../../compiler/ir/dim.ts";
+
+/** A slice as Python has it. A bound that is left out is the end that the step starts from, or runs to. */
+export interface Bounds {
+  readonly start?: Dim;
+  readonly stop?: Dim;
+  readonly step: number;
+}
+
+/** `count` entries that lie `stride` apart from `first` on, all counted from the far end if `reversed`. */
+export interface Run {
+  readonly first: Dim;
+  readonly count: Dim;
+  readonly stride: number;
+  readonly reversed: boolean;
+}
+
+/** `position` counted from the front: a negative one counts back from `size`. */
+export function wrapPosition(position: Dim, size: Dim): Dim {
+  if (lowerBound(position) >= 0) return position;
+  if (provablyAtMost(position, -1)) return addDims(position, size);
+  const isNegative = minDim(maxDim(subDims(0, position), 0), 1);
+  return addDims(position, mulDims(size, isNegative));
+}
+
+/** What a slice takes from an axis of `size`. Bounds out of range are clamped. */
+export function resolveSlice({ start, stop, step }: Bounds, size: Dim): Run {
+  const [reversed, stride] = [step < 0, Math.abs(step)];
+  const place = (bound: Dim): Dim =>
+    reversed ? subDims(subDims(size, 1), wrapPosition(bound, size)) : wrapPosition(bound, size);
+  // Each bound is clamped on one side only, so that "1:" and ":-1" of a symbolic size get the same count.
+  const from = start === undefined ? 0 : maxDim(place(start), 0);
+  const to = stop === undefined ? size : minDim(place(stop), size);
+  return { first: minDim(from, size), count: ceilDivDims(maxDim(subDims(to, from), 0), stride), stride, reversed };
+}

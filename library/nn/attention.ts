@@ -1,0 +1,90 @@
+import { type Dim, exactQuotient, mulDims } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkFlag, checkOptions } from "../core/arguments.ts";
+import { composite } from "../core/composite.ts";
+import { promote, toTensor } from "../core/operands.ts";
+import { op, toScalar } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../core/views.ts";
+import { sumOfProducts } from "../lax/contract.ts";
+import { softmax } from "./normalization.ts";
+
+export interface AttentionOptions {
+  /** Added to the logits. It broadcasts to `[batch, heads, queries, keys]`. */
+  readonly bias?: TensorLike;
+  /** A bool tensor that says which keys each query may see. It broadcasts like `bias`. */
+  readonly mask?: TensorLike;
+  /** Multiplies the logits. The default is one over the square root of the head size. */
+  readonly scale?: TensorLike;
+  /** Lets query `i` see only the keys up to `i`. */
+  readonly isCausal?: boolean;
+}
+
+// JAX's logit for a hidden key. It is finite, so a query that may see nothing gets the mean of the values, not NaN.
+const HIDDEN = -0.7 * 3.4028234663852886e38;
+
+const withBatch = (x: Tensor): Tensor => (x.ndim === 4 ? x : reshape(x, [1, ...x.type.shape]));
+
+/** How many query heads share each key head. */
+function checkShapes(caller: string, tensors: readonly Tensor[]): Dim {
+  const shapes = tensors.map((tensor) => tensor.type.shape);
+  if (shapes.some((shape) => shape.length !== 3 && shape.length !== 4)) {
+    shapeMismatch(caller, "tensors of [batch, length, heads, size] or [length, heads, size]", shapes);
+  }
+  const [q, k, v] = shapes.map((shape) => (shape.length === 4 ? shape : [1, ...shape]));
+  if (!mayMatch(k, v)) shapeMismatch(caller, "keys and values of one shape", shapes.slice(1));
+  if (!mayMatch([q[0], q[3]], [k[0], k[3]])) {
+    shapeMismatch(caller, "queries and keys of one batch size and head size", shapes.slice(0, 2));
+  }
+  if (q[2] === k[2]) return 1;
+  return (
+    exactQuotient(q[2], k[2]) ??
+    shapeMismatch(caller, "the query heads to be a multiple of the key heads", shapes.slice(0, 2))
+  );
+}
+
+/**
+ * `softmax(scale * query · key + bias) · value` for each head. The query is `[batch, queries, heads, size]`, and key and
+ * value are `[batch, keys, keyHeads, size]`; the batch axis may be left out. Neighbouring heads share a key head.
+ */
+export function dotProductAttention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  options?: AttentionOptions,
+): Tensor {
+  const caller = "nn.dotProductAttention";
+  const { bias, mask, scale, isCausal = false } = checkOptions(caller, options, ["bias", "mask", "scale", "isCausal"]);
+  checkFlag(caller, "isCausal", isCausal);
+  const tensors = promote(caller, [query, key, value], "float");
+  const { dtype, shape } = tensors[0].type;
+  const group = checkShapes(caller, tensors);
+  const [[queries, heads, size], [keys, keyHeads]] = tensors.map((tensor) => tensor.type.shape.slice(-3));
+  const batch = shape.length === 4 ? shape[0] : 1;
+  const logitShape = [batch, heads, queries, keys];
+
+  const extras: Tensor[] = [];
+  if (bias !== undefined) extras.push(checkBroadcastable(caller, "a bias", toTensor(caller, bias, dtype), logitShape));
+  if (mask !== undefined) {
+    const visible = checkBroadcastable(caller, "a mask", toTensor(caller, mask), logitShape);
+    if (visible.dtype !== "bool")
+      fail("dtype-mismatch", `The mask of ${caller} must be bool, but got ${visible.dtype}.`);
+    extras.push(visible);
+  }
+  const given = scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, dtype)));
+  const factor = toScalar(caller, "scale", given, dtype);
+
+  return composite("dot_product_attention", [...tensors, ...extras], { is_causal: isCausal }, (q, k, v, ...rest) => {
+    // The queries of all heads that share a key head are the rows of one matrix, so keys are never repeated.
+    const rows = (x: Tensor, columns: Dim): Tensor => reshape(x, [batch, keyHeads, mulDims(group, queries), columns]);
+    const byHead = (x: Tensor): Tensor => transpose(withBatch(x), [0, 2, 1, 3]);
+    const scores = sumOfProducts("matmul", rows(byHead(q), size), transpose(withBatch(k), [0, 2, 3, 1]));
+    let logits = reshape(scores, logitShape).mul(factor);
+    if (bias !== undefined) logits = logits.add(rest[0]);
+    if (mask !== undefined) logits = op("select", rest[rest.length - 1], logits, HIDDEN);
+    if (isCausal) logits = op("select", op("le", iota([queries, keys], 1), iota([queries, keys], 0)), logits, HIDDEN);
+    const mixed = sumOfProducts("matmul", rows(softmax(logits), keys), byHead(v));
+    return reshape(byHead(reshape(mixed, [batch, heads, queries, size])), shape);
+  });
+}

@@ -1,0 +1,99 @@
+import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { checkOptions } from "../core/arguments.ts";
+import { composite } from "../core/composite.ts";
+import { toTensor } from "../core/operands.ts";
+import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
+import { type Axis, meanKeeping, reducedAxes, reduceKeeping } from "../core/reduce.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { checkBroadcastable, checkedBroadcast } from "../core/views.ts";
+
+export interface SoftmaxOptions {
+  /** The default is the last axis. */
+  readonly axis?: Axis;
+  /** A bool tensor that says which elements count. The others get a probability of 0. */
+  readonly where?: TensorLike;
+}
+
+/** The composite `name` over the elements that count. The others come out as `excluded`. */
+function overLogits(
+  caller: string,
+  name: string,
+  excluded: number,
+  x: TensorLike,
+  options: SoftmaxOptions | undefined,
+  body: (logits: Tensor, axes: number[]) => Tensor,
+): Tensor {
+  const { axis = -1, where } = checkOptions(caller, options, ["axis", "where"]);
+  const a = toFloat(caller, x);
+  const axes = reducedAxes(caller, axis, a);
+  const run = (logits: Tensor): Tensor => composite(name, [logits], { axes }, (input) => body(input, axes));
+  if (where === undefined) return run(a);
+  const mask = checkedBroadcast(caller, "the option where", toBool(caller, where), a.type.shape);
+  return op("select", mask, run(op("select", mask, a, -Infinity)), excluded);
+}
+
+/** `exp(x)`, scaled to sum to 1 along an axis. */
+export const softmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
+  overLogits("nn.softmax", "softmax", 0, x, options, (logits, axes) => {
+    const weights = logits.sub(reduceKeeping("max", logits, axes)).exp();
+    return weights.mul(op("div", 1, reduceKeeping("sum", weights, axes)));
+  });
+
+/** The logarithm of `softmax`, without underflow. */
+export const logSoftmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
+  overLogits("nn.logSoftmax", "log_softmax", -Infinity, x, options, (logits, axes) => {
+    // The shift cancels, so no derivative need pass through it.
+    const shifted = logits.sub(reduceKeeping("max", op("stop_gradient", logits), axes));
+    return shifted.sub(reduceKeeping("sum", shifted.exp(), axes).log());
+  });
+
+export interface StandardizeOptions {
+  /** The default is the last axis. */
+  readonly axis?: Axis;
+  /** Added to the variance. The default is 1e-5. */
+  readonly epsilon?: TensorLike;
+}
+
+export interface LayerNormOptions extends StandardizeOptions {
+  /** Multiplies the standardized values. It broadcasts against them. */
+  readonly scale?: TensorLike;
+  /** Added last. It broadcasts too. */
+  readonly bias?: TensorLike;
+}
+
+function normalize(caller: string, name: string, x: TensorLike, options: LayerNormOptions): Tensor {
+  const { axis = -1, epsilon = 1e-5, scale, bias } = options;
+  const a = toFloat(caller, x);
+  const axes = reducedAxes(caller, axis, a);
+  const floor = toScalar(caller, "epsilon", epsilon, a.dtype);
+  const steps = (
+    [
+      ["mul", "a scale", scale],
+      ["add", "a bias", bias],
+    ] as const
+  ).flatMap(([kind, what, value]) =>
+    value === undefined
+      ? []
+      : { kind, operand: checkBroadcastable(caller, what, toTensor(caller, value, a.dtype), a.type.shape) },
+  );
+  const attributes: Attributes = typeof epsilon === "number" ? { axes, epsilon } : { axes };
+  return composite(name, [a, ...steps.map(({ operand }) => operand)], attributes, (input, ...operands) => {
+    // Two passes: the mean of squares less the squared mean would lose a small spread around a large mean.
+    const centred = input.sub(meanKeeping(input, axes));
+    const standard = centred.mul(op("rsqrt", meanKeeping(centred.square(), axes).add(floor)));
+    return steps.reduce((result, { kind }, i) => op(kind, result, operands[i]), standard);
+  });
+}
+
+/** `x` shifted and scaled to mean 0 and variance 1 along an axis. */
+export const standardize = (x: TensorLike, options?: StandardizeOptions): Tensor =>
+  normalize("nn.standardize", "standardize", x, checkOptions("nn.standardize", options, ["axis", "epsilon"]));
+
+/** `standardize(x) * scale + bias`. */
+export const layerNorm = (x: TensorLike, options?: LayerNormOptions): Tensor =>
+  normalize(
+    "nn.layerNorm",
+    "layer_norm",
+    x,
+    checkOptions("nn.layerNorm", options, ["axis", "epsilon", "scale", "bias"]),
+  );

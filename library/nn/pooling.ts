@@ -1,0 +1,81 @@
+import { productOf } from "../../compiler/ir/dim.ts";
+import { range } from "../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkFlag, checkOptions, checkPositives } from "../core/arguments.ts";
+import { composite } from "../core/composite.ts";
+import { apply } from "../core/dispatch.ts";
+import { toTensor } from "../core/operands.ts";
+import { filled, op, toFloat } from "../core/pointwise.ts";
+import { identityOf, reduce } from "../core/reduce.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { pad } from "../core/views.ts";
+import { resolvePadding, type WindowPadding } from "../lax/window-padding.ts";
+
+export interface PoolOptions {
+  /** The step between windows along each spatial axis. The default is 1. */
+  readonly strides?: readonly number[];
+  /** The default is "VALID". */
+  readonly padding?: WindowPadding;
+}
+
+export interface AvgPoolOptions extends PoolOptions {
+  /** Whether padding counts as zeros in each mean. The default is true. */
+  readonly countIncludePad?: boolean;
+}
+
+/** The windows of `x`, padded with `fill`. The first half of the axes says which window, and the rest where in it. */
+function windowsOf(
+  caller: string,
+  x: Tensor,
+  fill: number,
+  windowShape: readonly number[],
+  options: PoolOptions,
+): Tensor {
+  const window = checkPositives(caller, "window shape", windowShape);
+  const strides = checkPositives(caller, "strides", options.strides ?? window.map(() => 1), window.length);
+  const batchRank = x.ndim - window.length - 1;
+  if (batchRank < 0) shapeMismatch(caller, `${window.length} spatial axes and then the channels`, [x.shape]);
+  const widths = resolvePadding(caller, options.padding ?? "VALID", x.type.shape.slice(batchRank, -1), window, strides);
+  const everyAxis = <T>(spatial: readonly T[], other: T): T[] => [...Array(batchRank).fill(other), ...spatial, other];
+  const [low, high] = [0, 1].map((side) =>
+    everyAxis(
+      widths.map((pair) => pair[side]),
+      0,
+    ),
+  );
+  const padded = pad(caller, x, filled([], fill, x.dtype), { low, high, interior: low.map(() => 0) });
+  return apply("windows", [padded], {
+    window: everyAxis(window, 1),
+    strides: everyAxis(strides, 1),
+    dilation: low.map(() => 1),
+  });
+}
+
+const tapAxes = ({ ndim }: Tensor): number[] => range(ndim / 2, ndim);
+
+/** The greatest value in each window of `[...batch, ...space, channels]`. At a tie, the first takes the derivative. */
+export function maxPool(x: TensorLike, windowShape: readonly number[], options?: PoolOptions): Tensor {
+  const settings = checkOptions("nn.maxPool", options, ["strides", "padding"]);
+  const a = toTensor("nn.maxPool", x);
+  const windows = windowsOf("nn.maxPool", a, identityOf("max", a.dtype), windowShape, settings);
+  return composite("window_max", [windows], {}, (taps) => reduce("max", taps, tapAxes(taps)));
+}
+
+/** The mean of each window of `[...batch, ...space, channels]`. */
+export function avgPool(x: TensorLike, windowShape: readonly number[], options?: AvgPoolOptions): Tensor {
+  const caller = "nn.avgPool";
+  const { countIncludePad = true, ...settings } = checkOptions(caller, options, [
+    "strides",
+    "padding",
+    "countIncludePad",
+  ]);
+  const a = toFloat(caller, x);
+  const sums = (values: Tensor): Tensor => {
+    const windows = windowsOf(caller, values, 0, windowShape, settings);
+    return reduce("sum", windows, tapAxes(windows));
+  };
+  const totals = sums(a);
+  if (checkFlag(caller, "countIncludePad", countIncludePad)) return op("div", totals, productOf(windowShape));
+  const space = a.type.shape.slice(a.ndim - windowShape.length - 1, -1);
+  return op("div", totals, sums(filled([...space, 1], 1, a.dtype)));
+}

@@ -1,0 +1,104 @@
+import { SymbolicDim } from "../../compiler/ir/dim.ts";
+import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape, isStatic } from "../../compiler/ir/types.ts";
+import { checkDType, checkOptions, checkShape, type NoOptions } from "../core/arguments.ts";
+import { cast, resultType, toTensor } from "../core/operands.ts";
+import { filled, toStored } from "../core/pointwise.ts";
+import { dataOf, Tensor, type TensorLike, tensorOf } from "../core/tensor.ts";
+import { checkedBroadcast, mayMatch, reshape } from "../core/views.ts";
+import { stack } from "./joining.ts";
+import { resolveShape, type ShapeLike } from "./reshaping.ts";
+
+/** What a tensor can be made of: anything that stands for one, or nested arrays of such things. */
+export type ArrayData = TensorLike | readonly ArrayData[];
+
+export interface DTypeOptions {
+  readonly dtype?: DType;
+}
+
+export interface ArrayOptions extends DTypeOptions {
+  /** The shape of the result, where it is not that of what was given. */
+  readonly shape?: ShapeLike;
+}
+
+const optionalDType = (caller: string, dtype: DType | undefined): DType | undefined =>
+  dtype === undefined ? undefined : checkDType(caller, dtype);
+
+// No tensor has more axes, so anything deeper is refused when it is read as plain data.
+const MAX_DEPTH = 32;
+
+/** Whether `data` is an array with a tensor or a symbolic size somewhere in it. */
+const holdsTensors = (data: unknown, depth = 0): data is readonly ArrayData[] =>
+  Array.isArray(data) &&
+  depth < MAX_DEPTH &&
+  data.some((item) => item instanceof Tensor || item instanceof SymbolicDim || holdsTensors(item, depth + 1));
+
+function assemble(caller: string, data: ArrayData, wanted: DType | undefined): Tensor {
+  if (!holdsTensors(data)) return toTensor(caller, data as TensorLike, wanted);
+  const dtype = wanted ?? resultType(caller, (data as unknown[]).flat(MAX_DEPTH) as TensorLike[]);
+  const parts = data.map((item) => assemble(caller, item, dtype));
+  const odd = parts.find((part) => !mayMatch(part.shape, parts[0].shape));
+  if (odd) {
+    const shapes = `${formatShape(parts[0].shape)} and ${formatShape(odd.shape)}`;
+    fail("shape-mismatch", `${caller} got a ragged array, with entries of the shapes ${shapes}.`);
+  }
+  return stack(parts);
+}
+
+/** A tensor with a copy of `data`. Plain numbers give float32; tensors and typed arrays keep their dtype. */
+export function array(data: ArrayData, options?: ArrayOptions): Tensor {
+  const settings = checkOptions("np.array", options, ["dtype", "shape"]);
+  const x = assemble("np.array", data, optionalDType("np.array", settings.dtype));
+  const shape = settings.shape === undefined ? x.type.shape : resolveShape("np.array", x, settings.shape);
+  // The elements never change, so they may be shared; what is new is a storage that is disposed of separately.
+  return x.traced || !isStatic(shape) ? reshape(x, shape) : tensorOf({ ...dataOf(x), shape });
+}
+
+/** Like `array`, but gives a tensor of the right dtype back as it is. */
+export function asarray(data: ArrayData, options?: DTypeOptions): Tensor {
+  const { dtype } = checkOptions("np.asarray", options, ["dtype"]);
+  return assemble("np.asarray", data, optionalDType("np.asarray", dtype));
+}
+
+/** `x` as another dtype. Floats are truncated and saturate, and integers wrap. */
+export function astype(x: TensorLike, dtype: DType, options?: NoOptions): Tensor {
+  checkOptions("np.astype", options, []);
+  const direct = isFloat(checkDType("np.astype", dtype)) || x instanceof Tensor;
+  return direct ? toTensor("np.astype", x, dtype) : cast(toTensor("np.astype", x), dtype);
+}
+
+function constant(caller: string, shape: ShapeLike, value: number, options?: DTypeOptions): Tensor {
+  const { dtype = "float32" } = checkOptions(caller, options, ["dtype"]);
+  return filled(checkShape(caller, shape), value, checkDType(caller, dtype));
+}
+
+/** A tensor of zeros, float32 by default. */
+export const zeros = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.zeros", shape, 0, options);
+
+/** A tensor of ones, float32 by default. */
+export const ones = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.ones", shape, 1, options);
+
+/** `fillValue` broadcast to `shape`. A plain number gives float32 by default. */
+export function full(shape: ShapeLike, fillValue: TensorLike, options?: DTypeOptions): Tensor {
+  const { dtype } = checkOptions("np.full", options, ["dtype"]);
+  const fill = toTensor("np.full", fillValue, optionalDType("np.full", dtype));
+  return checkedBroadcast("np.full", "a fill value", fill, checkShape("np.full", shape));
+}
+
+function like(caller: string, x: TensorLike, value: TensorLike, options?: ArrayOptions): Tensor {
+  const { type } = toTensor(caller, x);
+  const { dtype, shape = type.shape } = checkOptions(caller, options, ["dtype", "shape"]);
+  const fill = dtype ? toTensor(caller, value, checkDType(caller, dtype)) : toStored(caller, value, type.dtype);
+  return checkedBroadcast(caller, "a fill value", fill, checkShape(caller, shape));
+}
+
+/** Zeros with the shape and dtype of `x`. */
+export const zerosLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.zerosLike", x, 0, options);
+
+/** Ones with the shape and dtype of `x`. */
+export const onesLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.onesLike", x, 1, options);
+
+/** `fillValue` with the shape and dtype of `x`. */
+export const fullLike = (x: TensorLike, fillValue: TensorLike, options?: ArrayOptions): Tensor =>
+  like("np.fullLike", x, fillValue, options);
