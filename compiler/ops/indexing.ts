@@ -1,7 +1,7 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
-import { productOf, subDims } from "../ir/dim.ts";
+import { type Dim, lowerBound, minDim, productOf, subDims } from "../ir/dim.ts";
 import { isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
@@ -65,8 +65,10 @@ export const gather = primitive({
   attributes: { axes: attribute.naturals },
   infer: ([x, ...positions], { axes }, sizes) => {
     const shape = selectedShape("gather", x.shape, positions, axes, sizes);
-    // An axis may be empty only if nothing is read, which is so when the same size stands in the result.
-    if (!shape.includes(0) && !axes.every((axis) => shape.includes(x.shape[axis]) || sizes.atLeast(x.shape[axis], 1))) {
+    // An axis may be empty only if nothing is read, as is plain when the same size stands in the result.
+    const readable = (size: Dim): boolean =>
+      lowerBound(size) >= 1 || shape.includes(size) || sizes.atLeast(size, minDim(productOf(shape), 1));
+    if (!axes.every((axis) => readable(x.shape[axis]))) {
       fail("invalid-index", `Cannot index into an empty axis of the shape ${formatShape(x.shape)}.`);
     }
     return { dtype: x.dtype, shape };
