@@ -7,7 +7,7 @@ import { CLOSE, EXACT, expectError, expectTensor, tensorFrom } from "./support/t
 // Values and gradients recorded from JAX. The README beside the files gives their format and these tolerances.
 
 const folder = new URL("../../shared/reference/", import.meta.url);
-const FILES = { "jax-cases.json": 300, "edge-cases.json": 17 };
+const FILES = { "jax-cases.json": 340, "edge-cases.json": 17 };
 const DTYPES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "float32"];
 const ABSENT_DTYPE = /"(int64|uint64|float16|bfloat16|float64|complex64)"/;
 
