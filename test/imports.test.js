@@ -1,0 +1,69 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { posix } from "node:path";
+import { expect, test } from "vitest";
+
+const root = new URL("../", import.meta.url);
+const compiler = (...folders) => folders.map((folder) => `compiler/${folder}`);
+const BELOW_TARGETS = compiler("ir", "loops", "ops", "kernels");
+
+/** What each folder may import, beside itself and `runtime`. */
+const ALLOWED = {
+  runtime: [],
+  "compiler/ir": [],
+  "compiler/loops": compiler("ir"),
+  "compiler/ops": compiler("ir", "loops"),
+  "compiler/transforms": compiler("ir", "ops"),
+  "compiler/passes": compiler("ir", "ops"),
+  "compiler/tracing": compiler("ir", "ops"),
+  "compiler/kernels": compiler("ir", "loops", "ops"),
+  "compiler/codegen-wasm": BELOW_TARGETS,
+  compiler: ["compiler"],
+  library: ["compiler"],
+  formats: [...compiler("ir"), "library"],
+  cli: ["compiler", "library", "formats"],
+  examples: [],
+};
+
+/** The only places that may import each package. */
+const PACKAGES = {
+  binaryen: ["compiler/codegen-wasm/wasm.ts"],
+  "ts-morph": ["cli"],
+  commander: ["cli"],
+  node: ["cli", "examples"],
+  tracefuse: ["examples"],
+};
+
+const within = (path, folder) => path === folder || path.startsWith(`${folder}/`);
+
+function violations(file, text) {
+  const folder = Object.keys(ALLOWED).find((candidate) => within(file, candidate));
+  const specifiers = [...text.matchAll(/(?:^(?:import|export|\}) [^\n"`]*from |^import |\bimport\()"([^"]+)"/gm)].map(
+    (match) => match[1],
+  );
+  return specifiers.filter((specifier) => {
+    if (!specifier.startsWith(".")) return !PACKAGES[specifier.split(/[:/]/)[0]]?.some((place) => within(file, place));
+    const target = posix.join(posix.dirname(file), specifier);
+    const shared = folder === "examples" ? [] : ["runtime"];
+    return ![folder, ...shared, ...ALLOWED[folder]].some((allowed) => within(target, allowed));
+  });
+}
+
+test("every import keeps to the folder table of docs/architecture.md", () => {
+  const files = ["runtime", "compiler", "library", "formats", "cli", "examples"].flatMap((folder) =>
+    readdirSync(new URL(folder, root), { recursive: true })
+      .filter((name) => name.endsWith(".ts"))
+      .map((name) => `${folder}/${name.replaceAll("\\", "/")}`),
+  );
+  expect(files.length).toBeGreaterThan(100);
+  const found = files.flatMap((file) =>
+    violations(file, readFileSync(new URL(file, root), "utf8")).map((bad) => `${file}: ${bad}`),
+  );
+  expect(found).toEqual([]);
+});
+
+test("the check sees an import that breaks the table", () => {
+  expect(violations("runtime/a.ts", 'import { x } from "../compiler/ir/dim.ts";')).toHaveLength(1);
+  expect(violations("compiler/ir/a.ts", 'import {\n  x,\n} from "../ops/index.ts";')).toHaveLength(1);
+  expect(violations("library/a.ts", 'const fs = await import("node:fs");')).toHaveLength(1);
+  expect(violations("compiler/kernels/a.ts", 'import binaryen from "binaryen";')).toHaveLength(1);
+});
