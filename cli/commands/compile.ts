@@ -1,0 +1,40 @@
+import { join, parse } from "node:path";
+import { buildArtefact } from "../../compiler/artefact/index.ts";
+import { writeFiles } from "../files.ts";
+import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { loadFunctions } from "../model/index.ts";
+import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../module-scope.ts";
+import { note, refuse } from "../report.ts";
+
+export interface CompileFlags extends ModelFlags {
+  readonly out: string;
+  readonly inline?: boolean;
+}
+
+/** The parts that one build of an artefact may have and the next may lack. */
+const OPTIONAL_PARTS = [".wasm", ".weights.bin"];
+
+function formatSize(content: Uint8Array | string): string {
+  const bytes = Buffer.byteLength(content);
+  return bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+export async function compile(model: string, flags: CompileFlags): Promise<void> {
+  const { out, inline, target } = flags;
+  if (out === "") refuse("usage", "--out needs the name of a folder.");
+  if (target === "interpreter") refuse("usage", "The interpreter makes no artefact. Compile for --target wasm.");
+  const { name } = parse(model);
+  const parts = buildArtefact(name, await loadFunctions(model, flags), { ...compilerOptions(flags), inline });
+
+  const files = new Map(Object.entries(parts).map(([part, content]) => [join(out, part), content]));
+  const loads = loadsAsModule(out);
+  const marks = !loads && canAddManifest(out, Object.keys(parts));
+  if (marks) files.set(join(out, MODULE_MANIFEST.name), MODULE_MANIFEST.text);
+  const stale = OPTIONAL_PARTS.map((part) => join(out, name + part)).filter((path) => !files.has(path));
+  writeFiles(files, model, stale);
+
+  for (const [path, content] of files) note(`wrote ${path} (${formatSize(content)})`);
+  if (loads || marks) return;
+  const advice = 'set "type": "module" in package.json, or compile into a folder of its own';
+  note(`note: ${name}.js is an ES module, which Node does not expect in ${out}. To import it there, ${advice}.`);
+}

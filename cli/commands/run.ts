@@ -1,0 +1,46 @@
+import { outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { specialize } from "../../compiler/ops/walk.ts";
+import { formatNpy } from "../../formats/npy.ts";
+import { makeExecutable } from "../../library/core/executable.ts";
+import { dataOf } from "../../library/core/tensor.ts";
+import { writeFiles } from "../files.ts";
+import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { bindInputs } from "../inputs/bind.ts";
+import { leafOf, readInput } from "../inputs/read.ts";
+import { loadFunction } from "../model/index.ts";
+import { note, print, refuse } from "../report.ts";
+import { formatJson, formatReadably, type Result } from "../results.ts";
+
+export interface RunFlags extends ModelFlags {
+  readonly input?: ReadonlyMap<string, string>;
+  readonly out?: string;
+  readonly json?: boolean;
+}
+
+const NPY_EXTENSION = /\.npy$/i;
+
+function writeResults(results: readonly Result[], out: string, model: string): void {
+  const stem = out.replace(NPY_EXTENSION, "");
+  const paths = results.map(({ name }) => (results.length === 1 ? out : `${stem}.${encodeURIComponent(name)}.npy`));
+  writeFiles(new Map(results.map((result, i) => [paths[i], formatNpy(result)])), model);
+  if (results.length !== 1) note(`note: there are ${results.length} results, and a .npy file holds one.`);
+  for (const path of paths) note(`wrote ${path}`);
+}
+
+export async function run(model: string, flags: RunFlags): Promise<void> {
+  const { out, json } = flags;
+  if (out !== undefined && !NPY_EXTENSION.test(out)) {
+    refuse("usage", `--out must name a .npy file, but got "${out}". For JSON, redirect the output of --json.`);
+  }
+  const given = new Map([...(flags.input ?? [])].map(([name, text]) => [name, readInput(text)]));
+  const examples = new Map([...given].map(([name, input]) => [name, leafOf(input)]));
+  const { graph } = await loadFunction(model, flags, examples);
+  const { inputs, sizes } = bindInputs(graph, given);
+
+  const names = outputNames(signatureOf(graph));
+  const tensors = makeExecutable(specialize(graph, sizes), compilerOptions(flags))(inputs);
+  const results = tensors.map((tensor, i) => ({ name: names[i], ...dataOf(tensor) }));
+  if (out !== undefined) writeResults(results, out, model);
+  if (json) print(formatJson(results));
+  else if (out === undefined) for (const result of results) print(formatReadably(result));
+}

@@ -1,0 +1,78 @@
+import {
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { getSystemErrorMap } from "node:util";
+import { TracefuseError } from "../runtime/errors.ts";
+import { refuse } from "./report.ts";
+
+export type Files = ReadonlyMap<string, Uint8Array | string>;
+
+/** The system's words for a failure, such as "permission denied". */
+function causeOf(error: unknown): string {
+  const { code, errno, message } = error as NodeJS.ErrnoException;
+  if (code === "EEXIST" || code === "ENOTDIR") return "a file stands where a folder should be";
+  return getSystemErrorMap().get(errno ?? 0)?.[1] ?? message;
+}
+
+export function readBytes(file: string): Uint8Array {
+  try {
+    return readFileSync(file);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ENOTDIR") refuse("file-not-found", `${file} does not exist.`);
+    if (code === "EISDIR") refuse("invalid-file", `${file} is a folder, not a file.`);
+    return refuse("invalid-file", `Cannot read ${file}: ${causeOf(error)}.`);
+  }
+}
+
+/** The UTF-8 text in `file`, without its byte-order mark. */
+export function readText(file: string): string {
+  const text = new TextDecoder().decode(readBytes(file));
+  if (text.includes("\0")) refuse("invalid-file", `${file} is not UTF-8 text. If it is UTF-16, save it as UTF-8.`);
+  return text;
+}
+
+/** The file that a write to `path` replaces, through any link. */
+function destination(path: string, source: string): string {
+  if (!existsSync(path)) return path;
+  if (!statSync(path).isFile()) refuse("write-failed", `Cannot write ${path}: it exists, and is not a plain file.`);
+  const real = realpathSync(path);
+  if (existsSync(source) && real === realpathSync(source)) {
+    refuse("write-failed", `Cannot write ${path}: it is the model itself. Choose another --out.`);
+  }
+  return real;
+}
+
+/**
+ * Writes what was made of the model `source`, and then removes the `stale` files. Nothing takes its place until every
+ * file is complete, so a failed write leaves the earlier output whole.
+ */
+export function writeFiles(files: Files, source: string, stale: readonly string[] = []): void {
+  const staged = new Map<string, string>();
+  const newFolders: string[] = [];
+  let path = "";
+  try {
+    for (path of files.keys()) {
+      const target = destination(path, source);
+      const temporary = `${target}.${process.pid}.tmp`;
+      const folder = mkdirSync(dirname(target), { recursive: true });
+      if (folder) newFolders.push(folder);
+      staged.set(target, temporary);
+      writeFileSync(temporary, files.get(path) ?? "");
+    }
+    for (path of staged.keys()) renameSync(staged.get(path) as string, path);
+    for (path of stale) rmSync(path, { force: true });
+  } catch (error) {
+    for (const made of [...staged.values(), ...newFolders].filter(existsSync)) rmSync(made, { recursive: true });
+    if (error instanceof TracefuseError) throw error;
+    refuse("write-failed", `Cannot write ${path}: ${causeOf(error)}.`);
+  }
+}

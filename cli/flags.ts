@@ -1,0 +1,42 @@
+import { InvalidArgumentError } from "commander";
+import type { CompilerOptions } from "../compiler/options.ts";
+import type { Leaf } from "./model/declaration.ts";
+
+/** The flags that every command takes, as commander names them. */
+export interface ModelFlags extends CompilerOptions {
+  readonly function?: readonly string[];
+  readonly dim?: ReadonlyMap<string, number>;
+  readonly spec?: ReadonlyMap<string, Leaf>;
+}
+
+export const compilerOptions = ({ target, removeChecks }: ModelFlags): CompilerOptions => ({ target, removeChecks });
+
+function reject(advice: string): never {
+  throw new InvalidArgumentError(advice);
+}
+
+/** Gathers a repeatable flag of the form `NAME=VALUE`. `parse` gives `undefined` for a value that it does not accept. */
+function assignments<T>(form: string, parse: (value: string) => T | undefined) {
+  return (text: string, earlier?: ReadonlyMap<string, T>): Map<string, T> => {
+    const [, left, right] = /^([^=]+)=(.+)$/s.exec(text) ?? reject(`Write ${form}.`);
+    const name = left.trim();
+    if (earlier?.has(name)) reject(`${name} is given twice.`);
+    return new Map(earlier).set(name, parse(right) ?? reject(`Write ${form}.`));
+  };
+}
+
+const parseSize = (text: string): number | undefined => (/^\s*\d{1,15}\s*$/.test(text) ? Number(text) : undefined);
+
+function parseLeaf(text: string): Leaf | undefined {
+  if (text.trim() === "number") return "number";
+  const [, dtype, list] = /^\s*(\w+)\s*\[(.*)\]\s*$/.exec(text) ?? [];
+  if (!dtype) return undefined;
+  const parseEntry = (entry: string) => parseSize(entry) ?? /^\s*(["']?)([\p{L}_][\p{L}\w]*)\1\s*$/u.exec(entry)?.[2];
+  const shape = list.trim() === "" ? [] : list.split(",").map(parseEntry);
+  return shape.every((size) => size !== undefined) ? { dtype, shape } : undefined;
+}
+
+export const collectNames = (name: string, earlier: readonly string[] = []): string[] => [...earlier, name];
+export const collectDims = assignments("a name and a whole number, such as batch=1", parseSize);
+export const collectSpecs = assignments("'x=float32[batch,784]' for a tensor, or lr=number", parseLeaf);
+export const collectInputs = assignments("x=FILE.npy, or lr=0.1 for a number", (value) => value);

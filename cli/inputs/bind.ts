@@ -1,0 +1,75 @@
+import { namedDim, substituteDim, symbolsOf } from "../../compiler/ir/dim.ts";
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import type { Graph, Value } from "../../compiler/ir/graph.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { formatShape, isStatic, sameShape, type TensorType } from "../../compiler/ir/types.ts";
+import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
+import { choices, note, refuse } from "../report.ts";
+import { convertInput, type Input } from "./read.ts";
+
+interface Argument {
+  readonly name: string;
+  readonly parameter: Value;
+  readonly input: Input;
+}
+
+const describeType = ({ dtype, shape }: TensorType): string =>
+  dtype === NUMBER_DTYPE ? "a number" : dtype + formatShape(shape);
+
+function matchByName(graph: Graph, given: ReadonlyMap<string, Input>): Argument[] {
+  const names = inputNames(signatureOf(graph));
+  const stray = [...given.keys()].find((name) => !names.includes(name));
+  if (stray !== undefined) refuse("usage", `${graph.name} has no input "${stray}". ${choices("inputs", names)}`);
+  const missing = graph.parameters.flatMap(({ type }, i) => {
+    const value = type.dtype === NUMBER_DTYPE ? "NUMBER" : `FILE.npy (${describeType(type)})`;
+    return given.has(names[i]) ? [] : [`--input ${names[i]}=${value}`];
+  });
+  if (missing.length > 0) refuse("usage", `${graph.name} needs ${missing.join(", ")}.`);
+  return graph.parameters.map((parameter, i) => ({ name: names[i], parameter, input: given.get(names[i]) as Input }));
+}
+
+/** The named sizes that the shapes of the inputs settle. The first input to show a size decides it. */
+function bindSizes(args: readonly Argument[]): Map<string, number> {
+  const bound = new Map<string, { size: number; by: string }>();
+  for (const { name, parameter, input } of args) {
+    if (parameter.type.shape.length !== input.shape.length) continue;
+    for (const [axis, dim] of parameter.type.shape.entries()) {
+      const symbol = symbolsOf(dim).find((candidate) => namedDim(candidate) === dim);
+      if (symbol !== undefined && !bound.has(symbol)) bound.set(symbol, { size: input.shape[axis], by: name });
+    }
+  }
+  const mismatch = ({ name, parameter: { type }, input }: Argument): never => {
+    const origins = [...new Set(type.shape.flatMap(symbolsOf))].flatMap((symbol) => {
+      const known = bound.get(symbol);
+      return known && known.by !== name ? [` with ${symbol} = ${known.size} (from ${known.by})`] : [];
+    });
+    const found = input.file ? `${input.file} holds ${input.dtype}${formatShape(input.shape)}` : "got a single value";
+    return refuse("shape-mismatch", `The input ${name} must be ${describeType(type)}${origins}, but ${found}.`);
+  };
+  const misranked = args.find(({ parameter, input }) => parameter.type.shape.length !== input.shape.length);
+  if (misranked) mismatch(misranked);
+  for (const argument of args) {
+    const shape = argument.parameter.type.shape.map((dim) => substituteDim(dim, (symbol) => bound.get(symbol)?.size));
+    if (!isStatic(shape)) {
+      const [open] = shape.flatMap(symbolsOf);
+      refuse("usage", `No input has an axis of exactly the size ${open}. Give it with --dim ${open}=SIZE.`);
+    }
+    if (!sameShape(shape, argument.input.shape)) mismatch(argument);
+  }
+  return new Map([...bound].map(([symbol, { size }]) => [symbol, size]));
+}
+
+function toValue({ name, parameter, input }: Argument): Tensor | number {
+  const { dtype } = parameter.type;
+  const data = convertInput(name, input, dtype);
+  if (dtype === NUMBER_DTYPE) return data[0];
+  if (input.file && input.dtype !== dtype) note(`note: converted ${input.file} from ${input.dtype} to ${dtype}.`);
+  return tensorOf({ dtype, shape: input.shape, data });
+}
+
+/** The inputs in the order and dtypes of the parameters of `graph`, and the named sizes that they settle. */
+export function bindInputs(graph: Graph, given: ReadonlyMap<string, Input>) {
+  const args = matchByName(graph, given);
+  const sizes = bindSizes(args);
+  return { inputs: args.map(toValue), sizes };
+}

@@ -1,0 +1,44 @@
+import { DTYPES, type DType, isDType, isFloat, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { type NpyArray, parseNpy } from "../../formats/npy.ts";
+import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
+import { readBytes } from "../files.ts";
+import type { Leaf } from "../model/declaration.ts";
+import { refuse } from "../report.ts";
+
+/** The value of one `--input`. */
+export interface Input extends NpyArray {
+  /** The file that it came from, unless it was a number on the command line. */
+  readonly file?: string;
+}
+
+const NUMBER = /^(?:[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|Infinity)|NaN)$/;
+
+export function readInput(text: string): Input {
+  if (NUMBER.test(text)) return { dtype: "float64", shape: [], data: Float64Array.of(Number(text)) };
+  if (text === "true" || text === "false") return { dtype: "bool", shape: [], data: Uint8Array.of(+(text === "true")) };
+  if (/^[+-]?\d*,\d+$/.test(text)) refuse("usage", `Write the number ${text} with a decimal point and no commas.`);
+  return { ...parseNpy(readBytes(text), text), file: text };
+}
+
+/** The type that an input gives to a parameter which has none. */
+export function leafOf({ dtype, shape, file }: Input): Leaf {
+  if (dtype === NUMBER_DTYPE) return file === undefined ? "number" : { dtype: "float32", shape };
+  return { dtype: isDType(dtype) ? dtype : dtype.includes("int") ? "int32" : "float32", shape };
+}
+
+/** The elements of `input` as `dtype`. A float may be rounded to a float; no other value may change. */
+export function convertInput(name: string, input: Input, dtype: DType): TypedArray {
+  const { data, file } = input;
+  if (input.dtype === dtype) return data as TypedArray;
+  const rounds = isFloat(dtype) && input.dtype.includes("float");
+  const converted = new ARRAY_TYPES[dtype](data.length);
+  for (let i = 0; i < data.length; i++) {
+    const value = data[i];
+    converted[i] = Number(value);
+    const same = typeof value === "bigint" ? BigInt(converted[i]) === value : converted[i] === value;
+    if (rounds || (same && converted[i] <= DTYPES[dtype].highest)) continue;
+    const found = file === undefined ? `got ${value}` : `${file} holds ${value} (${input.dtype}, element ${i})`;
+    refuse("number-out-of-range", `The input ${name} must be ${dtype}, but ${found}, which ${dtype} cannot hold.`);
+  }
+  return converted;
+}

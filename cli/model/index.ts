@@ -1,0 +1,58 @@
+import { extname } from "node:path";
+import { symbolsOf } from "../../compiler/ir/dim.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { specialize } from "../../compiler/ops/walk.ts";
+import { parseIR } from "../../library/index.ts";
+import { readBytes, readText } from "../files.ts";
+import type { ModelFlags } from "../flags.ts";
+import { refuse } from "../report.ts";
+import type { Leaf } from "./declaration.ts";
+import { checkDims, type Request, selectFunctions } from "./request.ts";
+
+export interface ModelFunction {
+  readonly graph: Graph;
+  readonly doc?: string;
+}
+
+const MODULE_EXTENSIONS = [".ts", ".mts", ".js", ".mjs"];
+
+function readGraph(file: string, text: string, request: Request): ModelFunction {
+  if (request.specs.size > 0) refuse("usage", `--spec does not apply to ${file}: IR text states its own types.`);
+  const graph = parseIR(text, { file });
+  selectFunctions(file, [graph.name], request);
+  checkDims(
+    file,
+    graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)),
+    request,
+  );
+  return { graph: specialize(graph, request.dims) };
+}
+
+async function load(file: string, flags: ModelFlags, rest: Pick<Request, "single" | "examples">) {
+  const request = { names: flags.function, dims: flags.dim ?? new Map(), specs: flags.spec ?? new Map(), ...rest };
+  const extension = extname(file);
+  // Node and TypeScript know their extensions in lower case only.
+  const isText = extension.toLowerCase() === ".ir";
+  if (!isText && !MODULE_EXTENSIONS.includes(extension)) {
+    // That it is missing, or a folder, is the better thing to hear first.
+    readBytes(file);
+    const known = `a module (${MODULE_EXTENSIONS.join(", ")}) or IR text (.ir)`;
+    const found = extension ? `the unknown extension ${extension}` : "no extension";
+    refuse("invalid-model", `${file} has ${found}. A model is ${known}.`);
+  }
+  const text = readText(file);
+  if (text.trim() === "") refuse("invalid-model", `${file} is empty.`);
+  if (isText) return [readGraph(file, text, request)];
+  // Only a module needs ts-morph, which is slow to load.
+  return (await import("./module.ts")).traceModule(file, request);
+}
+
+/** The traced functions of a model: those that `--function` names, or else all. */
+export const loadFunctions = (file: string, flags: ModelFlags): Promise<ModelFunction[]> =>
+  load(file, flags, { single: false });
+
+/** The one function that a command works on. `examples` are the types of the inputs that it will be run on. */
+export async function loadFunction(file: string, flags: ModelFlags, examples?: ReadonlyMap<string, Leaf>) {
+  const [only]: ModelFunction[] = await load(file, flags, { single: true, examples });
+  return only;
+}

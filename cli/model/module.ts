@@ -1,0 +1,56 @@
+import type { AnyFunction } from "../../library/transforms/functions.ts";
+import { traceFunction } from "../../library/transforms/tracing.ts";
+import { refuse } from "../report.ts";
+import { ArgumentBuilder } from "./arguments.ts";
+import { blameModel } from "./blame.ts";
+import { checkResult } from "./check-result.ts";
+import { importModel } from "./import.ts";
+import type { ModelFunction } from "./index.ts";
+import { openProgram } from "./program.ts";
+import { checkDims, type Request, selectFunctions } from "./request.ts";
+import { readDeclaration } from "./signatures.ts";
+
+const isModelFunction = (value: unknown): value is AnyFunction =>
+  typeof value === "function" && !/^class\b/.test(Function.prototype.toString.call(value));
+
+/** What a default export is called: by the name of its function, unless that is missing or names another export. */
+function defaultName(exports: Record<string, unknown>): string {
+  const f = exports.default;
+  if (!isModelFunction(f) || !/^[\p{L}_$][\p{L}\w$]*$/u.test(f.name)) return "default";
+  return f.name in exports && exports[f.name] !== f ? "default" : f.name;
+}
+
+/** Runs a TypeScript or JavaScript module, and traces its exported functions on their declared types. */
+export async function traceModule(file: string, request: Request): Promise<ModelFunction[]> {
+  const source = openProgram(file);
+  const exports = await importModel(file, source);
+
+  const nameOf = (key: string): string => (key === "default" ? defaultName(exports) : key);
+  const keys = Object.keys(exports).filter((key) => isModelFunction(exports[key]));
+  const keyOf = new Map(keys.map((key) => [nameOf(key), key]));
+  if (keyOf.size === 0) {
+    const example = 'export function predict(x: Tensor<"float32", ["batch", 784]>) { … }';
+    refuse("invalid-model", `${file} exports no function. A model looks like: ${example}`);
+  }
+
+  const builder = new ArgumentBuilder(request);
+  const names = selectFunctions(file, [...keyOf.keys()], { ...request, names: request.names?.map(nameOf) });
+  const calls = names.map((name) => {
+    const key = keyOf.get(name) as string;
+    const declaration = readDeclaration(source, key);
+    return { name, f: exports[key] as AnyFunction, declaration, args: builder.build(name, declaration) };
+  });
+  builder.checkSpecsUsed(file);
+  checkDims(file, builder.symbols, request);
+
+  return calls.map(({ name, f, declaration, args }) => {
+    try {
+      const { graph } = traceFunction(f, [...args.values()], { name, parameterNames: [...args.keys()] });
+      if (graph.results.length === 0) refuse("invalid-model", `${name} returns no tensor. Is a return missing?`);
+      if (declaration.result) checkResult(graph, declaration.result, request.dims);
+      return { graph, doc: declaration.doc };
+    } catch (error) {
+      throw blameModel(error, `Tracing ${name}`, declaration.position);
+    }
+  });
+}

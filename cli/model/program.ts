@@ -1,0 +1,52 @@
+import { realpathSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { Project, ts } from "ts-morph";
+
+/** A model as TypeScript sees it. */
+export interface ModelSource {
+  readonly program: ts.Program;
+  readonly entry: ts.SourceFile;
+  /** The entry and what it imports, apart from packages. */
+  readonly files: readonly ts.SourceFile[];
+  /** What stands for the package `tracefuse`. */
+  readonly library: ts.SourceFile;
+}
+
+/** The property that marks a function whose result is no longer the one that its source declares. */
+export const NEW_RESULT = "hasNewResult";
+
+// All that signatures need of the library. Its real types take far longer to load, and its transformations widen their
+// parameters to any tensor, where here they keep the annotations of the function that they wrap.
+const LIBRARY_TYPES = `
+export declare class Tensor<D = DType, S = Shape> { private constructor(); }
+export type DType = string;
+type Shape = readonly (number | string)[];
+export declare function jit<F>(f: F, options?: unknown): F;
+export declare function grad<F>(f: F, options?: unknown): F & { ${NEW_RESULT}: true };
+export { grad as valueAndGrad };
+`;
+const LIBRARY_PATH = fileURLToPath(new URL("tracefuse.d.ts", import.meta.url));
+
+export function openProgram(file: string): ModelSource {
+  const project = new Project({
+    compilerOptions: {
+      allowJs: true,
+      allowImportingTsExtensions: true,
+      module: ts.ModuleKind.ESNext,
+      moduleDetection: ts.ModuleDetectionKind.Force,
+      moduleResolution: ts.ModuleResolutionKind.Bundler,
+      target: ts.ScriptTarget.ESNext,
+      strict: false,
+      // Enough for tuples, Record, Readonly and the like, and a small part of the default.
+      lib: ["lib.es5.d.ts"],
+      types: [],
+      paths: { tracefuse: [LIBRARY_PATH], "tracefuse/*": [LIBRARY_PATH] },
+    },
+  });
+  const library = project.createSourceFile(LIBRARY_PATH, LIBRARY_TYPES).compilerNode;
+  const entry = project.addSourceFileAtPath(realpathSync(file)).compilerNode;
+  const program = project.getProgram().compilerObject;
+  const isOwn = (source: ts.SourceFile) =>
+    !source.isDeclarationFile && !program.isSourceFileFromExternalLibrary(source);
+  return { program, entry, library, files: program.getSourceFiles().filter(isOwn) };
+}

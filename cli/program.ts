@@ -1,0 +1,73 @@
+import { createRequire } from "node:module";
+import { Command, CommanderError, Option } from "commander";
+import { TARGETS } from "../compiler/options.ts";
+import type { Stage } from "../compiler/stages.ts";
+import { collectDims, collectInputs, collectNames, collectSpecs } from "./flags.ts";
+import { EXIT_STATUS, report } from "./report.ts";
+
+// Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
+
+type Job = () => Promise<void>;
+
+const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat"];
+
+function withModelFlags(command: Command): Command {
+  return command
+    .argument("<model>", "a .ts, .mts, .js or .mjs module, or an .ir text")
+    .option("--function <name>", "the exported function to use", collectNames)
+    .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
+    .option("--spec <path=type>", "declare a parameter, as in 'x=float32[batch,784]' or lr=number", collectSpecs)
+    .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
+    .option("--remove-checks", "drop every checkNumerics");
+}
+
+/** The job that `args` ask for. It runs outside commander, whose stack frames would pass for the user's. */
+function parse(args: readonly string[]): Job | undefined {
+  let job: Job | undefined;
+  const program = new Command("tracefuse")
+    .description("Compiles array math written in TypeScript to WebAssembly SIMD.")
+    .version(createRequire(import.meta.url)("tracefuse/package.json").version)
+    .showHelpAfterError("(add --help for the usage)")
+    .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "TracefuseError [usage]:")) })
+    .exitOverride();
+
+  withModelFlags(program.command("compile"))
+    .description("write a standalone module with one method for each exported function")
+    .requiredOption("--out <dir>", "the folder to write to")
+    .option("--inline", "put the wasm and the weights inside the .js file")
+    .action((model, flags) => {
+      job = async () => (await import("./commands/compile.ts")).compile(model, flags);
+    });
+
+  withModelFlags(program.command("run"))
+    .description("compile a function and run it once")
+    .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1", collectInputs)
+    .option("--out <file>", "write the result to a .npy file")
+    .option("--json", "print the results as JSON")
+    .action((model, flags) => {
+      job = async () => (await import("./commands/run.ts")).run(model, flags);
+    });
+
+  const stage = new Option("--stage <stage>", "how far to compile (default: traced; optimized with --remove-checks)");
+  withModelFlags(program.command("ir"))
+    .description("show a function at one stage of the compiler")
+    .addOption(stage.choices(STAGE_NAMES))
+    .option("--out <file>", "write the text to a file")
+    .action((model, flags) => {
+      job = async () => (await import("./commands/ir.ts")).ir(model, flags);
+    });
+
+  program.parse(args, { from: "user" });
+  return job;
+}
+
+/** Does what `args` say, and gives the exit status. */
+export async function runCommandLine(args: readonly string[]): Promise<number> {
+  try {
+    await parse(args)?.();
+    return EXIT_STATUS.done;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT_STATUS.done : EXIT_STATUS.usage;
+    return report(error);
+  }
+}

@@ -1,0 +1,30 @@
+import { formatElement } from "../compiler/ir/printer.ts";
+import { formatShape } from "../compiler/ir/types.ts";
+import { formatValues } from "../library/core/format.ts";
+import type { TensorData } from "../runtime/arrays.ts";
+
+export interface Result extends TensorData {
+  readonly name: string;
+}
+
+/** The name and type of a result, and below them its values, a row to a line. Long axes are summarised. */
+export function formatReadably(result: Result): string {
+  const { name, dtype, shape } = result;
+  const breakLine = (_: string, closed: string, elided = ""): string => {
+    const newLine = `\n${" ".repeat(shape.length - closed.length)}`;
+    return `${closed},${newLine}${elided && `...,${newLine}`}`;
+  };
+  return `${name}: ${dtype}${formatShape(shape)}\n${formatValues(result).replace(/(\]+), (\.\.\., )?/g, breakLine)}`;
+}
+
+/** `{ "<name>": { "dtype", "shape", "data" } }`. The numbers that JSON lacks are strings. */
+export function formatJson(results: readonly Result[]): string {
+  const entries = results.map(({ name, dtype, shape, data }) => {
+    const values = Array.from(data, (value) => {
+      const text = formatElement(value, dtype);
+      return Number.isFinite(value) && !Object.is(value, -0) ? text : `"${text}"`;
+    });
+    return `${JSON.stringify(name)}:{"dtype":"${dtype}","shape":[${shape}],"data":[${values}]}`;
+  });
+  return `{${entries}}`;
+}
