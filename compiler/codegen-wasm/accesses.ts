@@ -51,29 +51,31 @@ const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Addre
   0,
 ];
 
-function load(e: Emitter, buffer: Buffer, places: Places, vector: boolean, guard?: Held): (part: number) => Code {
+function load(e: Emitter, { dtype }: Buffer, places: Places, vector: boolean, guard?: Held): (part: number) => Code {
   const { w } = e;
-  const at = (lane: number, test: (mask: Code) => Code): Address => {
-    if (!guard) return places.at(lane);
-    return guarded(e, places.at(lane), guard.vector ? test(guard.get(Math.floor(lane / LANES))) : guard.get(0));
-  };
+  const at = (lane: number, condition: Get): Address =>
+    guard ? guarded(e, places.at(lane), condition()) : places.at(lane);
+  const mask = guard as Held;
   if (!vector)
     return () =>
       loadScalar(
         w,
-        buffer.dtype,
-        at(0, (mask) => mask),
+        dtype,
+        at(0, () => mask.get(0)),
       );
-  // If any lane is in bounds, the others are within the margin of the memory.
-  if (places.contiguous)
+  if (places.contiguous) {
+    // If any lane is in bounds, the others are within the margin of the memory.
+    const some = (part: number): Held => e.hold("bool", false, [mask], () => w.op("v128.any_true", mask.get(part)));
     return (part) =>
       loadVector(
         w,
-        buffer.dtype,
-        at(part * LANES, (mask) => w.op("v128.any_true", mask)),
+        dtype,
+        at(part * LANES, () => (mask.vector ? some(part) : mask).get(0)),
       );
-  return (part) =>
-    loadLanes(w, buffer.dtype, (lane) => at(part * LANES + lane, (mask) => w.op("i32x4.extract_lane", mask, lane)));
+  }
+  const laneOf = (part: number, lane: number): Code =>
+    mask.vector ? w.op("i32x4.extract_lane", mask.get(part), lane) : mask.get(0);
+  return (part) => loadLanes(w, dtype, (lane) => at(part * LANES + lane, () => laneOf(part, lane)));
 }
 
 export function emitLoad(e: Emitter, expr: LoadExpr): Held {

@@ -18,8 +18,8 @@ export interface NestSchedule {
 // Costs, in about the time of one vector instruction.
 const COST = { call: 25, strided: 5, irregular: 12, acrossLanes: 12, loop: 2 };
 
-// Four vectors at a time hide the latency of an accumulator. A long body hides it by itself, and would spill.
-const partsFor = (cost: number): number => (cost <= 12 ? 4 : cost <= 60 ? 2 : 1);
+// Four vectors at a time hide the latency of an accumulator or a polynomial. A long body hides it by itself.
+const partsFor = (cost: number): number => (cost <= 60 ? 4 : cost <= 120 ? 2 : 1);
 
 const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : expr.op === "constant" ? 0 : 1);
 
@@ -80,7 +80,9 @@ export function scheduleNest(kernel: Kernel): NestSchedule {
     const extent = Math.max(estimateDim(loop.extent), 1);
     if (extent < LANES || (!isInner && !stores.every((store) => allowsLanes(store, variable, collides)))) continue;
     const body = bodyCost(repeated, repeatedStores, variable, true);
-    const steps = stepsFor(loop, body);
+    // Gathering lanes is bound by its loads, so unrolling it would only add code.
+    const gathers = body > bodyCost(repeated, repeatedStores, variable, false);
+    const steps = gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, body);
     const vectors = Math.floor(extent / LANES) * (body + (COST.loop * LANES) / steps[0]);
     const tail = typeof loop.extent === "number" ? (extent % LANES) * scalarCost : 0;
     const cost = (vectors + tail) / extent + (isInner ? COST.acrossLanes / rowLength : 0);

@@ -2,6 +2,7 @@ import { ALIGNMENT } from "../../runtime/memory.ts";
 import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel, type Program } from "../kernels/kernel.ts";
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
+import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
 import { PANEL_STEP_BYTES, TILE } from "./tiles.ts";
 
@@ -14,9 +15,13 @@ export interface ProductSchedule {
   readonly batch: readonly Loop[];
   readonly rows: readonly Loop[];
   readonly columns: Loop;
+  /** The same counters in the same order, merged as far as the column factor, and the row factor, allows. */
   readonly depth: readonly Loop[];
+  readonly rowDepth: readonly Loop[];
   readonly rowFactor: Expr;
   readonly columnFactor: Expr;
+  /** Set when the rows are read where they lie, one run for each trip of the last `rowDepth` loop. Where its guard fails they are zeros. */
+  readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
   /** From one panel of packed columns to the next. */
@@ -32,6 +37,9 @@ const BLOCK_COLUMNS = { least: 32, most: 512 };
 // Below this many multiplications, or this depth, plain loops finish before tiles have paid for their calls.
 const LEAST_WORK = 4096;
 const LEAST_DEPTH = 4;
+
+// A run that is shorter spends too long on its pointers, so its row is packed instead.
+const LEAST_RUN = 16;
 
 const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");
 
@@ -51,6 +59,17 @@ function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean 
   return (count as number) <= loads.reduce((sum, { buffer }) => sum + (buffer.size as number), 0);
 }
 
+/** The load behind `factor`, if that is runs of neighbouring floats, each of them all padding or not at all. */
+function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
+  const { variable, extent } = depth[depth.length - 1];
+  const [condition, inside, outside] = factor.operands;
+  const zeroPadded = factor.op === "select" && outside.op === "constant" && Object.is(outside.value, 0);
+  const load = zeroPadded ? inside : factor;
+  if (load.op !== "load" || load.operands[0] !== (zeroPadded ? condition : undefined)) return undefined;
+  if (strideOf(load.index, variable) !== 1 || load.operands[0]?.variables.has(variable)) return undefined;
+  return depth.length === 1 || estimateDim(extent) >= LEAST_RUN ? load : undefined;
+}
+
 /** The tiled schedule of `kernel`, if it is a float product whose shape suits one. */
 export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): ProductSchedule | undefined {
   const { product, stores } = kernel;
@@ -67,7 +86,10 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
   const [rowFactor, columnFactor] = only(b, a)(columns) ? [a, b] : [b, a];
   const rows = outer.filter(only(rowFactor, columnFactor));
   const batch = outer.filter((loop) => loop !== columns && !rows.includes(loop));
-  const depth = mergeLoops(byStride(kernel.inner, loadsOf(rowFactor)[0]?.index), indicesOf(reachable([a, b])));
+  const inner = byStride(kernel.inner, loadsOf(rowFactor)[0]?.index);
+  const [rowDepth, depth] = [rowFactor, columnFactor].map((factor) =>
+    mergeLoops(inner, indicesOf(reachable([factor]))),
+  );
 
   const [rowCount, depthCount] = [rows, depth].map((loops) => estimateDim(tripCount(loops)));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
@@ -84,7 +106,21 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
   const panelBytes = addDims(mulDims(tripCount(depth), PANEL_STEP_BYTES), constant ? 0 : ALIGNMENT);
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
-  return { kind: "tiled", batch, rows, columns, depth, rowFactor, columnFactor, blockColumns, panelBytes, prepacked };
+  const inPlace = inPlaceLoad(rowFactor, rowDepth);
+  return {
+    kind: "tiled",
+    batch,
+    rows,
+    columns,
+    depth,
+    rowDepth,
+    rowFactor,
+    columnFactor,
+    inPlace,
+    blockColumns,
+    panelBytes,
+    prepacked,
+  };
 }
 
 export function describeProduct({ batch, rows, columns, depth, blockColumns, prepacked }: ProductSchedule): string {

@@ -3,7 +3,7 @@ import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../ir/dim
 import { type Kernel, type Product, storeRoots } from "../kernels/kernel.ts";
 import { quotientArithmetic } from "../loops/arithmetic.ts";
 import { type Buffer, type Expr, newBuffer, reachable } from "../loops/expr.ts";
-import { atomIndex, type Index, scaleIndex, scaleOf, strideOf, ZERO } from "../loops/index-math.ts";
+import { atomIndex, scaleIndex, strideOf, ZERO } from "../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../loops/loops.ts";
 import { emitStore } from "./accesses.ts";
 import type { Emitter } from "./emitter.ts";
@@ -11,7 +11,7 @@ import { LANES } from "./instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest-schedule.ts";
 import { type ProductSchedule, packedBytes } from "./product-schedule.ts";
-import { multiplyFunction, PANEL_STEP_BYTES, TILE } from "./tiles.ts";
+import { multiplyFunction, PANEL_STEP_BYTES, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
@@ -45,12 +45,15 @@ function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretc
       e.push(w.access("v128.store", address.get(0), 4 * LANES * part, value.get(part)));
   };
   const steps = [TILE.columns, 1];
-  // The source is read in the order in which it lies.
-  const rowMajor = reachable([columnFactor]).some(
-    (expr) => expr.op === "load" && strideOf(expr.index, columns.variable) === 1,
-  );
-  if (rowMajor && columnFactor.op === "load") emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, stretch));
-  else emitLoop(e, columns, steps, (column) => emitLoops(e, depth, () => copy(column)), stretch);
+  if (columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1) {
+    // The source is read in the order in which it lies.
+    return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, stretch));
+  }
+  // The loops that padding depends on go outside, so that its tests are hoisted.
+  const guards = reachable([columnFactor]).flatMap((expr) => (expr.op === "load" ? expr.operands : []));
+  const isTested = ({ variable }: Loop): number => +guards.some((guard) => guard.variables.has(variable));
+  const order = depth.toSorted((a, b) => isTested(b) - isTested(a));
+  emitLoop(e, columns, steps, (column) => emitLoops(e, order, () => copy(column)), stretch);
 }
 
 /** Runs `body` with the counters of `rows` at the row-major position `row`. */
@@ -63,18 +66,30 @@ function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): 
   e.counting(last.variable, position, 0, () => atRow(e, rows.slice(0, -1), before, body));
 }
 
-/** The address of the present row of the row factor: where it lies if that is one run of floats, else `spare`, filled now. */
-function rowAddress(e: Emitter, { rowFactor, depth }: ProductSchedule, spare: Expr): Expr {
-  const order: Index = tripIndex(depth);
-  if (rowFactor.op === "load" && rowFactor.operands.length === 0) {
-    const inPlace = depth.every(({ variable }) => strideOf(rowFactor.index, variable) === scaleOf(order, variable));
-    if (inPlace) return e.address(rowFactor.buffer, rowFactor.index, "first");
-  }
-  const store = { buffer: floatsAt(e, spare), index: order, value: rowFactor };
+/** Fills `spare` with the present row of the row factor. */
+function packRow(e: Emitter, { rowFactor, rowDepth: depth }: ProductSchedule, spare: Expr): void {
+  const store = { buffer: floatsAt(e, spare), index: tripIndex(depth), value: rowFactor };
   const last = depth[depth.length - 1];
   const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));
   emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
-  return spare;
+}
+
+/** Writes the pointers to the runs of the present row, from `pointers` on. `spare` is a row to pack into, or of zeros. */
+function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, spare: Expr): void {
+  const { rowDepth, inPlace } = schedule;
+  const buffer = newBuffer("int32", 0);
+  e.setPointer(buffer, pointers);
+  if (!inPlace) {
+    packRow(e, schedule, spare);
+    return emitStore(e, { buffer, index: ZERO, value: spare });
+  }
+  const runs = rowDepth.slice(0, -1);
+  emitLoops(e, runs, () => {
+    const [guard] = inPlace.operands;
+    const address = e.address(inPlace.buffer, inPlace.index, "first");
+    const value = guard ? e.k.select(guard, address, spare) : address;
+    emitStore(e, { buffer, index: scaleIndex(tripIndex(runs), TILE.rows), value });
+  });
 }
 
 /** Where the prepacked panels of the present batch entry are. */
@@ -91,18 +106,21 @@ export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Ex
 /** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
 export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedule, work: Expr, packed: Expr): Dim {
   const { w, k } = e;
-  const { batch, rows, columns, depth, blockColumns, panelBytes, prepacked } = schedule;
+  const { batch, rows, columns, depth, rowDepth, blockColumns, panelBytes, prepacked, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.size(workBytes));
     workBytes = addDims(workBytes, roundUpDim(bytes, ALIGNMENT));
     return address;
   };
-  const [stripRowBytes, spareRowBytes] = [4 * blockColumns, addDims(mulDims(tripCount(depth), 4), ALIGNMENT)];
-  const rowPointers = reserve(4 * TILE.rows);
+  const run = tripCount(inPlace ? rowDepth.slice(-1) : depth);
+  const [stripRowBytes, spareRowBytes] = [4 * blockColumns, addDims(mulDims(run, 4), ALIGNMENT)];
+  const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
   const strip = reserve(TILE.rows * stripRowBytes);
   const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
   const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / TILE.columns));
+
+  if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
 
   const epilogue = reachable(kernel.stores.flatMap(storeRoots));
   const steps = stepsFor(columns, bodyCost(epilogue, kernel.stores, columns.variable, true));
@@ -121,27 +139,13 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
         emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
 
       eachRow((row) => {
-        const address = rowAddress(e, schedule, k.add(spareRows, k.mul(row, e.size(spareRowBytes))));
-        const buffer = newBuffer("int32", 1);
-        e.setPointer(buffer, k.add(rowPointers, k.shl(row, 2)));
-        emitStore(e, { buffer, index: ZERO, value: address });
+        const spare = inPlace ? spareRows : k.add(spareRows, k.mul(row, e.size(spareRowBytes)));
+        pointAtRow(e, schedule, k.add(rowPointers, k.shl(row, 2)), spare);
       });
-      const operands = [
-        rowPointers,
-        rowCount,
-        panels,
-        columnCount,
-        e.size(tripCount(depth)),
-        e.size(panelBytes),
-        strip,
-        e.size(stripRowBytes),
-      ];
-      e.push(
-        w.call(
-          multiplyFunction(w),
-          operands.map((operand) => e.scalar(operand)),
-        ),
-      );
+      const rowOperands = [rowPointers, rowCount, e.size(run)];
+      const columnOperands = [panels, columnCount, e.size(tripCount(depth)), e.size(panelBytes)];
+      const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)].map((x) => e.scalar(x));
+      e.push(w.call(multiplyFunction(w), operands));
       eachRow((row) => {
         const sums = floatsAt(e, k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)));
         const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);

@@ -14,19 +14,23 @@ const PANELS_FOR_ONE_ROW = 4;
 // A tile's accumulators are added to its result after this many terms, so that a long sum is taken in blocks.
 const BLOCK_TERMS = 512;
 
-// V8 checks the stack once for each trip of a loop, and each pointer takes an add. Four steps share those.
-const UNROLL = 4;
+// V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
+const UNROLL = 8;
 
 const VECTOR_BYTES = 4 * LANES;
 /** One step along a panel. */
 export const PANEL_STEP_BYTES = 4 * TILE.columns;
 
+/** The pointers of one run, one for each row of a tile. */
+export const RUN_POINTER_BYTES = 4 * TILE.rows;
+
 /**
- * `tile(rows, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. `rows`
- * points at a pointer to each row of `depth` floats. A panel is `depth` steps of `TILE.columns` floats.
+ * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
+ * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
+ * `rows` points at their pointers. That lets a convolution read its windows where they are.
  */
 function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number): void {
-  w.define(name, 6, ([rows, panel, depth, panelBytes, result, resultBytes], local) => {
+  w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
@@ -34,21 +38,17 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     const panelPointers = range(0, panelCount).map((i) => (i === 0 ? panel : local("i32")));
     const vectors = range(0, panelCount * (TILE.columns / LANES)).map(() => local("v128"));
     const sums = rowPointers.map(() => vectors.map(() => local("v128")));
-    const [start, end, blockEnd, unrolledEnd, factor] = [
-      local("i32"),
-      local("i32"),
-      local("i32"),
-      local("i32"),
-      local("v128"),
-    ];
+    const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop] = range(0, 6).map(() => local("i32"));
+    const factor = local("v128");
     const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
 
-    const step = (offset: number): Code[] => [
+    const step = (offset: number, halfway: Code[] = []): Code[] => [
       ...vectors.map((vector, i) => {
         const [pointer, half] = [panelPointers[Math.floor(i / 2)], i % 2];
         return w.set(vector, w.access("v128.load", w.get(pointer), offset * PANEL_STEP_BYTES + half * VECTOR_BYTES));
       }),
       ...rowPointers.flatMap((pointer, row) => [
+        ...(row === rowCount / 2 ? halfway : []),
         w.set(factor, w.access("v128.load32_splat", w.get(pointer), offset * 4)),
         ...sums[row].map((sum, i) =>
           w.set(sum, w.op("f32x4.add", w.get(sum), w.op("f32x4.mul", w.get(factor), w.get(vectors[i])))),
@@ -59,16 +59,16 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
       ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
       ...panelPointers.map((pointer) => advance(pointer, steps * PANEL_STEP_BYTES)),
     ];
-    // V8 would move the loads of all the steps to the top and spill. A branch between them, never taken, stops it.
-    const unrolled = w.escapable((exitIf) => [
-      w.while(before(unrolledEnd), [
-        ...range(0, UNROLL).flatMap((offset) => [
-          ...(offset > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(offset)))] : []),
-          ...step(offset),
-        ]),
-        ...advanceAll(UNROLL),
-      ]),
-    ]);
+    // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
+    // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
+    const unrolled = (): Code[] => [
+      w.set(unrolledStop, add(w.get(stop), w.i32(-(UNROLL - 1) * PANEL_STEP_BYTES))),
+      w.escapable((exitIf) => {
+        const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
+        const steps = range(0, UNROLL).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
+        return [w.while(before(unrolledStop), [...steps, ...advanceAll(UNROLL)])];
+      }),
+    ];
     const finish = (accumulate: boolean): Code[] =>
       sums.flatMap((row, r) =>
         row.map((sum, i) => {
@@ -79,21 +79,34 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
           return w.access("v128.store", at(), i * VECTOR_BYTES, total);
         }),
       );
-    const fullBlock = (): Code => add(w.get(panel), w.i32(BLOCK_TERMS * PANEL_STEP_BYTES));
+    const ahead = (bytes: Code): Code => add(w.get(panel), bytes);
+    const reached = (limit: Local): Code => w.op("i32.eq", w.get(panel), w.get(limit));
+    const earlier = (a: Local, b: Local): Code => w.select(w.op("i32.lt_u", w.get(a), w.get(b)), w.get(a), w.get(b));
+    const startBlock = (): Code[] => [
+      ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
+      w.set(blockEnd, ahead(w.i32(BLOCK_TERMS * PANEL_STEP_BYTES))),
+      w.set(blockEnd, earlier(blockEnd, end)),
+    ];
+    const startRun = (): Code[] => [
+      ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),
+      advance(rows, RUN_POINTER_BYTES),
+      w.set(runEnd, ahead(times(run, PANEL_STEP_BYTES))),
+    ];
 
     return [
-      ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),
-      ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, add(w.get(panel), times(panelBytes, i + 1)))),
-      w.set(start, fullBlock()),
-      w.set(end, add(w.get(panel), times(depth, PANEL_STEP_BYTES))),
+      ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, ahead(times(panelBytes, i + 1)))),
+      w.set(end, ahead(times(depth, PANEL_STEP_BYTES))),
+      ...startBlock(),
+      w.set(firstBlockEnd, w.get(blockEnd)),
+      w.set(runEnd, w.get(panel)),
       w.doWhile(
         [
-          w.set(blockEnd, w.select(w.op("i32.lt_u", fullBlock(), w.get(end)), fullBlock(), w.get(end))),
-          w.set(unrolledEnd, add(w.get(blockEnd), w.i32(-(UNROLL - 1) * PANEL_STEP_BYTES))),
-          ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
-          unrolled,
-          w.while(before(blockEnd), [...step(0), ...advanceAll(1)]),
-          w.if(w.op("i32.le_u", w.get(panel), w.get(start)), finish(false), finish(true)),
+          w.if(reached(runEnd), startRun()),
+          w.set(stop, earlier(runEnd, blockEnd)),
+          // A lone row is bound by its loads, and gains nothing.
+          ...(rowCount > 1 ? unrolled() : []),
+          w.while(before(stop), [...step(0), ...advanceAll(1)]),
+          w.if(reached(blockEnd), [w.if(reached(firstBlockEnd), finish(false), finish(true)), ...startBlock()]),
         ],
         before(end)(),
       ),
@@ -102,7 +115,7 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
 }
 
 /**
- * The name of `multiply(rows, rowCount, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
+ * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
  */
 export function multiplyFunction(w: WasmModule): string {
@@ -116,7 +129,7 @@ export function multiplyFunction(w: WasmModule): string {
   ])
     defineTile(w, tileName(rows, panels), rows, panels);
 
-  w.define(name, 8, ([rows, rowCount, panels, columns, depth, panelBytes, result, resultBytes], local) => {
+  w.define(name, 9, ([rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes], local) => {
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
@@ -124,7 +137,11 @@ export function multiplyFunction(w: WasmModule): string {
         w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
       return w.while(more, [
-        w.call(tileName(height, count), [...[rows, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
+        w.call(tileName(height, count), [
+          ...[rows, run, panel, depth, panelBytes].map(w.get),
+          target,
+          w.get(resultBytes),
+        ]),
         increase(column, w.i32(count * TILE.columns)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);

@@ -29,6 +29,8 @@ const SPELLINGS: Record<string, (builders: never) => (...operands: unknown[]) =>
 // function, which an engine could then never tier up.
 const SHRINKING_PASSES = [
   "simplify-locals-nostructure",
+  "precompute",
+  "optimize-instructions",
   "vacuum",
   "coalesce-locals",
   "reorder-locals",
