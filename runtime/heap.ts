@@ -33,6 +33,13 @@ export class Heap {
   #used = 0;
   #budget = SPARE_BYTES;
 
+  constructor() {
+    // glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result
+    // that is copied out then pays for fresh pages: up to twice the time of a softmax. This buffer is never touched, so
+    // it costs nothing, and collecting it raises that threshold as far as it goes.
+    new ArrayBuffer(2 ** 25 - 2 ** 16);
+  }
+
   /** The whole memory as elements of `dtype`. It is good until the next allocation. */
   view(dtype: DType): TypedArray {
     this.#views[dtype] ??= new ARRAY_TYPES[dtype](this.memory.buffer);
