@@ -1,8 +1,7 @@
 import { fail } from "../compiler/ir/location.ts";
-import { leafPaths } from "../compiler/ir/names.ts";
 import type { Structure } from "../runtime/manifest.ts";
-import { checkFunction, checkOptions } from "./core/arguments.ts";
-import type { Tensor } from "./core/tensor.ts";
+import { checkFunction, checkOptions, describe } from "./core/arguments.ts";
+import type { Tensor, TensorLike } from "./core/tensor.ts";
 import * as trees from "./core/trees.ts";
 
 /** How a tree nests, without its leaves. */
@@ -13,8 +12,13 @@ interface TreeOptions {
   readonly isLeaf?: (node: unknown) => boolean;
 }
 
+/** `TensorLike` nests without end, so a type that walks a tree must stop there. */
+export type IsTensorLike<T> = unknown extends T ? false : [TensorLike] extends [T] ? true : false;
+
 /** The type of the leaves of `T`. */
-type Leaf<T> = T extends Tensor | ArrayBufferView
+type Leaf<T> = IsTensorLike<T> extends true ? NonNullable<T> : LeafOfNode<T>;
+
+type LeafOfNode<T> = T extends Tensor | ArrayBufferView
   ? T
   : T extends readonly (infer Item)[]
     ? Leaf<Item>
@@ -23,7 +27,9 @@ type Leaf<T> = T extends Tensor | ArrayBufferView
       : NonNullable<T>;
 
 /** `T` with each leaf replaced by an `R`. */
-export type Mapped<T, R> = T extends null | undefined
+export type Mapped<T, R> = IsTensorLike<T> extends true ? R : MappedNode<T, R>;
+
+type MappedNode<T, R> = T extends null | undefined
   ? T
   : T extends Tensor | ArrayBufferView
     ? R
@@ -34,13 +40,26 @@ export type Mapped<T, R> = T extends null | undefined
 /** The leaves of `tree`, with objects in the order of their sorted keys, and its structure. */
 export function flatten<T>(tree: T, options?: TreeOptions): [leaves: Leaf<T>[], structure: TreeStructure] {
   const { isLeaf } = checkOptions("tree.flatten", options, ["isLeaf"]);
+  if (isLeaf !== undefined) checkFunction("The option isLeaf of tree.flatten", isLeaf);
   const found: Leaf<T>[] = [];
   return [found, trees.flatten(tree, found, isLeaf)];
 }
 
+/** How many leaves `structure` has. Throws if it is not something that `flatten` gives. */
+function countLeaves(structure: unknown): number {
+  const positions: unknown[] = [];
+  trees.flatten(structure, positions, (node) => node === undefined);
+  const found = new Set(positions);
+  if (positions.every((_, i) => found.has(i))) return positions.length;
+  return fail(
+    "invalid-argument",
+    `tree.unflatten needs a structure from tree.flatten, but got ${describe(structure)}.`,
+  );
+}
+
 /** The inverse of `flatten`. */
 export function unflatten<T = unknown>(structure: TreeStructure, leaves: readonly unknown[]): T {
-  const count = leafPaths(structure, "").length;
+  const count = countLeaves(structure);
   if (leaves?.length !== count)
     fail("tree-mismatch", `tree.unflatten needs ${count} leaves, but got ${leaves?.length}.`);
   return trees.unflatten(structure, leaves) as T;
