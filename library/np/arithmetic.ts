@@ -1,6 +1,6 @@
 import { DTYPES, isFloat } from "../../compiler/ir/dtype.ts";
 import { NUMBERS } from "../../compiler/ops/checks.ts";
-import { toTensor } from "../core/operands.ts";
+import { resultType, toTensor, tracedNumber } from "../core/operands.ts";
 import { aligned, checkKind, numeric, op, toFloat } from "../core/pointwise.ts";
 import { combine } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
@@ -72,7 +72,11 @@ export function fmod(x: TensorLike, y: TensorLike): Tensor {
 /** `x ** y`. A constant whole `y` is done by multiplying. */
 export function power(x: TensorLike, y: TensorLike): Tensor {
   if (Number.isSafeInteger(y)) return wholePower("np.power", numeric(toTensor("np.power", x)), y as number);
-  return op("pow", ...aligned("np.power", [x, y]).map(numeric));
+  const [base, exponent] = aligned("np.power", [x, y]).map(numeric);
+  const mayBeInteger = typeof y !== "number" && (tracedNumber(y) || !isFloat(resultType("np.power", [y], "integer")));
+  if (!isFloat(base.dtype) || !mayBeInteger) return op("pow", base, exponent);
+  // To an integer power `x ** 0` is a constant, but the general derivative, `y * x ** (y - 1)`, is NaN at 0.
+  return op("pow", op("select", op("and", op("eq", base, 0), op("eq", exponent, 0)), 1, base), exponent);
 }
 
 /** `-x`. */

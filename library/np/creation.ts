@@ -1,9 +1,10 @@
 import { SymbolicDim } from "../../compiler/ir/dim.ts";
-import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { type DType, isFloat, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, isStatic } from "../../compiler/ir/types.ts";
 import { checkDType, checkOptions, checkShape, type NoOptions } from "../core/arguments.ts";
-import { cast, resultType, toTensor } from "../core/operands.ts";
+import { isTypedArray } from "../core/data.ts";
+import { cast, isWhole, resultType, toTensor, tracedNumber } from "../core/operands.ts";
 import { filled, toStored } from "../core/pointwise.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../core/tensor.ts";
 import { checkedBroadcast, mayMatch, reshape } from "../core/views.ts";
@@ -64,7 +65,10 @@ export function asarray(data: ArrayData, options?: DTypeOptions): Tensor {
 /** `x` as another dtype. Floats are truncated and saturate, and integers wrap. */
 export function astype(x: TensorLike, dtype: DType, options?: NoOptions): Tensor {
   checkOptions("np.astype", options, []);
-  const direct = isFloat(checkDType("np.astype", dtype)) || x instanceof Tensor;
+  checkDType("np.astype", dtype);
+  // Plain numbers go through float32 only if they have fractions to drop: it would round a large whole one.
+  const plain = x instanceof Tensor ? tracedNumber(x) !== undefined : !isTypedArray(x);
+  const direct = plain ? !isInteger(dtype) || isWhole("np.astype", x) : isFloat(dtype);
   return direct ? toTensor("np.astype", x, dtype) : cast(toTensor("np.astype", x), dtype);
 }
 
