@@ -12,6 +12,7 @@ export default defineConfig({
   },
   test: {
     include: ["test/**/*.test.js"],
+    globalSetup: ["test/support/global-setup.js"],
     setupFiles: ["test/support/setup.js"],
     // Loading Binaryen takes a second, so test files share a process.
     isolate: false,

@@ -9,7 +9,7 @@ import { EXIT_STATUS, report } from "./report.ts";
 
 type Job = () => Promise<void>;
 
-const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat"];
+const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat", "wgsl"];
 
 function withModelFlags(command: Command): Command {
   return command

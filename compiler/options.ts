@@ -1,12 +1,15 @@
 import { fail } from "./ir/location.ts";
 
-export const TARGETS = ["wasm", "interpreter"] as const;
+export const TARGETS = ["wasm", "webgpu", "interpreter"] as const;
 
 export type Target = (typeof TARGETS)[number];
 
+/** The targets that code is generated for. */
+export type CompiledTarget = Exclude<Target, "interpreter">;
+
 /** The options that `jit` and `compile` share. */
 export interface CompilerOptions {
-  /** Where the function runs. The default is `"wasm"`. */
+  /** Where the function runs. The default is `"wasm"`; for `jit`, `"webgpu"` if an argument is there. */
   readonly target?: Target;
   /** Drops every `checkNumerics`. */
   readonly removeChecks?: boolean;

@@ -1,20 +1,36 @@
+import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jitted.ts";
+import type { Weight } from "../runtime/manifest.ts";
 import { WASM_LIMITS, withWasm } from "./codegen-wasm/module.ts";
+import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { buildProgram } from "./kernels/program.ts";
 import type { CompilerOptions } from "./options.ts";
-import { legalize, optimize } from "./passes/pipeline.ts";
+import { legalize, legalizeForGpu, optimize } from "./passes/pipeline.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
-export const programOf = (graph: Graph, options: CompilerOptions): Program =>
-  buildProgram(legalize(optimize(graph, options)), WASM_LIMITS);
+export function programOf(graph: Graph, options: CompilerOptions): Program {
+  const primitives = legalize(optimize(graph, options));
+  return options.target === "webgpu"
+    ? buildProgram(legalizeForGpu(primitives), GPU_LIMITS)
+    : buildProgram(primitives, WASM_LIMITS);
+}
 
-/** The module that `jit` runs. */
-export const compileForJit = (graph: Graph, options: CompilerOptions): JittedModule =>
-  withWasm([programOf(graph, options)], ({ module, functions, layout, staticBytes }) => ({
+/** The module that `jit` runs on wasm. */
+export const compileForWasm = (graph: Graph, options: CompilerOptions): JittedModule =>
+  withWasm([programOf(graph, { ...options, target: "wasm" })], ({ module, functions, layout, staticBytes }) => ({
     binary: module.binary(),
     manifest: functions[0],
     weights: layout.weights,
     staticBytes,
   }));
+
+/** The module that `jit` runs on WebGPU. */
+export function compileForGpu(
+  graph: Graph,
+  options: CompilerOptions,
+): GpuModelManifest & { code: string; weights: readonly Weight[] } {
+  const { code, functions, constants, layout } = new WgslBuild([programOf(graph, { ...options, target: "webgpu" })]);
+  return { code, functions, constants, weights: layout.weights };
+}

@@ -1,11 +1,12 @@
 import { describeSchedule, withWasm } from "./codegen-wasm/module.ts";
+import { describeDispatches } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { printProgram } from "./kernels/print.ts";
 import type { CompilerOptions } from "./options.ts";
 import { optimize } from "./passes/pipeline.ts";
-import { programOf } from "./pipeline.ts";
+import { compileForGpu, programOf } from "./pipeline.ts";
 
-export const STAGES = ["traced", "optimized", "kernels", "wat"] as const;
+export const STAGES = ["traced", "optimized", "kernels", "wat", "wgsl"] as const;
 
 export type Stage = (typeof STAGES)[number];
 
@@ -14,13 +15,16 @@ const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string
   optimized: (graph, options) => String(optimize(graph, options)),
   kernels: (graph, options) => {
     const program = programOf(graph, options);
-    return printProgram(program, (kernel) => describeSchedule(kernel, program));
+    return printProgram(program, (kernel) =>
+      options.target === "webgpu" ? describeDispatches(kernel) : describeSchedule(kernel, program),
+    );
   },
   wat: (graph, options) =>
-    withWasm([programOf(graph, options)], ({ module }) => {
+    withWasm([programOf(graph, { ...options, target: "wasm" })], ({ module }) => {
       module.shrink();
       return module.text();
     }),
+  wgsl: (graph, options) => compileForGpu(graph, options).code,
 };
 
 /** What the compiler has made of `graph` by `stage`. */

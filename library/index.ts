@@ -23,3 +23,4 @@ export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/aut
 export { type JitOptions, jit } from "./transforms/jit.ts";
 export { type Spec, spec, trace } from "./transforms/tracing.ts";
 export * as tree from "./tree.ts";
+export { initWebGpu } from "./webgpu.ts";

@@ -8,11 +8,36 @@ export const WEIGHTS_HEADER_BYTES = 8;
 
 export interface Asset {
   readonly file: string;
-  /** Its bytes as base64, when the module carries them itself. */
+  /** Its bytes as base64, or its text, when the module carries it. */
   readonly inline?: string;
   /** Where the file is. It is a function because some hosts have no `import.meta.url`. */
   url?(): URL;
 }
+
+/** What tells the files of one build from those of another. */
+export interface Stamps {
+  /** A hash of the weights. */
+  readonly weightsStamp: number;
+  readonly weightBytes: number;
+  /** A name that only this build's code holds. */
+  readonly moduleStamp: string;
+}
+
+/** What the generated module hands to its loader, beside the asset for its code. */
+export interface Artefact<Manifest> {
+  readonly manifest: Manifest & Stamps;
+  readonly weights: Asset;
+  readFile(url: URL): Promise<Uint8Array>;
+}
+
+export function checkLoadOptions(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown)
+    throw new TracefuseError("invalid-option", `There is no option "${unknown}". The options are ${known.join(", ")}.`);
+}
+
+export const fromAnotherBuild = (subject: string): TracefuseError =>
+  loadFailure(`${subject} from another build. Use the file that was written together with the .js file.`);
 
 export function loadFailure(reason: string, cause?: unknown): TracefuseError {
   return new TracefuseError("load-failed", cause ? `${reason} (${(cause as Error).message ?? cause})` : reason);
@@ -59,13 +84,18 @@ export async function fetchAsset(
   }
 }
 
-/** The weights in a weights file, which must be of the build `stamp`. */
-export function unwrapWeights(file: string, bytes: Uint8Array, stamp: number, length: number): Uint8Array {
+/** The weights in the weights file, which must be of this build. */
+export function unwrapWeights(
+  asset: Asset,
+  supplied: unknown,
+  { weightsStamp: stamp, weightBytes: length }: Stamps,
+): Uint8Array {
+  const bytes = bytesOf(asset, "weights", supplied);
   const header = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const whole = bytes.length === WEIGHTS_HEADER_BYTES + length;
   if (whole && header.getUint32(0, true) === WEIGHTS_MAGIC && header.getUint32(4, true) === stamp) {
     return bytes.subarray(WEIGHTS_HEADER_BYTES);
   }
   const fault = whole ? "is" : `has ${bytes.length} bytes, not ${WEIGHTS_HEADER_BYTES + length}: it is cut off, or`;
-  throw loadFailure(`${file} ${fault} from another build. Use the file that was written together with the .js file.`);
+  throw fromAnotherBuild(`${asset.file} ${fault}`);
 }

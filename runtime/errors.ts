@@ -26,6 +26,11 @@ export type ErrorCode =
   | "missing-annotation"
   | "syntax-error"
   | "load-failed"
+  | "no-webgpu"
+  | "wrong-device"
+  | "device-limit"
+  | "device-lost"
+  | "device-failed"
   | "out-of-memory"
   | "limit-exceeded"
   | "usage";

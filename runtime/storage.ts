@@ -15,6 +15,15 @@ export class Storage {
     this.#array = array;
   }
 
+  get device(): "cpu" | "webgpu" {
+    return "cpu";
+  }
+
+  /** A copy of the elements, from wherever they are. */
+  async read(): Promise<TypedArray> {
+    return copyOf(this.dtype, this.view());
+  }
+
   /** The block that holds the elements at present, if any. */
   get block(): Block | undefined {
     return this.#block;

@@ -1,34 +1,26 @@
-import { type Asset, bytesOf, fetchAsset, loadFailure, unwrapWeights } from "./assets.ts";
-import { TracefuseError } from "./errors.ts";
+import {
+  type Artefact,
+  type Asset,
+  bytesOf,
+  checkLoadOptions,
+  fetchAsset,
+  fromAnotherBuild,
+  loadFailure,
+  unwrapWeights,
+} from "./assets.ts";
+import type { TracefuseError } from "./errors.ts";
 import { createModel, type WasmModelManifest } from "./wasm-model.ts";
 
 // The entry of the code that every wasm artefact carries.
 
-export interface WasmArtefactManifest extends WasmModelManifest {
-  /** A hash of the weights. */
-  readonly weightsStamp: number;
-  readonly weightBytes: number;
-  /** The name of an export that only this build's module has. */
-  readonly moduleStamp: string;
-}
-
-export interface WasmArtefact {
-  readonly manifest: WasmArtefactManifest;
-  readonly wasm: Asset;
-  readonly weights: Asset;
-  readFile(url: URL): Promise<Uint8Array>;
-}
+type WasmArtefact = Artefact<WasmModelManifest> & { readonly wasm: Asset };
 
 interface LoadOptions {
   readonly wasm?: unknown;
   readonly weights?: unknown;
 }
 
-function checkOptions(options: LoadOptions): void {
-  const unknown = Object.keys(options).find((name) => name !== "wasm" && name !== "weights");
-  if (unknown)
-    throw new TracefuseError("invalid-option", `There is no option "${unknown}". The options are wasm and weights.`);
-}
+const OPTIONS = ["wasm", "weights"];
 
 const cannotCompile = ({ file }: Asset, cause: unknown): TracefuseError =>
   loadFailure(
@@ -37,7 +29,7 @@ const cannotCompile = ({ file }: Asset, cause: unknown): TracefuseError =>
   );
 
 export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}): object {
-  checkOptions(options);
+  checkLoadOptions(options, OPTIONS);
   const { manifest, wasm, weights } = artefact;
   let module = options.wasm;
   if (!(module instanceof WebAssembly.Module)) {
@@ -50,18 +42,13 @@ export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}): obj
   }
   const compiled = module as WebAssembly.Module;
   if (!WebAssembly.Module.exports(compiled).some(({ name }) => name === manifest.moduleStamp)) {
-    throw loadFailure(`${wasm.file} is from another build. Use the file that was written together with the .js file.`);
+    throw fromAnotherBuild(`${wasm.file} is`);
   }
-  const file = bytesOf(weights, "weights", options.weights);
-  return createModel(
-    manifest,
-    compiled,
-    unwrapWeights(weights.file, file, manifest.weightsStamp, manifest.weightBytes),
-  );
+  return createModel(manifest, compiled, unwrapWeights(weights, options.weights, manifest));
 }
 
 export async function load(artefact: WasmArtefact, options: LoadOptions = {}): Promise<object> {
-  checkOptions(options);
+  checkLoadOptions(options, OPTIONS);
   const compile = async (source: unknown): Promise<unknown> =>
     source instanceof WebAssembly.Module
       ? source

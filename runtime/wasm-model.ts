@@ -2,7 +2,7 @@ import { bindArguments, bindSizes } from "./arguments.ts";
 import { copyOf, type TypedArray, viewOf } from "./arrays.ts";
 import { statusFailure } from "./checks.ts";
 import { growTo, MARGIN, roundUp } from "./memory.ts";
-import { checkedNumber } from "./numbers.ts";
+import { preparedViews } from "./prepared.ts";
 import type { Sizes } from "./sizes.ts";
 import { unflatten } from "./structure.ts";
 import {
@@ -98,20 +98,12 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
     call.prepare = (sizes?: Record<string, number>) => {
       const { inputs, outputs, run } = begin(position, bindSizes(fn, sizes), true);
       for (const view of [...inputs, ...outputs]) view.fill(0);
-      // A number is written at full precision, and converted at each run to the dtypes that it meets.
-      const named = new Map(fn.inputs.map((slot, i) => [slot.name, slot.number ? new Float64Array(1) : inputs[i]]));
-      const numbers = fn.inputs.flatMap((slot, i) =>
-        slot.number ? { slot, from: named.get(slot.name) as TypedArray, to: inputs[i] } : [],
-      );
+      const { convertNumbers, ...views } = preparedViews(fn, inputs, outputs);
       const convertAndRun = (): void => {
-        for (let i = 0; i < numbers.length; i++) numbers[i].to[0] = checkedNumber(numbers[i].slot, numbers[i].from[0]);
+        convertNumbers();
         run();
       };
-      return {
-        inputs: Object.freeze(Object.fromEntries(named)),
-        outputs: Object.freeze(Object.fromEntries(fn.outputs.map(({ name }, i) => [name, outputs[i]]))),
-        run: numbers.length > 0 ? convertAndRun : run,
-      };
+      return { ...views, run: convertAndRun };
     };
     return call;
   }

@@ -8,7 +8,7 @@ import { buildSync } from "esbuild";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
-const LOADERS = { WASM_LOADER: "runtime/wasm-loader.ts" };
+const LOADERS = { WASM_LOADER: "runtime/wasm-loader.ts", GPU_LOADER: "runtime/gpu/loader.ts" };
 
 /** The part of runtime/ that `entry` needs, as a script that defines `runtime`. */
 function bundle(entry) {

@@ -17,6 +17,7 @@ const ALLOWED = {
   "compiler/tracing": compiler("ir", "ops"),
   "compiler/kernels": compiler("ir", "loops", "ops"),
   "compiler/codegen-wasm": BELOW_TARGETS,
+  "compiler/codegen-wgsl": BELOW_TARGETS,
   compiler: ["compiler"],
   library: ["compiler"],
   formats: [...compiler("ir"), "library"],

@@ -12,7 +12,7 @@ export interface CompileFlags extends ModelFlags {
 }
 
 /** The parts that one build of an artefact may have and the next may lack. */
-const OPTIONAL_PARTS = [".wasm", ".weights.bin"];
+const OPTIONAL_PARTS = [".wasm", ".wgsl", ".weights.bin"];
 
 function formatSize(content: Uint8Array | string): string {
   const bytes = Buffer.byteLength(content);
@@ -22,7 +22,8 @@ function formatSize(content: Uint8Array | string): string {
 export async function compile(model: string, flags: CompileFlags): Promise<void> {
   const { out, inline, target } = flags;
   if (out === "") refuse("usage", "--out needs the name of a folder.");
-  if (target === "interpreter") refuse("usage", "The interpreter makes no artefact. Compile for --target wasm.");
+  if (target === "interpreter")
+    refuse("usage", "The interpreter makes no artefact. Compile for --target wasm or webgpu.");
   const { name } = parse(model);
   const parts = buildArtefact(name, await loadFunctions(model, flags), { ...compilerOptions(flags), inline });
 

@@ -3,6 +3,7 @@ import { specialize } from "../../compiler/ops/walk.ts";
 import { formatNpy } from "../../formats/npy.ts";
 import { makeExecutable } from "../../library/core/executable.ts";
 import { dataOf } from "../../library/core/tensor.ts";
+import { initWebGpu } from "../../library/webgpu.ts";
 import { writeFiles } from "../files.ts";
 import { compilerOptions, type ModelFlags } from "../flags.ts";
 import { bindInputs } from "../inputs/bind.ts";
@@ -38,8 +39,11 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
   const { inputs, sizes } = bindInputs(graph, given);
 
   const names = outputNames(signatureOf(graph));
+  if (flags.target === "webgpu") await initWebGpu();
   const tensors = makeExecutable(specialize(graph, sizes), compilerOptions(flags))(inputs);
-  const results = tensors.map((tensor, i) => ({ name: names[i], ...dataOf(tensor) }));
+  const results = await Promise.all(
+    tensors.map(async (tensor, i) => ({ name: names[i], ...dataOf(await tensor.toCpu()) })),
+  );
   if (out !== undefined) writeResults(results, out, model);
   if (json) print(formatJson(results));
   else if (out === undefined) for (const result of results) print(formatReadably(result));

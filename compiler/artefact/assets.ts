@@ -27,9 +27,9 @@ function encodeBase64(bytes: Uint8Array): string {
 export const stringLiteral = (text: string): string => JSON.stringify(text).replaceAll("<", "\\u003c");
 
 /** The source of an `Asset`. Bundlers recognise `new URL` with a literal path, and copy the file. */
-export function assetSource(file: string, inline: Uint8Array | undefined): string {
+export function assetSource(file: string, inline: Uint8Array | string | undefined): string {
   const place = inline
-    ? `inline: "${encodeBase64(inline)}"`
+    ? `inline: ${stringLiteral(typeof inline === "string" ? inline : encodeBase64(inline))}`
     : `url: () => new URL(${stringLiteral(`./${encodeURIComponent(file)}`)}, import.meta.url)`;
   return `{ file: ${stringLiteral(file)}, ${place} }`;
 }

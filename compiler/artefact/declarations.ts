@@ -1,9 +1,24 @@
 import { ARRAY_TYPES } from "../../runtime/arrays.ts";
 import type { FunctionManifest, InputSlot, Structure, TensorSlot } from "../../runtime/manifest.ts";
+import type { CompiledTarget } from "../options.ts";
 
 // The .d.ts file. It needs neither the DOM's types nor Node's.
 
-const PRELUDE = `/** A tensor for a method: its data and shape, or the bare data if its length settles every size. */
+const LOAD_OPTIONS: Record<CompiledTarget, string> = {
+  wasm: `  /** The bytes of the .wasm file, or a \`WebAssembly.Module\`. \`load\` also takes a URL. */
+  wasm?: Bytes | object | string;`,
+  webgpu: `  /** A \`GPUDevice\`. \`load\` asks \`navigator.gpu\` for one if there is none. */
+  device?: object;
+  /** The text or the bytes of the .wgsl file. \`load\` also takes a URL. */
+  wgsl?: Bytes | { href: string } | string;`,
+};
+
+/** A GPU answers later. */
+const resultOn = (target: CompiledTarget, type: string): string => (target === "webgpu" ? `Promise<${type}>` : type);
+
+const prelude = (
+  target: CompiledTarget,
+): string => `/** A tensor for a method: its data and shape, or the bare data if its length settles every size. */
 export type Input<Data> = Data | { readonly data: Data; readonly shape: readonly number[] };
 
 export interface Output<DType, Shape, Data> {
@@ -16,14 +31,13 @@ export interface Output<DType, Shape, Data> {
 export interface Prepared<Inputs, Outputs> {
   readonly inputs: Readonly<Inputs>;
   readonly outputs: Readonly<Outputs>;
-  run(): void;
+  run(): ${resultOn(target, "void")};
 }
 
 export type Bytes = ArrayBufferLike | ArrayBufferView;
 
 export interface LoadOptions {
-  /** The bytes of the .wasm file, or a \`WebAssembly.Module\`. \`load\` also takes a URL. */
-  wasm?: Bytes | object | string;
+${LOAD_OPTIONS[target]}
   /** The bytes of the .weights.bin file, if there is one. \`load\` also takes a URL. */
   weights?: Bytes | { href: string } | string;
 }
@@ -71,7 +85,13 @@ function comment(lines: readonly string[], indent: string): string {
   return `${indent}/**\n${body.join("\n").replaceAll("*/", "*\\/")}\n${indent} */\n`;
 }
 
-function method({ name, signature, inputs, outputs, symbols }: FunctionManifest, doc: string | undefined): string {
+export interface Method {
+  readonly manifest: FunctionManifest;
+  readonly doc: string | undefined;
+}
+
+function method({ manifest, doc }: Method, target: CompiledTarget): string {
+  const { name, signature, inputs, outputs, symbols } = manifest;
   const slots = new Map(inputs.map((slot) => [slot.leaf, slot]));
   const shapes = [...slots.values()].flatMap((slot) =>
     slot.number
@@ -89,12 +109,14 @@ function method({ name, signature, inputs, outputs, symbols }: FunctionManifest,
   ];
   const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
   return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {
-    (${parameters.join(", ")}): ${nested(signature.result, (leaf) => outputType(outputs[leaf]))};
+    (${parameters.join(", ")}): ${resultOn(
+      target,
+      nested(signature.result, (leaf) => outputType(outputs[leaf])),
+    )};
     prepare(${sizes}): Prepared<${views.join(", ")}>;
   };
 `;
 }
 
-export function declarations(functions: readonly FunctionManifest[], docs: readonly (string | undefined)[]): string {
-  return `export interface Model {\n${functions.map((fn, i) => method(fn, docs[i])).join("\n")}}\n\n${PRELUDE}`;
-}
+export const declarations = (methods: readonly Method[], target: CompiledTarget): string =>
+  `export interface Model {\n${methods.map((each) => method(each, target)).join("\n")}}\n\n${prelude(target)}`;

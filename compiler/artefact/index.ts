@@ -1,14 +1,16 @@
-import type { WasmArtefactManifest } from "../../runtime/wasm-loader.ts";
+import type { Stamps } from "../../runtime/assets.ts";
 import { withWasm } from "../codegen-wasm/module.ts";
+import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";
-import { hashBytes } from "../kernels/weights.ts";
-import type { CompilerOptions } from "../options.ts";
+import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
+import type { CompiledTarget, CompilerOptions } from "../options.ts";
 import { programOf } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { declarations } from "./declarations.ts";
-import { WASM_LOADER } from "./loaders.generated.ts";
+import { GPU_LOADER, WASM_LOADER } from "./loaders.generated.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
@@ -21,23 +23,49 @@ export type ArtefactFiles = Record<string, Uint8Array | string>;
 // Weights of up to this size go in the .js file, where they cost less than a request of their own.
 const INLINE_WEIGHT_BYTES = 4096;
 
+/** What a target puts into an artefact. */
+interface Payload {
+  readonly loader: string;
+  /** The ending of the code's file, and its name among the options of `load`. */
+  readonly kind: string;
+  readonly code: Uint8Array | string;
+  readonly layout: WeightLayout;
+  readonly manifest: Pick<Stamps, "moduleStamp">;
+}
+
+const stampOf = (code: Uint8Array): string => `build ${hashBytes(code).toString(16)}`;
+
+const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[]) => Payload> = {
+  wasm: (programs) =>
+    withWasm(programs, ({ module, layout, functions, staticBytes }) => {
+      module.shrink();
+      const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
+      module.export("setup", manifest.moduleStamp);
+      return { loader: WASM_LOADER, kind: "wasm", code: module.binary(), layout, manifest };
+    }),
+  webgpu: (programs) => {
+    const { code, layout, functions, constants } = new WgslBuild(programs);
+    const moduleStamp = stampOf(new TextEncoder().encode(code));
+    const manifest = { functions: functions.map(portable), constants, moduleStamp };
+    return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, layout, manifest };
+  },
+};
+
 function checkMethodNames(names: readonly string[]): void {
-  if (names.includes("then"))
+  if (names.includes("then")) {
     fail("invalid-model", 'A function named "then" would make the model look like a promise. Rename it.');
+  }
   const repeated = names.find((name, i) => names.indexOf(name) < i);
   if (repeated !== undefined) fail("invalid-model", `Two functions are named "${repeated}".`);
 }
 
-const moduleSource = (
-  manifest: object,
-  assets: Record<string, string>,
-): string => `// Compiled by tracefuse. The .d.ts file beside this one describes it.
-${WASM_LOADER}
+function moduleSource(loader: string, manifest: object, assets: readonly string[]): string {
+  return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
+${loader}
 const artefact = {
   manifest: JSON.parse(${stringLiteral(JSON.stringify(manifest))}),
-${Object.entries(assets)
-  .map(([name, source]) => `  ${name}: ${source},\n`)
-  .join("")}  async readFile(url) {
+  ${assets.join(",\n  ")},
+  async readFile(url) {
     const fs = "node:fs/promises";
     return (await import(/* @vite-ignore */ /* webpackIgnore: true */ fs)).readFile(url);
   },
@@ -45,6 +73,7 @@ ${Object.entries(assets)
 export const load = (options) => runtime.load(artefact, options);
 export const loadSync = (options) => runtime.loadSync(artefact, options);
 `;
+}
 
 /** The files `name.js`, `name.d.ts` and so on, for a model with one method for each of `functions`. */
 export function buildArtefact(
@@ -52,41 +81,32 @@ export function buildArtefact(
   functions: readonly { graph: Graph; doc?: string }[],
   options: ArtefactOptions,
 ): ArtefactFiles {
-  if (options.target === "interpreter") {
-    fail("invalid-option", 'The interpreter runs only inside tracefuse, so it has no artefact. Use the target "wasm".');
+  const { target = "wasm", inline } = options;
+  if (target === "interpreter") {
+    fail(
+      "invalid-option",
+      'The interpreter runs only inside tracefuse, so it has no artefact. Use "wasm" or "webgpu".',
+    );
   }
   checkMethodNames(functions.map(({ graph }) => graph.name));
   const programs = functions.map(({ graph }) => programOf(graph, options));
-  const { manifest, wasm, weights } = withWasm(programs, ({ module, layout, functions: manifests, staticBytes }) => {
-    module.shrink();
-    const moduleStamp = `build ${hashBytes(module.binary()).toString(16)}`;
-    module.export("setup", moduleStamp);
-    const { bytes, stamp } = weightsFile(layout);
-    const manifest: WasmArtefactManifest = {
-      functions: manifests.map(portable),
-      staticBytes,
-      weightBytes: layout.bytes,
-      weightsStamp: stamp,
-      moduleStamp,
-    };
-    return { manifest, wasm: module.binary(), weights: bytes };
-  });
+  const { loader, kind, code, layout, manifest } = PAYLOADS[target](programs);
+  const weights = weightsFile(layout);
+  const stamps: Stamps = { ...manifest, weightBytes: layout.bytes, weightsStamp: weights.stamp };
 
   const files: ArtefactFiles = {};
-  const asset = (file: string, bytes: Uint8Array, inline: boolean | undefined): string => {
-    if (!inline) files[file] = bytes;
-    return assetSource(file, inline ? bytes : undefined);
+  const asset = (option: string, file: string, content: Uint8Array | string, inside: boolean | undefined): string => {
+    if (!inside) files[file] = content;
+    return `${option}: ${assetSource(file, inside ? content : undefined)}`;
   };
-  const assets = {
-    wasm: asset(`${name}.wasm`, wasm, options.inline),
-    weights: asset(`${name}.weights.bin`, weights, options.inline || manifest.weightBytes <= INLINE_WEIGHT_BYTES),
-  };
+  const assets = [
+    asset(kind, `${name}.${kind}`, code, inline),
+    asset("weights", `${name}.weights.bin`, weights.bytes, inline || layout.bytes <= INLINE_WEIGHT_BYTES),
+  ];
+  const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
   return {
-    [`${name}.js`]: moduleSource(manifest, assets),
-    [`${name}.d.ts`]: declarations(
-      manifest.functions,
-      functions.map(({ doc }) => doc),
-    ),
+    [`${name}.js`]: moduleSource(loader, stamps, assets),
+    [`${name}.d.ts`]: declarations(methods, target),
     ...files,
   };
 }

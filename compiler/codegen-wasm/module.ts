@@ -1,3 +1,4 @@
+import { bytesPerElement } from "../../runtime/arrays.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
 import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm-frame.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
@@ -14,7 +15,7 @@ import { describeProduct, type ProductSchedule, scheduleProduct } from "./produc
 import { type Code, type Local, WasmModule } from "./wasm.ts";
 
 /** Every pointer that a kernel walks takes a register or a stack slot. */
-export const WASM_LIMITS: TargetLimits = { buffers: 48 };
+export const WASM_LIMITS: TargetLimits = { buffers: 48, elementBytes: bytesPerElement };
 
 const scheduleOf = (kernel: Kernel, { homes }: Program): ProductSchedule | NestSchedule =>
   scheduleProduct(kernel, homes) ?? scheduleNest(kernel);

@@ -1,20 +1,12 @@
 import { addDims, type Dim, mulDims } from "../ir/dim.ts";
-import { expressionsOf, type Kernel, type Store, storeRoots } from "../kernels/kernel.ts";
+import { type Kernel, reductionsOf, type Store, storeRoots } from "../kernels/kernel.ts";
 import { type Expr, newBuffer, reachable } from "../loops/expr.ts";
 import { type Loop, tripCount, tripIndex } from "../loops/loops.ts";
 import { emitStore } from "./accesses.ts";
 import type { Emitter } from "./emitter.ts";
 import { emitLoop, emitLoops } from "./loops.ts";
 import type { NestSchedule } from "./nest-schedule.ts";
-import { emitReduction, type Reduction } from "./reduction.ts";
-
-function reductionsOf(kernel: Kernel): Reduction[] {
-  const { product, builder: k } = kernel;
-  if (product) return [{ result: product.result, reducer: "add", body: k.mul(...product.factors) }];
-  return expressionsOf(kernel).flatMap((expr) =>
-    expr.op === "reduce" ? { result: expr, reducer: expr.reducer, body: expr.operands[0] } : [],
-  );
-}
+import { emitReduction } from "./reduction.ts";
 
 /** For each sweep along a row, the costly values that it is the first to need and that a later sweep needs again. */
 function worthKeeping(kernel: Kernel, sweeps: readonly (readonly Expr[])[]): Expr[][] {

@@ -1,16 +1,11 @@
 import { range } from "../ir/types.ts";
-import { DTYPE_OF, type Expr, identityOf, type Reducer, type ScalarType } from "../loops/expr.ts";
+import type { Reduction } from "../kernels/kernel.ts";
+import { DTYPE_OF, identityOf, type Reducer, type ScalarType } from "../loops/expr.ts";
 import type { Loop } from "../loops/loops.ts";
 import type { Emitter, Held } from "./emitter.ts";
 import { type Get, LANES, laneCode, scalarCode, scalarValueType, vectorCode } from "./instructions.ts";
 import { emitBlocks, emitLoop, emitLoops, type Stretch } from "./loops.ts";
 import type { Code, Local } from "./wasm.ts";
-
-export interface Reduction {
-  readonly result: Expr;
-  readonly reducer: Reducer;
-  readonly body: Expr;
-}
 
 // No float accumulator takes many more terms than this in a row. Then it is added to a 64-bit total, so the error of a sum
 // does not grow with its length.

@@ -63,3 +63,13 @@ export const withoutFolders = (position: SourcePosition): SourcePosition => ({
   ...position,
   file: position.file.slice(position.file.lastIndexOf("/") + 1),
 });
+
+/** Runs `action`, and points any coded error that has no position at `location`, or at the user's running line. */
+export function atCallSite<T>(action: () => T, location?: Location): T {
+  try {
+    return action();
+  } catch (error) {
+    if (!(error instanceof TracefuseError) || error.position) throw error;
+    return fail(error.code, error.reason, location);
+  }
+}

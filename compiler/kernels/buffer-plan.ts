@@ -1,10 +1,7 @@
-import { bytesPerElement } from "../../runtime/arrays.ts";
 import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../ir/dim.ts";
 import type { Buffer } from "../loops/expr.ts";
 import { denseOrder } from "./alignment.ts";
-import { buffersOf, type Home, type Kernel, type Program } from "./kernel.ts";
-
-export const bytesOf = ({ dtype, size }: Buffer): Dim => mulDims(size, bytesPerElement(dtype));
+import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "./kernel.ts";
 
 /** The buffers of a kernel that does nothing but copy one to the other. */
 function copiedBy({ stores, inner }: Kernel): { from: Buffer; to: Buffer } | undefined {
@@ -42,7 +39,11 @@ class Slots {
  * Gives every buffer that is not in `fixed` a slot, from liveness. A copy of a temporary that is not needed afterwards is
  * left out, and the two buffers become one: this is what makes an `at` update happen in place.
  */
-export function planBuffers(all: readonly Kernel[], fixed: ReadonlyMap<Buffer, Home>): Omit<Program, "manifest"> {
+export function planBuffers(
+  all: readonly Kernel[],
+  fixed: ReadonlyMap<Buffer, Home>,
+  limits: TargetLimits,
+): Omit<Program, "manifest"> {
   const touched = new Map(all.map((kernel) => [kernel, buffersOf(kernel)]));
   const lastUse = new Map<Buffer, Kernel>();
   for (const [kernel, buffers] of touched) for (const buffer of buffers) lastUse.set(buffer, kernel);
@@ -63,7 +64,10 @@ export function planBuffers(all: readonly Kernel[], fixed: ReadonlyMap<Buffer, H
     const buffers = touched.get(kernel) as Buffer[];
     for (const buffer of buffers) {
       const owner = successor.get(buffer) ?? buffer;
-      const home = homes.get(owner) ?? { kind: "slot", index: slots.take(bytesOf(owner)) };
+      const home = homes.get(owner) ?? {
+        kind: "slot",
+        index: slots.take(mulDims(owner.size, limits.elementBytes(owner.dtype))),
+      };
       homes.set(owner, home).set(buffer, home);
     }
     for (const buffer of buffers) {

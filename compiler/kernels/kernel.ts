@@ -1,6 +1,7 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { FunctionManifest } from "../../runtime/manifest.ts";
 import type { Dim } from "../ir/dim.ts";
+import type { DType } from "../ir/dtype.ts";
 import type { Operation } from "../ir/graph.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, computedIn, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
@@ -58,6 +59,8 @@ export interface Program {
 export interface TargetLimits {
   /** How many buffers one kernel may touch. */
   readonly buffers: number;
+  /** The bytes that an element takes in memory. */
+  elementBytes(dtype: DType): number;
 }
 
 /** The expressions that a store evaluates. */
@@ -83,3 +86,18 @@ export const buffersRead = (kernel: Kernel): Buffer[] => [
 export const buffersOf = (kernel: Kernel): Buffer[] => [
   ...new Set([...buffersRead(kernel), ...kernel.stores.map((store) => store.buffer)]),
 ];
+
+export interface Reduction {
+  readonly result: Expr;
+  readonly reducer: Reducer;
+  readonly body: Expr;
+}
+
+/** What `kernel` works out over its inner loops, in an order in which each needs only those before it. */
+export function reductionsOf(kernel: Kernel): Reduction[] {
+  const { product, builder: k } = kernel;
+  if (product) return [{ result: product.result, reducer: "add", body: k.mul(...product.factors) }];
+  return expressionsOf(kernel).flatMap((expr) =>
+    expr.op === "reduce" ? { result: expr, reducer: expr.reducer, body: expr.operands[0] } : [],
+  );
+}

@@ -61,5 +61,5 @@ export function buildProgram(source: Graph, limits: TargetLimits): Program {
     orderOf: (op) => order.get(op) as number,
   };
   const kernels = [...context.fusion.groups].flatMap((group) => formKernels(context, group));
-  return { manifest: manifestOf(source, context.checks), ...planBuffers(kernels, homes) };
+  return { manifest: manifestOf(source, context.checks), ...planBuffers(kernels, homes, limits) };
 }

@@ -14,6 +14,8 @@ export interface Counters {
 
 /** `dim` as i32 arithmetic. */
 export function sizeArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbol"]): Expr {
+  const mayBeNegative = (expr: Expr): boolean =>
+    expr.op === "constant" ? expr.value < 0 : expr.op === "sub" || expr.operands.some(mayBeNegative);
   return foldDim<Expr>(dim, {
     number: (value) => k.constant("i32", value),
     symbol,
@@ -23,7 +25,7 @@ export function sizeArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbo
     max: k.max,
     floordiv: (a, b) => {
       const divisor = b.op === "constant" ? b : k.max(b, 1);
-      return k.div(k.select(k.compare("lt", a, 0), k.sub(k.add(a, 1), divisor), a), divisor);
+      return k.div(mayBeNegative(a) ? k.select(k.compare("lt", a, 0), k.sub(k.add(a, 1), divisor), a) : a, divisor);
     },
   });
 }

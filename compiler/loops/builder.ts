@@ -136,6 +136,11 @@ export class ExprBuilder {
 
   binary(op: BinaryOp, a: Operand, b: Operand): Expr {
     const [x, y] = this.#pair(a, b);
+    if (x.type === "i32" && (op === "add" || op === "mul")) {
+      const identity = op === "add" ? 0 : 1;
+      if (x.op === "constant" && x.value === identity) return y;
+      if (y.op === "constant" && y.value === identity) return x;
+    }
     if (x.type === "bool" && op === "and") {
       if (x.op === "constant") return x.value ? y : x;
       if (y.op === "constant") return y.value ? x : y;

@@ -7,6 +7,8 @@ export interface Loop {
   readonly extent: Dim;
 }
 
+export const asLoop = (variable: Variable): Loop => ({ variable, extent: variable.extent });
+
 /** Loops for `variables`, in order, with neighbours made into one wherever all of `indices` step through them evenly. */
 export function mergeLoops(variables: readonly Variable[], indices: readonly Index[]): Loop[] {
   const loops: Loop[] = [];
@@ -15,7 +17,7 @@ export function mergeLoops(variables: readonly Variable[], indices: readonly Ind
     const continues = (index: Index): boolean =>
       scaleOf(index, variable) === mulDims(scaleOf(index, next.variable), next.extent);
     if (next && indices.every(continues)) loops[0] = { ...next, extent: mulDims(next.extent, variable.extent) };
-    else loops.unshift({ variable, extent: variable.extent });
+    else loops.unshift(asLoop(variable));
   }
   return loops;
 }

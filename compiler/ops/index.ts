@@ -7,11 +7,11 @@ import { arithConstant, constant, dimValue, iota } from "./constants.ts";
 import * as contractions from "./contractions.ts";
 import { convert } from "./convert.ts";
 import * as effects from "./effects.ts";
-import * as indexing from "./indexing.ts";
+import { gather, scatter } from "./indexing.ts";
 import * as layout from "./layout.ts";
 import * as logic from "./logic.ts";
 import type { Primitive } from "./primitive.ts";
-import * as reductions from "./reductions.ts";
+import { argmax, argmin, reduceAnd, reduceMax, reduceMin, reduceOr, reduceProd, reduceSum } from "./reductions.ts";
 import { concatenate, pad, slice } from "./slicing.ts";
 import * as transcendental from "./transcendental.ts";
 import { overlapAdd, windows } from "./windows.ts";
@@ -24,9 +24,9 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   { convert },
   layout,
   { slice, pad, concatenate, windows, overlapAdd },
-  reductions,
+  { reduceSum, reduceProd, reduceMin, reduceMax, reduceAnd, reduceOr, argmin, argmax },
   contractions,
-  indexing,
+  { gather, scatter },
   effects,
   { composite },
 ];

@@ -141,7 +141,7 @@ function scatterTangent(b: Emitter, { inputs, tangents, attributes, output }: Si
 }
 
 /** Which updates reach the result: those in range, and under `set` only the last to each place. */
-function landed(b: Emitter, x: TensorType, positions: Value[], { axes, combine }: Scatter): Value {
+export function landedUpdates(b: Emitter, x: TensorType, positions: Value[], { axes, combine }: Scatter): Value {
   const { shape } = positions[0].type;
   const conditions = positions.flatMap((position, i) => [
     b.op("ge", [position, 0]),
@@ -188,7 +188,7 @@ export const scatter = primitive<Scatter>({
     const nothingLands = updates || types[0].shape.includes(0);
     return [
       x ? undefined : base(),
-      nothingLands ? undefined : b.select(landed(b, types[0], positions, attributes), read(cotangent), 0),
+      nothingLands ? undefined : b.select(landedUpdates(b, types[0], positions, attributes), read(cotangent), 0),
     ];
   },
   lower: ({ inputs: [x, updates, { shape }], attributes: { axes, combine } }) => ({

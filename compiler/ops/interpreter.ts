@@ -1,7 +1,6 @@
 import type { TensorData } from "../../runtime/arrays.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
-import { callSite } from "../ir/location.ts";
+import { atCallSite } from "../ir/location.ts";
 import { primitiveOf } from "./index.ts";
 import type { StaticType } from "./primitive.ts";
 import { walk } from "./walk.ts";
@@ -12,13 +11,11 @@ export function evaluate(
   inputs: readonly TensorData[],
   outputs: readonly StaticType[],
 ): TensorData[] {
-  try {
-    const results = primitiveOf(kind).evaluate(inputs, attributes, { outputs, regions, run: interpret });
-    return results.map((data, i) => ({ dtype: outputs[i].dtype, shape: outputs[i].shape, data }));
-  } catch (error) {
-    if (!(error instanceof TracefuseError) || error.position) throw error;
-    throw new TracefuseError(error.code, error.reason, (location ?? callSite()).position);
-  }
+  const results = atCallSite(
+    () => primitiveOf(kind).evaluate(inputs, attributes, { outputs, regions, run: interpret }),
+    location,
+  );
+  return results.map((data, i) => ({ dtype: outputs[i].dtype, shape: outputs[i].shape, data }));
 }
 
 /** Runs a graph of static shapes op by op, in JavaScript. This is the oracle for every target. */

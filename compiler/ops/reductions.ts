@@ -2,7 +2,7 @@ import type { TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import { productOf } from "../ir/dim.ts";
-import { type DTypeKind, isFloat } from "../ir/dtype.ts";
+import { type DType, type DTypeKind, isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../ir/types.ts";
@@ -170,3 +170,10 @@ const argExtreme = (reducer: "min" | "max") =>
 
 export const argmin = argExtreme("min");
 export const argmax = argExtreme("max");
+
+/** For each kind of reduction, the value of a dtype that changes nothing in it. */
+export const IDENTITIES: Readonly<Record<string, (dtype: DType) => number>> = Object.fromEntries(
+  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" } as const).map(
+    ([name, reducer]) => [`reduce_${name}`, (dtype: DType) => identityOf(reducer, dtype)],
+  ),
+);

@@ -9,6 +9,7 @@ import {
   removeStopGradient,
 } from "./cleanup-patterns.ts";
 import { foldConstants } from "./fold-constants.ts";
+import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
 import type { Pattern } from "./pattern.ts";
 import { applyPatterns } from "./rewriter.ts";
@@ -66,3 +67,10 @@ export function legalize(graph: Graph): Graph {
   if (!hasComposites) return graph;
   return runPasses(graph, [passOf(inlineComposite), ...(passSettings.optimize ? CLEAN_UP : [])]);
 }
+
+export const legalizeForGpu = (graph: Graph): Graph =>
+  runPasses(graph, [
+    patternPass("SplitLongRows", GPU_PATTERNS),
+    { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates },
+    deadCode,
+  ]);

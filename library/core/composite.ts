@@ -12,7 +12,8 @@ export function composite(
   body: (...inputs: Tensor[]) => Tensor,
 ): Tensor {
   // With nothing to record and too little work for a kernel, the name has no use.
-  if (!currentTrace() && inputs.every((input) => input.size < KERNEL_THRESHOLD)) return body(...inputs);
+  if (!currentTrace() && inputs.every((input) => input.size < KERNEL_THRESHOLD && input.device === "cpu"))
+    return body(...inputs);
   const trace = new Trace("composite", name);
   const region = trace.record(() => ({ results: [body(...inputs.map((input) => trace.parameterFor(input)))] }));
   return apply("composite", [...inputs, ...trace.captures], { name, ...attributes }, [region]);

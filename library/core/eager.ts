@@ -3,7 +3,7 @@ import { inferTypes } from "../../compiler/ir/builder.ts";
 import { Conditions } from "../../compiler/ir/conditions.ts";
 import { productOf, SymbolicDim } from "../../compiler/ir/dim.ts";
 import type { Graph, Operation, OperationOptions } from "../../compiler/ir/graph.ts";
-import { fail } from "../../compiler/ir/location.ts";
+import { callSite, fail } from "../../compiler/ir/location.ts";
 import { formatAttributes } from "../../compiler/ir/printer.ts";
 import { formatType, isStatic, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
@@ -18,7 +18,7 @@ import { dataOf, type Tensor, tensorOf } from "./tensor.ts";
 // The reference evaluator takes about 0.2 ms for this many elements. Compiling a kernel takes some tens of such calls.
 export const KERNEL_THRESHOLD = 2 ** 15;
 
-/** Ops whose reference result shares the data of an operand or an attribute, or that must name their caller's line. */
+/** Ops whose reference result shares the data of an operand or an attribute. */
 const NEVER_COMPILED = new Set(["reshape", "stop_gradient", "const", "arith.constant", "check_numerics"]);
 
 // Nothing is symbolic outside a trace, so nothing is ever assumed.
@@ -43,16 +43,21 @@ function workOf({ kind, attributes }: Call, inputs: readonly TensorType[], outpu
   return work;
 }
 
-function kernelFor({ kind, attributes, regions }: Call, types: readonly TensorType[]): Executable {
-  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regions.join("")}`;
+function kernelFor({ kind, attributes, regions, location }: Call, types: readonly TensorType[]): Executable {
+  // A check on the GPU fails later, when its caller is gone, so its kernel must know the line.
+  const position = primitiveOf(kind).effect ? (location ?? callSite()).position : undefined;
+  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regions.join("")}${JSON.stringify(position)}`;
   return kernels.obtain(key, () => {
     const builder = newBuilder(kind);
     const inputs = types.map((type) => builder.addParameter(type));
-    return makeExecutable(builder.finalize(builder.addOperation(kind, inputs, { attributes, regions })), {});
+    return makeExecutable(
+      builder.finalize(builder.addOperation(kind, inputs, { attributes, regions, location: { position } })),
+      {},
+    );
   });
 }
 
-/** Runs each op at once: a small one on the reference evaluator, a large one as a cached kernel. */
+/** Runs each op at once: a small one on the reference evaluator, a large one, or one on the GPU, as a cached kernel. */
 export const eager: Context<Tensor> = {
   apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
@@ -65,7 +70,8 @@ export const eager: Context<Tensor> = {
       }
       checkTensorSize(dtype, shape);
     }
-    if (workOf(call, types, outputs) >= KERNEL_THRESHOLD && !NEVER_COMPILED.has(kind)) {
+    const isLarge = workOf(call, types, outputs) >= KERNEL_THRESHOLD && !NEVER_COMPILED.has(kind);
+    if (isLarge || inputs.some((input) => input.device === "webgpu")) {
       return kernelFor(call, types)(inputs);
     }
     return evaluate(call, inputs.map(dataOf), outputs as StaticType[]).map(tensorOf);

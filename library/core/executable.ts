@@ -1,17 +1,17 @@
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { callSite } from "../../compiler/ir/location.ts";
+import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { inputsOf } from "../../compiler/kernels/manifest.ts";
 import { interpret } from "../../compiler/ops/interpreter.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import type { CompilerOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
-import { compileForJit } from "../../compiler/pipeline.ts";
+import { compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
 import { JittedFunction } from "../../runtime/jitted.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { checkTensorSize } from "./data.ts";
+import { onGpu } from "./gpu-executable.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "./tensor.ts";
 
 /** A graph of static shapes, ready to run. It takes a number where the graph has a number parameter. */
@@ -30,7 +30,7 @@ function interpreted(source: Graph, options: CompilerOptions): Executable {
 }
 
 function onWasm(graph: Graph, options: CompilerOptions): Executable {
-  const compiled = new JittedFunction(compileForJit(graph, options));
+  const compiled = new JittedFunction(compileForWasm(graph, options));
   const types = graph.results.map((result) => result.type);
   return (inputs) =>
     compiled
@@ -40,19 +40,27 @@ function onWasm(graph: Graph, options: CompilerOptions): Executable {
 
 const BACK_ENDS: Record<Target, (graph: Graph, options: CompilerOptions) => Executable> = {
   wasm: onWasm,
+  webgpu: onGpu,
   interpreter: interpreted,
 };
 
+const isOnGpu = (input: Tensor | number): boolean => typeof input !== "number" && input.device === "webgpu";
+
+/** Compiles for a target when it is first needed. Without one in `options`, that is the GPU if any input is there. */
 export function makeExecutable(graph: Graph, options: CompilerOptions): Executable {
   for (const { type } of graph.results) checkTensorSize(type.dtype, (type as StaticType).shape);
-  const run = BACK_ENDS[options.target ?? "wasm"](graph, options);
-  return (inputs) => {
-    try {
-      return run(inputs);
-    } catch (error) {
-      // The runtime does not know who called it.
-      if (!(error instanceof TracefuseError) || error.position) throw error;
-      throw new TracefuseError(error.code, error.reason, callSite().position);
-    }
-  };
+  const compiled: Partial<Record<Target, Executable>> = {};
+  return (inputs) =>
+    atCallSite(() => {
+      const resident = inputs.some(isOnGpu);
+      const target = options.target ?? (resident ? "webgpu" : "wasm");
+      if (resident && target !== "webgpu") {
+        fail(
+          "wrong-device",
+          `${graph.name} runs on ${target}, but got a tensor that is on the GPU. Use await x.toCpu().`,
+        );
+      }
+      compiled[target] ??= BACK_ENDS[target](graph, options);
+      return compiled[target](inputs);
+    });
 }

@@ -1,7 +1,7 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Value } from "../../compiler/ir/graph.ts";
-import { fail } from "../../compiler/ir/location.ts";
+import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { formatShape, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
@@ -12,6 +12,7 @@ import * as np from "../np/index.ts";
 import { type NestedArray, toNested } from "./data.ts";
 import { formatValues } from "./format.ts";
 import type { Trace } from "./trace.ts";
+import { moveTo } from "./transfer.ts";
 
 // The functions behind the methods import this module in turn, so none of them may use another while it loads.
 
@@ -63,7 +64,7 @@ export class Tensor<
   }
 
   get device(): "cpu" | "webgpu" {
-    return "cpu";
+    return this.source instanceof Storage ? this.source.device : "cpu";
   }
 
   /** @internal */
@@ -73,18 +74,28 @@ export class Tensor<
 
   /** A row-major copy of the elements. bool comes as a `Uint8Array`. */
   data(): TypedArray {
-    return copyOf(this.dtype, storageOf(this).view());
+    return copyOf(this.dtype, elementsOf(this));
   }
 
   /** `data()`, for a tensor on any device. */
   async read(): Promise<TypedArray> {
-    return this.data();
+    return storageOf(this).read();
+  }
+
+  /** This tensor on `device`. The way back from the GPU takes time, so that is `toCpu`. */
+  to(device: "cpu" | "webgpu"): Tensor {
+    return moveTo(this, device);
+  }
+
+  /** This tensor in the CPU's memory. */
+  async toCpu(): Promise<Tensor> {
+    return this.device === "cpu" ? this : tensorOf({ dtype: this.dtype, shape: this.shape, data: await this.read() });
   }
 
   /** The elements as nested arrays. */
   // biome-ignore lint/suspicious/noExplicitAny: the depth follows the shape, which the caller knows and the type does not.
   toArray(): any {
-    return toNested(storageOf(this).view(), this.shape, this.dtype);
+    return toNested(elementsOf(this), this.shape, this.dtype);
   }
 
   /** The only element: a number, or a boolean for a bool tensor. */
@@ -92,7 +103,7 @@ export class Tensor<
     if (this.size !== 1) {
       fail("shape-mismatch", `item() needs a tensor of one element, but its shape is ${formatShape(this.shape)}.`);
     }
-    return toNested(storageOf(this).view(), [], this.dtype) as T;
+    return toNested(elementsOf(this), [], this.dtype) as T;
   }
 
   /** Frees the elements now, after which the tensor cannot be used. It is never needed for a right result. */
@@ -358,6 +369,7 @@ export class Tensor<
     const facts = `shape=${formatShape(shape)}, dtype=${dtype}`;
     if (!(source instanceof Storage)) return `Tensor(${facts}, traced)`;
     if (source.disposed) return `Tensor(${facts}, disposed)`;
+    if (source.device !== "cpu") return `Tensor(${facts}, device="${source.device}")`;
     return `Tensor(${formatValues({ dtype, shape, data: source.view() })}, ${facts}, device="${this.device}")`;
   }
 
@@ -384,9 +396,12 @@ export const tensorOf = ({ dtype, shape, data }: TensorData): Tensor =>
 export function storageOf(tensor: Tensor): Storage {
   const { source } = tensor;
   if (!(source instanceof Storage)) return storageOf(source.trace.reveal(source));
-  if (source.disposed) fail("disposed-tensor", "This tensor has been disposed, so it cannot be used any more.");
+  if (source.disposed)
+    fail("disposed-tensor", "This tensor has been disposed or donated, so it cannot be used any more.");
   return source;
 }
+
+const elementsOf = (tensor: Tensor): TypedArray => atCallSite(() => storageOf(tensor).view());
 
 /** The elements of `tensor`, not copied: they must not be written to. */
 export const dataOf = (tensor: Tensor): TensorData => ({

@@ -14,7 +14,7 @@ import { eager } from "./eager.ts";
 import { dataOf, Tensor, type Traced } from "./tensor.ts";
 
 /**
- * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants.
+ * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants, unless they are on the GPU.
  * - `derivative`: a function about to be differentiated. Outside any other kind of trace its values can be looked at.
  * - `composite`: the body of a composite, whose ops take their place in the source from the composite.
  */
@@ -157,7 +157,7 @@ export class Trace implements Context<Tensor> {
   }
 
   #import(tensor: Tensor): Value {
-    if (!tensor.traced && (this.#kind === "function" || tensor.size === 1)) {
+    if (!tensor.traced && tensor.device === "cpu" && (this.#kind === "function" || tensor.size === 1)) {
       const kind = tensor.size > INLINE_LIMIT ? "const" : "arith.constant";
       return this.#record(kind, [], { attributes: { ...dataOf(tensor) } })[0];
     }

@@ -1,3 +1,4 @@
+import { fail } from "../../compiler/ir/location.ts";
 import { COMPILER_OPTION_NAMES, type CompilerOptions, checkCompilerOptions } from "../../compiler/options.ts";
 import { withoutChecks } from "../../compiler/passes/pipeline.ts";
 import { tracingGeneration } from "../../compiler/tracing/engines.ts";
@@ -8,8 +9,9 @@ import { currentTrace } from "../core/dispatch.ts";
 import { type Executable, makeExecutable } from "../core/executable.ts";
 import { isWhole } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
-import type { Tensor } from "../core/tensor.ts";
+import { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
+import { leaves } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { type AnyFunction, checkArgnums, wraps } from "./functions.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
@@ -17,6 +19,8 @@ import { type TracedFunction, traceFunction } from "./tracing.ts";
 export interface JitOptions extends CompilerOptions {
   /** The positions of arguments that are passed as they are. Each new value of one compiles the function again. */
   readonly staticArgnums?: number | readonly number[];
+  /** The positions of arguments whose tensors are given up: their storage goes to later results, and using them throws. */
+  readonly donateArgnums?: number | readonly number[];
 }
 
 /** `T`, or `T` with numbers and typed arrays in place of its tensors. */
@@ -49,9 +53,13 @@ function suits({ wholeness }: Variant, inputs: readonly (Tensor | number)[]): bo
 /** `f`, traced and compiled once for each combination of dtypes, shapes and static values that it is called with. */
 export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Transformed<F, ReturnType<F>> {
   checkFunction("jit", f);
-  const { staticArgnums = [], ...settings } = checkOptions("jit", options, [...COMPILER_OPTION_NAMES, "staticArgnums"]);
+  const known = [...COMPILER_OPTION_NAMES, "staticArgnums", "donateArgnums"] as const;
+  const { staticArgnums = [], donateArgnums = [], ...settings } = checkOptions("jit", options, known);
   checkCompilerOptions("jit", settings);
   const statics = checkArgnums("jit", "staticArgnums", staticArgnums);
+  const donated = checkArgnums("jit", "donateArgnums", donateArgnums);
+  if (donated.some((position) => statics.includes(position)))
+    fail("invalid-option", "An argument of jit cannot be both static and donated.");
   const isStatic = (position: number, count: number): boolean =>
     statics.length > 0 && (statics.includes(position) || statics.includes(position - count));
 
@@ -72,7 +80,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Transfor
     for (const variant of variants) if (suits(variant, key.inputs)) return variant;
     const traced = traceFunction(f, args, { isStatic: (position) => isStatic(position, args.length) });
     // A graph that holds values of an enclosing trace is of no use once that has ended.
-    if (traced.captures.length === 0) variants.push(traced);
+    if (!traced.captures.some((capture) => capture.traced)) variants.push(traced);
     return traced;
   }
 
@@ -87,7 +95,11 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Transfor
       return unflatten(result, replay(inlined, [...key.inputs, ...captures]));
     }
     variant.executable ??= makeExecutable(graph, settings);
-    return unflatten(result, variant.executable(key.inputs));
+    const outputs = variant.executable(captures.length > 0 ? [...key.inputs, ...captures] : key.inputs);
+    for (const position of donated) {
+      for (const leaf of leaves(args.at(position))) if ((leaf as unknown) instanceof Tensor) (leaf as Tensor).dispose();
+    }
+    return unflatten(result, outputs);
   };
   return wraps(f, jitted) as Transformed<F, ReturnType<F>>;
 }

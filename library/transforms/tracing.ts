@@ -59,7 +59,7 @@ export interface TracedFunction {
   /** Its parameters are the leaves of the arguments that are not static, and then the captures. */
   readonly graph: Graph;
   readonly result: Structure;
-  /** The values of enclosing traces that the function used. */
+  /** The values of enclosing traces, and the tensors on the GPU, that the function closed over. */
   readonly captures: readonly Tensor[];
   /** For each number whose wholeness the trace depends on, by its position among the parameters: whether it was whole. */
   readonly wholeness: ReadonlyMap<number, boolean>;
@@ -125,7 +125,7 @@ export function trace(f: AnyFunction, args: readonly unknown[]): Graph {
   if (captures.length > 0) {
     fail(
       "traced-value",
-      `${graph.name} uses a value of an enclosing trace, so it cannot stand alone. Pass it as an argument.`,
+      `${graph.name} uses a value of an enclosing trace or on the GPU, so it cannot stand alone. Pass it as an argument.`,
     );
   }
   return graph;

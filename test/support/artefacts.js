@@ -20,8 +20,8 @@ export function evaluateArtefact(source, run = (script) => new Function(`return 
 /** Loads what `compile` gave, from memory. */
 export function loadFiles({ files }, options = {}) {
   const ending = (suffix) => Object.entries(files).find(([name]) => name.endsWith(suffix))?.[1];
-  const supplied = Object.entries({ wasm: ending(".wasm"), weights: ending(".weights.bin") }).filter(
-    ([, bytes]) => bytes,
-  );
+  const wgsl = ending(".wgsl");
+  const parts = { wasm: ending(".wasm"), weights: ending(".weights.bin"), wgsl, device: wgsl && globalThis.testDevice };
+  const supplied = Object.entries(parts).filter(([, part]) => part);
   return evaluateArtefact(ending(".js")).load({ ...Object.fromEntries(supplied), ...options });
 }

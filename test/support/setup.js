@@ -1,3 +1,10 @@
+import { initWebGpu } from "tracefuse";
 import { passSettings } from "../../compiler/passes/pipeline.ts";
+import { defaultDevice, hasGpu } from "./gpu.js";
 
 passSettings.verify = true;
+
+if (hasGpu) {
+  globalThis.testDevice ??= await defaultDevice();
+  await initWebGpu(globalThis.testDevice);
+}

@@ -1,0 +1,113 @@
+import type { TypedArray } from "../../runtime/arrays.ts";
+import { type Dispatch, type GpuConstant, type GpuFunctionManifest, KERNEL_MARK } from "../../runtime/gpu/manifest.ts";
+import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
+import { fail } from "../ir/location.ts";
+import { type Kernel, type Program, reductionsOf, type TargetLimits } from "../kernels/kernel.ts";
+import { describeKernel } from "../kernels/print.ts";
+import { WeightLayout } from "../kernels/weights.ts";
+import { type Buffer, scalarTypeOf } from "../loops/expr.ts";
+import { planElementwise } from "./elementwise.ts";
+import type { DispatchPlan } from "./plan.ts";
+import { planRows } from "./rows.ts";
+import { comment, storedType, typeName } from "./syntax.ts";
+import { planTiles } from "./tiles.ts";
+import { OWN, Prelude, Writer } from "./writer.ts";
+
+/** Programs are compiled for the limits that every device has. */
+export const GPU_LIMITS: TargetLimits = { buffers: 8, elementBytes: () => 4 };
+
+function plansOf(kernel: Kernel): DispatchPlan[] {
+  const reduces = kernel.inner.length > 0 || reductionsOf(kernel).length > 0;
+  return reduces ? (planTiles(kernel) ?? [planRows(kernel)]) : [planElementwise(kernel)];
+}
+
+export const describeDispatches = (kernel: Kernel): string =>
+  plansOf(kernel)
+    .map(({ description }) => description)
+    .join("; then ");
+
+/** The declarations and the entry point of one dispatch, with `OWN` before its names. */
+function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): string {
+  const inputs =
+    "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) local: u32";
+  w.line(`@compute @workgroup_size(${plan.threads})`);
+  w.block(`fn ${OWN}main(${inputs})`, () => {
+    // One dimension holds at most 65,535 workgroups, so the runtime folds them into two, with a few to spare.
+    const group = w.named(w.let("i32(id.y * count.x + id.x)", "group"));
+    w.line(`if (${w.code(w.k.compare("ge", group, w.size(plan.groups)))}) { return; }`);
+    w.let("i32(local)", "thread");
+    plan.write(w);
+  });
+  const bindings = [...w.bindings].map(([{ dtype }, { name, form, written }]) => {
+    const element = form === "atomic" ? "atomic<u32>" : typeName(storedType(scalarTypeOf(dtype)), form === "wide");
+    return `var<storage${written ? ", read_write" : ""}> ${name}: array<${element}>;`;
+  });
+  if (w.usesSizes) bindings.push(`var<uniform> ${OWN}sizes: array<vec4<i32>, ${Math.ceil(symbolCount / 4)}>;`);
+  return [...bindings.map((binding, i) => `@group(0) @binding(${i}) ${binding}`), ...w.shared, ...w.lines].join("\n");
+}
+
+/** One WGSL module for some programs, which share their weights and any kernels that are alike. */
+export class WgslBuild {
+  readonly layout: WeightLayout;
+  readonly constants: GpuConstant[] = [];
+  readonly functions: GpuFunctionManifest[];
+  readonly #prelude = new Prelude();
+  /** The number and the heading of each kernel, by its code. */
+  readonly #kernels = new Map<string, { position: number; heading: string }>();
+
+  constructor(programs: readonly Program[]) {
+    this.layout = new WeightLayout(programs, 4);
+    this.functions = programs.map((program) => this.#addProgram(program));
+  }
+
+  get code(): string {
+    const kernels = [...this.#kernels].map(
+      ([code, { position, heading }]) =>
+        `${KERNEL_MARK}${position}: ${heading}\n${code.replaceAll(OWN, `k${position}_`)}\n`,
+    );
+    return `// Compiled by tracefuse.\n${[...this.#prelude.functions.values()].map((code) => `\n${code}\n`).join("")}${kernels.join("")}`;
+  }
+
+  #constant(data: TypedArray, { dtype }: Buffer): number {
+    const offset = this.layout.offsetOf(data);
+    const known = this.constants.findIndex((constant) => constant.offset === offset && constant.dtype === dtype);
+    return known >= 0 ? known : this.constants.push({ dtype, offset, length: data.length }) - 1;
+  }
+
+  #addProgram({ manifest, kernels, homes, slots }: Program): GpuFunctionManifest {
+    const { symbols } = manifest;
+    // The parts of a split product take a slot of their own, which all such products share.
+    let partBytes: Dim = 0;
+    const place = (buffer: Buffer): Dispatch["buffers"][number] => {
+      const home = homes.get(buffer);
+      if (home?.kind === "constant") return ["constant", this.#constant(home.data, buffer)];
+      if (home) return [home.kind, home.kind === "status" ? 0 : home.index];
+      partBytes = maxDim(partBytes, mulDims(buffer.size, 4));
+      return ["slot", slots.length];
+    };
+    const dispatches = kernels.flatMap((kernel) =>
+      plansOf(kernel).map((plan): Dispatch => {
+        const w = new Writer(kernel.builder, this.#prelude, symbols);
+        const code = writeDispatch(plan, w, symbols.length);
+        if (w.bindings.size > GPU_LIMITS.buffers) {
+          const op = kernel.ops[kernel.ops.length - 1];
+          fail(
+            "device-limit",
+            `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${GPU_LIMITS.buffers}.`,
+            op.location,
+          );
+        }
+        const heading = `${comment(describeKernel(kernel)).slice("// ".length)}\n${comment(plan.description)}`;
+        const entry = this.#kernels.get(code) ?? { position: this.#kernels.size, heading };
+        this.#kernels.set(code, entry);
+        const buffers = [...w.bindings.keys()].map(place);
+        return {
+          kernel: entry.position,
+          groups: toSize(plan.groups),
+          buffers: w.usesSizes ? [...buffers, ["sizes", 0]] : buffers,
+        };
+      }),
+    );
+    return { ...manifest, slots: [...slots, ...(partBytes === 0 ? [] : [partBytes])].map(toSize), dispatches };
+  }
+}

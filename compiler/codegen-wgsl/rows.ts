@@ -1,0 +1,151 @@
+import { ceilDivDims, estimateDim, subDims } from "../ir/dim.ts";
+import { range } from "../ir/types.ts";
+import { expressionsOf, indicesOf, type Kernel, type Reduction, reductionsOf, storeRoots } from "../kernels/kernel.ts";
+import { DTYPE_OF, type Expr, identityOf, reachable } from "../loops/expr.ts";
+import { strideOf } from "../loops/index-math.ts";
+import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
+import { type DispatchPlan, MAX_THREADS, powerOfTwoAbove, USUAL_THREADS } from "./plan.ts";
+import { writeStores } from "./stores.ts";
+import { OWN, type Writer } from "./writer.ts";
+
+// A kernel that reduces. A team of threads shares each row and combines its parts in a tree. A team of one gives pooling
+// and depthwise convolution; a matrix times a vector is a team for each result.
+
+// With this many rows a GPU is busy even at one thread for each.
+const PLENTY_OF_ROWS = 16384;
+// A thread that has at most this many elements keeps them, so softmax and layer norm read memory once. 9 is a 3×3 window.
+const MOST_KEPT = 9;
+// No float accumulator takes more terms than this in a row.
+const BLOCK_TERMS = 64;
+// Where rows lie side by side in memory, this many neighbours make a whole transaction.
+const ROWS_ABREAST = 16;
+
+interface Teams {
+  readonly size: number;
+  /** How many share a workgroup. */
+  readonly count: number;
+  /** Set when neighbouring threads are in one team, rather than at one place in neighbouring rows. */
+  readonly adjacent: boolean;
+}
+
+function chooseTeams(rows: number, length: number, adjacent: boolean): Teams {
+  const alone = length <= MOST_KEPT || (rows >= PLENTY_OF_ROWS && (!adjacent || length <= 32));
+  const abreast = adjacent ? 1 : Math.min(powerOfTwoAbove(rows), ROWS_ABREAST);
+  const size = alone ? 1 : Math.min(powerOfTwoAbove(length / 4), MAX_THREADS / abreast);
+  return { size, count: Math.max(USUAL_THREADS / size, abreast), adjacent };
+}
+
+/** Runs its argument at each element of the row that is this thread's. */
+type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
+
+function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr): Sweep {
+  const { k } = w;
+  const length = tripCount(inner);
+  if (typeof length === "number" && length <= MOST_KEPT * size) {
+    const copies = range(0, Math.ceil(length / size)).map((copy) => {
+      const [frame, at] = [w.newFrame(), size === 1 ? k.constant("i32", copy) : k.add(lane, copy * size)];
+      w.within(frame, () => w.locate(inner, at));
+      return { frame, valid: (copy + 1) * size > length ? k.compare("lt", at, length) : undefined };
+    });
+    return (visit) => {
+      for (const { frame, valid } of copies) w.within(frame, () => visit(valid));
+    };
+  }
+  return (visit, block) => {
+    const run = (start: Expr, end: Expr): void =>
+      w.loop("at", w.code(start), w.code(end), size, (at) => {
+        w.locate(inner, at);
+        visit(undefined);
+      });
+    const span = BLOCK_TERMS * size;
+    if (!block || (typeof length === "number" && length <= span)) return run(lane, w.size(length));
+    w.loop("start", w.code(lane), w.code(w.size(length)), span, (start) =>
+      block(() => run(start, k.min(k.add(start, span), w.size(length)))),
+    );
+  };
+}
+
+function reduce(w: Writer, { result, reducer, body }: Reduction, teams: Teams, sweep: Sweep): void {
+  const { k } = w;
+  const { type } = body;
+  const identity = k.constant(type, identityOf(reducer, DTYPE_OF[type]));
+  const combine = (a: string, b: string): string => w.apply({ op: reducer, from: type, to: type }, [a, b]);
+  const total = w.fresh("total");
+  let target = total;
+  const inBlock = (terms: () => void): void => {
+    target = "part";
+    w.line("var part = 0f;");
+    terms();
+    w.line(`${total} += part;`);
+  };
+  w.line(`var ${total} = ${w.code(identity)};`);
+  sweep(
+    (valid) => w.line(`${target} = ${combine(target, w.code(valid ? k.select(valid, body, identity) : body))};`),
+    reducer === "add" && type === "f32" ? inBlock : undefined,
+  );
+  if (teams.size === 1) return void w.bind(result, total);
+
+  const parts = `${OWN}parts_${type}`;
+  const scaled = (lanes: string): string => (teams.adjacent ? lanes : `${lanes} * ${teams.count}i`);
+  w.shared.add(`var<workgroup> ${parts}: array<${type}, ${teams.size * teams.count}>;`);
+  w.line(`${parts}[thread] = ${total};`);
+  w.line("workgroupBarrier();");
+  w.block(`for (var half = ${teams.size / 2}i; half > 0i; half >>= 1u)`, () => {
+    w.line(
+      `if (lane < half) { ${parts}[thread] = ${combine(`${parts}[thread]`, `${parts}[thread + ${scaled("half")}]`)}; }`,
+    );
+    w.line("workgroupBarrier();");
+  });
+  w.bind(result, w.let(`${parts}[thread - ${scaled("lane")}]`));
+  w.line("workgroupBarrier();");
+}
+
+export function planRows(kernel: Kernel): DispatchPlan {
+  const { stores, builder: k } = kernel;
+  const expressions = expressionsOf(kernel);
+  const indices = indicesOf(expressions, stores);
+  const inRow = (expr: Expr): boolean => kernel.inner.some((variable) => expr.variables.has(variable));
+  const loads = expressions.filter((expr) => expr.op === "load").filter(inRow);
+  // The load that changes with the most counters is the one that is read from memory, not from a cache.
+  const [walked] = loads.toSorted((a, b) => b.variables.size - a.variables.size);
+  const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indices);
+  const inner = mergeLoops(byStride(kernel.inner, walked?.index), indices);
+  const [rows, length] = [tripCount(outer), tripCount(inner)];
+  const adjacent = !walked || outer.length === 0 || strideOf(walked.index, inner[inner.length - 1].variable) === 1;
+  const teams = chooseTeams(estimateDim(rows), estimateDim(length), adjacent);
+
+  return {
+    description: `${rows} rows of ${length}, ${teams.size === 1 ? "a thread" : `a tree of ${teams.size} threads`} for each`,
+    threads: teams.size * teams.count,
+    groups: ceilDivDims(rows, teams.count),
+    write(w) {
+      const [inTeam, team] = adjacent
+        ? [`% ${teams.size}i`, `/ ${teams.size}i`]
+        : [`/ ${teams.count}i`, `% ${teams.count}i`];
+      const lane = w.named(w.let(`thread ${inTeam}`, "lane"));
+      const row = w.named(w.let(`group * ${teams.count}i + thread ${team}`, "row"));
+      // A spare team repeats the last row, because every thread must reach the barriers.
+      w.locate(outer, k.min(row, w.size(subDims(rows, 1))));
+      const sweep = sweeper(w, inner, teams, lane);
+      const prepareRow = (roots: readonly Expr[]): void => {
+        for (const expr of reachable(roots, (part) => !inRow(part))) if (!inRow(expr)) w.value(expr);
+      };
+      for (const reduction of reductionsOf(kernel)) {
+        prepareRow([reduction.body]);
+        reduce(w, reduction, teams, sweep);
+      }
+      w.line(`if (${w.code(k.compare("ge", row, w.size(rows)))}) { return; }`);
+
+      const [along, once] = [stores.filter((store) => store.inner), stores.filter((store) => !store.inner)];
+      prepareRow(along.flatMap(storeRoots));
+      if (along.length > 0)
+        sweep((valid) =>
+          writeStores(
+            w,
+            along.map((store) => ({ ...store, condition: valid })),
+          ),
+        );
+      if (once.length > 0) w.block("if (lane == 0i)", () => writeStores(w, once));
+    },
+  };
+}

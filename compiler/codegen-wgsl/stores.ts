@@ -1,0 +1,43 @@
+import type { Store } from "../kernels/kernel.ts";
+import { type Expr, scalarTypeOf } from "../loops/expr.ts";
+import { storedType, typeName } from "./syntax.ts";
+import type { Writer } from "./writer.ts";
+
+/** WGSL has no float atomics, so the word is swapped until no other thread has come between. */
+function combineAtomically(
+  w: Writer,
+  { buffer, value, combine }: Required<Pick<Store, "buffer" | "value" | "combine">>,
+  place: string,
+): void {
+  const { k } = w;
+  w.value(value);
+  const seen = w.fresh("seen");
+  w.line(`var ${seen} = atomicLoad(&${place});`);
+  w.block("loop", () => {
+    const old = k.bitcast(w.named(seen, "u32"), value.type);
+    const updated = k.bitcast(k.wrap(k.binary(combine, old, value), buffer.dtype), "u32");
+    const swap = w.let(`atomicCompareExchangeWeak(&${place}, ${seen}, ${w.code(updated)})`);
+    w.line(`if (${swap}.exchanged) { break; }`);
+    w.line(`${seen} = ${swap}.old_value;`);
+  });
+}
+
+function write(w: Writer, { buffer, index, value, combine }: Store): void {
+  const { k } = w;
+  const { name, form } = w.binding(buffer, true);
+  const wide = form === "wide";
+  const position = w.position(index, "first");
+  const place = `${name}[${w.subscript(wide ? k.shr(position, 2) : position).code}]`;
+  if (combine && form === "atomic") return combineAtomically(w, { buffer, value, combine }, place);
+  const type = scalarTypeOf(buffer.dtype);
+  const result: Expr = combine ? k.wrap(k.binary(combine, w.named(w.let(place), type), value), buffer.dtype) : value;
+  const code = w.code(result, wide);
+  w.line(`${place} = ${type === "bool" ? `${typeName(storedType(type), wide)}(${code})` : code};`);
+}
+
+export function writeStores(w: Writer, stores: readonly Store[]): void {
+  for (const store of stores) {
+    if (store.condition) w.block(`if (${w.code(store.condition)})`, () => write(w, store));
+    else write(w, store);
+  }
+}

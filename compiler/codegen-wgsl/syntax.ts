@@ -1,0 +1,124 @@
+import { formatElement } from "../ir/printer.ts";
+import type { BinaryOp, Comparison, ScalarType, UnaryOp } from "../loops/expr.ts";
+
+// How WGSL spells the ops of the scalar IR, where its own operators would give another result.
+
+export const typeName = (type: ScalarType, vector = false): string => (vector ? `vec4<${type}>` : type);
+
+/** Storage has no bool, so every element takes 32 bits there. */
+export const storedType = (type: ScalarType): ScalarType => (type === "bool" ? "u32" : type);
+
+/** The functions that generated code may call, and those that they call in turn. */
+export const HELPERS = {
+  // A NaN or an infinity may not be a constant expression, but a call is not one.
+  from_bits: { needs: [], code: "fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }" },
+  is_nan: { needs: [], code: "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }" },
+  // The built-in min and max drop a NaN.
+  min_f32: {
+    needs: ["is_nan"],
+    code: "fn min_f32(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (b < a)); }",
+  },
+  max_f32: {
+    needs: ["is_nan"],
+    code: "fn max_f32(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (a < b)); }",
+  },
+  // The built-in conversions stop at the largest float that fits, and leave NaN open.
+  to_i32: {
+    needs: ["is_nan"],
+    code: "fn to_i32(x: f32) -> i32 { return select(select(i32(x), 2147483647i, x >= 2147483648f), 0i, is_nan(x)); }",
+  },
+  to_u32: {
+    needs: ["is_nan"],
+    code: "fn to_u32(x: f32) -> u32 { return select(select(u32(x), 4294967295u, x >= 4294967296f), 0u, is_nan(x)); }",
+  },
+} satisfies Record<string, { needs: string[]; code: string }>;
+
+export type Helper = keyof typeof HELPERS;
+
+/** A constant; `undefined` if it has no literal, and must come from `from_bits`. */
+export function literal(value: number, type: ScalarType): string | undefined {
+  if (type === "bool") return value ? "true" : "false";
+  if (type === "u32") return `${value}u`;
+  if (type === "i32") return value === -(2 ** 31) ? "i32(-2147483648)" : value < 0 ? `(${value}i)` : `${value}i`;
+  const size = Math.abs(value);
+  // Rounded to the shortest decimal, the largest float would be out of range. A compiler may flush a subnormal, or -0.
+  if (!(size < 2 ** 127) || Object.is(value, -0) || (size > 0 && size < 2 ** -126)) return undefined;
+  return value < 0 ? `(${formatElement(value, "float32")}f)` : `${formatElement(value, "float32")}f`;
+}
+
+export const floatBits = (value: number): string =>
+  `0x${new Uint32Array(Float32Array.of(value).buffer)[0].toString(16)}u`;
+
+const OPERATORS = {
+  add: "+",
+  sub: "-",
+  mul: "*",
+  div: "/",
+  rem: "%",
+  and: "&",
+  or: "|",
+  xor: "^",
+  eq: "==",
+  lt: "<",
+  le: "<=",
+  gt: ">",
+  ge: ">=",
+} as const;
+
+export type PlainOp = UnaryOp | BinaryOp | Comparison | "select" | "convert" | "bitcast";
+
+/** One op: `from` is the type of its last operand, and `to` that of its result. */
+export interface Step {
+  readonly op: PlainOp;
+  readonly from: ScalarType;
+  readonly to: ScalarType;
+}
+
+/** The scalar function that stands for `step`, if WGSL has nothing of its own for it. */
+export function helperFor({ op, from, to }: Step): Helper | undefined {
+  if (from !== "f32") return undefined;
+  return op === "min" || op === "max" ? `${op}_f32` : op === "convert" ? (`to_${to}` as Helper) : undefined;
+}
+
+/** `step` on operands that are all scalars, or all vectors. */
+export function spell({ op, from, to }: Step, [a, b, c]: readonly string[], vector: boolean): string {
+  switch (op) {
+    case "select":
+      return `select(${c}, ${b}, ${a})`;
+    case "convert":
+      return `${typeName(to, vector)}(${a})`;
+    case "bitcast":
+      return `bitcast<${typeName(to, vector)}>(${a})`;
+    case "neg":
+      return from === "u32" ? `0u - ${a}` : `-${a}`;
+    case "not":
+      return `${from === "bool" ? "!" : "~"}${a}`;
+    case "nearest":
+      return `round(${a})`;
+    case "abs":
+    case "sqrt":
+    case "floor":
+    case "ceil":
+    case "trunc":
+      return `${op}(${a})`;
+    case "min":
+    case "max":
+      return `${op}(${a}, ${b})`;
+    case "pmin":
+      return `select(${a}, ${b}, (${b} < ${a}))`;
+    case "pmax":
+      return `select(${a}, ${b}, (${a} < ${b}))`;
+    case "shl":
+    case "shr":
+      return `${a} ${op === "shl" ? "<<" : ">>"} ${/^\d+[iu]$/.test(b) ? `${b.slice(0, -1)}u` : `${typeName("u32", vector)}(${b})`}`;
+    // Some drivers make `!=` false when an operand is NaN.
+    case "ne":
+      return `!(${a} == ${b})`;
+    default:
+      return `${a} ${op === "xor" && from === "bool" ? "!=" : OPERATORS[op]} ${b}`;
+  }
+}
+
+/** A line comment. Whatever WGSL might take for the end of the line is escaped. */
+export const comment = (text: string): string =>
+  `// ${text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)}`;

@@ -1,0 +1,305 @@
+import { type Dim, exactQuotient } from "../ir/dim.ts";
+import { type Counters, indexArithmetic, quotientArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import {
+  type Buffer,
+  type Expr,
+  type LoadExpr,
+  type MathFunction,
+  type ScalarType,
+  scalarTypeOf,
+} from "../loops/expr.ts";
+import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
+import type { Loop } from "../loops/loops.ts";
+import { expandMath } from "../loops/math/index.ts";
+import {
+  floatBits,
+  HELPERS,
+  type Helper,
+  helperFor,
+  literal,
+  type Step,
+  spell,
+  storedType,
+  typeName,
+} from "./syntax.ts";
+
+/** Stands before the names of a kernel's own globals until the kernel has its number. */
+export const OWN = "§";
+
+const LONGEST_FORMULA = 48;
+
+export const LANE_NAMES = ["x", "y", "z", "w"];
+
+/** A value as WGSL text: a name or a literal. */
+export interface Term {
+  readonly code: string;
+  readonly vector: boolean;
+  readonly literal?: boolean;
+}
+
+/** What is known at one point of the loops. Several frames may share a block, as the copies of an unrolled loop do. */
+export interface Frame {
+  readonly parent?: Frame;
+  readonly values: Map<Expr, Term>;
+  readonly counters: Map<Variable, { readonly first: Expr; readonly all: Expr }>;
+}
+
+export interface Binding {
+  readonly name: string;
+  /** As `array<vec4<…>>`, as atomic words, or element by element. */
+  readonly form: "wide" | "atomic" | "plain";
+  written: boolean;
+}
+
+/** The functions of a module, in an order in which each follows those that it calls. */
+export class Prelude {
+  readonly functions = new Map<string, string>();
+
+  helper(name: Helper): string {
+    for (const needed of HELPERS[name].needs) this.helper(needed as Helper);
+    this.functions.set(name, HELPERS[name].code);
+    return name;
+  }
+
+  /** The built-in functions are too loose: `sin` is good only up to π, `tanh` may overflow, and `pow` needs a positive base. */
+  math(name: MathFunction, arity: number): string {
+    const own = `${name}_f32`;
+    if (this.functions.has(own)) return own;
+    const w = new Writer(new ExprBuilder(), this, []);
+    const names = ["x", "y"].slice(0, arity);
+    const operands = names.map((parameter) => w.named(parameter, "f32"));
+    const header = `fn ${own}(${names.map((parameter) => `${parameter}: f32`).join(", ")}) -> f32`;
+    w.block(header, () => w.line(`return ${w.code(expandMath(w.k, name, operands))};`));
+    this.functions.set(own, w.lines.join("\n"));
+    return own;
+  }
+}
+
+/** Whether `index` is at a whole `vec4` wherever `variable` is, and moves with it. */
+export const isAligned = (index: Index, variable: Variable): boolean =>
+  strideOf(index, variable) === 1 &&
+  [index.offset, ...index.terms.flatMap(({ atom, scale }) => (atom === variable ? [] : scale))].every(
+    (dim) => exactQuotient(dim, 4) !== undefined,
+  );
+
+/** Writes the body of one WGSL function. A driver hoists what it can, so each value is simply named where it is first needed. */
+export class Writer {
+  readonly k: ExprBuilder;
+  readonly prelude: Prelude;
+  readonly lines: string[] = [];
+  readonly bindings = new Map<Buffer, Binding>();
+  /** The buffers that are not bound element by element. */
+  readonly forms = new Map<Buffer, Binding["form"]>();
+  /** Declarations of workgroup memory. */
+  readonly shared = new Set<string>();
+  usesSizes = false;
+  frame: Frame = { values: new Map(), counters: new Map() };
+  /** The counter that takes four values at once. */
+  lanes: Variable | undefined;
+  readonly #symbols: readonly string[];
+  readonly #symbolValues = new Map<string, Expr>();
+  readonly #root = this.frame;
+  #indent = "";
+  #names = 0;
+
+  constructor(k: ExprBuilder, prelude: Prelude, symbols: readonly string[]) {
+    this.k = k;
+    this.prelude = prelude;
+    this.#symbols = symbols;
+  }
+
+  line(text: string): void {
+    this.lines.push(this.#indent + withoutSpareBrackets(text));
+  }
+
+  newFrame(): Frame {
+    return { parent: this.frame, values: new Map(), counters: new Map() };
+  }
+
+  within<T>(frame: Frame, body: () => T): T {
+    const saved = this.frame;
+    this.frame = frame;
+    const result = body();
+    this.frame = saved;
+    return result;
+  }
+
+  /** `header { … }`, with a frame of its own. */
+  block(header: string, body: () => void): void {
+    this.line(`${header} {`);
+    this.#indent += "  ";
+    this.within(this.newFrame(), body);
+    this.#indent = this.#indent.slice(2);
+    this.line("}");
+  }
+
+  /** A loop of `name` from `start` while it is below `end`. */
+  loop(name: string, start: string, end: string, step: number, body: (counter: Expr) => void): void {
+    const advance = step === 1 ? `${name}++` : `${name} += ${step}i`;
+    this.block(`for (var ${name} = ${start}; ${name} < ${end}; ${advance})`, () => body(this.named(name, "i32")));
+  }
+
+  /** A name that nothing else in the function has. */
+  fresh(stem = "t"): string {
+    return `${stem}${this.#names++}`;
+  }
+
+  let(code: string, name = this.fresh()): string {
+    this.line(`let ${name} = ${code};`);
+    return name;
+  }
+
+  /** From here to the end of the frame, `expr` is `code`. */
+  bind(expr: Expr, code: string, vector = false): Expr {
+    this.frame.values.set(expr, { code, vector });
+    return expr;
+  }
+
+  /** An expression for something that the schedule has declared. */
+  named(code: string, type: ScalarType = "i32", vector = false): Expr {
+    return this.bind(this.k.given(code, type), code, vector);
+  }
+
+  readonly symbol = (name: string): Expr => {
+    const position = this.#symbols.indexOf(name);
+    const value = this.#symbolValues.get(name) ?? this.k.given(name, "i32");
+    this.#symbolValues.set(name, value);
+    this.#root.values.set(value, { code: `${OWN}sizes[${position >> 2}].${LANE_NAMES[position % 4]}`, vector: false });
+    this.usesSizes = true;
+    return value;
+  };
+
+  size(dim: Dim): Expr {
+    return sizeArithmetic(this.k, dim, this.symbol);
+  }
+
+  /** Sets the counters of `loops` to the row-major position `flat`. */
+  locate(loops: readonly Loop[], flat: Expr): void {
+    const { k } = this;
+    let rest = flat;
+    for (const [i, { variable, extent }] of [...loops.entries()].reverse()) {
+      const before = quotientArithmetic(k, rest, extent, this.symbol);
+      const first = i === 0 ? rest : k.sub(rest, k.mul(before, this.size(extent)));
+      const all =
+        variable === this.lanes ? k.add(first, this.named(this.let("vec4(0i, 1i, 2i, 3i)"), "i32", true)) : first;
+      this.frame.counters.set(variable, { first, all });
+      rest = before;
+    }
+  }
+
+  /** `index` in the first lane alone, or in `all`. */
+  position(index: Index, which: "first" | "all"): Expr {
+    const counter: Counters["counter"] = (variable) => this.#find((frame) => frame.counters.get(variable))?.[which];
+    return indexArithmetic(this.k, index, { symbol: this.symbol, counter, depth: () => 0 });
+  }
+
+  binding(buffer: Buffer, written = false): Binding {
+    const form = this.forms.get(buffer) ?? "plain";
+    const binding = this.bindings.get(buffer) ?? { name: `${OWN}b${this.bindings.size}`, form, written };
+    binding.written ||= written;
+    this.bindings.set(buffer, binding);
+    return binding;
+  }
+
+  value(expr: Expr): Term {
+    const term = this.#find((frame) => frame.values.get(expr)) ?? this.#compute(expr);
+    this.frame.values.set(expr, term);
+    return term;
+  }
+
+  /** `expr` as text; as a vector, if `vector` says so, even where its lanes are alike. */
+  code(expr: Expr, vector = false): string {
+    const term = this.value(expr);
+    return vector && !term.vector ? `vec4(${term.code})` : term.code;
+  }
+
+  /** `step` on scalars that the schedule has named. */
+  apply(step: Step, operands: readonly string[]): string {
+    const helper = helperFor(step);
+    return helper ? `${this.prelude.helper(helper)}(${operands.join(", ")})` : spell(step, operands, false);
+  }
+
+  /** A position in a buffer. One that is known to be negative, under a guard that never holds, must not be a literal. */
+  subscript(position: Expr): Term {
+    const term = this.value(position);
+    return term.literal && term.code.includes("-") ? { code: this.let(term.code), vector: false } : term;
+  }
+
+  #find<T>(lookup: (frame: Frame) => T | undefined): T | undefined {
+    for (let frame: Frame | undefined = this.frame; frame; frame = frame.parent) {
+      const found = lookup(frame);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  #compute(expr: Expr): Term {
+    switch (expr.op) {
+      case "constant":
+        return {
+          code: literal(expr.value, expr.type) ?? `${this.prelude.helper("from_bits")}(${floatBits(expr.value)})`,
+          vector: false,
+          literal: true,
+        };
+      case "index":
+        return this.value(this.position(expr.index, "all"));
+      case "load":
+        return this.#load(expr);
+      case "call":
+        return this.#laneByLane(this.prelude.math(expr.name, expr.operands.length), expr.operands);
+      case "rarely": {
+        const [condition, rare, usual] = expr.operands;
+        const name = this.fresh();
+        this.line(`var ${name} = ${this.code(usual)};`);
+        this.block(`if (${this.code(condition)})`, () => this.line(`${name} = ${this.code(rare)};`));
+        return { code: name, vector: false };
+      }
+      case "reduce":
+      case "given":
+        throw new Error(`The schedule has not supplied the value of a ${expr.op}.`);
+      default:
+        return this.#plain({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
+    }
+  }
+
+  #plain(step: Step, operands: readonly Expr[]): Term {
+    const helper = helperFor(step);
+    if (helper) return this.#laneByLane(this.prelude.helper(helper), operands);
+    const vector = operands.map((operand) => this.value(operand).vector).includes(true);
+    const codes = operands.map((operand) => this.code(operand, vector));
+    // Of literals alone it would be a constant expression, in which an overflow is an error.
+    if (operands.every((operand) => this.value(operand).literal)) codes[0] = this.let(codes[0]);
+    const code = spell(step, codes, vector);
+    // Positions read better as formulas than as a name for each step.
+    const inline = step.from === "i32" && !vector && code.length <= LONGEST_FORMULA;
+    return { code: inline ? `(${code})` : this.let(code), vector };
+  }
+
+  #laneByLane(name: string, operands: readonly Expr[]): Term {
+    const terms = operands.map((operand) => this.value(operand));
+    const call = (lane: string): string =>
+      `${name}(${terms.map(({ code, vector }) => (vector ? `${code}.${lane}` : code)).join(", ")})`;
+    const vector = terms.some((term) => term.vector);
+    return { code: this.let(vector ? `vec4(${LANE_NAMES.map(call).join(", ")})` : call("")), vector };
+  }
+
+  /** WGSL keeps every access within its buffer, so a load needs no guard. */
+  #load({ buffer, index }: LoadExpr): Term {
+    const { name, form } = this.binding(buffer);
+    const type = scalarTypeOf(buffer.dtype);
+    const loaded = (code: string, vector: boolean): Term => ({
+      code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code),
+      vector,
+    });
+    if (form === "wide" && this.lanes && isAligned(index, this.lanes)) {
+      return loaded(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`, true);
+    }
+    const element = (at: string): string => (form === "wide" ? `${name}[${at} >> 2u][${at} & 3i]` : `${name}[${at}]`);
+    const { code, vector } = this.subscript(this.position(index, "all"));
+    return loaded(
+      vector ? `vec4(${LANE_NAMES.map((lane) => element(`${code}.${lane}`)).join(", ")})` : element(code),
+      vector,
+    );
+  }
+}

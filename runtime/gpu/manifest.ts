@@ -1,0 +1,32 @@
+import type { DType } from "../arrays.ts";
+import type { FunctionManifest, Size } from "../manifest.ts";
+
+/** Begins each kernel in a WGSL module. What stands before the first is shared by all, and each can be compiled with that alone. */
+export const KERNEL_MARK = "\n// Kernel ";
+
+export type BufferKind = "input" | "output" | "slot" | "constant" | "status" | "sizes";
+
+export interface Dispatch {
+  readonly kernel: number;
+  readonly groups: Size;
+  /** In the order of their bindings. */
+  readonly buffers: readonly (readonly [kind: BufferKind, index: number])[];
+}
+
+export interface GpuFunctionManifest extends FunctionManifest {
+  /** The bytes of each temporary buffer. */
+  readonly slots: readonly Size[];
+  readonly dispatches: readonly Dispatch[];
+}
+
+/** A constant, by its place in the weights. */
+export interface GpuConstant {
+  readonly dtype: DType;
+  readonly offset: number;
+  readonly length: number;
+}
+
+export interface GpuModelManifest {
+  readonly functions: readonly GpuFunctionManifest[];
+  readonly constants: readonly GpuConstant[];
+}

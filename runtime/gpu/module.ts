@@ -1,0 +1,139 @@
+import { elementCount, type TypedArray, viewOf } from "../arrays.ts";
+import { statusFailure } from "../checks.ts";
+import { TracefuseError } from "../errors.ts";
+import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
+import { firstFailure, type Gpu, type Lease, type Outcome, USAGE } from "./device.ts";
+import { type BufferKind, type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
+
+const MAX_GROUPS = 65535;
+
+/** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
+interface BindGroups {
+  readonly next: WeakMap<GPUBuffer, BindGroups>;
+  group?: GPUBindGroup;
+}
+
+interface Pipeline {
+  readonly pipeline: GPUComputePipeline;
+  readonly groups: BindGroups;
+}
+
+export interface GpuCall {
+  /** They are the caller's to release. */
+  readonly outputs: readonly Lease[];
+  readonly outcome: Outcome | undefined;
+  /** The elements of the outputs, if they were asked for. */
+  readonly downloads: readonly Promise<TypedArray>[];
+}
+
+/** A compiled WGSL module and its weights on one device. */
+export class GpuModule {
+  readonly gpu: Gpu;
+  readonly constants: readonly Lease[];
+  /** Set until the device is known to have compiled the shaders. */
+  compiled: Outcome | undefined;
+  readonly #manifest: GpuModelManifest;
+  #pipelines: Pipeline[] = [];
+
+  /** `weightAt` gives the bytes from an offset in the weights on. */
+  constructor(gpu: Gpu, manifest: GpuModelManifest, code: string, weightAt: (offset: number) => Uint8Array) {
+    const { device } = gpu;
+    this.gpu = gpu;
+    this.#manifest = manifest;
+    this.constants = manifest.constants.map(({ dtype, offset, length }) => {
+      const bytes = weightAt(offset);
+      return gpu.upload(dtype, viewOf(dtype, bytes.buffer, bytes.byteOffset, length));
+    });
+    // A driver reads the whole module for each pipeline, so each kernel gets a module of its own.
+    const [shared, ...kernels] = code.split(KERNEL_MARK);
+    const create = (): void => {
+      this.#pipelines = kernels.map((kernel) => {
+        const module = device.createShaderModule({ code: shared + KERNEL_MARK + kernel });
+        return {
+          pipeline: device.createComputePipeline({ layout: "auto", compute: { module } }),
+          groups: { next: new WeakMap() },
+        };
+      });
+    };
+    this.compiled = gpu.watch(
+      ["validation", "internal"],
+      create,
+      (message) => new TracefuseError("device-failed", `The GPU could not compile a kernel: ${message}`),
+    );
+    this.compiled.then((failure) => {
+      if (!failure) this.compiled = undefined;
+    });
+  }
+
+  #bindGroup({ pipeline, groups }: Pipeline, buffers: readonly GPUBuffer[]): GPUBindGroup {
+    let node = groups;
+    for (const buffer of buffers) {
+      const next = node.next.get(buffer) ?? { next: new WeakMap() };
+      node.next.set(buffer, next);
+      node = next;
+    }
+    node.group ??= this.gpu.device.createBindGroup({
+      layout: pipeline.getBindGroupLayout(0),
+      entries: buffers.map((buffer, binding) => ({ binding, resource: { buffer } })),
+    });
+    return node.group;
+  }
+
+  /** Queues a call in one submit. An input is a buffer, or data to upload for this call alone. */
+  call(position: number, inputs: readonly (Lease | TypedArray)[], sizes: Sizes, download: boolean): GpuCall {
+    const { gpu } = this;
+    const { device } = gpu;
+    const fn = this.#manifest.functions[position];
+    const borrowed = new Set<Lease>();
+    const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
+    try {
+      const lengths = fn.outputs.map((slot) => elementCount(shapeOf(slot, sizes)));
+      const values = Int32Array.from(fn.symbols, (symbol) => sizes.get(symbol) as number);
+      const table: Record<BufferKind, readonly Lease[]> = {
+        constant: this.constants,
+        slot: fn.slots.map((bytes) => borrow(gpu.acquire(evaluateSize(bytes, sizes)))),
+        status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", Int32Array.of(0)))] : [],
+        sizes: values.length > 0 ? [borrow(gpu.acquire(values.byteLength, USAGE.uniform))] : [],
+        input: inputs.map((input, i) =>
+          ArrayBuffer.isView(input) ? borrow(gpu.upload(fn.inputs[i].dtype, input)) : input,
+        ),
+        output: lengths.map((length) => borrow(gpu.acquire(4 * length))),
+      };
+      for (const { buffer } of table.sizes) device.queue.writeBuffer(buffer, 0, values);
+
+      const encoder = device.createCommandEncoder();
+      const pass = encoder.beginComputePass();
+      for (const { kernel, groups, buffers } of fn.dispatches) {
+        const count = evaluateSize(groups, sizes);
+        if (count <= 0) continue;
+        const rows = Math.ceil(count / MAX_GROUPS);
+        const bound = buffers.map(([kind, index]) => table[kind][index].buffer);
+        pass.setPipeline(this.#pipelines[kernel].pipeline);
+        pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], bound));
+        pass.dispatchWorkgroups(Math.ceil(count / rows), rows);
+      }
+      pass.end();
+      const statuses = table.status.map((status) => gpu.download(encoder, status, "int32", 1));
+      const results = download
+        ? table.output.map((output, i) => gpu.download(encoder, output, fn.outputs[i].dtype, lengths[i]))
+        : [];
+      device.queue.submit([encoder.finish()]);
+
+      const checks = statuses.map((collect) =>
+        collect().then(
+          ([status]) => (status ? statusFailure(fn.checks, status) : undefined),
+          (failure) => failure,
+        ),
+      );
+      const made = Object.values(table).flatMap((leases) => leases.map((lease) => lease.made));
+      for (const output of table.output) borrowed.delete(output);
+      return {
+        outputs: table.output,
+        outcome: firstFailure([this.compiled, ...made, ...checks]),
+        downloads: results.map((collect) => collect()),
+      };
+    } finally {
+      for (const lease of borrowed) gpu.release(lease);
+    }
+  }
+}

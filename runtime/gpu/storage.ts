@@ -1,0 +1,65 @@
+import type { DType, TypedArray } from "../arrays.ts";
+import { TracefuseError } from "../errors.ts";
+import { Storage } from "../storage.ts";
+import { firstFailure, type Gpu, type Lease, type Outcome } from "./device.ts";
+
+/** Gives the buffers of whatever is collected back to their pool. It only helps: a buffer is collected by itself too. */
+export const leaseKeeper = new FinalizationRegistry<{ gpu: Gpu; leases: readonly Lease[] }>(({ gpu, leases }) => {
+  for (const lease of leases) gpu.release(lease);
+});
+
+/** The elements of a tensor in a GPU buffer. They may still be on their way. */
+export class GpuStorage extends Storage {
+  readonly gpu: Gpu;
+  /** Set until the work that fills the buffer is known not to have failed. */
+  outcome: Outcome | undefined;
+  #lease: Lease | undefined;
+
+  constructor(gpu: Gpu, dtype: DType, length: number, lease: Lease, outcome?: Outcome) {
+    super(dtype, length);
+    this.gpu = gpu;
+    this.#lease = lease;
+    this.outcome = firstFailure([outcome, lease.made]);
+    this.outcome?.then((failure) => {
+      if (!failure) this.outcome = undefined;
+    });
+    leaseKeeper.register(this, { gpu, leases: [lease] }, this);
+  }
+
+  override get device(): "webgpu" {
+    return "webgpu";
+  }
+
+  override get disposed(): boolean {
+    return !this.#lease;
+  }
+
+  /** The buffer of a storage that has not been disposed. */
+  get lease(): Lease {
+    return this.#lease as Lease;
+  }
+
+  override view(): never {
+    throw new TracefuseError(
+      "wrong-device",
+      "This tensor is on the GPU, so its values cannot be read at once. Use await x.read() or await x.toCpu().",
+    );
+  }
+
+  override async read(): Promise<TypedArray> {
+    const { gpu, outcome } = this;
+    const encoder = gpu.device.createCommandEncoder();
+    const collect = gpu.download(encoder, this.lease, this.dtype, this.length);
+    gpu.device.queue.submit([encoder.finish()]);
+    const [data, failure] = await Promise.all([collect(), outcome]);
+    if (failure) throw failure;
+    return data;
+  }
+
+  override dispose(): void {
+    if (!this.#lease) return;
+    leaseKeeper.unregister(this);
+    this.gpu.release(this.#lease);
+    this.#lease = undefined;
+  }
+}

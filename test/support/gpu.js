@@ -1,0 +1,51 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, realpathSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+
+/** The Chromium on the PATH, or the one that CHROMIUM names. */
+export const chromiumPath =
+  process.env.CHROMIUM ??
+  process.env.PATH.split(delimiter)
+    .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
+    .find(existsSync);
+
+/** SwiftShader, the software Vulkan driver that comes with Chromium. */
+export function softwareDriver() {
+  if (!chromiumPath) return undefined;
+  const folder = dirname(realpathSync(chromiumPath));
+  return [folder, join(folder, "../lib/chromium")]
+    .map((place) => join(place, "vk_swiftshader_icd.json"))
+    .find(existsSync);
+}
+
+/** Asks in another process, since Dawn reads its environment only once. */
+function hasAdapter(env) {
+  const script =
+    'globalThis.gpu = (await import("webgpu")).create([]); process.exit(await gpu.requestAdapter() ? 0 : 1);';
+  try {
+    execFileSync(process.execPath, ["--input-type=module", "-e", script], {
+      env: { ...process.env, ...env },
+      stdio: "ignore",
+    });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The environment in which Dawn finds an adapter: a real one if there is any, else SwiftShader. */
+export function gpuEnvironment() {
+  const quiet = { XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? tmpdir() };
+  const driver = softwareDriver();
+  return [quiet, ...(driver ? [{ ...quiet, VK_ICD_FILENAMES: driver }] : [])].find(hasAdapter);
+}
+
+/** Set by the global setup. */
+export const hasGpu = process.env.TRACEFUSE_TEST_GPU === "1";
+
+/** A new device with the default limits, which are the least that any device has. */
+export async function defaultDevice() {
+  globalThis.dawnForTests ??= (await import("webgpu")).create([]);
+  return (await globalThis.dawnForTests.requestAdapter()).requestDevice();
+}
