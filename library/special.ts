@@ -3,6 +3,7 @@ import { aligned, op, toBool, toFloat } from "./core/pointwise.ts";
 import { reduce, reducedAxes } from "./core/reduce.ts";
 import type { Tensor, TensorLike } from "./core/tensor.ts";
 import { broadcast, checkedBroadcast, commonShape, keepAxes } from "./core/views.ts";
+import { extremeOrIdentity } from "./np/extremes.ts";
 import type { ReduceArguments, ReduceOptions } from "./np/reductions.ts";
 
 /** The error function. */
@@ -48,7 +49,7 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
       -Infinity,
     );
   }
-  const peak = reduce("max", op("stop_gradient", counted), axes);
+  const peak = extremeOrIdentity("max", op("stop_gradient", counted), axes);
   const shift = op("select", op("is_finite", peak), peak, 0);
   const terms = counted.sub(keepAxes(shift, shape, axes)).exp();
   const result = reduce("sum", weights ? terms.mul(weights) : terms, axes)

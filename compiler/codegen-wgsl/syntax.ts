@@ -122,3 +122,16 @@ export function spell({ op, from, to }: Step, [a, b, c]: readonly string[], vect
 /** A line comment. Whatever WGSL might take for the end of the line is escaped. */
 export const comment = (text: string): string =>
   `// ${text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)}`;
+
+/** Drops the parentheses that enclose a whole subscript, or that stand directly within others. */
+export function withoutSpareBrackets(line: string): string {
+  const characters = [...line];
+  const open: number[] = [];
+  for (const [end, character] of [...line].entries()) {
+    if (character === "(") open.push(end);
+    if (character !== ")") continue;
+    const start = open.pop() as number;
+    if (["[]", "()"].includes(characters[start - 1] + characters[end + 1])) characters[start] = characters[end] = "";
+  }
+  return characters.join("");
+}

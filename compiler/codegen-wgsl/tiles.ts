@@ -89,7 +89,7 @@ function tileLoader(w: Writer, { depth, tiling }: Layout, { name, factor, loops 
     (expr) => expr.op === "load" && strideOf(expr.index, depth[depth.length - 1].variable) === 1,
   );
   const turns = range(0, (across * tiling.depth) / threads).map((turn) => {
-    const at = w.let(`thread + ${turn * threads}i`);
+    const at = turn === 0 ? "thread" : w.let(`thread + ${turn * threads}i`);
     const [term, place] = (deep ? [`% ${tiling.depth}i`, `/ ${tiling.depth}i`] : [`/ ${across}i`, `% ${across}i`]).map(
       (part) => w.named(w.let(`${at} ${part}`)),
     );
@@ -149,7 +149,9 @@ function planTiled(kernel: Kernel, layout: Layout, split?: { variable: Variable;
         w.line("workgroupBarrier();");
         w.loop("term", "0i", `${tiling.depth}i`, 1, () => {
           const [a, b] = sides.map(({ name }, i) =>
-            range(0, vectors).map((v) => w.let(`${OWN}${name}[term][${own[i]} + ${v * side}i]`, `${name}${v}`)),
+            range(0, vectors).map((v) =>
+              w.let(`${OWN}${name}[term][${own[i]}${v > 0 ? ` + ${v * side}i` : ""}]`, `${name}${v}`),
+            ),
           );
           for (const [row, line] of sums.entries()) {
             for (const [column, sum] of line.entries())

@@ -22,6 +22,7 @@ import {
   spell,
   storedType,
   typeName,
+  withoutSpareBrackets,
 } from "./syntax.ts";
 
 /** Stands before the names of a kernel's own globals until the kernel has its number. */

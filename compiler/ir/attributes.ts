@@ -29,6 +29,10 @@ const isSize = (value: unknown): boolean => isDim(value) && (typeof value !== "n
 /** The kinds of attribute that ops declare. */
 export const attribute = {
   flag: kind<boolean>("true or false", (value) => typeof value === "boolean"),
+  optionalFlag: kind<boolean | undefined>(
+    "true or false",
+    (value) => value === undefined || typeof value === "boolean",
+  ),
   text: kind<string>("a string", (value) => typeof value === "string"),
   dtype: kind<DType>("the name of a dtype", isDType),
   natural: kind<number>("a whole number that is not negative", wholeFrom(0)),

@@ -1,7 +1,7 @@
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { type Shape, sizeOf } from "../ir/types.ts";
+import { type Shape, sameShape, sizeOf } from "../ir/types.ts";
 import { literalOf } from "../ops/constants.ts";
 import { primitiveOf } from "../ops/index.ts";
 import type { ElementLowering, Lowering } from "../ops/lowering.ts";
@@ -28,6 +28,8 @@ export interface Inlining {
 
 // Bounds the depth to which lowering recurses, and the size of the code for one node.
 const MAX_NODE_WEIGHT = 32;
+// Each reshape that moves data between axes can multiply the size of the index arithmetic before it.
+const MAX_NESTED_RESHAPES = 5;
 // Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
 const MAX_TRIVIAL_WEIGHT = 8;
 
@@ -80,6 +82,12 @@ function bufferAllowance(operations: readonly Operation[], limits: TargetLimits)
   return allowance;
 }
 
+/** Whether `op` is a reshape that does more than add or drop axes of size 1. */
+function regroups({ kind, inputs, results }: Operation): boolean {
+  const axes = ({ type }: Value): Shape => type.shape.filter((size) => size !== 1);
+  return kind === "reshape" && !sameShape(axes(inputs[0]), axes(results[0]));
+}
+
 export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
   const lowerings = new Map(computed.map((op) => [op, lower(op)]));
@@ -89,6 +97,7 @@ export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
   const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
+  const nestedReshapes = new Map<Value, number>();
 
   const treeOf = (inputs: readonly Value[]): Pick<Node, "weight" | "sources"> => {
     const parts = [...new Set(inputs)].map((input) => trees.get(input) ?? { weight: 0, sources: new Set([input]) });
@@ -104,12 +113,18 @@ export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
     const element = lowering.kind === "check" ? PASS_THROUGH : lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
     const cheap = element?.view || trivial || !repeated.has(result);
-    const fits = tree.weight < MAX_NODE_WEIGHT && tree.sources.size <= (allowance.get(result) ?? 1);
+    const reshapes =
+      op.inputs.reduce((most, input) => Math.max(most, nestedReshapes.get(input) ?? 0), 0) + +regroups(op);
+    const fits =
+      tree.weight < MAX_NODE_WEIGHT &&
+      reshapes <= MAX_NESTED_RESHAPES &&
+      tree.sources.size <= (allowance.get(result) ?? 1);
     const inline = element && (lowering.kind === "check" || (cheap && fits && !results.has(result)));
     if (!inline || lowering.kind === "check") nodes.push({ op, lowering, order: nodes.length, ...tree });
     if (inline) {
       inlined.set(result, element);
       trees.set(result, tree);
+      nestedReshapes.set(result, reshapes);
     }
   }
   return { nodes, inlined };

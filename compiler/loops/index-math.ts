@@ -1,4 +1,4 @@
-import { addDims, type Dim, exactQuotient, lowerBound, mulDims, provablyAtMost, subDims } from "../ir/dim.ts";
+import { addDims, type Dim, exactQuotient, foldDim, lowerBound, mulDims, provablyAtMost, subDims } from "../ir/dim.ts";
 import type { Shape } from "../ir/types.ts";
 import type { Expr } from "./expr.ts";
 
@@ -63,12 +63,33 @@ export const computedIndex = (value: Expr): Index => atomIndex({ kind: "computed
 
 export const addIndex = (a: Index, b: Index): Index => makeIndex([...a.terms, ...b.terms], addDims(a.offset, b.offset));
 
+// Scales that cancel each other may pass 2³², since targets wrap. But they are doubles, and their sums must stay exact.
+const MAX_SCALE = 2 ** 48;
+
+const magnitude = (dim: Dim): number =>
+  typeof dim === "number"
+    ? Math.abs(dim)
+    : foldDim<number>(dim, {
+        number: Math.abs,
+        symbol: () => 1,
+        add: Math.max,
+        mul: (a, b) => a * b,
+        min: () => 1,
+        max: () => 1,
+        floordiv: () => 1,
+      });
+
 /** `index * scale + offset`. */
-export const scaleIndex = (index: Index, scale: Dim, offset: Dim = 0): Index =>
-  makeIndex(
-    index.terms.map((term) => ({ atom: term.atom, scale: mulDims(term.scale, scale) })),
-    addDims(mulDims(index.offset, scale), offset),
+export function scaleIndex(index: Index, scale: Dim, offset: Dim = 0): Index {
+  const room = MAX_SCALE / magnitude(scale);
+  const fits = magnitude(index.offset) <= room && index.terms.every((term) => magnitude(term.scale) <= room);
+  // A quotient by 1 is an atom with the value of `index`, so the sum is worked out before it is scaled.
+  const scaled = fits ? index : quotientOf(index, 1);
+  return makeIndex(
+    scaled.terms.map((term) => ({ atom: term.atom, scale: mulDims(term.scale, scale) })),
+    addDims(mulDims(scaled.offset, scale), offset),
   );
+}
 
 export const shiftIndex = (index: Index, offset: Dim): Index => scaleIndex(index, 1, offset);
 export const subIndex = (a: Index, b: Index): Index => addIndex(a, scaleIndex(b, -1));

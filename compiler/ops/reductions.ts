@@ -12,7 +12,8 @@ import type { Emitter } from "./emitter.ts";
 import { primitive, type SingleJvpInput, type SingleRules } from "./primitive.ts";
 import { allocate, offsetsOf, stridesOf } from "./strided.ts";
 
-type Axes = { axes: readonly number[] };
+/** Over an empty axis, `min` and `max` give their identity if `allow_empty` is set. Otherwise they refuse it. */
+type Axes = { axes: readonly number[]; allow_empty?: boolean };
 
 /** Where each run that is reduced begins, and where its elements lie from there. */
 function runsOf(x: TensorData, axes: readonly number[]): { starts: Int32Array; steps: Int32Array } {
@@ -39,10 +40,10 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
   primitive<Axes>({
     name,
     arity: 1,
-    attributes: { axes: attribute.naturals },
-    infer: ([x], { axes }, sizes) => {
+    attributes: { axes: attribute.naturals, allow_empty: attribute.optionalFlag },
+    infer: ([x], { axes, allow_empty }, sizes) => {
       checkAxes(name, axes, x.shape);
-      if (reducer === "min" || reducer === "max") checkNotEmpty(name, x, axes, sizes);
+      if ((reducer === "min" || reducer === "max") && !allow_empty) checkNotEmpty(name, x, axes, sizes);
       return { dtype: commonDType(name, [x], accepts), shape: omit(x.shape, axes) };
     },
     evaluate: ([x], { axes }, output) => {
@@ -113,9 +114,11 @@ const extreme = (reducer: "min" | "max") =>
     accepts: NUMBERS,
     combine: (total, x) => Math[reducer](total, x),
     // Ties share the derivative equally.
-    jvp: (b, { inputs: [x], tangents, attributes: { axes }, output }) => {
+    jvp: (b, { inputs: [x], tangents, attributes: { axes, allow_empty }, output }) => {
       const chosen = b.convert(b.eq(x, b.keepAxes(output, x.type.shape, axes)), x.type.dtype);
-      return b.div(b.sum(b.mul(tangents[0] as Value, chosen), axes), b.sum(chosen, axes));
+      const ties = b.sum(chosen, axes);
+      const shares = allow_empty ? b.select(b.op("is_nan", [output]), ties, b.op("max", [ties, 1])) : ties;
+      return b.div(b.sum(b.mul(tangents[0] as Value, chosen), axes), shares);
     },
     transpose: null,
   });

@@ -32,7 +32,7 @@ const splitLongReduction = pattern(
     const padding = { low: none, high: [...none.slice(1), spare], interior: none };
     const padded = spare === 0 ? rows : b.op("pad", [rows, IDENTITIES[kind](dtype)], padding);
     const parts = b.op(kind, [b.reshape(padded, [...kept, runs, RUN])], { axes: [kept.length + 1] });
-    return b.op(kind, [parts], { axes: [kept.length] });
+    return b.op(kind, [parts], { ...attributes, axes: [kept.length] });
   },
 );
 

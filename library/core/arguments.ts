@@ -77,7 +77,7 @@ export function checkDim(caller: string, what: string, value: unknown): Dim {
 
 /** A list of sizes, or one size. */
 export function checkShape(caller: string, shape: unknown): Shape {
-  const sizes = (Array.isArray(shape) ? shape : [shape]).map((size) => checkDim(caller, "shape", size));
+  const sizes = Array.from(Array.isArray(shape) ? shape : [shape], (size) => checkDim(caller, "shape", size));
   if (sizes.length > MAX_RANK)
     fail("limit-exceeded", `A tensor may have ${MAX_RANK} axes, but ${caller} got ${sizes.length}.`);
   if (sizes.some((size) => typeof size === "number" && size < 0)) {
@@ -97,7 +97,7 @@ export function checkAxis(caller: string, axis: unknown, rank: number): number {
 
 /** One axis or a list of distinct ones, counted from the front. */
 export function checkAxes(caller: string, axes: unknown, rank: number): number[] {
-  const positions = (Array.isArray(axes) ? axes : [axes]).map((axis) => checkAxis(caller, axis, rank));
+  const positions = Array.from(Array.isArray(axes) ? axes : [axes], (axis) => checkAxis(caller, axis, rank));
   if (new Set(positions).size < positions.length) fail("invalid-axis", `${caller} got an axis twice in [${axes}].`);
   return positions;
 }

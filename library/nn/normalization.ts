@@ -5,7 +5,8 @@ import { toTensor } from "../core/operands.ts";
 import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
 import { type Axis, meanKeeping, reducedAxes, reduceKeeping } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, checkedBroadcast } from "../core/views.ts";
+import { checkBroadcastable, checkedBroadcast, keepAxes } from "../core/views.ts";
+import { extremeOrIdentity } from "../np/extremes.ts";
 
 export interface SoftmaxOptions {
   /** The default is the last axis. */
@@ -13,6 +14,9 @@ export interface SoftmaxOptions {
   /** A bool tensor that says which elements count. The others get a probability of 0. */
   readonly where?: TensorLike;
 }
+
+const peakOf = (logits: Tensor, axes: readonly number[]): Tensor =>
+  keepAxes(extremeOrIdentity("max", logits, axes), logits.type.shape, axes);
 
 /** The composite `name` over the elements that count. The others come out as `excluded`. */
 function overLogits(
@@ -35,7 +39,7 @@ function overLogits(
 /** `exp(x)`, scaled to sum to 1 along an axis. */
 export const softmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
   overLogits("nn.softmax", "softmax", 0, x, options, (logits, axes) => {
-    const weights = logits.sub(reduceKeeping("max", logits, axes)).exp();
+    const weights = logits.sub(peakOf(logits, axes)).exp();
     return weights.mul(op("div", 1, reduceKeeping("sum", weights, axes)));
   });
 
@@ -43,7 +47,7 @@ export const softmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
 export const logSoftmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
   overLogits("nn.logSoftmax", "log_softmax", -Infinity, x, options, (logits, axes) => {
     // The shift cancels, so no derivative need pass through it.
-    const shifted = logits.sub(reduceKeeping("max", op("stop_gradient", logits), axes));
+    const shifted = logits.sub(peakOf(op("stop_gradient", logits), axes));
     return shifted.sub(reduceKeeping("sum", shifted.exp(), axes).log());
   });
 

@@ -1,14 +1,15 @@
-import { lowerBound, productOf } from "../../compiler/ir/dim.ts";
+import { productOf } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, pick, sizeOf } from "../../compiler/ir/types.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions, isPlainObject } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { checkKind, filled, numeric, op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
+import { checkKind, numeric, op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
 import { type Axis, combine, identityOf, type Reduction, reduce, reducedAxes } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkedBroadcast, keepAxes, pad, reshape } from "../core/views.ts";
+import { checkedBroadcast, keepAxes, reshape } from "../core/views.ts";
+import { extremeOrIdentity } from "./extremes.ts";
 
 export interface ReduceOptions {
   /** The default is every axis. */
@@ -97,13 +98,6 @@ function checkNotEmpty(caller: string, x: Tensor, axes: readonly number[], advic
   fail("shape-mismatch", `${caller} has no answer over an empty axis, but got the shape ${shape}.${advice}`);
 }
 
-/** `x` with one more entry, `fill`, along each of `axes` whose symbolic size may turn out to be zero. */
-function neverEmpty(caller: string, x: Tensor, axes: readonly number[], fill: number): Tensor {
-  const high = x.type.shape.map((size, i) => +(axes.includes(i) && typeof size !== "number" && lowerBound(size) < 1));
-  const none = high.map(() => 0);
-  return pad(caller, x, filled([], fill, x.dtype), { low: none, high, interior: none });
-}
-
 function extreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.${reduction}`;
   const options = readOptions(caller, rest, ["initial", "where"]);
@@ -114,8 +108,8 @@ function extreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown
     checkNotEmpty(caller, a, axes, " Give it the option initial.");
     return finish(reduce(reduction, a, axes));
   }
-  const candidates = neverEmpty(caller, masked(reduction, a), axes, identityOf(reduction, a.dtype));
-  return finish(withInitial(caller, reduction, reduce(reduction, candidates, axes), options.initial));
+  const found = extremeOrIdentity(reduction, masked(reduction, a), axes);
+  return finish(withInitial(caller, reduction, found, options.initial));
 }
 
 /** The greatest element, or NaN if there is one. */

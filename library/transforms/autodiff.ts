@@ -5,7 +5,7 @@ import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types
 import { jvpGraph } from "../../compiler/transforms/jvp.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import type { Structure } from "../../runtime/manifest.ts";
-import { checkFunction, checkOptions, describe } from "../core/arguments.ts";
+import { checkFlag, checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
@@ -112,8 +112,10 @@ export function jvp<F extends AnyFunction>(
   f: F,
   primals: readonly unknown[],
   tangents: readonly unknown[],
+  options?: NoOptions,
 ): [result: ReturnType<F>, tangent: ReturnType<F>] {
   checkFunction("jvp", f);
+  checkOptions("jvp", options, []);
   if (!Array.isArray(primals) || !Array.isArray(tangents)) {
     fail("invalid-argument", "jvp takes its primals and its tangents as arrays, with one entry for each argument.");
   }
@@ -186,6 +188,7 @@ function checkScalarResult(caller: string, { graph, result }: Recording): void {
 function differentiated(caller: string, f: AnyFunction, options: GradOptions | undefined) {
   checkFunction(caller, f);
   const { argnums = 0, hasAux = false } = checkOptions(caller, options, ["argnums", "hasAux"]);
+  checkFlag(caller, "hasAux", hasAux);
   const requested = checkArgnums(caller, "argnums", argnums);
   return (args: readonly unknown[]) => {
     const positions = requested.map((position) => (position < 0 ? position + args.length : position));

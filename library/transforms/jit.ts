@@ -11,7 +11,7 @@ import { isWhole } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
-import { leaves } from "../tree.ts";
+import { type IsTensorLike, leaves } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { type AnyFunction, checkArgnums, wraps } from "./functions.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
@@ -24,7 +24,9 @@ export interface JitOptions extends CompilerOptions {
 }
 
 /** `T`, or `T` with numbers and typed arrays in place of its tensors. */
-export type Argument<T> = T extends Tensor
+export type Argument<T> = IsTensorLike<T> extends true ? T : ArgumentNode<T>;
+
+type ArgumentNode<T> = T extends Tensor
   ? Tensor | TypedArray | number
   : T extends AnyFunction | ArrayBufferView
     ? T

@@ -1,0 +1,42 @@
+import { grad, jit, jvp, lax, nn, np, special, tree } from "tracefuse";
+import { expect, test } from "vitest";
+import { expectFailure } from "./support/errors.js";
+
+const x = np.array([0, 1]);
+
+test("no function ignores options after its last parameter", () => {
+  for (const namespace of [np, nn, lax, special]) {
+    for (const f of Object.values(namespace)) {
+      expectFailure(() => f(x, x, x, x, x, { out: x }), "invalid-option", /no options as argument 6, but got "out"/);
+    }
+  }
+});
+
+test.each([
+  () => np.exp(x, { dtype: "int32" }),
+  () => np.outer(x, x, { out: x }),
+  () => nn.relu(x, { inplace: true }),
+  () => lax.stopGradient({ x }, { deep: true }),
+  () => np.sum(x, { axis: 0 }, { keepdims: true }),
+  () => np.clip(x, 0, 1, { out: x }),
+  () => jvp(np.exp, [x], [x], { hasAux: true }),
+  () => grad(np.sum, { hasAux: "no" }),
+])("%s throws", (call) => {
+  expectFailure(call, "invalid-option");
+});
+
+test("functions still serve as callbacks, and keep their names", () => {
+  expect([x, x].map(np.negative)[1].toArray()).toEqual([-0, -1]);
+  expect([x, x, x].reduce(np.add).toArray()).toEqual([0, 3]);
+  expect(np.sum(x, 0, { keepdims: true }).toArray()).toEqual([1]);
+  expect(np.arange(1, 6, 2, { dtype: "uint8" }).toArray()).toEqual([1, 3, 5]);
+  expect(jit(np.square)(x, {}).toArray()).toEqual([0, 1]);
+  expect(np.exp.name).toBe("exp");
+});
+
+test("tree functions refuse what is not a structure or a predicate", () => {
+  for (const structure of [undefined, x, "a", [0, 0], [1], { a: undefined }]) {
+    expectFailure(() => tree.unflatten(structure, [1]), "invalid-argument", /structure from tree.flatten/);
+  }
+  expectFailure(() => tree.leaves([1], { isLeaf: true }), "invalid-argument", /isLeaf/);
+});
