@@ -15,6 +15,12 @@ export interface CompilerOptions {
   readonly removeChecks?: boolean;
 }
 
+/** What the pipeline is told beyond the user's options. */
+export interface BuildOptions extends CompilerOptions {
+  /** The parameters of the graph whose memory the function may write to, each with the one result that may take it, or `"any"`. */
+  readonly donated?: ReadonlyMap<number, number | "any">;
+}
+
 export const COMPILER_OPTION_NAMES = ["target", "removeChecks"] as const;
 
 export function checkCompilerOptions(caller: string, { target, removeChecks }: CompilerOptions): void {

@@ -6,11 +6,11 @@ import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { buildProgram } from "./kernels/program.ts";
-import type { CompilerOptions } from "./options.ts";
+import type { BuildOptions } from "./options.ts";
 import { legalize, legalizeForGpu, optimize } from "./passes/pipeline.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
-export function programOf(graph: Graph, options: CompilerOptions): Program {
+export function programOf(graph: Graph, options: BuildOptions): Program {
   const primitives = legalize(optimize(graph, options));
   return options.target === "webgpu"
     ? buildProgram(legalizeForGpu(primitives), GPU_LIMITS)
@@ -18,7 +18,7 @@ export function programOf(graph: Graph, options: CompilerOptions): Program {
 }
 
 /** The module that `jit` runs on wasm. */
-export const compileForWasm = (graph: Graph, options: CompilerOptions): JittedModule =>
+export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModule =>
   withWasm([programOf(graph, { ...options, target: "wasm" })], ({ module, functions, layout, staticBytes }) => ({
     binary: module.binary(),
     manifest: functions[0],
@@ -29,7 +29,7 @@ export const compileForWasm = (graph: Graph, options: CompilerOptions): JittedMo
 /** The module that `jit` runs on WebGPU. */
 export function compileForGpu(
   graph: Graph,
-  options: CompilerOptions,
+  options: BuildOptions,
 ): GpuModelManifest & { code: string; weights: readonly Weight[] } {
   const { code, functions, constants, layout } = new WgslBuild([programOf(graph, { ...options, target: "webgpu" })]);
   return { code, functions, constants, weights: layout.weights };

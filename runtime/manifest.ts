@@ -34,6 +34,11 @@ export interface SizeCondition {
   readonly text: string;
 }
 
+export interface OutputSlot extends TensorSlot {
+  /** A donated input that this output is computed in, in place. The two must be given the same memory. */
+  readonly reuses?: number;
+}
+
 export interface CheckSite {
   readonly message: string;
   readonly position?: SourcePosition;
@@ -44,7 +49,7 @@ export interface FunctionManifest {
   readonly name: string;
   readonly signature: Signature;
   readonly inputs: readonly InputSlot[];
-  readonly outputs: readonly TensorSlot[];
+  readonly outputs: readonly OutputSlot[];
   readonly symbols: readonly string[];
   readonly conditions: readonly SizeCondition[];
   readonly checks: readonly CheckSite[];

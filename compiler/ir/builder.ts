@@ -14,6 +14,12 @@ import {
 import { fail } from "./location.ts";
 import type { TensorType } from "./types.ts";
 
+function checkCount(name: string, what: string, wanted: OpSignature["arity"], count: number): void {
+  if (typeof wanted === "number" ? count === wanted : count >= wanted.atLeast) return;
+  const needed = typeof wanted === "number" ? wanted : `at least ${wanted.atLeast}`;
+  fail("invalid-argument", `${name} takes ${needed} ${what}, but got ${count}.`);
+}
+
 /** Checks one use of an op against its signature, and gives the types of its results. */
 export function inferTypes(
   op: OpSignature,
@@ -21,14 +27,9 @@ export function inferTypes(
   attributes: Attributes,
   context: InferContext,
 ): TensorType[] {
-  const { name, arity } = op;
-  if (typeof arity === "number" ? inputs.length !== arity : inputs.length < arity.atLeast) {
-    const wanted = typeof arity === "number" ? arity : `at least ${arity.atLeast}`;
-    fail("invalid-argument", `${name} takes ${wanted} operands, but got ${inputs.length}.`);
-  }
-  if (context.regions.length !== (op.regions ?? 0)) {
-    fail("invalid-argument", `${name} takes ${op.regions ?? 0} regions, but got ${context.regions.length}.`);
-  }
+  const { name } = op;
+  checkCount(name, "operands", op.arity, inputs.length);
+  checkCount(name, "regions", op.regions ?? 0, context.regions.length);
   for (const key in op.attributes) {
     if (op.attributes[key].accepts(attributes[key])) continue;
     const got = attributes[key] === undefined ? "it is missing" : `got ${String(attributes[key])}`;

@@ -45,7 +45,7 @@ export interface OpSignature<A = Attributes> {
   readonly name: string;
   /** The number of inputs, or the least number where it varies. */
   readonly arity: number | { readonly atLeast: number };
-  readonly regions?: number;
+  readonly regions?: number | { readonly atLeast: number };
   /** Whether the op may carry attributes beyond its schema. */
   readonly open?: boolean;
   readonly attributes: AttributeSchema<A>;

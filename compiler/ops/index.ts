@@ -5,7 +5,9 @@ import * as arithmetic from "./arithmetic.ts";
 import { composite } from "./composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./constants.ts";
 import * as contractions from "./contractions.ts";
+import { CONTROL_OPS } from "./control/index.ts";
 import { convert } from "./convert.ts";
+import { CUSTOM_OPS } from "./custom/index.ts";
 import * as effects from "./effects.ts";
 import { gather, scatter } from "./indexing.ts";
 import * as layout from "./layout.ts";
@@ -29,6 +31,8 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   { gather, scatter },
   effects,
   { composite },
+  CONTROL_OPS,
+  CUSTOM_OPS,
 ];
 
 /** Every primitive, by kind. */

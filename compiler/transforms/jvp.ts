@@ -2,8 +2,9 @@ import type { Graph, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Duals, Tangent } from "../ops/primitive.ts";
+import type { Duals, Mask, Tangent } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
+import { transforms } from "./index.ts";
 
 /** Emits the ops of `graph` together with their tangents. */
 function differentiate(b: Emitter, graph: Graph, primals: readonly Value[], seeds: readonly Tangent[]): Duals {
@@ -19,7 +20,15 @@ function differentiate(b: Emitter, graph: Graph, primals: readonly Value[], seed
     if (!jvp || !tangents.some(Boolean)) return pair({ outputs: primal(), tangents: [] });
     const { attributes, regions } = op;
     return pair(
-      jvp(b, { inputs, tangents, attributes, regions, primal, differentiate: (...args) => differentiate(b, ...args) }),
+      jvp(b, {
+        transforms,
+        inputs,
+        tangents,
+        attributes,
+        regions,
+        primal,
+        differentiate: (...args) => differentiate(b, ...args),
+      }),
     );
   });
   return { outputs: results.map((dual) => dual.value), tangents: results.map((dual) => dual.tangent) };
@@ -33,11 +42,12 @@ export interface JvpGraph {
 }
 
 /** Forward-mode differentiation with respect to the `active` parameters. */
-export function jvpGraph(graph: Graph, active: readonly boolean[]): JvpGraph {
+export function jvpGraph(graph: Graph, active: Mask, forced: Mask = []): JvpGraph {
   const b = new Emitter(newBuilder(graph.name));
   const primals = graph.parameters.map(({ type }) => b.builder.addParameter(type));
   const seeds = primals.map(({ type }, i) => (active[i] ? b.builder.addParameter(type) : undefined));
-  const { outputs, tangents } = differentiate(b, graph, primals, seeds);
+  const { outputs, tangents: found } = differentiate(b, graph, primals, seeds);
+  const tangents = outputs.map(({ type }, i) => found[i] ?? (forced[i] ? b.zeros(type) : undefined));
   return {
     graph: withoutDeadCode(b.builder.finalize([...outputs, ...tangents.filter((tangent) => tangent !== undefined)])),
     active: tangents.map(Boolean),

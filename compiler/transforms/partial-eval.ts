@@ -1,21 +1,13 @@
 import type { Graph, Value } from "../ir/graph.ts";
 import { literalOf } from "../ops/constants.ts";
 import { Emitter } from "../ops/emitter.ts";
-import { newBuilder } from "../ops/index.ts";
+import { newBuilder, primitiveOf } from "../ops/index.ts";
+import type { Mask, Transforms } from "../ops/primitive.ts";
 import { walk } from "../ops/walk.ts";
+import { transforms } from "./index.ts";
 
-export interface SplitGraph {
-  /** From the known inputs to the known outputs, and then the residuals. */
-  readonly known: Graph;
-  /** From the unknown inputs, and then the residuals, to the other outputs. */
-  readonly unknown: Graph;
-}
-
-/**
- * Splits `graph` into what can be computed from its first `knownInputs` parameters, and the rest. Its first
- * `knownOutputs` results must not depend on the other parameters.
- */
-export function partialEval(graph: Graph, knownInputs: number, knownOutputs: number): SplitGraph {
+/** Splits `graph` into what can be computed without its `unknown` parameters, and the rest. See `Transforms.split`. */
+export function partialEval(graph: Graph, unknown: Mask, forced: Mask = []): ReturnType<Transforms["split"]> {
   const [now, later] = [new Emitter(newBuilder(graph.name)), new Emitter(newBuilder(graph.name))];
   const deferred = new Set<Value>();
   const defer = (value: Value): Value => {
@@ -43,13 +35,23 @@ export function partialEval(graph: Graph, knownInputs: number, knownOutputs: num
   }
 
   const inputs = graph.parameters.map(({ type }, i) =>
-    i < knownInputs ? now.builder.addParameter(type) : defer(later.builder.addParameter(type)),
+    unknown[i] ? defer(later.builder.addParameter(type)) : now.builder.addParameter(type),
   );
   const results = walk(graph, inputs, (op, operands) => {
     now.origin = later.origin = op;
-    if (!operands.some((operand) => deferred.has(operand))) return now.repeat(op, operands);
-    return later.repeat(op, operands.map(carry)).map(defer);
+    const waiting = operands.map((operand) => deferred.has(operand));
+    if (!waiting.includes(true)) return now.repeat(op, operands);
+    const { split } = primitiveOf(op.kind);
+    if (!split) return later.repeat(op, operands.map(carry)).map(defer);
+    const { attributes, regions } = op;
+    const parts = split(now, later, { inputs: operands, deferred: waiting, attributes, regions, transforms, carry });
+    return parts.outputs.map((output, i) => (parts.deferred[i] ? defer(output) : output));
   });
-  const unknown = later.builder.finalize(results.slice(knownOutputs).map(carry));
-  return { known: now.builder.finalize([...results.slice(0, knownOutputs), ...residuals]), unknown };
+  const waits = results.map((result, i) => deferred.has(result) || Boolean(forced[i]));
+  const rest = later.builder.finalize(results.filter((_, i) => waits[i]).map(carry));
+  return {
+    known: now.builder.finalize([...results.filter((_, i) => !waits[i]), ...residuals]),
+    unknown: rest,
+    deferred: waits,
+  };
 }

@@ -2,17 +2,18 @@ import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Tangent } from "../ops/primitive.ts";
+import type { Mask, Tangent } from "../ops/primitive.ts";
 import { withoutDeadCode } from "../ops/walk.ts";
+import { transforms } from "./index.ts";
 
 /**
- * The transpose of a graph that is linear in its first `linearInputs` parameters. It takes the other parameters, and
+ * The transpose of a graph that is linear in the parameters that `isLinear` marks. It takes the other parameters, and
  * then a cotangent for each result that is `seeded`, and gives the cotangents of the linear parameters.
  */
-export function transposeGraph(graph: Graph, linearInputs: number, seeded: readonly boolean[]): Graph {
+export function transposeGraph(graph: Graph, isLinear: Mask, seeded: Mask): Graph {
   const b = new Emitter(newBuilder(graph.name));
   const known = new Map(
-    graph.parameters.slice(linearInputs).map((value) => [value, b.builder.addParameter(value.type)]),
+    graph.parameters.filter((_, i) => !isLinear[i]).map((value) => [value, b.builder.addParameter(value.type)]),
   );
 
   const linear: Operation[] = [];
@@ -46,10 +47,19 @@ export function transposeGraph(graph: Graph, linearInputs: number, seeded: reado
       fail("not-differentiable", `A derivative passes through ${op.kind}, which is not linear.`, op.location);
     const inputs = op.inputs.map((input) => known.get(input));
     const types = op.inputs.map((input) => input.type);
-    const parts = transpose(b, { inputs, types, cotangents, attributes: op.attributes, regions: op.regions });
+    const parts = transpose(b, {
+      transforms,
+      inputs,
+      types,
+      cotangents,
+      attributes: op.attributes,
+      regions: op.regions,
+    });
     for (const [i, input] of op.inputs.entries()) accumulate(input, parts[i]);
   }
 
-  const results = graph.parameters.slice(0, linearInputs).map((value) => totals.get(value) ?? b.zeros(value.type));
+  const results = graph.parameters
+    .filter((_, i) => isLinear[i])
+    .map((value) => totals.get(value) ?? b.zeros(value.type));
   return withoutDeadCode(b.builder.finalize(results));
 }

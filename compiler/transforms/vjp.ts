@@ -15,11 +15,18 @@ export interface VjpGraphs {
 /** Reverse-mode differentiation of the `wanted` results with respect to the `active` parameters. */
 export function vjpGraphs(graph: Graph, active: readonly boolean[], wanted: readonly boolean[]): VjpGraphs {
   const jvp = jvpGraph(graph, active);
-  const { known, unknown } = partialEval(jvp.graph, graph.parameters.length, graph.results.length);
+  const after = (count: number, values: readonly unknown[]): boolean[] => values.map((_, i) => i >= count);
+  const { parameters, results } = jvp.graph;
+  const { known, unknown } = partialEval(
+    jvp.graph,
+    after(graph.parameters.length, parameters),
+    after(graph.results.length, results),
+  );
+  const linear = unknown.parameters.map((_, i) => i < parameters.length - graph.parameters.length);
   const seeds = wanted.filter((_, i) => jvp.active[i]);
   return {
     forward: known,
-    backward: transposeGraph(unknown, active.filter(Boolean).length, seeds),
+    backward: transposeGraph(unknown, linear, seeds),
     seeded: wanted.map((isWanted, i) => isWanted && jvp.active[i]),
   };
 }

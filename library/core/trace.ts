@@ -16,9 +16,10 @@ import { dataOf, Tensor, type Traced } from "./tensor.ts";
 /**
  * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants, unless they are on the GPU.
  * - `derivative`: a function about to be differentiated. Outside any other kind of trace its values can be looked at.
+ * - `region`: the body of a loop, a branch or a `vmap`. Whatever it closes over becomes a parameter.
  * - `composite`: the body of a composite, whose ops take their place in the source from the composite.
  */
-export type TraceKind = "function" | "derivative" | "composite";
+export type TraceKind = "function" | "derivative" | "region" | "composite";
 
 const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 
@@ -125,7 +126,7 @@ export class Trace implements Context<Tensor> {
     const results = this.#engine.addOperation(kind, inputs, { attributes, regions, ...origin });
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
-    this.#shadow?.pending.push(results[0].producer as Operation);
+    if (results.length > 0) this.#shadow?.pending.push(results[0].producer as Operation);
     return results;
   }
 

@@ -1,0 +1,32 @@
+import type { Dim } from "../ir/dim.ts";
+import type { Graph } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import { Emitter } from "../ops/emitter.ts";
+import { newBuilder, primitiveOf } from "../ops/index.ts";
+import type { Mask, Transforms } from "../ops/primitive.ts";
+import { splice } from "../ops/walk.ts";
+import { transforms } from "./index.ts";
+
+/** `graph` for a whole batch at once. The batch is always the first axis: moving an axis costs nothing once it is fused. */
+export function batchGraph(graph: Graph, batched: Mask, size: Dim, forced: Mask = []): ReturnType<Transforms["batch"]> {
+  const b = new Emitter(newBuilder(graph.name));
+  const parameters = graph.parameters.map(({ type }, i) => ({
+    value: b.builder.addParameter(batched[i] ? { dtype: type.dtype, shape: [size, ...type.shape] } : type),
+    batched: batched[i],
+  }));
+  const results = splice(b, graph, parameters, (_, op, operands) => {
+    const [inputs, flags] = [operands.map(({ value }) => value), operands.map((operand) => operand.batched)];
+    if (!flags.includes(true)) return b.repeat(op, inputs).map((value) => ({ value, batched: false }));
+    const batch =
+      primitiveOf(op.kind).batch ?? fail("unsupported", `vmap cannot pass through ${op.kind}.`, op.location);
+    const made = batch(b, { inputs, batched: flags, size, attributes: op.attributes, regions: op.regions, transforms });
+    return made.outputs.map((value, i) => ({ value, batched: made.batched[i] }));
+  });
+  const outputs = results.map(({ value, batched }, i) =>
+    forced[i] && !batched ? b.broadcast(value, [size, ...value.type.shape]) : value,
+  );
+  return {
+    graph: b.builder.finalize(outputs),
+    batched: results.map(({ batched }, i) => batched || Boolean(forced[i])),
+  };
+}
