@@ -1,6 +1,7 @@
 /**
- * An engine's module exports `programs`: under each workload's `program` key, a `Program` or a record of named
- * variants. A peer is represented by its fastest variant. A missing key shows as absent.
+ * An engine has a module for each target, which exports `programs`: under each workload's `program` key, a `Program`
+ * or a record of named variants. A peer is represented by its fastest variant. A missing key shows as absent.
+ * On WebGPU a program gives a `GpuRunner` (see `resident.js`) in place of a `Runner`.
  *
  * @typedef {(data: Data, options: { tensors: boolean }) => Runner | Promise<Runner>} Program
  *
@@ -12,9 +13,11 @@
  * @typedef {import("../workloads/index.js").HostArray} HostArray
  */
 
+const engine = (name, { peer }) => ({ name, peer, load: (target) => import(`./${name}/${target}.js`) });
+
 export const engines = [
-  { name: "tracefuse", peer: false, load: () => import("./tracefuse.js") },
-  { name: "onnxruntime", peer: true, load: () => import("./onnxruntime.js") },
-  { name: "tfjs", peer: true, load: () => import("./tfjs.js") },
-  { name: "jax-js", peer: true, load: () => import("./jax-js.js") },
+  engine("tracefuse", { peer: false }),
+  engine("onnxruntime", { peer: true }),
+  engine("tfjs", { peer: true }),
+  engine("jax-js", { peer: true }),
 ];

@@ -14,7 +14,10 @@ export class Contest {
     this.#rounds = rounds;
   }
 
-  /** Gives one entry for each variant of each engine: its timed `batches`, or the `error` that stopped it. */
+  /**
+   * Gives one entry for each variant of each engine: its timed `batches` and, on WebGPU, its `counts`, or the `error`
+   * that stopped it.
+   */
   async run(workload) {
     const entries = [];
     for (const child of this.#processes) entries.push(...(await enter(child, workload)));
@@ -39,7 +42,11 @@ async function enter(child, workload) {
   const entry = (variant) => ({ child, engine: child.engine, variant, batches: [] });
   try {
     const entries = (await child.request("open", workload.name)).map(entry);
-    for (const each of entries) await attempt(each, () => child.request("warmUp", each.variant));
+    for (const each of entries) {
+      await attempt(each, async () => {
+        each.counts = await child.request("warmUp", each.variant);
+      });
+    }
     return entries;
   } catch (error) {
     return [{ ...entry(""), error: error.message }];

@@ -9,14 +9,23 @@ export function buildReport(setting, engines, outcomes) {
   const measurements = outcomes.flatMap(({ workload, entries }) =>
     entries.filter(({ error }) => !error).map((entry) => ({ workload: workload.name, ...measure(entry, workload) })),
   );
-  const failures = outcomes.flatMap(({ workload, entries }) =>
+  const shares = outcomes.flatMap(({ workload }) => rateShares(workload, rows));
+  return {
+    ...setting,
+    engines: engines.map(({ name }) => name),
+    rows,
+    shares,
+    measurements,
+    failures: failuresOf(outcomes),
+  };
+}
+
+export const failuresOf = (outcomes) =>
+  outcomes.flatMap(({ workload, entries }) =>
     entries
       .filter(({ error }) => error)
       .map(({ engine, variant, error }) => ({ workload: workload.name, engine: engine.name, variant, error })),
   );
-  const shares = outcomes.flatMap(({ workload }) => rateShares(workload, rows));
-  return { ...setting, engines: engines.map(({ name }) => name), rows, shares, measurements, failures };
-}
 
 function measure(entry, { flops }) {
   const seconds = secondsPerCall(entry);
@@ -59,25 +68,35 @@ function rateShares({ name, keepsRate }, rows) {
 }
 
 export function formatReport(report) {
-  const { node, cpu, rounds, tensors, engines, rows, shares, measurements, failures } = report;
-  const header = ["workload", ...engines, "ratio", "goal", ""];
-  const sections = [
-    [
-      `Node ${node}, ${cpu}, one thread, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`,
-      "Median time of a call, with GFLOP/s in brackets. The ratio is the fastest peer's time over tracefuse's.",
-    ],
-    formatTable([header, ...rows.map((row) => formatRow(row, report))]),
+  const { node, cpu, rounds, tensors, engines, shares, measurements, failures } = report;
+  return formatSections([
+    [`Node ${node}, ${cpu}, one thread, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`, TIMES_LEGEND],
+    formatTimes(report),
     shares.map((share) => formatShare(share, engines)),
     measurements
       .filter((each) => each.busyCores > MOST_BUSY_CORES)
       .map((each) => `Warning: ${describe(each)} kept ${each.busyCores.toFixed(1)} cores busy.`),
-    failures.map((failure) => `FAILED ${describe(failure)}: ${failure.error}`),
-  ];
-  return sections
+    failures.map(formatFailure),
+  ]);
+}
+
+export const TIMES_LEGEND =
+  "Median time of a call, with GFLOP/s in brackets. The ratio is the fastest peer's time over tracefuse's.";
+
+export const formatTimes = (report) =>
+  formatTable([
+    ["workload", ...report.engines, "ratio", "goal", ""],
+    ...report.rows.map((row) => formatRow(row, report)),
+  ]);
+
+export const formatFailure = (failure) => `FAILED ${describe(failure)}: ${failure.error}`;
+
+/** Joins lists of lines, with a blank line between those that are not empty. */
+export const formatSections = (sections) =>
+  sections
     .filter((lines) => lines.length > 0)
     .map((lines) => lines.join("\n"))
     .join("\n\n");
-}
 
 function formatRow({ workload, variant, results, ratio, goal }, { engines, failures }) {
   const cell = (engine) => {
@@ -105,11 +124,11 @@ function formatShare({ workload, of, goal, byEngine }, engines) {
   return `GFLOP/s of ${workload} as a share of ${of} (goal ${percent(goal)}): ${kept.join(", ")}`;
 }
 
-function formatTable(rows) {
+export function formatTable(rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
   const pad = (cell, column) => (column === 0 ? cell.padEnd(widths[column]) : cell.padStart(widths[column]));
   return rows.map((row) => row.map(pad).join("   ").trimEnd());
 }
 
-const withVariant = (name, variant) => (variant ? `${name} (${variant})` : name);
+export const withVariant = (name, variant) => (variant ? `${name} (${variant})` : name);
 const describe = ({ engine, variant, workload }) => `${withVariant(engine, variant)} on ${workload}`;

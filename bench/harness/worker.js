@@ -1,12 +1,27 @@
 // The process of one engine. It answers each message from `EngineProcess` with a result or an error.
 
 import { engines } from "../engines/index.js";
-import { workloads } from "../workloads/index.js";
+import { workloadsFor } from "../workloads/index.js";
 import { checkOutput } from "./check.js";
 import { createTimer } from "./timer.js";
+import { gpuTrials } from "./webgpu/trials.js";
 
 const [engineName, optionsText] = process.argv.slice(2);
 const engine = engines.find(({ name }) => name === engineName);
+const options = JSON.parse(optionsText);
+
+/**
+ * A trial is a runner, checked and warmed up. It has `check()`, `time()` for one turn, and on WebGPU `counts`.
+ */
+async function wasmTrial(createRunner, calls, checkAll) {
+  const { run, toReferenceLayout } = await createRunner();
+  const check = () => checkAll(run, toReferenceLayout);
+  await check();
+  return { check, time: await createTimer(run, calls) };
+}
+
+/** Settles once WebGPU is in place, which the peers look for as they load. */
+const trialMaker = options.target === "webgpu" ? gpuTrials() : wasmTrial;
 
 /** The open workload, its data, the engine's variants of it, and a trial for each variant that is warmed up. */
 let current;
@@ -14,8 +29,9 @@ let current;
 const commands = {
   /** Makes a workload the current one, and gives the names of the engine's variants of it. */
   async open(workloadName) {
-    const { programs } = await engine.load();
-    const workload = workloads.find(({ name }) => name === workloadName);
+    await trialMaker;
+    const { programs } = await engine.load(options.target);
+    const workload = workloadsFor(options).find(({ name }) => name === workloadName);
     const program = programs[workload.program] ?? {};
     const variants = typeof program === "function" ? { "": program } : program;
     current = { workload, data: workload.create(), variants, trials: new Map() };
@@ -24,24 +40,25 @@ const commands = {
 
   async warmUp(variant) {
     const { data, variants, trials } = current;
-    const runner = await variants[variant](data, JSON.parse(optionsText));
-    await check(runner);
-    trials.set(variant, { runner, time: await createTimer(runner.run, data.calls) });
+    const createTrial = await trialMaker;
+    const trial = await createTrial(() => variants[variant](data, options), data.calls, checkAll);
+    trials.set(variant, trial);
+    return trial.counts;
   },
 
   time: (variant) => current.trials.get(variant).time(),
 
   /** By now the code is optimised and its buffers have been reused many times, which a first call cannot show. */
   async recheck(variant) {
-    if (!current.workload.stateful) await check(current.trials.get(variant).runner);
+    if (!current.workload.stateful) await current.trials.get(variant).check();
   },
 };
 
-async function check({ run, toReferenceLayout = (output) => output }) {
+async function checkAll(outputOf, toReferenceLayout = (output) => output) {
   const { workload, data } = current;
   current.expected ??= workload.reference(data);
   for (const [call, inputs] of data.calls.entries()) {
-    checkOutput(toReferenceLayout(await run(inputs)), current.expected[call], workload.tolerance);
+    checkOutput(toReferenceLayout(await outputOf(inputs)), current.expected[call], workload.tolerance);
   }
 }
 

@@ -74,6 +74,35 @@ const dense = (x, w, b) => addBias(product(x, w), b);
 const relu = (x) => mapElements(x, (value) => Math.max(value, 0));
 const sumRows = (x) => product({ data: new Float64Array(x.shape[0]).fill(1), shape: [1, x.shape[0]] }, x);
 
+export function denseGelu(x, w, bias) {
+  const { length, at } = matmul(x, w);
+  return { length, at: (index) => gelu(at(index) + bias.data[index % bias.data.length]) };
+}
+
+/** sigmoid(a · b + c) · tanh(a) + relu(b - c) / 2 */
+export function elementwiseChain(inputs) {
+  const at = (index) => {
+    const { a, b, c } = mapValues(inputs, ({ data }) => data[index]);
+    return Math.tanh(a) / (1 + Math.exp(-(a * b + c))) + Math.max(b - c, 0) / 2;
+  };
+  return { length: inputs.a.data.length, at };
+}
+
+/** softmax(q · kᵀ / √depth) · v for each head, on arrays of [heads, tokens, depth]. */
+export function attention({ q, k, v }) {
+  const [, tokens, depth] = q.shape;
+  const at = (index) => {
+    const [query, column] = [Math.floor(index / depth), index % depth];
+    const firstKey = query - (query % tokens);
+    const weights = new Float64Array(tokens).map((_, key) => {
+      const score = sumOver(depth, (d) => q.data[query * depth + d] * k.data[(firstKey + key) * depth + d]);
+      return Math.exp(score / Math.sqrt(depth));
+    });
+    return sumOver(tokens, (key) => weights[key] * v.data[(firstKey + key) * depth + column]) / sum(weights);
+  };
+  return { length: q.data.length, at };
+}
+
 export const mlp = (x, { w1, b1, w2, b2, w3, b3 }) => dense(relu(dense(relu(dense(x, w1, b1)), w2, b2)), w3, b3);
 
 /** The loss before each step of SGD. Every loss but the first depends on the gradients being right. */

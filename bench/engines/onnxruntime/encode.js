@@ -1,5 +1,5 @@
 import protobuf from "protobufjs";
-import { mapValues } from "../workloads/arrays.js";
+import { mapValues } from "../../workloads/arrays.js";
 
 // The fields of the ONNX format that these models use.
 const SCHEMA = `

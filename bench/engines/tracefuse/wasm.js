@@ -2,8 +2,9 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { compile, jit, lax, nn, np, spec, valueAndGrad } from "../../dist/library/index.js";
-import { channelsFirst, mapValues } from "../workloads/arrays.js";
+import { compile, jit, np, spec } from "../../../dist/library/index.js";
+import { channelsFirst, mapValues } from "../../workloads/arrays.js";
+import * as models from "./models.js";
 
 const toTensor = ({ data, shape }) => np.array(data, { shape });
 
@@ -34,24 +35,11 @@ const jitted = (f) => (data, options) => {
   };
 };
 
-const convolution = (...dimensionNumbers) =>
-  jitted(({ x }, { w }) => lax.convGeneralDilated(x, w, [1, 1], "SAME", { dimensionNumbers }));
-
-const dense = (x, w, b) => x.matmul(w).add(b);
-const perceptron = ({ x }, { w1, b1, w2, b2, w3, b3 }) =>
-  dense(nn.relu(dense(nn.relu(dense(x, w1, b1)), w2, b2)), w3, b3);
-
-function crossEntropy({ w1, b1, w2, b2 }, x, labels) {
-  const logits = dense(nn.relu(dense(x, w1, b1)), w2, b2);
-  return nn.logSoftmax(logits).mul(labels).sum().div(-x.shape[0]);
-}
-
 function trainingStep({ calls: [example], constants, learningRate }, options) {
   const { pass, free } = boundary(options);
   const step = jit((params, x, labels) => {
-    const batch = [x.reshape(example.x.shape), labels.reshape(example.labels.shape)];
-    const [loss, gradients] = valueAndGrad(crossEntropy)(params, ...batch);
-    return [loss, mapValues(params, (param, name) => param.sub(gradients[name].mul(learningRate)))];
+    const batch = { x: x.reshape(example.x.shape), labels: labels.reshape(example.labels.shape) };
+    return models.sgdStep(params, batch, learningRate);
   });
   let params = mapValues(constants, toTensor);
   return {
@@ -84,7 +72,7 @@ async function loadArtefact(f, specs) {
 async function preparedMlp({ calls: [example], constants }) {
   const params = mapValues(constants, toTensor);
   function mlp(x) {
-    return perceptron({ x }, params);
+    return models.perceptron({ x }, params);
   }
   const model = await loadArtefact(mlp, [spec("float32", example.x.shape)]);
   const prepared = model.mlp.prepare();
@@ -100,15 +88,15 @@ async function preparedMlp({ calls: [example], constants }) {
 }
 
 export const programs = {
-  matmul: jitted(({ a, b }) => a.matmul(b)),
+  matmul: jitted(models.matmul),
   convolution: {
-    NHWC: convolution("NHWC", "HWIO", "NHWC"),
-    NCHW: channelsFirst(convolution("NCHW", "OIHW", "NCHW")),
+    NHWC: jitted(models.convolution("NHWC", "HWIO", "NHWC")),
+    NCHW: channelsFirst(jitted(models.convolution("NCHW", "OIHW", "NCHW"))),
   },
-  softmax: jitted(({ x }) => nn.softmax(x)),
-  layerNorm: jitted(({ x }, { scale, bias }, { epsilon }) => nn.layerNorm(x, { scale, bias, epsilon })),
-  biasGelu: jitted(({ x }, { bias }) => nn.gelu(x.add(bias))),
+  softmax: jitted(models.softmax),
+  layerNorm: jitted(models.layerNorm),
+  biasGelu: jitted(models.biasGelu),
   sum: jitted(({ x }) => x.sum()),
   trainingStep,
-  mlp: { jit: jitted(perceptron), prepare: preparedMlp },
+  mlp: { jit: jitted(models.perceptron), prepare: preparedMlp },
 };

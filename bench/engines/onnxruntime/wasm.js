@@ -1,7 +1,8 @@
 import * as ort from "onnxruntime-web";
-import { channelsFirst, mapValues } from "../workloads/arrays.js";
-import { SIGMOID_GELU } from "./gelu.js";
-import { encodeModel } from "./onnx-model.js";
+import { channelsFirst, mapValues } from "../../workloads/arrays.js";
+import { SIGMOID_GELU } from "../gelu.js";
+import { encodeModel } from "./encode.js";
+import * as models from "./models.js";
 
 ort.env.wasm.numThreads = 1;
 
@@ -25,30 +26,13 @@ const model = (build) => async (data) => {
   return { run: async (inputs) => (await session.run(feeds.get(inputs))).output.data };
 };
 
-const hiddenLayer = (op, x, w, b) => op("Relu", [op("Gemm", [x, w, b])]);
-
-/**
- * ONNX Runtime Web does not train, so the backward pass is written out as a graph. Nor can it keep a tensor in wasm
- * memory between runs, so the parameters are copied in and out on each step.
- */
+/** ONNX Runtime Web cannot keep a tensor in wasm memory between runs, so each step copies the parameters in and out. */
 async function trainingStep({ calls: [example], constants, learningRate }) {
-  const examples = example.x.shape[0];
-  const rate = learningRate / examples;
-  const session = await createSession({ inputs: { ...example, ...constants } }, (op, { x, labels, w1, b1, w2, b2 }) => {
-    const hidden = hiddenLayer(op, x, w1, b1);
-    const logProbabilities = op("LogSoftmax", [op("Gemm", [hidden, w2, b2])]);
-    const dLogits = op("Sub", [op("Exp", [logProbabilities]), labels]);
-    const dHidden = op("Mul", [op("Gemm", [dLogits, w2], { transB: 1 }), op("Sign", [hidden])]);
-    const stepWeights = (w, input, delta) => op("Gemm", [input, delta, w], { transA: 1, alpha: -rate });
-    const stepBias = (b, delta) => op("Sub", [b, op("Mul", [op("ReduceSum", [delta, [0]], { keepdims: 0 }), rate])]);
-    return {
-      loss: op("Div", [op("ReduceSum", [op("Mul", [logProbabilities, labels])], { keepdims: 0 }), -examples]),
-      next_w1: stepWeights(w1, x, dHidden),
-      next_b1: stepBias(b1, dHidden),
-      next_w2: stepWeights(w2, hidden, dLogits),
-      next_b2: stepBias(b2, dLogits),
-    };
+  const build = models.sgdStep(example.x.shape[0], learningRate, {
+    logSoftmax: (op, x) => op("LogSoftmax", [x]),
+    reluBackward: (op, delta, output) => op("Mul", [delta, op("Sign", [output])]),
   });
+  const session = await createSession({ inputs: { ...example, ...constants } }, build);
   let params = mapValues(constants, toTensor);
   return {
     async run(batch) {
@@ -60,10 +44,10 @@ async function trainingStep({ calls: [example], constants, learningRate }) {
 }
 
 export const programs = {
-  matmul: model((op, { a, b }) => op("MatMul", [a, b])),
-  convolution: channelsFirst(model((op, { x, w }) => op("Conv", [x, w], { pads: [1, 1, 1, 1] }))),
-  softmax: model((op, { x }) => op("Softmax", [x])),
-  layerNorm: model((op, { x, scale, bias }, { epsilon }) => op("LayerNormalization", [x, scale, bias], { epsilon })),
+  matmul: model(models.matmul),
+  convolution: channelsFirst(model(models.convolution)),
+  softmax: model(models.softmax),
+  layerNorm: model(models.layerNorm),
   biasGelu: {
     FastGelu: model((op, { x, bias }) => op("com.microsoft.FastGelu", [x, bias])),
     Gelu: model((op, { x, bias }) => op("Gelu", [op("Add", [x, bias])], { approximate: "tanh" })),
@@ -75,7 +59,5 @@ export const programs = {
   },
   sum: model((op, { x }) => op("ReduceSum", [x], { keepdims: 0 })),
   trainingStep,
-  mlp: model((op, { x, w1, b1, w2, b2, w3, b3 }) =>
-    op("Gemm", [hiddenLayer(op, hiddenLayer(op, x, w1, b1), w2, b2), w3, b3]),
-  ),
+  mlp: model(models.perceptron),
 };

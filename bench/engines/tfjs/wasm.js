@@ -1,0 +1,54 @@
+import wasm from "@tensorflow/tfjs-backend-wasm";
+import tf from "@tensorflow/tfjs-core";
+import { mapValues } from "../../workloads/arrays.js";
+import * as models from "./models.js";
+
+tf.enableProdMode();
+wasm.setThreadsCount(1);
+if (!(await tf.setBackend("wasm"))) throw new Error("TensorFlow.js could not start its wasm backend");
+if (!tf.env().getBool("WASM_HAS_SIMD_SUPPORT")) throw new Error("TensorFlow.js started without SIMD");
+
+const toTensor = ({ data, shape }) => tf.tensor(data, shape, "float32");
+
+/** Reads a tensor and frees it. Never inside `tf.tidy`, which searches what it returns, element by element. */
+function take(tensor) {
+  const output = tensor.dataSync();
+  tensor.dispose();
+  return output;
+}
+
+/** A program that runs `f(inputs, constants, data)` and frees every tensor that it made. */
+const eager = (f) => (data) => {
+  const constants = mapValues(data.constants ?? {}, toTensor);
+  return { run: (inputs) => take(tf.tidy(() => f(mapValues(inputs, toTensor), constants, data))) };
+};
+
+/** With explicit transposes, each product takes the plain matMul kernel, which is the fast one. */
+const plainMatMul = (a, b, transposeA, transposeB) =>
+  tf.matMul(transposeA ? tf.transpose(a) : a, transposeB ? tf.transpose(b) : b);
+
+function trainingStep({ constants, learningRate }) {
+  let params = mapValues(constants, toTensor);
+  return {
+    run(batch) {
+      const [loss, updated] = tf.tidy(() =>
+        models.sgdStep(params, mapValues(batch, toTensor), learningRate, plainMatMul),
+      );
+      tf.dispose(params);
+      params = updated;
+      return take(loss);
+    },
+  };
+}
+
+export const programs = {
+  matmul: eager(models.matmul),
+  convolution: eager(models.convolution),
+  softmax: eager(models.softmax),
+  layerNorm: eager(models.layerNorm),
+  // The wasm backend vectorises sigmoid, but not tanh.
+  biasGelu: eager(({ x }, { bias }) => models.gelu(tf.add(x, bias))),
+  sum: eager(({ x }) => tf.sum(x)),
+  trainingStep,
+  mlp: eager(models.perceptron),
+};
