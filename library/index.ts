@@ -19,5 +19,6 @@ export { lax, nn, np, special } from "./namespaces.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";
 export { type JitOptions, jit } from "./transforms/jit.ts";
 export { type Spec, spec, trace } from "./transforms/tracing.ts";
+export { type VmapOptions, vmap } from "./transforms/vmap.ts";
 export * as tree from "./tree.ts";
 export { initWebGpu } from "./webgpu.ts";

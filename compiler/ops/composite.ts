@@ -3,6 +3,7 @@ import { productOf } from "../ir/dim.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { formatType, range } from "../ir/types.ts";
+import { batchComposite } from "./batch-composite.ts";
 import type { Emitter } from "./emitter.ts";
 import { geluSlope } from "./gelu.ts";
 import { multiPrimitive } from "./primitive.ts";
@@ -56,5 +57,6 @@ export const composite = multiPrimitive<{ name: string }>({
     return { outputs, tangents: [DERIVATIVES[attributes.name](b, op)] };
   },
   transpose: null,
+  batch: batchComposite,
   lower: null,
 });

@@ -35,6 +35,7 @@ const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
     evaluate: (_, { data }, output) => (data.length === sizeOf(output) ? data : allocate(output).fill(data[0])),
     jvp: null,
     transpose: null,
+    batch: null,
     // Only a constant of one value is lowered. Any other is a buffer.
     lower: ({ attributes: { dtype, data } }) => ({
       kind: "element",
@@ -65,6 +66,7 @@ export const iota = primitive({
     ),
   jvp: null,
   transpose: null,
+  batch: null,
   lower: ({ attributes: { axis } }) => ({ kind: "element", view: true, at: (k, { index }) => k.index(index[axis]) }),
 });
 
@@ -77,5 +79,6 @@ export const dimValue = primitive({
   evaluate: (_, { size }) => Int32Array.of(size as number),
   jvp: null,
   transpose: null,
+  batch: null,
   lower: ({ attributes: { size } }) => ({ kind: "element", view: true, at: (k) => k.size(size) }),
 });

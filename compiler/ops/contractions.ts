@@ -5,6 +5,7 @@ import { isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { axesOf, range, type Shape } from "../ir/types.ts";
 import { addIndex, scaleIndex } from "../loops/index-math.ts";
+import { batchConv, batchMatmul } from "./batch-products.ts";
 import { commonDType, NUMBERS, shapeMismatch } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import { primitive, type SingleJvpInput, type Tangent } from "./primitive.ts";
@@ -73,6 +74,7 @@ export const matmul = primitive({
     y && b.op("matmul", [cotangent, swapLastTwo(b, y)]),
     x && b.op("matmul", [swapLastTwo(b, x), cotangent]),
   ],
+  batch: batchMatmul,
   lower: ({ inputs: [x], output }) => ({
     kind: "contraction",
     shape: output.shape,
@@ -81,7 +83,7 @@ export const matmul = primitive({
   }),
 });
 
-type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
+export type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
 
 const spatial = <T>(axes: readonly T[]): T[] => axes.slice(1, -1);
 const last = <T>(axes: readonly T[]): T => axes[axes.length - 1];
@@ -174,6 +176,7 @@ export const conv = primitive<Convolution>({
     w && inputCotangent(b, cotangent, w, types[0].shape, attributes),
     x && kernelCotangent(b, cotangent, x, types[1].shape, attributes),
   ],
+  batch: batchConv,
   lower: ({ inputs: [, w], output, attributes: { strides, dilation, groups } }) => {
     const shape = grouped(output.shape, groups);
     const over = w.shape.slice(0, -1);

@@ -3,6 +3,7 @@ import { attribute } from "../ir/attributes.ts";
 import { DTYPES, type DType, isFloat, isInteger } from "../ir/dtype.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, scalarTypeOf } from "../loops/expr.ts";
+import { batchPointwise } from "./batching.ts";
 import { pointwise } from "./elementwise.ts";
 import { primitive } from "./primitive.ts";
 
@@ -31,5 +32,6 @@ export const convert = primitive({
   jvp: (b, { tangents: [tangent], attributes: { dtype } }) =>
     tangent && isFloat(dtype) ? b.convert(tangent, dtype) : undefined,
   transpose: (b, { types: [{ dtype }], cotangent }) => [b.convert(cotangent, dtype)],
+  batch: batchPointwise("convert"),
   lower: (op) => pointwise(op, (k, [x]) => lowerConversion(k, x, op.attributes.dtype)),
 });

@@ -1,6 +1,7 @@
 import { checkFailure, INFINITY_FLAG, NAN_FLAG } from "../../runtime/checks.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Value } from "../ir/graph.ts";
+import { batchPointwise } from "./batching.ts";
 import { commonDType, FLOATS } from "./checks.ts";
 import { pointwise } from "./elementwise.ts";
 import { primitive } from "./primitive.ts";
@@ -23,6 +24,7 @@ export const checkNumerics = primitive({
   jvp: (b, { tangents: [tangent], attributes: { message } }) =>
     b.op("check_numerics", [tangent as Value], { message: IN_GRADIENT + message }),
   transpose: (b, { attributes, cotangent }) => [b.op("check_numerics", [cotangent], attributes)],
+  batch: batchPointwise("check_numerics"),
   lower: ({ inputs: [x] }) => ({
     kind: "check",
     over: x.shape,
@@ -43,5 +45,6 @@ export const stopGradient = primitive({
   evaluate: ([x]) => x.data,
   jvp: null,
   transpose: null,
+  batch: batchPointwise("stop_gradient"),
   lower: (op) => ({ ...pointwise(op, (_, [x]) => x), view: true }),
 });

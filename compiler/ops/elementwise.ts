@@ -5,6 +5,7 @@ import { type Shape, sizeOf, type TensorType } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import type { Expr } from "../loops/expr.ts";
 import { type Index, ZERO } from "../loops/index-math.ts";
+import { batchPointwise } from "./batching.ts";
 import { broadcastShapes, commonDType, FLOATS } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import type { ElementLowering } from "./lowering.ts";
@@ -66,6 +67,7 @@ export function unary(name: string, rules: UnaryRules): Primitive {
     },
     jvp: jvp && ((b, { inputs: [x], output, tangents }) => jvp(b, { x, output, tangent: tangents[0] as Value })),
     transpose: transpose ? (b, { cotangent }) => [transpose(b, cotangent)] : null,
+    batch: batchPointwise(name),
     lower: (op) => pointwise(op, (k, [x]) => rules.lower(k, x, op.inputs[0].dtype)),
   });
 }
@@ -112,6 +114,7 @@ export function binary(name: string, rules: BinaryRules): Primitive {
           return unbroadcastAll(b, wanted, op.types);
         }
       : null,
+    batch: batchPointwise(name),
     lower: (op) => pointwise(op, (k, [x, y]) => rules.lower(k, x, y, op.inputs[0].dtype)),
   });
 }

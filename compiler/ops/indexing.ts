@@ -7,6 +7,7 @@ import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { formatShape, interleave, omit, type Shape, type TensorType } from "../ir/types.ts";
 import type { Reducer } from "../loops/expr.ts";
+import { allBatched, moveAxis, shiftAxes } from "./batching.ts";
 import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import type { Point } from "./lowering.ts";
@@ -58,6 +59,10 @@ function selection({ index, read }: Point, first: number, count: number, rank: n
   };
 }
 
+/** A batch of `positions` along `axes`, as positions in a batch: each example's own number comes first. */
+const withinExamples = (b: Emitter, positions: readonly Value[], axes: readonly number[]) =>
+  atPositions(b, [b.iota(positions[0].type.shape, 0), ...positions], [0, ...shiftAxes(axes)]);
+
 /** Positions out of range are clamped. */
 export const gather = primitive({
   name: "gather",
@@ -88,6 +93,13 @@ export const gather = primitive({
       return b.op("max", [b.op("min", [position, highest]), 0]);
     });
     return [b.op("scatter", [b.zeros(x), cotangent, ...clamped], { axes, combine: "add" })];
+  },
+  batch: (b, { inputs: [x, ...shared], batched: [ownSource, ...batched], size, attributes: { axes } }) => {
+    if (!batched.includes(true)) {
+      return moveAxis(b, atPositions(b, shared, shiftAxes(axes)).read(x), shared[0].type.shape.length, 0);
+    }
+    const positions = allBatched(b, { inputs: shared, batched, size });
+    return (ownSource ? withinExamples : atPositions)(b, positions, axes).read(x);
   },
   lower: ({ inputs: [x, { shape }], attributes: { axes } }) => ({
     kind: "element",
@@ -190,6 +202,17 @@ export const scatter = primitive<Scatter>({
       x ? undefined : base(),
       nothingLands ? undefined : b.select(landedUpdates(b, types[0], positions, attributes), read(cotangent), 0),
     ];
+  },
+  batch: (b, { inputs, batched, size, attributes: { axes, combine } }) => {
+    const ownPositions = batched.includes(true, 2);
+    const [x, updates, ...own] = allBatched(b, { inputs: ownPositions ? inputs : inputs.slice(0, 2), batched, size });
+    if (ownPositions) return withinExamples(b, own, axes).write(combine, x, updates);
+    const shared = inputs.slice(2);
+    return atPositions(b, shared, shiftAxes(axes)).write(
+      combine,
+      x,
+      moveAxis(b, updates, 0, shared[0].type.shape.length),
+    );
   },
   lower: ({ inputs: [x, updates, { shape }], attributes: { axes, combine } }) => ({
     kind: "writes",

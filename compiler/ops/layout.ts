@@ -3,6 +3,7 @@ import { productOf, subDims } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
 import { formatShape, invertPermutation, pick, sizeOf } from "../ir/types.ts";
 import { flatten, scaleIndex, unflatten } from "../loops/index-math.ts";
+import { shiftAxes, withExampleRank } from "./batching.ts";
 import { checkAxes, checkLengths } from "./checks.ts";
 import { broadcastIndex } from "./elementwise.ts";
 import { primitive } from "./primitive.ts";
@@ -22,6 +23,7 @@ export const reshape = primitive({
   evaluate: ([x]) => x.data,
   jvp: "linear",
   transpose: (b, { types: [x], cotangent }) => [b.reshape(cotangent, x.shape)],
+  batch: (b, { inputs: [x], size, attributes: { shape } }) => b.reshape(x, [size, ...shape]),
   lower: ({ inputs: [x], output }) => ({
     kind: "element",
     view: true,
@@ -42,6 +44,7 @@ export const transpose = primitive({
   evaluate: ([x], { order }, { shape }) => take(x, offsetsOf(shape, pick(stridesOf(x.shape), order))),
   jvp: "linear",
   transpose: (b, { attributes: { order }, cotangent }) => [b.transpose(cotangent, invertPermutation(order))],
+  batch: (b, { inputs: [x], attributes: { order } }) => b.transpose(x, [0, ...shiftAxes(order)]),
   lower: ({ attributes: { order } }) => ({
     kind: "element",
     view: true,
@@ -63,6 +66,8 @@ export const broadcast = primitive({
   evaluate: ([x], _, { shape }) => broadcastData(x, shape),
   jvp: "linear",
   transpose: (b, { types: [x], cotangent }) => [b.unbroadcast(cotangent, x.shape)],
+  batch: (b, { inputs: [x], size, attributes: { shape } }) =>
+    b.broadcast(withExampleRank(b, x, shape.length), [size, ...shape]),
   lower: ({ inputs: [x], output }) => ({
     kind: "element",
     view: true,
@@ -87,6 +92,7 @@ export const reverse = primitive({
   },
   jvp: "linear",
   transpose: (b, { attributes, cotangent }) => [b.op("reverse", [cotangent], attributes)],
+  batch: (b, { inputs, attributes: { axes } }) => b.op("reverse", inputs, { axes: shiftAxes(axes) }),
   lower: ({ inputs: [{ shape }], attributes: { axes } }) => ({
     kind: "element",
     view: true,

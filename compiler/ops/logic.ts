@@ -1,5 +1,6 @@
 import { fail } from "../ir/location.ts";
 import type { Comparison } from "../loops/expr.ts";
+import { batchPointwise } from "./batching.ts";
 import { ANY, BITS, broadcastShapes, commonDType } from "./checks.ts";
 import { binary, pointwise, unary, unbroadcastAll } from "./elementwise.ts";
 import { primitive } from "./primitive.ts";
@@ -74,5 +75,6 @@ export const select = primitive({
     ];
     return unbroadcastAll(b, chosen, types);
   },
+  batch: batchPointwise("select"),
   lower: (op) => pointwise(op, (k, [condition, x, y]) => k.select(condition, x, y)),
 });

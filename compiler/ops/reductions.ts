@@ -7,6 +7,7 @@ import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../ir/types.ts";
 import { identityOf, type Reducer } from "../loops/expr.ts";
+import { shiftAxes } from "./batching.ts";
 import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import { primitive, type SingleJvpInput, type SingleRules } from "./primitive.ts";
@@ -57,6 +58,7 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
     },
     jvp,
     transpose,
+    batch: (b, { inputs, attributes }) => b.op(name, inputs, { ...attributes, axes: shiftAxes(attributes.axes) }),
     lower: ({ inputs: [x], attributes: { axes } }) => ({
       kind: "reduce",
       over: pick(x.shape, axes),
@@ -157,6 +159,7 @@ const argExtreme = (reducer: "min" | "max") =>
     },
     jvp: null,
     transpose: null,
+    batch: (b, { inputs, attributes: { axis } }) => b.op(`arg${reducer}`, inputs, { axis: axis + 1 }),
     // Two plain reductions, which vectorise on every target: the extreme, then the least position that holds it.
     lower: ({ inputs: [x], attributes: { axis } }) => ({
       kind: "reduce",

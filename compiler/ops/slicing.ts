@@ -3,6 +3,7 @@ import { addDims, type Dim, maxDim, mulDims, subDims } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
 import { formatShape, type TensorType } from "../ir/types.ts";
 import { divideIndex, scaleIndex, shiftIndex, subIndex } from "../loops/index-math.ts";
+import { allBatched, withExampleRank } from "./batching.ts";
 import { checkAxes, checkLengths, commonDType, shapeMismatch } from "./checks.ts";
 import { primitive } from "./primitive.ts";
 import { allocate, dot, offsetsOf, place, stridesOf, take } from "./strided.ts";
@@ -47,6 +48,8 @@ export const slice = primitive({
       interior: step.map((gap) => gap - 1),
     }),
   ],
+  batch: (b, { inputs: [x], size, attributes: { start, shape, step } }) =>
+    b.slice(x, [0, ...start], [size, ...shape], [1, ...step]),
   lower: ({ attributes: { start, step } }) => ({
     kind: "element",
     view: true,
@@ -81,6 +84,14 @@ export const pad = primitive({
     if (fill) return [inside, undefined];
     const isFill = b.op("pad", [b.zeros({ dtype: "bool", shape: types[0].shape }), 1], attributes);
     return [inside, b.unbroadcast(b.select(isFill, cotangent, 0), [])];
+  },
+  batch: (b, op) => {
+    const { low, high, interior } = op.attributes;
+    const padding = { low: [0, ...low], high: [0, ...high], interior: [0, ...interior] };
+    if (!op.batched[1]) return b.op("pad", op.inputs, padding);
+    const [x, fill] = allBatched(b, op);
+    const isFill = b.op("pad", [b.zeros({ dtype: "bool", shape: x.type.shape.slice(1) }), 1], op.attributes);
+    return b.select(isFill, withExampleRank(b, fill, low.length), b.pad(x, padding));
   },
   lower: ({ inputs: [x], attributes: { low, high, interior } }) => ({
     kind: "element",
@@ -137,6 +148,7 @@ export const concatenate = primitive({
     const starts = boundaries(types, axis);
     return types.map(({ shape }, i) => (inputs[i] ? undefined : b.narrow(cotangent, axis, starts[i], shape[axis])));
   },
+  batch: (b, op) => b.op("concatenate", allBatched(b, op), { axis: op.attributes.axis + 1 }),
   lower: ({ inputs, attributes: { axis } }) => {
     const starts = boundaries(inputs, axis);
     return {

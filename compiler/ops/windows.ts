@@ -53,6 +53,13 @@ function tile(b: Emitter, x: Value, shape: Shape, { window, strides }: WindowGeo
 
 const geometry = { window: attribute.positives, strides: attribute.positives, dilation: attribute.positives };
 
+/** The same windows in each example of a batch: along the batch they are one tap wide. */
+const overBatch = ({ window, strides, dilation }: WindowGeometry) => ({
+  window: [1, ...window],
+  strides: [1, ...strides],
+  dilation: [1, ...dilation],
+});
+
 /** Every window of the operand, as a view. The result's axes say first which window, then where in it. */
 export const windows = primitive({
   name: "windows",
@@ -68,6 +75,10 @@ export const windows = primitive({
     const { window, strides, dilation } = attributes;
     const apart = window.every((size, axis) => size <= strides[axis] && dilation[axis] === 1);
     return [apart ? tile(b, cotangent, shape, attributes) : b.op("overlap_add", [cotangent], { ...attributes, shape })];
+  },
+  batch: (b, { inputs: [x], attributes }) => {
+    const all = b.op("windows", [x], overBatch(attributes));
+    return b.reshape(all, all.type.shape.toSpliced(x.type.shape.length, 1));
   },
   lower: ({ attributes: { window, strides, dilation } }) => ({
     kind: "element",
@@ -102,6 +113,11 @@ export const overlapAdd = primitive({
   transpose: (b, { attributes: { window, strides, dilation }, cotangent }) => [
     b.op("windows", [cotangent], { window, strides, dilation }),
   ],
+  batch: (b, { inputs: [x], size, attributes }) => {
+    const shape = [size, ...attributes.shape];
+    const all = b.reshape(x, x.type.shape.toSpliced(shape.length, 0, 1));
+    return b.op("overlap_add", [all], { ...overBatch(attributes), shape });
+  },
   lower: ({ inputs: [x], attributes: { window, strides, dilation } }) => ({
     kind: "reduce",
     over: window,

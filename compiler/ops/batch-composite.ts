@@ -1,0 +1,33 @@
+import type { Attributes } from "../ir/attributes.ts";
+import { shiftAxes } from "./batching.ts";
+import type { Emitter } from "./emitter.ts";
+import type { BatchInput } from "./primitive.ts";
+import { splice } from "./walk.ts";
+
+const same = (attributes: Attributes): Attributes => attributes;
+const alongAxes = (attributes: Attributes): Attributes => ({
+  ...attributes,
+  axes: shiftAxes(attributes.axes as number[]),
+});
+
+/** The composites that are still themselves when their first operand is a batch, and their attributes then. */
+const KEPT = new Map([
+  ["relu", same],
+  ["gelu", same],
+  ["window_max", same],
+  ["softmax", alongAxes],
+  ["log_softmax", alongAxes],
+  ["standardize", alongAxes],
+  ["layer_norm", alongAxes],
+]);
+
+/** Any other composite dissolves into its body, since a rule attached to its name would misread the operands. */
+export function batchComposite(b: Emitter, op: BatchInput<{ name: string }>) {
+  const { inputs, attributes, regions, size, transforms } = op;
+  const { graph, batched } = transforms.batch(regions[0], op.batched, size);
+  const update = op.batched.includes(true, 1) ? undefined : KEPT.get(attributes.name);
+  const outputs = update
+    ? b.emit("composite", inputs, update(attributes), [graph])
+    : splice(b, graph, inputs, (_, inner, operands) => b.repeat(inner, operands));
+  return { outputs, batched };
+}

@@ -1,0 +1,57 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { range } from "../../compiler/ir/types.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { checkInteger, describe, isPlainObject } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { flatten } from "../core/trees.ts";
+
+/** An axis, `null` for none, or a tree of them that may stop early: an entry then serves every leaf below it. */
+export type Axes = number | null | readonly Axes[] | { readonly [key: string]: Axes };
+
+/** Throws unless every leaf of the option `axes` is a whole number. */
+export function checkAxesTree(option: string, axes: unknown): void {
+  const leaves: unknown[] = [];
+  flatten(axes, leaves);
+  for (const axis of leaves) checkInteger("vmap", `option ${option}`, axis);
+}
+
+/** The path of each leaf of `structure`, such as `params.layers[0]`, from the `root` given. */
+export function leafPaths(structure: Structure, root: string, paths: string[] = []): string[] {
+  if (typeof structure === "number") paths[structure] = root;
+  else if (Array.isArray(structure))
+    for (const [i, child] of structure.entries()) leafPaths(child, `${root}[${i}]`, paths);
+  else for (const [key, child] of Object.entries(structure ?? {})) leafPaths(child, `${root}.${key}`, paths);
+  return paths;
+}
+
+function describeNode(node: unknown): string {
+  if (isPlainObject(node)) return `an object with the keys {${Object.keys(node).sort().join(", ")}}`;
+  return typeof node === "number" ? "a leaf" : describe(node);
+}
+
+/** The entry of `axes` for each leaf of `structure`. `path` names the one in errors, and `what` the other. */
+export function axisOfLeaves(
+  axes: Axes,
+  structure: Structure,
+  path: string,
+  what: string,
+  found: (number | null)[] = [],
+): (number | null)[] {
+  const isEntry = axes === null || axes === undefined || typeof axes === "number";
+  if (!isEntry && describeNode(axes) !== describeNode(structure)) {
+    fail(
+      "tree-mismatch",
+      `${path} of vmap is ${describeNode(axes)}, but stands for ${describeNode(structure)} in ${what}. Nest them alike, or give one axis or null for all that is below.`,
+    );
+  }
+  if (typeof structure === "number") found[structure] = (axes ?? null) as number | null;
+  for (const [key, child] of Object.entries(structure ?? {})) {
+    const step = Array.isArray(structure) ? `[${key}]` : `.${key}`;
+    axisOfLeaves(isEntry ? axes : (axes as Record<string, Axes>)[key], child, path + step, what, found);
+  }
+  return found;
+}
+
+export const moveAxis = (x: Tensor, from: number, to: number): Tensor =>
+  from === to ? x : apply("transpose", [x], { order: range(0, x.ndim).toSpliced(from, 1).toSpliced(to, 0, from) });

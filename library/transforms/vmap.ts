@@ -1,0 +1,133 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
+import { batchGraph } from "../../compiler/transforms/vmap.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { checkFunction, checkOptions, checkSize, describe } from "../core/arguments.ts";
+import { isTypedArray } from "../core/data.ts";
+import { apply } from "../core/dispatch.ts";
+import { toTensor } from "../core/operands.ts";
+import { replay } from "../core/replay.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { flatten, unflatten } from "../core/trees.ts";
+import type { Mapped } from "../tree.ts";
+import { type Axes, axisOfLeaves, checkAxesTree, leafPaths, moveAxis } from "./axes.ts";
+import { type AnyFunction, callSynchronously, functionName, parameterNames, wraps } from "./functions.ts";
+import type { Transformed } from "./jit.ts";
+import { isStaticLeaf, refill } from "./tracing.ts";
+
+export interface VmapOptions {
+  /** The axis of the arguments to map over, or an array with an entry for each. `null` maps none. The default is 0. */
+  readonly inAxes?: Axes;
+  /** Where the batch goes in the results. `null` is for one that is the same for every example. The default is 0. */
+  readonly outAxes?: Axes;
+  /** The number of examples. It is needed only when no argument is mapped. */
+  readonly axisSize?: Dim;
+}
+
+/** A leaf of the arguments that is mapped over. */
+interface Batch {
+  /** Its place among the leaves. */
+  readonly leaf: number;
+  readonly tensor: Tensor;
+  readonly axis: number;
+}
+
+const hasAxis = (rank: number, axis: number): boolean => -rank <= axis && axis < rank;
+
+function batchOf(value: unknown, axis: number, leaf: number, nameOf: (leaf: number) => string): Batch {
+  if (value instanceof Tensor && hasAxis(value.ndim, axis)) {
+    return { leaf, tensor: value, axis: (axis + value.ndim) % value.ndim };
+  }
+  const advice =
+    "Give it null in inAxes to pass it to every example; a JavaScript array is a tree, so stack it with np.array.";
+  return fail(
+    "invalid-axis",
+    `vmap cannot map over axis ${axis} of ${nameOf(leaf)}, which is ${describe(value)}. ${advice}`,
+  );
+}
+
+/** The number of examples. Where it is both fixed and symbolic, the fixed one counts. */
+function commonSize(batches: readonly Batch[], axisSize: Dim | undefined, nameOf: (leaf: number) => string): Dim {
+  const sizes = batches.map(({ tensor, axis }) => tensor.type.shape[axis]).concat(axisSize ?? []);
+  if (sizes.length === 0) {
+    fail("invalid-argument", "vmap has nothing to map over. Give some tensor an axis in inAxes, or set axisSize.");
+  }
+  const first = sizes.findIndex((size) => typeof size === "number");
+  const other = sizes.findIndex((size) => typeof size === "number" && size !== sizes[first]);
+  if (other < 0) return sizes[Math.max(first, 0)];
+  const [one, another] = [first, other].map((i) => {
+    if (i === batches.length) return `axisSize is ${axisSize}`;
+    const { leaf, tensor, axis } = batches[i];
+    return `${nameOf(leaf)} has ${sizes[i]} along axis ${axis} of ${formatShape(tensor.shape)}`;
+  });
+  const advice = "Choose other axes in inAxes, or null for an argument that all examples share.";
+  return fail("shape-mismatch", `vmap needs one size along the mapped axes, but ${one} and ${another}. ${advice}`);
+}
+
+/** The batch as the first axis. A symbolic size that is spelled otherwise must equal `size` when the graph is called. */
+function leading({ tensor, axis }: Batch, size: Dim): Tensor {
+  const x = moveAxis(tensor, axis, 0);
+  return x.type.shape[0] === size ? x : apply("broadcast", [x], { shape: x.type.shape.with(0, size) });
+}
+
+function placed(output: Tensor, batched: boolean, axis: number | null, name: () => string): Tensor {
+  if (axis === null) {
+    if (!batched) return output;
+    fail("invalid-axis", `outAxes of vmap is null for ${name()}, which depends on a mapped argument. Give it an axis.`);
+  }
+  if (!hasAxis(output.ndim, axis)) {
+    fail("invalid-axis", `outAxes of vmap is ${axis} for ${name()}, which has ${output.ndim} axes with the batch.`);
+  }
+  return moveAxis(output, 0, (axis + output.ndim) % output.ndim);
+}
+
+/** `f`, written for one example, as a function of a whole batch. It runs as batched ops, not as a loop. */
+export function vmap<F extends AnyFunction>(
+  f: F,
+  options?: VmapOptions,
+): Transformed<F, Mapped<ReturnType<F>, Tensor>> {
+  checkFunction("vmap", f);
+  const { inAxes = 0, outAxes = 0, axisSize } = checkOptions("vmap", options, ["inAxes", "outAxes", "axisSize"]);
+  checkAxesTree("inAxes", inAxes);
+  checkAxesTree("outAxes", outAxes);
+  if (axisSize !== undefined) checkSize("vmap", "option axisSize", axisSize);
+  const name = functionName(f);
+
+  return wraps(f, (...args: unknown[]) => {
+    const given: unknown[] = [];
+    const structure = flatten(args, given) as Structure[];
+    const nameOf = (leaf: number): string =>
+      parameterNames(f, args.length).reduce<string[]>((paths, root, i) => leafPaths(structure[i], root, paths), [])[
+        leaf
+      ];
+    const leaves = given.map((leaf) => (isTypedArray(leaf) ? toTensor("vmap", leaf) : leaf));
+    const batches = axisOfLeaves(inAxes, structure, "inAxes", "the arguments").flatMap((axis, i) =>
+      axis === null || isStaticLeaf(leaves[i]) ? [] : batchOf(leaves[i], axis, i, nameOf),
+    );
+    const size = commonSize(batches, axisSize, nameOf);
+    const inputs = batches.map((batch) => leading(batch, size));
+
+    const trace = new Trace("region", name);
+    let result: Structure = null;
+    const example = trace.record(() => {
+      for (const [i, { dtype, type }] of inputs.entries()) {
+        leaves[batches[i].leaf] = trace.parameter({ dtype, shape: type.shape.slice(1) });
+      }
+      const outputs: unknown[] = [];
+      result = flatten(callSynchronously(f, refill(args, structure, leaves) as unknown[]), outputs);
+      return { results: outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike)) };
+    });
+
+    const axes = axisOfLeaves(outAxes, result, "outAxes", "the result");
+    const mapped = example.parameters.map((_, i) => i < inputs.length);
+    const forced = axes.map((axis) => axis !== null);
+    const { graph, batched } = batchGraph(example, mapped, size, forced);
+    const outputs = replay(graph, [...inputs, ...trace.captures]);
+    return unflatten(
+      result,
+      outputs.map((output, i) => placed(output, batched[i], axes[i], () => leafPaths(result, "result")[i])),
+    );
+  }) as never;
+}
