@@ -16,6 +16,7 @@ export default defineConfig({
     setupFiles: ["test/support/setup.js"],
     // Loading Binaryen takes a second, so test files share a process.
     isolate: false,
+    maxWorkers: 2,
     testTimeout: 120_000,
     hookTimeout: 120_000,
   },

@@ -7,6 +7,7 @@ import { kernelKey } from "../kernels/print.ts";
 import { WeightLayout } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
+import { emitRoutine, emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { emitNest } from "./nest.ts";
 import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.ts";
@@ -17,11 +18,12 @@ import { type Code, type Local, WasmModule } from "./wasm.ts";
 /** Every pointer that a kernel walks takes a register or a stack slot. */
 export const WASM_LIMITS: TargetLimits = { buffers: 48, elementBytes: bytesPerElement };
 
-const scheduleOf = (kernel: Kernel, { homes }: Program): ProductSchedule | NestSchedule =>
-  scheduleProduct(kernel, homes) ?? scheduleNest(kernel);
+const scheduleOf = (kernel: Kernel, { homes }: Program): ProductSchedule | NestSchedule | { kind: "routine" } =>
+  kernel.routine ? { kind: "routine" } : (scheduleProduct(kernel, homes) ?? scheduleNest(kernel));
 
 export function describeSchedule(kernel: Kernel, program: Program): string {
   const schedule = scheduleOf(kernel, program);
+  if (schedule.kind === "routine") return "scalar code, with its state in locals";
   return schedule.kind === "tiled" ? describeProduct(schedule) : describeNest(schedule);
 }
 
@@ -88,15 +90,17 @@ export class WasmBuild {
     const known = this.#kernels.get(key);
     if (known) return known;
 
-    const name = `kernel_${this.#kernels.size}_${kernel.ops.findLast((op) => op.kind !== "reshape")?.kind ?? "copy"}`;
+    const name = `kernel_${this.#kernels.size}_${(kernel.routine ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
     const schedule = scheduleOf(kernel, program);
     let workBytes: Dim = 0;
     this.#define(name, kernel.builder, buffers, 2 + symbols.length, (e, [work, packed, ...sizes]) => {
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      workBytes =
-        schedule.kind === "tiled"
-          ? emitProduct(e, kernel, schedule, work, packed)
-          : emitNest(e, kernel, schedule, work);
+      if (schedule.kind === "routine") emitRoutine(e, kernel);
+      else
+        workBytes =
+          schedule.kind === "tiled"
+            ? emitProduct(e, kernel, schedule, work, packed)
+            : emitNest(e, kernel, schedule, work);
     });
 
     let packing: KernelFunction["packing"];
@@ -165,16 +169,20 @@ export class WasmBuild {
         if (home.kind === "slot") return w.get(starts[home.index]);
         return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
       };
-      for (const call of calls) {
-        e.push(
-          w.call(call.name, [
-            ...call.homes.map(pointer),
+      const callOf = new Map(program.kernels.map((kernel, i) => [kernel, calls[i]]));
+      emitSteps(e, program.steps, {
+        pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
+        status: () => word(FRAME.status),
+        call: (kernel) => {
+          const { name, homes, packed } = callOf.get(kernel) as (typeof calls)[number];
+          return w.call(name, [
+            ...homes.map(pointer),
             w.get(starts[slots.length]),
-            this.#at(statics, call.packed),
+            this.#at(statics, packed),
             ...sizes.map(w.get),
-          ]),
-        );
-      }
+          ]);
+        },
+      });
       return e.statements;
     });
     w.export(name, String(this.functions.length));

@@ -97,6 +97,11 @@ export class WasmModule {
     return this.#module.loop(label, this.block([...body, this.#module.br(label, again) as Code])) as Code;
   }
 
+  /** Runs `body` again and again, until it leaves through what `exitIf` makes. */
+  forever(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
+    return this.escapable((exitIf) => [this.doWhile(body(exitIf), this.i32(1))]);
+  }
+
   while(condition: () => Code, body: readonly Code[]): Code {
     return this.if(condition(), [this.doWhile(body, condition())]);
   }

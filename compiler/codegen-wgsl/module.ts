@@ -1,13 +1,28 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { type Dispatch, type GpuConstant, type GpuFunctionManifest, KERNEL_MARK } from "../../runtime/gpu/manifest.ts";
+import {
+  type Dispatch,
+  type GpuConstant,
+  type GpuFunctionManifest,
+  type GpuStep,
+  KERNEL_MARK,
+} from "../../runtime/gpu/manifest.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
-import { type Kernel, type Program, reductionsOf, type TargetLimits } from "../kernels/kernel.ts";
+import {
+  isCondition,
+  isKernel,
+  type Kernel,
+  type Program,
+  reductionsOf,
+  type Step,
+  type TargetLimits,
+} from "../kernels/kernel.ts";
 import { describeKernel } from "../kernels/print.ts";
 import { WeightLayout } from "../kernels/weights.ts";
 import { type Buffer, scalarTypeOf } from "../loops/expr.ts";
 import { planElementwise } from "./elementwise.ts";
 import type { DispatchPlan } from "./plan.ts";
+import { planRoutine } from "./routine.ts";
 import { planRows } from "./rows.ts";
 import { comment, storedType, typeName } from "./syntax.ts";
 import { planTiles } from "./tiles.ts";
@@ -17,6 +32,7 @@ import { OWN, Prelude, Writer } from "./writer.ts";
 export const GPU_LIMITS: TargetLimits = { buffers: 8, elementBytes: () => 4 };
 
 function plansOf(kernel: Kernel): DispatchPlan[] {
+  if (kernel.routine) return [planRoutine(kernel)];
   const reduces = kernel.inner.length > 0 || reductionsOf(kernel).length > 0;
   return reduces ? (planTiles(kernel) ?? [planRows(kernel)]) : [planElementwise(kernel)];
 }
@@ -74,7 +90,7 @@ export class WgslBuild {
     return known >= 0 ? known : this.constants.push({ dtype, offset, length: data.length }) - 1;
   }
 
-  #addProgram({ manifest, kernels, homes, slots }: Program): GpuFunctionManifest {
+  #addProgram({ manifest, steps, homes, slots }: Program): GpuFunctionManifest {
     const { symbols } = manifest;
     // The parts of a split product take a slot of their own, which all such products share.
     let partBytes: Dim = 0;
@@ -85,7 +101,7 @@ export class WgslBuild {
       partBytes = maxDim(partBytes, mulDims(buffer.size, 4));
       return ["slot", slots.length];
     };
-    const dispatches = kernels.flatMap((kernel) =>
+    const dispatchesOf = (kernel: Kernel): Dispatch[] =>
       plansOf(kernel).map((plan): Dispatch => {
         const w = new Writer(kernel.builder, this.#prelude, symbols);
         const code = writeDispatch(plan, w, symbols.length);
@@ -106,8 +122,16 @@ export class WgslBuild {
           groups: toSize(plan.groups),
           buffers: w.usesSizes ? [...buffers, ["sizes", 0]] : buffers,
         };
-      }),
-    );
+      });
+    const convert = (block: readonly Step[]): GpuStep[] =>
+      block.flatMap((step): GpuStep | GpuStep[] => {
+        if (isKernel(step)) return dispatchesOf(step);
+        if (step.control === "branch") return { index: place(step.index), branches: step.branches.map(convert) };
+        const { repeats } = step;
+        if (!isCondition(repeats)) return { trips: toSize(repeats), body: convert(step.body) };
+        return { test: convert(repeats.steps), flag: place(repeats.flag), body: convert(step.body) };
+      });
+    const dispatches = convert(steps);
     return { ...manifest, slots: [...slots, ...(partBytes === 0 ? [] : [partBytes])].map(toSize), dispatches };
   }
 }

@@ -84,6 +84,12 @@ export const isAligned = (index: Index, variable: Variable): boolean =>
     (dim) => exactQuotient(dim, 4) !== undefined,
   );
 
+/** A product with a literal zero, in bits: a driver would fold it to 0, and so lose a NaN or an infinity. */
+function timesZero(k: ExprBuilder, [a, b]: readonly Expr[]): Expr {
+  const sign = k.and(k.xor(k.bitcast(a, "u32"), k.bitcast(b, "u32")), 2 ** 31);
+  return k.bitcast(k.select(k.and(k.isFinite(a), k.isFinite(b)), sign, 0x7fc00000), "f32");
+}
+
 /** Writes the body of one WGSL function. A driver hoists what it can, so each value is simply named where it is first needed. */
 export class Writer {
   readonly k: ExprBuilder;
@@ -265,6 +271,13 @@ export class Writer {
   }
 
   #plain(step: Step, operands: readonly Expr[]): Term {
+    if (
+      step.op === "mul" &&
+      step.to === "f32" &&
+      operands.some((operand) => operand.op === "constant" && operand.value === 0)
+    ) {
+      return this.value(timesZero(this.k, operands));
+    }
     const helper = helperFor(step);
     if (helper) return this.#laneByLane(this.prelude.helper(helper), operands);
     const vector = operands.map((operand) => this.value(operand).vector).includes(true);

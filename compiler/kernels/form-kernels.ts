@@ -80,15 +80,17 @@ function writeKernels(context: KernelContext, op: Operation, { base, writes }: W
     });
 }
 
-/** Leaves the status word alone if an earlier check has failed. */
+/** The status word after the check at `site` has found `flags`. It stays as it is if an earlier check has failed. */
+export function nextStatus(k: ExprBuilder, earlier: Expr, flags: Expr, site: number): Expr {
+  const fails = k.and(k.compare("eq", earlier, 0), k.compare("ne", flags, 0));
+  return k.select(fails, k.or(flags, site << FLAG_BITS), earlier);
+}
+
 function checkKernel(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel {
   const { variables, index } = loopsOver(lowering.over);
   const { k, reader, opsWith } = begin(context, []);
   const flags = k.reduce("or", lowering.flags(k, reader.point(op, [], index)));
-  const site = context.checks.push(op) - 1;
-  const earlier = k.load(context.status, ZERO);
-  const fails = k.and(k.compare("eq", earlier, 0), k.compare("ne", flags, 0));
-  const value = k.select(fails, k.or(flags, site << FLAG_BITS), earlier);
+  const value = nextStatus(k, k.load(context.status, ZERO), flags, context.checks.push(op) - 1);
   return {
     ops: opsWith([op]),
     builder: k,

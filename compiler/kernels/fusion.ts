@@ -59,7 +59,7 @@ export class Fusion {
   readonly #readers = new Map<Value, Node[]>();
   readonly #groupOf = new Map<Value, Group>();
 
-  constructor(graph: Graph, { nodes, inlined }: Inlining, limits: TargetLimits) {
+  constructor(graph: Pick<Graph, "results">, { nodes, inlined }: Inlining, limits: TargetLimits) {
     this.#inlined = inlined;
     this.#limits = limits;
     this.#results = new Set(graph.results);

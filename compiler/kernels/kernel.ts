@@ -4,19 +4,11 @@ import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import type { Operation } from "../ir/graph.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
-import { type Buffer, computedIn, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
+import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
+import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
 
-export interface Store {
-  readonly buffer: Buffer;
-  readonly index: Index;
-  readonly value: Expr;
-  /** Set when the store stands inside the inner loops too. */
-  readonly inner?: boolean;
-  readonly condition?: Expr;
-  /** How the value joins what the buffer holds. */
-  readonly combine?: Reducer;
-}
+export { type Store, storeRoots };
 
 /** A sum of products over the inner loops, which the stores see as `result`. */
 export interface Product {
@@ -35,10 +27,48 @@ export interface Kernel {
   readonly outer: readonly Variable[];
   readonly inner: readonly Variable[];
   readonly product?: Product;
+  /** Scalar code that runs before the stores. A kernel that has it has no loops of its own. */
+  readonly routine?: readonly Statement[];
   readonly stores: readonly Store[];
   /** Set when two points may store to one place. Without a `combine`, the last in row-major order must win. */
   readonly collides?: boolean;
 }
+
+/** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
+export interface LoopCondition {
+  readonly steps: readonly Step[];
+  readonly flag: Buffer;
+  readonly checked: boolean;
+}
+
+export interface LoopStep {
+  readonly control: "loop";
+  /** What each trip leaves for the next. */
+  readonly state: readonly Buffer[];
+  readonly repeats: Dim | LoopCondition;
+  readonly body: readonly Step[];
+}
+
+/** Runs the branch at `index`, or the nearest that there is. */
+export interface BranchStep {
+  readonly control: "branch";
+  readonly index: Buffer;
+  readonly branches: readonly (readonly Step[])[];
+}
+
+export type Step = Kernel | LoopStep | BranchStep;
+
+export const isKernel = (step: Step): step is Kernel => !("control" in step);
+export const isCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
+  typeof repeats === "object" && "flag" in repeats;
+
+/** The kernels of `steps`, in the order of their text. */
+export const kernelsOf = (steps: readonly Step[]): Kernel[] =>
+  steps.flatMap((step) => {
+    if (isKernel(step)) return step;
+    if (step.control === "branch") return step.branches.flatMap(kernelsOf);
+    return kernelsOf([...(isCondition(step.repeats) ? step.repeats.steps : []), ...step.body]);
+  });
 
 /** Where a buffer is. Temporaries whose lives do not overlap share a slot. */
 export type Home =
@@ -46,9 +76,11 @@ export type Home =
   | { readonly kind: "constant"; readonly data: TypedArray }
   | { readonly kind: "status" };
 
-/** A function as kernels that run in order, with a place for every buffer. */
+/** A function as steps that run in order, with a place for every buffer. */
 export interface Program {
   readonly manifest: FunctionManifest;
+  readonly steps: readonly Step[];
+  /** Those of all the steps. */
   readonly kernels: readonly Kernel[];
   readonly homes: ReadonlyMap<Buffer, Home>;
   /** The size of each slot, in bytes. */
@@ -63,16 +95,19 @@ export interface TargetLimits {
   elementBytes(dtype: DType): number;
 }
 
-/** The expressions that a store evaluates. */
-export const storeRoots = ({ value, condition, index }: Store): Expr[] => [
-  value,
-  ...(condition ? [condition] : []),
-  ...computedIn(index),
+/** Every store of `kernel`, those of its routine too. */
+export const storesOf = ({ routine = [], stores }: Kernel): Store[] => [
+  ...allStatements(routine).flatMap((statement) => (statement.kind === "store" ? statement.store : [])),
+  ...stores,
 ];
 
 /** Every expression of `kernel`, operands before their users. */
-export const expressionsOf = (kernel: Kernel): Expr[] =>
-  reachable([...(kernel.product?.factors ?? []), ...kernel.stores.flatMap(storeRoots)]);
+export const expressionsOf = ({ product, routine = [], stores }: Kernel): Expr[] =>
+  reachable([
+    ...(product?.factors ?? []),
+    ...allStatements(routine).flatMap(statementRoots),
+    ...stores.flatMap(storeRoots),
+  ]);
 
 /** Every position that `expressions` and `stores` work out. */
 export const indicesOf = (expressions: readonly Expr[], stores: readonly Store[] = []): Index[] =>
@@ -84,7 +119,7 @@ export const buffersRead = (kernel: Kernel): Buffer[] => [
 
 /** The buffers that `kernel` reads, and then those that it only writes. */
 export const buffersOf = (kernel: Kernel): Buffer[] => [
-  ...new Set([...buffersRead(kernel), ...kernel.stores.map((store) => store.buffer)]),
+  ...new Set([...buffersRead(kernel), ...storesOf(kernel).map((store) => store.buffer)]),
 ];
 
 export interface Reduction {

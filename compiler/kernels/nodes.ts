@@ -47,12 +47,10 @@ export const shapeOf = ({ op, lowering }: Node): Shape =>
 /** The axes that a node reduces. */
 export const reducedShapeOf = ({ lowering }: Node): Shape => ("over" in lowering ? lowering.over : []);
 
-function lower(op: Operation): Lowering {
+export function lower(op: Operation): Lowering {
   const rule = primitiveOf(op.kind).lower ?? fail("unsupported", `${op.kind} cannot be compiled.`, op.location);
   return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
 }
-
-const PASS_THROUGH: ElementLowering = { kind: "element", view: true, at: (_, { index, read }) => read(0, index) };
 
 /** The values whose elements would be worked out more than once if they were inlined. */
 function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {
@@ -88,7 +86,7 @@ function regroups({ kind, inputs, results }: Operation): boolean {
   return kind === "reshape" && !sameShape(axes(inputs[0]), axes(results[0]));
 }
 
-export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
+export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
   const lowerings = new Map(computed.map((op) => [op, lower(op)]));
   const results = new Set(graph.results);
@@ -110,7 +108,7 @@ export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
   for (const [op, lowering] of lowerings) {
     const [result] = op.results;
     const tree = treeOf(op.inputs);
-    const element = lowering.kind === "check" ? PASS_THROUGH : lowering.kind === "element" ? lowering : undefined;
+    const element = lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
     const cheap = element?.view || trivial || !repeated.has(result);
     const reshapes =
@@ -119,8 +117,8 @@ export function chooseNodes(graph: Graph, limits: TargetLimits): Inlining {
       tree.weight < MAX_NODE_WEIGHT &&
       reshapes <= MAX_NESTED_RESHAPES &&
       tree.sources.size <= (allowance.get(result) ?? 1);
-    const inline = element && (lowering.kind === "check" || (cheap && fits && !results.has(result)));
-    if (!inline || lowering.kind === "check") nodes.push({ op, lowering, order: nodes.length, ...tree });
+    const inline = element && cheap && fits && !results.has(result);
+    if (!inline) nodes.push({ op, lowering, order: nodes.length, ...tree });
     if (inline) {
       inlined.set(result, element);
       trees.set(result, tree);

@@ -2,15 +2,27 @@ import { withoutFolders } from "../ir/location.ts";
 import { labelOf } from "../ir/names.ts";
 import { formatElement, quoted } from "../ir/printer.ts";
 import { formatType } from "../ir/types.ts";
-import { type Buffer, DTYPE_OF, type Expr } from "../loops/expr.ts";
+import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";
-import { buffersOf, expressionsOf, type Home, type Kernel, type Program, type Store } from "./kernel.ts";
+import { type Block, type Statement, statementRoots } from "../loops/routine.ts";
+import {
+  buffersOf,
+  type Home,
+  isCondition,
+  isKernel,
+  type Kernel,
+  type Program,
+  type Step,
+  type Store,
+  storeRoots,
+} from "./kernel.ts";
 
 /** The ops of `kernel` and the lines that they came from, on one line. */
-export function describeKernel({ ops }: Kernel): string {
+export function describeKernel({ ops, routine }: Kernel): string {
   const positions = ops.flatMap((op) => (op.location?.position ? withoutFolders(op.location.position) : []));
   const lines = new Set(positions.map(({ file, line }) => `${quoted(file)}:${line}`));
-  const labels = ops.map((op) => quoted(labelOf(op))).join(", ") || "fill";
+  const all = ops.map((op) => quoted(labelOf(op)));
+  const labels = (routine ? [...new Set(all)] : all).join(", ") || "copy";
   return lines.size > 0 ? `${labels} at ${[...lines].join(", ")}` : labels;
 }
 
@@ -51,14 +63,47 @@ export function kernelLines(kernel: Kernel, nameOf: (buffer: Buffer) => string):
   };
 
   const lines = [`for ${loops(outer) || "once"}${inner.length > 0 ? `, along ${loops(inner)}` : ""}`];
-  for (const expr of expressionsOf(kernel)) {
-    if (expr.op === "constant") {
-      names.set(expr, `${formatElement(expr.value, DTYPE_OF[expr.type])}${expr.type === "bool" ? "" : expr.type[0]}`);
-    } else {
-      names.set(expr, `t${lines.length - 1}`);
-      lines.push(`  ${names.get(expr)}: ${expr.type} = ${definition(expr)}`);
+  let count = 0;
+  const declare = (exprs: readonly Expr[], stem: string): string =>
+    exprs.map((expr) => names.set(expr, `${stem}${count++}`).get(expr)).join(", ");
+  /** Defines what `roots` need, and gives their names. */
+  const define = (roots: readonly Expr[], indent: string): string => {
+    for (const expr of reachable(roots, (known) => names.has(known))) {
+      if (names.has(expr)) continue;
+      if (expr.op === "constant")
+        names.set(expr, `${formatElement(expr.value, DTYPE_OF[expr.type])}${expr.type === "bool" ? "" : expr.type[0]}`);
+      else lines.push(`${indent}${declare([expr], "t")}: ${expr.type} = ${definition(expr)}`);
     }
-  }
+    return roots.map((root) => names.get(root)).join(", ");
+  };
+  const print = (statements: readonly Statement[], indent: string): void => {
+    const block = (heading: string, { statements: inside, values }: Block, ending: string): void => {
+      if (heading) lines.push(indent + heading);
+      print(inside, `${indent}  `);
+      const yielded = define(values, `${indent}  `);
+      lines.push(`${indent}  ${ending} ${yielded}`);
+    };
+    for (const statement of statements) {
+      if (statement.kind === "loop") {
+        const initial = define(statement.initial, indent);
+        block(
+          `${declare(statement.results, "s")} = loop ${declare(statement.variables, "s")} from ${initial}`,
+          statement.test,
+          "while",
+        );
+        block("", statement.body, "next");
+      } else if (statement.kind === "branch") {
+        const condition = define([statement.condition], indent);
+        block(`${declare(statement.results, "s")} = if ${condition}`, statement.arms[0], "give");
+        block("else", statement.arms[1], "give");
+      } else {
+        define(statementRoots(statement), indent);
+        if (statement.kind === "store") lines.push(indent + storeText(statement.store));
+      }
+    }
+  };
+  print(kernel.routine ?? [], "  ");
+  define([...(product?.factors ?? []), ...stores.flatMap(storeRoots)], "  ");
   return [...lines, ...stores.map((store) => `  ${storeText(store)}`)];
 }
 
@@ -71,7 +116,7 @@ export function kernelKey(kernel: Kernel, homes: Program["homes"]): string {
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */
 export function printProgram(
-  { manifest, kernels, homes, slots }: Program,
+  { manifest, steps, kernels, homes, slots }: Program,
   scheduleOf: (kernel: Kernel) => string,
 ): string {
   const homeText = (home: Home | undefined): string => {
@@ -81,6 +126,24 @@ export function printProgram(
     return home?.kind === "slot" ? `slot ${home.index}` : `${home?.kind}`;
   };
   const names = new Map([...new Set(kernels.flatMap(buffersOf))].map((buffer, i) => [buffer, `b${i}`]));
+  const nameOf = (buffer: Buffer): string => names.get(buffer) ?? homeText(homes.get(buffer));
+  const numbers = new Map(kernels.map((kernel, i) => [kernel, i]));
+  const nested = (heading: string, inside: readonly Step[]): string[] => [
+    "",
+    heading,
+    ...inside.flatMap(stepLines).map((line) => line && `  ${line}`),
+  ];
+  const stepLines = (step: Step): string[] => {
+    if (isKernel(step)) {
+      const body = [`schedule: ${scheduleOf(step)}`, ...kernelLines(step, nameOf)];
+      return ["", `kernel ${numbers.get(step)}: ${describeKernel(step)}`, ...body.map((line) => `  ${line}`)];
+    }
+    if (step.control === "branch")
+      return step.branches.flatMap((branch, i) => nested(`case ${i} of ${nameOf(step.index)}:`, branch));
+    const { repeats, body } = step;
+    if (!isCondition(repeats)) return nested(`repeat ${repeats} times:`, body);
+    return [...nested("loop:", repeats.steps), ...nested(`and if ${nameOf(repeats.flag)}, go on with:`, body)];
+  };
   const lines = [
     `program @${quoted(manifest.name)}`,
     ...slots.map((bytes, i) => `  slot ${i}: ${bytes} bytes`),
@@ -88,12 +151,7 @@ export function printProgram(
       ([buffer, name]) =>
         `  ${name}: ${formatType({ ...buffer, shape: [buffer.size] })}, ${homeText(homes.get(buffer))}`,
     ),
-    ...kernels.flatMap((kernel, i) => [
-      "",
-      `kernel ${i}: ${describeKernel(kernel)}`,
-      `  schedule: ${scheduleOf(kernel)}`,
-      ...kernelLines(kernel, (buffer) => names.get(buffer) as string).map((line) => `  ${line}`),
-    ]),
+    ...steps.flatMap(stepLines),
   ];
   return `${lines.join("\n")}\n`;
 }

@@ -1,65 +1,43 @@
-import { Graph, type Operation, type Value } from "../ir/graph.ts";
+import type { Graph, Value } from "../ir/graph.ts";
 import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
-import { literalOf } from "../ops/constants.ts";
-import { hasEffect } from "../ops/index.ts";
 import { planBuffers } from "./buffer-plan.ts";
-import { formKernels, type KernelContext } from "./form-kernels.ts";
-import { Fusion } from "./fusion.ts";
-import type { Home, Program, TargetLimits } from "./kernel.ts";
+import { type Home, kernelsOf, type Program, type TargetLimits } from "./kernel.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
-import { chooseNodes, isGiven } from "./nodes.ts";
+import { type ProgramContext, stepsOf } from "./steps.ts";
 
-/** `graph` with a copy for each result that no kernel would write, so that every result has a buffer of its own. */
-function withOwnResults(graph: Graph): Graph {
-  const operations = [...graph.operations];
-  const taken = new Set<Value>();
-  const results = graph.results.map((value) => {
-    const own = !isGiven(value) && !hasEffect(value.producer as Operation) && !taken.has(value);
-    taken.add(value);
-    if (own) return value;
-    const copy: Value[] = [];
-    const producer = {
-      kind: "reshape",
-      inputs: [value],
-      attributes: { shape: value.type.shape },
-      regions: [],
-      results: copy,
-    };
-    operations.push(producer);
-    copy.push({ type: value.type, producer });
-    return copy[0];
-  });
-  return new Graph({ ...graph, operations, results });
-}
-
-/** Fuses a graph of primitives into kernels, and plans its memory. */
-export function buildProgram(source: Graph, limits: TargetLimits): Program {
-  const inputs = inputsOf(source);
-  const graph = withOwnResults(source);
-  const status = newBuffer("int32", 1);
-  const homes = new Map<Buffer, Home>([[status, { kind: "status" }]]);
-  const buffers = new Map<Value, Buffer>();
-  const bufferOf = (value: Value): Buffer => {
-    const buffer = buffers.get(value) ?? newBuffer(value.type.dtype, sizeOf(value.type));
-    buffers.set(value, buffer);
-    const literal = isGiven(value) && literalOf(value);
-    if (literal) homes.set(buffer, { kind: "constant", data: literal.data });
+/**
+ * Fuses a graph of primitives into kernels, and plans its memory. A result may be computed in place of a `donated`
+ * parameter.
+ */
+export function buildProgram(
+  graph: Graph,
+  limits: TargetLimits,
+  donated: ReadonlyMap<number, number | "any"> = new Map(),
+): Program {
+  const context: ProgramContext = { limits, status: newBuffer("int32", 1), checks: [], constants: new Map() };
+  const homes = new Map<Buffer, Home>([[context.status, { kind: "status" }]]);
+  const placed = ({ type }: Value, home: Home): Buffer => {
+    const buffer = newBuffer(type.dtype, sizeOf(type));
+    homes.set(buffer, home);
     return buffer;
   };
-  for (const [index, { value }] of inputs.entries()) if (value) homes.set(bufferOf(value), { kind: "input", index });
-  for (const [index, value] of graph.results.entries()) homes.set(bufferOf(value), { kind: "output", index });
+  const inputs = inputsOf(graph).flatMap(({ value, slot }, index) =>
+    value ? { value, slot, index, buffer: placed(value, { kind: "input", index }) } : [],
+  );
+  const outputs = graph.results.map((value, index) => placed(value, { kind: "output", index }));
+  const all = stepsOf(context, graph, new Map(inputs.map(({ value, buffer }) => [value, buffer])), outputs);
+  for (const [buffer, data] of context.constants) homes.set(buffer, { kind: "constant", data });
 
-  const inlining = chooseNodes(graph, limits);
-  const order = new Map(graph.operations.map((op, position) => [op, position]));
-  const context: KernelContext = {
-    fusion: new Fusion(graph, inlining, limits),
-    inlined: inlining.inlined,
-    status,
-    checks: [],
-    bufferOf,
-    orderOf: (op) => order.get(op) as number,
-  };
-  const kernels = [...context.fusion.groups].flatMap((group) => formKernels(context, group));
-  return { manifest: manifestOf(source, context.checks), ...planBuffers(kernels, homes, limits) };
+  const offers = inputs.flatMap(({ slot, buffer }) => {
+    const taker = slot.number ? undefined : donated.get(slot.leaf);
+    return outputs.filter((_, i) => taker === "any" || taker === i).map((output) => ({ input: buffer, output }));
+  });
+  const { reused, ...plan } = planBuffers(all, homes, limits, offers);
+  const manifest = manifestOf(graph, context.checks);
+  const slots = manifest.outputs.map((slot, i) => {
+    const input = inputs.find(({ buffer }) => buffer === reused.get(outputs[i]));
+    return input ? { ...slot, reuses: input.index } : slot;
+  });
+  return { ...plan, kernels: kernelsOf(plan.steps), manifest: { ...manifest, outputs: slots } };
 }

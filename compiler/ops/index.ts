@@ -12,6 +12,7 @@ import * as effects from "./effects.ts";
 import { gather, scatter } from "./indexing.ts";
 import * as layout from "./layout.ts";
 import * as logic from "./logic.ts";
+import * as lowered from "./lowered.ts";
 import type { Primitive } from "./primitive.ts";
 import { argmax, argmin, reduceAnd, reduceMax, reduceMin, reduceOr, reduceProd, reduceSum } from "./reductions.ts";
 import { concatenate, pad, slice } from "./slicing.ts";
@@ -32,6 +33,7 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   effects,
   { composite },
   CONTROL_OPS,
+  lowered,
   CUSTOM_OPS,
 ];
 

@@ -55,7 +55,9 @@ export const dropOverwrittenUpdates = (graph: Graph): Graph =>
   rebuild(graph, (b: Emitter, operation, inputs) => {
     const [x, updates, first, ...rest] = inputs;
     const sets = operation.kind === "scatter" && operation.attributes.combine === "set";
-    if (!sets || sizeOf(first.type) === 1 || sizeOf(x.type) === 0) return b.repeat(operation, inputs);
+    if (!sets || sizeOf(first.type) === 1 || sizeOf(x.type) === 0) {
+      return b.emit(operation.kind, inputs, operation.attributes, operation.regions.map(dropOverwrittenUpdates));
+    }
     const wins = landedUpdates(b, x.type, [first, ...rest], {
       axes: operation.attributes.axes as number[],
       combine: "set",

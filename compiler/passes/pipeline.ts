@@ -10,6 +10,7 @@ import {
 } from "./cleanup-patterns.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
+import { lowerControl } from "./lower-control.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
 import type { Pattern } from "./pattern.ts";
 import { applyPatterns } from "./rewriter.ts";
@@ -67,6 +68,8 @@ export function legalize(graph: Graph): Graph {
   if (!hasComposites) return graph;
   return runPasses(graph, [passOf(inlineComposite), ...(passSettings.optimize ? CLEAN_UP : [])]);
 }
+
+export const lowerLoops = (graph: Graph): Graph => runPasses(graph, [{ name: "LowerControl", run: lowerControl }]);
 
 export const legalizeForGpu = (graph: Graph): Graph =>
   runPasses(graph, [

@@ -42,6 +42,8 @@ export class Gpu {
   readonly #free = new Map<string, Lease[]>();
   readonly #idle = new Set<Lease>();
   #idleBytes = 0;
+  /** The end of the work that waits behind a loop or a branch which the host is driving. */
+  #backlog: Promise<unknown> | undefined;
   #count = 0;
   #lost: GPUDeviceLostInfo | undefined;
 
@@ -120,8 +122,24 @@ export class Gpu {
     return lease;
   }
 
+  /** Runs `task` after all that was queued before it: at once, unless some of that is waiting for the GPU. */
+  inOrder<T>(task: () => T | Promise<T>): T | Promise<T> {
+    const result = this.#backlog ? this.#backlog.then(task) : task();
+    if (!(result instanceof Promise)) return result;
+    const settle = (): void => {
+      if (this.#backlog === backlog) this.#backlog = undefined;
+    };
+    const backlog: Promise<void> = result.then(settle, settle);
+    this.#backlog = backlog;
+    return result;
+  }
+
   /** Work runs in the order in which it was submitted, so a buffer can go back as soon as its last use has been. */
   release(lease: Lease): void {
+    this.inOrder(() => this.#return(lease));
+  }
+
+  #return(lease: Lease): void {
     if (lease.age < 0) return;
     const free = this.#free.get(lease.key) ?? [];
     free.splice(free.findLastIndex((other) => other.age > lease.age) + 1, 0, lease);
@@ -162,7 +180,7 @@ export class Gpu {
         await buffer.mapAsync(MAP_READ);
         const data = copyOf(dtype, viewOf(wideDType(dtype), buffer.getMappedRange(), 0, length));
         buffer.unmap();
-        this.release(staging);
+        this.#return(staging);
         return data;
       } catch {
         throw (await staging.made) ?? this.lostFailure();

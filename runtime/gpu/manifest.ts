@@ -6,17 +6,26 @@ export const KERNEL_MARK = "\n// Kernel ";
 
 export type BufferKind = "input" | "output" | "slot" | "constant" | "status" | "sizes";
 
+export type BufferPlace = readonly [kind: BufferKind, index: number];
+
 export interface Dispatch {
   readonly kernel: number;
   readonly groups: Size;
   /** In the order of their bindings. */
-  readonly buffers: readonly (readonly [kind: BufferKind, index: number])[];
+  readonly buffers: readonly BufferPlace[];
 }
+
+/** A dispatch, or control flow that does not fit one kernel, and that the host therefore drives. */
+export type GpuStep =
+  | Dispatch
+  | { readonly trips: Size; readonly body: readonly GpuStep[] }
+  | { readonly test: readonly GpuStep[]; readonly flag: BufferPlace; readonly body: readonly GpuStep[] }
+  | { readonly index: BufferPlace; readonly branches: readonly (readonly GpuStep[])[] };
 
 export interface GpuFunctionManifest extends FunctionManifest {
   /** The bytes of each temporary buffer. */
   readonly slots: readonly Size[];
-  readonly dispatches: readonly Dispatch[];
+  readonly dispatches: readonly GpuStep[];
 }
 
 /** A constant, by its place in the weights. */

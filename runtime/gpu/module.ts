@@ -3,9 +3,8 @@ import { statusFailure } from "../checks.ts";
 import { TracefuseError } from "../errors.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { firstFailure, type Gpu, type Lease, type Outcome, USAGE } from "./device.ts";
-import { type BufferKind, type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
-
-const MAX_GROUPS = 65535;
+import { type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
+import { type SetUp, Submission, type Table } from "./submission.ts";
 
 /** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
 interface BindGroups {
@@ -79,58 +78,58 @@ export class GpuModule {
     return node.group;
   }
 
-  /** Queues a call in one submit. An input is a buffer, or data to upload for this call alone. */
+  /**
+   * Queues a call. It is one submit, unless a loop or a branch has to read its condition back. An input is a buffer, or
+   * data to upload for this call alone.
+   */
   call(position: number, inputs: readonly (Lease | TypedArray)[], sizes: Sizes, download: boolean): GpuCall {
     const { gpu } = this;
-    const { device } = gpu;
     const fn = this.#manifest.functions[position];
     const borrowed = new Set<Lease>();
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
       const lengths = fn.outputs.map((slot) => elementCount(shapeOf(slot, sizes)));
       const values = Int32Array.from(fn.symbols, (symbol) => sizes.get(symbol) as number);
-      const table: Record<BufferKind, readonly Lease[]> = {
+      const slot = fn.slots.map((bytes) => borrow(gpu.acquire(evaluateSize(bytes, sizes))));
+      const input = inputs.map((given, i) =>
+        ArrayBuffer.isView(given) ? borrow(gpu.upload(fn.inputs[i].dtype, given)) : given,
+      );
+      const table: Table = {
         constant: this.constants,
-        slot: fn.slots.map((bytes) => borrow(gpu.acquire(evaluateSize(bytes, sizes)))),
+        slot,
+        input,
         status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", Int32Array.of(0)))] : [],
         sizes: values.length > 0 ? [borrow(gpu.acquire(values.byteLength, USAGE.uniform))] : [],
-        input: inputs.map((input, i) =>
-          ArrayBuffer.isView(input) ? borrow(gpu.upload(fn.inputs[i].dtype, input)) : input,
-        ),
-        output: lengths.map((length) => borrow(gpu.acquire(4 * length))),
+        output: fn.outputs.map(({ reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(4 * lengths[i]))),
       };
-      for (const { buffer } of table.sizes) device.queue.writeBuffer(buffer, 0, values);
+      for (const { buffer } of table.sizes) gpu.device.queue.writeBuffer(buffer, 0, values);
 
-      const encoder = device.createCommandEncoder();
-      const pass = encoder.beginComputePass();
-      for (const { kernel, groups, buffers } of fn.dispatches) {
-        const count = evaluateSize(groups, sizes);
-        if (count <= 0) continue;
-        const rows = Math.ceil(count / MAX_GROUPS);
-        const bound = buffers.map(([kind, index]) => table[kind][index].buffer);
+      const wanted = [
+        ...table.status.map((lease) => ({ lease, dtype: "int32" as const, length: 1 })),
+        ...(download
+          ? table.output.map((lease, i) => ({ lease, dtype: fn.outputs[i].dtype, length: lengths[i] }))
+          : []),
+      ];
+      const setUp: SetUp = (pass, kernel, buffers) => {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
-        pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], bound));
-        pass.dispatchWorkgroups(Math.ceil(count / rows), rows);
-      }
-      pass.end();
-      const statuses = table.status.map((status) => gpu.download(encoder, status, "int32", 1));
-      const results = download
-        ? table.output.map((output, i) => gpu.download(encoder, output, fn.outputs[i].dtype, lengths[i]))
-        : [];
-      device.queue.submit([encoder.finish()]);
-
-      const checks = statuses.map((collect) =>
-        collect().then(
-          ([status]) => (status ? statusFailure(fn.checks, status) : undefined),
-          (failure) => failure,
-        ),
+        pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
+      };
+      const submitted = gpu.inOrder(() => new Submission(gpu, table, sizes, setUp).run(fn.dispatches, wanted));
+      const [status, ...results] = [
+        ...(fn.checks.length > 0 ? [] : [undefined]),
+        ...wanted.map(async (_, i) => (await submitted)[i]()),
+      ];
+      const finished = status ?? (submitted instanceof Promise ? submitted.then(() => [0]) : undefined);
+      const checked = finished?.then(
+        ([word]) => (word ? statusFailure(fn.checks, word) : undefined),
+        (failure) => failure,
       );
       const made = Object.values(table).flatMap((leases) => leases.map((lease) => lease.made));
       for (const output of table.output) borrowed.delete(output);
       return {
         outputs: table.output,
-        outcome: firstFailure([this.compiled, ...made, ...checks]),
-        downloads: results.map((collect) => collect()),
+        outcome: firstFailure([this.compiled, ...made, checked]),
+        downloads: results as Promise<TypedArray>[],
       };
     } finally {
       for (const lease of borrowed) gpu.release(lease);

@@ -47,13 +47,22 @@ export class GpuStorage extends Storage {
   }
 
   override async read(): Promise<TypedArray> {
-    const { gpu, outcome } = this;
-    const encoder = gpu.device.createCommandEncoder();
-    const collect = gpu.download(encoder, this.lease, this.dtype, this.length);
-    gpu.device.queue.submit([encoder.finish()]);
+    const { gpu, outcome, lease } = this;
+    const collect = await gpu.inOrder(() => {
+      const encoder = gpu.device.createCommandEncoder();
+      const download = gpu.download(encoder, lease, this.dtype, this.length);
+      gpu.device.queue.submit([encoder.finish()]);
+      return download;
+    });
     const [data, failure] = await Promise.all([collect(), outcome]);
     if (failure) throw failure;
     return data;
+  }
+
+  /** Disposes of this storage, and leaves its buffer to the result that was computed in it. */
+  surrenderLease(): void {
+    leaseKeeper.unregister(this);
+    this.#lease = undefined;
   }
 
   override dispose(): void {

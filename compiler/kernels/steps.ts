@@ -1,0 +1,194 @@
+import type { TypedArray } from "../../runtime/arrays.ts";
+import type { Dim } from "../ir/dim.ts";
+import type { Graph, Operation, Value } from "../ir/graph.ts";
+import { isConstantKind } from "../ir/printer.ts";
+import { sizeOf } from "../ir/types.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import { type Buffer, newBuffer } from "../loops/expr.ts";
+import { loopsOver } from "../loops/index-math.ts";
+import { literalOf } from "../ops/constants.ts";
+import { hasEffect } from "../ops/index.ts";
+import { formKernels } from "./form-kernels.ts";
+import { Fusion } from "./fusion.ts";
+import { buffersOf, type Kernel, type Step, type TargetLimits } from "./kernel.ts";
+import { chooseNodes, isGiven } from "./nodes.ts";
+import { isSmall, scalarize } from "./scalarize.ts";
+
+// From a graph to kernels, loops and branches. The ops between two ops with regions are fused on their own.
+
+/** What the blocks of one program share. */
+export interface ProgramContext {
+  readonly limits: TargetLimits;
+  readonly status: Buffer;
+  /** The ops that check, in order. */
+  readonly checks: Operation[];
+  readonly constants: Map<Buffer, TypedArray>;
+}
+
+const bufferFor = ({ type }: Value): Buffer => newBuffer(type.dtype, sizeOf(type));
+
+function copyKernel(from: Buffer, to: Buffer): Kernel {
+  const { variables, index } = loopsOver([to.size]);
+  const k = new ExprBuilder(variables);
+  return {
+    ops: [],
+    builder: k,
+    outer: variables,
+    inner: [],
+    stores: [{ buffer: to, index: index[0], value: k.load(from, index[0]) }],
+  };
+}
+
+/** The ops that make `value`, if it is one number everywhere: those are repeated after a loop, not stored across it. */
+function fillOf({ producer }: Value): Operation[] | undefined {
+  if (!producer) return undefined;
+  const source = producer.kind === "broadcast" ? producer.inputs[0] : producer.results[0];
+  if (literalOf(source)?.data.length !== 1) return undefined;
+  return isConstantKind(producer.kind) ? [producer] : [source.producer as Operation, producer];
+}
+
+/** The steps of one graph or region. */
+class BlockBuilder {
+  readonly steps: Step[] = [];
+  readonly #context: ProgramContext;
+  readonly #buffers: Map<Value, Buffer>;
+  /** The place of the last op that reads each value. */
+  readonly #lastUse = new Map<Value, number>();
+  /** The ops that have no kernel yet, and their values that must be stored even if no later op reads them. */
+  #pending = new Set<Operation>();
+  #wanted = new Set<Value>();
+
+  /** `known` has the buffers of what is given. The results go to `targets`. */
+  constructor(context: ProgramContext, graph: Graph, known: ReadonlyMap<Value, Buffer>, targets: readonly Buffer[]) {
+    this.#context = context;
+    this.#buffers = new Map(known);
+    const { operations, results } = graph;
+    for (const [position, op] of operations.entries())
+      for (const input of op.inputs) this.#lastUse.set(input, position);
+    // A result that no kernel would write, or that is given twice, is copied.
+    const copied = results.flatMap((result, i) => {
+      this.#lastUse.set(result, operations.length);
+      if (isGiven(result) || fillOf(result) || this.#buffers.has(result)) return i;
+      this.#buffers.set(result, targets[i]);
+      return [];
+    });
+    for (const [position, op] of operations.entries()) {
+      if (op.regions.length > 0) this.#control(op, position);
+      else this.#add(op);
+    }
+    for (const i of copied) this.#copy(results[i], targets[i]);
+    this.#flush(operations.length);
+  }
+
+  readonly #bufferOf = (value: Value): Buffer => {
+    const buffer = this.#buffers.get(value) ?? bufferFor(value);
+    this.#buffers.set(value, buffer);
+    const literal = isGiven(value) && literalOf(value);
+    if (literal) this.#context.constants.set(buffer, literal.data);
+    return buffer;
+  };
+
+  #add(op: Operation): void {
+    if (fillOf(op.results[0])) return;
+    for (const input of op.inputs) for (const fill of fillOf(input) ?? []) this.#pending.add(fill);
+    this.#pending.add(op);
+  }
+
+  #copy(value: Value, target: Buffer): void {
+    const results: Value[] = [];
+    const producer = {
+      kind: "reshape",
+      inputs: [value],
+      attributes: { shape: value.type.shape },
+      regions: [],
+      results,
+    };
+    results.push({ type: value.type, producer });
+    this.#buffers.set(results[0], target);
+    this.#wanted.add(results[0]);
+    this.#add(producer);
+  }
+
+  /** Makes kernels of the pending ops, storing what the ops from `position` on will read. */
+  #flush(position: number): void {
+    const { limits, status, checks } = this.#context;
+    const operations = [...this.#pending];
+    const outlives = (value: Value): boolean => !fillOf(value) && (this.#lastUse.get(value) ?? -1) >= position;
+    const results = operations
+      .flatMap((op) => op.results)
+      .filter((value) => this.#wanted.has(value) || outlives(value));
+    const inlining = chooseNodes({ operations, results }, limits);
+    const fusion = new Fusion({ results }, inlining, limits);
+    const order = new Map(operations.map((op, i) => [op, i]));
+    const context = {
+      fusion,
+      inlined: inlining.inlined,
+      status,
+      checks,
+      bufferOf: this.#bufferOf,
+      orderOf: (op: Operation) => order.get(op) as number,
+    };
+    for (const group of fusion.groups) for (const kernel of formKernels(context, group)) this.steps.push(kernel);
+    [this.#pending, this.#wanted] = [new Set(), new Set()];
+  }
+
+  /** The buffer of an operand of a loop or a branch, which the pending ops will have filled. */
+  #operand(value: Value): Buffer {
+    if (!fillOf(value)) return this.#bufferOf(value);
+    const buffer = bufferFor(value);
+    this.#copy(value, buffer);
+    return buffer;
+  }
+
+  /** `op` as one kernel of scalar code, if it suits that and the target. */
+  #routine(op: Operation): Kernel | undefined {
+    const { limits, status, checks } = this.#context;
+    const trial = [...checks];
+    const kernel = scalarize(op, { status, checks: trial, bufferOf: this.#bufferOf }, (result) =>
+      this.#lastUse.has(result),
+    );
+    if (!kernel || buffersOf(kernel).length > limits.buffers) return undefined;
+    checks.push(...trial.slice(checks.length));
+    return kernel;
+  }
+
+  #control(op: Operation, position: number): void {
+    const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);
+    const routine = this.#routine(op);
+    const fixed = routine ? [] : op.inputs.slice(0, firstState).map((input) => this.#operand(input));
+    const results = op.results.map(this.#bufferOf);
+    for (const [i, initial] of op.inputs.slice(firstState).entries()) {
+      if (!routine || !isSmall(initial)) this.#copy(initial, results[i]);
+    }
+    this.#flush(position);
+    this.steps.push(routine ?? this.#regions(op, fixed, results));
+  }
+
+  #regions(op: Operation, fixed: readonly Buffer[], results: readonly Buffer[]): Step {
+    const build = (region: Graph, inputs: readonly Buffer[], targets: readonly Buffer[]): Step[] =>
+      stepsOf(this.#context, region, new Map(region.parameters.map((parameter, i) => [parameter, inputs[i]])), targets);
+    if (op.kind === "cond") {
+      return {
+        control: "branch",
+        index: fixed[0],
+        branches: op.regions.map((region) => build(region, fixed.slice(1), results)),
+      };
+    }
+    const inputs = [...fixed, ...results];
+    const flag = newBuffer("bool", 1);
+    const condition =
+      op.kind === "while" ? { steps: build(op.regions[0], inputs, [flag]), flag, checked: hasEffect(op) } : undefined;
+    // The next state is made apart, since the body may still need the old. The buffer plan drops the copies that it can.
+    const next = op.results.map(bufferFor);
+    const copies = next.flatMap((buffer, i) => (buffer.size === 0 ? [] : copyKernel(buffer, results[i])));
+    const body = [...build(op.regions[op.regions.length - 1], inputs, next), ...copies];
+    return { control: "loop", state: results, repeats: condition ?? (op.attributes.trips as Dim), body };
+  }
+}
+
+export const stepsOf = (
+  context: ProgramContext,
+  graph: Graph,
+  known: ReadonlyMap<Value, Buffer>,
+  targets: readonly Buffer[],
+): Step[] => new BlockBuilder(context, graph, known, targets).steps;
