@@ -39,4 +39,8 @@ function parseLeaf(text: string): Leaf | undefined {
 export const collectNames = (name: string, earlier: readonly string[] = []): string[] => [...earlier, name];
 export const collectDims = assignments("a name and a whole number, such as batch=1", parseSize);
 export const collectSpecs = assignments("'x=float32[batch,784]' for a tensor, or lr=number", parseLeaf);
+export const collectCarries = assignments(
+  "an output and an input, such as state=state",
+  (name) => name.trim() || undefined,
+);
 export const collectInputs = assignments("x=FILE.npy, or lr=0.1 for a number", (value) => value);

@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
-import { collectDims, collectInputs, collectNames, collectSpecs } from "./flags.ts";
+import { collectCarries, collectDims, collectInputs, collectNames, collectSpecs } from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
 
 // Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
@@ -35,6 +35,7 @@ function parse(args: readonly string[]): Job | undefined {
     .description("write a standalone module with one method for each exported function")
     .requiredOption("--out <dir>", "the folder to write to")
     .option("--inline", "put the wasm and the weights inside the .js file")
+    .option("--carry <out=in>", "in a prepared call, keep an output as the next run's input", collectCarries)
     .action((model, flags) => {
       job = async () => (await import("./commands/compile.ts")).compile(model, flags);
     });

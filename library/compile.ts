@@ -31,10 +31,14 @@ export async function compile(
     fail("invalid-argument", `compile needs a function or a graph, but got ${describe(source)}.`);
   }
   const given = isGraph && isPlainObject(args) ? (args as CompileOptions) : options;
-  const { name, ...settings } = checkOptions("compile", given, [...COMPILER_OPTION_NAMES, "inline", "name"]);
+  const { name, ...settings } = checkOptions("compile", given, [...COMPILER_OPTION_NAMES, "inline", "carry", "name"]);
   checkCompilerOptions("compile", settings);
   if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
     fail("invalid-option", `The option name of compile must be the name of a file, but got ${describe(name)}.`);
+  }
+  const { carry = {} } = settings;
+  if (!isPlainObject(carry) || Object.values(carry).some((input) => typeof input !== "string")) {
+    fail("invalid-option", 'The option carry of compile must name an input for each output, as in { state: "state" }.');
   }
   const graph = isGraph ? source : trace(source, (args ?? []) as unknown[]);
   return { files: buildArtefact(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], settings) };

@@ -10,6 +10,8 @@ export interface Block {
   lastCall: number;
   /** False once the heap has taken it back. */
   live: boolean;
+  /** Set once it has been updated in place: it is state that will be back, and goes only when the heap is short of room. */
+  lasting?: boolean;
   /** Saves what the block holds, just before the heap takes it back. */
   onEvict?: () => void;
 }

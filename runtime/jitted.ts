@@ -3,6 +3,7 @@ import { statusFailure } from "./checks.ts";
 import { type Block, Heap } from "./heap.ts";
 import type { Weight } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
+import type { Sizes } from "./sizes.ts";
 import { Storage } from "./storage.ts";
 import {
   type CallLayout,
@@ -28,12 +29,14 @@ export interface JittedModule {
   readonly staticBytes: number;
 }
 
-/** A compiled function of static shapes, running in the shared heap. Its large inputs and results stay there. */
+/** A compiled function, running in the shared heap. Its large inputs and results stay there. */
 export class JittedFunction {
   readonly #heap: Heap;
   readonly #module: Omit<JittedModule, "binary">;
   readonly #exports: WasmExports;
-  readonly #layout: CallLayout;
+  /** The layout of the previous call, and the sizes that it is for. */
+  #layout!: CallLayout;
+  #sizes: Sizes | undefined;
   #statics: Block | undefined;
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
@@ -43,15 +46,13 @@ export class JittedFunction {
     this.#heap = sharedHeap;
     this.#module = module;
     this.#exports = instantiate(new WebAssembly.Module(binary), sharedHeap.memory);
-    this.#layout = layOutCall(module.manifest, new Map(), INLINE_BYTES);
-    const { inputs, outputs, bytes } = this.#layout;
-    sharedHeap.expect([...inputs, ...outputs].reduce((sum, tensor) => sum + tensor.bytes, bytes + module.staticBytes));
   }
 
-  /** `leaves` are the leaves of the arguments. */
-  call(leaves: readonly (Storage | number)[]): Storage[] {
+  /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
+  call(leaves: readonly (Storage | number)[], sizes: Sizes): Storage[] {
     const heap = this.#heap;
     const { manifest } = this.#module;
+    if (sizes !== this.#sizes) this.#layOut(sizes);
     const { inputs, outputs, scratch } = this.#layout;
     const frame = this.#reserve(leaves);
 
@@ -60,10 +61,17 @@ export class JittedFunction {
       const address = this.#bringIn(input, leaf, frame);
       heap.view("uint32")[frame / 4 + input.word] = address;
     }
-    const blocks = outputs.map(({ offset, bytes }) => (offset === undefined ? this.#allocate(bytes) : undefined));
+    const blocks = outputs.map(({ offset, bytes }, i) => {
+      if (offset !== undefined) return undefined;
+      const { reuses } = manifest.outputs[i];
+      return reuses === undefined ? this.#allocate(bytes) : this.#takeOver(reuses, leaves, frame);
+    });
     const words = heap.view("uint32");
     for (let i = 0; i < outputs.length; i++) {
       words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
+    }
+    for (let i = 0; i < manifest.symbols.length; i++) {
+      words[frame / 4 + FRAME.sizes + i] = sizes.get(manifest.symbols[i]) as number;
     }
     words[frame / 4 + FRAME.status] = 0;
     words[frame / 4 + FRAME.statics] = this.#statics?.address ?? 0;
@@ -72,7 +80,10 @@ export class JittedFunction {
     this.#exports[0](frame);
 
     const status = words[frame / 4 + FRAME.status];
-    if (status !== 0) throw statusFailure(manifest.checks, status);
+    if (status !== 0) {
+      for (const block of blocks) if (block) heap.free(block);
+      throw statusFailure(manifest.checks, status);
+    }
     return outputs.map(({ dtype, length, offset }, i) => {
       const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
       const block = blocks[i];
@@ -80,6 +91,31 @@ export class JittedFunction {
       if (block) storage.settle(block);
       return storage;
     });
+  }
+
+  #layOut(sizes: Sizes): void {
+    const { manifest, staticBytes } = this.#module;
+    this.#layout = layOutCall(manifest, sizes, INLINE_BYTES);
+    this.#sizes = sizes;
+    const { inputs, outputs, bytes } = this.#layout;
+    this.#heap.expect([...inputs, ...outputs].reduce((sum, tensor) => sum + tensor.bytes, bytes + staticBytes));
+  }
+
+  /** The block of a donated input, for a result to be computed in. If the call reads it elsewhere too, it is a copy. */
+  #takeOver(input: number, leaves: readonly (Storage | number)[], frame: number): Block {
+    const heap = this.#heap;
+    const { word, bytes } = this.#layout.inputs[input];
+    const storage = leaves[this.#module.manifest.inputs[input].leaf] as Storage;
+    const block = storage.block as Block;
+    if (leaves.indexOf(storage) === leaves.lastIndexOf(storage)) {
+      storage.surrenderBlock();
+      block.lasting = true;
+      return block;
+    }
+    const copy = this.#allocate(bytes);
+    heap.view("uint8").copyWithin(copy.address, block.address, block.address + bytes);
+    heap.view("uint32")[frame / 4 + word] = copy.address;
+    return copy;
   }
 
   /** Starts a call: pins what it needs, frees what the last one left, and gives the address of its frame. */
@@ -91,8 +127,8 @@ export class JittedFunction {
     if (workspace) workspace.lastCall = call;
     // They would have to go some time, and now their memory is still in the cache for this call to reuse.
     if (this.#recent.length > 0) {
-      for (const block of this.#recent) if (block.lastCall !== call) heap.evict(block);
-      this.#recent = this.#recent.filter((block) => block.live);
+      for (const block of this.#recent) if (block.lastCall !== call && !block.lasting) heap.evict(block);
+      this.#recent = this.#recent.filter((block) => block.live && !block.lasting);
     }
 
     const { staticBytes, weights } = this.#module;

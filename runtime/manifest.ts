@@ -37,6 +37,8 @@ export interface SizeCondition {
 export interface OutputSlot extends TensorSlot {
   /** A donated input that this output is computed in, in place. The two must be given the same memory. */
   readonly reuses?: number;
+  /** The input that this output becomes in the next run of a prepared call. */
+  readonly carriesTo?: number;
 }
 
 export interface CheckSite {

@@ -4,18 +4,32 @@ import { checkedNumber } from "./numbers.ts";
 
 /**
  * The `inputs` and `outputs` of a prepared call, by name. A number is written at full precision, and `convertNumbers`
- * brings it into the inputs of the dtypes that it meets.
+ * brings it into the inputs of the dtypes that it meets. `carries` pairs the positions of the views that hold state.
  */
 export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[], outputs: readonly TypedArray[]) {
   const named = new Map(fn.inputs.map((slot, i) => [slot.name, slot.number ? new Float64Array(1) : inputs[i]]));
   const numbers = fn.inputs.flatMap((slot, i) =>
     slot.number ? { slot, from: named.get(slot.name) as TypedArray, to: inputs[i] } : [],
   );
+  const carries = fn.outputs.flatMap(({ carriesTo: input }, output) => (input === undefined ? [] : { input, output }));
   return {
+    carries,
+    reset(): void {
+      for (let i = 0; i < carries.length; i++) {
+        inputs[carries[i].input].fill(0);
+        outputs[carries[i].output].fill(0);
+      }
+    },
     inputs: Object.freeze(Object.fromEntries(named)),
     outputs: Object.freeze(Object.fromEntries(fn.outputs.map(({ name }, i) => [name, outputs[i]]))),
     convertNumbers(): void {
-      for (let i = 0; i < numbers.length; i++) numbers[i].to[0] = checkedNumber(numbers[i].slot, numbers[i].from[0]);
+      for (let i = 0; i < numbers.length; i++) {
+        // Passing a float to a function may allocate, so that is left for a value that did not survive the copy.
+        const { slot, from, to } = numbers[i];
+        to.set(from);
+        if (slot.dtype !== "float32" && (slot.dtype === "bool" || to[0] !== from[0]))
+          to[0] = checkedNumber(slot, from[0]);
+      }
     },
   };
 }

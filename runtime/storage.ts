@@ -51,6 +51,12 @@ export class Storage {
     };
   }
 
+  /** Disposes of this storage, and leaves its block to the caller to overwrite. Its array may be shared, but a block never is. */
+  surrenderBlock(): void {
+    if (this.#block) this.#block.onEvict = undefined;
+    this.#block = this.#array = undefined;
+  }
+
   get disposed(): boolean {
     return !this.#array && !this.#block;
   }

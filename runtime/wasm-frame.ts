@@ -1,5 +1,5 @@
 import { bytesPerElement, elementCount } from "./arrays.ts";
-import type { FunctionManifest, Size, TensorSlot } from "./manifest.ts";
+import type { FunctionManifest, OutputSlot, Size, TensorSlot } from "./manifest.ts";
 import { roundUp } from "./memory.ts";
 import { evaluateSize, type Sizes, shapeOf } from "./sizes.ts";
 
@@ -42,14 +42,16 @@ export function layOutCall(manifest: WasmFunctionManifest, sizes: Sizes, inlineB
   const slots = [...manifest.inputs, ...manifest.outputs];
   const firstWord = FRAME.sizes + manifest.symbols.length;
   let end = roundUp(4 * (firstWord + slots.length));
-  const tensors = slots.map((slot, i): PlacedTensor => {
+  const tensors: PlacedTensor[] = [];
+  for (const [i, slot] of slots.entries()) {
     const shape = shapeOf(slot, sizes);
     const length = elementCount(shape);
     const bytes = length * bytesPerElement(slot.dtype);
-    const offset = bytes <= inlineBytes ? end : undefined;
-    if (offset !== undefined) end += roundUp(bytes);
-    return { name: slot.name, dtype: slot.dtype, shape, length, bytes, word: firstWord + i, offset };
-  });
+    const { reuses } = slot as OutputSlot;
+    const offset = reuses !== undefined ? tensors[reuses].offset : bytes <= inlineBytes ? end : undefined;
+    if (reuses === undefined && offset !== undefined) end += roundUp(bytes);
+    tensors.push({ name: slot.name, dtype: slot.dtype, shape, length, bytes, word: firstWord + i, offset });
+  }
   const count = manifest.inputs.length;
   return {
     inputs: tensors.slice(0, count),

@@ -98,12 +98,15 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
     call.prepare = (sizes?: Record<string, number>) => {
       const { inputs, outputs, run } = begin(position, bindSizes(fn, sizes), true);
       for (const view of [...inputs, ...outputs]) view.fill(0);
-      const { convertNumbers, ...views } = preparedViews(fn, inputs, outputs);
-      const convertAndRun = (): void => {
+      const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
+      // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
+      const copies = carries.filter(({ output }) => fn.outputs[output].reuses === undefined);
+      const step = (): void => {
         convertNumbers();
         run();
+        for (let i = 0; i < copies.length; i++) inputs[copies[i].input].set(outputs[copies[i].output]);
       };
-      return { ...views, run: convertAndRun };
+      return { ...views, run: step };
     };
     return call;
   }

@@ -1,5 +1,6 @@
 import { join, parse } from "node:path";
 import { buildArtefact } from "../../compiler/artefact/index.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
 import { writeFiles } from "../files.ts";
 import { compilerOptions, type ModelFlags } from "../flags.ts";
 import { loadFunctions } from "../model/index.ts";
@@ -9,6 +10,7 @@ import { note, refuse } from "../report.ts";
 export interface CompileFlags extends ModelFlags {
   readonly out: string;
   readonly inline?: boolean;
+  readonly carry?: ReadonlyMap<string, string>;
 }
 
 /** The parts that one build of an artefact may have and the next may lack. */
@@ -19,13 +21,24 @@ function formatSize(content: Uint8Array | string): string {
   return bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
+/** An option that is at fault, such as a carry of an unknown name, came from a flag. */
+const build: typeof buildArtefact = (...args) => {
+  try {
+    return buildArtefact(...args);
+  } catch (error) {
+    if (error instanceof TracefuseError && error.code === "invalid-option") refuse("usage", error.reason);
+    throw error;
+  }
+};
+
 export async function compile(model: string, flags: CompileFlags): Promise<void> {
   const { out, inline, target } = flags;
   if (out === "") refuse("usage", "--out needs the name of a folder.");
   if (target === "interpreter")
     refuse("usage", "The interpreter makes no artefact. Compile for --target wasm or webgpu.");
   const { name } = parse(model);
-  const parts = buildArtefact(name, await loadFunctions(model, flags), { ...compilerOptions(flags), inline });
+  const carry = Object.fromEntries(flags.carry ?? []);
+  const parts = build(name, await loadFunctions(model, flags), { ...compilerOptions(flags), inline, carry });
 
   const files = new Map(Object.entries(parts).map(([part, content]) => [join(out, part), content]));
   const loads = loadsAsModule(out);

@@ -16,14 +16,16 @@ export interface ModelSource {
 export const NEW_RESULT = "hasNewResult";
 
 // All that signatures need of the library. Its real types take far longer to load, and its transformations widen their
-// parameters to any tensor, where here they keep the annotations of the function that they wrap.
+// parameters to any tensor, where here they keep the annotations of the function that they wrap. vmap is left out: its
+// arguments have an axis more than those annotations say.
 const LIBRARY_TYPES = `
 export declare class Tensor<D = DType, S = Shape> { private constructor(); }
 export type DType = string;
 type Shape = readonly (number | string)[];
 export declare function jit<F>(f: F, options?: unknown): F;
 export declare function grad<F>(f: F, options?: unknown): F & { ${NEW_RESULT}: true };
-export { grad as valueAndGrad };
+export { jit as checkpoint, jit as customJvp, jit as customVjp };
+export { grad as valueAndGrad, grad as jacfwd, grad as jacrev, grad as hessian };
 `;
 const LIBRARY_PATH = fileURLToPath(new URL("tracefuse.d.ts", import.meta.url));
 

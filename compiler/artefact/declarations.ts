@@ -13,6 +13,10 @@ const LOAD_OPTIONS: Record<CompiledTarget, string> = {
   wgsl?: Bytes | { href: string } | string;`,
 };
 
+const READ_STATE = `
+  /** Brings the carried state from the GPU into its views. They can be read and written until the next run uploads them. */
+  readState(): Promise<void>;`;
+
 /** A GPU answers later. */
 const resultOn = (target: CompiledTarget, type: string): string => (target === "webgpu" ? `Promise<${type}>` : type);
 
@@ -31,7 +35,10 @@ export interface Output<DType, Shape, Data> {
 export interface Prepared<Inputs, Outputs> {
   readonly inputs: Readonly<Inputs>;
   readonly outputs: Readonly<Outputs>;
+  /** Runs once. A carried output becomes the input of the next run. */
   run(): ${resultOn(target, "void")};
+  /** Zeroes the carried state. */
+  reset(): void;${target === "webgpu" ? READ_STATE : ""}
 }
 
 export type Bytes = ArrayBufferLike | ArrayBufferView;
@@ -98,7 +105,10 @@ function method({ manifest, doc }: Method, target: CompiledTarget): string {
       ? []
       : `- ${slot.name}: ${slot.dtype}[${slot.shape.map((size) => (typeof size === "object" ? "?" : size)).join(", ")}]`,
   );
-  const about = [...(doc ? [doc, ""] : []), ...shapes];
+  const carried = outputs.flatMap(({ name: output, carriesTo }) =>
+    carriesTo === undefined ? [] : `- a prepared call carries ${output} into ${inputs[carriesTo].name}`,
+  );
+  const about = [...(doc ? [doc, ""] : []), ...shapes, ...carried];
   const parameters = signature.parameters.map(({ name: own, structure }, i) => {
     const type = structure === null ? "unknown" : nested(structure, (leaf) => inputType(slots.get(leaf) as InputSlot));
     return `${isIdentifier(own) ? own : `arg${i}`}: ${type}`;

@@ -3,18 +3,22 @@ import { withWasm } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { allOperations } from "../ir/names.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import type { CompiledTarget, CompilerOptions } from "../options.ts";
 import { programOf } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
+import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
 import { GPU_LOADER, WASM_LOADER } from "./loaders.generated.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
   readonly inline?: boolean;
+  /** The state of a prepared call: by the name of an output, or of a subtree of them, the input that it becomes. */
+  readonly carry?: Readonly<Record<string, string>>;
 }
 
 /** The contents of an artefact's files, by name. */
@@ -59,6 +63,19 @@ function checkMethodNames(names: readonly string[]): void {
   if (repeated !== undefined) fail("invalid-model", `Two functions are named "${repeated}".`);
 }
 
+/** The program for `graph`, whose manifest says what it carries. */
+function statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Program {
+  // A run that fails a check leaves the state as it was, so such a function must not update it in place.
+  const mayFail = !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics");
+  const program = programOf(graph, { ...options, donated: mayFail ? undefined : carries });
+  const { manifest } = program;
+  const outputs = [...manifest.outputs];
+  for (const [parameter, result] of carries) {
+    outputs[result] = { ...outputs[result], carriesTo: manifest.inputs.findIndex(({ leaf }) => leaf === parameter) };
+  }
+  return { ...program, manifest: { ...manifest, outputs } };
+}
+
 function moduleSource(loader: string, manifest: object, assets: readonly string[]): string {
   return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
 ${loader}
@@ -81,15 +98,16 @@ export function buildArtefact(
   functions: readonly { graph: Graph; doc?: string }[],
   options: ArtefactOptions,
 ): ArtefactFiles {
-  const { target = "wasm", inline } = options;
+  const { target = "wasm", inline, carry = {} } = options;
   if (target === "interpreter") {
     fail(
       "invalid-option",
       'The interpreter runs only inside tracefuse, so it has no artefact. Use "wasm" or "webgpu".',
     );
   }
-  checkMethodNames(functions.map(({ graph }) => graph.name));
-  const programs = functions.map(({ graph }) => programOf(graph, options));
+  const graphs = functions.map(({ graph }) => graph);
+  checkMethodNames(graphs.map((graph) => graph.name));
+  const programs = resolveCarries(graphs, carry).map((carries, i) => statefulProgram(graphs[i], carries, options));
   const { loader, kind, code, layout, manifest } = PAYLOADS[target](programs);
   const weights = weightsFile(layout);
   const stamps: Stamps = { ...manifest, weightBytes: layout.bytes, weightsStamp: weights.stamp };

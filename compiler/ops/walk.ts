@@ -61,7 +61,7 @@ export function withoutDeadCode(graph: Graph): Graph {
 }
 
 /** `graph` with the named sizes in `sizes` fixed. */
-export function specialize(graph: Graph, sizes: ReadonlyMap<string, number>): Graph {
+export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph {
   if (sizes.size === 0) return graph;
   const fix = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
   const fixType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.map(fix) });

@@ -3,42 +3,47 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { inputsOf } from "../../compiler/kernels/manifest.ts";
 import { interpret } from "../../compiler/ops/interpreter.ts";
-import type { StaticType } from "../../compiler/ops/primitive.ts";
-import type { CompilerOptions, Target } from "../../compiler/options.ts";
+import { specialize } from "../../compiler/ops/walk.ts";
+import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
 import { compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { JittedFunction } from "../../runtime/jitted.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
-import { checkTensorSize } from "./data.ts";
+import { type CallSizes, callSizesOf } from "./call-sizes.ts";
 import { onGpu } from "./gpu-executable.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "./tensor.ts";
 
-/** A graph of static shapes, ready to run. It takes a number where the graph has a number parameter. */
-export type Executable = (inputs: readonly (Tensor | number)[]) => Tensor[];
+type Inputs = readonly (Tensor | number)[];
 
-function interpreted(source: Graph, options: CompilerOptions): Executable {
+/** A graph that is ready to run. It takes a number where the graph has a number parameter. */
+export type Executable = (inputs: Inputs) => Tensor[];
+
+/** A graph compiled for one target, for all values of its named sizes. */
+export type Compiled = (inputs: Inputs, call: CallSizes) => Tensor[];
+
+function interpreted(source: Graph, options: BuildOptions): Compiled {
   const graph = optimize(source, options);
   const numbers = inputsOf(graph).filter(({ slot }) => slot.number);
   const asData = (input: Tensor | number): TensorData =>
     typeof input === "number" ? { dtype: NUMBER_DTYPE, shape: [], data: Float64Array.of(input) } : dataOf(input);
-  return (inputs) => {
+  return (inputs, { sizes }) => {
     for (const { slot } of numbers) checkedNumber(slot, inputs[slot.leaf] as number);
+    const results = interpret(specialize(graph, sizes), inputs.map(asData));
     // A result may share its data with an input, and that may be a typed array that the caller goes on to change.
-    return interpret(graph, inputs.map(asData)).map((result) => tensorOf({ ...result, data: result.data.slice() }));
+    return results.map((result) => tensorOf({ ...result, data: result.data.slice() }));
   };
 }
 
-function onWasm(graph: Graph, options: CompilerOptions): Executable {
+function onWasm(graph: Graph, options: BuildOptions): Compiled {
   const compiled = new JittedFunction(compileForWasm(graph, options));
-  const types = graph.results.map((result) => result.type);
-  return (inputs) =>
-    compiled
-      .call(inputs.map((input) => (typeof input === "number" ? input : storageOf(input))))
-      .map((storage, i) => new Tensor(types[i], storage));
+  return (inputs, { sizes, results }) => {
+    const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
+    return compiled.call(leaves, sizes).map((storage, i) => new Tensor(results[i], storage));
+  };
 }
 
-const BACK_ENDS: Record<Target, (graph: Graph, options: CompilerOptions) => Executable> = {
+const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
   wasm: onWasm,
   webgpu: onGpu,
   interpreter: interpreted,
@@ -46,21 +51,25 @@ const BACK_ENDS: Record<Target, (graph: Graph, options: CompilerOptions) => Exec
 
 const isOnGpu = (input: Tensor | number): boolean => typeof input !== "number" && input.device === "webgpu";
 
-/** Compiles for a target when it is first needed. Without one in `options`, that is the GPU if any input is there. */
-export function makeExecutable(graph: Graph, options: CompilerOptions): Executable {
-  for (const { type } of graph.results) checkTensorSize(type.dtype, (type as StaticType).shape);
-  const compiled: Partial<Record<Target, Executable>> = {};
+/** Where `graph` runs on `inputs`. Without a target in `options`, that is the GPU if any input is there. */
+export function targetOf(graph: Graph, options: BuildOptions, inputs: Inputs): Target {
+  const resident = inputs.some(isOnGpu);
+  const target = options.target ?? (resident ? "webgpu" : "wasm");
+  if (resident && target !== "webgpu") {
+    fail("wrong-device", `${graph.name} runs on ${target}, but got a tensor that is on the GPU. Use await x.toCpu().`);
+  }
+  return target;
+}
+
+/** Compiles for a target when it is first needed. The inputs must fit the parameters: they settle the named sizes. */
+export function makeExecutable(graph: Graph, options: BuildOptions): Executable {
+  const sizesOf = callSizesOf(graph);
+  const compiled: Partial<Record<Target, Compiled>> = {};
   return (inputs) =>
     atCallSite(() => {
-      const resident = inputs.some(isOnGpu);
-      const target = options.target ?? (resident ? "webgpu" : "wasm");
-      if (resident && target !== "webgpu") {
-        fail(
-          "wrong-device",
-          `${graph.name} runs on ${target}, but got a tensor that is on the GPU. Use await x.toCpu().`,
-        );
-      }
+      const target = targetOf(graph, options, inputs);
+      const call = sizesOf(inputs);
       compiled[target] ??= BACK_ENDS[target](graph, options);
-      return compiled[target](inputs);
+      return compiled[target](inputs, call);
     });
 }

@@ -1,24 +1,30 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { sizeOf } from "../../compiler/ir/types.ts";
-import type { CompilerOptions } from "../../compiler/options.ts";
+import type { BuildOptions } from "../../compiler/options.ts";
 import { compileForGpu } from "../../compiler/pipeline.ts";
-import { ARRAY_TYPES } from "../../runtime/arrays.ts";
-import { firstFailure, type Gpu } from "../../runtime/gpu/device.ts";
+import { ARRAY_TYPES, elementCount } from "../../runtime/arrays.ts";
+import { firstFailure, type Gpu, type Lease } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { currentGpu } from "../webgpu.ts";
-import type { Executable } from "./executable.ts";
+import type { Compiled } from "./executable.ts";
 import { storageOf, Tensor } from "./tensor.ts";
 
-const NO_SIZES = new Map<string, number>();
+function copyOnGpu({ gpu, lease, length }: GpuStorage): Lease {
+  const copy = gpu.acquire(4 * length);
+  const encoder = gpu.device.createCommandEncoder();
+  encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, 4 * length);
+  gpu.device.queue.submit([encoder.finish()]);
+  return copy;
+}
 
 /** Runs on the device of its GPU arguments, or else on the present one. Other arguments are uploaded at each call. */
-export function onGpu(graph: Graph, options: CompilerOptions): Executable {
+export function onGpu(graph: Graph, options: BuildOptions): Compiled {
   const build = compileForGpu(graph, options);
   const [manifest] = build.functions;
   const weights = new Map(build.weights.map(({ offset, bytes }) => [offset, bytes]));
+  const overwritten = new Set(manifest.outputs.map(({ reuses }) => reuses));
   const modules = new WeakMap<Gpu, GpuModule>();
 
   function moduleOn(gpu: Gpu): GpuModule {
@@ -31,7 +37,7 @@ export function onGpu(graph: Graph, options: CompilerOptions): Executable {
     return module;
   }
 
-  return (leaves) => {
+  return (leaves, { sizes, results }) => {
     const sources = leaves.map((leaf) => (typeof leaf === "number" ? leaf : storageOf(leaf)));
     const resident = sources.filter((source) => source instanceof GpuStorage);
     const gpu = resident[0]?.gpu ?? currentGpu();
@@ -42,16 +48,23 @@ export function onGpu(graph: Graph, options: CompilerOptions): Executable {
         "These tensors are on different WebGPU devices. Move them through the CPU with toCpu() and to().",
       );
     }
-    const inputs = manifest.inputs.map((slot) => {
+    const given: GpuStorage[] = [];
+    const inputs = manifest.inputs.map((slot, i) => {
       const source = sources[slot.leaf];
       if (typeof source === "number") return ARRAY_TYPES[slot.dtype].of(checkedNumber(slot, source));
-      return source instanceof GpuStorage ? source.lease : source.view();
+      if (!(source instanceof GpuStorage)) return source.view();
+      if (!overwritten.has(i)) return source.lease;
+      // The call reads it in another place too, where it must not change.
+      if (sources.indexOf(source) !== sources.lastIndexOf(source)) return copyOnGpu(source);
+      given.push(source);
+      return source.lease;
     });
-    const { outputs, outcome } = moduleOn(gpu).call(0, inputs, NO_SIZES, false);
+    const { outputs, outcome } = moduleOn(gpu).call(0, inputs, sizes, false);
+    for (const storage of given) storage.surrenderLease();
     // What was computed from a failed result has failed too.
     const inherited = firstFailure([...resident.map((storage) => storage.outcome), outcome]);
-    return graph.results.map(({ type }, i) => {
-      const length = sizeOf(type) as number;
+    return results.map((type, i) => {
+      const length = elementCount(type.shape);
       return new Tensor(type, new GpuStorage(gpu, type.dtype, length, outputs[i], inherited));
     });
   };

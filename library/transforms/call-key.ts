@@ -10,7 +10,8 @@ import { checkDepth } from "../core/trees.ts";
 const identities = new WeakMap<object, number>();
 let identityCount = 0;
 
-function identityOf(object: object): number {
+/** A number that no other object has. */
+export function identityOf(object: object): number {
   if (!identities.has(object)) identities.set(object, identityCount++);
   return identities.get(object) as number;
 }

@@ -1,19 +1,24 @@
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { COMPILER_OPTION_NAMES, type CompilerOptions, checkCompilerOptions } from "../../compiler/options.ts";
 import { withoutChecks } from "../../compiler/passes/pipeline.ts";
 import { tracingGeneration } from "../../compiler/tracing/engines.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { checkFunction, checkOptions } from "../core/arguments.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { checkFlag, checkFunction, checkOptions } from "../core/arguments.ts";
 import { BoundedCache } from "../core/bounded-cache.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { type Executable, makeExecutable } from "../core/executable.ts";
+import { type Executable, makeExecutable, targetOf } from "../core/executable.ts";
 import { isWhole } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
 import { type IsTensorLike, leaves } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
+import { CompileLog } from "./compile-log.ts";
 import { type AnyFunction, checkArgnums, wraps } from "./functions.ts";
+import { ArgumentSpecs, atSizes, type SpecTree, withScalars } from "./jit-specs.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
 
 export interface JitOptions extends CompilerOptions {
@@ -21,6 +26,12 @@ export interface JitOptions extends CompilerOptions {
   readonly staticArgnums?: number | readonly number[];
   /** The positions of arguments whose tensors are given up: their storage goes to later results, and using them throws. */
   readonly donateArgnums?: number | readonly number[];
+  /** A tree of specs, or `null`, for each argument. One compilation serves every value of their named sizes. */
+  readonly specs?: readonly SpecTree[];
+  readonly debug?: {
+    /** Says through `console.warn` when the function is compiled, and which argument changed. */
+    readonly logCompiles?: boolean;
+  };
 }
 
 /** `T`, or `T` with numbers and typed arrays in place of its tensors. */
@@ -39,6 +50,12 @@ export type Transformed<F extends AnyFunction, Result> = F extends (...args: inf
   ? (...args: { [I in keyof Args]: Argument<Args[I]> }) => Result
   : never;
 
+/** What `jit` gives. */
+export type Jitted<F extends AnyFunction> = Transformed<F, ReturnType<F>> & {
+  /** Forgets every trace and compilation, so that the next call reads captured variables again. */
+  clearCache(): void;
+};
+
 // Enough for every shape of a real workload, and few enough that a stream of new shapes cannot fill memory.
 const CACHED_SHAPES = 256;
 
@@ -52,56 +69,124 @@ function suits({ wholeness }: Variant, inputs: readonly (Tensor | number)[]): bo
   return true;
 }
 
-/** `f`, traced and compiled once for each combination of dtypes, shapes and static values that it is called with. */
-export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Transformed<F, ReturnType<F>> {
-  checkFunction("jit", f);
-  const known = [...COMPILER_OPTION_NAMES, "staticArgnums", "donateArgnums"] as const;
-  const { staticArgnums = [], donateArgnums = [], ...settings } = checkOptions("jit", options, known);
+/** The parameters of `graph` that the tensors of the arguments at `positions` are passed to. */
+function donatedParameters({ parameters }: Graph, counts: readonly number[], positions: readonly number[]) {
+  const donated = new Map<number, "any">();
+  let next = 0;
+  for (const [position, count] of counts.entries()) {
+    const given = positions.includes(position) || positions.includes(position - counts.length);
+    for (const end = next + count; next < end; next++) {
+      if (given && parameters[next].type.dtype !== NUMBER_DTYPE) donated.set(next, "any");
+    }
+  }
+  return donated;
+}
+
+function disposeArguments(args: readonly unknown[], positions: readonly number[]): void {
+  for (const position of positions) {
+    for (const leaf of leaves(args.at(position))) if ((leaf as unknown) instanceof Tensor) (leaf as Tensor).dispose();
+  }
+}
+
+function readOptions(f: AnyFunction, options: JitOptions | undefined) {
+  const known = [...COMPILER_OPTION_NAMES, "staticArgnums", "donateArgnums", "specs", "debug"] as const;
+  const { staticArgnums = [], donateArgnums = [], specs, debug, ...settings } = checkOptions("jit", options, known);
   checkCompilerOptions("jit", settings);
   const statics = checkArgnums("jit", "staticArgnums", staticArgnums);
   const donated = checkArgnums("jit", "donateArgnums", donateArgnums);
   if (donated.some((position) => statics.includes(position)))
     fail("invalid-option", "An argument of jit cannot be both static and donated.");
+  const { logCompiles = false } = checkOptions("The option debug of jit", debug, ["logCompiles"]);
+  return {
+    settings,
+    statics,
+    donated,
+    specs: specs === undefined ? undefined : new ArgumentSpecs(f, specs),
+    log: checkFlag("jit", "debug.logCompiles", logCompiles) ? new CompileLog(f) : undefined,
+  };
+}
+
+/** `f`, traced and compiled once for each combination of dtypes, shapes and static values that it is called with. */
+export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F> {
+  checkFunction("jit", f);
+  const { settings, statics, donated, specs, log } = readOptions(f, options);
   const isStatic = (position: number, count: number): boolean =>
     statics.length > 0 && (statics.includes(position) || statics.includes(position - count));
+  const staticIn = (args: readonly unknown[]) => (position: number) => isStatic(position, args.length);
+  /** The arguments as the trace sees them: with a spec in the place of each tensor that has one. */
+  const generalize = (args: readonly unknown[]) => specs?.bind(args, staticIn(args)).general ?? args;
+
+  function keyOf(args: readonly unknown[]): CallKey {
+    const key = new CallKey();
+    for (let i = 0; i < args.length; i++) key.add(args[i], isStatic(i, args.length));
+    return key;
+  }
 
   const cache = new BoundedCache<Variant[]>(CACHED_SHAPES);
   let generation = tracingGeneration();
   let recent: { tokens: readonly unknown[]; variants: Variant[] } | undefined;
 
+  function clear(reason: string): void {
+    generation = tracingGeneration();
+    cache.clear();
+    recent = undefined;
+    log?.restart(reason);
+  }
+
   function variantFor(key: CallKey, args: readonly unknown[]): Variant {
-    if (generation !== tracingGeneration()) {
-      generation = tracingGeneration();
-      cache.clear();
-      recent = undefined;
-    }
+    if (generation !== tracingGeneration()) clear("the tracing engine or a gradient has changed");
     if (!recent || !key.matches(recent.tokens)) {
-      recent = { tokens: key.tokens, variants: cache.obtain(String(key), () => []) };
+      const general = specs ? keyOf(generalize(args)) : key;
+      recent = { tokens: key.tokens, variants: cache.obtain(String(general), () => []) };
     }
     const { variants } = recent;
     for (const variant of variants) if (suits(variant, key.inputs)) return variant;
-    const traced = traceFunction(f, args, { isStatic: (position) => isStatic(position, args.length) });
+    const traced = traceFunction(f, generalize(args), { isStatic: staticIn(args) });
     // A graph that holds values of an enclosing trace is of no use once that has ended.
     if (!traced.captures.some((capture) => capture.traced)) variants.push(traced);
     return traced;
   }
 
+  /** An outer transformation gets the graph as traced: passes would have taken out its stopGradient barriers. */
+  function inline(graph: Graph, inputs: readonly (Tensor | number)[], args: readonly unknown[]): Tensor[] {
+    const sized = specs ? atSizes(graph, specs.bind(args, staticIn(args)).sizes, inputs) : graph;
+    return replay(settings.removeChecks ? withoutChecks(sized) : sized, inputs);
+  }
+
+  function executableFor(graph: Graph, args: readonly unknown[]): Executable {
+    if (donated.length === 0) return makeExecutable(graph, settings);
+    const counts = args.map((arg, i) => {
+      const key = new CallKey();
+      key.add(arg, isStatic(i, args.length));
+      return key.inputs.length;
+    });
+    return makeExecutable(graph, { ...settings, donated: donatedParameters(graph, counts, donated) });
+  }
+
+  function runDonating(executable: Executable, inputs: readonly (Tensor | number)[], args: readonly unknown[]) {
+    try {
+      const outputs = executable(inputs);
+      disposeArguments(args, donated);
+      return outputs;
+    } catch (error) {
+      // Only a check fails once the function has begun, by when a donated tensor may be half overwritten.
+      if (error instanceof TracefuseError && error.code === "check-failed") disposeArguments(args, donated);
+      throw error;
+    }
+  }
+
   const jitted = (...args: unknown[]): unknown => {
-    const key = new CallKey();
-    for (let i = 0; i < args.length; i++) key.add(args[i], isStatic(i, args.length));
+    const key = keyOf(args);
     const variant = variantFor(key, args);
     const { graph, result, captures } = variant;
-    if (currentTrace()) {
-      // An outer transformation gets the graph as traced: passes would have taken out its stopGradient barriers.
-      const inlined = settings.removeChecks ? withoutChecks(graph) : graph;
-      return unflatten(result, replay(inlined, [...key.inputs, ...captures]));
-    }
-    variant.executable ??= makeExecutable(graph, settings);
-    const outputs = variant.executable(captures.length > 0 ? [...key.inputs, ...captures] : key.inputs);
-    for (const position of donated) {
-      for (const leaf of leaves(args.at(position))) if ((leaf as unknown) instanceof Tensor) (leaf as Tensor).dispose();
-    }
-    return unflatten(result, outputs);
+    const own = specs ? withScalars(graph, key.inputs) : key.inputs;
+    const inputs = captures.length > 0 ? [...own, ...captures] : own;
+    if (currentTrace()) return unflatten(result, inline(graph, inputs, args));
+    log?.note(variant, targetOf(graph, settings, inputs), generalize(args), staticIn(args));
+    variant.executable ??= executableFor(graph, args);
+    const { executable } = variant;
+    return unflatten(result, donated.length > 0 ? runDonating(executable, inputs, args) : executable(inputs));
   };
-  return wraps(f, jitted) as Transformed<F, ReturnType<F>>;
+  jitted.clearCache = (): void => clear("its cache was cleared");
+  return wraps(f, jitted) as Jitted<F>;
 }

@@ -1,0 +1,51 @@
+import { formatCondition } from "../../compiler/ir/conditions.ts";
+import { type Dim, substituteDim, toSize } from "../../compiler/ir/dim.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { StaticType } from "../../compiler/ops/primitive.ts";
+import { formatSizes, type Sizes } from "../../runtime/sizes.ts";
+import { checkTensorSize } from "./data.ts";
+import type { Tensor } from "./tensor.ts";
+
+/** The named sizes of one call, and the types of its results. */
+export interface CallSizes {
+  readonly sizes: Sizes;
+  readonly results: readonly StaticType[];
+}
+
+function settle(graph: Graph, sizes: Sizes): CallSizes {
+  const fix = (dim: Dim): number => {
+    const size = substituteDim(dim, (name) => sizes.get(name));
+    if (typeof size === "number") return size;
+    return fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
+  };
+  for (const condition of graph.conditions) {
+    const excess = fix(condition.left) - fix(condition.right);
+    if (condition.relation === "==" ? excess === 0 : excess >= 0) continue;
+    fail("shape-mismatch", `${graph.name} needs ${formatCondition(condition)}, but got ${formatSizes(sizes)}.`);
+  }
+  const results = graph.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(fix) }));
+  for (const { dtype, shape } of results) checkTensorSize(dtype, shape);
+  return { sizes, results };
+}
+
+/**
+ * Reads the named sizes of `graph` off inputs that are known to fit its parameters. Calls in a row with the same sizes get
+ * the same object, so that whatever depends on them is worked out once.
+ */
+export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]) => CallSizes {
+  const axes = graph.parameters.flatMap(({ type }, leaf) =>
+    type.shape.map(toSize).flatMap((name, axis) => (typeof name === "string" ? { name, leaf, axis } : [])),
+  );
+  if (axes.length === 0) {
+    const only = settle(graph, new Map());
+    return () => only;
+  }
+  let last: CallSizes | undefined;
+  return (inputs) => {
+    const sizeAt = ({ leaf, axis }: (typeof axes)[number]) => (inputs[leaf] as Tensor).type.shape[axis] as number;
+    if (last && axes.every((place) => last?.sizes.get(place.name) === sizeAt(place))) return last;
+    last = settle(graph, new Map(axes.map((place) => [place.name, sizeAt(place)])));
+    return last;
+  };
+}

@@ -1,0 +1,87 @@
+import { callSite } from "../../compiler/ir/location.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
+import type { Target } from "../../compiler/options.ts";
+import { describe, isPlainObject } from "../core/arguments.ts";
+import { isTypedArray } from "../core/data.ts";
+import { Tensor } from "../core/tensor.ts";
+import { identityOf } from "./call-key.ts";
+import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
+import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";
+
+/** What a compilation depends on: a few words for the target, and for each node of the arguments by its path. */
+type Facts = Map<string, string>;
+
+const TARGET = "the target";
+const ANY_NUMBER = "a number";
+const [WHOLE, FRACTION] = ["a whole number", "a fraction"];
+const REMEMBERED = 64;
+const SHOWN_CHANGES = 4;
+
+function wordsFor(node: unknown, isStatic: boolean): string {
+  if (Array.isArray(node)) return describe(node);
+  if (isPlainObject(node)) return `an object with the keys {${Object.keys(node).sort().join(", ")}}`;
+  if (!isStatic && typeof node === "number") return ANY_NUMBER;
+  if (!isStatic && (node instanceof Tensor || node instanceof Spec || isTypedArray(node))) {
+    const { dtype, shape } = typeOfLeaf(node, "jit");
+    return dtype + formatShape(shape);
+  }
+  if (isTypedArray(node)) return `${describe(node)} [${node.join(", ")}]`;
+  if (Object(node) === node) return `${describe(node)} (#${identityOf(node as object)})`;
+  return Object.is(node, -0) ? "-0" : describe(node);
+}
+
+function addFacts(facts: Facts, path: string, node: unknown, isStatic: boolean): void {
+  facts.set(path, wordsFor(node, isStatic));
+  if (!Array.isArray(node) && !isPlainObject(node)) return;
+  for (const [key, child] of Object.entries(node)) addFacts(facts, `${path}.${key}`, child, isStatic);
+}
+
+/** Whether a number is whole counts only between two traces that both asked. */
+const agree = (...words: (string | undefined)[]): boolean =>
+  words[0] === words[1] || (words.includes(ANY_NUMBER) && (words.includes(WHOLE) || words.includes(FRACTION)));
+
+/** A part that only one side has goes unmentioned below an argument: the change of its parent says it. */
+const changesBetween = (before: Facts, after: Facts): string[] =>
+  [...new Set([...before.keys(), ...after.keys()])]
+    .filter((path) => !agree(before.get(path), after.get(path)))
+    .filter((path) => !path.includes(".") || (before.has(path) && after.has(path)))
+    .map((path) => `${path} changed from ${before.get(path) ?? "absent"} to ${after.get(path) ?? "absent"}`);
+
+/** Says when and why a jitted function is compiled, for `debug.logCompiles`. */
+export class CompileLog {
+  readonly #f: AnyFunction;
+  readonly #targets = new WeakMap<TracedFunction, Set<Target>>();
+  #earlier: Facts[] = [];
+  #firstReason = "this is its first call";
+
+  constructor(f: AnyFunction) {
+    this.#f = f;
+  }
+
+  /** The cache has been emptied, for `reason`. */
+  restart(reason: string): void {
+    if (this.#earlier.length > 0) this.#firstReason = reason;
+    this.#earlier = [];
+  }
+
+  /** `traced` is about to run on `target`. The reason given is the difference from the most similar earlier compilation. */
+  note(traced: TracedFunction, target: Target, args: readonly unknown[], isStatic: (position: number) => boolean) {
+    const targets = this.#targets.get(traced) ?? new Set();
+    if (targets.has(target)) return;
+    this.#targets.set(traced, targets.add(target));
+
+    const facts: Facts = new Map([[TARGET, target]]);
+    for (const [i, name] of parameterNames(this.#f, args.length).entries()) addFacts(facts, name, args[i], isStatic(i));
+    for (const [position, whole] of traced.wholeness) {
+      facts.set(traced.graph.parameters[position].name as string, whole ? WHOLE : FRACTION);
+    }
+    const [changes] = this.#earlier.map((before) => changesBetween(before, facts)).sort((a, b) => a.length - b.length);
+    this.#earlier = [facts, ...this.#earlier.slice(0, REMEMBERED - 1)];
+
+    if (changes?.length > SHOWN_CHANGES) changes.push(`and ${changes.splice(SHOWN_CHANGES).length} more`);
+    const reason = changes ? changes.join("; ") || "its cache was full and had dropped this case" : this.#firstReason;
+    const { position } = callSite();
+    const place = position ? `\n  at ${position.file}:${position.line}:${position.column}` : "";
+    console.warn(`tracefuse: compiling ${functionName(this.#f)} for ${target}: ${reason}.${place}`);
+  }
+}

@@ -1,0 +1,115 @@
+import { type Dim, substituteDim, toSize } from "../../compiler/ir/dim.ts";
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { leafPaths } from "../../compiler/ir/names.ts";
+import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types.ts";
+import { specialize } from "../../compiler/ops/walk.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { describe } from "../core/arguments.ts";
+import { dtypeOfArray, isTypedArray } from "../core/data.ts";
+import { toTensor, tracedNumber } from "../core/operands.ts";
+import { Tensor } from "../core/tensor.ts";
+import { flatten, leavesLike, unflatten } from "../core/trees.ts";
+import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
+import { Spec } from "./tracing.ts";
+
+/** The specs of one argument. `null` stands for a part that is left as usual. */
+export type SpecTree = Spec | null | readonly SpecTree[] | { readonly [key: string]: SpecTree };
+
+type Input = Tensor | number;
+
+const isNumber = (leaf: unknown): boolean => typeof leaf === "number" || Boolean(tracedNumber(leaf));
+
+/** The type that `leaf` has in the place of `spec`. A number takes the dtype of the spec. */
+function typeAt(spec: Spec, leaf: unknown): TensorType | undefined {
+  if (isNumber(leaf)) return { dtype: spec.dtype, shape: [] };
+  if (leaf instanceof Tensor) return leaf.type;
+  return isTypedArray(leaf) ? { dtype: dtypeOfArray(leaf), shape: [leaf.length] } : undefined;
+}
+
+/** The option `specs` of `jit`. */
+export class ArgumentSpecs {
+  readonly #f: AnyFunction;
+  readonly #trees: readonly { structure: Structure; specs: readonly (Spec | null)[] }[];
+
+  constructor(f: AnyFunction, option: unknown) {
+    const reject = (got: unknown): never => {
+      const wanted = 'an array with a tree of specs, or null, for each argument, such as [spec("float32", ["n"])]';
+      return fail("invalid-option", `The option specs of jit must be ${wanted}, but holds ${describe(got)}.`);
+    };
+    this.#f = f;
+    this.#trees = Array.from(Array.isArray(option) ? option : reject(option), (tree) => {
+      const leaves: unknown[] = [];
+      const structure = flatten(tree, leaves, (node) => node === null || node === undefined);
+      return {
+        structure,
+        specs: leaves.map((leaf) => (leaf instanceof Spec ? leaf : leaf == null ? null : reject(leaf))),
+      };
+    });
+  }
+
+  /** `args` with each leaf that has a spec replaced by it, and the values of the named sizes. Throws if one does not fit. */
+  bind(args: readonly unknown[], isStatic: (position: number) => boolean) {
+    const caller = functionName(this.#f);
+    const names = parameterNames(this.#f, this.#trees.length);
+    const sizes = new Map<string, Dim>();
+    const origins = new Map<string, string>();
+
+    const check = (spec: Spec, leaf: unknown, path: string): Spec => {
+      const type = typeAt(spec, leaf);
+      const reject = (code: "dtype-mismatch" | "shape-mismatch", detail = ""): never => {
+        const wanted = `${spec.dtype}${formatShape(spec.shape)}${detail}`;
+        const got = type && !isNumber(leaf) ? `${type.dtype}${formatShape(type.shape)}` : describe(leaf);
+        return fail(code, `The argument ${path} of ${caller} should be ${wanted}, as its spec says, but is ${got}.`);
+      };
+      if (type?.dtype !== spec.dtype) return reject("dtype-mismatch");
+      if (type.shape.length !== spec.shape.length) reject("shape-mismatch");
+      for (const [axis, wanted] of spec.shape.map(toSize).entries()) {
+        const size = type.shape[axis];
+        if (typeof wanted !== "string") {
+          if (wanted !== size) reject("shape-mismatch");
+        } else if (!sizes.has(wanted)) {
+          sizes.set(wanted, size);
+          origins.set(wanted, path);
+        } else if (sizes.get(wanted) !== size) {
+          reject("shape-mismatch", ` with ${wanted} = ${sizes.get(wanted)} from ${origins.get(wanted)}`);
+        }
+      }
+      return spec;
+    };
+
+    const general = [...args];
+    for (const [i, { structure, specs }] of this.#trees.entries()) {
+      if (specs.every((spec) => spec === null)) continue;
+      if (i < args.length && isStatic(i)) {
+        fail("invalid-option", `The argument ${names[i]} of ${caller} is static, so its entry in specs must be null.`);
+      }
+      const leaves = leavesLike(structure, args[i], `The argument ${names[i]} of ${caller}`);
+      for (const [leaf, path] of leafPaths(structure, names[i])) {
+        const spec = specs[leaf];
+        if (spec) leaves[leaf] = check(spec, leaves[leaf], path);
+      }
+      general[i] = unflatten(structure, leaves);
+    }
+    return { general, sizes };
+  }
+}
+
+/** `inputs`, with a scalar tensor for each number that stands in the place of a spec. */
+export const withScalars = (graph: Graph, inputs: readonly Input[]): Input[] =>
+  inputs.map((input, i) => {
+    const { dtype } = graph.parameters[i].type;
+    return dtype !== NUMBER_DTYPE && isNumber(input) ? toTensor(graph.name, input, dtype) : input;
+  });
+
+/** `graph` for the sizes of a call inside another trace, which may be symbolic in turn. */
+export function atSizes(graph: Graph, sizes: ReadonlyMap<string, Dim>, inputs: readonly Input[]): Graph {
+  for (const [i, input] of inputs.entries()) {
+    const shape = graph.parameters[i].type.shape.map((dim) => substituteDim(dim, (name) => sizes.get(name)));
+    if (typeof input === "number" || sameShape(shape, input.type.shape)) continue;
+    const cause = `The specs of ${graph.name} and the enclosing trace use one name for two sizes`;
+    fail("shape-mismatch", `${cause}, in ${formatShape(input.type.shape)}. Rename the size in specs.`);
+  }
+  return specialize(graph, sizes);
+}
