@@ -3,6 +3,8 @@ import { isPlainObject } from "./core/arguments.ts";
 import * as laxModule from "./lax/index.ts";
 import * as nnModule from "./nn/index.ts";
 import * as npModule from "./np/index.ts";
+import * as optimModule from "./optim/index.ts";
+import * as randomModule from "./random/index.ts";
 import * as specialModule from "./special.ts";
 
 // The namespaces as users see them. A function that has no parameter for options must not ignore some that it is given.
@@ -43,6 +45,9 @@ export const np: typeof npModule = publish("np", npModule);
 export const nn: typeof nnModule = publish("nn", nnModule);
 export const lax: typeof laxModule = publish("lax", laxModule);
 export const special: typeof specialModule = publish("special", specialModule);
+export const random: typeof randomModule = publish("random", randomModule);
+// The arguments of `chain` are plain objects, but not options.
+export const optim: typeof optimModule = Object.freeze({ ...publish("optim", optimModule), chain: optimModule.chain });
 
 export declare namespace np {
   export type ArangeArguments = npModule.ArangeArguments;
@@ -66,6 +71,7 @@ export declare namespace np {
   export type PadWidth = npModule.PadWidth;
   export type ReduceOptions = npModule.ReduceOptions;
   export type RoundOptions = npModule.RoundOptions;
+  export type SortOptions = npModule.SortOptions;
   export type StackOptions = npModule.StackOptions;
   export type SumOptions = npModule.SumOptions;
   export type TakeOptions = npModule.TakeOptions;
@@ -89,6 +95,29 @@ export declare namespace lax {
   export type ConvOptions = laxModule.ConvOptions;
   export type DotDimensionNumbers = laxModule.DotDimensionNumbers;
   export type SliceOptions = laxModule.SliceOptions;
+}
+
+export declare namespace random {
+  export type CategoricalOptions = randomModule.CategoricalOptions;
+  export type PermutationOptions = randomModule.PermutationOptions;
+  export type SampleOptions = randomModule.SampleOptions;
+  export type UniformOptions = randomModule.UniformOptions;
+}
+
+export declare namespace optim {
+  export type AdamOptions = optimModule.AdamOptions;
+  export type AdamwOptions = optimModule.AdamwOptions;
+  export type ExponentialDecayOptions = optimModule.ExponentialDecayOptions;
+  export type GradientTransformation = optimModule.GradientTransformation;
+  export type OptState = optimModule.OptState;
+  export type RmsOptions = optimModule.RmsOptions;
+  export type RmspropOptions = optimModule.RmspropOptions;
+  export type Scalar = optimModule.Scalar;
+  export type Schedule = optimModule.Schedule;
+  export type SgdOptions = optimModule.SgdOptions;
+  export type TensorSchedule = optimModule.TensorSchedule;
+  export type TransitionOptions = optimModule.TransitionOptions;
+  export type WeightDecayOptions = optimModule.WeightDecayOptions;
 }
 
 export declare namespace special {

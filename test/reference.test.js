@@ -22,7 +22,8 @@ const MOVES_DATA = names(`
   np.astype np.reshape np.ravel np.transpose np.swapaxes np.moveaxis np.squeeze np.expandDims np.broadcastTo
   np.concatenate np.stack np.split np.unstack np.pad np.flip np.tile np.take np.takeAlongAxis np.tril np.triu np.where
   np.zeros np.ones np.full np.zerosLike np.onesLike np.fullLike np.eye np.identity np.tri np.max np.min
-  lax.select lax.broadcastInDim lax.slice lax.pad lax.rev lax.stopGradient`);
+  lax.select lax.broadcastInDim lax.slice lax.pad lax.rev lax.stopGradient
+  np.sort lax.bitcastConvertType random.permutation`);
 const SUMS = names("np.sum np.prod np.mean np.var np.std np.matmul np.dot np.tensordot");
 const EXACT_NEAR_ZERO = names("np.expm1 np.log1p np.tanh");
 
@@ -33,14 +34,19 @@ function toleranceOf(fn, dtype) {
 }
 
 const isTensor = (value) => DTYPES.includes(value?.dtype) && "data" in value;
-const holdsTensors = (value) => isTensor(value) || (Array.isArray(value) && value.some(isTensor));
+const isKey = (value) => typeof value?.key === "number";
+const holdsTensors = (value) => isTensor(value) || isKey(value) || (Array.isArray(value) && value.some(isTensor));
 const plain = ({ dtype, shape, data }) => ({
   dtype,
   shape,
   data: data.map((value) => (dtype === "float32" ? Math.fround(Number(value)) : Number(value))),
 });
-const decode = (value) =>
-  isTensor(value) ? tensorFrom(plain(value)) : Array.isArray(value) ? value.map(decode) : value;
+
+function decode(value) {
+  if (isKey(value)) return tracefuse.random.key(value.key);
+  return isTensor(value) ? tensorFrom(plain(value)) : Array.isArray(value) ? value.map(decode) : value;
+}
+
 const lookUp = (fn) => fn.split(".").reduce((namespace, name) => namespace?.[name], tracefuse);
 
 /** A case as a function of its tensor arguments, and those arguments. The rest are closed over. */
@@ -98,3 +104,27 @@ for (const [file, atLeast] of Object.entries(FILES)) {
     });
   });
 }
+
+const runs = new URL("optax-cases.json", folder);
+const construct = (call) => (call?.fn ? lookUp(call.fn)(...call.args.map(construct), ...optionsOf(call)) : call);
+const optionsOf = ({ options }) => (Object.keys(options).length > 0 ? [options] : []);
+const decodeTree = ({ w, b }) => ({ w: decode(w), b: decode(b) });
+
+describe.skipIf(!existsSync(runs)).each(modes)("optax-cases.json, %s", (_, prepare) => {
+  for (const run of existsSync(runs) ? JSON.parse(readFileSync(runs, "utf8")) : []) {
+    test(run.name, async () => {
+      const optimizer = construct(run.optimizer);
+      const step = prepare((params, state, grads) => {
+        const [updates, next] = optimizer.update(grads, state, params);
+        return [tracefuse.optim.applyUpdates(params, updates), next];
+      });
+      let params = decodeTree(run.params);
+      let state = optimizer.init(params);
+      for (const [i, grads] of run.grads.entries()) {
+        [params, state] = step(params, state, decodeTree(grads));
+        for (const name of ["w", "b"])
+          await expectTensor(params[name], plain(run.steps[i][name]), CLOSE, `${name} at step ${i}`);
+      }
+    });
+  }
+});

@@ -35,7 +35,7 @@ export type Comparison = "eq" | "ne" | "lt" | "le" | "gt" | "ge";
 
 /** Functions of f32 that no target has an exact instruction for. `math/` spells each out in simpler ops. */
 export type MathFunction =
-  "exp" | "expm1" | "log" | "log1p" | "tanh" | "logistic" | "erf" | "erfc" | "sin" | "cos" | "pow" | "fmod";
+  "exp" | "expm1" | "log" | "log1p" | "tanh" | "logistic" | "erf" | "erfc" | "erfinv" | "sin" | "cos" | "pow" | "fmod";
 
 export type Reducer = "add" | "mul" | "min" | "max" | "and" | "or";
 

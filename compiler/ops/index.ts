@@ -2,6 +2,7 @@ import { GraphBuilder } from "../ir/builder.ts";
 import type { Dialect, Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import * as arithmetic from "./arithmetic.ts";
+import * as bits from "./bits.ts";
 import { composite } from "./composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./constants.ts";
 import * as contractions from "./contractions.ts";
@@ -16,6 +17,8 @@ import * as lowered from "./lowered.ts";
 import type { Primitive } from "./primitive.ts";
 import { argmax, argmin, reduceAnd, reduceMax, reduceMin, reduceOr, reduceProd, reduceSum } from "./reductions.ts";
 import { concatenate, pad, slice } from "./slicing.ts";
+import { sort } from "./sort.ts";
+import { threefry } from "./threefry.ts";
 import * as transcendental from "./transcendental.ts";
 import { overlapAdd, windows } from "./windows.ts";
 
@@ -24,6 +27,8 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   arithmetic,
   transcendental,
   logic,
+  bits,
+  { threefry, sort },
   { convert },
   layout,
   { slice, pad, concatenate, windows, overlapAdd },

@@ -76,3 +76,9 @@ export const cos = unary("cos", {
   jvp: (b, { x, tangent }) => b.mul(tangent, b.neg(b.op("sin", [x]))),
   lower: (k, x) => k.call("cos", x),
 });
+
+export const erfinv = unary("erfinv", {
+  evaluate: reference.erfinv,
+  jvp: (b, { output: y, tangent }) => b.mul(tangent, b.mul(Math.sqrt(Math.PI) / 2, b.op("exp", [b.mul(y, y)]))),
+  lower: (k, x) => k.call("erfinv", x),
+});

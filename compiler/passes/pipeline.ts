@@ -11,6 +11,7 @@ import {
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { lowerControl } from "./lower-control.ts";
+import { lowerSort } from "./lower-sort.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
 import type { Pattern } from "./pattern.ts";
 import { applyPatterns } from "./rewriter.ts";
@@ -62,8 +63,14 @@ export function optimize(graph: Graph, { removeChecks }: { removeChecks?: boolea
   return new Graph({ ...runPasses(checked, passes), optimized: true });
 }
 
+const hasSort = (graph: Graph): boolean =>
+  graph.operations.some((op) => op.kind === "sort" || op.regions.some(hasSort));
+
 /** `graph` as nothing but primitives that can be lowered. */
-export function legalize(graph: Graph): Graph {
+export function legalize(given: Graph): Graph {
+  const graph = hasSort(given)
+    ? runPasses(given, [passOf(lowerSort), ...(passSettings.optimize ? CLEAN_UP : [])])
+    : given;
   const hasComposites = graph.operations.some((op) => op.kind === "composite");
   if (!hasComposites) return graph;
   return runPasses(graph, [passOf(inlineComposite), ...(passSettings.optimize ? CLEAN_UP : [])]);

@@ -1,3 +1,4 @@
+export * from "./bits.ts";
 export * from "./convolution.ts";
 export * from "./elementwise.ts";
 export * from "./layout.ts";

@@ -10,6 +10,7 @@ export * from "./ranges.ts";
 export * from "./reductions.ts";
 export * from "./rounding.ts";
 export * from "./shapes.ts";
+export * from "./sorting.ts";
 export * from "./take.ts";
 export * from "./transcendental.ts";
 export * from "./triangles.ts";

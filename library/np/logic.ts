@@ -1,6 +1,7 @@
+import { DTYPES } from "../../compiler/ir/dtype.ts";
 import { BITS } from "../../compiler/ops/checks.ts";
 import { promote } from "../core/operands.ts";
-import { aligned, checkBroadcast, checkKind, op, toBool } from "../core/pointwise.ts";
+import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 
 const logical = (caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor =>
@@ -35,3 +36,17 @@ export const bitwiseXor = (x: TensorLike, y: TensorLike): Tensor => bitwise("np.
 /** `~x` of integers, and `!x` of bools. */
 export const invert = (x: TensorLike): Tensor =>
   op("not", checkKind("np.invert", promote("np.invert", [x], "integer")[0], BITS));
+
+function shiftOperands(caller: string, x: TensorLike, y: TensorLike): Tensor[] {
+  return aligned(caller, [x, y], "integer").map((operand) => numeric(checkKind(caller, operand, BITS)));
+}
+
+/** `x << y`. A count that is negative, or the dtype's width or more, gives 0. */
+export const leftShift = (x: TensorLike, y: TensorLike): Tensor =>
+  op("shift_left", ...shiftOperands("np.leftShift", x, y));
+
+/** `x >> y`, which keeps the sign of a signed dtype. A count that is negative or too wide shifts every bit out. */
+export function rightShift(x: TensorLike, y: TensorLike): Tensor {
+  const [a, count] = shiftOperands("np.rightShift", x, y);
+  return op(DTYPES[a.dtype].kind === "signed" ? "shift_right_arithmetic" : "shift_right_logical", a, count);
+}

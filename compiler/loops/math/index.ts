@@ -6,6 +6,7 @@ import type { ExprBuilder } from "../builder.ts";
 import type { Expr, MathFunction } from "../expr.ts";
 import { erf, erfc } from "./error-function.ts";
 import { exp, expm1, logistic, tanh } from "./exponential.ts";
+import { erfinv } from "./inverse-error-function.ts";
 import { log, log1p } from "./logarithm.ts";
 import { pow } from "./power.ts";
 import { fmod } from "./remainder.ts";
@@ -20,6 +21,7 @@ const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => 
   logistic,
   erf,
   erfc,
+  erfinv,
   sin,
   cos,
   pow,

@@ -37,3 +37,17 @@ export function erfc(x: number): number {
   if (Math.abs(x) < TAIL_START) return 1 - erfBySeries(x);
   return x < 0 ? 2 - erfcByFraction(-x) : erfcByFraction(x);
 }
+
+/** Newton's method: on erf near 0, and on the logarithm of erfc, which is nearly a parabola, further out. */
+export function erfinv(x: number): number {
+  const size = Math.abs(x);
+  if (!(size < 1)) return size === 1 ? x * Infinity : Number.NaN;
+  if (size === 0) return x;
+  let y = Math.sqrt(-Math.log1p(-size * size)) * (SQRT_PI / 2);
+  // Each step squares the error, so one that is this small leaves none.
+  for (let step = y; Math.abs(step) > 1e-8 * y; y -= step) {
+    const tail = erfc(y);
+    step = (size < 0.5 ? erf(y) - size : tail * Math.log((1 - size) / tail)) / ((2 / SQRT_PI) * gaussian(y));
+  }
+  return Math.sign(x) * y;
+}

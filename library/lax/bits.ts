@@ -1,0 +1,48 @@
+import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { INTEGERS, NUMBERS, shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkDType } from "../core/arguments.ts";
+import { bitcast } from "../core/bits.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import { aligned, checkKind, op } from "../core/pointwise.ts";
+import { reduce } from "../core/reduce.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { iota, reshape } from "../core/views.ts";
+
+function shift(caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor {
+  const [a, count] = aligned(caller, [x, y], "integer");
+  return op(kind, checkKind(caller, a, INTEGERS), count);
+}
+
+/** `x << y`. A count that is negative, or the dtype's width or more, gives 0. */
+export const shiftLeft = (x: TensorLike, y: TensorLike): Tensor => shift("lax.shiftLeft", "shift_left", x, y);
+
+/** Shifts right and brings in zeros, whatever the dtype. */
+export const shiftRightLogical = (x: TensorLike, y: TensorLike): Tensor =>
+  shift("lax.shiftRightLogical", "shift_right_logical", x, y);
+
+/** Shifts right and repeats the top bit, whatever the dtype. */
+export const shiftRightArithmetic = (x: TensorLike, y: TensorLike): Tensor =>
+  shift("lax.shiftRightArithmetic", "shift_right_arithmetic", x, y);
+
+const unsigned = (bits: number): DType => `uint${bits}` as DType;
+
+/** The bits of `operand` as `newDtype`. A narrower one adds a last axis, low bits first, and a wider one removes it. */
+export function bitcastConvertType(operand: TensorLike, newDtype: DType): Tensor {
+  const caller = "lax.bitcastConvertType";
+  const x = toTensor(caller, operand);
+  if (checkDType(caller, newDtype) === x.dtype) return x;
+  if (newDtype === "bool") fail("dtype-mismatch", `${caller} cannot give bool. Use astype.`);
+  const [from, to] = [DTYPES[checkKind(caller, x, NUMBERS).dtype].bits, DTYPES[newDtype].bits];
+  if (from === to) return bitcast(x, newDtype);
+  const [narrow, wide] = [Math.min(from, to), Math.max(from, to)];
+  const { shape } = x.type;
+  if (to > from && shape.at(-1) !== wide / narrow) shapeMismatch(caller, `a last axis of ${wide / narrow}`, [shape]);
+  const words = cast(bitcast(x, unsigned(from)), unsigned(wide));
+  const counts = cast(op("mul", iota([wide / narrow], 0), narrow), unsigned(wide));
+  const result =
+    to > from
+      ? reduce("sum", op("shift_left", words, counts), [x.ndim - 1])
+      : op("shift_right_logical", reshape(words, [...shape, 1]), counts);
+  return bitcast(cast(result, unsigned(to)), newDtype);
+}

@@ -1,0 +1,35 @@
+import { filled, op, toFloat } from "../core/pointwise.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { where } from "../np/choice.ts";
+import {
+  checkScalar,
+  difference,
+  type GradientTransformation,
+  Leaves,
+  type Scalar,
+  stateless,
+} from "./transformation.ts";
+
+/** The Euclidean norm of all the elements of a tree together. */
+export function globalNorm(updates: unknown): Tensor {
+  const squares = new Leaves("optim.globalNorm", updates).tensors.map((x) =>
+    toFloat("optim.globalNorm", x).square().sum(),
+  );
+  return op("sqrt", squares.length > 0 ? squares.reduce((sum, term) => sum.add(term)) : filled([], 0, "float32"));
+}
+
+/** Moves each element into `[-maxDelta, maxDelta]`. */
+export function clip(maxDelta: Scalar): GradientTransformation {
+  checkScalar("optim.clip", "maxDelta", maxDelta);
+  return stateless("optim.clip", ({ tensors }) => tensors.map((x) => x.clip(difference(0, maxDelta), maxDelta)));
+}
+
+/** Scales all updates by one factor, where that is needed to keep their `globalNorm` within `maxNorm`. */
+export function clipByGlobalNorm(maxNorm: Scalar): GradientTransformation {
+  checkScalar("optim.clipByGlobalNorm", "maxNorm", maxNorm);
+  return stateless("optim.clipByGlobalNorm", ({ tensors }) => {
+    const norm = globalNorm(tensors);
+    const within = norm.less(maxNorm);
+    return tensors.map((x) => where(within, x, x.div(norm).mul(maxNorm)));
+  });
+}

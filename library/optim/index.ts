@@ -1,0 +1,7 @@
+export * from "./clipping.ts";
+export * from "./combining.ts";
+export { type AdamOptions, type RmsOptions, scaleByAdam, scaleByRms, scaleByStddev, trace } from "./moments.ts";
+export * from "./optimizers.ts";
+export * from "./scaling.ts";
+export * from "./schedules.ts";
+export type { GradientTransformation, OptState, Scalar, Schedule } from "./transformation.ts";

@@ -1,0 +1,81 @@
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { checkOptions, checkShape } from "../core/arguments.ts";
+import { bitcast } from "../core/bits.ts";
+import { toTensor } from "../core/operands.ts";
+import { op } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { checkSampleType, gumbelSamples, sampleShape, uniformSamples, unitSamples } from "./sampling.ts";
+import { checkKey, type ShapeOption } from "./threefry.ts";
+
+export interface SampleOptions {
+  /** A scalar by default. */
+  readonly shape?: ShapeOption;
+  readonly dtype?: DType;
+}
+
+export interface UniformOptions extends SampleOptions {
+  /** 0 by default. */
+  readonly minval?: TensorLike;
+  /** 1 by default. */
+  readonly maxval?: TensorLike;
+}
+
+const FLOAT_TYPES = ["float32"] as const;
+
+/** The first float above -1, where erfinv is still finite. */
+const ABOVE_MINUS_ONE = 2 ** -24 - 1;
+
+function readArguments(caller: string, key: TensorLike, options: SampleOptions | undefined) {
+  const checked = checkKey(caller, key);
+  const { shape = [], dtype = "float32" } = checkOptions(caller, options, ["shape", "dtype"]);
+  checkSampleType(caller, dtype, FLOAT_TYPES);
+  return [checked, checkShape(caller, shape)] as const;
+}
+
+/** Uniform from `minval` up to `maxval`, which broadcast to the shape. */
+export function uniform(key: TensorLike, options?: UniformOptions): Tensor {
+  const caller = "random.uniform";
+  const { minval = 0, maxval = 1, ...rest } = checkOptions(caller, options, ["shape", "dtype", "minval", "maxval"]);
+  const [checked, shape] = readArguments(caller, key, rest);
+  if (minval === 0 && maxval === 1) return unitSamples(checked, shape);
+  const bounds = { minval: toTensor(caller, minval, "float32"), maxval: toTensor(caller, maxval, "float32") };
+  return uniformSamples(checked, sampleShape(caller, shape, bounds), bounds.minval, bounds.maxval);
+}
+
+/** Normal, with mean 0 and variance 1. */
+export function normal(key: TensorLike, options?: SampleOptions): Tensor {
+  const unit = unitSamples(...readArguments("random.normal", key, options));
+  return op("erfinv", unit.mul(2).add(ABOVE_MINUS_ONE)).mul(Math.SQRT2);
+}
+
+/** Exponential, with mean 1. */
+export function exponential(key: TensorLike, options?: SampleOptions): Tensor {
+  return op("log1p", unitSamples(...readArguments("random.exponential", key, options)).neg()).neg();
+}
+
+/** The standard Gumbel distribution. */
+export const gumbel = (key: TensorLike, options?: SampleOptions): Tensor =>
+  gumbelSamples(...readArguments("random.gumbel", key, options));
+
+/** The first float above `x`, passing over subnormals, which a GPU may flush to zero. It has no derivative. */
+function nextAbove(x: Tensor): Tensor {
+  const bits = bitcast(x, "int32");
+  const next = bitcast(op("select", op("lt", bits, 0), bits.sub(1), bits.add(1)), "float32");
+  return op("select", op("eq", x, 0), 2 ** -126, next);
+}
+
+/** A standard normal, given that it lies strictly between `lower` and `upper`. By default it has their shape. */
+export function truncatedNormal(
+  key: TensorLike,
+  lower: TensorLike,
+  upper: TensorLike,
+  options?: SampleOptions,
+): Tensor {
+  const caller = "random.truncatedNormal";
+  const [checked] = readArguments(caller, key, { ...checkOptions(caller, options, ["shape", "dtype"]), shape: [] });
+  const bounds = { lower: toTensor(caller, lower, "float32"), upper: toTensor(caller, upper, "float32") };
+  const shape = sampleShape(caller, options?.shape, bounds);
+  const [from, to] = [bounds.lower, bounds.upper].map((bound) => op("erf", bound.div(Math.SQRT2)));
+  const samples = op("erfinv", uniformSamples(checked, shape, from, to)).mul(Math.SQRT2);
+  return samples.clip(nextAbove(bounds.lower), nextAbove(bounds.upper.neg()).neg());
+}

@@ -1,0 +1,4 @@
+export * from "./continuous.ts";
+export * from "./discrete.ts";
+export * from "./keys.ts";
+export { type PermutationOptions, permutation } from "./shuffling.ts";

@@ -1,0 +1,46 @@
+import { DTYPES, isInteger } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
+import { checkOptions, checkShape, describe, type NoOptions } from "../core/arguments.ts";
+import { cast, resultType, toTensor } from "../core/operands.ts";
+import { op } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { iota } from "../core/views.ts";
+import { checkKey, checkKeys, countersFor, deriveKeys, type ShapeOption } from "./threefry.ts";
+
+/** The 32 bits of a whole number or an integer scalar. */
+function toWord(caller: string, what: string, value: TensorLike): Tensor {
+  if (typeof value === "number" && Number.isInteger(value)) {
+    if (value >= DTYPES.int32.lowest && value <= DTYPES.uint32.highest) return toTensor(caller, value >>> 0, "uint32");
+    fail("number-out-of-range", `The ${what} of ${caller} must fit 32 bits, but got ${value}. Pass ${what} % 2 ** 31.`);
+  }
+  const dtype = resultType(caller, [value], "integer");
+  if (!isInteger(dtype))
+    fail("invalid-argument", `The ${what} of ${caller} must be an integer, but got ${describe(value)}.`);
+  const word = toTensor(caller, value, dtype);
+  if (word.ndim === 0) return cast(word, "uint32");
+  return fail(
+    "shape-mismatch",
+    `The ${what} of ${caller} must be a scalar, but got ${formatShape(word.shape)}. Use vmap for several.`,
+  );
+}
+
+/** The key for a whole number of 32 bits: a uint32 tensor of shape [2]. */
+export function key(seed: TensorLike, options?: NoOptions): Tensor {
+  checkOptions("random.key", options, []);
+  return op("mul", cast(iota([2], 0), "uint32"), toWord("random.key", "seed", seed));
+}
+
+/** The words of one key or several. A key is already a plain tensor, so this only checks it. */
+export const keyData = (keys: TensorLike): Tensor => checkKeys("random.keyData", keys);
+
+/** `num` independent keys, 2 by default, along the first axes: `const [a, b] = random.split(key)`. */
+export function split(key: TensorLike, options?: { readonly num?: ShapeOption }): Tensor {
+  const { num = 2 } = checkOptions("random.split", options, ["num"]);
+  return deriveKeys(checkKey("random.split", key), countersFor([...checkShape("random.split", num), 1]));
+}
+
+/** A new key for each value of the integer `data`, such as a step number. */
+export function foldIn(key: TensorLike, data: TensorLike): Tensor {
+  return deriveKeys(checkKey("random.foldIn", key), toWord("random.foldIn", "data", data));
+}

@@ -1,0 +1,54 @@
+import { isDim } from "../../compiler/ir/dim.ts";
+import { sizeOf } from "../../compiler/ir/types.ts";
+import { checkAxis, checkFlag, checkOptions, checkSize } from "../core/arguments.ts";
+import { toTensor } from "../core/operands.ts";
+import { op } from "../core/pointwise.ts";
+import { sortedBy } from "../core/sort.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { iota } from "../core/views.ts";
+import { gather } from "../indexing/gather.ts";
+import { checkKey, randomWords, splitInTwo } from "./threefry.ts";
+
+/** A sort by 32 random bits leaves ties in order, so it is repeated above each of these sizes: the cube roots of 2³²ⁿ. */
+const ROUNDS_ABOVE = [1, 1625, 2642245];
+
+/** `x` with each line along `axis` in a random order of its own. */
+export function shuffled(key: Tensor, x: Tensor, axis: number): Tensor {
+  const size = sizeOf(x.type);
+  let [rest, result] = [key, x];
+  for (const threshold of ROUNDS_ABOVE) {
+    if (typeof size === "number" && size <= threshold) break;
+    const [next, used] = splitInTwo(rest);
+    const words = randomWords(used, x.type.shape);
+    // A symbolic size may turn out not to need this round. Equal keys then move nothing.
+    const keys =
+      typeof size === "number" ? words : op("select", op("gt", toTensor("random", size), threshold), words, 0);
+    [rest, result] = [next, sortedBy(axis, keys, result)];
+  }
+  return result;
+}
+
+/** What is drawn from: a tensor, or for a size, the numbers below it. */
+export function toPopulation(caller: string, x: TensorLike): Tensor {
+  const given = isDim(x) || typeof x === "number" ? undefined : toTensor(caller, x);
+  if (given && given.ndim > 0) return given;
+  return iota([checkSize(caller, "size", given && !given.traced ? given.item() : x)], 0);
+}
+
+export interface PermutationOptions {
+  /** 0 by default. */
+  readonly axis?: number;
+  /** Whether each line along the axis gets its own order. By default they move together. */
+  readonly independent?: boolean;
+}
+
+/** `x` shuffled along an axis; or for a size, the int32 numbers below it in a random order. */
+export function permutation(key: TensorLike, x: TensorLike, options?: PermutationOptions): Tensor {
+  const caller = "random.permutation";
+  const checked = checkKey(caller, key);
+  const { axis = 0, independent = false } = checkOptions(caller, options, ["axis", "independent"]);
+  const items = toPopulation(caller, x);
+  const along = checkAxis(caller, axis, items.ndim);
+  if (checkFlag(caller, "independent", independent) || items.ndim === 1) return shuffled(checked, items, along);
+  return gather(caller, items, [along], [shuffled(checked, iota([items.type.shape[along]], 0), 0)], along);
+}

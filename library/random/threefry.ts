@@ -1,0 +1,56 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { productOf } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { Shape } from "../../compiler/ir/types.ts";
+import type { ThreefryWord } from "../../compiler/ops/threefry.ts";
+import { describe } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import { op } from "../core/pointwise.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { iota, narrow, reshape } from "../core/views.ts";
+
+// Element `i` of a draw is the cipher of `i` under the key, as in JAX with `jax_threefry_partitionable`.
+
+/** A list of sizes, or one size. */
+export type ShapeOption = Dim | readonly Dim[];
+
+/** One key or an array of them. */
+export function checkKeys(caller: string, keys: TensorLike): Tensor {
+  const tensor = keys instanceof Uint32Array ? toTensor(caller, keys) : keys;
+  if (tensor instanceof Tensor && tensor.dtype === "uint32" && tensor.type.shape.at(-1) === 2) return tensor;
+  const wanted = "a key, which is a uint32 tensor of shape [2]";
+  return fail(
+    "invalid-argument",
+    `${caller} needs ${wanted}, but got ${describe(keys)}. Make one with random.key(seed).`,
+  );
+}
+
+export function checkKey(caller: string, key: TensorLike): Tensor {
+  const tensor = checkKeys(caller, key);
+  if (tensor.ndim === 1) return tensor;
+  const advice = "Take one with keys.get(i), or map over them with vmap.";
+  return fail("shape-mismatch", `${caller} needs one key, but got ${describe(tensor)}. ${advice}`);
+}
+
+/** The place of each element of `shape` in row-major order. */
+export const countersFor = (shape: Shape): Tensor => cast(reshape(iota([productOf(shape)], 0), shape), "uint32");
+
+const wordsOf = (key: Tensor): Tensor[] => [0, 1].map((i) => reshape(narrow(key, 0, i, 1), []));
+
+const encrypt = (words: Tensor[], counters: Tensor, word: ThreefryWord): Tensor =>
+  apply("threefry", [...words, counters], { word });
+
+/** 32 random bits for each element of `shape`. */
+export const randomWords = (key: Tensor, shape: Shape): Tensor => encrypt(wordsOf(key), countersFor(shape), "xor");
+
+/** A key for each of `counters`, which are a scalar or have a last axis of 1. */
+export function deriveKeys(key: Tensor, counters: Tensor): Tensor {
+  const words = wordsOf(key);
+  // A select is one kernel where a concatenation is two, and in one kernel the two words share their rounds.
+  return op("select", op("eq", iota([2], 0), 0), encrypt(words, counters, "first"), encrypt(words, counters, "second"));
+}
+
+/** What `random.split` gives by default. */
+export const splitInTwo = (key: Tensor): Tensor[] =>
+  [0, 1].map((i) => deriveKeys(key, toTensor("random.split", i, "uint32")));
