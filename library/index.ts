@@ -18,6 +18,7 @@ export { parseIR } from "./ir-text.ts";
 export { lax, nn, np, optim, random, special } from "./namespaces.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";
 export { type CheckGradsOptions, checkGrads } from "./transforms/check-grads.ts";
+export { hessian, jacfwd, jacrev } from "./transforms/jacobian.ts";
 export { type JitOptions, type Jitted, jit } from "./transforms/jit.ts";
 export { type Spec, spec, trace } from "./transforms/tracing.ts";
 export { type VmapOptions, vmap } from "./transforms/vmap.ts";

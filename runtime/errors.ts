@@ -16,6 +16,7 @@ export type ErrorCode =
   | "async-function"
   | "disposed-tensor"
   | "not-differentiable"
+  | "wrong-derivative"
   | "check-failed"
   | "tracing-engine"
   | "invalid-ir"

@@ -17,11 +17,11 @@ import { type AnyFunction, callSynchronously, checkArgnums, functionName, wraps 
 import type { Transformed } from "./jit.ts";
 import { refill } from "./tracing.ts";
 
-const zerosLike = (caller: string, { dtype, shape }: TensorType): Tensor =>
+export const zerosLike = (caller: string, { dtype, shape }: TensorType): Tensor =>
   shape.length === 0 ? toTensor(caller, 0, dtype) : apply("broadcast", [toTensor(caller, 0, dtype)], { shape });
 
 /** A function recorded at a point, ready to be differentiated there. */
-interface Recording {
+export interface Recording {
   readonly graph: Graph;
   /** The leaves of the primals, and then what the function captured. */
   readonly inputs: readonly Tensor[];
@@ -130,7 +130,7 @@ export function jvp<F extends AnyFunction>(
 }
 
 /** Runs a recording forwards, and gives what takes a cotangent of its result back to its primals. */
-function linearize(caller: string, point: Recording) {
+export function linearize(caller: string, point: Recording) {
   const { graph, inputs, active, resultCount } = point;
   const wanted = graph.results.map((_, i) => i < resultCount);
   const { forward, backward, seeded } = vjpGraphs(graph, active, wanted);
@@ -167,7 +167,7 @@ export interface GradOptions {
 }
 
 type At<F extends AnyFunction, I> = Mapped<Parameters<F>[I & number], Tensor>;
-type Gradient<F extends AnyFunction, Options> = Options extends { argnums: infer Chosen }
+export type Gradient<F extends AnyFunction, Options> = Options extends { argnums: infer Chosen }
   ? Chosen extends readonly number[]
     ? { -readonly [I in keyof Chosen]: At<F, Chosen[I]> }
     : At<F, Chosen>
@@ -184,13 +184,13 @@ function checkScalarResult(caller: string, { graph, result }: Recording): void {
   );
 }
 
-/** A function from the arguments of `f` to its value, its auxiliary data and its gradient. */
-function differentiated(caller: string, f: AnyFunction, options: GradOptions | undefined) {
+/** Reads the options of `grad` and its kin. `at` records a call; `select` shapes what is found for its primals. */
+export function recorder(caller: string, f: AnyFunction, options: GradOptions | undefined) {
   checkFunction(caller, f);
   const { argnums = 0, hasAux = false } = checkOptions(caller, options, ["argnums", "hasAux"]);
   checkFlag(caller, "hasAux", hasAux);
   const requested = checkArgnums(caller, "argnums", argnums);
-  return (args: readonly unknown[]) => {
+  const at = (args: readonly unknown[]): Recording => {
     const positions = requested.map((position) => (position < 0 ? position + args.length : position));
     if (positions.some((position, i) => position < 0 || position >= args.length || positions.indexOf(position) < i)) {
       fail(
@@ -213,10 +213,19 @@ function differentiated(caller: string, f: AnyFunction, options: GradOptions | u
         `${caller} differentiates with respect to floats, but got ${describe(integer)}. Use astype, or argnums.`,
       );
     }
+    return point;
+  };
+  return { at, hasAux, select: (found: unknown[]): unknown => (Array.isArray(argnums) ? found : found[0]) };
+}
+
+/** A function from the arguments of `f` to its value, its auxiliary data and its gradient. */
+function differentiated(caller: string, f: AnyFunction, options: GradOptions | undefined) {
+  const { at, hasAux, select } = recorder(caller, f, options);
+  return (args: readonly unknown[]) => {
+    const point = at(args);
     checkScalarResult(caller, point);
     const { value, aux, pullback } = linearize(caller, point);
-    const gradients = pullback(1);
-    return { value, aux, hasAux, gradient: Array.isArray(argnums) ? gradients : gradients[0] };
+    return { value, aux, hasAux, gradient: select(pullback(1)) };
   };
 }
 

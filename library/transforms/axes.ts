@@ -5,6 +5,7 @@ import { checkInteger, describe, isPlainObject } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { flatten } from "../core/trees.ts";
+import { type AnyFunction, parameterNames } from "./functions.ts";
 
 /** An axis, `null` for none, or a tree of them that may stop early: an entry then serves every leaf below it. */
 export type Axes = number | null | readonly Axes[] | { readonly [key: string]: Axes };
@@ -24,6 +25,10 @@ export function leafPaths(structure: Structure, root: string, paths: string[] = 
   else for (const [key, child] of Object.entries(structure ?? {})) leafPaths(child, `${root}.${key}`, paths);
   return paths;
 }
+
+/** The path of each leaf of the arguments of `f`, from the names of its parameters. */
+export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): string[] =>
+  parameterNames(f, args.length).reduce<string[]>((paths, root, i) => leafPaths(args[i], root, paths), []);
 
 function describeNode(node: unknown): string {
   if (isPlainObject(node)) return `an object with the keys {${Object.keys(node).sort().join(", ")}}`;

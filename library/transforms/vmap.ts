@@ -12,8 +12,8 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
-import { type Axes, axisOfLeaves, checkAxesTree, leafPaths, moveAxis } from "./axes.ts";
-import { type AnyFunction, callSynchronously, functionName, parameterNames, wraps } from "./functions.ts";
+import { type Axes, argumentPaths, axisOfLeaves, checkAxesTree, leafPaths, moveAxis } from "./axes.ts";
+import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { isStaticLeaf, refill } from "./tracing.ts";
 
@@ -98,10 +98,7 @@ export function vmap<F extends AnyFunction>(
   return wraps(f, (...args: unknown[]) => {
     const given: unknown[] = [];
     const structure = flatten(args, given) as Structure[];
-    const nameOf = (leaf: number): string =>
-      parameterNames(f, args.length).reduce<string[]>((paths, root, i) => leafPaths(structure[i], root, paths), [])[
-        leaf
-      ];
+    const nameOf = (leaf: number): string => argumentPaths(f, structure)[leaf];
     const leaves = given.map((leaf) => (isTypedArray(leaf) ? toTensor("vmap", leaf) : leaf));
     const batches = axisOfLeaves(inAxes, structure, "inAxes", "the arguments").flatMap((axis, i) =>
       axis === null || isStaticLeaf(leaves[i]) ? [] : batchOf(leaves[i], axis, i, nameOf),

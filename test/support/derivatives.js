@@ -8,7 +8,8 @@ const inner = (xs, ys) => xs.reduce((sum, x, i) => sum + x * ys[i], 0);
 
 /**
  * Checks `f` against `naive`, the same function on `{ shape, data }` in 64 bits: its value, its jvp and each element of
- * its vjp against central differences, and that jvp and vjp are transposes.
+ * its vjp against central differences, and that jvp and vjp are transposes. Unlike `checkGrads` it takes the
+ * differences of independent code, in 64 bits, and runs the derivatives compiled on any target.
  */
 export async function expectLikeNaive(prepare, f, naive, points) {
   const tolerance = { rtol: 1e-4, atol: 2e-5 };

@@ -1,0 +1,133 @@
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { range } from "../../compiler/ir/types.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { checkChoice, checkFunction, checkList, checkOptions, describe } from "../core/arguments.ts";
+import { currentTrace } from "../core/dispatch.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { flatten } from "../core/trees.ts";
+import { jvp, vjp } from "./autodiff.ts";
+import { argumentPaths, leafPaths } from "./axes.ts";
+import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./differences.ts";
+import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
+import { isStaticLeaf, refill } from "./tracing.ts";
+
+export interface CheckGradsOptions {
+  /** How many times to differentiate. The default is 2. */
+  readonly order?: number;
+  /** Forward mode, reverse mode or, by default, both. Above the first order, every mixture of them is checked. */
+  readonly modes?: readonly ("fwd" | "rev")[];
+  /** The step of the differences. The default is 1/512. */
+  readonly eps?: number;
+  /** The default is 0.002. */
+  readonly atol?: number;
+  /** The default is 0.002. */
+  readonly rtol?: number;
+}
+
+/** A function whose derivative is checked: the user's, or a derivative of it. */
+interface Subject {
+  readonly name: string;
+  readonly call: FlatFunction;
+  resultName(position: number): string;
+}
+
+const MODES: readonly Mode[] = ["fwd", "rev"];
+const MODE_NAMES = { fwd: "forward", rev: "reverse" };
+
+// In float32, a step of 2⁻⁹ errs by about 10⁻⁶ of the third derivative, and through rounding by 10⁻⁴ of the value.
+const DEFAULTS: Tolerances = { eps: 2 ** -9, atol: 2e-3, rtol: 2e-3 };
+
+function checkNumber(option: string, value: unknown, wanted: string, accepts: (value: number) => boolean): void {
+  if (Number.isFinite(value) && accepts(value as number)) return;
+  fail("invalid-option", `The option ${option} of checkGrads must be ${wanted}, but got ${describe(value)}.`);
+}
+
+function checkSettings(options: CheckGradsOptions | undefined) {
+  const given = checkOptions("checkGrads", options, ["order", "modes", "eps", "atol", "rtol"]);
+  const { order = 2, modes = MODES, eps = DEFAULTS.eps, atol = DEFAULTS.atol, rtol = DEFAULTS.rtol } = given;
+  checkNumber("order", order, "a positive whole number", (value) => Number.isInteger(value) && value > 0);
+  checkNumber("eps", eps, "a positive number", (value) => value > 0);
+  checkNumber("atol", atol, "a number that is not negative", (value) => value >= 0);
+  checkNumber("rtol", rtol, "a number that is not negative", (value) => value >= 0);
+  for (const mode of checkList("checkGrads", "modes", modes)) checkChoice("checkGrads", "modes", mode, MODES);
+  if (modes.length === 0) fail("invalid-option", 'The modes of checkGrads must hold "fwd", "rev" or both.');
+  return { order, modes, tolerances: { eps, atol, rtol } };
+}
+
+/** `name[i, j]` for the element of `x` at `offset`. */
+function elementName(name: string, { shape }: Tensor, offset: number): string {
+  const index = shape.map((size, axis) => Math.floor(shape.slice(axis + 1).reduce((at, n) => at / n, offset)) % size);
+  return index.length === 0 ? name : `${name}[${index.join(", ")}]`;
+}
+
+/** The derivative of `subject` along one fixed direction, as a function of the point. */
+function derivativeOf(subject: Subject, mode: Mode, point: readonly Tensor[], paths: readonly string[]): Subject {
+  const { call } = subject;
+  const name = `the ${MODE_NAMES[mode]} derivative of ${subject.name}`;
+  if (mode === "fwd") {
+    const tangents = point.map(weightsLike);
+    return { name, call: (...xs) => jvp(call, xs, tangents)[1], resultName: subject.resultName };
+  }
+  const cotangents = call(...point).map(weightsLike);
+  return { name, call: (...xs) => vjp(call, ...xs)[1](cotangents), resultName: (i) => `the gradient for ${paths[i]}` };
+}
+
+/** Compares the derivatives of `f` at `args` with central differences, and throws if they disagree. */
+export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: CheckGradsOptions): void {
+  checkFunction("checkGrads", f);
+  checkList("checkGrads", "arguments", args);
+  const { order, modes, tolerances } = checkSettings(options);
+  if (currentTrace()) fail("traced-value", "checkGrads compares values, so call it outside every transformation.");
+
+  const given: unknown[] = [];
+  const structure = flatten(args, given);
+  const leaves = given.map((leaf) =>
+    isStaticLeaf(leaf) || typeof leaf === "function" ? undefined : toTensor("checkGrads", leaf as TensorLike),
+  );
+  const floatsAmong = (tensors: readonly (Tensor | undefined)[], where: string): number[] => {
+    const floats = range(0, tensors.length).filter((i) => tensors[i] && isFloat(tensors[i].dtype));
+    if (floats.length === 0) fail("not-differentiable", `checkGrads found no float tensor in ${where}.`);
+    return floats;
+  };
+  const varied = floatsAmong(leaves, "the arguments");
+  const point = varied.map((i) => leaves[i] as Tensor);
+  const allPaths = argumentPaths(f, structure as Structure[]);
+  const paths = varied.map((i) => allPaths[i]);
+
+  let resultPaths: string[] = [];
+  const call: FlatFunction = (...xs) => {
+    const passed = given.map((leaf, i) => xs[varied.indexOf(i)] ?? leaves[i] ?? leaf);
+    const outputs: unknown[] = [];
+    const result = flatten(callSynchronously(f, refill(args, structure, passed) as unknown[]), outputs);
+    const tensors = outputs.map((output) => toTensor(`The result of ${functionName(f)}`, output as TensorLike));
+    const floats = floatsAmong(tensors, "the result");
+    // A bool that is dropped here has been used all the same, and the trace must not warn of it.
+    for (const tensor of tensors) if (tensor.dtype === "bool") cast(tensor, "int32");
+    resultPaths = leafPaths(result, "result").filter((_, i) => floats.includes(i));
+    return floats.map((i) => tensors[i]);
+  };
+
+  const check = ({ name, call, resultName }: Subject): void => {
+    const worst = worstDisagreement(call, point, modes, tolerances);
+    if (!worst) return;
+    const { mode, input, element, output, derivative, difference } = worst;
+    const of = output
+      ? elementName(resultName(output.position), output.tensor, output.element)
+      : "a weighted sum of the results";
+    const [got, wanted] = [derivative, difference].map((value) => Number(value.toPrecision(5)));
+    fail(
+      "wrong-derivative",
+      `The ${MODE_NAMES[mode]} derivative of ${name} is worst at ${elementName(paths[input], point[input], element)}: ` +
+        `for ${of} it is ${got}, but central differences give ${wanted}. ` +
+        "Look for a wrong rule or a stopGradient; near a kink or a pole, move the point or lower eps.",
+    );
+  };
+  let subjects: Subject[] = [{ name: f.name || "the function", call, resultName: (i) => resultPaths[i] }];
+  for (let done = 0; done < order; done++) {
+    if (done > 0)
+      subjects = subjects.flatMap((subject) => modes.map((mode) => derivativeOf(subject, mode, point, paths)));
+    subjects.forEach(check);
+  }
+}

@@ -1,0 +1,131 @@
+import { addDims, type Dim } from "../../compiler/ir/dim.ts";
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { sizeOf, type TensorType } from "../../compiler/ir/types.ts";
+import { jvpGraph } from "../../compiler/transforms/jvp.ts";
+import { batchGraph } from "../../compiler/transforms/vmap.ts";
+import { describe } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import { replay } from "../core/replay.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { flatten, unflatten } from "../core/trees.ts";
+import type { Mapped } from "../tree.ts";
+import { type Gradient, type GradOptions, linearize, type Recording, recorder, zerosLike } from "./autodiff.ts";
+import { moveAxis } from "./axes.ts";
+import { type AnyFunction, wraps } from "./functions.ts";
+import type { Transformed } from "./jit.ts";
+import { vmap } from "./vmap.ts";
+
+/** One tensor for each leaf of the result, and within that for each leaf of the primals; and the auxiliary data. */
+type Blocks = (point: Recording) => { blocks: Tensor[][]; aux: unknown };
+
+/** The unit vectors of the space that tensors of `types` span together, as a batch for each. */
+function standardBasis(caller: string, types: readonly TensorType[]) {
+  const starts: Dim[] = [0];
+  for (const [i, type] of types.entries()) starts.push(addDims(starts[i], sizeOf(type)));
+  const size = starts[types.length];
+  const vectors = types.map((type, i) => {
+    const [row, column] = [0, 1].map((axis) => apply("iota", [], { shape: [size, sizeOf(type)], axis }));
+    const ones = apply("eq", [row, apply("add", [column, toTensor(caller, starts[i], "int32")])]);
+    return reshape(cast(ones, type.dtype), [size, ...type.shape]);
+  });
+  /** The entries of `batch` that come from the unit vectors of tensor `i`. */
+  const part = (batch: Tensor, i: number): Tensor => {
+    const { shape } = batch.type;
+    const start = shape.map((_, axis) => (axis === 0 ? starts[i] : 0));
+    return apply("slice", [batch], { start, shape: shape.with(0, sizeOf(types[i])), step: shape.map(() => 1) });
+  };
+  return { size, vectors, part };
+}
+
+const reshape = (x: Tensor, shape: readonly Dim[]): Tensor => apply("reshape", [x], { shape });
+
+const primalTypes = ({ inputs, primalCount }: Recording): TensorType[] =>
+  inputs.slice(0, primalCount).map(({ type }) => type);
+const resultTypes = ({ graph, resultCount }: Recording): TensorType[] =>
+  graph.results.slice(0, resultCount).map(({ type }) => type);
+
+const byColumns: Blocks = (point) => {
+  const primals = primalTypes(point);
+  const { size, vectors, part } = standardBasis("jacfwd", primals);
+  const { graph, active } = jvpGraph(point.graph, point.active);
+  const [inputCount, outputCount] = [point.inputs.length, point.graph.results.length];
+  const from = (first: number, values: readonly unknown[]): boolean[] => values.map((_, i) => i >= first);
+  const batch = batchGraph(graph, from(inputCount, graph.parameters), size, from(outputCount, graph.results));
+  const computed = replay(batch.graph, [...point.inputs, ...vectors]);
+  let next = outputCount;
+  const blocks = resultTypes(point).map(({ dtype, shape }, i) => {
+    const columns = active[i] ? computed[next++] : undefined;
+    return primals.map((primal, j) => {
+      const both = [...shape, ...primal.shape];
+      return columns
+        ? reshape(moveAxis(part(columns, j), 0, shape.length), both)
+        : zerosLike("jacfwd", { dtype, shape: both });
+    });
+  });
+  return { blocks, aux: point.aux(computed) };
+};
+
+const byRows: Blocks = (point) => {
+  const results = resultTypes(point);
+  const integer = results.find(({ dtype }) => !isFloat(dtype));
+  if (integer) {
+    const advice = "Pass it out with hasAux, or use astype.";
+    fail(
+      "not-differentiable",
+      `jacrev needs results that are floats, but one is ${describe(integer.dtype)}. ${advice}`,
+    );
+  }
+  const { size, vectors, part } = standardBasis("jacrev", results);
+  const { aux, pullback } = linearize("jacrev", point);
+  const rows: Tensor[] = [];
+  flatten(vmap(pullback, { axisSize: size })(unflatten(point.result, vectors)), rows);
+  const blocks = results.map(({ shape }, i) =>
+    rows.map((all) => reshape(part(all, i), [...shape, ...all.type.shape.slice(1)])),
+  );
+  return { blocks, aux };
+};
+
+function jacobian(caller: string, blocksAt: Blocks, f: AnyFunction, options: GradOptions | undefined): AnyFunction {
+  const { at, hasAux, select } = recorder(caller, f, options);
+  return wraps(f, (...args: unknown[]) => {
+    const point = at(args);
+    const { blocks, aux } = blocksAt(point);
+    const tree = unflatten(
+      point.result,
+      blocks.map((row) => select(unflatten(point.primals, row) as unknown[])),
+    );
+    return hasAux ? [tree, aux] : tree;
+  });
+}
+
+/** A function like `F` that gives the tree of its result, with `Leaf` at each leaf. */
+type Derived<F extends AnyFunction, Options, Leaf> = Transformed<
+  F,
+  Options extends { hasAux: true } ? [Mapped<ReturnType<F>[0], Leaf>, ReturnType<F>[1]] : Mapped<ReturnType<F>, Leaf>
+>;
+
+/** The Jacobian by forward mode, for few inputs: the tree of the result, with the tree of the argument at each leaf. */
+export function jacfwd<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
+  f: F,
+  options?: Options,
+): Derived<F, Options, Gradient<F, Options>> {
+  return jacobian("jacfwd", byColumns, f, options) as never;
+}
+
+/** The Jacobian by reverse mode, for few outputs: the tree of the result, with the tree of the argument at each leaf. */
+export function jacrev<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
+  f: F,
+  options?: Options,
+): Derived<F, Options, Gradient<F, Options>> {
+  return jacobian("jacrev", byRows, f, options) as never;
+}
+
+/** The second derivatives, as `jacfwd(jacrev(f))`. */
+export function hessian<F extends AnyFunction, const Options extends GradOptions = GradOptions>(
+  f: F,
+  options?: Options,
+): Derived<F, Options, Mapped<Gradient<F, Options>, Gradient<F, Options>>> {
+  return jacobian("hessian", byColumns, jacobian("hessian", byRows, f, options), options) as never;
+}
