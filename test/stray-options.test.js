@@ -1,4 +1,4 @@
-import { grad, jit, jvp, lax, nn, np, special, tree } from "tracefuse";
+import { createTracingEngine, grad, jit, jvp, lax, nn, np, special, tree } from "tracefuse";
 import { expect, test } from "vitest";
 import { expectFailure } from "./support/errors.js";
 
@@ -19,6 +19,12 @@ test.each([
   () => lax.stopGradient({ x }, { deep: true }),
   () => np.sum(x, { axis: 0 }, { keepdims: true }),
   () => np.clip(x, 0, 1, { out: x }),
+  () => x.exp({ a: 1 }),
+  () => x.ravel({ order: "F" }),
+  () => x.add(x, { out: x }),
+  () => x.astype("int32", { copy: true }),
+  () => x.clip(0, 1, { out: x }),
+  () => x.sum({ axis: 0 }, { keepdims: true }),
   () => jvp(np.exp, [x], [x], { hasAux: true }),
   () => grad(np.sum, { hasAux: "no" }),
 ])("%s throws", (call) => {
@@ -32,6 +38,15 @@ test("functions still serve as callbacks, and keep their names", () => {
   expect(np.arange(1, 6, 2, { dtype: "uint8" }).toArray()).toEqual([1, 3, 5]);
   expect(jit(np.square)(x, {}).toArray()).toEqual([0, 1]);
   expect(np.exp.name).toBe("exp");
+});
+
+test("tensors in a JavaScript array are pointed to np.stack", () => {
+  expectFailure(() => np.sum([x, x]), "invalid-argument", /np.stack/);
+  expectFailure(() => x.add([[0, 1], x]), "invalid-argument", /np.stack/);
+});
+
+test("a tracing engine is named by a string", () => {
+  expectFailure(() => createTracingEngine(Symbol(), "f"), "invalid-argument", /symbol/);
 });
 
 test("tree functions refuse what is not a structure or a predicate", () => {

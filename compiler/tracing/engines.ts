@@ -30,7 +30,14 @@ let generation = 0;
 /** Changes whenever a trace made earlier might come out otherwise now. */
 export const tracingGeneration = (): number => generation;
 
+/** Makes every `jit` trace its function again. */
+export function invalidateTraces(): void {
+  generation++;
+}
+
 function factoryOf(name: string): TracingEngineFactory {
+  if (typeof name !== "string")
+    fail("invalid-argument", `A tracing engine is named by a string, but got a value of type ${typeof name}.`);
   const known = [...factories.keys()].map((engine) => JSON.stringify(engine)).join(", ");
   return (
     factories.get(name) ?? fail("tracing-engine", `No tracing engine is named "${name}". The known ones are ${known}.`)

@@ -3,6 +3,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { ARRAY_TYPES, copyOf, elementCount, type TypedArray } from "../../runtime/arrays.ts";
 import { describe } from "./arguments.ts";
+import { Tensor } from "./tensor.ts";
 
 // Between JavaScript values and flat typed arrays.
 
@@ -42,7 +43,7 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
   const values: number[] = [];
   let booleans = 0;
   const visit = (value: unknown, depth: number): void => {
-    if (isList(value) ? value.length !== shape[depth] : depth < shape.length) {
+    if (isList(value) ? value.length !== shape[depth] : depth < shape.length && !(value instanceof Tensor)) {
       const wanted = depth < shape.length ? `an array of ${shape[depth]}` : "a number";
       fail(
         "shape-mismatch",
@@ -54,6 +55,8 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
     } else if (typeof value === "number" || typeof value === "boolean") {
       values.push(+value);
       if (typeof value === "boolean") booleans++;
+    } else if (value instanceof Tensor) {
+      fail("invalid-argument", `${caller} got a tensor inside a JavaScript array. Join tensors with np.stack first.`);
     } else {
       fail(
         "invalid-argument",

@@ -9,6 +9,7 @@ import { at, type IndexedUpdates } from "../indexing/at.ts";
 import { get } from "../indexing/get.ts";
 import type { Index } from "../indexing/parse.ts";
 import * as np from "../np/index.ts";
+import { type NoOptions, refuseOptions } from "./arguments.ts";
 import { type NestedArray, toNested } from "./data.ts";
 import { formatValues } from "./format.ts";
 import type { Trace } from "./trace.ts";
@@ -112,142 +113,170 @@ export class Tensor<
   }
 
   /** `this + y`. */
-  add(y: TensorLike): Tensor {
+  add(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("add", options);
     return np.add(this, y);
   }
 
   /** `this - y`. */
-  sub(y: TensorLike): Tensor {
+  sub(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("sub", options);
     return np.subtract(this, y);
   }
 
   /** `this * y`. */
-  mul(y: TensorLike): Tensor {
+  mul(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("mul", options);
     return np.multiply(this, y);
   }
 
   /** `this / y`, as floats. */
-  div(y: TensorLike): Tensor {
+  div(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("div", options);
     return np.divide(this, y);
   }
 
   /** `this ** y`. */
-  pow(y: TensorLike): Tensor {
+  pow(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("pow", options);
     return np.power(this, y);
   }
 
   /** The matrix product, as `np.matmul`. */
-  matmul(y: TensorLike): Tensor {
+  matmul(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("matmul", options);
     return np.matmul(this, y);
   }
 
   /** `this == y`. */
-  equal(y: TensorLike): Tensor {
+  equal(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("equal", options);
     return np.equal(this, y);
   }
 
   /** `this != y`. */
-  notEqual(y: TensorLike): Tensor {
+  notEqual(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("notEqual", options);
     return np.notEqual(this, y);
   }
 
   /** `this < y`. */
-  less(y: TensorLike): Tensor {
+  less(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("less", options);
     return np.less(this, y);
   }
 
   /** `this <= y`. */
-  lessEqual(y: TensorLike): Tensor {
+  lessEqual(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("lessEqual", options);
     return np.lessEqual(this, y);
   }
 
   /** `this > y`. */
-  greater(y: TensorLike): Tensor {
+  greater(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("greater", options);
     return np.greater(this, y);
   }
 
   /** `this >= y`. */
-  greaterEqual(y: TensorLike): Tensor {
+  greaterEqual(y: TensorLike, options?: NoOptions): Tensor {
+    refuseOptions("greaterEqual", options);
     return np.greaterEqual(this, y);
   }
 
   /** `-this`. */
-  neg(): Tensor {
+  neg(options?: NoOptions): Tensor {
+    refuseOptions("neg", options);
     return np.negative(this);
   }
 
   /** The absolute value. */
-  abs(): Tensor {
+  abs(options?: NoOptions): Tensor {
+    refuseOptions("abs", options);
     return np.abs(this);
   }
 
   /** -1, 0 or 1. */
-  sign(): Tensor {
+  sign(options?: NoOptions): Tensor {
+    refuseOptions("sign", options);
     return np.sign(this);
   }
 
   /** `this * this`. */
-  square(): Tensor {
+  square(options?: NoOptions): Tensor {
+    refuseOptions("square", options);
     return np.square(this);
   }
 
   /** The square root. */
-  sqrt(): Tensor {
+  sqrt(options?: NoOptions): Tensor {
+    refuseOptions("sqrt", options);
     return np.sqrt(this);
   }
 
   /** `1 / this`. */
-  reciprocal(): Tensor {
+  reciprocal(options?: NoOptions): Tensor {
+    refuseOptions("reciprocal", options);
     return np.reciprocal(this);
   }
 
   /** e to the power of each element. */
-  exp(): Tensor {
+  exp(options?: NoOptions): Tensor {
+    refuseOptions("exp", options);
     return np.exp(this);
   }
 
   /** `exp(this) - 1`, accurate near zero. */
-  expm1(): Tensor {
+  expm1(options?: NoOptions): Tensor {
+    refuseOptions("expm1", options);
     return np.expm1(this);
   }
 
   /** The natural logarithm. */
-  log(): Tensor {
+  log(options?: NoOptions): Tensor {
+    refuseOptions("log", options);
     return np.log(this);
   }
 
   /** `log(1 + this)`, accurate near zero. */
-  log1p(): Tensor {
+  log1p(options?: NoOptions): Tensor {
+    refuseOptions("log1p", options);
     return np.log1p(this);
   }
 
   /** The sine. */
-  sin(): Tensor {
+  sin(options?: NoOptions): Tensor {
+    refuseOptions("sin", options);
     return np.sin(this);
   }
 
   /** The cosine. */
-  cos(): Tensor {
+  cos(options?: NoOptions): Tensor {
+    refuseOptions("cos", options);
     return np.cos(this);
   }
 
   /** The tangent. */
-  tan(): Tensor {
+  tan(options?: NoOptions): Tensor {
+    refuseOptions("tan", options);
     return np.tan(this);
   }
 
   /** The hyperbolic tangent. */
-  tanh(): Tensor {
+  tanh(options?: NoOptions): Tensor {
+    refuseOptions("tanh", options);
     return np.tanh(this);
   }
 
   /** Rounds down. */
-  floor(): Tensor {
+  floor(options?: NoOptions): Tensor {
+    refuseOptions("floor", options);
     return np.floor(this);
   }
 
   /** Rounds up. */
-  ceil(): Tensor {
+  ceil(options?: NoOptions): Tensor {
+    refuseOptions("ceil", options);
     return np.ceil(this);
   }
 
@@ -258,6 +287,7 @@ export class Tensor<
 
   /** Raised to `min` and then lowered to `max`. */
   clip(...bounds: np.ClipBounds): Tensor {
+    refuseOptions("clip", bounds.at(2));
     return np.clip(this, ...bounds);
   }
 
@@ -317,7 +347,8 @@ export class Tensor<
   }
 
   /** Another dtype. Floats are truncated and saturate, and integers wrap. */
-  astype(dtype: DType): Tensor {
+  astype(dtype: DType, options?: NoOptions): Tensor {
+    refuseOptions("astype", options);
     return np.astype(this, dtype);
   }
 
@@ -337,7 +368,8 @@ export class Tensor<
   }
 
   /** The elements as a vector. */
-  ravel(): Tensor {
+  ravel(options?: NoOptions): Tensor {
+    refuseOptions("ravel", options);
     return np.ravel(this);
   }
 

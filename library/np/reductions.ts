@@ -51,6 +51,8 @@ export type ReduceArguments<Options extends { readonly axis?: Axis }> =
 type AnyOptions = SumOptions & VarianceOptions;
 
 function readOptions(caller: string, [first, second]: readonly unknown[], known: (keyof AnyOptions)[]): AnyOptions {
+  if (isPlainObject(first) && isPlainObject(second))
+    fail("invalid-option", `${caller} takes one object of options, but got two.`);
   if (isPlainObject(first)) return checkOptions<AnyOptions>(caller, first, ["axis", "keepdims", ...known]);
   return { ...checkOptions(caller, second as AnyOptions, ["keepdims", ...known]), axis: first as Axis };
 }
