@@ -2,16 +2,24 @@ import type { TypedArray } from "./arrays.ts";
 import type { FunctionManifest } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
 
+/** The positions of an output, and of the input that it becomes in the next run. */
+export interface Carry {
+  readonly input: number;
+  readonly output: number;
+}
+
 /**
  * The `inputs` and `outputs` of a prepared call, by name. A number is written at full precision, and `convertNumbers`
- * brings it into the inputs of the dtypes that it meets. `carries` pairs the positions of the views that hold state.
+ * brings it into the inputs of the dtypes that it meets.
  */
 export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[], outputs: readonly TypedArray[]) {
   const named = new Map(fn.inputs.map((slot, i) => [slot.name, slot.number ? new Float64Array(1) : inputs[i]]));
   const numbers = fn.inputs.flatMap((slot, i) =>
     slot.number ? { slot, from: named.get(slot.name) as TypedArray, to: inputs[i] } : [],
   );
-  const carries = fn.outputs.flatMap(({ carriesTo: input }, output) => (input === undefined ? [] : { input, output }));
+  const carries: Carry[] = fn.outputs.flatMap(({ carriesTo: input }, output) =>
+    input === undefined ? [] : { input, output },
+  );
   return {
     carries,
     reset(): void {

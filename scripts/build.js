@@ -8,20 +8,25 @@ import { buildSync } from "esbuild";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
-const LOADERS = { WASM_LOADER: "runtime/wasm-loader.ts", GPU_LOADER: "runtime/gpu/loader.ts" };
+/** The entry of each piece, and the variable that holds its exports. */
+const LOADERS = {
+  WASM_LOADER: ["runtime/wasm-loader.ts", "runtime"],
+  GPU_LOADER: ["runtime/gpu/loader.ts", "runtime"],
+  GPU_STATE: ["runtime/gpu/carried.ts", "state"],
+};
 
-/** The part of runtime/ that `entry` needs, as a script that defines `runtime`. */
-function bundle(entry) {
+/** The part of runtime/ that `entry` needs, as a script that defines `variable`. */
+function bundle(entry, variable) {
   const options = { bundle: true, minify: true, format: "esm", target: "es2022", write: false, absWorkingDir: root };
   const { text } = buildSync({ ...options, entryPoints: [entry] }).outputFiles[0];
   const body = text
     .trim()
     .replace(/export\{(.*)\};$/, (_, list) => `return{${list.replace(/([\w$]+) as (\w+)/g, "$2:$1")}}`);
-  return `const runtime = (() => {${body}})();`;
+  return `const ${variable} = (() => {${body}})();`;
 }
 
 const constants = Object.entries(LOADERS).map(
-  ([name, entry]) => `export const ${name}: string = ${JSON.stringify(bundle(entry))};\n`,
+  ([name, piece]) => `export const ${name}: string = ${JSON.stringify(bundle(...piece))};\n`,
 );
 writeFileSync(
   join(root, "compiler/artefact/loaders.generated.ts"),

@@ -12,7 +12,7 @@ import { programOf } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
-import { GPU_LOADER, WASM_LOADER } from "./loaders.generated.ts";
+import { GPU_LOADER, GPU_STATE, WASM_LOADER } from "./loaders.generated.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
@@ -76,12 +76,12 @@ function statefulProgram(graph: Graph, carries: Carries, options: CompilerOption
   return { ...program, manifest: { ...manifest, outputs } };
 }
 
-function moduleSource(loader: string, manifest: object, assets: readonly string[]): string {
+function moduleSource(loader: string, manifest: object, fields: readonly string[]): string {
   return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
 ${loader}
 const artefact = {
   manifest: JSON.parse(${stringLiteral(JSON.stringify(manifest))}),
-  ${assets.join(",\n  ")},
+  ${fields.join(",\n  ")},
   async readFile(url) {
     const fs = "node:fs/promises";
     return (await import(/* @vite-ignore */ /* webpackIgnore: true */ fs)).readFile(url);
@@ -121,9 +121,13 @@ export function buildArtefact(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights.bytes, inline || layout.bytes <= INLINE_WEIGHT_BYTES),
   ];
+  const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
+  const source = keepsState
+    ? moduleSource(`${loader}\n${GPU_STATE}`, stamps, [...assets, "carry: state.carryOnGpu"])
+    : moduleSource(loader, stamps, assets);
   const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
   return {
-    [`${name}.js`]: moduleSource(loader, stamps, assets),
+    [`${name}.js`]: source,
     [`${name}.d.ts`]: declarations(methods, target),
     ...files,
   };

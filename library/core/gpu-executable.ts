@@ -13,9 +13,11 @@ import { storageOf, Tensor } from "./tensor.ts";
 
 function copyOnGpu({ gpu, lease, length }: GpuStorage): Lease {
   const copy = gpu.acquire(4 * length);
-  const encoder = gpu.device.createCommandEncoder();
-  encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, 4 * length);
-  gpu.device.queue.submit([encoder.finish()]);
+  gpu.inOrder(() => {
+    const encoder = gpu.device.createCommandEncoder();
+    encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, 4 * length);
+    gpu.device.queue.submit([encoder.finish()]);
+  });
   return copy;
 }
 

@@ -41,9 +41,16 @@ type ArgumentNode<T> = T extends Tensor
   ? Tensor | TypedArray | number
   : T extends AnyFunction | ArrayBufferView
     ? T
-    : T extends object
-      ? { readonly [Key in keyof T]: Argument<T[Key]> }
-      : T;
+    : T extends readonly (infer Item)[]
+      ? Item[] extends T
+        ? readonly Argument<Item>[]
+        : ArgumentFields<T>
+      : T extends object
+        ? ArgumentFields<T>
+        : T;
+
+// Mapping over an array is not deferred, so this is kept from arrays of any length, whose items may nest without end.
+type ArgumentFields<T> = { readonly [Key in keyof T]: Argument<T[Key]> };
 
 /** A function that takes what `F` does, and gives `Result`. */
 export type Transformed<F extends AnyFunction, Result> = F extends (...args: infer Args) => unknown

@@ -7,6 +7,7 @@ import {
   fromAnotherBuild,
   unwrapWeights,
 } from "../assets.ts";
+import type { carryOnGpu } from "./carried.ts";
 import { Gpu, requestDevice } from "./device.ts";
 import type { GpuModelManifest } from "./manifest.ts";
 import { createGpuModel } from "./model.ts";
@@ -14,7 +15,7 @@ import { GpuModule } from "./module.ts";
 
 // The entry of the code that every WebGPU artefact carries.
 
-type GpuArtefact = Artefact<GpuModelManifest> & { readonly wgsl: Asset };
+type GpuArtefact = Artefact<GpuModelManifest> & { readonly wgsl: Asset; readonly carry?: typeof carryOnGpu };
 
 interface LoadOptions {
   readonly device?: GPUDevice;
@@ -36,7 +37,7 @@ function instantiate({ manifest, wgsl, weights }: GpuArtefact, options: LoadOpti
 
 export function loadSync(artefact: GpuArtefact, options: LoadOptions = {}): object {
   checkLoadOptions(options, OPTIONS);
-  return createGpuModel(artefact.manifest, instantiate(artefact, options));
+  return createGpuModel(artefact.manifest, instantiate(artefact, options), artefact.carry);
 }
 
 export async function load(artefact: GpuArtefact, options: LoadOptions = {}): Promise<object> {
@@ -51,5 +52,5 @@ export async function load(artefact: GpuArtefact, options: LoadOptions = {}): Pr
   const module = instantiate(artefact, { device, wgsl, weights });
   const failure = await module.compiled;
   if (failure) throw failure;
-  return createGpuModel(artefact.manifest, module);
+  return createGpuModel(artefact.manifest, module, artefact.carry);
 }

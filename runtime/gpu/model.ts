@@ -1,23 +1,50 @@
 import { bindArguments, bindSizes } from "../arguments.ts";
-import { shapeOf } from "../sizes.ts";
+import { ARRAY_TYPES, elementCount, type TypedArray } from "../arrays.ts";
+import type { TensorSlot } from "../manifest.ts";
+import { preparedViews } from "../prepared.ts";
+import { type Sizes, shapeOf } from "../sizes.ts";
 import { unflatten } from "../structure.ts";
+import type { carryOnGpu, PreparedOnGpu } from "./carried.ts";
 import type { GpuFunctionManifest, GpuModelManifest } from "./manifest.ts";
 import type { GpuModule } from "./module.ts";
-import { prepareOnGpu } from "./prepared.ts";
 
-/** The methods of an artefact. Each uploads, runs and downloads in one submit. */
-export function createGpuModel(manifest: GpuModelManifest, module: GpuModule): object {
+/** The methods of an artefact. Each uploads, runs and downloads in one submit. `carry` is there if any has state. */
+export function createGpuModel(manifest: GpuModelManifest, module: GpuModule, carry?: typeof carryOnGpu): object {
   function method(fn: GpuFunctionManifest, position: number) {
-    const call = async (...args: unknown[]): Promise<unknown> => {
-      const { inputs, sizes } = bindArguments(fn, args);
+    async function execute(inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
       const { outputs, outcome, downloads } = module.call(position, inputs, sizes, true);
       for (const output of outputs) module.gpu.release(output);
-      const [failure, ...data] = await Promise.all([outcome, ...downloads]);
+      const [failure, ...results] = await Promise.all([outcome, ...downloads]);
       if (failure) throw failure;
+      return results;
+    }
+
+    const call = async (...args: unknown[]): Promise<unknown> => {
+      const { inputs, sizes } = bindArguments(fn, args);
+      const data = await execute(inputs, sizes);
       const results = fn.outputs.map((slot, i) => ({ dtype: slot.dtype, shape: shapeOf(slot, sizes), data: data[i] }));
       return unflatten(fn.signature.result, results);
     };
-    call.prepare = (sizes?: Record<string, number>) => prepareOnGpu(module, fn, position, bindSizes(fn, sizes));
+
+    call.prepare = (given?: Record<string, number>) => {
+      const sizes = bindSizes(fn, given);
+      const allocate = (slot: TensorSlot): TypedArray =>
+        new ARRAY_TYPES[slot.dtype](elementCount(shapeOf(slot, sizes)));
+      const [inputs, outputs] = [fn.inputs.map(allocate), fn.outputs.map(allocate)];
+      const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
+      if (carry && carries.length > 0) {
+        const queue: PreparedOnGpu["queue"] = (buffers) => {
+          convertNumbers();
+          return module.call(position, buffers, sizes, false);
+        };
+        return { ...views, ...carry({ gpu: module.gpu, fn, inputs, outputs, carries, queue, zeroViews: views.reset }) };
+      }
+      const run = async (): Promise<void> => {
+        convertNumbers();
+        for (const [i, data] of (await execute(inputs, sizes)).entries()) outputs[i].set(data);
+      };
+      return { ...views, run, async readState() {} };
+    };
     return call;
   }
 

@@ -1,16 +1,24 @@
-import { ARRAY_TYPES, elementCount, type TypedArray } from "../arrays.ts";
-import type { FunctionManifest, TensorSlot } from "../manifest.ts";
-import { preparedViews } from "../prepared.ts";
-import { type Sizes, shapeOf } from "../sizes.ts";
-import type { Lease } from "./device.ts";
-import type { GpuModule } from "./module.ts";
+import type { TypedArray } from "../arrays.ts";
+import type { FunctionManifest } from "../manifest.ts";
+import type { Carry } from "../prepared.ts";
+import type { Gpu, Lease } from "./device.ts";
+import type { GpuCall } from "./module.ts";
 
-/** A prepared call. Its carried state is in its views until it runs, and then on the GPU until `readState` or `reset`. */
-export function prepareOnGpu(module: GpuModule, fn: FunctionManifest, position: number, sizes: Sizes) {
-  const { gpu } = module;
-  const allocate = (slot: TensorSlot): TypedArray => new ARRAY_TYPES[slot.dtype](elementCount(shapeOf(slot, sizes)));
-  const [inputs, outputs] = [fn.inputs.map(allocate), fn.outputs.map(allocate)];
-  const { convertNumbers, carries, reset, ...views } = preparedViews(fn, inputs, outputs);
+// Only an artefact that has state includes this file, as a script of its own, so it imports nothing but types.
+
+/** A prepared call, and the way to queue it. */
+export interface PreparedOnGpu {
+  readonly gpu: Gpu;
+  readonly fn: FunctionManifest;
+  readonly inputs: readonly TypedArray[];
+  readonly outputs: readonly TypedArray[];
+  readonly carries: readonly Carry[];
+  queue(inputs: readonly (Lease | TypedArray)[]): GpuCall;
+  zeroViews(): void;
+}
+
+/** The methods of a prepared call whose state is in its views until it runs, and then on the GPU until `readState` or `reset`. */
+export function carryOnGpu({ gpu, fn, inputs, outputs, carries, queue, zeroViews }: PreparedOnGpu) {
   /** The buffers of the state, at the positions of their inputs. It is empty while the state is in the views. */
   let state: Lease[] = [];
 
@@ -20,25 +28,25 @@ export function prepareOnGpu(module: GpuModule, fn: FunctionManifest, position: 
   }
 
   /** Downloads each output for which `leases` has a buffer. */
-  function download(leases: readonly (Lease | undefined)[]): Promise<(TypedArray | undefined)[]> {
-    const encoder = gpu.device.createCommandEncoder();
-    const pending = leases.map(
-      (lease, i) => lease && gpu.download(encoder, lease, fn.outputs[i].dtype, outputs[i].length),
-    );
-    gpu.device.queue.submit([encoder.finish()]);
+  async function download(leases: readonly (Lease | undefined)[]): Promise<(TypedArray | undefined)[]> {
+    const pending = await gpu.inOrder(() => {
+      const encoder = gpu.device.createCommandEncoder();
+      const copies = leases.map(
+        (lease, i) => lease && gpu.download(encoder, lease, fn.outputs[i].dtype, outputs[i].length),
+      );
+      gpu.device.queue.submit([encoder.finish()]);
+      return copies;
+    });
     return Promise.all(pending.map((collect) => collect?.()));
   }
 
   async function run(): Promise<void> {
-    convertNumbers();
     const before = state;
-    const stateless = carries.length === 0;
-    const given = inputs.map((view, i) => before[i] ?? view);
-    const call = module.call(position, given, sizes, stateless);
+    const call = queue(inputs.map((view, i) => before[i] ?? view));
     const next: Lease[] = [];
     for (const { input, output } of carries) next[input] = call.outputs[output];
     const passing = call.outputs.map((lease) => (next.includes(lease) ? undefined : lease));
-    const downloads = stateless ? Promise.all(call.downloads) : download(passing);
+    const downloads = download(passing);
     for (const lease of passing) if (lease) gpu.release(lease);
     // What was not updated in place is kept for now, since a run that fails a check leaves the state as it was.
     const spent = before.filter((lease) => !next.includes(lease));
@@ -64,12 +72,11 @@ export function prepareOnGpu(module: GpuModule, fn: FunctionManifest, position: 
   }
 
   return {
-    ...views,
     run,
     readState,
     reset(): void {
       replaceState([]);
-      reset();
+      zeroViews();
     },
   };
 }
