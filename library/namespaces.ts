@@ -94,7 +94,12 @@ export declare namespace nn {
 export declare namespace lax {
   export type ConvOptions = laxModule.ConvOptions;
   export type DotDimensionNumbers = laxModule.DotDimensionNumbers;
+  export type DynamicIndexInDimOptions = laxModule.DynamicIndexInDimOptions;
+  export type DynamicSliceInDimOptions = laxModule.DynamicSliceInDimOptions;
+  export type DynamicSliceOptions = laxModule.DynamicSliceOptions;
+  export type ScanOptions = laxModule.ScanOptions;
   export type SliceOptions = laxModule.SliceOptions;
+  export type StartIndices = laxModule.StartIndices;
 }
 
 export declare namespace random {

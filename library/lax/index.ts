@@ -1,3 +1,6 @@
+export * from "./control/branches.ts";
+export * from "./control/dynamic-slices.ts";
+export * from "./control/loops.ts";
 export * from "./bits.ts";
 export * from "./convolution.ts";
 export * from "./elementwise.ts";

@@ -1,0 +1,47 @@
+import type { DType } from "../../../compiler/ir/dtype.ts";
+import { isFloat } from "../../../compiler/ir/dtype.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { formatShape, type TensorType } from "../../../compiler/ir/types.ts";
+import type { Structure } from "../../../runtime/manifest.ts";
+import { describe, isPlainObject } from "../../core/arguments.ts";
+import { isWhole, toTensor } from "../../core/operands.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { leavesLike } from "../../core/trees.ts";
+import { mayEqual } from "../../core/views.ts";
+import { isWeak } from "./region.ts";
+
+// A loop's state must agree from one step to the next, and so must the results of branches.
+
+/** How to reach each leaf of `structure` from its root, as in `[0].w`. */
+export function leafPaths(structure: Structure, path = "", paths: string[] = []): string[] {
+  if (typeof structure === "number") paths[structure] = path;
+  else if (Array.isArray(structure)) structure.forEach((child, i) => void leafPaths(child, `${path}[${i}]`, paths));
+  else for (const [key, child] of Object.entries(structure ?? {})) leafPaths(child, `${path}.${key}`, paths);
+  return paths;
+}
+
+/** The leaves of `tree`, which must nest exactly as `structure` does. `name` says what `tree` is. */
+export function matchingLeaves(structure: Structure, tree: unknown, name: string): TensorLike[] {
+  const leaves = leavesLike(structure, tree, name);
+  const stray = leaves.findIndex((leaf) => leaf == null || Array.isArray(leaf) || isPlainObject(leaf));
+  if (stray < 0) return leaves as TensorLike[];
+  return fail(
+    "tree-mismatch",
+    `${name}${leafPaths(structure)[stray]} should be a tensor, but is ${describe(leaves[stray])}.`,
+  );
+}
+
+/** `leaf` as a tensor. A number takes the dtype `wanted`, unless that would cut off a fraction. */
+export function settle(caller: string, leaf: TensorLike, wanted: DType | undefined): Tensor {
+  const adapts = wanted && wanted !== "bool" && isWeak(leaf) && (isFloat(wanted) || isWhole(caller, leaf));
+  return toTensor(caller, leaf, adapts ? wanted : undefined);
+}
+
+/** Throws unless the two types can be the same. `complaint` is given them in words. */
+export function checkAgreement(a: TensorType, b: TensorType, complaint: (a: string, b: string) => string): void {
+  const shaped = a.shape.length === b.shape.length && a.shape.every((size, axis) => mayEqual(size, b.shape[axis]));
+  if (shaped && a.dtype === b.dtype) return;
+  const [first, second] = [a, b].map(({ dtype, shape }) => `${dtype} ${formatShape(shape)}`);
+  const advice = shaped ? "Convert one with astype." : "Give both the full shape, as with np.zeros or np.broadcastTo.";
+  fail(shaped ? "dtype-mismatch" : "shape-mismatch", `${complaint(first, second)} ${advice}`);
+}

@@ -1,0 +1,113 @@
+import { type DType, isInteger } from "../../../compiler/ir/dtype.ts";
+import { TracefuseError } from "../../../runtime/errors.ts";
+import type { Structure } from "../../../runtime/manifest.ts";
+import { isWhole, toTensor } from "../../core/operands.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { flatten, unflatten } from "../../core/trees.ts";
+import { checkAgreement, leafPaths, matchingLeaves, settle } from "./agreement.ts";
+import { dtypesMet, isWeak, type Region, type Slot } from "./region.ts";
+
+/** The state of a loop, for one attempt at tracing it. */
+export interface LoopState {
+  readonly slots: readonly Slot[];
+  /** The tree that the user's functions take, given the first parameters of their region. */
+  tree(parameters: readonly Tensor[]): unknown;
+  /** The results of the body's region, given the tree that the user's body gave. */
+  next(tree: unknown): Tensor[];
+}
+
+/** For each leaf of the state, its dtype, or `undefined` while it is still a number. */
+type Guess = readonly (DType | undefined)[];
+
+interface Attempt {
+  readonly guess: Guess;
+  readonly regions: Region[];
+  /** The next state, and which of it the body gave as numbers. */
+  readonly next: readonly Tensor[];
+  readonly givenWeak: readonly boolean[];
+}
+
+export interface TracedLoop {
+  readonly regions: readonly Region[];
+  readonly initial: readonly Tensor[];
+  readonly structure: Structure;
+}
+
+/**
+ * Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it,
+ * which takes further traces to find.
+ */
+export function traceLoop(caller: string, init: unknown, trace: (state: LoopState) => Region[]): TracedLoop {
+  const given: TensorLike[] = [];
+  const structure = flatten(init, given);
+  const weak = given.map(isWeak);
+  const leaves = given.map((leaf, i) => (weak[i] ? leaf : toTensor(`The initial state of ${caller}`, leaf)));
+  const isCounter = (i: number): boolean => weak[i] && isWhole(caller, leaves[i]);
+
+  function attempt(guess: Guess): Attempt {
+    let [next, givenWeak]: [Tensor[], boolean[]] = [[], []];
+    const slots = guess.map(
+      (dtype, i): Slot =>
+        !weak[i] ? (leaves[i] as Tensor).type : dtype ? { dtype, shape: [] } : { number: leaves[i] },
+    );
+    const regions = trace({
+      slots,
+      tree: (parameters) => unflatten(structure, parameters),
+      next: (tree) => {
+        const results = matchingLeaves(structure, tree, `In ${caller}, the body's next state`);
+        givenWeak = results.map(isWeak);
+        next = results.map((result, i) => settle(`The body of ${caller}`, result, guess[i]));
+        return next;
+      },
+    });
+    return { guess, regions, next, givenWeak };
+  }
+
+  /** `i.add(1)` of a number is a float, and so no index. If the body fails for that, the fewest numbers become int32. */
+  function attemptWithCounters(guess: Guess): Attempt {
+    try {
+      return attempt(guess);
+    } catch (error) {
+      if (!(error instanceof TracefuseError) || !["invalid-index", "dtype-mismatch"].includes(error.code)) throw error;
+      const counters = [...guess.keys()].filter((i) => !guess[i] && isCounter(i));
+      for (const chosen of [...counters.map((i) => [i]), ...(counters.length > 1 ? [counters] : [])]) {
+        try {
+          return attempt(guess.map((dtype, i) => (chosen.includes(i) ? "int32" : dtype)));
+        } catch (other) {
+          if (!(other instanceof TracefuseError)) throw other;
+        }
+      }
+      throw error;
+    }
+  }
+
+  /** Integers are settled first, since a number that meets one of them in the next trace becomes one too. */
+  function improved({ guess, regions, next, givenWeak }: Attempt): Guess {
+    const integers = guess.map((dtype, i) => {
+      if (dtype) return weak[i] ? next[i].dtype : dtype;
+      if (!givenWeak[i] && next[i].dtype !== "float32") return next[i].dtype;
+      const met = regions.flatMap((region) => dtypesMet(region, i)).filter(isInteger);
+      return met.length > 0 && isCounter(i) ? (met.includes("int32") ? "int32" : met[0]) : undefined;
+    });
+    return integers.some((dtype, i) => dtype !== guess[i]) ? integers : integers.map((dtype) => dtype ?? "float32");
+  }
+
+  let last = attemptWithCounters(leaves.map((leaf, i) => (weak[i] ? undefined : (leaf as Tensor).dtype)));
+  // Each number settles, and may then widen. A body that keeps changing its mind is reported below.
+  for (let changes = 3 * weak.filter(Boolean).length; changes > 0; changes--) {
+    const guess = improved(last);
+    if (guess.every((dtype, i) => dtype === last.guess[i])) break;
+    last = attemptWithCounters(changes > 1 ? guess : guess.map((dtype) => dtype ?? "float32"));
+  }
+
+  const initial = leaves.map((leaf, i) => toTensor(`The initial state of ${caller}`, leaf, last.guess[i]));
+  for (const [i, path] of leafPaths(structure).entries()) {
+    checkAgreement(
+      initial[i].type,
+      last.next[i].type,
+      (before, after) =>
+        `The body of ${caller} must keep the shape and dtype of its state, but state${path} goes in as ${before} and comes out as ${after}.`,
+    );
+  }
+  return { regions: last.regions, initial, structure };
+}
