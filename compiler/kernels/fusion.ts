@@ -13,7 +13,7 @@ import {
 } from "../loops/index-math.ts";
 import { denseOrder, extentOf, solve } from "./alignment.ts";
 import type { TargetLimits } from "./kernel.ts";
-import { type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
+import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
 import { Reader } from "./reader.ts";
 
 // The second half of fusion. Nodes share a loop nest when each reads the others only at the very element that the nest
@@ -57,6 +57,8 @@ export class Fusion {
   readonly #limits: TargetLimits;
   readonly #results: ReadonlySet<Value>;
   readonly #readers = new Map<Value, Node[]>();
+  /** The place of the latest node that updates each value. */
+  readonly #updated = new Map<Value, number>();
   readonly #groupOf = new Map<Value, Group>();
 
   constructor(graph: Pick<Graph, "results">, { nodes, inlined }: Inlining, limits: TargetLimits) {
@@ -98,6 +100,8 @@ export class Fusion {
       group = { kind, position: node.order, outer: outer.variables, inner: inner.variables, members: [alone] };
       this.groups.add(group);
     }
+    const base = baseOf(node.op, node.lowering);
+    if (base) this.#updated.set(base, node.order);
     if (kind !== "check") this.#groupOf.set(node.op.results[0], group);
     if (fusible) for (const producer of new Set(producers)) if (producer !== group) this.#absorb(group, producer, node);
   }
@@ -149,6 +153,9 @@ export class Fusion {
   /** Moves a plain map into the later `group`, if nothing up to the node `latest` needs it sooner. */
   #absorb(group: Group, map: Group, latest: Node): void {
     if (map.kind !== "element") return;
+    // Moved past an update of what it reads, it would cost that update a copy.
+    const isUpdatedLater = (source: Value): boolean => (this.#updated.get(source) ?? -1) > map.position;
+    if (map.members.some(({ node }) => [...node.sources].some(isUpdatedLater))) return;
     const values = map.members.map(resultOf);
     const isAlongside = (reader: Node): boolean =>
       reader.order > latest.order || [...map.members, ...group.members].some(({ node }) => node === reader);

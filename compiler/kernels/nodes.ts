@@ -80,6 +80,36 @@ function bufferAllowance(operations: readonly Operation[], limits: TargetLimits)
   return allowance;
 }
 
+/** The value that `op` starts from and then updates, if it is such an op. */
+export const baseOf = (op: Operation, lowering: Lowering): Value | undefined =>
+  lowering.kind === "writes" ? op.inputs[lowering.base ?? -1] : undefined;
+
+/**
+ * Gives a test of whether `op` reads one of `sources` that a later op updates before the result of `op` is last used. Inlined,
+ * that read would come too late for the update to be made in place.
+ */
+function readsBeforeUpdate(
+  lowerings: ReadonlyMap<Operation, Lowering>,
+): (op: Operation, sources: ReadonlySet<Value>) => boolean {
+  const [positions, lastRead, updated] = [
+    new Map<Operation, number>(),
+    new Map<Value, number>(),
+    new Map<Value, number>(),
+  ];
+  for (const [op, lowering] of lowerings) {
+    const position = positions.size;
+    positions.set(op, position);
+    const base = baseOf(op, lowering);
+    if (base) updated.set(base, position);
+    for (const input of op.inputs) if (input !== base) lastRead.set(input, position);
+  }
+  return (op, sources) =>
+    [...sources].some((source) => {
+      const update = updated.get(source) ?? -1;
+      return update > (positions.get(op) as number) && update <= (lastRead.get(op.results[0]) ?? -1);
+    });
+}
+
 /** Whether `op` is a reshape that does more than add or drop axes of size 1. */
 function regroups({ kind, inputs, results }: Operation): boolean {
   const axes = ({ type }: Value): Shape => type.shape.filter((size) => size !== 1);
@@ -92,6 +122,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   const results = new Set(graph.results);
   const repeated = readRepeatedly(lowerings, results);
   const allowance = bufferAllowance(computed, limits);
+  const isUrgent = readsBeforeUpdate(lowerings);
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
   const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
@@ -117,7 +148,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
       tree.weight < MAX_NODE_WEIGHT &&
       reshapes <= MAX_NESTED_RESHAPES &&
       tree.sources.size <= (allowance.get(result) ?? 1);
-    const inline = element && cheap && fits && !results.has(result);
+    const inline = element && cheap && fits && !results.has(result) && !isUrgent(op, tree.sources);
     if (!inline) nodes.push({ op, lowering, order: nodes.length, ...tree });
     if (inline) {
       inlined.set(result, element);

@@ -1,4 +1,5 @@
 import { Graph } from "../ir/graph.ts";
+import { allOperations } from "../ir/names.ts";
 import { verify } from "../ir/verifier.ts";
 import { dialect } from "../ops/index.ts";
 import { rebuild, withoutDeadCode } from "../ops/walk.ts";
@@ -71,7 +72,7 @@ export function legalize(given: Graph): Graph {
   const graph = hasSort(given)
     ? runPasses(given, [passOf(lowerSort), ...(passSettings.optimize ? CLEAN_UP : [])])
     : given;
-  const hasComposites = graph.operations.some((op) => op.kind === "composite");
+  const hasComposites = allOperations(graph).some((op) => op.kind === "composite");
   if (!hasComposites) return graph;
   return runPasses(graph, [passOf(inlineComposite), ...(passSettings.optimize ? CLEAN_UP : [])]);
 }
