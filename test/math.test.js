@@ -1,6 +1,6 @@
-import { jit, nn, np, special } from "tracefuse";
+import { jit, lax, nn, np, special } from "tracefuse";
 import { describe, expect, test } from "vitest";
-import { erf, erfc } from "../compiler/loops/math/reference.ts";
+import { erf, erfc, erfinv } from "../compiler/loops/math/reference.ts";
 
 const SAMPLES = 200_000;
 const LARGEST = (2 - 2 ** -23) * 2 ** 127;
@@ -46,6 +46,13 @@ function expectWithin(ulps, f, reference, ...columns) {
   expect(worst.error, `(${worst.operands}) gave ${worst.actual} for ${worst.exact}`).toBeLessThanOrEqual(ulps);
 }
 
+test("sin gives the same bits in a loop over scalars as in vectors", () => {
+  const x = np.array(Float32Array.from([...SPECIAL_VALUES, ...between(-2, 2), ...between(-1e5, 1e5)]));
+  const [oneByOne, together] = jit((all) => [lax.map((one) => one.sin(), all), all.sin()])(x);
+  const wanted = together.data();
+  expect(oneByOne.data().findIndex((value, i) => !Object.is(value, wanted[i]))).toBe(-1);
+});
+
 describe("functions of one float32", () => {
   test.each([
     ["exp", 1.5, (x) => np.exp(x), Math.exp],
@@ -56,6 +63,7 @@ describe("functions of one float32", () => {
     ["sigmoid", 4, (x) => nn.sigmoid(x), (x) => 1 / (1 + Math.exp(-x))],
     ["erf", 4, (x) => special.erf(x), erf],
     ["erfc", 4, (x) => special.erfc(x), erfc],
+    ["erfinv", 4, (x) => special.erfinv(x), erfinv],
     ["sin", 1.5, (x) => np.sin(x), Math.sin],
     ["cos", 1.5, (x) => np.cos(x), Math.cos],
   ])("%s is within %s ulp everywhere", (_, ulps, f, reference) => {

@@ -237,8 +237,9 @@ export class Emitter {
       case "load":
         return emitLoad(this, expr);
       case "call": {
-        const home = this.#home(expr.operands.map((operand) => this.value(operand)));
-        return this.#within(home, () => this.value(expandMath(this.k, expr.name, expr.operands)));
+        const held = expr.operands.map((operand) => this.value(operand));
+        const scalar = !held.some(({ vector }) => vector);
+        return this.#within(this.#home(held), () => this.value(expandMath(this.k, expr.name, expr.operands, scalar)));
       }
       case "rarely":
         return this.#rarely(expr);

@@ -10,7 +10,7 @@ import { erfinv } from "./inverse-error-function.ts";
 import { log, log1p } from "./logarithm.ts";
 import { pow } from "./power.ts";
 import { fmod } from "./remainder.ts";
-import { cos, sin } from "./trigonometric.ts";
+import { cos, scalarSin, sin } from "./trigonometric.ts";
 
 const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => Expr> = {
   exp,
@@ -28,7 +28,7 @@ const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => 
   fmod,
 };
 
-/** `name` of the f32 `operands`, as an expression that adds no `call`. */
-export function expandMath(k: ExprBuilder, name: MathFunction, operands: readonly Expr[]): Expr {
-  return EXPANSIONS[name](k, ...operands);
+/** `name` of the f32 `operands`, as an expression that adds no `call`. For one `scalar` on a CPU, a branch can shorten it. */
+export function expandMath(k: ExprBuilder, name: MathFunction, operands: readonly Expr[], scalar = false): Expr {
+  return (scalar && name === "sin" ? scalarSin : EXPANSIONS[name])(k, ...(operands as [Expr]));
 }

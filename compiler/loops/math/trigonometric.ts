@@ -89,26 +89,39 @@ function reduceLarge(k: ExprBuilder, x: Expr): Angle {
   };
 }
 
-function sineOf(k: ExprBuilder, quarters: Expr, { high, low }: Wide): Expr {
+/** `sin(r) - r` for a reduced `r`. */
+function sineCorrection(k: ExprBuilder, r: Expr): Expr {
+  const square = k.mul(r, r);
+  return k.mul(k.mul(r, square), polynomial(k, square, SIN));
+}
+
+/** The sine of an angle, negated where the top bit of `sign` is set. */
+function sineOf(k: ExprBuilder, quarters: Expr, { high, low }: Wide, sign: Expr): Expr {
   const square = k.mul(high, high);
-  const sine = k.add(high, k.add(low, k.mul(k.mul(high, square), polynomial(k, square, SIN))));
+  const sine = k.add(high, k.add(low, sineCorrection(k, high)));
   const cosine = k.add(1, k.sub(k.mul(square, polynomial(k, square, COS)), k.mul(high, low)));
   const unsigned = k.select(k.compare("eq", k.and(quarters, 1), 0), sine, cosine);
-  return flipSign(k, unsigned, k.shl(k.shr(quarters, 1), 31));
+  // A factor of ±1 is made beside the polynomial. Flipping the bit afterwards would send a scalar through an integer register.
+  return k.mul(unsigned, flipSign(k, k.constant("f32", 1), k.xor(k.shl(k.shr(quarters, 1), 31), sign)));
 }
 
 /** `evaluate` of the reduced `|x|`. */
 function periodic(k: ExprBuilder, x: Expr, evaluate: (angle: Angle) => Expr): Expr {
   const large = k.select(k.isFinite(x), evaluate(reduceLarge(k, x)), Number.NaN);
-  const small = evaluate(reduceSmall(k, k.bitcast(k.magnitudeBits(x), "f32")));
+  const small = evaluate(reduceSmall(k, k.unary("abs", x)));
   return k.rarely(k.compare("gt", k.magnitudeBits(x), LARGE_ANGLE_BITS), large, small);
 }
 
-export function sin(k: ExprBuilder, x: Expr): Expr {
-  const ofMagnitude = periodic(k, x, ({ quarters, rest }) => sineOf(k, quarters, rest));
-  return flipSign(k, ofMagnitude, signBit(k, x));
-}
+export const sin = (k: ExprBuilder, x: Expr): Expr =>
+  periodic(k, x, ({ quarters, rest }) => sineOf(k, quarters, rest, signBit(k, x)));
 
-export function cos(k: ExprBuilder, x: Expr): Expr {
-  return periodic(k, x, ({ quarters, rest }) => sineOf(k, k.add(quarters, 1), rest));
+export const cos = (k: ExprBuilder, x: Expr): Expr =>
+  periodic(k, x, ({ quarters, rest }) => sineOf(k, k.add(quarters, 1), rest, k.constant("i32", 0)));
+
+/** The same bits as `sin`, sooner for an angle that needs no reducing. A loop over scalars waits for each result. */
+export function scalarSin(k: ExprBuilder, x: Expr): Expr {
+  const size = k.unary("abs", x);
+  // The short form would lose the sign of a zero.
+  const isReduced = k.and(k.compare("lt", size, 0.785), k.compare("gt", size, 0));
+  return k.rarely(k.unary("not", isReduced), sin(k, x), k.add(x, sineCorrection(k, x)));
 }
