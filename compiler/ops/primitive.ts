@@ -102,8 +102,8 @@ export interface Primitive<A = Attributes> extends OpSignature<A> {
   readonly jvp: ((b: Emitter, op: JvpInput<A>) => Duals) | null;
   /** Gives a cotangent for each linear operand. `null` when the op is linear in none. */
   readonly transpose: ((b: Emitter, op: TransposeInput<A>) => Tangent[]) | null;
-  /** Emits the op for a whole batch. A batched output has the batch as its first axis. `null` when it has no inputs. */
-  readonly batch?: ((b: Emitter, op: BatchInput<A>) => { outputs: readonly Value[]; batched: Mask }) | null;
+  /** Emits the op for a whole batch. A batched output has the batch as its first axis. `null` when no batch can reach it. */
+  readonly batch: ((b: Emitter, op: BatchInput<A>) => { outputs: readonly Value[]; batched: Mask }) | null;
   /** Emits what can be computed `now`, and the rest `later`. Without this rule, an op with any deferred input waits whole. */
   readonly split?: (now: Emitter, later: Emitter, op: SplitInput<A>) => { outputs: readonly Value[]; deferred: Mask };
   /** `null` when a pass replaces the op before kernels are formed. */
@@ -124,7 +124,7 @@ export interface SingleRules<A> extends Pick<Primitive<A>, "name" | "arity" | "e
   infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
   evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;
   /** Gives the result with the batch as its first axis. */
-  readonly batch?: ((b: Emitter, op: BatchInput<A>) => Value) | null;
+  readonly batch: ((b: Emitter, op: BatchInput<A>) => Value) | null;
   /** `"linear"` applies the op itself to the tangents. */
   readonly jvp: ((b: Emitter, op: SingleJvpInput<A>) => Tangent) | "linear" | null;
   readonly transpose: ((b: Emitter, op: SingleTransposeInput<A>) => Tangent[]) | null;

@@ -1,10 +1,9 @@
 import type { Dim } from "../ir/dim.ts";
 import type { Graph } from "../ir/graph.ts";
-import { fail } from "../ir/location.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Mask, Transforms } from "../ops/primitive.ts";
-import { splice } from "../ops/walk.ts";
+import type { Mask, Primitive, Transforms } from "../ops/primitive.ts";
+import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
 
 /** `graph` for a whole batch at once. The batch is always the first axis: moving an axis costs nothing once it is fused. */
@@ -17,8 +16,8 @@ export function batchGraph(graph: Graph, batched: Mask, size: Dim, forced: Mask 
   const results = splice(b, graph, parameters, (_, op, operands) => {
     const [inputs, flags] = [operands.map(({ value }) => value), operands.map((operand) => operand.batched)];
     if (!flags.includes(true)) return b.repeat(op, inputs).map((value) => ({ value, batched: false }));
-    const batch =
-      primitiveOf(op.kind).batch ?? fail("unsupported", `vmap cannot pass through ${op.kind}.`, op.location);
+    // An op that has no rule has no inputs, or is made only after the transforms have run.
+    const batch = primitiveOf(op.kind).batch as NonNullable<Primitive["batch"]>;
     const made = batch(b, { inputs, batched: flags, size, attributes: op.attributes, regions: op.regions, transforms });
     return made.outputs.map((value, i) => ({ value, batched: made.batched[i] }));
   });
@@ -26,7 +25,7 @@ export function batchGraph(graph: Graph, batched: Mask, size: Dim, forced: Mask 
     forced[i] && !batched ? b.broadcast(value, [size, ...value.type.shape]) : value,
   );
   return {
-    graph: b.builder.finalize(outputs),
+    graph: withoutDeadCode(b.builder.finalize(outputs)),
     batched: results.map(({ batched }, i) => batched || Boolean(forced[i])),
   };
 }

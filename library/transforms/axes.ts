@@ -1,4 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
+import { leafPaths } from "../../compiler/ir/names.ts";
 import { range } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkInteger, describe, isPlainObject } from "../core/arguments.ts";
@@ -17,18 +18,13 @@ export function checkAxesTree(option: string, axes: unknown): void {
   for (const axis of leaves) checkInteger("vmap", `option ${option}`, axis);
 }
 
-/** The path of each leaf of `structure`, such as `params.layers[0]`, from the `root` given. */
-export function leafPaths(structure: Structure, root: string, paths: string[] = []): string[] {
-  if (typeof structure === "number") paths[structure] = root;
-  else if (Array.isArray(structure))
-    for (const [i, child] of structure.entries()) leafPaths(child, `${root}[${i}]`, paths);
-  else for (const [key, child] of Object.entries(structure ?? {})) leafPaths(child, `${root}.${key}`, paths);
-  return paths;
-}
+const inLeafOrder = (paths: [number, string][]): string[] => paths.sort(([a], [b]) => a - b).map(([, path]) => path);
 
 /** The path of each leaf of the arguments of `f`, from the names of its parameters. */
 export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): string[] =>
-  parameterNames(f, args.length).reduce<string[]>((paths, root, i) => leafPaths(args[i], root, paths), []);
+  inLeafOrder(parameterNames(f, args.length).flatMap((name, i) => leafPaths(args[i], name)));
+
+export const resultPaths = (result: Structure): string[] => inLeafOrder(leafPaths(result, "result"));
 
 function describeNode(node: unknown): string {
   if (isPlainObject(node)) return `an object with the keys {${Object.keys(node).sort().join(", ")}}`;

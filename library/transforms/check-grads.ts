@@ -8,7 +8,7 @@ import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
-import { argumentPaths, leafPaths } from "./axes.ts";
+import { argumentPaths, resultPaths } from "./axes.ts";
 import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./differences.ts";
 import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
 import { isStaticLeaf, refill } from "./tracing.ts";
@@ -96,7 +96,7 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
   const allPaths = argumentPaths(f, structure as Structure[]);
   const paths = varied.map((i) => allPaths[i]);
 
-  let resultPaths: string[] = [];
+  let outputPaths: string[] = [];
   const call: FlatFunction = (...xs) => {
     const passed = given.map((leaf, i) => xs[varied.indexOf(i)] ?? leaves[i] ?? leaf);
     const outputs: unknown[] = [];
@@ -105,7 +105,7 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
     const floats = floatsAmong(tensors, "the result");
     // A bool that is dropped here has been used all the same, and the trace must not warn of it.
     for (const tensor of tensors) if (tensor.dtype === "bool") cast(tensor, "int32");
-    resultPaths = leafPaths(result, "result").filter((_, i) => floats.includes(i));
+    outputPaths = resultPaths(result).filter((_, i) => floats.includes(i));
     return floats.map((i) => tensors[i]);
   };
 
@@ -124,7 +124,7 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
         "Look for a wrong rule or a stopGradient; near a kink or a pole, move the point or lower eps.",
     );
   };
-  let subjects: Subject[] = [{ name: f.name || "the function", call, resultName: (i) => resultPaths[i] }];
+  let subjects: Subject[] = [{ name: f.name || "the function", call, resultName: (i) => outputPaths[i] }];
   for (let done = 0; done < order; done++) {
     if (done > 0)
       subjects = subjects.flatMap((subject) => modes.map((mode) => derivativeOf(subject, mode, point, paths)));

@@ -34,7 +34,7 @@ interface Probe extends Comparison {
   readonly group: readonly number[];
 }
 
-/** Between a half and 1 in size, of either sign, and with no pattern that errors could cancel in. The first is 1. */
+/** Between a half and 1 in size, of either sign, and with no pattern that errors could cancel in. */
 function weight(i: number, salt: number): number {
   const mixed = Math.imul(Math.imul(i + 7919 * salt, 0x9e3779b1) ^ (i >>> 2), 0x85ebca6b) >>> 8;
   return (mixed & 0x1000 ? -1 : 1) * (1 - mixed / 2 ** 25);

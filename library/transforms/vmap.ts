@@ -12,7 +12,7 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
-import { type Axes, argumentPaths, axisOfLeaves, checkAxesTree, leafPaths, moveAxis } from "./axes.ts";
+import { type Axes, argumentPaths, axisOfLeaves, checkAxesTree, moveAxis, resultPaths } from "./axes.ts";
 import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { isStaticLeaf, refill } from "./tracing.ts";
@@ -124,7 +124,7 @@ export function vmap<F extends AnyFunction>(
     const outputs = replay(graph, [...inputs, ...trace.captures]);
     return unflatten(
       result,
-      outputs.map((output, i) => placed(output, batched[i], axes[i], () => leafPaths(result, "result")[i])),
+      outputs.map((output, i) => placed(output, batched[i], axes[i], () => resultPaths(result)[i])),
     );
   }) as never;
 }
