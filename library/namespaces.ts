@@ -104,6 +104,7 @@ export declare namespace lax {
 
 export declare namespace random {
   export type CategoricalOptions = randomModule.CategoricalOptions;
+  export type ChoiceOptions = randomModule.ChoiceOptions;
   export type PermutationOptions = randomModule.PermutationOptions;
   export type SampleOptions = randomModule.SampleOptions;
   export type UniformOptions = randomModule.UniformOptions;

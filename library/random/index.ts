@@ -1,3 +1,4 @@
+export * from "./choice.ts";
 export * from "./continuous.ts";
 export * from "./discrete.ts";
 export * from "./keys.ts";

@@ -1,7 +1,7 @@
 import { DTYPES, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { checkOptions, checkShape, describe, type NoOptions } from "../core/arguments.ts";
+import { checkOptions, checkShape, describe } from "../core/arguments.ts";
 import { cast, resultType, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
@@ -26,8 +26,7 @@ function toWord(caller: string, what: string, value: TensorLike): Tensor {
 }
 
 /** The key for a whole number of 32 bits: a uint32 tensor of shape [2]. */
-export function key(seed: TensorLike, options?: NoOptions): Tensor {
-  checkOptions("random.key", options, []);
+export function key(seed: TensorLike): Tensor {
   return op("mul", cast(iota([2], 0), "uint32"), toWord("random.key", "seed", seed));
 }
 

@@ -1,0 +1,95 @@
+import { type Dim, productOf } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkAxis, checkFlag, checkOptions, checkShape } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { filled, op, toFloat } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { agree, iota, mayMatch, narrow, reshape } from "../core/views.ts";
+import { gather } from "../indexing/gather.ts";
+import { foriLoop } from "../lax/control/loops.ts";
+import { argsort } from "../np/sorting.ts";
+import { randint } from "./discrete.ts";
+import { gumbelSamples, unitSamples } from "./sampling.ts";
+import { shuffled, toPopulation } from "./shuffling.ts";
+import { checkKey, type ShapeOption } from "./threefry.ts";
+
+export interface ChoiceOptions {
+  /** How many to draw. These axes take the place of `axis`. By default there are none, for one draw. */
+  readonly shape?: ShapeOption;
+  /** Whether an entry can be drawn again, as it can by default. */
+  readonly replace?: boolean;
+  /** A weight for each entry. By default they are equal. */
+  readonly p?: TensorLike | null;
+  /** 0 by default. */
+  readonly axis?: number;
+}
+
+/** A size has at most this many bits, so that a position plus a stride still fits int32. */
+const SIZE_BITS = 30;
+
+/** Applies `step` once for each power of two below `size`, from the largest down. */
+function overStrides(size: Dim, start: Tensor, step: (state: Tensor, stride: Tensor | number) => Tensor): Tensor {
+  if (typeof size !== "number") {
+    return foriLoop(0, SIZE_BITS, (i, state) => step(state, op("shift_right_logical", 2 ** (SIZE_BITS - 1), i)), start);
+  }
+  let state = start;
+  for (let stride = (2 ** Math.ceil(Math.log2(size))) >> 1; stride > 0; stride >>= 1) state = step(state, stride);
+  return state;
+}
+
+const read = (x: Tensor, positions: Tensor): Tensor => apply("gather", [x, positions], { axes: [0] });
+
+/** For each of `fractions`, the first entry at which the running sum of `weights` reaches that part of their total. */
+function quantiles(weights: Tensor, fractions: Tensor): Tensor {
+  const [size] = weights.type.shape;
+  const places = iota([size], 0);
+  const sums = overStrides(size, weights, (partial, stride) =>
+    partial.add(op("select", places.greaterEqual(stride), read(partial, places.sub(stride)), 0)),
+  );
+  const targets = read(sums, filled([], size, "int32")).mul(fractions);
+  return overStrides(size, filled(fractions.type.shape, 0, "int32"), (passed, stride) => {
+    const further = passed.add(stride);
+    return op("select", read(sums, further.sub(1)).less(targets), further, passed);
+  });
+}
+
+/** Entries of `a` along an axis, drawn at random; or for a size, int32 numbers below it. */
+export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions): Tensor {
+  const caller = "random.choice";
+  const checked = checkKey(caller, key);
+  const {
+    shape = [],
+    replace = true,
+    p = null,
+    axis = 0,
+  } = checkOptions(caller, options, ["shape", "replace", "p", "axis"]);
+  const items = toPopulation(caller, a);
+  const along = checkAxis(caller, axis, items.ndim);
+  const sizes = checkShape(caller, shape);
+  const [size, draws] = [items.type.shape[along], productOf(sizes)];
+  checkFlag(caller, "replace", replace);
+  if (typeof size === "number" && typeof draws === "number" && draws > size && (!replace || size === 0)) {
+    fail(
+      "invalid-argument",
+      `${caller} cannot draw ${draws} from ${size} entries${replace ? "" : " without replacement"}.`,
+    );
+  }
+  let weights = p === null ? undefined : op("stop_gradient", toFloat(caller, p));
+  if (weights && !mayMatch(weights.type.shape, [size])) {
+    shapeMismatch(caller, `a weight for each entry, ${formatShape([size])}`, [weights.type.shape]);
+  }
+  weights &&= agree(weights, [0], items, [along])[0];
+
+  const positions = (): Tensor => {
+    if (draws === 0) return filled(sizes, 0, "int32");
+    if (replace)
+      return weights ? quantiles(weights, op("sub", 1, unitSamples(checked, sizes))) : randint(checked, sizes, 0, size);
+    const order = weights
+      ? argsort(gumbelSamples(checked, [size]).add(weights.log()), { descending: true })
+      : shuffled(checked, iota([size], 0), 0);
+    return reshape(narrow(order, 0, 0, draws), sizes);
+  };
+  return gather(caller, items, [along], [positions()], along);
+}
