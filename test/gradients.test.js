@@ -1,4 +1,17 @@
-import { checkGrads, checkNumerics, grad, jit, lax, nn, np, special, trace, vjp } from "tracefuse";
+import {
+  checkGrads,
+  checkNumerics,
+  checkpoint,
+  customJvp,
+  grad,
+  jit,
+  lax,
+  nn,
+  np,
+  special,
+  trace,
+  vjp,
+} from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { PRIMITIVES } from "../compiler/ops/index.ts";
 import { expectFailure } from "./support/errors.js";
@@ -88,6 +101,29 @@ const CASES = {
   ],
   sort: [[np.sort, apart(2, 3)]],
   check_numerics: [[(x) => checkNumerics(x, "x"), any(2)]],
+  dynamic_slice: [[(x) => lax.dynamicSlice(x, [1, 9], [1, 2]), any(2, 3)]],
+  dynamic_update_slice: [[(x, part) => lax.dynamicUpdateSlice(x, part, [1]), any(4), any(2)]],
+  cond: [-1, 1].map((sign) => [(x, y) => lax.cond(x.greater(0), (v) => v.mul(x), np.exp, y), sign, any(2)]),
+  scan: [
+    [
+      (k, xs) => lax.scan((state, x) => [state.mul(k).add(x), state.mul(x)], k, xs, { reverse: true })[1],
+      any(),
+      any(3),
+    ],
+  ],
+  while: [
+    [
+      (k) =>
+        lax.whileLoop(
+          (v) => v.less(2),
+          (v) => v.mul(k),
+          np.array(1),
+        ),
+      1.3,
+    ],
+  ],
+  checkpoint: [[checkpoint((x, y) => x.mul(y).tanh()), any(2), any()]],
+  custom_derivative: [[customJvp(np.exp, ([x], [tangent]) => [x.exp(), x.exp().mul(tangent)]), any(2)]],
   composite: [
     [nn.relu, apart(4)],
     [nn.gelu, any(3)],
@@ -100,8 +136,7 @@ const CASES = {
   ],
 };
 
-/** The primitives that go through `checkGrads` in another file. */
-const ELSEWHERE = {};
+const ONE_MODE = { while: ["fwd"] };
 
 const kindsIn = (graph) => graph.operations.flatMap((op) => [op.kind, ...op.regions.flatMap(kindsIn)]);
 
@@ -110,13 +145,13 @@ describe("both modes agree with central differences, to second order:", () => {
     for (const [f, ...args] of cases) {
       expect(kindsIn(trace(f, args))).toContain(kind);
       // The second derivative of a linear op is zero, and would show nothing.
-      checkGrads((...xs) => np.sin(f(...xs)), args);
+      checkGrads((...xs) => np.sin(f(...xs)), args, { modes: ONE_MODE[kind] });
     }
   });
 
   test("no primitive with a derivative is left out", () => {
     const differentiable = [...PRIMITIVES.values()].filter(({ jvp }) => jvp).map(({ name }) => name);
-    expect(differentiable.filter((kind) => !(kind in CASES || kind in ELSEWHERE))).toEqual([]);
+    expect(differentiable.filter((kind) => !(kind in CASES))).toEqual([]);
   });
 });
 

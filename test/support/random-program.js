@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { grad, lax, nn, np } from "tracefuse";
+import { checkpoint, grad, lax, nn, np } from "tracefuse";
 
 // Random programs whose results can be compared tightly. Inputs are small whole numbers, so most values are exact
 // whatever the order of a sum. Each value carries a bound on its size, and whether it is exact: only an exact one may
@@ -52,6 +52,10 @@ const broadcasts = (a, b) =>
 const moved = (value, x) => ({ ...value, x });
 const smooth = (x, bound) => ({ x, bound, exact: false });
 const combined = (x, bound, ...sources) => ({ x, bound, exact: sources.every(({ exact }) => exact) });
+
+/** A whole number below `limit` that depends on all of `a`, so that the examples of a batch go different ways. */
+const choiceBy = (a, limit) =>
+  a.exact && a.bound * count(a.x.shape) < EXACT_BELOW && np.remainder(a.x.sum().astype("int32"), limit);
 
 /** Each takes a value `a`, a value `b` that broadcasts with it, and dice. It gives a value, or nothing if it does not apply. */
 const STEPS = {
@@ -153,6 +157,65 @@ const STEPS = {
     a.x.ndim >= 2 &&
     a.exact &&
     moved(a, nn.maxPool(a.x, [d.pick([2, 3])], { strides: [d.pick([1, 2, 3])], padding: "SAME" })),
+  sort: (a, _, d) => a.x.ndim > 0 && a.exact && isFixed(a.x.size) && moved(a, np.sort(a.x, { axis: d.axis(a.x) })),
+  dynamicSlices: (a, _, d) => {
+    const start = a.x.ndim > 0 && choiceBy(a, 5);
+    if (!start) return undefined;
+    const axis = d.axis(a.x);
+    const size = isFixed(a.x.shape[axis]) ? Math.ceil(a.x.shape[axis] / 2) : 1;
+    const part = lax.dynamicSliceInDim(a.x, start, size, { axis });
+    return moved(a, d.below(2) ? part : lax.dynamicUpdateSliceInDim(a.x.neg(), part, start.sub(1), axis));
+  },
+  cond: (a, b) => {
+    const choice = choiceBy(a, 2);
+    if (!choice) return undefined;
+    const x = lax.cond(
+      choice.equal(0),
+      (v) => v.mul(b.x),
+      (v) => b.x.sub(v),
+      a.x,
+    );
+    return combined(x, (a.bound + 1) * (b.bound + 1), a, b);
+  },
+  switch: (a, b, d) => {
+    const choice = choiceBy(a, 5);
+    const branches = d.shuffled([() => [a.x, b.x], (v) => [v.neg(), np.ones(b.x.shape)], (v) => [v.mul(2), b.x.neg()]]);
+    return choice && combined(np.add(...lax.switch(choice.sub(1), branches, a.x)), 2 * a.bound + b.bound + 1, a, b);
+  },
+  scan: (a, b, d) => {
+    if (a.x.ndim === 0) return undefined;
+    const [shift, zeros] = [b.x.ndim < a.x.ndim ? b.x : 1, np.zeros(a.x.shape.slice(1))];
+    if (!np.add(zeros, shift).shape.every((size, i) => size === zeros.shape[i])) return undefined;
+    // The two states change places, so a batch or a derivative reaches the second only in the second step.
+    const step = ([p, q], x) => [[q.add(x), p], p.sub(shift)];
+    const [[, last], ys] = lax.scan(step, [zeros, zeros], a.x, { reverse: d.below(2) === 0 });
+    return combined(d.pick([last, ys, ys]), most(a.x.shape[0]) * a.bound + b.bound + 1, a, b);
+  },
+  recurrence: (a, _, d) => {
+    if (a.x.ndim === 0 || a.bound >= 8) return undefined;
+    const step = (state, x) => [state.mul(0.5).add(x).tanh(), state.mul(x)];
+    return smooth(d.pick(lax.scan(step, np.ones(a.x.shape.slice(1)), a.x)), a.bound + 1);
+  },
+  nestedLoops: (a, _, d) => {
+    const alternate = (i, v) => lax.cond(i.equal(1), np.negative, (w) => w.add(a.x), v);
+    const [outer, inner] = [d.below(3), 1 + d.below(3)];
+    return combined(
+      lax.foriLoop(0, outer, (_, v) => lax.foriLoop(0, inner, alternate, v), a.x),
+      7 * a.bound,
+      a,
+    );
+  },
+  checkpoint: (a, b) => combined(checkpoint((v) => v.mul(b.x).sub(v))(a.x), a.bound * (b.bound + 1), a, b),
+  whileLoop: (a, b) => {
+    const turns = choiceBy(a, 4);
+    if (!turns) return undefined;
+    const [, x] = lax.whileLoop(
+      ([i]) => i.less(turns),
+      ([i, v]) => [i.add(1), a.x.sub(v).add(i)],
+      [0, a.x.add(b.x)],
+    );
+    return combined(x, 4 * a.bound + b.bound + 3, a, b);
+  },
 };
 
 const seed = fc.integer({ min: 0, max: 2 ** 30 });
@@ -165,12 +228,16 @@ export const programs = fc.record({
   differentiate: fc.boolean(),
 });
 
-/** A function of two tensors of one shape. `bounds` is filled, as it is traced, with the scale of each result. */
-export function buildProgram({ steps, seed, differentiate }) {
+/**
+ * A function of two tensors of one shape. `bounds` is filled, as it is traced, with the scale of each result. One that
+ * is `reversible` has no while loop, which reverse mode cannot pass.
+ */
+export function buildProgram({ steps, seed, differentiate }, { reversible = differentiate } = {}) {
   const bounds = [];
   const forward = (x, y) => {
     const values = [x, y].map((input) => combined(input, 3));
     for (const [name, stepSeed] of steps) {
+      if (reversible && name === "whileLoop") continue;
       const d = new Dice(stepSeed);
       const a = values.at(-1 - d.pick([0, 0, 0, 1, d.below(values.length)]));
       const b = d.pick(values.filter((other) => broadcasts(a.x.shape, other.x.shape)));
