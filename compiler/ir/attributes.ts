@@ -2,7 +2,21 @@ import type { TypedArray } from "../../runtime/arrays.ts";
 import { type Dim, isDim, SymbolicDim } from "./dim.ts";
 import { type DType, isDType } from "./dtype.ts";
 
-export type AttributeValue = number | boolean | string | null | SymbolicDim | TypedArray | readonly AttributeValue[];
+/** An attribute that lives only in this process, such as a rule of the user's. IR text has `null` in its place. */
+export class Opaque<T = unknown> {
+  readonly value: T;
+
+  constructor(value: T) {
+    this.value = value;
+  }
+
+  toString(): string {
+    return "null";
+  }
+}
+
+export type AttributeValue =
+  number | boolean | string | null | SymbolicDim | TypedArray | Opaque | readonly AttributeValue[];
 
 /** What an op knows at compile time, beside the types of its operands. */
 export type Attributes = { readonly [name: string]: AttributeValue };
@@ -42,6 +56,8 @@ export const attribute = {
   positives: listOf<number>("positive whole numbers", wholeFrom(1)),
   sizes: listOf<Dim>("sizes that are not negative", isSize),
   data: kind<TypedArray>("a list of values", ArrayBuffer.isView),
+  opaque: <T>() => kind<Opaque<T> | null>("null", (value) => value === null || value instanceof Opaque),
+  listOf: <T>(entry: AttributeKind<T>) => listOf<T>(`entries that are each ${entry.description}`, entry.accepts),
   oneOf: <T extends string>(...names: T[]) =>
     kind<T>(`one of ${names.join(", ")}`, (value) => names.includes(value as T)),
 };

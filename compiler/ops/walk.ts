@@ -1,4 +1,4 @@
-import { mapDims } from "../ir/attributes.ts";
+import { type Attributes, mapDims, Opaque } from "../ir/attributes.ts";
 import { formatCondition } from "../ir/conditions.ts";
 import { type Dim, substituteDim } from "../ir/dim.ts";
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
@@ -41,6 +41,10 @@ export function splice<T>(
   return results;
 }
 
+/** Emits the ops of `body`, which takes the first of `inputs`. */
+export const inline = (b: Emitter, body: Graph, inputs: readonly Value[]): Value[] =>
+  splice(b, body, inputs, (_, op, operands) => b.repeat(op, operands));
+
 /** A copy of `graph` in which each op is what `rewrite` emits for it. */
 export function rebuild(graph: Graph, rewrite: Rewrite, b = new Emitter(newBuilder(graph.name))): Graph {
   for (const condition of graph.conditions) b.builder.sizes.assume(condition);
@@ -60,6 +64,17 @@ export function withoutDeadCode(graph: Graph): Graph {
   return new Graph({ ...graph, operations: live.reverse() });
 }
 
+/** A custom rule gives its graph on demand, in the sizes that it was traced with. */
+function specializeRule(attributes: Attributes, sizes: ReadonlyMap<string, Dim>): Attributes {
+  if (!(attributes.rule instanceof Opaque)) return attributes;
+  const rule = attributes.rule.value as (...args: unknown[]) => { graph: Graph };
+  const specialized: typeof rule = (...args) => {
+    const made = rule(...args);
+    return { ...made, graph: specialize(made.graph, sizes) };
+  };
+  return { ...attributes, rule: new Opaque(specialized) };
+}
+
 /** `graph` with the named sizes in `sizes` fixed. */
 export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph {
   if (sizes.size === 0) return graph;
@@ -74,7 +89,7 @@ export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph
   const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(fixType(type), name));
   const results = splice(b, graph, parameters, (_, op, inputs) => {
     const regions = op.regions.map((region) => specialize(region, sizes));
-    return b.emit(op.kind, inputs, mapDims(op.attributes, fix), regions);
+    return b.emit(op.kind, inputs, specializeRule(mapDims(op.attributes, fix), sizes), regions);
   });
   return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
 }

@@ -2,7 +2,6 @@ import { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { verify } from "../ir/verifier.ts";
 import { dialect } from "../ops/index.ts";
-import { rebuild, withoutDeadCode } from "../ops/walk.ts";
 import {
   convertArithConstToConst,
   inlineComposite,
@@ -11,12 +10,15 @@ import {
 } from "./cleanup-patterns.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
+import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
 import { lowerControl } from "./lower-control.ts";
 import { lowerSort } from "./lower-sort.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
 import type { Pattern } from "./pattern.ts";
+import { pruneRegions } from "./prune-regions.ts";
 import { applyPatterns } from "./rewriter.ts";
 import { SIMPLIFICATIONS } from "./simplify.ts";
+import { simplifyRegions } from "./simplify-regions.ts";
 
 export interface Pass {
   readonly name: string;
@@ -32,17 +34,13 @@ const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({
 });
 const passOf = (pattern: Pattern): Pass => patternPass(pattern.name, [pattern]);
 
-function eliminateDeadCode(graph: Graph): Graph {
-  const live = withoutDeadCode(graph);
-  if (live.operations.every((op) => op.regions.length === 0)) return live;
-  return rebuild(live, (b, op, inputs) => b.emit(op.kind, inputs, op.attributes, op.regions.map(eliminateDeadCode)));
-}
-
-const deadCode: Pass = { name: "EliminateDeadCode", run: eliminateDeadCode };
+const deadCode: Pass = { name: "EliminateDeadCode", run: pruneRegions };
+const regions: Pass = { name: "SimplifyRegions", run: simplifyRegions };
 
 const CLEAN_UP: readonly Pass[] = [
   patternPass("Simplify", [foldConstants, ...SIMPLIFICATIONS, convertArithConstToConst]),
   { name: "MergeDuplicates", run: mergeDuplicates },
+  regions,
   deadCode,
 ];
 
@@ -60,7 +58,7 @@ export const withoutChecks = (graph: Graph): Graph => runPasses(graph, [passOf(r
 export function optimize(graph: Graph, { removeChecks }: { removeChecks?: boolean }): Graph {
   const checked = removeChecks ? withoutChecks(graph) : graph;
   if (!passSettings.optimize) return checked;
-  const passes = [deadCode, passOf(convertArithConstToConst), passOf(removeStopGradient), ...CLEAN_UP];
+  const passes = [deadCode, regions, passOf(convertArithConstToConst), passOf(removeStopGradient), ...CLEAN_UP];
   return new Graph({ ...runPasses(checked, passes), optimized: true });
 }
 
@@ -72,9 +70,12 @@ export function legalize(given: Graph): Graph {
   const graph = hasSort(given)
     ? runPasses(given, [passOf(lowerSort), ...(passSettings.optimize ? CLEAN_UP : [])])
     : given;
-  const hasComposites = allOperations(graph).some((op) => op.kind === "composite");
-  if (!hasComposites) return graph;
-  return runPasses(graph, [passOf(inlineComposite), ...(passSettings.optimize ? CLEAN_UP : [])]);
+  const operations = allOperations(graph);
+  const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
+  const inlining = [inlineComposite, inlineCustom].filter(applies).map(passOf);
+  if (inlining.length === 0) return graph;
+  const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
+  return runPasses(graph, [...inlining, ...(passSettings.optimize ? CLEAN_UP : []), ...last]);
 }
 
 export const lowerLoops = (graph: Graph): Graph => runPasses(graph, [{ name: "LowerControl", run: lowerControl }]);

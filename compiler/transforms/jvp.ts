@@ -2,12 +2,27 @@ import type { Graph, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Duals, Mask, Tangent } from "../ops/primitive.ts";
+import type { Duals, Mask, Tangent, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
+import { withRegisteredGradient } from "./registered.ts";
+
+/** In `reverse` mode the tangents are never computed, only transposed. */
+export type Mode = "forward" | "reverse";
+
+const transformsFor = (mode: Mode): Transforms => ({
+  ...transforms,
+  jvp: (graph, active, forced) => jvpGraph(graph, active, forced, mode),
+});
 
 /** Emits the ops of `graph` together with their tangents. */
-function differentiate(b: Emitter, graph: Graph, primals: readonly Value[], seeds: readonly Tangent[]): Duals {
+function differentiate(
+  b: Emitter,
+  mode: Mode,
+  graph: Graph,
+  primals: readonly Value[],
+  seeds: readonly Tangent[],
+): Duals {
   if (graph.optimized) {
     fail("not-differentiable", `@${graph.name} has been optimized, so its stopGradient barriers may be gone.`);
   }
@@ -16,22 +31,38 @@ function differentiate(b: Emitter, graph: Graph, primals: readonly Value[], seed
     const inputs = duals.map((dual) => dual.value);
     const tangents = duals.map((dual) => dual.tangent);
     const primal = (): Value[] => b.repeat(op, inputs);
+    // One that an earlier reverse pass left behind acts on zeros, and must not be taken for a tangent of this pass.
+    if (op.kind === "custom_linear")
+      return pair({ outputs: op.results.map(({ type }) => b.zeros(type)), tangents: [] });
+    const registered = mode === "reverse" && tangents.some(Boolean) && withRegisteredGradient(b, op, inputs, tangents);
+    if (registered) return pair(registered);
     const { jvp } = primitiveOf(op.kind);
     if (!jvp || !tangents.some(Boolean)) return pair({ outputs: primal(), tangents: [] });
     const { attributes, regions } = op;
     return pair(
       jvp(b, {
-        transforms,
+        transforms: transformsFor(mode),
         inputs,
         tangents,
         attributes,
         regions,
         primal,
-        differentiate: (...args) => differentiate(b, ...args),
+        differentiate: (...args) => differentiate(b, mode, ...args),
       }),
     );
   });
   return { outputs: results.map((dual) => dual.value), tangents: results.map((dual) => dual.tangent) };
+}
+
+function checkComputable(graph: Graph): void {
+  const opaque = graph.operations.find((op) => op.kind === "custom_linear");
+  if (!opaque) return;
+  fail(
+    "not-differentiable",
+    `Forward mode cannot pass through ${opaque.attributes.name}, because customVjp gives it only a reverse rule. ` +
+      "Use grad, vjp or jacrev, or define it with customJvp.",
+    opaque.location,
+  );
 }
 
 export interface JvpGraph {
@@ -42,14 +73,15 @@ export interface JvpGraph {
 }
 
 /** Forward-mode differentiation with respect to the `active` parameters. */
-export function jvpGraph(graph: Graph, active: Mask, forced: Mask = []): JvpGraph {
+export function jvpGraph(graph: Graph, active: Mask, forced: Mask = [], mode: Mode = "forward"): JvpGraph {
   const b = new Emitter(newBuilder(graph.name));
   const primals = graph.parameters.map(({ type }) => b.builder.addParameter(type));
   const seeds = primals.map(({ type }, i) => (active[i] ? b.builder.addParameter(type) : undefined));
-  const { outputs, tangents: found } = differentiate(b, graph, primals, seeds);
+  const { outputs, tangents: found } = differentiate(b, mode, graph, primals, seeds);
   const tangents = outputs.map(({ type }, i) => found[i] ?? (forced[i] ? b.zeros(type) : undefined));
-  return {
-    graph: withoutDeadCode(b.builder.finalize([...outputs, ...tangents.filter((tangent) => tangent !== undefined)])),
-    active: tangents.map(Boolean),
-  };
+  const live = withoutDeadCode(
+    b.builder.finalize([...outputs, ...tangents.filter((tangent) => tangent !== undefined)]),
+  );
+  if (mode === "forward") checkComputable(live);
+  return { graph: live, active: tangents.map(Boolean) };
 }

@@ -10,7 +10,16 @@ import { transforms } from "./index.ts";
  * The transpose of a graph that is linear in the parameters that `isLinear` marks. It takes the other parameters, and
  * then a cotangent for each result that is `seeded`, and gives the cotangents of the linear parameters.
  */
-export function transposeGraph(graph: Graph, isLinear: Mask, seeded: Mask): Graph {
+export const transposeGraph = (graph: Graph, isLinear: Mask, seeded: Mask): Graph =>
+  transposition(graph, isLinear, seeded).graph;
+
+/** Whether `op` multiplies two tangents or divides by one, as only a faulty custom rule can make it. */
+function isNonlinearUse({ kind }: Operation, known: readonly Tangent[]): boolean {
+  return kind === "div" ? !known[1] : ["mul", "matmul", "conv"].includes(kind) && !known[0] && !known[1];
+}
+
+/** `transposeGraph`, and which of the linear parameters a cotangent has `reached`. The others get zeros. */
+export function transposition(graph: Graph, isLinear: Mask, seeded: Mask): { graph: Graph; reached: Mask } {
   const b = new Emitter(newBuilder(graph.name));
   const known = new Map(
     graph.parameters.filter((_, i) => !isLinear[i]).map((value) => [value, b.builder.addParameter(value.type)]),
@@ -42,10 +51,12 @@ export function transposeGraph(graph: Graph, isLinear: Mask, seeded: Mask): Grap
     const cotangents = op.results.map((result) => totals.get(result));
     if (!cotangents.some(Boolean)) continue;
     b.origin = op;
-    const transpose =
-      primitiveOf(op.kind).transpose ??
-      fail("not-differentiable", `A derivative passes through ${op.kind}, which is not linear.`, op.location);
+    const { transpose } = primitiveOf(op.kind);
     const inputs = op.inputs.map((input) => known.get(input));
+    if (!transpose || isNonlinearUse(op, inputs)) {
+      const advice = "The tangent from a customJvp rule must be linear in the tangents that it is given.";
+      fail("not-differentiable", `A derivative passes through ${op.kind}, which is not linear. ${advice}`, op.location);
+    }
     const types = op.inputs.map((input) => input.type);
     const parts = transpose(b, {
       transforms,
@@ -58,8 +69,7 @@ export function transposeGraph(graph: Graph, isLinear: Mask, seeded: Mask): Grap
     for (const [i, input] of op.inputs.entries()) accumulate(input, parts[i]);
   }
 
-  const results = graph.parameters
-    .filter((_, i) => isLinear[i])
-    .map((value) => totals.get(value) ?? b.zeros(value.type));
-  return withoutDeadCode(b.builder.finalize(results));
+  const parameters = graph.parameters.filter((_, i) => isLinear[i]);
+  const results = parameters.map((value) => totals.get(value) ?? b.zeros(value.type));
+  return { graph: withoutDeadCode(b.builder.finalize(results)), reached: parameters.map((value) => totals.has(value)) };
 }

@@ -1,7 +1,8 @@
 import type { Graph } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
 import { jvpGraph } from "./jvp.ts";
 import { partialEval } from "./partial-eval.ts";
-import { transposeGraph } from "./transpose.ts";
+import { transposition } from "./transpose.ts";
 
 export interface VjpGraphs {
   /** From the inputs to the outputs, and then the residuals. */
@@ -10,23 +11,31 @@ export interface VjpGraphs {
   readonly backward: Graph;
   /** The outputs that were wanted and that depend on an active input. */
   readonly seeded: readonly boolean[];
+  /** For each active input, whether its cotangent is anything but zeros for want of a path. */
+  readonly reached: readonly boolean[];
 }
 
 /** Reverse-mode differentiation of the `wanted` results with respect to the `active` parameters. */
 export function vjpGraphs(graph: Graph, active: readonly boolean[], wanted: readonly boolean[]): VjpGraphs {
-  const jvp = jvpGraph(graph, active);
+  const jvp = jvpGraph(graph, active, [], "reverse");
   const after = (count: number, values: readonly unknown[]): boolean[] => values.map((_, i) => i >= count);
   const { parameters, results } = jvp.graph;
-  const { known, unknown } = partialEval(
+  const { known, unknown, deferred } = partialEval(
     jvp.graph,
     after(graph.parameters.length, parameters),
     after(graph.results.length, results),
   );
+  if (deferred.slice(0, graph.results.length).includes(true)) {
+    const advice = "A customJvp rule must compute its result from the primals alone.";
+    fail("not-differentiable", `A result of ${graph.name} depends on a tangent. ${advice}`);
+  }
   const linear = unknown.parameters.map((_, i) => i < parameters.length - graph.parameters.length);
   const seeds = wanted.filter((_, i) => jvp.active[i]);
+  const { graph: backward, reached } = transposition(unknown, linear, seeds);
   return {
     forward: known,
-    backward: transposeGraph(unknown, linear, seeds),
+    backward,
+    reached,
     seeded: wanted.map((isWanted, i) => isWanted && jvp.active[i]),
   };
 }

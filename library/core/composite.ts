@@ -1,19 +1,35 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { apply, currentTrace } from "./dispatch.ts";
 import { KERNEL_THRESHOLD } from "./eager.ts";
+import { isFollowed } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";
 import { Trace } from "./trace.ts";
 
+/** Every composite of the library. A gradient can be registered for each. */
+export const COMPOSITE_NAMES = [
+  "relu",
+  "gelu",
+  "softmax",
+  "log_softmax",
+  "standardize",
+  "layer_norm",
+  "window_max",
+  "dot_product_attention",
+] as const;
+
+export type CompositeName = (typeof COMPOSITE_NAMES)[number];
+
 /** `body(...inputs)` as one op with a name, which dumps show and which rules can attach to. */
 export function composite(
-  name: string,
+  name: CompositeName,
   inputs: readonly Tensor[],
   attributes: Attributes,
   body: (...inputs: Tensor[]) => Tensor,
 ): Tensor {
   // With nothing to record and too little work for a kernel, the name has no use.
-  if (!currentTrace() && inputs.every((input) => input.size < KERNEL_THRESHOLD && input.device === "cpu"))
-    return body(...inputs);
+  const isPlain = (input: Tensor): boolean =>
+    input.size < KERNEL_THRESHOLD && input.device === "cpu" && !isFollowed(input);
+  if (!currentTrace() && inputs.every(isPlain)) return body(...inputs);
   const trace = new Trace("composite", name);
   const region = trace.record(() => ({ results: [body(...inputs.map((input) => trace.parameterFor(input)))] }));
   return apply("composite", [...inputs, ...trace.captures], { name, ...attributes }, [region]);

@@ -2,6 +2,7 @@ import type { Attributes } from "../../compiler/ir/attributes.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { eager } from "./eager.ts";
+import { isRecording, recordingOver } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
 
@@ -10,7 +11,11 @@ let innermost: Trace | undefined;
 /** The trace that is recording, if any. */
 export const currentTrace = (): Trace | undefined => innermost;
 
-export const currentContext = (): Context<Tensor> => innermost ?? eager;
+/** Where ops go now: to the innermost trace, or to be run at once, and in either case past the gradient tapes. */
+export function currentContext(): Context<Tensor> {
+  const context = innermost ?? eager;
+  return isRecording() ? recordingOver(context) : context;
+}
 
 /** Calls `f` with its ops going to `trace`, or running at once if there is none. */
 export function within<T>(trace: Trace | undefined, f: () => T): T {

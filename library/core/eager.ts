@@ -6,12 +6,15 @@ import type { Graph, Operation, OperationOptions } from "../../compiler/ir/graph
 import { callSite, fail } from "../../compiler/ir/location.ts";
 import { formatAttributes } from "../../compiler/ir/printer.ts";
 import { formatType, isStatic, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
+import { hasLoop, typesOf } from "../../compiler/ops/control/regions.ts";
 import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
 import { evaluate } from "../../compiler/ops/interpreter.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { BoundedCache } from "./bounded-cache.ts";
 import { checkTensorSize } from "./data.ts";
+import { isCall, runCall } from "./eager-calls.ts";
+import { liftScalars, regionsKey } from "./eager-control.ts";
 import { type Executable, makeExecutable } from "./executable.ts";
 import { dataOf, type Tensor, tensorOf } from "./tensor.ts";
 
@@ -31,10 +34,19 @@ type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location">;
 const kernels = new BoundedCache<Executable>(512);
 
 /** About how many elements an op reads or multiplies. */
-function workOf({ kind, attributes }: Call, inputs: readonly TensorType[], outputs: readonly TensorType[]): number {
+function workOf(
+  { kind, attributes, regions }: Call,
+  inputs: readonly TensorType[],
+  outputs: readonly TensorType[],
+): number {
   let work = 0;
   for (const type of outputs) work = Math.max(work, sizeOf(type) as number);
-  if (kind === "slice" || kind === "gather") return work;
+  if (kind === "slice" || kind === "gather" || kind === "dynamic_slice") return work;
+  if (kind === "cond") {
+    for (const op of regions.flatMap((branch) => branch.operations)) {
+      work = Math.max(work, workOf(op, typesOf(op.inputs), typesOf(op.results)));
+    }
+  }
   if (kind === "matmul" || kind === "conv") {
     const lowering = primitiveOf(kind).lower?.({ inputs, output: outputs[0], attributes });
     if (lowering?.kind === "contraction") work *= productOf(lowering.over) as number;
@@ -46,7 +58,7 @@ function workOf({ kind, attributes }: Call, inputs: readonly TensorType[], outpu
 function kernelFor({ kind, attributes, regions, location }: Call, types: readonly TensorType[]): Executable {
   // A check on the GPU fails later, when its caller is gone, so its kernel must know the line.
   const position = primitiveOf(kind).effect ? (location ?? callSite()).position : undefined;
-  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regions.join("")}${JSON.stringify(position)}`;
+  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regionsKey(regions)}${JSON.stringify(position)}`;
   return kernels.obtain(key, () => {
     const builder = newBuilder(kind);
     const inputs = types.map((type) => builder.addParameter(type));
@@ -57,10 +69,11 @@ function kernelFor({ kind, attributes, regions, location }: Call, types: readonl
   });
 }
 
-/** Runs each op at once: a small one on the reference evaluator, a large one, or one on the GPU, as a cached kernel. */
+/** Runs each op at once: a small one on the reference evaluator, a large one, a loop, or one on the GPU, as a cached kernel. */
 export const eager: Context<Tensor> = {
   apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
+    if (isCall(kind)) return runCall(eager, regions[0], inputs);
     const call = { kind, attributes, regions, location };
     const types = inputs.map((input) => input.type);
     const outputs = inferTypes(primitiveOf(kind), types, attributes, { sizes: NO_CONDITIONS, regions });
@@ -71,8 +84,12 @@ export const eager: Context<Tensor> = {
       checkTensorSize(dtype, shape);
     }
     const isLarge = workOf(call, types, outputs) >= KERNEL_THRESHOLD && !NEVER_COMPILED.has(kind);
-    if (isLarge || inputs.some((input) => input.device === "webgpu")) {
-      return kernelFor(call, types)(inputs);
+    // On the GPU each further operand would take one of a kernel's few bindings.
+    if (inputs.some((input) => input.device === "webgpu")) return kernelFor(call, types)(inputs);
+    if (isLarge || hasLoop(call)) {
+      const general = liftScalars(call, inputs, tensorOf);
+      const operandTypes = general.inputs.map((input) => input.type);
+      return kernelFor(general.call, operandTypes)(general.inputs);
     }
     return evaluate(call, inputs.map(dataOf), outputs as StaticType[]).map(tensorOf);
   },

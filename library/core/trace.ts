@@ -6,20 +6,22 @@ import type { TensorType } from "../../compiler/ir/types.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
 import { inScope, scopePath } from "../../compiler/tracing/scopes.ts";
-import { warnOfUnusedConditions } from "../../compiler/tracing/warnings.ts";
+import { warnOfUnrolling, warnOfUnusedConditions } from "../../compiler/tracing/warnings.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { currentTrace, within } from "./dispatch.ts";
 import { eager } from "./eager.ts";
+import { constantSources, isFollowed } from "./recording.ts";
 import { dataOf, Tensor, type Traced } from "./tensor.ts";
 
 /**
  * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants, unless they are on the GPU.
  * - `derivative`: a function about to be differentiated. Outside any other kind of trace its values can be looked at.
  * - `region`: the body of a loop, a branch or a `vmap`. Whatever it closes over becomes a parameter.
+ * - `rule`: a custom derivative. The tensors that it closes over become constants, as for a function.
  * - `composite`: the body of a composite, whose ops take their place in the source from the composite.
  */
-export type TraceKind = "function" | "derivative" | "region" | "composite";
+export type TraceKind = "function" | "derivative" | "region" | "rule" | "composite";
 
 const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 
@@ -61,6 +63,23 @@ export class Trace implements Context<Tensor> {
     return new Tensor(FLOAT_SCALAR, { trace: this, value, number: { isWhole } });
   }
 
+  /**
+   * Makes `tensors` the first captures, and calls `f`, which may use them even if their traces have ended. This lets a
+   * rule be traced long after the call whose values it closes over.
+   */
+  closingOver<T>(tensors: readonly Tensor[], f: () => T): T {
+    for (const tensor of tensors) this.#lifted.set(tensor, this.#capture(tensor));
+    const ended = tensors.flatMap(({ source }) =>
+      source instanceof Storage || source.trace.#open ? [] : source.trace,
+    );
+    for (const trace of ended) trace.#open = true;
+    try {
+      return f();
+    } finally {
+      for (const trace of ended) trace.#open = false;
+    }
+  }
+
   /** One of this trace's numbers as `dtype`. The conversion is recorded here, so that nothing else sees a float64. */
   cast({ value }: Traced, dtype: DType): Tensor {
     this.#checkOpen();
@@ -87,6 +106,7 @@ export class Trace implements Context<Tensor> {
       if (!(graph instanceof Graph))
         fail("tracing-engine", "The finalize method of a tracing engine must give a Graph.");
       if (this.#kind !== "composite") warnOfUnusedConditions(graph, this.#revealed);
+      warnOfUnrolling(graph);
       return graph;
     } finally {
       this.#open = false;
@@ -158,10 +178,17 @@ export class Trace implements Context<Tensor> {
   }
 
   #import(tensor: Tensor): Value {
-    if (!tensor.traced && tensor.device === "cpu" && (this.#kind === "function" || tensor.size === 1)) {
+    const embeds = this.#kind === "function" || this.#kind === "rule" || tensor.size === 1;
+    if (embeds && !tensor.traced && tensor.device === "cpu" && !isFollowed(tensor)) {
       const kind = tensor.size > INLINE_LIMIT ? "const" : "arith.constant";
-      return this.#record(kind, [], { attributes: { ...dataOf(tensor) } })[0];
+      const attributes = { ...dataOf(tensor) };
+      constantSources.set(attributes, tensor);
+      return this.#record(kind, [], { attributes })[0];
     }
+    return this.#capture(tensor);
+  }
+
+  #capture(tensor: Tensor): Value {
     this.captures.push(tensor);
     return (this.parameterFor(tensor).source as Traced).value;
   }

@@ -2,6 +2,7 @@ import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";
 import { currentGpu } from "../webgpu.ts";
 import { describe } from "./arguments.ts";
+import { recordStep } from "./recording.ts";
 import { storageOf, Tensor } from "./tensor.ts";
 
 /** `x.to(device)`. A traced tensor is wherever its function will run, so it stays as it is. */
@@ -12,5 +13,7 @@ export function moveTo(x: Tensor, device: unknown): Tensor {
   if (device === "cpu") fail("wrong-device", "A tensor cannot leave the GPU at once. Use await x.toCpu().");
   const [gpu, data] = [currentGpu(), storageOf(x).view()];
   const lease = atCallSite(() => gpu.upload(x.dtype, data));
-  return new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease));
+  const moved = new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease));
+  recordStep({ kind: "reshape", attributes: { shape: x.shape } }, [x], [moved]);
+  return moved;
 }

@@ -1,6 +1,6 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { checkOptions } from "../core/arguments.ts";
-import { composite } from "../core/composite.ts";
+import { type CompositeName, composite } from "../core/composite.ts";
 import { toTensor } from "../core/operands.ts";
 import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
 import { type Axis, meanKeeping, reducedAxes, reduceKeeping } from "../core/reduce.ts";
@@ -21,7 +21,7 @@ const peakOf = (logits: Tensor, axes: readonly number[]): Tensor =>
 /** The composite `name` over the elements that count. The others come out as `excluded`. */
 function overLogits(
   caller: string,
-  name: string,
+  name: CompositeName,
   excluded: number,
   x: TensorLike,
   options: SoftmaxOptions | undefined,
@@ -65,7 +65,7 @@ export interface LayerNormOptions extends StandardizeOptions {
   readonly bias?: TensorLike;
 }
 
-function normalize(caller: string, name: string, x: TensorLike, options: LayerNormOptions): Tensor {
+function normalize(caller: string, name: CompositeName, x: TensorLike, options: LayerNormOptions): Tensor {
   const { axis = -1, epsilon = 1e-5, scale, bias } = options;
   const a = toFloat(caller, x);
   const axes = reducedAxes(caller, axis, a);

@@ -1,24 +1,21 @@
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
 import { jvpGraph } from "../../compiler/transforms/jvp.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, leavesLike, unflatten } from "../core/trees.ts";
+import { flatten, unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
+import { directions, zerosLike } from "./directions.ts";
 import { type AnyFunction, callSynchronously, checkArgnums, functionName, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { refill } from "./tracing.ts";
-
-export const zerosLike = (caller: string, { dtype, shape }: TensorType): Tensor =>
-  shape.length === 0 ? toTensor(caller, 0, dtype) : apply("broadcast", [toTensor(caller, 0, dtype)], { shape });
 
 /** A function recorded at a point, ready to be differentiated there. */
 export interface Recording {
@@ -75,25 +72,6 @@ function record(
       );
     },
   };
-}
-
-/** The leaves of a tangent or cotangent `tree`, which must match `types`. Those of integer values are not looked at. */
-function directions(
-  name: string,
-  structure: Structure,
-  tree: unknown,
-  types: readonly TensorType[],
-): (Tensor | undefined)[] {
-  return leavesLike(structure, tree, name).map((leaf, i) => {
-    const { dtype, shape } = types[i];
-    if (!isFloat(dtype)) return undefined;
-    const direction = toTensor(name, leaf as TensorLike, leaf instanceof Tensor ? undefined : dtype);
-    if (direction.dtype !== dtype || !sameShape(direction.shape, shape)) {
-      const code = direction.dtype === dtype ? "shape-mismatch" : "dtype-mismatch";
-      fail(code, `${name} should hold a tensor of ${dtype} ${formatShape(shape)}, but holds ${describe(direction)}.`);
-    }
-    return direction;
-  });
 }
 
 /** One of `values` where `present` says so, and zeros elsewhere. */

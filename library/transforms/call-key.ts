@@ -4,6 +4,7 @@ import { checkDType, isPlainObject } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
+import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { checkDepth } from "../core/trees.ts";
 
@@ -73,7 +74,7 @@ export class CallKey {
 
 /** A typed array as a tensor. A compiled call copies its inputs in before it returns, so then no copy is needed here. */
 function borrow(array: TypedArray): Tensor {
-  if (currentTrace()) return toTensor("jit", array);
+  if (currentTrace() || isRecording()) return toTensor("jit", array);
   const dtype = checkDType("jit", dtypeOfArray(array));
   return new Tensor({ dtype, shape: [array.length] }, new Storage(dtype, array.length, array));
 }

@@ -11,6 +11,7 @@ import { BoundedCache } from "../core/bounded-cache.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { type Executable, makeExecutable, targetOf } from "../core/executable.ts";
 import { isWhole } from "../core/operands.ts";
+import { embedsFollowed, isFollowed, isRecording, recordStep } from "../core/recording.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
@@ -147,7 +148,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
       recent = { tokens: key.tokens, variants: cache.obtain(String(general), () => []) };
     }
     const { variants } = recent;
-    for (const variant of variants) if (suits(variant, key.inputs)) return variant;
+    for (const variant of variants) if (suits(variant, key.inputs) && !embedsFollowed(variant.graph)) return variant;
     const traced = traceFunction(f, generalize(args), { isStatic: staticIn(args) });
     // A graph that holds values of an enclosing trace is of no use once that has ended.
     if (!traced.captures.some((capture) => capture.traced)) variants.push(traced);
@@ -155,9 +156,9 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
   }
 
   /** An outer transformation gets the graph as traced: passes would have taken out its stopGradient barriers. */
-  function inline(graph: Graph, inputs: readonly (Tensor | number)[], args: readonly unknown[]): Tensor[] {
+  function asTraced(graph: Graph, inputs: readonly (Tensor | number)[], args: readonly unknown[]): Graph {
     const sized = specs ? atSizes(graph, specs.bind(args, staticIn(args)).sizes, inputs) : graph;
-    return replay(settings.removeChecks ? withoutChecks(sized) : sized, inputs);
+    return settings.removeChecks ? withoutChecks(sized) : sized;
   }
 
   function executableFor(graph: Graph, args: readonly unknown[]): Executable {
@@ -188,11 +189,13 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     const { graph, result, captures } = variant;
     const own = specs ? withScalars(graph, key.inputs) : key.inputs;
     const inputs = captures.length > 0 ? [...own, ...captures] : own;
-    if (currentTrace()) return unflatten(result, inline(graph, inputs, args));
+    if (currentTrace()) return unflatten(result, replay(asTraced(graph, inputs, args), inputs));
     log?.note(variant, targetOf(graph, settings, inputs), generalize(args), staticIn(args));
     variant.executable ??= executableFor(graph, args);
     const { executable } = variant;
-    return unflatten(result, donated.length > 0 ? runDonating(executable, inputs, args) : executable(inputs));
+    const outputs = donated.length > 0 ? runDonating(executable, inputs, args) : executable(inputs);
+    if (isRecording() && inputs.some(isFollowed)) recordStep(asTraced(graph, inputs, args), inputs, outputs);
+    return unflatten(result, outputs);
   };
   jitted.clearCache = (): void => clear("its cache was cleared");
   return wraps(f, jitted) as Jitted<F>;

@@ -8,6 +8,7 @@ import type { Structure } from "../../runtime/manifest.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { isWhole, toTensor, tracedNumber } from "../core/operands.ts";
+import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, unflatten } from "../core/trees.ts";
@@ -121,7 +122,7 @@ export function refill(tree: unknown, structure: Structure, leaves: readonly unk
 export function trace(f: AnyFunction, args: readonly unknown[]): Graph {
   checkFunction("trace", f);
   if (!Array.isArray(args)) fail("invalid-argument", `trace needs an array of arguments, but got ${describe(args)}.`);
-  const { graph, captures } = traceFunction(f, args);
+  const { graph, captures } = withoutTapes(() => traceFunction(f, args));
   if (captures.length > 0) {
     fail(
       "traced-value",

@@ -1,0 +1,35 @@
+import type { Structure } from "../../runtime/manifest.ts";
+import { checkFunction, checkOptions, type NoOptions } from "../core/arguments.ts";
+import { currentContext, currentTrace } from "../core/dispatch.ts";
+import { toTensor } from "../core/operands.ts";
+import { isRecording } from "../core/recording.ts";
+import { Tensor } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { flatten } from "../core/trees.ts";
+import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
+import { refill } from "./tracing.ts";
+
+/** `f`, except that reverse mode keeps only its inputs, and computes the rest again in the backward pass. */
+export function checkpoint<F extends AnyFunction>(
+  f: F,
+  options?: NoOptions,
+): (...args: Parameters<F>) => ReturnType<F> {
+  checkFunction("checkpoint", f);
+  checkOptions("checkpoint", options, []);
+  return wraps(f, (...args: Parameters<F>) => {
+    if (!currentTrace() && !isRecording()) return f(...args);
+    const trace = new Trace("region", functionName(f));
+    const leaves: unknown[] = [];
+    let [result, structure]: [unknown, Structure] = [null, null];
+    // The arguments are captured like anything else that `f` uses, so those that are not tensors stay as they are.
+    const region = trace.record(() => {
+      result = callSynchronously(f, args);
+      structure = flatten(result, leaves);
+      return { results: leaves.flatMap((leaf) => (leaf instanceof Tensor ? toTensor("checkpoint", leaf) : [])) };
+    });
+    const outputs = currentContext().apply("checkpoint", trace.captures, { regions: [region] });
+    let next = 0;
+    const computed = leaves.map((leaf) => (leaf instanceof Tensor ? outputs[next++] : leaf));
+    return refill(result, structure, computed) as ReturnType<F>;
+  });
+}

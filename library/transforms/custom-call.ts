@@ -1,0 +1,127 @@
+import { Opaque } from "../../compiler/ir/attributes.ts";
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { TensorType } from "../../compiler/ir/types.ts";
+import type { JvpRule } from "../../compiler/ops/custom/derivative.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { currentContext, currentTrace } from "../core/dispatch.ts";
+import { toTensor } from "../core/operands.ts";
+import { isRecording, withoutTapes } from "../core/recording.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { flatten, unflatten } from "../core/trees.ts";
+import { type AnyFunction, callSynchronously } from "./functions.ts";
+import { refill } from "./tracing.ts";
+
+// A call of a function that has a custom derivative, whichever kind of rule it has.
+
+/** What a rule is given when it is traced. */
+export interface RuleSite {
+  readonly name: string;
+  /** The arguments, with `primals` for their tensors. */
+  readonly args: unknown[];
+  readonly primals: readonly Tensor[];
+  /** A tangent for each primal that holds floats. */
+  readonly tangents: readonly (Tensor | undefined)[];
+  /** How the arguments nest. Leaf `i` is the primal at `positions[i]`, or static if there is none. */
+  readonly structure: Structure;
+  readonly positions: readonly (number | undefined)[];
+  readonly result: Structure;
+  readonly outputs: readonly TensorType[];
+}
+
+/** Gives the leaves of the result, and then the tangents of those that hold floats. */
+export type Rule = (site: RuleSite) => Tensor[];
+
+interface TracedRule {
+  readonly graph: Graph;
+  readonly captures: readonly Tensor[];
+}
+
+// A rule is traced along with its call, to find what it closes over. One that calls itself, or makes a new function
+// each time, would never end, so from this depth on a rule is traced only once it is needed.
+const MAX_DEPTH = 2;
+
+/** The rules being traced, outermost first, each with what it is known to close over. */
+const enclosing: { readonly rule: Rule; readonly closure: readonly Tensor[] }[] = [];
+
+const isStatic = (leaf: unknown): boolean => ["boolean", "string", "function"].includes(typeof leaf);
+
+/** A rule that is traced now. If that fails, it is an error only for whoever differentiates. */
+function traceNow(trace: (closure: readonly Tensor[]) => TracedRule, closure: readonly Tensor[]) {
+  try {
+    const first = trace(closure);
+    // Calls within the rule must be handed all that it closes over, which is known only now.
+    const traced = first.captures.length > closure.length ? trace(first.captures) : first;
+    return { closure: traced.captures, rule: () => traced };
+  } catch (error) {
+    const rule = (): never => {
+      throw error;
+    };
+    return { closure, rule };
+  }
+}
+
+/** A rule that is traced on first use, when it can reach nothing but `closure`. */
+function traceLater(name: string, trace: (closure: readonly Tensor[]) => TracedRule, closure: readonly Tensor[]) {
+  let traced: TracedRule | undefined;
+  const rule = (): TracedRule => {
+    traced ??= withoutTapes(() => trace(closure));
+    if (traced.captures.length === closure.length) return traced;
+    const advice = "Pass that value as an argument.";
+    return fail("leaked-tracer", `The rule of ${name} closes over a value that it cannot reach from here. ${advice}`);
+  };
+  return { closure, rule };
+}
+
+/** `f(...args)`, as one op that `rule` differentiates. */
+export function customCall(name: string, f: AnyFunction, rule: Rule, args: readonly unknown[]): unknown {
+  const leaves: unknown[] = [];
+  const structure = flatten(args, leaves);
+  const actuals: Tensor[] = [];
+  const positions = leaves.map((leaf) =>
+    isStatic(leaf) ? undefined : actuals.push(toTensor(name, leaf as TensorLike)) - 1,
+  );
+  const argumentsOf = (tensors: readonly Tensor[]): unknown[] => {
+    const filled = positions.map((position, i) => (position === undefined ? leaves[i] : tensors[position]));
+    return refill(args, structure, filled) as unknown[];
+  };
+  let result: Structure = null;
+  const run = (tensors: readonly Tensor[]): Tensor[] => {
+    const outputs: unknown[] = [];
+    result = flatten(callSynchronously(f, argumentsOf(tensors)), outputs);
+    return outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike));
+  };
+  if (!currentTrace() && !isRecording()) {
+    const outputs = run(actuals);
+    return unflatten(result, outputs);
+  }
+
+  const body = new Trace("region", name);
+  const region = body.record(() => ({ results: run(actuals.map((actual) => body.parameterFor(actual))) }));
+  const outputs = region.results.map((value) => value.type);
+  const types = actuals.map((actual) => actual.type);
+
+  function traceRule(closure: readonly Tensor[]): TracedRule {
+    const trace = new Trace("rule", name);
+    const primals = types.map((type) => trace.parameter(type));
+    const tangents = types.map((type) => (isFloat(type.dtype) ? trace.parameter(type) : undefined));
+    const site = { name, args: argumentsOf(primals), primals, tangents, structure, positions, result, outputs };
+    enclosing.push({ rule, closure });
+    try {
+      const graph = trace.closingOver(closure, () => trace.record(() => ({ results: rule(site) })));
+      return { graph, captures: trace.captures };
+    } finally {
+      enclosing.pop();
+    }
+  }
+
+  const traced =
+    enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule)
+      ? traceNow(traceRule, body.captures)
+      : traceLater(name, traceRule, [...new Set([...body.captures, ...enclosing.flatMap(({ closure }) => closure)])]);
+  const attributes = { name, arguments: actuals.length, rule: new Opaque<JvpRule>(traced.rule) };
+  const inputs = [...actuals, ...traced.closure];
+  return unflatten(result, currentContext().apply("custom_derivative", inputs, { attributes, regions: [region] }));
+}

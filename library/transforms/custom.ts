@@ -1,0 +1,123 @@
+import { Opaque } from "../../compiler/ir/attributes.ts";
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { TransposeRule } from "../../compiler/ops/custom/linear.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
+import { currentContext } from "../core/dispatch.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { leavesLike, unflatten } from "../core/trees.ts";
+import { customCall, type Rule, type RuleSite } from "./custom-call.ts";
+import { directions, tensorLike, zerosLike } from "./directions.ts";
+import { type AnyFunction, callSynchronously, wraps } from "./functions.ts";
+import type { Transformed } from "./jit.ts";
+
+const nameOf = (f: AnyFunction): string => f.name || "the function";
+
+function checkPair(what: string, wanted: string, value: unknown): unknown[] {
+  if (Array.isArray(value) && value.length === 2) return value;
+  return fail("tree-mismatch", `${what} must give ${wanted}, but gave ${describe(value)}.`);
+}
+
+/** The leaves of what a rule gives in place of the function's own result. */
+function resultLeaves(from: string, { result, outputs }: RuleSite, value: unknown): Tensor[] {
+  const what = `The result from ${from}`;
+  return leavesLike(result, value, what).map((leaf, i) => tensorLike(what, leaf, outputs[i]));
+}
+
+/** `f`, with `rule` for its derivative. The tangent that the rule gives must be linear in the tangents that it gets. */
+export function customJvp<F extends AnyFunction>(
+  f: F,
+  rule: (primals: Parameters<F>, tangents: Parameters<F>) => readonly [result: unknown, tangent: unknown],
+  options?: NoOptions,
+): Transformed<F, ReturnType<F>> {
+  checkFunction("customJvp", f);
+  checkFunction("The rule of customJvp", rule);
+  checkOptions("customJvp", options, []);
+  const differentiate: Rule = (site) => {
+    const { name, args, primals, tangents, structure, positions } = site;
+    const from = `the customJvp rule of ${name}`;
+    const seeds = positions.map((i) => (i === undefined ? null : (tangents[i] ?? zerosLike(name, primals[i].type))));
+    const given = callSynchronously(rule, [args, unflatten(structure, seeds)]);
+    const [value, tangent] = checkPair(`The customJvp rule of ${name}`, "[result, tangent]", given);
+    const outputs = resultLeaves(from, site, value);
+    const slopes = directions(`The tangent from ${from}`, site.result, tangent, site.outputs);
+    return [...outputs, ...slopes.filter((slope) => slope !== undefined)];
+  };
+  return wraps(f, (...args: unknown[]) => customCall(nameOf(f), f, differentiate, args)) as never;
+}
+
+/** The two halves of a reverse rule. */
+export interface VjpRules<F extends AnyFunction, Residuals> {
+  /** Gives the result of the function, and whatever `bwd` needs. */
+  fwd(...args: Parameters<F>): readonly [result: unknown, residuals: Residuals];
+  /** Gives a cotangent for each argument. `null` stands for zeros. */
+  bwd(residuals: Residuals, cotangent: ReturnType<F>): readonly unknown[];
+}
+
+/** `structure` without the parts where `tree` has `null`. */
+function withoutNulls(structure: Structure, tree: unknown): Structure {
+  if (tree === null) return null;
+  if (typeof structure !== "object" || structure === null || typeof tree !== "object") return structure;
+  const node = tree as Record<string, unknown>;
+  if (Array.isArray(structure)) return structure.map((child, i) => withoutNulls(child, node[i]));
+  return Object.fromEntries(Object.entries(structure).map(([key, child]) => [key, withoutNulls(child, node[key])]));
+}
+
+/** From what `bwd` gave, a cotangent or none for each primal that holds floats. */
+function argumentCotangents(site: RuleSite, given: unknown): (Tensor | undefined)[] {
+  const { name, args, structure, positions, primals, tangents } = site;
+  if (!Array.isArray(given) || given.length !== args.length) {
+    const wanted = `an array of ${args.length}, with a cotangent or null for each argument`;
+    fail("tree-mismatch", `The bwd of ${name} must give ${wanted}, but gave ${describe(given)}.`);
+  }
+  const what = `The cotangents from the bwd of ${name}`;
+  const leaves = leavesLike(withoutNulls(structure, given), given, what);
+  return positions.flatMap((position, i) => {
+    if (position === undefined || !tangents[position]) return [];
+    return [leaves[i] === undefined ? undefined : tensorLike(what, leaves[i], primals[position].type)];
+  });
+}
+
+/** `f`, with a reverse rule of its own. Forward mode cannot pass through it. */
+export function customVjp<F extends AnyFunction, Residuals>(
+  f: F,
+  rules: VjpRules<F, Residuals>,
+): Transformed<F, ReturnType<F>> {
+  checkFunction("customVjp", f);
+  const { fwd, bwd } = checkOptions("customVjp", rules, ["fwd", "bwd"]) as VjpRules<F, Residuals>;
+  checkFunction("The fwd of customVjp", fwd);
+  checkFunction("The bwd of customVjp", bwd);
+  const differentiate: Rule = (site) => {
+    const { name } = site;
+    const [value, residuals] = checkPair(
+      `The fwd of ${name}`,
+      "[result, residuals]",
+      callSynchronously(fwd, site.args),
+    );
+    const outputs = resultLeaves(`the fwd of ${name}`, site, value);
+
+    // `bwd` closes over the residuals, so they may hold anything, and only the tensors that it uses are kept.
+    const trace = new Trace("rule", name);
+    const seeds = site.outputs.map((type) => (isFloat(type.dtype) ? trace.parameter(type) : undefined));
+    let parts: (Tensor | undefined)[] = [];
+    const graph = trace.record(() => {
+      const cotangents = seeds.map((seed, i) => seed ?? zerosLike(name, site.outputs[i]));
+      parts = argumentCotangents(site, callSynchronously(bwd, [residuals, unflatten(site.result, cotangents)]));
+      return { results: parts.filter((part) => part !== undefined) };
+    });
+    const floats = site.outputs.filter(({ dtype }) => isFloat(dtype));
+    const pullback = { graph, takes: floats.map(() => true), gives: parts.map(Boolean) };
+    const attributes = {
+      name,
+      residuals: trace.captures.length,
+      dtypes: floats.map(({ dtype }) => dtype),
+      shapes: floats.map(({ shape }) => shape),
+      rule: new Opaque<TransposeRule>(() => pullback),
+    };
+    const operands = [...trace.captures, ...site.tangents.filter((tangent) => tangent !== undefined)];
+    return [...outputs, ...currentContext().apply("custom_linear", operands, { attributes })];
+  };
+  return wraps(f, (...args: unknown[]) => customCall(nameOf(f), f, differentiate, args)) as never;
+}

@@ -1,0 +1,35 @@
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types.ts";
+import type { Structure } from "../../runtime/manifest.ts";
+import { describe } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { toTensor, tracedNumber } from "../core/operands.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { leavesLike } from "../core/trees.ts";
+
+// Tangents and cotangents, as users give them.
+
+export const zerosLike = (caller: string, { dtype, shape }: TensorType): Tensor =>
+  shape.length === 0 ? toTensor(caller, 0, dtype) : apply("broadcast", [toTensor(caller, 0, dtype)], { shape });
+
+/** `leaf` as a tensor of `type`, which it must already be if it has a type of its own. `name` says what holds it. */
+export function tensorLike(name: string, leaf: unknown, { dtype, shape }: TensorType): Tensor {
+  const isTyped = leaf instanceof Tensor && !tracedNumber(leaf);
+  const tensor = toTensor(name, leaf as TensorLike, isTyped ? undefined : dtype);
+  if (tensor.dtype === dtype && sameShape(tensor.shape, shape)) return tensor;
+  const code = tensor.dtype === dtype ? "shape-mismatch" : "dtype-mismatch";
+  return fail(code, `${name} should hold a tensor of ${dtype} ${formatShape(shape)}, but holds ${describe(tensor)}.`);
+}
+
+/** The leaves of a tangent or cotangent `tree`, which must match `types`. Those of integer values are not looked at. */
+export function directions(
+  name: string,
+  structure: Structure,
+  tree: unknown,
+  types: readonly TensorType[],
+): (Tensor | undefined)[] {
+  return leavesLike(structure, tree, name).map((leaf, i) =>
+    isFloat(types[i].dtype) ? tensorLike(name, leaf, types[i]) : undefined,
+  );
+}

@@ -1,0 +1,87 @@
+import { type Attributes, mapDims } from "../../compiler/ir/attributes.ts";
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { axesOf, sameShape, type TensorType } from "../../compiler/ir/types.ts";
+import { CUSTOM_OPS } from "../../compiler/ops/custom/index.ts";
+import type { Pullback } from "../../compiler/ops/custom/linear.ts";
+import { PRIMITIVES } from "../../compiler/ops/index.ts";
+import type { Mask } from "../../compiler/ops/primitive.ts";
+import { invalidateTraces } from "../../compiler/tracing/engines.ts";
+import { type GradientSite, registeredGradients } from "../../compiler/transforms/registered.ts";
+import { checkFunction, describe } from "../core/arguments.ts";
+import { COMPOSITE_NAMES } from "../core/composite.ts";
+import { apply } from "../core/dispatch.ts";
+import { nearest } from "../core/nearest.ts";
+import { withoutTapes } from "../core/recording.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { tensorLike } from "./directions.ts";
+import { callSynchronously } from "./functions.ts";
+
+/** Gives a cotangent, or `null` for zeros, for each input of an op. An unused result has `null` for its cotangent. */
+export type GradientRule = (
+  inputs: Tensor[],
+  outputs: Tensor[],
+  cotangents: (Tensor | null)[],
+  attributes: Attributes,
+) => readonly (TensorLike | null)[];
+
+function checkName(name: unknown): void {
+  const internal = ["composite", ...Object.values(CUSTOM_OPS).map((op) => op.name)];
+  const known = [...COMPOSITE_NAMES, ...PRIMITIVES.keys()].filter((kind) => !internal.includes(kind));
+  if (known.includes(name as string)) return;
+  const advice = typeof name === "string" ? `Did you mean "${nearest(name, known)}"? ` : "";
+  fail(
+    "invalid-argument",
+    `registerGradient knows no op named ${describe(name)}. ${advice}String(trace(f, args)) shows the ops of a function; ` +
+      "for a function of your own, use customVjp.",
+  );
+}
+
+/** Sums a cotangent of the result's shape over the axes along which an operand of `type` was broadcast to it. */
+function unbroadcast(given: unknown, { shape }: TensorType, [output]: readonly TensorType[]): unknown {
+  if (!(given instanceof Tensor) || !sameShape(given.shape, output.shape) || sameShape(given.shape, shape))
+    return given;
+  const added = given.ndim - shape.length;
+  if (added < 0 || shape.some((size, axis) => size !== 1 && size !== given.shape[added + axis])) return given;
+  const axes = axesOf(given.shape).filter((axis) => axis < added || shape[axis - added] === 1);
+  return apply("reshape", [apply("reduce_sum", [given], { axes })], { shape });
+}
+
+function tracePullback(name: string, rule: GradientRule, site: GradientSite, seeded: Mask): Pullback {
+  const trace = new Trace("rule", name);
+  let next = 0;
+  const cotangents = site.outputs.map((type) => (isFloat(type.dtype) && seeded[next++] ? trace.parameter(type) : null));
+  const [inputs, outputs] = [site.inputs, site.outputs].map((types) => types.map((type) => trace.parameter(type)));
+  const what = `The gradient registered for "${name}"`;
+  let parts: (Tensor | undefined)[] = [];
+  const graph = trace.record(() => {
+    // The rule gets a copy of the attributes, so that it cannot change the op.
+    const given = callSynchronously(rule, [inputs, outputs, cotangents, mapDims(site.attributes, (dim) => dim)]);
+    if (!Array.isArray(given) || given.length !== site.inputs.length) {
+      const wanted = `an array of ${site.inputs.length}, with a cotangent or null for each input`;
+      fail("tree-mismatch", `${what} must give ${wanted}, but gave ${describe(given)}.`);
+    }
+    parts = site.inputs.flatMap((type, i) => {
+      if (!site.active[i]) return [];
+      return [given[i] === null ? undefined : tensorLike(what, unbroadcast(given[i], type, site.outputs), type)];
+    });
+    return { results: parts.filter((part) => part !== undefined) };
+  });
+  if (trace.captures.length > 0) {
+    fail("traced-value", `${what} closes over a tensor that is traced or on the GPU. Use customVjp for that.`);
+  }
+  return { graph, takes: seeded, gives: parts.map(Boolean) };
+}
+
+/** Replaces the reverse rule of the composite or primitive `name`. `null` puts the built-in rule back. */
+export function registerGradient(name: string, rule: GradientRule | null): void {
+  checkName(name);
+  if (rule === null) {
+    registeredGradients.delete(name);
+  } else {
+    checkFunction("registerGradient", rule);
+    registeredGradients.set(name, (site, seeded) => withoutTapes(() => tracePullback(name, rule, site, seeded)));
+  }
+  invalidateTraces();
+}

@@ -1,0 +1,93 @@
+import { Graph } from "../../compiler/ir/graph.ts";
+import { newBuilder } from "../../compiler/ops/index.ts";
+import type { Mask } from "../../compiler/ops/primitive.ts";
+import { walk, withoutDeadCode } from "../../compiler/ops/walk.ts";
+import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
+import { apply, currentContext } from "../core/dispatch.ts";
+import type { Step } from "../core/recording.ts";
+import { replay } from "../core/replay.ts";
+import type { Tensor } from "../core/tensor.ts";
+
+// The backward pass of a tape. Each step is differentiated as a graph of its own, so the rules are those of `grad`.
+
+type Cotangent = Tensor | undefined;
+
+function graphOf({ action, inputs }: Step): Graph {
+  if (action instanceof Graph) return action;
+  const builder = newBuilder(action.kind);
+  const parameters = inputs.map((input) => builder.addParameter((input as Tensor).type));
+  return builder.finalize(builder.addOperation(action.kind, parameters, action));
+}
+
+/** Runs `forward`, which was made from the `graph` of a step. The op of the step itself is not run again. */
+function residualsOf({ action, inputs, outputs }: Step, graph: Graph, forward: Graph): Tensor[] {
+  const needed = withoutDeadCode(new Graph({ ...forward, results: forward.results.slice(outputs.length) }));
+  if (action instanceof Graph) return replay(needed, inputs);
+  const [{ kind, attributes, regions }] = graph.operations;
+  return walk(needed, inputs as Tensor[], (op, operands) => {
+    const isSame = op.kind === kind && op.attributes === attributes && op.regions === regions;
+    return isSame && operands.every((operand, i) => operand === inputs[i])
+      ? outputs
+      : currentContext().apply(op.kind, operands, op);
+  });
+}
+
+/** The cotangents of the `active` inputs of `step`, given those of its outputs. */
+function pullBack(step: Step, active: Mask, cotangents: readonly Cotangent[]): Cotangent[] {
+  const graph = graphOf(step);
+  const { forward, backward, seeded, reached } = vjpGraphs(graph, active, cotangents.map(Boolean));
+  if (!seeded.includes(true)) return [];
+  const seeds = cotangents.filter((_, i) => seeded[i]) as Tensor[];
+  const sparse = withoutDeadCode(new Graph({ ...backward, results: backward.results.filter((_, i) => reached[i]) }));
+  const parts = replay(sparse, [...residualsOf(step, graph, forward), ...seeds]);
+  let [position, next] = [0, 0];
+  return active.map((isActive) => (isActive && reached[position++] ? parts[next++] : undefined));
+}
+
+/** The steps that `targets` were made by, in the order that they ran. */
+function stepsBehind(targets: readonly Tensor[], makers: WeakMap<Tensor, Step | null>): Step[] {
+  const steps = new Set(targets.flatMap((target) => makers.get(target) ?? []));
+  for (const { inputs, followed } of steps) {
+    for (const [i, input] of inputs.entries()) {
+      const maker = followed[i] && makers.get(input as Tensor);
+      if (maker) steps.add(maker);
+    }
+  }
+  return [...steps].sort((a, b) => a.order - b.order);
+}
+
+/** The cotangent of each of `sources`, given the `seeds` of `targets`. A source that no target depends on has none. */
+export function backpropagate(
+  makers: WeakMap<Tensor, Step | null>,
+  targets: readonly Tensor[],
+  seeds: readonly Cotangent[],
+  sources: readonly Tensor[],
+): Cotangent[] {
+  const wanted = new Set(sources.filter((source) => makers.has(source)));
+  const dependent = new Set<unknown>(wanted);
+  const path = stepsBehind(targets, makers).flatMap((step) => {
+    const active = step.inputs.map((input, i) => step.followed[i] && dependent.has(input));
+    if (!active.includes(true)) return [];
+    for (const output of step.outputs) dependent.add(output);
+    return { step, active };
+  });
+
+  const totals = new Map<Tensor, Tensor>();
+  const accumulate = (tensor: Tensor, cotangent: Cotangent): void => {
+    if (!cotangent || !dependent.has(tensor)) return;
+    const total = totals.get(tensor);
+    totals.set(tensor, total ? apply("add", [total, cotangent]) : cotangent);
+  };
+  for (const [i, target] of targets.entries()) accumulate(target, seeds[i]);
+
+  for (const { step, active } of path.reverse()) {
+    const cotangents = step.outputs.map((output) => {
+      const total = totals.get(output);
+      if (!wanted.has(output)) totals.delete(output);
+      return total;
+    });
+    if (!cotangents.some(Boolean)) continue;
+    for (const [i, part] of pullBack(step, active, cotangents).entries()) accumulate(step.inputs[i] as Tensor, part);
+  }
+  return sources.map((source) => totals.get(source));
+}
