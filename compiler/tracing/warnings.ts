@@ -1,4 +1,8 @@
+import type { SourcePosition } from "../../runtime/errors.ts";
 import type { Graph, Value } from "../ir/graph.ts";
+
+const at = (position: SourcePosition | undefined): string =>
+  position ? `\n  at ${position.file}:${position.line}:${position.column}` : "";
 
 /**
  * JavaScript takes every object for true, so `if (x.greater(0))` cannot be made to throw. What gives it away is a scalar
@@ -13,7 +17,34 @@ export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): 
     const position = location?.position;
     console.warn(
       "tracefuse: this scalar bool is never used. If it is the condition of an `if`, a loop or `?:`, JavaScript takes " +
-        `every tensor for true: use np.where.${position ? `\n  at ${position.file}:${position.line}:${position.column}` : ""}`,
+        `every tensor for true: use lax.cond, lax.whileLoop or np.where.${at(position)}`,
+    );
+  }
+}
+
+const UNROLL_LIMIT = 10_000;
+// Reading a position is slow. This many of them put a line's share of the ops within a few percent.
+const SAMPLES = 500;
+// Its multiples spread evenly, and fall in step with no loop body of any length.
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
+
+const unrolledLines = new Set<string>();
+
+/** Warns, once for each line, of a JavaScript loop that tracing has unrolled into very many ops. */
+export function warnOfUnrolling({ operations }: Graph): void {
+  if (operations.length <= UNROLL_LIMIT) return;
+  const counts = new Map<string, number>();
+  for (let sample = 0; sample < SAMPLES; sample++) {
+    const position = operations[Math.floor(((sample * GOLDEN_RATIO) % 1) * operations.length)].location?.position;
+    if (!position) continue;
+    const line = `${position.file}:${position.line}`;
+    const count = (counts.get(line) ?? 0) + 1;
+    counts.set(line, count);
+    if ((count / SAMPLES) * operations.length <= UNROLL_LIMIT || unrolledLines.has(line)) continue;
+    unrolledLines.add(line);
+    console.warn(
+      "tracefuse: this line was traced into more than 10,000 ops. A JavaScript loop is unrolled, so compiling it takes " +
+        `longer with every step: use lax.scan or lax.foriLoop, whose body is compiled once.${at(position)}`,
     );
   }
 }

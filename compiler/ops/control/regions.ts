@@ -81,3 +81,11 @@ export function checkTypes(
   const [is, should] = [got, wanted].map((types) => types.map(formatType).join(", "));
   fail(counted && !sameDTypes ? "dtype-mismatch" : "shape-mismatch", `${what} should be (${should}), but are (${is}).`);
 }
+
+/** Whether `op` is a loop or holds one, so that the sizes of its values say nothing of how long it runs. */
+export const hasLoop = (op: Pick<Operation, "kind" | "regions">): boolean =>
+  op.kind === "while" || op.kind === "scan" || op.regions.some((region) => region.operations.some(hasLoop));
+
+/** Whether `op` is a loop or a branch. */
+export const isControl = ({ kind }: Pick<Operation, "kind">): boolean =>
+  kind === "while" || kind === "scan" || kind === "cond";

@@ -26,7 +26,7 @@ import { closeRegions, traceRegion } from "./region.ts";
 type Tensors<T> = Mapped<T, Tensor>;
 
 /** What a body may give for the state `T`: a number or a boolean will do for a tensor. */
-type Next<T> = Mapped<T, TensorLike>;
+type Next<T> = T | Mapped<T, TensorLike>;
 
 /** A loop as `lax` states it, but for a counter that `foriLoop` keeps beside the user's state. */
 interface Loop {

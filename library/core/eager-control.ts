@@ -1,0 +1,65 @@
+import { Graph, type Operation, type Value } from "../../compiler/ir/graph.ts";
+import { isConstantKind, namedConstants } from "../../compiler/ir/printer.ts";
+import { isControl } from "../../compiler/ops/control/regions.ts";
+import { rebuild } from "../../compiler/ops/walk.ts";
+import type { TensorData } from "../../runtime/arrays.ts";
+
+// A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
+
+type Call = Pick<Operation, "kind" | "attributes" | "regions">;
+
+const identities = new WeakMap<object, number>();
+let nextIdentity = 0;
+
+function identityOf(data: object): number {
+  if (!identities.has(data)) identities.set(data, nextIdentity++);
+  return identities.get(data) as number;
+}
+
+/** Text that tells regions apart. Their IR gives a large constant by name alone, so its identity is added. */
+export const regionsKey = (regions: readonly Graph[]): string =>
+  regions.map((region) => `${region}${[...namedConstants(region).keys()].map(identityOf)}`).join("");
+
+/** 0 and ±1 stay, as they are seldom data and much simplifies around them. */
+function isScalarDatum({ kind, attributes }: Call): boolean {
+  const { data } = attributes as unknown as TensorData;
+  return (
+    isConstantKind(kind) && (attributes.shape as number[]).every((size) => size === 1) && ![0, 1, -1].includes(data[0])
+  );
+}
+
+/** `region` with its scalars as further parameters. */
+function liftFromRegion(region: Graph): { graph: Graph; scalars: TensorData[] } {
+  const scalars: TensorData[] = [];
+  const graph = rebuild(region, (b, op, inputs) => {
+    const parameterFor = (scalar: TensorData): Value => {
+      scalars.push(scalar);
+      return b.builder.addParameter({ dtype: scalar.dtype, shape: scalar.shape });
+    };
+    if (isScalarDatum(op)) return [parameterFor(op.attributes as unknown as TensorData)];
+    const lifted = liftScalars(op, inputs, parameterFor);
+    return b.emit(op.kind, lifted.inputs, lifted.call.attributes, lifted.call.regions);
+  });
+  return { graph, scalars };
+}
+
+/** A loop or branch with the scalars in its regions as operands, so that a new value of one compiles nothing. */
+export function liftScalars<C extends Call, T>(
+  call: C,
+  inputs: readonly T[],
+  operandFor: (scalar: TensorData) => T,
+): { call: C; inputs: readonly T[] } {
+  if (!isControl(call)) return { call, inputs };
+  const lifted = call.regions.map(liftFromRegion);
+  const count = call.regions[0].parameters.length;
+  const regions = lifted.map(({ graph }) => {
+    const added = lifted.flatMap(({ graph: other }) =>
+      other.parameters.slice(count).map((parameter) => (other === graph ? parameter : { type: parameter.type })),
+    );
+    return new Graph({ ...graph, parameters: [...added, ...graph.parameters.slice(0, count)] });
+  });
+  const operands = lifted.flatMap(({ scalars }) => scalars.map(operandFor));
+  if (call.kind === "cond") return { call: { ...call, regions }, inputs: inputs.toSpliced(1, 0, ...operands) };
+  const attributes = { ...call.attributes, constants: (call.attributes.constants as number) + operands.length };
+  return { call: { ...call, attributes, regions }, inputs: [...operands, ...inputs] };
+}
