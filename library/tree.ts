@@ -33,9 +33,16 @@ type MappedNode<T, R> = T extends null | undefined
   ? T
   : T extends Tensor | ArrayBufferView
     ? R
-    : T extends object
-      ? { -readonly [Key in keyof T]: Mapped<T[Key], R> }
-      : R;
+    : T extends readonly (infer Item)[]
+      ? Item[] extends T
+        ? Mapped<Item, R>[]
+        : MappedFields<T, R>
+      : T extends object
+        ? MappedFields<T, R>
+        : R;
+
+// Mapping over an array is not deferred, so this is kept from arrays of any length, whose items may nest without end.
+type MappedFields<T, R> = { -readonly [Key in keyof T]: Mapped<T[Key], R> };
 
 /** The leaves of `tree`, with objects in the order of their sorted keys, and its structure. */
 export function flatten<T>(tree: T, options?: TreeOptions): [leaves: Leaf<T>[], structure: TreeStructure] {
