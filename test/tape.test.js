@@ -147,3 +147,8 @@ test("bad input is refused", () => {
   expectFailure(() => tape.gradient(x, x, np.ones([2])), "shape-mismatch", "outputGradients");
   expectFailure(() => new GradientTape({ persist: true }), "invalid-option", "persistent");
 });
+
+test("a long recording does not overflow the stack", () => {
+  const repeated = (x) => Array.from({ length: 5000 }).reduce((y) => y.neg(), x);
+  expect(taped(repeated)(np.array(2)).item()).toBe(1);
+});
