@@ -1,5 +1,5 @@
 import { checkGrads, jit, lax, np, random, spec, trace, vmap } from "tracefuse";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { expectFailure } from "./support/errors.js";
 import { callRecorded, recorded } from "./support/jax-fixtures.js";
 import { modes, targets } from "./support/targets.js";
@@ -93,6 +93,13 @@ test("a truncated normal stays inside bounds that are far out", () => {
     expect(value).toBeGreaterThan(6);
     expect(value).toBeLessThan(7);
   }
+});
+
+test("randint with traced bounds leaves no unused condition to warn about", () => {
+  const warn = vi.spyOn(console, "warn");
+  onTestFinished(() => warn.mockRestore());
+  trace((first, end) => random.randint(key, [2], first, end), [spec("int32", []), spec("int32", [])]);
+  expect(warn).not.toHaveBeenCalled();
 });
 
 test("a draw is one cipher op", () => {

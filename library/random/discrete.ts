@@ -23,7 +23,7 @@ export function bits(key: TensorLike, options?: SampleOptions): Tensor {
 }
 
 /** A bound of `randint` moved into the range of `dtype`, as a 32-bit integer, and where it lay above that range. */
-function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tensor; above: Tensor } {
+function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tensor; above(): Tensor } {
   const caller = "random.randint";
   const { lowest, highest } = DTYPES[dtype];
   const wide = dtype === "uint32" ? dtype : "int32";
@@ -33,13 +33,13 @@ function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tens
   if (typeof bound === "number") {
     return {
       value: toTensor(caller, Math.min(Math.max(bound, lowest), highest), wide),
-      above: toTensor(caller, bound > highest),
+      above: () => toTensor(caller, bound > highest),
     };
   }
   const given = toTensor(caller, bound, own === "uint32" ? own : "int32");
   const range = DTYPES[given.dtype];
   const top = Math.min(highest, range.highest);
-  return { value: cast(given.clip(Math.max(lowest, range.lowest), top), wide), above: given.greater(top) };
+  return { value: cast(given.clip(Math.max(lowest, range.lowest), top), wide), above: () => given.greater(top) };
 }
 
 /** Integers from `minval` up to but not including `maxval`, int32 by default. An empty range gives `minval`. */
@@ -59,7 +59,7 @@ export function randint(
   ];
   const sizes = sampleShape(caller, checkShape(caller, shape), { minval: first, maxval: end });
   // The whole 32-bit range wraps to a span of 0, and a remainder by 0 changes nothing.
-  const span = op("select", end.greater(first), cast(end.sub(first), "uint32").add(cast(above, "uint32")), 1);
+  const span = op("select", end.greater(first), cast(end.sub(first), "uint32").add(cast(above(), "uint32")), 1);
   const reduced = (x: Tensor | number): Tensor => op("rem", x, span);
   // The remainder of 64 random bits is less biased than that of 32.
   const [high, low] = keys.map((part) => reduced(randomWords(part, sizes)));
