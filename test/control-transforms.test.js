@@ -1,4 +1,18 @@
-import { checkGrads, checkNumerics, grad, jit, jvp, lax, np, spec, trace, vmap } from "tracefuse";
+import {
+  checkGrads,
+  checkNumerics,
+  checkpoint,
+  customVjp,
+  grad,
+  hessian,
+  jit,
+  jvp,
+  lax,
+  np,
+  spec,
+  trace,
+  vmap,
+} from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { optimize } from "../compiler/passes/pipeline.ts";
 import { expectFailure } from "./support/errors.js";
@@ -146,6 +160,48 @@ describe.each(modes.slice(0, 3))("a batched cond, %s", (_, prepare) => {
     await expectTensor(dxs, { data: [1, 0.25] });
     await expectTensor(run(1, np.array([-1, -4]))[0], { data: [0] });
   });
+});
+
+test("a scan differentiates through checkpoint and customVjp, twice, and over any length", async () => {
+  const product = (step) => (xs) => lax.scan((p, x) => [step(p, x), null], 1, xs)[0];
+  const xs = np.array([2, 3, 5]);
+  await expectTensor(interpreted(hessian(product(checkpoint(np.multiply))))(xs), { data: [0, 5, 3, 5, 0, 2, 3, 2, 0] });
+  const asIfSum = customVjp((p, x) => p.mul(x), { fwd: (p, x) => [p.mul(x), null], bwd: (_, g) => [g, g] });
+  await expectTensor(interpreted(grad(product(asIfSum)))(xs), { data: [1, 1, 1] });
+  const anyLength = jit(grad(product(np.multiply)), { specs: [spec("float32", ["n"])] });
+  await expectTensor(anyLength(xs), { data: [15, 10, 6] });
+  await expectTensor(anyLength(np.zeros([0])), { data: [] });
+});
+
+test.each([0, null])("blocks move in two axes for each lane, with the operand's axis %s", async (axis) => {
+  const [xs, starts] = [
+    random([3, 3, 2, 4], 5),
+    int([
+      [0, 9],
+      [1, -3],
+      [-9, 0],
+    ]),
+  ];
+  const f = (x, [i, j]) => {
+    const block = lax.dynamicSlice(x, [i, 0, j], [2, 2, 3]);
+    return lax.dynamicUpdateSlice(x, block.square(), [j, 0, i]);
+  };
+  const wanted = np.stack([...starts].map((start, lane) => f(xs.get(axis === 0 ? lane : 0), start)));
+  await expectSame(jit(vmap(f, { inAxes: [axis, 0] }))(axis === 0 ? xs : xs.get(0), starts), wanted);
+});
+
+test("nested batches of branches hold loops that only their own lanes could finish", async () => {
+  const countDown = (n, step) =>
+    lax
+      .whileLoop(
+        (i) => np.notEqual(i, 0),
+        (i) => i.sub(step),
+        n,
+      )
+      .add(n);
+  const f = (n, step) => lax.switch(np.remainder(n, step), [countDown, () => -1], n, step);
+  const table = vmap(vmap(f, { inAxes: [0, null] }), { inAxes: [null, 0] });
+  await expectTensor(jit(table)(int([2, 3, 6]), int([2, 3, 7])), { data: [2, -1, 6, -1, 3, 6, -1, -1, -1] });
 });
 
 describe("the optimized graph", () => {

@@ -26,8 +26,7 @@ export function simulate(oscillator: Oscillator, steps: number): Tensor {
     const next = advance(oscillator, state);
     return [next, next[0]];
   };
-  const rest: [number, number] = [1, 0];
-  return lax.scan(step, rest, null, { length: steps })[1];
+  return lax.scan(step, [1, 0], null, { length: steps })[1];
 }
 
 /** The mean squared error of the simulated positions. */

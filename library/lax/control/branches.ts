@@ -9,12 +9,12 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
 import { refill } from "../../transforms/tracing.ts";
-import type { Mapped } from "../../tree.ts";
 import { checkAgreement, leafPaths, matchingLeaves, settle } from "./agreement.ts";
 import { closeRegions, isWeak, traceRegion } from "./region.ts";
+import type { Like, Tensors } from "./types.ts";
 
 type Branch<Operands extends unknown[], Result> = (
-  ...operands: { [I in keyof Operands]: Mapped<Operands[I], Tensor> }
+  ...operands: { [I in keyof Operands]: Tensors<Operands[I]> }
 ) => Result;
 
 function branch(
@@ -79,16 +79,16 @@ function checkScalar(caller: string, what: string, x: Tensor): Tensor {
 export function cond<Operands extends unknown[], Result>(
   pred: TensorLike,
   trueFun: Branch<Operands, Result>,
-  falseFun: Branch<Operands, NoInfer<Mapped<Result, TensorLike>>>,
+  falseFun: Branch<Operands, NoInfer<Like<Result>>>,
   ...operands: Operands
-): Mapped<Result, Tensor> {
+): Tensors<Result> {
   const caller = "lax.cond";
   const index = cast(cast(checkScalar(caller, "predicate", toTensor(caller, pred)), "bool"), "int32");
   const branches: [string, AnyFunction][] = [
     ["falseFun", falseFun],
     ["trueFun", trueFun],
   ];
-  return branch(caller, index, branches, operands) as Mapped<Result, Tensor>;
+  return branch(caller, index, branches, operands) as Tensors<Result>;
 }
 
 /** `branches[index](...operands)`, with `index` clamped to the list. Only that branch runs. */
@@ -96,17 +96,14 @@ function switchOn<Operands extends unknown[], Result>(
   index: TensorLike,
   branches: readonly Branch<Operands, Result>[],
   ...operands: Operands
-): Mapped<Result, Tensor> {
+): Tensors<Result> {
   const caller = "lax.switch";
   const named = checkList(caller, "branches", branches).map((f, i): [string, AnyFunction] => [
     `branch ${i}`,
     f as AnyFunction,
   ]);
   if (named.length === 0) fail("invalid-argument", `${caller} needs at least one branch.`);
-  return branch(caller, checkScalar(caller, "index", toIndex(caller, index)), named, operands) as Mapped<
-    Result,
-    Tensor
-  >;
+  return branch(caller, checkScalar(caller, "index", toIndex(caller, index)), named, operands) as Tensors<Result>;
 }
 
 export { switchOn as switch };

@@ -17,16 +17,10 @@ import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { mayEqual } from "../../core/views.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
-import type { Mapped } from "../../tree.ts";
 import { leafPaths } from "./agreement.ts";
 import { traceLoop } from "./loop-state.ts";
 import { closeRegions, traceRegion } from "./region.ts";
-
-/** `T` with a tensor at each leaf. */
-type Tensors<T> = Mapped<T, Tensor>;
-
-/** What a body may give for the state `T`: a number or a boolean will do for a tensor. */
-type Next<T> = T | Mapped<T, TensorLike>;
+import type { Like, Tensors } from "./types.ts";
 
 /** A loop as `lax` states it, but for a counter that `foriLoop` keeps beside the user's state. */
 interface Loop {
@@ -131,9 +125,9 @@ function runScan(
 }
 
 /** Replaces the state with `bodyFun(state)` for as long as `condFun(state)` is true. It has no reverse gradient. */
-export function whileLoop<State>(
+export function whileLoop<const State>(
   condFun: (state: Tensors<State>) => Tensor | boolean,
-  bodyFun: (state: Tensors<State>) => NoInfer<Next<State>>,
+  bodyFun: (state: Tensors<State>) => NoInfer<Like<State>>,
   initVal: State,
 ): Tensors<State> {
   const caller = "lax.whileLoop";
@@ -151,10 +145,10 @@ function toBound(caller: string, bound: TensorLike): Dim | Tensor {
 }
 
 /** Replaces the state with `bodyFun(i, state)` for each int32 `i` from `lower` up to, but not including, `upper`. */
-export function foriLoop<State>(
+export function foriLoop<const State>(
   lower: TensorLike,
   upper: TensorLike,
-  bodyFun: (i: Tensor, state: Tensors<State>) => NoInfer<Next<State>>,
+  bodyFun: (i: Tensor, state: Tensors<State>) => NoInfer<Like<State>>,
   initVal: State,
   options?: NoOptions,
 ): Tensors<State> {
@@ -186,13 +180,13 @@ function isScanOptions(value: unknown): boolean {
 }
 
 /** Calls `f(state, x)`, which gives `[state, y]`, on each entry `x` of `xs`. Gives the final state and the stacked `y`s. */
-export function scan<State, Y, Xs = null>(
-  f: (state: Tensors<State>, x: Tensors<Xs>) => readonly [NoInfer<Next<State>>, Y],
+export function scan<const State, const Y, const Xs = null>(
+  f: (state: Tensors<State>, x: Tensors<Xs>) => readonly [NoInfer<Like<State>>, Y],
   init: State,
   options: ScanOptions & ({ readonly xs: Xs } | { readonly length: Dim }),
 ): [state: Tensors<State>, ys: Tensors<Y>];
-export function scan<State, Y, Xs>(
-  f: (state: Tensors<State>, x: Tensors<Xs>) => readonly [NoInfer<Next<State>>, Y],
+export function scan<const State, const Y, const Xs>(
+  f: (state: Tensors<State>, x: Tensors<Xs>) => readonly [NoInfer<Like<State>>, Y],
   init: State,
   xs: Xs,
   options?: ScanOptions,
