@@ -44,10 +44,11 @@ function parseCommandLine() {
   }
   if (values.gpu && values.tensors) throw new Error("--tensors does not go with --gpu, whose inputs stay on the GPU.");
   const target = values.gpu ? "webgpu" : "wasm";
+  const available = engines.filter(({ targets }) => targets.includes(target));
   return {
     ...values,
     rounds,
-    engines: select("engine", engines, values.engines?.split(",") ?? [], (name, term) => name === term),
+    engines: select("engine", available, values.engines?.split(",") ?? [], (name, term) => name === term),
     workloads: select("workload", workloadsFor({ target }), filters, (name, term) => name.includes(term)),
   };
 }

@@ -8,16 +8,23 @@
  * @typedef {object} Runner
  * @property {(inputs: Record<string, HostArray>) => Float32Array | Promise<Float32Array>} run  What is timed.
  * @property {(output: Float32Array) => Float32Array} [toReferenceLayout]  Applied only to check an output.
+ * @property {(expected: number[]) => number[]} [partOfReference]  For a baseline that computes only part of the output.
  *
  * @typedef {import("../workloads/index.js").Data} Data
  * @typedef {import("../workloads/index.js").HostArray} HostArray
  */
 
-const engine = (name, { peer }) => ({ name, peer, load: (target) => import(`./${name}/${target}.js`) });
+const engine = (name, role, targets = ["wasm", "webgpu"]) => ({
+  name,
+  role,
+  targets,
+  load: (target) => import(`./${name}/${target}.js`),
+});
 
 export const engines = [
-  engine("tracefuse", { peer: false }),
-  engine("onnxruntime", { peer: true }),
-  engine("tfjs", { peer: true }),
-  engine("jax-js", { peer: true }),
+  engine("tracefuse", "subject"),
+  engine("onnxruntime", "peer"),
+  engine("tfjs", "peer"),
+  engine("jax-js", "peer"),
+  engine("javascript", "baseline", ["wasm"]),
 ];

@@ -65,5 +65,5 @@ async function attempt(entry, action) {
 /** Whether an entry's time can still end up in the table. */
 function isContender(entry, entries) {
   const siblings = entries.filter(({ engine, error }) => engine === entry.engine && !error);
-  return !entry.engine.peer || secondsPerCall(entry) < HOPELESS * Math.min(...siblings.map(secondsPerCall));
+  return entry.engine.role !== "peer" || secondsPerCall(entry) < HOPELESS * Math.min(...siblings.map(secondsPerCall));
 }

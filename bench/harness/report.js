@@ -14,6 +14,7 @@ export function buildReport(setting, engines, outcomes) {
     ...setting,
     engines: engines.map(({ name }) => name),
     rows,
+    baselines: outcomes.flatMap(baselineRowsOf),
     shares,
     measurements,
     failures: failuresOf(outcomes),
@@ -27,8 +28,8 @@ export const failuresOf = (outcomes) =>
       .map(({ engine, variant, error }) => ({ workload: workload.name, engine: engine.name, variant, error })),
   );
 
-function measure(entry, { flops }) {
-  const seconds = secondsPerCall(entry);
+function measure(entry, { flops, repeats = 1 }) {
+  const seconds = secondsPerCall(entry) / repeats;
   return {
     engine: entry.engine.name,
     variant: entry.variant,
@@ -39,6 +40,8 @@ function measure(entry, { flops }) {
   };
 }
 
+const goalsOf = ({ goal }) => (typeof goal === "number" ? { "": goal } : goal);
+
 /** Each variant of tracefuse has its own row and goal, and faces the best variant of each peer. */
 function rowsOf({ workload, entries }) {
   const fastestFirst = (keep) =>
@@ -46,14 +49,29 @@ function rowsOf({ workload, entries }) {
       .filter((entry) => !entry.error && keep(entry))
       .map((entry) => measure(entry, workload))
       .sort((a, b) => a.seconds - b.seconds);
-  const peers = fastestFirst(({ engine }) => engine.peer);
-  const goals = typeof workload.goal === "number" ? { "": workload.goal } : workload.goal;
-  return Object.entries(goals).map(([variant, goal]) => {
-    const [own] = fastestFirst((entry) => !entry.engine.peer && entry.variant === variant);
+  const peers = fastestFirst(({ engine }) => engine.role === "peer");
+  const baselines = fastestFirst(({ engine }) => engine.role === "baseline");
+  return Object.entries(goalsOf(workload)).map(([variant, goal]) => {
+    const [own] = fastestFirst((entry) => entry.engine.role === "subject" && entry.variant === variant);
     const results = {};
-    for (const result of own ? [own, ...peers] : peers) results[result.engine] ??= result;
+    for (const result of [...(own ? [own] : []), ...peers, ...baselines]) results[result.engine] ??= result;
     const ratio = own && peers[0] && peers[0].seconds / own.seconds;
     return { workload: workload.name, variant, results, fastestPeer: peers[0]?.engine, ratio, goal };
+  });
+}
+
+/** The same variants of tracefuse, facing the workload's baseline. */
+function baselineRowsOf({ workload, entries }) {
+  if (!workload.baseline) return [];
+  const { engine, variant: baseVariant = "", goal } = workload.baseline;
+  const find = (keep, variant) =>
+    entries.find((entry) => !entry.error && keep(entry.engine) && entry.variant === variant);
+  const base = find(({ name }) => name === engine, baseVariant);
+  return Object.keys(goalsOf(workload)).flatMap((variant) => {
+    const subject = find(({ role }) => role === "subject", variant);
+    if (!subject || !base) return [];
+    const [own, baseline] = [subject, base].map((entry) => measure(entry, workload));
+    return [{ workload: workload.name, variant, own, baseline, ratio: baseline.seconds / own.seconds, goal }];
   });
 }
 
@@ -72,6 +90,7 @@ export function formatReport(report) {
   return formatSections([
     [`Node ${node}, ${cpu}, one thread, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`, TIMES_LEGEND],
     formatTimes(report),
+    formatBaselines(report.baselines),
     shares.map((share) => formatShare(share, engines)),
     measurements
       .filter((each) => each.busyCores > MOST_BUSY_CORES)
@@ -89,6 +108,21 @@ export const formatTimes = (report) =>
     ...report.rows.map((row) => formatRow(row, report)),
   ]);
 
+function formatBaselines(rows) {
+  if (rows.length === 0) return [];
+  const cells = ({ workload, variant, own, baseline, ratio, goal }) => [
+    withVariant(workload, variant),
+    formatResult(own),
+    withVariant(baseline.engine, baseline.variant),
+    formatResult(baseline),
+    ...formatVerdict(ratio, goal),
+  ];
+  return [
+    "Against baselines. The ratio is the baseline's time over tracefuse's.",
+    ...formatTable([["workload", "tracefuse", "baseline", "its time", "ratio", "goal", ""], ...rows.map(cells)]),
+  ];
+}
+
 export const formatFailure = (failure) => `FAILED ${describe(failure)}: ${failure.error}`;
 
 /** Joins lists of lines, with a blank line between those that are not empty. */
@@ -103,14 +137,14 @@ function formatRow({ workload, variant, results, ratio, goal }, { engines, failu
     if (engine in results) return formatResult(results[engine]);
     return failures.some((failure) => failure.workload === workload && failure.engine === engine) ? "failed" : "-";
   };
-  return [
-    withVariant(workload, variant),
-    ...engines.map(cell),
-    ratio ? `${ratio.toFixed(2)}×` : "-",
-    goal ? `${goal}×` : "-",
-    ratio < goal ? "missed" : "",
-  ];
+  return [withVariant(workload, variant), ...engines.map(cell), ...formatVerdict(ratio, goal)];
 }
+
+const formatVerdict = (ratio, goal) => [
+  ratio ? `${ratio.toFixed(2)}×` : "-",
+  goal ? `${goal}×` : "-",
+  ratio < goal ? "missed" : "",
+];
 
 function formatResult({ seconds, gflops }) {
   const [unit, size] = seconds >= 1 ? ["s", 1] : seconds >= 1e-3 ? ["ms", 1e-3] : ["µs", 1e-6];

@@ -14,8 +14,8 @@ const options = JSON.parse(optionsText);
  * A trial is a runner, checked and warmed up. It has `check()`, `time()` for one turn, and on WebGPU `counts`.
  */
 async function wasmTrial(createRunner, calls, checkAll) {
-  const { run, toReferenceLayout } = await createRunner();
-  const check = () => checkAll(run, toReferenceLayout);
+  const { run, toReferenceLayout, partOfReference } = await createRunner();
+  const check = () => checkAll(run, toReferenceLayout, partOfReference);
   await check();
   return { check, time: await createTimer(run, calls) };
 }
@@ -54,11 +54,11 @@ const commands = {
   },
 };
 
-async function checkAll(outputOf, toReferenceLayout = (output) => output) {
+async function checkAll(outputOf, toReferenceLayout = (output) => output, partOfReference = (expected) => expected) {
   const { workload, data } = current;
   current.expected ??= workload.reference(data);
   for (const [call, inputs] of data.calls.entries()) {
-    checkOutput(toReferenceLayout(await outputOf(inputs)), current.expected[call], workload.tolerance);
+    checkOutput(toReferenceLayout(await outputOf(inputs)), partOfReference(current.expected[call]), workload.tolerance);
   }
 }
 

@@ -1,10 +1,20 @@
-// Host arrays: `{ data, shape }` with `data` a row-major Float32Array.
+// Host arrays: `{ data, shape }` with `data` a row-major Float32Array, or Int32Array for tokens.
 
 export const sizeOf = (shape) => shape.reduce((size, length) => size * length, 1);
 
 /** Applies `f` to each value of a record. */
 export const mapValues = (record, f) =>
   Object.fromEntries(Object.entries(record).map(([name, value]) => [name, f(value, name)]));
+
+/** Groups the parameters named like `0.wq` into one record for each layer. */
+export function layersOf(params) {
+  const layers = [];
+  for (const [key, value] of Object.entries(params)) {
+    const [index, name] = key.split(".");
+    if (name) layers[index] = { ...layers[index], [name]: value };
+  }
+  return layers;
+}
 
 /** Numbers in [0, 1) from a 32-bit linear congruential generator. */
 export function seededRandom(seed) {
@@ -26,6 +36,7 @@ export function randomArrays() {
     uniform,
     /** Scaled so that a layer, whose outputs are the last axis, keeps the variance of its input. */
     weights: (shape) => uniform(shape, -Math.sqrt(3 / sizeOf(shape.slice(0, -1)))),
+    integers: (shape, limit) => ({ data: Int32Array.from(uniform(shape, 0, limit).data), shape }),
     oneHot(rows, classes) {
       const data = new Float32Array(rows * classes);
       for (let row = 0; row < rows; row++) data[row * classes + Math.floor(random() * classes)] = 1;

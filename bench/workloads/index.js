@@ -1,7 +1,9 @@
+import { oscillator, pendulum } from "./dynamics.js";
 import * as make from "./makers.js";
+import { sampling, transformerStep } from "./transformer.js";
 
 /**
- * @typedef {{ data: Float32Array, shape: number[] }} HostArray
+ * @typedef {{ data: Float32Array | Int32Array, shape: number[] }} HostArray
  *
  * @typedef {object} Data  May also hold settings, such as `epsilon`.
  * @property {Record<string, HostArray>[]} calls  Inputs, used in rotation. On wasm every call takes them from the host.
@@ -14,10 +16,17 @@ import * as make from "./makers.js";
  * @property {() => Data} create
  * @property {(data: Data) => object[]} reference  The output expected of each of `calls`; see `checkOutput`.
  * @property {number | Record<string, number>} goal  The ratio to reach, or one for each variant of tracefuse; 0 is none.
+ * @property {Baseline} [baseline]  A further goal, against something other than the fastest peer.
+ * @property {number} [repeats]  How many times a call does the thing whose time is reported.
  * @property {number} [flops]  Floating-point operations in a call.
  * @property {{ of: string, goal: number }} [keepsRate]  The share of another workload's GFLOP/s to keep.
  * @property {number} [tolerance]
  * @property {boolean} [stateful]  A call changes the result of the next, so only the first calls can be checked.
+ *
+ * @typedef {object} Baseline
+ * @property {string} engine
+ * @property {string} [variant]
+ * @property {number} goal  The ratio to reach: the baseline's time over tracefuse's.
  */
 
 /** @type {Workload[]} */
@@ -32,6 +41,17 @@ const WASM = [
   { name: "sum-4M", ...make.sum(2 ** 22), goal: 1.5 },
   { name: "mnist-training-step", ...make.trainingStep(128), goal: 1.5 },
   { name: "mlp-16-32-32-4", ...make.mlp(), goal: { jit: 4, prepare: 20 } },
+  { name: "oscillator-gradient", ...oscillator(1000), goal: 0, baseline: { engine: "javascript", goal: 1 / 8 } },
+  { name: "pendulum", ...pendulum(10_000), goal: 100, baseline: { engine: "javascript", goal: 1 } },
+  { name: "transformer-training-step", ...transformerStep(8), goal: 2 },
+  { name: "transformer-token", ...sampling("transformerToken"), goal: 10 },
+  { name: "transformer-token-in-loop", ...sampling("transformerRun"), goal: 10 },
+  {
+    name: "per-example-gradients",
+    ...make.gradientNorms(128),
+    goal: { vmap: 0 },
+    baseline: { engine: "tracefuse", variant: "by hand", goal: 1 / 2 },
+  },
 ];
 
 /** `full` is the size for a real GPU, and `small` for a software adapter, which manages about 0.1 GFLOP/s. */

@@ -114,6 +114,14 @@ export const trainingStep = (batch) => ({
     reference.trainingLosses(constants, calls, learningRate).map((loss) => [loss]),
 });
 
+/** The norm of the gradient of each example's loss, under the network of `trainingStep`. */
+export const gradientNorms = (batch) => ({
+  program: "gradientNorms",
+  size: `batch ${batch}`,
+  create: trainingStep(batch).create,
+  reference: eachCall(reference.gradientNorms),
+});
+
 export const mlp = () => ({
   program: "mlp",
   size: "16-32-32-4",

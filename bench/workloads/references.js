@@ -2,7 +2,7 @@
 
 import { mapValues, relayout } from "./arrays.js";
 
-function sumOver(count, term) {
+export function sumOver(count, term) {
   let total = 0;
   for (let i = 0; i < count; i++) total += term(i);
   return total;
@@ -124,5 +124,16 @@ export function trainingLosses(initial, batches, learningRate) {
       mapElements(param, (value, i) => value - learningRate * gradients[name].data[i]),
     );
     return -sum(probabilities.data.map((p, i) => labels.data[i] * Math.log(p))) / examples;
+  });
+}
+
+/** The norm of each example's gradient. A layer's is the outer product of its input, with a 1 for the bias, and its delta. */
+export function gradientNorms({ x, labels, w1, b1, w2, b2 }) {
+  const hidden = relu(dense(x, w1, b1));
+  const dLogits = mapElements(softmax(dense(hidden, w2, b2)), (p, i) => p - labels.data[i]);
+  const dHidden = mapElements(product(dLogits, transpose(w2)), (d, i) => (hidden.data[i] > 0 ? d : 0));
+  return Array.from({ length: x.shape[0] }, (_, row) => {
+    const squares = ({ data, shape: [, width] }) => sumOver(width, (i) => data[row * width + i] ** 2);
+    return Math.sqrt((squares(x) + 1) * squares(dHidden) + (squares(hidden) + 1) * squares(dLogits));
   });
 }

@@ -1,7 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { defaultDevice, init, jit, numpy as np, tree } from "@jax-js/jax";
 import { channelsFirst, mapValues } from "../../workloads/arrays.js";
+import { sampleTokens } from "../sampling.js";
 import * as models from "./models.js";
+import * as transformer from "./transformer.js";
 
 // jax-js has no thread setting: it starts a pool wherever it finds Web Workers.
 delete globalThis.Worker;
@@ -22,9 +24,10 @@ const jitted = (f) => (data) => {
   return { run: (inputs) => call(mapValues(inputs, toArray)).dataSync() };
 };
 
-function trainingStep({ constants, learningRate }) {
-  const step = jit((params, batch) => models.sgdStep(params, batch, learningRate));
-  let params = mapValues(constants, toArray);
+/** A program that jits `sgdStep(params, batch, data)`, and keeps the parameters from one call to the next. */
+const training = (sgdStep) => (data) => {
+  const step = jit((params, batch) => sgdStep(params, batch, data));
+  let params = mapValues(data.constants, toArray);
   return {
     run(batch) {
       const [loss, updated] = step(params, mapValues(batch, toArray));
@@ -32,8 +35,21 @@ function trainingStep({ constants, learningRate }) {
       return loss.dataSync();
     },
   };
+};
+
+function transformerToken(data) {
+  const params = mapValues(data.constants, toArray);
+  const step = jit((cache, token, position) => transformer.nextToken(tree.ref(params), cache, token, position, data));
+  let cache = transformer.emptyCache(data);
+  function next(token, position) {
+    const [result, updated] = step(cache, np.array(Int32Array.of(token)), np.array(Int32Array.of(position)));
+    cache = updated;
+    return result.dataSync()[0];
+  }
+  return { run: ({ first }) => sampleTokens(first, data.context, next) };
 }
 
+// There is no pendulum: without a compiled loop, 10,000 jitted steps take several seconds.
 export const programs = {
   matmul: jitted(models.matmul),
   convolution: channelsFirst(jitted(models.convolution)),
@@ -41,6 +57,9 @@ export const programs = {
   layerNorm: jitted(models.layerNorm),
   biasGelu: mapValues(models.gelus, (gelu) => jitted(({ x }, { bias }) => gelu(x.add(bias)))),
   sum: jitted(({ x }) => x.sum()),
-  trainingStep,
+  trainingStep: training((params, batch, { learningRate }) => models.sgdStep(params, batch, learningRate)),
   mlp: jitted(models.perceptron),
+  transformerStep: training(transformer.sgdStep),
+  transformerToken,
+  transformerRun: transformerToken,
 };

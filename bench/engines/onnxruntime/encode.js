@@ -16,7 +16,7 @@ const SCHEMA = `
   }
   message Attribute {
     optional string name = 1; optional float f = 2; optional int64 i = 3; optional bytes s = 4;
-    repeated int64 ints = 8; optional int32 type = 20;
+    optional Graph g = 6; repeated int64 ints = 8; optional int32 type = 20;
   }
   message Tensor { repeated int64 dims = 1; optional int32 dtype = 2; optional string name = 8; optional bytes raw = 9; }
   message Value { optional string name = 1; optional Type type = 2; }
@@ -27,8 +27,8 @@ const SCHEMA = `
 `;
 const Model = protobuf.parse(SCHEMA).root.lookupType("Model");
 
-const DTYPE = { Float32Array: 1, BigInt64Array: 7 };
-const ATTRIBUTE = { float: 1, int: 2, string: 3, ints: 7 };
+export const DTYPE = { Float32Array: 1, Int32Array: 6, BigInt64Array: 7, bool: 9 };
+const ATTRIBUTE = { float: 1, int: 2, string: 3, graph: 5, ints: 7 };
 const OPSETS = [
   { domain: "", version: 20 },
   { domain: "com.microsoft", version: 1 },
@@ -38,25 +38,23 @@ const OPSETS = [
 function attribute([name, value]) {
   if (Array.isArray(value)) return { name, type: ATTRIBUTE.ints, ints: value };
   if (typeof value === "string") return { name, type: ATTRIBUTE.string, s: Buffer.from(value) };
+  if (typeof value === "object") return { name, type: ATTRIBUTE.graph, g: value };
   return Number.isInteger(value) ? { name, type: ATTRIBUTE.int, i: value } : { name, type: ATTRIBUTE.float, f: value };
 }
 
-function float32Value(name, shape) {
-  const tensor = { dtype: DTYPE.Float32Array, shape: shape && { dims: shape.map((size) => ({ size })) } };
+/** A size of `undefined` is left open. */
+function typedValue(name, { data, shape }) {
+  const tensor = { dtype: DTYPE[data.constructor.name], shape: { dims: shape.map((size) => ({ size })) } };
   return { name, type: { tensor } };
 }
 
-/**
- * Encodes the graph that `build(op, values)` describes; it returns a record of the outputs. `values` holds the inputs
- * and constants by name. `op(type, operands, attributes)` adds a node and gives its result; `type` may start with a
- * domain, and an operand may also be a number (a float32 scalar) or an array of numbers (int64).
- */
-export function encodeModel({ inputs, constants = {} }, build) {
+/** Collects the nodes and constants of one graph. `fresh()` gives a name that is new to the whole model. */
+function graphBuilder(fresh) {
   const nodes = [];
   const initializers = [];
 
   function constant({ data, shape }) {
-    const name = `constant${initializers.length}`;
+    const name = fresh();
     const raw = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
     initializers.push({ name, dims: shape, dtype: DTYPE[data.constructor.name], raw });
     return name;
@@ -65,28 +63,62 @@ export function encodeModel({ inputs, constants = {} }, build) {
   function operand(value) {
     if (typeof value === "number") return constant({ data: Float32Array.of(value), shape: [] });
     if (Array.isArray(value)) return constant({ data: BigInt64Array.from(value, BigInt), shape: [value.length] });
-    return value;
+    return typeof value === "string" ? value : constant(value);
   }
 
-  function op(type, operands, attributes = {}, result = `value${nodes.length}`) {
+  function node(type, operands, attributes, outputs) {
     const path = type.split(".");
     nodes.push({
       op: path.pop(),
       domain: path.join("."),
       inputs: operands.map(operand),
-      outputs: [result],
+      outputs,
       attributes: Object.entries(attributes).map(attribute),
     });
-    return result;
+    return outputs;
   }
 
-  const outputs = build(op, { ...mapValues(inputs, (_, name) => name), ...mapValues(constants, constant) });
-  const graph = {
-    name: "bench",
-    inputs: Object.entries(inputs).map(([name, { shape }]) => float32Value(name, shape)),
-    outputs: Object.entries(outputs).map(([name, value]) => float32Value(op("Identity", [value], {}, name))),
+  const op = (type, operands, attributes = {}, result = fresh()) => node(type, operands, attributes, [result])[0];
+
+  op.loop = (count, initial, body) => {
+    const inner = graphBuilder(fresh);
+    const [index, proceed, ...state] = [fresh(), fresh(), ...initial.map(fresh)];
+    const results = body(inner.op, state, index);
+    const flag = { name: proceed, type: { tensor: { dtype: DTYPE.bool, shape: { dims: [] } } } };
+    const inputs = [typedValue(index, int64Scalar(0)), flag, ...state.map((name) => ({ name }))];
+    // A value may not be two outputs at once.
+    const distinct = results.map((value, i) => (results.indexOf(value) < i ? inner.op("Identity", [value]) : value));
+    const graph = inner.finish(inputs, [proceed, ...distinct]);
+    return node("Loop", [int64Scalar(count), "", ...initial], { body: graph }, results.map(fresh));
+  };
+
+  const finish = (inputs, outputs) => ({
+    name: fresh(),
+    inputs,
+    outputs: outputs.map((name) => ({ name })),
     nodes,
     initializers,
-  };
+  });
+
+  return { op, constant, finish };
+}
+
+const int64Scalar = (value) => ({ data: BigInt64Array.of(BigInt(value)), shape: [] });
+
+/**
+ * Encodes the graph that `build(op, values)` describes; it returns a record of the outputs. `values` holds the inputs
+ * and constants by name. `op(type, operands, attributes)` adds a node and gives its result; `type` may start with a
+ * domain, and an operand may also be a number (a float32 scalar), an array of numbers (int64) or a host array.
+ *
+ * `op.loop(count, initial, body)` adds a Loop. `body(op, state, index)` gives the next state, then any values to stack.
+ */
+export function encodeModel({ inputs, constants = {} }, build) {
+  let count = 0;
+  const { op, constant, finish } = graphBuilder(() => `value${count++}`);
+  const outputs = build(op, { ...mapValues(inputs, (_, name) => name), ...mapValues(constants, constant) });
+  const graph = finish(
+    Object.entries(inputs).map(([name, example]) => typedValue(name, example)),
+    Object.entries(outputs).map(([name, value]) => op("Identity", [value], {}, name)),
+  );
   return Model.encode({ irVersion: 9, opsets: OPSETS, graph }).finish();
 }

@@ -43,3 +43,12 @@ export function sgdStep(examples, learningRate, { logSoftmax, reluBackward }) {
     };
   };
 }
+
+export function pendulum(op, { start }, { steps, h }) {
+  const initial = [0, 1].map((index) => op("Gather", [start, [index]]));
+  const last = op.loop(steps, initial, (op, [angle, velocity]) => {
+    const next = op("Sub", [velocity, op("Mul", [op("Sin", [angle]), h])]);
+    return [op("Add", [angle, op("Mul", [next, h])]), next];
+  });
+  return op("Concat", last, { axis: 0 });
+}

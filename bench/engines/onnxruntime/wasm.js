@@ -1,12 +1,13 @@
 import * as ort from "onnxruntime-web";
 import { channelsFirst, mapValues } from "../../workloads/arrays.js";
 import { SIGMOID_GELU } from "../gelu.js";
-import { encodeModel } from "./encode.js";
+import { DTYPE, encodeModel } from "./encode.js";
 import * as models from "./models.js";
+import { emptyCache, nextToken } from "./transformer.js";
 
 ort.env.wasm.numThreads = 1;
 
-const toTensor = ({ data, shape }) => new ort.Tensor("float32", data, shape);
+const toTensor = ({ data, shape }) => new ort.Tensor(data, shape);
 
 const createSession = (signature, build) =>
   ort.InferenceSession.create(encodeModel(signature, build), {
@@ -43,6 +44,49 @@ async function trainingStep({ calls: [example], constants, learningRate }) {
   };
 }
 
+/** One run for each token. As with the parameters above, the cache is copied in and out. */
+async function transformerToken(data) {
+  const byName = (prefix, values) => Object.fromEntries(values.map((value, i) => [`${prefix}${i}`, value]));
+  const index = (value) => ({ data: Int32Array.of(value), shape: [1] });
+  const empty = byName("past", emptyCache(data));
+  const growing = mapValues(empty, (array) => ({ ...array, shape: array.shape.with(1, undefined) }));
+  const signature = { inputs: { token: index(0), position: index(0), ...growing }, constants: data.constants };
+  const session = await createSession(signature, (op, values) => {
+    const [token, ...cache] = nextToken(op, values, Object.keys(empty), values.token, values.position, data);
+    return { next: token, ...byName("next_past", cache) };
+  });
+  return {
+    async run({ first }) {
+      const tokens = new Float32Array(data.context);
+      let cache = mapValues(empty, toTensor);
+      for (let position = 0, token = first.data[0]; position < data.context; position++) {
+        const outputs = await session.run({
+          token: toTensor(index(token)),
+          position: toTensor(index(position)),
+          ...cache,
+        });
+        cache = mapValues(cache, (_, name) => outputs[`next_${name}`]);
+        token = Number(outputs.next.data[0]);
+        tokens[position] = token;
+      }
+      return tokens;
+    },
+  };
+}
+
+/** The weights are constants of the loop's body, where they are packed once. */
+const transformerLoop = ({ constants, ...data }) =>
+  model((op, { first }) => sampleInLoop(op, first, constants, data))(data);
+
+function sampleInLoop(op, first, params, data) {
+  const start = op("Reshape", [op("Cast", [first], { to: DTYPE.BigInt64Array }), [1]]);
+  const results = op.loop(data.context, [start, ...emptyCache(data)], (op, [token, ...cache], position) => {
+    const state = nextToken(op, params, cache, token, position, data);
+    return [...state, state[0]];
+  });
+  return op("Cast", [results.at(-1)], { to: DTYPE.Float32Array });
+}
+
 export const programs = {
   matmul: model(models.matmul),
   convolution: channelsFirst(model(models.convolution)),
@@ -60,4 +104,7 @@ export const programs = {
   sum: model((op, { x }) => op("ReduceSum", [x], { keepdims: 0 })),
   trainingStep,
   mlp: model(models.perceptron),
+  pendulum: model(models.pendulum),
+  transformerToken,
+  transformerRun: { Loop: transformerLoop, "a run for each token": transformerToken },
 };

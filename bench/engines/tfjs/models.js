@@ -4,7 +4,7 @@ import tf from "@tensorflow/tfjs-core";
 import { mapValues } from "../../workloads/arrays.js";
 import { SIGMOID_GELU } from "../gelu.js";
 
-const dense = (a, b, bias, activation) => tf.fused.matMul({ a, b, bias, activation });
+export const dense = (a, b, bias, activation) => tf.fused.matMul({ a, b, bias, activation });
 
 export const matmul = ({ a, b }) => tf.matMul(a, b);
 export const convolution = ({ x }, { w }) => tf.conv2d(x, w, 1, "same");

@@ -1,7 +1,9 @@
 import wasm from "@tensorflow/tfjs-backend-wasm";
 import tf from "@tensorflow/tfjs-core";
-import { mapValues } from "../../workloads/arrays.js";
+import { layersOf, mapValues } from "../../workloads/arrays.js";
+import { sampleTokens } from "../sampling.js";
 import * as models from "./models.js";
+import { nextToken } from "./transformer.js";
 
 tf.enableProdMode();
 wasm.setThreadsCount(1);
@@ -41,6 +43,38 @@ function trainingStep({ constants, learningRate }) {
   };
 }
 
+function pendulum({ steps, h }) {
+  const interval = tf.scalar(h);
+  function step([angle, velocity]) {
+    const next = tf.sub(velocity, tf.mul(tf.sin(angle), interval));
+    return [tf.add(angle, tf.mul(next, interval)), next];
+  }
+  return {
+    run({ start }) {
+      let state = Array.from(start.data, (value) => tf.scalar(value));
+      for (let done = 0; done < steps; done++) {
+        const previous = state;
+        state = tf.tidy(() => step(previous));
+        tf.dispose(previous);
+      }
+      return Float32Array.from(state, (value) => take(value)[0]);
+    },
+  };
+}
+
+function transformerToken(data) {
+  const params = mapValues(data.constants, toTensor);
+  const layers = layersOf(params);
+  let cache = [];
+  function next(token, position) {
+    const [result, updated] = tf.tidy(() => nextToken(params, layers, position ? cache : [], token, position, data));
+    tf.dispose(cache);
+    cache = updated;
+    return take(result)[0];
+  }
+  return { run: ({ first }) => sampleTokens(first, data.context, next) };
+}
+
 export const programs = {
   matmul: eager(models.matmul),
   convolution: eager(models.convolution),
@@ -51,4 +85,7 @@ export const programs = {
   sum: eager(({ x }) => tf.sum(x)),
   trainingStep,
   mlp: eager(models.perceptron),
+  pendulum,
+  transformerToken,
+  transformerRun: transformerToken,
 };

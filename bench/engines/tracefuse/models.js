@@ -1,6 +1,6 @@
 // The workloads' mathematics, for both targets. A model is `(inputs, constants, data) => result`.
 
-import { lax, nn, valueAndGrad } from "../../../dist/library/index.js";
+import { grad, lax, nn, valueAndGrad, vmap } from "../../../dist/library/index.js";
 import { mapValues } from "../../workloads/arrays.js";
 
 const dense = (x, w, b) => x.matmul(w).add(b);
@@ -39,4 +39,29 @@ function crossEntropy({ w1, b1, w2, b2 }, { x, labels }) {
 export function sgdStep(params, batch, learningRate) {
   const [loss, gradients] = valueAndGrad(crossEntropy)(params, batch);
   return [loss, mapValues(params, (param, name) => param.sub(gradients[name].mul(learningRate)))];
+}
+
+/** The norm of each example's gradient, from gradients whose first axis is the example. */
+const normsOf = (gradients) =>
+  Object.values(gradients)
+    .map((gradient) => gradient.square().sum([...gradient.shape.keys()].slice(1)))
+    .reduce((total, squares) => total.add(squares))
+    .sqrt();
+
+export function gradientNormsByVmap(batch, params) {
+  const loss = ({ w1, b1, w2, b2 }, { x, labels }) =>
+    nn
+      .logSoftmax(dense(nn.relu(dense(x, w1, b1)), w2, b2))
+      .mul(labels)
+      .sum()
+      .neg();
+  return normsOf(vmap(grad(loss), { inAxes: [null, 0] })(params, batch));
+}
+
+export function gradientNormsByHand({ x, labels }, { w1, b1, w2, b2 }) {
+  const outer = (input, delta) => input.get(":", ":", null).mul(delta.get(":", null, ":"));
+  const hidden = nn.relu(dense(x, w1, b1));
+  const dLogits = nn.softmax(dense(hidden, w2, b2)).sub(labels);
+  const dHidden = dLogits.matmul(w2.T).mul(hidden.greater(0));
+  return normsOf({ w1: outer(x, dHidden), b1: dHidden, w2: outer(hidden, dLogits), b2: dLogits });
 }

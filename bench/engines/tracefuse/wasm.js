@@ -4,7 +4,10 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { compile, jit, np, spec } from "../../../dist/library/index.js";
 import { channelsFirst, mapValues } from "../../workloads/arrays.js";
+import { sampleTokens } from "../sampling.js";
+import * as dynamics from "./dynamics.js";
 import * as models from "./models.js";
+import * as transformer from "./transformer.js";
 
 const toTensor = ({ data, shape }) => np.array(data, { shape });
 
@@ -35,16 +38,17 @@ const jitted = (f) => (data, options) => {
   };
 };
 
-function trainingStep({ calls: [example], constants, learningRate }, options) {
+/** A program that jits `sgdStep(params, batch, data)`, and keeps the parameters from one call to the next. */
+const training = (sgdStep) => (data, options) => {
   const { pass, free } = boundary(options);
-  const step = jit((params, x, labels) => {
-    const batch = { x: x.reshape(example.x.shape), labels: labels.reshape(example.labels.shape) };
-    return models.sgdStep(params, batch, learningRate);
+  const step = jit((params, leaves) => {
+    const batch = mapValues(data.calls[0], ({ shape }, name) => leaves[name].reshape(shape));
+    return sgdStep(params, batch, data);
   });
-  let params = mapValues(constants, toTensor);
+  let params = mapValues(data.constants, toTensor);
   return {
-    run({ x, labels }) {
-      const [loss, updated] = step(params, pass(x), pass(labels));
+    run(batch) {
+      const [loss, updated] = step(params, mapValues(batch, pass));
       const output = loss.data();
       free(loss);
       Object.values(params).forEach(free);
@@ -52,6 +56,24 @@ function trainingStep({ calls: [example], constants, learningRate }, options) {
       return output;
     },
   };
+};
+
+/** One jitted call for each token. What an earlier run left in the cache is masked. */
+function transformerToken(data, options) {
+  const { free } = boundary(options);
+  const params = mapValues(data.constants, toTensor);
+  const step = jit((cache, token, position) => transformer.nextToken(params, cache, token, position, data), {
+    donateArgnums: [0],
+  });
+  let cache = transformer.emptyCache(data);
+  function next(token, position) {
+    const [result, updated] = step(cache, token, position);
+    cache = updated;
+    const output = result.item();
+    free(result);
+    return output;
+  }
+  return { run: ({ first }) => sampleTokens(first, data.context, next) };
 }
 
 /** Compiles `f` ahead of time and loads the artefact from disk, as a user's program would. */
@@ -97,6 +119,12 @@ export const programs = {
   layerNorm: jitted(models.layerNorm),
   biasGelu: jitted(models.biasGelu),
   sum: jitted(({ x }) => x.sum()),
-  trainingStep,
+  trainingStep: training((params, batch, { learningRate }) => models.sgdStep(params, batch, learningRate)),
   mlp: { jit: jitted(models.perceptron), prepare: preparedMlp },
+  oscillator: jitted(dynamics.oscillator),
+  pendulum: jitted(dynamics.pendulum),
+  transformerStep: training(transformer.sgdStep),
+  transformerToken,
+  transformerRun: jitted(transformer.tokenRun),
+  gradientNorms: { vmap: jitted(models.gradientNormsByVmap), "by hand": jitted(models.gradientNormsByHand) },
 };
