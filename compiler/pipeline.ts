@@ -7,13 +7,13 @@ import type { Graph } from "./ir/graph.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { buildProgram } from "./kernels/program.ts";
 import type { BuildOptions } from "./options.ts";
-import { legalize, legalizeForGpu, lowerLoops, optimize } from "./passes/pipeline.ts";
+import { legalize, optimize, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function programOf(graph: Graph, options: BuildOptions): Program {
-  const primitives = lowerLoops(legalize(optimize(graph, options)));
-  if (options.target !== "webgpu") return buildProgram(primitives, WASM_LIMITS, options.donated);
-  return buildProgram(legalizeForGpu(primitives), GPU_LIMITS, options.donated);
+  const primitives = legalize(optimize(graph, options));
+  if (options.target !== "webgpu") return buildProgram(prepareForWasm(primitives), WASM_LIMITS, options.donated);
+  return buildProgram(prepareForGpu(primitives, GPU_LIMITS.buffers), GPU_LIMITS, options.donated);
 }
 
 /** The module that `jit` runs on wasm. */

@@ -70,3 +70,9 @@ test("relu's gradient keeps its output, not its input", () => {
   const [first] = program(grad(loss), f32(64, 64), f32(32, 64)).kernels;
   expect(first.stores).toHaveLength(1);
 });
+
+test("a reshaped outer product is summed without being stored, and without division", () => {
+  const f = (a, b) => a.matmul(b).reshape([-1, 35]).square().sum(1);
+  const { kernels, slots } = program(f, f32("n", 5, 1), f32("n", 1, 7));
+  expect([slots, kernels.map(({ inner }) => inner.map(({ extent }) => extent))]).toEqual([[], [[5, 7]]]);
+});

@@ -105,6 +105,20 @@ test("a loop over small tensors is one kernel", () => {
   expect(stageText(trace(f, [f32(3), f32(1000, 3)]), "kernels", {})).toContain("state in locals");
 });
 
+test("and so, on a GPU that binds 8 buffers, is each loop of its gradient", () => {
+  const step = ([a, b, c], [p, q]) => [[b.mul(p).sin(), c.mul(a).add(q), a.mul(b).tanh()], a.mul(c)];
+  const f = grad((state, xs) => lax.scan(step, state, xs)[1].square().sum(), { argnums: [0, 1] });
+  const { steps, kernels } = program(
+    f,
+    [
+      [f32(), f32(), f32()],
+      [f32(500), f32(500)],
+    ],
+    { target: "webgpu" },
+  );
+  expect([steps.length, kernels.filter(({ routine }) => routine).length]).toEqual([kernels.length, 2]);
+});
+
 describe("an update costs its own size", () => {
   const touchesAll = ({ outer }) => outer.some(({ extent }) => extent >= 1000);
   const step = (i, cache) => lax.dynamicUpdateSlice(cache, cache.get(i).add(1).reshape([1, 32]), [i.add(1), 0]);

@@ -11,7 +11,7 @@ import {
   type Variable,
   variablesOf,
 } from "../loops/index-math.ts";
-import { denseOrder, extentOf, solve } from "./alignment.ts";
+import { denseOrder, divisionIn, extentOf, replaceVariable, solve } from "./alignment.ts";
 import type { TargetLimits } from "./kernel.ts";
 import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
 import { Reader } from "./reader.ts";
@@ -97,13 +97,27 @@ export class Fusion {
       group = last;
       group.members.push(joined);
     } else {
-      group = { kind, position: node.order, outer: outer.variables, inner: inner.variables, members: [alone] };
+      group = this.#newGroup(alone, outer.variables, inner.variables);
       this.groups.add(group);
     }
     const base = baseOf(node.op, node.lowering);
     if (base) this.#updated.set(base, node.order);
     if (kind !== "check") this.#groupOf.set(node.op.results[0], group);
     if (fusible) for (const producer of new Set(producers)) if (producer !== group) this.#absorb(group, producer, node);
+  }
+
+  /** A loop whose counter a reshape divides is made into two loops, which need no division and can be vectorised. */
+  #newGroup(member: Member, outer: readonly Variable[], inner: readonly Variable[]): Group {
+    const { node, reads } = member;
+    const split = divisionIn(reads.map(({ flat }) => flat));
+    if (!split) return { kind: node.lowering.kind, position: node.order, outer, inner, members: [member] };
+    const { variable, parts } = split;
+    const [index, within] = [member.index, member.inner].map((positions) =>
+      positions.map((position) => replaceVariable(position, variable, flatOver(parts))),
+    );
+    const refined = (variables: readonly Variable[]): Variable[] =>
+      variables.flatMap((each) => (each === variable ? parts : each));
+    return this.#newGroup(this.#member(node, index, within, false), refined(outer), refined(inner));
   }
 
   #member(node: Node, index: readonly Index[], inner: readonly Index[], full: boolean): Member {

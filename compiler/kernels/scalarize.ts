@@ -2,13 +2,13 @@ import { type Dim, productOf } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { isConstantKind } from "../ir/printer.ts";
-import { range, type Shape, sizeOf, type TensorType } from "../ir/types.ts";
+import { range, sizeOf, type TensorType } from "../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../loops/expr.ts";
 import { constantIndex, flatten, type Index, ZERO } from "../loops/index-math.ts";
 import type { Block, Statement } from "../loops/routine.ts";
 import { literalOf } from "../ops/constants.ts";
 import { hasEffect } from "../ops/index.ts";
-import type { Point, WritesLowering } from "../ops/lowering.ts";
+import { fitsLocals, type Point, type WritesLowering } from "../ops/lowering.ts";
 import { walk } from "../ops/walk.ts";
 import { nextStatus } from "./form-kernels.ts";
 import type { Kernel } from "./kernel.ts";
@@ -17,8 +17,6 @@ import { positionsOf, UnrollingBuilder, unroll } from "./unrolled.ts";
 
 // A loop or a branch over small tensors becomes one kernel of scalar code, with its state in locals.
 
-// Beyond four vectors' worth, kernels that work in vectors are quicker than scalars in locals.
-const MOST_ELEMENTS = 16;
 // Bounds the code of one routine, in elements worked out.
 const MOST_WORK = 1500;
 
@@ -30,11 +28,6 @@ type Cell =
 
 /** Thrown on the first thing that a routine cannot hold. */
 class TooLarge {}
-
-const fitsLocals = (shape: Shape): boolean => {
-  const count = productOf(shape);
-  return typeof count === "number" && count <= MOST_ELEMENTS && shape.every((size) => typeof size === "number");
-};
 
 export const isSmall = ({ type }: Value): boolean => fitsLocals(type.shape);
 
@@ -75,7 +68,7 @@ class Scalarizer {
 
   operation(op: Operation, inputs: readonly Cell[]): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
-    if (op.regions.length > 0) return this.#loop(op, inputs);
+    if (op.kind === "repeat" || op.kind === "while") return this.#loop(op, inputs);
     const [result] = op.results;
     if (isConstantKind(op.kind)) return [this.given(result)];
 

@@ -73,7 +73,7 @@ class BlockBuilder {
       return [];
     });
     for (const [position, op] of operations.entries()) {
-      if (op.regions.length > 0) this.#control(op, position);
+      if (["repeat", "while", "cond"].includes(op.kind)) this.#control(op, position);
       else this.#add(op);
     }
     for (const i of copied) this.#copy(results[i], targets[i]);

@@ -1,4 +1,5 @@
-import type { Shape } from "../ir/types.ts";
+import { elementCount } from "../../runtime/arrays.ts";
+import { isStatic, type Shape } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import type { Expr, Reducer } from "../loops/expr.ts";
 import type { Index } from "../loops/index-math.ts";
@@ -65,3 +66,10 @@ export interface CheckLowering {
 
 /** An op as loops, in a form that no target has shaped yet. */
 export type Lowering = ElementLowering | ReduceLowering | ContractionLowering | WritesLowering | CheckLowering;
+
+/** A loop keeps tensors of up to this many elements in locals. Beyond four vectors' worth, kernels that work in vectors are quicker. */
+export const MOST_LOCALS = 16;
+
+export function fitsLocals(shape: Shape): boolean {
+  return isStatic(shape) && elementCount(shape) <= MOST_LOCALS;
+}

@@ -42,8 +42,10 @@ export function splice<T>(
 }
 
 /** Emits the ops of `body`, which takes the first of `inputs`. */
-export const inline = (b: Emitter, body: Graph, inputs: readonly Value[]): Value[] =>
-  splice(b, body, inputs, (_, op, operands) => b.repeat(op, operands));
+export function inline(b: Emitter, body: Graph, inputs: readonly Value[]): Value[] {
+  for (const condition of body.conditions) b.builder.sizes.assume(condition);
+  return splice(b, body, inputs, (_, op, operands) => b.repeat(op, operands));
+}
 
 /** A copy of `graph` in which each op is what `rewrite` emits for it. */
 export function rebuild(graph: Graph, rewrite: Rewrite, b = new Emitter(newBuilder(graph.name))): Graph {

@@ -1,5 +1,5 @@
 import { isStatic } from "../ir/types.ts";
-import { splice } from "../ops/walk.ts";
+import { inline } from "../ops/walk.ts";
 import { any, op, type Pattern, pattern } from "./pattern.ts";
 
 /** A literal of a static shape is data that can be folded and stored. One of a symbolic shape stays as it is. */
@@ -17,6 +17,5 @@ export const removeStopGradient = pattern("RemoveStopGradient", op("stop_gradien
 export const inlineComposite: Pattern = {
   name: "InlineComposite",
   kinds: ["composite"],
-  rewrite: (b, { regions: [body], inputs }) =>
-    splice(b, body, inputs, (_, inner, operands) => b.repeat(inner, operands)),
+  rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
 };

@@ -14,6 +14,7 @@ import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
 import { lowerControl } from "./lower-control.ts";
 import { lowerSort } from "./lower-sort.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
+import { packLoops } from "./pack-loops.ts";
 import type { Pattern } from "./pattern.ts";
 import { pruneRegions } from "./prune-regions.ts";
 import { applyPatterns } from "./rewriter.ts";
@@ -78,11 +79,17 @@ export function legalize(given: Graph): Graph {
   return runPasses(graph, [...inlining, ...(passSettings.optimize ? CLEAN_UP : []), ...last]);
 }
 
-export const lowerLoops = (graph: Graph): Graph => runPasses(graph, [{ name: "LowerControl", run: lowerControl }]);
+const loops: Pass = { name: "LowerControl", run: lowerControl };
 
-export const legalizeForGpu = (graph: Graph): Graph =>
+/** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
+export const prepareForWasm = (graph: Graph): Graph => runPasses(graph, [loops]);
+
+/** The same for a GPU that binds at most `buffers` at once. */
+export const prepareForGpu = (graph: Graph, buffers: number): Graph =>
   runPasses(graph, [
+    { name: "PackLoops", run: (before) => packLoops(before, buffers) },
     patternPass("SplitLongRows", GPU_PATTERNS),
     { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates },
     deadCode,
+    loops,
   ]);

@@ -1,10 +1,10 @@
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
 import { literalOf } from "../ops/constants.ts";
-import { buildRegion, inline, isControl, runs, typesOf } from "../ops/control/regions.ts";
+import { buildRegion, isControl, runs, typesOf } from "../ops/control/regions.ts";
 import { invariantPart } from "../ops/control/residuals.ts";
 import type { Emitter } from "../ops/emitter.ts";
-import { rebuild, splice } from "../ops/walk.ts";
+import { inline, rebuild, splice } from "../ops/walk.ts";
 
 // Moves work across the borders of loops and branches. What this leaves unused is for `pruneRegions` to drop.
 

@@ -71,6 +71,11 @@ const selectSame = pattern(
   ({ x }, b, root): Value => b.broadcast(x, typeOf(root).shape),
 );
 
+/** An outer product fuses with its readers once it is elementwise. A sum starts from 0, which turns a -0 into 0. */
+const outerProduct = pattern("OuterProduct", op("matmul", x, any("y")), ({ x, y }, b) =>
+  x.type.shape.at(-1) === 1 && y.type.shape.at(-2) === 1 ? b.add(b.mul(x, y), 0) : undefined,
+);
+
 export const SIMPLIFICATIONS: readonly Pattern[] = [
   dropIdentityOperand,
   dropIntegerZero,
@@ -82,4 +87,5 @@ export const SIMPLIFICATIONS: readonly Pattern[] = [
   mergeBroadcasts,
   mergeTransposes,
   selectSame,
+  outerProduct,
 ];

@@ -3,6 +3,7 @@ import type { Graph, Value } from "../../ir/graph.ts";
 import { sameType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import { type BatchInput, type Mask, multiPrimitive, type SplitInput } from "../primitive.ts";
+import { inline } from "../walk.ts";
 import { anyLane, fillIdleLanes, selectLanes, withoutDerivative } from "./lanes.ts";
 import {
   buildRegion,
@@ -10,7 +11,6 @@ import {
   countOf,
   dropped,
   either,
-  inline,
   isHarmless,
   kept,
   merged,

@@ -5,7 +5,7 @@ import { formatType, type TensorType } from "../../ir/types.ts";
 import { Emitter } from "../emitter.ts";
 import { hasEffect, newBuilder } from "../index.ts";
 import type { Mask } from "../primitive.ts";
-import { splice, withoutDeadCode } from "../walk.ts";
+import { withoutDeadCode } from "../walk.ts";
 
 // What the rules of loops and branches share: making regions out of other regions, and lists under masks.
 
@@ -37,12 +37,6 @@ export function buildRegion(
   const b = new Emitter(newBuilder(name));
   const parameters = groups.map((types) => types.map((type) => b.builder.addParameter(type)));
   return withoutDeadCode(b.builder.finalize(body(b, ...parameters)));
-}
-
-/** Emits the ops of `region`, and gives its results. */
-export function inline(b: Emitter, region: Graph, inputs: readonly Value[]): Value[] {
-  for (const condition of region.conditions) b.builder.sizes.assume(condition);
-  return splice(b, region, inputs, (_, op, operands) => b.repeat(op, operands));
 }
 
 /** The values that `graph` reads or gives. */

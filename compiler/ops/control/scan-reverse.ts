@@ -2,8 +2,8 @@ import { Graph, type Value } from "../../ir/graph.ts";
 import { literalOf } from "../constants.ts";
 import type { Emitter } from "../emitter.ts";
 import type { SplitInput, Tangent, TransposeInput } from "../primitive.ts";
-import { withoutDeadCode } from "../walk.ts";
-import { countOf, dropped, fixedPoint, inline, kept, merged, runs } from "./regions.ts";
+import { inline, withoutDeadCode } from "../walk.ts";
+import { countOf, dropped, fixedPoint, kept, merged, runs } from "./regions.ts";
 import { invariantPart, residualsOf } from "./residuals.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 

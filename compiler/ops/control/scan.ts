@@ -5,8 +5,9 @@ import { fail } from "../../ir/location.ts";
 import type { TensorType } from "../../ir/types.ts";
 import { multiPrimitive } from "../primitive.ts";
 import { allocate } from "../strided.ts";
+import { inline } from "../walk.ts";
 import { spread, swapLeadingAxes } from "./lanes.ts";
-import { checkTypes, fixedPoint, inline, kept, merged, runs, typesOf } from "./regions.ts";
+import { checkTypes, fixedPoint, kept, merged, runs, typesOf } from "./regions.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 import { splitScan, transposeScan } from "./scan-reverse.ts";
 

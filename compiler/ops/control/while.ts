@@ -3,6 +3,7 @@ import type { Graph, Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import type { Emitter } from "../emitter.ts";
 import { type BatchInput, multiPrimitive } from "../primitive.ts";
+import { inline } from "../walk.ts";
 import { anyLane, fillIdleLanes, selectLanes, spread } from "./lanes.ts";
 import {
   buildRegion,
@@ -10,7 +11,6 @@ import {
   countOf,
   dropped,
   fixedPoint,
-  inline,
   isHarmless,
   kept,
   merged,
