@@ -4,7 +4,7 @@ import { expressionsOf, indicesOf, type Kernel, type Program } from "../kernels/
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
-import { PANEL_STEP_BYTES, TILE } from "./tiles.ts";
+import { TILE, WIDE_PANEL } from "./tiles.ts";
 
 /**
  * A product as `rows × depth` times `depth × columns`, for each point of `batch`. The columns are the counter along which
@@ -24,6 +24,8 @@ export interface ProductSchedule {
   readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
+  /** How many columns a panel has. */
+  readonly width: number;
   /** From one panel of packed columns to the next. */
   readonly panelBytes: Dim;
   /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
@@ -44,8 +46,12 @@ const LEAST_RUN = 16;
 const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");
 
 /** The bytes of all the panels of one batch entry. */
-export const packedBytes = ({ columns, panelBytes }: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
-  mulDims(ceilDivDims(columns.extent, TILE.columns), panelBytes);
+export const packedBytes = ({
+  columns,
+  width,
+  panelBytes,
+}: Pick<ProductSchedule, "columns" | "width" | "panelBytes">): Dim =>
+  mulDims(ceilDivDims(columns.extent, width), panelBytes);
 
 /** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
 function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean {
@@ -98,13 +104,13 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
   // With fewer rows than a tile, packing at each call would cost as much as multiplying.
   if (work < LEAST_WORK || depthCount < LEAST_DEPTH || (rowCount < TILE.rows && !constant)) return undefined;
 
+  const width = rows.length === 0 && estimateDim(columns.extent) >= WIDE_PANEL ? WIDE_PANEL : TILE.columns;
   const fitting = Math.floor(BLOCK_BYTES / (4 * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
-  const needed =
-    typeof columns.extent === "number" ? Math.ceil(columns.extent / TILE.columns) * TILE.columns : Infinity;
+  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
   const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
   // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
-  const panelBytes = addDims(mulDims(tripCount(depth), PANEL_STEP_BYTES), constant ? 0 : ALIGNMENT);
-  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
+  const panelBytes = addDims(mulDims(tripCount(depth), 4 * width), constant ? 0 : ALIGNMENT);
+  const bytes = mulDims(tripCount(varying), packedBytes({ columns, width, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = inPlaceLoad(rowFactor, rowDepth);
   return {
@@ -118,13 +124,22 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
     columnFactor,
     inPlace,
     blockColumns,
+    width,
     panelBytes,
     prepacked,
   };
 }
 
-export function describeProduct({ batch, rows, columns, depth, blockColumns, prepacked }: ProductSchedule): string {
+export function describeProduct({
+  batch,
+  rows,
+  columns,
+  depth,
+  blockColumns,
+  width,
+  prepacked,
+}: ProductSchedule): string {
   const sizes = [tripCount(rows), tripCount(depth), columns.extent].join(" × ");
   const packing = `columns packed ${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
-  return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sizes} in ${TILE.rows} × ${TILE.columns} tiles, ${packing}`;
+  return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sizes} in ${width === WIDE_PANEL ? 1 : TILE.rows} × ${width} tiles, ${packing}`;
 }

@@ -11,7 +11,7 @@ import { LANES } from "./instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest-schedule.ts";
 import { type ProductSchedule, packedBytes } from "./product-schedule.ts";
-import { multiplyFunction, PANEL_STEP_BYTES, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
+import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
@@ -26,19 +26,19 @@ function floatsAt(e: Emitter, address: Expr): Buffer {
 /** Packs the columns of `stretch` into panels, the first of them at `panels`. */
 function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretch: Stretch | undefined): void {
   const { w, k } = e;
-  const { columns, depth, columnFactor, panelBytes } = schedule;
+  const { columns, depth, columnFactor, width, panelBytes } = schedule;
   const within = (column: Expr): Expr => (stretch ? k.sub(column, stretch.start) : column);
   const panelOf = (column: Expr): Expr =>
-    k.add(panels, k.mul(k.shr(within(column), Math.log2(TILE.columns)), e.size(panelBytes)));
-  if (exactQuotient(columns.extent, TILE.columns) === undefined) {
+    k.add(panels, k.mul(k.shr(within(column), Math.log2(width)), e.size(panelBytes)));
+  if (exactQuotient(columns.extent, width) === undefined) {
     // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
     const end = stretch?.end ?? e.size(columns.extent);
-    const partial = k.compare("ne", k.and(end, TILE.columns - 1), 0);
+    const partial = k.compare("ne", k.and(end, width - 1), 0);
     e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
   }
   const copy = (column: Expr): void => {
-    const start = k.add(panelOf(column), k.shl(k.and(column, TILE.columns - 1), 2));
-    const address = e.value(e.position(scaleIndex(tripIndex(depth), PANEL_STEP_BYTES), "first", 1, start));
+    const start = k.add(panelOf(column), k.shl(k.and(column, width - 1), 2));
+    const address = e.value(e.position(scaleIndex(tripIndex(depth), 4 * width), "first", 1, start));
     if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(columnFactor)));
     const value = e.vector(columnFactor);
     for (let part = 0; part < e.parts; part++)
@@ -106,7 +106,7 @@ export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Ex
 /** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
 export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedule, work: Expr, packed: Expr): Dim {
   const { w, k } = e;
-  const { batch, rows, columns, depth, rowDepth, blockColumns, panelBytes, prepacked, inPlace } = schedule;
+  const { batch, rows, columns, depth, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.size(workBytes));
@@ -118,7 +118,7 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
   const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
   const strip = reserve(TILE.rows * stripRowBytes);
   const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
-  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / TILE.columns));
+  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / width));
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
 
@@ -129,7 +129,7 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
   const multiplyBlock = (stretch: Stretch | undefined): void => {
     const firstColumn = stretch?.start ?? zero;
     const columnCount = stretch ? k.sub(stretch.end, stretch.start) : e.size(columns.extent);
-    const skipped = k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), e.size(panelBytes));
+    const skipped = k.mul(k.shr(firstColumn, Math.log2(width)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
     if (!prepacked) packColumns(e, schedule, block, stretch);
 
@@ -145,7 +145,7 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
       const rowOperands = [rowPointers, rowCount, e.size(run)];
       const columnOperands = [panels, columnCount, e.size(tripCount(depth)), e.size(panelBytes)];
       const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)].map((x) => e.scalar(x));
-      e.push(w.call(multiplyFunction(w), operands));
+      e.push(w.call(multiplyFunction(w, width), operands));
       eachRow((row) => {
         const sums = floatsAt(e, k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)));
         const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);

@@ -18,25 +18,27 @@ const BLOCK_TERMS = 512;
 const UNROLL = 8;
 
 const VECTOR_BYTES = 4 * LANES;
-/** One step along a panel. */
-export const PANEL_STEP_BYTES = 4 * TILE.columns;
+
+/** Where there is only ever one row, its four panels are packed as one, so that the weights are read as a single stream. */
+export const WIDE_PANEL = PANELS_FOR_ONE_ROW * TILE.columns;
 
 /** The pointers of one run, one for each row of a tile. */
 export const RUN_POINTER_BYTES = 4 * TILE.rows;
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
- * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
+ * panel is `depth` steps of `width` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
  * `rows` points at their pointers. That lets a convolution read its windows where they are.
  */
-function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number): void {
+function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, width: number): void {
+  const [stepBytes, vectorsInStep] = [4 * width, width / LANES];
   w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
     const rowPointers = range(0, rowCount).map(() => local("i32"));
     const panelPointers = range(0, panelCount).map((i) => (i === 0 ? panel : local("i32")));
-    const vectors = range(0, panelCount * (TILE.columns / LANES)).map(() => local("v128"));
+    const vectors = range(0, panelCount * vectorsInStep).map(() => local("v128"));
     const sums = rowPointers.map(() => vectors.map(() => local("v128")));
     const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop] = range(0, 6).map(() => local("i32"));
     const factor = local("v128");
@@ -44,8 +46,8 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
 
     const step = (offset: number, halfway: Code[] = []): Code[] => [
       ...vectors.map((vector, i) => {
-        const [pointer, half] = [panelPointers[Math.floor(i / 2)], i % 2];
-        return w.set(vector, w.access("v128.load", w.get(pointer), offset * PANEL_STEP_BYTES + half * VECTOR_BYTES));
+        const [pointer, part] = [panelPointers[Math.floor(i / vectorsInStep)], i % vectorsInStep];
+        return w.set(vector, w.access("v128.load", w.get(pointer), offset * stepBytes + part * VECTOR_BYTES));
       }),
       ...rowPointers.flatMap((pointer, row) => [
         ...(row === rowCount / 2 ? halfway : []),
@@ -57,12 +59,12 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     ];
     const advanceAll = (steps: number): Code[] => [
       ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
-      ...panelPointers.map((pointer) => advance(pointer, steps * PANEL_STEP_BYTES)),
+      ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
     ];
     // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
     const unrolled = (): Code[] => [
-      w.set(unrolledStop, add(w.get(stop), w.i32(-(UNROLL - 1) * PANEL_STEP_BYTES))),
+      w.set(unrolledStop, add(w.get(stop), w.i32(-(UNROLL - 1) * stepBytes))),
       w.escapable((exitIf) => {
         const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
         const steps = range(0, UNROLL).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
@@ -84,18 +86,18 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     const earlier = (a: Local, b: Local): Code => w.select(w.op("i32.lt_u", w.get(a), w.get(b)), w.get(a), w.get(b));
     const startBlock = (): Code[] => [
       ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
-      w.set(blockEnd, ahead(w.i32(BLOCK_TERMS * PANEL_STEP_BYTES))),
+      w.set(blockEnd, ahead(w.i32(BLOCK_TERMS * stepBytes))),
       w.set(blockEnd, earlier(blockEnd, end)),
     ];
     const startRun = (): Code[] => [
       ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),
       advance(rows, RUN_POINTER_BYTES),
-      w.set(runEnd, ahead(times(run, PANEL_STEP_BYTES))),
+      w.set(runEnd, ahead(times(run, stepBytes))),
     ];
 
     return [
       ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, ahead(times(panelBytes, i + 1)))),
-      w.set(end, ahead(times(depth, PANEL_STEP_BYTES))),
+      w.set(end, ahead(times(depth, stepBytes))),
       ...startBlock(),
       w.set(firstBlockEnd, w.get(blockEnd)),
       w.set(runEnd, w.get(panel)),
@@ -118,35 +120,30 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
  */
-export function multiplyFunction(w: WasmModule): string {
-  const name = "multiply";
+export function multiplyFunction(w: WasmModule, width: number): string {
+  const name = `multiply_${width}`;
   if (w.has(name)) return name;
-  const tileName = (rows: number, panels: number): string => `tile_${rows}x${panels * TILE.columns}`;
-  for (const [rows, panels] of [
-    [TILE.rows, 1],
-    [1, PANELS_FOR_ONE_ROW],
-    [1, 1],
-  ])
-    defineTile(w, tileName(rows, panels), rows, panels);
+  const tile = (rows: number, panels: number): string => {
+    const own = `tile_${rows}x${panels}x${width}`;
+    defineTile(w, own, rows, panels, width);
+    return own;
+  };
 
   w.define(name, 9, ([rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes], local) => {
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
       const more = (): Code =>
-        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
+        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * width)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
       return w.while(more, [
-        w.call(tileName(height, count), [
-          ...[rows, run, panel, depth, panelBytes].map(w.get),
-          target,
-          w.get(resultBytes),
-        ]),
-        increase(column, w.i32(count * TILE.columns)),
+        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
+        increase(column, w.i32(count * width)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
     };
     const restart = (): Code[] => [w.set(column, w.i32(0)), w.set(panel, w.get(panels))];
+    if (width === WIDE_PANEL) return [...restart(), sweep(1, 1)];
     const rowByRow = w.doWhile(
       [
         ...restart(),

@@ -24,8 +24,15 @@ export function identityOf(object: object): number {
 export class CallKey {
   readonly tokens: unknown[] = [];
   readonly inputs: (Tensor | number)[] = [];
+  /** Where the inputs of each argument begin. */
+  readonly starts: number[] = [];
 
-  add(node: unknown, isStatic: boolean, depth = 0): void {
+  addArgument(argument: unknown, isStatic: boolean): void {
+    this.starts.push(this.inputs.length);
+    this.#add(argument, isStatic);
+  }
+
+  #add(node: unknown, isStatic: boolean, depth = 0): void {
     const { tokens, inputs } = this;
     if (isStatic || !(node instanceof Tensor || isTypedArray(node) || typeof node === "number")) {
       this.#addNode(node, isStatic, depth);
@@ -46,11 +53,11 @@ export class CallKey {
     const { tokens } = this;
     if (Array.isArray(node)) {
       tokens.push("array", node.length);
-      for (const child of node) this.add(child, isStatic, depth + 1);
+      for (const child of node) this.#add(child, isStatic, depth + 1);
     } else if (isPlainObject(node)) {
       const keys = Object.keys(node).sort();
       tokens.push("object", keys.length, ...keys);
-      for (const key of keys) this.add(node[key], isStatic, depth + 1);
+      for (const key of keys) this.#add(node[key], isStatic, depth + 1);
     } else if (isTypedArray(node)) {
       // Its contents can change, so its identity will not do.
       tokens.push("static array", node[Symbol.toStringTag], node.join());

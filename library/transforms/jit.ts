@@ -15,7 +15,7 @@ import { embedsFollowed, isFollowed, isRecording, recordStep } from "../core/rec
 import { replay } from "../core/replay.ts";
 import { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
-import { type IsTensorLike, leaves } from "../tree.ts";
+import type { IsTensorLike } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { CompileLog } from "./compile-log.ts";
 import { type AnyFunction, checkArgnums, wraps } from "./functions.ts";
@@ -90,9 +90,13 @@ function donatedParameters({ parameters }: Graph, counts: readonly number[], pos
   return donated;
 }
 
-function disposeArguments(args: readonly unknown[], positions: readonly number[]): void {
+function disposeArguments({ inputs, starts }: CallKey, positions: readonly number[]): void {
   for (const position of positions) {
-    for (const leaf of leaves(args.at(position))) if ((leaf as unknown) instanceof Tensor) (leaf as Tensor).dispose();
+    const argument = position < 0 ? position + starts.length : position;
+    for (let i = starts[argument]; i < (starts[argument + 1] ?? inputs.length); i++) {
+      const input = inputs[i];
+      if (input instanceof Tensor) input.dispose();
+    }
   }
 }
 
@@ -126,7 +130,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
 
   function keyOf(args: readonly unknown[]): CallKey {
     const key = new CallKey();
-    for (let i = 0; i < args.length; i++) key.add(args[i], isStatic(i, args.length));
+    for (let i = 0; i < args.length; i++) key.addArgument(args[i], isStatic(i, args.length));
     return key;
   }
 
@@ -161,24 +165,20 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     return settings.removeChecks ? withoutChecks(sized) : sized;
   }
 
-  function executableFor(graph: Graph, args: readonly unknown[]): Executable {
+  function executableFor(graph: Graph, { inputs, starts }: CallKey): Executable {
     if (donated.length === 0) return makeExecutable(graph, settings);
-    const counts = args.map((arg, i) => {
-      const key = new CallKey();
-      key.add(arg, isStatic(i, args.length));
-      return key.inputs.length;
-    });
+    const counts = starts.map((start, i) => (starts[i + 1] ?? inputs.length) - start);
     return makeExecutable(graph, { ...settings, donated: donatedParameters(graph, counts, donated) });
   }
 
-  function runDonating(executable: Executable, inputs: readonly (Tensor | number)[], args: readonly unknown[]) {
+  function runDonating(executable: Executable, inputs: readonly (Tensor | number)[], key: CallKey) {
     try {
       const outputs = executable(inputs);
-      disposeArguments(args, donated);
+      disposeArguments(key, donated);
       return outputs;
     } catch (error) {
       // Only a check fails once the function has begun, by when a donated tensor may be half overwritten.
-      if (error instanceof TracefuseError && error.code === "check-failed") disposeArguments(args, donated);
+      if (error instanceof TracefuseError && error.code === "check-failed") disposeArguments(key, donated);
       throw error;
     }
   }
@@ -191,9 +191,9 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     const inputs = captures.length > 0 ? [...own, ...captures] : own;
     if (currentTrace()) return unflatten(result, replay(asTraced(graph, inputs, args), inputs));
     log?.note(variant, targetOf(graph, settings, inputs), generalize(args), staticIn(args));
-    variant.executable ??= executableFor(graph, args);
+    variant.executable ??= executableFor(graph, key);
     const { executable } = variant;
-    const outputs = donated.length > 0 ? runDonating(executable, inputs, args) : executable(inputs);
+    const outputs = donated.length > 0 ? runDonating(executable, inputs, key) : executable(inputs);
     if (isRecording() && inputs.some(isFollowed)) recordStep(asTraced(graph, inputs, args), inputs, outputs);
     return unflatten(result, outputs);
   };
