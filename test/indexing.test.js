@@ -1,8 +1,9 @@
 import { grad, jit, np, spec, trace } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { expectLikeNaive } from "./support/derivatives.js";
+import { expectFailure } from "./support/errors.js";
 import { modes } from "./support/targets.js";
-import { expectError, expectTensor, sample, sizeOf, tabulate, tensorFrom } from "./support/tensors.js";
+import { expectTensor, sample, sizeOf, tabulate, tensorFrom } from "./support/tensors.js";
 
 const SHAPE = [3, 4, 5];
 const at = (i, j, k) => (i * 4 + j) * 5 + k;
@@ -144,23 +145,23 @@ test("integers and slices are not gathers", () => {
 test("a mask may be computed under grad, but not under jit", () => {
   const f = (x) => x.get(x.greater(0)).square().sum();
   expect(grad(f)(np.array([-1, 2, 3])).toArray()).toEqual([0, 4, 6]);
-  expectError(() => jit(f)(np.ones([3])), "traced-value", "np.where");
+  expectFailure(() => jit(f)(np.ones([3])), "traced-value", "np.where");
 });
 
 test("bad indices are refused", () => {
   const x = counting([2, 3]);
-  expectError(() => x.get(0, 0, 0), "invalid-index", "3 axes, but the shape is [2, 3]");
-  expectError(() => x.get("...", "..."), "invalid-index", "only one");
+  expectFailure(() => x.get(0, 0, 0), "invalid-index", "3 axes, but the shape is [2, 3]");
+  expectFailure(() => x.get("...", "..."), "invalid-index", "only one");
   for (const index of [0.5, "1", "a:b", "1:2:3:4", undefined, [0.5], np.ones([1]), "::0"]) {
-    expectError(() => x.get(index), "invalid-index", "get");
+    expectFailure(() => x.get(index), "invalid-index", "get");
   }
-  expectError(() => x.get({ end: 1 }), "invalid-option", '"end"');
-  expectError(() => x.get([true]), "shape-mismatch", "mask of [1]");
-  expectError(() => x.get([0, 1], [0, 1, 2]), "shape-mismatch", "[2] and [3]");
-  expectError(() => np.zeros([0]).get(0), "invalid-index", "size 0");
-  expectError(() => x.at(0).set([1, 2]), "shape-mismatch", "[2] to [3]");
-  expectError(() => x.at(0).set(0.5), "number-out-of-range", "int32");
-  expectError(() => x.at(0).add(np.ones([3])), "dtype-mismatch", "astype");
-  expectError(() => jit((a, value) => a.at(0).set(value))(x, 0.5), "dtype-mismatch", "astype");
-  expectError(() => jit((a, stop) => a.get({ stop }))(x, 1), "traced-value", "staticArgnums");
+  expectFailure(() => x.get({ end: 1 }), "invalid-option", '"end"');
+  expectFailure(() => x.get([true]), "shape-mismatch", "mask of [1]");
+  expectFailure(() => x.get([0, 1], [0, 1, 2]), "shape-mismatch", "[2] and [3]");
+  expectFailure(() => np.zeros([0]).get(0), "invalid-index", "size 0");
+  expectFailure(() => x.at(0).set([1, 2]), "shape-mismatch", "[2] to [3]");
+  expectFailure(() => x.at(0).set(0.5), "number-out-of-range", "int32");
+  expectFailure(() => x.at(0).add(np.ones([3])), "dtype-mismatch", "astype");
+  expectFailure(() => jit((a, value) => a.at(0).set(value))(x, 0.5), "dtype-mismatch", "astype");
+  expectFailure(() => jit((a, stop) => a.get({ stop }))(x, 1), "traced-value", "staticArgnums");
 });

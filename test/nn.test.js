@@ -1,18 +1,9 @@
 import { grad, lax, nn, np, spec, trace } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { expectLikeNaive } from "./support/derivatives.js";
+import { expectFailure } from "./support/errors.js";
 import { modes } from "./support/targets.js";
-import {
-  CLOSE,
-  elementAt,
-  expectError,
-  expectTensor,
-  indicesOf,
-  sample,
-  sizeOf,
-  tabulate,
-  tensorFrom,
-} from "./support/tensors.js";
+import { CLOSE, elementAt, expectTensor, indicesOf, sample, sizeOf, tabulate, tensorFrom } from "./support/tensors.js";
 
 const total = (values) => values.reduce((a, b) => a + b, 0);
 const upTo = (count) => Array.from({ length: count }, (_, i) => i);
@@ -279,26 +270,26 @@ test("a channels-last convolution without padding is one op", () => {
 
 test("bad input is refused in the caller's terms", () => {
   const [x, w] = [np.ones([1, 3, 5, 5]), np.ones([4, 2, 3, 3])];
-  expectError(
+  expectFailure(
     () => lax.conv(x, w, [1, 1], "SAME"),
     "shape-mismatch",
     "kernel's 2, but got [1, 3, 5, 5] and [4, 2, 3, 3]",
   );
-  expectError(() => lax.conv(x, x, [1], "SAME"), "invalid-argument", "window strides of lax.conv");
-  expectError(() => lax.conv(x, x, [1, 1], "same"), "invalid-option", '"SAME"');
-  expectError(
+  expectFailure(() => lax.conv(x, x, [1], "SAME"), "invalid-argument", "window strides of lax.conv");
+  expectFailure(() => lax.conv(x, x, [1, 1], "same"), "invalid-option", '"SAME"');
+  expectFailure(
     () => lax.convGeneralDilated(x, x, [1, 1], "SAME", { dimensionNumbers: ["NHWC", "HWIO", "NHHC"] }),
     "invalid-option",
     "NHHC",
   );
-  expectError(() => nn.maxPool(np.ones([4, 4]), [2, 2]), "shape-mismatch", "nn.maxPool");
-  expectError(() => nn.avgPool(x, [2, 0]), "invalid-argument", "must be positive");
-  expectError(
+  expectFailure(() => nn.maxPool(np.ones([4, 4]), [2, 2]), "shape-mismatch", "nn.maxPool");
+  expectFailure(() => nn.avgPool(x, [2, 0]), "invalid-argument", "must be positive");
+  expectFailure(
     () => nn.layerNorm(x, { scale: np.ones([3]) }),
     "shape-mismatch",
     "nn.layerNorm cannot broadcast a scale of [3]",
   );
-  expectError(() => nn.dotProductAttention(x, w, w), "shape-mismatch", "nn.dotProductAttention");
-  expectError(() => nn.dotProductAttention(x, x, x, { mask: np.ones([3, 3]) }), "dtype-mismatch", "must be bool");
-  expectError(() => nn.oneHot(np.array([1, 2]), 3), "invalid-index", "nn.oneHot");
+  expectFailure(() => nn.dotProductAttention(x, w, w), "shape-mismatch", "nn.dotProductAttention");
+  expectFailure(() => nn.dotProductAttention(x, x, x, { mask: np.ones([3, 3]) }), "dtype-mismatch", "must be bool");
+  expectFailure(() => nn.oneHot(np.array([1, 2]), 3), "invalid-index", "nn.oneHot");
 });

@@ -5,7 +5,7 @@ import { interpret } from "../compiler/ops/interpreter.ts";
 import { specialize } from "../compiler/ops/walk.ts";
 import { passSettings } from "../compiler/passes/pipeline.ts";
 import { loadFiles } from "./support/artefacts.js";
-import { hasGpu } from "./support/gpu.js";
+import { everyOpOnGpu } from "./support/gpu.js";
 import { expectSame, inputsFor, runs, TIMEOUT } from "./support/random-checks.js";
 import { buildProgram, programs } from "./support/random-program.js";
 
@@ -16,7 +16,7 @@ afterEach(() => {
 // A software GPU takes far longer to compile a kernel, so it gets fewer programs.
 describe.each([
   { target: "wasm", fixed: 250, symbolic: 80 },
-  ...(hasGpu ? [{ target: "webgpu", fixed: 60, symbolic: 20 }] : []),
+  ...(everyOpOnGpu ? [{ target: "webgpu", fixed: 60, symbolic: 20 }] : []),
 ])("random graphs on $target", { timeout: TIMEOUT }, ({ target, fixed, symbolic }) => {
   test("equal the interpreter, with passes on and off", async () => {
     const property = fc.asyncProperty(programs, async (recipe) => {

@@ -1,8 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import * as tracefuse from "tracefuse";
 import { describe, expect, test } from "vitest";
+import { expectFailure } from "./support/errors.js";
 import { modes } from "./support/targets.js";
-import { CLOSE, EXACT, expectError, expectTensor, tensorFrom } from "./support/tensors.js";
+import { CLOSE, EXACT, expectTensor, tensorFrom } from "./support/tensors.js";
 
 // Values and gradients recorded from JAX. The README beside the files gives their format and these tolerances.
 
@@ -95,7 +96,7 @@ for (const [file, atLeast] of Object.entries(FILES)) {
     for (const reference of refused) {
       test(`${reference.name} is refused`, () => {
         const { f, inputs } = callOf(reference);
-        expectError(() => f(...inputs), "invalid-option", reference.fn);
+        expectFailure(() => f(...inputs), "invalid-option", reference.fn);
       });
     }
 

@@ -2,7 +2,8 @@ import { grad, lax, nn, np, spec, trace } from "tracefuse";
 import { expect, test } from "vitest";
 import { specialize } from "../compiler/ops/walk.ts";
 import { replay } from "../library/core/replay.ts";
-import { CLOSE, expectError, expectTensor, sample, tensorFrom, valuesOf } from "./support/tensors.js";
+import { expectFailure } from "./support/errors.js";
+import { CLOSE, expectTensor, sample, tensorFrom, valuesOf } from "./support/tensors.js";
 
 // A function traced once with symbolic sizes must give, at every size, what it gives when that size is a number. The
 // other tests hold those results to values from outside.
@@ -94,10 +95,10 @@ test.each([
   ["takeAlongAxis", (x) => np.takeAlongAxis(x, np.zeros([x.shape[1], 1, 1], { dtype: "int32" }))],
 ])("what %s assumes of the sizes is checked when they are known", (_, f) => {
   const graph = trace(f, [SYMBOLIC]);
-  expectError(() => runAt(graph, 2, 3, np.ones([2, 3, 4])), "shape-mismatch");
+  expectFailure(() => runAt(graph, 2, 3, np.ones([2, 3, 4])), "shape-mismatch");
 });
 
 test("an axis of symbolic size cannot be unrolled", () => {
-  expectError(() => trace((x) => [...x], [SYMBOLIC]), "traced-value", "symbolic");
-  expectError(() => trace(np.unstack, [SYMBOLIC]), "traced-value", "symbolic");
+  expectFailure(() => trace((x) => [...x], [SYMBOLIC]), "traced-value", "symbolic");
+  expectFailure(() => trace(np.unstack, [SYMBOLIC]), "traced-value", "symbolic");
 });

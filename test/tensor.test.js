@@ -1,8 +1,9 @@
 import { inspect } from "node:util";
 import { checkNumerics, grad, jit, lax, np, spec, trace } from "tracefuse";
 import { describe, expect, test } from "vitest";
+import { expectFailure } from "./support/errors.js";
 import { modes } from "./support/targets.js";
-import { CLOSE, expectError, expectTensor } from "./support/tensors.js";
+import { CLOSE, expectTensor } from "./support/tensors.js";
 
 const of = (dtype, data = [1, 2, 3]) => np.array(data, { dtype });
 
@@ -26,8 +27,8 @@ describe("printing", () => {
 
   test("operators name the method to use", () => {
     const x = np.ones([2]);
-    expectError(() => x + x, "not-a-primitive", "x.add(y)");
-    expectError(() => x > 0, "not-a-primitive", "x.greater(y)");
+    expectFailure(() => x + x, "not-a-primitive", "x.add(y)");
+    expectFailure(() => x > 0, "not-a-primitive", "x.greater(y)");
   });
 });
 
@@ -46,7 +47,7 @@ describe("np.array", () => {
     const made = [[1], [true], Int16Array.of(1), Uint8ClampedArray.of(1), of("uint32")].map((data) => np.array(data));
     expect(made.map(({ dtype }) => dtype)).toEqual(["float32", "bool", "int16", "uint8", "uint32"]);
     expect(np.array(Float64Array.of(0.5), { dtype: "float32" }).toArray()).toEqual([0.5]);
-    expectError(() => np.array(Float64Array.of(0.5)), "unsupported-dtype", "float32");
+    expectFailure(() => np.array(Float64Array.of(0.5)), "unsupported-dtype", "float32");
     expect(np.array([1, 2, 3, 4], { shape: [2, -1] }).toArray()).toEqual([
       [1, 2],
       [3, 4],
@@ -75,11 +76,11 @@ describe("np.array", () => {
   });
 
   test("refuses what it would have to change", () => {
-    expectError(() => of("int32", [1.5]), "number-out-of-range", "1.5");
-    expectError(() => np.array([[1], [2, 3]]), "shape-mismatch", "ragged");
-    expectError(() => np.array([np.ones([2]), 1]), "shape-mismatch", "ragged");
-    expectError(() => np.array(["1"]), "invalid-argument", "np.array");
-    expectError(() => np.array([1, 2, 3], { shape: [2, 2] }), "shape-mismatch", "np.array");
+    expectFailure(() => of("int32", [1.5]), "number-out-of-range", "1.5");
+    expectFailure(() => np.array([[1], [2, 3]]), "shape-mismatch", "ragged");
+    expectFailure(() => np.array([np.ones([2]), 1]), "shape-mismatch", "ragged");
+    expectFailure(() => np.array(["1"]), "invalid-argument", "np.array");
+    expectFailure(() => np.array([1, 2, 3], { shape: [2, 2] }), "shape-mismatch", "np.array");
   });
 });
 
@@ -218,4 +219,4 @@ test.each([
   ["staticArgnums", "traced-value", () => jit((n) => np.zeros([n]))(3)],
   ["no axis to iterate over", "shape-mismatch", () => [...np.array(1)]],
   ["tensor.test.js", "shape-mismatch", () => x.matmul(x)],
-])("error: %s", (text, code, f) => expectError(f, code, text));
+])("error: %s", (text, code, f) => expectFailure(f, code, text));

@@ -31,6 +31,8 @@ export const RUN_POINTER_BYTES = 4 * TILE.rows;
  * `rows` points at their pointers. That lets a convolution read its windows where they are.
  */
 function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, width: number): void {
+  // The few rows that are left over from whole tiles are not worth the code.
+  const unroll = rowCount > 1 ? UNROLL : width === WIDE_PANEL ? UNROLL / 2 : 1;
   const [stepBytes, vectorsInStep] = [4 * width, width / LANES];
   w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
@@ -44,19 +46,20 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     const factor = local("v128");
     const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
 
-    const step = (offset: number, halfway: Code[] = []): Code[] => [
-      ...vectors.map((vector, i) => {
-        const [pointer, part] = [panelPointers[Math.floor(i / vectorsInStep)], i % vectorsInStep];
-        return w.set(vector, w.access("v128.load", w.get(pointer), offset * stepBytes + part * VECTOR_BYTES));
-      }),
-      ...rowPointers.flatMap((pointer, row) => [
-        ...(row === rowCount / 2 ? halfway : []),
-        w.set(factor, w.access("v128.load32_splat", w.get(pointer), offset * 4)),
-        ...sums[row].map((sum, i) =>
+    const loadVector = (i: number, offset: number): Code => {
+      const [pointer, part] = [panelPointers[Math.floor(i / vectorsInStep)], i % vectorsInStep];
+      return w.set(vectors[i], w.access("v128.load", w.get(pointer), offset * stepBytes + part * VECTOR_BYTES));
+    };
+    /** One term for each sum. A vector is loaded just before its first use, and a row's factor likewise. */
+    const step = (offset: number, halfway: Code[] = []): Code[] =>
+      sums.flatMap((line, row) =>
+        line.flatMap((sum, i) => [
+          ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
+          ...(row === 0 ? [loadVector(i, offset)] : []),
+          ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
           w.set(sum, w.op("f32x4.add", w.get(sum), w.op("f32x4.mul", w.get(factor), w.get(vectors[i])))),
-        ),
-      ]),
-    ];
+        ]),
+      );
     const advanceAll = (steps: number): Code[] => [
       ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
       ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
@@ -64,11 +67,11 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
     const unrolled = (): Code[] => [
-      w.set(unrolledStop, add(w.get(stop), w.i32(-(UNROLL - 1) * stepBytes))),
+      w.set(unrolledStop, add(w.get(stop), w.i32(-(unroll - 1) * stepBytes))),
       w.escapable((exitIf) => {
         const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
-        const steps = range(0, UNROLL).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
-        return [w.while(before(unrolledStop), [...steps, ...advanceAll(UNROLL)])];
+        const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
+        return [w.while(before(unrolledStop), [...steps, ...advanceAll(unroll)])];
       }),
     ];
     const finish = (accumulate: boolean): Code[] =>
@@ -105,9 +108,8 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
         [
           w.if(reached(runEnd), startRun()),
           w.set(stop, earlier(runEnd, blockEnd)),
-          // A lone row is bound by its loads, and gains nothing.
-          ...(rowCount > 1 ? unrolled() : []),
-          w.while(before(stop), [...step(0), ...advanceAll(1)]),
+          ...unrolled(),
+          ...(unroll > 1 ? [w.while(before(stop), [...step(0), ...advanceAll(1)])] : []),
           w.if(reached(blockEnd), [w.if(reached(firstBlockEnd), finish(false), finish(true)), ...startBlock()]),
         ],
         before(end)(),

@@ -44,6 +44,9 @@ export function gpuEnvironment() {
 /** Set by the global setup. */
 export const hasGpu = process.env.TRACEFUSE_TEST_GPU === "1";
 
+/** A software GPU takes minutes to compile a kernel for every op test, so those run on WebGPU only when it is required. */
+export const everyOpOnGpu = hasGpu && process.env.TRACEFUSE_GPU === "required";
+
 /** A new device with the default limits, which are the least that any device has. */
 export async function defaultDevice() {
   globalThis.dawnForTests ??= (await import("webgpu")).create([]);

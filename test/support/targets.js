@@ -1,8 +1,8 @@
 import { jit } from "tracefuse";
-import { hasGpu } from "./gpu.js";
+import { everyOpOnGpu } from "./gpu.js";
 
 /** Every target of `jit` that can run here. */
-export const targets = ["interpreter", "wasm", ...(hasGpu ? ["webgpu"] : [])];
+export const targets = ["interpreter", "wasm", ...(everyOpOnGpu ? ["webgpu"] : [])];
 
 /** Every way to run a function: `[name, prepare]`, where `prepare(f)` gives the function to call. */
 export const modes = [["eager", (f) => f], ...targets.map((target) => [target, (f) => jit(f, { target })])];

@@ -1,4 +1,4 @@
-import { np, TracefuseError } from "tracefuse";
+import { np } from "tracefuse";
 import { expect } from "vitest";
 
 export const EXACT = { rtol: 0, atol: 0 };
@@ -19,19 +19,6 @@ export async function expectTensor(tensor, { data, shape, dtype }, { rtol, atol 
     Number.isFinite(want) ? Math.abs(value - want) <= atol + rtol * Math.abs(want) : Object.is(value, want);
   const wrong = got.findIndex((value, i) => !agrees(value, data[i]));
   if (wrong >= 0) expect.fail(`Element ${wrong} of ${label} is ${got[wrong]}, but should be ${data[wrong]}.`);
-}
-
-/** Checks that `f` throws a `TracefuseError` with this code, and a message that holds `text`. */
-export function expectError(f, code, text = "") {
-  let thrown;
-  try {
-    f();
-  } catch (error) {
-    thrown = error;
-  }
-  expect(thrown).toBeInstanceOf(TracefuseError);
-  expect(thrown.message).toContain(text);
-  expect(thrown.code).toBe(code);
 }
 
 /** Repeatable float32 values between -1 and 1, as `{ shape, data }`. */
