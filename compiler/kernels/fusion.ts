@@ -2,15 +2,8 @@ import type { Graph, Value } from "../ir/graph.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { scalarTypeOf } from "../loops/expr.ts";
-import {
-  atomIndex,
-  flatten,
-  type Index,
-  loopsOver,
-  unflatten,
-  type Variable,
-  variablesOf,
-} from "../loops/index-math.ts";
+import { flatten, type Index, loopsOver, unflatten, type Variable, variablesOf } from "../loops/index-math.ts";
+import { asLoop, tripIndex } from "../loops/loops.ts";
 import { denseOrder, divisionIn, extentOf, replaceVariable, solve } from "./alignment.ts";
 import type { TargetLimits } from "./kernel.ts";
 import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
@@ -45,11 +38,7 @@ const MAX_GROUP_WEIGHT = 96;
 export const resultOf = ({ node }: Member): Value => node.op.results[0];
 export const flatOf = ({ node, index }: Member): Index => flatten(index, shapeOf(node));
 
-const flatOver = (variables: readonly Variable[]): Index =>
-  flatten(
-    variables.map(atomIndex),
-    variables.map(({ extent }) => extent),
-  );
+const flatOver = (variables: readonly Variable[]): Index => tripIndex(variables.map(asLoop));
 
 export class Fusion {
   readonly groups = new Set<Group>();

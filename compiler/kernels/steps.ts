@@ -6,7 +6,7 @@ import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { loopsOver } from "../loops/index-math.ts";
-import { literalOf } from "../ops/constants.ts";
+import { fillOf, literalOf } from "../ops/constants.ts";
 import { hasEffect } from "../ops/index.ts";
 import { formKernels } from "./form-kernels.ts";
 import { Fusion } from "./fusion.ts";
@@ -40,11 +40,10 @@ function copyKernel(from: Buffer, to: Buffer): Kernel {
 }
 
 /** The ops that make `value`, if it is one number everywhere: those are repeated after a loop, not stored across it. */
-function fillOf({ producer }: Value): Operation[] | undefined {
-  if (!producer) return undefined;
-  const source = producer.kind === "broadcast" ? producer.inputs[0] : producer.results[0];
-  if (literalOf(source)?.data.length !== 1) return undefined;
-  return isConstantKind(producer.kind) ? [producer] : [source.producer as Operation, producer];
+function fillingOps(value: Value): Operation[] | undefined {
+  if (fillOf(value) === undefined) return undefined;
+  const producer = value.producer as Operation;
+  return isConstantKind(producer.kind) ? [producer] : [producer.inputs[0].producer as Operation, producer];
 }
 
 /** The steps of one graph or region. */
@@ -68,7 +67,7 @@ class BlockBuilder {
     // A result that no kernel would write, or that is given twice, is copied.
     const copied = results.flatMap((result, i) => {
       this.#lastUse.set(result, operations.length);
-      if (isGiven(result) || fillOf(result) || this.#buffers.has(result)) return i;
+      if (isGiven(result) || fillingOps(result) || this.#buffers.has(result)) return i;
       this.#buffers.set(result, targets[i]);
       return [];
     });
@@ -89,8 +88,8 @@ class BlockBuilder {
   };
 
   #add(op: Operation): void {
-    if (fillOf(op.results[0])) return;
-    for (const input of op.inputs) for (const fill of fillOf(input) ?? []) this.#pending.add(fill);
+    if (fillingOps(op.results[0])) return;
+    for (const input of op.inputs) for (const fill of fillingOps(input) ?? []) this.#pending.add(fill);
     this.#pending.add(op);
   }
 
@@ -113,7 +112,7 @@ class BlockBuilder {
   #flush(position: number): void {
     const { limits, status, checks } = this.#context;
     const operations = [...this.#pending];
-    const outlives = (value: Value): boolean => !fillOf(value) && (this.#lastUse.get(value) ?? -1) >= position;
+    const outlives = (value: Value): boolean => !fillingOps(value) && (this.#lastUse.get(value) ?? -1) >= position;
     const results = operations
       .flatMap((op) => op.results)
       .filter((value) => this.#wanted.has(value) || outlives(value));
@@ -134,7 +133,7 @@ class BlockBuilder {
 
   /** The buffer of an operand of a loop or a branch, which the pending ops will have filled. */
   #operand(value: Value): Buffer {
-    if (!fillOf(value)) return this.#bufferOf(value);
+    if (!fillingOps(value)) return this.#bufferOf(value);
     const buffer = bufferFor(value);
     this.#copy(value, buffer);
     return buffer;

@@ -63,7 +63,6 @@ export type Expr = ExprForm & {
 };
 
 export type LoadExpr = Extract<Expr, { op: "load" }>;
-export type ReduceExpr = Extract<Expr, { op: "reduce" }>;
 
 /** `index` and the numerators nested in it. */
 export const nestedIndices = (index: Index): Index[] => [

@@ -18,6 +18,12 @@ export interface Literal extends TensorType {
 export const literalOf = ({ producer }: Value): Literal | undefined =>
   producer && isConstantKind(producer.kind) ? (producer.attributes as unknown as Literal) : undefined;
 
+/** The number that fills `value`, if it is a literal or a broadcast of one. */
+export function fillOf(value: Value): number | undefined {
+  const source = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
+  return source?.data.length === 1 ? source.data[0] : undefined;
+}
+
 const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
   primitive({
     name,

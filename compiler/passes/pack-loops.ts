@@ -2,6 +2,7 @@ import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { type Shape, sizeOf, type TensorType } from "../ir/types.ts";
+import { runs } from "../ops/control/regions.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder } from "../ops/index.ts";
 import { fitsLocals, MOST_LOCALS } from "../ops/lowering.ts";
@@ -59,10 +60,6 @@ class Packing {
   }
 }
 
-/** `items` cut at `ends`. */
-const cut = <T>(items: readonly T[], ...ends: number[]): T[][] =>
-  [0, ...ends].map((start, i) => items.slice(start, ends[i]));
-
 /** Works for `scan` and for `while`, which is a scan with no xs or ys and with a condition. */
 function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: readonly Value[]): Value[] {
   const body = regions[regions.length - 1];
@@ -71,7 +68,7 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
     carries = inputs.length - constants,
     length = 0,
   } = attributes as { constants: number; carries?: number; length?: Dim };
-  const packings = cut(body.parameters, constants, constants + carries).map((values) => new Packing(values));
+  const packings = runs(body.parameters, constants, carries).map((values) => new Packing(values));
   const [, state] = packings;
   const ys = new Packing(body.results.slice(carries));
   const repacked = regions.map((region) => {
@@ -82,14 +79,14 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
       region,
       packings.flatMap((packing, i) => packing.unpack(inner, parameters[i])),
     );
-    const [next, rows] = cut(results, carries);
+    const [next, rows] = runs(results, carries);
     return inner.builder.finalize(region === body ? [...state.pack(inner, next), ...ys.pack(inner, rows)] : results);
   });
-  const operands = cut(inputs, constants, constants + carries).map((values, i) =>
+  const operands = runs(inputs, constants, carries).map((values, i) =>
     packings[i].pack(b, values, i === 2 ? [length] : []),
   );
   const counts = { constants: operands[0].length, ...(kind === "scan" && { carries: operands[1].length }) };
-  const [final, stacked] = cut(
+  const [final, stacked] = runs(
     b.emit(kind, operands.flat(), { ...attributes, ...counts }, repacked),
     operands[1].length,
   );

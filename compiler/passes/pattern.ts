@@ -1,5 +1,5 @@
 import type { Operation, Value } from "../ir/graph.ts";
-import { literalOf } from "../ops/constants.ts";
+import { fillOf } from "../ops/constants.ts";
 import type { Emitter } from "../ops/emitter.ts";
 
 /** An op that a pattern is tried on. Its inputs have been rewritten already; it has not been emitted yet. */
@@ -22,10 +22,7 @@ export const any = <Name extends string>(name: Name): ValueMatcher<Name> => ({
 
 /** A constant whose every element is `wanted`. 0 and -0 differ. */
 export const filledWith = (wanted: number): ValueMatcher<never> => ({
-  matchValue(value) {
-    const literal = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
-    return literal?.data.length === 1 && Object.is(literal.data[0], wanted);
-  },
+  matchValue: (value) => Object.is(fillOf(value), wanted),
 });
 
 /** What `inner` matches, under a name. */

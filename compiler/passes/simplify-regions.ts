@@ -1,6 +1,6 @@
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
-import { literalOf } from "../ops/constants.ts";
+import { fillOf } from "../ops/constants.ts";
 import { buildRegion, isControl, runs, typesOf } from "../ops/control/regions.ts";
 import { invariantPart } from "../ops/control/residuals.ts";
 import type { Emitter } from "../ops/emitter.ts";
@@ -10,12 +10,6 @@ import { inline, rebuild, splice } from "../ops/walk.ts";
 
 /** The ops that cost nothing where they are read, and that would take memory if they were hoisted. */
 const VIEWS = new Set("arith.constant const dim iota broadcast reshape transpose slice reverse pad windows".split(" "));
-
-/** The number that fills `value`, if it is a literal or a broadcast of one. */
-function fillOf(value: Value): number | undefined {
-  const literal = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
-  return literal?.data.length === 1 ? literal.data[0] : undefined;
-}
 
 /** `op`'s regions with literal operands written out in them, and reading only the first of equal operands. */
 function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[] {

@@ -3,18 +3,11 @@ import { isConstantKind, namedConstants } from "../../compiler/ir/printer.ts";
 import { isControl } from "../../compiler/ops/control/regions.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
+import { identityOf } from "./identity.ts";
 
 // A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
 
 type Call = Pick<Operation, "kind" | "attributes" | "regions">;
-
-const identities = new WeakMap<object, number>();
-let nextIdentity = 0;
-
-function identityOf(data: object): number {
-  if (!identities.has(data)) identities.set(data, nextIdentity++);
-  return identities.get(data) as number;
-}
 
 /** Text that tells regions apart. Their IR gives a large constant by name alone, so its identity is added. */
 export const regionsKey = (regions: readonly Graph[]): string =>

@@ -3,19 +3,11 @@ import { Storage } from "../../runtime/storage.ts";
 import { checkDType, isPlainObject } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
+import { identityOf } from "../core/identity.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
 import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { checkDepth } from "../core/trees.ts";
-
-const identities = new WeakMap<object, number>();
-let identityCount = 0;
-
-/** A number that no other object has. */
-export function identityOf(object: object): number {
-  if (!identities.has(object)) identities.set(object, identityCount++);
-  return identities.get(object) as number;
-}
 
 /**
  * What a call's arguments look like, and their leaves in the order of `flatten`. Two calls may share a trace when their

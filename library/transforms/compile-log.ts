@@ -3,8 +3,8 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import type { Target } from "../../compiler/options.ts";
 import { describe, isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
+import { identityOf } from "../core/identity.ts";
 import { Tensor } from "../core/tensor.ts";
-import { identityOf } from "./call-key.ts";
 import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
 import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";
 
