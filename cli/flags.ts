@@ -1,15 +1,23 @@
 import { InvalidArgumentError } from "commander";
-import type { CompilerOptions } from "../compiler/options.ts";
+import { type CompilerOptions, DEBUG_OPTION_NAMES, type DebugOptions } from "../compiler/options.ts";
 import type { Leaf } from "./model/declaration.ts";
 
 /** The flags that every command takes, as commander names them. */
-export interface ModelFlags extends CompilerOptions {
+export interface ModelFlags extends Omit<CompilerOptions, "debug">, Omit<DebugOptions, "findNaN"> {
+  readonly findNan?: boolean;
   readonly function?: readonly string[];
   readonly dim?: ReadonlyMap<string, number>;
   readonly spec?: ReadonlyMap<string, Leaf>;
 }
 
-export const compilerOptions = ({ target, removeChecks }: ModelFlags): CompilerOptions => ({ target, removeChecks });
+export function compilerOptions(flags: ModelFlags): CompilerOptions {
+  const named = { ...flags, findNaN: flags.findNan };
+  return {
+    target: flags.target,
+    removeChecks: flags.removeChecks,
+    debug: Object.fromEntries(DEBUG_OPTION_NAMES.map((name) => [name, named[name]])),
+  };
+}
 
 function reject(advice: string): never {
   throw new InvalidArgumentError(advice);

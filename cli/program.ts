@@ -18,7 +18,12 @@ function withModelFlags(command: Command): Command {
     .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
     .option("--spec <path=type>", "declare a parameter, as in 'x=float32[batch,784]' or lr=number", collectSpecs)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
-    .option("--remove-checks", "drop every checkNumerics");
+    .option("--remove-checks", "drop every checkNumerics")
+    .option("--print-outputs", "print the results of every kernel")
+    .option("--check-input-numerics", "fail when a kernel reads a NaN or an infinity")
+    .option("--check-output-numerics", "fail when a kernel writes a NaN or an infinity")
+    .option("--find-nan", "fail at the first op that makes a NaN, and say where and from what")
+    .option("--disable-constant-folding", "leave ops on constants to run time");
 }
 
 /** The job that `args` ask for. It runs outside commander, whose stack frames would pass for the user's. */

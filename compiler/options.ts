@@ -7,12 +7,35 @@ export type Target = (typeof TARGETS)[number];
 /** The targets that code is generated for. */
 export type CompiledTarget = Exclude<Target, "interpreter">;
 
+/** Ways to look inside a compiled function. Each costs nothing while it is off. */
+export interface DebugOptions {
+  /** Prints the results of every kernel. */
+  readonly printOutputs?: boolean;
+  /** Fails the call when a kernel reads a NaN or an infinity. */
+  readonly checkInputNumerics?: boolean;
+  /** Fails the call when a kernel writes a NaN or an infinity. */
+  readonly checkOutputNumerics?: boolean;
+  /** Fails the call at the first op that makes a NaN from operands that have none. */
+  readonly findNaN?: boolean;
+  /** Leaves ops on constants to be computed in each call. */
+  readonly disableConstantFolding?: boolean;
+}
+
+export const DEBUG_OPTION_NAMES = [
+  "printOutputs",
+  "checkInputNumerics",
+  "checkOutputNumerics",
+  "findNaN",
+  "disableConstantFolding",
+] as const satisfies readonly (keyof DebugOptions)[];
+
 /** The options that `jit` and `compile` share. */
 export interface CompilerOptions {
   /** Where the function runs. The default is `"wasm"`; for `jit`, `"webgpu"` if an argument is there. */
   readonly target?: Target;
   /** Drops every `checkNumerics`. */
   readonly removeChecks?: boolean;
+  readonly debug?: DebugOptions;
 }
 
 /** What the pipeline is told beyond the user's options. */
@@ -21,7 +44,7 @@ export interface BuildOptions extends CompilerOptions {
   readonly donated?: ReadonlyMap<number, number | "any">;
 }
 
-export const COMPILER_OPTION_NAMES = ["target", "removeChecks"] as const;
+export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "debug"] as const;
 
 export function checkCompilerOptions(caller: string, { target, removeChecks }: CompilerOptions): void {
   if (target !== undefined && !TARGETS.includes(target)) {

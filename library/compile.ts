@@ -3,6 +3,7 @@ import { Graph } from "../compiler/ir/graph.ts";
 import { fail } from "../compiler/ir/location.ts";
 import { COMPILER_OPTION_NAMES, checkCompilerOptions } from "../compiler/options.ts";
 import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
+import { checkDebugOptions } from "./core/debug-options.ts";
 import type { AnyFunction } from "./transforms/functions.ts";
 import { trace } from "./transforms/tracing.ts";
 
@@ -33,6 +34,7 @@ export async function compile(
   const given = isGraph && isPlainObject(args) ? (args as CompileOptions) : options;
   const { name, ...settings } = checkOptions("compile", given, [...COMPILER_OPTION_NAMES, "inline", "carry", "name"]);
   checkCompilerOptions("compile", settings);
+  checkDebugOptions("compile", settings.debug);
   if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
     fail("invalid-option", `The option name of compile must be the name of a file, but got ${describe(name)}.`);
   }

@@ -18,6 +18,8 @@ export type ErrorCode =
   | "not-differentiable"
   | "wrong-derivative"
   | "check-failed"
+  | "timeout"
+  | "aborted"
   | "tracing-engine"
   | "invalid-ir"
   | "invalid-file"

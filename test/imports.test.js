@@ -30,6 +30,8 @@ const PACKAGES = {
   binaryen: ["compiler/codegen-wasm/wasm.ts"],
   "ts-morph": ["cli"],
   commander: ["cli"],
+  diff: ["cli"],
+  "@viz-js/viz": ["cli"],
   node: ["cli", "examples"],
   tracefuse: ["examples"],
 };

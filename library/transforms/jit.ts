@@ -1,13 +1,19 @@
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { COMPILER_OPTION_NAMES, type CompilerOptions, checkCompilerOptions } from "../../compiler/options.ts";
+import {
+  COMPILER_OPTION_NAMES,
+  type CompilerOptions,
+  checkCompilerOptions,
+  type DebugOptions,
+} from "../../compiler/options.ts";
 import { withoutChecks } from "../../compiler/passes/pipeline.ts";
 import { tracingGeneration } from "../../compiler/tracing/engines.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { checkFlag, checkFunction, checkOptions } from "../core/arguments.ts";
+import { checkFunction, checkOptions } from "../core/arguments.ts";
 import { BoundedCache } from "../core/bounded-cache.ts";
+import { checkDebugOptions } from "../core/debug-options.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { type Executable, makeExecutable, targetOf } from "../core/executable.ts";
 import { isWhole } from "../core/operands.ts";
@@ -29,7 +35,7 @@ export interface JitOptions extends CompilerOptions {
   readonly donateArgnums?: number | readonly number[];
   /** A tree of specs, or `null`, for each argument. One compilation serves every value of their named sizes. */
   readonly specs?: readonly SpecTree[];
-  readonly debug?: {
+  readonly debug?: DebugOptions & {
     /** Says through `console.warn` when the function is compiled, and which argument changed. */
     readonly logCompiles?: boolean;
   };
@@ -101,20 +107,20 @@ function disposeArguments({ inputs, starts }: CallKey, positions: readonly numbe
 }
 
 function readOptions(f: AnyFunction, options: JitOptions | undefined) {
-  const known = [...COMPILER_OPTION_NAMES, "staticArgnums", "donateArgnums", "specs", "debug"] as const;
+  const known = [...COMPILER_OPTION_NAMES, "staticArgnums", "donateArgnums", "specs"] as const;
   const { staticArgnums = [], donateArgnums = [], specs, debug, ...settings } = checkOptions("jit", options, known);
   checkCompilerOptions("jit", settings);
   const statics = checkArgnums("jit", "staticArgnums", staticArgnums);
   const donated = checkArgnums("jit", "donateArgnums", donateArgnums);
   if (donated.some((position) => statics.includes(position)))
     fail("invalid-option", "An argument of jit cannot be both static and donated.");
-  const { logCompiles = false } = checkOptions("The option debug of jit", debug, ["logCompiles"]);
+  const { logCompiles, ...inspection } = checkDebugOptions("jit", debug, ["logCompiles"]);
   return {
-    settings,
+    settings: { ...settings, debug: inspection },
     statics,
     donated,
     specs: specs === undefined ? undefined : new ArgumentSpecs(f, specs),
-    log: checkFlag("jit", "debug.logCompiles", logCompiles) ? new CompileLog(f) : undefined,
+    log: logCompiles ? new CompileLog(f) : undefined,
   };
 }
 
