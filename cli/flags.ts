@@ -1,9 +1,11 @@
 import { InvalidArgumentError } from "commander";
 import { type CompilerOptions, DEBUG_OPTION_NAMES, type DebugOptions } from "../compiler/options.ts";
+import type { DumpFolder } from "./dump-folder.ts";
 import type { Leaf } from "./model/declaration.ts";
 
 /** The flags that every command takes, as commander names them. */
-export interface ModelFlags extends Omit<CompilerOptions, "debug">, Omit<DebugOptions, "findNaN"> {
+export interface ModelFlags extends Omit<CompilerOptions, "debug" | "dump">, Omit<DebugOptions, "findNaN"> {
+  readonly dump?: DumpFolder;
   readonly findNan?: boolean;
   readonly function?: readonly string[];
   readonly dim?: ReadonlyMap<string, number>;
@@ -15,6 +17,7 @@ export function compilerOptions(flags: ModelFlags): CompilerOptions {
   return {
     target: flags.target,
     removeChecks: flags.removeChecks,
+    dump: flags.dump?.record,
     debug: Object.fromEntries(DEBUG_OPTION_NAMES.map((name) => [name, named[name]])),
   };
 }

@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
+import { DumpFolder } from "./dump-folder.ts";
 import { collectCarries, collectDims, collectInputs, collectNames, collectSpecs } from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
 
@@ -11,6 +12,9 @@ type Job = () => Promise<void>;
 
 const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat", "wgsl"];
 
+const dumpOption = (): Option =>
+  new Option("--dump <dir>", "write the IR after each pass to numbered files").argParser((dir) => new DumpFolder(dir));
+
 function withModelFlags(command: Command): Command {
   return command
     .argument("<model>", "a .ts, .mts, .js or .mjs module, or an .ir text")
@@ -19,6 +23,7 @@ function withModelFlags(command: Command): Command {
     .option("--spec <path=type>", "declare a parameter, as in 'x=float32[batch,784]' or lr=number", collectSpecs)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
     .option("--remove-checks", "drop every checkNumerics")
+    .addOption(dumpOption())
     .option("--print-outputs", "print the results of every kernel")
     .option("--check-input-numerics", "fail when a kernel reads a NaN or an infinity")
     .option("--check-output-numerics", "fail when a kernel writes a NaN or an infinity")
@@ -62,6 +67,11 @@ function parse(args: readonly string[]): Job | undefined {
     .action((model, flags) => {
       job = async () => (await import("./commands/ir.ts")).ir(model, flags);
     });
+
+  program.hook("postAction", (_, command) => {
+    const [work, { dump }] = [job, command.opts<{ dump?: DumpFolder }>()];
+    if (work && dump) job = () => dump.writeAfter(work, command.args[0]);
+  });
 
   program.parse(args, { from: "user" });
   return job;

@@ -1,4 +1,5 @@
 import { fail } from "./ir/location.ts";
+import type { PassDump } from "./passes/pass.ts";
 
 export const TARGETS = ["wasm", "webgpu", "interpreter"] as const;
 
@@ -35,6 +36,8 @@ export interface CompilerOptions {
   readonly target?: Target;
   /** Drops every `checkNumerics`. */
   readonly removeChecks?: boolean;
+  /** Called on compiling, with the graph as it was traced and then after each pass. */
+  readonly dump?: (step: PassDump) => void;
   readonly debug?: DebugOptions;
 }
 
@@ -44,12 +47,15 @@ export interface BuildOptions extends CompilerOptions {
   readonly donated?: ReadonlyMap<number, number | "any">;
 }
 
-export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "debug"] as const;
+export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "dump", "debug"] as const;
 
-export function checkCompilerOptions(caller: string, { target, removeChecks }: CompilerOptions): void {
+export function checkCompilerOptions(caller: string, { dump, target, removeChecks }: CompilerOptions): void {
   if (target !== undefined && !TARGETS.includes(target)) {
     const known = TARGETS.map((name) => `"${name}"`).join(" or ");
     fail("invalid-option", `The target of ${caller} must be ${known}, but got ${JSON.stringify(target)}.`);
+  }
+  if (dump !== undefined && typeof dump !== "function") {
+    fail("invalid-option", `The option dump of ${caller} must be a function, as in ({ text }) => console.log(text).`);
   }
   if (removeChecks !== undefined && typeof removeChecks !== "boolean") {
     fail("invalid-option", `The option removeChecks of ${caller} must be true or false.`);

@@ -11,9 +11,10 @@ import { legalize, optimize, prepareForGpu, prepareForWasm } from "./passes/pipe
 
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function programOf(graph: Graph, options: BuildOptions): Program {
-  const primitives = legalize(optimize(graph, options));
-  if (options.target !== "webgpu") return buildProgram(prepareForWasm(primitives), WASM_LIMITS, options.donated);
-  return buildProgram(prepareForGpu(primitives, GPU_LIMITS.buffers), GPU_LIMITS, options.donated);
+  const primitives = legalize(optimize(graph, options), options);
+  if (options.target !== "webgpu")
+    return buildProgram(prepareForWasm(primitives, options), WASM_LIMITS, options.donated);
+  return buildProgram(prepareForGpu(primitives, GPU_LIMITS.buffers, options), GPU_LIMITS, options.donated);
 }
 
 /** The module that `jit` runs on wasm. */

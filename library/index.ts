@@ -1,6 +1,7 @@
 export { SymbolicDim as Dim } from "../compiler/ir/dim.ts";
 export type { DType } from "../compiler/ir/dtype.ts";
 export { Graph } from "../compiler/ir/graph.ts";
+export type { PassDump } from "../compiler/passes/pass.ts";
 export {
   createTracingEngine,
   registerTracingEngineFactory,

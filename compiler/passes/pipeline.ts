@@ -1,7 +1,5 @@
-import { Graph } from "../ir/graph.ts";
+import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
-import { verify } from "../ir/verifier.ts";
-import { dialect } from "../ops/index.ts";
 import {
   convertArithConstToConst,
   inlineComposite,
@@ -15,81 +13,85 @@ import { lowerControl } from "./lower-control.ts";
 import { lowerSort } from "./lower-sort.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
 import { packLoops } from "./pack-loops.ts";
+import {
+  dumpTraced,
+  keepingDerivative,
+  type Pass,
+  type PassOptions,
+  passOf,
+  passSettings,
+  patternPass,
+  runPasses,
+} from "./pass.ts";
 import type { Pattern } from "./pattern.ts";
 import { pruneRegions } from "./prune-regions.ts";
-import { applyPatterns } from "./rewriter.ts";
 import { SIMPLIFICATIONS } from "./simplify.ts";
 import { simplifyRegions } from "./simplify-regions.ts";
 
-export interface Pass {
-  readonly name: string;
-  run(graph: Graph): Graph;
+export { passSettings };
+
+const checks = keepingDerivative(passOf(removeCheckNumerics));
+const deadCode = keepingDerivative({ name: "EliminateDeadCode", run: pruneRegions });
+const regions = keepingDerivative({ name: "SimplifyRegions", run: simplifyRegions });
+const literals = keepingDerivative(passOf(convertArithConstToConst));
+const barriers = passOf(removeStopGradient);
+const duplicates = keepingDerivative({ name: "MergeDuplicates", run: mergeDuplicates });
+const longRows = patternPass("SplitLongRows", GPU_PATTERNS);
+const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
+const loops: Pass = { name: "LowerControl", run: lowerControl };
+const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
+
+function simplify({ debug }: PassOptions): Pass {
+  const folding = debug?.disableConstantFolding ? [] : [foldConstants];
+  return keepingDerivative(patternPass("Simplify", [...folding, ...SIMPLIFICATIONS, convertArithConstToConst]));
 }
 
-/** Switches for the test suite: verifying after each pass, and compiling with no optimisation to compare against. */
-export const passSettings = { verify: false, optimize: true };
+const cleanUp = (options: PassOptions): Pass[] =>
+  passSettings.optimize ? [simplify(options), duplicates, regions, deadCode] : [];
 
-const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({
-  name,
-  run: (graph) => applyPatterns(graph, patterns),
-});
-const passOf = (pattern: Pattern): Pass => patternPass(pattern.name, [pattern]);
-
-const deadCode: Pass = { name: "EliminateDeadCode", run: pruneRegions };
-const regions: Pass = { name: "SimplifyRegions", run: simplifyRegions };
-
-const CLEAN_UP: readonly Pass[] = [
-  patternPass("Simplify", [foldConstants, ...SIMPLIFICATIONS, convertArithConstToConst]),
-  { name: "MergeDuplicates", run: mergeDuplicates },
-  regions,
+/** Every pass, in the order in which each first runs, for a GPU that binds at most `buffers` at once. */
+export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] => [
+  checks,
   deadCode,
+  regions,
+  literals,
+  barriers,
+  simplify(options),
+  duplicates,
+  ...[lowerSort, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
+  packing(buffers),
+  longRows,
+  overwrittenUpdates,
+  loops,
 ];
 
-export function runPasses(graph: Graph, passes: readonly Pass[]): Graph {
-  return passes.reduce((before, pass) => {
-    const after = pass.run(before);
-    if (passSettings.verify) verify(after, dialect);
-    return after;
-  }, graph);
-}
-
-export const withoutChecks = (graph: Graph): Graph => runPasses(graph, [passOf(removeCheckNumerics)]);
+export const withoutChecks = (graph: Graph, options?: PassOptions): Graph => runPasses(graph, [checks], options);
 
 /** The `optimized` stage. It is a copy: `graph` stays fit for further transformations. */
-export function optimize(graph: Graph, { removeChecks }: { removeChecks?: boolean }): Graph {
-  const checked = removeChecks ? withoutChecks(graph) : graph;
+export function optimize(graph: Graph, options: PassOptions): Graph {
+  dumpTraced(graph, options);
+  const checked = options.removeChecks ? withoutChecks(graph, options) : graph;
   if (!passSettings.optimize) return checked;
-  const passes = [deadCode, regions, passOf(convertArithConstToConst), passOf(removeStopGradient), ...CLEAN_UP];
-  return new Graph({ ...runPasses(checked, passes), optimized: true });
+  return runPasses(checked, [deadCode, regions, literals, barriers, ...cleanUp(options)], options);
 }
 
 const hasSort = (graph: Graph): boolean =>
   graph.operations.some((op) => op.kind === "sort" || op.regions.some(hasSort));
 
 /** `graph` as nothing but primitives that can be lowered. */
-export function legalize(given: Graph): Graph {
-  const graph = hasSort(given)
-    ? runPasses(given, [passOf(lowerSort), ...(passSettings.optimize ? CLEAN_UP : [])])
-    : given;
+export function legalize(given: Graph, options: PassOptions = {}): Graph {
+  const graph = hasSort(given) ? runPasses(given, [passOf(lowerSort), ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
   const inlining = [inlineComposite, inlineCustom].filter(applies).map(passOf);
   if (inlining.length === 0) return graph;
   const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
-  return runPasses(graph, [...inlining, ...(passSettings.optimize ? CLEAN_UP : []), ...last]);
+  return runPasses(graph, [...inlining, ...cleanUp(options), ...last], options);
 }
 
-const loops: Pass = { name: "LowerControl", run: lowerControl };
-
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
-export const prepareForWasm = (graph: Graph): Graph => runPasses(graph, [loops]);
+export const prepareForWasm = (graph: Graph, options?: PassOptions): Graph => runPasses(graph, [loops], options);
 
 /** The same for a GPU that binds at most `buffers` at once. */
-export const prepareForGpu = (graph: Graph, buffers: number): Graph =>
-  runPasses(graph, [
-    { name: "PackLoops", run: (before) => packLoops(before, buffers) },
-    patternPass("SplitLongRows", GPU_PATTERNS),
-    { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates },
-    deadCode,
-    loops,
-  ]);
+export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Graph =>
+  runPasses(graph, [packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);

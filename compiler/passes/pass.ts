@@ -1,0 +1,61 @@
+import { Graph } from "../ir/graph.ts";
+import { verify } from "../ir/verifier.ts";
+import { dialect } from "../ops/index.ts";
+import type { Pattern } from "./pattern.ts";
+import { applyPatterns, type Firings } from "./rewriter.ts";
+
+export interface Pass {
+  readonly name: string;
+  /** The patterns that it applies, if that is all that it does. */
+  readonly patterns?: readonly Pattern[];
+  /** Whether the result has the same derivative. Any other pass marks it optimized, so that `grad` refuses it. */
+  readonly keepsDerivative?: boolean;
+  run(graph: Graph, fired: Firings): Graph;
+}
+
+/** The graph as a pass has left it, for the option `dump`. */
+export interface PassDump {
+  /** The name of the pass, or `"traced"` for the graph before the first. */
+  readonly pass: string;
+  /** The IR text of `graph`. */
+  readonly text: string;
+  readonly graph: Graph;
+  /** How often each pattern fired in this pass, by name. One that never did is left out. */
+  readonly patterns: Record<string, number>;
+}
+
+/** The compiler's options, as far as they concern passes. */
+export interface PassOptions {
+  readonly removeChecks?: boolean;
+  readonly dump?: (step: PassDump) => void;
+  readonly debug?: { readonly disableConstantFolding?: boolean };
+}
+
+/** Switches for the test suite: verifying after each pass, and compiling with no optimisation to compare against. */
+export const passSettings = { verify: false, optimize: true };
+
+export const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({
+  name,
+  patterns,
+  run: (graph, fired) => applyPatterns(graph, patterns, fired),
+});
+
+export const passOf = (pattern: Pattern): Pass => patternPass(pattern.name, [pattern]);
+
+export const keepingDerivative = (pass: Pass): Pass => ({ ...pass, keepsDerivative: true });
+
+/** Hands `dump` the graph that the passes start from. */
+export function dumpTraced(graph: Graph, { dump }: PassOptions): void {
+  dump?.({ pass: "traced", text: String(graph), graph, patterns: {} });
+}
+
+export function runPasses(graph: Graph, passes: readonly Pass[], { dump }: PassOptions = {}): Graph {
+  return passes.reduce((before, pass) => {
+    const patterns: Firings = {};
+    const made = pass.run(before, patterns);
+    const after = before.optimized || !pass.keepsDerivative ? new Graph({ ...made, optimized: true }) : made;
+    if (passSettings.verify) verify(after, dialect);
+    dump?.({ pass: pass.name, text: String(after), graph: after, patterns });
+    return after;
+  }, graph);
+}
