@@ -1,4 +1,5 @@
 import { fail } from "../compiler/ir/location.ts";
+import { refuseImpostor } from "./impostors.ts";
 
 // A .npy file opens with a magic string, a version, and a Python dictionary that describes the array.
 
@@ -42,7 +43,7 @@ export function parseHeader(bytes: Uint8Array, name: string): NpyHeader & { read
   const need = (length: number): void => {
     if (bytes.length < length) fail("invalid-file", `${name} is cut off inside its header, at ${bytes.length} bytes.`);
   };
-  if (bytes.length === 0) fail("invalid-file", `${name} is empty.`);
+  refuseImpostor(bytes, name);
   if (!opensWith(MAGIC)) {
     const found = opensWith(ZIP_MAGIC) ? "is a zip archive, such as an .npz" : "does not begin with \\x93NUMPY";
     fail("invalid-file", `${name} is not in the .npy format: it ${found}. Write it with numpy.save.`);

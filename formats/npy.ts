@@ -1,34 +1,28 @@
 import { fail } from "../compiler/ir/location.ts";
 import { formatShape } from "../compiler/ir/types.ts";
-import { elementCount, type TensorData, type TypedArray } from "../runtime/arrays.ts";
+import { elementCount, type TensorData } from "../runtime/arrays.ts";
+import { decodeElements, encodeElements, type FileArray, widthOf } from "./elements.ts";
 import { formatHeader, parseHeader } from "./npy-header.ts";
 
-/** Each element type: its code in a header, and the array that holds its bits. */
-const ELEMENTS = {
-  bool: ["b1", Uint8Array],
-  int8: ["i1", Int8Array],
-  uint8: ["u1", Uint8Array],
-  int16: ["i2", Int16Array],
-  uint16: ["u2", Uint16Array],
-  int32: ["i4", Int32Array],
-  uint32: ["u4", Uint32Array],
-  int64: ["i8", BigInt64Array],
-  uint64: ["u8", BigUint64Array],
-  float16: ["f2", Uint16Array],
+/** The code in a header for each element type. */
+const CODES = {
+  bool: "b1",
+  int8: "i1",
+  uint8: "u1",
+  int16: "i2",
+  uint16: "u2",
+  int32: "i4",
+  uint32: "u4",
+  int64: "i8",
+  uint64: "u8",
+  float16: "f2",
   // NumPy has no code for bfloat16, so JAX saves it as two opaque bytes.
-  bfloat16: ["V2", Uint16Array],
-  float32: ["f4", Float32Array],
-  float64: ["f8", Float64Array],
+  bfloat16: "V2",
+  float32: "f4",
+  float64: "f8",
 } as const;
 
-export type NpyDType = keyof typeof ELEMENTS;
-
-/** The contents of a .npy file in row-major order. The 16-bit floats are widened to a `Float32Array`. */
-export interface NpyArray {
-  readonly dtype: NpyDType;
-  readonly shape: readonly number[];
-  readonly data: TypedArray | BigInt64Array | BigUint64Array;
-}
+type NpyDType = keyof typeof CODES;
 
 const OTHER_KINDS: Readonly<Record<string, string>> = {
   O: "an object array",
@@ -42,7 +36,7 @@ const OTHER_KINDS: Readonly<Record<string, string>> = {
 
 function dtypeOf(descriptor: string, name: string): NpyDType {
   const code = descriptor.replace(/^[<>|=]/, "");
-  const dtype = (Object.keys(ELEMENTS) as NpyDType[]).find((known) => ELEMENTS[known][0] === code);
+  const dtype = (Object.keys(CODES) as NpyDType[]).find((known) => CODES[known] === code);
   if (dtype) return dtype;
   const holds = `${OTHER_KINDS[code[0]] ?? "elements of an unknown type"} (dtype ${descriptor})`;
   return fail("unsupported-dtype", `${name} holds ${holds}. Save it as booleans, integers or floats.`);
@@ -66,38 +60,27 @@ function rearranged(body: Uint8Array, shape: readonly number[], width: number, f
   return copy;
 }
 
-function float16Value(bits: number): number {
-  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 0x1f, bits & 0x3ff];
-  if (exponent === 0x1f) return fraction ? NaN : sign * Infinity;
-  return exponent === 0 ? sign * fraction * 2 ** -24 : sign * (0x400 + fraction) * 2 ** (exponent - 25);
-}
-
-function decode(dtype: NpyDType, bytes: Uint8Array<ArrayBuffer>): NpyArray["data"] {
-  if (dtype === "bool") return bytes.map((byte) => +(byte !== 0));
-  if (dtype === "float16") return new Float32Array(new Uint16Array(bytes.buffer)).map(float16Value);
-  if (dtype !== "bfloat16") return new ELEMENTS[dtype][1](bytes.buffer);
-  return new Float32Array(new Uint32Array(new Uint16Array(bytes.buffer)).map((bits) => bits << 16).buffer);
-}
-
 /** Reads a .npy file. `name` is what errors call it. Nothing is allocated until the header matches the length. */
-export function parseNpy(bytes: Uint8Array, name: string): NpyArray {
+export function parseNpy(bytes: Uint8Array, name: string): FileArray {
   const { descriptor, fortranOrder, shape, body } = parseHeader(bytes, name);
   const dtype = dtypeOf(descriptor, name);
-  const width = ELEMENTS[dtype][1].BYTES_PER_ELEMENT;
+  const width = widthOf(dtype);
   const promised = shape.includes(0) ? 0 : elementCount(shape) * width;
   if (promised !== body.length) {
     const fault = promised > body.length ? "is cut off" : "is longer than it should be";
     const header = `its header promises ${dtype}${formatShape(shape)}, which takes ${promised} bytes`;
     fail("invalid-file", `${name} ${fault}: ${header}, but ${body.length} follow.`);
   }
-  return { dtype, shape, data: decode(dtype, rearranged(body, shape, width, fortranOrder, descriptor[0] === ">")) };
+  const { buffer } = rearranged(body, shape, width, fortranOrder, descriptor[0] === ">");
+  return { dtype, shape, data: decodeElements(dtype, buffer) };
 }
 
 /** The bytes of a .npy file, as `numpy.save` writes them. */
 export function formatNpy({ dtype, shape, data }: TensorData): Uint8Array {
-  const header = formatHeader((data.BYTES_PER_ELEMENT === 1 ? "|" : "<") + ELEMENTS[dtype][0], shape);
-  const bytes = new Uint8Array(header.length + data.byteLength);
+  const header = formatHeader((widthOf(dtype) === 1 ? "|" : "<") + CODES[dtype], shape);
+  const body = encodeElements({ dtype, shape, data });
+  const bytes = new Uint8Array(header.length + body.length);
   bytes.set(header);
-  bytes.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), header.length);
+  bytes.set(body, header.length);
   return bytes;
 }

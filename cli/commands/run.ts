@@ -1,6 +1,7 @@
 import { outputNames, signatureOf } from "../../compiler/ir/names.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
 import { formatNpy } from "../../formats/npy.ts";
+import { formatSafetensors } from "../../formats/safetensors.ts";
 import { makeExecutable } from "../../library/core/executable.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
@@ -19,8 +20,14 @@ export interface RunFlags extends ModelFlags {
 }
 
 const NPY_EXTENSION = /\.npy$/i;
+const SAFETENSORS_EXTENSION = /\.safetensors$/i;
 
 function writeResults(results: readonly Result[], out: string, model: string): void {
+  if (SAFETENSORS_EXTENSION.test(out)) {
+    writeFiles(new Map([[out, formatSafetensors(new Map(results.map((result) => [result.name, result])))]]), model);
+    note(`wrote ${out}`);
+    return;
+  }
   const stem = out.replace(NPY_EXTENSION, "");
   const paths = results.map(({ name }) => (results.length === 1 ? out : `${stem}.${encodeURIComponent(name)}.npy`));
   writeFiles(new Map(results.map((result, i) => [paths[i], formatNpy(result)])), model);
@@ -30,8 +37,11 @@ function writeResults(results: readonly Result[], out: string, model: string): v
 
 export async function run(model: string, flags: RunFlags): Promise<void> {
   const { out, json } = flags;
-  if (out !== undefined && !NPY_EXTENSION.test(out)) {
-    refuse("usage", `--out must name a .npy file, but got "${out}". For JSON, redirect the output of --json.`);
+  if (out !== undefined && !NPY_EXTENSION.test(out) && !SAFETENSORS_EXTENSION.test(out)) {
+    refuse(
+      "usage",
+      `--out must name a .npy or .safetensors file, but got "${out}". For JSON, redirect the output of --json.`,
+    );
   }
   const given = new Map([...(flags.input ?? [])].map(([name, text]) => [name, readInput(text)]));
   const examples = new Map([...given].map(([name, input]) => [name, leafOf(input)]));

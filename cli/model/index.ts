@@ -2,9 +2,9 @@ import { extname } from "node:path";
 import { symbolsOf } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
-import { parseIR } from "../../library/index.ts";
 import { readBytes, readText } from "../files.ts";
 import type { ModelFlags } from "../flags.ts";
+import { readIrFiles } from "../ir-files.ts";
 import { refuse } from "../report.ts";
 import type { Leaf } from "./declaration.ts";
 import { checkDims, type Request, selectFunctions } from "./request.ts";
@@ -18,7 +18,7 @@ const MODULE_EXTENSIONS = [".ts", ".mts", ".js", ".mjs"];
 
 function readGraph(file: string, text: string, request: Request): ModelFunction {
   if (request.specs.size > 0) refuse("usage", `--spec does not apply to ${file}: IR text states its own types.`);
-  const graph = parseIR(text, { file });
+  const graph = readIrFiles(file, text);
   selectFunctions(file, [graph.name], request);
   checkDims(
     file,

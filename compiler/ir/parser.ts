@@ -15,7 +15,7 @@ export interface ParserOptions {
   readonly dialect: Dialect;
   /** The name of the text in errors. */
   readonly file: string;
-  readonly weight: (name: string) => TensorData | undefined;
+  readonly weight: (name: string, type: TensorType) => TensorData | undefined;
 }
 
 /** The text of a constant, which means nothing until its type has been read. */
@@ -83,7 +83,8 @@ class BodyParser {
     const { dtype, shape } = type ?? reject("A constant needs a type.");
     const size = sizeOf({ dtype, shape });
     if ("name" in payload) {
-      const weight = this.#options.weight(payload.name) ?? reject(`The weight @${payload.name} was not supplied.`);
+      const weight =
+        this.#options.weight(payload.name, { dtype, shape }) ?? reject(`The weight @${payload.name} was not supplied.`);
       if (weight.dtype !== dtype || weight.data.length !== size) {
         reject(`The weight @${payload.name} should be ${formatType({ dtype, shape })}, but is ${formatType(weight)}.`);
       }

@@ -1,0 +1,97 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import type { Graph } from "../compiler/ir/graph.ts";
+import { parseGraph } from "../compiler/ir/parser.ts";
+import { formatShape, sameType, sizeOf, type TensorType } from "../compiler/ir/types.ts";
+import { dialect } from "../compiler/ops/index.ts";
+import { encodeElements, type FileArray } from "../formats/elements.ts";
+import { formatSafetensors, parseSafetensors, type Safetensors } from "../formats/safetensors.ts";
+import type { TensorData } from "../runtime/arrays.ts";
+import { TracefuseError } from "../runtime/errors.ts";
+import { readBytes } from "./files.ts";
+import { note, refuse } from "./report.ts";
+
+// NAME.ir gives its large constants by name, and NAME.safetensors holds them. Every graph numbers its names from
+// weights.0, so the two also share a stamp: a digest of the weights, in a last comment and in the metadata. The text
+// may be edited freely, but is never paired with the weights of another.
+
+const STAMP_KEY = "tracefuse-ir-weights";
+const STAMP_LINE = /^\/\/ weights ([0-9a-f]{16})\s*$/m;
+
+const weightsPath = (irPath: string): string => `${irPath.replace(/\.ir$/i, "")}.safetensors`;
+const openWeights = (path: string): Safetensors => parseSafetensors(readBytes(path), path);
+
+function stampOf(weights: ReadonlyMap<string, FileArray>): string {
+  const hash = createHash("sha256");
+  for (const [name, array] of weights)
+    hash.update(`${name} ${array.dtype} ${array.shape};`).update(encodeElements(array));
+  return hash.digest("hex").slice(0, 16);
+}
+
+/** Whether `path` holds weights that were not written for IR text, such as the ones that the model itself loads. */
+function holdsOtherWeights(path: string): boolean {
+  try {
+    return openWeights(path).metadata[STAMP_KEY] === undefined;
+  } catch (error) {
+    if (error instanceof TracefuseError) return false;
+    throw error;
+  }
+}
+
+/** The files that store `graph`: its text at `out` and, if that gives constants by name, their values beside it. */
+export function irFiles(out: string, graph: Graph): Map<string, string | Uint8Array> {
+  const weights = new Map(Object.entries(graph.weights));
+  if (weights.size === 0) return new Map([[out, String(graph)]]);
+  const [path, stamp] = [weightsPath(out), stampOf(weights)];
+  if (holdsOtherWeights(path)) {
+    refuse("write-failed", `The weights of ${out} would replace ${path}, which holds others. Choose another --out.`);
+  }
+  return new Map<string, string | Uint8Array>([
+    [out, `${graph}// weights ${stamp}\n`],
+    [path, formatSafetensors(weights, { [STAMP_KEY]: stamp })],
+  ]);
+}
+
+function weightsBeside(file: string, text: string): Safetensors {
+  const path = weightsPath(file);
+  const advice = "Keep the two files together, or write both again with --out.";
+  if (!existsSync(path))
+    refuse("file-not-found", `${file} needs the weights in ${path}, which does not exist. ${advice}`);
+  const weights = openWeights(path);
+  const [wanted, found] = [STAMP_LINE.exec(text)?.[1], weights.metadata[STAMP_KEY]];
+  if (wanted === found) return weights;
+  if (wanted && found) {
+    const override = `To pair them anyway, delete the line "// weights ${wanted}".`;
+    refuse("invalid-file", `${path} holds the weights of other IR text than ${file}. ${advice} ${override}`);
+  }
+  note(`note: the weights come from ${path}, which was not written together with ${file}.`);
+  return weights;
+}
+
+/** The graph in `text`, which was read from `file`, with the weights that lie beside that. */
+export function readIrFiles(file: string, text: string): Graph {
+  let weights: Safetensors | undefined;
+  const loaded = new Map<string, FileArray>();
+  // One weight may be used in several shapes, of which the file has one.
+  const uses = new Map<string, TensorType[]>();
+  const mismatch = (name: string, wanted: TensorType): never => {
+    const found = loaded.get(name) as FileArray;
+    const [needs, holds] = [wanted, found].map(({ dtype, shape }) => dtype + formatShape(shape));
+    const code = wanted.dtype === found.dtype ? "shape-mismatch" : "dtype-mismatch";
+    return refuse(code, `${file} needs the weight "${name}" as ${needs}, but ${weightsPath(file)} has it as ${holds}.`);
+  };
+  const weight = (name: string, type: TensorType): TensorData => {
+    weights ??= weightsBeside(file, text);
+    const array = loaded.get(name) ?? weights.read(name);
+    if (!array) return refuse("invalid-file", `${file} needs the weight "${name}", which ${weightsPath(file)} lacks.`);
+    loaded.set(name, array);
+    uses.set(name, [...(uses.get(name) ?? []), type]);
+    const data = array as TensorData;
+    return data.dtype === type.dtype && sizeOf(data) === sizeOf(type) ? data : mismatch(name, type);
+  };
+  const graph = parseGraph(text, { dialect, file, weight });
+  for (const [name, types] of uses) {
+    if (!types.some((type) => sameType(type, loaded.get(name) as TensorData))) mismatch(name, types[0]);
+  }
+  return graph;
+}
