@@ -53,7 +53,7 @@ function parse(args: readonly string[]): Job | undefined {
   withModelFlags(program.command("run"))
     .description("compile a function and run it once")
     .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1", collectInputs)
-    .option("--out <file>", "write the result to a .npy file")
+    .option("--out <file>", "write the results to a .npy or .safetensors file")
     .option("--json", "print the results as JSON")
     .action((model, flags) => {
       job = async () => (await import("./commands/run.ts")).run(model, flags);

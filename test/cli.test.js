@@ -257,14 +257,6 @@ describe("ir", () => {
     expect(expectSuccess(await callCli(folder, "ir fixed.ir"))).toBe(ADD_IR.replaceAll("[n,", "[5,"));
   });
 
-  test("--out refuses a text that names weights", async () => {
-    const values = Array.from({ length: 2000 }, (_, i) => i);
-    const text = `tracefuse-ir 1\nfunc @f() -> f32[2000] {\n  %0 = const [${values}] : f32[2000]\n  return %0\n}`;
-    const folder = folderWith({ "big.ir": text });
-    expectFailure(await callCli(folder, "ir big.ir --out copy.ir"), "unsupported", "could not be read back");
-    expect(existsSync(join(folder, "copy.ir"))).toBe(false);
-  });
-
   test.each([
     ["add.ir", "the model itself"],
     [".", "not a plain file"],

@@ -1,12 +1,13 @@
 import { DTYPES, type DType, isDType, isFloat, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
-import { type NpyArray, parseNpy } from "../../formats/npy.ts";
+import type { FileArray } from "../../formats/elements.ts";
+import { parseNpy } from "../../formats/npy.ts";
 import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
 import { readBytes } from "../files.ts";
 import type { Leaf } from "../model/declaration.ts";
 import { refuse } from "../report.ts";
 
 /** The value of one `--input`. */
-export interface Input extends NpyArray {
+export interface Input extends FileArray {
   /** The file that it came from, unless it was a number on the command line. */
   readonly file?: string;
 }
