@@ -8,6 +8,7 @@ import { denseOrder, divisionIn, extentOf, replaceVariable, solve } from "./alig
 import type { TargetLimits } from "./kernel.ts";
 import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
 import { Reader } from "./reader.ts";
+import { explainStop, type Stop } from "./stops.ts";
 
 // The second half of fusion. Nodes share a loop nest when each reads the others only at the very element that the nest
 // is working on. That is decided on the index arithmetic itself, so it sees through any reshape or transpose.
@@ -49,6 +50,8 @@ export class Fusion {
   /** The place of the latest node that updates each value. */
   readonly #updated = new Map<Value, number>();
   readonly #groupOf = new Map<Value, Group>();
+  /** What kept each node out of the groups that it reads. */
+  readonly #refusals = new Map<Node, Map<Group, Stop | undefined>>();
 
   constructor(graph: Pick<Graph, "results">, { nodes, inlined }: Inlining, limits: TargetLimits) {
     this.#inlined = inlined;
@@ -72,6 +75,20 @@ export class Fusion {
     return this.#results.has(value) || readers.some((reader) => !members.some(({ node }) => node === reader));
   }
 
+  /** Each value that `group` reads from another group, and why the two are apart. */
+  stopsOf(group: Group): Map<Value, string> {
+    const stops = new Map<Value, string>();
+    for (const { node } of group.members) {
+      for (const source of node.sources) {
+        const producer = this.#groupOf.get(source);
+        if (!producer || producer === group || stops.has(source)) continue;
+        const stop = stopOfKind(node.lowering.kind) ?? this.#refusals.get(node)?.get(producer) ?? "later";
+        stops.set(source, explainStop(stop, producer.members.find((member) => resultOf(member) === source)?.node.kept));
+      }
+    }
+    return stops;
+  }
+
   #place(node: Node): void {
     const [outer, inner] = [loopsOver(shapeOf(node)), loopsOver(reducedShapeOf(node))];
     const alone = this.#member(node, outer.index, inner.index, false);
@@ -80,9 +97,12 @@ export class Fusion {
     const producers = alone.reads.flatMap(({ value }) => this.#groupOf.get(value) ?? []);
     // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
     const last = producers.toSorted((a, b) => a.position - b.position).at(-1);
-    const joined = fusible && last && this.#align(alone, [...outer.variables, ...inner.variables], last);
+    const joined = fusible && last ? this.#join(alone, [...outer.variables, ...inner.variables], last) : undefined;
+    const refusals = new Map<Group, Stop | undefined>();
+    this.#refusals.set(node, refusals);
+    if (last && typeof joined === "string") refusals.set(last, joined);
     let group: Group;
-    if (joined && this.#fits([...last.members, joined])) {
+    if (last && typeof joined === "object") {
       group = last;
       group.members.push(joined);
     } else {
@@ -92,7 +112,16 @@ export class Fusion {
     const base = baseOf(node.op, node.lowering);
     if (base) this.#updated.set(base, node.order);
     if (kind !== "check") this.#groupOf.set(node.op.results[0], group);
-    if (fusible) for (const producer of new Set(producers)) if (producer !== group) this.#absorb(group, producer, node);
+    for (const producer of fusible ? new Set(producers) : []) {
+      if (producer === group) continue;
+      const stop = this.#absorb(group, producer, node);
+      if (producer !== last || producer.kind === "element") refusals.set(producer, stop);
+    }
+  }
+
+  #join(alone: Member, variables: readonly Variable[], group: Group): Member | Stop {
+    const aligned = this.#align(alone, variables, group);
+    return typeof aligned === "string" ? aligned : (this.#excess([...group.members, aligned]) ?? aligned);
   }
 
   /** A loop whose counter a reshape divides is made into two loops, which need no division and can be vectorised. */
@@ -122,22 +151,23 @@ export class Fusion {
   }
 
   /** The node of `alone`, whose counters are `variables`, moved onto the loops of `group`. */
-  #align(alone: Member, variables: readonly Variable[], group: Group): Member | undefined {
+  #align(alone: Member, variables: readonly Variable[], group: Group): Member | Stop {
     const { node } = alone;
     const reduces = node.lowering.kind === "reduce";
-    if (group.kind === "writes" || (reduces && group.kind !== "reduce")) return undefined;
+    if (group.kind === "writes") return "update";
+    if (reduces && group.kind !== "reduce") return "reduction";
     const links = alone.reads.flatMap(({ value, flat }) => {
       const member = group.members.find((candidate) => resultOf(candidate) === value);
       return member ? { member, flat } : [];
     });
     const { member, flat } = links.find((link) => link.member.full) ?? links[0];
     const order = denseOrder(flat, sizeOf(resultOf(member).type));
-    if (!order) return undefined;
+    if (!order) return "elsewhere";
 
     // The counters that the link does not settle run along a row, as they do where a row's sum is broadcast.
     const rest = variables.filter((variable) => !order.includes(variable));
     if (rest.length > 0 && (member.full || group.kind !== "reduce" || extentOf(rest) !== extentOf(group.inner))) {
-      return undefined;
+      return "broadcast";
     }
     const solution = new Map([...solve(order, flatOf(member)), ...solve(rest, flatOver(group.inner))]);
     const move = (position: Index): Index => solution.get(position.terms[0]?.atom as Variable) ?? position;
@@ -147,31 +177,31 @@ export class Fusion {
     const sameRows = (): boolean =>
       sizeOf(resultOf(moved).type) === extentOf(group.outer) &&
       moved.index.flatMap(variablesOf).every((variable) => group.outer.includes(variable));
-    if (reduces && !(full && sameRows())) return undefined;
+    if (reduces && !(full && sameRows())) return "rows";
     // The members of a plain map keep one row-major order, so that `#absorb` can move them together.
-    if (group.kind === "element" && flatOf(moved).key !== flatOf(member).key) return undefined;
-    return readsInStep([moved], group.members) ? moved : undefined;
+    if (group.kind === "element" && flatOf(moved).key !== flatOf(member).key) return "order";
+    return readsInStep([moved], group.members) ? moved : "elsewhere";
   }
 
-  /** Moves a plain map into the later `group`, if nothing up to the node `latest` needs it sooner. */
-  #absorb(group: Group, map: Group, latest: Node): void {
-    if (map.kind !== "element") return;
+  /** Moves a plain map into the later `group`, if nothing up to the node `latest` needs it sooner; or says why not. */
+  #absorb(group: Group, map: Group, latest: Node): Stop | undefined {
+    if (map.kind !== "element") return map.kind === "writes" ? "update" : "later";
     // Moved past an update of what it reads, it would cost that update a copy.
     const isUpdatedLater = (source: Value): boolean => (this.#updated.get(source) ?? -1) > map.position;
-    if (map.members.some(({ node }) => [...node.sources].some(isUpdatedLater))) return;
+    if (map.members.some(({ node }) => [...node.sources].some(isUpdatedLater))) return "overwritten";
     const values = map.members.map(resultOf);
     const isAlongside = (reader: Node): boolean =>
       reader.order > latest.order || [...map.members, ...group.members].some(({ node }) => node === reader);
-    if (!values.every((value) => (this.#readers.get(value) ?? []).every(isAlongside))) return;
+    if (!values.every((value) => (this.#readers.get(value) ?? []).every(isAlongside))) return "sooner";
 
     const flat = group.members.flatMap(({ reads }) => reads).find(({ value }) => values.includes(value))?.flat;
     const order = flat && denseOrder(flat, extentOf(map.outer));
-    if (!flat || !order) return;
+    if (!flat || !order) return "elsewhere";
     const covers = (variables: readonly Variable[]): boolean =>
       order.length === variables.length && variables.every((variable) => order.includes(variable));
     const full = !covers(group.outer);
-    if (full && !(group.kind === "reduce" && covers([...group.outer, ...group.inner]))) return;
-    if (group.kind === "element" && flat.key !== flatOver(group.outer).key) return;
+    if (full && !(group.kind === "reduce" && covers([...group.outer, ...group.inner]))) return "broadcast";
+    if (group.kind === "element" && flat.key !== flatOver(group.outer).key) return "order";
 
     const moved = map.members.map(({ node }) => this.#member(node, unflatten(flat, shapeOf(node)), [], full));
     const members = [...moved, ...group.members].sort((a, b) => a.node.order - b.node.order);
@@ -179,21 +209,31 @@ export class Fusion {
     const feedsProduct = group.members.some(
       ({ node }) => node.lowering.kind === "contraction" && values.some((value) => node.sources.has(value)),
     );
-    if (feedsProduct || !readsInStep(group.members, moved) || !this.#fits(members)) return;
+    if (feedsProduct) return "factor";
+    const stop = readsInStep(group.members, moved) ? this.#excess(members) : "elsewhere";
+    if (stop) return stop;
     group.members = members;
     this.groups.delete(map);
     for (const value of values) this.#groupOf.set(value, group);
+    return undefined;
   }
 
-  #fits(members: readonly Member[]): boolean {
-    if (members.reduce((sum, { node }) => sum + node.weight, 0) > MAX_GROUP_WEIGHT) return false;
+  /** What `members` have too much of for one kernel, if anything. */
+  #excess(members: readonly Member[]): Stop | undefined {
+    if (members.reduce((sum, { node }) => sum + node.weight, 0) > MAX_GROUP_WEIGHT) return "code";
     const buffers = new Set(members.flatMap(({ node }) => [...node.sources]));
     for (const member of members) {
       if (this.escapes(member, members)) buffers.add(resultOf(member));
       else buffers.delete(resultOf(member));
     }
-    return buffers.size <= this.#limits.buffers;
+    return buffers.size <= this.#limits.buffers ? undefined : "buffers";
   }
+}
+
+/** Why a node of this kind joins no producer, if it never does. */
+function stopOfKind(kind: Group["kind"]): Stop | undefined {
+  if (kind === "element" || kind === "reduce") return undefined;
+  return kind === "contraction" ? "factor" : kind === "writes" ? "update" : "effect";
 }
 
 /** Whether `readers` read each of `members` only at the element that it is working on. */

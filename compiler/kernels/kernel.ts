@@ -2,7 +2,7 @@ import type { TypedArray } from "../../runtime/arrays.ts";
 import type { FunctionManifest } from "../../runtime/manifest.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
-import type { Operation } from "../ir/graph.ts";
+import type { Operation, Value } from "../ir/graph.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
@@ -32,6 +32,8 @@ export interface Kernel {
   readonly stores: readonly Store[];
   /** Set when two points may store to one place. Without a `combine`, the last in row-major order must win. */
   readonly collides?: boolean;
+  /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
+  readonly stops?: ReadonlyMap<Buffer, string>;
 }
 
 /** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
@@ -83,6 +85,8 @@ export interface Program {
   /** Those of all the steps. */
   readonly kernels: readonly Kernel[];
   readonly homes: ReadonlyMap<Buffer, Home>;
+  /** The value that a buffer holds, which gives it a shape and a source line. */
+  readonly values: ReadonlyMap<Buffer, Value>;
   /** The size of each slot, in bytes. */
   readonly slots: readonly Dim[];
 }
@@ -117,9 +121,11 @@ export const buffersRead = (kernel: Kernel): Buffer[] => [
   ...new Set(expressionsOf(kernel).flatMap((expr) => (expr.op === "load" ? expr.buffer : []))),
 ];
 
+export const buffersWritten = (kernel: Kernel): Buffer[] => [...new Set(storesOf(kernel).map(({ buffer }) => buffer))];
+
 /** The buffers that `kernel` reads, and then those that it only writes. */
 export const buffersOf = (kernel: Kernel): Buffer[] => [
-  ...new Set([...buffersRead(kernel), ...storesOf(kernel).map((store) => store.buffer)]),
+  ...new Set([...buffersRead(kernel), ...buffersWritten(kernel)]),
 ];
 
 export interface Reduction {

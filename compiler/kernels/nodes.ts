@@ -6,6 +6,7 @@ import { literalOf } from "../ops/constants.ts";
 import { primitiveOf } from "../ops/index.ts";
 import type { ElementLowering, Lowering } from "../ops/lowering.ts";
 import type { TargetLimits } from "./kernel.ts";
+import type { Kept } from "./stops.ts";
 
 // The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
 
@@ -19,6 +20,8 @@ export interface Node {
   readonly weight: number;
   /** The nodes' results, parameters and constants that it reads. */
   readonly sources: ReadonlySet<Value>;
+  /** For an elementwise op, why it is not inlined. */
+  readonly kept?: Kept;
 }
 
 export interface Inlining {
@@ -144,12 +147,17 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     const cheap = element?.view || trivial || !repeated.has(result);
     const reshapes =
       op.inputs.reduce((most, input) => Math.max(most, nestedReshapes.get(input) ?? 0), 0) + +regroups(op);
-    const fits =
-      tree.weight < MAX_NODE_WEIGHT &&
-      reshapes <= MAX_NESTED_RESHAPES &&
-      tree.sources.size <= (allowance.get(result) ?? 1);
-    const inline = element && cheap && fits && !results.has(result) && !isUrgent(op, tree.sources);
-    if (!inline) nodes.push({ op, lowering, order: nodes.length, ...tree });
+    const whyKept = (): Kept | undefined => {
+      if (results.has(result)) return "result";
+      if (!cheap) return "repeated";
+      if (tree.weight >= MAX_NODE_WEIGHT) return "code";
+      if (reshapes > MAX_NESTED_RESHAPES) return "reshapes";
+      if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
+      return isUrgent(op, tree.sources) ? "overwritten" : undefined;
+    };
+    const kept = element && whyKept();
+    const inline = element && !kept;
+    if (!inline) nodes.push({ op, lowering, order: nodes.length, kept, ...tree });
     if (inline) {
       inlined.set(result, element);
       trees.set(result, tree);

@@ -1,12 +1,15 @@
+import type { Operation } from "../ir/graph.ts";
 import { withoutFolders } from "../ir/location.ts";
-import { labelOf } from "../ir/names.ts";
+import { labelOf, pathOf } from "../ir/names.ts";
 import { formatElement, quoted } from "../ir/printer.ts";
-import { formatType } from "../ir/types.ts";
+import { formatType, type TensorType } from "../ir/types.ts";
 import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";
 import { type Block, type Statement, statementRoots } from "../loops/routine.ts";
 import {
   buffersOf,
+  buffersRead,
+  buffersWritten,
   type Home,
   isCondition,
   isKernel,
@@ -16,14 +19,39 @@ import {
   type Store,
   storeRoots,
 } from "./kernel.ts";
+import { STOPS } from "./stops.ts";
+
+/** The source lines of `ops`, as `model.ts:7`. */
+export function sourceLines(ops: readonly Operation[]): string[] {
+  const positions = ops.flatMap((op) => (op.location?.position ? withoutFolders(op.location.position) : []));
+  return [...new Set(positions.map(({ file, line }) => `${quoted(file)}:${line}`))];
+}
+
+/** The type of what `buffer` holds. Its elements lie in row-major order. */
+export const bufferType = ({ values }: Program, buffer: Buffer): TensorType =>
+  values.get(buffer)?.type ?? { dtype: buffer.dtype, shape: [buffer.size] };
+
+/** The names that the `kernels` stage gives to buffers. */
+export const bufferNames = ({ kernels }: Program): Map<Buffer, string> =>
+  new Map([...new Set(kernels.flatMap(buffersOf))].map((buffer, i) => [buffer, `b${i}`]));
+
+/** A line for each run of ops that share a source line. */
+function opLines({ ops }: Kernel): string[] {
+  const runs: { place: string | undefined; ops: string[] }[] = [];
+  for (const op of ops) {
+    const [place] = sourceLines([op]);
+    if (runs.length === 0 || runs[runs.length - 1].place !== place) runs.push({ place, ops: [] });
+    runs[runs.length - 1].ops.push(quoted(pathOf(op)));
+  }
+  return runs.map(({ place, ops: names }) => `ops${place ? ` at ${place}` : ""}: ${names.join(", ")}`);
+}
 
 /** The ops of `kernel` and the lines that they came from, on one line. */
 export function describeKernel({ ops, routine }: Kernel): string {
-  const positions = ops.flatMap((op) => (op.location?.position ? withoutFolders(op.location.position) : []));
-  const lines = new Set(positions.map(({ file, line }) => `${quoted(file)}:${line}`));
+  const lines = sourceLines(ops);
   const all = ops.map((op) => quoted(labelOf(op)));
   const labels = (routine ? [...new Set(all)] : all).join(", ") || "copy";
-  return lines.size > 0 ? `${labels} at ${[...lines].join(", ")}` : labels;
+  return lines.length > 0 ? `${labels} at ${lines.join(", ")}` : labels;
 }
 
 /** The loops, values and stores of `kernel`. Two kernels that print alike do the same. */
@@ -115,19 +143,31 @@ export function kernelKey(kernel: Kernel, homes: Program["homes"]): string {
 }
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */
-export function printProgram(
-  { manifest, steps, kernels, homes, slots }: Program,
-  scheduleOf: (kernel: Kernel) => string,
-): string {
+export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => string): string {
+  const { manifest, steps, kernels, homes, slots } = program;
   const homeText = (home: Home | undefined): string => {
     if (home?.kind === "input" || home?.kind === "output") {
       return `${home.kind} ${quoted(manifest[`${home.kind}s`][home.index].name)}`;
     }
     return home?.kind === "slot" ? `slot ${home.index}` : `${home?.kind}`;
   };
-  const names = new Map([...new Set(kernels.flatMap(buffersOf))].map((buffer, i) => [buffer, `b${i}`]));
+  const names = bufferNames(program);
   const nameOf = (buffer: Buffer): string => names.get(buffer) ?? homeText(homes.get(buffer));
   const numbers = new Map(kernels.map((kernel, i) => [kernel, i]));
+  const typed = (buffer: Buffer): string => `${nameOf(buffer)}: ${formatType(bufferType(program, buffer))}`;
+  /** The latest kernel so far that writes each buffer. */
+  const writers = new Map<Buffer, Kernel>();
+  const traffic = (kernel: Kernel): string[] => {
+    const [read, written] = [buffersRead(kernel), buffersWritten(kernel)];
+    const stops = read.flatMap((buffer) => {
+      const writer = writers.get(buffer);
+      if (!writer || homes.get(buffer)?.kind === "status") return [];
+      const why = kernel.stops?.get(buffer) ?? STOPS.control;
+      return `not fused with kernel ${numbers.get(writer)}, which writes ${nameOf(buffer)}: ${why}`;
+    });
+    for (const buffer of written) writers.set(buffer, kernel);
+    return [`reads: ${read.map(typed).join(", ") || "nothing"}`, `writes: ${written.map(typed).join(", ")}`, ...stops];
+  };
   const nested = (heading: string, inside: readonly Step[]): string[] => [
     "",
     heading,
@@ -135,7 +175,7 @@ export function printProgram(
   ];
   const stepLines = (step: Step): string[] => {
     if (isKernel(step)) {
-      const body = [`schedule: ${scheduleOf(step)}`, ...kernelLines(step, nameOf)];
+      const body = [...opLines(step), ...traffic(step), `schedule: ${scheduleOf(step)}`, ...kernelLines(step, nameOf)];
       return ["", `kernel ${numbers.get(step)}: ${describeKernel(step)}`, ...body.map((line) => `  ${line}`)];
     }
     if (step.control === "branch")
@@ -147,10 +187,7 @@ export function printProgram(
   const lines = [
     `program @${quoted(manifest.name)}`,
     ...slots.map((bytes, i) => `  slot ${i}: ${bytes} bytes`),
-    ...[...names].map(
-      ([buffer, name]) =>
-        `  ${name}: ${formatType({ ...buffer, shape: [buffer.size] })}, ${homeText(homes.get(buffer))}`,
-    ),
+    ...[...names.keys()].map((buffer) => `  ${typed(buffer)}, ${homeText(homes.get(buffer))}`),
     ...steps.flatMap(stepLines),
   ];
   return `${lines.join("\n")}\n`;

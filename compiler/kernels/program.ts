@@ -15,7 +15,13 @@ export function buildProgram(
   limits: TargetLimits,
   donated: ReadonlyMap<number, number | "any"> = new Map(),
 ): Program {
-  const context: ProgramContext = { limits, status: newBuffer("int32", 1), checks: [], constants: new Map() };
+  const context: ProgramContext = {
+    limits,
+    status: newBuffer("int32", 1),
+    checks: [],
+    constants: new Map(),
+    values: new Map(),
+  };
   const homes = new Map<Buffer, Home>([[context.status, { kind: "status" }]]);
   const placed = ({ type }: Value, home: Home): Buffer => {
     const buffer = newBuffer(type.dtype, sizeOf(type));
@@ -39,5 +45,5 @@ export function buildProgram(
     const input = inputs.find(({ buffer }) => buffer === reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;
   });
-  return { ...plan, kernels: kernelsOf(plan.steps), manifest: { ...manifest, outputs: slots } };
+  return { ...plan, values: context.values, kernels: kernelsOf(plan.steps), manifest: { ...manifest, outputs: slots } };
 }

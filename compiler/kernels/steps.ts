@@ -23,6 +23,7 @@ export interface ProgramContext {
   /** The ops that check, in order. */
   readonly checks: Operation[];
   readonly constants: Map<Buffer, TypedArray>;
+  readonly values: Map<Buffer, Value>;
 }
 
 const bufferFor = ({ type }: Value): Buffer => newBuffer(type.dtype, sizeOf(type));
@@ -82,6 +83,7 @@ class BlockBuilder {
   readonly #bufferOf = (value: Value): Buffer => {
     const buffer = this.#buffers.get(value) ?? bufferFor(value);
     this.#buffers.set(value, buffer);
+    if (!this.#context.values.has(buffer)) this.#context.values.set(buffer, value);
     const literal = isGiven(value) && literalOf(value);
     if (literal) this.#context.constants.set(buffer, literal.data);
     return buffer;
@@ -127,7 +129,10 @@ class BlockBuilder {
       bufferOf: this.#bufferOf,
       orderOf: (op: Operation) => order.get(op) as number,
     };
-    for (const group of fusion.groups) for (const kernel of formKernels(context, group)) this.steps.push(kernel);
+    for (const group of fusion.groups) {
+      const stops = new Map([...fusion.stopsOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
+      for (const kernel of formKernels(context, group)) this.steps.push({ ...kernel, stops });
+    }
     [this.#pending, this.#wanted] = [new Set(), new Set()];
   }
 

@@ -1,0 +1,34 @@
+/** Why a value passes from one kernel to another through memory, in the words of the `kernels` stage. */
+export const STOPS = {
+  factor: "a product reads each element of its factors many times",
+  update: "an update or a concatenation writes its result in pieces, with loops of its own",
+  effect: "a check or a print is a kernel of its own",
+  reduction: "a reduction joins only another reduction over the same rows",
+  elsewhere: "it is read at other elements than the one being computed",
+  order: "it is read in another order than it is computed in",
+  broadcast: "it is broadcast, so each element is read many times",
+  rows: "it is reduced over other axes than those of the kernel that computes it",
+  later: "this kernel also needs a later result, and only an elementwise kernel can be put off until then",
+  sooner: "another kernel needs it sooner",
+  overwritten: "what it is computed from is updated in place before this kernel runs",
+  code: "together they would have more ops than one kernel may",
+  buffers: "together they would need more buffers than the target allows one kernel",
+  control: "a loop or a branch lies between them",
+} as const;
+
+export type Stop = keyof typeof STOPS;
+
+/** Why an elementwise op is not simply worked out afresh wherever it is read. */
+export const KEPT = {
+  result: "it must be stored anyway",
+  repeated: "its elements are used more than once",
+  code: "its expression has reached the limit on ops",
+  reshapes: "its positions have been through too many reshapes",
+  buffers: "it would bring too many buffers into its reader",
+  overwritten: "it reads what a later op updates in place",
+} as const;
+
+export type Kept = keyof typeof KEPT;
+
+export const explainStop = (stop: Stop, kept?: Kept): string =>
+  kept ? `${STOPS[stop]}; not recomputed here, as ${KEPT[kept]}` : STOPS[stop];
