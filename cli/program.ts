@@ -63,9 +63,24 @@ function parse(args: readonly string[]): Job | undefined {
   withModelFlags(program.command("ir"))
     .description("show a function at one stage of the compiler")
     .addOption(stage.choices(STAGE_NAMES))
+    .option("--diff", "show what each pass changed, and which patterns fired")
     .option("--out <file>", "write the text to a file")
     .action((model, flags) => {
       job = async () => (await import("./commands/ir.ts")).ir(model, flags);
+    });
+
+  program
+    .command("opt")
+    .description("run named passes or patterns on IR text")
+    .argument("[file]", "an .ir text")
+    .option("--passes <a,b>", "the passes and patterns to run, in order", collectNames)
+    .option("--list", "list the passes and patterns (the default without --passes)")
+    .option("--diff", "show what each pass changed, in place of the result")
+    .option("--out <file>", "write the result to a file")
+    .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
+    .addOption(dumpOption())
+    .action((file, flags) => {
+      job = async () => (await import("./commands/opt.ts")).opt(file, flags);
     });
 
   program.hook("postAction", (_, command) => {

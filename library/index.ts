@@ -15,6 +15,7 @@ export { checkNumerics } from "./check-numerics.ts";
 export { type CompileOptions, compile } from "./compile.ts";
 export { Tensor, type TensorLike } from "./core/tensor.ts";
 export type { Index } from "./indexing/parse.ts";
+export { inferProperties, type OpProperties, type TensorProperties } from "./infer-properties.ts";
 export { parseIR } from "./ir-text.ts";
 export { lax, nn, np, optim, random, special } from "./namespaces.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";

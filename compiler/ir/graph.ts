@@ -14,6 +14,8 @@ export interface Value {
   readonly name?: string;
 }
 
+export const typesOf = (values: readonly Value[]): TensorType[] => values.map((value) => value.type);
+
 /** Where an op came from. Whatever a transform or a pass makes of an op inherits this. */
 export interface Origin {
   readonly location?: Location;

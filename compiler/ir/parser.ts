@@ -4,7 +4,7 @@ import type { Signature } from "../../runtime/manifest.ts";
 import type { Attributes } from "./attributes.ts";
 import { GraphBuilder } from "./builder.ts";
 import { DTYPES, isFloat } from "./dtype.ts";
-import { type Dialect, Graph, type Origin, type Value } from "./graph.ts";
+import { type Dialect, Graph, type Origin, typesOf, type Value } from "./graph.ts";
 import { parseAttributes, parseDim, parseElement, parseField, parseStructure, parseType } from "./parse-values.ts";
 import { IR_VERSION, isConstantKind } from "./printer.ts";
 import { Scanner } from "./scanner.ts";
@@ -22,7 +22,6 @@ export interface ParserOptions {
 type Payload = { readonly name: string } | { readonly values: number[]; readonly splat: boolean };
 
 const formatTypes = (types: readonly TensorType[]): string => types.map(formatType).join(", ") || "nothing";
-const typesOf = (values: readonly Value[]): TensorType[] => values.map((value) => value.type);
 const sameTypes = (a: readonly TensorType[], b: readonly TensorType[]): boolean =>
   a.length === b.length && a.every((type, i) => sameType(type, b[i]));
 

@@ -12,9 +12,9 @@ import { broadcastData } from "../ops/strided.ts";
 import type { Candidate, Pattern } from "./pattern.ts";
 
 // The reference evaluator does this many steps in about half a second.
-const MAX_WORK = 2 ** 26;
+export const MAX_WORK = 2 ** 26;
 
-function hasSymbols({ attributes }: Candidate): boolean {
+export function hasSymbols({ attributes }: Candidate): boolean {
   let found = false;
   mapDims(attributes, (dim) => {
     found = true;

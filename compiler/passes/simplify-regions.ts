@@ -1,7 +1,7 @@
-import { Graph, type Operation, type Value } from "../ir/graph.ts";
+import { Graph, type Operation, typesOf, type Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
 import { fillOf } from "../ops/constants.ts";
-import { buildRegion, isControl, runs, typesOf } from "../ops/control/regions.ts";
+import { buildRegion, isControl, runs } from "../ops/control/regions.ts";
 import { invariantPart } from "../ops/control/residuals.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { inline, rebuild, splice } from "../ops/walk.ts";

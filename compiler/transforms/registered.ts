@@ -1,6 +1,6 @@
 import { type Attributes, Opaque } from "../ir/attributes.ts";
 import { isFloat } from "../ir/dtype.ts";
-import type { Operation, Value } from "../ir/graph.ts";
+import { type Operation, typesOf, type Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Pullback, TransposeRule } from "../ops/custom/linear.ts";
 import type { Emitter } from "../ops/emitter.ts";
@@ -32,7 +32,6 @@ export function withRegisteredGradient(
   const gradient = registeredGradients.get(name);
   if (!gradient) return undefined;
   const outputs = b.repeat(op, inputs);
-  const typesOf = (values: readonly Value[]): TensorType[] => values.map((value) => value.type);
   const { attributes } = op;
   const site = { inputs: typesOf(inputs), outputs: typesOf(outputs), attributes, active: tangents.map(Boolean) };
   const floats = site.outputs.filter(({ dtype }) => isFloat(dtype));

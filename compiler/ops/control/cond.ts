@@ -1,22 +1,11 @@
 import { isFloat } from "../../ir/dtype.ts";
-import type { Graph, Value } from "../../ir/graph.ts";
+import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { sameType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import { type BatchInput, type Mask, multiPrimitive, type SplitInput } from "../primitive.ts";
 import { inline } from "../walk.ts";
 import { anyLane, fillIdleLanes, selectLanes, withoutDerivative } from "./lanes.ts";
-import {
-  buildRegion,
-  checkTypes,
-  countOf,
-  dropped,
-  either,
-  isHarmless,
-  kept,
-  merged,
-  runs,
-  typesOf,
-} from "./regions.ts";
+import { buildRegion, checkTypes, countOf, dropped, either, isHarmless, kept, merged, runs } from "./regions.ts";
 import { residualsOf } from "./residuals.ts";
 
 type Cond = Record<string, never>;

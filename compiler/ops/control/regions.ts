@@ -9,8 +9,6 @@ import { withoutDeadCode } from "../walk.ts";
 
 // What the rules of loops and branches share: making regions out of other regions, and lists under masks.
 
-export const typesOf = (values: readonly Value[]): TensorType[] => values.map((value) => value.type);
-
 export const kept = <T>(items: readonly T[], mask: Mask): T[] => items.filter((_, i) => mask[i]);
 export const dropped = <T>(items: readonly T[], mask: Mask): T[] => items.filter((_, i) => !mask[i]);
 export const either = (a: Mask, b: Mask): boolean[] => a.map((flag, i) => flag || Boolean(b[i]));

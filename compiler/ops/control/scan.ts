@@ -1,13 +1,13 @@
 import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
-import type { Value } from "../../ir/graph.ts";
+import { typesOf, type Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import type { TensorType } from "../../ir/types.ts";
 import { multiPrimitive } from "../primitive.ts";
 import { allocate } from "../strided.ts";
 import { inline } from "../walk.ts";
 import { spread, swapLeadingAxes } from "./lanes.ts";
-import { checkTypes, fixedPoint, kept, merged, runs, typesOf } from "./regions.ts";
+import { checkTypes, fixedPoint, kept, merged, runs } from "./regions.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 import { splitScan, transposeScan } from "./scan-reverse.ts";
 

@@ -1,22 +1,11 @@
 import { attribute } from "../../ir/attributes.ts";
-import type { Graph, Value } from "../../ir/graph.ts";
+import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import type { Emitter } from "../emitter.ts";
 import { type BatchInput, multiPrimitive } from "../primitive.ts";
 import { inline } from "../walk.ts";
 import { anyLane, fillIdleLanes, selectLanes, spread } from "./lanes.ts";
-import {
-  buildRegion,
-  checkTypes,
-  countOf,
-  dropped,
-  fixedPoint,
-  isHarmless,
-  kept,
-  merged,
-  runs,
-  typesOf,
-} from "./regions.ts";
+import { buildRegion, checkTypes, countOf, dropped, fixedPoint, isHarmless, kept, merged, runs } from "./regions.ts";
 
 type While = { constants: number };
 

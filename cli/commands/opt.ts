@@ -1,0 +1,65 @@
+import { extname } from "node:path";
+import { GPU_LIMITS } from "../../compiler/codegen-wgsl/module.ts";
+import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts";
+import { dumpTraced, type Pass, runPasses } from "../../compiler/passes/pass.ts";
+import { nearest } from "../../library/core/nearest.ts";
+import { PassChanges } from "../diff/changes.ts";
+import { writeFiles } from "../files.ts";
+import type { ModelFlags } from "../flags.ts";
+import { irFiles } from "../ir-files.ts";
+import { loadFunction } from "../model/index.ts";
+import { note, print, refuse } from "../report.ts";
+
+export interface OptFlags extends Pick<ModelFlags, "dump" | "dim"> {
+  /** Each use of the flag, which holds names with commas between. */
+  readonly passes?: readonly string[];
+  readonly list?: boolean;
+  readonly diff?: boolean;
+  readonly out?: string;
+}
+
+const CATALOG = passCatalog(GPU_LIMITS.buffers);
+
+const namesOf = ({ pass, aliases }: CatalogEntry): string[] => [pass.name, ...aliases];
+
+function listing(): string {
+  const labels = CATALOG.map(({ pass, within }) => (within ? `  ${pass.name}` : pass.name));
+  const width = Math.max(...labels.map((label) => label.length));
+  const line = ({ summary, aliases }: CatalogEntry, i: number): string =>
+    `${labels[i].padEnd(width)}  ${summary}${aliases.length > 0 ? ` (alias ${aliases.join(", ")})` : ""}`;
+  return CATALOG.map(line).join("\n");
+}
+
+function passNamed(name: string): Pass {
+  if (name === "") refuse("usage", "--passes needs names with commas between, as in Simplify,EliminateDeadCode.");
+  const entry = CATALOG.find((candidate) => namesOf(candidate).includes(name));
+  if (entry) return entry.pass;
+  const advice = `Did you mean ${nearest(name, CATALOG.flatMap(namesOf))}? tracefuse opt --list shows them all.`;
+  return refuse("usage", `There is no pass or pattern named ${JSON.stringify(name)}. ${advice}`);
+}
+
+export async function opt(file: string | undefined, flags: OptFlags): Promise<void> {
+  const { out, list, diff } = flags;
+  if (!list && !flags.passes && (out !== undefined || diff || flags.dump)) {
+    refuse("usage", "opt needs --passes A,B to have something to write. tracefuse opt --list shows the names.");
+  }
+  if (list || !flags.passes) return print(listing());
+  const passes = flags.passes.flatMap((names) => names.split(",")).map((name) => passNamed(name.trim()));
+  if (out === "") refuse("usage", "--out needs the name of a file.");
+  if (file === undefined || extname(file).toLowerCase() !== ".ir") {
+    refuse("usage", "opt needs an .ir file. tracefuse ir MODEL --out FILE.ir makes one.");
+  }
+
+  const { graph } = await loadFunction(file, { dim: flags.dim });
+  const changes = diff ? new PassChanges(flags.dump?.record) : undefined;
+  const options = { dump: changes?.record ?? flags.dump?.record };
+  dumpTraced(graph, options);
+  const result = runPasses(graph, passes, options);
+  if (out !== undefined) {
+    const files = irFiles(out, result);
+    writeFiles(files, file);
+    for (const path of files.keys()) note(`wrote ${path}`);
+  }
+  if (changes) print(changes.text);
+  else if (out === undefined) print(String(result));
+}

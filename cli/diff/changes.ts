@@ -1,0 +1,57 @@
+import { allOperations } from "../../compiler/ir/names.ts";
+import type { PassDump } from "../../compiler/passes/pass.ts";
+import { changedLines } from "./lines.ts";
+import { StableNames } from "./stable-names.ts";
+
+const WEIGHT = /^( *%\d+\w* = (?:const|arith\.constant) @)(\S+)/;
+const REPEAT_NUMBER = /( name\("(?:[^"\\]|\\.)*?)_\d+("\)(?: loc\(.*\))?)$/;
+const LONG_CONSTANT = /( = (?:const|arith\.constant) \[(?:[^,\]]+, ){8})[^\]]+\]/;
+
+function formatFirings(patterns: PassDump["patterns"]): string {
+  const firings = Object.entries(patterns).map(([name, count]) => `${name} x${count}`);
+  return firings.length > 0 ? `; fired ${firings.join(", ")}` : "";
+}
+
+/** The report of `--diff`: what each pass did to one function. */
+export class PassChanges {
+  readonly #also: ((step: PassDump) => void) | undefined;
+  readonly #sections: string[] = [];
+  readonly #weights = new Map<object, number>();
+  #last: { names: StableNames; lines: readonly string[]; ops: number } | undefined;
+
+  /** `also` is given each step in turn. */
+  constructor(also?: (step: PassDump) => void) {
+    this.#also = also;
+  }
+
+  get text(): string {
+    return this.#sections.join("\n");
+  }
+
+  /** The option `dump`. */
+  readonly record = (step: PassDump): void => {
+    this.#also?.(step);
+    const heading = `=== ${String(this.#sections.length).padStart(2, "0")} ${step.pass}:`;
+    const ops = allOperations(step.graph).length;
+    const last = this.#last;
+    const lines = last ? last.names.rename(this.#linesOf(step)) : this.#linesOf(step);
+    this.#last = { names: last?.names ?? new StableNames(lines), lines, ops };
+    if (!last) return void this.#sections.push(`${heading} ${ops} ops`);
+    const changed = changedLines(last.lines, lines).map((line) => line.replace(LONG_CONSTANT, "$1...]"));
+    const outcome = changed.length > 0 ? `${last.ops} -> ${ops} ops` : "no change";
+    this.#sections.push([`${heading} ${outcome}${formatFirings(step.patterns)}`, ...changed].join("\n"));
+  };
+
+  /** The text without what shifts when an op comes or goes elsewhere: the numbers of weights and of repeated names. */
+  #linesOf({ text, graph }: PassDump): string[] {
+    const { weights } = graph;
+    for (const { data } of Object.values(weights))
+      if (!this.#weights.has(data)) this.#weights.set(data, this.#weights.size);
+    const [, header, ...body] = text.trimEnd().split("\n");
+    const steady = (line: string): string =>
+      line
+        .replace(WEIGHT, (_, start, name) => `${start}weights.${this.#weights.get(weights[name].data)}`)
+        .replace(REPEAT_NUMBER, "$1$2");
+    return [header.replace(/ optimized \{$/, " {"), ...body.map(steady)];
+  }
+}

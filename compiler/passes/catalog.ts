@@ -1,0 +1,63 @@
+import { type Pass, type PassOptions, passOf } from "./pass.ts";
+import { allPasses } from "./pipeline.ts";
+
+/** A pass, or one pattern of a pass, that can be run by name. */
+export interface CatalogEntry {
+  readonly pass: Pass;
+  /** For a pattern, the pass that it is part of. */
+  readonly within?: string;
+  readonly aliases: readonly string[];
+  readonly summary: string;
+}
+
+const SUMMARIES: Record<string, string> = {
+  RemoveCheckNumerics: "drops every check, assertion and print",
+  EliminateDeadCode: "drops what no result or effect needs",
+  SimplifyRegions: "sinks literals into regions, hoists invariants, inlines a known branch",
+  ConvertArithConstToConst: "makes a literal of a static shape a const",
+  RemoveStopGradient: "drops every stop_gradient",
+  Simplify: "applies these patterns, and ConvertArithConstToConst:",
+  FoldConstants: "an op on constants -> a constant",
+  DropIdentityOperand: "x * 1, x / 1, x - 0, x + -0, pow(x, 1) -> x",
+  DropIntegerZero: "x + 0 -> x, for integers",
+  SquareByMultiplying: "pow(x, 2) -> x * x",
+  DivideByPowerOfTwo: "x / 4 -> x * 0.25",
+  CancelInvolution: "neg(neg(x)), not(not(x)) -> x",
+  DropUnchangedView: "a reshape, broadcast or convert that changes nothing -> x",
+  MergeReshapes: "two reshapes -> one",
+  MergeBroadcasts: "two broadcasts -> one",
+  MergeTransposes: "two transposes -> one, or none",
+  SelectSame: "select(c, x, x) -> x",
+  OuterProduct: "a matmul of depth 1 -> x * y + 0",
+  MergeDuplicates: "merges equal ops, never effects",
+  LowerSort: "spells out a sort as comparisons and gathers",
+  InlineComposite: "replaces a composite by its body",
+  InlineCustom: "replaces a checkpoint or a custom derivative by its body",
+  InlineRecomputation: "replaces a checkpoint of the backward pass by its body",
+  PackLoops: "for WebGPU, packs the small operands of a loop into few buffers",
+  SplitLongRows: "for WebGPU, applies these patterns:",
+  SplitLongReduction: "a reduction of more than 65,536 values -> two stages",
+  SummariseLongCheck: "a check of more than 65,536 values -> a reduction and a check of two",
+  DropOverwrittenUpdates: "for WebGPU, drops each set that a later one would overwrite",
+  LowerControl: "makes each scan a counted loop",
+};
+
+const ALIASES: Record<string, readonly string[]> = { ConvertArithConstToConst: ["arith-const-to-const"] };
+
+const entryFor = (pass: Pass, within?: string): CatalogEntry => ({
+  pass,
+  within,
+  aliases: ALIASES[pass.name] ?? [],
+  summary: SUMMARIES[pass.name],
+});
+
+/** Each pass, followed by its patterns, for a GPU that binds at most `buffers` at once. */
+export function passCatalog(buffers: number, options?: PassOptions): CatalogEntry[] {
+  const passes = allPasses(buffers, options);
+  return passes.flatMap((pass) => [
+    entryFor(pass),
+    ...(pass.patterns ?? [])
+      .filter((pattern) => passes.every(({ name }) => name !== pattern.name))
+      .map((pattern) => entryFor({ ...passOf(pattern), keepsDerivative: pass.keepsDerivative }, pass.name)),
+  ]);
+}
