@@ -16,6 +16,7 @@ export function compilerOptions(flags: ModelFlags): CompilerOptions {
   const named = { ...flags, findNaN: flags.findNan };
   return {
     target: flags.target,
+    timeout: flags.timeout,
     removeChecks: flags.removeChecks,
     dump: flags.dump?.record,
     debug: Object.fromEntries(DEBUG_OPTION_NAMES.map((name) => [name, named[name]])),
@@ -45,6 +46,11 @@ function parseLeaf(text: string): Leaf | undefined {
   const parseEntry = (entry: string) => parseSize(entry) ?? /^\s*(["']?)([\p{L}_][\p{L}\w]*)\1\s*$/u.exec(entry)?.[2];
   const shape = list.trim() === "" ? [] : list.split(",").map(parseEntry);
   return shape.every((size) => size !== undefined) ? { dtype, shape } : undefined;
+}
+
+export function parseTimeout(text: string): number {
+  const milliseconds = Number(text);
+  return Number.isFinite(milliseconds) && milliseconds > 0 ? milliseconds : reject("Write milliseconds, such as 2000.");
 }
 
 export const collectNames = (name: string, earlier: readonly string[] = []): string[] => [...earlier, name];

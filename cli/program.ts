@@ -3,7 +3,7 @@ import { Command, CommanderError, Option } from "commander";
 import { TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
 import { DumpFolder } from "./dump-folder.ts";
-import { collectCarries, collectDims, collectInputs, collectNames, collectSpecs } from "./flags.ts";
+import { collectCarries, collectDims, collectInputs, collectNames, collectSpecs, parseTimeout } from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
 
 // Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
@@ -24,6 +24,7 @@ function withModelFlags(command: Command): Command {
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
     .option("--remove-checks", "drop every checkNumerics")
     .addOption(dumpOption())
+    .option("--timeout <ms>", "stop a call that is still in a loop after this many milliseconds", parseTimeout)
     .option("--print-outputs", "print the results of every kernel")
     .option("--check-input-numerics", "fail when a kernel reads a NaN or an infinity")
     .option("--check-output-numerics", "fail when a kernel writes a NaN or an infinity")

@@ -38,6 +38,8 @@ export interface CompilerOptions {
   readonly removeChecks?: boolean;
   /** Called on compiling, with the graph as it was traced and then after each pass. */
   readonly dump?: (step: PassDump) => void;
+  /** Stops a call that is still in a loop after this many milliseconds, with the code `timeout`. */
+  readonly timeout?: number;
   readonly debug?: DebugOptions;
 }
 
@@ -47,15 +49,18 @@ export interface BuildOptions extends CompilerOptions {
   readonly donated?: ReadonlyMap<number, number | "any">;
 }
 
-export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "dump", "debug"] as const;
+export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "timeout", "dump", "debug"] as const;
 
-export function checkCompilerOptions(caller: string, { dump, target, removeChecks }: CompilerOptions): void {
+export function checkCompilerOptions(caller: string, { dump, target, timeout, removeChecks }: CompilerOptions): void {
   if (target !== undefined && !TARGETS.includes(target)) {
     const known = TARGETS.map((name) => `"${name}"`).join(" or ");
     fail("invalid-option", `The target of ${caller} must be ${known}, but got ${JSON.stringify(target)}.`);
   }
   if (dump !== undefined && typeof dump !== "function") {
     fail("invalid-option", `The option dump of ${caller} must be a function, as in ({ text }) => console.log(text).`);
+  }
+  if (timeout !== undefined && !(Number.isFinite(timeout) && timeout > 0)) {
+    fail("invalid-option", `The option timeout of ${caller} must be a finite number of milliseconds, above 0.`);
   }
   if (removeChecks !== undefined && typeof removeChecks !== "boolean") {
     fail("invalid-option", `The option removeChecks of ${caller} must be true or false.`);

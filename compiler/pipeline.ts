@@ -6,15 +6,21 @@ import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { buildProgram } from "./kernels/program.ts";
+import { withTimeLimit } from "./kernels/time-limit.ts";
+import { hasLoop } from "./ops/control/regions.ts";
 import type { BuildOptions } from "./options.ts";
 import { legalize, optimize, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function programOf(graph: Graph, options: BuildOptions): Program {
   const primitives = legalize(optimize(graph, options), options);
-  if (options.target !== "webgpu")
-    return buildProgram(prepareForWasm(primitives, options), WASM_LIMITS, options.donated);
-  return buildProgram(prepareForGpu(primitives, GPU_LIMITS.buffers, options), GPU_LIMITS, options.donated);
+  const { target, timeout, donated } = options;
+  // Under a timeout a routine on the GPU binds one more buffer, for its progress.
+  const buffers = GPU_LIMITS.buffers - (timeout !== undefined && primitives.operations.some(hasLoop) ? 1 : 0);
+  const limits = target === "webgpu" ? { ...GPU_LIMITS, buffers } : WASM_LIMITS;
+  const prepared =
+    target === "webgpu" ? prepareForGpu(primitives, buffers, options) : prepareForWasm(primitives, options);
+  return withTimeLimit(buildProgram(prepared, limits, donated), timeout);
 }
 
 /** The module that `jit` runs on wasm. */

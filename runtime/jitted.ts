@@ -5,6 +5,7 @@ import type { Weight } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
 import type { Sizes } from "./sizes.ts";
 import { Storage } from "./storage.ts";
+import { instantiateTimed } from "./timeout.ts";
 import {
   type CallLayout,
   FRAME,
@@ -45,7 +46,8 @@ export class JittedFunction {
     sharedHeap ??= new Heap();
     this.#heap = sharedHeap;
     this.#module = module;
-    this.#exports = instantiate(new WebAssembly.Module(binary), sharedHeap.memory);
+    const link = module.manifest.timeLimit ? instantiateTimed([module.manifest]) : instantiate;
+    this.#exports = link(new WebAssembly.Module(binary), sharedHeap.memory);
   }
 
   /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
@@ -77,7 +79,12 @@ export class JittedFunction {
     words[frame / 4 + FRAME.statics] = this.#statics?.address ?? 0;
     words[frame / 4 + FRAME.scratch] = frame + scratch;
 
-    this.#exports[0](frame);
+    try {
+      this.#exports[0](frame);
+    } catch (timeout) {
+      for (const block of blocks) if (block) heap.free(block);
+      throw timeout;
+    }
 
     const status = words[frame / 4 + FRAME.status];
     if (status !== 0) {

@@ -46,6 +46,12 @@ export interface CheckSite {
   readonly position?: SourcePosition;
 }
 
+/** How long a call may take, and where its loops were written: each before those inside it. */
+export interface TimeLimit {
+  readonly milliseconds: number;
+  readonly loops: readonly (SourcePosition | null)[];
+}
+
 /** What the runtime must know to call one compiled function, on any target. */
 export interface FunctionManifest {
   readonly name: string;
@@ -54,6 +60,7 @@ export interface FunctionManifest {
   readonly outputs: readonly OutputSlot[];
   readonly symbols: readonly string[];
   readonly conditions: readonly SizeCondition[];
+  readonly timeLimit?: TimeLimit;
   readonly checks: readonly CheckSite[];
 }
 

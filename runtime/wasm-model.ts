@@ -18,6 +18,8 @@ import {
 export interface WasmModelManifest {
   readonly functions: readonly WasmFunctionManifest[];
   readonly staticBytes: number;
+  /** Set for a module that imports more than its memory. */
+  readonly instantiate?: typeof instantiate;
 }
 
 /** An instance and its memory: the statics, then the prepared calls, then whichever plain call is running. */
@@ -43,7 +45,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
     const memory = new WebAssembly.Memory({ initial: 1 });
     growTo(memory, staticsEnd);
     viewOf("uint8", memory.buffer, STATICS, statics.length).set(statics);
-    return { memory, exports: instantiate(module, memory), top: staticsEnd, pinned: false };
+    return { memory, exports: (manifest.instantiate ?? instantiate)(module, memory), top: staticsEnd, pinned: false };
   }
 
   let arena = newArena(weights);

@@ -12,6 +12,7 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const LOADERS = {
   WASM_LOADER: ["runtime/wasm-loader.ts", "runtime"],
   GPU_LOADER: ["runtime/gpu/loader.ts", "runtime"],
+  TIMEOUT: ["runtime/timeout.ts", "timeout"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],
 };
 

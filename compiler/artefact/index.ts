@@ -12,7 +12,7 @@ import { programOf } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
-import { GPU_LOADER, GPU_STATE, WASM_LOADER } from "./loaders.generated.ts";
+import { GPU_LOADER, GPU_STATE, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
@@ -36,6 +36,8 @@ interface Payload {
   readonly layout: WeightLayout;
   readonly manifest: Pick<Stamps, "moduleStamp">;
 }
+
+const TIMED_MANIFEST = { wasm: "timeout.timedOnWasm", webgpu: "timeout.timedOnGpu" };
 
 const stampOf = (code: Uint8Array): string => `build ${hashBytes(code).toString(16)}`;
 
@@ -65,9 +67,9 @@ function checkMethodNames(names: readonly string[]): void {
 
 /** The program for `graph`, whose manifest says what it carries. */
 function statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Program {
-  // A run that fails a check leaves the state as it was, so such a function must not update it in place.
+  // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
   const mayFail = !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics");
-  const program = programOf(graph, { ...options, donated: mayFail ? undefined : carries });
+  const program = programOf(graph, { ...options, donated: mayFail || options.timeout ? undefined : carries });
   const { manifest } = program;
   const outputs = [...manifest.outputs];
   for (const [parameter, result] of carries) {
@@ -76,11 +78,13 @@ function statefulProgram(graph: Graph, carries: Carries, options: CompilerOption
   return { ...program, manifest: { ...manifest, outputs } };
 }
 
-function moduleSource(loader: string, manifest: object, fields: readonly string[]): string {
+/** `adapter` names a function that the manifest is passed through. */
+function moduleSource(loader: string, manifest: object, fields: readonly string[], adapter?: string): string {
+  const parsed = `JSON.parse(${stringLiteral(JSON.stringify(manifest))})`;
   return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
 ${loader}
 const artefact = {
-  manifest: JSON.parse(${stringLiteral(JSON.stringify(manifest))}),
+  manifest: ${adapter ? `${adapter}(${parsed})` : parsed},
   ${fields.join(",\n  ")},
   async readFile(url) {
     const fs = "node:fs/promises";
@@ -122,9 +126,10 @@ export function buildArtefact(
     asset("weights", `${name}.weights.bin`, weights.bytes, inline || layout.bytes <= INLINE_WEIGHT_BYTES),
   ];
   const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
-  const source = keepsState
-    ? moduleSource(`${loader}\n${GPU_STATE}`, stamps, [...assets, "carry: state.carryOnGpu"])
-    : moduleSource(loader, stamps, assets);
+  const timed = programs.some((program) => program.manifest.timeLimit);
+  const pieces = [loader, ...(keepsState ? [GPU_STATE] : []), ...(timed ? [TIMEOUT] : [])];
+  const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;
+  const source = moduleSource(pieces.join("\n"), stamps, fields, timed ? TIMED_MANIFEST[target] : undefined);
   const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
   return {
     [`${name}.js`]: source,

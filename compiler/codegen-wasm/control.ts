@@ -6,6 +6,7 @@ import type { Emitter } from "./emitter.ts";
 import { scalarValueType } from "./instructions.ts";
 import { emitCount } from "./loops.ts";
 import { loadScalar } from "./memory.ts";
+import type { Polling } from "./polling.ts";
 import type { Code, Local } from "./wasm.ts";
 
 // Loops and branches: over the scalars of a routine, and over the kernels of a program.
@@ -18,15 +19,15 @@ function bindAll(e: Emitter, values: readonly Expr[], locals: readonly Local[]):
 }
 
 /** Runs `block`, and leaves its values in `locals`. All are read before any is written, since they may swap. */
-function emitInto(e: Emitter, { statements, values }: Block, locals: readonly Local[]): void {
+function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, locals: readonly Local[]): void {
   const { w } = e;
-  emitStatements(e, statements);
+  emitStatements(e, polling, statements);
   const copies = localsFor(e, values);
   for (const [i, value] of values.entries()) e.push(w.set(copies[i], e.scalar(value)));
   e.push(...locals.map((local, i) => w.set(local, w.get(copies[i]))));
 }
 
-function emitStatements(e: Emitter, statements: readonly Statement[]): void {
+function emitStatements(e: Emitter, polling: Polling, statements: readonly Statement[]): void {
   const { w } = e;
   for (const statement of statements) {
     if (statement.kind === "let") e.value(statement.value);
@@ -36,25 +37,25 @@ function emitStatements(e: Emitter, statements: readonly Statement[]): void {
     const locals = localsFor(e, statement.results);
     if (statement.kind === "branch") {
       const condition = e.scalar(statement.condition);
-      const [then, otherwise] = statement.arms.map((arm) => e.nested(() => emitInto(e, arm, locals), true));
+      const [then, otherwise] = statement.arms.map((arm) => e.nested(() => emitInto(e, polling, arm, locals), true));
       e.push(w.if(condition, then, otherwise));
     } else {
       const { initial, variables, test, body } = statement;
-      emitInto(e, { statements: [], values: initial }, locals);
+      emitInto(e, polling, { statements: [], values: initial }, locals);
       const trip = (exitIf: (condition: Code) => Code) => (): void => {
         bindAll(e, variables, locals);
-        emitStatements(e, test.statements);
+        emitStatements(e, polling, test.statements);
         e.push(exitIf(w.op("i32.eqz", e.scalar(test.values[0]))));
-        emitInto(e, body, locals);
+        emitInto(e, polling, body, locals);
       };
-      e.push(w.forever((exitIf) => e.nested(trip(exitIf))));
+      e.push(polling.forever(statement, (exitIf) => e.nested(trip(exitIf))));
     }
     bindAll(e, statement.results, locals);
   }
 }
 
-export function emitRoutine(e: Emitter, { routine = [], stores }: Kernel): void {
-  emitStatements(e, routine);
+export function emitRoutine(e: Emitter, polling: Polling, { routine = [], stores }: Kernel): void {
+  emitStatements(e, polling, routine);
   for (const store of stores) emitStore(e, store);
 }
 
@@ -65,10 +66,10 @@ interface Host {
   status(): Code;
 }
 
-export function emitSteps(e: Emitter, steps: readonly Step[], host: Host): void {
+export function emitSteps(e: Emitter, polling: Polling, steps: readonly Step[], host: Host): void {
   const { w } = e;
   const read = (buffer: Buffer): Code => loadScalar(w, buffer.dtype, [host.pointer(buffer), 0]);
-  const block = (inside: readonly Step[]): Code[] => e.nested(() => emitSteps(e, inside, host));
+  const block = (inside: readonly Step[]): Code[] => e.nested(() => emitSteps(e, polling, inside, host));
   for (const step of steps) {
     if (isKernel(step)) {
       e.push(host.call(step));
@@ -80,15 +81,25 @@ export function emitSteps(e: Emitter, steps: readonly Step[], host: Host): void 
     } else if (isCondition(step.repeats)) {
       const { steps: test, flag, checked } = step.repeats;
       e.push(
-        w.forever((exitIf) => [
+        polling.forever(step, (exitIf) => [
           ...block(test),
           exitIf(w.op("i32.eqz", read(flag))),
           ...(checked ? [exitIf(host.status())] : []),
           ...block(step.body),
         ]),
       );
+    } else if (polling.isOn) {
+      const left = e.local("i32");
+      e.push(w.set(left, e.scalar(e.size(step.repeats))));
+      e.push(
+        polling.forever(step, (exitIf) => [
+          exitIf(w.op("i32.le_s", w.get(left), w.i32(0))),
+          ...block(step.body),
+          w.set(left, w.op("i32.sub", w.get(left), w.i32(1))),
+        ]),
+      );
     } else {
-      emitCount(e, e.size(step.repeats), () => emitSteps(e, step.body, host));
+      emitCount(e, e.size(step.repeats), () => emitSteps(e, polling, step.body, host));
     }
   }
 }

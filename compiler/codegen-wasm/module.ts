@@ -4,6 +4,7 @@ import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm-frame.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
 import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
+import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightLayout } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
@@ -11,6 +12,7 @@ import { emitRoutine, emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { emitNest } from "./nest.ts";
 import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.ts";
+import { Polling } from "./polling.ts";
 import { emitPrepacking, emitProduct } from "./product.ts";
 import { describeProduct, type ProductSchedule, scheduleProduct } from "./product-schedule.ts";
 import { type Code, type Local, WasmModule } from "./wasm.ts";
@@ -84,9 +86,10 @@ export class WasmBuild {
     });
   }
 
-  #kernelFunction(kernel: Kernel, buffers: readonly Buffer[], program: Program): KernelFunction {
+  #kernelFunction(kernel: Kernel, buffers: readonly Buffer[], program: Program, loops?: LoopNumbers): KernelFunction {
     const { symbols } = program.manifest;
-    const key = `${JSON.stringify(symbols)}${kernelKey(kernel, program.homes)}`;
+    const polled = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop)) : [];
+    const key = `${polled}${JSON.stringify(symbols)}${kernelKey(kernel, program.homes)}`;
     const known = this.#kernels.get(key);
     if (known) return known;
 
@@ -95,7 +98,7 @@ export class WasmBuild {
     let workBytes: Dim = 0;
     this.#define(name, kernel.builder, buffers, 2 + symbols.length, (e, [work, packed, ...sizes]) => {
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      if (schedule.kind === "routine") emitRoutine(e, kernel);
+      if (schedule.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
       else
         workBytes =
           schedule.kind === "tiled"
@@ -136,10 +139,11 @@ export class WasmBuild {
   #addProgram(program: Program): void {
     const w = this.module;
     const { manifest, slots } = program;
+    const loops = loopNumbers(program);
     const calls = program.kernels.map((kernel) => {
       const buffers = buffersOf(kernel);
       const homes = buffers.map((buffer) => program.homes.get(buffer) as Home);
-      const code = this.#kernelFunction(kernel, buffers, program);
+      const code = this.#kernelFunction(kernel, buffers, program, loops);
       return { name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) };
     });
     const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
@@ -170,7 +174,7 @@ export class WasmBuild {
         return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
       };
       const callOf = new Map(program.kernels.map((kernel, i) => [kernel, calls[i]]));
-      emitSteps(e, program.steps, {
+      emitSteps(e, new Polling(e, loops), program.steps, {
         pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
         status: () => word(FRAME.status),
         call: (kernel) => {

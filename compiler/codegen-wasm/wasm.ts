@@ -126,6 +126,13 @@ export class WasmModule {
     this.#module.addFunction(name, signature, binaryen.none, locals, code);
   }
 
+  /** Imports `env.name`, a function like those of `define`, unless that is done already. */
+  importFunction(name: string, count: number): void {
+    if (this.has(name)) return;
+    const signature = binaryen.createType(Array.from({ length: count }, () => binaryen.i32));
+    this.#module.addFunctionImport(name, "env", name, signature, binaryen.none);
+  }
+
   has(name: string): boolean {
     return this.#module.getFunction(name) !== 0;
   }

@@ -18,12 +18,14 @@ import {
   type TargetLimits,
 } from "../kernels/kernel.ts";
 import { describeKernel } from "../kernels/print.ts";
+import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightLayout } from "../kernels/weights.ts";
-import { type Buffer, scalarTypeOf } from "../loops/expr.ts";
+import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { planElementwise } from "./elementwise.ts";
 import type { DispatchPlan } from "./plan.ts";
 import { planRoutine } from "./routine.ts";
 import { planRows } from "./rows.ts";
+import { planRestart, planSlice, progressWords } from "./sliced-routine.ts";
 import { comment, storedType, typeName } from "./syntax.ts";
 import { planTiles } from "./tiles.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
@@ -90,19 +92,25 @@ export class WgslBuild {
     return known >= 0 ? known : this.constants.push({ dtype, offset, length: data.length }) - 1;
   }
 
-  #addProgram({ manifest, steps, homes, slots }: Program): GpuFunctionManifest {
+  #addProgram(program: Program): GpuFunctionManifest {
+    const { manifest, steps, homes, slots } = program;
+    const loops = loopNumbers(program);
+    // Under a timeout the last slot, after that of the parts, holds the progress of whichever routine is running.
+    const words = loops ? program.kernels.reduce((most, kernel) => Math.max(most, progressWords(kernel)), 1) : 0;
+    const progress = newBuffer("int32", words);
     const { symbols } = manifest;
     // The parts of a split product take a slot of their own, which all such products share.
     let partBytes: Dim = 0;
     const place = (buffer: Buffer): Dispatch["buffers"][number] => {
+      if (buffer === progress) return ["slot", slots.length + 1];
       const home = homes.get(buffer);
       if (home?.kind === "constant") return ["constant", this.#constant(home.data, buffer)];
       if (home) return [home.kind, home.kind === "status" ? 0 : home.index];
       partBytes = maxDim(partBytes, mulDims(buffer.size, 4));
       return ["slot", slots.length];
     };
-    const dispatchesOf = (kernel: Kernel): Dispatch[] =>
-      plansOf(kernel).map((plan): Dispatch => {
+    const dispatchesOf = (kernel: Kernel, plans = plansOf(kernel)): Dispatch[] =>
+      plans.map((plan): Dispatch => {
         const w = new Writer(kernel.builder, this.#prelude, symbols);
         const code = writeDispatch(plan, w, symbols.length);
         if (w.bindings.size > GPU_LIMITS.buffers) {
@@ -123,15 +131,28 @@ export class WgslBuild {
           buffers: w.usesSizes ? [...buffers, ["sizes", 0]] : buffers,
         };
       });
+    const stepsOf = (kernel: Kernel): GpuStep[] => {
+      const numbers = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop) as number) : [];
+      if (numbers.length === 0) return dispatchesOf(kernel);
+      const [restart, slice] = dispatchesOf(kernel, [planRestart(progress), planSlice(kernel, progress)]);
+      const flag = place(progress);
+      // Between slices the flag is one of the routine's loops, counted from 1.
+      const reported = [numbers[0], ...numbers];
+      const report = { index: flag, branches: reported.map(() => []), loops: reported };
+      const between = numbers.length === 1 ? { body: [], loop: numbers[0] } : { body: [report] };
+      return [restart, { test: [slice], flag, ...between }];
+    };
     const convert = (block: readonly Step[]): GpuStep[] =>
       block.flatMap((step): GpuStep | GpuStep[] => {
-        if (isKernel(step)) return dispatchesOf(step);
+        if (isKernel(step)) return stepsOf(step);
         if (step.control === "branch") return { index: place(step.index), branches: step.branches.map(convert) };
         const { repeats } = step;
-        if (!isCondition(repeats)) return { trips: toSize(repeats), body: convert(step.body) };
-        return { test: convert(repeats.steps), flag: place(repeats.flag), body: convert(step.body) };
+        const loop = loops?.get(step);
+        if (!isCondition(repeats)) return { loop, trips: toSize(repeats), body: convert(step.body) };
+        return { loop, test: convert(repeats.steps), flag: place(repeats.flag), body: convert(step.body) };
       });
     const dispatches = convert(steps);
-    return { ...manifest, slots: [...slots, ...(partBytes === 0 ? [] : [partBytes])].map(toSize), dispatches };
+    const extra = loops ? [partBytes, 4 * words] : partBytes === 0 ? [] : [partBytes];
+    return { ...manifest, slots: [...slots, ...extra].map(toSize), dispatches };
   }
 }

@@ -1,44 +1,60 @@
 import type { Kernel } from "../kernels/kernel.ts";
+import type { RoutineLoop } from "../kernels/time-limit.ts";
 import type { Expr } from "../loops/expr.ts";
-import type { Block, Statement } from "../loops/routine.ts";
+import type { Block, Statement, Store } from "../loops/routine.ts";
 import type { DispatchPlan } from "./plan.ts";
 import { writeStores } from "./stores.ts";
 import type { Writer } from "./writer.ts";
 
-function bindAll(w: Writer, values: readonly Expr[], names: readonly string[]): void {
+/** How a routine's stores and loops are written. `loop` gives the variables that hold its results. */
+export interface RoutineForm {
+  store(store: Store): void;
+  loop(loop: RoutineLoop): string[];
+}
+
+export function bindAll(w: Writer, values: readonly Expr[], names: readonly string[]): void {
   for (const [i, value] of values.entries()) w.bind(value, names[i]);
 }
 
 /** Runs `block`, and leaves its values in the variables `names`. All are read before any is written, since they may swap. */
-function writeInto(w: Writer, { statements, values }: Block, names: readonly string[]): void {
-  writeStatements(w, statements);
+export function writeInto(w: Writer, { statements, values }: Block, names: readonly string[], form: RoutineForm): void {
+  writeStatements(w, statements, form);
   const copies = values.map((value) => w.let(w.code(value)));
   for (const [i, name] of names.entries()) w.line(`${name} = ${copies[i]};`);
 }
 
-function writeStatements(w: Writer, statements: readonly Statement[]): void {
+export function writeStatements(w: Writer, statements: readonly Statement[], form: RoutineForm): void {
   for (const statement of statements) {
     if (statement.kind === "let") w.value(statement.value);
-    if (statement.kind === "store") writeStores(w, [statement.store]);
-    if (statement.kind === "let" || statement.kind === "store") continue;
-
-    const names = statement.results.map(() => w.fresh("state"));
-    if (statement.kind === "branch") {
+    else if (statement.kind === "store") form.store(statement.store);
+    else if (statement.kind === "loop") bindAll(w, statement.results, form.loop(statement));
+    else {
+      const names = statement.results.map(() => w.fresh("state"));
       for (const [i, { type }] of statement.results.entries()) w.line(`var ${names[i]}: ${type};`);
-      w.block(`if (${w.code(statement.condition)})`, () => writeInto(w, statement.arms[0], names));
-      w.block("else", () => writeInto(w, statement.arms[1], names));
-    } else {
-      const { initial, variables, test, body } = statement;
+      w.block(`if (${w.code(statement.condition)})`, () => writeInto(w, statement.arms[0], names, form));
+      w.block("else", () => writeInto(w, statement.arms[1], names, form));
+      bindAll(w, statement.results, names);
+    }
+  }
+}
+
+/** The form of a routine that runs to its end in one dispatch. */
+function wholeForm(w: Writer): RoutineForm {
+  const form: RoutineForm = {
+    store: (store) => writeStores(w, [store]),
+    loop({ initial, variables, test, body }) {
+      const names = variables.map(() => w.fresh("state"));
       for (const [i, value] of initial.entries()) w.line(`var ${names[i]} = ${w.code(value)};`);
       w.block("loop", () => {
         bindAll(w, variables, names);
-        writeStatements(w, test.statements);
+        writeStatements(w, test.statements, form);
         w.line(`if (!${w.code(test.values[0])}) { break; }`);
-        writeInto(w, body, names);
+        writeInto(w, body, names, form);
       });
-    }
-    bindAll(w, statement.results, names);
-  }
+      return names;
+    },
+  };
+  return form;
 }
 
 /** A loop over small tensors has nothing to share out, and one thread spares it a dispatch for each trip. */
@@ -47,7 +63,7 @@ export const planRoutine = ({ routine = [], stores }: Kernel): DispatchPlan => (
   threads: 1,
   groups: 1,
   write(w) {
-    writeStatements(w, routine);
+    writeStatements(w, routine, wholeForm(w));
     writeStores(w, stores);
   },
 });

@@ -3,6 +3,7 @@ import type { FunctionManifest } from "../../runtime/manifest.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import type { Operation, Value } from "../ir/graph.ts";
+import type { Location } from "../ir/location.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
@@ -45,6 +46,7 @@ export interface LoopCondition {
 
 export interface LoopStep {
   readonly control: "loop";
+  readonly location?: Location;
   /** What each trip leaves for the next. */
   readonly state: readonly Buffer[];
   readonly repeats: Dim | LoopCondition;

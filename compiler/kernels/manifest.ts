@@ -64,5 +64,9 @@ export function manifestOf(graph: Graph, checks: readonly Operation[]): Function
 /** `manifest` fit to be shipped: it says nothing of where the source was on the machine that compiled it. */
 export const portable = <M extends FunctionManifest>(manifest: M): M => ({
   ...manifest,
+  timeLimit: manifest.timeLimit && {
+    ...manifest.timeLimit,
+    loops: manifest.timeLimit.loops.map((position) => position && withoutFolders(position)),
+  },
   checks: manifest.checks.map(({ message, position }) => ({ message, position: position && withoutFolders(position) })),
 });

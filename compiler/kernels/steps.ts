@@ -186,7 +186,13 @@ class BlockBuilder {
     const next = op.results.map(bufferFor);
     const copies = next.flatMap((buffer, i) => (buffer.size === 0 ? [] : copyKernel(buffer, results[i])));
     const body = [...build(op.regions[op.regions.length - 1], inputs, next), ...copies];
-    return { control: "loop", state: results, repeats: condition ?? (op.attributes.trips as Dim), body };
+    return {
+      control: "loop",
+      location: op.location,
+      state: results,
+      repeats: condition ?? (op.attributes.trips as Dim),
+      body,
+    };
   }
 }
 

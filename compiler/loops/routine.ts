@@ -1,3 +1,4 @@
+import type { Location } from "../ir/location.ts";
 import { type Buffer, computedIn, type Expr, type Reducer } from "./expr.ts";
 import type { Index } from "./index-math.ts";
 
@@ -29,6 +30,7 @@ export type Statement =
   /** For as long as the one value of `test` holds, the variables take the values of `body`. */
   | {
       readonly kind: "loop";
+      readonly location?: Location;
       readonly initial: readonly Expr[];
       readonly variables: readonly Expr[];
       readonly test: Block;

@@ -5,26 +5,33 @@ import { primitiveOf } from "./index.ts";
 import type { StaticType } from "./primitive.ts";
 import { walk } from "./walk.ts";
 
+/** Called with an op each time that one of its regions has run. */
+type AfterRegion = (op: Operation) => void;
+
 /** The reference results of one op, whose results have the types `outputs`. */
 export function evaluate(
   { kind, attributes, regions, location }: Pick<Operation, "kind" | "attributes" | "regions" | "location">,
   inputs: readonly TensorData[],
   outputs: readonly StaticType[],
+  run: (region: Graph, inputs: readonly TensorData[]) => TensorData[] = interpret,
 ): TensorData[] {
-  const results = atCallSite(
-    () => primitiveOf(kind).evaluate(inputs, attributes, { outputs, regions, run: interpret }),
-    location,
-  );
+  const results = atCallSite(() => primitiveOf(kind).evaluate(inputs, attributes, { outputs, regions, run }), location);
   return results.map((data, i) => ({ dtype: outputs[i].dtype, shape: outputs[i].shape, data }));
 }
 
 /** Runs a graph of static shapes op by op, in JavaScript. This is the oracle for every target. */
-export function interpret(graph: Graph, inputs: readonly TensorData[]): TensorData[] {
+export function interpret(graph: Graph, inputs: readonly TensorData[], after?: AfterRegion): TensorData[] {
   return walk(graph, inputs, (op, operands) =>
     evaluate(
       op,
       operands,
       op.results.map((result) => result.type as StaticType),
+      after &&
+        ((region, given) => {
+          const results = interpret(region, given, after);
+          after(op);
+          return results;
+        }),
     ),
   );
 }

@@ -2,7 +2,7 @@ import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { inputsOf } from "../../compiler/kernels/manifest.ts";
-import { interpret } from "../../compiler/ops/interpreter.ts";
+import { interpretWithin } from "../../compiler/ops/interpret-within.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
 import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
@@ -29,7 +29,7 @@ function interpreted(source: Graph, options: BuildOptions): Compiled {
     typeof input === "number" ? { dtype: NUMBER_DTYPE, shape: [], data: Float64Array.of(input) } : dataOf(input);
   return (inputs, { sizes }) => {
     for (const { slot } of numbers) checkedNumber(slot, inputs[slot.leaf] as number);
-    const results = interpret(specialize(graph, sizes), inputs.map(asData));
+    const results = interpretWithin(options.timeout, specialize(graph, sizes), inputs.map(asData));
     // A result may share its data with an input, and that may be a typed array that the caller goes on to change.
     return results.map((result) => tensorOf({ ...result, data: result.data.slice() }));
   };

@@ -7,6 +7,7 @@ import { firstFailure, type Gpu, type Lease } from "../../runtime/gpu/device.ts"
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
+import { timedOnGpu } from "../../runtime/timeout.ts";
 import { currentGpu } from "../webgpu.ts";
 import type { Compiled } from "./executable.ts";
 import { storageOf, Tensor } from "./tensor.ts";
@@ -32,7 +33,7 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
   function moduleOn(gpu: Gpu): GpuModule {
     let module = modules.get(gpu);
     if (!module) {
-      module = new GpuModule(gpu, build, build.code, (offset) => weights.get(offset) as Uint8Array);
+      module = new GpuModule(gpu, timedOnGpu(build), build.code, (offset) => weights.get(offset) as Uint8Array);
       modules.set(gpu, module);
       leaseKeeper.register(module, { gpu, leases: module.constants });
     }

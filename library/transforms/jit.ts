@@ -183,8 +183,9 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
       disposeArguments(key, donated);
       return outputs;
     } catch (error) {
-      // Only a check fails once the function has begun, by when a donated tensor may be half overwritten.
-      if (error instanceof TracefuseError && error.code === "check-failed") disposeArguments(key, donated);
+      // Only a check or a timeout fails once the function has begun, by when a donated tensor may be half overwritten.
+      if (error instanceof TracefuseError && ["check-failed", "timeout"].includes(error.code))
+        disposeArguments(key, donated);
       throw error;
     }
   }

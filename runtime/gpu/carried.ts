@@ -53,7 +53,7 @@ export function carryOnGpu({ gpu, fn, inputs, outputs, carries, queue, zeroViews
     state = next;
 
     const [failure, results] = await Promise.all([call.outcome, downloads]);
-    if (failure?.code === "check-failed" && state === next) replaceState(before);
+    if ((failure?.code === "check-failed" || failure?.code === "timeout") && state === next) replaceState(before);
     else for (const lease of spent) gpu.release(lease);
     if (failure) throw failure;
     for (const [i, data] of results.entries()) if (data) outputs[i].set(data);

@@ -15,12 +15,21 @@ export interface Dispatch {
   readonly buffers: readonly BufferPlace[];
 }
 
-/** A dispatch, or control flow that does not fit one kernel, and that the host therefore drives. */
+/** A dispatch, or control flow that does not fit one kernel, and that the host therefore drives. Under a timeout, `loop` and `loops` are positions in the time limit. */
 export type GpuStep =
   | Dispatch
-  | { readonly trips: Size; readonly body: readonly GpuStep[] }
-  | { readonly test: readonly GpuStep[]; readonly flag: BufferPlace; readonly body: readonly GpuStep[] }
-  | { readonly index: BufferPlace; readonly branches: readonly (readonly GpuStep[])[] };
+  | { readonly loop?: number; readonly trips: Size; readonly body: readonly GpuStep[] }
+  | {
+      readonly loop?: number;
+      readonly test: readonly GpuStep[];
+      readonly flag: BufferPlace;
+      readonly body: readonly GpuStep[];
+    }
+  | {
+      readonly loops?: readonly number[];
+      readonly index: BufferPlace;
+      readonly branches: readonly (readonly GpuStep[])[];
+    };
 
 export interface GpuFunctionManifest extends FunctionManifest {
   /** The bytes of each temporary buffer. */

@@ -1,0 +1,50 @@
+import type { LoopStep } from "../kernels/kernel.ts";
+import { type LoopNumbers, type RoutineLoop, routineTripWork, steppedTripWork } from "../kernels/time-limit.ts";
+import type { Emitter } from "./emitter.ts";
+import type { Code, Local } from "./wasm.ts";
+
+// The elements worked out between two looks at the clock: about a millisecond at most, and far more than a look costs.
+const WORK_PER_POLL = 2 ** 15;
+
+type Trip = (exitIf: (condition: Code) => Code) => readonly Code[];
+
+/** Makes the loops of one function. Under a timeout each counts its trips, and calls the host's `poll` now and then. */
+export class Polling {
+  readonly #e: Emitter;
+  readonly #numbers: LoopNumbers | undefined;
+  /** The counters of the loops around the one being made. */
+  readonly #enclosing: Local[] = [];
+
+  constructor(e: Emitter, numbers: LoopNumbers | undefined) {
+    this.#e = e;
+    this.#numbers = numbers;
+  }
+
+  get isOn(): boolean {
+    return this.#numbers !== undefined;
+  }
+
+  /** Runs `trip` again and again, until it leaves through what `exitIf` makes. */
+  forever(loop: LoopStep | RoutineLoop, trip: Trip): Code {
+    const { w } = this.#e;
+    const number = this.#numbers?.get(loop);
+    if (number === undefined) return w.forever(trip);
+    w.importFunction("poll", 1);
+    const trips = Math.ceil(WORK_PER_POLL / ("control" in loop ? steppedTripWork(loop) : routineTripWork(loop)));
+    // It starts at 0 with the function, and not with the loop, so that many short runs add up.
+    const counter = this.#e.local("i32");
+    return w.forever((exitIf) => {
+      this.#enclosing.push(counter);
+      const body = trip(exitIf);
+      this.#enclosing.pop();
+      const count = w.set(counter, w.op("i32.add", w.get(counter), w.i32(1)));
+      // The call stands outside the hot loop, where it would cost registers. The loops around report their next trip.
+      return [
+        w.doWhile([...body, count], w.op("i32.lt_s", w.get(counter), w.i32(trips))),
+        w.call("poll", [w.i32(number)]),
+        w.set(counter, w.i32(0)),
+        ...this.#enclosing.map((outer) => w.set(outer, w.i32(WORK_PER_POLL))),
+      ];
+    });
+  }
+}

@@ -1,0 +1,86 @@
+import type { Kernel } from "../kernels/kernel.ts";
+import { type RoutineLoop, routineLoops, routineTripWork } from "../kernels/time-limit.ts";
+import type { Buffer, ScalarType } from "../loops/expr.ts";
+import type { DispatchPlan } from "./plan.ts";
+import { bindAll, type RoutineForm, writeInto, writeStatements } from "./routine.ts";
+import { writeStores } from "./stores.ts";
+import type { Writer } from "./writer.ts";
+
+// A shader has no clock and cannot be interrupted. So under a timeout a routine does a slice of its work, saves the state
+// of its loops, and is dispatched again. It then replays its way to the loop that it left, with no trips and no stores.
+
+// The elements worked out in one dispatch: some milliseconds for one thread.
+const WORK_PER_SLICE = 2 ** 20;
+
+/**
+ * The words of the progress buffer, in which a routine's loops count from 1: the outermost loop that made a trip in the
+ * slice, or 0 at the end; the loop to resume; and the state.
+ */
+const PROGRESS = { moved: 0, resume: 1, state: 2 };
+
+/** The words that `kernel` keeps between slices. */
+export const progressWords = ({ routine }: Kernel): number =>
+  routineLoops(routine).reduce((sum, { results }) => sum + results.length, PROGRESS.state);
+
+const toWord = (code: string, type: ScalarType): string => (type === "bool" ? `i32(${code})` : `bitcast<i32>(${code})`);
+const fromWord = (code: string, type: ScalarType): string =>
+  type === "bool" ? `${code} != 0i` : `bitcast<${type}>(${code})`;
+
+const oneThread = (description: string, write: DispatchPlan["write"]): DispatchPlan => ({
+  description,
+  threads: 1,
+  groups: 1,
+  write,
+});
+
+export const planRestart = (progress: Buffer): DispatchPlan =>
+  oneThread("starts a sliced routine afresh", (w) =>
+    w.line(`${w.binding(progress, true).name}[${PROGRESS.resume}] = 0i;`),
+  );
+
+function writeSlice(w: Writer, { routine = [], stores }: Kernel, progress: Buffer): void {
+  const word = (position: number): string => `${w.binding(progress, true).name}[${position}]`;
+  const loops = routineLoops(routine);
+  const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
+  const saved = states.flat().map((state, i) => ({ ...state, place: word(PROGRESS.state + i) }));
+  w.line(`var resume = ${word(PROGRESS.resume)};`);
+  w.line(`var moved = ${loops.length}i;`);
+  w.line(`var fuel = ${WORK_PER_SLICE}i;`);
+  for (const { name, type, place } of saved) w.line(`var ${name} = ${fromWord(place, type)};`);
+
+  function suspend(number: number): void {
+    for (const { name, type, place } of saved) w.line(`${place} = ${toWord(name, type)};`);
+    w.line(`${word(PROGRESS.resume)} = ${number}i;`);
+    w.line(`${word(PROGRESS.moved)} = moved;`);
+    w.line("return;");
+  }
+
+  function loop(statement: RoutineLoop): string[] {
+    const { initial, variables, test, body } = statement;
+    const number = loops.indexOf(statement) + 1;
+    const last = number + routineLoops([statement]).length - 1;
+    const names = states[number - 1].map(({ name }) => name);
+    w.block("if (resume == 0i)", () => writeInto(w, { statements: [], values: initial }, names, form));
+    w.block(`if (resume == 0i || (resume >= ${number}i && resume <= ${last}i))`, () => {
+      w.line(`if (resume == ${number}i) { resume = 0i; }`);
+      w.block("loop", () => {
+        bindAll(w, variables, names);
+        writeStatements(w, test.statements, form);
+        w.line(`if (!${w.code(test.values[0])}) { break; }`);
+        writeInto(w, body, names, form);
+        w.line(`moved = min(moved, ${number}i);`);
+        w.line(`fuel -= ${routineTripWork(statement)}i;`);
+        w.block("if (fuel < 0i)", () => suspend(number));
+      });
+    });
+    return names;
+  }
+
+  const form: RoutineForm = { loop, store: (store) => w.block("if (resume == 0i)", () => writeStores(w, [store])) };
+  writeStatements(w, routine, form);
+  writeStores(w, stores);
+  w.line(`${word(PROGRESS.moved)} = 0i;`);
+}
+
+export const planSlice = (kernel: Kernel, progress: Buffer): DispatchPlan =>
+  oneThread("scalar code on one thread, a slice of its trips at a time", (w) => writeSlice(w, kernel, progress));
