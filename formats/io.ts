@@ -1,12 +1,25 @@
-import { isDType, NUMBER_DTYPE } from "../compiler/ir/dtype.ts";
 import { fail } from "../compiler/ir/location.ts";
-import { describe } from "../library/core/arguments.ts";
-import { checkTensorSize } from "../library/core/data.ts";
+import { checkOptions, describe } from "../library/core/arguments.ts";
 import { toTensor } from "../library/core/operands.ts";
-import { dataOf, tensorOf } from "../library/core/tensor.ts";
+import { dataOf } from "../library/core/tensor.ts";
 import type { Tensor, TensorLike } from "../library/index.ts";
-import type { TypedArray } from "../runtime/arrays.ts";
+import type { Spec } from "../library/transforms/tracing.ts";
+import type { TensorData, TypedArray } from "../runtime/arrays.ts";
+import { arraysOfTree, readAll, readLike } from "./named-trees.ts";
 import { formatNpy, parseNpy } from "./npy.ts";
+import { formatSafetensors, parseSafetensors } from "./safetensors.ts";
+import { tensorFromFile } from "./tensors.ts";
+
+/** A tree that nests as `Like` does, with a tensor for each of its tensors, specs and typed arrays. */
+export type Restored<Like> = Like extends Tensor
+  ? Like
+  : Like extends Spec | TypedArray | TensorData
+    ? Tensor
+    : Like extends number
+      ? number
+      : Like extends boolean
+        ? boolean
+        : { [Key in keyof Like]: Restored<Like[Key]> };
 
 function checkBytes(caller: string, bytes: unknown): Uint8Array {
   if (ArrayBuffer.isView(bytes)) return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength);
@@ -18,16 +31,34 @@ function checkBytes(caller: string, bytes: unknown): Uint8Array {
 
 /** The tensor in the bytes of a NumPy .npy file. */
 export function readNpy(bytes: Uint8Array | ArrayBuffer): Tensor {
-  const { dtype, shape, data } = parseNpy(checkBytes("readNpy", bytes), "The file given to readNpy");
-  if (!isDType(dtype) || dtype === NUMBER_DTYPE) {
-    const advice = `Convert it before saving, with astype("${dtype.includes("int") ? "int32" : "float32"}").`;
-    return fail("unsupported-dtype", `The file given to readNpy holds ${dtype}, which a tensor cannot. ${advice}`);
-  }
-  checkTensorSize(dtype, shape);
-  return tensorOf({ dtype, shape, data: data as TypedArray });
+  const file = "The file given to readNpy";
+  return tensorFromFile(parseNpy(checkBytes("readNpy", bytes), file), file);
 }
 
 /** The bytes of a NumPy .npy file that holds `tensor`. */
 export function writeNpy(tensor: TensorLike): Uint8Array {
   return formatNpy(dataOf(toTensor("writeNpy", tensor)));
+}
+
+/** The tensors in the bytes of a safetensors file, by name. */
+export function readSafetensors(
+  bytes: Uint8Array | ArrayBuffer,
+  options?: { readonly like?: undefined },
+): Record<string, Tensor>;
+/** The tree in the bytes of a safetensors file, with the nesting, dtypes and shapes of `like`. */
+export function readSafetensors<Like>(
+  bytes: Uint8Array | ArrayBuffer,
+  options: { readonly like: Like },
+): Restored<Like>;
+export function readSafetensors(bytes: Uint8Array | ArrayBuffer, options?: { readonly like?: unknown }): unknown {
+  const { like } = checkOptions("readSafetensors", options, ["like"]);
+  const file = "The file given to readSafetensors";
+  const arrays = parseSafetensors(checkBytes("readSafetensors", bytes), file);
+  return like === undefined ? readAll(arrays, file) : readLike("readSafetensors", arrays, like, file);
+}
+
+/** The bytes of a safetensors file that holds each leaf of `tree` under its dotted path, such as `layers.0.w`. */
+export function writeSafetensors(tree: unknown): Uint8Array {
+  if (tree === undefined) fail("invalid-argument", "writeSafetensors needs a tree of tensors, but got undefined.");
+  return formatSafetensors(arraysOfTree("writeSafetensors", tree));
 }
