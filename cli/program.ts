@@ -89,6 +89,15 @@ function parse(args: readonly string[]): Job | undefined {
     if (work && dump) job = () => dump.writeAfter(work, command.args[0]);
   });
 
+  withModelFlags(program.command("bench"))
+    .description("time a function, and each of its kernels")
+    .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1 (default: seeded random values)", collectInputs)
+    .option("--profile", "time each kernel too")
+    .option("--json", "print the figures as JSON")
+    .action((model, flags) => {
+      job = async () => (await import("./commands/bench.ts")).bench(model, flags);
+    });
+
   program.parse(args, { from: "user" });
   return job;
 }

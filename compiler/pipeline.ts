@@ -1,7 +1,7 @@
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jitted.ts";
 import type { Weight } from "../runtime/manifest.ts";
-import { WASM_LIMITS, withWasm } from "./codegen-wasm/module.ts";
+import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import type { Program } from "./kernels/kernel.ts";
@@ -23,14 +23,16 @@ export function programOf(graph: Graph, options: BuildOptions): Program {
   return withTimeLimit(buildProgram(prepared, limits, donated), timeout);
 }
 
+export const jittedModuleOf = ({ module, functions, layout, staticBytes }: WasmBuild): JittedModule => ({
+  binary: module.binary(),
+  manifest: functions[0],
+  weights: layout.weights,
+  staticBytes,
+});
+
 /** The module that `jit` runs on wasm. */
 export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModule =>
-  withWasm([programOf(graph, { ...options, target: "wasm" })], ({ module, functions, layout, staticBytes }) => ({
-    binary: module.binary(),
-    manifest: functions[0],
-    weights: layout.weights,
-    staticBytes,
-  }));
+  withWasm([programOf(graph, { ...options, target: "wasm" })], jittedModuleOf);
 
 /** The module that `jit` runs on WebGPU. */
 export function compileForGpu(

@@ -42,11 +42,10 @@ export class JittedFunction {
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
 
-  constructor({ binary, ...module }: JittedModule) {
+  constructor({ binary, ...module }: JittedModule, link = module.manifest.timeLimit ? instantiateTimed([module.manifest]) : instantiate) {
     sharedHeap ??= new Heap();
     this.#heap = sharedHeap;
     this.#module = module;
-    const link = module.manifest.timeLimit ? instantiateTimed([module.manifest]) : instantiate;
     this.#exports = link(new WebAssembly.Module(binary), sharedHeap.memory);
   }
 

@@ -73,3 +73,12 @@ export function bindInputs(graph: Graph, given: ReadonlyMap<string, Input>) {
   const sizes = bindSizes(args);
   return { inputs: args.map(toValue), sizes };
 }
+
+/** The named sizes that `given`, which may be only some of the inputs of `graph`, settle. */
+export function sizesGivenBy(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, number> {
+  const args = inputNames(signatureOf(graph)).flatMap((name, i) => {
+    const input = given.get(name);
+    return input ? { name, parameter: graph.parameters[i], input } : [];
+  });
+  return bindSizes(args);
+}

@@ -47,9 +47,16 @@ export class WasmBuild {
   readonly #kernels = new Map<string, KernelFunction>();
   /** Each packing that `setup` does: its function, and the offsets in the statics of its sources and its target. */
   readonly #packings = new Map<string, { name: string; offsets: number[] }>();
+  readonly #timed: boolean;
 
-  constructor(programs: readonly Program[]) {
+  /**
+   * A `timed` module imports `env.tick`, and calls it after each kernel with the number of that. A call begins with
+   * the ticks that follow those numbers, which have nothing between them and so show what a tick costs.
+   */
+  constructor(programs: readonly Program[], timed = false) {
     const w = this.module;
+    this.#timed = timed;
+    if (timed) w.importFunction("tick", 1);
     this.layout = new WeightLayout(programs, ALIGNMENT);
     this.staticBytes = this.layout.bytes;
     for (const program of programs) this.#addProgram(program);
@@ -174,17 +181,20 @@ export class WasmBuild {
         return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
       };
       const callOf = new Map(program.kernels.map((kernel, i) => [kernel, calls[i]]));
+      const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
+      if (this.#timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
       emitSteps(e, new Polling(e, loops), program.steps, {
         pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
         status: () => word(FRAME.status),
         call: (kernel) => {
           const { name, homes, packed } = callOf.get(kernel) as (typeof calls)[number];
-          return w.call(name, [
+          const run = w.call(name, [
             ...homes.map(pointer),
             w.get(starts[slots.length]),
             this.#at(statics, packed),
             ...sizes.map(w.get),
           ]);
+          return this.#timed ? w.block([run, tick(program.kernels.indexOf(kernel))]) : run;
         },
       });
       return e.statements;
@@ -195,8 +205,8 @@ export class WasmBuild {
 }
 
 /** Builds a module, and frees it once `use` has taken what it wants. */
-export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T): T {
-  const build = new WasmBuild(programs);
+export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T, timed = false): T {
+  const build = new WasmBuild(programs, timed);
   try {
     return use(build);
   } finally {

@@ -69,6 +69,8 @@ export class WgslBuild {
   readonly layout: WeightLayout;
   readonly constants: GpuConstant[] = [];
   readonly functions: GpuFunctionManifest[];
+  /** The kernel of a program that each dispatch runs. */
+  readonly kernelOf = new Map<Dispatch, Kernel>();
   readonly #prelude = new Prelude();
   /** The number and the heading of each kernel, by its code. */
   readonly #kernels = new Map<string, { position: number; heading: string }>();
@@ -125,11 +127,13 @@ export class WgslBuild {
         const entry = this.#kernels.get(code) ?? { position: this.#kernels.size, heading };
         this.#kernels.set(code, entry);
         const buffers = [...w.bindings.keys()].map(place);
-        return {
+        const dispatch: Dispatch = {
           kernel: entry.position,
           groups: toSize(plan.groups),
           buffers: w.usesSizes ? [...buffers, ["sizes", 0]] : buffers,
         };
+        this.kernelOf.set(dispatch, kernel);
+        return dispatch;
       });
     const stepsOf = (kernel: Kernel): GpuStep[] => {
       const numbers = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop) as number) : [];

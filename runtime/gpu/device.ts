@@ -189,13 +189,20 @@ export class Gpu {
   }
 }
 
-/** A device of the best adapter that `gpu` has, which allows buffers as large as that adapter can. */
-export async function requestDevice(gpu: GPU | undefined, advice: string): Promise<GPUDevice> {
+/** A device of the best adapter that `gpu` has, which allows buffers as large as that adapter can. It has those of `features` that the adapter has. */
+export async function requestDevice(
+  gpu: GPU | undefined,
+  advice: string,
+  features: readonly GPUFeatureName[] = [],
+): Promise<GPUDevice> {
   const adapter = await gpu?.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter)
     throw new TracefuseError("no-webgpu", `${gpu ? "WebGPU found no adapter" : "This host has no WebGPU"}. ${advice}`);
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  return adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } }).catch((cause) => {
-    throw new TracefuseError("no-webgpu", `The WebGPU adapter gave no device (${cause.message}). ${advice}`);
-  });
+  const requiredFeatures = features.filter((feature) => adapter.features.has(feature));
+  return adapter
+    .requestDevice({ requiredFeatures, requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } })
+    .catch((cause) => {
+      throw new TracefuseError("no-webgpu", `The WebGPU adapter gave no device (${cause.message}). ${advice}`);
+    });
 }

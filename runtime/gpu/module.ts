@@ -4,7 +4,7 @@ import { TracefuseError } from "../errors.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { firstFailure, type Gpu, type Lease, type Outcome, USAGE } from "./device.ts";
 import { type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
-import { type SetUp, Submission, type Table } from "./submission.ts";
+import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
 
 /** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
 interface BindGroups {
@@ -82,7 +82,13 @@ export class GpuModule {
    * Queues a call. It is one submit, unless a loop or a branch has to read its condition back. An input is a buffer, or
    * data to upload for this call alone.
    */
-  call(position: number, inputs: readonly (Lease | TypedArray)[], sizes: Sizes, download: boolean): GpuCall {
+  call(
+    position: number,
+    inputs: readonly (Lease | TypedArray)[],
+    sizes: Sizes,
+    download: boolean,
+    passFor?: PassFor,
+  ): GpuCall {
     const { gpu } = this;
     const fn = this.#manifest.functions[position];
     const borrowed = new Set<Lease>();
@@ -114,7 +120,7 @@ export class GpuModule {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
         pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
       };
-      const submitted = gpu.inOrder(() => new Submission(gpu, table, sizes, setUp).run(fn.dispatches, wanted));
+      const submitted = gpu.inOrder(() => new Submission(gpu, table, sizes, setUp, passFor).run(fn.dispatches, wanted));
       const [status, ...results] = [
         ...(fn.checks.length > 0 ? [] : [undefined]),
         ...wanted.map(async (_, i) => (await submitted)[i]()),

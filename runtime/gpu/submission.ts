@@ -1,12 +1,19 @@
 import type { DType, TypedArray } from "../arrays.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Gpu, Lease } from "./device.ts";
-import type { BufferKind, BufferPlace, GpuStep } from "./manifest.ts";
+import type { BufferKind, BufferPlace, Dispatch, GpuStep } from "./manifest.ts";
 
 const MAX_GROUPS = 65535;
 
 /** The buffers of one call. */
 export type Table = Record<BufferKind, readonly Lease[]>;
+
+/** Gives the pass that a dispatch goes in: the open one, or a new one that it begins after ending that. */
+export type PassFor = (
+  step: Dispatch,
+  pass: GPUComputePassEncoder,
+  encoder: GPUCommandEncoder,
+) => GPUComputePassEncoder;
 
 /** Sets the pipeline and the bind group of a kernel. */
 export type SetUp = (pass: GPUComputePassEncoder, kernel: number, buffers: readonly GPUBuffer[]) => void;
@@ -25,14 +32,16 @@ export class Submission {
   readonly #table: Table;
   readonly #sizes: Sizes;
   readonly #setUp: SetUp;
+  readonly #passFor: PassFor | undefined;
   #encoder!: GPUCommandEncoder;
   #pass!: GPUComputePassEncoder;
 
-  constructor(gpu: Gpu, table: Table, sizes: Sizes, setUp: SetUp) {
+  constructor(gpu: Gpu, table: Table, sizes: Sizes, setUp: SetUp, passFor?: PassFor) {
     this.#gpu = gpu;
     this.#table = table;
     this.#sizes = sizes;
     this.#setUp = setUp;
+    this.#passFor = passFor;
   }
 
   /** Gives what collects each of `wanted`: at once, unless it had to wait. */
@@ -78,6 +87,7 @@ export class Submission {
         const count = evaluateSize(step.groups, this.#sizes);
         if (count <= 0) continue;
         const rows = Math.ceil(count / MAX_GROUPS);
+        if (this.#passFor) this.#pass = this.#passFor(step, this.#pass, this.#encoder);
         this.#setUp(
           this.#pass,
           step.kernel,

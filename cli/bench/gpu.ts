@@ -1,0 +1,97 @@
+import { describeDispatches, WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import type { Kernel } from "../../compiler/kernels/kernel.ts";
+import type { CompilerOptions } from "../../compiler/options.ts";
+import { programOf } from "../../compiler/pipeline.ts";
+import { storageOf, type Tensor } from "../../library/core/tensor.ts";
+import { defaultDevice } from "../../library/webgpu.ts";
+import { ARRAY_TYPES, elementCount } from "../../runtime/arrays.ts";
+import { Gpu } from "../../runtime/gpu/device.ts";
+import { GpuModule } from "../../runtime/gpu/module.ts";
+import type { PassFor } from "../../runtime/gpu/submission.ts";
+import type { TensorSlot } from "../../runtime/manifest.ts";
+import { checkedNumber } from "../../runtime/numbers.ts";
+import { evaluateSize, type Sizes, shapeOf } from "../../runtime/sizes.ts";
+import { timedOnGpu } from "../../runtime/timeout.ts";
+import { roundTripClock, timestampClock, withWaits } from "./gpu-clocks.ts";
+import { noTimes, type Profiler, type Subject, sum } from "./subject.ts";
+
+const NO_SIZES: Sizes = new Map();
+
+// Dawn otherwise rounds timestamps to 65 µs, which is longer than most kernels take.
+const DAWN_FLAGS = ["disable-dawn-features=timestamp_quantization"];
+
+const bytesOf = (slots: readonly TensorSlot[]): number =>
+  sum(slots.map((slot) => 4 * elementCount(shapeOf(slot, NO_SIZES))));
+
+/** The inputs stay on the GPU, and the results are not downloaded. */
+export async function gpuSubject(
+  graph: Graph,
+  leaves: readonly (Tensor | number)[],
+  options: CompilerOptions,
+  given?: GPUDevice,
+): Promise<Subject> {
+  const device = given ?? (await defaultDevice(["timestamp-query"], DAWN_FLAGS));
+  const gpu = new Gpu(device);
+  const start = performance.now();
+  const program = programOf(graph, { ...options, target: "webgpu" });
+  const build = new WgslBuild([program]);
+  const [plain] = build.functions;
+  const weights = new Map(build.layout.weights.map(({ offset, bytes }) => [offset, bytes]));
+  const manifest = {
+    constants: build.constants,
+    functions: [plain, { ...plain, dispatches: withWaits(plain.dispatches) }],
+  };
+  const module = new GpuModule(gpu, timedOnGpu(manifest), build.code, (offset) => weights.get(offset) as Uint8Array);
+  await module.compiled;
+  const compileMilliseconds = performance.now() - start;
+
+  const inputs = plain.inputs.map((slot) => {
+    const leaf = leaves[slot.leaf];
+    const data =
+      typeof leaf === "number" ? ARRAY_TYPES[slot.dtype].of(checkedNumber(slot, leaf)) : storageOf(leaf).view();
+    return gpu.upload(slot.dtype, data);
+  });
+  async function call(position = 0, passFor?: PassFor): Promise<void> {
+    const { outputs, outcome } = module.call(position, inputs, NO_SIZES, false, passFor);
+    const failure = await outcome;
+    await device.queue.onSubmittedWorkDone();
+    for (const output of outputs) gpu.release(output);
+    if (failure) throw failure;
+  }
+
+  function profiler(): Profiler {
+    const stamped = device.features.has("timestamp-query");
+    const clock = stamped ? timestampClock(gpu) : roundTripClock;
+    const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
+    // A kernel may be several dispatches, and any one of them counts its calls.
+    const counters = new Set(new Map([...build.kernelOf].map(([step, kernel]) => [kernel, step])).values());
+    return {
+      program,
+      clock: stamped ? "timestamps" : "round-trips",
+      scheduleOf: describeDispatches,
+      async sample() {
+        const times = noTimes(numbers.size);
+        for (const [step, milliseconds] of await clock((passFor) => call(stamped ? 0 : 1, passFor))) {
+          const number = numbers.get(build.kernelOf.get(step) as Kernel) as number;
+          times.milliseconds[number] += milliseconds;
+          if (counters.has(step)) times.calls[number]++;
+        }
+        return times;
+      },
+    };
+  }
+
+  return {
+    compileMilliseconds,
+    memory: {
+      weights: sum(build.constants.map(({ length }) => 4 * length)),
+      inputs: bytesOf(plain.inputs),
+      outputs: bytesOf(plain.outputs),
+      temporaries: sum(plain.slots.map((bytes) => evaluateSize(bytes, NO_SIZES))),
+    },
+    call,
+    profiler,
+    close: () => (given ? undefined : device.destroy()),
+  };
+}

@@ -1,0 +1,166 @@
+import { symbolsOf } from "../../compiler/ir/dim.ts";
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { pathOf } from "../../compiler/ir/names.ts";
+import { formatType } from "../../compiler/ir/types.ts";
+import { buffersRead, buffersWritten } from "../../compiler/kernels/kernel.ts";
+import { bufferType, sourceLines } from "../../compiler/kernels/print.ts";
+import { flopsOf } from "../../compiler/kernels/work.ts";
+import type { Buffer } from "../../compiler/loops/expr.ts";
+import type { StaticType } from "../../compiler/ops/primitive.ts";
+import type { CompilerOptions, Target } from "../../compiler/options.ts";
+import { makeExecutable } from "../../library/core/executable.ts";
+import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
+import { refuse } from "../report.ts";
+import { gpuSubject } from "./gpu.ts";
+import { randomInput } from "./inputs.ts";
+import { type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
+import { wasmSubject } from "./wasm.ts";
+
+type Inputs = readonly (Tensor | number)[];
+
+export interface BenchOptions extends CompilerOptions {
+  /** One for each parameter. The default is seeded random values. */
+  readonly inputs?: Inputs;
+  readonly profile?: boolean;
+  /** About how many milliseconds to measure for. */
+  readonly duration?: number;
+  readonly device?: GPUDevice;
+}
+
+/** One kernel's part in one call of the function. */
+export interface KernelProfile {
+  /** Its number in the `kernels` stage. */
+  readonly kernel: number;
+  /** Over all its calls. */
+  readonly milliseconds: number;
+  readonly share: number;
+  readonly calls: number;
+  /** Over all its calls; `null` where that depends on the data. */
+  readonly flops: number | null;
+  readonly gflopsPerSecond: number | null;
+  readonly ops: readonly string[];
+  readonly lines: readonly string[];
+  readonly reads: readonly string[];
+  readonly writes: readonly string[];
+  readonly schedule: string;
+}
+
+export interface Benchmark {
+  readonly name: string;
+  readonly target: Target;
+  readonly compileMilliseconds: number;
+  readonly samples: number;
+  readonly milliseconds: { readonly median: number; readonly min: number; readonly max: number };
+  readonly memory?: Memory & { readonly peak: number };
+  readonly clock?: Clock;
+  /** The dearest first. */
+  readonly kernels?: readonly KernelProfile[];
+}
+
+const SAMPLES = { least: 5, most: 2000 };
+// The share of the duration that goes to warming up, and the least that one sample of several calls takes.
+const WARM_UP = 0.25;
+const SAMPLE_MILLISECONDS = 0.5;
+
+function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+async function collect<T>(duration: number, least: number, sample: () => T | Promise<T>): Promise<T[]> {
+  const end = performance.now() + duration;
+  const samples: T[] = [];
+  while (samples.length < least || (samples.length < SAMPLES.most && performance.now() < end))
+    samples.push(await sample());
+  return samples;
+}
+
+async function timeCalls({ call }: Subject, duration: number): Promise<number[]> {
+  let repeats = 1;
+  const sample = async (): Promise<number> => {
+    const start = performance.now();
+    for (let i = 0; i < repeats; i++) {
+      const pending = call();
+      if (pending) await pending;
+    }
+    return (performance.now() - start) / repeats;
+  };
+  await collect(duration * WARM_UP, 2, async () => {
+    if ((await sample()) * repeats < SAMPLE_MILLISECONDS) repeats *= 2;
+  });
+  return collect(duration, SAMPLES.least, sample);
+}
+
+async function profileKernels({ program, sample, scheduleOf }: Profiler, duration: number): Promise<KernelProfile[]> {
+  await collect(duration * WARM_UP, 2, sample);
+  const samples = await collect(duration, SAMPLES.least, sample);
+  const times = program.kernels.map((_, i) => median(samples.map(({ milliseconds }) => milliseconds[i])));
+  const total = sum(times);
+  const typeOf = (buffer: Buffer): string => formatType(bufferType(program, buffer));
+  const profiles = program.kernels.map((kernel, i): KernelProfile => {
+    const [milliseconds, calls, each] = [times[i], samples[0].calls[i], flopsOf(kernel)];
+    const flops = typeof each === "number" ? each * calls : null;
+    return {
+      kernel: i,
+      milliseconds,
+      share: total > 0 ? milliseconds / total : 0,
+      calls,
+      flops,
+      gflopsPerSecond: flops && milliseconds > 0 ? flops / milliseconds / 1e6 : null,
+      ops: kernel.ops.map(pathOf),
+      lines: sourceLines(kernel.ops),
+      reads: buffersRead(kernel).map(typeOf),
+      writes: buffersWritten(kernel).map(typeOf),
+      schedule: scheduleOf(kernel),
+    };
+  });
+  return profiles.sort((a, b) => b.milliseconds - a.milliseconds);
+}
+
+function interpreterSubject(graph: Graph, inputs: Inputs, options: CompilerOptions): Subject {
+  const executable = makeExecutable(graph, options);
+  return {
+    compileMilliseconds: 0,
+    call: () => void executable(inputs),
+    profiler: () => refuse("usage", "The interpreter has no kernels to profile. Use the target wasm or webgpu."),
+  };
+}
+
+/** Refuses a graph that still has named sizes, since its time depends on them. */
+export function checkSizesFixed({ name, parameters }: Graph): void {
+  const open = [...new Set(parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)))];
+  if (open.length > 0)
+    refuse("usage", `To be timed, ${name} needs ${open.map((size) => `--dim ${size}=SIZE`).join(" ")}.`);
+}
+
+const randomInputs = ({ parameters }: Graph): Inputs =>
+  parameters.map(({ type }, i) => {
+    const input = randomInput(type as StaticType, i);
+    return type.dtype === NUMBER_DTYPE ? input.data[0] : tensorOf(input);
+  });
+
+/** Times `graph`, whose sizes must be fixed. Its kernels are timed in calls of their own, which leave that time alone. */
+export async function benchmark(graph: Graph, options: BenchOptions = {}): Promise<Benchmark> {
+  checkSizesFixed(graph);
+  const { inputs = randomInputs(graph), profile, duration = 1000, device, ...compiler } = options;
+  const { target = "wasm" } = compiler;
+  const prepare = { wasm: wasmSubject, webgpu: gpuSubject, interpreter: interpreterSubject }[target];
+  const subject = await prepare(graph, inputs, compiler, device);
+  try {
+    const { compileMilliseconds, memory } = subject;
+    const profiler = profile ? subject.profiler() : undefined;
+    const times = await timeCalls(subject, duration);
+    return {
+      name: graph.name,
+      target,
+      compileMilliseconds,
+      samples: times.length,
+      milliseconds: { median: median(times), min: Math.min(...times), max: Math.max(...times) },
+      memory: memory && { peak: sum(Object.values(memory)), ...memory },
+      ...(profiler && { clock: profiler.clock, kernels: await profileKernels(profiler, duration) }),
+    };
+  } finally {
+    subject.close?.();
+  }
+}

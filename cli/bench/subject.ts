@@ -1,0 +1,43 @@
+import type { Kernel, Program } from "../../compiler/kernels/kernel.ts";
+
+/** What each kernel took in one call, by its number. */
+export interface KernelTimes {
+  readonly milliseconds: Float64Array;
+  readonly calls: Float64Array;
+}
+
+/** How kernels are timed: by a clock between them, by the GPU's own clock, or by waiting for the GPU after each. */
+export type Clock = "host" | "timestamps" | "round-trips";
+
+export interface Profiler {
+  readonly program: Program;
+  readonly clock: Clock;
+  scheduleOf(kernel: Kernel): string;
+  /** Makes one call. */
+  sample(): KernelTimes | Promise<KernelTimes>;
+}
+
+/** The bytes that a call holds at its fullest. */
+export interface Memory {
+  readonly weights: number;
+  readonly inputs: number;
+  readonly outputs: number;
+  readonly temporaries: number;
+}
+
+/** A function that is compiled for one target, with its inputs in place. */
+export interface Subject {
+  readonly compileMilliseconds: number;
+  readonly memory?: Memory;
+  /** Makes one call, as `jit` would, and waits for its end. */
+  call(): void | Promise<void>;
+  profiler(): Profiler;
+  close?(): void;
+}
+
+export const noTimes = (count: number): KernelTimes => ({
+  milliseconds: new Float64Array(count),
+  calls: new Float64Array(count),
+});
+
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);

@@ -1,0 +1,83 @@
+import { setFlagsFromString } from "node:v8";
+import { describeSchedule, withWasm } from "../../compiler/codegen-wasm/module.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import type { CompilerOptions } from "../../compiler/options.ts";
+import { jittedModuleOf, programOf } from "../../compiler/pipeline.ts";
+import { storageOf, type Tensor } from "../../library/core/tensor.ts";
+import { JittedFunction, type JittedModule } from "../../runtime/jitted.ts";
+import { evaluateSize, type Sizes } from "../../runtime/sizes.ts";
+import { type instantiate, layOutCall, type WasmExports } from "../../runtime/wasm-frame.ts";
+import { noTimes, type Profiler, type Subject, sum } from "./subject.ts";
+
+const NO_SIZES: Sizes = new Map();
+
+/**
+ * Gives a call of `module` whose code is already optimised. Left to itself, V8 keeps a short kernel in its baseline tier,
+ * several times slower, for thousands of calls. It compiles a function when that is first called.
+ */
+function optimizedCall(module: JittedModule, inputs: readonly (Tensor | number)[], link?: typeof instantiate) {
+  const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
+  setFlagsFromString("--no-liftoff");
+  try {
+    const compiled = new JittedFunction(module, link);
+    const call = (): void => {
+      for (const result of compiled.call(leaves, NO_SIZES)) result.dispose();
+    };
+    call();
+    return call;
+  } finally {
+    setFlagsFromString("--liftoff");
+  }
+}
+
+export function wasmSubject(graph: Graph, inputs: readonly (Tensor | number)[], options: CompilerOptions): Subject {
+  const start = performance.now();
+  const program = programOf(graph, { ...options, target: "wasm" });
+  const module = withWasm([program], jittedModuleOf);
+  const compileMilliseconds = performance.now() - start;
+  const layout = layOutCall(module.manifest, NO_SIZES);
+
+  function profiler(): Profiler {
+    const count = program.kernels.length;
+    const { milliseconds, calls } = noTimes(count + 2);
+    const last = new Float64Array(1);
+    const tick = (number: number): void => {
+      const now = performance.now();
+      milliseconds[number] += now - last[0];
+      calls[number]++;
+      last[0] = now;
+    };
+    // The ordinary call has ended in time by now, so this one needs no limit.
+    const unlimited = { ...program, manifest: { ...program.manifest, timeLimit: undefined } };
+    const link: typeof instantiate = (code, memory) => new WebAssembly.Instance(code, { env: { memory, tick } }).exports as unknown as WasmExports;
+    const call = optimizedCall(withWasm([unlimited], jittedModuleOf, true), inputs, link);
+    let tickCost = Infinity;
+    return {
+      program,
+      clock: "host",
+      scheduleOf: (kernel) => describeSchedule(kernel, program),
+      sample() {
+        milliseconds.fill(0);
+        calls.fill(0);
+        call();
+        tickCost = Math.min(tickCost, milliseconds[count + 1]);
+        return {
+          milliseconds: milliseconds.slice(0, count).map((time, i) => Math.max(time - calls[i] * tickCost, 0)),
+          calls: calls.slice(0, count),
+        };
+      },
+    };
+  }
+
+  return {
+    compileMilliseconds,
+    memory: {
+      weights: module.staticBytes,
+      inputs: sum(layout.inputs.map(({ bytes }) => bytes)),
+      outputs: sum(layout.outputs.map(({ bytes }) => bytes)),
+      temporaries: evaluateSize(module.manifest.scratch, NO_SIZES),
+    },
+    call: optimizedCall(module, inputs),
+    profiler,
+  };
+}

@@ -1,0 +1,36 @@
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
+import type { StaticType } from "../../compiler/ops/primitive.ts";
+import { specialize } from "../../compiler/ops/walk.ts";
+import { formatBenchmark } from "../bench/format.ts";
+import { randomInput } from "../bench/inputs.ts";
+import { benchmark, checkSizesFixed } from "../bench/measure.ts";
+import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
+import { type Input, leafOf, readInput } from "../inputs/read.ts";
+import { loadFunction } from "../model/index.ts";
+import { print } from "../report.ts";
+
+export interface BenchFlags extends ModelFlags {
+  readonly input?: ReadonlyMap<string, string>;
+  readonly profile?: boolean;
+  readonly json?: boolean;
+}
+
+function withRandomInputs(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, Input> {
+  const missing = inputNames(signatureOf(graph)).flatMap((name, i) =>
+    given.has(name) ? [] : [[name, randomInput(graph.parameters[i].type as StaticType, i)] as const],
+  );
+  return new Map([...given, ...missing]);
+}
+
+export async function bench(model: string, flags: BenchFlags): Promise<void> {
+  const given = new Map([...(flags.input ?? [])].map(([name, text]) => [name, readInput(text)]));
+  const examples = new Map([...given].map(([name, input]) => [name, leafOf(input)]));
+  const loaded = await loadFunction(model, flags, examples);
+  const graph = specialize(loaded.graph, sizesGivenBy(loaded.graph, given));
+  checkSizesFixed(graph);
+  const { inputs } = bindInputs(graph, withRandomInputs(graph, given));
+  const result = await benchmark(graph, { ...compilerOptions(flags), inputs, profile: flags.profile });
+  print(flags.json ? JSON.stringify(result) : formatBenchmark(result));
+}

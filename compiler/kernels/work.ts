@@ -1,0 +1,34 @@
+import { addDims, type Dim } from "../ir/dim.ts";
+import type { Expr } from "../loops/expr.ts";
+import { extentOf } from "./alignment.ts";
+import { expressionsOf, type Kernel } from "./kernel.ts";
+
+const ARITHMETIC = new Set<Expr["op"]>([
+  "add",
+  "sub",
+  "mul",
+  "div",
+  "min",
+  "max",
+  "pmin",
+  "pmax",
+  "sqrt",
+  "call",
+  "reduce",
+]);
+
+/**
+ * The floating-point operations in one run of `kernel`: two for each term of a product, and one for any other arithmetic,
+ * `exp` and its like included. The work of a routine depends on its data, and is `undefined`.
+ */
+export function flopsOf(kernel: Kernel): Dim | undefined {
+  const { outer, inner, product, routine, stores } = kernel;
+  if (routine) return undefined;
+  const points = extentOf([...outer, ...inner]);
+  const counts = expressionsOf(kernel)
+    .filter(({ op, type }) => type === "f32" && ARITHMETIC.has(op))
+    .map(({ op, variables }) => (op === "reduce" ? points : extentOf([...variables])));
+  if (product?.result.type === "f32") counts.push(points, points);
+  for (const { combine, value } of stores) if (combine && value.type === "f32") counts.push(points);
+  return counts.reduce(addDims, 0);
+}
