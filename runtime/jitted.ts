@@ -42,7 +42,10 @@ export class JittedFunction {
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
 
-  constructor({ binary, ...module }: JittedModule, link = module.manifest.timeLimit ? instantiateTimed([module.manifest]) : instantiate) {
+  constructor(
+    { binary, ...module }: JittedModule,
+    link = module.manifest.timeLimit ? instantiateTimed([module.manifest]) : instantiate,
+  ) {
     sharedHeap ??= new Heap();
     this.#heap = sharedHeap;
     this.#module = module;

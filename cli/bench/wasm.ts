@@ -49,7 +49,8 @@ export function wasmSubject(graph: Graph, inputs: readonly (Tensor | number)[], 
     };
     // The ordinary call has ended in time by now, so this one needs no limit.
     const unlimited = { ...program, manifest: { ...program.manifest, timeLimit: undefined } };
-    const link: typeof instantiate = (code, memory) => new WebAssembly.Instance(code, { env: { memory, tick } }).exports as unknown as WasmExports;
+    const link: typeof instantiate = (code, memory) =>
+      new WebAssembly.Instance(code, { env: { memory, tick } }).exports as unknown as WasmExports;
     const call = optimizedCall(withWasm([unlimited], jittedModuleOf, true), inputs, link);
     let tickCost = Infinity;
     return {
