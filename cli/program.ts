@@ -22,7 +22,7 @@ function withModelFlags(command: Command): Command {
     .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
     .option("--spec <path=type>", "declare a parameter, as in 'x=float32[batch,784]' or lr=number", collectSpecs)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
-    .option("--remove-checks", "drop every checkNumerics")
+    .option("--remove-checks", "drop every check, assertion and print")
     .addOption(dumpOption())
     .option("--timeout <ms>", "stop a call that is still in a loop after this many milliseconds", parseTimeout)
     .option("--print-outputs", "print the results of every kernel")

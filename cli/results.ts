@@ -1,7 +1,7 @@
 import { formatElement } from "../compiler/ir/printer.ts";
 import { formatShape } from "../compiler/ir/types.ts";
-import { formatValues } from "../library/core/format.ts";
 import type { TensorData } from "../runtime/arrays.ts";
+import { formatValues } from "../runtime/format.ts";
 
 export interface Result extends TensorData {
   readonly name: string;

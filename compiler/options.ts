@@ -34,7 +34,7 @@ export const DEBUG_OPTION_NAMES = [
 export interface CompilerOptions {
   /** Where the function runs. The default is `"wasm"`; for `jit`, `"webgpu"` if an argument is there. */
   readonly target?: Target;
-  /** Drops every `checkNumerics`. */
+  /** Drops every `checkNumerics`, and every assertion and print of `debug`. */
   readonly removeChecks?: boolean;
   /** Called on compiling, with the graph as it was traced and then after each pass. */
   readonly dump?: (step: PassDump) => void;

@@ -1,5 +1,6 @@
 import { fail } from "../compiler/ir/location.ts";
 import { isPlainObject } from "./core/arguments.ts";
+import * as debugModule from "./debug/index.ts";
 import * as laxModule from "./lax/index.ts";
 import * as nnModule from "./nn/index.ts";
 import * as npModule from "./np/index.ts";
@@ -46,6 +47,7 @@ export const nn: typeof nnModule = publish("nn", nnModule);
 export const lax: typeof laxModule = publish("lax", laxModule);
 export const special: typeof specialModule = publish("special", specialModule);
 export const random: typeof randomModule = publish("random", randomModule);
+export const debug: typeof debugModule = publish("debug", debugModule);
 // The arguments of `chain` are plain objects, but not options.
 export const optim: typeof optimModule = Object.freeze({ ...publish("optim", optimModule), chain: optimModule.chain });
 

@@ -1,6 +1,7 @@
 import { bytesPerElement } from "./arrays.ts";
 import { statusFailure } from "./checks.ts";
 import { type Block, Heap } from "./heap.ts";
+import { readLog } from "./log.ts";
 import type { Weight } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
 import type { Sizes } from "./sizes.ts";
@@ -89,17 +90,20 @@ export class JittedFunction {
     }
 
     const status = words[frame / 4 + FRAME.status];
-    if (status !== 0) {
+    if (status !== 0 && (!manifest.log || words[(frame + scratch) / 4] !== 0)) {
       for (const block of blocks) if (block) heap.free(block);
+      if (manifest.log) readLog(manifest, words.buffer, frame + scratch, sizes);
       throw statusFailure(manifest.checks, status);
     }
-    return outputs.map(({ dtype, length, offset }, i) => {
+    const results = outputs.map(({ dtype, length, offset }, i) => {
       const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
       const block = blocks[i];
       const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));
       if (block) storage.settle(block);
       return storage;
     });
+    if (status !== 0) readLog(manifest, words.buffer, frame + scratch, sizes);
+    return results;
   }
 
   #layOut(sizes: Sizes): void {

@@ -41,8 +41,25 @@ export interface OutputSlot extends TensorSlot {
   readonly carriesTo?: number;
 }
 
+/** A value in the log. It has the shape `stored` there: of a long axis only `edge` entries from each end are kept. */
+export interface LoggedValue {
+  readonly dtype: DType;
+  readonly shape: readonly Size[];
+  readonly stored: readonly Size[];
+  readonly edge: number;
+}
+
+/** The length of a log, and the word at which its entries begin. */
+export interface LogLayout {
+  readonly words: number;
+  readonly entries: number;
+}
+
+/** A check, an assertion or a print. */
 export interface CheckSite {
   readonly message: string;
+  /** Set for an assertion or a print. */
+  readonly values?: readonly LoggedValue[];
   readonly position?: SourcePosition;
 }
 
@@ -62,6 +79,10 @@ export interface FunctionManifest {
   readonly conditions: readonly SizeCondition[];
   readonly timeLimit?: TimeLimit;
   readonly checks: readonly CheckSite[];
+  /** Set if the function prints or asserts. Its status word is then the first of the log. */
+  readonly log?: LogLayout;
+  /** Prints what a call has logged, and throws its failure. `withLogs` adds it, so that other artefacts lack its code. */
+  readonly readLog?: (buffer: ArrayBufferLike, address: number, sizes: ReadonlyMap<string, number>) => void;
 }
 
 /** A constant, and where it lies among the others. */

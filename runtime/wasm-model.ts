@@ -82,6 +82,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
       const status = words[FRAME.status];
       if (status === 0) return;
       words[FRAME.status] = 0;
+      if (fn.readLog) return fn.readLog(buffer, frame + layout.scratch, sizes);
       throw statusFailure(fn.checks, status);
     };
     return { layout, inputs: layout.inputs.map(view), outputs: layout.outputs.map(view), run };

@@ -24,7 +24,8 @@ function encodeBase64(bytes: Uint8Array): string {
 }
 
 /** A JavaScript string for `text`, safe inside a `<script>` element too. */
-export const stringLiteral = (text: string): string => JSON.stringify(text).replaceAll("<", "\\u003c");
+export const stringLiteral = (text: string): string =>
+  JSON.stringify(text).replace(/[<\u2028\u2029]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** The source of an `Asset`. Bundlers recognise `new URL` with a literal path, and copy the file. */
 export function assetSource(file: string, inline: Uint8Array | string | undefined): string {

@@ -12,7 +12,7 @@ import { programOf } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
-import { GPU_LOADER, GPU_STATE, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
+import { GPU_LOADER, GPU_STATE, LOG_READER, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
@@ -68,7 +68,7 @@ function checkMethodNames(names: readonly string[]): void {
 /** The program for `graph`, whose manifest says what it carries. */
 function statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Program {
   // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
-  const mayFail = !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics");
+  const mayFail = !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert");
   const program = programOf(graph, { ...options, donated: mayFail || options.timeout ? undefined : carries });
   const { manifest } = program;
   const outputs = [...manifest.outputs];
@@ -78,13 +78,13 @@ function statefulProgram(graph: Graph, carries: Carries, options: CompilerOption
   return { ...program, manifest: { ...manifest, outputs } };
 }
 
-/** `adapter` names a function that the manifest is passed through. */
-function moduleSource(loader: string, manifest: object, fields: readonly string[], adapter?: string): string {
+/** `adapters` name the functions that the manifest is passed through. */
+function moduleSource(loader: string, manifest: object, fields: readonly string[], adapters: readonly string[]): string {
   const parsed = `JSON.parse(${stringLiteral(JSON.stringify(manifest))})`;
   return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
 ${loader}
 const artefact = {
-  manifest: ${adapter ? `${adapter}(${parsed})` : parsed},
+  manifest: ${adapters.reduce((inner, adapter) => `${adapter}(${inner})`, parsed)},
   ${fields.join(",\n  ")},
   async readFile(url) {
     const fs = "node:fs/promises";
@@ -127,9 +127,11 @@ export function buildArtefact(
   ];
   const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
   const timed = programs.some((program) => program.manifest.timeLimit);
-  const pieces = [loader, ...(keepsState ? [GPU_STATE] : []), ...(timed ? [TIMEOUT] : [])];
+  const logs = programs.some((program) => program.manifest.log);
+  const adapters = [...(logs ? ["log.withLogs"] : []), ...(timed ? [TIMED_MANIFEST[target]] : [])];
+  const pieces = [loader, ...(keepsState ? [GPU_STATE] : []), ...(timed ? [TIMEOUT] : []), ...(logs ? [LOG_READER] : [])];
   const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;
-  const source = moduleSource(pieces.join("\n"), stamps, fields, timed ? TIMED_MANIFEST[target] : undefined);
+  const source = moduleSource(pieces.join("\n"), stamps, fields, adapters);
   const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
   return {
     [`${name}.js`]: source,

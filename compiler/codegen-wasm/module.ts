@@ -1,4 +1,5 @@
 import { bytesPerElement } from "../../runtime/arrays.ts";
+import { LOG } from "../../runtime/log.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
 import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm-frame.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
@@ -10,6 +11,7 @@ import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
 import { emitRoutine, emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
+import { storeScalar } from "./memory.ts";
 import { emitNest } from "./nest.ts";
 import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.ts";
 import { Polling } from "./polling.ts";
@@ -154,6 +156,7 @@ export class WasmBuild {
       return { name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) };
     });
     const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
+    const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
     const slotBytes = slots.map((bytes) => roundUpDim(bytes, ALIGNMENT));
 
     const name = `main_${this.functions.length}`;
@@ -168,15 +171,20 @@ export class WasmBuild {
       const statics = keep(word(FRAME.statics));
       const sizes = manifest.symbols.map((_, i) => keep(word(FRAME.sizes + i)));
       for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(symbol, e.fromLocal(sizes[i]));
+      // A log opens the scratch space, and has the status word.
+      const log = manifest.log && keep(word(FRAME.scratch));
+      const header = log ? [LOG.status, LOG.used, LOG.dropped] : [];
+      const logWord = (position: number): Code => w.access("i32.load", w.get(log as Local), 4 * position);
+      for (const position of header) e.push(storeScalar(w, "int32", [w.get(log as Local), 4 * position], w.i32(0)));
       // The slots lie end to end in the scratch space, and the kernels' work space follows them.
-      const starts = [keep(word(FRAME.scratch))];
+      const starts = [log ? keep(this.#at(log, logBytes)) : keep(word(FRAME.scratch))];
       for (const [i, bytes] of slotBytes.entries())
         starts.push(keep(w.op("i32.add", w.get(starts[i]), e.scalar(e.size(bytes)))));
 
       const firstInput = FRAME.sizes + sizes.length;
       const pointer = (home: Home): Code => {
         if (home.kind === "constant") return this.#at(statics, this.layout.offsetOf(home.data));
-        if (home.kind === "status") return this.#at(frame, 4 * FRAME.status);
+        if (home.kind === "status") return log ? w.get(log) : this.#at(frame, 4 * FRAME.status);
         if (home.kind === "slot") return w.get(starts[home.index]);
         return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
       };
@@ -185,7 +193,7 @@ export class WasmBuild {
       if (this.#timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
       emitSteps(e, new Polling(e, loops), program.steps, {
         pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
-        status: () => word(FRAME.status),
+        status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
         call: (kernel) => {
           const { name, homes, packed } = callOf.get(kernel) as (typeof calls)[number];
           const run = w.call(name, [
@@ -197,10 +205,15 @@ export class WasmBuild {
           return this.#timed ? w.block([run, tick(program.kernels.indexOf(kernel))]) : run;
         },
       });
+      if (log) {
+        // The frame's own status word tells the runtime whether there is anything to read.
+        const news = header.map(logWord).reduce((a, b) => w.op("i32.or", a, b));
+        e.push(storeScalar(w, "int32", [w.get(frame), 4 * FRAME.status], news));
+      }
       return e.statements;
     });
     w.export(name, String(this.functions.length));
-    this.functions.push({ ...manifest, scratch: toSize(slotBytes.reduce(addDims, workBytes)) });
+    this.functions.push({ ...manifest, scratch: toSize([logBytes, ...slotBytes].reduce(addDims, workBytes)) });
   }
 }
 

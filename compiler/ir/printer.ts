@@ -1,8 +1,8 @@
 import type { TensorData, TypedArray } from "../../runtime/arrays.ts";
+import { formatElement, formatNumber } from "../../runtime/format.ts";
 import type { Signature, Structure } from "../../runtime/manifest.ts";
 import type { Attributes, AttributeValue } from "./attributes.ts";
 import { formatCondition } from "./conditions.ts";
-import type { DType } from "./dtype.ts";
 import type { Graph, Operation, Value } from "./graph.ts";
 import { withoutFolders } from "./location.ts";
 import { allOperations, flatSignature, NameSupply, pathOf } from "./names.ts";
@@ -18,17 +18,7 @@ export const isConstantKind = (kind: string): boolean => kind === "const" || kin
 /** `text` as it stands in IR: bare if it is a plain word, else as a JSON string. */
 export const quoted = (text: string): string => (/^[\w.]+$/.test(text) ? text : JSON.stringify(text));
 
-const formatNumber = (value: number): string => (Object.is(value, -0) ? "-0" : String(value));
-
-/** The shortest text that reads back as `value`. */
-export function formatElement(value: number, dtype: DType): string {
-  if (dtype === "bool") return value ? "true" : "false";
-  if (dtype !== "float32" || !Number.isFinite(value) || value === 0) return formatNumber(value);
-  for (let digits = 1; ; digits++) {
-    const candidate = Number(value.toPrecision(digits));
-    if (Math.fround(candidate) === value) return String(candidate);
-  }
-}
+export { formatElement };
 
 function formatAttribute(value: AttributeValue): string {
   if (Array.isArray(value)) return `[${value.map(formatAttribute).join(", ")}]`;

@@ -7,6 +7,7 @@ import { flatten, loopsOver, ZERO } from "../loops/index-math.ts";
 import type { CheckLowering, Write, WritesLowering } from "../ops/lowering.ts";
 import { type Fusion, flatOf, type Group, resultOf } from "./fusion.ts";
 import type { Kernel, Product, Store } from "./kernel.ts";
+import { LogWriter, loadHeader, storeHeader } from "./log.ts";
 import type { Inlining } from "./nodes.ts";
 import { Reader } from "./reader.ts";
 
@@ -100,11 +101,33 @@ function checkKernel(context: KernelContext, op: Operation, lowering: CheckLower
   };
 }
 
+/** A routine that writes to the log for the latest site, `op`. */
+function logKernel(context: KernelContext, op: Operation, write: (log: LogWriter, header: Expr[]) => Expr[]): Kernel {
+  const { k, reader, opsWith } = begin(context, []);
+  const log = new LogWriter(k, context.status, op, context.checks.length - 1, reader.point(op, []).read);
+  const header = loadHeader(k, context.status);
+  for (const value of header) log.statements.push({ kind: "let", value });
+  const stores = storeHeader(context.status, write(log, header));
+  return { ops: opsWith([op]), builder: k, outer: [], inner: [], routine: log.statements, stores };
+}
+
+function effectKernels(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel[] {
+  if (op.kind === "print") {
+    context.checks.push(op);
+    return [logKernel(context, op, (log, header) => log.print(header))];
+  }
+  // A kernel for each value, since a GPU kernel binds few buffers.
+  return [
+    checkKernel(context, op, lowering),
+    ...op.inputs.slice(1).map((_, i) => logKernel(context, op, (log, header) => log.failure(header, i + 1))),
+  ];
+}
+
 /** The kernels that a group of nodes runs as. */
 export function formKernels(context: KernelContext, group: Group): Kernel[] {
   const { op, lowering } = group.members[0].node;
   if (lowering.kind === "writes") return writeKernels(context, op, lowering);
-  if (lowering.kind === "check") return [checkKernel(context, op, lowering)];
+  if (lowering.kind === "check") return effectKernels(context, op, lowering);
   const kernel = fusedKernel(context, group);
   return kernel.stores.length > 0 ? [kernel] : [];
 }

@@ -1,4 +1,4 @@
-import type { FunctionManifest, InputSlot } from "../../runtime/manifest.ts";
+import type { FunctionManifest, InputSlot, LogLayout } from "../../runtime/manifest.ts";
 import { mapDims } from "../ir/attributes.ts";
 import { formatCondition } from "../ir/conditions.ts";
 import { type Dim, subDims, symbolsOf, toSize } from "../ir/dim.ts";
@@ -6,6 +6,7 @@ import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail, withoutFolders } from "../ir/location.ts";
 import { allOperations, inputNames, outputNames, signatureOf } from "../ir/names.ts";
+import { loggedValues, usesLog } from "./log.ts";
 
 /** What the host must supply: each parameter, and for a number, each conversion of it. */
 export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {
@@ -40,7 +41,7 @@ function symbolsIn(graph: Graph): string[] {
   return [...settled];
 }
 
-export function manifestOf(graph: Graph, checks: readonly Operation[]): FunctionManifest {
+export function manifestOf(graph: Graph, checks: readonly Operation[], log?: LogLayout): FunctionManifest {
   const signature = signatureOf(graph);
   const names = outputNames(signature);
   return {
@@ -54,10 +55,12 @@ export function manifestOf(graph: Graph, checks: readonly Operation[]): Function
       equal: condition.relation === "==",
       text: formatCondition(condition),
     })),
-    checks: checks.map(({ attributes, location }) => ({
-      message: attributes.message as string,
-      position: location?.position,
+    checks: checks.map((op) => ({
+      message: (op.attributes.message ?? op.attributes.label) as string,
+      position: op.location?.position,
+      ...(usesLog(op) && { values: loggedValues(op) }),
     })),
+    ...(log && { log }),
   };
 }
 
@@ -68,5 +71,5 @@ export const portable = <M extends FunctionManifest>(manifest: M): M => ({
     ...manifest.timeLimit,
     loops: manifest.timeLimit.loops.map((position) => position && withoutFolders(position)),
   },
-  checks: manifest.checks.map(({ message, position }) => ({ message, position: position && withoutFolders(position) })),
+  checks: manifest.checks.map(({ position, ...site }) => ({ ...site, position: position && withoutFolders(position) })),
 });

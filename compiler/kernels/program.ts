@@ -3,6 +3,7 @@ import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { planBuffers } from "./buffer-plan.ts";
 import { type Home, kernelsOf, type Program, type TargetLimits } from "./kernel.ts";
+import { logLayoutOf } from "./log.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
 
@@ -15,9 +16,10 @@ export function buildProgram(
   limits: TargetLimits,
   donated: ReadonlyMap<number, number | "any"> = new Map(),
 ): Program {
+  const log = logLayoutOf(graph);
   const context: ProgramContext = {
     limits,
-    status: newBuffer("int32", 1),
+    status: newBuffer("int32", log?.words ?? 1),
     checks: [],
     constants: new Map(),
     values: new Map(),
@@ -40,7 +42,7 @@ export function buildProgram(
     return outputs.filter((_, i) => taker === "any" || taker === i).map((output) => ({ input: buffer, output }));
   });
   const { reused, ...plan } = planBuffers(all, homes, limits, offers);
-  const manifest = manifestOf(graph, context.checks);
+  const manifest = manifestOf(graph, context.checks, log);
   const slots = manifest.outputs.map((slot, i) => {
     const input = inputs.find(({ buffer }) => buffer === reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;

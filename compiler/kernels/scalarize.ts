@@ -4,14 +4,15 @@ import { allOperations } from "../ir/names.ts";
 import { isConstantKind } from "../ir/printer.ts";
 import { range, sizeOf, type TensorType } from "../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../loops/expr.ts";
-import { constantIndex, flatten, type Index, ZERO } from "../loops/index-math.ts";
+import { constantIndex, flatten, type Index } from "../loops/index-math.ts";
 import type { Block, Statement } from "../loops/routine.ts";
 import { literalOf } from "../ops/constants.ts";
 import { hasEffect } from "../ops/index.ts";
-import { fitsLocals, type Point, type WritesLowering } from "../ops/lowering.ts";
+import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../ops/lowering.ts";
 import { walk } from "../ops/walk.ts";
 import { nextStatus } from "./form-kernels.ts";
 import type { Kernel } from "./kernel.ts";
+import { LogWriter, loadHeader, storeHeader } from "./log.ts";
 import { lower } from "./nodes.ts";
 import { positionsOf, UnrollingBuilder, unroll } from "./unrolled.ts";
 
@@ -41,8 +42,8 @@ export interface RoutineContext {
 class Scalarizer {
   readonly k = new UnrollingBuilder();
   statements: Statement[] = [];
-  /** The status word, where the routine checks anything. */
-  status: Expr | undefined;
+  /** The status word and the counts of the log, where the routine has effects. */
+  header: Expr[] = [];
   readonly #context: RoutineContext;
   #work = 0;
 
@@ -88,14 +89,27 @@ class Scalarizer {
     for (const shape of loops)
       this.#spend(productOf([...shape, ...(lowering.kind === "check" ? [] : result.type.shape)]));
     if (lowering.kind === "check") {
-      const flags = positionsOf(lowering.over).map((inner) => lowering.flags(k, { index: [], inner, read }));
-      const site = this.#context.checks.push(op) - 1;
-      if (flags.length > 0) this.status = nextStatus(k, this.status as Expr, k.combine("or", flags), site);
+      this.#effect(op, lowering, read);
       return [inputs[0]];
     }
     const elements = unroll(k, op, lowering, read);
     for (const value of elements) this.statements.push({ kind: "let", value });
     return [{ kind: "locals", elements }];
+  }
+
+  #effect(op: Operation, lowering: CheckLowering, read: Point["read"]): void {
+    const { k } = this;
+    const site = this.#context.checks.push(op) - 1;
+    const flags = positionsOf(lowering.over).map((inner) => lowering.flags(k, { index: [], inner, read }));
+    if (flags.length === 0) return;
+    const log = new LogWriter(k, this.#context.status, op, site, read);
+    if (op.kind === "print") {
+      this.header = log.print(this.header);
+    } else {
+      this.header = this.header.with(0, nextStatus(k, this.header[0], k.combine("or", flags), site));
+      for (let operand = 1; operand < op.inputs.length; operand++) this.header = log.failure(this.header, operand);
+    }
+    this.statements.push(...log.statements, ...this.header.map((value): Statement => ({ kind: "let", value })));
   }
 
   #spend(work: Dim): void {
@@ -131,13 +145,10 @@ class Scalarizer {
     return { ...sink, spent: false };
   }
 
-  /** The scalars of `cells`, and last the status. */
+  /** The scalars of `cells`, and last the header. */
   #scalars(cells: readonly Cell[]): Expr[] {
     if (cells.some((cell) => cell.kind === "source" || (cell.kind === "sink" && cell.spent))) throw new TooLarge();
-    return [
-      ...cells.flatMap((cell) => (cell.kind === "locals" ? cell.elements : [])),
-      ...(this.status ? [this.status] : []),
-    ];
+    return [...cells.flatMap((cell) => (cell.kind === "locals" ? cell.elements : [])), ...this.header];
   }
 
   /** The inverse of `#scalars`. */
@@ -147,7 +158,7 @@ class Scalarizer {
       (cell): Cell =>
         cell.kind === "locals" ? { ...cell, elements: rest.splice(0, cell.elements.length) } : { ...cell },
     );
-    this.status &&= rest[0];
+    this.header = rest.slice(0, this.header.length);
     return cells;
   }
 
@@ -187,7 +198,7 @@ class Scalarizer {
       if (trips !== undefined) return [k.compare("lt", trip, k.size(trips))];
       const [holds] = this.#scalars(this.#run(op.regions[0], inside));
       // After a failed check the state may never meet the condition.
-      return [this.status ? k.and(holds, k.compare("eq", this.status, 0)) : holds];
+      return [this.header.length > 0 ? k.and(holds, k.compare("eq", this.header[0], 0)) : holds];
     });
     const body = this.#block(() => {
       const next = this.#run(op.regions[op.regions.length - 1], inside);
@@ -207,11 +218,11 @@ class Scalarizer {
     const taken = (): Cell[] => this.#run(op.regions[first], operands);
     if (first === op.regions.length - 1) return taken();
     if (!op.results.every(isSmall) || operands.some((cell) => cell.kind === "sink")) throw new TooLarge();
-    const before = this.status;
+    const before = this.header;
     let like: Cell[] = [];
     const [then, otherwise] = [taken, () => this.#branch(op, inputs, first + 1)].map((arm) =>
       this.#block(() => {
-        this.status = before;
+        this.header = before;
         like = arm();
         return this.#scalars(like);
       }),
@@ -235,7 +246,7 @@ export function scalarize(
   const scalarizer = new Scalarizer(context);
   const { k } = scalarizer;
   const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);
-  if (hasEffect(op)) scalarizer.status = k.load(context.status, ZERO);
+  if (hasEffect(op)) scalarizer.header = loadHeader(k, context.status);
   const inputs = op.inputs.map(
     (input, i): Cell =>
       i < firstState || isSmall(input)
@@ -255,7 +266,7 @@ export function scalarize(
     const buffer = context.bufferOf(op.results[i]);
     return range(0, cell.elements.length).map((at) => ({ buffer, index: constantIndex(at), value: cell.elements[at] }));
   });
-  if (scalarizer.status) stores.push({ buffer: context.status, index: ZERO, value: scalarizer.status });
+  stores.push(...storeHeader(context.status, scalarizer.header));
   const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ kind }) => !isConstantKind(kind));
   return { ops, builder: k, outer: [], inner: [], routine: scalarizer.statements, stores };
 }

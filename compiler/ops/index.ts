@@ -9,6 +9,7 @@ import * as contractions from "./contractions.ts";
 import { CONTROL_OPS } from "./control/index.ts";
 import { convert } from "./convert.ts";
 import { CUSTOM_OPS } from "./custom/index.ts";
+import * as debug from "./debug.ts";
 import * as effects from "./effects.ts";
 import { gather, scatter } from "./indexing.ts";
 import * as layout from "./layout.ts";
@@ -36,6 +37,7 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   contractions,
   { gather, scatter },
   effects,
+  debug,
   { composite },
   CONTROL_OPS,
   lowered,

@@ -57,7 +57,7 @@ export interface WritesLowering {
   readonly writes: readonly Write[];
 }
 
-/** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. */
+/** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. `kernels/log.ts` adds what is logged. */
 export interface CheckLowering {
   readonly kind: "check";
   readonly over: Shape;

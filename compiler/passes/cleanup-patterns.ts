@@ -7,8 +7,15 @@ export const convertArithConstToConst = pattern("ConvertArithConstToConst", op("
   isStatic(root.results[0].type.shape) ? b.op("const", [], root.attributes) : undefined,
 );
 
-/** Applied only when the user asks for it, since a check is an effect. */
-export const removeCheckNumerics = pattern("RemoveCheckNumerics", op("check_numerics", any("x")), ({ x }) => x);
+/** Applied only when the user asks for it, since checks and prints are effects. */
+export const removeCheckNumerics = pattern(
+  "RemoveCheckNumerics",
+  [
+    ...["check_numerics", "assert", "print"].map((kind) => op(kind, any("x"))),
+    op("print_gradient", any("enabled"), any("x")),
+  ],
+  ({ x }) => x,
+);
 
 /** Differentiation is over by now, so the barrier has nothing left to stop. */
 export const removeStopGradient = pattern("RemoveStopGradient", op("stop_gradient", any("x")), ({ x }) => x);

@@ -48,7 +48,14 @@ const summariseLongCheck = pattern("SummariseLongCheck", op("check_numerics", an
   return x;
 });
 
-export const GPU_PATTERNS: readonly Pattern[] = [splitLongReduction, summariseLongCheck];
+const summariseLongAssertion = pattern("SummariseLongAssertion", op("assert", any("x")), ({ x }, b, root) => {
+  const axes = axesOf(x.type.shape);
+  if (!isLong(x, axes)) return undefined;
+  b.op("assert", root.inputs.with(0, b.op("reduce_and", [x], { axes })), root.attributes);
+  return x;
+});
+
+export const GPU_PATTERNS: readonly Pattern[] = [splitLongReduction, summariseLongCheck, summariseLongAssertion];
 
 /** Of several updates that set one place the last must win, so the others are sent out of range beforehand. */
 export const dropOverwrittenUpdates = (graph: Graph): Graph =>

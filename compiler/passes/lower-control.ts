@@ -1,7 +1,7 @@
 import { type Dim, subDims } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { Emitter } from "../ops/emitter.ts";
-import { newBuilder } from "../ops/index.ts";
+import { newBuilder, primitiveOf } from "../ops/index.ts";
 import { rebuild, splice } from "../ops/walk.ts";
 
 type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
@@ -31,15 +31,15 @@ function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operati
   return b.emit("repeat", [...fixed, ...xs, start, ...initial, ...ys], loop, [body]).slice(1);
 }
 
+const isEffect = ({ kind }: Operation): boolean => primitiveOf(kind).effect === true;
+
 function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
   if (op.kind === "scan") return lowerScan(b, op, inputs);
   const results = b.emit(op.kind, inputs, op.attributes, op.regions.map(lowerControl));
   // A check keeps its place among the kernels whether or not anything waits for it, so its readers need not.
-  return op.kind === "check_numerics" ? inputs : results;
+  return isEffect(op) ? inputs.slice(0, 1) : results;
 }
 
 /** Leaves `repeat`, `while` and `cond` as the only ops with regions, and the results of checks unused. */
 export const lowerControl = (graph: Graph): Graph =>
-  graph.operations.some((op) => op.regions.length > 0 || op.kind === "check_numerics")
-    ? rebuild(graph, lowerOperation)
-    : graph;
+  graph.operations.some((op) => op.regions.length > 0 || isEffect(op)) ? rebuild(graph, lowerOperation) : graph;

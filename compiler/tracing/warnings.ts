@@ -1,5 +1,6 @@
 import type { SourcePosition } from "../../runtime/errors.ts";
 import type { Graph, Value } from "../ir/graph.ts";
+import { primitiveOf } from "../ops/index.ts";
 
 const at = (position: SourcePosition | undefined): string =>
   position ? `\n  at ${position.file}:${position.line}:${position.column}` : "";
@@ -10,7 +11,8 @@ const at = (position: SourcePosition | undefined): string =>
  */
 export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): void {
   const used = new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results, ...read]);
-  for (const { results, location } of graph.operations) {
+  for (const { kind, results, location } of graph.operations) {
+    if (primitiveOf(kind).effect) continue;
     const [result] = results;
     if (results.length !== 1 || result.type.dtype !== "bool" || result.type.shape.length > 0 || used.has(result))
       continue;

@@ -22,7 +22,16 @@ import { dataOf, type Tensor, tensorOf } from "./tensor.ts";
 export const KERNEL_THRESHOLD = 2 ** 15;
 
 /** Ops whose reference result shares the data of an operand or an attribute. */
-const NEVER_COMPILED = new Set(["reshape", "stop_gradient", "const", "arith.constant", "check_numerics"]);
+const NEVER_COMPILED = new Set([
+  "reshape",
+  "stop_gradient",
+  "const",
+  "arith.constant",
+  "check_numerics",
+  "assert",
+  "print",
+  "print_gradient",
+]);
 
 // Nothing is symbolic outside a trace, so nothing is ever assumed.
 const NO_CONDITIONS = new Conditions();

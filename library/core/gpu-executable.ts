@@ -6,6 +6,7 @@ import { ARRAY_TYPES, elementCount } from "../../runtime/arrays.ts";
 import { firstFailure, type Gpu, type Lease } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
+import { withLogs } from "../../runtime/log.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { timedOnGpu } from "../../runtime/timeout.ts";
 import { currentGpu } from "../webgpu.ts";
@@ -33,7 +34,7 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
   function moduleOn(gpu: Gpu): GpuModule {
     let module = modules.get(gpu);
     if (!module) {
-      module = new GpuModule(gpu, timedOnGpu(build), build.code, (offset) => weights.get(offset) as Uint8Array);
+      module = new GpuModule(gpu, timedOnGpu(withLogs(build)), build.code, (offset) => weights.get(offset) as Uint8Array);
       modules.set(gpu, module);
       leaseKeeper.register(module, { gpu, leases: module.constants });
     }

@@ -4,6 +4,7 @@ import type { Value } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { formatShape, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
+import { formatValues } from "../../runtime/format.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { at, type IndexedUpdates } from "../indexing/at.ts";
 import { get } from "../indexing/get.ts";
@@ -11,7 +12,6 @@ import type { Index } from "../indexing/parse.ts";
 import * as np from "../np/index.ts";
 import { type NoOptions, refuseOptions } from "./arguments.ts";
 import { type NestedArray, toNested } from "./data.ts";
-import { formatValues } from "./format.ts";
 import type { Trace } from "./trace.ts";
 import { moveTo } from "./transfer.ts";
 

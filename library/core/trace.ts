@@ -90,7 +90,8 @@ export class Trace implements Context<Tensor> {
   }
 
   apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
-    if (this.#shadow && !inputs.some((input) => this.#owns(input))) {
+    // A print waits its turn among the ops that have been recorded, and so does what may stop it.
+    if (this.#shadow && kind !== "print" && kind !== "assert" && !inputs.some((input) => this.#owns(input))) {
       return (this.#parent ?? eager).apply(kind, inputs, options);
     }
     const values = inputs.map((input) => this.#lift(input));

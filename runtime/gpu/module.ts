@@ -100,18 +100,19 @@ export class GpuModule {
       const input = inputs.map((given, i) =>
         ArrayBuffer.isView(given) ? borrow(gpu.upload(fn.inputs[i].dtype, given)) : given,
       );
+      const length = fn.log?.words ?? 1;
       const table: Table = {
         constant: this.constants,
         slot,
         input,
-        status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", Int32Array.of(0)))] : [],
+        status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", new Int32Array(length)))] : [],
         sizes: values.length > 0 ? [borrow(gpu.acquire(values.byteLength, USAGE.uniform))] : [],
         output: fn.outputs.map(({ reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(4 * lengths[i]))),
       };
       for (const { buffer } of table.sizes) gpu.device.queue.writeBuffer(buffer, 0, values);
 
       const wanted = [
-        ...table.status.map((lease) => ({ lease, dtype: "int32" as const, length: 1 })),
+        ...table.status.map((lease) => ({ lease, dtype: "int32" as const, length })),
         ...(download
           ? table.output.map((lease, i) => ({ lease, dtype: fn.outputs[i].dtype, length: lengths[i] }))
           : []),
@@ -126,10 +127,12 @@ export class GpuModule {
         ...wanted.map(async (_, i) => (await submitted)[i]()),
       ];
       const finished = status ?? (submitted instanceof Promise ? submitted.then(() => [0]) : undefined);
-      const checked = finished?.then(
-        ([word]) => (word ? statusFailure(fn.checks, word) : undefined),
-        (failure) => failure,
-      );
+      const checked = finished
+        ?.then((words) => {
+          fn.readLog?.((words as TypedArray).buffer, 0, sizes);
+          return words[0] ? statusFailure(fn.checks, words[0]) : undefined;
+        })
+        .catch((failure) => failure);
       const made = Object.values(table).flatMap((leases) => leases.map((lease) => lease.made));
       for (const output of table.output) borrowed.delete(output);
       return {

@@ -1,3 +1,4 @@
+import { hasPrints, narrowed } from "./prints.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { sameType, type TensorType } from "../../ir/types.ts";
@@ -107,7 +108,16 @@ function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transf
   let outputs: Value[] = [];
   for (const [position, region] of regions.entries()) {
     const lanes = b.eq(clamped, position);
-    const results = runForLanes(b, transforms.batch(region, flags, size, all).graph, lanes, operands, flags);
+    // The idle lanes are filled with the data of others, so what tells them apart must not count as batched there.
+    const results = hasPrints(region)
+      ? runForLanes(
+          b,
+          transforms.batch(narrowed(region), [true, ...flags], size, all).graph,
+          lanes,
+          [lanes, ...operands],
+          [false, ...flags],
+        )
+      : runForLanes(b, transforms.batch(region, flags, size, all).graph, lanes, operands, flags);
     outputs = results.map((result, i) => (position === 0 ? result : selectLanes(b, lanes, result, outputs[i])));
   }
   return { outputs, batched: all };

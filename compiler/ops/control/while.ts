@@ -1,3 +1,4 @@
+import { narrowed } from "./prints.ts";
 import { attribute } from "../../ir/attributes.ts";
 import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
@@ -15,25 +16,27 @@ const emitWhile = (b: Emitter, constants: readonly Value[], state: readonly Valu
 /** A loop whose lanes stop at different times. It runs until the last has, and those that are done keep their state. */
 function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, transforms }: BatchInput<While>) {
   const flags = batched.map((flag, i) => flag || i >= attributes.constants);
+  // Each takes the lanes that are running first, and prints only for those.
   const [condition, body] = regions.map(
     (region) =>
       transforms.batch(
-        region,
-        flags,
+        narrowed(region),
+        [true, ...flags],
         size,
         region.results.map(() => true),
       ).graph,
   );
+  const everyLane = b.full({ dtype: "bool", shape: [size] }, 1);
   const [constants, state] = runs(spread(b, inputs, batched, flags, size), attributes.constants);
-  const running = inline(b, condition, [...constants, ...state]);
+  const running = inline(b, condition, [everyLane, ...constants, ...state]);
   const groups = [constants, state, running].map(typesOf);
   const test = buildRegion(condition.name, groups, (r, _constants, _state, [lanes]) => [anyLane(r, lanes)]);
   const step = buildRegion(body.name, groups, (r, fixed, before, [lanes]) => {
     r.origin = b.origin;
     const operands = [...fixed, ...before];
     const safe = body.operations.every(isHarmless) ? operands : fillIdleLanes(r, lanes, operands, flags);
-    const after = inline(r, body, safe).map((next, i) => selectLanes(r, lanes, next, before[i]));
-    return [...after, ...inline(r, condition, [...fixed, ...after])];
+    const after = inline(r, body, [lanes, ...safe]).map((next, i) => selectLanes(r, lanes, next, before[i]));
+    return [...after, ...inline(r, condition, [lanes, ...fixed, ...after])];
   });
   const outputs = emitWhile(b, constants, [...state, ...running], [test, step]).slice(0, -1);
   return { outputs, batched: outputs.map(() => true) };

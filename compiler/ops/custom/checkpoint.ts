@@ -1,5 +1,6 @@
 import { attribute } from "../../ir/attributes.ts";
 import { Graph } from "../../ir/graph.ts";
+import { silenced } from "../control/prints.ts";
 import { multiPrimitive } from "../primitive.ts";
 import { evaluateCall, inferCall, present, spread, transposedCall, trimmed } from "./calls.ts";
 
@@ -20,7 +21,7 @@ export const checkpoint = multiPrimitive<{ recomputes: boolean | undefined }>({
     const { graph, active } = transforms.jvp(region, tangents.map(Boolean));
     if (!active.includes(true)) return { outputs, tangents: [] };
     const call = trimmed({
-      body: new Graph({ ...graph, results: graph.results.slice(outputs.length) }),
+      body: silenced(new Graph({ ...graph, results: graph.results.slice(outputs.length) })),
       inputs: [...inputs, ...present(tangents)],
     });
     return { outputs, tangents: spread(b.emit("checkpoint", call.inputs, {}, [call.body]), active) };

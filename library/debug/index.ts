@@ -1,0 +1,54 @@
+import { isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { inputNames } from "../../compiler/ir/names.ts";
+import { describe } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { flatten, unflatten } from "../core/trees.ts";
+
+function checkText(caller: string, what: string, text: unknown): void {
+  if (typeof text === "string") return;
+  fail("invalid-argument", `${caller} needs a string as ${what}, but got ${describe(text)}.`);
+}
+
+/** Where an op expects a tensor a list of numbers will do, so that is printed as one. */
+const isNumbers = (node: unknown): boolean =>
+  Array.isArray(node) && node.length > 0 && node.every((item) => typeof item === "number");
+
+/** `tree` with what `f` gives for each leaf, whose label ends in its path. */
+function mapLabelled(caller: string, label: string, tree: unknown, f: (label: string, x: Tensor) => Tensor): unknown {
+  checkText(caller, "its first argument, the label", label);
+  if (tree === undefined) fail("invalid-argument", `${caller} needs a tensor after its label.`);
+  const leaves: unknown[] = [];
+  const structure = flatten(tree, leaves, isNumbers);
+  const paths = inputNames({ parameters: [{ name: "x", structure }], result: null });
+  const results = leaves.map((leaf, i) => f(label + paths[i].slice(1), toTensor(caller, leaf as TensorLike)));
+  return unflatten(structure, results);
+}
+
+/** Fails with `message` unless every element of `condition` is true. Gives the condition back. */
+export function assert(condition: TensorLike, message: string): Tensor {
+  checkText("debug.assert", "its second argument, the message", message);
+  const checked = toTensor("debug.assert", condition);
+  if (checked.dtype !== "bool") {
+    fail("dtype-mismatch", `debug.assert needs bools, but got ${checked.dtype}. Compare first, as in x.greater(0).`);
+  }
+  return apply("assert", [checked], { message });
+}
+
+/** Gives `x`, a tensor or a tree, back, and prints `label: values` through `console.log` each time that it is computed. */
+export function print<T>(label: string, x: T): T {
+  mapLabelled("debug.print", label, x, (label, leaf) =>
+    apply("print", [toTensor("debug.print", true), leaf], { label }),
+  );
+  return x;
+}
+
+/** Gives `x`, a tensor or a tree, back, and prints the gradient with respect to what it gave when reverse mode gets there. */
+export function printGradient<T>(label: string, x: T): T extends TensorLike ? (T extends Tensor[] ? T : Tensor) : T;
+export function printGradient(label: string, x: unknown): unknown {
+  return mapLabelled("debug.printGradient", label, x, (label, leaf) =>
+    isFloat(leaf.dtype) ? apply("print_gradient", [toTensor("debug.printGradient", true), leaf], { label }) : leaf,
+  );
+}

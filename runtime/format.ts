@@ -1,0 +1,34 @@
+import { type DType, elementCount, type TensorData } from "./arrays.ts";
+
+/** A tensor with more values than this shows only the first and last few entries of each axis. */
+export const SUMMARY_THRESHOLD = 64;
+
+/** How many entries a summary shows from each end of an axis. Past four axes even three would fill a screen. */
+export const edgeOf = (shape: readonly unknown[]): number => (shape.filter((size) => size !== 1).length > 4 ? 1 : 3);
+
+export const formatNumber = (value: number): string => (Object.is(value, -0) ? "-0" : String(value));
+
+/** The shortest text that reads back as `value`. */
+export function formatElement(value: number, dtype: DType): string {
+  if (dtype === "bool") return value ? "true" : "false";
+  if (dtype !== "float32" || !Number.isFinite(value) || value === 0) return formatNumber(value);
+  for (let digits = 1; ; digits++) {
+    const candidate = Number(value.toPrecision(digits));
+    if (Math.fround(candidate) === value) return String(candidate);
+  }
+}
+
+/** The values of a tensor as nested lists, on one line. Its data has the shape `stored`, which may lack what is not shown. */
+export function formatValues({ data, shape, dtype }: TensorData, stored = shape, edge = edgeOf(shape)): string {
+  const count = elementCount(shape);
+  if (count === 0) return "[]";
+  const format = (axis: number, start: number): string => {
+    if (axis === shape.length) return formatElement(data[start], dtype);
+    const [size, stride] = [stored[axis], elementCount(stored.slice(axis + 1))];
+    const entries = (first: number, length: number): string[] =>
+      Array.from({ length }, (_, i) => format(axis + 1, start + (first + i) * stride));
+    const summarised = count > SUMMARY_THRESHOLD && shape[axis] > 2 * edge;
+    return `[${(summarised ? [...entries(0, edge), "...", ...entries(size - edge, edge)] : entries(0, size)).join(", ")}]`;
+  };
+  return format(0, 0);
+}
