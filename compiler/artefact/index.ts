@@ -68,7 +68,8 @@ function checkMethodNames(names: readonly string[]): void {
 /** The program for `graph`, whose manifest says what it carries. */
 function statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Program {
   // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
-  const mayFail = !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert");
+  const mayFail =
+    !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert");
   const program = programOf(graph, { ...options, donated: mayFail || options.timeout ? undefined : carries });
   const { manifest } = program;
   const outputs = [...manifest.outputs];
@@ -79,7 +80,12 @@ function statefulProgram(graph: Graph, carries: Carries, options: CompilerOption
 }
 
 /** `adapters` name the functions that the manifest is passed through. */
-function moduleSource(loader: string, manifest: object, fields: readonly string[], adapters: readonly string[]): string {
+function moduleSource(
+  loader: string,
+  manifest: object,
+  fields: readonly string[],
+  adapters: readonly string[],
+): string {
   const parsed = `JSON.parse(${stringLiteral(JSON.stringify(manifest))})`;
   return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
 ${loader}
@@ -129,7 +135,12 @@ export function buildArtefact(
   const timed = programs.some((program) => program.manifest.timeLimit);
   const logs = programs.some((program) => program.manifest.log);
   const adapters = [...(logs ? ["log.withLogs"] : []), ...(timed ? [TIMED_MANIFEST[target]] : [])];
-  const pieces = [loader, ...(keepsState ? [GPU_STATE] : []), ...(timed ? [TIMEOUT] : []), ...(logs ? [LOG_READER] : [])];
+  const pieces = [
+    loader,
+    ...(keepsState ? [GPU_STATE] : []),
+    ...(timed ? [TIMEOUT] : []),
+    ...(logs ? [LOG_READER] : []),
+  ];
   const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;
   const source = moduleSource(pieces.join("\n"), stamps, fields, adapters);
   const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));

@@ -34,7 +34,12 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
   function moduleOn(gpu: Gpu): GpuModule {
     let module = modules.get(gpu);
     if (!module) {
-      module = new GpuModule(gpu, timedOnGpu(withLogs(build)), build.code, (offset) => weights.get(offset) as Uint8Array);
+      module = new GpuModule(
+        gpu,
+        timedOnGpu(withLogs(build)),
+        build.code,
+        (offset) => weights.get(offset) as Uint8Array,
+      );
       modules.set(gpu, module);
       leaseKeeper.register(module, { gpu, leases: module.constants });
     }

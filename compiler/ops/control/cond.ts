@@ -1,4 +1,3 @@
-import { hasPrints, narrowed } from "./prints.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { sameType, type TensorType } from "../../ir/types.ts";
@@ -6,6 +5,7 @@ import type { Emitter } from "../emitter.ts";
 import { type BatchInput, type Mask, multiPrimitive, type SplitInput } from "../primitive.ts";
 import { inline } from "../walk.ts";
 import { anyLane, fillIdleLanes, selectLanes, withoutDerivative } from "./lanes.ts";
+import { hasPrints, narrowed } from "./prints.ts";
 import { buildRegion, checkTypes, countOf, dropped, either, isHarmless, kept, merged, runs } from "./regions.ts";
 import { residualsOf } from "./residuals.ts";
 

@@ -1,7 +1,7 @@
-import { typesOf } from "../../ir/graph.ts";
 import { Opaque } from "../../ir/attributes.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { type TensorType } from "../../ir/types.ts";
+import { typesOf } from "../../ir/graph.ts";
+import type { TensorType } from "../../ir/types.ts";
 import type { JvpRule } from "../custom/derivative.ts";
 import type { Emitter } from "../emitter.ts";
 import { inline, rebuild, splice } from "../walk.ts";

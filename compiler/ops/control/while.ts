@@ -1,4 +1,3 @@
-import { narrowed } from "./prints.ts";
 import { attribute } from "../../ir/attributes.ts";
 import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
@@ -6,6 +5,7 @@ import type { Emitter } from "../emitter.ts";
 import { type BatchInput, multiPrimitive } from "../primitive.ts";
 import { inline } from "../walk.ts";
 import { anyLane, fillIdleLanes, selectLanes, spread } from "./lanes.ts";
+import { narrowed } from "./prints.ts";
 import { buildRegion, checkTypes, countOf, dropped, fixedPoint, isHarmless, kept, merged, runs } from "./regions.ts";
 
 type While = { constants: number };
