@@ -20,7 +20,7 @@ export function programOf(graph: Graph, options: BuildOptions): Program {
   const limits = target === "webgpu" ? { ...GPU_LIMITS, buffers } : WASM_LIMITS;
   const prepared =
     target === "webgpu" ? prepareForGpu(primitives, buffers, options) : prepareForWasm(primitives, options);
-  return withTimeLimit(buildProgram(prepared, limits, donated), timeout);
+  return withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
 }
 
 export const jittedModuleOf = ({ module, functions, layout, staticBytes }: WasmBuild): JittedModule => ({

@@ -9,6 +9,7 @@ import { ARRAY_TYPES, elementCount } from "../../runtime/arrays.ts";
 import { Gpu } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import type { PassFor } from "../../runtime/gpu/submission.ts";
+import { withLogs } from "../../runtime/log.ts";
 import type { TensorSlot } from "../../runtime/manifest.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../../runtime/sizes.ts";
@@ -42,7 +43,12 @@ export async function gpuSubject(
     constants: build.constants,
     functions: [plain, { ...plain, dispatches: withWaits(plain.dispatches) }],
   };
-  const module = new GpuModule(gpu, timedOnGpu(manifest), build.code, (offset) => weights.get(offset) as Uint8Array);
+  const module = new GpuModule(
+    gpu,
+    withLogs(timedOnGpu(manifest)),
+    build.code,
+    (offset) => weights.get(offset) as Uint8Array,
+  );
   await module.compiled;
   const compileMilliseconds = performance.now() - start;
 

@@ -6,6 +6,7 @@ import { fail } from "../ir/location.ts";
 import { allOperations } from "../ir/names.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";
+import { checksKernels } from "../kernels/watch.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import type { CompiledTarget, CompilerOptions } from "../options.ts";
 import { programOf } from "../pipeline.ts";
@@ -69,7 +70,8 @@ function checkMethodNames(names: readonly string[]): void {
 function statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Program {
   // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
   const mayFail =
-    !options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert");
+    checksKernels(options.debug) ||
+    (!options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert"));
   const program = programOf(graph, { ...options, donated: mayFail || options.timeout ? undefined : carries });
   const { manifest } = program;
   const outputs = [...manifest.outputs];

@@ -43,13 +43,13 @@ const mostWords = (op: Operation): number =>
     return sum + Math.max(SUMMARY_THRESHOLD, (2 * edge) ** shape.filter((size) => size !== 1).length);
   }, 0);
 
-/** `undefined` if `graph` neither prints nor asserts. */
-export function logLayoutOf(graph: Graph): LogLayout | undefined {
+/** `undefined` if `graph` neither prints nor asserts, and no `otherPrints` are to be added to it. */
+export function logLayoutOf(graph: Graph, otherPrints = false): LogLayout | undefined {
   const sites = allOperations(graph).filter(usesLog);
-  if (sites.length === 0) return undefined;
+  if (sites.length === 0 && !otherPrints) return undefined;
   const asserts = sites.filter(({ kind }) => kind === "assert");
   const entries = LOG.failure + asserts.reduce((most, op) => Math.max(most, mostWords(op)), 0);
-  return { entries, words: entries + (asserts.length < sites.length ? ENTRY_WORDS : 0) };
+  return { entries, words: entries + (otherPrints || asserts.length < sites.length ? ENTRY_WORDS : 0) };
 }
 
 /** The words before the values: the status word, and those of the log if there is one. */

@@ -6,6 +6,7 @@ import { type Home, kernelsOf, type Program, type TargetLimits } from "./kernel.
 import { logLayoutOf } from "./log.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
+import { type Watch, watchesKernels, watchSteps } from "./watch.ts";
 
 /**
  * Fuses a graph of primitives into kernels, and plans its memory. A result may be computed in place of a `donated`
@@ -15,8 +16,9 @@ export function buildProgram(
   graph: Graph,
   limits: TargetLimits,
   donated: ReadonlyMap<number, number | "any"> = new Map(),
+  watch: Watch = {},
 ): Program {
-  const log = logLayoutOf(graph);
+  const log = logLayoutOf(graph, watch.printOutputs);
   const context: ProgramContext = {
     limits,
     status: newBuffer("int32", log?.words ?? 1),
@@ -42,10 +44,13 @@ export function buildProgram(
     return outputs.filter((_, i) => taker === "any" || taker === i).map((output) => ({ input: buffer, output }));
   });
   const { reused, ...plan } = planBuffers(all, homes, limits, offers);
+  const steps = watchesKernels(watch) ? watchSteps(context, plan.steps, watch) : plan.steps;
+  // Those that watch come last, so that the others keep their numbers.
+  const kernels = [...new Set([...kernelsOf(plan.steps), ...kernelsOf(steps)])];
   const manifest = manifestOf(graph, context.checks, log);
   const slots = manifest.outputs.map((slot, i) => {
     const input = inputs.find(({ buffer }) => buffer === reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;
   });
-  return { ...plan, values: context.values, kernels: kernelsOf(plan.steps), manifest: { ...manifest, outputs: slots } };
+  return { ...plan, values: context.values, steps, kernels, manifest: { ...manifest, outputs: slots } };
 }

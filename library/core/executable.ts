@@ -2,6 +2,7 @@ import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { inputsOf } from "../../compiler/kernels/manifest.ts";
+import { watchOperations } from "../../compiler/kernels/watch.ts";
 import { interpretWithin } from "../../compiler/ops/interpret-within.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
 import type { BuildOptions, Target } from "../../compiler/options.ts";
@@ -23,7 +24,7 @@ export type Executable = (inputs: Inputs) => Tensor[];
 export type Compiled = (inputs: Inputs, call: CallSizes) => Tensor[];
 
 function interpreted(source: Graph, options: BuildOptions): Compiled {
-  const graph = optimize(source, options);
+  const graph = watchOperations(optimize(source, options), options.debug);
   const numbers = inputsOf(graph).filter(({ slot }) => slot.number);
   const asData = (input: Tensor | number): TensorData =>
     typeof input === "number" ? { dtype: NUMBER_DTYPE, shape: [], data: Float64Array.of(input) } : dataOf(input);
