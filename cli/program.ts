@@ -10,6 +10,7 @@ import { EXIT_STATUS, report } from "./report.ts";
 
 type Job = () => Promise<void>;
 
+const IR_FORMATS = ["text", "dot", "html"];
 const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat", "wgsl"];
 
 const dumpOption = (): Option =>
@@ -65,6 +66,7 @@ function parse(args: readonly string[]): Job | undefined {
     .description("show a function at one stage of the compiler")
     .addOption(stage.choices(STAGE_NAMES))
     .option("--diff", "show what each pass changed, and which patterns fired")
+    .addOption(new Option("--format <format>", "text, a Graphviz graph, or a page to explore").choices(IR_FORMATS))
     .option("--out <file>", "write the text to a file")
     .action((model, flags) => {
       job = async () => (await import("./commands/ir.ts")).ir(model, flags);

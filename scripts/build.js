@@ -1,4 +1,4 @@
-// Builds dist/: first the loaders that artefacts carry, as text, and then the package.
+// Builds dist/: first the loaders that artefacts carry and the viewer's page, as text, and then the package.
 import { execFileSync } from "node:child_process";
 import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -33,6 +33,19 @@ const constants = Object.entries(LOADERS).map(
 writeFileSync(
   join(root, "compiler/artefact/loaders.generated.ts"),
   `// Made from runtime/ by scripts/build.js.\n${constants.join("")}`,
+);
+
+const page = (file) =>
+  JSON.stringify(
+    buildSync({ entryPoints: [join(root, "cli/viewer/page", file)], bundle: true, minify: true, write: false })
+      .outputFiles[0].text,
+  );
+writeFileSync(
+  join(root, "cli/viewer/bundle.generated.ts"),
+  `// Made from page/ by scripts/build.js.
+export const PAGE_SCRIPT: string = ${page("main.ts")};
+export const PAGE_STYLE: string = ${page("style.css")};
+`,
 );
 
 const manifest = createRequire(import.meta.url).resolve("typescript/package.json");

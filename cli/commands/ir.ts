@@ -13,6 +13,7 @@ import { note, print, refuse } from "../report.ts";
 export interface IrFlags extends ModelFlags {
   readonly stage?: Stage;
   readonly diff?: boolean;
+  readonly format?: "text" | "dot" | "html";
   readonly out?: string;
 }
 
@@ -30,17 +31,21 @@ function diffText(graph: Graph, stage: Stage | undefined, options: CompilerOptio
 }
 
 export async function ir(model: string, flags: IrFlags): Promise<void> {
-  const { out, stage = flags.removeChecks ? "optimized" : "traced" } = flags;
+  const { out, format = "text", stage = flags.removeChecks ? "optimized" : "traced" } = flags;
   if (out === "") refuse("usage", "--out needs the name of a file.");
   if (flags.diff && flags.stage === "traced")
     refuse("usage", "No pass has run by --stage traced, so --diff has nothing to show.");
+  if (flags.diff && format !== "text") refuse("usage", `--diff gives text, and cannot go with --format ${format}.`);
   const { graph } = await loadFunction(model, flags);
   const options = compilerOptions(flags);
-  const text = (): string => (flags.diff ? diffText(graph, flags.stage, options) : stageText(graph, stage, options));
-  if (options.dump && stage === "traced" && !flags.diff) followPasses(graph, undefined, options);
+  const drawn =
+    format !== "text" && (await (await import("../viewer/index.ts")).render(format, model, graph, stage, options));
+  const text = (): string =>
+    drawn || (flags.diff ? diffText(graph, flags.stage, options) : stageText(graph, stage, options));
+  if (options.dump && stage === "traced" && !flags.diff && format !== "html") followPasses(graph, undefined, options);
   if (out === undefined) return print(text());
 
-  const stored = !flags.diff && (stage === "traced" || stage === "optimized");
+  const stored = !drawn && !flags.diff && (stage === "traced" || stage === "optimized");
   const files = stored ? irFiles(out, stage === "traced" ? graph : optimize(graph, options)) : new Map([[out, text()]]);
   writeFiles(files, model);
   for (const path of files.keys()) note(`wrote ${path}`);

@@ -46,6 +46,8 @@ export class WasmBuild {
   readonly functions: WasmFunctionManifest[] = [];
   /** The size of the weights and their packed forms. */
   staticBytes: number;
+  /** The name of the function that runs each kernel. */
+  readonly functionNames = new Map<Kernel, string>();
   readonly #kernels = new Map<string, KernelFunction>();
   /** Each packing that `setup` does: its function, and the offsets in the statics of its sources and its target. */
   readonly #packings = new Map<string, { name: string; offsets: number[] }>();
@@ -153,6 +155,7 @@ export class WasmBuild {
       const buffers = buffersOf(kernel);
       const homes = buffers.map((buffer) => program.homes.get(buffer) as Home);
       const code = this.#kernelFunction(kernel, buffers, program, loops);
+      this.functionNames.set(kernel, code.name);
       return { name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) };
     });
     const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);

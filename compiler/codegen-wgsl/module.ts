@@ -71,6 +71,8 @@ export class WgslBuild {
   readonly functions: GpuFunctionManifest[];
   /** The kernel of a program that each dispatch runs. */
   readonly kernelOf = new Map<Dispatch, Kernel>();
+  /** The numbers, in the code, of the dispatches of each kernel. */
+  readonly entryPoints = new Map<Kernel, number[]>();
   readonly #prelude = new Prelude();
   /** The number and the heading of each kernel, by its code. */
   readonly #kernels = new Map<string, { position: number; heading: string }>();
@@ -126,6 +128,7 @@ export class WgslBuild {
         const heading = `${comment(describeKernel(kernel)).slice("// ".length)}\n${comment(plan.description)}`;
         const entry = this.#kernels.get(code) ?? { position: this.#kernels.size, heading };
         this.#kernels.set(code, entry);
+        this.entryPoints.set(kernel, [...(this.entryPoints.get(kernel) ?? []), entry.position]);
         const buffers = [...w.bindings.keys()].map(place);
         const dispatch: Dispatch = {
           kernel: entry.position,

@@ -1,0 +1,56 @@
+import { withWasm } from "../../compiler/codegen-wasm/module.ts";
+import { WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
+import type { Program } from "../../compiler/kernels/kernel.ts";
+import type { KernelText, Language, Section } from "./data.ts";
+
+/**
+ * Finds the sections of `text`. Each starts at a row in which `heading` captures a name, and goes on while the rows
+ * are `inside` it. `names` has those of each kernel: kernels that are alike share their code.
+ */
+function divide(
+  language: Language,
+  text: string,
+  heading: RegExp,
+  inside: (line: string, heading: string) => boolean,
+  names: readonly (readonly string[])[],
+): KernelText {
+  const owners = new Map<string | undefined, number[]>();
+  for (const [kernel, own] of names.entries()) {
+    for (const name of own) if (!owners.get(name)?.push(kernel)) owners.set(name, [kernel]);
+  }
+  const lines = text.trimEnd().split("\n");
+  const sections = lines.flatMap((line, start): Section[] => {
+    const kernels = owners.get(heading.exec(line)?.[1]);
+    if (!kernels) return [];
+    let end = start + 1;
+    while (end < lines.length && inside(lines[end], line)) end++;
+    return [{ start, end, kernels }];
+  });
+  return { language, text: lines.join("\n"), sections };
+}
+
+const isDeeper = (line: string, heading: string): boolean => line.search(/\S/) > heading.search(/\S/);
+
+/** The `kernels` stage, given its text. */
+export const kernelsText = (text: string, { kernels }: Program): KernelText =>
+  divide(
+    "kernels",
+    text,
+    /^ *kernel (\d+):/,
+    isDeeper,
+    kernels.map((_, i) => [String(i)]),
+  );
+
+export const watText = (program: Program): KernelText =>
+  withWasm([program], ({ module, functionNames }) => {
+    module.shrink();
+    const names = program.kernels.map((kernel) => [functionNames.get(kernel) as string]);
+    return divide("wat", module.text(), /^ \(func \$(?:pack_)?(\S+)/, isDeeper, names);
+  });
+
+export function wgslText(program: Program): KernelText {
+  const { code, entryPoints } = new WgslBuild([program]);
+  const names = program.kernels.map((kernel) => (entryPoints.get(kernel) ?? []).map(String));
+  const heading = /^\/\/ Kernel (\d+):/;
+  return divide("wgsl", code, heading, (line) => !heading.test(line), names);
+}
