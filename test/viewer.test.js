@@ -32,7 +32,12 @@ describe("--format dot", () => {
   const vector = spec("float32", [3]);
 
   test("has an arrow for each operand, and a cluster for each scope and region", async () => {
-    const f = (x) => lax.whileLoop((y) => y.sum().less(9), np.exp, namedScope("a", () => x.add(np.sin(x))));
+    const f = (x) =>
+      lax.whileLoop(
+        (y) => y.sum().less(9),
+        np.exp,
+        namedScope("a", () => x.add(np.sin(x))),
+      );
     const { clusters, edges } = await drawn(trace(f, [vector]));
     expect(clusters).toContainEqual(["a", "sin", "add"]);
     expect(clusters).toContainEqual(["while, region 1", "arg 0", "exp", "return"]);
@@ -54,13 +59,19 @@ describe("--format dot", () => {
     expect((await drawn(traced(), "--stage kernels")).edges).toContain("kernel 0 > kernel 1");
   });
 
-  test.each(["--format dot --stage wat", "--format html --diff", "--format svg"])("%s is wrong usage", async (flags) => {
-    expect((await callCli(folderWith({ "m.ir": String(traced()) }), `ir m.ir ${flags}`)).status).toBe(2);
-  });
+  test.each(["--format dot --stage wat", "--format html --diff", "--format svg"])(
+    "%s is wrong usage",
+    async (flags) => {
+      expect((await callCli(folderWith({ "m.ir": String(traced()) }), `ir m.ir ${flags}`)).status).toBe(2);
+    },
+  );
 });
 
 test("2,000 ops with long edges are all laid out, with every arrow and no overlap", async () => {
-  const chain = (x) => Array.from({ length: 670 }).reduce((y) => np.sin(y), x).sum();
+  const chain = (x) =>
+    Array.from({ length: 670 })
+      .reduce((y) => np.sin(y), x)
+      .sum();
   const diagram = diagramOf(trace(grad(chain), [spec("float32", [3])]), 2);
   expect(diagram.length).toBeGreaterThan(2000);
   const { nodes, edges } = (await createLayout())(diagram);

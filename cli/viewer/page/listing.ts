@@ -105,7 +105,8 @@ export class Listing extends Pane {
     context.clearRect(0, 0, 1, height);
     for (const [rows, fill] of [[this.#marked, "#4c86f0"] as const, [this.matches, "#e8a317"] as const]) {
       context.fillStyle = fill;
-      for (const y of new Set(Array.from(rows, (row) => Math.floor(row * scale)))) context.fillRect(0, y, 1, Math.ceil(scale) + 1);
+      for (const y of new Set(Array.from(rows, (row) => Math.floor(row * scale))))
+        context.fillRect(0, y, 1, Math.ceil(scale) + 1);
     }
   }
 

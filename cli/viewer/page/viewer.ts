@@ -20,7 +20,10 @@ const rowsOfKernels = ({ sections }: KernelText, wanted: ReadonlySet<number>): n
 export class Viewer {
   readonly source: Listing;
   readonly ir = new Listing("ir", "IR", (row) => this.#chooseOp(row));
-  readonly graph = new GraphPane((row) => this.#chooseOp(row), (row) => this.ir.line(row).trim().slice(0, 300));
+  readonly graph = new GraphPane(
+    (row) => this.#chooseOp(row),
+    (row) => this.ir.line(row).trim().slice(0, 300),
+  );
   readonly kernels = new Listing("kernels", "Kernels", (row) =>
     this.#chooseKernels(this.kernels, this.#data.kernels, row),
   );
