@@ -10,8 +10,11 @@ import { formatNpy, parseNpy } from "./npy.ts";
 import { formatSafetensors, parseSafetensors } from "./safetensors.ts";
 import { tensorFromFile } from "./tensors.ts";
 
+/** This nests without end, so a type that walks a tree must stop here. */
+type TensorTree = Tensor | null | readonly TensorTree[] | { readonly [name: string]: TensorTree };
+
 /** A tree that nests as `Like` does, with a tensor for each of its tensors, specs and typed arrays. */
-export type Restored<Like> = Like extends Tensor
+export type Restored<Like> = Like extends TensorTree
   ? Like
   : Like extends Spec | TypedArray | TensorData
     ? Tensor

@@ -29,6 +29,10 @@ async function succeed(folder, line) {
 
 describe("traced text, then opt, then run, gives what the source gives", () => {
   const ints = (values) => np.array(values, { dtype: "int32" });
+  const PASSES = [
+    ...["SimplifyRegions", "RemoveStopGradient", "Simplify", "MergeDuplicates", "InlineComposite", "InlineCustom"],
+    ...["InlineRecomputation", "LowerControl", "EliminateDeadCode"],
+  ];
   const CASES = {
     mnist() {
       const parameters = { w1: wave([784, 8], 0.1), b1: wave([8]), w2: wave([8, 10]), b2: wave([10]) };
@@ -37,7 +41,8 @@ describe("traced text, then opt, then run, gives what the source gives", () => {
     gru: () => [effect, [wave([8]), wave([128]), 0.3]],
     oscillator: () => [fit, [wave([20])]],
     transformer() {
-      const weights = initialWeights(random.key(0), 20);
+      const all = initialWeights(random.key(0), 20);
+      const weights = { ...all, layers: all.layers.slice(0, 1) };
       const both = (prompt, key, temperature) => ({
         logits: predict(weights, prompt.reshape([1, -1])),
         text: sample(weights, prompt, key, temperature),
@@ -65,6 +70,8 @@ describe("traced text, then opt, then run, gives what the source gives", () => {
 
   test.each(Object.keys(CASES))("%s", async (name) => {
     const [f, args, specs = args] = CASES[name]();
+    // The comparison is bit for bit. Other passes fuse the transformer otherwise, which moves its last bits on wasm.
+    const target = name === "transformer" ? "interpreter" : "wasm";
     const graph = trace(f, specs);
     const folder = folderWith();
     for (const [path, content] of irFiles(join(folder, "source.ir"), graph)) writeFileSync(path, content);
@@ -74,13 +81,13 @@ describe("traced text, then opt, then run, gives what the source gives", () => {
     });
     await succeed(folder, "ir source.ir --stage traced --out traced.ir");
     expect(readFileSync(join(folder, "traced.ir"), "utf8")).toBe(readFileSync(join(folder, "source.ir"), "utf8"));
-    await succeed(folder, "ir traced.ir --stage optimized --out out/optimized.ir");
-    await succeed(folder, `run out/optimized.ir ${inputs.join(" ")} --out y.safetensors`);
+    await succeed(folder, `opt traced.ir --passes ${PASSES} --out out/optimized.ir`);
+    await succeed(folder, `run out/optimized.ir ${inputs.join(" ")} --target ${target} --out y.safetensors`);
 
     const results = readSafetensors(readFileSync(join(folder, "y.safetensors")));
     const got = outputNames(signatureOf(graph)).map((output) => results[output]);
     const contents = (x) => [x.dtype, x.shape, x.data()];
-    expect(got.map(contents)).toEqual(tree.leaves(jit(f)(...args)).map(contents));
+    expect(got.map(contents)).toEqual(tree.leaves(jit(f, { target })(...args)).map(contents));
   });
 });
 

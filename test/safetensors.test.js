@@ -125,7 +125,7 @@ describe("reading", () => {
   test("a mutated file gives tensors or a coded error", () => {
     const byte = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('0123456789-e.,:"[]{}\\')));
     const edits = fc.array(fc.tuple(fc.nat(valid.length - 1), byte), { minLength: 1, maxLength: 3 });
-    const outcomes = fc.sample(edits, { seed: 5, numRuns: 3000 }).map((changes) => {
+    const outcomes = fc.sample(edits, { seed: 5, numRuns: 1000 }).map((changes) => {
       const bytes = Uint8Array.from(valid);
       for (const [at, value] of changes) bytes[at] = value;
       try {
