@@ -1,7 +1,7 @@
 import { bytesPerElement } from "./arrays.ts";
 import { statusFailure } from "./checks.ts";
 import { type Block, Heap } from "./heap.ts";
-import { readLog } from "./log.ts";
+import { readLog, withLogs } from "./log.ts";
 import type { Weight } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
 import type { Sizes } from "./sizes.ts";
@@ -45,7 +45,9 @@ export class JittedFunction {
 
   constructor(
     { binary, ...module }: JittedModule,
-    link = module.manifest.timeLimit ? instantiateTimed([module.manifest]) : instantiate,
+    link = module.manifest.timeLimit
+      ? instantiateTimed(withLogs({ functions: [module.manifest] }).functions)
+      : instantiate,
   ) {
     sharedHeap ??= new Heap();
     this.#heap = sharedHeap;

@@ -48,7 +48,7 @@ export const instantiateTimed =
     let running: Deadline;
     const imports = { env: { memory, poll: (loop: number) => running.poll(loop) } };
     const exports = new WebAssembly.Instance(module, imports).exports as unknown as WasmExports;
-    const entries = functions.map(({ name, timeLimit }, position) => {
+    const entries = functions.map(({ name, timeLimit, symbols, readLog }, position) => {
       const entry = exports[position];
       if (!timeLimit) return entry;
       const deadline = new Deadline(name, timeLimit);
@@ -58,8 +58,11 @@ export const instantiateTimed =
         try {
           entry(frame);
         } catch (error) {
-          // A check that failed earlier comes first, and the caller reports it.
-          if (new Uint32Array(memory.buffer, frame)[FRAME.status] === 0) throw error;
+          // What was printed or has failed by now comes first. Without a log, the caller reports the failure.
+          const words = new Uint32Array(memory.buffer, frame);
+          const sizes = new Map(symbols.map((symbol, i) => [symbol, words[FRAME.sizes + i]]));
+          readLog?.(memory.buffer, words[FRAME.scratch], sizes);
+          if (words[FRAME.status] === 0) throw error;
         }
       };
     });

@@ -17,6 +17,7 @@ import {
   vmap,
 } from "tracefuse";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { stageText } from "../compiler/stages.ts";
 import { apply } from "../library/core/dispatch.ts";
 import { loadFiles } from "./support/artefacts.js";
 import { expectFailure } from "./support/errors.js";
@@ -151,6 +152,15 @@ describe.each(modes)("%s", (_, prepare) => {
     expect(await outcome(prepare(grad(f)), np.array([-1, 3]))).toEqual(["custom: 3", "d: 2", [1, 2]]);
   });
 
+  test("checkNumerics tells NaN from Inf, and checks the cotangent in a loop", async () => {
+    const f = prepare((x) => checkNumerics(x, "b"));
+    expect(await outcome(f, np.array([Number.NaN, -Infinity]))).toEqual(["b : Tensor had Inf and NaN values"]);
+    const root = (x) => lax.foriLoop(0, 1, (_, s) => checkNumerics(s, "b"), x).sqrt();
+    expect(await outcome(prepare(grad(root)), np.array(0))).toEqual([
+      "Not a number (NaN) or infinity (Inf) values detected in gradient. b : Tensor had Inf values",
+    ]);
+  });
+
   test("a gradient prints each value once, and printGradient the cotangents, last first", async () => {
     const layer = (x) => {
       const y = debug.print("y", debug.printGradient("dx", x).square());
@@ -216,9 +226,14 @@ describe.each(targets.filter((target) => target !== "interpreter"))("compiled fo
       });
     const text = String(trace(f, [spec("float32", ["n"])]));
     expect(String(parseIR(text))).toBe(text);
+    for (const stage of ["kernels", "wat", "wgsl"]) {
+      const code = stageText(parseIR(text), stage, { target });
+      expect(code).not.toMatch(/^ \*\/ </m);
+      if (stage !== "kernels") expect(code).not.toContain("\u2028");
+    }
     const artefact = await compile(parseIR(text), undefined, { target, inline: true });
     for (const content of Object.values(artefact.files)) expect(content).not.toMatch(/<\/script|\u2028/);
-    const { f: method } = loadFiles(artefact, target === "webgpu" ? { device: await defaultDevice() } : {});
+    const { f: method } = await loadFiles(artefact, target === "webgpu" ? { device: await defaultDevice() } : {});
     expect(Array.from((await method(Float32Array.of(1, 2))).data)).toEqual([2, 3]);
     const { inputs, run } = method.prepare({ n: 1 });
     await expect((async () => run())()).rejects.toMatchObject({ code: "check-failed", reason: HOSTILE });
@@ -226,6 +241,24 @@ describe.each(targets.filter((target) => target !== "interpreter"))("compiled fo
     await run();
     expect(lines).toEqual([`${HOSTILE}: [1, 2]`, `${HOSTILE}: [0]`, `${HOSTILE}: [5]`]);
   });
+});
+
+test("a loop that is stopped by its timeout has printed what it logged", () => {
+  const step = (i) =>
+    lax.cond(
+      i.less(2),
+      () => debug.print("i", i).add(1),
+      () => i,
+    );
+  const f = jit((x) => lax.whileLoop((i) => i.less(5), step, x), { timeout: 1 });
+  expectFailure(() => f(np.array(0)), "timeout");
+  expect(lines).toEqual(["i: 0", "i: 1"]);
+});
+
+test("an eager gradient that branches on a value prints once", () => {
+  const f = (x) => (debug.print("x", x).greater(0).item() ? x.square() : x);
+  expect(grad(f)(np.array(3)).item()).toBe(6);
+  expect(lines).toEqual(["x: 3"]);
 });
 
 test("a gradient tape prints gradients", () => {

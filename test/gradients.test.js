@@ -3,6 +3,7 @@ import {
   checkNumerics,
   checkpoint,
   customJvp,
+  debug,
   grad,
   jit,
   lax,
@@ -12,10 +13,13 @@ import {
   trace,
   vjp,
 } from "tracefuse";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { PRIMITIVES } from "../compiler/ops/index.ts";
 import { expectFailure } from "./support/errors.js";
 import { sample, tensorFrom } from "./support/tensors.js";
+
+// The case of print_gradient prints.
+vi.spyOn(console, "log").mockImplementation(() => {});
 
 let seed = 0;
 const any = (...shape) => tensorFrom(sample(shape, ++seed));
@@ -100,6 +104,7 @@ const CASES = {
     ...["min", "max"].map((kind) => [update(kind), np.array([0.05, 0.3, -0.05]), apart(4)]),
   ],
   sort: [[np.sort, apart(2, 3)]],
+  print_gradient: [[(x) => debug.printGradient("gradient", x.sum()), any(2)]],
   check_numerics: [[(x) => checkNumerics(x, "x"), any(2)]],
   dynamic_slice: [[(x) => lax.dynamicSlice(x, [1, 9], [1, 2]), any(2, 3)]],
   dynamic_update_slice: [[(x, part) => lax.dynamicUpdateSlice(x, part, [1]), any(4), any(2)]],

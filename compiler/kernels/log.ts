@@ -156,7 +156,7 @@ export class LogWriter {
       const [counter, ...inside] = variables;
       const test = { statements: [], values: [k.compare("lt", counter, k.size(extent))] };
       const trip = this.#block(() => [k.add(counter, 1), ...nest([...counters, counter], inside)]);
-      this.statements.push({ kind: "loop", initial, variables, test, body: trip, results });
+      this.statements.push({ kind: "loop", brief: true, initial, variables, test, body: trip, results });
       return results.slice(1);
     };
     return nest([], state);

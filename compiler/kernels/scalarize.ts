@@ -12,7 +12,7 @@ import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from 
 import { walk } from "../ops/walk.ts";
 import { nextStatus } from "./form-kernels.ts";
 import type { Kernel } from "./kernel.ts";
-import { LogWriter, loadHeader, storeHeader } from "./log.ts";
+import { LogWriter, loadHeader, storeHeader, usesLog } from "./log.ts";
 import { lower } from "./nodes.ts";
 import { positionsOf, UnrollingBuilder, unroll } from "./unrolled.ts";
 
@@ -110,6 +110,10 @@ class Scalarizer {
       for (let operand = 1; operand < op.inputs.length; operand++) this.header = log.failure(this.header, operand);
     }
     this.statements.push(...log.statements, ...this.header.map((value): Statement => ({ kind: "let", value })));
+    // A timeout may leave the routine before its end.
+    if (usesLog(op))
+      for (const store of storeHeader(this.#context.status, this.header))
+        this.statements.push({ kind: "store", store });
   }
 
   #spend(work: Dim): void {
@@ -247,6 +251,7 @@ export function scalarize(
   const { k } = scalarizer;
   const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);
   if (hasEffect(op)) scalarizer.header = loadHeader(k, context.status);
+  for (const value of scalarizer.header) scalarizer.statements.push({ kind: "let", value });
   const inputs = op.inputs.map(
     (input, i): Cell =>
       i < firstState || isSmall(input)

@@ -10,7 +10,9 @@ export type LoopNumbers = ReadonlyMap<LoopStep | RoutineLoop, number>;
 
 /** The loops among `statements`, each before those inside it. */
 export const routineLoops = (statements: readonly Statement[] = []): RoutineLoop[] =>
-  allStatements(statements).filter((statement) => statement.kind === "loop");
+  allStatements(statements).filter(
+    (statement): statement is RoutineLoop => statement.kind === "loop" && !statement.brief,
+  );
 
 const stepsInside = ({ repeats, body }: LoopStep): Step[] => [...(isCondition(repeats) ? repeats.steps : []), ...body];
 

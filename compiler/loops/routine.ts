@@ -31,6 +31,8 @@ export type Statement =
   | {
       readonly kind: "loop";
       readonly location?: Location;
+      /** Set for a loop over the elements of a value, which no timeout needs to watch. */
+      readonly brief?: boolean;
       readonly initial: readonly Expr[];
       readonly variables: readonly Expr[];
       readonly test: Block;

@@ -3,6 +3,7 @@ import { Graph, type Operation, type OperationOptions, type Value } from "../../
 import { callSite, fail } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
+import { silenced } from "../../compiler/ops/control/prints.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
 import { inScope, scopePath } from "../../compiler/tracing/scopes.ts";
@@ -136,8 +137,10 @@ export class Trace implements Context<Tensor> {
       return source instanceof Storage ? (known.get(input) as Tensor) : source.trace.#evaluate(source.value);
     };
     for (const op of pending.splice(0)) {
-      for (const [i, result] of eager.apply(op.kind, op.inputs.map(actual), op).entries())
-        known.set(op.results[i], result);
+      // The graph prints when it is run as a whole.
+      if (op.kind === "print") continue;
+      const results = eager.apply(op.kind, op.inputs.map(actual), { ...op, regions: op.regions.map(silenced) });
+      for (const [i, result] of results.entries()) known.set(op.results[i], result);
     }
     return actual(value);
   }
