@@ -70,8 +70,8 @@ describe("traced text, then opt, then run, gives what the source gives", () => {
 
   test.each(Object.keys(CASES))("%s", async (name) => {
     const [f, args, specs = args] = CASES[name]();
-    // The comparison is bit for bit. Other passes fuse the transformer otherwise, which moves its last bits on wasm.
-    const target = name === "transformer" ? "interpreter" : "wasm";
+    // The comparison is bit for bit. On wasm, other passes may fuse the last case otherwise, which moves its last bits.
+    const target = name.startsWith("custom") ? "interpreter" : "wasm";
     const graph = trace(f, specs);
     const folder = folderWith();
     for (const [path, content] of irFiles(join(folder, "source.ir"), graph)) writeFileSync(path, content);
