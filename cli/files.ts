@@ -1,6 +1,7 @@
 import {
   existsSync,
   mkdirSync,
+  readdirSync,
   readFileSync,
   realpathSync,
   renameSync,
@@ -8,10 +9,11 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { TracefuseError } from "../runtime/errors.ts";
 import { refuse } from "./report.ts";
+import { holdSignals } from "./signals.ts";
 
 export type Files = ReadonlyMap<string, Uint8Array | string>;
 
@@ -51,18 +53,43 @@ function destination(path: string, source: string): string {
   return real;
 }
 
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== "ESRCH";
+  }
+}
+
+/** Removes the temporary files of `targets` that a command left when it was killed outright. */
+function removeAbandoned(targets: readonly string[]): void {
+  const names = new Set(targets.map((target) => basename(target)));
+  for (const folder of new Set(targets.map(dirname))) {
+    try {
+      for (const entry of readdirSync(folder)) {
+        const [, name, pid] = /^(.+)\.tracefuse-(\d+)\.tmp$/s.exec(entry) ?? [];
+        if (names.has(name) && !isRunning(Number(pid))) rmSync(join(folder, entry));
+      }
+    } catch {
+      // The output is complete, whether or not its folder can be listed or tidied.
+    }
+  }
+}
+
 /**
  * Writes what was made of the model `source`, and then removes the `stale` files. Nothing takes its place until every
- * file is complete, so a failed write leaves the earlier output whole.
+ * file is complete, so a failed write leaves the earlier output whole. Ctrl-C waits for the caller's next pause,
+ * so no long work may follow without one.
  */
 export function writeFiles(files: Files, source: string, stale: readonly string[] = []): void {
   const staged = new Map<string, string>();
   const newFolders: string[] = [];
   let path = "";
+  holdSignals();
   try {
     for (path of files.keys()) {
       const target = destination(path, source);
-      const temporary = `${target}.${process.pid}.tmp`;
+      const temporary = `${target}.tracefuse-${process.pid}.tmp`;
       const folder = mkdirSync(dirname(target), { recursive: true });
       if (folder) newFolders.push(folder);
       staged.set(target, temporary);
@@ -70,6 +97,7 @@ export function writeFiles(files: Files, source: string, stale: readonly string[
     }
     for (path of staged.keys()) renameSync(staged.get(path) as string, path);
     for (path of stale) rmSync(path, { force: true });
+    removeAbandoned([...staged.keys()]);
   } catch (error) {
     for (const made of [...staged.values(), ...newFolders].filter(existsSync)) rmSync(made, { recursive: true });
     if (error instanceof TracefuseError) throw error;

@@ -4,24 +4,29 @@ import type { Weight } from "../runtime/manifest.ts";
 import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
+import { finish, type Phases } from "./ir/phases.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { buildProgram } from "./kernels/program.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import { hasLoop } from "./ops/control/regions.ts";
 import type { BuildOptions } from "./options.ts";
-import { legalize, optimize, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
+import { legalize, optimizePhases, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
-export function programOf(graph: Graph, options: BuildOptions): Program {
-  const primitives = legalize(optimize(graph, options), options);
+export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
+  const primitives = yield* legalize(yield* optimizePhases(graph, options), options);
   const { target, timeout, donated } = options;
   // Under a timeout a routine on the GPU binds one more buffer, for its progress.
   const buffers = GPU_LIMITS.buffers - (timeout !== undefined && primitives.operations.some(hasLoop) ? 1 : 0);
   const limits = target === "webgpu" ? { ...GPU_LIMITS, buffers } : WASM_LIMITS;
   const prepared =
-    target === "webgpu" ? prepareForGpu(primitives, buffers, options) : prepareForWasm(primitives, options);
+    target === "webgpu"
+      ? yield* prepareForGpu(primitives, buffers, options)
+      : yield* prepareForWasm(primitives, options);
   return withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
 }
+
+export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
 
 export const jittedModuleOf = ({ module, functions, layout, staticBytes }: WasmBuild): JittedModule => ({
   binary: module.binary(),

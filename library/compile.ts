@@ -1,7 +1,9 @@
-import { type ArtefactFiles, type ArtefactOptions, buildArtefact } from "../compiler/artefact/index.ts";
+import { type ArtefactFiles, type ArtefactOptions, artefactPhases } from "../compiler/artefact/index.ts";
 import { Graph } from "../compiler/ir/graph.ts";
-import { fail } from "../compiler/ir/location.ts";
+import { callSite, fail } from "../compiler/ir/location.ts";
+import { finish, type Phases } from "../compiler/ir/phases.ts";
 import { COMPILER_OPTION_NAMES, checkCompilerOptions } from "../compiler/options.ts";
+import { finishUnlessAborted } from "./core/abortable.ts";
 import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
 import { checkDebugOptions } from "./core/debug-options.ts";
 import type { AnyFunction } from "./transforms/functions.ts";
@@ -10,6 +12,8 @@ import { trace } from "./transforms/tracing.ts";
 export interface CompileOptions extends ArtefactOptions {
   /** The name of the files, without their endings. The default is the name of the function. */
   readonly name?: string;
+  /** Once this is aborted, `compile` rejects with the code `aborted`, and the signal's reason as its `cause`. */
+  readonly signal?: AbortSignal;
 }
 
 /**
@@ -32,7 +36,13 @@ export async function compile(
     fail("invalid-argument", `compile needs a function or a graph, but got ${describe(source)}.`);
   }
   const given = isGraph && isPlainObject(args) ? (args as CompileOptions) : options;
-  const { name, ...settings } = checkOptions("compile", given, [...COMPILER_OPTION_NAMES, "inline", "carry", "name"]);
+  const { name, signal, ...settings } = checkOptions("compile", given, [
+    ...COMPILER_OPTION_NAMES,
+    "inline",
+    "carry",
+    "name",
+    "signal",
+  ]);
   checkCompilerOptions("compile", settings);
   checkDebugOptions("compile", settings.debug);
   if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
@@ -42,6 +52,13 @@ export async function compile(
   if (!isPlainObject(carry) || Object.values(carry).some((input) => typeof input !== "string")) {
     fail("invalid-option", 'The option carry of compile must name an input for each output, as in { state: "state" }.');
   }
-  const graph = isGraph ? source : trace(source, (args ?? []) as unknown[]);
-  return { files: buildArtefact(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], settings) };
+  if (signal !== undefined && typeof signal?.aborted !== "boolean") {
+    fail("invalid-option", `The option signal of compile must be an AbortSignal, but got ${describe(signal)}.`);
+  }
+  function* phases(): Phases<ArtefactFiles> {
+    const graph = isGraph ? source : trace(source, (args ?? []) as unknown[]);
+    yield;
+    return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], settings);
+  }
+  return { files: signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases()) };
 }

@@ -1,15 +1,16 @@
 import type { Stamps } from "../../runtime/assets.ts";
-import { withWasm } from "../codegen-wasm/module.ts";
+import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { allOperations } from "../ir/names.ts";
+import { finish, type Phases } from "../ir/phases.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";
 import { checksKernels } from "../kernels/watch.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import type { CompiledTarget, CompilerOptions } from "../options.ts";
-import { programOf } from "../pipeline.ts";
+import { programPhases } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
@@ -42,16 +43,23 @@ const TIMED_MANIFEST = { wasm: "timeout.timedOnWasm", webgpu: "timeout.timedOnGp
 
 const stampOf = (code: Uint8Array): string => `build ${hashBytes(code).toString(16)}`;
 
-const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[]) => Payload> = {
-  wasm: (programs) =>
-    withWasm(programs, ({ module, layout, functions, staticBytes }) => {
-      module.shrink();
+const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[]) => Phases<Payload>> = {
+  *wasm(programs) {
+    const build = new WasmBuild(programs);
+    try {
+      yield* build.emit(programs);
+      const { module, layout, functions, staticBytes } = build;
+      yield* module.shrinkPhases();
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
       return { loader: WASM_LOADER, kind: "wasm", code: module.binary(), layout, manifest };
-    }),
-  webgpu: (programs) => {
+    } finally {
+      build.module.dispose();
+    }
+  },
+  *webgpu(programs) {
     const { code, layout, functions, constants } = new WgslBuild(programs);
+    yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
     const manifest = { functions: functions.map(portable), constants, moduleStamp };
     return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, layout, manifest };
@@ -67,12 +75,15 @@ function checkMethodNames(names: readonly string[]): void {
 }
 
 /** The program for `graph`, whose manifest says what it carries. */
-function statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Program {
+function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Phases<Program> {
   // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
   const mayFail =
     checksKernels(options.debug) ||
     (!options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert"));
-  const program = programOf(graph, { ...options, donated: mayFail || options.timeout ? undefined : carries });
+  const program = yield* programPhases(graph, {
+    ...options,
+    donated: mayFail || options.timeout ? undefined : carries,
+  });
   const { manifest } = program;
   const outputs = [...manifest.outputs];
   for (const [parameter, result] of carries) {
@@ -105,11 +116,11 @@ export const loadSync = (options) => runtime.loadSync(artefact, options);
 }
 
 /** The files `name.js`, `name.d.ts` and so on, for a model with one method for each of `functions`. */
-export function buildArtefact(
+export function* artefactPhases(
   name: string,
   functions: readonly { graph: Graph; doc?: string }[],
   options: ArtefactOptions,
-): ArtefactFiles {
+): Phases<ArtefactFiles> {
   const { target = "wasm", inline, carry = {} } = options;
   if (target === "interpreter") {
     fail(
@@ -119,8 +130,12 @@ export function buildArtefact(
   }
   const graphs = functions.map(({ graph }) => graph);
   checkMethodNames(graphs.map((graph) => graph.name));
-  const programs = resolveCarries(graphs, carry).map((carries, i) => statefulProgram(graphs[i], carries, options));
-  const { loader, kind, code, layout, manifest } = PAYLOADS[target](programs);
+  const programs: Program[] = [];
+  for (const [i, carries] of resolveCarries(graphs, carry).entries()) {
+    programs.push(yield* statefulProgram(graphs[i], carries, options));
+    yield;
+  }
+  const { loader, kind, code, layout, manifest } = yield* PAYLOADS[target](programs);
   const weights = weightsFile(layout);
   const stamps: Stamps = { ...manifest, weightBytes: layout.bytes, weightsStamp: weights.stamp };
 
@@ -152,3 +167,6 @@ export function buildArtefact(
     ...files,
   };
 }
+
+export const buildArtefact = (...args: Parameters<typeof artefactPhases>): ArtefactFiles =>
+  finish(artefactPhases(...args));

@@ -3,6 +3,7 @@ import { LOG } from "../../runtime/log.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
 import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm-frame.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
+import { finish, type Phases } from "../ir/phases.ts";
 import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
@@ -63,7 +64,12 @@ export class WasmBuild {
     if (timed) w.importFunction("tick", 1);
     this.layout = new WeightLayout(programs, ALIGNMENT);
     this.staticBytes = this.layout.bytes;
-    for (const program of programs) this.#addProgram(program);
+  }
+
+  /** Fills the module with the code of the `programs` that it was made for. */
+  *emit(programs: readonly Program[]): Phases<void> {
+    const w = this.module;
+    for (const program of programs) yield* this.#addProgram(program);
     w.define("setup", 1, ([statics]) =>
       [...this.#packings.values()].map(({ name, offsets }) =>
         w.call(
@@ -147,17 +153,19 @@ export class WasmBuild {
     return entry.offsets[sources.length];
   }
 
-  #addProgram(program: Program): void {
+  *#addProgram(program: Program): Phases<void> {
     const w = this.module;
     const { manifest, slots } = program;
     const loops = loopNumbers(program);
-    const calls = program.kernels.map((kernel) => {
+    const calls: { name: string; workBytes: Dim; homes: Home[]; packed: number }[] = [];
+    for (const kernel of program.kernels) {
       const buffers = buffersOf(kernel);
       const homes = buffers.map((buffer) => program.homes.get(buffer) as Home);
       const code = this.#kernelFunction(kernel, buffers, program, loops);
       this.functionNames.set(kernel, code.name);
-      return { name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) };
-    });
+      calls.push({ name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) });
+      yield;
+    }
     const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
     const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
     const slotBytes = slots.map((bytes) => roundUpDim(bytes, ALIGNMENT));
@@ -224,6 +232,7 @@ export class WasmBuild {
 export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T, timed = false): T {
   const build = new WasmBuild(programs, timed);
   try {
+    finish(build.emit(programs));
     return use(build);
   } finally {
     build.module.dispose();

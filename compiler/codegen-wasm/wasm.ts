@@ -1,4 +1,5 @@
 import binaryen from "binaryen";
+import { finish, type Phases } from "../ir/phases.ts";
 
 // The only file that knows Binaryen.
 
@@ -143,7 +144,14 @@ export class WasmModule {
 
   /** Makes the module smaller, and its text readable. It takes several times as long as building it did. */
   shrink(): void {
-    this.#module.runPasses(SHRINKING_PASSES);
+    finish(this.shrinkPhases());
+  }
+
+  *shrinkPhases(): Phases<void> {
+    for (const pass of SHRINKING_PASSES) {
+      this.#module.runPasses([pass]);
+      yield;
+    }
   }
 
   binary(): Uint8Array<ArrayBuffer> {

@@ -1,4 +1,5 @@
 import { Graph } from "../ir/graph.ts";
+import { finish, type Phases } from "../ir/phases.ts";
 import { verify } from "../ir/verifier.ts";
 import { dialect } from "../ops/index.ts";
 import type { Pattern } from "./pattern.ts";
@@ -49,13 +50,19 @@ export function dumpTraced(graph: Graph, { dump }: PassOptions): void {
   dump?.({ pass: "traced", text: String(graph), graph, patterns: {} });
 }
 
-export function runPasses(graph: Graph, passes: readonly Pass[], { dump }: PassOptions = {}): Graph {
-  return passes.reduce((before, pass) => {
+export function* passPhases(graph: Graph, passes: readonly Pass[], { dump }: PassOptions = {}): Phases<Graph> {
+  let before = graph;
+  for (const pass of passes) {
     const patterns: Firings = {};
     const made = pass.run(before, patterns);
     const after = before.optimized || !pass.keepsDerivative ? new Graph({ ...made, optimized: true }) : made;
     if (passSettings.verify) verify(after, dialect);
     dump?.({ pass: pass.name, text: String(after), graph: after, patterns });
-    return after;
-  }, graph);
+    before = after;
+    yield;
+  }
+  return before;
 }
+
+export const runPasses = (graph: Graph, passes: readonly Pass[], options?: PassOptions): Graph =>
+  finish(passPhases(graph, passes, options));

@@ -1,5 +1,6 @@
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
+import { finish, type Phases } from "../ir/phases.ts";
 import {
   convertArithConstToConst,
   inlineComposite,
@@ -19,6 +20,7 @@ import {
   type Pass,
   type PassOptions,
   passOf,
+  passPhases,
   passSettings,
   patternPass,
   runPasses,
@@ -68,30 +70,33 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
 export const withoutChecks = (graph: Graph, options?: PassOptions): Graph => runPasses(graph, [checks], options);
 
 /** The `optimized` stage. It is a copy: `graph` stays fit for further transformations. */
-export function optimize(graph: Graph, options: PassOptions): Graph {
+export function* optimizePhases(graph: Graph, options: PassOptions): Phases<Graph> {
   dumpTraced(graph, options);
   const checked = options.removeChecks ? withoutChecks(graph, options) : graph;
   if (!passSettings.optimize) return checked;
-  return runPasses(checked, [deadCode, regions, literals, barriers, ...cleanUp(options)], options);
+  return yield* passPhases(checked, [deadCode, regions, literals, barriers, ...cleanUp(options)], options);
 }
+
+export const optimize = (graph: Graph, options: PassOptions): Graph => finish(optimizePhases(graph, options));
 
 const hasSort = (graph: Graph): boolean =>
   graph.operations.some((op) => op.kind === "sort" || op.regions.some(hasSort));
 
 /** `graph` as nothing but primitives that can be lowered. */
-export function legalize(given: Graph, options: PassOptions = {}): Graph {
-  const graph = hasSort(given) ? runPasses(given, [passOf(lowerSort), ...cleanUp(options)], options) : given;
+export function* legalize(given: Graph, options: PassOptions = {}): Phases<Graph> {
+  const graph = hasSort(given) ? yield* passPhases(given, [passOf(lowerSort), ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
   const inlining = [inlineComposite, inlineCustom].filter(applies).map(passOf);
   if (inlining.length === 0) return graph;
   const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
-  return runPasses(graph, [...inlining, ...cleanUp(options), ...last], options);
+  return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);
 }
 
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
-export const prepareForWasm = (graph: Graph, options?: PassOptions): Graph => runPasses(graph, [loops], options);
+export const prepareForWasm = (graph: Graph, options?: PassOptions): Phases<Graph> =>
+  passPhases(graph, [loops], options);
 
 /** The same for a GPU that binds at most `buffers` at once. */
-export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Graph =>
-  runPasses(graph, [packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);
+export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Phases<Graph> =>
+  passPhases(graph, [packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);

@@ -1,0 +1,31 @@
+// With no listener the system ends the process on these signals, even inside wasm or Binaryen. A listener would have to
+// wait for JavaScript's turn, so there is one only while files are half written.
+
+const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGHUP"];
+
+function release(): void {
+  for (const signal of STOPPING_SIGNALS) process.off(signal, stop);
+}
+
+function stop(signal: NodeJS.Signals): void {
+  release();
+  process.kill(process.pid, signal);
+}
+
+/** Resolves once the event loop has polled, and so has delivered any signal that was held back. */
+export const signalsDelivered = (): Promise<void> =>
+  new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+
+/** Holds back the stopping signals until the code that is running now has given way to the event loop. */
+export function holdSignals(): void {
+  if (process.listeners("SIGINT").includes(stop)) return;
+  for (const signal of STOPPING_SIGNALS) process.on(signal, stop);
+  signalsDelivered().then(release);
+}
+
+/** Drops the listeners that a model or its imports add for the stopping signals. */
+export function keepSignalsFatal(): void {
+  process.on("newListener", (event: string, listener: () => void) => {
+    if (STOPPING_SIGNALS.includes(event) && listener !== stop) queueMicrotask(() => process.off(event, listener));
+  });
+}
