@@ -15,9 +15,11 @@ export const LOG = { status: 0, used: 1, dropped: 2, failure: 3 } as const;
 
 export const printValue = (label: string, value: string): void => console.log(`${label}: ${value}`);
 
-/** Each `{0}`, `{1}`… in the message stands for one of `values`. */
+/** Each `{0}`, `{1}`… in the message stands for one of `values`, and `{0=7:text}` for the text if that value is 7. */
 export function assertionFailure({ message, position }: CheckSite, values: readonly string[]): TracefuseError {
-  const reason = message.replace(/\{(\d+)\}/g, (whole, i) => values[i] ?? whole);
+  const reason = message
+    .replace(/\{(\d+)\}/g, (whole, i) => values[i] ?? whole)
+    .replace(/\{(\d+)=(\d+):([^{}]*)\}/g, (whole, i, wanted, text) => (values[i] === wanted ? text : i in values ? "" : whole));
   return new TracefuseError("check-failed", reason, position);
 }
 

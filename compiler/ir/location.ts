@@ -1,8 +1,12 @@
 import { type ErrorCode, type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { type Marks, marked } from "./marks.ts";
 
 /** Where an op was written. The position may be worked out on first use: reading a stack costs far more than taking one. */
 export interface Location {
   readonly position: SourcePosition | undefined;
+  readonly marks?: Marks;
+  /** The location that the marks were added to. */
+  readonly source?: Location;
 }
 
 const FRAME = /(?:\(|\bat (?:async )?|@)([^()]*(?:\([^()]*\)[^()]*)*):(\d+):(\d+)\)?$/;
@@ -50,8 +54,21 @@ class CallSite implements Location {
   }
 }
 
+let masking = false;
+
 /** The line of the user's code that is running now. */
-export const callSite = (): Location => new CallSite();
+export const callSite = (): Location => (masking ? marked(new CallSite(), { masked: true }) : new CallSite());
+
+/** Calls `f`, whose ops may make NaNs that the caller masks away. `findNaN` reports those only if one gets out. */
+export function expectingNaN<T>(f: () => T): T {
+  const outer = masking;
+  masking = true;
+  try {
+    return f();
+  } finally {
+    masking = outer;
+  }
+}
 
 /** Throws a coded error that points at the user's running line, or at `location`. */
 export function fail(code: ErrorCode, reason: string, location: Location = callSite()): never {

@@ -1,3 +1,4 @@
+import { marked } from "./marks.ts";
 import { copyOf, fitsInteger, type TensorData } from "../../runtime/arrays.ts";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import type { Signature } from "../../runtime/manifest.ts";
@@ -100,7 +101,15 @@ class BodyParser {
     const scanner = this.#scanner;
     const name = scanner.accept("name") ? scanner.enclosed("(", ")", () => scanner.string()) : "";
     const scope = name.slice(0, Math.max(name.lastIndexOf("/"), 0)) || undefined;
-    if (!scanner.accept("loc")) return { scope };
+    const location = this.#location();
+    if (!scanner.accept("gradient_of")) return { scope, location };
+    const gradientOf = scanner.enclosed("(", ")", () => scanner.name("the name of an op"));
+    return { scope, location: marked(location, { gradientOf }) };
+  }
+
+  #location(): Origin["location"] {
+    const scanner = this.#scanner;
+    if (!scanner.accept("loc")) return undefined;
     const position = scanner.enclosed("(", ")", (): SourcePosition => {
       const file = scanner.name("a file name");
       const [line, column] = ["a line", "a column"].map((what) => {
@@ -109,7 +118,7 @@ class BodyParser {
       });
       return { file, line, column };
     });
-    return { scope, location: { position } };
+    return { position };
   }
 
   #operation(): void {

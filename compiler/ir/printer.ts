@@ -114,6 +114,7 @@ class Printer {
   #operation(op: Operation, indent: string): void {
     const name = this.#opNames.take(pathOf(op));
     const position = op.location?.position && withoutFolders(op.location.position);
+    const gradientOf = op.location?.marks?.gradientOf;
     const results = op.results.map((result) => this.#define(result)).join(", ");
     const parts = [
       results && `${results} =`,
@@ -122,6 +123,7 @@ class Printer {
       results && `: ${op.results.map((result) => formatType(result.type)).join(", ")}`,
       op.scope && `name(${JSON.stringify(name)})`,
       position && `loc(${quoted(position.file)}:${position.line}:${position.column})`,
+      gradientOf && `gradient_of(${quoted(gradientOf)})`,
     ];
     this.#lines.push(indent + parts.filter(Boolean).join(" "));
     for (const region of op.regions) {

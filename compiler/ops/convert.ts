@@ -18,6 +18,7 @@ function lowerConversion(k: ExprBuilder, x: Expr, dtype: DType): Expr {
 export const convert = primitive({
   name: "convert",
   arity: 1,
+  elementwise: true,
   attributes: { dtype: attribute.dtype },
   infer: ([{ shape }], { dtype }) => ({ dtype, shape }),
   evaluate: ([x], { dtype }) => {

@@ -55,6 +55,7 @@ export function unary(name: string, rules: UnaryRules): Primitive {
   return primitive({
     name,
     arity: 1,
+    elementwise: true,
     attributes: {},
     infer: (inputs) => {
       const dtype = commonDType(name, inputs, rules.accepts ?? FLOATS);
@@ -90,6 +91,7 @@ export function binary(name: string, rules: BinaryRules): Primitive {
   return primitive({
     name,
     arity: 2,
+    elementwise: true,
     attributes: {},
     infer: (inputs, _, sizes) => {
       const dtype = commonDType(name, inputs, rules.accepts ?? FLOATS);

@@ -4,6 +4,7 @@ import type { GraphBuilder } from "../ir/builder.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import type { Graph, Operation, Origin, Value } from "../ir/graph.ts";
+import { type Marks, marked } from "../ir/marks.ts";
 import { axesOf, type Shape, sameShape, type TensorType } from "../ir/types.ts";
 import type { Tangent } from "./primitive.ts";
 
@@ -29,6 +30,15 @@ export class Emitter {
   emit(kind: string, inputs: readonly Value[], attributes: Attributes = {}, regions: readonly Graph[] = []): Value[] {
     const { location, scope } = this.origin;
     return this.builder.addOperation(kind, inputs, { attributes, regions, location, scope });
+  }
+
+  /** Calls `emit` with `marks` added to the origin. */
+  marking<T>(marks: Marks, emit: () => T): T {
+    const outer = this.origin;
+    this.origin = { location: marked(outer.location, marks), scope: outer.scope };
+    const made = emit();
+    this.origin = outer;
+    return made;
   }
 
   /** Emits `op` again, on other inputs. */

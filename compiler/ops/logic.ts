@@ -54,6 +54,7 @@ export const not = unary("not", {
 export const select = primitive({
   name: "select",
   arity: 3,
+  elementwise: true,
   attributes: {},
   infer: (inputs, _, sizes) => {
     const [{ dtype }, ...choices] = inputs;

@@ -3,6 +3,7 @@ import { formatCondition } from "../ir/conditions.ts";
 import { type Dim, substituteDim } from "../ir/dim.ts";
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { within } from "../ir/marks.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { hasEffect, newBuilder } from "./index.ts";
@@ -34,7 +35,7 @@ export function splice<T>(
 ): T[] {
   const outer = b.origin;
   const results = walk(graph, inputs, (op, operands) => {
-    b.origin = { location: op.location ?? outer.location, scope: op.scope ?? outer.scope };
+    b.origin = { location: within(op.location, outer.location), scope: op.scope ?? outer.scope };
     return step(b, op, operands);
   });
   b.origin = outer;

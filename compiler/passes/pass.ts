@@ -29,7 +29,7 @@ export interface PassDump {
 export interface PassOptions {
   readonly removeChecks?: boolean;
   readonly dump?: (step: PassDump) => void;
-  readonly debug?: { readonly disableConstantFolding?: boolean };
+  readonly debug?: { readonly disableConstantFolding?: boolean; readonly findNaN?: boolean };
 }
 
 /** Switches for the test suite: verifying after each pass, and compiling with no optimisation to compare against. */

@@ -1,3 +1,4 @@
+import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
@@ -43,6 +44,8 @@ const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOver
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
+const nanSearch = (everywhere: boolean): Pass => ({ name: "FindNaN", run: (graph) => findNaN(graph, everywhere) });
+
 function simplify({ debug }: PassOptions): Pass {
   const folding = debug?.disableConstantFolding ? [] : [foldConstants];
   return keepingDerivative(patternPass("Simplify", [...folding, ...SIMPLIFICATIONS, convertArithConstToConst]));
@@ -54,6 +57,7 @@ const cleanUp = (options: PassOptions): Pass[] =>
 /** Every pass, in the order in which each first runs, for a GPU that binds at most `buffers` at once. */
 export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] => [
   checks,
+  nanSearch(true),
   deadCode,
   regions,
   literals,
@@ -72,7 +76,9 @@ export const withoutChecks = (graph: Graph, options?: PassOptions): Graph => run
 /** The `optimized` stage. It is a copy: `graph` stays fit for further transformations. */
 export function* optimizePhases(graph: Graph, options: PassOptions): Phases<Graph> {
   dumpTraced(graph, options);
-  const checked = options.removeChecks ? withoutChecks(graph, options) : graph;
+  const kept = options.removeChecks ? withoutChecks(graph, options) : graph;
+  const everywhere = options.debug?.findNaN ?? false;
+  const checked = everywhere || hasWatchedOps(kept) ? runPasses(kept, [nanSearch(everywhere)], options) : kept;
   if (!passSettings.optimize) return checked;
   return yield* passPhases(checked, [deadCode, regions, literals, barriers, ...cleanUp(options)], options);
 }

@@ -1,5 +1,6 @@
 import type { Graph, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { labelOf } from "../ir/names.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Duals, Mask, Tangent, Transforms } from "../ops/primitive.ts";
@@ -30,7 +31,17 @@ function differentiate(
   const results = splice(b, graph, pair({ outputs: primals, tangents: seeds }), (_, op, duals) => {
     const inputs = duals.map((dual) => dual.value);
     const tangents = duals.map((dual) => dual.tangent);
-    const primal = (): Value[] => b.repeat(op, inputs);
+    const { origin } = b;
+    const gradientOf = origin.location?.marks?.gradientOf ?? labelOf(op);
+    /** What a rule emits is part of the gradient, but for the op itself and its body. */
+    const forward = <T>(emit: () => T): T => {
+      const inRule = b.origin;
+      b.origin = origin;
+      const made = emit();
+      b.origin = inRule;
+      return made;
+    };
+    const primal = (): Value[] => forward(() => b.repeat(op, inputs));
     // One that an earlier reverse pass left behind acts on zeros, and must not be taken for a tangent of this pass.
     if (op.kind === "custom_linear")
       return pair({ outputs: op.results.map(({ type }) => b.zeros(type)), tangents: [] });
@@ -39,7 +50,7 @@ function differentiate(
     const { jvp } = primitiveOf(op.kind);
     if (!jvp || !tangents.some(Boolean)) return pair({ outputs: primal(), tangents: [] });
     const { attributes, regions } = op;
-    return pair(
+    const rule = (): Duals =>
       jvp(b, {
         transforms: transformsFor(mode),
         inputs,
@@ -47,9 +58,10 @@ function differentiate(
         attributes,
         regions,
         primal,
-        differentiate: (...args) => differentiate(b, mode, ...args),
-      }),
-    );
+        differentiate: (...args) => forward(() => differentiate(b, mode, ...args)),
+      });
+    // The rule of a loop, a branch or a call emits the forward ops of its regions too.
+    return pair(regions.length > 0 && op.kind !== "composite" ? rule() : b.marking({ gradientOf }, rule));
   });
   return { outputs: results.map((dual) => dual.value), tangents: results.map((dual) => dual.tangent) };
 }

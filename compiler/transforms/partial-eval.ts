@@ -1,10 +1,14 @@
-import type { Graph, Value } from "../ir/graph.ts";
+import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { literalOf } from "../ops/constants.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask, Transforms } from "../ops/primitive.ts";
 import { walk } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
+
+/** `findNaN` can follow an infinity only within one graph, so the slopes that it watches are left to the later one. */
+const isWatchedSlope = ({ kind, location }: Operation): boolean =>
+  Boolean(location?.marks?.watched && location.marks.gradientOf && primitiveOf(kind).elementwise);
 
 /** Splits `graph` into what can be computed without its `unknown` parameters, and the rest. See `Transforms.split`. */
 export function partialEval(graph: Graph, unknown: Mask, forced: Mask = []): ReturnType<Transforms["split"]> {
@@ -26,6 +30,11 @@ export function partialEval(graph: Graph, unknown: Mask, forced: Mask = []): Ret
     const isBroadcast = producer?.kind === "broadcast" && producer.inputs[0].producer?.kind !== "broadcast";
     if (producer && (isBroadcast || literalOf(value)?.data.length === 1)) {
       [copy] = later.repeat(producer, producer.inputs.map(carry));
+    } else if (producer && isWatchedSlope(producer)) {
+      const [operands, reader] = [producer.inputs.map(carry), later.origin];
+      later.origin = producer;
+      [copy] = later.repeat(producer, operands);
+      later.origin = reader;
     } else {
       copy = later.builder.addParameter(value.type);
       residuals.push(value);

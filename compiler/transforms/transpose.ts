@@ -1,5 +1,6 @@
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { marked } from "../ir/marks.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask, Tangent } from "../ops/primitive.ts";
@@ -50,7 +51,8 @@ export function transposition(graph: Graph, isLinear: Mask, seeded: Mask): { gra
   for (const op of linear.reverse()) {
     const cotangents = op.results.map((result) => totals.get(result));
     if (!cotangents.some(Boolean)) continue;
-    b.origin = op;
+    const gradientOf = op.kind === "custom_linear" && { gradientOf: op.attributes.name as string };
+    b.origin = { location: marked(op.location, { transposed: true, ...gradientOf }), scope: op.scope };
     const { transpose } = primitiveOf(op.kind);
     const inputs = op.inputs.map((input) => known.get(input));
     if (!transpose || isNonlinearUse(op, inputs)) {

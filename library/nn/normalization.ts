@@ -1,4 +1,5 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { expectingNaN } from "../../compiler/ir/location.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { type CompositeName, composite } from "../core/composite.ts";
 import { toTensor } from "../core/operands.ts";
@@ -33,7 +34,13 @@ function overLogits(
   const run = (logits: Tensor): Tensor => composite(name, [logits], { axes }, (input) => body(input, axes));
   if (where === undefined) return run(a);
   const mask = checkedBroadcast(caller, "the option where", toBool(caller, where), a.type.shape);
-  return op("select", mask, run(op("select", mask, a, -Infinity)), excluded);
+  // A row in which nothing counts comes out as NaN.
+  return op(
+    "select",
+    mask,
+    expectingNaN(() => run(op("select", mask, a, -Infinity))),
+    excluded,
+  );
 }
 
 /** `exp(x)`, scaled to sum to 1 along an axis. */

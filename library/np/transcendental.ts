@@ -1,3 +1,4 @@
+import { expectingNaN } from "../../compiler/ir/location.ts";
 import { aligned, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 
@@ -43,7 +44,7 @@ export function logaddexp(x: TensorLike, y: TensorLike): Tensor {
   // One choice orders both, so that the derivative is right at a tie, where those of max and abs would disagree.
   const ordered = op("ge", a, b);
   const [high, low] = [op("select", ordered, a, b), op("select", ordered, b, a)];
-  const gap = op("sub", low, high);
+  const gap = expectingNaN(() => op("sub", low, high));
   const sameInfinity = op("and", op("eq", a, b), op("is_nan", gap));
   return op("add", high, op("log1p", op("exp", op("select", sameInfinity, 0, gap))));
 }

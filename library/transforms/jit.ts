@@ -1,3 +1,4 @@
+import { watch } from "../../compiler/passes/find-nan/index.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
@@ -168,7 +169,8 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
   /** An outer transformation gets the graph as traced: passes would have taken out its stopGradient barriers. */
   function asTraced(graph: Graph, inputs: readonly (Tensor | number)[], args: readonly unknown[]): Graph {
     const sized = specs ? atSizes(graph, specs.bind(args, staticIn(args)).sizes, inputs) : graph;
-    return settings.removeChecks ? withoutChecks(sized) : sized;
+    const kept = settings.removeChecks ? withoutChecks(sized) : sized;
+    return settings.debug.findNaN ? watch(kept) : kept;
   }
 
   function executableFor(graph: Graph, { inputs, starts }: CallKey): Executable {

@@ -4,7 +4,7 @@ import { sameType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import { type BatchInput, type Mask, multiPrimitive, type SplitInput } from "../primitive.ts";
 import { inline } from "../walk.ts";
-import { anyLane, fillIdleLanes, selectLanes, withoutDerivative } from "./lanes.ts";
+import { anyLane, fillIdleLanes, forLanes, selectLanes, withoutDerivative } from "./lanes.ts";
 import { hasPrints, narrowed } from "./prints.ts";
 import { buildRegion, checkTypes, countOf, dropped, either, isHarmless, kept, merged, runs } from "./regions.ts";
 import { residualsOf } from "./residuals.ts";
@@ -85,10 +85,8 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
   const isTaken = anyLane(b, lanes);
   if (!branch.operations.every(isHarmless)) {
     const skip = buildRegion(branch.name, [typesOf(operands)], (r) => branch.results.map(({ type }) => r.zeros(type)));
-    return b.emit("cond", [b.convert(isTaken, "int32"), ...fillIdleLanes(b, lanes, operands, batched)], {}, [
-      skip,
-      branch,
-    ]);
+    const inputs = [b.convert(isTaken, "int32"), ...fillIdleLanes(b, lanes, operands, batched)];
+    return forLanes(b, lanes, () => b.emit("cond", inputs, {}, [skip, branch]));
   }
   // The cotangent of a shared operand is summed over the lanes inside the branch, too soon for a select to clean it.
   const sharesFloats = operands.some(({ type }, i) => !batched[i] && isFloat(type.dtype));
@@ -97,7 +95,7 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
     const stopped = withoutDerivative(b, x);
     return batched[i] ? selectLanes(b, lanes, x, stopped) : b.select(isTaken, x, stopped);
   });
-  return inline(b, branch, guarded);
+  return forLanes(b, lanes, () => inline(b, branch, guarded));
 }
 
 /** With an index for each lane, every branch runs, and each lane keeps the results of its own. */

@@ -17,8 +17,14 @@ export const swapLeadingAxes = (b: Emitter, x: Value): Value =>
 export const anyLane = (b: Emitter, lanes: Value): Value => b.op("reduce_or", [lanes], { axes: [0] });
 
 /** `x` in the `lanes` that are true, and `y` in the others. */
-export const selectLanes = (b: Emitter, lanes: Value, x: Value, y: Value): Value =>
-  b.select(b.keepAxes(lanes, x.type.shape, axesOf(x.type.shape).slice(1)), x, y);
+export const selectLanes = (b: Emitter, lanes: Value, x: Value, y: Value): Value => {
+  const condition = b.keepAxes(lanes, x.type.shape, axesOf(x.type.shape).slice(1));
+  return b.marking({ showsLanes: lanes }, () => b.select(condition, x, y));
+};
+
+/** Calls `emit`, whose ops run in every lane but count only in `lanes`. */
+export const forLanes = <T>(b: Emitter, lanes: Value, emit: () => T): T =>
+  b.marking({ lanes: [...(b.origin.location?.marks?.lanes ?? []), lanes] }, emit);
 
 export const withoutDerivative = (b: Emitter, x: Value): Value =>
   isFloat(x.type.dtype) ? b.op("stop_gradient", [x]) : x;

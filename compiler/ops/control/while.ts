@@ -4,7 +4,7 @@ import { fail } from "../../ir/location.ts";
 import type { Emitter } from "../emitter.ts";
 import { type BatchInput, multiPrimitive } from "../primitive.ts";
 import { inline } from "../walk.ts";
-import { anyLane, fillIdleLanes, selectLanes, spread } from "./lanes.ts";
+import { anyLane, fillIdleLanes, forLanes, selectLanes, spread } from "./lanes.ts";
 import { narrowed } from "./prints.ts";
 import { buildRegion, checkTypes, countOf, dropped, fixedPoint, isHarmless, kept, merged, runs } from "./regions.ts";
 
@@ -35,7 +35,7 @@ function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, tr
     r.origin = b.origin;
     const operands = [...fixed, ...before];
     const safe = body.operations.every(isHarmless) ? operands : fillIdleLanes(r, lanes, operands, flags);
-    const after = inline(r, body, [lanes, ...safe]).map((next, i) => selectLanes(r, lanes, next, before[i]));
+    const after = forLanes(r, lanes, () => inline(r, body, [lanes, ...safe])).map((next, i) => selectLanes(r, lanes, next, before[i]));
     return [...after, ...inline(r, condition, [lanes, ...fixed, ...after])];
   });
   const outputs = emitWhile(b, constants, [...state, ...running], [test, step]).slice(0, -1);

@@ -1,0 +1,38 @@
+import type { Location } from "./location.ts";
+
+/** What is known of an op's origin beyond its line. Marks ride on the location, so whatever keeps that keeps them. */
+export interface Marks {
+  /** The op of the user's whose derivative this op is part of. */
+  readonly gradientOf?: string;
+  /** The op belongs to a backward pass, which runs in the reverse order of the source. */
+  readonly transposed?: boolean;
+  /** Under `vmap`, the op counts only in some lanes: one identity for each set of lanes that encloses it. */
+  readonly lanes?: readonly object[];
+  /** The op works out that set of lanes, or selects by it. */
+  readonly showsLanes?: object;
+  /** The library expects NaNs here, and masks them away. */
+  readonly masked?: boolean;
+  /** The op comes from a function that was jitted with `findNaN`. */
+  readonly watched?: boolean;
+}
+
+/** `location` with more marks. Its position is still worked out only on first use. */
+export function marked(location: Location | undefined, marks: Marks): Location {
+  const source = location?.source ?? location;
+  return {
+    get position() {
+      return source?.position;
+    },
+    source,
+    marks: { ...location?.marks, ...marks },
+  };
+}
+
+/** The location of an op that has been taken out of one at `outer`. */
+export function within(own: Location | undefined, outer: Location | undefined): Location | undefined {
+  if (!own || !outer || own === outer) return own ?? outer;
+  const unplaced = own.marks && !own.source;
+  if (!outer.marks && !unplaced) return own;
+  const lanes = [...new Set([...(outer.marks?.lanes ?? []), ...(own.marks?.lanes ?? [])])];
+  return marked(unplaced ? outer : own, { ...outer.marks, ...own.marks, lanes });
+}

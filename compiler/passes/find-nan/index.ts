@@ -1,0 +1,150 @@
+import { NUMBER_DTYPE } from "../../ir/dtype.ts";
+import { Graph, type Operation, type Origin, type Value } from "../../ir/graph.ts";
+import type { Location } from "../../ir/location.ts";
+import { marked } from "../../ir/marks.ts";
+import { allOperations } from "../../ir/names.ts";
+import { literalOf } from "../../ops/constants.ts";
+import { Emitter } from "../../ops/emitter.ts";
+import { newBuilder } from "../../ops/index.ts";
+import { rebuild, splice, withoutDeadCode } from "../../ops/walk.ts";
+import { pruneRegions } from "../prune-regions.ts";
+import { onlyIf, Sites, type Tracked } from "./causes.ts";
+import { REGION_RULES, type Surroundings } from "./control.ts";
+import { inspect } from "./inspect.ts";
+import { laneFinder } from "./lanes.ts";
+import * as probe from "./probes.ts";
+import { place, plain, Report } from "./report.ts";
+
+const isWatched = ({ location }: Origin): boolean => Boolean(location?.marks?.watched);
+
+/** Whether `graph` holds ops of a function that was jitted with `findNaN`. */
+export const hasWatchedOps = (graph: Graph): boolean =>
+  graph.operations.some((op) => isWatched(op) || op.regions.some(hasWatchedOps));
+
+/** `graph`, marked so that its ops, and all that transformations make of them, are checked wherever they end up. */
+export const watch = (graph: Graph): Graph =>
+  rebuild(graph, (b, op, inputs) =>
+    b.marking({ watched: true }, () => b.emit(op.kind, inputs, op.attributes, op.regions.map(watchPlaced))),
+  );
+
+/** The body of a composite has no locations, and inherits the mark with that of its op. */
+const watchPlaced = (region: Graph): Graph => (region.operations.some((op) => op.location) ? watch(region) : region);
+
+/** A NaN that may be harmless, and is reported only if a result holds one that no op has been blamed for. */
+interface Suspect {
+  readonly failed: Value;
+  readonly report: Report;
+  readonly origin: Origin;
+}
+
+const gradientKey = (kind: string, location: Location | undefined): string => kind + place(location);
+
+class Search {
+  readonly #sites = new Sites();
+  readonly #b: Emitter;
+  readonly #graph: Graph;
+  readonly #everywhere: boolean;
+  readonly #suspects: Suspect[] = [];
+  readonly #differentiated: Set<string>;
+
+  constructor(graph: Graph, everywhere: boolean) {
+    this.#b = new Emitter(newBuilder(graph.name));
+    this.#graph = graph;
+    this.#everywhere = everywhere;
+    this.#differentiated = new Set(
+      allOperations(graph).flatMap(({ location }) =>
+        location?.marks?.gradientOf ? gradientKey(location.marks.gradientOf, location) : [],
+      ),
+    );
+  }
+
+  run(): Graph {
+    const [b, graph] = [this.#b, this.#graph];
+    for (const condition of graph.conditions) b.builder.sizes.assume(condition);
+    const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
+    const inputs = parameters.map((value, i) => this.#argument(value, plain(value.name ?? String(i))));
+    const results = this.#instrument(b, graph, inputs, { loops: [], lanes: new Map() }).map(({ value }) => value);
+    if (this.#everywhere) this.#checkResults(results.filter(probe.canHoldNaN));
+    return withoutDeadCode(new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized }));
+  }
+
+  #argument(value: Value, name: string): Tracked {
+    if (!probe.canHoldNaN(value)) return { value };
+    const b = this.#b;
+    const x = value.type.dtype === NUMBER_DTYPE ? b.convert(value, "float32") : value;
+    const [position, report] = [probe.firstOf(b, probe.nans(b, x)), new Report()];
+    const index = x.type.shape.length > 0 ? `, at index ${report.show(probe.indexAt(b, x, position))}` : "";
+    report.say(`A NaN arrived in the argument ${name} of ${plain(this.#graph.name)}${index}. No op made one.`);
+    this.#suspects.push({ failed: probe.isFound(b, position), report, origin: {} });
+    const cause = this.#sites.cause(b, this.#everywhere ? `the argument ${name}` : "an earlier computation");
+    return { value, cause: onlyIf(b, probe.anywhere(b, probe.infinities(b, x)), cause) };
+  }
+
+  #checkResults(results: readonly Value[]): void {
+    if (results.length === 0) return;
+    const b = this.#b;
+    const spoilt = probe.some(b, results.map((result) => probe.anywhere(b, probe.nans(b, result))));
+    for (const { failed, report, origin } of this.#suspects) report.emit(b, probe.all(b, [spoilt, failed]), origin);
+    const constant = allOperations(this.#graph).find(({ results: [x] }) => x && literalOf(x)?.data.some(Number.isNaN));
+    const source = constant ? `It may be the one in the constant${place(constant.location)}.` : "Its source is unknown.";
+    const report = new Report().say(`A result of ${plain(this.#graph.name)} holds a NaN that no op was seen to make. ${source}`);
+    report.emit(b, spoilt, constant);
+  }
+
+  #instrument = (b: Emitter, graph: Graph, inputs: readonly Tracked[], around: Surroundings): Tracked[] => {
+    for (const condition of graph.conditions) b.builder.sizes.assume(condition);
+    const findLanes = laneFinder(graph);
+    const copies = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i].value]));
+    return splice(b, graph, inputs, (_, op, operands) => {
+      const lanes = new Map(around.lanes);
+      const sets = op.location?.marks?.lanes ?? [];
+      for (const set of sets) {
+        const [found] = findLanes(op, set).flatMap((value) => copies.get(value) ?? []);
+        if (found) lanes.set(set, found);
+      }
+      const rule = REGION_RULES.get(op.kind);
+      const here = { ...around, lanes };
+      const results = rule?.(b, op, operands, here, this.#instrument) ?? this.#operation(b, op, operands, here);
+      for (const [i, result] of op.results.entries()) copies.set(result, results[i].value);
+      return results;
+    });
+  };
+
+  #operation(b: Emitter, op: Operation, operands: Tracked[], around: Surroundings): Tracked[] {
+    const { location } = b.origin;
+    const { masked, watched, gradientOf, lanes = [] } = location?.marks ?? {};
+    const results = b.repeat(op, operands.map(({ value }) => value));
+    return results.map((value) => {
+      if (!probe.canHoldNaN(value)) return { value };
+      if (op.inputs[0]?.type.dtype === NUMBER_DTYPE) return { value, cause: operands[0].cause };
+      if (operands.length === 0) {
+        const isInfinite = literalOf(value)?.data.some((x) => Math.abs(x) === Infinity);
+        return { value, cause: isInfinite ? this.#sites.cause(b, `the constant${place(location)}`) : undefined };
+      }
+      const differentiated = !gradientOf && this.#differentiated.has(gradientKey(op.kind, location));
+      const subject = { ...around, op, operands, lanes: [...around.lanes.values()], differentiated };
+      const { cause, fault } = inspect(b, this.#sites, subject, value);
+      if (!fault || !(this.#everywhere || watched)) return { value, cause };
+      const isSure = !masked && lanes.every((set) => around.lanes.has(set));
+      if (isSure) fault.report.emit(b, fault.failed);
+      else if (b === this.#b) this.#suspects.push({ ...fault, origin: b.origin });
+      return { value, cause };
+    });
+  }
+}
+
+/** `graph` without the marks of `watch`, so that it is instrumented only once. */
+const unwatch = (graph: Graph): Graph =>
+  rebuild(graph, (b, op, inputs) => {
+    if (isWatched(op)) b.origin = { ...b.origin, location: marked(op.location, { watched: false }) };
+    return b.emit(op.kind, inputs, op.attributes, op.regions.map(unwatch));
+  });
+
+/**
+ * `graph` with a check after each op, which fails if the op made a NaN from operands that had none. Unless it is to look
+ * `everywhere`, only watched ops are checked. What no result needs is left out first, since it would never have run.
+ */
+export function findNaN(graph: Graph, everywhere: boolean): Graph {
+  const checked = new Search(pruneRegions(graph), everywhere).run();
+  return hasWatchedOps(checked) ? unwatch(checked) : checked;
+}

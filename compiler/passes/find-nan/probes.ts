@@ -1,0 +1,70 @@
+import { type Dim, productOf } from "../../ir/dim.ts";
+import { DTYPES, isInteger } from "../../ir/dtype.ts";
+import type { Value } from "../../ir/graph.ts";
+import { axesOf, sameShape, sizeOf } from "../../ir/types.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+
+// Ops that look into a tensor. All of them work on symbolic sizes and on no elements at all.
+
+/** The position that stands for no element. */
+const NOWHERE = DTYPES.int32.highest;
+
+export const canHoldNaN = ({ type: { dtype } }: Value): boolean => dtype !== "bool" && !isInteger(dtype);
+
+export const not = (b: Emitter, x: Value): Value => b.op("not", [x]);
+export const all = (b: Emitter, masks: readonly Value[]): Value => masks.reduce((x, y) => b.op("and", [x, y]));
+export const some = (b: Emitter, masks: readonly Value[]): Value => masks.reduce((x, y) => b.op("or", [x, y]));
+
+export const nans = (b: Emitter, x: Value): Value => b.op("is_nan", [x]);
+export const finites = (b: Emitter, x: Value): Value => b.op("is_finite", [x]);
+export const infinities = (b: Emitter, x: Value): Value => not(b, some(b, [finites(b, x), nans(b, x)]));
+
+const reduceAll = (b: Emitter, kind: string, x: Value, attributes = {}): Value =>
+  x.type.shape.length === 0 ? x : b.op(kind, [x], { axes: axesOf(x.type.shape), ...attributes });
+
+export const anywhere = (b: Emitter, mask: Value): Value => reduceAll(b, "reduce_or", mask);
+
+/** The least and the greatest element. */
+export const extremes = (b: Emitter, x: Value): Value[] =>
+  ["reduce_min", "reduce_max"].map((kind) => reduceAll(b, kind, x, { allow_empty: true }));
+
+const sizeValue = (b: Emitter, size: Dim): Value =>
+  typeof size === "number" ? b.scalar(size, "int32") : b.op("dim", [], { size });
+
+/** Each element's place in row-major order. */
+const positions = (b: Emitter, { type }: Value): Value => b.reshape(b.iota([sizeOf(type)], 0), type.shape);
+
+/** The position of the first element of `mask` that is set. */
+export const firstOf = (b: Emitter, mask: Value): Value =>
+  reduceAll(b, "reduce_min", b.select(mask, positions(b, mask), NOWHERE), { allow_empty: true });
+
+export const isFound = (b: Emitter, position: Value): Value => b.op("ne", [position, NOWHERE]);
+
+/** The element of `x` that meets the one at `position` in `result`. */
+export function elementAt(b: Emitter, x: Value, result: Value, position: Value): Value {
+  if (x.type.shape.length === 0) return x;
+  const dtype = x.type.dtype === "bool" ? "int32" : x.type.dtype;
+  return reduceAll(b, "reduce_sum", b.select(b.eq(positions(b, result), position), b.convert(x, dtype), 0));
+}
+
+/** The index of the element at `position` in `x`, as a vector. */
+export function indexAt(b: Emitter, { type: { shape } }: Value, position: Value): Value {
+  const axes = b.iota([shape.length], 0);
+  const byAxis = (sizes: readonly Dim[]): Value =>
+    sizes.reduce((vector, size, axis) => b.select(b.eq(axes, axis), sizeValue(b, size), vector), axes);
+  const strides = shape.map((_, axis) => productOf(shape.slice(axis + 1)));
+  return b.op("rem", [b.div(position, byAxis(strides)), byAxis(shape)]);
+}
+
+/** Whether the leading axes of `x` are those of `lanes`. */
+export const hasLanes = (x: Value, { type: { shape } }: Value): boolean =>
+  sameShape(x.type.shape.slice(0, shape.length), shape);
+
+/** `mask` in the lanes that count. What all lanes share counts if any of them does. */
+export function inLanes(b: Emitter, mask: Value, sets: readonly Value[]): Value {
+  const { shape } = mask.type;
+  const aligned = sets.map((lanes) =>
+    hasLanes(mask, lanes) ? b.keepAxes(lanes, shape, axesOf(shape).slice(lanes.type.shape.length)) : anywhere(b, lanes),
+  );
+  return all(b, [mask, ...aligned]);
+}
