@@ -113,7 +113,7 @@ describe("findNaN raises no false alarm", () => {
   const heads = (a) => a.reshape([3, 1, 3]);
   const key = random.key(0);
   const lanewise = (f) => (a) => vmap(f)(a.reshape([9]));
-  const branch = (a) => lax.cond(a.greater(0), np.log, (low) => np.log(np.sub(1, low)), a);
+  const branch = (a) => lax.cond(a.greater(0), np.log, (low) => np.log(np.subtract(1, low)), a);
   const again = jit(vmap(branch));
   const cases = {
     ...Object.fromEntries(["relu", "gelu", "silu", "elu", "softplus", "softmax", "logSoftmax", "layerNorm"].map((name) => [name, nn[name]])),
@@ -122,12 +122,15 @@ describe("findNaN raises no false alarm", () => {
     "masked logsumexp": (a) => special.logsumexp(masked(a), { axis: 1 }),
     "masked attention": (a) => nn.dotProductAttention(heads(a), heads(a), heads(a), { bias: masked(np.zeros([3, 3])) }),
     "logaddexp of two masks": (a) => np.logaddexp(masked(a), masked(a.neg())).max({ axis: 1 }),
-    powers: (a) => a.pow(2).add(a.pow(3)).add(np.pow(a, np.array(0, { dtype: "int32" }))),
+    powers: (a) => a.pow(2).add(a.pow(3)).add(np.power(a, np.array(0, { dtype: "int32" }))),
     variance: (a) => np.var(a, { axis: 1 }),
     sampling: (a) => a.mul(random.normal(key, { shape: [3] })).add(random.categorical(key, masked(a))),
     clipping: (a) => optim.clipByGlobalNorm(1).update(a, [])[0],
     "idle lanes": lanewise(branch),
     "idle lanes of nested batches": vmap(vmap(branch)),
+    "idle lanes that an outer batch shares": vmap((row) =>
+      vmap((side, a) => lax.cond(side.greater(0), () => a.abs().add(1).mul(side).log(), () => a))(x.get(0), row),
+    ),
     "idle lanes of two calls": (a) => again(a.get(0)).add(again(a.get(0).neg())),
     "idle lanes in a scan": (a) => lax.scan((sum, row) => [sum.add(vmap(branch)(row.add(sum))), null], np.zeros([3]), a)[0],
     "a scan in idle lanes": lanewise((a) =>

@@ -1,4 +1,3 @@
-import { marked } from "./marks.ts";
 import { copyOf, fitsInteger, type TensorData } from "../../runtime/arrays.ts";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import type { Signature } from "../../runtime/manifest.ts";
@@ -6,6 +5,7 @@ import type { Attributes } from "./attributes.ts";
 import { GraphBuilder } from "./builder.ts";
 import { DTYPES, isFloat } from "./dtype.ts";
 import { type Dialect, Graph, type Origin, typesOf, type Value } from "./graph.ts";
+import { marked } from "./marks.ts";
 import { parseAttributes, parseDim, parseElement, parseField, parseStructure, parseType } from "./parse-values.ts";
 import { IR_VERSION, isConstantKind } from "./printer.ts";
 import { Scanner } from "./scanner.ts";

@@ -99,8 +99,8 @@ class Search {
       const lanes = new Map(around.lanes);
       const sets = op.location?.marks?.lanes ?? [];
       for (const set of sets) {
-        const [found] = findLanes(op, set).flatMap((value) => copies.get(value) ?? []);
-        if (found) lanes.set(set, found);
+        const found = findLanes(op, set).find(({ value }) => copies.has(value));
+        if (found) lanes.set(set, b.reshape(copies.get(found.value) as Value, found.shape));
       }
       const rule = REGION_RULES.get(op.kind);
       const here = { ...around, lanes };

@@ -1,10 +1,19 @@
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import type { Shape } from "../../ir/types.ts";
 
-/** The bool tensor that a select's condition is a view of. */
-function lanesOf({ inputs: [condition] }: Operation): Value {
-  let lanes = condition;
-  while (lanes.producer?.kind === "reshape") [lanes] = lanes.producer.inputs;
-  return lanes;
+/** A bool tensor, and the shape in which it lines up with the leading axes of a batch. */
+interface Lanes {
+  readonly value: Value;
+  readonly shape: Shape;
+}
+
+function lanesOf({ inputs: [condition], results: [result] }: Operation): Lanes {
+  let value = condition;
+  while (value.producer?.kind === "reshape") [value] = value.producer.inputs;
+  // An outer vmap may have added axes that the condition does not vary along.
+  const added = result.type.shape.slice(condition.type.shape.length).map(() => 1);
+  const shape = [...added, ...condition.type.shape];
+  return { value, shape: shape.slice(0, shape.findLastIndex((size) => size !== 1) + 1) };
 }
 
 /**
@@ -12,7 +21,7 @@ function lanesOf({ inputs: [condition] }: Operation): Value {
  * selects that guard the operands of a branch come before its ops, and after them once they are transposed. The order
  * matters because each call of one jitted function brings the same identity.
  */
-export function laneFinder({ operations }: Graph): (op: Operation, set: object) => Value[] {
+export function laneFinder({ operations }: Graph): (op: Operation, set: object) => Lanes[] {
   const order = new Map(operations.map((op, i) => [op, i]));
   const selects = operations.filter((op) => op.kind === "select" && op.location?.marks?.showsLanes);
   return (op, set) => {

@@ -1,7 +1,7 @@
 import { type Dim, productOf } from "../../ir/dim.ts";
 import { DTYPES, isInteger } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
-import { axesOf, sameShape, sizeOf } from "../../ir/types.ts";
+import { axesOf, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 
 // Ops that look into a tensor. All of them work on symbolic sizes and on no elements at all.
@@ -58,13 +58,13 @@ export function indexAt(b: Emitter, { type: { shape } }: Value, position: Value)
 
 /** Whether the leading axes of `x` are those of `lanes`. */
 export const hasLanes = (x: Value, { type: { shape } }: Value): boolean =>
-  sameShape(x.type.shape.slice(0, shape.length), shape);
+  shape.length <= x.type.shape.length && shape.every((size, axis) => size === 1 || size === x.type.shape[axis]);
 
 /** `mask` in the lanes that count. What all lanes share counts if any of them does. */
 export function inLanes(b: Emitter, mask: Value, sets: readonly Value[]): Value {
   const { shape } = mask.type;
   const aligned = sets.map((lanes) =>
-    hasLanes(mask, lanes) ? b.keepAxes(lanes, shape, axesOf(shape).slice(lanes.type.shape.length)) : anywhere(b, lanes),
+    hasLanes(mask, lanes) ? b.reshape(lanes, shape.map((_, axis) => lanes.type.shape[axis] ?? 1)) : anywhere(b, lanes),
   );
   return all(b, [mask, ...aligned]);
 }
