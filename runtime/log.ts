@@ -19,7 +19,9 @@ export const printValue = (label: string, value: string): void => console.log(`$
 export function assertionFailure({ message, position }: CheckSite, values: readonly string[]): TracefuseError {
   const reason = message
     .replace(/\{(\d+)\}/g, (whole, i) => values[i] ?? whole)
-    .replace(/\{(\d+)=(\d+):([^{}]*)\}/g, (whole, i, wanted, text) => (values[i] === wanted ? text : i in values ? "" : whole));
+    .replace(/\{(\d+)=(\d+):([^{}]*)\}/g, (whole, i, wanted, text) =>
+      values[i] === wanted ? text : i in values ? "" : whole,
+    );
   return new TracefuseError("check-failed", reason, position);
 }
 

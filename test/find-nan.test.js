@@ -1,5 +1,21 @@
 import { readFileSync } from "node:fs";
-import { checkpoint, compile, customVjp, grad, jit, lax, nn, np, optim, parseIR, random, spec, special, trace, vmap } from "tracefuse";
+import {
+  checkpoint,
+  compile,
+  customVjp,
+  grad,
+  jit,
+  lax,
+  nn,
+  np,
+  optim,
+  parseIR,
+  random,
+  spec,
+  special,
+  trace,
+  vmap,
+} from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { loadFiles } from "./support/artefacts.js";
 import { errorOf } from "./support/errors.js";
@@ -19,7 +35,8 @@ function distance(a, b) {
 const guardedRoot = (x) => np.where(x.greater(0), np.sqrt(x), 0).sum(); // guarded
 const root = (x) => np.sqrt(x); // plain
 const rootUnlessLow = (x) => lax.cond(x.greater(-5), root, (low) => low.mul(2), x);
-const tour = (start, points) => lax.scan((sum, point) => [sum.add(distance(start, point)), null], np.array(0), points)[0]; // tour
+const tour = (start, points) =>
+  lax.scan((sum, point) => [sum.add(distance(start, point)), null], np.array(0), points)[0]; // tour
 
 const point = np.array([1, 2]);
 const FROM_ROOT = `The infinity came from the gradient of sqrt ${at("root")}, in div(0.5, 0).`;
@@ -39,7 +56,16 @@ describe.each(targets)("findNaN on %s", (target) => {
   test("names the first op, its operands and the index, at symbolic sizes", async () => {
     const f = (x) => root(x).sub(9).log();
     const options = { specs: [spec("float32", ["n", 3])] };
-    const error = await failure(f, [np.array([[1, 4, 9], [16, 25, -2]])], options);
+    const error = await failure(
+      f,
+      [
+        np.array([
+          [1, 4, 9],
+          [16, 25, -2],
+        ]),
+      ],
+      options,
+    );
     expect(error.reason).toBe(`sqrt ${at("plain")} made a NaN: sqrt(-2) at index [1, 2].`);
     expect(error.position.line).toBe(lineOf("plain"));
     expect(await run(f, [np.zeros([0, 3])], options)).toEqual([]);
@@ -58,13 +84,27 @@ describe.each(targets)("findNaN on %s", (target) => {
   });
 
   test("gives the forward iteration for the gradient of a scan", async () => {
-    const text = await reason(grad(tour), [point, np.array([[0, 0], [1, 2], [5, 5], [6, 6], [7, 7]])]);
+    const text = await reason(grad(tour), [
+      point,
+      np.array([
+        [0, 0],
+        [1, 2],
+        [5, 5],
+        [6, 6],
+        [7, 7],
+      ]),
+    ]);
     expect(text).toContain(`in iteration 1 of the loop ${at("tour")}.`);
     expect(text).toContain(FROM_ROOT);
   });
 
   test("counts every enclosing loop", async () => {
-    const countDown = (x) => lax.whileLoop(([i]) => i.less(3), ([i, y]) => [i.add(1), y.add(root(x.sub(i)))], [0, x])[1];
+    const countDown = (x) =>
+      lax.whileLoop(
+        ([i]) => i.less(3),
+        ([i, y]) => [i.add(1), y.add(root(x.sub(i)))],
+        [0, x],
+      )[1];
     const f = (xs) => lax.scan((sum, x) => [sum.add(countDown(x)), null], np.array(0), xs)[0];
     const text = await reason(f, [np.array([5, 4, 3, 1.5])]);
     expect(text).toMatch(/sqrt\(-0.5\), in iteration 2 of the loop at .*, in iteration 3 of the loop/);
@@ -101,13 +141,23 @@ describe.each(targets)("findNaN on %s", (target) => {
   });
 
   test("gives the range of the operands of a product", async () => {
-    const text = await reason(np.matmul, [np.array([[1, 2], [Infinity, 3]]), np.array([[0], [1]])]);
+    const text = await reason(np.matmul, [
+      np.array([
+        [1, 2],
+        [Infinity, 3],
+      ]),
+      np.array([[0], [1]]),
+    ]);
     expect(text).toContain("matmul(f32[2, 2] from 1 to Infinity, f32[2, 1] from 0 to 1) at index [1, 0].");
   });
 });
 
 describe("findNaN raises no false alarm", () => {
-  const x = np.array([[-2, 0, 3], [0, 0, 0], [90, -90, 0.5]]);
+  const x = np.array([
+    [-2, 0, 3],
+    [0, 0, 0],
+    [90, -90, 0.5],
+  ]);
   const where = x.greater(0);
   const masked = (a) => np.where(np.eye(3).greater(0), -Infinity, a);
   const heads = (a) => a.reshape([3, 1, 3]);
@@ -116,23 +166,36 @@ describe("findNaN raises no false alarm", () => {
   const branch = (a) => lax.cond(a.greater(0), np.log, (low) => np.log(np.subtract(1, low)), a);
   const again = jit(vmap(branch));
   const cases = {
-    ...Object.fromEntries(["relu", "gelu", "silu", "elu", "softplus", "softmax", "logSoftmax", "layerNorm"].map((name) => [name, nn[name]])),
+    ...Object.fromEntries(
+      ["relu", "gelu", "silu", "elu", "softplus", "softmax", "logSoftmax", "layerNorm"].map((name) => [name, nn[name]]),
+    ),
     "softmax with an empty row": (a) => nn.softmax(a, { where }),
     "logSoftmax with an empty row": (a) => np.where(where, nn.logSoftmax(a, { where }), 0),
     "masked logsumexp": (a) => special.logsumexp(masked(a), { axis: 1 }),
     "masked attention": (a) => nn.dotProductAttention(heads(a), heads(a), heads(a), { bias: masked(np.zeros([3, 3])) }),
     "logaddexp of two masks": (a) => np.logaddexp(masked(a), masked(a.neg())).max({ axis: 1 }),
-    powers: (a) => a.pow(2).add(a.pow(3)).add(np.power(a, np.array(0, { dtype: "int32" }))),
+    powers: (a) =>
+      a
+        .pow(2)
+        .add(a.pow(3))
+        .add(np.power(a, np.array(0, { dtype: "int32" }))),
     variance: (a) => np.var(a, { axis: 1 }),
     sampling: (a) => a.mul(random.normal(key, { shape: [3] })).add(random.categorical(key, masked(a))),
     clipping: (a) => optim.clipByGlobalNorm(1).update(a, [])[0],
     "idle lanes": lanewise(branch),
     "idle lanes of nested batches": vmap(vmap(branch)),
     "idle lanes that an outer batch shares": vmap((row) =>
-      vmap((side, a) => lax.cond(side.greater(0), () => a.abs().add(1).mul(side).log(), () => a))(x.get(0), row),
+      vmap((side, a) =>
+        lax.cond(
+          side.greater(0),
+          () => a.abs().add(1).mul(side).log(),
+          () => a,
+        ),
+      )(x.get(0), row),
     ),
     "idle lanes of two calls": (a) => again(a.get(0)).add(again(a.get(0).neg())),
-    "idle lanes in a scan": (a) => lax.scan((sum, row) => [sum.add(vmap(branch)(row.add(sum))), null], np.zeros([3]), a)[0],
+    "idle lanes in a scan": (a) =>
+      lax.scan((sum, row) => [sum.add(vmap(branch)(row.add(sum))), null], np.zeros([3]), a)[0],
     "a scan in idle lanes": lanewise((a) =>
       lax.cond(a.greater(0), (y) => lax.foriLoop(0, 2, (_, z) => z.sqrt(), y), np.negative, a),
     ),
@@ -140,13 +203,21 @@ describe("findNaN raises no false alarm", () => {
   };
   test.each(Object.entries(cases))("for %s and its gradient", (_, f) => {
     for (const g of [f, grad((a) => f(a).square().sum())]) {
-      const [checked, plain] = [debug, {}].map((options) => jit(g, { target: "interpreter", debug: options })(x).toArray());
+      const [checked, plain] = [debug, {}].map((options) =>
+        jit(g, { target: "interpreter", debug: options })(x).toArray(),
+      );
       expect(checked).toEqual(plain);
     }
   });
 
   test("for lanes whose loop has ended", () => {
-    const f = vmap((a) => lax.whileLoop((y) => y.greater(0), (y) => y.sqrt().sub(1), a));
+    const f = vmap((a) =>
+      lax.whileLoop(
+        (y) => y.greater(0),
+        (y) => y.sqrt().sub(1),
+        a,
+      ),
+    );
     expect(jit(f, { debug })(np.array([-3, 4])).toArray()).toEqual([-3, 0]);
   });
 });
@@ -166,7 +237,12 @@ describe("a function that is jitted with findNaN", () => {
 });
 
 test("findNaN names a custom gradient", () => {
-  const f = customVjp(function clipped(x) { return x; }, { fwd: (x) => [x, x], bwd: (x, g) => [g.mul(root(x))] });
+  const f = customVjp(
+    function clipped(x) {
+      return x;
+    },
+    { fwd: (x) => [x, x], bwd: (x, g) => [g.mul(root(x))] },
+  );
   const { reason } = errorOf(() => jit(grad(f), { debug, target: "interpreter" })(np.array(-1)));
   expect(reason).toContain(`The gradient of clipped ${at("plain")} made a NaN: sqrt(-1).`);
 });

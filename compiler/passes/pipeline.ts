@@ -1,4 +1,3 @@
-import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
@@ -8,6 +7,7 @@ import {
   removeCheckNumerics,
   removeStopGradient,
 } from "./cleanup-patterns.ts";
+import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";

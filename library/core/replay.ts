@@ -1,7 +1,7 @@
-import { findNaN, hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import { type DType, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { walk } from "../../compiler/ops/walk.ts";
+import { findNaN, hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import { currentContext, currentTrace } from "./dispatch.ts";
 import { toTensor } from "./operands.ts";
 import type { Tensor } from "./tensor.ts";

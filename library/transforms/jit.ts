@@ -1,4 +1,3 @@
-import { watch } from "../../compiler/passes/find-nan/index.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
@@ -8,6 +7,7 @@ import {
   checkCompilerOptions,
   type DebugOptions,
 } from "../../compiler/options.ts";
+import { watch } from "../../compiler/passes/find-nan/index.ts";
 import { withoutChecks } from "../../compiler/passes/pipeline.ts";
 import { tracingGeneration } from "../../compiler/tracing/engines.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";

@@ -35,7 +35,9 @@ function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, tr
     r.origin = b.origin;
     const operands = [...fixed, ...before];
     const safe = body.operations.every(isHarmless) ? operands : fillIdleLanes(r, lanes, operands, flags);
-    const after = forLanes(r, lanes, () => inline(r, body, [lanes, ...safe])).map((next, i) => selectLanes(r, lanes, next, before[i]));
+    const after = forLanes(r, lanes, () => inline(r, body, [lanes, ...safe])).map((next, i) =>
+      selectLanes(r, lanes, next, before[i]),
+    );
     return [...after, ...inline(r, condition, [lanes, ...fixed, ...after])];
   });
   const outputs = emitWhile(b, constants, [...state, ...running], [test, step]).slice(0, -1);

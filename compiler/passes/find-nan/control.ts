@@ -79,7 +79,10 @@ const scan: Rule = (b, op, inputs, around, instrument) => {
     let results: Tracked[] = [];
     const region = buildRegion(op.regions[0].name, groups, (r, c, s, [position, ...entries]) => {
       r.origin = b.origin;
-      const [[fixed, handed], [carried, causes, earlier]] = [runs(c, constants.length), runs(s, first.length, records.length)];
+      const [[fixed, handed], [carried, causes, earlier]] = [
+        runs(c, constants.length),
+        runs(s, first.length, records.length),
+      ];
       const [given, inner] = receive([...fixed, ...entries], handed, loopOf(b, position));
       const parameters = given.toSpliced(fixed.length, 0, ...tracked(carried, causes, stateSites));
       results = instrument(r, op.regions[0], parameters, inner);

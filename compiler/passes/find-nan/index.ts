@@ -83,11 +83,18 @@ class Search {
   #checkResults(results: readonly Value[]): void {
     if (results.length === 0) return;
     const b = this.#b;
-    const spoilt = probe.some(b, results.map((result) => probe.anywhere(b, probe.nans(b, result))));
+    const spoilt = probe.some(
+      b,
+      results.map((result) => probe.anywhere(b, probe.nans(b, result))),
+    );
     for (const { failed, report, origin } of this.#suspects) report.emit(b, probe.all(b, [spoilt, failed]), origin);
     const constant = allOperations(this.#graph).find(({ results: [x] }) => x && literalOf(x)?.data.some(Number.isNaN));
-    const source = constant ? `It may be the one in the constant${place(constant.location)}.` : "Its source is unknown.";
-    const report = new Report().say(`A result of ${plain(this.#graph.name)} holds a NaN that no op was seen to make. ${source}`);
+    const source = constant
+      ? `It may be the one in the constant${place(constant.location)}.`
+      : "Its source is unknown.";
+    const report = new Report().say(
+      `A result of ${plain(this.#graph.name)} holds a NaN that no op was seen to make. ${source}`,
+    );
     report.emit(b, spoilt, constant);
   }
 
@@ -113,7 +120,10 @@ class Search {
   #operation(b: Emitter, op: Operation, operands: Tracked[], around: Surroundings): Tracked[] {
     const { location } = b.origin;
     const { masked, watched, gradientOf, lanes = [] } = location?.marks ?? {};
-    const results = b.repeat(op, operands.map(({ value }) => value));
+    const results = b.repeat(
+      op,
+      operands.map(({ value }) => value),
+    );
     return results.map((value) => {
       if (!probe.canHoldNaN(value)) return { value };
       if (op.inputs[0]?.type.dtype === NUMBER_DTYPE) return { value, cause: operands[0].cause };

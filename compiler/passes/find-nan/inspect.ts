@@ -67,13 +67,22 @@ function elementwise(b: Emitter, { operands, lanes }: Subject, result: Value): F
 /** Any element of an operand may have gone into any element of the result. */
 function whole(b: Emitter, { operands, lanes }: Subject, result: Value): Findings {
   const floats = operands.map(({ value }) => value).filter(probe.canHoldNaN);
-  const kept = lanes.filter((set) => probe.hasLanes(result, set));
+  const kept = lanes.filter((set) => probe.leads(set.type.shape, result.type.shape));
   const nowhere = (mask: Value): Value => probe.not(b, probe.anywhere(b, probe.inLanes(b, mask, kept)));
   const made = (found: Value, given: Value[]): Value =>
     probe.inLanes(b, probe.all(b, [found, ...given.map(nowhere)]), lanes);
-  const nans = made(probe.nans(b, result), floats.map((x) => probe.nans(b, x)));
-  const infinities = made(probe.infinities(b, result), floats.map((x) => probe.infinities(b, x)));
-  const cause = firstCause(b, operands.map((operand) => operand.cause));
+  const nans = made(
+    probe.nans(b, result),
+    floats.map((x) => probe.nans(b, x)),
+  );
+  const infinities = made(
+    probe.infinities(b, result),
+    floats.map((x) => probe.infinities(b, x)),
+  );
+  const cause = firstCause(
+    b,
+    operands.map((operand) => operand.cause),
+  );
   return { nan: probe.firstOf(b, nans), madeInfinity: probe.anywhere(b, infinities), cause };
 }
 
@@ -81,7 +90,10 @@ function reportOn(b: Emitter, sites: Sites, subject: Subject, result: Value, fou
   const { op, operands, loops } = subject;
   const report = new Report();
   const range = (x: Value): string =>
-    `${plain(formatType(x.type))} from ${probe.extremes(b, x).map((end) => report.show(end)).join(" to ")}`;
+    `${plain(formatType(x.type))} from ${probe
+      .extremes(b, x)
+      .map((end) => report.show(end))
+      .join(" to ")}`;
   const inputs = found.elements
     ? report.show(...found.elements)
     : operands.flatMap(({ value }) => (probe.canHoldNaN(value) ? range(value) : [])).join(", ");
@@ -106,7 +118,10 @@ export function inspect(
   result: Value,
 ): { cause?: Cause; fault?: { failed: Value; report: Report } } {
   const { op, operands } = subject;
-  const given = firstCause(b, operands.map(({ cause }) => cause));
+  const given = firstCause(
+    b,
+    operands.map(({ cause }) => cause),
+  );
   if (MOVES.has(op.kind)) return { cause: given };
   const inherited = given && onlyIf(b, probe.anywhere(b, probe.infinities(b, result)), given);
   const fromIntegers = op.kind === "convert" && !probe.canHoldNaN(op.inputs[0]) && result.type.dtype === "float32";

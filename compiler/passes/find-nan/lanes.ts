@@ -1,5 +1,6 @@
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import type { Shape } from "../../ir/types.ts";
+import { leads } from "./probes.ts";
 
 /** A bool tensor, and the shape in which it lines up with the leading axes of a batch. */
 interface Lanes {
@@ -29,6 +30,13 @@ export function laneFinder({ operations }: Graph): (op: Operation, set: object) 
     const isBefore = (select: Operation): boolean => (order.get(select) as number) < (order.get(op) as number);
     const nearest = [own.findLast(isBefore), own.find((select) => !isBefore(select))];
     if (op.location?.marks?.transposed) nearest.reverse();
-    return nearest.flatMap((select) => (select ? lanesOf(select) : []));
+    const fits = ({ shape }: Lanes): boolean => leads(shape, op.results[0]?.type.shape ?? []);
+    return nearest.flatMap((select) => {
+      if (!select) return [];
+      // An operand that an outer vmap does not batch is guarded with fewer axes than the op may have.
+      const lanes = lanesOf(select);
+      const views = own.map(lanesOf).filter((view) => view.value === lanes.value && fits(view));
+      return views.sort((x, y) => y.shape.length - x.shape.length)[0] ?? lanes;
+    });
   };
 }

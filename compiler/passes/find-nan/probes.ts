@@ -1,7 +1,7 @@
 import { type Dim, productOf } from "../../ir/dim.ts";
 import { DTYPES, isInteger } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
-import { axesOf, sizeOf } from "../../ir/types.ts";
+import { axesOf, type Shape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 
 // Ops that look into a tensor. All of them work on symbolic sizes and on no elements at all.
@@ -56,15 +56,20 @@ export function indexAt(b: Emitter, { type: { shape } }: Value, position: Value)
   return b.op("rem", [b.div(position, byAxis(strides)), byAxis(shape)]);
 }
 
-/** Whether the leading axes of `x` are those of `lanes`. */
-export const hasLanes = (x: Value, { type: { shape } }: Value): boolean =>
-  shape.length <= x.type.shape.length && shape.every((size, axis) => size === 1 || size === x.type.shape[axis]);
+/** Whether `lanes` broadcasts to the leading axes of `shape`. */
+export const leads = (lanes: Shape, shape: Shape): boolean =>
+  lanes.length <= shape.length && lanes.every((size, axis) => size === 1 || size === shape[axis]);
 
 /** `mask` in the lanes that count. What all lanes share counts if any of them does. */
 export function inLanes(b: Emitter, mask: Value, sets: readonly Value[]): Value {
   const { shape } = mask.type;
   const aligned = sets.map((lanes) =>
-    hasLanes(mask, lanes) ? b.reshape(lanes, shape.map((_, axis) => lanes.type.shape[axis] ?? 1)) : anywhere(b, lanes),
+    leads(lanes.type.shape, shape)
+      ? b.reshape(
+          lanes,
+          shape.map((_, axis) => lanes.type.shape[axis] ?? 1),
+        )
+      : anywhere(b, lanes),
   );
   return all(b, [mask, ...aligned]);
 }
