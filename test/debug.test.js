@@ -21,7 +21,7 @@ import { stageText } from "../compiler/stages.ts";
 import { apply } from "../library/core/dispatch.ts";
 import { loadFiles } from "./support/artefacts.js";
 import { expectFailure } from "./support/errors.js";
-import { defaultDevice } from "./support/gpu.js";
+import { hasGpu } from "./support/gpu.js";
 import { modes, targets } from "./support/targets.js";
 
 let lines;
@@ -233,7 +233,7 @@ describe.each(targets.filter((target) => target !== "interpreter"))("compiled fo
     }
     const artefact = await compile(parseIR(text), undefined, { target, inline: true });
     for (const content of Object.values(artefact.files)) expect(content).not.toMatch(/<\/script|\u2028/);
-    const { f: method } = await loadFiles(artefact, target === "webgpu" ? { device: await defaultDevice() } : {});
+    const { f: method } = await loadFiles(artefact, target === "webgpu" ? { device: globalThis.testDevice } : {});
     expect(Array.from((await method(Float32Array.of(1, 2))).data)).toEqual([2, 3]);
     const { inputs, run } = method.prepare({ n: 1 });
     await expect((async () => run())()).rejects.toMatchObject({ code: "check-failed", reason: HOSTILE });
@@ -259,6 +259,12 @@ test("an eager gradient that branches on a value prints once", () => {
   const f = (x) => (debug.print("x", x).greater(0).item() ? x.square() : x);
   expect(grad(f)(np.array(3)).item()).toBe(6);
   expect(lines).toEqual(["x: 3"]);
+});
+
+test.skipIf(!hasGpu)("eager prints and assertions reach a tensor on the GPU", async () => {
+  const x = debug.print("x", count(70_000).to("webgpu"));
+  await expect(debug.assert(x.less(69_999), "last").read()).rejects.toMatchObject({ reason: "last" });
+  expect(lines).toEqual(["x: [0, 1, 2, ..., 69997, 69998, 69999]"]);
 });
 
 test("a gradient tape prints gradients", () => {
