@@ -44,7 +44,8 @@ function violations(file, text) {
     (match) => match[1],
   );
   return specifiers.filter((specifier) => {
-    if (!specifier.startsWith(".")) return !PACKAGES[specifier.split(/[:/]/)[0]]?.some((place) => within(file, place));
+    if (!specifier.startsWith("."))
+      return !PACKAGES[/^(?:@[^/]+\/)?[^:/]+/.exec(specifier)[0]]?.some((place) => within(file, place));
     const target = posix.join(posix.dirname(file), specifier);
     const shared = folder === "examples" ? [] : ["runtime"];
     return ![folder, ...shared, ...ALLOWED[folder]].some((allowed) => within(target, allowed));

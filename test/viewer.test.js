@@ -20,11 +20,13 @@ describe("--format dot", () => {
   async function drawn(graph, flags = "") {
     const { stdout, stderr } = await callCli(folderWith({ "m.ir": String(graph) }), `ir m.ir --format dot ${flags}`);
     expect(stderr).toBe("");
-    const { objects, edges } = (await instance()).renderJSON(stdout);
-    const linesOf = (object) => object._ldraw_.flatMap(({ text }) => text ?? []);
-    const title = (id) => linesOf(objects[id])[0];
+    const { json0, svg } = (await instance()).renderFormats(stdout, ["json0", "svg"]).output;
+    const { objects, edges } = JSON.parse(json0);
+    const title = (id) => objects[id].label.split("\\n")[0];
+    const entities = { lt: "<", gt: ">", amp: "&", quot: '"', "#45": "-" };
+    const decode = (text) => text.replace(/&(#?\w+);/g, (_, name) => entities[name]);
     return {
-      lines: objects.flatMap(linesOf),
+      lines: [...svg.matchAll(/<text[^>]*>(.*)<\/text>/g)].map(([, text]) => decode(text)),
       clusters: objects.filter(({ nodes }) => nodes).map(({ _gvid, nodes }) => [title(_gvid), ...nodes.map(title)]),
       edges: edges.map(({ tail, head }) => `${title(tail)} > ${title(head)}`).sort(),
     };
@@ -123,6 +125,9 @@ describe("--format html, in Chromium with no network", () => {
       expect(await marked("kernels")).toMatch(/^ *kernel \d+: tanh/);
       expect(await marked("code")).toMatch(/^ \(func \$kernel_\d+_tanh/);
       expect(await page.locator("#code .body").evaluate((body) => body.scrollTop)).toBeGreaterThan(0);
+
+      await click(".node", "0.5");
+      expect(await marked("kernels")).toMatch(/^kernel 0: matmul/);
 
       await page.locator(".node", { hasText: "softmax" }).click();
       expect(await marked("source")).toBe("  return nn.softmax(state);");

@@ -74,7 +74,7 @@ export async function collect(model: string, traced: Graph, stage: Stage, given:
       sites: sitesOfRows(graph, text, sites),
       drawing: drawings.get(i),
     })),
-    kernelSites: program.kernels.map(({ ops }) => [...new Set(ops.flatMap((op) => sites.of(op) ?? []))]),
+    kernelSites: sites.inKernels(program.kernels),
     kernels: kernelsText(stageText(traced, "kernels", options), program),
     code: target === "webgpu" ? wgslText(program) : watText(program),
   };

@@ -1,5 +1,6 @@
 import { Graph, type Operation, type Value } from "../../compiler/ir/graph.ts";
 import type { Location } from "../../compiler/ir/location.ts";
+import type { Kernel } from "../../compiler/kernels/kernel.ts";
 
 /** Follows ops through the compiler by their `location`, which every pass hands on. */
 export class Sites {
@@ -15,6 +16,19 @@ export class Sites {
 
   of(op: Operation): number | undefined {
     return this.#numbers.get(op.location);
+  }
+
+  /** The sites in each of `kernels`: those of its ops, and of the constants and views that it reads through. */
+  inKernels(kernels: readonly Kernel[]): number[][] {
+    const placed = new Set(kernels.flatMap(({ ops }) => ops));
+    return kernels.map((kernel) => {
+      const ops = new Set(kernel.ops);
+      for (const { inputs } of ops) {
+        for (const { producer } of inputs)
+          if (producer?.regions.length === 0 && !placed.has(producer)) ops.add(producer);
+      }
+      return [...new Set([...ops].flatMap((op) => this.of(op) ?? []))];
+    });
   }
 
   /** Where `inherits`, an op without a location is left to take that of the op around it. */
