@@ -1,18 +1,24 @@
 import { readFileSync } from "node:fs";
 import { runInNewContext } from "node:vm";
 import { compile, jit, lax, np, spec } from "tracefuse";
-import { describe, expect, test } from "vitest";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { evaluateArtefact, loadFiles } from "./support/artefacts.js";
 import { expectFailure } from "./support/errors.js";
 import { targets } from "./support/targets.js";
 
 const SOURCE = readFileSync(new URL(import.meta.url), "utf8").split("\n");
 const lineOf = ({ position }) => SOURCE[position.line - 1];
+
+/** The failure of `action`, under a clock that gains 10 ms each time that it is read. */
 const failureOf = async (action) => {
+  let now = 0;
+  Date.now.mockImplementation(() => 10 * now++);
   try {
     await action();
   } catch (error) {
     return error;
+  } finally {
+    Date.now.mockReturnValue(0);
   }
   return expect.fail("Nothing was thrown.");
 };
@@ -30,7 +36,10 @@ function outerClimbs(x, step) {
 const counted = (x) => lax.foriLoop(0, 2 ** 31 - 1, (_, y) => y.sin(), x);
 
 describe.each(targets)("on %s", (target) => {
-  const timeout = target === "webgpu" ? 500 : 100;
+  const timeout = 400;
+  // The clock stands still, so that a busy machine cannot make a call late.
+  beforeEach(() => void vi.spyOn(Date, "now").mockReturnValue(0));
+  afterEach(() => vi.restoreAllMocks());
 
   describe.each([
     ["scalars", 2],

@@ -9,8 +9,8 @@ import type { Writer } from "./writer.ts";
 // A shader has no clock and cannot be interrupted. So under a timeout a routine does a slice of its work, saves the state
 // of its loops, and is dispatched again. It then replays its way to the loop that it left, with no trips and no stores.
 
-// The elements worked out in one dispatch: some milliseconds for one thread.
-const WORK_PER_SLICE = 2 ** 20;
+// The elements worked out in one dispatch: few enough that a slow device, on slow ops, still stops near the deadline.
+const WORK_PER_SLICE = 2 ** 17;
 
 /**
  * The words of the progress buffer, in which a routine's loops count from 1: the outermost loop that made a trip in the
