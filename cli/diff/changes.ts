@@ -4,7 +4,7 @@ import { changedLines } from "./lines.ts";
 import { StableNames } from "./stable-names.ts";
 
 const WEIGHT = /^( *%\d+\w* = (?:const|arith\.constant) @)(\S+)/;
-const REPEAT_NUMBER = /( name\("(?:[^"\\]|\\.)*?)_\d+("\)(?: loc\(.*\))?)$/;
+const REPEAT_NUMBER = /( name\("(?:[^"\\]|\\.)*?)_\d+("\)(?: \w+\(.*\))?)$/;
 const LONG_CONSTANT = /( = (?:const|arith\.constant) \[(?:[^,\]]+, ){8})[^\]]+\]/;
 
 function formatFirings(patterns: PassDump["patterns"]): string {
@@ -17,7 +17,7 @@ export class PassChanges {
   readonly #also: ((step: PassDump) => void) | undefined;
   readonly #sections: string[] = [];
   readonly #weights = new Map<object, number>();
-  #last: { names: StableNames; lines: readonly string[]; ops: number } | undefined;
+  #last: { names: StableNames; text: string; lines: readonly string[]; ops: number } | undefined;
 
   /** `also` is given each step in turn. */
   constructor(also?: (step: PassDump) => void) {
@@ -34,8 +34,10 @@ export class PassChanges {
     const heading = `=== ${String(this.#sections.length).padStart(2, "0")} ${step.pass}:`;
     const ops = allOperations(step.graph).length;
     const last = this.#last;
+    if (step.text === last?.text)
+      return void this.#sections.push(`${heading} no change${formatFirings(step.patterns)}`);
     const lines = last ? last.names.rename(this.#linesOf(step)) : this.#linesOf(step);
-    this.#last = { names: last?.names ?? new StableNames(lines), lines, ops };
+    this.#last = { names: last?.names ?? new StableNames(lines), text: step.text, lines, ops };
     if (!last) return void this.#sections.push(`${heading} ${ops} ops`);
     const changed = changedLines(last.lines, lines).map((line) => line.replace(LONG_CONSTANT, "$1...]"));
     const outcome = changed.length > 0 ? `${last.ops} -> ${ops} ops` : "no change";

@@ -29,7 +29,7 @@ function analyse(texts: readonly string[]): Line[] {
   const definers = new Map<string, Line>();
   return texts.map((text, position) => {
     const defines = valuesIn(/^(?:func | *region\()/.test(text) ? text : (RESULTS.exec(text)?.[0] ?? ""));
-    const form = mapValues(text.trim(), () => "%").replace("% = arith.constant ", "% = const ");
+    const form = mapValues(text.trim(), () => "%").replaceAll("arith.constant", "const");
     const line: Line = { position, defines, uses: valuesIn(text).slice(defines.length), form };
     for (const name of line.uses) (definers.get(name) as Line).reader ??= form;
     for (const name of defines) definers.set(name, line);

@@ -1,8 +1,8 @@
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 
-const BLANK = /(?:\s+|\/\/.*)*/y;
+const BLANK = /\s+|\/\/.*/y;
 const WORD = /[\w.]+/y;
-const STRING = /"(?:[^"\\\n]|\\.)*"/y;
+const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"/y;
 
 /** Brackets and regions may nest this deep in IR text. */
 const MAX_NESTING = 200;
@@ -12,18 +12,24 @@ export class Scanner {
   readonly #text: string;
   readonly #file: string;
   #offset = 0;
+  /** The last run of blanks and comments that was skipped. */
+  #gap = { start: -1, end: 0 };
   #depth = 0;
 
   constructor(text: string, file: string) {
-    this.#text = text;
+    // A byte-order mark takes no column in an editor.
+    this.#text = text.replace(/^\uFEFF/, "");
     this.#file = file;
   }
 
   /** The offset of the next token. */
   get offset(): number {
-    BLANK.lastIndex = this.#offset;
-    BLANK.test(this.#text);
-    return BLANK.lastIndex;
+    if (this.#gap.start !== this.#offset) {
+      this.#gap = { start: this.#offset, end: this.#offset };
+      BLANK.lastIndex = this.#offset;
+      while (BLANK.test(this.#text)) this.#gap.end = BLANK.lastIndex;
+    }
+    return this.#gap.end;
   }
 
   /** Whether a line ends before the next token. */

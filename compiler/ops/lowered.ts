@@ -1,10 +1,21 @@
 import { attribute } from "../ir/attributes.ts";
+import { typesOf } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import type { TensorType } from "../ir/types.ts";
+import { checkTypes } from "./control/regions.ts";
 import { multiPrimitive, primitive } from "./primitive.ts";
 import { allocate } from "./strided.ts";
 
 // What a `scan` becomes on its way to kernels. No transform meets these ops, and they trust their positions.
 
 const NO_TRANSFORMS = { jvp: null, transpose: null, batch: null } as const;
+
+const POSITION: TensorType = { dtype: "int32", shape: [] };
+
+function rowOf(name: string, { dtype, shape }: TensorType): TensorType {
+  if (shape.length === 0) fail("shape-mismatch", `${name} needs a tensor with rows, but got a scalar.`);
+  return { dtype, shape: shape.slice(1) };
+}
 
 /** Runs its region `trips` times, from the constants and the state to the next state. */
 export const repeat = multiPrimitive({
@@ -13,7 +24,13 @@ export const repeat = multiPrimitive({
   arity: { atLeast: 0 },
   regions: 1,
   attributes: { constants: attribute.natural, trips: attribute.dim },
-  infer: (inputs, { constants }) => inputs.slice(constants),
+  infer(inputs, { constants }, { regions: [body], sizes }) {
+    if (constants > inputs.length)
+      fail("invalid-argument", `repeat has fewer operands than its ${constants} constants.`);
+    checkTypes("The operands of repeat", inputs, typesOf(body.parameters), sizes);
+    checkTypes("The results of repeat's body", typesOf(body.results), inputs.slice(constants), sizes);
+    return inputs.slice(constants);
+  },
   evaluate(inputs, { constants, trips }, { regions: [body], run }) {
     let state = inputs.slice(constants);
     for (let trip = 0; trip < (trips as number); trip++) state = run(body, [...inputs.slice(0, constants), ...state]);
@@ -39,7 +56,10 @@ export const takeRow = primitive({
   name: "take_row",
   arity: 2,
   attributes: {},
-  infer: ([{ dtype, shape }]) => ({ dtype, shape: shape.slice(1) }),
+  infer(inputs, _, sizes) {
+    checkTypes("The operands of take_row", inputs, [inputs[0], POSITION], sizes);
+    return rowOf("take_row", inputs[0]);
+  },
   evaluate: ([{ data, shape }, i]) =>
     data.slice((i.data[0] * data.length) / shape[0], ((i.data[0] + 1) * data.length) / shape[0]),
   lower: () => ({
@@ -56,7 +76,10 @@ export const putRow = primitive({
   name: "put_row",
   arity: 3,
   attributes: {},
-  infer: ([x]) => x,
+  infer(inputs, _, sizes) {
+    checkTypes("The operands of put_row", inputs, [inputs[0], rowOf("put_row", inputs[0]), POSITION], sizes);
+    return inputs[0];
+  },
   evaluate([x, row, i]) {
     const result = x.data.slice();
     result.set(row.data, i.data[0] * row.data.length);

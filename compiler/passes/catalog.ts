@@ -12,6 +12,7 @@ export interface CatalogEntry {
 
 const SUMMARIES: Record<string, string> = {
   RemoveCheckNumerics: "drops every check, assertion and print",
+  FindNaN: "asserts after each op that it made no NaN",
   EliminateDeadCode: "drops what no result or effect needs",
   SimplifyRegions: "sinks literals into regions, hoists invariants, inlines a known branch",
   ConvertArithConstToConst: "makes a literal of a static shape a const",
@@ -38,6 +39,7 @@ const SUMMARIES: Record<string, string> = {
   SplitLongRows: "for WebGPU, applies these patterns:",
   SplitLongReduction: "a reduction of more than 65,536 values -> two stages",
   SummariseLongCheck: "a check of more than 65,536 values -> a reduction and a check of two",
+  SummariseLongAssertion: "an assertion of more than 65,536 values -> a reduction and an assertion of one",
   DropOverwrittenUpdates: "for WebGPU, drops each set that a later one would overwrite",
   LowerControl: "makes each scan a counted loop",
 };
