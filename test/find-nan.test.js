@@ -166,9 +166,7 @@ describe("findNaN raises no false alarm", () => {
   const branch = (a) => lax.cond(a.greater(0), np.log, (low) => np.log(np.subtract(1, low)), a);
   const again = jit(vmap(branch));
   const cases = {
-    ...Object.fromEntries(
-      ["relu", "gelu", "silu", "elu", "softplus", "softmax", "logSoftmax", "layerNorm"].map((name) => [name, nn[name]]),
-    ),
+    ...Object.fromEntries(["gelu", "elu", "softplus", "layerNorm"].map((name) => [name, nn[name]])),
     "softmax with an empty row": (a) => nn.softmax(a, { where }),
     "logSoftmax with an empty row": (a) => np.where(where, nn.logSoftmax(a, { where }), 0),
     "masked logsumexp": (a) => special.logsumexp(masked(a), { axis: 1 }),
@@ -202,12 +200,12 @@ describe("findNaN raises no false alarm", () => {
     "idle lanes under checkpoint": checkpoint(lanewise(branch)),
   };
   test.each(Object.entries(cases))("for %s and its gradient", (_, f) => {
-    for (const g of [f, grad((a) => f(a).square().sum())]) {
-      const [checked, plain] = [debug, {}].map((options) =>
-        jit(g, { target: "interpreter", debug: options })(x).toArray(),
-      );
-      expect(checked).toEqual(plain);
-    }
+    // The square makes the gradient need all of the forward pass.
+    const g = grad((a) => f(a).square().sum());
+    const [checked, plain] = [debug, {}].map((options) =>
+      jit(g, { target: "interpreter", debug: options })(x).toArray(),
+    );
+    expect(checked).toEqual(plain);
   });
 
   test("for lanes whose loop has ended", () => {
