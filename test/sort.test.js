@@ -48,11 +48,33 @@ describe.each(modes)("%s", (mode, prepare) => {
 
 test.each(targets)("one compilation sorts every length on %s", async (target) => {
   const argsort = jit((x) => np.argsort(x), { target, specs: [spec("float32", ["rows", "n"])] });
-  for (const length of [0, 1, 2, 3, 16, 17, 100]) {
+  for (const length of [0, 1, 2, 3, 16, 17, 24, 25, 100]) {
     const keys = keysOf(length);
     await expectTensor(argsort(np.array([keys, keys.toReversed()])), {
       data: [keys, keys.toReversed()].flatMap((line) => orderOf(line)),
     });
+  }
+});
+
+test.each([
+  ["int8", Int8Array],
+  ["uint16", Uint16Array],
+  ["int32", Int32Array],
+  ["uint32", Uint32Array],
+])("long rows of %s sort by as many bytes as differ", (_, Type) => {
+  const words = sample([200]).data.map((x) => Math.floor(x * 2 ** 40));
+  const rows = [0, 0xff, 0xff00ff, 0xffff0000, 0x8000ffff, -1].map((mask) => Type.from(words, (word) => word & mask));
+  const x = np.array(Type.from(rows.flatMap((row) => [...row])), { shape: [6, 200] });
+  const [values, order] = jit((a) => [np.sort(a), np.argsort(a)])(x);
+  expect(values.toArray()).toEqual(rows.map((row) => [...row.toSorted()]));
+  expect(order.toArray()).toEqual(rows.map((row) => orderOf([...row])));
+});
+
+test("a long sort runs in a loop over small state, and under the debug options", () => {
+  const data = Float32Array.from(sample([90]).data);
+  const lowest = (x) => lax.foriLoop(0, 3, (i, sum) => sum.add(np.sort(x.mul(i)).get(0)), np.array(0));
+  for (const options of [{}, { timeout: 60_000 }, { debug: { checkOutputNumerics: true, findNaN: true } }]) {
+    expect(jit(lowest, options)(data).item()).toBeCloseTo(3 * Math.min(...data), 5);
   }
 });
 

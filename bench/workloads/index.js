@@ -39,6 +39,8 @@ const WASM = [
   { name: "layer-norm-512x768", ...make.layerNorm(512, 768), goal: 1.5 },
   { name: "bias-gelu-tanh-1M", ...make.biasGelu(1024, 1024), goal: 1.5 },
   { name: "sum-4M", ...make.sum(2 ** 22), goal: 1.5 },
+  { name: "sort-1M", ...make.sort(1_000_000), goal: 0, baseline: { engine: "javascript", goal: 1 } },
+  { name: "sort-10M", ...make.sort(10_000_000), goal: 0, baseline: { engine: "javascript", goal: 1 } },
   { name: "mnist-training-step", ...make.trainingStep(128), goal: 1.5 },
   { name: "mlp-16-32-32-4", ...make.mlp(), goal: { jit: 4, prepare: 20 } },
   { name: "oscillator-gradient", ...oscillator(1000), goal: 0, baseline: { engine: "javascript", goal: 1 / 8 } },

@@ -138,3 +138,11 @@ export const mlp = () => ({
   })),
   reference: eachCall(({ x, ...params }) => reference.mlp(x, params).data),
 });
+
+export const sort = (length) => ({
+  program: "sort",
+  size: `${length.toLocaleString("en")} values`,
+  create: seeded(({ uniform }) => ({ calls: [{ x: uniform([length]) }] })),
+  reference: eachCall(({ x }) => x.data.toSorted()),
+  tolerance: 0,
+});

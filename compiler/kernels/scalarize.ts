@@ -70,6 +70,7 @@ class Scalarizer {
   operation(op: Operation, inputs: readonly Cell[]): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.kind === "repeat" || op.kind === "while") return this.#loop(op, inputs);
+    if (op.kind === "radix_sort") throw new TooLarge();
     const [result] = op.results;
     if (isConstantKind(op.kind)) return [this.given(result)];
 

@@ -12,6 +12,7 @@ import { formKernels } from "./form-kernels.ts";
 import { Fusion } from "./fusion.ts";
 import { buffersOf, type Kernel, type Step, type TargetLimits } from "./kernel.ts";
 import { chooseNodes, isGiven } from "./nodes.ts";
+import { radixSortKernel } from "./radix-sort.ts";
 import { isSmall, scalarize } from "./scalarize.ts";
 
 // From a graph to kernels, loops and branches. The ops between two ops with regions are fused on their own.
@@ -74,6 +75,7 @@ class BlockBuilder {
     });
     for (const [position, op] of operations.entries()) {
       if (["repeat", "while", "cond"].includes(op.kind)) this.#control(op, position);
+      else if (op.kind === "radix_sort") this.#sort(op, position);
       else this.#add(op);
     }
     for (const i of copied) this.#copy(results[i], targets[i]);
@@ -142,6 +144,12 @@ class BlockBuilder {
     const buffer = bufferFor(value);
     this.#copy(value, buffer);
     return buffer;
+  }
+
+  #sort(op: Operation, position: number): void {
+    const operands = op.inputs.map((input) => this.#operand(input));
+    this.#flush(position);
+    this.steps.push(radixSortKernel(op, operands, this.#bufferOf(op.results[0])));
   }
 
   /** `op` as one kernel of scalar code, if it suits that and the target. */

@@ -18,7 +18,7 @@ import * as lowered from "./lowered.ts";
 import type { Primitive } from "./primitive.ts";
 import { argmax, argmin, reduceAnd, reduceMax, reduceMin, reduceOr, reduceProd, reduceSum } from "./reductions.ts";
 import { concatenate, pad, slice } from "./slicing.ts";
-import { sort } from "./sort.ts";
+import { radixSort, sort } from "./sort.ts";
 import { threefry } from "./threefry.ts";
 import * as transcendental from "./transcendental.ts";
 import { overlapAdd, windows } from "./windows.ts";
@@ -29,7 +29,7 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   transcendental,
   logic,
   bits,
-  { threefry, sort },
+  { threefry, sort, radixSort },
   { convert },
   layout,
   { slice, pad, concatenate, windows, overlapAdd },

@@ -1,11 +1,12 @@
 import type { TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Value } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
 import { axesOf } from "../ir/types.ts";
 import { allBatched } from "./batching.ts";
 import { checkAxes, shapeMismatch } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
-import { multiPrimitive } from "./primitive.ts";
+import { multiPrimitive, primitive } from "./primitive.ts";
 import { offsetsOf, stridesOf, take } from "./strided.ts";
 
 /** `x` with each line along `axis` rearranged: `order` says where in its line each element comes from. */
@@ -58,5 +59,25 @@ export const sort = multiPrimitive<{ axis: number }>({
     outputs: b.emit("sort", allBatched(b, op), { axis: op.attributes.axis + 1 }),
     batched: op.inputs.map(() => true),
   }),
+  lower: null,
+});
+
+/** What a long sort becomes on wasm: each row of the second operand, in the stable order of that row of the int32 keys. */
+export const radixSort = primitive({
+  name: "radix_sort",
+  arity: 2,
+  attributes: {},
+  infer: ([keys, values], _, sizes) => {
+    if (keys.dtype !== "int32") fail("dtype-mismatch", `radix_sort needs int32 keys, but got ${keys.dtype}.`);
+    if (keys.shape.length !== 2 || !sizes.sameShape(keys.shape, values.shape)) {
+      shapeMismatch("radix_sort", "two matrices of one shape", [keys.shape, values.shape]);
+    }
+    return values;
+  },
+  evaluate: ([keys, values]) => take(values, sortedOffsets(keys, 1)),
+  jvp: null,
+  transpose: null,
+  batch: null,
+  // Its kernel is in `kernels/radix-sort.ts`.
   lower: null,
 });

@@ -31,6 +31,7 @@ const SUMMARIES: Record<string, string> = {
   SelectSame: "select(c, x, x) -> x",
   OuterProduct: "a matmul of depth 1 -> x * y + 0",
   MergeDuplicates: "merges equal ops, never effects",
+  LowerSortToRadix: "for wasm, makes a long sort a radix_sort of integer keys",
   LowerSort: "spells out a sort as comparisons and gathers",
   InlineComposite: "replaces a composite by its body",
   InlineCustom: "replaces a checkpoint or a custom derivative by its body",

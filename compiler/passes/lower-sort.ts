@@ -11,13 +11,13 @@ import type { Pattern } from "./pattern.ts";
 // A sort finds the order of its keys, and then gathers each operand by it. Ties are settled by position, which makes
 // any method stable. Below, the axis to sort is the first, so that neighbouring lines share vectors.
 
-// Up to this length, comparing all pairs in two kernels is quicker than the passes of a network.
-const SHORT_AXIS = 64;
+// Up to this length, comparing all pairs in two kernels is quicker than the passes of any other method.
+export const SHORT_AXIS = 64;
 
 const INT32_MAX = 0x7fffffff;
 
 /** Keys that integer comparisons order rightly, whatever the device makes of NaN and subnormals. */
-function comparable(b: Emitter, keys: Value): Value {
+export function comparable(b: Emitter, keys: Value): Value {
   if (!isFloat(keys.type.dtype)) return keys;
   const bits = b.op("bitcast", [keys], { dtype: "int32" });
   const magnitude = b.op("and", [bits, INT32_MAX]);
@@ -116,7 +116,7 @@ function orderOf(b: Emitter, keys: Value): Value {
   return length <= SHORT_AXIS ? orderByCounting(b, keys) : orderByStaticNetwork(b, [keys, b.iota(shape, 0)], length);
 }
 
-/** No target has a kernel for `sort`, so it becomes comparisons and gathers. */
+/** A sort as comparisons and gathers, which any target can run. */
 export const lowerSort: Pattern = {
   name: "LowerSort",
   kinds: ["sort"],

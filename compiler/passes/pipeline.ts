@@ -13,6 +13,7 @@ import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
 import { lowerControl } from "./lower-control.ts";
 import { lowerSort } from "./lower-sort.ts";
+import { lowerSortToRadix } from "./lower-sort-to-radix.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
 import { packLoops } from "./pack-loops.ts";
 import {
@@ -64,7 +65,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
   barriers,
   simplify(options),
   duplicates,
-  ...[lowerSort, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
+  ...[lowerSortToRadix, lowerSort, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
   packing(buffers),
   longRows,
   overwrittenUpdates,
@@ -89,8 +90,9 @@ const hasSort = (graph: Graph): boolean =>
   graph.operations.some((op) => op.kind === "sort" || op.regions.some(hasSort));
 
 /** `graph` as nothing but primitives that can be lowered. */
-export function* legalize(given: Graph, options: PassOptions = {}): Phases<Graph> {
-  const graph = hasSort(given) ? yield* passPhases(given, [passOf(lowerSort), ...cleanUp(options)], options) : given;
+export function* legalize(given: Graph, options: PassOptions & { readonly target?: string } = {}): Phases<Graph> {
+  const sorts = [...(options.target === "webgpu" ? [] : [lowerSortToRadix]), lowerSort].map(passOf);
+  const graph = hasSort(given) ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
   const inlining = [inlineComposite, inlineCustom].filter(applies).map(passOf);

@@ -8,6 +8,7 @@ export const programs = {
     // The forward pass alone.
     partOfReference: ([loss]) => [loss],
   }),
+  sort: () => ({ run: ({ x }) => x.data.slice().sort() }),
   pendulum: ({ steps, h }) => ({
     run: ({ start: { data } }) => Float32Array.from(swing(data[0], data[1], steps, h)),
   }),

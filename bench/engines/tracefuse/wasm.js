@@ -119,6 +119,7 @@ export const programs = {
   layerNorm: jitted(models.layerNorm),
   biasGelu: jitted(models.biasGelu),
   sum: jitted(({ x }) => x.sum()),
+  sort: jitted(({ x }) => np.sort(x)),
   trainingStep: training((params, batch, { learningRate }) => models.sgdStep(params, batch, learningRate)),
   mlp: { jit: jitted(models.perceptron), prepare: preparedMlp },
   oscillator: jitted(dynamics.oscillator),
