@@ -1,4 +1,4 @@
-import { isCondition, isKernel, type Kernel, type Step } from "../kernels/kernel.ts";
+import { isCondition, isKernel, type Kernel, type Spread, type Step } from "../kernels/kernel.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Block, Statement } from "../loops/routine.ts";
 import { emitStore } from "./accesses.ts";
@@ -54,8 +54,19 @@ function emitStatements(e: Emitter, polling: Polling, statements: readonly State
   }
 }
 
-export function emitRoutine(e: Emitter, polling: Polling, { routine = [], stores }: Kernel): void {
-  emitStatements(e, polling, routine);
+/** A loop that runs a routine at each of its positions. */
+const inTurn = ({ k }: Emitter, statements: readonly Statement[], { count, position }: Spread): Statement => ({
+  kind: "loop",
+  brief: true,
+  initial: [k.constant("i32", 0)],
+  variables: [position],
+  test: { statements: [], values: [k.compare("lt", position, k.size(count))] },
+  body: { statements, values: [k.add(position, 1)] },
+  results: [k.given("last", "i32")],
+});
+
+export function emitRoutine(e: Emitter, polling: Polling, { routine = [], spread, stores }: Kernel): void {
+  emitStatements(e, polling, spread ? [inTurn(e, routine, spread)] : routine);
   for (const store of stores) emitStore(e, store);
 }
 

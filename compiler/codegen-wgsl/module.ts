@@ -23,7 +23,7 @@ import { WeightLayout } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { planElementwise } from "./elementwise.ts";
 import type { DispatchPlan } from "./plan.ts";
-import { planRoutine } from "./routine.ts";
+import { planRoutine, planSpread } from "./routine.ts";
 import { planRows } from "./rows.ts";
 import { planRestart, planSlice, progressWords } from "./sliced-routine.ts";
 import { comment, storedType, typeName } from "./syntax.ts";
@@ -34,6 +34,7 @@ import { OWN, Prelude, Writer } from "./writer.ts";
 export const GPU_LIMITS: TargetLimits = { buffers: 8, elementBytes: () => 4 };
 
 function plansOf(kernel: Kernel): DispatchPlan[] {
+  if (kernel.spread) return [planSpread(kernel, kernel.spread)];
   if (kernel.routine) return [planRoutine(kernel)];
   const reduces = kernel.inner.length > 0 || reductionsOf(kernel).length > 0;
   return reduces ? (planTiles(kernel) ?? [planRows(kernel)]) : [planElementwise(kernel)];

@@ -1,8 +1,9 @@
-import type { Kernel } from "../kernels/kernel.ts";
+import { ceilDivDims } from "../ir/dim.ts";
+import type { Kernel, Spread } from "../kernels/kernel.ts";
 import type { RoutineLoop } from "../kernels/time-limit.ts";
 import type { Expr } from "../loops/expr.ts";
 import type { Block, Statement, Store } from "../loops/routine.ts";
-import type { DispatchPlan } from "./plan.ts";
+import { type DispatchPlan, USUAL_THREADS } from "./plan.ts";
 import { writeStores } from "./stores.ts";
 import type { Writer } from "./writer.ts";
 
@@ -65,5 +66,17 @@ export const planRoutine = ({ routine = [], stores }: Kernel): DispatchPlan => (
   write(w) {
     writeStatements(w, routine, wholeForm(w));
     writeStores(w, stores);
+  },
+});
+
+/** A thread for each position at which a routine runs. */
+export const planSpread = ({ routine = [], builder: k }: Kernel, { count, position }: Spread): DispatchPlan => ({
+  description: `${count} runs, one for each thread`,
+  threads: USUAL_THREADS,
+  groups: ceilDivDims(count, USUAL_THREADS),
+  write(w) {
+    w.bind(position, w.let(`group * ${USUAL_THREADS}i + thread`, "run"));
+    w.line(`if (${w.code(k.compare("ge", position, w.size(count)))}) { return; }`);
+    writeStatements(w, routine, wholeForm(w));
   },
 });

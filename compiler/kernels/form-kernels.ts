@@ -4,12 +4,13 @@ import { isConstantKind } from "../ir/printer.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../loops/expr.ts";
 import { flatten, loopsOver, ZERO } from "../loops/index-math.ts";
-import type { CheckLowering, Write, WritesLowering } from "../ops/lowering.ts";
+import type { CheckLowering, Runs, Write, WritesLowering } from "../ops/lowering.ts";
 import { type Fusion, flatOf, type Group, resultOf } from "./fusion.ts";
 import type { Kernel, Product, Store } from "./kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "./log.ts";
 import type { Inlining } from "./nodes.ts";
 import { Reader } from "./reader.ts";
+import { runRoutine } from "./runs.ts";
 
 export interface KernelContext {
   readonly fusion: Fusion;
@@ -81,6 +82,12 @@ function writeKernels(context: KernelContext, op: Operation, { base, writes }: W
     });
 }
 
+function runsKernel(context: KernelContext, op: Operation, runs: Runs): Kernel {
+  const { k, reader, opsWith } = begin(context, []);
+  const code = runRoutine(k, reader, op, runs, context.bufferOf(op.results[0]));
+  return { ...code, ops: opsWith([op]), builder: k, outer: [], inner: [], stores: [] };
+}
+
 /** The status word after the check at `site` has found `flags`. It stays as it is if an earlier check has failed. */
 export function nextStatus(k: ExprBuilder, earlier: Expr, flags: Expr, site: number): Expr {
   const fails = k.and(k.compare("eq", earlier, 0), k.compare("ne", flags, 0));
@@ -126,6 +133,7 @@ function effectKernels(context: KernelContext, op: Operation, lowering: CheckLow
 /** The kernels that a group of nodes runs as. */
 export function formKernels(context: KernelContext, group: Group): Kernel[] {
   const { op, lowering } = group.members[0].node;
+  if (lowering.kind === "writes" && lowering.runs) return [runsKernel(context, op, lowering.runs)];
   if (lowering.kind === "writes") return writeKernels(context, op, lowering);
   if (lowering.kind === "check") return effectKernels(context, op, lowering);
   const kernel = fusedKernel(context, group);

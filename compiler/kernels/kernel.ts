@@ -17,6 +17,11 @@ export interface Product {
   readonly result: Expr;
 }
 
+export interface Spread {
+  readonly count: Dim;
+  readonly position: Expr;
+}
+
 /**
  * One fused loop nest. For each point of the `outer` loops it works out its reductions, or its product, over the `inner`
  * loops, and then stores. The order of the loops, and their tiling, is for a target to choose.
@@ -30,6 +35,8 @@ export interface Kernel {
   readonly product?: Product;
   /** Scalar code that runs before the stores. A kernel that has it has no loops of its own. */
   readonly routine?: readonly Statement[];
+  /** Set when the routine runs `count` times, in any order. `position` tells it which time this is. */
+  readonly spread?: Spread;
   readonly stores: readonly Store[];
   /** Set when two points may store to one place. Without a `combine`, the last in row-major order must win. */
   readonly collides?: boolean;

@@ -76,6 +76,7 @@ class Scalarizer {
 
     const { k } = this;
     const lowering = lower(op);
+    if (lowering.kind === "writes" && lowering.runs) throw new TooLarge();
     const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
     if (!isSmall(result)) {
       if (lowering.kind === "writes") return [this.#writeInPlace(lowering, inputs, result.type, read)];

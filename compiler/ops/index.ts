@@ -8,6 +8,7 @@ import { arithConstant, constant, dimValue, iota } from "./constants.ts";
 import * as contractions from "./contractions.ts";
 import { CONTROL_OPS } from "./control/index.ts";
 import { convert } from "./convert.ts";
+import { blockPrefixes, cummax, cummin, cumprod, cumsum } from "./cumulative.ts";
 import { CUSTOM_OPS } from "./custom/index.ts";
 import * as debug from "./debug.ts";
 import * as effects from "./effects.ts";
@@ -34,6 +35,7 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   layout,
   { slice, pad, concatenate, windows, overlapAdd },
   { reduceSum, reduceProd, reduceMin, reduceMax, reduceAnd, reduceOr, argmin, argmax },
+  { cumsum, cumprod, cummin, cummax, blockPrefixes },
   contractions,
   { gather, scatter },
   effects,

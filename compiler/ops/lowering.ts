@@ -50,11 +50,21 @@ export interface Write {
   at(k: ExprBuilder, point: Point): { target: readonly Index[]; value: Expr; condition?: Expr };
 }
 
+/** For each point of `shape`, a loop that carries a total and writes at each step. The step is the point's `inner[0]`. */
+export interface Runs {
+  readonly shape: Shape;
+  at(
+    k: ExprBuilder,
+    point: Point,
+  ): { length: Expr; initial: number; next(total: Expr): Expr; target: readonly Index[]; value(total: Expr): Expr };
+}
+
 /** The result starts as a copy of the operand `base`, if there is one, and is then written to in pieces. */
 export interface WritesLowering {
   readonly kind: "writes";
   readonly base?: number;
   readonly writes: readonly Write[];
+  readonly runs?: Runs;
 }
 
 /** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. `kernels/log.ts` adds what is logged. */

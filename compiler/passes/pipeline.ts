@@ -12,6 +12,7 @@ import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
 import { lowerControl } from "./lower-control.ts";
+import { lowerCumulative } from "./lower-cumulative.ts";
 import { lowerSort } from "./lower-sort.ts";
 import { lowerSortToRadix } from "./lower-sort-to-radix.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
@@ -65,7 +66,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
   barriers,
   simplify(options),
   duplicates,
-  ...[lowerSortToRadix, lowerSort, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
+  ...[lowerSortToRadix, lowerSort, lowerCumulative, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
   packing(buffers),
   longRows,
   overwrittenUpdates,
@@ -95,7 +96,7 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
   const graph = hasSort(given) ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
-  const inlining = [inlineComposite, inlineCustom].filter(applies).map(passOf);
+  const inlining = [lowerCumulative, inlineComposite, inlineCustom].filter(applies).map(passOf);
   if (inlining.length === 0) return graph;
   const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
   return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);

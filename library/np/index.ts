@@ -2,6 +2,7 @@ export * from "./arithmetic.ts";
 export * from "./choice.ts";
 export * from "./comparison.ts";
 export * from "./creation.ts";
+export * from "./cumulative.ts";
 export * from "./diagonals.ts";
 export * from "./joining.ts";
 export * from "./logic.ts";
