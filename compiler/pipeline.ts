@@ -1,3 +1,4 @@
+import { withComplexSlots } from "./kernels/manifest.ts";
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jitted.ts";
 import type { Weight } from "../runtime/manifest.ts";
@@ -23,7 +24,8 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
     target === "webgpu"
       ? yield* prepareForGpu(primitives, buffers, options)
       : yield* prepareForWasm(primitives, options);
-  return withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
+  const program = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
+  return { ...program, manifest: withComplexSlots(program.manifest, graph) };
 }
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));

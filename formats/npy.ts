@@ -20,6 +20,7 @@ const CODES = {
   bfloat16: "V2",
   float32: "f4",
   float64: "f8",
+  complex64: "c8",
 } as const;
 
 type NpyDType = keyof typeof CODES;
@@ -29,7 +30,7 @@ const OTHER_KINDS: Readonly<Record<string, string>> = {
   U: "a string array",
   S: "a string array",
   V: "a structured array",
-  c: "complex numbers",
+  c: "complex numbers of more than 64 bits",
   M: "dates",
   m: "durations",
 };
@@ -42,14 +43,14 @@ function dtypeOf(descriptor: string, name: string): NpyDType {
   return fail("unsupported-dtype", `${name} holds ${holds}. Save it as booleans, integers or floats.`);
 }
 
-/** A row-major, little-endian copy of elements that are `width` bytes each. */
-function rearranged(body: Uint8Array, shape: readonly number[], width: number, fortran: boolean, swap: boolean) {
-  if (!fortran && !swap) return new Uint8Array(body);
+/** A row-major, little-endian copy of elements that are `width` bytes each, reversed in runs of `swapped`. */
+function rearranged(body: Uint8Array, shape: readonly number[], width: number, fortran: boolean, swapped: number) {
+  if (!fortran && swapped === 1) return new Uint8Array(body);
   const strides = shape.map((_, axis) => width * elementCount(fortran ? shape.slice(0, axis) : shape.slice(axis + 1)));
   const index = shape.map(() => 0);
   const copy = new Uint8Array(body.length);
   for (let from = 0, to = 0; to < copy.length; to += width) {
-    for (let byte = 0; byte < width; byte++) copy[to + byte] = body[from + (swap ? width - 1 - byte : byte)];
+    for (let byte = 0; byte < width; byte++) copy[to + byte] = body[from + (byte ^ (swapped - 1))];
     for (let axis = shape.length - 1; axis >= 0; axis--) {
       from += strides[axis];
       if (++index[axis] < shape[axis]) break;
@@ -71,7 +72,9 @@ export function parseNpy(bytes: Uint8Array, name: string): FileArray {
     const header = `its header promises ${dtype}${formatShape(shape)}, which takes ${promised} bytes`;
     fail("invalid-file", `${name} ${fault}: ${header}, but ${body.length} follow.`);
   }
-  const { buffer } = rearranged(body, shape, width, fortranOrder, descriptor[0] === ">");
+  // The parts of a complex number are swapped one by one.
+  const swapped = descriptor[0] !== ">" ? 1 : dtype === "complex64" ? 4 : width;
+  const { buffer } = rearranged(body, shape, width, fortranOrder, swapped);
   return { dtype, shape, data: decodeElements(dtype, buffer) };
 }
 

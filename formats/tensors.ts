@@ -1,4 +1,4 @@
-import { isDType, NUMBER_DTYPE } from "../compiler/ir/dtype.ts";
+import { isDType } from "../compiler/ir/dtype.ts";
 import { fail } from "../compiler/ir/location.ts";
 import { checkTensorSize } from "../library/core/data.ts";
 import { type Tensor, tensorOf } from "../library/core/tensor.ts";
@@ -7,8 +7,8 @@ import type { FileArray } from "./elements.ts";
 
 /** A tensor that takes over the elements of `array`. `name` is what errors call it. */
 export function tensorFromFile({ dtype, shape, data }: FileArray, name: string): Tensor {
-  if (!isDType(dtype) || dtype === NUMBER_DTYPE) {
-    const advice = `Convert it before saving, with astype("${dtype.includes("int") ? "int32" : "float32"}").`;
+  if (!isDType(dtype)) {
+    const advice = 'Convert it before saving, with astype("int64").';
     return fail("unsupported-dtype", `${name} holds ${dtype}, which a tensor cannot. ${advice}`);
   }
   checkTensorSize(dtype, shape);

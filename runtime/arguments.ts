@@ -1,4 +1,4 @@
-import { ARRAY_TYPES, elementCount, type TypedArray } from "./arrays.ts";
+import { ARRAY_TYPES, storedLength, type TypedArray } from "./arrays.ts";
 import { type ErrorCode, TracefuseError } from "./errors.ts";
 import type { FunctionManifest, InputSlot, Structure } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
@@ -65,7 +65,7 @@ function readInput(slot: InputSlot, leaf: unknown, reject: Reject): Given {
 function settleByLength({ slot, data }: Given, sizes: Map<string, number>): void {
   const open = slot.shape.filter((size) => typeof size === "string" && !sizes.has(size)) as string[];
   if (new Set(open).size !== 1) return;
-  const known = elementCount(shapeOf(slot, new Map([...sizes, [open[0], 1]])));
+  const known = storedLength(slot.dtype, shapeOf(slot, new Map([...sizes, [open[0], 1]])));
   const size = Math.round((data.length / known) ** (1 / open.length));
   if (size ** open.length * known === data.length) sizes.set(open[0], size);
 }
@@ -107,7 +107,7 @@ export function bindArguments(
   for (const { slot, data, shape } of inputs) {
     const wanted = shapeOf(slot, sizes);
     const sameShape = !shape || (shape.length === wanted.length && wanted.every((size, axis) => size === shape[axis]));
-    if (sameShape && elementCount(wanted) === data.length) continue;
+    if (sameShape && storedLength(slot.dtype, wanted) === data.length) continue;
     const declared = slot.shape.map((size, axis) => (typeof size === "object" ? wanted[axis] : size));
     const settled = new Map([...sizes].filter(([symbol]) => declared.includes(symbol)));
     const unsettled =

@@ -1,4 +1,4 @@
-/** The typed array that holds each dtype. float64 carries JavaScript numbers into a trace; no op computes in it. */
+/** The typed array that holds each dtype. The 16-bit floats are widened, and complex64 is pairs of parts. */
 export const ARRAY_TYPES = {
   bool: Uint8Array,
   int8: Int8Array,
@@ -7,8 +7,13 @@ export const ARRAY_TYPES = {
   uint16: Uint16Array,
   int32: Int32Array,
   uint32: Uint32Array,
+  // Code that moves elements need not know that these are no numbers. Code that computes asks for the dtype.
+  int64: BigInt64Array as unknown as Int32ArrayConstructor,
+  float16: Float32Array,
+  bfloat16: Float32Array,
   float32: Float32Array,
   float64: Float64Array,
+  complex64: Float32Array,
 } as const;
 
 /** The type of a tensor's elements. */
@@ -24,6 +29,7 @@ export interface TensorData {
   readonly data: TypedArray;
 }
 
+/** The bytes of one entry of the typed array. */
 export const bytesPerElement = (dtype: DType): number => ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
 
 export function elementCount(shape: readonly number[]): number {
@@ -32,12 +38,13 @@ export function elementCount(shape: readonly number[]): number {
   return count;
 }
 
+/** The length of the typed array that holds a tensor. */
+export const storedLength = (dtype: DType, shape: readonly number[]): number =>
+  elementCount(shape) * (dtype === "complex64" ? 2 : 1);
+
 /** A window of `length` elements onto `buffer`, from the byte `address` on. */
 export const viewOf = (dtype: DType, buffer: ArrayBufferLike, address: number, length: number): TypedArray =>
   new ARRAY_TYPES[dtype](buffer as ArrayBuffer, address, length);
 
 /** A copy of `data` as `dtype`. Unlike `slice`, the constructor does not zero the new array first. */
 export const copyOf = (dtype: DType, data: ArrayLike<number>): TypedArray => new ARRAY_TYPES[dtype](data);
-
-/** Whether the integer dtype holds `value` exactly. */
-export const fitsInteger = (dtype: DType, value: number): boolean => ARRAY_TYPES[dtype].of(value)[0] === value;

@@ -2,6 +2,9 @@ import type { TypedArray } from "./arrays.ts";
 import type { FunctionManifest } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
 
+/** Zeroes an array of any type: `false` converts to a number and to a `bigint` alike. */
+export const clear = (data: TypedArray): unknown => data.fill(false as never);
+
 /** The positions of an output, and of the input that it becomes in the next run. */
 export interface Carry {
   readonly input: number;
@@ -24,8 +27,8 @@ export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[
     carries,
     reset(): void {
       for (let i = 0; i < carries.length; i++) {
-        inputs[carries[i].input].fill(0);
-        outputs[carries[i].output].fill(0);
+        clear(inputs[carries[i].input]);
+        clear(outputs[carries[i].output]);
       }
     },
     inputs: Object.freeze(Object.fromEntries(named)),
@@ -34,7 +37,7 @@ export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[
       for (let i = 0; i < numbers.length; i++) {
         // Passing a float to a function may allocate, so that is left for a value that did not survive the copy.
         const { slot, from, to } = numbers[i];
-        to.set(from);
+        if (slot.dtype !== "int64") to.set(from);
         if (slot.dtype !== "float32" && (slot.dtype === "bool" || to[0] !== from[0]))
           to[0] = checkedNumber(slot, from[0]);
       }

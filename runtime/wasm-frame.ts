@@ -1,4 +1,4 @@
-import { bytesPerElement, elementCount } from "./arrays.ts";
+import { bytesPerElement, storedLength } from "./arrays.ts";
 import type { FunctionManifest, OutputSlot, Size, TensorSlot } from "./manifest.ts";
 import { roundUp } from "./memory.ts";
 import { evaluateSize, type Sizes, shapeOf } from "./sizes.ts";
@@ -45,7 +45,7 @@ export function layOutCall(manifest: WasmFunctionManifest, sizes: Sizes, inlineB
   const tensors: PlacedTensor[] = [];
   for (const [i, slot] of slots.entries()) {
     const shape = shapeOf(slot, sizes);
-    const length = elementCount(shape);
+    const length = storedLength(slot.dtype, shape);
     const bytes = length * bytesPerElement(slot.dtype);
     const { reuses } = slot as OutputSlot;
     const offset = reuses !== undefined ? tensors[reuses].offset : bytes <= inlineBytes ? end : undefined;

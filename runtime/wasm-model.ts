@@ -2,7 +2,7 @@ import { bindArguments, bindSizes } from "./arguments.ts";
 import { copyOf, type TypedArray, viewOf } from "./arrays.ts";
 import { statusFailure } from "./checks.ts";
 import { growTo, MARGIN, roundUp } from "./memory.ts";
-import { preparedViews } from "./prepared.ts";
+import { clear, preparedViews } from "./prepared.ts";
 import type { Sizes } from "./sizes.ts";
 import { unflatten } from "./structure.ts";
 import {
@@ -100,7 +100,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
 
     call.prepare = (sizes?: Record<string, number>) => {
       const { inputs, outputs, run } = begin(position, bindSizes(fn, sizes), true);
-      for (const view of [...inputs, ...outputs]) view.fill(0);
+      for (const view of [...inputs, ...outputs]) clear(view);
       const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
       // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
       const copies = carries.filter(({ output }) => fn.outputs[output].reuses === undefined);

@@ -61,7 +61,7 @@ function bindSizes(args: readonly Argument[]): Map<string, number> {
 
 function toValue({ name, parameter, input }: Argument): Tensor | number {
   const { dtype } = parameter.type;
-  const data = convertInput(name, input, dtype);
+  const data = convertInput(name, input, dtype === NUMBER_DTYPE ? "float64" : dtype);
   if (dtype === NUMBER_DTYPE) return data[0];
   if (input.file && input.dtype !== dtype) note(`note: converted ${input.file} from ${input.dtype} to ${dtype}.`);
   return tensorOf({ dtype, shape: input.shape, data });

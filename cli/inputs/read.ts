@@ -1,7 +1,8 @@
-import { DTYPES, type DType, isDType, isFloat, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { elementsOf } from "../../compiler/ir/elements.ts";
+import { type DType, isDType, isInexact } from "../../compiler/ir/dtype.ts";
 import type { FileArray } from "../../formats/elements.ts";
 import { parseNpy } from "../../formats/npy.ts";
-import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
+import { type TypedArray } from "../../runtime/arrays.ts";
 import { readBytes } from "../files.ts";
 import type { Leaf } from "../model/declaration.ts";
 import { refuse } from "../report.ts";
@@ -23,7 +24,7 @@ export function readInput(text: string): Input {
 
 /** The type that an input gives to a parameter which has none. */
 export function leafOf({ dtype, shape, file }: Input): Leaf {
-  if (dtype === NUMBER_DTYPE) return file === undefined ? "number" : { dtype: "float32", shape };
+  if (dtype === "float64") return file === undefined ? "number" : { dtype: "float32", shape };
   return { dtype: isDType(dtype) ? dtype : dtype.includes("int") ? "int32" : "float32", shape };
 }
 
@@ -31,15 +32,16 @@ export function leafOf({ dtype, shape, file }: Input): Leaf {
 export function convertInput(name: string, input: Input, dtype: DType): TypedArray {
   const { data, file } = input;
   if (input.dtype === dtype) return data as TypedArray;
-  const rounds = isFloat(dtype) && input.dtype.includes("float");
-  const converted = new ARRAY_TYPES[dtype](data.length);
-  for (let i = 0; i < data.length; i++) {
-    const value = data[i];
-    converted[i] = Number(value);
-    const same = typeof value === "bigint" ? BigInt(converted[i]) === value : converted[i] === value;
-    if (rounds || (same && converted[i] <= DTYPES[dtype].highest)) continue;
-    const found = file === undefined ? `got ${value}` : `${file} holds ${value} (${input.dtype}, element ${i})`;
-    refuse("number-out-of-range", `The input ${name} must be ${dtype}, but ${found}, which ${dtype} cannot hold.`);
-  }
+  const refuseValue = (i: number): never => {
+    const found = file === undefined ? `got ${data[i]}` : `${file} holds ${data[i]} (${input.dtype}, element ${i})`;
+    return refuse("number-out-of-range", `The input ${name} must be ${dtype}, but ${found}, which ${dtype} cannot hold.`);
+  };
+  if (input.dtype === "complex64") refuse("dtype-mismatch", `The input ${name} must be ${dtype}, but ${file} holds complex64.`);
+  const converted = elementsOf(dtype, data);
+  if (isInexact(dtype) && input.dtype.includes("float")) return converted;
+  const step = dtype === "complex64" ? 2 : 1;
+  // A number and a bigint are loosely equal only if they are the same value.
+  // biome-ignore lint/suspicious/noDoubleEquals: see above.
+  for (let i = 0; i < data.length; i++) if (converted[step * i] != data[i]) refuseValue(i);
   return converted;
 }

@@ -119,7 +119,8 @@ export function emitStore(e: Emitter, { buffer, index, value, condition, combine
     const vector = e.lanes !== undefined;
     const type = scalarTypeOf(buffer.dtype);
     const old = e.hold(type, vector, [], load(e, buffer, places, vector));
-    write(e, buffer, places, e.k.binary(combine, e.bind(e.k.given("old", type), vector, old.get), value));
+    const joined = e.k.binary(combine, e.bind(e.k.given("old", type), vector, old.get), value);
+    write(e, buffer, places, e.k.wrap(joined, buffer.dtype));
   };
   if (!condition && !combine) return update();
   if (e.lanes) e.vector(value);

@@ -8,6 +8,7 @@ import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
 import {
+  constantCode,
   type Get,
   LANES,
   type Step,
@@ -230,7 +231,7 @@ export class Emitter {
         return {
           scope: this.#scope.floor,
           vector: false,
-          get: () => (expr.type === "f32" ? w.op("f32.const", expr.value) : w.i32(expr.value)),
+          get: () => constantCode(w, expr.type, expr.value),
         };
       case "index":
         return this.value(this.position(expr.index, "all"));

@@ -1,4 +1,5 @@
-import type { BinaryOp, Comparison, ScalarType, UnaryOp } from "../loops/expr.ts";
+import { bigElements, elementsOf } from "../ir/elements.ts";
+import { type BinaryOp, type Comparison, isFloatType, type ScalarType, type UnaryOp } from "../loops/expr.ts";
 import type { Code, Instruction, ValueType, WasmModule } from "./wasm.ts";
 
 // The instructions for each op of the scalar IR. A bool is 0 or 1 as a scalar, and a mask of all ones in a vector.
@@ -17,32 +18,44 @@ export interface Step {
   readonly to: ScalarType;
 }
 
-export const scalarValueType = (type: ScalarType): ValueType => (type === "f32" ? "f32" : "i32");
+export const scalarValueType = (type: ScalarType): ValueType => (type === "u32" || type === "bool" ? "i32" : type);
 export const laneShape = (type: ScalarType): "f32x4" | "i32x4" => (type === "f32" ? "f32x4" : "i32x4");
 
 const signOf = (type: ScalarType): "s" | "u" => (type === "u32" ? "u" : "s");
 const SIGNED_OPS = new Set<SimpleOp>(["lt", "le", "gt", "ge", "min", "max", "div", "rem", "shr"]);
 
-function mnemonic(prefix: "f32" | "i32" | "f32x4" | "i32x4", { op, from }: Step): Instruction {
-  return from !== "f32" && SIGNED_OPS.has(op) ? `${prefix}.${op}_${signOf(from)}` : `${prefix}.${op}`;
+function mnemonic(prefix: ValueType | "f32x4" | "i32x4", { op, from }: Step): Instruction {
+  return !isFloatType(from) && SIGNED_OPS.has(op) ? `${prefix}.${op}_${signOf(from)}` : `${prefix}.${op}`;
+}
+
+export function constantCode(w: WasmModule, type: ScalarType, value: number): Code {
+  if (type === "i64") return w.op("i64.const", bigElements(elementsOf("int64", [value]))[0]);
+  return isFloatType(type) ? w.op(`${scalarValueType(type)}.const`, value) : w.i32(value);
+}
+
+function conversion({ from, to }: Step): Instruction {
+  const [source, target] = [scalarValueType(from), scalarValueType(to)];
+  if (isFloatType(from) && isFloatType(to)) return to === "f64" ? "f64.promote" : "f32.demote";
+  if (isFloatType(from)) return `${target}.trunc_sat_${source}_${signOf(to)}`;
+  if (isFloatType(to)) return `${target}.convert_${source}_${signOf(from)}`;
+  return to === "i64" ? `i64.extend_${signOf(from)}` : "i32.wrap";
 }
 
 export function scalarCode(w: WasmModule, step: Step, operands: readonly Get[]): Code {
   const { op, from, to } = step;
   const [a, b, c] = operands;
+  const [type, integer] = [scalarValueType(from), !isFloatType(from)];
   const compare = (comparison: Comparison, x: Get, y: Get): Code => scalarCode(w, { ...step, op: comparison }, [x, y]);
+  const zero = (): Code => constantCode(w, from, 0);
   if (op === "select") return w.select(a(), b(), c());
-  if (op === "convert")
-    return w.op(to === "f32" ? `f32.convert_i32_${signOf(from)}` : `i32.trunc_sat_f32_${signOf(to)}`, a());
-  if (op === "bitcast") return from === "f32" || to === "f32" ? w.op(`${scalarValueType(to)}.reinterpret`, a()) : a();
-  if (op === "not") return from === "bool" ? w.op("i32.eqz", a()) : w.op("i32.xor", a(), w.i32(-1));
-  if (op === "pmin" || (op === "min" && from !== "f32")) return w.select(compare("lt", b, a), b(), a());
-  if (op === "pmax" || (op === "max" && from !== "f32")) return w.select(compare("lt", a, b), b(), a());
-  if (op === "neg" && from !== "f32") return w.op("i32.sub", w.i32(0), a());
-  if (op === "abs" && from !== "f32") {
-    return w.select(w.op("i32.lt_s", a(), w.i32(0)), w.op("i32.sub", w.i32(0), a()), a());
-  }
-  return w.op(mnemonic(from === "f32" ? "f32" : "i32", step), ...operands.map((operand) => operand()));
+  if (op === "convert") return w.op(conversion(step), a());
+  if (op === "bitcast") return type === scalarValueType(to) ? a() : w.op(`${scalarValueType(to)}.reinterpret`, a());
+  if (op === "not") return from === "bool" ? w.op("i32.eqz", a()) : w.op(`${type}.xor`, a(), constantCode(w, from, -1));
+  if (op === "pmin" || (op === "min" && integer)) return w.select(compare("lt", b, a), b(), a());
+  if (op === "pmax" || (op === "max" && integer)) return w.select(compare("lt", a, b), b(), a());
+  if (op === "neg" && integer) return w.op(`${type}.sub`, zero(), a());
+  if (op === "abs" && integer) return w.select(w.op(`${type}.lt_s`, a(), zero()), w.op(`${type}.sub`, zero(), a()), a());
+  return w.op(mnemonic(type, step), ...operands.map((operand) => operand()));
 }
 
 /** A vector of the scalars that `lane` makes. */

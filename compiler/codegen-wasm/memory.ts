@@ -1,21 +1,24 @@
+import { scalarTypeOf } from "../loops/expr.ts";
 import { bytesPerElement } from "../../runtime/arrays.ts";
 import { DTYPES, type DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
-import { fromLanes, type Get, LANES } from "./instructions.ts";
-import type { Code, WasmModule } from "./wasm.ts";
+import { fromLanes, type Get, LANES, scalarValueType } from "./instructions.ts";
+import type { Code, ValueType, WasmModule } from "./wasm.ts";
 
 // Loads and stores of each dtype. Narrow integers are widened to 32 bits on the way in.
 
 /** A run-time address, and a constant that is added to it. */
 export type Address = readonly [address: Code, offset: number];
 
+const bitsOf = (dtype: DType): number => 8 * bytesPerElement(dtype);
+const valueTypeOf = (dtype: DType): ValueType => scalarValueType(scalarTypeOf(dtype));
 const signOf = (dtype: DType): "s" | "u" => (DTYPES[dtype].kind === "signed" ? "s" : "u");
 const zeros = (w: WasmModule): Code => w.v128(new Int32Array(LANES));
 
 function loadWidened(w: WasmModule, dtype: DType, at: Address): Code {
-  const { bits } = DTYPES[dtype];
+  const bits = bitsOf(dtype);
   if (bits < 32) return w.access(`i32.load${bits}_${signOf(dtype)}`, ...at);
-  return w.access(dtype === "float32" ? "f32.load" : "i32.load", ...at);
+  return w.access(`${valueTypeOf(dtype)}.load`, ...at);
 }
 
 export function loadScalar(w: WasmModule, dtype: DType, at: Address): Code {
@@ -27,7 +30,7 @@ const asMaskIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
   dtype === "bool" ? w.op("i32x4.ne", vector, zeros(w)) : vector;
 
 export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
-  const [{ bits }, sign] = [DTYPES[dtype], signOf(dtype)];
+  const [bits, sign] = [bitsOf(dtype), signOf(dtype)];
   if (bits === 32) return w.access("v128.load", ...at);
   if (bits === 16) return w.access(`v128.load16x4_${sign}`, ...at);
   const halves = w.op(`i16x8.extend_low_i8x16_${sign}`, w.access("v128.load32_zero", ...at));
@@ -36,7 +39,7 @@ export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
 
 /** Loads each lane from an address of its own. */
 export function loadLanes(w: WasmModule, dtype: DType, at: (lane: number) => Address): Code {
-  if (DTYPES[dtype].bits < 32)
+  if (bitsOf(dtype) < 32)
     return asMaskIfBool(
       w,
       dtype,
@@ -48,8 +51,8 @@ export function loadLanes(w: WasmModule, dtype: DType, at: (lane: number) => Add
 }
 
 export function storeScalar(w: WasmModule, dtype: DType, at: Address, value: Code): Code {
-  const { bits } = DTYPES[dtype];
-  return w.access(bits < 32 ? `i32.store${bits}` : dtype === "float32" ? "f32.store" : "i32.store", ...at, value);
+  const bits = bitsOf(dtype);
+  return w.access(bits < 32 ? `i32.store${bits}` : `${valueTypeOf(dtype)}.store`, ...at, value);
 }
 
 const asNumberIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
@@ -65,7 +68,7 @@ export function storeVector(w: WasmModule, dtype: DType, at: Address, value: Get
 
 /** Stores each lane at an address of its own, the first lane first. */
 export function storeLanes(w: WasmModule, dtype: DType, at: (lane: number) => Address, value: Get): Code[] {
-  const { bits } = DTYPES[dtype];
+  const bits = bitsOf(dtype);
   return range(0, LANES).map((lane) =>
     w.access(`v128.store${bits}_lane`, ...at(lane), (lane * 32) / bits, asNumberIfBool(w, dtype, value())),
   );

@@ -1,6 +1,6 @@
 import { estimateDim } from "../ir/dim.ts";
-import { expressionsOf, indicesOf, type Kernel, type Store } from "../kernels/kernel.ts";
-import type { Expr } from "../loops/expr.ts";
+import { expressionsOf, indicesOf, type Kernel, reductionsOf, type Store } from "../kernels/kernel.ts";
+import { type Expr, isWideType } from "../loops/expr.ts";
 import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
 import { LANES } from "./instructions.ts";
@@ -54,6 +54,13 @@ function allowsLanes({ index, condition, combine }: Store, variable: Variable, c
   return !(combine || collides) || ![undefined, 0].includes(strideOf(index, variable) as number | undefined);
 }
 
+/** Whether `kernel` would have to hold values of 64 bits in vectors, were `variable` in lanes. */
+export function isWideAlong(kernel: Kernel, variable: Variable): boolean {
+  const results = [...kernel.stores.map(({ value }) => value), ...reductionsOf(kernel).map(({ result }) => result)];
+  const varying = expressionsOf(kernel).filter((expr) => expr.variables.has(variable));
+  return [...results, ...varying].some(({ type }) => isWideType(type));
+}
+
 /** Tries each loop in lanes, and takes the cheapest. */
 export function scheduleNest(kernel: Kernel): NestSchedule {
   const { stores, collides } = kernel;
@@ -79,6 +86,7 @@ export function scheduleNest(kernel: Kernel): NestSchedule {
     const isInner = inner.includes(loop);
     const extent = Math.max(estimateDim(loop.extent), 1);
     if (extent < LANES || (!isInner && !stores.every((store) => allowsLanes(store, variable, collides)))) continue;
+    if (isWideAlong(kernel, variable)) continue;
     const body = bodyCost(repeated, repeatedStores, variable, true);
     // Gathering lanes is bound by its loads, so unrolling it would only add code.
     const gathers = body > bodyCost(repeated, repeatedStores, variable, false);

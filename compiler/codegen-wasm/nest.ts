@@ -15,7 +15,7 @@ function worthKeeping(kernel: Kernel, sweeps: readonly (readonly Expr[])[]): Exp
   const kept = new Set<Expr>();
   for (const [sweep, roots] of sweeps.entries()) {
     for (const expr of reachable(roots, (inside) => !inRow(inside) || first.has(inside))) {
-      if (expr.op !== "call" || !inRow(expr)) continue;
+      if (expr.op !== "call" || expr.type !== "f32" || !inRow(expr)) continue;
       if (first.has(expr)) kept.add(expr);
       else first.set(expr, sweep);
     }

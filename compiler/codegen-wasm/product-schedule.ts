@@ -1,3 +1,4 @@
+import { isWideAlong } from "./nest-schedule.ts";
 import { ALIGNMENT } from "../../runtime/memory.ts";
 import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel, type Program } from "../kernels/kernel.ts";
@@ -80,6 +81,7 @@ function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined
 export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): ProductSchedule | undefined {
   const { product, stores } = kernel;
   if (product?.result.type !== "f32") return undefined;
+  if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
   const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
   const only =
     (factor: Expr, other: Expr) =>

@@ -6,7 +6,7 @@ import { finish, type Phases } from "../ir/phases.ts";
 /** An instruction with its operands. It can be used once: Binaryen's IR is a tree. */
 export type Code = number & { readonly code: unique symbol };
 
-export type ValueType = "i32" | "f32" | "f64" | "v128";
+export type ValueType = "i32" | "i64" | "f32" | "f64" | "v128";
 
 /** An instruction's name in the text format, such as `f32x4.add`. */
 export type Instruction = `${ValueType | "i8x16" | "i16x8" | "i32x4" | "f32x4" | "f64x2"}.${string}`;
@@ -16,15 +16,15 @@ export interface Local {
   readonly type: ValueType;
 }
 
-type Builders = Record<string, Record<string, (...operands: unknown[]) => Code>>;
+type Builder = (...operands: unknown[]) => Code;
 
-// Binaryen's names for the few instructions that it does not spell as the specification does.
-const SPELLINGS: Record<string, (builders: never) => (...operands: unknown[]) => Code> = {
-  "f32.convert_i32_s": (m: binaryen.Module) => m.f32.convert_s.i32 as never,
-  "f32.convert_i32_u": (m: binaryen.Module) => m.f32.convert_u.i32 as never,
-  "i32.trunc_sat_f32_s": (m: binaryen.Module) => m.i32.trunc_s_sat.f32 as never,
-  "i32.trunc_sat_f32_u": (m: binaryen.Module) => m.i32.trunc_u_sat.f32 as never,
-};
+/** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
+function builderOf(module: binaryen.Module, name: Instruction): Builder | undefined {
+  const conversion = /^(\w+)\.(convert|trunc)(_sat)?_([fi]\d\d)_([su])$/.exec(name);
+  const [, type, verb, saturating = "", source, sign] = conversion ?? [];
+  const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");
+  return path.reduce((within: unknown, key) => (within as Record<string, unknown>)[key], module) as Builder | undefined;
+}
 
 // Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into one
 // function, which an engine could then never tier up.
@@ -55,11 +55,10 @@ export class WasmModule {
   }
 
   /** Any instruction whose operands are other instructions, or lane numbers. */
-  op(name: Instruction, ...operands: (Code | number | readonly number[])[]): Code {
+  op(name: Instruction, ...operands: (Code | number | bigint | readonly number[])[]): Code {
     let builder = this.#builders.get(name);
     if (!builder) {
-      const [type, operation] = name.split(".");
-      builder = SPELLINGS[name]?.(this.#module as never) ?? (this.#module as unknown as Builders)[type][operation];
+      builder = builderOf(this.#module, name);
       if (typeof builder !== "function") throw new Error(`Binaryen has no builder for ${name}.`);
       this.#builders.set(name, builder);
     }

@@ -12,7 +12,7 @@ import {
   type Value,
 } from "./graph.ts";
 import { fail } from "./location.ts";
-import type { TensorType } from "./types.ts";
+import { isComplexType, type TensorType } from "./types.ts";
 
 function checkCount(name: string, what: string, wanted: OpSignature["arity"], count: number): void {
   if (typeof wanted === "number" ? count === wanted : count >= wanted.atLeast) return;
@@ -41,12 +41,22 @@ export function inferTypes(
   for (const key in attributes) {
     if (!op.open && !Object.hasOwn(op.attributes, key)) fail("invalid-argument", `${name} has no attribute "${key}".`);
   }
-  const results = op.infer(inputs, attributes, context);
+  const byParts = op.complex !== "whole" && !op.regions && inputs.some(isComplexType);
+  const results = byParts ? inferByParts(op, inputs, attributes, context) : op.infer(inputs, attributes, context);
   if (results.some(isNumberType) || (name !== "convert" && inputs.some(isNumberType))) {
-    fail("unsupported-dtype", `${name} cannot compute in ${NUMBER_DTYPE}. Use float32.`);
+    fail("unsupported-dtype", `${name} cannot compute on a JavaScript number. Convert it first.`);
   }
   return results;
 }
+
+const inferByParts: (op: OpSignature, ...use: Parameters<OpSignature["infer"]>) => TensorType[] = (op, inputs, attributes, context) => {
+  if (typeof op.complex !== "function" || !op.complex(attributes)) fail("dtype-mismatch", `${op.name} is not defined for complex64.`);
+  if (inputs.some(({ dtype }) => dtype === "float32")) {
+    fail("dtype-mismatch", `${op.name} needs operands of one dtype, but got complex64 and float32.`);
+  }
+  const parts = inputs.map((type): TensorType => (isComplexType(type) ? { dtype: "float32", shape: type.shape } : type));
+  return op.infer(parts, attributes, context).map(({ shape }) => ({ dtype: "complex64", shape }));
+};
 
 const isNumberType = (type: TensorType): boolean => type.dtype === NUMBER_DTYPE;
 

@@ -53,6 +53,11 @@ export interface OpSignature<A = Attributes> {
   readonly attributes: AttributeSchema<A>;
   /** An effect is never removed, merged or moved past another. */
   readonly effect?: boolean;
+  /**
+   * How an op without regions takes complex operands, if it does: `"whole"`, or, where this function of its attributes
+   * holds, by doing the same to the real and to the imaginary parts. Its other rules then see only float32.
+   */
+  readonly complex?: "whole" | ((attributes: A) => boolean);
   /** The types of the results. Throws a coded error when the op does not apply. */
   infer(inputs: readonly TensorType[], attributes: A, context: InferContext): TensorType[];
 }

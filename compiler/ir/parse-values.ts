@@ -1,12 +1,15 @@
+import type { Scalar } from "./elements.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import type { Attributes, AttributeValue } from "./attributes.ts";
 import { addDims, DIM_FUNCTIONS, type Dim, type DimFunction, mulDims, namedDim, subDims } from "./dim.ts";
-import { DTYPES, type DType } from "./dtype.ts";
+import { DTYPE_NAMES, DTYPES } from "./dtype.ts";
 import type { Scanner } from "./scanner.ts";
 import type { TensorType } from "./types.ts";
 
 // Not followed by an operator, which would make it the start of a symbolic size.
 const NUMBER = /-?(?:Infinity|NaN|\d+(?:\.\d*)?(?:e[+-]?\d+)?)(?![\w.]|[ \t]*[*+-])/iy;
+// An int64 that a number might round.
+const LONG_INTEGER = /-?\d{16,19}(?![\w.])/y;
 
 function parseFactor(scanner: Scanner): Dim {
   if (scanner.accept("$")) return namedDim(scanner.string());
@@ -37,9 +40,8 @@ export function parseDim(scanner: Scanner): Dim {
 
 export function parseType(scanner: Scanner): TensorType {
   const start = scanner.offset;
-  const dtypes = Object.keys(DTYPES) as DType[];
   const dtype =
-    dtypes.find((name) => scanner.accept(DTYPES[name].short)) ?? scanner.expected("a type such as f32[2, 3]");
+    DTYPE_NAMES.find((name) => scanner.accept(DTYPES[name].short)) ?? scanner.expected("a type such as f32[2, 3]");
   const shape = scanner.list("[", "]", () => parseDim(scanner));
   if (shape.some((size) => typeof size === "number" && size < 0)) scanner.fail("A size cannot be negative.", start);
   return { dtype, shape };
@@ -51,7 +53,9 @@ function acceptNumber(scanner: Scanner): number | undefined {
 }
 
 /** One value of a constant. */
-export function parseElement(scanner: Scanner): number {
+export function parseElement(scanner: Scanner): Scalar {
+  const long = scanner.match(LONG_INTEGER);
+  if (long !== undefined) return BigInt(long);
   if (scanner.accept("true")) return 1;
   return scanner.accept("false") ? 0 : (acceptNumber(scanner) ?? scanner.expected("a number"));
 }

@@ -1,9 +1,10 @@
-import { copyOf, fitsInteger, type TensorData } from "../../runtime/arrays.ts";
+import { type TensorData } from "../../runtime/arrays.ts";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import type { Attributes } from "./attributes.ts";
 import { GraphBuilder } from "./builder.ts";
-import { DTYPES, isFloat } from "./dtype.ts";
+import { isInexact, NUMBER_DTYPE } from "./dtype.ts";
+import { elementsOf, holds, type Scalar } from "./elements.ts";
 import { type Dialect, Graph, type Origin, typesOf, type Value } from "./graph.ts";
 import { marked } from "./marks.ts";
 import { parseAttributes, parseDim, parseElement, parseField, parseStructure, parseType } from "./parse-values.ts";
@@ -20,11 +21,18 @@ export interface ParserOptions {
 }
 
 /** The text of a constant, which means nothing until its type has been read. */
-type Payload = { readonly name: string } | { readonly values: number[]; readonly splat: boolean };
+type Payload = { readonly name: string } | { readonly values: Scalar[]; readonly splat: boolean };
 
 const formatTypes = (types: readonly TensorType[]): string => types.map(formatType).join(", ") || "nothing";
 const sameTypes = (a: readonly TensorType[], b: readonly TensorType[]): boolean =>
   a.length === b.length && a.every((type, i) => sameType(type, b[i]));
+
+/** A parameter of `f64[]` is a JavaScript number, unless the word `tensor` follows. */
+function parseParameterType(scanner: Scanner): TensorType {
+  const type = parseType(scanner);
+  const isNumber = type.dtype === "float64" && type.shape.length === 0 && !scanner.accept("tensor");
+  return isNumber ? { dtype: NUMBER_DTYPE, shape: [] } : type;
+}
 
 /** Reads one function or region. */
 class BodyParser {
@@ -41,7 +49,8 @@ class BodyParser {
       const start = scanner.offset;
       const name = this.#valueName();
       scanner.expect(":");
-      this.#define(name, this.builder.addParameter(parseType(scanner), /^\d+$/.test(name) ? undefined : name), start);
+      const type = parseParameterType(scanner);
+      this.#define(name, this.builder.addParameter(type, /^\d+$/.test(name) ? undefined : name), start);
     });
   }
 
@@ -92,9 +101,9 @@ class BodyParser {
     }
     const { values, splat } = payload;
     if (!splat && values.length !== size) reject(`This constant needs ${size} values, but has ${values.length}.`);
-    const misfit = values.find((x) => !isFloat(dtype) && !(fitsInteger(dtype, x) && x <= DTYPES[dtype].highest));
+    const misfit = values.find((x) => !isInexact(dtype) && !holds(dtype, x));
     if (misfit !== undefined) reject(`${misfit} is not a value of ${dtype}.`);
-    return { dtype, shape, data: copyOf(dtype, values) };
+    return { dtype, shape, data: elementsOf(dtype, isInexact(dtype) ? values.map(Number) : values) };
   }
 
   #origin(): Origin {

@@ -6,7 +6,7 @@ import { formatCondition } from "./conditions.ts";
 import type { Graph, Operation, Value } from "./graph.ts";
 import { withoutFolders } from "./location.ts";
 import { allOperations, flatSignature, NameSupply, pathOf } from "./names.ts";
-import { formatType } from "./types.ts";
+import { formatType, type TensorType } from "./types.ts";
 
 export const IR_VERSION = 1;
 
@@ -31,6 +31,10 @@ export function formatAttributes(attributes: Attributes): string {
   const entries = Object.entries(attributes).map(([name, value]) => `${quoted(name)} = ${formatAttribute(value)}`);
   return entries.length > 0 ? `{${entries.join(", ")}}` : "";
 }
+
+/** As the type of a parameter, a bare `f64[]` stands for a JavaScript number. */
+const formatParameterType = (type: TensorType): string =>
+  formatType(type) + (type.dtype === "float64" && type.shape.length === 0 ? " tensor" : "");
 
 function formatStructure(structure: Structure): string {
   if (structure === null || typeof structure === "number") return String(structure);
@@ -90,7 +94,7 @@ class Printer {
   }
 
   #parameters(graph: Graph): string {
-    return `(${graph.parameters.map((value) => `${this.#define(value)}: ${formatType(value.type)}`).join(", ")})`;
+    return `(${graph.parameters.map((value) => `${this.#define(value)}: ${formatParameterType(value.type)}`).join(", ")})`;
   }
 
   #body(graph: Graph, indent: string): void {

@@ -33,3 +33,5 @@ export function interleave<T>(axes: readonly number[], picked: readonly T[], res
   let next = 0;
   return range(0, picked.length + rest.length).map((i) => (axes.includes(i) ? picked[axes.indexOf(i)] : rest[next++]));
 }
+
+export const isComplexType = (type: TensorType): boolean => type.dtype === "complex64";

@@ -1,4 +1,4 @@
-import type { FunctionManifest, InputSlot, LogLayout } from "../../runtime/manifest.ts";
+import type { FunctionManifest, InputSlot, TensorSlot, LogLayout } from "../../runtime/manifest.ts";
 import { mapDims } from "../ir/attributes.ts";
 import { formatCondition } from "../ir/conditions.ts";
 import { type Dim, subDims, symbolsOf, toSize } from "../ir/dim.ts";
@@ -15,11 +15,8 @@ export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputS
     const { dtype, shape } = parameter.type;
     const name = names[leaf];
     if (dtype !== NUMBER_DTYPE) return [{ value: parameter, slot: { name, leaf, dtype, shape: shape.map(toSize) } }];
-    if (shape.length > 0 || graph.results.includes(parameter)) {
-      fail(
-        "unsupported-dtype",
-        `${name} is ${NUMBER_DTYPE}, which can only be a number that is converted. Use float32.`,
-      );
+    if (graph.results.includes(parameter)) {
+      fail("unsupported-dtype", `${name} is a JavaScript number, which can only be converted. For a float64, write f64[] tensor.`);
     }
     const conversions = graph.operations.filter((op) => op.inputs[0] === parameter).map((op) => op.results[0]);
     return (conversions.length > 0 ? conversions : [undefined]).map((value) => ({
@@ -61,6 +58,17 @@ export function manifestOf(graph: Graph, checks: readonly Operation[], log?: Log
       ...(usesLog(op) && { values: loggedValues(op) }),
     })),
     ...(log && { log }),
+  };
+}
+
+/** Kernels see a complex argument or result of `graph` as pairs of float32. This gives the caller its true type. */
+export function withComplexSlots<M extends FunctionManifest>(manifest: M, { parameters, results }: Graph): M {
+  const restore = <Slot extends TensorSlot>(slot: Slot, { type: { dtype } }: Value): Slot =>
+    dtype === "complex64" ? { ...slot, dtype, shape: slot.shape.slice(0, -1) } : slot;
+  return {
+    ...manifest,
+    inputs: manifest.inputs.map((slot) => restore(slot, parameters[slot.leaf])),
+    outputs: manifest.outputs.map((slot, i) => restore(slot, results[i])),
   };
 }
 

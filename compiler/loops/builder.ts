@@ -1,5 +1,6 @@
+import { roundToHalf } from "./half.ts";
 import { type Dim, subDims } from "../ir/dim.ts";
-import { DTYPES, type DType } from "../ir/dtype.ts";
+import { DTYPES, type DType, isHalf } from "../ir/dtype.ts";
 import {
   type BinaryOp,
   type Buffer,
@@ -30,6 +31,8 @@ const NORMALIZE: Record<ScalarType, (value: number) => number> = {
   i32: (value) => value | 0,
   u32: (value) => value >>> 0,
   bool: (value) => (value ? 1 : 0),
+  f64: (value) => value,
+  i64: (value) => Math.trunc(value) + 0,
 };
 
 let exprCount = 0;
@@ -61,9 +64,17 @@ export class ExprBuilder {
     return [typeof a === "number" ? this.constant(type, a) : a, typeof b === "number" ? this.constant(type, b) : b];
   }
 
-  constant(type: ScalarType, raw: number): Expr {
+  constant(type: ScalarType, raw: number | bigint): Expr {
+    if (typeof raw === "bigint") return this.integer(raw);
     const value = NORMALIZE[type](raw);
     return this.#make({ op: "constant", value }, type, [], Object.is(value, -0) ? "-0" : `${value}`);
+  }
+
+  /** Any constant of i64. */
+  integer(value: bigint): Expr {
+    const wrapped = BigInt.asIntN(64, value);
+    if (Number.isSafeInteger(Number(wrapped))) return this.constant("i64", Number(wrapped));
+    return this.or(this.shl(this.integer(wrapped >> 32n), 32), this.integer(wrapped & 0xffffffffn));
   }
 
   /** A value that the schedule supplies, and that changes with `variables`. */
@@ -127,7 +138,7 @@ export class ExprBuilder {
   }
 
   call(name: MathFunction, ...operands: Expr[]): Expr {
-    return this.#make({ op: "call", name }, "f32", operands, name);
+    return this.#make({ op: "call", name }, operands[0].type, operands, name);
   }
 
   unary(op: UnaryOp, x: Expr): Expr {
@@ -167,26 +178,30 @@ export class ExprBuilder {
     if (x.type === type) return x;
     if (type === "bool") return this.compare("ne", x, 0);
     if (x.type === "bool") return this.select(x, this.constant(type, 1), 0);
-    return x.type === "f32" || type === "f32" ? this.#make({ op: "convert" }, type, [x]) : this.bitcast(x, type);
+    const sameBits = [x.type, type].every((each) => each === "i32" || each === "u32");
+    return sameBits ? this.bitcast(x, type) : this.#make({ op: "convert" }, type, [x]);
   }
 
   bitcast(x: Expr, type: ScalarType): Expr {
     return x.type === type ? x : this.#make({ op: "bitcast" }, type, [x]);
   }
 
-  /** Brings an integer that may have overflowed a narrow `dtype` back into its range. */
+  /** Makes a result into a value of a narrow `dtype`: an integer wraps, and a float is rounded. */
   wrap(x: Expr, dtype: DType): Expr {
+    if (isHalf(dtype)) return roundToHalf(this, x, dtype);
     const { kind, bits, highest } = DTYPES[dtype];
-    if (bits >= 32 || kind === "bool" || kind === "float") return x;
+    if (bits >= 32 || kind === "bool") return x;
     return kind === "unsigned" ? this.and(x, highest) : this.shr(this.shl(x, 32 - bits), 32 - bits);
   }
 
   /** Tests the bits, since a GPU may assume that no float is NaN. */
   isNaN(x: Expr): Expr {
+    if (x.type === "f64") return this.compare("ne", x, x);
     return this.compare("gt", this.magnitudeBits(x), 0x7f800000);
   }
 
   isFinite(x: Expr): Expr {
+    if (x.type === "f64") return this.compare("lt", this.unary("abs", x), Infinity);
     return this.compare("lt", this.magnitudeBits(x), 0x7f800000);
   }
 

@@ -2,12 +2,21 @@ import type { Dim } from "../ir/dim.ts";
 import { DTYPES, type DType } from "../ir/dtype.ts";
 import type { Index, Variable } from "./index-math.ts";
 
-/** What kernels compute in. Narrow integers are widened by a load and wrapped by the op that can overflow. */
-export type ScalarType = "f32" | "i32" | "u32" | "bool";
+/**
+ * What kernels compute in. Narrow integers are widened by a load and wrapped by the op that can overflow, and the 16-bit
+ * floats are f32 values that each op rounds. No kernel meets a complex number.
+ */
+export type ScalarType = "f32" | "i32" | "u32" | "bool" | "f64" | "i64";
 
-const SCALAR_TYPES = { bool: "bool", signed: "i32", unsigned: "u32", float: "f32" } as const;
+const SCALAR_TYPES = { bool: "bool", signed: "i32", unsigned: "u32", float: "f32", complex: "f32" } as const;
 
-export const scalarTypeOf = (dtype: DType): ScalarType => SCALAR_TYPES[DTYPES[dtype].kind];
+export const scalarTypeOf = (dtype: DType): ScalarType =>
+  dtype === "float64" ? "f64" : dtype === "int64" ? "i64" : SCALAR_TYPES[DTYPES[dtype].kind];
+
+export const isFloatType = (type: ScalarType): boolean => type === "f32" || type === "f64";
+
+/** Whether `type` takes 64 bits, so that no target puts it in vector lanes. */
+export const isWideType = (type: ScalarType): boolean => type === "f64" || type === "i64";
 
 /** A flat array in memory. Where it lives is settled last, by the buffer plan. */
 export interface Buffer {
@@ -25,21 +34,22 @@ export type UnaryOp = "neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "nea
 
 /**
  * Float `min` and `max` propagate NaN; `pmin` and `pmax` are the cheaper `b < a ? b : a` and `a < b ? b : a`. Integer
- * `div` and `rem` truncate, and must not be given a zero divisor or `INT_MIN / -1`. `shr` is arithmetic on i32 and
- * logical on u32; a shift count is taken modulo 32.
+ * `div` and `rem` truncate, and must not be given a zero divisor or `INT_MIN / -1`. `shr` is arithmetic on i32 and i64, and
+ * logical on u32; a shift count is taken modulo the width.
  */
 export type BinaryOp =
   "add" | "sub" | "mul" | "div" | "rem" | "min" | "max" | "pmin" | "pmax" | "and" | "or" | "xor" | "shl" | "shr";
 
 export type Comparison = "eq" | "ne" | "lt" | "le" | "gt" | "ge";
 
-/** Functions of f32 that no target has an exact instruction for. `math/` spells each out in simpler ops. */
+/** Functions of floats that no target has an exact instruction for. `math/` spells each out in simpler ops. */
 export type MathFunction =
   "exp" | "expm1" | "log" | "log1p" | "tanh" | "logistic" | "erf" | "erfc" | "erfinv" | "sin" | "cos" | "pow" | "fmod";
 
 export type Reducer = "add" | "mul" | "min" | "max" | "and" | "or";
 
 export type ExprForm =
+  /** One of i64 is a safe integer, or ±2⁶³ for an end of the range. */
   | { readonly op: "constant"; readonly value: number }
   /** The value of a position, as i32. */
   | { readonly op: "index"; readonly index: Index }
@@ -50,7 +60,7 @@ export type ExprForm =
   /** A value that the schedule supplies, such as a finished product in the epilogue of a matmul. */
   | { readonly op: "given"; readonly name: string }
   | { readonly op: "call"; readonly name: MathFunction }
-  /** `convert` of f32 to an integer truncates, saturates and maps NaN to 0. `rarely` is a `select` that is seldom true. */
+  /** `convert` of a float to an integer truncates, saturates and maps NaN to 0. `rarely` is a `select` that is seldom true. */
   | { readonly op: UnaryOp | BinaryOp | Comparison | "select" | "rarely" | "convert" | "bitcast" };
 
 /** One scalar, as a function of loop counters. Equal expressions of one builder are one object. */
@@ -101,4 +111,6 @@ export const DTYPE_OF: Readonly<Record<ScalarType, DType>> = {
   i32: "int32",
   u32: "uint32",
   bool: "bool",
+  f64: "float64",
+  i64: "int64",
 };

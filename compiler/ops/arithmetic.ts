@@ -1,29 +1,36 @@
-import { isFloat } from "../ir/dtype.ts";
+import { INT64_REDUCERS, int64Power } from "./int64.ts";
+import { byParts } from "./primitive.ts";
+import { DTYPES, type DType, isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
-import type { Expr } from "../loops/expr.ts";
+import { DTYPE_OF, type Expr } from "../loops/expr.ts";
 import { ANY, NUMBERS } from "./checks.ts";
 import { binary, unary } from "./elementwise.ts";
 import type { Emitter } from "./emitter.ts";
 
+const overflowed = (k: ExprBuilder, x: Expr, dtype: DType): Expr => (isFloat(dtype) ? x : k.wrap(x, dtype));
+
 export const neg = unary("neg", {
+  complex: byParts,
   accepts: NUMBERS,
   evaluate: (x) => -x,
   jvp: (b, { tangent }) => b.neg(tangent),
   transpose: (b, cotangent) => b.neg(cotangent),
-  lower: (k, x, dtype) => k.wrap(k.unary("neg", x), dtype),
+  lower: (k, x, dtype) => overflowed(k, k.unary("neg", x), dtype),
 });
 
 export const abs = unary("abs", {
   accepts: NUMBERS,
   evaluate: Math.abs,
+  evaluateInt64: (x) => (x < 0n ? -x : x),
   jvp: (b, { x, tangent }) => b.select(b.op("ge", [x, 0]), tangent, b.neg(tangent)),
-  lower: (k, x, dtype) => (x.type === "u32" ? x : k.wrap(k.unary("abs", x), dtype)),
+  lower: (k, x, dtype) => (x.type === "u32" ? x : overflowed(k, k.unary("abs", x), dtype)),
 });
 
 export const sign = unary("sign", {
   accepts: NUMBERS,
   evaluate: Math.sign,
+  evaluateInt64: (x) => BigInt(Math.sign(Number(x))),
   jvp: null,
   lower: (k, x) => k.select(k.compare("gt", x, 0), 1, k.select(k.compare("lt", x, 0), -1, x)),
 });
@@ -40,19 +47,21 @@ export const round = unary("round", {
 });
 
 export const add = binary("add", {
+  complex: byParts,
   accepts: NUMBERS,
   evaluate: (x, y) => x + y,
   jvp: [(_, { tangent }) => tangent, (_, { tangent }) => tangent],
   transpose: (_, { cotangent }) => [cotangent, cotangent],
-  lower: (k, x, y, dtype) => k.wrap(k.add(x, y), dtype),
+  lower: (k, x, y, dtype) => overflowed(k, k.add(x, y), dtype),
 });
 
 export const sub = binary("sub", {
+  complex: byParts,
   accepts: NUMBERS,
   evaluate: (x, y) => x - y,
   jvp: [(_, { tangent }) => tangent, (b, { tangent }) => b.neg(tangent)],
   transpose: (b, { cotangent }) => [cotangent, b.neg(cotangent)],
-  lower: (k, x, y, dtype) => k.wrap(k.sub(x, y), dtype),
+  lower: (k, x, y, dtype) => overflowed(k, k.sub(x, y), dtype),
 });
 
 export const mul = binary("mul", {
@@ -61,15 +70,15 @@ export const mul = binary("mul", {
   evaluateInteger: Math.imul,
   jvp: [(b, { y, tangent }) => b.mul(tangent, y), (b, { x, tangent }) => b.mul(x, tangent)],
   transpose: (b, { inputs: [x, y], cotangent }) => [y && b.mul(cotangent, y), x && b.mul(x, cotangent)],
-  lower: (k, x, y, dtype) => k.wrap(k.mul(x, y), dtype),
+  lower: (k, x, y, dtype) => overflowed(k, k.mul(x, y), dtype),
 });
 
 /** Divides integers with XLA's results where a machine would trap: `ifZero` for `x / 0`, and `INT_MIN / -1` wraps. */
 function integerDivision(k: ExprBuilder, op: "div" | "rem", x: Expr, y: Expr, ifZero: Expr | number): Expr {
   if (y.op === "constant" && y.value > 0) return k.binary(op, x, y);
   const zero = k.compare("eq", y, 0);
-  const overflow = k.and(k.compare("eq", x, -(2 ** 31)), k.compare("eq", y, -1));
-  const divisor = k.select(x.type === "i32" ? k.or(zero, overflow) : zero, 1, y);
+  const overflow = k.and(k.compare("eq", x, DTYPES[DTYPE_OF[x.type]].lowest), k.compare("eq", y, -1));
+  const divisor = k.select(x.type !== "u32" ? k.or(zero, overflow) : zero, 1, y);
   return k.select(zero, ifZero, k.binary(op, x, divisor));
 }
 
@@ -78,6 +87,7 @@ export const div = binary("div", {
   accepts: NUMBERS,
   evaluate: (x, y) => x / y,
   evaluateInteger: (x, y) => (y === 0 ? -1 : Math.trunc(x / y)),
+  evaluateInt64: (x, y) => (y === 0n ? -1n : x / y),
   jvp: [
     (b, { y, tangent }) => b.div(tangent, y),
     (b, { y, output, tangent }) => b.mul(tangent, b.neg(b.div(output, y))),
@@ -91,6 +101,7 @@ export const rem = binary("rem", {
   accepts: NUMBERS,
   evaluate: (x, y) => x % y,
   evaluateInteger: (x, y) => (y === 0 ? x : x % y),
+  evaluateInt64: (x, y) => (y === 0n ? x : x % y),
   jvp: [(_, { tangent }) => tangent, (b, { x, y, tangent }) => b.mul(tangent, b.neg(b.op("trunc", [b.div(x, y)])))],
   lower: (k, x, y, dtype) => (isFloat(dtype) ? k.call("fmod", x, y) : integerDivision(k, "rem", x, y, x)),
 });
@@ -105,6 +116,7 @@ const extreme = (name: "min" | "max") =>
   binary(name, {
     accepts: ANY,
     evaluate: (x, y) => Math[name](x, y),
+    evaluateInt64: INT64_REDUCERS[name],
     jvp: [
       (b, { x, y, output, tangent }) => b.mul(tangent, share(b, x, y, output)),
       (b, { x, y, output, tangent }) => b.mul(tangent, share(b, y, x, output)),
@@ -118,8 +130,8 @@ export const max = extreme("max");
 /** `x` to the power of the integer `y`, by squaring. A negative power truncates, so it is 0 unless `x` is ±1. */
 function integerPower(k: ExprBuilder, x: Expr, y: Expr): Expr {
   let [power, square] = [k.constant(x.type, 1), x];
-  for (let bit = 0; bit < 32; bit++) {
-    power = k.select(k.compare("ne", k.and(y, 1 << bit), 0), k.mul(power, square), power);
+  for (let bit = 0; bit < DTYPES[DTYPE_OF[x.type]].bits; bit++) {
+    power = k.select(k.compare("ne", k.and(k.shr(y, bit), 1), 0), k.mul(power, square), power);
     square = k.mul(square, square);
   }
   if (x.type === "u32") return power;
@@ -130,6 +142,7 @@ export const pow = binary("pow", {
   accepts: NUMBERS,
   // JavaScript makes NaN of 1 ** NaN and of (±1) ** Infinity, where C has 1.
   evaluate: (x, y) => (x === 1 || (x === -1 && Math.abs(y) === Infinity) ? 1 : x ** y),
+  evaluateInt64: int64Power,
   evaluateInteger: (x, y) =>
     y < 0 && Math.abs(x) !== 1
       ? 0

@@ -1,6 +1,8 @@
+import { halfBits, halfValue } from "../ir/half.ts";
+import * as half from "../loops/half.ts";
 import { ARRAY_TYPES } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
-import { DTYPES, type DType } from "../ir/dtype.ts";
+import { DTYPES, type DType, isHalf } from "../ir/dtype.ts";
 import { fail } from "../ir/location.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, scalarTypeOf } from "../loops/expr.ts";
@@ -17,7 +19,7 @@ const isTooWide = (count: number, dtype: DType): boolean => count < 0 || count >
 /** `shifted()` where `count` is below the width of `dtype`, and `otherwise` elsewhere. */
 function withinWidth(k: ExprBuilder, count: Expr, dtype: DType, shifted: () => Expr, otherwise: Expr): Expr {
   if (count.op === "constant") return isTooWide(count.value, dtype) ? otherwise : shifted();
-  return k.select(k.compare("lt", k.bitcast(count, "u32"), widthOf(dtype)), shifted(), otherwise);
+  return k.select(k.compare("eq", k.and(count, -widthOf(dtype)), 0), shifted(), otherwise);
 }
 
 /** The bits of `x` as another dtype of its width. */
@@ -27,6 +29,11 @@ function reread(k: ExprBuilder, x: Expr, dtype: DType): Expr {
 
 /** Shifts right with the bits read as `kind`, which decides what comes in at the top. */
 function shiftRightAs(k: ExprBuilder, kind: "int" | "uint", x: Expr, count: Expr, dtype: DType): Expr {
+  if (dtype === "int64") {
+    const signs = k.shl(k.shr(k.constant("i64", -(2 ** 63)), count), 1);
+    const shifted = (): Expr => (kind === "int" ? k.shr(x, count) : k.and(k.shr(x, count), k.unary("not", signs)));
+    return withinWidth(k, count, dtype, shifted, kind === "int" ? k.shr(x, 63) : k.constant("i64", 0));
+  }
   const read = `${kind}${widthOf(dtype)}` as DType;
   const bits = read === dtype ? x : reread(k, x, read);
   const by = count.op === "constant" ? count.value : k.bitcast(count, bits.type);
@@ -38,6 +45,7 @@ function shiftRightAs(k: ExprBuilder, kind: "int" | "uint", x: Expr, count: Expr
 export const shiftLeft = binary("shift_left", {
   accepts: INTEGERS,
   evaluate: (x, count, dtype) => (isTooWide(count, dtype) ? 0 : x << count),
+  evaluateInt64: (x, count) => (isTooWide(Number(count), "int64") ? 0n : x << count),
   jvp: null,
   lower: (k, x, count, dtype) =>
     withinWidth(k, count, dtype, () => k.wrap(k.shl(x, count), dtype), k.constant(x.type, 0)),
@@ -49,6 +57,7 @@ export const shiftRightLogical = binary("shift_right_logical", {
     const unused = 32 - widthOf(dtype);
     return isTooWide(count, dtype) ? 0 : (x << unused) >>> (unused + count);
   },
+  evaluateInt64: (x, count) => (isTooWide(Number(count), "int64") ? 0n : BigInt.asUintN(64, x) >> count),
   jvp: null,
   lower: (k, x, count, dtype) => shiftRightAs(k, "uint", x, count, dtype),
 });
@@ -59,6 +68,7 @@ export const shiftRightArithmetic = binary("shift_right_arithmetic", {
     const unused = 32 - widthOf(dtype);
     return (x << unused) >> (isTooWide(count, dtype) ? 31 : unused + count);
   },
+  evaluateInt64: (x, count) => x >> (isTooWide(Number(count), "int64") ? 63n : count),
   jvp: null,
   lower: (k, x, count, dtype) => shiftRightAs(k, "int", x, count, dtype),
 });
@@ -70,14 +80,23 @@ export const bitcast = primitive<{ dtype: DType }>({
   attributes: { dtype: attribute.dtype },
   infer: (inputs, { dtype }) => {
     const own = commonDType("bitcast", inputs, NUMBERS);
-    if (dtype === "bool" || widthOf(dtype) !== widthOf(own)) {
+    if (dtype === "bool" || dtype === "complex64" || widthOf(dtype) !== widthOf(own)) {
       fail("dtype-mismatch", `bitcast needs numeric dtypes of one width, but got ${own} and ${dtype}.`);
     }
     return { dtype, shape: inputs[0].shape };
   },
-  evaluate: ([x], { dtype }) => new ARRAY_TYPES[dtype](x.data.slice().buffer as ArrayBuffer),
+  evaluate: ([{ dtype: own, data }], { dtype }) => {
+    const { buffer } = isHalf(own) ? Uint16Array.from(data, (value) => halfBits(own, value)) : data.slice();
+    if (!isHalf(dtype)) return new ARRAY_TYPES[dtype](buffer as ArrayBuffer);
+    return Float32Array.from(new Uint16Array(buffer), (bits) => halfValue(dtype, bits));
+  },
   jvp: null,
   transpose: null,
   batch: batchPointwise("bitcast"),
-  lower: (op) => pointwise(op, (k, [x]) => reread(k, x, op.attributes.dtype)),
+  lower: (op) =>
+    pointwise(op, (k, [x]) => {
+      const [own, dtype] = [op.inputs[0].dtype, op.attributes.dtype];
+      const bits = isHalf(own) ? half.halfBits(k, x, own) : x;
+      return isHalf(dtype) ? half.halfValue(k, k.bitcast(bits, "i32"), dtype) : reread(k, bits, dtype);
+    }),
 });

@@ -8,6 +8,7 @@ import { formatShape, type Shape, type TensorType } from "../ir/types.ts";
 export const FLOATS: readonly DTypeKind[] = ["float"];
 export const INTEGERS: readonly DTypeKind[] = ["signed", "unsigned"];
 export const NUMBERS: readonly DTypeKind[] = [...INTEGERS, "float"];
+export const ARITHMETIC: readonly DTypeKind[] = [...NUMBERS, "complex"];
 export const BITS: readonly DTypeKind[] = [...INTEGERS, "bool"];
 export const ANY: readonly DTypeKind[] = [...NUMBERS, "bool"];
 

@@ -21,7 +21,7 @@ export const literalOf = ({ producer }: Value): Literal | undefined =>
 /** The number that fills `value`, if it is a literal or a broadcast of one. */
 export function fillOf(value: Value): number | undefined {
   const source = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
-  return source?.data.length === 1 ? source.data[0] : undefined;
+  return source?.data.length === 1 ? Number(source.data[0]) : undefined;
 }
 
 const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
@@ -30,6 +30,7 @@ const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
     arity: 0,
     attributes: { dtype: attribute.dtype, shape: attribute.sizes, data: attribute.data },
     infer: (_, { dtype, shape, data }) => {
+      if (dtype === "complex64") fail("unsupported-dtype", `${name} cannot be complex. Join two of float32 with the op complex.`);
       if (!symbolic && !isStatic(shape)) {
         fail("shape-mismatch", `${name} needs a static shape, but got ${formatShape(shape)}.`);
       }

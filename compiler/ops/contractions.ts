@@ -1,3 +1,4 @@
+import { bigElements } from "../ir/elements.ts";
 import type { TensorData, TypedArray } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import { addDims, type Dim, floorDivDims, mulDims, subDims } from "../ir/dim.ts";
@@ -24,6 +25,13 @@ function sumOfProducts(shape: readonly number[], over: readonly number[], x: Fac
   const [xStarts, yStarts] = [offsetsOf(shape, x.outer), offsetsOf(shape, y.outer)];
   const [xSteps, ySteps] = [offsetsOf(over, x.inner), offsetsOf(over, y.inner)];
   const [left, right, { dtype }] = [x.tensor.data, y.tensor.data, x.tensor];
+  if (dtype === "int64") {
+    const [p, q, result] = [bigElements(left), bigElements(right), allocate({ dtype, shape })];
+    for (let i = 0; i < result.length; i++) {
+      for (const [j, step] of xSteps.entries()) bigElements(result)[i] += p[xStarts[i] + step] * q[yStarts[i] + ySteps[j]];
+    }
+    return result;
+  }
   const float = isFloat(dtype);
   return allocate({ dtype, shape }).map((_, i) => {
     let total = 0;

@@ -1,8 +1,9 @@
-import { copyOf } from "../../runtime/arrays.ts";
+import { elementsOf } from "../ir/elements.ts";
+import { fail } from "../ir/location.ts";
 import { attribute } from "../ir/attributes.ts";
 import { DTYPES, type DType, isFloat, isInteger } from "../ir/dtype.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
-import { type Expr, scalarTypeOf } from "../loops/expr.ts";
+import { type Expr, isFloatType, scalarTypeOf } from "../loops/expr.ts";
 import { batchPointwise } from "./batching.ts";
 import { pointwise } from "./elementwise.ts";
 import { primitive } from "./primitive.ts";
@@ -10,8 +11,8 @@ import { primitive } from "./primitive.ts";
 function lowerConversion(k: ExprBuilder, x: Expr, dtype: DType): Expr {
   const { bits, lowest, highest } = DTYPES[dtype];
   const converted = k.convert(x, scalarTypeOf(dtype));
-  if (!isInteger(dtype) || bits === 32) return converted;
-  return x.type === "f32" ? k.max(k.min(converted, highest), lowest) : k.wrap(converted, dtype);
+  const saturates = isInteger(dtype) && bits < 32 && isFloatType(x.type);
+  return saturates ? k.max(k.min(converted, highest), lowest) : k.wrap(converted, dtype);
 }
 
 /** As in XLA: floats truncate and saturate, NaN becomes 0, and integers wrap. */
@@ -20,12 +21,14 @@ export const convert = primitive({
   arity: 1,
   elementwise: true,
   attributes: { dtype: attribute.dtype },
-  infer: ([{ shape }], { dtype }) => ({ dtype, shape }),
+  infer: ([{ shape }], { dtype }) => {
+    if (dtype === "complex64") fail("dtype-mismatch", "convert cannot give complex64. Use the op complex.");
+    return { dtype, shape };
+  },
   evaluate: ([x], { dtype }) => {
     const { lowest, highest } = DTYPES[dtype];
-    if (dtype === "bool") return Uint8Array.from(x.data, (value) => +(value !== 0));
-    if (!isFloat(x.dtype) || isFloat(dtype)) return copyOf(dtype, x.data);
-    return copyOf(
+    if (!isFloat(x.dtype) || !isInteger(dtype)) return elementsOf(dtype, x.data);
+    return elementsOf(
       dtype,
       Float64Array.from(x.data, (value) => Math.min(Math.max(value, lowest), highest)),
     );

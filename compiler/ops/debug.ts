@@ -1,4 +1,4 @@
-import { elementCount } from "../../runtime/arrays.ts";
+import { storedLength } from "../../runtime/arrays.ts";
 import { formatValues } from "../../runtime/format.ts";
 import { assertionFailure, printValue } from "../../runtime/log.ts";
 import { attribute } from "../ir/attributes.ts";
@@ -29,6 +29,7 @@ function checkLanes(name: string, [enabled, value]: readonly TensorType[], sizes
  */
 export const print = primitive({
   name: "print",
+  complex: "whole",
   arity: 2,
   effect: true,
   attributes: { label: attribute.text },
@@ -38,7 +39,7 @@ export const print = primitive({
   },
   evaluate: ([enabled, value], { label }) => {
     const shape = value.shape.slice(enabled.shape.length);
-    const size = elementCount(shape);
+    const size = storedLength(value.dtype, shape);
     for (const [lane, isEnabled] of enabled.data.entries()) {
       if (!isEnabled) continue;
       const data = value.data.subarray(lane * size, (lane + 1) * size);
@@ -55,6 +56,7 @@ export const print = primitive({
 /** Takes what `print` takes, and gives the value. Reverse mode prints the cotangent that passes through it. */
 export const printGradient = primitive({
   name: "print_gradient",
+  complex: "whole",
   arity: 2,
   attributes: { label: attribute.text },
   infer: (inputs, _, sizes) => {
@@ -90,6 +92,7 @@ function atFirstFailure(b: Emitter, condition: Value, x: Value): Value {
  */
 export const assert = primitive({
   name: "assert",
+  complex: "whole",
   arity: { atLeast: 1 },
   effect: true,
   attributes: { message: attribute.text },

@@ -4,7 +4,7 @@ import type { Value } from "../ir/graph.ts";
 import { batchPointwise } from "./batching.ts";
 import { commonDType, FLOATS } from "./checks.ts";
 import { pointwise } from "./elementwise.ts";
-import { primitive } from "./primitive.ts";
+import { byParts, primitive } from "./primitive.ts";
 
 const IN_GRADIENT = "Not a number (NaN) or infinity (Inf) values detected in gradient. ";
 
@@ -39,6 +39,7 @@ export const checkNumerics = primitive({
 /** Gives its operand, and hides it from derivatives. */
 export const stopGradient = primitive({
   name: "stop_gradient",
+  complex: byParts,
   arity: 1,
   attributes: {},
   infer: ([x]) => x,

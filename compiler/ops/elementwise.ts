@@ -1,5 +1,5 @@
 import type { DType, DTypeKind } from "../ir/dtype.ts";
-import { isFloat } from "../ir/dtype.ts";
+import { isFloat, isHalf } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { type Shape, sizeOf, type TensorType } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
@@ -9,7 +9,7 @@ import { batchPointwise } from "./batching.ts";
 import { broadcastShapes, commonDType, FLOATS } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import type { ElementLowering } from "./lowering.ts";
-import { type LowerInput, type Primitive, primitive, type SingleTransposeInput, type Tangent } from "./primitive.ts";
+import { type byParts, type LowerInput, type Primitive, primitive, type SingleTransposeInput, type Tangent } from "./primitive.ts";
 import { allocate, broadcastData } from "./strided.ts";
 
 /** Where an operand of `shape` is read for the position `index` of a broadcast result. */
@@ -41,27 +41,36 @@ interface Typing {
   readonly accepts?: readonly DTypeKind[];
   /** The dtype of the result, where it is not that of the operands. */
   readonly gives?: DType;
+  /** Set for an op that does the same to both parts of a complex number. */
+  readonly complex?: typeof byParts;
 }
+
+/** Kernels compute a 16-bit float in f32, and round it after each op. */
+const roundedTo = (k: ExprBuilder, x: Expr, { dtype }: TensorType): Expr => (isHalf(dtype) ? k.wrap(x, dtype) : x);
 
 interface UnaryRules extends Typing {
   evaluate(x: number, dtype: DType): number;
+  /** Where `evaluate` does not work on the `bigint`s of int64. */
+  evaluateInt64?(x: bigint): bigint;
   readonly jvp: ((b: Emitter, op: { x: Value; output: Value; tangent: Value }) => Value) | null;
   transpose?(b: Emitter, cotangent: Value): Value;
   lower(k: ExprBuilder, x: Expr, dtype: DType): Expr;
 }
 
 export function unary(name: string, rules: UnaryRules): Primitive {
-  const { evaluate, jvp, transpose } = rules;
+  const { jvp, transpose } = rules;
   return primitive({
     name,
     arity: 1,
     elementwise: true,
+    complex: rules.complex,
     attributes: {},
     infer: (inputs) => {
       const dtype = commonDType(name, inputs, rules.accepts ?? FLOATS);
       return { dtype: rules.gives ?? dtype, shape: inputs[0].shape };
     },
     evaluate: ([{ data, dtype }], _, output) => {
+      const evaluate = ((dtype === "int64" && rules.evaluateInt64) || rules.evaluate) as UnaryRules["evaluate"];
       const result = allocate(output);
       for (let i = 0; i < result.length; i++) result[i] = evaluate(data[i], dtype);
       return result;
@@ -69,7 +78,7 @@ export function unary(name: string, rules: UnaryRules): Primitive {
     jvp: jvp && ((b, { inputs: [x], output, tangents }) => jvp(b, { x, output, tangent: tangents[0] as Value })),
     transpose: transpose ? (b, { cotangent }) => [transpose(b, cotangent)] : null,
     batch: batchPointwise(name),
-    lower: (op) => pointwise(op, (k, [x]) => rules.lower(k, x, op.inputs[0].dtype)),
+    lower: (op) => pointwise(op, (k, [x]) => roundedTo(k, rules.lower(k, x, op.inputs[0].dtype), op.output)),
   });
 }
 
@@ -80,6 +89,8 @@ interface BinaryRules extends Typing {
   evaluate(x: number, y: number, dtype: DType): number;
   /** Where integers need another formula. */
   evaluateInteger?(x: number, y: number, dtype: DType): number;
+  /** Where `evaluate` does not work on the `bigint`s of int64. */
+  evaluateInt64?(x: bigint, y: bigint): bigint;
   readonly jvp: readonly [PartialDerivative, PartialDerivative] | null;
   /** Gives cotangents in the shape of the result. */
   transpose?(b: Emitter, op: SingleTransposeInput<unknown>): Tangent[];
@@ -92,13 +103,15 @@ export function binary(name: string, rules: BinaryRules): Primitive {
     name,
     arity: 2,
     elementwise: true,
+    complex: rules.complex,
     attributes: {},
     infer: (inputs, _, sizes) => {
       const dtype = commonDType(name, inputs, rules.accepts ?? FLOATS);
       return { dtype: rules.gives ?? dtype, shape: broadcastShapes(name, [inputs[0].shape, inputs[1].shape], sizes) };
     },
     evaluate: ([x, y], _, output) => {
-      const evaluate = (!isFloat(x.dtype) && rules.evaluateInteger) || rules.evaluate;
+      const special = x.dtype === "int64" ? rules.evaluateInt64 : !isFloat(x.dtype) && rules.evaluateInteger;
+      const evaluate = (special || rules.evaluate) as BinaryRules["evaluate"];
       const [left, right] = [broadcastData(x, output.shape), broadcastData(y, output.shape)];
       const result = allocate(output);
       for (let i = 0; i < result.length; i++) result[i] = evaluate(left[i], right[i], x.dtype);
@@ -117,6 +130,6 @@ export function binary(name: string, rules: BinaryRules): Primitive {
         }
       : null,
     batch: batchPointwise(name),
-    lower: (op) => pointwise(op, (k, [x, y]) => rules.lower(k, x, y, op.inputs[0].dtype)),
+    lower: (op) => pointwise(op, (k, [x, y]) => roundedTo(k, rules.lower(k, x, y, op.inputs[0].dtype), op.output)),
   });
 }

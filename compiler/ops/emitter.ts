@@ -1,4 +1,4 @@
-import { copyOf } from "../../runtime/arrays.ts";
+import { elementsOf } from "../ir/elements.ts";
 import type { Attributes } from "../ir/attributes.ts";
 import type { GraphBuilder } from "../ir/builder.ts";
 import type { Dim } from "../ir/dim.ts";
@@ -53,7 +53,8 @@ export class Emitter {
   }
 
   scalar(value: number, dtype: DType): Value {
-    return this.op("arith.constant", [], { dtype, shape: [], data: copyOf(dtype, [value]) });
+    if (dtype === "complex64") return this.convert(this.scalar(value, "float32"), dtype);
+    return this.op("arith.constant", [], { dtype, shape: [], data: elementsOf(dtype, [value]) });
   }
 
   full({ dtype, shape }: TensorType, value: number): Value {
@@ -84,7 +85,11 @@ export class Emitter {
   }
 
   convert(x: Value, dtype: DType): Value {
-    return x.type.dtype === dtype ? x : this.op("convert", [x], { dtype });
+    if (x.type.dtype === dtype) return x;
+    if (x.type.dtype === "complex64") return this.convert(this.op("real", [x]), dtype);
+    if (dtype !== "complex64") return this.op("convert", [x], { dtype });
+    const real = this.convert(x, "float32");
+    return this.op("complex", [real, this.zeros(real.type)]);
   }
 
   reshape(x: Value, shape: Shape): Value {

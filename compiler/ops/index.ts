@@ -1,3 +1,4 @@
+import * as complex from "./complex.ts";
 import { GraphBuilder } from "../ir/builder.ts";
 import type { Dialect, Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
@@ -32,6 +33,7 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   bits,
   { threefry, sort, radixSort },
   { convert },
+  complex,
   layout,
   { slice, pad, concatenate, windows, overlapAdd },
   { reduceSum, reduceProd, reduceMin, reduceMax, reduceAnd, reduceOr, argmin, argmax },

@@ -1,8 +1,10 @@
+import { roundToHalf } from "../ir/half.ts";
+import { INT64_REDUCERS } from "./int64.ts";
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import { type Dim, lowerBound, minDim, productOf, subDims } from "../ir/dim.ts";
-import { isFloat } from "../ir/dtype.ts";
+import { isFloat, isHalf } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { formatShape, interleave, omit, type Shape, type TensorType } from "../ir/types.ts";
@@ -11,7 +13,7 @@ import { allBatched, moveAxis, shiftAxes } from "./batching.ts";
 import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import type { Point } from "./lowering.ts";
-import { primitive, type SingleJvpInput, type Tangent } from "./primitive.ts";
+import { byParts, primitive, type SingleJvpInput, type Tangent } from "./primitive.ts";
 import { allocate, offsetsOf, stridesOf } from "./strided.ts";
 
 // Gather and scatter take one int32 tensor of positions for each of `axes`, all of one shape. What they read or write
@@ -66,6 +68,7 @@ const withinExamples = (b: Emitter, positions: readonly Value[], axes: readonly 
 /** Positions out of range are clamped. */
 export const gather = primitive({
   name: "gather",
+  complex: byParts,
   arity: { atLeast: 2 },
   attributes: { axes: attribute.naturals },
   infer: ([x, ...positions], { axes }, sizes) => {
@@ -172,6 +175,7 @@ export function landedUpdates(b: Emitter, x: TensorType, positions: Value[], { a
 /** Updates out of range are dropped. Of several that `set` one place, the last wins. */
 export const scatter = primitive<Scatter>({
   name: "scatter",
+  complex: ({ combine }) => combine === "set" || combine === "add",
   arity: { atLeast: 3 },
   attributes: { axes: attribute.naturals, combine: attribute.oneOf("set", "add", "mul", "min", "max") },
   infer: ([x, updates, ...positions], { axes, combine }, sizes) => {
@@ -183,8 +187,11 @@ export const scatter = primitive<Scatter>({
   },
   evaluate: ([x, updates, ...positions], { axes, combine }) => {
     const [result, float] = [x.data.slice(), isFloat(x.dtype)];
+    const join = (x.dtype === "int64" && combine !== "set" ? INT64_REDUCERS[combine] : COMBINE[combine]) as typeof COMBINE.set;
     forEachSelected(x, positions, axes, (selected, offset, inRange) => {
-      if (inRange) result[offset] = COMBINE[combine](result[offset], updates.data[selected], float);
+      if (!inRange) return;
+      const joined = join(result[offset], updates.data[selected], float);
+      result[offset] = isHalf(x.dtype) ? roundToHalf(x.dtype, joined) : joined;
     });
     return result;
   },

@@ -1,3 +1,5 @@
+import { joinParts, partOf, rounded } from "../ir/elements.ts";
+import { isComplexType } from "../ir/types.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import { atCallSite } from "../ir/location.ts";
@@ -15,8 +17,17 @@ export function evaluate(
   outputs: readonly StaticType[],
   run: (region: Graph, inputs: readonly TensorData[]) => TensorData[] = interpret,
 ): TensorData[] {
-  const results = atCallSite(() => primitiveOf(kind).evaluate(inputs, attributes, { outputs, regions, run }), location);
-  return results.map((data, i) => ({ dtype: outputs[i].dtype, shape: outputs[i].shape, data }));
+  const rules = primitiveOf(kind);
+  if (typeof rules.complex === "function" && isComplexType(outputs[0])) {
+    const { shape } = outputs[0];
+    const [re, im] = [0, 1].map((part) => {
+      const parts = inputs.map((input) => (isComplexType(input) ? partOf(input, part) : input));
+      return evaluate({ kind, attributes, regions, location }, parts, [{ dtype: "float32", shape }])[0].data;
+    });
+    return [{ dtype: "complex64", shape, data: joinParts(re, im) }];
+  }
+  const results = atCallSite(() => rules.evaluate(inputs, attributes, { outputs, regions, run }), location);
+  return outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: rounded(dtype, results[i]) }));
 }
 
 /** Runs a graph of static shapes op by op, in JavaScript. This is the oracle for every target. */

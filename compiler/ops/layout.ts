@@ -6,11 +6,12 @@ import { flatten, scaleIndex, unflatten } from "../loops/index-math.ts";
 import { shiftAxes, withExampleRank } from "./batching.ts";
 import { checkAxes, checkLengths } from "./checks.ts";
 import { broadcastIndex } from "./elementwise.ts";
-import { primitive } from "./primitive.ts";
+import { byParts, primitive } from "./primitive.ts";
 import { broadcastData, offsetsOf, stridesOf, take } from "./strided.ts";
 
 export const reshape = primitive({
   name: "reshape",
+  complex: byParts,
   arity: 1,
   attributes: { shape: attribute.sizes },
   infer: ([x], { shape }, sizes) => {
@@ -34,6 +35,7 @@ export const reshape = primitive({
 /** Axis `i` of the result is axis `order[i]` of the operand. */
 export const transpose = primitive({
   name: "transpose",
+  complex: byParts,
   arity: 1,
   attributes: { order: attribute.naturals },
   infer: ([x], { order }) => {
@@ -54,6 +56,7 @@ export const transpose = primitive({
 
 export const broadcast = primitive({
   name: "broadcast",
+  complex: byParts,
   arity: 1,
   attributes: { shape: attribute.sizes },
   infer: ([x], { shape }, sizes) => {
@@ -78,6 +81,7 @@ export const broadcast = primitive({
 
 export const reverse = primitive({
   name: "reverse",
+  complex: byParts,
   arity: 1,
   attributes: { axes: attribute.naturals },
   infer: ([x], { axes }) => {

@@ -3,7 +3,7 @@ import type { Comparison } from "../loops/expr.ts";
 import { batchPointwise } from "./batching.ts";
 import { ANY, BITS, broadcastShapes, commonDType } from "./checks.ts";
 import { binary, pointwise, unary, unbroadcastAll } from "./elementwise.ts";
-import { primitive } from "./primitive.ts";
+import { byParts, primitive } from "./primitive.ts";
 import { allocate, broadcastData } from "./strided.ts";
 
 const comparison = (name: Comparison, holds: (x: number, y: number) => boolean) =>
@@ -53,6 +53,7 @@ export const not = unary("not", {
 
 export const select = primitive({
   name: "select",
+  complex: byParts,
   arity: 3,
   elementwise: true,
   attributes: {},

@@ -121,7 +121,7 @@ export interface SingleTransposeInput<A> extends Pick<TransposeInput<A>, "inputs
 }
 
 /** The record of an op that has one result and no regions. */
-export interface SingleRules<A> extends Pick<Primitive<A>, "name" | "arity" | "effect" | "elementwise" | "lower"> {
+export interface SingleRules<A> extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "elementwise" | "lower"> {
   readonly attributes: AttributeSchema<A>;
   infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
   evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;
@@ -157,3 +157,6 @@ export function primitive<A>(rules: SingleRules<A>): Primitive {
     transpose: transpose && ((b, op) => transpose(b, { ...op, cotangent: op.cotangents[0] as Value })),
   });
 }
+
+/** For the `complex` of an op that does the same to both parts, whatever its attributes. */
+export const byParts = (): boolean => true;

@@ -1,3 +1,5 @@
+import { bigElements } from "../ir/elements.ts";
+import { INT64_REDUCERS, int64Identity } from "./int64.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
@@ -6,7 +8,7 @@ import { type DType, type DTypeKind, isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../ir/types.ts";
-import { identityOf, type Reducer } from "../loops/expr.ts";
+import { identityOf, isFloatType, type Reducer } from "../loops/expr.ts";
 import { shiftAxes } from "./batching.ts";
 import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
@@ -41,6 +43,7 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
   primitive<Axes>({
     name,
     arity: 1,
+    complex: () => reducer === "add",
     attributes: { axes: attribute.naturals, allow_empty: attribute.optionalFlag },
     infer: ([x], { axes, allow_empty }, sizes) => {
       checkAxes(name, axes, x.shape);
@@ -49,6 +52,14 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
     },
     evaluate: ([x], { axes }, output) => {
       const { starts, steps } = runsOf(x, axes);
+      if (x.dtype === "int64") {
+        const [values, result] = [bigElements(x.data), allocate(output)];
+        const totals = bigElements(result).fill(int64Identity(reducer));
+        for (const [i, start] of starts.entries()) {
+          for (const step of steps) totals[i] = INT64_REDUCERS[reducer](totals[i], values[start + step]);
+        }
+        return result;
+      }
       const [identity, float] = [identityOf(reducer, x.dtype), isFloat(x.dtype)];
       return allocate(output).map((_, i) => {
         let total = identity;
@@ -168,7 +179,7 @@ const argExtreme = (reducer: "min" | "max") =>
         const element = read(0, interleave([axis], inner, index));
         const value = element.type === "bool" ? k.convert(element, "i32") : element;
         const equal = k.compare("eq", value, k.reduce(reducer, value));
-        const wins = value.type === "f32" ? k.or(equal, k.isNaN(value)) : equal;
+        const wins = isFloatType(value.type) ? k.or(equal, k.isNaN(value)) : equal;
         return k.reduce("min", k.select(wins, k.index(inner[0]), identityOf("min", "int32")));
       },
     }),

@@ -5,7 +5,7 @@ import { formatShape, type TensorType } from "../ir/types.ts";
 import { divideIndex, scaleIndex, shiftIndex, subIndex } from "../loops/index-math.ts";
 import { allBatched, withExampleRank } from "./batching.ts";
 import { checkAxes, checkLengths, commonDType, shapeMismatch } from "./checks.ts";
-import { primitive } from "./primitive.ts";
+import { byParts, primitive } from "./primitive.ts";
 import { allocate, dot, offsetsOf, place, stridesOf, take } from "./strided.ts";
 
 /** The length from the first to the last of `count` elements that lie `step` apart. */
@@ -26,6 +26,7 @@ function partOffsets(
 
 export const slice = primitive({
   name: "slice",
+  complex: byParts,
   arity: 1,
   attributes: { start: attribute.sizes, shape: attribute.sizes, step: attribute.positives },
   infer: ([x], { start, shape, step }, sizes) => {
@@ -64,6 +65,7 @@ export const slice = primitive({
 /** Puts the second operand, a scalar, before, after and between the elements of the first. */
 export const pad = primitive({
   name: "pad",
+  complex: byParts,
   arity: 2,
   attributes: { low: attribute.sizes, high: attribute.sizes, interior: attribute.naturals },
   infer: ([x, fill], { low, high, interior }, sizes) => {
@@ -124,6 +126,7 @@ function boundaries(parts: readonly TensorType[], axis: number): Dim[] {
 
 export const concatenate = primitive({
   name: "concatenate",
+  complex: byParts,
   arity: { atLeast: 1 },
   attributes: { axis: attribute.natural },
   infer: (parts, { axis }, sizes) => {

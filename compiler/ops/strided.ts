@@ -1,9 +1,9 @@
-import { ARRAY_TYPES, elementCount, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
+import { ARRAY_TYPES, elementCount, storedLength, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import type { StaticType } from "./primitive.ts";
 
 // Helpers of the reference evaluator, which addresses data by strides.
 
-export const allocate = ({ dtype, shape }: StaticType): TypedArray => new ARRAY_TYPES[dtype](elementCount(shape));
+export const allocate = ({ dtype, shape }: StaticType): TypedArray => new ARRAY_TYPES[dtype](storedLength(dtype, shape));
 
 export function stridesOf(shape: readonly number[]): number[] {
   const strides = shape.map(() => 1);

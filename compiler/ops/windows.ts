@@ -6,7 +6,7 @@ import { axesOf, type Shape } from "../ir/types.ts";
 import { addIndex, divideIndex, scaleIndex, subIndex } from "../loops/index-math.ts";
 import { checkLengths, commonDType, FLOATS, shapeMismatch } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
-import { primitive } from "./primitive.ts";
+import { byParts, primitive } from "./primitive.ts";
 import { allocate, offsetsOf, stridesOf, take } from "./strided.ts";
 
 export interface WindowGeometry {
@@ -63,6 +63,7 @@ const overBatch = ({ window, strides, dilation }: WindowGeometry) => ({
 /** Every window of the operand, as a view. The result's axes say first which window, then where in it. */
 export const windows = primitive({
   name: "windows",
+  complex: byParts,
   arity: 1,
   attributes: geometry,
   infer: ([x], attributes, sizes) => ({
@@ -97,6 +98,7 @@ export const windows = primitive({
 /** The transpose of `windows`: adds each window back into the place that it came from. */
 export const overlapAdd = primitive({
   name: "overlap_add",
+  complex: byParts,
   arity: 1,
   attributes: { ...geometry, shape: attribute.sizes },
   infer: ([x], attributes, sizes) => {

@@ -2,7 +2,7 @@ import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { mapDims } from "../ir/attributes.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import { INLINE_LIMIT, isConstantKind } from "../ir/printer.ts";
-import { isStatic } from "../ir/types.ts";
+import { isComplexType, isStatic } from "../ir/types.ts";
 import { literalOf } from "../ops/constants.ts";
 import { hasLoop } from "../ops/control/regions.ts";
 import { hasEffect, primitiveOf } from "../ops/index.ts";
@@ -59,7 +59,7 @@ export const foldConstants: Pattern = {
   rewrite(b, candidate) {
     const { kind, inputs, results } = candidate;
     if (isConstantKind(kind) || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
-    if (hasLoop(candidate)) return undefined;
+    if (hasLoop(candidate) || isComplexType(results[0].type)) return undefined;
     const isKnown = (input: Value): boolean =>
       isStatic(input.type.shape) && elementCount(input.type.shape) <= MAX_WORK && Boolean(constantBehind(input));
     if (!inputs.every(isKnown) || !isStatic(results[0].type.shape) || !worthFolding(candidate)) return undefined;

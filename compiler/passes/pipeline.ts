@@ -1,3 +1,4 @@
+import { hasComplex, lowerComplex } from "./lower-complex.ts";
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
@@ -43,6 +44,7 @@ const barriers = passOf(removeStopGradient);
 const duplicates = keepingDerivative({ name: "MergeDuplicates", run: mergeDuplicates });
 const longRows = patternPass("SplitLongRows", GPU_PATTERNS);
 const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
+const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
@@ -67,6 +69,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
   simplify(options),
   duplicates,
   ...[lowerSortToRadix, lowerSort, lowerCumulative, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
+  complexParts,
   packing(buffers),
   longRows,
   overwrittenUpdates,
@@ -102,10 +105,12 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
   return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);
 }
 
+const realOnly = (graph: Graph): Pass[] => (hasComplex(graph) ? [complexParts, deadCode] : []);
+
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
 export const prepareForWasm = (graph: Graph, options?: PassOptions): Phases<Graph> =>
-  passPhases(graph, [loops], options);
+  passPhases(graph, [...realOnly(graph), loops], options);
 
 /** The same for a GPU that binds at most `buffers` at once. */
 export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Phases<Graph> =>
-  passPhases(graph, [packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);
+  passPhases(graph, [...realOnly(graph), packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);

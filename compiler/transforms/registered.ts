@@ -1,5 +1,5 @@
 import { type Attributes, Opaque } from "../ir/attributes.ts";
-import { isFloat } from "../ir/dtype.ts";
+import { isInexact } from "../ir/dtype.ts";
 import { type Operation, typesOf, type Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Pullback, TransposeRule } from "../ops/custom/linear.ts";
@@ -34,7 +34,7 @@ export function withRegisteredGradient(
   const outputs = b.repeat(op, inputs);
   const { attributes } = op;
   const site = { inputs: typesOf(inputs), outputs: typesOf(outputs), attributes, active: tangents.map(Boolean) };
-  const floats = site.outputs.filter(({ dtype }) => isFloat(dtype));
+  const floats = site.outputs.filter(({ dtype }) => isInexact(dtype));
   const slopes = b.emit(
     "custom_linear",
     [...inputs, ...outputs, ...tangents.filter((tangent) => tangent !== undefined)],
@@ -47,5 +47,5 @@ export function withRegisteredGradient(
     },
   );
   let next = 0;
-  return { outputs, tangents: site.outputs.map(({ dtype }) => (isFloat(dtype) ? slopes[next++] : undefined)) };
+  return { outputs, tangents: site.outputs.map(({ dtype }) => (isInexact(dtype) ? slopes[next++] : undefined)) };
 }

@@ -1,5 +1,5 @@
 import { type Dim, isDim, SymbolicDim } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType, isDType, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { DTYPE_NAMES, type DType, isDType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { Tensor } from "./tensor.ts";
@@ -45,11 +45,10 @@ export function checkOptions<T extends object>(
 }
 
 export function checkDType(caller: string, dtype: unknown): DType {
-  if (isDType(dtype) && dtype !== NUMBER_DTYPE) return dtype;
-  const known = Object.keys(DTYPES).filter((name) => name !== NUMBER_DTYPE);
+  if (isDType(dtype)) return dtype;
   return fail(
     "unsupported-dtype",
-    `${caller} cannot use the dtype ${describe(dtype)}. Use one of ${known.join(", ")}.`,
+    `${caller} cannot use the dtype ${describe(dtype)}. Use one of ${DTYPE_NAMES.join(", ")}.`,
   );
 }
 

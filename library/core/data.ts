@@ -1,7 +1,8 @@
-import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
+import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { ARRAY_TYPES, copyOf, elementCount, type TypedArray } from "../../runtime/arrays.ts";
+import { ARRAY_TYPES, bytesPerElement, storedLength, type TypedArray } from "../../runtime/arrays.ts";
 import { describe } from "./arguments.ts";
 import { Tensor } from "./tensor.ts";
 
@@ -13,35 +14,36 @@ export type NestedArray<T> = T | readonly NestedArray<T>[];
 const MAX_TENSOR_BYTES = 2 ** 31 - 1;
 const MAX_NESTING = 32;
 
+const NATIVE: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"];
 const DTYPE_OF_ARRAY = new Map<string, DType>([
-  ...(Object.keys(ARRAY_TYPES) as DType[]).filter((d) => d !== "bool").map((d) => [ARRAY_TYPES[d].name, d] as const),
+  ...NATIVE.map((dtype) => [ARRAY_TYPES[dtype].name, dtype] as const),
   ["Uint8ClampedArray", "uint8"],
 ]);
 
 export const isTypedArray = (value: unknown): value is TypedArray => ArrayBuffer.isView(value) && "length" in value;
 
-/** The dtype that a typed array holds, which may be one that nothing computes in. */
+/** The dtype that a typed array holds. */
 export function dtypeOfArray(array: TypedArray): DType {
   const name = array[Symbol.toStringTag];
   return DTYPE_OF_ARRAY.get(name) ?? fail("unsupported-dtype", `A tensor cannot hold the elements of a ${name}.`);
 }
 
 export function checkTensorSize(dtype: DType, shape: readonly number[]): void {
-  const bytes = elementCount(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
+  const bytes = storedLength(dtype, shape) * bytesPerElement(dtype);
   if (bytes <= MAX_TENSOR_BYTES) return;
   fail("limit-exceeded", `A tensor of ${dtype} ${formatShape(shape)} would take ${bytes} bytes. The limit is 2 GiB.`);
 }
 
-/** The values of a nested array in row-major order, with booleans as 0 and 1. */
-export function readNested(caller: string, nested: unknown): { shape: number[]; values: number[]; boolean: boolean } {
+/** The values of a nested array in row-major order, with booleans as 0 and 1, and the dtype that booleans or bigints give it. */
+export function readNested(caller: string, nested: unknown): { shape: number[]; values: Scalar[]; dtype?: DType } {
   const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || isTypedArray(value);
   const shape: number[] = [];
   for (let level = nested; isList(level); level = level[0]) {
     if (shape.push(level.length) > MAX_NESTING)
       fail("limit-exceeded", `${caller} got arrays nested over ${MAX_NESTING} deep.`);
   }
-  const values: number[] = [];
-  let booleans = 0;
+  const values: Scalar[] = [];
+  let [booleans, bigints] = [0, 0];
   const visit = (value: unknown, depth: number): void => {
     if (isList(value) ? value.length !== shape[depth] : depth < shape.length && !(value instanceof Tensor)) {
       const wanted = depth < shape.length ? `an array of ${shape[depth]}` : "a number";
@@ -55,6 +57,9 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
     } else if (typeof value === "number" || typeof value === "boolean") {
       values.push(+value);
       if (typeof value === "boolean") booleans++;
+    } else if (typeof value === "bigint") {
+      values.push(value);
+      bigints++;
     } else if (value instanceof Tensor) {
       fail("invalid-argument", `${caller} got a tensor inside a JavaScript array. Join tensors with np.stack first.`);
     } else {
@@ -65,26 +70,26 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
     }
   };
   visit(nested, 0);
-  return { shape, values, boolean: booleans > 0 && booleans === values.length };
+  return { shape, values, dtype: bigints > 0 ? "int64" : booleans > 0 && booleans === values.length ? "bool" : undefined };
 }
 
 /** A copy of `values` as `dtype`. Throws where an integer dtype would change one. */
-export function exactCopy(caller: string, dtype: DType, values: ArrayLike<number>): TypedArray {
-  if (dtype === "bool") return Uint8Array.from(values, (value) => +(value !== 0));
-  const copy = copyOf(dtype, values);
-  for (let i = 0; !isFloat(dtype) && i < copy.length; i++) {
-    if (copy[i] === values[i]) continue;
+export function exactCopy(caller: string, dtype: DType, values: ArrayLike<Scalar>): TypedArray {
+  for (let i = 0; isInteger(dtype) && i < values.length; i++) {
+    if (holds(dtype, values[i])) continue;
     const { lowest, highest } = DTYPES[dtype];
-    const holds = `which holds the whole numbers from ${lowest} to ${highest}`;
-    fail("number-out-of-range", `${caller} got ${values[i]}, which does not fit ${dtype}, ${holds}.`);
+    const range = dtype === "int64" ? `${-INT64_MAX - 1n} to ${INT64_MAX}` : `${lowest} to ${highest}`;
+    fail("number-out-of-range", `${caller} got ${values[i]}, which does not fit ${dtype}, which holds the whole numbers from ${range}.`);
   }
-  return copy;
+  return elementsOf(dtype, values);
 }
 
-export function toNested(data: TypedArray, shape: readonly number[], dtype: DType): NestedArray<number | boolean> {
+/** A complex element becomes `[real, imaginary]`. */
+export function toNested(data: TypedArray, shape: readonly number[], dtype: DType): NestedArray<Scalar | boolean> {
   let next = 0;
-  const build = (axis: number): NestedArray<number | boolean> => {
+  const build = (axis: number): NestedArray<Scalar | boolean> => {
     if (axis < shape.length) return Array.from({ length: shape[axis] }, () => build(axis + 1));
+    if (dtype === "complex64") return [data[next++], data[next++]];
     return dtype === "bool" ? data[next++] !== 0 : data[next++];
   };
   return build(0);

@@ -1,3 +1,4 @@
+import { onParts } from "./complex-arithmetic.ts";
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
@@ -35,5 +36,6 @@ export function apply(
   attributes?: Attributes,
   regions?: readonly Graph[],
 ): Tensor {
-  return currentContext().apply(kind, inputs, { attributes, regions })[0];
+  const written = inputs[0]?.type.dtype === "complex64" && onParts(kind, inputs, attributes);
+  return written || currentContext().apply(kind, inputs, { attributes, regions })[0];
 }

@@ -1,9 +1,9 @@
 import { SymbolicDim } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType, isFloat, isInteger } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, isHalf, isInexact, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { copyOf } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { checkDType } from "./arguments.ts";
+import { filled, op } from "./pointwise.ts";
 import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
 import { apply } from "./dispatch.ts";
 import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
@@ -15,7 +15,12 @@ export const tracedNumber = (x: unknown): Traced | undefined =>
   x instanceof Tensor && !(x.source instanceof Storage) && x.source.number ? x.source : undefined;
 
 /** `x` converted as by `astype`: floats are truncated and integers wrap. */
-export const cast = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ? x : apply("convert", [x], { dtype }));
+export function cast(x: Tensor, dtype: DType): Tensor {
+  if (x.dtype === dtype) return x;
+  if (x.dtype === "complex64") return dtype === "bool" ? op("ne", x, 0) : cast(apply("real", [x]), dtype);
+  if (dtype !== "complex64") return apply("convert", [x], { dtype });
+  return apply("complex", [cast(x, "float32"), filled(x.type.shape, 0, "float32")]);
+}
 
 /**
  * `x` as a tensor, of `dtype` if one is given. A tensor is cast; a JavaScript value that an integer dtype cannot hold
@@ -24,50 +29,52 @@ export const cast = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ? x 
 export function toTensor(caller: string, x: TensorLike, dtype?: DType): Tensor {
   if (x instanceof Tensor) {
     const number = tracedNumber(x);
-    return number ? number.trace.cast(number, dtype ?? x.dtype) : cast(x, dtype ?? x.dtype);
+    const wanted = dtype ?? x.dtype;
+    // The host converts a number only to what a typed array holds as it is.
+    const converted = isHalf(wanted) || wanted === "complex64" ? "float32" : wanted;
+    return cast(number ? number.trace.cast(number, converted) : x, wanted);
   }
   if (x instanceof SymbolicDim) return cast(apply("dim", [], { size: x }), dtype ?? "int32");
   if (isTypedArray(x)) {
     const own = dtypeOfArray(x);
-    const wanted = dtype ?? checkDType(caller, own);
+    const wanted = dtype ?? own;
     return tensorOf({
       dtype: wanted,
       shape: [x.length],
       data: wanted === own ? copyOf(own, x) : exactCopy(caller, wanted, x),
     });
   }
-  const { shape, values, boolean } =
-    typeof x === "number" ? { shape: [], values: [x], boolean: false } : readNested(caller, x);
-  const wanted = dtype ?? (boolean ? "bool" : "float32");
-  return tensorOf({ dtype: wanted, shape, data: exactCopy(caller, wanted, values) });
+  const read = typeof x === "number" ? { shape: [], values: [x], dtype: undefined } : readNested(caller, x);
+  const wanted = dtype ?? read.dtype ?? "float32";
+  return tensorOf({ dtype: wanted, shape: read.shape, data: exactCopy(caller, wanted, read.values) });
 }
 
 /** The dtype that `x` brings to an op. Numbers, traced or in arrays, and sizes bring none. */
 function ownDType(caller: string, x: TensorLike): DType | undefined {
   if (x instanceof Tensor) return tracedNumber(x) ? undefined : x.dtype;
   if (typeof x === "number" || x instanceof SymbolicDim) return undefined;
-  if (isTypedArray(x)) return checkDType(caller, dtypeOfArray(x));
-  return readNested(caller, x).boolean ? "bool" : undefined;
+  if (isTypedArray(x)) return dtypeOfArray(x);
+  return readNested(caller, x).dtype;
 }
 
 /** Whether something without a dtype holds only whole numbers. Asking this of a traced number makes `jit` key on it. */
 export function isWhole(caller: string, x: TensorLike): boolean {
-  if (x instanceof Tensor) return tracedNumber(x)?.number?.isWhole() ?? !isFloat(x.dtype);
+  if (x instanceof Tensor) return tracedNumber(x)?.number?.isWhole() ?? !isInexact(x.dtype);
   if (typeof x === "number") return Number.isInteger(x);
-  return x instanceof SymbolicDim || readNested(caller, x).values.every(Number.isInteger);
+  return x instanceof SymbolicDim || readNested(caller, x).values.every((value) => Number.isInteger(Number(value)));
 }
 
-/** JAX's promotion of two dtypes. */
-export function promoteTypes(caller: string, a: DType, b: DType): DType {
+/** JAX's promotion of two dtypes, but that there is no complex128. */
+export function promoteTypes(a: DType, b: DType): DType {
   if (a === b || b === "bool") return a;
   if (a === "bool") return b;
+  if (a === "complex64" || b === "complex64") return "complex64";
+  if (isHalf(a) && isHalf(b)) return "float32";
   const [x, y] = [DTYPES[a], DTYPES[b]];
   if (x.kind === y.kind) return x.bits > y.bits ? a : b;
-  if (isFloat(a) || isFloat(b)) return isFloat(a) ? a : b;
+  if (isInexact(a) || isInexact(b)) return isInexact(a) ? a : b;
   const [signed, unsigned] = x.kind === "signed" ? [x, y] : [y, x];
-  const bits = Math.max(signed.bits, 2 * unsigned.bits);
-  if (bits > 32) fail("unsupported-dtype", `${caller} would need int64 to mix ${a} and ${b}. Convert one with astype.`);
-  return `int${bits}` as DType;
+  return `int${Math.max(signed.bits, 2 * unsigned.bits)}` as DType;
 }
 
 /**
@@ -80,16 +87,19 @@ export type Promotion = "any" | "float" | "integer";
 /** The dtype in which an op on `operands` computes. */
 export function resultType(caller: string, operands: readonly TensorLike[], promotion: Promotion = "any"): DType {
   let dtype: DType | undefined;
+  // As in JAX's x64 mode, which an int64 operand stands for.
+  let float: DType = "float32";
   const weak: TensorLike[] = [];
   for (const operand of operands) {
     const own = ownDType(caller, operand);
+    if (own === "int64") float = "float64";
     if (!own) weak.push(operand);
-    else if (promotion !== "float" || isFloat(own)) dtype = dtype ? promoteTypes(caller, dtype, own) : own;
+    else if (promotion !== "float" || isInexact(own)) dtype = dtype ? promoteTypes(dtype, own) : own;
   }
-  if (dtype && (weak.length === 0 || isFloat(dtype))) return dtype;
-  if (promotion === "float") return "float32";
+  if (dtype && (weak.length === 0 || isInexact(dtype))) return dtype;
+  if (promotion === "float") return float;
   const besideInteger = dtype || promotion === "integer" || weak.some((operand) => operand instanceof SymbolicDim);
-  if (!besideInteger || !weak.every((operand) => isWhole(caller, operand))) return "float32";
+  if (!besideInteger || !weak.every((operand) => isWhole(caller, operand))) return float;
   return dtype && isInteger(dtype) ? dtype : "int32";
 }
 
@@ -109,7 +119,9 @@ export function toIndex(caller: string, x: TensorLike): Tensor {
       `${caller} needs integers as indices, but got ${own ?? "a number that is not whole"}.${advice}`,
     );
   }
-  if (own !== "uint32") return toTensor(caller, x, "int32");
-  // Past 2³¹ a position is out of range; wrapped, it would count from the end.
-  return cast(apply("min", promote(caller, [x, DTYPES.int32.highest])), "int32");
+  if (own !== "uint32" && own !== "int64") return toTensor(caller, x, "int32");
+  // Past 2³¹ a position is out of range; wrapped, it could come back into it.
+  const { lowest, highest } = DTYPES.int32;
+  const capped = op("min", toTensor(caller, x), highest);
+  return cast(own === "int64" ? op("max", capped, lowest) : capped, "int32");
 }

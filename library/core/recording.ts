@@ -1,5 +1,5 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import { Graph, type OperationOptions } from "../../compiler/ir/graph.ts";
 import { allOperations } from "../../compiler/ir/names.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
@@ -50,7 +50,7 @@ export class Recorder {
   }
 
   follow(tensor: Tensor, step: Step | null = null): void {
-    if (this.ended || !isFloat(tensor.dtype) || this.steps.has(tensor)) return;
+    if (this.ended || !isInexact(tensor.dtype) || this.steps.has(tensor)) return;
     this.steps.set(tensor, step);
     const others = (followers.get(tensor) ?? []).filter((other) => other.deref() && !other.deref()?.ended);
     if (others.length >= MAX_RECORDERS) others.shift()?.deref()?.end("crowded");

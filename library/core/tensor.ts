@@ -18,7 +18,7 @@ import { moveTo } from "./transfer.ts";
 // The functions behind the methods import this module in turn, so none of them may use another while it loads.
 
 /** Anything that an op accepts in place of a tensor. */
-export type TensorLike = Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | boolean | TypedArray>;
+export type TensorLike = Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | bigint | boolean | TypedArray | BigInt64Array>;
 
 /** A value of a trace. */
 export interface Traced {
@@ -73,14 +73,14 @@ export class Tensor<
     return !(this.source instanceof Storage);
   }
 
-  /** A row-major copy of the elements. bool comes as a `Uint8Array`. */
-  data(): TypedArray {
-    return copyOf(this.dtype, elementsOf(this));
+  /** A row-major copy of the elements. bool comes as a `Uint8Array`, and int64 as a `BigInt64Array`, which `T` can say. */
+  data<T extends TypedArray | BigInt64Array = TypedArray>(): NoInfer<T> {
+    return copyOf(this.dtype, elementsOf(this)) as T;
   }
 
   /** `data()`, for a tensor on any device. */
-  async read(): Promise<TypedArray> {
-    return storageOf(this).read();
+  async read<T extends TypedArray | BigInt64Array = TypedArray>(): Promise<NoInfer<T>> {
+    return storageOf(this).read() as Promise<T>;
   }
 
   /** This tensor on `device`. The way back from the GPU takes time, so that is `toCpu`. */
@@ -99,8 +99,8 @@ export class Tensor<
     return toNested(elementsOf(this), this.shape, this.dtype);
   }
 
-  /** The only element: a number, or a boolean for a bool tensor. */
-  item<T extends number | boolean = number>(): T {
+  /** The only element: a number; for bool a boolean, for int64 a `bigint`, and for complex64 `[real, imaginary]`. */
+  item<T extends number | boolean | bigint | readonly number[] = number>(): T {
     if (this.size !== 1) {
       fail("shape-mismatch", `item() needs a tensor of one element, but its shape is ${formatShape(this.shape)}.`);
     }

@@ -1,4 +1,5 @@
-import { type DType, isFloat, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { partOf } from "../../compiler/ir/elements.ts";
+import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
 import { callSite, fail } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
@@ -81,7 +82,7 @@ export class Trace implements Context<Tensor> {
     }
   }
 
-  /** One of this trace's numbers as `dtype`. The conversion is recorded here, so that nothing else sees a float64. */
+  /** One of this trace's numbers as `dtype`. The conversion is recorded here, so that nothing else sees a number. */
   cast({ value }: Traced, dtype: DType): Tensor {
     this.#checkOpen();
     const casts = this.#casts.get(value) ?? new Map<DType, Tensor>();
@@ -122,7 +123,7 @@ export class Trace implements Context<Tensor> {
       const advice = "Compute with tensor ops such as np.where, or pass the value through staticArgnums.";
       fail("traced-value", `A traced tensor has no values to read: they exist only when the function runs. ${advice}`);
     }
-    if (isFloat(value.type.dtype)) {
+    if (isInexact(value.type.dtype)) {
       const advice = "Compare it first, as in x.greater(0).item(), or return it with hasAux.";
       fail("traced-value", `Reading a float that is being differentiated would lose its derivative. ${advice}`);
     }
@@ -185,6 +186,10 @@ export class Trace implements Context<Tensor> {
     const embeds = this.#kind === "function" || this.#kind === "rule" || tensor.size === 1;
     if (embeds && !tensor.traced && tensor.device === "cpu" && !isFollowed(tensor)) {
       const kind = tensor.size > INLINE_LIMIT ? "const" : "arith.constant";
+      if (tensor.dtype === "complex64") {
+        const parts = [0, 1].flatMap((part) => this.#record(kind, [], { attributes: { ...partOf(dataOf(tensor), part) } }));
+        return this.#record("complex", parts, {})[0];
+      }
       const attributes = { ...dataOf(tensor) };
       constantSources.set(attributes, tensor);
       return this.#record(kind, [], { attributes })[0];

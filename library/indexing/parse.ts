@@ -40,7 +40,7 @@ function sliceEntry(caller: string, slice: Slice): Entry {
 
 function isMask(caller: string, index: unknown): boolean {
   if (index instanceof Tensor) return index.dtype === "bool";
-  return typeof index === "boolean" || (Array.isArray(index) && readNested(caller, index).boolean);
+  return typeof index === "boolean" || (Array.isArray(index) && readNested(caller, index).dtype === "bool");
 }
 
 export function parseIndex(caller: string, index: Index): Entry {

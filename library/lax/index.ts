@@ -6,3 +6,4 @@ export * from "./convolution.ts";
 export * from "./elementwise.ts";
 export * from "./layout.ts";
 export * from "./products.ts";
+export * from "./complex.ts";

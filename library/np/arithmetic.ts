@@ -1,5 +1,5 @@
 import { DTYPES, isFloat } from "../../compiler/ir/dtype.ts";
-import { NUMBERS } from "../../compiler/ops/checks.ts";
+import { ARITHMETIC } from "../../compiler/ops/checks.ts";
 import { resultType, toTensor, tracedNumber } from "../core/operands.ts";
 import { aligned, checkKind, numeric, op, toFloat } from "../core/pointwise.ts";
 import { combine } from "../core/reduce.ts";
@@ -15,7 +15,7 @@ export function add(x: TensorLike, y: TensorLike): Tensor {
 /** `x - y`. */
 export function subtract(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = aligned("np.subtract", [x, y]);
-  return op("sub", checkKind("np.subtract", a, NUMBERS), b);
+  return op("sub", checkKind("np.subtract", a, ARITHMETIC), b);
 }
 
 /** `x * y`; of two bools, whether both hold. */
@@ -81,7 +81,7 @@ export function power(x: TensorLike, y: TensorLike): Tensor {
 
 /** `-x`. */
 export const negative = (x: TensorLike): Tensor =>
-  op("neg", checkKind("np.negative", toTensor("np.negative", x), NUMBERS));
+  op("neg", checkKind("np.negative", toTensor("np.negative", x), ARITHMETIC));
 
 /** The absolute value. */
 export function abs(x: TensorLike): Tensor {
@@ -90,7 +90,7 @@ export function abs(x: TensorLike): Tensor {
 }
 
 /** -1, 0 or 1; NaN stays NaN. */
-export const sign = (x: TensorLike): Tensor => op("sign", checkKind("np.sign", toTensor("np.sign", x), NUMBERS));
+export const sign = (x: TensorLike): Tensor => op("sign", checkKind("np.sign", toTensor("np.sign", x), ARITHMETIC));
 
 /** `x * x`. */
 export const square = (x: TensorLike): Tensor => wholePower("np.square", numeric(toTensor("np.square", x)), 2);

@@ -1,3 +1,4 @@
+import { real } from "./complex.ts";
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import { axesOf } from "../../compiler/ir/types.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
@@ -28,6 +29,7 @@ export const greaterEqual = (x: TensorLike, y: TensorLike): Tensor => op("ge", .
 /** `test(x)` for floats. For any other dtype the answer is the same everywhere. */
 function classify(caller: string, x: TensorLike, otherwise: boolean, test: (x: Tensor) => Tensor): Tensor {
   const a = toTensor(caller, x);
+  if (a.dtype === "complex64") return op(otherwise ? "and" : "or", test(op("real", a)), test(op("imag", a)));
   return isFloat(a.dtype) ? test(a) : filled(a.type.shape, +otherwise, "bool");
 }
 
@@ -57,7 +59,7 @@ const withNans = (caller: string, equalNan: unknown, same: Tensor, a: Tensor, b:
 function closeness(caller: string, x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor {
   const { rtol = 1e-5, atol = 1e-8, equalNan = false } = checkOptions(caller, options, ["rtol", "atol", "equalNan"]);
   const [a, b, relative, absolute] = aligned(caller, [x, y, rtol, atol], "float");
-  const near = a.sub(b).abs().lessEqual(b.abs().mul(relative).add(absolute));
+  const near = a.sub(b).abs().lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
   return withNans(caller, equalNan, op("or", a.equal(b), op("and", near, isfinite(b))), a, b);
 }
 

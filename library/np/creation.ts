@@ -3,7 +3,7 @@ import { type DType, isFloat, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, isStatic } from "../../compiler/ir/types.ts";
 import { checkDType, checkOptions, checkShape, type NoOptions } from "../core/arguments.ts";
-import { isTypedArray } from "../core/data.ts";
+import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../core/operands.ts";
 import { filled, toStored } from "../core/pointwise.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../core/tensor.ts";
@@ -35,7 +35,14 @@ const holdsTensors = (data: unknown, depth = 0): data is readonly ArrayData[] =>
   depth < MAX_DEPTH &&
   data.some((item) => item instanceof Tensor || item instanceof SymbolicDim || holdsTensors(item, depth + 1));
 
+/** A `Float32Array` that holds the parts of each number in turn. */
+function fromPairs(caller: string, data: Float32Array): Tensor {
+  if (data.length % 2 === 0) return tensorOf({ dtype: "complex64", shape: [data.length / 2], data: data.slice() });
+  return fail("shape-mismatch", `${caller} reads a Float32Array as pairs for complex64, but got ${data.length} values.`);
+}
+
 function assemble(caller: string, data: ArrayData, wanted: DType | undefined): Tensor {
+  if (wanted === "complex64" && isTypedArray(data) && dtypeOfArray(data) === "float32") return fromPairs(caller, data as Float32Array);
   if (!holdsTensors(data)) return toTensor(caller, data as TensorLike, wanted);
   const dtype = wanted ?? resultType(caller, (data as unknown[]).flat(MAX_DEPTH) as TensorLike[]);
   const parts = data.map((item) => assemble(caller, item, dtype));
@@ -68,7 +75,7 @@ export function astype(x: TensorLike, dtype: DType, options?: NoOptions): Tensor
   checkDType("np.astype", dtype);
   // Plain numbers go through float32 only if they have fractions to drop: it would round a large whole one.
   const plain = x instanceof Tensor ? tracedNumber(x) !== undefined : !isTypedArray(x);
-  const direct = plain ? !isInteger(dtype) || isWhole("np.astype", x) : isFloat(dtype);
+  const direct = plain && resultType("np.astype", [x]) !== "int64" ? !isInteger(dtype) || isWhole("np.astype", x) : isFloat(dtype);
   return direct ? toTensor("np.astype", x, dtype) : cast(toTensor("np.astype", x), dtype);
 }
 

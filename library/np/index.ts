@@ -17,3 +17,4 @@ export * from "./sorting.ts";
 export * from "./take.ts";
 export * from "./transcendental.ts";
 export * from "./triangles.ts";
+export * from "./complex.ts";

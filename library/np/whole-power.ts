@@ -1,4 +1,4 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { filled, op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
@@ -7,7 +7,7 @@ import type { Tensor } from "../core/tensor.ts";
 export function wholePower(caller: string, x: Tensor, exponent: number): Tensor {
   if (exponent === 0) return filled(x.type.shape, 1, x.dtype);
   if (exponent < 0) {
-    if (isFloat(x.dtype)) return op("div", 1, wholePower(caller, x, -exponent));
+    if (isInexact(x.dtype)) return op("div", 1, wholePower(caller, x, -exponent));
     fail("invalid-argument", `${caller} cannot raise ${x.dtype} to the power ${exponent}. Convert it with astype.`);
   }
   if (exponent === 1) return x;

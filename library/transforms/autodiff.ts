@@ -1,4 +1,4 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isFloat, isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
@@ -58,7 +58,7 @@ function record(
   return {
     graph,
     inputs,
-    active: inputs.map((input, i) => i < actuals.length && isFloat(input.dtype)),
+    active: inputs.map((input, i) => i < actuals.length && isInexact(input.dtype)),
     primals: structure,
     primalCount: actuals.length,
     result,
@@ -184,7 +184,7 @@ export function recorder(caller: string, f: AnyFunction, options: GradOptions | 
       if (Array.isArray(result) && result.length === 2) return [result[0], result[1]];
       return fail("tree-mismatch", `With hasAux the function must give [value, aux], but it gave ${describe(result)}.`);
     });
-    const integer = point.inputs.slice(0, point.primalCount).find((input) => !isFloat(input.dtype));
+    const integer = point.inputs.slice(0, point.primalCount).find((input) => !isInexact(input.dtype));
     if (integer) {
       fail(
         "not-differentiable",

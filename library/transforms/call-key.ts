@@ -26,7 +26,9 @@ export class CallKey {
 
   #add(node: unknown, isStatic: boolean, depth = 0): void {
     const { tokens, inputs } = this;
-    if (isStatic || !(node instanceof Tensor || isTypedArray(node) || typeof node === "number")) {
+    if (typeof node === "bigint" && !isStatic) {
+      this.#add(toTensor("jit", node), false, depth);
+    } else if (isStatic || !(node instanceof Tensor || isTypedArray(node) || typeof node === "number")) {
       this.#addNode(node, isStatic, depth);
     } else if (typeof node === "number" || tracedNumber(node)) {
       tokens.push("number");

@@ -1,5 +1,5 @@
 import { Opaque } from "../../compiler/ir/attributes.ts";
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
@@ -106,7 +106,7 @@ export function customCall(name: string, f: AnyFunction, rule: Rule, args: reado
   function traceRule(closure: readonly Tensor[]): TracedRule {
     const trace = new Trace("rule", name);
     const primals = types.map((type) => trace.parameter(type));
-    const tangents = types.map((type) => (isFloat(type.dtype) ? trace.parameter(type) : undefined));
+    const tangents = types.map((type) => (isInexact(type.dtype) ? trace.parameter(type) : undefined));
     const site = { name, args: argumentsOf(primals), primals, tangents, structure, positions, result, outputs };
     enclosing.push({ rule, closure });
     try {

@@ -1,5 +1,5 @@
 import { Opaque } from "../../compiler/ir/attributes.ts";
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { TransposeRule } from "../../compiler/ops/custom/linear.ts";
 import type { Structure } from "../../runtime/manifest.ts";
@@ -100,14 +100,14 @@ export function customVjp<F extends AnyFunction, Residuals>(
 
     // `bwd` closes over the residuals, so they may hold anything, and only the tensors that it uses are kept.
     const trace = new Trace("rule", name);
-    const seeds = site.outputs.map((type) => (isFloat(type.dtype) ? trace.parameter(type) : undefined));
+    const seeds = site.outputs.map((type) => (isInexact(type.dtype) ? trace.parameter(type) : undefined));
     let parts: (Tensor | undefined)[] = [];
     const graph = trace.record(() => {
       const cotangents = seeds.map((seed, i) => seed ?? zerosLike(name, site.outputs[i]));
       parts = argumentCotangents(site, callSynchronously(bwd, [residuals, unflatten(site.result, cotangents)]));
       return { results: parts.filter((part) => part !== undefined) };
     });
-    const floats = site.outputs.filter(({ dtype }) => isFloat(dtype));
+    const floats = site.outputs.filter(({ dtype }) => isInexact(dtype));
     const pullback = { graph, takes: floats.map(() => true), gives: parts.map(Boolean) };
     const attributes = {
       name,

@@ -1,4 +1,4 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
@@ -30,6 +30,6 @@ export function directions(
   types: readonly TensorType[],
 ): (Tensor | undefined)[] {
   return leavesLike(structure, tree, name).map((leaf, i) =>
-    isFloat(types[i].dtype) ? tensorLike(name, leaf, types[i]) : undefined,
+    isInexact(types[i].dtype) ? tensorLike(name, leaf, types[i]) : undefined,
   );
 }

@@ -1,4 +1,4 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
@@ -75,7 +75,7 @@ export class GradientTape {
     const { steps } = this.#open();
     const weights = isGiven(outputGradients) ? leavesLike(targets.structure, outputGradients, what) : [];
     const seeds = targets.tensors.map(({ type }, i) => {
-      if (!isFloat(type.dtype)) return undefined;
+      if (!isInexact(type.dtype)) return undefined;
       return isGiven(weights[i]) ? tensorLike(what, weights[i], type) : filled(type.shape, 1, type.dtype);
     });
     if (!this.#persistent) this.dispose();

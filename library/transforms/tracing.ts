@@ -41,6 +41,7 @@ export const isStaticLeaf = (leaf: unknown): boolean => typeof leaf === "boolean
 export function typeOfLeaf(leaf: unknown, name: string): TensorType {
   if (leaf instanceof Tensor) return leaf.type;
   if (leaf instanceof Spec) return leaf;
+  if (typeof leaf === "bigint") return { dtype: "int64", shape: [] };
   if (isTypedArray(leaf)) return { dtype: checkDType(name, dtypeOfArray(leaf)), shape: [leaf.length] };
   const wanted = "tensors, typed arrays, numbers, booleans and strings, in arrays and plain objects";
   return fail(

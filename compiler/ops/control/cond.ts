@@ -1,4 +1,4 @@
-import { isFloat } from "../../ir/dtype.ts";
+import { isInexact } from "../../ir/dtype.ts";
 import { type Graph, typesOf, type Value } from "../../ir/graph.ts";
 import { sameType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
@@ -89,9 +89,9 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
     return forLanes(b, lanes, () => b.emit("cond", inputs, {}, [skip, branch]));
   }
   // The cotangent of a shared operand is summed over the lanes inside the branch, too soon for a select to clean it.
-  const sharesFloats = operands.some(({ type }, i) => !batched[i] && isFloat(type.dtype));
+  const sharesFloats = operands.some(({ type }, i) => !batched[i] && isInexact(type.dtype));
   const guarded = (sharesFloats ? fillIdleLanes(b, lanes, operands, batched) : operands).map((x, i) => {
-    if (!isFloat(x.type.dtype) || (batched[i] && sharesFloats)) return x;
+    if (!isInexact(x.type.dtype) || (batched[i] && sharesFloats)) return x;
     const stopped = withoutDerivative(b, x);
     return batched[i] ? selectLanes(b, lanes, x, stopped) : b.select(isTaken, x, stopped);
   });

@@ -10,7 +10,7 @@ import { addIndex, type Index } from "../../loops/index-math.ts";
 import { checkLengths, commonDType } from "../checks.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Point } from "../lowering.ts";
-import { primitive } from "../primitive.ts";
+import { byParts, primitive } from "../primitive.ts";
 import { dot, offsetsOf, place, stridesOf, take } from "../strided.ts";
 import { spread } from "./lanes.ts";
 
@@ -58,6 +58,7 @@ function blockPositions(b: Emitter, whole: Shape, block: Shape, starts: readonly
 
 export const dynamicSlice = primitive({
   name: "dynamic_slice",
+  complex: byParts,
   arity: { atLeast: 1 },
   attributes: { shape: attribute.sizes },
   infer: ([x, ...starts], { shape }, sizes) => {
@@ -91,6 +92,7 @@ export const dynamicSlice = primitive({
 
 export const dynamicUpdateSlice = primitive({
   name: "dynamic_update_slice",
+  complex: byParts,
   arity: { atLeast: 2 },
   attributes: {},
   infer: ([x, update, ...starts], _, sizes) => {

@@ -1,5 +1,5 @@
 import type { Dim } from "../../ir/dim.ts";
-import { isFloat } from "../../ir/dtype.ts";
+import { isInexact } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { axesOf } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
@@ -27,7 +27,7 @@ export const forLanes = <T>(b: Emitter, lanes: Value, emit: () => T): T =>
   b.marking({ lanes: [...(b.origin.location?.marks?.lanes ?? []), lanes] }, emit);
 
 export const withoutDerivative = (b: Emitter, x: Value): Value =>
-  isFloat(x.type.dtype) ? b.op("stop_gradient", [x]) : x;
+  isInexact(x.type.dtype) ? b.op("stop_gradient", [x]) : x;
 
 /**
  * `values`, in which each lane that is not among `lanes` holds a copy of one that is. Code that runs on them sees only

@@ -1,4 +1,4 @@
-import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
+import { storedLength, type TensorData } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import { typesOf, type Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
@@ -12,7 +12,7 @@ import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 import { splitScan, transposeScan } from "./scan-reverse.ts";
 
 function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: number): TensorData {
-  const size = elementCount(shape);
+  const size = storedLength(dtype, shape);
   return { dtype, shape, data: data.slice(position * size, (position + 1) * size) };
 }
 

@@ -1,5 +1,5 @@
 import { attribute, Opaque } from "../../ir/attributes.ts";
-import { isFloat } from "../../ir/dtype.ts";
+import { isInexact } from "../../ir/dtype.ts";
 import type { Graph, Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import { multiPrimitive } from "../primitive.ts";
@@ -12,7 +12,7 @@ import { evaluateCall, inferCall, spread, transposedCall } from "./calls.ts";
  */
 export type JvpRule = () => { readonly graph: Graph };
 
-const holdsFloats = (value: Value): boolean => isFloat(value.type.dtype);
+const holdsFloats = (value: Value): boolean => isInexact(value.type.dtype);
 
 /**
  * A call with a derivative of the user's. Its operands are the `arguments`, then what the region closed over, and then

@@ -1,5 +1,5 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
-import { isFloat } from "../../../compiler/ir/dtype.ts";
+import { isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, type TensorType } from "../../../compiler/ir/types.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
@@ -33,7 +33,7 @@ export function matchingLeaves(structure: Structure, tree: unknown, name: string
 
 /** `leaf` as a tensor. A number takes the dtype `wanted`, unless that would cut off a fraction. */
 export function settle(caller: string, leaf: TensorLike, wanted: DType | undefined): Tensor {
-  const adapts = wanted && wanted !== "bool" && isWeak(leaf) && (isFloat(wanted) || isWhole(caller, leaf));
+  const adapts = wanted && wanted !== "bool" && isWeak(leaf) && (isInexact(wanted) || isWhole(caller, leaf));
   return toTensor(caller, leaf, adapts ? wanted : undefined);
 }
 

@@ -1,0 +1,39 @@
+// The 16-bit floats, which are held widened to float32.
+
+export type HalfDType = "float16" | "bfloat16";
+
+const word = new Uint32Array(1);
+const float = new Float32Array(word.buffer);
+
+function float16Value(bits: number): number {
+  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 0x1f, bits & 0x3ff];
+  if (exponent === 0x1f) return fraction ? NaN : sign * Infinity;
+  return exponent === 0 ? sign * fraction * 2 ** -24 : sign * (0x400 + fraction) * 2 ** (exponent - 25);
+}
+
+function float16Bits(bits: number): number {
+  const [sign, exponent, fraction] = [(bits >>> 16) & 0x8000, (bits >>> 23) & 0xff, bits & 0x7fffff];
+  if (exponent === 0xff && fraction) return 0x7e00;
+  // 113 is the exponent of the least normal float16. Below it, each step costs one more bit.
+  const scaled = (0x800000 + fraction) / 2 ** (13 + Math.max(113 - exponent, 0));
+  const rounded = scaled % 2 === 0.5 ? Math.floor(scaled) : Math.round(scaled);
+  return sign | Math.min((Math.max(exponent - 113, 0) << 10) + rounded, 0x7c00);
+}
+
+const bfloat16Bits = (bits: number): number =>
+  (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : (bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16;
+
+/** The 16 bits of the value of `dtype` that is nearest to `value` as a float32, with ties to even. */
+export function halfBits(dtype: HalfDType, value: number): number {
+  float[0] = value;
+  return (dtype === "float16" ? float16Bits : bfloat16Bits)(word[0]);
+}
+
+/** The number that the low 16 of `bits` stand for. */
+export function halfValue(dtype: HalfDType, bits: number): number {
+  if (dtype === "float16") return float16Value(bits);
+  word[0] = bits << 16;
+  return float[0];
+}
+
+export const roundToHalf = (dtype: HalfDType, value: number): number => halfValue(dtype, halfBits(dtype, value));

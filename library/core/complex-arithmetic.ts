@@ -1,0 +1,156 @@
+import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { arctan2, hypot } from "../np/index.ts";
+import { apply } from "./dispatch.ts";
+import { filled, op } from "./pointwise.ts";
+import type { Tensor } from "./tensor.ts";
+import { broadcast, commonShape } from "./views.ts";
+
+// The primitives that mix real and imaginary parts, written on those parts.
+
+type Parts = readonly [re: Tensor, im: Tensor];
+type Form = (x: Parts, y: Parts, attributes?: Attributes) => Parts | Tensor;
+
+export const partsOf = (z: Tensor): Parts => [apply("real", [z]), apply("imag", [z])];
+
+/** The complex tensor with these parts, which broadcast together. */
+export function fromParts([re, im]: Parts): Tensor {
+  const shape = commonShape("lax.complex", [re.type.shape, im.type.shape]);
+  return apply("complex", [broadcast(re, shape), broadcast(im, shape)]);
+}
+
+const select = (condition: Tensor, x: Tensor | number, y: Tensor | number): Tensor => op("select", condition, x, y);
+const one = (): Parts => [filled([], 1, "float32"), filled([], 0, "float32")];
+
+const product =
+  (kind: string) =>
+  ([a, b]: Parts, [c, d]: Parts, attributes?: Attributes): Parts => {
+    const times = (x: Tensor, y: Tensor): Tensor => apply(kind, [x, y], attributes);
+    return [times(a, c).sub(times(b, d)), times(a, d).add(times(b, c))];
+  };
+
+/** Smith's method: scaled by the larger part of the divisor, nothing overflows on the way. */
+function divide([a, b]: Parts, [c, d]: Parts): Parts {
+  const mostlyReal = c.abs().greaterEqual(d.abs());
+  const [large, small] = [select(mostlyReal, c, d), select(mostlyReal, d, c)];
+  const ratio = small.div(select(large.equal(0), 1, large));
+  const size = large.add(small.mul(ratio));
+  const [p, q] = [select(mostlyReal, a, b), select(mostlyReal, b, a)];
+  const im = q.sub(p.mul(ratio)).div(size);
+  return [p.add(q.mul(ratio)).div(size), select(mostlyReal, im, im.neg())];
+}
+
+/** `size * factor`, where a factor of 0 wins over an infinite size. */
+const scaled = (size: Tensor, factor: Tensor): Tensor =>
+  select(op("and", factor.equal(0), op("not", op("is_finite", size))), 1, size).mul(factor);
+
+function exp([a, b]: Parts): Parts {
+  const size = a.exp();
+  return [size.mul(b.cos()), scaled(size, b.sin())];
+}
+
+const log = ([a, b]: Parts): Parts => [hypot(a, b).log(), arctan2(b, a)];
+
+function log1p([a, b]: Parts): Parts {
+  const small = a.abs().add(b.abs()).less(0.5);
+  const [p, q] = [select(small, a, 0), select(small, b, 0)];
+  const near = p.mul(p.add(2)).add(q.square()).log1p().mul(0.5);
+  const [far, angle] = log([a.add(1), b]);
+  return [select(small, near, far), angle];
+}
+
+/** The larger part of the root needs no subtraction, and the other follows from it. */
+function sqrt([a, b]: Parts): Parts {
+  const right = a.greaterEqual(0);
+  const large = hypot(a, b).mul(0.5).add(select(right, a, a.neg()).mul(0.5)).sqrt();
+  const small = b.mul(0.5).div(select(large.equal(0), 1, large));
+  const below = b.less(0);
+  return [select(right, large, select(below, small.neg(), small)), select(right, small, select(below, large.neg(), large))];
+}
+
+function hyperbolic(x: Tensor): { sinh: Tensor; cosh: Tensor } {
+  const [up, down] = [x.expm1(), x.neg().expm1()];
+  return { sinh: up.sub(down).mul(0.5), cosh: up.add(down).mul(0.5).add(1) };
+}
+
+function tanh([a, b]: Parts): Parts {
+  const t = a.tanh();
+  const [sin, cos] = [b.sin(), b.cos()];
+  return divide([t.mul(cos), sin], [cos, t.mul(sin)]);
+}
+
+function pow(x: Parts, y: Parts): Parts {
+  const isZero = op("and", x[0].equal(0), x[1].equal(0));
+  const [re, im] = exp(product("mul")(y, log([select(isZero, 1, x[0]), x[1]])));
+  const vanishes = op("and", isZero, op("or", y[0].notEqual(0), y[1].notEqual(0)));
+  return [select(vanishes, 0, re), select(vanishes, 0, im)];
+}
+
+/** Complex numbers are ordered by their real parts, and then by their imaginary ones. */
+const ordered =
+  (kind: string) =>
+  ([a, b]: Parts, [c, d]: Parts): Tensor =>
+    select(a.equal(c), op(kind, b, d), op(kind, a, c));
+
+const extreme =
+  (kind: string): Form =>
+  (x, y) => {
+    const first = ordered(kind)(x, y);
+    return [select(first, x[0], y[0]), select(first, x[1], y[1])];
+  };
+
+const FORMS: Readonly<Record<string, Form>> = {
+  mul: product("mul"),
+  matmul: product("matmul"),
+  conv: product("conv"),
+  div: divide,
+  abs: ([a, b]) => hypot(a, b),
+  sign([a, b]) {
+    const size = hypot(a, b);
+    const divisor = select(size.equal(0), 1, size);
+    return [a.div(divisor), b.div(divisor)];
+  },
+  round: ([a, b]) => [op("round", a), op("round", b)],
+  exp,
+  expm1: ([a, b]) => [a.expm1().mul(b.cos()).sub(b.mul(0.5).sin().square().mul(2)), scaled(a.exp(), b.sin())],
+  log,
+  log1p,
+  pow,
+  sqrt,
+  rsqrt: (x) => divide(one(), sqrt(x)),
+  sin([a, b]) {
+    const { sinh, cosh } = hyperbolic(b);
+    return [scaled(cosh, a.sin()), sinh.mul(a.cos())];
+  },
+  cos([a, b]) {
+    const { sinh, cosh } = hyperbolic(b);
+    return [cosh.mul(a.cos()), scaled(sinh, a.sin()).neg()];
+  },
+  tanh,
+  logistic([a, b]) {
+    const [re, im] = tanh([a.mul(0.5), b.mul(0.5)]);
+    return [re.add(1).mul(0.5), im.mul(0.5)];
+  },
+  eq: ([a, b], [c, d]) => op("and", a.equal(c), b.equal(d)),
+  ne: ([a, b], [c, d]) => op("or", a.notEqual(c), b.notEqual(d)),
+  lt: ordered("lt"),
+  le: ordered("le"),
+  gt: ordered("gt"),
+  ge: ordered("ge"),
+  min: extreme("lt"),
+  max: extreme("gt"),
+  is_nan: ([a, b]) => op("or", op("is_nan", a), op("is_nan", b)),
+  is_finite: ([a, b]) => op("and", op("is_finite", a), op("is_finite", b)),
+  reduce_prod([a, b], _, attributes) {
+    const size = apply("reduce_prod", [hypot(a, b)], attributes);
+    const angle = apply("reduce_sum", [arctan2(b, a)], attributes);
+    return [size.mul(angle.cos()), size.mul(angle.sin())];
+  },
+};
+
+/** The primitive `kind` of complex `inputs`, unless it is one that takes them as they are, or not at all. */
+export function onParts(kind: string, inputs: readonly Tensor[], attributes?: Attributes): Tensor | undefined {
+  if (!Object.hasOwn(FORMS, kind)) return undefined;
+  const [x, y] = inputs.map(partsOf);
+  const result = FORMS[kind](x, y, attributes);
+  return Array.isArray(result) ? fromParts(result as unknown as Parts) : (result as Tensor);
+}

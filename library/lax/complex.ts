@@ -1,0 +1,11 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { fromParts } from "../core/complex-arithmetic.ts";
+import { aligned } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+
+/** The complex64 numbers `x + iy`, from float32 parts. */
+export function complex(x: TensorLike, y: TensorLike): Tensor {
+  const [re, im] = aligned("lax.complex", [x, y], "float");
+  if (re.dtype === "float32") return fromParts([re, im]);
+  return fail("dtype-mismatch", `lax.complex needs float32 parts, but got ${re.dtype}. Convert them with astype.`);
+}
