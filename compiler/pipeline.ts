@@ -1,4 +1,3 @@
-import { withComplexSlots } from "./kernels/manifest.ts";
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jitted.ts";
 import type { Weight } from "../runtime/manifest.ts";
@@ -7,6 +6,7 @@ import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { finish, type Phases } from "./ir/phases.ts";
 import type { Program } from "./kernels/kernel.ts";
+import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import { hasLoop } from "./ops/control/regions.ts";

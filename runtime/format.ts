@@ -11,7 +11,8 @@ export const formatNumber = (value: number): string => (Object.is(value, -0) ? "
 /** The shortest text that reads back as `value`. */
 export function formatElement(value: number, dtype: DType): string {
   if (dtype === "bool") return value ? "true" : "false";
-  if (dtype === "float64" || dtype.includes("int") || !Number.isFinite(value) || value === 0) return formatNumber(value);
+  if (dtype === "float64" || dtype.includes("int") || !Number.isFinite(value) || value === 0)
+    return formatNumber(value);
   for (let digits = 1; ; digits++) {
     const candidate = Number(value.toPrecision(digits));
     if (Math.fround(candidate) === value) return String(candidate);
@@ -29,7 +30,9 @@ export function formatValues({ data, shape, dtype }: TensorData, stored = shape,
   if (count === 0) return "[]";
   const format = (axis: number, start: number): string => {
     if (axis === shape.length) {
-      return dtype === "complex64" ? formatComplex(data[2 * start], data[2 * start + 1]) : formatElement(data[start], dtype);
+      return dtype === "complex64"
+        ? formatComplex(data[2 * start], data[2 * start + 1])
+        : formatElement(data[start], dtype);
     }
     const [size, stride] = [stored[axis], elementCount(stored.slice(axis + 1))];
     const entries = (first: number, length: number): string[] =>

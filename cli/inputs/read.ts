@@ -1,8 +1,8 @@
-import { elementsOf } from "../../compiler/ir/elements.ts";
 import { type DType, isDType, isInexact } from "../../compiler/ir/dtype.ts";
+import { elementsOf } from "../../compiler/ir/elements.ts";
 import type { FileArray } from "../../formats/elements.ts";
 import { parseNpy } from "../../formats/npy.ts";
-import { type TypedArray } from "../../runtime/arrays.ts";
+import type { TypedArray } from "../../runtime/arrays.ts";
 import { readBytes } from "../files.ts";
 import type { Leaf } from "../model/declaration.ts";
 import { refuse } from "../report.ts";
@@ -34,9 +34,13 @@ export function convertInput(name: string, input: Input, dtype: DType): TypedArr
   if (input.dtype === dtype) return data as TypedArray;
   const refuseValue = (i: number): never => {
     const found = file === undefined ? `got ${data[i]}` : `${file} holds ${data[i]} (${input.dtype}, element ${i})`;
-    return refuse("number-out-of-range", `The input ${name} must be ${dtype}, but ${found}, which ${dtype} cannot hold.`);
+    return refuse(
+      "number-out-of-range",
+      `The input ${name} must be ${dtype}, but ${found}, which ${dtype} cannot hold.`,
+    );
   };
-  if (input.dtype === "complex64") refuse("dtype-mismatch", `The input ${name} must be ${dtype}, but ${file} holds complex64.`);
+  if (input.dtype === "complex64")
+    refuse("dtype-mismatch", `The input ${name} must be ${dtype}, but ${file} holds complex64.`);
   const converted = elementsOf(dtype, data);
   if (isInexact(dtype) && input.dtype.includes("float")) return converted;
   const step = dtype === "complex64" ? 2 : 1;

@@ -54,7 +54,8 @@ export function scalarCode(w: WasmModule, step: Step, operands: readonly Get[]):
   if (op === "pmin" || (op === "min" && integer)) return w.select(compare("lt", b, a), b(), a());
   if (op === "pmax" || (op === "max" && integer)) return w.select(compare("lt", a, b), b(), a());
   if (op === "neg" && integer) return w.op(`${type}.sub`, zero(), a());
-  if (op === "abs" && integer) return w.select(w.op(`${type}.lt_s`, a(), zero()), w.op(`${type}.sub`, zero(), a()), a());
+  if (op === "abs" && integer)
+    return w.select(w.op(`${type}.lt_s`, a(), zero()), w.op(`${type}.sub`, zero(), a()), a());
   return w.op(mnemonic(type, step), ...operands.map((operand) => operand()));
 }
 

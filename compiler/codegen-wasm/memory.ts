@@ -1,7 +1,7 @@
-import { scalarTypeOf } from "../loops/expr.ts";
 import { bytesPerElement } from "../../runtime/arrays.ts";
 import { DTYPES, type DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
+import { scalarTypeOf } from "../loops/expr.ts";
 import { fromLanes, type Get, LANES, scalarValueType } from "./instructions.ts";
 import type { Code, ValueType, WasmModule } from "./wasm.ts";
 

@@ -1,10 +1,10 @@
-import { isWideAlong } from "./nest-schedule.ts";
 import { ALIGNMENT } from "../../runtime/memory.ts";
 import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel, type Program } from "../kernels/kernel.ts";
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
+import { isWideAlong } from "./nest-schedule.ts";
 import { TILE, WIDE_PANEL } from "./tiles.ts";
 
 /**

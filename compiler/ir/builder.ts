@@ -49,12 +49,20 @@ export function inferTypes(
   return results;
 }
 
-const inferByParts: (op: OpSignature, ...use: Parameters<OpSignature["infer"]>) => TensorType[] = (op, inputs, attributes, context) => {
-  if (typeof op.complex !== "function" || !op.complex(attributes)) fail("dtype-mismatch", `${op.name} is not defined for complex64.`);
+const inferByParts: (op: OpSignature, ...use: Parameters<OpSignature["infer"]>) => TensorType[] = (
+  op,
+  inputs,
+  attributes,
+  context,
+) => {
+  if (typeof op.complex !== "function" || !op.complex(attributes))
+    fail("dtype-mismatch", `${op.name} is not defined for complex64.`);
   if (inputs.some(({ dtype }) => dtype === "float32")) {
     fail("dtype-mismatch", `${op.name} needs operands of one dtype, but got complex64 and float32.`);
   }
-  const parts = inputs.map((type): TensorType => (isComplexType(type) ? { dtype: "float32", shape: type.shape } : type));
+  const parts = inputs.map(
+    (type): TensorType => (isComplexType(type) ? { dtype: "float32", shape: type.shape } : type),
+  );
   return op.infer(parts, attributes, context).map(({ shape }) => ({ dtype: "complex64", shape }));
 };
 

@@ -1,8 +1,8 @@
-import type { Scalar } from "./elements.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import type { Attributes, AttributeValue } from "./attributes.ts";
 import { addDims, DIM_FUNCTIONS, type Dim, type DimFunction, mulDims, namedDim, subDims } from "./dim.ts";
 import { DTYPE_NAMES, DTYPES } from "./dtype.ts";
+import type { Scalar } from "./elements.ts";
 import type { Scanner } from "./scanner.ts";
 import type { TensorType } from "./types.ts";
 

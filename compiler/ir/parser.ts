@@ -1,4 +1,4 @@
-import { type TensorData } from "../../runtime/arrays.ts";
+import type { TensorData } from "../../runtime/arrays.ts";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import type { Attributes } from "./attributes.ts";

@@ -1,4 +1,4 @@
-import type { FunctionManifest, InputSlot, TensorSlot, LogLayout } from "../../runtime/manifest.ts";
+import type { FunctionManifest, InputSlot, LogLayout, TensorSlot } from "../../runtime/manifest.ts";
 import { mapDims } from "../ir/attributes.ts";
 import { formatCondition } from "../ir/conditions.ts";
 import { type Dim, subDims, symbolsOf, toSize } from "../ir/dim.ts";
@@ -16,7 +16,10 @@ export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputS
     const name = names[leaf];
     if (dtype !== NUMBER_DTYPE) return [{ value: parameter, slot: { name, leaf, dtype, shape: shape.map(toSize) } }];
     if (graph.results.includes(parameter)) {
-      fail("unsupported-dtype", `${name} is a JavaScript number, which can only be converted. For a float64, write f64[] tensor.`);
+      fail(
+        "unsupported-dtype",
+        `${name} is a JavaScript number, which can only be converted. For a float64, write f64[] tensor.`,
+      );
     }
     const conversions = graph.operations.filter((op) => op.inputs[0] === parameter).map((op) => op.results[0]);
     return (conversions.length > 0 ? conversions : [undefined]).map((value) => ({

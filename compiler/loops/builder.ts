@@ -1,4 +1,3 @@
-import { roundToHalf } from "./half.ts";
 import { type Dim, subDims } from "../ir/dim.ts";
 import { DTYPES, type DType, isHalf } from "../ir/dtype.ts";
 import {
@@ -13,6 +12,7 @@ import {
   scalarTypeOf,
   type UnaryOp,
 } from "./expr.ts";
+import { roundToHalf } from "./half.ts";
 import {
   alwaysBelow,
   computedIndex,

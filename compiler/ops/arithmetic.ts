@@ -1,5 +1,3 @@
-import { INT64_REDUCERS, int64Power } from "./int64.ts";
-import { byParts } from "./primitive.ts";
 import { DTYPES, type DType, isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
@@ -7,6 +5,8 @@ import { DTYPE_OF, type Expr } from "../loops/expr.ts";
 import { ANY, NUMBERS } from "./checks.ts";
 import { binary, unary } from "./elementwise.ts";
 import type { Emitter } from "./emitter.ts";
+import { INT64_REDUCERS, int64Power } from "./int64.ts";
+import { byParts } from "./primitive.ts";
 
 const overflowed = (k: ExprBuilder, x: Expr, dtype: DType): Expr => (isFloat(dtype) ? x : k.wrap(x, dtype));
 

@@ -1,11 +1,11 @@
-import { halfBits, halfValue } from "../ir/half.ts";
-import * as half from "../loops/half.ts";
 import { ARRAY_TYPES } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import { DTYPES, type DType, isHalf } from "../ir/dtype.ts";
+import { halfBits, halfValue } from "../ir/half.ts";
 import { fail } from "../ir/location.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, scalarTypeOf } from "../loops/expr.ts";
+import * as half from "../loops/half.ts";
 import { batchPointwise } from "./batching.ts";
 import { commonDType, INTEGERS, NUMBERS } from "./checks.ts";
 import { binary, pointwise } from "./elementwise.ts";

@@ -30,7 +30,8 @@ const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
     arity: 0,
     attributes: { dtype: attribute.dtype, shape: attribute.sizes, data: attribute.data },
     infer: (_, { dtype, shape, data }) => {
-      if (dtype === "complex64") fail("unsupported-dtype", `${name} cannot be complex. Join two of float32 with the op complex.`);
+      if (dtype === "complex64")
+        fail("unsupported-dtype", `${name} cannot be complex. Join two of float32 with the op complex.`);
       if (!symbolic && !isStatic(shape)) {
         fail("shape-mismatch", `${name} needs a static shape, but got ${formatShape(shape)}.`);
       }

@@ -1,8 +1,8 @@
-import { bigElements } from "../ir/elements.ts";
 import type { TensorData, TypedArray } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import { addDims, type Dim, floorDivDims, mulDims, subDims } from "../ir/dim.ts";
 import { isFloat } from "../ir/dtype.ts";
+import { bigElements } from "../ir/elements.ts";
 import type { Value } from "../ir/graph.ts";
 import { axesOf, range, type Shape } from "../ir/types.ts";
 import { addIndex, scaleIndex } from "../loops/index-math.ts";
@@ -28,7 +28,8 @@ function sumOfProducts(shape: readonly number[], over: readonly number[], x: Fac
   if (dtype === "int64") {
     const [p, q, result] = [bigElements(left), bigElements(right), allocate({ dtype, shape })];
     for (let i = 0; i < result.length; i++) {
-      for (const [j, step] of xSteps.entries()) bigElements(result)[i] += p[xStarts[i] + step] * q[yStarts[i] + ySteps[j]];
+      for (const [j, step] of xSteps.entries())
+        bigElements(result)[i] += p[xStarts[i] + step] * q[yStarts[i] + ySteps[j]];
     }
     return result;
   }

@@ -1,7 +1,7 @@
-import { elementsOf } from "../ir/elements.ts";
-import { fail } from "../ir/location.ts";
 import { attribute } from "../ir/attributes.ts";
 import { DTYPES, type DType, isFloat, isInteger } from "../ir/dtype.ts";
+import { elementsOf } from "../ir/elements.ts";
+import { fail } from "../ir/location.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, isFloatType, scalarTypeOf } from "../loops/expr.ts";
 import { batchPointwise } from "./batching.ts";

@@ -9,7 +9,14 @@ import { batchPointwise } from "./batching.ts";
 import { broadcastShapes, commonDType, FLOATS } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
 import type { ElementLowering } from "./lowering.ts";
-import { type byParts, type LowerInput, type Primitive, primitive, type SingleTransposeInput, type Tangent } from "./primitive.ts";
+import {
+  type byParts,
+  type LowerInput,
+  type Primitive,
+  primitive,
+  type SingleTransposeInput,
+  type Tangent,
+} from "./primitive.ts";
 import { allocate, broadcastData } from "./strided.ts";
 
 /** Where an operand of `shape` is read for the position `index` of a broadcast result. */

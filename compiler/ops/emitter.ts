@@ -1,8 +1,8 @@
-import { elementsOf } from "../ir/elements.ts";
 import type { Attributes } from "../ir/attributes.ts";
 import type { GraphBuilder } from "../ir/builder.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
+import { elementsOf } from "../ir/elements.ts";
 import type { Graph, Operation, Origin, Value } from "../ir/graph.ts";
 import { type Marks, marked } from "../ir/marks.ts";
 import { axesOf, type Shape, sameShape, type TensorType } from "../ir/types.ts";

@@ -1,9 +1,9 @@
-import * as complex from "./complex.ts";
 import { GraphBuilder } from "../ir/builder.ts";
 import type { Dialect, Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import * as arithmetic from "./arithmetic.ts";
 import * as bits from "./bits.ts";
+import * as complex from "./complex.ts";
 import { composite } from "./composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./constants.ts";
 import * as contractions from "./contractions.ts";

@@ -1,17 +1,17 @@
-import { roundToHalf } from "../ir/half.ts";
-import { INT64_REDUCERS } from "./int64.ts";
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import { type Dim, lowerBound, minDim, productOf, subDims } from "../ir/dim.ts";
 import { isFloat, isHalf } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
+import { roundToHalf } from "../ir/half.ts";
 import { fail } from "../ir/location.ts";
 import { formatShape, interleave, omit, type Shape, type TensorType } from "../ir/types.ts";
 import type { Reducer } from "../loops/expr.ts";
 import { allBatched, moveAxis, shiftAxes } from "./batching.ts";
 import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
+import { INT64_REDUCERS } from "./int64.ts";
 import type { Point } from "./lowering.ts";
 import { byParts, primitive, type SingleJvpInput, type Tangent } from "./primitive.ts";
 import { allocate, offsetsOf, stridesOf } from "./strided.ts";
@@ -187,7 +187,9 @@ export const scatter = primitive<Scatter>({
   },
   evaluate: ([x, updates, ...positions], { axes, combine }) => {
     const [result, float] = [x.data.slice(), isFloat(x.dtype)];
-    const join = (x.dtype === "int64" && combine !== "set" ? INT64_REDUCERS[combine] : COMBINE[combine]) as typeof COMBINE.set;
+    const join = (
+      x.dtype === "int64" && combine !== "set" ? INT64_REDUCERS[combine] : COMBINE[combine]
+    ) as typeof COMBINE.set;
     forEachSelected(x, positions, axes, (selected, offset, inRange) => {
       if (!inRange) return;
       const joined = join(result[offset], updates.data[selected], float);

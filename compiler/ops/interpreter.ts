@@ -1,8 +1,8 @@
-import { joinParts, partOf, rounded } from "../ir/elements.ts";
-import { isComplexType } from "../ir/types.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
+import { joinParts, partOf, rounded } from "../ir/elements.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import { atCallSite } from "../ir/location.ts";
+import { isComplexType } from "../ir/types.ts";
 import { primitiveOf } from "./index.ts";
 import type { StaticType } from "./primitive.ts";
 import { walk } from "./walk.ts";

@@ -121,7 +121,8 @@ export interface SingleTransposeInput<A> extends Pick<TransposeInput<A>, "inputs
 }
 
 /** The record of an op that has one result and no regions. */
-export interface SingleRules<A> extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "elementwise" | "lower"> {
+export interface SingleRules<A>
+  extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "elementwise" | "lower"> {
   readonly attributes: AttributeSchema<A>;
   infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
   evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;

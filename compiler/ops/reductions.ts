@@ -1,10 +1,9 @@
-import { bigElements } from "../ir/elements.ts";
-import { INT64_REDUCERS, int64Identity } from "./int64.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import { productOf } from "../ir/dim.ts";
 import { type DType, type DTypeKind, isFloat } from "../ir/dtype.ts";
+import { bigElements } from "../ir/elements.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../ir/types.ts";
@@ -12,6 +11,7 @@ import { identityOf, isFloatType, type Reducer } from "../loops/expr.ts";
 import { shiftAxes } from "./batching.ts";
 import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "./checks.ts";
 import type { Emitter } from "./emitter.ts";
+import { INT64_REDUCERS, int64Identity } from "./int64.ts";
 import { primitive, type SingleJvpInput, type SingleRules } from "./primitive.ts";
 import { allocate, offsetsOf, stridesOf } from "./strided.ts";
 

@@ -3,7 +3,8 @@ import type { StaticType } from "./primitive.ts";
 
 // Helpers of the reference evaluator, which addresses data by strides.
 
-export const allocate = ({ dtype, shape }: StaticType): TypedArray => new ARRAY_TYPES[dtype](storedLength(dtype, shape));
+export const allocate = ({ dtype, shape }: StaticType): TypedArray =>
+  new ARRAY_TYPES[dtype](storedLength(dtype, shape));
 
 export function stridesOf(shape: readonly number[]): number[] {
   const strides = shape.map(() => 1);

@@ -1,4 +1,3 @@
-import { hasComplex, lowerComplex } from "./lower-complex.ts";
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
@@ -12,6 +11,7 @@ import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
+import { hasComplex, lowerComplex } from "./lower-complex.ts";
 import { lowerControl } from "./lower-control.ts";
 import { lowerCumulative } from "./lower-cumulative.ts";
 import { lowerSort } from "./lower-sort.ts";

@@ -39,7 +39,8 @@ const divideByPowerOfTwo = pattern("DivideByPowerOfTwo", op("div", x, any("divis
   const data = literalOf(divisor)?.data;
   if (!isFloat(x.type.dtype) || data?.length !== 1) return undefined;
   const exponent = Math.round(Math.log2(Math.abs(data[0])));
-  if (!(Math.abs(exponent) <= (x.type.dtype === "float16" ? 14 : 126)) || 2 ** exponent !== Math.abs(data[0])) return undefined;
+  if (!(Math.abs(exponent) <= (x.type.dtype === "float16" ? 14 : 126)) || 2 ** exponent !== Math.abs(data[0]))
+    return undefined;
   return b.broadcast(b.mul(x, 1 / data[0]), typeOf(root).shape);
 });
 

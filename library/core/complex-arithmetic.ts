@@ -1,7 +1,7 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
-import { arctan2, hypot } from "../np/index.ts";
 import { apply } from "./dispatch.ts";
 import { filled, op } from "./pointwise.ts";
+import { arctan2, hypot } from "./polar.ts";
 import type { Tensor } from "./tensor.ts";
 import { broadcast, commonShape } from "./views.ts";
 
@@ -61,10 +61,16 @@ function log1p([a, b]: Parts): Parts {
 /** The larger part of the root needs no subtraction, and the other follows from it. */
 function sqrt([a, b]: Parts): Parts {
   const right = a.greaterEqual(0);
-  const large = hypot(a, b).mul(0.5).add(select(right, a, a.neg()).mul(0.5)).sqrt();
+  const large = hypot(a, b)
+    .mul(0.5)
+    .add(select(right, a, a.neg()).mul(0.5))
+    .sqrt();
   const small = b.mul(0.5).div(select(large.equal(0), 1, large));
   const below = b.less(0);
-  return [select(right, large, select(below, small.neg(), small)), select(right, small, select(below, large.neg(), large))];
+  return [
+    select(right, large, select(below, small.neg(), small)),
+    select(right, small, select(below, large.neg(), large)),
+  ];
 }
 
 function hyperbolic(x: Tensor): { sinh: Tensor; cosh: Tensor } {

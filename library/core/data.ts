@@ -1,5 +1,5 @@
-import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
+import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { ARRAY_TYPES, bytesPerElement, storedLength, type TypedArray } from "../../runtime/arrays.ts";
@@ -70,7 +70,11 @@ export function readNested(caller: string, nested: unknown): { shape: number[]; 
     }
   };
   visit(nested, 0);
-  return { shape, values, dtype: bigints > 0 ? "int64" : booleans > 0 && booleans === values.length ? "bool" : undefined };
+  return {
+    shape,
+    values,
+    dtype: bigints > 0 ? "int64" : booleans > 0 && booleans === values.length ? "bool" : undefined,
+  };
 }
 
 /** A copy of `values` as `dtype`. Throws where an integer dtype would change one. */
@@ -79,7 +83,10 @@ export function exactCopy(caller: string, dtype: DType, values: ArrayLike<Scalar
     if (holds(dtype, values[i])) continue;
     const { lowest, highest } = DTYPES[dtype];
     const range = dtype === "int64" ? `${-INT64_MAX - 1n} to ${INT64_MAX}` : `${lowest} to ${highest}`;
-    fail("number-out-of-range", `${caller} got ${values[i]}, which does not fit ${dtype}, which holds the whole numbers from ${range}.`);
+    fail(
+      "number-out-of-range",
+      `${caller} got ${values[i]}, which does not fit ${dtype}, which holds the whole numbers from ${range}.`,
+    );
   }
   return elementsOf(dtype, values);
 }

@@ -1,7 +1,7 @@
-import { onParts } from "./complex-arithmetic.ts";
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
+import { onParts } from "./complex-arithmetic.ts";
 import { eager } from "./eager.ts";
 import { isRecording, recordingOver } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";

@@ -18,7 +18,8 @@ import { moveTo } from "./transfer.ts";
 // The functions behind the methods import this module in turn, so none of them may use another while it loads.
 
 /** Anything that an op accepts in place of a tensor. */
-export type TensorLike = Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | bigint | boolean | TypedArray | BigInt64Array>;
+export type TensorLike =
+  Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | bigint | boolean | TypedArray | BigInt64Array>;
 
 /** A value of a trace. */
 export interface Traced {

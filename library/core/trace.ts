@@ -1,5 +1,5 @@
-import { partOf } from "../../compiler/ir/elements.ts";
 import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
 import { callSite, fail } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
@@ -187,7 +187,9 @@ export class Trace implements Context<Tensor> {
     if (embeds && !tensor.traced && tensor.device === "cpu" && !isFollowed(tensor)) {
       const kind = tensor.size > INLINE_LIMIT ? "const" : "arith.constant";
       if (tensor.dtype === "complex64") {
-        const parts = [0, 1].flatMap((part) => this.#record(kind, [], { attributes: { ...partOf(dataOf(tensor), part) } }));
+        const parts = [0, 1].flatMap((part) =>
+          this.#record(kind, [], { attributes: { ...partOf(dataOf(tensor), part) } }),
+        );
         return this.#record("complex", parts, {})[0];
       }
       const attributes = { ...dataOf(tensor) };

@@ -1,4 +1,5 @@
 export * from "./bits.ts";
+export * from "./complex.ts";
 export * from "./control/branches.ts";
 export * from "./control/dynamic-slices.ts";
 export * from "./control/loops.ts";
@@ -6,4 +7,3 @@ export * from "./convolution.ts";
 export * from "./elementwise.ts";
 export * from "./layout.ts";
 export * from "./products.ts";
-export * from "./complex.ts";

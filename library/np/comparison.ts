@@ -1,4 +1,3 @@
-import { real } from "./complex.ts";
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import { axesOf } from "../../compiler/ir/types.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
@@ -7,6 +6,7 @@ import { aligned, filled, op } from "../core/pointwise.ts";
 import { reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { agree, mayMatch } from "../core/views.ts";
+import { real } from "./complex.ts";
 
 /** `x == y`. */
 export const equal = (x: TensorLike, y: TensorLike): Tensor => op("eq", ...aligned("np.equal", [x, y]));
@@ -59,7 +59,10 @@ const withNans = (caller: string, equalNan: unknown, same: Tensor, a: Tensor, b:
 function closeness(caller: string, x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor {
   const { rtol = 1e-5, atol = 1e-8, equalNan = false } = checkOptions(caller, options, ["rtol", "atol", "equalNan"]);
   const [a, b, relative, absolute] = aligned(caller, [x, y, rtol, atol], "float");
-  const near = a.sub(b).abs().lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
+  const near = a
+    .sub(b)
+    .abs()
+    .lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
   return withNans(caller, equalNan, op("or", a.equal(b), op("and", near, isfinite(b))), a, b);
 }
 

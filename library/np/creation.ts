@@ -38,11 +38,15 @@ const holdsTensors = (data: unknown, depth = 0): data is readonly ArrayData[] =>
 /** A `Float32Array` that holds the parts of each number in turn. */
 function fromPairs(caller: string, data: Float32Array): Tensor {
   if (data.length % 2 === 0) return tensorOf({ dtype: "complex64", shape: [data.length / 2], data: data.slice() });
-  return fail("shape-mismatch", `${caller} reads a Float32Array as pairs for complex64, but got ${data.length} values.`);
+  return fail(
+    "shape-mismatch",
+    `${caller} reads a Float32Array as pairs for complex64, but got ${data.length} values.`,
+  );
 }
 
 function assemble(caller: string, data: ArrayData, wanted: DType | undefined): Tensor {
-  if (wanted === "complex64" && isTypedArray(data) && dtypeOfArray(data) === "float32") return fromPairs(caller, data as Float32Array);
+  if (wanted === "complex64" && isTypedArray(data) && dtypeOfArray(data) === "float32")
+    return fromPairs(caller, data as Float32Array);
   if (!holdsTensors(data)) return toTensor(caller, data as TensorLike, wanted);
   const dtype = wanted ?? resultType(caller, (data as unknown[]).flat(MAX_DEPTH) as TensorLike[]);
   const parts = data.map((item) => assemble(caller, item, dtype));
@@ -75,7 +79,8 @@ export function astype(x: TensorLike, dtype: DType, options?: NoOptions): Tensor
   checkDType("np.astype", dtype);
   // Plain numbers go through float32 only if they have fractions to drop: it would round a large whole one.
   const plain = x instanceof Tensor ? tracedNumber(x) !== undefined : !isTypedArray(x);
-  const direct = plain && resultType("np.astype", [x]) !== "int64" ? !isInteger(dtype) || isWhole("np.astype", x) : isFloat(dtype);
+  const direct =
+    plain && resultType("np.astype", [x]) !== "int64" ? !isInteger(dtype) || isWhole("np.astype", x) : isFloat(dtype);
   return direct ? toTensor("np.astype", x, dtype) : cast(toTensor("np.astype", x), dtype);
 }
 

@@ -1,6 +1,7 @@
 export * from "./arithmetic.ts";
 export * from "./choice.ts";
 export * from "./comparison.ts";
+export * from "./complex.ts";
 export * from "./creation.ts";
 export * from "./cumulative.ts";
 export * from "./diagonals.ts";
@@ -17,4 +18,3 @@ export * from "./sorting.ts";
 export * from "./take.ts";
 export * from "./transcendental.ts";
 export * from "./triangles.ts";
-export * from "./complex.ts";

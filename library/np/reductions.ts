@@ -1,5 +1,5 @@
 import { productOf } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, pick, sizeOf } from "../../compiler/ir/types.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions, isPlainObject } from "../core/arguments.ts";
@@ -82,7 +82,8 @@ function accumulate(reduction: "sum" | "prod", x: TensorLike, rest: readonly unk
   const caller = `np.${reduction}`;
   const options = readOptions(caller, rest, ["dtype", "initial", "where"]);
   const a = toTensor(caller, x);
-  const widened = isFloat(a.dtype) ? a.dtype : DTYPES[a.dtype].kind === "unsigned" ? "uint32" : "int32";
+  const widened =
+    isInexact(a.dtype) || a.dtype === "int64" ? a.dtype : DTYPES[a.dtype].kind === "unsigned" ? "uint32" : "int32";
   const { axes, masked, finish } = plan(caller, a, options);
   const terms = masked(reduction, cast(a, checkDType(caller, options.dtype ?? widened)));
   return finish(withInitial(caller, reduction, reduce(reduction, terms, axes), options.initial));

@@ -51,7 +51,9 @@ function unbroadcast(given: unknown, { shape }: TensorType, [output]: readonly T
 function tracePullback(name: string, rule: GradientRule, site: GradientSite, seeded: Mask): Pullback {
   const trace = new Trace("rule", name);
   let next = 0;
-  const cotangents = site.outputs.map((type) => (isInexact(type.dtype) && seeded[next++] ? trace.parameter(type) : null));
+  const cotangents = site.outputs.map((type) =>
+    isInexact(type.dtype) && seeded[next++] ? trace.parameter(type) : null,
+  );
   const [inputs, outputs] = [site.inputs, site.outputs].map((types) => types.map((type) => trace.parameter(type)));
   const what = `The gradient registered for "${name}"`;
   let parts: (Tensor | undefined)[] = [];
