@@ -6,6 +6,8 @@ import { broadcast, checkedBroadcast, commonShape, keepAxes } from "./core/views
 import { extremeOrIdentity } from "./np/extremes.ts";
 import type { ReduceArguments, ReduceOptions } from "./np/reductions.ts";
 
+export * from "./special-functions.ts";
+
 /** The error function. */
 export const erf = (x: TensorLike): Tensor => op("erf", toFloat("special.erf", x));
 

@@ -1,6 +1,7 @@
 import type { Attributes } from "../ir/attributes.ts";
 import { shiftAxes } from "./batching.ts";
 import type { Emitter } from "./emitter.ts";
+import { FORMULAS } from "./formulas/index.ts";
 import type { BatchInput } from "./primitive.ts";
 import { splice } from "./walk.ts";
 
@@ -21,11 +22,12 @@ const KEPT = new Map([
   ["layer_norm", alongAxes],
 ]);
 
-/** Any other composite dissolves into its body, since a rule attached to its name would misread the operands. */
+/** A formula is itself whichever operands are batches. Any other composite dissolves into its body, since a rule attached to its name would misread the operands. */
 export function batchComposite(b: Emitter, op: BatchInput<{ name: string }>) {
   const { inputs, attributes, regions, size, transforms } = op;
   const { graph, batched } = transforms.batch(regions[0], op.batched, size);
-  const update = op.batched.includes(true, 1) ? undefined : KEPT.get(attributes.name);
+  const kept = op.batched.includes(true, 1) ? undefined : KEPT.get(attributes.name);
+  const update = FORMULAS.has(attributes.name) ? same : kept;
   const outputs = update
     ? b.emit("composite", inputs, update(attributes), [graph])
     : splice(b, graph, inputs, (_, inner, operands) => b.repeat(inner, operands));

@@ -5,6 +5,8 @@ import { fail } from "../ir/location.ts";
 import { formatType, range } from "../ir/types.ts";
 import { batchComposite } from "./batch-composite.ts";
 import type { Emitter } from "./emitter.ts";
+import { formulaTangent } from "./formulas/derivative.ts";
+import { FORMULAS } from "./formulas/index.ts";
 import { geluSlope } from "./gelu.ts";
 import { multiPrimitive } from "./primitive.ts";
 
@@ -51,6 +53,11 @@ export const composite = multiPrimitive<{ name: string }>({
   },
   evaluate: (inputs, _, { regions: [body], run }) => run(body, inputs).map((result) => result.data),
   jvp: (b, { inputs, tangents, attributes, regions: [body], primal, differentiate }) => {
+    const slopes = FORMULAS.get(attributes.name)?.slopes;
+    if (slopes?.length === inputs.length) {
+      const outputs = primal();
+      return { outputs, tangents: [formulaTangent(b, slopes, { inputs, output: outputs[0], tangents })] };
+    }
     if (!Object.hasOwn(DERIVATIVES, attributes.name)) return differentiate(body, inputs, tangents);
     const outputs = primal();
     const op = { x: inputs[0], output: outputs[0], tangent: tangents[0] as Value, attributes };

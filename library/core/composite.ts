@@ -1,4 +1,5 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { FORMULAS, type FormulaName } from "../../compiler/ops/formulas/index.ts";
 import { apply, currentTrace } from "./dispatch.ts";
 import { KERNEL_THRESHOLD } from "./eager.ts";
 import { isFollowed } from "./recording.ts";
@@ -15,6 +16,7 @@ export const COMPOSITE_NAMES = [
   "layer_norm",
   "window_max",
   "dot_product_attention",
+  ...([...FORMULAS.keys()] as FormulaName[]),
 ] as const;
 
 export type CompositeName = (typeof COMPOSITE_NAMES)[number];

@@ -1,8 +1,10 @@
+import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { NUMBERS } from "../../compiler/ops/checks.ts";
-import { checkInteger } from "../core/arguments.ts";
-import { promote, toTensor } from "../core/operands.ts";
-import { checkBroadcast, checkKind, op, toFloat } from "../core/pointwise.ts";
+import { checkDType, checkInteger } from "../core/arguments.ts";
+import { formula } from "../core/formula.ts";
+import { cast, isWhole, promote, toTensor } from "../core/operands.ts";
+import { aligned, checkBroadcast, checkKind, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
 import { wholePower } from "../np/whole-power.ts";
@@ -31,4 +33,31 @@ export function select(pred: TensorLike, onTrue: TensorLike, onFalse: TensorLike
   if (condition.dtype !== "bool")
     fail("dtype-mismatch", `lax.select needs a bool condition, but got ${condition.dtype}.`);
   return op("select", ...checkBroadcast("lax.select", [condition, ...promote("lax.select", [onTrue, onFalse])]));
+}
+
+function division(kind: "div" | "rem", x: TensorLike, y: TensorLike): Tensor {
+  const [a, b] = aligned(`lax.${kind}`, [x, y]);
+  return op(kind, checkKind(`lax.${kind}`, a, NUMBERS), b);
+}
+
+/** `x / y`. Integers are truncated towards zero, and divided by zero they have every bit set. */
+export const div = (x: TensorLike, y: TensorLike): Tensor => division("div", x, y);
+
+/** What `div` leaves over. It has the sign of `x`, and an integer divided by zero is left whole. */
+export const rem = (x: TensorLike, y: TensorLike): Tensor => division("rem", x, y);
+
+/** `x`, raised to `min` and then lowered to `max`. Where it equals a bound, no derivative passes. */
+export function clamp(min: TensorLike, x: TensorLike, max: TensorLike): Tensor {
+  const [low, a, high] = aligned("lax.clamp", [min, x, max]);
+  checkKind("lax.clamp", a, ["bool", "signed", "unsigned", "float"]);
+  return isFloat(a.dtype) ? formula("lax.clamp", "clamp", low, a, high) : op("min", op("max", a, low), high);
+}
+
+/** `operand` as `newDtype`. Floats truncate and saturate, and integers wrap. */
+export function convertElementType(operand: TensorLike, newDtype: DType): Tensor {
+  const caller = "lax.convertElementType";
+  const dtype = checkDType(caller, newDtype);
+  // Plain numbers go straight to the new dtype, so that float32 does not round them on the way.
+  const direct = isFloat(dtype) || isWhole(caller, operand);
+  return direct ? toTensor(caller, operand, dtype) : cast(toTensor(caller, operand), dtype);
 }

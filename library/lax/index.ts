@@ -1,3 +1,4 @@
+export * from "./bit-counts.ts";
 export * from "./bits.ts";
 export * from "./complex.ts";
 export * from "./control/branches.ts";

@@ -1,6 +1,8 @@
+import { isInteger } from "../../compiler/ir/dtype.ts";
 import { GELU_CUBIC, GELU_LINEAR } from "../../compiler/ops/gelu.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { composite } from "../core/composite.ts";
+import { formula } from "../core/formula.ts";
 import { toTensor } from "../core/operands.ts";
 import { aligned, numeric, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
@@ -54,3 +56,58 @@ export function elu(x: TensorLike, options?: { readonly alpha?: TensorLike }): T
   const tail = op("select", positive, 0, a).expm1();
   return op("select", positive, a, alpha === 1 ? tail : tail.mul(scale));
 }
+
+/** `x` where it is positive, and elsewhere `alpha * (exp(x / alpha) - 1)`. The default `alpha` is 1. */
+export function celu(x: TensorLike, options?: { readonly alpha?: TensorLike }): Tensor {
+  const { alpha = 1 } = checkOptions("nn.celu", options, ["alpha"]);
+  return formula("nn.celu", "celu", x, alpha);
+}
+
+/** `(x + sqrt(x² + b)) / 2`, a smooth `relu`. The default `b` is 4. */
+export function squareplus(x: TensorLike, options?: { readonly b?: TensorLike }): Tensor {
+  const { b = 4 } = checkOptions("nn.squareplus", options, ["b"]);
+  return formula("nn.squareplus", "squareplus", x, b);
+}
+
+/** `x` clipped to the range from -1 to 1. Its derivative at both ends is 1. */
+export function hardTanh(x: TensorLike): Tensor {
+  const a = numeric(toTensor("nn.hardTanh", x));
+  if (!isInteger(a.dtype)) return formula("nn.hardTanh", "hard_tanh", a);
+  return op("sign", a);
+}
+
+/** `x` clipped to the range from 0 to 6. Its derivative at both ends is 0. */
+export const relu6 = (x: TensorLike): Tensor => formula("nn.relu6", "relu6", x);
+
+/** `elu`, with the scale and `alpha` that keep a mean of 0 and a variance of 1. */
+export const selu = (x: TensorLike): Tensor => formula("nn.selu", "selu", x);
+
+/** `x / (|x| + 1)`. */
+export const softSign = (x: TensorLike): Tensor => formula("nn.softSign", "soft_sign", x);
+
+/** `log(sigmoid(x))`, without underflow. */
+export const logSigmoid = (x: TensorLike): Tensor => formula("nn.logSigmoid", "log_sigmoid", x);
+
+/** `relu6(x + 3) / 6`. */
+export const hardSigmoid = (x: TensorLike): Tensor => formula("nn.hardSigmoid", "hard_sigmoid", x);
+
+/** `x * hardSigmoid(x)`. */
+export const hardSilu = (x: TensorLike): Tensor => formula("nn.hardSilu", "hard_silu", x);
+
+/** The same as `hardSilu`. */
+export const hardSwish = (x: TensorLike): Tensor => formula("nn.hardSwish", "hard_silu", x);
+
+/** The same as `silu`. */
+export const swish = (x: TensorLike): Tensor => silu(toFloat("nn.swish", x));
+
+/** `x * tanh(softplus(x))`. */
+export const mish = (x: TensorLike): Tensor => formula("nn.mish", "mish", x);
+
+/** 0 up to -1, `x` from 1 on, and `(x + 1)² / 4` between. */
+export const sparsePlus = (x: TensorLike): Tensor => formula("nn.sparsePlus", "sparse_plus", x);
+
+/** `(x + 1) / 2`, clipped to the range from 0 to 1. */
+export const sparseSigmoid = (x: TensorLike): Tensor => formula("nn.sparseSigmoid", "sparse_sigmoid", x);
+
+/** `log(1 - exp(-x))`, accurate for any positive `x`. */
+export const log1mexp = (x: TensorLike): Tensor => formula("nn.log1mexp", "log1mexp", x);

@@ -63,6 +63,12 @@ export const remainder = (x: TensorLike, y: TensorLike): Tensor => flooredRest("
 /** The same as `remainder`. */
 export const mod = (x: TensorLike, y: TensorLike): Tensor => flooredRest("np.mod", x, y);
 
+/** `floorDivide` and `remainder`, as a pair. */
+export function divmod(x: TensorLike, y: TensorLike): [Tensor, Tensor] {
+  const [a, b] = aligned("np.divmod", [x, y]);
+  return [floorDivide(a, b), flooredRest("np.divmod", a, b)];
+}
+
 /** JavaScript's `x % y`, which has the sign of `x`. */
 export function fmod(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = aligned("np.fmod", [x, y]).map(numeric);

@@ -1,3 +1,4 @@
+export * from "./angles.ts";
 export * from "./arithmetic.ts";
 export * from "./choice.ts";
 export * from "./comparison.ts";
@@ -5,6 +6,7 @@ export * from "./complex.ts";
 export * from "./creation.ts";
 export * from "./cumulative.ts";
 export * from "./diagonals.ts";
+export * from "./floats.ts";
 export * from "./joining.ts";
 export * from "./logic.ts";
 export * from "./padding.ts";

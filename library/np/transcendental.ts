@@ -1,4 +1,5 @@
 import { expectingNaN } from "../../compiler/ir/location.ts";
+import { formula } from "../core/formula.ts";
 import { aligned, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 
@@ -48,3 +49,9 @@ export function logaddexp(x: TensorLike, y: TensorLike): Tensor {
   const sameInfinity = op("and", op("eq", a, b), op("is_nan", gap));
   return op("add", high, op("log1p", op("exp", op("select", sameInfinity, 0, gap))));
 }
+
+/** 2 to the power `x`. */
+export const exp2 = (x: TensorLike): Tensor => formula("np.exp2", "exp2", x);
+
+/** The real cube root. */
+export const cbrt = (x: TensorLike): Tensor => formula("np.cbrt", "cbrt", x);

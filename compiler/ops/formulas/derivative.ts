@@ -1,0 +1,42 @@
+import type { DType } from "../../ir/dtype.ts";
+import type { Value } from "../../ir/graph.ts";
+import { Emitter } from "../emitter.ts";
+import { newBuilder } from "../index.ts";
+import type { Tangent } from "../primitive.ts";
+import { spellOut, workingDType } from "./index.ts";
+import { type Algebra, type Formula, Term } from "./term.ts";
+
+function emitting(b: Emitter, dtype: DType): Algebra<Value> {
+  return {
+    dtype,
+    scalar: (value, type) => b.scalar(value, type),
+    op: (kind, operands, attributes) => b.op(kind, operands, attributes),
+    call: (name, operands) => {
+      // Under a later vmap, operands of one rank stay aligned.
+      const rank = Math.max(...operands.map(({ type }) => type.shape.length));
+      const inputs = operands.map((x) => b.reshape(x, [...Array(rank - x.type.shape.length).fill(1), ...x.type.shape]));
+      const inner = new Emitter(newBuilder(name));
+      const parameters = inputs.map(({ type }) => inner.builder.addParameter(type));
+      const body = inner.builder.finalize([spellOut(emitting(inner, dtype), name, parameters)]);
+      return b.emit("composite", inputs, { name }, [body])[0];
+    },
+  };
+}
+
+/** The tangent of a formula's `output`, from its `slopes`. */
+export function formulaTangent(
+  b: Emitter,
+  slopes: NonNullable<Formula["slopes"]>,
+  { inputs, output, tangents }: { inputs: readonly Value[]; output: Value; tangents: readonly Tangent[] },
+): Value {
+  const { dtype, shape } = output.type;
+  const algebra = emitting(b, workingDType(dtype));
+  const [result, ...operands] = [output, ...inputs].map((x) => new Term(algebra, b.convert(x, algebra.dtype)));
+  const parts = tangents.map((tangent, i) => {
+    if (!tangent) return undefined;
+    const slope = slopes[i](result, ...operands).value as Value;
+    const wide = b.convert(tangent, algebra.dtype);
+    return slope.type.dtype === "bool" ? b.select(slope, wide, 0) : b.mul(wide, slope);
+  });
+  return b.broadcast(b.convert(b.total(parts) as Value, dtype), shape);
+}

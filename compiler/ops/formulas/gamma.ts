@@ -1,0 +1,120 @@
+import { withinHalfTurn } from "./circular.ts";
+import type { Formula, Term } from "./term.ts";
+
+// Each function is a Taylor series about a zero, a recurrence up to LARGE, Stirling's series beyond, and a reflection.
+
+const LARGE = 9;
+const EULER = 0.5772156649015329;
+
+/** B₂, B₄, B₆ and so on. */
+const BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510];
+
+/** The positive zero of digamma is 1 + ZERO_HIGH + ZERO_LOW. A float32 holds the first part exactly. */
+const ZERO_HIGH = 7744902 / 2 ** 24;
+const ZERO_LOW = 0.208677528165629 / 2 ** 24;
+
+/** Hurwitz's `Σ (q + n)⁻ˢ`, by the Euler–Maclaurin formula. */
+function zeta(s: number, q: number): number {
+  const direct = 16;
+  const end = q + direct;
+  let sum = end ** (1 - s) / (s - 1) + end ** -s / 2;
+  let factor = (s / 2) * end ** (-s - 1);
+  BERNOULLI.forEach((number, i) => {
+    sum += number * factor;
+    factor *= ((s + 2 * i + 1) * (s + 2 * i + 2)) / ((2 * i + 3) * (2 * i + 4) * end * end);
+  });
+  for (let n = direct - 1; n >= 0; n--) sum += (q + n) ** -s;
+  return sum;
+}
+
+/** `Σ B₂ₖ / (divisor(2k) · x²ᵏ⁻²)`. */
+const bernoulliSeries = (x: Term, divisor: (order: number) => number): Term =>
+  x
+    .under(1)
+    .square()
+    .series(x.byPrecision(3, 8), (n) => BERNOULLI[n] / divisor(2 * n + 2));
+
+/** What Stirling's formula lacks of `gammaln(x)`. */
+const stirlingRest = (x: Term): Term => bernoulliSeries(x, (order) => order * (order - 1)).div(x);
+
+const isPole = (x: Term): Term => x.op("le", 0).and(x.eq(x.op("floor")));
+
+/** `gammaln` from -1/2 on. */
+function gammalnOfRight(x: Term): Term {
+  const whole = x.op("round");
+  const z = x.sub(whole);
+  const coefficient = (n: number): number => (n === 0 ? 1 - EULER : ((-1) ** (n + 1) * zeta(n + 1, 2)) / (n + 1));
+  const nearTwo = z.series(x.byPrecision(12, 26), coefficient).mul(z);
+  // What lies between Γ(x) and Γ(2 + z): a divisor below 2, and a factor above.
+  let steps = whole.eq(0).select(x.mul(x.add(1)).abs(), whole.eq(1).select(x, 1));
+  for (let k = 2; k < LARGE; k++) steps = steps.mul(whole.gt(k).select(z.add(k), 1));
+  const large = x.gt(LARGE);
+  const logarithm = large.select(x, steps).log();
+  const stirling = x
+    .sub(0.5)
+    .mul(logarithm.sub(1))
+    .add(stirlingRest(x).add((Math.log(2 * Math.PI) - 1) / 2));
+  return large.select(stirling, nearTwo.add(whole.lt(2).select(logarithm.neg(), logarithm)));
+}
+
+function gammaln(x: Term): Term {
+  const left = x.lt(-0.5);
+  const right = gammalnOfRight(left.select(x.neg(), x));
+  const reflected = withinHalfTurn(x).op("sin").mul(x).abs().under(Math.PI).log().sub(right);
+  return isPole(x).select(Infinity, left.select(reflected, right));
+}
+
+function digammaOfRight(x: Term): Term {
+  const whole = x.op("floor");
+  const fraction = x.sub(whole);
+  const z = fraction.sub(ZERO_HIGH).sub(ZERO_LOW);
+  let sum = z.series(x.byPrecision(18, 38), (n) => (-1) ** n * zeta(n + 2, 1 + ZERO_HIGH + ZERO_LOW)).mul(z);
+  for (let k = 1; k < LARGE - 1; k++) sum = sum.add(whole.gt(k).select(fraction.add(k).under(1), 0));
+  const rest = bernoulliSeries(x, (order) => order)
+    .div(x)
+    .add(0.5)
+    .div(x);
+  return x.lt(LARGE).select(x.lt(1).select(sum.sub(x.under(1)), sum), x.log().sub(rest));
+}
+
+function digamma(x: Term): Term {
+  const left = x.lt(0);
+  const [right, angle] = [digammaOfRight(left.select(x.from(1), x)), withinHalfTurn(x)];
+  const reflected = right.sub(angle.op("cos").mul(Math.PI).div(angle.op("sin")));
+  return isPole(x).select(Number.NaN, left.select(reflected, right));
+}
+
+function trigamma(x: Term): Term {
+  const left = x.lt(0);
+  const start = left.select(x.from(1), x);
+  const end = start.add(LARGE);
+  let sum = bernoulliSeries(end, () => 1)
+    .div(end)
+    .add(0.5)
+    .div(end)
+    .add(1)
+    .div(end);
+  for (let k = LARGE - 1; k >= 0; k--) sum = sum.add(start.add(k).under(1).square());
+  const pole = withinHalfTurn(left.select(x, 0.5)).op("sin").under(Math.PI);
+  return left.select(pole.square().sub(sum), sum);
+}
+
+function betaln(a: Term, b: Term): Term {
+  const [low, high, total] = [a.op("min", b), a.op("max", b), a.add(b)];
+  // Of large arguments the two logarithms nearly cancel, so Stirling's formula is subtracted term by term.
+  const leading = total
+    .sub(0.5)
+    .mul(low.div(high).log1p())
+    .add(low.mul(high.log().sub(1)));
+  const ofLarge = stirlingRest(high).sub(stirlingRest(total)).sub(leading);
+  const ofSmall = gammaln(high).sub(gammaln(total));
+  return gammaln(low).add(high.op("min", total).gt(LARGE).select(ofLarge, ofSmall));
+}
+
+const betalnSlope = (a: Term, b: Term): Term => a.call("digamma").sub(a.add(b).call("digamma"));
+
+export const GAMMA = {
+  gammaln: { value: (x) => x.eq(Infinity).select(x, gammaln(x)), slopes: [(_, x) => x.call("digamma")] },
+  digamma: { value: digamma, slopes: [(_, x) => trigamma(x)] },
+  betaln: { value: betaln, slopes: [(_, a, b) => betalnSlope(a, b), (_, a, b) => betalnSlope(b, a)] },
+} satisfies Record<string, Formula>;

@@ -1,0 +1,23 @@
+import { DTYPES, type DType } from "../../ir/dtype.ts";
+import { ACTIVATIONS } from "./activations.ts";
+import { CIRCULAR } from "./circular.ts";
+import { EXPONENTIAL } from "./exponential.ts";
+import { GAMMA } from "./gamma.ts";
+import { NORMAL } from "./normal.ts";
+import { type Algebra, type Formula, Term } from "./term.ts";
+
+const ALL = { ...ACTIVATIONS, ...CIRCULAR, ...EXPONENTIAL, ...GAMMA, ...NORMAL };
+
+export type FormulaName = keyof typeof ALL;
+
+/** The elementwise composites, by name. The operands of one have one dtype and broadcast to its result. */
+export const FORMULAS: ReadonlyMap<string, Formula> = new Map(Object.entries(ALL));
+
+/** Floats of 16 bits are computed in float32, and rounded once. */
+export const workingDType = (dtype: DType): DType => (DTYPES[dtype].bits < 32 ? "float32" : dtype);
+
+/** The value of the formula `name`, spelt out in `algebra`. */
+export function spellOut<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {
+  const terms = operands.map((operand) => new Term(algebra, operand));
+  return (FORMULAS.get(name) as Formula).value(...terms).value as T;
+}

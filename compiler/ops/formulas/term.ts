@@ -1,0 +1,172 @@
+import type { Attributes } from "../../ir/attributes.ts";
+import type { DType } from "../../ir/dtype.ts";
+
+/** Where the ops of a formula go: to tensors in the library, or to a graph in a derivative rule. */
+export interface Algebra<T = unknown> {
+  /** What floats are computed in: float32 or float64. */
+  readonly dtype: DType;
+  scalar(value: number, dtype: DType): T;
+  op(kind: string, operands: T[], attributes?: Attributes): T;
+  /** The formula `name`, as one op. */
+  call(name: string, operands: T[]): T;
+}
+
+/** A number stands for a float scalar. */
+export type Operand = Term | number;
+
+/** An elementwise function that is composed from primitives. Its operands are floats. */
+export interface Formula {
+  value(...operands: Term[]): Term;
+  /**
+   * The partial derivative by each operand, given the result and then the operands. A bool one lets the tangent pass
+   * where it holds. Without slopes, `value` is differentiated.
+   */
+  readonly slopes?: readonly ((result: Term, ...operands: Term[]) => Term)[];
+}
+
+/** A value in a formula. */
+export class Term {
+  readonly algebra: Algebra;
+  readonly value: unknown;
+
+  constructor(algebra: Algebra, value: unknown) {
+    this.algebra = algebra;
+    this.value = value;
+  }
+
+  #values(operands: Operand[]): unknown[] {
+    const { algebra } = this;
+    return operands.map((x) => (typeof x === "number" ? algebra.scalar(x, algebra.dtype) : x.value));
+  }
+
+  #apply(kind: string, operands: Operand[]): Term {
+    return new Term(this.algebra, this.algebra.op(kind, this.#values(operands)));
+  }
+
+  /** The primitive `kind` of this and `others`. */
+  op(kind: string, ...others: Operand[]): Term {
+    return this.#apply(kind, [this, ...others]);
+  }
+
+  /** The formula `name` of this and `others`. */
+  call(name: string, ...others: Operand[]): Term {
+    return new Term(this.algebra, this.algebra.call(name, this.#values([this, ...others])));
+  }
+
+  /** The one of two values that suits the precision. */
+  byPrecision<T>(single: T, double: T): T {
+    return this.algebra.dtype === "float64" ? double : single;
+  }
+
+  add(y: Operand): Term {
+    return this.op("add", y);
+  }
+
+  sub(y: Operand): Term {
+    return this.op("sub", y);
+  }
+
+  mul(y: Operand): Term {
+    return this.op("mul", y);
+  }
+
+  div(y: Operand): Term {
+    return this.op("div", y);
+  }
+
+  /** `x - this`. */
+  from(x: Operand): Term {
+    return this.#apply("sub", [x, this]);
+  }
+
+  /** `x / this`. */
+  under(x: Operand): Term {
+    return this.#apply("div", [x, this]);
+  }
+
+  /** `base ** this`. */
+  powerOf(base: Operand): Term {
+    return this.#apply("pow", [base, this]);
+  }
+
+  neg(): Term {
+    return this.op("neg");
+  }
+
+  abs(): Term {
+    return this.op("abs");
+  }
+
+  square(): Term {
+    return this.mul(this);
+  }
+
+  sqrt(): Term {
+    return this.op("sqrt");
+  }
+
+  exp(): Term {
+    return this.op("exp");
+  }
+
+  log(): Term {
+    return this.op("log");
+  }
+
+  log1p(): Term {
+    return this.op("log1p");
+  }
+
+  lt(y: Operand): Term {
+    return this.op("lt", y);
+  }
+
+  gt(y: Operand): Term {
+    return this.op("gt", y);
+  }
+
+  eq(y: Operand): Term {
+    return this.op("eq", y);
+  }
+
+  and(y: Term): Term {
+    return this.op("and", y);
+  }
+
+  or(y: Term): Term {
+    return this.op("or", y);
+  }
+
+  /** `x` where this holds, and `y` elsewhere. */
+  select(x: Operand, y: Operand): Term {
+    return this.op("select", x, y);
+  }
+
+  isInfinite(): Term {
+    return this.op("is_finite").or(this.op("is_nan")).op("not");
+  }
+
+  /** Whether the sign bit is set, as it is in -0. */
+  signBit(): Term {
+    const { algebra, value } = this;
+    // Narrowing keeps the sign of every value.
+    const single = algebra.dtype === "float32" ? value : algebra.op("convert", [value], { dtype: "float32" });
+    const bits = algebra.op("bitcast", [single], { dtype: "int32" });
+    return new Term(algebra, algebra.op("lt", [bits, algebra.scalar(0, "int32")]));
+  }
+
+  /** This, negated where the sign bit of `x` is set. */
+  signedLike(x: Term): Term {
+    return x.signBit().select(this.neg(), this);
+  }
+
+  /** The sum of `coefficient(n) * thisⁿ` over the first `terms` powers, by Horner's rule. */
+  series(terms: number, coefficient: (n: number) => number): Term {
+    let sum = this.mul(coefficient(terms - 1));
+    for (let n = terms - 2; n > 0; n--) sum = sum.add(coefficient(n)).mul(this);
+    return sum.add(coefficient(0));
+  }
+}
+
+/** Of a size up to this, and down to its reciprocal, a square is far from overflow and underflow. */
+export const safeToSquare = (x: Term): number => x.byPrecision(2 ** 48, 2 ** 384);
