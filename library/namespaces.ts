@@ -2,6 +2,7 @@ import { fail } from "../compiler/ir/location.ts";
 import { isPlainObject } from "./core/arguments.ts";
 import * as debugModule from "./debug/index.ts";
 import * as laxModule from "./lax/index.ts";
+import * as linalgModule from "./linalg/index.ts";
 import * as nnModule from "./nn/index.ts";
 import * as npModule from "./np/index.ts";
 import * as optimModule from "./optim/index.ts";
@@ -45,6 +46,7 @@ function publish<Module extends object>(namespace: string, module: Module): Modu
 export const np: typeof npModule = publish("np", npModule);
 export const nn: typeof nnModule = publish("nn", nnModule);
 export const lax: typeof laxModule = publish("lax", laxModule);
+export const linalg: typeof linalgModule = publish("linalg", linalgModule);
 export const special: typeof specialModule = publish("special", specialModule);
 export const random: typeof randomModule = publish("random", randomModule);
 export const debug: typeof debugModule = publish("debug", debugModule);

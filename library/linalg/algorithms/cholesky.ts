@@ -1,0 +1,44 @@
+import { expectingNaN } from "../../../compiler/ir/location.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { tril } from "../../np/triangles.ts";
+import {
+  columnAt,
+  columnNumbers,
+  diagonalOf,
+  down,
+  heightOf,
+  onDiagonal,
+  orNaN,
+  repeat,
+  rowAt,
+  select,
+  transposed,
+  withRow,
+  zerosFor,
+} from "./matrices.ts";
+import { withRule } from "./rules.ts";
+import { invertLower } from "./triangular.ts";
+
+/** It builds the transpose of the factor, so that each step reads and writes whole rows. */
+function factor(a: Tensor): Tensor {
+  const n = heightOf(a);
+  const [upper] = repeat(n, [zerosFor(a, n, n)], (j, [done]) => {
+    const rest = rowAt(transposed(a), j).sub(transposed(columnAt(done, j)).matmul(done));
+    const root = columnAt(rest, j).sqrt();
+    const columns = columnNumbers(a);
+    return [withRow(done, j, select(columns.greater(j), rest.div(root), select(columns.equal(j), root, 0)))] as const;
+  });
+  return tril(orNaN(down("min", diagonalOf(upper).greater(0)), transposed(upper)));
+}
+
+/** The lower factor, from the lower triangle of `a`. It is NaN unless `a` is positive definite. */
+export const choleskyFactor: typeof factor = withRule(
+  "cholesky",
+  (a: Tensor) => expectingNaN(() => factor(a)),
+  ([a], [da]) => {
+    const l = choleskyFactor(a);
+    const inverse = invertLower(l);
+    const whitened = inverse.matmul(da).matmul(transposed(inverse));
+    return [l, l.matmul(select(onDiagonal(a), whitened.mul(0.5), tril(whitened)))];
+  },
+);

@@ -1,0 +1,107 @@
+import { subDims } from "../../../compiler/ir/dim.ts";
+import { expectingNaN } from "../../../compiler/ir/location.ts";
+import { cast } from "../../core/operands.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { narrow } from "../../core/views.ts";
+import { triu } from "../../np/triangles.ts";
+import { invert, luFactors } from "./lu.ts";
+import {
+  batchOf,
+  columnNumbers,
+  diagonalOf,
+  down,
+  heightOf,
+  identityFor,
+  overall,
+  repeat,
+  rowAt,
+  select,
+  takeRows,
+  transposed,
+  withRow,
+  zerosFor,
+} from "./matrices.ts";
+import { reflect } from "./qr.ts";
+import { withRule } from "./rules.ts";
+import { limitsOf } from "./scaling.ts";
+import { solveLower } from "./triangular.ts";
+
+const traceOfProduct = (a: Tensor, b: Tensor): Tensor => overall("sum", transposed(a).mul(b));
+
+/** The diagonal of a triangular factor, and the determinant of the other factors, which is ±1. */
+function pivotsOf(a: Tensor, method: string): [pivots: Tensor, parity: Tensor] {
+  if (method === "qr") {
+    const [packed, scales] = reflect(a);
+    return [diagonalOf(packed), down("prod", select(scales.equal(0), 1, filled([], -1, a.dtype)))];
+  }
+  const [packed, , parity] = luFactors(a);
+  return [diagonalOf(packed), cast(parity, a.dtype)];
+}
+
+function signAndLog(pivots: Tensor, parity: Tensor): [sign: Tensor, log: Tensor] {
+  const singular = down("max", pivots.equal(0));
+  return [
+    select(singular, 0, down("prod", pivots.sign()).mul(parity)),
+    select(singular, -Infinity, down("sum", pivots.abs().log())),
+  ];
+}
+
+export const logDeterminant: (a: Tensor, method: string) => [sign: Tensor, log: Tensor] = withRule(
+  "slogdet",
+  (a: Tensor, method: string) => signAndLog(...pivotsOf(a, method)),
+  ([a, method], [da]) => [logDeterminant(a, method), [zerosFor(a, 1, 1), traceOfProduct(invert(a), da)]],
+);
+
+/** The adjugate of an upper triangle: back substitution that multiplies the other rows where it would divide one. */
+function adjugateOfUpper(u: Tensor): Tensor {
+  const n = heightOf(u);
+  const [above, pivots] = [triu(u, { k: 1 }), diagonalOf(u)];
+  return repeat(n, [zerosFor(u, n, n), filled([...batchOf(u), 1, 1], 1, u.dtype)], (step, [done, product]) => {
+    const i = op("sub", subDims(n, 1), step);
+    const row = select(columnNumbers(u).equal(i), product, rowAt(above, i).matmul(done).neg());
+    const pivot = rowAt(pivots, i);
+    return [withRow(done.mul(pivot), i, row), product.mul(pivot)] as const;
+  })[0];
+}
+
+/** The determinant times the inverse, which a singular matrix has too. */
+const adjugate: (a: Tensor) => Tensor = withRule(
+  "adjugate",
+  (a: Tensor) => {
+    const [packed, order, parity] = luFactors(a);
+    const elimination = solveLower(packed, takeRows(identityFor(a, heightOf(a)), order), true);
+    return adjugateOfUpper(packed).matmul(elimination).mul(cast(parity, a.dtype));
+  },
+  ([a], [da]) => {
+    const [value, inverse] = [adjugate(a), invert(a)];
+    return [value, value.mul(traceOfProduct(inverse, da)).sub(inverse.matmul(da).matmul(value))];
+  },
+);
+
+/** The plain product is the more accurate, but only logarithms are safe where a part of it might leave the range. */
+function productOfPivots(a: Tensor): Tensor {
+  const [pivots, parity] = pivotsOf(a, "lu");
+  const [sign, log] = signAndLog(pivots, parity);
+  const safe = down("sum", pivots.abs().log().abs()).less((limitsOf(a.dtype).maxExponent - 2) * Math.LN2);
+  return expectingNaN(() => select(safe, down("prod", pivots).mul(parity), sign.mul(log.exp())));
+}
+
+const byElimination: typeof productOfPivots = withRule("det", productOfPivots, ([a], [da]) => [
+  byElimination(a),
+  traceOfProduct(adjugate(a), da),
+]);
+
+/** Up to 3 × 3 it is written out, as in JAX, which is exact for small whole numbers and needs no loop. */
+export function determinant(a: Tensor): Tensor {
+  const at = (i: number, j: number): Tensor => narrow(narrow(a, a.ndim - 2, i, 1), a.ndim - 1, j, 1);
+  const minor = (i: number, j: number, k: number): Tensor =>
+    at(i, j)
+      .mul(at(i + 1, k))
+      .sub(at(i, k).mul(at(i + 1, j)));
+  const term = (j: number): Tensor => at(0, j).mul(minor(1, (j + 1) % 3, (j + 2) % 3));
+  const n = heightOf(a);
+  if (n === 1) return a;
+  if (n === 2) return minor(0, 0, 1);
+  return n === 3 ? term(0).add(term(1)).add(term(2)) : byElimination(a);
+}

@@ -1,0 +1,82 @@
+import { op } from "../../core/pointwise.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { takeAlongAxis } from "../../np/take.ts";
+import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
+import {
+  allFinite,
+  alongside,
+  columnNumbers,
+  diagonalOf,
+  heightOf,
+  identityFor,
+  onDiagonal,
+  orNaN,
+  overall,
+  rowNumbers,
+  select,
+  takeRows,
+  transposed,
+} from "./matrices.ts";
+import { withRule } from "./rules.ts";
+import { limitsOf, unitOf } from "./scaling.ts";
+
+/** The eigenvalues as a column, in no order, and then `carried` with the same rotations of its rows. */
+function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
+  const { epsilon } = limitsOf(a.dtype);
+  const [valid, unit] = [allFinite(a), unitOf(a, [a.ndim - 2, a.ndim - 1])];
+  const scaled = select(valid, a, 0).div(unit);
+  const negligible = overall("max", scaled.abs()).mul(epsilon ** 3);
+  const start = [select(onDiagonal(a), 0, scaled), diagonalOf(scaled), ...carried];
+  const [, values, ...rest] = sweep(start, (partners, [off, diagonal, ...others]) => {
+    const entries = takeAlongAxis(off, alongside(a, partners), { axis: -1, mode: "clip" });
+    // Rounding leaves the matrix not quite symmetric, and both rows of a pair must see the same entry.
+    const coupling = select(rowNumbers(a).less(partners), entries, takeRows(entries, partners));
+    const roots = diagonal.abs().sqrt();
+    const rotated = coupling
+      .abs()
+      .greater(op("max", roots.mul(takeRows(roots, partners)).mul(epsilon / 2), negligible));
+    const rotation = rotationFor(partners, diagonal, select(rotated, coupling, 0));
+    const turned = rotateRows(transposed(rotateRows(off, rotation)), rotation);
+    const next = [
+      select(op("or", onDiagonal(a), columnNumbers(a).equal(partners)), 0, turned),
+      diagonal.sub(rotation.tangent.mul(coupling)),
+      ...others.map((other) => rotateRows(other, rotation)),
+    ];
+    return { next, rotated };
+  });
+  return [values.mul(unit), ...rest].map((result) => orNaN(valid, result));
+}
+
+/** The eigenvalues of symmetric matrices as a rising column, and the eigenvectors. */
+export const eigenSystem: (a: Tensor) => [values: Tensor, vectors: Tensor] = withRule(
+  "eigh",
+  (a: Tensor): [Tensor, Tensor] => {
+    const [unsorted, rows] = diagonalize(a, [identityFor(a, heightOf(a))]);
+    const [values, vectors] = inOrder(unsorted, rows, false);
+    return [values, transposed(vectors)];
+  },
+  ([a], [da]) => {
+    const [values, vectors] = eigenSystem(a);
+    const within = transposed(vectors).matmul(da).matmul(vectors);
+    return [
+      [values, vectors],
+      [diagonalOf(within), vectors.matmul(overGaps(within, transposed(values).sub(values)))],
+    ];
+  },
+);
+
+/** `x / gaps` off the diagonal, and zero on it. */
+export const overGaps = (x: Tensor, gaps: Tensor): Tensor =>
+  select(onDiagonal(x), 0, x.div(select(onDiagonal(x), 1, gaps)));
+
+export const eigenvalues = withRule(
+  "eigvalsh",
+  (a: Tensor): Tensor => {
+    const [values] = diagonalize(a, []);
+    return inOrder(values, values, false)[0];
+  },
+  ([a], [da]) => {
+    const [values, vectors] = eigenSystem(a);
+    return [values, diagonalOf(transposed(vectors).matmul(da).matmul(vectors))];
+  },
+);

@@ -1,0 +1,65 @@
+import { axesOf } from "../../../compiler/ir/types.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import { reduce } from "../../core/reduce.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { whileLoop } from "../../lax/control/loops.ts";
+import { argsort } from "../../np/sorting.ts";
+import { heightOf, nonzero, repeat, rowNumbers, select, takeRows } from "./matrices.ts";
+
+// Jacobi's method, for eigenvalues and for singular values. In round r, row i is paired with row (r - i) mod n. Those
+// pairs are disjoint, so a round is a few operations on whole matrices, and a sweep of n rounds meets every pair once.
+
+// Convergence is quadratic, and takes about 10 sweeps. The limit only makes sure of an end.
+const MAX_SWEEPS = 60;
+
+/** For each row, its part in a plane rotation with its partner. */
+export interface Rotation {
+  readonly partners: Tensor;
+  readonly tangent: Tensor;
+  readonly sine: Tensor;
+  /** The tangent of half the angle. */
+  readonly half: Tensor;
+}
+
+/** The smaller rotation that takes `coupling` out of each symmetric 2 × 2 block with `diagonal` on its diagonal. */
+export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): Rotation {
+  const gap = takeRows(diagonal, partners).sub(diagonal).mul(0.5);
+  const size = nonzero(op("max", gap.abs(), coupling.abs()));
+  const [x, y] = [gap.abs().div(size), coupling.div(size)];
+  const slope = y.div(nonzero(x.add(x.square().add(y.square()).sqrt())));
+  const forward = select(gap.equal(0), rowNumbers(partners).less(partners), gap.greater(0));
+  const tangent = select(forward, slope, slope.neg());
+  const secant = tangent.square().add(1).sqrt();
+  return { partners, tangent, sine: tangent.div(secant), half: tangent.div(secant.add(1)) };
+}
+
+/** Written as a correction, because a cosine that is rounded to 1 would make the rows grow, round after round. */
+export const rotateRows = (x: Tensor, { partners, sine, half }: Rotation): Tensor =>
+  x.sub(sine.mul(takeRows(x, partners).add(half.mul(x))));
+
+/** Sweeps until one changes nothing. `round` gives the next state, and for each row whether it was rotated. */
+export function sweep(
+  initial: readonly Tensor[],
+  round: (partners: Tensor, state: readonly Tensor[]) => { next: Tensor[]; rotated: Tensor },
+): readonly Tensor[] {
+  const n = heightOf(initial[0]);
+  if (n === 1 || initial[0].shape.includes(0)) return initial;
+  const once = (state: readonly Tensor[]): Tensor[] =>
+    repeat<Tensor[]>(n, [filled([], 0, "bool"), ...state], (r, [changed, ...current]) => {
+      const difference = r.sub(rowNumbers(current[0]));
+      const { next, rotated } = round(select(difference.less(0), difference.add(n), difference), current);
+      return [op("or", changed, reduce("max", rotated, axesOf(rotated.shape))), ...next];
+    });
+  const start: Tensor[] = [filled([], 0, "int32"), filled([], 1, "bool"), ...initial];
+  return whileLoop(
+    ([count, changed]) => op("and", changed, count.less(MAX_SWEEPS)),
+    ([count, , ...state]) => [count.add(1), ...once(state)],
+    start,
+  ).slice(2);
+}
+
+/** A column of `values` in order, and `rows` in the same order. */
+export function inOrder(values: Tensor, rows: Tensor, descending: boolean): [values: Tensor, rows: Tensor] {
+  const order = argsort(values, { axis: -2, descending });
+  return [takeRows(values, order), takeRows(rows, order)];
+}

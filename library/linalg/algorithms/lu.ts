@@ -1,0 +1,96 @@
+import { subDims } from "../../../compiler/ir/dim.ts";
+import { toTensor } from "../../core/operands.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { pad } from "../../core/views.ts";
+import { tril, triu } from "../../np/triangles.ts";
+import {
+  alongside,
+  batchOf,
+  columnAt,
+  columnNumbers,
+  diagonalLength,
+  firstColumns,
+  firstRows,
+  heightOf,
+  identityFor,
+  nonzero,
+  onDiagonal,
+  repeat,
+  rowAt,
+  rowNumbers,
+  select,
+  takeRows,
+  widthOf,
+} from "./matrices.ts";
+import { withRule } from "./rules.ts";
+import { invertLower, invertUpper, solveLower, solveUpper } from "./triangular.ts";
+
+/** Both factors in one matrix, the row of `a` that each of its rows came from, and the sign of that permutation. */
+export type Factors = readonly [packed: Tensor, order: Tensor, parity: Tensor];
+
+/** Gaussian elimination with partial pivoting. A column with no pivot is passed over, and leaves a zero in U. */
+function eliminate(a: Tensor): Factors {
+  const start = [a, alongside(a, rowNumbers(a)), filled([...batchOf(a), 1, 1], 1, "int32")] as const;
+  return repeat(diagonalLength(a), start, (j, [packed, order, parity]): Factors => {
+    const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
+    const column = columnAt(packed, j);
+    const best = select(rows.less(j), -1, column.abs()).argmax({ axis: -2, keepdims: true });
+    const swapped = (x: Tensor): Tensor =>
+      select(rows.equal(j), takeRows(x, best), select(rows.equal(best), rowAt(x, j), x));
+    const multipliers = swapped(column).div(nonzero(takeRows(column, best)));
+    const before = swapped(packed);
+    const after = select(columns.equal(j), multipliers, before.sub(multipliers.mul(takeRows(packed, best))));
+    return [
+      select(op("and", rows.greater(j), columns.greaterEqual(j)), after, before),
+      swapped(order),
+      select(best.equal(j), parity, parity.neg()),
+    ];
+  });
+}
+
+export const lowerOf = (packed: Tensor): Tensor =>
+  firstColumns(select(onDiagonal(packed), 1, tril(packed)), diagonalLength(packed));
+
+export const upperOf = (packed: Tensor): Tensor => firstRows(triu(packed), diagonalLength(packed));
+
+/** A triangular factor made square, with the rest of an identity. */
+function completed(factor: Tensor, size = heightOf(factor)): Tensor {
+  const none = factor.shape.map(() => 0);
+  const high = [...none.slice(2), subDims(size, heightOf(factor)), subDims(size, widthOf(factor))];
+  const square = pad("linalg.lu", factor, toTensor("linalg.lu", 0, factor.dtype), { low: none, high, interior: none });
+  const added = op("and", onDiagonal(square), rowNumbers(square).greaterEqual(diagonalLength(factor)));
+  return select(added, 1, square);
+}
+
+export const luFactors: typeof eliminate = withRule("lu", eliminate, ([a], [da]) => {
+  const factors = luFactors(a);
+  const [packed, order] = factors;
+  const [l, u] = [completed(lowerOf(packed)), completed(upperOf(packed), widthOf(a))];
+  const left = invertLower(l, true).matmul(takeRows(da, order));
+  const lower = tril(left.matmul(invertUpper(u)), { k: -1 });
+  return [factors, [l.matmul(lower).add(triu(left.sub(lower.matmul(u)))), null, null]];
+});
+
+const solveWith = ([packed, order]: Factors, b: Tensor): Tensor =>
+  solveUpper(packed, solveLower(packed, takeRows(alongside(packed, b), order), true), false);
+
+/** Solves `a x = b`. The derivative uses the same factors again. */
+export const solveSquare = withRule(
+  "solve",
+  (a: Tensor, b: Tensor): Tensor => solveWith(luFactors(a), b),
+  ([a, b], [da, db]) => {
+    const factors = luFactors(a);
+    const x = solveWith(factors, b);
+    return [x, solveWith(factors, db.sub(da.matmul(x)))];
+  },
+);
+
+export const invert: (a: Tensor) => Tensor = withRule(
+  "inv",
+  (a: Tensor) => solveWith(luFactors(a), identityFor(a, heightOf(a))),
+  ([a], [da]) => {
+    const inverse = invert(a);
+    return [inverse, inverse.matmul(da).matmul(inverse).neg()];
+  },
+);

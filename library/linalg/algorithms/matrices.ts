@@ -1,0 +1,93 @@
+import { type Dim, minDim } from "../../../compiler/ir/dim.ts";
+import { expectingNaN } from "../../../compiler/ir/location.ts";
+import type { Shape } from "../../../compiler/ir/types.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import { type Reduction, reduceKeeping } from "../../core/reduce.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { broadcast, commonShape, iota, narrow, reshape } from "../../core/views.ts";
+import { dynamicSliceInDim, dynamicUpdateSliceInDim } from "../../lax/control/dynamic-slices.ts";
+import { foriLoop } from "../../lax/control/loops.ts";
+import { isfinite } from "../../np/comparison.ts";
+import { swapaxes } from "../../np/shapes.ts";
+import { takeAlongAxis } from "../../np/take.ts";
+import { eye } from "../../np/triangles.ts";
+
+// What the algorithms are written in. Every value is a stack of matrices, [...batch, rows, columns]: a vector is a
+// matrix of one row or column, and a number for each matrix is 1 × 1, so that all of them broadcast together.
+
+export const batchOf = (a: Tensor): Shape => a.type.shape.slice(0, -2);
+export const heightOf = (a: Tensor): Dim => a.type.shape[a.ndim - 2];
+export const widthOf = (a: Tensor): Dim => a.type.shape[a.ndim - 1];
+export const diagonalLength = (a: Tensor): Dim => minDim(heightOf(a), widthOf(a));
+
+/** The number of each row, as a column. */
+export const rowNumbers = (a: Tensor): Tensor => iota([heightOf(a), 1], 0);
+/** The number of each column, as a row. */
+export const columnNumbers = (a: Tensor): Tensor => iota([1, widthOf(a)], 1);
+export const onDiagonal = (a: Tensor): Tensor => rowNumbers(a).equal(columnNumbers(a));
+
+export const select = (condition: Tensor, x: Tensor | number, y: Tensor | number): Tensor =>
+  op("select", condition, x, y);
+
+/** `x` with ones for zeros, to divide by. */
+export const nonzero = (x: Tensor): Tensor => select(x.equal(0), 1, x);
+
+/** `x`, or NaN throughout each matrix that is not `valid`. */
+export const orNaN = (valid: Tensor, x: Tensor): Tensor => expectingNaN(() => select(valid, x, Number.NaN));
+
+export const transposed = (a: Tensor): Tensor => swapaxes(a, -1, -2);
+export const symmetricPart = (a: Tensor): Tensor => a.mul(0.5).add(transposed(a).mul(0.5));
+
+/** One matrix of the given size for each of `a`. */
+export const zerosFor = (a: Tensor, height: Dim, width: Dim): Tensor =>
+  filled([...batchOf(a), height, width], 0, a.dtype);
+export const identityFor = (a: Tensor, height: Dim, width: Dim = height): Tensor =>
+  broadcast(eye(height, { M: width, dtype: a.dtype }), [...batchOf(a), height, width]);
+
+/** `b`, repeated over the batch that it has together with `a`. */
+export const alongside = (a: Tensor, b: Tensor): Tensor =>
+  broadcast(b, [...commonShape("linalg", [batchOf(a), batchOf(b)]), heightOf(b), widthOf(b)]);
+
+export const firstRows = (a: Tensor, count: Dim): Tensor => narrow(a, a.ndim - 2, 0, count);
+export const firstColumns = (a: Tensor, count: Dim): Tensor => narrow(a, a.ndim - 1, 0, count);
+
+const FROM_FRONT = { allowNegativeIndices: false };
+
+export const rowAt = (a: Tensor, i: Tensor): Tensor => dynamicSliceInDim(a, i, 1, { axis: -2, ...FROM_FRONT });
+export const columnAt = (a: Tensor, j: Tensor): Tensor => dynamicSliceInDim(a, j, 1, { axis: -1, ...FROM_FRONT });
+export const withRow = (a: Tensor, i: Tensor, row: Tensor): Tensor =>
+  dynamicUpdateSliceInDim(a, row, i, -2, FROM_FRONT);
+
+/** The rows that a column of positions names, which may differ from matrix to matrix. */
+export const takeRows = (a: Tensor, positions: Tensor): Tensor =>
+  a.shape.includes(0)
+    ? zerosFor(a, heightOf(positions), widthOf(a))
+    : takeAlongAxis(a, alongside(a, positions), { axis: -2, mode: "clip" });
+
+/** Reduces each row to one entry. */
+export const across = (reduction: Reduction, a: Tensor): Tensor => reduceKeeping(reduction, a, [a.ndim - 1]);
+/** Reduces each column to one entry. */
+export const down = (reduction: Reduction, a: Tensor): Tensor => reduceKeeping(reduction, a, [a.ndim - 2]);
+/** Reduces each matrix to one entry. */
+export const overall = (reduction: Reduction, a: Tensor): Tensor =>
+  reduceKeeping(reduction, a, [a.ndim - 2, a.ndim - 1]);
+
+export const allFinite = (a: Tensor): Tensor => overall("min", isfinite(a));
+
+/** The diagonal of square matrices, as a column. */
+export const diagonalOf = (a: Tensor): Tensor => across("sum", select(onDiagonal(a), a, 0));
+
+/** A column as a plain vector, and a 1 × 1 matrix as a scalar. */
+export const asVector = (column: Tensor): Tensor => reshape(column, column.type.shape.slice(0, -1));
+export const asScalar = (entry: Tensor): Tensor => reshape(entry, batchOf(entry));
+export const asColumn = (vector: Tensor): Tensor => reshape(vector, [...vector.type.shape, 1]);
+
+/** A counted loop. It is left out if the first of its state is empty, as no step could be traced then. */
+export function repeat<const State extends readonly Tensor[]>(
+  count: Dim,
+  initial: State,
+  step: (i: Tensor, state: State) => State,
+): State {
+  if (count === 0 || initial[0].shape.includes(0)) return initial;
+  return foriLoop(0, count, step as never, initial) as unknown as State;
+}

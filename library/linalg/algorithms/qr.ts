@@ -1,0 +1,94 @@
+import { type Dim, subDims } from "../../../compiler/ir/dim.ts";
+import { op } from "../../core/pointwise.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { tril, triu } from "../../np/triangles.ts";
+import { upperOf } from "./lu.ts";
+import {
+  columnAt,
+  columnNumbers,
+  diagonalLength,
+  down,
+  firstColumns,
+  heightOf,
+  identityFor,
+  nonzero,
+  repeat,
+  rowAt,
+  rowNumbers,
+  select,
+  transposed,
+  withRow,
+  zerosFor,
+} from "./matrices.ts";
+import { withoutRule, withRule } from "./rules.ts";
+import { lengthOf } from "./scaling.ts";
+import { invertUpper } from "./triangular.ts";
+
+/** LAPACK's form: R, with the vector `v` of each reflection `I - scale v vᵀ` below it, less its leading 1. */
+type Reflections = readonly [packed: Tensor, scales: Tensor];
+
+const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(transposed(v).matmul(x).mul(scale)));
+
+/** Householder's method, with LAPACK's signs. A column that is already zero below the diagonal is not reflected. */
+export function reflect(a: Tensor): Reflections {
+  const count = diagonalLength(a);
+  return repeat(count, [a, zerosFor(a, count, 1)], (j, [packed, scales]): Reflections => {
+    const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
+    const column = columnAt(packed, j);
+    const [head, tail] = [rowAt(column, j), select(rows.greater(j), column, 0)];
+    const length = lengthOf(select(rows.less(j), 0, column), [a.ndim - 2]);
+    const needed = down("max", tail.notEqual(0));
+    const pivot = select(needed, select(head.less(0), length, length.neg()), head);
+    const scale = select(needed, op("sub", 1, head.div(nonzero(pivot))), 0);
+    const v = select(rows.equal(j), 1, tail.div(nonzero(pivot)).div(nonzero(scale).neg()));
+    const finished = select(rows.equal(j), pivot, v);
+    const next = select(columns.equal(j), finished, reflected(packed, v, scale));
+    return [select(op("or", rows.less(j), columns.less(j)), packed, next), withRow(scales, j, scale)];
+  });
+}
+
+/** The first `width` columns of Q. */
+export function orthogonalOf([packed, scales]: Reflections, width: Dim): Tensor {
+  const count = heightOf(scales);
+  return repeat(count, [identityFor(packed, heightOf(packed), width)], (step, [q]) => {
+    const [j, rows] = [op("sub", subDims(count, 1), step), rowNumbers(packed)];
+    const v = select(rows.less(j), 0, select(rows.equal(j), 1, columnAt(packed, j)));
+    return [reflected(q, v, rowAt(scales, j))] as const;
+  })[0];
+}
+
+export const reducedQr: (a: Tensor) => [q: Tensor, r: Tensor] = withRule(
+  "qr",
+  (a: Tensor): [Tensor, Tensor] => {
+    const reflections = reflect(a);
+    return [orthogonalOf(reflections, diagonalLength(a)), upperOf(reflections[0])];
+  },
+  ([a], [da]) => {
+    const [q, r] = reducedQr(a);
+    const count = diagonalLength(a);
+    const moved = firstColumns(da, count).matmul(invertUpper(firstColumns(r, count)));
+    const within = transposed(q).matmul(moved);
+    const below = tril(within, { k: -1 });
+    const turn = below.sub(transposed(below));
+    const dq = moved.add(q.matmul(turn.sub(within)));
+    return [
+      [q, r],
+      [dq, triu(transposed(q).matmul(da).sub(turn.matmul(r)))],
+    ];
+  },
+);
+
+export const completeQr = withoutRule(
+  "qr",
+  (a: Tensor): [q: Tensor, r: Tensor] => {
+    const reflections = reflect(a);
+    return [orthogonalOf(reflections, heightOf(a)), triu(reflections[0])];
+  },
+  'linalg.qr of a tall matrix has no derivative in the mode "complete", as the further columns of Q are not unique. Use the mode "reduced".',
+);
+
+export const rawQr = withoutRule(
+  "qr",
+  reflect,
+  'linalg.qr has no derivative in the mode "raw". Use the mode "reduced".',
+);

@@ -1,0 +1,33 @@
+import type { DType } from "../../../compiler/ir/dtype.ts";
+import { filled } from "../../core/pointwise.ts";
+import { reduceKeeping } from "../../core/reduce.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { stopGradient } from "../../lax/elementwise.ts";
+import { select } from "./matrices.ts";
+
+const SINGLE = { epsilon: 2 ** -23, maxExponent: 128 };
+const DOUBLE = { epsilon: 2 ** -52, maxExponent: 1024 };
+
+/** The limits of a dtype that the algorithms compute in. */
+export const limitsOf = (dtype: DType) => (dtype === "float64" ? DOUBLE : SINGLE);
+
+/**
+ * A power of two to divide `x` by, which is exact, so that sums of squares along `axes` neither overflow nor vanish.
+ * It is 1 for values of ordinary size.
+ */
+export function unitOf(x: Tensor, axes: readonly number[]): Tensor {
+  const largest = reduceKeeping("max", stopGradient(x).abs(), axes);
+  let unit = filled(largest.type.shape, 1, largest.dtype);
+  for (const part of [2, 4, 8]) {
+    const step = 2 ** (limitsOf(x.dtype).maxExponent / part);
+    const scaled = largest.div(unit);
+    unit = select(scaled.greater(step), unit.mul(step), select(scaled.less(1 / step), unit.div(step), unit));
+  }
+  return unit;
+}
+
+/** The Euclidean length along `axes`, which stay with one entry each. It overflows only if the result does. */
+export function lengthOf(x: Tensor, axes: readonly number[]): Tensor {
+  const unit = unitOf(x, axes);
+  return reduceKeeping("sum", x.div(unit).square(), axes).sqrt().mul(unit);
+}

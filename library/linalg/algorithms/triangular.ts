@@ -1,0 +1,35 @@
+import type { Tensor } from "../../core/tensor.ts";
+import { reverse } from "../../core/views.ts";
+import { tril } from "../../np/triangles.ts";
+import { alongside, diagonalOf, heightOf, identityFor, repeat, rowAt, widthOf, withRow, zerosFor } from "./matrices.ts";
+import { withRule } from "./rules.ts";
+
+/** Forward substitution, a row at a time. It is linear in `b` op by op, so the reverse pass is its transpose. */
+function substitute(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
+  const [below, diagonal, right] = [tril(a, { k: -1 }), diagonalOf(a), alongside(a, b)];
+  return repeat(heightOf(a), [zerosFor(right, heightOf(b), widthOf(b))], (i, [x]) => {
+    const rest = rowAt(right, i).sub(rowAt(below, i).matmul(x));
+    return [withRow(x, i, unitDiagonal ? rest : rest.div(rowAt(diagonal, i)))] as const;
+  })[0];
+}
+
+/** Solves `a x = b`, reading only the lower triangle of `a`. */
+export const solveLower: typeof substitute = withRule(
+  "triangular_solve",
+  substitute,
+  ([a, b, unitDiagonal], [da, db]) => {
+    const x = solveLower(a, b, unitDiagonal);
+    return [x, solveLower(a, db.sub(tril(da, { k: unitDiagonal ? -1 : 0 }).matmul(x)), unitDiagonal)];
+  },
+);
+
+/** Solves `a x = b`, reading only the upper triangle of `a`: with the unknowns in reverse, that is a lower one. */
+export function solveUpper(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
+  const upended = (x: Tensor): Tensor => reverse(x, [x.ndim - 2]);
+  return upended(solveLower(reverse(a, [a.ndim - 2, a.ndim - 1]), upended(b), unitDiagonal));
+}
+
+export const invertLower = (a: Tensor, unitDiagonal = false): Tensor =>
+  solveLower(a, identityFor(a, heightOf(a)), unitDiagonal);
+
+export const invertUpper = (a: Tensor): Tensor => solveUpper(a, identityFor(a, heightOf(a)), false);

@@ -1,0 +1,134 @@
+import { maxDim } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkFlag, checkOptions } from "../core/arguments.ts";
+import { cast, promote } from "../core/operands.ts";
+import { filled, op, toFloat } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { checkBroadcastable, mayEqual, reshape } from "../core/views.ts";
+import {
+  asColumn,
+  asScalar,
+  asVector,
+  batchOf,
+  down,
+  heightOf,
+  nonzero,
+  select,
+  transposed,
+  widthOf,
+} from "./algorithms/matrices.ts";
+import { withRule } from "./algorithms/rules.ts";
+import { limitsOf } from "./algorithms/scaling.ts";
+import { reducedSvd, singularValues } from "./algorithms/svd.ts";
+import { routine, toThreshold } from "./operands.ts";
+import { type HermitianOptions, toMaybeSymmetric } from "./spectra.ts";
+
+/** The share of the largest singular value below which another may be mere rounding. */
+const roundingOf = (caller: string, a: Tensor): Tensor =>
+  toThreshold(caller, maxDim(heightOf(a), widthOf(a)), a).mul(limitsOf(a.dtype).epsilon);
+
+/** A threshold that is one number, or one for each matrix, as 1 × 1 matrices. */
+const perMatrix = (caller: string, value: TensorLike, a: Tensor): Tensor =>
+  asColumn(asColumn(checkBroadcastable(caller, "a tolerance", toThreshold(caller, value, a), batchOf(a))));
+
+const countOf = (kept: Tensor): Tensor => asScalar(down("sum", cast(kept, "int32")));
+const reciprocalsOf = (values: Tensor, kept: Tensor): Tensor => select(kept, nonzero(values).reciprocal(), 0);
+
+/** The rule is that of Golub and Pereyra, which holds where singular values repeat too. */
+const pseudoInverse: (a: Tensor, rtol: Tensor) => Tensor = withRule(
+  "pinv",
+  (a: Tensor, rtol: Tensor) => {
+    const [u, values, v] = reducedSvd(a);
+    return v.matmul(reciprocalsOf(values, values.greater(down("max", values).mul(rtol))).mul(transposed(u)));
+  },
+  ([a, rtol], [da]) => {
+    const p = pseudoInverse(a, rtol);
+    const [pT, daT] = [transposed(p), transposed(da)];
+    const [left, right] = [p.matmul(pT).matmul(daT), daT.matmul(pT).matmul(p)];
+    const inside = left
+      .matmul(a)
+      .add(p.matmul(da))
+      .matmul(p)
+      .add(p.matmul(a.matmul(right)));
+    return [p, left.add(right).sub(inside)];
+  },
+);
+
+const runPinv = routine(pseudoInverse);
+
+export interface PinvOptions extends HermitianOptions {
+  /** Singular values up to this share of the largest count as zero. The default is `10 max(rows, columns) eps`. */
+  readonly rtol?: TensorLike | null;
+  /** NumPy's older name for `rtol`. */
+  readonly rcond?: TensorLike | null;
+}
+
+/** The Moore-Penrose pseudo-inverse. */
+export function pinv(a: TensorLike, options?: PinvOptions): Tensor {
+  const caller = "linalg.pinv";
+  const { rtol, rcond, hermitian } = checkOptions(caller, options, ["rtol", "hermitian", "rcond"]);
+  if (rtol != null && rcond != null) fail("invalid-option", `${caller} takes rtol or rcond, but got both.`);
+  const x = toMaybeSymmetric(caller, a, hermitian);
+  return runPinv(x, perMatrix(caller, rtol ?? rcond ?? roundingOf(caller, x).mul(10), x));
+}
+
+export interface MatrixRankOptions extends HermitianOptions {
+  /** Singular values up to this share of the largest count as zero. The default is `max(rows, columns) eps`. */
+  readonly rtol?: TensorLike | null;
+  /** Singular values up to this size count as zero. */
+  readonly tol?: TensorLike | null;
+}
+
+const runRank = routine((a: Tensor, tolerance: Tensor, relative: boolean) => {
+  const values = singularValues(a);
+  return countOf(values.greater(relative ? down("max", values).mul(tolerance) : tolerance));
+});
+
+/** The number of singular values that are not negligible, as int32. */
+export function matrixRank(M: TensorLike, options?: MatrixRankOptions): Tensor {
+  const caller = "linalg.matrixRank";
+  const { rtol, tol, hermitian } = checkOptions(caller, options, ["rtol", "hermitian", "tol"]);
+  if (rtol != null && tol != null) fail("invalid-option", `${caller} takes rtol or tol, but got both.`);
+  const given = toFloat(caller, M);
+  if (given.ndim < 2) return cast(given.notEqual(0).any(), "int32");
+  const x = toMaybeSymmetric(caller, given, hermitian);
+  return runRank(x, perMatrix(caller, rtol ?? tol ?? roundingOf(caller, x), x), tol == null);
+}
+
+export interface LstsqOptions {
+  /** Singular values below this share of the largest count as zero. The default is `max(rows, columns) eps`. */
+  readonly rcond?: TensorLike | null;
+  /** Leaves the residuals empty unless `a` is tall and of full rank, as NumPy does. It cannot be traced. */
+  readonly numpyResid?: boolean;
+}
+
+const runLstsq = routine((a: Tensor, b: Tensor, rcond: Tensor) => {
+  const [u, values, v] = reducedSvd(a);
+  const cutoff = down("max", values).mul(select(rcond.less(0), limitsOf(a.dtype).epsilon, rcond));
+  const kept = op("and", values.greater(0), values.greaterEqual(cutoff));
+  const x = v.matmul(reciprocalsOf(values, kept).mul(transposed(u).matmul(b)));
+  return [x, reshape(down("sum", b.sub(a.matmul(x)).square()), [widthOf(b)]), countOf(kept), asVector(values)];
+});
+
+/** `[x, residuals, rank, s]`: the shortest `x` that minimises `|b - a x|`, its squared errors, and the spectrum of `a`. */
+export function lstsq(
+  a: TensorLike,
+  b: TensorLike,
+  options?: LstsqOptions,
+): [x: Tensor, residuals: Tensor, rank: Tensor, s: Tensor] {
+  const caller = "linalg.lstsq";
+  const { rcond, numpyResid = false } = checkOptions(caller, options, ["rcond", "numpyResid"]);
+  const [left, right] = promote(caller, [a, b], "float");
+  if (left.ndim !== 2 || ![1, 2].includes(right.ndim) || !mayEqual(heightOf(left), right.type.shape[0])) {
+    shapeMismatch(caller, "a matrix, and a vector or matrix with as many rows", [left.shape, right.shape]);
+  }
+  const cutoff = perMatrix(caller, rcond ?? roundingOf(caller, left), left);
+  const [x, residuals, rank, values] = runLstsq(left, right.ndim === 1 ? asColumn(right) : right, cutoff);
+  if (checkFlag(caller, "numpyResid", numpyResid) && rank.traced) {
+    fail("traced-value", `With numpyResid a shape of ${caller} depends on the data, so it cannot be traced.`);
+  }
+  const [height, width] = left.shape;
+  const omitted = numpyResid && (height <= width || rank.item() < width);
+  return [right.ndim === 1 ? asVector(x) : x, omitted ? filled([0], 0, x.dtype) : residuals, rank, values];
+}

@@ -1,0 +1,65 @@
+import { estimateDim } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkInteger, checkList, checkOptions, type NoOptions } from "../core/arguments.ts";
+import { promote, toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { mayEqual } from "../core/views.ts";
+import { heightOf, identityFor, transposed } from "./algorithms/matrices.ts";
+import { checkMatrices, checkSquare, toSquare } from "./operands.ts";
+import { runInv } from "./systems.ts";
+
+/** A square matrix to a whole power, by repeated squaring. A negative power is that of the inverse. */
+export function matrixPower(a: TensorLike, n: number): Tensor {
+  const caller = "linalg.matrixPower";
+  const exponent = checkInteger(caller, "exponent", n);
+  let square = exponent < 0 ? runInv(toSquare(caller, a)) : checkSquare(caller, toTensor(caller, a));
+  let result: Tensor | undefined;
+  for (let rest = Math.abs(exponent); rest > 0; rest = Math.floor(rest / 2)) {
+    if (rest % 2 === 1) result = result ? result.matmul(square) : square;
+    if (rest > 1) square = square.matmul(square);
+  }
+  return result ?? identityFor(square, heightOf(square));
+}
+
+/** `x` with its last two axes exchanged. */
+export const matrixTranspose = (x: TensorLike): Tensor =>
+  transposed(checkMatrices("linalg.matrixTranspose", toTensor("linalg.matrixTranspose", x)));
+
+/** For each run of factors, where to split it for the fewest multiplications. Factor i is `sizes[i] × sizes[i + 1]`. */
+function cheapestSplits(sizes: readonly number[]): number[][] {
+  const count = sizes.length - 1;
+  const [costs, splits] = [0, 1].map(() => Array.from({ length: count }, () => Array<number>(count).fill(0)));
+  for (let first = count - 2; first >= 0; first--) {
+    for (let last = first + 1; last < count; last++) {
+      costs[first][last] = Infinity;
+      for (let split = first; split < last; split++) {
+        const cost = costs[first][split] + costs[split + 1][last] + sizes[first] * sizes[split + 1] * sizes[last + 1];
+        if (cost < costs[first][last]) [costs[first][last], splits[first][last]] = [cost, split];
+      }
+    }
+  }
+  return splits;
+}
+
+/** The product of two or more matrices, in the cheapest order. The first and the last may be vectors. */
+export function multiDot(arrays: readonly TensorLike[], options?: NoOptions): Tensor {
+  const caller = "linalg.multiDot";
+  checkOptions(caller, options, []);
+  const given = checkList(caller, "arrays", arrays) as TensorLike[];
+  if (given.length < 2) fail("invalid-argument", `${caller} needs two or more arrays, but got ${given.length}.`);
+  const factors = promote(caller, given);
+  const shapes = factors.map((factor) => factor.type.shape);
+  const end = factors.length - 1;
+  const fits = (i: number): boolean =>
+    (shapes[i].length === 2 || (shapes[i].length === 1 && (i === 0 || i === end))) &&
+    (i === 0 || mayEqual(shapes[i - 1][shapes[i - 1].length - 1], shapes[i][0]));
+  if (!shapes.every((_, i) => fits(i))) shapeMismatch(caller, "a chain of matrices whose inner sizes agree", shapes);
+  const sizes = [shapes[0].at(-2) ?? 1, ...shapes.slice(1).map(([height]) => height), shapes[end][1] ?? 1];
+  const splits = cheapestSplits(sizes.map(estimateDim));
+  const product = (first: number, last: number): Tensor =>
+    first === last
+      ? factors[first]
+      : product(first, splits[first][last]).matmul(product(splits[first][last] + 1, last));
+  return product(0, end);
+}

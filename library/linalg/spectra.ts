@@ -1,0 +1,102 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { checkChoice, checkFlag, checkList, checkOptions } from "../core/arguments.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { eigenSystem, eigenvalues } from "./algorithms/eigh.ts";
+import {
+  asVector,
+  columnNumbers,
+  diagonalLength,
+  heightOf,
+  rowNumbers,
+  select,
+  symmetricPart,
+  transposed,
+  widthOf,
+} from "./algorithms/matrices.ts";
+import { fullSvd, reducedSvd, singularValues } from "./algorithms/svd.ts";
+import { routine, toMatrices, toSquare } from "./operands.ts";
+
+export interface EighOptions {
+  /** Which triangle is read when `symmetrizeInput` is false: `"L"`, the default, or `"U"`. */
+  readonly UPLO?: "L" | "U" | null;
+  /** Whether `a` is first averaged with its transpose, as it is by default. */
+  readonly symmetrizeInput?: boolean;
+}
+
+/** Where the symmetric matrix comes from: "L", "U" or "both". */
+function sourceOf(caller: string, options?: EighOptions): string {
+  const { UPLO, symmetrizeInput = true } = checkOptions(caller, options, ["UPLO", "symmetrizeInput"]);
+  const triangle = checkChoice(caller, "option UPLO", UPLO ?? "L", ["L", "U"]);
+  return checkFlag(caller, "symmetrizeInput", symmetrizeInput) ? "both" : triangle;
+}
+
+function symmetricFrom(a: Tensor, source: string): Tensor {
+  if (source === "both") return symmetricPart(a);
+  const lower = source === "L" ? a : transposed(a);
+  return select(rowNumbers(a).less(columnNumbers(a)), transposed(lower), lower);
+}
+
+const runEigh = routine((a: Tensor, source: string): [Tensor, Tensor] => {
+  const [values, vectors] = eigenSystem(symmetricFrom(a, source));
+  return [asVector(values), vectors];
+});
+
+/** `[values, vectors]` of a symmetric matrix: its eigenvalues in ascending order, and a column for each. */
+export const eigh = (a: TensorLike, options?: EighOptions): [values: Tensor, vectors: Tensor] =>
+  runEigh(toSquare("linalg.eigh", a), sourceOf("linalg.eigh", options));
+
+const runEigvalsh = routine((a: Tensor, source: string) => asVector(eigenvalues(symmetricFrom(a, source))));
+
+/** The eigenvalues of a symmetric matrix, in ascending order. */
+export const eigvalsh = (a: TensorLike, options?: EighOptions): Tensor =>
+  runEigvalsh(toSquare("linalg.eigvalsh", a), sourceOf("linalg.eigvalsh", options));
+
+export interface HermitianOptions {
+  /** Takes the matrix to be symmetric: it is averaged with its transpose. */
+  readonly hermitian?: boolean;
+}
+
+/** The argument of a function that has the option `hermitian`. */
+export const toMaybeSymmetric = (caller: string, a: TensorLike, hermitian: unknown = false): Tensor =>
+  checkFlag(caller, "hermitian", hermitian) ? symmetricPart(toSquare(caller, a)) : toMatrices(caller, a);
+
+export interface SvdOptions extends HermitianOptions {
+  /** Whether `u` and `vh` are square, as they are by default. Otherwise they have one vector for each value. */
+  readonly fullMatrices?: boolean;
+  /** False gives the singular values alone. */
+  readonly computeUv?: boolean;
+  /** As in JAX on a CPU, this can only be the whole range, `[0, min(rows, columns)]`. */
+  readonly subsetByIndex?: readonly [number, number] | null;
+}
+
+export const runSvdvals = routine((a: Tensor) => asVector(singularValues(a)));
+
+const runSvd = routine((a: Tensor, full: boolean) => {
+  const [u, values, v] = full && heightOf(a) !== widthOf(a) ? fullSvd(a) : reducedSvd(a);
+  return [u, asVector(values), transposed(v)];
+});
+
+/** `[u, s, vh]` with `u diag(s) vh = a`, where the singular values `s` are in descending order. */
+export function svd(a: TensorLike, options: SvdOptions & { readonly computeUv: false }): Tensor;
+export function svd(
+  a: TensorLike,
+  options?: SvdOptions & { readonly computeUv?: true },
+): [u: Tensor, s: Tensor, vh: Tensor];
+export function svd(a: TensorLike, options?: SvdOptions): Tensor | [u: Tensor, s: Tensor, vh: Tensor];
+export function svd(a: TensorLike, options?: SvdOptions): Tensor | Tensor[] {
+  const caller = "linalg.svd";
+  const settings = checkOptions(caller, options, ["fullMatrices", "computeUv", "hermitian", "subsetByIndex"]);
+  const { fullMatrices = true, computeUv = true, hermitian, subsetByIndex } = settings;
+  const x = toMaybeSymmetric(caller, a, hermitian);
+  if (subsetByIndex != null) {
+    const [first, end] = checkList(caller, "option subsetByIndex", subsetByIndex, 2);
+    if (first !== 0 || end !== diagonalLength(x)) {
+      fail("invalid-option", `The subsetByIndex of ${caller} must be [0, ${diagonalLength(x)}]. Slice the results.`);
+    }
+  }
+  checkFlag(caller, "fullMatrices", fullMatrices);
+  return checkFlag(caller, "computeUv", computeUv) ? runSvd(x, fullMatrices) : runSvdvals(x);
+}
+
+/** The singular values, in descending order. */
+export const svdvals = (x: TensorLike): Tensor => runSvdvals(toMatrices("linalg.svdvals", x));
