@@ -28,20 +28,20 @@ describe("files written by NumPy", () => {
   }
   const read = (file) => readFileSync(new URL(file, folder));
   const cases = Object.entries(JSON.parse(read("expected.json"))).filter(([file]) => file.endsWith(".npy"));
-  const valueIn = (dtype) => (x) => (dtype === "int64" ? BigInt(x) : dtype === "float32" ? Math.fround(x) : Number(x));
+  const valueIn = (dtype) => (x) =>
+    dtype === "int64" ? BigInt(x) : dtype === "float32" || dtype === "complex64" ? Math.fround(x) : Number(x);
 
   test.each(cases)("%s", (file, { dtype, shape, data, error }) => {
-    const word = error ?? { string: "string", complex64: "complex" }[dtype];
+    const word = error ?? { string: "string" }[dtype];
     if (word) return expect(() => readNpy(read(file))).toThrow(coded("unsupported-dtype", word));
 
     const parsed = parseNpy(read(file), file);
     expect({ ...parsed, data: [...parsed.data] }).toEqual({ dtype, shape, data: data.map(valueIn(dtype)) });
-    if (!(dtype in ARRAYS)) return expect(() => readNpy(read(file))).toThrow(coded("unsupported-dtype", dtype));
     const tensor = readNpy(read(file));
     expect([tensor.dtype, tensor.shape, tensor.data()]).toEqual([dtype, shape, parsed.data]);
   });
 
-  test.each([...Object.keys(ARRAYS), "rank-1", "size-0", "size-0-matrix"])(
+  test.each([...Object.keys(ARRAYS), "int64", "float16", "float64", "complex64", "rank-1", "size-0", "size-0-matrix"])(
     "%s is written as NumPy wrote it",
     (name) => {
       const bytes = read(`${name}.npy`);

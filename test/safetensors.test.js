@@ -36,7 +36,7 @@ describe("files written by the safetensors package", () => {
     for (const [name, { dtype, shape, data }] of Object.entries(expected)) {
       const [array, values] = [arrays.get(name), data.map(valueIn(dtype))];
       expect({ ...array, data: [...array.data] }).toEqual({ dtype, shape, data: values });
-      if (!isDType(dtype) || dtype === "float64") continue;
+      if (!isDType(dtype)) continue;
       const tree = readSafetensors(read(file), { like: { [name]: spec(dtype, shape) } });
       expect(contents(tree[name])).toEqual([dtype, shape, values]);
     }

@@ -47,7 +47,8 @@ describe("np.array", () => {
     const made = [[1], [true], Int16Array.of(1), Uint8ClampedArray.of(1), of("uint32")].map((data) => np.array(data));
     expect(made.map(({ dtype }) => dtype)).toEqual(["float32", "bool", "int16", "uint8", "uint32"]);
     expect(np.array(Float64Array.of(0.5), { dtype: "float32" }).toArray()).toEqual([0.5]);
-    expectFailure(() => np.array(Float64Array.of(0.5)), "unsupported-dtype", "float32");
+    expect(np.array(Float64Array.of(0.5)).dtype).toBe("float64");
+    expectFailure(() => np.array(BigUint64Array.of(1n)), "unsupported-dtype", "BigUint64Array");
     expect(np.array([1, 2, 3, 4], { shape: [2, -1] }).toArray()).toEqual([
       [1, 2],
       [3, 4],

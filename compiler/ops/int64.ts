@@ -6,8 +6,8 @@ import { identityOf, type Reducer } from "../loops/expr.ts";
 export const INT64_REDUCERS: Readonly<Record<Reducer, (x: bigint, y: bigint) => bigint>> = {
   add: (x, y) => x + y,
   mul: (x, y) => BigInt.asIntN(64, x * y),
-  min: (x, y) => (y < x ? y : x),
-  max: (x, y) => (y > x ? y : x),
+  min: (x, y) => (y - x < 0n ? y : x),
+  max: (x, y) => (y - x > 0n ? y : x),
   and: (x, y) => x & y,
   or: (x, y) => x | y,
 };
