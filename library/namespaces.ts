@@ -36,6 +36,7 @@ function refusingStrayOptions(caller: string, f: Member, most: number): Member {
 
 function publish<Module extends object>(namespace: string, module: Module): Module {
   const members = Object.entries(module).map(([name, member]) => {
+    if (name === "fft" && namespace === "np") return [name, publish("np.fft", member)];
     if (typeof member !== "function") return [name, member];
     const most = Math.max(MOST_ARGUMENTS.get(name) ?? 0, member.length);
     return [name, refusingStrayOptions(`${namespace}.${name}`, member, most)];

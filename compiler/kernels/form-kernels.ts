@@ -76,9 +76,11 @@ function writeKernels(context: KernelContext, op: Operation, { base, writes }: W
     .map(({ shape: own, at, combine, collides }) => {
       const { variables, index } = loopsOver(own);
       const { k, reader, opsWith } = begin(context, variables);
-      const { target, value, condition } = at(k, reader.point(op, index));
-      const store = { buffer: context.bufferOf(result), index: flatten(target, shape), value, condition, combine };
-      return { ops: opsWith([op]), builder: k, outer: variables, inner: [], stores: [store], collides };
+      const buffer = context.bufferOf(result);
+      const stores = [at(k, reader.point(op, index))]
+        .flat()
+        .map(({ target, value, condition }) => ({ buffer, index: flatten(target, shape), value, condition, combine }));
+      return { ops: opsWith([op]), builder: k, outer: variables, inner: [], stores, collides };
     });
 }
 

@@ -139,8 +139,8 @@ class Scalarizer {
     if (sink?.kind !== "sink" || sink.spent || !writes.every((write) => fitsLocals(write.shape))) throw new TooLarge();
     for (const { shape: own, at, combine } of writes) {
       this.#spend(productOf(own));
-      for (const index of positionsOf(own)) {
-        const { target, value, condition } = at(this.k, { index, inner: [], read });
+      const placements = positionsOf(own).flatMap((index) => at(this.k, { index, inner: [], read }));
+      for (const { target, value, condition } of placements) {
         this.statements.push({
           kind: "store",
           store: { buffer: sink.buffer, index: flatten(target, shape), value, condition, combine },

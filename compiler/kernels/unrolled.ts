@@ -69,8 +69,8 @@ function written(
     base === undefined ? k.constant(scalarTypeOf(dtype), 0) : read(base, index),
   );
   for (const { shape: own, at, combine } of writes) {
-    for (const index of positionsOf(own)) {
-      const { target, value, condition = k.constant("bool", 1) } = at(k, { index, inner: [], read });
+    const placements = positionsOf(own).flatMap((index) => at(k, { index, inner: [], read }));
+    for (const { target, value, condition = k.constant("bool", 1) } of placements) {
       const place = k.index(flatten(target, shape));
       elements = elements.map((old, i) => {
         const here = place.op === "constant" ? k.constant("bool", +(place.value === i)) : k.compare("eq", place, i);

@@ -13,6 +13,7 @@ import { blockPrefixes, cummax, cummin, cumprod, cumsum } from "./cumulative.ts"
 import { CUSTOM_OPS } from "./custom/index.ts";
 import * as debug from "./debug.ts";
 import * as effects from "./effects.ts";
+import { FOURIER_OPS } from "./fourier/index.ts";
 import { gather, scatter } from "./indexing.ts";
 import * as layout from "./layout.ts";
 import * as logic from "./logic.ts";
@@ -46,6 +47,7 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   CONTROL_OPS,
   lowered,
   CUSTOM_OPS,
+  FOURIER_OPS,
 ];
 
 /** Every primitive, by kind. */

@@ -40,6 +40,13 @@ export interface ContractionLowering {
   factors(point: Point): [Expr, Expr];
 }
 
+/** One value, and where in the result it goes. */
+export interface Placement {
+  readonly target: readonly Index[];
+  readonly value: Expr;
+  readonly condition?: Expr;
+}
+
 /** One loop nest that writes into part of the result. */
 export interface Write {
   readonly shape: Shape;
@@ -47,7 +54,8 @@ export interface Write {
   readonly combine?: Reducer;
   /** Set when two points may write to one place. The last one then wins, unless there is a `combine`. */
   readonly collides?: boolean;
-  at(k: ExprBuilder, point: Point): { target: readonly Index[]; value: Expr; condition?: Expr };
+  /** A point may write to several places, which then share their arithmetic. */
+  at(k: ExprBuilder, point: Point): Placement | readonly Placement[];
 }
 
 /** For each point of `shape`, a loop that carries a total and writes at each step. The step is the point's `inner[0]`. */

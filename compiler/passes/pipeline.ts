@@ -14,6 +14,7 @@ import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
 import { hasComplex, lowerComplex } from "./lower-complex.ts";
 import { lowerControl } from "./lower-control.ts";
 import { lowerCumulative } from "./lower-cumulative.ts";
+import { lowerFourier } from "./lower-fourier.ts";
 import { lowerSort } from "./lower-sort.ts";
 import { lowerSortToRadix } from "./lower-sort-to-radix.ts";
 import { mergeDuplicates } from "./merge-duplicates.ts";
@@ -68,7 +69,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
   barriers,
   simplify(options),
   duplicates,
-  ...[lowerSortToRadix, lowerSort, lowerCumulative, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
+  ...[lowerSortToRadix, lowerSort, lowerCumulative, lowerFourier, inlineComposite, inlineCustom, inlineRecomputation].map(passOf),
   complexParts,
   packing(buffers),
   longRows,
@@ -99,7 +100,7 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
   const graph = hasSort(given) ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
-  const inlining = [lowerCumulative, inlineComposite, inlineCustom].filter(applies).map(passOf);
+  const inlining = [lowerCumulative, lowerFourier, inlineComposite, inlineCustom].filter(applies).map(passOf);
   if (inlining.length === 0) return graph;
   const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
   return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);

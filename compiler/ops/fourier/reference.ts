@@ -1,0 +1,107 @@
+// Fourier transforms of one line, in float64: for the reference evaluator, and for the tables of compiled transforms.
+
+/** Complex values, or anything else that has a real and an imaginary part. */
+export type Parts<T> = readonly [re: T, im: T];
+export type Line = Parts<Float64Array>;
+
+export const newLine = (length: number): Line => [new Float64Array(length), new Float64Array(length)];
+
+/** `exp(-2πi k / n)`. The angle is reduced in whole numbers, so symmetric roots are equal and those on an axis exact. */
+export function rootOfUnity(k: number, n: number): Parts<number> {
+  const quarters = Math.round((4 * k) / n);
+  const angle = (Math.PI * (4 * k - quarters * n)) / (2 * n);
+  const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+  const [re, im] = quarters % 2 === 0 ? [cos, 0 - sin] : [0 - sin, -cos];
+  return quarters % 4 < 2 ? [re, im] : [0 - re, 0 - im];
+}
+
+export function tabulate(length: number, entry: (i: number) => Parts<number>): Line {
+  const [re, im] = newLine(length);
+  for (let i = 0; i < length; i++) [re[i], im[i]] = entry(i);
+  return [re, im];
+}
+
+/** In ascending order, with repeats. */
+export function primeFactors(n: number): number[] {
+  const factors: number[] = [];
+  let rest = n;
+  for (let p = 2; p * p <= rest; p++) for (; rest % p === 0; rest /= p) factors.push(p);
+  return rest > 1 ? [...factors, rest] : factors;
+}
+
+/** The product of `x` and `y`, cut off or filled with zeros to `length`. */
+function product([xRe, xIm]: Line, [yRe, yIm]: Line, length: number): Line {
+  const [re, im] = newLine(length);
+  for (let i = Math.min(length, xRe.length, yRe.length) - 1; i >= 0; i--) {
+    re[i] = xRe[i] * yRe[i] - xIm[i] * yIm[i];
+    im[i] = xRe[i] * yIm[i] + xIm[i] * yRe[i];
+  }
+  return [re, im];
+}
+
+/** Swapping the parts before and after a transform makes it the inverse, short of scaling. */
+export const swapped = <T>([re, im]: Parts<T>): Parts<T> => [im, re];
+
+/** Joins the transforms of length `done` that `x` holds, `radix` at a time. `roots` are all those of the length of `x`. */
+export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [cos, sin]: Line): Line {
+  const n = xRe.length;
+  const [re, im] = newLine(n);
+  const [joined, apart] = [radix * done, n / radix];
+  const groups = n / joined;
+  for (let group = 0; group < groups; group++) {
+    for (let bin = 0; bin < joined; bin++) {
+      let from = group * done + (bin % done);
+      let [sumRe, sumIm] = [xRe[from], xIm[from]];
+      for (let term = 1, root = 0; term < radix; term++) {
+        from += apart;
+        root = (root + bin * groups) % n;
+        sumRe += xRe[from] * cos[root] - xIm[from] * sin[root];
+        sumIm += xRe[from] * sin[root] + xIm[from] * cos[root];
+      }
+      re[group * joined + bin] = sumRe;
+      im[group * joined + bin] = sumIm;
+    }
+  }
+  return [re, im];
+}
+
+export const rootsOfUnity = (n: number): Line => tabulate(n, (k) => rootOfUnity(k, n));
+
+/**
+ * Bluestein's tables. A transform of length `n` is: times the `chirp`, a cyclic convolution of length `padded`, at least
+ * `2n - 1`, and times the chirp again. `filter` is the spectrum of what it convolves with, over `padded`.
+ */
+export function chirpTables(n: number, padded: number): { chirp: Line; filter: Line } {
+  const chirp = newLine(n);
+  const [re, im] = newLine(padded);
+  // Squares are kept modulo 2n, where they stay exact.
+  for (let i = 0, square = 0; i < n; square = (square + 2 * i + 1) % (2 * n), i++) {
+    [chirp[0][i], chirp[1][i]] = rootOfUnity(square, 2 * n);
+    re[i] = re[(padded - i) % padded] = chirp[0][i] / padded;
+    im[i] = im[(padded - i) % padded] = -chirp[1][i] / padded;
+  }
+  return { chirp, filter: transformOfLength(padded)([re, im]) };
+}
+
+// Up to this prime, summing its terms is quicker than a convolution.
+const LARGEST_DIRECT = 61;
+
+/** The discrete Fourier transform of lines of length `n`. */
+export function transformOfLength(n: number): (x: Line) => Line {
+  const factors = primeFactors(n);
+  if (factors.some((factor) => factor > LARGEST_DIRECT)) {
+    const padded = 2 ** Math.ceil(Math.log2(2 * n - 1));
+    const { chirp, filter } = chirpTables(n, padded);
+    const transform = transformOfLength(padded);
+    return (x) => {
+      const spectrum = product(transform(product(x, chirp, padded)), filter, padded);
+      return product(swapped(transform(swapped(spectrum))), chirp, n);
+    };
+  }
+  const roots = rootsOfUnity(n);
+  return (x) => {
+    let [line, done] = [x, 1];
+    for (const radix of factors) [line, done] = [joinTransforms(line, radix, done, roots), done * radix];
+    return line;
+  };
+}

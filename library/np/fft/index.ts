@@ -1,0 +1,2 @@
+export * from "./frequencies.ts";
+export * from "./transforms.ts";

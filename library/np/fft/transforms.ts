@@ -1,0 +1,178 @@
+import { maxDim, subDims } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { axesOf, invertPermutation, range } from "../../../compiler/ir/types.ts";
+import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
+import {
+  checkAxes,
+  checkAxis,
+  checkChoice,
+  checkList,
+  checkOptions,
+  checkPositives,
+} from "../../core/arguments.ts";
+import { apply } from "../../core/dispatch.ts";
+import { backward, backwardToReal, forward, forwardFromReal, type Signal } from "../../core/fourier.ts";
+import { cast, toTensor } from "../../core/operands.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { narrow, pad, transpose } from "../../core/views.ts";
+
+/** Which direction divides by the length: the inverse (the default), both by its root, or the forward one. */
+export type Norm = "backward" | "ortho" | "forward";
+
+export interface FftOptions {
+  /** The length of the transform. The input is cut off or padded with zeros to suit it. */
+  readonly n?: number | null;
+  /** The last by default. */
+  readonly axis?: number;
+  readonly norm?: Norm | null;
+}
+
+export interface FftnOptions {
+  /** The length of the transform along each of `axes`. The input is cut off or padded with zeros to suit it. */
+  readonly s?: readonly number[] | null;
+  /** By default the last two for a function whose name ends in 2; else as many of the last as `s` has, or all. */
+  readonly axes?: readonly number[] | null;
+  readonly norm?: Norm | null;
+}
+
+/** A transform, and which side of it is real. The other side then holds half of the last axis. */
+interface Kind {
+  readonly inverse: boolean;
+  readonly real?: "input" | "output";
+}
+
+/** What the options ask for. Without `lengths`, they follow from the input. */
+interface Request {
+  readonly axes: readonly number[];
+  readonly lengths?: readonly number[];
+  readonly norm: unknown;
+}
+
+/** One real tensor, or a real and an imaginary part. */
+type Parts = readonly Tensor[];
+
+const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
+const conjugate = (parts: Parts): Parts => parts.map((part, i) => (i === 1 ? op("neg", part) : part));
+
+function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean): number {
+  const size = x.type.shape[axis];
+  if (typeof size === "number") return halved ? 2 * (size - 1) : size;
+  const advice = "Give the length of the transform as the option n or s, or fix that size.";
+  return fail("unsupported", `${caller} cannot transform along axis ${axis}, whose size ${size} is symbolic. ${advice}`);
+}
+
+/** `change` of `parts`, which it sees with `axis` last and cut off or padded to `length`. */
+function along(caller: string, parts: Parts, axis: number, length: number, change: (parts: Parts) => Parts): Parts {
+  const { shape, dtype } = parts[0].type;
+  const order = [...axesOf(shape).toSpliced(axis, 1), axis];
+  const none = shape.map(() => 0);
+  const high = shape.map((size, i) => (i === axis ? maxDim(subDims(length, size), 0) : 0));
+  const fitted = parts.map((part) => narrow(pad(caller, part, filled([], 0, dtype), { low: none, high, interior: none }), axis, 0, length));
+  return change(fitted.map((part) => transpose(part, order))).map((part) => transpose(part, invertPermutation(order)));
+}
+
+function transform(caller: string, x: Tensor, { inverse, real }: Kind, { axes, lengths: given, norm }: Request): Tensor {
+  const scaled = checkChoice<Norm>(caller, "norm", norm ?? "backward", ["backward", "ortho", "forward"]);
+  const isComplex = x.dtype === "complex64";
+  if (isComplex && real === "input") {
+    fail("dtype-mismatch", `${caller} needs real values, but got complex64. Take np.real of them, or use np.fft.fft.`);
+  }
+  if (real && axes.length === 0) fail("invalid-axis", `${caller} needs at least one axis to transform along.`);
+  const last = axes.length - 1;
+  const lengths = given ?? axes.map((axis, i) => naturalLength(caller, x, axis, real === "output" && i === last));
+  if (lengths.some((length) => length < 1)) {
+    if (!real) return cast(x, "complex64");
+    const shape = x.type.shape.join(", ");
+    fail("shape-mismatch", `${caller} needs a length of at least 1, but [${shape}] gives none. Give the option n or s.`);
+  }
+
+  let parts: Parts = isComplex
+    ? [apply("real", [x]), apply("imag", [x])]
+    : [cast(x, x.dtype === "float64" ? "float64" : "float32")];
+  if (real === "input") {
+    parts = along(caller, parts, axes[last], lengths[last], ([values]) => forwardFromReal(values));
+    if (inverse) parts = conjugate(parts);
+  }
+  for (const i of range(0, real ? last : axes.length).reverse()) {
+    parts = along(caller, parts, axes[i], lengths[i], (lines) => (inverse ? backward : forward)(asSignal(lines)));
+  }
+  if (real === "output") {
+    parts = along(caller, inverse ? parts : conjugate(parts), axes[last], binsOf(lengths[last]), (bins) => [
+      backwardToReal(asSignal(bins), lengths[last]),
+    ]);
+  }
+
+  const count = lengths.reduce((product, length) => product * length, 1);
+  const divisor = scaled === "ortho" ? Math.sqrt(count) : (scaled === "backward") === inverse ? count : 1;
+  if (divisor !== 1) parts = parts.map((part) => op("div", part, divisor));
+  if (real === "output") return parts[0];
+  return apply("complex", asSignal(parts).map((part) => cast(part, "float32")));
+}
+
+function alongOne(name: string, kind: Kind, a: TensorLike, options?: FftOptions): Tensor {
+  const caller = `np.fft.${name}`;
+  const { n, axis = -1, norm } = checkOptions(caller, options, ["n", "axis", "norm"]);
+  const x = toTensor(caller, a);
+  const lengths = n == null ? undefined : checkPositives(caller, "n", [n]);
+  return transform(caller, x, kind, { axes: [checkAxis(caller, axis, x.ndim)], lengths, norm });
+}
+
+function alongSeveral(name: string, kind: Kind, a: TensorLike, options?: FftnOptions, count?: number): Tensor {
+  const caller = `np.fft.${name}`;
+  const { s, axes: given, norm } = checkOptions(caller, options, ["s", "axes", "norm"]);
+  const x = toTensor(caller, a);
+  const usual = range(-(count ?? (s == null ? x.ndim : checkList(caller, "s", s).length)), 0);
+  const axes = checkAxes(caller, checkList(caller, "axes", given ?? usual, count), x.ndim);
+  const lengths = s == null ? undefined : checkPositives(caller, "s", s, axes.length);
+  return transform(caller, x, kind, { axes, lengths, norm });
+}
+
+const FORWARD: Kind = { inverse: false };
+const INVERSE: Kind = { inverse: true };
+const FROM_REAL: Kind = { inverse: false, real: "input" };
+const TO_REAL: Kind = { inverse: true, real: "output" };
+
+/** The discrete Fourier transform along an axis, as complex64. */
+export const fft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("fft", FORWARD, a, options);
+
+/** The inverse of `fft`. */
+export const ifft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("ifft", INVERSE, a, options);
+
+/** The `floor(n / 2) + 1` bins of the `fft` of real values whose frequency is not negative. */
+export const rfft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("rfft", FROM_REAL, a, options);
+
+/** The inverse of `rfft`: `n` real values, by default `2 * (bins - 1)`. */
+export const irfft = (a: TensorLike, options?: FftOptions): Tensor => alongOne("irfft", TO_REAL, a, options);
+
+/** The real spectrum of a signal with Hermitian symmetry, from the first half of that signal. */
+export const hfft = (a: TensorLike, options?: FftOptions): Tensor =>
+  alongOne("hfft", { inverse: false, real: "output" }, a, options);
+
+/** The inverse of `hfft`. */
+export const ihfft = (a: TensorLike, options?: FftOptions): Tensor =>
+  alongOne("ihfft", { inverse: true, real: "input" }, a, options);
+
+/** `fft` along two axes. */
+export const fft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("fft2", FORWARD, a, options, 2);
+
+/** The inverse of `fft2`. */
+export const ifft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("ifft2", INVERSE, a, options, 2);
+
+/** `fft2` of real values, with only the bins of `rfft` along the second axis. */
+export const rfft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("rfft2", FROM_REAL, a, options, 2);
+
+/** The inverse of `rfft2`. */
+export const irfft2 = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("irfft2", TO_REAL, a, options, 2);
+
+/** `fft` along any number of axes. */
+export const fftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("fftn", FORWARD, a, options);
+
+/** The inverse of `fftn`. */
+export const ifftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("ifftn", INVERSE, a, options);
+
+/** `fftn` of real values, with only the bins of `rfft` along the last of the axes. */
+export const rfftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("rfftn", FROM_REAL, a, options);
+
+/** The inverse of `rfftn`. */
+export const irfftn = (a: TensorLike, options?: FftnOptions): Tensor => alongSeveral("irfftn", TO_REAL, a, options);
