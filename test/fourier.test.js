@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { backward, backwardToReal, forward, forwardFromReal } from "../library/core/fourier.ts";
 import { jit, lax, np, spec, trace, vjp, vmap } from "../library/index.ts";
-import { targets } from "./support/targets.js";
 import { seededRandom } from "./support/random-program.js";
+import { targets } from "./support/targets.js";
 import { expectTensor, valuesOf } from "./support/tensors.js";
 
 // The primitives, against the sums that define them.

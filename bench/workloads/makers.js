@@ -100,6 +100,15 @@ export const sum = (length) => ({
   reference: eachCall(({ x }) => [reference.sum(x.data)]),
 });
 
+/** The result is interleaved. Operations are counted as is usual for a real transform, so the rate is flat under n log n. */
+export const rfft = (rows, length) => ({
+  program: "rfft",
+  size: `${rows}×${length}`,
+  flops: 2.5 * rows * length * Math.log2(length),
+  create: seeded(({ uniform }) => ({ calls: [{ x: uniform([rows, length]) }] })),
+  reference: eachCall(({ x }) => reference.rfft(x)),
+});
+
 /** 784-128-10 with relu, mean softmax cross-entropy and SGD. The constants are the initial parameters. */
 export const trainingStep = (batch) => ({
   program: "trainingStep",

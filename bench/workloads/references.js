@@ -10,6 +10,17 @@ export function sumOver(count, term) {
 
 export const sum = (values) => sumOver(values.length, (i) => values[i]);
 
+/** The first half of the spectrum of each row, by the sum that defines it. Real and imaginary parts alternate. */
+export function rfft({ data, shape: [rows, length] }) {
+  const width = 2 * (Math.floor(length / 2) + 1);
+  const at = (index) => {
+    const [start, bin] = [Math.floor(index / width) * length, (index % width) >> 1];
+    const wave = index % 2 === 0 ? Math.cos : Math.sin;
+    return sumOver(length, (i) => data[start + i] * wave((-2 * Math.PI * ((i * bin) % length)) / length));
+  };
+  return { length: rows * width, at };
+}
+
 function mapRows({ data, shape }, f) {
   const width = shape.at(-1);
   const result = Float64Array.from(data);

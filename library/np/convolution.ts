@@ -2,8 +2,9 @@ import { addDims, type Dim, floorDivDims, maxDim, minDim, provablyAtMost, subDim
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkChoice, checkDType, checkOptions } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
 import { cast, promote } from "../core/operands.ts";
-import { filled } from "../core/pointwise.ts";
+import { filled, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { pad, reshape, reverse } from "../core/views.ts";
 import { sumOfProducts } from "../lax/contract.ts";
@@ -49,7 +50,14 @@ function slide(name: "convolve" | "correlate", operands: TensorLike[], options?:
     same: [floorDivDims(addDims(subDims(short, 1), lean), 2), long],
     valid: [subDims(short, 1), addDims(subDims(long, short), 1)],
   }[mode];
-  return convolution(caller, a, correlates ? reverse(v, [0]) : v, first, count);
+  const taps = correlates ? reverse(v, [0]) : v;
+  if (a.dtype !== "complex64") return convolution(caller, a, taps, first, count);
+  const term = (left: string, right: string): Tensor =>
+    convolution(caller, apply(left, [a]), apply(right, [taps]), first, count);
+  return apply("complex", [
+    op(correlates ? "add" : "sub", term("real", "real"), term("imag", "imag")),
+    op(correlates ? "sub" : "add", term("imag", "real"), term("real", "imag")),
+  ]);
 }
 
 /** The convolution of two vectors. The default mode is `"full"`. */

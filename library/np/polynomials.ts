@@ -33,7 +33,8 @@ function lengthsOf(caller: string, polynomials: readonly Tensor[]): Dim[] {
   return shapes.flat();
 }
 
-const checkOrder = (caller: string, m: unknown): number => checkSize(caller, "m", checkInteger(caller, "m", m)) as number;
+const checkOrder = (caller: string, m: unknown): number =>
+  checkSize(caller, "m", checkInteger(caller, "m", m)) as number;
 
 /** `length`, `length - 1` and so on down to 1. */
 const countdown = (length: Dim, { dtype }: Tensor): Tensor => cast(op("sub", length, iota([length], 0)), dtype);
@@ -73,7 +74,9 @@ export function polymul(a1: TensorLike, a2: TensorLike, options?: NoOptions): Te
   const caller = "np.polymul";
   checkOptions(caller, options, []);
   const factors = promote(caller, [a1, a2], "float");
-  const [a, b] = lengthsOf(caller, factors).map((length, i) => (length === 0 ? filled([1], 0, factors[i].dtype) : factors[i]));
+  const [a, b] = lengthsOf(caller, factors).map((length, i) =>
+    length === 0 ? filled([1], 0, factors[i].dtype) : factors[i],
+  );
   return convolve(a, b);
 }
 

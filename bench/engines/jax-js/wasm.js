@@ -56,6 +56,10 @@ export const programs = {
   softmax: jitted(models.softmax),
   layerNorm: jitted(models.layerNorm),
   biasGelu: mapValues(models.gelus, (gelu) => jitted(({ x }, { bias }) => gelu(x.add(bias)))),
+  rfft: jitted(({ x }) => {
+    const { real, imag } = np.fft.rfft(x);
+    return np.stack([real, imag], -1);
+  }),
   sum: jitted(({ x }) => x.sum()),
   trainingStep: training((params, batch, { learningRate }) => models.sgdStep(params, batch, learningRate)),
   mlp: jitted(models.perceptron),

@@ -101,6 +101,12 @@ export const programs = {
       return op("Mul", [y, op("Sigmoid", [op("Mul", [y, slope])])]);
     }),
   },
+  // Real input has a last axis of 1.
+  async rfft({ calls }) {
+    const columns = new Map(calls.map((call) => [call, { x: { ...call.x, shape: [...call.x.shape, 1] } }]));
+    const { run } = await model((op, { x }) => op("DFT", [x], { onesided: 1 }))({ calls: [...columns.values()] });
+    return { run: (call) => run(columns.get(call)) };
+  },
   sum: model((op, { x }) => op("ReduceSum", [x], { keepdims: 0 })),
   trainingStep,
   mlp: model(models.perceptron),

@@ -82,6 +82,7 @@ export const programs = {
   layerNorm: eager(models.layerNorm),
   // The wasm backend vectorises sigmoid, but not tanh.
   biasGelu: eager(({ x }, { bias }) => models.gelu(tf.add(x, bias))),
+  // No rfft: the wasm backend has no kernel for it.
   sum: eager(({ x }) => tf.sum(x)),
   trainingStep,
   mlp: eager(models.perceptron),

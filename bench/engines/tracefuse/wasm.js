@@ -118,6 +118,7 @@ export const programs = {
   softmax: jitted(models.softmax),
   layerNorm: jitted(models.layerNorm),
   biasGelu: jitted(models.biasGelu),
+  rfft: jitted(({ x }) => np.fft.rfft(x)),
   sum: jitted(({ x }) => x.sum()),
   sort: jitted(({ x }) => np.sort(x)),
   trainingStep: training((params, batch, { learningRate }) => models.sgdStep(params, batch, learningRate)),

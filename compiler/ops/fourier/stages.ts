@@ -114,7 +114,10 @@ export const fftMirror = primitive({
         const [p, q] = inverse ? [half - bin, bin] : [bin % half, (half - bin) % half];
         const [cos, sin] = rootOfUnity(bin, 2 * half);
         const [oddRe, oddIm] = [im[p] + im[q], re[q] - re[p]];
-        return [scale * (re[p] + re[q] + oddRe * cos - oddIm * sin), scale * (im[p] - im[q] + oddRe * sin + oddIm * cos)];
+        return [
+          scale * (re[p] + re[q] + oddRe * cos - oddIm * sin),
+          scale * (im[p] - im[q] + oddRe * sin + oddIm * cos),
+        ];
       }),
     );
   },
@@ -125,7 +128,9 @@ export const fftMirror = primitive({
       const [first, last] = [load(ZERO), constantIndex(half)];
       const other = inverse ? load(last)[0] : first[1];
       const [sum, difference, zero] = [k.add(first[0], other), k.sub(first[0], other), k.constant(other.type, 0)];
-      return inverse ? store(ZERO, [sum, difference]) : [...store(ZERO, [sum, zero]), ...store(last, [difference, zero])];
+      return inverse
+        ? store(ZERO, [sum, difference])
+        : [...store(ZERO, [sum, zero]), ...store(last, [difference, zero])];
     };
     const between = (k: ExprBuilder, point: Point): Placement[] => {
       const { position, load, root, store } = lineAt(point, 1);

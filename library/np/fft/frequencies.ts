@@ -23,7 +23,12 @@ export interface FrequencyOptions {
 const upperHalf = (n: Dim): Dim => subDims(n, floorDivDims(n, 2));
 
 /** `x` with the first `leading(size)` entries of each axis moved to its end. */
-function rotated(caller: string, x: TensorLike, options: ShiftOptions | undefined, leading: (size: Dim) => Dim): Tensor {
+function rotated(
+  caller: string,
+  x: TensorLike,
+  options: ShiftOptions | undefined,
+  leading: (size: Dim) => Dim,
+): Tensor {
   const { axes } = checkOptions(caller, options, ["axes"]);
   let result = toTensor(caller, x);
   const { shape } = result.type;
@@ -44,7 +49,12 @@ export const fftshift = (x: TensorLike, options?: ShiftOptions): Tensor =>
 export const ifftshift = (x: TensorLike, options?: ShiftOptions): Tensor =>
   rotated("np.fft.ifftshift", x, options, (size) => floorDivDims(size, 2));
 
-function frequencies(caller: string, n: Dim, options: FrequencyOptions | undefined, cycles: (n: Dim) => Tensor): Tensor {
+function frequencies(
+  caller: string,
+  n: Dim,
+  options: FrequencyOptions | undefined,
+  cycles: (n: Dim) => Tensor,
+): Tensor {
   const { d = 1, dtype } = checkOptions(caller, options, ["d", "dtype"]);
   const length = checkSize(caller, "n", n);
   const wanted = dtype == null ? undefined : checkDType(caller, dtype);

@@ -2,14 +2,7 @@ import { maxDim, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, invertPermutation, range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
-import {
-  checkAxes,
-  checkAxis,
-  checkChoice,
-  checkList,
-  checkOptions,
-  checkPositives,
-} from "../../core/arguments.ts";
+import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { backward, backwardToReal, forward, forwardFromReal, type Signal } from "../../core/fourier.ts";
 import { cast, toTensor } from "../../core/operands.ts";
@@ -59,7 +52,10 @@ function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean)
   const size = x.type.shape[axis];
   if (typeof size === "number") return halved ? 2 * (size - 1) : size;
   const advice = "Give the length of the transform as the option n or s, or fix that size.";
-  return fail("unsupported", `${caller} cannot transform along axis ${axis}, whose size ${size} is symbolic. ${advice}`);
+  return fail(
+    "unsupported",
+    `${caller} cannot transform along axis ${axis}, whose size ${size} is symbolic. ${advice}`,
+  );
 }
 
 /** `change` of `parts`, which it sees with `axis` last and cut off or padded to `length`. */
@@ -68,11 +64,18 @@ function along(caller: string, parts: Parts, axis: number, length: number, chang
   const order = [...axesOf(shape).toSpliced(axis, 1), axis];
   const none = shape.map(() => 0);
   const high = shape.map((size, i) => (i === axis ? maxDim(subDims(length, size), 0) : 0));
-  const fitted = parts.map((part) => narrow(pad(caller, part, filled([], 0, dtype), { low: none, high, interior: none }), axis, 0, length));
+  const fitted = parts.map((part) =>
+    narrow(pad(caller, part, filled([], 0, dtype), { low: none, high, interior: none }), axis, 0, length),
+  );
   return change(fitted.map((part) => transpose(part, order))).map((part) => transpose(part, invertPermutation(order)));
 }
 
-function transform(caller: string, x: Tensor, { inverse, real }: Kind, { axes, lengths: given, norm }: Request): Tensor {
+function transform(
+  caller: string,
+  x: Tensor,
+  { inverse, real }: Kind,
+  { axes, lengths: given, norm }: Request,
+): Tensor {
   const scaled = checkChoice<Norm>(caller, "norm", norm ?? "backward", ["backward", "ortho", "forward"]);
   const isComplex = x.dtype === "complex64";
   if (isComplex && real === "input") {
@@ -84,7 +87,10 @@ function transform(caller: string, x: Tensor, { inverse, real }: Kind, { axes, l
   if (lengths.some((length) => length < 1)) {
     if (!real) return cast(x, "complex64");
     const shape = x.type.shape.join(", ");
-    fail("shape-mismatch", `${caller} needs a length of at least 1, but [${shape}] gives none. Give the option n or s.`);
+    fail(
+      "shape-mismatch",
+      `${caller} needs a length of at least 1, but [${shape}] gives none. Give the option n or s.`,
+    );
   }
 
   let parts: Parts = isComplex
@@ -107,7 +113,10 @@ function transform(caller: string, x: Tensor, { inverse, real }: Kind, { axes, l
   const divisor = scaled === "ortho" ? Math.sqrt(count) : (scaled === "backward") === inverse ? count : 1;
   if (divisor !== 1) parts = parts.map((part) => op("div", part, divisor));
   if (real === "output") return parts[0];
-  return apply("complex", asSignal(parts).map((part) => cast(part, "float32")));
+  return apply(
+    "complex",
+    asSignal(parts).map((part) => cast(part, "float32")),
+  );
 }
 
 function alongOne(name: string, kind: Kind, a: TensorLike, options?: FftOptions): Tensor {
