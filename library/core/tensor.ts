@@ -48,6 +48,7 @@ export class Tensor<
     this.source = source;
   }
 
+  /** The type of the elements. */
   get dtype(): DType {
     return this.type.dtype;
   }
@@ -57,14 +58,17 @@ export class Tensor<
     return Object.freeze(this.type.shape) as readonly number[];
   }
 
+  /** The number of axes. */
   get ndim(): number {
     return this.type.shape.length;
   }
 
+  /** The number of elements. */
   get size(): number {
     return sizeOf(this.type) as number;
   }
 
+  /** Where the elements are. */
   get device(): "cpu" | "webgpu" {
     return this.source instanceof Storage ? this.source.device : "cpu";
   }
@@ -397,6 +401,7 @@ export class Tensor<
     for (let i = 0; i < length; i++) yield this.get(i);
   }
 
+  /** The values, summarised if they are many, with the shape and dtype. */
   toString(): string {
     const { source, dtype, shape } = this;
     const facts = `shape=${formatShape(shape)}, dtype=${dtype}`;
