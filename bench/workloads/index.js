@@ -43,6 +43,7 @@ const WASM = [
   { name: "sort-10M", ...make.sort(10_000_000), goal: 0, baseline: { engine: "javascript", goal: 1 } },
   { name: "rfft-256x1024", ...make.rfft(256, 1024), goal: 2 },
   { name: "rfft-256x10240", ...make.rfft(256, 10_240), goal: 0, keepsRate: { of: "rfft-256x1024", goal: 0.7 } },
+  { name: "eager-op", ...make.smallOps(20), goal: 0, baseline: { engine: "tfjs", goal: 1 / 2 } },
   { name: "mnist-training-step", ...make.trainingStep(128), goal: 1.5 },
   { name: "mlp-16-32-32-4", ...make.mlp(), goal: { jit: 4, prepare: 20 } },
   { name: "oscillator-gradient", ...oscillator(1000), goal: 0, baseline: { engine: "javascript", goal: 1 / 8 } },

@@ -155,3 +155,21 @@ export const sort = (length) => ({
   reference: eachCall(({ x }) => x.data.toSorted()),
   tolerance: 0,
 });
+
+/** `x = tanh(x · w + b) * 0.5`, `rounds` times over and op by op. The time is that of one op. */
+export const smallOps = (rounds) => ({
+  program: "smallOps",
+  size: "4×4",
+  repeats: 4 * rounds,
+  create: seeded(({ uniform }) => ({
+    calls: [{ x: uniform([4, 4]) }],
+    constants: { w: uniform([4, 4]), b: uniform([4]) },
+    rounds,
+  })),
+  reference: eachCall(({ x, w, b }) => {
+    const product = (state, i) =>
+      [0, 1, 2, 3].reduce((sum, j) => sum + state[i - (i % 4) + j] * w.data[4 * j + (i % 4)], 0);
+    const step = (state) => state.map((_, i) => Math.tanh(product(state, i) + b.data[i % 4]) / 2);
+    return times(rounds).reduce(step, [...x.data]);
+  }),
+});

@@ -84,6 +84,11 @@ export const programs = {
   biasGelu: eager(({ x }, { bias }) => models.gelu(tf.add(x, bias))),
   // No rfft: the wasm backend has no kernel for it.
   sum: eager(({ x }) => tf.sum(x)),
+  smallOps: eager(({ x }, { w, b }, { rounds }) => {
+    let state = x;
+    for (let i = 0; i < rounds; i++) state = tf.mul(tf.tanh(tf.add(tf.matMul(state, w), b)), 0.5);
+    return state;
+  }),
   trainingStep,
   mlp: eager(models.perceptron),
   pendulum,

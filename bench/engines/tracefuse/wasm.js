@@ -109,7 +109,19 @@ async function preparedMlp({ calls: [example], constants }) {
   };
 }
 
+function smallOps({ constants, rounds }) {
+  const { w, b } = mapValues(constants, toTensor);
+  return {
+    run({ x }) {
+      let state = toTensor(x);
+      for (let i = 0; i < rounds; i++) state = state.matmul(w).add(b).tanh().mul(0.5);
+      return state.data();
+    },
+  };
+}
+
 export const programs = {
+  smallOps,
   matmul: jitted(models.matmul),
   convolution: {
     NHWC: jitted(models.convolution("NHWC", "HWIO", "NHWC")),
