@@ -17,12 +17,13 @@ export function formatReadably(result: Result): string {
   return `${name}: ${dtype}${formatShape(shape)}\n${formatValues(result).replace(/(\]+), (\.\.\., )?/g, breakLine)}`;
 }
 
-/** `{ "<name>": { "dtype", "shape", "data" } }`. The numbers that JSON lacks are strings. */
+/** `{ "<name>": { "dtype", "shape", "data" } }`. The numbers that JSON lacks, or that a reader would round, are strings. */
 export function formatJson(results: readonly Result[]): string {
   const entries = results.map(({ name, dtype, shape, data }) => {
     const values = Array.from(data, (value) => {
       const text = formatElement(value, dtype);
-      return Number.isFinite(value) && !Object.is(value, -0) ? text : `"${text}"`;
+      const isExact = dtype === "int64" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value) && !Object.is(value, -0);
+      return isExact ? text : `"${text}"`;
     });
     return `${JSON.stringify(name)}:{"dtype":"${dtype}","shape":[${shape}],"data":[${values}]}`;
   });

@@ -2,6 +2,7 @@ import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jitted.ts";
 import type { Weight } from "../runtime/manifest.ts";
 import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
+import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { finish, type Phases } from "./ir/phases.ts";
@@ -17,6 +18,7 @@ import { legalize, optimizePhases, prepareForGpu, prepareForWasm } from "./passe
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
   const primitives = yield* legalize(yield* optimizePhases(graph, options), options);
   const { target, timeout, donated } = options;
+  if (target === "webgpu") checkNoFloat64(primitives);
   // Under a timeout a routine on the GPU binds one more buffer, for its progress.
   const buffers = GPU_LIMITS.buffers - (timeout !== undefined && primitives.operations.some(hasLoop) ? 1 : 0);
   const limits = target === "webgpu" ? { ...GPU_LIMITS, buffers } : WASM_LIMITS;

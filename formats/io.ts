@@ -16,11 +16,11 @@ type TensorTree = Tensor | null | readonly TensorTree[] | { readonly [name: stri
 /** A tree that nests as `Like` does, with a tensor for each of its tensors, specs and typed arrays. */
 export type Restored<Like> = Like extends TensorTree
   ? Like
-  : Like extends Spec | TypedArray | TensorData
+  : Like extends Spec | TypedArray | BigInt64Array | TensorData
     ? Tensor
     : Like extends number
       ? number
-      : Like extends boolean
+      : Like extends bigint ? bigint : Like extends boolean
         ? boolean
         : { [Key in keyof Like]: Restored<Like[Key]> };
 

@@ -8,7 +8,7 @@ import { toTensor } from "../library/core/operands.ts";
 import { dataOf, Tensor } from "../library/core/tensor.ts";
 import { flatten, unflatten } from "../library/core/trees.ts";
 import { Spec } from "../library/transforms/tracing.ts";
-import { ARRAY_TYPES, elementCount, type TensorData } from "../runtime/arrays.ts";
+import { ARRAY_TYPES, storedLength, type TensorData } from "../runtime/arrays.ts";
 import type { Structure } from "../runtime/manifest.ts";
 import type { FileArray } from "./elements.ts";
 import { tensorFromFile } from "./tensors.ts";
@@ -54,7 +54,7 @@ function namedLeaves(caller: string, tree: unknown) {
 function arrayOf(caller: string, name: string, leaf: unknown): FileArray {
   if (leaf instanceof Tensor) return dataOf(leaf);
   if (typeof leaf === "number") return { dtype: "float64", shape: [], data: Float64Array.of(leaf) };
-  if (typeof leaf === "boolean") return dataOf(toTensor(caller, leaf));
+  if (typeof leaf === "boolean" || typeof leaf === "bigint") return dataOf(toTensor(caller, leaf));
   if (isTypedArray(leaf)) return { dtype: dtypeOfArray(leaf), shape: [leaf.length], data: leaf };
   if (!isTensorData(leaf)) {
     const wanted = "a tensor, a typed array, a number or a boolean";
@@ -65,7 +65,7 @@ function arrayOf(caller: string, name: string, leaf: unknown): FileArray {
     isDType(dtype) &&
     data[Symbol.toStringTag] === ARRAY_TYPES[dtype].name &&
     shape.every((size) => Number.isSafeInteger(size) && size >= 0) &&
-    data.length === elementCount(shape) * ((dtype as string) === "complex64" ? 2 : 1);
+    data.length === storedLength(dtype, shape);
   if (!fits)
     fail("invalid-argument", `${caller} got "${name}", whose data is not that of ${dtype}[${shape.join(", ")}].`);
   return leaf;
@@ -96,7 +96,7 @@ function restoreLeaf(array: FileArray, like: unknown, type: TensorType | FileArr
     const holds = `holds ${dtype}${formatShape(shape)}, but like has ${wanted}`;
     fail(fitsShape ? "dtype-mismatch" : "shape-mismatch", `${name} ${holds}. Was it saved from another model?`);
   }
-  if (typeof like === "number") return data[0];
+  if (typeof like === "number" || typeof like === "bigint") return data[0];
   return typeof like === "boolean" ? data[0] !== 0 : tensorFromFile(array, name);
 }
 

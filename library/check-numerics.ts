@@ -1,4 +1,4 @@
-import { isFloat } from "../compiler/ir/dtype.ts";
+import { isInexact } from "../compiler/ir/dtype.ts";
 import { fail } from "../compiler/ir/location.ts";
 import { describe } from "./core/arguments.ts";
 import { apply } from "./core/dispatch.ts";
@@ -11,6 +11,6 @@ export function checkNumerics(x: TensorLike, message: string): Tensor {
     fail("invalid-argument", `checkNumerics needs a message to fail with, but got ${describe(message)}.`);
   }
   const checked = toTensor("checkNumerics", x);
-  if (!isFloat(checked.dtype)) fail("dtype-mismatch", `checkNumerics needs floats, but got ${checked.dtype}.`);
+  if (!isInexact(checked.dtype)) fail("dtype-mismatch", `checkNumerics needs floats, but got ${checked.dtype}.`);
   return apply("check_numerics", [checked], { message });
 }

@@ -42,6 +42,9 @@ export function elementCount(shape: readonly number[]): number {
 export const storedLength = (dtype: DType, shape: readonly number[]): number =>
   elementCount(shape) * (dtype === "complex64" ? 2 : 1);
 
+/** The 32-bit words that an element takes where none takes less than one. */
+export const wordsPerElement = (dtype: DType): number => (dtype.endsWith("64") ? 2 : 1);
+
 /** A window of `length` elements onto `buffer`, from the byte `address` on. */
 export const viewOf = (dtype: DType, buffer: ArrayBufferLike, address: number, length: number): TypedArray =>
   new ARRAY_TYPES[dtype](buffer as ArrayBuffer, address, length);

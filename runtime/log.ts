@@ -1,4 +1,4 @@
-import { elementCount } from "./arrays.ts";
+import { bytesPerElement, elementCount, storedLength, viewOf, wordsPerElement } from "./arrays.ts";
 import { FLAG_BITS, statusFailure } from "./checks.ts";
 import { TracefuseError } from "./errors.ts";
 import { formatValues } from "./format.ts";
@@ -33,9 +33,9 @@ export function readLog(fn: FunctionManifest, buffer: ArrayBufferLike, address: 
   let next = entries;
   const take = ({ dtype, edge, ...value }: LoggedValue): string => {
     const [shape, stored] = [value.shape, value.stored].map((axes) => axes.map((size) => evaluateSize(size, sizes)));
-    const Elements = dtype === "float32" ? Float32Array : dtype === "uint32" ? Uint32Array : Int32Array;
-    const data = new Elements(words.buffer, 4 * next, elementCount(stored));
-    next += data.length;
+    const own = words.slice(next, next + elementCount(stored) * wordsPerElement(dtype));
+    const data = bytesPerElement(dtype) < 4 ? own : viewOf(dtype, own.buffer, 0, storedLength(dtype, stored));
+    next += own.length;
     return formatValues({ dtype, shape, data }, stored, edge);
   };
   while (next < words.length) {

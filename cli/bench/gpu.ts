@@ -5,8 +5,8 @@ import type { CompilerOptions } from "../../compiler/options.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { storageOf, type Tensor } from "../../library/core/tensor.ts";
 import { defaultDevice } from "../../library/webgpu.ts";
-import { ARRAY_TYPES, elementCount } from "../../runtime/arrays.ts";
-import { Gpu } from "../../runtime/gpu/device.ts";
+import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
+import { gpuBytes, Gpu } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import type { PassFor } from "../../runtime/gpu/submission.ts";
 import { withLogs } from "../../runtime/log.ts";
@@ -23,7 +23,7 @@ const NO_SIZES: Sizes = new Map();
 const DAWN_FLAGS = ["disable-dawn-features=timestamp_quantization"];
 
 const bytesOf = (slots: readonly TensorSlot[]): number =>
-  sum(slots.map((slot) => 4 * elementCount(shapeOf(slot, NO_SIZES))));
+  sum(slots.map((slot) => gpuBytes(slot.dtype, storedLength(slot.dtype, shapeOf(slot, NO_SIZES)))));
 
 /** The inputs stay on the GPU, and the results are not downloaded. */
 export async function gpuSubject(
@@ -91,7 +91,7 @@ export async function gpuSubject(
   return {
     compileMilliseconds,
     memory: {
-      weights: sum(build.constants.map(({ length }) => 4 * length)),
+      weights: sum(build.constants.map(({ dtype, length }) => gpuBytes(dtype, length))),
       inputs: bytesOf(plain.inputs),
       outputs: bytesOf(plain.outputs),
       temporaries: sum(plain.slots.map((bytes) => evaluateSize(bytes, NO_SIZES))),

@@ -1,16 +1,17 @@
-import { DTYPES, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import { elementsOf } from "../../compiler/ir/elements.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
-import { ARRAY_TYPES, elementCount, type TensorData } from "../../runtime/arrays.ts";
+import { storedLength, type TensorData } from "../../runtime/arrays.ts";
 
 /** Floats in (0, 1), for which `log` and `sqrt` are defined, or else 0 and 1, which are good indices. A number is 1. */
 export function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
-  const data = new ARRAY_TYPES[dtype](elementCount(shape));
+  const data = new Float64Array(storedLength(dtype, shape));
   if (dtype === NUMBER_DTYPE) return { dtype, shape, data: data.fill(1) };
-  const isFloat = DTYPES[dtype].kind === "float";
+  const isFloat = isInexact(dtype);
   let state = Math.imul(seed + 1, 0x9e3779b9);
   for (let i = 0; i < data.length; i++) {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
     data[i] = isFloat ? ((state >>> 9) + 0.5) / 2 ** 23 : state >>> 31;
   }
-  return { dtype, shape, data };
+  return { dtype, shape, data: elementsOf(dtype === "complex64" ? "float32" : dtype, data) };
 }

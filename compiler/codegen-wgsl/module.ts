@@ -1,4 +1,5 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
+import { gpuBytes } from "../../runtime/gpu/device.ts";
 import {
   type Dispatch,
   type GpuConstant,
@@ -22,6 +23,7 @@ import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightLayout } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { planElementwise } from "./elementwise.ts";
+import { planInt64Scatter } from "./int64-scatter.ts";
 import type { DispatchPlan } from "./plan.ts";
 import { planRoutine, planSpread } from "./routine.ts";
 import { planRows } from "./rows.ts";
@@ -31,11 +33,13 @@ import { planTiles } from "./tiles.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
 
 /** Programs are compiled for the limits that every device has. */
-export const GPU_LIMITS: TargetLimits = { buffers: 8, elementBytes: () => 4 };
+export const GPU_LIMITS: TargetLimits = { buffers: 8, elementBytes: (dtype) => gpuBytes(dtype, 1) };
 
 function plansOf(kernel: Kernel): DispatchPlan[] {
   if (kernel.spread) return [planSpread(kernel, kernel.spread)];
   if (kernel.routine) return [planRoutine(kernel)];
+  const scatter = planInt64Scatter(kernel);
+  if (scatter) return scatter;
   const reduces = kernel.inner.length > 0 || reductionsOf(kernel).length > 0;
   return reduces ? (planTiles(kernel) ?? [planRows(kernel)]) : [planElementwise(kernel)];
 }
@@ -79,7 +83,7 @@ export class WgslBuild {
   readonly #kernels = new Map<string, { position: number; heading: string }>();
 
   constructor(programs: readonly Program[]) {
-    this.layout = new WeightLayout(programs, 4);
+    this.layout = new WeightLayout(programs, 8);
     this.functions = programs.map((program) => this.#addProgram(program));
   }
 

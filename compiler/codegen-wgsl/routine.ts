@@ -5,6 +5,7 @@ import type { Expr } from "../loops/expr.ts";
 import type { Block, Statement, Store } from "../loops/routine.ts";
 import { type DispatchPlan, USUAL_THREADS } from "./plan.ts";
 import { writeStores } from "./stores.ts";
+import { typeName } from "./syntax.ts";
 import type { Writer } from "./writer.ts";
 
 /** How a routine's stores and loops are written. `loop` gives the variables that hold its results. */
@@ -31,7 +32,7 @@ export function writeStatements(w: Writer, statements: readonly Statement[], for
     else if (statement.kind === "loop") bindAll(w, statement.results, form.loop(statement));
     else {
       const names = statement.results.map(() => w.fresh("state"));
-      for (const [i, { type }] of statement.results.entries()) w.line(`var ${names[i]}: ${type};`);
+      for (const [i, { type }] of statement.results.entries()) w.line(`var ${names[i]}: ${typeName(type)};`);
       w.block(`if (${w.code(statement.condition)})`, () => writeInto(w, statement.arms[0], names, form));
       w.block("else", () => writeInto(w, statement.arms[1], names, form));
       bindAll(w, statement.results, names);

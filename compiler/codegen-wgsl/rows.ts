@@ -6,6 +6,7 @@ import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
 import { type DispatchPlan, MAX_THREADS, powerOfTwoAbove, USUAL_THREADS } from "./plan.ts";
 import { writeStores } from "./stores.ts";
+import { typeName } from "./syntax.ts";
 import { OWN, type Writer } from "./writer.ts";
 
 // A kernel that reduces. A team of threads shares each row and combines its parts in a tree. A team of one gives pooling
@@ -87,7 +88,7 @@ function reduce(w: Writer, { result, reducer, body }: Reduction, teams: Teams, s
 
   const parts = `${OWN}parts_${type}`;
   const scaled = (lanes: string): string => (teams.adjacent ? lanes : `${lanes} * ${teams.count}i`);
-  w.shared.add(`var<workgroup> ${parts}: array<${type}, ${teams.size * teams.count}>;`);
+  w.shared.add(`var<workgroup> ${parts}: array<${typeName(type)}, ${teams.size * teams.count}>;`);
   w.line(`${parts}[thread] = ${total};`);
   w.line("workgroupBarrier();");
   w.block(`for (var half = ${teams.size / 2}i; half > 0i; half >>= 1u)`, () => {

@@ -4,6 +4,7 @@ import type { Buffer, ScalarType } from "../loops/expr.ts";
 import type { DispatchPlan } from "./plan.ts";
 import { bindAll, type RoutineForm, writeInto, writeStatements } from "./routine.ts";
 import { writeStores } from "./stores.ts";
+import { typeName } from "./syntax.ts";
 import type { Writer } from "./writer.ts";
 
 // A shader has no clock and cannot be interrupted. So under a timeout a routine does a slice of its work, saves the state
@@ -20,7 +21,7 @@ const PROGRESS = { moved: 0, resume: 1, state: 2 };
 
 /** The words that `kernel` keeps between slices. */
 export const progressWords = ({ routine }: Kernel): number =>
-  routineLoops(routine).reduce((sum, { results }) => sum + results.length, PROGRESS.state);
+  routineLoops(routine).flatMap(({ results }) => results).reduce((sum, { type }) => sum + (type === "i64" ? 2 : 1), PROGRESS.state);
 
 const toWord = (code: string, type: ScalarType): string => (type === "bool" ? `i32(${code})` : `bitcast<i32>(${code})`);
 const fromWord = (code: string, type: ScalarType): string =>
@@ -42,11 +43,15 @@ function writeSlice(w: Writer, { routine = [], stores }: Kernel, progress: Buffe
   const word = (position: number): string => `${w.binding(progress, true).name}[${position}]`;
   const loops = routineLoops(routine);
   const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
-  const saved = states.flat().map((state, i) => ({ ...state, place: word(PROGRESS.state + i) }));
+  const saved = states
+    .flat()
+    .flatMap(({ name, type }) => type === "i64" ? ["x", "y"].map((half) => ({ name: `${name}.${half}`, type: "u32" as ScalarType })) : { name, type })
+    .map((state, i) => ({ ...state, place: word(PROGRESS.state + i) }));
   w.line(`var resume = ${word(PROGRESS.resume)};`);
   w.line(`var moved = ${loops.length}i;`);
   w.line(`var fuel = ${WORK_PER_SLICE}i;`);
-  for (const { name, type, place } of saved) w.line(`var ${name} = ${fromWord(place, type)};`);
+  for (const { name, type } of states.flat()) w.line(`var ${name}: ${typeName(type)};`);
+  for (const { name, type, place } of saved) w.line(`${name} = ${fromWord(place, type)};`);
 
   function suspend(number: number): void {
     for (const { name, type, place } of saved) w.line(`${place} = ${toWord(name, type)};`);

@@ -1,15 +1,17 @@
 import { formatElement } from "../ir/printer.ts";
 import type { BinaryOp, Comparison, ScalarType, UnaryOp } from "../loops/expr.ts";
+import { INT64_HELPERS, int64Helper, int64Literal } from "./int64.ts";
 
 // How WGSL spells the ops of the scalar IR, where its own operators would give another result.
 
-export const typeName = (type: ScalarType, vector = false): string => (vector ? `vec4<${type}>` : type);
+export const typeName = (type: ScalarType, vector = false): string => (vector ? `vec4<${type}>` : type === "i64" ? "vec2u" : type);
 
-/** Storage has no bool, so every element takes 32 bits there. */
+/** Storage has no bool, so it takes 32 bits there. */
 export const storedType = (type: ScalarType): ScalarType => (type === "bool" ? "u32" : type);
 
 /** The functions that generated code may call, and those that they call in turn. */
 export const HELPERS = {
+  ...INT64_HELPERS,
   // A NaN or an infinity may not be a constant expression, but a call is not one.
   from_bits: { needs: [], code: "fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }" },
   is_nan: { needs: [], code: "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }" },
@@ -38,6 +40,7 @@ export type Helper = keyof typeof HELPERS;
 /** A constant; `undefined` if it has no literal, and must come from `from_bits`. */
 export function literal(value: number, type: ScalarType): string | undefined {
   if (type === "bool") return value ? "true" : "false";
+  if (type === "i64") return int64Literal(value === 2 ** 63 ? 2n ** 63n - 1n : BigInt(value));
   if (type === "u32") return `${value}u`;
   if (type === "i32") return value === -(2 ** 31) ? "i32(-2147483648)" : value < 0 ? `(${value}i)` : `${value}i`;
   const size = Math.abs(value);
@@ -75,7 +78,9 @@ export interface Step {
 }
 
 /** The scalar function that stands for `step`, if WGSL has nothing of its own for it. */
-export function helperFor({ op, from, to }: Step): Helper | undefined {
+export function helperFor(step: Step): Helper | undefined {
+  const { op, from, to } = step;
+  if (from === "i64" || to === "i64") return int64Helper(step);
   if (from !== "f32") return undefined;
   return op === "min" || op === "max" ? `${op}_f32` : op === "convert" ? (`to_${to}` as Helper) : undefined;
 }

@@ -53,6 +53,10 @@ export const attribute = {
   positive: kind<number>("a positive whole number", wholeFrom(1)),
   dim: kind<Dim>("a whole number or a symbolic size", isDim),
   naturals: listOf<number>("whole numbers that are not negative", wholeFrom(0)),
+  optionalNaturals: kind<readonly number[] | undefined>(
+    "a list of whole numbers that are not negative",
+    (value) => value === undefined || (Array.isArray(value) && value.every(wholeFrom(0))),
+  ),
   positives: listOf<number>("positive whole numbers", wholeFrom(1)),
   sizes: listOf<Dim>("sizes that are not negative", isSize),
   data: kind<TypedArray>("a list of values", ArrayBuffer.isView),

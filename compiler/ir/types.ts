@@ -35,3 +35,9 @@ export function interleave<T>(axes: readonly number[], picked: readonly T[], res
 }
 
 export const isComplexType = (type: TensorType): boolean => type.dtype === "complex64";
+
+/** `x`, the operand at `position`, as complex if it is among the `pairs` of floats that complex operands were lowered to. */
+export const asShown = <T extends TensorType>(x: T, position: number, pairs: readonly number[] = []): T =>
+  pairs.includes(position) && x.dtype === "float32" && x.shape.at(-1) === 2
+    ? { ...x, dtype: "complex64", shape: x.shape.slice(0, -1) }
+    : x;

@@ -1,13 +1,14 @@
 import { FLAG_BITS } from "../../runtime/checks.ts";
 import { edgeOf, SUMMARY_THRESHOLD } from "../../runtime/format.ts";
+import { wordsPerElement } from "../../runtime/arrays.ts";
 import { LOG } from "../../runtime/log.ts";
 import type { LoggedValue, LogLayout } from "../../runtime/manifest.ts";
 import { addDims, type Dim, maxDim, minDim, mulDims, productOf, subDims, toSize } from "../ir/dim.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
-import type { Shape } from "../ir/types.ts";
+import { asShown, type Shape, type TensorType } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
-import type { Buffer, Expr } from "../loops/expr.ts";
+import { type Buffer, type Expr, isWideType } from "../loops/expr.ts";
 import { constantIndex, type Index, ZERO } from "../loops/index-math.ts";
 import type { Block, Statement, Store } from "../loops/routine.ts";
 import type { Point } from "../ops/lowering.ts";
@@ -22,25 +23,38 @@ const [FAILED, RECORDED] = [1, 2];
 
 export const usesLog = ({ kind }: Operation): boolean => kind === "print" || kind === "assert";
 
+const shownType = (op: Operation, operand: number): TensorType =>
+  asShown(op.inputs[operand].type, operand, op.attributes.pairs as number[] | undefined);
+
 /** What a line shows of an operand. */
 function shownPart(op: Operation, operand: number): { shape: Shape; stored: Shape; edge: number } {
-  const shape = op.inputs[operand].type.shape.slice(op.kind === "print" ? op.inputs[0].type.shape.length : 0);
+  const shape = shownType(op, operand).shape.slice(op.kind === "print" ? op.inputs[0].type.shape.length : 0);
   const edge = edgeOf(shape);
   const isWhole = minDim(maxDim(subDims(SUMMARY_THRESHOLD + 1, productOf(shape)), 0), 1);
   const most = addDims(2 * edge, mulDims(isWhole, SUMMARY_THRESHOLD));
   return { shape, stored: shape.map((size) => (size === 1 ? 1 : minDim(size, most))), edge };
 }
 
+const wordsOf = (op: Operation, operand: number): Dim =>
+  mulDims(productOf(shownPart(op, operand).stored), wordsPerElement(shownType(op, operand).dtype));
+
+function toWords(k: ExprBuilder, value: Expr): Expr[] {
+  if (!isWideType(value.type)) return [value.type === "bool" ? k.convert(value, "i32") : k.bitcast(value, "i32")];
+  const bits = k.bitcast(value, "i64");
+  return [bits, k.shr(bits, 32)].map((word) => k.convert(word, "i32"));
+}
+
 export const loggedValues = (op: Operation): LoggedValue[] =>
-  op.inputs.slice(1).map(({ type: { dtype } }, i) => {
+  op.inputs.slice(1).map((_, i) => {
+    const { dtype } = shownType(op, i + 1);
     const { shape, stored, edge } = shownPart(op, i + 1);
     return { dtype, shape: shape.map(toSize), stored: stored.map(toSize), edge };
   });
 
 /** A bound, for all named sizes, on the words that the values of `op` take. */
 const mostWords = (op: Operation): number =>
-  loggedValues(op).reduce((sum, { shape, edge }) => {
-    return sum + Math.max(SUMMARY_THRESHOLD, (2 * edge) ** shape.filter((size) => size !== 1).length);
+  loggedValues(op).reduce((sum, { dtype, shape, edge }) => {
+    return sum + wordsPerElement(dtype) * Math.max(SUMMARY_THRESHOLD, (2 * edge) ** shape.filter((size) => size !== 1).length);
   }, 0);
 
 /** `undefined` if `graph` neither prints nor asserts, and no `otherPrints` are to be added to it. */
@@ -78,7 +92,7 @@ export class LogWriter {
   print([status, ...counts]: readonly Expr[]): Expr[] {
     const k = this.#k;
     const end = this.#log.size as number;
-    const length = k.add(k.size(productOf(shownPart(this.#op, 1).stored)), 1);
+    const length = k.add(k.size(wordsOf(this.#op, 1)), 1);
     const after = this.#loops(this.#op.inputs[0].type.shape, counts, (counters, [used, dropped]) => {
       const lane = counters.map((counter) => k.position(counter));
       const wanted = k.and(this.#read(0, lane), k.compare("eq", status, 0));
@@ -102,7 +116,7 @@ export class LogWriter {
     const k = this.#k;
     const hasFailed = k.compare("eq", status, (this.#site << FLAG_BITS) | FAILED);
     let start: Dim = LOG.failure;
-    for (let i = 1; i < operand; i++) start = addDims(start, productOf(shownPart(this.#op, i).stored));
+    for (let i = 1; i < operand; i++) start = addDims(start, wordsOf(this.#op, i));
     this.#when(hasFailed, () => this.#value(operand, [], k.size(start)));
     const isLast = operand === this.#op.inputs.length - 1;
     return [isLast ? k.select(hasFailed, k.or(status, RECORDED), status) : status, ...counts];
@@ -118,8 +132,9 @@ export class LogWriter {
         return k.position(skipped === 0 ? i : k.select(k.compare("lt", i, edge), i, k.add(i, k.size(skipped))));
       });
       const offset = counters.reduce((sum, i, axis) => k.add(k.mul(sum, k.size(stored[axis])), i), k.index(ZERO));
-      const value = this.#read(operand, [...lane, ...index]);
-      this.#store(k.add(start, offset), value.type === "bool" ? k.convert(value, "i32") : k.bitcast(value, "i32"));
+      const parts = shownType(this.#op, operand).dtype === "complex64" ? [[ZERO], [constantIndex(1)]] : [[]];
+      const words = parts.flatMap((part) => toWords(k, this.#read(operand, [...lane, ...index, ...part])));
+      for (const [i, word] of words.entries()) this.#store(k.add(k.add(start, k.mul(offset, words.length)), i), word);
       return [];
     });
   }

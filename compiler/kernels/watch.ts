@@ -1,4 +1,4 @@
-import { isFloat, NUMBER_DTYPE } from "../ir/dtype.ts";
+import { isInexact, NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { pathOf } from "../ir/names.ts";
 import { isConstantKind, quoted } from "../ir/printer.ts";
@@ -26,14 +26,14 @@ export const checksKernels = (watch: Watch = {}): boolean =>
 export const watchesKernels = (watch: Watch = {}): boolean => Boolean(watch.printOutputs) || checksKernels(watch);
 
 function emitInputWatch(b: Emitter, watch: Watch, value: Value, position: number, owner: string): void {
-  if (!watch.checkInputNumerics || !isFloat(value.type.dtype)) return;
+  if (!watch.checkInputNumerics || !isInexact(value.type.dtype)) return;
   b.op("check_numerics", [value], { message: `Input ${position}, ${formatType(value.type)}, of ${owner}` });
 }
 
 function emitOutputWatch(b: Emitter, watch: Watch, value: Value, position: number, owner: string): void {
   const name = `Output ${position}, ${formatType(value.type)}, of ${owner}`;
   if (watch.printOutputs) b.op("print", [b.scalar(1, "bool"), value], { label: name });
-  if (watch.checkOutputNumerics && isFloat(value.type.dtype)) b.op("check_numerics", [value], { message: name });
+  if (watch.checkOutputNumerics && isInexact(value.type.dtype)) b.op("check_numerics", [value], { message: name });
 }
 
 /** Whether both kernels write pieces of one op's result, which is whole only after the last such kernel. */

@@ -5,7 +5,7 @@ import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { axesOf, formatType, type TensorType } from "../ir/types.ts";
+import { asShown, axesOf, formatType, type TensorType } from "../ir/types.ts";
 import { allBatched } from "./batching.ts";
 import type { Emitter } from "./emitter.ts";
 import { primitive } from "./primitive.ts";
@@ -27,17 +27,18 @@ function checkLanes(name: string, [enabled, value]: readonly TensorType[], sizes
  * Takes `enabled` and a value, and gives `enabled`. Prints the line `label: value` if that is true. A mask with axes has
  * the first axes of the value, and prints a line for each of its lanes that is true.
  */
-export const print = primitive({
+export const print = primitive<{ label: string; pairs?: readonly number[] }>({
   name: "print",
   complex: "whole",
   arity: 2,
   effect: true,
-  attributes: { label: attribute.text },
+  attributes: { label: attribute.text, pairs: attribute.optionalNaturals },
   infer: (inputs, _, sizes) => {
     checkLanes("print", inputs, sizes);
     return inputs[0];
   },
-  evaluate: ([enabled, value], { label }) => {
+  evaluate: (inputs, { label, pairs }) => {
+    const [enabled, value] = inputs.map((x, i) => asShown(x, i, pairs));
     const shape = value.shape.slice(enabled.shape.length);
     const size = storedLength(value.dtype, shape);
     for (const [lane, isEnabled] of enabled.data.entries()) {
@@ -90,14 +91,15 @@ function atFirstFailure(b: Emitter, condition: Value, x: Value): Value {
  * Takes a condition of any shape and some values, and gives the condition. Fails the call with `message` unless all of it
  * is true. Each `{0}`, `{1}`… in the message that has a value stands for that value, which is logged only on failure.
  */
-export const assert = primitive({
+export const assert = primitive<{ message: string; pairs?: readonly number[] }>({
   name: "assert",
   complex: "whole",
   arity: { atLeast: 1 },
   effect: true,
-  attributes: { message: attribute.text },
+  attributes: { message: attribute.text, pairs: attribute.optionalNaturals },
   infer: ([condition]) => checkCondition("assert", condition),
-  evaluate: ([condition, ...values], { message }) => {
+  evaluate: (inputs, { message, pairs }) => {
+    const [condition, ...values] = inputs.map((x, i) => asShown(x, i, pairs));
     if (!condition.data.includes(0)) return condition.data;
     throw assertionFailure(
       { message },

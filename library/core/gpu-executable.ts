@@ -2,8 +2,8 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { BuildOptions } from "../../compiler/options.ts";
 import { compileForGpu } from "../../compiler/pipeline.ts";
-import { ARRAY_TYPES, elementCount } from "../../runtime/arrays.ts";
-import { firstFailure, type Gpu, type Lease } from "../../runtime/gpu/device.ts";
+import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
+import { firstFailure, type Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
 import { withLogs } from "../../runtime/log.ts";
@@ -13,11 +13,11 @@ import { currentGpu } from "../webgpu.ts";
 import type { Compiled } from "./executable.ts";
 import { storageOf, Tensor } from "./tensor.ts";
 
-function copyOnGpu({ gpu, lease, length }: GpuStorage): Lease {
-  const copy = gpu.acquire(4 * length);
+function copyOnGpu({ gpu, lease, dtype, length }: GpuStorage): Lease {
+  const copy = gpu.acquire(gpuBytes(dtype, length));
   gpu.inOrder(() => {
     const encoder = gpu.device.createCommandEncoder();
-    encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, 4 * length);
+    encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, gpuBytes(dtype, length));
     gpu.device.queue.submit([encoder.finish()]);
   });
   return copy;
@@ -73,7 +73,7 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
     // What was computed from a failed result has failed too.
     const inherited = firstFailure([...resident.map((storage) => storage.outcome), outcome]);
     return results.map((type, i) => {
-      const length = elementCount(type.shape);
+      const length = storedLength(type.dtype, type.shape);
       return new Tensor(type, new GpuStorage(gpu, type.dtype, length, outputs[i], inherited));
     });
   };

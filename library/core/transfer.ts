@@ -1,3 +1,4 @@
+import { refuseFloat64 } from "../../compiler/codegen-wgsl/float64.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";
 import { currentGpu } from "../webgpu.ts";
@@ -11,6 +12,7 @@ export function moveTo(x: Tensor, device: unknown): Tensor {
     fail("invalid-argument", `A device is "cpu" or "webgpu", but got ${describe(device)}.`);
   if (x.traced || x.device === device) return x;
   if (device === "cpu") fail("wrong-device", "A tensor cannot leave the GPU at once. Use await x.toCpu().");
+  if (x.dtype === "float64") refuseFloat64("this tensor is float64");
   const [gpu, data] = [currentGpu(), storageOf(x).view()];
   const lease = atCallSite(() => gpu.upload(x.dtype, data));
   const moved = new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease));

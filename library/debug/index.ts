@@ -1,4 +1,4 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { inputNames } from "../../compiler/ir/names.ts";
 import { describe } from "../core/arguments.ts";
@@ -49,6 +49,6 @@ export function print<T>(label: string, x: T): T {
 export function printGradient<T>(label: string, x: T): T extends TensorLike ? (T extends Tensor[] ? T : Tensor) : T;
 export function printGradient(label: string, x: unknown): unknown {
   return mapLabelled("debug.printGradient", label, x, (label, leaf) =>
-    isFloat(leaf.dtype) ? apply("print_gradient", [toTensor("debug.printGradient", true), leaf], { label }) : leaf,
+    isInexact(leaf.dtype) ? apply("print_gradient", [toTensor("debug.printGradient", true), leaf], { label }) : leaf,
   );
 }

@@ -7,13 +7,14 @@ import {
   type GradientTransformation,
   Leaves,
   type Scalar,
+  squaredSize,
   stateless,
 } from "./transformation.ts";
 
 /** The Euclidean norm of all the elements of a tree together. */
 export function globalNorm(updates: unknown): Tensor {
   const squares = new Leaves("optim.globalNorm", updates).tensors.map((x) =>
-    toFloat("optim.globalNorm", x).square().sum(),
+    squaredSize(toFloat("optim.globalNorm", x)).sum(),
   );
   return op("sqrt", squares.length > 0 ? squares.reduce((sum, term) => sum.add(term)) : filled([], 0, "float32"));
 }

@@ -10,14 +10,22 @@ import {
   increment,
   leafwise,
   type Scalar,
+  squaredSize,
 } from "./transformation.ts";
 
 /** One step of a moving average. */
 const blend = (average: Tensor, sample: Tensor, decay: Scalar): Tensor =>
   sample.mul(difference(1, decay)).add(average.mul(decay));
 
-/** The total weight of `count` samples in a moving average that started at zero. */
-const weightOf = (decay: Scalar, count: Tensor): Tensor => subtract(1, power(decay, count.astype("float32")));
+/** Divides a moving average that started at zero by the total weight of its `count` samples. */
+function unbiased(decay: Scalar, count: Tensor): (average: Tensor) => Tensor {
+  const weights: { float32?: Tensor; float64?: Tensor } = {};
+  return (average) => {
+    const dtype = average.dtype === "float64" ? "float64" : "float32";
+    weights[dtype] ??= subtract(1, power(decay, count.astype(dtype)));
+    return average.div(weights[dtype]);
+  };
+}
 
 /** Momentum: a decaying sum of the updates. Its state is `{ trace }`. */
 export function trace(decay: Scalar, options?: { readonly nesterov?: boolean }): GradientTransformation {
@@ -59,12 +67,12 @@ export function scaleByAdam(options?: AdamOptions): GradientTransformation {
   checkFlag(caller, "nesterov", nesterov);
   return leafwise(caller, { slots: { mu: 0, nu: 0 }, counts: true }, (earlier) => {
     const count = increment(earlier);
-    const [muWeight, nuWeight] = [weightOf(b1, count), weightOf(b2, count)];
-    const nextWeight = nesterov && weightOf(b1, increment(count));
+    const [meanOf, meanSquareOf] = [unbiased(b1, count), unbiased(b2, count)];
+    const nextMeanOf = nesterov && unbiased(b1, increment(count));
     return (update, before) => {
-      const [mu, nu] = [blend(before.mu, update, b1), blend(before.nu, update.square(), b2)];
-      const mean = nextWeight ? blend(mu.div(nextWeight), update.div(muWeight), b1) : mu.div(muWeight);
-      const meanSquare = nu.div(nuWeight);
+      const [mu, nu] = [blend(before.mu, update, b1), blend(before.nu, squaredSize(update), b2)];
+      const mean = nextMeanOf ? blend(nextMeanOf(mu), meanOf(update), b1) : meanOf(mu);
+      const meanSquare = meanSquareOf(nu);
       return [mean.div((epsRoot === 0 ? meanSquare : meanSquare.add(epsRoot)).sqrt().add(eps)), { mu, nu }];
     };
   });
@@ -99,10 +107,7 @@ function readRms(caller: string, options: RmsOptions | undefined) {
     decay,
     initialScale,
     counts: checkFlag(caller, "biasCorrection", biasCorrection),
-    correctionAt(count: Tensor) {
-      const weight = biasCorrection && weightOf(decay, increment(count));
-      return (average: Tensor): Tensor => (weight ? average.div(weight) : average);
-    },
+    correctionAt: (count: Tensor) => (biasCorrection ? unbiased(decay, increment(count)) : (average: Tensor) => average),
     divideByRoot: (x: Tensor, square: Tensor): Tensor =>
       epsInSqrt ? x.mul(op("rsqrt", square.add(eps))) : x.div(square.sqrt().add(eps)),
   };
@@ -114,7 +119,7 @@ export function scaleByRms(options?: RmsOptions): GradientTransformation {
   return leafwise("optim.scaleByRms", { slots: { nu: initialScale }, counts }, (count) => {
     const corrected = correctionAt(count);
     return (update, before) => {
-      const nu = blend(before.nu, update.square(), decay);
+      const nu = blend(before.nu, squaredSize(update), decay);
       return [divideByRoot(update, corrected(nu)), { nu }];
     };
   });
@@ -126,8 +131,8 @@ export function scaleByStddev(options?: RmsOptions): GradientTransformation {
   return leafwise("optim.scaleByStddev", { slots: { mu: 0, nu: initialScale }, counts }, (count) => {
     const corrected = correctionAt(count);
     return (update, before) => {
-      const [mu, nu] = [blend(before.mu, update, decay), blend(before.nu, update.square(), decay)];
-      return [divideByRoot(update, corrected(nu).sub(corrected(mu).square())), { mu, nu }];
+      const [mu, nu] = [blend(before.mu, update, decay), blend(before.nu, squaredSize(update), decay)];
+      return [divideByRoot(update, corrected(nu).sub(squaredSize(corrected(mu)))), { mu, nu }];
     };
   });
 }

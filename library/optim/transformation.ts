@@ -1,8 +1,8 @@
-import { DTYPES } from "../../compiler/ir/dtype.ts";
+import { DTYPES, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { describe } from "../core/arguments.ts";
-import { toTensor } from "../core/operands.ts";
+import { cast, promote, toTensor } from "../core/operands.ts";
 import { filled, op } from "../core/pointwise.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
@@ -40,7 +40,13 @@ export function checkScalars(caller: string, values: Record<string, unknown>): v
 
 /** `a - b`. Two numbers keep their precision, which matters for `1 - 0.999`. */
 export const difference = (a: Scalar, b: Scalar): Scalar =>
-  typeof a === "number" && typeof b === "number" ? a - b : toTensor("optim", a, "float32").sub(b);
+  typeof a === "number" && typeof b === "number" ? a - b : op("sub", ...promote("optim", [a, b], "float"));
+
+/** `x` in the dtype of `like`, so that a float32 hyperparameter does not change that of a state or an update. */
+const inFloatsOf = (like: Tensor, x: Tensor): Tensor => (isInexact(like.dtype) ? cast(x, like.dtype) : x);
+
+/** `|x|²`. */
+export const squaredSize = (x: Tensor): Tensor => (x.dtype === "complex64" ? x.abs() : x).square();
 
 export const firstCount = (): Tensor => filled([], 0, "int32");
 
@@ -107,7 +113,7 @@ export function leafwise<Slot extends string>(
     init(params) {
       const leaves = new Leaves(caller, params);
       const start = (name: Slot) =>
-        leaves.tensors.map((x) => broadcast(toTensor(caller, slots[name], "float32"), x.type.shape));
+        leaves.tensors.map((x) => broadcast(toTensor(caller, slots[name], isInexact(x.dtype) ? x.dtype : "float32"), x.type.shape));
       return stateOf(firstCount, (name) => leaves.rebuild(start(name)));
     },
     update(updates, state) {
@@ -124,8 +130,8 @@ export function leafwise<Slot extends string>(
           bySlot((name) => before[name][i]),
         ),
       );
-      const after = (name: Slot): OptState => leaves.rebuild(steps.map(([, entries]) => entries[name]));
-      return [leaves.rebuild(steps.map(([update]) => update)), stateOf(() => increment(count), after)];
+      const after = (name: Slot): OptState => leaves.rebuild(steps.map(([, entries], i) => inFloatsOf(before[name][i], entries[name])));
+      return [leaves.rebuild(steps.map(([update], i) => inFloatsOf(leaves.tensors[i], update))), stateOf(() => increment(count), after)];
     },
   };
 }
@@ -138,7 +144,7 @@ export const stateless = (
   init: () => null,
   update(updates, _, params) {
     const leaves = new Leaves(caller, updates);
-    return [leaves.rebuild(transform(leaves, params)), null];
+    return [leaves.rebuild(transform(leaves, params).map((x, i) => inFloatsOf(leaves.tensors[i], x))), null];
   },
 });
 

@@ -1,11 +1,12 @@
-import type { DType } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { checkOptions, checkShape } from "../core/arguments.ts";
 import { bitcast } from "../core/bits.ts";
+import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkSampleType, gumbelSamples, sampleShape, uniformSamples, unitSamples } from "./sampling.ts";
-import { checkKey, type ShapeOption } from "./threefry.ts";
+import { checkSampleType, FLOAT_TYPES, FLOATS, type FloatDType, gumbelSamples, sampleShape, uniformSamples, unitSamples } from "./sampling.ts";
+import { checkKey, type ShapeOption, splitInTwo } from "./threefry.ts";
 
 export interface SampleOptions {
   /** A scalar by default. */
@@ -20,32 +21,32 @@ export interface UniformOptions extends SampleOptions {
   readonly maxval?: TensorLike;
 }
 
-const FLOAT_TYPES = ["float32"] as const;
-
-/** The first float above -1, where erfinv is still finite. */
-const ABOVE_MINUS_ONE = 2 ** -24 - 1;
-
 function readArguments(caller: string, key: TensorLike, options: SampleOptions | undefined) {
   const checked = checkKey(caller, key);
   const { shape = [], dtype = "float32" } = checkOptions(caller, options, ["shape", "dtype"]);
-  checkSampleType(caller, dtype, FLOAT_TYPES);
-  return [checked, checkShape(caller, shape)] as const;
+  return [checked, checkShape(caller, shape), checkSampleType(caller, dtype, FLOAT_TYPES)] as const;
 }
 
 /** Uniform from `minval` up to `maxval`, which broadcast to the shape. */
 export function uniform(key: TensorLike, options?: UniformOptions): Tensor {
   const caller = "random.uniform";
   const { minval = 0, maxval = 1, ...rest } = checkOptions(caller, options, ["shape", "dtype", "minval", "maxval"]);
-  const [checked, shape] = readArguments(caller, key, rest);
-  if (minval === 0 && maxval === 1) return unitSamples(checked, shape);
-  const bounds = { minval: toTensor(caller, minval, "float32"), maxval: toTensor(caller, maxval, "float32") };
+  const [checked, shape, dtype] = readArguments(caller, key, rest);
+  if (minval === 0 && maxval === 1) return unitSamples(checked, shape, dtype);
+  const bounds = { minval: toTensor(caller, minval, dtype), maxval: toTensor(caller, maxval, dtype) };
   return uniformSamples(checked, sampleShape(caller, shape, bounds), bounds.minval, bounds.maxval);
 }
 
-/** Normal, with mean 0 and variance 1. */
+/** Normal, with mean 0 and variance 1. The parts of a complex64 sample share that variance. */
 export function normal(key: TensorLike, options?: SampleOptions): Tensor {
-  const unit = unitSamples(...readArguments("random.normal", key, options));
-  return op("erfinv", unit.mul(2).add(ABOVE_MINUS_ONE)).mul(Math.SQRT2);
+  if (options?.dtype === "complex64") {
+    const parts = splitInTwo(checkKey("random.normal", key)).map((part) => normal(part, { ...options, dtype: "float32" }));
+    return apply("complex", parts.map((part) => part.div(Math.SQRT2)));
+  }
+  const [checked, shape, dtype] = readArguments("random.normal", key, options);
+  // At the first float above -1, erfinv is still finite.
+  const lowest = 2 ** -(FLOATS[dtype].bits + 1) - 1;
+  return op("erfinv", unitSamples(checked, shape, dtype).mul(2).add(lowest)).mul(Math.SQRT2);
 }
 
 /** Exponential, with mean 1. */
@@ -59,9 +60,9 @@ export const gumbel = (key: TensorLike, options?: SampleOptions): Tensor =>
 
 /** The first float above `x`, passing over subnormals, which a GPU may flush to zero. It has no derivative. */
 function nextAbove(x: Tensor): Tensor {
-  const bits = bitcast(x, "int32");
-  const next = bitcast(op("select", op("lt", bits, 0), bits.sub(1), bits.add(1)), "float32");
-  return op("select", op("eq", x, 0), 2 ** -126, next);
+  const bits = bitcast(x, `int${DTYPES[x.dtype].bits}` as DType);
+  const next = bitcast(op("select", op("lt", bits, 0), bits.sub(1), bits.add(1)), x.dtype);
+  return op("select", op("eq", x, 0), FLOATS[x.dtype as FloatDType].tiny, next);
 }
 
 /** A standard normal, given that it lies strictly between `lower` and `upper`. By default it has their shape. */
@@ -72,8 +73,8 @@ export function truncatedNormal(
   options?: SampleOptions,
 ): Tensor {
   const caller = "random.truncatedNormal";
-  const [checked] = readArguments(caller, key, { ...checkOptions(caller, options, ["shape", "dtype"]), shape: [] });
-  const bounds = { lower: toTensor(caller, lower, "float32"), upper: toTensor(caller, upper, "float32") };
+  const [checked, , dtype] = readArguments(caller, key, { ...checkOptions(caller, options, ["shape", "dtype"]), shape: [] });
+  const bounds = { lower: toTensor(caller, lower, dtype), upper: toTensor(caller, upper, dtype) };
   const shape = sampleShape(caller, options?.shape, bounds);
   const [from, to] = [bounds.lower, bounds.upper].map((bound) => op("erf", bound.div(Math.SQRT2)));
   const samples = op("erfinv", uniformSamples(checked, shape, from, to)).mul(Math.SQRT2);

@@ -1,4 +1,4 @@
-import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
@@ -10,9 +10,10 @@ import { mayEqual } from "../core/views.ts";
 import type { SampleOptions } from "./continuous.ts";
 import { checkSampleType, gumbelSamples, sampleShape, unitSamples } from "./sampling.ts";
 import { checkKey, randomWords, type ShapeOption, splitInTwo } from "./threefry.ts";
+import { int64Samples } from "./wide-integers.ts";
 
 const UNSIGNED = ["uint8", "uint16", "uint32"] as const;
-const INTEGERS = ["int8", "int16", "int32", ...UNSIGNED] as const;
+const INTEGERS = ["int8", "int16", "int32", "int64", ...UNSIGNED] as const;
 
 /** Uniform over all the values of an unsigned dtype, uint32 by default. */
 export function bits(key: TensorLike, options?: SampleOptions): Tensor {
@@ -22,13 +23,13 @@ export function bits(key: TensorLike, options?: SampleOptions): Tensor {
   return cast(randomWords(checked, checkShape(caller, shape)), checkSampleType(caller, dtype, UNSIGNED));
 }
 
-/** A bound of `randint` moved into the range of `dtype`, as a 32-bit integer, and where it lay above that range. */
+/** A bound of `randint` moved into the range of `dtype`, as an integer of at least 32 bits, and where it lay above that range. */
 function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tensor; above(): Tensor } {
   const caller = "random.randint";
   const { lowest, highest } = DTYPES[dtype];
-  const wide = dtype === "uint32" ? dtype : "int32";
+  const wide = dtype === "uint32" || dtype === "int64" ? dtype : "int32";
   const own = resultType(caller, [bound], "integer");
-  if (isFloat(own))
+  if (isInexact(own))
     fail("invalid-argument", `The ${what} of ${caller} must be an integer, but got ${describe(bound)}.`);
   if (typeof bound === "number") {
     return {
@@ -36,7 +37,8 @@ function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tens
       above: () => toTensor(caller, bound > highest),
     };
   }
-  const given = toTensor(caller, bound, own === "uint32" ? own : "int32");
+  const given = toTensor(caller, bound, own === "uint32" || own === "int64" ? own : "int32");
+  if (dtype === "int64") return { value: cast(given, dtype), above: () => toTensor(caller, false) };
   const range = DTYPES[given.dtype];
   const top = Math.min(highest, range.highest);
   return { value: cast(given.clip(Math.max(lowest, range.lowest), top), wide), above: () => given.greater(top) };
@@ -58,6 +60,7 @@ export function randint(
     readBound("maxval", maxval, dtype),
   ];
   const sizes = sampleShape(caller, checkShape(caller, shape), { minval: first, maxval: end });
+  if (dtype === "int64") return int64Samples(keys, sizes, first, end);
   // The whole 32-bit range wraps to a span of 0, and a remainder by 0 changes nothing.
   const span = op("select", end.greater(first), cast(end.sub(first), "uint32").add(cast(above(), "uint32")), 1);
   const reduced = (x: Tensor | number): Tensor => op("rem", x, span);
@@ -77,7 +80,7 @@ export function bernoulli(
   const checked = checkKey(caller, key);
   const { p = 0.5, shape } = checkOptions(caller, options, ["p", "shape"]);
   const chances = toFloat(caller, p);
-  return unitSamples(checked, sampleShape(caller, shape, { p: chances })).less(chances);
+  return unitSamples(checked, sampleShape(caller, shape, { p: chances }), chances.dtype).less(chances);
 }
 
 export interface CategoricalOptions {
@@ -102,6 +105,6 @@ export function categorical(key: TensorLike, logits: TensorLike, options?: Categ
   if (added < 0 || !batch.every((size, i) => size === 1 || mayEqual(size, sizes[added + i]))) {
     shapeMismatch(caller, `a shape that ends in the other axes of the logits, ${formatShape(batch)}`, [sizes]);
   }
-  const noise = gumbelSamples(checked, sizes.toSpliced(added + own, 0, classes));
+  const noise = gumbelSamples(checked, sizes.toSpliced(added + own, 0, classes), scores.dtype);
   return noise.add(scores).argmax(added + own);
 }

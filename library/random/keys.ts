@@ -25,9 +25,11 @@ function toWord(caller: string, what: string, value: TensorLike): Tensor {
   );
 }
 
-/** The key for a whole number of 32 bits: a uint32 tensor of shape [2]. */
+/** The key for a whole number of 32 bits, or an int64: a uint32 tensor of shape [2]. */
 export function key(seed: TensorLike): Tensor {
-  return op("mul", cast(iota([2], 0), "uint32"), toWord("random.key", "seed", seed));
+  const low = toWord("random.key", "seed", seed);
+  if (resultType("random.key", [seed], "integer") !== "int64") return op("mul", cast(iota([2], 0), "uint32"), low);
+  return op("select", op("eq", iota([2], 0), 0), cast(op("shift_right_logical", toTensor("random.key", seed), 32), "uint32"), low);
 }
 
 /** The words of one key or several. A key is already a plain tensor, so this only checks it. */

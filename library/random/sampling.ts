@@ -3,18 +3,30 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { checkDType, checkShape } from "../core/arguments.ts";
 import { bitcast } from "../core/bits.ts";
+import { cast } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { checkBroadcastable, commonShape } from "../core/views.ts";
-import { randomWords } from "./threefry.ts";
+import { randomPairs, randomWords } from "./threefry.ts";
 
 // What the samplers share.
 
 const ONE_BITS = 0x3f800000;
-const SMALLEST_NORMAL = 2 ** -126;
 
-export function checkSampleType(caller: string, dtype: unknown, choices: readonly DType[]): DType {
-  if (choices.includes(checkDType(caller, dtype))) return dtype as DType;
+/** The bits of each float's mantissa, and its smallest normal value. */
+export const FLOATS = {
+  float16: { bits: 10, tiny: 2 ** -14 },
+  bfloat16: { bits: 7, tiny: 2 ** -126 },
+  float32: { bits: 23, tiny: 2 ** -126 },
+  float64: { bits: 52, tiny: 2 ** -1022 },
+};
+
+export type FloatDType = keyof typeof FLOATS;
+
+export const FLOAT_TYPES = Object.keys(FLOATS) as FloatDType[];
+
+export function checkSampleType<D extends DType>(caller: string, dtype: unknown, choices: readonly D[]): D {
+  if (choices.includes(checkDType(caller, dtype) as D)) return dtype as D;
   return fail("unsupported-dtype", `${caller} cannot give ${dtype}. Use ${choices.join(" or ")}.`);
 }
 
@@ -27,15 +39,25 @@ export function sampleShape(caller: string, shape: unknown, parameters: Record<s
   return sizes;
 }
 
-/** Uniform in [0, 1): 23 random bits as the mantissa of a float in [1, 2). */
-export function unitSamples(key: Tensor, shape: Shape): Tensor {
+/** Uniform in [0, 1): as many random bits as the mantissa of `dtype` has. */
+export function unitSamples(key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor {
+  const { bits } = FLOATS[checkSampleType("random", dtype, FLOAT_TYPES)];
+  if (dtype === "float64") {
+    const [high, low] = randomPairs(key, shape);
+    return cast(high, dtype).mul(2 ** -32).add(cast(op("shift_right_logical", low, 64 - bits), dtype).mul(2 ** -bits));
+  }
+  if (dtype !== "float32") {
+    // The top bits of the fewest low bytes that hold them.
+    const mantissas = op("and", op("shift_right_logical", randomWords(key, shape), 8 - (bits % 8)), 2 ** bits - 1);
+    return cast(mantissas, dtype).mul(2 ** -bits);
+  }
   const mantissas = op("shift_right_logical", randomWords(key, shape), 9);
   return op("sub", bitcast(op("or", mantissas, ONE_BITS), "float32"), 1);
 }
 
 export const uniformSamples = (key: Tensor, shape: Shape, lowest: Tensor, bound: Tensor): Tensor =>
-  op("max", lowest, op("add", op("mul", unitSamples(key, shape), op("sub", bound, lowest)), lowest));
+  op("max", lowest, op("add", op("mul", unitSamples(key, shape, lowest.dtype), op("sub", bound, lowest)), lowest));
 
-export function gumbelSamples(key: Tensor, shape: Shape): Tensor {
-  return op("max", unitSamples(key, shape), SMALLEST_NORMAL).log().neg().log().neg();
+export function gumbelSamples(key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor {
+  return op("max", unitSamples(key, shape, dtype), FLOATS[dtype as FloatDType].tiny).log().neg().log().neg();
 }

@@ -44,6 +44,10 @@ const encrypt = (words: Tensor[], counters: Tensor, word: ThreefryWord): Tensor 
 /** 32 random bits for each element of `shape`. */
 export const randomWords = (key: Tensor, shape: Shape): Tensor => encrypt(wordsOf(key), countersFor(shape), "xor");
 
+/** 64 random bits for each element of `shape`: the high words, and the low. */
+export const randomPairs = (key: Tensor, shape: Shape): Tensor[] =>
+  (["first", "second"] as const).map((word) => encrypt(wordsOf(key), countersFor(shape), word));
+
 /** A key for each of `counters`, which are a scalar or have a last axis of 1. */
 export function deriveKeys(key: Tensor, counters: Tensor): Tensor {
   const words = wordsOf(key);

@@ -1,4 +1,4 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
+import { isHalf, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
@@ -18,11 +18,11 @@ export interface CheckGradsOptions {
   readonly order?: number;
   /** Forward mode, reverse mode or, by default, both. Above the first order, every mixture of them is checked. */
   readonly modes?: readonly ("fwd" | "rev")[];
-  /** The step of the differences. The default is 1/512. */
+  /** The step of the differences. The default is 1/512 in float32. */
   readonly eps?: number;
-  /** The default is 0.002. */
+  /** The default is 0.002 in float32. */
   readonly atol?: number;
-  /** The default is 0.002. */
+  /** The default is 0.002 in float32. */
   readonly rtol?: number;
 }
 
@@ -37,16 +37,26 @@ const MODES: readonly Mode[] = ["fwd", "rev"];
 const MODE_NAMES = { fwd: "forward", rev: "reverse" };
 
 // In float32, a step of 2⁻⁹ errs by about 10⁻⁶ of the third derivative, and through rounding by 10⁻⁴ of the value.
-const DEFAULTS: Tolerances = { eps: 2 ** -9, atol: 2e-3, rtol: 2e-3 };
+const DEFAULTS = {
+  half: { eps: 2 ** -4, atol: 5e-2, rtol: 5e-2 },
+  single: { eps: 2 ** -9, atol: 2e-3, rtol: 2e-3 },
+  double: { eps: 2 ** -16, atol: 1e-5, rtol: 1e-5 },
+};
+
+/** The least precise argument decides. */
+function defaultsFor(point: readonly Tensor[]): Tolerances {
+  if (point.some(({ dtype }) => isHalf(dtype))) return DEFAULTS.half;
+  return point.every(({ dtype }) => dtype === "float64") ? DEFAULTS.double : DEFAULTS.single;
+}
 
 function checkNumber(option: string, value: unknown, wanted: string, accepts: (value: number) => boolean): void {
   if (Number.isFinite(value) && accepts(value as number)) return;
   fail("invalid-option", `The option ${option} of checkGrads must be ${wanted}, but got ${describe(value)}.`);
 }
 
-function checkSettings(options: CheckGradsOptions | undefined) {
+function checkSettings(options: CheckGradsOptions | undefined, usual: Tolerances) {
   const given = checkOptions("checkGrads", options, ["order", "modes", "eps", "atol", "rtol"]);
-  const { order = 2, modes = MODES, eps = DEFAULTS.eps, atol = DEFAULTS.atol, rtol = DEFAULTS.rtol } = given;
+  const { order = 2, modes = MODES, eps = usual.eps, atol = usual.atol, rtol = usual.rtol } = given;
   checkNumber("order", order, "a positive whole number", (value) => Number.isInteger(value) && value > 0);
   checkNumber("eps", eps, "a positive number", (value) => value > 0);
   checkNumber("atol", atol, "a number that is not negative", (value) => value >= 0);
@@ -56,8 +66,9 @@ function checkSettings(options: CheckGradsOptions | undefined) {
   return { order, modes, tolerances: { eps, atol, rtol } };
 }
 
-/** `name[i, j]` for the element of `x` at `offset`. */
-function elementName(name: string, { shape }: Tensor, offset: number): string {
+/** `name[i, j]` for the element of `x` at the position `stored` of its data. */
+function elementName(name: string, { dtype, shape }: Tensor, stored: number): string {
+  const offset = dtype === "complex64" ? stored >> 1 : stored;
   const index = shape.map((size, axis) => Math.floor(shape.slice(axis + 1).reduce((at, n) => at / n, offset)) % size);
   return index.length === 0 ? name : `${name}[${index.join(", ")}]`;
 }
@@ -78,7 +89,6 @@ function derivativeOf(subject: Subject, mode: Mode, point: readonly Tensor[], pa
 export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: CheckGradsOptions): void {
   checkFunction("checkGrads", f);
   checkList("checkGrads", "arguments", args);
-  const { order, modes, tolerances } = checkSettings(options);
   if (currentTrace()) fail("traced-value", "checkGrads compares values, so call it outside every transformation.");
 
   const given: unknown[] = [];
@@ -87,12 +97,13 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
     isStaticLeaf(leaf) || typeof leaf === "function" ? undefined : toTensor("checkGrads", leaf as TensorLike),
   );
   const floatsAmong = (tensors: readonly (Tensor | undefined)[], where: string): number[] => {
-    const floats = range(0, tensors.length).filter((i) => tensors[i] && isFloat(tensors[i].dtype));
+    const floats = range(0, tensors.length).filter((i) => tensors[i] && isInexact(tensors[i].dtype));
     if (floats.length === 0) fail("not-differentiable", `checkGrads found no float tensor in ${where}.`);
     return floats;
   };
   const varied = floatsAmong(leaves, "the arguments");
   const point = varied.map((i) => leaves[i] as Tensor);
+  const { order, modes, tolerances } = checkSettings(options, defaultsFor(point));
   const allPaths = argumentPaths(f, structure as Structure[]);
   const paths = varied.map((i) => allPaths[i]);
 

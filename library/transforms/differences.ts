@@ -1,14 +1,17 @@
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { rounded } from "../../compiler/ir/elements.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
+import { copyOf, storedLength, type TypedArray } from "../../runtime/arrays.ts";
 import { type Tensor, tensorOf } from "../core/tensor.ts";
 import { jvp, vjp } from "./autodiff.ts";
 
 // Derivatives against central differences. The elements of an input move in a few groups, so that the cost does not grow
-// with their number; a group that disagrees is halved until one element is left.
+// with their number; a group that disagrees is halved until one element is left. The parts of a complex number count as two.
 
 const GROUPS = 8;
-/** How far rounding may have moved a float32 result, relative to its size. */
-const ROUNDING = 2 ** -23;
+/** How far rounding may have moved a result, relative to its size. */
+const roundingOf = ({ dtype }: Tensor): number => 2 ** -(({ float16: 10, bfloat16: 7, float64: 52 } as Partial<Record<DType, number>>)[dtype] ?? 23);
 
 export type Mode = "fwd" | "rev";
 export type FlatFunction = (...inputs: Tensor[]) => Tensor[];
@@ -40,25 +43,34 @@ function weight(i: number, salt: number): number {
   return (mixed & 0x1000 ? -1 : 1) * (1 - mixed / 2 ** 25);
 }
 
-const like = ({ dtype, shape }: Tensor, data: Float32Array): Tensor => tensorOf({ dtype, shape, data });
+const lengthOf = ({ dtype, shape }: Tensor): number => storedLength(dtype, shape);
+const heldBy = ({ dtype }: Tensor, values: ArrayLike<number>): TypedArray => rounded(dtype, copyOf(dtype, values));
+const like = (x: Tensor, values: ArrayLike<number>): Tensor => tensorOf({ dtype: x.dtype, shape: x.shape, data: heldBy(x, values) });
+
+/** A cotangent `c` weighs a change `d` by `Re(c·d)`, in which the imaginary parts count against the real. */
+const weightsOf = (cotangent: Tensor): TypedArray =>
+  cotangent.data().map((value, i) => (cotangent.dtype === "complex64" && i % 2 ? -value : value));
 
 /** A fixed direction in the space of `x`. */
 export const weightsLike = (x: Tensor, salt: number): Tensor =>
   like(
     x,
-    Float32Array.from({ length: x.size }, (_, i) => weight(i, salt)),
+    Array.from({ length: lengthOf(x) }, (_, i) => weight(i, salt)),
   );
 
 const worse = <T extends Comparison>(a: T | undefined, b: T): T => (a && a.excess >= b.excess ? a : b);
 
 /** Moves a `group` of the elements of `x` a step each way. `tangent` is the direction that rounding leaves of that. */
 function stepAround(x: Tensor, group: readonly number[], eps: number) {
-  const [above, below, tangent] = [x.data() as Float32Array, x.data() as Float32Array, new Float32Array(x.size)];
-  for (const [i, at] of group.entries()) {
-    above[at] += eps * weight(i, 0);
-    below[at] -= eps * weight(i, 0);
+  const [above, below] = [eps, -eps].map((step) => {
+    const values = x.data();
+    for (const [i, at] of group.entries()) values[at] += step * weight(i, 0);
+    return heldBy(x, values);
+  });
+  const tangent = new Float64Array(lengthOf(x));
+  for (const at of group) {
     if (above[at] === below[at]) {
-      fail("invalid-option", `A step of ${eps} does not change ${above[at]} in float32. Give checkGrads a larger eps.`);
+      fail("invalid-option", `A step of ${eps} does not change ${above[at]} in ${x.dtype}. Give checkGrads a larger eps.`);
     }
   }
   const span = above[group[0]] - below[group[0]];
@@ -75,11 +87,11 @@ export function worstDisagreement(
 ): (Probe & { element: number }) | undefined {
   const results = f(...point);
   const cotangents = results.map(weightsLike);
-  const weights = cotangents.map((cotangent) => cotangent.data());
+  const weights = cotangents.map(weightsOf);
   const gradients = modes.includes("rev")
-    ? vjp(f, ...point)[1](cotangents).map((gradient) => gradient.data())
+    ? vjp(f, ...point)[1](cotangents).map(weightsOf)
     : undefined;
-  const still = point.map((x) => like(x, new Float32Array(x.size)));
+  const still = point.map((x) => like(x, new Float32Array(lengthOf(x))));
 
   const compare = (mode: Mode, derivative: number, difference: number, noise: number): Comparison => {
     const error = Math.abs(derivative - difference);
@@ -99,7 +111,7 @@ export function worstDisagreement(
         const low = below[position][element];
         // A result that stays infinite, as a masked logit does, has not moved.
         const difference = high === low ? 0 : (high - low) / span;
-        const noise = Number.isFinite(high + low) ? (ROUNDING * (Math.abs(high) + Math.abs(low))) / span : 0;
+        const noise = Number.isFinite(high + low) ? (roundingOf(tensor) * (Math.abs(high) + Math.abs(low))) / span : 0;
         sum += weights[position][element] * difference;
         variance += noise ** 2;
         const forward = slope && compare("fwd", slope[element], difference, noise);
@@ -121,7 +133,7 @@ export function worstDisagreement(
       ? found
       : narrowed(worstOf(deal(found.group, 2).map((half) => probe(found.input, half))) as Probe);
 
-  const probes = point.flatMap((x, input) => deal(range(0, x.size), GROUPS).map((group) => probe(input, group)));
+  const probes = point.flatMap((x, input) => deal(range(0, lengthOf(x)), GROUPS).map((group) => probe(input, group)));
   const worst = worstOf(probes.filter(({ excess }) => excess > 1).map(narrowed));
   return worst && { ...worst, element: worst.group[0] };
 }

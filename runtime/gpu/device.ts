@@ -32,8 +32,11 @@ export interface Lease {
   made?: Outcome;
 }
 
-/** Every element takes 32 bits on the GPU. */
-const wideDType = (dtype: DType): DType => (bytesPerElement(dtype) === 4 ? dtype : "int32");
+/** Every element takes at least 32 bits on the GPU. */
+const wideDType = (dtype: DType): DType => (bytesPerElement(dtype) < 4 ? "int32" : dtype);
+
+/** The bytes on the GPU of a typed array of `length` entries. */
+export const gpuBytes = (dtype: DType, length: number): number => length * bytesPerElement(wideDType(dtype));
 
 /** A device, with a pool of its buffers. */
 export class Gpu {
@@ -164,7 +167,7 @@ export class Gpu {
   }
 
   upload(dtype: DType, data: TypedArray): Lease {
-    const lease = this.acquire(4 * data.length);
+    const lease = this.acquire(gpuBytes(dtype, data.length));
     const wide = wideDType(dtype) === dtype ? data : copyOf("int32", data);
     if (data.length > 0) this.device.queue.writeBuffer(lease.buffer, 0, wide.buffer, wide.byteOffset, wide.byteLength);
     return lease;
@@ -172,9 +175,9 @@ export class Gpu {
 
   /** Adds a copy to the host to `encoder`. What it gives collects the elements, once that has been submitted. */
   download(encoder: GPUCommandEncoder, source: Lease, dtype: DType, length: number): () => Promise<TypedArray> {
-    const staging = this.acquire(4 * length, USAGE.readback);
+    const staging = this.acquire(gpuBytes(dtype, length), USAGE.readback);
     const { buffer } = staging;
-    encoder.copyBufferToBuffer(source.buffer, 0, buffer, 0, 4 * length);
+    encoder.copyBufferToBuffer(source.buffer, 0, buffer, 0, gpuBytes(dtype, length));
     return async () => {
       try {
         await buffer.mapAsync(MAP_READ);

@@ -30,8 +30,8 @@ function instantiate({ manifest, wgsl, weights }: GpuArtefact, options: LoadOpti
   const text = typeof source === "string" ? source : new TextDecoder().decode(bytesOf(wgsl, "wgsl", source));
   if (!text.trimEnd().endsWith(manifest.moduleStamp)) throw fromAnotherBuild(`${wgsl.file} is cut off, or`);
   const unwrapped = unwrapWeights(weights, options.weights, manifest);
-  // A view of floats must start at a multiple of 4, which a Node buffer need not.
-  const bytes = unwrapped.byteOffset % 4 === 0 ? unwrapped : new Uint8Array(unwrapped);
+  // A view of elements must start at a multiple of their size, which a Node buffer need not.
+  const bytes = unwrapped.byteOffset % 8 === 0 ? unwrapped : new Uint8Array(unwrapped);
   return new GpuModule(new Gpu(options.device as GPUDevice), manifest, text, (offset) => bytes.subarray(offset));
 }
 

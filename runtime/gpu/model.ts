@@ -1,5 +1,5 @@
 import { bindArguments, bindSizes } from "../arguments.ts";
-import { ARRAY_TYPES, elementCount, type TypedArray } from "../arrays.ts";
+import { ARRAY_TYPES, storedLength, type TypedArray } from "../arrays.ts";
 import type { TensorSlot } from "../manifest.ts";
 import { preparedViews } from "../prepared.ts";
 import { type Sizes, shapeOf } from "../sizes.ts";
@@ -29,7 +29,7 @@ export function createGpuModel(manifest: GpuModelManifest, module: GpuModule, ca
     call.prepare = (given?: Record<string, number>) => {
       const sizes = bindSizes(fn, given);
       const allocate = (slot: TensorSlot): TypedArray =>
-        new ARRAY_TYPES[slot.dtype](elementCount(shapeOf(slot, sizes)));
+        new ARRAY_TYPES[slot.dtype](storedLength(slot.dtype, shapeOf(slot, sizes)));
       const [inputs, outputs] = [fn.inputs.map(allocate), fn.outputs.map(allocate)];
       const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
       if (carry && carries.length > 0) {

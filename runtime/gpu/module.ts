@@ -1,8 +1,8 @@
-import { elementCount, type TypedArray, viewOf } from "../arrays.ts";
+import { storedLength, type TypedArray, viewOf } from "../arrays.ts";
 import { statusFailure } from "../checks.ts";
 import { TracefuseError } from "../errors.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
-import { firstFailure, type Gpu, type Lease, type Outcome, USAGE } from "./device.ts";
+import { firstFailure, type Gpu, gpuBytes, type Lease, type Outcome, USAGE } from "./device.ts";
 import { type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
 import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
 
@@ -94,7 +94,7 @@ export class GpuModule {
     const borrowed = new Set<Lease>();
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
-      const lengths = fn.outputs.map((slot) => elementCount(shapeOf(slot, sizes)));
+      const lengths = fn.outputs.map((slot) => storedLength(slot.dtype, shapeOf(slot, sizes)));
       const values = Int32Array.from(fn.symbols, (symbol) => sizes.get(symbol) as number);
       const slot = fn.slots.map((bytes) => borrow(gpu.acquire(evaluateSize(bytes, sizes))));
       const input = inputs.map((given, i) =>
@@ -107,7 +107,7 @@ export class GpuModule {
         input,
         status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", new Int32Array(length)))] : [],
         sizes: values.length > 0 ? [borrow(gpu.acquire(values.byteLength, USAGE.uniform))] : [],
-        output: fn.outputs.map(({ reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(4 * lengths[i]))),
+        output: fn.outputs.map(({ dtype, reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(gpuBytes(dtype, lengths[i])))),
       };
       for (const { buffer } of table.sizes) gpu.device.queue.writeBuffer(buffer, 0, values);
 

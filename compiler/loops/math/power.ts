@@ -21,14 +21,14 @@ function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
 const isFractional = (k: ExprBuilder, x: Expr): Expr => k.compare("ne", k.unary("trunc", x), x);
 
 /** C's rules for zero, infinite, negative and NaN operands, given what `positivePower` makes of `|x|`. */
-function withSpecialCases(k: ExprBuilder, x: Expr, y: Expr, power: Expr): Expr {
-  const [zero, infinity] = [k.constant("f32", 0), k.constant("f32", Number.POSITIVE_INFINITY)];
+export function withSpecialCases(k: ExprBuilder, x: Expr, y: Expr, power: Expr, withSignOfX: (size: Expr) => Expr): Expr {
+  const [zero, infinity] = [k.constant(x.type, 0), k.constant(x.type, Number.POSITIVE_INFINITY)];
   const inverts = k.compare("lt", y, 0);
   const ofNonzero = k.select(k.isFinite(x), power, k.select(inverts, zero, infinity));
   const magnitude = k.select(k.compare("eq", x, 0), k.select(inverts, infinity, zero), ofNonzero);
 
   const isOdd = k.and(k.unary("not", isFractional(k, y)), isFractional(k, k.mul(y, 0.5)));
-  const signed = k.select(isOdd, flipSign(k, magnitude, signBit(k, x)), magnitude);
+  const signed = k.select(isOdd, withSignOfX(magnitude), magnitude);
 
   const isComplex = k.and(k.and(k.compare("lt", x, 0), k.isFinite(x)), isFractional(k, y));
   const isUndefined = k.or(isComplex, k.or(k.isNaN(x), k.isNaN(y)));
@@ -38,5 +38,6 @@ function withSpecialCases(k: ExprBuilder, x: Expr, y: Expr, power: Expr): Expr {
 
 export function pow(k: ExprBuilder, x: Expr, y: Expr): Expr {
   const power = positivePower(k, k.unary("abs", x), y);
-  return k.rarely(k.or(isIrregular(k, x), k.isNaN(y)), withSpecialCases(k, x, y, power), power);
+  const rare = withSpecialCases(k, x, y, power, (magnitude) => flipSign(k, magnitude, signBit(k, x)));
+  return k.rarely(k.or(isIrregular(k, x), k.isNaN(y)), rare, power);
 }

@@ -1,4 +1,4 @@
-/** The error function in float64, which `Math` lacks. The relative error is a few times 1e-15, tails included. */
+/** The error function in float64, which `Math` lacks. The relative error is a few ulp, tails included. */
 
 const SQRT_PI = Math.sqrt(Math.PI);
 
@@ -33,20 +33,23 @@ export function erf(x: number): number {
   return Math.abs(x) < TAIL_START ? erfBySeries(x) : Math.sign(x) * (1 - erfcByFraction(Math.abs(x)));
 }
 
-export function erfc(x: number): number {
+/** Quicker than `erfc` just below `TAIL_START`, where the subtraction costs it three bits. */
+function roughErfc(x: number): number {
   if (Math.abs(x) < TAIL_START) return 1 - erfBySeries(x);
   return x < 0 ? 2 - erfcByFraction(-x) : erfcByFraction(x);
 }
+
+export const erfc = (x: number): number => (x > 0.5 ? erfcByFraction(x) : roughErfc(x));
 
 /** Newton's method: on erf near 0, and on the logarithm of erfc, which is nearly a parabola, further out. */
 export function erfinv(x: number): number {
   const size = Math.abs(x);
   if (!(size < 1)) return size === 1 ? x * Infinity : Number.NaN;
-  if (size === 0) return x;
+  if (size < 1e-9) return x * (SQRT_PI / 2);
   let y = Math.sqrt(-Math.log1p(-size * size)) * (SQRT_PI / 2);
   // Each step squares the error, so one that is this small leaves none.
   for (let step = y; Math.abs(step) > 1e-8 * y; y -= step) {
-    const tail = erfc(y);
+    const tail = roughErfc(y);
     step = (size < 0.5 ? erf(y) - size : tail * Math.log((1 - size) / tail)) / ((2 / SQRT_PI) * gaussian(y));
   }
   return Math.sign(x) * y;

@@ -18,7 +18,7 @@ const LARGE_QUOTIENT = 2 ** 20;
 const LARGE_OPERAND = 2 ** 126;
 
 /** A remainder in `(-divisor, divisor)`, moved into `[0, divisor)`. */
-const nonNegative = (k: ExprBuilder, rest: Expr, divisor: Expr): Expr =>
+export const nonNegative = (k: ExprBuilder, rest: Expr, divisor: Expr): Expr =>
   k.add(rest, k.select(k.compare("lt", rest, 0), divisor, 0));
 
 /** `x ≥ 0` as `mantissa·2^(field - 150)`, both i32. */

@@ -28,8 +28,8 @@ const LARGE_ANGLE_BITS = 0x45c80000;
 /** The binary expansion of 2/π, 32 bits at a time. The point follows the first word. */
 const TWO_OVER_PI = [0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab];
 
-/** `quarters·π/2 + rest`. Only the low two bits of the i32 `quarters` count. */
-interface Angle {
+/** `quarters·π/2 + rest`. Only the low two bits of the integer `quarters` count. */
+export interface Angle {
   readonly quarters: Expr;
   readonly rest: Wide;
 }

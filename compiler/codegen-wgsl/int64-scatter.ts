@@ -1,0 +1,75 @@
+import { ceilDivDims } from "../ir/dim.ts";
+import type { Kernel, Store } from "../kernels/kernel.ts";
+import { asLoop, tripCount } from "../loops/loops.ts";
+import { type DispatchPlan, USUAL_THREADS } from "./plan.ts";
+import { writeStores } from "./stores.ts";
+import type { Writer } from "./writer.ts";
+
+// Updates of int64 that may collide. WGSL's atomics have 32 bits, so each combination is made of steps on single words.
+
+/** Combines `value` into the words `low` and `high`. */
+type Update = (w: Writer, value: string, low: string, high: string) => void;
+
+/** Whichever thread makes the low word wrap adds the carry. */
+const add: Update = (w, value, low, high) => {
+  const old = w.let(`atomicAdd(&${low}, ${value}.x)`);
+  w.line(`atomicAdd(&${high}, ${value}.y + u32(${old} + ${value}.x < ${old}));`);
+};
+
+/** The high words are settled first, and a low word is reset where its high word gave way. Then the winners offer theirs. */
+const extreme = (beats: "<" | ">", atomic: string, worst: string): Update[] => [
+  (w, value, low, high) => {
+    w.line(`var seen = atomicLoad(&${high});`);
+    w.block(`while (bitcast<i32>(${value}.y) ${beats} bitcast<i32>(seen))`, () => {
+      const swap = w.let(`atomicCompareExchangeWeak(&${high}, seen, ${value}.y)`);
+      w.line(`if (${swap}.exchanged) { atomicStore(&${low}, ${worst}); break; }`);
+      w.line(`seen = ${swap}.old_value;`);
+    });
+  },
+  (w, value, low, high) => w.line(`if (atomicLoad(&${high}) == ${value}.y) { ${atomic}(&${low}, ${value}.x); }`),
+];
+
+const PASSES: Partial<Record<string, Update[]>> = {
+  add: [add],
+  min: extreme("<", "atomicMin", "0xffffffffu"),
+  max: extreme(">", "atomicMax", "0u"),
+};
+
+function writeUpdate(w: Writer, { buffer, index, value, condition = w.k.constant("bool", 1) }: Store, update: Update): void {
+  w.forms.set(buffer, "atomic");
+  w.block(`if (${w.code(condition)})`, () => {
+    const { name } = w.binding(buffer, true);
+    const at = w.let(w.code(w.position(index, "first")));
+    update(w, w.let(w.code(value)), `${name}[2i * ${at}]`, `${name}[2i * ${at} + 1i]`);
+  });
+}
+
+/** The dispatches of `kernel`, if it is such a scatter. */
+export function planInt64Scatter({ collides, stores, outer }: Kernel): DispatchPlan[] | undefined {
+  const [store] = stores;
+  if (!collides || !store.combine || store.buffer.dtype !== "int64") return undefined;
+  const loops = outer.map(asLoop);
+  const count = tripCount(loops);
+  const inTurn: DispatchPlan = {
+    description: `${count} updates, in turn on one thread`,
+    threads: 1,
+    groups: 1,
+    write: (w) =>
+      w.loop("element", "0i", w.code(w.size(count)), 1, (element) => {
+        w.locate(loops, element);
+        writeStores(w, stores);
+      }),
+  };
+  const together = (update: Update): DispatchPlan => ({
+    description: `${count} updates, one for each thread, a word at a time`,
+    threads: USUAL_THREADS,
+    groups: ceilDivDims(count, USUAL_THREADS),
+    write(w) {
+      const element = w.named(w.let(`group * ${USUAL_THREADS}i + thread`, "element"));
+      w.line(`if (${w.code(w.k.compare("ge", element, w.size(count)))}) { return; }`);
+      w.locate(loops, element);
+      writeUpdate(w, store, update);
+    },
+  });
+  return PASSES[store.combine]?.map(together) ?? [inTurn];
+}
