@@ -22,7 +22,8 @@ export function formatJson(results: readonly Result[]): string {
   const entries = results.map(({ name, dtype, shape, data }) => {
     const values = Array.from(data, (value) => {
       const text = formatElement(value, dtype);
-      const isExact = dtype === "int64" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value) && !Object.is(value, -0);
+      const isExact =
+        dtype === "int64" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value) && !Object.is(value, -0);
       return isExact ? text : `"${text}"`;
     });
     return `${JSON.stringify(name)}:{"dtype":"${dtype}","shape":[${shape}],"data":[${values}]}`;

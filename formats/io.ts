@@ -20,9 +20,11 @@ export type Restored<Like> = Like extends TensorTree
     ? Tensor
     : Like extends number
       ? number
-      : Like extends bigint ? bigint : Like extends boolean
-        ? boolean
-        : { [Key in keyof Like]: Restored<Like[Key]> };
+      : Like extends bigint
+        ? bigint
+        : Like extends boolean
+          ? boolean
+          : { [Key in keyof Like]: Restored<Like[Key]> };
 
 function checkBytes(caller: string, bytes: unknown): Uint8Array {
   if (ArrayBuffer.isView(bytes)) return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength);

@@ -32,7 +32,13 @@ function expectWithin(ulps, f, columns, wanted, target = "wasm") {
   const results = jit(f, { target })(...columns.map((column) => np.array(Float64Array.from(column)))).data();
   const errors = results.map((actual, i) => ulpError(actual, wanted(...columns.map((column) => column[i]), i)));
   const at = errors.reduce((worst, error, i) => (error > errors[worst] ? i : worst), 0);
-  if (process.env.SHOW) console.log(f.name, target, errors[at], columns.map((column) => column[at]));
+  if (process.env.SHOW)
+    console.log(
+      f.name,
+      target,
+      errors[at],
+      columns.map((column) => column[at]),
+    );
   expect(errors[at], `got ${results[at]} at ${columns.map((column) => column[at])}`).toBeLessThanOrEqual(ulps);
 }
 
@@ -53,7 +59,9 @@ test.each([
   ["erfc", 6, special.erfc, erfc, [-7, 28]],
   ["erfinv", 5, special.erfinv, erfinv, [-1, 1]],
 ])("%s in float64 is within %d ulp of the reference", (_, ulps, f, reference, range) =>
-  expectWithin(ulps, f, [[...SPECIAL_VALUES, ...bitPatterns(), ...between(...range), ...between(-3, 3)]], (x) => reference(x)),
+  expectWithin(ulps, f, [[...SPECIAL_VALUES, ...bitPatterns(), ...between(...range), ...between(-3, 3)]], (x) =>
+    reference(x),
+  ),
 );
 
 describe.each(["wasm", "interpreter"])("on %s", (target) => {
@@ -79,6 +87,15 @@ test("pow in float64 follows C at special values, and is exact where it can be",
 });
 
 test("the remainder in float64 is exact", () => {
-  const pairs = [everyPair(SPECIAL_VALUES), [bitPatterns(), bitPatterns(0xd1b54a32d192ed03n)], [between(-1e8, 1e8), between(-9, 9, Math.E)]];
-  expectWithin(0, rem, [0, 1].map((side) => pairs.flatMap((pair) => [...pair[side]])), (x, y) => x % y);
+  const pairs = [
+    everyPair(SPECIAL_VALUES),
+    [bitPatterns(), bitPatterns(0xd1b54a32d192ed03n)],
+    [between(-1e8, 1e8), between(-9, 9, Math.E)],
+  ];
+  expectWithin(
+    0,
+    rem,
+    [0, 1].map((side) => pairs.flatMap((pair) => [...pair[side]])),
+    (x, y) => x % y,
+  );
 });

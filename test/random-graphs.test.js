@@ -20,7 +20,7 @@ describe.each([
 ])("random graphs on $target", { timeout: TIMEOUT }, ({ target, fixed, symbolic }) => {
   test("equal the interpreter, with passes on and off", async () => {
     const property = fc.asyncProperty(programs, async (recipe) => {
-      const { f, bounds } = buildProgram(recipe);
+      const { f, bounds } = buildProgram(recipe, { halves: true, float64: target !== "webgpu" });
       const inputs = inputsFor(recipe.shape, recipe.seed);
       const tensors = inputs.map(({ data, shape }) => np.array(data, { shape }));
       const wanted = interpret(trace(f, tensors), inputs);
@@ -42,7 +42,7 @@ describe.each([
 
   test("with a symbolic size survive IR text, and one artefact serves every size", async () => {
     const property = fc.asyncProperty(programs, fc.nat(3), async (recipe, axis) => {
-      const { f, bounds } = buildProgram(recipe);
+      const { f, bounds } = buildProgram(recipe, { halves: true, float64: target !== "webgpu" });
       const shapeWith = (size) => recipe.shape.with(axis % recipe.shape.length, size);
       const argument = spec("float32", shapeWith("n"));
       const traced = trace(f, [argument, argument]);

@@ -1,7 +1,24 @@
-import { checkGrads, checkNumerics, compile, customJvp, debug, jit, lax, np, optim, parseIR, random, spec, trace, tree, vmap } from "tracefuse";
+import {
+  checkGrads,
+  checkNumerics,
+  compile,
+  customJvp,
+  debug,
+  jit,
+  lax,
+  np,
+  optim,
+  parseIR,
+  random,
+  spec,
+  trace,
+  tree,
+  vmap,
+} from "tracefuse";
 import { readNpy, readSafetensors, writeNpy, writeSafetensors } from "tracefuse/io";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { formatJson } from "../cli/results.ts";
+import { apply } from "../library/core/dispatch.ts";
 import { loadFiles } from "./support/artefacts.js";
 import { expectFailure } from "./support/errors.js";
 import { hasGpu } from "./support/gpu.js";
@@ -10,7 +27,8 @@ import { targets } from "./support/targets.js";
 const HUGE = 2n ** 60n + 1n;
 const wrap = (value) => BigInt.asIntN(64, value);
 const int64 = (values, shape) => np.array(BigInt64Array.from(values), { shape });
-const scattered = (length) => Array.from({ length }, (_, i) => wrap(BigInt(i + 1) * 0x9e3779b97f4a7c15n) >> BigInt((i % 3) * 16));
+const scattered = (length) =>
+  Array.from({ length }, (_, i) => wrap(BigInt(i + 1) * 0x9e3779b97f4a7c15n) >> BigInt((i % 3) * 16));
 const read = async (x) => [...(await x.read())];
 const [least, most] = [(a, b) => (a < b ? a : b), (a, b) => (a > b ? a : b)];
 
@@ -31,7 +49,16 @@ describe.each(targets)("on %s", (target) => {
 
   test("int64 arithmetic is that of bigint", async () => {
     const [xs, ys] = [scattered(60), scattered(61).slice(1)];
-    const f = (x, y) => [x.add(y), x.sub(y), x.mul(y), np.abs(x), x.neg(), np.minimum(x, y), np.bitwiseXor(x, y), x.lessEqual(y)];
+    const f = (x, y) => [
+      x.add(y),
+      x.sub(y),
+      x.mul(y),
+      np.abs(x),
+      x.neg(),
+      np.minimum(x, y),
+      np.bitwiseXor(x, y),
+      x.lessEqual(y),
+    ];
     const wanted = (x, y) => [wrap(x + y), wrap(x - y), wrap(x * y), most(x, -x), -x, least(x, y), x ^ y, +(x <= y)];
     for (const [i, result] of run(f, int64(xs), int64(ys)).entries()) {
       expect(await read(result)).toEqual(xs.map((x, at) => wanted(x, ys[at])[i]));
@@ -42,7 +69,13 @@ describe.each(targets)("on %s", (target) => {
     const xs = scattered(length);
     const results = run((x) => [x.sum(), x.max(), x.min(), x.argmax(), x.matmul(x)], int64(xs));
     const sumOf = (values) => wrap(values.reduce((sum, x) => sum + x));
-    expect((await Promise.all(results.map(read))).flat()).toEqual([sumOf(xs), xs.reduce(most), xs.reduce(least), xs.indexOf(xs.reduce(most)), sumOf(xs.map((x) => x * x))]);
+    expect((await Promise.all(results.map(read))).flat()).toEqual([
+      sumOf(xs),
+      xs.reduce(most),
+      xs.reduce(least),
+      xs.indexOf(xs.reduce(most)),
+      sumOf(xs.map((x) => x * x)),
+    ]);
   });
 
   test.each([
@@ -68,7 +101,12 @@ describe.each(targets)("on %s", (target) => {
 
   describe.each(dtypesOn(target))("%s", (dtype) => {
     test("goes through loops, branches, vmap and int64 indices", async () => {
-      const double = (x) => lax.cond(x.equal(-2), () => x.mul(2), () => lax.foriLoop(0, 1, (_, v) => v.add(x), x));
+      const double = (x) =>
+        lax.cond(
+          x.equal(-2),
+          () => x.mul(2),
+          () => lax.foriLoop(0, 1, (_, v) => v.add(x), x),
+        );
       const f = (x, i) => lax.scan((last, row) => [row, last], x.get(2), vmap(double)(x).get(i))[1].get("1:");
       const result = run(f, sampleOf(dtype), int64([0n, -2n, HUGE, 0n]));
       expect([result.dtype, await read(result)]).toEqual([dtype, twice(dtype)]);
@@ -80,7 +118,7 @@ describe.each(targets)("on %s", (target) => {
       const f = (x) => {
         debug.print("x", x);
         debug.print("n", np.array(7, { dtype: "int8" }));
-        debug.assert(x.equal(3).all(), "saw {0} and {1}", x, x);
+        apply("assert", [x.equal(3).all(), x, x], { message: "saw {0} and {1}" });
         return x;
       };
       const text = SAMPLES[dtype][1];
@@ -141,7 +179,8 @@ test.each(Object.keys(SAMPLES))("%s is written to files and read back", (dtype) 
   const like = { x, step: HUGE };
   const restored = readSafetensors(writeSafetensors(like), { like });
   expect(restored.step).toBe(HUGE);
-  for (const y of [readNpy(writeNpy(x)), restored.x]) expect([y.dtype, y.shape, y.data()]).toEqual([dtype, [3], SAMPLES[dtype][0]]);
+  for (const y of [readNpy(writeNpy(x)), restored.x])
+    expect([y.dtype, y.shape, y.data()]).toEqual([dtype, [3], SAMPLES[dtype][0]]);
 });
 
 test("in JSON, an int64 is a string only where a number would be rounded", () => {
@@ -155,19 +194,31 @@ test("an int64 seed fills both words of a key", () => {
 });
 
 describe.each(["float16", "bfloat16", "float64", "complex64"])("in %s", (dtype) => {
-  const x = dtype === "complex64" ? np.array(Float32Array.of(0.6, 0.8, -1, 0), { dtype }) : np.array([1, -1], { dtype });
+  const x =
+    dtype === "complex64" ? np.array(Float32Array.of(0.6, 0.8, -1, 0), { dtype }) : np.array([1, -1], { dtype });
 
   test("the first step of Adam has the size of the learning rate, and keeps the dtype", () => {
-    const optimizer = optim.chain(optim.clipByGlobalNorm(1), optim.adam(() => np.array(0.25), { eps: 0 }));
+    const optimizer = optim.chain(
+      optim.clipByGlobalNorm(1),
+      optim.adam(() => np.array(0.25), { eps: 0 }),
+    );
     const [updates, state] = optimizer.update(x, optimizer.init(x));
-    expect([updates, ...tree.leaves(state).filter((leaf) => leaf.ndim > 0)].map((leaf) => leaf.dtype)).toEqual([dtype, dtype, dtype]);
-    for (const [i, value] of updates.data().entries()) expect(value).toBeCloseTo(-0.25 * x.data()[i], dtype === "float64" ? 14 : 2);
+    expect([updates, ...tree.leaves(state).filter((leaf) => leaf.ndim > 0)].map((leaf) => leaf.dtype)).toEqual([
+      dtype,
+      dtype,
+      dtype,
+    ]);
+    for (const [i, value] of updates.data().entries())
+      expect(value).toBeCloseTo(-0.25 * x.data()[i], dtype === "float64" ? 14 : 2);
   });
 
   test("checkGrads passes a right derivative, and fails a wrong one", () => {
     checkGrads((v) => v.exp().mul(v), [x]);
     const slope = dtype === "float64" ? 2.0002 : 3;
-    const wrong = customJvp((v) => v.mul(2), ([v], [t]) => [v.mul(2), t.mul(slope)]);
+    const wrong = customJvp(
+      (v) => v.mul(2),
+      ([v], [t]) => [v.mul(2), t.mul(slope)],
+    );
     expectFailure(() => checkGrads(wrong, [x]), "wrong-derivative");
   });
 });

@@ -6,7 +6,7 @@ import { programOf } from "../../compiler/pipeline.ts";
 import { storageOf, type Tensor } from "../../library/core/tensor.ts";
 import { defaultDevice } from "../../library/webgpu.ts";
 import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
-import { gpuBytes, Gpu } from "../../runtime/gpu/device.ts";
+import { Gpu, gpuBytes } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import type { PassFor } from "../../runtime/gpu/submission.ts";
 import { withLogs } from "../../runtime/log.ts";

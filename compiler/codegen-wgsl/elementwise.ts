@@ -24,7 +24,10 @@ export function planElementwise(kernel: Kernel): DispatchPlan {
   const { stores, builder: k } = kernel;
   const expressions = expressionsOf(kernel);
   const loops = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressions, stores));
-  const lanes = !expressions.some(({ type }) => type === "i64") && takesVectors(kernel, loops) ? loops[loops.length - 1].variable : undefined;
+  const lanes =
+    !expressions.some(({ type }) => type === "i64") && takesVectors(kernel, loops)
+      ? loops[loops.length - 1].variable
+      : undefined;
   const width = lanes ? 4 : 1;
   const count = tripCount(loops);
   return {

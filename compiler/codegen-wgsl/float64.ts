@@ -14,10 +14,16 @@ const isDouble = ({ type }: Value): boolean => type.dtype === "float64";
 /** Throws at the first op of `graph` that meets a float64. */
 export function checkNoFloat64(graph: Graph): void {
   const ops = allOperations(graph);
-  const op = ops.find(({ inputs, results }) => inputs.length > 0 && [...inputs, ...results].some(isDouble)) ?? ops.find(({ results }) => results.some(isDouble));
+  const op =
+    ops.find(({ inputs, results }) => inputs.length > 0 && [...inputs, ...results].some(isDouble)) ??
+    ops.find(({ results }) => results.some(isDouble));
   if (op) {
     const widens = !op.inputs.some(isDouble) && op.inputs[0]?.type.dtype === "int64";
-    const verb = widens ? "makes one of an int64, as any float op on it does" : op.inputs.some(isDouble) ? "takes one" : "gives one";
+    const verb = widens
+      ? "makes one of an int64, as any float op on it does"
+      : op.inputs.some(isDouble)
+        ? "takes one"
+        : "gives one";
     refuseFloat64(`${op.attributes.name ?? op.kind} ${verb}`, op.location);
   }
   const position = graph.parameters.findIndex(isDouble);

@@ -35,7 +35,11 @@ const PASSES: Partial<Record<string, Update[]>> = {
   max: extreme(">", "atomicMax", "0u"),
 };
 
-function writeUpdate(w: Writer, { buffer, index, value, condition = w.k.constant("bool", 1) }: Store, update: Update): void {
+function writeUpdate(
+  w: Writer,
+  { buffer, index, value, condition = w.k.constant("bool", 1) }: Store,
+  update: Update,
+): void {
   w.forms.set(buffer, "atomic");
   w.block(`if (${w.code(condition)})`, () => {
     const { name } = w.binding(buffer, true);

@@ -21,7 +21,9 @@ const PROGRESS = { moved: 0, resume: 1, state: 2 };
 
 /** The words that `kernel` keeps between slices. */
 export const progressWords = ({ routine }: Kernel): number =>
-  routineLoops(routine).flatMap(({ results }) => results).reduce((sum, { type }) => sum + (type === "i64" ? 2 : 1), PROGRESS.state);
+  routineLoops(routine)
+    .flatMap(({ results }) => results)
+    .reduce((sum, { type }) => sum + (type === "i64" ? 2 : 1), PROGRESS.state);
 
 const toWord = (code: string, type: ScalarType): string => (type === "bool" ? `i32(${code})` : `bitcast<i32>(${code})`);
 const fromWord = (code: string, type: ScalarType): string =>
@@ -45,7 +47,11 @@ function writeSlice(w: Writer, { routine = [], stores }: Kernel, progress: Buffe
   const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
   const saved = states
     .flat()
-    .flatMap(({ name, type }) => type === "i64" ? ["x", "y"].map((half) => ({ name: `${name}.${half}`, type: "u32" as ScalarType })) : { name, type })
+    .flatMap(({ name, type }) =>
+      type === "i64"
+        ? ["x", "y"].map((half) => ({ name: `${name}.${half}`, type: "u32" as ScalarType }))
+        : { name, type },
+    )
     .map((state, i) => ({ ...state, place: word(PROGRESS.state + i) }));
   w.line(`var resume = ${word(PROGRESS.resume)};`);
   w.line(`var moved = ${loops.length}i;`);

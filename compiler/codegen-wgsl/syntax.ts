@@ -4,7 +4,8 @@ import { INT64_HELPERS, int64Helper, int64Literal } from "./int64.ts";
 
 // How WGSL spells the ops of the scalar IR, where its own operators would give another result.
 
-export const typeName = (type: ScalarType, vector = false): string => (vector ? `vec4<${type}>` : type === "i64" ? "vec2u" : type);
+export const typeName = (type: ScalarType, vector = false): string =>
+  vector ? `vec4<${type}>` : type === "i64" ? "vec2u" : type;
 
 /** Storage has no bool, so it takes 32 bits there. */
 export const storedType = (type: ScalarType): ScalarType => (type === "bool" ? "u32" : type);

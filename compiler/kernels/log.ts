@@ -1,6 +1,6 @@
+import { wordsPerElement } from "../../runtime/arrays.ts";
 import { FLAG_BITS } from "../../runtime/checks.ts";
 import { edgeOf, SUMMARY_THRESHOLD } from "../../runtime/format.ts";
-import { wordsPerElement } from "../../runtime/arrays.ts";
 import { LOG } from "../../runtime/log.ts";
 import type { LoggedValue, LogLayout } from "../../runtime/manifest.ts";
 import { addDims, type Dim, maxDim, minDim, mulDims, productOf, subDims, toSize } from "../ir/dim.ts";
@@ -54,7 +54,10 @@ export const loggedValues = (op: Operation): LoggedValue[] =>
 /** A bound, for all named sizes, on the words that the values of `op` take. */
 const mostWords = (op: Operation): number =>
   loggedValues(op).reduce((sum, { dtype, shape, edge }) => {
-    return sum + wordsPerElement(dtype) * Math.max(SUMMARY_THRESHOLD, (2 * edge) ** shape.filter((size) => size !== 1).length);
+    return (
+      sum +
+      wordsPerElement(dtype) * Math.max(SUMMARY_THRESHOLD, (2 * edge) ** shape.filter((size) => size !== 1).length)
+    );
   }, 0);
 
 /** `undefined` if `graph` neither prints nor asserts, and no `otherPrints` are to be added to it. */

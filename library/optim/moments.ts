@@ -107,7 +107,8 @@ function readRms(caller: string, options: RmsOptions | undefined) {
     decay,
     initialScale,
     counts: checkFlag(caller, "biasCorrection", biasCorrection),
-    correctionAt: (count: Tensor) => (biasCorrection ? unbiased(decay, increment(count)) : (average: Tensor) => average),
+    correctionAt: (count: Tensor) =>
+      biasCorrection ? unbiased(decay, increment(count)) : (average: Tensor) => average,
     divideByRoot: (x: Tensor, square: Tensor): Tensor =>
       epsInSqrt ? x.mul(op("rsqrt", square.add(eps))) : x.div(square.sqrt().add(eps)),
   };

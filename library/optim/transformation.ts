@@ -113,7 +113,9 @@ export function leafwise<Slot extends string>(
     init(params) {
       const leaves = new Leaves(caller, params);
       const start = (name: Slot) =>
-        leaves.tensors.map((x) => broadcast(toTensor(caller, slots[name], isInexact(x.dtype) ? x.dtype : "float32"), x.type.shape));
+        leaves.tensors.map((x) =>
+          broadcast(toTensor(caller, slots[name], isInexact(x.dtype) ? x.dtype : "float32"), x.type.shape),
+        );
       return stateOf(firstCount, (name) => leaves.rebuild(start(name)));
     },
     update(updates, state) {
@@ -130,8 +132,12 @@ export function leafwise<Slot extends string>(
           bySlot((name) => before[name][i]),
         ),
       );
-      const after = (name: Slot): OptState => leaves.rebuild(steps.map(([, entries], i) => inFloatsOf(before[name][i], entries[name])));
-      return [leaves.rebuild(steps.map(([update], i) => inFloatsOf(leaves.tensors[i], update))), stateOf(() => increment(count), after)];
+      const after = (name: Slot): OptState =>
+        leaves.rebuild(steps.map(([, entries], i) => inFloatsOf(before[name][i], entries[name])));
+      return [
+        leaves.rebuild(steps.map(([update], i) => inFloatsOf(leaves.tensors[i], update))),
+        stateOf(() => increment(count), after),
+      ];
     },
   };
 }

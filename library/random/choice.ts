@@ -85,7 +85,9 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
   const positions = (): Tensor => {
     if (draws === 0) return filled(sizes, 0, "int32");
     if (replace)
-      return weights ? quantiles(weights, op("sub", 1, unitSamples(checked, sizes, weights.dtype))) : randint(checked, sizes, 0, size);
+      return weights
+        ? quantiles(weights, op("sub", 1, unitSamples(checked, sizes, weights.dtype)))
+        : randint(checked, sizes, 0, size);
     const order = weights
       ? argsort(gumbelSamples(checked, [size], weights.dtype).add(weights.log()), { descending: true })
       : shuffled(checked, iota([size], 0), 0);

@@ -5,7 +5,16 @@ import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkSampleType, FLOAT_TYPES, FLOATS, type FloatDType, gumbelSamples, sampleShape, uniformSamples, unitSamples } from "./sampling.ts";
+import {
+  checkSampleType,
+  FLOAT_TYPES,
+  FLOATS,
+  type FloatDType,
+  gumbelSamples,
+  sampleShape,
+  uniformSamples,
+  unitSamples,
+} from "./sampling.ts";
 import { checkKey, type ShapeOption, splitInTwo } from "./threefry.ts";
 
 export interface SampleOptions {
@@ -40,8 +49,13 @@ export function uniform(key: TensorLike, options?: UniformOptions): Tensor {
 /** Normal, with mean 0 and variance 1. The parts of a complex64 sample share that variance. */
 export function normal(key: TensorLike, options?: SampleOptions): Tensor {
   if (options?.dtype === "complex64") {
-    const parts = splitInTwo(checkKey("random.normal", key)).map((part) => normal(part, { ...options, dtype: "float32" }));
-    return apply("complex", parts.map((part) => part.div(Math.SQRT2)));
+    const parts = splitInTwo(checkKey("random.normal", key)).map((part) =>
+      normal(part, { ...options, dtype: "float32" }),
+    );
+    return apply(
+      "complex",
+      parts.map((part) => part.div(Math.SQRT2)),
+    );
   }
   const [checked, shape, dtype] = readArguments("random.normal", key, options);
   // At the first float above -1, erfinv is still finite.
@@ -73,7 +87,10 @@ export function truncatedNormal(
   options?: SampleOptions,
 ): Tensor {
   const caller = "random.truncatedNormal";
-  const [checked, , dtype] = readArguments(caller, key, { ...checkOptions(caller, options, ["shape", "dtype"]), shape: [] });
+  const [checked, , dtype] = readArguments(caller, key, {
+    ...checkOptions(caller, options, ["shape", "dtype"]),
+    shape: [],
+  });
   const bounds = { lower: toTensor(caller, lower, dtype), upper: toTensor(caller, upper, dtype) };
   const shape = sampleShape(caller, options?.shape, bounds);
   const [from, to] = [bounds.lower, bounds.upper].map((bound) => op("erf", bound.div(Math.SQRT2)));

@@ -29,7 +29,12 @@ function toWord(caller: string, what: string, value: TensorLike): Tensor {
 export function key(seed: TensorLike): Tensor {
   const low = toWord("random.key", "seed", seed);
   if (resultType("random.key", [seed], "integer") !== "int64") return op("mul", cast(iota([2], 0), "uint32"), low);
-  return op("select", op("eq", iota([2], 0), 0), cast(op("shift_right_logical", toTensor("random.key", seed), 32), "uint32"), low);
+  return op(
+    "select",
+    op("eq", iota([2], 0), 0),
+    cast(op("shift_right_logical", toTensor("random.key", seed), 32), "uint32"),
+    low,
+  );
 }
 
 /** The words of one key or several. A key is already a plain tensor, so this only checks it. */

@@ -44,7 +44,9 @@ export function unitSamples(key: Tensor, shape: Shape, dtype: DType = "float32")
   const { bits } = FLOATS[checkSampleType("random", dtype, FLOAT_TYPES)];
   if (dtype === "float64") {
     const [high, low] = randomPairs(key, shape);
-    return cast(high, dtype).mul(2 ** -32).add(cast(op("shift_right_logical", low, 64 - bits), dtype).mul(2 ** -bits));
+    return cast(high, dtype)
+      .mul(2 ** -32)
+      .add(cast(op("shift_right_logical", low, 64 - bits), dtype).mul(2 ** -bits));
   }
   if (dtype !== "float32") {
     // The top bits of the fewest low bytes that hold them.
@@ -59,5 +61,9 @@ export const uniformSamples = (key: Tensor, shape: Shape, lowest: Tensor, bound:
   op("max", lowest, op("add", op("mul", unitSamples(key, shape, lowest.dtype), op("sub", bound, lowest)), lowest));
 
 export function gumbelSamples(key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor {
-  return op("max", unitSamples(key, shape, dtype), FLOATS[dtype as FloatDType].tiny).log().neg().log().neg();
+  return op("max", unitSamples(key, shape, dtype), FLOATS[dtype as FloatDType].tiny)
+    .log()
+    .neg()
+    .log()
+    .neg();
 }

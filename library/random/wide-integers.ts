@@ -15,7 +15,9 @@ function randomInt64(key: Tensor, shape: Shape): Tensor {
 /** The remainder of two int64 that are read without a sign. A span of 0 changes nothing. */
 function unsignedRemainder(x: Tensor, span: Tensor): Tensor {
   const half = op("shift_right_logical", x, 1);
-  const near = op("select", span.less(0), half, op("rem", half, span)).mul(2).add(op("and", x, 1));
+  const near = op("select", span.less(0), half, op("rem", half, span))
+    .mul(2)
+    .add(op("and", x, 1));
   return op("select", op("xor", near, SIGN_BIT).less(op("xor", span, SIGN_BIT)), near, near.sub(span));
 }
 

@@ -11,7 +11,8 @@ import { jvp, vjp } from "./autodiff.ts";
 
 const GROUPS = 8;
 /** How far rounding may have moved a result, relative to its size. */
-const roundingOf = ({ dtype }: Tensor): number => 2 ** -(({ float16: 10, bfloat16: 7, float64: 52 } as Partial<Record<DType, number>>)[dtype] ?? 23);
+const roundingOf = ({ dtype }: Tensor): number =>
+  2 ** -(({ float16: 10, bfloat16: 7, float64: 52 } as Partial<Record<DType, number>>)[dtype] ?? 23);
 
 export type Mode = "fwd" | "rev";
 export type FlatFunction = (...inputs: Tensor[]) => Tensor[];
@@ -45,7 +46,8 @@ function weight(i: number, salt: number): number {
 
 const lengthOf = ({ dtype, shape }: Tensor): number => storedLength(dtype, shape);
 const heldBy = ({ dtype }: Tensor, values: ArrayLike<number>): TypedArray => rounded(dtype, copyOf(dtype, values));
-const like = (x: Tensor, values: ArrayLike<number>): Tensor => tensorOf({ dtype: x.dtype, shape: x.shape, data: heldBy(x, values) });
+const like = (x: Tensor, values: ArrayLike<number>): Tensor =>
+  tensorOf({ dtype: x.dtype, shape: x.shape, data: heldBy(x, values) });
 
 /** A cotangent `c` weighs a change `d` by `Re(c·d)`, in which the imaginary parts count against the real. */
 const weightsOf = (cotangent: Tensor): TypedArray =>
@@ -70,7 +72,10 @@ function stepAround(x: Tensor, group: readonly number[], eps: number) {
   const tangent = new Float64Array(lengthOf(x));
   for (const at of group) {
     if (above[at] === below[at]) {
-      fail("invalid-option", `A step of ${eps} does not change ${above[at]} in ${x.dtype}. Give checkGrads a larger eps.`);
+      fail(
+        "invalid-option",
+        `A step of ${eps} does not change ${above[at]} in ${x.dtype}. Give checkGrads a larger eps.`,
+      );
     }
   }
   const span = above[group[0]] - below[group[0]];
@@ -88,9 +93,7 @@ export function worstDisagreement(
   const results = f(...point);
   const cotangents = results.map(weightsLike);
   const weights = cotangents.map(weightsOf);
-  const gradients = modes.includes("rev")
-    ? vjp(f, ...point)[1](cotangents).map(weightsOf)
-    : undefined;
+  const gradients = modes.includes("rev") ? vjp(f, ...point)[1](cotangents).map(weightsOf) : undefined;
   const still = point.map((x) => like(x, new Float32Array(lengthOf(x))));
 
   const compare = (mode: Mode, derivative: number, difference: number, noise: number): Comparison => {

@@ -107,7 +107,9 @@ export class GpuModule {
         input,
         status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", new Int32Array(length)))] : [],
         sizes: values.length > 0 ? [borrow(gpu.acquire(values.byteLength, USAGE.uniform))] : [],
-        output: fn.outputs.map(({ dtype, reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(gpuBytes(dtype, lengths[i])))),
+        output: fn.outputs.map(
+          ({ dtype, reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(gpuBytes(dtype, lengths[i]))),
+        ),
       };
       for (const { buffer } of table.sizes) gpu.device.queue.writeBuffer(buffer, 0, values);
 

@@ -28,7 +28,8 @@ export const wholeNumbers = (length, random, limit = 3) =>
   Float32Array.from({ length }, () => Math.floor(random() * (2 * limit + 1)) - limit);
 
 class Dice {
-  constructor(seed) {
+  constructor(seed, dtypes) {
+    this.dtypes = dtypes;
     this.random = seededRandom(seed);
   }
   below = (limit) => Math.floor(this.random() * limit);
@@ -57,6 +58,23 @@ const combined = (x, bound, ...sources) => ({ x, bound, exact: sources.every(({ 
 const choiceBy = (a, limit) =>
   a.exact && a.bound * count(a.x.shape) < EXACT_BELOW && np.remainder(a.x.sum().astype("int32"), limit);
 
+const ANY_DTYPE = [
+  "add",
+  "sub",
+  "mul",
+  "scale",
+  "sum",
+  "transpose",
+  "flip",
+  "slice",
+  "pad",
+  "concatenate",
+  "gather",
+  "gram",
+  "nestedLoops",
+];
+const ORDERED = ["maximum", "where", "max", "argmax", "scatter", "sort", "cond", "dynamicSlices"];
+
 /** Each takes a value `a`, a value `b` that broadcasts with it, and dice. It gives a value, or nothing if it does not apply. */
 const STEPS = {
   add: (a, b) => combined(a.x.add(b.x), a.bound + b.bound, a, b),
@@ -68,10 +86,20 @@ const STEPS = {
   where: (a, b, d) => a.exact && combined(np.where(a.x.greater(d.below(2)), b.x, a.x.neg()), a.bound + b.bound, a, b),
   integers: (a, b, d) => {
     if (!a.exact || !b.exact) return undefined;
-    const dtype = d.pick(["int32", "int32", "int8", "uint8", "int16", "uint16"]);
+    const dtype = d.pick(["int32", "int64", "int8", "uint8", "int16", "uint16"]);
     const [x, y] = [a, b].map((value) => value.x.astype("int32").astype(dtype));
     const op = d.pick([np.add, np.multiply, np.floorDivide, np.remainder, np.bitwiseXor, np.minimum]);
     return combined(np.remainder(op(x, y), 7).astype("float32"), 7);
+  },
+  /** Another step, of those that any dtype can take, in one of the dtypes that kernels treat apart. */
+  inOtherDType: (a, b, d) => {
+    const dtype = d.pick(d.dtypes);
+    const name = d.pick([...ANY_DTYPE, ...(dtype === "complex64" ? [] : ORDERED)]);
+    if (!a.exact || !b.exact) return undefined;
+    const value = STEPS[name](...[a, b].map((each) => moved(each, each.x.astype(dtype))), d);
+    // A 16-bit float that has rounded depends on the order of a sum, and bfloat16 holds whole numbers only up to 256.
+    if (!value || (dtype.endsWith("16") && Math.max(value.bound, a.bound, b.bound) > 256)) return undefined;
+    return moved(value, (dtype === "complex64" ? np.imag(value.x.mul(lax.complex(0, 1))) : value.x).astype("float32"));
   },
   logic: (a, b, d) => {
     if (!a.exact || !b.exact) return undefined;
@@ -223,22 +251,36 @@ const seed = fc.integer({ min: 0, max: 2 ** 30 });
 /** The recipe of a program: the shape of its inputs, and its steps. */
 export const programs = fc.record({
   shape: fc.array(fc.constantFrom(...SIZES), { minLength: 1, maxLength: 4 }).filter((shape) => count(shape) <= 2500),
-  steps: fc.array(fc.tuple(fc.constantFrom(...Object.keys(STEPS)), seed), { minLength: 1, maxLength: 14, size: "max" }),
+  steps: fc.array(fc.tuple(fc.constantFrom(...Object.keys(STEPS), "inOtherDType", "inOtherDType"), seed), {
+    minLength: 1,
+    maxLength: 14,
+    size: "max",
+  }),
   seed,
   differentiate: fc.boolean(),
 });
 
 /**
  * A function of two tensors of one shape. `bounds` is filled, as it is traced, with the scale of each result. One that
- * is `reversible` has no while loop, which reverse mode cannot pass.
+ * is `reversible` has no while loop, which reverse mode cannot pass. WebGPU cannot run one that uses `float64`.
  */
-export function buildProgram({ steps, seed, differentiate }, { reversible = differentiate } = {}) {
+export function buildProgram(
+  { steps, seed, differentiate },
+  { reversible = differentiate, float64 = false, halves = false } = {},
+) {
+  // A derivative is no whole number, so in 16 bits its rounding would show.
+  const dtypes = [
+    "int64",
+    "complex64",
+    ...(halves && !reversible ? ["float16", "bfloat16"] : []),
+    ...(float64 ? ["float64"] : []),
+  ];
   const bounds = [];
   const forward = (x, y) => {
     const values = [x, y].map((input) => combined(input, 3));
     for (const [name, stepSeed] of steps) {
       if (reversible && name === "whileLoop") continue;
-      const d = new Dice(stepSeed);
+      const d = new Dice(stepSeed, dtypes);
       const a = values.at(-1 - d.pick([0, 0, 0, 1, d.below(values.length)]));
       const b = d.pick(values.filter((other) => broadcasts(a.x.shape, other.x.shape)));
       const value = STEPS[name](a, b, d);

@@ -21,7 +21,13 @@ function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
 const isFractional = (k: ExprBuilder, x: Expr): Expr => k.compare("ne", k.unary("trunc", x), x);
 
 /** C's rules for zero, infinite, negative and NaN operands, given what `positivePower` makes of `|x|`. */
-export function withSpecialCases(k: ExprBuilder, x: Expr, y: Expr, power: Expr, withSignOfX: (size: Expr) => Expr): Expr {
+export function withSpecialCases(
+  k: ExprBuilder,
+  x: Expr,
+  y: Expr,
+  power: Expr,
+  withSignOfX: (size: Expr) => Expr,
+): Expr {
   const [zero, infinity] = [k.constant(x.type, 0), k.constant(x.type, Number.POSITIVE_INFINITY)];
   const inverts = k.compare("lt", y, 0);
   const ofNonzero = k.select(k.isFinite(x), power, k.select(inverts, zero, infinity));

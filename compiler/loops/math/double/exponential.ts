@@ -2,7 +2,19 @@
 import type { ExprBuilder } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
 import { clamp, exactSum, type Wide } from "../float.ts";
-import { EXPONENT_BIAS, factorial, flipSign, fromExponentField, isBelow, LN2_HIGH, LN2_LOW, lowBitsOf, polynomial, series, signBit } from "./float.ts";
+import {
+  EXPONENT_BIAS,
+  factorial,
+  flipSign,
+  fromExponentField,
+  isBelow,
+  LN2_HIGH,
+  LN2_LOW,
+  lowBitsOf,
+  polynomial,
+  series,
+  signBit,
+} from "./float.ts";
 
 /** `exp(r) ≈ 1 + r + r²·P(r)` for |r| ≤ ln 2 / 2. */
 const EXP = series(12, (i) => 1 / factorial(i + 2));

@@ -2,7 +2,17 @@
 import type { ExprBuilder } from "../../builder.ts";
 import type { Expr } from "../../expr.ts";
 import { exactSum, type Wide } from "../float.ts";
-import { bitsOf, exactProduct, fromBits, isBelow, LN2_HIGH, LN2_LOW, MANTISSA_BITS, polynomial, series } from "./float.ts";
+import {
+  bitsOf,
+  exactProduct,
+  fromBits,
+  isBelow,
+  LN2_HIGH,
+  LN2_LOW,
+  MANTISSA_BITS,
+  polynomial,
+  series,
+} from "./float.ts";
 
 /** `2·atanh(s) ≈ 2s + s³·P(s²)` for |s| ≤ 0.172. */
 const ATANH = series(12, (i) => 2 / (2 * i + 3));
@@ -33,7 +43,11 @@ function correctedLog(k: ExprBuilder, x: Expr, correction?: Expr): Expr {
   const shortfall = k.mul(s, k.sub(f, k.mul(square, polynomial(k, square, ATANH.slice(0, 10)))));
   const low = correction ? k.add(k.mul(n, LN2_LOW), correction) : k.mul(n, LN2_LOW);
   const usual = k.add(k.mul(n, LN2_HIGH), k.sub(f, k.sub(shortfall, low)));
-  const rare = k.select(k.compare("eq", x, 0), Number.NEGATIVE_INFINITY, k.select(k.compare("lt", x, 0), Number.NaN, x));
+  const rare = k.select(
+    k.compare("eq", x, 0),
+    Number.NEGATIVE_INFINITY,
+    k.select(k.compare("lt", x, 0), Number.NaN, x),
+  );
   return k.rarely(isIrregular(k, x), rare, usual);
 }
 

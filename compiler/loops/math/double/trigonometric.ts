@@ -4,7 +4,19 @@ import type { Expr } from "../../expr.ts";
 import { exactSum } from "../float.ts";
 import type { Angle } from "../trigonometric.ts";
 import { HALF_PI, TWO_OVER_PI } from "./fits.ts";
-import { bitsOf, exactProduct, exactSumOfAny, factorial, flipSign, isBelow, lowBitsOf, MANTISSA_BITS, polynomial, series, signBit } from "./float.ts";
+import {
+  bitsOf,
+  exactProduct,
+  exactSumOfAny,
+  factorial,
+  flipSign,
+  isBelow,
+  lowBitsOf,
+  MANTISSA_BITS,
+  polynomial,
+  series,
+  signBit,
+} from "./float.ts";
 
 /** `sin(r) ≈ r + r³·P(r²)` and `cos(r) ≈ 1 + r²·P(r²)`, for |r| ≤ π/4. */
 const SIN = series(8, (i) => (i % 2 ? 1 : -1) / factorial(2 * i + 3));
