@@ -17,6 +17,7 @@ export function matmul(x: TensorLike, y: TensorLike, options?: NoOptions): Tenso
   checkOptions("matmul", options, []);
   const [a, b] = promote("matmul", [x, y]);
   const shapes = [a.type.shape, b.type.shape];
+  if (a.ndim === 2 && b.ndim === 2 && shapes[0][1] === shapes[1][0]) return sumOfProducts("matmul", a, b);
   if (a.ndim === 0 || b.ndim === 0) shapeMismatch("matmul", "vectors or matrices", shapes);
   if (a.ndim === 1 || b.ndim <= 2) return overInner("matmul", a, b);
   if (!mayEqual(a.shape[a.ndim - 1], b.shape[b.ndim - 2])) shapeMismatch("matmul", "the inner sizes to agree", shapes);
