@@ -17,7 +17,7 @@ export { Tensor, type TensorLike } from "./core/tensor.ts";
 export type { Index } from "./indexing/parse.ts";
 export { inferProperties, type OpProperties, type TensorProperties } from "./infer-properties.ts";
 export { parseIR } from "./ir-text.ts";
-export { debug, lax, linalg, nn, np, optim, random, special } from "./namespaces.ts";
+export { debug, lax, linalg, nn, np, optim, random, special, tf } from "./namespaces.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";
 export { type CheckGradsOptions, checkGrads } from "./transforms/check-grads.ts";
 export { checkpoint } from "./transforms/checkpoint.ts";

@@ -8,6 +8,7 @@ import * as npModule from "./np/index.ts";
 import * as optimModule from "./optim/index.ts";
 import * as randomModule from "./random/index.ts";
 import * as specialModule from "./special.ts";
+import * as tfModule from "./tf/index.ts";
 
 // The namespaces as users see them. A function that has no parameter for options must not ignore some that it is given.
 
@@ -50,6 +51,7 @@ export const lax: typeof laxModule = publish("lax", laxModule);
 export const linalg: typeof linalgModule = publish("linalg", linalgModule);
 export const special: typeof specialModule = publish("special", specialModule);
 export const random: typeof randomModule = publish("random", randomModule);
+export const tf: typeof tfModule = publish("tf", tfModule);
 export const debug: typeof debugModule = publish("debug", debugModule);
 // The arguments of `chain` are plain objects, but not options.
 export const optim: typeof optimModule = Object.freeze({ ...publish("optim", optimModule), chain: optimModule.chain });

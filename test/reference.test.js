@@ -13,33 +13,12 @@ import { modes } from "./support/targets.js";
 const COUNTS = { "jax-cases.json": 654, "edge-cases.json": 17, "tf-ops.json": 153 };
 const only = (...names) => modes.filter(([name]) => names.includes(name));
 
-/** Leaves out a case whose function or dtype does not exist yet. */
-const ifBuilt = (run) => (context) =>
-  run().catch((error) => {
-    if (
-      /There is no function|(int64|float16|float64|complex64|BigInt)/.test(error.message) &&
-      (!built || /no function/.test(error.message))
-    )
-      context.skip();
-    throw error;
-  });
-const built = (() => {
-  try {
-    return tensorOf({ dtype: "complex64", shape: [], data: [0, 0] });
-  } catch {
-    return false;
-  }
-})();
-
 function runCases(cases, chosenModes) {
   describe.each(chosenModes)("%s", (mode, prepare) => {
     for (const { name, check, beyondWebGpu } of cases) {
       const mayRefuse = mode === "webgpu" && beyondWebGpu === "float64";
       const refusal = (error) => expect(error.cause ?? error).toMatchObject({ code: "unsupported-dtype" });
-      test(
-        name,
-        ifBuilt(() => (mayRefuse ? check(prepare).catch(refusal) : check(prepare))),
-      );
+      test(name, () => (mayRefuse ? check(prepare).catch(refusal) : check(prepare)));
     }
   });
 }
@@ -58,8 +37,8 @@ for (const { name, path, load } of recordedSuites) {
   });
 }
 
-const fixtures = new URL("fixtures/jax/", import.meta.url);
-for (const name of readdirSync(fixtures).filter((file) => file.endsWith(".cases.json")))
+const fixtures = new URL("fixtures/", import.meta.url);
+for (const name of readdirSync(fixtures, { recursive: true }).filter((file) => file.endsWith(".cases.json")))
   describe(name, () => runCases(readCases(new URL(name, fixtures)), only("eager", "wasm")));
 
 const construct = (call) => (call?.fn ? lookUp(call.fn)(...call.args.map(construct), ...optionsOf(call)) : call);

@@ -1,0 +1,96 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { isInteger } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { Shape } from "../../compiler/ir/types.ts";
+import type { ErrorCode } from "../../runtime/errors.ts";
+import { checkDim, checkInteger, checkList, describe } from "../core/arguments.ts";
+import { isTypedArray } from "../core/data.ts";
+import { apply } from "../core/dispatch.ts";
+import { promote, tracedNumber } from "../core/operands.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { broadcast, reshape } from "../core/views.ts";
+
+// Checks of inputs and attrs. Messages keep TensorFlow's key phrases, since those are what its users search for.
+
+/** Integers that decide a shape: numbers, sizes, arrays of them, or an integer tensor that is not traced. */
+export type Sizes = TensorLike | bigint | readonly Sizes[];
+
+/** The traced vectors that were computed from sizes alone, and those sizes. */
+export const sizesBehind = new WeakMap<Tensor, Shape>();
+
+export function reject(caller: string, code: ErrorCode, reason: string): never {
+  return fail(code, `${caller}: ${reason}${reason.endsWith(".") ? "" : "."}`);
+}
+
+/** A shape as TensorFlow prints it. */
+export const shapeText = (shape: readonly unknown[]): string => `[${shape.join(",")}]`;
+
+/** Fails the call unless `holds`. Each `{0}`, `{1}`… in `reason` stands for one of `values`. */
+export function assertThat(caller: string, holds: Tensor, reason: string, values: readonly Tensor[] = []): void {
+  apply("assert", [holds, ...values], { message: `${caller}: ${reason}.` });
+}
+
+/** Whether the values of an input can be read now, without waiting for a call or a device. */
+export const isKnown = (value: unknown): boolean =>
+  !(value instanceof Tensor) || sizesBehind.has(value) || (!value.traced && value.device === "cpu");
+
+/** `value` with its tensors and typed arrays as nested arrays. */
+function unpacked(caller: string, what: string, value: unknown): unknown {
+  if (isTypedArray(value)) return Array.from(value as ArrayLike<unknown>);
+  if (!(value instanceof Tensor)) return value;
+  if (sizesBehind.has(value)) return sizesBehind.get(value);
+  if (value.traced) {
+    const advice = "Close over it, or pass plain numbers through staticArgnums";
+    reject(caller, "traced-value", `${what} decides a shape, so it must be known while tracing. ${advice}`);
+  }
+  if (!isInteger(value.dtype)) reject(caller, "dtype-mismatch", `${what} must hold integers, but is ${value.dtype}`);
+  return value.toArray();
+}
+
+function readSize(caller: string, what: string, value: unknown): Dim {
+  const scalar = unpacked(caller, what, value);
+  return checkDim(caller, what, typeof scalar === "bigint" ? Number(scalar) : scalar);
+}
+
+/** A whole number, alone or as the only entry of a vector. */
+export function readInteger(caller: string, what: string, value: unknown): number {
+  const given = unpacked(caller, what, value);
+  const scalar = Array.isArray(given) && given.length === 1 ? given[0] : given;
+  return checkInteger(caller, what, readSize(caller, what, scalar));
+}
+
+export const readSizes = (caller: string, what: string, value: unknown, length?: number): Dim[] =>
+  checkList(caller, what, unpacked(caller, what, value), length).map((size) => readSize(caller, what, size));
+
+/** A matrix of `count` rows, each what comes before and after an axis. */
+export const readPairs = (caller: string, what: string, value: unknown, count: number): Dim[][] =>
+  checkList(caller, what, unpacked(caller, what, value), count).map((row) =>
+    readSizes(caller, `rows of ${what}`, row, 2),
+  );
+
+export const isNegative = (size: Dim): boolean => typeof size === "number" && size < 0;
+
+export function required<T>(caller: string, option: string, value: T | undefined): T {
+  return value === undefined ? fail("invalid-option", `${caller} needs the option ${option}.`) : value;
+}
+
+export function checkBlockSize(caller: string, blockSize: unknown): number {
+  const size = checkInteger(caller, "option blockSize", required(caller, "blockSize", blockSize));
+  return size > 1 ? size : reject(caller, "invalid-option", `Block size should be > 1, but blockSize is ${size}`);
+}
+
+/** `values` as tensors of one dtype. Plain numbers take that of the tensors, which are never promoted. */
+export function ofOneDType(caller: string, values: readonly TensorLike[]): Tensor[] {
+  const [first, ...others] = values.filter((value): value is Tensor => value instanceof Tensor && !tracedNumber(value));
+  const tensors = promote(caller, values);
+  const odd = first && [...others, ...tensors].find(({ dtype }) => dtype !== first.dtype);
+  if (!odd) return tensors;
+  const found = `${describe(first)} and ${odd.dtype} values`;
+  return reject(caller, "dtype-mismatch", `The inputs must have one dtype, but got ${found}. Convert with astype`);
+}
+
+/** `x` with a shape that it may have. Nothing stretches: where sizes are symbolic, their agreement becomes a condition. */
+export function withShape(x: Tensor, shape: Shape): Tensor {
+  const unstretched = shape.map((size, axis) => (x.type.shape[axis] === 1 ? 1 : size));
+  return reshape(broadcast(x, unstretched), shape);
+}

@@ -1,0 +1,24 @@
+import type { DTypeKind } from "../../compiler/ir/dtype.ts";
+import { toTensor } from "../core/operands.ts";
+import { checkKind, op } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { mayMatch } from "../core/views.ts";
+import { relu } from "../nn/index.ts";
+import { ofOneDType, reject, shapeText, withShape } from "./inputs.ts";
+
+const REAL_NUMBERS: readonly DTypeKind[] = ["signed", "unsigned", "float"];
+
+/** `max(features, 0)`. Its derivative at 0 is 0. */
+export const Relu = (features: TensorLike): Tensor =>
+  relu(checkKind("tf.Relu", toTensor("tf.Relu", features), REAL_NUMBERS));
+
+/** `gradients` where `features` is positive, and 0 elsewhere: the gradient of `Relu`. */
+export function ReluGrad(gradients: TensorLike, features: TensorLike): Tensor {
+  const caller = "tf.ReluGrad";
+  const [g, x] = ofOneDType(caller, [gradients, features]);
+  if (!mayMatch(g.shape, x.shape)) {
+    const shapes = `${shapeText(g.shape)} and ${shapeText(x.shape)}`;
+    reject(caller, "shape-mismatch", `gradients and features must have the same size and shape, but got ${shapes}`);
+  }
+  return op("select", op("gt", checkKind(caller, x, REAL_NUMBERS), 0), withShape(g, x.type.shape), 0);
+}
