@@ -25,7 +25,8 @@ export const shiftRightLogical = (x: TensorLike, y: TensorLike): Tensor =>
 export const shiftRightArithmetic = (x: TensorLike, y: TensorLike): Tensor =>
   shift("lax.shiftRightArithmetic", "shift_right_arithmetic", x, y);
 
-const unsigned = (bits: number): DType => `uint${bits}` as DType;
+/** There is no uint64, and int64 serves as well where bits are only shifted and joined. */
+const unsigned = (bits: number): DType => (bits === 64 ? "int64" : (`uint${bits}` as DType));
 
 /** The bits of `operand` as `newDtype`. A narrower one adds a last axis, low bits first, and a wider one removes it. */
 export function bitcastConvertType(operand: TensorLike, newDtype: DType): Tensor {

@@ -1,11 +1,12 @@
 import { addDims, type Dim, maxDim, minDim, productOf } from "../../compiler/ir/dim.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { checkFlag, checkOptions, checkShape } from "../core/arguments.ts";
+import { cumulate } from "../core/cumulative.ts";
 import { cast, toIndex } from "../core/operands.ts";
 import { filled, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { iota, mayMatch, narrow, reshape } from "../core/views.ts";
-import { cummin, scan } from "../lax/index.ts";
+import { scan } from "../lax/index.ts";
 import { concatenate } from "../np/index.ts";
 import { assertThat, ofOneDType, readSizes, reject, type Sizes, shapeText, withShape } from "./inputs.ts";
 
@@ -74,7 +75,7 @@ function levenshtein(hypothesis: Sequences, truth: Sequences): Tensor {
     const deleted = op("add", line, 1);
     const matches = cast(op("eq", truth.tokens, asColumn(token)), "int32");
     const best = op("min", narrow(deleted, 1, 1, width), op("sub", narrow(line, 1, 0, width), matches));
-    const next = cummin(concatenate([narrow(deleted, 1, 0, 1), best], { axis: 1 }), { axis: 1 });
+    const next = cumulate("min", concatenate([narrow(deleted, 1, 0, 1), best], { axis: 1 }), 1);
     return [op("select", op("lt", position, asColumn(hypothesis.lengths)), next, line), null];
   };
   const steps = [hypothesis.tokens.T, iota([hypothesis.tokens.type.shape[1]], 0)];
