@@ -37,7 +37,8 @@ describe.each(modes)("%s", (_, prepare) => {
 
   test("vmap maps EditDistance over tokens", async () => {
     const indices = [0, 1, 2].map((i) => [0, i]);
-    const f = (guess) => tf.EditDistance(indices, guess, [1, 3], indices, ints([1, 2, 3]), [1, 3], { normalize: false });
+    const f = (guess) =>
+      tf.EditDistance(indices, guess, [1, 3], indices, ints([1, 2, 3]), [1, 3], { normalize: false });
     const guesses = ints([1, 2, 3, 2, 3, 4, 7, 7, 7]).reshape([3, 3]);
     expect(await listed(prepare(vmap(f))(guesses))).toEqual([[0], [2], [3]]);
   });
@@ -101,7 +102,11 @@ describe("bad input", () => {
     [() => tf.DepthToSpace(x), "invalid-option", "tf.DepthToSpace needs the option blockSize"],
     [() => tf.SpaceToDepth(x, { blockSize: 1 }), "invalid-option", "Block size should be > 1"],
     [() => tf.SpaceToDepth(x, { block_size: 2 }), "invalid-option", 'no option "block_size"'],
-    [() => tf.DepthToSpace(ramp(1, 1, 1, 1, 4), { blockSize: 2, dataFormat: "NCHW_VECT_C" }), "shape-mismatch", "fours"],
+    [
+      () => tf.DepthToSpace(ramp(1, 1, 1, 1, 4), { blockSize: 2, dataFormat: "NCHW_VECT_C" }),
+      "shape-mismatch",
+      "fours",
+    ],
     [() => tf.Relu(x, { name: "a" }), "invalid-option", "tf.Relu takes no options"],
     [() => tf.Relu([true]), "dtype-mismatch", "tf.Relu"],
     [() => jit(tf.Reshape)(x, ints([16])), "traced-value", "tf.Reshape: shape decides a shape"],

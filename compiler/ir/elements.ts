@@ -31,7 +31,7 @@ function toNumber(dtype: DType, value: Scalar): number {
 export function elementsOf(dtype: DType, values: ArrayLike<Scalar>): TypedArray {
   if (dtype === "bool") return Uint8Array.from(values, (value) => +(Number(value) !== 0));
   if (dtype === "int64") return BigInt64Array.from(values, toInt64) as unknown as TypedArray;
-  const plain = ArrayBuffer.isView(values) && typeof values[0] !== "bigint";
+  const plain = ArrayBuffer.isView(values) && !(values instanceof BigInt64Array);
   const numbers = plain ? (values as ArrayLike<number>) : Array.from(values, (value) => toNumber(dtype, value));
   if (dtype === "complex64") return joinParts(numbers, new Float32Array(numbers.length));
   return rounded(dtype, copyOf(dtype, numbers));

@@ -67,7 +67,8 @@ function broadcastTraced(shapes: readonly Tensor[]): Tensor {
 
 /** The shape that tensors of the shapes `s0` and `s1` broadcast to, as a vector of integers. */
 export function BroadcastArgs(s0: Sizes, s1: Sizes): Tensor {
-  const isWide = (s: Sizes): boolean => (s instanceof Tensor || isTypedArray(s)) && toTensor(CALLER, s).dtype === "int64";
+  const isWide = (s: Sizes): boolean =>
+    (s instanceof Tensor || isTypedArray(s)) && toTensor(CALLER, s).dtype === "int64";
   const dtype = isWide(s0) || isWide(s1) ? "int64" : "int32";
   if (isKnown(s0) && isKnown(s1))
     return vectorOf(broadcastKnown(readShape(CALLER, "s0", s0), readShape(CALLER, "s1", s1)), dtype);

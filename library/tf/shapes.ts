@@ -30,7 +30,11 @@ export function ConcatV2(values: readonly TensorLike[], axis: Sizes): Tensor {
   }
   for (const [i, part] of parts.entries()) {
     const mismatch = (reason: string): never =>
-      reject(caller, "shape-mismatch", `${reason}: shape[0] = ${shapeText(shape)} vs. shape[${i}] = ${shapeText(part.shape)}`);
+      reject(
+        caller,
+        "shape-mismatch",
+        `${reason}: shape[0] = ${shapeText(shape)} vs. shape[${i}] = ${shapeText(part.shape)}`,
+      );
     if (part.ndim !== rank) mismatch("Ranks of all input tensors should match");
     const odd = shape.findIndex((size, j) => j !== (along + rank) % rank && !mayEqual(size, part.type.shape[j]));
     if (odd >= 0) mismatch(`Dimension ${odd} in both shapes must be equal`);
@@ -76,11 +80,16 @@ export function Reshape(tensor: TensorLike, shape: Sizes): Tensor {
   const sizes = readSizes(caller, "shape", shape);
   const [open, second] = axesOf(sizes).filter((axis) => sizes[axis] === -1);
   const negative = sizes.findIndex((size) => size !== -1 && isNegative(size));
-  if (negative >= 0) reject(caller, "invalid-argument", `Size ${negative} must be non-negative, not ${sizes[negative]}`);
+  if (negative >= 0)
+    reject(caller, "invalid-argument", `Size ${negative} must be non-negative, not ${sizes[negative]}`);
   if (second !== undefined)
     reject(caller, "invalid-argument", `Only one input size may be -1, not both ${open} and ${second}`);
   const mismatch = (count: Dim, need: string): never =>
-    reject(caller, "shape-mismatch", `Input to reshape is a tensor with ${count} values, but the requested shape ${need}`);
+    reject(
+      caller,
+      "shape-mismatch",
+      `Input to reshape is a tensor with ${count} values, but the requested shape ${need}`,
+    );
   if (open !== undefined) {
     // Beside a 0, the -1 is worked out from the sizes that are not 0.
     const counted = (all: Shape): Dim => productOf(sizes.includes(0) ? all.filter((size) => size !== 0) : all);
