@@ -14,14 +14,15 @@ import type { Pattern } from "./pattern.ts";
 // Up to this length, comparing all pairs in two kernels is quicker than the passes of any other method.
 export const SHORT_AXIS = 64;
 
-const INT32_MAX = 0x7fffffff;
-
 /** Keys that integer comparisons order rightly, whatever the device makes of NaN and subnormals. */
 export function comparable(b: Emitter, keys: Value): Value {
   if (!isFloat(keys.type.dtype)) return keys;
-  const bits = b.op("bitcast", [keys], { dtype: "int32" });
-  const magnitude = b.op("and", [bits, INT32_MAX]);
-  return b.select(b.op("is_nan", [keys]), INT32_MAX, b.select(b.op("lt", [bits, 0]), b.neg(magnitude), magnitude));
+  const wide = keys.type.dtype === "float64";
+  const dtype = wide ? "int64" : "int32";
+  const bits = b.op("bitcast", [wide ? keys : b.convert(keys, "float32")], { dtype });
+  const highest = b.op("shift_right_logical", [b.scalar(-1, dtype), 1]);
+  const magnitude = b.op("and", [bits, highest]);
+  return b.select(b.op("is_nan", [keys]), highest, b.select(b.op("lt", [bits, 0]), b.neg(magnitude), magnitude));
 }
 
 /** Keys, and where each stood at first. */

@@ -8,3 +8,4 @@ export * from "./convolution.ts";
 export * from "./elementwise.ts";
 export * from "./layout.ts";
 export * from "./products.ts";
+export * from "./sorting.ts";

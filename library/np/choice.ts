@@ -3,9 +3,16 @@ import { checkOptions, isPlainObject } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import { aligned, checkBroadcast, op, toBool } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { type NonzeroOptions, nonzero } from "./nonzero.ts";
 
-/** `x` where `condition` holds, and `y` elsewhere. */
-export function where(condition: TensorLike, x: TensorLike, y: TensorLike): Tensor {
+/** `x` where `condition` holds, and `y` elsewhere. With a condition alone, it is `nonzero`. */
+export function where(condition: TensorLike, x: TensorLike, y: TensorLike): Tensor;
+export function where(condition: TensorLike, options?: NonzeroOptions): Tensor[];
+export function where(condition: TensorLike, second?: TensorLike | NonzeroOptions, y?: TensorLike): Tensor | Tensor[] {
+  if (y === undefined && (second === undefined || isPlainObject(second))) {
+    return nonzero(condition, second as NonzeroOptions | undefined);
+  }
+  const x = second as TensorLike | undefined;
   if (x === undefined || y === undefined) {
     fail("invalid-argument", "np.where needs a condition and two values to choose from.");
   }

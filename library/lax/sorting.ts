@@ -1,0 +1,98 @@
+import { type Dim, provablyAtMost, subDims } from "../../compiler/ir/dim.ts";
+import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { axesOf } from "../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../core/arguments.ts";
+import { isTypedArray } from "../core/data.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import { checkKind, op } from "../core/pointwise.ts";
+import { orderBy, permuted, sortedBy } from "../core/sort.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { agree, mayMatch, narrow } from "../core/views.ts";
+
+export interface SortKeyValOptions {
+  /** The axis to sort along: the last by default. */
+  readonly dimension?: number;
+  /** Equal keys keep their order, whichever is asked for. */
+  readonly isStable?: boolean;
+}
+
+export interface LaxSortOptions extends SortKeyValOptions {
+  /** How many operands are keys. Each settles the ties of those before it. The default is 1. */
+  readonly numKeys?: number;
+}
+
+function sortTogether(caller: string, operands: readonly TensorLike[], options: LaxSortOptions): Tensor[] {
+  const { dimension = -1, isStable = true, numKeys = 1 } = options;
+  checkFlag(caller, "isStable", isStable);
+  if (checkInteger(caller, "numKeys", numKeys) < 1 || numKeys > operands.length) {
+    fail("invalid-option", `The numKeys of ${caller} must be from 1 to ${operands.length}, but got ${numKeys}.`);
+  }
+  const given = operands.map((operand) => toTensor(caller, operand));
+  const { shape } = given[0].type;
+  const axis = checkAxis(caller, dimension, shape.length);
+  if (given.length === 1) return [sortedBy(axis, given[0])];
+  const axes = axesOf(shape);
+  const tensors = given.map((x) => {
+    if (!mayMatch(shape, x.type.shape)) shapeMismatch(caller, "operands of one shape", [shape, x.type.shape]);
+    return agree(given[0], axes, x, axes)[1];
+  });
+  const order = orderBy(axis, tensors.slice(0, numKeys));
+  return tensors.map((x) => permuted(x, order, axis));
+}
+
+/** Sorts a tensor, or an array of tensors of one shape by the first `numKeys` of them. */
+export function sort(
+  operands: readonly (Tensor | Extract<TensorLike, ArrayBufferView>)[],
+  options?: LaxSortOptions,
+): Tensor[];
+export function sort(operand: TensorLike, options?: LaxSortOptions): Tensor;
+export function sort(operand: TensorLike | readonly TensorLike[], options?: LaxSortOptions): Tensor | Tensor[] {
+  const checked = checkOptions("lax.sort", options, ["dimension", "isStable", "numKeys"]);
+  const several = Array.isArray(operand) && operand.some((x) => x instanceof Tensor || isTypedArray(x));
+  return several
+    ? sortTogether("lax.sort", operand, checked)
+    : sortTogether("lax.sort", [operand as TensorLike], checked)[0];
+}
+
+/** `keys` in ascending order, and `values` moved with them. */
+export function sortKeyVal(
+  keys: TensorLike,
+  values: TensorLike,
+  options?: SortKeyValOptions,
+): [keys: Tensor, values: Tensor] {
+  const caller = "lax.sortKeyVal";
+  return sortTogether(caller, [keys, values], checkOptions(caller, options, ["dimension", "isStable"])) as [
+    Tensor,
+    Tensor,
+  ];
+}
+
+/** Integers in the order of the floats `x`, in which -0 is below 0 and NaN is above all. */
+function totalOrder(x: Tensor): Tensor {
+  const width = Math.max(DTYPES[x.dtype].bits, 32);
+  const bits = apply("bitcast", [cast(x, `float${width}` as DType)], { dtype: `int${width}` });
+  const withoutSign = (word: Tensor): Tensor => op("shift_right_logical", word, 1);
+  const ordered = op("xor", bits, withoutSign(op("shift_right_arithmetic", bits, width - 1)));
+  return op("select", op("is_nan", x), withoutSign(op("or", bits, -1)), ordered);
+}
+
+export interface TopKOptions {
+  /** The last axis by default. */
+  readonly axis?: number;
+}
+
+/** The `k` largest elements along an axis, from the largest down, and their int32 positions. Of equals, the first comes first. */
+export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [values: Tensor, indices: Tensor] {
+  const caller = "lax.topK";
+  const x = checkKind(caller, toTensor(caller, operand), ["bool", "signed", "unsigned", "float"]);
+  const axis = checkAxis(caller, checkOptions(caller, options, ["axis"]).axis ?? -1, x.ndim);
+  const [count, length] = [checkSize(caller, "k", k), x.type.shape[axis]];
+  if (provablyAtMost(subDims(length, count), -1)) {
+    fail("invalid-argument", `The k of ${caller} is ${count}, but axis ${axis} has only ${length} elements.`);
+  }
+  const indices = narrow(orderBy(axis, [op("not", isFloat(x.dtype) ? totalOrder(x) : x)]), axis, 0, count);
+  return [permuted(x, indices, axis), indices];
+}
