@@ -35,7 +35,8 @@ function decode(value) {
 
 /** A call as a function of its tensor arguments, and those arguments. The rest are closed over. */
 function callOf({ fn, args, options }) {
-  const target = lookUp(fn);
+  // Of what lstsq gives, only the solution is recorded.
+  const target = fn === "linalg.lstsq" ? (...all) => lookUp(fn)(...all)[0] : lookUp(fn);
   if (typeof target !== "function") throw new Error(`There is no function ${fn}.`);
   const settings = Object.entries(options).map(([name, value]) => [name, decode(value)]);
   const trailing = settings.length > 0 ? [Object.fromEntries(settings)] : [];

@@ -4,23 +4,23 @@ import { cast } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { choleskyFactor } from "./algorithms/cholesky.ts";
 import { lowerOf, luFactors, upperOf } from "./algorithms/lu.ts";
-import { asVector, heightOf, rowNumbers, symmetricPart, transposed, widthOf } from "./algorithms/matrices.ts";
+import { adjoint, asVector, heightOf, hermitianPart, rowNumbers, transposed, widthOf } from "./algorithms/matrices.ts";
 import { completeQr, rawQr, reducedQr } from "./algorithms/qr.ts";
 import { routine, toMatrices, toSquare } from "./operands.ts";
 
 export interface CholeskyOptions {
-  /** Gives the upper factor, which is the transpose of the lower one. */
+  /** Gives the upper factor, which is the conjugate transpose of the lower one. */
   readonly upper?: boolean;
-  /** Whether `a` is first averaged with its transpose, as it is by default. Otherwise one triangle is read. */
+  /** Whether `a` is first averaged with its conjugate transpose, as it is by default. Otherwise one triangle is read. */
   readonly symmetrizeInput?: boolean;
 }
 
 const runCholesky = routine((a: Tensor, upper: boolean, symmetrize: boolean) => {
-  const lower = choleskyFactor(symmetrize ? symmetricPart(a) : a);
-  return upper ? transposed(lower) : lower;
+  const lower = choleskyFactor(symmetrize ? hermitianPart(a) : a);
+  return upper ? adjoint(lower) : lower;
 });
 
-/** The lower triangular `l` with `l lᵀ = a`. It is NaN unless `a` is positive definite. */
+/** The lower triangular `l` with `l lᴴ = a`. It is NaN unless `a` is positive definite. */
 export function cholesky(a: TensorLike, options?: CholeskyOptions): Tensor {
   const caller = "linalg.cholesky";
   const { upper = false, symmetrizeInput = true } = checkOptions(caller, options, ["upper", "symmetrizeInput"]);

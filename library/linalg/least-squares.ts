@@ -7,6 +7,7 @@ import { filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, mayEqual, reshape } from "../core/views.ts";
 import {
+  adjoint,
   asColumn,
   asScalar,
   asVector,
@@ -15,7 +16,7 @@ import {
   heightOf,
   nonzero,
   select,
-  transposed,
+  squaredSize,
   widthOf,
 } from "./algorithms/matrices.ts";
 import { withRule } from "./algorithms/rules.ts";
@@ -40,12 +41,12 @@ const pseudoInverse: (a: Tensor, rtol: Tensor) => Tensor = withRule(
   "pinv",
   (a: Tensor, rtol: Tensor) => {
     const [u, values, v] = reducedSvd(a);
-    return v.matmul(reciprocalsOf(values, values.greater(down("max", values).mul(rtol))).mul(transposed(u)));
+    return v.matmul(reciprocalsOf(values, values.greater(down("max", values).mul(rtol))).mul(adjoint(u)));
   },
   ([a, rtol], [da]) => {
     const p = pseudoInverse(a, rtol);
-    const [pT, daT] = [transposed(p), transposed(da)];
-    const [left, right] = [p.matmul(pT).matmul(daT), daT.matmul(pT).matmul(p)];
+    const [pH, daH] = [adjoint(p), adjoint(da)];
+    const [left, right] = [p.matmul(pH).matmul(daH), daH.matmul(pH).matmul(p)];
     const inside = left
       .matmul(a)
       .add(p.matmul(da))
@@ -74,9 +75,9 @@ export function pinv(a: TensorLike, options?: PinvOptions): Tensor {
 }
 
 export interface MatrixRankOptions extends HermitianOptions {
-  /** Singular values up to this share of the largest count as zero. The default is `max(rows, columns) eps`. */
+  /** Singular values up to this size, which as in JAX is absolute, count as zero. The default is `max(rows, columns) eps` of the largest. */
   readonly rtol?: TensorLike | null;
-  /** Singular values up to this size count as zero. */
+  /** NumPy's name for `rtol`. */
   readonly tol?: TensorLike | null;
 }
 
@@ -93,7 +94,7 @@ export function matrixRank(M: TensorLike, options?: MatrixRankOptions): Tensor {
   const given = toFloat(caller, M);
   if (given.ndim < 2) return cast(given.notEqual(0).any(), "int32");
   const x = toMaybeSymmetric(caller, given, hermitian);
-  return runRank(x, perMatrix(caller, rtol ?? tol ?? roundingOf(caller, x), x), tol == null);
+  return runRank(x, perMatrix(caller, rtol ?? tol ?? roundingOf(caller, x), x), (rtol ?? tol) == null);
 }
 
 export interface LstsqOptions {
@@ -107,8 +108,8 @@ const runLstsq = routine((a: Tensor, b: Tensor, rcond: Tensor) => {
   const [u, values, v] = reducedSvd(a);
   const cutoff = down("max", values).mul(select(rcond.less(0), limitsOf(a.dtype).epsilon, rcond));
   const kept = op("and", values.greater(0), values.greaterEqual(cutoff));
-  const x = v.matmul(reciprocalsOf(values, kept).mul(transposed(u).matmul(b)));
-  return [x, reshape(down("sum", b.sub(a.matmul(x)).square()), [widthOf(b)]), countOf(kept), asVector(values)];
+  const x = v.matmul(reciprocalsOf(values, kept).mul(adjoint(u).matmul(b)));
+  return [x, reshape(down("sum", squaredSize(b.sub(a.matmul(x)))), [widthOf(b)]), countOf(kept), asVector(values)];
 });
 
 /** `[x, residuals, rank, s]`: the shortest `x` that minimises `|b - a x|`, its squared errors, and the spectrum of `a`. */
@@ -130,5 +131,5 @@ export function lstsq(
   }
   const [height, width] = left.shape;
   const omitted = numpyResid && (height <= width || rank.item() < width);
-  return [right.ndim === 1 ? asVector(x) : x, omitted ? filled([0], 0, x.dtype) : residuals, rank, values];
+  return [right.ndim === 1 ? asVector(x) : x, omitted ? filled([0], 0, residuals.dtype) : residuals, rank, values];
 }

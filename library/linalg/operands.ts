@@ -1,4 +1,4 @@
-import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
@@ -25,11 +25,11 @@ export const toMatrices = (caller: string, a: TensorLike): Tensor => checkMatric
 export const toSquare = (caller: string, a: TensorLike): Tensor => checkSquare(caller, toFloat(caller, a));
 
 /** The dtype that an algorithm runs in: 16-bit floats are widened, and only the results are rounded. */
-export const workingType = (dtype: DType): DType => (isFloat(dtype) && DTYPES[dtype].bits < 32 ? "float32" : dtype);
+export const workingType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 
-/** A threshold as a tensor that can meet the working values of `a`. */
+/** A threshold as a tensor of the dtype of the singular values of `a`. */
 export const toThreshold = (caller: string, value: TensorLike, a: Tensor): Tensor =>
-  toTensor(caller, value, workingType(a.dtype));
+  toTensor(caller, value, a.dtype === "float64" ? a.dtype : "float32");
 
 /**
  * `f`, computed in the working dtype of its first argument. Outside a trace it is compiled once for each shape; inside

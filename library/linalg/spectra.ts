@@ -3,14 +3,14 @@ import { checkChoice, checkFlag, checkList, checkOptions } from "../core/argumen
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { eigenSystem, eigenvalues } from "./algorithms/eigh.ts";
 import {
+  adjoint,
   asVector,
   columnNumbers,
   diagonalLength,
   heightOf,
+  hermitianPart,
   rowNumbers,
   select,
-  symmetricPart,
-  transposed,
   widthOf,
 } from "./algorithms/matrices.ts";
 import { fullSvd, reducedSvd, singularValues } from "./algorithms/svd.ts";
@@ -19,7 +19,7 @@ import { routine, toMatrices, toSquare } from "./operands.ts";
 export interface EighOptions {
   /** Which triangle is read when `symmetrizeInput` is false: `"L"`, the default, or `"U"`. */
   readonly UPLO?: "L" | "U" | null;
-  /** Whether `a` is first averaged with its transpose, as it is by default. */
+  /** Whether `a` is first averaged with its conjugate transpose, as it is by default. */
   readonly symmetrizeInput?: boolean;
 }
 
@@ -31,9 +31,9 @@ function sourceOf(caller: string, options?: EighOptions): string {
 }
 
 function symmetricFrom(a: Tensor, source: string): Tensor {
-  if (source === "both") return symmetricPart(a);
-  const lower = source === "L" ? a : transposed(a);
-  return select(rowNumbers(a).less(columnNumbers(a)), transposed(lower), lower);
+  if (source === "both") return hermitianPart(a);
+  const lower = source === "L" ? a : adjoint(a);
+  return select(rowNumbers(a).less(columnNumbers(a)), adjoint(lower), lower);
 }
 
 const runEigh = routine((a: Tensor, source: string): [Tensor, Tensor] => {
@@ -41,24 +41,24 @@ const runEigh = routine((a: Tensor, source: string): [Tensor, Tensor] => {
   return [asVector(values), vectors];
 });
 
-/** `[values, vectors]` of a symmetric matrix: its eigenvalues in ascending order, and a column for each. */
+/** `[values, vectors]` of a symmetric or Hermitian matrix: its eigenvalues in ascending order, and a column for each. */
 export const eigh = (a: TensorLike, options?: EighOptions): [values: Tensor, vectors: Tensor] =>
   runEigh(toSquare("linalg.eigh", a), sourceOf("linalg.eigh", options));
 
 const runEigvalsh = routine((a: Tensor, source: string) => asVector(eigenvalues(symmetricFrom(a, source))));
 
-/** The eigenvalues of a symmetric matrix, in ascending order. */
+/** The eigenvalues of a symmetric or Hermitian matrix, in ascending order. */
 export const eigvalsh = (a: TensorLike, options?: EighOptions): Tensor =>
   runEigvalsh(toSquare("linalg.eigvalsh", a), sourceOf("linalg.eigvalsh", options));
 
 export interface HermitianOptions {
-  /** Takes the matrix to be symmetric: it is averaged with its transpose. */
+  /** Takes the matrix to be Hermitian: it is averaged with its conjugate transpose. */
   readonly hermitian?: boolean;
 }
 
 /** The argument of a function that has the option `hermitian`. */
 export const toMaybeSymmetric = (caller: string, a: TensorLike, hermitian: unknown = false): Tensor =>
-  checkFlag(caller, "hermitian", hermitian) ? symmetricPart(toSquare(caller, a)) : toMatrices(caller, a);
+  checkFlag(caller, "hermitian", hermitian) ? hermitianPart(toSquare(caller, a)) : toMatrices(caller, a);
 
 export interface SvdOptions extends HermitianOptions {
   /** Whether `u` and `vh` are square, as they are by default. Otherwise they have one vector for each value. */
@@ -73,7 +73,7 @@ export const runSvdvals = routine((a: Tensor) => asVector(singularValues(a)));
 
 const runSvd = routine((a: Tensor, full: boolean) => {
   const [u, values, v] = full && heightOf(a) !== widthOf(a) ? fullSvd(a) : reducedSvd(a);
-  return [u, asVector(values), transposed(v)];
+  return [u, asVector(values), adjoint(v)];
 });
 
 /** `[u, s, vh]` with `u diag(s) vh = a`, where the singular values `s` are in descending order. */

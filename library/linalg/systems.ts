@@ -5,7 +5,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { agree, commonShape, mayEqual } from "../core/views.ts";
 import { determinant, logDeterminant } from "./algorithms/determinant.ts";
 import { invert, solveSquare } from "./algorithms/lu.ts";
-import { asColumn, asScalar, asVector, batchOf, heightOf, transposed } from "./algorithms/matrices.ts";
+import { adjoint, asColumn, asScalar, asVector, batchOf, heightOf, transposed } from "./algorithms/matrices.ts";
 import { solveLower, solveUpper } from "./algorithms/triangular.ts";
 import { checkSquare, routine, toSquare } from "./operands.ts";
 
@@ -40,7 +40,7 @@ export interface SolveTriangularOptions {
 
 const runTriangular = routine((a: Tensor, b: Tensor, trans: string, lower: boolean, unitDiagonal: boolean) => {
   if (trans === "N") return (lower ? solveLower : solveUpper)(a, b, unitDiagonal);
-  return (lower ? solveUpper : solveLower)(transposed(a), b, unitDiagonal);
+  return (lower ? solveUpper : solveLower)(trans === "T" ? transposed(a) : adjoint(a), b, unitDiagonal);
 });
 
 /** The `x` with `a x = b` for a triangular `a`. A `b` with one axis fewer than `a` holds vectors. */

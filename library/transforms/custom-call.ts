@@ -75,8 +75,14 @@ function traceLater(name: string, trace: (closure: readonly Tensor[]) => TracedR
   return { closure, rule };
 }
 
-/** `f(...args)`, as one op that `rule` differentiates. */
-export function customCall(name: string, f: AnyFunction, rule: Rule, args: readonly unknown[]): unknown {
+/** `f(...args)`, as one op that `rule` differentiates. A rule that is `closed` uses no outer value, so it can wait. */
+export function customCall(
+  name: string,
+  f: AnyFunction,
+  rule: Rule,
+  args: readonly unknown[],
+  closed = false,
+): unknown {
   const leaves: unknown[] = [];
   const structure = flatten(args, leaves);
   const actuals: Tensor[] = [];
@@ -118,7 +124,7 @@ export function customCall(name: string, f: AnyFunction, rule: Rule, args: reado
   }
 
   const traced =
-    enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule)
+    !closed && enclosing.length < MAX_DEPTH && !enclosing.some((outer) => outer.rule === rule)
       ? traceNow(traceRule, body.captures)
       : traceLater(name, traceRule, [...new Set([...body.captures, ...enclosing.flatMap(({ closure }) => closure)])]);
   const attributes = { name, arguments: actuals.length, rule: new Opaque<JvpRule>(traced.rule) };

@@ -26,16 +26,9 @@ function resultLeaves(from: string, { result, outputs }: RuleSite, value: unknow
   return leavesLike(result, value, what).map((leaf, i) => tensorLike(what, leaf, outputs[i]));
 }
 
-/** `f`, with `rule` for its derivative. The tangent that the rule gives must be linear in the tangents that it gets. */
-export function customJvp<F extends AnyFunction>(
-  f: F,
-  rule: (primals: Parameters<F>, tangents: Parameters<F>) => readonly [result: unknown, tangent: unknown],
-  options?: NoOptions,
-): Transformed<F, ReturnType<F>> {
-  checkFunction("customJvp", f);
-  checkFunction("The rule of customJvp", rule);
-  checkOptions("customJvp", options, []);
-  const differentiate: Rule = (site) => {
+/** A rule from `[primals, tangents]` to `[result, tangent]`, in the form that `customCall` takes. */
+export function forwardRule(rule: AnyFunction): Rule {
+  return (site) => {
     const { name, args, primals, tangents, structure, positions } = site;
     const from = `the customJvp rule of ${name}`;
     const seeds = positions.map((i) => (i === undefined ? null : (tangents[i] ?? zerosLike(name, primals[i].type))));
@@ -45,6 +38,18 @@ export function customJvp<F extends AnyFunction>(
     const slopes = directions(`The tangent from ${from}`, site.result, tangent, site.outputs);
     return [...outputs, ...slopes.filter((slope) => slope !== undefined)];
   };
+}
+
+/** `f`, with `rule` for its derivative. The tangent that the rule gives must be linear in the tangents that it gets. */
+export function customJvp<F extends AnyFunction>(
+  f: F,
+  rule: (primals: Parameters<F>, tangents: Parameters<F>) => readonly [result: unknown, tangent: unknown],
+  options?: NoOptions,
+): Transformed<F, ReturnType<F>> {
+  checkFunction("customJvp", f);
+  checkFunction("The rule of customJvp", rule);
+  checkOptions("customJvp", options, []);
+  const differentiate = forwardRule(rule);
   return wraps(f, (...args: unknown[]) => customCall(nameOf(f), f, differentiate, args)) as never;
 }
 

@@ -1,7 +1,9 @@
 import { expectingNaN } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../core/tensor.ts";
+import { real } from "../../np/complex.ts";
 import { tril } from "../../np/triangles.ts";
 import {
+  adjoint,
   columnAt,
   columnNumbers,
   diagonalOf,
@@ -9,10 +11,10 @@ import {
   heightOf,
   onDiagonal,
   orNaN,
+  over,
   repeat,
   rowAt,
   select,
-  transposed,
   withRow,
   zerosFor,
 } from "./matrices.ts";
@@ -23,12 +25,12 @@ import { invertLower } from "./triangular.ts";
 function factor(a: Tensor): Tensor {
   const n = heightOf(a);
   const [upper] = repeat(n, [zerosFor(a, n, n)], (j, [done]) => {
-    const rest = rowAt(transposed(a), j).sub(transposed(columnAt(done, j)).matmul(done));
-    const root = columnAt(rest, j).sqrt();
+    const rest = rowAt(adjoint(a), j).sub(adjoint(columnAt(done, j)).matmul(done));
+    const root = real(columnAt(rest, j)).sqrt();
     const columns = columnNumbers(a);
-    return [withRow(done, j, select(columns.greater(j), rest.div(root), select(columns.equal(j), root, 0)))] as const;
+    return [withRow(done, j, select(columns.greater(j), over(rest, root), select(columns.equal(j), root, 0)))] as const;
   });
-  return tril(orNaN(down("min", diagonalOf(upper).greater(0)), transposed(upper)));
+  return tril(orNaN(down("min", diagonalOf(real(upper)).greater(0)), adjoint(upper)));
 }
 
 /** The lower factor, from the lower triangle of `a`. It is NaN unless `a` is positive definite. */
@@ -38,7 +40,7 @@ export const choleskyFactor: typeof factor = withRule(
   ([a], [da]) => {
     const l = choleskyFactor(a);
     const inverse = invertLower(l);
-    const whitened = inverse.matmul(da).matmul(transposed(inverse));
+    const whitened = inverse.matmul(da).matmul(adjoint(inverse));
     return [l, l.matmul(select(onDiagonal(a), whitened.mul(0.5), tril(whitened)))];
   },
 );

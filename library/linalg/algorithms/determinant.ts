@@ -4,6 +4,7 @@ import { cast } from "../../core/operands.ts";
 import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { narrow } from "../../core/views.ts";
+import { conj, real } from "../../np/complex.ts";
 import { triu } from "../../np/triangles.ts";
 import { invert, luFactors } from "./lu.ts";
 import {
@@ -13,6 +14,9 @@ import {
   down,
   heightOf,
   identityFor,
+  isComplex,
+  nonzero,
+  over,
   overall,
   repeat,
   rowAt,
@@ -29,11 +33,21 @@ import { solveLower } from "./triangular.ts";
 
 const traceOfProduct = (a: Tensor, b: Tensor): Tensor => overall("sum", transposed(a).mul(b));
 
-/** The diagonal of a triangular factor, and the determinant of the other factors, which is ±1. */
+/** The product of a column. No reduction multiplies complex numbers, so those take a loop. */
+function productOf(column: Tensor): Tensor {
+  if (!isComplex(column)) return down("prod", column);
+  return repeat(
+    heightOf(column),
+    [identityFor(column, 1)],
+    (i, [product]) => [product.mul(rowAt(column, i))] as const,
+  )[0];
+}
+
+/** The diagonal of a triangular factor, and the determinant of the other factors, which has size 1. */
 function pivotsOf(a: Tensor, method: string): [pivots: Tensor, parity: Tensor] {
   if (method === "qr") {
     const [packed, scales] = reflect(a);
-    return [diagonalOf(packed), down("prod", select(scales.equal(0), 1, filled([], -1, a.dtype)))];
+    return [diagonalOf(packed), productOf(select(scales.equal(0), 1, scales.div(nonzero(conj(scales))).neg()))];
   }
   const [packed, , parity] = luFactors(a);
   return [diagonalOf(packed), cast(parity, a.dtype)];
@@ -41,8 +55,9 @@ function pivotsOf(a: Tensor, method: string): [pivots: Tensor, parity: Tensor] {
 
 function signAndLog(pivots: Tensor, parity: Tensor): [sign: Tensor, log: Tensor] {
   const singular = down("max", pivots.equal(0));
+  const signs = isComplex(pivots) ? over(pivots, nonzero(pivots.abs())) : pivots.sign();
   return [
-    select(singular, 0, down("prod", pivots.sign()).mul(parity)),
+    select(singular, 0, productOf(signs).mul(parity)),
     select(singular, -Infinity, down("sum", pivots.abs().log())),
   ];
 }
@@ -50,7 +65,14 @@ function signAndLog(pivots: Tensor, parity: Tensor): [sign: Tensor, log: Tensor]
 export const logDeterminant: (a: Tensor, method: string) => [sign: Tensor, log: Tensor] = withRule(
   "slogdet",
   (a: Tensor, method: string) => signAndLog(...pivotsOf(a, method)),
-  ([a, method], [da]) => [logDeterminant(a, method), [zerosFor(a, 1, 1), traceOfProduct(invert(a), da)]],
+  ([a, method], [da]) => {
+    const [sign, log] = logDeterminant(a, method);
+    const rate = traceOfProduct(invert(a), da);
+    return [
+      [sign, log],
+      [isComplex(a) ? sign.mul(rate.sub(real(rate))) : zerosFor(a, 1, 1), real(rate)],
+    ];
+  },
 );
 
 /** The adjugate of an upper triangle: back substitution that multiplies the other rows where it would divide one. */
@@ -84,7 +106,7 @@ function productOfPivots(a: Tensor): Tensor {
   const [pivots, parity] = pivotsOf(a, "lu");
   const [sign, log] = signAndLog(pivots, parity);
   const safe = down("sum", pivots.abs().log().abs()).less((limitsOf(a.dtype).maxExponent - 2) * Math.LN2);
-  return expectingNaN(() => select(safe, down("prod", pivots).mul(parity), sign.mul(log.exp())));
+  return expectingNaN(() => select(safe, productOf(pivots).mul(parity), sign.mul(log.exp())));
 }
 
 const byElimination: typeof productOfPivots = withRule("det", productOfPivots, ([a], [da]) => [

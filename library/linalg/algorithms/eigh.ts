@@ -1,8 +1,10 @@
 import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
+import { conj, real } from "../../np/complex.ts";
 import { takeAlongAxis } from "../../np/take.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import {
+  adjoint,
   allFinite,
   alongside,
   columnNumbers,
@@ -11,7 +13,9 @@ import {
   identityFor,
   onDiagonal,
   orNaN,
+  over,
   overall,
+  roughSize,
   rowNumbers,
   select,
   takeRows,
@@ -24,22 +28,22 @@ import { limitsOf, unitOf } from "./scaling.ts";
 function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
   const { epsilon } = limitsOf(a.dtype);
   const [valid, unit] = [allFinite(a), unitOf(a, [a.ndim - 2, a.ndim - 1])];
-  const scaled = select(valid, a, 0).div(unit);
-  const negligible = overall("max", scaled.abs()).mul(epsilon ** 3);
-  const start = [select(onDiagonal(a), 0, scaled), diagonalOf(scaled), ...carried];
+  const scaled = over(select(valid, a, 0), unit);
+  const negligible = overall("max", roughSize(scaled)).mul(epsilon ** 3);
+  const start = [select(onDiagonal(a), 0, scaled), diagonalOf(real(scaled)), ...carried];
   const [, values, ...rest] = sweep(start, (partners, [off, diagonal, ...others]) => {
     const entries = takeAlongAxis(off, alongside(a, partners), { axis: -1, mode: "clip" });
     // Rounding leaves the matrix not quite symmetric, and both rows of a pair must see the same entry.
-    const coupling = select(rowNumbers(a).less(partners), entries, takeRows(entries, partners));
+    const coupling = select(rowNumbers(a).less(partners), entries, conj(takeRows(entries, partners)));
     const roots = diagonal.abs().sqrt();
-    const rotated = coupling
-      .abs()
-      .greater(op("max", roots.mul(takeRows(roots, partners)).mul(epsilon / 2), negligible));
+    const rotated = roughSize(coupling).greater(
+      op("max", roots.mul(takeRows(roots, partners)).mul(epsilon / 2), negligible),
+    );
     const rotation = rotationFor(partners, diagonal, select(rotated, coupling, 0));
-    const turned = rotateRows(transposed(rotateRows(off, rotation)), rotation);
+    const turned = rotateRows(adjoint(rotateRows(off, rotation)), rotation);
     const next = [
       select(op("or", onDiagonal(a), columnNumbers(a).equal(partners)), 0, turned),
-      diagonal.sub(rotation.tangent.mul(coupling)),
+      diagonal.sub(real(conj(rotation.tangent).mul(coupling))),
       ...others.map((other) => rotateRows(other, rotation)),
     ];
     return { next, rotated };
@@ -47,27 +51,27 @@ function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
   return [values.mul(unit), ...rest].map((result) => orNaN(valid, result));
 }
 
-/** The eigenvalues of symmetric matrices as a rising column, and the eigenvectors. */
+/** The eigenvalues of Hermitian matrices as a rising column, and the eigenvectors. */
 export const eigenSystem: (a: Tensor) => [values: Tensor, vectors: Tensor] = withRule(
   "eigh",
   (a: Tensor): [Tensor, Tensor] => {
     const [unsorted, rows] = diagonalize(a, [identityFor(a, heightOf(a))]);
     const [values, vectors] = inOrder(unsorted, rows, false);
-    return [values, transposed(vectors)];
+    return [values, adjoint(vectors)];
   },
   ([a], [da]) => {
     const [values, vectors] = eigenSystem(a);
-    const within = transposed(vectors).matmul(da).matmul(vectors);
+    const within = adjoint(vectors).matmul(da).matmul(vectors);
     return [
       [values, vectors],
-      [diagonalOf(within), vectors.matmul(overGaps(within, transposed(values).sub(values)))],
+      [diagonalOf(real(within)), vectors.matmul(overGaps(within, transposed(values).sub(values)))],
     ];
   },
 );
 
 /** `x / gaps` off the diagonal, and zero on it. */
 export const overGaps = (x: Tensor, gaps: Tensor): Tensor =>
-  select(onDiagonal(x), 0, x.div(select(onDiagonal(x), 1, gaps)));
+  select(onDiagonal(x), 0, over(x, select(onDiagonal(x), 1, gaps)));
 
 export const eigenvalues = withRule(
   "eigvalsh",
@@ -77,6 +81,6 @@ export const eigenvalues = withRule(
   },
   ([a], [da]) => {
     const [values, vectors] = eigenSystem(a);
-    return [values, diagonalOf(transposed(vectors).matmul(da).matmul(vectors))];
+    return [values, diagonalOf(real(adjoint(vectors).matmul(da).matmul(vectors)))];
   },
 );

@@ -4,7 +4,18 @@ import { reduce } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
 import { argsort } from "../../np/sorting.ts";
-import { heightOf, nonzero, repeat, rowNumbers, select, takeRows } from "./matrices.ts";
+import {
+  heightOf,
+  nonzero,
+  over,
+  repeat,
+  roughSize,
+  rowNumbers,
+  select,
+  squaredSize,
+  takeRows,
+  times,
+} from "./matrices.ts";
 
 // Jacobi's method, for eigenvalues and for singular values. In round r, row i is paired with row (r - i) mod n. Those
 // pairs are disjoint, so a round is a few operations on whole matrices, and a sweep of n rounds meets every pair once.
@@ -17,25 +28,30 @@ export interface Rotation {
   readonly partners: Tensor;
   readonly tangent: Tensor;
   readonly sine: Tensor;
-  /** The tangent of half the angle. */
-  readonly half: Tensor;
+  /** One less the cosine. */
+  readonly versine: Tensor;
 }
 
-/** The smaller rotation that takes `coupling` out of each symmetric 2 × 2 block with `diagonal` on its diagonal. */
+/** The smaller rotation that takes `coupling` out of each Hermitian 2 × 2 block with `diagonal` on its diagonal. */
 export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): Rotation {
   const gap = takeRows(diagonal, partners).sub(diagonal).mul(0.5);
-  const size = nonzero(op("max", gap.abs(), coupling.abs()));
-  const [x, y] = [gap.abs().div(size), coupling.div(size)];
-  const slope = y.div(nonzero(x.add(x.square().add(y.square()).sqrt())));
+  const size = nonzero(op("max", gap.abs(), roughSize(coupling)));
+  const [x, y] = [gap.abs().div(size), over(coupling, size)];
+  const slope = over(y, nonzero(x.add(x.square().add(squaredSize(y)).sqrt())));
   const forward = select(gap.equal(0), rowNumbers(partners).less(partners), gap.greater(0));
   const tangent = select(forward, slope, slope.neg());
-  const secant = tangent.square().add(1).sqrt();
-  return { partners, tangent, sine: tangent.div(secant), half: tangent.div(secant.add(1)) };
+  const secant = squaredSize(tangent).add(1).sqrt();
+  return {
+    partners,
+    tangent,
+    sine: over(tangent, secant),
+    versine: squaredSize(tangent).div(secant.mul(secant.add(1))),
+  };
 }
 
 /** Written as a correction, because a cosine that is rounded to 1 would make the rows grow, round after round. */
-export const rotateRows = (x: Tensor, { partners, sine, half }: Rotation): Tensor =>
-  x.sub(sine.mul(takeRows(x, partners).add(half.mul(x))));
+export const rotateRows = (x: Tensor, { partners, sine, versine }: Rotation): Tensor =>
+  x.sub(sine.mul(takeRows(x, partners)).add(times(x, versine)));
 
 /** Sweeps until one changes nothing. `round` gives the next state, and for each row whether it was rotated. */
 export function sweep(

@@ -17,6 +17,7 @@ import {
   nonzero,
   onDiagonal,
   repeat,
+  roughSize,
   rowAt,
   rowNumbers,
   select,
@@ -35,7 +36,7 @@ function eliminate(a: Tensor): Factors {
   return repeat(diagonalLength(a), start, (j, [packed, order, parity]): Factors => {
     const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
     const column = columnAt(packed, j);
-    const best = select(rows.less(j), -1, column.abs()).argmax({ axis: -2, keepdims: true });
+    const best = select(rows.less(j), -1, roughSize(column)).argmax({ axis: -2, keepdims: true });
     const swapped = (x: Tensor): Tensor =>
       select(rows.equal(j), takeRows(x, best), select(rows.equal(best), rowAt(x, j), x));
     const multipliers = swapped(column).div(nonzero(takeRows(column, best)));

@@ -1,6 +1,8 @@
 import { type Dim, minDim } from "../../../compiler/ir/dim.ts";
 import { expectingNaN } from "../../../compiler/ir/location.ts";
 import type { Shape } from "../../../compiler/ir/types.ts";
+import { fromParts } from "../../core/complex-arithmetic.ts";
+import { toTensor } from "../../core/operands.ts";
 import { filled, op } from "../../core/pointwise.ts";
 import { type Reduction, reduceKeeping } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
@@ -8,6 +10,7 @@ import { broadcast, commonShape, iota, narrow, reshape } from "../../core/views.
 import { dynamicSliceInDim, dynamicUpdateSliceInDim } from "../../lax/control/dynamic-slices.ts";
 import { foriLoop } from "../../lax/control/loops.ts";
 import { isfinite } from "../../np/comparison.ts";
+import { conj, imag, real } from "../../np/complex.ts";
 import { swapaxes } from "../../np/shapes.ts";
 import { takeAlongAxis } from "../../np/take.ts";
 import { eye } from "../../np/triangles.ts";
@@ -26,17 +29,36 @@ export const rowNumbers = (a: Tensor): Tensor => iota([heightOf(a), 1], 0);
 export const columnNumbers = (a: Tensor): Tensor => iota([1, widthOf(a)], 1);
 export const onDiagonal = (a: Tensor): Tensor => rowNumbers(a).equal(columnNumbers(a));
 
-export const select = (condition: Tensor, x: Tensor | number, y: Tensor | number): Tensor =>
-  op("select", condition, x, y);
+export const isComplex = (x: Tensor | number): boolean => typeof x !== "number" && x.dtype === "complex64";
+
+/** Either choice may be real where the other is complex. */
+export function select(condition: Tensor, ...choices: [Tensor | number, Tensor | number]): Tensor {
+  const mixed = choices.some(isComplex);
+  return op("select", condition, ...choices.map((x) => (mixed ? toTensor("linalg", x, "complex64") : x)));
+}
+
+export const squaredSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).square().add(imag(x).square()) : x.square());
+
+/** LAPACK's cheap measure of size, `|re| + |im|`. */
+export const roughSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).abs().add(imag(x).abs()) : x.abs());
+
+/** `f`, which is linear over the reals, of each part of `x`: cheaper than complex arithmetic with a real number. */
+export const byParts = (x: Tensor, f: (part: Tensor) => Tensor): Tensor =>
+  isComplex(x) ? fromParts([f(real(x)), f(imag(x))]) : f(x);
+
+export const over = (x: Tensor, divisor: Tensor): Tensor => byParts(x, (part) => part.div(divisor));
+export const times = (x: Tensor, factor: Tensor | number): Tensor => byParts(x, (part) => part.mul(factor));
 
 /** `x` with ones for zeros, to divide by. */
 export const nonzero = (x: Tensor): Tensor => select(x.equal(0), 1, x);
 
 /** `x`, or NaN throughout each matrix that is not `valid`. */
-export const orNaN = (valid: Tensor, x: Tensor): Tensor => expectingNaN(() => select(valid, x, Number.NaN));
+export const orNaN = (valid: Tensor, x: Tensor): Tensor =>
+  expectingNaN(() => byParts(x, (part) => select(valid, part, Number.NaN)));
 
 export const transposed = (a: Tensor): Tensor => swapaxes(a, -1, -2);
-export const symmetricPart = (a: Tensor): Tensor => a.mul(0.5).add(transposed(a).mul(0.5));
+export const adjoint = (a: Tensor): Tensor => conj(transposed(a));
+export const hermitianPart = (a: Tensor): Tensor => times(a, 0.5).add(times(adjoint(a), 0.5));
 
 /** One matrix of the given size for each of `a`. */
 export const zerosFor = (a: Tensor, height: Dim, width: Dim): Tensor =>

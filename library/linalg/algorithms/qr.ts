@@ -1,9 +1,11 @@
 import { type Dim, subDims } from "../../../compiler/ir/dim.ts";
 import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
+import { conj, imag, real } from "../../np/complex.ts";
 import { tril, triu } from "../../np/triangles.ts";
 import { upperOf } from "./lu.ts";
 import {
+  adjoint,
   columnAt,
   columnNumbers,
   diagonalLength,
@@ -11,12 +13,14 @@ import {
   firstColumns,
   heightOf,
   identityFor,
+  isComplex,
   nonzero,
+  onDiagonal,
+  over,
   repeat,
   rowAt,
   rowNumbers,
   select,
-  transposed,
   withRow,
   zerosFor,
 } from "./matrices.ts";
@@ -24,10 +28,10 @@ import { withoutRule, withRule } from "./rules.ts";
 import { lengthOf } from "./scaling.ts";
 import { invertUpper } from "./triangular.ts";
 
-/** LAPACK's form: R, with the vector `v` of each reflection `I - scale v vᵀ` below it, less its leading 1. */
+/** LAPACK's form: R, with the vector `v` of each reflection `I - scale v vᴴ` below it, less its leading 1. */
 type Reflections = readonly [packed: Tensor, scales: Tensor];
 
-const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(transposed(v).matmul(x).mul(scale)));
+const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(adjoint(v).matmul(x).mul(scale)));
 
 /** Householder's method, with LAPACK's signs. A column that is already zero below the diagonal is not reflected. */
 export function reflect(a: Tensor): Reflections {
@@ -37,12 +41,12 @@ export function reflect(a: Tensor): Reflections {
     const column = columnAt(packed, j);
     const [head, tail] = [rowAt(column, j), select(rows.greater(j), column, 0)];
     const length = lengthOf(select(rows.less(j), 0, column), [a.ndim - 2]);
-    const needed = down("max", tail.notEqual(0));
-    const pivot = select(needed, select(head.less(0), length, length.neg()), head);
-    const scale = select(needed, op("sub", 1, head.div(nonzero(pivot))), 0);
-    const v = select(rows.equal(j), 1, tail.div(nonzero(pivot)).div(nonzero(scale).neg()));
+    const needed = op("or", down("max", tail.notEqual(0)), imag(head).notEqual(0));
+    const pivot = select(needed, select(real(head).less(0), length, length.neg()), real(head));
+    const scale = select(needed, over(head, nonzero(pivot)).neg().add(1), 0);
+    const v = select(rows.equal(j), 1, over(tail, nonzero(pivot)).div(nonzero(scale).neg()));
     const finished = select(rows.equal(j), pivot, v);
-    const next = select(columns.equal(j), finished, reflected(packed, v, scale));
+    const next = select(columns.equal(j), finished, reflected(packed, v, conj(scale)));
     return [select(op("or", rows.less(j), columns.less(j)), packed, next), withRow(scales, j, scale)];
   });
 }
@@ -67,13 +71,15 @@ export const reducedQr: (a: Tensor) => [q: Tensor, r: Tensor] = withRule(
     const [q, r] = reducedQr(a);
     const count = diagonalLength(a);
     const moved = firstColumns(da, count).matmul(invertUpper(firstColumns(r, count)));
-    const within = transposed(q).matmul(moved);
+    const within = adjoint(q).matmul(moved);
     const below = tril(within, { k: -1 });
-    const turn = below.sub(transposed(below));
+    const skew = below.sub(adjoint(below));
+    // The diagonal of R stays real.
+    const turn = isComplex(a) ? select(onDiagonal(within), within.sub(real(within)), skew) : skew;
     const dq = moved.add(q.matmul(turn.sub(within)));
     return [
       [q, r],
-      [dq, triu(transposed(q).matmul(da).sub(turn.matmul(r)))],
+      [dq, triu(adjoint(q).matmul(da).sub(turn.matmul(r)))],
     ];
   },
 );

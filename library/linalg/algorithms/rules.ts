@@ -1,5 +1,6 @@
 import { fail } from "../../../compiler/ir/location.ts";
-import { customJvp } from "../../transforms/custom.ts";
+import { forwardRule } from "../../transforms/custom.ts";
+import { customCall } from "../../transforms/custom-call.ts";
 import type { AnyFunction } from "../../transforms/functions.ts";
 
 /** `f` as one op, which dumps show under `name`, and which is differentiated by `rule` and not through its loops. */
@@ -8,8 +9,8 @@ export function withRule<F extends AnyFunction>(
   f: F,
   rule: (primals: Parameters<F>, tangents: Parameters<F>) => readonly [result: ReturnType<F>, tangent: unknown],
 ): F {
-  const named = Object.defineProperty((...args: unknown[]) => f(...args), "name", { value: name });
-  return customJvp(named as F, rule) as unknown as F;
+  const differentiate = forwardRule(rule);
+  return ((...args: unknown[]) => customCall(name, f, differentiate, args, true)) as F;
 }
 
 /** `f` as one op that refuses to be differentiated. */

@@ -3,7 +3,7 @@ import { filled } from "../../core/pointwise.ts";
 import { reduceKeeping } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { stopGradient } from "../../lax/elementwise.ts";
-import { select } from "./matrices.ts";
+import { over, roughSize, select, squaredSize } from "./matrices.ts";
 
 const SINGLE = { epsilon: 2 ** -23, maxExponent: 128 };
 const DOUBLE = { epsilon: 2 ** -52, maxExponent: 1024 };
@@ -16,7 +16,7 @@ export const limitsOf = (dtype: DType) => (dtype === "float64" ? DOUBLE : SINGLE
  * It is 1 for values of ordinary size.
  */
 export function unitOf(x: Tensor, axes: readonly number[]): Tensor {
-  const largest = reduceKeeping("max", stopGradient(x).abs(), axes);
+  const largest = reduceKeeping("max", roughSize(stopGradient(x)), axes);
   let unit = filled(largest.type.shape, 1, largest.dtype);
   for (const part of [2, 4, 8]) {
     const step = 2 ** (limitsOf(x.dtype).maxExponent / part);
@@ -29,5 +29,7 @@ export function unitOf(x: Tensor, axes: readonly number[]): Tensor {
 /** The Euclidean length along `axes`, which stay with one entry each. It overflows only if the result does. */
 export function lengthOf(x: Tensor, axes: readonly number[]): Tensor {
   const unit = unitOf(x, axes);
-  return reduceKeeping("sum", x.div(unit).square(), axes).sqrt().mul(unit);
+  return reduceKeeping("sum", squaredSize(over(x, unit)), axes)
+    .sqrt()
+    .mul(unit);
 }

@@ -2,23 +2,30 @@ import { addDims, type Dim, provablyAtMost } from "../../../compiler/ir/dim.ts";
 import { toTensor } from "../../core/operands.ts";
 import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
+import { conj, real } from "../../np/complex.ts";
 import { overGaps } from "./eigh.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import { upperOf } from "./lu.ts";
 import {
   across,
+  adjoint,
   allFinite,
   diagonalLength,
   diagonalOf,
   down,
   firstColumns,
   heightOf,
+  hermitianPart,
+  isComplex,
+  nonzero,
   onDiagonal,
   orNaN,
+  over,
   overall,
+  roughSize,
   rowNumbers,
   select,
-  symmetricPart,
+  squaredSize,
   takeRows,
   transposed,
   widthOf,
@@ -27,7 +34,7 @@ import { orthogonalOf, reflect } from "./qr.ts";
 import { withoutRule, withRule } from "./rules.ts";
 import { lengthOf, limitsOf, unitOf } from "./scaling.ts";
 
-/** `a = u diag(values) vᵀ`, with the values as a falling column. */
+/** `a = u diag(values) vᴴ`, with the values as a falling column. */
 export type Decomposition = [u: Tensor, values: Tensor, v: Tensor];
 
 const isWide = (a: Tensor): boolean => provablyAtMost(addDims(heightOf(a), 1), widthOf(a));
@@ -36,14 +43,14 @@ const isWide = (a: Tensor): boolean => provablyAtMost(addDims(heightOf(a), 1), w
 function orthogonalizeRows(a: Tensor): Tensor {
   const { epsilon } = limitsOf(a.dtype);
   // The rounding of a dot product, below which a rotation would chase noise.
-  const tolerance = toTensor("linalg.svd", widthOf(a), a.dtype).sqrt().mul(epsilon);
-  const negligible = overall("sum", a.square()).mul(epsilon ** 4);
+  const tolerance = toTensor("linalg.svd", widthOf(a), real(a).dtype).sqrt().mul(epsilon);
+  const negligible = overall("sum", squaredSize(a)).mul(epsilon ** 4);
   return sweep([a], (partners, [x]) => {
-    const squares = across("sum", x.square());
-    const coupling = across("sum", x.mul(takeRows(x, partners)));
+    const squares = across("sum", squaredSize(x));
+    const coupling = across("sum", x.mul(conj(takeRows(x, partners))));
     const others = takeRows(squares, partners);
     const matters = op("and", op("min", squares, others).greater(negligible), rowNumbers(a).notEqual(partners));
-    const rotated = op("and", matters, coupling.abs().greater(squares.sqrt().mul(others.sqrt()).mul(tolerance)));
+    const rotated = op("and", matters, roughSize(coupling).greater(squares.sqrt().mul(others.sqrt()).mul(tolerance)));
     return { next: [rotateRows(x, rotationFor(partners, squares, select(rotated, coupling, 0)))], rotated };
   })[0];
 }
@@ -51,7 +58,7 @@ function orthogonalizeRows(a: Tensor): Tensor {
 /** The singular values, and rows that point along the right singular vectors. A QR first makes a tall matrix square. */
 function spectrum(a: Tensor) {
   const [valid, unit] = [allFinite(a), unitOf(a, [a.ndim - 2, a.ndim - 1])];
-  const scaled = select(valid, a, 0).div(unit);
+  const scaled = over(select(valid, a, 0), unit);
   const orthogonal = orthogonalizeRows(upperOf(reflect(scaled)[0]));
   const [lengths, rows] = inOrder(lengthOf(orthogonal, [a.ndim - 1]), orthogonal, true);
   return { valid, scaled, rows, values: orNaN(valid, lengths.mul(unit)) };
@@ -61,15 +68,15 @@ function spectrum(a: Tensor) {
 function basisAlong(x: Tensor, width: Dim): Tensor {
   const reflections = reflect(x);
   const q = orthogonalOf(reflections, width);
-  const pivots = across("sum", select(onDiagonal(x), reflections[0], 0));
+  const pivots = across("sum", select(onDiagonal(x), real(reflections[0]), 0));
   return select(down("max", op("and", onDiagonal(q), pivots.less(0))), q.neg(), q);
 }
 
 function decompose(a: Tensor, full: boolean): Decomposition {
-  if (isWide(a)) return decompose(transposed(a), full).reverse() as Decomposition;
+  if (isWide(a)) return decompose(adjoint(a), full).reverse() as Decomposition;
   const { valid, scaled, rows, values } = spectrum(a);
   const count = diagonalLength(a);
-  const v = orthogonalOf(reflect(transposed(rows)), full ? widthOf(a) : count);
+  const v = orthogonalOf(reflect(adjoint(rows)), full ? widthOf(a) : count);
   const u = basisAlong(scaled.matmul(firstColumns(v, count)), full ? heightOf(a) : count);
   return [orNaN(valid, u), values, orNaN(valid, v)];
 }
@@ -80,22 +87,24 @@ export const reducedSvd: (a: Tensor) => Decomposition = withRule(
   ([a], [da]) => {
     const [u, values, v] = reducedSvd(a);
     const row = transposed(values);
-    const within = transposed(u).matmul(da).matmul(v);
-    const symmetric = symmetricPart(within);
+    const within = adjoint(u).matmul(da).matmul(v);
+    const symmetric = hermitianPart(within);
     const [stretch, turn] = [overGaps(symmetric, row.sub(values)), overGaps(within.sub(symmetric), row.add(values))];
     let [du, dv] = [u.matmul(stretch.add(turn)), v.matmul(stretch.sub(turn))];
+    // The values stay real, so u takes up any change of phase.
+    if (isComplex(a)) du = du.add(u.mul(over(transposed(diagonalOf(within.sub(symmetric))), nonzero(row))));
     // On the longer side the vectors can also move out of the space that they span.
     if (heightOf(a) !== heightOf(values)) du = du.add(da.matmul(v).sub(u.matmul(within)).div(row));
     if (widthOf(a) !== heightOf(values))
       dv = dv.add(
-        transposed(da)
+        adjoint(da)
           .matmul(u)
-          .sub(v.matmul(transposed(within)))
+          .sub(v.matmul(adjoint(within)))
           .div(row),
       );
     return [
       [u, values, v],
-      [du, diagonalOf(within), dv],
+      [du, diagonalOf(real(within)), dv],
     ];
   },
 );
@@ -108,9 +117,9 @@ export const fullSvd = withoutRule(
 
 export const singularValues = withRule(
   "svdvals",
-  (a: Tensor): Tensor => spectrum(isWide(a) ? transposed(a) : a).values,
+  (a: Tensor): Tensor => spectrum(isWide(a) ? adjoint(a) : a).values,
   ([a], [da]) => {
     const [u, values, v] = reducedSvd(a);
-    return [values, transposed(down("sum", u.mul(da.matmul(v))))];
+    return [values, transposed(down("sum", real(conj(u).mul(da.matmul(v)))))];
   },
 );
