@@ -93,11 +93,12 @@ function beyondWebGpu(reference) {
   return nonFinite && !movesData(reference) && !TESTS_BITS.includes(fn) ? "NaN or infinity" : undefined;
 }
 
-/** The cases of a JSON file of recorded calls. `suites/index.js` says what a case is. */
-export const readCases = (path) =>
-  JSON.parse(readFileSync(path, "utf8")).map((reference) => ({
-    name: reference.name,
-    hasGradients: Boolean(reference.cotangent),
-    beyondWebGpu: beyondWebGpu(reference),
-    check: (prepare) => check(reference, prepare),
-  }));
+/** A recorded call as a case. `suites/index.js` says what that is. */
+export const caseOf = (reference) => ({
+  name: reference.name,
+  hasGradients: Boolean(reference.grads),
+  beyondWebGpu: beyondWebGpu(reference),
+  check: (prepare) => check(reference, prepare),
+});
+
+export const readCases = (path) => JSON.parse(readFileSync(path, "utf8")).map(caseOf);
