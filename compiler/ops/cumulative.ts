@@ -1,6 +1,9 @@
+import { elementCount, type TypedArray } from "../../runtime/arrays.ts";
+import { bigElements } from "../ir/elements.ts";
+import { INT64_REDUCERS } from "./int64.ts";
 import { attribute } from "../ir/attributes.ts";
 import { type Dim, productOf } from "../ir/dim.ts";
-import { isFloat } from "../ir/dtype.ts";
+import { type DType, isFloat } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
 import { type Expr, identityOf } from "../loops/expr.ts";
 import { addIndex, scaleIndex } from "../loops/index-math.ts";
@@ -26,11 +29,23 @@ const REFERENCE: Record<Combiner, (total: number, x: number, float: boolean) => 
   max: (total, x) => Math.max(total, x),
 };
 
+type Element = number | bigint;
+
+/** The reference arithmetic of `dtype`, and its elements as an array that can be written to. */
+function arithmeticOf(combine: Combiner, dtype: DType) {
+  const [wide, float] = [dtype === "int64", isFloat(dtype)];
+  return {
+    elements: (data: TypedArray): Record<number, Element> => (wide ? bigElements(data) : data),
+    step: (total: Element, x: Element): Element =>
+      wide ? INT64_REDUCERS[combine](total as bigint, x as bigint) : REFERENCE[combine](total as number, x as number, float),
+  };
+}
+
 /** The prefixes along the first axis in plain arithmetic, whose derivative needs no division and so is right at zeros. */
 function spelledOut(b: Emitter, combine: Combiner, x: Value): Value {
   const { dtype, shape } = x.type;
   const [length, ...rest] = shape;
-  if (typeof length === "number") return prefixTree(b, [x], ([p], [q]) => [b.op(combine, [p, q])])[0];
+  if (typeof length === "number") return prefixTree(b.op.bind(b), [x], 0, ([p], [q]) => [b.op(combine, [p, q])])[0];
   const row = { dtype, shape: rest };
   const step = buildRegion("body", [[row, row]], (inner, operands) => new Array(2).fill(inner.op(combine, operands)));
   const loop = { constants: 0, carries: 1, length, reverse: false };
@@ -48,14 +63,14 @@ function cumulative(name: CumulativeKind): Primitive {
       return [{ dtype: commonDType(name, [x], NUMBERS), shape: x.shape }];
     },
     evaluate: ([{ data, dtype, shape }], { axis }, { outputs }) => {
-      const [result, stride] = [allocate(outputs[0]), productOf(shape.slice(axis + 1)) as number];
-      const [step, float, span] = [REFERENCE[combine], isFloat(dtype), shape[axis] * stride];
-      for (let row = 0; row < data.length; row += span) {
+      const { elements, step } = arithmeticOf(combine, dtype);
+      const [result, stride] = [allocate(outputs[0]), elementCount(shape.slice(axis + 1))];
+      const [from, to, span] = [elements(data), elements(result), shape[axis] * stride];
+      for (let row = 0; row < elementCount(shape); row += span) {
         for (let first = row; first < row + stride; first++) {
-          let total = data[first];
-          result[first] = total;
-          for (let at = first + stride; at < row + span; at += stride)
-            result[at] = total = step(total, data[at], float);
+          let total = from[first];
+          to[first] = total;
+          for (let at = first + stride; at < row + span; at += stride) to[at] = total = step(total, from[at]);
         }
       }
       return [result];
@@ -104,14 +119,15 @@ export const blockPrefixes = primitive<{ combine: Combiner; block: Dim }>({
     return { dtype: commonDType("block_prefixes", [x, offsets], NUMBERS), shape: x.shape };
   },
   evaluate: ([{ data, dtype, shape }, offsets], { combine, block }, output) => {
-    const [result, step, float] = [allocate(output), REFERENCE[combine], isFloat(dtype)];
-    const [[, length, columns], size] = [shape, block as number];
-    const totals = Array.from(data);
-    for (let at = 0; at < data.length; at++) {
+    const { elements, step } = arithmeticOf(combine, dtype);
+    const [result, [, length, columns], size] = [allocate(output), shape, block as number];
+    const [from, starts, to] = [data, offsets.data, result].map(elements);
+    const totals: Element[] = [];
+    for (let at = 0; at < elementCount(shape); at++) {
       const [row, position] = [Math.floor(at / columns / length), Math.floor(at / columns) % length];
-      if (position % size > 0) totals[at] = step(totals[at - columns], data[at], float);
+      totals[at] = position % size > 0 ? step(totals[at - columns], from[at]) : from[at];
       const own = (row * offsets.shape[1] + Math.floor(position / size)) * columns + (at % columns);
-      result[at] = step(offsets.data[own], totals[at], float);
+      to[at] = step(starts[own], totals[at]);
     }
     return result;
   },

@@ -1,31 +1,36 @@
-import type { Value } from "../ir/graph.ts";
-import type { Emitter } from "./emitter.ts";
+import type { Attributes } from "../ir/attributes.ts";
+import type { TensorType } from "../ir/types.ts";
 
-/** Every prefix of `sequences` under `combine`, along their first axis of a fixed length: O(n) work in O(log n) ops. */
-export function prefixTree(
-  b: Emitter,
-  sequences: readonly Value[],
-  combine: (earlier: Value[], later: Value[]) => Value[],
-): readonly Value[] {
-  const length = sequences[0].type.shape[0] as number;
+/**
+ * Every prefix of `sequences` under `combine`, along an axis of fixed length: O(n) work in O(log n) ops. It serves values
+ * of a graph and tensors alike. `op` makes a primitive, in which a number is a scalar of the other operand's dtype.
+ */
+export function prefixTree<T extends { readonly type: TensorType }>(
+  op: (kind: string, inputs: (T | number)[], attributes?: Attributes) => T,
+  sequences: readonly T[],
+  axis: number,
+  combine: (earlier: T[], later: T[]) => T[],
+): readonly T[] {
+  const length = sequences[0].type.shape[axis] as number;
   if (length < 2) return sequences;
-  const along = (x: Value, first: number, others: number): number[] => x.type.shape.map((_, i) => (i ? others : first));
-  const alternate = (first: number, count: number): Value[] =>
-    sequences.map((x) => b.slice(x, along(x, first, 0), x.type.shape.with(0, count), along(x, 2, 1)));
+  const along = (x: T, own: number, others: number): number[] => x.type.shape.map((_, i) => (i === axis ? own : others));
+  const take = (xs: readonly T[], first: number, count: number, step: number): T[] =>
+    xs.map((x) =>
+      op("slice", [x], { start: along(x, first, 0), shape: x.type.shape.with(axis, count), step: along(x, step, 1) }),
+    );
   /** `x` at every other position, from `first` on. */
-  const spaced = (x: Value, first: number): Value => {
-    const spare = length - first - (2 * (x.type.shape[0] as number) - 1);
-    return b.pad(x, { low: along(x, first, 0), high: along(x, spare, 0), interior: along(x, 1, 0) });
+  const spaced = (x: T, first: number): T => {
+    const spare = length - first - (2 * (x.type.shape[axis] as number) - 1);
+    return op("pad", [x, 0], { low: along(x, first, 0), high: along(x, spare, 0), interior: along(x, 1, 0) });
   };
 
   // The prefixes of pairs end at the odd positions. Each even one takes a further step from the one before it.
   const [odds, evens] = [Math.floor(length / 2), Math.floor((length - 1) / 2)];
-  const atOdd = prefixTree(b, combine(alternate(0, odds), alternate(1, odds)), combine);
-  const before = atOdd.map((x) => b.narrow(x, 0, 0, evens));
-  const atEven = evens > 0 ? combine(before, alternate(2, evens)) : undefined;
+  const atOdd = prefixTree(op, combine(take(sequences, 0, odds, 2), take(sequences, 1, odds, 2)), axis, combine);
+  const atEven = evens > 0 ? combine(take(atOdd, 0, evens, 1), take(sequences, 2, evens, 2)) : undefined;
   return sequences.map((x, i) => {
-    const position = b.iota(along(x, length, 1), 0);
-    const even = atEven ? b.select(b.eq(position, 0), x, spaced(atEven[i], 2)) : x;
-    return b.select(b.eq(b.op("and", [position, 1]), 0), even, spaced(atOdd[i], 1));
+    const position = op("iota", [], { shape: along(x, length, 1), axis });
+    const even = atEven ? op("select", [op("eq", [position, 0]), x, spaced(atEven[i], 2)]) : x;
+    return op("select", [op("eq", [op("and", [position, 1]), 0]), even, spaced(atOdd[i], 1)]);
   });
 }

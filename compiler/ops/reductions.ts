@@ -87,19 +87,28 @@ export const reduceSum = reduction("reduce_sum", {
   ],
 });
 
+/** For each entry of the first axis, the product of those before it and those after it. */
+function productOfOthers(b: Emitter, x: Value): Value {
+  const none = x.type.shape.map(() => 0);
+  const reversed = (value: Value): Value => b.op("reverse", [value], { axes: [0] });
+  const before = (value: Value): Value => {
+    const shifted = b.op("pad", [value, 1], { low: none.with(0, 1), high: none, interior: none });
+    return b.op("cumprod", [b.narrow(shifted, 0, 0, x.type.shape[0])], { axis: 0 });
+  };
+  return b.mul(before(x), reversed(before(reversed(x))));
+}
+
 /** Multiplies halves together until one factor is left. The product rule then needs no division, so zeros are safe. */
 function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes }, output }: SingleJvpInput<Axes>) {
   const { shape } = x.type;
   let count = productOf(pick(shape, axes));
-  if (typeof count !== "number") {
-    fail("unsupported", "The derivative of a product needs a fixed number of factors.", b.origin.location);
-  }
   if (count === 0) return undefined;
   const factorsFirst = (value: Value): Value =>
     b.reshape(b.transpose(value, [...axes, ...omit(axesOf(shape), axes)]), [count, ...output.type.shape]);
   let [factors, tangent] = [factorsFirst(x), factorsFirst(tangents[0] as Value)];
+  if (typeof count !== "number") return b.sum(b.mul(tangent, productOfOthers(b, factors)), [0]);
   while (count > 1) {
-    const half = Math.floor(count / 2);
+    const half: number = Math.floor(count / 2);
     const [left, right, dLeft, dRight] = [factors, tangent].flatMap((all) =>
       [0, half].map((i) => b.narrow(all, 0, i, half)),
     );

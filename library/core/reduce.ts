@@ -1,8 +1,9 @@
 import { productOf } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
 import { checkAxes } from "./arguments.ts";
 import { apply } from "./dispatch.ts";
+import { cast } from "./operands.ts";
 import { filled, op } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";
 import { keepAxes } from "./views.ts";
@@ -20,6 +21,13 @@ export function identityOf(reduction: Reduction, dtype: DType): number {
   const { lowest, highest } = DTYPES[dtype];
   return { sum: 0, prod: 1, min: highest, max: lowest }[reduction];
 }
+
+/** The dtype in which values of `dtype` are added up. */
+export const workingDType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
+
+/** `f(x)`, with 16-bit floats widened first and rounded once at the end. */
+export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor =>
+  cast(f(cast(x, workingDType(x.dtype))), x.dtype);
 
 const logical = (reduction: Reduction): string => (reduction === "sum" || reduction === "max" ? "or" : "and");
 

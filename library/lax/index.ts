@@ -9,3 +9,6 @@ export * from "./elementwise.ts";
 export * from "./layout.ts";
 export * from "./products.ts";
 export * from "./sorting.ts";
+export * from "./associative-scan.ts";
+export * from "./cumulative.ts";
+export * from "./reduce.ts";

@@ -1,8 +1,8 @@
 export { tanh } from "../np/transcendental.ts";
-export { logsumexp } from "../special.ts";
 export * from "./activations.ts";
 export * from "./attention.ts";
 export * from "./glu.ts";
+export * from "./logsumexp.ts";
 export * from "./normalization.ts";
 export * from "./one-hot.ts";
 export * from "./pooling.ts";

@@ -1,13 +1,14 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
-import { checkOptions } from "../core/arguments.ts";
+import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { type CompositeName, composite } from "../core/composite.ts";
-import { toTensor } from "../core/operands.ts";
+import { cast, toTensor } from "../core/operands.ts";
 import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
-import { type Axis, meanKeeping, reducedAxes, reduceKeeping } from "../core/reduce.ts";
+import { type Axis, inWorkingDType, workingDType, meanKeeping, reducedAxes, reduceKeeping } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, checkedBroadcast, keepAxes } from "../core/views.ts";
 import { extremeOrIdentity } from "../np/extremes.ts";
+import { average } from "../np/reduction-forms.ts";
 
 export interface SoftmaxOptions {
   /** The default is the last axis. */
@@ -31,7 +32,7 @@ function overLogits(
   const { axis = -1, where } = checkOptions(caller, options, ["axis", "where"]);
   const a = toFloat(caller, x);
   const axes = reducedAxes(caller, axis, a);
-  const run = (logits: Tensor): Tensor => composite(name, [logits], { axes }, (input) => body(input, axes));
+  const run = (logits: Tensor): Tensor => inWorkingDType(logits, (wide) => composite(name, [wide], { axes }, (input) => body(input, axes)));
   if (where === undefined) return run(a);
   const mask = checkedBroadcast(caller, "the option where", toBool(caller, where), a.type.shape);
   // A row in which nothing counts comes out as NaN.
@@ -58,14 +59,25 @@ export const logSoftmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
     return shifted.sub(reduceKeeping("sum", shifted.exp(), axes).log());
   });
 
-export interface StandardizeOptions {
+interface NormalizeOptions {
   /** The default is the last axis. */
   readonly axis?: Axis;
   /** Added to the variance. The default is 1e-5. */
   readonly epsilon?: TensorLike;
 }
 
-export interface LayerNormOptions extends StandardizeOptions {
+export interface StandardizeOptions extends NormalizeOptions {
+  /** The mean to subtract, in place of that of the tensor. */
+  readonly mean?: TensorLike;
+  /** The variance to scale by, in place of that of the tensor. */
+  readonly variance?: TensorLike;
+  /** A bool tensor that says which elements count towards the mean and the variance. */
+  readonly where?: TensorLike;
+  /** The variance around a given `mean`: "fast", the default, is `mean(x²) - mean²`, and "stable" is `mean((x - mean)²)`. */
+  readonly algorithm?: "fast" | "stable";
+}
+
+export interface LayerNormOptions extends NormalizeOptions {
   /** Multiplies the standardized values. It broadcasts against them. */
   readonly scale?: TensorLike;
   /** Added last. It broadcasts too. */
@@ -74,7 +86,8 @@ export interface LayerNormOptions extends StandardizeOptions {
 
 function normalize(caller: string, name: CompositeName, x: TensorLike, options: LayerNormOptions): Tensor {
   const { axis = -1, epsilon = 1e-5, scale, bias } = options;
-  const a = toFloat(caller, x);
+  const given = toFloat(caller, x);
+  const a = cast(given, workingDType(given.dtype));
   const axes = reducedAxes(caller, axis, a);
   const floor = toScalar(caller, "epsilon", epsilon, a.dtype);
   const steps = (
@@ -88,17 +101,34 @@ function normalize(caller: string, name: CompositeName, x: TensorLike, options: 
       : { kind, operand: checkBroadcastable(caller, what, toTensor(caller, value, a.dtype), a.type.shape) },
   );
   const attributes: Attributes = typeof epsilon === "number" ? { axes, epsilon } : { axes };
-  return composite(name, [a, ...steps.map(({ operand }) => operand)], attributes, (input, ...operands) => {
+  const result = composite(name, [a, ...steps.map(({ operand }) => operand)], attributes, (input, ...operands) => {
     // Two passes: the mean of squares less the squared mean would lose a small spread around a large mean.
     const centred = input.sub(meanKeeping(input, axes));
     const standard = centred.mul(op("rsqrt", meanKeeping(centred.square(), axes).add(floor)));
-    return steps.reduce((result, { kind }, i) => op(kind, result, operands[i]), standard);
+    return steps.reduce((value, { kind }, i) => op(kind, value, operands[i]), standard);
   });
+  return cast(result, given.dtype);
 }
 
 /** `x` shifted and scaled to mean 0 and variance 1 along an axis. */
-export const standardize = (x: TensorLike, options?: StandardizeOptions): Tensor =>
-  normalize("nn.standardize", "standardize", x, checkOptions("nn.standardize", options, ["axis", "epsilon"]));
+export function standardize(x: TensorLike, options?: StandardizeOptions): Tensor {
+  const caller = "nn.standardize";
+  const settings = checkOptions(caller, options, ["axis", "epsilon", "mean", "variance", "where", "algorithm"]);
+  const { axis = -1, epsilon = 1e-5, mean, variance, where, algorithm = "fast" } = settings;
+  const isFast = checkChoice(caller, "algorithm", algorithm, ["fast", "stable"]) === "fast";
+  if ((mean ?? variance ?? where) === undefined) return normalize(caller, "standardize", x, settings);
+  return inWorkingDType(toFloat(caller, x), (a) => {
+    const meanOf = (values: Tensor): Tensor => average(caller, values, { axis, where, keepdims: true });
+    const known = (what: string, value: TensorLike): Tensor =>
+      checkBroadcastable(caller, `the option ${what}`, toTensor(caller, value, a.dtype), a.type.shape);
+    const centre = mean === undefined ? meanOf(a) : known("mean", mean);
+    const centred = a.sub(centre);
+    const measured = (): Tensor =>
+      isFast && mean !== undefined ? op("max", meanOf(a.square()).sub(centre.square()), 0) : meanOf(centred.square());
+    const spread = variance === undefined ? measured() : known("variance", variance);
+    return centred.mul(op("rsqrt", spread.add(toScalar(caller, "epsilon", epsilon, a.dtype))));
+  });
+}
 
 /** `standardize(x) * scale + bias`. */
 export const layerNorm = (x: TensorLike, options?: LayerNormOptions): Tensor =>

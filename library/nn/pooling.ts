@@ -4,9 +4,9 @@ import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkFlag, checkOptions, checkPositives } from "../core/arguments.ts";
 import { composite } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";
-import { toTensor } from "../core/operands.ts";
+import { cast, toTensor } from "../core/operands.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";
-import { identityOf, reduce } from "../core/reduce.ts";
+import { identityOf, reduce, workingDType } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { pad } from "../core/views.ts";
 import { resolvePadding, type WindowPadding } from "../lax/window-padding.ts";
@@ -69,13 +69,14 @@ export function avgPool(x: TensorLike, windowShape: readonly number[], options?:
     "padding",
     "countIncludePad",
   ]);
-  const a = toFloat(caller, x);
+  const given = toFloat(caller, x);
+  const a = cast(given, workingDType(given.dtype));
   const sums = (values: Tensor): Tensor => {
     const windows = windowsOf(caller, values, 0, windowShape, settings);
     return reduce("sum", windows, tapAxes(windows));
   };
   const totals = sums(a);
-  if (checkFlag(caller, "countIncludePad", countIncludePad)) return op("div", totals, productOf(windowShape));
+  if (checkFlag(caller, "countIncludePad", countIncludePad)) return cast(op("div", totals, productOf(windowShape)), given.dtype);
   const space = a.type.shape.slice(a.ndim - windowShape.length - 1, -1);
-  return op("div", totals, sums(filled([...space, 1], 1, a.dtype)));
+  return cast(op("div", totals, sums(filled([...space, 1], 1, a.dtype))), given.dtype);
 }

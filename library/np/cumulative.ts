@@ -1,14 +1,14 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { sizeOf } from "../../compiler/ir/types.ts";
-import { checkAxis, checkDType, checkFlag, checkOptions, isPlainObject } from "../core/arguments.ts";
+import { checkAxis, checkDType, checkFlag, checkOptions } from "../core/arguments.ts";
 import { cumulate } from "../core/cumulative.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { filled, numeric } from "../core/pointwise.ts";
 import { identityOf } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { pad, reshape } from "../core/views.ts";
-import { replacingNaN } from "./reduction-plan.ts";
+import { readAxisOptions, replacingNaN } from "./reduction-plan.ts";
 import type { ReduceArguments } from "./reductions.ts";
 
 export interface CumsumOptions {
@@ -29,13 +29,9 @@ function run(caller: string, reduction: "sum" | "prod", x: Tensor, { axis, dtype
   return cumulate(reduction, a, checkAxis(caller, axis, a.ndim));
 }
 
-function running(name: string, reduction: "sum" | "prod", x: TensorLike, [first, second]: readonly unknown[]): Tensor {
+function running(name: string, reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.${name}`;
-  if (isPlainObject(first) && isPlainObject(second))
-    fail("invalid-option", `${caller} takes one object of options, but got two.`);
-  const options = isPlainObject(first)
-    ? checkOptions<CumsumOptions>(caller, first, ["axis", "dtype"])
-    : { ...checkOptions(caller, second as CumsumOptions, ["dtype"]), axis: first as number };
+  const options = readAxisOptions<CumsumOptions>(caller, rest, ["dtype"]);
   const a = toTensor(caller, x);
   return run(caller, reduction, name.startsWith("nan") ? replacingNaN(a, reduction === "sum" ? 0 : 1) : a, options);
 }

@@ -30,3 +30,6 @@ export * from "./tapers.ts";
 export * from "./transcendental.ts";
 export * from "./triangles.ts";
 export * from "./unique.ts";
+export * from "./differences.ts";
+export * from "./nan-reductions.ts";
+export * from "./statistics.ts";

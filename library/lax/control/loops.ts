@@ -5,11 +5,11 @@ import type { Structure } from "../../../runtime/manifest.ts";
 import {
   checkFlag,
   checkFunction,
+  checkInteger,
   checkOptions,
   checkSize,
   describe,
   isPlainObject,
-  type NoOptions,
 } from "../../core/arguments.ts";
 import { currentContext } from "../../core/dispatch.ts";
 import { toIndex, toTensor } from "../../core/operands.ts";
@@ -17,7 +17,9 @@ import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
 import { mayEqual } from "../../core/views.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
+import { vmap } from "../../transforms/vmap.ts";
 import { leafPaths } from "./agreement.ts";
+import { applyScan, inChunks, stepsPerTrip } from "./chunks.ts";
 import { traceLoop } from "./loop-state.ts";
 import { closeRegions, traceRegion } from "./region.ts";
 import type { Like, Tensors } from "./types.ts";
@@ -117,10 +119,9 @@ function runScan(
   const { captures, graphs } = closeRegions(caller, regions);
   const carries = initial.length + counters.length;
   const reverse = checkFlag(caller, "reverse", options.reverse ?? false);
-  const results = currentContext().apply("scan", [...captures, ...initial, ...counters, ...entries.leaves], {
-    attributes: { constants: captures.length, carries, length: entries.length, reverse },
-    regions: graphs,
-  });
+  const { leaves, length } = entries;
+  const call = { body: graphs[0], constants: captures, state: [...initial, ...counters], xs: leaves, length, reverse };
+  const results = applyScan(call, stepsPerTrip(caller, options.unroll, length));
   return [unflatten(structure, results), unflatten(outputs, results.slice(carries))];
 }
 
@@ -144,38 +145,47 @@ function toBound(caller: string, bound: TensorLike): Dim | Tensor {
   return bound instanceof Tensor && !bound.traced && bound.device === "cpu" ? bound.item() : index;
 }
 
+export interface LoopOptions {
+  /** How many steps each trip of the compiled loop takes, or `true` for all. It changes no result. The default is 1. */
+  readonly unroll?: number | boolean;
+}
+
 /** Replaces the state with `bodyFun(i, state)` for each int32 `i` from `lower` up to, but not including, `upper`. */
 export function foriLoop<const State>(
   lower: TensorLike,
   upper: TensorLike,
   bodyFun: (i: Tensor, state: Tensors<State>) => NoInfer<Like<State>>,
   initVal: State,
-  options?: NoOptions,
+  options?: LoopOptions,
 ): Tensors<State> {
   const caller = "lax.foriLoop";
   checkFunction(caller, bodyFun);
-  checkOptions(caller, options, []);
+  const { unroll } = checkOptions(caller, options, ["unroll"]);
   const [first, end] = [toBound(caller, lower), toBound(caller, upper)];
   const loop = { caller, init: initVal, counter: toIndex(caller, first) };
-  if (!isDim(first) || !isDim(end)) return runWhile(loop, (i: Tensor) => i.less(end), bodyFun) as Tensors<State>;
+  if (!isDim(first) || !isDim(end)) {
+    if (unroll !== undefined && unroll !== false && unroll !== 1)
+      fail("invalid-option", `The option unroll of ${caller} needs bounds that are known while tracing.`);
+    return runWhile(loop, (i: Tensor) => i.less(end), bodyFun) as Tensors<State>;
+  }
   const step = (i: Tensor, state: unknown) => [callSynchronously(bodyFun, [i, state]), null];
-  return runScan(loop, step, null, { length: maxDim(subDims(end, first), 0) })[0] as Tensors<State>;
+  return runScan(loop, step, null, { length: maxDim(subDims(end, first), 0), unroll })[0] as Tensors<State>;
 }
 
-export interface ScanOptions {
+export interface ScanOptions extends LoopOptions {
   /** The number of steps. It is needed only when `xs` holds no tensor. */
   readonly length?: Dim;
   /** Runs from the last entry to the first. Each output still lands at the position of its entry. */
   readonly reverse?: boolean;
 }
 
-const SCAN_OPTIONS = ["xs", "length", "reverse"] as const;
+const SCAN_OPTIONS = ["xs", "length", "reverse", "unroll"] as const;
 
 /** Whether the third argument of `scan` is its options. A tree of sequences holds no number or boolean. */
 function isScanOptions(value: unknown): boolean {
   if (!isPlainObject(value)) return false;
-  const { length, reverse } = value;
-  if (isDim(length) || typeof reverse === "boolean") return true;
+  const { length, reverse, unroll } = value;
+  if (isDim(length) || typeof reverse === "boolean" || ["number", "boolean"].includes(typeof unroll)) return true;
   return "xs" in value && Object.keys(value).every((key) => key === "xs" || value[key] === undefined);
 }
 
@@ -202,11 +212,27 @@ export function scan(f: AnyFunction, init: unknown, xs: unknown, options?: ScanO
   return runScan({ caller, init }, f, joined ? settings.xs : (xs ?? settings.xs), settings);
 }
 
-/** `f` of each entry of `xs`, stacked. Unlike `vmap`, it works on one entry at a time. */
-export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: NoOptions): Tensors<Y> {
+export interface MapOptions {
+  /** Works on this many entries at a time, as `vmap` does. 0 takes them all at once. */
+  readonly batchSize?: number;
+}
+
+/** `f` of each entry of `xs`, stacked. Unlike `vmap`, it works on one entry, or one batch, at a time. */
+export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOptions): Tensors<Y> {
   const caller = "lax.map";
   checkFunction(caller, f);
-  checkOptions(caller, options, []);
-  const step = (_: null, x: unknown) => [null, callSynchronously(f, [x])];
-  return runScan({ caller, init: null }, step, xs, {})[1] as Tensors<Y>;
+  const { batchSize } = checkOptions(caller, options, ["batchSize"]);
+  const each = (g: AnyFunction, entries: unknown): unknown =>
+    runScan({ caller, init: null }, (_: null, x: unknown) => [null, callSynchronously(g, [x])], entries, {})[1];
+  if (batchSize === undefined || batchSize === null) return each(f, xs) as Tensors<Y>;
+
+  const size = checkSize(caller, "batchSize", checkInteger(caller, "batchSize", batchSize)) as number;
+  const { leaves, structure, length } = sequences(caller, xs, undefined);
+  const batched: AnyFunction = vmap(f);
+  const { count, left, chunks, rest, join } = inChunks(length, Math.max(size, 1));
+  if (size === 0 || count === 0) return batched(unflatten(structure, leaves));
+  const [ys, tails]: Tensor[][] = [[], []];
+  const outputs = flatten(each(batched, unflatten(structure, leaves.map(chunks))), ys);
+  if (left !== 0) flatten(batched(unflatten(structure, leaves.map(rest))), tails);
+  return unflatten(outputs, ys.map((y, i) => join(y, tails[i]))) as Tensors<Y>;
 }

@@ -1,0 +1,40 @@
+import { checkAxis, checkFlag, checkOptions } from "../core/arguments.ts";
+import { cumulate } from "../core/cumulative.ts";
+import { toTensor } from "../core/operands.ts";
+import { checkKind, toFloat } from "../core/pointwise.ts";
+import { inWorkingDType, type Reduction } from "../core/reduce.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { reverse } from "../core/views.ts";
+import { logaddexp } from "../np/index.ts";
+import { associativeScan, type CumulativeOptions } from "./associative-scan.ts";
+
+function along(caller: string, x: Tensor, options: CumulativeOptions | undefined, run: (x: Tensor, axis: number) => Tensor): Tensor {
+  const { axis = 0, reverse: backwards = false } = checkOptions(caller, options, ["axis", "reverse"]);
+  const position = checkAxis(caller, axis, x.ndim);
+  const axes = checkFlag(caller, "reverse", backwards) ? [position] : [];
+  return reverse(run(reverse(x, axes), position), axes);
+}
+
+function running(reduction: Reduction, x: TensorLike, options?: CumulativeOptions): Tensor {
+  const caller = `lax.cum${reduction}`;
+  const a = checkKind(caller, toTensor(caller, x), ["signed", "unsigned", "float", "complex"]);
+  return along(caller, a, options, (values, axis) => cumulate(reduction, values, axis));
+}
+
+/** The running sum along an axis. */
+export const cumsum = (x: TensorLike, options?: CumulativeOptions): Tensor => running("sum", x, options);
+
+/** The running product along an axis. */
+export const cumprod = (x: TensorLike, options?: CumulativeOptions): Tensor => running("prod", x, options);
+
+/** The greatest element so far along an axis. From a NaN on, it is NaN. */
+export const cummax = (x: TensorLike, options?: CumulativeOptions): Tensor => running("max", x, options);
+
+/** The least element so far along an axis. From a NaN on, it is NaN. */
+export const cummin = (x: TensorLike, options?: CumulativeOptions): Tensor => running("min", x, options);
+
+/** `log(cumsum(exp(x)))` along an axis, without overflow. */
+export const cumlogsumexp = (x: TensorLike, options?: CumulativeOptions): Tensor =>
+  along("lax.cumlogsumexp", toFloat("lax.cumlogsumexp", x), options, (values, axis) =>
+    inWorkingDType(values, (wide) => associativeScan(logaddexp, wide, { axis })),
+  );
