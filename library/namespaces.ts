@@ -14,7 +14,37 @@ import * as tfModule from "./tf/index.ts";
 
 type Member = (...args: unknown[]) => unknown;
 
-const REDUCTIONS = ["sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "all", "any", "logsumexp", "logmeanexp", "nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin", "nanargmax", "nanargmin", "cumsum", "cumprod", "nancumsum", "nancumprod", "countNonzero", "ptp", "average"];
+const REDUCTIONS = [
+  "sum",
+  "prod",
+  "mean",
+  "var",
+  "std",
+  "max",
+  "min",
+  "argmax",
+  "argmin",
+  "all",
+  "any",
+  "logsumexp",
+  "logmeanexp",
+  "nansum",
+  "nanprod",
+  "nanmean",
+  "nanvar",
+  "nanstd",
+  "nanmax",
+  "nanmin",
+  "nanargmax",
+  "nanargmin",
+  "cumsum",
+  "cumprod",
+  "nancumsum",
+  "nancumprod",
+  "countNonzero",
+  "ptp",
+  "average",
+];
 
 /** How many arguments the functions take that have several forms. Their `length` leaves out the rest parameter. */
 const MOST_ARGUMENTS = new Map([...REDUCTIONS.map((name) => [name, 3] as const), ["clip", 3], ["arange", 4]]);

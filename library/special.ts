@@ -15,4 +15,3 @@ export const erfinv = (x: TensorLike): Tensor => op("erfinv", toFloat("special.e
 
 /** The logistic function, `1 / (1 + exp(-x))`. */
 export const expit = (x: TensorLike): Tensor => op("logistic", toFloat("special.expit", x));
-

@@ -15,6 +15,7 @@ const COMPUTATIONS = {
   blend: (p, q) => p.add(q).add(p.mul(q)),
 };
 const vector = spec("float32", ["n"]);
+const FLOAT32 = { rtol: 1e-5, atol: 1e-6 };
 
 /** The composition of two maps `x -> scale * x + shift`, which does not commute. */
 const compose = (first, then) => ({
@@ -25,10 +26,10 @@ const compose = (first, then) => ({
 describe.each(targets)("on %s", (target) => {
   test.each(windows)("reduceWindow by $name agrees with JAX", async (c) => {
     const f = (x) => lax.reduceWindow(x, Number(c.initial), COMPUTATIONS[c.name], c.dimensions, c.options);
-    await expectTensor(jit(f, { target })(tensor(c.operand)), c.out);
+    await expectTensor(jit(f, { target })(tensor(c.operand)), c.out, FLOAT32);
     if (!c.grads) return;
     const pullBack = jit((x, cotangent) => vjp(f, x)[1](cotangent)[0], { target });
-    await expectTensor(pullBack(tensor(c.operand), tensor(c.cotangent)), c.grads[0]);
+    await expectTensor(pullBack(tensor(c.operand), tensor(c.cotangent)), c.grads[0], FLOAT32);
   });
 
   test("lax.reduce takes trees", async () => {
@@ -38,7 +39,8 @@ describe.each(targets)("on %s", (target) => {
   });
 
   test.each([[undefined], [[vector]]])("associativeScan keeps the order, with specs %j", async (specs) => {
-    const f = (shift) => lax.associativeScan(compose, { scale: np.full(shift.shape, 2), shift }, { reverse: true }).shift;
+    const f = (shift) =>
+      lax.associativeScan(compose, { scale: np.full(shift.shape, 2), shift }, { reverse: true }).shift;
     const both = jit((x) => [f(x), grad((y) => f(y).sum())(x)], { target, specs });
     const [values, slopes] = both(np.array([1, 2, 3, 4, 5]));
     await expectTensor(values, { data: [129, 64, 31, 14, 5] });
@@ -53,15 +55,27 @@ describe.each(targets)("on %s", (target) => {
   });
 
   test("differences and windows take symbolic lengths", async () => {
-    const f = jit((x) => [np.diff(x), np.trapezoid(x), lax.reduceWindow(x, 0, np.add, [2], { padding: "SAME" }), np.cov(x, { bias: true })], { target, specs: [vector] });
-    const wanted = [[[3, 3], [8], [5, 11, 7], [6]], [[], [0], [5], [0]]];
+    const f = jit(
+      (x) => [
+        np.diff(x),
+        np.trapezoid(x),
+        lax.reduceWindow(x, 0, np.add, [2], { padding: "SAME" }),
+        np.cov(x, { bias: true }),
+      ],
+      { target, specs: [vector] },
+    );
+    const wanted = [
+      [[3, 3], [8], [5, 11, 7], [6]],
+      [[], [0], [5], [0]],
+    ];
     for (const [i, x] of [[1, 4, 7], [5]].entries()) {
       for (const [j, got] of f(np.array(x)).entries()) await expectTensor(got, { data: wanted[i][j] });
     }
   });
 
   test.each([[undefined], [[vector]]])("unroll and batchSize change no result, with specs %j", async (specs) => {
-    const digits = (x) => lax.scan((total, digit) => [total.mul(10).add(digit), total], 0, x, { unroll: 2, reverse: true });
+    const digits = (x) =>
+      lax.scan((total, digit) => [total.mul(10).add(digit), total], 0, x, { unroll: 2, reverse: true });
     const f = (x) => [...digits(x), grad((y) => digits(y)[0])(x), lax.map(np.square, x, { batchSize: 2 })];
     const wanted = [[54321], [5432, 543, 54, 5, 0], [1, 10, 100, 1000, 10000], [1, 4, 9, 16, 25]];
     for (const [i, got] of jit(f, { target, specs })(np.array([1, 2, 3, 4, 5])).entries())
@@ -70,8 +84,14 @@ describe.each(targets)("on %s", (target) => {
 });
 
 test("associativeScan runs along any axis, under vmap too", () => {
-  const x = np.array([[1, 2, 3], [4, 5, 6]]);
-  const wanted = [[1, 3, 6], [4, 9, 15]];
+  const x = np.array([
+    [1, 2, 3],
+    [4, 5, 6],
+  ]);
+  const wanted = [
+    [1, 3, 6],
+    [4, 9, 15],
+  ];
   expect(lax.associativeScan(np.add, x, { axis: -1 }).toArray()).toEqual(wanted);
   expect(vmap((row) => lax.associativeScan(np.add, row))(x).toArray()).toEqual(wanted);
 });
@@ -85,7 +105,10 @@ test("unroll repeats the body", () => {
   const f = (unroll) => (x) => lax.foriLoop(0, 6, (i, y) => y.sin().add(i), x, { unroll });
   const sines = (unroll) => String(trace(f(unroll), [np.array(1)])).match(/= sin /g).length;
   expect([false, 3, 4, true].map(sines)).toEqual([1, 3, 5, 6]);
-  expect(f(4)(1).item()).toBeCloseTo([0, 1, 2, 3, 4, 5].reduce((y, i) => Math.sin(y) + i, 1), 5);
+  expect(f(4)(1).item()).toBeCloseTo(
+    [0, 1, 2, 3, 4, 5].reduce((y, i) => Math.sin(y) + i, 1),
+    5,
+  );
 });
 
 test("bincount finds its length eagerly", () => {

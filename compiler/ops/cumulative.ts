@@ -1,9 +1,8 @@
 import { elementCount, type TypedArray } from "../../runtime/arrays.ts";
-import { bigElements } from "../ir/elements.ts";
-import { INT64_REDUCERS } from "./int64.ts";
 import { attribute } from "../ir/attributes.ts";
 import { type Dim, productOf } from "../ir/dim.ts";
 import { type DType, isFloat } from "../ir/dtype.ts";
+import { bigElements } from "../ir/elements.ts";
 import type { Value } from "../ir/graph.ts";
 import { type Expr, identityOf } from "../loops/expr.ts";
 import { addIndex, scaleIndex } from "../loops/index-math.ts";
@@ -11,6 +10,7 @@ import { moveAxis } from "./batching.ts";
 import { checkAxes, commonDType, NUMBERS, shapeMismatch } from "./checks.ts";
 import { buildRegion } from "./control/regions.ts";
 import type { Emitter } from "./emitter.ts";
+import { INT64_REDUCERS } from "./int64.ts";
 import { prefixTree } from "./prefix-tree.ts";
 import { multiPrimitive, type Primitive, primitive } from "./primitive.ts";
 import { allocate } from "./strided.ts";
@@ -37,7 +37,9 @@ function arithmeticOf(combine: Combiner, dtype: DType) {
   return {
     elements: (data: TypedArray): Record<number, Element> => (wide ? bigElements(data) : data),
     step: (total: Element, x: Element): Element =>
-      wide ? INT64_REDUCERS[combine](total as bigint, x as bigint) : REFERENCE[combine](total as number, x as number, float),
+      wide
+        ? INT64_REDUCERS[combine](total as bigint, x as bigint)
+        : REFERENCE[combine](total as number, x as number, float),
   };
 }
 

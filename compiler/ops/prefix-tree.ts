@@ -13,7 +13,8 @@ export function prefixTree<T extends { readonly type: TensorType }>(
 ): readonly T[] {
   const length = sequences[0].type.shape[axis] as number;
   if (length < 2) return sequences;
-  const along = (x: T, own: number, others: number): number[] => x.type.shape.map((_, i) => (i === axis ? own : others));
+  const along = (x: T, own: number, others: number): number[] =>
+    x.type.shape.map((_, i) => (i === axis ? own : others));
   const take = (xs: readonly T[], first: number, count: number, step: number): T[] =>
     xs.map((x) =>
       op("slice", [x], { start: along(x, first, 0), shape: x.type.shape.with(axis, count), step: along(x, step, 1) }),

@@ -86,5 +86,8 @@ export function associativeScan<const Elems>(
   const sequences = leaves.map((x) => reverse(broadcast(x, x.type.shape.with(along, length)), axes));
   const prefixes =
     typeof length === "number" ? prefixTree(primitive, sequences, along, combine) : inOrder(sequences, along, combine);
-  return unflatten(structure, prefixes.map((x) => reverse(x, axes))) as Tensors<Elems>;
+  return unflatten(
+    structure,
+    prefixes.map((x) => reverse(x, axes)),
+  ) as Tensors<Elems>;
 }

@@ -8,7 +8,12 @@ import { reverse } from "../core/views.ts";
 import { logaddexp } from "../np/index.ts";
 import { associativeScan, type CumulativeOptions } from "./associative-scan.ts";
 
-function along(caller: string, x: Tensor, options: CumulativeOptions | undefined, run: (x: Tensor, axis: number) => Tensor): Tensor {
+function along(
+  caller: string,
+  x: Tensor,
+  options: CumulativeOptions | undefined,
+  run: (x: Tensor, axis: number) => Tensor,
+): Tensor {
   const { axis = 0, reverse: backwards = false } = checkOptions(caller, options, ["axis", "reverse"]);
   const position = checkAxis(caller, axis, x.ndim);
   const axes = checkFlag(caller, "reverse", backwards) ? [position] : [];

@@ -60,7 +60,9 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
     monoid,
     /** What the monoid has found, with the initial value taken in. */
     started: (found: Tensor): Tensor =>
-      starts[0] === identityOf(monoid as Reduction, found.dtype) ? found : combine(monoid as Reduction, initial[0], found),
+      starts[0] === identityOf(monoid as Reduction, found.dtype)
+        ? found
+        : combine(monoid as Reduction, initial[0], found),
     finish: (results: Tensor[]): unknown => unflatten(structure, results),
   };
 }

@@ -19,22 +19,39 @@ export interface LogsumexpOptions extends ReduceOptions {
 function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weights?: Tensor) {
   const { axes, masked, finish } = plan(caller, values, options);
   const counted = masked("max", weights ? op("select", op("ne", weights, 0), values, -Infinity) : values);
-  const peak = extremeOrIdentity("max", op("stop_gradient", cast(counted, values.dtype === "complex64" ? "float32" : values.dtype)), axes);
+  const peak = extremeOrIdentity(
+    "max",
+    op("stop_gradient", cast(counted, values.dtype === "complex64" ? "float32" : values.dtype)),
+    axes,
+  );
   const shift = op("select", op("is_finite", peak), peak, 0);
   const terms = counted.sub(keepAxes(shift, values.type.shape, axes)).exp();
   return { sum: reduce("sum", weights ? terms.mul(weights) : terms, axes), shift, finish };
 }
 
 /** `log(sum(exp(x)))`, without overflow. */
-export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOptions & { returnSign?: false }>): Tensor;
-export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOptions & { returnSign: true }>): [magnitude: Tensor, sign: Tensor];
+export function logsumexp(
+  x: TensorLike,
+  ...options: ReduceArguments<LogsumexpOptions & { returnSign?: false }>
+): Tensor;
+export function logsumexp(
+  x: TensorLike,
+  ...options: ReduceArguments<LogsumexpOptions & { returnSign: true }>
+): [magnitude: Tensor, sign: Tensor];
 export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOptions>): Tensor | Tensor[];
 export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOptions>): Tensor | Tensor[] {
   const caller = "logsumexp";
-  const { b, returnSign = false, ...settings } = readOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
+  const {
+    b,
+    returnSign = false,
+    ...settings
+  } = readOptions<LogsumexpOptions>(caller, options, ["b", "returnSign", "where"]);
   const operands = aligned(caller, b === undefined ? [x] : [x, b], "float");
   const [{ dtype }] = operands;
-  const shape = commonShape(caller, operands.map((operand) => operand.type.shape));
+  const shape = commonShape(
+    caller,
+    operands.map((operand) => operand.type.shape),
+  );
   const [values, weights] = operands.map((operand) => broadcast(cast(operand, workingDType(dtype)), shape));
   const { sum, shift, finish } = shiftedSum(caller, values, settings, weights);
   if (!checkFlag(caller, "returnSign", returnSign)) return cast(finish(sum.log().add(shift)), dtype);
@@ -49,6 +66,11 @@ export function logmeanexp(x: TensorLike, ...options: ReduceArguments<ReduceOpti
   const settings = readOptions(caller, options, ["where"]);
   return inWorkingDType(toFloat(caller, x), (values) => {
     const { sum, shift, finish } = shiftedSum(caller, values, settings);
-    return finish(sum.div(plan(caller, values, settings).count(sum.dtype)).log().add(shift));
+    return finish(
+      sum
+        .div(plan(caller, values, settings).count(sum.dtype))
+        .log()
+        .add(shift),
+    );
   });
 }

@@ -4,7 +4,7 @@ import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { type CompositeName, composite } from "../core/composite.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
-import { type Axis, inWorkingDType, workingDType, meanKeeping, reducedAxes, reduceKeeping } from "../core/reduce.ts";
+import { type Axis, inWorkingDType, meanKeeping, reducedAxes, reduceKeeping, workingDType } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, checkedBroadcast, keepAxes } from "../core/views.ts";
 import { extremeOrIdentity } from "../np/extremes.ts";
@@ -32,7 +32,8 @@ function overLogits(
   const { axis = -1, where } = checkOptions(caller, options, ["axis", "where"]);
   const a = toFloat(caller, x);
   const axes = reducedAxes(caller, axis, a);
-  const run = (logits: Tensor): Tensor => inWorkingDType(logits, (wide) => composite(name, [wide], { axes }, (input) => body(input, axes)));
+  const run = (logits: Tensor): Tensor =>
+    inWorkingDType(logits, (wide) => composite(name, [wide], { axes }, (input) => body(input, axes)));
   if (where === undefined) return run(a);
   const mask = checkedBroadcast(caller, "the option where", toBool(caller, where), a.type.shape);
   // A row in which nothing counts comes out as NaN.

@@ -76,7 +76,8 @@ export function avgPool(x: TensorLike, windowShape: readonly number[], options?:
     return reduce("sum", windows, tapAxes(windows));
   };
   const totals = sums(a);
-  if (checkFlag(caller, "countIncludePad", countIncludePad)) return cast(op("div", totals, productOf(windowShape)), given.dtype);
+  if (checkFlag(caller, "countIncludePad", countIncludePad))
+    return cast(op("div", totals, productOf(windowShape)), given.dtype);
   const space = a.type.shape.slice(a.ndim - windowShape.length - 1, -1);
   return cast(op("div", totals, sums(filled([...space, 1], 1, a.dtype))), given.dtype);
 }

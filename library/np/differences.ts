@@ -1,5 +1,6 @@
 import { maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { axesOf, omit } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkInteger, checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
@@ -7,7 +8,6 @@ import { promote, toTensor } from "../core/operands.ts";
 import { checkBroadcast, op } from "../core/pointwise.ts";
 import { inWorkingDType, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { axesOf, omit } from "../../compiler/ir/types.ts";
 import { broadcast, mayMatch, narrow, transpose } from "../core/views.ts";
 
 /** `x` without its last entry along `axis`, and without its first. */
@@ -43,7 +43,10 @@ export function diff(x: TensorLike, options?: DiffOptions): Tensor {
   if (n === 0) return a;
   const along = checkAxis(caller, axis, a.ndim);
   const { shape } = a.type;
-  const parts = promote(caller, [prepend, a, append].filter((part) => part !== undefined)).map((part) => {
+  const parts = promote(
+    caller,
+    [prepend, a, append].filter((part) => part !== undefined),
+  ).map((part) => {
     if (part.ndim === 0) return broadcast(part, shape.with(along, 1));
     if (part.ndim === a.ndim && mayMatch(omit(part.shape, [along]), omit(shape, [along]))) return part;
     return shapeMismatch(caller, `prepend and append to match the tensor but along axis ${along}`, [shape, part.shape]);
@@ -65,7 +68,9 @@ export function ediff1d(x: TensorLike, options?: Ediff1dOptions): Tensor {
   const caller = "np.ediff1d";
   const { toBegin, toEnd } = checkOptions(caller, options, ["toBegin", "toEnd"]);
   const steps = difference(toTensor(caller, x).ravel(), 0);
-  const parts = [toBegin, steps, toEnd].flatMap((part) => (part === undefined ? [] : [toTensor(caller, part, steps.dtype).ravel()]));
+  const parts = [toBegin, steps, toEnd].flatMap((part) =>
+    part === undefined ? [] : [toTensor(caller, part, steps.dtype).ravel()],
+  );
   return parts.length === 1 ? steps : apply("concatenate", parts, { axis: 0 });
 }
 
@@ -88,7 +93,8 @@ export function trapezoid(y: TensorLike, options?: TrapezoidOptions): Tensor {
     return transpose(a, [...omit(axesOf(a.shape), [along]), along]);
   };
   const samples = axisLast(heights);
-  const widths = x === undefined ? spacing : difference(spacing.ndim === 1 ? spacing : axisLast(spacing), spacing.ndim - 1);
+  const widths =
+    x === undefined ? spacing : difference(spacing.ndim === 1 ? spacing : axisLast(spacing), spacing.ndim - 1);
   return inWorkingDType(samples, (wide) => {
     const [left, right] = neighbours(wide, wide.ndim - 1);
     checkBroadcast(`${caller}, over the intervals of y and ${x === undefined ? "dx" : "x"},`, [left, widths]);

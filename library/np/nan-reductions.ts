@@ -5,7 +5,15 @@ import { identityOf, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { accumulate, argExtreme, average, extreme, spread } from "./reduction-forms.ts";
 import { mayBeNaN, plan, readOptions, replacingNaN } from "./reduction-plan.ts";
-import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, ReduceArguments, ReduceOptions, SumOptions, VarianceOptions } from "./reductions.ts";
+import type {
+  ArgExtremeOptions,
+  ExtremeOptions,
+  MeanOptions,
+  ReduceArguments,
+  ReduceOptions,
+  SumOptions,
+  VarianceOptions,
+} from "./reductions.ts";
 
 function skipping(reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nan${reduction}`;
@@ -22,7 +30,13 @@ export const nanprod = (x: TensorLike, ...options: ReduceArguments<Omit<SumOptio
   skipping("prod", x, options);
 
 /** `found`, but `fallback` where there was nothing but NaN to search. */
-function unlessAllNaN(caller: string, x: Tensor, { axis, keepdims }: ReduceOptions, found: Tensor, fallback: number): Tensor {
+function unlessAllNaN(
+  caller: string,
+  x: Tensor,
+  { axis, keepdims }: ReduceOptions,
+  found: Tensor,
+  fallback: number,
+): Tensor {
   if (!mayBeNaN(x)) return found;
   const { axes, finish } = plan(caller, x, { axis, keepdims });
   return expectingNaN(() => op("select", finish(reduce("min", op("is_nan", x), axes)), fallback, found));
@@ -36,10 +50,12 @@ function nanExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unkn
 }
 
 /** The greatest element that is not NaN, or NaN if there is no other. */
-export const nanmax = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor => nanExtreme("max", x, options);
+export const nanmax = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
+  nanExtreme("max", x, options);
 
 /** The least element that is not NaN, or NaN if there is no other. */
-export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor => nanExtreme("min", x, options);
+export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
+  nanExtreme("min", x, options);
 
 function nanArgExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nanarg${reduction}`;

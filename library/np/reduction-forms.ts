@@ -62,13 +62,21 @@ export function average(caller: string, x: TensorLike, options: MeanOptions, ski
 }
 
 /** The variance, or its `root`. That of complex values is real. */
-export function spread(caller: string, x: TensorLike, options: VarianceOptions, { skipNaN = false, root = false } = {}): Tensor {
+export function spread(
+  caller: string,
+  x: TensorLike,
+  options: VarianceOptions,
+  { skipNaN = false, root = false } = {},
+): Tensor {
   if (options.correction !== undefined && (options.ddof ?? 0) !== 0)
     fail("invalid-option", `${caller} takes the option ddof or the option correction, but got both.`);
   const ddof = options.correction ?? options.ddof ?? 0;
   const own = resultType(caller, [x], "float");
   const dtype = options.dtype === undefined ? own : checkDType(caller, options.dtype);
-  const a = checkKind(caller, toTensor(caller, x, own === "complex64" ? own : workingDType(dtype)), ["float", "complex"]);
+  const a = checkKind(caller, toTensor(caller, x, own === "complex64" ? own : workingDType(dtype)), [
+    "float",
+    "complex",
+  ]);
   const { axes, masked, count, finish } = plan(caller, a, options, skipNaN);
   const centre =
     options.mean === undefined
@@ -76,7 +84,11 @@ export function spread(caller: string, x: TensorLike, options: VarianceOptions, 
       : checkBroadcastable(caller, "the option mean", toTensor(caller, options.mean, a.dtype), a.type.shape);
   const distances = masked("sum", a.sub(centre));
   const parts = a.dtype === "complex64" ? partsOf(distances) : [distances];
-  const squares = reduce("sum", parts.map((part) => part.square()).reduce((p, q) => p.add(q)), axes);
+  const squares = reduce(
+    "sum",
+    parts.map((part) => part.square()).reduce((p, q) => p.add(q)),
+    axes,
+  );
   let freedom = count(squares.dtype);
   if (ddof !== 0) {
     freedom = op("sub", freedom, toScalar(caller, "ddof", ddof, squares.dtype));
@@ -94,4 +106,3 @@ export function argExtreme(caller: string, kind: "argmin" | "argmax", x: TensorL
   checkNotEmpty(caller, a, axes);
   return finish(apply(kind, [flat ? reshape(a, [sizeOf(a.type)]) : a], { axis }));
 }
-

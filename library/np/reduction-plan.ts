@@ -12,10 +12,15 @@ import type { ReduceOptions, SumOptions, VarianceOptions } from "./reductions.ts
 
 export const mayBeNaN = ({ dtype }: Tensor): boolean => isInexact(dtype);
 
-export const replacingNaN = (x: Tensor, value: number): Tensor => (mayBeNaN(x) ? op("select", op("is_nan", x), value, x) : x);
+export const replacingNaN = (x: Tensor, value: number): Tensor =>
+  mayBeNaN(x) ? op("select", op("is_nan", x), value, x) : x;
 
 /** The options of a call that may give its axis first, apart from them. */
-export function readAxisOptions<T extends object>(caller: string, [first, second]: readonly unknown[], known: readonly (keyof T & string)[]): Partial<T> {
+export function readAxisOptions<T extends object>(
+  caller: string,
+  [first, second]: readonly unknown[],
+  known: readonly (keyof T & string)[],
+): Partial<T> {
   if (isPlainObject(first) && isPlainObject(second))
     fail("invalid-option", `${caller} takes one object of options, but got two.`);
   if (isPlainObject(first)) return checkOptions(caller, first as T, ["axis" as keyof T & string, ...known]);
@@ -23,8 +28,11 @@ export function readAxisOptions<T extends object>(caller: string, [first, second
 }
 
 /** `readAxisOptions` for a reduction, which also has `keepdims`. */
-export const readOptions = <T extends ReduceOptions = SumOptions & VarianceOptions>(caller: string, rest: readonly unknown[], known: readonly NoInfer<keyof T & string>[]): Partial<T> =>
-  readAxisOptions<T>(caller, rest, ["keepdims", ...known]);
+export const readOptions = <T extends ReduceOptions = SumOptions & VarianceOptions>(
+  caller: string,
+  rest: readonly unknown[],
+  known: readonly NoInfer<keyof T & string>[],
+): Partial<T> => readAxisOptions<T>(caller, rest, ["keepdims", ...known]);
 
 /** The parts of a call that every reduction treats alike. */
 export function plan(caller: string, x: Tensor, { axis, keepdims = false, where }: ReduceOptions, skipNaN = false) {
@@ -41,8 +49,9 @@ export function plan(caller: string, x: Tensor, { axis, keepdims = false, where 
     masked: (reduction: Reduction, values: Tensor): Tensor =>
       mask ? op("select", mask, values, identityOf(reduction, values.dtype)) : values,
     count: (dtype: DType): Tensor =>
-      mask ? cast(reduce("sum", cast(mask, "int32"), axes), dtype) : toTensor(caller, productOf(pick(shape, axes)), dtype),
+      mask
+        ? cast(reduce("sum", cast(mask, "int32"), axes), dtype)
+        : toTensor(caller, productOf(pick(shape, axes)), dtype),
     finish: (result: Tensor): Tensor => (keep ? keepAxes(result, shape, axes) : result),
   };
 }
-

@@ -53,16 +53,20 @@ const SUM_OPTIONS = ["dtype", "initial", "where", "promoteIntegers"] as const;
 const VARIANCE_OPTIONS = ["dtype", "ddof", "correction", "where", "mean"] as const;
 
 /** The sum. Bools and narrow integers are added in 32 bits. */
-export const sum = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor => accumulate("np.sum", "sum", x, readOptions("np.sum", options, SUM_OPTIONS));
+export const sum = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor =>
+  accumulate("np.sum", "sum", x, readOptions("np.sum", options, SUM_OPTIONS));
 
 /** The product. Bools and narrow integers are multiplied in 32 bits. */
-export const prod = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor => accumulate("np.prod", "prod", x, readOptions("np.prod", options, SUM_OPTIONS));
+export const prod = (x: TensorLike, ...options: ReduceArguments<SumOptions>): Tensor =>
+  accumulate("np.prod", "prod", x, readOptions("np.prod", options, SUM_OPTIONS));
 
 /** The greatest element, or NaN if there is one. */
-export const max = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor => extreme("np.max", "max", x, readOptions("np.max", options, ["initial", "where"]));
+export const max = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
+  extreme("np.max", "max", x, readOptions("np.max", options, ["initial", "where"]));
 
 /** The least element, or NaN if there is one. */
-export const min = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor => extreme("np.min", "min", x, readOptions("np.min", options, ["initial", "where"]));
+export const min = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
+  extreme("np.min", "min", x, readOptions("np.min", options, ["initial", "where"]));
 
 function quantify(caller: string, reduction: Reduction, x: TensorLike, rest: readonly unknown[]): Tensor {
   const a = toBool(caller, x);
@@ -83,7 +87,8 @@ export const mean = (x: TensorLike, ...options: ReduceArguments<MeanOptions>): T
   average("np.mean", x, readOptions("np.mean", options, ["dtype", "where"]));
 
 /** The variance: the mean of the squared distances from the mean. */
-const variance = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>): Tensor => spread("np.var", x, readOptions("np.var", options, VARIANCE_OPTIONS));
+const variance = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>): Tensor =>
+  spread("np.var", x, readOptions("np.var", options, VARIANCE_OPTIONS));
 
 export { variance as var };
 

@@ -11,7 +11,7 @@ import { checkKind, filled, numeric, op, toBool, toScalar } from "../core/pointw
 import { type Axis, reduce, workingDType } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, iota, mayEqual, mayMatch, reshape, transpose } from "../core/views.ts";
-import { average as plainMean, extreme } from "./reduction-forms.ts";
+import { extreme, average as plainMean } from "./reduction-forms.ts";
 import { plan, readOptions } from "./reduction-plan.ts";
 import type { ReduceArguments, ReduceOptions } from "./reductions.ts";
 
@@ -46,17 +46,33 @@ function spreadWeights(caller: string, weights: Tensor, x: Tensor, axis: Axis | 
   const axes = axis === undefined || axis === null ? undefined : checkAxes(caller, axis, x.ndim);
   if (!axes || !mayMatch(own, pick(shape, axes)))
     return shapeMismatch(caller, "weights in the shape of the tensor, or of the option axis", [shape, own]);
-  const ordered = transpose(broadcast(weights, pick(shape, axes)), axesOf(axes).sort((i, j) => axes[i] - axes[j]));
-  return broadcast(reshape(ordered, shape.map((size, i) => (axes.includes(i) ? size : 1))), shape);
+  const ordered = transpose(
+    broadcast(weights, pick(shape, axes)),
+    axesOf(axes).sort((i, j) => axes[i] - axes[j]),
+  );
+  return broadcast(
+    reshape(
+      ordered,
+      shape.map((size, i) => (axes.includes(i) ? size : 1)),
+    ),
+    shape,
+  );
 }
 
 /** The weighted mean. */
 export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions & { returned?: false }>): Tensor;
-export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions & { returned: true }>): [average: Tensor, totalWeight: Tensor];
+export function average(
+  x: TensorLike,
+  ...options: ReduceArguments<AverageOptions & { returned: true }>
+): [average: Tensor, totalWeight: Tensor];
 export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions>): Tensor | Tensor[];
 export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions>): Tensor | Tensor[] {
   const caller = "np.average";
-  const { weights, returned = false, ...settings } = readOptions<AverageOptions>(caller, options, ["weights", "returned"]);
+  const {
+    weights,
+    returned = false,
+    ...settings
+  } = readOptions<AverageOptions>(caller, options, ["weights", "returned"]);
   const withTotal = checkFlag(caller, "returned", returned);
   const operands = promote(caller, weights === undefined ? [x] : [x, weights], "float");
   const [a, given] = operands.map((operand) => cast(operand, workingDType(operand.dtype)));
@@ -108,13 +124,18 @@ function covariance(caller: string, m: TensorLike, options: CovOptions): [Tensor
   });
   const count = groups[0].type.shape[1];
   if (!groups.every((group) => mayEqual(group.type.shape[1], count)))
-    shapeMismatch(caller, "as many observations in y", groups.map(({ shape }) => shape));
+    shapeMismatch(
+      caller,
+      "as many observations in y",
+      groups.map(({ shape }) => shape),
+    );
   const x = groups.length === 1 ? groups[0] : apply("concatenate", groups, { axis: 0 });
   if (fweights !== undefined && resultType(caller, [fweights], "integer").includes("float"))
     fail("dtype-mismatch", `The option fweights of ${caller} must hold integers. Use aweights for fractions.`);
   const [often, importance] = [fweights, aweights].map((weights) => {
     const w = weights === undefined ? undefined : toTensor(caller, weights, x.dtype);
-    if (w && !mayMatch(w.type.shape, [count])) shapeMismatch(caller, "a weight for each observation", [x.shape, w.shape]);
+    if (w && !mayMatch(w.type.shape, [count]))
+      shapeMismatch(caller, "a weight for each observation", [x.shape, w.shape]);
     return w && cast(w.abs(), x.dtype);
   });
   const w = often && importance ? often.mul(importance) : (often ?? importance);
@@ -171,11 +192,16 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
     const greatest = reduce("max", bins, [0]);
     if (!greatest.traced && greatest.device === "cpu") return Math.max(least, Number(greatest.item()) + 1);
     const where = greatest.traced ? "while tracing" : "on the GPU";
-    return fail("traced-value", `The size of the result of ${caller} depends on data, so ${where} it needs the option length.`);
+    return fail(
+      "traced-value",
+      `The size of the result of ${caller} depends on data, so ${where} it needs the option length.`,
+    );
   };
   const size = length === undefined || length === null ? needed() : checkSize(caller, "length", length);
-  const amounts = weights === undefined ? filled(bins.type.shape, 1, own === "int64" ? own : "int32") : toTensor(caller, weights);
-  if (!mayMatch(amounts.type.shape, bins.type.shape)) shapeMismatch(caller, "a weight for each value", [bins.shape, amounts.shape]);
+  const amounts =
+    weights === undefined ? filled(bins.type.shape, 1, own === "int64" ? own : "int32") : toTensor(caller, weights);
+  if (!mayMatch(amounts.type.shape, bins.type.shape))
+    shapeMismatch(caller, "a weight for each value", [bins.shape, amounts.shape]);
   const wide = workingDType(amounts.dtype);
   return cast(filled([size], 0, wide).at(bins).add(amounts), amounts.dtype);
 }

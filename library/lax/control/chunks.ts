@@ -21,7 +21,8 @@ export function inChunks(length: Dim, size: number, restFirst = false) {
   return {
     count,
     left,
-    chunks: (x: Tensor): Tensor => reshape(part(x, restFirst ? left : 0, whole), x.type.shape.toSpliced(0, 1, count, size)),
+    chunks: (x: Tensor): Tensor =>
+      reshape(part(x, restFirst ? left : 0, whole), x.type.shape.toSpliced(0, 1, count, size)),
     rest: (x: Tensor): Tensor => part(x, restFirst ? 0 : whole, left),
     join(chunks: Tensor, rest?: Tensor): Tensor {
       const flat = reshape(chunks, chunks.type.shape.toSpliced(0, 2, whole));
@@ -53,7 +54,11 @@ export interface ScanCall {
 
 /** The body of a scan that takes `steps` entries at once. */
 function repeated({ body, constants, state, reverse }: ScanCall, steps: number): Graph {
-  const [fixed, carried, entries] = runs(body.parameters.map(({ type }) => type), constants.length, state.length);
+  const [fixed, carried, entries] = runs(
+    body.parameters.map(({ type }) => type),
+    constants.length,
+    state.length,
+  );
   const chunks = entries.map(({ dtype, shape }) => ({ dtype, shape: [steps, ...shape] }));
   return buildRegion(body.name, [fixed, carried, chunks], (b, shared, initial, xs) => {
     for (const condition of body.conditions) b.builder.sizes.assume(condition);
@@ -65,7 +70,16 @@ function repeated({ body, constants, state, reverse }: ScanCall, steps: number):
       return outputs.slice(state.length).map((y) => b.reshape(y, [1, ...y.type.shape]));
     });
     if (reverse) ys.reverse();
-    return [...current, ...ys[0].map((_, i) => b.op("concatenate", ys.map((row) => row[i]), { axis: 0 }))];
+    return [
+      ...current,
+      ...ys[0].map((_, i) =>
+        b.op(
+          "concatenate",
+          ys.map((row) => row[i]),
+          { axis: 0 },
+        ),
+      ),
+    ];
   });
 }
 

@@ -234,5 +234,8 @@ export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOption
   const [ys, tails]: Tensor[][] = [[], []];
   const outputs = flatten(each(batched, unflatten(structure, leaves.map(chunks))), ys);
   if (left !== 0) flatten(batched(unflatten(structure, leaves.map(rest))), tails);
-  return unflatten(outputs, ys.map((y, i) => join(y, tails[i]))) as Tensors<Y>;
+  return unflatten(
+    outputs,
+    ys.map((y, i) => join(y, tails[i])),
+  ) as Tensors<Y>;
 }
