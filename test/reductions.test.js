@@ -3,7 +3,7 @@ import { grad, jit, lax, np, spec, trace, vjp, vmap } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { expectFailure } from "./support/errors.js";
 import { targets } from "./support/targets.js";
-import { expectTensor } from "./support/tensors.js";
+import { CLOSE, expectTensor } from "./support/tensors.js";
 
 const windows = JSON.parse(readFileSync(new URL("fixtures/jax/windows.json", import.meta.url), "utf8"));
 const tensor = ({ dtype, shape, data }) => np.array(data, { dtype, shape });
@@ -15,7 +15,6 @@ const COMPUTATIONS = {
   blend: (p, q) => p.add(q).add(p.mul(q)),
 };
 const vector = spec("float32", ["n"]);
-const FLOAT32 = { rtol: 1e-5, atol: 1e-6 };
 
 /** The composition of two maps `x -> scale * x + shift`, which does not commute. */
 const compose = (first, then) => ({
@@ -26,10 +25,10 @@ const compose = (first, then) => ({
 describe.each(targets)("on %s", (target) => {
   test.each(windows)("reduceWindow by $name agrees with JAX", async (c) => {
     const f = (x) => lax.reduceWindow(x, Number(c.initial), COMPUTATIONS[c.name], c.dimensions, c.options);
-    await expectTensor(jit(f, { target })(tensor(c.operand)), c.out, FLOAT32);
+    await expectTensor(jit(f, { target })(tensor(c.operand)), c.out, CLOSE);
     if (!c.grads) return;
     const pullBack = jit((x, cotangent) => vjp(f, x)[1](cotangent)[0], { target });
-    await expectTensor(pullBack(tensor(c.operand), tensor(c.cotangent)), c.grads[0], FLOAT32);
+    await expectTensor(pullBack(tensor(c.operand), tensor(c.cotangent)), c.grads[0], CLOSE);
   });
 
   test("lax.reduce takes trees", async () => {

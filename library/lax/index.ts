@@ -1,3 +1,4 @@
+export * from "./associative-scan.ts";
 export * from "./bit-counts.ts";
 export * from "./bits.ts";
 export * from "./complex.ts";
@@ -5,10 +6,9 @@ export * from "./control/branches.ts";
 export * from "./control/dynamic-slices.ts";
 export * from "./control/loops.ts";
 export * from "./convolution.ts";
+export * from "./cumulative.ts";
 export * from "./elementwise.ts";
 export * from "./layout.ts";
 export * from "./products.ts";
-export * from "./sorting.ts";
-export * from "./associative-scan.ts";
-export * from "./cumulative.ts";
 export * from "./reduce.ts";
+export * from "./sorting.ts";
