@@ -110,11 +110,6 @@ test("unroll repeats the body", () => {
   );
 });
 
-test("bincount finds its length eagerly", () => {
-  expect(np.bincount([3, 0, 3]).toArray()).toEqual([1, 0, 0, 2]);
-  expect(np.bincount([], { minlength: 2 }).toArray()).toEqual([0, 0]);
-});
-
 const x = np.ones([2, 3]);
 
 test.each([
@@ -127,7 +122,6 @@ test.each([
   [() => np.diff(x, { n: -1 }), "invalid-option", /option n/],
   [() => np.trapezoid(x, { x: [1, 2, 3, 4] }), "shape-mismatch", /np.trapezoid/],
   [() => np.cov(x, { fweights: [1, 0.5, 1] }), "dtype-mismatch", /fweights/],
-  [() => jit(np.bincount)(np.arange(3)), "traced-value", /option length/],
   [() => lax.associativeScan(np.add, [1, 2]), "shape-mismatch", /np.array/],
   [() => lax.associativeScan(np.greater, x), "dtype-mismatch", /types that it takes/],
   [() => lax.reduceWindow(x, 0, np.add, [2]), "invalid-argument", /windowDimensions/],

@@ -1,13 +1,13 @@
-import { type Dim, productOf } from "../../compiler/ir/dim.ts";
+import { productOf } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, pick } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkAxes, checkDType, checkFlag, checkOptions, checkSize } from "../core/arguments.ts";
+import { checkAxes, checkDType, checkFlag, checkOptions } from "../core/arguments.ts";
 import { fromParts, partsOf } from "../core/complex-arithmetic.ts";
 import { apply } from "../core/dispatch.ts";
-import { cast, promote, resultType, toIndex, toTensor } from "../core/operands.ts";
-import { checkKind, filled, numeric, op, toBool, toScalar } from "../core/pointwise.ts";
+import { cast, promote, resultType, toTensor } from "../core/operands.ts";
+import { checkKind, numeric, op, toBool, toScalar } from "../core/pointwise.ts";
 import { type Axis, reduce, workingDType } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, iota, mayEqual, mayMatch, reshape, transpose } from "../core/views.ts";
@@ -168,40 +168,4 @@ export function corrcoef(x: TensorLike, options?: CorrcoefOptions): Tensor {
   if (dtype !== "complex64") return cast(ratios.clip(-1, 1), dtype);
   const [re, im] = partsOf(ratios);
   return fromParts([re.clip(-1, 1), im.clip(-1, 1)]);
-}
-
-export interface BincountOptions {
-  /** What each value adds to its bin, in place of 1. */
-  readonly weights?: TensorLike;
-  /** The least number of bins, when there is no `length`. */
-  readonly minlength?: number;
-  /** The number of bins, which a traced call needs. Values beyond it are dropped. */
-  readonly length?: Dim;
-}
-
-/** How often each whole number from 0 on occurs in a vector. Negative ones count as 0. */
-export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
-  const caller = "np.bincount";
-  const { weights, minlength = 0, length } = checkOptions(caller, options, ["weights", "minlength", "length"]);
-  const own = resultType(caller, [x], "integer");
-  const bins = op("max", toIndex(caller, own === "bool" ? toTensor(caller, x, "int32") : x), 0);
-  if (bins.ndim !== 1) shapeMismatch(caller, "a vector", [bins.shape]);
-  const least = checkSize(caller, "minlength", minlength) as number;
-  const needed = (): number => {
-    if (bins.type.shape[0] === 0) return least;
-    const greatest = reduce("max", bins, [0]);
-    if (!greatest.traced && greatest.device === "cpu") return Math.max(least, Number(greatest.item()) + 1);
-    const where = greatest.traced ? "while tracing" : "on the GPU";
-    return fail(
-      "traced-value",
-      `The size of the result of ${caller} depends on data, so ${where} it needs the option length.`,
-    );
-  };
-  const size = length === undefined || length === null ? needed() : checkSize(caller, "length", length);
-  const amounts =
-    weights === undefined ? filled(bins.type.shape, 1, own === "int64" ? own : "int32") : toTensor(caller, weights);
-  if (!mayMatch(amounts.type.shape, bins.type.shape))
-    shapeMismatch(caller, "a weight for each value", [bins.shape, amounts.shape]);
-  const wide = workingDType(amounts.dtype);
-  return cast(filled([size], 0, wide).at(bins).add(amounts), amounts.dtype);
 }
