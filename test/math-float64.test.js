@@ -32,13 +32,6 @@ function expectWithin(ulps, f, columns, wanted, target = "wasm") {
   const results = jit(f, { target })(...columns.map((column) => np.array(Float64Array.from(column)))).data();
   const errors = results.map((actual, i) => ulpError(actual, wanted(...columns.map((column) => column[i]), i)));
   const at = errors.reduce((worst, error, i) => (error > errors[worst] ? i : worst), 0);
-  if (process.env.SHOW)
-    console.log(
-      f.name,
-      target,
-      errors[at],
-      columns.map((column) => column[at]),
-    );
   expect(errors[at], `got ${results[at]} at ${columns.map((column) => column[at])}`).toBeLessThanOrEqual(ulps);
 }
 

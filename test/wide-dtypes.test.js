@@ -17,6 +17,7 @@ import {
 } from "tracefuse";
 import { readNpy, readSafetensors, writeNpy, writeSafetensors } from "tracefuse/io";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { convertInput, readInput } from "../cli/inputs/read.ts";
 import { formatJson } from "../cli/results.ts";
 import { apply } from "../library/core/dispatch.ts";
 import { loadFiles } from "./support/artefacts.js";
@@ -30,7 +31,8 @@ const int64 = (values, shape) => np.array(BigInt64Array.from(values), { shape })
 const scattered = (length) =>
   Array.from({ length }, (_, i) => wrap(BigInt(i + 1) * 0x9e3779b97f4a7c15n) >> BigInt((i % 3) * 16));
 const read = async (x) => [...(await x.read())];
-const [least, most] = [(a, b) => (a < b ? a : b), (a, b) => (a > b ? a : b)];
+const least = (a, b) => (a - b < 0n ? a : b);
+const most = (a, b) => a + b - least(a, b);
 
 /** Three elements of each dtype, and how they print. */
 const SAMPLES = {
@@ -186,6 +188,11 @@ test.each(Object.keys(SAMPLES))("%s is written to files and read back", (dtype) 
 test("in JSON, an int64 is a string only where a number would be rounded", () => {
   const json = formatJson([{ name: "y", dtype: "int64", shape: [3], data: SAMPLES.int64[0] }]);
   expect(JSON.parse(json).y.data).toEqual([String(HUGE), -2, 3]);
+});
+
+test("an int64 on the command line keeps every digit, or is refused", () => {
+  expect([...convertInput("i", readInput(String(HUGE)), "int64")]).toEqual([HUGE]);
+  expectFailure(() => convertInput("i", readInput(String(2n ** 63n)), "int64"), "number-out-of-range");
 });
 
 test("an int64 seed fills both words of a key", () => {

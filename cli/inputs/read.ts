@@ -11,12 +11,15 @@ import { refuse } from "../report.ts";
 export interface Input extends FileArray {
   /** The file that it came from, unless it was a number on the command line. */
   readonly file?: string;
+  /** All the digits of a whole number on the command line, which `data` may have rounded. */
+  readonly whole?: bigint;
 }
 
 const NUMBER = /^(?:[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|Infinity)|NaN)$/;
 
 export function readInput(text: string): Input {
-  if (NUMBER.test(text)) return { dtype: "float64", shape: [], data: Float64Array.of(Number(text)) };
+  const whole = /^[+-]?\d+$/.test(text) ? BigInt(text) : undefined;
+  if (NUMBER.test(text)) return { dtype: "float64", shape: [], data: Float64Array.of(Number(text)), whole };
   if (text === "true" || text === "false") return { dtype: "bool", shape: [], data: Uint8Array.of(+(text === "true")) };
   if (/^[+-]?\d*,\d+$/.test(text)) refuse("usage", `Write the number ${text} with a decimal point and no commas.`);
   return { ...parseNpy(readBytes(text), text), file: text };
@@ -30,8 +33,9 @@ export function leafOf({ dtype, shape, file }: Input): Leaf {
 
 /** The elements of `input` as `dtype`. A float may be rounded to a float; no other value may change. */
 export function convertInput(name: string, input: Input, dtype: DType): TypedArray {
-  const { data, file } = input;
-  if (input.dtype === dtype) return data as TypedArray;
+  const { file, whole } = input;
+  const data = dtype === "int64" && whole !== undefined ? [whole] : input.data;
+  if (input.dtype === dtype) return input.data as TypedArray;
   const refuseValue = (i: number): never => {
     const found = file === undefined ? `got ${data[i]}` : `${file} holds ${data[i]} (${input.dtype}, element ${i})`;
     return refuse(

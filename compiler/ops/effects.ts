@@ -11,10 +11,11 @@ const IN_GRADIENT = "Not a number (NaN) or infinity (Inf) values detected in gra
 /** Gives its operand, and fails the call if that holds a NaN or an infinity. */
 export const checkNumerics = primitive({
   name: "check_numerics",
+  complex: "whole",
   arity: 1,
   effect: true,
   attributes: { message: attribute.text },
-  infer: ([x]) => ({ dtype: commonDType("checkNumerics", [x], FLOATS), shape: x.shape }),
+  infer: ([x]) => ({ dtype: commonDType("checkNumerics", [x], [...FLOATS, "complex"]), shape: x.shape }),
   evaluate: ([{ data }], { message }) => {
     let flags = 0;
     for (const value of data) if (!Number.isFinite(value)) flags |= Number.isNaN(value) ? NAN_FLAG : INFINITY_FLAG;

@@ -41,7 +41,9 @@ export function floorDivide(x: TensorLike, y: TensorLike): Tensor {
   if (DTYPES[a.dtype].kind === "unsigned") return op("div", a, b);
   const rest = op("rem", a, b);
   const lowered = (quotient: Tensor): Tensor => op("select", roundedUp(rest, b), op("sub", quotient, 1), quotient);
-  if (!isFloat(a.dtype)) return lowered(op("div", a, b));
+  // As in JAX, a divisor of 0 differs in sign from any other dividend, which so gives -2.
+  if (!isFloat(a.dtype))
+    return op("sub", lowered(op("div", a, b)), op("and", op("eq", b, 0), op("gt", a, 0)).astype(a.dtype));
   // Flooring a / b would be wrong where that quotient rounds up to a whole number.
   const multiple = op("round", op("div", op("sub", a, rest), b));
   return op("select", op("eq", b, 0), op("round", op("div", a, b)), lowered(multiple));

@@ -4,7 +4,7 @@
  */
 import type { ExprBuilder } from "../builder.ts";
 import type { Expr, MathFunction } from "../expr.ts";
-import * as double from "./double/index.ts";
+import { DOUBLE_EXPANSIONS } from "./double/index.ts";
 import { erf, erfc } from "./error-function.ts";
 import { exp, expm1, logistic, tanh } from "./exponential.ts";
 import { erfinv } from "./inverse-error-function.ts";
@@ -31,6 +31,6 @@ const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => 
 
 /** `name` of the float `operands`, as an expression that adds no `call`. For one `scalar` on a CPU, a branch can shorten it. */
 export function expandMath(k: ExprBuilder, name: MathFunction, operands: readonly Expr[], scalar = false): Expr {
-  if (operands[0].type === "f64") return double[name](k, ...(operands as [Expr, Expr]));
+  if (operands[0].type === "f64") return DOUBLE_EXPANSIONS[name](k, ...(operands as [Expr, Expr]));
   return (scalar && name === "sin" ? scalarSin : EXPANSIONS[name])(k, ...(operands as [Expr]));
 }

@@ -47,9 +47,9 @@ export function erfinv(x: number): number {
   if (!(size < 1)) return size === 1 ? x * Infinity : Number.NaN;
   if (size < 1e-9) return x * (SQRT_PI / 2);
   let y = Math.sqrt(-Math.log1p(-size * size)) * (SQRT_PI / 2);
-  // Each step squares the error, so one that is this small leaves none.
+  // Each step squares the error, so one that is this small leaves none, and only the last needs every bit of erfc.
   for (let step = y; Math.abs(step) > 1e-8 * y; y -= step) {
-    const tail = roughErfc(y);
+    const tail = (Math.abs(step) < 1e-3 * y ? erfc : roughErfc)(y);
     step = (size < 0.5 ? erf(y) - size : tail * Math.log((1 - size) / tail)) / ((2 / SQRT_PI) * gaussian(y));
   }
   return Math.sign(x) * y;

@@ -53,7 +53,8 @@ export class Sites {
 
   /** The cause that is `subject`, which may be an op of some `kind` on scalar `operands`. */
   cause(b: Emitter, subject: string, kind = "", operands: readonly Value[] = []): Cause {
-    const shown = operands.length <= 2 ? operands.map((operand) => b.convert(operand, RECORD.dtype)) : [];
+    const fits = operands.length <= 2 && operands.every(({ type }) => type.dtype !== "complex64");
+    const shown = fits ? operands.map((operand) => b.convert(operand, RECORD.dtype)) : [];
     const key = `${kind} ${subject}`;
     const site = this.#numbers.get(key) ?? this.#sites.push({ subject, kind, operands: shown.length });
     this.#numbers.set(key, site);

@@ -15,8 +15,20 @@ export const not = (b: Emitter, x: Value): Value => b.op("not", [x]);
 export const all = (b: Emitter, masks: readonly Value[]): Value => masks.reduce((x, y) => b.op("and", [x, y]));
 export const some = (b: Emitter, masks: readonly Value[]): Value => masks.reduce((x, y) => b.op("or", [x, y]));
 
-export const nans = (b: Emitter, x: Value): Value => b.op("is_nan", [x]);
-export const finites = (b: Emitter, x: Value): Value => b.op("is_finite", [x]);
+/** `x` itself, or the two parts of a complex `x`. */
+const partsOf = (b: Emitter, x: Value): Value[] =>
+  x.type.dtype === "complex64" ? [b.op("real", [x]), b.op("imag", [x])] : [x];
+
+export const nans = (b: Emitter, x: Value): Value =>
+  some(
+    b,
+    partsOf(b, x).map((part) => b.op("is_nan", [part])),
+  );
+export const finites = (b: Emitter, x: Value): Value =>
+  all(
+    b,
+    partsOf(b, x).map((part) => b.op("is_finite", [part])),
+  );
 export const infinities = (b: Emitter, x: Value): Value => not(b, some(b, [finites(b, x), nans(b, x)]));
 
 const reduceAll = (b: Emitter, kind: string, x: Value, attributes = {}): Value =>
@@ -24,9 +36,9 @@ const reduceAll = (b: Emitter, kind: string, x: Value, attributes = {}): Value =
 
 export const anywhere = (b: Emitter, mask: Value): Value => reduceAll(b, "reduce_or", mask);
 
-/** The least and the greatest element. */
+/** The least and the greatest element, or real part. */
 export const extremes = (b: Emitter, x: Value): Value[] =>
-  ["reduce_min", "reduce_max"].map((kind) => reduceAll(b, kind, x, { allow_empty: true }));
+  ["reduce_min", "reduce_max"].map((kind) => reduceAll(b, kind, partsOf(b, x)[0], { allow_empty: true }));
 
 const sizeValue = (b: Emitter, size: Dim): Value =>
   typeof size === "number" ? b.scalar(size, "int32") : b.op("dim", [], { size });
