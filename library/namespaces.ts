@@ -47,7 +47,13 @@ const REDUCTIONS = [
 ];
 
 /** How many arguments the functions take that have several forms. Their `length` leaves out the rest parameter. */
-const MOST_ARGUMENTS = new Map([...REDUCTIONS.map((name) => [name, 3] as const), ["clip", 3], ["arange", 4]]);
+const MOST_ARGUMENTS = new Map([
+  ...REDUCTIONS.map((name) => [name, 3] as const),
+  ["clip", 3],
+  ["arange", 4],
+  ["einsum", Infinity],
+  ["meshgrid", Infinity],
+]);
 
 /** `f`, but it throws on options that it would not read. Other extras pass, since `list.map(np.exp)` brings some. */
 function refusingStrayOptions(caller: string, f: Member, most: number): Member {

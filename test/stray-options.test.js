@@ -20,7 +20,7 @@ test.each([
   () => np.sum(x, { axis: 0 }, { keepdims: true }),
   () => np.clip(x, 0, 1, { out: x }),
   () => x.exp({ a: 1 }),
-  () => x.ravel({ order: "F" }),
+  () => x.ravel({ axis: 0 }),
   () => x.add(x, { out: x }),
   () => x.astype("int32", { copy: true }),
   () => x.clip(0, 1, { out: x }),

@@ -44,6 +44,16 @@ const FUNCTIONS = {
   "SAME convolution": (x) => convolve(x, 2, "SAME"),
   "SAME convolution with gaps": (x) => convolve(x, 4, "SAME"),
   "transposed convolution": (x) => convolve(x, 1, [[2, 2]], { lhsDilation: [2] }),
+  "convTranspose": (x) => lax.convTranspose(x, kernel, [2], "SAME"),
+  "convTranspose of a flipped kernel": (x) => lax.convTranspose(x, kernel.transpose(0, 2, 1), [4], "VALID", { transposeKernel: true }),
+  "einsum": (x) => np.einsum("...ik,...jk,k->...ij", x, x, np.arange(4)).add(np.einsum("bii,bjk->b", x.matmul(x.transpose(0, 2, 1)), x).reshape(-1, 1, 1)),
+  "diagonals": (x) => np.diag(np.diagonal(x, { offset: 1, axis1: 1, axis2: 2 }).sum(0), { k: -1 }).add(np.trace(x).sum()),
+  "roll and repeat": (x) => np.repeat(np.roll(x, [1, -7], { axis: [0, 1] }), 2, { axis: 1 }),
+  "arraySplit": (x) => np.hstack(np.arraySplit(x, 3, { axis: 1 }).reverse()),
+  "kron": (x) => np.kron(x.sum(2), np.meshgrid(x.sum([1, 2]), [1, 2])[0]),
+  ...Object.fromEntries(["edge", "reflect", "symmetric", "wrap", "linear_ramp", "mean"].map((mode) => [
+    `padding by ${mode}`, (x) => np.pad(x, [[0, 0], [2, 7], [1, 0]], { mode }),
+  ])),
   "max pool": (x) => nn.maxPool(x, [2], { strides: [2] }),
   "mean pool": (x) => nn.avgPool(x, [3], { strides: [2], padding: "SAME", countIncludePad: false }),
 };

@@ -207,7 +207,7 @@ test.each([
   ["np.transpose needs every axis", "invalid-axis", () => x.transpose(0)],
   ['np.sum has no option "keepDims"', "invalid-option", () => x.sum({ keepDims: true })],
   ["keepdims of np.mean must be true or false", "invalid-option", () => x.mean({ keepdims: 1 })],
-  ['np.reshape has no option "order"', "invalid-option", () => np.reshape(x, [6], { order: "F" })],
+  ['np.reshape has no option "axis"', "invalid-option", () => np.reshape(x, [6], { axis: 0 })],
   ["np.add got 256, which does not fit uint8", "number-out-of-range", () => of("uint8").add(256)],
   ["np.fullLike got 0.5", "number-out-of-range", () => np.fullLike(of("int32"), 0.5)],
   ["np.arange got 299", "number-out-of-range", () => np.arange(300, { dtype: "uint8" })],

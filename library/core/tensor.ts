@@ -10,7 +10,7 @@ import { at, type IndexedUpdates } from "../indexing/at.ts";
 import { get } from "../indexing/get.ts";
 import type { Index } from "../indexing/parse.ts";
 import * as np from "../np/index.ts";
-import { type NoOptions, refuseOptions } from "./arguments.ts";
+import { isPlainObject, type NoOptions, refuseOptions } from "./arguments.ts";
 import { type NestedArray, toNested } from "./data.ts";
 import type { Trace } from "./trace.ts";
 import { moveTo } from "./transfer.ts";
@@ -373,9 +373,8 @@ export class Tensor<
   }
 
   /** The elements as a vector. */
-  ravel(options?: NoOptions): Tensor {
-    refuseOptions("ravel", options);
-    return np.ravel(this);
+  ravel(options?: np.RavelOptions): Tensor {
+    return np.ravel(this, isPlainObject(options) ? options : undefined);
   }
 
   /** Without axes of size 1: those given, or all of them. */

@@ -1,12 +1,14 @@
 import { subDims } from "../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../compiler/ir/types.ts";
-import { checkOptions, type NoOptions } from "../core/arguments.ts";
+import { checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { filled, numeric, op, toStored } from "../core/pointwise.ts";
 import { combine } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, checkedBroadcast, iota, reshape, transpose } from "../core/views.ts";
+import { clamp, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
+import { type GetOptions, getWithin } from "./get.ts";
 import type { Index } from "./parse.ts";
 import { type AxisPick, select } from "./selection.ts";
 import type { Run } from "./slices.ts";
@@ -16,19 +18,21 @@ import type { Run } from "./slices.ts";
  * of range are skipped, and one that is named twice is updated twice.
  */
 export interface IndexedUpdates {
+  /** Reads the elements, as `get` does, but with options such as `{ mode: "fill" }`. */
+  get(options?: GetOptions): Tensor;
   /** Replaces the elements. Of several values for one place, the last wins. */
-  set(value: TensorLike, options?: NoOptions): Tensor;
+  set(value: TensorLike, options?: IndexOptions): Tensor;
   /** Adds to the elements. */
-  add(value: TensorLike, options?: NoOptions): Tensor;
+  add(value: TensorLike, options?: IndexOptions): Tensor;
   /** Multiplies the elements. */
-  mul(value: TensorLike, options?: NoOptions): Tensor;
+  mul(value: TensorLike, options?: IndexOptions): Tensor;
   /** Lowers the elements to `value` where that is less. */
-  min(value: TensorLike, options?: NoOptions): Tensor;
+  min(value: TensorLike, options?: IndexOptions): Tensor;
   /** Raises the elements to `value` where that is greater. */
-  max(value: TensorLike, options?: NoOptions): Tensor;
+  max(value: TensorLike, options?: IndexOptions): Tensor;
 }
 
-type Update = keyof IndexedUpdates;
+type Update = Exclude<keyof IndexedUpdates, "get">;
 type Sliced = AxisPick & Run;
 
 const isWhole = (pick: AxisPick): boolean =>
@@ -55,10 +59,17 @@ function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], posi
   return cast(scatter(logical, numeric(x), numeric(values), axes, positions), "bool");
 }
 
-function applyUpdate(update: Update, tensor: Tensor, index: readonly Index[], value: TensorLike): Tensor {
+function applyUpdate(
+  update: Update,
+  tensor: Tensor,
+  index: readonly Index[],
+  value: TensorLike,
+  options?: IndexOptions,
+): Tensor {
   const caller = `at().${update}`;
+  const { clips, wraps } = readBounds(caller, checkOptions(caller, options, INDEX_OPTIONS), "drop");
   const x = toTensor(caller, tensor);
-  const { picks, arrayShape, place } = select(caller, x.type.shape, index);
+  const { picks, arrayShape, place } = select(caller, x.type.shape, index, wraps);
   const slices = picks.filter((pick) => pick.kind === "slice");
   const counts = slices.map(({ count }) => count);
   const values = spread(caller, toStored(caller, value, x.dtype), counts.toSpliced(place, 0, ...arrayShape));
@@ -89,13 +100,19 @@ function applyUpdate(update: Update, tensor: Tensor, index: readonly Index[], va
     x,
     picks.map(({ size }) => size),
   );
-  return reshape(scatter(update, base, transpose(values, order), axes, positions), x.type.shape);
+  const targets = clips ? positions.map((along, i) => clamp(along, picks[axes[i]].size)) : positions;
+  return reshape(scatter(update, base, transpose(values, order), axes, targets), x.type.shape);
 }
 
 export function at(x: Tensor, index: readonly Index[]): IndexedUpdates {
-  const method = (update: Update) => (value: TensorLike, options?: NoOptions) => {
-    checkOptions(`at().${update}`, options, []);
-    return applyUpdate(update, x, index, value);
+  const method = (update: Update) => (value: TensorLike, options?: IndexOptions) =>
+    applyUpdate(update, x, index, value, options);
+  return {
+    get: (options) => getWithin(x, index, options),
+    set: method("set"),
+    add: method("add"),
+    mul: method("mul"),
+    min: method("min"),
+    max: method("max"),
   };
-  return { set: method("set"), add: method("add"), mul: method("mul"), min: method("min"), max: method("max") };
 }

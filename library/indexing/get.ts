@@ -1,10 +1,13 @@
 import { maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
+import { checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import type { Tensor } from "../core/tensor.ts";
+import { op } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, reshape, reverse, slice } from "../core/views.ts";
+import { fillFor, INDEX_OPTIONS, type IndexOptions, inRange, readBounds } from "./bounds.ts";
 import { gather, rejectEmptyAxis } from "./gather.ts";
 import type { Index } from "./parse.ts";
-import { type AxisPick, select } from "./selection.ts";
+import { type AxisPick, type Selection, select } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
 /** The part of an axis that is left for the integer arrays to read from. */
@@ -17,9 +20,7 @@ function runOf(pick: AxisPick): Run {
 }
 
 /** Slices and integers are one `slice`; only integer arrays and masks need a `gather`. */
-export function get(tensor: Tensor, index: readonly Index[]): Tensor {
-  const x = toTensor("get", tensor);
-  const { picks, arrayShape, place } = select("get", x.type.shape, index);
+function read(x: Tensor, { picks, arrayShape, place }: Selection): Tensor {
   const runs = picks.filter(({ added }) => !added).map(runOf);
   const sliced = slice(
     reverse(
@@ -38,4 +39,33 @@ export function get(tensor: Tensor, index: readonly Index[]): Tensor {
   const axes = kept.flatMap(({ kind }, axis) => (kind === "array" ? axis : []));
   const positions = kept.flatMap((pick) => (pick.kind === "array" ? broadcast(pick.positions, arrayShape) : []));
   return axes.length === 0 ? source : gather("get", source, axes, positions, place);
+}
+
+export function get(tensor: Tensor, index: readonly Index[]): Tensor {
+  const x = toTensor("get", tensor);
+  return read(x, select("get", x.type.shape, index));
+}
+
+export interface GetOptions extends IndexOptions {
+  /** What the mode "fill" gives. The default is NaN, the lowest signed integer, the highest unsigned one, or true. */
+  readonly fillValue?: TensorLike | null;
+}
+
+/** `get`, with a choice of what positions out of range give. */
+export function getWithin(tensor: Tensor, index: readonly Index[], options?: GetOptions): Tensor {
+  const caller = "at().get";
+  const { fillValue, ...settings } = checkOptions(caller, options, [...INDEX_OPTIONS, "fillValue"]);
+  const { clips, wraps } = readBounds(caller, settings, "clip");
+  const x = toTensor(caller, tensor);
+  const selection = select(caller, x.type.shape, index, wraps);
+  const values = read(x, selection);
+  const pointed = selection.picks.filter((pick) => pick.kind !== "slice");
+  if (clips || pointed.length === 0) return values;
+  const valid = pointed
+    .map((pick) =>
+      inRange(pick.kind === "array" ? pick.positions : toTensor(caller, pick.position, "int32"), pick.size),
+    )
+    .reduce((p, q) => op("and", p, q));
+  const after = Array(values.ndim - selection.place - selection.arrayShape.length).fill(1);
+  return op("select", reshape(valid, [...valid.shape, ...after]), values, fillFor(caller, fillValue, x.dtype));
 }

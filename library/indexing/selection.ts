@@ -56,7 +56,7 @@ function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
   });
 }
 
-function picksOf(caller: string, entry: Entry, sizes: Shape): AxisPick[] {
+function picksOf(caller: string, entry: Entry, sizes: Shape, wraps: boolean): AxisPick[] {
   const [size] = sizes;
   switch (entry.kind) {
     case "ellipsis":
@@ -66,15 +66,16 @@ function picksOf(caller: string, entry: Entry, sizes: Shape): AxisPick[] {
     case "slice":
       return [{ kind: "slice", size, ...resolveSlice(entry.bounds, size) }];
     case "integer":
-      return [{ kind: "integer", size, position: wrapPosition(entry.position, size) }];
+      return [{ kind: "integer", size, position: wraps ? wrapPosition(entry.position, size) : entry.position }];
     case "array":
-      return [{ kind: "array", size, positions: wrapPositions(entry.positions, size) }];
+      return [{ kind: "array", size, positions: wraps ? wrapPositions(entry.positions, size) : entry.positions }];
     case "mask":
       return maskPicks(caller, entry.mask, sizes);
   }
 }
 
-export function select(caller: string, shape: Shape, index: readonly Index[]): Selection {
+/** `wraps` says whether negative positions count from the end. */
+export function select(caller: string, shape: Shape, index: readonly Index[], wraps = true): Selection {
   const entries = index.map((item) => parseIndex(caller, item));
   const ellipses = entries.filter(({ kind }) => kind === "ellipsis").length;
   if (ellipses > 1) fail("invalid-index", `An index of ${caller} may hold only one "...".`);
@@ -85,7 +86,12 @@ export function select(caller: string, shape: Shape, index: readonly Index[]): S
   }
   const remaining = [...shape];
   const picks = entries.flatMap((entry) =>
-    picksOf(caller, entry, remaining.splice(0, entry.kind === "ellipsis" ? shape.length - named : axesTaken(entry))),
+    picksOf(
+      caller,
+      entry,
+      remaining.splice(0, entry.kind === "ellipsis" ? shape.length - named : axesTaken(entry)),
+      wraps,
+    ),
   );
   const shapes = picks.flatMap((pick) => (pick.kind === "array" ? [pick.positions.type.shape] : []));
 

@@ -1,8 +1,8 @@
 import { SymbolicDim } from "../../compiler/ir/dim.ts";
 import { type DType, isFloat, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatShape, isStatic } from "../../compiler/ir/types.ts";
-import { checkDType, checkOptions, checkShape, type NoOptions } from "../core/arguments.ts";
+import { formatShape, isStatic, range } from "../../compiler/ir/types.ts";
+import { checkDType, checkInteger, checkOptions, checkShape, type NoOptions } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../core/operands.ts";
 import { filled, toStored } from "../core/pointwise.ts";
@@ -21,6 +21,11 @@ export interface DTypeOptions {
 export interface ArrayOptions extends DTypeOptions {
   /** The shape of the result, where it is not that of what was given. */
   readonly shape?: ShapeLike;
+}
+
+export interface NewArrayOptions extends ArrayOptions {
+  /** Puts axes of size 1 in front, until there are this many. */
+  readonly ndmin?: number;
 }
 
 const optionalDType = (caller: string, dtype: DType | undefined): DType | undefined =>
@@ -59,10 +64,12 @@ function assemble(caller: string, data: ArrayData, wanted: DType | undefined): T
 }
 
 /** A tensor with a copy of `data`. Plain numbers give float32; tensors and typed arrays keep their dtype. */
-export function array(data: ArrayData, options?: ArrayOptions): Tensor {
-  const settings = checkOptions("np.array", options, ["dtype", "shape"]);
+export function array(data: ArrayData, options?: NewArrayOptions): Tensor {
+  const settings = checkOptions("np.array", options, ["dtype", "shape", "ndmin"]);
   const x = assemble("np.array", data, optionalDType("np.array", settings.dtype));
-  const shape = settings.shape === undefined ? x.type.shape : resolveShape("np.array", x, settings.shape);
+  const own = settings.shape === undefined ? x.type.shape : resolveShape("np.array", x, settings.shape);
+  const added = range(own.length, checkInteger("np.array", "ndmin", settings.ndmin ?? 0)).map(() => 1);
+  const shape = checkShape("np.array", [...added, ...own]);
   // The elements never change, so they may be shared; what is new is a storage that is disposed of separately.
   return x.traced || !isStatic(shape) ? reshape(x, shape) : tensorOf({ ...dataOf(x), shape });
 }
@@ -95,6 +102,9 @@ export const zeros = (shape: ShapeLike, options?: DTypeOptions): Tensor => const
 /** A tensor of ones, float32 by default. */
 export const ones = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.ones", shape, 1, options);
 
+/** A tensor to be overwritten. As in JAX, it holds zeros. */
+export const empty = (shape: ShapeLike, options?: DTypeOptions): Tensor => constant("np.empty", shape, 0, options);
+
 /** `fillValue` broadcast to `shape`. A plain number gives float32 by default. */
 export function full(shape: ShapeLike, fillValue: TensorLike, options?: DTypeOptions): Tensor {
   const { dtype } = checkOptions("np.full", options, ["dtype"]);
@@ -111,6 +121,9 @@ function like(caller: string, x: TensorLike, value: TensorLike, options?: ArrayO
 
 /** Zeros with the shape and dtype of `x`. */
 export const zerosLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.zerosLike", x, 0, options);
+
+/** A tensor to be overwritten, with the shape and dtype of `x`. As in JAX, it holds zeros. */
+export const emptyLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.emptyLike", x, 0, options);
 
 /** Ones with the shape and dtype of `x`. */
 export const onesLike = (x: TensorLike, options?: ArrayOptions): Tensor => like("np.onesLike", x, 1, options);

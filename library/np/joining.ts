@@ -1,14 +1,12 @@
-import { type Dim, floorDivDims, mulDims } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatShape, omit, range, sizeOf } from "../../compiler/ir/types.ts";
+import { omit, range, sizeOf } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkAxis, checkDim, checkDType, checkList, checkOptions, checkPositives } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
-import { promote, toTensor } from "../core/operands.ts";
-import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { broadcast, mayEqual, mayMatch, narrow, reshape } from "../core/views.ts";
-import { resolveSlice } from "../indexing/slices.ts";
+import { checkAxis, checkOptions } from "../core/arguments.ts";
+import { toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { mayMatch, narrow, reshape } from "../core/views.ts";
+import { checkedJoin, join, partsOf } from "./parts.ts";
 
 export interface AxisOptions {
   /** The default is 0. */
@@ -25,16 +23,6 @@ export interface ConcatenateOptions extends Pick<StackOptions, "dtype"> {
   readonly axis?: number | null;
 }
 
-function partsOf(caller: string, arrays: unknown, dtype: DType | undefined): Tensor[] {
-  const parts = (arrays instanceof Tensor ? [...arrays] : checkList(caller, "tensors", arrays)) as TensorLike[];
-  if (parts.length === 0) fail("invalid-argument", `${caller} needs at least one tensor.`);
-  if (dtype === undefined) return promote(caller, parts);
-  return parts.map((part) => toTensor(caller, part, checkDType(caller, dtype)));
-}
-
-const join = (parts: Tensor[], axis: number): Tensor =>
-  parts.length === 1 ? parts[0] : apply("concatenate", parts, { axis });
-
 /** Joins tensors end to end along an axis that they have. */
 export function concatenate(arrays: readonly TensorLike[] | Tensor, options?: ConcatenateOptions): Tensor {
   const caller = "np.concatenate";
@@ -42,14 +30,23 @@ export function concatenate(arrays: readonly TensorLike[] | Tensor, options?: Co
   const parts = partsOf(caller, arrays, dtype).map((part) =>
     axis === null ? reshape(part, [sizeOf(part.type)]) : part,
   );
-  const { shape } = parts[0].type;
-  if (shape.length === 0) fail("shape-mismatch", `${caller} cannot join scalars. Use np.stack.`);
-  const along = checkAxis(caller, axis ?? 0, shape.length);
-  const odd = parts.find(
-    (part) => part.ndim !== shape.length || !mayMatch(omit(part.shape, [along]), omit(shape, [along])),
+  return checkedJoin(caller, parts, axis ?? 0);
+}
+
+export interface AppendOptions {
+  /** The default flattens both tensors first. */
+  readonly axis?: number | null;
+}
+
+/** `x` with `values` after it along an axis. */
+export function append(x: TensorLike, values: TensorLike, options?: AppendOptions): Tensor {
+  const { axis = null } = checkOptions("np.append", options, ["axis"]);
+  const parts = partsOf("np.append", [x, values], undefined);
+  return checkedJoin(
+    "np.append",
+    axis === null ? parts.map((part) => reshape(part, [sizeOf(part.type)])) : parts,
+    axis ?? 0,
   );
-  if (odd) shapeMismatch(caller, `shapes that differ only along axis ${along}`, [shape, odd.shape]);
-  return join(parts, along);
 }
 
 /** Joins tensors of one shape along a new axis. */
@@ -62,28 +59,6 @@ export function stack(arrays: readonly TensorLike[] | Tensor, options?: StackOpt
   const along = checkAxis("np.stack", axis, shape.length + 1);
   const layers = parts.map((part) => reshape(part, part.type.shape.toSpliced(along, 0, 1)));
   return join(layers, along);
-}
-
-/** Cuts `x` into a number of equal parts, or at a list of positions. */
-export function split(x: TensorLike, indicesOrSections: number | readonly Dim[], options?: AxisOptions): Tensor[] {
-  const a = toTensor("np.split", x);
-  const { shape } = a.type;
-  const axis = checkAxis("np.split", checkOptions("np.split", options, ["axis"]).axis ?? 0, a.ndim);
-  if (Array.isArray(indicesOrSections)) {
-    const cuts = indicesOrSections.map((cut) => checkDim("np.split", "positions", cut));
-    return range(0, cuts.length + 1).map((i) => {
-      const { first, count } = resolveSlice({ start: cuts[i - 1], stop: cuts[i], step: 1 }, shape[axis]);
-      return narrow(a, axis, first, count);
-    });
-  }
-  const [sections] = checkPositives("np.split", "number of sections", [indicesOrSections]);
-  const count = floorDivDims(shape[axis], sections);
-  if (!mayEqual(mulDims(count, sections), shape[axis])) {
-    fail("shape-mismatch", `np.split cannot cut axis ${axis} of ${formatShape(shape)} into ${sections} equal parts.`);
-  }
-  // For a symbolic size, this makes it a condition that nothing is left over.
-  const even = broadcast(a, shape.with(axis, mulDims(count, sections)));
-  return range(0, sections).map((i) => narrow(even, axis, mulDims(count, i), count));
 }
 
 /** The entries of `x` along an axis: the inverse of `stack`. */

@@ -1,10 +1,10 @@
 import { addDims, ceilDivDims, type Dim, isDim, maxDim, mulDims, subDims } from "../../compiler/ir/dim.ts";
 import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { checkDim, checkDType, checkFlag, checkOptions, checkSize, isPlainObject } from "../core/arguments.ts";
+import { checkDim, checkDType, checkOptions, checkSize, isPlainObject } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { aligned, op } from "../core/pointwise.ts";
-import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { op } from "../core/pointwise.ts";
+import type { Tensor } from "../core/tensor.ts";
 import { iota } from "../core/views.ts";
 
 export interface ArangeOptions {
@@ -59,27 +59,4 @@ export function arange(first: Dim, ...rest: ArangeArguments): Tensor {
     if (typeof start === "number") toTensor(caller, addDims(start, i * step), dtype);
   }
   return cast(progression(counter, typeof start === "number" ? start | 0 : start, step | 0), dtype);
-}
-
-export interface LinspaceOptions {
-  /** How many values. The default is 50. */
-  readonly num?: Dim;
-  /** Whether the last value is `stop`. The default is true. */
-  readonly endpoint?: boolean;
-  /** The default is float32. For an integer dtype the values are rounded down. */
-  readonly dtype?: DType;
-}
-
-/** Evenly spaced values from `start` to `stop`, along a new first axis. */
-export function linspace(start: TensorLike, stop: TensorLike, options?: LinspaceOptions): Tensor {
-  const caller = "np.linspace";
-  const { num = 50, endpoint = true, dtype } = checkOptions(caller, options, ["num", "endpoint", "dtype"]);
-  const [from, to] = aligned(caller, [start, stop], "float");
-  const count = checkSize(caller, "num", num);
-  const intervals = maxDim(checkFlag(caller, "endpoint", endpoint) ? subDims(count, 1) : count, 1);
-  const counter = iota([count, ...Array(Math.max(from.ndim, to.ndim)).fill(1)], 0);
-  const fraction = op("div", cast(counter, from.dtype), intervals);
-  const values = from.mul(op("sub", 1, fraction)).add(to.mul(fraction));
-  const wanted = checkDType(caller, dtype ?? values.dtype);
-  return cast(isFloat(wanted) ? values : values.floor(), wanted);
 }

@@ -1,56 +1,62 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
-import { DTYPES } from "../../compiler/ir/dtype.ts";
+import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, type Shape, sizeOf } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkChoice, checkOptions } from "../core/arguments.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
-import { filled, op, toScalar } from "../core/pointwise.ts";
+import { filled, op, toStored } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, commonShape, iota, mayEqual, reshape } from "../core/views.ts";
+import { broadcast, checkedBroadcast, commonShape, iota, mayEqual, reshape } from "../core/views.ts";
+import {
+  checkHints,
+  fillFor,
+  INDEX_HINTS,
+  type IndexHints,
+  type IndexOptions,
+  inRange,
+  readBounds,
+} from "../indexing/bounds.ts";
 import { gather, wrapPositions } from "../indexing/gather.ts";
+import { modulo } from "../indexing/periodic.ts";
 
-export interface TakeOptions {
+interface CommonTakeOptions {
   /** `null` takes from the flattened tensor. That is the default of `take`; the default of `takeAlongAxis` is -1. */
   readonly axis?: number | null;
-  /** What a position out of range gives: `fillValue`, which is the default, or the nearest element. */
-  readonly mode?: "fill" | "clip";
   /** The default is NaN, the lowest signed integer, the highest unsigned one, or true. */
-  readonly fillValue?: TensorLike;
+  readonly fillValue?: TensorLike | null;
 }
 
-function readArguments(caller: string, x: TensorLike, options: TakeOptions | undefined, usualAxis: number | null) {
-  const { axis = usualAxis, mode = "fill", fillValue } = checkOptions(caller, options, ["axis", "mode", "fillValue"]);
+export interface TakeOptions extends CommonTakeOptions, IndexHints {
+  /** A position out of range gives `fillValue`, which is the default; or the nearest element; or it wraps around. */
+  readonly mode?: "fill" | "clip" | "wrap" | null;
+}
+
+export interface TakeAlongAxisOptions extends CommonTakeOptions, Omit<IndexOptions, keyof IndexHints> {}
+
+function readSource(caller: string, x: TensorLike, axis: number | null): [source: Tensor, axis: number] {
   const given = toTensor(caller, x);
   const a = axis === null ? reshape(given, [sizeOf(given.type)]) : given;
-  const { kind, lowest, highest } = DTYPES[a.dtype];
-  const usualFill = kind === "float" ? Number.NaN : kind === "signed" ? lowest : highest;
-  const fills = checkChoice(caller, "mode", mode, ["fill", "clip"]) === "fill";
-  return {
-    a,
-    axis: checkAxis(caller, axis ?? 0, a.ndim),
-    fill: fills ? toScalar(caller, "fillValue", fillValue ?? usualFill, a.dtype) : undefined,
-  };
+  return [a, checkAxis(caller, axis ?? 0, a.ndim)];
 }
-
-const inRange = (positions: Tensor, size: Dim): Tensor => op("and", op("ge", positions, 0), op("lt", positions, size));
 
 /** The entries at `indices` along an axis. Negative ones count from the end, except in the mode "clip". */
 export function take(x: TensorLike, indices: TensorLike, options?: TakeOptions): Tensor {
-  const { a, axis, fill } = readArguments("np.take", x, options, null);
+  const caller = "np.take";
+  const settings = checkOptions(caller, options, ["axis", "mode", "fillValue", ...INDEX_HINTS]);
+  checkHints(caller, settings);
+  const mode = checkChoice(caller, "mode", settings.mode ?? "fill", ["fill", "clip", "wrap"]);
+  const [a, axis] = readSource(caller, x, settings.axis ?? null);
   const size = a.type.shape[axis];
-  const given = toIndex("np.take", indices);
-  const positions = fill ? wrapPositions(given, size) : given;
-  const taken = gather("np.take", a, [axis], [positions], axis);
-  if (!fill) return taken;
+  const given = toIndex(caller, indices);
+  const positions = mode === "clip" ? given : (mode === "wrap" ? modulo : wrapPositions)(given, size);
+  const taken = gather(caller, a, [axis], [positions], axis);
+  if (mode !== "fill") return taken;
   const valid = reshape(inRange(positions, size), [...positions.type.shape, ...Array(a.ndim - axis - 1).fill(1)]);
-  return op("select", valid, taken, fill);
+  return op("select", valid, taken, fillFor(caller, settings.fillValue, a.dtype));
 }
 
-/** For each line of `x` along an axis, the entries that the matching line of `indices` names. */
-export function takeAlongAxis(x: TensorLike, indices: TensorLike, options?: TakeOptions): Tensor {
-  const caller = "np.takeAlongAxis";
-  const { a, axis, fill } = readArguments(caller, x, options, -1);
-  const given = toIndex(caller, indices);
+/** The positions along every axis of `a` that `given` names, when each of its lines indexes a line along `axis`. */
+function linePositions(caller: string, a: Tensor, given: Tensor, axis: number): Tensor[] {
   const [own, asked]: Shape[] = [a.type.shape, given.type.shape];
   const fits = (size: Dim, i: number): boolean =>
     i === axis || size === 1 || asked[i] === 1 || mayEqual(size, asked[i]);
@@ -58,12 +64,60 @@ export function takeAlongAxis(x: TensorLike, indices: TensorLike, options?: Take
     shapeMismatch(caller, `a tensor and indices of one rank that broadcast outside axis ${axis}`, [own, asked]);
   }
   const shape = commonShape(caller, [own.with(axis, 1), asked]);
-  const wrapped = wrapPositions(given, own[axis]);
-  const positions = own.map((size, i) =>
-    i === axis ? broadcast(wrapped, shape) : size === 1 ? filled(shape, 0, "int32") : iota(shape, i),
+  return own.map((size, i) =>
+    i === axis ? broadcast(given, shape) : size === 1 ? filled(shape, 0, "int32") : iota(shape, i),
   );
-  // For symbolic sizes, this makes it a condition that each line of indices has a line to read.
-  const lines = own.map((size, i) => (i === axis || size === 1 ? size : shape[i]));
-  const taken = gather(caller, broadcast(a, lines), axesOf(own), positions, 0);
-  return fill ? op("select", inRange(wrapped, own[axis]), taken, fill) : taken;
+}
+
+/** For symbolic sizes, this makes it a condition that each line of indices has a line of `a`. */
+const withLines = (a: Tensor, shape: Shape, axis: number): Tensor =>
+  broadcast(
+    a,
+    a.type.shape.map((size, i) => (i === axis || size === 1 ? size : shape[i])),
+  );
+
+/** For each line of `x` along an axis, the entries that the matching line of `indices` names. */
+export function takeAlongAxis(x: TensorLike, indices: TensorLike, options?: TakeAlongAxisOptions): Tensor {
+  const caller = "np.takeAlongAxis";
+  const {
+    axis: asked = -1,
+    fillValue,
+    ...rest
+  } = checkOptions(caller, options, ["axis", "mode", "fillValue", "wrapNegativeIndices"]);
+  const { clips, wraps } = readBounds(caller, rest, "fill");
+  const [a, axis] = readSource(caller, x, asked);
+  const size = a.type.shape[axis];
+  const given = toIndex(caller, indices);
+  const wrapped = wraps ? wrapPositions(given, size) : given;
+  const positions = linePositions(caller, a, wrapped, axis);
+  const taken = gather(caller, withLines(a, positions[0].shape, axis), axesOf(a.shape), positions, 0);
+  return clips ? taken : op("select", inRange(wrapped, size), taken, fillFor(caller, fillValue, a.dtype));
+}
+
+export interface PutAlongAxisOptions extends Pick<IndexOptions, "mode"> {
+  /** Only false, since a tensor cannot be written to. */
+  readonly inplace?: false;
+}
+
+/** `x` with `values` in the places that `takeAlongAxis` would read. Those out of range are skipped by default. */
+export function putAlongAxis(
+  x: TensorLike,
+  indices: TensorLike,
+  values: TensorLike,
+  axis: number | null,
+  options?: PutAlongAxisOptions,
+): Tensor {
+  const caller = "np.putAlongAxis";
+  const { mode, inplace = false } = checkOptions(caller, options, ["mode", "inplace"]);
+  if (inplace !== false) fail("invalid-option", `${caller} gives a new tensor, so its option inplace must be false.`);
+  const { clips } = readBounds(caller, { mode }, "drop");
+  const given = toTensor(caller, x);
+  const [a, along] = readSource(caller, given, axis);
+  const positions = linePositions(caller, a, toIndex(caller, indices), along);
+  const { shape } = positions[0];
+  const updates = checkedBroadcast(caller, "values", toStored(caller, values, a.dtype), shape);
+  const updated = withLines(a, shape, along)
+    .at(...positions)
+    .set(updates, { mode: clips ? "clip" : "drop" });
+  return reshape(updated, given.shape);
 }
