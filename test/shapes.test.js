@@ -147,3 +147,9 @@ test.each([
   ["precision of np.dot", "invalid-option", () => np.dot(1, 2, { precision: "best" })],
   ["batch of 3", "shape-mismatch", () => lax.convGeneralDilated(np.ones([3, 1]), np.ones([2, 1]), [], [], { batchGroupCount: 2 })],
 ])("an error says %s", (words, code, f) => expectFailure(f, code, words));
+
+test("ranges keep the precision of their dtype", () => {
+  expect(np.arange(2 ** 40, 2 ** 40 + 2, { dtype: "int64" }).toArray()).toEqual([2n ** 40n, 2n ** 40n + 1n]);
+  expect(np.arange(-300, 2, { dtype: "bfloat16" }).get(-1).item()).toBe(1);
+  expect(np.linspace(0, 0.1, { num: 2, dtype: "float64" }).toArray()).toEqual([0, 0.1]);
+});

@@ -1,5 +1,5 @@
 import { addDims, ceilDivDims, type Dim, isDim, maxDim, mulDims, subDims } from "../../compiler/ir/dim.ts";
-import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
+import { type DType, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { checkDim, checkDType, checkOptions, checkSize, isPlainObject } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
@@ -53,7 +53,9 @@ export function arange(first: Dim, ...rest: ArangeArguments): Tensor {
   const dtype = checkDType(caller, options.dtype ?? (whole ? "int32" : "float32"));
   const length = rangeLength(start, stop, step);
   const counter = iota([length], 0);
-  if (isFloat(dtype)) return progression(cast(counter, dtype), start, step);
+  if (isInexact(dtype))
+    return cast(progression(cast(counter, dtype === "float64" ? dtype : "float32"), start, step), dtype);
+  if (dtype === "int64") return progression(cast(counter, dtype), start, step);
   // If the first two values and the last fit the dtype then all do, and arithmetic that wraps finds them.
   for (const i of typeof length === "number" ? [0, 1, length - 1].filter((i) => i >= 0 && i < length) : []) {
     if (typeof start === "number") toTensor(caller, addDims(start, i * step), dtype);
