@@ -5,9 +5,12 @@ import { expectFailure } from "./support/errors.js";
 const x = np.array([0, 1]);
 
 test("no function ignores options after its last parameter", () => {
-  for (const namespace of [np, nn, lax, special]) {
-    for (const f of Object.values(namespace)) {
-      expectFailure(() => f(x, x, x, x, x, { out: x }), "invalid-option", /no options as argument 6, but got "out"/);
+  for (const namespace of [np, np.fft, nn, lax, special]) {
+    for (const f of Object.values(namespace).filter((member) => typeof member === "function")) {
+      // These take any number of tensors, so their options are in the right place.
+      const words =
+        f === np.einsum || f === np.meshgrid ? /has no option "out"/ : /no options as argument 6, but got "out"/;
+      expectFailure(() => f(x, x, x, x, x, { out: x }), "invalid-option", words);
     }
   }
 });
