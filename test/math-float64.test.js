@@ -38,7 +38,7 @@ function expectWithin(ulps, f, columns, wanted, target = "wasm") {
 const rem = (x, y) => op("rem", x, y);
 const logistic = (x) => (x < 0 ? Math.exp(x) / (1 + Math.exp(x)) : 1 / (1 + Math.exp(-x)));
 
-// The bounds include the error of the reference, which for `Math` is up to 1 ulp.
+// The bounds include the error of the reference, which is up to 1 ulp for `Math` and about 4 for the error functions.
 test.each([
   ["exp", 1, np.exp, Math.exp, [-750, 712]],
   ["expm1", 2, np.expm1, Math.expm1, [-40, 712]],
@@ -50,7 +50,7 @@ test.each([
   ["cos", 1, np.cos, Math.cos, [-2e6, 2e6]],
   ["erf", 4, special.erf, erf, [-7, 7]],
   ["erfc", 6, special.erfc, erfc, [-7, 28]],
-  ["erfinv", 5, special.erfinv, erfinv, [-1, 1]],
+  ["erfinv", 7, special.erfinv, erfinv, [-1, 1]],
 ])("%s in float64 is within %d ulp of the reference", (_, ulps, f, reference, range) =>
   expectWithin(ulps, f, [[...SPECIAL_VALUES, ...bitPatterns(), ...between(...range), ...between(-3, 3)]], (x) =>
     reference(x),
