@@ -10,3 +10,4 @@ export * as np from "./np/index.ts";
 export * as optim from "./optim/index.ts";
 export * as random from "./random/index.ts";
 export * as special from "./special.ts";
+export * as tf from "./tf/index.ts";

@@ -203,3 +203,5 @@ export const IDENTITIES: Readonly<Record<string, (dtype: DType) => number>> = Ob
     ([name, reducer]) => [`reduce_${name}`, (dtype: DType) => identityOf(reducer, dtype)],
   ),
 );
+
+export { identityOf };

@@ -1,10 +1,10 @@
 import { floorDivDims, mulDims, productOf, provablyAtMost } from "../ir/dim.ts";
 import type { Value } from "../ir/graph.ts";
 import { sizeOf } from "../ir/types.ts";
-import { identityOf } from "../loops/expr.ts";
 import { CUMULATIVE_REDUCERS, type CumulativeKind } from "../ops/cumulative.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { fitsLocals } from "../ops/lowering.ts";
+import { identityOf } from "../ops/reductions.ts";
 import type { Pattern } from "./pattern.ts";
 
 // The totals of blocks are scanned first, in the same way, and then each block is scanned by itself. So a long row gives a
