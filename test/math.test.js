@@ -1,50 +1,47 @@
+import { readFileSync } from "node:fs";
 import { jit, lax, nn, np, special } from "tracefuse";
 import { describe, expect, test } from "vitest";
-import { erf, erfc, erfinv } from "../compiler/loops/math/reference.ts";
+import { erf, erfc } from "../compiler/loops/math/reference.ts";
+import { ACCURACY, measure } from "./support/accuracy.js";
+import {
+  between,
+  bitPatterns,
+  bothSigns,
+  everyPair,
+  run,
+  SMALLEST,
+  SPECIAL_VALUES,
+  worstError,
+} from "./support/ulp.js";
 
-const SAMPLES = 200_000;
-const LARGEST = (2 - 2 ** -23) * 2 ** 127;
-const SMALLEST = 2 ** -149;
+const expectBelow = (ulps, { error, operands, actual, exact }) =>
+  expect(error, `(${operands}) gave ${actual} for ${exact}`).toBeLessThanOrEqual(ulps);
 
-const bothSigns = (values) => values.flatMap((value) => [value, -value]);
+const expectWithin = (ulps, f, reference, ...columns) => expectBelow(ulps, worstError(f, reference, columns));
 
-const SPECIAL_VALUES = bothSigns([
-  ...[0, SMALLEST, 2 ** -126 - SMALLEST, 2 ** -126, 2 ** 126, LARGEST, Infinity, NaN],
-  ...[0.5, 1 - 2 ** -24, 1, 1 + 2 ** -23, 2, 2.5, 3, 9, 2 ** 23 + 1, 2 ** 24, 1e9],
-  ...[10.05, 87.3, 88.72283, 88.72284, 103.9, 104, 120, 1000],
-]);
-
-/** Bit patterns spread evenly over all 2³², in an order that puts unlike values in neighbouring lanes. */
-const bitPatterns = (step = 0x9e3779b9) =>
-  new Float32Array(Uint32Array.from({ length: SAMPLES }, (_, i) => Math.imul(i, step)).buffer);
-
-/** Values spread evenly between the bounds, for an irrational `step`. */
-const between = (lowest, highest, step = Math.SQRT2) =>
-  Float32Array.from({ length: SAMPLES / 4 }, (_, i) => lowest + (highest - lowest) * ((i * step) % 1));
-
-const everyPair = (values) => [values.flatMap((x) => values.map(() => x)), values.flatMap(() => values)];
-
-const run = (f, ...columns) => jit(f)(...columns.map((column) => np.array(Float32Array.from(column)))).data();
-
-/** The error in units of the last place. A wrong NaN, infinity or sign of zero is infinitely wrong. */
-function ulpError(actual, exact) {
-  if (Object.is(actual, Math.fround(exact)) && !Number.isFinite(actual)) return 0;
-  if (exact === 0 || !Number.isFinite(exact) || Number.isNaN(actual)) return Object.is(actual, exact) ? 0 : Infinity;
-  if (actual === 0 && Object.is(actual, 0) !== exact > 0) return Infinity;
-  const exponent = Math.max(Math.floor(Math.log2(Math.abs(exact))), -126);
-  return Math.abs(Math.max(-(2 ** 128), Math.min(actual, 2 ** 128)) - exact) / 2 ** (exponent - 23);
-}
-
-function expectWithin(ulps, f, reference, ...columns) {
-  let worst = { error: 0 };
-  run(f, ...columns).forEach((actual, i) => {
-    const operands = columns.map((column) => Math.fround(column[i]));
-    const exact = reference(...operands);
-    const error = ulpError(actual, exact);
-    if (!(error <= worst.error)) worst = { error, operands, actual, exact };
+test.runIf(process.env.ULP_SAMPLES)("prints the table of docs/accuracy.md", { timeout: 0 }, () => {
+  const lines = ACCURACY.map((row) => {
+    const { error, operands } = measure(row, Number(process.env.ULP_SAMPLES));
+    const at = operands.map((x) => Number(x.toPrecision(8))).join(", ");
+    return `| \`${row.name}\` | ${error.toFixed(2)} | ${row.ulps} | ${at} | ${row.note ?? ""} |`;
   });
-  expect(worst.error, `(${worst.operands}) gave ${worst.actual} for ${worst.exact}`).toBeLessThanOrEqual(ulps);
-}
+  console.log(lines.join("\n"));
+});
+
+describe("composed functions", () => {
+  test.each(ACCURACY.filter(({ primitive }) => !primitive))("$name is within $ulps ulp", (row) =>
+    expectBelow(row.ulps, measure(row, 6000)),
+  );
+
+  test("docs/accuracy.md states every bound", () => {
+    const rows = readFileSync(new URL("../docs/accuracy.md", import.meta.url), "utf8").matchAll(
+      /^\| `(\S+)` +\|.*?\| +([\d.]+) +\|/gm,
+    );
+    expect([...rows].map(([, name, ulps]) => [name, Number(ulps)])).toEqual(
+      ACCURACY.map(({ name, ulps }) => [name, ulps]),
+    );
+  });
+});
 
 test("sin gives the same bits in a loop over scalars as in vectors", () => {
   const x = np.array(Float32Array.from([...SPECIAL_VALUES, ...between(-2, 2), ...between(-1e5, 1e5)]));
@@ -54,22 +51,9 @@ test("sin gives the same bits in a loop over scalars as in vectors", () => {
 });
 
 describe("functions of one float32", () => {
-  test.each([
-    ["exp", 1.5, (x) => np.exp(x), Math.exp],
-    ["expm1", 2, (x) => np.expm1(x), Math.expm1],
-    ["log", 1.5, (x) => np.log(x), Math.log],
-    ["log1p", 2, (x) => np.log1p(x), Math.log1p],
-    ["tanh", 4, (x) => np.tanh(x), Math.tanh],
-    ["sigmoid", 4, (x) => nn.sigmoid(x), (x) => 1 / (1 + Math.exp(-x))],
-    ["erf", 4, (x) => special.erf(x), erf],
-    ["erfc", 4, (x) => special.erfc(x), erfc],
-    ["erfinv", 4, (x) => special.erfinv(x), erfinv],
-    ["sin", 1.5, (x) => np.sin(x), Math.sin],
-    ["cos", 1.5, (x) => np.cos(x), Math.cos],
-  ])("%s is within %s ulp everywhere", (_, ulps, f, reference) => {
-    const inputs = [...SPECIAL_VALUES, ...bitPatterns(), ...between(-1, 1), ...between(-11, 11), ...between(-110, 110)];
-    expectWithin(ulps, f, reference, inputs);
-  });
+  test.each(ACCURACY.filter(({ primitive }) => primitive))("$name is within $ulps ulp everywhere", (row) =>
+    expectBelow(row.ulps, measure(row, 200_000)),
+  );
 
   test("sin and cos keep their accuracy next to their zeros", () => {
     const multiples = Array.from({ length: 20_000 }, (_, n) => (n * Math.PI) / 2);

@@ -1,4 +1,5 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
+import { expectingNaN } from "../../compiler/ir/location.ts";
 import { type FormulaName, spellOut, workingDType } from "../../compiler/ops/formulas/index.ts";
 import { type Algebra, Term } from "../../compiler/ops/formulas/term.ts";
 import { composite } from "./composite.ts";
@@ -31,7 +32,8 @@ function named(name: FormulaName, operands: readonly Tensor[]): Tensor {
 export function formula(caller: string, name: FormulaName, ...operands: TensorLike[]): Tensor {
   const inputs = aligned(caller, operands, "float");
   checkKind(caller, inputs[0], ["float"]);
-  return named(name, inputs);
+  // A formula works out every branch, and those not taken may be NaN.
+  return expectingNaN(() => named(name, inputs));
 }
 
 /** Whether the sign bit of each element of the float tensor `x` is set. */

@@ -1,13 +1,14 @@
 import { type Dim, exactQuotient, mulDims } from "../../compiler/ir/dim.ts";
-import { fail } from "../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkFlag, checkOptions } from "../core/arguments.ts";
+import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
 import { composite } from "../core/composite.ts";
 import { promote, toTensor } from "../core/operands.ts";
 import { op, toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../core/views.ts";
 import { sumOfProducts } from "../lax/contract.ts";
+import { logsumexp } from "../special.ts";
+import { attentionMasks } from "./attention-masks.ts";
 import { softmax } from "./normalization.ts";
 
 export interface AttentionOptions {
@@ -19,10 +20,30 @@ export interface AttentionOptions {
   readonly scale?: TensorLike;
   /** Lets query `i` see only the keys up to `i`. */
   readonly isCausal?: boolean;
+  /** How many queries of each batch entry count. The others give zeros. */
+  readonly querySeqLengths?: TensorLike;
+  /** How many keys of each batch entry can be seen. */
+  readonly keyValueSeqLengths?: TensorLike;
+  /** Lets query `i` see only the keys from `i - left` to `i + right`. One number stands for both. */
+  readonly localWindowSize?: number | readonly [left: number, right: number];
+  /** There is one implementation, which is JAX's `"xla"`. */
+  readonly implementation?: "xla" | null;
 }
 
 // JAX's logit for a hidden key. It is finite, so a query that may see nothing gets the mean of the values, not NaN.
 const HIDDEN = -0.7 * 3.4028234663852886e38;
+
+const OPTIONS = [
+  "bias",
+  "mask",
+  "scale",
+  "isCausal",
+  "querySeqLengths",
+  "keyValueSeqLengths",
+  "localWindowSize",
+  "implementation",
+  "returnResidual",
+] as const;
 
 const withBatch = (x: Tensor): Tensor => (x.ndim === 4 ? x : reshape(x, [1, ...x.type.shape]));
 
@@ -47,15 +68,37 @@ function checkShapes(caller: string, tensors: readonly Tensor[]): Dim {
 /**
  * `softmax(scale * query · key + bias) · value` for each head. The query is `[batch, queries, heads, size]`, and key and
  * value are `[batch, keys, keyHeads, size]`; the batch axis may be left out. Neighbouring heads share a key head.
+ * `returnResidual` adds the `logsumexp` of each query's logits, `[batch, queries, heads]`, which has no derivative.
  */
 export function dotProductAttention(
   query: TensorLike,
   key: TensorLike,
   value: TensorLike,
-  options?: AttentionOptions,
-): Tensor {
+  options?: AttentionOptions & { readonly returnResidual?: false },
+): Tensor;
+export function dotProductAttention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  options: AttentionOptions & { readonly returnResidual: true },
+): [Tensor, Tensor];
+export function dotProductAttention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  options?: AttentionOptions & { readonly returnResidual?: boolean },
+): Tensor | [Tensor, Tensor];
+export function dotProductAttention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  options?: AttentionOptions & { readonly returnResidual?: boolean },
+): Tensor | [Tensor, Tensor] {
   const caller = "nn.dotProductAttention";
-  const { bias, mask, scale, isCausal = false } = checkOptions(caller, options, ["bias", "mask", "scale", "isCausal"]);
+  const given = checkOptions(caller, options, OPTIONS);
+  const { bias, scale, isCausal = false, implementation, returnResidual = false } = given;
+  checkChoice(caller, "implementation", implementation ?? "xla", ["xla"]);
+  checkFlag(caller, "returnResidual", returnResidual);
   checkFlag(caller, "isCausal", isCausal);
   const tensors = promote(caller, [query, key, value], "float");
   const { dtype, shape } = tensors[0].type;
@@ -66,25 +109,34 @@ export function dotProductAttention(
 
   const extras: Tensor[] = [];
   if (bias !== undefined) extras.push(checkBroadcastable(caller, "a bias", toTensor(caller, bias, dtype), logitShape));
-  if (mask !== undefined) {
-    const visible = checkBroadcastable(caller, "a mask", toTensor(caller, mask), logitShape);
-    if (visible.dtype !== "bool")
-      fail("dtype-mismatch", `The mask of ${caller} must be bool, but got ${visible.dtype}.`);
-    extras.push(visible);
-  }
-  const given = scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, dtype)));
-  const factor = toScalar(caller, "scale", given, dtype);
+  const { mask, counted } = attentionMasks(caller, given, logitShape);
+  if (mask) extras.push(mask);
+  const wanted = scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, dtype)));
+  const factor = toScalar(caller, "scale", wanted, dtype);
 
-  return composite("dot_product_attention", [...tensors, ...extras], { is_causal: isCausal }, (q, k, v, ...rest) => {
-    // The queries of all heads that share a key head are the rows of one matrix, so keys are never repeated.
-    const rows = (x: Tensor, columns: Dim): Tensor => reshape(x, [batch, keyHeads, mulDims(group, queries), columns]);
-    const byHead = (x: Tensor): Tensor => transpose(withBatch(x), [0, 2, 1, 3]);
+  // The queries of all heads that share a key head are the rows of one matrix, so keys are never repeated.
+  const rows = (x: Tensor, columns: Dim): Tensor => reshape(x, [batch, keyHeads, mulDims(group, queries), columns]);
+  const byHead = (x: Tensor): Tensor => transpose(withBatch(x), [0, 2, 1, 3]);
+  const logitsOf = (q: Tensor, k: Tensor, rest: Tensor[]): Tensor => {
     const scores = sumOfProducts("matmul", rows(byHead(q), size), transpose(withBatch(k), [0, 2, 3, 1]));
     let logits = reshape(scores, logitShape).mul(factor);
     if (bias !== undefined) logits = logits.add(rest[0]);
     if (mask !== undefined) logits = op("select", rest[rest.length - 1], logits, HIDDEN);
     if (isCausal) logits = op("select", op("le", iota([queries, keys], 1), iota([queries, keys], 0)), logits, HIDDEN);
-    const mixed = sumOfProducts("matmul", rows(softmax(logits), keys), byHead(v));
-    return reshape(byHead(reshape(mixed, [batch, heads, queries, size])), shape);
-  });
+    return logits;
+  };
+
+  const attended = composite(
+    "dot_product_attention",
+    [...tensors, ...extras],
+    { is_causal: isCausal },
+    (q, k, v, ...rest) => {
+      const mixed = sumOfProducts("matmul", rows(softmax(logitsOf(q, k, rest)), keys), byHead(v));
+      return reshape(byHead(reshape(mixed, [batch, heads, queries, size])), shape);
+    },
+  );
+  const result = counted ? op("select", reshape(counted, [...shape.slice(0, -2), 1, 1]), attended, 0) : attended;
+  if (!returnResidual) return result;
+  const totals = logsumexp(op("stop_gradient", logitsOf(tensors[0], tensors[1], extras)), -1);
+  return [result, reshape(transpose(totals, [0, 2, 1]), shape.slice(0, -1))];
 }

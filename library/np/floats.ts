@@ -56,7 +56,7 @@ export const isposinf = (x: TensorLike): Tensor => isInfinity("np.isposinf", "gt
 /** Whether each element is `-Infinity`. */
 export const isneginf = (x: TensorLike): Tensor => isInfinity("np.isneginf", "lt", x);
 
-const LARGEST: Partial<Record<DType | "float16" | "bfloat16", number>> = {
+const LARGEST: Partial<Record<DType, number>> = {
   float16: 65504,
   bfloat16: (2 - 2 ** -7) * 2 ** 127,
   float32: (2 - 2 ** -23) * 2 ** 127,

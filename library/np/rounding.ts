@@ -1,8 +1,8 @@
-import { isFloat } from "../../compiler/ir/dtype.ts";
-import { fail } from "../../compiler/ir/location.ts";
+import { DTYPES, isFloat, isHalf } from "../../compiler/ir/dtype.ts";
+import { INTEGERS } from "../../compiler/ops/checks.ts";
 import { checkInteger, checkOptions } from "../core/arguments.ts";
-import { toTensor } from "../core/operands.ts";
-import { op, toFloat } from "../core/pointwise.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import { checkKind, filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 
 function rounded(kind: string, x: TensorLike): Tensor {
@@ -23,15 +23,31 @@ export const trunc = (x: TensorLike): Tensor => rounded("trunc", x);
 export const rint = (x: TensorLike): Tensor => op("round", toFloat("np.rint", x));
 
 export interface RoundOptions {
-  /** How many decimal places to keep. The default is 0. */
+  /** How many decimal places to keep. The default is 0, and -1 rounds to tens. */
   readonly decimals?: number;
 }
 
-/** Rounds to the nearest, and halves to the even neighbour. Integers stay as they are. */
+/** Rounds to the nearest, and halves to the even neighbour. Integers keep their dtype. */
 export function round(x: TensorLike, options?: RoundOptions): Tensor {
   const { decimals = 0 } = checkOptions("np.round", options, ["decimals"]);
   if (checkInteger("np.round", "decimals", decimals) === 0) return rounded("round", x);
   const a = toTensor("np.round", x);
-  if (isFloat(a.dtype)) return op("div", op("round", op("mul", a, 10 ** decimals)), 10 ** decimals);
-  return decimals > 0 ? a : fail("unsupported", `np.round cannot round ${a.dtype} to ${decimals} decimals.`);
+  if (!isFloat(a.dtype)) return decimals > 0 ? a : roundInteger(checkKind("np.round", a, INTEGERS), -decimals);
+  // Scaled up, a float16 would overflow.
+  const wide = isHalf(a.dtype) ? cast(a, "float32") : a;
+  return cast(op("div", op("round", op("mul", wide, 10 ** decimals)), 10 ** decimals), a.dtype);
+}
+
+/** `x` to the nearest multiple of `10 ** digits`. One that its dtype cannot hold wraps, as in NumPy. */
+function roundInteger(x: Tensor, digits: number): Tensor {
+  const { highest } = DTYPES[x.dtype];
+  if (10 ** digits / 2 > highest) return filled(x.type.shape, 0, x.dtype);
+  // Counted in halves of the unit, since the unit itself may not fit.
+  const half = toTensor("np.round", 5n * 10n ** BigInt(digits - 1), x.dtype);
+  const [halves, rest] = [op("div", x, half), op("rem", x, half)];
+  const isPastHalf = op("ne", op("and", halves, 1), 0);
+  const units = op("div", halves, 2);
+  const goesOut = op("and", isPastHalf, op("or", op("ne", rest, 0), op("ne", op("and", units, 1), 0)));
+  const outer = op("add", units, op("sign", x));
+  return op("mul", op("mul", op("select", goesOut, outer, units), 2), half);
 }

@@ -101,14 +101,25 @@ function trigamma(x: Term): Term {
 
 function betaln(a: Term, b: Term): Term {
   const [low, high, total] = [a.op("min", b), a.op("max", b), a.add(b)];
-  // Of large arguments the two logarithms nearly cancel, so Stirling's formula is subtracted term by term.
-  const leading = total
-    .sub(0.5)
-    .mul(low.div(high).log1p())
-    .add(low.mul(high.log().sub(1)));
-  const ofLarge = stirlingRest(high).sub(stirlingRest(total)).sub(leading);
-  const ofSmall = gammaln(high).sub(gammaln(total));
-  return gammaln(low).add(high.op("min", total).gt(LARGE).select(ofLarge, ofSmall));
+  // Of large arguments the logarithms nearly cancel, so Stirling's formula is subtracted term by term.
+  const [growth, logHigh] = [low.div(high).log1p(), high.log()];
+  const rest = stirlingRest(high).sub(stirlingRest(total));
+  const oneLarge = rest.sub(
+    total
+      .sub(0.5)
+      .mul(growth)
+      .add(low.mul(logHigh.sub(1))),
+  );
+  const leading = low.sub(0.5).mul(high.div(low).log1p()).add(high.mul(growth)).add(logHigh.mul(0.5));
+  const bothLarge = rest
+    .add(stirlingRest(low))
+    .add(Math.log(2 * Math.PI) / 2)
+    .sub(leading);
+  const difference = high
+    .op("min", total)
+    .gt(LARGE)
+    .select(oneLarge, gammaln(high).sub(gammaln(total)));
+  return low.gt(LARGE).select(bothLarge, gammaln(low).add(difference));
 }
 
 const betalnSlope = (a: Term, b: Term): Term => a.call("digamma").sub(a.add(b).call("digamma"));

@@ -1,4 +1,4 @@
-import { DTYPES, type DType } from "../../ir/dtype.ts";
+import { type DType, isHalf } from "../../ir/dtype.ts";
 import { ACTIVATIONS } from "./activations.ts";
 import { CIRCULAR } from "./circular.ts";
 import { EXPONENTIAL } from "./exponential.ts";
@@ -14,7 +14,7 @@ export type FormulaName = keyof typeof ALL;
 export const FORMULAS: ReadonlyMap<string, Formula> = new Map(Object.entries(ALL));
 
 /** Floats of 16 bits are computed in float32, and rounded once. */
-export const workingDType = (dtype: DType): DType => (DTYPES[dtype].bits < 32 ? "float32" : dtype);
+export const workingDType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 
 /** The value of the formula `name`, spelt out in `algebra`. */
 export function spellOut<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {
