@@ -1,7 +1,7 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { arctan2, hypot } from "../np/angles.ts";
 import { apply } from "./dispatch.ts";
 import { filled, op } from "./pointwise.ts";
-import { arctan2, hypot } from "./polar.ts";
 import type { Tensor } from "./tensor.ts";
 import { broadcast, commonShape } from "./views.ts";
 

@@ -2,8 +2,8 @@ import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { fromParts, partsOf } from "../core/complex-arithmetic.ts";
 import { toTensor } from "../core/operands.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";
-import { arctan2 } from "../core/polar.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { arctan2 } from "./angles.ts";
 
 /** The real parts. A real tensor is given back. */
 export function real(val: TensorLike): Tensor {
