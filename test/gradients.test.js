@@ -170,6 +170,10 @@ describe("both modes agree with central differences, to second order:", () => {
   });
 });
 
+test("the size of a complex zero has no slope, as in JAX", () => {
+  expect(grad((x) => lax.complex(x, x).abs())(0).item()).toBe(0);
+});
+
 describe("checkGrads", () => {
   /** `x`, with no derivative for the element at `index`. */
   const blindAt = (x, ...index) => x.at(...index).set(lax.stopGradient(x.get(...index)));

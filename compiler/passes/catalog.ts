@@ -34,6 +34,7 @@ const SUMMARIES: Record<string, string> = {
   LowerSortToRadix: "for wasm, makes a long sort a radix_sort of integer keys",
   LowerSort: "spells out a sort as comparisons and gathers",
   LowerCumulative: "a cumulative op -> totals of blocks, and a run along each block",
+  BlockFourier: "for wasm, transforms the lines of a large batch a few at a time",
   LowerFourier: "spells out a Fourier transform as stages of butterflies",
   InlineComposite: "replaces a composite by its body",
   InlineCustom: "replaces a checkpoint or a custom derivative by its body",

@@ -1,6 +1,7 @@
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
+import { blockFourier } from "./block-fourier.ts";
 import {
   convertArithConstToConst,
   inlineComposite,
@@ -73,6 +74,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
     lowerSortToRadix,
     lowerSort,
     lowerCumulative,
+    blockFourier,
     lowerFourier,
     inlineComposite,
     inlineCustom,
@@ -108,7 +110,10 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
   const graph = hasSort(given) ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
-  const inlining = [lowerCumulative, lowerFourier, inlineComposite, inlineCustom].filter(applies).map(passOf);
+  const blocking = options.target === "webgpu" ? [] : [blockFourier];
+  const inlining = [lowerCumulative, ...blocking, lowerFourier, inlineComposite, inlineCustom]
+    .filter(applies)
+    .map(passOf);
   if (inlining.length === 0) return graph;
   const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
   return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);

@@ -109,7 +109,8 @@ const FORMS: Readonly<Record<string, Form>> = {
   matmul: product("matmul"),
   conv: product("conv"),
   div: divide,
-  abs: ([a, b]) => hypot(a, b),
+  // Through the choice, the derivative at the origin is 0.
+  abs: ([a, b]) => select(op("and", a.equal(0), b.equal(0)), 0, hypot(a, b)),
   sign([a, b]) {
     const size = hypot(a, b);
     const divisor = select(size.equal(0), 1, size);

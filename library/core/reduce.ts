@@ -1,6 +1,7 @@
 import { productOf } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType, isHalf } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
+import { workingDType } from "../../compiler/ops/formulas/index.ts";
 import { checkAxes } from "./arguments.ts";
 import { apply } from "./dispatch.ts";
 import { cast } from "./operands.ts";
@@ -21,9 +22,6 @@ export function identityOf(reduction: Reduction, dtype: DType): number {
   const { lowest, highest } = DTYPES[dtype];
   return { sum: 0, prod: 1, min: highest, max: lowest }[reduction];
 }
-
-/** The dtype in which values of `dtype` are added up. */
-export const workingDType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 
 /** `f(x)`, with 16-bit floats widened first and rounded once at the end. */
 export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor =>
@@ -52,3 +50,5 @@ export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly nu
 /** The mean of floats, which broadcasts against `x`. */
 export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
   op("div", reduceKeeping("sum", x, axes), productOf(pick(x.type.shape, axes)));
+
+export { workingDType };
