@@ -32,7 +32,9 @@ const PACKAGES = {
   commander: ["cli"],
   diff: ["cli"],
   "@viz-js/viz": ["cli"],
-  node: ["cli", "examples"],
+  "@bufbuild/protobuf": ["formats"],
+  snappyjs: ["formats/checkpoint"],
+  node: ["cli", "examples", "formats/node.ts", "formats/checkpoint"],
   tracefuse: ["examples"],
 };
 
