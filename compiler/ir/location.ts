@@ -7,6 +7,8 @@ export interface Location {
   readonly marks?: Marks;
   /** The location that the marks were added to. */
   readonly source?: Location;
+  /** Set where one line stands for many ops that the user did not write, as a call of an imported model does. */
+  readonly shared?: boolean;
 }
 
 const FRAME = /(?:\(|\bat (?:async )?|@)([^()]*(?:\([^()]*\)[^()]*)*):(\d+):(\d+)\)?$/;
@@ -55,9 +57,24 @@ class CallSite implements Location {
 }
 
 let masking = false;
+let pinned: Location | undefined;
 
 /** The line of the user's code that is running now. */
-export const callSite = (): Location => (masking ? marked(new CallSite(), { masked: true }) : new CallSite());
+export function callSite(): Location {
+  const site = pinned ?? new CallSite();
+  return masking ? marked(site, { masked: true }) : site;
+}
+
+/** Calls `f`, all of whose ops belong to the line that is running now, so that the stack is taken once. */
+export function atOneCallSite<T>(f: () => T): T {
+  const outer = pinned;
+  pinned ??= Object.assign(new CallSite(), { shared: true });
+  try {
+    return f();
+  } finally {
+    pinned = outer;
+  }
+}
 
 /** Calls `f`, whose ops may make NaNs that the caller masks away. `findNaN` reports those only if one gets out. */
 export function expectingNaN<T>(f: () => T): T {

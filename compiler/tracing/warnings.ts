@@ -12,7 +12,7 @@ const at = (position: SourcePosition | undefined): string =>
 export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): void {
   const used = new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results, ...read]);
   for (const { kind, results, location } of graph.operations) {
-    if (primitiveOf(kind).effect) continue;
+    if (primitiveOf(kind).effect || location?.shared) continue;
     const [result] = results;
     if (results.length !== 1 || result.type.dtype !== "bool" || result.type.shape.length > 0 || used.has(result))
       continue;
@@ -37,7 +37,8 @@ export function warnOfUnrolling({ operations }: Graph): void {
   if (operations.length <= UNROLL_LIMIT) return;
   const counts = new Map<string, number>();
   for (let sample = 0; sample < SAMPLES; sample++) {
-    const position = operations[Math.floor(((sample * GOLDEN_RATIO) % 1) * operations.length)].location?.position;
+    const { location } = operations[Math.floor(((sample * GOLDEN_RATIO) % 1) * operations.length)];
+    const position = location?.shared ? undefined : location?.position;
     if (!position) continue;
     const line = `${position.file}:${position.line}`;
     const count = (counts.get(line) ?? 0) + 1;

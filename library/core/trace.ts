@@ -131,6 +131,11 @@ export class Trace implements Context<Tensor> {
     return this.#evaluate(value);
   }
 
+  /** The tensor from outside that the parameter `value` stands for, if it is a capture. */
+  captured(value: Value): Tensor | undefined {
+    return this.captures.find((tensor) => this.#lifted.get(tensor) === value);
+  }
+
   #evaluate(value: Value): Tensor {
     const { known, pending } = this.#shadow as { known: Map<Value, Tensor>; pending: Operation[] };
     const actual = (input: Value): Tensor => {

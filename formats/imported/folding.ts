@@ -1,0 +1,140 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
+import type { Operation, Value } from "../../compiler/ir/graph.ts";
+import { isStatic, range, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
+import { eager } from "../../library/core/eager.ts";
+import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
+import type { Trace } from "../../library/core/trace.ts";
+import { Storage } from "../../runtime/storage.ts";
+import { combined, converted, type Element } from "./size-algebra.ts";
+
+// Works out a traced value from the ops that made it, when it is asked for. So tracing itself pays nothing.
+
+const MOST_ELEMENTS = 1024;
+
+/** How many leading operands of each op are only moved about. The others are positions. */
+const MOVED = new Map([
+  ...["reshape", "transpose", "broadcast", "reverse", "slice", "gather", "dynamic_slice"].map((k) => [k, 1] as const),
+  ["stop_gradient", 1],
+  ["pad", 2],
+  ["scatter", 2],
+  ["concatenate", Infinity],
+]);
+
+const REDUCED = new Map(
+  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" }).map(([name, kind]) => [
+    `reduce_${name}`,
+    kind,
+  ]),
+);
+
+const folded = new WeakMap<Value, readonly Element[] | undefined>();
+
+const isSmall = (type: TensorType): boolean =>
+  type.dtype !== "complex64" && isStatic(type.shape) && (sizeOf(type) as number) <= MOST_ELEMENTS;
+const isPlain = (x: Element): x is Scalar => typeof x === "number" || typeof x === "bigint";
+const isSymbolic = (attribute: unknown): boolean =>
+  Array.isArray(attribute) && attribute.some((entry) => typeof entry === "object");
+
+/** The elements of a tensor that has them. */
+export const plainElements = (tensor: Tensor): Element[] =>
+  Array.from(dataOf(tensor).data as ArrayLike<Scalar>, (x) =>
+    typeof x === "bigint" && Number.isSafeInteger(Number(x)) ? Number(x) : x,
+  );
+
+const tensorFrom = (dtype: DType, shape: readonly Dim[], values: readonly Element[]): Tensor =>
+  tensorOf({ dtype, shape: shape as number[], data: elementsOf(dtype, values as Scalar[]) });
+
+const run = (op: Operation, inputs: readonly Tensor[]): Element[] => plainElements(eager.apply(op.kind, inputs, op)[0]);
+
+/** Runs `op` on the numbers of its operands' elements, to see where each goes. */
+function moved(op: Operation, operands: readonly (readonly Element[])[], count: number): Element[] | undefined {
+  if (!operands.slice(count).every((positions) => positions.every(isPlain))) return undefined;
+  if (op.kind === "scatter" && op.attributes.combine !== "set") return undefined;
+  const pool: Element[] = [];
+  const inputs = op.inputs.map(({ type }, i) =>
+    i < count
+      ? tensorFrom("int32", type.shape, range(pool.length, pool.push(...operands[i])))
+      : tensorFrom(type.dtype, type.shape, operands[i]),
+  );
+  return run(op, inputs).map((position) => pool[position as number]);
+}
+
+function elementwise(op: Operation, operands: readonly (readonly Element[])[]): Element[] {
+  const { type } = op.results[0];
+  const spread = op.inputs.map((input, i) => {
+    const positions = tensorFrom("int32", input.type.shape, range(0, operands[i].length));
+    const [wide] = eager.apply("broadcast", [positions], { attributes: { shape: type.shape } });
+    return plainElements(wide).map((position) => operands[i][position as number]);
+  });
+  return range(0, sizeOf(type) as number).map((at) => {
+    const scalars = spread.map((elements) => elements[at]);
+    if (scalars.every(isPlain)) {
+      return run(
+        op,
+        op.inputs.map((input, i) => tensorFrom(input.type.dtype, [], [scalars[i]])),
+      )[0];
+    }
+    if (op.kind === "convert") return converted(scalars[0], type.dtype);
+    return combined(op.kind, op.inputs[op.inputs.length - 1].type.dtype, scalars);
+  });
+}
+
+const ELEMENTWISE = new Set(
+  "convert add sub mul div rem neg abs sign min max floor ceil trunc lt le gt ge eq ne and or xor not select".split(
+    " ",
+  ),
+);
+
+function fold(op: Operation, operands: readonly (readonly Element[])[]): readonly Element[] | undefined {
+  const { kind, attributes, inputs } = op;
+  if (kind === "dim") return [attributes.size as Dim];
+  if (kind === "check_numerics") return operands[0];
+  if (Object.values(attributes).some(isSymbolic)) return undefined;
+  if (operands.every((elements) => elements.every(isPlain))) {
+    return run(
+      op,
+      inputs.map(({ type }, i) => tensorFrom(type.dtype, type.shape, operands[i])),
+    );
+  }
+  const [count, reducer] = [MOVED.get(kind), REDUCED.get(kind)];
+  if (count) return moved(op, operands, count);
+  if (reducer && sizeOf(op.results[0].type) === 1) {
+    return [operands[0].reduce((a, b) => combined(reducer, inputs[0].type.dtype, [a, b]))];
+  }
+  return ELEMENTWISE.has(kind) ? elementwise(op, operands) : undefined;
+}
+
+const isFoldable = ({ kind, inputs, results, regions }: Operation): boolean =>
+  results.length === 1 &&
+  (regions.length === 0 || kind === "composite") &&
+  !kind.startsWith("print") &&
+  [...inputs, ...results].every(({ type }) => isSmall(type));
+
+function foldValue(trace: Trace, wanted: Value): readonly Element[] | undefined {
+  const pending = [wanted];
+  while (pending.length > 0) {
+    const value = pending[pending.length - 1];
+    const op = value.producer;
+    if (folded.has(value)) pending.pop();
+    else if (!op) {
+      const outer = trace.captured(value);
+      folded.set(value, outer && isSmall(outer.type) ? knownElements(outer) : undefined);
+    } else if (!isFoldable(op)) folded.set(value, undefined);
+    else if (op.inputs.every((input) => folded.has(input))) {
+      const operands = op.inputs.map(
+        (input) => folded.get(input) ?? new Array<Element>(sizeOf(input.type) as number).fill(undefined),
+      );
+      folded.set(value, fold(op, operands));
+    } else pending.push(...op.inputs.filter((input) => !folded.has(input)));
+  }
+  return folded.get(wanted);
+}
+
+/** What is known of each element of `tensor`, without running anything that depends on the arguments of a trace. */
+export function knownElements(tensor: Tensor): readonly Element[] | undefined {
+  const { source } = tensor;
+  if (source instanceof Storage) return tensor.device === "cpu" ? plainElements(tensor) : undefined;
+  return source.number ? undefined : foldValue(source.trace, source.value);
+}

@@ -1,0 +1,33 @@
+import type { DType } from "../../../compiler/ir/dtype.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+
+/**
+ * A node as an op sees it. Attributes go by TensorFlow's names. Exporters strip those that have their default, so a
+ * getter takes it as `fallback`; without one, a missing attribute is a coded error.
+ */
+export interface TfNode {
+  readonly name: string;
+  readonly op: string;
+  /** The data inputs, with lists flattened. A variable's handle is the variable's value. */
+  readonly inputs: readonly Tensor[];
+  has(attribute: string): boolean;
+  int(attribute: string, fallback?: number): number;
+  float(attribute: string, fallback?: number): number;
+  bool(attribute: string, fallback?: boolean): boolean;
+  string(attribute: string, fallback?: string): string;
+  dtype(attribute: string, fallback?: DType): DType;
+  ints(attribute: string, fallback?: readonly number[]): readonly number[];
+  floats(attribute: string, fallback?: readonly number[]): readonly number[];
+  strings(attribute: string, fallback?: readonly string[]): readonly string[];
+  /** An unknown size is `null`. A missing attribute, or an unknown rank, gives `undefined`. */
+  shape(attribute: string): readonly (number | null)[] | undefined;
+  tensor(attribute: string): Tensor;
+  /** The functions of the graph's library that the attribute names: one, or a list. */
+  functions(attribute: string): ((inputs: readonly Tensor[]) => Tensor[])[];
+}
+
+/** Gives the outputs of a node in order, with lists flattened. */
+export type TfOp = (node: TfNode) => Tensor | readonly Tensor[];
+
+/** Ops by their TensorFlow type. */
+export type TfOps = Readonly<Record<string, TfOp>>;
