@@ -1,5 +1,16 @@
 import { fail } from "../../../compiler/ir/location.ts";
-import type { TfOp, TfOps } from "./node.ts";
+import { CONVOLUTIONS } from "./convolutions.ts";
+import { ELEMENTWISE } from "./elementwise.ts";
+import { GATHERING } from "./gathering.ts";
+import { IDENTITIES } from "./identities.ts";
+import { MATRICES } from "./matrices.ts";
+import type { Rules, TfOp, TfOps } from "./node.ts";
+import { NORMALIZATION } from "./normalization.ts";
+import { PRODUCTS } from "./products.ts";
+import { REDUCTIONS } from "./reductions.ts";
+import { RESIZING } from "./resizing.ts";
+import { SHAPES } from "./shapes.ts";
+import { SLICING } from "./slicing.ts";
 
 const SOURCES: TfOps = {
   Identity: ({ inputs }) => inputs[0],
@@ -8,7 +19,25 @@ const SOURCES: TfOps = {
   Placeholder: () => fail("invalid-model", "This placeholder is not among the inputs of the model."),
 };
 
-const FAMILIES: readonly TfOps[] = [SOURCES];
+const onNodes = (rules: Rules): TfOps =>
+  Object.fromEntries(Object.entries(rules).map(([type, rule]) => [type, (node) => rule(node.inputs, node)]));
+
+const FAMILIES: readonly TfOps[] = [
+  SOURCES,
+  ...[
+    CONVOLUTIONS,
+    ELEMENTWISE,
+    GATHERING,
+    IDENTITIES,
+    MATRICES,
+    NORMALIZATION,
+    PRODUCTS,
+    REDUCTIONS,
+    RESIZING,
+    SHAPES,
+    SLICING,
+  ].map(onNodes),
+];
 
 /** Every op that computes, by type. Calls, control flow and variables are in `../control.ts`. */
 export const OPS: ReadonlyMap<string, TfOp> = new Map(FAMILIES.flatMap((family) => Object.entries(family)));

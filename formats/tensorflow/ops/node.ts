@@ -31,3 +31,8 @@ export type TfOp = (node: TfNode) => Tensor | readonly Tensor[];
 
 /** Ops by their TensorFlow type. */
 export type TfOps = Readonly<Record<string, TfOp>>;
+
+/** An op that takes its inputs apart in its parameters. */
+export type Rule = (inputs: readonly Tensor[], node: TfNode) => Tensor | readonly Tensor[];
+
+export type Rules = Readonly<Record<string, Rule>>;

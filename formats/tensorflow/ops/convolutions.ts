@@ -1,0 +1,91 @@
+import { addDims, type Dim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
+import { range } from "../../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { dilatedSize } from "../../../compiler/ops/windows.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { channelsLast } from "../../../library/lax/conv-layouts.ts";
+import { resolvePadding } from "../../../library/lax/window-padding.ts";
+import { lax, nn, np } from "../../../library/namespaces.ts";
+import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { paddingOf, spatial, steps, toChannelsLast, toDataFormat } from "./layout.ts";
+import type { Rule, Rules, TfNode } from "./node.ts";
+
+/** How many groups `channels` fall into, if each filter reads as many as `filter` says. */
+function groupCount(node: TfNode, channels: Dim, filter: Tensor): number {
+  const each = filter.shape[filter.ndim - 2];
+  if (typeof channels !== "number" || typeof each !== "number") return 1;
+  if (channels % each === 0) return channels / each;
+  return shapeMismatch(node.op, "channels that are a multiple of those of the filter", [[channels], filter.shape]);
+}
+
+function convolve(node: TfNode, input: Tensor, filter: Tensor): Tensor {
+  const x = toChannelsLast(node, input);
+  const y = lax.convGeneralDilated(x, filter, steps(node, "strides", x.ndim), paddingOf(node, x.ndim), {
+    rhsDilation: steps(node, "dilations", x.ndim),
+    dimensionNumbers: channelsLast(x.ndim),
+    featureGroupCount: groupCount(node, x.shape[x.ndim - 1], filter),
+  });
+  return toDataFormat(node, y);
+}
+
+/** The transpose of the convolution of an input of `sizes`. Conv2DBackpropInput may give only the spatial ones. */
+const convolveTransposed: Rule = ([sizes, filter, given], node) => {
+  const y = toChannelsLast(node, given);
+  const rank = y.ndim;
+  const shape = sizesOf(sizes);
+  const whole = shape.length === rank;
+  const space = whole ? spatial(node, shape) : shape;
+  const [strides, dilations] = [steps(node, "strides", rank), steps(node, "dilations", rank)];
+  const window = dilations.map((dilation, i) => dilatedSize(filter.shape[i], dilation));
+  const widths = resolvePadding(node.op, paddingOf(node, rank), space, window, strides).map(([before], i) => [
+    subDims(subDims(window[i], 1), before),
+    subDims(addDims(space[i], before), dilatedSize(y.shape[i + 1], strides[i])),
+  ]);
+
+  const [taps, [reads]] = [filter.shape.slice(0, -2), filter.shape.slice(-2)];
+  const channels = whole ? shape[spatial(node, range(0, rank))[0] === 1 ? rank - 1 : 1] : reads;
+  const groups = groupCount(node, channels, filter);
+  const grouped = lax.rev(filter, range(0, rank - 2)).reshape([...taps, reads, groups, -1]);
+  const kernel = np.swapaxes(grouped, -1, -3).reshape([...taps, -1, mulDims(groups, reads)]);
+  const x = lax.convGeneralDilated(
+    y,
+    kernel,
+    strides.map(() => 1),
+    widths,
+    {
+      lhsDilation: strides,
+      rhsDilation: dilations,
+      dimensionNumbers: channelsLast(rank),
+      featureGroupCount: groups,
+    },
+  );
+  return toDataFormat(node, x);
+};
+
+const pooling =
+  (kind: "max" | "mean"): Rule =>
+  ([input, ...given], node) => {
+    const x = toChannelsLast(node, input);
+    const [window, strides] = ["ksize", "strides"].map((name, i) =>
+      steps(node, name, x.ndim, given[i] && numbersOf(given[i])),
+    );
+    const options = { strides, padding: paddingOf(node, x.ndim) };
+    const y =
+      kind === "max"
+        ? nn.maxPool(x, window, options)
+        : nn.avgPool(x, window, { ...options, countIncludePad: options.padding === "VALID" });
+    return toDataFormat(node, y);
+  };
+
+export const CONVOLUTIONS: Rules = {
+  AvgPool: pooling("mean"),
+  AvgPool3D: pooling("mean"),
+  Conv2D: ([x, filter], node) => convolve(node, x, filter),
+  Conv2DBackpropInput: convolveTransposed,
+  Conv3D: ([x, filter], node) => convolve(node, x, filter),
+  Conv3DBackpropInputV2: convolveTransposed,
+  DepthwiseConv2dNative: ([x, filter], node) => convolve(node, x, filter.reshape([...filter.shape.slice(0, 2), 1, -1])),
+  MaxPool: pooling("max"),
+  MaxPool3D: pooling("max"),
+  MaxPoolV2: pooling("max"),
+};

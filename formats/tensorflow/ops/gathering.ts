@@ -1,0 +1,82 @@
+import { fail } from "../../../compiler/ir/location.ts";
+import { range } from "../../../compiler/ir/types.ts";
+import { checkAxis, checkInteger } from "../../../library/core/arguments.ts";
+import { toIndex } from "../../../library/core/operands.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { agree, iota } from "../../../library/core/views.ts";
+import { inRange } from "../../../library/indexing/bounds.ts";
+import { gather } from "../../../library/indexing/gather.ts";
+import { nn, np } from "../../../library/namespaces.ts";
+import { numbersOf, sizesOf } from "../../imported/known.ts";
+import type { Rule, Rules, TfNode } from "./node.ts";
+
+// As in TensorFlow on a GPU, a position out of range, which a negative one is, reads zero and writes nothing.
+const OUT_OF_RANGE = { mode: "drop", wrapNegativeIndices: false } as const;
+
+/** The entries of `x` at `positions` along `axes`. Their shape follows `place` of the other axes. */
+function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], place: number): Tensor {
+  const valid = positions.map((along, i) => inRange(along, x.shape[axes[i]])).reduce((a, b) => np.logicalAnd(a, b));
+  const taken = gather(node.op, x, axes, positions, place);
+  const after = Array(x.ndim - axes.length - place).fill(1);
+  return np.where(valid.reshape([...valid.shape, ...after]), taken, np.zeros([], { dtype: x.dtype }));
+}
+
+export const gatherAlong: Rule = ([params, indices, given], node) => {
+  const asked = node.int("batch_dims", 0);
+  const shared = asked < 0 ? asked + indices.ndim : asked;
+  const axis = checkAxis(node.op, given ? numbersOf(given)[0] : shared, params.ndim);
+  if (shared < 0 || shared > Math.min(axis, indices.ndim)) {
+    fail(
+      "invalid-axis",
+      `The batch_dims of ${node.op} must be at most its axis, ${axis}, and the rank of its indices, but is ${asked}.`,
+    );
+  }
+  const batch = range(0, shared);
+  const [x, positions] = agree(params, batch, toIndex(node.op, indices), batch);
+  const between = axis - shared;
+  const taken = read(node, x, [...batch, axis], [...batch.map((i) => iota(positions.shape, i)), positions], between);
+  return np.moveaxis(taken, range(between, axis), batch);
+};
+
+/** The positions along each leading axis, from rows of coordinates. */
+const coordinates = (node: TfNode, indices: Tensor): Tensor[] => np.unstack(toIndex(node.op, indices), { axis: -1 });
+
+const gatherNd: Rule = ([x, indices], node) => {
+  const depth = checkInteger(node.op, "number of coordinates", indices.shape.at(-1));
+  if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
+  return read(node, x, range(0, depth), coordinates(node, indices), 0);
+};
+
+const scatter =
+  (kind: "set" | "add" | "max" | "min"): Rule =>
+  ([x, indices, updates], node) =>
+    x.at(...coordinates(node, indices))[kind](updates, OUT_OF_RANGE);
+
+const reverseSequence: Rule = ([input, lengths], node) => {
+  const axes = [node.int("batch_dim", 0), node.int("seq_dim")];
+  const x = np.moveaxis(input, axes, [0, 1]);
+  const [rows, steps] = [0, 1].map((axis) => iota(x.shape.slice(0, 2), axis));
+  const ends = lengths.astype("int32").get(":", null);
+  return np.moveaxis(x.get(rows, np.where(steps.less(ends), ends.sub(1).sub(steps), steps)), [0, 1], axes);
+};
+
+export const GATHERING: Rules = {
+  Gather: gatherAlong,
+  GatherNd: gatherNd,
+  GatherV2: gatherAlong,
+  InvertPermutation: ([x]) => np.argsort(x).astype(x.dtype),
+  OneHot: ([indices, depth, on, off], node) =>
+    np.where(nn.oneHot(indices, sizesOf(depth)[0], { axis: node.int("axis", -1), dtype: "bool" }), on, off),
+  ReverseSequence: reverseSequence,
+  ScatterNd: ([indices, updates, shape], node) =>
+    scatter("add")([np.zeros(sizesOf(shape), { dtype: updates.dtype }), indices, updates], node),
+  TensorScatterAdd: scatter("add"),
+  TensorScatterMax: scatter("max"),
+  TensorScatterMin: scatter("min"),
+  TensorScatterUpdate: scatter("set"),
+  UnsortedSegmentSum: ([x, segments, count]) =>
+    np
+      .zeros([...sizesOf(count), ...x.shape.slice(segments.ndim)], { dtype: x.dtype })
+      .at(segments)
+      .add(x, OUT_OF_RANGE),
+};

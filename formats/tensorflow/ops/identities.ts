@@ -1,0 +1,32 @@
+import { checkNumerics } from "../../../library/check-numerics.ts";
+import { lax, tf } from "../../../library/namespaces.ts";
+import type { Rule, Rules } from "./node.ts";
+
+// Ops that give back their input: as it is, checked, or in another dtype.
+
+const identity: Rule = ([x]) => x;
+const checked: Rule = ([x], node) => checkNumerics(x, node.string("message", ""));
+
+const dequantize: Rule = ([x, low, high], node) =>
+  tf.Dequantize(x, low, high, {
+    axis: node.int("axis", -1),
+    dtype: node.dtype("dtype", "float32") as "float32",
+    mode: node.string("mode", "MIN_COMBINED") as "MIN_COMBINED",
+    narrowRange: node.bool("narrow_range", false),
+  });
+
+export const IDENTITIES: Rules = {
+  Bitcast: ([x], node) => tf.Bitcast(x, { type: node.dtype("type") }),
+  CheckNumerics: checked,
+  CheckNumericsV2: checked,
+  DebugGradientIdentity: identity,
+  DeepCopy: identity,
+  Dequantize: dequantize,
+  EnsureShape: ([x], node) => {
+    const shape = node.shape("shape");
+    return shape ? tf.EnsureShape(x, { shape }) : x;
+  },
+  IdentityN: (inputs) => inputs,
+  Snapshot: identity,
+  StopGradient: ([x]) => lax.stopGradient(x),
+};

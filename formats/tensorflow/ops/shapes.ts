@@ -1,0 +1,66 @@
+import { type Dim, productOf } from "../../../compiler/ir/dim.ts";
+import { isInteger } from "../../../compiler/ir/dtype.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { lax, np, tf } from "../../../library/namespaces.ts";
+import { numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
+import type { Rule, Rules, TfNode } from "./node.ts";
+
+const shapeOf = (x: Tensor, node: TfNode): Tensor => sizeTensor(x.shape, node.dtype("out_type", "int32"));
+
+function pairsOf(matrix: Tensor): Dim[][] {
+  const flat = sizesOf(matrix);
+  return flat.flatMap((first, i) => (i % 2 === 0 ? [[first, flat[i + 1]]] : []));
+}
+
+const range: Rule = ([start, limit, delta]) => {
+  const { dtype } = start;
+  if (isInteger(dtype)) return np.arange(sizesOf(start)[0], sizesOf(limit)[0], numbersOf(delta)[0], { dtype });
+  const [count] = numbersOf(limit.sub(start).div(delta).ceil());
+  return lax.iota(dtype, count).mul(delta).add(start);
+};
+
+const squeeze: Rule = ([x], node) => {
+  const axis = node.ints("squeeze_dims", []);
+  if (axis.length === 0) return np.squeeze(x);
+  // A symbolic size that is squeezed must be 1 at each call.
+  const ones = x.shape.map((size, i) =>
+    typeof size !== "number" && (axis.includes(i) || axis.includes(i - x.ndim)) ? 1 : size,
+  );
+  return np.squeeze(x.reshape(ones), { axis });
+};
+
+const blocks =
+  (f: typeof tf.DepthToSpace): Rule =>
+  ([x], node) =>
+    f(x, { blockSize: node.int("block_size"), dataFormat: node.string("data_format", "NHWC") as "NHWC" });
+
+export const SHAPES: Rules = {
+  BatchToSpace: ([x, crops], node) => tf.BatchToSpace(x, pairsOf(crops), { blockSize: node.int("block_size") }),
+  BatchToSpaceND: ([x, block, crops]) => tf.BatchToSpaceND(x, sizesOf(block), pairsOf(crops)),
+  BroadcastArgs: ([a, b]) => sizeTensor(np.broadcastShapes(sizesOf(a), sizesOf(b)), a.dtype),
+  BroadcastTo: ([x, shape]) => tf.BroadcastTo(x, sizesOf(shape)),
+  Concat: ([axis, ...parts]) => tf.ConcatV2(parts, numbersOf(axis)[0]),
+  ConcatV2: (inputs) => tf.ConcatV2(inputs.slice(0, -1), numbersOf(inputs[inputs.length - 1])[0]),
+  ConjugateTranspose: ([x, order]) => tf.ConjugateTranspose(x, numbersOf(order)),
+  DepthToSpace: blocks(tf.DepthToSpace),
+  Empty: ([shape], node) => np.zeros(sizesOf(shape), { dtype: node.dtype("dtype") }),
+  ExpandDims: ([x, axis]) => tf.ExpandDims(x, numbersOf(axis)[0]),
+  Fill: ([shape, value]) => np.broadcastTo(value, sizesOf(shape)),
+  OnesLike: ([x]) => np.onesLike(x),
+  Pack: (parts, node) => np.stack(parts, { axis: node.int("axis", 0) }),
+  Range: range,
+  Rank: ([x]) => np.array(x.ndim, { dtype: "int32" }),
+  Reshape: ([x, shape]) => tf.Reshape(x, sizesOf(shape)),
+  ReverseV2: ([x, axes]) => lax.rev(x, numbersOf(axes)),
+  Roll: ([x, shifts, axes]) => np.roll(x, sizesOf(shifts), { axis: numbersOf(axes) }),
+  Shape: ([x], node) => shapeOf(x, node),
+  ShapeN: (inputs, node) => inputs.map((x) => shapeOf(x, node)),
+  Size: ([x], node) => sizeTensor(productOf(x.shape), node.dtype("out_type", "int32")),
+  SpaceToBatch: ([x, widths], node) => tf.SpaceToBatchND(x, Array(2).fill(node.int("block_size")), pairsOf(widths)),
+  SpaceToBatchND: ([x, block, widths]) => tf.SpaceToBatchND(x, sizesOf(block), pairsOf(widths)),
+  SpaceToDepth: blocks(tf.SpaceToDepth),
+  Squeeze: squeeze,
+  Tile: ([x, multiples]) => np.tile(x, sizesOf(multiples)),
+  Transpose: ([x, order]) => x.transpose(numbersOf(order)),
+  ZerosLike: ([x]) => np.zerosLike(x),
+};

@@ -1,0 +1,78 @@
+import { addDims, type Dim, subDims } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { checkAxis } from "../../../library/core/arguments.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { mayEqual, narrow } from "../../../library/core/views.ts";
+import type { Index } from "../../../library/indexing/parse.ts";
+import { lax, np } from "../../../library/namespaces.ts";
+import { numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
+import type { Rule, Rules, TfNode } from "./node.ts";
+
+const stridedSlice: Rule = ([x, begin, end, strides], node) => {
+  const steps = numbersOf(strides);
+  const has = (mask: string, i: number): boolean => ((node.int(`${mask}_mask`, 0) >> i) & 1) === 1;
+  // A bound that a mask hides need not be known, and the entry that `x[:, i]` picks may be chosen at run time.
+  const bound = (mask: string, bounds: Tensor, i: number): Dim | null =>
+    has(mask, i) ? null : sizesOf(bounds.get(i))[0];
+  const index = steps.map((step, i): Index => {
+    if (has("ellipsis", i)) return "...";
+    if (has("new_axis", i)) return null;
+    if (!has("shrink_axis", i)) return { start: bound("begin", begin, i), stop: bound("end", end, i), step };
+    const position = begin.get(i);
+    return has("begin", i) ? 0 : (tryKnown(position)?.[0] ?? position);
+  });
+  return x.get(...index);
+};
+
+const slice: Rule = ([x, begin, size]) => {
+  const starts = x.shape.map((_, axis) => begin.get(axis));
+  const counts = sizesOf(size).map((count, axis) =>
+    count === -1 ? subDims(x.shape[axis], sizesOf(starts[axis])[0]) : count,
+  );
+  const first = tryKnown(begin);
+  if (!first) return lax.dynamicSlice(x, starts, counts);
+  return lax.slice(
+    x,
+    first,
+    first.map((start, axis) => addDims(start, counts[axis])),
+  );
+};
+
+/** Cuts an axis into parts of `sizes`, of which one may be -1 for what is left. */
+function splitInto(node: TfNode, x: Tensor, axis: number, sizes: readonly Dim[]): Tensor[] {
+  const rest = sizes.filter((size) => size !== -1).reduce(subDims, x.shape[axis]);
+  if (!sizes.includes(-1) && !mayEqual(rest, 0)) {
+    fail("shape-mismatch", `${node.op} cannot cut an axis of size ${x.shape[axis]} into parts of ${sizes.join(", ")}.`);
+  }
+  const counts = sizes.map((size) => (size === -1 ? rest : size));
+  return counts.map((count, i) => narrow(x, axis, counts.slice(0, i).reduce(addDims, 0), count));
+}
+
+const padding = (x: Tensor, widths: Tensor): Dim[][] => {
+  const flat = sizesOf(widths);
+  return x.shape.map((_, axis) => flat.slice(2 * axis, 2 * axis + 2));
+};
+
+const pad: Rule = ([x, widths, fill]) =>
+  lax.pad(
+    x,
+    fill ?? np.zeros([], { dtype: x.dtype }),
+    padding(x, widths).map((pair) => [...pair, 0]),
+  );
+
+export const SLICING: Rules = {
+  MirrorPad: ([x, widths], node) =>
+    np.pad(x, padding(x, widths), { mode: node.string("mode") === "REFLECT" ? "reflect" : "symmetric" }),
+  Pad: pad,
+  PadV2: pad,
+  Slice: slice,
+  Split: ([axis, x], node) => np.split(x, node.int("num_split"), { axis: numbersOf(axis)[0] }),
+  SplitV: ([x, sizes, axis], node) =>
+    splitInto(node, x, checkAxis(node.op, numbersOf(axis)[0], x.ndim), sizesOf(sizes)),
+  StridedSlice: stridedSlice,
+  Unpack: ([x], node) => {
+    const axis = checkAxis(node.op, node.int("axis", 0), x.ndim);
+    const rows = x.reshape(x.shape.with(axis, node.int("num")));
+    return np.unstack(rows, { axis });
+  },
+};
