@@ -1,3 +1,3 @@
 // The entry of `tracefuse/node`: the readers that need a file system.
 
-export {};
+export { CheckpointReader } from "./checkpoint/reader.ts";

@@ -1,0 +1,75 @@
+import { BinaryReader } from "@bufbuild/protobuf/wire";
+import { uncompress } from "snappyjs";
+import { crc32c, masked } from "./crc32c.ts";
+import { damaged, decoding, readInto, readRange } from "./files.ts";
+
+// A block of a table is its entries, the offsets of those whose keys are whole, and the count of these offsets.
+// After it come a byte that names its compression, and a checksum.
+
+export const TRAILER_BYTES = 5;
+const COMPRESSION = { none: 0, snappy: 1 };
+/** Snappy's densest element makes 64 bytes of 3. */
+const SNAPPY_RATIO = 22;
+/** Blocks are closed at 256 KiB, but their last value may be a tensor of any size. This much of one is held. */
+const HELD_BYTES = 2 ** 20;
+/** Three varints of 32 bits. */
+const ENTRY_HEADER_BYTES = 15;
+
+/** Where a block lies in its file. */
+export interface Handle {
+  readonly offset: number;
+  readonly size: number;
+}
+
+export interface Entry {
+  /** One character for each byte, so that keys compare as the table orders them. */
+  readonly key: string;
+  value(): Uint8Array;
+}
+
+interface Contents {
+  readonly size: number;
+  read(offset: number, length: number): Buffer;
+}
+
+function readContents(file: string, { offset, size }: Handle): Contents {
+  const head = readRange(file, offset, Math.min(size, HELD_BYTES));
+  const trailer = readRange(file, offset + size, TRAILER_BYTES);
+  const chunk = Buffer.alloc(Math.min(size - head.length, HELD_BYTES));
+  let crc = crc32c(head);
+  for (let at = head.length; at < size; at += chunk.length) {
+    crc = crc32c(readInto(file, offset + at, chunk.subarray(0, size - at)), crc);
+  }
+  if (masked(crc32c(trailer.subarray(0, 1), crc)) !== trailer.readUInt32LE(1)) {
+    damaged(file, `is corrupted: the block at byte ${offset} does not match its checksum`);
+  }
+  const read = (at: number, length: number): Buffer =>
+    at + length <= head.length ? head.subarray(at, at + length) : readRange(file, offset + at, length);
+  if (trailer[0] === COMPRESSION.none) return { size, read };
+  if (trailer[0] !== COMPRESSION.snappy) damaged(file, `has a block with the unknown compression ${trailer[0]}`);
+  const { buffer, byteOffset, length: expanded } = uncompress(read(0, size), size * SNAPPY_RATIO);
+  const plain = Buffer.from(buffer, byteOffset, expanded);
+  return { size: plain.length, read: (at, length) => plain.subarray(at, at + length) };
+}
+
+/** The entries of a block, once its checksum is verified. */
+export function readBlock(file: string, handle: Handle): Entry[] {
+  const what = `the block at byte ${handle.offset}`;
+  const overrun = (): never => damaged(file, `is corrupted: ${what} claims more than it holds`);
+  return decoding(file, what, () => {
+    const { size, read } = readContents(file, handle);
+    const end = size < 4 ? -1 : size - 4 - 4 * read(size - 4, 4).readUInt32LE();
+    if (end < 0) overrun();
+    const entries: Entry[] = [];
+    for (let at = 0, key = ""; at < end; ) {
+      const header = new BinaryReader(read(at, Math.min(ENTRY_HEADER_BYTES, end - at)));
+      const [shared, added, length] = [header.uint32(), header.uint32(), header.uint32()];
+      const start = at + header.pos + added;
+      at = start + length;
+      if (shared > key.length || at > end) overrun();
+      key = key.slice(0, shared) + read(start - added, added).toString("latin1");
+      entries.push({ key, value: () => read(start, length) });
+    }
+    return entries;
+  });
+}

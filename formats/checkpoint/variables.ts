@@ -1,0 +1,73 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { type FileDType, widthOf } from "../elements.ts";
+import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";
+import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
+import type { VersionDef } from "../schemas/tensorflow/core/framework/versions_pb.ts";
+import { damaged } from "./files.ts";
+
+/** A variable's elements in row-major order: little-endian bytes in a buffer of their own, or strings. */
+export type Stored = Uint8Array | Uint8Array[];
+
+export interface VariableType {
+  /** TensorFlow's name for the dtype, as Python spells it. */
+  readonly dtype: string;
+  /** What it is read as. Some dtypes can only be listed. */
+  readonly element: FileDType | "string" | undefined;
+  readonly shape: readonly number[];
+}
+
+export interface Variable extends VariableType {
+  load(): Stored;
+}
+
+const ELEMENTS: Partial<Record<DataType, FileDType | "string">> = {
+  [DataType.DT_BOOL]: "bool",
+  [DataType.DT_INT8]: "int8",
+  [DataType.DT_UINT8]: "uint8",
+  [DataType.DT_INT16]: "int16",
+  [DataType.DT_UINT16]: "uint16",
+  [DataType.DT_INT32]: "int32",
+  [DataType.DT_UINT32]: "uint32",
+  [DataType.DT_INT64]: "int64",
+  [DataType.DT_UINT64]: "uint64",
+  [DataType.DT_HALF]: "float16",
+  [DataType.DT_BFLOAT16]: "bfloat16",
+  [DataType.DT_FLOAT]: "float32",
+  [DataType.DT_DOUBLE]: "float64",
+  [DataType.DT_COMPLEX64]: "complex64",
+  [DataType.DT_STRING]: "string",
+};
+
+const QUANTIZED: Partial<Record<DataType, FileDType>> = {
+  [DataType.DT_QINT8]: "int8",
+  [DataType.DT_QUINT8]: "uint8",
+  [DataType.DT_QINT16]: "int16",
+  [DataType.DT_QUINT16]: "uint16",
+  [DataType.DT_QINT32]: "int32",
+};
+
+/** The version of both formats that is read here. */
+const VERSION = 1;
+
+export const quote = (name: string): string => JSON.stringify(name);
+
+export const countOf = (shape: readonly number[]): number =>
+  shape.includes(0) ? 0 : shape.reduce((count, size) => count * size, 1);
+
+/** The bytes that the elements take, where their type decides it. */
+export const byteLengthOf = ({ element, shape }: VariableType): number | undefined =>
+  element && element !== "string" ? countOf(shape) * widthOf(element) : undefined;
+
+export function typeOf(file: string, name: string, code: DataType, proto: TensorShapeProto | undefined): VariableType {
+  const shape = proto?.dim.map(({ size }) => Number(size)) ?? [];
+  if (proto?.unknownRank || ![...shape, countOf(shape)].every((size) => Number.isSafeInteger(size) && size >= 0)) {
+    damaged(file, `is corrupted: it gives ${quote(name)} the impossible shape [${shape.join(", ")}]`);
+  }
+  const dtype = ELEMENTS[code] ?? DataType[code]?.slice("DT_".length).toLowerCase() ?? `dtype ${code}`;
+  return { dtype, element: ELEMENTS[code] ?? QUANTIZED[code], shape };
+}
+
+export function checkVersion(file: string, version: VersionDef | undefined): void {
+  if (!version || (version.minConsumer <= VERSION && !version.badConsumers.includes(VERSION))) return;
+  fail("unsupported", `${file} is in version ${version.producer} of its format, but only ${VERSION} can be read.`);
+}
