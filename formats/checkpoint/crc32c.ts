@@ -5,7 +5,8 @@ const POLYNOMIAL = 0x82f63b78;
 /** Row `n` holds the remainder of each byte when `n` zero bytes follow it. */
 const TABLE = new Int32Array(8 * 256).map((_, index) => {
   let remainder = index & 255;
-  for (let bits = 8 * ((index >> 8) + 1); bits > 0; bits--) remainder = (remainder >>> 1) ^ (remainder & 1 && POLYNOMIAL);
+  for (let bits = 8 * ((index >> 8) + 1); bits > 0; bits--)
+    remainder = (remainder >>> 1) ^ (remainder & 1 && POLYNOMIAL);
   return remainder;
 });
 

@@ -63,7 +63,11 @@ export function readInto(file: string, offset: number, bytes: Buffer): Buffer {
 
 /** A range of `file`, in a buffer that holds nothing else. The caller has checked it against the file's size. */
 export const readRange = (file: string, offset: number, length: number): Buffer =>
-  readInto(file, offset, accessing(file, () => Buffer.alloc(length)));
+  readInto(
+    file,
+    offset,
+    accessing(file, () => Buffer.alloc(length)),
+  );
 
 /** Throws if `file` is empty, or stands in for the one that was meant. */
 export const refuseImpostorFile = (file: string): void =>

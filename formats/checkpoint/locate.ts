@@ -2,7 +2,17 @@ import { basename, dirname, join, resolve, win32 } from "node:path";
 import { fromText } from "@bufbuild/protobuf/txtpb";
 import { fail } from "../../compiler/ir/location.ts";
 import { CheckpointStateSchema } from "../schemas/tensorflow/python/training/checkpoint_state_pb.ts";
-import { damaged, decoding, isFile, isFolder, namesIn, readRange, refuseImpostorFile, shardFile, sizeOf } from "./files.ts";
+import {
+  damaged,
+  decoding,
+  isFile,
+  isFolder,
+  namesIn,
+  readRange,
+  refuseImpostorFile,
+  shardFile,
+  sizeOf,
+} from "./files.ts";
 
 // From any of the ways to name a checkpoint to its files.
 
@@ -27,7 +37,10 @@ function checkpointsIn(folder: string, test: (name: string) => boolean): string[
 function onlyOne(path: string, candidates: readonly string[]): Location | undefined {
   if (candidates.length <= 1) return candidates.length === 1 ? exactly(candidates[0]) : undefined;
   const listed = candidates.slice(0, 10).map((candidate) => basename(candidate));
-  return fail("invalid-argument", `${path} could mean ${candidates.length} checkpoints. Name one: ${listed.join(", ")}.`);
+  return fail(
+    "invalid-argument",
+    `${path} could mean ${candidates.length} checkpoints. Name one: ${listed.join(", ")}.`,
+  );
 }
 
 /** The checkpoint that has `path` as its prefix or as one of its files. */
@@ -52,14 +65,22 @@ function exactly(path: string): Location | undefined {
 function named(path: string): Location | undefined {
   const found = exactly(path);
   if (found) return found;
-  const wildcards = basename(path).replace(/[.+^${}()|[\]\\]/g, "\\$&").replaceAll("?", ".").replace(/\*+/g, ".*");
+  const wildcards = basename(path)
+    .replace(/[.+^${}()|[\]\\]/g, "\\$&")
+    .replaceAll("?", ".")
+    .replace(/\*+/g, ".*");
   const pattern = new RegExp(`^${wildcards}(?:-\\d{5}-of-\\d{5})?$`);
-  return onlyOne(path, checkpointsIn(dirname(path), (name) => pattern.test(name)));
+  return onlyOne(
+    path,
+    checkpointsIn(dirname(path), (name) => pattern.test(name)),
+  );
 }
 
 function latest(state: string): Location {
   refuseImpostorFile(state);
-  const text = readRange(state, 0, Math.min(sizeOf(state), LONGEST_STATE)).toString().trim();
+  const text = readRange(state, 0, Math.min(sizeOf(state), LONGEST_STATE))
+    .toString()
+    .trim();
   const saved = decoding(state, "its text", () => fromText(CheckpointStateSchema, text)).modelCheckpointPath;
   if (saved === "") damaged(state, "names no checkpoint");
   // An absolute path tells where the folder was when it was saved. If it was copied since, the copy is what is meant.

@@ -48,7 +48,10 @@ const overlap = (a: Box, b: Box): boolean =>
 
 /** Visits each run of elements that is contiguous both in `box` and in the whole, with its offset in each. */
 function forEachRun(whole: readonly number[], box: Box, visit: (from: number, to: number, length: number) => void) {
-  const inner = Math.max(0, box.shape.findLastIndex((size, axis) => size !== whole[axis]));
+  const inner = Math.max(
+    0,
+    box.shape.findLastIndex((size, axis) => size !== whole[axis]),
+  );
   const strides = whole.map((_, axis) => countOf(whole.slice(axis + 1)));
   const origin = box.start.reduce((sum, start, axis) => sum + start * strides[axis], 0);
   const length = countOf(box.shape.slice(inner));

@@ -51,7 +51,12 @@ export function openTable(file: string): Table {
     },
     get(key) {
       const block = blocks.find(({ limit }) => limit >= key);
-      return block && entriesAt(block.handle).find((entry) => entry.key === key)?.value();
+      return (
+        block &&
+        entriesAt(block.handle)
+          .find((entry) => entry.key === key)
+          ?.value()
+      );
     },
   };
 }

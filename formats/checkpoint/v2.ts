@@ -11,7 +11,16 @@ import { crc32c, masked } from "./crc32c.ts";
 import { damaged, decoding, readRange, refuseImpostorFile, shardFile, sizeOf } from "./files.ts";
 import { assemble, boxOf, sliceKey } from "./slices.ts";
 import { openTable } from "./table.ts";
-import { byteLengthOf, checkVersion, countOf, quote, type Stored, typeOf, type Variable, type VariableType } from "./variables.ts";
+import {
+  byteLengthOf,
+  checkVersion,
+  countOf,
+  quote,
+  type Stored,
+  typeOf,
+  type Variable,
+  type VariableType,
+} from "./variables.ts";
 
 // A V2 checkpoint, or tensor bundle: the table PREFIX.index says where in PREFIX.data-N-of-M each tensor's bytes lie.
 
@@ -34,7 +43,13 @@ function splitStrings(bytes: Buffer, count: number, isBigEndian: boolean): { crc
   return { crc: crc32c(bytes.subarray(reader.pos), crc32c(summed)), strings };
 }
 
-function readEntry(file: string, name: string, type: VariableType, entry: BundleEntryProto, isBigEndian: boolean): Stored {
+function readEntry(
+  file: string,
+  name: string,
+  type: VariableType,
+  entry: BundleEntryProto,
+  isBigEndian: boolean,
+): Stored {
   const bytes = readRange(file, Number(entry.offset), Number(entry.size));
   const verify = (crc: number): void => {
     if (masked(crc) !== entry.crc32c) damaged(file, `is corrupted: ${quote(name)} does not match its checksum`);
@@ -54,7 +69,10 @@ function findShards(prefix: string, count: number, entries: Iterable<BundleEntry
   const ends = new Map<number, number>();
   for (const { shardId, offset, size, slices } of entries) {
     if (shardId < 0 || shardId >= count || offset < 0 || size < 0) {
-      damaged(`${prefix}.index`, `is corrupted: it places ${size} bytes at byte ${offset} of shard ${shardId} of ${count}`);
+      damaged(
+        `${prefix}.index`,
+        `is corrupted: it places ${size} bytes at byte ${offset} of shard ${shardId} of ${count}`,
+      );
     }
     if (slices.length === 0) ends.set(shardId, Math.max(ends.get(shardId) ?? 0, Number(offset + size)));
   }
@@ -79,14 +97,21 @@ export function openV2(prefix: string): Map<string, Variable> {
   const isBigEndian = header.endianness === BundleHeaderProto_Endianness.BIG;
   const entries = new Map<string, BundleEntryProto>();
   for (const { key, value } of table.entries()) {
-    if (key !== "") entries.set(key, decoding(index, "an entry", () => fromBinary(BundleEntryProtoSchema, value())));
+    if (key !== "")
+      entries.set(
+        key,
+        decoding(index, "an entry", () => fromBinary(BundleEntryProtoSchema, value())),
+      );
   }
   const shards = findShards(prefix, header.numShards, entries.values());
 
   const loader = (name: string, type: VariableType, entry: BundleEntryProto): (() => Stored) => {
     const size = Number(entry.size);
     if (type.element === "string" ? size < countOf(type.shape) : size !== (byteLengthOf(type) ?? size)) {
-      damaged(index, `is corrupted: it claims ${type.dtype}[${type.shape.join(", ")}] for ${quote(name)} in ${size} bytes`);
+      damaged(
+        index,
+        `is corrupted: it claims ${type.dtype}[${type.shape.join(", ")}] for ${quote(name)} in ${size} bytes`,
+      );
     }
     return () => readEntry(shards.get(entry.shardId) as string, name, type, entry, isBigEndian);
   };
