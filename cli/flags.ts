@@ -8,6 +8,7 @@ export interface ModelFlags extends Omit<CompilerOptions, "debug" | "dump">, Omi
   readonly dump?: DumpFolder;
   readonly findNan?: boolean;
   readonly function?: readonly string[];
+  readonly output?: readonly string[];
   readonly dim?: ReadonlyMap<string, number>;
   readonly spec?: ReadonlyMap<string, Leaf>;
 }

@@ -18,8 +18,9 @@ const dumpOption = (): Option =>
 
 function withModelFlags(command: Command): Command {
   return command
-    .argument("<model>", "a .ts, .mts, .js or .mjs module, or an .ir text")
-    .option("--function <name>", "the exported function to use", collectNames)
+    .argument("<model>", "a .ts, .mts, .js or .mjs module, a TensorFlow .pb or SavedModel, or an .ir text")
+    .option("--function <name>", "the exported function, or the signature of a SavedModel, to use", collectNames)
+    .option("--output <name>", "a tensor of an imported graph to give as a result", collectNames)
     .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
     .option("--spec <path=type>", "declare a parameter, as in 'x=float32[batch,784]' or lr=number", collectSpecs)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))

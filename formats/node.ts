@@ -1,3 +1,5 @@
 // The entry of `tracefuse/node`: the readers that need a file system.
 
 export { CheckpointReader } from "./checkpoint/reader.ts";
+export type { ImportedModel, ModelPort } from "./imported/model.ts";
+export { loadTensorFlow, type TensorFlowOptions } from "./tensorflow/load.ts";

@@ -34,7 +34,7 @@ const PACKAGES = {
   "@viz-js/viz": ["cli"],
   "@bufbuild/protobuf": ["formats"],
   snappyjs: ["formats/checkpoint"],
-  node: ["cli", "examples", "formats/node.ts", "formats/checkpoint"],
+  node: ["cli", "examples", "formats/node.ts", "formats/checkpoint", "formats/tensorflow/load.ts"],
   tracefuse: ["examples"],
 };
 

@@ -7,6 +7,7 @@ import type { ModelFlags } from "../flags.ts";
 import { readIrFiles } from "../ir-files.ts";
 import { refuse } from "../report.ts";
 import type { Leaf } from "./declaration.ts";
+import { loaderOf } from "./formats.ts";
 import { checkDims, type Request, selectFunctions } from "./request.ts";
 
 export interface ModelFunction {
@@ -30,13 +31,17 @@ function readGraph(file: string, text: string, request: Request): ModelFunction 
 
 async function load(file: string, flags: ModelFlags, rest: Pick<Request, "single" | "examples">) {
   const request = { names: flags.function, dims: flags.dim ?? new Map(), specs: flags.spec ?? new Map(), ...rest };
+  const loader = loaderOf(file);
+  if (loader)
+    return [await (await import("./imported.ts")).traceImported(file, loader, { ...request, outputs: flags.output })];
+  if (flags.output) refuse("usage", `--output picks tensors of an imported graph, which ${file} is not.`);
   const extension = extname(file);
   // Node and TypeScript know their extensions in lower case only.
   const isText = extension.toLowerCase() === ".ir";
   if (!isText && !MODULE_EXTENSIONS.includes(extension)) {
     // That it is missing, or a folder, is the better thing to hear first.
     readBytes(file);
-    const known = `a module (${MODULE_EXTENSIONS.join(", ")}) or IR text (.ir)`;
+    const known = `a module (${MODULE_EXTENSIONS.join(", ")}), a TensorFlow graph (.pb, or the folder of a SavedModel) or IR text (.ir)`;
     const found = extension ? `the unknown extension ${extension}` : "no extension";
     refuse("invalid-model", `${file} has ${found}. A model is ${known}.`);
   }

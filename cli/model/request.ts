@@ -5,6 +5,8 @@ import type { Leaf } from "./declaration.ts";
 export interface Request {
   /** The functions named by `--function`. */
   readonly names: readonly string[] | undefined;
+  /** The tensors of an imported graph named by `--output`. */
+  readonly outputs?: readonly string[];
   /** Whether the command works on exactly one function. */
   readonly single: boolean;
   readonly dims: ReadonlyMap<string, number>;

@@ -23,7 +23,14 @@ export interface TfNode {
   shape(attribute: string): readonly (number | null)[] | undefined;
   tensor(attribute: string): Tensor;
   /** The functions of the graph's library that the attribute names: one, or a list. */
-  functions(attribute: string): ((inputs: readonly Tensor[]) => Tensor[])[];
+  functions(attribute: string): TfFunction[];
+}
+
+/** A function of the graph's library. */
+export interface TfFunction {
+  (inputs: readonly Tensor[]): Tensor[];
+  /** For each result, whether it is just the argument at the same position. */
+  readonly unchanged: readonly boolean[];
 }
 
 /** Gives the outputs of a node in order, with lists flattened. */

@@ -1,0 +1,41 @@
+import type { ModelPort } from "../../formats/imported/model.ts";
+import { traceFunction } from "../../library/transforms/tracing.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { refuse } from "../report.ts";
+import { ArgumentBuilder } from "./arguments.ts";
+import type { Declared } from "./declaration.ts";
+import type { Loader } from "./formats.ts";
+import type { ModelFunction } from "./index.ts";
+import { checkDims, type Request } from "./request.ts";
+
+const METHOD = "run";
+
+async function read(file: string, load: Loader, { names = [], outputs }: Request) {
+  if (new Set(names).size > 1) refuse("usage", `An artefact holds one signature of ${file}. Give --function once.`);
+  try {
+    return await load(file, { signature: names[0] === METHOD ? undefined : names[0], outputs });
+  } catch (error) {
+    if (error instanceof TracefuseError && error.code === "invalid-option") refuse("usage", error.reason);
+    throw error;
+  }
+}
+
+function declared(file: string, { name, dtype, shape }: ModelPort, { specs, examples }: Request): Declared {
+  if (!shape && !specs.has(name) && !examples?.has(name)) {
+    const advice = `Give it with --spec '${name}=${dtype}[batch,784]'.`;
+    refuse("missing-annotation", `${file} does not say what shape its input ${name} has. ${advice}`);
+  }
+  return { kind: "tensor", dtype, shape, text: dtype, position: undefined };
+}
+
+/** Traces a model from another framework as one function, `run({ name: input })`. */
+export async function traceImported(file: string, load: Loader, request: Request): Promise<ModelFunction> {
+  const model = await read(file, load, request);
+  const builder = new ArgumentBuilder(request);
+  const parameters = model.inputs.map((port) => ({ name: port.name, type: declared(file, port, request) }));
+  const inputs = Object.fromEntries(builder.build(METHOD, { parameters }));
+  builder.checkSpecsUsed(file);
+  checkDims(file, builder.symbols, request);
+  // A parameter without a name lets flags and messages call each input by its own.
+  return { graph: traceFunction(model.call, [inputs], { name: METHOD, parameterNames: [""] }).graph };
+}

@@ -1,0 +1,83 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { interleave, omit, pick, range } from "../../compiler/ir/types.ts";
+import { currentTrace } from "../../library/core/dispatch.ts";
+import { debug, lax, np, type Tensor } from "../../library/index.ts";
+import { numbersOf, tryKnown } from "../imported/known.ts";
+import type { TfOp } from "./ops/node.ts";
+
+/** As TensorFlow has it: a scalar is true unless it is zero, and anything else unless it is empty. */
+const truthOf = (x: Tensor): Tensor => (x.ndim === 0 ? x.astype("bool") : np.greater(x.size, 0));
+
+const call: TfOp = (node) => node.functions("f")[0](node.inputs);
+
+const branch: TfOp = (node) => {
+  const [condition, ...operands] = node.inputs;
+  const [yes, no] = ["then_branch", "else_branch"].map((name) => () => node.functions(name)[0](operands));
+  const truth = truthOf(condition);
+  const [known] = currentTrace() ? (tryKnown(truth) ?? []) : numbersOf(truth);
+  if (typeof known === "number") return known ? yes() : no();
+  return lax.cond(truth, yes, no);
+};
+
+const choice: TfOp = (node) => {
+  const [index, ...operands] = node.inputs;
+  const branches = node.functions("branches").map((f) => () => f(operands));
+  const last = branches.length - 1;
+  // An index out of range, on either side, takes the last branch.
+  const chosen = np.where(index.less(0), last, np.minimum(index, last));
+  const [known] = tryKnown(chosen) ?? [];
+  return typeof known === "number" ? branches[known]() : lax.switch(chosen, branches);
+};
+
+const loop: TfOp = (node) => {
+  const [[goesOn], [body]] = [node.functions("cond"), node.functions("body")];
+  if (!currentTrace()) {
+    // Trip by trip, the state may change its shape.
+    let state = node.inputs;
+    while (numbersOf(truthOf(goesOn(state)[0]))[0]) state = body(state);
+    return state;
+  }
+  // Weights and sizes pass through a loop as state. Kept out of it, they stay constants.
+  const fixed = range(0, node.inputs.length).filter((i) => body.unchanged[i]);
+  const whole = (state: readonly Tensor[]): Tensor[] => interleave(fixed, pick(node.inputs, fixed), state);
+  const final = lax.whileLoop(
+    (state: Tensor[]) => truthOf(goesOn(whole(state))[0]),
+    (state: Tensor[]) => omit(body(whole(state)), fixed),
+    omit(node.inputs, fixed),
+  );
+  return whole(final);
+};
+
+const variable: TfOp = () =>
+  fail("invalid-model", "This variable has no value in the file. Freeze the graph, or load its SavedModel.");
+
+const passOn: TfOp = ({ inputs }) => inputs[0];
+
+export const VARIABLE_OPS = ["VarHandleOp", "VariableV2", "Variable"];
+
+/** How many inputs these ops use. The others are only text for a message. */
+export const USED_INPUTS: ReadonlyMap<string, number> = new Map(Object.entries({ Assert: 1, PrintV2: 0, Print: 1 }));
+
+/** The ops that call functions, branch, loop, or stand for variables. */
+export const CONTROL_OPS: ReadonlyMap<string, TfOp> = new Map(
+  Object.entries<TfOp>({
+    PartitionedCall: call,
+    StatefulPartitionedCall: call,
+    If: branch,
+    StatelessIf: branch,
+    Case: choice,
+    StatelessCase: choice,
+    While: loop,
+    StatelessWhile: loop,
+    ...Object.fromEntries(VARIABLE_OPS.map((op) => [op, variable])),
+    ReadVariableOp: passOn,
+    PlaceholderWithDefault: passOn,
+    Print: passOn,
+    NoOp: () => [],
+    PrintV2: () => [],
+    Assert: ({ name, inputs }) => {
+      debug.assert(inputs[0], `The assertion "${name}" of the graph does not hold.`);
+      return [];
+    },
+  }),
+);
