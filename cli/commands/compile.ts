@@ -1,4 +1,4 @@
-import { join, parse } from "node:path";
+import { join, parse, resolve } from "node:path";
 import { buildArtefact } from "../../compiler/artefact/index.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { writeFiles } from "../files.ts";
@@ -36,7 +36,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   if (out === "") refuse("usage", "--out needs the name of a folder.");
   if (target === "interpreter")
     refuse("usage", "The interpreter makes no artefact. Compile for --target wasm or webgpu.");
-  const { name } = parse(model);
+  const { name } = parse(resolve(model));
   const carry = Object.fromEntries(flags.carry ?? []);
   const parts = build(name, await loadFunctions(model, flags), { ...compilerOptions(flags), inline, carry });
 

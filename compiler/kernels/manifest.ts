@@ -46,7 +46,11 @@ export function manifestOf(graph: Graph, checks: readonly Operation[], log?: Log
   const names = outputNames(signature);
   return {
     name: graph.name,
-    signature,
+    // The inputs of an imported model go by their own names, but a message must call the object of them something.
+    signature: {
+      ...signature,
+      parameters: signature.parameters.map((own) => ({ ...own, name: own.name || "inputs" })),
+    },
     inputs: inputsOf(graph).map(({ slot }) => slot),
     outputs: graph.results.map(({ type }, i) => ({ name: names[i], dtype: type.dtype, shape: type.shape.map(toSize) })),
     symbols: symbolsIn(graph),
