@@ -3,7 +3,9 @@ import { interleave, omit, pick, range } from "../../compiler/ir/types.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import { debug, lax, np, type Tensor } from "../../library/index.ts";
 import { numbersOf, tryKnown } from "../imported/known.ts";
+import { withShapedLists } from "./ops/lists.ts";
 import type { TfOp } from "./ops/node.ts";
+import { tripCount } from "./trip-count.ts";
 
 /** As TensorFlow has it: a scalar is true unless it is zero, and anything else unless it is empty. */
 const truthOf = (x: Tensor): Tensor => (x.ndim === 0 ? x.astype("bool") : np.greater(x.size, 0));
@@ -40,12 +42,12 @@ const loop: TfOp = (node) => {
   // Weights and sizes pass through a loop as state. Kept out of it, they stay constants.
   const fixed = range(0, node.inputs.length).filter((i) => body.unchanged[i]);
   const whole = (state: readonly Tensor[]): Tensor[] => interleave(fixed, pick(node.inputs, fixed), state);
-  const final = lax.whileLoop(
-    (state: Tensor[]) => truthOf(goesOn(whole(state))[0]),
-    (state: Tensor[]) => omit(body(whole(state)), fixed),
-    omit(node.inputs, fixed),
-  );
-  return whole(final);
+  const first = omit(withShapedLists(node.inputs, body), fixed);
+  const test = (state: Tensor[]): Tensor => truthOf(goesOn(whole(state))[0]);
+  const step = (state: Tensor[]): Tensor[] => omit(body(whole(state)), fixed);
+  const trips = tripCount(first, test, step);
+  if (trips === undefined) return whole(lax.whileLoop(test, step, first));
+  return whole(lax.foriLoop(0, trips, (_, state: Tensor[]) => step(state), first));
 };
 
 const variable: TfOp = () =>

@@ -21,7 +21,7 @@ function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], plac
   return np.where(valid.reshape([...valid.shape, ...after]), taken, np.zeros([], { dtype: x.dtype }));
 }
 
-export const gatherAlong: Rule = ([params, indices, given], node) => {
+const gatherAlong: Rule = ([params, indices, given], node) => {
   const asked = node.int("batch_dims", 0);
   const shared = asked < 0 ? asked + indices.ndim : asked;
   const axis = checkAxis(node.op, given ? numbersOf(given)[0] : shared, params.ndim);
@@ -67,6 +67,8 @@ export const GATHERING: Rules = {
   InvertPermutation: ([x]) => np.argsort(x).astype(x.dtype),
   OneHot: ([indices, depth, on, off], node) =>
     np.where(nn.oneHot(indices, sizesOf(depth)[0], { axis: node.int("axis", -1), dtype: "bool" }), on, off),
+  ResourceGather: gatherAlong,
+  ResourceGatherNd: gatherNd,
   ReverseSequence: reverseSequence,
   ScatterNd: ([indices, updates, shape], node) =>
     scatter("add")([np.zeros(sizesOf(shape), { dtype: updates.dtype }), indices, updates], node),

@@ -3,6 +3,7 @@ import { CONVOLUTIONS } from "./convolutions.ts";
 import { ELEMENTWISE } from "./elementwise.ts";
 import { GATHERING } from "./gathering.ts";
 import { IDENTITIES } from "./identities.ts";
+import { LISTS } from "./lists.ts";
 import { MATRICES } from "./matrices.ts";
 import type { Rules, TfOp, TfOps } from "./node.ts";
 import { NORMALIZATION } from "./normalization.ts";
@@ -29,6 +30,7 @@ const FAMILIES: readonly TfOps[] = [
     ELEMENTWISE,
     GATHERING,
     IDENTITIES,
+    LISTS,
     MATRICES,
     NORMALIZATION,
     PRODUCTS,

@@ -4,8 +4,8 @@ import { checkAxis } from "../../../library/core/arguments.ts";
 import { identityOf } from "../../../library/core/reduce.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { narrow } from "../../../library/core/views.ts";
-import { lax, nn, np } from "../../../library/namespaces.ts";
-import { numbersOf } from "../../imported/known.ts";
+import { lax, nn, np, tf } from "../../../library/namespaces.ts";
+import { numbersOf, sizesOf } from "../../imported/known.ts";
 import type { Rule, Rules } from "./node.ts";
 
 interface Along {
@@ -66,6 +66,10 @@ export const REDUCTIONS: Rules = {
   ArgMin: position("argmin"),
   Cumprod: running("cumprod", 1),
   Cumsum: running("cumsum", 0),
+  EditDistance: ([indices, values, shape, trueIndices, trueValues, trueShape], node) =>
+    tf.EditDistance(indices, values, sizesOf(shape), trueIndices, trueValues, sizesOf(trueShape), {
+      normalize: node.bool("normalize", true),
+    }),
   EuclideanNorm: reduction((x, along) =>
     sum(x.mul(np.conj(x)), along)
       .sqrt()

@@ -1,0 +1,63 @@
+import type { Dim } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import type { Shape } from "../../../compiler/ir/types.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { traceRegion } from "../../../library/lax/control/region.ts";
+import { lax, np } from "../../../library/namespaces.ts";
+import { sizesOf, sizeTensor } from "../../imported/known.ts";
+import type { Rule, Rules } from "./node.ts";
+
+// A TensorList, which recurrent layers fill, is its items stacked along a first axis. Those not yet set are zeros.
+
+/** Lists that wait for their first item to give the shape of all. Until then they are vectors. */
+const unshaped = new WeakSet<Tensor>();
+
+/** An `element_shape`, unless it leaves the rank or a size open. */
+function itemShape(given: Tensor): Dim[] | undefined {
+  const shape = sizesOf(given, "element_shape");
+  return shape.includes(-1) ? undefined : shape;
+}
+
+function shaped(list: Tensor, shape: () => Shape | undefined): Tensor {
+  if (!unshaped.has(list)) return list;
+  const item = shape() ?? fail("unsupported", "This list is read before anything gives the shape of its items.");
+  return np.zeros([list.shape[0], ...item], { dtype: list.dtype });
+}
+
+/** The first `state` of a loop, in which each list has the shape that `body` gives it. */
+export function withShapedLists(state: readonly Tensor[], body: (state: readonly Tensor[]) => Tensor[]): Tensor[] {
+  if (!state.some((x) => unshaped.has(x))) return [...state];
+  const { results } = traceRegion("body", [], () => body(state)).graph;
+  return state.map((x, i) => shaped(x, () => results[i].type.shape.slice(1)));
+}
+
+const reserve: Rule = ([given, length], node) => {
+  const shape = itemShape(given);
+  const list = np.zeros([...sizesOf(length, "num_elements"), ...(shape ?? [])], { dtype: node.dtype("element_dtype") });
+  if (!shape) unshaped.add(list);
+  return list;
+};
+
+const setItem: Rule = ([list, index, item], node) => {
+  if (node.bool("resize_if_index_out_of_bounds", false)) fail("unsupported", "A list cannot grow. Give it a size.");
+  return lax.dynamicUpdateSliceInDim(
+    shaped(list, () => item.shape),
+    item.get(null),
+    index,
+    0,
+  );
+};
+
+export const LISTS: Rules = {
+  TensorListFromTensor: ([x]) => x,
+  TensorListGetItem: ([list, index, shape]) =>
+    lax.dynamicIndexInDim(
+      shaped(list, () => itemShape(shape)),
+      index,
+      { keepdims: false },
+    ),
+  TensorListLength: ([list]) => sizeTensor(list.shape[0]),
+  TensorListReserve: reserve,
+  TensorListSetItem: setItem,
+  TensorListStack: ([list, shape]) => shaped(list, () => itemShape(shape)),
+};

@@ -1,0 +1,42 @@
+import { type Dim, maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
+import { isInteger } from "../../compiler/ir/dtype.ts";
+import type { Value } from "../../compiler/ir/graph.ts";
+import { Tensor, type Traced } from "../../library/core/tensor.ts";
+import { traceRegion } from "../../library/lax/control/region.ts";
+import { tryKnown } from "../imported/known.ts";
+
+/**
+ * How often a loop runs, if it goes on just while counters that rise by 1 are below known bounds, as that of a
+ * recurrent layer does. Such a loop can be a scan, which has a reverse gradient.
+ */
+export function tripCount(
+  first: readonly Tensor[],
+  goesOn: (state: Tensor[]) => Tensor,
+  body: (state: Tensor[]) => Tensor[],
+): Dim | undefined {
+  let count: Dim | undefined;
+  const types = first.map(({ type }) => type);
+  traceRegion("loop", types, (state) => {
+    const tracedValue = (x: Tensor): Value | undefined => (x.traced ? (x.source as Traced).value : undefined);
+    const known = (value: Value): Dim | undefined =>
+      tryKnown(new Tensor(value.type, { trace: (state[0].source as Traced).trace, value }))?.[0];
+    const next = body(state).map(tracedValue);
+
+    const startOf = (counter: Value): Dim | undefined => {
+      const i = state.map(tracedValue).indexOf(counter);
+      const step = next[i]?.producer;
+      const rises = step?.kind === "add" && step.inputs[0] === counter && known(step.inputs[1]) === 1;
+      return rises && isInteger(counter.type.dtype) ? tryKnown(first[i])?.[0] : undefined;
+    };
+    const tripsWhile = (condition: Value | undefined): Dim | undefined => {
+      const op = condition?.producer;
+      if (op?.kind !== "and" && op?.kind !== "lt") return undefined;
+      const [a, b] = op.kind === "and" ? op.inputs.map(tripsWhile) : [startOf(op.inputs[0]), known(op.inputs[1])];
+      if (a === undefined || b === undefined) return undefined;
+      return op.kind === "and" ? minDim(a, b) : maxDim(subDims(b, a), 0);
+    };
+    count = state.length > 0 ? tripsWhile(tracedValue(goesOn(state))) : undefined;
+    return [];
+  });
+  return count;
+}
