@@ -1,7 +1,6 @@
-import { addDims, type Dim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
+import { addDims, type Dim, maxDim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
-import { dilatedSize } from "../../../compiler/ops/windows.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { channelsLast } from "../../../library/lax/conv-layouts.ts";
 import { resolvePadding } from "../../../library/lax/window-padding.ts";
@@ -10,12 +9,15 @@ import { numbersOf, sizesOf } from "../../imported/known.ts";
 import { paddingOf, spatial, steps, toChannelsLast, toDataFormat } from "./layout.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
+/** How far `size` entries reach if they lie `gap` apart. */
+const dilatedSize = (size: Dim, gap: number): Dim => maxDim(addDims(mulDims(subDims(size, 1), gap), 1), 0);
+
 /** How many groups `channels` fall into, if each filter reads as many as `filter` says. */
 function groupCount(node: TfNode, channels: Dim, filter: Tensor): number {
   const each = filter.shape[filter.ndim - 2];
   if (typeof channels !== "number" || typeof each !== "number") return 1;
   if (channels % each === 0) return channels / each;
-  return shapeMismatch(node.op, "channels that are a multiple of those of the filter", [[channels], filter.shape]);
+  return fail("shape-mismatch", `${node.op} needs a multiple of its filter's ${each} channels, but got ${channels}.`);
 }
 
 function convolve(node: TfNode, input: Tensor, filter: Tensor): Tensor {
