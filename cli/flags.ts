@@ -11,6 +11,8 @@ export interface ModelFlags extends Omit<CompilerOptions, "debug" | "dump">, Omi
   readonly output?: readonly string[];
   readonly dim?: ReadonlyMap<string, number>;
   readonly spec?: ReadonlyMap<string, Leaf>;
+  readonly weights?: ReadonlyMap<string, string>;
+  readonly const?: ReadonlyMap<string, string>;
 }
 
 export function compilerOptions(flags: ModelFlags): CompilerOptions {
@@ -61,4 +63,22 @@ export const collectCarries = assignments(
   "an output and an input, such as state=state",
   (name) => name.trim() || undefined,
 );
-export const collectInputs = assignments("x=FILE.npy, or lr=0.1 for a number", (value) => value);
+export const collectWeights = assignments("a parameter and a file, such as params=FILE.safetensors", (value) => value);
+export const collectConsts = assignments("a parameter and a value, such as steps=10 or 'k=[1,2]'", (value) => value);
+
+/** The values of `--input`: those that have a name, and the files whose tensors go by their own. */
+export interface InputFlags {
+  readonly named: ReadonlyMap<string, string>;
+  readonly files: readonly string[];
+}
+
+export const INPUT_FORMS = "x=FILE.npy, lr=0.1 for a number, or FILE.npz for inputs by their names";
+const collectNamedInputs = assignments(INPUT_FORMS, (value) => value);
+
+export function collectInputs(
+  text: string,
+  { named, files }: InputFlags = { named: new Map(), files: [] },
+): InputFlags {
+  if (text.includes("=") || text === "") return { named: collectNamedInputs(text, named), files };
+  return { named, files: [...files, text] };
+}

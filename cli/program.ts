@@ -3,7 +3,16 @@ import { Command, CommanderError, Option } from "commander";
 import { TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
 import { DumpFolder } from "./dump-folder.ts";
-import { collectCarries, collectDims, collectInputs, collectNames, collectSpecs, parseTimeout } from "./flags.ts";
+import {
+  collectCarries,
+  collectConsts,
+  collectDims,
+  collectInputs,
+  collectNames,
+  collectSpecs,
+  collectWeights,
+  parseTimeout,
+} from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
 
 // Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
@@ -23,6 +32,8 @@ function withModelFlags(command: Command): Command {
     .option("--output <name>", "a tensor of an imported graph to give as a result", collectNames)
     .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)
     .option("--spec <path=type>", "declare a parameter, as in 'x=float32[batch,784]' or lr=number", collectSpecs)
+    .option("--weights <param=file>", "fix a parameter, or a tree of them, to a file or a checkpoint", collectWeights)
+    .option("--const <name=value>", "fix a parameter to a number, a boolean, a JSON list or a file", collectConsts)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
     .option("--remove-checks", "drop every check, assertion and print")
     .addOption(dumpOption())
@@ -55,8 +66,12 @@ function parse(args: readonly string[]): Job | undefined {
 
   withModelFlags(program.command("run"))
     .description("compile a function and run it once")
-    .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1", collectInputs)
-    .option("--out <file>", "write the results to a .npy or .safetensors file")
+    .option(
+      "--input <name=file>",
+      "an input, as in x=x.npy, x=x.csv or lr=0.1; or a file of them, as in all.npz",
+      collectInputs,
+    )
+    .option("--out <file>", "write the results to a .npy, .npz or .safetensors file")
     .option("--json", "print the results as JSON")
     .action((model, flags) => {
       job = async () => (await import("./commands/run.ts")).run(model, flags);
@@ -99,6 +114,18 @@ function parse(args: readonly string[]): Job | undefined {
     .option("--json", "print the figures as JSON")
     .action((model, flags) => {
       job = async () => (await import("./commands/bench.ts")).bench(model, flags);
+    });
+
+  program
+    .command("inspect")
+    .description("list the tensors of an array file or a checkpoint, or the inputs, outputs and weights of a model")
+    .argument("<file>", "a .npy, .npz, .safetensors, .json or .csv file, a TensorFlow checkpoint, or a model")
+    .option("--tensor <name>", "show one tensor's values, range and count of NaNs")
+    .option("--json", "print the same as JSON")
+    .option("--function <name>", "of a model, the function to show", collectNames)
+    .option("--spec <path=type>", "of a model, declare a parameter", collectSpecs)
+    .action((file, flags) => {
+      job = async () => (await import("./commands/inspect.ts")).inspect(file, flags);
     });
 
   program.parse(args, { from: "user" });

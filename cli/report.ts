@@ -21,6 +21,9 @@ export function refuse(code: ErrorCode, reason: string, position?: SourcePositio
 export const choices = (plural: string, names: readonly string[]): string =>
   names.length > 0 ? `Its ${plural} are: ${names.join(", ")}.` : `It has no ${plural}.`;
 
+export const formatBytes = (bytes: number): string =>
+  bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+
 function excerpt({ file, line, column }: SourcePosition): string {
   try {
     const text = readFileSync(file, "utf8").split(/\r\n?|\n/)[line - 1] ?? "";

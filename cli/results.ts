@@ -1,3 +1,4 @@
+import type { DType } from "../compiler/ir/dtype.ts";
 import { formatElement } from "../compiler/ir/printer.ts";
 import { formatShape } from "../compiler/ir/types.ts";
 import type { TensorData } from "../runtime/arrays.ts";
@@ -17,15 +18,18 @@ export function formatReadably(result: Result): string {
   return `${name}: ${dtype}${formatShape(shape)}\n${formatValues(result).replace(/(\]+), (\.\.\., )?/g, breakLine)}`;
 }
 
-/** `{ "<name>": { "dtype", "shape", "data" } }`. The numbers that JSON lacks, or that a reader would round, are strings. */
+/** One element as JSON. The numbers that JSON lacks, or that a reader would round, are strings. */
+export function formatJsonValue(value: number, dtype: DType): string {
+  const text = formatElement(value, dtype);
+  const isExact =
+    dtype === "int64" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value) && !Object.is(value, -0);
+  return isExact ? text : `"${text}"`;
+}
+
+/** `{ "<name>": { "dtype", "shape", "data" } }`. */
 export function formatJson(results: readonly Result[]): string {
   const entries = results.map(({ name, dtype, shape, data }) => {
-    const values = Array.from(data, (value) => {
-      const text = formatElement(value, dtype);
-      const isExact =
-        dtype === "int64" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value) && !Object.is(value, -0);
-      return isExact ? text : `"${text}"`;
-    });
+    const values = Array.from(data, (value) => formatJsonValue(value, dtype));
     return `${JSON.stringify(name)}:{"dtype":"${dtype}","shape":[${shape}],"data":[${values}]}`;
   });
   return `{${entries}}`;

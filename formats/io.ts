@@ -7,6 +7,7 @@ import type { Spec } from "../library/transforms/tracing.ts";
 import type { TensorData, TypedArray } from "../runtime/arrays.ts";
 import { arraysOfTree, readAll, readLike } from "./named-trees.ts";
 import { formatNpy, parseNpy } from "./npy.ts";
+import { formatNpz, parseNpz } from "./npz.ts";
 import { formatSafetensors, parseSafetensors } from "./safetensors.ts";
 import { tensorFromFile } from "./tensors.ts";
 
@@ -43,6 +44,30 @@ export function readNpy(bytes: Uint8Array | ArrayBuffer): Tensor {
 /** The bytes of a NumPy .npy file that holds `tensor`. */
 export function writeNpy(tensor: TensorLike): Uint8Array {
   return formatNpy(dataOf(toTensor("writeNpy", tensor)));
+}
+
+/** The tensors in the bytes of a NumPy .npz file, by name. */
+export function readNpz(
+  bytes: Uint8Array | ArrayBuffer,
+  options?: { readonly like?: undefined },
+): Record<string, Tensor>;
+/** The tree in the bytes of a NumPy .npz file, with the nesting, dtypes and shapes of `like`. */
+export function readNpz<Like>(bytes: Uint8Array | ArrayBuffer, options: { readonly like: Like }): Restored<Like>;
+export function readNpz(bytes: Uint8Array | ArrayBuffer, options?: { readonly like?: unknown }): unknown {
+  const { like } = checkOptions("readNpz", options, ["like"]);
+  const file = "The file given to readNpz";
+  const arrays = parseNpz(checkBytes("readNpz", bytes), file);
+  return like === undefined ? readAll(arrays, file) : readLike("readNpz", arrays, like, file);
+}
+
+/** The bytes of a NumPy .npz file that holds each leaf of `tree` under its dotted path, deflated if `compressed`. */
+export function writeNpz(tree: unknown, options?: { readonly compressed?: boolean }): Uint8Array {
+  const { compressed = false } = checkOptions("writeNpz", options, ["compressed"]);
+  if (tree === undefined) fail("invalid-argument", "writeNpz needs a tree of tensors, but got undefined.");
+  if (typeof compressed !== "boolean") {
+    fail("invalid-option", `The option compressed of writeNpz must be a boolean, but got ${describe(compressed)}.`);
+  }
+  return formatNpz(arraysOfTree("writeNpz", tree), compressed);
 }
 
 /** The tensors in the bytes of a safetensors file, by name. */

@@ -17,6 +17,7 @@ const ALIGNMENT = 64;
 // Only a structured dtype makes a header longer than a few hundred bytes, and that shows at its start.
 const HEADER_BYTES_READ = 10_000;
 const MAX_RANK = 32;
+const MAX_HEADER_BYTES = 2 ** 20;
 
 function parseDictionary(text: string, name: string): NpyHeader {
   const entry = (key: string, value: string): string | undefined =>
@@ -35,6 +36,13 @@ function parseDictionary(text: string, name: string): NpyHeader {
     fail("limit-exceeded", `A tensor may have ${MAX_RANK} axes, but ${name} has ${shape.length}.`);
   }
   return { descriptor, fortranOrder: order === "True", shape };
+}
+
+/** The first bytes of a .npy file, with all of its header among them. `head` gives up to as many as it is asked for. */
+export function openingOf(head: (length: number) => Uint8Array): Uint8Array {
+  const [low = 0, high = 0, ...wider] = head(LENGTH_OFFSET + 4).subarray(LENGTH_OFFSET);
+  const isLong = head(LENGTH_OFFSET)[MAGIC.length] > 1 && wider.some(Boolean);
+  return head(isLong ? MAX_HEADER_BYTES : LENGTH_OFFSET + 64 + low + 256 * high);
 }
 
 /** The header of a .npy file, and the bytes that follow it. */

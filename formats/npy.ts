@@ -1,8 +1,8 @@
 import { fail } from "../compiler/ir/location.ts";
 import { formatShape } from "../compiler/ir/types.ts";
-import { elementCount, type TensorData } from "../runtime/arrays.ts";
+import { elementCount } from "../runtime/arrays.ts";
 import { decodeElements, encodeElements, type FileArray, widthOf } from "./elements.ts";
-import { formatHeader, parseHeader } from "./npy-header.ts";
+import { formatHeader, type NpyHeader, openingOf, parseHeader } from "./npy-header.ts";
 
 /** The code in a header for each element type. */
 const CODES = {
@@ -61,17 +61,31 @@ function rearranged(body: Uint8Array, shape: readonly number[], width: number, f
   return copy;
 }
 
+/** The dtype that `header` states, if `held` bytes are what its elements take. */
+function checkedDType({ descriptor, shape }: NpyHeader, held: number, name: string): NpyDType {
+  const dtype = dtypeOf(descriptor, name);
+  const promised = shape.includes(0) ? 0 : elementCount(shape) * widthOf(dtype);
+  if (promised !== held) {
+    const fault = promised > held ? "is cut off" : "is longer than it should be";
+    const header = `its header promises ${dtype}${formatShape(shape)}, which takes ${promised} bytes`;
+    fail("invalid-file", `${name} ${fault}: ${header}, but ${held} follow.`);
+  }
+  return dtype;
+}
+
+/** The dtype and shape of a .npy file of `length` bytes, from the first of them, which `head` gives. */
+export function describeNpy(head: (length: number) => Uint8Array, length: number, name: string) {
+  const opening = openingOf(head);
+  const header = parseHeader(opening, name);
+  return { dtype: checkedDType(header, length - opening.length + header.body.length, name), shape: header.shape };
+}
+
 /** Reads a .npy file. `name` is what errors call it. Nothing is allocated until the header matches the length. */
 export function parseNpy(bytes: Uint8Array, name: string): FileArray {
-  const { descriptor, fortranOrder, shape, body } = parseHeader(bytes, name);
-  const dtype = dtypeOf(descriptor, name);
+  const header = parseHeader(bytes, name);
+  const { descriptor, fortranOrder, shape, body } = header;
+  const dtype = checkedDType(header, body.length, name);
   const width = widthOf(dtype);
-  const promised = shape.includes(0) ? 0 : elementCount(shape) * width;
-  if (promised !== body.length) {
-    const fault = promised > body.length ? "is cut off" : "is longer than it should be";
-    const header = `its header promises ${dtype}${formatShape(shape)}, which takes ${promised} bytes`;
-    fail("invalid-file", `${name} ${fault}: ${header}, but ${body.length} follow.`);
-  }
   // The parts of a complex number are swapped one by one.
   const swapped = descriptor[0] !== ">" ? 1 : dtype === "complex64" ? 4 : width;
   const { buffer } = rearranged(body, shape, width, fortranOrder, swapped);
@@ -79,7 +93,7 @@ export function parseNpy(bytes: Uint8Array, name: string): FileArray {
 }
 
 /** The bytes of a .npy file, as `numpy.save` writes them. */
-export function formatNpy({ dtype, shape, data }: TensorData): Uint8Array {
+export function formatNpy({ dtype, shape, data }: FileArray): Uint8Array {
   const header = formatHeader((widthOf(dtype) === 1 ? "|" : "<") + CODES[dtype], shape);
   const body = encodeElements({ dtype, shape, data });
   const bytes = new Uint8Array(header.length + body.length);

@@ -3,6 +3,7 @@ import { formatShape } from "../compiler/ir/types.ts";
 import { elementCount } from "../runtime/arrays.ts";
 import { type FileDType, widthOf } from "./elements.ts";
 import { refuseImpostor } from "./impostors.ts";
+import type { RandomAccess } from "./random-access.ts";
 
 // A safetensors file is a 64-bit length, that many bytes of JSON that describe the tensors, and then their elements,
 // with no gap and no overlap.
@@ -58,13 +59,14 @@ const isCounts = (value: unknown): value is number[] =>
   Array.isArray(value) && value.every((count) => Number.isSafeInteger(count) && count >= 0 && !Object.is(count, -0));
 const damaged = (name: string, fault: string): never => fail("invalid-file", `${name} has a damaged header: ${fault}.`);
 
-function headerBytes(bytes: Uint8Array, name: string): Uint8Array {
-  refuseImpostor(bytes, name);
+function headerBytes(bytes: RandomAccess, name: string): Uint8Array {
+  const head = bytes.subarray(0, 64);
+  refuseImpostor(head, name);
   if (bytes.length <= PREFIX_BYTES) {
     fail("invalid-file", `${name} is cut off before its header, at ${bytes.length} bytes.`);
   }
-  const claimed = new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0, true);
-  const [held, opensObject] = [bytes.length - PREFIX_BYTES, String.fromCharCode(bytes[PREFIX_BYTES]) === "{"];
+  const claimed = new DataView(head.buffer, head.byteOffset).getBigUint64(0, true);
+  const [held, opensObject] = [bytes.length - PREFIX_BYTES, String.fromCharCode(head[PREFIX_BYTES]) === "{"];
   if (claimed > held) {
     const fault = opensObject ? "is cut off" : "is not in the safetensors format";
     fail("invalid-file", `${name} ${fault}: it claims a header of ${claimed} bytes, but ${held} follow.`);
@@ -138,7 +140,7 @@ function checkLayout(entries: SafetensorsHeader["entries"], held: number, name: 
 }
 
 /** The header of a safetensors file, checked against the file's length. `name` is what errors call it. */
-export function parseHeader(bytes: Uint8Array, name: string): SafetensorsHeader {
+export function parseHeader(bytes: RandomAccess, name: string): SafetensorsHeader {
   const json = headerBytes(bytes, name);
   const fields = parseFields(json, name);
   const metadata = fields[METADATA_KEY] ?? {};

@@ -1,5 +1,6 @@
 import { fail } from "../compiler/ir/location.ts";
 import { decodeElements, encodeElements, type FileArray } from "./elements.ts";
+import type { RandomAccess } from "./random-access.ts";
 import { CODES, type Entry, formatHeader, type Metadata, parseHeader } from "./safetensors-header.ts";
 
 /** A safetensors file whose header has been checked. A tensor is copied out only when it is read. */
@@ -11,7 +12,7 @@ export interface Safetensors {
 }
 
 /** Opens a safetensors file. `name` is what errors call it. */
-export function parseSafetensors(bytes: Uint8Array, name: string): Safetensors {
+export function parseSafetensors(bytes: RandomAccess, name: string): Safetensors {
   const { entries, metadata, length } = parseHeader(bytes, name);
   const read = (key: string): FileArray | undefined => {
     const entry = entries.get(key);

@@ -160,7 +160,7 @@ describe("usage", () => {
     ["run add.ir --input a.npy", "x=FILE.npy"],
     ["run add.ir --input a=a.npy", "--input b=FILE.npy (float32[n, 2]), --input k="],
     [`${RUN_ADD} --input c=1`, "inputs are: a, b, k."],
-    [`${RUN_ADD} --out y.npz`, ".npy"],
+    [`${RUN_ADD} --out y.txt`, ".npy, .npz or .safetensors"],
   ])("%s", async (line, text) => expectFailure(await callCli(folderWith(INPUTS), line), "usage", text));
 });
 

@@ -31,6 +31,8 @@ const PACKAGES = {
   "ts-morph": ["cli"],
   commander: ["cli"],
   diff: ["cli"],
+  papaparse: ["cli/arrays/csv.ts"],
+  fflate: ["formats/zip.ts", "formats/npz.ts"],
   "@viz-js/viz": ["cli"],
   "@bufbuild/protobuf": ["formats"],
   snappyjs: ["formats/checkpoint"],

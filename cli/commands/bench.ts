@@ -2,17 +2,18 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
+import type { Input } from "../arrays/array-file.ts";
 import { formatBenchmark } from "../bench/format.ts";
 import { randomInput } from "../bench/inputs.ts";
 import { benchmark, checkSizesFixed } from "../bench/measure.ts";
-import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
-import { type Input, leafOf, readInput } from "../inputs/read.ts";
+import { openInputs } from "../inputs/given.ts";
 import { loadFunction } from "../model/index.ts";
 import { print } from "../report.ts";
 
 export interface BenchFlags extends ModelFlags {
-  readonly input?: ReadonlyMap<string, string>;
+  readonly input?: InputFlags;
   readonly profile?: boolean;
   readonly json?: boolean;
 }
@@ -25,9 +26,9 @@ function withRandomInputs(graph: Graph, given: ReadonlyMap<string, Input>): Map<
 }
 
 export async function bench(model: string, flags: BenchFlags): Promise<void> {
-  const given = new Map([...(flags.input ?? [])].map(([name, text]) => [name, readInput(text)]));
-  const examples = new Map([...given].map(([name, input]) => [name, leafOf(input)]));
+  const { examples, readFor } = await openInputs(flags.input);
   const loaded = await loadFunction(model, flags, examples);
+  const given = readFor(loaded.graph);
   const graph = specialize(loaded.graph, sizesGivenBy(loaded.graph, given));
   checkSizesFixed(graph);
   const { inputs } = bindInputs(graph, withRandomInputs(graph, given));

@@ -5,7 +5,7 @@ import { writeFiles } from "../files.ts";
 import { compilerOptions, type ModelFlags } from "../flags.ts";
 import { loadFunctions } from "../model/index.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../module-scope.ts";
-import { note, refuse } from "../report.ts";
+import { formatBytes, note, refuse } from "../report.ts";
 
 export interface CompileFlags extends ModelFlags {
   readonly out: string;
@@ -15,11 +15,6 @@ export interface CompileFlags extends ModelFlags {
 
 /** The parts that one build of an artefact may have and the next may lack. */
 const OPTIONAL_PARTS = [".wasm", ".wgsl", ".weights.bin"];
-
-function formatSize(content: Uint8Array | string): string {
-  const bytes = Buffer.byteLength(content);
-  return bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
-}
 
 /** An option that is at fault, such as a carry of an unknown name, came from a flag. */
 const build: typeof buildArtefact = (...args) => {
@@ -47,7 +42,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   const stale = OPTIONAL_PARTS.map((part) => join(out, name + part)).filter((path) => !files.has(path));
   writeFiles(files, model, stale);
 
-  for (const [path, content] of files) note(`wrote ${path} (${formatSize(content)})`);
+  for (const [path, content] of files) note(`wrote ${path} (${formatBytes(Buffer.byteLength(content))})`);
   if (loads || marks) return;
   const advice = 'set "type": "module" in package.json, or compile into a folder of its own';
   note(`note: ${name}.js is an ES module, which Node does not expect in ${out}. To import it there, ${advice}.`);

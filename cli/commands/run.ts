@@ -6,25 +6,27 @@ import { makeExecutable } from "../../library/core/executable.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
 import { writeFiles } from "../files.ts";
-import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
 import { bindInputs } from "../inputs/bind.ts";
-import { leafOf, readInput } from "../inputs/read.ts";
+import { openInputs } from "../inputs/given.ts";
 import { loadFunction } from "../model/index.ts";
 import { note, print, refuse } from "../report.ts";
 import { formatJson, formatReadably, type Result } from "../results.ts";
 
 export interface RunFlags extends ModelFlags {
-  readonly input?: ReadonlyMap<string, string>;
+  readonly input?: InputFlags;
   readonly out?: string;
   readonly json?: boolean;
 }
 
 const NPY_EXTENSION = /\.npy$/i;
-const SAFETENSORS_EXTENSION = /\.safetensors$/i;
+const NPZ_EXTENSION = /\.npz$/i;
+const OUT_EXTENSIONS = /\.(?:npy|npz|safetensors)$/i;
 
-function writeResults(results: readonly Result[], out: string, model: string): void {
-  if (SAFETENSORS_EXTENSION.test(out)) {
-    writeFiles(new Map([[out, formatSafetensors(new Map(results.map((result) => [result.name, result])))]]), model);
+async function writeResults(results: readonly Result[], out: string, model: string): Promise<void> {
+  if (!NPY_EXTENSION.test(out)) {
+    const format = NPZ_EXTENSION.test(out) ? (await import("../../formats/npz.ts")).formatNpz : formatSafetensors;
+    writeFiles(new Map([[out, format(new Map(results.map((result) => [result.name, result])))]]), model);
     note(`wrote ${out}`);
     return;
   }
@@ -37,16 +39,15 @@ function writeResults(results: readonly Result[], out: string, model: string): v
 
 export async function run(model: string, flags: RunFlags): Promise<void> {
   const { out, json } = flags;
-  if (out !== undefined && !NPY_EXTENSION.test(out) && !SAFETENSORS_EXTENSION.test(out)) {
+  if (out !== undefined && !OUT_EXTENSIONS.test(out)) {
     refuse(
       "usage",
-      `--out must name a .npy or .safetensors file, but got "${out}". For JSON, redirect the output of --json.`,
+      `--out must name a .npy, .npz or .safetensors file, but got "${out}". For JSON, redirect the output of --json.`,
     );
   }
-  const given = new Map([...(flags.input ?? [])].map(([name, text]) => [name, readInput(text)]));
-  const examples = new Map([...given].map(([name, input]) => [name, leafOf(input)]));
+  const { examples, readFor } = await openInputs(flags.input);
   const { graph } = await loadFunction(model, flags, examples);
-  const { inputs, sizes } = bindInputs(graph, given);
+  const { inputs, sizes } = bindInputs(graph, readFor(graph));
 
   const names = outputNames(signatureOf(graph));
   if (flags.target === "webgpu") await initWebGpu();
@@ -54,7 +55,7 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
   const results = await Promise.all(
     tensors.map(async (tensor, i) => ({ name: names[i], ...dataOf(await tensor.toCpu()) })),
   );
-  if (out !== undefined) writeResults(results, out, model);
+  if (out !== undefined) await writeResults(results, out, model);
   if (json) print(formatJson(results));
   else if (out === undefined) for (const result of results) print(formatReadably(result));
 }

@@ -4,8 +4,9 @@ import type { Graph, Value } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
 import { formatShape, isStatic, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
-import { choices, note, refuse } from "../report.ts";
-import { convertInput, type Input } from "./read.ts";
+import type { Input } from "../arrays/array-file.ts";
+import { refuse } from "../report.ts";
+import { convertAloud, convertInput } from "./convert.ts";
 
 interface Argument {
   readonly name: string;
@@ -18,8 +19,6 @@ const describeType = ({ dtype, shape }: TensorType): string =>
 
 function matchByName(graph: Graph, given: ReadonlyMap<string, Input>): Argument[] {
   const names = inputNames(signatureOf(graph));
-  const stray = [...given.keys()].find((name) => !names.includes(name));
-  if (stray !== undefined) refuse("usage", `${graph.name} has no input "${stray}". ${choices("inputs", names)}`);
   const missing = graph.parameters.flatMap(({ type }, i) => {
     const value = type.dtype === NUMBER_DTYPE ? "NUMBER" : `FILE.npy (${describeType(type)})`;
     return given.has(names[i]) ? [] : [`--input ${names[i]}=${value}`];
@@ -61,10 +60,7 @@ function bindSizes(args: readonly Argument[]): Map<string, number> {
 
 function toValue({ name, parameter, input }: Argument): Tensor | number {
   const { dtype } = parameter.type;
-  const data = convertInput(name, input, dtype === NUMBER_DTYPE ? "float64" : dtype);
-  if (dtype === NUMBER_DTYPE) return data[0];
-  if (input.file && input.dtype !== dtype) note(`note: converted ${input.file} from ${input.dtype} to ${dtype}.`);
-  return tensorOf({ dtype, shape: input.shape, data });
+  return dtype === NUMBER_DTYPE ? convertInput(name, input, "float64")[0] : tensorOf(convertAloud(name, input, dtype));
 }
 
 /** The inputs in the order and dtypes of the parameters of `graph`, and the named sizes that they settle. */

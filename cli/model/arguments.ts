@@ -22,6 +22,9 @@ const undeclared = (position: SourcePosition | undefined): Declared => ({
   position,
 });
 
+const declaredBy = (leaf: Leaf, { position }: Declared): Declared =>
+  leaf === "number" ? { kind: "number", text: leaf, position } : { kind: "tensor", text: "Tensor", position, ...leaf };
+
 /** Makes the arguments to trace on, from annotations, `--spec`, `--dim` and the types of inputs. */
 export class ArgumentBuilder {
   /** The named sizes met so far, fixed or not. */
@@ -54,17 +57,27 @@ export class ArgumentBuilder {
 
   /** The next step of each path on the command line that goes on from `prefix`. */
   #keysUnder(prefix: string): string[] {
-    const paths = [...this.#request.specs.keys(), ...(this.#request.examples?.keys() ?? [])];
+    const paths = [
+      ...this.#request.specs.keys(),
+      ...this.#request.fixed.paths,
+      ...(this.#request.examples?.keys() ?? []),
+    ];
     const below = paths.filter((path) => path.startsWith(prefix));
     return [...new Set(below.map((path) => path.slice(prefix.length).split(".")[0]))];
   }
 
   #tree(type: Declared, path: string): unknown {
+    const given = this.#request.specs.get(path);
+    const constant = this.#request.fixed.fix(path, given ? declaredBy(given, type) : type);
+    if (constant) {
+      this.#paths.add(path);
+      for (const { symbol } of constant.sizes) this.symbols.add(symbol);
+      return constant;
+    }
     if (type.kind === "tuple") return type.items.map((item, i) => this.#tree(item, `${path}.${i}`));
     if (type.kind === "object") {
       return Object.fromEntries([...type.fields].map(([key, field]) => [key, this.#tree(field, `${path}.${key}`)]));
     }
-    const given = this.#request.specs.get(path);
     if (given) return this.#leaf(given, path);
     if (type.kind === "number") return this.#leaf("number", path);
 
@@ -104,7 +117,8 @@ export class ArgumentBuilder {
     const inside = gap === "array" ? `${path}.0` : path;
     const flags = `--spec '${inside}=float32[batch,784]'${this.#request.examples ? ` or --input ${inside}=FILE.npy` : ""}`;
     const isJavaScript = /\.[cm]?js$/.test(type.position?.file ?? "");
-    const advice = isJavaScript ? `Declare it with ${flags}.` : `${fix}, or pass ${flags}.`;
+    const declare = isJavaScript ? `Declare it with ${flags}.` : `${fix}, or pass ${flags}.`;
+    const advice = `${declare} If it holds weights, --weights ${path}=FILE fixes it.`;
     return refuse("missing-annotation", `The parameter ${path} of ${this.#owner} ${problem}. ${advice}`, type.position);
   }
 }

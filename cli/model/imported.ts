@@ -1,6 +1,6 @@
 import type { ModelPort } from "../../formats/imported/model.ts";
-import { traceFunction } from "../../library/transforms/tracing.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { traceWithConstants } from "../fixed/trace.ts";
 import { refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
 import type { Declared } from "./declaration.ts";
@@ -20,8 +20,8 @@ async function read(file: string, load: Loader, { names = [], outputs }: Request
   }
 }
 
-function declared(file: string, { name, dtype, shape }: ModelPort, { specs, examples }: Request): Declared {
-  if (!shape && !specs.has(name) && !examples?.has(name)) {
+function declared(file: string, { name, dtype, shape }: ModelPort, { specs, examples, fixed }: Request): Declared {
+  if (!shape && !specs.has(name) && !examples?.has(name) && !fixed.paths.includes(name)) {
     const advice = `Give it with --spec '${name}=${dtype}[batch,784]'.`;
     refuse("missing-annotation", `${file} does not say what shape its input ${name} has. ${advice}`);
   }
@@ -35,7 +35,8 @@ export async function traceImported(file: string, load: Loader, request: Request
   const parameters = model.inputs.map((port) => ({ name: port.name, type: declared(file, port, request) }));
   const inputs = Object.fromEntries(builder.build(METHOD, { parameters }));
   builder.checkSpecsUsed(file);
+  request.fixed.checkUsed(file);
   checkDims(file, builder.symbols, request);
   // A parameter without a name lets flags and messages call each input by its own.
-  return { graph: traceFunction(model.call, [inputs], { name: METHOD, parameterNames: [""] }).graph };
+  return { graph: traceWithConstants(model.call, METHOD, new Map([["", inputs]]), request.dims).graph };
 }

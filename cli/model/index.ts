@@ -1,8 +1,9 @@
 import { extname } from "node:path";
 import { symbolsOf } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { specialize } from "../../compiler/ops/walk.ts";
 import { readBytes, readText } from "../files.ts";
+import { Bindings } from "../fixed/bindings.ts";
+import { substituteConstants } from "../fixed/substitute.ts";
 import type { ModelFlags } from "../flags.ts";
 import { readIrFiles } from "../ir-files.ts";
 import { refuse } from "../report.ts";
@@ -26,11 +27,20 @@ function readGraph(file: string, text: string, request: Request): ModelFunction 
     graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)),
     request,
   );
-  return { graph: specialize(graph, request.dims) };
+  const bound = substituteConstants(graph, request.fixed, request.dims);
+  request.fixed.checkUsed(file);
+  return { graph: bound };
 }
 
 async function load(file: string, flags: ModelFlags, rest: Pick<Request, "single" | "examples">) {
-  const request = { names: flags.function, dims: flags.dim ?? new Map(), specs: flags.spec ?? new Map(), ...rest };
+  const fixed = await Bindings.open(flags);
+  const request = {
+    fixed,
+    names: flags.function,
+    dims: flags.dim ?? new Map(),
+    specs: flags.spec ?? new Map(),
+    ...rest,
+  };
   const loader = loaderOf(file);
   if (loader)
     return [await (await import("./imported.ts")).traceImported(file, loader, { ...request, outputs: flags.output })];

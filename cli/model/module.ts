@@ -1,5 +1,5 @@
 import type { AnyFunction } from "../../library/transforms/functions.ts";
-import { traceFunction } from "../../library/transforms/tracing.ts";
+import { traceWithConstants } from "../fixed/trace.ts";
 import { refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
 import { blameModel } from "./blame.ts";
@@ -41,13 +41,14 @@ export async function traceModule(file: string, request: Request): Promise<Model
     return { name, f: exports[key] as AnyFunction, declaration, args: builder.build(name, declaration) };
   });
   builder.checkSpecsUsed(file);
+  request.fixed.checkUsed(file);
   checkDims(file, builder.symbols, request);
 
   return calls.map(({ name, f, declaration, args }) => {
     try {
-      const { graph } = traceFunction(f, [...args.values()], { name, parameterNames: [...args.keys()] });
+      const { graph, sizes } = traceWithConstants(f, name, args, request.dims);
       if (graph.results.length === 0) refuse("invalid-model", `${name} returns no tensor. Is a return missing?`);
-      if (declaration.result) checkResult(graph, declaration.result, request.dims);
+      if (declaration.result) checkResult(graph, declaration.result, sizes);
       return { graph, doc: declaration.doc };
     } catch (error) {
       throw blameModel(error, `Tracing ${name}`, declaration.position);

@@ -1,3 +1,4 @@
+import type { Bindings } from "../fixed/bindings.ts";
 import { choices, refuse } from "../report.ts";
 import type { Leaf } from "./declaration.ts";
 
@@ -12,6 +13,8 @@ export interface Request {
   readonly dims: ReadonlyMap<string, number>;
   /** Types by dotted path, which take the place of annotations. */
   readonly specs: ReadonlyMap<string, Leaf>;
+  /** The parameters that `--weights` and `--const` fix. */
+  readonly fixed: Bindings;
   /** Types by dotted path, which fill in what neither an annotation nor a spec says. */
   readonly examples?: ReadonlyMap<string, Leaf>;
 }

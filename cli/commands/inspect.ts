@@ -1,0 +1,49 @@
+import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
+import { openArrays } from "../arrays/open.ts";
+import { openFile } from "../files.ts";
+import type { ModelFlags } from "../flags.ts";
+import { factsOf, formatTensors } from "../inspect/listing.ts";
+import { formatFunction, functionJson, weightsOf } from "../inspect/model.ts";
+import { showTensor } from "../inspect/tensor.ts";
+import { loaderOf } from "../model/formats.ts";
+import { formatBytes, print, refuse } from "../report.ts";
+
+export interface InspectFlags extends ModelFlags {
+  readonly tensor?: string;
+  readonly json?: boolean;
+}
+
+const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || loaderOf(file) !== undefined;
+
+async function inspectModel(file: string, flags: InspectFlags): Promise<string> {
+  const functions = await (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
+  if (flags.tensor !== undefined) return showTensor(weightsOf(file, functions), flags.tensor, flags.json === true);
+  if (flags.json) return JSON.stringify({ format: "model", functions: functions.map(functionJson) });
+  return functions.map(formatFunction).join("\n\n");
+}
+
+/** An artefact's weights are packed for its kernels, and have neither names nor shapes. */
+function inspectPackedWeights(file: string, { tensor, json }: InspectFlags): string {
+  const contents = openFile(file);
+  const header = Buffer.from(contents.subarray(0, WEIGHTS_HEADER_BYTES));
+  if (header.length < WEIGHTS_HEADER_BYTES || header.readUInt32LE(0) !== WEIGHTS_MAGIC) {
+    refuse("invalid-file", `${file} is not the weights file of an artefact.`);
+  }
+  if (tensor !== undefined) refuse("usage", `${file} holds weights without their names. Inspect the model instead.`);
+  const [bytes, stamp] = [contents.length - WEIGHTS_HEADER_BYTES, header.readUInt32LE(4).toString(16).padStart(8, "0")];
+  if (json) return JSON.stringify({ format: "artefact weights", bytes, stamp });
+  return `${file}: ${formatBytes(bytes)} of weights, packed for the artefact with the stamp ${stamp}`;
+}
+
+async function inspectArrays(file: string, { tensor, json = false }: InspectFlags): Promise<string> {
+  const arrays = await openArrays(file);
+  if (tensor !== undefined) return showTensor(arrays, tensor, json);
+  const { format, entries } = arrays;
+  const tensors = [...entries].map(([name, type]) => factsOf(name, type));
+  return json ? JSON.stringify({ format, tensors }) : formatTensors(`${file}: ${format},`, tensors).join("\n");
+}
+
+export async function inspect(file: string, flags: InspectFlags): Promise<void> {
+  const show = isModel(file) ? inspectModel : file.endsWith(".weights.bin") ? inspectPackedWeights : inspectArrays;
+  print(await show(file, flags));
+}

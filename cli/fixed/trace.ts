@@ -1,0 +1,45 @@
+import { namedDim, substituteDim, symbolsOf } from "../../compiler/ir/dim.ts";
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { formatType, type TensorType } from "../../compiler/ir/types.ts";
+import type { AnyFunction } from "../../library/transforms/functions.ts";
+import { Spec, traceFunction } from "../../library/transforms/tracing.ts";
+import type { Declared } from "../model/declaration.ts";
+import { constantsIn, isFixed, settledSizes, withConstants, withoutConstants } from "./constant.ts";
+
+/** The type of an input of a graph, as an annotation would give it. A size that is worked out from others is any size. */
+export function declarationOf(type: TensorType): Declared {
+  if (type.dtype === NUMBER_DTYPE) return { kind: "number", text: "number", position: undefined };
+  const shape = type.shape.map((dim) => {
+    return typeof dim === "number" ? dim : (symbolsOf(dim).find((symbol) => namedDim(symbol) === dim) ?? `${dim}`);
+  });
+  return { kind: "tensor", dtype: type.dtype, shape, text: formatType(type), position: undefined };
+}
+
+/**
+ * Traces `f` on `args`, which go by the names of its parameters. Each `Constant` among them reaches `f` as a concrete
+ * value, and is no input of the graph. `sizes` are those of `dims` and those that the constants settle.
+ */
+export function traceWithConstants(
+  f: AnyFunction,
+  name: string,
+  args: ReadonlyMap<string, unknown>,
+  dims: ReadonlyMap<string, number>,
+): { graph: Graph; sizes: ReadonlyMap<string, number> } {
+  const constants = constantsIn([...args.values()]);
+  const sizes = settledSizes(constants, dims);
+  const settle = (leaf: unknown): unknown =>
+    leaf instanceof Spec
+      ? new Spec(
+          leaf.dtype,
+          leaf.shape.map((dim) => substituteDim(dim, (symbol) => sizes.get(symbol))),
+        )
+      : leaf;
+  const kept = [...args].filter(([, tree]) => !isFixed(tree));
+  const open = kept.slice(0, kept.findLastIndex(([, tree]) => tree !== undefined) + 1);
+  const parameterNames = open.map(([parameter]) => parameter);
+  const bound = (...given: unknown[]): unknown =>
+    f(...[...args].map(([parameter, tree]) => withConstants(tree, given[parameterNames.indexOf(parameter)])));
+  const specs = open.map(([, tree]) => withoutConstants(tree, settle));
+  return { graph: traceFunction(constants.length > 0 ? bound : f, specs, { name, parameterNames }).graph, sizes };
+}

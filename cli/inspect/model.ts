@@ -1,0 +1,75 @@
+import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
+import type { Graph, Value } from "../../compiler/ir/graph.ts";
+import { allOperations, inputNames, labelOf, outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import type { TensorData } from "../../runtime/arrays.ts";
+import type { ArrayFile } from "../arrays/array-file.ts";
+import { factsOf, formatRows, formatTensors, printable } from "./listing.ts";
+
+interface Port {
+  readonly name: string;
+  readonly dtype: string;
+  readonly shape: readonly (number | string)[] | undefined;
+}
+
+/** One function of a model. */
+export interface FunctionFacts {
+  readonly name: string;
+  readonly inputs: readonly Port[];
+  readonly outputs: readonly Port[];
+  readonly weights: Readonly<Record<string, TensorData>>;
+  /** How often each op occurs, the commonest first. */
+  readonly ops: Readonly<Record<string, number>>;
+}
+
+export function functionFacts(graph: Graph): FunctionFacts {
+  const portsOf = (values: readonly Value[], names: readonly string[]): Port[] =>
+    values.map(({ type: { dtype, shape } }, i) => ({
+      name: names[i],
+      dtype,
+      shape: shape.map((dim) => (typeof dim === "number" ? dim : `${dim}`)),
+    }));
+  const counts = new Map<string, number>();
+  for (const op of allOperations(graph)) counts.set(labelOf(op), (counts.get(labelOf(op)) ?? 0) + 1);
+  const signature = signatureOf(graph);
+  return {
+    name: graph.name,
+    inputs: portsOf(graph.parameters, inputNames(signature)),
+    outputs: portsOf(graph.results, outputNames(signature)),
+    weights: graph.weights,
+    ops: Object.fromEntries([...counts].sort(([, a], [, b]) => b - a)),
+  };
+}
+
+const weightFacts = ({ weights }: FunctionFacts) => Object.entries(weights).map(([name, type]) => factsOf(name, type));
+
+export const functionJson = (facts: FunctionFacts): object => ({ ...facts, weights: weightFacts(facts) });
+
+export function formatFunction(facts: FunctionFacts): string {
+  const ports = (list: readonly Port[]): string[] =>
+    formatRows(
+      list.map(({ name, dtype, shape }) => [name, dtype, dtype === NUMBER_DTYPE ? "" : `[${shape?.join(", ") ?? "..."}]`]),
+    );
+  const ops = Object.entries(facts.ops);
+  return [
+    `function ${printable(facts.name)}`,
+    "inputs:",
+    ...ports(facts.inputs),
+    "outputs:",
+    ...ports(facts.outputs),
+    ...formatTensors("weights:", weightFacts(facts)),
+    `ops: ${ops.reduce((sum, [, count]) => sum + count, 0)}`,
+    ...formatRows(
+      ops.map(([op, count]) => [op, `${count}`]),
+      1,
+    ),
+  ].join("\n");
+}
+
+/** The weights of a model, as a file of tensors. With several functions, a name begins with that of its function. */
+export function weightsOf(file: string, functions: readonly FunctionFacts[]): ArrayFile {
+  const named = functions.flatMap(({ name, weights }) =>
+    Object.entries(weights).map(([key, tensor]) => [functions.length > 1 ? `${name}/${key}` : key, tensor] as const),
+  );
+  const entries = new Map(named);
+  return { file, format: "model", entries, read: (key) => entries.get(key) as TensorData };
+}
