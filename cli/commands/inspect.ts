@@ -16,7 +16,11 @@ export interface InspectFlags extends ModelFlags {
 const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || loaderOf(file) !== undefined;
 
 async function inspectModel(file: string, flags: InspectFlags): Promise<string> {
-  const functions = await (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
+  const functions = await (await import("../inspect/functions.ts")).functionsOf(
+    file,
+    flags,
+    flags.tensor === undefined,
+  );
   if (flags.tensor !== undefined) return showTensor(weightsOf(file, functions), flags.tensor, flags.json === true);
   if (flags.json) return JSON.stringify({ format: "model", functions: functions.map(functionJson) });
   return functions.map(formatFunction).join("\n\n");

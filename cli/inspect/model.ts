@@ -47,7 +47,11 @@ export const functionJson = (facts: FunctionFacts): object => ({ ...facts, weigh
 export function formatFunction(facts: FunctionFacts): string {
   const ports = (list: readonly Port[]): string[] =>
     formatRows(
-      list.map(({ name, dtype, shape }) => [name, dtype, dtype === NUMBER_DTYPE ? "" : `[${shape?.join(", ") ?? "..."}]`]),
+      list.map(({ name, dtype, shape }) => [
+        name,
+        dtype,
+        dtype === NUMBER_DTYPE ? "" : `[${shape?.join(", ") ?? "..."}]`,
+      ]),
     );
   const ops = Object.entries(facts.ops);
   return [
