@@ -63,6 +63,7 @@ describe("CSV", () => {
     ["1,5;2.5\n", "decimal commas"],
     ['1,"2\n', "never closed"],
     ["a,b\n", "no numbers"],
+    ["a,b\n1,\n2,\n", "column 2: the column has no values"],
   ])("refuses %j", (text, message) => void expectFailure(() => read(text, []), "invalid-file", message));
 });
 

@@ -62,6 +62,12 @@ function readTable(text: string, file: string): Input[] {
   if (start < 0) refuse("invalid-file", `${file} holds no numbers.`);
   const [header, body] = [all[start - 1] as Row | undefined, all.slice(start)];
 
+  // An empty column is a margin, unless the header names it.
+  const isUnfilled = (name: string, i: number): boolean => name !== "" && body.every(({ cells }) => cells[i] === "");
+  const unfilled = header && widthOf(header) > 1 ? header.cells.findIndex(isUnfilled) : -1;
+  if (unfilled >= 0) {
+    refuse("invalid-file", `${file}, line ${body[0].line}, column ${unfilled + 1}: the column has no values.`);
+  }
   let skipped = 0;
   while (body.every(({ cells }) => cells[skipped] === "")) skipped++;
   const hasLabels = header?.cells[skipped] === "" && widthOf(header) === widthOf(body[0]);
