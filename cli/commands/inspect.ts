@@ -1,9 +1,9 @@
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
 import { openArrays } from "../arrays/open.ts";
-import { openFile } from "../files.ts";
+import { openFile, readText } from "../files.ts";
 import type { ModelFlags } from "../flags.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
-import { formatFunction, functionJson, weightsOf } from "../inspect/model.ts";
+import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";
 import { showTensor } from "../inspect/tensor.ts";
 import { loaderOf } from "../model/formats.ts";
 import { formatBytes, print, refuse } from "../report.ts";
@@ -15,12 +15,14 @@ export interface InspectFlags extends ModelFlags {
 
 const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || loaderOf(file) !== undefined;
 
+/** IR text is listed without the compiler, which is slow to load. */
+async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionFacts[]> {
+  if (/\.ir$/i.test(file)) return [functionFacts((await import("../ir-files.ts")).readIrFiles(file, readText(file)))];
+  return (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
+}
+
 async function inspectModel(file: string, flags: InspectFlags): Promise<string> {
-  const functions = await (await import("../inspect/functions.ts")).functionsOf(
-    file,
-    flags,
-    flags.tensor === undefined,
-  );
+  const functions = await functionsIn(file, flags);
   if (flags.tensor !== undefined) return showTensor(weightsOf(file, functions), flags.tensor, flags.json === true);
   if (flags.json) return JSON.stringify({ format: "model", functions: functions.map(functionJson) });
   return functions.map(formatFunction).join("\n\n");

@@ -1,17 +1,15 @@
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatShape } from "../../compiler/ir/types.ts";
-import { ARRAY_TYPES, bytesPerElement, storedLength, type TypedArray } from "../../runtime/arrays.ts";
+import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
 import { describe } from "./arguments.ts";
+import { checkTensorSize } from "./size-limit.ts";
 import { Tensor } from "./tensor.ts";
 
 // Between JavaScript values and flat typed arrays.
 
 export type NestedArray<T> = T | readonly NestedArray<T>[];
 
-/** The most bytes that one tensor may take. */
-const MAX_TENSOR_BYTES = 2 ** 31 - 1;
 const MAX_NESTING = 32;
 
 const NATIVE: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"];
@@ -28,11 +26,7 @@ export function dtypeOfArray(array: TypedArray): DType {
   return DTYPE_OF_ARRAY.get(name) ?? fail("unsupported-dtype", `A tensor cannot hold the elements of a ${name}.`);
 }
 
-export function checkTensorSize(dtype: DType, shape: readonly number[]): void {
-  const bytes = storedLength(dtype, shape) * bytesPerElement(dtype);
-  if (bytes <= MAX_TENSOR_BYTES) return;
-  fail("limit-exceeded", `A tensor of ${dtype} ${formatShape(shape)} would take ${bytes} bytes. The limit is 2 GiB.`);
-}
+export { checkTensorSize };
 
 /** The values of a nested array in row-major order, with booleans as 0 and 1, and the dtype that booleans or bigints give it. */
 export function readNested(caller: string, nested: unknown): { shape: number[]; values: Scalar[]; dtype?: DType } {
