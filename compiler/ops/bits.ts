@@ -92,6 +92,7 @@ export const bitcast = primitive<{ dtype: DType }>({
   },
   jvp: null,
   transpose: null,
+  pointwise: true,
   batch: batchPointwise("bitcast"),
   lower: (op) =>
     pointwise(op, (k, [x]) => {

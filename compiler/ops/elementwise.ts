@@ -84,6 +84,7 @@ export function unary(name: string, rules: UnaryRules): Primitive {
     },
     jvp: jvp && ((b, { inputs: [x], output, tangents }) => jvp(b, { x, output, tangent: tangents[0] as Value })),
     transpose: transpose ? (b, { cotangent }) => [transpose(b, cotangent)] : null,
+    pointwise: true,
     batch: batchPointwise(name),
     lower: (op) => pointwise(op, (k, [x]) => roundedTo(k, rules.lower(k, x, op.inputs[0].dtype), op.output)),
   });
@@ -136,6 +137,7 @@ export function binary(name: string, rules: BinaryRules): Primitive {
           return unbroadcastAll(b, wanted, op.types);
         }
       : null,
+    pointwise: true,
     batch: batchPointwise(name),
     lower: (op) => pointwise(op, (k, [x, y]) => roundedTo(k, rules.lower(k, x, y, op.inputs[0].dtype), op.output)),
   });

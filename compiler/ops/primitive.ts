@@ -98,6 +98,8 @@ export interface LowerInput<A> {
 export interface Primitive<A = Attributes> extends OpSignature<A> {
   /** Each element of the result comes from the elements of the broadcast operands at its own index. */
   readonly elementwise?: boolean;
+  /** Set for an op without effects whose operands broadcast, and that works element by element. */
+  readonly pointwise?: boolean;
   /** The reference result, on plain data. It shares no code with `lower`, so that each checks the other. */
   evaluate(inputs: readonly TensorData[], attributes: A, evaluation: Evaluation): TypedArray[];
   /** `null` when the derivative is zero everywhere. */
@@ -122,7 +124,7 @@ export interface SingleTransposeInput<A> extends Pick<TransposeInput<A>, "inputs
 
 /** The record of an op that has one result and no regions. */
 export interface SingleRules<A>
-  extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "elementwise" | "lower"> {
+  extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "pointwise" | "elementwise" | "lower"> {
   readonly attributes: AttributeSchema<A>;
   infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
   evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;

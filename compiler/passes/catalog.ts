@@ -40,6 +40,7 @@ const SUMMARIES: Record<string, string> = {
   InlineCustom: "replaces a checkpoint or a custom derivative by its body",
   InlineRecomputation: "replaces a checkpoint of the backward pass by its body",
   LowerComplex: "replaces each complex value by its two parts",
+  KeepLayout: "keeps what follows a convolution channels last",
   PackLoops: "for WebGPU, packs the small operands of a loop into few buffers",
   SplitLongRows: "for WebGPU, applies these patterns:",
   SplitLongReduction: "a reduction of more than 65,536 values -> two stages",

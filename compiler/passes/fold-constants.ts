@@ -2,9 +2,10 @@ import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { mapDims } from "../ir/attributes.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import { INLINE_LIMIT, isConstantKind } from "../ir/printer.ts";
-import { isComplexType, isStatic } from "../ir/types.ts";
+import { isComplexType, isStatic, sizeOf } from "../ir/types.ts";
 import { literalOf } from "../ops/constants.ts";
 import { hasLoop } from "../ops/control/regions.ts";
+import type { Emitter } from "../ops/emitter.ts";
 import { hasEffect, primitiveOf } from "../ops/index.ts";
 import { evaluate } from "../ops/interpreter.ts";
 import type { StaticType } from "../ops/primitive.ts";
@@ -51,6 +52,12 @@ function dataOf(value: Value): TensorData {
   if (literal) return { ...type, data: broadcastData({ ...type, data: literal.data }, type.shape) };
   const view = value.producer as Operation;
   return evaluate(view, view.inputs.map(dataOf), [type])[0];
+}
+
+/** `value` as a constant of its own, if it is a rearrangement of one. */
+export function storedConstant(b: Emitter, value: Value): Value {
+  const rearranged = !literalOf(value) && constantBehind(value) && storedSize(value) === sizeOf(value.type);
+  return rearranged ? b.op("const", [], { ...dataOf(value) }) : value;
 }
 
 /** An op whose operands are all constants is a constant. */

@@ -12,6 +12,7 @@ import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
 import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
+import { keepLayout } from "./keep-layout.ts";
 import { hasComplex, lowerComplex } from "./lower-complex.ts";
 import { lowerControl } from "./lower-control.ts";
 import { lowerCumulative } from "./lower-cumulative.ts";
@@ -47,6 +48,7 @@ const duplicates = keepingDerivative({ name: "MergeDuplicates", run: mergeDuplic
 const longRows = patternPass("SplitLongRows", GPU_PATTERNS);
 const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
 const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
+const layouts: Pass = { name: "KeepLayout", run: keepLayout };
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
@@ -81,6 +83,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
     inlineRecomputation,
   ].map(passOf),
   complexParts,
+  layouts,
   packing(buffers),
   longRows,
   overwrittenUpdates,
@@ -119,12 +122,17 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
   return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);
 }
 
-const realOnly = (graph: Graph): Pass[] => (hasComplex(graph) ? [complexParts, deadCode] : []);
+/** What comes first for every target. */
+function forAnyTarget(graph: Graph): Pass[] {
+  const convolves = passSettings.optimize && allOperations(graph).some(({ kind }) => kind === "conv");
+  const passes = [...(hasComplex(graph) ? [complexParts] : []), ...(convolves ? [layouts] : [])];
+  return passes.length > 0 ? [...passes, deadCode] : [];
+}
 
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
 export const prepareForWasm = (graph: Graph, options?: PassOptions): Phases<Graph> =>
-  passPhases(graph, [...realOnly(graph), loops], options);
+  passPhases(graph, [...forAnyTarget(graph), loops], options);
 
 /** The same for a GPU that binds at most `buffers` at once. */
 export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Phases<Graph> =>
-  passPhases(graph, [...realOnly(graph), packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);
+  passPhases(graph, [...forAnyTarget(graph), packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);
