@@ -8,6 +8,7 @@ export default defineConfig({
     alias: [
       { find: /^tracefuse$/, replacement: source("library/index.ts") },
       { find: /^tracefuse\/io$/, replacement: source("formats/io.ts") },
+      { find: /^tracefuse\/onnx$/, replacement: source("formats/onnx.ts") },
       { find: /^tracefuse\/node$/, replacement: source("formats/node.ts") },
     ],
   },
