@@ -3,6 +3,20 @@ import { defineConfig } from "vitest/config";
 
 const source = (path) => fileURLToPath(new URL(path, import.meta.url));
 
+/** The suites that start many processes, compile large models or search at random. CI runs them; they would triple `npm test`. */
+const LONG_SUITES = [
+  "bench-command",
+  "cancellation",
+  "cli-signatures",
+  "onnx-models",
+  "random-graphs",
+  "viewer",
+  "webgpu",
+];
+const named = process.argv.some((argument) => argument.includes(".test."));
+const left = process.env.TRACEFUSE_TESTS === "all" || named ? [] : LONG_SUITES;
+if (left.length > 0) console.warn(`Skipping the long suites: ${left.join(", ")}. TRACEFUSE_TESTS=all runs them.`);
+
 export default defineConfig({
   resolve: {
     alias: [
@@ -14,6 +28,7 @@ export default defineConfig({
   },
   test: {
     include: ["test/**/*.test.js"],
+    exclude: left.map((name) => `test/${name}.test.js`),
     globalSetup: ["test/support/global-setup.js"],
     setupFiles: ["test/support/setup.js"],
     // Loading Binaryen takes a second, so test files share a process.

@@ -33,20 +33,17 @@ describe.each(rows)("$fn", (row) => {
   });
 });
 
-test.each(targets)(
-  "values and slopes in float32 on %s, with no NaN for findNaN to report",
-  async (target) => {
-    const chosen = rows.filter(({ fn }) => /sinh|arccos|arctan2|sinc|Ndtr|gammaln|mish/.test(fn) || target !== "wasm");
-    for (const row of chosen) {
-      const [f, x] = [lookUp(row.fn), moderate(row, "float32")];
-      const both = (...operands) => [f(...operands), along(f)(...operands)];
-      const [values, slopes] = jit(both, { target, debug: { findNaN: true } })(...x);
-      await expectTensor(values, numbers(row.values.slice(0, row.first.length)), CLOSE, row.fn);
-      await expectTensor(slopes, numbers(row.first), CLOSE, `the slope of ${row.fn}`);
-    }
-  },
-  120_000,
-);
+describe.each(targets)("values and slopes in float32 on %s", (target) => {
+  test.each(rows)("$fn", async (row) => {
+    const [f, x] = [lookUp(row.fn), moderate(row, "float32")];
+    const both = (...operands) => [f(...operands), along(f)(...operands)];
+    // findNaN must raise no false alarm. It adds the same ops for every target, and compiles a kernel for each.
+    const findNaN = target === "interpreter" || /sinc|mish/.test(row.fn);
+    const [values, slopes] = jit(both, { target, debug: { findNaN } })(...x);
+    await expectTensor(values, numbers(row.values.slice(0, row.first.length)), CLOSE, row.fn);
+    await expectTensor(slopes, numbers(row.first), CLOSE, `the slope of ${row.fn}`);
+  });
+});
 
 test("a formula is one named op, under vmap and in IR text too", () => {
   const graph = trace(
