@@ -1,5 +1,6 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { mapDims } from "../ir/attributes.ts";
+import { DTYPES, type DType, isInteger } from "../ir/dtype.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import { INLINE_LIMIT, isConstantKind } from "../ir/printer.ts";
 import { isComplexType, isStatic, sizeOf } from "../ir/types.ts";
@@ -24,10 +25,15 @@ export function hasSymbols({ attributes }: Candidate): boolean {
   return found;
 }
 
+/** Quantized weights are narrow so that the file is small, which it would not be with their wider copies in it. */
+const widensIntegers = (from: DType, to: DType): boolean =>
+  isInteger(from) && DTYPES[from].bits < 32 && DTYPES[to].bits > DTYPES[from].bits;
+
 /** Whether the result is better stored than computed. */
 function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean {
   const output = results[0].type as StaticType;
   const size = elementCount(output.shape);
+  if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
   const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
   // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
   if (lowering?.kind === "element" && lowering.view) return size === 1;

@@ -3,7 +3,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../library/core/views.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { byHead, defaultScale, joinHeads, shareOf, splitHeads, widened } from "./heads.ts";
-import type { OnnxNode, OnnxOp } from "./node.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 
 /** For each query and key, whether the key is no later than the query, which comes after `past` keys. */
 export const causalMask = (queries: Dim, keys: Dim, past: Dim): Tensor =>
@@ -17,7 +17,11 @@ export const lengthMask = (lengths: Tensor, keys: Dim): Tensor =>
 function masked(scores: Tensor, mask: Tensor): Tensor {
   const missing = mask.ndim === 0 ? 0 : subDims(scores.shape[3], mask.shape[mask.ndim - 1]);
   const terms = mask.dtype === "bool" ? np.where(mask, 0, -Infinity) : mask;
-  const widths = mask.shape.map((_, axis): [number, number, number] => [0, axis === mask.ndim - 1 ? (missing as number) : 0, 0]);
+  const widths = mask.shape.map((_, axis): [number, number, number] => [
+    0,
+    axis === mask.ndim - 1 ? (missing as number) : 0,
+    0,
+  ]);
   const whole = lax.pad(terms.astype(scores.dtype), -Infinity, widths);
   if (typeof missing === "number" && missing < 0) checkBroadcastable("Attention", "attn_mask", mask, scores.shape);
   return scores.add(checkBroadcastable("Attention", "attn_mask", whole, scores.shape));
@@ -49,7 +53,8 @@ const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, lengths
 /** Turns pairs of the first `width` features of each head by the angles of `cos` and `sin`: `[batch, length, pairs]`. */
 function rotated(x: Tensor, cos: Tensor, sin: Tensor, width: Dim, node: OnnxNode): Tensor {
   const [outer, pairs] = [x.shape.slice(0, 3), shareOf(width, 2, node)];
-  if (cos.shape[2] !== pairs || sin.shape[2] !== pairs) node.refuse(`Its caches must have ${pairs} angles for each position.`);
+  if (cos.shape[2] !== pairs || sin.shape[2] !== pairs)
+    node.refuse(`Its caches must have ${pairs} angles for each position.`);
   const axis = node.int("interleaved", 0) ? 4 : 3;
   const paired = reshape(narrow(x, 3, 0, width), axis === 4 ? [...outer, pairs, 2] : [...outer, 2, pairs]);
   const [a, b] = np.unstack(paired, { axis });
@@ -79,7 +84,7 @@ const contribRotaryEmbedding: OnnxOp = ([input, given, cosCache, sinCache], node
   return input.ndim === 4 ? y : joinHeads(y);
 };
 
-export const ATTENTION: Record<string, OnnxOp> = {
+export const ATTENTION: OnnxOps = {
   Attention: attention,
   RotaryEmbedding: rotaryEmbedding,
   "com.microsoft.RotaryEmbedding": contribRotaryEmbedding,

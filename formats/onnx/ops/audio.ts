@@ -9,7 +9,7 @@ import { np } from "../../../library/namespaces.ts";
 import { along } from "../../../library/np/fft/transforms.ts";
 import { numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
 import { widened } from "./heads.ts";
-import type { OnnxNode, OnnxOp } from "./node.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 
 /** The real part of a signal, and the imaginary part if it has one. Unlike complex64, they keep float64. */
 type Parts = readonly Tensor[];
@@ -40,7 +40,8 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
   const parts = partsOf(x);
   const asked = node.opset < 20 ? node.int("axis", 1) : axisInput ? numbersOf(axisInput, "axis")[0] : -2;
   const axis = checkAxis("DFT", asked, x.ndim);
-  if (axis === x.ndim - 1) fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
+  if (axis === x.ndim - 1)
+    fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
   const [inverse, onesided] = [node.int("inverse", 0), node.int("onesided", 0)];
   const size = positive(given ?? sizeTensor(x.shape[axis]), "the length of the transform", node);
   const length = inverse && onesided && !given ? 2 * (size - 1) : size;
@@ -55,7 +56,8 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
 const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
   // PyTorch's exporter leaves out the last axis of a real signal.
   const parts = signal.ndim === 2 ? [widened(signal)] : partsOf(signal);
-  if (parts[0].ndim !== 2) fail("shape-mismatch", `The signal must have 3 axes, but it has ${formatShape(signal.shape)}.`);
+  if (parts[0].ndim !== 2)
+    fail("shape-mismatch", `The signal must have 3 axes, but it has ${formatShape(signal.shape)}.`);
   const step = positive(frameStep, "frame_step", node);
   const length = positive(frameLength ?? sizeTensor(window ? window.size : signal.shape[1]), "frame_length", node);
   if (window && window.size !== length) node.refuse(`Its window has ${window.size} points, but a frame has ${length}.`);
@@ -81,7 +83,12 @@ const cosineWindow =
     }
     const wide = dtype === "float64" ? dtype : "float32";
     const turns = iota([size], 0).astype(wide).div(sizeTensor(size, wide).sub(shorter));
-    const waves = weights.map((weight, k) => turns.mul(2 * Math.PI * k).cos().mul(weight));
+    const waves = weights.map((weight, k) =>
+      turns
+        .mul(2 * Math.PI * k)
+        .cos()
+        .mul(weight),
+    );
     return waves.reduce((sum, wave) => sum.add(wave)).astype(dtype);
   };
 
@@ -89,11 +96,18 @@ const toMel = (hertz: number): number => 2595 * Math.log10(1 + hertz / 700);
 const toHertz = (mel: number): number => 700 * (10 ** (mel / 2595) - 1);
 
 const melWeightMatrix: OnnxOp = (inputs, node) => {
-  const [bands, length, rate] = ["num_mel_bins", "dft_length", "sample_rate"].map((name, i) => positive(inputs[i], name, node));
-  const [low, high] = ["lower_edge_hertz", "upper_edge_hertz"].map((name, i) => toMel(numbersOf(inputs[3 + i], name)[0]));
-  const edges = range(0, bands + 2).map((i) => Math.floor(((length + 1) * toHertz(low + (i * (high - low)) / (bands + 2))) / rate));
+  const [bands, length, rate] = ["num_mel_bins", "dft_length", "sample_rate"].map((name, i) =>
+    positive(inputs[i], name, node),
+  );
+  const [low, high] = ["lower_edge_hertz", "upper_edge_hertz"].map((name, i) =>
+    toMel(numbersOf(inputs[3 + i], name)[0]),
+  );
+  const edges = range(0, bands + 2).map((i) =>
+    Math.floor(((length + 1) * toHertz(low + (i * (high - low)) / (bands + 2))) / rate),
+  );
   const bins = binsOf(length);
-  if (!edges.every((edge) => edge >= 0 && edge < bins)) node.refuse("Its edges must lie between 0 and half the sample rate.");
+  if (!edges.every((edge) => edge >= 0 && edge < bins))
+    node.refuse("Its edges must lie between 0 and half the sample rate.");
   const weights = new Float64Array(bins * bands);
   for (const band of range(0, bands)) {
     const [left, centre, right] = edges.slice(band);
@@ -104,7 +118,7 @@ const melWeightMatrix: OnnxOp = (inputs, node) => {
   return np.array(weights, { shape: [bins, bands], dtype: node.dtype("output_datatype", "float32") });
 };
 
-export const AUDIO: Record<string, OnnxOp> = {
+export const AUDIO: OnnxOps = {
   BlackmanWindow: cosineWindow(0.42, -0.5, 0.08),
   DFT: dft,
   HammingWindow: cosineWindow(25 / 46, -21 / 46),

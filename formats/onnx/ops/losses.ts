@@ -4,7 +4,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { mayMatch } from "../../../library/core/views.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { widened } from "./heads.ts";
-import type { OnnxNode, OnnxOp } from "./node.ts";
+import type { OnnxNode, OnnxOps } from "./node.ts";
 
 /** The weighted loss of `labels` under `logs`, which has the classes along axis 1. A label out of range gives NaN. */
 function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | undefined, node: OnnxNode): Tensor {
@@ -24,7 +24,7 @@ function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | und
   return losses.sum().div(kept(weights).sum());
 }
 
-export const LOSSES: Record<string, OnnxOp> = {
+export const LOSSES: OnnxOps = {
   NegativeLogLikelihoodLoss: ([x, labels, weights], node) =>
     likelihoodLoss(widened(x), labels, weights, node).astype(x.dtype),
   SoftmaxCrossEntropyLoss([x, labels, weights], node) {

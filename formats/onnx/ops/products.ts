@@ -2,10 +2,9 @@ import { isFloat } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { checkBroadcastable } from "../../../library/core/views.ts";
 import { linalg, np } from "../../../library/namespaces.ts";
-import type { OnnxOp } from "./node.ts";
+import type { OnnxOp, OnnxOps } from "./node.ts";
 
-export const transposedIf = (x: Tensor, wanted: number): Tensor =>
-  wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x;
+export const transposedIf = (x: Tensor, wanted: number): Tensor => (wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x);
 
 /** `x * factor`. An integer times a fraction is a float. */
 export const scaled = (x: Tensor, factor: number): Tensor =>
@@ -19,7 +18,7 @@ export const gemm: OnnxOp = ([a, b, c], node) => {
   return y.add(scaled(checkBroadcastable("Gemm", "C", c, y.shape), beta)).astype(a.dtype);
 };
 
-export const PRODUCTS: Record<string, OnnxOp> = {
+export const PRODUCTS: OnnxOps = {
   Det: ([x]) => linalg.det(x.dtype === "float64" ? x : x.astype("float32")).astype(x.dtype),
   Einsum: (operands, node) =>
     np.einsum(node.string("equation").replaceAll(" ", ""), ...operands).astype(operands[0].dtype),

@@ -8,7 +8,7 @@ import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../
 import { np } from "../../../library/namespaces.ts";
 import { tryKnown } from "../../imported/known.ts";
 import { widened } from "./heads.ts";
-import type { OnnxNode, OnnxOp } from "./node.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 
 /** A zero point, unless it is known to change nothing. */
 export const unlessZero = (zero: Tensor | undefined): Tensor | undefined =>
@@ -21,7 +21,12 @@ export function alongAxis(parameter: Tensor, axis: number, rank: number): Tensor
 }
 
 /** `x - zero` in `dtype`. `place` gives `zero` a shape that broadcasts. */
-export function centred(x: Tensor, zero: Tensor | undefined, dtype: DType, place = (p: Tensor) => alongAxis(p, 0, 1)): Tensor {
+export function centred(
+  x: Tensor,
+  zero: Tensor | undefined,
+  dtype: DType,
+  place = (p: Tensor) => alongAxis(p, 0, 1),
+): Tensor {
   const offset = unlessZero(zero);
   if (!offset) return x.astype(dtype);
   return x.astype(dtype).sub(checkBroadcastable("Quantization", "a zero point", place(offset), x.shape).astype(dtype));
@@ -57,11 +62,13 @@ function spread(parameter: Tensor, x: Tensor, node: OnnxNode): Tensor {
 }
 
 /** The dtype that an attribute names, where 0 names none. */
-const chosen = (node: OnnxNode, name: string, fallback: DType): DType => (node.int(name, 0) ? node.dtype(name) : fallback);
+const chosen = (node: OnnxNode, name: string, fallback: DType): DType =>
+  node.int(name, 0) ? node.dtype(name) : fallback;
 
 const quantizeLinear: OnnxOp = ([x, scale, zero], node) => {
   const dtype = chosen(node, "output_dtype", zero?.dtype ?? "uint8");
-  if (isFloat(dtype) || (zero && zero.dtype !== dtype)) node.refuse(`It cannot quantize to ${dtype} with this zero point.`);
+  if (isFloat(dtype) || (zero && zero.dtype !== dtype))
+    node.refuse(`It cannot quantize to ${dtype} with this zero point.`);
   const precision = chosen(node, "precision", isFloat(scale.dtype) ? scale.dtype : "float64");
   const steps = x.astype(precision).div(spread(scale, x, node).astype(precision));
   const offset = unlessZero(zero);
@@ -75,7 +82,7 @@ const dequantizeLinear: OnnxOp = ([x, scale, zero], node) => {
   return y.astype(chosen(node, "output_dtype", scale.dtype));
 };
 
-export const QUANTIZATION: Record<string, OnnxOp> = {
+export const QUANTIZATION: OnnxOps = {
   DequantizeLinear: dequantizeLinear,
   DynamicQuantizeLinear: ([x]) => dynamicallyQuantized(x),
   QuantizeLinear: quantizeLinear,

@@ -4,7 +4,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { broadcast, iota, mayMatch, narrow, reshape } from "../../../library/core/views.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { type Activation, activationsOf } from "./gate-activations.ts";
-import type { OnnxNode, OnnxOp } from "./node.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import { type Cell, GRU, LSTM, RNN } from "./recurrent-cells.ts";
 
 /** Whether each of a layer's directions runs backwards. */
@@ -43,7 +43,10 @@ function unrolled(
     return [next.map((state, i) => np.where(live, state, states[i])), np.where(live, next[0], 0)];
   };
   if (rows[0].shape[0] !== 1) return lax.scan(body, initial, { xs: rows, reverse });
-  const [last, y] = body(initial, rows.map((row) => entry(row, 0)));
+  const [last, y] = body(
+    initial,
+    rows.map((row) => entry(row, 0)),
+  );
   return [last, np.expandDims(y, 0)];
 }
 
@@ -90,9 +93,19 @@ const recurrent =
       // As in ONNX Runtime, an empty sequence ends in zeros, whatever it began with.
       return { y, last: ends ? last.map((state) => np.where(ends.greater(0), state, 0)) : last };
     });
-    const y = node.wants(0) ? stacked(runs.map((run) => run.y), 1) : undefined;
-    const last = given.map((_, i) => stacked(runs.map((run) => run.last[i]), layout));
+    const y = node.wants(0)
+      ? stacked(
+          runs.map((run) => run.y),
+          1,
+        )
+      : undefined;
+    const last = given.map((_, i) =>
+      stacked(
+        runs.map((run) => run.last[i]),
+        layout,
+      ),
+    );
     return [y && layout ? y.transpose(2, 0, 1, 3) : y, ...last];
   };
 
-export const RECURRENT: Record<string, OnnxOp> = { GRU: recurrent(GRU), LSTM: recurrent(LSTM), RNN: recurrent(RNN) };
+export const RECURRENT: OnnxOps = { GRU: recurrent(GRU), LSTM: recurrent(LSTM), RNN: recurrent(RNN) };

@@ -59,7 +59,13 @@ function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean)
 }
 
 /** `change` of `parts`, which it sees with `axis` last and cut off or padded to `length`. */
-export function along(caller: string, parts: Parts, axis: number, length: number, change: (parts: Parts) => Parts): Parts {
+export function along(
+  caller: string,
+  parts: Parts,
+  axis: number,
+  length: number,
+  change: (parts: Parts) => Parts,
+): Parts {
   const { shape, dtype } = parts[0].type;
   const order = [...axesOf(shape).toSpliced(axis, 1), axis];
   const none = shape.map(() => 0);
