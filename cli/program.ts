@@ -14,6 +14,7 @@ import {
   parseTimeout,
 } from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
+import { WRITERS } from "./writers.ts";
 
 // Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
 
@@ -114,6 +115,15 @@ function parse(args: readonly string[]): Job | undefined {
     .option("--json", "print the figures as JSON")
     .action((model, flags) => {
       job = async () => (await import("./commands/bench.ts")).bench(model, flags);
+    });
+
+  const format = new Option("--to <format>", "the format to write").choices(Object.keys(WRITERS));
+  withModelFlags(program.command("export"))
+    .description("write a function for another engine")
+    .addOption(format.makeOptionMandatory())
+    .requiredOption("--out <file>", "the file to write")
+    .action((model, flags) => {
+      job = async () => (await import("./commands/export.ts")).exportModel(model, flags);
     });
 
   program

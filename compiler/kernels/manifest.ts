@@ -30,7 +30,7 @@ export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputS
 }
 
 /** The named sizes of `graph`. Each must be an axis of some input, or no call could settle it. */
-function symbolsIn(graph: Graph): string[] {
+export function symbolsIn(graph: Graph): string[] {
   const axes = graph.parameters.flatMap((parameter) => parameter.type.shape);
   const settled = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
   const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);

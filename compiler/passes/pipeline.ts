@@ -129,6 +129,21 @@ function forAnyTarget(graph: Graph): Pass[] {
   return passes.length > 0 ? [...passes, deadCode] : [];
 }
 
+/** What another engine has no op for, and so must be spelled out. */
+export interface Lacks {
+  readonly complex?: boolean;
+  readonly fourier?: boolean;
+}
+
+/** `graph` for another engine: optimized, without checks, prints, composites or custom rules. Loops stay as they are. */
+export function prepareForExport(graph: Graph, lacks: Lacks, options: PassOptions = {}): Graph {
+  const optimized = optimize(graph, { ...options, removeChecks: true });
+  const inlining = [inlineComposite, inlineCustom, ...(lacks.fourier ? [lowerFourier] : [])].map(passOf);
+  const last = [passOf(inlineRecomputation), barriers, deadCode];
+  const plain = runPasses(optimized, [...inlining, ...cleanUp(options), ...last], options);
+  return lacks.complex ? runPasses(plain, realOnly(plain), options) : plain;
+}
+
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
 export const prepareForWasm = (graph: Graph, options?: PassOptions): Phases<Graph> =>
   passPhases(graph, [...forAnyTarget(graph), loops], options);

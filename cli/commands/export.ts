@@ -1,0 +1,55 @@
+import { formatCondition } from "../../compiler/ir/conditions.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { inputNames, outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { isComplexType } from "../../compiler/ir/types.ts";
+import { symbolsIn } from "../../compiler/kernels/manifest.ts";
+import { hasEffect } from "../../compiler/ops/index.ts";
+import { prepareForExport } from "../../compiler/passes/pipeline.ts";
+import { writeFiles } from "../files.ts";
+import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { loadFunction } from "../model/index.ts";
+import { formatBytes, note, refuse } from "../report.ts";
+import { WRITERS } from "../writers.ts";
+
+export interface ExportFlags extends ModelFlags {
+  readonly to: string;
+  readonly out: string;
+}
+
+/** The flags that ask something of tracefuse's own runtime, which the file will not run on. */
+const RUNTIME_FLAGS = [
+  "target",
+  "timeout",
+  "printOutputs",
+  "checkInputNumerics",
+  "checkOutputNumerics",
+  "findNan",
+] as const;
+
+function complexNames(graph: Graph): string[] {
+  const signature = signatureOf(graph);
+  const values = [...graph.parameters, ...graph.results];
+  return [...inputNames(signature), ...outputNames(signature)].filter((_, i) => isComplexType(values[i].type));
+}
+
+export async function exportModel(model: string, flags: ExportFlags): Promise<void> {
+  const { to, out } = flags;
+  if (out === "") refuse("usage", "--out needs the name of a file.");
+  const idle = RUNTIME_FLAGS.find((name) => flags[name] !== undefined)?.replace(/[A-Z]/g, "-$&");
+  if (idle) refuse("usage", `--${idle.toLowerCase()} does not apply to export: another engine will run the file.`);
+
+  const { graph } = await loadFunction(model, flags);
+  const { lacks, write } = WRITERS[to];
+  const ready = prepareForExport(graph, lacks, compilerOptions(flags));
+  symbolsIn(ready);
+  const content = await write(ready);
+  writeFiles(new Map([[out, content]]), model);
+
+  note(`wrote ${out} (${formatBytes(Buffer.byteLength(content))})`);
+  if (!flags.removeChecks && graph.operations.some(hasEffect))
+    note(`note: the checks, assertions and prints of ${graph.name} are left out.`);
+  if (ready.conditions.length > 0)
+    note(`note: the caller must see to it that ${ready.conditions.map(formatCondition).join(" and ")}.`);
+  const pairs = lacks.complex ? complexNames(graph) : [];
+  if (pairs.length > 0) note(`note: complex values are float32 with a last axis of 2: ${pairs.join(", ")}.`);
+}

@@ -1,0 +1,12 @@
+import type { Graph } from "../compiler/ir/graph.ts";
+import type { Lacks } from "../compiler/passes/pipeline.ts";
+
+/** A format that `export` writes. */
+export interface Writer {
+  readonly lacks: Lacks;
+  /** The file for a graph that `prepareForExport` has readied. */
+  write(graph: Graph): Promise<Uint8Array | string>;
+}
+
+/** By the name that `--to` takes. Each imports its code when it runs. */
+export const WRITERS: Readonly<Record<string, Writer>> = {};
