@@ -141,7 +141,7 @@ export function prepareForExport(graph: Graph, lacks: Lacks, options: PassOption
   const inlining = [inlineComposite, inlineCustom, ...(lacks.fourier ? [lowerFourier] : [])].map(passOf);
   const last = [passOf(inlineRecomputation), barriers, deadCode];
   const plain = runPasses(optimized, [...inlining, ...cleanUp(options), ...last], options);
-  return lacks.complex ? runPasses(plain, realOnly(plain), options) : plain;
+  return lacks.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;
 }
 
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
