@@ -1,11 +1,15 @@
 import { ATTENTION } from "./attention.ts";
 import { AUDIO } from "./audio.ts";
 import { CONSTANTS } from "./constants.ts";
+import { CONVOLUTIONS } from "./convolutions.ts";
 import { LOSSES } from "./losses.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
+import { NORMALIZATION } from "./normalization.ts";
+import { POOLS } from "./pools.ts";
 import { PRODUCTS } from "./products.ts";
 import { QUANTIZATION } from "./quantization.ts";
 import { RECURRENT } from "./recurrent.ts";
+import { RESIZING } from "./resizing.ts";
 
 // biome-ignore format: one topic on each line
 const TOPICS: readonly OnnxOps[] = [
@@ -16,6 +20,10 @@ const TOPICS: readonly OnnxOps[] = [
   AUDIO,
   LOSSES,
   QUANTIZATION,
+  CONVOLUTIONS,
+  NORMALIZATION,
+  POOLS,
+  RESIZING,
 ];
 
 /** Every op that computes on tensors, by type. Those with subgraphs are in `../control/`. */
