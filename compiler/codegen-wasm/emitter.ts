@@ -1,9 +1,10 @@
 import { bytesPerElement } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
+import type { DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
 import { type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
-import type { Buffer, Expr, ScalarType } from "../loops/expr.ts";
+import { type Buffer, type Expr, newBuffer, type ScalarType } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
@@ -126,6 +127,13 @@ export class Emitter {
 
   setPointer(buffer: Buffer, address: Expr): void {
     this.#pointers.set(buffer, address);
+  }
+
+  /** A buffer whose first element is at `address`. */
+  bufferAt(dtype: DType, address: Expr): Buffer {
+    const buffer = newBuffer(dtype, 0);
+    this.setPointer(buffer, address);
+    return buffer;
   }
 
   setSymbol(name: string, value: Expr): void {

@@ -11,6 +11,8 @@ import { WeightLayout } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
 import { emitRoutine, emitSteps } from "./control.ts";
+import { emitDepthwise } from "./depthwise.ts";
+import { type DepthwiseSchedule, describeDepthwise, scheduleDepthwise } from "./depthwise-schedule.ts";
 import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { emitNest } from "./nest.ts";
@@ -23,12 +25,17 @@ import { type Code, type Local, WasmModule } from "./wasm.ts";
 /** Every pointer that a kernel walks takes a register or a stack slot. */
 export const WASM_LIMITS: TargetLimits = { buffers: 48, elementBytes: bytesPerElement };
 
-const scheduleOf = (kernel: Kernel, { homes }: Program): ProductSchedule | NestSchedule | { kind: "routine" } =>
-  kernel.routine ? { kind: "routine" } : (scheduleProduct(kernel, homes) ?? scheduleNest(kernel));
+type Schedule = ProductSchedule | DepthwiseSchedule | NestSchedule | { kind: "routine" };
+
+const scheduleOf = (kernel: Kernel, { homes }: Program): Schedule =>
+  kernel.routine
+    ? { kind: "routine" }
+    : (scheduleProduct(kernel, homes) ?? scheduleDepthwise(kernel) ?? scheduleNest(kernel));
 
 export function describeSchedule(kernel: Kernel, program: Program): string {
   const schedule = scheduleOf(kernel, program);
   if (schedule.kind === "routine") return "scalar code, with its state in locals";
+  if (schedule.kind === "depthwise") return describeDepthwise(schedule);
   return schedule.kind === "tiled" ? describeProduct(schedule) : describeNest(schedule);
 }
 
@@ -116,11 +123,9 @@ export class WasmBuild {
     this.#define(name, kernel.builder, buffers, 2 + symbols.length, (e, [work, packed, ...sizes]) => {
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
       if (schedule.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
-      else
-        workBytes =
-          schedule.kind === "tiled"
-            ? emitProduct(e, kernel, schedule, work, packed)
-            : emitNest(e, kernel, schedule, work);
+      else if (schedule.kind === "tiled") workBytes = emitProduct(e, kernel, schedule, work, packed);
+      else if (schedule.kind === "depthwise") workBytes = emitDepthwise(e, kernel, schedule, work);
+      else workBytes = emitNest(e, kernel, schedule, work);
     });
 
     let packing: KernelFunction["packing"];

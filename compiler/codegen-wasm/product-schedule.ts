@@ -67,7 +67,7 @@ function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean 
 }
 
 /** The load behind `factor`, if that is runs of neighbouring floats, each of them all padding or not at all. */
-function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
+export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
   const { variable, extent } = depth[depth.length - 1];
   const [condition, inside, outside] = factor.operands;
   const zeroPadded = factor.op === "select" && outside.op === "constant" && Object.is(outside.value, 0);

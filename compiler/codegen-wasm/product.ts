@@ -2,7 +2,7 @@ import { ALIGNMENT } from "../../runtime/memory.ts";
 import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../ir/dim.ts";
 import { type Kernel, type Product, storeRoots } from "../kernels/kernel.ts";
 import { quotientArithmetic } from "../loops/arithmetic.ts";
-import { type Buffer, type Expr, newBuffer, reachable } from "../loops/expr.ts";
+import { type Expr, reachable } from "../loops/expr.ts";
 import { atomIndex, scaleIndex, strideOf, ZERO } from "../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../loops/loops.ts";
 import { emitStore } from "./accesses.ts";
@@ -15,13 +15,6 @@ import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
-
-/** A buffer of floats whose first element is at `address`. */
-function floatsAt(e: Emitter, address: Expr): Buffer {
-  const buffer = newBuffer("float32", 0);
-  e.setPointer(buffer, address);
-  return buffer;
-}
 
 /** Packs the columns of `stretch` into panels, the first of them at `panels`. */
 function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretch: Stretch | undefined): void {
@@ -68,7 +61,7 @@ function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): 
 
 /** Fills `spare` with the present row of the row factor. */
 function packRow(e: Emitter, { rowFactor, rowDepth: depth }: ProductSchedule, spare: Expr): void {
-  const store = { buffer: floatsAt(e, spare), index: tripIndex(depth), value: rowFactor };
+  const store = { buffer: e.bufferAt("float32", spare), index: tripIndex(depth), value: rowFactor };
   const last = depth[depth.length - 1];
   const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));
   emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
@@ -77,8 +70,7 @@ function packRow(e: Emitter, { rowFactor, rowDepth: depth }: ProductSchedule, sp
 /** Writes the pointers to the runs of the present row, from `pointers` on. `spare` is a row to pack into, or of zeros. */
 function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, spare: Expr): void {
   const { rowDepth, inPlace } = schedule;
-  const buffer = newBuffer("int32", 0);
-  e.setPointer(buffer, pointers);
+  const buffer = e.bufferAt("int32", pointers);
   if (!inPlace) {
     packRow(e, schedule, spare);
     return emitStore(e, { buffer, index: ZERO, value: spare });
@@ -147,7 +139,7 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
       const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)].map((x) => e.scalar(x));
       e.push(w.call(multiplyFunction(w, width), operands));
       eachRow((row) => {
-        const sums = floatsAt(e, k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)));
+        const sums = e.bufferAt("float32", k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)));
         const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);
         const storeAll = (): void => {
           for (const store of kernel.stores) emitStore(e, store);

@@ -57,7 +57,7 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
           ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
           ...(row === 0 ? [loadVector(i, offset)] : []),
           ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
-          w.set(sum, w.op("f32x4.add", w.get(sum), w.op("f32x4.mul", w.get(factor), w.get(vectors[i])))),
+          w.set(sum, w.multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
         ]),
       );
     const advanceAll = (steps: number): Code[] => [

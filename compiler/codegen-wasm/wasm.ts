@@ -79,6 +79,9 @@ export class WasmModule {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
+  /** `a * b + c` on four floats. */
+  multiplyAdd = (a: Code, b: Code, c: Code): Code => this.op("f32x4.add", c, this.op("f32x4.mul", a, b));
+
   get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
   set = (local: Local, value: Code): Code => this.#module.local.set(local.index, value) as Code;
   select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
