@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
+import { TracefuseError } from "tracefuse";
 import { report } from "./report.js";
 import { suites } from "./suites/index.js";
 import { startTargets, TARGETS } from "./targets.js";
 
-const USAGE = `Usage: npm run conformance -- [FILTER…] [--targets A,B]
+const USAGE = `Usage: npm run conformance -- [SUITE] [FILTER…] [--targets A,B]
 
-Runs the reference cases whose name, or whose suite's name, holds one of the filters, or all of them.
+Runs the reference cases whose name holds one of the filters, or that use an ONNX op of that name, or all of them.
+The suites are ${suites.map(({ name }) => name).join(", ")}. The start of a name will do.
 The targets are ${TARGETS.join(", ")}. The default is eager, wasm, and webgpu if there is an adapter.`;
 
 function stop(status, message) {
@@ -27,21 +29,24 @@ function readArguments() {
   }
 }
 
-function chooseCases(filters) {
-  const chosen = suites.map((suite) => {
-    if (!existsSync(suite.path))
-      stop(1, `${suite.path} is missing. The reference files belong in ../shared/reference, beside the repository.`);
-    const wanted = ({ name }) => filters.some((filter) => name.includes(filter) || suite.name.includes(filter));
-    return { name: suite.name, cases: suite.load().filter((one) => filters.length === 0 || wanted(one)) };
+function chooseCases(words) {
+  const named = suites.filter(({ name }) => words.length > 0 && name.startsWith(words[0]));
+  const filters = words.slice(named.length > 0 ? 1 : 0);
+  const wanted = ({ name, ops }) => filters.some((filter) => name.includes(filter) || ops?.includes(filter));
+  const chosen = (named.length > 0 ? named : suites).map(({ name, path, load, floors }) => {
+    if (!existsSync(path))
+      stop(1, `${path} is missing. The reference files belong in ../shared/reference, beside the repository.`);
+    return filters.length === 0 ? { name, cases: load(), floors } : { name, cases: load().filter(wanted) };
   });
   return chosen.filter(({ cases }) => cases.length > 0);
 }
 
 async function run(cases, target) {
   const outcomes = [];
-  for (const { name, check, beyondWebGpu } of cases) {
+  for (const { name, check, beyondWebGpu, mayBeRefused, beyondScope } of cases) {
     const error = await check(target.prepare).catch((thrown) => thrown);
-    outcomes.push({ name, error, apart: target.name === "webgpu" ? beyondWebGpu : undefined });
+    const refused = mayBeRefused && error instanceof TracefuseError;
+    outcomes.push({ name, error, refused, beyondScope, apart: target.name === "webgpu" ? beyondWebGpu : undefined });
   }
   return outcomes;
 }
@@ -56,13 +61,13 @@ if (chosen.length === 0) stop(2, `No case matches ${filters.join(" or ")}.`);
 const targets = await startTargets(asked).catch((error) => stop(1, error.message));
 
 const results = [];
-for (const { name, cases } of chosen) {
+for (const { name, cases, floors } of chosen) {
   const runs = [];
   for (const target of targets) {
     console.error(`Running ${name}: ${target.name}`);
     runs.push({ target: target.name, outcomes: await run(cases, target) });
   }
-  results.push({ name, cases, runs });
+  results.push({ name, cases, runs, floors });
 }
 const { text, failures } = report(results);
 // A GPU device can keep the process alive.

@@ -1,12 +1,20 @@
-// A result is `{ name, cases, runs }`, a run is `{ target, outcomes }`, and an outcome is `{ name, error?, apart? }`.
+// A result is `{ name, cases, runs, floors? }`, a run is `{ target, outcomes }`, and an outcome is
+// `{ name, error?, refused?, beyondScope?, apart? }`.
 
-const score = (outcomes) => `${outcomes.filter(({ error }) => !error).length} of ${outcomes.length}`;
+const passes = (outcomes) => outcomes.filter(({ error }) => !error).length;
+const score = (outcomes) => `${passes(outcomes)} of ${outcomes.length}`;
+const isFailure = ({ error, refused, apart }) => error && !refused && !apart;
 const firstLine = (error) => String(error.message).split("\n")[0];
 
 function cell({ outcomes }) {
   const promised = outcomes.filter(({ apart }) => !apart);
   const apart = outcomes.length - promised.length;
-  return apart > 0 ? `${score(promised)}, ${apart} apart` : score(promised);
+  const refused = promised.filter((outcome) => outcome.refused).length;
+  return [
+    score(promised),
+    ...(refused > 0 ? [`${refused} refused`, `${outcomes.filter(isFailure).length} wrong`] : []),
+    ...(apart > 0 ? [`${apart} apart`] : []),
+  ].join(", ");
 }
 
 function table(results) {
@@ -27,7 +35,12 @@ function table(results) {
 
 const section = (title, lines) => (lines.length > 0 ? [[title, ...lines].join("\n  ")] : []);
 
-/** The table, the cases that are counted apart and the failures, as text, and how many failures there are. */
+const shortfalls = ({ name, runs, floors }) =>
+  runs
+    .filter(({ target, outcomes }) => passes(outcomes) < (floors?.[target] ?? 0))
+    .map(({ target, outcomes }) => `${name}, ${target}: ${passes(outcomes)} pass, but at least ${floors[target]} must.`);
+
+/** The table, the refusals, the cases that are counted apart and the failures, as text, and how many failures there are. */
 export function report(results) {
   const all = results.flatMap(({ name: suite, runs }) =>
     runs.flatMap(({ target, outcomes }) => outcomes.map((outcome) => ({ ...outcome, suite, target }))),
@@ -38,8 +51,14 @@ export function report(results) {
     const lines = outcomes.map(({ name, error }) => `${name}: ${error ? firstLine(error) : "agrees"}`);
     return section(`Apart on webgpu, for ${reason}: ${score(outcomes)} agree.`, lines);
   });
-  const failed = all.filter(({ error, apart }) => error && !apart);
-  const failures = failed.map(({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`);
-  const text = [...apartSections, ...section(`Failures: ${failed.length}`, failures), table(results)].join("\n\n");
-  return { text, failures: failed.length };
+  const line = ({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`;
+  const refusals = all.filter(({ refused, beyondScope, apart }) => refused && !beyondScope && !apart).map(line);
+  const failures = [...all.filter(isFailure).map(line), ...results.flatMap(shortfalls)];
+  const text = [
+    ...apartSections,
+    ...section(`Refused, though within scope: ${refusals.length}`, refusals),
+    ...section(`Failures: ${failures.length}`, failures),
+    table(results),
+  ].join("\n\n");
+  return { text, failures: failures.length };
 }

@@ -1,9 +1,13 @@
+import { onnxSuite } from "./onnx.js";
 import { recordedSuites } from "./recorded.js";
 
 /**
- * Every suite. A suite is `{ name, path, load }`, where `load()` reads the file at `path` and gives its cases. A case is:
+ * Every suite. A suite is `{ name, path, load, floors? }`, where `load()` reads the file at `path` and gives its cases,
+ * and `floors` says how many must pass on a target. A case is:
  * - `name`, and `hasGradients`;
  * - `check(prepare)`, which runs it through `prepare(f)` and rejects if the outcome is wrong;
- * - `beyondWebGpu`, if WebGPU does not promise the outcome: "float64" or "NaN or infinity".
+ * - `beyondWebGpu`, if WebGPU does not promise the outcome: "float64" or "NaN or infinity";
+ * - `mayBeRefused`, if a coded error is no failure, and `beyondScope`, if one is even expected;
+ * - `ops`, which a filter may name.
  */
-export const suites = [...recordedSuites];
+export const suites = [...recordedSuites, onnxSuite];

@@ -49,8 +49,10 @@ export function isNatural(size: Dim): boolean {
 }
 
 const atMost = (a: Dim, b: Dim): boolean => isNatural(subDims(b, a));
-const least = (a: Dim, b: Dim): Dim => (atMost(a, b) ? a : atMost(b, a) ? b : minDim(a, b));
-const most = (a: Dim, b: Dim): Dim => (atMost(a, b) ? b : atMost(b, a) ? a : maxDim(a, b));
+/** The lesser of two sizes, simplified by what has been noted. */
+export const least = (a: Dim, b: Dim): Dim => (atMost(a, b) ? a : atMost(b, a) ? b : minDim(a, b));
+/** The greater of two sizes, simplified by what has been noted. */
+export const most = (a: Dim, b: Dim): Dim => (atMost(a, b) ? b : atMost(b, a) ? a : maxDim(a, b));
 const negated = (a: Dim): Dim => mulDims(a, -1);
 const not = (a: Dim): Dim => noteNatural(subDims(1, a));
 const less = (a: Dim, b: Dim): Dim => noteNatural(least(1, most(0, subDims(b, a))));

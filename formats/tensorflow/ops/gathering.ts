@@ -8,6 +8,7 @@ import { inRange } from "../../../library/indexing/bounds.ts";
 import { gather } from "../../../library/indexing/gather.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { reversePrefixes } from "../../imported/rearranging.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
 // As in TensorFlow on a GPU, a position out of range, which a negative one is, reads zero and writes nothing.
@@ -52,14 +53,6 @@ const scatter =
   ([x, indices, updates], node) =>
     x.at(...coordinates(node, indices))[kind](updates, OUT_OF_RANGE);
 
-const reverseSequence: Rule = ([input, lengths], node) => {
-  const axes = [node.int("batch_dim", 0), node.int("seq_dim")];
-  const x = np.moveaxis(input, axes, [0, 1]);
-  const [rows, steps] = [0, 1].map((axis) => iota(x.shape.slice(0, 2), axis));
-  const ends = lengths.astype("int32").get(":", null);
-  return np.moveaxis(x.get(rows, np.where(steps.less(ends), ends.sub(1).sub(steps), steps)), [0, 1], axes);
-};
-
 export const GATHERING: Rules = {
   Gather: gatherAlong,
   GatherNd: gatherNd,
@@ -69,7 +62,7 @@ export const GATHERING: Rules = {
     np.where(nn.oneHot(indices, sizesOf(depth)[0], { axis: node.int("axis", -1), dtype: "bool" }), on, off),
   ResourceGather: gatherAlong,
   ResourceGatherNd: gatherNd,
-  ReverseSequence: reverseSequence,
+  ReverseSequence: ([x, lengths], node) => reversePrefixes(x, lengths, [node.int("batch_dim", 0), node.int("seq_dim")]),
   ScatterNd: ([indices, updates, shape], node) =>
     scatter("add")([np.zeros(sizesOf(shape), { dtype: updates.dtype }), indices, updates], node),
   TensorScatterAdd: scatter("add"),

@@ -1,12 +1,11 @@
 import { addDims, type Dim, subDims } from "../../../compiler/ir/dim.ts";
-import { fail } from "../../../compiler/ir/location.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { mayEqual, narrow } from "../../../library/core/views.ts";
 import type { Index } from "../../../library/indexing/parse.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
-import type { Rule, Rules, TfNode } from "./node.ts";
+import { splitInto } from "../../imported/rearranging.ts";
+import type { Rule, Rules } from "./node.ts";
 
 const stridedSlice: Rule = ([x, begin, end, strides], node) => {
   const steps = numbersOf(strides);
@@ -38,16 +37,6 @@ const slice: Rule = ([x, begin, size]) => {
   );
 };
 
-/** Cuts an axis into parts of `sizes`, of which one may be -1 for what is left. */
-function splitInto(node: TfNode, x: Tensor, axis: number, sizes: readonly Dim[]): Tensor[] {
-  const rest = sizes.filter((size) => size !== -1).reduce(subDims, x.shape[axis]);
-  if (!sizes.includes(-1) && !mayEqual(rest, 0)) {
-    fail("shape-mismatch", `${node.op} cannot cut an axis of size ${x.shape[axis]} into parts of ${sizes.join(", ")}.`);
-  }
-  const counts = sizes.map((size) => (size === -1 ? rest : size));
-  return counts.map((count, i) => narrow(x, axis, counts.slice(0, i).reduce(addDims, 0), count));
-}
-
 const padding = (x: Tensor, widths: Tensor): Dim[][] => {
   const flat = sizesOf(widths);
   return x.shape.map((_, axis) => flat.slice(2 * axis, 2 * axis + 2));
@@ -68,7 +57,7 @@ export const SLICING: Rules = {
   Slice: slice,
   Split: ([axis, x], node) => np.split(x, node.int("num_split"), { axis: numbersOf(axis)[0] }),
   SplitV: ([x, sizes, axis], node) =>
-    splitInto(node, x, checkAxis(node.op, numbersOf(axis)[0], x.ndim), sizesOf(sizes)),
+    splitInto(node.op, x, checkAxis(node.op, numbersOf(axis)[0], x.ndim), sizesOf(sizes)),
   StridedSlice: stridedSlice,
   Unpack: ([x], node) => {
     const axis = checkAxis(node.op, node.int("axis", 0), x.ndim);

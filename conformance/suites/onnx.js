@@ -1,0 +1,71 @@
+import { readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
+import { parseTar } from "nanotar";
+import { loadOnnx } from "tracefuse/onnx";
+import { referencePath } from "../shared.js";
+import { readTensorProto } from "../tensor-proto.js";
+import { compare, tensorOf } from "../tensors.js";
+
+const path = referencePath("onnx-node.tar.gz");
+
+const BEYOND_SCOPE = /float8|float4|int[24]\b|uint64|string|sequences|optionals|random|training/;
+
+function toleranceOf({ dtype, data }) {
+  if (!/float|complex/.test(dtype)) return { rtol: 0, atol: 0 };
+  const largest = data.reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 1);
+  return dtype.endsWith("16") ? { rtol: 1e-2, atol: 1e-2 * largest } : { rtol: 1e-3, atol: 1e-5 * largest };
+}
+
+function readTensors(files, name, kind) {
+  const tensors = [];
+  const next = () => files.get(`node/${name}/test_data_set_0/${kind}_${tensors.length}.pb`);
+  while (next()) tensors.push(readTensorProto(next()));
+  return tensors;
+}
+
+/** The inputs that decide a shape are closed over, and the others are traced. */
+async function check(files, { name, flags, shapeInputs }, prepare) {
+  const model = loadOnnx(files.get(`node/${name}/model.onnx`));
+  const [inputs, expected] = ["input", "output"].map((kind) => readTensors(files, name, kind));
+  if (inputs.length !== model.inputs.length || expected.length !== model.outputs.length) {
+    throw new Error(`The model should have ${inputs.length} inputs and ${expected.length} outputs.`);
+  }
+  const [fixed, traced] = [{}, {}];
+  for (const [i, port] of model.inputs.entries()) {
+    (shapeInputs.includes(port.name) ? fixed : traced)[port.name] = tensorOf(inputs[i]);
+  }
+  const f = (given) => model.call({ ...fixed, ...given });
+  const outputs = (flags.includes("data-dependent-shape") ? f : prepare(f))(traced);
+  for (const [i, port] of model.outputs.entries()) {
+    await compare(outputs[port.name], expected[i], toleranceOf(expected[i]), `output "${port.name}"`);
+  }
+}
+
+function beyondWebGpu(files, name, dtypes) {
+  if (dtypes.includes("float64")) return "float64";
+  const recorded = ["input", "output"].flatMap((kind) => readTensors(files, name, kind));
+  const isSpecial = (x) => typeof x === "number" && !Number.isFinite(x);
+  return recorded.some(({ data }) => data.some(isSpecial)) ? "NaN or infinity" : undefined;
+}
+
+function load() {
+  const files = new Map(parseTar(gunzipSync(readFileSync(path))).map(({ name, data }) => [name, data]));
+  const rows = readFileSync(referencePath("onnx-node-index.tsv"), "utf8").trim().split("\n").slice(1);
+  return rows.map((row) => {
+    const [name, ops, , inputTypes, outputTypes, flags, shapeInputs] = row.split("\t");
+    const beyondScope = BEYOND_SCOPE.test([inputTypes, outputTypes, flags].join());
+    return {
+      name,
+      ops: ops.split(","),
+      mayBeRefused: true,
+      beyondScope,
+      get beyondWebGpu() {
+        return beyondScope ? undefined : beyondWebGpu(files, name, inputTypes + outputTypes);
+      },
+      check: (prepare) => check(files, { name, flags, shapeInputs: shapeInputs.split(",") }, prepare),
+    };
+  });
+}
+
+/** The ONNX project's own tests of each op. */
+export const onnxSuite = { name: "onnx", path, load, floors: { wasm: 1370 } };

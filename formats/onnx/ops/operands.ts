@@ -1,0 +1,39 @@
+import { fail } from "../../../compiler/ir/location.ts";
+import { checkAxes, checkAxis, checkChoice } from "../../../library/core/arguments.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { reshape } from "../../../library/core/views.ts";
+import { numbersOf } from "../../imported/known.ts";
+import type { OnnxNode, OnnxOp } from "./node.ts";
+
+export const unary =
+  (f: (x: Tensor) => Tensor): OnnxOp =>
+  ([x]) =>
+    f(x);
+
+/** Gives `operands` back. ONNX never promotes. */
+export function ofOneType(node: OnnxNode, operands: readonly Tensor[]): readonly Tensor[] {
+  const odd = operands.find(({ dtype }) => dtype !== operands[0].dtype);
+  if (odd) fail("dtype-mismatch", `${node.op} needs operands of one dtype, but got ${operands[0].dtype} and ${odd.dtype}.`);
+  return operands;
+}
+
+/** Exporters often write a scalar as a vector of one element. */
+export const scalar = (x: Tensor): Tensor => reshape(x, []);
+
+/** The attribute `axis`, counted from the front. */
+export const axisOf = (node: OnnxNode, rank: number, fallback?: number): number =>
+  checkAxis(node.op, node.int("axis", fallback), rank);
+
+/** The axes, which older opsets give as an attribute and newer ones as `input`, counted from the front. */
+export function axesIn(node: OnnxNode, input: Tensor | undefined, rank: number): number[] | undefined {
+  const axes = listedAxes(node, input);
+  return axes && [...checkAxes(node.op, axes, rank)];
+}
+
+/** `axesIn`, as they are written. */
+export const listedAxes = (node: OnnxNode, input: Tensor | undefined): readonly number[] | undefined =>
+  input ? numbersOf(input, "the axes") : node.has("axes") ? node.ints("axes") : undefined;
+
+/** A string attribute that must be one of `choices`. The first is the default. */
+export const choiceOf = <T extends string>(node: OnnxNode, name: string, choices: readonly T[]): T =>
+  checkChoice(node.op, name, node.string(name, choices[0]) as T, choices);
