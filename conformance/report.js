@@ -38,7 +38,9 @@ const section = (title, lines) => (lines.length > 0 ? [[title, ...lines].join("\
 const shortfalls = ({ name, runs, floors }) =>
   runs
     .filter(({ target, outcomes }) => passes(outcomes) < (floors?.[target] ?? 0))
-    .map(({ target, outcomes }) => `${name}, ${target}: ${passes(outcomes)} pass, but at least ${floors[target]} must.`);
+    .map(
+      ({ target, outcomes }) => `${name}, ${target}: ${passes(outcomes)} pass, but at least ${floors[target]} must.`,
+    );
 
 /** The table, the refusals, the cases that are counted apart and the failures, as text, and how many failures there are. */
 export function report(results) {

@@ -58,5 +58,9 @@ export function readTensorProto(bytes) {
   }
   if (!TYPES[type]) throw new Error(`The model was accepted, but its data type ${type} has no dtype.`);
   const [dtype, Stored, widen] = TYPES[type];
-  return { dtype, shape: shape.flat().map(Number), data: Array.from(raw ? new Stored(raw.buffer) : listed.flat(), widen) };
+  return {
+    dtype,
+    shape: shape.flat().map(Number),
+    data: Array.from(raw ? new Stored(raw.buffer) : listed.flat(), widen),
+  };
 }

@@ -6,7 +6,7 @@ import { tryKnown } from "../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "./operands.ts";
 
-type Binary = (x: Tensor, y: Tensor, node: OnnxNode) => Tensor;
+type Binary = (x: Tensor, y: Tensor) => Tensor;
 
 /** Before opset 7, the second operand may line up with the axes of the first from `axis` on. */
 function linedUp(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
@@ -20,11 +20,11 @@ const binary =
   (f: Binary): OnnxOp =>
   (inputs, node) => {
     const [x, y] = ofOneType(node, inputs);
-    return f(x, linedUp(node, x, y), node);
+    return f(x, linedUp(node, x, y));
   };
 
 const combining =
-  (f: (x: Tensor, y: Tensor) => Tensor): OnnxOp =>
+  (f: Binary): OnnxOp =>
   (inputs, node) =>
     ofOneType(node, inputs).reduce((all, x) => f(all, x));
 
@@ -49,7 +49,8 @@ function power(x: Tensor, y: Tensor): Tensor {
 }
 
 const clip: OnnxOp = ([x, low, high], node) => {
-  const bound = (name: string, input?: Tensor) => (input ? scalar(input) : node.has(name) ? node.float(name) : undefined);
+  const bound = (name: string, input?: Tensor) =>
+    input ? scalar(input) : node.has(name) ? node.float(name) : undefined;
   const [min, max] = [bound("min", low), bound("max", high)];
   const raised = min === undefined ? x : np.maximum(x, min);
   return max === undefined ? raised : np.minimum(raised, max);
@@ -79,9 +80,8 @@ export const ELEMENTWISE: OnnxOps = {
   Atan: unary(np.atan),
   Atanh: unary(np.atanh),
   BitCast: bitCast,
-  BitShift: binary((x, y, node) =>
-    choiceOf(node, "direction", ["LEFT", "RIGHT"]) === "LEFT" ? np.leftShift(x, y) : np.rightShift(x, y),
-  ),
+  BitShift: (inputs, node) =>
+    binary(choiceOf(node, "direction", ["LEFT", "RIGHT"]) === "LEFT" ? np.leftShift : np.rightShift)(inputs, node),
   BitwiseAnd: binary(np.bitwiseAnd),
   BitwiseNot: unary(np.invert),
   BitwiseOr: binary(np.bitwiseOr),
@@ -110,7 +110,7 @@ export const ELEMENTWISE: OnnxOps = {
       .reduce((sum, x) => sum.add(x))
       .div(inputs.length),
   Min: combining(np.minimum),
-  Mod: binary((x, y, node) => (node.int("fmod", 0) ? lax.rem(x, y) : np.remainder(x, y))),
+  Mod: (inputs, node) => binary(node.int("fmod", 0) ? lax.rem : np.remainder)(inputs, node),
   Mul: binary(np.multiply),
   Neg: unary(np.negative),
   Not: unary(np.logicalNot),

@@ -77,7 +77,9 @@ const gatherNd: OnnxOp = ([data, given], node) => {
   const [x, indices] = agree(data, batch, given, batch);
   const rows = indices.shape.slice(0, -1);
   const places = [...batch.map((axis) => iota(rows, axis)), ...coordinates(node, x, indices, shared)];
-  return places.length === 0 ? broadcast(x, [...rows, ...x.shape]) : gather(node.op, x, range(0, places.length), places, 0);
+  return places.length === 0
+    ? broadcast(x, [...rows, ...x.shape])
+    : gather(node.op, x, range(0, places.length), places, 0);
 };
 
 const scatter =

@@ -1,7 +1,11 @@
+import { ACTIVATIONS } from "./activations.ts";
 import { ATTENTION } from "./attention.ts";
 import { AUDIO } from "./audio.ts";
 import { CONSTANTS } from "./constants.ts";
 import { CONVOLUTIONS } from "./convolutions.ts";
+import { CREATION } from "./creation.ts";
+import { ELEMENTWISE } from "./elementwise.ts";
+import { GATHERING } from "./gathering.ts";
 import { LOSSES } from "./losses.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { NORMALIZATION } from "./normalization.ts";
@@ -9,11 +13,23 @@ import { POOLS } from "./pools.ts";
 import { PRODUCTS } from "./products.ts";
 import { QUANTIZATION } from "./quantization.ts";
 import { RECURRENT } from "./recurrent.ts";
+import { REDUCTIONS } from "./reductions.ts";
 import { RESIZING } from "./resizing.ts";
+import { SELECTING } from "./selecting.ts";
+import { SHAPES } from "./shapes.ts";
+import { SLICING } from "./slicing.ts";
 
 // biome-ignore format: one topic on each line
 const TOPICS: readonly OnnxOps[] = [
   CONSTANTS,
+  SLICING,
+  SHAPES,
+  SELECTING,
+  REDUCTIONS,
+  GATHERING,
+  ELEMENTWISE,
+  CREATION,
+  ACTIVATIONS,
   PRODUCTS,
   RECURRENT,
   ATTENTION,

@@ -13,7 +13,8 @@ export const unary =
 /** Gives `operands` back. ONNX never promotes. */
 export function ofOneType(node: OnnxNode, operands: readonly Tensor[]): readonly Tensor[] {
   const odd = operands.find(({ dtype }) => dtype !== operands[0].dtype);
-  if (odd) fail("dtype-mismatch", `${node.op} needs operands of one dtype, but got ${operands[0].dtype} and ${odd.dtype}.`);
+  if (odd)
+    fail("dtype-mismatch", `${node.op} needs operands of one dtype, but got ${operands[0].dtype} and ${odd.dtype}.`);
   return operands;
 }
 

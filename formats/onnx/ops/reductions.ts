@@ -48,7 +48,10 @@ const topK: OnnxOp = ([x, k], node) => {
   const axis = axisOf(node, x.ndim, -1);
   const order = np.argsort(x, { axis, descending: node.int("largest", 1) !== 0, stable: true });
   const positions = narrow(order, axis, 0, k ? sizesOf(k, "k")[0] : node.int("k"));
-  return [np.takeAlongAxis(x, positions, { axis, mode: "clip", wrapNegativeIndices: false }), positions.astype("int64")];
+  return [
+    np.takeAlongAxis(x, positions, { axis, mode: "clip", wrapNegativeIndices: false }),
+    positions.astype("int64"),
+  ];
 };
 
 export const REDUCTIONS: OnnxOps = {

@@ -71,7 +71,10 @@ const split: OnnxOp = ([x, given], node) => {
     node.op,
     x,
     axis,
-    ends.with(count, size).slice(1).map((end, i) => subDims(end, ends[i])),
+    ends
+      .with(count, size)
+      .slice(1)
+      .map((end, i) => subDims(end, ends[i])),
   );
 };
 
