@@ -56,7 +56,7 @@ const commands = {
 
 async function checkAll(outputOf, toReferenceLayout = (output) => output, partOfReference = (expected) => expected) {
   const { workload, data } = current;
-  current.expected ??= workload.reference(data);
+  current.expected ??= await workload.reference(data);
   for (const [call, inputs] of data.calls.entries()) {
     checkOutput(toReferenceLayout(await outputOf(inputs)), partOfReference(current.expected[call]), workload.tolerance);
   }

@@ -1,5 +1,6 @@
 import { oscillator, pendulum } from "./dynamics.js";
 import * as make from "./makers.js";
+import * as models from "./onnx-models.js";
 import { sampling, transformerStep } from "./transformer.js";
 
 /**
@@ -57,6 +58,10 @@ const WASM = [
     goal: { vmap: 0 },
     baseline: { engine: "tracefuse", variant: "by hand", goal: 1 / 2 },
   },
+  { name: "model-ocr-detector", ...models.detector, goal: 1 },
+  { name: "model-ocr-recogniser", ...models.recogniser, goal: 1 },
+  { name: "model-ocr-classifier", ...models.classifier, goal: 1 },
+  { name: "model-silero", ...models.silero, goal: 1 },
 ];
 
 /** `full` is the size for a real GPU, and `small` for a software adapter, which manages about 0.1 GFLOP/s. */

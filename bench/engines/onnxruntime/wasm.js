@@ -9,14 +9,23 @@ ort.env.wasm.numThreads = 1;
 
 const toTensor = ({ data, shape }) => new ort.Tensor(data, shape);
 
-const createSession = (signature, build) =>
-  ort.InferenceSession.create(encodeModel(signature, build), {
+const openSession = (bytes) =>
+  ort.InferenceSession.create(bytes, {
+    logSeverityLevel: 3,
     executionProviders: ["wasm"],
     graphOptimizationLevel: "all",
     // The web build leaves both off unless asked.
     enableCpuMemArena: true,
     enableMemPattern: true,
   });
+
+const createSession = (signature, build) => openSession(encodeModel(signature, build));
+
+async function onnx({ bytes, calls, constants }) {
+  const session = await openSession(bytes);
+  const feeds = new Map(calls.map((inputs) => [inputs, mapValues({ ...inputs, ...constants }, toTensor)]));
+  return { run: async (inputs) => (await session.run(feeds.get(inputs)))[session.outputNames[0]].data };
+}
 
 /** A program that runs the graph whose one output `build(op, values, data)` gives. */
 const model = (build) => async (data) => {
@@ -88,6 +97,7 @@ function sampleInLoop(op, first, params, data) {
 }
 
 export const programs = {
+  onnx,
   matmul: model(models.matmul),
   convolution: channelsFirst(model(models.convolution)),
   softmax: model(models.softmax),

@@ -2,6 +2,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { loadOnnx } from "../../../dist/formats/onnx.js";
 import { compile, jit, np, spec } from "../../../dist/library/index.js";
 import { channelsFirst, mapValues } from "../../workloads/arrays.js";
 import { sampleTokens } from "../sampling.js";
@@ -120,7 +121,13 @@ function smallOps({ constants, rounds }) {
   };
 }
 
+function onnx(data, options) {
+  const model = loadOnnx(data.bytes);
+  return jitted((inputs, constants) => model.call({ ...inputs, ...constants })[model.outputs[0].name])(data, options);
+}
+
 export const programs = {
+  onnx,
   smallOps,
   matmul: jitted(models.matmul),
   convolution: {
