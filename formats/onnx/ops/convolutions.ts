@@ -27,7 +27,7 @@ export function windowOf(node: OnnxNode, x: Tensor, w: Tensor): Shape {
   return window;
 }
 
-function withBias(node: OnnxNode, y: Tensor, bias?: Tensor): Tensor {
+export function withBias(node: OnnxNode, y: Tensor, bias?: Tensor): Tensor {
   if (!bias) return y;
   const features = y.shape[y.ndim - 1];
   checkShapes(node, mayMatch(bias.shape, [features]), `a bias for each of its ${features} features`, bias);

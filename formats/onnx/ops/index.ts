@@ -4,11 +4,14 @@ import { AUDIO } from "./audio.ts";
 import { CONSTANTS } from "./constants.ts";
 import { CONVOLUTIONS } from "./convolutions.ts";
 import { CREATION } from "./creation.ts";
+import { DETECTION } from "./detection.ts";
 import { ELEMENTWISE } from "./elementwise.ts";
 import { GATHERING } from "./gathering.ts";
+import { GRIDS } from "./grids.ts";
 import { LOSSES } from "./losses.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { NORMALIZATION } from "./normalization.ts";
+import { PATCHES } from "./patches.ts";
 import { POOLS } from "./pools.ts";
 import { PRODUCTS } from "./products.ts";
 import { QUANTIZATION } from "./quantization.ts";
@@ -40,6 +43,9 @@ const TOPICS: readonly OnnxOps[] = [
   NORMALIZATION,
   POOLS,
   RESIZING,
+  DETECTION,
+  GRIDS,
+  PATCHES,
 ];
 
 /** Every op that computes on tensors, by type. Those with subgraphs are in `../control/`. */
