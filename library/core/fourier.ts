@@ -1,10 +1,20 @@
-import type { Parts } from "../../compiler/ops/fourier/reference.ts";
+import { maxDim, subDims } from "../../compiler/ir/dim.ts";
+import { axesOf, invertPermutation } from "../../compiler/ir/types.ts";
+import { filled } from "./pointwise.ts";
+import { narrow, pad, transpose } from "./views.ts";
+import type { Parts as Pair } from "../../compiler/ops/fourier/reference.ts";
 import { currentContext } from "./dispatch.ts";
 import type { Tensor } from "./tensor.ts";
 
 // The Fourier primitives. They work along the last axis, on real tensors of float32 or float64, and none of them scales.
 
-export type Signal = Parts<Tensor>;
+export type Signal = Pair<Tensor>;
+
+/** One real tensor, or a real and an imaginary part. */
+export type Parts = readonly Tensor[];
+
+export const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
+
 
 function parts(kind: string, inputs: readonly Tensor[]): Signal {
   const [re, im] = currentContext().apply(kind, inputs, {});
@@ -23,3 +33,22 @@ export const forwardFromReal = (x: Tensor): Signal => parts("rfft", [x]);
 
 export const backwardToReal = (x: Signal, length: number): Tensor =>
   currentContext().apply("irfft", x, { attributes: { length } })[0];
+
+/** `change` of `parts`, which it sees with `axis` last and cut off or padded to `length`. */
+export function along(
+  caller: string,
+  parts: Parts,
+  axis: number,
+  length: number,
+  change: (parts: Parts) => Parts,
+): Parts {
+  const { shape, dtype } = parts[0].type;
+  const order = [...axesOf(shape).toSpliced(axis, 1), axis];
+  const none = shape.map(() => 0);
+  const high = shape.map((size, i) => (i === axis ? maxDim(subDims(length, size), 0) : 0));
+  const fitted = parts.map((part) =>
+    narrow(pad(caller, part, filled([], 0, dtype), { low: none, high, interior: none }), axis, 0, length),
+  );
+  return change(fitted.map((part) => transpose(part, order))).map((part) => transpose(part, invertPermutation(order)));
+}
+

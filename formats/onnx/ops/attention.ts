@@ -2,7 +2,7 @@ import { addDims, type Dim, subDims } from "../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../library/core/views.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
-import { byHead, defaultScale, joinHeads, shareOf, splitHeads, widened } from "./heads.ts";
+import { afterPast, byHead, defaultScale, joinHeads, shareOf, splitHeads, widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 
 /** For each query and key, whether the key is no later than the query, which comes after `past` keys. */
@@ -30,9 +30,8 @@ function masked(scores: Tensor, mask: Tensor): Tensor {
 const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, lengths], node) => {
   if (Boolean(pastKey) !== Boolean(pastValue)) node.refuse("It needs both of past_key and past_value, or neither.");
   const split = (x: Tensor, heads: string): Tensor => (x.ndim === 4 ? x : splitHeads(x, node.int(heads), node));
-  const after = (past: Tensor | undefined, x: Tensor): Tensor => (past ? np.concatenate([past, x], { axis: 2 }) : x);
   const q = split(query, "q_num_heads");
-  const [k, v] = [after(pastKey, split(key, "kv_num_heads")), after(pastValue, split(value, "kv_num_heads"))];
+  const [k, v] = [afterPast(pastKey, split(key, "kv_num_heads")), afterPast(pastValue, split(value, "kv_num_heads"))];
   const [queries, keys] = [q.shape[2], k.shape[2]];
 
   const scale = node.has("scale") ? node.float("scale") : defaultScale(q.shape[3], node);

@@ -2,18 +2,16 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range } from "../../../compiler/ir/types.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import { apply } from "../../../library/core/dispatch.ts";
-import { backward, backwardToReal, forward, forwardFromReal } from "../../../library/core/fourier.ts";
+import { along, asSignal, type Parts, backward, backwardToReal, forward, forwardFromReal } from "../../../library/core/fourier.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { iota, reshape } from "../../../library/core/views.ts";
 import { np } from "../../../library/namespaces.ts";
-import { along } from "../../../library/np/fft/transforms.ts";
+import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
 import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 
-/** The real part of a signal, and the imaginary part if it has one. Unlike complex64, they keep float64. */
-type Parts = readonly Tensor[];
-
+/** Unlike complex64, separate parts keep the precision of float64. */
 function partsOf(x: Tensor): Parts {
   const count = x.shape[x.ndim - 1];
   if (x.ndim < 2 || (count !== 1 && count !== 2)) {
@@ -21,9 +19,6 @@ function partsOf(x: Tensor): Parts {
   }
   return np.unstack(widened(x), { axis: -1 });
 }
-
-const complete = ([re, im = np.zerosLike(re)]: Parts) => [re, im] as const;
-const binsOf = (length: number): number => Math.floor(length / 2) + 1;
 
 function positive(value: Tensor, what: string, node: OnnxNode): number {
   const [count] = numbersOf(value, what);
@@ -33,7 +28,7 @@ function positive(value: Tensor, what: string, node: OnnxNode): number {
 /** The spectrum along the last axis. */
 function spectrum(parts: Parts, onesided: number, node: OnnxNode): Parts {
   if (onesided && parts.length > 1) node.refuse("A complex signal has no one-sided spectrum.");
-  return onesided ? forwardFromReal(parts[0]) : forward(complete(parts));
+  return onesided ? forwardFromReal(parts[0]) : forward(asSignal(parts));
 }
 
 const dft: OnnxOp = ([x, given, axisInput], node) => {
@@ -47,7 +42,7 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
   const length = inverse && onesided && !given ? 2 * (size - 1) : size;
   const result = along("DFT", parts, axis, inverse && onesided ? binsOf(length) : length, (lines) => {
     if (!inverse) return spectrum(lines, onesided, node);
-    const sums = onesided ? [backwardToReal(complete(lines), length)] : backward(complete(lines));
+    const sums = onesided ? [backwardToReal(asSignal(lines), length)] : backward(asSignal(lines));
     return sums.map((sum) => sum.div(length));
   });
   return np.stack(result, { axis: -1 }).astype(x.dtype);

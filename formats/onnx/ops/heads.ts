@@ -1,3 +1,4 @@
+import { np } from "../../../library/namespaces.ts";
 import { type Dim, exactQuotient, maxDim, mulDims } from "../../../compiler/ir/dim.ts";
 import { isHalf } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
@@ -36,3 +37,6 @@ export function byHead(x: Tensor, y: Tensor, node: OnnxNode): Tensor {
 /** What scores are multiplied by, unless the node says otherwise. */
 export const defaultScale = (size: Dim, node: OnnxNode): number =>
   typeof size === "number" ? 1 / Math.sqrt(size) : node.refuse(`The size of a head, ${size}, must be fixed.`);
+
+/** New keys or values, after those of earlier calls. */
+export const afterPast = (past: Tensor | undefined, x: Tensor): Tensor => (past ? np.concatenate([past, x], { axis: 2 }) : x);

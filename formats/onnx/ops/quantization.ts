@@ -10,6 +10,19 @@ import { tryKnown } from "../../imported/known.ts";
 import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 
+/** Integers that stand for `(values - zero) * scale`. */
+export interface Quantized {
+  readonly values: Tensor;
+  readonly scale: Tensor;
+  readonly zero?: Tensor;
+}
+
+/** The operand that is three inputs of a node, from the `first` on. */
+export function quantizedAt(inputs: readonly Tensor[], first: number): Quantized {
+  const [values, scale, zero] = inputs.slice(first);
+  return { values, scale, zero };
+}
+
 /** A zero point, unless it is known to change nothing. */
 export const unlessZero = (zero: Tensor | undefined): Tensor | undefined =>
   zero && !tryKnown(zero)?.every((element) => element === 0) ? zero : undefined;
@@ -38,7 +51,7 @@ export function requantized(steps: Tensor, zero: Tensor | undefined, dtype: DTyp
   return (zero ? whole.add(zero.astype(whole.dtype)) : whole).astype(dtype);
 }
 
-/** The scale and the zero point of the uint8 values that span `x` and 0, after those values. */
+/** `x` as uint8 values that span it and 0, with their scale and zero point. */
 export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
   const [low, high] = [x.min({ initial: 0 }), x.max({ initial: 0 })];
   const scale = np.where(high.equal(low), 1, high.sub(low).div(255));

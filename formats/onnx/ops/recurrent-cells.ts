@@ -8,8 +8,8 @@ import type { OnnxNode } from "./node.ts";
 export interface Layer {
   readonly node: OnnxNode;
   readonly hidden: number;
-  /** `[hidden, gates * hidden]`. */
-  readonly recurrence: Tensor;
+  /** The product of a state with the recurrent weights: all of them, or those of `count` gates from the `first` on. */
+  readonly recur: (state: Tensor, first?: number, count?: number) => Tensor;
   /** That of the input, and that of the recurrence. */
   readonly biases?: readonly [Tensor, Tensor];
   readonly peepholes?: Tensor;
@@ -26,16 +26,16 @@ export interface Cell {
 }
 
 /** `count` gates along the last axis, from the `first` on. */
-const gatesOf = (x: Tensor, hidden: number, first: number, count = 1): Tensor =>
+export const gatesOf = (x: Tensor, hidden: number, first: number, count = 1): Tensor =>
   narrow(x, x.ndim - 1, first * hidden, count * hidden);
 
 export const RNN: Cell = {
   gates: 1,
   states: 1,
   activations: ["Tanh"],
-  make: ({ recurrence, biases, activations: [f], clip }) => ({
+  make: ({ recur, biases, activations: [f], clip }) => ({
     bias: biases?.[0].add(biases[1]),
-    step: (x, [h]) => [f(clip(x.add(h.matmul(recurrence))))],
+    step: (x, [h]) => [f(clip(x.add(recur(h))))],
   }),
 };
 
@@ -43,15 +43,15 @@ export const GRU: Cell = {
   gates: 3,
   states: 1,
   activations: ["Sigmoid", "Tanh"],
-  make({ node, hidden, recurrence, biases, activations: [f, g], clip }) {
-    const gate = (x: Tensor, first: number, count = 1): Tensor => gatesOf(x, hidden, first, count);
+  make({ node, hidden, recur, biases, activations: [f, g], clip }) {
+    const gate = (x: Tensor, i: number): Tensor => gatesOf(x, hidden, i);
     const resetsLast = node.int("linear_before_reset", 0) !== 0;
     const step = (x: Tensor, [h]: Tensor[]): Tensor[] => {
       // Where the state is reset before its product, that product has to wait for the other.
-      const product = h.matmul(resetsLast ? recurrence : gate(recurrence, 0, 2));
+      const product = resetsLast ? recur(h) : recur(h, 0, 2);
       const fed = resetsLast && biases ? product.add(biases[1]) : product;
       const [update, reset] = [0, 1].map((i) => f(clip(gate(x, i).add(gate(fed, i)))));
-      const kept = resetsLast ? reset.mul(gate(fed, 2)) : reset.mul(h).matmul(gate(recurrence, 2));
+      const kept = resetsLast ? reset.mul(gate(fed, 2)) : recur(reset.mul(h), 2, 1);
       const candidate = g(clip(gate(x, 2).add(kept)));
       return [np.subtract(1, update).mul(candidate).add(update.mul(h))];
     };
@@ -63,10 +63,10 @@ export const LSTM: Cell = {
   gates: 4,
   states: 2,
   activations: ["Sigmoid", "Tanh", "Tanh"],
-  make: ({ node, hidden, recurrence, biases, peepholes, activations: [f, g, squash], clip }) => ({
+  make: ({ node, hidden, recur, biases, peepholes, activations: [f, g, squash], clip }) => ({
     bias: biases?.[0].add(biases[1]),
     step(x, [h, c]) {
-      const sums = x.add(h.matmul(recurrence));
+      const sums = x.add(recur(h));
       const gate = (i: number, cell: Tensor): Tensor => {
         const sum = gatesOf(sums, hidden, i);
         return f(clip(peepholes ? sum.add(gatesOf(peepholes, hidden, i).mul(cell)) : sum));

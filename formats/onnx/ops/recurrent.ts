@@ -1,3 +1,4 @@
+import { dynamicProduct } from "./integer-products.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range, type Shape } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
@@ -5,7 +6,7 @@ import { broadcast, iota, mayMatch, narrow, reshape } from "../../../library/cor
 import { lax, np } from "../../../library/namespaces.ts";
 import { type Activation, activationsOf } from "./gate-activations.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
-import { type Cell, GRU, LSTM, RNN } from "./recurrent-cells.ts";
+import { type Cell, gatesOf, GRU, LSTM, RNN } from "./recurrent-cells.ts";
 
 /** Whether each of a layer's directions runs backwards. */
 const DIRECTIONS = new Map([
@@ -50,8 +51,11 @@ function unrolled(
   return [last, np.expandDims(y, 0)];
 }
 
+/** The product of `x` with a matrix of the input's or the recurrent weights, in the direction `d`. */
+type Product = (x: Tensor, matrix: Tensor, of: "input" | "state", d: number) => Tensor;
+
 const recurrent =
-  (cell: Cell): OnnxOp =>
+  (cell: Cell, product: Product = (x, matrix) => x.matmul(matrix)): OnnxOp =>
   ([input, w, r, b, lengths, initialH, initialC, p], node) => {
     const [direction, layout] = [node.string("direction", "forward"), node.int("layout", 0)];
     const reversed = DIRECTIONS.get(direction) ?? node.refuse(`The direction "${direction}" is not known.`);
@@ -75,17 +79,18 @@ const recurrent =
     const ends = lengths && reshape(lengths.astype("int32"), [batch, 1]);
     const live = ends ? [iota([length, 1, 1], 0).less(ends)] : [];
     const runs = reversed.map((reverse, d) => {
+      const recurrence = entry(r, d).T;
       const biases = b && reshape(entry(b, d), [2, width]);
       const { bias, step } = cell.make({
         node,
         hidden,
-        recurrence: entry(r, d).T,
+        recur: (h, first = 0, gates = cell.gates) => product(h, gatesOf(recurrence, hidden, first, gates), "state", d),
         biases: biases && [entry(biases, 0), entry(biases, 1)],
         peepholes: p && entry(p, d),
         activations: activations.slice(d * cell.activations.length),
         clip: (sum) => (limit === Infinity ? sum : sum.clip(-limit, limit)),
       });
-      const projected = x.matmul(entry(w, d).T);
+      const projected = product(x, entry(w, d).T, "input", d);
       const initial = given.map((state) =>
         broadcast(state ? entry(state, d) : np.zeros([], { dtype: x.dtype }), [batch, hidden]),
       );
@@ -108,4 +113,18 @@ const recurrent =
     return [y && layout ? y.transpose(2, 0, 1, 3) : y, ...last];
   };
 
-export const RECURRENT: OnnxOps = { GRU: recurrent(GRU), LSTM: recurrent(LSTM), RNN: recurrent(RNN) };
+/** An LSTM with 8-bit weights, stored transposed, whose operands are quantized anew for each product. */
+const dynamicQuantizeLstm: OnnxOp = ([x, w, r, ...rest], node) => {
+  const product: Product = (operand, matrix, of, d) => {
+    const [scale, zero] = rest.slice(of === "input" ? 5 : 7).map((parameter) => entry(parameter, d));
+    return dynamicProduct(operand, { values: matrix, scale, zero });
+  };
+  return recurrent(LSTM, product)([x, np.swapaxes(w, 1, 2), np.swapaxes(r, 1, 2), ...rest], node);
+};
+
+export const RECURRENT: OnnxOps = {
+  GRU: recurrent(GRU),
+  LSTM: recurrent(LSTM),
+  RNN: recurrent(RNN),
+  "com.microsoft.DynamicQuantizeLSTM": dynamicQuantizeLstm,
+};

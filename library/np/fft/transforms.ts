@@ -1,14 +1,12 @@
-import { maxDim, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { axesOf, invertPermutation, range } from "../../../compiler/ir/types.ts";
+import { range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
-import { backward, backwardToReal, forward, forwardFromReal, type Signal } from "../../core/fourier.ts";
+import { along, asSignal, backward, backwardToReal, forward, forwardFromReal, type Parts } from "../../core/fourier.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
+import { op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { narrow, pad, transpose } from "../../core/views.ts";
 
 /** Which direction divides by the length: the inverse (the default), both by its root, or the forward one. */
 export type Norm = "backward" | "ortho" | "forward";
@@ -42,10 +40,6 @@ interface Request {
   readonly norm: unknown;
 }
 
-/** One real tensor, or a real and an imaginary part. */
-type Parts = readonly Tensor[];
-
-const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
 const conjugate = (parts: Parts): Parts => parts.map((part, i) => (i === 1 ? op("neg", part) : part));
 
 function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean): number {
@@ -56,24 +50,6 @@ function naturalLength(caller: string, x: Tensor, axis: number, halved: boolean)
     "unsupported",
     `${caller} cannot transform along axis ${axis}, whose size ${size} is symbolic. ${advice}`,
   );
-}
-
-/** `change` of `parts`, which it sees with `axis` last and cut off or padded to `length`. */
-export function along(
-  caller: string,
-  parts: Parts,
-  axis: number,
-  length: number,
-  change: (parts: Parts) => Parts,
-): Parts {
-  const { shape, dtype } = parts[0].type;
-  const order = [...axesOf(shape).toSpliced(axis, 1), axis];
-  const none = shape.map(() => 0);
-  const high = shape.map((size, i) => (i === axis ? maxDim(subDims(length, size), 0) : 0));
-  const fitted = parts.map((part) =>
-    narrow(pad(caller, part, filled([], 0, dtype), { low: none, high, interior: none }), axis, 0, length),
-  );
-  return change(fitted.map((part) => transpose(part, order))).map((part) => transpose(part, invertPermutation(order)));
 }
 
 function transform(
