@@ -1,10 +1,10 @@
 import { maxDim, subDims } from "../../compiler/ir/dim.ts";
 import { axesOf, invertPermutation } from "../../compiler/ir/types.ts";
-import { filled } from "./pointwise.ts";
-import { narrow, pad, transpose } from "./views.ts";
 import type { Parts as Pair } from "../../compiler/ops/fourier/reference.ts";
 import { currentContext } from "./dispatch.ts";
+import { filled } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";
+import { narrow, pad, transpose } from "./views.ts";
 
 // The Fourier primitives. They work along the last axis, on real tensors of float32 or float64, and none of them scales.
 
@@ -14,7 +14,6 @@ export type Signal = Pair<Tensor>;
 export type Parts = readonly Tensor[];
 
 export const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
-
 
 function parts(kind: string, inputs: readonly Tensor[]): Signal {
   const [re, im] = currentContext().apply(kind, inputs, {});
@@ -51,4 +50,3 @@ export function along(
   );
   return change(fitted.map((part) => transpose(part, order))).map((part) => transpose(part, invertPermutation(order)));
 }
-

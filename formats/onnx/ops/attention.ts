@@ -2,8 +2,9 @@ import { addDims, type Dim, subDims } from "../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../library/core/views.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
-import { afterPast, byHead, defaultScale, joinHeads, shareOf, splitHeads, widened } from "./heads.ts";
+import { afterPast, byHead, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 
 /** For each query and key, whether the key is no later than the query, which comes after `past` keys. */
 export const causalMask = (queries: Dim, keys: Dim, past: Dim): Tensor =>

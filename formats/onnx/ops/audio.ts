@@ -1,15 +1,23 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range } from "../../../compiler/ir/types.ts";
+import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import { apply } from "../../../library/core/dispatch.ts";
-import { along, asSignal, type Parts, backward, backwardToReal, forward, forwardFromReal } from "../../../library/core/fourier.ts";
+import {
+  along,
+  asSignal,
+  backward,
+  backwardToReal,
+  forward,
+  forwardFromReal,
+  type Parts,
+} from "../../../library/core/fourier.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { iota, reshape } from "../../../library/core/views.ts";
 import { np } from "../../../library/namespaces.ts";
-import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 
 /** Unlike complex64, separate parts keep the precision of float64. */
 function partsOf(x: Tensor): Parts {

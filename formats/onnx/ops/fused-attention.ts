@@ -4,9 +4,10 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { mayEqual, narrow } from "../../../library/core/views.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { causalMask, lengthMask } from "./attention.ts";
-import { afterPast, defaultScale, joinHeads, shareOf, splitHeads, widened } from "./heads.ts";
+import { afterPast, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
 import { floatProduct } from "./integer-products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 import { biased } from "./products.ts";
 
 // The attention ops that ONNX Runtime's optimizers write. A key that is masked has its score lowered, not removed.
@@ -19,12 +20,22 @@ function keptKeys(mask: Tensor, scores: Tensor, node: OnnxNode): Tensor {
   return node.refuse(`A mask of the shape ${formatShape(mask.shape)} is not supported.`);
 }
 
-function attend([q, k, v]: readonly Tensor[], mask: Tensor | undefined, bias: Tensor | undefined, node: OnnxNode): Tensor {
+function attend(
+  [q, k, v]: readonly Tensor[],
+  mask: Tensor | undefined,
+  bias: Tensor | undefined,
+  node: OnnxNode,
+): Tensor {
   for (const name of ["do_rotary", "past_present_share_buffer"]) {
     if (node.int(name, 0)) node.refuse(`The attribute ${name} is not supported.`);
   }
   const scale = node.float("scale", 0) || defaultScale(q.shape[3], node);
-  let scores = biased(widened(q).matmul(np.swapaxes(widened(k), 2, 3)).mul(scale), bias);
+  let scores = biased(
+    widened(q)
+      .matmul(np.swapaxes(widened(k), 2, 3))
+      .mul(scale),
+    bias,
+  );
   if (mask) scores = scores.add(np.where(keptKeys(mask, scores, node), 0, node.float("mask_filter_value", -10000)));
   if (node.int("unidirectional", 0)) {
     const [queries, keys] = scores.shape.slice(2);
@@ -35,7 +46,9 @@ function attend([q, k, v]: readonly Tensor[], mask: Tensor | undefined, bias: Te
 
 /** Attention among queries, keys and values that lie side by side in `all`. `past` stacks earlier keys and values. */
 function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node: OnnxNode) {
-  const sizes = node.has("qkv_hidden_sizes") ? node.ints("qkv_hidden_sizes") : Array(3).fill(shareOf(all.shape[2], 3, node));
+  const sizes = node.has("qkv_hidden_sizes")
+    ? node.ints("qkv_hidden_sizes")
+    : Array(3).fill(shareOf(all.shape[2], 3, node));
   const parts = np.split(all, [sizes[0], sizes[0] + sizes[1]], { axis: 2 });
   const [q, ...fresh] = parts.map((part) => splitHeads(part, node.int("num_heads"), node));
   const present = fresh.map((x, i) => afterPast(past?.get(i), x));
@@ -48,7 +61,9 @@ const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, p
   }
   const starts = [0, query.shape[2], 2 * query.shape[2]];
   const [q, k, v] = [query, key, value].map((x, i) =>
-    x.ndim === 4 ? x : splitHeads(biased(x, bias && narrow(bias, 0, starts[i], x.shape[2])), node.int("num_heads"), node),
+    x.ndim === 4
+      ? x
+      : splitHeads(biased(x, bias && narrow(bias, 0, starts[i], x.shape[2])), node.int("num_heads"), node),
   );
   const present = [afterPast(pastKey, k), afterPast(pastValue, v)];
   if (node.int("unidirectional", 0) && !mayEqual(q.shape[2], k.shape[2])) {

@@ -5,8 +5,8 @@ import { narrow } from "../../../library/core/views.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { convolve } from "./convolutions.ts";
 import { activationsOf } from "./gate-activations.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 import { biased, gemm, scaled, transposedIf } from "./products.ts";
 
 // The ops into which ONNX Runtime's optimizers fuse several of the standard ones.
@@ -33,7 +33,12 @@ const fusedMatMul: OnnxOp = (inputs, node) => {
 
 /** `x` over its root mean square from the axis `first` on, and the factor that this took. */
 function overRootMeanSquare(x: Tensor, first: number, epsilon: number): [Tensor, Tensor] {
-  const factor = lax.rsqrt(x.square().mean({ axis: range(first, x.ndim), keepdims: true }).add(epsilon));
+  const factor = lax.rsqrt(
+    x
+      .square()
+      .mean({ axis: range(first, x.ndim), keepdims: true })
+      .add(epsilon),
+  );
   return [x.mul(factor), factor];
 }
 
@@ -48,7 +53,9 @@ function normalized(x: Tensor, scale: Tensor, bias: Tensor | undefined, node: On
 const embedLayerNormalization: OnnxOp = (inputs, node) => {
   const [ids, segmentIds, words, positions, segments, scale, bias, mask, positionIds] = inputs;
   const rows = (table: Tensor, at: Tensor): Tensor => np.take(table, at, { axis: 0 });
-  const placed = rows(words, ids).add(positionIds ? rows(positions, positionIds) : narrow(positions, 0, 0, ids.shape[1]));
+  const placed = rows(words, ids).add(
+    positionIds ? rows(positions, positionIds) : narrow(positions, 0, 0, ids.shape[1]),
+  );
   const sum = segmentIds ? placed.add(rows(segments, segmentIds)) : placed;
   const lengths = mask ? mask.equal(1).sum({ axis: 1 }) : np.zeros([ids.shape[0]], { dtype: "int32" });
   return [normalized(sum, scale, bias, node)[0], lengths, sum];

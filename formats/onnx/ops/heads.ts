@@ -1,14 +1,10 @@
-import { np } from "../../../library/namespaces.ts";
 import { type Dim, exactQuotient, maxDim, mulDims } from "../../../compiler/ir/dim.ts";
-import { isHalf } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reshape } from "../../../library/core/views.ts";
+import { np } from "../../../library/namespaces.ts";
 import type { OnnxNode } from "./node.ts";
 
 // What the ops of attention share.
-
-/** `x` in float32 if it is a 16-bit float, so that a formula of several steps rounds once. */
-export const widened = (x: Tensor): Tensor => (isHalf(x.dtype) ? x.astype("float32") : x);
 
 /** The size of each of `count` equal parts of `size`. */
 export const shareOf = (size: Dim, count: Dim, node: OnnxNode): Dim =>
@@ -39,4 +35,5 @@ export const defaultScale = (size: Dim, node: OnnxNode): number =>
   typeof size === "number" ? 1 / Math.sqrt(size) : node.refuse(`The size of a head, ${size}, must be fixed.`);
 
 /** New keys or values, after those of earlier calls. */
-export const afterPast = (past: Tensor | undefined, x: Tensor): Tensor => (past ? np.concatenate([past, x], { axis: 2 }) : x);
+export const afterPast = (past: Tensor | undefined, x: Tensor): Tensor =>
+  past ? np.concatenate([past, x], { axis: 2 }) : x;

@@ -1,7 +1,7 @@
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { convolve } from "./convolutions.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 import { biased, scaled, transposedIf } from "./products.ts";
 import { alongAxis, centred, dynamicallyQuantized, type Quantized, quantizedAt, requantized } from "./quantization.ts";
 
@@ -22,7 +22,8 @@ export const floatProduct = (a: Quantized, b: Quantized): Tensor =>
   integerProduct(a, b).astype("float32").mul(productScale(a, b));
 
 /** The product of floats, which it first quantizes, with a quantized matrix. */
-export const dynamicProduct = (a: Tensor, b: Quantized): Tensor => floatProduct(quantizedAt(dynamicallyQuantized(a), 0), b);
+export const dynamicProduct = (a: Tensor, b: Quantized): Tensor =>
+  floatProduct(quantizedAt(dynamicallyQuantized(a), 0), b);
 
 /** `sums`, each unit of which is worth `unit`, in the quantization of the result. */
 const rescaled = (sums: Tensor, unit: Tensor, scale: Tensor, zero: Tensor): Tensor =>
@@ -36,7 +37,8 @@ function integerConvolution(node: OnnxNode, x: Integers, w: Integers, bias?: Ten
 
 const qLinearConv: OnnxOp = (inputs, node) => {
   const [x, w, [scale, zero, bias]] = [quantizedAt(inputs, 0), quantizedAt(inputs, 3), inputs.slice(6)];
-  if ([x.scale, scale, zero].some(({ size }) => size !== 1)) node.refuse("Its input and its result must each have one scale.");
+  if ([x.scale, scale, zero].some(({ size }) => size !== 1))
+    node.refuse("Its input and its result must each have one scale.");
   const sums = integerConvolution(node, x, w, bias);
   return rescaled(sums, byColumn(x.scale).mul(alongAxis(w.scale, 1, sums.ndim)), scale, zero);
 };
@@ -58,11 +60,13 @@ const qGemm: OnnxOp = (inputs, node) => {
 };
 
 export const INTEGER_PRODUCTS: OnnxOps = {
-  ConvInteger: ([x, w, xZero, wZero], node) => integerConvolution(node, { values: x, zero: xZero }, { values: w, zero: wZero }),
+  ConvInteger: ([x, w, xZero, wZero], node) =>
+    integerConvolution(node, { values: x, zero: xZero }, { values: w, zero: wZero }),
   MatMulInteger: ([a, b, aZero, bZero]) => integerProduct({ values: a, zero: aZero }, { values: b, zero: bZero }),
   QLinearConv: qLinearConv,
   QLinearMatMul: qLinearMatMul,
-  "com.microsoft.DynamicQuantizeMatMul": (inputs) => biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
+  "com.microsoft.DynamicQuantizeMatMul": (inputs) =>
+    biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
   "com.microsoft.MatMulIntegerToFloat"([a, b, aScale, bScale, aZero, bZero, bias]) {
     const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
     return biased(y, bias).astype(aScale.dtype);

@@ -3,8 +3,8 @@ import { formatShape } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { mayMatch } from "../../../library/core/views.ts";
 import { nn, np } from "../../../library/namespaces.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 
 /** The weighted loss of `labels` under `logs`, which has the classes along axis 1. A label out of range gives NaN. */
 function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | undefined, node: OnnxNode): Tensor {

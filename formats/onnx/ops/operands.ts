@@ -1,3 +1,4 @@
+import { isHalf } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkAxes, checkAxis, checkChoice } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
@@ -38,3 +39,6 @@ export const listedAxes = (node: OnnxNode, input: Tensor | undefined): readonly 
 /** A string attribute that must be one of `choices`. The first is the default. */
 export const choiceOf = <T extends string>(node: OnnxNode, name: string, choices: readonly T[]): T =>
   checkChoice(node.op, name, node.string(name, choices[0]) as T, choices);
+
+/** `x` in float32 if it is a 16-bit float, so that a formula of several steps rounds once. */
+export const widened = (x: Tensor): Tensor => (isHalf(x.dtype) ? x.astype("float32") : x);

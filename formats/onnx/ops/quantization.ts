@@ -7,8 +7,8 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../../library/core/views.ts";
 import { np } from "../../../library/namespaces.ts";
 import { tryKnown } from "../../imported/known.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 
 /** Integers that stand for `(values - zero) * scale`. */
 export interface Quantized {

@@ -4,8 +4,8 @@ import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { narrow, reshape } from "../../../library/core/views.ts";
 import { nn, np } from "../../../library/namespaces.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 import { POOLS } from "./pools.ts";
 import { biased } from "./products.ts";
 import { centred, requantized } from "./quantization.ts";
@@ -48,7 +48,10 @@ const concat: OnnxOp = (inputs, node) => {
 
 /** The first `count` fields of `bits` bits in each row of `bytes`, lowest bits first, as floats. */
 function unpacked(bytes: Tensor, bits: number, count: number): Tensor {
-  const shifts = np.array(range(0, 8 / bits).map((i) => i * bits), { dtype: "uint8" });
+  const shifts = np.array(
+    range(0, 8 / bits).map((i) => i * bits),
+    { dtype: "uint8" },
+  );
   const fields = np.bitwiseAnd(np.rightShift(np.expandDims(bytes, 2), shifts), 2 ** bits - 1);
   return narrow(fields.reshape(bytes.shape[0], -1), 1, 0, count).astype("float32");
 }

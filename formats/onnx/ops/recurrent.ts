@@ -1,12 +1,12 @@
-import { dynamicProduct } from "./integer-products.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range, type Shape } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { broadcast, iota, mayMatch, narrow, reshape } from "../../../library/core/views.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { type Activation, activationsOf } from "./gate-activations.ts";
+import { dynamicProduct } from "./integer-products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
-import { type Cell, gatesOf, GRU, LSTM, RNN } from "./recurrent-cells.ts";
+import { type Cell, GRU, gatesOf, LSTM, RNN } from "./recurrent-cells.ts";
 
 /** Whether each of a layer's directions runs backwards. */
 const DIRECTIONS = new Map([

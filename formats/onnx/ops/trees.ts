@@ -3,8 +3,8 @@ import { range } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { numbersOf } from "../../imported/known.ts";
-import { widened } from "./heads.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { widened } from "./operands.ts";
 import { POST_TRANSFORMS, postTransformed } from "./tabular.ts";
 
 // Every example walks down every tree at once, a level at a time. Branches and leaves are numbered together, the
@@ -56,8 +56,13 @@ function leavesOf(x: Tensor, node: OnnxNode): Tensor {
   const modes = numbersOf(node.tensor("nodes_modes"));
   if (modes.some((mode) => mode > MEMBERSHIP)) node.refuse("One of its nodes_modes is not known.");
   if (features.some((id) => id < 0 || id >= x.shape[1])) node.refuse(`It tests more than ${x.shape[1]} features.`);
-  const missing = node.ints("nodes_missing_value_tracks_true", features.map(() => 0));
-  const integers = [column(features), column(modes), column(missing), ...ways].map((list) => np.array(list, { dtype: "int32" }));
+  const missing = node.ints(
+    "nodes_missing_value_tracks_true",
+    features.map(() => 0),
+  );
+  const integers = [column(features), column(modes), column(missing), ...ways].map((list) =>
+    np.array(list, { dtype: "int32" }),
+  );
   const members = modes.includes(MEMBERSHIP) ? memberTable(node, column(modes)) : [];
   const splits = Float64Array.from(column(numbersOf(node.tensor("nodes_splits"))));
   const floats = [splits, ...members].map((list) => np.array(list, { dtype: x.dtype }));
@@ -65,7 +70,9 @@ function leavesOf(x: Tensor, node: OnnxNode): Tensor {
   const descend = (_: Tensor, at: Tensor): Tensor => {
     const [feature, mode, ifMissing, yes, no, split, ...set] = [...integers, ...floats].map((table) => table.get(at));
     const value = np.takeAlongAxis(x, feature, { axis: 1, mode: "clip" });
-    const tests = COMPARISONS.flatMap((name, i) => (modes.includes(i) ? [np.logicalAnd(mode.equal(i), value[name](split))] : []));
+    const tests = COMPARISONS.flatMap((name, i) =>
+      modes.includes(i) ? [np.logicalAnd(mode.equal(i), value[name](split))] : [],
+    );
     const holds = [...tests, ...set.map((member) => value.equal(member))].reduce(
       (any, test) => np.logicalOr(any, test),
       np.logicalAnd(np.isnan(value), ifMissing),
@@ -81,12 +88,21 @@ const treeEnsemble: OnnxOp = ([input], node) => {
   const leaves = np.expandDims(leavesOf(lax.stopGradient(widened(input)), node), -1);
   const weights = widened(node.tensor("leaf_weights")).get(leaves);
   const targets = np.arange(node.int("n_targets"), { dtype: "int32" });
-  const where = np.array([...node.ints("leaf_targetids")], { dtype: "int32" }).get(leaves).equal(targets);
+  const where = np
+    .array([...node.ints("leaf_targetids")], { dtype: "int32" })
+    .get(leaves)
+    .equal(targets);
   const sum = (): Tensor => np.where(where, weights, 0).sum({ axis: 1 });
   const extreme = (which: "min" | "max", neutral: number): Tensor =>
     np.where(where.any({ axis: 1 }), np.where(where, weights, neutral)[which]({ axis: 1 }), 0);
-  const aggregates = [() => sum().div(leaves.shape[1]), sum, () => extreme("min", Infinity), () => extreme("max", -Infinity)];
-  const aggregate = aggregates[node.int("aggregate_function", 1)] ?? node.refuse("Its aggregate_function is not known.");
+  const aggregates = [
+    () => sum().div(leaves.shape[1]),
+    sum,
+    () => extreme("min", Infinity),
+    () => extreme("max", -Infinity),
+  ];
+  const aggregate =
+    aggregates[node.int("aggregate_function", 1)] ?? node.refuse("Its aggregate_function is not known.");
   return postTransformed(aggregate(), POST_TRANSFORMS[node.int("post_transform", 0)], node).astype(input.dtype);
 };
 
