@@ -9,4 +9,9 @@ export interface Writer {
 }
 
 /** By the name that `--to` takes. Each imports its code when it runs. */
-export const WRITERS: Readonly<Record<string, Writer>> = {};
+export const WRITERS: Readonly<Record<string, Writer>> = {
+  onnx: {
+    lacks: { complex: true },
+    write: async (graph) => (await import("../formats/onnx/export/write.ts")).writeOnnx(graph),
+  },
+};

@@ -20,7 +20,7 @@ const ALLOWED = {
   "compiler/codegen-wgsl": BELOW_TARGETS,
   compiler: ["compiler"],
   library: ["compiler"],
-  formats: [...compiler("ir"), "library"],
+  formats: [...compiler("ir", "loops/math/double/fits.ts"), "library"],
   cli: ["compiler", "library", "formats"],
   examples: [],
 };
