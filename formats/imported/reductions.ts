@@ -1,6 +1,6 @@
 import { productOf } from "../../compiler/ir/dim.ts";
 import { isInteger } from "../../compiler/ir/dtype.ts";
-import { identityOf } from "../../library/core/reduce.ts";
+import { reduce, reduceKeeping } from "../../library/core/reduce.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { narrow } from "../../library/core/views.ts";
 import { lax, np } from "../../library/namespaces.ts";
@@ -26,11 +26,7 @@ export function mean(x: Tensor, along: Along): Tensor {
 /** An empty axis gives the identity. */
 export const extreme =
   (kind: "max" | "min") =>
-  (x: Tensor, along: Along): Tensor =>
-    np[kind](
-      x,
-      along.axis.some((axis) => x.shape[axis] === 0) ? { ...along, initial: identityOf(kind, x.dtype) } : along,
-    );
+  (x: Tensor, { axis, keepdims }: Along): Tensor => (keepdims ? reduceKeeping : reduce)(kind, x, axis.toSorted((a, b) => a - b));
 
 interface Running {
   readonly axis: number;

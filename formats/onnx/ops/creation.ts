@@ -1,4 +1,4 @@
-import type { Dim } from "../../../compiler/ir/dim.ts";
+import { ceilDivDims, type Dim, mulDims } from "../../../compiler/ir/dim.ts";
 import { isInteger } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
@@ -6,26 +6,36 @@ import { toIndex } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { wrapPositions } from "../../../library/indexing/gather.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
+import { knownGap } from "../../imported/gaps.ts";
 import { numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
 import { most } from "../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { scalar } from "./operands.ts";
 
+function stepOf(delta: Tensor): number {
+  const [step] = numbersOf(delta, "the step");
+  return step || fail("invalid-argument", `The step of a range cannot be ${step}.`);
+}
+
 /** How many steps of `delta` cover `span`. */
 function stepsOver(span: Tensor, delta: Tensor): Dim {
-  const [[length], [step]] = [tryKnown(span) ?? [], numbersOf(delta, "the step")];
-  if (step === 0) fail("invalid-argument", "The step of a range cannot be zero.");
+  const [[length], step] = [tryKnown(span) ?? [], stepOf(delta)];
   if (typeof length === "number") return Math.max(Math.ceil(length / step), 0);
   return most(sizesOf(span.div(delta).ceil(), "the length of a range")[0], 0);
+}
+
+function wholeSteps(start: Tensor, limit: Tensor, delta: Tensor): Dim {
+  const gap = tryKnown(start) ? undefined : knownGap(start, limit);
+  const span = gap ?? sizesOf(limit.sub(start), "the length of a range")[0];
+  const step = stepOf(delta);
+  return ceilDivDims(most(mulDims(span, Math.sign(step)), 0), Math.abs(step));
 }
 
 const range: OnnxOp = (inputs) => {
   const { dtype } = inputs[0];
   const wide = isInteger(dtype) || dtype === "float64" ? dtype : "float32";
   const [start, limit, delta] = inputs.map((x) => scalar(x).astype(wide));
-  const count = isInteger(dtype)
-    ? np.arange(0, sizesOf(limit.sub(start), "the length of a range")[0], numbersOf(delta, "the step")[0]).size
-    : stepsOver(limit.sub(start), delta);
+  const count = isInteger(dtype) ? wholeSteps(start, limit, delta) : stepsOver(limit.sub(start), delta);
   return lax.iota(wide, count).mul(delta).add(start).astype(dtype);
 };
 

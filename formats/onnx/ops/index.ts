@@ -1,3 +1,4 @@
+import { PADDING } from "./padding.ts";
 import { ACTIVATIONS } from "./activations.ts";
 import { ATTENTION } from "./attention.ts";
 import { AUDIO } from "./audio.ts";
@@ -32,6 +33,7 @@ import { TREES } from "./trees.ts";
 const TOPICS: readonly OnnxOps[] = [
   CONSTANTS,
   SLICING,
+  PADDING,
   SHAPES,
   SELECTING,
   REDUCTIONS,

@@ -42,3 +42,11 @@ export const choiceOf = <T extends string>(node: OnnxNode, name: string, choices
 
 /** `x` in float32 if it is a 16-bit float, so that a formula of several steps rounds once. */
 export const widened = (x: Tensor): Tensor => (isHalf(x.dtype) ? x.astype("float32") : x);
+
+/** Each of `lists` must have `each` entries for every axis. */
+export function checkCounts(axes: readonly number[], lists: Record<string, { readonly length: number }>, each = 1): void {
+  for (const [name, { length }] of Object.entries(lists)) {
+    if (length !== each * axes.length) fail("shape-mismatch", `It has ${length} ${name} for ${axes.length} axes.`);
+  }
+}
+

@@ -1,16 +1,19 @@
-import { addDims, ceilDivDims, type Dim, floorDivDims, mulDims, subDims } from "../../../compiler/ir/dim.ts";
+import { ceilDivDims, type Dim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
 import { DTYPES } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reverse, slice } from "../../../library/core/views.ts";
 import { type Run, wrapPosition } from "../../../library/indexing/slices.ts";
-import { np } from "../../../library/namespaces.ts";
+import { debug, lax, np } from "../../../library/namespaces.ts";
+import { toIndex } from "../../../library/core/operands.ts";
+import { wrapPositions } from "../../../library/indexing/gather.ts";
+import { knownAt, knownGap } from "../../imported/gaps.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
 import { isNatural, least, most } from "../../imported/size-algebra.ts";
-import type { OnnxOp, OnnxOps } from "./node.ts";
-import { axesIn, axisOf, choiceOf, scalar } from "./operands.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
+import { axesIn, axisOf, checkCounts } from "./operands.ts";
 
 /** No axis is longer, so a bound that is this far out means an end, also of a symbolic size. */
 const LONGEST = DTYPES.int32.highest as number;
@@ -31,31 +34,39 @@ function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
   return { first: least(from, size), count: ceilDivDims(most(subDims(to, from), 0), stride), stride, reversed };
 }
 
-function checkCounts(axes: readonly number[], lists: Record<string, readonly unknown[]>, each = 1): void {
-  for (const [name, { length }] of Object.entries(lists)) {
-    if (length !== each * axes.length) fail("shape-mismatch", `It has ${length} ${name} for ${axes.length} axes.`);
-  }
+function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
+  const runs = x.type.shape.map((count, axis) => given.get(axis) ?? { first: 0, count, stride: 1, reversed: false });
+  const backwards = axesOf(x.shape).filter((axis) => runs[axis].reversed);
+  const [firsts, counts] = [runs.map(({ first }) => first), runs.map(({ count }) => count)];
+  return slice(reverse(x, backwards), firsts, counts, runs.map(({ stride }) => stride));
 }
 
-const sliced: OnnxOp = ([x, startsInput, endsInput, axesInput, stepsInput], node) => {
-  const starts = startsInput ? sizesOf(startsInput, "the starts") : node.ints("starts");
-  const ends = endsInput ? sizesOf(endsInput, "the ends") : node.ints("ends");
-  const axes = axesIn(node, axesInput, x.ndim) ?? axesOf(x.shape).slice(0, starts.length);
+/** `count` entries from a `start` that depends on data. Clamping would change the shape, so they must all exist. */
+function windowAt(node: OnnxNode, x: Tensor, axis: number, given: Tensor, count: Dim): Tensor {
+  const [start, size] = [toIndex(node.op, given), x.shape[axis]];
+  const first = wrapPositions(start, size);
+  const last = np.where(start.less(0), subDims(subDims(size, count), 1), subDims(size, count));
+  const reason = `A compiled slice of ${count} entries cannot reach past an end of its axis. Call the model outside jit.`;
+  debug.assert(np.logicalAnd(first.greaterEqual(0), first.lessEqual(last)), `In the node "${node.name}": ${reason}`);
+  return lax.dynamicSliceInDim(x, first, count, { axis, allowNegativeIndices: false });
+}
+
+const sliced: OnnxOp = ([data, starts, ends, axesInput, stepsInput], node) => {
+  const bounds = [starts, ends].map((input, i) => input?.shape[0] ?? node.ints(i ? "ends" : "starts").length);
+  const axes = axesIn(node, axesInput, data.ndim) ?? axesOf(data.shape).slice(0, bounds[0]);
   const steps = stepsInput ? numbersOf(stepsInput, "the steps") : axes.map(() => 1);
-  checkCounts(axes, { starts, ends, steps });
-  const runs = x.type.shape.map((size, axis): Run => {
-    const i = axes.indexOf(axis);
-    return i < 0 ? { first: 0, count: size, stride: 1, reversed: false } : runOf(size, starts[i], ends[i], steps[i]);
-  });
-  return slice(
-    reverse(
-      x,
-      axes.filter((axis) => runs[axis].reversed),
-    ),
-    runs.map(({ first }) => first),
-    runs.map(({ count }) => count),
-    runs.map(({ stride }) => stride),
-  );
+  checkCounts(axes, { starts: { length: bounds[0] }, ends: { length: bounds[1] }, steps });
+  const boundAt = (input: Tensor | undefined, name: string, i: number): Dim =>
+    input ? (knownAt(input, i) ?? sizesOf(input, `the ${name}`)[i]) : node.ints(name)[i];
+  const runs = new Map<number, Run>();
+  let x = data;
+  for (const [i, axis] of axes.entries()) {
+    const gap = starts && steps[i] === 1 && knownAt(starts, i) === undefined ? knownGap(starts, ends, i) : undefined;
+    const fits = gap !== undefined && isNatural(gap) && !isNatural(subDims(subDims(gap, x.shape[axis]), 1));
+    if (fits) x = windowAt(node, x, axis, starts.get(i), gap);
+    else runs.set(axis, runOf(x.shape[axis], boundAt(starts, "starts", i), boundAt(ends, "ends", i), steps[i]));
+  }
+  return sliceRuns(x, runs);
 };
 
 const split: OnnxOp = ([x, given], node) => {
@@ -78,47 +89,4 @@ const split: OnnxOp = ([x, given], node) => {
   );
 };
 
-/** The widths before and after each axis. A negative one cuts entries off. */
-type Widths = readonly (readonly Dim[])[];
-
-const added = (widths: Widths): Dim[][] => widths.map((pair) => pair.map((width) => most(width, 0)));
-
-function cropped(x: Tensor, widths: Widths): Tensor {
-  const cuts = added(widths.map((pair) => pair.map((width) => subDims(0, width))));
-  return slice(
-    x,
-    cuts.map(([before]) => before),
-    cuts.map(([before, after], axis) => subDims(x.shape[axis], addDims(before, after))),
-  );
-}
-
-const pad: OnnxOp = ([x, given, value, axesInput], node) => {
-  const pads = given ? sizesOf(given, "the pads") : node.ints("pads");
-  const axes = axesIn(node, axesInput, x.ndim) ?? axesOf(x.shape);
-  checkCounts(axes, { pads }, 2);
-  const widths = x.shape.map((_, axis) => {
-    const i = axes.indexOf(axis);
-    return i < 0 ? [0, 0] : [pads[i], pads[axes.length + i]];
-  });
-  const mode = choiceOf(node, "mode", ["constant", "reflect", "edge", "wrap"]);
-  if (x.ndim === 0) return x;
-  if (mode !== "constant") return np.pad(cropped(x, widths), added(widths), { mode });
-  const constantValues = value && value.size !== 0 ? scalar(value) : node.float("value", 0);
-  return cropped(np.pad(x, added(widths), { constantValues }), widths);
-};
-
-const centerCropPad: OnnxOp = ([x, shape], node) => {
-  const sizes = sizesOf(shape, "the shape");
-  const axes = axesIn(node, undefined, x.ndim) ?? axesOf(x.shape);
-  checkCounts(axes, { sizes });
-  const target = x.type.shape.map((size, axis) => sizes[axes.indexOf(axis)] ?? size);
-  const excess = (a: Dim, b: Dim): Dim => most(subDims(a, b), 0);
-  const widths = target.map((size, axis) => {
-    const missing = excess(size, x.shape[axis]);
-    return [floorDivDims(missing, 2), ceilDivDims(missing, 2)];
-  });
-  const starts = target.map((size, axis) => floorDivDims(excess(x.shape[axis], size), 2));
-  return slice(np.pad(x, widths), starts, target);
-};
-
-export const SLICING: OnnxOps = { CenterCropPad: centerCropPad, Pad: pad, Slice: sliced, Split: split };
+export const SLICING: OnnxOps = { Slice: sliced, Split: split };
