@@ -26,7 +26,12 @@ export function mean(x: Tensor, along: Along): Tensor {
 /** An empty axis gives the identity. */
 export const extreme =
   (kind: "max" | "min") =>
-  (x: Tensor, { axis, keepdims }: Along): Tensor => (keepdims ? reduceKeeping : reduce)(kind, x, axis.toSorted((a, b) => a - b));
+  (x: Tensor, { axis, keepdims }: Along): Tensor =>
+    (keepdims ? reduceKeeping : reduce)(
+      kind,
+      x,
+      axis.toSorted((a, b) => a - b),
+    );
 
 interface Running {
   readonly axis: number;

@@ -1,4 +1,3 @@
-import { PADDING } from "./padding.ts";
 import { ACTIVATIONS } from "./activations.ts";
 import { ATTENTION } from "./attention.ts";
 import { AUDIO } from "./audio.ts";
@@ -15,6 +14,7 @@ import { INTEGER_PRODUCTS } from "./integer-products.ts";
 import { LOSSES } from "./losses.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { NORMALIZATION } from "./normalization.ts";
+import { PADDING } from "./padding.ts";
 import { PATCHES } from "./patches.ts";
 import { POOLS } from "./pools.ts";
 import { PRODUCTS } from "./products.ts";

@@ -44,9 +44,12 @@ export const choiceOf = <T extends string>(node: OnnxNode, name: string, choices
 export const widened = (x: Tensor): Tensor => (isHalf(x.dtype) ? x.astype("float32") : x);
 
 /** Each of `lists` must have `each` entries for every axis. */
-export function checkCounts(axes: readonly number[], lists: Record<string, { readonly length: number }>, each = 1): void {
+export function checkCounts(
+  axes: readonly number[],
+  lists: Record<string, { readonly length: number }>,
+  each = 1,
+): void {
   for (const [name, { length }] of Object.entries(lists)) {
     if (length !== each * axes.length) fail("shape-mismatch", `It has ${length} ${name} for ${axes.length} axes.`);
   }
 }
-

@@ -2,12 +2,12 @@ import { ceilDivDims, type Dim, mulDims, subDims } from "../../../compiler/ir/di
 import { DTYPES } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf } from "../../../compiler/ir/types.ts";
+import { toIndex } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reverse, slice } from "../../../library/core/views.ts";
+import { wrapPositions } from "../../../library/indexing/gather.ts";
 import { type Run, wrapPosition } from "../../../library/indexing/slices.ts";
 import { debug, lax, np } from "../../../library/namespaces.ts";
-import { toIndex } from "../../../library/core/operands.ts";
-import { wrapPositions } from "../../../library/indexing/gather.ts";
 import { knownAt, knownGap } from "../../imported/gaps.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
@@ -38,7 +38,12 @@ function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
   const runs = x.type.shape.map((count, axis) => given.get(axis) ?? { first: 0, count, stride: 1, reversed: false });
   const backwards = axesOf(x.shape).filter((axis) => runs[axis].reversed);
   const [firsts, counts] = [runs.map(({ first }) => first), runs.map(({ count }) => count)];
-  return slice(reverse(x, backwards), firsts, counts, runs.map(({ stride }) => stride));
+  return slice(
+    reverse(x, backwards),
+    firsts,
+    counts,
+    runs.map(({ stride }) => stride),
+  );
 }
 
 /** `count` entries from a `start` that depends on data. Clamping would change the shape, so they must all exist. */
