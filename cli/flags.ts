@@ -56,8 +56,14 @@ export function parseTimeout(text: string): number {
   return Number.isFinite(milliseconds) && milliseconds > 0 ? milliseconds : reject("Write milliseconds, such as 2000.");
 }
 
+export function parseDevices(text: string): number {
+  const count = parseSize(text);
+  return count && count < 2 ** 31 ? count : reject("Write a number of devices, such as 8.");
+}
+
 export const collectNames = (name: string, earlier: readonly string[] = []): string[] => [...earlier, name];
 export const collectDims = assignments("a name and a whole number, such as batch=1", parseSize);
+export const collectShards = assignments("an input and an axis, such as pixels=0", parseSize);
 export const collectSpecs = assignments("'x=float32[batch,784]' for a tensor, or lr=number", parseLeaf);
 export const collectCarries = assignments(
   "an output and an input, such as state=state",

@@ -9,8 +9,10 @@ import {
   collectDims,
   collectInputs,
   collectNames,
+  collectShards,
   collectSpecs,
   collectWeights,
+  parseDevices,
   parseTimeout,
 } from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
@@ -121,6 +123,8 @@ function parse(args: readonly string[]): Job | undefined {
   withModelFlags(program.command("export"))
     .description("write a function for another engine")
     .addOption(format.makeOptionMandatory())
+    .option("--shard <input=axis>", "for stablehlo, split an input over the devices, as in pixels=0", collectShards)
+    .option("--devices <count>", "the number of devices for --shard", parseDevices)
     .requiredOption("--out <file>", "the file to write")
     .action((model, flags) => {
       job = async () => (await import("./commands/export.ts")).exportModel(model, flags);

@@ -1,11 +1,12 @@
 import type { Graph } from "../compiler/ir/graph.ts";
 import type { Lacks } from "../compiler/passes/pipeline.ts";
+import type { Sharding } from "../formats/stablehlo/sharding.ts";
 
 /** A format that `export` writes. */
 export interface Writer {
   readonly lacks: Lacks;
   /** The file for a graph that `prepareForExport` has readied. */
-  write(graph: Graph): Promise<Uint8Array | string>;
+  write(graph: Graph, sharding?: Sharding): Promise<Uint8Array | string>;
 }
 
 /** By the name that `--to` takes. Each imports its code when it runs. */
@@ -13,5 +14,9 @@ export const WRITERS: Readonly<Record<string, Writer>> = {
   onnx: {
     lacks: { complex: true },
     write: async (graph) => (await import("../formats/onnx/export/write.ts")).writeOnnx(graph),
+  },
+  stablehlo: {
+    lacks: { barrier: false },
+    write: async (graph, sharding) => (await import("../formats/stablehlo/write.ts")).writeStableHlo(graph, sharding),
   },
 };

@@ -5,6 +5,7 @@ import { isComplexType } from "../../compiler/ir/types.ts";
 import { symbolsIn } from "../../compiler/kernels/manifest.ts";
 import { hasEffect } from "../../compiler/ops/index.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
+import type { Sharding } from "../../formats/stablehlo/sharding.ts";
 import { writeFiles } from "../files.ts";
 import { compilerOptions, type ModelFlags } from "../flags.ts";
 import { loadFunction } from "../model/index.ts";
@@ -14,6 +15,8 @@ import { WRITERS } from "../writers.ts";
 export interface ExportFlags extends ModelFlags {
   readonly to: string;
   readonly out: string;
+  readonly shard?: ReadonlyMap<string, number>;
+  readonly devices?: number;
 }
 
 /** The flags that ask something of tracefuse's own runtime, which the file will not run on. */
@@ -32,17 +35,26 @@ function complexNames(graph: Graph): string[] {
   return [...inputNames(signature), ...outputNames(signature)].filter((_, i) => isComplexType(values[i].type));
 }
 
+function shardingOf({ to, shard, devices }: ExportFlags): Sharding | undefined {
+  if (!shard && !devices) return undefined;
+  if (to !== "stablehlo") refuse("usage", "--shard and --devices apply only with --to stablehlo.");
+  if (!shard) refuse("usage", "--devices needs --shard to say what is split, as in --shard pixels=0.");
+  if (!devices) refuse("usage", "--shard needs the number of devices, as in --devices 8.");
+  return { devices, axes: shard };
+}
+
 export async function exportModel(model: string, flags: ExportFlags): Promise<void> {
   const { to, out } = flags;
   if (out === "") refuse("usage", "--out needs the name of a file.");
   const idle = RUNTIME_FLAGS.find((name) => flags[name] !== undefined)?.replace(/[A-Z]/g, "-$&");
   if (idle) refuse("usage", `--${idle.toLowerCase()} does not apply to export: another engine will run the file.`);
+  const sharding = shardingOf(flags);
 
   const { graph } = await loadFunction(model, flags);
   const { lacks, write } = WRITERS[to];
   const ready = prepareForExport(graph, lacks, compilerOptions(flags));
   symbolsIn(ready);
-  const content = await write(ready);
+  const content = await write(ready, sharding);
   writeFiles(new Map([[out, content]]), model);
 
   note(`wrote ${out} (${formatBytes(Buffer.byteLength(content))})`);

@@ -133,13 +133,15 @@ function forAnyTarget(graph: Graph): Pass[] {
 export interface Lacks {
   readonly complex?: boolean;
   readonly fourier?: boolean;
+  /** False where a barrier can hold what a `checkpoint` recomputes apart from the forward pass. That op then stays. */
+  readonly barrier?: boolean;
 }
 
 /** `graph` for another engine: optimized, without checks, prints, composites or custom rules. Loops stay as they are. */
 export function prepareForExport(graph: Graph, lacks: Lacks, options: PassOptions = {}): Graph {
   const optimized = optimize(graph, { ...options, removeChecks: true });
   const inlining = [inlineComposite, inlineCustom, ...(lacks.fourier ? [lowerFourier] : [])].map(passOf);
-  const last = [passOf(inlineRecomputation), barriers, deadCode];
+  const last = [...(lacks.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
   const plain = runPasses(optimized, [...inlining, ...cleanUp(options), ...last], options);
   return lacks.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;
 }

@@ -1,0 +1,69 @@
+import { type Builder, type Hlo, scalarOf } from "../builder.ts";
+import { i64s } from "../syntax.ts";
+import { type Rules, rule } from "./rule.ts";
+
+const INDEX = scalarOf("int32");
+
+const loop = (b: Builder, state: Hlo[], goesOn: (state: Hlo[]) => Hlo[], next: (state: Hlo[]) => Hlo[]): Hlo[] =>
+  b.emit(
+    "while",
+    state,
+    state,
+    {},
+    [goesOn, next].map((body) => ({ parameters: state, body })),
+  );
+
+const cornerOfRow = (b: Builder, x: Hlo, row: Hlo): Hlo[] => [row, ...x.shape.slice(1).map(() => b.full(INDEX, 0))];
+
+function takeRow(b: Builder, x: Hlo, row: Hlo): Hlo {
+  const shape = x.shape.with(0, 1);
+  const operands = [x, ...cornerOfRow(b, x, row)];
+  return b.reshape(b.op("dynamic_slice", operands, { ...x, shape }, { slice_sizes: i64s(shape) }), shape.slice(1));
+}
+
+const putRow = (b: Builder, x: Hlo, values: Hlo, row: Hlo): Hlo =>
+  b.op("dynamic_update_slice", [x, b.reshape(values, x.shape.with(0, 1)), ...cornerOfRow(b, x, row)], x);
+
+type Scan = { constants: number; carries: number; length: number; reverse: boolean };
+
+/** A counted loop whose state also holds the stacked results. */
+const scan = rule<Scan>((b, inputs, { attributes, outputs, regions: [body], inline }) => {
+  const { constants, carries, length, reverse } = attributes;
+  const xs = inputs.slice(constants + carries);
+  const first = [...inputs.slice(constants, constants + carries), ...outputs.slice(carries).map((y) => b.full(y, 0))];
+  if (length === 0) return first;
+  const step = ([trip, ...state]: Hlo[]): Hlo[] => {
+    const row = reverse ? b.map("subtract", b.full(INDEX, length - 1), trip) : trip;
+    const rows = xs.map((x) => takeRow(b, x, row));
+    const results = inline(body, [...inputs.slice(0, constants), ...state.slice(0, carries), ...rows]);
+    return [b.map("add", trip, 1), ...results.map((y, i) => (i < carries ? y : putRow(b, state[i], y, row)))];
+  };
+  return loop(b, [b.full(INDEX, 0), ...first], ([trip]) => [b.compare("LT", trip, length)], step).slice(1);
+});
+
+const call = rule((_, inputs, { regions: [body], inline }) => inline(body, inputs));
+
+export const CONTROL: Rules = {
+  scan,
+  while: rule<{ constants: number }>((b, inputs, { attributes: { constants }, regions, inline }) => {
+    const [goesOn, next] = regions.map(
+      (region) => (state: Hlo[]) => inline(region, [...inputs.slice(0, constants), ...state]),
+    );
+    return loop(b, inputs.slice(constants), goesOn, next);
+  }),
+  // StableHLO takes the last branch for any index out of range, even a negative one.
+  cond: (b, [index, ...operands], { outputs, regions, inline }) => {
+    const branches = regions.map((region) => ({ parameters: [], body: () => inline(region, operands) }));
+    return b.emit("case", [b.map("maximum", index, 0)], outputs, {}, branches);
+  },
+  composite: call,
+  custom_derivative: call,
+  // The barrier keeps XLA from merging what is recomputed with the forward pass, and so keeping it after all.
+  checkpoint: rule<{ recomputes: boolean }>((b, inputs, site) => {
+    const apart = site.attributes.recomputes && inputs.length > 0;
+    return call(b, apart ? b.emit("optimization_barrier", inputs, inputs) : inputs, site);
+  }),
+  custom_linear: (b, _, { outputs }) => outputs.map((type) => b.full(type, 0)),
+  stop_gradient: (_, [x]) => x,
+  print_gradient: (_, [, x]) => x,
+};

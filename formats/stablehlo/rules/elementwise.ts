@@ -1,0 +1,85 @@
+import type { Builder, Hlo } from "../builder.ts";
+import { infoOf } from "../syntax.ts";
+import { type Rule, type Rules, rule } from "./rule.ts";
+
+/** StableHLO does not broadcast operands by itself. */
+export const pointwise =
+  <A>(write: Rule<A>): Rule<A> =>
+  (b, inputs, site) =>
+    write(
+      b,
+      inputs.map((x) => b.broadcast(x, site.output.shape)),
+      site,
+    );
+
+/** The primitives that are one op of StableHLO, or of its companion dialect CHLO. */
+const DIRECT = {
+  neg: "negate",
+  floor: "floor",
+  ceil: "ceil",
+  round: "round_nearest_even",
+  add: "add",
+  sub: "subtract",
+  mul: "multiply",
+  div: "divide",
+  rem: "remainder",
+  min: "minimum",
+  max: "maximum",
+  sqrt: "sqrt",
+  exp: "exponential",
+  expm1: "exponential_minus_one",
+  log: "log",
+  log1p: "log_plus_one",
+  sin: "sine",
+  cos: "cosine",
+  tanh: "tanh",
+  erf: "chlo.erf",
+  erfc: "chlo.erfc",
+  and: "and",
+  or: "or",
+  xor: "xor",
+  not: "not",
+  shift_left: "shift_left",
+  shift_right_logical: "shift_right_logical",
+  shift_right_arithmetic: "shift_right_arithmetic",
+  select: "select",
+  complex: "complex",
+  real: "real",
+  imag: "imag",
+  is_finite: "is_finite",
+  bitcast: "bitcast_convert",
+};
+
+/** Those that XLA makes of several ops, each of which would round a 16-bit float. */
+const COMPOUND = { rsqrt: "rsqrt", logistic: "logistic", erfinv: "chlo.erf_inv" };
+
+const isUnsigned = (x: Hlo): boolean => infoOf(x.dtype).kind === "unsigned";
+
+/** By squaring, since XLA reads only the low bits of an exponent. A negative power is 0 unless `x` is ±1. */
+function integerPower(b: Builder, x: Hlo, y: Hlo): Hlo {
+  let [power, square] = [b.full(x, 1), x];
+  for (let bit = 0; bit < infoOf(x.dtype).bits; bit++) {
+    const isSet = b.compare("NE", b.map("and", b.map("shift_right_logical", y, bit), 1), 0);
+    power = b.select(isSet, b.map("multiply", power, square), power);
+    square = b.map("multiply", square, square);
+  }
+  if (isUnsigned(x)) return power;
+  return b.select(b.map("or", b.compare("GE", y, 0), b.compare("EQ", b.map("abs", x), 1)), power, 0);
+}
+
+export const ELEMENTWISE: Rules = Object.fromEntries([
+  ...Object.entries(DIRECT).map(([kind, name]) => [kind, pointwise((b, xs, { output }) => b.op(name, xs, output))]),
+  ...Object.entries(COMPOUND).map(([kind, name]) => [kind, rule((b, xs) => b.widened(xs, (x) => b.map(name, x)))]),
+  ...(["EQ", "NE", "LT", "LE", "GT", "GE"] as const).map((direction) => [
+    direction.toLowerCase(),
+    pointwise((b, [x, y]) => b.compare(direction, x, y)),
+  ]),
+  ...Object.entries({
+    abs: rule((b, [x]) => (isUnsigned(x) ? x : b.map("abs", x))),
+    sign: rule((b, [x]) => (isUnsigned(x) ? b.map("minimum", x, 1) : b.map("sign", x))),
+    trunc: rule((b, [x]) => b.select(b.compare("LT", x, 0), b.map("ceil", x), b.map("floor", x))),
+    pow: pointwise((b, [x, y]) => (infoOf(x.dtype).kind === "float" ? b.map("power", x, y) : integerPower(b, x, y))),
+    is_nan: rule((b, [x]) => b.compare("NE", x, x)),
+    convert: rule((b, [x], { output }) => b.convert(x, output.dtype)),
+  }),
+]);

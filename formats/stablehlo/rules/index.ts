@@ -1,0 +1,42 @@
+import { CONTROL } from "./control.ts";
+import { ELEMENTWISE } from "./elementwise.ts";
+import { FOURIER } from "./fourier.ts";
+import { INDEXING } from "./indexing.ts";
+import { LAYOUT } from "./layout.ts";
+import { PRODUCTS } from "./products.ts";
+import { REDUCTIONS } from "./reductions.ts";
+import type { Rules } from "./rule.ts";
+import { threefry } from "./threefry.ts";
+
+/** How each primitive is written. */
+export const RULES: Rules = {
+  ...LAYOUT,
+  ...ELEMENTWISE,
+  ...INDEXING,
+  ...REDUCTIONS,
+  ...PRODUCTS,
+  ...FOURIER,
+  ...CONTROL,
+  threefry,
+};
+
+const because = (reason: string, kinds: string[]) => kinds.map((kind) => [kind, reason]);
+
+/** Why each of the other primitives is not. */
+export const REFUSALS: Readonly<Record<string, string>> = Object.fromEntries([
+  ...because("a module can neither fail nor print, so RemoveCheckNumerics must run first", [
+    "check_numerics",
+    "assert",
+    "print",
+  ]),
+  ...because("a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR", [
+    "block_prefixes",
+    "radix_sort",
+    "fft_stage",
+    "fft_mirror",
+    "repeat",
+    "empty",
+    "take_row",
+    "put_row",
+  ]),
+]);
