@@ -159,7 +159,17 @@ function asTraced() {
 
 /** XLA hands long rows to other kernels than short ones. */
 function longRows() {
-  const f = (x) => [x.max(1), x.min(1), x.max(0), np.argmax(x, { axis: 1 }), lax.cummax(x, { axis: 1 }), np.argsort(x)];
+  const f = (x) => [
+    x.max(1),
+    x.min(1),
+    x.max(0),
+    np.maximum(x, 1),
+    np.minimum(x, 2).sum(1),
+    np.maximum(3, x).matmul(np.ones([5000, 8])),
+    np.argmax(x, { axis: 1 }),
+    lax.cummax(x, { axis: 1 }),
+    np.argsort(x),
+  ];
   return functionCase(f, [floats([4, 5000], 6, 50).floor().at(1, 777).set(NaN).at(2, 0).set(NaN)]);
 }
 

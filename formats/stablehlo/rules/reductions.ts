@@ -1,3 +1,4 @@
+import { omit } from "../../../compiler/ir/types.ts";
 import { type Builder, type Hlo, scalarOf } from "../builder.ts";
 import { i64, i64s, infoOf, list } from "../syntax.ts";
 import { type Numbers, type Rules, rule } from "./rule.ts";
@@ -8,14 +9,21 @@ type Combiner = keyof typeof IDENTITIES;
 const identity = (b: Builder, name: Combiner, { dtype }: Hlo): Hlo =>
   b.full(scalarOf(dtype), name === "and" && infoOf(dtype).kind === "signed" ? -1 : IDENTITIES[name]);
 
+function reduce(b: Builder, name: Combiner, x: Hlo, axes: Numbers): Hlo {
+  const type = { dtype: x.dtype, shape: omit(x.shape, axes) };
+  return b.op("reduce", [x, identity(b, name, x)], type, { dimensions: i64s(axes) }, [b.combiner(name, x.dtype)]);
+}
+
 const reduction = (name: Combiner) =>
-  rule<{ axes: Numbers }>((b, inputs, { attributes: { axes }, output: { shape } }) =>
-    b.widened(inputs, (x) =>
-      b.op("reduce", [x, identity(b, name, x)], { dtype: x.dtype, shape }, { dimensions: i64s(axes) }, [
-        b.combiner(name, x.dtype),
-      ]),
-    ),
-  );
+  rule<{ axes: Numbers }>((b, inputs, { attributes }) => b.widened(inputs, (x) => reduce(b, name, x, attributes.axes)));
+
+/** On a CPU, XLA hands a large array to a library whose minimum and maximum skip NaN, so that is looked for apart. */
+const extreme = (name: Combiner) =>
+  rule<{ axes: Numbers }>((b, [x], { attributes: { axes } }) => {
+    const result = reduce(b, name, x, axes);
+    if (infoOf(x.dtype).kind !== "float") return result;
+    return b.select(reduce(b, "and", b.compare("EQ", x, x), axes), result, NaN);
+  });
 
 /** A window as long as the axis, which XLA recognises and turns into a tree of prefixes. */
 const cumulative = (name: Combiner) =>
@@ -56,8 +64,8 @@ const argExtreme = (name: "minimum" | "maximum", direction: "LT" | "GT") =>
 export const REDUCTIONS: Rules = {
   reduce_sum: reduction("add"),
   reduce_prod: reduction("multiply"),
-  reduce_min: reduction("minimum"),
-  reduce_max: reduction("maximum"),
+  reduce_min: extreme("minimum"),
+  reduce_max: extreme("maximum"),
   reduce_and: reduction("and"),
   reduce_or: reduction("or"),
   argmin: argExtreme("minimum", "LT"),
