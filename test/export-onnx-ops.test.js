@@ -48,6 +48,14 @@ test("every primitive has a rule, is gone before the writer runs, or is refused"
   expect([...Object.keys(RULES), ...PREPARED_AWAY, ...REFUSED].sort()).toEqual([...PRIMITIVES.keys()].sort());
 });
 
+test.each(["float64", "int64"])("ONNX Runtime's optimizer skips no step of two conversions from %s", async (dtype) => {
+  const values = dtype === "int64" ? hardValues(dtype) : [-2, 300.7, -40000.5, 70001, 3e9, 1 / 3];
+  await expectOpsAgree(dtype, [tensor(dtype, [values.length], values)], (attempt, b, x) => {
+    for (const first of REAL_DTYPES)
+      for (const second of REAL_DTYPES) attempt("convert", [b.convert(x, first)], { dtype: second });
+  });
+});
+
 describe.each(REAL_DTYPES)("in ONNX Runtime, on %s", (dtype) => {
   const values = hardValues(dtype);
 

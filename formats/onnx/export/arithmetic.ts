@@ -37,11 +37,10 @@ function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
 function floatToInteger(b: Builder, x: Wire, dtype: DType): Wire {
   const { lowest, highest } = DTYPES[dtype];
   const wide = b.cast(x, "float64");
-  const bounded = clamp(b, b.where(b.op("IsNaN", [wide]), 0, wide), lowest, Math.min(highest, 2 ** 63 - 1024));
-  const whole = b.cast(bounded, "int64");
-  return dtype === "int64"
-    ? b.where(b.lt(wide, 2 ** 63), whole, b.where(b.op("IsNaN", [wide]), whole, INT64_MAX))
-    : whole;
+  const whole = b.cast(clamp(b, wide, lowest, Math.min(highest, 2 ** 63 - 1024)), "int64");
+  const saturated = dtype === "int64" ? b.where(b.lt(wide, 2 ** 63), whole, INT64_MAX) : whole;
+  // This comes last, or ONNX Runtime would merge the cast with a next one that should wrap.
+  return b.where(b.op("IsNaN", [wide]), 0, saturated);
 }
 
 const convert: Rule = (b, [x], { dtype, types: [from] }) => {

@@ -48,11 +48,14 @@ const cos: Formula = (b, x) => {
   return b.where(b.op("And", [isBelow(b, rough, 0.5), isBelow(b, x, Number.MAX_VALUE / 2)]), exact, rough);
 };
 
-/** `formula` in float64. Where `opType` is given, float32 has that op. */
+/** On some processors ONNX Runtime's Erf makes 1 of NaN. */
+const singleErf: Formula = (b, x) => b.where(b.op("IsNaN", [x]), x, b.op("Erf", [x]));
+
+/** `formula` in float64, unless float32 has a `single` of its own. */
 const inDouble =
-  (formula: Formula, opType?: string): Rule =>
+  (formula: Formula, single?: Formula): Rule =>
   (b, [x]) =>
-    opType && x.dtype === "float32" ? b.op(opType, [x]) : b.cast(formula(b, b.cast(x, "float64")), x.dtype);
+    single && x.dtype === "float32" ? single(b, x) : b.cast(formula(b, b.cast(x, "float64")), x.dtype);
 
 // Near 0, expm1 and log1p scale by the error that rounding made in `u`, as Kahan showed.
 export const TRANSCENDENTAL: Rules = fitting({
@@ -71,11 +74,11 @@ export const TRANSCENDENTAL: Rules = fitting({
     return b.where(isBelow(b, x, 1), b.where(b.eq(u, 1), x, b.mul(plain, b.div(x, b.sub(u, 1)))), plain);
   },
   sin: same("Sin"),
-  cos: inDouble(cos, "Cos"),
+  cos: inDouble(cos, (b, x) => b.op("Cos", [x])),
   tanh: same("Tanh"),
   // ONNX Runtime's Sigmoid gives 0 from about -18 down, and the logarithm of that is infinite.
   logistic: (b, [x]) => b.div(1, b.add(b.op("Exp", [b.op("Neg", [x])]), 1)),
-  erf: inDouble(erf, "Erf"),
+  erf: inDouble(erf, singleErf),
   erfc: inDouble(erfc),
   erfinv: inDouble(erfinv),
 });
