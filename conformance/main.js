@@ -43,10 +43,17 @@ function chooseCases(words) {
 
 async function run(cases, target) {
   const outcomes = [];
-  for (const { name, check, beyondWebGpu, mayBeRefused, beyondScope } of cases) {
+  for (const { name, check, beyondWebGpu, mayBeRefused, beyondScope, disputed } of cases) {
     const error = await check(target.prepare).catch((thrown) => thrown);
     const refused = mayBeRefused && error instanceof TracefuseError;
-    outcomes.push({ name, error, refused, beyondScope, apart: target.name === "webgpu" ? beyondWebGpu : undefined });
+    outcomes.push({
+      name,
+      error,
+      refused,
+      beyondScope,
+      disputed,
+      apart: target.name === "webgpu" ? beyondWebGpu : undefined,
+    });
   }
   return outcomes;
 }

@@ -1,9 +1,9 @@
 // A result is `{ name, cases, runs, floors? }`, a run is `{ target, outcomes }`, and an outcome is
-// `{ name, error?, refused?, beyondScope?, apart? }`.
+// `{ name, error?, refused?, beyondScope?, disputed?, apart? }`.
 
 const passes = (outcomes) => outcomes.filter(({ error }) => !error).length;
 const score = (outcomes) => `${passes(outcomes)} of ${outcomes.length}`;
-const isFailure = ({ error, refused, apart }) => error && !refused && !apart;
+const isFailure = ({ error, refused, disputed, apart }) => error && !refused && !disputed && !apart;
 const firstLine = (error) => String(error.message).split("\n")[0];
 
 function cell({ outcomes }) {
@@ -56,8 +56,10 @@ export function report(results) {
   const line = ({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`;
   const refusals = all.filter(({ refused, beyondScope, apart }) => refused && !beyondScope && !apart).map(line);
   const failures = [...all.filter(isFailure).map(line), ...results.flatMap(shortfalls)];
+  const disputes = new Set(all.filter(({ disputed }) => disputed).map(({ name, disputed }) => `${name}: ${disputed}`));
   const text = [
     ...apartSections,
+    ...section(`Expected values that contradict the specification: ${disputes.size}`, [...disputes]),
     ...section(`Refused, though within scope: ${refusals.length}`, refusals),
     ...section(`Failures: ${failures.length}`, failures),
     table(results),

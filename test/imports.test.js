@@ -37,6 +37,7 @@ const PACKAGES = {
   "@bufbuild/protobuf": ["formats"],
   snappyjs: ["formats/checkpoint"],
   node: ["cli", "examples", "formats/node.ts", "formats/checkpoint", "formats/tensorflow/load.ts"],
+  pngjs: ["examples/ocr"],
   tracefuse: ["examples"],
 };
 

@@ -7,6 +7,7 @@ import { recordedSuites } from "./recorded.js";
  * - `name`, and `hasGradients`;
  * - `check(prepare)`, which runs it through `prepare(f)` and rejects if the outcome is wrong;
  * - `beyondWebGpu`, if WebGPU does not promise the outcome: "float64" or "NaN or infinity";
+ * - `disputed`, the reason why its expected value is wrong, if it is;
  * - `mayBeRefused`, if a coded error is no failure, and `beyondScope`, if one is even expected;
  * - `ops`, which a filter may name.
  */

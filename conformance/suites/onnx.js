@@ -10,6 +10,17 @@ const path = referencePath("onnx-node.tar.gz");
 
 const BEYOND_SCOPE = /float8|float4|int[24]\b|uint64|string|sequences|optionals|random|training/;
 
+const FRACTIONAL_LENGTH =
+  "align_corners divides by the length of the result less 1, but this uses the unrounded length * scale.";
+
+/** In these, tracefuse and onnxruntime follow the text of the specification. test/onnx-vision.test.js compares the two. */
+const DISPUTED = {
+  test_maxunpool_export_with_output_shape:
+    "The indices count in the pool's input, of output_shape, but this counts them in a smaller shape and then pads.",
+  test_resize_downsample_scales_cubic_align_corners: FRACTIONAL_LENGTH,
+  test_resize_downsample_scales_linear_align_corners: FRACTIONAL_LENGTH,
+};
+
 function toleranceOf({ dtype, data }) {
   if (!/float|complex/.test(dtype)) return { rtol: 0, atol: 0 };
   const largest = data.reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 1);
@@ -59,6 +70,7 @@ function load() {
       ops: ops.split(","),
       mayBeRefused: true,
       beyondScope,
+      disputed: DISPUTED[name],
       get beyondWebGpu() {
         return beyondScope ? undefined : beyondWebGpu(files, name, inputTypes + outputTypes);
       },

@@ -1,0 +1,57 @@
+import { readFileSync } from "node:fs";
+import { PNG } from "pngjs";
+
+/** Rows of RGBA bytes. */
+export interface Picture {
+  readonly width: number;
+  readonly height: number;
+  readonly data: Uint8Array;
+}
+
+/** A rectangle around `(x, y)`, turned clockwise by `angle` radians. */
+export interface Box {
+  readonly x: number;
+  readonly y: number;
+  readonly width: number;
+  readonly height: number;
+  readonly angle: number;
+}
+
+/** A tensor, as an artefact takes and gives it. */
+export interface Values {
+  readonly shape: readonly number[];
+  readonly data: Float32Array;
+}
+
+export const readPicture = (path: string): Picture => PNG.sync.read(readFileSync(path));
+
+const clamp = (value: number, size: number): number => Math.min(Math.max(value, 0), size - 1);
+
+/** One colour of a pixel, laid over white, from 0 to 1. */
+function levelAt({ width, height, data }: Picture, column: number, row: number, colour: number): number {
+  const at = 4 * (clamp(row, height) * width + clamp(column, width));
+  return 1 - (1 - data[at + colour] / 255) * (data[at + 3] / 255);
+}
+
+function levelBetween(picture: Picture, x: number, y: number, colour: number): number {
+  const [left, top] = [Math.floor(x), Math.floor(y)];
+  const inRow = (row: number): number =>
+    levelAt(picture, left, row, colour) * (left + 1 - x) + levelAt(picture, left + 1, row, colour) * (x - left);
+  return inRow(top) * (top + 1 - y) + inRow(top + 1) * (y - top);
+}
+
+/** `box` as the models want it: upright, `height` by `width`, in planes of blue, green and red from -1 to 1, and padded to `stride`. */
+export function crop(picture: Picture, box: Box, height: number, width: number, stride = width): Values {
+  const data = new Float32Array(3 * height * stride);
+  const [cos, sin] = [Math.cos(box.angle), Math.sin(box.angle)];
+  for (let row = 0; row < height; row++) {
+    for (let column = 0; column < width; column++) {
+      const [along, across] = [((column + 0.5) / width - 0.5) * box.width, ((row + 0.5) / height - 0.5) * box.height];
+      const [x, y] = [box.x + along * cos - across * sin - 0.5, box.y + along * sin + across * cos - 0.5];
+      for (let plane = 0; plane < 3; plane++) {
+        data[(plane * height + row) * stride + column] = 2 * levelBetween(picture, x, y, 2 - plane) - 1;
+      }
+    }
+  }
+  return { shape: [1, 3, height, stride], data };
+}
