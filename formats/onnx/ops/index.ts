@@ -12,6 +12,7 @@ import { GATHERING } from "./gathering.ts";
 import { GRIDS } from "./grids.ts";
 import { INTEGER_PRODUCTS } from "./integer-products.ts";
 import { LOSSES } from "./losses.ts";
+import { NGRAMS } from "./ngrams.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { NORMALIZATION } from "./normalization.ts";
 import { PADDING } from "./padding.ts";
@@ -34,6 +35,7 @@ const TOPICS: readonly OnnxOps[] = [
   CONSTANTS,
   SLICING,
   PADDING,
+  NGRAMS,
   SHAPES,
   SELECTING,
   REDUCTIONS,
