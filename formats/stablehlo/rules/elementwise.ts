@@ -23,8 +23,6 @@ const DIRECT = {
   mul: "multiply",
   div: "divide",
   rem: "remainder",
-  min: "minimum",
-  max: "maximum",
   sqrt: "sqrt",
   exp: "exponential",
   expm1: "exponential_minus_one",
@@ -67,6 +65,14 @@ function integerPower(b: Builder, x: Hlo, y: Hlo): Hlo {
   return b.select(b.map("or", b.compare("GE", y, 0), b.compare("EQ", b.map("abs", x), 1)), power, 0);
 }
 
+/** On a CPU, XLA may fuse these into a library's reduction, where they skip NaN. */
+const extreme = (name: string) =>
+  pointwise((b, [x, y]) => {
+    const result = b.map(name, x, y);
+    if (infoOf(x.dtype).kind !== "float") return result;
+    return b.select(b.map("and", b.compare("EQ", x, x), b.compare("EQ", y, y)), result, NaN);
+  });
+
 export const ELEMENTWISE: Rules = Object.fromEntries([
   ...Object.entries(DIRECT).map(([kind, name]) => [kind, pointwise((b, xs, { output }) => b.op(name, xs, output))]),
   ...Object.entries(COMPOUND).map(([kind, name]) => [kind, rule((b, xs) => b.widened(xs, (x) => b.map(name, x)))]),
@@ -77,6 +83,8 @@ export const ELEMENTWISE: Rules = Object.fromEntries([
   ...Object.entries({
     abs: rule((b, [x]) => (isUnsigned(x) ? x : b.map("abs", x))),
     sign: rule((b, [x]) => (isUnsigned(x) ? b.map("minimum", x, 1) : b.map("sign", x))),
+    min: extreme("minimum"),
+    max: extreme("maximum"),
     trunc: rule((b, [x]) => b.select(b.compare("LT", x, 0), b.map("ceil", x), b.map("floor", x))),
     pow: pointwise((b, [x, y]) => (infoOf(x.dtype).kind === "float" ? b.map("power", x, y) : integerPower(b, x, y))),
     is_nan: rule((b, [x]) => b.compare("NE", x, x)),
