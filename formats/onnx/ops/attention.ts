@@ -28,6 +28,16 @@ function masked(scores: Tensor, mask: Tensor): Tensor {
   return scores.add(checkBroadcastable("Attention", "attn_mask", whole, scores.shape));
 }
 
+// Exporters write the lowest float for a key that is left out. This is beyond the reach of a score, and near float16's.
+const LEFT_OUT = -6e4;
+
+/**
+ * The cap comes after the mask, as in ONNX Runtime and ONNX's node tests. ONNX 1.22 puts it first, so that it cannot
+ * bring back a key that is left out. Nor does it here.
+ */
+const capped = (scores: Tensor, cap: number): Tensor =>
+  cap > 0 ? np.where(scores.less(LEFT_OUT), scores, scores.div(cap).tanh().mul(cap)) : scores;
+
 const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, lengths], node) => {
   if (Boolean(pastKey) !== Boolean(pastValue)) node.refuse("It needs both of past_key and past_value, or neither.");
   const split = (x: Tensor, heads: string): Tensor => (x.ndim === 4 ? x : splitHeads(x, node.int(heads), node));
@@ -37,16 +47,15 @@ const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, lengths
 
   const scale = node.has("scale") ? node.float("scale") : defaultScale(q.shape[3], node);
   const products = byHead(widened(q), np.swapaxes(widened(k), 2, 3), node).mul(scale);
-  const cap = node.float("softcap", 0);
-  const capped = cap > 0 ? products.div(cap).tanh().mul(cap) : products;
-  let scores = mask ? masked(capped, mask) : capped;
-  if (node.int("is_causal", 0)) scores = np.where(causalMask(queries, keys, pastKey?.shape[2] ?? 0), scores, -Infinity);
-  if (lengths) scores = np.where(lengthMask(lengths, keys), scores, -Infinity);
+  let sums = mask ? masked(products, mask) : products;
+  if (node.int("is_causal", 0)) sums = np.where(causalMask(queries, keys, pastKey?.shape[2] ?? 0), sums, -Infinity);
+  if (lengths) sums = np.where(lengthMask(lengths, keys), sums, -Infinity);
+  const scores = capped(sums, node.float("softcap", 0));
   const weights = nn.softmax(scores.astype(node.dtype("softmax_precision", scores.dtype))).astype(scores.dtype);
   const y = byHead(weights, v.astype(weights.dtype), node).astype(query.dtype);
 
   const mode = node.int("qk_matmul_output_mode", 0);
-  const stage = [products, capped, scores, weights][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
+  const stage = [products, sums, scores, weights][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
   return [query.ndim === 4 ? y : joinHeads(y), k, v, node.wants(3) ? stage.astype(query.dtype) : undefined];
 };
 

@@ -13,9 +13,9 @@ import {
   type Parts,
 } from "../../../library/core/fourier.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { iota, reshape } from "../../../library/core/views.ts";
+import { iota, narrow, reshape } from "../../../library/core/views.ts";
 import { np } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
+import { numbersOf, sizesOf, sizeTensor, tryKnown } from "../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import { widened } from "./operands.ts";
 
@@ -95,30 +95,37 @@ const cosineWindow =
     return waves.reduce((sum, wave) => sum.add(wave)).astype(dtype);
   };
 
-const toMel = (hertz: number): number => 2595 * Math.log10(1 + hertz / 700);
-const toHertz = (mel: number): number => 700 * (10 ** (mel / 2595) - 1);
+/** Mels are proportional to `log(1 + hertz / MEL_BREAK)`. */
+const MEL_BREAK = 700;
+
+/** The bins at which `count` points fall that are evenly spaced in mels. They are exact where `limits` are known. */
+function melEdges(count: number, length: number, limits: readonly Tensor[], node: OnnxNode): Tensor {
+  const known = limits.map((limit) => tryKnown(limit)?.[0]);
+  if (!known.every((limit) => typeof limit === "number")) {
+    const [rate, ...ends] = limits.map((limit) => limit.astype("float32"));
+    const [low, high] = ends.map((hertz) => hertz.div(MEL_BREAK).log1p());
+    const mels = np.arange(count, { dtype: "float32" }).mul(high.sub(low).div(count)).add(low);
+    return mels.expm1().mul(MEL_BREAK * (length + 1)).div(rate).floor();
+  }
+  const [rate, ...ends] = known;
+  const [low, high] = ends.map((hertz) => Math.log1p(hertz / MEL_BREAK));
+  const hertz = range(0, count).map((i) => MEL_BREAK * Math.expm1(low + (i * (high - low)) / count));
+  const edges = hertz.map((frequency) => Math.floor(((length + 1) * frequency) / rate));
+  if (!edges.every((edge) => edge >= 0 && edge < binsOf(length))) {
+    node.refuse("Its edges must lie between 0 and half the sample rate.");
+  }
+  return np.array(edges);
+}
 
 const melWeightMatrix: OnnxOp = (inputs, node) => {
-  const [bands, length, rate] = ["num_mel_bins", "dft_length", "sample_rate"].map((name, i) =>
-    positive(inputs[i], name, node),
-  );
-  const [low, high] = ["lower_edge_hertz", "upper_edge_hertz"].map((name, i) =>
-    toMel(numbersOf(inputs[3 + i], name)[0]),
-  );
-  const edges = range(0, bands + 2).map((i) =>
-    Math.floor(((length + 1) * toHertz(low + (i * (high - low)) / (bands + 2))) / rate),
-  );
-  const bins = binsOf(length);
-  if (!edges.every((edge) => edge >= 0 && edge < bins))
-    node.refuse("Its edges must lie between 0 and half the sample rate.");
-  const weights = new Float64Array(bins * bands);
-  for (const band of range(0, bands)) {
-    const [left, centre, right] = edges.slice(band);
-    for (let bin = left; bin < centre; bin++) weights[bin * bands + band] = (bin - left) / (centre - left);
-    weights[centre * bands + band] = 1;
-    for (let bin = centre; bin < right; bin++) weights[bin * bands + band] = (right - bin) / (right - centre);
-  }
-  return np.array(weights, { shape: [bins, bands], dtype: node.dtype("output_datatype", "float32") });
+  const [bands, length] = ["num_mel_bins", "dft_length"].map((name, i) => positive(inputs[i], name, node));
+  const dtype = node.dtype("output_datatype", "float32");
+  const edges = melEdges(bands + 2, length, inputs.slice(2), node).astype(dtype === "float64" ? dtype : "float32");
+  const [left, centre, right] = [0, 1, 2].map((first) => narrow(edges, 0, first, bands));
+  const bin = iota([binsOf(length), 1], 0).astype(edges.dtype);
+  const foot = np.where(bin.less(centre), left, right);
+  const width = np.maximum(centre.sub(foot).abs(), 1);
+  return np.maximum(width.sub(bin.sub(centre).abs()), 0).div(width).astype(dtype);
 };
 
 export const AUDIO: OnnxOps = {
