@@ -6,7 +6,8 @@ import { describe, expect, test } from "vitest";
 import { targets } from "./support/targets.js";
 import { CLOSE, expectTensor, sample, tensorFrom, valuesOf } from "./support/tensors.js";
 
-// The expected values are native ONNX Runtime's. See fixtures/onnx-sequence/generate.py.
+// The expected values are native ONNX Runtime's, but for one of ONNX's reference evaluator.
+// See fixtures/onnx-sequence/generate.py.
 
 const ARRAYS = {
   bool: Uint8Array,
@@ -21,8 +22,11 @@ const ARRAYS = {
 const cases = JSON.parse(gunzipSync(readFileSync(new URL("fixtures/onnx-sequence/cases.json.gz", import.meta.url))));
 const bytesOf = (text) => Uint8Array.from(Buffer.from(text, "base64"));
 const unpacked = ({ dtype, shape, data }) => ({ dtype, shape, data: new ARRAYS[dtype](bytesOf(data).buffer) });
-const feedOf = ({ inputs }) => Object.fromEntries(Object.entries(inputs).map(([name, x]) => [name, tensorFrom(unpacked(x))]));
-const specsOf = ({ inputs }) => [Object.fromEntries(inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)]))];
+const feedOf = ({ inputs }) =>
+  Object.fromEntries(Object.entries(inputs).map(([name, x]) => [name, tensorFrom(unpacked(x))]));
+const specsOf = ({ inputs }) => [
+  Object.fromEntries(inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)])),
+];
 
 function load(name) {
   const found = cases.find((each) => each.name === name);
@@ -43,9 +47,11 @@ async function expectRecorded(name, target) {
 describe("with symbolic sizes, as in ONNX Runtime", () => {
   test.each(cases.map(({ name }) => name))("%s", (name) => expectRecorded(name, "interpreter"));
 
-  const WHOLE = ["a quantized BERT encoder", "a log-mel front end", "LSTM in both directions, with ragged lengths"];
+  test("a quantized BERT encoder, on wasm", () => expectRecorded("a quantized BERT encoder", "wasm"));
+
+  const COMPILED = ["QLinearConv by channel", "a log-mel front end", "LSTM in both directions, with ragged lengths"];
   describe.each(targets.filter((target) => target !== "interpreter"))("on %s", (target) => {
-    test.each(WHOLE)("%s", (name) => expectRecorded(name, target));
+    test.each(COMPILED)("%s", (name) => expectRecorded(name, target));
   });
 });
 
@@ -56,7 +62,11 @@ describe("a recurrent layer", () => {
   };
 
   test("has one product before its loop and one in it, and no loop for one step", () => {
-    expect(graphOf("LSTM clipped, with coupled gates").match(/\b(matmul|scan) /g)).toEqual(["matmul ", "scan ", "matmul "]);
+    expect(graphOf("LSTM clipped, with coupled gates").match(/\b(matmul|scan) /g)).toEqual([
+      "matmul ",
+      "scan ",
+      "matmul ",
+    ]);
     expect(graphOf("LSTM of one step")).not.toContain("scan");
   });
 
@@ -78,7 +88,10 @@ describe("a recurrent layer", () => {
 });
 
 test("8-bit weights are not widened in an artefact", async () => {
-  const w = np.array(Int8Array.from({ length: 128 * 128 }, (_, i) => i % 251), { shape: [128, 128] });
+  const w = np.array(
+    Int8Array.from({ length: 128 * 128 }, (_, i) => i % 251),
+    { shape: [128, 128] },
+  );
   const product = (x) => x.matmul(w.astype("int32").sub(3));
   const { files } = await compile(product, [spec("int32", ["batch", 128])]);
   expect(files["product.weights.bin"].length).toBeLessThan(w.size + 512);

@@ -6,6 +6,8 @@ import { filled } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";
 import { narrow, pad, transpose } from "./views.ts";
 
+export { binsOf } from "../../compiler/ops/fourier/transforms.ts";
+
 // The Fourier primitives. They work along the last axis, on real tensors of float32 or float64, and none of them scales.
 
 export type Signal = Pair<Tensor>;

@@ -1,6 +1,5 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range } from "../../../compiler/ir/types.ts";
-import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import { apply } from "../../../library/core/dispatch.ts";
 import {
@@ -8,6 +7,7 @@ import {
   asSignal,
   backward,
   backwardToReal,
+  binsOf,
   forward,
   forwardFromReal,
   type Parts,
@@ -105,7 +105,11 @@ function melEdges(count: number, length: number, limits: readonly Tensor[], node
     const [rate, ...ends] = limits.map((limit) => limit.astype("float32"));
     const [low, high] = ends.map((hertz) => hertz.div(MEL_BREAK).log1p());
     const mels = np.arange(count, { dtype: "float32" }).mul(high.sub(low).div(count)).add(low);
-    return mels.expm1().mul(MEL_BREAK * (length + 1)).div(rate).floor();
+    return mels
+      .expm1()
+      .mul(MEL_BREAK * (length + 1))
+      .div(rate)
+      .floor();
   }
   const [rate, ...ends] = known;
   const [low, high] = ends.map((hertz) => Math.log1p(hertz / MEL_BREAK));
@@ -125,7 +129,10 @@ const melWeightMatrix: OnnxOp = (inputs, node) => {
   const bin = iota([binsOf(length), 1], 0).astype(edges.dtype);
   const foot = np.where(bin.less(centre), left, right);
   const width = np.maximum(centre.sub(foot).abs(), 1);
-  return np.maximum(width.sub(bin.sub(centre).abs()), 0).div(width).astype(dtype);
+  return np
+    .maximum(width.sub(bin.sub(centre).abs()), 0)
+    .div(width)
+    .astype(dtype);
 };
 
 export const AUDIO: OnnxOps = {
