@@ -109,6 +109,10 @@ describe("in ONNX Runtime", () => {
     await expectAnySize(f, ["n", 4], [0, 1, 5]);
   });
 
+  test("a batch of products over no terms is zero, whatever memory held before", async () => {
+    await expectAnySize((x) => x.matmul(x.transpose([0, 2, 1])).add(1), [6, 4, "n"], [3, 3, 0]);
+  });
+
   test("a while loop runs any number of trips, and a switch clamps its index", async () => {
     const branches = [(x) => x.add(1), (x) => x.mul(2), (x) => x.neg()];
     const f = (x, trips) =>

@@ -1,7 +1,9 @@
 import { type Dim, floorDivDims, productOf } from "../../../compiler/ir/dim.ts";
-import { range } from "../../../compiler/ir/types.ts";
+import { range, type Shape } from "../../../compiler/ir/types.ts";
+import { mayBeZero } from "./builder.ts";
 import { fitting, type Rule, type Rules, same } from "./rule.ts";
 import { type Geometry, windowsOf } from "./views.ts";
+import type { Wire } from "./wires.ts";
 
 type Convolution = Geometry & { groups: number };
 
@@ -33,4 +35,16 @@ const conv: Rule<Convolution> = (b, [x, kernel], step) => {
   return b.transpose(result, [0, ...range(2, rank + 2), 1]);
 };
 
-export const PRODUCTS: Rules = fitting({ matmul: same("MatMul"), conv });
+/** ONNX Runtime leaves a product unwritten where it sums over nothing. `summed` picks those sizes of the second operand. */
+const zeroIfEmpty =
+  <A>(rule: Rule<A>, summed: (shape: Shape) => Shape): Rule<A> =>
+  (b, inputs, step) => {
+    const product = rule(b, inputs, step) as Wire;
+    const doubtful = summed(step.types[1].shape).filter((size) => mayBeZero(size) && !step.shape.includes(size));
+    return doubtful.length === 0 ? product : b.where(b.eq(b.size(productOf(doubtful)), 0), 0, product);
+  };
+
+export const PRODUCTS: Rules = fitting({
+  matmul: zeroIfEmpty(same("MatMul"), (shape) => shape.slice(-2, -1)),
+  conv: zeroIfEmpty(conv, (shape) => shape.slice(0, -1)),
+});
