@@ -13,10 +13,16 @@ const BEYOND_SCOPE = /float8|float4|int[24]\b|uint64|string|sequences|optionals|
 const FRACTIONAL_LENGTH =
   "align_corners divides by the length of the result less 1, but this uses the unrounded length * scale.";
 
-/** In these, tracefuse and onnxruntime follow the text of the specification. test/onnx-vision.test.js compares the two. */
+const WRAPPED = "A result beyond the range of int8 saturates, but this wraps it around.";
+
+/** In these, tracefuse and onnxruntime follow the text of the specification. */
 const DISPUTED = {
   test_maxunpool_export_with_output_shape:
     "The indices count in the pool's input, of output_shape, but this counts them in a smaller shape and then pads.",
+  test_qlinearmatmul_2D_int8_float16: WRAPPED,
+  test_qlinearmatmul_2D_int8_float32: WRAPPED,
+  test_qlinearmatmul_3D_int8_float16: WRAPPED,
+  test_qlinearmatmul_3D_int8_float32: WRAPPED,
   test_resize_downsample_scales_cubic_align_corners: FRACTIONAL_LENGTH,
   test_resize_downsample_scales_linear_align_corners: FRACTIONAL_LENGTH,
 };
