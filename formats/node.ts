@@ -2,4 +2,5 @@
 
 export { CheckpointReader } from "./checkpoint/reader.ts";
 export type { ImportedModel, ModelPort } from "./imported/model.ts";
+export { loadOnnxFile } from "./onnx/file.ts";
 export { loadTensorFlow, type TensorFlowOptions } from "./tensorflow/load.ts";

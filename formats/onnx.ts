@@ -1,4 +1,4 @@
 // The entry of `tracefuse/onnx`. It needs no file system.
 
 export type { ImportedModel, ModelPort } from "./imported/model.ts";
-export { loadOnnx } from "./onnx/load.ts";
+export { loadOnnx, type OnnxOptions } from "./onnx/load.ts";

@@ -1,10 +1,11 @@
 import { join, parse, resolve } from "node:path";
-import { buildArtefact } from "../../compiler/artefact/index.ts";
+import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { writeFiles } from "../files.ts";
 import { compilerOptions, type ModelFlags } from "../flags.ts";
 import { loadFunctions } from "../model/index.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../module-scope.ts";
+import { withProgress } from "../progress.ts";
 import { formatBytes, note, refuse } from "../report.ts";
 
 export interface CompileFlags extends ModelFlags {
@@ -19,7 +20,7 @@ const OPTIONAL_PARTS = [".wasm", ".wgsl", ".weights.bin"];
 /** An option that is at fault, such as a carry of an unknown name, came from a flag. */
 const build: typeof buildArtefact = (...args) => {
   try {
-    return buildArtefact(...args);
+    return withProgress(`compiling ${args[0]}`, artefactPhases(...args));
   } catch (error) {
     if (error instanceof TracefuseError && error.code === "invalid-option") refuse("usage", error.reason);
     throw error;

@@ -1,23 +1,46 @@
+import type { ImportedModel } from "../../formats/imported/model.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { ModelFlags } from "../flags.ts";
-import { loaderOf } from "../model/formats.ts";
+import { loaderOf, onnx } from "../model/formats.ts";
 import { loadFunctions } from "../model/index.ts";
 import { note } from "../report.ts";
-import { type FunctionFacts, functionFacts } from "./model.ts";
+import { printable } from "./listing.ts";
+import { type FunctionFacts, functionFacts, tally } from "./model.ts";
 
 const traced = async (file: string, flags: ModelFlags): Promise<FunctionFacts[]> =>
   (await loadFunctions(file, flags)).map(({ graph }) => functionFacts(graph));
+
+function statedFacts({ inputs, outputs, weights }: ImportedModel): FunctionFacts {
+  const named = Object.fromEntries(Object.entries(weights).map(([name, tensor]) => [name, dataOf(tensor)]));
+  return { name: "run", inputs, outputs, weights: named, ops: {} };
+}
+
+/** An ONNX model is listed with its own ops, even if some are missing. It is traced only to apply flags to its ports. */
+async function onnxFacts(file: string, flags: ModelFlags): Promise<FunctionFacts> {
+  const { withOnnxFile } = await import("../../formats/onnx/file.ts");
+  const stated = withOnnxFile(file, flags.output, (opened) => {
+    try {
+      opened.checkOps();
+    } catch (error) {
+      if (!(error instanceof TracefuseError)) throw error;
+      note(`note: ${printable(error.reason)}`);
+    }
+    return { ...statedFacts(opened.model()), ops: tally(opened.ops()) };
+  });
+  if (!(flags.dim || flags.spec || flags.const || flags.weights || flags.function)) return stated;
+  const [{ inputs, outputs }] = await traced(file, flags);
+  return { ...stated, inputs, outputs };
+}
 
 /** The functions of a model. An imported one states its ports and weights, so it is traced only to count its ops. */
 export async function functionsOf(file: string, flags: ModelFlags, countOps: boolean): Promise<FunctionFacts[]> {
   const load = loaderOf(file);
   if (!load) return traced(file, flags);
-  const { inputs, outputs, weights } = await load(file, { signature: flags.function?.[0] });
-  const named = Object.fromEntries(Object.entries(weights).map(([name, tensor]) => [name, dataOf(tensor)]));
-  const stated = { name: "run", inputs, outputs, weights: named, ops: {} };
+  if (load === onnx) return [await onnxFacts(file, flags)];
+  const stated = statedFacts(await load(file, { signature: flags.function?.[0] }));
   try {
-    return [countOps ? { ...(await traced(file, flags))[0], weights: named } : stated];
+    return [countOps ? { ...(await traced(file, flags))[0], weights: stated.weights } : stated];
   } catch (error) {
     if (!(error instanceof TracefuseError) || error.code === "usage") throw error;
     note(`note: the ops are not counted, since the model cannot be traced as it is. ${error.reason}`);

@@ -21,6 +21,12 @@ export interface FunctionFacts {
   readonly ops: Readonly<Record<string, number>>;
 }
 
+export function tally(ops: readonly string[]): FunctionFacts["ops"] {
+  const counts = new Map<string, number>();
+  for (const op of ops) counts.set(op, (counts.get(op) ?? 0) + 1);
+  return Object.fromEntries([...counts].sort(([, a], [, b]) => b - a));
+}
+
 export function functionFacts(graph: Graph): FunctionFacts {
   const portsOf = (values: readonly Value[], names: readonly string[]): Port[] =>
     values.map(({ type: { dtype, shape } }, i) => ({
@@ -28,15 +34,13 @@ export function functionFacts(graph: Graph): FunctionFacts {
       dtype,
       shape: shape.map((dim) => (typeof dim === "number" ? dim : `${dim}`)),
     }));
-  const counts = new Map<string, number>();
-  for (const op of allOperations(graph)) counts.set(labelOf(op), (counts.get(labelOf(op)) ?? 0) + 1);
   const signature = signatureOf(graph);
   return {
     name: graph.name,
     inputs: portsOf(graph.parameters, inputNames(signature)),
     outputs: portsOf(graph.results, outputNames(signature)),
     weights: graph.weights,
-    ops: Object.fromEntries([...counts].sort(([, a], [, b]) => b - a)),
+    ops: tally(allOperations(graph).map((op) => labelOf(op))),
   };
 }
 

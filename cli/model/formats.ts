@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { extname } from "node:path";
 import type { ImportedModel } from "../../formats/imported/model.ts";
+import { refuse } from "../report.ts";
 
 /** What the flags ask of a model from another framework. */
 export interface Selection {
@@ -14,7 +15,12 @@ export type Loader = (file: string, selection: Selection) => Promise<ImportedMod
 const tensorFlow: Loader = async (file, selection) =>
   (await import("../../formats/tensorflow/load.ts")).loadTensorFlow(file, selection);
 
-const LOADERS = new Map<string, Loader>([[".pb", tensorFlow]]);
+export const onnx: Loader = async (file, { signature, outputs }) => {
+  if (signature !== undefined) refuse("usage", `${file} has no function "${signature}". Its only one is run.`);
+  return (await import("../../formats/onnx/file.ts")).loadOnnxFile(file, { outputs });
+};
+
+const LOADERS = new Map<string, Loader>([[".onnx", onnx], [".pb", tensorFlow]]);
 
 /** The loader of `file`, if it is a model from another framework. */
 export function loaderOf(file: string): Loader | undefined {

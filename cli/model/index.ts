@@ -51,7 +51,7 @@ async function load(file: string, flags: ModelFlags, rest: Pick<Request, "single
   if (!isText && !MODULE_EXTENSIONS.includes(extension)) {
     // That it is missing, or a folder, is the better thing to hear first.
     readBytes(file);
-    const known = `a module (${MODULE_EXTENSIONS.join(", ")}), a TensorFlow graph (.pb, or the folder of a SavedModel) or IR text (.ir)`;
+    const known = `a module (${MODULE_EXTENSIONS.join(", ")}), an ONNX model (.onnx), a TensorFlow graph (.pb, or the folder of a SavedModel) or IR text (.ir)`;
     const found = extension ? `the unknown extension ${extension}` : "no extension";
     refuse("invalid-model", `${file} has ${found}. A model is ${known}.`);
   }

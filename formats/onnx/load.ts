@@ -1,51 +1,45 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import { fail } from "../../compiler/ir/location.ts";
-import type { Tensor } from "../../library/core/tensor.ts";
-import { type ImportedModel, importedModel, type ModelPort } from "../imported/model.ts";
-import { atNode, refuseMissingOps } from "../imported/nodes.ts";
-import { ModelProtoSchema, type NodeProto, type ValueInfoProto } from "../schemas/onnx/onnx_pb.ts";
-import { viewOf } from "./attributes.ts";
-import { requireDType } from "./dtypes.ts";
-import { OPS } from "./ops/index.ts";
-import { decodeTensor } from "./tensors.ts";
+import { checkOptions, describe, isPlainObject } from "../../library/core/arguments.ts";
+import type { ImportedModel } from "../imported/model.ts";
+import { type ExternalFiles, noExternalFiles } from "./external.ts";
+import { openOnnx } from "./model.ts";
 
-function portOf({ name, type }: ValueInfoProto): ModelPort {
-  if (type?.value.case !== "tensorType") return fail("unsupported", `"${name}" is not a tensor.`);
-  const { elemType, shape } = type.value.value;
-  return {
-    name,
-    dtype: requireDType(elemType, `"${name}"`),
-    shape: shape?.dim.map(({ value }, axis) =>
-      value.case === "dimValue" && value.value >= 0n ? Number(value.value) : `${name.replace(/\W/g, "_")}_${axis}`,
-    ),
+/** The options of `loadOnnx`. */
+export interface OnnxOptions {
+  /** The tensors of the graph to compute, in place of its outputs. */
+  readonly outputs?: readonly string[];
+  /** The contents of the files that hold the model's weights, by the paths that the model gives. */
+  readonly externalData?: Readonly<Record<string, Uint8Array | ArrayBuffer>>;
+}
+
+function toBytes(given: unknown, what: string): Uint8Array {
+  if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
+  if (given instanceof ArrayBuffer) return new Uint8Array(given);
+  const advice = typeof given === "string" ? " To read a path, use loadOnnxFile of tracefuse/node." : "";
+  return fail("invalid-argument", `${what} must be a Uint8Array or an ArrayBuffer, but is ${describe(given)}.${advice}`);
+}
+
+function suppliedFiles(supplied: OnnxOptions["externalData"] = {}): ExternalFiles {
+  if (!isPlainObject(supplied)) fail("invalid-option", "The option externalData must be an object of bytes, by path.");
+  const plain = (path: string): string => path.replace(/^(?:\.\/)+/, "");
+  const files = new Map(Object.entries(supplied).map(([path, data]) => [plain(path), data]));
+  return (location, subject) => {
+    if (!files.has(plain(location))) return noExternalFiles(location, subject);
+    const bytes = toBytes(files.get(plain(location)), `The external data "${location}"`);
+    return { length: bytes.length, subarray: (begin, end) => bytes.slice(begin, end) };
   };
 }
 
+export function checkOutputs(caller: string, outputs: unknown): void {
+  if (outputs === undefined || (Array.isArray(outputs) && outputs.every((name) => typeof name === "string"))) return;
+  fail("invalid-option", `The option outputs of ${caller} must be an array of names.`);
+}
+
 /** Reads an ONNX model as a function that can be traced. */
-export function loadOnnx(bytes: Uint8Array): ImportedModel {
-  const model = fromBinary(ModelProtoSchema, bytes);
-  const graph = model.graph ?? fail("invalid-file", "The model holds no graph.");
-  const plain = (domain: string) => (domain === "ai.onnx" ? "" : domain);
-  const opsets = new Map(model.opsetImport.map(({ domain, version }) => [plain(domain), Number(version)]));
-  const keyOf = ({ domain, opType }: NodeProto) => (plain(domain) ? `${domain}.${opType}` : opType);
-  const nodes = graph.node.map((node) => ({ node, view: viewOf(node, opsets.get(plain(node.domain)) ?? 1) }));
-  refuseMissingOps(
-    "The model",
-    nodes.filter(({ node }) => !OPS.has(keyOf(node))).map(({ view }) => view),
-  );
-  const stored = new Map(graph.initializer.map((proto) => [proto.name, decodeTensor(proto)]));
-  return importedModel({
-    inputs: graph.input.filter(({ name }) => !stored.has(name)).map(portOf),
-    outputs: graph.output.map(portOf),
-    weights: Object.fromEntries([...stored].filter(([, { dtype }]) => dtype.includes("float"))),
-    run(inputs, weights) {
-      const values = new Map<string, Tensor | undefined>([...stored, ...weights, ...inputs]);
-      for (const { node, view } of nodes) {
-        const operands = node.input.map((name) => values.get(name) as Tensor);
-        const results = atNode(view, () => [OPS.get(keyOf(node))?.(operands, view)].flat());
-        for (const [i, name] of node.output.entries()) if (name) values.set(name, results[i]);
-      }
-      return graph.output.map(({ name }) => values.get(name) as Tensor);
-    },
-  });
+export function loadOnnx(bytes: Uint8Array | ArrayBuffer, options?: OnnxOptions): ImportedModel {
+  const { outputs, externalData } = checkOptions("loadOnnx", options, ["outputs", "externalData"]);
+  checkOutputs("loadOnnx", outputs);
+  const file = openOnnx(toBytes(bytes, "The model for loadOnnx"), "The model", suppliedFiles(externalData), outputs);
+  file.checkOps();
+  return file.model();
 }

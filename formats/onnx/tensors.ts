@@ -1,37 +1,136 @@
+import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
-import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
+import { bigElements, type Scalar } from "../../compiler/ir/elements.ts";
 import { halfValue } from "../../compiler/ir/half.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
-import type { TypedArray } from "../../runtime/arrays.ts";
+import { checkTensorSize } from "../../library/core/data.ts";
+import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
+import { ARRAY_TYPES, elementCount, type TypedArray } from "../../runtime/arrays.ts";
 import { decodeElements, widthOf } from "../elements.ts";
-import type { TensorProto } from "../schemas/onnx/onnx_pb.ts";
+import { type SparseTensorProto, type TensorProto, TensorProto_DataLocation } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
+import { type ExternalFiles, externalBytes, noExternalFiles } from "./external.ts";
+import { encodedLists } from "./wire.ts";
 
-function listedValues(proto: TensorProto, dtype: DType): TypedArray {
-  if (dtype === "complex64" || dtype === "float32") return Float32Array.from(proto.floatData);
-  if (isHalf(dtype)) return Float32Array.from(proto.int32Data, (bits) => halfValue(dtype, bits & 0xffff));
-  const lists: Partial<Record<DType, readonly Scalar[]>> = {
-    uint32: proto.uint64Data,
-    int64: proto.int64Data,
-    float64: proto.doubleData,
-  };
-  return elementsOf(dtype, lists[dtype] ?? proto.int32Data);
+type List = "floatData" | "doubleData" | "int32Data" | "int64Data" | "uint64Data";
+
+const LISTS: Partial<Record<DType, List>> = {
+  float32: "floatData",
+  complex64: "floatData",
+  float64: "doubleData",
+  int64: "int64Data",
+  uint32: "uint64Data",
+};
+
+const partsOf = (dtype: DType): number => (dtype === "complex64" ? 2 : 1);
+
+function shapeOf(dims: readonly bigint[], subject: string): number[] {
+  const shape = dims.map(Number);
+  if (shape.every((size) => size >= 0 && size < 2 ** 31)) return shape;
+  return fail("invalid-file", `${subject} has the shape [${dims.join(", ")}], which no tensor can have.`);
 }
 
-/** The tensor that `proto` stores. */
-export function decodeTensor(proto: TensorProto): Tensor {
-  const subject = `The tensor "${proto.name}"`;
-  const dtype = requireDType(proto.dataType, subject);
-  const shape = proto.dims.map(Number);
-  const size = shape.reduce((a, b) => a * b, 1);
-  const refuse = (found: string): never =>
-    fail("invalid-file", `${subject} is ${dtype}[${shape.join(", ")}], but the file holds ${found} for it.`);
-  if (proto.rawData.length > 0) {
-    if (proto.rawData.length !== size * widthOf(dtype)) refuse(`${proto.rawData.length} bytes`);
-    return tensorOf({ dtype, shape, data: decodeElements(dtype, new Uint8Array(proto.rawData).buffer) as TypedArray });
+/** One buffer with the bytes of `chunks`. A chunk that fills its own was read for this purpose, and is not copied. */
+function joined(chunks: readonly Uint8Array[], length: number): ArrayBuffer {
+  if (chunks.length === 1 && chunks[0].buffer.byteLength === length) return chunks[0].buffer as ArrayBuffer;
+  const bytes = new Uint8Array(length);
+  let at = 0;
+  for (const chunk of chunks) {
+    bytes.set(chunk, at);
+    at += chunk.length;
   }
-  const data = listedValues(proto, dtype);
-  if (data.length !== size * (dtype === "complex64" ? 2 : 1)) refuse(`${data.length} values`);
+  return bytes.buffer;
+}
+
+function* varints(chunks: readonly Uint8Array[], wide: boolean): Iterable<Scalar> {
+  for (const chunk of chunks) {
+    const reader = new BinaryReader(chunk);
+    while (reader.pos < reader.len) yield wide ? BigInt(reader.int64()) : reader.int32();
+  }
+}
+
+function countVarints(chunks: readonly Uint8Array[]): number {
+  let count = 0;
+  for (const chunk of chunks) for (let i = 0; i < chunk.length; i++) if (chunk[i] < 0x80) count++;
+  return count;
+}
+
+/** A 16-bit float is listed as its bits. */
+function fromList(dtype: DType, length: number, values: Iterable<Scalar>): TypedArray {
+  const data = new ARRAY_TYPES[dtype](length);
+  let i = 0;
+  for (const value of values) {
+    if (dtype === "int64") bigElements(data)[i++] = BigInt(value);
+    else if (isHalf(dtype)) data[i++] = halfValue(dtype, Number(value) & 0xffff);
+    else data[i++] = dtype === "bool" ? +(value !== 0) : Number(value);
+  }
+  return data;
+}
+
+function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: string, files: ExternalFiles) {
+  const size = elementCount(shape);
+  const check = (found: number, needed: number, unit: string): void => {
+    const type = `${dtype}[${shape.join(", ")}]`;
+    if (found !== needed) fail("invalid-file", `${subject} is ${type}, which takes ${needed} ${unit}, but has ${found}.`);
+    checkTensorSize(dtype, shape);
+  };
+  const fromBytes = (chunks: readonly Uint8Array[]): TypedArray => {
+    const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+    check(length, size * widthOf(dtype), "bytes");
+    return decodeElements(dtype, joined(chunks, length)) as TypedArray;
+  };
+  if (proto.dataLocation === TensorProto_DataLocation.EXTERNAL) {
+    return fromBytes([externalBytes(proto, size * widthOf(dtype), subject, files)]);
+  }
+  if (proto.rawData.length > 0) return fromBytes([proto.rawData]);
+  const list = LISTS[dtype] ?? "int32Data";
+  const chunks = encodedLists.get(proto)?.[list];
+  if (chunks && (list === "floatData" || list === "doubleData")) return fromBytes(chunks);
+  const length = size * partsOf(dtype);
+  check(chunks ? countVarints(chunks) : proto[list].length, length, "values");
+  try {
+    return fromList(dtype, length, chunks ? varints(chunks, dtype === "int64") : proto[list]);
+  } catch (error) {
+    return fail("invalid-file", `${subject} has values that cannot be read (${(error as Error).message}).`);
+  }
+}
+
+const decoded = new WeakMap<TensorProto, Tensor>();
+
+/** The tensor that `proto` stores. It gives up its bytes, so that no weight is in memory twice. */
+export function decodeTensor(proto: TensorProto, files = noExternalFiles, name = proto.name): Tensor {
+  const known = decoded.get(proto);
+  if (known) return known;
+  const subject = name ? `The tensor "${name}"` : "Its tensor";
+  const dtype = requireDType(proto.dataType, subject);
+  const shape = shapeOf(proto.dims, subject);
+  const tensor = tensorOf({ dtype, shape, data: elementsIn(proto, dtype, shape, subject, files) });
+  decoded.set(proto, tensor);
+  proto.rawData = new Uint8Array(0);
+  encodedLists.delete(proto);
+  return tensor;
+}
+
+/** The dense form of `proto`, whose positions are either row-major offsets or rows of coordinates. */
+export function decodeSparse(proto: SparseTensorProto, files: ExternalFiles): Tensor {
+  const subject = `The sparse tensor "${proto.values?.name ?? ""}"`;
+  const refuse = (fault: string): never => fail("invalid-file", `${subject} ${fault}.`);
+  const shape = shapeOf(proto.dims, subject);
+  const values = dataOf(decodeTensor(proto.values ?? refuse("has no values"), files));
+  const indices = proto.indices && dataOf(decodeTensor(proto.indices, files));
+  const { dtype } = values;
+  const [parts, count] = [partsOf(dtype), elementCount(values.shape)];
+  const bounds = indices?.shape.length === 2 ? shape : [elementCount(shape)];
+  const positions = Array.from((indices?.data ?? []) as ArrayLike<Scalar>, Number);
+  if (positions.length !== count * bounds.length) refuse(`has ${count} values, but not as many positions`);
+  checkTensorSize(dtype, shape);
+  const data = new ARRAY_TYPES[dtype](elementCount(shape) * parts);
+  for (let i = 0; i < count; i++) {
+    const offset = bounds.reduce((sum, bound, axis) => {
+      const position = positions[i * bounds.length + axis];
+      return position >= 0 && position < bound ? sum * bound + position : refuse("has a position outside its shape");
+    }, 0);
+    for (let part = 0; part < parts; part++) data[offset * parts + part] = values.data[i * parts + part];
+  }
   return tensorOf({ dtype, shape, data });
 }

@@ -48,6 +48,11 @@ export class Trace implements Context<Tensor> {
     this.#shadow = evaluates ? { known: new Map(), pending: [] } : undefined;
   }
 
+  /** Whether `reveal` can work out values, as it can under `grad` alone. */
+  get evaluates(): boolean {
+    return this.#shadow !== undefined;
+  }
+
   parameter(type: TensorType, name?: string): Tensor {
     return this.#wrap(this.#engine.addParameter(type, name));
   }

@@ -5,5 +5,4 @@ const FORMS = ["value", "sparse_value", "value_float", "value_floats", "value_in
 export const CONSTANTS: OnnxOps = {
   Constant: (_, node) =>
     node.tensor(FORMS.find((form) => node.has(form)) ?? node.refuse("It holds no numbers, and tensors hold no text.")),
-  Identity: ([x]) => x,
 };

@@ -1,0 +1,137 @@
+import { type Dim, maxDim, mulDims } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { formatType, interleave, omit, pick, range } from "../../../compiler/ir/types.ts";
+import { currentTrace } from "../../../library/core/dispatch.ts";
+import { Tensor } from "../../../library/core/tensor.ts";
+import { lax, np } from "../../../library/index.ts";
+import { TracefuseError } from "../../../runtime/errors.ts";
+import { numbersOf, sizeTensor } from "../../imported/known.ts";
+import { asTensors, type OnnxValue, type ValueOp } from "../values.ts";
+import { scalarOf, valueNow, valuesAreVisible } from "./conditions.ts";
+import { fewer, type Survey, survey, type Trip } from "./trips.ts";
+
+// Exporters write the greatest integer for a loop that only its condition ends.
+const ENDLESS = 2 ** 31 - 1;
+// A loop that may stop early idles through its remaining trips, if they are this few, so that it has a gradient.
+const MOST_IDLE_TRIPS = 2 ** 12;
+const MOST_UNROLLED = 2 ** 12;
+
+interface Loop<State> {
+  readonly limit: Tensor | undefined;
+  readonly starts: Tensor;
+  readonly first: readonly State[];
+  readonly scanOutputs: number;
+  trip(index: Tensor, state: readonly State[]): Trip<State>;
+}
+
+function onTensors({ first, trip, ...rest }: Loop<OnnxValue>): Loop<Tensor> {
+  const what = "The state of a loop whose trips are not known";
+  const tensorTrip: Loop<Tensor>["trip"] = (index, state) => {
+    const next = trip(index, state);
+    return { ...next, state: asTensors(next.state, what) };
+  };
+  return { ...rest, first: asTensors(first, what), trip: tensorTrip };
+}
+
+/** Trip by trip, the state may be a sequence or change its shape, and the body knows its index. */
+function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
+  const [limit] = loop.limit ? numbersOf(loop.limit, "its trip count") : [Infinity];
+  const entries: (readonly Tensor[])[] = [];
+  let [goesOn, state] = [loop.starts, loop.first];
+  while (entries.length < limit && numbersOf(goesOn, "its condition")[0]) {
+    if (entries.length === MOST_UNROLLED && !valuesAreVisible()) {
+      fail("unsupported", `Its shapes change from trip to trip, so it is unrolled, but it has over ${MOST_UNROLLED} trips.`);
+    }
+    const next = loop.trip(sizeTensor(entries.length, "int64"), state);
+    [goesOn, state] = [next.goesOn, next.state];
+    entries.push(next.entries);
+  }
+  if (entries.length > 0 || loop.scanOutputs === 0) {
+    return [...state, ...range(0, loop.scanOutputs).map((k) => np.stack(entries.map((entry) => entry[k])))];
+  }
+  // No trip has shown what shape an entry has, so one is traced.
+  let types: Survey["entries"] = [];
+  survey([], (_, none) => {
+    const next = loop.trip(sizeTensor(0, "int64"), state);
+    types = next.entries.map(({ type }) => type);
+    return { ...next, state: none };
+  });
+  return [...state, ...types.map(({ dtype, shape }) => np.zeros([0, ...shape], { dtype }))];
+}
+
+function counted({ first, trip }: Loop<Tensor>, length: Dim): Tensor[] {
+  const step = ([index, ...state]: Tensor[]): [Tensor[], Tensor[]] => {
+    const next = trip(index, state);
+    return [[index.add(1), ...next.state], [...next.entries]];
+  };
+  const [[, ...state], stacks] = lax.scan(step, [sizeTensor(0, "int64"), ...first], { length });
+  return [...state, ...stacks];
+}
+
+function conditional({ limit, starts, first, trip }: Loop<Tensor>, most: Dim | undefined): Tensor[] {
+  const step = ([index, , ...state]: Tensor[]): Tensor[] => {
+    const next = trip(index, state);
+    return [index.add(1), next.goesOn, ...next.state];
+  };
+  const initial = [sizeTensor(0, "int64"), starts, ...first];
+  if (most !== undefined && (typeof most !== "number" || most <= MOST_IDLE_TRIPS)) {
+    const stepOrIdle = (_: Tensor, all: Tensor[]) => lax.cond(all[1], () => step(all), () => all);
+    return lax.foriLoop(0, most, stepOrIdle, initial).slice(2);
+  }
+  const goesOn = ([index, truth]: Tensor[]): Tensor => (limit ? np.logicalAnd(truth, index.less(limit)) : truth);
+  return lax.whileLoop(goesOn, step, initial).slice(2);
+}
+
+function knownLimit(limit: Tensor | undefined): Dim | undefined {
+  const count = limit ? valueNow(limit) : Infinity;
+  if (count === undefined) return undefined;
+  return typeof count === "number" && count >= ENDLESS ? Infinity : maxDim(count, 0);
+}
+
+function traced(general: Loop<OnnxValue>): OnnxValue[] {
+  const loop = onTensors(general);
+  const [most, starts] = [knownLimit(loop.limit), valueNow(loop.starts)];
+  const mayUnroll = typeof most === "number" && typeof starts === "number";
+  let found: Survey;
+  try {
+    found = survey(loop.first, loop.trip);
+  } catch (error) {
+    if (mayUnroll && error instanceof TracefuseError) return unrolled(general);
+    throw error;
+  }
+  const changes = found.state.some((type, i) => formatType(type) !== formatType(loop.first[i].type));
+  const trips = most === undefined || found.trips === undefined ? Infinity : fewer(most, found.trips);
+  if (trips !== Infinity && starts !== undefined) {
+    const length = mulDims(trips, starts);
+    return changes && typeof length === "number" ? unrolled(general) : counted(loop, length);
+  }
+  if (loop.scanOutputs > 0 || valuesAreVisible()) return unrolled(general);
+  return conditional(loop, most);
+}
+
+export const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
+  const body = graph("body");
+  const yes = np.array(true);
+  // Weights and sizes may pass through a loop as state. Kept out of it, they stay constants.
+  const fixed = range(0, initial.length).filter((i) => body.passesOn(i + 2, i + 1));
+  const whole = (state: readonly OnnxValue[]): OnnxValue[] => interleave(fixed, pick(initial, fixed), state);
+  const parts: Loop<OnnxValue> = {
+    limit: count ? scalarOf(count, "Its trip count") : undefined,
+    starts: condition ? scalarOf(condition, "Its condition") : yes,
+    first: omit(initial, fixed),
+    scanOutputs: Math.max(node.outputCount - initial.length, 0),
+    trip(index, state) {
+      const [goesOn, ...results] = body([index, condition instanceof Tensor ? yes.reshape(condition.type.shape) : yes, ...whole(state)]);
+      if (results.length < Math.max(initial.length, node.outputCount)) fail("invalid-model", "Its body has too few outputs.");
+      return {
+        // A loop with a count and no condition ignores the one that its body gives.
+        goesOn: count && !condition ? yes : scalarOf(goesOn, "The condition of its body"),
+        state: omit(results.slice(0, initial.length), fixed),
+        entries: asTensors(results.slice(initial.length, node.outputCount), "A scan output"),
+      };
+    },
+  };
+  const isPlain = parts.first.every((value) => value instanceof Tensor);
+  const results = currentTrace() && isPlain ? traced(parts) : unrolled(parts);
+  return [...whole(results.slice(0, parts.first.length)), ...results.slice(parts.first.length)];
+};

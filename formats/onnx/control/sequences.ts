@@ -1,0 +1,71 @@
+import { fail } from "../../../compiler/ir/location.ts";
+import { range } from "../../../compiler/ir/types.ts";
+import { np, type Tensor } from "../../../library/index.ts";
+import { numbersOf, sizeTensor } from "../../imported/known.ts";
+import type { OnnxNode } from "../ops/node.ts";
+import { asTensor, asTensors, itemsOf, type OnnxValue, Sequence, type ValueOps } from "../values.ts";
+import { scalarOf, valueNow } from "./conditions.ts";
+
+/** A position in a sequence of `length` items, from 0 to `last`. A negative one counts from the end. */
+function positionOf(given: OnnxValue, length: number, last = length - 1): number {
+  const [position] = given ? numbersOf(scalarOf(given, "Its position"), "its position") : [last];
+  const index = position < 0 && given ? position + length : position;
+  if (index >= 0 && index <= last) return index;
+  return fail("invalid-index", `The position ${position} is outside a sequence of ${length} tensors.`);
+}
+
+function itemAt(items: readonly Tensor[], given: OnnxValue): Tensor {
+  const position = scalarOf(given, "Its position");
+  if (typeof valueNow(position) === "number") return items[positionOf(given, items.length)];
+  return np.take(np.stack(items), position, { axis: 0 });
+}
+
+function pieces(x: Tensor, split: Tensor | undefined, node: OnnxNode): Tensor[] {
+  const axis = node.int("axis", 0);
+  if (!split && node.int("keepdims", 1) === 0) return np.unstack(x, { axis });
+  const sizes = split ? numbersOf(split, "its split") : [1];
+  const size = x.type.shape.at(axis) ?? fail("invalid-axis", `The axis ${axis} is outside a tensor of rank ${x.ndim}.`);
+  const isList = split !== undefined && split.ndim > 0;
+  if (sizes.some((part) => part < (isList ? 0 : 1))) fail("invalid-model", "Its split must be positive.");
+  if (isList) {
+    const ends: number[] = [];
+    for (const part of sizes) ends.push((ends.at(-1) ?? 0) + part);
+    const end = ends.at(-1);
+    if (typeof size === "number" && end !== size) fail("shape-mismatch", `Its split adds up to ${end}, not ${size}.`);
+    return np.split(x, ends.slice(0, -1), { axis });
+  }
+  const [length] = numbersOf(sizeTensor(size), "the size that it splits");
+  const cuts = range(1, Math.max(Math.ceil(length / sizes[0]), 1)).map((i) => i * sizes[0]);
+  return length === 0 ? [] : np.split(x, cuts, { axis });
+}
+
+export const SEQUENCES: ValueOps = {
+  Identity: ([value]) => [value],
+  Optional: ([value]) => [value ?? null],
+  OptionalHasElement: ([value]) => [np.array(Boolean(value))],
+  OptionalGetElement: ([value]) => [value ?? fail("invalid-argument", "Its optional is empty.")],
+  SequenceEmpty: () => [new Sequence([])],
+  SequenceConstruct: (inputs) => [new Sequence(asTensors(inputs, "An item"))],
+  SequenceLength: ([sequence]) => [sizeTensor(itemsOf(sequence).length, "int64")],
+  SequenceAt: ([sequence, position]) => [itemAt(itemsOf(sequence), position)],
+  SequenceInsert: ([sequence, item, position]) => {
+    const items = itemsOf(sequence);
+    return [new Sequence(items.toSpliced(positionOf(position, items.length, items.length), 0, asTensor(item, "An item")))];
+  },
+  SequenceErase: ([sequence, position]) => {
+    const items = itemsOf(sequence);
+    return [new Sequence(items.toSpliced(positionOf(position, items.length), 1))];
+  },
+  SequenceMap: (inputs, node, graph) => {
+    const rows = itemsOf(inputs[0]).map((_, i) =>
+      asTensors(graph("body")(inputs.map((x) => (x instanceof Sequence ? x.items[i] : x))), "A result of its body"),
+    );
+    return range(0, node.outputCount).map((k) => new Sequence(rows.map((row) => row[k])));
+  },
+  SplitToSequence: ([x, split], node) => [
+    new Sequence(pieces(asTensor(x, "Its input"), split ? asTensor(split, "Its split") : undefined, node)),
+  ],
+  ConcatFromSequence: ([sequence], node) => [
+    (node.int("new_axis", 0) ? np.stack : np.concatenate)(itemsOf(sequence), { axis: node.int("axis") }),
+  ],
+};

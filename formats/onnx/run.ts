@@ -1,0 +1,64 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { Tensor } from "../../library/core/tensor.ts";
+import { atNode } from "../imported/nodes.ts";
+import { VALUE_OPS } from "./control/index.ts";
+import type { Body, Slot, Step } from "./graph.ts";
+import { OPS } from "./ops/index.ts";
+import type { OnnxOp } from "./ops/node.ts";
+import { asTensor, type OnnxValue, type Subgraph } from "./values.ts";
+
+type Values = Map<Slot, OnnxValue>;
+
+export const isSupported = ({ op, callee }: Step): boolean => Boolean(callee) || VALUE_OPS.has(op) || OPS.has(op);
+
+function originOf(slot: Slot | undefined): Slot | undefined {
+  let origin = slot;
+  while (origin?.producer?.op === "Identity") [origin] = origin.producer.inputs;
+  return origin;
+}
+
+function subgraphOf(step: Step, attribute: string, values: Values): Subgraph {
+  const body = step.graphs.get(attribute) ?? fail("invalid-model", `Its attribute "${attribute}" is missing.`);
+  const call = (inputs: readonly OnnxValue[]): OnnxValue[] => {
+    if (inputs.length > body.inputs.length || body.inputs.slice(inputs.length).some(({ stored }) => !stored)) {
+      fail("invalid-model", `Its ${attribute} takes ${body.inputs.length} inputs, but is given ${inputs.length}.`);
+    }
+    for (const [i, value] of inputs.entries()) values.set(body.inputs[i], value);
+    return runBody(body, values);
+  };
+  const passesOn = (input: number, output: number) => originOf(body.outputs[output]) === body.inputs[input];
+  return Object.assign(call, { passesOn });
+}
+
+function evaluate(step: Step, values: Values): readonly OnnxValue[] {
+  if (step.callee) return runBody(step.callee, values);
+  const inputs = step.inputs.map((slot) => slot && values.get(slot));
+  const general = VALUE_OPS.get(step.op);
+  if (general) return general(inputs, step.node, (attribute) => subgraphOf(step, attribute, values));
+  const tensors = step.inputs.map((slot, i) => slot && asTensor(inputs[i], `Its input "${slot.name}"`));
+  return [(OPS.get(step.op) as OnnxOp)(tensors as Tensor[], step.node)].flat();
+}
+
+/** Runs or traces `body`, whose inputs, constants and captures are among `values`. */
+export function runBody(body: Body, values: Values): OnnxValue[] {
+  const lastReader = new Map(body.steps.flatMap((step) => step.reads.map((slot) => [slot, step] as const)));
+  for (const slot of [...body.outputs, ...body.captures]) lastReader.delete(slot);
+  const made = new Set<Slot>();
+  for (const step of body.steps) {
+    if (step.op === "Constant" && values.has(step.outputs[0] as Slot)) continue;
+    atNode(step, () => {
+      const results = evaluate(step, values);
+      for (const [i, slot] of step.outputs.entries()) {
+        if (!slot) continue;
+        const isNeeded = lastReader.has(slot) || body.outputs.includes(slot);
+        if (isNeeded && results[i] === undefined) fail("unsupported", `It cannot give its output "${slot.name}".`);
+        values.set(slot, results[i]);
+        made.add(slot);
+      }
+      return results.filter((result) => result instanceof Tensor);
+    });
+    // Eagerly, this lets go of each activation after its last use.
+    for (const slot of step.reads) if (made.has(slot) && lastReader.get(slot) === step) values.delete(slot);
+  }
+  return body.outputs.map((slot) => values.get(slot));
+}
