@@ -30,7 +30,10 @@ const dumpOption = (): Option =>
 
 function withModelFlags(command: Command): Command {
   return command
-    .argument("<model>", "a .ts, .mts, .js or .mjs module, an .onnx file, a TensorFlow .pb or SavedModel, or an .ir text")
+    .argument(
+      "<model>",
+      "a .ts, .mts, .js or .mjs module, an .onnx file, a TensorFlow .pb or SavedModel, or an .ir text",
+    )
     .option("--function <name>", "the exported function, or the signature of a SavedModel, to use", collectNames)
     .option("--output <name>", "a tensor of an imported graph to give as a result", collectNames)
     .option("--dim <name=size>", "fix a named size, as in batch=1", collectDims)

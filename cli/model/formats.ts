@@ -20,7 +20,10 @@ export const onnx: Loader = async (file, { signature, outputs }) => {
   return (await import("../../formats/onnx/file.ts")).loadOnnxFile(file, { outputs });
 };
 
-const LOADERS = new Map<string, Loader>([[".onnx", onnx], [".pb", tensorFlow]]);
+const LOADERS = new Map<string, Loader>([
+  [".onnx", onnx],
+  [".pb", tensorFlow],
+]);
 
 /** The loader of `file`, if it is a model from another framework. */
 export function loaderOf(file: string): Loader | undefined {

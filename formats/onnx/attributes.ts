@@ -3,8 +3,8 @@ import { fail } from "../../compiler/ir/location.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { type AttributeProto, AttributeProto_AttributeType as Kind, type NodeProto } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
-import type { OnnxNode } from "./ops/node.ts";
 import type { ExternalFiles } from "./external.ts";
+import type { OnnxNode } from "./ops/node.ts";
 import { decodeSparse, decodeTensor } from "./tensors.ts";
 
 const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);

@@ -17,7 +17,8 @@ export const outsideFolder = (location: string, subject: string): never =>
 export function externalBytes(proto: TensorProto, needed: number, subject: string, files: ExternalFiles): Uint8Array {
   const entries = new Map(proto.externalData.map(({ key, value }) => [key, value]));
   const location = entries.get("location") || fail("invalid-file", `${subject} is external, but names no file.`);
-  if (/^(?:[/\\]|[a-z]:)|\0/i.test(location) || location.split(/[/\\]/).includes("..")) outsideFolder(location, subject);
+  if (/^(?:[/\\]|[a-z]:)|\0/i.test(location) || location.split(/[/\\]/).includes(".."))
+    outsideFolder(location, subject);
   const [offset = 0, length = needed] = ["offset", "length"].map((key) => {
     const text = entries.get(key);
     if (text === undefined) return undefined;

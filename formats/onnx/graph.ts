@@ -152,8 +152,13 @@ export function bodyOf(graph: GraphProto, setting: Setting, outer: Scope, output
     })),
   ];
   const [inputs, declared] = [graph.input, graph.output].map((ports) => ports.map(({ name }) => name));
-  return resolve({ name: graph.name, node: graph.node, inputs, outputs: outputs ?? declared, initializers }, outer, setting);
+  return resolve(
+    { name: graph.name, node: graph.node, inputs, outputs: outputs ?? declared, initializers },
+    outer,
+    setting,
+  );
 }
 
 /** The steps of `body` and of all the graphs and functions within it, each after those that it needs. */
-export const allSteps = (body: Body): Step[] => body.steps.flatMap((step) => [...bodiesOf(step).flatMap(allSteps), step]);
+export const allSteps = (body: Body): Step[] =>
+  body.steps.flatMap((step) => [...bodiesOf(step).flatMap(allSteps), step]);

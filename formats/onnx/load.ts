@@ -16,7 +16,10 @@ function toBytes(given: unknown, what: string): Uint8Array {
   if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
   if (given instanceof ArrayBuffer) return new Uint8Array(given);
   const advice = typeof given === "string" ? " To read a path, use loadOnnxFile of tracefuse/node." : "";
-  return fail("invalid-argument", `${what} must be a Uint8Array or an ArrayBuffer, but is ${describe(given)}.${advice}`);
+  return fail(
+    "invalid-argument",
+    `${what} must be a Uint8Array or an ArrayBuffer, but is ${describe(given)}.${advice}`,
+  );
 }
 
 function suppliedFiles(supplied: OnnxOptions["externalData"] = {}): ExternalFiles {

@@ -43,7 +43,9 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
   });
 
   const constants = constantsOf(main);
-  const weights = new Map(Array.from(constants.weights, ([name, slot]) => [name, constants.values.get(slot) as Tensor]));
+  const weights = new Map(
+    Array.from(constants.weights, ([name, slot]) => [name, constants.values.get(slot) as Tensor]),
+  );
   // An initializer that is listed among the inputs is that input's default.
   const optional = main.inputs.filter((slot) => constants.values.has(slot));
   const defaults = new Map(optional.map((slot) => [slot.name, constants.values.get(slot) as Tensor]));
@@ -58,7 +60,9 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
     return runBody(main, values).map((value, i) => asTensor(value, `The output "${main.outputs[i].name}"`));
   }
 
-  const traced = declared.every((port) => port?.shape) ? undefined : tracedTypes(inputs, (given) => run(given, weights));
+  const traced = declared.every((port) => port?.shape)
+    ? undefined
+    : tracedTypes(inputs, (given) => run(given, weights));
   const outputs = main.outputs.map(({ name }, i): ModelPort => {
     const stated = declared[i] ?? { name, dtype: "float32", shape: undefined };
     return stated.shape ? stated : { ...stated, ...traced?.[i] };
@@ -67,7 +71,12 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
 }
 
 /** Reads `file`, which errors call `name`, as far as `outputs` need it. */
-export function openOnnx(file: RandomAccess, name: string, files: ExternalFiles, outputs?: readonly string[]): OnnxFile {
+export function openOnnx(
+  file: RandomAccess,
+  name: string,
+  files: ExternalFiles,
+  outputs?: readonly string[],
+): OnnxFile {
   refuseImpostor(file.subarray(0, Math.min(file.length, 64)), name);
   const proto = readModel(file, name);
   const lacking = (what: string): never =>

@@ -9,7 +9,7 @@ const NO_NAME = /^(?:|\?|\*|-?\d+|None)$/;
 /** The port that `info` declares, unless it has no type. A size without a name is named after its tensor and axis. */
 export function portOf({ name, type }: ValueInfoProto, role: "input" | "output"): ModelPort | undefined {
   const subject = `The ${role} "${name}"`;
-  const held = type?.value.case === "optionalType" ? type.value.value.elemType?.value : type?.value;
+  const held = type?.value;
   if (held?.case === undefined) return undefined;
   if (held.case !== "tensorType") {
     return fail("unsupported", `${subject} is of ${held.case.replace("Type", " type")}, but only tensors can be.`);

@@ -71,7 +71,8 @@ function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: 
   const size = elementCount(shape);
   const check = (found: number, needed: number, unit: string): void => {
     const type = `${dtype}[${shape.join(", ")}]`;
-    if (found !== needed) fail("invalid-file", `${subject} is ${type}, which takes ${needed} ${unit}, but has ${found}.`);
+    if (found !== needed)
+      fail("invalid-file", `${subject} is ${type}, which takes ${needed} ${unit}, but has ${found}.`);
     checkTensorSize(dtype, shape);
   };
   const fromBytes = (chunks: readonly Uint8Array[]): TypedArray => {

@@ -14,4 +14,5 @@ export function scalarOf(value: OnnxValue, what: string): Tensor {
 export const valuesAreVisible = (): boolean => currentTrace()?.evaluates ?? true;
 
 /** The value of a scalar, if it can be had now. */
-export const valueNow = (scalar: Tensor): Dim | undefined => (valuesAreVisible() ? sizesOf(scalar) : tryKnown(scalar))?.[0];
+export const valueNow = (scalar: Tensor): Dim | undefined =>
+  (valuesAreVisible() ? sizesOf(scalar) : tryKnown(scalar))?.[0];

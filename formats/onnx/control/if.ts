@@ -14,7 +14,8 @@ const MISFITS = ["shape-mismatch", "invalid-axis"];
 function checkSameShapes(first: readonly Tensor[], second: readonly Tensor[], cause: string): void {
   for (const [i, { type }] of first.entries()) {
     const other = second[i]?.type ?? type;
-    if (type.shape.length === other.shape.length && type.shape.every((size, k) => mayEqual(size, other.shape[k]))) continue;
+    if (type.shape.length === other.shape.length && type.shape.every((size, k) => mayEqual(size, other.shape[k])))
+      continue;
     const advice = "Fix what it comes from: an input as a concrete tensor (--const), or the sizes (--dim, --spec).";
     fail(
       "traced-value",

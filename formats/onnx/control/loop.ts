@@ -40,7 +40,10 @@ function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
   let [goesOn, state] = [loop.starts, loop.first];
   while (entries.length < limit && numbersOf(goesOn, "its condition")[0]) {
     if (entries.length === MOST_UNROLLED && !valuesAreVisible()) {
-      fail("unsupported", `Its shapes change from trip to trip, so it is unrolled, but it has over ${MOST_UNROLLED} trips.`);
+      fail(
+        "unsupported",
+        `Its shapes change from trip to trip, so it is unrolled, but it has over ${MOST_UNROLLED} trips.`,
+      );
     }
     const next = loop.trip(sizeTensor(entries.length, "int64"), state);
     [goesOn, state] = [next.goesOn, next.state];
@@ -75,7 +78,12 @@ function conditional({ limit, starts, first, trip }: Loop<Tensor>, most: Dim | u
   };
   const initial = [sizeTensor(0, "int64"), starts, ...first];
   if (most !== undefined && (typeof most !== "number" || most <= MOST_IDLE_TRIPS)) {
-    const stepOrIdle = (_: Tensor, all: Tensor[]) => lax.cond(all[1], () => step(all), () => all);
+    const stepOrIdle = (_: Tensor, all: Tensor[]) =>
+      lax.cond(
+        all[1],
+        () => step(all),
+        () => all,
+      );
     return lax.foriLoop(0, most, stepOrIdle, initial).slice(2);
   }
   const goesOn = ([index, truth]: Tensor[]): Tensor => (limit ? np.logicalAnd(truth, index.less(limit)) : truth);
@@ -121,8 +129,13 @@ export const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
     first: omit(initial, fixed),
     scanOutputs: Math.max(node.outputCount - initial.length, 0),
     trip(index, state) {
-      const [goesOn, ...results] = body([index, condition instanceof Tensor ? yes.reshape(condition.type.shape) : yes, ...whole(state)]);
-      if (results.length < Math.max(initial.length, node.outputCount)) fail("invalid-model", "Its body has too few outputs.");
+      const [goesOn, ...results] = body([
+        index,
+        condition instanceof Tensor ? yes.reshape(condition.type.shape) : yes,
+        ...whole(state),
+      ]);
+      if (results.length < Math.max(initial.length, node.outputCount))
+        fail("invalid-model", "Its body has too few outputs.");
       return {
         // A loop with a count and no condition ignores the one that its body gives.
         goesOn: count && !condition ? yes : scalarOf(goesOn, "The condition of its body"),

@@ -7,12 +7,16 @@ type Step = (state: Tensor[], entries: Tensor[]) => [Tensor[], Tensor[]];
 
 function directionsOf(node: OnnxNode, attribute: string): readonly number[] {
   const directions = node.ints(attribute, []);
-  return directions.every((way) => way === 0 || way === 1) ? directions : node.refuse(`Its ${attribute} must be 0 or 1.`);
+  return directions.every((way) => way === 0 || way === 1)
+    ? directions
+    : node.refuse(`Its ${attribute} must be 0 or 1.`);
 }
 
 function alongAxes(step: Step, first: Tensor[], sequences: Tensor[], node: OnnxNode): Tensor[] {
   const [inputAxes, outputAxes] = ["scan_input_axes", "scan_output_axes"].map((name) => node.ints(name, []));
-  const [inputWays, outputWays] = ["scan_input_directions", "scan_output_directions"].map((name) => directionsOf(node, name));
+  const [inputWays, outputWays] = ["scan_input_directions", "scan_output_directions"].map((name) =>
+    directionsOf(node, name),
+  );
   const turned = (x: Tensor, way: number | undefined): Tensor => (way ? np.flip(x, { axis: 0 }) : x);
   const xs = sequences.map((x, i) => turned(np.moveaxis(x, inputAxes[i] ?? 0, 0), inputWays[i]));
   const [state, ys] = lax.scan(step, first, xs);

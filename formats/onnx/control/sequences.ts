@@ -50,7 +50,9 @@ export const SEQUENCES: ValueOps = {
   SequenceAt: ([sequence, position]) => [itemAt(itemsOf(sequence), position)],
   SequenceInsert: ([sequence, item, position]) => {
     const items = itemsOf(sequence);
-    return [new Sequence(items.toSpliced(positionOf(position, items.length, items.length), 0, asTensor(item, "An item")))];
+    return [
+      new Sequence(items.toSpliced(positionOf(position, items.length, items.length), 0, asTensor(item, "An item"))),
+    ];
   },
   SequenceErase: ([sequence, position]) => {
     const items = itemsOf(sequence);

@@ -27,7 +27,8 @@ const isCounter = ({ dtype }: TensorType): boolean => dtype === "int32" || dtype
 
 function plain(value: Value): Value {
   const op = value.producer;
-  const keepsValue = op?.kind === "reshape" || (op?.kind === "convert" && [value, op.inputs[0]].every((v) => isCounter(v.type)));
+  const keepsValue =
+    op?.kind === "reshape" || (op?.kind === "convert" && [value, op.inputs[0]].every((v) => isCounter(v.type)));
   return keepsValue ? plain(op.inputs[0]) : value;
 }
 
