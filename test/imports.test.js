@@ -36,7 +36,14 @@ const PACKAGES = {
   "@viz-js/viz": ["cli"],
   "@bufbuild/protobuf": ["formats"],
   snappyjs: ["formats/checkpoint"],
-  node: ["cli", "examples", "formats/node.ts", "formats/checkpoint", "formats/onnx/file.ts", "formats/tensorflow/load.ts"],
+  node: [
+    "cli",
+    "examples",
+    "formats/node.ts",
+    "formats/checkpoint",
+    "formats/onnx/file.ts",
+    "formats/tensorflow/load.ts",
+  ],
   pngjs: ["examples/ocr"],
   tracefuse: ["examples"],
 };
