@@ -10,9 +10,11 @@ function cell({ outcomes }) {
   const promised = outcomes.filter(({ apart }) => !apart);
   const apart = outcomes.length - promised.length;
   const refused = promised.filter((outcome) => outcome.refused).length;
+  const disputed = promised.filter((outcome) => outcome.disputed && outcome.error && !outcome.refused).length;
   return [
     score(promised),
     ...(refused > 0 ? [`${refused} refused`, `${outcomes.filter(isFailure).length} wrong`] : []),
+    ...(disputed > 0 ? [`${disputed} disputed`] : []),
     ...(apart > 0 ? [`${apart} apart`] : []),
   ].join(", ");
 }

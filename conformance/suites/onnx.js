@@ -8,7 +8,7 @@ import { compare, tensorOf } from "../tensors.js";
 
 const path = referencePath("onnx-node.tar.gz");
 
-const BEYOND_SCOPE = /float8|float4|int[24]\b|uint64|string|sequences|optionals|random|training/;
+const BEYOND_SCOPE = /float8|float4|int[24]\b|uint64|string|sequences|optionals|random|training|ImageDecoder/;
 
 const FRACTIONAL_LENGTH =
   "align_corners divides by the length of the result less 1, but this uses the unrounded length * scale.";
@@ -26,6 +26,13 @@ const DISPUTED = {
   test_resize_downsample_scales_cubic_align_corners: FRACTIONAL_LENGTH,
   test_resize_downsample_scales_linear_align_corners: FRACTIONAL_LENGTH,
 };
+
+/** The index overlooks the inputs that decide a shape through an If or a Loop. */
+const THROUGH_CONTROL_FLOW = [
+  [/^test_affine_grid_.*_expanded$/, "size"],
+  [/^test_loop11$/, "trip_count,cond"],
+  [/^test_range_.*_expanded$/, "start,limit,delta"],
+];
 
 function toleranceOf({ dtype, data }) {
   if (!/float|complex/.test(dtype)) return { rtol: 0, atol: 0 };
@@ -69,8 +76,9 @@ function load() {
   const files = new Map(parseTar(gunzipSync(readFileSync(path))).map(({ name, data }) => [name, data]));
   const rows = readFileSync(referencePath("onnx-node-index.tsv"), "utf8").trim().split("\n").slice(1);
   return rows.map((row) => {
-    const [name, ops, , inputTypes, outputTypes, flags, shapeInputs] = row.split("\t");
-    const beyondScope = BEYOND_SCOPE.test([inputTypes, outputTypes, flags].join());
+    const [name, ops, , inputTypes, outputTypes, flags, listed] = row.split("\t");
+    const shapeInputs = THROUGH_CONTROL_FLOW.find(([names]) => names.test(name))?.[1] ?? listed;
+    const beyondScope = BEYOND_SCOPE.test([ops, inputTypes, outputTypes, flags].join());
     return {
       name,
       ops: ops.split(","),
