@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
-import { fileURLToPath } from "node:url";
 import { existsSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { jit, TracefuseError } from "tracefuse";
 import { expect, test } from "vitest";
 import { report } from "../conformance/report.js";
@@ -8,14 +8,17 @@ import { onnxSuite } from "../conformance/suites/onnx.js";
 
 const tenth = existsSync(onnxSuite.path) ? onnxSuite.load().filter(({ disputed }, i) => i % 10 === 0 && !disputed) : [];
 
-test.skipIf(tenth.length === 0)("a tenth of ONNX's node tests pass on wasm, or are beyond scope and refused", async () => {
-  const faults = [];
-  for (const { name, check, beyondScope } of tenth) {
-    const error = await check(jit).catch((thrown) => thrown);
-    if (error && !(beyondScope && error instanceof TracefuseError)) faults.push(`${name}: ${error.message}`);
-  }
-  expect(faults).toEqual([]);
-});
+test.skipIf(tenth.length === 0)(
+  "a tenth of ONNX's node tests pass on wasm, or are beyond scope and refused",
+  async () => {
+    const faults = [];
+    for (const { name, check, beyondScope } of tenth) {
+      const error = await check(jit).catch((thrown) => thrown);
+      if (error && !(beyondScope && error instanceof TracefuseError)) faults.push(`${name}: ${error.message}`);
+    }
+    expect(faults).toEqual([]);
+  },
+);
 
 test("a refusal is no failure, but a wrong answer is, and so is a count below the floor", () => {
   const error = new Error("why");
