@@ -1,4 +1,5 @@
 // Writes the table of supported ops into docs/onnx.md, from the built package. With --check it only compares.
+// `npm run format` then lines the table up.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { VALUE_OPS } from "../dist/formats/onnx/control/index.js";
@@ -26,10 +27,13 @@ const section = [
   "",
 ].join("\n");
 
+/** The formatter pads tables. */
+const unpadded = (text) => text.replace(/ +/g, " ").replace(/-{3,}/g, "---");
+
 const present = readFileSync(PAGE, "utf8");
 const page = SECTION.test(present) ? present.replace(SECTION, () => section) : `${present}\n${section}`;
 if (!process.argv.includes("--check")) writeFileSync(PAGE, page);
-else if (page !== present) {
+else if (unpadded(page) !== unpadded(present)) {
   console.error("The table of ops in docs/onnx.md is out of date. Run node scripts/onnx-ops.js.");
   process.exitCode = 1;
 }
