@@ -40,3 +40,5 @@ export function resolvePadding(
     return padding === "SAME" ? [half, subDims(total, half)] : [subDims(total, half), half];
   });
 }
+
+export { dilatedSize, windowCounts } from "../../compiler/ops/windows.ts";
