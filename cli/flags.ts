@@ -20,6 +20,7 @@ export function compilerOptions(flags: ModelFlags): CompilerOptions {
   return {
     target: flags.target,
     timeout: flags.timeout,
+    deterministic: flags.deterministic,
     removeChecks: flags.removeChecks,
     dump: flags.dump?.record,
     debug: Object.fromEntries(DEBUG_OPTION_NAMES.map((name) => [name, named[name]])),

@@ -43,6 +43,7 @@ function withModelFlags(command: Command): Command {
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
     .option("--remove-checks", "drop every check, assertion and print")
     .addOption(dumpOption())
+    .option("--deterministic", "give the same bits on every host, by leaving out relaxed SIMD")
     .option("--timeout <ms>", "stop a call that is still in a loop after this many milliseconds", parseTimeout)
     .option("--print-outputs", "print the results of every kernel")
     .option("--check-input-numerics", "fail when a kernel reads a NaN or an infinity")

@@ -36,6 +36,8 @@ export interface CompilerOptions {
   readonly target?: Target;
   /** Drops every `checkNumerics`, and every assertion and print of `debug`. */
   readonly removeChecks?: boolean;
+  /** Gives the same bits on every host, by leaving out relaxed SIMD. It has no effect on WebGPU. */
+  readonly deterministic?: boolean;
   /** Called on compiling, with the graph as it was traced and then after each pass. */
   readonly dump?: (step: PassDump) => void;
   /** Stops a call that is still in a loop after this many milliseconds, with the code `timeout`. */
@@ -49,9 +51,10 @@ export interface BuildOptions extends CompilerOptions {
   readonly donated?: ReadonlyMap<number, number | "any">;
 }
 
-export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "timeout", "dump", "debug"] as const;
+export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "deterministic", "timeout", "dump", "debug"] as const;
 
-export function checkCompilerOptions(caller: string, { dump, target, timeout, removeChecks }: CompilerOptions): void {
+export function checkCompilerOptions(caller: string, options: CompilerOptions): void {
+  const { dump, target, timeout } = options;
   if (target !== undefined && !TARGETS.includes(target)) {
     const known = TARGETS.map((name) => `"${name}"`).join(" or ");
     fail("invalid-option", `The target of ${caller} must be ${known}, but got ${JSON.stringify(target)}.`);
@@ -62,7 +65,8 @@ export function checkCompilerOptions(caller: string, { dump, target, timeout, re
   if (timeout !== undefined && !(Number.isFinite(timeout) && timeout > 0)) {
     fail("invalid-option", `The option timeout of ${caller} must be a finite number of milliseconds, above 0.`);
   }
-  if (removeChecks !== undefined && typeof removeChecks !== "boolean") {
-    fail("invalid-option", `The option removeChecks of ${caller} must be true or false.`);
+  for (const flag of ["removeChecks", "deterministic"] as const) {
+    if (options[flag] === undefined || typeof options[flag] === "boolean") continue;
+    fail("invalid-option", `The option ${flag} of ${caller} must be true or false.`);
   }
 }

@@ -1,6 +1,7 @@
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jitted.ts";
 import type { Weight } from "../runtime/manifest.ts";
+import { relaxedIfAllowed } from "../runtime/relaxed.ts";
 import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
@@ -32,16 +33,18 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
 
-export const jittedModuleOf = ({ module, functions, layout, staticBytes }: WasmBuild): JittedModule => ({
-  binary: module.binary(),
-  manifest: functions[0],
-  weights: layout.weights,
-  staticBytes,
-});
+export function jittedModuleOf(
+  { module, functions, layout, staticBytes }: WasmBuild,
+  options: BuildOptions,
+): JittedModule {
+  const plain = module.binary();
+  const binary = options.deterministic ? plain : relaxedIfAllowed(plain, module.relaxableIn(plain));
+  return { binary, manifest: functions[0], weights: layout.weights, staticBytes };
+}
 
 /** The module that `jit` runs on wasm. */
 export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModule =>
-  withWasm([programOf(graph, { ...options, target: "wasm" })], jittedModuleOf);
+  withWasm([programOf(graph, { ...options, target: "wasm" })], (build) => jittedModuleOf(build, options));
 
 /** The module that `jit` runs on WebGPU. */
 export function compileForGpu(

@@ -9,11 +9,14 @@ import {
   unwrapWeights,
 } from "./assets.ts";
 import type { TracefuseError } from "./errors.ts";
+import { type CodeRange, relaxedIfAllowed } from "./relaxed.ts";
 import { createModel, type WasmModelManifest } from "./wasm-model.ts";
 
 // The entry of the code that every wasm artefact carries.
 
-type WasmArtefact = Artefact<WasmModelManifest> & { readonly wasm: Asset };
+type WasmArtefact = Artefact<WasmModelManifest & { readonly relaxable: readonly CodeRange[] }> & {
+  readonly wasm: Asset;
+};
 
 interface LoadOptions {
   readonly wasm?: unknown;
@@ -28,14 +31,17 @@ const cannotCompile = ({ file }: Asset, cause: unknown): TracefuseError =>
     cause,
   );
 
+const codeOf = ({ wasm, manifest }: WasmArtefact, supplied: unknown) =>
+  relaxedIfAllowed(bytesOf(wasm, "wasm", supplied), manifest.relaxable);
+
 export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}): object {
   checkLoadOptions(options, OPTIONS);
   const { manifest, wasm, weights } = artefact;
   let module = options.wasm;
   if (!(module instanceof WebAssembly.Module)) {
-    const bytes = bytesOf(wasm, "wasm", module);
+    const bytes = codeOf(artefact, module);
     try {
-      module = new WebAssembly.Module(bytes as BufferSource);
+      module = new WebAssembly.Module(bytes);
     } catch (cause) {
       throw cannotCompile(wasm, cause);
     }
@@ -52,7 +58,7 @@ export async function load(artefact: WasmArtefact, options: LoadOptions = {}): P
   const compile = async (source: unknown): Promise<unknown> =>
     source instanceof WebAssembly.Module
       ? source
-      : WebAssembly.compile(bytesOf(artefact.wasm, "wasm", source) as BufferSource).catch((cause) => {
+      : WebAssembly.compile(codeOf(artefact, source)).catch((cause) => {
           throw cannotCompile(artefact.wasm, cause);
         });
   const [wasm, weights] = await Promise.all([

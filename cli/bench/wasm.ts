@@ -33,7 +33,7 @@ function optimizedCall(module: JittedModule, inputs: readonly (Tensor | number)[
 export function wasmSubject(graph: Graph, inputs: readonly (Tensor | number)[], options: CompilerOptions): Subject {
   const start = performance.now();
   const program = programOf(graph, { ...options, target: "wasm" });
-  const module = withWasm([program], jittedModuleOf);
+  const module = withWasm([program], (build) => jittedModuleOf(build, options));
   const compileMilliseconds = performance.now() - start;
   const layout = layOutCall(module.manifest, NO_SIZES);
 
@@ -51,7 +51,11 @@ export function wasmSubject(graph: Graph, inputs: readonly (Tensor | number)[], 
     const unlimited = { ...program, manifest: { ...program.manifest, timeLimit: undefined } };
     const link: typeof instantiate = (code, memory) =>
       new WebAssembly.Instance(code, { env: { memory, tick } }).exports as unknown as WasmExports;
-    const call = optimizedCall(withWasm([unlimited], jittedModuleOf, true), inputs, link);
+    const call = optimizedCall(
+      withWasm([unlimited], (build) => jittedModuleOf(build, options), true),
+      inputs,
+      link,
+    );
     let tickCost = Infinity;
     return {
       program,

@@ -23,6 +23,7 @@ export interface ExportFlags extends ModelFlags {
 const RUNTIME_FLAGS = [
   "target",
   "timeout",
+  "deterministic",
   "printOutputs",
   "checkInputNumerics",
   "checkOutputNumerics",

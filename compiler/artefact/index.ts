@@ -43,8 +43,8 @@ const TIMED_MANIFEST = { wasm: "timeout.timedOnWasm", webgpu: "timeout.timedOnGp
 
 const stampOf = (code: Uint8Array): string => `build ${hashBytes(code).toString(16)}`;
 
-const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[]) => Phases<Payload>> = {
-  *wasm(programs) {
+const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
+  *wasm(programs, { deterministic }) {
     const build = new WasmBuild(programs);
     try {
       yield* build.emit(programs);
@@ -52,7 +52,9 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[]) => Phases<
       yield* module.shrinkPhases();
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
-      return { loader: WASM_LOADER, kind: "wasm", code: module.binary(), layout, manifest };
+      const code = module.binary();
+      const relaxable = deterministic ? [] : module.relaxableIn(code);
+      return { loader: WASM_LOADER, kind: "wasm", code, layout, manifest: { ...manifest, relaxable } };
     } finally {
       build.module.dispose();
     }
@@ -135,7 +137,7 @@ export function* artefactPhases(
     programs.push(yield* statefulProgram(graphs[i], carries, options));
     yield;
   }
-  const { loader, kind, code, layout, manifest } = yield* PAYLOADS[target](programs);
+  const { loader, kind, code, layout, manifest } = yield* PAYLOADS[target](programs, options);
   const weights = weightsFile(layout);
   const stamps: Stamps = { ...manifest, weightBytes: layout.bytes, weightsStamp: weights.stamp };
 

@@ -23,7 +23,7 @@ import { describeProduct, type ProductSchedule, scheduleProduct } from "./produc
 import { type Code, type Local, WasmModule } from "./wasm.ts";
 
 /** Every pointer that a kernel walks takes a register or a stack slot. */
-export const WASM_LIMITS: TargetLimits = { buffers: 48, elementBytes: bytesPerElement };
+export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement };
 
 type Schedule = ProductSchedule | DepthwiseSchedule | NestSchedule | { kind: "routine" };
 

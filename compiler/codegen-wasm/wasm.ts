@@ -1,5 +1,7 @@
 import binaryen from "binaryen";
+import type { CodeRange } from "../../runtime/relaxed.ts";
 import { finish, type Phases } from "../ir/phases.ts";
+import { codeRanges } from "./code-ranges.ts";
 
 // The only file that knows Binaryen.
 
@@ -45,6 +47,9 @@ export class WasmModule {
   readonly #module = new binaryen.Module();
   readonly #builders = new Map<string, (...operands: unknown[]) => Code>();
   #labels = 0;
+  /** Whether the function that is being defined has a `multiplyAdd`, and whether each of those before it has. */
+  #multiplies = false;
+  readonly #multiplying: boolean[] = [];
 
   constructor() {
     const { SIMD128, BulkMemory, BulkMemoryOpt, NontrappingFPToInt } = binaryen.Features;
@@ -79,8 +84,11 @@ export class WasmModule {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
-  /** `a * b + c` on four floats. */
-  multiplyAdd = (a: Code, b: Code, c: Code): Code => this.op("f32x4.add", c, this.op("f32x4.mul", a, b));
+  /** `a * b + c` on four floats. If `c` reads a local, the runtime may make it one instruction that rounds once. */
+  multiplyAdd(a: Code, b: Code, c: Code): Code {
+    this.#multiplies = true;
+    return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
+  }
 
   get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
   set = (local: Local, value: Code): Code => this.#module.local.set(local.index, value) as Code;
@@ -123,10 +131,14 @@ export class WasmModule {
   ): void {
     const types: ValueType[] = [];
     const parameters = Array.from({ length: count }, (_, index): Local => ({ index, type: "i32" }));
+    const outer = this.#multiplies;
+    this.#multiplies = false;
     const code = this.block(body(parameters, (type) => ({ index: count + types.push(type) - 1, type })));
     const signature = binaryen.createType(parameters.map(() => binaryen.i32));
     const locals = types.map((type) => binaryen[type]);
     this.#module.addFunction(name, signature, binaryen.none, locals, code);
+    this.#multiplying.push(this.#multiplies);
+    this.#multiplies = outer;
   }
 
   /** Imports `env.name`, a function like those of `define`, unless that is done already. */
@@ -158,6 +170,11 @@ export class WasmModule {
 
   binary(): Uint8Array<ArrayBuffer> {
     return this.#module.emitBinary() as Uint8Array<ArrayBuffer>;
+  }
+
+  /** Where in `binary`, which this module gave, the functions with a `multiplyAdd` lie. */
+  relaxableIn(binary: Uint8Array): CodeRange[] {
+    return codeRanges(binary).filter((_, i) => this.#multiplying[i]);
   }
 
   text(): string {

@@ -104,6 +104,8 @@ export interface Program {
 export interface TargetLimits {
   /** How many buffers one kernel may touch. */
   readonly buffers: number;
+  /** Whether a view that a product reads in short runs is better stored first. */
+  readonly storesShortRuns?: boolean;
   /** The bytes that an element takes in memory. */
   elementBytes(dtype: DType): number;
 }

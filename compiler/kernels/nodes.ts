@@ -126,6 +126,11 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   const repeated = readRepeatedly(lowerings, results);
   const allowance = bufferAllowance(computed, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
+  const readInShortRuns = new Set(
+    [...lowerings].flatMap(([op, lowering]) =>
+      limits.storesShortRuns && lowering.kind === "contraction" && lowering.shortRuns ? op.inputs[0] : [],
+    ),
+  );
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
   const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
@@ -150,6 +155,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     const whyKept = (): Kept | undefined => {
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";
+      if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
       if (tree.weight >= MAX_NODE_WEIGHT) return "code";
       if (reshapes > MAX_NESTED_RESHAPES) return "reshapes";
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";

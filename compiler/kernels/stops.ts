@@ -22,6 +22,7 @@ export type Stop = keyof typeof STOPS;
 export const KEPT = {
   result: "it must be stored anyway",
   repeated: "its elements are used more than once",
+  windows: "a convolution reads it a few channels at a time",
   code: "its expression has reached the limit on ops",
   reshapes: "its positions have been through too many reshapes",
   buffers: "it would bring too many buffers into its reader",

@@ -1,6 +1,6 @@
 import type { TensorData, TypedArray } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
-import { addDims, type Dim, floorDivDims, mulDims, subDims } from "../ir/dim.ts";
+import { addDims, type Dim, estimateDim, floorDivDims, mulDims, subDims } from "../ir/dim.ts";
 import { isFloat } from "../ir/dtype.ts";
 import { bigElements } from "../ir/elements.ts";
 import type { Value } from "../ir/graph.ts";
@@ -91,6 +91,9 @@ export const matmul = primitive({
     factors: ({ index, inner: [k], read }) => [read(0, index.with(-1, k)), read(1, index.with(-2, k))],
   }),
 });
+
+// With fewer channels, as in a picture, testing for padding at each tap costs more than the products do.
+const SHORT_RUN = 8;
 
 export type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
 
@@ -193,6 +196,7 @@ export const conv = primitive<Convolution>({
       kind: "contraction",
       shape,
       over,
+      shortRuns: groups === 1 && estimateDim(last(over)) < SHORT_RUN && over.slice(0, -1).some((taps) => taps !== 1),
       factors: ({ index, inner, read }) => {
         const [group, feature] = index.slice(-2);
         const taps = strides.map((stride, i) =>

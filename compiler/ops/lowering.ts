@@ -37,6 +37,8 @@ export interface ContractionLowering {
   /** The result's shape, with axes split where the factors treat the parts differently. */
   readonly shape: Shape;
   readonly over: Shape;
+  /** Set when the first factor is read in windows whose taps each hold only a few neighbouring elements. */
+  readonly shortRuns?: boolean;
   factors(point: Point): [Expr, Expr];
 }
 
