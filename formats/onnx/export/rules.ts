@@ -28,14 +28,4 @@ export const PREPARED_AWAY = [
   ...["complex", "real", "imag"],
 ];
 
-/** The ops that only the passes for tracefuse's own targets make. */
-export const REFUSED = [
-  "block_prefixes",
-  "radix_sort",
-  "fft_stage",
-  "fft_mirror",
-  "repeat",
-  "empty",
-  "take_row",
-  "put_row",
-];
+export { LOWERED_OPS as REFUSED } from "../../lowered-ops.ts";

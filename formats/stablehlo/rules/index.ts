@@ -1,3 +1,4 @@
+import { LOWERED_OPS } from "../../lowered-ops.ts";
 import { CONTROL } from "./control.ts";
 import { ELEMENTWISE } from "./elementwise.ts";
 import { FOURIER } from "./fourier.ts";
@@ -29,14 +30,8 @@ export const REFUSALS: Readonly<Record<string, string>> = Object.fromEntries([
     "assert",
     "print",
   ]),
-  ...because("a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR", [
-    "block_prefixes",
-    "radix_sort",
-    "fft_stage",
-    "fft_mirror",
-    "repeat",
-    "empty",
-    "take_row",
-    "put_row",
-  ]),
+  ...because(
+    "a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR",
+    LOWERED_OPS,
+  ),
 ]);

@@ -1,16 +1,13 @@
-import { addDims, type Dim, maxDim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
+import { addDims, type Dim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { channelsLast } from "../../../library/lax/conv-layouts.ts";
-import { resolvePadding } from "../../../library/lax/window-padding.ts";
+import { dilatedSize, resolvePadding } from "../../../library/lax/window-padding.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";
 import { paddingOf, spatial, steps, toChannelsLast, toDataFormat } from "./layout.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
-
-/** How far `size` entries reach if they lie `gap` apart. */
-const dilatedSize = (size: Dim, gap: number): Dim => maxDim(addDims(mulDims(subDims(size, 1), gap), 1), 0);
 
 /** How many groups `channels` fall into, if each filter reads as many as `filter` says. */
 function groupCount(node: TfNode, channels: Dim, filter: Tensor): number {
