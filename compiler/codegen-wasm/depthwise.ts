@@ -11,6 +11,7 @@ import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest-schedule.ts";
+import { anywhere, emitShared } from "./sharing.ts";
 
 /** Emits `kernel` a block of pixels at a time. Gives the number of bytes that it needs at `work`. */
 export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSchedule, work: Expr): Dim {
@@ -49,7 +50,7 @@ export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSch
     );
   };
 
-  emitLoops(e, rows, () =>
+  const row = (): void =>
     emitBlocks(e, pixels.extent, blockPixels, (block) => {
       const first = block?.start ?? k.constant("i32", 0);
       const count = block ? k.sub(block.end, block.start) : e.size(pixels.extent);
@@ -63,7 +64,7 @@ export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSch
         ),
       );
       emitCount(e, count, (pixel) => e.counting(pixels.variable, k.add(first, pixel), 0, () => finish(pixel)));
-    }),
-  );
+    });
+  emitShared(e, anywhere(rows), (stretches) => emitLoops(e, rows, row, stretches));
   return tableStart + 4 * span * lineCount;
 }

@@ -19,6 +19,7 @@ import {
   uniformShiftCode,
   vectorCode,
 } from "./instructions.ts";
+import type { Piece } from "./sharing.ts";
 import type { Code, Local, ValueType, WasmModule } from "./wasm.ts";
 
 /** A list of statements, such as the body of a loop, with the values that it has worked out. */
@@ -66,6 +67,8 @@ export class Emitter {
   readonly k: ExprBuilder;
   readonly local: (type: ValueType) => Local;
   lanes: Lanes | undefined;
+  /** Set in a kernel that threads share. */
+  piece: Piece | undefined;
   #scope = newScope(undefined, true);
   readonly #pointers = new Map<Buffer, Expr>();
   readonly #symbols = new Map<string, Expr>();

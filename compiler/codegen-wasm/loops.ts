@@ -11,22 +11,29 @@ export interface Stretch {
   readonly end: Expr;
 }
 
-/** Calls `body` with 0, `step`, `2 * step` and so on below `extent`, each time with the stretch up to the next. */
-export function emitBlocks(e: Emitter, extent: Dim, step: number, body: (stretch: Stretch | undefined) => void): void {
+/** Calls `body` with 0, `step`, `2 * step` and so on below `extent`, or `within` a part of that, each time with the stretch up to the next. */
+export function emitBlocks(
+  e: Emitter,
+  extent: Dim,
+  step: number,
+  body: (stretch: Stretch | undefined) => void,
+  within?: Stretch,
+): void {
   if (typeof extent === "number" && extent <= step) {
-    body(undefined);
+    body(within);
     return;
   }
   const { w, k } = e;
   const counter = e.local("i32");
+  const end = within?.end ?? e.size(extent);
   const statements = e.nested(() => {
     const start = e.fromLocal(counter);
-    body({ start, end: k.min(k.add(start, step), e.size(extent)) });
+    body({ start, end: k.min(k.add(start, step), end) });
     e.push(w.set(counter, w.op("i32.add", w.get(counter), w.i32(step))));
   });
-  const more = (): Code => w.op("i32.lt_s", w.get(counter), e.scalar(e.size(extent)));
+  const more = (): Code => w.op("i32.lt_s", w.get(counter), e.scalar(end));
   const loop = w.while(more, statements);
-  e.push(w.set(counter, w.i32(0)), loop);
+  e.push(w.set(counter, within ? e.scalar(within.start) : w.i32(0)), loop);
 }
 
 /** Calls `body` with each whole number from 0 up to `count`. */
@@ -81,8 +88,13 @@ export function emitLoop(
   }
 }
 
-/** Runs `body` inside `loops`, one value at a time. */
-export function emitLoops(e: Emitter, loops: readonly Loop[], body: () => void): void {
+/** Runs `body` inside `loops`, or the `stretches` of them, one value at a time. */
+export function emitLoops(
+  e: Emitter,
+  loops: readonly Loop[],
+  body: () => void,
+  stretches: readonly (Stretch | undefined)[] = [],
+): void {
   if (loops.length === 0) body();
-  else emitLoop(e, loops[0], [1], () => emitLoops(e, loops.slice(1), body));
+  else emitLoop(e, loops[0], [1], () => emitLoops(e, loops.slice(1), body, stretches.slice(1)), stretches[0]);
 }

@@ -20,6 +20,7 @@ import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.t
 import { Polling } from "./polling.ts";
 import { emitPrepacking, emitProduct } from "./product.ts";
 import { describeProduct, type ProductSchedule, scheduleProduct } from "./product-schedule.ts";
+import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 import { type Code, type Local, WasmModule } from "./wasm.ts";
 
 /** Every pointer that a kernel walks takes a register or a stack slot. */
@@ -42,6 +43,8 @@ export function describeSchedule(kernel: Kernel, program: Program): string {
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
 interface KernelFunction {
   readonly name: string;
+  /** What is called in its place, if threads share it. */
+  readonly entry?: string;
   readonly workBytes: Dim;
   /** The function that packs its constant factor, from the buffers at these positions. */
   readonly packing?: { readonly name: string; readonly bytes: number; readonly sources: readonly number[] };
@@ -49,7 +52,7 @@ interface KernelFunction {
 
 /** One module for some programs, which share their weights and any kernels that are alike. */
 export class WasmBuild {
-  readonly module = new WasmModule();
+  readonly module: WasmModule;
   readonly layout: WeightLayout;
   readonly functions: WasmFunctionManifest[] = [];
   /** The size of the weights and their packed forms. */
@@ -66,6 +69,7 @@ export class WasmBuild {
    * the ticks that follow those numbers, which have nothing between them and so show what a tick costs.
    */
   constructor(programs: readonly Program[], timed = false) {
+    this.module = new WasmModule(programs.some(({ threads = 1 }) => threads > 1));
     const w = this.module;
     this.#timed = timed;
     if (timed) w.importFunction("tick", 1);
@@ -120,7 +124,11 @@ export class WasmBuild {
     const name = `kernel_${this.#kernels.size}_${(kernel.routine ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
     const schedule = scheduleOf(kernel, program);
     let workBytes: Dim = 0;
-    this.#define(name, kernel.builder, buffers, 2 + symbols.length, (e, [work, packed, ...sizes]) => {
+    const { threads = 1 } = program;
+    const shared = threads > 1 && isWorthSharing(kernel);
+    let piece: Piece | undefined;
+    this.#define(name, kernel.builder, buffers, (shared ? 4 : 2) + symbols.length, (e, [work, packed, ...sizes]) => {
+      if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
       if (schedule.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
       else if (schedule.kind === "tiled") workBytes = emitProduct(e, kernel, schedule, work, packed);
@@ -140,7 +148,8 @@ export class WasmBuild {
       };
       this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emitPrepacking(e, schedule, packed));
     }
-    const made = { name, workBytes, packing };
+    const own = { name, number: this.#kernels.size, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
+    const made = { name, workBytes, packing, ...(shared && defineSharing(this.module, kernel, own, threads)) };
     this.#kernels.set(key, made);
     return made;
   }
@@ -168,7 +177,12 @@ export class WasmBuild {
       const homes = buffers.map((buffer) => program.homes.get(buffer) as Home);
       const code = this.#kernelFunction(kernel, buffers, program, loops);
       this.functionNames.set(kernel, code.name);
-      calls.push({ name: code.name, workBytes: code.workBytes, homes, packed: this.#packedOffset(code, homes) });
+      calls.push({
+        name: code.entry ?? code.name,
+        workBytes: code.workBytes,
+        homes,
+        packed: this.#packedOffset(code, homes),
+      });
       yield;
     }
     const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);

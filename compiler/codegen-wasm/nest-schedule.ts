@@ -21,7 +21,7 @@ const COST = { call: 25, strided: 5, irregular: 12, acrossLanes: 12, loop: 2 };
 // Four vectors at a time hide the latency of an accumulator or a polynomial. A long body hides it by itself.
 const partsFor = (cost: number): number => (cost <= 60 ? 4 : cost <= 120 ? 2 : 1);
 
-const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : expr.op === "constant" ? 0 : 1);
+export const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : expr.op === "constant" ? 0 : 1);
 
 function accessCost(index: Index, variable: Variable): number {
   const stride = strideOf(index, variable);

@@ -4,9 +4,10 @@ import { type Expr, newBuffer, reachable } from "../loops/expr.ts";
 import { type Loop, tripCount, tripIndex } from "../loops/loops.ts";
 import { emitStore } from "./accesses.ts";
 import type { Emitter } from "./emitter.ts";
-import { emitLoop, emitLoops } from "./loops.ts";
+import { emitLoop, emitLoops, type Stretch } from "./loops.ts";
 import type { NestSchedule } from "./nest-schedule.ts";
 import { emitReduction } from "./reduction.ts";
+import { emitShared } from "./sharing.ts";
 
 /** For each sweep along a row, the costly values that it is the first to need and that a later sweep needs again. */
 function worthKeeping(kernel: Kernel, sweeps: readonly (readonly Expr[])[]): Expr[][] {
@@ -24,9 +25,20 @@ function worthKeeping(kernel: Kernel, sweeps: readonly (readonly Expr[])[]): Exp
 }
 
 /** Runs `body` inside `loops`, the last of them with `steps`. */
-function emitSweep(e: Emitter, loops: readonly Loop[], steps: readonly number[], body: () => void): void {
+function emitSweep(
+  e: Emitter,
+  loops: readonly Loop[],
+  steps: readonly number[],
+  body: () => void,
+  stretches: readonly (Stretch | undefined)[] = [],
+): void {
   const last = loops.at(-1);
-  emitLoops(e, loops.slice(0, -1), last ? () => emitLoop(e, last, steps, body) : body);
+  emitLoops(
+    e,
+    loops.slice(0, -1),
+    last ? () => emitLoop(e, last, steps, body, stretches[loops.length - 1]) : body,
+    stretches,
+  );
 }
 
 /** Emits `kernel` as loops. Gives the number of bytes that it needs at `work`. */
@@ -57,7 +69,7 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
     for (const store of stores) emitStore(e, store);
   };
 
-  emitSweep(e, outer, outerSteps, () => {
+  const point = (): void => {
     for (const [sweep, reduction] of reductions.entries()) {
       e.replacing(keptBefore(sweep), () =>
         emitReduction(e, reduction, inner, innerSteps, () => storeAll(keeping[sweep])),
@@ -66,6 +78,8 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
     storeAll(kernel.stores.filter((store) => !store.inner));
     if (rowStores.length === 0) return;
     e.replacing(keptBefore(reductions.length), () => emitSweep(e, inner, innerSteps, () => storeAll(rowStores)));
-  });
+  };
+  const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? outerSteps[0] : 1 }));
+  emitShared(e, shared, (stretches) => emitSweep(e, outer, outerSteps, point, stretches));
   return workBytes;
 }

@@ -5,6 +5,7 @@ import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
 import { isWideAlong } from "./nest-schedule.ts";
+import { anywhere, type SharedLoop } from "./sharing.ts";
 import { TILE, WIDE_PANEL } from "./tiles.ts";
 
 /**
@@ -130,6 +131,20 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
     panelBytes,
     prepacked,
   };
+}
+
+// Columns that a piece packs for itself should meet this many tiles of rows.
+const TILES_PER_PACKING = 16;
+
+/** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
+export function sharedLoops({ batch, rows, columns, blockColumns, prepacked }: ProductSchedule): SharedLoop[] {
+  const rowStep = TILE.rows * (prepacked ? 1 : TILES_PER_PACKING);
+  const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
+  return [
+    ...anywhere(batch),
+    { extent: columns.extent, step: fewRows ? BLOCK_COLUMNS.least : blockColumns },
+    { extent: tripCount(rows), step: rowStep },
+  ];
 }
 
 export function describeProduct({

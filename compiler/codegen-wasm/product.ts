@@ -10,7 +10,8 @@ import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest-schedule.ts";
-import { type ProductSchedule, packedBytes } from "./product-schedule.ts";
+import { type ProductSchedule, packedBytes, sharedLoops } from "./product-schedule.ts";
+import { emitShared } from "./sharing.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
@@ -118,14 +119,14 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
   const steps = stepsFor(columns, bodyCost(epilogue, kernel.stores, columns.variable, true));
   const zero = k.constant("i32", 0);
 
-  const multiplyBlock = (stretch: Stretch | undefined): void => {
+  const multiplyBlock = (stretch: Stretch | undefined, ownRows: Stretch | undefined): void => {
     const firstColumn = stretch?.start ?? zero;
     const columnCount = stretch ? k.sub(stretch.end, stretch.start) : e.size(columns.extent);
     const skipped = k.mul(k.shr(firstColumn, Math.log2(width)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
     if (!prepacked) packColumns(e, schedule, block, stretch);
 
-    emitBlocks(e, tripCount(rows), TILE.rows, (tile) => {
+    const multiplyTile = (tile: Stretch | undefined): void => {
       const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
       const eachRow = (body: (row: Expr) => void): void =>
         emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
@@ -146,8 +147,14 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
         };
         e.replacing(finished, () => emitLoop(e, columns, steps, storeAll, stretch));
       });
-    });
+    };
+    emitBlocks(e, tripCount(rows), TILE.rows, multiplyTile, ownRows);
   };
-  emitLoops(e, batch, () => emitBlocks(e, columns.extent, blockColumns, multiplyBlock));
+  emitShared(e, sharedLoops(schedule), (stretches) => {
+    const [ownColumns, ownRows] = stretches.slice(batch.length);
+    const blocks = (): void =>
+      emitBlocks(e, columns.extent, blockColumns, (own) => multiplyBlock(own, ownRows), ownColumns);
+    emitLoops(e, batch, blocks, stretches);
+  });
   return workBytes;
 }

@@ -1,5 +1,6 @@
 import binaryen from "binaryen";
 import type { CodeRange } from "../../runtime/relaxed.ts";
+import { SHARED_MEMORY } from "../../runtime/threads/memory.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { codeRanges } from "./code-ranges.ts";
 
@@ -51,12 +52,15 @@ export class WasmModule {
   #multiplies = false;
   readonly #multiplying: boolean[] = [];
 
-  constructor() {
+  /** Threads need a memory that is `shared`, and such a one must have a limit. */
+  constructor(shared = false) {
     const { SIMD128, BulkMemory, BulkMemoryOpt, NontrappingFPToInt } = binaryen.Features;
-    this.#module.setFeatures(SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt);
+    this.#module.setFeatures(
+      SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt | (shared ? binaryen.Features.Atomics : 0),
+    );
     // In the other order the import is silently dropped.
-    this.#module.setMemory(1, -1);
-    this.#module.addMemoryImport("0", "env", "memory");
+    this.#module.setMemory(1, shared ? SHARED_MEMORY.maximum : -1, null, [], shared);
+    this.#module.addMemoryImport("0", "env", "memory", shared);
   }
 
   /** Any instruction whose operands are other instructions, or lane numbers. */

@@ -98,6 +98,8 @@ export interface Program {
   readonly values: ReadonlyMap<Buffer, Value>;
   /** The size of each slot, in bytes. */
   readonly slots: readonly Dim[];
+  /** How many threads share its large kernels on wasm. The default is 1. */
+  readonly threads?: number;
 }
 
 /** What fusion must respect of a target. */

@@ -1,0 +1,175 @@
+import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
+import { addDims, ceilDivDims, type Dim, maxDim, mulDims, roundUpDim } from "../ir/dim.ts";
+import { range } from "../ir/types.ts";
+import { expressionsOf, type Kernel, storeRoots } from "../kernels/kernel.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import { type Expr, reachable } from "../loops/expr.ts";
+import type { Variable } from "../loops/index-math.ts";
+import type { Loop } from "../loops/loops.ts";
+import { Emitter } from "./emitter.ts";
+import type { Stretch } from "./loops.ts";
+import { costOf } from "./nest-schedule.ts";
+import type { Code, WasmModule } from "./wasm.ts";
+
+// With threads, the function of a large kernel works out one piece of its outer loops. `runtime/threads/` hands them out.
+
+/** A loop whose trips may run on different threads. It is cut only at multiples of `step`. */
+export interface SharedLoop {
+  readonly extent: Dim;
+  readonly step: number;
+}
+
+/** The piece that a kernel's function is called for, out of about `wanted`. `emitShared` notes the loops that it has cut. */
+export interface Piece {
+  readonly number: Expr;
+  readonly wanted: Expr;
+  loops?: readonly SharedLoop[];
+}
+
+// Rough times in nanoseconds: of a multiply-add in a product, and of a unit of `costOf` for one element.
+const NANOSECONDS = { multiplyAdd: 0.06, unit: 0.08 };
+
+// A piece takes at least this long, which is ten times what handing it over does. A kernel of less than two stays whole.
+const PIECE_NANOSECONDS = 10_000;
+
+// With this many for each thread, those that finish first wait for a few percent of the kernel's time.
+const PIECES_PER_THREAD = 16;
+
+/** `loops`, to be cut anywhere. */
+export const anywhere = (loops: readonly Loop[]): SharedLoop[] => loops.map(({ extent }) => ({ extent, step: 1 }));
+
+/** Cuts each of `loops` into `count` stretches of `length`, the outermost first, until there are `wanted` pieces. */
+function cut(e: Emitter, loops: readonly SharedLoop[], wanted: Expr): { count: Expr; length: Expr }[] {
+  const { k } = e;
+  const ceilDiv = (a: Expr, b: Expr): Expr => k.binary("div", k.sub(k.add(a, b), 1), b);
+  let missing = wanted;
+  return loops.map(({ extent, step }) => {
+    const steps = e.size(maxDim(ceilDivDims(extent, step), 1));
+    const each = ceilDiv(steps, missing);
+    const count = ceilDiv(steps, each);
+    // An inner loop is cut only once this one is down to single steps.
+    missing = k.select(k.compare("lt", steps, missing), ceilDiv(missing, steps), k.constant("i32", 1));
+    return { count, length: k.mul(each, step) };
+  });
+}
+
+/**
+ * Shares `loops` out among threads: `body` must run the stretch that it is given of each. Without threads, or in a small
+ * kernel, it is given none and runs them whole. A schedule calls this once, with outer loops in the order of their
+ * nesting and never with a sum. What it emits outside `body` is repeated for each piece, and may write only to its work space.
+ */
+export function emitShared(
+  e: Emitter,
+  loops: readonly SharedLoop[],
+  body: (stretches: readonly (Stretch | undefined)[]) => void,
+): void {
+  const { k, piece } = e;
+  if (!piece || loops.length === 0) return body([]);
+  piece.loops = loops;
+  const cuts = cut(e, loops, piece.wanted);
+  const stretches: Stretch[] = [];
+  let rest = piece.number;
+  for (let i = loops.length - 1; i >= 0; i--) {
+    const { count, length } = cuts[i];
+    const before = k.binary("div", rest, count);
+    const start = k.mul(k.sub(rest, k.mul(before, count)), length);
+    stretches[i] = { start, end: k.min(k.add(start, length), e.size(loops[i].extent)) };
+    rest = before;
+  }
+  body(stretches);
+}
+
+/** The time of `kernel` in pieces, as a sum of terms: `each` for every point of `variables`. */
+function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] }[] {
+  const { outer, inner, product, stores } = kernel;
+  const time = (expressions: readonly Expr[]): number =>
+    (NANOSECONDS.unit * expressions.reduce((sum, expr) => sum + costOf(expr), stores.length)) / PIECE_NANOSECONDS;
+  const variables = [...outer, ...inner];
+  if (!product) return [{ each: time(expressionsOf(kernel)), variables }];
+  return [
+    { each: NANOSECONDS.multiplyAdd / PIECE_NANOSECONDS, variables },
+    { each: time(reachable(stores.flatMap(storeRoots))), variables: outer },
+  ];
+}
+
+/** Whether the points of `kernel` can run in any order, and may be worth two pieces. Named sizes leave that to the call. */
+export function isWorthSharing(kernel: Kernel): boolean {
+  if (kernel.routine || kernel.collides || kernel.stores.some((store) => store.combine || store.condition))
+    return false;
+  const times = timeOf(kernel).map(({ each, variables }) =>
+    variables.reduce((time, { extent }) => time * (typeof extent === "number" ? extent : Infinity), each),
+  );
+  return times.reduce((a, b) => a + b) >= 2;
+}
+
+/** How many pieces the time of `kernel` is worth. It is worked out in floats, since a count of points may pass 32 bits. */
+function piecesWanted(e: Emitter, kernel: Kernel, threads: number): Code {
+  const { w } = e;
+  const float = (value: number): Code => w.op("f32.const", value);
+  const times = (code: Code, { extent }: Variable): Code =>
+    w.op("f32.mul", code, w.op("f32.convert_i32_s", e.scalar(e.size(extent))));
+  const time = timeOf(kernel)
+    .map(({ each, variables }) => variables.reduce(times, float(each)))
+    .reduce((a, b) => w.op("f32.add", a, b));
+  const bounded = w.op("f32.max", w.op("f32.min", time, float(PIECES_PER_THREAD * threads)), float(1));
+  return w.op("i32.trunc_sat_f32_s", bounded);
+}
+
+/** The function `name` of a kernel. It takes `buffers` pointers, its work space, its packed constant, `symbols`, and a `Piece`. */
+export interface PieceFunction {
+  readonly name: string;
+  readonly number: number;
+  readonly buffers: number;
+  readonly symbols: readonly string[];
+  readonly workBytes: Dim;
+  readonly loops: readonly SharedLoop[] | undefined;
+}
+
+/**
+ * Defines the `entry` that runs all the pieces of a kernel, and exports the function with which a thread runs one. The work
+ * space opens with the job, which is the kernel's arguments, and has a part for each thread after that.
+ */
+export function defineSharing(
+  w: WasmModule,
+  kernel: Kernel,
+  { name, number, buffers, symbols, workBytes, loops = [] }: PieceFunction,
+  threads: number,
+): { entry: string; workBytes: Dim } {
+  const count = buffers + 2 + symbols.length;
+  const [jobBytes, ownBytes] = [roundUp(4 * (count + 1)), roundUpDim(workBytes, ALIGNMENT)];
+  const setSizes = (e: Emitter, values: readonly Expr[]): void => {
+    for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, values[buffers + 2 + i]);
+  };
+
+  w.define(`piece_of_${name}`, 3, ([job, piece, thread], local) => {
+    const e = new Emitter(w, new ExprBuilder(), local);
+    const { k } = e;
+    const read = (i: number): Expr =>
+      e.bind(k.given("word", "i32"), false, () => w.access("i32.load", w.get(job), 4 * i));
+    const values = range(0, count + 1).map(read);
+    setSizes(e, values);
+    values[buffers] = k.add(k.add(e.fromLocal(job), jobBytes), k.mul(e.fromLocal(thread), e.size(ownBytes)));
+    e.push(w.call(name, [...values.map((value) => e.scalar(value)), w.get(piece)]));
+    return e.statements;
+  });
+  w.export(`piece_of_${name}`, `piece ${number}`);
+
+  const entry = `share_${name}`;
+  w.importFunction("share", 3);
+  w.define(entry, count, (parameters, local) => {
+    const e = new Emitter(w, new ExprBuilder(), local);
+    const [job, wanted] = [parameters[buffers], local("i32")];
+    const values = parameters.map((parameter) => e.fromLocal(parameter));
+    setSizes(e, values);
+    e.push(w.set(wanted, piecesWanted(e, kernel, threads)));
+    const counts = cut(e, loops, e.fromLocal(wanted)).map((each) => each.count);
+    const pieces = e.value(counts.reduce((a, b) => e.k.mul(a, b), e.k.constant("i32", 1)));
+    const operands = [...parameters, wanted];
+    const post = operands.map((operand, i) => w.access("i32.store", w.get(job), 4 * i, w.get(operand)));
+    const shared = [...post, w.call("share", [w.i32(number), w.get(job), pieces.get(0)])];
+    const whole = [w.call(name, [...operands.map(w.get), w.i32(0)])];
+    e.push(w.if(w.op("i32.gt_s", pieces.get(0), w.i32(1)), shared, whole));
+    return e.statements;
+  });
+  return { entry, workBytes: addDims(jobBytes, mulDims(ownBytes, threads)) };
+}
