@@ -14,6 +14,7 @@ import { emitRoutine, emitSteps } from "./control.ts";
 import { emitDepthwise } from "./depthwise.ts";
 import { type DepthwiseSchedule, describeDepthwise, scheduleDepthwise } from "./depthwise-schedule.ts";
 import { Emitter } from "./emitter.ts";
+import { hasShortFactors } from "./integer-range.ts";
 import { storeScalar } from "./memory.ts";
 import { emitNest } from "./nest.ts";
 import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.ts";
@@ -117,7 +118,7 @@ export class WasmBuild {
   #kernelFunction(kernel: Kernel, buffers: readonly Buffer[], program: Program, loops?: LoopNumbers): KernelFunction {
     const { symbols } = program.manifest;
     const polled = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop)) : [];
-    const key = `${polled}${JSON.stringify(symbols)}${kernelKey(kernel, program.homes)}`;
+    const key = `${polled}${JSON.stringify(symbols)}${hasShortFactors(kernel, program.homes)}${kernelKey(kernel, program.homes)}`;
     const known = this.#kernels.get(key);
     if (known) return known;
 

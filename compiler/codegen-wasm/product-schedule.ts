@@ -4,6 +4,7 @@ import { expressionsOf, indicesOf, type Kernel, type Program } from "../kernels/
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
+import { hasShortFactors } from "./integer-range.ts";
 import { isWideAlong } from "./nest-schedule.ts";
 import { anywhere, type SharedLoop } from "./sharing.ts";
 import { TILE, WIDE_PANEL } from "./tiles.ts";
@@ -20,6 +21,8 @@ export interface ProductSchedule {
   /** The same counters in the same order, merged as far as the column factor, and the row factor, allows. */
   readonly depth: readonly Loop[];
   readonly rowDepth: readonly Loop[];
+  /** Set when the factors are integers, packed as pairs of int16. */
+  readonly pairs?: boolean;
   readonly rowFactor: Expr;
   readonly columnFactor: Expr;
   /** Set when the rows are read where they lie, one run for each trip of the last `rowDepth` loop. Where its guard fails they are zeros. */
@@ -46,6 +49,10 @@ const LEAST_DEPTH = 4;
 const LEAST_RUN = 16;
 
 const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");
+
+/** How many steps a tile takes along the depth, each over 32 bits of a row. */
+export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
+  pairs ? ceilDivDims(tripCount(depth), 2) : tripCount(depth);
 
 /** The bytes of all the panels of one batch entry. */
 export const packedBytes = ({
@@ -78,10 +85,11 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
   return depth.length === 1 || estimateDim(extent) >= LEAST_RUN ? load : undefined;
 }
 
-/** The tiled schedule of `kernel`, if it is a float product whose shape suits one. */
+/** The tiled schedule of `kernel`, if it is a product of floats or short integers whose shape suits one. */
 export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): ProductSchedule | undefined {
   const { product, stores } = kernel;
-  if (product?.result.type !== "f32") return undefined;
+  const pairs = hasShortFactors(kernel, homes);
+  if (!product || !(pairs || product.result.type === "f32")) return undefined;
   if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
   const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
   const only =
@@ -108,14 +116,14 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
   if (work < LEAST_WORK || depthCount < LEAST_DEPTH || (rowCount < TILE.rows && !constant)) return undefined;
 
   const width = rows.length === 0 && estimateDim(columns.extent) >= WIDE_PANEL ? WIDE_PANEL : TILE.columns;
-  const fitting = Math.floor(BLOCK_BYTES / (4 * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
+  const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
   const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
   // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
-  const panelBytes = addDims(mulDims(tripCount(depth), 4 * width), constant ? 0 : ALIGNMENT);
+  const panelBytes = addDims(mulDims(depthSteps({ depth, pairs }), 4 * width), constant ? 0 : ALIGNMENT);
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, width, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
-  const inPlace = inPlaceLoad(rowFactor, rowDepth);
+  const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
   return {
     kind: "tiled",
     batch,
@@ -123,6 +131,7 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
     columns,
     depth,
     rowDepth,
+    pairs,
     rowFactor,
     columnFactor,
     inPlace,
@@ -155,8 +164,9 @@ export function describeProduct({
   blockColumns,
   width,
   prepacked,
+  pairs,
 }: ProductSchedule): string {
   const sizes = [tripCount(rows), tripCount(depth), columns.extent].join(" × ");
-  const packing = `columns packed ${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
+  const packing = `columns packed ${pairs ? "as pairs of int16 " : ""}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
   return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sizes} in ${width === WIDE_PANEL ? 1 : TILE.rows} × ${width} tiles, ${packing}`;
 }

@@ -2,15 +2,16 @@ import { ALIGNMENT } from "../../runtime/memory.ts";
 import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../ir/dim.ts";
 import { type Kernel, type Product, storeRoots } from "../kernels/kernel.ts";
 import { quotientArithmetic } from "../loops/arithmetic.ts";
-import { type Expr, reachable } from "../loops/expr.ts";
+import { DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import { atomIndex, scaleIndex, strideOf, ZERO } from "../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../loops/loops.ts";
 import { emitStore } from "./accesses.ts";
 import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
+import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest-schedule.ts";
-import { type ProductSchedule, packedBytes, sharedLoops } from "./product-schedule.ts";
+import { depthSteps, type ProductSchedule, packedBytes, sharedLoops } from "./product-schedule.ts";
 import { emitShared } from "./sharing.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
@@ -32,6 +33,7 @@ function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretc
   }
   const copy = (column: Expr): void => {
     const start = k.add(panelOf(column), k.shl(k.and(column, width - 1), 2));
+    if (schedule.pairs) return packIntoPairs(e, schedule, column, start);
     const address = e.value(e.position(scaleIndex(tripIndex(depth), 4 * width), "first", 1, start));
     if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(columnFactor)));
     const value = e.vector(columnFactor);
@@ -61,8 +63,8 @@ function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): 
 }
 
 /** Fills `spare` with the present row of the row factor. */
-function packRow(e: Emitter, { rowFactor, rowDepth: depth }: ProductSchedule, spare: Expr): void {
-  const store = { buffer: e.bufferAt("float32", spare), index: tripIndex(depth), value: rowFactor };
+function packRow(e: Emitter, { rowFactor, rowDepth: depth, pairs }: ProductSchedule, spare: Expr): void {
+  const store = { buffer: e.bufferAt(pairs ? "int16" : "float32", spare), index: tripIndex(depth), value: rowFactor };
   const last = depth[depth.length - 1];
   const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));
   emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
@@ -74,6 +76,7 @@ function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, spare
   const buffer = e.bufferAt("int32", pointers);
   if (!inPlace) {
     packRow(e, schedule, spare);
+    if (schedule.pairs) endRowOfPairs(e, schedule, spare);
     return emitStore(e, { buffer, index: ZERO, value: spare });
   }
   const runs = rowDepth.slice(0, -1);
@@ -99,14 +102,14 @@ export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Ex
 /** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
 export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedule, work: Expr, packed: Expr): Dim {
   const { w, k } = e;
-  const { batch, rows, columns, depth, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
+  const { batch, rows, columns, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.size(workBytes));
     workBytes = addDims(workBytes, roundUpDim(bytes, ALIGNMENT));
     return address;
   };
-  const run = tripCount(inPlace ? rowDepth.slice(-1) : depth);
+  const run = inPlace ? tripCount(rowDepth.slice(-1)) : depthSteps(schedule);
   const [stripRowBytes, spareRowBytes] = [4 * blockColumns, addDims(mulDims(run, 4), ALIGNMENT)];
   const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
   const strip = reserve(TILE.rows * stripRowBytes);
@@ -136,11 +139,14 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
         pointAtRow(e, schedule, k.add(rowPointers, k.shl(row, 2)), spare);
       });
       const rowOperands = [rowPointers, rowCount, e.size(run)];
-      const columnOperands = [panels, columnCount, e.size(tripCount(depth)), e.size(panelBytes)];
+      const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
       const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)].map((x) => e.scalar(x));
-      e.push(w.call(multiplyFunction(w, width), operands));
+      e.push(w.call(multiplyFunction(w, width, schedule.pairs), operands));
       eachRow((row) => {
-        const sums = e.bufferAt("float32", k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)));
+        const sums = e.bufferAt(
+          DTYPE_OF[schedule.rowFactor.type],
+          k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)),
+        );
         const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);
         const storeAll = (): void => {
           for (const store of kernel.stores) emitStore(e, store);

@@ -28,9 +28,17 @@ export const RUN_POINTER_BYTES = 4 * TILE.rows;
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `width` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
- * `rows` points at their pointers. That lets a convolution read its windows where they are.
+ * `rows` points at their pointers. That lets a convolution read its windows where they are. With `pairs`, two int16
+ * stand in the place of each float, and the sums are int32.
  */
-function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, width: number): void {
+function defineTile(
+  w: WasmModule,
+  name: string,
+  rowCount: number,
+  panelCount: number,
+  width: number,
+  pairs: boolean,
+): void {
   // The few rows that are left over from whole tiles are not worth the code.
   const unroll = rowCount > 1 ? UNROLL : width === WIDE_PANEL ? UNROLL / 2 : 1;
   const [stepBytes, vectorsInStep] = [4 * width, width / LANES];
@@ -46,6 +54,8 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     const factor = local("v128");
     const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
 
+    const multiplyAdd = (a: Code, b: Code, sum: Code): Code =>
+      pairs ? w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b)) : w.multiplyAdd(a, b, sum);
     const loadVector = (i: number, offset: number): Code => {
       const [pointer, part] = [panelPointers[Math.floor(i / vectorsInStep)], i % vectorsInStep];
       return w.set(vectors[i], w.access("v128.load", w.get(pointer), offset * stepBytes + part * VECTOR_BYTES));
@@ -57,7 +67,7 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
           ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
           ...(row === 0 ? [loadVector(i, offset)] : []),
           ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
-          w.set(sum, w.multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
+          w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
         ]),
       );
     const advanceAll = (steps: number): Code[] => [
@@ -79,7 +89,7 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
         row.map((sum, i) => {
           const at = (): Code => (r === 0 ? w.get(result) : add(w.get(result), times(resultBytes, r)));
           const total = accumulate
-            ? w.op("f32x4.add", w.access("v128.load", at(), i * VECTOR_BYTES), w.get(sum))
+            ? w.op(pairs ? "i32x4.add" : "f32x4.add", w.access("v128.load", at(), i * VECTOR_BYTES), w.get(sum))
             : w.get(sum);
           return w.access("v128.store", at(), i * VECTOR_BYTES, total);
         }),
@@ -122,12 +132,13 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
  */
-export function multiplyFunction(w: WasmModule, width: number): string {
-  const name = `multiply_${width}`;
+export function multiplyFunction(w: WasmModule, width: number, pairs = false): string {
+  const suffix = pairs ? "_pairs" : "";
+  const name = `multiply_${width}${suffix}`;
   if (w.has(name)) return name;
   const tile = (rows: number, panels: number): string => {
-    const own = `tile_${rows}x${panels}x${width}`;
-    defineTile(w, own, rows, panels, width);
+    const own = `tile_${rows}x${panels}x${width}${suffix}`;
+    defineTile(w, own, rows, panels, width, pairs);
     return own;
   };
 

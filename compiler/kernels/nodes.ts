@@ -1,4 +1,4 @@
-import { NUMBER_DTYPE } from "../ir/dtype.ts";
+import { isFloat, NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { type Shape, sameShape, sizeOf } from "../ir/types.ts";
@@ -7,6 +7,7 @@ import { primitiveOf } from "../ops/index.ts";
 import type { ElementLowering, Lowering } from "../ops/lowering.ts";
 import type { TargetLimits } from "./kernel.ts";
 import type { Kept } from "./stops.ts";
+import { withWideningAsViews } from "./widening.ts";
 
 // The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
 
@@ -121,15 +122,17 @@ function regroups({ kind, inputs, results }: Operation): boolean {
 
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
-  const lowerings = new Map(computed.map((op) => [op, lower(op)]));
+  const lowerings = withWideningAsViews(new Map(computed.map((op) => [op, lower(op)])));
   const results = new Set(graph.results);
   const repeated = readRepeatedly(lowerings, results);
   const allowance = bufferAllowance(computed, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
   const readInShortRuns = new Set(
-    [...lowerings].flatMap(([op, lowering]) =>
-      limits.storesShortRuns && lowering.kind === "contraction" && lowering.shortRuns ? op.inputs[0] : [],
-    ),
+    [...lowerings]
+      .flatMap(([op, lowering]) =>
+        limits.storesShortRuns && lowering.kind === "contraction" && lowering.shortRuns ? op.inputs[0] : [],
+      )
+      .filter(({ type }) => isFloat(type.dtype)),
   );
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();

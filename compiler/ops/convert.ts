@@ -10,9 +10,11 @@ import { primitive } from "./primitive.ts";
 
 function lowerConversion(k: ExprBuilder, x: Expr, dtype: DType): Expr {
   const { bits, lowest, highest } = DTYPES[dtype];
-  const converted = k.convert(x, scalarTypeOf(dtype));
+  const type = scalarTypeOf(dtype);
   const saturates = isInteger(dtype) && bits < 32 && isFloatType(x.type);
-  return saturates ? k.max(k.min(converted, highest), lowest) : k.wrap(converted, dtype);
+  if (!saturates) return k.wrap(k.convert(x, type), dtype);
+  // x64 has an instruction for floats to signed integers only.
+  return k.convert(k.max(k.min(k.convert(x, "i32"), highest), lowest), type);
 }
 
 /** As in XLA: floats truncate and saturate, NaN becomes 0, and integers wrap. */
