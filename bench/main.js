@@ -1,7 +1,7 @@
-import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { engines } from "./engines/index.js";
-import { Contest } from "./harness/contest.js";
+import { countOption, host, print, runCommand, select } from "./harness/command.js";
+import { Contest, runsOn } from "./harness/contest.js";
 import { buildReport, formatReport } from "./harness/report.js";
 import { findAdapter } from "./harness/webgpu/dawn.js";
 import { buildGpuReport, formatGpuReport } from "./harness/webgpu/report.js";
@@ -17,11 +17,13 @@ Times tracefuse beside its peers on each workload whose name contains one of the
                  uses small sizes and times nothing
   --engines A,B  run only these engines
   --rounds N     how many turns each engine gets at a workload (default 7)
+  --threads N    run the threaded suite, with N threads for each engine, beside N processes of one thread
   --tensors      give tracefuse its inputs through np.array, and leave all freeing to the garbage collector
   --json         print the report as JSON, with every variant of every engine
 
 Engines:    ${names(engines)}
 Workloads:  ${names(workloadsFor({ target: "wasm" }))}
+Threaded:   ${names(workloadsFor({ target: "wasm", threads: 2 }))}
 With --gpu: ${names(workloadsFor({ target: "webgpu" }))}
 
 Exit status: 0 done, 1 an engine failed or gave a wrong output or there is no adapter, 2 wrong usage.`;
@@ -33,31 +35,21 @@ function parseCommandLine() {
       gpu: { type: "boolean", default: false },
       engines: { type: "string" },
       rounds: { type: "string", default: "7" },
+      threads: { type: "string", default: "1" },
       tensors: { type: "boolean", default: false },
       json: { type: "boolean", default: false },
       help: { type: "boolean", short: "h", default: false },
     },
   });
-  const rounds = Number(values.rounds);
-  if (!Number.isInteger(rounds) || rounds < 1) {
-    throw new Error(`--rounds needs a positive whole number, but got "${values.rounds}".`);
-  }
+  const [rounds, threads] = ["rounds", "threads"].map((name) => countOption(values, name));
+  if (values.gpu && threads > 1) throw new Error("--threads does not go with --gpu.");
   if (values.gpu && values.tensors) throw new Error("--tensors does not go with --gpu, whose inputs stay on the GPU.");
   const target = values.gpu ? "webgpu" : "wasm";
   const available = engines.filter(({ targets }) => targets.includes(target));
-  return {
-    ...values,
-    rounds,
-    engines: select("engine", available, values.engines?.split(",") ?? [], (name, term) => name === term),
-    workloads: select("workload", workloadsFor({ target }), filters, (name, term) => name.includes(term)),
-  };
-}
-
-/** The items that match a term, or all of them if there is no term. */
-function select(noun, items, terms, matches) {
-  const stray = terms.find((term) => !items.some(({ name }) => matches(name, term)));
-  if (stray !== undefined) throw new Error(`No ${noun} matches "${stray}".`);
-  return items.filter(({ name }) => terms.length === 0 || terms.some((term) => matches(name, term)));
+  const chosen = select("engine", available, values.engines?.split(",") ?? [], (name, term) => name === term);
+  const workloads = select("workload", workloadsFor({ target, threads }), filters);
+  const entrants = chosen.filter((engine) => workloads.some((workload) => runsOn(workload, engine)));
+  return { ...values, rounds, threads, engines: entrants, workloads };
 }
 
 async function runContest(engines, workloads, options) {
@@ -74,11 +66,9 @@ async function runContest(engines, workloads, options) {
   return outcomes;
 }
 
-const host = () => ({ node: process.version, cpu: cpus()[0]?.model.trim() ?? "unknown CPU" });
-
-async function benchWasm({ engines, workloads, rounds, tensors, json }) {
-  const outcomes = await runContest(engines, workloads, { target: "wasm", rounds, tensors });
-  return print(buildReport({ ...host(), rounds, tensors }, engines, outcomes), formatReport, json);
+async function benchWasm({ engines, workloads, rounds, threads, tensors, json }) {
+  const outcomes = await runContest(engines, workloads, { target: "wasm", rounds, threads, tensors });
+  return print(buildReport({ ...host(), rounds, threads, tensors }, engines, outcomes), formatReport, json);
 }
 
 async function benchWebGpu({ engines, workloads, rounds, json }) {
@@ -99,23 +89,4 @@ async function benchWebGpu({ engines, workloads, rounds, json }) {
   );
 }
 
-/** Prints a report and gives the exit status. */
-function print(report, format, json) {
-  console.log(json ? JSON.stringify(report, null, 2) : format(report));
-  return report.failures.length === 0 ? 0 : 1;
-}
-
-async function main() {
-  let options;
-  try {
-    options = parseCommandLine();
-  } catch (error) {
-    console.error(`${error.message}\n\n${USAGE}`);
-    return 2;
-  }
-  if (!options.help) return options.gpu ? benchWebGpu(options) : benchWasm(options);
-  console.log(USAGE);
-  return 0;
-}
-
-process.exitCode = await main();
+await runCommand(USAGE, parseCommandLine, (options) => (options.gpu ? benchWebGpu(options) : benchWasm(options)));

@@ -3,7 +3,7 @@
  * or a record of named variants. A peer is represented by its fastest variant. A missing key shows as absent.
  * On WebGPU a program gives a `GpuRunner` (see `resident.js`) in place of a `Runner`.
  *
- * @typedef {(data: Data, options: { tensors: boolean }) => Runner | Promise<Runner>} Program
+ * @typedef {(data: Data, options: { tensors: boolean, threads: number }) => Runner | Promise<Runner>} Program
  *
  * @typedef {object} Runner
  * @property {(inputs: Record<string, HostArray>) => Float32Array | Promise<Float32Array>} run  What is timed.
@@ -26,5 +26,8 @@ export const engines = [
   engine("onnxruntime", "peer"),
   engine("tfjs", "peer"),
   engine("jax-js", "peer"),
+  engine("native", "ceiling", ["wasm"]),
   engine("javascript", "baseline", ["wasm"]),
+  // In place of each thread, a process of tracefuse with one.
+  { ...engine("tracefuse", "baseline", ["wasm"]), name: "processes", separate: true },
 ];

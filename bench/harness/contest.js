@@ -1,8 +1,11 @@
 import { EngineProcess } from "./engine-process.js";
+import { ProcessGroup } from "./process-group.js";
 import { secondsPerCall } from "./statistics.js";
 
 /** A peer's variant that is this many times slower than its best one gets no further turns. */
 const HOPELESS = 2;
+
+export const runsOn = (workload, engine) => workload.engines?.includes(engine.name) ?? !engine.separate;
 
 /** Runs workloads on engines, each engine in its own process, and only one of them at any moment. */
 export class Contest {
@@ -10,7 +13,9 @@ export class Contest {
   #rounds;
 
   constructor(engines, { rounds, ...engineOptions }) {
-    this.#processes = engines.map((engine) => new EngineProcess(engine, engineOptions));
+    this.#processes = engines.map(
+      (engine) => new (engine.separate ? ProcessGroup : EngineProcess)(engine, engineOptions),
+    );
     this.#rounds = rounds;
   }
 
@@ -20,7 +25,8 @@ export class Contest {
    */
   async run(workload) {
     const entries = [];
-    for (const child of this.#processes) entries.push(...(await enter(child, workload)));
+    const entrants = this.#processes.filter(({ engine }) => runsOn(workload, engine));
+    for (const child of entrants) entries.push(...(await enter(child, workload)));
 
     // Short turns, so that a busy spell on the machine falls on all engines alike.
     for (let round = 0; round < this.#rounds; round++) {

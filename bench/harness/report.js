@@ -1,7 +1,8 @@
-import { busyCores, secondsPerCall } from "./statistics.js";
+import { MEAN_GOAL, MODELS } from "../workloads/index.js";
+import { busyCores, geometricMean, secondsPerCall } from "./statistics.js";
 
-/** Above this an engine is computing on several threads; V8's own helper threads stay below it. */
-const MOST_BUSY_CORES = 1.5;
+/** How many cores V8's own helper threads may keep busy. Beyond that an engine has more threads than it was given. */
+const HELPER_CORES = 0.5;
 
 /** Turns the outcomes of a contest into plain data: one row for each goal of each workload. */
 export function buildReport(setting, engines, outcomes) {
@@ -14,10 +15,22 @@ export function buildReport(setting, engines, outcomes) {
     ...setting,
     engines: engines.map(({ name }) => name),
     rows,
+    models: summarizeModels(rows),
     baselines: outcomes.flatMap(baselineRowsOf),
     shares,
     measurements,
     failures: failuresOf(outcomes),
+  };
+}
+
+/** The geometric mean and the worst of the ratios of the whole models, if every one of them has a ratio. */
+function summarizeModels(rows) {
+  const found = MODELS.map(({ name }) => rows.find(({ workload, ratio }) => workload === name && ratio));
+  if (found.includes(undefined)) return undefined;
+  const [{ workload, ratio, goal }] = found.toSorted((a, b) => a.ratio - b.ratio);
+  return {
+    mean: { ratio: geometricMean(found.map((row) => row.ratio)), goal: MEAN_GOAL },
+    worst: { workload, ratio, goal },
   };
 }
 
@@ -50,11 +63,11 @@ function rowsOf({ workload, entries }) {
       .map((entry) => measure(entry, workload))
       .sort((a, b) => a.seconds - b.seconds);
   const peers = fastestFirst(({ engine }) => engine.role === "peer");
-  const baselines = fastestFirst(({ engine }) => engine.role === "baseline");
+  const others = fastestFirst(({ engine }) => engine.role === "baseline" || engine.role === "ceiling");
   return Object.entries(goalsOf(workload)).map(([variant, goal]) => {
     const [own] = fastestFirst((entry) => entry.engine.role === "subject" && entry.variant === variant);
     const results = {};
-    for (const result of [...(own ? [own] : []), ...peers, ...baselines]) results[result.engine] ??= result;
+    for (const result of [...(own ? [own] : []), ...peers, ...others]) results[result.engine] ??= result;
     const ratio = own && peers[0] && peers[0].seconds / own.seconds;
     return { workload: workload.name, variant, results, fastestPeer: peers[0]?.engine, ratio, goal };
   });
@@ -86,14 +99,19 @@ function rateShares({ name, keepsRate }, rows) {
 }
 
 export function formatReport(report) {
-  const { node, cpu, rounds, tensors, engines, shares, measurements, failures } = report;
+  const { node, cpu, rounds, threads, tensors, engines, shares, measurements, failures } = report;
   return formatSections([
-    [`Node ${node}, ${cpu}, one thread, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`, TIMES_LEGEND],
+    [
+      `Node ${node}, ${cpu}, ${threads > 1 ? `${threads} threads` : "one thread"}, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`,
+      TIMES_LEGEND,
+      ...(engines.includes("native") ? ["native is onnxruntime-node: the ceiling, and no peer."] : []),
+    ],
     formatTimes(report),
+    formatModels(report.models),
     formatBaselines(report.baselines),
     shares.map((share) => formatShare(share, engines)),
     measurements
-      .filter((each) => each.busyCores > MOST_BUSY_CORES)
+      .filter((each) => each.busyCores > threads + HELPER_CORES)
       .map((each) => `Warning: ${describe(each)} kept ${each.busyCores.toFixed(1)} cores busy.`),
     failures.map(formatFailure),
   ]);
@@ -107,6 +125,16 @@ export const formatTimes = (report) =>
     ["workload", ...report.engines, "ratio", "goal", ""],
     ...report.rows.map((row) => formatRow(row, report)),
   ]);
+
+function formatModels(models) {
+  if (!models) return [];
+  const { mean, worst } = models;
+  return formatTable([
+    ["models", "ratio", "goal", ""],
+    ["geometric mean", ...formatVerdict(mean.ratio, mean.goal)],
+    [withVariant("worst", worst.workload), ...formatVerdict(worst.ratio, worst.goal)],
+  ]);
+}
 
 function formatBaselines(rows) {
   if (rows.length === 0) return [];
@@ -140,13 +168,13 @@ function formatRow({ workload, variant, results, ratio, goal }, { engines, failu
   return [withVariant(workload, variant), ...engines.map(cell), ...formatVerdict(ratio, goal)];
 }
 
-const formatVerdict = (ratio, goal) => [
+export const formatVerdict = (ratio, goal) => [
   ratio ? `${ratio.toFixed(2)}×` : "-",
   goal ? `${goal}×` : "-",
   ratio < goal ? "missed" : "",
 ];
 
-function formatResult({ seconds, gflops }) {
+export function formatResult({ seconds, gflops }) {
   const [unit, size] = seconds >= 1 ? ["s", 1] : seconds >= 1e-3 ? ["ms", 1e-3] : ["µs", 1e-6];
   const time = `${Number((seconds / size).toPrecision(3))} ${unit}`;
   return gflops ? `${time} (${gflops.toFixed(1)})` : time;

@@ -53,6 +53,7 @@ function transformerToken(data) {
 export const programs = {
   matmul: jitted(models.matmul),
   convolution: channelsFirst(jitted(models.convolution)),
+  attention: jitted(models.attention),
   softmax: jitted(models.softmax),
   layerNorm: jitted(models.layerNorm),
   biasGelu: mapValues(models.gelus, (gelu) => jitted(({ x }, { bias }) => gelu(x.add(bias)))),

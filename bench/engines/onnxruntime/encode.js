@@ -23,16 +23,12 @@ const SCHEMA = `
   message Type { optional TensorType tensor = 1; }
   message TensorType { optional int32 dtype = 1; optional Shape shape = 2; }
   message Shape { repeated Dim dims = 1; }
-  message Dim { optional int64 size = 1; }
+  message Dim { optional int64 size = 1; optional string name = 2; }
 `;
 const Model = protobuf.parse(SCHEMA).root.lookupType("Model");
 
-export const DTYPE = { Float32Array: 1, Int32Array: 6, BigInt64Array: 7, bool: 9 };
+export const DTYPE = { Float32Array: 1, Uint8Array: 2, Int8Array: 3, Int32Array: 6, BigInt64Array: 7, bool: 9 };
 const ATTRIBUTE = { float: 1, int: 2, string: 3, graph: 5, ints: 7 };
-const OPSETS = [
-  { domain: "", version: 20 },
-  { domain: "com.microsoft", version: 1 },
-];
 
 /** A whole number is taken for an integer attribute, and any other for a float. */
 function attribute([name, value]) {
@@ -42,10 +38,10 @@ function attribute([name, value]) {
   return Number.isInteger(value) ? { name, type: ATTRIBUTE.int, i: value } : { name, type: ATTRIBUTE.float, f: value };
 }
 
-/** A size of `undefined` is left open. */
+/** A size of `undefined` is left open, and a string names a size. */
 function typedValue(name, { data, shape }) {
-  const tensor = { dtype: DTYPE[data.constructor.name], shape: { dims: shape.map((size) => ({ size })) } };
-  return { name, type: { tensor } };
+  const dims = shape.map((size) => (typeof size === "string" ? { name: size } : { size }));
+  return { name, type: { tensor: { dtype: DTYPE[data.constructor.name], shape: { dims } } } };
 }
 
 /** Collects the nodes and constants of one graph. `fresh()` gives a name that is new to the whole model. */
@@ -80,6 +76,8 @@ function graphBuilder(fresh) {
 
   const op = (type, operands, attributes = {}, result = fresh()) => node(type, operands, attributes, [result])[0];
 
+  op.several = (count, type, operands) => node(type, operands, {}, Array.from({ length: count }, fresh));
+
   op.loop = (count, initial, body) => {
     const inner = graphBuilder(fresh);
     const [index, proceed, ...state] = [fresh(), fresh(), ...initial.map(fresh)];
@@ -103,16 +101,17 @@ function graphBuilder(fresh) {
   return { op, constant, finish };
 }
 
-const int64Scalar = (value) => ({ data: BigInt64Array.of(BigInt(value)), shape: [] });
+export const int64Scalar = (value) => ({ data: BigInt64Array.of(BigInt(value)), shape: [] });
 
 /**
  * Encodes the graph that `build(op, values)` describes; it returns a record of the outputs. `values` holds the inputs
  * and constants by name. `op(type, operands, attributes)` adds a node and gives its result; `type` may start with a
  * domain, and an operand may also be a number (a float32 scalar), an array of numbers (int64) or a host array.
  *
+ * `op.several(count, type, operands)` adds a node with several results.
  * `op.loop(count, initial, body)` adds a Loop. `body(op, state, index)` gives the next state, then any values to stack.
  */
-export function encodeModel({ inputs, constants = {} }, build) {
+export function encodeModel({ inputs, constants = {}, opset = 20 }, build) {
   let count = 0;
   const { op, constant, finish } = graphBuilder(() => `value${count++}`);
   const outputs = build(op, { ...mapValues(inputs, (_, name) => name), ...mapValues(constants, constant) });
@@ -120,5 +119,9 @@ export function encodeModel({ inputs, constants = {} }, build) {
     Object.entries(inputs).map(([name, example]) => typedValue(name, example)),
     Object.entries(outputs).map(([name, value]) => op("Identity", [value], {}, name)),
   );
-  return Model.encode({ irVersion: 9, opsets: OPSETS, graph }).finish();
+  const opsets = [
+    { domain: "", version: opset },
+    { domain: "com.microsoft", version: 1 },
+  ];
+  return Model.encode({ irVersion: 9, opsets, graph }).finish();
 }

@@ -13,6 +13,9 @@ export function attention(op, { q, k, v }, { scale }) {
   return op("MatMul", [op("Softmax", [scores]), v]);
 }
 
+/** Each head is a batch entry of its own. */
+export const fusedAttention = (op, { q, k, v }) => op("com.microsoft.MultiHeadAttention", [q, k, v], { num_heads: 1 });
+
 export function elementwiseChain(op, { a, b, c }) {
   const gated = op("Mul", [op("Sigmoid", [op("Add", [op("Mul", [a, b]), c])]), op("Tanh", [a])]);
   return op("Add", [gated, op("Mul", [op("Relu", [op("Sub", [b, c])]), 0.5])]);

@@ -1,16 +1,15 @@
 import * as ort from "onnxruntime-web";
-import { channelsFirst, mapValues } from "../../workloads/arrays.js";
+import { mapValues } from "../../workloads/arrays.js";
 import { SIGMOID_GELU } from "../gelu.js";
 import { DTYPE, encodeModel } from "./encode.js";
 import * as models from "./models.js";
+import { sessionPrograms } from "./sessions.js";
 import { emptyCache, nextToken } from "./transformer.js";
 
-ort.env.wasm.numThreads = 1;
-
-const toTensor = ({ data, shape }) => new ort.Tensor(data, shape);
-
-const openSession = (bytes) =>
-  ort.InferenceSession.create(bytes, {
+/** The first session of a process settles its number of threads. */
+function openSession(bytes, { threads = 1 } = {}) {
+  ort.env.wasm.numThreads ??= threads;
+  return ort.InferenceSession.create(bytes, {
     logSeverityLevel: 3,
     executionProviders: ["wasm"],
     graphOptimizationLevel: "all",
@@ -18,23 +17,11 @@ const openSession = (bytes) =>
     enableCpuMemArena: true,
     enableMemPattern: true,
   });
+}
 
 const createSession = (signature, build) => openSession(encodeModel(signature, build));
 
-async function onnx({ bytes, calls, constants }) {
-  const session = await openSession(bytes);
-  const feeds = new Map(calls.map((inputs) => [inputs, mapValues({ ...inputs, ...constants }, toTensor)]));
-  return { run: async (inputs) => (await session.run(feeds.get(inputs)))[session.outputNames[0]].data };
-}
-
-/** A program that runs the graph whose one output `build(op, values, data)` gives. */
-const model = (build) => async (data) => {
-  const signature = { inputs: data.calls[0], constants: data.constants };
-  const session = await createSession(signature, (op, values) => ({ output: build(op, values, data) }));
-  // A tensor only wraps its host array; `session.run` copies it in each time.
-  const feeds = new Map(data.calls.map((inputs) => [inputs, mapValues(inputs, toTensor)]));
-  return { run: async (inputs) => (await session.run(feeds.get(inputs))).output.data };
-};
+const { toTensor, model, programs: common } = sessionPrograms(ort, openSession);
 
 /** ONNX Runtime Web cannot keep a tensor in wasm memory between runs, so each step copies the parameters in and out. */
 async function trainingStep({ calls: [example], constants, learningRate }) {
@@ -97,9 +84,7 @@ function sampleInLoop(op, first, params, data) {
 }
 
 export const programs = {
-  onnx,
-  matmul: model(models.matmul),
-  convolution: channelsFirst(model(models.convolution)),
+  ...common,
   softmax: model(models.softmax),
   layerNorm: model(models.layerNorm),
   biasGelu: {

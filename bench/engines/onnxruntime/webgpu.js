@@ -74,13 +74,14 @@ function convolution(op, { x, w }) {
   return transpose(models.convolution(op, { x: transpose(x, 0, 3, 1, 2), w: transpose(w, 3, 2, 0, 1) }), 0, 2, 3, 1);
 }
 
-/** Each head is a batch entry of its own. On SwiftShader this kernel gives a wrong output. */
-const fusedAttention = (op, { q, k, v }) => op("com.microsoft.MultiHeadAttention", [q, k, v], { num_heads: 1 });
-
 export const programs = {
   matmul: model(models.matmul),
   convolution: model(convolution),
-  attention: { MatMul: model(models.attention), ...(SOFTWARE ? {} : { MultiHeadAttention: model(fusedAttention) }) },
+  // On SwiftShader the fused kernel gives a wrong output.
+  attention: {
+    MatMul: model(models.attention),
+    ...(SOFTWARE ? {} : { MultiHeadAttention: model(models.fusedAttention) }),
+  },
   denseGelu: {
     FastGelu: model((op, { x, w, bias }) => op("com.microsoft.FastGelu", [op("MatMul", [x, w]), bias])),
     Gemm: model((op, { x, w, bias }) => op("Gelu", [op("Gemm", [x, w, bias])], { approximate: "tanh" })),

@@ -78,6 +78,7 @@ function transformerToken(data) {
 export const programs = {
   matmul: eager(models.matmul),
   convolution: eager(models.convolution),
+  attention: eager(models.attention),
   softmax: eager(models.softmax),
   layerNorm: eager(models.layerNorm),
   // The wasm backend vectorises sigmoid, but not tanh.

@@ -25,10 +25,13 @@ const jitted = (f) => (data, options) => {
   const constants = mapValues(data.constants ?? {}, toTensor);
   const example = data.calls[0];
   const names = Object.keys(example);
-  const call = jit((...leaves) => {
-    const inputs = mapValues(example, ({ shape }, name) => leaves[names.indexOf(name)].reshape(shape));
-    return f(inputs, constants, data);
-  });
+  const call = jit(
+    (...leaves) => {
+      const inputs = mapValues(example, ({ shape }, name) => leaves[names.indexOf(name)].reshape(shape));
+      return f(inputs, constants, data);
+    },
+    options.threads > 1 ? { threads: options.threads } : {},
+  );
   return {
     run(inputs) {
       const result = call(...names.map((name) => pass(inputs[name])));
@@ -121,7 +124,8 @@ function smallOps({ constants, rounds }) {
   };
 }
 
-function onnx(data, options) {
+async function onnx(data, options) {
+  if (options.threads > 1) await (await import("../../../dist/library/index.js")).initThreads(options.threads);
   const model = loadOnnx(data.bytes);
   return jitted((inputs, constants) => model.call({ ...inputs, ...constants })[model.outputs[0].name])(data, options);
 }
@@ -134,6 +138,7 @@ export const programs = {
     NHWC: jitted(models.convolution("NHWC", "HWIO", "NHWC")),
     NCHW: channelsFirst(jitted(models.convolution("NCHW", "OIHW", "NCHW"))),
   },
+  attention: jitted(models.attention),
   softmax: jitted(models.softmax),
   layerNorm: jitted(models.layerNorm),
   biasGelu: jitted(models.biasGelu),
