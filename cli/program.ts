@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
-import { TARGETS } from "../compiler/options.ts";
+import { QUANTIZATIONS, TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
 import { DumpFolder } from "./dump-folder.ts";
 import {
@@ -27,6 +27,9 @@ const STAGE_NAMES: readonly Stage[] = ["traced", "optimized", "kernels", "wat", 
 
 const dumpOption = (): Option =>
   new Option("--dump <dir>", "write the IR after each pass to numbered files").argParser((dir) => new DumpFolder(dir));
+
+const quantizeOption = (): Option =>
+  new Option("--quantize <type>", "round the weights of products, and print the error").choices(QUANTIZATIONS);
 
 function withModelFlags(command: Command): Command {
   return command
@@ -67,6 +70,8 @@ function parse(args: readonly string[]): Job | undefined {
     .requiredOption("--out <dir>", "the folder to write to")
     .option("--inline", "put the wasm and the weights inside the .js file")
     .option("--carry <out=in>", "in a prepared call, keep an output as the next run's input", collectCarries)
+    .addOption(quantizeOption())
+    .option("--input <name=file>", "with --quantize, an input to measure the error on (default: random)", collectInputs)
     .action((model, flags) => {
       job = async () => (await import("./commands/compile.ts")).compile(model, flags);
     });
@@ -80,6 +85,7 @@ function parse(args: readonly string[]): Job | undefined {
     )
     .option("--out <file>", "write the results to a .npy, .npz or .safetensors file")
     .option("--json", "print the results as JSON")
+    .addOption(quantizeOption())
     .action((model, flags) => {
       job = async () => (await import("./commands/run.ts")).run(model, flags);
     });

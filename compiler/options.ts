@@ -1,4 +1,5 @@
 import { fail } from "./ir/location.ts";
+import type { QuantizationReport } from "./kernels/quantize.ts";
 import type { PassDump } from "./passes/pass.ts";
 
 export const TARGETS = ["wasm", "webgpu", "interpreter"] as const;
@@ -7,6 +8,11 @@ export type Target = (typeof TARGETS)[number];
 
 /** The targets that code is generated for. */
 export type CompiledTarget = Exclude<Target, "interpreter">;
+
+export const QUANTIZATIONS = ["int8", "float16"] as const;
+
+/** What the large weights of products can be stored as. */
+export type Quantization = (typeof QUANTIZATIONS)[number];
 
 /** Ways to look inside a compiled function. Each costs nothing while it is off. */
 export interface DebugOptions {
@@ -49,6 +55,9 @@ export interface CompilerOptions {
 export interface BuildOptions extends CompilerOptions {
   /** The parameters of the graph whose memory the function may write to, each with the one result that may take it, or `"any"`. */
   readonly donated?: ReadonlyMap<number, number | "any">;
+  readonly quantize?: Quantization;
+  /** Told what `quantize` did to each function. */
+  readonly onQuantized?: (report: QuantizationReport) => void;
 }
 
 export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "deterministic", "timeout", "dump", "debug"] as const;

@@ -10,6 +10,7 @@ import { finish, type Phases } from "./ir/phases.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
+import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import { hasLoop } from "./ops/control/regions.ts";
 import type { BuildOptions } from "./options.ts";
@@ -27,7 +28,9 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
     target === "webgpu"
       ? yield* prepareForGpu(primitives, buffers, options)
       : yield* prepareForWasm(primitives, options);
-  const program = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
+  const exact = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
+  const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;
+  if (options.quantize) options.onQuantized?.(quantizationReport(program));
   return { ...program, manifest: withComplexSlots(program.manifest, graph) };
 }
 

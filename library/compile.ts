@@ -2,7 +2,8 @@ import { type ArtefactFiles, type ArtefactOptions, artefactPhases } from "../com
 import { Graph } from "../compiler/ir/graph.ts";
 import { callSite, fail } from "../compiler/ir/location.ts";
 import { finish, type Phases } from "../compiler/ir/phases.ts";
-import { COMPILER_OPTION_NAMES, checkCompilerOptions } from "../compiler/options.ts";
+import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
+import { COMPILER_OPTION_NAMES, checkCompilerOptions, QUANTIZATIONS } from "../compiler/options.ts";
 import { finishUnlessAborted } from "./core/abortable.ts";
 import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
 import { checkDebugOptions } from "./core/debug-options.ts";
@@ -16,6 +17,12 @@ export interface CompileOptions extends ArtefactOptions {
   readonly signal?: AbortSignal;
 }
 
+interface Compilation {
+  files: ArtefactFiles;
+  /** What the option `quantize` did, if it was given. */
+  quantization?: QuantizationReport;
+}
+
 /**
  * Compiles a function, traced on arguments like `args`, or a graph, into an artefact: a module that needs nothing else.
  * Its one method has the name of the function, or `main`.
@@ -24,13 +31,13 @@ export function compile(
   f: AnyFunction | Graph,
   args?: readonly unknown[],
   options?: CompileOptions,
-): Promise<{ files: ArtefactFiles }>;
-export function compile(graph: Graph, options: CompileOptions): Promise<{ files: ArtefactFiles }>;
+): Promise<Compilation>;
+export function compile(graph: Graph, options: CompileOptions): Promise<Compilation>;
 export async function compile(
   source: AnyFunction | Graph,
   args?: unknown,
   options?: CompileOptions,
-): Promise<{ files: ArtefactFiles }> {
+): Promise<Compilation> {
   const isGraph = source instanceof Graph;
   if (!isGraph && typeof source !== "function") {
     fail("invalid-argument", `compile needs a function or a graph, but got ${describe(source)}.`);
@@ -40,6 +47,7 @@ export async function compile(
     ...COMPILER_OPTION_NAMES,
     "inline",
     "carry",
+    "quantize",
     "name",
     "signal",
   ]);
@@ -52,13 +60,27 @@ export async function compile(
   if (!isPlainObject(carry) || Object.values(carry).some((input) => typeof input !== "string")) {
     fail("invalid-option", 'The option carry of compile must name an input for each output, as in { state: "state" }.');
   }
+  if (settings.quantize !== undefined && !QUANTIZATIONS.includes(settings.quantize)) {
+    fail(
+      "invalid-option",
+      `The option quantize of compile must be "int8" or "float16", but got ${describe(settings.quantize)}.`,
+    );
+  }
   if (signal !== undefined && typeof signal?.aborted !== "boolean") {
     fail("invalid-option", `The option signal of compile must be an AbortSignal, but got ${describe(signal)}.`);
   }
+  const reported: Omit<Compilation, "files"> = {};
+  const onQuantized = (report: QuantizationReport): void => {
+    reported.quantization = report;
+  };
   function* phases(): Phases<ArtefactFiles> {
     const graph = isGraph ? source : trace(source, (args ?? []) as unknown[]);
     yield;
-    return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], settings);
+    return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], {
+      ...settings,
+      onQuantized,
+    });
   }
-  return { files: signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases()) };
+  const files = signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases());
+  return { files, ...reported };
 }

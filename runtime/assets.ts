@@ -21,6 +21,8 @@ export interface Stamps {
   readonly weightBytes: number;
   /** A name that only this build's code holds. */
   readonly moduleStamp: string;
+  /** Set when the file is quantized. */
+  expand?(stored: Uint8Array): Uint8Array;
 }
 
 /** What the generated module hands to its loader, beside the asset for its code. */
@@ -88,13 +90,13 @@ export async function fetchAsset(
 export function unwrapWeights(
   asset: Asset,
   supplied: unknown,
-  { weightsStamp: stamp, weightBytes: length }: Stamps,
+  { weightsStamp: stamp, weightBytes: length, expand = (plain) => plain }: Stamps,
 ): Uint8Array {
   const bytes = bytesOf(asset, "weights", supplied);
   const header = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const whole = bytes.length === WEIGHTS_HEADER_BYTES + length;
   if (whole && header.getUint32(0, true) === WEIGHTS_MAGIC && header.getUint32(4, true) === stamp) {
-    return bytes.subarray(WEIGHTS_HEADER_BYTES);
+    return expand(bytes.subarray(WEIGHTS_HEADER_BYTES));
   }
   const fault = whole ? "is" : `has ${bytes.length} bytes, not ${WEIGHTS_HEADER_BYTES + length}: it is cut off, or`;
   throw fromAnotherBuild(`${asset.file} ${fault}`);

@@ -14,6 +14,7 @@ const LOADERS = {
   GPU_LOADER: ["runtime/gpu/loader.ts", "runtime"],
   TIMEOUT: ["runtime/timeout.ts", "timeout"],
   LOG_READER: ["runtime/log.ts", "log"],
+  EXPANSION: ["runtime/quantized.ts", "quantized"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],
 };
 

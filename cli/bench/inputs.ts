@@ -1,7 +1,10 @@
 import { isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { elementsOf } from "../../compiler/ir/elements.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { storedLength, type TensorData } from "../../runtime/arrays.ts";
+import type { Input } from "../arrays/array-file.ts";
 
 /** Floats in (0, 1), for which `log` and `sqrt` are defined, or else 0 and 1, which are good indices. A number is 1. */
 export function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
@@ -14,4 +17,11 @@ export function randomInput({ dtype, shape }: StaticType, seed: number): TensorD
     data[i] = isFloat ? ((state >>> 9) + 0.5) / 2 ** 23 : state >>> 31;
   }
   return { dtype, shape, data: elementsOf(dtype === "complex64" ? "float32" : dtype, data) };
+}
+
+export function withRandomInputs(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, Input> {
+  const missing = inputNames(signatureOf(graph)).flatMap((name, i) =>
+    given.has(name) ? [] : [[name, randomInput(graph.parameters[i].type as StaticType, i)] as const],
+  );
+  return new Map([...given, ...missing]);
 }

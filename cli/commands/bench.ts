@@ -1,10 +1,6 @@
-import type { Graph } from "../../compiler/ir/graph.ts";
-import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
-import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
-import type { Input } from "../arrays/array-file.ts";
 import { formatBenchmark } from "../bench/format.ts";
-import { randomInput } from "../bench/inputs.ts";
+import { withRandomInputs } from "../bench/inputs.ts";
 import { benchmark, checkSizesFixed } from "../bench/measure.ts";
 import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
@@ -16,13 +12,6 @@ export interface BenchFlags extends ModelFlags {
   readonly input?: InputFlags;
   readonly profile?: boolean;
   readonly json?: boolean;
-}
-
-function withRandomInputs(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, Input> {
-  const missing = inputNames(signatureOf(graph)).flatMap((name, i) =>
-    given.has(name) ? [] : [[name, randomInput(graph.parameters[i].type as StaticType, i)] as const],
-  );
-  return new Map([...given, ...missing]);
 }
 
 export async function bench(model: string, flags: BenchFlags): Promise<void> {

@@ -1,8 +1,11 @@
 import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
+import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
+import type { Quantization } from "../../compiler/options.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { writeFiles } from "../files.ts";
-import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
+import { openInputs } from "../inputs/given.ts";
 import { loadFunctions } from "../model/index.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../module-scope.ts";
 import { withProgress } from "../progress.ts";
@@ -12,6 +15,8 @@ export interface CompileFlags extends ModelFlags {
   readonly out: string;
   readonly inline?: boolean;
   readonly carry?: ReadonlyMap<string, string>;
+  readonly quantize?: Quantization;
+  readonly input?: InputFlags;
 }
 
 /** The parts that one build of an artefact may have and the next may lack. */
@@ -28,13 +33,26 @@ const build: typeof buildArtefact = (...args) => {
 };
 
 export async function compile(model: string, flags: CompileFlags): Promise<void> {
-  const { out, inline, target } = flags;
+  const { out, inline, target, quantize } = flags;
   if (out === "") refuse("usage", "--out needs the name of a folder.");
   if (target === "interpreter")
     refuse("usage", "The interpreter makes no artefact. Compile for --target wasm or webgpu.");
+  if (flags.input && !quantize) refuse("usage", "compile takes --input only to measure the error of --quantize.");
   const { name } = parse(resolve(model));
   const carry = Object.fromEntries(flags.carry ?? []);
-  const parts = build(name, await loadFunctions(model, flags), { ...compilerOptions(flags), inline, carry });
+  const { readFor } = await openInputs(flags.input);
+  const functions = await loadFunctions(model, flags);
+  if (flags.input && functions.length > 1) refuse("usage", "--input is for one function. Choose it with --function.");
+  const reports: QuantizationReport[] = [];
+  const onQuantized = (report: QuantizationReport): number => reports.push(report);
+  const parts = build(name, functions, { ...compilerOptions(flags), inline, carry, quantize, onQuantized });
+  if (quantize) {
+    const { noteTrial, noteWeights } = await import("../quantization.ts");
+    for (const [i, { graph }] of functions.entries()) {
+      noteWeights(graph.name, quantize, reports[i]);
+      if (reports[i].tensors > 0) await noteTrial(graph, readFor(graph), quantize);
+    }
+  }
 
   const files = new Map(Object.entries(parts).map(([part, content]) => [join(out, part), content]));
   const loads = loadsAsModule(out);

@@ -1,5 +1,7 @@
 import { outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
+import type { Quantization } from "../../compiler/options.ts";
 import { formatNpy } from "../../formats/npy.ts";
 import { formatSafetensors } from "../../formats/safetensors.ts";
 import { makeExecutable } from "../../library/core/executable.ts";
@@ -10,6 +12,7 @@ import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
 import { bindInputs } from "../inputs/bind.ts";
 import { openInputs } from "../inputs/given.ts";
 import { loadFunction } from "../model/index.ts";
+import { noteOutputs, noteWeights } from "../quantization.ts";
 import { note, print, refuse } from "../report.ts";
 import { formatJson, formatReadably, type Result } from "../results.ts";
 
@@ -17,6 +20,7 @@ export interface RunFlags extends ModelFlags {
   readonly input?: InputFlags;
   readonly out?: string;
   readonly json?: boolean;
+  readonly quantize?: Quantization;
 }
 
 const NPY_EXTENSION = /\.npy$/i;
@@ -38,7 +42,8 @@ async function writeResults(results: readonly Result[], out: string, model: stri
 }
 
 export async function run(model: string, flags: RunFlags): Promise<void> {
-  const { out, json } = flags;
+  const { out, json, quantize } = flags;
+  if (quantize && flags.target === "interpreter") refuse("usage", "--quantize needs --target wasm or webgpu.");
   if (out !== undefined && !OUT_EXTENSIONS.test(out)) {
     refuse(
       "usage",
@@ -51,10 +56,20 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
 
   const names = outputNames(signatureOf(graph));
   if (flags.target === "webgpu") await initWebGpu();
-  const tensors = makeExecutable(specialize(graph, sizes), compilerOptions(flags))(inputs);
+  const sized = specialize(graph, sizes);
+  const reports: QuantizationReport[] = [];
+  const tensors = makeExecutable(sized, {
+    ...compilerOptions(flags),
+    quantize,
+    onQuantized: (report) => reports.push(report),
+  })(inputs);
   const results = await Promise.all(
     tensors.map(async (tensor, i) => ({ name: names[i], ...dataOf(await tensor.toCpu()) })),
   );
+  if (quantize) {
+    noteWeights(graph.name, quantize, reports[0]);
+    if (reports[0].tensors > 0) await noteOutputs(sized, inputs, results, compilerOptions(flags));
+  }
   if (out !== undefined) await writeResults(results, out, model);
   if (json) print(formatJson(results));
   else if (out === undefined) for (const result of results) print(formatReadably(result));

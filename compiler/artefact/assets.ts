@@ -2,7 +2,10 @@ import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 
 /** The weights file of a build, and the stamp in its header. */
-export function weightsFile({ weights, bytes: length }: WeightLayout): { bytes: Uint8Array; stamp: number } {
+export function weightsFile({ weights, bytes: length }: Pick<WeightLayout, "weights" | "bytes">): {
+  bytes: Uint8Array;
+  stamp: number;
+} {
   const bytes = new Uint8Array(WEIGHTS_HEADER_BYTES + length);
   for (const weight of weights) bytes.set(weight.bytes, WEIGHTS_HEADER_BYTES + weight.offset);
   const stamp = hashBytes(bytes.subarray(WEIGHTS_HEADER_BYTES));

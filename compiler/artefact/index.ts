@@ -9,18 +9,21 @@ import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";
 import { checksKernels } from "../kernels/watch.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
-import type { CompiledTarget, CompilerOptions } from "../options.ts";
+import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
-import { GPU_LOADER, GPU_STATE, LOG_READER, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
+import { EXPANSION, GPU_LOADER, GPU_STATE, LOG_READER, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
+import { quantizedLayout } from "./quantized.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
   readonly inline?: boolean;
   /** The state of a prepared call: by the name of an output, or of a subtree of them, the input that it becomes. */
   readonly carry?: Readonly<Record<string, string>>;
+  /** Stores the large float32 weights of products in 8 or 16 bits each. They are expanded on loading. */
+  readonly quantize?: Quantization;
 }
 
 /** The contents of an artefact's files, by name. */
@@ -121,7 +124,7 @@ export const loadSync = (options) => runtime.loadSync(artefact, options);
 export function* artefactPhases(
   name: string,
   functions: readonly { graph: Graph; doc?: string }[],
-  options: ArtefactOptions,
+  options: ArtefactOptions & Pick<BuildOptions, "onQuantized">,
 ): Phases<ArtefactFiles> {
   const { target = "wasm", inline, carry = {} } = options;
   if (target === "interpreter") {
@@ -138,8 +141,15 @@ export function* artefactPhases(
     yield;
   }
   const { loader, kind, code, layout, manifest } = yield* PAYLOADS[target](programs, options);
-  const weights = weightsFile(layout);
-  const stamps: Stamps = { ...manifest, weightBytes: layout.bytes, weightsStamp: weights.stamp };
+  const quantized = quantizedLayout(layout, programs);
+  const stored = quantized ?? layout;
+  const weights = weightsFile(stored);
+  const stamps: Stamps = {
+    ...manifest,
+    ...quantized?.manifest,
+    weightBytes: stored.bytes,
+    weightsStamp: weights.stamp,
+  };
 
   const files: ArtefactFiles = {};
   const asset = (option: string, file: string, content: Uint8Array | string, inside: boolean | undefined): string => {
@@ -148,16 +158,21 @@ export function* artefactPhases(
   };
   const assets = [
     asset(kind, `${name}.${kind}`, code, inline),
-    asset("weights", `${name}.weights.bin`, weights.bytes, inline || layout.bytes <= INLINE_WEIGHT_BYTES),
+    asset("weights", `${name}.weights.bin`, weights.bytes, inline || stored.bytes <= INLINE_WEIGHT_BYTES),
   ];
   const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
   const timed = programs.some((program) => program.manifest.timeLimit);
   const logs = programs.some((program) => program.manifest.log);
-  const adapters = [...(logs ? ["log.withLogs"] : []), ...(timed ? [TIMED_MANIFEST[target]] : [])];
+  const adapters = [
+    ...(quantized ? ["quantized.withExpansion"] : []),
+    ...(logs ? ["log.withLogs"] : []),
+    ...(timed ? [TIMED_MANIFEST[target]] : []),
+  ];
   const pieces = [
     loader,
     ...(keepsState ? [GPU_STATE] : []),
     ...(timed ? [TIMEOUT] : []),
+    ...(quantized ? [EXPANSION] : []),
     ...(logs ? [LOG_READER] : []),
   ];
   const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;

@@ -8,6 +8,7 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
+import type { QuantizedWeight } from "./quantize.ts";
 
 export { type Store, storeRoots };
 
@@ -84,7 +85,7 @@ export const kernelsOf = (steps: readonly Step[]): Kernel[] =>
 /** Where a buffer is. Temporaries whose lives do not overlap share a slot. */
 export type Home =
   | { readonly kind: "input" | "output" | "slot"; readonly index: number }
-  | { readonly kind: "constant"; readonly data: TypedArray }
+  | { readonly kind: "constant"; readonly data: TypedArray; readonly quantized?: QuantizedWeight }
   | { readonly kind: "status" };
 
 /** A function as steps that run in order, with a place for every buffer. */

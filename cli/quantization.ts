@@ -1,0 +1,92 @@
+import { symbolsOf } from "../compiler/ir/dim.ts";
+import type { Graph } from "../compiler/ir/graph.ts";
+import { outputNames, signatureOf } from "../compiler/ir/names.ts";
+import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
+import { specialize } from "../compiler/ops/walk.ts";
+import type { BuildOptions, Quantization } from "../compiler/options.ts";
+import { makeExecutable } from "../library/core/executable.ts";
+import { dataOf, type Tensor } from "../library/core/tensor.ts";
+import type { TensorData } from "../runtime/arrays.ts";
+import { TracefuseError } from "../runtime/errors.ts";
+import type { Input } from "./arrays/array-file.ts";
+import { withRandomInputs } from "./bench/inputs.ts";
+import { bindInputs, sizesGivenBy } from "./inputs/bind.ts";
+import { formatBytes, note } from "./report.ts";
+
+// What `--quantize` says of the error that it causes.
+
+type Inputs = readonly (Tensor | number)[];
+
+// A named size that no input settles. Most convolutional networks need a multiple of this.
+const TRIAL_SIZE = 32;
+// A loop may never end on random inputs.
+const TRIAL_MILLISECONDS = 10_000;
+
+const figure = (value: number): string => String(Number(value.toPrecision(2)));
+const percent = (share: number): string => `${figure(100 * share)}%`;
+
+export function noteWeights(name: string, kind: Quantization, report: QuantizationReport): void {
+  const { tensors, bytesBefore, bytesAfter, error } = report;
+  if (tensors === 0) {
+    note(`note: ${name} multiplies by no large float32 weights that ${kind} can hold, so --quantize changes nothing.`);
+    return;
+  }
+  const count = `${tensors} ${tensors === 1 ? "tensor" : "tensors"}`;
+  note(`quantized ${count} of ${name} to ${kind}, from ${formatBytes(bytesBefore)} to ${formatBytes(bytesAfter)}`);
+  note(`  weights: relative error at most ${percent(error)}`);
+}
+
+function describeError(exact: TensorData, rounded: TensorData): string {
+  let [largest, changed, total] = [0, 0, 0];
+  for (let i = 0; i < exact.data.length; i++) {
+    const [wanted, got] = [Number(exact.data[i]), Number(rounded.data[i])];
+    const difference = Object.is(wanted, got) ? 0 : Math.abs(got - wanted);
+    largest = Math.max(largest, difference);
+    changed += difference ** 2;
+    if (Number.isFinite(wanted)) total += wanted ** 2;
+  }
+  return `relative error ${percent(changed && Math.sqrt(changed / total))}, largest difference ${figure(largest)}`;
+}
+
+/** Runs `graph` without its prints, which are not what was asked for. */
+async function resultsOf(graph: Graph, inputs: Inputs, options: BuildOptions): Promise<TensorData[]> {
+  const tensors = makeExecutable(graph, { ...options, removeChecks: true })(inputs);
+  return Promise.all(tensors.map(async (tensor) => dataOf(await tensor.toCpu())));
+}
+
+/** Compares the `rounded` results of `graph` with those of its exact weights. */
+export async function noteOutputs(
+  graph: Graph,
+  inputs: Inputs,
+  rounded: readonly TensorData[],
+  { target, timeout }: BuildOptions,
+  source = "the given inputs",
+): Promise<void> {
+  const exact = await resultsOf(graph, inputs, { target, timeout });
+  for (const [i, name] of outputNames(signatureOf(graph)).entries()) {
+    note(`  ${name}: ${describeError(exact[i], rounded[i])}, on ${source}`);
+  }
+}
+
+/** Runs `graph` on wasm with and without `quantize`. The inputs that are not `given` are random. */
+export async function noteTrial(
+  graph: Graph,
+  given: ReadonlyMap<string, Input>,
+  quantize: Quantization,
+): Promise<void> {
+  const sizes = sizesGivenBy(graph, given);
+  const symbols = new Set(graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)));
+  const open = [...symbols].filter((symbol) => !sizes.has(symbol));
+  for (const symbol of open) sizes.set(symbol, TRIAL_SIZE);
+  const isRandom = given.size < graph.parameters.length;
+  const random = `${given.size > 0 ? "partly " : ""}random inputs${open.map((size) => `, ${size} = ${TRIAL_SIZE}`).join("")}`;
+  const options = { timeout: isRandom ? TRIAL_MILLISECONDS : undefined };
+  try {
+    const { inputs } = bindInputs(graph, withRandomInputs(specialize(graph, sizes), given));
+    const rounded = await resultsOf(graph, inputs, { ...options, quantize });
+    await noteOutputs(graph, inputs, rounded, options, isRandom ? random : undefined);
+  } catch (error) {
+    if (!isRandom || !(error instanceof TracefuseError)) throw error;
+    note(`note: to see the error in the results, give each --input. The run on ${random} failed: ${error.reason}`);
+  }
+}
