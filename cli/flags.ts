@@ -1,5 +1,11 @@
 import { InvalidArgumentError } from "commander";
-import { type CompilerOptions, DEBUG_OPTION_NAMES, type DebugOptions } from "../compiler/options.ts";
+import {
+  type CompilerOptions,
+  DEBUG_OPTION_NAMES,
+  type DebugOptions,
+  isThreadCount,
+  THREAD_COUNTS,
+} from "../compiler/options.ts";
 import type { DumpFolder } from "./dump-folder.ts";
 import type { Leaf } from "./model/declaration.ts";
 
@@ -19,6 +25,7 @@ export function compilerOptions(flags: ModelFlags): CompilerOptions {
   const named = { ...flags, findNaN: flags.findNan };
   return {
     target: flags.target,
+    threads: flags.threads,
     timeout: flags.timeout,
     deterministic: flags.deterministic,
     removeChecks: flags.removeChecks,
@@ -55,6 +62,11 @@ function parseLeaf(text: string): Leaf | undefined {
 export function parseTimeout(text: string): number {
   const milliseconds = Number(text);
   return Number.isFinite(milliseconds) && milliseconds > 0 ? milliseconds : reject("Write milliseconds, such as 2000.");
+}
+
+export function parseThreads(text: string): number {
+  const count = parseSize(text) ?? 0;
+  return isThreadCount(count) ? count : reject(`Write ${THREAD_COUNTS}.`);
 }
 
 export function parseDevices(text: string): number {

@@ -13,6 +13,7 @@ import {
   collectSpecs,
   collectWeights,
   parseDevices,
+  parseThreads,
   parseTimeout,
 } from "./flags.ts";
 import { EXIT_STATUS, report } from "./report.ts";
@@ -44,6 +45,7 @@ function withModelFlags(command: Command): Command {
     .option("--weights <param=file>", "fix a parameter, or a tree of them, to a file or a checkpoint", collectWeights)
     .option("--const <name=value>", "fix a parameter to a number, a boolean, a JSON list or a file", collectConsts)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
+    .option("--threads <n>", "share large kernels among this many threads, on wasm (default: 1)", parseThreads)
     .option("--remove-checks", "drop every check, assertion and print")
     .addOption(dumpOption())
     .option("--deterministic", "give the same bits on every host, by leaving out relaxed SIMD")

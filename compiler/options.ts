@@ -44,6 +44,8 @@ export interface CompilerOptions {
   readonly removeChecks?: boolean;
   /** Gives the same bits on every host, by leaving out relaxed SIMD. It has no effect on WebGPU. */
   readonly deterministic?: boolean;
+  /** How many threads share large kernels on wasm. The default is 1. For more, `jit` needs `await initThreads(n)` first. */
+  readonly threads?: number;
   /** Called on compiling, with the graph as it was traced and then after each pass. */
   readonly dump?: (step: PassDump) => void;
   /** Stops a call that is still in a loop after this many milliseconds, with the code `timeout`. */
@@ -60,7 +62,22 @@ export interface BuildOptions extends CompilerOptions {
   readonly onQuantized?: (report: QuantizationReport) => void;
 }
 
-export const COMPILER_OPTION_NAMES = ["target", "removeChecks", "deterministic", "timeout", "dump", "debug"] as const;
+export const COMPILER_OPTION_NAMES = [
+  "target",
+  "threads",
+  "removeChecks",
+  "deterministic",
+  "timeout",
+  "dump",
+  "debug",
+] as const;
+
+// The pieces of a kernel for this many threads still fit the ticket of `runtime/threads/worker.ts`.
+const MOST_THREADS = 64;
+
+export const THREAD_COUNTS = `a whole number from 1 to ${MOST_THREADS}`;
+
+export const isThreadCount = (count: number): boolean => Number.isInteger(count) && count >= 1 && count <= MOST_THREADS;
 
 export function checkCompilerOptions(caller: string, options: CompilerOptions): void {
   const { dump, target, timeout } = options;
@@ -70,6 +87,9 @@ export function checkCompilerOptions(caller: string, options: CompilerOptions): 
   }
   if (dump !== undefined && typeof dump !== "function") {
     fail("invalid-option", `The option dump of ${caller} must be a function, as in ({ text }) => console.log(text).`);
+  }
+  if (options.threads !== undefined && !isThreadCount(options.threads)) {
+    fail("invalid-option", `The option threads of ${caller} must be ${THREAD_COUNTS}.`);
   }
   if (timeout !== undefined && !(Number.isFinite(timeout) && timeout > 0)) {
     fail("invalid-option", `The option timeout of ${caller} must be a finite number of milliseconds, above 0.`);

@@ -31,7 +31,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   const exact = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
   const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;
   if (options.quantize) options.onQuantized?.(quantizationReport(program));
-  return { ...program, manifest: withComplexSlots(program.manifest, graph) };
+  return { ...program, threads: options.threads, manifest: withComplexSlots(program.manifest, graph) };
 }
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
@@ -42,7 +42,7 @@ export function jittedModuleOf(
 ): JittedModule {
   const plain = module.binary();
   const binary = options.deterministic ? plain : relaxedIfAllowed(plain, module.relaxableIn(plain));
-  return { binary, manifest: functions[0], weights: layout.weights, staticBytes };
+  return { binary, manifest: functions[0], weights: layout.weights, staticBytes, threads: options.threads ?? 1 };
 }
 
 /** The module that `jit` runs on wasm. */

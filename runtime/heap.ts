@@ -24,7 +24,9 @@ const SPARE_BYTES = 32 * 2 ** 20;
  * evicted, so nothing depends on finalizers, which never run in a synchronous loop.
  */
 export class Heap {
-  readonly memory = new WebAssembly.Memory({ initial: 1 });
+  readonly memory: WebAssembly.Memory;
+  /** The frame and scratch space of whichever call is running. */
+  workspace: Block | undefined;
   /** The number of the running call. */
   call = 0;
   readonly #blocks = new Set<Block>();
@@ -35,7 +37,8 @@ export class Heap {
   #used = 0;
   #budget = SPARE_BYTES;
 
-  constructor() {
+  constructor(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }) {
+    this.memory = new WebAssembly.Memory(descriptor);
     // glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result
     // that is copied out then pays for fresh pages: up to twice the time of a softmax. This buffer is never touched, so
     // it costs nothing, and collecting it raises that threshold as far as it goes.

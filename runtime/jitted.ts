@@ -6,11 +6,14 @@ import type { Weight } from "./manifest.ts";
 import { checkedNumber } from "./numbers.ts";
 import type { Sizes } from "./sizes.ts";
 import { Storage } from "./storage.ts";
+import { SHARED_MEMORY } from "./threads/memory.ts";
+import { processThreads } from "./threads/process-pool.ts";
 import { instantiateTimed } from "./timeout.ts";
 import {
   type CallLayout,
   FRAME,
   instantiate,
+  type Link,
   layOutCall,
   type PlacedTensor,
   type WasmExports,
@@ -20,15 +23,15 @@ import {
 // Copying a tensor of this size costs less than keeping track of it.
 const INLINE_BYTES = 1024;
 
-let sharedHeap: Heap | undefined;
-/** The frame and scratch space of whichever call is running. */
-let workspace: Block | undefined;
+/** Threads need a memory of another kind, so the functions that have them have a heap of their own. */
+const heaps: { plain?: Heap; threaded?: Heap } = {};
 
 export interface JittedModule {
   readonly binary: Uint8Array<ArrayBuffer>;
   readonly manifest: WasmFunctionManifest;
   readonly weights: readonly Weight[];
   readonly staticBytes: number;
+  readonly threads: number;
 }
 
 /** A compiled function, running in the shared heap. Its large inputs and results stay there. */
@@ -45,14 +48,17 @@ export class JittedFunction {
 
   constructor(
     { binary, ...module }: JittedModule,
-    link = module.manifest.timeLimit
+    link: Link | undefined = module.manifest.timeLimit
       ? instantiateTimed(withLogs({ functions: [module.manifest] }).functions)
-      : instantiate,
+      : undefined,
   ) {
-    sharedHeap ??= new Heap();
-    this.#heap = sharedHeap;
+    const { threads } = module;
+    const kind = threads > 1 ? "threaded" : "plain";
+    heaps[kind] ??= new Heap(threads > 1 ? SHARED_MEMORY : undefined);
+    this.#heap = heaps[kind];
     this.#module = module;
-    this.#exports = link(new WebAssembly.Module(binary), sharedHeap.memory);
+    const linked = threads > 1 ? processThreads.pool.linking(threads, link) : (link ?? instantiate);
+    this.#exports = linked(new WebAssembly.Module(binary), this.#heap.memory);
   }
 
   /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
@@ -137,9 +143,13 @@ export class JittedFunction {
   #reserve(leaves: readonly (Storage | number)[]): number {
     const heap = this.#heap;
     const call = ++heap.call;
-    for (const leaf of leaves) if (typeof leaf !== "number" && leaf.block) leaf.block.lastCall = call;
+    for (const leaf of leaves) {
+      if (typeof leaf === "number" || !leaf.block) continue;
+      if (leaf.block.heap === heap) leaf.block.lastCall = call;
+      else leaf.block.heap.evict(leaf.block);
+    }
     if (this.#statics) this.#statics.lastCall = call;
-    if (workspace) workspace.lastCall = call;
+    if (heap.workspace) heap.workspace.lastCall = call;
     // They would have to go some time, and now their memory is still in the cache for this call to reuse.
     if (this.#recent.length > 0) {
       for (const block of this.#recent) if (block.lastCall !== call && !block.lasting) heap.evict(block);
@@ -152,11 +162,11 @@ export class JittedFunction {
       for (const { offset, bytes } of weights) heap.view("uint8").set(bytes, this.#statics.address + offset);
       this.#exports.setup(this.#statics.address);
     }
-    if (!workspace?.live || workspace.bytes < this.#layout.bytes) {
-      if (workspace) heap.free(workspace);
-      workspace = heap.allocate(this.#layout.bytes);
+    if (!heap.workspace?.live || heap.workspace.bytes < this.#layout.bytes) {
+      if (heap.workspace) heap.free(heap.workspace);
+      heap.workspace = heap.allocate(this.#layout.bytes);
     }
-    return workspace.address;
+    return heap.workspace.address;
   }
 
   #allocate(bytes: number): Block {

@@ -1,7 +1,7 @@
 import { type SourcePosition, TracefuseError } from "./errors.ts";
 import type { GpuModelManifest, GpuStep } from "./gpu/manifest.ts";
 import type { TimeLimit } from "./manifest.ts";
-import { FRAME, type WasmExports } from "./wasm-frame.ts";
+import { FRAME, type Link, type WasmExports } from "./wasm-frame.ts";
 import type { WasmModelManifest } from "./wasm-model.ts";
 
 // Only an artefact that was compiled with a timeout includes this file, as a script of its own.
@@ -43,10 +43,10 @@ export class Deadline {
 
 /** `instantiate` for a module whose loops call `env.poll`, which leaves them by throwing. */
 export const instantiateTimed =
-  (functions: WasmModelManifest["functions"]) =>
-  (module: WebAssembly.Module, memory: WebAssembly.Memory): WasmExports => {
+  (functions: WasmModelManifest["functions"]): Link =>
+  (module, memory, env) => {
     let running: Deadline;
-    const imports = { env: { memory, poll: (loop: number) => running.poll(loop) } };
+    const imports = { env: { ...env, memory, poll: (loop: number) => running.poll(loop) } };
     const exports = new WebAssembly.Instance(module, imports).exports as unknown as WasmExports;
     const entries = functions.map(({ name, timeLimit, symbols, readLog }, position) => {
       const entry = exports[position];
@@ -66,7 +66,7 @@ export const instantiateTimed =
         }
       };
     });
-    return { ...entries, setup: exports.setup };
+    return { ...exports, ...entries };
   };
 
 export const timedOnWasm = (manifest: WasmModelManifest): WasmModelManifest => ({

@@ -23,6 +23,13 @@ export interface WasmExports {
   setup(statics: number): void;
 }
 
+/** Makes an instance. `env` is what the module imports for threads. */
+export type Link = (
+  module: WebAssembly.Module,
+  memory: WebAssembly.Memory,
+  env?: WebAssembly.ModuleImports,
+) => WasmExports;
+
 export const instantiate = (module: WebAssembly.Module, memory: WebAssembly.Memory): WasmExports =>
   new WebAssembly.Instance(module, { env: { memory } }).exports as unknown as WasmExports;
 

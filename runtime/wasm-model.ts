@@ -9,6 +9,7 @@ import {
   type CallLayout,
   FRAME,
   instantiate,
+  type Link,
   layOutCall,
   type PlacedTensor,
   type WasmExports,
@@ -19,7 +20,9 @@ export interface WasmModelManifest {
   readonly functions: readonly WasmFunctionManifest[];
   readonly staticBytes: number;
   /** Set for a module that imports more than its memory. */
-  readonly instantiate?: typeof instantiate;
+  readonly instantiate?: Link;
+  /** Set for a module that threads share. */
+  readonly memory?: WebAssembly.MemoryDescriptor;
 }
 
 /** An instance and its memory: the statics, then the prepared calls, then whichever plain call is running. */
@@ -42,7 +45,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
   const staticsEnd = STATICS + roundUp(manifest.staticBytes);
 
   function newArena(statics: Uint8Array): Arena {
-    const memory = new WebAssembly.Memory({ initial: 1 });
+    const memory = new WebAssembly.Memory(manifest.memory ?? { initial: 1 });
     growTo(memory, staticsEnd);
     viewOf("uint8", memory.buffer, STATICS, statics.length).set(statics);
     return { memory, exports: (manifest.instantiate ?? instantiate)(module, memory), top: staticsEnd, pinned: false };

@@ -13,6 +13,7 @@ const LOADERS = {
   WASM_LOADER: ["runtime/wasm-loader.ts", "runtime"],
   GPU_LOADER: ["runtime/gpu/loader.ts", "runtime"],
   TIMEOUT: ["runtime/timeout.ts", "timeout"],
+  THREADS: ["runtime/threads/loader.ts", "threads"],
   LOG_READER: ["runtime/log.ts", "log"],
   EXPANSION: ["runtime/quantized.ts", "quantized"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],

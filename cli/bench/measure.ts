@@ -12,6 +12,7 @@ import type { CompilerOptions, Target } from "../../compiler/options.ts";
 import { makeExecutable } from "../../library/core/executable.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { refuse } from "../report.ts";
+import { startThreads } from "../threads.ts";
 import { gpuSubject } from "./gpu.ts";
 import { randomInput } from "./inputs.ts";
 import { type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
@@ -146,7 +147,7 @@ export async function benchmark(graph: Graph, options: BenchOptions = {}): Promi
   const { inputs = randomInputs(graph), profile, duration = 1000, device, ...compiler } = options;
   const { target = "wasm" } = compiler;
   const prepare = { wasm: wasmSubject, webgpu: gpuSubject, interpreter: interpreterSubject }[target];
-  const subject = await prepare(graph, inputs, compiler, device);
+  const subject = await prepare(graph, inputs, { ...compiler, threads: await startThreads(compiler) }, device);
   try {
     const { compileMilliseconds, memory } = subject;
     const profiler = profile ? subject.profiler() : undefined;

@@ -6,7 +6,8 @@ import { jittedModuleOf, programOf } from "../../compiler/pipeline.ts";
 import { storageOf, type Tensor } from "../../library/core/tensor.ts";
 import { JittedFunction, type JittedModule } from "../../runtime/jitted.ts";
 import { evaluateSize, type Sizes } from "../../runtime/sizes.ts";
-import { type instantiate, layOutCall, type WasmExports } from "../../runtime/wasm-frame.ts";
+import { instantiateWith } from "../../runtime/threads/pool.ts";
+import { type Link, layOutCall } from "../../runtime/wasm-frame.ts";
 import { noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
 const NO_SIZES: Sizes = new Map();
@@ -15,7 +16,7 @@ const NO_SIZES: Sizes = new Map();
  * Gives a call of `module` whose code is already optimised. Left to itself, V8 keeps a short kernel in its baseline tier,
  * several times slower, for thousands of calls. It compiles a function when that is first called.
  */
-function optimizedCall(module: JittedModule, inputs: readonly (Tensor | number)[], link?: typeof instantiate) {
+function optimizedCall(module: JittedModule, inputs: readonly (Tensor | number)[], link?: Link) {
   const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
   setFlagsFromString("--no-liftoff");
   try {
@@ -49,8 +50,7 @@ export function wasmSubject(graph: Graph, inputs: readonly (Tensor | number)[], 
     };
     // The ordinary call has ended in time by now, so this one needs no limit.
     const unlimited = { ...program, manifest: { ...program.manifest, timeLimit: undefined } };
-    const link: typeof instantiate = (code, memory) =>
-      new WebAssembly.Instance(code, { env: { memory, tick } }).exports as unknown as WasmExports;
+    const link: Link = (code, memory, env) => instantiateWith(code, memory, { ...env, tick });
     const call = optimizedCall(
       withWasm([unlimited], (build) => jittedModuleOf(build, options), true),
       inputs,

@@ -22,6 +22,7 @@ export interface ExportFlags extends ModelFlags {
 /** The flags that ask something of tracefuse's own runtime, which the file will not run on. */
 const RUNTIME_FLAGS = [
   "target",
+  "threads",
   "timeout",
   "deterministic",
   "printOutputs",

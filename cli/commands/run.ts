@@ -15,6 +15,7 @@ import { loadFunction } from "../model/index.ts";
 import { noteOutputs, noteWeights } from "../quantization.ts";
 import { note, print, refuse } from "../report.ts";
 import { formatJson, formatReadably, type Result } from "../results.ts";
+import { startThreads } from "../threads.ts";
 
 export interface RunFlags extends ModelFlags {
   readonly input?: InputFlags;
@@ -56,6 +57,7 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
 
   const names = outputNames(signatureOf(graph));
   if (flags.target === "webgpu") await initWebGpu();
+  await startThreads(compilerOptions(flags));
   const sized = specialize(graph, sizes);
   const reports: QuantizationReport[] = [];
   const tensors = makeExecutable(sized, {

@@ -128,5 +128,11 @@ function method({ manifest, doc }: Method, target: CompiledTarget): string {
 `;
 }
 
-export const declarations = (methods: readonly Method[], target: CompiledTarget): string =>
-  `export interface Model {\n${methods.map((each) => method(each, target)).join("\n")}}\n\n${prelude(target)}`;
+const THREAD_MEMBERS = `  /** How many threads a call uses. It is 1 without shared memory, after \`loadSync\`, and after \`close\`. */
+  readonly threads: number;
+  /** Stops the workers. The model goes on working, on one thread. */
+  close(): void;
+`;
+
+export const declarations = (methods: readonly Method[], target: CompiledTarget, threaded: boolean): string =>
+  `export interface Model {\n${methods.map((each) => method(each, target)).join("\n")}${threaded ? THREAD_MEMBERS : ""}}\n\n${prelude(target)}`;

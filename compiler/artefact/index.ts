@@ -14,7 +14,7 @@ import { programPhases } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
-import { EXPANSION, GPU_LOADER, GPU_STATE, LOG_READER, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
+import { EXPANSION, GPU_LOADER, GPU_STATE, LOG_READER, THREADS, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
 import { quantizedLayout } from "./quantized.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
@@ -71,7 +71,9 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
   },
 };
 
-function checkMethodNames(names: readonly string[]): void {
+function checkMethodNames(names: readonly string[], threaded: boolean): void {
+  const taken = threaded && names.find((name) => name === "threads" || name === "close");
+  if (taken) fail("invalid-model", `A model with threads has its own "${taken}". Rename the function.`);
   if (names.includes("then")) {
     fail("invalid-model", 'A function named "then" would make the model look like a promise. Rename it.');
   }
@@ -97,13 +99,18 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
   return { ...program, manifest: { ...manifest, outputs } };
 }
 
+const threadedLoader = (threads: number): string => `${THREADS}
+const threaded = threads.withThreads(runtime, ${threads}, (name) => import(/* @vite-ignore */ /* webpackIgnore: true */ name));`;
+
 /** `adapters` name the functions that the manifest is passed through. */
 function moduleSource(
   loader: string,
   manifest: object,
   fields: readonly string[],
   adapters: readonly string[],
+  threads: number,
 ): string {
+  const runtime = threads > 1 ? "threaded" : "runtime";
   const parsed = `JSON.parse(${stringLiteral(JSON.stringify(manifest))})`;
   return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
 ${loader}
@@ -115,8 +122,8 @@ const artefact = {
     return (await import(/* @vite-ignore */ /* webpackIgnore: true */ fs)).readFile(url);
   },
 };
-export const load = (options) => runtime.load(artefact, options);
-export const loadSync = (options) => runtime.loadSync(artefact, options);
+export const load = (options) => ${runtime}.load(artefact, options);
+export const loadSync = (options) => ${runtime}.loadSync(artefact, options);
 `;
 }
 
@@ -134,7 +141,11 @@ export function* artefactPhases(
     );
   }
   const graphs = functions.map(({ graph }) => graph);
-  checkMethodNames(graphs.map((graph) => graph.name));
+  const threads = target === "wasm" ? (options.threads ?? 1) : 1;
+  checkMethodNames(
+    graphs.map((graph) => graph.name),
+    threads > 1,
+  );
   const programs: Program[] = [];
   for (const [i, carries] of resolveCarries(graphs, carry).entries()) {
     programs.push(yield* statefulProgram(graphs[i], carries, options));
@@ -174,13 +185,14 @@ export function* artefactPhases(
     ...(timed ? [TIMEOUT] : []),
     ...(quantized ? [EXPANSION] : []),
     ...(logs ? [LOG_READER] : []),
+    ...(threads > 1 ? [threadedLoader(threads)] : []),
   ];
   const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;
-  const source = moduleSource(pieces.join("\n"), stamps, fields, adapters);
+  const source = moduleSource(pieces.join("\n"), stamps, fields, adapters, threads);
   const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
   return {
     [`${name}.js`]: source,
-    [`${name}.d.ts`]: declarations(methods, target),
+    [`${name}.d.ts`]: declarations(methods, target, threads > 1),
     ...files,
   };
 }

@@ -11,6 +11,7 @@ import { compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { JittedFunction } from "../../runtime/jitted.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
+import { availableThreads } from "../threads.ts";
 import { type CallSizes, callSizesOf } from "./call-sizes.ts";
 import { onGpu } from "./gpu-executable.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "./tensor.ts";
@@ -37,7 +38,9 @@ function interpreted(source: Graph, options: BuildOptions): Compiled {
 }
 
 function onWasm(graph: Graph, options: BuildOptions): Compiled {
-  const compiled = new JittedFunction(compileForWasm(graph, options));
+  const compiled = new JittedFunction(
+    compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }),
+  );
   return (inputs, { sizes, results }) => {
     const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
     return compiled.call(leaves, sizes).map((storage, i) => new Tensor(results[i], storage));

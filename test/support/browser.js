@@ -4,8 +4,8 @@ import { join, normalize } from "node:path";
 import { chromium } from "playwright-core";
 import { chromiumPath } from "./gpu.js";
 
-/** Serves `folder` on the loopback address, runs `script` there as a module in Chromium, and gives its default export. */
-export async function inChromium(folder, script) {
+/** Serves `folder` with `headers` on the loopback address, runs `script` there as a module in Chromium, and gives its default export. */
+export async function inChromium(folder, script, headers = {}) {
   await writeFile(join(folder, "page.js"), script);
   await writeFile(join(folder, "index.html"), "<!doctype html><title>tracefuse</title>");
   const server = createServer(async (request, response) => {
@@ -16,7 +16,7 @@ export async function inChromium(folder, script) {
       : path.endsWith(".html")
         ? "text/html"
         : "application/octet-stream";
-    response.writeHead(content ? 200 : 404, { "content-type": type }).end(content);
+    response.writeHead(content ? 200 : 404, { ...headers, "content-type": type }).end(content);
   });
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   const browser = await chromium.launch({ executablePath: chromiumPath, args: ["--enable-unsafe-webgpu"] });

@@ -1,0 +1,57 @@
+import { type Greeting, type Letter, serve } from "./worker.ts";
+
+/** `import()`. The caller supplies it, with the comments that keep bundlers away, which minifying would remove from here. */
+export type Importer = (name: string) => Promise<unknown>;
+
+/** A worker of any host. */
+export interface Thread {
+  /** Settles when it has answered its greeting, or has failed to start. */
+  readonly ready: Promise<unknown>;
+  send(message: Greeting | Letter): void;
+  stop(): void;
+}
+
+/** What is used of Node's `worker_threads`. */
+interface NodeThreads {
+  Worker: new (source: string, options: object) => NodeWorker;
+}
+
+interface NodeWorker extends Pick<Worker, "postMessage" | "terminate"> {
+  on(event: string, listener: (value: unknown) => void): this;
+  once: NodeWorker["on"];
+  unref(): void;
+}
+
+const NODE_THREADS = "node:worker_threads";
+
+function inNode({ Worker }: NodeThreads): Thread {
+  const source = `import(${JSON.stringify(NODE_THREADS)}).then((threads) => (${serve})(threads.parentPort))`;
+  const worker = new Worker(source, { eval: true, execArgv: [] });
+  const answer = new Promise((resolve, reject) =>
+    worker.once("message", resolve).on("error", reject).on("exit", reject),
+  );
+  return {
+    // From then on it does not keep the process alive.
+    ready: answer.then(() => worker.unref()),
+    send: (message) => worker.postMessage(message),
+    stop: () => void worker.terminate(),
+  };
+}
+
+function inBrowser(): Thread {
+  const url = URL.createObjectURL(new Blob([`(${serve})(self)`], { type: "text/javascript" }));
+  const worker = new Worker(url);
+  const answer = new Promise((onmessage, onerror) => Object.assign(worker, { onmessage, onerror }));
+  return {
+    ready: answer.finally(() => URL.revokeObjectURL(url)),
+    send: (message) => worker.postMessage(message),
+    stop: () => worker.terminate(),
+  };
+}
+
+/** What starts a worker on this host. Either step may throw, where the host has none or forbids them. */
+export async function spawner(importer: Importer): Promise<() => Thread> {
+  if (!globalThis.process?.versions?.node) return inBrowser;
+  const threads = (await importer(NODE_THREADS)) as NodeThreads;
+  return () => inNode(threads);
+}
