@@ -28,6 +28,7 @@ export function compilerOptions(flags: ModelFlags): CompilerOptions {
     threads: flags.threads,
     timeout: flags.timeout,
     deterministic: flags.deterministic,
+    fastMath: flags.fastMath,
     removeChecks: flags.removeChecks,
     dump: flags.dump?.record,
     debug: Object.fromEntries(DEBUG_OPTION_NAMES.map((name) => [name, named[name]])),

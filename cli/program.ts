@@ -46,6 +46,7 @@ function withModelFlags(command: Command): Command {
     .option("--const <name=value>", "fix a parameter to a number, a boolean, a JSON list or a file", collectConsts)
     .addOption(new Option("--target <target>", "where the model runs (default: wasm)").choices(TARGETS))
     .option("--threads <n>", "share large kernels among this many threads, on wasm (default: 1)", parseThreads)
+    .option("--fast-math", "allow rewrites that may round differently, or lose a NaN")
     .option("--remove-checks", "drop every check, assertion and print")
     .addOption(dumpOption())
     .option("--deterministic", "give the same bits on every host, by leaving out relaxed SIMD")

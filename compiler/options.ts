@@ -40,6 +40,8 @@ export const DEBUG_OPTION_NAMES = [
 export interface CompilerOptions {
   /** Where the function runs. The default is `"wasm"`; for `jit`, `"webgpu"` if an argument is there. */
   readonly target?: Target;
+  /** Allows rewrites that hold for real numbers but not for floats, such as `x / 3` to `x * (1 / 3)`. */
+  readonly fastMath?: boolean;
   /** Drops every `checkNumerics`, and every assertion and print of `debug`. */
   readonly removeChecks?: boolean;
   /** Gives the same bits on every host, by leaving out relaxed SIMD. It has no effect on WebGPU. */
@@ -66,7 +68,7 @@ export const COMPILER_OPTION_NAMES = [
   "target",
   "threads",
   "removeChecks",
-  "deterministic",
+  "deterministic", "fastMath",
   "timeout",
   "dump",
   "debug",
@@ -94,7 +96,7 @@ export function checkCompilerOptions(caller: string, options: CompilerOptions): 
   if (timeout !== undefined && !(Number.isFinite(timeout) && timeout > 0)) {
     fail("invalid-option", `The option timeout of ${caller} must be a finite number of milliseconds, above 0.`);
   }
-  for (const flag of ["removeChecks", "deterministic"] as const) {
+  for (const flag of ["removeChecks", "deterministic", "fastMath"] as const) {
     if (options[flag] === undefined || typeof options[flag] === "boolean") continue;
     fail("invalid-option", `The option ${flag} of ${caller} must be true or false.`);
   }

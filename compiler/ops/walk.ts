@@ -56,6 +56,15 @@ export function rebuild(graph: Graph, rewrite: Rewrite, b = new Emitter(newBuild
   return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
 }
 
+/** How many times each value is an operand or a result. */
+export function useCounts({ operations, results }: Graph): Map<Value, number> {
+  const uses = new Map<Value, number>();
+  for (const value of [...operations.flatMap(({ inputs }) => inputs), ...results]) {
+    uses.set(value, (uses.get(value) ?? 0) + 1);
+  }
+  return uses;
+}
+
 /** `graph` without the ops that neither a result nor an effect needs. */
 export function withoutDeadCode(graph: Graph): Graph {
   const needed = new Set(graph.results);

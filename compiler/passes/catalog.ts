@@ -41,6 +41,16 @@ const SUMMARIES: Record<string, string> = {
   InlineRecomputation: "replaces a checkpoint of the backward pass by its body",
   LowerComplex: "replaces each complex value by its two parts",
   KeepLayout: "keeps what follows a convolution channels last",
+  FastMath: "only under fastMath, applies these patterns:",
+  MultiplyByZero: "x * 0 -> 0",
+  DropFloatZero: "x + 0 -> x, for floats",
+  DivideByConstant: "x / c -> x * (1 / c)",
+  ReciprocalSquareRoot: "x / sqrt(y) -> x * rsqrt(y), where y is broadcast",
+  MergeScales: "(x * a) * b -> x * (a * b)",
+  MergeShifts: "(x + a) + b -> x + (a + b)",
+  ScaleBeforeShift: "(x + a) * b -> x * b + a * b",
+  ScaleWeights: "matmul(x, w) * c -> matmul(x, w * c), and likewise conv",
+  BlockAttention: "for wasm, takes a large attention a few heads or queries at a time",
   PackLoops: "for WebGPU, packs the small operands of a loop into few buffers",
   SplitLongRows: "for WebGPU, applies these patterns:",
   SplitLongReduction: "a reduction of more than 65,536 values -> two stages",
@@ -52,11 +62,11 @@ const SUMMARIES: Record<string, string> = {
 
 const ALIASES: Record<string, readonly string[]> = { ConvertArithConstToConst: ["arith-const-to-const"] };
 
-const entryFor = (pass: Pass, within?: string): CatalogEntry => ({
+const entryFor = (pass: Pass, within?: string, inexact = false): CatalogEntry => ({
   pass,
   within,
   aliases: ALIASES[pass.name] ?? [],
-  summary: SUMMARIES[pass.name],
+  summary: SUMMARIES[pass.name] + (inexact ? " (inexact)" : ""),
 });
 
 /** Each pass, followed by its patterns, for a GPU that binds at most `buffers` at once. */
@@ -66,6 +76,8 @@ export function passCatalog(buffers: number, options?: PassOptions): CatalogEntr
     entryFor(pass),
     ...(pass.patterns ?? [])
       .filter((pattern) => passes.every(({ name }) => name !== pattern.name))
-      .map((pattern) => entryFor({ ...passOf(pattern), keepsDerivative: pass.keepsDerivative }, pass.name)),
+      .map((pattern) =>
+        entryFor({ ...passOf(pattern), keepsDerivative: pass.keepsDerivative }, pass.name, pattern.fastMath),
+      ),
   ]);
 }

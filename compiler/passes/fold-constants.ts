@@ -43,16 +43,16 @@ function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean
 }
 
 /** The constant that `value` is, or that it is a short chain of views of. */
-function constantBehind(value: Value, views = 4): Value | undefined {
+export function constantBehind(value: Value, views = 4): Value | undefined {
   if (literalOf(value)) return value;
   const { producer } = value;
   const isView = producer && ["reshape", "transpose", "broadcast", "slice", "reverse"].includes(producer.kind);
   return isView && views > 0 && !hasSymbols(producer) ? constantBehind(producer.inputs[0], views - 1) : undefined;
 }
 
-const storedSize = (value: Value): number => literalOf(constantBehind(value) as Value)?.data.length ?? 0;
+export const storedSize = (value: Value): number => literalOf(constantBehind(value) as Value)?.data.length ?? 0;
 
-function dataOf(value: Value): TensorData {
+export function dataOf(value: Value): TensorData {
   const type = value.type as StaticType;
   const literal = literalOf(value);
   if (literal) return { ...type, data: broadcastData({ ...type, data: literal.data }, type.shape) };

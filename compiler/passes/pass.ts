@@ -28,6 +28,7 @@ export interface PassDump {
 /** The compiler's options, as far as they concern passes. */
 export interface PassOptions {
   readonly removeChecks?: boolean;
+  readonly fastMath?: boolean;
   readonly dump?: (step: PassDump) => void;
   readonly debug?: { readonly disableConstantFolding?: boolean; readonly findNaN?: boolean };
 }

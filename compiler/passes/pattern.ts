@@ -54,6 +54,8 @@ export interface Pattern {
   readonly name: string;
   /** The kinds of op that it can apply to; every kind if there is no list. */
   readonly kinds?: readonly string[];
+  /** Marks a rewrite that can change a result, which only the option of this name applies. */
+  readonly fastMath?: boolean;
   /** The values that replace the op's results, or `undefined`, with nothing emitted, if it does not apply. */
   rewrite(b: Emitter, candidate: Candidate): readonly Value[] | undefined;
 }

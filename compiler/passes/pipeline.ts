@@ -1,6 +1,7 @@
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
+import { blockAttention, hasLargeAttention } from "./block-attention.ts";
 import { blockFourier } from "./block-fourier.ts";
 import {
   convertArithConstToConst,
@@ -8,6 +9,7 @@ import {
   removeCheckNumerics,
   removeStopGradient,
 } from "./cleanup-patterns.ts";
+import { fastMath } from "./fast-math.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { foldConstants } from "./fold-constants.ts";
 import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
@@ -49,6 +51,7 @@ const longRows = patternPass("SplitLongRows", GPU_PATTERNS);
 const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
 const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const layouts: Pass = { name: "KeepLayout", run: keepLayout };
+const attention: Pass = { name: "BlockAttention", run: blockAttention };
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
@@ -58,6 +61,8 @@ function simplify({ debug }: PassOptions): Pass {
   const folding = debug?.disableConstantFolding ? [] : [foldConstants];
   return keepingDerivative(patternPass("Simplify", [...folding, ...SIMPLIFICATIONS, convertArithConstToConst]));
 }
+
+const inexact = (options: PassOptions): Pass[] => (options.fastMath ? [fastMath(simplify(options)), deadCode] : []);
 
 const cleanUp = (options: PassOptions): Pass[] =>
   passSettings.optimize ? [simplify(options), duplicates, regions, deadCode] : [];
@@ -72,6 +77,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
   barriers,
   simplify(options),
   duplicates,
+  fastMath(simplify(options)),
   ...[
     lowerSortToRadix,
     lowerSort,
@@ -84,6 +90,7 @@ export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] =>
   ].map(passOf),
   complexParts,
   layouts,
+  attention,
   packing(buffers),
   longRows,
   overwrittenUpdates,
@@ -99,7 +106,11 @@ export function* optimizePhases(graph: Graph, options: PassOptions): Phases<Grap
   const everywhere = options.debug?.findNaN ?? false;
   const checked = everywhere || hasWatchedOps(kept) ? runPasses(kept, [nanSearch(everywhere)], options) : kept;
   if (!passSettings.optimize) return checked;
-  return yield* passPhases(checked, [deadCode, regions, literals, barriers, ...cleanUp(options)], options);
+  return yield* passPhases(
+    checked,
+    [deadCode, regions, literals, barriers, ...cleanUp(options), ...inexact(options)],
+    options,
+  );
 }
 
 export const optimize = (graph: Graph, options: PassOptions): Graph => finish(optimizePhases(graph, options));
@@ -123,10 +134,11 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
 }
 
 /** What comes first for every target. */
-function forAnyTarget(graph: Graph): Pass[] {
+function forAnyTarget(graph: Graph, options: PassOptions = {}): Pass[] {
   const convolves = passSettings.optimize && allOperations(graph).some(({ kind }) => kind === "conv");
   const passes = [...(hasComplex(graph) ? [complexParts] : []), ...(convolves ? [layouts] : [])];
-  return passes.length > 0 ? [...passes, deadCode] : [];
+  // Inlining and layouts have brought more scales next to their products.
+  return [...(passes.length > 0 ? [...passes, deadCode] : []), ...inexact(options)];
 }
 
 /** What another engine has no op for, and so must be spelled out. */
@@ -148,8 +160,16 @@ export function prepareForExport(graph: Graph, lacks: Lacks, options: PassOption
 
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
 export const prepareForWasm = (graph: Graph, options?: PassOptions): Phases<Graph> =>
-  passPhases(graph, [...forAnyTarget(graph), loops], options);
+  passPhases(
+    graph,
+    [...forAnyTarget(graph, options), ...(passSettings.optimize && hasLargeAttention(graph) ? [attention] : []), loops],
+    options,
+  );
 
 /** The same for a GPU that binds at most `buffers` at once. */
 export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Phases<Graph> =>
-  passPhases(graph, [...forAnyTarget(graph), packing(buffers), longRows, overwrittenUpdates, deadCode, loops], options);
+  passPhases(
+    graph,
+    [...forAnyTarget(graph, options), packing(buffers), longRows, overwrittenUpdates, deadCode, loops],
+    options,
+  );

@@ -61,6 +61,21 @@ export function exp(k: ExprBuilder, x: Expr): Expr {
 }
 
 /**
+ * exp of an `x` that is not above 0, as in a softmax. One power of two then covers the range, raised by `headroom` so that
+ * only the last product meets the subnormals, and the polynomial is lowered to match. At the bound that power is a true zero.
+ */
+export function expOfNonPositive(k: ExprBuilder, x: Expr): Expr {
+  const headroom = 32;
+  const bounded = k.binary("pmax", x, -(EXPONENT_BIAS + headroom) * Math.LN2);
+  const rounder = ROUNDER + EXPONENT_BIAS + headroom;
+  const rounded = k.add(k.mul(bounded, Math.LOG2E), rounder);
+  const n = k.sub(rounded, rounder);
+  const r = k.add(k.mul(n, -LN2_LOW), k.add(k.mul(n, -LN2_HIGH), bounded));
+  const lowered = [1, 1, ...EXP_DEGREE_6].map((coefficient) => coefficient * 2 ** -headroom);
+  return k.mul(polynomial(k, r, lowered), fromExponentField(k, bitsOf(k, rounded)));
+}
+
+/**
  * `exp(high + low)` as `mantissa·2ⁿ`, for |high| ≤ 170 and |low| ≤ 1. Little but the last addition rounds, so a result
  * that a float can hold comes out exact.
  */

@@ -6,7 +6,7 @@ import type { ExprBuilder } from "../builder.ts";
 import type { Expr, MathFunction } from "../expr.ts";
 import { DOUBLE_EXPANSIONS } from "./double/index.ts";
 import { erf, erfc } from "./error-function.ts";
-import { exp, expm1, logistic, tanh } from "./exponential.ts";
+import { exp, expm1, expOfNonPositive, logistic, tanh } from "./exponential.ts";
 import { erfinv } from "./inverse-error-function.ts";
 import { log, log1p } from "./logarithm.ts";
 import { pow } from "./power.ts";
@@ -29,8 +29,14 @@ const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => 
   fmod,
 };
 
+/** Whether `x` is a value less the greatest of its row. */
+function isBelowPeak({ op, operands: [value, peak] }: Expr): boolean {
+  return op === "sub" && peak.op === "reduce" && peak.reducer === "max" && peak.operands[0] === value;
+}
+
 /** `name` of the float `operands`, as an expression that adds no `call`. For one `scalar` on a CPU, a branch can shorten it. */
 export function expandMath(k: ExprBuilder, name: MathFunction, operands: readonly Expr[], scalar = false): Expr {
   if (operands[0].type === "f64") return DOUBLE_EXPANSIONS[name](k, ...(operands as [Expr, Expr]));
+  if (name === "exp" && isBelowPeak(operands[0])) return expOfNonPositive(k, operands[0]);
   return (scalar && name === "sin" ? scalarSin : EXPANSIONS[name])(k, ...(operands as [Expr]));
 }

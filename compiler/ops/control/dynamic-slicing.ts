@@ -85,6 +85,7 @@ export const dynamicSlice = primitive({
   },
   lower: ({ inputs: [x], attributes: { shape } }) => ({
     kind: "element",
+    view: true,
     repeats: shape.map((_, axis) => axis + 1),
     at: (k, point) => point.read(0, placeInWhole(k, point, x.shape, shape, 1)),
   }),
