@@ -23,20 +23,24 @@ import { emitPrepacking, emitProduct } from "./product.ts";
 import { describeProduct, type ProductSchedule, scheduleProduct } from "./product-schedule.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 import { type Code, type Local, WasmModule } from "./wasm.ts";
+import { emitWinograd } from "./winograd.ts";
+import { describeWinograd, scheduleWinograd, type WinogradSchedule } from "./winograd-schedule.ts";
+import { emitWinogradWeights } from "./winograd-weights.ts";
 
 /** Every pointer that a kernel walks takes a register or a stack slot. */
 export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement };
 
-type Schedule = ProductSchedule | DepthwiseSchedule | NestSchedule | { kind: "routine" };
+type Schedule = WinogradSchedule | ProductSchedule | DepthwiseSchedule | NestSchedule | { kind: "routine" };
 
 const scheduleOf = (kernel: Kernel, { homes }: Program): Schedule =>
   kernel.routine
     ? { kind: "routine" }
-    : (scheduleProduct(kernel, homes) ?? scheduleDepthwise(kernel) ?? scheduleNest(kernel));
+    : (scheduleWinograd(kernel, homes) ?? scheduleProduct(kernel, homes) ?? scheduleDepthwise(kernel) ?? scheduleNest(kernel));
 
 export function describeSchedule(kernel: Kernel, program: Program): string {
   const schedule = scheduleOf(kernel, program);
   if (schedule.kind === "routine") return "scalar code, with its state in locals";
+  if (schedule.kind === "winograd") return describeWinograd(schedule);
   if (schedule.kind === "depthwise") return describeDepthwise(schedule);
   return schedule.kind === "tiled" ? describeProduct(schedule) : describeNest(schedule);
 }
@@ -133,22 +137,21 @@ export class WasmBuild {
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
       if (schedule.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
       else if (schedule.kind === "tiled") workBytes = emitProduct(e, kernel, schedule, work, packed);
+      else if (schedule.kind === "winograd") workBytes = emitWinograd(e, kernel, schedule, work, packed);
       else if (schedule.kind === "depthwise") workBytes = emitDepthwise(e, kernel, schedule, work);
       else workBytes = emitNest(e, kernel, schedule, work);
     });
 
     let packing: KernelFunction["packing"];
-    if (schedule.kind === "tiled" && schedule.prepacked) {
-      const sources = [
-        ...new Set(reachable([schedule.columnFactor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : []))),
-      ];
-      packing = {
-        name: `pack_${name}`,
-        bytes: schedule.prepacked.bytes,
-        sources: sources.map((source) => buffers.indexOf(source)),
-      };
-      this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emitPrepacking(e, schedule, packed));
-    }
+    const pack = (factor: Expr, bytes: number, emit: (e: Emitter, packed: Expr) => void): void => {
+      const sources = [...new Set(reachable([factor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : [])))];
+      packing = { name: `pack_${name}`, bytes, sources: sources.map((source) => buffers.indexOf(source)) };
+      this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emit(e, packed));
+    };
+    if (schedule.kind === "tiled" && schedule.prepacked)
+      pack(schedule.columnFactor, schedule.prepacked.bytes, (e, packed) => emitPrepacking(e, schedule, packed));
+    if (schedule.kind === "winograd")
+      pack(schedule.weights, schedule.packedBytes, (e, packed) => emitWinogradWeights(e, schedule, packed));
     const own = { name, number: this.#kernels.size, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
     const made = { name, workBytes, packing, ...(shared && defineSharing(this.module, kernel, own, threads)) };
     this.#kernels.set(key, made);

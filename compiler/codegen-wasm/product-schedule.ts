@@ -63,7 +63,7 @@ export const packedBytes = ({
   mulDims(ceilDivDims(columns.extent, width), panelBytes);
 
 /** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
-function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean {
+export function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean {
   const loads = loadsOf(factor);
   const sizes = indicesOf(reachable([factor])).flatMap(({ terms, offset }) => [
     offset,
