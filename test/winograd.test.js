@@ -32,7 +32,12 @@ describe.each([
 
   test("take any size", async () => {
     expect(scheduleOf(plain, sizes)).toContain(`tiles of ${tiles}`);
-    for (const size of [[1, 1, 1], [2, 5, 7], [0, 3, 3], [19, 1, 2]])
+    for (const size of [
+      [1, 1, 1],
+      [2, 5, 7],
+      [0, 3, 3],
+      [19, 1, 2],
+    ])
       await expectInterpreted(compiled, plain, random([...size, channels]));
   });
 
@@ -58,7 +63,15 @@ describe.each([
   });
 });
 
-test.each(["VALID", [[2, 0], [1, 3]]].map((padding) => [padding]))("fixed sizes with an epilogue, padded %j", async (padding) => {
+test.each(
+  [
+    "VALID",
+    [
+      [2, 0],
+      [1, 3],
+    ],
+  ].map((padding) => [padding]),
+)("fixed sizes with an epilogue, padded %j", async (padding) => {
   const [weights, bias] = [tensorFrom(layer(24, 22)), random([22])];
   const f = (x) => nn.relu(convolve(x, weights, padding).add(bias));
   const x = random([1, 17, 21, 24]);

@@ -35,7 +35,10 @@ type Schedule = WinogradSchedule | ProductSchedule | DepthwiseSchedule | NestSch
 const scheduleOf = (kernel: Kernel, { homes }: Program): Schedule =>
   kernel.routine
     ? { kind: "routine" }
-    : (scheduleWinograd(kernel, homes) ?? scheduleProduct(kernel, homes) ?? scheduleDepthwise(kernel) ?? scheduleNest(kernel));
+    : (scheduleWinograd(kernel, homes) ??
+      scheduleProduct(kernel, homes) ??
+      scheduleDepthwise(kernel) ??
+      scheduleNest(kernel));
 
 export function describeSchedule(kernel: Kernel, program: Program): string {
   const schedule = scheduleOf(kernel, program);

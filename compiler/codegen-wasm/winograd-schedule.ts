@@ -53,7 +53,8 @@ const LEAST_WORK = 2 ** 20;
 export const pointsOf = ({ side }: WinogradForm): number => (side + TAPS - 1) ** 2;
 
 /** The features, with those that fill the last panel. */
-export const paddedFeatures = ({ features }: Convolution): number => Math.ceil(features.extent / TILE.columns) * TILE.columns;
+export const paddedFeatures = ({ features }: Convolution): number =>
+  Math.ceil(features.extent / TILE.columns) * TILE.columns;
 
 /** How many tiles there are along each loop of the batch, and each axis. */
 export const tileCounts = ({ batch, axes }: Convolution, { side }: WinogradForm): Dim[] => [
@@ -77,7 +78,15 @@ function asConvolution(kernel: Kernel, input: Expr, weights: Expr, homes: Progra
   if (!isConstant(weights, tripCount([...made, ...kernel.inner].map(asLoop)), homes)) return undefined;
   const [channels, features] = [summed[0], made[0]].map(asLoop) as FixedLoop[];
   const batch = outer.filter((variable) => variable !== made[0] && !axes.some(({ pixel }) => pixel === variable));
-  return { batch: batch.map(asLoop), axes, channels, features, input, weights, inPlace: inPlaceLoad(input, [channels]) };
+  return {
+    batch: batch.map(asLoop),
+    axes,
+    channels,
+    features,
+    input,
+    weights,
+    inPlace: inPlaceLoad(input, [channels]),
+  };
 }
 
 function inForm(convolution: Convolution, form: WinogradForm): WinogradSchedule {
@@ -106,7 +115,10 @@ export function scheduleWinograd(kernel: Kernel, homes: Program["homes"]): Winog
   if (!convolution || [...outer, ...inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
 
   const direct = estimateDim(tripCount([...outer, ...inner].map(asLoop)));
-  const [best] = [TWO_BY_TWO, FOUR_BY_FOUR].filter(({ mostChannels }) => convolution.channels.extent <= mostChannels).map((form) => inForm(convolution, form)).sort((x, y) => costOf(x) - costOf(y));
+  const [best] = [TWO_BY_TWO, FOUR_BY_FOUR]
+    .filter(({ mostChannels }) => convolution.channels.extent <= mostChannels)
+    .map((form) => inForm(convolution, form))
+    .sort((x, y) => costOf(x) - costOf(y));
   return direct >= LEAST_WORK && direct >= LEAST_GAIN * costOf(best) ? best : undefined;
 }
 

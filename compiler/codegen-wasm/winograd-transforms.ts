@@ -51,11 +51,17 @@ function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: T
 
   /** Runs what `body` has gathered for each vector of channels of each line. */
   const pass = (lines: number, spareStep: number, start: Code[]): Code[] => {
-    const step = [w.set(between, add(between, w.i32(side * side * VECTOR_BYTES))), w.set(offset, add(offset, w.i32(VECTOR_BYTES)))];
+    const step = [
+      w.set(between, add(between, w.i32(side * side * VECTOR_BYTES))),
+      w.set(offset, add(offset, w.i32(VECTOR_BYTES))),
+    ];
     const channels = w.doWhile([...body.splice(0), ...step], w.op("i32.lt_u", w.get(offset), w.get(bytes)));
     const restart = [w.set(offset, w.i32(0)), w.set(between, add(spare, times(line, spareStep)))];
     const next = w.set(line, add(line, w.i32(1)));
-    return [w.set(line, w.i32(0)), w.doWhile([...start, ...restart, channels, next], w.op("i32.lt_u", w.get(line), w.i32(lines)))];
+    return [
+      w.set(line, w.i32(0)),
+      w.doWhile([...start, ...restart, channels, next], w.op("i32.lt_u", w.get(line), w.i32(lines))),
+    ];
   };
 
   const column = transformed((i) => w.access("v128.load", at(i), 0));
@@ -65,7 +71,10 @@ function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: T
 
   const row = transformed((i) => w.access("v128.load", w.get(between), i * VECTOR_BYTES));
   body.push(...row.map((value, i) => w.access("v128.store", at(i), 0, w.get(value))));
-  const targets = row.flatMap((_, i) => [w.set(pointers[i], w.get(target)), w.set(target, add(target, w.get(targetBytes)))]);
+  const targets = row.flatMap((_, i) => [
+    w.set(pointers[i], w.get(target)),
+    w.set(target, add(target, w.get(targetBytes))),
+  ]);
   const rows = pass(column.length, side * VECTOR_BYTES, targets);
 
   const splats = [...constants].map(([value, kept]) => w.set(kept, w.v128(new Float32Array(LANES).fill(value))));
@@ -89,8 +98,17 @@ export function outputFunction(w: WasmModule, { side, output }: WinogradForm): s
   const name = `winograd_output_${side}`;
   if (w.has(name)) return name;
   w.define(name, 5, ([products, productBytes, bytes, spare, target], local) => {
-    const source = (position: Code): Code => w.op("i32.add", w.get(products), w.op("i32.mul", position, w.get(productBytes)));
-    return transformTile(w, local, { side: side + 2, transform: output, source, bytes, spare, target, targetBytes: bytes });
+    const source = (position: Code): Code =>
+      w.op("i32.add", w.get(products), w.op("i32.mul", position, w.get(productBytes)));
+    return transformTile(w, local, {
+      side: side + 2,
+      transform: output,
+      source,
+      bytes,
+      spare,
+      target,
+      targetBytes: bytes,
+    });
   });
   return name;
 }
@@ -109,18 +127,31 @@ export function checkFunction(w: WasmModule, { side, contrast }: WinogradForm): 
     const [largest, ...lanes] = range(0, LANES + 1).map(() => local("v128"));
     const [offset, ...pointers] = range(0, LANES + 1).map(() => local("i32"));
     const shuffle = (a: Local, b: Local, picks: number[]): Code =>
-      w.op("i8x16.shuffle", w.get(a), w.get(b), picks.flatMap((lane) => range(4 * lane, 4 * lane + 4)));
+      w.op(
+        "i8x16.shuffle",
+        w.get(a),
+        w.get(b),
+        picks.flatMap((lane) => range(4 * lane, 4 * lane + 4)),
+      );
     /** Leaves in `a` the larger of each pair of its lanes, and then of those of `b`. */
-    const fold = (a: Local, b: Local): Code => w.set(a, w.op("i32x4.max_s", shuffle(a, b, [0, 2, 4, 6]), shuffle(a, b, [1, 3, 5, 7])));
-    const magnitude = (pointer: Local): Code => w.op("f32x4.abs", w.access("v128.load", w.op("i32.add", w.get(pointer), w.get(offset)), 0));
+    const fold = (a: Local, b: Local): Code =>
+      w.set(a, w.op("i32x4.max_s", shuffle(a, b, [0, 2, 4, 6]), shuffle(a, b, [1, 3, 5, 7])));
+    const magnitude = (pointer: Local): Code =>
+      w.op("f32x4.abs", w.access("v128.load", w.op("i32.add", w.get(pointer), w.get(offset)), 0));
 
     const groups = range(0, (side * side) / LANES).map((group) => group * VECTOR_BYTES);
     const measure = (group: number): Code[] => [
-      ...pointers.flatMap((pointer) => [w.set(pointer, w.get(pixels)), w.set(pixels, w.op("i32.add", w.get(pixels), w.get(bytes)))]),
+      ...pointers.flatMap((pointer) => [
+        w.set(pointer, w.get(pixels)),
+        w.set(pixels, w.op("i32.add", w.get(pixels), w.get(bytes))),
+      ]),
       ...lanes.map((lane) => w.set(lane, splat(0))),
       w.set(offset, w.i32(0)),
       w.doWhile(
-        [...lanes.map((lane, i) => larger(lane, magnitude(pointers[i]))), w.set(offset, w.op("i32.add", w.get(offset), w.i32(VECTOR_BYTES)))],
+        [
+          ...lanes.map((lane, i) => larger(lane, magnitude(pointers[i]))),
+          w.set(offset, w.op("i32.add", w.get(offset), w.i32(VECTOR_BYTES))),
+        ],
         w.op("i32.lt_u", w.get(offset), w.get(bytes)),
       ),
       fold(lanes[0], lanes[1]),

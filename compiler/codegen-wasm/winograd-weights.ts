@@ -23,7 +23,12 @@ export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, pack
       const sum = e.local("f64");
       const term = (factor: number, i: number): Code[] =>
         factor === 0 ? [] : [w.op("f64.mul", w.op("f64.const", factor), w.get(taps[i]))];
-      e.push(w.set(sum, factors.flatMap(term).reduce((a, b) => w.op("f64.add", a, b))));
+      e.push(
+        w.set(
+          sum,
+          factors.flatMap(term).reduce((a, b) => w.op("f64.add", a, b)),
+        ),
+      );
       return sum;
     });
 
@@ -36,7 +41,11 @@ export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, pack
       const columns = range(0, TAPS).map((column) => transformed(range(0, TAPS).map((row) => weightAt(row, column))));
       const points = form.weights.flatMap((_, row) => transformed(columns.map((column) => column[row])));
       const pointBytes = packedBytes / pointsOf(form);
-      e.push(...points.map((point, i) => w.access("f32.store", address.get(0), i * pointBytes, w.op("f32.demote", w.get(point)))));
+      e.push(
+        ...points.map((point, i) =>
+          w.access("f32.store", address.get(0), i * pointBytes, w.op("f32.demote", w.get(point))),
+        ),
+      );
     }),
   );
 }

@@ -46,7 +46,12 @@ function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
 type WorkSpace = ReturnType<typeof workSpace>;
 
 function call(e: Emitter, name: string, operands: readonly (Expr | number)[]): void {
-  e.push(e.w.call(name, operands.map((x) => (typeof x === "number" ? e.w.i32(x) : e.scalar(x)))));
+  e.push(
+    e.w.call(
+      name,
+      operands.map((x) => (typeof x === "number" ? e.w.i32(x) : e.scalar(x))),
+    ),
+  );
 }
 
 /** Runs `body` with each of `variables` at its value. */
@@ -64,11 +69,22 @@ function atTile(e: Emitter, schedule: WinogradSchedule, tile: Expr, body: (corne
     positions.splice(0, 1, before, k.sub(positions[0], k.mul(before, e.size(count))));
   }
   const corner = positions.slice(-2).map((position) => k.mul(position, schedule.form.side));
-  countingAll(e, schedule.batch.map(({ variable }) => variable), positions, () => body(corner));
+  countingAll(
+    e,
+    schedule.batch.map(({ variable }) => variable),
+    positions,
+    () => body(corner),
+  );
 }
 
 /** Runs `body` at the pixels of a square from `corner` on, up to `beyond` past the result. It gets their row-major positions. */
-function eachPixel(e: Emitter, { axes, form }: WinogradSchedule, corner: readonly Expr[], beyond: number, body: (position: Expr) => void): void {
+function eachPixel(
+  e: Emitter,
+  { axes, form }: WinogradSchedule,
+  corner: readonly Expr[],
+  beyond: number,
+  body: (position: Expr) => void,
+): void {
   const { k } = e;
   const side = form.side + beyond;
   const along = (axis: number, inside: (offset: Expr) => void): void => {
@@ -101,8 +117,11 @@ function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace,
     e.push(w.access("v128.store", e.scalar(space.pointers), 4 * LANES * i, e.vector(space.zeros).get(0)));
   // The taps stay at 0, and the pixels run on through the last window.
   const zero = k.constant("i32", 0);
-  countingAll(e, axes.map(({ tap }) => tap), [zero, zero], () =>
-    eachPixel(e, schedule, corner, TAPS - 1, (position) => pointAt(position, pixel(position))),
+  countingAll(
+    e,
+    axes.map(({ tap }) => tap),
+    [zero, zero],
+    () => eachPixel(e, schedule, corner, TAPS - 1, (position) => pointAt(position, pixel(position))),
   );
 }
 
@@ -118,7 +137,9 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
       const rows = k.add(k.add(space.inputs, k.mul(point, space.inputPlane)), k.mul(first, space.channelBytes));
       const result = k.add(k.add(space.products, k.mul(point, space.productPlane)), k.mul(first, space.featureBytes));
       for (const row of range(0, TILE.rows))
-        e.push(w.access("i32.store", e.scalar(space.pointers), 4 * row, e.scalar(k.add(rows, row * space.channelBytes))));
+        e.push(
+          w.access("i32.store", e.scalar(space.pointers), 4 * row, e.scalar(k.add(rows, row * space.channelBytes))),
+        );
       const rowOperands = [space.pointers, k.min(k.sub(count, first), TILE.rows), depth];
       const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
       call(e, multiplyFunction(w, TILE.columns), [...rowOperands, ...columnOperands, result, space.featureBytes]);
@@ -127,7 +148,13 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
 }
 
 /** Runs the epilogue on the sums of a tile. */
-function finishTile(e: Emitter, kernel: Kernel, schedule: WinogradSchedule, space: WorkSpace, corner: readonly Expr[]): void {
+function finishTile(
+  e: Emitter,
+  kernel: Kernel,
+  schedule: WinogradSchedule,
+  space: WorkSpace,
+  corner: readonly Expr[],
+): void {
   const { w, k } = e;
   const { axes, channels, features, input, weights } = schedule;
   const index = atomIndex(features.variable);
@@ -140,10 +167,14 @@ function finishTile(e: Emitter, kernel: Kernel, schedule: WinogradSchedule, spac
     const sumDirectly = (): void => {
       e.push(w.zeroFill(e.scalar(address), w.i32(space.featureBytes)));
       emitLoops(e, [...axes.map(({ tap }) => asLoop(tap)), channels], () =>
-        emitLoop(e, features, [LANES, 1], () => emitStore(e, { buffer, index, value: k.mul(input, weights), combine: "add" })),
+        emitLoop(e, features, [LANES, 1], () =>
+          emitStore(e, { buffer, index, value: k.mul(input, weights), combine: "add" }),
+        ),
       );
     };
-    e.push(w.if(w.access("i32.load", e.scalar(k.add(space.doubts, k.shl(position, 2))), 0), e.nested(sumDirectly, true)));
+    e.push(
+      w.if(w.access("i32.load", e.scalar(k.add(space.doubts, k.shl(position, 2))), 0), e.nested(sumDirectly, true)),
+    );
     e.replacing(new Map([[(kernel.product as Product).result, k.load(buffer, index)]]), () =>
       emitLoop(e, features, steps, () => {
         for (const store of kernel.stores) emitStore(e, store);
@@ -162,7 +193,9 @@ export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSched
   const convolveBlock = (block: Stretch | undefined): void => {
     const count = block ? k.sub(block.end, block.start) : e.size(tiles);
     const eachTile = (body: (row: Expr, corner: Expr[]) => void): void =>
-      emitCount(e, count, (row) => atTile(e, schedule, block ? k.add(block.start, row) : row, (corner) => body(row, corner)));
+      emitCount(e, count, (row) =>
+        atTile(e, schedule, block ? k.add(block.start, row) : row, (corner) => body(row, corner)),
+      );
     eachTile((row, corner) => {
       pointAtInputs(e, schedule, space, corner);
       const target = k.add(space.inputs, k.mul(row, channelBytes));
