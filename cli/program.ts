@@ -30,7 +30,7 @@ const dumpOption = (): Option =>
   new Option("--dump <dir>", "write the IR after each pass to numbered files").argParser((dir) => new DumpFolder(dir));
 
 const quantizeOption = (): Option =>
-  new Option("--quantize <type>", "round the weights of products, and print the error").choices(QUANTIZATIONS);
+  new Option("--quantize <type>", "round the large weights, and print the error").choices(QUANTIZATIONS);
 
 function withModelFlags(command: Command): Command {
   return command

@@ -28,7 +28,7 @@ const percent = (share: number): string => `${figure(100 * share)}%`;
 export function noteWeights(name: string, kind: Quantization, report: QuantizationReport): void {
   const { tensors, bytesBefore, bytesAfter, error } = report;
   if (tensors === 0) {
-    note(`note: ${name} multiplies by no large float32 weights that ${kind} can hold, so --quantize changes nothing.`);
+    note(`note: ${name} has no large float32 weights that ${kind} can hold, so --quantize changes nothing.`);
     return;
   }
   const count = `${tensors} ${tensors === 1 ? "tensor" : "tensors"}`;

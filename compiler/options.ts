@@ -11,7 +11,7 @@ export type CompiledTarget = Exclude<Target, "interpreter">;
 
 export const QUANTIZATIONS = ["int8", "float16"] as const;
 
-/** What the large weights of products can be stored as. */
+/** What the large weights can be stored as. */
 export type Quantization = (typeof QUANTIZATIONS)[number];
 
 /** Ways to look inside a compiled function. Each costs nothing while it is off. */

@@ -53,6 +53,16 @@ test("the channels follow the product through a transpose, a convolution and a l
   for (const f of forms) expectWithinHalfAStep((await weightsOf(f, { quantize: "int8" })).data);
 });
 
+test("a table of embeddings has a scale for each row, and a narrow table stays exact", async () => {
+  const table = np.array(weights.T.data()).reshape(COLUMNS, ROWS);
+  const pairs = np.array(values.map((value) => value + 1)).reshape(-1, 2);
+  const f = (ids) => [np.take(table, ids, { axis: 0 }).T, np.take(pairs, ids, { axis: 0 })];
+  const model = await loadFiles(await compile(f, [spec("int32", [COLUMNS])], { quantize: "int8" }));
+  const [embedded, exact] = model.f(Int32Array.from({ length: COLUMNS }, (_, i) => i));
+  expectWithinHalfAStep(embedded.data);
+  expect(exact.data).toEqual(pairs.data().slice(0, 2 * COLUMNS));
+});
+
 test("float16 rounds as the dtype does, and leaves other constants alone", async () => {
   const bias = np.linspace(0.1, 1, { num: COLUMNS });
   const result = await weightsOf((x) => x.matmul(weights).add(bias), { quantize: "float16" });

@@ -22,7 +22,7 @@ export interface ArtefactOptions extends CompilerOptions {
   readonly inline?: boolean;
   /** The state of a prepared call: by the name of an output, or of a subtree of them, the input that it becomes. */
   readonly carry?: Readonly<Record<string, string>>;
-  /** Stores the large float32 weights of products in 8 or 16 bits each. They are expanded on loading. */
+  /** Stores the large float32 weights of products and embeddings in 8 or 16 bits each. They are expanded on loading. */
   readonly quantize?: Quantization;
 }
 

@@ -1,9 +1,9 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { type Encoding, expand } from "../../runtime/quantized.ts";
 import { halfBits } from "../ir/half.ts";
-import { type LoadExpr, reachable } from "../loops/expr.ts";
+import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf, type Variable } from "../loops/index-math.ts";
-import type { Home, Kernel, Program } from "./kernel.ts";
+import { expressionsOf, type Home, type Kernel, type Program } from "./kernel.ts";
 
 // Quantizing comes after fusion, so it sees weights as they are after folding, and which way a product runs through them.
 // The kernels do not change: they get the rounded weights as float32.
@@ -18,10 +18,14 @@ export interface QuantizedWeight {
 
 // A smaller weight saves too little to be worth its error.
 const LEAST_WEIGHTS = 1024;
+// A table with shorter rows is more likely to hold exact data, such as coordinates, than embeddings.
+const LEAST_EMBEDDING = 32;
 const INT8_STEPS = 127;
 
+type Channels = Omit<Extract<Encoding, { kind: "int8" }>, "kind">;
+
 /** Gives each output channel its own scale. It is the finest axis of the weight that the product does not sum along. */
-function channelsOf({ outer, inner }: Kernel, { index }: LoadExpr, length: number): { channels: number; run: number } {
+function channelsOf({ outer, inner }: Kernel, { index }: LoadExpr, length: number): Channels {
   const strides = (variables: readonly Variable[]): number[] =>
     variables
       .map((variable) => strideOf(index, variable))
@@ -29,6 +33,12 @@ function channelsOf({ outer, inner }: Kernel, { index }: LoadExpr, length: numbe
   const run = Math.min(length, ...strides(outer));
   const period = Math.min(length, ...strides(inner).filter((stride) => stride > run));
   return { channels: Math.ceil(period / run), run };
+}
+
+/** The length of a row, if `load` looks up long rows by ids. */
+function embeddingWidth({ index }: LoadExpr): number | undefined {
+  const [id, ...others] = index.terms.filter(({ atom }) => atom.kind === "computed");
+  return others.length === 0 && typeof id?.scale === "number" && id.scale >= LEAST_EMBEDDING ? id.scale : undefined;
 }
 
 function asInt8(data: Float32Array, channels: number, run: number): Uint8Array {
@@ -72,17 +82,28 @@ function quantizedHome(exact: Float32Array, encoding: Encoding): Home | undefine
   return { kind: "constant", data, quantized: { encoding, bytes, error } };
 }
 
-/** `program` with each large float32 constant that a product multiplies by rounded to `kind`. */
+/** `program` with each large float32 constant that a product multiplies by, or that embeds ids, rounded to `kind`. */
 export function quantizeWeights(program: Program, kind: Encoding["kind"]): Program {
   const rounded = new Map<TypedArray, Home | undefined>();
+  const round = ({ buffer }: LoadExpr, channelsIn: (length: number) => Channels): void => {
+    const home = program.homes.get(buffer);
+    if (home?.kind !== "constant" || buffer.dtype !== "float32") return;
+    const { data } = home;
+    if (data.length < LEAST_WEIGHTS || rounded.has(data)) return;
+    rounded.set(
+      data,
+      quantizedHome(data as Float32Array, kind === "int8" ? { kind, ...channelsIn(data.length) } : { kind }),
+    );
+  };
   for (const kernel of program.kernels) {
-    for (const load of reachable(kernel.product?.factors ?? []).filter((expr) => expr.op === "load")) {
-      const home = program.homes.get(load.buffer);
-      if (home?.kind !== "constant" || load.buffer.dtype !== "float32") continue;
-      const { data } = home;
-      if (data.length < LEAST_WEIGHTS || rounded.has(data)) continue;
-      const encoding = kind === "int8" ? { kind, ...channelsOf(kernel, load, data.length) } : { kind };
-      rounded.set(data, quantizedHome(data as Float32Array, encoding));
+    const loads = (expressions: readonly Expr[]): LoadExpr[] => expressions.filter((expr) => expr.op === "load");
+    for (const load of loads(reachable(kernel.product?.factors ?? []))) {
+      round(load, (length) => channelsOf(kernel, load, length));
+    }
+    if (!kernel.ops.some((op) => op.kind === "gather")) continue;
+    for (const load of loads(expressionsOf(kernel))) {
+      const run = embeddingWidth(load);
+      if (run) round(load, (length) => ({ channels: Math.ceil(length / run), run }));
     }
   }
   const homeFor = (home: Home): Home => (home.kind === "constant" && rounded.get(home.data)) || home;
