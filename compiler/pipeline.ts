@@ -31,7 +31,12 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   const exact = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
   const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;
   if (options.quantize) options.onQuantized?.(quantizationReport(program));
-  return { ...program, threads: options.threads, manifest: withComplexSlots(program.manifest, graph) };
+  return {
+    ...program,
+    threads: options.threads,
+    fastMath: options.fastMath,
+    manifest: withComplexSlots(program.manifest, graph),
+  };
 }
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));

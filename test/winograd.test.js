@@ -5,9 +5,10 @@ import { CLOSE, expectTensor, sample, tensorFrom } from "./support/tensors.js";
 
 // Winograd's schedule on wasm, against the interpreter.
 
+const FAST = { fastMath: true };
 const LAST = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"] };
 const random = (shape, seed) => tensorFrom(sample(shape, seed));
-const scheduleOf = (f, x) => stageText(trace(f, [x]), "kernels", {});
+const scheduleOf = (f, x, options = {}) => stageText(trace(f, [x]), "kernels", options);
 const convolve = (x, weights, padding = "SAME") => lax.convGeneralDilated(x, weights, [1, 1], padding, LAST);
 
 /** Weights that keep the results near 1, as those of a trained layer do. */
@@ -22,16 +23,17 @@ async function expectInterpreted(compiled, f, x) {
 }
 
 describe.each([
-  ["4 × 4", 30, 21],
-  ["2 × 2", 130, 23],
-])("tiles of %s, from %i channels to %i", (tiles, channels, features) => {
+  ["4 × 4", 30, 21, FAST],
+  ["2 × 2", 130, 23, FAST],
+  ["2 × 2", 48, 24, {}],
+])("tiles of %s, from %i channels to %i, with %j", (tiles, channels, features, options) => {
   const weights = tensorFrom(layer(channels, features));
   const sizes = spec("float32", ["n", "h", "w", channels]);
   const plain = (x) => convolve(x, weights);
-  const compiled = jit(plain, { specs: [sizes] });
+  const compiled = jit(plain, { ...options, specs: [sizes] });
 
   test("take any size", async () => {
-    expect(scheduleOf(plain, sizes)).toContain(`tiles of ${tiles}`);
+    expect(scheduleOf(plain, sizes, options)).toContain(`tiles of ${tiles}`);
     for (const size of [
       [1, 1, 1],
       [2, 5, 7],
@@ -59,7 +61,7 @@ describe.each([
     const broken = layer(channels, features);
     broken.data[4 * channels * features + 2] = Infinity;
     const f = (x) => convolve(x, tensorFrom(broken));
-    await expectInterpreted(jit(f, { specs: [sizes] }), f, random([1, 5, 3, channels]));
+    await expectInterpreted(jit(f, { ...options, specs: [sizes] }), f, random([1, 5, 3, channels]));
   });
 });
 
@@ -75,16 +77,16 @@ test.each(
   const [weights, bias] = [tensorFrom(layer(24, 22)), random([22])];
   const f = (x) => nn.relu(convolve(x, weights, padding).add(bias));
   const x = random([1, 17, 21, 24]);
-  expect(scheduleOf(f, x)).toContain("winograd:");
-  await expectInterpreted(jit(f), f, x);
+  expect(scheduleOf(f, x, FAST)).toContain("winograd:");
+  await expectInterpreted(jit(f, FAST), f, x);
 });
 
 test("channels first are gathered, and a residual is added", async () => {
   const weights = tensorFrom({ ...layer(34, 34), shape: [34, 34, 3, 3] });
   const f = (x) => lax.conv(x, weights, [1, 1], "SAME").add(x);
   const sizes = spec("float32", ["n", 34, "h", "w"]);
-  expect(scheduleOf(f, sizes)).toMatch(/winograd:.*gathered/);
-  await expectInterpreted(jit(f, { specs: [sizes] }), f, random([2, 34, 9, 6]));
+  expect(scheduleOf(f, sizes, FAST)).toMatch(/winograd:.*gathered/);
+  await expectInterpreted(jit(f, { ...FAST, specs: [sizes] }), f, random([2, 34, 9, 6]));
 });
 
 test("strides, dilation, few features and weights that are arguments keep the plain product", () => {

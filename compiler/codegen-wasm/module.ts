@@ -32,11 +32,11 @@ export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, e
 
 type Schedule = WinogradSchedule | ProductSchedule | DepthwiseSchedule | NestSchedule | { kind: "routine" };
 
-const scheduleOf = (kernel: Kernel, { homes }: Program): Schedule =>
+const scheduleOf = (kernel: Kernel, program: Program): Schedule =>
   kernel.routine
     ? { kind: "routine" }
-    : (scheduleWinograd(kernel, homes) ??
-      scheduleProduct(kernel, homes) ??
+    : (scheduleWinograd(kernel, program) ??
+      scheduleProduct(kernel, program.homes) ??
       scheduleDepthwise(kernel) ??
       scheduleNest(kernel));
 

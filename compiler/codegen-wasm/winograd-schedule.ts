@@ -106,7 +106,7 @@ function costOf(schedule: WinogradSchedule): number {
 }
 
 /** The schedule of `kernel` in the cheapest of Winograd's forms, if it is a convolution for which that beats a plain product. */
-export function scheduleWinograd(kernel: Kernel, homes: Program["homes"]): WinogradSchedule | undefined {
+export function scheduleWinograd(kernel: Kernel, { homes, fastMath }: Program): WinogradSchedule | undefined {
   const { product, outer, inner, stores } = kernel;
   if (product?.result.type !== "f32" || inner.length !== 3) return undefined;
   if (kernel.collides || stores.some(({ condition, combine }) => condition || combine)) return undefined;
@@ -115,7 +115,7 @@ export function scheduleWinograd(kernel: Kernel, homes: Program["homes"]): Winog
   if (!convolution || [...outer, ...inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
 
   const direct = estimateDim(tripCount([...outer, ...inner].map(asLoop)));
-  const [best] = [TWO_BY_TWO, FOUR_BY_FOUR]
+  const [best] = (fastMath ? [TWO_BY_TWO, FOUR_BY_FOUR] : [TWO_BY_TWO])
     .filter(({ mostChannels }) => convolution.channels.extent <= mostChannels)
     .map((form) => inForm(convolution, form))
     .sort((x, y) => costOf(x) - costOf(y));

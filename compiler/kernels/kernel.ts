@@ -101,6 +101,8 @@ export interface Program {
   readonly slots: readonly Dim[];
   /** How many threads share its large kernels on wasm. The default is 1. */
   readonly threads?: number;
+  /** Whether a schedule may round more than a plain sum does. */
+  readonly fastMath?: boolean;
 }
 
 /** What fusion must respect of a target. */
