@@ -21,7 +21,7 @@ const [weights, mixing, taps, filters] = [
   [301, 523],
   [20, 3, 3, 3],
   [20, 1, 3, 3],
-  [32, 32, 3, 3],
+  [64, 64, 3, 3],
 ].map(random);
 const layers = (x) => {
   const mixed = nn.relu(lax.conv(x, mixing, [1, 1], "SAME"));
@@ -33,7 +33,7 @@ test.each([
   ["the columns of a product of few rows", (x) => x.matmul(weights), [5, 301], ["n", 301]],
   ["a batch of products", (x) => x.matmul(x.transpose(0, 2, 1)), [5, 71, 37], ["n", "m", 37]],
   ["convolutions", layers, [2, 3, 45, 51], ["n", 3, "h", "w"]],
-  ["Winograd's tiles", (x) => lax.conv(x, filters, [1, 1], "SAME"), [2, 32, 29, 31], ["n", 32, "h", "w"]],
+  ["Winograd's tiles", (x) => lax.conv(x, filters, [1, 1], "SAME"), [2, 64, 29, 31], ["n", 64, "h", "w"]],
   ["a softmax", (x) => nn.softmax(x), [3, 67, 131], ["n", "m", 131]],
   ["one long loop", (x) => np.exp(x), [100_003], ["n"]],
   ["sums of columns", (x) => np.exp(x).sum(0), [999, 77], ["n", "m"]],
