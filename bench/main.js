@@ -19,7 +19,7 @@ Times tracefuse beside its peers on each workload whose name contains one of the
   --rounds N     how many turns each engine gets at a workload (default 7)
   --threads N    run the threaded suite, with N threads for each engine, beside N processes of one thread
   --tensors      give tracefuse its inputs through np.array, and leave all freeing to the garbage collector
-  --json         print the report as JSON, with every variant of every engine
+  --json         print the report as JSON, with every variant of every engine, and its tables on stderr
 
 Engines:    ${names(engines)}
 Workloads:  ${names(workloadsFor({ target: "wasm" }))}

@@ -17,7 +17,8 @@ import {
 } from "tracefuse";
 import { readNpy, readSafetensors, writeNpy, writeSafetensors } from "tracefuse/io";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { convertInput, readInput } from "../cli/inputs/read.ts";
+import { openValue } from "../cli/arrays/open.ts";
+import { convertInput } from "../cli/inputs/convert.ts";
 import { formatJson } from "../cli/results.ts";
 import { apply } from "../library/core/dispatch.ts";
 import { loadFiles } from "./support/artefacts.js";
@@ -190,9 +191,10 @@ test("in JSON, an int64 is a string only where a number would be rounded", () =>
   expect(JSON.parse(json).y.data).toEqual([String(HUGE), -2, 3]);
 });
 
-test("an int64 on the command line keeps every digit, or is refused", () => {
-  expect([...convertInput("i", readInput(String(HUGE)), "int64")]).toEqual([HUGE]);
-  expectFailure(() => convertInput("i", readInput(String(2n ** 63n)), "int64"), "number-out-of-range");
+test("an int64 on the command line keeps every digit, or is refused", async () => {
+  const [fitting, tooLarge] = await Promise.all([HUGE, 2n ** 63n].map((value) => openValue(String(value))));
+  expect([...convertInput("i", fitting.read(fitting.lone), "int64")]).toEqual([HUGE]);
+  expectFailure(() => convertInput("i", tooLarge.read(tooLarge.lone), "int64"), "number-out-of-range");
 });
 
 test("an int64 seed fills both words of a key", () => {

@@ -17,8 +17,9 @@ export function select(noun, items, terms, matches = (name, term) => name.includ
   return items.filter(({ name }) => terms.length === 0 || terms.some((term) => matches(name, term)));
 }
 
-/** Prints a report and gives the exit status. */
+/** Prints a report and gives the exit status. With `json`, the tables go to stderr. */
 export function print(report, format, json) {
+  if (json) console.error(format(report));
   console.log(json ? JSON.stringify(report, null, 2) : format(report));
   return report.failures.length === 0 ? 0 : 1;
 }

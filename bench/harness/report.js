@@ -170,7 +170,7 @@ function formatRow({ workload, variant, results, ratio, goal }, { engines, failu
 
 export const formatVerdict = (ratio, goal) => [
   ratio ? `${ratio.toFixed(2)}×` : "-",
-  goal ? `${goal}×` : "-",
+  goal ? `${Number(goal.toPrecision(3))}×` : "-",
   ratio < goal ? "missed" : "",
 ];
 
