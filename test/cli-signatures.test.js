@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { np } from "tracefuse";
 import { describe, expect, test } from "vitest";
+import { Bindings } from "../cli/fixed/bindings.ts";
 import { collectSpecs } from "../cli/flags.ts";
 import { ArgumentBuilder } from "../cli/model/arguments.ts";
 import { checkResult } from "../cli/model/check-result.ts";
@@ -21,6 +22,7 @@ function declare(code, { specs = [], dims = {}, file = "m.ts", key = "f" } = {})
   const declaration = readDeclaration(openProgram(join(folderWith({ [file]: text }), file)), key);
   const builder = new ArgumentBuilder({
     dims: new Map(Object.entries(dims)),
+    fixed: new Bindings(),
     specs: specs.reduce((earlier, flag) => collectSpecs(flag, earlier), new Map()),
   });
   const args = builder.build(key, declaration);
