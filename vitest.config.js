@@ -8,6 +8,7 @@ const LONG_SUITES = [
   "bench-command",
   "cancellation",
   "cli-signatures",
+  "export-onnx-ops",
   "onnx-models",
   "random-graphs",
   "viewer",

@@ -41,7 +41,7 @@ test("a picture is padded and put channels last once, before its windows are rea
   const taps = random([10, 3, 3, 3], 1);
   await expectSchedule(
     (x) => lax.conv(x, taps, [2, 2], "SAME").transpose(0, 2, 3, 1),
-    random([2, 3, 17, 22], 2),
-    "f32[2, 19, 23, 3]",
+    random([2, 3, 97, 92], 2),
+    "f32[2, 99, 93, 3]",
   );
 });

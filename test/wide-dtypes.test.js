@@ -231,3 +231,15 @@ describe.each(["float16", "bfloat16", "float64", "complex64"])("in %s", (dtype) 
     expectFailure(() => checkGrads(wrong, [x]), "wrong-derivative");
   });
 });
+
+test("a complex number is rounded part by part, and floor refuses it", () => {
+  const z = lax.complex([1.5, 0.26], [-2.5, 1.74]);
+  expect([...np.round(z).data()]).toEqual([2, -2, 0, 2]);
+  expect([...np.rint(z).data()]).toEqual([2, -2, 0, 2]);
+  expect([...np.round(z, { decimals: 1 }).data()]).toEqual([1.5, -2.5, 0.3, 1.7].map(Math.fround));
+  expectFailure(() => np.floor(z), "dtype-mismatch");
+});
+
+test("cumulativeSum widens narrow integers, as sum does", () => {
+  expect(np.cumulativeSum(Uint8Array.of(200, 200)).data()).toEqual(Uint32Array.of(200, 400));
+});

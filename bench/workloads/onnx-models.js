@@ -101,5 +101,6 @@ export const quantizedMiniLm = onnxModel({
   ...encoder,
   title: "MiniLM-L6, int8",
   read: () => encodeMiniLm(quantizedLayers),
+  // Two right engines differ by up to 0.12 at the worst element. An encoder that ignores its mask is off by 0.5.
   tolerance: 0.15,
 });

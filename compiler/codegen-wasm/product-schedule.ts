@@ -37,8 +37,9 @@ export interface ProductSchedule {
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
 }
 
-// A block of packed columns should stay in half of a small L2 cache while the rows pass by.
-const BLOCK_BYTES = 256 * 1024;
+// A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
+// narrower one costs more passes over the rows.
+const BLOCK_BYTES = 512 * 1024;
 const BLOCK_COLUMNS = { least: 32, most: 512 };
 
 // Below this many multiplications, or this depth, plain loops finish before tiles have paid for their calls.

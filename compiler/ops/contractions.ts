@@ -1,6 +1,6 @@
 import type { TensorData, TypedArray } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
-import { addDims, type Dim, estimateDim, floorDivDims, mulDims, subDims } from "../ir/dim.ts";
+import { addDims, type Dim, estimateDim, floorDivDims, mulDims, productOf, subDims } from "../ir/dim.ts";
 import { isFloat } from "../ir/dtype.ts";
 import { bigElements } from "../ir/elements.ts";
 import type { Value } from "../ir/graph.ts";
@@ -94,6 +94,8 @@ export const matmul = primitive({
 
 // With fewer channels, as in a picture, testing for padding at each tap costs more than the products do.
 const SHORT_RUN = 8;
+// With fewer windows in a picture that cost is too small to be worth a kernel and a buffer.
+const MANY_WINDOWS = 2048;
 
 export type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
 
@@ -196,7 +198,11 @@ export const conv = primitive<Convolution>({
       kind: "contraction",
       shape,
       over,
-      shortRuns: groups === 1 && estimateDim(last(over)) < SHORT_RUN && over.slice(0, -1).some((taps) => taps !== 1),
+      shortRuns:
+        groups === 1 &&
+        estimateDim(productOf(spatial(output.shape))) >= MANY_WINDOWS &&
+        estimateDim(last(over)) < SHORT_RUN &&
+        over.slice(0, -1).some((taps) => taps !== 1),
       factors: ({ index, inner, read }) => {
         const [group, feature] = index.slice(-2);
         const taps = strides.map((stride, i) =>

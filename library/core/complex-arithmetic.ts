@@ -116,7 +116,6 @@ const FORMS: Readonly<Record<string, Form>> = {
     const divisor = select(size.equal(0), 1, size);
     return [a.div(divisor), b.div(divisor)];
   },
-  round: ([a, b]) => [op("round", a), op("round", b)],
   exp,
   expm1: ([a, b]) => [a.expm1().mul(b.cos()).sub(b.mul(0.5).sin().square().mul(2)), scaled(a.exp(), b.sin())],
   log,

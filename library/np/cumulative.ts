@@ -1,4 +1,4 @@
-import type { DType } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { sizeOf } from "../../compiler/ir/types.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions } from "../core/arguments.ts";
@@ -58,7 +58,9 @@ function standard(caller: string, reduction: "sum" | "prod", x: TensorLike, opti
   if (a.ndim > 1 && (axis === undefined || axis === null))
     fail("invalid-axis", `${caller} needs the option axis for a tensor of ${a.ndim} dimensions.`);
   const along = checkAxis(caller, axis ?? 0, a.ndim);
-  const result = run(caller, reduction, a, { axis: along, dtype });
+  const { kind, bits } = DTYPES[a.dtype];
+  const widened = isInteger(a.dtype) && bits < 32 ? (kind === "unsigned" ? "uint32" : "int32") : undefined;
+  const result = run(caller, reduction, a, { axis: along, dtype: dtype ?? widened });
   if (!checkFlag(caller, "includeInitial", includeInitial)) return result;
   const none = a.shape.map(() => 0);
   const initial = filled([], identityOf(reduction, result.dtype), result.dtype);

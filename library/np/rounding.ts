@@ -1,13 +1,14 @@
-import { DTYPES, isFloat, isHalf } from "../../compiler/ir/dtype.ts";
+import { DTYPES, isFloat, isHalf, isInexact } from "../../compiler/ir/dtype.ts";
 import { INTEGERS } from "../../compiler/ops/checks.ts";
 import { checkInteger, checkOptions } from "../core/arguments.ts";
+import { fromParts } from "../core/complex-arithmetic.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { checkKind, filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 
 function rounded(kind: string, x: TensorLike): Tensor {
   const a = toTensor(`np.${kind}`, x);
-  return isFloat(a.dtype) ? op(kind, a) : a;
+  return isInexact(a.dtype) ? op(kind, a) : a;
 }
 
 /** Rounds down. Integers stay as they are. */
@@ -20,7 +21,7 @@ export const ceil = (x: TensorLike): Tensor => rounded("ceil", x);
 export const trunc = (x: TensorLike): Tensor => rounded("trunc", x);
 
 /** The nearest whole number, as a float. Halves go to the even neighbour. */
-export const rint = (x: TensorLike): Tensor => op("round", toFloat("np.rint", x));
+export const rint = (x: TensorLike): Tensor => round(toFloat("np.rint", x));
 
 export interface RoundOptions {
   /** How many decimal places to keep. The default is 0, and -1 rounds to tens. */
@@ -30,8 +31,9 @@ export interface RoundOptions {
 /** Rounds to the nearest, and halves to the even neighbour. Integers keep their dtype. */
 export function round(x: TensorLike, options?: RoundOptions): Tensor {
   const { decimals = 0 } = checkOptions("np.round", options, ["decimals"]);
-  if (checkInteger("np.round", "decimals", decimals) === 0) return rounded("round", x);
   const a = toTensor("np.round", x);
+  if (a.dtype === "complex64") return fromParts([round(op("real", a), options), round(op("imag", a), options)]);
+  if (checkInteger("np.round", "decimals", decimals) === 0) return rounded("round", x);
   if (!isFloat(a.dtype)) return decimals > 0 ? a : roundInteger(checkKind("np.round", a, INTEGERS), -decimals);
   // Scaled up, a float16 would overflow.
   const wide = isHalf(a.dtype) ? cast(a, "float32") : a;
