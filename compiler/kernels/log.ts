@@ -10,7 +10,8 @@ import { asShown, type Shape, type TensorType } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, isWideType } from "../loops/expr.ts";
 import { constantIndex, type Index, ZERO } from "../loops/index-math.ts";
-import type { Block, Statement, Store } from "../loops/routine.ts";
+import type { Store } from "../loops/routine.ts";
+import { StatementWriter } from "../loops/statement-writer.ts";
 import type { Point } from "../ops/lowering.ts";
 
 // Scalar code that writes the log which `runtime/log.ts` reads. Of a large tensor it writes only what will be shown.
@@ -79,8 +80,7 @@ export const storeHeader = (status: Buffer, header: readonly Expr[]): Store[] =>
   header.map((value, at) => ({ buffer: status, index: constantIndex(at), value }));
 
 /** Writes the code for one `print` or `assert`. Its methods take the header, and give the next. */
-export class LogWriter {
-  statements: Statement[] = [];
+export class LogWriter extends StatementWriter {
   readonly #k: ExprBuilder;
   readonly #log: Buffer;
   readonly #op: Operation;
@@ -88,6 +88,7 @@ export class LogWriter {
   readonly #read: Point["read"];
 
   constructor(k: ExprBuilder, log: Buffer, op: Operation, site: number, read: Point["read"]) {
+    super();
     [this.#k, this.#log, this.#op, this.#site, this.#read] = [k, log, op, site, read];
   }
 
@@ -102,7 +103,7 @@ export class LogWriter {
       const hasRoom = k.and(k.compare("le", k.add(used, length), ENTRY_WORDS), k.compare("eq", dropped, 0));
       const start = k.add(used, end - ENTRY_WORDS);
       const fits = k.and(wanted, hasRoom);
-      this.#when(fits, () => {
+      this.branch(fits, () => {
         this.#store(start, k.constant("i32", this.#site));
         this.#value(1, lane, k.add(start, 1));
       });
@@ -120,7 +121,7 @@ export class LogWriter {
     const hasFailed = k.compare("eq", status, (this.#site << FLAG_BITS) | FAILED);
     let start: Dim = LOG.failure;
     for (let i = 1; i < operand; i++) start = addDims(start, wordsOf(this.#op, i));
-    this.#when(hasFailed, () => this.#value(operand, [], k.size(start)));
+    this.branch(hasFailed, () => this.#value(operand, [], k.size(start)));
     const isLast = operand === this.#op.inputs.length - 1;
     return [isLast ? k.select(hasFailed, k.or(status, RECORDED), status) : status, ...counts];
   }
@@ -146,22 +147,6 @@ export class LogWriter {
     this.statements.push({ kind: "store", store: { buffer: this.#log, index: this.#k.position(at), value } });
   }
 
-  #block(body: () => readonly Expr[]): Block {
-    const outer = this.statements;
-    this.statements = [];
-    const block = { values: body(), statements: this.statements };
-    this.statements = outer;
-    return block;
-  }
-
-  #when(condition: Expr, body: () => void): void {
-    const then = this.#block(() => {
-      body();
-      return [];
-    });
-    this.statements.push({ kind: "branch", condition, arms: [then, { statements: [], values: [] }], results: [] });
-  }
-
   /** Runs `body` at each position of `shape`, from one state to the next. */
   #loops(shape: Shape, state: readonly Expr[], body: (counters: Expr[], state: readonly Expr[]) => Expr[]): Expr[] {
     const k = this.#k;
@@ -173,7 +158,7 @@ export class LogWriter {
       const [variables, results] = [0, 1].map(() => initial.map(({ type }) => k.given("state", type)));
       const [counter, ...inside] = variables;
       const test = { statements: [], values: [k.compare("lt", counter, k.size(extent))] };
-      const trip = this.#block(() => [k.add(counter, 1), ...nest([...counters, counter], inside)]);
+      const trip = this.block(() => [k.add(counter, 1), ...nest([...counters, counter], inside)]);
       this.statements.push({ kind: "loop", brief: true, initial, variables, test, body: trip, results });
       return results.slice(1);
     };

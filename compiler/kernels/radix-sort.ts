@@ -2,7 +2,7 @@ import { type Dim, mulDims } from "../ir/dim.ts";
 import type { Operation } from "../ir/graph.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, newBuffer } from "../loops/expr.ts";
-import type { Block, Statement } from "../loops/routine.ts";
+import { StatementWriter } from "../loops/statement-writer.ts";
 import type { Kernel } from "./kernel.ts";
 
 // The kernel of `radix_sort`. Each row is sorted by one digit of its keys after another, from the lowest. A pass deals
@@ -17,9 +17,8 @@ const DIGITS = 32 / DIGIT_BITS;
 const SHORT_ROW = 24;
 
 /** Writes statements in order. A load is one value wherever it stands, so none may be repeated after a store to its place. */
-class RoutineWriter {
+class RoutineWriter extends StatementWriter {
   readonly k = new ExprBuilder();
-  statements: Statement[] = [];
 
   load(buffer: Buffer, at: Expr): Expr {
     const value = this.k.load(buffer, this.k.position(at));
@@ -38,7 +37,7 @@ class RoutineWriter {
     const [variables, results] = [0, 1].map(() => initial.map(() => k.given("state", "i32")));
     const [i, state] = variables;
     const test = { statements: [], values: [k.compare("lt", i, k.size(count))] };
-    const trip = this.#block(() => [k.add(i, 1), body(i, state)]);
+    const trip = this.block(() => [k.add(i, 1), body(i, state)]);
     this.statements.push({ kind: "loop", brief: true, initial, variables, test, body: trip, results });
     return results[1];
   }
@@ -48,23 +47,6 @@ class RoutineWriter {
       body(i);
       return unused;
     });
-  }
-
-  branch(condition: Expr, then: () => void, otherwise: () => void = () => {}): void {
-    const arm = (write: () => void): Block =>
-      this.#block(() => {
-        write();
-        return [];
-      });
-    this.statements.push({ kind: "branch", condition, arms: [arm(then), arm(otherwise)], results: [] });
-  }
-
-  #block(body: () => Expr[]): Block {
-    const outer = this.statements;
-    this.statements = [];
-    const block = { values: body(), statements: this.statements };
-    this.statements = outer;
-    return block;
   }
 }
 

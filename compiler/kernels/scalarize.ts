@@ -5,7 +5,8 @@ import { isConstantKind } from "../ir/printer.ts";
 import { range, sizeOf, type TensorType } from "../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../loops/expr.ts";
 import { constantIndex, flatten, type Index } from "../loops/index-math.ts";
-import type { Block, Statement } from "../loops/routine.ts";
+import type { Statement } from "../loops/routine.ts";
+import { StatementWriter } from "../loops/statement-writer.ts";
 import { literalOf } from "../ops/constants.ts";
 import { hasEffect } from "../ops/index.ts";
 import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../ops/lowering.ts";
@@ -39,15 +40,15 @@ export interface RoutineContext {
   bufferOf(value: Value): Buffer;
 }
 
-class Scalarizer {
+class Scalarizer extends StatementWriter {
   readonly k = new UnrollingBuilder();
-  statements: Statement[] = [];
   /** The status word and the counts of the log, where the routine has effects. */
   header: Expr[] = [];
   readonly #context: RoutineContext;
   #work = 0;
 
   constructor(context: RoutineContext) {
+    super();
     this.#context = context;
   }
 
@@ -172,14 +173,6 @@ class Scalarizer {
     return values.map(({ type }) => this.k.given("state", type));
   }
 
-  #block(body: () => readonly Expr[]): Block {
-    const outer = this.statements;
-    this.statements = [];
-    const block = { values: body(), statements: this.statements };
-    this.statements = outer;
-    return block;
-  }
-
   #run(graph: Graph, inputs: readonly Cell[]): Cell[] {
     return walk(graph, inputs, (op, operands) => this.operation(op, operands));
   }
@@ -200,13 +193,13 @@ class Scalarizer {
     const trip = variables[variables.length - 1];
     const inside = [...fixed, ...this.#refill(state, variables)];
 
-    const test = this.#block(() => {
+    const test = this.block(() => {
       if (trips !== undefined) return [k.compare("lt", trip, k.size(trips))];
       const [holds] = this.#scalars(this.#run(op.regions[0], inside));
       // After a failed check the state may never meet the condition.
       return [this.header.length > 0 ? k.and(holds, k.compare("eq", this.header[0], 0)) : holds];
     });
-    const body = this.#block(() => {
+    const body = this.block(() => {
       const next = this.#run(op.regions[op.regions.length - 1], inside);
       const bufferIn = (cell: Cell): Buffer | undefined => (cell.kind === "sink" ? cell.buffer : undefined);
       if (next.some((cell, i) => bufferIn(cell) !== bufferIn(state[i]))) throw new TooLarge();
@@ -227,7 +220,7 @@ class Scalarizer {
     const before = this.header;
     let like: Cell[] = [];
     const [then, otherwise] = [taken, () => this.#branch(op, inputs, first + 1)].map((arm) =>
-      this.#block(() => {
+      this.block(() => {
         this.header = before;
         like = arm();
         return this.#scalars(like);
