@@ -9,6 +9,7 @@ export function relaxedIfAllowed(plain: Uint8Array, ranges: readonly CodeRange[]
   const code = new Uint8Array(plain);
   for (const [start, end] of ranges) {
     for (let i = start; i < end; i++) {
+      if (code[i] !== 253) continue;
       // f32x4.mul, local.get and f32x4.add become three nops, local.get and f32x4.relaxed_madd.
       const local = code[i + 4];
       if ([253, 230, 1, 32, local, 253, 228, 1].every((byte, j) => code[i + j] === byte))
