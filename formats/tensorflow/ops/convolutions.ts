@@ -1,4 +1,4 @@
-import { addDims, type Dim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
+import { addDims, type Dim, maxDim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
@@ -38,7 +38,7 @@ const convolveTransposed: Rule = ([sizes, filter, given], node) => {
   const window = dilations.map((dilation, i) => dilatedSize(filter.shape[i], dilation));
   const widths = resolvePadding(node.op, paddingOf(node, rank), space, window, strides).map(([before], i) => [
     subDims(subDims(window[i], 1), before),
-    subDims(addDims(space[i], before), dilatedSize(y.shape[i + 1], strides[i])),
+    subDims(addDims(space[i], before), maxDim(dilatedSize(y.shape[i + 1], strides[i]), 0)),
   ]);
 
   const [taps, [reads]] = [filter.shape.slice(0, -2), filter.shape.slice(-2)];
