@@ -58,8 +58,8 @@ function withModelFlags(command: Command): Command {
     .option("--disable-constant-folding", "leave ops on constants to run time");
 }
 
-/** The job that `args` ask for. It runs outside commander, whose stack frames would pass for the user's. */
-function parse(args: readonly string[]): Job | undefined {
+/** The commands, and the job that parsing chose. That runs outside commander, whose stack frames would pass for the user's. */
+export function defineCommands(): { program: Command; chosen(): Job | undefined } {
   let job: Job | undefined;
   const program = new Command("tracefuse")
     .description("Compiles array math written in TypeScript to WebAssembly SIMD.")
@@ -155,14 +155,15 @@ function parse(args: readonly string[]): Job | undefined {
       job = async () => (await import("./commands/inspect.ts")).inspect(file, flags);
     });
 
-  program.parse(args, { from: "user" });
-  return job;
+  return { program, chosen: () => job };
 }
 
 /** Does what `args` say, and gives the exit status. */
 export async function runCommandLine(args: readonly string[]): Promise<number> {
   try {
-    await parse(args)?.();
+    const { program, chosen } = defineCommands();
+    program.parse(args, { from: "user" });
+    await chosen()?.();
     return EXIT_STATUS.done;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT_STATUS.done : EXIT_STATUS.usage;
