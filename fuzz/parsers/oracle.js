@@ -1,0 +1,37 @@
+/** What an engine says of a slip in our own code. A coded error that quotes it has not named the cause. */
+const ENGINE_WORDS =
+  /Cannot read properties of|is not iterable|is not a function|Cannot destructure|Maximum call stack|Invalid (?:typed )?array length|Array buffer allocation failed/;
+
+/** Whether `error` is how bad input should end. An artefact has a class of its own, so it is known by its name. */
+export const isRefusal = (error) =>
+  error?.name === "TracefuseError" && typeof error.code === "string" && !ENGINE_WORDS.test(error.message);
+
+/** The result of `action`, or `undefined` if it is refused. */
+export async function unlessRefused(action) {
+  try {
+    return await action();
+  } catch (error) {
+    if (isRefusal(error)) return undefined;
+    throw error;
+  }
+}
+
+/** Runs what must work for all that was accepted, so that even a coded error is a fault. */
+export function mustWork(what, action) {
+  try {
+    return action();
+  } catch (error) {
+    if (isRefusal(error)) throw new Error(`${what} was refused: ${error.message}`);
+    throw error;
+  }
+}
+
+export function insist(condition, complaint) {
+  if (!condition) throw new Error(complaint);
+}
+
+/** Throws unless an array has as many values as its shape says. */
+export function checkLength({ dtype, shape, data }) {
+  const length = shape.reduce((product, size) => product * size, dtype === "complex64" ? 2 : 1);
+  insist(data.length === length, `An array of [${shape}] was accepted with ${data.length} values.`);
+}
