@@ -1,7 +1,7 @@
 // What the built package exports, as the type checker sees it.
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { ts } from "ts-morph";
+import { Project, ts } from "ts-morph";
 
 export const pathOf = (relative) => fileURLToPath(new URL(`../../${relative}`, import.meta.url));
 
@@ -9,10 +9,11 @@ const { exports } = JSON.parse(readFileSync(pathOf("package.json"), "utf8"));
 const files = Object.entries(exports).flatMap(([name, { types }]) =>
   types ? [[`tracefuse${name.slice(1)}`, pathOf(types)]] : [],
 );
-const program = ts.createProgram(
-  files.map(([, file]) => file),
-  { module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ESNext, strict: true, types: [] },
-);
+const project = new Project({
+  compilerOptions: { module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ESNext, strict: true, types: [] },
+});
+for (const [, file] of files) project.addSourceFileAtPath(file);
+const program = project.getProgram().compilerObject;
 
 export const checker = program.getTypeChecker();
 

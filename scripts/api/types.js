@@ -75,6 +75,7 @@ export class TypeWriter {
       .flatMap(({ declarations }) => declarations.filter(({ parent }) => parent !== node));
     const foreign = (node.heritageClauses ?? [])
       .flatMap(({ types }) => types)
+      .filter((base) => !/^(Omit|Pick)</.test(base.getText()))
       .filter((base) => !isOurs(this.#checker.getTypeAtLocation(base).symbol ?? {}))
       .map((base) => `${this.#splice(base, scope)} & `);
     return { text: foreign.join("") + this.#members([...node.members, ...inherited], scope) };
