@@ -1,3 +1,4 @@
+import { checkRank } from "../compiler/ir/limits.ts";
 import { fail } from "../compiler/ir/location.ts";
 import { refuseImpostor } from "./impostors.ts";
 
@@ -14,10 +15,9 @@ const MAGIC = [0x93, ...new TextEncoder().encode("NUMPY")];
 const ZIP_MAGIC = [0x50, 0x4b];
 const LENGTH_OFFSET = MAGIC.length + 2;
 const ALIGNMENT = 64;
+const MAX_HEADER_BYTES = 2 ** 20;
 // Only a structured dtype makes a header longer than a few hundred bytes, and that shows at its start.
 const HEADER_BYTES_READ = 10_000;
-const MAX_RANK = 32;
-const MAX_HEADER_BYTES = 2 ** 20;
 
 function parseDictionary(text: string, name: string): NpyHeader {
   const entry = (key: string, value: string): string | undefined =>
@@ -32,9 +32,7 @@ function parseDictionary(text: string, name: string): NpyHeader {
   if (sizes.at(-1) === "") sizes.pop();
   // Python 2 wrote its long integers as 3L.
   const shape = sizes.map((size) => (/^\d{1,15}L?$/.test(size) ? Number.parseInt(size, 10) : missing("shape")));
-  if (shape.length > MAX_RANK) {
-    fail("limit-exceeded", `A tensor may have ${MAX_RANK} axes, but ${name} has ${shape.length}.`);
-  }
+  checkRank(`${name} has`, shape.length);
   return { descriptor, fortranOrder: order === "True", shape };
 }
 

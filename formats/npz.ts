@@ -1,4 +1,5 @@
 import { zipSync } from "fflate";
+import { LIMITS } from "../compiler/ir/limits.ts";
 import { fail } from "../compiler/ir/location.ts";
 import type { FileArray } from "./elements.ts";
 import { describeNpy, formatNpy, parseNpy } from "./npy.ts";
@@ -15,7 +16,7 @@ export interface Npz {
 /** Folders, and the resource forks that macOS adds. */
 const IGNORED = /\/$|^__MACOSX\/|(?:^|\/)\.DS_Store$/;
 /** The largest tensor, and its header. */
-const MAX_ENTRY_BYTES = 2 ** 31 + 2 ** 16;
+const MAX_ENTRY_BYTES = LIMITS.tensorBytes + 2 ** 16;
 /** What can be written without Zip64. */
 const MAX_WRITTEN = { entries: 0xffff, bytes: 2 ** 32 - 2 ** 26, name: 0xffff };
 

@@ -1,3 +1,4 @@
+import { checkLimit, checkRank, LIMITS } from "../compiler/ir/limits.ts";
 import { fail } from "../compiler/ir/location.ts";
 import { formatShape } from "../compiler/ir/types.ts";
 import { elementCount } from "../runtime/arrays.ts";
@@ -50,8 +51,6 @@ const DTYPE_OF_CODE = new Map(Object.entries(CODES).map(([dtype, code]) => [code
 const METADATA_KEY = "__metadata__";
 const PREFIX_BYTES = 8;
 /** The format's own limit. */
-const MAX_HEADER_BYTES = 100_000_000;
-const MAX_RANK = 32;
 
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -71,7 +70,7 @@ function headerBytes(bytes: RandomAccess, name: string): Uint8Array {
     const fault = opensObject ? "is cut off" : "is not in the safetensors format";
     fail("invalid-file", `${name} ${fault}: it claims a header of ${claimed} bytes, but ${held} follow.`);
   }
-  if (claimed > MAX_HEADER_BYTES) damaged(name, `it takes ${claimed} bytes, and the limit is ${MAX_HEADER_BYTES}`);
+  checkLimit(Number(claimed), LIMITS.safetensorsHeaderBytes, () => `The header of ${name} takes ${claimed} bytes`);
   // A browser will not decode a view of shared memory, hence the copy.
   return new Uint8Array(bytes.subarray(PREFIX_BYTES, PREFIX_BYTES + Number(claimed)));
 }
@@ -111,9 +110,7 @@ function parseEntry(key: string, field: unknown, name: string): Entry {
   if (typeof code !== "string" || !/^\w{1,40}$/.test(code)) return lacks("dtype");
   if (!isCounts(shape)) return lacks("shape");
   if (!isCounts(offsets) || offsets.length !== 2 || offsets[0] > offsets[1]) return lacks("data_offsets");
-  if (shape.length > MAX_RANK) {
-    fail("limit-exceeded", `A tensor may have ${MAX_RANK} axes, but ${name} gives ${tensor} ${shape.length}.`);
-  }
+  checkRank(`${name} gives ${tensor}`, shape.length);
   if (!Number.isSafeInteger(elementCount(shape.filter(Boolean)))) lacks("shape");
   const [dtype, [begin, end]] = [DTYPE_OF_CODE.get(code), offsets];
   const needed = dtype ? elementCount(shape) * widthOf(dtype) : end - begin;

@@ -1,6 +1,6 @@
 import { isDType } from "../compiler/ir/dtype.ts";
+import { checkTensorSize } from "../compiler/ir/limits.ts";
 import { fail } from "../compiler/ir/location.ts";
-import { checkTensorSize } from "../library/core/data.ts";
 import { type Tensor, tensorOf } from "../library/core/tensor.ts";
 import type { TypedArray } from "../runtime/arrays.ts";
 import type { FileArray } from "./elements.ts";

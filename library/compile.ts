@@ -1,6 +1,6 @@
 import { type ArtefactFiles, type ArtefactOptions, artefactPhases } from "../compiler/artefact/index.ts";
 import { Graph } from "../compiler/ir/graph.ts";
-import { callSite, fail } from "../compiler/ir/location.ts";
+import { callSite, fail, withCode } from "../compiler/ir/location.ts";
 import { finish, type Phases } from "../compiler/ir/phases.ts";
 import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
 import { COMPILER_OPTION_NAMES, checkCompilerOptions, QUANTIZATIONS } from "../compiler/options.ts";
@@ -81,6 +81,10 @@ export async function compile(
       onQuantized,
     });
   }
-  const files = signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases());
-  return { files, ...reported };
+  try {
+    const files = signal ? await finishUnlessAborted(phases(), signal, callSite()) : finish(phases());
+    return { files, ...reported };
+  } catch (error) {
+    throw withCode(error);
+  }
 }

@@ -72,6 +72,11 @@ export class Heap {
     return block;
   }
 
+  /** Evicts every block, those of the running call too, so that it can begin again without gaps. */
+  evictAll(): void {
+    for (const block of this.#blocks) this.evict(block);
+  }
+
   evict(block: Block): void {
     block.onEvict?.();
     this.free(block);

@@ -1,8 +1,11 @@
 import { bytesPerElement } from "./arrays.ts";
 import { statusFailure } from "./checks.ts";
+import { TracefuseError } from "./errors.ts";
 import { type Block, Heap } from "./heap.ts";
+import { checkCounts } from "./limits.ts";
 import { readLog, withLogs } from "./log.ts";
 import type { Weight } from "./manifest.ts";
+import { MAX_MEMORY_BYTES, memoryShortage } from "./memory.ts";
 import { checkedNumber } from "./numbers.ts";
 import type { Sizes } from "./sizes.ts";
 import { Storage } from "./storage.ts";
@@ -34,6 +37,12 @@ export interface JittedModule {
   readonly threads: number;
 }
 
+/** The address of a call's frame, and the block of each result that lies outside it. */
+interface Placement {
+  readonly frame: number;
+  readonly blocks: readonly (Block | undefined)[];
+}
+
 /** A compiled function, running in the shared heap. Its large inputs and results stay there. */
 export class JittedFunction {
   readonly #heap: Heap;
@@ -42,6 +51,8 @@ export class JittedFunction {
   /** The layout of the previous call, and the sizes that it is for. */
   #layout!: CallLayout;
   #sizes: Sizes | undefined;
+  /** The bytes that a call with those sizes takes in all. */
+  #needed = 0;
   #statics: Block | undefined;
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
@@ -66,19 +77,8 @@ export class JittedFunction {
     const heap = this.#heap;
     const { manifest } = this.#module;
     if (sizes !== this.#sizes) this.#layOut(sizes);
-    const { inputs, outputs, scratch } = this.#layout;
-    const frame = this.#reserve(leaves);
-
-    for (let i = 0; i < inputs.length; i++) {
-      const [input, leaf] = [inputs[i], leaves[manifest.inputs[i].leaf]];
-      const address = this.#bringIn(input, leaf, frame);
-      heap.view("uint32")[frame / 4 + input.word] = address;
-    }
-    const blocks = outputs.map(({ offset, bytes }, i) => {
-      if (offset !== undefined) return undefined;
-      const { reuses } = manifest.outputs[i];
-      return reuses === undefined ? this.#allocate(bytes) : this.#takeOver(reuses, leaves, frame);
-    });
+    const { outputs, scratch } = this.#layout;
+    const { frame, blocks } = this.#placeSomehow(leaves);
     const words = heap.view("uint32");
     for (let i = 0; i < outputs.length; i++) {
       words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
@@ -116,21 +116,62 @@ export class JittedFunction {
 
   #layOut(sizes: Sizes): void {
     const { manifest, staticBytes } = this.#module;
-    this.#layout = layOutCall(manifest, sizes, INLINE_BYTES);
-    this.#sizes = sizes;
-    const { inputs, outputs, bytes } = this.#layout;
-    this.#heap.expect([...inputs, ...outputs].reduce((sum, tensor) => sum + tensor.bytes, bytes + staticBytes));
+    const layout = layOutCall(manifest, sizes, INLINE_BYTES);
+    const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
+    const bytesOf = (tensors: readonly PlacedTensor[]): number => tensors.reduce((sum, { bytes }) => sum + bytes, 0);
+    const own = layout.bytes + staticBytes;
+    const needed = own + bytesOf(apart.filter(({ offset }) => offset === undefined));
+    // Inputs may be one tensor, so only the largest is sure to take room.
+    const largest = layout.inputs.reduce((most, { bytes }) => Math.max(most, bytes), 0);
+    if (needed - bytesOf(layout.inputs) + largest > MAX_MEMORY_BYTES) throw memoryShortage(needed);
+    checkCounts(manifest, sizes);
+    [this.#layout, this.#sizes, this.#needed] = [layout, sizes, needed];
+    this.#heap.expect(own + bytesOf(layout.inputs) + bytesOf(layout.outputs));
   }
 
-  /** The block of a donated input, for a result to be computed in. If the call reads it elsewhere too, it is a copy. */
-  #takeOver(input: number, leaves: readonly (Storage | number)[], frame: number): Block {
+  /** `#place`, in an emptied heap if what earlier calls have left is in the way. */
+  #placeSomehow(leaves: readonly (Storage | number)[], again = false): Placement {
+    try {
+      return this.#place(leaves);
+    } catch (error) {
+      if (!(error instanceof TracefuseError && error.code === "out-of-memory")) throw error;
+      this.#heap.evictAll();
+      if (again) throw memoryShortage(this.#needed);
+      return this.#placeSomehow(leaves, true);
+    }
+  }
+
+  /** Brings the inputs in, and finds room for the results. If that fails, no donated input has been given up yet. */
+  #place(leaves: readonly (Storage | number)[]): Placement {
+    const heap = this.#heap;
+    const { manifest } = this.#module;
+    const { inputs, outputs } = this.#layout;
+    const frame = this.#reserve(leaves);
+    for (let i = 0; i < inputs.length; i++) {
+      const address = this.#bringIn(inputs[i], leaves[manifest.inputs[i].leaf], frame);
+      heap.view("uint32")[frame / 4 + inputs[i].word] = address;
+    }
+    const given: Storage[] = [];
+    const blocks = outputs.map(({ offset, bytes }, i) => {
+      if (offset !== undefined) return undefined;
+      const { reuses } = manifest.outputs[i];
+      return reuses === undefined ? this.#allocate(bytes) : this.#takeOver(reuses, leaves, frame, given);
+    });
+    for (const storage of given) {
+      (storage.block as Block).lasting = true;
+      storage.surrenderBlock();
+    }
+    return { frame, blocks };
+  }
+
+  /** The block of a donated input, which joins `given`, for a result to be computed in. If the call reads it elsewhere too, it is a copy. */
+  #takeOver(input: number, leaves: readonly (Storage | number)[], frame: number, given: Storage[]): Block {
     const heap = this.#heap;
     const { word, bytes } = this.#layout.inputs[input];
     const storage = leaves[this.#module.manifest.inputs[input].leaf] as Storage;
     const block = storage.block as Block;
     if (leaves.indexOf(storage) === leaves.lastIndexOf(storage)) {
-      storage.surrenderBlock();
-      block.lasting = true;
+      given.push(storage);
       return block;
     }
     const copy = this.#allocate(bytes);

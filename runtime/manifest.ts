@@ -34,6 +34,12 @@ export interface SizeCondition {
   readonly text: string;
 }
 
+/** A number that kernels hold in int32, and what it counts. */
+export interface CountLimit {
+  readonly size: Size;
+  readonly text: string;
+}
+
 export interface OutputSlot extends TensorSlot {
   /** A donated input that this output is computed in, in place. The two must be given the same memory. */
   readonly reuses?: number;
@@ -77,6 +83,10 @@ export interface FunctionManifest {
   readonly outputs: readonly OutputSlot[];
   readonly symbols: readonly string[];
   readonly conditions: readonly SizeCondition[];
+  /** Set if named sizes can make a count too large while every buffer still fits. */
+  readonly counts?: readonly CountLimit[];
+  /** Throws if they do. `withCounts` adds it, so that other artefacts lack its code. */
+  readonly check?: (sizes: ReadonlyMap<string, number>) => void;
   readonly timeLimit?: TimeLimit;
   readonly checks: readonly CheckSite[];
   /** Set if the function prints or asserts. Its status word is then the first of the log. */

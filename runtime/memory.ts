@@ -8,7 +8,16 @@ export const MARGIN = 64;
 
 const PAGE_BYTES = 65536;
 
+/** All that a 32-bit address can reach. */
+export const MAX_MEMORY_BYTES = 4_294_967_296;
+
 export const roundUp = (bytes: number): number => Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
+
+export const memoryShortage = (bytes: number): TracefuseError =>
+  new TracefuseError(
+    "out-of-memory",
+    `This call needs ${bytes} bytes of memory. WebAssembly allows 4 GiB at most, and the host may allow less. Use smaller batches.`,
+  );
 
 /** Makes the first `bytes` of `memory` usable. Growing detaches every earlier view of it. */
 export function growTo(memory: WebAssembly.Memory, bytes: number): void {
@@ -17,10 +26,6 @@ export function growTo(memory: WebAssembly.Memory, bytes: number): void {
   try {
     memory.grow(Math.ceil(missing / PAGE_BYTES));
   } catch {
-    const limit = "WebAssembly allows 4 GiB at most, and the host may allow less";
-    throw new TracefuseError(
-      "out-of-memory",
-      `This call needs ${bytes} bytes of memory. ${limit}. Use smaller batches.`,
-    );
+    throw memoryShortage(bytes);
   }
 }

@@ -23,11 +23,12 @@ export const shapeOf = ({ shape }: TensorSlot, sizes: Sizes): number[] =>
 
 export const formatSizes = (sizes: Sizes): string => [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
 
-export function checkConditions({ name, conditions }: FunctionManifest, sizes: Sizes): void {
+export function checkConditions({ name, conditions, check }: FunctionManifest, sizes: Sizes): void {
   for (const { size, equal, text } of conditions) {
     const value = evaluateSize(size, sizes);
     if (equal ? value !== 0 : value < 0) {
       throw new TracefuseError("shape-mismatch", `${name} needs ${text}, but got ${formatSizes(sizes)}.`);
     }
   }
+  check?.(sizes);
 }

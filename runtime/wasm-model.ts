@@ -63,9 +63,11 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
       arena = newArena(new Uint8Array(arena.memory.buffer, STATICS, manifest.staticBytes));
     }
     const { memory, exports, top: frame } = arena;
-    const spare = pin && !arena.pinned ? Math.min(capacity + 4 * layout.bytes, 2 ** 28) + SPARE_BYTES : 0;
-    growTo(memory, frame + layout.bytes + spare);
-    if (pin) Object.assign(arena, { top: frame + layout.bytes, pinned: true });
+    const top = frame + layout.bytes;
+    // A large memory gains nothing: the room to spare must not be what passes the limit.
+    const gains = pin && !arena.pinned && top < 2 ** 31;
+    growTo(memory, top + (gains ? Math.min(capacity + 4 * layout.bytes, 2 ** 28) + SPARE_BYTES : 0));
+    if (pin) Object.assign(arena, { top, pinned: true });
 
     const { buffer } = memory;
     const tensors = [...layout.inputs, ...layout.outputs];

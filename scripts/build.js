@@ -15,6 +15,7 @@ const LOADERS = {
   TIMEOUT: ["runtime/timeout.ts", "timeout"],
   THREADS: ["runtime/threads/loader.ts", "threads"],
   LOG_READER: ["runtime/log.ts", "log"],
+  COUNTS: ["runtime/limits.ts", "counts"],
   EXPANSION: ["runtime/quantized.ts", "quantized"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],
 };

@@ -1,5 +1,6 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
 import type { Scalar } from "../../compiler/ir/elements.ts";
+import { LIMITS } from "../../compiler/ir/limits.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { storedLength } from "../../runtime/arrays.ts";
 import { convertInput } from "../inputs/convert.ts";
@@ -7,7 +8,6 @@ import { refuse } from "../report.ts";
 import { type ArrayFile, type Input, labelOf, loneArray } from "./array-file.ts";
 import { fromText, parseNumber } from "./numbers.ts";
 
-const MAX_DEPTH = 32;
 /** A string, or what must be quoted to come through `JSON.parse`: Python's NaN and Infinity, and long whole numbers. */
 const FRAGILE = /"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
 
@@ -21,7 +21,8 @@ const excerpt = (node: unknown): string =>
 function readNested(root: unknown, file: string): Input {
   const shape: number[] = [];
   for (let level = root; Array.isArray(level); level = level[0]) {
-    if (shape.push(level.length) > MAX_DEPTH) refuse("limit-exceeded", `${file} nests more than ${MAX_DEPTH} deep.`);
+    if (shape.push(level.length) > LIMITS.declaredNesting)
+      refuse("limit-exceeded", `${file} nests more than ${LIMITS.declaredNesting} deep.`);
   }
   const values: (Scalar | boolean)[] = [];
   const index: number[] = [];
@@ -48,7 +49,7 @@ function readNested(root: unknown, file: string): Input {
 function readTensorForm({ dtype, shape, data }: Record<string, unknown>, file: string): Input {
   if (!isDType(dtype)) refuse("unsupported-dtype", `${file} has the dtype ${excerpt(dtype)}, which no tensor has.`);
   const isSize = (size: number): boolean => Number.isSafeInteger(size) && size >= 0;
-  if (!Array.isArray(shape) || shape.length > MAX_DEPTH || !shape.every(isSize)) {
+  if (!Array.isArray(shape) || shape.length > LIMITS.declaredNesting || !shape.every(isSize)) {
     refuse("invalid-file", `${file} has a shape that is not a list of sizes.`);
   }
   const [values, needed] = [readNested(data, file), storedLength(dtype, shape)];
@@ -80,7 +81,8 @@ export function openJson(text: string, file: string): ArrayFile {
   }
   const arrays = new Map<string, Input>();
   const visit = (tree: object, path: readonly string[]): void => {
-    if (path.length > MAX_DEPTH) refuse("limit-exceeded", `${file} nests more than ${MAX_DEPTH} deep.`);
+    if (path.length > LIMITS.declaredNesting)
+      refuse("limit-exceeded", `${file} nests more than ${LIMITS.declaredNesting} deep.`);
     for (const [key, node] of Object.entries(tree)) {
       const name = [...path, key].join(".");
       // Beside the tensors there may be a title or the like.

@@ -1,6 +1,7 @@
 import { isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { elementsOf } from "../../compiler/ir/elements.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
+import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { storedLength, type TensorData } from "../../runtime/arrays.ts";
@@ -8,6 +9,7 @@ import type { Input } from "../arrays/array-file.ts";
 
 /** Floats in (0, 1), for which `log` and `sqrt` are defined, or else 0 and 1, which are good indices. A number is 1. */
 export function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
+  checkTensorSize(dtype, shape);
   const data = new Float64Array(storedLength(dtype, shape));
   if (dtype === NUMBER_DTYPE) return { dtype, shape, data: data.fill(1) };
   const isFloat = isInexact(dtype);

@@ -1,6 +1,6 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
+import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { checkTensorSize } from "../../library/core/data.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { ArrayFile, Input } from "../arrays/array-file.ts";
 import { dottedPath, nameFor, namesByPath, suggestion } from "../arrays/names.ts";

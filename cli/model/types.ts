@@ -1,10 +1,8 @@
 import { ts } from "ts-morph";
+import { LIMITS } from "../../compiler/ir/limits.ts";
 import type { Declared, Gap, WrittenType } from "./declaration.ts";
 import type { ModelSource } from "./program.ts";
 import { positionOf } from "./syntax.ts";
-
-// A generic type can grow without ever repeating itself.
-const MAX_DEPTH = 32;
 
 const hasFlag = (type: ts.Type, flags: ts.TypeFlags): boolean => (type.flags & flags) !== 0;
 
@@ -40,7 +38,7 @@ export class TypeReader {
     if (hasFlag(type, ts.TypeFlags.BooleanLiteral)) return { ...place, kind: "constant", value: text === "true" };
     if (type.isStringLiteral()) return { ...place, kind: "constant", value: type.value };
     if (this.#isTensor(type)) return { ...place, kind: "tensor", ...this.#tensorType(type) };
-    if (enclosing.includes(type) || enclosing.length > MAX_DEPTH) return unknown("recursive");
+    if (enclosing.includes(type) || enclosing.length > LIMITS.declaredNesting) return unknown("recursive");
 
     const items = this.#tupleItems(type);
     if (items) return { ...place, kind: "tuple", items: items.map((item) => readPart(item)) };

@@ -14,7 +14,16 @@ import { programPhases } from "../pipeline.ts";
 import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
-import { EXPANSION, GPU_LOADER, GPU_STATE, LOG_READER, THREADS, TIMEOUT, WASM_LOADER } from "./loaders.generated.ts";
+import {
+  COUNTS,
+  EXPANSION,
+  GPU_LOADER,
+  GPU_STATE,
+  LOG_READER,
+  THREADS,
+  TIMEOUT,
+  WASM_LOADER,
+} from "./loaders.generated.ts";
 import { quantizedLayout } from "./quantized.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
@@ -174,7 +183,9 @@ export function* artefactPhases(
   const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
   const timed = programs.some((program) => program.manifest.timeLimit);
   const logs = programs.some((program) => program.manifest.log);
+  const counts = programs.some((program) => program.manifest.counts);
   const adapters = [
+    ...(counts ? ["counts.withCounts"] : []),
     ...(quantized ? ["quantized.withExpansion"] : []),
     ...(logs ? ["log.withLogs"] : []),
     ...(timed ? [TIMED_MANIFEST[target]] : []),
@@ -185,6 +196,7 @@ export function* artefactPhases(
     ...(timed ? [TIMEOUT] : []),
     ...(quantized ? [EXPANSION] : []),
     ...(logs ? [LOG_READER] : []),
+    ...(counts ? [COUNTS] : []),
     ...(threads > 1 ? [threadedLoader(threads)] : []),
   ];
   const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;

@@ -2,7 +2,7 @@ import { bytesPerElement } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
-import { type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
+import { byteArithmetic, type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, newBuffer, type ScalarType } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
@@ -147,6 +147,11 @@ export class Emitter {
 
   size(dim: Dim): Expr {
     return sizeArithmetic(this.k, dim, this.symbol);
+  }
+
+  /** `size` for a number of bytes, which may pass 2³¹. */
+  bytes(dim: Dim): Expr {
+    return byteArithmetic(this.k, dim, this.symbol);
   }
 
   /** Runs `body` with `variable` at `first`, or with that and the values after it in `parts` vectors. */

@@ -28,8 +28,10 @@ export function emitBlocks(
   const end = within?.end ?? e.size(extent);
   const statements = e.nested(() => {
     const start = e.fromLocal(counter);
-    body({ start, end: k.min(k.add(start, step), end) });
-    e.push(w.set(counter, w.op("i32.add", w.get(counter), w.i32(step))));
+    // `start + step` may pass the largest int32.
+    const stop = k.add(start, k.min(k.sub(end, start), step));
+    body({ start, end: stop });
+    e.push(w.set(counter, e.scalar(stop)));
   });
   const more = (): Code => w.op("i32.lt_s", w.get(counter), e.scalar(end));
   const loop = w.while(more, statements);

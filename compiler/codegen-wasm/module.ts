@@ -216,7 +216,7 @@ export class WasmBuild {
       // The slots lie end to end in the scratch space, and the kernels' work space follows them.
       const starts = [log ? keep(this.#at(log, logBytes)) : keep(word(FRAME.scratch))];
       for (const [i, bytes] of slotBytes.entries())
-        starts.push(keep(w.op("i32.add", w.get(starts[i]), e.scalar(e.size(bytes)))));
+        starts.push(keep(w.op("i32.add", w.get(starts[i]), e.scalar(e.bytes(bytes)))));
 
       const firstInput = FRAME.sizes + sizes.length;
       const pointer = (home: Home): Code => {

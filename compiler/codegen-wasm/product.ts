@@ -105,7 +105,7 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
   const { batch, rows, columns, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
-    const address = k.add(work, e.size(workBytes));
+    const address = k.add(work, e.bytes(workBytes));
     workBytes = addDims(workBytes, roundUpDim(bytes, ALIGNMENT));
     return address;
   };

@@ -1,5 +1,5 @@
 import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
-import { addDims, ceilDivDims, type Dim, maxDim, mulDims, roundUpDim } from "../ir/dim.ts";
+import { addDims, type Dim, maxDim, mulDims, roundUpDim } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
 import { expressionsOf, type Kernel, storeRoots } from "../kernels/kernel.ts";
 import { ExprBuilder } from "../loops/builder.ts";
@@ -41,15 +41,17 @@ export const anywhere = (loops: readonly Loop[]): SharedLoop[] => loops.map(({ e
 /** Cuts each of `loops` into `count` stretches of `length`, the outermost first, until there are `wanted` pieces. */
 function cut(e: Emitter, loops: readonly SharedLoop[], wanted: Expr): { count: Expr; length: Expr }[] {
   const { k } = e;
-  const ceilDiv = (a: Expr, b: Expr): Expr => k.binary("div", k.sub(k.add(a, b), 1), b);
+  // In this form no sum passes the extent, which may be the largest int32.
+  const ceilDiv = (a: Expr, b: Expr | number): Expr => k.add(k.div(k.sub(a, 1), b), 1);
   let missing = wanted;
   return loops.map(({ extent, step }) => {
-    const steps = e.size(maxDim(ceilDivDims(extent, step), 1));
+    const steps = ceilDiv(e.size(maxDim(extent, 1)), step);
     const each = ceilDiv(steps, missing);
     const count = ceilDiv(steps, each);
     // An inner loop is cut only once this one is down to single steps.
     missing = k.select(k.compare("lt", steps, missing), ceilDiv(missing, steps), k.constant("i32", 1));
-    return { count, length: k.mul(each, step) };
+    // The only stretch of a loop may be rounded up beyond int32.
+    return { count, length: k.select(k.compare("lt", each, steps), k.mul(each, step), e.size(extent)) };
   });
 }
 
@@ -73,7 +75,7 @@ export function emitShared(
     const { count, length } = cuts[i];
     const before = k.binary("div", rest, count);
     const start = k.mul(k.sub(rest, k.mul(before, count)), length);
-    stretches[i] = { start, end: k.min(k.add(start, length), e.size(loops[i].extent)) };
+    stretches[i] = { start, end: k.add(start, k.min(length, k.sub(e.size(loops[i].extent), start))) };
     rest = before;
   }
   body(stretches);
@@ -148,7 +150,7 @@ export function defineSharing(
       e.bind(k.given("word", "i32"), false, () => w.access("i32.load", w.get(job), 4 * i));
     const values = range(0, count + 1).map(read);
     setSizes(e, values);
-    values[buffers] = k.add(k.add(e.fromLocal(job), jobBytes), k.mul(e.fromLocal(thread), e.size(ownBytes)));
+    values[buffers] = k.add(k.add(e.fromLocal(job), jobBytes), k.mul(e.fromLocal(thread), e.bytes(ownBytes)));
     e.push(w.call(name, [...values.map((value) => e.scalar(value)), w.get(piece)]));
     return e.statements;
   });

@@ -97,10 +97,12 @@ function defineTile(
     const ahead = (bytes: Code): Code => add(w.get(panel), bytes);
     const reached = (limit: Local): Code => w.op("i32.eq", w.get(panel), w.get(limit));
     const earlier = (a: Local, b: Local): Code => w.select(w.op("i32.lt_u", w.get(a), w.get(b)), w.get(a), w.get(b));
+    const left = (): Code => w.op("i32.sub", w.get(end), w.get(panel));
+    const wholeBlock = (): Code => w.i32(BLOCK_TERMS * stepBytes);
     const startBlock = (): Code[] => [
       ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
-      w.set(blockEnd, ahead(w.i32(BLOCK_TERMS * stepBytes))),
-      w.set(blockEnd, earlier(blockEnd, end)),
+      // Near the top of the memory, the end of a whole block would wrap.
+      w.set(blockEnd, w.select(w.op("i32.lt_u", left(), wholeBlock()), w.get(end), ahead(wholeBlock()))),
     ];
     const startRun = (): Code[] => [
       ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),

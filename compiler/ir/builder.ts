@@ -11,6 +11,7 @@ import {
   type OpSignature,
   type Value,
 } from "./graph.ts";
+import { checkLimit, LIMITS } from "./limits.ts";
 import { fail } from "./location.ts";
 import { isComplexType, type TensorType } from "./types.ts";
 
@@ -46,7 +47,31 @@ export function inferTypes(
   if (results.some(isNumberType) || (name !== "convert" && inputs.some(isNumberType))) {
     fail("unsupported-dtype", `${name} cannot compute on a JavaScript number. Convert it first.`);
   }
+  for (const type of results) checkComputedRank(name, type);
   return results;
+}
+
+function checkComputedRank(name: string, { shape }: TensorType): void {
+  if (shape.length > LIMITS.computedRank) {
+    fail("limit-exceeded", `A computed value may have ${LIMITS.computedRank} axes, but ${name} has ${shape.length}.`);
+  }
+}
+
+const extents = new WeakMap<Graph, { operations: number; depth: number }>();
+
+/** How many ops a region holds, with those of its own regions, and how deep these nest. A shared one counts each time. */
+function extentOf(graph: Graph): { operations: number; depth: number } {
+  let extent = extents.get(graph);
+  if (extent) return extent;
+  extent = { operations: graph.operations.length, depth: 1 };
+  for (const { regions } of graph.operations) {
+    for (const { operations, depth } of regions.map(extentOf)) {
+      extent.operations += operations;
+      extent.depth = Math.max(extent.depth, depth + 1);
+    }
+  }
+  extents.set(graph, extent);
+  return extent;
 }
 
 const inferByParts: (op: OpSignature, ...use: Parameters<OpSignature["infer"]>) => TensorType[] = (
@@ -75,6 +100,8 @@ export class GraphBuilder {
   readonly #dialect: Dialect;
   readonly #parameters: Value[] = [];
   readonly #operations: Operation[] = [];
+  /** The ops so far, with those of their regions. */
+  #size = 0;
 
   constructor(name: string, dialect: Dialect) {
     this.#name = name;
@@ -82,6 +109,7 @@ export class GraphBuilder {
   }
 
   addParameter(type: TensorType, name?: string): Value {
+    checkComputedRank("a parameter", type);
     const parameter = { type, name };
     this.#parameters.push(parameter);
     return parameter;
@@ -100,6 +128,7 @@ export class GraphBuilder {
 
   addOperation(kind: string, inputs: readonly Value[], options: OperationOptions = {}): Value[] {
     const { attributes = {}, regions = [], location, scope } = options;
+    this.#count(regions, options);
     const types = this.inferTypes(kind, inputs, options);
     for (const condition of regions.flatMap((region) => region.conditions)) {
       if (!this.sizes.assume(condition)) fail("shape-mismatch", `${kind} needs ${formatCondition(condition)}.`);
@@ -109,6 +138,17 @@ export class GraphBuilder {
     for (const type of types) results.push({ type, producer });
     this.#operations.push(producer);
     return results;
+  }
+
+  #count(regions: readonly Graph[], { location }: OperationOptions): void {
+    for (const region of regions) {
+      const { operations, depth } = extentOf(region);
+      checkLimit(depth, LIMITS.traceNesting, () => `Loops, branches and calls nest ${depth} deep`, "", location);
+      this.#size += operations;
+    }
+    if (++this.#size <= LIMITS.operations) return;
+    const advice = "Tracing unrolls JavaScript loops and inlines calls: use lax.scan, lax.foriLoop or lax.whileLoop.";
+    checkLimit(this.#size, LIMITS.operations, () => `${this.#name} has grown to ${this.#size} ops`, advice, location);
   }
 
   finalize(results: readonly Value[], signature?: Signature): Graph {

@@ -1,4 +1,5 @@
 import type { Size } from "../../runtime/manifest.ts";
+import { checkLimit, LIMITS } from "./limits.ts";
 import { fail } from "./location.ts";
 
 /** A size: a number, or an expression over named sizes. Equal expressions are one object, so `===` compares them. */
@@ -96,8 +97,30 @@ function fromTerms(terms: readonly Term[]): Dim {
   if (sorted.length === 0) return 0;
   if (sorted[0].factors.length === 0) return sorted[0].coefficient;
   const text = sorted.map(termText).join("");
-  const dim = interned.get(text) ?? new SymbolicDim(sorted, text);
+  const dim = interned.get(text) ?? checkedDim(sorted, text);
   interned.set(text, dim);
+  return dim;
+}
+
+function checkPart(part: keyof typeof LIMITS.size, figure: number): void {
+  const claim = () => `A symbolic size would ${part === "nesting" ? `nest ${figure} deep` : `have ${figure} ${part}`}`;
+  checkLimit(figure, LIMITS.size[part], claim, "Fix some of the sizes in it.");
+}
+
+const depths = new WeakMap<SymbolicDim, number>();
+const depthOf = (dim: Dim): number => (typeof dim === "number" ? 0 : (depths.get(dim) as number));
+
+function checkedDim(terms: readonly Term[], text: string): SymbolicDim {
+  let depth = 0;
+  for (const factor of terms.flatMap(({ factors }) => factors)) {
+    if (factor.kind !== "symbol") depth = Math.max(depth, depthOf(factor.left) + 1, depthOf(factor.right) + 1);
+  }
+  checkPart("terms", terms.length);
+  checkPart("factors", terms[0].factors.length);
+  checkPart("nesting", depth);
+  checkPart("characters", text.length);
+  const dim = new SymbolicDim(terms, text);
+  depths.set(dim, depth);
   return dim;
 }
 

@@ -1,4 +1,5 @@
 import { type ErrorCode, type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { codedExhaustion } from "./exhaustion.ts";
 import { type Marks, marked } from "./marks.ts";
 
 /** Where an op was written. The position may be worked out on first use: reading a stack costs far more than taking one. */
@@ -98,12 +99,23 @@ export const withoutFolders = (position: SourcePosition): SourcePosition => ({
   file: position.file.slice(position.file.lastIndexOf("/") + 1),
 });
 
+/** `error`, with a code and the user's line if it says that the engine's stack or memory has run out. */
+export function withCode(error: unknown): unknown {
+  const coded = codedExhaustion(error);
+  if (!coded) return error;
+  return new TracefuseError(
+    coded.code,
+    coded.reason,
+    userPosition((error as Error).stack ?? "") ?? callSite().position,
+  );
+}
+
 /** Runs `action`, and points any coded error that has no position at `location`, or at the user's running line. */
 export function atCallSite<T>(action: () => T, location?: Location): T {
   try {
     return action();
   } catch (error) {
-    if (!(error instanceof TracefuseError) || error.position) throw error;
+    if (!(error instanceof TracefuseError) || error.position) throw withCode(error);
     return fail(error.code, error.reason, location);
   }
 }

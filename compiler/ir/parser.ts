@@ -169,8 +169,8 @@ function at<T>(scanner: Scanner, offset: number, check: () => T): T {
   try {
     return check();
   } catch (error) {
-    if (error instanceof TracefuseError) scanner.fail(error.reason, offset);
-    throw error;
+    if (!(error instanceof TracefuseError)) throw error;
+    return scanner.fail(error.reason, offset, error.code === "limit-exceeded" ? error.code : "invalid-ir");
   }
 }
 

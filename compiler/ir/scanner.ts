@@ -1,11 +1,9 @@
-import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { type ErrorCode, type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { LIMITS } from "./limits.ts";
 
 const BLANK = /\s+|\/\/.*/y;
 const WORD = /[\w.]+/y;
 const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"/y;
-
-/** Brackets and regions may nest this deep in IR text. */
-const MAX_NESTING = 200;
 
 /** Reads the tokens of IR text, and says where it is when one is not what the grammar wants. */
 export class Scanner {
@@ -46,8 +44,8 @@ export class Scanner {
     return { file: this.#file, line: lines.length, column: lines[lines.length - 1].length + 1 };
   }
 
-  fail(reason: string, offset = this.offset): never {
-    throw new TracefuseError("invalid-ir", reason, this.position(offset));
+  fail(reason: string, offset = this.offset, code: ErrorCode = "invalid-ir"): never {
+    throw new TracefuseError(code, reason, this.position(offset));
   }
 
   expected(what: string): never {
@@ -112,7 +110,10 @@ export class Scanner {
 
   enclosed<T>(open: string, close: string, content: () => T): T {
     this.expect(open);
-    if (++this.#depth > MAX_NESTING) this.fail(`IR text may nest at most ${MAX_NESTING} deep.`);
+    if (++this.#depth > LIMITS.nesting) {
+      const reason = `IR text may nest at most ${LIMITS.nesting} deep, but here it is ${this.#depth} deep.`;
+      this.fail(reason, this.offset, "limit-exceeded");
+    }
     const result = content();
     this.#depth--;
     this.expect(close);

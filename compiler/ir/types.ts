@@ -1,5 +1,6 @@
-import { type Dim, productOf } from "./dim.ts";
+import { type Dim, mulDims, productOf } from "./dim.ts";
 import { DTYPES, type DType } from "./dtype.ts";
+import { checkLimit, LIMITS } from "./limits.ts";
 
 export type Shape = readonly Dim[];
 
@@ -20,8 +21,29 @@ export const sameShape = (a: Shape, b: Shape): boolean => a.length === b.length 
 export const sameType = (a: TensorType, b: TensorType): boolean => a.dtype === b.dtype && sameShape(a.shape, b.shape);
 
 /** The whole numbers from `start` up to, but not including, `stop`. */
-export const range = (start: number, stop: number): number[] =>
-  Array.from({ length: Math.max(stop - start, 0) }, (_, i) => start + i);
+export function range(start: number, stop: number): number[] {
+  const length = Math.max(stop - start, 0);
+  checkLimit(length, LIMITS.arrayEntries, () => `This takes a JavaScript array of ${length} entries`);
+  return Array.from({ length }, (_, i) => start + i);
+}
+
+type Run = readonly [start: number, stop: number];
+
+/** The shortest runs of axes that a reshape maps onto each other. */
+export function regroupings(from: Shape, to: Shape): { from: Run; to: Run }[] {
+  const prefixes = (shape: Shape): Dim[] => {
+    const products: Dim[] = [1];
+    for (const size of shape) products.push(mulDims(products[products.length - 1], size));
+    return products;
+  };
+  const targets = prefixes(to);
+  const cuts = prefixes(from).flatMap((product, axis) => {
+    const match = targets.indexOf(product);
+    return axis > 0 && axis < from.length && match >= 0 ? [[axis, match]] : [];
+  });
+  const ends = [[0, 0], ...cuts, [from.length, to.length]];
+  return ends.slice(1).map(([a, b], i) => ({ from: [ends[i][0], a], to: [ends[i][1], b] }));
+}
 
 export const axesOf = (shape: Shape): number[] => range(0, shape.length);
 export const pick = <T>(items: readonly T[], axes: readonly number[]): T[] => axes.map((axis) => items[axis]);

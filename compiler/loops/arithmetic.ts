@@ -12,12 +12,17 @@ export interface Counters {
   depth(variable: Variable): number;
 }
 
-/** `dim` as i32 arithmetic. */
-export function sizeArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbol"]): Expr {
+/** `dim` as integer arithmetic. */
+export function sizeArithmetic(
+  k: ExprBuilder,
+  dim: Dim,
+  symbol: Counters["symbol"],
+  type: "i32" | "i64" = "i32",
+): Expr {
   const mayBeNegative = (expr: Expr): boolean =>
     expr.op === "constant" ? expr.value < 0 : expr.op === "sub" || expr.operands.some(mayBeNegative);
   return foldDim<Expr>(dim, {
-    number: (value) => k.constant("i32", value),
+    number: (value) => k.constant(type, value),
     symbol,
     add: k.add,
     mul: k.mul,
@@ -28,6 +33,18 @@ export function sizeArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbo
       return k.div(mayBeNegative(a) ? k.select(k.compare("lt", a, 0), k.sub(k.add(a, 1), divisor), a) : a, divisor);
     },
   });
+}
+
+/**
+ * A number of bytes, as the i32 that is added to an address. It may pass 2³¹, which sums and products survive by wrapping,
+ * but a quotient or a maximum does not: a size that has one is worked out in i64.
+ */
+export function byteArithmetic(k: ExprBuilder, dim: Dim, symbol: Counters["symbol"]): Expr {
+  const wraps =
+    typeof dim === "number" || dim.terms.every(({ factors }) => factors.every(({ kind }) => kind === "symbol"));
+  if (wraps) return sizeArithmetic(k, dim, symbol);
+  const wide = sizeArithmetic(k, dim, (name) => k.convert(symbol(name), "i64"), "i64");
+  return k.convert(wide, "i32");
 }
 
 /** `numerator / divisor` for a numerator that is not negative. A divisor of 0 belongs to a loop that never runs. */

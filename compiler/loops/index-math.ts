@@ -95,7 +95,7 @@ export const shiftIndex = (index: Index, offset: Dim): Index => scaleIndex(index
 export const subIndex = (a: Index, b: Index): Index => addIndex(a, scaleIndex(b, -1));
 
 /** The least and greatest values of `index`, where it is a sum of loop counters with scales of known sign. */
-function boundsOf(index: Index): { low: Dim; high: Dim } | undefined {
+export function boundsOf(index: Index): { low: Dim; high: Dim } | undefined {
   let [low, high] = [index.offset, index.offset];
   for (const { atom, scale } of index.terms) {
     if (atom.kind !== "variable") return undefined;

@@ -1,4 +1,5 @@
 import { type Dim, estimateDim, mulDims, productOf } from "../ir/dim.ts";
+import { LIMITS } from "../ir/limits.ts";
 import { atomIndex, flatten, type Index, scaleOf, type Variable } from "./index-math.ts";
 
 /** A loop as it is emitted. It may stand for several counters: `variable` then runs on past its own extent, and the others stay at 0. */
@@ -16,7 +17,15 @@ export function mergeLoops(variables: readonly Variable[], indices: readonly Ind
     const [next] = loops;
     const continues = (index: Index): boolean =>
       scaleOf(index, variable) === mulDims(scaleOf(index, next.variable), next.extent);
-    if (next && indices.every(continues)) loops[0] = { ...next, extent: mulDims(next.extent, variable.extent) };
+    // A merged loop must stay within int32. One that moves some index is bounded by what that points into.
+    const fits = (): boolean => {
+      const extent = mulDims(next.extent, variable.extent);
+      return typeof extent === "number"
+        ? extent <= LIMITS.count
+        : indices.some((index) => scaleOf(index, variable) !== 0);
+    };
+    if (next && indices.every(continues) && fits())
+      loops[0] = { ...next, extent: mulDims(next.extent, variable.extent) };
     else loops.unshift(asLoop(variable));
   }
   return loops;

@@ -1,6 +1,7 @@
 import type { TensorData } from "../../runtime/arrays.ts";
 import { Deadline } from "../../runtime/timeout.ts";
 import type { Graph } from "../ir/graph.ts";
+import { checkTensorSize } from "../ir/limits.ts";
 import { allOperations } from "../ir/names.ts";
 import { interpret } from "./interpreter.ts";
 
@@ -10,6 +11,10 @@ export function interpretWithin(
   graph: Graph,
   inputs: readonly TensorData[],
 ): TensorData[] {
+  // The interpreter stores every value. One that is too large is refused before the work that leads up to it.
+  for (const { results, location } of graph.operations) {
+    for (const { type } of results) checkTensorSize(type.dtype, type.shape as number[], location);
+  }
   if (milliseconds === undefined) return interpret(graph, inputs);
   const loops = allOperations(graph).filter(({ kind }) => ["while", "scan", "repeat"].includes(kind));
   const positions = loops.map(({ location }) => location?.position ?? null);

@@ -1,6 +1,7 @@
 import type { TensorData } from "../../runtime/arrays.ts";
 import { joinParts, partOf, rounded } from "../ir/elements.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
+import { checkTensorSize } from "../ir/limits.ts";
 import { atCallSite } from "../ir/location.ts";
 import { isComplexType } from "../ir/types.ts";
 import { primitiveOf } from "./index.ts";
@@ -18,6 +19,7 @@ export function evaluate(
   run: (region: Graph, inputs: readonly TensorData[]) => TensorData[] = interpret,
 ): TensorData[] {
   const rules = primitiveOf(kind);
+  for (const { dtype, shape } of outputs) checkTensorSize(dtype, shape, location);
   if (typeof rules.complex === "function" && isComplexType(outputs[0])) {
     const { shape } = outputs[0];
     const [re, im] = [0, 1].map((part) => {

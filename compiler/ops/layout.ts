@@ -1,13 +1,23 @@
 import { attribute } from "../ir/attributes.ts";
 import { productOf, subDims } from "../ir/dim.ts";
+import { LIMITS } from "../ir/limits.ts";
 import { fail } from "../ir/location.ts";
-import { formatShape, invertPermutation, pick, sizeOf } from "../ir/types.ts";
-import { flatten, scaleIndex, unflatten } from "../loops/index-math.ts";
+import { formatShape, invertPermutation, pick, regroupings, type Shape, sizeOf } from "../ir/types.ts";
+import { flatten, type Index, scaleIndex, unflatten } from "../loops/index-math.ts";
 import { shiftAxes, withExampleRank } from "./batching.ts";
 import { checkAxes, checkLengths } from "./checks.ts";
 import { broadcastIndex } from "./elementwise.ts";
 import { byParts, primitive } from "./primitive.ts";
 import { broadcastData, offsetsOf, stridesOf, take } from "./strided.ts";
+
+/** `index` into `from`, as one into `to`. Where a position in the whole may pass int32, each run of axes is taken alone. */
+function regrouped(index: readonly Index[], from: Shape, to: Shape): Index[] {
+  const size = productOf(from);
+  if (typeof size === "number" && size <= LIMITS.count) return unflatten(flatten(index, from), to);
+  return regroupings(from, to).flatMap((run) =>
+    unflatten(flatten(index.slice(...run.from), from.slice(...run.from)), to.slice(...run.to)),
+  );
+}
 
 export const reshape = primitive({
   name: "reshape",
@@ -28,7 +38,7 @@ export const reshape = primitive({
   lower: ({ inputs: [x], output }) => ({
     kind: "element",
     view: true,
-    at: (_, { index, read }) => read(0, unflatten(flatten(index, output.shape), x.shape)),
+    at: (_, { index, read }) => read(0, regrouped(index, output.shape, x.shape)),
   }),
 });
 

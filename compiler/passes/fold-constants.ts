@@ -2,6 +2,7 @@ import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { mapDims } from "../ir/attributes.ts";
 import { DTYPES, type DType, isInteger } from "../ir/dtype.ts";
 import type { Operation, Value } from "../ir/graph.ts";
+import { allOperations } from "../ir/names.ts";
 import { INLINE_LIMIT, isConstantKind } from "../ir/printer.ts";
 import { isComplexType, isStatic, sizeOf } from "../ir/types.ts";
 import { literalOf } from "../ops/constants.ts";
@@ -66,6 +67,12 @@ export function storedConstant(b: Emitter, value: Value): Value {
   return rearranged ? b.op("const", [], { ...dataOf(value) }) : value;
 }
 
+const isSmall = ({ type: { shape } }: Value): boolean => isStatic(shape) && elementCount(shape) <= MAX_WORK;
+
+/** Whether `dataOf` spells out nothing large on the way to `value`, as it would for a slice of a broadcast. */
+const staysSmall = (value: Value): boolean =>
+  isSmall(value) && (Boolean(literalOf(value)) || staysSmall((value.producer as Operation).inputs[0]));
+
 /** An op whose operands are all constants is a constant. */
 export const foldConstants: Pattern = {
   name: "FoldConstants",
@@ -73,9 +80,9 @@ export const foldConstants: Pattern = {
     const { kind, inputs, results } = candidate;
     if (isConstantKind(kind) || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
     if (hasLoop(candidate) || isComplexType(results[0].type)) return undefined;
-    const isKnown = (input: Value): boolean =>
-      isStatic(input.type.shape) && elementCount(input.type.shape) <= MAX_WORK && Boolean(constantBehind(input));
+    const isKnown = (input: Value): boolean => Boolean(constantBehind(input)) && staysSmall(input);
     if (!inputs.every(isKnown) || !isStatic(results[0].type.shape) || !worthFolding(candidate)) return undefined;
+    if (!candidate.regions.flatMap(allOperations).every((op) => op.results.every(isSmall))) return undefined;
     const [result] = evaluate(candidate, inputs.map(dataOf), [results[0].type as StaticType]);
     return [b.op("const", [], { ...result })];
   },

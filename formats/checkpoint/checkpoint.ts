@@ -1,7 +1,7 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
+import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { nearest } from "../../library/core/nearest.ts";
-import { checkTensorSize } from "../../library/core/size-limit.ts";
 import { decodeElements, type FileArray } from "../elements.ts";
 import { locate } from "./locate.ts";
 import { openV1 } from "./v1.ts";

@@ -1,4 +1,4 @@
-import { fail } from "../../compiler/ir/location.ts";
+import { fail, withCode } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { namedScope } from "../../library/index.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
@@ -18,7 +18,8 @@ export function atNode<T extends readonly (Tensor | undefined)[]>({ name, op }: 
     const outputs = namedScope(name || op, f);
     for (const output of outputs) output?.type.shape.forEach(noteNatural);
     return outputs;
-  } catch (error) {
+  } catch (thrown) {
+    const error = withCode(thrown);
     if (!(error instanceof Error) || blamed.has(error)) throw error;
     // An op that trips over its operands has been given a node that no exporter writes.
     const cause = error instanceof TracefuseError ? error : undefined;

@@ -52,8 +52,6 @@ export interface Setting {
 /** Finds a name. It gives `null` for an input of a function that the call leaves out. */
 type Scope = (name: string) => Slot | null | undefined;
 
-const DEEPEST_CALL = 100;
-
 const plainDomain = (domain: string): string => (domain === "ai.onnx" ? "" : domain);
 
 export const opKey = (domain: string, op: string): string => (plainDomain(domain) ? `${domain}.${op}` : op);
@@ -67,9 +65,7 @@ export const opsetsOf = (imports: readonly OperatorSetIdProto[]): [string, numbe
 export const bodiesOf = ({ graphs, callee }: Step): Body[] => (callee ? [callee] : [...graphs.values()]);
 
 function calleeOf(f: FunctionProto, inputs: Step["inputs"], given: Attributes, setting: Setting): Body {
-  if (setting.callers.includes(f) || setting.callers.length > DEEPEST_CALL) {
-    fail("invalid-model", `The function "${f.name}" calls itself, or its calls are nested too deeply.`);
-  }
+  if (setting.callers.includes(f)) fail("invalid-model", `The function "${f.name}" calls itself.`);
   if (inputs.length > f.input.length) {
     fail("invalid-model", `The function "${f.name}" takes ${f.input.length} inputs, but is given ${inputs.length}.`);
   }

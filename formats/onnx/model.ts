@@ -1,5 +1,6 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
+import { checkInlining } from "../imported/inlining.ts";
 import { type ImportedModel, importedModel, type ModelPort } from "../imported/model.ts";
 import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
@@ -92,6 +93,10 @@ export function openOnnx(
     lacking("opset for the standard ops");
   }
   const functions = new Map(proto.functions.map((f) => [functionKey(f.domain, f.name, f.overload), f]));
+  checkInlining(name, graph.node, ({ domain, opType, overload, attribute }) => {
+    const bodies = [functions.get(functionKey(domain, opType, overload)), ...attribute.map(({ g }) => g)];
+    return bodies.flatMap((body) => (body ? [body.node] : []));
+  });
   const main = bodyOf(graph, { files, functions, opsets, callers: [], bound: new Map() }, () => undefined, outputs);
   if (main.outputs.length === 0) fail("invalid-model", `${name} has no outputs.`);
   const missing = allSteps(main).filter((step) => !isSupported(step));

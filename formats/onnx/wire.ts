@@ -1,5 +1,6 @@
 import { create, type DescMessage, type Message, mergeFromBinary } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { RandomAccess } from "../random-access.ts";
 import { type ModelProto, ModelProtoSchema, TensorProtoSchema } from "../schemas/onnx/onnx_pb.ts";
@@ -9,7 +10,6 @@ import { type ModelProto, ModelProtoSchema, TensorProtoSchema } from "../schemas
 
 const WALKED = /^(?:Graph|Node|Attribute|Function|Tensor|SparseTensor)Proto$/;
 const ELEMENT_LISTS = /^(?:float|double|int32|int64|uint64)Data$/;
-const DEEPEST = 200;
 // A tag and a varint.
 const LONGEST_HEADER = 15;
 // A message of up to this size is read at once, and not field by field.
@@ -57,7 +57,7 @@ export function readModel(file: RandomAccess, name: string): ModelProto {
   }
 
   function read(schema: DescMessage, source: RandomAccess, begin: number, limit: number, depth: number): Message {
-    if (depth > DEEPEST) damaged(begin, "graphs are nested too deeply");
+    checkLimit(depth, LIMITS.nesting, () => `At byte ${begin}, ${name} nests its messages ${depth} deep`);
     const message = create(schema) as Message & Record<string, unknown>;
     const lists: Partial<Record<string, Uint8Array[]>> = {};
     if (schema === TensorProtoSchema) encodedLists.set(message, lists);

@@ -1,8 +1,8 @@
 import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import { halfValue } from "../../compiler/ir/half.ts";
+import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { checkTensorSize } from "../../library/core/data.ts";
 import { apply } from "../../library/core/dispatch.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";

@@ -1,6 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { nearest } from "../../library/core/nearest.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
+import { checkInlining } from "../imported/inlining.ts";
 import { atNode, inOrder, refuseMissingOps } from "../imported/nodes.ts";
 import type { FunctionDef } from "../schemas/tensorflow/core/framework/function_pb.ts";
 import type { GraphDef } from "../schemas/tensorflow/core/framework/graph_pb.ts";
@@ -83,7 +84,7 @@ export class RunnableGraph {
   constructor(source: string, graph: GraphDef, outputs: readonly string[], fed: ReadonlySet<string>) {
     this.#definitions = new Map(graph.library?.function.map((f) => [f.signature?.name, f]));
     this.#main = bodyOf(source, graph.node, outputs, fed);
-    const bodies = [this.#main];
+    const orders = new Map<string, readonly NodeDef[]>();
     // This visits every function that can be reached, and refuses one that calls itself.
     inOrder(
       source,
@@ -94,13 +95,14 @@ export class RunnableGraph {
           if (!definition)
             fail("invalid-model", `${source} has no function "${name}", which the node "${node.name}" calls.`);
           if (!this.#functions.has(name))
-            bodies.push(this.#define(`The function "${name}" of ${source}`, name, definition));
+            orders.set(name, this.#define(`The function "${name}" of ${source}`, name, definition).order);
           return definition.nodeDef.filter((inner) => this.#needed.has(inner) && this.#callees(inner).length > 0);
         }),
     );
+    checkInlining(source, this.#main.order, (node) => this.#callees(node).map((name) => orders.get(name) ?? []));
     refuseMissingOps(
       source,
-      bodies.flatMap(({ order }) => order.filter((node) => !this.#opOf(node))),
+      [this.#main.order, ...orders.values()].flatMap((order) => order.filter((node) => !this.#opOf(node))),
     );
   }
 

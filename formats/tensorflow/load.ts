@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type DescMessage, fromBinary, type MessageShape } from "@bufbuild/protobuf";
+import { LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { checkOptions } from "../../library/core/arguments.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
@@ -34,8 +35,11 @@ function readMessage<Schema extends DescMessage>(file: string, schema: Schema): 
   }
   refuseImpostor(bytes, file);
   try {
-    return fromBinary(schema, bytes, { readUnknownFields: false });
+    return fromBinary(schema, bytes, { readUnknownFields: false, recursionLimit: LIMITS.nesting });
   } catch (error) {
+    if (/recursion depth/.test((error as Error).message)) {
+      fail("limit-exceeded", `${file} nests its messages more than ${LIMITS.nesting} deep, which is the limit.`);
+    }
     const isText = /^\s*(?:node|meta_graphs|saved_model_schema_version)\b/.test(
       String.fromCharCode(...bytes.subarray(0, 64)),
     );

@@ -1,12 +1,11 @@
 import { type Dim, isDim, SymbolicDim } from "../../compiler/ir/dim.ts";
 import { DTYPE_NAMES, type DType, isDType } from "../../compiler/ir/dtype.ts";
+import { checkRank } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { Tensor } from "./tensor.ts";
 
 // Checks of the arguments that are not tensors. `caller` is the public name of the function, such as "np.sum".
-
-const MAX_RANK = 32;
 
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
@@ -76,9 +75,8 @@ export function checkDim(caller: string, what: string, value: unknown): Dim {
 
 /** A list of sizes, or one size. */
 export function checkShape(caller: string, shape: unknown): Shape {
+  if (Array.isArray(shape)) checkRank(`${caller} got`, shape.length);
   const sizes = Array.from(Array.isArray(shape) ? shape : [shape], (size) => checkDim(caller, "shape", size));
-  if (sizes.length > MAX_RANK)
-    fail("limit-exceeded", `A tensor may have ${MAX_RANK} axes, but ${caller} got ${sizes.length}.`);
   if (sizes.some((size) => typeof size === "number" && size < 0)) {
     fail("invalid-argument", `The shape of ${caller} cannot hold a negative size, but got [${sizes.join(", ")}].`);
   }

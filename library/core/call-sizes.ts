@@ -1,10 +1,10 @@
 import { formatCondition } from "../../compiler/ir/conditions.ts";
 import { type Dim, substituteDim, toSize } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
+import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { formatSizes, type Sizes } from "../../runtime/sizes.ts";
-import { checkTensorSize } from "./data.ts";
 import type { Tensor } from "./tensor.ts";
 
 /** The named sizes of one call, and the types of its results. */

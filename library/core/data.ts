@@ -1,16 +1,14 @@
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
+import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
 import { describe } from "./arguments.ts";
-import { checkTensorSize } from "./size-limit.ts";
 import { Tensor } from "./tensor.ts";
 
 // Between JavaScript values and flat typed arrays.
 
 export type NestedArray<T> = T | readonly NestedArray<T>[];
-
-const MAX_NESTING = 32;
 
 const NATIVE: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"];
 const DTYPE_OF_ARRAY = new Map<string, DType>([
@@ -26,16 +24,35 @@ export function dtypeOfArray(array: TypedArray): DType {
   return DTYPE_OF_ARRAY.get(name) ?? fail("unsupported-dtype", `A tensor cannot hold the elements of a ${name}.`);
 }
 
-export { checkTensorSize };
+const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || isTypedArray(value);
+
+/** Throws if the nested arrays for `shape` would hold too many entries, those that are arrays included. */
+function checkEntries(caller: string, shape: readonly number[], advice: string): void {
+  let [entries, level] = [0, 1];
+  for (const size of shape) {
+    level *= size;
+    entries += level;
+  }
+  const claim = () => `In ${caller}, nested arrays of the shape [${shape.join(", ")}] come to ${entries} entries`;
+  checkLimit(entries, LIMITS.arrayEntries, claim, advice);
+}
+
+/** The shape that the first entries of `nested` give it. */
+export function nestedShape(caller: string, nested: unknown): number[] {
+  const shape: number[] = [];
+  for (let level = nested; isList(level); level = level[0]) checkNesting(caller, shape.push(level.length));
+  if (Array.isArray(nested)) checkEntries(caller, shape, "Pass one typed array, with the option shape of np.array.");
+  return shape;
+}
+
+export function checkNesting(caller: string, depth: number): void {
+  if (depth > LIMITS.rank)
+    fail("limit-exceeded", `${caller} got arrays nested over ${LIMITS.rank} deep. Does one contain itself?`);
+}
 
 /** The values of a nested array in row-major order, with booleans as 0 and 1, and the dtype that booleans or bigints give it. */
 export function readNested(caller: string, nested: unknown): { shape: number[]; values: Scalar[]; dtype?: DType } {
-  const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || isTypedArray(value);
-  const shape: number[] = [];
-  for (let level = nested; isList(level); level = level[0]) {
-    if (shape.push(level.length) > MAX_NESTING)
-      fail("limit-exceeded", `${caller} got arrays nested over ${MAX_NESTING} deep.`);
-  }
+  const shape = nestedShape(caller, nested);
   const values: Scalar[] = [];
   let [booleans, bigints] = [0, 0];
   const visit = (value: unknown, depth: number): void => {
@@ -87,6 +104,7 @@ export function exactCopy(caller: string, dtype: DType, values: ArrayLike<Scalar
 
 /** A complex element becomes `[real, imaginary]`. */
 export function toNested(data: TypedArray, shape: readonly number[], dtype: DType): NestedArray<Scalar | boolean> {
+  checkEntries("toArray", shape, "Use data(), which gives a typed array.");
   let next = 0;
   const build = (axis: number): NestedArray<Scalar | boolean> => {
     if (axis < shape.length) return Array.from({ length: shape[axis] }, () => build(axis + 1));

@@ -6,6 +6,7 @@ import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
+import { checkCounts } from "../../runtime/limits.ts";
 import { withLogs } from "../../runtime/log.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { timedOnGpu } from "../../runtime/timeout.ts";
@@ -47,6 +48,7 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
   }
 
   return (leaves, { sizes, results }) => {
+    checkCounts(manifest, sizes);
     const sources = leaves.map((leaf) => (typeof leaf === "number" ? leaf : storageOf(leaf)));
     const resident = sources.filter((source) => source instanceof GpuStorage);
     const gpu = resident[0]?.gpu ?? currentGpu();

@@ -1,28 +1,40 @@
+import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { describe, isPlainObject } from "./arguments.ts";
 
 export { unflatten } from "../../runtime/structure.ts";
 
-const MAX_DEPTH = 200;
-
-export function checkDepth(depth: number): void {
-  if (depth > MAX_DEPTH) fail("limit-exceeded", `A tree may nest ${MAX_DEPTH} deep. Does this one contain itself?`);
+/** Throws if a tree has an array or object at `depth`, or has shown as many as `nodes`, and that is too much. */
+export function checkTree(depth: number, nodes: number): void {
+  if (depth > LIMITS.nesting)
+    fail("limit-exceeded", `A tree may nest ${LIMITS.nesting} deep. Does this one contain itself?`);
+  if (nodes <= LIMITS.treeNodes) return;
+  const advice = "A JavaScript array is a tree of numbers: pass data as a tensor or a typed array.";
+  checkLimit(nodes, LIMITS.treeNodes, () => `A tree has ${nodes} nodes or more`, advice);
 }
 
 /**
  * Appends the leaves of `tree` to `leaves`, and gives its structure. Leaves are taken in the order of sorted keys, so
  * that two objects match by name; the structure keeps the order in which the keys were written.
  */
-export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknown) => boolean, depth = 0): Structure {
-  checkDepth(depth);
-  if (isLeaf?.(tree)) return leaves.push(tree) - 1;
-  if (tree === null || tree === undefined) return null;
-  if (Array.isArray(tree)) return Array.from(tree, (child) => flatten(child, leaves, isLeaf, depth + 1));
-  if (!isPlainObject(tree)) return leaves.push(tree) - 1;
-  const keys = Object.keys(tree);
-  const children = new Map(keys.toSorted().map((key) => [key, flatten(tree[key], leaves, isLeaf, depth + 1)]));
-  return Object.fromEntries(keys.map((key) => [key, children.get(key) as Structure]));
+export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknown) => boolean): Structure {
+  let nodes = 0;
+  const visit = (node: unknown, depth: number): Structure => {
+    checkTree(depth, nodes);
+    if (isLeaf?.(node)) return leaves.push(node) - 1;
+    if (node === null || node === undefined) return null;
+    if (Array.isArray(node)) {
+      nodes += node.length;
+      return Array.from(node, (child) => visit(child, depth + 1));
+    }
+    if (!isPlainObject(node)) return leaves.push(node) - 1;
+    const keys = Object.keys(node);
+    nodes += keys.length;
+    const children = new Map(keys.toSorted().map((key) => [key, visit(node[key], depth + 1)]));
+    return Object.fromEntries(keys.map((key) => [key, children.get(key) as Structure]));
+  };
+  return visit(tree, 0);
 }
 
 /** What stands in `tree` at each leaf of `structure`. Throws where the two nest differently; `name` says what `tree` is. */

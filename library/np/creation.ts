@@ -1,9 +1,10 @@
 import { SymbolicDim } from "../../compiler/ir/dim.ts";
 import { type DType, isFloat, isInteger } from "../../compiler/ir/dtype.ts";
+import { checkLimit, checkRank, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, isStatic, range } from "../../compiler/ir/types.ts";
 import { checkDType, checkInteger, checkOptions, checkShape, type NoOptions } from "../core/arguments.ts";
-import { dtypeOfArray, isTypedArray } from "../core/data.ts";
+import { checkNesting, dtypeOfArray, isTypedArray, nestedShape } from "../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../core/operands.ts";
 import { filled, toStored } from "../core/pointwise.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../core/tensor.ts";
@@ -31,14 +32,23 @@ export interface NewArrayOptions extends ArrayOptions {
 const optionalDType = (caller: string, dtype: DType | undefined): DType | undefined =>
   dtype === undefined ? undefined : checkDType(caller, dtype);
 
-// No tensor has more axes, so anything deeper is refused when it is read as plain data.
-const MAX_DEPTH = 32;
-
-/** Whether `data` is an array with a tensor or a symbolic size somewhere in it. */
-const holdsTensors = (data: unknown, depth = 0): data is readonly ArrayData[] =>
-  Array.isArray(data) &&
-  depth < MAX_DEPTH &&
-  data.some((item) => item instanceof Tensor || item instanceof SymbolicDim || holdsTensors(item, depth + 1));
+/** Whether `data` is an array with a tensor or a symbolic size somewhere in it. Throws if it has too many entries. */
+function holdsTensors(caller: string, data: unknown): data is readonly ArrayData[] {
+  if (!Array.isArray(data)) return false;
+  nestedShape(caller, data);
+  let [found, entries] = [false, 0];
+  const visit = (list: readonly unknown[], depth: number): void => {
+    checkNesting(caller, depth);
+    entries += list.length;
+    checkLimit(entries, LIMITS.arrayEntries, () => `${caller} got arrays with ${entries} entries or more`);
+    for (const item of list) {
+      if (Array.isArray(item)) visit(item, depth + 1);
+      else found ||= item instanceof Tensor || item instanceof SymbolicDim;
+    }
+  };
+  visit(data, 1);
+  return found;
+}
 
 /** A `Float32Array` that holds the parts of each number in turn. */
 function fromPairs(caller: string, data: Float32Array): Tensor {
@@ -52,8 +62,8 @@ function fromPairs(caller: string, data: Float32Array): Tensor {
 function assemble(caller: string, data: ArrayData, wanted: DType | undefined): Tensor {
   if (wanted === "complex64" && isTypedArray(data) && dtypeOfArray(data) === "float32")
     return fromPairs(caller, data as Float32Array);
-  if (!holdsTensors(data)) return toTensor(caller, data as TensorLike, wanted);
-  const dtype = wanted ?? resultType(caller, (data as unknown[]).flat(MAX_DEPTH) as TensorLike[]);
+  if (!holdsTensors(caller, data)) return toTensor(caller, data as TensorLike, wanted);
+  const dtype = wanted ?? resultType(caller, (data as unknown[]).flat(LIMITS.rank) as TensorLike[]);
   const parts = data.map((item) => assemble(caller, item, dtype));
   const odd = parts.find((part) => !mayMatch(part.shape, parts[0].shape));
   if (odd) {
@@ -68,7 +78,9 @@ export function array(data: ArrayData, options?: NewArrayOptions): Tensor {
   const settings = checkOptions("np.array", options, ["dtype", "shape", "ndmin"]);
   const x = assemble("np.array", data, optionalDType("np.array", settings.dtype));
   const own = settings.shape === undefined ? x.type.shape : resolveShape("np.array", x, settings.shape);
-  const added = range(own.length, checkInteger("np.array", "ndmin", settings.ndmin ?? 0)).map(() => 1);
+  const ndmin = checkInteger("np.array", "ndmin", settings.ndmin ?? 0);
+  checkRank("the ndmin of np.array is", ndmin);
+  const added = range(own.length, ndmin).map(() => 1);
   const shape = checkShape("np.array", [...added, ...own]);
   // The elements never change, so they may be shared; what is new is a storage that is disposed of separately.
   return x.traced || !isStatic(shape) ? reshape(x, shape) : tensorOf({ ...dataOf(x), shape });

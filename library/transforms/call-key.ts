@@ -7,7 +7,7 @@ import { identityOf } from "../core/identity.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
 import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
-import { checkDepth } from "../core/trees.ts";
+import { checkTree } from "../core/trees.ts";
 
 /**
  * What a call's arguments look like, and their leaves in the order of `flatten`. Two calls may share a trace when their
@@ -18,6 +18,7 @@ export class CallKey {
   readonly inputs: (Tensor | number)[] = [];
   /** Where the inputs of each argument begin. */
   readonly starts: number[] = [];
+  #nodes = 0;
 
   addArgument(argument: unknown, isStatic: boolean): void {
     this.starts.push(this.inputs.length);
@@ -43,14 +44,16 @@ export class CallKey {
   }
 
   #addNode(node: unknown, isStatic: boolean, depth: number): void {
-    checkDepth(depth);
     const { tokens } = this;
     if (Array.isArray(node)) {
+      this.#enter(node.length, depth);
       tokens.push("array", node.length);
       for (const child of node) this.#add(child, isStatic, depth + 1);
     } else if (isPlainObject(node)) {
       const keys = Object.keys(node).sort();
-      tokens.push("object", keys.length, ...keys);
+      this.#enter(keys.length, depth);
+      tokens.push("object", keys.length);
+      for (const key of keys) tokens.push(key);
       for (const key of keys) this.#add(node[key], isStatic, depth + 1);
     } else if (isTypedArray(node)) {
       // Its contents can change, so its identity will not do.
@@ -60,6 +63,11 @@ export class CallKey {
     } else {
       tokens.push(`static ${typeof node}`, Object.is(node, -0) ? "-0" : String(node));
     }
+  }
+
+  #enter(children: number, depth: number): void {
+    this.#nodes += children;
+    checkTree(depth, this.#nodes);
   }
 
   matches(tokens: readonly unknown[]): boolean {

@@ -1,0 +1,22 @@
+import { TracefuseError } from "../../runtime/errors.ts";
+
+// What engines throw when they run out of something. They give no codes, so their words must do.
+const FULL_STACK = /call stack size|too much recursion/i;
+const NO_MEMORY = /buffer allocation failed|could not allocate memory|out of memory/i;
+const TOO_LONG = /Invalid (?:typed array|array buffer|string) length|(?:Map|Set) maximum size/i;
+
+/** `error` with a code, if it is the engine's way of saying that its stack or its memory has run out. */
+export function codedExhaustion(error: unknown): TracefuseError | undefined {
+  if (!(error instanceof Error) || !["RangeError", "InternalError"].includes(error.name)) return undefined;
+  const { message } = error;
+  if (FULL_STACK.test(message)) {
+    const advice = "Does a function call itself without end? Write deep recursion as lax.scan or lax.whileLoop.";
+    return new TracefuseError("limit-exceeded", `Calls nest deeper than the JavaScript stack allows. ${advice}`);
+  }
+  if (NO_MEMORY.test(message)) {
+    const advice = "Use smaller batches, or let go of tensors that are done with.";
+    return new TracefuseError("out-of-memory", `The host has no more memory to give (${message}). ${advice}`);
+  }
+  if (!TOO_LONG.test(message)) return undefined;
+  return new TracefuseError("limit-exceeded", `This is more than JavaScript can hold in one piece (${message}).`);
+}

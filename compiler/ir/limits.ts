@@ -1,0 +1,51 @@
+import { bytesPerElement, storedLength } from "../../runtime/arrays.ts";
+import { MAX_COUNT } from "../../runtime/limits.ts";
+import { MAX_MEMORY_BYTES } from "../../runtime/memory.ts";
+import type { DType } from "./dtype.ts";
+import { fail, type Location } from "./location.ts";
+
+/** How large and how deep things may be. `docs/limits.md` states each. */
+export const LIMITS = {
+  /** The bytes of a tensor that JavaScript holds. */
+  tensorBytes: 2 ** 31 - 1,
+  /** The bytes of everything that one call on wasm reads and writes. */
+  memoryBytes: MAX_MEMORY_BYTES,
+  /** The positions of one axis or loop of a kernel. */
+  count: MAX_COUNT,
+  /** The axes of a shape that is written down, in an argument or a file. */
+  rank: 32,
+  /** The axes of a computed value. Ops such as `tile` give each axis a second one on the way. */
+  computedRank: 64,
+  /** The entries of JavaScript arrays that stand for one tensor. V8 aborts when an array grows much longer. */
+  arrayEntries: 100_000_000,
+  /** The ops of a graph, with those of its regions, and the nodes of a model with its functions inlined. */
+  operations: 1_000_000,
+  /** The arrays, objects and leaves of one tree. */
+  treeNodes: 2 ** 22,
+  /** The depth of trees, of regions, of brackets in IR text, and of messages, subgraphs and calls in a model. */
+  nesting: 200,
+  /** The depth of transformations and control flow while they are traced. */
+  traceNesting: 500,
+  /** The depth of an array file in JSON, and of a TypeScript type that declares an argument. */
+  declaredNesting: 32,
+  /** The parts of one symbolic size. */
+  size: { terms: 1024, factors: 256, nesting: 1000, characters: 2 ** 20 },
+  safetensorsHeaderBytes: 100_000_000,
+} as const;
+
+/** Throws if `figure` is over `limit`. `claim` gives the sentence that holds the figure. */
+export function checkLimit(figure: number, limit: number, claim: () => string, advice = "", location?: Location): void {
+  if (figure > limit) fail("limit-exceeded", `${claim()}. The limit is ${limit}.${advice && ` ${advice}`}`, location);
+}
+
+export function checkTensorSize(dtype: DType, shape: readonly number[], location?: Location): void {
+  const bytes = storedLength(dtype, shape) * bytesPerElement(dtype);
+  if (!(bytes > LIMITS.tensorBytes)) return;
+  const reason = `A tensor of ${dtype} [${shape.join(", ")}] would take ${bytes} bytes. The limit is 2 GiB.`;
+  fail("limit-exceeded", reason, location);
+}
+
+/** Throws unless a tensor may have `rank` axes. `source` says who gave them, as in `np.zeros got`. */
+export function checkRank(source: string, rank: number): void {
+  if (rank > LIMITS.rank) fail("limit-exceeded", `A tensor may have ${LIMITS.rank} axes, but ${source} ${rank}.`);
+}

@@ -1,0 +1,34 @@
+import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
+
+/** The nodes of a graph or function with all that it calls inlined, and how deep its calls and subgraphs nest. */
+interface Extent {
+  nodes: number;
+  depth: number;
+}
+
+/**
+ * Refuses a model that inlining would make too large or too deep, in a time that goes with the size of its file. A body is
+ * a list of nodes, and `inside` gives those that a node holds or calls. A cycle is left for the caller to report.
+ */
+export function checkInlining<N>(source: string, main: readonly N[], inside: (node: N) => (readonly N[])[]): void {
+  const extents = new Map<readonly N[], Extent>();
+  const checkDepth = (depth: number): void =>
+    checkLimit(depth, LIMITS.nesting, () => `${source} nests its functions and subgraphs ${depth} deep or more`);
+  const measure = (body: readonly N[], level: number): Extent => {
+    checkDepth(level);
+    const known = extents.get(body);
+    if (known) return known;
+    extents.set(body, { nodes: 0, depth: 0 });
+    const extent = { nodes: body.length, depth: 0 };
+    for (const inner of body.flatMap(inside)) {
+      const { nodes, depth } = measure(inner, level + 1);
+      extent.nodes += nodes;
+      extent.depth = Math.max(extent.depth, depth + 1);
+    }
+    extents.set(body, extent);
+    return extent;
+  };
+  const { nodes, depth } = measure(main, 0);
+  checkDepth(depth);
+  checkLimit(nodes, LIMITS.operations, () => `${source} has ${nodes} nodes once its functions are inlined`);
+}
