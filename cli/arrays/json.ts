@@ -61,10 +61,14 @@ function readTensorForm({ dtype, shape, data }: Record<string, unknown>, file: s
 }
 
 function parse(text: string, file: string): unknown {
+  const quoted = text.replace(FRAGILE, (token) => (token[0] === '"' ? token : `"${token}"`));
   try {
-    return JSON.parse(text.replace(FRAGILE, (token) => (token[0] === '"' ? token : `"${token}"`)));
+    return JSON.parse(quoted);
   } catch (error) {
-    return refuse("invalid-file", `${file} is not valid JSON: ${(error as Error).message.replace(/\s+/g, " ")}.`);
+    // The added quotes have moved every offset, but no line.
+    const lineAt = (_: string, offset: string) => ` in line ${quoted.slice(0, Number(offset)).split("\n").length}`;
+    const cause = (error as Error).message.replace(/(?: in JSON)? at position (\d+).*/, lineAt);
+    return refuse("invalid-file", `${file} is not valid JSON: ${cause.replace(/\s+/g, " ")}.`);
   }
 }
 

@@ -46,6 +46,18 @@ export function numbersOf(tensor: Tensor, what = "an operand that decides a shap
   return fail("traced-value", `The value of ${what} must be a number, but it is the size ${symbolic}. ${advice}`);
 }
 
+function only<T>(values: readonly T[], what = "an operand that is a scalar"): T {
+  return values.length === 1
+    ? values[0]
+    : fail("shape-mismatch", `It needs one value for ${what}, but has ${values.length}.`);
+}
+
+/** `sizesOf`, for a tensor of one element. */
+export const loneSize = (tensor: Tensor, what?: string): Dim => only(sizesOf(tensor, what), what);
+
+/** `numbersOf`, for a tensor of one element. */
+export const loneNumber = (tensor: Tensor, what?: string): number => only(numbersOf(tensor, what), what);
+
 /** A vector of `sizes`, or a scalar of one, whose elements stay known. */
 export function sizeTensor(sizes: Dim | readonly Dim[], dtype: DType = "int32"): Tensor {
   if (!Array.isArray(sizes) || sizes.every((size) => typeof size === "number"))

@@ -29,6 +29,7 @@ export function atNode<T extends readonly (Tensor | undefined)[]>({ name, op }: 
       `In the node "${name}" (${op}): ${reason}`,
       cause?.position,
     );
+    if (!cause) named.cause = error;
     blamed.add(named);
     throw named;
   }

@@ -5,6 +5,7 @@ import { VALUE_OPS } from "./control/index.ts";
 import type { Body, Slot, Step } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OnnxOp } from "./ops/node.ts";
+import { checkInputs } from "./required-inputs.ts";
 import { asTensor, type OnnxValue, type Subgraph } from "./values.ts";
 
 type Values = Map<Slot, OnnxValue>;
@@ -33,6 +34,7 @@ function subgraphOf(step: Step, attribute: string, values: Values): Subgraph {
 function evaluate(step: Step, values: Values): readonly OnnxValue[] {
   if (step.callee) return runBody(step.callee, values);
   const inputs = step.inputs.map((slot) => slot && values.get(slot));
+  checkInputs(step.op, step.node.opset, step.inputs);
   const general = VALUE_OPS.get(step.op);
   if (general) return general(inputs, step.node, (attribute) => subgraphOf(step, attribute, values));
   const tensors = step.inputs.map((slot, i) => slot && asTensor(inputs[i], `Its input "${slot.name}"`));

@@ -11,6 +11,7 @@ import { CONTROL_OPS, USED_INPUTS } from "./control.ts";
 import { OPS } from "./ops/index.ts";
 import type { TfFunction, TfOp } from "./ops/node.ts";
 import { outputAt, parseReference, type Reference } from "./references.ts";
+import { checkInputs } from "./required-inputs.ts";
 
 /** The part of a graph or function that its results need. */
 interface Body {
@@ -154,6 +155,7 @@ export class RunnableGraph {
       if (values.has(node.name)) continue;
       const outputs = atNode(node, () => {
         const inputs = inputsOf(node).flatMap((input) => (input.control ? [] : [read(input)]));
+        if (!this.#functions.has(node.op)) checkInputs(node.op, inputs);
         const view = viewOf(node, inputs, (name) => this.#functions.get(name) as TfFunction);
         return [(this.#opOf(node) as TfOp)(view)].flat();
       });

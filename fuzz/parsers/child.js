@@ -25,7 +25,8 @@ function writeInput(input) {
 
 /** Two errors are one fault if they come from the same line, and say the same but for names and numbers. */
 function failureOf(error) {
-  const message = String(error?.stack ?? error);
+  // An imported node wraps what its op threw.
+  const message = String((error?.cause ?? error)?.stack ?? error);
   const place = /^\s+at .*file:.*/m.exec(message)?.[0] ?? "";
   const gist = message.split("\n")[0].replace(/"[^"]*"|'[^']*'|\[[^\]]*\]|-?\d+/g, "");
   return { verdict: "failed", fault: gist.slice(0, 80) + place, message };

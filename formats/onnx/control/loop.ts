@@ -5,7 +5,7 @@ import { currentTrace } from "../../../library/core/dispatch.ts";
 import { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/index.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
-import { numbersOf, sizeTensor } from "../../imported/known.ts";
+import { loneNumber, numbersOf, sizeTensor } from "../../imported/known.ts";
 import { asTensors, type OnnxValue, type ValueOp } from "../values.ts";
 import { scalarOf, valueNow, valuesAreVisible } from "./conditions.ts";
 import { fewer, type Survey, survey, type Trip } from "./trips.ts";
@@ -38,7 +38,7 @@ function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
   const [limit] = loop.limit ? numbersOf(loop.limit, "its trip count") : [Infinity];
   const entries: (readonly Tensor[])[] = [];
   let [goesOn, state] = [loop.starts, loop.first];
-  while (entries.length < limit && numbersOf(goesOn, "its condition")[0]) {
+  while (entries.length < limit && loneNumber(goesOn, "its condition")) {
     if (entries.length === MOST_UNROLLED && !valuesAreVisible()) {
       fail(
         "unsupported",

@@ -15,7 +15,7 @@ import {
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { iota, narrow, reshape } from "../../../library/core/views.ts";
 import { np } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf, sizeTensor, tryKnown } from "../../imported/known.ts";
+import { loneNumber, loneSize, sizeTensor, tryKnown } from "../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import { widened } from "./operands.ts";
 
@@ -29,7 +29,7 @@ function partsOf(x: Tensor): Parts {
 }
 
 function positive(value: Tensor, what: string, node: OnnxNode): number {
-  const [count] = numbersOf(value, what);
+  const count = loneNumber(value, what);
   return count >= 1 ? count : node.refuse(`It needs ${what} to be at least 1, but that is ${count}.`);
 }
 
@@ -41,7 +41,7 @@ function spectrum(parts: Parts, onesided: number, node: OnnxNode): Parts {
 
 const dft: OnnxOp = ([x, given, axisInput], node) => {
   const parts = partsOf(x);
-  const asked = node.opset < 20 ? node.int("axis", 1) : axisInput ? numbersOf(axisInput, "axis")[0] : -2;
+  const asked = node.opset < 20 ? node.int("axis", 1) : axisInput ? loneNumber(axisInput, "axis") : -2;
   const axis = checkAxis("DFT", asked, x.ndim);
   if (axis === x.ndim - 1)
     fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
@@ -76,7 +76,7 @@ const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
 const cosineWindow =
   (...weights: number[]): OnnxOp =>
   ([given], node) => {
-    const [size] = sizesOf(given, "the size of the window");
+    const size = loneSize(given, "the size of the window");
     const [dtype, shorter] = [node.dtype("output_datatype", "float32"), node.int("periodic", 1) ? 0 : 1];
     if (typeof size === "number") {
       if (size < 0) node.refuse(`Its size is ${size}.`);

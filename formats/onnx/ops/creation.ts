@@ -7,13 +7,14 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { wrapPositions } from "../../../library/indexing/gather.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { knownGap } from "../../imported/gaps.ts";
-import { numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
+import { loneNumber, loneSize, sizesOf, tryKnown } from "../../imported/known.ts";
+import { checkRank } from "../../imported/required-inputs.ts";
 import { most } from "../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { scalar } from "./operands.ts";
 
 function stepOf(delta: Tensor): number {
-  const [step] = numbersOf(delta, "the step");
+  const step = loneNumber(delta, "the step");
   return step || fail("invalid-argument", `The step of a range cannot be ${step}.`);
 }
 
@@ -45,6 +46,7 @@ const eyeLike: OnnxOp = ([x], node) => {
 };
 
 const trilu: OnnxOp = ([x, k], node) => {
+  checkRank("input", x, 2, Infinity);
   const [rows, columns] = [-2, -1].map((axis) => lax.iota("int32", x.shape.at(axis) as number));
   const diagonals = columns.sub(rows.get(":", null));
   const limit = k ? toIndex(node.op, scalar(k)) : 0;
@@ -53,7 +55,7 @@ const trilu: OnnxOp = ([x, k], node) => {
 };
 
 const oneHot: OnnxOp = ([indices, depth, values], node) => {
-  const [classes] = sizesOf(depth.astype("int64"), "the depth");
+  const classes = loneSize(depth.astype("int64"), "the depth");
   const given = toIndex(node.op, indices.astype("int64"));
   const positions = node.opset < 11 ? given : wrapPositions(given, classes);
   const hot = nn.oneHot(positions, classes, { axis: node.int("axis", -1), dtype: "bool" });

@@ -3,6 +3,7 @@ import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { narrow } from "../../../library/core/views.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
+import { checkRank, requireInputs } from "../../imported/required-inputs.ts";
 import { convolve } from "./convolutions.ts";
 import { activationsOf } from "./gate-activations.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
@@ -52,6 +53,9 @@ function normalized(x: Tensor, scale: Tensor, bias: Tensor | undefined, node: On
 
 const embedLayerNormalization: OnnxOp = (inputs, node) => {
   const [ids, segmentIds, words, positions, segments, scale, bias, mask, positionIds] = inputs;
+  checkRank("input_ids", ids, 2);
+  checkRank("position_embedding", positions, 2);
+  if (segmentIds) requireInputs(inputs, [4]);
   const rows = (table: Tensor, at: Tensor): Tensor => np.take(table, at, { axis: 0 });
   const placed = rows(words, ids).add(
     positionIds ? rows(positions, positionIds) : narrow(positions, 0, 0, ids.shape[1]),

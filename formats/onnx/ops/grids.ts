@@ -44,6 +44,7 @@ const affineGrid: OnnxOp = ([given, size], node) =>
   inWorkingDType(given, (theta) => {
     const [batch, , ...space] = sizesOf(size, "size");
     const rank = space.length;
+    if (rank === 0) node.refuse("Its size must list a batch, channels and at least one more axis.");
     checkShapes(
       node,
       mayMatch(theta.shape, [batch, rank, rank + 1]),

@@ -30,7 +30,9 @@ export const unlessZero = (zero: Tensor | undefined): Tensor | undefined =>
 /** A scale or zero point of one element as a scalar, and a vector as one that runs along `axis` of `rank`. */
 export function alongAxis(parameter: Tensor, axis: number, rank: number): Tensor {
   if (parameter.size === 1) return reshape(parameter, []);
-  return parameter.ndim === 1 ? reshape(parameter, [parameter.size, ...Array(rank - axis - 1).fill(1)]) : parameter;
+  return parameter.ndim === 1 && axis < rank
+    ? reshape(parameter, [parameter.size, ...Array(rank - axis - 1).fill(1)])
+    : parameter;
 }
 
 /** `x - zero` in `dtype`. `place` gives `zero` a shape that broadcasts. */

@@ -4,6 +4,7 @@ import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { narrow, reshape } from "../../../library/core/views.ts";
 import { nn, np } from "../../../library/namespaces.ts";
+import { requireInputs } from "../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import { widened } from "./operands.ts";
 import { POOLS } from "./pools.ts";
@@ -42,7 +43,9 @@ function softmax(x: Tensor, node: OnnxNode): Tensor {
 }
 
 const concat: OnnxOp = (inputs, node) => {
-  const parts = range(0, (inputs.length - 2) / 3).map((i) => floatsAt(inputs, 2 + 3 * i));
+  const firsts = range(0, Math.ceil((inputs.length - 2) / 3)).map((i) => 2 + 3 * i);
+  for (const first of firsts) requireInputs(inputs, [first, first + 1]);
+  const parts = firsts.map((first) => floatsAt(inputs, first));
   return quantized(np.concatenate(parts, { axis: node.int("axis") }), inputs, inputs[2].dtype);
 };
 

@@ -3,6 +3,7 @@ import { formatShape, range, type Shape } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { broadcast, iota, mayMatch, narrow, reshape } from "../../../library/core/views.ts";
 import { lax, np } from "../../../library/namespaces.ts";
+import { checkRank } from "../../imported/required-inputs.ts";
 import { type Activation, activationsOf } from "./gate-activations.ts";
 import { dynamicProduct } from "./integer-products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
@@ -15,7 +16,8 @@ const DIRECTIONS = new Map([
   ["bidirectional", [false, true]],
 ]);
 
-const entry = (x: Tensor, i: number): Tensor => reshape(narrow(x, 0, i, 1), x.shape.slice(1));
+const entry = (x: Tensor, i: number): Tensor =>
+  reshape(narrow(checkRank("input for each direction", x, 1, Infinity), 0, i, 1), x.shape.slice(1));
 const stacked = (parts: Tensor[], axis: number): Tensor =>
   parts.length === 1 ? np.expandDims(parts[0], axis) : np.stack(parts, { axis });
 

@@ -5,7 +5,7 @@ import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { narrow, reverse } from "../../../library/core/views.ts";
 import { nn, np } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { loneNumber, loneSize } from "../../imported/known.ts";
 import { type Along, extreme, mean, product, runningTotals, sum } from "../../imported/reductions.ts";
 import type { OnnxOp, OnnxOps } from "./node.ts";
 import { axisOf, listedAxes } from "./operands.ts";
@@ -39,7 +39,7 @@ const running =
   (kind: "cumsum" | "cumprod"): OnnxOp =>
   ([x, axis], node) =>
     runningTotals(kind, x, {
-      axis: checkAxis(node.op, numbersOf(axis, "the axis")[0], x.ndim),
+      axis: checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim),
       reverse: node.int("reverse", 0) !== 0,
       exclusive: node.int("exclusive", 0) !== 0,
     });
@@ -47,7 +47,7 @@ const running =
 const topK: OnnxOp = ([x, k], node) => {
   const axis = axisOf(node, x.ndim, -1);
   const order = np.argsort(x, { axis, descending: node.int("largest", 1) !== 0, stable: true });
-  const positions = narrow(order, axis, 0, k ? sizesOf(k, "k")[0] : node.int("k"));
+  const positions = narrow(order, axis, 0, k ? loneSize(k, "k") : node.int("k"));
   return [
     np.takeAlongAxis(x, positions, { axis, mode: "clip", wrapNegativeIndices: false }),
     positions.astype("int64"),

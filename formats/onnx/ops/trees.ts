@@ -51,7 +51,8 @@ function leavesOf(x: Tensor, node: OnnxNode): Tensor {
       : fail("invalid-model", "Its lists of nodes differ in length.");
   const ways = ["true", "false"].map((side) => {
     const ends = node.ints(`nodes_${side}leafs`);
-    return [...node.ints(`nodes_${side}nodeids`).map((id, i) => (ends[i] ? leaves[id] : id)), ...leaves];
+    const leaf = (id: number): number => leaves[id] ?? fail("invalid-model", `It has no leaf ${id}.`);
+    return [...node.ints(`nodes_${side}nodeids`).map((id, i) => (ends[i] ? leaf(id) : id)), ...leaves];
   });
   const modes = numbersOf(node.tensor("nodes_modes"));
   if (modes.some((mode) => mode > MEMBERSHIP)) node.refuse("One of its nodes_modes is not known.");

@@ -6,6 +6,7 @@ import { channelsLast } from "../../../library/lax/conv-layouts.ts";
 import { dilatedSize, resolvePadding } from "../../../library/lax/window-padding.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { checkRank } from "../../imported/required-inputs.ts";
 import { paddingOf, spatial, steps, toChannelsLast, toDataFormat } from "./layout.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
@@ -31,8 +32,11 @@ function convolve(node: TfNode, input: Tensor, filter: Tensor): Tensor {
 const convolveTransposed: Rule = ([sizes, filter, given], node) => {
   const y = toChannelsLast(node, given);
   const rank = y.ndim;
+  checkRank("filter", filter, rank);
   const shape = sizesOf(sizes);
   const whole = shape.length === rank;
+  if (!whole && shape.length !== rank - 2)
+    fail("shape-mismatch", `It has ${shape.length} input sizes for ${rank} axes.`);
   const space = whole ? spatial(node, shape) : shape;
   const [strides, dilations] = [steps(node, "strides", rank), steps(node, "dilations", rank)];
   const window = dilations.map((dilation, i) => dilatedSize(filter.shape[i], dilation));

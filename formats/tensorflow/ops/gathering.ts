@@ -7,8 +7,9 @@ import { agree, iota } from "../../../library/core/views.ts";
 import { inRange } from "../../../library/indexing/bounds.ts";
 import { gather } from "../../../library/indexing/gather.ts";
 import { nn, np } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { loneNumber, loneSize, sizesOf } from "../../imported/known.ts";
 import { reversePrefixes } from "../../imported/rearranging.ts";
+import { checkRank } from "../../imported/required-inputs.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
 // As in TensorFlow on a GPU, a position out of range, which a negative one is, reads zero and writes nothing.
@@ -25,7 +26,7 @@ function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], plac
 const gatherAlong: Rule = ([params, indices, given], node) => {
   const asked = node.int("batch_dims", 0);
   const shared = asked < 0 ? asked + indices.ndim : asked;
-  const axis = checkAxis(node.op, given ? numbersOf(given)[0] : shared, params.ndim);
+  const axis = checkAxis(node.op, given ? loneNumber(given, "the axis") : shared, params.ndim);
   if (shared < 0 || shared > Math.min(axis, indices.ndim)) {
     fail(
       "invalid-axis",
@@ -44,6 +45,7 @@ const coordinates = (node: TfNode, indices: Tensor): Tensor[] => np.unstack(toIn
 
 const gatherNd: Rule = ([x, indices], node) => {
   const depth = checkInteger(node.op, "number of coordinates", indices.shape.at(-1));
+  checkRank("params", x, depth, Infinity);
   if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
   return read(node, x, range(0, depth), coordinates(node, indices), 0);
 };
@@ -59,7 +61,7 @@ export const GATHERING: Rules = {
   GatherV2: gatherAlong,
   InvertPermutation: ([x]) => np.argsort(x).astype(x.dtype),
   OneHot: ([indices, depth, on, off], node) =>
-    np.where(nn.oneHot(indices, sizesOf(depth)[0], { axis: node.int("axis", -1), dtype: "bool" }), on, off),
+    np.where(nn.oneHot(indices, loneSize(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" }), on, off),
   ResourceGather: gatherAlong,
   ResourceGatherNd: gatherNd,
   ReverseSequence: ([x, lengths], node) => reversePrefixes(x, lengths, [node.int("batch_dim", 0), node.int("seq_dim")]),

@@ -2,7 +2,8 @@ import { maxDim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { np, tf } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { loneSize, numbersOf } from "../../imported/known.ts";
+import { checkRank } from "../../imported/required-inputs.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
 /** Refuses all diagonals but the main one. */
@@ -15,9 +16,10 @@ function checkMain(node: TfNode, offsets: Tensor | undefined): void {
 const diag: Rule = ([diagonal, k, ...given], node) => {
   checkMain(node, k);
   if (given.length === 0) return tf.MatrixDiag(diagonal);
+  checkRank("diagonal", diagonal, 1, Infinity);
   const [rows, columns] = given
     .slice(0, 2)
-    .map((count) => maxDim(sizesOf(count)[0], diagonal.shape[diagonal.ndim - 1]));
+    .map((count) => maxDim(loneSize(count, "a size"), diagonal.shape[diagonal.ndim - 1]));
   return tf.MatrixSetDiag(np.broadcastTo(given[2], [...diagonal.shape.slice(0, -1), rows, columns]), diagonal);
 };
 

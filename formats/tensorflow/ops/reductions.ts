@@ -1,7 +1,7 @@
 import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, tf } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf } from "../../imported/known.ts";
+import { loneNumber, numbersOf, sizesOf } from "../../imported/known.ts";
 import { type Along, extreme, mean, product, runningTotals, sum } from "../../imported/reductions.ts";
 import type { Rule, Rules } from "./node.ts";
 
@@ -15,13 +15,13 @@ const reduction =
 const position =
   (kind: "argmax" | "argmin"): Rule =>
   ([x, axis], node) =>
-    np[kind](x, { axis: numbersOf(axis)[0] }).astype(node.dtype("output_type", "int64"));
+    np[kind](x, { axis: loneNumber(axis, "the axis") }).astype(node.dtype("output_type", "int64"));
 
 const running =
   (kind: "cumsum" | "cumprod"): Rule =>
   ([x, axis], node) =>
     runningTotals(kind, x, {
-      axis: checkAxis(node.op, numbersOf(axis)[0], x.ndim),
+      axis: checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim),
       reverse: node.bool("reverse", false),
       exclusive: node.bool("exclusive", false),
     });
@@ -61,7 +61,7 @@ export const REDUCTIONS: Rules = {
   ],
   Sum: reduction(sum),
   TopKV2: ([x, k], node) => {
-    const [values, positions] = lax.topK(x, numbersOf(k)[0]);
+    const [values, positions] = lax.topK(x, loneNumber(k, "k"));
     return [values, positions.astype(node.dtype("index_type", "int32"))];
   },
 };

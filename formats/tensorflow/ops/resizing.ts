@@ -1,7 +1,9 @@
 import { type Dim, maxDim, subDims } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { sizesOf } from "../../imported/known.ts";
+import { checkRank } from "../../imported/required-inputs.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
 const alignsCorners = (node: TfNode): boolean => node.bool("align_corners", false);
@@ -33,6 +35,8 @@ function linear(node: TfNode, x: Tensor, axis: number, size: Dim): Tensor {
 const resize =
   (along: typeof linear): Rule =>
   ([images, size], node) => {
+    checkRank("images", images, 4);
+    if (size.size !== 2) fail("shape-mismatch", `It needs a height and a width, but has ${size.size} sizes.`);
     const [height, width] = sizesOf(size);
     return along(node, along(node, images, 2, width), 1, height);
   };

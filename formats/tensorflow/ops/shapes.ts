@@ -1,21 +1,26 @@
 import { type Dim, productOf } from "../../../compiler/ir/dim.ts";
 import { isInteger } from "../../../compiler/ir/dtype.ts";
+import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np, tf } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
+import { loneNumber, loneSize, numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
 import type { Rule, Rules, TfNode } from "./node.ts";
 
 const shapeOf = (x: Tensor, node: TfNode): Tensor => sizeTensor(x.shape, node.dtype("out_type", "int32"));
 
 function pairsOf(matrix: Tensor): Dim[][] {
   const flat = sizesOf(matrix);
+  if (flat.length % 2) fail("shape-mismatch", `It needs pairs of margins, but has ${flat.length} values.`);
   return flat.flatMap((first, i) => (i % 2 === 0 ? [[first, flat[i + 1]]] : []));
 }
 
 const range: Rule = ([start, limit, delta]) => {
   const { dtype } = start;
-  if (isInteger(dtype)) return np.arange(sizesOf(start)[0], sizesOf(limit)[0], numbersOf(delta)[0], { dtype });
-  const [count] = numbersOf(limit.sub(start).div(delta).ceil());
+  if (isInteger(dtype))
+    return np.arange(loneSize(start, "the start"), loneSize(limit, "the limit"), loneNumber(delta, "the step"), {
+      dtype,
+    });
+  const count = loneNumber(limit.sub(start).div(delta).ceil());
   return lax.iota(dtype, count).mul(delta).add(start);
 };
 
@@ -39,12 +44,12 @@ export const SHAPES: Rules = {
   BatchToSpaceND: ([x, block, crops]) => tf.BatchToSpaceND(x, sizesOf(block), pairsOf(crops)),
   BroadcastArgs: ([a, b]) => sizeTensor(np.broadcastShapes(sizesOf(a), sizesOf(b)), a.dtype),
   BroadcastTo: ([x, shape]) => tf.BroadcastTo(x, sizesOf(shape)),
-  Concat: ([axis, ...parts]) => tf.ConcatV2(parts, numbersOf(axis)[0]),
-  ConcatV2: (inputs) => tf.ConcatV2(inputs.slice(0, -1), numbersOf(inputs[inputs.length - 1])[0]),
+  Concat: ([axis, ...parts]) => tf.ConcatV2(parts, loneNumber(axis, "the axis")),
+  ConcatV2: (inputs) => tf.ConcatV2(inputs.slice(0, -1), loneNumber(inputs[inputs.length - 1], "the axis")),
   ConjugateTranspose: ([x, order]) => tf.ConjugateTranspose(x, numbersOf(order)),
   DepthToSpace: blocks(tf.DepthToSpace),
   Empty: ([shape], node) => np.zeros(sizesOf(shape), { dtype: node.dtype("dtype") }),
-  ExpandDims: ([x, axis]) => tf.ExpandDims(x, numbersOf(axis)[0]),
+  ExpandDims: ([x, axis]) => tf.ExpandDims(x, loneNumber(axis, "the axis")),
   Fill: ([shape, value]) => np.broadcastTo(value, sizesOf(shape)),
   OnesLike: ([x]) => np.onesLike(x),
   Pack: (parts, node) => np.stack(parts, { axis: node.int("axis", 0) }),

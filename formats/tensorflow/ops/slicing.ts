@@ -1,9 +1,10 @@
 import { addDims, type Dim, subDims } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import type { Index } from "../../../library/indexing/parse.ts";
 import { lax, np } from "../../../library/namespaces.ts";
-import { numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
+import { loneNumber, loneSize, numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
 import type { Rule, Rules } from "./node.ts";
 
@@ -24,9 +25,12 @@ const stridedSlice: Rule = ([x, begin, end, strides], node) => {
 };
 
 const slice: Rule = ([x, begin, size]) => {
+  if (begin.size !== x.ndim || size.size !== x.ndim) {
+    fail("shape-mismatch", `It has ${begin.size} starts and ${size.size} sizes for ${x.ndim} axes.`);
+  }
   const starts = x.shape.map((_, axis) => begin.get(axis));
   const counts = sizesOf(size).map((count, axis) =>
-    count === -1 ? subDims(x.shape[axis], sizesOf(starts[axis])[0]) : count,
+    count === -1 ? subDims(x.shape[axis], loneSize(starts[axis])) : count,
   );
   const first = tryKnown(begin);
   if (!first) return lax.dynamicSlice(x, starts, counts);
@@ -55,9 +59,9 @@ export const SLICING: Rules = {
   Pad: pad,
   PadV2: pad,
   Slice: slice,
-  Split: ([axis, x], node) => np.split(x, node.int("num_split"), { axis: numbersOf(axis)[0] }),
+  Split: ([axis, x], node) => np.split(x, node.int("num_split"), { axis: loneNumber(axis, "the axis") }),
   SplitV: ([x, sizes, axis], node) =>
-    splitInto(node.op, x, checkAxis(node.op, numbersOf(axis)[0], x.ndim), sizesOf(sizes)),
+    splitInto(node.op, x, checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim), sizesOf(sizes)),
   StridedSlice: stridedSlice,
   Unpack: ([x], node) => {
     const axis = checkAxis(node.op, node.int("axis", 0), x.ndim);

@@ -3,7 +3,8 @@ import { grad, lax, linalg, nn, np, parseIR, random, spec, trace, vmap } from "t
 import { irFiles, readIrFiles } from "../../../dist/cli/ir-files.js";
 import { DTYPES } from "../../../dist/compiler/ir/dtype.js";
 import { fixture, fixturesIn } from "../fixtures.js";
-import { textMutator, textOf } from "../mutate/text.js";
+import { EDGES } from "../mutate/bytes.js";
+import { changeList, textMutator, textOf } from "../mutate/text.js";
 import { insist, mustWork } from "../oracle.js";
 import { runGraph } from "../run-graph.js";
 import { mutateSafetensors } from "./arrays.js";
@@ -56,15 +57,58 @@ function checkPrinting(graph) {
   insist(again === text, `The text changes when it is read and printed.\n${text}${again}`);
 }
 
+/** `text` with the types that `error` says it should have, if that is what is wrong. */
+function retyped(text, { reason = "", position }) {
+  const [, results] = /^@.* returns (.*), not /.exec(reason) ?? [];
+  if (results) return text.replace(/(?<=^func .*-> ).*?(?=(?: optimized)? \{)/m, () => `(${results})`);
+  const [, types] = / gives (.*) here, /.exec(reason) ?? [];
+  if (!types) return text;
+  const lines = text.split("\n");
+  return lines
+    .map((line, i) => (i + 1 === position.line ? line.replace(/(?<= : )[^:]*\]/, () => types) : line))
+    .join("\n");
+}
+
+/** Most changes to an op change its type. Mending the types that follow lets such a change reach the compiler. */
+function parseMending(text, tries = 20) {
+  try {
+    return parseIR(text);
+  } catch (error) {
+    const mended = retyped(text, error);
+    if (mended === text || tries === 0) throw error;
+    return parseMending(mended, tries - 1);
+  }
+}
+
+/** Changes the operands and attributes of one op, and nothing else. */
+function mutateOp(text, choices) {
+  const found = [...text.matchAll(/(?<== [\w.]+ ).*(?= : )/g)];
+  const withAttributes = found.filter(([middle]) => middle.includes("{"));
+  const { 0: middle = "", index = 0 } = choices.pick(choices.chance(0.7) ? withAttributes : found) ?? {};
+  const changed = middle.replace(/(?<![\w%.])-?\d+(?![\w.])|\[[^[\]]*\]|%\w+/g, (part) => {
+    if (!choices.chance(0.35)) return part;
+    if (part[0] === "%") return choices.pick(text.slice(0, index).match(/%\w+/g) ?? [part]);
+    const changeSize = (size) => choices.pick([0, 1, 2, 3, -1, `${size} + 1`, "n", choices.pick(EDGES)]);
+    if (part[0] !== "[") return changeSize(part);
+    const items = part.slice(1, -1).split(", ");
+    const at = choices.below(items.length);
+    return `[${(choices.chance(0.3) ? changeList(items, choices) : items.with(at, changeSize(items[at]))).join(", ")}]`;
+  });
+  return text.slice(0, index) + changed + text.slice(index + middle.length);
+}
+
+const mutateAnywhere = textMutator("model.ir", WORDS);
+
 export const ir = {
-  count: 150,
+  count: 50,
   seeds: () => [
     ...fixturesIn("passes").flatMap((file) => textOf(fixture(`passes/${file}`)).split(/^\/\/ -----\n/m)),
     ...tracedGraphs().map((graph) => withoutPositions(String(graph))),
   ],
-  mutate: textMutator("model.ir", WORDS),
+  mutate: (text, choices) =>
+    choices.chance(0.5) ? { "model.ir": Buffer.from(mutateOp(text, choices)) } : mutateAnywhere(text, choices),
   async read(input) {
-    const graph = parseIR(textOf(input["model.ir"]));
+    const graph = parseMending(textOf(input["model.ir"]));
     checkPrinting(graph);
     await runGraph(graph);
   },
@@ -84,6 +128,6 @@ export const irWeights = {
   mutate: ({ text, weights }, choices) =>
     choices.chance(0.5)
       ? { "model.ir": Buffer.from(text), "model.safetensors": mutateSafetensors(weights, choices) }
-      : { ...textMutator("model.ir", WORDS)(text, choices), "model.safetensors": weights },
+      : { ...mutateAnywhere(text, choices), "model.safetensors": weights },
   read: (input, folder) => checkPrinting(readIrFiles(join(folder, "model.ir"), textOf(input["model.ir"]))),
 };

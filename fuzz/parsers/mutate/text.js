@@ -27,7 +27,7 @@ function changeToken(text, words, choices) {
   const token = tokens[at] ?? "";
   if (choices.chance(0.65)) return tokens.toSpliced(at, 1, likeToken(token, known, choices)).join("");
   const other = choices.pick(choices.chance(0.8) ? known : ODD_WORDS) ?? "";
-  const repeated = token.repeat(choices.pick([2, 100, 20_000]));
+  const repeated = token.slice(0, 20).repeat(choices.pick([2, 100, 20_000]));
   return tokens.toSpliced(at, 1, choices.pick(["", other, other + token, `${token}, ${token}`, repeated])).join("");
 }
 
