@@ -1,0 +1,34 @@
+import { CONTROL } from "./control.js";
+import { ELEMENTWISE } from "./elementwise.js";
+import { INDEXING } from "./indexing.js";
+import { LAYOUT } from "./layout.js";
+import { PRODUCTS } from "./products.js";
+import { REDUCTIONS } from "./reductions.js";
+import { TRANSFORMATIONS } from "./transformations.js";
+
+// A kind of step is a function of the scope and of the slot to work on. It makes all of its random choices at once, and
+// reads a symbolic size only from the tensors that it is later given, so that it can be traced again with static sizes.
+const KINDS = { ...ELEMENTWISE, ...LAYOUT, ...INDEXING, ...REDUCTIONS, ...PRODUCTS, ...CONTROL, ...TRANSFORMATIONS };
+
+const WEIGHTS = {
+  arithmetic: 10,
+  unary: 4,
+  binary: 3,
+  smooth: 4,
+  convert: 4,
+  select: 2,
+  transpose: 2,
+  reshape: 3,
+  slice: 3,
+  pad: 2,
+  reduce: 5,
+  scatter: 2,
+  matmul: 3,
+  convolve: 2,
+  grad: 4,
+  vmap: 3,
+  scan: 2,
+};
+
+/** `[name, plan]` for each kind, as many times as its weight. */
+export const STEPS = Object.entries(KINDS).flatMap((entry) => new Array(WEIGHTS[entry[0]] ?? 1).fill(entry));

@@ -1,0 +1,78 @@
+import { lax, nn, np } from "../compiler.js";
+import { use } from "../program.js";
+import { axesOf, isFixed } from "./layout.js";
+
+/** Slots of positions for one or more axes of `a`, and a function from their tensors to the index. */
+function tensorIndex(s, a) {
+  const axes = [...new Set([s.axis(a), ...axesOf(a).filter(() => s.chance(0.25))])];
+  const shape = Array.from({ length: s.pick([0, 1, 1, 1, 2]) }, s.size);
+  const slots = axes.map((axis) => s.positions(s.chance(0.8) ? shape : [], a.sizes[axis]));
+  return { slots, indexOf: (positions) => axesOf(a).map((axis) => positions[axes.indexOf(axis)] ?? ":") };
+}
+
+/** The shape of a block that fits `a`, with `undefined` for a whole axis. */
+const blockOf = (s, a) =>
+  a.shape.map((size, i) => (isFixed(size) || s.flip() ? s.between(Math.min(size, 1) || 0, a.sizes[i]) : undefined));
+
+const startsOf = (s, a) => a.sizes.map((size) => s.fresh("int32", [], { draw: () => s.between(-2, size + 1) }));
+
+export const INDEXING = {
+  gather(s, a) {
+    const { slots, indexOf } = tensorIndex(s, a);
+    return use((x, ...positions) => x.get(...indexOf(positions)), a, ...slots);
+  },
+  takeAlongAxis(s, a) {
+    const axis = s.axis(a);
+    return use(
+      (x, at) => np.takeAlongAxis(x, at, { axis }),
+      a,
+      s.positions(a.shape.with(axis, s.size()), a.sizes[axis]),
+    );
+  },
+  scatter(s, a) {
+    const { slots, indexOf } = tensorIndex(s, a);
+    const [combine, whole] = [s.pick(["set", "set", "add", "add", "mul", "min", "max"]), s.chance(0.8)];
+    const update = (x, source, ...positions) =>
+      x.at(...indexOf(positions))[combine](whole ? np.flip(source.get(...indexOf(positions))) : source);
+    return use(update, a, s.operand(a.dtype, whole ? a.shape : []), ...slots);
+  },
+  updateSlice(s, a) {
+    const index = a.sizes.map(() => s.pick([":", "1:", "::2", ":-1", "::-1", 0, -1]));
+    const combine = s.pick(["set", "add", "max"]);
+    return use((x, y) => x.at(...index)[combine](np.flip(y.get(...index))), a, s.operand(a.dtype, a.shape));
+  },
+  dynamicSlice(s, a) {
+    const block = blockOf(s, a);
+    const sizesIn = (x) => block.map((size, i) => size ?? x.shape[i]);
+    return use((x, ...starts) => lax.dynamicSlice(x, starts, sizesIn(x)), a, ...startsOf(s, a));
+  },
+  dynamicUpdateSlice(s, a) {
+    const update = s.operand(
+      a.dtype,
+      blockOf(s, a).map((size, i) => size ?? a.shape[i]),
+    );
+    return use((x, y, ...starts) => lax.dynamicUpdateSlice(x, y, starts), a, update, ...startsOf(s, a));
+  },
+  oneHot: (s, a) => use(nn.oneHot, a, s.between(1, 5)),
+  sort(s, a) {
+    const [axis, descending, k] = [s.axis(a), s.flip(), s.between(1, 3)];
+    const forms = [
+      (x) => np.sort(x, { axis, descending }),
+      (x) => np.argsort(x, { axis, descending }),
+      (x) => lax.topK(x, k),
+      (x, y) => lax.sort([x, y], { dimension: axis, numKeys: Math.min(k, 2) }),
+    ];
+    return use(s.pick(forms), a, s.operand(s.dtype(), a.shape));
+  },
+  search(s, a) {
+    const [size, side] = [s.between(1, 9), s.pick(["left", "right"])];
+    const forms = [
+      (x, y) => np.searchsorted(np.sort(np.ravel(y)), x, { side }),
+      (x) => np.flatnonzero(x, { size }),
+      (x) => np.unique(x, { size }),
+      (x) => np.bincount(np.ravel(x), { length: size }),
+      np.isin,
+    ];
+    return use(s.pick(forms), a, s.mate(a, a.dtype));
+  },
+};

@@ -1,0 +1,72 @@
+import { lax, linalg, nn, np } from "../compiler.js";
+import { use } from "../program.js";
+import { cast } from "./elementwise.js";
+import { axesOf, isFixed } from "./layout.js";
+
+const LETTERS = "abcdef";
+
+/** A convolution of `a`, or of a new image with enough channels for the tiled schedules. */
+function convolve(s, given) {
+  const image = () => [s.pick([1, 1, 2]), s.pick([s.size(), 6, 9]), s.pick([5, 8, 13]), s.pick([3, 8, 16, 20, 32])];
+  const a = [3, 4, 5].includes(given.ndim) ? given : s.fresh(given.dtype, image(), { constant: false });
+  const space = "HWD".slice(0, a.ndim - 2);
+  const layout = a !== given || s.flip() ? `N${space}C` : `NC${space}`;
+  const channels = a.shape[layout.indexOf("C")];
+  s.require(isFixed(channels) && channels > 0);
+  const plain = s.chance(0.4);
+  const each = (choices) => [...space].map(() => (plain ? choices[0] : s.pick(choices)));
+  const groups = s.pick([1, 1, channels, channels % 2 ? 1 : 2]);
+  const outputs = groups * s.pick(groups > 2 ? [1, 1, 2] : [1, 3, 8, 16, 19]);
+  const kernel = s.fresh(a.dtype, [...each([3, 1, 2, 3, 5]), channels / groups, outputs], { constant: s.chance(0.6) });
+  const options = {
+    dimensionNumbers: [layout, `${space}IO`, layout],
+    featureGroupCount: groups,
+    rhsDilation: each([1, 1, 1, 2]),
+    lhsDilation: each([1, 1, 1, 1, 2]),
+  };
+  const explicit = [...space].map(() => [s.between(-1, 2), s.below(3)]);
+  const [strides, padding] = [each([1, 1, 2, 3]), s.pick(["SAME", "VALID", explicit])];
+  return use((x, w) => lax.convGeneralDilated(x, w, strides, padding, options), a, kernel);
+}
+
+/** The square matrices `x`, moved far from any singular one, since a factorisation's errors grow near those. */
+const dominant = (x) => np.tanh(x).add(np.eye(x.shape.at(-1), { dtype: x.dtype }).mul(x.shape.at(-1)).mul(2));
+
+export const PRODUCTS = {
+  matmul(s, a) {
+    s.require(a.ndim > 0);
+    const batch = s.chance(0.3) ? a.shape.slice(0, -2).map((size) => (s.flip() ? size : 1)) : [];
+    const preferredElementType = s.chance(0.3) ? (a.dtype.includes("int") ? "int32" : "float32") : undefined;
+    const product = (x, y) => np.matmul(x, y, { preferredElementType });
+    if (s.chance(0.15)) return use((x) => product(x, np.swapaxes(x, -1, -2)), a);
+    if (s.chance(0.3)) return use(product, s.operand(a.dtype, [...batch, s.size(), a.shape.at(-2) ?? a.shape[0]]), a);
+    return use(product, a, s.operand(a.dtype, [...batch, a.shape.at(-1), s.size()]));
+  },
+  quantizedMatmul(s, a) {
+    s.require(a.ndim > 0);
+    const [dtype, zero] = [s.pick(["int8", "uint8", "int16"]), s.pick([0, 3, 128])];
+    const widened = (x) => cast(x, dtype).astype("int32").sub(zero);
+    return use((x, y) => widened(x).matmul(widened(y)), a, s.operand(dtype, [a.shape.at(-1), s.size()]));
+  },
+  einsum(s, a) {
+    const shared = s.shuffled(s.some(axesOf(a)));
+    const [left, right] = [axesOf(a), shared].map((axes) => axes.map((axis) => LETTERS[axis]).join(""));
+    const result = s.shuffled([...s.some([...left]), "z"]).join("");
+    const b = s.operand(a.dtype, [...shared.map((axis) => a.shape[axis]), s.size()]);
+    return use((x, y) => np.einsum(`${left},${right}z->${result}`, x, y), a, b);
+  },
+  convolve,
+  attention(s, a) {
+    s.require(a.ndim === 3 || a.ndim === 4);
+    const length = s.size();
+    const [keys, values] = [0, 1].map(() => s.operand(a.dtype, a.shape.with(-3, length)));
+    const isCausal = s.flip();
+    return use((q, k, v) => nn.dotProductAttention(q, k, v, { isCausal }), a, keys, values);
+  },
+  linearAlgebra(s, a) {
+    s.require(a.ndim >= 2 && a.sizes.at(-1) <= 5 && s.depth < 2 && s.flip());
+    const gram = (x) => dominant(np.swapaxes(x, -1, -2).matmul(x));
+    const f = s.pick([linalg.det, linalg.inv, linalg.cholesky, linalg.qr, linalg.eigvalsh, linalg.svdvals]);
+    return use((x) => f(gram(x)), a);
+  },
+};

@@ -1,0 +1,65 @@
+import { lax, nn, np } from "../compiler.js";
+import { use } from "../program.js";
+import { listed } from "./elementwise.js";
+import { axesOf } from "./layout.js";
+
+const overAxes = (functions) => (s, a) => {
+  const f = s.pick(functions);
+  const options = { axis: s.chance(0.6) ? s.axis(a) : s.some(axesOf(a)), keepdims: s.flip() };
+  return use((x) => f(x, options), a);
+};
+
+const alongAxis = (functions) => (s, a) => {
+  const [f, axis] = [s.pick(functions), s.flip() ? a.ndim - 1 : s.axis(a)];
+  return use((x) => f(x, { axis }), a);
+};
+
+/** Computations for `lax.reduce` and `lax.reduceWindow`, with their initial values. The last is none of the built-in ones. */
+const MONOIDS = [
+  [np.add, 0],
+  [np.maximum, 0],
+  [np.minimum, 1],
+  [np.multiply, 1],
+  [np.bitwiseOr, 0],
+  [np.bitwiseAnd, 1],
+  [np.bitwiseXor, 0],
+];
+
+export const REDUCTIONS = {
+  reduce: overAxes(listed(np, "sum sum sum mean max min prod any all")),
+  statistic: overAxes([...listed(np, "var std ptp nansum nanmax nanmean countNonzero median"), nn.logsumexp]),
+  extremePosition: alongAxis(listed(np, "argmax argmin")),
+  normalize: alongAxis(listed(nn, "softmax softmax logSoftmax layerNorm standardize")),
+  cumulative(s, a) {
+    const [f, axis, reverse] = [s.pick(listed(lax, "cumsum cumsum cumprod cummin cummax")), s.axis(a), s.flip()];
+    return use(
+      s.chance(0.85) ? (x) => f(x, { axis, reverse }) : (x) => lax.associativeScan(np.maximum, x, { axis, reverse }),
+      a,
+    );
+  },
+  generalReduce(s, a) {
+    const [[f, initial], axes] = [s.pick(MONOIDS), s.some(axesOf(a))];
+    return use((x) => lax.reduce(x, np.array(initial, { dtype: x.dtype }), f, axes), a);
+  },
+  window(s, a) {
+    const [f, initial] = s.pick(MONOIDS);
+    const each = (choices) => a.sizes.map(() => s.pick(choices));
+    const [window, strides, padding] = [each([1, 1, 2, 3]), each([1, 1, 2, 3]), s.pick(["SAME", "VALID"])];
+    const options = { windowDilation: each([1, 1, 1, 2]), baseDilation: each([1, 1, 1, 1, 2]) };
+    return use(
+      (x) => lax.reduceWindow(x, np.array(initial, { dtype: x.dtype }), f, window, strides, padding, options),
+      a,
+    );
+  },
+  pool(s, a) {
+    const [f, window] = [s.pick([nn.maxPool, nn.avgPool]), a.sizes.slice(2).map(() => s.between(1, 3))];
+    s.require(window.length > 0);
+    const options = { strides: window.map(() => s.between(1, 2)), padding: s.pick(["SAME", "VALID"]) };
+    return use((x) => f(x, window, options), a);
+  },
+  fourier(s, a) {
+    const f = s.pick(listed(np.fft, "fft ifft rfft irfft"));
+    const options = { axis: s.axis(a), n: s.flip() ? undefined : s.pick([1, 2, 6, 8, 13, 17, 30, 64, 121]) };
+    return use((x) => f(x, options), a);
+  },
+};
