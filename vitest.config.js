@@ -9,6 +9,9 @@ const LONG_SUITES = [
   "cancellation",
   "cli-signatures",
   "export-onnx-ops",
+  "hosts/artefact",
+  "hosts/faults",
+  "hosts/library",
   "onnx-models",
   "random-graphs",
   "viewer",
@@ -29,7 +32,7 @@ export default defineConfig({
   },
   test: {
     include: ["test/**/*.test.js"],
-    exclude: left.map((name) => `test/${name}.test.js`),
+    exclude: ["**/node_modules/**", ...left.map((name) => `test/${name}.test.js`)],
     globalSetup: ["test/support/global-setup.js"],
     setupFiles: ["test/support/setup.js"],
     // Loading Binaryen takes a second, so test files share a process.

@@ -1,5 +1,5 @@
 import { ARRAY_TYPES, type DType, type TypedArray } from "./arrays.ts";
-import { growTo, MARGIN, roundUp } from "./memory.ts";
+import { growTo, MARGIN, newMemory, roundUp } from "./memory.ts";
 
 /** A range of the heap. */
 export interface Block {
@@ -38,7 +38,7 @@ export class Heap {
   #budget = SPARE_BYTES;
 
   constructor(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }) {
-    this.memory = new WebAssembly.Memory(descriptor);
+    this.memory = newMemory(descriptor);
     // glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result
     // that is copied out then pays for fresh pages: up to twice the time of a softmax. This buffer is never touched, so
     // it costs nothing, and collecting it raises that threshold as far as it goes.

@@ -29,3 +29,15 @@ export function growTo(memory: WebAssembly.Memory, bytes: number): void {
     throw memoryShortage(bytes);
   }
 }
+
+/** Throws a coded error where the host has no more. */
+export function newMemory(descriptor: WebAssembly.MemoryDescriptor): WebAssembly.Memory {
+  try {
+    return new WebAssembly.Memory(descriptor);
+  } catch {
+    throw new TracefuseError(
+      "out-of-memory",
+      "The host has no more WebAssembly memories: a page gets about 120. Load a model once and share it, and drop those that are no longer needed.",
+    );
+  }
+}

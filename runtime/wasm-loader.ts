@@ -3,13 +3,13 @@ import {
   type Asset,
   bytesOf,
   checkLoadOptions,
+  faultOf,
   fetchAsset,
-  fromAnotherBuild,
   loadFailure,
   unwrapWeights,
 } from "./assets.ts";
-import type { TracefuseError } from "./errors.ts";
 import { type CodeRange, relaxedIfAllowed } from "./relaxed.ts";
+import { checkWasmAllowed } from "./wasm-allowed.ts";
 import { createModel, type WasmModelManifest } from "./wasm-model.ts";
 
 // The entry of the code that every wasm artefact carries.
@@ -23,47 +23,53 @@ interface LoadOptions {
   readonly weights?: unknown;
 }
 
-const OPTIONS = ["wasm", "weights"];
+const isModule = (value: unknown): value is WebAssembly.Module =>
+  globalThis.WebAssembly && value instanceof WebAssembly.Module;
 
-const cannotCompile = ({ file }: Asset, cause: unknown): TracefuseError =>
-  loadFailure(
-    `Cannot compile ${file}. It may be damaged, or the host may forbid it: allow 'wasm-unsafe-eval', or pass a WebAssembly.Module.`,
-    cause,
-  );
+function checkOptions({ wasm }: WasmArtefact, options: LoadOptions): void {
+  checkLoadOptions(options, ["wasm", "weights"]);
+  if (isModule(options.wasm)) return;
+  checkWasmAllowed(`In workerd, import ${wasm.file} and pass it as load({ wasm }).`);
+}
 
 const codeOf = ({ wasm, manifest }: WasmArtefact, supplied: unknown) =>
   relaxedIfAllowed(bytesOf(wasm, "wasm", supplied), manifest.relaxable);
 
+function cannotCompile(wasm: Asset, code: Uint8Array, { message }: Error): never {
+  throw loadFailure(`Cannot compile ${wasm.file} (${message}). ${faultOf(wasm, code)}`);
+}
+
+function modelOf({ manifest, wasm, weights }: WasmArtefact, module: WebAssembly.Module, supplied: unknown): object {
+  if (!WebAssembly.Module.exports(module).some(({ name }) => name === manifest.moduleStamp)) {
+    throw loadFailure(faultOf(wasm));
+  }
+  return createModel(manifest, module, unwrapWeights(weights, supplied, manifest));
+}
+
 export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}): object {
-  checkLoadOptions(options, OPTIONS);
-  const { manifest, wasm, weights } = artefact;
-  let module = options.wasm;
-  if (!(module instanceof WebAssembly.Module)) {
-    const bytes = codeOf(artefact, module);
+  checkOptions(artefact, options);
+  const compile = (source: unknown): WebAssembly.Module => {
+    if (isModule(source)) return source;
+    const code = codeOf(artefact, source);
     try {
-      module = new WebAssembly.Module(bytes);
+      return new WebAssembly.Module(code);
     } catch (cause) {
-      throw cannotCompile(wasm, cause);
+      return cannotCompile(artefact.wasm, code, cause as Error);
     }
-  }
-  const compiled = module as WebAssembly.Module;
-  if (!WebAssembly.Module.exports(compiled).some(({ name }) => name === manifest.moduleStamp)) {
-    throw fromAnotherBuild(`${wasm.file} is`);
-  }
-  return createModel(manifest, compiled, unwrapWeights(weights, options.weights, manifest));
+  };
+  return modelOf(artefact, compile(options.wasm), options.weights);
 }
 
 export async function load(artefact: WasmArtefact, options: LoadOptions = {}): Promise<object> {
-  checkLoadOptions(options, OPTIONS);
-  const compile = async (source: unknown): Promise<unknown> =>
-    source instanceof WebAssembly.Module
-      ? source
-      : WebAssembly.compile(codeOf(artefact, source)).catch((cause) => {
-          throw cannotCompile(artefact.wasm, cause);
-        });
-  const [wasm, weights] = await Promise.all([
-    fetchAsset(artefact.wasm, "wasm", options.wasm, artefact.readFile).then(compile),
-    fetchAsset(artefact.weights, "weights", options.weights, artefact.readFile),
+  checkOptions(artefact, options);
+  const compile = async (source: unknown): Promise<WebAssembly.Module> => {
+    if (isModule(source)) return source;
+    const code = codeOf(artefact, source);
+    return WebAssembly.compile(code).catch((cause) => cannotCompile(artefact.wasm, code, cause));
+  };
+  const [module, weights] = await Promise.all([
+    fetchAsset(artefact.wasm, "wasm", options.wasm, artefact.importer).then(compile),
+    fetchAsset(artefact.weights, "weights", options.weights, artefact.importer),
   ]);
-  return loadSync(artefact, { wasm, weights });
+  return modelOf(artefact, module, weights);
 }

@@ -1,7 +1,7 @@
 import { bindArguments, bindSizes } from "./arguments.ts";
 import { copyOf, type TypedArray, viewOf } from "./arrays.ts";
 import { statusFailure } from "./checks.ts";
-import { growTo, MARGIN, roundUp } from "./memory.ts";
+import { growTo, MARGIN, newMemory, roundUp } from "./memory.ts";
 import { clear, preparedViews } from "./prepared.ts";
 import type { Sizes } from "./sizes.ts";
 import { unflatten } from "./structure.ts";
@@ -45,7 +45,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
   const staticsEnd = STATICS + roundUp(manifest.staticBytes);
 
   function newArena(statics: Uint8Array): Arena {
-    const memory = new WebAssembly.Memory(manifest.memory ?? { initial: 1 });
+    const memory = newMemory(manifest.memory ?? { initial: 1 });
     growTo(memory, staticsEnd);
     viewOf("uint8", memory.buffer, STATICS, statics.length).set(statics);
     return { memory, exports: (manifest.instantiate ?? instantiate)(module, memory), top: staticsEnd, pinned: false };

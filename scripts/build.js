@@ -18,6 +18,8 @@ const LOADERS = {
   COUNTS: ["runtime/limits.ts", "counts"],
   EXPANSION: ["runtime/quantized.ts", "quantized"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],
+  GPU_FLOW: ["runtime/gpu/flow.ts", "flow"],
+  BASE64: ["runtime/base64.ts", "base64"],
 };
 
 /** The part of runtime/ that `entry` needs, as a script that defines `variable`. */

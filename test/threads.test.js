@@ -5,7 +5,7 @@ import { stageText } from "../compiler/stages.ts";
 import { SHARED_MEMORY } from "../runtime/threads/memory.ts";
 import { Pool } from "../runtime/threads/pool.ts";
 import { temporaryFolder } from "./support/artefacts.js";
-import { inChromium } from "./support/browser.js";
+import { ISOLATED, inChromium } from "./support/browser.js";
 import { callCli, execute } from "./support/cli.js";
 import { expectFailure } from "./support/errors.js";
 import { chromiumPath } from "./support/gpu.js";
@@ -148,8 +148,6 @@ test("an artefact starts its workers in Node, and they let the process end", asy
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
   expect(JSON.parse(stdout)).toEqual(reportOf(2));
 });
-
-const ISOLATED = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
 
 test.skipIf(!chromiumPath).each([
   ["two threads in an isolated page", ISOLATED, 2],

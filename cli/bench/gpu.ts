@@ -7,6 +7,7 @@ import { storageOf, type Tensor } from "../../library/core/tensor.ts";
 import { defaultDevice } from "../../library/webgpu.ts";
 import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { Gpu, gpuBytes } from "../../runtime/gpu/device.ts";
+import { driveFlow } from "../../runtime/gpu/flow.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import type { PassFor } from "../../runtime/gpu/submission.ts";
 import { withLogs } from "../../runtime/log.ts";
@@ -45,6 +46,7 @@ export async function gpuSubject(
   };
   const module = new GpuModule(
     gpu,
+    driveFlow,
     withLogs(timedOnGpu(manifest)),
     build.code,
     (offset) => weights.get(offset) as Uint8Array,

@@ -1,18 +1,15 @@
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
+import { literal } from "./literal.ts";
 
-/** The weights file of a build, and the stamp in its header. */
-export function weightsFile({ weights, bytes: length }: Pick<WeightLayout, "weights" | "bytes">): {
-  bytes: Uint8Array;
-  stamp: number;
-} {
+/** The weights file of a build. */
+export function weightsFile({ weights, bytes: length }: Pick<WeightLayout, "weights" | "bytes">): Uint8Array {
   const bytes = new Uint8Array(WEIGHTS_HEADER_BYTES + length);
   for (const weight of weights) bytes.set(weight.bytes, WEIGHTS_HEADER_BYTES + weight.offset);
-  const stamp = hashBytes(bytes.subarray(WEIGHTS_HEADER_BYTES));
   const header = new DataView(bytes.buffer);
   header.setUint32(0, WEIGHTS_MAGIC, true);
-  header.setUint32(4, stamp, true);
-  return { bytes, stamp };
+  header.setUint32(4, hashBytes(bytes.subarray(WEIGHTS_HEADER_BYTES)), true);
+  return bytes;
 }
 
 /** Base64 without padding. */
@@ -26,14 +23,35 @@ function encodeBase64(bytes: Uint8Array): string {
   return pieces.join("").replace(/=+$/, "");
 }
 
-/** A JavaScript string for `text`, safe inside a `<script>` element too. */
-export const stringLiteral = (text: string): string =>
-  JSON.stringify(text).replace(/[<\u2028\u2029]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+/** The source of an `Asset` that the module carries. Bytes need the piece `BASE64`. */
+export function inlineAsset(file: string, content: Uint8Array | string): string {
+  const source = typeof content === "string" ? literal(content) : `base64.decode("${encodeBase64(content)}")`;
+  return `{ file: ${literal(file)}, inline: () => ${source} }`;
+}
 
-/** The source of an `Asset`. Bundlers recognise `new URL` with a literal path, and copy the file. */
-export function assetSource(file: string, inline: Uint8Array | string | undefined): string {
-  const place = inline
-    ? `inline: ${stringLiteral(typeof inline === "string" ? inline : encodeBase64(inline))}`
-    : `url: () => new URL(${stringLiteral(`./${encodeURIComponent(file)}`)}, import.meta.url)`;
-  return `{ file: ${stringLiteral(file)}, ${place} }`;
+/** `import()` of what `argument` gives, which Vite and webpack leave to the host. */
+export const unseenImport = (argument: string): string =>
+  `import(/* @vite-ignore */ /* webpackIgnore: true */ ${argument})`;
+
+// As base64, a larger file would make a bundle slow to build and to parse.
+const BUNDLED_BYTES = 16 * 2 ** 20;
+
+/** Where a script, a worker's script or a CommonJS module is: what a bundle has in place of `import.meta.url`. */
+export const SCRIPT_URL = `const scriptUrl = typeof __filename === "string" ? \`file:\${__filename.replace(/[%#?]/g, escape)}\` : globalThis.document?.currentScript?.src || globalThis.location?.href;`;
+
+export const fitsBundle = (content: Uint8Array | string): boolean => content.length <= BUNDLED_BYTES;
+
+/**
+ * The source of an `Asset` that lies beside the module. Vite and webpack see `new URL` with a literal path, and copy the file.
+ * esbuild does not, but it alone embeds the files that an import of a computed path may mean. Inside `try`, it does not warn
+ * that a script has no `import.meta`. A file that does not fit a bundle needs `SCRIPT_URL`.
+ */
+export function fileAsset(file: string, content: Uint8Array | string): string {
+  const path = literal(`./${encodeURIComponent(file)}`);
+  const url = `url() { try { return new URL(${path}, import.meta.url); }`;
+  const bytes = unseenImport(`${literal(`./${file}`)} + end, { with: { type: "bytes" } }`);
+  const rest = fitsBundle(content)
+    ? `finally {} }, bundled: (end) => ${bytes}`
+    : `catch { return new URL(${path}, scriptUrl); } }`;
+  return `{ file: ${literal(file)}, ${url} ${rest} }`;
 }

@@ -1,4 +1,4 @@
-import type { Stamps } from "../../runtime/assets.ts";
+import { checksum, type Stamps } from "../../runtime/assets.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
@@ -11,12 +11,15 @@ import { checksKernels } from "../kernels/watch.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
-import { assetSource, stringLiteral, weightsFile } from "./assets.ts";
+import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
+import { literal } from "./literal.ts";
 import {
+  BASE64,
   COUNTS,
   EXPANSION,
+  GPU_FLOW,
   GPU_LOADER,
   GPU_STATE,
   LOG_READER,
@@ -49,6 +52,8 @@ interface Payload {
   readonly code: Uint8Array | string;
   readonly layout: WeightLayout;
   readonly manifest: Pick<Stamps, "moduleStamp">;
+  /** Set if the host has to drive a loop or a branch. */
+  readonly driven?: boolean;
 }
 
 const TIMED_MANIFEST = { wasm: "timeout.timedOnWasm", webgpu: "timeout.timedOnGpu" };
@@ -76,7 +81,10 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
     yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
     const manifest = { functions: functions.map(portable), constants, moduleStamp };
-    return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, layout, manifest };
+    const driven = functions.some(
+      ({ dispatches, timeLimit }) => timeLimit || dispatches.some((step) => !("kernel" in step)),
+    );
+    return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, layout, manifest, driven };
   },
 };
 
@@ -109,7 +117,7 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
 }
 
 const threadedLoader = (threads: number): string => `${THREADS}
-const threaded = threads.withThreads(runtime, ${threads}, (name) => import(/* @vite-ignore */ /* webpackIgnore: true */ name));`;
+const threaded = threads.withThreads(runtime, ${threads});`;
 
 /** `adapters` name the functions that the manifest is passed through. */
 function moduleSource(
@@ -120,16 +128,13 @@ function moduleSource(
   threads: number,
 ): string {
   const runtime = threads > 1 ? "threaded" : "runtime";
-  const parsed = `JSON.parse(${stringLiteral(JSON.stringify(manifest))})`;
-  return `// Compiled by tracefuse. The .d.ts file beside this one describes it.
+  const parsed = literal(JSON.parse(JSON.stringify(manifest)));
+  return `// Compiled by tracefuse.
 ${loader}
 const artefact = {
   manifest: ${adapters.reduce((inner, adapter) => `${adapter}(${inner})`, parsed)},
   ${fields.join(",\n  ")},
-  async readFile(url) {
-    const fs = "node:fs/promises";
-    return (await import(/* @vite-ignore */ /* webpackIgnore: true */ fs)).readFile(url);
-  },
+  importer: (name) => ${unseenImport("name")},
 };
 export const load = (options) => ${runtime}.load(artefact, options);
 export const loadSync = (options) => ${runtime}.loadSync(artefact, options);
@@ -160,25 +165,26 @@ export function* artefactPhases(
     programs.push(yield* statefulProgram(graphs[i], carries, options));
     yield;
   }
-  const { loader, kind, code, layout, manifest } = yield* PAYLOADS[target](programs, options);
+  const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, options);
   const quantized = quantizedLayout(layout, programs);
   const stored = quantized ?? layout;
   const weights = weightsFile(stored);
   const stamps: Stamps = {
     ...manifest,
     ...quantized?.manifest,
-    weightBytes: stored.bytes,
-    weightsStamp: weights.stamp,
+    weightBytes: weights.length,
+    weightsStamp: checksum(weights),
   };
 
   const files: ArtefactFiles = {};
   const asset = (option: string, file: string, content: Uint8Array | string, inside: boolean | undefined): string => {
     if (!inside) files[file] = content;
-    return `${option}: ${assetSource(file, inside ? content : undefined)}`;
+    return `${option}: ${(inside ? inlineAsset : fileAsset)(file, content)}`;
   };
+  const inlineWeights = inline || stored.bytes <= INLINE_WEIGHT_BYTES;
   const assets = [
     asset(kind, `${name}.${kind}`, code, inline),
-    asset("weights", `${name}.weights.bin`, weights.bytes, inline || stored.bytes <= INLINE_WEIGHT_BYTES),
+    asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
   const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
   const timed = programs.some((program) => program.manifest.timeLimit);
@@ -192,6 +198,9 @@ export function* artefactPhases(
   ];
   const pieces = [
     loader,
+    ...(inlineWeights ? [BASE64] : []),
+    ...(Object.values(files).every(fitsBundle) ? [] : [SCRIPT_URL]),
+    ...(driven ? [GPU_FLOW] : []),
     ...(keepsState ? [GPU_STATE] : []),
     ...(timed ? [TIMEOUT] : []),
     ...(quantized ? [EXPANSION] : []),
@@ -199,7 +208,11 @@ export function* artefactPhases(
     ...(counts ? [COUNTS] : []),
     ...(threads > 1 ? [threadedLoader(threads)] : []),
   ];
-  const fields = keepsState ? [...assets, "carry: state.carryOnGpu"] : assets;
+  const fields = [
+    ...assets,
+    ...(driven ? ["drive: flow.driveFlow"] : []),
+    ...(keepsState ? ["carry: state.carryOnGpu"] : []),
+  ];
   const source = moduleSource(pieces.join("\n"), stamps, fields, adapters, threads);
   const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
   return {

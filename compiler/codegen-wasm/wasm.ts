@@ -1,3 +1,4 @@
+import "./check-host.ts";
 import binaryen from "binaryen";
 import type { CodeRange } from "../../runtime/relaxed.ts";
 import { SHARED_MEMORY } from "../../runtime/threads/memory.ts";

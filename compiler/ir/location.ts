@@ -18,6 +18,7 @@ const OWN_FOLDER = /^(?:dist\/)?(?:runtime|compiler|library|formats|cli)\//;
 const STACK_DEPTH = 40;
 
 function plainPath(file: string): string {
+  if (/^https?:/.test(file)) return file.replace(/[?#].*$/, "");
   if (!file.startsWith("file://")) return file.replaceAll("\\", "/");
   return decodeURIComponent(file.slice("file://".length).replace(/[?#].*$/, "")).replace(/^\/(?=\w:)/, "");
 }
@@ -25,8 +26,13 @@ function plainPath(file: string): string {
 // workerd has no import.meta.url.
 const PACKAGE_ROOT = plainPath(import.meta.url ?? "").replace(/(?:dist\/)?compiler\/ir\/location\.[jt]s$/, "");
 
-const isOwnFile = (file: string): boolean =>
-  file.startsWith(PACKAGE_ROOT) && (file === PACKAGE_ROOT || OWN_FOLDER.test(file.slice(PACKAGE_ROOT.length)));
+// Vite's dev server bundles packages into chunks in one folder.
+const CHUNK_FOLDER = /^.*\/node_modules\/\.vite\//.exec(PACKAGE_ROOT)?.[0];
+
+function isOwnFile(file: string): boolean {
+  if (CHUNK_FOLDER) return file.startsWith(CHUNK_FOLDER);
+  return file.startsWith(PACKAGE_ROOT) && (file === PACKAGE_ROOT || OWN_FOLDER.test(file.slice(PACKAGE_ROOT.length)));
+}
 
 /** The innermost frame of a stack trace that lies in the user's code. */
 export function userPosition(stack: string): SourcePosition | undefined {

@@ -4,6 +4,7 @@ import type { BuildOptions } from "../../compiler/options.ts";
 import { compileForGpu } from "../../compiler/pipeline.ts";
 import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
+import { driveFlow } from "../../runtime/gpu/flow.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
 import { checkCounts } from "../../runtime/limits.ts";
@@ -37,6 +38,7 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
     if (!module) {
       module = new GpuModule(
         gpu,
+        driveFlow,
         timedOnGpu(withLogs(build)),
         build.code,
         (offset) => weights.get(offset) as Uint8Array,

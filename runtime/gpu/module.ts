@@ -4,7 +4,7 @@ import { TracefuseError } from "../errors.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease, type Outcome, USAGE } from "./device.ts";
 import { type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
-import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
+import { type Driver, type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
 
 /** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
 interface BindGroups {
@@ -32,13 +32,21 @@ export class GpuModule {
   /** Set until the device is known to have compiled the shaders. */
   compiled: Outcome | undefined;
   readonly #manifest: GpuModelManifest;
+  readonly #drive: Driver;
   #pipelines: Pipeline[] = [];
 
   /** `weightAt` gives the bytes from an offset in the weights on. */
-  constructor(gpu: Gpu, manifest: GpuModelManifest, code: string, weightAt: (offset: number) => Uint8Array) {
+  constructor(
+    gpu: Gpu,
+    drive: Driver,
+    manifest: GpuModelManifest,
+    code: string,
+    weightAt: (offset: number) => Uint8Array,
+  ) {
     const { device } = gpu;
     this.gpu = gpu;
     this.#manifest = manifest;
+    this.#drive = drive;
     this.constants = manifest.constants.map(({ dtype, offset, length }) => {
       const bytes = weightAt(offset);
       return gpu.upload(dtype, viewOf(dtype, bytes.buffer, bytes.byteOffset, length));
@@ -123,7 +131,9 @@ export class GpuModule {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
         pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
       };
-      const submitted = gpu.inOrder(() => new Submission(gpu, table, sizes, setUp, passFor).run(fn.dispatches, wanted));
+      const submitted = gpu.inOrder(() =>
+        this.#drive(new Submission(gpu, table, sizes, setUp, passFor), fn.dispatches, wanted),
+      );
       const [status, ...results] = [
         ...(fn.checks.length > 0 ? [] : [undefined]),
         ...wanted.map(async (_, i) => (await submitted)[i]()),

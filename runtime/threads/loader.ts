@@ -1,14 +1,13 @@
 import type * as Loader from "../wasm-loader.ts";
 import { SHARED_MEMORY } from "./memory.ts";
 import { Pool } from "./pool.ts";
-import type { Importer } from "./spawn.ts";
 
 // The entry of the code that an artefact carries if it was compiled with threads.
 
 type Arguments = Parameters<typeof Loader.load>;
 
 /** `loader`, for models that have a pool of their own. Only `load` can wait for workers to start. */
-export function withThreads(loader: typeof Loader, threads: number, importer: Importer): typeof Loader {
+export function withThreads(loader: typeof Loader, threads: number): typeof Loader {
   const using = (pool: Pool, { manifest, ...assets }: Arguments[0]): Arguments[0] => ({
     ...assets,
     manifest: { ...manifest, memory: SHARED_MEMORY, instantiate: pool.linking(threads, manifest.instantiate) },
@@ -23,7 +22,7 @@ export function withThreads(loader: typeof Loader, threads: number, importer: Im
     async load(artefact, options) {
       const pool = new Pool();
       // The workers start while the files are read.
-      const { started } = await pool.grow(threads, importer);
+      const { started } = await pool.grow(threads, artefact.importer);
       try {
         const model = await loader.load(using(pool, artefact), options);
         await started;

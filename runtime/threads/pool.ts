@@ -1,5 +1,6 @@
+import type { Importer } from "../assets.ts";
 import type { Link, WasmExports } from "../wasm-frame.ts";
-import { type Importer, spawner, type Thread } from "./spawn.ts";
+import { spawner, type Thread } from "./spawn.ts";
 import { type Letter, type PieceFunction, PROTOCOL } from "./worker.ts";
 
 const { bell, ticket, back, unfinished, failed, kernel, job, letters, words, pieceBits, mostSpins } = PROTOCOL;

@@ -1,7 +1,5 @@
+import type { Importer } from "../assets.ts";
 import { type Greeting, type Letter, serve } from "./worker.ts";
-
-/** `import()`. The caller supplies it, with the comments that keep bundlers away, which minifying would remove from here. */
-export type Importer = (name: string) => Promise<unknown>;
 
 /** A worker of any host. */
 export interface Thread {

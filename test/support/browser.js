@@ -1,28 +1,52 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
-import { join, normalize } from "node:path";
+import { extname, join, normalize } from "node:path";
 import { chromium } from "playwright-core";
 import { chromiumPath } from "./gpu.js";
 
-/** Serves `folder` with `headers` on the loopback address, runs `script` there as a module in Chromium, and gives its default export. */
-export async function inChromium(folder, script, headers = {}) {
-  await writeFile(join(folder, "page.js"), script);
-  await writeFile(join(folder, "index.html"), "<!doctype html><title>tracefuse</title>");
+/** The headers under which a page has shared memory. */
+export const ISOLATED = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
+
+const TYPES = { ".js": "text/javascript", ".html": "text/html", ".css": "text/css" };
+
+// Without these, Chromium calls its maker's servers as it starts.
+const QUIET = [
+  "--disable-quic",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
+export const launchChromium = () =>
+  chromium.launch({ executablePath: chromiumPath, args: ["--enable-unsafe-webgpu", ...QUIET] });
+
+/** Serves `folder` on the loopback address. A missing file is a 404 or, as with a dev server, the file `fallback`. */
+export async function serveFolder(folder, { headers = {}, fallback } = {}) {
+  const read = (path) => readFile(join(folder, normalize(path))).catch(() => undefined);
   const server = createServer(async (request, response) => {
-    const path = normalize(request.url);
-    const content = await readFile(join(folder, path)).catch(() => undefined);
-    const type = path.endsWith(".js")
-      ? "text/javascript"
-      : path.endsWith(".html")
-        ? "text/html"
-        : "application/octet-stream";
+    const wanted = decodeURIComponent(request.url.replace(/\?.*/, ""));
+    const found = await read(wanted);
+    const [path, content] = found || !fallback ? [wanted, found] : [fallback, await read(fallback)];
+    const type = TYPES[extname(path)] ?? "application/octet-stream";
     response.writeHead(content ? 200 : 404, { ...headers, "content-type": type }).end(content);
   });
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-  const browser = await chromium.launch({ executablePath: chromiumPath, args: ["--enable-unsafe-webgpu"] });
+  const close = () => {
+    server.close();
+    server.closeAllConnections();
+  };
+  return { origin: `http://127.0.0.1:${server.address().port}`, close };
+}
+
+/** Serves `folder` with `headers`, runs `script` there as a module in Chromium, and gives its default export. */
+export async function inChromium(folder, script, headers = {}) {
+  await writeFile(join(folder, "page.js"), script);
+  await writeFile(join(folder, "index.html"), "<!doctype html><title>tracefuse</title>");
+  const [server, browser] = await Promise.all([serveFolder(folder, { headers }), launchChromium()]);
   try {
     const page = await browser.newPage();
-    await page.goto(`http://127.0.0.1:${server.address().port}/index.html`);
+    await page.goto(`${server.origin}/index.html`);
     return await page.evaluate('import("./page.js").then((module) => module.default)');
   } finally {
     await browser.close();
