@@ -13,6 +13,7 @@ const LONG_SUITES = [
   "hosts/faults",
   "hosts/library",
   "onnx-models",
+  "playground",
   "random-graphs",
   "viewer",
   "webgpu",

@@ -23,6 +23,7 @@ const ALLOWED = {
   formats: [...compiler("ir", "loops/math/double/fits.ts"), "library"],
   cli: ["compiler", "library", "formats"],
   examples: [],
+  playground: ["compiler", "library", "cli/viewer/data.ts", "cli/viewer/page"],
 };
 
 /** The only places that may import each package. */
@@ -45,7 +46,16 @@ const PACKAGES = {
     "formats/tensorflow/load.ts",
   ],
   pngjs: ["examples/ocr"],
-  tracefuse: ["examples"],
+  tracefuse: ["examples", "playground/examples"],
+  codemirror: ["playground/editor"],
+  "@codemirror/autocomplete": ["playground/editor"],
+  "@codemirror/lang-javascript": ["playground/editor"],
+  "@codemirror/language": ["playground/editor"],
+  "@codemirror/lint": ["playground/editor"],
+  "@codemirror/view": ["playground/editor"],
+  "@lezer/highlight": ["playground/editor"],
+  sucrase: ["playground/worker"],
+  "@jridgewell/trace-mapping": ["playground/worker"],
 };
 
 const within = (path, folder) => path === folder || path.startsWith(`${folder}/`);
@@ -65,7 +75,7 @@ function violations(file, text) {
 }
 
 test("every import keeps to the folder table of docs/architecture.md", () => {
-  const files = ["runtime", "compiler", "library", "formats", "cli", "examples"].flatMap((folder) =>
+  const files = ["runtime", "compiler", "library", "formats", "cli", "examples", "playground"].flatMap((folder) =>
     readdirSync(new URL(folder, root), { recursive: true })
       .filter((name) => name.endsWith(".ts"))
       .map((name) => `${folder}/${name.replaceAll("\\", "/")}`),

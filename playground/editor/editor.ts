@@ -1,0 +1,107 @@
+import type { CompletionContext, CompletionResult } from "@codemirror/autocomplete";
+import { javascript, javascriptLanguage } from "@codemirror/lang-javascript";
+import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
+import { setDiagnostics } from "@codemirror/lint";
+import { keymap } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
+import { basicSetup, EditorView } from "codemirror";
+import type { SourcePosition } from "../../runtime/errors.ts";
+import type { Failure, Members } from "../protocol.ts";
+
+const TOKEN_CLASSES = HighlightStyle.define([
+  { tag: tags.comment, class: "comment" },
+  { tag: tags.string, class: "string" },
+  { tag: [tags.keyword, tags.bool], class: "keyword" },
+  {
+    tag: [
+      tags.function(tags.variableName),
+      tags.function(tags.propertyName),
+      tags.function(tags.definition(tags.variableName)),
+    ],
+    class: "call",
+  },
+  { tag: tags.typeName, class: "type" },
+  { tag: tags.number, class: "number" },
+]);
+
+export interface EditorEvents {
+  edited(source: string): void;
+  /** The cursor is on `line`. */
+  moved(line: number): void;
+  run(): void;
+}
+
+/** The source, in CodeMirror. Tab is left to move the focus. */
+export class Editor {
+  /** What to offer after a dot. */
+  members: Members = {};
+  readonly #view: EditorView;
+
+  constructor(parent: HTMLElement, source: string, events: EditorEvents) {
+    this.#view = new EditorView({
+      parent,
+      doc: source,
+      extensions: [
+        keymap.of([
+          {
+            key: "Mod-Enter",
+            run: () => {
+              events.run();
+              return true;
+            },
+          },
+        ]),
+        basicSetup,
+        EditorView.lineWrapping,
+        javascript({ typescript: true }),
+        javascriptLanguage.data.of({ autocomplete: (context: CompletionContext) => this.#complete(context) }),
+        syntaxHighlighting(TOKEN_CLASSES),
+        EditorView.contentAttributes.of({ "aria-label": "TypeScript source" }),
+        EditorView.updateListener.of(({ docChanged, selectionSet, state }) => {
+          if (docChanged) events.edited(state.doc.toString());
+          if (selectionSet) events.moved(state.doc.lineAt(state.selection.main.head).number);
+        }),
+      ],
+    });
+  }
+
+  get source(): string {
+    return this.#view.state.doc.toString();
+  }
+
+  /** Replaces the source, in a step that can be undone. */
+  set source(insert: string) {
+    const changes = { from: 0, to: this.#view.state.doc.length, insert };
+    this.#view.dispatch({ changes, selection: { anchor: 0 }, scrollIntoView: true });
+  }
+
+  /** Underlines the place of `failure`, and no other. */
+  mark(failure?: Failure): void {
+    const found = failure?.position && { ...this.#rangeAt(failure.position), message: failure.message };
+    this.#view.dispatch(setDiagnostics(this.#view.state, found ? [{ ...found, severity: "error" }] : []));
+  }
+
+  goTo(position: SourcePosition): void {
+    this.#view.dispatch({ selection: { anchor: this.#rangeAt(position).from }, scrollIntoView: true });
+    this.#view.focus();
+  }
+
+  #rangeAt({ line, column }: SourcePosition): { from: number; to: number } {
+    const { state } = this.#view;
+    const { from, to } = state.doc.line(Math.min(Math.max(line, 1), state.doc.lines));
+    const start = Math.max(Math.min(from + column - 1, to - 1), from);
+    const word = state.wordAt(start);
+    return word ? { from: word.from, to: word.to } : { from: start, to };
+  }
+
+  #complete(context: CompletionContext): CompletionResult | null {
+    const match = context.matchBefore(/(?:[A-Za-z_$][\w$]*|[)\]])\.\w*/);
+    if (!match || /\/\//.test(context.state.sliceDoc(context.state.doc.lineAt(match.from).from, match.from)))
+      return null;
+    const [owner] = match.text.split(".");
+    // Nothing here knows types, so a name that is no namespace or global is taken for a tensor.
+    if (owner in globalThis) return null;
+    const names = this.members[Object.hasOwn(this.members, owner) ? owner : ""] ?? [];
+    return { from: match.from + owner.length + 1, options: names.map((label) => ({ label })), validFor: /^\w*$/ };
+  }
+}
