@@ -8,6 +8,8 @@ const LONG_SUITES = [
   "bench-command",
   "cancellation",
   "cli-signatures",
+  "contributing",
+  "docs-code",
   "export-onnx-ops",
   "hosts/artefact",
   "hosts/faults",
