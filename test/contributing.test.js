@@ -24,7 +24,9 @@ test("following CONTRIBUTING.md in a copy of the project adds an op and a patter
     cpSync(join(ROOT, name), join(copy, name), { recursive: true, filter });
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"), "junction");
 
-  const blocks = blocksOf(textOf("CONTRIBUTING.md")).filter(({ kind, language, runs }) => runs && (kind !== "text" || language === "diff"));
+  const blocks = blocksOf(textOf("CONTRIBUTING.md")).filter(
+    ({ kind, language, runs }) => runs && (kind !== "text" || language === "diff"),
+  );
   expect(blocks.length).toBeGreaterThan(4);
   for (const { kind, language, code, output } of blocks) {
     if (language === "diff") applyEdits(copy, code);
@@ -37,4 +39,6 @@ test("following CONTRIBUTING.md in a copy of the project adds an op and a patter
       if (output !== undefined && !agrees(printed, output)) expect(printed).toBe(output);
     }
   }
+  const report = readFileSync(join(copy, "docs/api-report.txt"), "utf8").split("\n");
+  expect(report).toEqual(expect.arrayContaining(["lax.cube: (x: TensorLike) => Tensor", "DropSignUnderAbs"]));
 }, 300_000);

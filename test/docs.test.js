@@ -4,7 +4,11 @@ import { expect, test } from "vitest";
 import { agrees, blocksOf, PAGES, ROOT, textOf, withoutBlocks } from "./docs/pages.js";
 
 const linksIn = (page) =>
-  [...withoutBlocks(textOf(page)).replace(/`.*?`/g, "").matchAll(/\]\(([^)\s]+)\)|<img src="([^"]+)"/g)]
+  [
+    ...withoutBlocks(textOf(page))
+      .replace(/`.*?`/g, "")
+      .matchAll(/\]\(([^)\s]+)\)|<img src="([^"]+)"/g),
+  ]
     .map(([, link, image]) => link ?? image)
     .filter((link) => !/^\w+:/.test(link))
     .map((link) => link.split("#"))
@@ -13,7 +17,10 @@ const linksIn = (page) =>
 /** The anchors that GitHub gives to the headings of `page`. */
 const anchorsOf = (page) =>
   [...withoutBlocks(textOf(page)).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
-    title.toLowerCase().replace(/[^\p{L}\d_ -]/gu, "").replaceAll(" ", "-"),
+    title
+      .toLowerCase()
+      .replace(/[^\p{L}\d_ -]/gu, "")
+      .replaceAll(" ", "-"),
   );
 
 test.each(PAGES)("every link in %s leads to a file, and to its heading", (page) => {
@@ -49,7 +56,8 @@ test("docs/errors.md gives a cause and a remedy for each code, and for no other"
 });
 
 test("a block is run unless a mark gives a reason, and the text after it is its output", () => {
-  const page = "```ts\na\n```\n\n```\nb\n```\n<!-- not run: a GPU -->\n\n```sh\nc\n```\n<!-- not run -->\n```js\nd\n```\n";
+  const page =
+    "```ts\na\n```\n\n```\nb\n```\n<!-- not run: a GPU -->\n\n```sh\nc\n```\n<!-- not run -->\n```js\nd\n```\n";
   expect(blocksOf(page)).toMatchObject([
     { kind: "script", code: "a\n", output: "b\n", runs: true },
     { kind: "shell", code: "c\n", runs: false, checked: true },

@@ -9,9 +9,9 @@ import type { Input } from "../arrays/array-file.ts";
 
 /** Floats in (0, 1), for which `log` and `sqrt` are defined, or else 0 and 1, which are good indices. A number is 1. */
 export function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
+  if (dtype === NUMBER_DTYPE) return { dtype, shape, data: Float64Array.of(1) };
   checkTensorSize(dtype, shape);
   const data = new Float64Array(storedLength(dtype, shape));
-  if (dtype === NUMBER_DTYPE) return { dtype, shape, data: data.fill(1) };
   const isFloat = isInexact(dtype);
   let state = Math.imul(seed + 1, 0x9e3779b9);
   for (let i = 0; i < data.length; i++) {

@@ -4,6 +4,9 @@ import { transform } from "sucrase";
 
 export function load(url, context, next) {
   if (!url.endsWith(".ts")) return next(url, context);
-  const { code } = transform(readFileSync(new URL(url), "utf8"), { transforms: ["typescript"], disableESTransforms: true });
+  const { code } = transform(readFileSync(new URL(url), "utf8"), {
+    transforms: ["typescript"],
+    disableESTransforms: true,
+  });
   return { format: "module", source: code, shortCircuit: true };
 }
