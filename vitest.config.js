@@ -14,10 +14,15 @@ const LONG_SUITES = [
   "hosts/artefact",
   "hosts/faults",
   "hosts/library",
+  "install",
+  "interrupted-writes",
   "onnx-models",
   "playground",
   "random-graphs",
+  "start-up",
   "viewer",
+  "vite-plugin",
+  "watch",
   "webgpu",
 ];
 const named = process.argv.some((argument) => argument.includes(".test."));

@@ -3,14 +3,11 @@ import {
   existsSync,
   mkdirSync,
   openSync,
-  readdirSync,
   readFileSync,
   readSync,
   realpathSync,
-  renameSync,
   rmSync,
   statSync,
-  writeFileSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { getSystemErrorMap } from "node:util";
@@ -18,6 +15,7 @@ import type { RandomAccess } from "../formats/random-access.ts";
 import { TracefuseError } from "../runtime/errors.ts";
 import { refuse } from "./report.ts";
 import { holdSignals } from "./signals.ts";
+import { Staging } from "./staging.ts";
 
 export type Files = ReadonlyMap<string, Uint8Array | string>;
 
@@ -71,9 +69,11 @@ export function readText(file: string): string {
   return text;
 }
 
+const inRealFolder = (path: string): string => join(realpathSync(dirname(path)), basename(path));
+
 /** The file that a write to `path` replaces, through any link. */
 function destination(path: string, source: string): string {
-  if (!existsSync(path)) return path;
+  if (!existsSync(path) || Staging.leadsInto(path)) return inRealFolder(path);
   if (!statSync(path).isFile()) refuse("write-failed", `Cannot write ${path}: it exists, and is not a plain file.`);
   const real = realpathSync(path);
   if (existsSync(source) && real === realpathSync(source)) {
@@ -82,54 +82,58 @@ function destination(path: string, source: string): string {
   return real;
 }
 
-function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code !== "ESRCH";
-  }
+/** The names of `paths`, by their folder. */
+function byFolder(paths: Iterable<string>): Map<string, string[]> {
+  const folders = new Map<string, string[]>();
+  for (const path of paths) folders.set(dirname(path), [...(folders.get(dirname(path)) ?? []), basename(path)]);
+  return folders;
 }
 
-/** Removes the temporary files of `targets` that a command left when it was killed outright. */
-function removeAbandoned(targets: readonly string[]): void {
-  const names = new Set(targets.map((target) => basename(target)));
-  for (const folder of new Set(targets.map(dirname))) {
-    try {
-      for (const entry of readdirSync(folder)) {
-        const [, name, pid] = /^(.+)\.tracefuse-(\d+)\.tmp$/s.exec(entry) ?? [];
-        if (names.has(name) && !isRunning(Number(pid))) rmSync(join(folder, entry));
-      }
-    } catch {
-      // The output is complete, whether or not its folder can be listed or tidied.
-    }
+function tidy(action: () => void): void {
+  try {
+    action();
+  } catch {
+    // The output is whole, whether or not its folder can be tidied.
   }
 }
 
 /**
- * Writes what was made of the model `source`, and then removes the `stale` files. Nothing takes its place until every
- * file is complete, so a failed write leaves the earlier output whole. Ctrl-C waits for the caller's next pause,
- * so no long work may follow without one.
+ * Writes what was made of the model `source`, and removes the `stale` files. All of that happens at one instant, so a
+ * failed write or a kill leaves the earlier output whole. Ctrl-C waits for the caller's next pause, so no long work
+ * may follow without one.
  */
 export function writeFiles(files: Files, source: string, stale: readonly string[] = []): void {
-  const staged = new Map<string, string>();
+  const stagings = new Map<string, Staging>();
   const newFolders: string[] = [];
+  const changed = new Set<string>();
   let path = "";
   holdSignals();
   try {
+    for (const [folder, names] of byFolder([...files.keys(), ...stale])) tidy(() => Staging.recover(folder, names));
     for (path of files.keys()) {
+      const made = mkdirSync(dirname(path), { recursive: true });
+      if (made) newFolders.push(made);
       const target = destination(path, source);
-      const temporary = `${target}.tracefuse-${process.pid}.tmp`;
-      const folder = mkdirSync(dirname(target), { recursive: true });
-      if (folder) newFolders.push(folder);
-      staged.set(target, temporary);
-      writeFileSync(temporary, files.get(path) ?? "");
+      const folder = dirname(target);
+      if (!stagings.has(folder)) {
+        // A link may have led to another folder.
+        tidy(() => Staging.recover(folder, [basename(target)]));
+        stagings.set(folder, Staging.beside(target));
+      }
+      stagings.get(folder)?.add(basename(target), files.get(path) ?? "");
+      changed.add(target);
     }
-    for (path of staged.keys()) renameSync(staged.get(path) as string, path);
-    for (path of stale) rmSync(path, { force: true });
-    removeAbandoned([...staged.keys()]);
+    for (path of stale) if (statSync(path, { throwIfNoEntry: false })?.isFile()) changed.add(inRealFolder(path));
+    for (const [folder, names] of byFolder(changed)) {
+      path = join(folder, names[0]);
+      if (stagings.has(folder)) stagings.get(folder)?.commit(names);
+      else for (const name of names) rmSync(join(folder, name));
+    }
   } catch (error) {
-    for (const made of [...staged.values(), ...newFolders].filter(existsSync)) rmSync(made, { recursive: true });
+    for (const staging of stagings.values()) tidy(() => staging.close());
+    for (const made of newFolders) tidy(() => rmSync(made, { recursive: true }));
     if (error instanceof TracefuseError) throw error;
     refuse("write-failed", `Cannot write ${path}: ${causeOf(error)}.`);
   }
+  for (const staging of stagings.values()) tidy(() => staging.close());
 }

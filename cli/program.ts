@@ -58,8 +58,11 @@ function withModelFlags(command: Command): Command {
     .option("--disable-constant-folding", "leave ops on constants to run time");
 }
 
-/** The commands, and the job that parsing chose. That runs outside commander, whose stack frames would pass for the user's. */
-export function defineCommands(): { program: Command; chosen(): Job | undefined } {
+/**
+ * The commands, and the job that parsing chose. That runs outside commander, whose stack frames would pass for the user's.
+ * The process of a `Build` compiles once whatever `--watch` says, and leaves its errors to its parent.
+ */
+export function defineCommands({ isBuild = false } = {}): { program: Command; chosen(): Job | undefined } {
   let job: Job | undefined;
   const program = new Command("tracefuse")
     .description("Compiles array math written in TypeScript to WebAssembly SIMD.")
@@ -67,6 +70,7 @@ export function defineCommands(): { program: Command; chosen(): Job | undefined 
     .showHelpAfterError("(add --help for the usage)")
     .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "TracefuseError [usage]:")) })
     .exitOverride();
+  if (isBuild) program.configureOutput({ writeErr: () => {} });
 
   withModelFlags(program.command("compile"))
     .description("write a standalone module with one method for each exported function")
@@ -75,8 +79,12 @@ export function defineCommands(): { program: Command; chosen(): Job | undefined 
     .option("--carry <out=in>", "in a prepared call, keep an output as the next run's input", collectCarries)
     .addOption(quantizeOption())
     .option("--input <name=file>", "with --quantize, an input to measure the error on (default: random)", collectInputs)
+    .option("--watch", "compile again whenever the model, or a file that it reads, changes")
     .action((model, flags) => {
-      job = async () => (await import("./commands/compile.ts")).compile(model, flags);
+      job = async () =>
+        flags.watch && !isBuild
+          ? (await import("./commands/watch.ts")).watch(model, flags, program.args)
+          : (await import("./commands/compile.ts")).compile(model, flags);
     });
 
   withModelFlags(program.command("run"))

@@ -1,7 +1,9 @@
 // With no listener the system ends the process on these signals, even inside wasm or Binaryen. A listener would have to
-// wait for JavaScript's turn, so there is one only while files are half written.
+// wait for JavaScript's turn, so there is one only while files are half written, or other processes do the work.
 
 const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGHUP"];
+
+const beforeStopping: (() => Promise<void>)[] = [];
 
 function release(): void {
   for (const signal of STOPPING_SIGNALS) process.off(signal, stop);
@@ -9,7 +11,14 @@ function release(): void {
 
 function stop(signal: NodeJS.Signals): void {
   release();
-  process.kill(process.pid, signal);
+  const end = (): boolean => process.kill(process.pid, signal);
+  if (beforeStopping.length === 0) end();
+  else Promise.allSettled(beforeStopping.map((cleanUp) => cleanUp())).then(end);
+}
+
+/** Makes a stopping signal wait for `cleanUp`. This is for a process that does no long work of its own. */
+export function onStopping(cleanUp: () => Promise<void>): void {
+  if (beforeStopping.push(cleanUp) === 1) for (const signal of STOPPING_SIGNALS) process.on(signal, stop);
 }
 
 /** Resolves once the event loop has polled, and so has delivered any signal that was held back. */

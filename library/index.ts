@@ -14,6 +14,7 @@ export { type ErrorCode, TracefuseError } from "../runtime/errors.ts";
 export { checkNumerics } from "./check-numerics.ts";
 export { type CompileOptions, compile } from "./compile.ts";
 export { Tensor, type TensorLike } from "./core/tensor.ts";
+export type {} from "./host-types.ts";
 export type { Index } from "./indexing/parse.ts";
 export { inferProperties, type OpProperties, type TensorProperties } from "./infer-properties.ts";
 export { parseIR } from "./ir-text.ts";

@@ -24,7 +24,10 @@ async function loadDawn(flags: readonly string[]): Promise<GPU> {
   }
 }
 
-/** A new device of the host's best adapter. `dawnFlags` count only in Node, and only for the first device. */
+/**
+ * A new device of the host's best adapter. `dawnFlags` count only in Node, and only for the first device.
+ * @internal
+ */
 export async function defaultDevice(
   features: readonly GPUFeatureName[] = [],
   dawnFlags: readonly string[] = [],
@@ -54,5 +57,6 @@ export async function initWebGpu(device?: GPUDevice): Promise<GPUDevice> {
   return chosen;
 }
 
+/** @internal */
 export const currentGpu = (): Gpu =>
   current ?? fail("no-webgpu", "WebGPU has not been started. Call await initWebGpu() first.");

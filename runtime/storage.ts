@@ -24,7 +24,7 @@ export class Storage {
     return copyOf(this.dtype, this.view());
   }
 
-  /** The block that holds the elements at present, if any. */
+  /** @internal The block that holds the elements at present, if any. */
   get block(): Block | undefined {
     return this.#block;
   }
@@ -42,7 +42,7 @@ export class Storage {
     return this.#array;
   }
 
-  /** Takes `block` as a home until the heap wants it back. */
+  /** @internal Takes `block` as a home until the heap wants it back. */
   settle(block: Block): void {
     this.#block = block;
     block.onEvict = () => {

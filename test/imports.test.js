@@ -22,15 +22,18 @@ const ALLOWED = {
   library: ["compiler"],
   formats: [...compiler("ir", "loops/math/double/fits.ts"), "library"],
   cli: ["compiler", "library", "formats"],
+  vite: ["cli"],
   examples: [],
   playground: ["compiler", "library", "cli/viewer/data.ts", "cli/viewer/page"],
 };
 
 /** The only places that may import each package. */
 const PACKAGES = {
-  binaryen: ["compiler/codegen-wasm/wasm.ts"],
+  binaryen: ["compiler/codegen-wasm/wasm.ts", "cli/inspect/stand-in.ts"],
   "ts-morph": ["cli"],
   commander: ["cli"],
+  chokidar: ["cli/watch"],
+  vite: ["vite"],
   diff: ["cli"],
   papaparse: ["cli/arrays/csv.ts"],
   fflate: ["formats/zip.ts", "formats/npz.ts"],
@@ -39,6 +42,7 @@ const PACKAGES = {
   snappyjs: ["formats/checkpoint"],
   node: [
     "cli",
+    "vite",
     "examples",
     "formats/node.ts",
     "formats/checkpoint",
@@ -75,10 +79,11 @@ function violations(file, text) {
 }
 
 test("every import keeps to the folder table of docs/architecture.md", () => {
-  const files = ["runtime", "compiler", "library", "formats", "cli", "examples", "playground"].flatMap((folder) =>
-    readdirSync(new URL(folder, root), { recursive: true })
-      .filter((name) => name.endsWith(".ts"))
-      .map((name) => `${folder}/${name.replaceAll("\\", "/")}`),
+  const files = ["runtime", "compiler", "library", "formats", "cli", "vite", "examples", "playground"].flatMap(
+    (folder) =>
+      readdirSync(new URL(folder, root), { recursive: true })
+        .filter((name) => name.endsWith(".ts"))
+        .map((name) => `${folder}/${name.replaceAll("\\", "/")}`),
   );
   expect(files.length).toBeGreaterThan(100);
   const found = files.flatMap((file) =>

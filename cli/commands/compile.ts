@@ -1,23 +1,16 @@
 import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
-import type { Quantization } from "../../compiler/options.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { type CompileFlags, checkCompileFlags } from "../compile-flags.ts";
 import { writeFiles } from "../files.ts";
-import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
+import { compilerOptions } from "../flags.ts";
 import { openInputs } from "../inputs/given.ts";
 import { loadFunctions } from "../model/index.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../module-scope.ts";
 import { withProgress } from "../progress.ts";
 import { formatBytes, note, refuse } from "../report.ts";
-
-export interface CompileFlags extends ModelFlags {
-  readonly out: string;
-  readonly inline?: boolean;
-  readonly carry?: ReadonlyMap<string, string>;
-  readonly quantize?: Quantization;
-  readonly input?: InputFlags;
-}
+import { stopRecordingReads } from "../watch/recorder.ts";
 
 /** The parts that one build of an artefact may have and the next may lack. */
 const OPTIONAL_PARTS = [".wasm", ".wgsl", ".weights.bin"];
@@ -33,11 +26,8 @@ const build: typeof buildArtefact = (...args) => {
 };
 
 export async function compile(model: string, flags: CompileFlags): Promise<void> {
-  const { out, inline, target, quantize } = flags;
-  if (out === "") refuse("usage", "--out needs the name of a folder.");
-  if (target === "interpreter")
-    refuse("usage", "The interpreter makes no artefact. Compile for --target wasm or webgpu.");
-  if (flags.input && !quantize) refuse("usage", "compile takes --input only to measure the error of --quantize.");
+  const { out, inline, quantize } = flags;
+  checkCompileFlags(flags);
   const { name } = parse(resolve(model));
   const carry = Object.fromEntries(flags.carry ?? []);
   const { readFor } = await openInputs(flags.input);
@@ -54,6 +44,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
     }
   }
 
+  stopRecordingReads();
   const files = new Map(Object.entries(parts).map(([part, content]) => [join(out, part), content]));
   const loads = loadsAsModule(out);
   const marks = !loads && canAddManifest(out, Object.keys(parts));

@@ -2,6 +2,7 @@ import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
 import { openArrays } from "../arrays/open.ts";
 import { openFile, readText } from "../files.ts";
 import type { ModelFlags } from "../flags.ts";
+import { withoutWaitingForBinaryen } from "../inspect/deferral.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
 import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";
 import { showTensor } from "../inspect/tensor.ts";
@@ -18,7 +19,10 @@ const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || lo
 /** IR text is listed without the compiler, which is slow to load. */
 async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionFacts[]> {
   if (/\.ir$/i.test(file)) return [functionFacts((await import("../ir-files.ts")).readIrFiles(file, readText(file)))];
-  return (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
+  const list = async () =>
+    (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
+  // A module may run anything as it loads.
+  return loaderOf(file) ? withoutWaitingForBinaryen(list) : list();
 }
 
 async function inspectModel(file: string, flags: InspectFlags): Promise<string> {

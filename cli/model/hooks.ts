@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import type { InitializeHook, LoadHook, ResolveHook } from "node:module";
 import { fileURLToPath } from "node:url";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { recordFiles, recordRead } from "../watch/recorder.ts";
 
 // Node's module hooks for a model and what it imports. They run on a thread of their own.
 
@@ -10,8 +11,9 @@ export type Transpiled = ReadonlyMap<string, string>;
 
 let transpiled: Transpiled = new Map();
 
-export const initialize: InitializeHook<Transpiled> = (data) => {
-  transpiled = data;
+export const initialize: InitializeHook<{ transpiled: Transpiled; isRecording: boolean }> = (data) => {
+  transpiled = data.transpiled;
+  if (data.isRecording) recordFiles();
 };
 
 const isTypeScript = (url: string): boolean => url.startsWith("file:") && /\.m?ts$/.test(new URL(url).pathname);
@@ -31,6 +33,7 @@ export const resolve: ResolveHook = async (specifier, context, next) => {
   try {
     return await next(meant ?? specifier, context);
   } catch (error) {
+    if (specifier.startsWith(".") && parentURL.startsWith("file:")) recordRead(new URL(specifier, parentURL));
     throw Object.assign(error as Error, { specifier, parentURL });
   }
 };
@@ -47,6 +50,7 @@ function jsonModule(file: string, text: string): string {
 export const load: LoadHook = async (url, context, next) => {
   const asModule = (source: string) => ({ format: "module" as const, source, shortCircuit: true });
   const read = (): string => new TextDecoder().decode(readFileSync(new URL(url)));
+  if (url.startsWith("file:")) recordRead(new URL(url));
   if (isTypeScript(url)) {
     return asModule(transpiled.get(url) ?? (await import("./syntax.ts")).transpile(fileURLToPath(url), read()));
   }

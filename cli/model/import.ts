@@ -2,6 +2,7 @@ import { register } from "node:module";
 import { pathToFileURL } from "node:url";
 import { ts } from "ts-morph";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { isRecording } from "../watch/recorder.ts";
 import { blameModel, thrownAt } from "./blame.ts";
 import type { Transpiled } from "./hooks.ts";
 import type { ModelSource } from "./program.ts";
@@ -59,11 +60,11 @@ function explain(thrown: unknown, file: string, { program, files }: ModelSource)
 /** Runs the model, and gives its exports. */
 export async function importModel(file: string, source: ModelSource): Promise<Record<string, unknown>> {
   const typed = source.files.filter(({ fileName }) => /\.m?ts$/.test(fileName));
-  const data: Transpiled = new Map(
+  const transpiled: Transpiled = new Map(
     typed.map(({ fileName, text }) => [pathToFileURL(fileName).href, transpile(fileName, text)]),
   );
   process.setSourceMapsEnabled(true);
-  register("./hooks.js", import.meta.url, { data });
+  register("./hooks.js", import.meta.url, { data: { transpiled, isRecording: isRecording() } });
   try {
     return await new Promise((resolve, reject) => {
       const stalled = new TracefuseError("invalid-model", `${file} awaits a promise that never settles.`);

@@ -29,7 +29,7 @@ const PACKAGE_ROOT = plainPath(import.meta.url ?? "").replace(/(?:dist\/)?compil
 // Vite's dev server bundles packages into chunks in one folder.
 const CHUNK_FOLDER = /^.*\/node_modules\/\.vite\//.exec(PACKAGE_ROOT)?.[0];
 
-function isOwnFile(file: string): boolean {
+export function isOwnFile(file: string): boolean {
   if (CHUNK_FOLDER) return file.startsWith(CHUNK_FOLDER);
   return file.startsWith(PACKAGE_ROOT) && (file === PACKAGE_ROOT || OWN_FOLDER.test(file.slice(PACKAGE_ROOT.length)));
 }

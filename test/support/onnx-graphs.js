@@ -62,3 +62,9 @@ export const modelBytes = (main, { opset = 17, functions = [] } = {}) =>
     ModelProtoSchema,
     create(ModelProtoSchema, { irVersion: 8n, graph: main, functions, opsetImport: [{ version: BigInt(opset) }] }),
   );
+
+/** y = x * w, for a lone float w that is stored in the file `location`. */
+export function externalModel(location) {
+  const w = { ...floats("w", [1]), dataLocation: 1, externalData: [{ key: "location", value: location }] };
+  return modelBytes(graph([port("x", [1])], [node("Mul", "x,w", "y")], [port("y", [1])], [w]));
+}

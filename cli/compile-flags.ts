@@ -1,0 +1,19 @@
+import type { Quantization } from "../compiler/options.ts";
+import type { InputFlags, ModelFlags } from "./flags.ts";
+import { refuse } from "./report.ts";
+
+export interface CompileFlags extends ModelFlags {
+  readonly out: string;
+  readonly inline?: boolean;
+  readonly carry?: ReadonlyMap<string, string>;
+  readonly quantize?: Quantization;
+  readonly input?: InputFlags;
+}
+
+/** Refuses the flags that suit no model. */
+export function checkCompileFlags({ out, target, input, quantize }: CompileFlags): void {
+  if (out === "") refuse("usage", "--out needs the name of a folder.");
+  if (target === "interpreter")
+    refuse("usage", "The interpreter makes no artefact. Compile for --target wasm or webgpu.");
+  if (input && !quantize) refuse("usage", "compile takes --input only to measure the error of --quantize.");
+}

@@ -1,0 +1,95 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import { resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { Inputs } from "./inputs.ts";
+import { MESSAGE_DESCRIPTOR, type Message } from "./messages.ts";
+import { stampOf } from "./stamps.ts";
+
+// Node never forgets a module, so each build gets a process of its own. Nothing of an earlier build can then be served
+// or pile up, and a model that hangs or exits takes only that process with it.
+
+/** One run of `tracefuse compile`. */
+export interface Build {
+  /** What it has read so far. */
+  readonly inputs: Inputs;
+  /** Resolves when its process has ended, with the failure if there was one. */
+  readonly ended: Promise<TracefuseError | undefined>;
+  /** Ends it, though not in the middle of writing its files. */
+  stop(): Promise<void>;
+}
+
+const CHILD = fileURLToPath(new URL("child.js", import.meta.url));
+
+function keepAlive(child: ChildProcess, keep: boolean): void {
+  for (const handle of [child, ...(child.stdio as (Socket | null)[])]) handle?.[keep ? "ref" : "unref"]();
+}
+
+export class Builder {
+  readonly #folder: string;
+  readonly #log: (line: string) => void;
+  #spare: ChildProcess | undefined;
+
+  /** Builds run in `folder`, and `log` gets each line that they print. */
+  constructor(folder: string, log: (line: string) => void) {
+    this.#folder = folder;
+    this.#log = log;
+  }
+
+  /** Starts the process of the next build, so that it has loaded the compiler by then. It ends when this one does. */
+  prepare(): void {
+    this.#spare ??= this.#spawn();
+    keepAlive(this.#spare, false);
+  }
+
+  /** Compiles `model` by the command line `args`. */
+  start(model: string, args: readonly string[]): Build {
+    const spare = this.#spare;
+    this.#spare = undefined;
+    const child = spare?.pid && spare.exitCode === null && spare.signalCode === null ? spare : this.#spawn();
+    keepAlive(child, true);
+
+    const inputs = new Inputs();
+    const path = resolve(this.#folder, model);
+    inputs.record({ kind: "read", path, stamp: stampOf(path) });
+    let outcome: Exclude<Message, { path: string }> | undefined;
+    createInterface(child.stdio[MESSAGE_DESCRIPTOR] as Socket).on("line", (line) => {
+      // A process that is killed may leave half a line.
+      const message: Message | undefined = line.endsWith("}") ? JSON.parse(line) : undefined;
+      if (message && "path" in message) inputs.record(message);
+      else outcome ??= message;
+    });
+    const ended = new Promise<TracefuseError | undefined>((end) => {
+      const early = (how: string) => new TracefuseError("invalid-model", `The compilation of ${model} ${how}.`);
+      child.once("error", (error) => end(early(`could not start: ${error.message}`)));
+      child.once("close", (status, signal) => {
+        if (!outcome) return end(early(signal ? `was ended by ${signal}` : `exited early, with the status ${status}`));
+        end(outcome.kind === "done" ? undefined : new TracefuseError(outcome.code, outcome.reason, outcome.position));
+      });
+    });
+    child.stdin?.end(JSON.stringify(args));
+    return {
+      inputs,
+      ended,
+      async stop() {
+        child.kill();
+        await ended;
+      },
+    };
+  }
+
+  close(): void {
+    this.#spare?.kill();
+    this.#spare = undefined;
+  }
+
+  #spawn(): ChildProcess {
+    const child = spawn(process.execPath, [CHILD], { cwd: this.#folder, stdio: ["pipe", "pipe", "pipe", "pipe"] });
+    // A process that cannot start, or has died, is reported by the build that needs it.
+    for (const part of [child, child.stdin]) part.on("error", () => {});
+    for (const stream of [child.stdout, child.stderr]) createInterface(stream).on("line", this.#log);
+    return child;
+  }
+}

@@ -1,0 +1,60 @@
+import { createHash, randomUUID } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { join, parse } from "node:path";
+import type { Build, Builder } from "../cli/watch/builder.ts";
+import type { Inputs } from "../cli/watch/inputs.ts";
+import type { TracefuseError } from "../runtime/errors.ts";
+
+export function digest(parts: readonly (string | Uint8Array)[]): string {
+  const hash = createHash("sha256");
+  for (const part of parts) hash.update(part).update("\0");
+  return hash.digest("hex").slice(0, 12);
+}
+
+export interface Artefact {
+  /** Where its files are. */
+  readonly folder: string;
+  readonly source: string;
+  readonly types: string;
+}
+
+const UNFINISHED = "unfinished-";
+
+/** Names the folder `out` after its contents, so that no cache can serve an earlier build, and removes the earlier ones. */
+function publish(out: string, name: string): Artefact {
+  const { dir: home } = parse(out);
+  const text = (ending: string): string => readFileSync(join(out, name + ending), "utf8");
+  const [source, types] = [text(".js"), text(".d.ts")];
+  const version = digest(readdirSync(out).map((file) => readFileSync(join(out, file))));
+  const folder = join(home, version);
+  if (!existsSync(folder)) renameSync(out, folder);
+  for (const other of readdirSync(home).filter((entry) => entry !== version && !entry.startsWith(UNFINISHED))) {
+    rmSync(join(home, other), { recursive: true, force: true });
+  }
+  return { folder, source, types };
+}
+
+/** One build of a model for Vite, whose files go into a folder under `home`. */
+export class Compilation {
+  readonly #build: Build;
+  readonly inputs: Inputs;
+  readonly result: Promise<Artefact | TracefuseError>;
+  /** Whether it has given an artefact. */
+  succeeded = false;
+
+  constructor(builder: Builder, file: string, flags: readonly string[], home: string) {
+    const out = join(home, UNFINISHED + randomUUID());
+    this.#build = builder.start(file, ["compile", file, "--out", out, ...flags]);
+    this.inputs = this.#build.inputs;
+    this.result = this.#build.ended
+      .then((failure) => {
+        this.succeeded = !failure;
+        return failure ?? publish(out, parse(file).name);
+      })
+      .finally(() => rmSync(out, { recursive: true, force: true }));
+  }
+
+  stop(): Promise<void> {
+    return this.#build.stop();
+  }
+}

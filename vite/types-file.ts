@@ -1,0 +1,105 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, relative, resolve } from "node:path";
+import { TracefuseError } from "../runtime/errors.ts";
+
+// TypeScript finds no file for `./model.ts?tracefuse`, and then looks for an ambient module whose pattern fits. So each
+// import gets a block `declare module "*/model.ts?tracefuse"`, under a comment that says what it was made for. Vite
+// compiles only what a page asks for, so the blocks of earlier runs stay for as long as their imports do.
+
+const HEADER =
+  "// The types of the models that this project imports, written by tracefuse/vite. Keep it in version control.\n";
+const BLOCK = /^\/\/ (\{.*\})\r?\ndeclare module .* \{\r?\n([\s\S]*?)^\}/gm;
+
+interface Entry {
+  /** The end of the specifier, from the name of the file on. */
+  readonly ending: string;
+  readonly model: string;
+  readonly importers: readonly string[];
+  /** Indented, so that only the block's own brace begins a line. */
+  readonly body: string;
+}
+
+function textOf(file: string): string {
+  try {
+    return readFileSync(file, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+function parseEntries(text: string): Entry[] {
+  return [...text.matchAll(BLOCK)].flatMap(([, facts, body]) => {
+    try {
+      const { ending, model, importers } = JSON.parse(facts);
+      return [{ ending, model, importers: [...importers], body: body.replaceAll("\r\n", "\n") }];
+    } catch {
+      // A merge may have garbled it. It comes back when its model is next compiled.
+      return [];
+    }
+  });
+}
+
+export class TypesFile {
+  readonly #path: string;
+  readonly #warn: (message: string) => void;
+
+  constructor(path: string, warn: (message: string) => void) {
+    this.#path = path;
+    this.#warn = warn;
+  }
+
+  /** Gives `types` to the import of `model` by `specifier` in `importer`. */
+  declare(specifier: string, model: string, importer: string, types: string): void {
+    const before = textOf(this.#path);
+    if (before.trim() !== "" && !before.includes(HEADER.trim())) {
+      throw new TracefuseError("write-failed", `${this.#path} was not written by tracefuse. Name another file as dts.`);
+    }
+    const ending = specifier.replace(/^[^?]*\//, "");
+    const near = this.#near(model);
+    const earlier = parseEntries(before).flatMap((entry) => this.#stillImported(entry));
+    const isThis = (entry: Entry): boolean => entry.ending === ending && entry.model === near;
+    const importers = [...new Set([...(earlier.find(isThis)?.importers ?? []), this.#near(importer)])].sort();
+    const entry = { ending, model: near, importers, body: types.replace(/^(?=.)/gm, "  ") };
+    const entries = [...earlier.filter((other) => !isThis(other)), entry];
+
+    const rivalOf = ({ ending, body }: Entry) =>
+      entries.find((other) => other.ending === ending && other.body !== body);
+    const rival = rivalOf(entry);
+    if (rival) {
+      const advice = `Label one import, as in "${ending.replace(/\?.*/, "")}?tracefuse=other"`;
+      this.#warn(`TypeScript cannot tell ${near} from ${rival.model}, so neither has types. ${advice}.`);
+    }
+    const blocks = entries.map((each) => {
+      const { body, ...facts } = each;
+      // No types are better than those of another model.
+      const name = rivalOf(each) ? `ambiguous:${each.model}:${each.ending}` : `*/${each.ending}`;
+      const isRepeated = entries.some(
+        (other) => !rivalOf(each) && other.ending === each.ending && other.model < each.model,
+      );
+      const pattern = JSON.stringify(isRepeated ? `repeated:${each.model}:${each.ending}` : name);
+      return `\n// ${JSON.stringify(facts)}\ndeclare module ${pattern} {\n${body}}\n`;
+    });
+    const text = HEADER + blocks.sort().join("");
+    if (text === before.replaceAll("\r\n", "\n")) return;
+    try {
+      mkdirSync(dirname(this.#path), { recursive: true });
+      writeFileSync(this.#path, text);
+    } catch (error) {
+      this.#warn(`Cannot write the types of the models: ${(error as Error).message}`);
+    }
+  }
+
+  #near(file: string): string {
+    return relative(dirname(this.#path), file).replaceAll("\\", "/");
+  }
+
+  #stillImported(entry: Entry): Entry[] {
+    const absolute = (file: string): string => resolve(dirname(this.#path), file);
+    const mentions = (importer: string): boolean => {
+      const text = textOf(absolute(importer));
+      return ['"', "'", "`"].some((quote) => text.includes(entry.ending + quote));
+    };
+    const importers = entry.importers.filter(mentions);
+    return importers.length > 0 && existsSync(absolute(entry.model)) ? [{ ...entry, importers }] : [];
+  }
+}
