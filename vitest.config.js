@@ -16,6 +16,7 @@ const LONG_SUITES = [
   "hosts/library",
   "install",
   "interrupted-writes",
+  "large-memory",
   "onnx-models",
   "playground",
   "random-graphs",

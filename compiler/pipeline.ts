@@ -7,7 +7,7 @@ import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { finish, type Phases } from "./ir/phases.ts";
-import { checkMemory, countLimits } from "./kernels/counts.ts";
+import { checkBindings, checkMemory, countLimits } from "./kernels/counts.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
@@ -30,7 +30,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
       ? yield* prepareForGpu(primitives, buffers, options)
       : yield* prepareForWasm(primitives, options);
   const exact = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
-  if (target !== "webgpu") checkMemory(exact, limits);
+  (target === "webgpu" ? checkBindings : checkMemory)(exact, limits);
   const counts = countLimits(prepared, exact, limits, target === "webgpu");
   const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;
   if (options.quantize) options.onQuantized?.(quantizationReport(program));

@@ -11,7 +11,7 @@ import {
   type OpSignature,
   type Value,
 } from "./graph.ts";
-import { checkLimit, LIMITS } from "./limits.ts";
+import { checkLimit, LIMITS, ROLL_UP } from "./limits.ts";
 import { fail } from "./location.ts";
 import { isComplexType, type TensorType } from "./types.ts";
 
@@ -147,8 +147,7 @@ export class GraphBuilder {
       this.#size += operations;
     }
     if (++this.#size <= LIMITS.operations) return;
-    const advice = "Tracing unrolls JavaScript loops and inlines calls: use lax.scan, lax.foriLoop or lax.whileLoop.";
-    checkLimit(this.#size, LIMITS.operations, () => `${this.#name} has grown to ${this.#size} ops`, advice, location);
+    checkLimit(this.#size, LIMITS.operations, () => `${this.#name} has grown to ${this.#size} ops`, ROLL_UP, location);
   }
 
   finalize(results: readonly Value[], signature?: Signature): Graph {

@@ -1,13 +1,28 @@
 import { TracefuseError } from "../../runtime/errors.ts";
 
 // What engines throw when they run out of something. They give no codes, so their words must do.
-const FULL_STACK = /call stack size|too much recursion/i;
+const FULL_STACK = /call stack size|too much recursion|Stack overflow/i;
 const NO_MEMORY = /buffer allocation failed|could not allocate memory|out of memory/i;
 const TOO_LONG = /Invalid (?:typed array|array buffer|string) length|(?:Map|Set) maximum size/i;
+// V8 reports a full stack as a SyntaxError if it was compiling a regular expression.
+const NAMES = ["RangeError", "InternalError", "SyntaxError"];
 
-/** `error` with a code, if it is the engine's way of saying that its stack or its memory has run out. */
+/** Whether the stack has room to make an error in. V8 may abort if it compiles a regular expression without any. */
+function hasStackLeft(): boolean {
+  const descend = (frames: number): number => (frames > 0 ? descend(frames - 1) + 1 : 0);
+  try {
+    return descend(1000) > 0;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * `error` with a code, if it is the engine's way of saying that its stack or its memory has run out. Close to the end of the
+ * stack that is left to a caller further out.
+ */
 export function codedExhaustion(error: unknown): TracefuseError | undefined {
-  if (!(error instanceof Error) || !["RangeError", "InternalError"].includes(error.name)) return undefined;
+  if (!(error instanceof Error) || !NAMES.includes(error.name) || !hasStackLeft()) return undefined;
   const { message } = error;
   if (FULL_STACK.test(message)) {
     const advice = "Does a function call itself without end? Write deep recursion as lax.scan or lax.whileLoop.";

@@ -20,6 +20,10 @@ export const LIMITS = {
   arrayEntries: 100_000_000,
   /** The ops of a graph, with those of its regions, and the nodes of a model with its functions inlined. */
   operations: 1_000_000,
+  /** The ops that JavaScript code records in one outermost trace. Each keeps a stack trace, of about 2 KB. */
+  tracedOperations: 500_000,
+  /** The length of a Fourier transform, whose tables are worked out while it is compiled. */
+  fourierLength: 2 ** 27,
   /** The arrays, objects and leaves of one tree. */
   treeNodes: 2 ** 22,
   /** The depth of trees, of regions, of brackets in IR text, and of messages, subgraphs and calls in a model. */
@@ -32,6 +36,10 @@ export const LIMITS = {
   size: { terms: 1024, factors: 256, nesting: 1000, characters: 2 ** 20 },
   safetensorsHeaderBytes: 100_000_000,
 } as const;
+
+/** What to do about a graph that is too large. */
+export const ROLL_UP =
+  "Tracing unrolls JavaScript loops and inlines calls: use lax.scan, lax.foriLoop or lax.whileLoop.";
 
 /** Throws if `figure` is over `limit`. `claim` gives the sentence that holds the figure. */
 export function checkLimit(figure: number, limit: number, claim: () => string, advice = "", location?: Location): void {

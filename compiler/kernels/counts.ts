@@ -4,7 +4,7 @@ import { memoryShortage } from "../../runtime/memory.ts";
 import { mapDims } from "../ir/attributes.ts";
 import { addDims, type Dim, mulDims, productOf, provablyAtMost, toSize } from "../ir/dim.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
-import { LIMITS } from "../ir/limits.ts";
+import { checkLimit, LIMITS } from "../ir/limits.ts";
 import { fail, type Location } from "../ir/location.ts";
 import { allOperations } from "../ir/names.ts";
 import { formatShape, regroupings, type Shape } from "../ir/types.ts";
@@ -72,6 +72,20 @@ export function checkMemory({ homes, slots, manifest }: Program, { elementBytes 
   }
   const bytes = [...tensors.values(), ...slots].filter((size) => typeof size === "number").reduce((a, b) => a + b, 0);
   if (bytes > LIMITS.memoryBytes) fail("out-of-memory", memoryShortage(bytes).reason);
+}
+
+/** Throws if a buffer of `program` is sure to be larger than any GPU binds. Those of one device are checked by each call. */
+export function checkBindings({ homes }: Program, { elementBytes }: TargetLimits): void {
+  for (const { size, dtype } of homes.keys()) {
+    const bytes = mulDims(size, elementBytes(dtype));
+    if (typeof bytes !== "number") continue;
+    checkLimit(
+      bytes,
+      LIMITS.memoryBytes,
+      () => `A tensor would take ${bytes} bytes on the GPU`,
+      "Use smaller batches.",
+    );
+  }
 }
 
 /**

@@ -1,6 +1,7 @@
 import { copyOf } from "../../runtime/arrays.ts";
 import type { DType } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
+import { checkLimit, LIMITS } from "../ir/limits.ts";
 import { range, type Shape, sizeOf } from "../ir/types.ts";
 import { moveAxis } from "../ops/batching.ts";
 import type { Emitter } from "../ops/emitter.ts";
@@ -111,6 +112,8 @@ export const lowerFourier: Pattern = {
   kinds: ["fft", "rfft", "irfft"],
   rewrite(b, { kind, inputs: [re, im], results }) {
     if (sizeOf(re.type) === 0) return results.map(({ type }) => b.zeros(type));
+    const length = lengthOf(kind === "irfft" ? results[0] : re);
+    checkLimit(length, LIMITS.fourierLength, () => `${kind} has the length ${length}`, "", b.origin.location);
     if (kind === "irfft") return [toReal(b, [re, im], results[0].type.shape)];
     return kind === "rfft" ? fromReal(b, re) : transform(b, [re, im]);
   },

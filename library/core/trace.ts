@@ -1,8 +1,7 @@
 import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
-import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
-import { callSite, fail, withCode } from "../../compiler/ir/location.ts";
+import { callSite, fail } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import { silenced } from "../../compiler/ops/control/prints.ts";
@@ -16,6 +15,7 @@ import { currentTrace, within } from "./dispatch.ts";
 import { eager } from "./eager.ts";
 import { constantSources, isFollowed } from "./recording.ts";
 import { dataOf, Tensor, type Traced } from "./tensor.ts";
+import { countWritten, withinLimits } from "./trace-limits.ts";
 
 /**
  * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants, unless they are on the GPU.
@@ -27,9 +27,6 @@ import { dataOf, Tensor, type Traced } from "./tensor.ts";
 export type TraceKind = "function" | "derivative" | "region" | "rule" | "composite";
 
 const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
-
-/** How many traces are recording, each inside the one before. */
-let depth = 0;
 
 /** Records the ops of one function into a graph. */
 export class Trace implements Context<Tensor> {
@@ -111,11 +108,8 @@ export class Trace implements Context<Tensor> {
 
   /** Calls `f`, which makes its parameters first and gives its results, and closes the trace. */
   record(f: () => { results: readonly Tensor[]; signature?: Signature }): Graph {
-    depth++;
     try {
-      const advice = "Does a function call itself without end? Tracing enters every branch of a lax.cond.";
-      checkLimit(depth, LIMITS.traceNesting, () => `Transformations, loops and branches nest ${depth} deep`, advice);
-      const { results, signature } = within(this, () => inScope(undefined, f));
+      const { results, signature } = withinLimits(() => within(this, () => inScope(undefined, f)));
       const values = results.map((result) => this.#lift(result));
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))
@@ -123,10 +117,7 @@ export class Trace implements Context<Tensor> {
       if (this.#kind !== "composite") warnOfUnusedConditions(graph, this.#revealed);
       warnOfUnrolling(graph);
       return graph;
-    } catch (error) {
-      throw withCode(error);
     } finally {
-      depth--;
       this.#open = false;
     }
   }
@@ -167,6 +158,7 @@ export class Trace implements Context<Tensor> {
   }
 
   #record(kind: string, inputs: readonly Value[], { attributes, regions, location, scope }: OperationOptions): Value[] {
+    if (!location && this.#kind !== "composite") countWritten();
     const origin = this.#kind === "composite" ? {} : { location: location ?? callSite(), scope: scopePath(scope) };
     const results = this.#engine.addOperation(kind, inputs, { attributes, regions, ...origin });
     if (!Array.isArray(results))

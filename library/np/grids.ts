@@ -1,5 +1,6 @@
 import { type Dim, maxDim, productOf } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
+import { checkRank, checkTensorSize } from "../../compiler/ir/limits.ts";
 import { range, type Shape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import {
@@ -91,7 +92,8 @@ export function diagIndices(n: Dim, options?: DiagIndicesOptions): Tensor[] {
   const caller = "np.diagIndices";
   const { ndim = 2 } = checkOptions(caller, options, ["ndim"]);
   const size = checkSize(caller, "size", n);
-  return range(0, checkInteger(caller, "ndim", checkSize(caller, "ndim", ndim))).map(() => iota([size], 0));
+  checkRank(`the ndim of ${caller} is`, checkInteger(caller, "ndim", checkSize(caller, "ndim", ndim)));
+  return range(0, ndim).map(() => iota([size], 0));
 }
 
 export interface TriangleIndicesOptions {
@@ -105,12 +107,25 @@ function triangleIndices(caller: string, side: 1 | -1, n: number, options?: Tria
   const { k = 0, m } = checkOptions(caller, options, ["k", "m"]);
   checkInteger(caller, "option k", k);
   const [height, width] = [n, m ?? n].map((size) => checkInteger(caller, "size", checkSize(caller, "size", size)));
-  const columns = range(0, height).map((row) =>
-    side === 1 ? range(Math.max(row + k, 0), width) : range(0, Math.min(row + k + 1, width)),
-  );
-  return [columns.flatMap((line, row) => line.map(() => row)), columns.flat()].map((positions) =>
-    tensorOf({ dtype: "int32", shape: [positions.length], data: Int32Array.from(positions) }),
-  );
+  const columnsOf = (row: number): [first: number, end: number] =>
+    side === 1 ? [Math.min(Math.max(row + k, 0), width), width] : [0, Math.max(Math.min(row + k + 1, width), 0)];
+  // Only these rows have any elements.
+  const [top, bottom] =
+    width === 0 ? [0, 0] : side === 1 ? [0, Math.min(height, width - k)] : [Math.max(-k, 0), height];
+  checkTensorSize("int32", [bottom - top]);
+  let count = 0;
+  for (let row = top; row < bottom; row++) {
+    const [first, end] = columnsOf(row);
+    count += end - first;
+  }
+  checkTensorSize("int32", [count]);
+  const [rows, columns] = [new Int32Array(count), new Int32Array(count)];
+  for (let row = top, next = 0; row < bottom; row++) {
+    const [first, end] = columnsOf(row);
+    rows.fill(row, next, next + end - first);
+    for (let column = first; column < end; column++) columns[next++] = column;
+  }
+  return [rows, columns].map((data) => tensorOf({ dtype: "int32", shape: [count], data }));
 }
 
 /** The rows and the columns of the elements on and below a diagonal of a matrix of `n` rows. */

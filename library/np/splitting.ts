@@ -1,4 +1,5 @@
 import { addDims, type Dim, floorDivDims, minDim, mulDims, subDims } from "../../compiler/ir/dim.ts";
+import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, range } from "../../compiler/ir/types.ts";
 import { checkAxis, checkDim, checkOptions, checkPositives } from "../core/arguments.ts";
@@ -41,7 +42,11 @@ function cut(caller: string, x: TensorLike, where: Sections, asked: number, divi
   const a = toTensor(caller, x);
   const axis = checkAxis(caller, asked, a.ndim);
   const given = knownIntegers(caller, "positions", where);
-  if (!Array.isArray(given)) return divide(caller, a, axis, checkPositives(caller, "number of sections", [given])[0]);
+  if (!Array.isArray(given)) {
+    const [sections] = checkPositives(caller, "number of sections", [given]);
+    checkLimit(sections, LIMITS.treeNodes, () => `${caller} would give ${sections} tensors`);
+    return divide(caller, a, axis, sections);
+  }
   const cuts = given.map((position) => checkDim(caller, "positions", position));
   return range(0, cuts.length + 1).map((i) => {
     const { first, count } = resolveSlice({ start: cuts[i - 1], stop: cuts[i], step: 1 }, a.type.shape[axis]);

@@ -1,7 +1,7 @@
 import { Opaque } from "../../compiler/ir/attributes.ts";
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { fail } from "../../compiler/ir/location.ts";
+import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import type { JvpRule } from "../../compiler/ops/custom/derivative.ts";
 import type { Structure } from "../../runtime/manifest.ts";
@@ -100,7 +100,7 @@ export function customCall(
     return outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike));
   };
   if (!currentTrace() && !isRecording()) {
-    const outputs = run(actuals);
+    const outputs = atCallSite(() => run(actuals));
     return unflatten(result, outputs);
   }
 
