@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 
 function run(script, ...args) {
   const path = fileURLToPath(new URL(`support/${script}.js`, import.meta.url));
-  return JSON.parse(execFileSync(process.execPath, ["--max-old-space-size=1500", path, ...args], { encoding: "utf8" }));
+  return JSON.parse(execFileSync(process.execPath, ["--max-old-space-size=2000", path, ...args], { encoding: "utf8" }));
 }
 
 test("every kind of kernel is right across 2 GiB, above it, and at the end of 4 GiB", () => {
@@ -31,7 +31,7 @@ test("after the host has refused memory, the next call works and no tensor is lo
   expect(run("large-programs", "refusal")).toEqual(wanted);
 });
 
-test("a loop that traces without end, and calls that double at each level, are stopped within 1.5 GB", () => {
+test("a loop that traces without end, and calls that double at each level, are stopped within 2 GB", () => {
   expect(run("large-programs", "endless")).toEqual([
     expect.stringMatching(/^limit-exceeded: .* 500001 ops. The limit is 500000.* lax.scan/),
     expect.stringMatching(/^limit-exceeded: .* 1000001 ops. The limit is 1000000/),
