@@ -11,7 +11,9 @@ function applyEdits(folder, diff) {
     const [name, ...lines] = edit.trimEnd().split("\n");
     const side = (mark) => lines.flatMap((line) => (line[0] === mark ? [] : `${line.slice(1)}\n`)).join("");
     const [file, before, after] = [join(folder, name), side("+"), side("-")];
-    const text = existsSync(file) ? readFileSync(file, "utf8") : "";
+    const stored = existsSync(file) ? readFileSync(file, "utf8") : "";
+    // The formatter pads the cells of a table to widths that any edit may change.
+    const text = name.endsWith(".md") ? stored.replace(/ +\|/g, " |") : stored;
     if (before) expect(text.split(before), `${name} must hold the context once`).toHaveLength(2);
     writeFileSync(file, before ? text.replace(before, () => after) : text + after);
   }

@@ -58,4 +58,5 @@ export function agrees(printed, shown) {
 }
 
 /** What the comments after calls of `console.log` say that they print. */
-export const shownInComments = (code) => [...code.matchAll(/console\.log\(.*\);? \/\/ (.*)/g)].map(([, text]) => text);
+export const shownInComments = (code) =>
+  [...code.matchAll(/console\.log\([^;]*\); \/\/ (.*)/g)].map(([, text]) => text);
