@@ -9,6 +9,8 @@ export interface Use {
   readonly blockStart: number;
   /** How many loops are around it. */
   readonly depth: number;
+  /** For each choice around it, the branch that it stands in. */
+  readonly branches: ReadonlyMap<Step, number>;
   readonly kernel?: Kernel;
   /** Set for a kernel that does nothing but copy one buffer to another. */
   readonly copy?: { readonly from: Buffer; readonly to: Buffer };
@@ -29,6 +31,9 @@ function copiedBy({ stores, inner, routine }: Kernel): Use["copy"] {
   return whole ? { from: value.buffer, to: buffer } : undefined;
 }
 
+/** Whether at most one of two uses is reached. */
+const exclude = (a: Use, b: Use): boolean => [...a.branches].some(([step, i]) => (b.branches.get(step) ?? i) !== i);
+
 /** Where each buffer of a program is used, and which copies can be left out by making two buffers one. */
 export class Liveness {
   readonly lives = new Map<Buffer, Life>();
@@ -38,7 +43,7 @@ export class Liveness {
   readonly dropped = new Set<Kernel | undefined>();
 
   constructor(steps: readonly Step[]) {
-    this.#visit(steps, 0);
+    this.#visit(steps, 0, new Map());
   }
 
   lifeOf(buffer: Buffer): Life {
@@ -47,10 +52,10 @@ export class Liveness {
     return life;
   }
 
-  #visit(steps: readonly Step[], depth: number): void {
+  #visit(steps: readonly Step[], depth: number, branches: Use["branches"]): void {
     const blockStart = this.uses.length;
     const record = (buffers: readonly Buffer[], kernel?: Kernel): number => {
-      const use = { position: this.uses.length, blockStart, depth, kernel, copy: kernel && copiedBy(kernel) };
+      const use = { position: this.uses.length, blockStart, depth, branches, kernel, copy: kernel && copiedBy(kernel) };
       for (const buffer of buffers) this.lifeOf(buffer).uses.push(use);
       return this.uses.push(use) - 1;
     };
@@ -59,14 +64,14 @@ export class Liveness {
         record(buffersOf(step), step);
       } else if (step.control === "branch") {
         record([step.index]);
-        for (const branch of step.branches) this.#visit(branch, depth);
+        for (const [i, branch] of step.branches.entries()) this.#visit(branch, depth, new Map(branches).set(step, i));
       } else {
         const start = record(step.state);
         if (isCondition(step.repeats)) {
-          this.#visit(step.repeats.steps, depth + 1);
+          this.#visit(step.repeats.steps, depth + 1, branches);
           record([step.repeats.flag]);
         }
-        this.#visit(step.body, depth + 1);
+        this.#visit(step.body, depth + 1, branches);
         this.loops.push([start, record(step.state)]);
       }
     }
@@ -74,13 +79,15 @@ export class Liveness {
 
   /**
    * Whether `value` can be made where `old` is, until `end`: once it is begun, nothing needs `old` but copies of it into
-   * `value`, each made once. Gives those copies.
+   * `value`, each made once, and before anything else has written there. Gives those copies.
    */
   copiesIfInPlace(value: Life, old: Life, end: Pick<Use, "position" | "depth">): Use[] | undefined {
     const since = old.uses.filter(({ position }) => position >= value.uses[0].position && position < end.position);
     const opens = ({ copy, depth }: Use): boolean =>
       copy !== undefined && depth === end.depth && this.lifeOf(copy.from) === old && this.lifeOf(copy.to) === value;
-    return since.every(opens) ? since : undefined;
+    const comesFirst = (copy: Use): boolean =>
+      value.uses.every((use) => use.position >= copy.position || since.includes(use) || exclude(use, copy));
+    return since.every(opens) && since.every(comesFirst) ? since : undefined;
   }
 
   drop(copies: readonly Use[]): void {
