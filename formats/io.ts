@@ -1,3 +1,5 @@
+import "../compiler/codegen-wasm/load-binaryen.ts";
+
 import { fail } from "../compiler/ir/location.ts";
 import { checkOptions, describe } from "../library/core/arguments.ts";
 import { toTensor } from "../library/core/operands.ts";

@@ -1,5 +1,7 @@
 // The entry of `tracefuse/node`: the readers that need a file system.
 
+import "../compiler/codegen-wasm/load-binaryen.ts";
+
 export { CheckpointReader } from "./checkpoint/reader.ts";
 export type { ImportedModel, ModelPort } from "./imported/model.ts";
 export { loadOnnxFile } from "./onnx/file.ts";

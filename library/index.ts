@@ -1,3 +1,5 @@
+import "../compiler/codegen-wasm/load-binaryen.ts";
+
 export { SymbolicDim as Dim } from "../compiler/ir/dim.ts";
 export type { DType } from "../compiler/ir/dtype.ts";
 export { Graph } from "../compiler/ir/graph.ts";

@@ -20,7 +20,10 @@ const ALLOWED = {
   "compiler/codegen-wgsl": BELOW_TARGETS,
   compiler: ["compiler"],
   library: ["compiler"],
-  formats: [...compiler("ir", "loops/math/double/fits.ts"), "library"],
+  formats: [
+    ...compiler("ir", "loops/math/double/fits.ts", "tracing/scopes.ts", "codegen-wasm/load-binaryen.ts"),
+    "library",
+  ],
   cli: ["compiler", "library", "formats"],
   vite: ["cli"],
   examples: [],
@@ -29,7 +32,11 @@ const ALLOWED = {
 
 /** The only places that may import each package. */
 const PACKAGES = {
-  binaryen: ["compiler/codegen-wasm/wasm.ts", "cli/inspect/stand-in.ts"],
+  binaryen: [
+    "compiler/codegen-wasm/wasm.ts",
+    "compiler/codegen-wasm/toolkit.ts",
+    "compiler/codegen-wasm/load-binaryen.ts",
+  ],
   "ts-morph": ["cli"],
   commander: ["cli"],
   chokidar: ["cli/watch"],

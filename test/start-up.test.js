@@ -44,6 +44,10 @@ test("the library loads Binaryen, and neither ts-morph nor the formats", async (
   expect((await script(`import ${built("library/index.js")};`)).parts).toEqual(["binaryen"]);
 });
 
+test.each(["io", "onnx", "node"])("tracefuse/%s gives tensors that can compile", async (entry) => {
+  expect((await script(`import ${built(`formats/${entry}.js`)};`)).parts).toEqual(["binaryen", "formats"]);
+});
+
 test("the Vite plugin loads none of them", async () => {
   expect((await script(`import ${built("vite/index.js")};`)).parts).toEqual([]);
 });
@@ -72,9 +76,9 @@ test.each([
 });
 
 test("a listing that has to compile after all gets Binaryen", async () => {
-  const result = await script(`import { deferral, withoutWaitingForBinaryen } from ${built("cli/inspect/deferral.js")};
-    deferral.isAllowed = true;
-    const sum = async () => (await import(${built("library/index.js")})).np.ones([100000]).sum().item();
-    console.log(await withoutWaitingForBinaryen(sum));`);
+  const result = await script(`import { tryWithoutBinaryen } from ${built("compiler/codegen-wasm/toolkit.js")};
+    import { np } from ${built("library/namespaces.js")};
+    const load = () => import(${built("compiler/codegen-wasm/load-binaryen.js")});
+    console.log(await tryWithoutBinaryen(async () => np.ones([100000]).sum().item(), load));`);
   expect(result).toEqual({ stdout: "100000\n", parts: ["binaryen"] });
 });

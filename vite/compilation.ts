@@ -52,6 +52,8 @@ export class Compilation {
         return failure ?? publish(out, parse(file).name);
       })
       .finally(() => rmSync(out, { recursive: true, force: true }));
+    // A compilation that a change set off may never be asked for.
+    this.result.catch(() => {});
   }
 
   stop(): Promise<void> {

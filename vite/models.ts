@@ -58,9 +58,8 @@ export class Models {
   async close(): Promise<void> {
     const models = [...this.#models.values()];
     this.#models.clear();
-    this.#builder.close();
     for (const { watcher } of models) watcher?.close();
-    await Promise.all(models.map(({ compilation }) => compilation?.stop()));
+    await Promise.all([this.#builder.close(), ...models.map(({ compilation }) => compilation?.stop())]);
   }
 
   #start(model: Model): void {

@@ -1,3 +1,4 @@
+import "../../compiler/codegen-wasm/load-binaryen.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
 import { formatBenchmark } from "../bench/format.ts";
 import { withRandomInputs } from "../bench/inputs.ts";

@@ -1,3 +1,4 @@
+import "../../compiler/codegen-wasm/load-binaryen.ts";
 import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";

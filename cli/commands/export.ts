@@ -1,3 +1,4 @@
+import "../../compiler/codegen-wasm/load-binaryen.ts";
 import { formatCondition } from "../../compiler/ir/conditions.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { inputNames, outputNames, signatureOf } from "../../compiler/ir/names.ts";

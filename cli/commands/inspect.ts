@@ -1,8 +1,8 @@
+import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/toolkit.ts";
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
 import { openArrays } from "../arrays/open.ts";
 import { openFile, readText } from "../files.ts";
 import type { ModelFlags } from "../flags.ts";
-import { withoutWaitingForBinaryen } from "../inspect/deferral.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
 import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";
 import { showTensor } from "../inspect/tensor.ts";
@@ -21,8 +21,7 @@ async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionF
   if (/\.ir$/i.test(file)) return [functionFacts((await import("../ir-files.ts")).readIrFiles(file, readText(file)))];
   const list = async () =>
     (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
-  // A module may run anything as it loads.
-  return loaderOf(file) ? withoutWaitingForBinaryen(list) : list();
+  return tryWithoutBinaryen(list, () => import("../../compiler/codegen-wasm/load-binaryen.ts"));
 }
 
 async function inspectModel(file: string, flags: InspectFlags): Promise<string> {

@@ -1,3 +1,4 @@
+import "../../compiler/codegen-wasm/load-binaryen.ts";
 import { outputNames, signatureOf } from "../../compiler/ir/names.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/walk.ts";

@@ -15,8 +15,7 @@ export async function watch(model: string, flags: CompileFlags, args: readonly s
   onStopping(async () => {
     const build = wanted;
     wanted = undefined;
-    builder.close();
-    await build?.stop();
+    await Promise.all([builder.close(), build?.stop()]);
   });
 
   for (;;) {

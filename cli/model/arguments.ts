@@ -1,4 +1,5 @@
-import { type DType, type Spec, spec } from "../../library/index.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { type Spec, spec } from "../../library/transforms/tracing.ts";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import { choices, refuse } from "../report.ts";
 import type { Declaration, Declared, Gap, Leaf } from "./declaration.ts";

@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -80,9 +81,13 @@ export class Builder {
     };
   }
 
-  close(): void {
-    this.#spare?.kill();
+  /** Ends the process that `prepare` started. */
+  async close(): Promise<void> {
+    const spare = this.#spare;
     this.#spare = undefined;
+    if (!spare?.kill()) return;
+    keepAlive(spare, true);
+    await once(spare, "exit");
   }
 
   #spawn(): ChildProcess {

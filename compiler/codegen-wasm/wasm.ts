@@ -1,11 +1,12 @@
 import "./check-host.ts";
-import binaryen from "binaryen";
+import type Binaryen from "binaryen";
 import type { CodeRange } from "../../runtime/relaxed.ts";
 import { SHARED_MEMORY } from "../../runtime/threads/memory.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { codeRanges } from "./code-ranges.ts";
+import { binaryen, newModule } from "./toolkit.ts";
 
-// The only file that knows Binaryen.
+// The only file that knows Binaryen's API.
 
 /** An instruction with its operands. It can be used once: Binaryen's IR is a tree. */
 export type Code = number & { readonly code: unique symbol };
@@ -23,7 +24,7 @@ export interface Local {
 type Builder = (...operands: unknown[]) => Code;
 
 /** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
-function builderOf(module: binaryen.Module, name: Instruction): Builder | undefined {
+function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefined {
   const conversion = /^(\w+)\.(convert|trunc)(_sat)?_([fi]\d\d)_([su])$/.exec(name);
   const [, type, verb, saturating = "", source, sign] = conversion ?? [];
   const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");
@@ -46,7 +47,7 @@ const SHRINKING_PASSES = [
 
 /** A module under construction. It imports its memory as `env.memory`. */
 export class WasmModule {
-  readonly #module = new binaryen.Module();
+  readonly #module = newModule();
   readonly #builders = new Map<string, (...operands: unknown[]) => Code>();
   #labels = 0;
   /** Whether the function that is being defined has a `multiplyAdd`, and whether each of those before it has. */

@@ -1,6 +1,6 @@
 import { fail, withCode } from "../../compiler/ir/location.ts";
+import { namedScope } from "../../compiler/tracing/scopes.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { namedScope } from "../../library/index.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { noteNatural } from "./size-algebra.ts";
 

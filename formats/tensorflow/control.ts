@@ -1,7 +1,8 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { interleave, omit, pick, range } from "../../compiler/ir/types.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
-import { debug, lax, np, type Tensor } from "../../library/index.ts";
+import type { Tensor } from "../../library/core/tensor.ts";
+import { debug, lax, np } from "../../library/namespaces.ts";
 import { numbersOf, tryKnown } from "../imported/known.ts";
 import { withShapedLists } from "./ops/lists.ts";
 import type { TfOp } from "./ops/node.ts";

@@ -3,7 +3,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { formatType, interleave, omit, pick, range } from "../../../compiler/ir/types.ts";
 import { currentTrace } from "../../../library/core/dispatch.ts";
 import { Tensor } from "../../../library/core/tensor.ts";
-import { lax, np } from "../../../library/index.ts";
+import { lax, np } from "../../../library/namespaces.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import { loneNumber, numbersOf, sizeTensor } from "../../imported/known.ts";
 import { asTensors, type OnnxValue, type ValueOp } from "../values.ts";

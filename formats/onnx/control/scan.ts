@@ -1,5 +1,7 @@
 import { fail } from "../../../compiler/ir/location.ts";
-import { lax, np, type Tensor, vmap } from "../../../library/index.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { lax, np } from "../../../library/namespaces.ts";
+import { vmap } from "../../../library/transforms/vmap.ts";
 import type { OnnxNode } from "../ops/node.ts";
 import { asTensor, asTensors, type ValueOp } from "../values.ts";
 

@@ -1,6 +1,7 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
-import { np, type Tensor } from "../../../library/index.ts";
+import type { Tensor } from "../../../library/core/tensor.ts";
+import { np } from "../../../library/namespaces.ts";
 import { numbersOf, sizeTensor } from "../../imported/known.ts";
 import type { OnnxNode } from "../ops/node.ts";
 import { asTensor, asTensors, itemsOf, type OnnxValue, Sequence, type ValueOps } from "../values.ts";

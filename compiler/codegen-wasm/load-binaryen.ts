@@ -1,0 +1,4 @@
+import binaryen from "binaryen";
+import { provideBinaryen } from "./toolkit.ts";
+
+provideBinaryen(binaryen);
