@@ -11,6 +11,7 @@ const LONG_SUITES = [
   "contributing",
   "docs-code",
   "export-onnx-ops",
+  "fuzz-parsers",
   "hosts/artefact",
   "hosts/faults",
   "hosts/library",

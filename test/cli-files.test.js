@@ -78,6 +78,13 @@ test("JSON keeps long integers and Python's NaN, and locates a fault", () => {
   ]);
   expectFailure(() => read("[[1, 2], [3]]"), "invalid-file", "a list of 1 at [1]");
   expectFailure(() => read("[[1, null]]"), "invalid-file", "null at [0][1]");
+  expectFailure(() => read('{\n"a": [NaN, NaN, NaN, NaN],\n"b": 1,\n}\n\n\n'), "invalid-file", / in line 4\.$/);
+});
+
+test("a long run in a cell or a string is read in one pass", () => {
+  expect(openCsv(`${"1".repeat(1e5)}xx\n7\n`, "t.csv").read().data).toEqual(Float64Array.of(7));
+  expectFailure(() => openJson('\\"'.repeat(1e6), "t.json"), "invalid-file", "not valid JSON");
+  expect([...openJson('{"a\\"NaN": NaN, "NaN\\\\": 1}', "t.json").entries.keys()]).toEqual(['a"NaN', "NaN\\"]);
 });
 
 test.each([

@@ -8,7 +8,7 @@ import { fromText } from "./numbers.ts";
 const DELIMITERS = ["\t", ";", "|", ",", " "];
 const SAMPLED_LINES = 50;
 /** What stands for a missing value, or is a number with a slip in it, and so does not name a column. */
-const NOT_A_NAME = /^(?:#?N\/?A|null|none|#[A-Z/0]+[!?]|[+-]?[\d.,]*\d[\d.,]*\D?[\d.,]*|[-?])$/i;
+const NOT_A_NAME = /^(?:#?N\/?A|null|none|#[A-Z/0]+[!?]|[+-]?[.,]*\d[\d.,]*(?:[^\d.,][\d.,]*)?|[-?])$/i;
 
 const widthOf = ({ cells }: Row): number => cells.findLastIndex((cell) => cell !== "") + 1;
 const isHeading = ({ cells }: Row): boolean => !cells.some((cell) => isValue(cell) || NOT_A_NAME.test(cell));

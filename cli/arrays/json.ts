@@ -8,8 +8,8 @@ import { refuse } from "../report.ts";
 import { type ArrayFile, type Input, labelOf, loneArray } from "./array-file.ts";
 import { fromText, parseNumber } from "./numbers.ts";
 
-/** A string, or what must be quoted to come through `JSON.parse`: Python's NaN and Infinity, and long whole numbers. */
-const FRAGILE = /"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
+/** An escape, a quote, or what must be quoted to come through `JSON.parse`: Python's NaN and Infinity, and long whole numbers. */
+const FRAGILE = /\\.|"|NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
 
 const isRecord = (node: unknown): node is Record<string, unknown> =>
   typeof node === "object" && node !== null && !Array.isArray(node);
@@ -61,7 +61,11 @@ function readTensorForm({ dtype, shape, data }: Record<string, unknown>, file: s
 }
 
 function parse(text: string, file: string): unknown {
-  const quoted = text.replace(FRAGILE, (token) => (token[0] === '"' ? token : `"${token}"`));
+  let inString = false;
+  const quoted = text.replace(FRAGILE, (token) => {
+    if (token === '"') inString = !inString;
+    return inString || token === '"' || token[0] === "\\" ? token : `"${token}"`;
+  });
   try {
     return JSON.parse(quoted);
   } catch (error) {

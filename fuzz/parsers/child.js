@@ -6,8 +6,8 @@ import { isRefusal } from "./oracle.js";
 
 // The process of a Sandbox. Its first message says what to load, and each later one is an input.
 
-const [{ from, name, limits }] = await once(process, "message");
-const parser = (await import(from)).PARSERS[name];
+const [{ from, limits }] = await once(process, "message");
+const { PARSERS } = await import(from);
 const folder = resolve("input");
 /** Odd while an input is being read. */
 const turn = new Int32Array(new SharedArrayBuffer(4));
@@ -32,7 +32,7 @@ function failureOf(error) {
   return { verdict: "failed", fault: gist.slice(0, 80) + place, message };
 }
 
-async function judge(input) {
+async function judge(parser, input) {
   try {
     await parser.read(input, folder);
     return { verdict: "accepted" };
@@ -41,11 +41,12 @@ async function judge(input) {
   }
 }
 
-process.on("message", async (input) => {
+process.on("message", async ({ name, input }) => {
+  const parser = PARSERS[name];
   if (parser.onDisk) writeInput(input);
   const before = process.memoryUsage().arrayBuffers;
   Atomics.add(turn, 0, 1);
-  const outcome = await judge(input);
+  const outcome = await judge(parser, input);
   Atomics.add(turn, 0, 1);
   // Pages that were asked for but never touched escape the watchdog.
   const isGreedy = process.memoryUsage().arrayBuffers - before > limits.megabytes * 2 ** 20;

@@ -42,27 +42,27 @@ export const PARSERS = {
 
 /**
  * Gives a parser the `count` inputs of the seeds from `seed` on. Each fault is listed once, with the first seed that met it.
- * `from` is the module whose `PARSERS` has `name`, and `limits` replaces those of the sandbox.
+ * Runs that follow each other may share a `sandbox`, which the caller then closes.
  */
-export async function fuzzParser(name, { seed = 1, count, from = import.meta.url, limits } = {}) {
-  const parser = (await import(from)).PARSERS[name];
+export async function fuzzParser(name, { seed = 1, count, sandbox: shared } = {}) {
+  const sandbox = shared ?? new Sandbox();
+  const parser = await sandbox.parser(name);
   const seeds = await parser.seeds();
-  const sandbox = new Sandbox(from, name, limits);
   const tally = { accepted: 0, refused: 0 };
   const faults = new Map();
   try {
     for (let next = seed; next < seed + (count ?? parser.count); next++) {
       const choices = new Choices(next);
       const input = parser.mutate(choices.pick(seeds), choices);
-      const outcome = await sandbox.judge(input);
+      const outcome = await sandbox.judge(name, input);
       if (outcome.verdict !== "failed") tally[outcome.verdict]++;
       else if (!faults.has(outcome.fault)) {
-        const small = await shrink(input, outcome, (candidate) => sandbox.judge(candidate), parser.simpler);
+        const small = await shrink(input, outcome, (candidate) => sandbox.judge(name, candidate), parser.simpler);
         faults.set(outcome.fault, { seed: next, ...small });
       }
     }
   } finally {
-    await sandbox.close();
+    if (!shared) await sandbox.close();
   }
   return { ...tally, failures: [...faults.values()] };
 }

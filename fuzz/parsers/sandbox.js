@@ -9,7 +9,7 @@ const LIMITS = { seconds: 10, megabytes: 512 };
 /** The child is replaced before what earlier inputs left behind can count against a later one. */
 const INPUTS_PER_CHILD = 20_000;
 
-/** A child process that reads inputs with one parser, and is replaced when it dies. */
+/** A child process that reads inputs with the `PARSERS` of the module `from`, and is replaced when it dies. */
 export class Sandbox {
   #folder = mkdtempSync(join(tmpdir(), "tracefuse-fuzz-"));
   #setup;
@@ -17,15 +17,19 @@ export class Sandbox {
   #stderr = "";
   #judged = 0;
 
-  constructor(from, name, limits) {
-    this.#setup = { from, name, limits: { ...LIMITS, ...limits } };
+  constructor(from = new URL("index.js", import.meta.url).href, limits = {}) {
+    this.#setup = { from, limits: { ...LIMITS, ...limits } };
+  }
+
+  async parser(name) {
+    return (await import(this.#setup.from)).PARSERS[name];
   }
 
   /** `{ verdict }`, which is `accepted`, `refused` or `failed`. A failure has a `message`, and a `fault` to know it again by. */
-  async judge(input) {
+  async judge(name, input) {
     if (++this.#judged % INPUTS_PER_CHILD === 0) await this.#stop();
     if (!this.#child) await this.#start();
-    return this.#ask(input);
+    return this.#ask({ name, input });
   }
 
   async close() {

@@ -28,7 +28,9 @@ export const weights = {
   count: 300,
   seeds: () =>
     Promise.all(ENCODINGS.map(async (encoding) => [encoding, (await build(encoding)).files["dense.weights.bin"]])),
-  mutate: ([encoding, bytes], choices) => ({ [`${encoding}.weights.bin`]: mutateBytes(bytes, choices) }),
+  mutate: ([encoding, bytes], choices) => ({
+    [`${encoding}.weights.bin`]: choices.chance(0.1) ? bytes : mutateBytes(bytes, choices),
+  }),
   async read(input) {
     const [[file, bytes]] = Object.entries(input);
     const { files, loadSync } = await build(file.split(".")[0]);

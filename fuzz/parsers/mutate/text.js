@@ -28,7 +28,9 @@ function changeToken(text, words, choices) {
   if (choices.chance(0.65)) return tokens.toSpliced(at, 1, likeToken(token, known, choices)).join("");
   const other = choices.pick(choices.chance(0.8) ? known : ODD_WORDS) ?? "";
   const repeated = token.slice(0, 20).repeat(choices.pick([2, 100, 20_000]));
-  return tokens.toSpliced(at, 1, choices.pick(["", other, other + token, `${token}, ${token}`, repeated])).join("");
+  return tokens
+    .toSpliced(at, 1, choices.pick(["", other, other + token, `${token}, ${token}`, repeated, `${repeated}xx`]))
+    .join("");
 }
 
 /** Drops, repeats, moves or replaces one of `items`. */
