@@ -180,3 +180,10 @@ test("bad arguments are named", () => {
   expectFailure(() => linalg.matrixPower(square, 0.5), "invalid-argument", "exponent of linalg.matrixPower");
   expectFailure(() => linalg.multiDot([square, tall]), "shape-mismatch", "linalg.multiDot");
 });
+
+test("the permutation of a complex lu is real", () => {
+  const a = randomComplex([2, 2]);
+  expect(linalg.lu(a).map(({ dtype }) => dtype)).toEqual(["float32", "complex64", "complex64"]);
+  const [pl, u] = linalg.lu(a, { permuteL: true });
+  expect(gap(pl.matmul(u), a).item()).toBeLessThan(1e-6);
+});

@@ -146,3 +146,9 @@ test.each([
 ])("bad input is a %s: %s", (code, action) => {
   expectFailure(action, code);
 });
+
+test("the gradient of partition reaches each element once", () => {
+  const slopes = grad((x) => np.partition(x, 2).mul([1, 2, 3, 4, 5, 6]).sum());
+  expect(slopes(np.array([3, 1, 4, 1.5, 9, 2])).toArray()).toEqual([6, 1, 5, 2, 4, 3]);
+  expect(ascending(slopes(np.full([6], 5)).toArray())).toEqual([1, 2, 3, 4, 5, 6]);
+});

@@ -84,3 +84,11 @@ test.each([
   [() => np.polyint([1], { m: 2, k: [1, 2, 3] }), "shape-mismatch", "the constants k"],
   [() => np.hanning(-1), "invalid-argument", "np.hanning"],
 ])("bad input %# is named", (action, code, words) => expectFailure(action, code, words));
+
+test("integers take JAX's dtypes", () => {
+  const wrapped = np.polyval(Uint8Array.of(200, 100), Uint8Array.of(3));
+  expect([wrapped.dtype, wrapped.toArray()]).toEqual(["uint8", [188]]);
+  expect(np.polyval(Int32Array.of(2, 1), 0.25).toArray()).toBe(1.5);
+  const signal = np.fft.irfft(BigInt64Array.of(2n ** 40n + 2n, 0n));
+  expect([signal.dtype, signal.toArray()]).toEqual(["float64", [2 ** 39 + 1, 2 ** 39 + 1]]);
+});

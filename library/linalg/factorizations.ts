@@ -4,7 +4,16 @@ import { cast } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { choleskyFactor } from "./algorithms/cholesky.ts";
 import { lowerOf, luFactors, upperOf } from "./algorithms/lu.ts";
-import { adjoint, asVector, heightOf, hermitianPart, rowNumbers, transposed, widthOf } from "./algorithms/matrices.ts";
+import {
+  adjoint,
+  asVector,
+  heightOf,
+  hermitianPart,
+  isComplex,
+  rowNumbers,
+  transposed,
+  widthOf,
+} from "./algorithms/matrices.ts";
 import { completeQr, rawQr, reducedQr } from "./algorithms/qr.ts";
 import { routine, toMatrices, toSquare } from "./operands.ts";
 
@@ -35,7 +44,7 @@ export interface LuOptions {
 
 const runLu = routine((a: Tensor, permuteL: boolean) => {
   const [packed, order] = luFactors(a);
-  const p = cast(rowNumbers(a).equal(transposed(order)), a.dtype);
+  const p = cast(rowNumbers(a).equal(transposed(order)), isComplex(a) ? "float32" : a.dtype);
   return permuteL ? [p.matmul(lowerOf(packed)), upperOf(packed)] : [p, lowerOf(packed), upperOf(packed)];
 });
 

@@ -44,10 +44,10 @@ export function polyval(p: TensorLike, x: TensorLike, options?: PolyvalOptions):
   const caller = "np.polyval";
   const { unroll = 16 } = checkOptions(caller, options, ["unroll"]);
   checkPositives(caller, "unroll", [unroll]);
-  const [coefficients, points] = promote(caller, [p, x], "float");
+  const [coefficients, points] = promote(caller, [p, x]);
   if (coefficients.ndim === 0) fail("shape-mismatch", `${caller} needs a list of coefficients, but got a scalar.`);
   const [count, ...rest] = coefficients.type.shape;
-  const step = (sum: Tensor, coefficient: Tensor): Tensor => op("add", op("mul", sum, points), coefficient);
+  const step = (sum: Tensor, coefficient: Tensor): Tensor => sum.mul(points).add(coefficient);
   const zero = filled(commonShape(caller, [rest, points.type.shape]), 0, points.dtype);
   if (typeof count === "number" && count <= unroll) return [...coefficients].reduce(step, zero);
   return scan((sum: Tensor, coefficient: Tensor) => [step(sum, coefficient), null], zero, coefficients)[0];

@@ -2,6 +2,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
+import { partsOf } from "../../core/complex-arithmetic.ts";
 import { apply } from "../../core/dispatch.ts";
 import { along, asSignal, backward, backwardToReal, forward, forwardFromReal, type Parts } from "../../core/fourier.ts";
 import { cast, toTensor } from "../../core/operands.ts";
@@ -75,9 +76,9 @@ function transform(
     );
   }
 
-  let parts: Parts = isComplex
-    ? [apply("real", [x]), apply("imag", [x])]
-    : [cast(x, x.dtype === "float64" ? "float64" : "float32")];
+  // There is no complex128, so int64 is worth 64-bit floats only where the result is real.
+  const isWide = x.dtype === "float64" || (x.dtype === "int64" && real === "output");
+  let parts: Parts = isComplex ? partsOf(x) : [cast(x, isWide ? "float64" : "float32")];
   if (real === "input") {
     parts = along(caller, parts, axes[last], lengths[last], ([values]) => forwardFromReal(values));
     if (inverse) parts = conjugate(parts);
