@@ -1,5 +1,9 @@
-import { createTracingEngine, grad, jit, jvp, lax, nn, np, special, tree } from "tracefuse";
+import { createTracingEngine, grad, jit, jvp, lax, nn, np, optim, special, tree } from "tracefuse";
 import { expect, test } from "vitest";
+import * as laxModule from "../library/lax/index.ts";
+import * as nnModule from "../library/nn/index.ts";
+import * as npModule from "../library/np/index.ts";
+import * as optimModule from "../library/optim/index.ts";
 import { expectFailure } from "./support/errors.js";
 
 const x = np.array([0, 1]);
@@ -7,6 +11,8 @@ const x = np.array([0, 1]);
 test("no function ignores options after its last parameter", () => {
   for (const namespace of [np, np.fft, nn, lax, special]) {
     for (const f of Object.values(namespace).filter((member) => typeof member === "function")) {
+      // The operands of these are trees, and so may be any object.
+      if (f === lax.cond || f === lax.switch) continue;
       // These take any number of tensors, so their options are in the right place.
       const words =
         f === np.einsum || f === np.meshgrid ? /has no option "out"/ : /no options as argument 6, but got "out"/;
@@ -15,7 +21,32 @@ test("no function ignores options after its last parameter", () => {
   }
 });
 
+test("an object reaches every function that has a rest parameter for it", () => {
+  const pairs = [
+    [np, npModule],
+    [nn, nnModule],
+    [lax, laxModule],
+    [optim, optimModule],
+  ];
+  const variadic = pairs.flatMap(([namespace, module]) =>
+    Object.keys(module)
+      .filter((name) => typeof module[name] === "function" && /^[^)]*\.\.\./.test(module[name]))
+      .map((name) => namespace[name]),
+  );
+  expect(variadic).toEqual(expect.arrayContaining([np.sum, lax.cond]));
+  for (const f of variadic.filter((f) => f !== np.broadcastArrays && f !== np.broadcastShapes)) {
+    expect(() => f(...Array(f.length).fill(x), { out: x }), f.name).toThrow(/^(?!.*takes no options)/s);
+  }
+});
+
+test("a branch takes objects as operands", () => {
+  const [add, sub] = [(p, q) => p.a.add(q.b), (p, q) => p.a.sub(q.b)];
+  expect(lax.cond(true, add, sub, { a: x }, { b: 2 }).toArray()).toEqual([2, 3]);
+  expect(lax.switch(1, [add, sub], { a: x }, { b: 2 }).toArray()).toEqual([-2, -1]);
+});
+
 test.each([
+  () => optim.clip(1, { perLeaf: true }),
   () => np.exp(x, { dtype: "int32" }),
   () => np.outer(x, x, { out: x }),
   () => nn.relu(x, { inplace: true }),

@@ -5,17 +5,18 @@ import { primitiveOf } from "../ops/index.ts";
 const at = (position: SourcePosition | undefined): string =>
   position ? `\n  at ${position.file}:${position.line}:${position.column}` : "";
 
+export const isCondition = ({ type }: Value): boolean => type.dtype === "bool" && type.shape.length === 0;
+
 /**
  * JavaScript takes every object for true, so `if (x.greater(0))` cannot be made to throw. What gives it away is a scalar
- * bool that nothing uses. `read` holds the values that were looked at with `.item()`.
+ * bool that nothing uses. `read` holds the values that count as used all the same.
  */
 export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): void {
   const used = new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results, ...read]);
   for (const { kind, results, location } of graph.operations) {
     if (primitiveOf(kind).effect || location?.shared) continue;
     const [result] = results;
-    if (results.length !== 1 || result.type.dtype !== "bool" || result.type.shape.length > 0 || used.has(result))
-      continue;
+    if (results.length !== 1 || !isCondition(result) || used.has(result)) continue;
     const position = location?.position;
     console.warn(
       "tracefuse: this scalar bool is never used. If it is the condition of an `if`, a loop or `?:`, JavaScript takes " +

@@ -8,9 +8,10 @@ import { silenced } from "../../compiler/ops/control/prints.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
 import { inScope, scopePath } from "../../compiler/tracing/scopes.ts";
-import { warnOfUnrolling, warnOfUnusedConditions } from "../../compiler/tracing/warnings.ts";
+import { warnOfUnrolling } from "../../compiler/tracing/warnings.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import { Storage } from "../../runtime/storage.ts";
+import { ConditionWatch } from "./conditions.ts";
 import { currentTrace, within } from "./dispatch.ts";
 import { eager } from "./eager.ts";
 import { constantSources, isFollowed } from "./recording.ts";
@@ -32,12 +33,12 @@ const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 export class Trace implements Context<Tensor> {
   /** The tensors from outside that became parameters, after the function's own. */
   readonly captures: Tensor[] = [];
+  readonly conditions = new ConditionWatch();
   readonly #kind: TraceKind;
   readonly #engine: TracingEngine;
   readonly #parent = currentTrace();
   readonly #lifted = new Map<Tensor, Value>();
   readonly #casts = new Map<Value, Map<DType, Tensor>>();
-  readonly #revealed = new Set<Value>();
   /** Set where values can be worked out: the tensors behind those known so far, and the ops not yet run. */
   readonly #shadow: { known: Map<Value, Tensor>; pending: Operation[] } | undefined;
   #open = true;
@@ -114,7 +115,7 @@ export class Trace implements Context<Tensor> {
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))
         fail("tracing-engine", "The finalize method of a tracing engine must give a Graph.");
-      if (this.#kind !== "composite") warnOfUnusedConditions(graph, this.#revealed);
+      if (this.#kind !== "composite") this.conditions.warn(graph);
       warnOfUnrolling(graph);
       return graph;
     } finally {
@@ -133,7 +134,7 @@ export class Trace implements Context<Tensor> {
       const advice = "Compare it first, as in x.greater(0).item(), or return it with hasAux.";
       fail("traced-value", `Reading a float that is being differentiated would lose its derivative. ${advice}`);
     }
-    this.#revealed.add(value);
+    this.conditions.use(value);
     return this.#evaluate(value);
   }
 
@@ -163,6 +164,7 @@ export class Trace implements Context<Tensor> {
     const results = this.#engine.addOperation(kind, inputs, { attributes, regions, ...origin });
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
+    this.conditions.note(results);
     if (results.length > 0) this.#shadow?.pending.push(results[0].producer as Operation);
     return results;
   }

@@ -29,6 +29,7 @@ export function clip(maxDelta: Scalar): GradientTransformation {
 export function clipByGlobalNorm(maxNorm: Scalar): GradientTransformation {
   checkScalar("optim.clipByGlobalNorm", "maxNorm", maxNorm);
   return stateless("optim.clipByGlobalNorm", ({ tensors }) => {
+    if (tensors.length === 0) return tensors;
     const norm = globalNorm(tensors);
     const within = norm.less(maxNorm);
     return tensors.map((x) => where(within, x, x.div(norm).mul(maxNorm)));

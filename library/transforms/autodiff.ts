@@ -6,6 +6,7 @@ import { jvpGraph } from "../../compiler/transforms/jvp.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
+import { markUsed } from "../core/conditions.ts";
 import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
@@ -113,11 +114,14 @@ export function linearize(caller: string, point: Recording) {
   const wanted = graph.results.map((_, i) => i < resultCount);
   const { forward, backward, seeded } = vjpGraphs(graph, active, wanted);
   const computed = replay(forward, inputs);
+  const residuals = computed.slice(graph.results.length);
+  // The pullback may never be called.
+  markUsed(residuals);
   const outputs = computed.slice(0, resultCount);
   const pullback = (cotangent: unknown): unknown[] => {
     const types = outputs.map((output) => output.type);
     const seeds = directions(`The cotangent of ${caller}`, point.result, cotangent, types).filter((_, i) => seeded[i]);
-    const gradients = replay(backward, [...computed.slice(graph.results.length), ...(seeds as Tensor[])]);
+    const gradients = replay(backward, [...residuals, ...(seeds as Tensor[])]);
     return unflatten(
       point.primals,
       withZeros(caller, gradients, active, inputs.slice(0, point.primalCount)),

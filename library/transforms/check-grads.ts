@@ -3,8 +3,9 @@ import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkChoice, checkFunction, checkList, checkOptions, describe } from "../core/arguments.ts";
+import { markUsed } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { cast, toTensor } from "../core/operands.ts";
+import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
@@ -114,8 +115,7 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
     const result = flatten(callSynchronously(f, refill(args, structure, passed) as unknown[]), outputs);
     const tensors = outputs.map((output) => toTensor(`The result of ${functionName(f)}`, output as TensorLike));
     const floats = floatsAmong(tensors, "the result");
-    // A bool that is dropped here has been used all the same, and the trace must not warn of it.
-    for (const tensor of tensors) if (tensor.dtype === "bool") cast(tensor, "int32");
+    markUsed(tensors);
     outputPaths = resultPaths(result).filter((_, i) => floats.includes(i));
     return floats.map((i) => tensors[i]);
   };

@@ -4,6 +4,7 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import { batchGraph } from "../../compiler/transforms/vmap.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFunction, checkOptions, checkSize, describe } from "../core/arguments.ts";
+import { markUsed } from "../core/conditions.ts";
 import { isTypedArray } from "../core/data.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
@@ -98,6 +99,7 @@ export function vmap<F extends AnyFunction>(
   return wraps(f, (...args: unknown[]) => {
     const given: unknown[] = [];
     const structure = flatten(args, given) as Structure[];
+    markUsed(given);
     const nameOf = (leaf: number): string => argumentPaths(f, structure)[leaf];
     const leaves = given.map((leaf) => (isTypedArray(leaf) ? toTensor("vmap", leaf) : leaf));
     const batches = axisOfLeaves(inAxes, structure, "inAxes", "the arguments").flatMap((axis, i) =>

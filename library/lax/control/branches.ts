@@ -2,6 +2,7 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import { checkFunction, checkList, describe } from "../../core/arguments.ts";
+import { markUsed } from "../../core/conditions.ts";
 import { isTypedArray } from "../../core/data.ts";
 import { currentContext } from "../../core/dispatch.ts";
 import { cast, toIndex, toTensor } from "../../core/operands.ts";
@@ -26,6 +27,7 @@ function branch(
   for (const [, f] of branches) checkFunction(caller, f);
   const given: unknown[] = [];
   const structure = flatten(operands, given);
+  markUsed(given);
   // A branch captures the operands that it uses. Only plain numbers need a stand-in, to have a tensor's methods.
   const leaves = given.map((leaf) => (isTypedArray(leaf) || typeof leaf === "boolean" ? toTensor(caller, leaf) : leaf));
   const slots = leaves.filter((leaf) => typeof leaf === "number").map((number) => ({ number }));
