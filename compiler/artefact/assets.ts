@@ -47,7 +47,8 @@ export const fitsBundle = (content: Uint8Array | string): boolean => content.len
  * that a script has no `import.meta`. A file that does not fit a bundle needs `SCRIPT_URL`.
  */
 export function fileAsset(file: string, content: Uint8Array | string): string {
-  const path = literal(`./${encodeURIComponent(file)}`);
+  // Vite looks the path up as it is written, so only what a URL would misread is escaped.
+  const path = literal(`./${file.replace(/[%#?\\\t\n\r]/g, encodeURIComponent)}`);
   const url = `url() { try { return new URL(${path}, import.meta.url); }`;
   const bytes = unseenImport(`${literal(`./${file}`)} + end, { with: { type: "bytes" } }`);
   const rest = fitsBundle(content)

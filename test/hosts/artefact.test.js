@@ -19,8 +19,8 @@ const ON_WASM = ["plain", "inline", "threaded"];
 const IN_PAGE = hasGpu ? Object.keys(OPTIONS) : ON_WASM;
 
 const builds = {};
-beforeAll(async () => {
-  for (const [kind, options] of Object.entries(OPTIONS)) builds[kind] = await denseFiles(options);
+beforeAll(() => {
+  for (const [kind, options] of Object.entries(OPTIONS)) builds[kind] = denseFiles(options);
 });
 
 /** A script that tries each of `kinds`, and hands the report to `send`. It has no top-level await, as an IIFE cannot. */
@@ -44,6 +44,11 @@ describe.each(RUNTIMES)("in %s", (host) => {
     const folder = projectOf({ "my app #1": { ...builds, "main.js": trying(ON_WASM) } });
     expect(await runIn(host, join(folder, "my app #1"), "main.js")).toEqual(reportFor(ON_WASM));
   });
+});
+
+test.skipIf(!PROGRAMS.Deno || !hasGpu)("Deno's own WebGPU runs an artefact", async () => {
+  const folder = projectOf({ ...builds, "main.js": trying(["gpu"]) });
+  expect(await runIn("Deno", folder, "main.js")).toEqual({ gpu: wanted() });
 });
 
 test.each(["", "--format=esm --minify"])("esbuild --platform=node %s gives one file that runs", async (flags) => {
@@ -107,6 +112,17 @@ describe.skipIf(!chromiumPath)("in Chromium", () => {
     });
   });
 
+  test("Vite finds files whose names have spaces and accents", async () => {
+    const files = denseFiles({ name: "mon modèle+1" });
+    const folder = projectOf({
+      ...files,
+      "main.js": `import { load } from "./mon modèle+1.js"; ${ANSWER} console.log(JSON.stringify(await answer(load)));`,
+      "index.html": pageWith("./main.js"),
+    });
+    expect(await viteBuild(folder)).toEqual([]);
+    expect(await visit(join(folder, "dist"))).toEqual({ report: wanted(), complaints: [] });
+  });
+
   const FORMATS = [
     ["", "text/javascript"],
     ["--format=esm", "module"],
@@ -127,7 +143,7 @@ describe.skipIf(!chromiumPath)("in Chromium", () => {
   test("weights of over 16 MiB go beside esbuild's bundle, and the message says so", async () => {
     const columns = 2 ** 17 + 8;
     const main = `import { load } from "./dense.js"; ${ANSWER} answer(load, 1).then((report) => console.log(JSON.stringify(report)));`;
-    const tree = { ...(await denseFiles({ columns })), "main.js": main };
+    const tree = { ...denseFiles({ columns }), "main.js": main };
     for (const [flags, type] of FORMATS.slice(0, 2)) {
       const folder = await bundled(tree, flags, type);
       const { report } = await visit(join(folder, "out"));

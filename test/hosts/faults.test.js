@@ -21,9 +21,9 @@ let inline;
 let cases;
 let gpuCases;
 
-beforeAll(async () => {
-  [good, inline] = [await denseFiles(), await denseFiles({ inline: true })];
-  const other = await denseFiles({ shift: 1, activation: np.abs });
+beforeAll(() => {
+  [good, inline] = [denseFiles(), denseFiles({ inline: true })];
+  const other = denseFiles({ shift: 1, activation: np.abs });
   expect(other[WEIGHTS].length).toBe(good[WEIGHTS].length);
   const signsFlipped = good[WEIGHTS].map((byte, i) => (i === 1003 || i === 1007 ? byte ^ 128 : byte));
   const faulty = (files, file, content, said) => [{ ...files, [file]: content }, said];
@@ -39,12 +39,12 @@ beforeAll(async () => {
     emptyWeights: faulty(good, WEIGHTS, new Uint8Array(), foreign(WEIGHTS)),
     pointerWasm: faulty(good, WASM, POINTER, refusal(`${WASM} is a Git LFS pointer. Run git lfs pull`)),
     pointerWeights: faulty(good, WEIGHTS, POINTER, refusal(`${WEIGHTS} is a Git LFS pointer. Run git lfs pull`)),
-    threadsNoWasm: faulty(await denseFiles({ threads: 2 }), WASM, undefined, missing(WASM, "wasm")),
+    threadsNoWasm: faulty(denseFiles({ threads: 2 }), WASM, undefined, missing(WASM, "wasm")),
   };
-  const gpu = await denseFiles({ target: "webgpu" });
+  const gpu = denseFiles({ target: "webgpu" });
   gpuCases = {
     noWgsl: faulty(gpu, WGSL, undefined, missing(WGSL, "wgsl")),
-    otherWgsl: faulty(gpu, WGSL, (await denseFiles({ target: "webgpu", activation: np.abs }))[WGSL], foreign(WGSL)),
+    otherWgsl: faulty(gpu, WGSL, denseFiles({ target: "webgpu", activation: np.abs })[WGSL], foreign(WGSL)),
     gpuEditedWeights: faulty(gpu, WEIGHTS, signsFlipped, foreign(WEIGHTS)),
   };
 });
@@ -125,7 +125,7 @@ describe.skipIf(!chromiumPath)("Chromium", () => {
   });
 
   test("names what a content security policy lacks, which WebGPU does without", async () => {
-    const gpu = hasGpu && { gpu: [await denseFiles({ target: "webgpu" }), wanted()] };
+    const gpu = hasGpu && { gpu: [denseFiles({ target: "webgpu" }), wanted()] };
     const { folder, said } = projectFor({ good: [good, FORBIDDEN], inline: [inline, FORBIDDEN], ...gpu });
     expect((await visit(folder, { headers: policy() })).report).toEqual(said);
   });

@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { compile, nn, np, spec } from "tracefuse";
+import { nn, np, spec, trace } from "tracefuse";
+import { buildArtefact } from "../../../compiler/artefact/index.ts";
 import { temporaryFolder } from "../../support/artefacts.js";
 
 // A dense layer of small whole numbers, which float32 holds exactly.
@@ -9,11 +10,11 @@ const INPUTS = 32;
 const weightAt = (i, j) => ((7 * i + 3 * j) % 11) - 5;
 
 /** Its artefact's files. `shift` gives a build with other weights, and `activation` one with other code. */
-export async function denseFiles({ columns = 48, shift = 0, activation = nn.relu, ...options } = {}) {
+export function denseFiles({ name = "dense", columns = 48, shift = 0, activation = nn.relu, ...options } = {}) {
   const at = (_, k) => weightAt(Math.floor(k / columns), k % columns) + shift;
   const w = np.array(Float32Array.from({ length: INPUTS * columns }, at), { shape: [INPUTS, columns] });
   const dense = (x) => activation(x.matmul(w));
-  return (await compile(dense, [spec("float32", ["batch", INPUTS])], options)).files;
+  return buildArtefact(name, [{ graph: trace(dense, [spec("float32", ["batch", INPUTS])]) }], options);
 }
 
 /** For scripts: `answer` gives the last 48 results of a model that is being loaded, or its failure. */

@@ -37,7 +37,7 @@ function reportOf(host, cwd, args) {
   const options = { cwd, env: { ...process.env, ...quiet, ...caches }, timeout: 100_000, maxBuffer: 2 ** 26 };
   return new Promise((resolve, reject) => {
     execFile(PROGRAMS[host], args, options, (error, stdout, stderr) => {
-      const line = /^[{[]["{[].*/m.exec(stdout + stderr);
+      const line = /^[{[]["{[\d].*/m.exec(stdout + stderr);
       if (error || !line) reject(error ?? new Error(`${host} gave no report: ${stdout}${stderr}`));
       else resolve(JSON.parse(line[0]));
     });
