@@ -29,6 +29,7 @@ test.each([
   ["Concat", [[2], null, [2]], "input at position 1", { axis: 0 }],
   ["Slice", [[2], integers(1)], "input at position 2"],
   ["LSTM", [[1, 1, 1], null, [1, 4, 1]], "input at position 1"],
+  ["com.microsoft:QGemm", [...QUANTIZED, ...QUANTIZED, null, []], "input at position 8"],
   ["QLinearMatMul", [...QUANTIZED, ...QUANTIZED, []], "input at position 7"],
   ["com.microsoft:QLinearConcat", [[], integers(), ...QUANTIZED, integers(2, 2)], "input at position 6", { axis: 0 }],
   [
@@ -77,6 +78,7 @@ test.each([
   ["SparseSoftmaxCrossEntropyWithLogits", [[2, 2]], "input at position 1"],
   ["Slice", [[2, 2], integers(2), integers()], "2 starts and 1 sizes for 2 axes"],
   ["ExpandDims", [[2], integers(0)], "one value for the axis, but has 0"],
+  ["GatherNd", [[2], integers()], "indices must be of rank at least 1"],
   ["GatherNd", [[], integers(1)], "params must be of rank at least 1"],
   [
     "MatrixDiagV3",

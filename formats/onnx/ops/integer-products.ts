@@ -1,4 +1,5 @@
 import type { Tensor } from "../../../library/core/tensor.ts";
+import { requireInputs } from "../../imported/required-inputs.ts";
 import { convolve } from "./convolutions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import { widened } from "./operands.ts";
@@ -54,6 +55,7 @@ const qGemm: OnnxOp = (inputs, node) => {
     values: transposedIf(inputs[3 * i], node.int(name, 0)),
   }));
   const [bias, scale, zero] = inputs.slice(6);
+  if (scale) requireInputs(inputs, [8]);
   const sums = biased(integerProduct(a, b), bias);
   const unit = productScale({ ...a, scale: scaled(a.scale, node.float("alpha", 1)) }, b);
   return scale ? rescaled(sums, unit, scale, zero) : sums.astype("float32").mul(unit);

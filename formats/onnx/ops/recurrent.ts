@@ -118,7 +118,7 @@ const recurrent =
 /** An LSTM with 8-bit weights, stored transposed, whose operands are quantized anew for each product. */
 const dynamicQuantizeLstm: OnnxOp = ([x, w, r, ...rest], node) => {
   const product: Product = (operand, matrix, of, d) => {
-    const [scale, zero] = rest.slice(of === "input" ? 5 : 7).map((parameter) => entry(parameter, d));
+    const [scale, zero] = rest.slice(of === "input" ? 5 : 7).map((parameter) => parameter && entry(parameter, d));
     return dynamicProduct(operand, { values: matrix, scale, zero });
   };
   return recurrent(LSTM, product)([x, np.swapaxes(w, 1, 2), np.swapaxes(r, 1, 2), ...rest], node);

@@ -44,7 +44,7 @@ const gatherAlong: Rule = ([params, indices, given], node) => {
 const coordinates = (node: TfNode, indices: Tensor): Tensor[] => np.unstack(toIndex(node.op, indices), { axis: -1 });
 
 const gatherNd: Rule = ([x, indices], node) => {
-  const depth = checkInteger(node.op, "number of coordinates", indices.shape.at(-1));
+  const depth = checkInteger(node.op, "number of coordinates", checkRank("indices", indices, 1, Infinity).shape.at(-1));
   checkRank("params", x, depth, Infinity);
   if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
   return read(node, x, range(0, depth), coordinates(node, indices), 0);
