@@ -21,6 +21,7 @@ const LONG_SUITES = [
   "onnx-models",
   "playground",
   "random-graphs",
+  "scale",
   "start-up",
   "viewer",
   "vite-plugin",

@@ -88,7 +88,7 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly Step[], 
       const choose = (rest: Code[], branch: Code[], i: number): Code[] => [
         w.if(w.op("i32.le_s", read(step.index), w.i32(i)), branch, rest),
       ];
-      e.push(...step.branches.map(block).reduceRight(choose));
+      for (const statement of step.branches.map(block).reduceRight(choose)) e.push(statement);
     } else if (isCondition(step.repeats)) {
       const { steps: test, flag, checked } = step.repeats;
       e.push(

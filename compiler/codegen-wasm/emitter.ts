@@ -3,10 +3,10 @@ import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
 import { byteArithmetic, type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
-import type { ExprBuilder } from "../loops/builder.ts";
+import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, newBuffer, type ScalarType } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
-import { expandMath } from "../loops/math/index.ts";
+import { expandMath, expansionOf } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
 import {
   constantCode,
@@ -69,6 +69,8 @@ export class Emitter {
   lanes: Lanes | undefined;
   /** Set in a kernel that threads share. */
   piece: Piece | undefined;
+  /** Whether math functions are called, and not spelled out. */
+  sharesMath = false;
   #scope = newScope(undefined, true);
   readonly #pointers = new Map<Buffer, Expr>();
   readonly #symbols = new Map<string, Expr>();
@@ -256,6 +258,7 @@ export class Emitter {
       case "call": {
         const held = expr.operands.map((operand) => this.value(operand));
         const scalar = !held.some(({ vector }) => vector);
+        if (this.sharesMath) return this.#callMath(expr, !scalar);
         return this.#within(this.#home(held), () => this.value(expandMath(this.k, expr.name, expr.operands, scalar)));
       }
       case "rarely":
@@ -266,6 +269,30 @@ export class Emitter {
       default:
         return this.#simple({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
     }
+  }
+
+  /** Calls the module's one copy of a math function, which the first such call defines. */
+  #callMath({ name, type, operands }: Extract<Expr, { op: "call" }>, vector: boolean): Held {
+    const { w } = this;
+    const held = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
+    const valueType = vector ? "v128" : scalarValueType(type);
+    const { label, expand } = expansionOf(name, operands, !vector);
+    const callee = `${label}_${valueType}`;
+    if (!w.has(callee)) {
+      w.defineTyped(callee, new Array(held.length).fill(valueType), valueType, (parameters, local) => {
+        const e = new Emitter(w, new ExprBuilder(), local);
+        const given = parameters.map((own) => e.bind(e.k.given("operand", type), vector, () => w.get(own)));
+        const result = e.value(expand(e.k, ...given));
+        return [...e.statements, result.get(0)];
+      });
+    }
+    return this.hold(type, vector, held, (part) =>
+      w.call(
+        callee,
+        held.map((operand) => operand.get(part)),
+        valueType,
+      ),
+    );
   }
 
   /** Whether `expr` is a row of vectors here. */

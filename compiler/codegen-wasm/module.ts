@@ -21,7 +21,9 @@ import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.t
 import { Polling } from "./polling.ts";
 import { emitPrepacking, emitProduct } from "./product.ts";
 import { describeProduct, type ProductSchedule, scheduleProduct } from "./product-schedule.ts";
+import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
+import { placeSlots } from "./slots.ts";
 import { type Code, type Local, WasmModule } from "./wasm.ts";
 import { emitWinograd } from "./winograd.ts";
 import { describeWinograd, scheduleWinograd, type WinogradSchedule } from "./winograd-schedule.ts";
@@ -46,6 +48,12 @@ export function describeSchedule(kernel: Kernel, program: Program): string {
   if (schedule.kind === "winograd") return describeWinograd(schedule);
   if (schedule.kind === "depthwise") return describeDepthwise(schedule);
   return schedule.kind === "tiled" ? describeProduct(schedule) : describeNest(schedule);
+}
+
+/** Text that is equal for two kernels that one function serves. */
+function functionKey(kernel: Kernel, { manifest, homes }: Program, loops?: LoopNumbers): string {
+  const polled = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop)) : [];
+  return `${polled}${JSON.stringify(manifest.symbols)}${hasShortFactors(kernel, homes)}${kernelKey(kernel, homes)}`;
 }
 
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
@@ -122,13 +130,14 @@ export class WasmBuild {
     });
   }
 
-  #kernelFunction(kernel: Kernel, buffers: readonly Buffer[], program: Program, loops?: LoopNumbers): KernelFunction {
+  #kernelFunction(
+    kernel: Kernel,
+    program: Program,
+    loops: LoopNumbers | undefined,
+    sharesMath: boolean,
+  ): KernelFunction {
     const { symbols } = program.manifest;
-    const polled = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop)) : [];
-    const key = `${polled}${JSON.stringify(symbols)}${hasShortFactors(kernel, program.homes)}${kernelKey(kernel, program.homes)}`;
-    const known = this.#kernels.get(key);
-    if (known) return known;
-
+    const buffers = buffersOf(kernel);
     const name = `kernel_${this.#kernels.size}_${(kernel.routine ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
     const schedule = scheduleOf(kernel, program);
     let workBytes: Dim = 0;
@@ -136,6 +145,7 @@ export class WasmBuild {
     const shared = threads > 1 && isWorthSharing(kernel);
     let piece: Piece | undefined;
     this.#define(name, kernel.builder, buffers, (shared ? 4 : 2) + symbols.length, (e, [work, packed, ...sizes]) => {
+      e.sharesMath = sharesMath;
       if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
       if (schedule.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
@@ -156,9 +166,7 @@ export class WasmBuild {
     if (schedule.kind === "winograd")
       pack(schedule.weights, schedule.packedBytes, (e, packed) => emitWinogradWeights(e, schedule, packed));
     const own = { name, number: this.#kernels.size, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
-    const made = { name, workBytes, packing, ...(shared && defineSharing(this.module, kernel, own, threads)) };
-    this.#kernels.set(key, made);
-    return made;
+    return { name, workBytes, packing, ...(shared && defineSharing(this.module, kernel, own, threads)) };
   }
 
   /** The offset in the statics of a kernel's packed constant. */
@@ -179,10 +187,13 @@ export class WasmBuild {
     const { manifest, slots } = program;
     const loops = loopNumbers(program);
     const calls: { name: string; workBytes: Dim; homes: Home[]; packed: number }[] = [];
-    for (const kernel of program.kernels) {
-      const buffers = buffersOf(kernel);
-      const homes = buffers.map((buffer) => program.homes.get(buffer) as Home);
-      const code = this.#kernelFunction(kernel, buffers, program, loops);
+    const keys = program.kernels.map((kernel) => functionKey(kernel, program, loops));
+    const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
+    const sharingMath = kernelsSharingMath([...firsts.values()]);
+    for (const [i, kernel] of program.kernels.entries()) {
+      const homes = buffersOf(kernel).map((buffer) => program.homes.get(buffer) as Home);
+      const code = this.#kernels.get(keys[i]) ?? this.#kernelFunction(kernel, program, loops, sharingMath.has(kernel));
+      this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
       calls.push({
         name: code.entry ?? code.name,
@@ -213,33 +224,32 @@ export class WasmBuild {
       const header = log ? [LOG.status, LOG.used, LOG.dropped] : [];
       const logWord = (position: number): Code => w.access("i32.load", w.get(log as Local), 4 * position);
       for (const position of header) e.push(storeScalar(w, "int32", [w.get(log as Local), 4 * position], w.i32(0)));
-      // The slots lie end to end in the scratch space, and the kernels' work space follows them.
-      const starts = [log ? keep(this.#at(log, logBytes)) : keep(word(FRAME.scratch))];
-      for (const [i, bytes] of slotBytes.entries())
-        starts.push(keep(w.op("i32.add", w.get(starts[i]), e.scalar(e.bytes(bytes)))));
+      const slot = placeSlots(e, log ? keep(this.#at(log, logBytes)) : keep(word(FRAME.scratch)), slotBytes);
+      const work = keep(slot(slots.length));
 
       const firstInput = FRAME.sizes + sizes.length;
       const pointer = (home: Home): Code => {
         if (home.kind === "constant") return this.#at(statics, this.layout.offsetOf(home.data));
         if (home.kind === "status") return log ? w.get(log) : this.#at(frame, 4 * FRAME.status);
-        if (home.kind === "slot") return w.get(starts[home.index]);
+        if (home.kind === "slot") return slot(home.index);
         return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
       };
-      const callOf = new Map(program.kernels.map((kernel, i) => [kernel, calls[i]]));
+      const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
       const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
       if (this.#timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
       emitSteps(e, new Polling(e, loops), program.steps, {
         pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
         status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
         call: (kernel) => {
-          const { name, homes, packed } = callOf.get(kernel) as (typeof calls)[number];
+          const number = numbers.get(kernel) as number;
+          const { name, homes, packed } = calls[number];
           const run = w.call(name, [
             ...homes.map(pointer),
-            w.get(starts[slots.length]),
+            w.get(work),
             this.#at(statics, packed),
             ...sizes.map(w.get),
           ]);
-          return this.#timed ? w.block([run, tick(program.kernels.indexOf(kernel))]) : run;
+          return this.#timed ? w.block([run, tick(number)]) : run;
         },
       });
       if (log) {

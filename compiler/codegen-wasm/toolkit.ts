@@ -12,7 +12,7 @@ export function provideBinaryen(loaded: typeof Binaryen): void {
 }
 
 export function newModule(): Binaryen.Module {
-  if (binaryen) return new binaryen.Module();
+  if (binaryen) return wrapperAt((binaryen as unknown as { _BinaryenModuleCreate(): number })._BinaryenModuleCreate());
   wasMissed = true;
   throw new Error("Binaryen has not been loaded.");
 }
@@ -25,4 +25,17 @@ export async function tryWithoutBinaryen<T>(job: () => Promise<T>, load: () => P
   wasMissed = false;
   await load();
   return job();
+}
+
+const wrappers = new Map<number, Binaryen.Module>();
+const MOST_WRAPPERS = 32;
+
+/** The methods of the module at `address`. Making them costs 46 KB of long-lived garbage, and addresses come round again. */
+function wrapperAt(address: number): Binaryen.Module {
+  const known = wrappers.get(address);
+  if (known) return known;
+  if (wrappers.size === MOST_WRAPPERS) wrappers.clear();
+  const wrapper = binaryen.wrapModule(address);
+  wrappers.set(address, wrapper);
+  return wrapper;
 }

@@ -2,6 +2,7 @@ import "./check-host.ts";
 import type Binaryen from "binaryen";
 import type { CodeRange } from "../../runtime/relaxed.ts";
 import { SHARED_MEMORY } from "../../runtime/threads/memory.ts";
+import { memoized } from "../ir/maps.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { codeRanges } from "./code-ranges.ts";
 import { binaryen, newModule } from "./toolkit.ts";
@@ -21,6 +22,10 @@ export interface Local {
   readonly type: ValueType;
 }
 
+type FunctionBody = (parameters: Local[], local: (type: ValueType) => Local) => readonly Code[];
+
+const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? "none"];
+
 type Builder = (...operands: unknown[]) => Code;
 
 /** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
@@ -30,6 +35,8 @@ function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefi
   const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");
   return path.reduce((within: unknown, key) => (within as Record<string, unknown>)[key], module) as Builder | undefined;
 }
+
+const buildersOf = memoized((_: Binaryen.Module) => new Map<string, Builder>());
 
 // Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into one
 // function, which an engine could then never tier up.
@@ -45,11 +52,15 @@ const SHRINKING_PASSES = [
   "merge-blocks",
 ];
 
+// A whole vision model has a few thousand. Past this, the passes would take many seconds to save a tenth of the gzipped size.
+const MOST_LOCALS_SHRUNK = 20_000;
+
 /** A module under construction. It imports its memory as `env.memory`. */
 export class WasmModule {
   readonly #module = newModule();
-  readonly #builders = new Map<string, (...operands: unknown[]) => Code>();
+  readonly #builders = buildersOf(this.#module);
   #labels = 0;
+  #locals = 0;
   /** Whether the function that is being defined has a `multiplyAdd`, and whether each of those before it has. */
   #multiplies = false;
   readonly #multiplying: boolean[] = [];
@@ -100,8 +111,8 @@ export class WasmModule {
   set = (local: Local, value: Code): Code => this.#module.local.set(local.index, value) as Code;
   select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
   block = (body: readonly Code[]): Code => this.#module.block(null, [...body]) as Code;
-  call = (name: string, operands: readonly Code[]): Code =>
-    this.#module.call(name, [...operands], binaryen.none) as Code;
+  call = (name: string, operands: readonly Code[], result?: ValueType): Code =>
+    this.#module.call(name, [...operands], typeOf(result)) as Code;
   zeroFill = (address: Code, bytes: Code): Code => this.#module.memory.fill(address, this.i32(0), bytes) as Code;
 
   if(condition: Code, then: readonly Code[], otherwise?: readonly Code[]): Code {
@@ -130,19 +141,21 @@ export class WasmModule {
   }
 
   /** Adds a function of `count` i32 parameters that returns nothing. */
-  define(
-    name: string,
-    count: number,
-    body: (parameters: Local[], local: (type: ValueType) => Local) => readonly Code[],
-  ): void {
+  define(name: string, count: number, body: FunctionBody): void {
+    this.defineTyped(name, new Array(count).fill("i32"), undefined, body);
+  }
+
+  /** Adds a function. If it has a `result`, that is the last of what `body` gives. */
+  defineTyped(name: string, takes: readonly ValueType[], result: ValueType | undefined, body: FunctionBody): void {
     const types: ValueType[] = [];
-    const parameters = Array.from({ length: count }, (_, index): Local => ({ index, type: "i32" }));
+    const parameters = takes.map((type, index): Local => ({ index, type }));
     const outer = this.#multiplies;
     this.#multiplies = false;
-    const code = this.block(body(parameters, (type) => ({ index: count + types.push(type) - 1, type })));
-    const signature = binaryen.createType(parameters.map(() => binaryen.i32));
-    const locals = types.map((type) => binaryen[type]);
-    this.#module.addFunction(name, signature, binaryen.none, locals, code);
+    const statements = body(parameters, (type) => ({ index: takes.length + types.push(type) - 1, type }));
+    const signature = binaryen.createType(takes.map(typeOf));
+    const code = this.#module.block(null, [...statements], typeOf(result));
+    this.#module.addFunction(name, signature, typeOf(result), types.map(typeOf), code);
+    this.#locals += types.length;
     this.#multiplying.push(this.#multiplies);
     this.#multiplies = outer;
   }
@@ -168,6 +181,7 @@ export class WasmModule {
   }
 
   *shrinkPhases(): Phases<void> {
+    if (this.#locals > MOST_LOCALS_SHRUNK) return;
     for (const pass of SHRINKING_PASSES) {
       this.#module.runPasses([pass]);
       yield;

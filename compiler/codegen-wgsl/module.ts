@@ -9,7 +9,9 @@ import {
 } from "../../runtime/gpu/manifest.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
+import { addTo } from "../ir/maps.ts";
 import {
+  buffersOf,
   isCondition,
   isKernel,
   type Kernel,
@@ -18,7 +20,7 @@ import {
   type Step,
   type TargetLimits,
 } from "../kernels/kernel.ts";
-import { describeKernel } from "../kernels/print.ts";
+import { describeKernel, kernelKey } from "../kernels/print.ts";
 import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightLayout } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
@@ -69,6 +71,14 @@ function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): stri
   return [...bindings.map((binding, i) => `@group(0) @binding(${i}) ${binding}`), ...w.shared, ...w.lines].join("\n");
 }
 
+/** An entry point of the code, and what a dispatch of it needs. */
+interface Entry {
+  readonly position: number;
+  readonly groups: Dim;
+  readonly bindings: readonly Buffer[];
+  readonly usesSizes: boolean;
+}
+
 /** One WGSL module for some programs, which share their weights and any kernels that are alike. */
 export class WgslBuild {
   readonly layout: WeightLayout;
@@ -78,6 +88,7 @@ export class WgslBuild {
   readonly kernelOf = new Map<Dispatch, Kernel>();
   /** The numbers, in the code, of the dispatches of each kernel. */
   readonly entryPoints = new Map<Kernel, number[]>();
+  readonly #constantNumbers = new Map<string, number>();
   readonly #prelude = new Prelude();
   /** The number and the heading of each kernel, by its code. */
   readonly #kernels = new Map<string, { position: number; heading: string }>();
@@ -97,8 +108,29 @@ export class WgslBuild {
 
   #constant(data: TypedArray, { dtype }: Buffer): number {
     const offset = this.layout.offsetOf(data);
-    const known = this.constants.findIndex((constant) => constant.offset === offset && constant.dtype === dtype);
-    return known >= 0 ? known : this.constants.push({ dtype, offset, length: data.length }) - 1;
+    const key = `${offset} ${dtype}`;
+    const number = this.#constantNumbers.get(key) ?? this.constants.push({ dtype, offset, length: data.length }) - 1;
+    this.#constantNumbers.set(key, number);
+    return number;
+  }
+
+  #write(kernel: Kernel, plan: DispatchPlan, symbols: readonly string[]): Entry {
+    const w = new Writer(kernel.builder, this.#prelude, symbols);
+    const code = writeDispatch(plan, w, symbols.length);
+    if (w.bindings.size > GPU_LIMITS.buffers) {
+      const op = kernel.ops[kernel.ops.length - 1];
+      fail(
+        "device-limit",
+        `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${GPU_LIMITS.buffers}.`,
+        op.location,
+      );
+    }
+    const known = this.#kernels.get(code) ?? {
+      position: this.#kernels.size,
+      heading: `${comment(describeKernel(kernel)).slice("// ".length)}\n${comment(plan.description)}`,
+    };
+    this.#kernels.set(code, known);
+    return { position: known.position, groups: plan.groups, bindings: [...w.bindings.keys()], usesSizes: w.usesSizes };
   }
 
   #addProgram(program: Program): GpuFunctionManifest {
@@ -118,31 +150,28 @@ export class WgslBuild {
       partBytes = maxDim(partBytes, mulDims(buffer.size, 4));
       return ["slot", slots.length];
     };
-    const dispatchesOf = (kernel: Kernel, plans = plansOf(kernel)): Dispatch[] =>
-      plans.map((plan): Dispatch => {
-        const w = new Writer(kernel.builder, this.#prelude, symbols);
-        const code = writeDispatch(plan, w, symbols.length);
-        if (w.bindings.size > GPU_LIMITS.buffers) {
-          const op = kernel.ops[kernel.ops.length - 1];
-          fail(
-            "device-limit",
-            `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${GPU_LIMITS.buffers}.`,
-            op.location,
-          );
-        }
-        const heading = `${comment(describeKernel(kernel)).slice("// ".length)}\n${comment(plan.description)}`;
-        const entry = this.#kernels.get(code) ?? { position: this.#kernels.size, heading };
-        this.#kernels.set(code, entry);
-        this.entryPoints.set(kernel, [...(this.entryPoints.get(kernel) ?? []), entry.position]);
-        const buffers = [...w.bindings.keys()].map(place);
+    /** The first of the kernels that are alike: its buffers, and what was written for it. */
+    const written = new Map<string | undefined, { buffers: readonly Buffer[]; entries: Entry[] }>();
+    const dispatchesOf = (kernel: Kernel, plans?: DispatchPlan[]): Dispatch[] => {
+      const own = buffersOf(kernel);
+      const key = kernel.routine ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, homes)}`;
+      const model = written.get(key) ?? {
+        buffers: own,
+        entries: (plans ?? plansOf(kernel)).map((plan) => this.#write(kernel, plan, symbols)),
+      };
+      if (key !== undefined) written.set(key, model);
+      return model.entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {
+        addTo(this.entryPoints, kernel, position);
+        const buffers = bindings.map((buffer) => place(own[model.buffers.indexOf(buffer)] ?? buffer));
         const dispatch: Dispatch = {
-          kernel: entry.position,
-          groups: toSize(plan.groups),
-          buffers: w.usesSizes ? [...buffers, ["sizes", 0]] : buffers,
+          kernel: position,
+          groups: toSize(groups),
+          buffers: usesSizes ? [...buffers, ["sizes", 0]] : buffers,
         };
         this.kernelOf.set(dispatch, kernel);
         return dispatch;
       });
+    };
     const stepsOf = (kernel: Kernel): GpuStep[] => {
       const numbers = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop) as number) : [];
       if (numbers.length === 0) return dispatchesOf(kernel);

@@ -72,3 +72,14 @@ export function mapDims(attributes: Attributes, change: (dim: SymbolicDim) => Di
     value instanceof SymbolicDim ? change(value) : Array.isArray(value) ? value.map(visit) : value;
   return Object.fromEntries(Object.entries(attributes).map(([name, value]) => [name, visit(value)]));
 }
+
+/** The symbolic sizes among `attributes`. */
+export function dimsIn(attributes: Attributes): SymbolicDim[] {
+  const found: SymbolicDim[] = [];
+  const visit = (value: AttributeValue): void => {
+    if (value instanceof SymbolicDim) found.push(value);
+    else if (Array.isArray(value)) value.forEach(visit);
+  };
+  for (const name in attributes) visit(attributes[name]);
+  return found;
+}

@@ -6,6 +6,8 @@ import {
   type Dialect,
   Graph,
   type InferContext,
+  NO_ATTRIBUTES,
+  NO_REGIONS,
   type Operation,
   type OperationOptions,
   type OpSignature,
@@ -119,23 +121,31 @@ export class GraphBuilder {
   inferTypes(
     kind: string,
     inputs: readonly Value[],
-    { attributes = {}, regions = [] }: OperationOptions,
+    { attributes = NO_ATTRIBUTES, regions = NO_REGIONS }: OperationOptions,
   ): TensorType[] {
     const signature = this.#dialect(kind) ?? fail("invalid-argument", `There is no op named "${kind}".`);
     const types = inputs.map((input) => input.type);
     return inferTypes(signature, types, attributes, { sizes: this.sizes, regions });
   }
 
-  addOperation(kind: string, inputs: readonly Value[], options: OperationOptions = {}): Value[] {
-    const { attributes = {}, regions = [], location, scope } = options;
+  /** `inferred` is the types of its results, if those are known already. */
+  addOperation(
+    kind: string,
+    inputs: readonly Value[],
+    options: OperationOptions = {},
+    inferred?: readonly TensorType[],
+  ): Value[] {
+    const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location, scope } = options;
     this.#count(regions, options);
-    const types = this.inferTypes(kind, inputs, options);
-    for (const condition of regions.flatMap((region) => region.conditions)) {
-      if (!this.sizes.assume(condition)) fail("shape-mismatch", `${kind} needs ${formatCondition(condition)}.`);
+    const types = inferred ?? this.inferTypes(kind, inputs, options);
+    for (const { conditions } of regions) {
+      for (const condition of conditions) {
+        if (!this.sizes.assume(condition)) fail("shape-mismatch", `${kind} needs ${formatCondition(condition)}.`);
+      }
     }
-    const results: Value[] = [];
+    const results = new Array<Value>(types.length);
     const producer: Operation = { kind, inputs, attributes, regions, results, location, scope };
-    for (const type of types) results.push({ type, producer });
+    for (let i = 0; i < types.length; i++) results[i] = { type: types[i], producer };
     this.#operations.push(producer);
     return results;
   }

@@ -23,6 +23,10 @@ export interface Origin {
   readonly scope?: string;
 }
 
+/** Shared by every op that has none: a large graph is copied many times, and what it holds is the collector's work. */
+export const NO_ATTRIBUTES: Attributes = {};
+export const NO_REGIONS: readonly Graph[] = [];
+
 export interface OperationOptions extends Origin {
   readonly attributes?: Attributes;
   readonly regions?: readonly Graph[];

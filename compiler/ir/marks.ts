@@ -16,17 +16,23 @@ export interface Marks {
   readonly watched?: boolean;
 }
 
-/** `location` with more marks. Its position is still worked out only on first use. */
-export function marked(location: Location | undefined, marks: Marks): Location {
-  const source = location?.source ?? location;
-  return {
-    get position() {
-      return source?.position;
-    },
-    source,
-    marks: { ...location?.marks, ...marks },
-  };
+class MarkedLocation implements Location {
+  readonly source: Location | undefined;
+  readonly marks: Marks;
+
+  constructor(source: Location | undefined, marks: Marks) {
+    this.source = source;
+    this.marks = marks;
+  }
+
+  get position(): Location["position"] {
+    return this.source?.position;
+  }
 }
+
+/** `location` with more marks. Its position is still worked out only on first use. */
+export const marked = (location: Location | undefined, marks: Marks): Location =>
+  new MarkedLocation(location?.source ?? location, Object.assign({}, location?.marks, marks));
 
 /** The location of an op that has been taken out of one at `outer`. */
 export function within(own: Location | undefined, outer: Location | undefined): Location | undefined {

@@ -15,8 +15,17 @@ export class NameSupply {
 }
 
 /** The ops of `graph` and of its regions, in the order of the text. */
-export const allOperations = (graph: Graph): Operation[] =>
-  graph.operations.flatMap((op) => [op, ...op.regions.flatMap(allOperations)]);
+export function allOperations(graph: Graph): Operation[] {
+  const all: Operation[] = [];
+  const visit = ({ operations }: Graph): void => {
+    for (const op of operations) {
+      all.push(op);
+      op.regions.forEach(visit);
+    }
+  };
+  visit(graph);
+  return all;
+}
 
 /** What to call an op: its kind, or the name of a composite. */
 export const labelOf = (op: Operation): string => (op.kind === "composite" ? (op.attributes.name as string) : op.kind);

@@ -24,7 +24,9 @@ export const sameType = (a: TensorType, b: TensorType): boolean => a.dtype === b
 export function range(start: number, stop: number): number[] {
   const length = Math.max(stop - start, 0);
   checkLimit(length, LIMITS.arrayEntries, () => `This takes a JavaScript array of ${length} entries`);
-  return Array.from({ length }, (_, i) => start + i);
+  const numbers = new Array<number>(length);
+  for (let i = 0; i < length; i++) numbers[i] = start + i;
+  return numbers;
 }
 
 type Run = readonly [start: number, stop: number];

@@ -39,6 +39,7 @@ export function solve(variables: readonly Variable[], flat: Index): [Variable, I
 
 /** A counter that one of `indices` divides evenly, and two counters that can run in its place. */
 export function divisionIn(indices: readonly Index[]): { variable: Variable; parts: Variable[] } | undefined {
+  if (!indices.some(({ terms }) => terms.some(({ atom }) => atom.kind === "quotient"))) return undefined;
   for (const { atom } of indices.flatMap(nestedIndices).flatMap(({ terms }) => terms)) {
     if (atom.kind !== "quotient" || atom.divisor === 1) continue;
     const variable = atom.numerator.terms[0]?.atom;

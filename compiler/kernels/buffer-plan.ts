@@ -1,37 +1,47 @@
 import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../ir/dim.ts";
+import { addTo } from "../ir/maps.ts";
 import type { Buffer } from "../loops/expr.ts";
 import { type Home, isCondition, isKernel, type Program, type Step, type TargetLimits } from "./kernel.ts";
-import { type Life, Liveness } from "./liveness.ts";
+import { endOf, type Life, Liveness } from "./liveness.ts";
 
 /** The slots of temporaries. One that is free again goes to the next temporary that it suits. */
 class Slots {
   readonly sizes: Dim[] = [];
-  readonly #free = new Set<number>();
+  /** By size. */
+  readonly #free = new Map<Dim, number[]>();
 
   take(bytes: Dim): number {
-    const waste = (slot: number): number => Math.abs(estimateDim(this.sizes[slot]) - estimateDim(bytes));
-    const nearest = (slots: number[]): number | undefined => slots.sort((a, b) => waste(a) - waste(b))[0];
-    const free = [...this.#free];
-    const slot =
-      nearest(free.filter((candidate) => provablyAtMost(bytes, this.sizes[candidate]))) ??
-      nearest(free.filter((candidate) => provablyAtMost(this.sizes[candidate], bytes))) ??
-      this.sizes.length;
-    this.sizes[slot] = maxDim(this.sizes[slot] ?? bytes, bytes);
-    this.#free.delete(slot);
+    const size = this.#free.has(bytes) ? bytes : this.#nearestFree(bytes);
+    if (size === undefined) return this.sizes.push(bytes) - 1;
+    const free = this.#free.get(size) as number[];
+    const slot = free.shift() as number;
+    if (free.length === 0) this.#free.delete(size);
+    this.sizes[slot] = maxDim(size, bytes);
     return slot;
   }
 
+  #nearestFree(bytes: Dim): Dim | undefined {
+    const waste = (size: Dim): number => Math.abs(estimateDim(size) - estimateDim(bytes));
+    const nearest = (sizes: Dim[]): Dim | undefined =>
+      sizes.reduce((best, size) => (waste(size) < waste(best) ? size : best), sizes[0]);
+    const free = [...this.#free.keys()];
+    return (
+      nearest(free.filter((size) => provablyAtMost(bytes, size))) ??
+      nearest(free.filter((size) => provablyAtMost(size, bytes)))
+    );
+  }
+
   release(slot: number): void {
-    this.#free.add(slot);
+    addTo(this.#free, this.sizes[slot], slot);
   }
 }
 
 /** Leaves out each copy of a temporary that is not needed afterwards. This is what makes updates and loop state stay in place. */
-function mergeCopies(liveness: Liveness, fixed: ReadonlyMap<Buffer, Home>): void {
+function mergeCopies(liveness: Liveness): void {
   for (const use of liveness.uses) {
     if (!use.copy) continue;
     const [from, to] = [liveness.lifeOf(use.copy.from), liveness.lifeOf(use.copy.to)];
-    const isLocal = from.uses[0].position >= use.blockStart && !from.buffers.some((buffer) => fixed.has(buffer));
+    const isLocal = from.uses[0].position >= use.blockStart && !from.home;
     const openings = from !== to && isLocal && from.uses.at(-1) === use && liveness.copiesIfInPlace(from, to, use);
     if (!openings) continue;
     liveness.drop([...openings, use]);
@@ -39,22 +49,26 @@ function mergeCopies(liveness: Liveness, fixed: ReadonlyMap<Buffer, Home>): void
   }
 }
 
-/** An output that may take the place of an input. */
-export interface Offer {
-  readonly input: Buffer;
-  readonly output: Buffer;
+/** The outputs, and whether one may take the place of a buffer, which must be a donated input. */
+export interface Offers {
+  readonly outputs: readonly Buffer[];
+  allows(input: Buffer, output: Buffer): boolean;
 }
 
 /** For each output that begins as a copy of a donated input which is then done with: that input. */
-function acceptOffers(liveness: Liveness, offers: readonly Offer[]): Map<Buffer, Buffer> {
+function acceptOffers(liveness: Liveness, { outputs, allows }: Offers): Map<Buffer, Buffer> {
   const reused = new Map<Buffer, Buffer>();
-  for (const { input, output } of offers) {
-    const [value, old] = [liveness.lifeOf(output), liveness.lifeOf(input)];
-    if (value.uses.length === 0 || reused.has(output) || [...reused.values()].includes(input)) continue;
-    const openings = liveness.copiesIfInPlace(value, old, { position: Infinity, depth: 0 });
-    if (!openings?.length) continue;
-    liveness.drop(openings);
-    reused.set(output, input);
+  const taken = new Set<Buffer>();
+  for (const output of outputs) {
+    const value = liveness.lifeOf(output);
+    for (const { copy } of value.uses) {
+      if (!copy || reused.has(output) || taken.has(copy.from) || !allows(copy.from, output)) continue;
+      const openings = liveness.copiesIfInPlace(value, liveness.lifeOf(copy.from), { position: Infinity, depth: 0 });
+      if (!openings?.length) continue;
+      liveness.drop(openings);
+      reused.set(output, copy.from);
+      taken.add(copy.from);
+    }
   }
   return reused;
 }
@@ -76,24 +90,20 @@ export function planBuffers(
   steps: readonly Step[],
   fixed: ReadonlyMap<Buffer, Home>,
   limits: TargetLimits,
-  offers: readonly Offer[],
+  offers: Offers,
 ): Pick<Program, "steps" | "homes" | "slots"> & { reused: Map<Buffer, Buffer> } {
-  const liveness = new Liveness(steps);
-  mergeCopies(liveness, fixed);
+  const liveness = new Liveness(steps, fixed);
+  mergeCopies(liveness);
   const reused = acceptOffers(liveness, offers);
 
   const homes = new Map(fixed);
   const [starting, ending] = [0, 1].map(() => liveness.uses.map((): Life[] => []));
   for (const life of new Set(liveness.lives.values())) {
-    const home = life.buffers.map((buffer) => fixed.get(buffer)).find(Boolean);
+    const { home } = life;
     if (home) for (const buffer of life.buffers) homes.set(buffer, home);
     if (home || life.uses.length === 0) continue;
-    const first = life.uses[0].position;
-    let last = life.uses[life.uses.length - 1].position;
-    // What a loop reads from outside, it reads again on its next trip.
-    for (const [start, end] of liveness.loops) if (first < start && last > start) last = Math.max(last, end);
-    starting[first].push(life);
-    ending[last].push(life);
+    starting[life.uses[0].position].push(life);
+    ending[endOf(life)].push(life);
   }
 
   const slots = new Slots();

@@ -1,4 +1,5 @@
 import type { Graph, Value } from "../ir/graph.ts";
+import { addTo } from "../ir/maps.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { scalarTypeOf } from "../loops/expr.ts";
@@ -36,6 +37,9 @@ export interface Group {
 // Keeps the locals of a kernel within what engines accept, even if every op is a long polynomial.
 const MAX_GROUP_WEIGHT = 96;
 
+// Each sweep along a row works out again what leads to it, so code and time grow with the square of their number.
+const MAX_REDUCTIONS = 8;
+
 export const resultOf = ({ node }: Member): Value => node.op.results[0];
 export const flatOf = ({ node, index }: Member): Index => flatten(index, shapeOf(node));
 
@@ -58,13 +62,7 @@ export class Fusion {
     this.#limits = limits;
     this.#results = new Set(graph.results);
     const live = nodes.filter(({ op }) => sizeOf(op.results[0].type) !== 0);
-    for (const node of live) {
-      for (const source of node.sources) {
-        const readers = this.#readers.get(source) ?? [];
-        readers.push(node);
-        this.#readers.set(source, readers);
-      }
-    }
+    for (const node of live) for (const source of node.sources) addTo(this.#readers, source, node);
     for (const node of live) this.#place(node);
   }
 
@@ -94,12 +92,11 @@ export class Fusion {
     const alone = this.#member(node, outer.index, inner.index, false);
     const { kind } = node.lowering;
     const fusible = kind === "element" || kind === "reduce";
-    const producers = alone.reads.flatMap(({ value }) => this.#groupOf.get(value) ?? []);
+    const producers = alone.reads.map(({ value }) => this.#groupOf.get(value)).filter((own) => own !== undefined);
     // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
-    const last = producers.toSorted((a, b) => a.position - b.position).at(-1);
+    const last = producers.reduce<Group | undefined>((a, b) => (a && a.position > b.position ? a : b), undefined);
     const joined = fusible && last ? this.#join(alone, [...outer.variables, ...inner.variables], last) : undefined;
     const refusals = new Map<Group, Stop | undefined>();
-    this.#refusals.set(node, refusals);
     if (last && typeof joined === "string") refusals.set(last, joined);
     let group: Group;
     if (last && typeof joined === "object") {
@@ -117,6 +114,7 @@ export class Fusion {
       const stop = this.#absorb(group, producer, node);
       if (producer !== last || producer.kind === "element") refusals.set(producer, stop);
     }
+    if (refusals.size > 0) this.#refusals.set(node, refusals);
   }
 
   #join(alone: Member, variables: readonly Variable[], group: Group): Member | Stop {
@@ -156,10 +154,9 @@ export class Fusion {
     const reduces = node.lowering.kind === "reduce";
     if (group.kind === "writes") return "update";
     if (reduces && group.kind !== "reduce") return "reduction";
-    const links = alone.reads.flatMap(({ value, flat }) => {
-      const member = group.members.find((candidate) => resultOf(candidate) === value);
-      return member ? { member, flat } : [];
-    });
+    const links = alone.reads
+      .map(({ value, flat }) => ({ member: group.members.find((own) => resultOf(own) === value), flat }))
+      .filter((link): link is { member: Member; flat: Index } => link.member !== undefined);
     const { member, flat } = links.find((link) => link.member.full) ?? links[0];
     const order = denseOrder(flat, sizeOf(resultOf(member).type));
     if (!order) return "elsewhere";
@@ -221,7 +218,10 @@ export class Fusion {
   /** What `members` have too much of for one kernel, if anything. */
   #excess(members: readonly Member[]): Stop | undefined {
     if (members.reduce((sum, { node }) => sum + node.weight, 0) > MAX_GROUP_WEIGHT) return "code";
-    const buffers = new Set(members.flatMap(({ node }) => [...node.sources]));
+    if (members.filter(({ node }) => node.lowering.kind === "reduce").length > MAX_REDUCTIONS) return "code";
+    if (members.reduce((most, { node }) => most + node.sources.size + 1, 0) <= this.#limits.buffers) return undefined;
+    const buffers = new Set<Value>();
+    for (const { node } of members) for (const source of node.sources) buffers.add(source);
     for (const member of members) {
       if (this.escapes(member, members)) buffers.add(resultOf(member));
       else buffers.delete(resultOf(member));
@@ -238,8 +238,7 @@ function stopOfKind(kind: Group["kind"]): Stop | undefined {
 
 /** Whether `readers` read each of `members` only at the element that it is working on. */
 function readsInStep(readers: readonly Member[], members: readonly Member[]): boolean {
-  const positions = new Map(members.map((member) => [resultOf(member), flatOf(member).key]));
-  return readers.every(({ reads }) =>
-    reads.every(({ value, flat }) => (positions.get(value) ?? flat.key) === flat.key),
-  );
+  const isInStep = ({ value, flat }: Member["reads"][number]): boolean =>
+    members.every((member) => resultOf(member) !== value || flatOf(member).key === flat.key);
+  return readers.every(({ reads }) => reads.every(isInStep));
 }

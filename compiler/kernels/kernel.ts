@@ -4,6 +4,7 @@ import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import type { Location } from "../ir/location.ts";
+import { memoized } from "../ir/maps.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
@@ -116,33 +117,38 @@ export interface TargetLimits {
 }
 
 /** Every store of `kernel`, those of its routine too. */
-export const storesOf = ({ routine = [], stores }: Kernel): Store[] => [
-  ...allStatements(routine).flatMap((statement) => (statement.kind === "store" ? statement.store : [])),
-  ...stores,
-];
+export const storesOf = ({ routine, stores }: Kernel): readonly Store[] =>
+  routine
+    ? [...allStatements(routine).flatMap((statement) => (statement.kind === "store" ? statement.store : [])), ...stores]
+    : stores;
 
 /** Every expression of `kernel`, operands before their users. */
-export const expressionsOf = ({ product, routine = [], stores }: Kernel): Expr[] =>
+export const expressionsOf = memoized(({ product, routine = [], stores }: Kernel): readonly Expr[] =>
   reachable([
     ...(product?.factors ?? []),
     ...allStatements(routine).flatMap(statementRoots),
     ...stores.flatMap(storeRoots),
-  ]);
+  ]),
+);
 
 /** Every position that `expressions` and `stores` work out. */
 export const indicesOf = (expressions: readonly Expr[], stores: readonly Store[] = []): Index[] =>
   [...expressions, ...stores].flatMap((item) => ("index" in item ? nestedIndices(item.index) : []));
 
 export const buffersRead = (kernel: Kernel): Buffer[] => [
-  ...new Set(expressionsOf(kernel).flatMap((expr) => (expr.op === "load" ? expr.buffer : []))),
+  ...new Set(
+    expressionsOf(kernel)
+      .filter((expr) => expr.op === "load")
+      .map(({ buffer }) => buffer),
+  ),
 ];
 
 export const buffersWritten = (kernel: Kernel): Buffer[] => [...new Set(storesOf(kernel).map(({ buffer }) => buffer))];
 
 /** The buffers that `kernel` reads, and then those that it only writes. */
-export const buffersOf = (kernel: Kernel): Buffer[] => [
+export const buffersOf = memoized((kernel: Kernel): readonly Buffer[] => [
   ...new Set([...buffersRead(kernel), ...buffersWritten(kernel)]),
-];
+]);
 
 export interface Reduction {
   readonly result: Expr;

@@ -1,6 +1,13 @@
 import type { Buffer } from "../loops/expr.ts";
 import { denseOrder } from "./alignment.ts";
-import { buffersOf, isCondition, isKernel, type Kernel, type Step } from "./kernel.ts";
+import { buffersOf, type Home, isCondition, isKernel, type Kernel, type Step } from "./kernel.ts";
+
+/** The first and last position of a loop, and the loop around it. */
+interface Span {
+  readonly start: number;
+  end: number;
+  readonly outer: Span | undefined;
+}
 
 /** Something that uses buffers, at its place in the text of a program. */
 export interface Use {
@@ -9,6 +16,8 @@ export interface Use {
   readonly blockStart: number;
   /** How many loops are around it. */
   readonly depth: number;
+  /** The innermost of them. */
+  readonly loop: Span | undefined;
   /** For each choice around it, the branch that it stands in. */
   readonly branches: ReadonlyMap<Step, number>;
   readonly kernel?: Kernel;
@@ -18,8 +27,10 @@ export interface Use {
 
 /** Buffers that have been made one, and their uses in order. */
 export interface Life {
-  buffers: Buffer[];
-  uses: Use[];
+  readonly buffers: Buffer[];
+  readonly uses: Use[];
+  /** Where they must lie, unless they are temporaries. */
+  home: Home | undefined;
 }
 
 function copiedBy({ stores, inner, routine }: Kernel): Use["copy"] {
@@ -38,24 +49,32 @@ const exclude = (a: Use, b: Use): boolean => [...a.branches].some(([step, i]) =>
 export class Liveness {
   readonly lives = new Map<Buffer, Life>();
   readonly uses: Use[] = [];
-  /** The first and last position of each loop, inner ones first. */
-  readonly loops: [start: number, end: number][] = [];
   readonly dropped = new Set<Kernel | undefined>();
+  readonly #fixed: ReadonlyMap<Buffer, Home>;
 
-  constructor(steps: readonly Step[]) {
+  constructor(steps: readonly Step[], fixed: ReadonlyMap<Buffer, Home>) {
+    this.#fixed = fixed;
     this.#visit(steps, 0, new Map());
   }
 
   lifeOf(buffer: Buffer): Life {
-    const life = this.lives.get(buffer) ?? { buffers: [buffer], uses: [] };
+    const life = this.lives.get(buffer) ?? { buffers: [buffer], uses: [], home: this.#fixed.get(buffer) };
     this.lives.set(buffer, life);
     return life;
   }
 
-  #visit(steps: readonly Step[], depth: number, branches: Use["branches"]): void {
+  #visit(steps: readonly Step[], depth: number, branches: Use["branches"], loop?: Span): void {
     const blockStart = this.uses.length;
-    const record = (buffers: readonly Buffer[], kernel?: Kernel): number => {
-      const use = { position: this.uses.length, blockStart, depth, branches, kernel, copy: kernel && copiedBy(kernel) };
+    const record = (buffers: readonly Buffer[], kernel?: Kernel, around = loop): number => {
+      const use = {
+        position: this.uses.length,
+        blockStart,
+        depth,
+        branches,
+        loop: around,
+        kernel,
+        copy: kernel && copiedBy(kernel),
+      };
       for (const buffer of buffers) this.lifeOf(buffer).uses.push(use);
       return this.uses.push(use) - 1;
     };
@@ -64,15 +83,16 @@ export class Liveness {
         record(buffersOf(step), step);
       } else if (step.control === "branch") {
         record([step.index]);
-        for (const [i, branch] of step.branches.entries()) this.#visit(branch, depth, new Map(branches).set(step, i));
+        for (const [i, branch] of step.branches.entries())
+          this.#visit(branch, depth, new Map(branches).set(step, i), loop);
       } else {
-        const start = record(step.state);
+        const span = { start: record(step.state), end: 0, outer: loop };
         if (isCondition(step.repeats)) {
-          this.#visit(step.repeats.steps, depth + 1, branches);
-          record([step.repeats.flag]);
+          this.#visit(step.repeats.steps, depth + 1, branches, span);
+          record([step.repeats.flag], undefined, span);
         }
-        this.#visit(step.body, depth + 1, branches);
-        this.loops.push([start, record(step.state)]);
+        this.#visit(step.body, depth + 1, branches, span);
+        span.end = record(step.state);
       }
     }
   }
@@ -94,9 +114,23 @@ export class Liveness {
     for (const { kernel } of copies) this.dropped.add(kernel);
   }
 
-  merge(from: Life, into: Life): void {
-    for (const buffer of from.buffers) this.lives.set(buffer, into);
-    into.buffers = into.buffers.concat(from.buffers);
-    into.uses = [...new Set([...into.uses, ...from.uses])].sort((a, b) => a.position - b.position);
+  /** The shorter life joins the longer, so that a chain of updates takes linear time. */
+  merge(a: Life, b: Life): void {
+    const [from, into] = a.uses.length < b.uses.length ? [a, b] : [b, a];
+    for (const buffer of from.buffers) {
+      this.lives.set(buffer, into);
+      into.buffers.push(buffer);
+    }
+    into.home ??= from.home;
+    const later = into.uses.splice(into.uses.findLastIndex(({ position }) => position < from.uses[0].position) + 1);
+    for (const use of [...new Set([...later, ...from.uses])].sort((x, y) => x.position - y.position))
+      into.uses.push(use);
   }
+}
+
+/** The last position at which `life` is needed. What a loop reads from outside, it reads again on its next trip. */
+export function endOf({ uses }: Life): number {
+  let { position, loop } = uses[uses.length - 1];
+  for (; loop && loop.start > uses[0].position; loop = loop.outer) position = loop.end;
+  return position;
 }

@@ -1,28 +1,32 @@
 import type { FunctionManifest, InputSlot, LogLayout, TensorSlot } from "../../runtime/manifest.ts";
-import { mapDims } from "../ir/attributes.ts";
+import { dimsIn } from "../ir/attributes.ts";
 import { formatCondition } from "../ir/conditions.ts";
 import { type Dim, subDims, symbolsOf, toSize } from "../ir/dim.ts";
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail, withoutFolders } from "../ir/location.ts";
+import { addTo } from "../ir/maps.ts";
 import { allOperations, inputNames, outputNames, signatureOf } from "../ir/names.ts";
 import { loggedValues, usesLog } from "./log.ts";
 
 /** What the host must supply: each parameter, and for a number, each conversion of it. */
 export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {
   const names = inputNames(signatureOf(graph));
+  const results = new Set(graph.results);
+  const converted = new Map<Value, Value[]>();
+  for (const op of graph.operations)
+    if (op.inputs[0]?.type.dtype === NUMBER_DTYPE) addTo(converted, op.inputs[0], op.results[0]);
   return graph.parameters.flatMap((parameter, leaf): ReturnType<typeof inputsOf> => {
     const { dtype, shape } = parameter.type;
     const name = names[leaf];
     if (dtype !== NUMBER_DTYPE) return [{ value: parameter, slot: { name, leaf, dtype, shape: shape.map(toSize) } }];
-    if (graph.results.includes(parameter)) {
+    if (results.has(parameter)) {
       fail(
         "unsupported-dtype",
         `${name} is a JavaScript number, which can only be converted. For a float64, write f64[] tensor.`,
       );
     }
-    const conversions = graph.operations.filter((op) => op.inputs[0] === parameter).map((op) => op.results[0]);
-    return (conversions.length > 0 ? conversions : [undefined]).map((value) => ({
+    return (converted.get(parameter) ?? [undefined]).map((value) => ({
       value,
       slot: { name, leaf, dtype: value?.type.dtype ?? "float32", shape: [], number: true },
     }));
@@ -34,7 +38,7 @@ export function symbolsIn(graph: Graph): string[] {
   const axes = graph.parameters.flatMap((parameter) => parameter.type.shape);
   const settled = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
   const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);
-  for (const op of allOperations(graph)) mapDims(op.attributes, (dim) => mentioned.add(dim) && dim);
+  for (const op of allOperations(graph)) for (const dim of dimsIn(op.attributes)) mentioned.add(dim);
   const loose = [...mentioned].flatMap(symbolsOf).find((name) => !settled.has(name));
   if (loose !== undefined)
     fail("shape-mismatch", `The size ${loose} of ${graph.name} is not an axis of any of its inputs.`);

@@ -108,6 +108,7 @@ function readsBeforeUpdate(
     for (const input of op.inputs) if (input !== base) lastRead.set(input, position);
   }
   return (op, sources) =>
+    updated.size > 0 &&
     [...sources].some((source) => {
       const update = updated.get(source) ?? -1;
       return update > (positions.get(op) as number) && update <= (lastRead.get(op.results[0]) ?? -1);
@@ -127,24 +128,27 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   const repeated = readRepeatedly(lowerings, results);
   const allowance = bufferAllowance(computed, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
-  const readInShortRuns = new Set(
-    [...lowerings]
-      .flatMap(([op, lowering]) =>
-        limits.storesShortRuns && lowering.kind === "contraction" && lowering.shortRuns ? op.inputs[0] : [],
-      )
-      .filter(({ type }) => isFloat(type.dtype)),
-  );
+  const readInShortRuns = new Set<Value>();
+  for (const [{ inputs }, lowering] of limits.storesShortRuns ? lowerings : []) {
+    if (lowering.kind === "contraction" && lowering.shortRuns && isFloat(inputs[0].type.dtype))
+      readInShortRuns.add(inputs[0]);
+  }
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
   const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
   const nestedReshapes = new Map<Value, number>();
 
   const treeOf = (inputs: readonly Value[]): Pick<Node, "weight" | "sources"> => {
-    const parts = [...new Set(inputs)].map((input) => trees.get(input) ?? { weight: 0, sources: new Set([input]) });
-    return {
-      weight: parts.reduce((sum, part) => sum + part.weight, inputs.length > 0 ? 1 : 0),
-      sources: new Set(parts.flatMap((part) => [...part.sources])),
-    };
+    const only = inputs.length === 1 && trees.get(inputs[0]);
+    if (only) return { weight: only.weight + 1, sources: only.sources };
+    let weight = inputs.length > 0 ? 1 : 0;
+    const sources = new Set<Value>();
+    for (const input of new Set(inputs)) {
+      const tree = trees.get(input);
+      weight += tree?.weight ?? 0;
+      for (const source of tree?.sources ?? [input]) sources.add(source);
+    }
+    return { weight, sources };
   };
 
   for (const [op, lowering] of lowerings) {
@@ -166,7 +170,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     };
     const kept = element && whyKept();
     const inline = element && !kept;
-    if (!inline) nodes.push({ op, lowering, order: nodes.length, kept, ...tree });
+    if (!inline) nodes.push({ op, lowering, order: nodes.length, kept, weight: tree.weight, sources: tree.sources });
     if (inline) {
       inlined.set(result, element);
       trees.set(result, tree);

@@ -1,3 +1,4 @@
+import { formatNumber } from "../../runtime/format.ts";
 import type { Operation } from "../ir/graph.ts";
 import { withoutFolders } from "../ir/location.ts";
 import { labelOf, pathOf } from "../ir/names.ts";
@@ -55,7 +56,11 @@ export function describeKernel({ ops, routine }: Kernel): string {
 }
 
 /** The loops, values and stores of `kernel`. Two kernels that print alike do the same. */
-export function kernelLines(kernel: Kernel, nameOf: (buffer: Buffer) => string): string[] {
+export function kernelLines(
+  kernel: Kernel,
+  nameOf: (buffer: Buffer) => string,
+  format: typeof formatElement = formatElement,
+): string[] {
   const { outer, inner, product, stores } = kernel;
   const names = new Map<Expr | Variable, string>([
     ...outer.map((variable, i) => [variable, `i${i}`] as const),
@@ -99,7 +104,7 @@ export function kernelLines(kernel: Kernel, nameOf: (buffer: Buffer) => string):
     for (const expr of reachable(roots, (known) => names.has(known))) {
       if (names.has(expr)) continue;
       if (expr.op === "constant")
-        names.set(expr, `${formatElement(expr.value, DTYPE_OF[expr.type])}${expr.type === "bool" ? "" : expr.type[0]}`);
+        names.set(expr, `${format(expr.value, DTYPE_OF[expr.type])}${expr.type === "bool" ? "" : expr.type[0]}`);
       else lines.push(`${indent}${declare([expr], "t")}: ${expr.type} = ${definition(expr)}`);
     }
     return roots.map((root) => names.get(root)).join(", ");
@@ -139,7 +144,11 @@ export function kernelLines(kernel: Kernel, nameOf: (buffer: Buffer) => string):
 export function kernelKey(kernel: Kernel, homes: Program["homes"]): string {
   const buffers = buffersOf(kernel);
   const traits = buffers.map((buffer) => `${buffer.dtype} ${homes.get(buffer)?.kind === "constant" && buffer.size}`);
-  return [kernel.collides, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`)].join("\n");
+  return [
+    kernel.collides,
+    ...traits,
+    ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber),
+  ].join("\n");
 }
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */

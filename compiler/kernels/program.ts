@@ -39,17 +39,19 @@ export function buildProgram(
   const all = stepsOf(context, graph, new Map(inputs.map(({ value, buffer }) => [value, buffer])), outputs);
   for (const [buffer, data] of context.constants) homes.set(buffer, { kind: "constant", data });
 
-  const offers = inputs.flatMap(({ slot, buffer }) => {
-    const taker = slot.number ? undefined : donated.get(slot.leaf);
-    return outputs.filter((_, i) => taker === "any" || taker === i).map((output) => ({ input: buffer, output }));
-  });
-  const { reused, ...plan } = planBuffers(all, homes, limits, offers);
+  const inputOf = new Map<Buffer | undefined, (typeof inputs)[number]>(inputs.map((input) => [input.buffer, input]));
+  const allows = (input: Buffer, output: Buffer): boolean => {
+    const slot = inputOf.get(input)?.slot;
+    const taker = slot && !slot.number ? donated.get(slot.leaf) : undefined;
+    return taker === "any" || (taker !== undefined && outputs[taker] === output);
+  };
+  const { reused, ...plan } = planBuffers(all, homes, limits, { outputs, allows });
   const steps = watchesKernels(watch) ? watchSteps(context, plan.steps, watch) : plan.steps;
   // Those that watch come last, so that the others keep their numbers.
   const kernels = [...new Set([...kernelsOf(plan.steps), ...kernelsOf(steps)])];
   const manifest = manifestOf(graph, context.checks, log);
   const slots = manifest.outputs.map((slot, i) => {
-    const input = inputs.find(({ buffer }) => buffer === reused.get(outputs[i]));
+    const input = inputOf.get(reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;
   });
   return { ...plan, values: context.values, steps, kernels, manifest: { ...manifest, outputs: slots } };

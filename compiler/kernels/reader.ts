@@ -1,4 +1,5 @@
 import type { Operation, Value } from "../ir/graph.ts";
+import { addTo } from "../ir/maps.ts";
 import { sizeOf } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, scalarTypeOf } from "../loops/expr.ts";
@@ -13,7 +14,7 @@ export class Reader {
   readonly #k: ExprBuilder;
   readonly #inlined: Inlining["inlined"];
   readonly #source: (value: Value, flat: Index) => Expr;
-  readonly #known = new Map<Value, Map<string, Expr>>();
+  readonly #known = new Map<Value, { guard: Expr | undefined; index: readonly Index[]; element: Expr }[]>();
 
   /** `source` gives the element of a value that is not inlined, at a row-major position. */
   constructor(k: ExprBuilder, inlined: Inlining["inlined"], source: (value: Value, flat: Index) => Expr) {
@@ -32,10 +33,14 @@ export class Reader {
     const lowering = this.#inlined.get(value);
     if (!lowering) return this.#source(value, flatten(index, value.type.shape));
     const op = value.producer as Operation;
-    const known = this.#known.get(value) ?? new Map<string, Expr>();
-    const key = `${this.#k.guard?.id} ${index.map((position) => position.key)}`;
-    const element = known.get(key) ?? lowering.at(this.#k, this.point(op, index));
-    this.#known.set(value, known.set(key, element));
+    const known = this.#known.get(value) ?? [];
+    const { guard } = this.#k;
+    const earlier = known.find(
+      (read) => read.guard === guard && read.index.every(({ key }, i) => key === index[i].key),
+    );
+    if (earlier) return earlier.element;
+    const element = lowering.at(this.#k, this.point(op, index));
+    addTo(this.#known, value, { guard, index, element });
     this.visited.add(op);
     return element;
   }

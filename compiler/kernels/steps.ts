@@ -117,9 +117,9 @@ class BlockBuilder {
     const { limits, status, checks } = this.#context;
     const operations = [...this.#pending];
     const outlives = (value: Value): boolean => !fillingOps(value) && (this.#lastUse.get(value) ?? -1) >= position;
-    const results = operations
-      .flatMap((op) => op.results)
-      .filter((value) => this.#wanted.has(value) || outlives(value));
+    const results: Value[] = [];
+    for (const op of operations)
+      for (const value of op.results) if (this.#wanted.has(value) || outlives(value)) results.push(value);
     const inlining = chooseNodes({ operations, results }, limits);
     const fusion = new Fusion({ results }, inlining, limits);
     const order = new Map(operations.map((op, i) => [op, i]));
@@ -133,7 +133,7 @@ class BlockBuilder {
     };
     for (const group of fusion.groups) {
       const stops = new Map([...fusion.stopsOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
-      for (const kernel of formKernels(context, group)) this.steps.push({ ...kernel, stops });
+      for (const kernel of formKernels(context, group)) this.steps.push(Object.assign(kernel, { stops }));
     }
     [this.#pending, this.#wanted] = [new Set(), new Set()];
   }
@@ -155,13 +155,11 @@ class BlockBuilder {
   /** `op` as one kernel of scalar code, if it suits that and the target. */
   #routine(op: Operation): Kernel | undefined {
     const { limits, status, checks } = this.#context;
-    const trial = [...checks];
-    const kernel = scalarize(op, { status, checks: trial, bufferOf: this.#bufferOf }, (result) =>
-      this.#lastUse.has(result),
-    );
-    if (!kernel || buffersOf(kernel).length > limits.buffers) return undefined;
-    checks.push(...trial.slice(checks.length));
-    return kernel;
+    const earlier = checks.length;
+    const kernel = scalarize(op, { status, checks, bufferOf: this.#bufferOf }, (result) => this.#lastUse.has(result));
+    if (kernel && buffersOf(kernel).length <= limits.buffers) return kernel;
+    checks.length = earlier;
+    return undefined;
   }
 
   #control(op: Operation, position: number): void {

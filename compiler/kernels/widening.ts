@@ -13,7 +13,8 @@ const widens = ({ kind, inputs, results }: Operation): boolean =>
   DTYPES[inputs[0].type.dtype].bits < 32;
 
 /** `lowerings`, in which the ops that widen a factor of a product count as views, so that they are inlined into it. */
-export function withWideningAsViews(lowerings: ReadonlyMap<Operation, Lowering>): Map<Operation, Lowering> {
+export function withWideningAsViews(lowerings: ReadonlyMap<Operation, Lowering>): ReadonlyMap<Operation, Lowering> {
+  if (![...lowerings.keys()].some(widens)) return lowerings;
   const wide = new Set<Value>();
   for (const [op, lowering] of lowerings) {
     const [x, y] = op.inputs;

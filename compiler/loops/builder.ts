@@ -1,5 +1,6 @@
 import { type Dim, subDims } from "../ir/dim.ts";
 import { DTYPES, type DType, isHalf } from "../ir/dtype.ts";
+import { addTo } from "../ir/maps.ts";
 import {
   type BinaryOp,
   type Buffer,
@@ -37,9 +38,37 @@ const NORMALIZE: Record<ScalarType, (value: number) => number> = {
 
 let exprCount = 0;
 
+const NO_VARIABLES: Expr["variables"] = new Set();
+
+function including(variables: Expr["variables"], others: Iterable<Variable>): Expr["variables"] {
+  for (const variable of others) if (!variables.has(variable)) return new Set([...variables, ...others]);
+  return variables;
+}
+
+/** Most expressions depend on the same counters as one of their operands, and share its set. */
+function variablesIn(operands: readonly Expr[]): Expr["variables"] {
+  let all = NO_VARIABLES;
+  for (const { variables } of operands) {
+    if (variables !== all) all = variables.size > all.size ? including(variables, all) : including(all, variables);
+  }
+  return all;
+}
+
+/** Makes `form` itself into an expression, which costs a fraction of copying it. */
+function completed(form: ExprForm, type: ScalarType, operands: readonly Expr[], variables: Expr["variables"]): Expr {
+  const expr = form as { -readonly [Field in keyof Expr]: Expr[Field] };
+  expr.id = exprCount++;
+  expr.type = type;
+  expr.operands = operands;
+  expr.variables = variables;
+  return expr as Expr;
+}
+
 /** Builds the scalar expressions of one kernel, and shares those that are equal. */
 export class ExprBuilder {
+  /** The expressions that have a detail, by their text; and the others, by their newest operand. */
   readonly #known = new Map<string, Expr>();
+  readonly #users = new Map<Expr, Expr[]>();
   readonly #outer: readonly Variable[];
   #guard: Expr | undefined;
 
@@ -48,14 +77,28 @@ export class ExprBuilder {
     this.#outer = outer;
   }
 
-  #make(form: ExprForm, type: ScalarType, operands: readonly Expr[], detail = ""): Expr {
-    const key = `${form.op} ${type} ${detail} ${operands.map((operand) => operand.id)}`;
+  #make(form: ExprForm, type: ScalarType, operands: readonly Expr[], detail?: string): Expr {
+    if (detail === undefined) return this.#plain(form, type, operands);
+    let key = `${form.op} ${type} ${detail}`;
+    for (const { id } of operands) key += ` ${id}`;
     const known = this.#known.get(key);
     if (known) return known;
-    const variables = new Set(form.op === "reduce" ? this.#outer : operands.flatMap(({ variables }) => [...variables]));
-    if ("index" in form) for (const variable of variablesOf(form.index)) variables.add(variable);
-    const expr = { ...form, id: exprCount++, type, operands, variables };
+    const inherited = form.op === "reduce" ? new Set(this.#outer) : variablesIn(operands);
+    const variables = "index" in form ? including(inherited, variablesOf(form.index)) : inherited;
+    const expr = completed(form, type, operands, variables);
     this.#known.set(key, expr);
+    return expr;
+  }
+
+  #plain(form: ExprForm, type: ScalarType, operands: readonly Expr[]): Expr {
+    const [a, b, c] = [operands[0], operands[1], operands[2]];
+    const newest = operands.reduce((x, y) => (y.id > x.id ? y : x));
+    for (const user of this.#users.get(newest) ?? []) {
+      const own = user.operands;
+      if (user.op === form.op && user.type === type && own[0] === a && own[1] === b && own[2] === c) return user;
+    }
+    const expr = completed(form, type, operands, variablesIn(operands));
+    addTo(this.#users, newest, expr);
     return expr;
   }
 
@@ -79,7 +122,7 @@ export class ExprBuilder {
 
   /** A value that the schedule supplies, and that changes with `variables`. */
   given(name: string, type: ScalarType, variables: readonly Variable[] = []): Expr {
-    return { op: "given", name, id: exprCount++, type, operands: [], variables: new Set(variables) };
+    return completed({ op: "given", name }, type, [], including(NO_VARIABLES, variables));
   }
 
   index(index: Index): Expr {

@@ -81,10 +81,13 @@ export const nestedIndices = (index: Index): Index[] => [
 ];
 
 /** The expressions that positions inside `index` are computed by. */
-export const computedIn = (index: Index): Expr[] =>
-  nestedIndices(index).flatMap(({ terms }) =>
-    terms.flatMap(({ atom }) => (atom.kind === "computed" ? atom.value : [])),
-  );
+export function computedIn({ terms }: Index, found: Expr[] = []): Expr[] {
+  for (const { atom } of terms) {
+    if (atom.kind === "computed") found.push(atom.value);
+    if (atom.kind === "quotient") computedIn(atom.numerator, found);
+  }
+  return found;
+}
 
 /** Everything that `roots` are made of, operands before their users. It does not look inside what `isLeaf` accepts. */
 export function reachable(roots: readonly Expr[], isLeaf: (expr: Expr) => boolean = () => false): Expr[] {

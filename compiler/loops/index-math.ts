@@ -45,14 +45,23 @@ let variableCount = 0;
 
 export const newVariable = (extent: Dim): Variable => ({ kind: "variable", key: `v${variableCount++}`, extent });
 
+/** From terms that are in order already, and none of them zero. */
+function orderedIndex(terms: readonly IndexTerm[], offset: Dim): Index {
+  let key = "";
+  for (const { atom, scale } of terms) key += `(${scale})${atom.key}`;
+  return { terms, offset, key: `${key}(${offset})` };
+}
+
 function makeIndex(terms: readonly IndexTerm[], offset: Dim): Index {
+  if (terms.every(({ atom, scale }, i) => scale !== 0 && (i === 0 || terms[i - 1].atom.key < atom.key)))
+    return orderedIndex(terms, offset);
   const merged = new Map<string, IndexTerm>();
   for (const { atom, scale } of terms) {
     merged.set(atom.key, { atom, scale: addDims(scale, merged.get(atom.key)?.scale ?? 0) });
   }
   const kept = [...merged.values()].filter((term) => term.scale !== 0);
   kept.sort((a, b) => (a.atom.key < b.atom.key ? -1 : 1));
-  return { terms: kept, offset, key: `${kept.map((term) => `(${term.scale})${term.atom.key}`).join("")}(${offset})` };
+  return orderedIndex(kept, offset);
 }
 
 export const constantIndex = (offset: Dim): Index => makeIndex([], offset);
@@ -61,7 +70,10 @@ export const ZERO = constantIndex(0);
 export const atomIndex = (atom: Atom): Index => makeIndex([{ atom, scale: 1 }], 0);
 export const computedIndex = (value: Expr): Index => atomIndex({ kind: "computed", key: `e${value.id}`, value });
 
-export const addIndex = (a: Index, b: Index): Index => makeIndex([...a.terms, ...b.terms], addDims(a.offset, b.offset));
+const isZero = ({ terms, offset }: Index): boolean => terms.length === 0 && offset === 0;
+
+export const addIndex = (a: Index, b: Index): Index =>
+  isZero(a) ? b : isZero(b) ? a : makeIndex([...a.terms, ...b.terms], addDims(a.offset, b.offset));
 
 // Scales that cancel each other may pass 2³², since targets wrap. But they are doubles, and their sums must stay exact.
 const MAX_SCALE = 2 ** 48;
@@ -81,6 +93,7 @@ const magnitude = (dim: Dim): number =>
 
 /** `index * scale + offset`. */
 export function scaleIndex(index: Index, scale: Dim, offset: Dim = 0): Index {
+  if (isZero(index) && offset === 0) return index;
   const room = MAX_SCALE / magnitude(scale);
   const fits = magnitude(index.offset) <= room && index.terms.every((term) => magnitude(term.scale) <= room);
   // A quotient by 1 is an atom with the value of `index`, so the sum is worked out before it is scaled.
@@ -169,7 +182,11 @@ function atomVariables(atom: Atom): Variable[] {
   return atom.kind === "quotient" ? variablesOf(atom.numerator) : [...atom.value.variables];
 }
 
-export const variablesOf = (index: Index): Variable[] => index.terms.flatMap((term) => atomVariables(term.atom));
+export function variablesOf({ terms }: Index): Variable[] {
+  const variables: Variable[] = [];
+  for (const { atom } of terms) variables.push(...atomVariables(atom));
+  return variables;
+}
 
 /** The scale of `variable` as a term of its own. */
 export const scaleOf = (index: Index, variable: Variable): Dim =>

@@ -1,7 +1,7 @@
 import type { Conditions } from "../ir/conditions.ts";
 import { DTYPES, type DType, type DTypeKind } from "../ir/dtype.ts";
 import { fail } from "../ir/location.ts";
-import { formatShape, type Shape, type TensorType } from "../ir/types.ts";
+import { formatShape, type Shape, sameShape, type TensorType } from "../ir/types.ts";
 
 // The conditions that type inference puts on operands.
 
@@ -29,6 +29,8 @@ export function shapeMismatch(op: string, requirement: string, shapes: readonly 
 /** NumPy's broadcasting. Only a literal 1 stretches; any other sizes must agree. */
 export function broadcastShapes(op: string, shapes: readonly Shape[], sizes: Conditions): Shape {
   return shapes.reduce((a, b) => {
+    if (b.length === 0 || sameShape(a, b)) return a;
+    if (a.length === 0) return b;
     const rank = Math.max(a.length, b.length);
     const result = [];
     for (let axis = 0; axis < rank; axis++) {

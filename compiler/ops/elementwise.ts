@@ -1,7 +1,7 @@
 import type { DType, DTypeKind } from "../ir/dtype.ts";
 import { isFloat, isHalf } from "../ir/dtype.ts";
 import type { Value } from "../ir/graph.ts";
-import { type Shape, sizeOf, type TensorType } from "../ir/types.ts";
+import { range, type Shape, sizeOf, type TensorType } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import type { Expr } from "../loops/expr.ts";
 import { type Index, ZERO } from "../loops/index-math.ts";
@@ -30,7 +30,7 @@ export function pointwise(
 ): ElementLowering {
   return {
     kind: "element",
-    repeats: inputs.flatMap((input, i) => (sizeOf(input) === sizeOf(output) ? [] : i)),
+    repeats: range(0, inputs.length).filter((i) => sizeOf(inputs[i]) !== sizeOf(output)),
     at: (k, { index, read }) =>
       compute(
         k,

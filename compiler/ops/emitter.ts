@@ -1,11 +1,19 @@
-import type { Attributes } from "../ir/attributes.ts";
+import { type Attributes, dimsIn } from "../ir/attributes.ts";
 import type { GraphBuilder } from "../ir/builder.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { DType } from "../ir/dtype.ts";
 import { elementsOf } from "../ir/elements.ts";
-import type { Graph, Operation, Origin, Value } from "../ir/graph.ts";
+import {
+  type Graph,
+  NO_ATTRIBUTES,
+  NO_REGIONS,
+  type Operation,
+  type Origin,
+  typesOf,
+  type Value,
+} from "../ir/graph.ts";
 import { type Marks, marked } from "../ir/marks.ts";
-import { axesOf, type Shape, sameShape, type TensorType } from "../ir/types.ts";
+import { axesOf, isStatic, type Shape, sameShape, sameType, type TensorType } from "../ir/types.ts";
 import type { Tangent } from "./primitive.ts";
 
 /** A number stands for a scalar of the other operand's dtype. */
@@ -17,6 +25,12 @@ export interface Padding {
   readonly interior: readonly number[];
 }
 
+/** Whether inferring the types of `op` on `inputs` would give those that it has, and assume nothing about named sizes. */
+const keepsTypes = (op: Operation, inputs: readonly Value[]): boolean =>
+  inputs.length === op.inputs.length &&
+  inputs.every(({ type }, i) => sameType(type, op.inputs[i].type) && isStatic(type.shape)) &&
+  dimsIn(op.attributes).length === 0;
+
 /** The vocabulary that rules and patterns write new ops in. It leaves out ops that would change nothing. */
 export class Emitter {
   readonly builder: GraphBuilder;
@@ -27,9 +41,15 @@ export class Emitter {
     this.builder = builder;
   }
 
-  emit(kind: string, inputs: readonly Value[], attributes: Attributes = {}, regions: readonly Graph[] = []): Value[] {
+  emit(
+    kind: string,
+    inputs: readonly Value[],
+    attributes = NO_ATTRIBUTES,
+    regions = NO_REGIONS,
+    inferred?: readonly TensorType[],
+  ): Value[] {
     const { location, scope } = this.origin;
-    return this.builder.addOperation(kind, inputs, { attributes, regions, location, scope });
+    return this.builder.addOperation(kind, inputs, { attributes, regions, location, scope }, inferred);
   }
 
   /** Calls `emit` with `marks` added to the origin. */
@@ -41,9 +61,12 @@ export class Emitter {
     return made;
   }
 
-  /** Emits `op` again, on other inputs. */
-  repeat(op: Operation, inputs: readonly Value[]): Value[] {
-    return this.emit(op.kind, inputs, op.attributes, op.regions);
+  /** Emits `op` again, on other inputs, and with each region passed through `change`. */
+  repeat(op: Operation, inputs: readonly Value[], change?: (region: Graph) => Graph): Value[] {
+    const { kind, attributes, regions } = op;
+    if (regions.length > 0)
+      return this.emit(kind, inputs, attributes, change ? regions.map((own) => change(own)) : regions);
+    return this.emit(kind, inputs, attributes, NO_REGIONS, keepsTypes(op, inputs) ? typesOf(op.results) : undefined);
   }
 
   op(kind: string, inputs: readonly Operand[], attributes?: Attributes): Value {

@@ -8,20 +8,28 @@ import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { hasEffect, newBuilder } from "./index.ts";
 
+type Step<T> = (op: Operation, inputs: T[]) => readonly T[];
+
+function walkWith<T>(values: Map<Value, T>, graph: Graph, inputs: readonly T[], step: Step<T>): T[] {
+  const read = (value: Value): T => values.get(value) as T;
+  const define = (defined: readonly Value[], given: readonly T[]): void => {
+    for (let i = 0; i < defined.length; i++) values.set(defined[i], given[i]);
+  };
+  define(graph.parameters, inputs);
+  for (const op of graph.operations) define(op.results, step(op, op.inputs.map(read)));
+  return graph.results.map(read);
+}
+
 /** Runs `graph` over values of any kind, one `step` for each op. A value is let go after its last use. */
-export function walk<T>(graph: Graph, inputs: readonly T[], step: (op: Operation, inputs: T[]) => readonly T[]): T[] {
+export function walk<T>(graph: Graph, inputs: readonly T[], step: Step<T>): T[] {
   const lastUse = new Map<Value, Operation>();
   for (const op of graph.operations) for (const input of op.inputs) lastUse.set(input, op);
   for (const result of graph.results) lastUse.delete(result);
-
-  const values = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i]]));
-  const read = (value: Value): T => values.get(value) as T;
-  for (const op of graph.operations) {
-    const results = step(op, op.inputs.map(read));
-    for (const [i, result] of op.results.entries()) values.set(result, results[i]);
+  const values = new Map<Value, T>();
+  return walkWith(values, graph, inputs, (op, operands) => {
     for (const input of op.inputs) if (lastUse.get(input) === op) values.delete(input);
-  }
-  return graph.results.map(read);
+    return step(op, operands);
+  });
 }
 
 export type Rewrite = (b: Emitter, op: Operation, inputs: Value[]) => readonly Value[];
@@ -34,7 +42,7 @@ export function splice<T>(
   step: (b: Emitter, op: Operation, inputs: T[]) => readonly T[],
 ): T[] {
   const outer = b.origin;
-  const results = walk(graph, inputs, (op, operands) => {
+  const results = walkWith(new Map<Value, T>(), graph, inputs, (op, operands) => {
     b.origin = { location: within(op.location, outer.location), scope: op.scope ?? outer.scope };
     return step(b, op, operands);
   });
@@ -59,9 +67,9 @@ export function rebuild(graph: Graph, rewrite: Rewrite, b = new Emitter(newBuild
 /** How many times each value is an operand or a result. */
 export function useCounts({ operations, results }: Graph): Map<Value, number> {
   const uses = new Map<Value, number>();
-  for (const value of [...operations.flatMap(({ inputs }) => inputs), ...results]) {
-    uses.set(value, (uses.get(value) ?? 0) + 1);
-  }
+  const count = (value: Value): unknown => uses.set(value, (uses.get(value) ?? 0) + 1);
+  for (const { inputs } of operations) inputs.forEach(count);
+  results.forEach(count);
   return uses;
 }
 

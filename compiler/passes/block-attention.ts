@@ -137,7 +137,7 @@ export function blockAttention(graph: Graph): Graph {
     for (const [i, input] of op.inputs.entries()) copies.set(input, inputs[i]);
     const attention = blocked.find(({ mixing }) => mixing === op);
     if (attention) return [attendInBlocks(b, attention, (value) => copies.get(value) as Value)];
-    return b.emit(op.kind, inputs, op.attributes, op.regions.map(blockAttention));
+    return b.repeat(op, inputs, blockAttention);
   });
   return withoutDeadCode(rewritten);
 }

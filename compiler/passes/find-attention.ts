@@ -1,9 +1,9 @@
 import { type Dim, productOf } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
+import { addTo } from "../ir/maps.ts";
 import { sameShape, sizeOf } from "../ir/types.ts";
 import { primitiveOf } from "../ops/index.ts";
 import { IDENTITIES } from "../ops/reductions.ts";
-import { useCounts } from "../ops/walk.ts";
 
 /** Two products, and between them ops that take each row of the first by itself, with an `exp` among them. */
 export interface Attention {
@@ -37,36 +37,45 @@ function isRowwise(op: Operation, scores: Value, inside: ReadonlySet<Value>): bo
   return Boolean(isMap) && op.inputs.filter((input) => inside.has(input)).every(linesUp);
 }
 
-function attentionFrom(graph: Graph, start: number, uses: ReadonlyMap<Value, number>): Attention | undefined {
+// Far more than any scale, mask and softmax take. It keeps a long chain from being followed once for each product.
+const MOST_BETWEEN = 128;
+
+/** `readers` has the places of the ops that read each value. One past the last stands for the caller. */
+function attentionFrom(graph: Graph, start: number, readers: ReadonlyMap<Value, number[]>): Attention | undefined {
   const scores = graph.operations[start];
   const [first] = scores.results;
   const inside = new Set([first]);
   const between: Operation[] = [];
-  let unread = uses.get(first) ?? 0;
-  for (let i = start + 1; i < graph.operations.length && unread > 0; i++) {
-    const op = graph.operations[i];
-    const reads = op.inputs.filter((input) => inside.has(input)).length;
-    if (reads === 0) continue;
-    unread -= reads;
+  const unread = new Set(readers.get(first));
+  while (unread.size > 0 && unread.size + between.length <= MOST_BETWEEN) {
+    const next = Math.min(...unread);
+    unread.delete(next);
+    const op = graph.operations[next];
+    if (!op) return undefined;
     if (op.kind === "matmul") {
       const { shape } = first.type;
       const [weights, values] = op.inputs;
       const fits =
         sizeOf(weights.type) === sizeOf(first.type) && sameShape(weights.type.shape.slice(-2), shape.slice(-2));
-      if (unread > 0 || inside.has(values) || !fits || !between.some(({ kind }) => kind === "exp")) return undefined;
+      if (unread.size > 0 || inside.has(values) || !fits || !between.some(({ kind }) => kind === "exp"))
+        return undefined;
       const [queries, keys] = shape.slice(-2);
       return { scores, between, mixing: op, heads: productOf(shape.slice(0, -2)), queries, keys };
     }
     if (!isRowwise(op, first, inside)) return undefined;
     between.push(op);
     inside.add(op.results[0]);
-    unread += uses.get(op.results[0]) ?? 0;
+    for (const reader of readers.get(op.results[0]) ?? []) unread.add(reader);
   }
   return undefined;
 }
 
 /** Every attention among the ops of `graph` itself, however its scale, mask and softmax are spelled. */
 export function findAttention(graph: Graph): Attention[] {
-  const uses = useCounts(graph);
-  return graph.operations.flatMap(({ kind }, i) => (kind === "matmul" && attentionFrom(graph, i, uses)) || []);
+  const { operations, results } = graph;
+  if (!operations.some(({ kind }) => kind === "exp")) return [];
+  const readers = new Map<Value, number[]>();
+  for (const [i, { inputs }] of operations.entries()) for (const input of inputs) addTo(readers, input, i);
+  for (const result of results) addTo(readers, result, operations.length);
+  return operations.flatMap(({ kind }, i) => (kind === "matmul" && attentionFrom(graph, i, readers)) || []);
 }

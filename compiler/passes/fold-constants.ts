@@ -1,5 +1,5 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
-import { mapDims } from "../ir/attributes.ts";
+import { dimsIn } from "../ir/attributes.ts";
 import { DTYPES, type DType, isInteger } from "../ir/dtype.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
@@ -17,14 +17,7 @@ import type { Candidate, Pattern } from "./pattern.ts";
 // The reference evaluator does this many steps in about half a second.
 export const MAX_WORK = 2 ** 26;
 
-export function hasSymbols({ attributes }: Candidate): boolean {
-  let found = false;
-  mapDims(attributes, (dim) => {
-    found = true;
-    return dim;
-  });
-  return found;
-}
+export const hasSymbols = ({ attributes }: Candidate): boolean => dimsIn(attributes).length > 0;
 
 /** Quantized weights are narrow so that the file is small, which it would not be with their wider copies in it. */
 const widensIntegers = (from: DType, to: DType): boolean =>
@@ -39,7 +32,7 @@ function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean
   // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
   if (lowering?.kind === "element" && lowering.view) return size === 1;
   const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
-  const stored = Math.max(INLINE_LIMIT, ...inputs.map((input) => storedSize(input)));
+  const stored = inputs.reduce((most, input) => Math.max(most, storedSize(input)), INLINE_LIMIT);
   return size <= stored && size * steps <= MAX_WORK;
 }
 
@@ -78,10 +71,11 @@ export const foldConstants: Pattern = {
   name: "FoldConstants",
   rewrite(b, candidate) {
     const { kind, inputs, results } = candidate;
+    if (!inputs.every((input) => constantBehind(input))) return undefined;
     if (isConstantKind(kind) || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
     if (hasLoop(candidate) || isComplexType(results[0].type)) return undefined;
-    const isKnown = (input: Value): boolean => Boolean(constantBehind(input)) && staysSmall(input);
-    if (!inputs.every(isKnown) || !isStatic(results[0].type.shape) || !worthFolding(candidate)) return undefined;
+    if (!inputs.every((input) => staysSmall(input)) || !isStatic(results[0].type.shape) || !worthFolding(candidate))
+      return undefined;
     if (!candidate.regions.flatMap(allOperations).every((op) => op.results.every(isSmall))) return undefined;
     const [result] = evaluate(candidate, inputs.map(dataOf), [results[0].type as StaticType]);
     return [b.op("const", [], { ...result })];

@@ -35,7 +35,7 @@ const isEffect = ({ kind }: Operation): boolean => primitiveOf(kind).effect === 
 
 function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
   if (op.kind === "scan") return lowerScan(b, op, inputs);
-  const results = b.emit(op.kind, inputs, op.attributes, op.regions.map(lowerControl));
+  const results = b.repeat(op, inputs, lowerControl);
   // A check keeps its place among the kernels whether or not anything waits for it, so its readers need not.
   return isEffect(op) ? inputs.slice(0, 1) : results;
 }

@@ -13,6 +13,7 @@ function numbering(): (object: object) => number {
 
 /** Text that is equal for two ops only if they do the same to their inputs. */
 function describe(op: Operation, identityOf: (data: TypedArray) => number): string {
+  if (op.regions.length === 0 && Object.keys(op.attributes).length === 0) return `${op.kind}:`;
   const { data, ...attributes } = op.attributes as { data?: TypedArray };
   const bytes = data && new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
   const payload = !data ? "" : data.length > INLINE_LIMIT ? `@${identityOf(data)}` : bytes?.join();
@@ -24,7 +25,7 @@ function describe(op: Operation, identityOf: (data: TypedArray) => number): stri
     );
     return `<${parameters}|${body}|${region.results.map(numberOf)}>`;
   });
-  return `${op.kind}${formatAttributes(attributes)}${payload}${regions}`;
+  return `${op.kind}${formatAttributes(attributes)}${payload}${regions}:`;
 }
 
 /** Common subexpression elimination. Effects are never merged. */
@@ -32,10 +33,13 @@ export function mergeDuplicates(graph: Graph): Graph {
   const numberOf = numbering();
   const seen = new Map<string, Value[]>();
   return rebuild(graph, (b, op, inputs) => {
-    const emit = (): Value[] => b.emit(op.kind, inputs, op.attributes, op.regions.map(mergeDuplicates));
+    const emit = (): Value[] => b.repeat(op, inputs, mergeDuplicates);
     if (hasEffect(op)) return emit();
-    const key = `${describe(op, numberOf)}(${inputs.map(numberOf)})`;
-    const results = seen.get(key) ?? emit();
+    let key = describe(op, numberOf);
+    for (const input of inputs) key += ` ${numberOf(input)}`;
+    const known = seen.get(key);
+    if (known) return known;
+    const results = emit();
     seen.set(key, results);
     return results;
   });

@@ -72,6 +72,7 @@ export function pattern<Name extends string>(
     kinds: sources.map(({ kind }) => kind),
     rewrite(b, candidate) {
       for (const matcher of sources) {
+        if (matcher.kind !== candidate.kind) continue;
         const found = new Map<Name, Value>();
         if (!matcher.matchOp(candidate, found)) continue;
         const replacement = result(Object.fromEntries(found) as Record<Name, Value>, b, candidate);

@@ -49,7 +49,8 @@ function pruneLoop(op: Operation, wanted: Mask): Operation {
 
 function pruneOperation(op: Operation, wanted: Mask): Operation {
   if (isControl(op)) return (op.kind === "cond" ? pruneCond : pruneLoop)(op, wanted);
-  return op.regions.length === 0 ? op : { ...op, regions: op.regions.map(pruneRegions) };
+  const regions = op.regions.map(pruneRegions);
+  return regions.every((region, i) => region === op.regions[i]) ? op : { ...op, regions };
 }
 
 /** `graph` with only the `wanted` results, and the ops that they and the effects need. */
@@ -57,15 +58,19 @@ function pruned(graph: Graph, wanted: Mask): Graph {
   const results = kept(graph.results, wanted);
   const needed = new Set<Value>(results);
   const operations: Operation[] = [];
+  let altered = false;
   for (const op of graph.operations.toReversed()) {
     const read = op.results.map((result) => needed.has(result));
     if (!read.includes(true) && !hasEffect(op)) continue;
     const live = pruneOperation(op, read);
     for (const input of live.inputs) needed.add(input);
     operations.push(live);
+    altered ||= live !== op;
   }
+  if (!altered && operations.length === graph.operations.length && results.length === graph.results.length)
+    return graph;
   const live = new Graph({ ...graph, operations: operations.reverse(), results });
-  return operations.some((op) => op.regions.length > 0) ? rebuild(live, (b, op, inputs) => b.repeat(op, inputs)) : live;
+  return altered ? rebuild(live, (b, op, inputs) => b.repeat(op, inputs)) : live;
 }
 
 /** `graph` without the ops, and the results, state and operands of loops and branches, that nothing needs. */

@@ -1,5 +1,5 @@
-import type { Attributes } from "../ir/attributes.ts";
-import type { Graph, Operation, Value } from "../ir/graph.ts";
+import { type Graph, NO_ATTRIBUTES, NO_REGIONS, type Operation, type Value } from "../ir/graph.ts";
+import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder } from "../ops/index.ts";
 import { rebuild } from "../ops/walk.ts";
@@ -8,12 +8,23 @@ import type { Candidate, Pattern } from "./pattern.ts";
 /** How often each pattern has fired, by name. */
 export type Firings = Record<string, number>;
 
+type PatternsByKind = (kind: string) => readonly Pattern[];
+
+function byKind(patterns: readonly Pattern[]): PatternsByKind {
+  const known = new Map<string, Pattern[]>();
+  return (kind) => {
+    const found = known.get(kind) ?? patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
+    known.set(kind, found);
+    return found;
+  };
+}
+
 /** Tries the patterns on every op that is emitted, those of a replacement included, so one sweep reaches a fixed point. */
 class Rewriter extends Emitter {
-  readonly #patterns: readonly Pattern[];
+  readonly #patterns: PatternsByKind;
   readonly #fired: Firings;
 
-  constructor(name: string, patterns: readonly Pattern[], fired: Firings) {
+  constructor(name: string, patterns: PatternsByKind, fired: Firings) {
     super(newBuilder(name));
     this.#patterns = patterns;
     this.#fired = fired;
@@ -22,29 +33,31 @@ class Rewriter extends Emitter {
   override emit(
     kind: string,
     inputs: readonly Value[],
-    attributes: Attributes = {},
-    regions: readonly Graph[] = [],
+    attributes = NO_ATTRIBUTES,
+    regions = NO_REGIONS,
+    inferred?: readonly TensorType[],
   ): Value[] {
-    const candidates = this.#patterns.filter((pattern) => pattern.kinds?.includes(kind) ?? true);
-    if (candidates.length > 0) {
-      const results = this.builder.inferTypes(kind, inputs, { attributes, regions }).map((type) => ({ type }));
-      const candidate: Candidate = { kind, inputs, attributes, regions, results };
-      for (const pattern of candidates) {
-        const replacement = pattern.rewrite(this, candidate);
-        if (!replacement) continue;
-        this.#fired[pattern.name] = (this.#fired[pattern.name] ?? 0) + 1;
-        return [...replacement];
-      }
+    const candidates = this.#patterns(kind);
+    if (candidates.length === 0) return super.emit(kind, inputs, attributes, regions, inferred);
+    const types = inferred ?? this.builder.inferTypes(kind, inputs, { attributes, regions });
+    const candidate: Candidate = { kind, inputs, attributes, regions, results: types.map((type) => ({ type })) };
+    for (const pattern of candidates) {
+      const replacement = pattern.rewrite(this, candidate);
+      if (!replacement) continue;
+      this.#fired[pattern.name] = (this.#fired[pattern.name] ?? 0) + 1;
+      return [...replacement];
     }
-    return super.emit(kind, inputs, attributes, regions);
+    return super.emit(kind, inputs, attributes, regions, types);
   }
 }
 
 /** `graph` with `patterns` applied wherever they match, in regions too. Each use is counted in `fired`. */
 export function applyPatterns(graph: Graph, patterns: readonly Pattern[], fired: Firings = {}): Graph {
-  const rewrite = (b: Emitter, op: Operation, inputs: Value[]): Value[] => {
-    const regions = op.regions.map((region) => applyPatterns(region, patterns, fired));
-    return b.emit(op.kind, inputs, op.attributes, regions);
-  };
-  return rebuild(graph, rewrite, new Rewriter(graph.name, patterns, fired));
+  const patternsFor = byKind(patterns);
+  const mayMatch = ({ operations }: Graph): boolean =>
+    operations.some(({ kind, regions }) => patternsFor(kind).length > 0 || regions.some(mayMatch));
+  const rewrite = (b: Emitter, op: Operation, inputs: Value[]): Value[] => b.repeat(op, inputs, apply);
+  const apply = (block: Graph): Graph =>
+    mayMatch(block) ? rebuild(block, rewrite, new Rewriter(block.name, patternsFor, fired)) : block;
+  return apply(graph);
 }

@@ -65,11 +65,14 @@ function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, re
   });
 }
 
+const hasControl = ({ operations }: Graph): boolean =>
+  operations.some((op) => isControl(op) || op.regions.some(hasControl));
+
 /** Sinks literals into loops and branches, hoists invariants out of loops, and inlines a branch that is known. */
 export function simplifyRegions(graph: Graph): Graph {
-  if (graph.operations.every((op) => op.regions.length === 0)) return graph;
+  if (!hasControl(graph)) return graph;
   return rebuild(graph, (b, op, inputs) => {
-    if (!isControl(op)) return b.emit(op.kind, inputs, op.attributes, op.regions.map(simplifyRegions));
+    if (!isControl(op)) return b.repeat(op, inputs, simplifyRegions);
     const regions = sinkOperands(op, inputs).map(simplifyRegions);
     if (op.kind !== "cond") {
       return forwardResults(op, inputs, regions[regions.length - 1], hoistInvariants(b, op, inputs, regions));

@@ -12,11 +12,11 @@ export const isCondition = ({ type }: Value): boolean => type.dtype === "bool" &
  * bool that nothing uses. `read` holds the values that count as used all the same.
  */
 export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): void {
+  const conditions = graph.operations.filter(({ results }) => results.length === 1 && isCondition(results[0]));
+  if (conditions.length === 0) return;
   const used = new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results, ...read]);
-  for (const { kind, results, location } of graph.operations) {
-    if (primitiveOf(kind).effect || location?.shared) continue;
-    const [result] = results;
-    if (results.length !== 1 || !isCondition(result) || used.has(result)) continue;
+  for (const { kind, results, location } of conditions) {
+    if (primitiveOf(kind).effect || location?.shared || used.has(results[0])) continue;
     const position = location?.position;
     console.warn(
       "tracefuse: this scalar bool is never used. If it is the condition of an `if`, a loop or `?:`, JavaScript takes " +

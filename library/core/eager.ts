@@ -1,8 +1,7 @@
-import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { inferTypes } from "../../compiler/ir/builder.ts";
 import { Conditions } from "../../compiler/ir/conditions.ts";
 import { productOf, SymbolicDim } from "../../compiler/ir/dim.ts";
-import { type Graph, type Operation, type OperationOptions, typesOf } from "../../compiler/ir/graph.ts";
+import { NO_ATTRIBUTES, NO_REGIONS, type Operation, type OperationOptions, typesOf } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { callSite, fail } from "../../compiler/ir/location.ts";
 import { formatAttributes } from "../../compiler/ir/printer.ts";
@@ -35,8 +34,6 @@ const NEVER_COMPILED = new Set([
 
 // Nothing is symbolic outside a trace, so nothing is ever assumed.
 const NO_CONDITIONS = new Conditions();
-const NO_ATTRIBUTES: Attributes = {};
-const NO_REGIONS: readonly Graph[] = [];
 
 type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location">;
 

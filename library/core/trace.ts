@@ -1,7 +1,7 @@
 import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
-import { callSite, fail } from "../../compiler/ir/location.ts";
+import { callSite, fail, type Location } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import { silenced } from "../../compiler/ops/control/prints.ts";
@@ -103,8 +103,10 @@ export class Trace implements Context<Tensor> {
     if (this.#shadow && kind !== "print" && kind !== "assert" && !inputs.some((input) => this.#owns(input))) {
       return (this.#parent ?? eager).apply(kind, inputs, options);
     }
-    const values = inputs.map((input) => this.#lift(input));
-    return this.#record(kind, values, options).map((value) => this.#wrap(value));
+    // The constants among the operands share the op's line, so that the stack is taken once.
+    const site = this.#kind === "composite" || options.location ? undefined : callSite();
+    const values = inputs.map((input) => this.#lift(input, site));
+    return this.#record(kind, values, options, site).map((value) => this.#wrap(value));
   }
 
   /** Calls `f`, which makes its parameters first and gives its results, and closes the trace. */
@@ -158,10 +160,16 @@ export class Trace implements Context<Tensor> {
     return actual(value);
   }
 
-  #record(kind: string, inputs: readonly Value[], { attributes, regions, location, scope }: OperationOptions): Value[] {
-    if (!location && this.#kind !== "composite") countWritten();
-    const origin = this.#kind === "composite" ? {} : { location: location ?? callSite(), scope: scopePath(scope) };
-    const results = this.#engine.addOperation(kind, inputs, { attributes, regions, ...origin });
+  #record(kind: string, inputs: readonly Value[], options: OperationOptions, site?: Location): Value[] {
+    const { attributes, regions, location = site, scope } = options;
+    if (!options.location && this.#kind !== "composite") countWritten();
+    const results = this.#engine.addOperation(
+      kind,
+      inputs,
+      this.#kind === "composite"
+        ? { attributes, regions }
+        : { attributes, regions, location: location ?? callSite(), scope: scopePath(scope) },
+    );
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
     this.conditions.note(results);
@@ -184,19 +192,19 @@ export class Trace implements Context<Tensor> {
   }
 
   /** The value that stands for `tensor` in this graph. */
-  #lift(tensor: Tensor): Value {
+  #lift(tensor: Tensor, site?: Location): Value {
     const { source } = tensor;
     if (!(source instanceof Storage)) {
       source.trace.#checkOpen();
       if (source.number) return this.#lift(source.trace.cast(source, tensor.dtype));
       if (source.trace === this) return source.value;
     }
-    const value = this.#lifted.get(tensor) ?? this.#import(tensor);
+    const value = this.#lifted.get(tensor) ?? this.#import(tensor, site);
     this.#lifted.set(tensor, value);
     return value;
   }
 
-  #import(tensor: Tensor): Value {
+  #import(tensor: Tensor, site?: Location): Value {
     const embeds = this.#kind === "function" || this.#kind === "rule" || tensor.size === 1;
     if (embeds && !tensor.traced && tensor.device === "cpu" && !isFollowed(tensor)) {
       const kind = tensor.size > INLINE_LIMIT ? "const" : "arith.constant";
@@ -208,7 +216,7 @@ export class Trace implements Context<Tensor> {
       }
       const attributes = { ...dataOf(tensor) };
       constantSources.set(attributes, tensor);
-      return this.#record(kind, [], { attributes })[0];
+      return this.#record(kind, [], { attributes }, site)[0];
     }
     return this.#capture(tensor);
   }

@@ -13,7 +13,9 @@ import { pow } from "./power.ts";
 import { fmod } from "./remainder.ts";
 import { cos, scalarSin, sin } from "./trigonometric.ts";
 
-const EXPANSIONS: Record<MathFunction, (k: ExprBuilder, ...operands: Expr[]) => Expr> = {
+type Expand = (k: ExprBuilder, ...operands: Expr[]) => Expr;
+
+const EXPANSIONS: Record<MathFunction, Expand> = {
   exp,
   expm1,
   log,
@@ -34,9 +36,17 @@ function isBelowPeak({ op, operands: [value, peak] }: Expr): boolean {
   return op === "sub" && peak.op === "reduce" && peak.reducer === "max" && peak.operands[0] === value;
 }
 
-/** `name` of the float `operands`, as an expression that adds no `call`. For one `scalar` on a CPU, a branch can shorten it. */
-export function expandMath(k: ExprBuilder, name: MathFunction, operands: readonly Expr[], scalar = false): Expr {
-  if (operands[0].type === "f64") return DOUBLE_EXPANSIONS[name](k, ...(operands as [Expr, Expr]));
-  if (name === "exp" && isBelowPeak(operands[0])) return expOfNonPositive(k, operands[0]);
-  return (scalar && name === "sin" ? scalarSin : EXPANSIONS[name])(k, ...(operands as [Expr]));
+/** The form of `name` that suits the float `operands`. For one `scalar` on a CPU, a branch can shorten it. */
+export function expansionOf(
+  name: MathFunction,
+  [x]: readonly Expr[],
+  scalar: boolean,
+): { label: string; expand: Expand } {
+  if (x.type === "f64") return { label: name, expand: DOUBLE_EXPANSIONS[name] };
+  if (name === "exp" && isBelowPeak(x)) return { label: "exp_below_peak", expand: expOfNonPositive };
+  return { label: name, expand: scalar && name === "sin" ? scalarSin : EXPANSIONS[name] };
 }
+
+/** `name` of `operands`, as an expression that adds no `call`. */
+export const expandMath = (k: ExprBuilder, name: MathFunction, operands: readonly Expr[], scalar = false): Expr =>
+  expansionOf(name, operands, scalar).expand(k, ...operands);

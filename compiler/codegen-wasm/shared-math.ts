@@ -1,0 +1,44 @@
+import { estimateDim } from "../ir/dim.ts";
+import { extentOf } from "../kernels/alignment.ts";
+import { expressionsOf, type Kernel } from "../kernels/kernel.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import { type Expr, type MathFunction, reachable } from "../loops/expr.ts";
+import { expandMath } from "../loops/math/index.ts";
+
+// A sine is some 250 instructions, and a loop holds up to six copies of it. Spelled out thousands of times, that takes an
+// engine minutes to compile, so a large program calls one copy from all but its busiest kernels. The bits are the same.
+
+// About 60 sines or 500 exponentials, which no model that is not an unrolled loop comes near.
+const MOST_INLINED = 16_000;
+
+const lengths = new Map<string, number>();
+
+function lengthOf(name: MathFunction, { type, operands }: Expr): number {
+  const key = `${name} ${type}`;
+  if (!lengths.has(key)) {
+    const k = new ExprBuilder();
+    const parameters = operands.map(() => k.given("operand", type));
+    lengths.set(key, reachable([expandMath(k, name, parameters)]).length);
+  }
+  return lengths.get(key) as number;
+}
+
+const mathIn = (kernel: Kernel): number =>
+  expressionsOf(kernel).reduce((sum, expr) => sum + (expr.op === "call" ? lengthOf(expr.name, expr) : 0), 0);
+
+const pointsOf = ({ outer, inner, routine }: Kernel): number =>
+  routine ? Number.MAX_VALUE : estimateDim(extentOf([...outer, ...inner]));
+
+/** Those of `kernels` that call the module's math functions, and do not spell them out. */
+export function kernelsSharingMath(kernels: readonly Kernel[]): Set<Kernel> {
+  const costs = kernels.map((kernel) => ({ kernel, length: mathIn(kernel) })).filter(({ length }) => length > 0);
+  const total = costs.reduce((sum, { length }) => sum + length, 0);
+  const sharing = new Set<Kernel>();
+  if (total <= MOST_INLINED) return sharing;
+  let room = MOST_INLINED;
+  for (const { kernel, length } of costs.sort((a, b) => pointsOf(b.kernel) - pointsOf(a.kernel))) {
+    room -= length;
+    if (room < 0) sharing.add(kernel);
+  }
+  return sharing;
+}

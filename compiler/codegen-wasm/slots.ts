@@ -1,0 +1,33 @@
+import type { Dim } from "../ir/dim.ts";
+import { addTo } from "../ir/maps.ts";
+import type { Emitter } from "./emitter.ts";
+import type { Code, Local } from "./wasm.ts";
+
+/**
+ * Lays slots of `sizes` end to end from `base`, and gives the address of each, and after them that of their end. Those
+ * of one symbolic size lie together and share a local, since thousands of live locals would slow an engine's compiler.
+ */
+export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slot: number) => Code {
+  const { w } = e;
+  const after = (start: Local, bytes: Code | undefined): Code =>
+    bytes ? w.op("i32.add", w.get(start), bytes) : w.get(start);
+  const addresses: (() => Code)[] = [];
+  const symbolic = new Map<Dim, number[]>();
+  let fixed = 0;
+  for (const [slot, bytes] of sizes.entries()) {
+    const offset = fixed;
+    if (typeof bytes === "number") fixed += bytes;
+    else addTo(symbolic, bytes, slot);
+    addresses.push(() => after(base, offset === 0 ? undefined : w.i32(offset)));
+  }
+  let end = (): Code => after(base, w.i32(fixed));
+  for (const [bytes, slots] of symbolic) {
+    const [start, size] = [e.local("i32"), e.value(e.bytes(bytes))];
+    e.push(w.set(start, end()));
+    const at = (i: number) => (): Code =>
+      after(start, i === 0 ? undefined : i === 1 ? size.get(0) : w.op("i32.mul", size.get(0), w.i32(i)));
+    for (const [i, slot] of slots.entries()) addresses[slot] = at(i);
+    end = at(slots.length);
+  }
+  return (slot) => (addresses[slot] ?? end)();
+}
