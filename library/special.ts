@@ -1,8 +1,10 @@
+import { fail } from "../compiler/ir/location.ts";
+import { checkInteger, checkOptions } from "./core/arguments.ts";
+import { formula } from "./core/formula.ts";
 import { op, toFloat } from "./core/pointwise.ts";
 import type { Tensor, TensorLike } from "./core/tensor.ts";
 
 export { type LogsumexpOptions, logsumexp } from "./nn/logsumexp.ts";
-export * from "./special-functions.ts";
 
 /** The error function. */
 export const erf = (x: TensorLike): Tensor => op("erf", toFloat("special.erf", x));
@@ -15,3 +17,37 @@ export const erfinv = (x: TensorLike): Tensor => op("erfinv", toFloat("special.e
 
 /** The logistic function, `1 / (1 + exp(-x))`. */
 export const expit = (x: TensorLike): Tensor => op("logistic", toFloat("special.expit", x));
+
+/** The standard normal distribution function. */
+export const ndtr = (x: TensorLike): Tensor => formula("special.ndtr", "ndtr", x);
+
+/** The inverse of `ndtr`, for `p` from 0 to 1. */
+export const ndtri = (p: TensorLike): Tensor => formula("special.ndtri", "ndtri", p);
+
+/** `log(ndtr(x))`, without underflow. Its series is summed to full precision, whatever `seriesOrder` asks for. */
+export function logNdtr(x: TensorLike, options?: { readonly seriesOrder?: number }): Tensor {
+  const caller = "special.logNdtr";
+  const { seriesOrder = 3 } = checkOptions(caller, options, ["seriesOrder"]);
+  if (checkInteger(caller, "seriesOrder", seriesOrder) < 0 || seriesOrder > 30) {
+    fail("invalid-option", `The seriesOrder of ${caller} must be from 0 to 30, but got ${seriesOrder}.`);
+  }
+  return formula(caller, "log_ndtr", x);
+}
+
+/** `log(p / (1 - p))`, the inverse of `expit`. */
+export const logit = (p: TensorLike): Tensor => formula("special.logit", "logit", p);
+
+/** The logarithm of the absolute value of the gamma function. */
+export const gammaln = (x: TensorLike): Tensor => formula("special.gammaln", "gammaln", x);
+
+/** The derivative of `gammaln`. */
+export const digamma = (x: TensorLike): Tensor => formula("special.digamma", "digamma", x);
+
+/** The logarithm of the absolute value of the beta function. */
+export const betaln = (a: TensorLike, b: TensorLike): Tensor => formula("special.betaln", "betaln", a, b);
+
+/** `x * log(y)`, and 0 where `x` is 0. */
+export const xlogy = (x: TensorLike, y: TensorLike): Tensor => formula("special.xlogy", "xlogy", x, y);
+
+/** `x * log1p(y)`, and 0 where `x` is 0. */
+export const xlog1py = (x: TensorLike, y: TensorLike): Tensor => formula("special.xlog1py", "xlog1py", x, y);

@@ -64,6 +64,9 @@ export const isDType = (name: unknown): name is DType => typeof name === "string
 /** Whether `dtype` is a real float. */
 export const isFloat = (dtype: DType): boolean => DTYPES[dtype].kind === "float";
 export const isHalf = (dtype: DType): dtype is HalfDType => dtype === "float16" || dtype === "bfloat16";
+
+/** Floats of 16 bits are computed in float32, and rounded once. */
+export const workingDType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 /** Whether `dtype` is a float, real or complex: one that has derivatives. */
 export const isInexact = (dtype: DType): boolean => isFloat(dtype) || dtype === "complex64";
 export const isInteger = (dtype: DType): boolean =>

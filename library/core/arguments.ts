@@ -3,6 +3,7 @@ import { DTYPE_NAMES, type DType, isDType } from "../../compiler/ir/dtype.ts";
 import { checkRank } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
 import { Tensor } from "./tensor.ts";
 
 // Checks of the arguments that are not tensors. `caller` is the public name of the function, such as "np.sum".
@@ -24,6 +25,9 @@ export function describe(value: unknown): string {
   if (Array.isArray(value)) return `an array of ${value.length}`;
   return isPlainObject(value) ? "an object" : `a ${value.constructor?.name}`;
 }
+
+export const describeKeys = (object: object): string =>
+  `an object with the keys {${Object.keys(object).sort().join(", ")}}`;
 
 /** `options`, or `{}`. Throws if it holds a name that is not in `known`. */
 export function checkOptions<T extends object>(
@@ -55,12 +59,26 @@ export function checkFunction(caller: string, f: unknown): void {
   if (typeof f !== "function") fail("invalid-argument", `${caller} needs a function, but got ${describe(f)}.`);
 }
 
+export const STATIC_ADVICE = "If it is an argument of a jitted function, list it in staticArgnums.";
+
+/** Calls `read`, which looks at the values of a tensor. If that is traced, the error says `reason`. */
+export function unlessTraced<T>(reason: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof TracefuseError) || error.code !== "traced-value") throw error;
+    return fail("traced-value", reason);
+  }
+}
+
 function rejectStatic(caller: string, what: string, wanted: string, value: unknown): never {
   if (!(value instanceof Tensor) || !value.traced) {
     return fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${describe(value)}.`);
   }
-  const advice = "If it is an argument of a jitted function, list it in staticArgnums.";
-  return fail("traced-value", `The ${what} of ${caller} must be known while tracing, but it is traced. ${advice}`);
+  return fail(
+    "traced-value",
+    `The ${what} of ${caller} must be known while tracing, but it is traced. ${STATIC_ADVICE}`,
+  );
 }
 
 /** A whole number that is known now. */
@@ -138,3 +156,7 @@ export function checkSize(caller: string, what: string, value: unknown): Dim {
   if (typeof size !== "number" || size >= 0) return size;
   return fail("invalid-argument", `The ${what} of ${caller} cannot be negative, but got ${size}.`);
 }
+
+/** A size that is not symbolic. */
+export const checkCount = (caller: string, what: string, value: unknown): number =>
+  checkSize(caller, what, checkInteger(caller, what, value)) as number;

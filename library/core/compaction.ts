@@ -1,7 +1,6 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
-import { checkSize } from "./arguments.ts";
+import { checkSize, unlessTraced } from "./arguments.ts";
 import { cumulate } from "./cumulative.ts";
 import { apply } from "./dispatch.ts";
 import { cast, toTensor } from "./operands.ts";
@@ -9,7 +8,7 @@ import { filled, op } from "./pointwise.ts";
 import { reduce } from "./reduce.ts";
 import { entriesAt } from "./sort.ts";
 import { dataOf, type Tensor, type TensorLike } from "./tensor.ts";
-import { iota, pad, reshape } from "./views.ts";
+import { iota, padAxis, reshape } from "./views.ts";
 
 // Results whose length depends on data. Eagerly it is read off the data; traced, the caller gives it.
 
@@ -26,12 +25,7 @@ export function knownLength(caller: string, length: Tensor, option: string): num
   const problem = `The shape that ${caller} gives depends on values`;
   const advice = `Fix it with the option { ${option} }.`;
   if (length.device === "webgpu") fail("wrong-device", `${problem} that are on the GPU. ${advice}`);
-  try {
-    return Number(dataOf(length).data[0]);
-  } catch (error) {
-    if (!(error instanceof TracefuseError) || error.code !== "traced-value") throw error;
-    return fail("traced-value", `${problem} that are traced. ${advice}`);
-  }
+  return unlessTraced(`${problem} that are traced. ${advice}`, () => Number(dataOf(length).data[0]));
 }
 
 /** A vector of `size` sums of the vector `terms`, each of which goes to its bin. Those outside are dropped. */
@@ -40,10 +34,8 @@ export const binned = (terms: Tensor, bins: Tensor, size: Dim): Tensor =>
 
 /** `x` with an entry of zeros after the others, unless it is sure to have one to read. */
 export function neverEmpty(x: Tensor): Tensor {
-  const { shape, dtype } = x.type;
-  if (typeof shape[0] === "number" && shape[0] > 0) return x;
-  const none = shape.map(() => 0);
-  return pad("np.pad", x, toTensor("np.pad", 0, dtype), { low: none, high: none.with(0, 1), interior: none });
+  const [length] = x.type.shape;
+  return typeof length === "number" && length > 0 ? x : padAxis("np.pad", x, 0, 0, 1);
 }
 
 /** The true elements of a bool vector, moved to the front of `size` places. */

@@ -3,7 +3,7 @@ import { isConstantKind, namedConstants } from "../../compiler/ir/printer.ts";
 import { isControl } from "../../compiler/ops/control/regions.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { identityOf } from "./identity.ts";
+import { objectId } from "./identity.ts";
 
 // A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
 
@@ -11,7 +11,7 @@ type Call = Pick<Operation, "kind" | "attributes" | "regions">;
 
 /** Text that tells regions apart. Their IR gives a large constant by name alone, so its identity is added. */
 export const regionsKey = (regions: readonly Graph[]): string =>
-  regions.map((region) => `${region}${[...namedConstants(region).keys()].map(identityOf)}`).join("");
+  regions.map((region) => `${region}${[...namedConstants(region).keys()].map(objectId)}`).join("");
 
 /** 0 and ±1 stay, as they are seldom data and much simplifies around them. */
 function isScalarDatum({ kind, attributes }: Call): boolean {

@@ -1,13 +1,14 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
-import { type FormulaName, spellOut, workingDType } from "../../compiler/ops/formulas/index.ts";
+import { type FormulaName, spellOut } from "../../compiler/ops/formulas/index.ts";
 import { type Algebra, Term } from "../../compiler/ops/formulas/term.ts";
 import { composite } from "./composite.ts";
 import { apply } from "./dispatch.ts";
 import { cast, toTensor } from "./operands.ts";
 import { aligned, checkKind } from "./pointwise.ts";
 import type { Tensor, TensorLike } from "./tensor.ts";
-import { reshape } from "./views.ts";
+import { reshape, withRank } from "./views.ts";
 
 const onTensors = (dtype: DType): Algebra<Tensor> => ({
   dtype: workingDType(dtype),
@@ -21,7 +22,7 @@ function named(name: FormulaName, operands: readonly Tensor[]): Tensor {
   const algebra = onTensors(dtype);
   // Under vmap, operands of one rank stay aligned.
   const rank = Math.max(...operands.map((x) => x.ndim));
-  const inputs = operands.map((x) => reshape(x, [...Array(rank - x.ndim).fill(1), ...x.type.shape]));
+  const inputs = operands.map((x) => reshape(x, withRank(x.type.shape, rank)));
   return composite(name, inputs, {}, (...parameters) => {
     const wide = parameters.map((x) => cast(x, algebra.dtype));
     return cast(spellOut(algebra, name, wide), dtype);

@@ -1,12 +1,9 @@
 import { maxDim, subDims } from "../../compiler/ir/dim.ts";
-import { axesOf, invertPermutation } from "../../compiler/ir/types.ts";
 import type { Parts as Pair } from "../../compiler/ops/fourier/reference.ts";
 import { currentContext } from "./dispatch.ts";
 import { filled } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";
-import { narrow, pad, transpose } from "./views.ts";
-
-export { binsOf } from "../../compiler/ops/fourier/transforms.ts";
+import { moveAxis, narrow, padAxis } from "./views.ts";
 
 // The Fourier primitives. They work along the last axis, on real tensors of float32 or float64, and none of them scales.
 
@@ -43,12 +40,8 @@ export function along(
   length: number,
   change: (parts: Parts) => Parts,
 ): Parts {
-  const { shape, dtype } = parts[0].type;
-  const order = [...axesOf(shape).toSpliced(axis, 1), axis];
-  const none = shape.map(() => 0);
-  const high = shape.map((size, i) => (i === axis ? maxDim(subDims(length, size), 0) : 0));
-  const fitted = parts.map((part) =>
-    narrow(pad(caller, part, filled([], 0, dtype), { low: none, high, interior: none }), axis, 0, length),
-  );
-  return change(fitted.map((part) => transpose(part, order))).map((part) => transpose(part, invertPermutation(order)));
+  const added = maxDim(subDims(length, parts[0].type.shape[axis]), 0);
+  const last = parts[0].ndim - 1;
+  const fitted = parts.map((part) => narrow(padAxis(caller, part, axis, 0, added), axis, 0, length));
+  return change(fitted.map((part) => moveAxis(part, axis, last))).map((part) => moveAxis(part, last, axis));
 }

@@ -14,6 +14,9 @@ import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
 export const tracedNumber = (x: unknown): Traced | undefined =>
   x instanceof Tensor && !(x.source instanceof Storage) && x.source.number ? x.source : undefined;
 
+/** A number, traced or not, which has no dtype until it meets a tensor. */
+export const isWeak = (leaf: unknown): boolean => typeof leaf === "number" || tracedNumber(leaf) !== undefined;
+
 /** `x` converted as by `astype`: floats are truncated and integers wrap. */
 export function cast(x: Tensor, dtype: DType): Tensor {
   if (x.dtype === dtype) return x;
@@ -21,6 +24,9 @@ export function cast(x: Tensor, dtype: DType): Tensor {
   if (dtype !== "complex64") return apply("convert", [x], { dtype });
   return apply("complex", [cast(x, "float32"), filled(x.type.shape, 0, "float32")]);
 }
+
+/** The bits of `x` as another dtype of the same width. */
+export const bitcast = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ? x : apply("bitcast", [x], { dtype }));
 
 /**
  * `x` as a tensor, of `dtype` if one is given. A tensor is cast; a JavaScript value that an integer dtype cannot hold

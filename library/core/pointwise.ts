@@ -45,6 +45,10 @@ export function checkKind(caller: string, x: Tensor, accepted: readonly DTypeKin
   return fail("dtype-mismatch", `${caller} is not defined for ${x.dtype}. Convert its operands with astype.`);
 }
 
+/** Refuses complex64, which has no order. */
+export const checkReal = (caller: string, x: Tensor): Tensor =>
+  checkKind(caller, x, ["bool", "signed", "unsigned", "float"]);
+
 /** `value` as something to store in a tensor of `dtype`. Throws where that could lose part of it. */
 export function toStored(caller: string, value: TensorLike, dtype: DType): Tensor {
   if (value instanceof Tensor || isTypedArray(value)) {

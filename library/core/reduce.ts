@@ -1,7 +1,6 @@
-import { productOf } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { lowerBound, productOf } from "../../compiler/ir/dim.ts";
+import { DTYPES, type DType, workingDType } from "../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
-import { workingDType } from "../../compiler/ops/formulas/index.ts";
 import { checkAxes } from "./arguments.ts";
 import { apply } from "./dispatch.ts";
 import { cast } from "./operands.ts";
@@ -43,6 +42,13 @@ export function reduce(reduction: Reduction, x: Tensor, axes: readonly number[])
   return apply(`reduce_${dtype === "bool" ? logical(reduction) : reduction}`, [x], { axes });
 }
 
+/** Like `reduce`, but a symbolic size that turns out to be zero gives the identity too, where `reduce` refuses the call. */
+export function extremeOrIdentity(reduction: "min" | "max", x: Tensor, axes: readonly number[]): Tensor {
+  const sizes = pick(x.type.shape, axes);
+  const plain = x.dtype === "bool" || sizes.includes(0) || sizes.every((size) => lowerBound(size) >= 1);
+  return plain ? reduce(reduction, x, axes) : apply(`reduce_${reduction}`, [x], { axes, allow_empty: true });
+}
+
 /** `reduce`, with a result that broadcasts against `x`. */
 export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
   keepAxes(reduce(reduction, x, axes), x.type.shape, axes);
@@ -50,5 +56,3 @@ export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly nu
 /** The mean of floats, which broadcasts against `x`. */
 export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
   op("div", reduceKeeping("sum", x, axes), productOf(pick(x.type.shape, axes)));
-
-export { workingDType };

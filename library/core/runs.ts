@@ -1,9 +1,9 @@
 import { scan } from "../lax/control/loops.ts";
 import { op } from "./pointwise.ts";
 import { reduce } from "./reduce.ts";
-import { entriesAt, equals, flattened, orderBy, sortedBy } from "./sort.ts";
+import { entriesAt, equals, orderBy, sortedBy } from "./sort.ts";
 import type { Tensor } from "./tensor.ts";
-import { iota, transpose } from "./views.ts";
+import { flattened, iota, transpose } from "./views.ts";
 
 /** The positions that sort the rows of a matrix: a stable sort by each column, from the last. */
 function orderOfRows(rows: Tensor): Tensor {

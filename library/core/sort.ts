@@ -1,16 +1,14 @@
 import { isFloat, isInexact } from "../../compiler/ir/dtype.ts";
-import { axesOf, sizeOf } from "../../compiler/ir/types.ts";
+import { axesOf } from "../../compiler/ir/types.ts";
 import { apply, currentContext } from "./dispatch.ts";
 import { op } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";
-import { iota, reshape } from "./views.ts";
+import { iota } from "./views.ts";
 
 // The order that sorting and searching share: NaN comes last, -0 equals 0, and complex numbers go by
 // their real parts first.
 
-const partsOf = (x: Tensor): Tensor[] => (x.dtype === "complex64" ? [op("real", x), op("imag", x)] : [x]);
-
-export const flattened = (x: Tensor): Tensor => reshape(x, [sizeOf(x.type)]);
+const realKeys = (x: Tensor): Tensor[] => (x.dtype === "complex64" ? [op("real", x), op("imag", x)] : [x]);
 
 /** The entries of `x` along its first axis at `positions`, which are clamped. */
 export const entriesAt = (x: Tensor, positions: Tensor): Tensor => apply("gather", [x, positions], { axes: [0] });
@@ -31,7 +29,7 @@ export function sortedBy(axis: number, keys: Tensor, values?: Tensor): Tensor {
 
 /** The positions that sort by the first of `keys`, ties by the second, and so on. Stable sorts from the last give that. */
 export function orderBy(axis: number, keys: readonly Tensor[]): Tensor {
-  const [last, ...earlier] = keys.flatMap(partsOf).toReversed();
+  const [last, ...earlier] = keys.flatMap(realKeys).toReversed();
   let order = sortedBy(axis, last, iota(last.type.shape, axis));
   for (const key of earlier) order = sortedBy(axis, permuted(key, order, axis), order);
   return order;
@@ -40,7 +38,7 @@ export function orderBy(axis: number, keys: readonly Tensor[]): Tensor {
 /** Whether each element of `x` is sorted before that of `y`. */
 export function precedes(x: Tensor, y: Tensor): Tensor {
   if (x.dtype === "complex64") {
-    const [[a, b], [c, d]] = [partsOf(x), partsOf(y)];
+    const [[a, b], [c, d]] = [realKeys(x), realKeys(y)];
     return op("select", equals(a, c, true), precedes(b, d), precedes(a, c));
   }
   const less = op("lt", x, y);
@@ -48,7 +46,7 @@ export function precedes(x: Tensor, y: Tensor): Tensor {
 }
 
 const isNan = (x: Tensor): Tensor =>
-  partsOf(x)
+  realKeys(x)
     .map((part) => op("is_nan", part))
     .reduce((a, b) => op("or", a, b));
 

@@ -1,7 +1,7 @@
 import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
-import { describe, isPlainObject } from "./arguments.ts";
+import { describe, describeKeys, isPlainObject } from "./arguments.ts";
 
 export { unflatten } from "../../runtime/structure.ts";
 
@@ -37,6 +37,15 @@ export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknow
   return visit(tree, 0);
 }
 
+/** `unflatten`, except that where `tree` has `undefined` so does the result: default parameters depend on it. */
+export function refill(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
+  if (structure === null) return tree;
+  if (typeof structure === "number") return leaves[structure];
+  const node = tree as Record<string, unknown>;
+  if (Array.isArray(structure)) return structure.map((child, i) => refill(node[i], child, leaves));
+  return Object.fromEntries(Object.entries(structure).map(([key, child]) => [key, refill(node[key], child, leaves)]));
+}
+
 /** What stands in `tree` at each leaf of `structure`. Throws where the two nest differently; `name` says what `tree` is. */
 export function leavesLike(structure: Structure, tree: unknown, name: string, leaves: unknown[] = []): unknown[] {
   const reject = (wanted: string, got = describe(tree)): never =>
@@ -49,9 +58,8 @@ export function leavesLike(structure: Structure, tree: unknown, name: string, le
     if (!Array.isArray(tree) || tree.length !== structure.length) return reject(`an array of ${structure.length}`);
     for (const [i, child] of structure.entries()) leavesLike(child, tree[i], `${name}[${i}]`, leaves);
   } else {
-    const listing = (object: object): string => `an object with the keys {${Object.keys(object).sort().join(", ")}}`;
-    if (!isPlainObject(tree)) return reject(listing(structure));
-    if (listing(tree) !== listing(structure)) reject(listing(structure), listing(tree));
+    if (!isPlainObject(tree)) return reject(describeKeys(structure));
+    if (describeKeys(tree) !== describeKeys(structure)) reject(describeKeys(structure), describeKeys(tree));
     for (const [key, child] of Object.entries(structure)) leavesLike(child, tree[key], `${name}.${key}`, leaves);
   }
   return leaves;

@@ -1,10 +1,12 @@
 import { Conditions } from "../../compiler/ir/conditions.ts";
-import { addDims, type Dim, provablyAtMost, subDims } from "../../compiler/ir/dim.ts";
+import { addDims, type Dim, floorDivDims, mulDims, provablyAtMost, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf, formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
+import { axesOf, formatShape, type Shape, sameShape, sizeOf } from "../../compiler/ir/types.ts";
 import { broadcastShapes } from "../../compiler/ops/checks.ts";
 import type { Padding } from "../../compiler/ops/emitter.ts";
+import { checkAxis } from "./arguments.ts";
 import { apply } from "./dispatch.ts";
+import { toTensor } from "./operands.ts";
 import type { Tensor } from "./tensor.ts";
 
 // The layout primitives, for arguments that are already checked. Each leaves out an op that would change nothing.
@@ -15,12 +17,28 @@ export const mayEqual = (a: Dim, b: Dim): boolean => a === b || typeof subDims(a
 export const mayMatch = (a: Shape, b: Shape): boolean =>
   a.length === b.length && a.every((size, axis) => mayEqual(size, b[axis]));
 
+export const mayDivide = (size: Dim, parts: number): boolean =>
+  mayEqual(size, mulDims(floorDivDims(size, parts), parts));
+
 /** The shape that `shapes` broadcast to. */
 export const commonShape = (caller: string, shapes: readonly Shape[]): Shape =>
   broadcastShapes(caller, shapes, new Conditions());
 
 export const reshape = (x: Tensor, shape: Shape): Tensor =>
   sameShape(x.type.shape, shape) ? x : apply("reshape", [x], { shape });
+
+export const flattened = (x: Tensor): Tensor => reshape(x, [sizeOf(x.type)]);
+
+/** `x` and its `axis` counted from the front. No axis, `null`, stands for the only one of the flattened tensor. */
+export function alongAxis(caller: string, x: Tensor, axis: number | null): [x: Tensor, axis: number] {
+  return axis === null ? [flattened(x), 0] : [x, checkAxis(caller, axis, x.ndim)];
+}
+
+/** `shape` with sizes of 1 in front, until it has at least `rank` of them. */
+export const withRank = (shape: Shape, rank: number): Shape => [
+  ...Array(Math.max(rank - shape.length, 0)).fill(1),
+  ...shape,
+];
 
 export const broadcast = (x: Tensor, shape: Shape): Tensor =>
   sameShape(x.type.shape, shape) ? x : apply("broadcast", [x], { shape });
@@ -52,6 +70,13 @@ export function agree(x: Tensor, xAxes: readonly number[], y: Tensor, yAxes: rea
 export const transpose = (x: Tensor, order: readonly number[]): Tensor =>
   sameShape(order, axesOf(order)) ? x : apply("transpose", [x], { order });
 
+export const moveAxis = (x: Tensor, from: number, to: number): Tensor =>
+  transpose(x, axesOf(x.type.shape).toSpliced(from, 1).toSpliced(to, 0, from));
+
+/** `x` with an axis of the user's moved to the end. */
+export const axisLast = (caller: string, x: Tensor, axis: number): Tensor =>
+  moveAxis(x, checkAxis(caller, axis, x.ndim), x.ndim - 1);
+
 export function reverse(x: Tensor, axes: readonly number[]): Tensor {
   const moving = axes.filter((axis) => x.type.shape[axis] !== 1);
   return moving.length === 0 ? x : apply("reverse", [x], { axes: moving });
@@ -69,6 +94,9 @@ export function narrow(x: Tensor, axis: number, first: Dim, count: Dim): Tensor 
   return slice(x, start, shape.with(axis, count));
 }
 
+export const join = (parts: Tensor[], axis: number): Tensor =>
+  parts.length === 1 ? parts[0] : apply("concatenate", parts, { axis });
+
 /** Pads `x` with the scalar `fill`. A negative width cuts entries off. */
 export function pad(caller: string, x: Tensor, fill: Tensor, { low, high, interior }: Padding): Tensor {
   const added = (width: Dim): Dim => (provablyAtMost(width, 0) ? 0 : width);
@@ -81,6 +109,15 @@ export function pad(caller: string, x: Tensor, fill: Tensor, { low, high, interi
     fail("shape-mismatch", `The negative padding of ${caller} cuts off more than there is along an axis.`);
   }
   return slice(grown, low.map(cut), shape);
+}
+
+export const padWithZeros = (caller: string, x: Tensor, low: Shape, high: Shape): Tensor =>
+  pad(caller, x, toTensor(caller, 0, x.dtype), { low, high, interior: low.map(() => 0) });
+
+/** `x` with zeros before and after one axis. */
+export function padAxis(caller: string, x: Tensor, axis: number, before: Dim, after: Dim): Tensor {
+  const none: Shape = x.type.shape.map(() => 0);
+  return padWithZeros(caller, x, none.with(axis, before), none.with(axis, after));
 }
 
 /** An int32 tensor in which each element is its own position along `axis`. */

@@ -7,9 +7,10 @@ import { filled, numeric, op, toStored } from "../core/pointwise.ts";
 import { combine } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, checkedBroadcast, iota, reshape, transpose } from "../core/views.ts";
-import { clamp, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
+import { INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import { type GetOptions, getWithin } from "./get.ts";
 import type { Index } from "./parse.ts";
+import { clamp } from "./positions.ts";
 import { type AxisPick, select } from "./selection.ts";
 import type { Run } from "./slices.ts";
 
@@ -35,7 +36,7 @@ export interface IndexedUpdates {
 type Update = Exclude<keyof IndexedUpdates, "get">;
 type Sliced = AxisPick & Run;
 
-const isWhole = (pick: AxisPick): boolean =>
+const takesAll = (pick: AxisPick): boolean =>
   pick.kind === "slice" && pick.first === 0 && pick.count === pick.size && !pick.reversed;
 
 /** The positions of a slice, running along `axis` of `shape`. */
@@ -75,13 +76,13 @@ function applyUpdate(
   const values = spread(caller, toStored(caller, value, x.dtype), counts.toSpliced(place, 0, ...arrayShape));
 
   // Axes that are taken whole need no positions. The others' positions span the arrays' axes, then the partial slices.
-  const axes = picks.flatMap((pick, axis) => (isWhole(pick) ? [] : axis));
+  const axes = picks.flatMap((pick, axis) => (takesAll(pick) ? [] : axis));
   if (axes.length === 0) {
     const everywhere = reshape(values, x.type.shape);
     if (update === "set") return everywhere;
     return combine(update === "add" ? "sum" : update === "mul" ? "prod" : update, x, everywhere);
   }
-  const partial = slices.filter((pick) => !isWhole(pick));
+  const partial = slices.filter((pick) => !takesAll(pick));
   const shape = [...arrayShape, ...partial.map(({ count }) => count)];
   const positions = axes.map((axis) => {
     const pick = picks[axis];
@@ -95,7 +96,7 @@ function applyUpdate(
   });
   const axisOf = (pick: (typeof slices)[number]): number =>
     slices.indexOf(pick) + (slices.indexOf(pick) < place ? 0 : arrayShape.length);
-  const order = [...range(place, place + arrayShape.length), ...[...partial, ...slices.filter(isWhole)].map(axisOf)];
+  const order = [...range(place, place + arrayShape.length), ...[...partial, ...slices.filter(takesAll)].map(axisOf)];
   const base = reshape(
     x,
     picks.map(({ size }) => size),

@@ -1,7 +1,6 @@
-import { type Dim, subDims } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { checkChoice, checkFlag } from "../core/arguments.ts";
-import { op, toScalar } from "../core/pointwise.ts";
+import { toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 
 // What becomes of positions that are out of range.
@@ -37,11 +36,6 @@ export function readBounds(caller: string, options: IndexOptions, usual: "clip" 
     wraps: checkFlag(caller, "wrapNegativeIndices", options.wrapNegativeIndices ?? true),
   };
 }
-
-export const inRange = (positions: Tensor, size: Dim): Tensor =>
-  op("and", op("ge", positions, 0), op("lt", positions, size));
-
-export const clamp = (positions: Tensor, size: Dim): Tensor => op("max", op("min", positions, subDims(size, 1)), 0);
 
 /** What a read out of range gives. */
 export function fillFor(caller: string, fillValue: TensorLike | null | undefined, dtype: DType): Tensor {

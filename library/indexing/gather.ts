@@ -1,14 +1,8 @@
-import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { apply } from "../core/dispatch.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { transpose } from "../core/views.ts";
-
-/** int32 `positions` counted from the front: negative ones count back from `size`. */
-export const wrapPositions = (positions: Tensor, size: Dim): Tensor =>
-  op("select", op("lt", positions, 0), op("add", positions, size), positions);
 
 export const rejectEmptyAxis = (caller: string): never =>
   fail("invalid-index", `${caller} cannot take an entry from an axis of size 0.`);

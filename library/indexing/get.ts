@@ -4,9 +4,10 @@ import { toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, reshape, reverse, slice } from "../core/views.ts";
-import { fillFor, INDEX_OPTIONS, type IndexOptions, inRange, readBounds } from "./bounds.ts";
+import { fillFor, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import { gather, rejectEmptyAxis } from "./gather.ts";
 import type { Index } from "./parse.ts";
+import { inRange } from "./positions.ts";
 import { type AxisPick, type Selection, select } from "./selection.ts";
 import type { Run } from "./slices.ts";
 

@@ -2,11 +2,11 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
 import { stridesOf } from "../../compiler/ops/strided.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
+import { unlessTraced } from "../core/arguments.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
 import { commonShape } from "../core/views.ts";
-import { wrapPositions } from "./gather.ts";
 import { type Entry, type Index, parseIndex } from "./parse.ts";
+import { wrapPositions } from "./positions.ts";
 import { type Run, resolveSlice, wrapPosition } from "./slices.ts";
 
 /** What an index does with one axis. Positions count from the front, and may be out of range. */
@@ -32,13 +32,8 @@ const axesTaken = (entry: Entry): number =>
   entry.kind === "mask" ? entry.mask.ndim : entry.kind === "new" || entry.kind === "ellipsis" ? 0 : 1;
 
 function maskValues(caller: string, mask: Tensor): ArrayLike<number> {
-  try {
-    return dataOf(mask).data;
-  } catch (error) {
-    if (!(error instanceof TracefuseError) || error.code !== "traced-value") throw error;
-    const advice = "Use np.where, which keeps the shape.";
-    return fail("traced-value", `${caller} cannot use a traced mask: the shape would depend on its values. ${advice}`);
-  }
+  const reason = `${caller} cannot use a traced mask: the shape would depend on its values.`;
+  return unlessTraced(`${reason} Use np.where, which keeps the shape.`, () => dataOf(mask).data);
 }
 
 /** A mask as the positions of its true elements. A scalar one picks from a new axis. */

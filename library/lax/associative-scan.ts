@@ -1,6 +1,6 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf, formatType } from "../../compiler/ir/types.ts";
+import { formatType } from "../../compiler/ir/types.ts";
 import { prefixTree } from "../../compiler/ops/prefix-tree.ts";
 import { checkAxis, checkFlag, checkFunction, checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
@@ -8,9 +8,9 @@ import { toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
-import { broadcast, iota, mayEqual, mayMatch, reshape, reverse, transpose } from "../core/views.ts";
+import { broadcast, iota, mayEqual, mayMatch, moveAxis, reshape, reverse } from "../core/views.ts";
 import { callSynchronously } from "../transforms/functions.ts";
-import { leafPaths } from "./control/agreement.ts";
+import { accessPaths } from "./control/agreement.ts";
 import { scan } from "./control/loops.ts";
 import type { Like, Tensors } from "./control/types.ts";
 
@@ -32,7 +32,7 @@ function primitive(kind: string, inputs: (Tensor | number)[], attributes?: Attri
 /** A tree has no fixed depth over a symbolic length, so there the entries are taken one by one. */
 function inOrder(sequences: Tensor[], axis: number, combine: Combine): Tensor[] {
   const entryShapes = sequences.map(({ type }) => type.shape.with(axis, 1));
-  const xs = sequences.map((x) => transpose(x, [axis, ...axesOf(x.shape).toSpliced(axis, 1)]));
+  const xs = sequences.map((x) => moveAxis(x, axis, 0));
   const step = (totals: Tensor[], [position, entries]: [Tensor, Tensor[]]): [Tensor[], Tensor[]] => {
     // The first entry is combined with itself and the result dropped: `combine` never sees a made-up value.
     const unlessFirst = (values: Tensor[]): Tensor[] =>
@@ -44,7 +44,7 @@ function inOrder(sequences: Tensor[], axis: number, combine: Combine): Tensor[] 
   const initial = xs.map((x) => broadcast(toTensor("lax.associativeScan", 0, x.dtype), x.type.shape.slice(1)));
   const entries: [Tensor, Tensor[]] = [iota([xs[0].type.shape[0]], 0), xs];
   const [, prefixes] = scan(step as never, initial, entries) as unknown as [unknown, Tensor[]];
-  return prefixes.map((y) => transpose(y, axesOf(y.shape).slice(1).toSpliced(axis, 0, 0)));
+  return prefixes.map((y) => moveAxis(y, 0, axis));
 }
 
 /** Every prefix of `elems`, a tensor or a tree, under the associative `fn`, which is called on many entries at once. */
@@ -58,7 +58,7 @@ export function associativeScan<const Elems>(
   const { axis = 0, reverse: backwards = false } = checkOptions(caller, options, ["axis", "reverse"]);
   const given: TensorLike[] = [];
   const structure = flatten(elems, given);
-  const [leaves, paths] = [given.map((leaf) => toTensor(caller, leaf)), leafPaths(structure)];
+  const [leaves, paths] = [given.map((leaf) => toTensor(caller, leaf)), accessPaths(structure)];
   if (leaves.length === 0) fail("invalid-argument", `${caller} needs a tensor in elems.`);
   const scalar = leaves.findIndex((leaf) => leaf.ndim === 0);
   if (scalar >= 0) {

@@ -15,7 +15,7 @@ import { dilatedSize } from "../../compiler/ops/windows.ts";
 import { checkChoice, checkFlag, checkOptions, checkPositives } from "../core/arguments.ts";
 import { filled } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, pad, reshape, reverse, transpose } from "../core/views.ts";
+import { mayDivide, mayEqual, pad, reshape, reverse, transpose } from "../core/views.ts";
 import { sumOfProducts } from "./contract.ts";
 import { type ConvDimensionNumbers, channelsFirst, channelsLast, layoutOrders } from "./conv-layouts.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "./product-options.ts";
@@ -38,8 +38,6 @@ function spatialRank(caller: string, x: Tensor, w: Tensor): number {
   if (x.ndim >= 2 && w.ndim === x.ndim) return x.ndim - 2;
   return shapeMismatch(caller, "an input and a kernel of one rank, 2 or more", [x.shape, w.shape]);
 }
-
-const mayDivide = (size: Dim, parts: number): boolean => mayEqual(size, mulDims(floorDivDims(size, parts), parts));
 
 /** `[groups * batch, ...space, channels]` as `[batch, ...space, groups * channels]`. */
 function batchGroupsAsChannels(x: Tensor, groups: number): Tensor {

@@ -1,3 +1,4 @@
+import { ARITHMETIC } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkFlag, checkOptions } from "../core/arguments.ts";
 import { cumulate } from "../core/cumulative.ts";
 import { toTensor } from "../core/operands.ts";
@@ -22,7 +23,7 @@ function along(
 
 function running(reduction: Reduction, x: TensorLike, options?: CumulativeOptions): Tensor {
   const caller = `lax.cum${reduction}`;
-  const a = checkKind(caller, toTensor(caller, x), ["signed", "unsigned", "float", "complex"]);
+  const a = checkKind(caller, toTensor(caller, x), ARITHMETIC);
   return along(caller, a, options, (values, axis) => cumulate(reduction, values, axis));
 }
 

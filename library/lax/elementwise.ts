@@ -4,7 +4,7 @@ import { NUMBERS } from "../../compiler/ops/checks.ts";
 import { checkDType, checkInteger } from "../core/arguments.ts";
 import { formula } from "../core/formula.ts";
 import { cast, isWhole, promote, toTensor } from "../core/operands.ts";
-import { aligned, checkBroadcast, checkKind, op, toFloat } from "../core/pointwise.ts";
+import { aligned, checkBroadcast, checkKind, checkReal, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
 import { wholePower } from "../np/whole-power.ts";
@@ -49,7 +49,7 @@ export const rem = (x: TensorLike, y: TensorLike): Tensor => division("rem", x, 
 /** `x`, raised to `min` and then lowered to `max`. Where it equals a bound, no derivative passes. */
 export function clamp(min: TensorLike, x: TensorLike, max: TensorLike): Tensor {
   const [low, a, high] = aligned("lax.clamp", [min, x, max]);
-  checkKind("lax.clamp", a, ["bool", "signed", "unsigned", "float"]);
+  checkReal("lax.clamp", a);
   return isFloat(a.dtype) ? formula("lax.clamp", "clamp", low, a, high) : op("min", op("max", a, low), high);
 }
 

@@ -4,9 +4,9 @@ import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, formatShape, pick } from "../../compiler/ir/types.ts";
 import {
   checkAxes,
+  checkCount,
   checkDim,
   checkDType,
-  checkInteger,
   checkList,
   checkOptions,
   checkPositives,
@@ -82,9 +82,7 @@ export function pad(operand: TensorLike, paddingValue: TensorLike, paddingConfig
     checkList(caller, "padding of each axis", row, 3),
   );
   const [low, high] = [0, 1].map((side) => rows.map((row) => checkDim(caller, "padding", row[side])));
-  const interior = rows.map((row) =>
-    checkInteger(caller, "interior padding", checkSize(caller, "interior padding", row[2])),
-  );
+  const interior = rows.map((row) => checkCount(caller, "interior padding", row[2]));
   return views.pad(caller, x, toScalar(caller, "padding value", paddingValue, x.dtype), { low, high, interior });
 }
 

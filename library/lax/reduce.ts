@@ -10,11 +10,17 @@ import { composite } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { filled, op, toScalar } from "../core/pointwise.ts";
-import { combine, identityOf, inWorkingDType, type Reduction, reduce as reduceAxes } from "../core/reduce.ts";
+import {
+  combine,
+  extremeOrIdentity,
+  identityOf,
+  inWorkingDType,
+  type Reduction,
+  reduce as reduceAxes,
+} from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { broadcast, mayMatch, pad, reshape, transpose } from "../core/views.ts";
-import { extremeOrIdentity } from "../np/extremes.ts";
 import { type AnyFunction, callSynchronously } from "../transforms/functions.ts";
 import { vmap } from "../transforms/vmap.ts";
 import { scan } from "./control/loops.ts";

@@ -5,9 +5,8 @@ import { axesOf } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
-import { apply } from "../core/dispatch.ts";
-import { cast, toTensor } from "../core/operands.ts";
-import { checkKind, op } from "../core/pointwise.ts";
+import { bitcast, cast, toTensor } from "../core/operands.ts";
+import { checkReal, op } from "../core/pointwise.ts";
 import { orderBy, permuted, sortedBy } from "../core/sort.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { agree, mayMatch, narrow } from "../core/views.ts";
@@ -73,7 +72,7 @@ export function sortKeyVal(
 /** Integers in the order of the floats `x`, in which -0 is below 0 and NaN is above all. */
 function totalOrder(x: Tensor): Tensor {
   const width = Math.max(DTYPES[x.dtype].bits, 32);
-  const bits = apply("bitcast", [cast(x, `float${width}` as DType)], { dtype: `int${width}` });
+  const bits = bitcast(cast(x, `float${width}` as DType), `int${width}` as DType);
   const withoutSign = (word: Tensor): Tensor => op("shift_right_logical", word, 1);
   const ordered = op("xor", bits, withoutSign(op("shift_right_arithmetic", bits, width - 1)));
   return op("select", op("is_nan", x), withoutSign(op("or", bits, -1)), ordered);
@@ -87,7 +86,7 @@ export interface TopKOptions {
 /** The `k` largest elements along an axis, from the largest down, and their int32 positions. Of equals, the first comes first. */
 export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [values: Tensor, indices: Tensor] {
   const caller = "lax.topK";
-  const x = checkKind(caller, toTensor(caller, operand), ["bool", "signed", "unsigned", "float"]);
+  const x = checkReal(caller, toTensor(caller, operand));
   const axis = checkAxis(caller, checkOptions(caller, options, ["axis"]).axis ?? -1, x.ndim);
   const [count, length] = [checkSize(caller, "k", k), x.type.shape[axis]];
   if (provablyAtMost(subDims(length, count), -1)) {

@@ -40,5 +40,3 @@ export function resolvePadding(
     return padding === "SAME" ? [half, subDims(total, half)] : [subDims(total, half), half];
   });
 }
-
-export { dilatedSize, windowCounts } from "../../compiler/ops/windows.ts";

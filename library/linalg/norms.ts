@@ -1,3 +1,4 @@
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN, fail } from "../../compiler/ir/location.ts";
 import { axesOf, omit } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
@@ -11,7 +12,7 @@ import { stopGradient } from "../lax/elementwise.ts";
 import { isfinite, isnan } from "../np/comparison.ts";
 import { asScalar, diagonalLength, overall, select } from "./algorithms/matrices.ts";
 import { lengthOf } from "./algorithms/scaling.ts";
-import { checkSquare, toMatrices, workingType } from "./operands.ts";
+import { checkSquare, toMatrices } from "./operands.ts";
 import { runSvdvals } from "./spectra.ts";
 import { runInv } from "./systems.ts";
 
@@ -70,7 +71,7 @@ const ofMatrices: Norm = (caller, x, axes, ord) => {
 };
 
 function measure(caller: string, kind: Norm, x: Tensor, axes: readonly number[], ord: unknown, keepdims: unknown) {
-  const working = workingType(x.dtype);
+  const working = workingDType(x.dtype);
   const wide = kind(caller, cast(x, working), axes, ord);
   const kept = working === x.dtype ? wide : cast(wide, x.dtype);
   return checkFlag(caller, "keepdims", keepdims ?? false) ? kept : reshape(kept, omit(x.type.shape, axes));

@@ -1,4 +1,4 @@
-import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
@@ -24,9 +24,6 @@ export function checkSquare(caller: string, a: Tensor): Tensor {
 export const toMatrices = (caller: string, a: TensorLike): Tensor => checkMatrices(caller, toFloat(caller, a));
 export const toSquare = (caller: string, a: TensorLike): Tensor => checkSquare(caller, toFloat(caller, a));
 
-/** The dtype that an algorithm runs in: 16-bit floats are widened, and only the results are rounded. */
-export const workingType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
-
 /** A threshold as a tensor of the dtype of the singular values of `a`. */
 export const toThreshold = (caller: string, value: TensorLike, a: Tensor): Tensor =>
   toTensor(caller, value, a.dtype === "float64" ? a.dtype : "float32");
@@ -37,8 +34,8 @@ export const toThreshold = (caller: string, value: TensorLike, a: Tensor): Tenso
  */
 export function routine<F extends (a: Tensor, ...rest: never[]) => Tensor | Tensor[]>(f: F): F {
   const linalg = (a: Tensor, ...rest: unknown[]): unknown => {
-    const widen = (x: unknown) => (x instanceof Tensor ? cast(x, workingType(x.dtype)) : x);
-    const round = (x: Tensor): Tensor => (x.dtype === workingType(a.dtype) ? cast(x, a.dtype) : x);
+    const widen = (x: unknown) => (x instanceof Tensor ? cast(x, workingDType(x.dtype)) : x);
+    const round = (x: Tensor): Tensor => (x.dtype === workingDType(a.dtype) ? cast(x, a.dtype) : x);
     const result = (f as AnyFunction)(widen(a), ...rest.map(widen));
     return Array.isArray(result) ? result.map(round) : round(result);
   };

@@ -7,8 +7,8 @@ import { op, toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../core/views.ts";
 import { sumOfProducts } from "../lax/contract.ts";
-import { logsumexp } from "../special.ts";
 import { attentionMasks } from "./attention-masks.ts";
+import { logsumexp } from "./logsumexp.ts";
 import { softmax } from "./normalization.ts";
 
 export interface AttentionOptions {

@@ -1,10 +1,10 @@
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { checkFlag } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
 import { aligned, op, toFloat } from "../core/pointwise.ts";
-import { inWorkingDType, reduce, workingDType } from "../core/reduce.ts";
+import { extremeOrIdentity, inWorkingDType, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, commonShape, keepAxes } from "../core/views.ts";
-import { extremeOrIdentity } from "../np/extremes.ts";
 import { plan, readOptions } from "../np/reduction-plan.ts";
 import type { ReduceArguments, ReduceOptions } from "../np/reductions.ts";
 

@@ -1,13 +1,20 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { type CompositeName, composite } from "../core/composite.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
-import { type Axis, inWorkingDType, meanKeeping, reducedAxes, reduceKeeping, workingDType } from "../core/reduce.ts";
+import {
+  type Axis,
+  extremeOrIdentity,
+  inWorkingDType,
+  meanKeeping,
+  reducedAxes,
+  reduceKeeping,
+} from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, checkedBroadcast, keepAxes } from "../core/views.ts";
-import { extremeOrIdentity } from "../np/extremes.ts";
 import { average } from "../np/reduction-forms.ts";
 
 export interface SoftmaxOptions {

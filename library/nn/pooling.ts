@@ -1,4 +1,5 @@
 import { productOf } from "../../compiler/ir/dim.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkFlag, checkOptions, checkPositives } from "../core/arguments.ts";
@@ -6,7 +7,7 @@ import { composite } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";
-import { identityOf, reduce, workingDType } from "../core/reduce.ts";
+import { identityOf, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { pad } from "../core/views.ts";
 import { resolvePadding, type WindowPadding } from "../lax/window-padding.ts";

@@ -4,9 +4,9 @@ import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkChoice, checkDType, checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, promote } from "../core/operands.ts";
-import { filled, op } from "../core/pointwise.ts";
+import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { pad, reshape, reverse } from "../core/views.ts";
+import { padAxis, reshape, reverse } from "../core/views.ts";
 import { sumOfProducts } from "../lax/contract.ts";
 
 export interface ConvolveOptions {
@@ -21,11 +21,8 @@ function convolution(caller: string, a: Tensor, v: Tensor, first: Dim, count: Di
   const [n, m] = [a.type.shape[0], v.type.shape[0]];
   const [signal, taps] = provablyAtMost(n, m) || (typeof n === "number" && typeof m !== "number") ? [v, a] : [a, v];
   const [length, width] = [signal.type.shape[0], taps.type.shape[0]];
-  const padded = pad(caller, reshape(signal, [1, length, 1]), filled([], 0, a.dtype), {
-    low: [0, subDims(width, addDims(first, 1)), 0],
-    high: [0, subDims(addDims(first, count), length), 0],
-    interior: [0, 0, 0],
-  });
+  const [before, after] = [subDims(width, addDims(first, 1)), subDims(addDims(first, count), length)];
+  const padded = padAxis(caller, reshape(signal, [1, length, 1]), 1, before, after);
   const kernel = reshape(reverse(taps, [0]), [width, 1, 1]);
   return reshape(sumOfProducts("conv", padded, kernel, { strides: [1], dilation: [1], groups: 1 }), [count]);
 }

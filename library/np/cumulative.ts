@@ -1,13 +1,13 @@
-import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { sizeOf } from "../../compiler/ir/types.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions } from "../core/arguments.ts";
 import { cumulate } from "../core/cumulative.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { filled, numeric } from "../core/pointwise.ts";
 import { identityOf } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { pad, reshape } from "../core/views.ts";
+import { alongAxis, pad } from "../core/views.ts";
+import { widened } from "./reduction-forms.ts";
 import { readAxisOptions, replacingNaN } from "./reduction-plan.ts";
 import type { ReduceArguments } from "./reductions.ts";
 
@@ -25,8 +25,7 @@ export interface CumulativeSumOptions extends CumsumOptions {
 
 function run(caller: string, reduction: "sum" | "prod", x: Tensor, { axis, dtype }: CumsumOptions): Tensor {
   const a = dtype === undefined ? numeric(x) : cast(x, checkDType(caller, dtype));
-  if (axis === undefined || axis === null) return cumulate(reduction, reshape(a, [sizeOf(a.type)]), 0);
-  return cumulate(reduction, a, checkAxis(caller, axis, a.ndim));
+  return cumulate(reduction, ...alongAxis(caller, a, axis ?? null));
 }
 
 function running(name: string, reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
@@ -58,9 +57,8 @@ function standard(caller: string, reduction: "sum" | "prod", x: TensorLike, opti
   if (a.ndim > 1 && (axis === undefined || axis === null))
     fail("invalid-axis", `${caller} needs the option axis for a tensor of ${a.ndim} dimensions.`);
   const along = checkAxis(caller, axis ?? 0, a.ndim);
-  const { kind, bits } = DTYPES[a.dtype];
-  const widened = isInteger(a.dtype) && bits < 32 ? (kind === "unsigned" ? "uint32" : "int32") : undefined;
-  const result = run(caller, reduction, a, { axis: along, dtype: dtype ?? widened });
+
+  const result = run(caller, reduction, a, { axis: along, dtype: dtype ?? widened(a.dtype) });
   if (!checkFlag(caller, "includeInitial", includeInitial)) return result;
   const none = a.shape.map(() => 0);
   const initial = filled([], identityOf(reduction, result.dtype), result.dtype);

@@ -4,9 +4,9 @@ import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxes, checkDim, checkDType, checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { filled, op } from "../core/pointwise.ts";
+import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, pad, reshape, transpose } from "../core/views.ts";
+import { iota, padWithZeros, reshape, transpose } from "../core/views.ts";
 import { gather } from "../indexing/gather.ts";
 import { sum } from "./reductions.ts";
 import type { DiagonalOptions } from "./triangles.ts";
@@ -58,7 +58,7 @@ function diagonalMatrix(caller: string, entries: Tensor, k: Dim): Tensor {
   const shape = [size, size];
   const square = op("select", op("eq", iota(shape, 0), iota(shape, 1)), reshape(entries, [size]), 0);
   const low = startOf(checkDim(caller, "option k", k));
-  return pad(caller, square, filled([], 0, entries.dtype), { low, high: low.toReversed(), interior: [0, 0] });
+  return padWithZeros(caller, square, low, low.toReversed());
 }
 
 /** A matrix with the vector `x` on a diagonal, or that diagonal of the matrix `x`. */

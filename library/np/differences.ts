@@ -1,14 +1,13 @@
 import { maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf, omit } from "../../compiler/ir/types.ts";
+import { omit } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkInteger, checkOptions } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
 import { promote, toTensor } from "../core/operands.ts";
 import { checkBroadcast, op } from "../core/pointwise.ts";
 import { inWorkingDType, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, mayMatch, narrow, transpose } from "../core/views.ts";
+import { axisLast, broadcast, join, mayMatch, narrow } from "../core/views.ts";
 
 /** `x` without its last entry along `axis`, and without its first. */
 function neighbours(x: Tensor, axis: number): [earlier: Tensor, later: Tensor] {
@@ -51,7 +50,7 @@ export function diff(x: TensorLike, options?: DiffOptions): Tensor {
     if (part.ndim === a.ndim && mayMatch(omit(part.shape, [along]), omit(shape, [along]))) return part;
     return shapeMismatch(caller, `prepend and append to match the tensor but along axis ${along}`, [shape, part.shape]);
   });
-  let result = parts.length === 1 ? parts[0] : apply("concatenate", parts, { axis: along });
+  let result = join(parts, along);
   for (let i = 0; i < n && result.type.shape[along] !== 0; i++) result = difference(result, along);
   return result;
 }
@@ -71,7 +70,7 @@ export function ediff1d(x: TensorLike, options?: Ediff1dOptions): Tensor {
   const parts = [toBegin, steps, toEnd].flatMap((part) =>
     part === undefined ? [] : [toTensor(caller, part, steps.dtype).ravel()],
   );
-  return parts.length === 1 ? steps : apply("concatenate", parts, { axis: 0 });
+  return join(parts, 0);
 }
 
 export interface TrapezoidOptions {
@@ -88,13 +87,12 @@ export function trapezoid(y: TensorLike, options?: TrapezoidOptions): Tensor {
   const caller = "np.trapezoid";
   const { x, dx = 1, axis = -1 } = checkOptions(caller, options, ["x", "dx", "axis"]);
   const [heights, spacing] = promote(caller, [y, x ?? dx], "float");
-  const axisLast = (a: Tensor): Tensor => {
-    const along = checkAxis(caller, axis, a.ndim);
-    return transpose(a, [...omit(axesOf(a.shape), [along]), along]);
-  };
-  const samples = axisLast(heights);
+
+  const samples = axisLast(caller, heights, axis);
   const widths =
-    x === undefined ? spacing : difference(spacing.ndim === 1 ? spacing : axisLast(spacing), spacing.ndim - 1);
+    x === undefined
+      ? spacing
+      : difference(spacing.ndim === 1 ? spacing : axisLast(caller, spacing, axis), spacing.ndim - 1);
   return inWorkingDType(samples, (wide) => {
     const [left, right] = neighbours(wide, wide.ndim - 1);
     checkBroadcast(`${caller}, over the intervals of y and ${x === undefined ? "dx" : "x"},`, [left, widths]);

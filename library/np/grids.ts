@@ -5,6 +5,7 @@ import { range, type Shape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import {
   checkChoice,
+  checkCount,
   checkDType,
   checkFlag,
   checkInteger,
@@ -17,8 +18,7 @@ import { cast, toIndex, toTensor } from "../core/operands.ts";
 import { filled, op } from "../core/pointwise.ts";
 import { type Tensor, type TensorLike, tensorOf } from "../core/tensor.ts";
 import { broadcast, iota, reshape } from "../core/views.ts";
-import { clamp } from "../indexing/bounds.ts";
-import { wrapPositions } from "../indexing/gather.ts";
+import { clamp, wrapPositions } from "../indexing/positions.ts";
 import { floorDivide } from "./arithmetic.ts";
 import { stack } from "./joining.ts";
 import type { ShapeLike } from "./reshaping.ts";
@@ -92,7 +92,7 @@ export function diagIndices(n: Dim, options?: DiagIndicesOptions): Tensor[] {
   const caller = "np.diagIndices";
   const { ndim = 2 } = checkOptions(caller, options, ["ndim"]);
   const size = checkSize(caller, "size", n);
-  checkRank(`the ndim of ${caller} is`, checkInteger(caller, "ndim", checkSize(caller, "ndim", ndim)));
+  checkRank(`the ndim of ${caller} is`, checkCount(caller, "ndim", ndim));
   return range(0, ndim).map(() => iota([size], 0));
 }
 
@@ -106,7 +106,7 @@ export interface TriangleIndicesOptions {
 function triangleIndices(caller: string, side: 1 | -1, n: number, options?: TriangleIndicesOptions): Tensor[] {
   const { k = 0, m } = checkOptions(caller, options, ["k", "m"]);
   checkInteger(caller, "option k", k);
-  const [height, width] = [n, m ?? n].map((size) => checkInteger(caller, "size", checkSize(caller, "size", size)));
+  const [height, width] = [n, m ?? n].map((size) => checkCount(caller, "size", size));
   const columnsOf = (row: number): [first: number, end: number] =>
     side === 1 ? [Math.min(Math.max(row + k, 0), width), width] : [0, Math.max(Math.min(row + k + 1, width), 0)];
   // Only these rows have any elements.

@@ -1,17 +1,17 @@
 import { type Dim, isDim, subDims } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkFlag, checkInteger, checkList, checkOptions, checkSize } from "../core/arguments.ts";
+import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../core/arguments.ts";
 import { binned, knownLength } from "../core/compaction.ts";
 import { cast, resultType, toIndex, toTensor } from "../core/operands.ts";
 import { checkKind, filled, numeric, op, toScalar } from "../core/pointwise.ts";
 import { reduce } from "../core/reduce.ts";
 import { ranksIn } from "../core/search.ts";
-import { entriesAt, equals, flattened } from "../core/sort.ts";
+import { entriesAt, equals } from "../core/sort.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { broadcast, iota, mayMatch, narrow } from "../core/views.ts";
+import { broadcast, flattened, iota, mayMatch, narrow } from "../core/views.ts";
 
 /** What each element of `x` adds to its bin, as a vector. */
 function termsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tensor {
@@ -41,7 +41,7 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
   } = checkOptions(caller, options, ["weights", "minlength", "length"]);
   const bins = op("max", toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? numeric(x) : x), 0);
   if (bins.ndim !== 1) fail("shape-mismatch", `${caller} needs a vector, but got ${formatShape(bins.shape)}.`);
-  checkSize(caller, "minlength", checkInteger(caller, "minlength", minlength));
+  checkCount(caller, "minlength", minlength);
   const needed = (): number => Math.max(knownLength(caller, reduce("max", bins, [0]), "length") + 1, minlength);
   const size = length === null ? needed() : checkSize(caller, "length", length);
   return binned(termsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights)), bins, size);
@@ -61,8 +61,6 @@ export interface HistogramOptions extends BinOptions {
   readonly density?: boolean | null;
 }
 
-const widened = (dtype: DType): DType => (DTYPES[dtype].bits < 32 ? "float32" : dtype);
-
 function edgesOf(caller: string, a: Tensor, { bins = 10, range = null }: BinOptions): Tensor {
   checkKind(caller, a, ["float"]);
   if (!isDim(bins)) {
@@ -79,7 +77,7 @@ function edgesOf(caller: string, a: Tensor, { bins = 10, range = null }: BinOpti
     a.shape.includes(0) ? [0, 1] : (["min", "max"] as const).map((extreme) => reduce(extreme, flattened(a), [0]));
   const bounds =
     range === null ? extremes() : checkList(caller, "range", range instanceof Tensor ? [...range] : range, 2);
-  const dtype = widened(a.dtype);
+  const dtype = workingDType(a.dtype);
   const [low, high] = bounds.map((bound) => toScalar(caller, "range", bound as TensorLike, dtype));
   const margin = op("mul", cast(op("eq", low, high), dtype), 0.5);
   const places = iota([subDims(bins, -1)], 0);
@@ -115,8 +113,8 @@ export function histogram(x: TensorLike, options?: HistogramOptions): [counts: T
   const isLastEdge = equals(values, entriesAt(edges, toIndex(caller, count)), false);
   const bins = op("sub", op("select", isLastEdge, count, ranksIn(edges, values, "right")), 1);
   // Without weights the sums are integers, which stay exact past 2²⁴.
-  const terms = termsOf(caller, a, weights === null ? undefined : toTensor(caller, weights, widened(dtype)));
-  const counts = cast(binned(terms, bins, count), widened(dtype));
+  const terms = termsOf(caller, a, weights === null ? undefined : toTensor(caller, weights, workingDType(dtype)));
+  const counts = cast(binned(terms, bins, count), workingDType(dtype));
   if (!checkFlag(caller, "density", density ?? false)) return [cast(counts, dtype), edges];
   const widths = cast(op("sub", narrow(edges, 0, 1, count), narrow(edges, 0, 0, count)), counts.dtype);
   return [cast(op("div", op("div", counts, widths), reduce("sum", counts, [0])), dtype), edges];

@@ -4,6 +4,7 @@ export * from "./choice.ts";
 export * from "./comparison.ts";
 export * from "./complex.ts";
 export * from "./convolution.ts";
+export * from "./covariance.ts";
 export * from "./creation.ts";
 export * from "./cumulative.ts";
 export * from "./diagonals.ts";

@@ -1,12 +1,12 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { omit, range, sizeOf } from "../../compiler/ir/types.ts";
+import { omit, range } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayMatch, narrow, reshape } from "../core/views.ts";
-import { checkedJoin, join, partsOf } from "./parts.ts";
+import { flattened, join, mayMatch, narrow, reshape } from "../core/views.ts";
+import { checkedJoin, toParts } from "./parts.ts";
 
 export interface AxisOptions {
   /** The default is 0. */
@@ -27,9 +27,7 @@ export interface ConcatenateOptions extends Pick<StackOptions, "dtype"> {
 export function concatenate(arrays: readonly TensorLike[] | Tensor, options?: ConcatenateOptions): Tensor {
   const caller = "np.concatenate";
   const { axis = 0, dtype } = checkOptions(caller, options, ["axis", "dtype"]);
-  const parts = partsOf(caller, arrays, dtype).map((part) =>
-    axis === null ? reshape(part, [sizeOf(part.type)]) : part,
-  );
+  const parts = toParts(caller, arrays, dtype).map((part) => (axis === null ? flattened(part) : part));
   return checkedJoin(caller, parts, axis ?? 0);
 }
 
@@ -41,18 +39,14 @@ export interface AppendOptions {
 /** `x` with `values` after it along an axis. */
 export function append(x: TensorLike, values: TensorLike, options?: AppendOptions): Tensor {
   const { axis = null } = checkOptions("np.append", options, ["axis"]);
-  const parts = partsOf("np.append", [x, values], undefined);
-  return checkedJoin(
-    "np.append",
-    axis === null ? parts.map((part) => reshape(part, [sizeOf(part.type)])) : parts,
-    axis ?? 0,
-  );
+  const parts = toParts("np.append", [x, values], undefined);
+  return checkedJoin("np.append", axis === null ? parts.map(flattened) : parts, axis ?? 0);
 }
 
 /** Joins tensors of one shape along a new axis. */
 export function stack(arrays: readonly TensorLike[] | Tensor, options?: StackOptions): Tensor {
   const { axis = 0, dtype } = checkOptions("np.stack", options, ["axis", "dtype"]);
-  const parts = partsOf("np.stack", arrays, dtype);
+  const parts = toParts("np.stack", arrays, dtype);
   const { shape } = parts[0].type;
   const odd = parts.find((part) => !mayMatch(part.shape, shape));
   if (odd) shapeMismatch("np.stack", "tensors of one shape", [shape, odd.shape]);

@@ -59,7 +59,7 @@ export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions
 
 function nanArgExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nanarg${reduction}`;
-  const [a, options] = [toTensor(caller, x), readOptions(caller, rest, [])];
+  const [a, options] = [toTensor(caller, x), readOptions<ArgExtremeOptions>(caller, rest, [])];
   const found = argExtreme(caller, `arg${reduction}`, replacingNaN(a, identityOf(reduction, a.dtype)), options);
   return unlessAllNaN(caller, a, options, found, -1);
 }

@@ -1,14 +1,13 @@
 import { minDim, productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf, formatShape } from "../../compiler/ir/types.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkAxis, checkList, checkOptions } from "../core/arguments.ts";
+import { checkList, checkOptions } from "../core/arguments.ts";
 import { Compaction, type SizeOptions } from "../core/compaction.ts";
 import { toTensor } from "../core/operands.ts";
 import { filled, toBool, toScalar } from "../core/pointwise.ts";
-import { flattened } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { agree, mayEqual, narrow, transpose } from "../core/views.ts";
+import { agree, alongAxis, flattened, mayEqual, moveAxis, narrow } from "../core/views.ts";
 import { floorDivide, remainder } from "./arithmetic.ts";
 import { stack } from "./joining.ts";
 
@@ -72,9 +71,8 @@ export interface CompressOptions extends SizeOptions {
 export function compress(condition: TensorLike, x: TensorLike, options?: CompressOptions): Tensor {
   const caller = "np.compress";
   const { axis = null, ...sizing } = checkOptions(caller, options, ["axis", "size", "fillValue"]);
-  const [mask, given] = [toBool(caller, condition), toTensor(caller, x)];
-  const a = axis === null ? flattened(given) : given;
-  const along = checkAxis(caller, axis ?? 0, a.ndim);
+  const mask = toBool(caller, condition);
+  const [a, along] = alongAxis(caller, toTensor(caller, x), axis);
   const [[asked], length] = [mask.type.shape, a.type.shape[along]];
   if (mask.ndim !== 1 || (asked !== length && minDim(asked, length) === length)) {
     fail(
@@ -82,7 +80,6 @@ export function compress(condition: TensorLike, x: TensorLike, options?: Compres
       `The condition of ${caller} must be a vector of at most ${length}, but got ${formatShape(mask.shape)}.`,
     );
   }
-  const axes = axesOf(a.shape);
-  const entries = narrow(transpose(a, [along, ...axes.toSpliced(along, 1)]), 0, 0, asked);
-  return transpose(kept(caller, mask, entries, sizing), axes.slice(1).toSpliced(along, 0, 0));
+  const entries = narrow(moveAxis(a, along, 0), 0, 0, asked);
+  return moveAxis(kept(caller, mask, entries, sizing), 0, along);
 }

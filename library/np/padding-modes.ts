@@ -4,11 +4,10 @@ import { cast } from "../core/operands.ts";
 import { numeric, op } from "../core/pointwise.ts";
 import { reduceKeeping } from "../core/reduce.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { broadcast, iota, narrow, reshape, reverse } from "../core/views.ts";
+import { broadcast, iota, join, narrow, reshape, reverse } from "../core/views.ts";
 import { gather } from "../indexing/gather.ts";
-import { modulo } from "../indexing/periodic.ts";
+import { modulo } from "../indexing/positions.ts";
 import { floorDivide } from "./arithmetic.ts";
-import { join } from "./parts.ts";
 import { median } from "./quantiles.ts";
 import { linspace } from "./spacing.ts";
 

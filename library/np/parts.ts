@@ -3,22 +3,18 @@ import { fail } from "../../compiler/ir/location.ts";
 import { omit } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkDType, checkList } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
 import { promote, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { mayMatch } from "../core/views.ts";
+import { join, mayMatch } from "../core/views.ts";
 
 // What the functions that join tensors share.
 
-export function partsOf(caller: string, arrays: unknown, dtype: DType | undefined): Tensor[] {
+export function toParts(caller: string, arrays: unknown, dtype: DType | undefined): Tensor[] {
   const parts = (arrays instanceof Tensor ? [...arrays] : checkList(caller, "tensors", arrays)) as TensorLike[];
   if (parts.length === 0) fail("invalid-argument", `${caller} needs at least one tensor.`);
   if (dtype === undefined) return promote(caller, parts);
   return parts.map((part) => toTensor(caller, part, checkDType(caller, dtype)));
 }
-
-export const join = (parts: Tensor[], axis: number): Tensor =>
-  parts.length === 1 ? parts[0] : apply("concatenate", parts, { axis });
 
 /** `join`, for parts and an axis of the user's. */
 export function checkedJoin(caller: string, parts: Tensor[], axis: unknown): Tensor {

@@ -1,12 +1,12 @@
 import { type Dim, maxDim, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkInteger, checkOptions, checkPositives, checkSize, type NoOptions } from "../core/arguments.ts";
+import { checkCount, checkOptions, checkPositives, type NoOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, promote } from "../core/operands.ts";
 import { filled, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkedBroadcast, commonShape, iota, narrow, pad } from "../core/views.ts";
+import { checkedBroadcast, commonShape, iota, narrow, padAxis } from "../core/views.ts";
 import { scan } from "../lax/control/loops.ts";
 import { convolve } from "./convolution.ts";
 
@@ -33,9 +33,6 @@ function lengthsOf(caller: string, polynomials: readonly Tensor[]): Dim[] {
   return shapes.flat();
 }
 
-const checkOrder = (caller: string, m: unknown): number =>
-  checkSize(caller, "m", checkInteger(caller, "m", m)) as number;
-
 /** `length`, `length - 1` and so on down to 1. */
 const countdown = (length: Dim, { dtype }: Tensor): Tensor => cast(op("sub", length, iota([length], 0)), dtype);
 
@@ -57,9 +54,7 @@ function termwise(caller: string, kind: string, operands: readonly TensorLike[])
   const polynomials = promote(caller, operands);
   const lengths = lengthsOf(caller, polynomials);
   const longest = lengths.reduce(maxDim);
-  const lengthened = polynomials.map((p, i) =>
-    pad(caller, p, filled([], 0, p.dtype), { low: [subDims(longest, lengths[i])], high: [0], interior: [0] }),
-  );
+  const lengthened = polynomials.map((p, i) => padAxis(caller, p, 0, subDims(longest, lengths[i]), 0));
   return op(kind, ...lengthened);
 }
 
@@ -86,7 +81,7 @@ export function polyder(p: TensorLike, options?: PolyderOptions): Tensor {
   const { m = 1 } = checkOptions(caller, options, ["m"]);
   let [result] = promote(caller, [p], "float");
   let [length] = lengthsOf(caller, [result]);
-  for (let left = checkOrder(caller, m); left > 0 && length !== 0; left--) {
+  for (let left = checkCount(caller, "m", m); left > 0 && length !== 0; left--) {
     length = maxDim(subDims(length, 1), 0);
     result = op("mul", narrow(result, 0, 0, length), countdown(length, result));
   }
@@ -97,7 +92,7 @@ export function polyder(p: TensorLike, options?: PolyderOptions): Tensor {
 export function polyint(p: TensorLike, options?: PolyintOptions): Tensor {
   const caller = "np.polyint";
   const { m = 1, k } = checkOptions(caller, options, ["m", "k"]);
-  const order = checkOrder(caller, m);
+  const order = checkCount(caller, "m", m);
   const [coefficients, given] = promote(caller, [p, k ?? 0], "float");
   lengthsOf(caller, [coefficients]);
   const constants = checkedBroadcast(caller, "the constants k", given, [order]);

@@ -1,12 +1,12 @@
 import { mulDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { range, type Shape, sizeOf } from "../../compiler/ir/types.ts";
+import { range, sizeOf } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxes, checkInteger, checkList, checkOptions } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import { type Axis, combine } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, commonShape, mayEqual, reshape } from "../core/views.ts";
+import { broadcast, commonShape, flattened, mayEqual, reshape, withRank } from "../core/views.ts";
 import { contract, sumOfProducts } from "../lax/contract.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../lax/product-options.ts";
 
@@ -50,14 +50,14 @@ export function inner(x: TensorLike, y: TensorLike, options?: ProductOptions): T
 /** The matrix of the product of each element of `x` with each element of `y`. */
 export function outer(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = promote("np.outer", [x, y]);
-  return combine("prod", reshape(a, [sizeOf(a.type), 1]), reshape(b, [sizeOf(b.type)]));
+  return combine("prod", reshape(a, [sizeOf(a.type), 1]), flattened(b));
 }
 
 /** The Kronecker product: a block for each element of `x`, which is `y` times that element. */
 export function kron(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = promote("np.kron", [x, y]);
   const rank = Math.max(a.ndim, b.ndim);
-  const [blocks, block] = [a, b].map(({ type }): Shape => [...Array(rank - type.shape.length).fill(1), ...type.shape]);
+  const [blocks, block] = [a, b].map(({ type }) => withRank(type.shape, rank));
   const product = combine(
     "prod",
     reshape(

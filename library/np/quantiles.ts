@@ -1,8 +1,7 @@
 import { productOf } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN, fail } from "../../compiler/ir/location.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxes, checkChoice, checkFlag, checkOptions, isPlainObject } from "../core/arguments.ts";
 import { cumulate } from "../core/cumulative.ts";
 import { apply } from "../core/dispatch.ts";
@@ -11,7 +10,8 @@ import { checkKind, op, toFloat } from "../core/pointwise.ts";
 import { type Axis, reduce } from "../core/reduce.ts";
 import { orderBy, permuted, sortedBy } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, iota, mayMatch, reshape, transpose } from "../core/views.ts";
+import { iota, reshape, transpose } from "../core/views.ts";
+import { spreadWeights } from "./reduction-plan.ts";
 
 const METHODS = ["linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf"] as const;
 type Method = (typeof METHODS)[number];
@@ -59,25 +59,6 @@ function weighted(rows: Tensor, weights: Tensor, q: Tensor, counts: Tensor): Ten
   return elementsAt(permuted(rows, order, 1), reduce("sum", cast(short, "int32"), [2]), counts);
 }
 
-/** `weights` in the shape of `a`. */
-function spreadWeights(caller: string, weights: Tensor, a: Tensor, axes: readonly number[]): Tensor {
-  const [own, { shape }] = [weights.type.shape, a.type];
-  if (mayMatch(own, shape)) return broadcast(weights, shape);
-  if (!mayMatch(own, pick(shape, axes)))
-    shapeMismatch(caller, "weights in the shape of the tensor, or of its reduced axes", [own, shape]);
-  const ordered = transpose(
-    weights,
-    axesOf(axes).sort((i, j) => axes[i] - axes[j]),
-  );
-  return broadcast(
-    reshape(
-      ordered,
-      shape.map((size, axis) => (axes.includes(axis) ? size : 1)),
-    ),
-    shape,
-  );
-}
-
 function quantilesOf(
   caller: string,
   x: TensorLike,
@@ -96,8 +77,7 @@ function quantilesOf(
   const asRows = (tensor: Tensor): Tensor =>
     reshape(transpose(tensor, [...omit(axesOf(shape), axes), ...axes]), [productOf(omit(shape, axes)), length]);
 
-  const promoted = resultType(caller, [a, fractions], "float");
-  const dtype: DType = DTYPES[promoted].bits < 32 ? "float32" : promoted;
+  const dtype = workingDType(resultType(caller, [a, fractions], "float"));
   const given = checkKind(caller, toTensor(caller, fractions, dtype), ["float"]);
   const q = reshape(whole === 1 ? given : op("div", given, whole), [productOf(given.type.shape), 1]);
   const rows = asRows(a);

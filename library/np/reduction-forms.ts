@@ -1,26 +1,24 @@
-import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, workingDType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatShape, pick, sizeOf } from "../../compiler/ir/types.ts";
-import { checkAxis, checkDType, checkFlag } from "../core/arguments.ts";
+import { formatShape, pick } from "../../compiler/ir/types.ts";
+import { checkDType, checkFlag } from "../core/arguments.ts";
 import { partsOf } from "../core/complex-arithmetic.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../core/operands.ts";
-import { checkKind, numeric, op, toScalar } from "../core/pointwise.ts";
-import { combine, inWorkingDType, type Reduction, reduce, workingDType } from "../core/reduce.ts";
+import { checkKind, checkReal, numeric, op, toScalar } from "../core/pointwise.ts";
+import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, keepAxes, reshape } from "../core/views.ts";
-import { extremeOrIdentity } from "./extremes.ts";
+import { alongAxis, checkBroadcastable, keepAxes } from "../core/views.ts";
 import { plan } from "./reduction-plan.ts";
-import type { ExtremeOptions, MeanOptions, ReduceOptions, SumOptions, VarianceOptions } from "./reductions.ts";
+import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./reductions.ts";
 
 // What the reductions share with their twins that skip NaN.
-
-const ORDERED = ["bool", "signed", "unsigned", "float"] as const;
 
 const withInitial = (caller: string, reduction: Reduction, result: Tensor, initial?: TensorLike): Tensor =>
   initial === undefined ? result : combine(reduction, result, toScalar(caller, "initial value", initial, result.dtype));
 
-function widened(dtype: DType): DType {
+/** The dtype that a sum of `dtype` is taken in: bools and narrow integers are widened to 32 bits. */
+export function widened(dtype: DType): DType {
   const { kind, bits } = DTYPES[dtype];
   if (bits >= 32 || kind === "float") return dtype;
   return kind === "unsigned" ? "uint32" : "int32";
@@ -42,7 +40,7 @@ function checkNotEmpty(caller: string, x: Tensor, axes: readonly number[], advic
 }
 
 export function extreme(caller: string, reduction: "min" | "max", x: TensorLike, options: ExtremeOptions): Tensor {
-  const a = checkKind(caller, toTensor(caller, x), ORDERED);
+  const a = checkReal(caller, toTensor(caller, x));
   const { axes, masked, finish } = plan(caller, a, options);
   if (options.initial === undefined) {
     if (options.where !== undefined) fail("invalid-option", `${caller} needs the option initial along with where.`);
@@ -98,11 +96,15 @@ export function spread(
   return cast(root ? variance.sqrt() : variance, options.dtype ?? (own === "complex64" ? "float32" : own));
 }
 
-export function argExtreme(caller: string, kind: "argmin" | "argmax", x: TensorLike, options: ReduceOptions): Tensor {
-  const a = checkKind(caller, toTensor(caller, x), ORDERED);
-  const flat = options.axis === undefined || options.axis === null;
-  const axis = flat ? 0 : checkAxis(caller, options.axis, a.ndim);
+export function argExtreme(
+  caller: string,
+  kind: "argmin" | "argmax",
+  x: TensorLike,
+  options: ArgExtremeOptions,
+): Tensor {
+  const a = checkReal(caller, toTensor(caller, x));
+  const [line, axis] = alongAxis(caller, a, options.axis ?? null);
   const { axes, finish } = plan(caller, a, options);
   checkNotEmpty(caller, a, axes);
-  return finish(apply(kind, [flat ? reshape(a, [sizeOf(a.type)]) : a], { axis }));
+  return finish(apply(kind, [line], { axis }));
 }

@@ -1,13 +1,14 @@
 import { productOf } from "../../compiler/ir/dim.ts";
 import { type DType, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { pick } from "../../compiler/ir/types.ts";
+import { axesOf, pick } from "../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkFlag, checkOptions, isPlainObject } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { op, toBool } from "../core/pointwise.ts";
 import { identityOf, type Reduction, reduce, reducedAxes } from "../core/reduce.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { checkedBroadcast, keepAxes } from "../core/views.ts";
+import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../core/views.ts";
 import type { ReduceOptions, SumOptions, VarianceOptions } from "./reductions.ts";
 
 export const mayBeNaN = ({ dtype }: Tensor): boolean => isInexact(dtype);
@@ -54,4 +55,16 @@ export function plan(caller: string, x: Tensor, { axis, keepdims = false, where 
         : toTensor(caller, productOf(pick(shape, axes)), dtype),
     finish: (result: Tensor): Tensor => (keep ? keepAxes(result, shape, axes) : result),
   };
+}
+
+/** `weights` in the shape of `x`. If `axes` are given, they may have just the sizes of those, in that order. */
+export function spreadWeights(caller: string, weights: Tensor, x: Tensor, axes?: readonly number[]): Tensor {
+  const [own, { shape }] = [weights.type.shape, x.type];
+  if (mayMatch(own, shape)) return broadcast(weights, shape);
+  if (!axes || !mayMatch(own, pick(shape, axes))) {
+    return shapeMismatch(caller, "weights in the shape of the tensor, or of the option axis", [shape, own]);
+  }
+  const order = axesOf(axes).sort((i, j) => axes[i] - axes[j]);
+  const spread = shape.map((size, axis) => (axes.includes(axis) ? size : 1));
+  return broadcast(reshape(transpose(broadcast(weights, pick(shape, axes)), order), spread), shape);
 }

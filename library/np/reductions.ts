@@ -98,8 +98,8 @@ export const std = (x: TensorLike, ...options: ReduceArguments<VarianceOptions>)
 
 /** The position of the first greatest element, or of the first NaN, as int32. */
 export const argmax = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
-  argExtreme("np.argmax", "argmax", x, readOptions("np.argmax", options, []));
+  argExtreme("np.argmax", "argmax", x, readOptions<ArgExtremeOptions>("np.argmax", options, []));
 
 /** The position of the first least element, or of the first NaN, as int32. */
 export const argmin = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
-  argExtreme("np.argmin", "argmin", x, readOptions("np.argmin", options, []));
+  argExtreme("np.argmin", "argmin", x, readOptions<ArgExtremeOptions>("np.argmin", options, []));

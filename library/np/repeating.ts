@@ -1,13 +1,13 @@
 import { type Dim, mulDims, productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { sizeOf } from "../../compiler/ir/types.ts";
-import { checkAxis, checkInteger, checkOptions, checkShape, checkSize } from "../core/arguments.ts";
+import { checkInteger, checkOptions, checkShape, checkSize } from "../core/arguments.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
 import { filled, op } from "../core/pointwise.ts";
 import { Tensor, type TensorLike, tensorOf } from "../core/tensor.ts";
-import { broadcast, checkedBroadcast, iota, mayEqual, reshape } from "../core/views.ts";
+import { alongAxis, broadcast, checkedBroadcast, iota, mayEqual, reshape } from "../core/views.ts";
 import { gather } from "../indexing/gather.ts";
-import { modulo } from "../indexing/periodic.ts";
+import { modulo } from "../indexing/positions.ts";
 import { cumsum } from "./cumulative.ts";
 import { knownIntegers } from "./known-integers.ts";
 import type { ShapeLike } from "./reshaping.ts";
@@ -65,9 +65,7 @@ function knownCounts(repeats: TensorLike): Dim[] {
 /** Repeats each entry along an axis: all of them equally often, or each as often as its own count says. */
 export function repeat(x: TensorLike, repeats: TensorLike, options?: RepeatOptions): Tensor {
   const { axis = null, totalRepeatLength = null } = checkOptions(CALLER, options, ["axis", "totalRepeatLength"]);
-  const given = toTensor(CALLER, x);
-  const a = axis === null ? reshape(given, [sizeOf(given.type)]) : given;
-  const along = checkAxis(CALLER, axis ?? 0, a.ndim);
+  const [a, along] = alongAxis(CALLER, toTensor(CALLER, x), axis);
   if (totalRepeatLength === null) {
     const counts = knownCounts(repeats);
     return counts.length === 1 ? repeatEvenly(a, along, counts[0]) : repeatUnevenly(a, along, counts);

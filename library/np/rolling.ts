@@ -1,15 +1,15 @@
 import { type Dim, floorDivDims, isDim, mulDims, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf, formatShape, sizeOf } from "../../compiler/ir/types.ts";
+import { axesOf, formatShape } from "../../compiler/ir/types.ts";
 import { checkAxes, checkAxis, checkInteger, checkList, checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Axis } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, narrow, reshape, reverse, transpose } from "../core/views.ts";
-import { gather, wrapPositions } from "../indexing/gather.ts";
-import { modulo } from "../indexing/periodic.ts";
+import { flattened, iota, narrow, reshape, reverse, transpose } from "../core/views.ts";
+import { gather } from "../indexing/gather.ts";
+import { modulo, wrapPositions } from "../indexing/positions.ts";
 
 export interface RollOptions {
   /** The default rolls the elements in row-major order, and keeps the shape. */
@@ -43,7 +43,7 @@ function readShifts(shift: unknown): (Dim | Tensor)[] {
 export function roll(x: TensorLike, shift: TensorLike | readonly (Dim | Tensor)[], options?: RollOptions): Tensor {
   const { axis = null } = checkOptions("np.roll", options, ["axis"]);
   const given = toTensor("np.roll", x);
-  let rolled = axis === null ? reshape(given, [sizeOf(given.type)]) : given;
+  let rolled = axis === null ? flattened(given) : given;
   const axes = [axis ?? 0].flat().map((entry) => checkAxis("np.roll", entry, rolled.ndim));
   const shifts = readShifts(shift);
   if (axes.length !== shifts.length && axes.length !== 1 && shifts.length !== 1) {

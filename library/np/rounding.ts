@@ -1,4 +1,4 @@
-import { DTYPES, isFloat, isHalf, isInexact } from "../../compiler/ir/dtype.ts";
+import { DTYPES, isFloat, isInexact, workingDType } from "../../compiler/ir/dtype.ts";
 import { INTEGERS } from "../../compiler/ops/checks.ts";
 import { checkInteger, checkOptions } from "../core/arguments.ts";
 import { fromParts } from "../core/complex-arithmetic.ts";
@@ -36,7 +36,7 @@ export function round(x: TensorLike, options?: RoundOptions): Tensor {
   if (checkInteger("np.round", "decimals", decimals) === 0) return rounded("round", x);
   if (!isFloat(a.dtype)) return decimals > 0 ? a : roundInteger(checkKind("np.round", a, INTEGERS), -decimals);
   // Scaled up, a float16 would overflow.
-  const wide = isHalf(a.dtype) ? cast(a, "float32") : a;
+  const wide = cast(a, workingDType(a.dtype));
   return cast(op("div", op("round", op("mul", wide, 10 ** decimals)), 10 ** decimals), a.dtype);
 }
 

@@ -1,22 +1,21 @@
 import { subDims } from "../../compiler/ir/dim.ts";
-import { DTYPES } from "../../compiler/ir/dtype.ts";
+import { DTYPES, workingDType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
 import { neverEmpty } from "../core/compaction.ts";
 import { cast, promote, resultType, toIndex, toTensor } from "../core/operands.ts";
-import { checkKind, op, toScalar } from "../core/pointwise.ts";
+import { checkReal, op, toScalar } from "../core/pointwise.ts";
 import { ranksIn, type Side } from "../core/search.ts";
 import { entriesAt, orderBy } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { agree, checkedBroadcast, mayMatch, narrow, reverse } from "../core/views.ts";
-import { wrapPositions } from "../indexing/gather.ts";
+import { wrapPositions } from "../indexing/positions.ts";
 import { remainder } from "./arithmetic.ts";
 import { concatenate } from "./joining.ts";
 
 const METHODS = ["scan", "scan_unrolled", "sort", "compare_all"] as const;
-const REAL = ["bool", "signed", "unsigned", "float"] as const;
 
 export interface SearchsortedOptions {
   /** Whether a value goes before its equals, which is the default, or after them. */
@@ -65,7 +64,7 @@ export function digitize(x: TensorLike, bins: TensorLike, options?: DigitizeOpti
   const { right = false, method } = checkOptions(caller, options, ["right", "method"]);
   checkChoice(caller, "method", method ?? "scan", METHODS);
   const side = checkFlag(caller, "right", right) ? "left" : "right";
-  const [queries, edges] = promote(caller, [x, bins]).map((operand) => checkKind(caller, operand, REAL));
+  const [queries, edges] = promote(caller, [x, bins]).map((operand) => checkReal(caller, operand));
   const [length] = checkVector(caller, "bins", edges).type.shape;
   const [first, last] = [0, subDims(length, 1)].map((at) => entriesAt(neverEmpty(edges), toIndex(caller, at)));
   const rising = op("le", first, last);
@@ -100,9 +99,9 @@ export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: 
   const caller = "np.interp";
   const { left, right, period } = checkOptions(caller, options, ["left", "right", "period"]);
   const dtype = resultType(caller, [x, xp, fp], "float");
-  const wide = DTYPES[dtype].bits < 32 ? "float32" : dtype;
+  const wide = workingDType(dtype);
   const real = DTYPES[wide].kind === "float" ? wide : "float32";
-  for (const operand of [x, xp]) checkKind(caller, toTensor(caller, operand), REAL);
+  for (const operand of [x, xp]) checkReal(caller, toTensor(caller, operand));
   let at = toTensor(caller, x, real);
   let [knots, values] = paired(caller, "xp and fp", toTensor(caller, xp, real), toTensor(caller, fp, wide));
   if (knots.shape[0] === 0) fail("invalid-argument", `${caller} needs at least one point, but xp is empty.`);

@@ -4,9 +4,9 @@ import { promote, toIndex, toTensor } from "../core/operands.ts";
 import { op, toScalar } from "../core/pointwise.ts";
 import { runsOf } from "../core/runs.ts";
 import { ranksIn } from "../core/search.ts";
-import { entriesAt, equals, flattened, orderBy, sortedBy } from "../core/sort.ts";
+import { entriesAt, equals, orderBy, sortedBy } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { reshape } from "../core/views.ts";
+import { flattened, reshape } from "../core/views.ts";
 import { concatenate } from "./joining.ts";
 
 /** Whether each of `queries` is in the vector `members`. NaN never is. */

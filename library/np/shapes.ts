@@ -160,7 +160,7 @@ export function tile(x: TensorLike, reps: ShapeLike): Tensor {
   const a = toTensor("np.tile", x);
   const counts = checkShape("np.tile", reps);
   const rank = Math.max(a.ndim, counts.length);
-  const [sizes, copies] = [a.type.shape, counts].map((list): Shape => [...Array(rank - list.length).fill(1), ...list]);
+  const [sizes, copies] = [a.type.shape, counts].map((list) => views.withRank(list, rank));
   const paired = (outer: Shape): Shape => sizes.flatMap((size, i) => (copies[i] === 1 ? [size] : [outer[i], size]));
   const repeated = views.broadcast(views.reshape(a, paired(sizes.map(() => 1))), paired(copies));
   const tiled = sizes.map((size, i) => mulDims(size, copies[i]));

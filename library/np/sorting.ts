@@ -5,9 +5,9 @@ import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkDType, checkFlag, checkInteger, checkOptions } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
-import { flattened, orderBy, permuted, sortedBy } from "../core/sort.ts";
+import { orderBy, permuted, sortedBy } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, mayMatch, reverse } from "../core/views.ts";
+import { alongAxis, iota, mayMatch, reverse } from "../core/views.ts";
 import { type AxisOptions, unstack } from "./joining.ts";
 
 export interface SortOptions {
@@ -26,9 +26,7 @@ export interface ArgsortOptions extends SortOptions {
 function readArguments(caller: string, x: TensorLike, { axis = -1, descending = false, stable = true }: SortOptions) {
   checkFlag(caller, "stable", stable);
   checkFlag(caller, "descending", descending);
-  const given = toTensor(caller, x);
-  const keys = axis === null ? flattened(given) : given;
-  const along = checkAxis(caller, axis ?? 0, keys.ndim);
+  const [keys, along] = alongAxis(caller, toTensor(caller, x), axis);
   return { keys, along, turned: (a: Tensor): Tensor => (descending ? reverse(a, [along]) : a) };
 }
 

@@ -1,11 +1,10 @@
 import { type Dim, maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
 import { type DType, isInteger } from "../../compiler/ir/dtype.ts";
-import { range } from "../../compiler/ir/types.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions, checkSize } from "../core/arguments.ts";
 import { cast, promoteTypes, resultType, toTensor } from "../core/operands.ts";
 import { checkBroadcast, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, transpose } from "../core/views.ts";
+import { iota, moveAxis } from "../core/views.ts";
 import { power, sign } from "./arithmetic.ts";
 
 export interface SpacingOptions {
@@ -55,8 +54,7 @@ function interpolate(caller: string, from: Tensor, to: Tensor, { num = 50, endpo
   return { values: from.mul(op("sub", 1, fraction)).add(to.mul(fraction)), intervals };
 }
 
-const moveFirstAxis = (caller: string, x: Tensor, axis = 0): Tensor =>
-  transpose(x, range(1, x.ndim).toSpliced(checkAxis(caller, axis, x.ndim), 0, 0));
+const moveFirstAxis = (caller: string, x: Tensor, axis = 0): Tensor => moveAxis(x, 0, checkAxis(caller, axis, x.ndim));
 
 /** Evenly spaced values from `start` to `stop`, along a new axis. */
 export function linspace(

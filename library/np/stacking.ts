@@ -1,21 +1,19 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
-import type { Shape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { reshape } from "../core/views.ts";
+import { reshape, withRank } from "../core/views.ts";
 import type { DTypeOptions } from "./creation.ts";
-import { checkedJoin, partsOf } from "./parts.ts";
+import { checkedJoin, toParts } from "./parts.ts";
 
 // Joining tensors that are first given the axes that they lack.
 
 type Parts = readonly TensorLike[] | Tensor;
 
-const withRank = (x: Tensor, rank: number): Shape => [...Array(Math.max(rank - x.ndim, 0)).fill(1), ...x.type.shape];
-const asVector = (x: Tensor): Tensor => reshape(x, withRank(x, 1));
-const asRows = (x: Tensor): Tensor => reshape(x, withRank(x, 2));
-const asColumns = (x: Tensor): Tensor => (x.ndim < 2 ? reshape(x, [...withRank(x, 1), 1]) : x);
-const asLayers = (x: Tensor): Tensor => (x.ndim < 3 ? reshape(x, [...withRank(x, 2), 1]) : x);
+const asVector = (x: Tensor): Tensor => reshape(x, withRank(x.type.shape, 1));
+const asRows = (x: Tensor): Tensor => reshape(x, withRank(x.type.shape, 2));
+const asColumns = (x: Tensor): Tensor => (x.ndim < 2 ? reshape(x, [...withRank(x.type.shape, 1), 1]) : x);
+const asLayers = (x: Tensor): Tensor => (x.ndim < 3 ? reshape(x, [...withRank(x.type.shape, 2), 1]) : x);
 
 /** `x`, or a vector of one element if it is a scalar. */
 export const atleast1d = (x: TensorLike): Tensor => asVector(toTensor("np.atleast1d", x));
@@ -27,7 +25,7 @@ export const atleast2d = (x: TensorLike): Tensor => asRows(toTensor("np.atleast2
 export const atleast3d = (x: TensorLike): Tensor => asLayers(toTensor("np.atleast3d", x));
 
 function readParts(caller: string, arrays: Parts, options?: { readonly dtype?: DType }): Tensor[] {
-  return partsOf(caller, arrays, checkOptions(caller, options, ["dtype"]).dtype);
+  return toParts(caller, arrays, checkOptions(caller, options, ["dtype"]).dtype);
 }
 
 /** Joins tensors side by side: along axis 1, or end to end if they are vectors. */

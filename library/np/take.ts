@@ -1,23 +1,22 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf, type Shape, sizeOf } from "../../compiler/ir/types.ts";
+import { axesOf, type Shape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkAxis, checkChoice, checkOptions } from "../core/arguments.ts";
+import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
 import { filled, op, toStored } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, checkedBroadcast, commonShape, iota, mayEqual, reshape } from "../core/views.ts";
+import { alongAxis, broadcast, checkedBroadcast, commonShape, iota, mayEqual, reshape } from "../core/views.ts";
 import {
   checkHints,
   fillFor,
   INDEX_HINTS,
   type IndexHints,
   type IndexOptions,
-  inRange,
   readBounds,
 } from "../indexing/bounds.ts";
-import { gather, wrapPositions } from "../indexing/gather.ts";
-import { modulo } from "../indexing/periodic.ts";
+import { gather } from "../indexing/gather.ts";
+import { inRange, modulo, wrapPositions } from "../indexing/positions.ts";
 
 interface CommonTakeOptions {
   /** `null` takes from the flattened tensor. That is the default of `take`; the default of `takeAlongAxis` is -1. */
@@ -33,19 +32,13 @@ export interface TakeOptions extends CommonTakeOptions, IndexHints {
 
 export interface TakeAlongAxisOptions extends CommonTakeOptions, Omit<IndexOptions, keyof IndexHints> {}
 
-function readSource(caller: string, x: TensorLike, axis: number | null): [source: Tensor, axis: number] {
-  const given = toTensor(caller, x);
-  const a = axis === null ? reshape(given, [sizeOf(given.type)]) : given;
-  return [a, checkAxis(caller, axis ?? 0, a.ndim)];
-}
-
 /** The entries at `indices` along an axis. Negative ones count from the end, except in the mode "clip". */
 export function take(x: TensorLike, indices: TensorLike, options?: TakeOptions): Tensor {
   const caller = "np.take";
   const settings = checkOptions(caller, options, ["axis", "mode", "fillValue", ...INDEX_HINTS]);
   checkHints(caller, settings);
   const mode = checkChoice(caller, "mode", settings.mode ?? "fill", ["fill", "clip", "wrap"]);
-  const [a, axis] = readSource(caller, x, settings.axis ?? null);
+  const [a, axis] = alongAxis(caller, toTensor(caller, x), settings.axis ?? null);
   const size = a.type.shape[axis];
   const given = toIndex(caller, indices);
   const positions = mode === "clip" ? given : (mode === "wrap" ? modulo : wrapPositions)(given, size);
@@ -85,7 +78,7 @@ export function takeAlongAxis(x: TensorLike, indices: TensorLike, options?: Take
     ...rest
   } = checkOptions(caller, options, ["axis", "mode", "fillValue", "wrapNegativeIndices"]);
   const { clips, wraps } = readBounds(caller, rest, "fill");
-  const [a, axis] = readSource(caller, x, asked);
+  const [a, axis] = alongAxis(caller, toTensor(caller, x), asked);
   const size = a.type.shape[axis];
   const given = toIndex(caller, indices);
   const wrapped = wraps ? wrapPositions(given, size) : given;
@@ -112,7 +105,7 @@ export function putAlongAxis(
   if (inplace !== false) fail("invalid-option", `${caller} gives a new tensor, so its option inplace must be false.`);
   const { clips } = readBounds(caller, { mode }, "drop");
   const given = toTensor(caller, x);
-  const [a, along] = readSource(caller, given, axis);
+  const [a, along] = alongAxis(caller, given, axis);
   const positions = linePositions(caller, a, toIndex(caller, indices), along);
   const { shape } = positions[0];
   const updates = checkedBroadcast(caller, "values", toStored(caller, values, a.dtype), shape);

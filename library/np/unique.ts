@@ -1,14 +1,12 @@
 import { productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { axesOf } from "../../compiler/ir/types.ts";
-import { checkAxis, checkFlag, checkOptions } from "../core/arguments.ts";
+import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { binned, Compaction, type SizeOptions } from "../core/compaction.ts";
 import { toTensor } from "../core/operands.ts";
 import { filled, toStored } from "../core/pointwise.ts";
 import { runsOf } from "../core/runs.ts";
-import { flattened } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, reshape, transpose } from "../core/views.ts";
+import { alongAxis, checkBroadcastable, moveAxis, reshape } from "../core/views.ts";
 
 export interface UniqueOptions extends SizeOptions {
   /** Also give the position at which each value first stands. */
@@ -32,9 +30,8 @@ type Extra = (typeof EXTRAS)[number];
 function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras: readonly Extra[]): Tensor[] {
   const { axis = null, equalNan = true, size, fillValue = null } = options;
   const given = toTensor(caller, x);
-  const a = axis === null ? flattened(given) : given;
-  const [axes, along] = [axesOf(a.shape), checkAxis(caller, axis ?? 0, a.ndim)];
-  const entries = transpose(a, [along, ...axes.toSpliced(along, 1)]);
+  const [a, along] = alongAxis(caller, given, axis);
+  const entries = moveAxis(a, along, 0);
   const [length, ...rest] = entries.type.shape;
   const { order, sorted, starts } = runsOf(reshape(entries, [length, productOf(rest)]), equalNan);
   const runs = new Compaction(caller, starts, size);
@@ -45,7 +42,7 @@ function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras:
     fillValue === null
       ? undefined
       : checkBroadcastable(caller, "a fillValue", toStored(caller, fillValue, a.dtype), rest);
-  const values = transpose(runs.take(reshape(sorted, entries.type.shape), fill), axes.slice(1).toSpliced(along, 0, 0));
+  const values = moveAxis(runs.take(reshape(sorted, entries.type.shape), fill), 0, along);
   const makers = {
     returnIndex: () => runs.take(order),
     returnInverse: () => reshape(binned(runs.places, order, length), axis === null ? given.type.shape : [length]),

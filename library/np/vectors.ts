@@ -1,10 +1,10 @@
-import { axesOf, omit, range, sizeOf } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { axesOf, range } from "../../compiler/ir/types.ts";
+import { ARITHMETIC, shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkOptions } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import { checkBroadcast, checkKind } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, commonShape, mayEqual, reshape, transpose } from "../core/views.ts";
+import { axisLast, broadcast, commonShape, flattened, mayEqual } from "../core/views.ts";
 import { contract } from "../lax/contract.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../lax/product-options.ts";
 import { multiply } from "./arithmetic.ts";
@@ -14,16 +14,11 @@ import { matmul } from "./products.ts";
 
 // Products of vectors, which lie along one axis while the other axes broadcast.
 
-function axisLast(caller: string, x: Tensor, axis: number): Tensor {
-  const along = checkAxis(caller, axis, x.ndim);
-  return transpose(x, [...omit(axesOf(x.shape), [along]), along]);
-}
-
 /** The dot product of `x`, conjugated, and `y`, both flattened. */
 export function vdot(x: TensorLike, y: TensorLike, options?: ProductOptions): Tensor {
   return inProductType("np.vdot", [x, y], checkOptions("np.vdot", options, PRODUCT_OPTIONS), (a, b) => {
     if (!mayEqual(a.size, b.size)) shapeMismatch("np.vdot", "as many elements in each", [a.shape, b.shape]);
-    return contract("np.vdot", reshape(conj(a), [sizeOf(a.type)]), reshape(b, [sizeOf(b.type)]), [[0], [0]]);
+    return contract("np.vdot", flattened(conj(a)), flattened(b), [[0], [0]]);
   });
 }
 
@@ -86,7 +81,7 @@ export function cross(x: TensorLike, y: TensorLike, options?: CrossOptions): Ten
     axis,
   } = checkOptions(caller, options, ["axisa", "axisb", "axisc", "axis"]);
   const operands = promote(caller, [x, y]);
-  if (operands[0].dtype === "bool") checkKind(caller, operands[0], []);
+  checkKind(caller, operands[0], ARITHMETIC);
   const [u, v] = operands.map((operand, i) => {
     const vectors = axisLast(caller, operand, axis ?? [axisa, axisb][i]);
     if (vectors.shape.at(-1) === 2 || vectors.shape.at(-1) === 3) return unstack(vectors, { axis: -1 });

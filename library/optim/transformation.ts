@@ -48,7 +48,7 @@ const inFloatsOf = (like: Tensor, x: Tensor): Tensor => (isInexact(like.dtype) ?
 /** `|x|²`. */
 export const squaredSize = (x: Tensor): Tensor => (x.dtype === "complex64" ? x.abs() : x).square();
 
-export const firstCount = (): Tensor => filled([], 0, "int32");
+const firstCount = (): Tensor => filled([], 0, "int32");
 
 /** `count + 1`, which stops at the largest int32. */
 export const increment = (count: Tensor): Tensor => op("add", op("min", count, DTYPES.int32.highest - 1), 1);

@@ -3,8 +3,8 @@ import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
 import { checkAxis, checkFlag, checkOptions, checkShape } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";
+import { entriesAt } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { agree, iota, mayMatch, narrow, reshape } from "../core/views.ts";
 import { gather } from "../indexing/gather.ts";
@@ -39,19 +39,17 @@ function overStrides(size: Dim, start: Tensor, step: (state: Tensor, stride: Ten
   return state;
 }
 
-const read = (x: Tensor, positions: Tensor): Tensor => apply("gather", [x, positions], { axes: [0] });
-
 /** For each of `fractions`, the first entry at which the running sum of `weights` reaches that part of their total. */
 function quantiles(weights: Tensor, fractions: Tensor): Tensor {
   const [size] = weights.type.shape;
   const places = iota([size], 0);
   const sums = overStrides(size, weights, (partial, stride) =>
-    partial.add(op("select", places.greaterEqual(stride), read(partial, places.sub(stride)), 0)),
+    partial.add(op("select", places.greaterEqual(stride), entriesAt(partial, places.sub(stride)), 0)),
   );
-  const targets = read(sums, filled([], size, "int32")).mul(fractions);
+  const targets = entriesAt(sums, filled([], size, "int32")).mul(fractions);
   return overStrides(size, filled(fractions.type.shape, 0, "int32"), (passed, stride) => {
     const further = passed.add(stride);
-    return op("select", read(sums, further.sub(1)).less(targets), further, passed);
+    return op("select", entriesAt(sums, further.sub(1)).less(targets), further, passed);
   });
 }
 

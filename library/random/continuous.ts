@@ -1,8 +1,7 @@
 import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { checkOptions, checkShape } from "../core/arguments.ts";
-import { bitcast } from "../core/bits.ts";
 import { apply } from "../core/dispatch.ts";
-import { toTensor } from "../core/operands.ts";
+import { bitcast, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import {

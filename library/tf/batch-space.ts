@@ -3,7 +3,7 @@ import { range } from "../../compiler/ir/types.ts";
 import { checkOptions, checkPositives } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, pad, reshape, slice, transpose } from "../core/views.ts";
+import { mayEqual, padWithZeros, reshape, slice, transpose } from "../core/views.ts";
 import { checkBlockSize, isNegative, readPairs, readSizes, reject, type Sizes, shapeText } from "./inputs.ts";
 
 export interface BatchToSpaceOptions {
@@ -71,7 +71,7 @@ export function SpaceToBatchND(input: TensorLike, blockShape: Sizes, paddings: S
   const x = toTensor(caller, input);
   const block = readBlock(caller, x, blockShape);
   const [low, high] = readMargins(caller, "Paddings", x, paddings, block.length);
-  const padded = pad(caller, x, toTensor(caller, 0, x.dtype), { low, high, interior: low.map(() => 0) });
+  const padded = padWithZeros(caller, x, low, high);
   const [batch, ...sizes] = padded.type.shape;
   const counts = block.map((side, i) => {
     const count = floorDivDims(sizes[i], side);

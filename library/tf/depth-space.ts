@@ -1,8 +1,8 @@
-import { type Dim, floorDivDims, mulDims } from "../../compiler/ir/dim.ts";
+import { floorDivDims, mulDims } from "../../compiler/ir/dim.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, reshape, transpose } from "../core/views.ts";
+import { mayDivide, reshape, transpose } from "../core/views.ts";
 import { checkBlockSize, reject, shapeText } from "./inputs.ts";
 
 export interface DepthSpaceOptions {
@@ -14,8 +14,6 @@ export interface DepthSpaceOptions {
 
 const LANES = 4;
 const SWAP_BLOCK_AXES = [0, 1, 3, 2, 4, 5];
-
-const mayDivide = (size: Dim, by: number): boolean => mayEqual(mulDims(floorDivDims(size, by), by), size);
 
 /** Calls `rearrange` on a view of `input` with its channels last, and gives the result in the format of `input`. */
 function inChannelsLast(

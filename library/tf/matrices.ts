@@ -2,7 +2,7 @@ import { type Dim, minDim, SymbolicDim, subDims } from "../../compiler/ir/dim.ts
 import { toIndex, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, mayMatch, pad, reshape } from "../core/views.ts";
+import { iota, mayMatch, padAxis, reshape } from "../core/views.ts";
 import { assertThat, isKnown, ofOneDType, readInteger, reject, shapeText, withShape } from "./inputs.ts";
 
 function toMatrices(caller: string, input: TensorLike): Tensor {
@@ -76,9 +76,8 @@ export function MatrixSetDiag(input: TensorLike, diagonal: TensorLike): Tensor {
     const got = `but got ${shapeText(d.shape)} for an input of ${shapeText(shape)}`;
     reject(caller, "shape-mismatch", `Expected diagonal shape: ${shapeText(wanted)}, ${got}`);
   }
-  const none = wanted.map(() => 0);
-  const padding = { low: none, high: (none as Dim[]).with(-1, subDims(columns, length)), interior: none };
-  return onDiagonal(pad(caller, withShape(d, wanted), toTensor(caller, 0, d.dtype), padding), x, [rows, columns]);
+  const row = padAxis(caller, withShape(d, wanted), d.ndim - 1, 0, subDims(columns, length));
+  return onDiagonal(row, x, [rows, columns]);
 }
 
 /** The old name of `MatrixBandPart`. */

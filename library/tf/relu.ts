@@ -1,4 +1,4 @@
-import type { DTypeKind } from "../../compiler/ir/dtype.ts";
+import { NUMBERS } from "../../compiler/ops/checks.ts";
 import { toTensor } from "../core/operands.ts";
 import { checkKind, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
@@ -6,11 +6,9 @@ import { mayMatch } from "../core/views.ts";
 import { relu } from "../nn/index.ts";
 import { ofOneDType, reject, shapeText, withShape } from "./inputs.ts";
 
-const REAL_NUMBERS: readonly DTypeKind[] = ["signed", "unsigned", "float"];
-
 /** `max(features, 0)`. Its derivative at 0 is 0. */
 export const Relu = (features: TensorLike): Tensor =>
-  relu(checkKind("tf.Relu", toTensor("tf.Relu", features), REAL_NUMBERS));
+  relu(checkKind("tf.Relu", toTensor("tf.Relu", features), NUMBERS));
 
 /** `gradients` where `features` is positive, and 0 elsewhere: the gradient of `Relu`. */
 export function ReluGrad(gradients: TensorLike, features: TensorLike): Tensor {
@@ -20,5 +18,5 @@ export function ReluGrad(gradients: TensorLike, features: TensorLike): Tensor {
     const shapes = `${shapeText(g.shape)} and ${shapeText(x.shape)}`;
     reject(caller, "shape-mismatch", `gradients and features must have the same size and shape, but got ${shapes}`);
   }
-  return op("select", op("gt", checkKind(caller, x, REAL_NUMBERS), 0), withShape(g, x.type.shape), 0);
+  return op("select", op("gt", checkKind(caller, x, NUMBERS), 0), withShape(g, x.type.shape), 0);
 }

@@ -11,12 +11,11 @@ import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, unflatten } from "../core/trees.ts";
+import { flatten, refill, unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
-import { directions, zerosLike } from "./directions.ts";
+import { directions, zerosOf } from "./directions.ts";
 import { type AnyFunction, callSynchronously, checkArgnums, functionName, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
-import { refill } from "./tracing.ts";
 
 /** A function recorded at a point, ready to be differentiated there. */
 export interface Recording {
@@ -76,14 +75,9 @@ function record(
 }
 
 /** One of `values` where `present` says so, and zeros elsewhere. */
-function withZeros(
-  caller: string,
-  values: readonly Tensor[],
-  present: readonly boolean[],
-  like: readonly Tensor[],
-): Tensor[] {
+function withZeros(values: readonly Tensor[], present: readonly boolean[], like: readonly Tensor[]): Tensor[] {
   let next = 0;
-  return like.map(({ type }, i) => (present[i] ? values[next++] : zerosLike(caller, type)));
+  return like.map(({ type }, i) => (present[i] ? values[next++] : zerosOf(type)));
 }
 
 /** `f(...primals)`, and its derivative there in the direction `tangents`. */
@@ -104,7 +98,7 @@ export function jvp<F extends AnyFunction>(
   const { graph, active } = jvpGraph(point.graph, point.active);
   const computed = replay(graph, [...point.inputs, ...seeds]);
   const outputs = computed.slice(0, point.resultCount);
-  const slopes = withZeros("jvp", computed.slice(point.resultCount), active, outputs);
+  const slopes = withZeros(computed.slice(point.resultCount), active, outputs);
   return [unflatten(point.result, outputs), unflatten(point.result, slopes)] as [ReturnType<F>, ReturnType<F>];
 }
 
@@ -122,10 +116,7 @@ export function linearize(caller: string, point: Recording) {
     const types = outputs.map((output) => output.type);
     const seeds = directions(`The cotangent of ${caller}`, point.result, cotangent, types).filter((_, i) => seeded[i]);
     const gradients = replay(backward, [...residuals, ...(seeds as Tensor[])]);
-    return unflatten(
-      point.primals,
-      withZeros(caller, gradients, active, inputs.slice(0, point.primalCount)),
-    ) as unknown[];
+    return unflatten(point.primals, withZeros(gradients, active, inputs.slice(0, point.primalCount))) as unknown[];
   };
   return { value: unflatten(point.result, outputs), aux: point.aux(computed), pullback };
 }

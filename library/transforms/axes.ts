@@ -1,10 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { leafPaths } from "../../compiler/ir/names.ts";
-import { range } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
-import { checkInteger, describe, isPlainObject } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
-import type { Tensor } from "../core/tensor.ts";
+import { checkInteger, describe, describeKeys, isPlainObject } from "../core/arguments.ts";
 import { flatten } from "../core/trees.ts";
 import { type AnyFunction, parameterNames } from "./functions.ts";
 
@@ -27,7 +24,7 @@ export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): strin
 export const resultPaths = (result: Structure): string[] => inLeafOrder(leafPaths(result, "result"));
 
 function describeNode(node: unknown): string {
-  if (isPlainObject(node)) return `an object with the keys {${Object.keys(node).sort().join(", ")}}`;
+  if (isPlainObject(node)) return describeKeys(node);
   return typeof node === "number" ? "a leaf" : describe(node);
 }
 
@@ -53,6 +50,3 @@ export function axisOfLeaves(
   }
   return found;
 }
-
-export const moveAxis = (x: Tensor, from: number, to: number): Tensor =>
-  from === to ? x : apply("transpose", [x], { order: range(0, x.ndim).toSpliced(from, 1).toSpliced(to, 0, from) });

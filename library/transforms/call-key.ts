@@ -3,7 +3,7 @@ import { Storage } from "../../runtime/storage.ts";
 import { checkDType, isPlainObject } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { identityOf } from "../core/identity.ts";
+import { objectId } from "../core/identity.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
 import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
@@ -59,7 +59,7 @@ export class CallKey {
       // Its contents can change, so its identity will not do.
       tokens.push("static array", node[Symbol.toStringTag], node.join());
     } else if (Object(node) === node) {
-      tokens.push("identity", identityOf(node as object));
+      tokens.push("identity", objectId(node as object));
     } else {
       tokens.push(`static ${typeof node}`, Object.is(node, -0) ? "-0" : String(node));
     }

@@ -7,12 +7,12 @@ import { markUsed } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { flatten } from "../core/trees.ts";
+import { flatten, refill } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
 import { argumentPaths, resultPaths } from "./axes.ts";
 import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./differences.ts";
-import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
-import { isStaticLeaf, refill } from "./tracing.ts";
+import { type AnyFunction, callSynchronously, flattenResult, functionName } from "./functions.ts";
+import { isStaticLeaf } from "./tracing.ts";
 
 export interface CheckGradsOptions {
   /** How many times to differentiate. The default is 2. */
@@ -111,9 +111,10 @@ export function checkGrads(f: AnyFunction, args: readonly unknown[], options?: C
   let outputPaths: string[] = [];
   const call: FlatFunction = (...xs) => {
     const passed = given.map((leaf, i) => xs[varied.indexOf(i)] ?? leaves[i] ?? leaf);
-    const outputs: unknown[] = [];
-    const result = flatten(callSynchronously(f, refill(args, structure, passed) as unknown[]), outputs);
-    const tensors = outputs.map((output) => toTensor(`The result of ${functionName(f)}`, output as TensorLike));
+    const [result, tensors] = flattenResult(
+      functionName(f),
+      callSynchronously(f, refill(args, structure, passed) as unknown[]),
+    );
     const floats = floatsAmong(tensors, "the result");
     markUsed(tensors);
     outputPaths = resultPaths(result).filter((_, i) => floats.includes(i));

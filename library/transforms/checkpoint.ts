@@ -5,9 +5,8 @@ import { toTensor } from "../core/operands.ts";
 import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten } from "../core/trees.ts";
+import { flatten, refill } from "../core/trees.ts";
 import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
-import { refill } from "./tracing.ts";
 
 /** `f`, except that reverse mode keeps only its inputs, and computes the rest again in the backward pass. */
 export function checkpoint<F extends AnyFunction>(

@@ -1,9 +1,9 @@
 import { callSite } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import type { Target } from "../../compiler/options.ts";
-import { describe, isPlainObject } from "../core/arguments.ts";
+import { describe, describeKeys, isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
-import { identityOf } from "../core/identity.ts";
+import { objectId } from "../core/identity.ts";
 import { Tensor } from "../core/tensor.ts";
 import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
 import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";
@@ -19,14 +19,14 @@ const SHOWN_CHANGES = 4;
 
 function wordsFor(node: unknown, isStatic: boolean): string {
   if (Array.isArray(node)) return describe(node);
-  if (isPlainObject(node)) return `an object with the keys {${Object.keys(node).sort().join(", ")}}`;
+  if (isPlainObject(node)) return describeKeys(node);
   if (!isStatic && typeof node === "number") return ANY_NUMBER;
   if (!isStatic && (node instanceof Tensor || node instanceof Spec || isTypedArray(node))) {
     const { dtype, shape } = typeOfLeaf(node, "jit");
     return dtype + formatShape(shape);
   }
   if (isTypedArray(node)) return `${describe(node)} [${node.join(", ")}]`;
-  if (Object(node) === node) return `${describe(node)} (#${identityOf(node as object)})`;
+  if (Object(node) === node) return `${describe(node)} (#${objectId(node as object)})`;
   return Object.is(node, -0) ? "-0" : describe(node);
 }
 

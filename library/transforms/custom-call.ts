@@ -10,9 +10,8 @@ import { toTensor } from "../core/operands.ts";
 import { isRecording, withoutTapes } from "../core/recording.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, unflatten } from "../core/trees.ts";
-import { type AnyFunction, callSynchronously } from "./functions.ts";
-import { refill } from "./tracing.ts";
+import { flatten, refill, unflatten } from "../core/trees.ts";
+import { type AnyFunction, callSynchronously, flattenResult } from "./functions.ts";
 
 // A call of a function that has a custom derivative, whichever kind of rule it has.
 
@@ -95,9 +94,9 @@ export function customCall(
   };
   let result: Structure = null;
   const run = (tensors: readonly Tensor[]): Tensor[] => {
-    const outputs: unknown[] = [];
-    result = flatten(callSynchronously(f, argumentsOf(tensors)), outputs);
-    return outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike));
+    const [nesting, outputs] = flattenResult(name, callSynchronously(f, argumentsOf(tensors)));
+    result = nesting;
+    return outputs;
   };
   if (!currentTrace() && !isRecording()) {
     const outputs = atCallSite(() => run(actuals));

@@ -9,7 +9,7 @@ import type { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { leavesLike, unflatten } from "../core/trees.ts";
 import { customCall, type Rule, type RuleSite } from "./custom-call.ts";
-import { directions, tensorLike, zerosLike } from "./directions.ts";
+import { directions, tensorLike, zerosOf } from "./directions.ts";
 import { type AnyFunction, callSynchronously, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 
@@ -31,7 +31,7 @@ export function forwardRule(rule: AnyFunction): Rule {
   return (site) => {
     const { name, args, primals, tangents, structure, positions } = site;
     const from = `the customJvp rule of ${name}`;
-    const seeds = positions.map((i) => (i === undefined ? null : (tangents[i] ?? zerosLike(name, primals[i].type))));
+    const seeds = positions.map((i) => (i === undefined ? null : (tangents[i] ?? zerosOf(primals[i].type))));
     const given = callSynchronously(rule, [args, unflatten(structure, seeds)]);
     const [value, tangent] = checkPair(`The customJvp rule of ${name}`, "[result, tangent]", given);
     const outputs = resultLeaves(from, site, value);
@@ -108,7 +108,7 @@ export function customVjp<F extends AnyFunction, Residuals>(
     const seeds = site.outputs.map((type) => (isInexact(type.dtype) ? trace.parameter(type) : undefined));
     let parts: (Tensor | undefined)[] = [];
     const graph = trace.record(() => {
-      const cotangents = seeds.map((seed, i) => seed ?? zerosLike(name, site.outputs[i]));
+      const cotangents = seeds.map((seed, i) => seed ?? zerosOf(site.outputs[i]));
       parts = argumentCotangents(site, callSynchronously(bwd, [residuals, unflatten(site.result, cotangents)]));
       return { results: parts.filter((part) => part !== undefined) };
     });

@@ -3,15 +3,12 @@ import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { describe } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
+import { filled } from "../core/pointwise.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { leavesLike } from "../core/trees.ts";
 
 // Tangents and cotangents, as users give them.
-
-export const zerosLike = (caller: string, { dtype, shape }: TensorType): Tensor =>
-  shape.length === 0 ? toTensor(caller, 0, dtype) : apply("broadcast", [toTensor(caller, 0, dtype)], { shape });
 
 /** `leaf` as a tensor of `type`, which it must already be if it has a type of its own. `name` says what holds it. */
 export function tensorLike(name: string, leaf: unknown, { dtype, shape }: TensorType): Tensor {
@@ -21,6 +18,8 @@ export function tensorLike(name: string, leaf: unknown, { dtype, shape }: Tensor
   const code = tensor.dtype === dtype ? "shape-mismatch" : "dtype-mismatch";
   return fail(code, `${name} should hold a tensor of ${dtype} ${formatShape(shape)}, but holds ${describe(tensor)}.`);
 }
+
+export const zerosOf = ({ dtype, shape }: TensorType): Tensor => filled(shape, 0, dtype);
 
 /** The leaves of a tangent or cotangent `tree`, which must match `types`. Those of integer values are not looked at. */
 export function directions(

@@ -1,5 +1,9 @@
 import { fail } from "../../compiler/ir/location.ts";
+import type { Structure } from "../../runtime/manifest.ts";
 import { checkInteger } from "../core/arguments.ts";
+import { toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { flatten } from "../core/trees.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: only `any` lets a function of any parameters stand here.
 export type AnyFunction = (...args: any[]) => any;
@@ -32,6 +36,13 @@ export function callSynchronously(f: AnyFunction, args: readonly unknown[]): unk
   result.then(undefined, () => {});
   const advice = "Await what it needs first, and trace a function that does not wait.";
   return fail("async-function", `Cannot trace ${f.name || "this function"}, because it is async. ${advice}`);
+}
+
+/** What the function `name` gave, as a structure and tensors. */
+export function flattenResult(name: string, tree: unknown): [structure: Structure, tensors: Tensor[]] {
+  const leaves: TensorLike[] = [];
+  const structure = flatten(tree, leaves);
+  return [structure, leaves.map((leaf) => toTensor(`The result of ${name}`, leaf))];
 }
 
 /** An option such as `argnums`, as a list. */

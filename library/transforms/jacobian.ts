@@ -10,10 +10,10 @@ import { cast, toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
+import { moveAxis } from "../core/views.ts";
 import type { Mapped } from "../tree.ts";
 import { type Gradient, type GradOptions, linearize, type Recording, recorder } from "./autodiff.ts";
-import { moveAxis } from "./axes.ts";
-import { zerosLike } from "./directions.ts";
+import { zerosOf } from "./directions.ts";
 import { type AnyFunction, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { vmap } from "./vmap.ts";
@@ -60,9 +60,7 @@ const byColumns: Blocks = (point) => {
     const columns = active[i] ? computed[next++] : undefined;
     return primals.map((primal, j) => {
       const both = [...shape, ...primal.shape];
-      return columns
-        ? reshape(moveAxis(part(columns, j), 0, shape.length), both)
-        : zerosLike("jacfwd", { dtype, shape: both });
+      return columns ? reshape(moveAxis(part(columns, j), 0, shape.length), both) : zerosOf({ dtype, shape: both });
     });
   });
   return { blocks, aux: point.aux(computed) };

@@ -8,7 +8,7 @@ import { specialize } from "../../compiler/ops/walk.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
-import { toTensor, tracedNumber } from "../core/operands.ts";
+import { isWeak, toTensor } from "../core/operands.ts";
 import { Tensor } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
 import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
@@ -19,11 +19,9 @@ export type SpecTree = Spec | null | readonly SpecTree[] | { readonly [key: stri
 
 type Input = Tensor | number;
 
-const isNumber = (leaf: unknown): boolean => typeof leaf === "number" || Boolean(tracedNumber(leaf));
-
 /** The type that `leaf` has in the place of `spec`. A number takes the dtype of the spec. */
 function typeAt(spec: Spec, leaf: unknown): TensorType | undefined {
-  if (isNumber(leaf)) return { dtype: spec.dtype, shape: [] };
+  if (isWeak(leaf)) return { dtype: spec.dtype, shape: [] };
   if (leaf instanceof Tensor) return leaf.type;
   return isTypedArray(leaf) ? { dtype: dtypeOfArray(leaf), shape: [leaf.length] } : undefined;
 }
@@ -60,7 +58,7 @@ export class ArgumentSpecs {
       const type = typeAt(spec, leaf);
       const reject = (code: "dtype-mismatch" | "shape-mismatch", detail = ""): never => {
         const wanted = `${spec.dtype}${formatShape(spec.shape)}${detail}`;
-        const got = type && !isNumber(leaf) ? `${type.dtype}${formatShape(type.shape)}` : describe(leaf);
+        const got = type && !isWeak(leaf) ? `${type.dtype}${formatShape(type.shape)}` : describe(leaf);
         return fail(code, `The argument ${path} of ${caller} should be ${wanted}, as its spec says, but is ${got}.`);
       };
       if (type?.dtype !== spec.dtype) return reject("dtype-mismatch");
@@ -100,7 +98,7 @@ export class ArgumentSpecs {
 export const withScalars = (graph: Graph, inputs: readonly Input[]): Input[] =>
   inputs.map((input, i) => {
     const { dtype } = graph.parameters[i].type;
-    return dtype !== NUMBER_DTYPE && isNumber(input) ? toTensor(graph.name, input, dtype) : input;
+    return dtype !== NUMBER_DTYPE && isWeak(input) ? toTensor(graph.name, input, dtype) : input;
   });
 
 /** `graph` for the sizes of a call inside another trace, which may be symbolic in turn. */

@@ -7,12 +7,12 @@ import type { Shape, TensorType } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
-import { isWhole, toTensor, tracedNumber } from "../core/operands.ts";
+import { isWeak, isWhole } from "../core/operands.ts";
 import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, unflatten } from "../core/trees.ts";
-import { type AnyFunction, callSynchronously, functionName, parameterNames } from "./functions.ts";
+import { flatten, refill, unflatten } from "../core/trees.ts";
+import { type AnyFunction, callSynchronously, flattenResult, functionName, parameterNames } from "./functions.ts";
 
 /** The dtype and shape of an argument. */
 export class Spec implements TensorType {
@@ -88,7 +88,7 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   const trace = new Trace("function", name);
   const wholeness = new Map<number, boolean>();
   const standIn = (leaf: unknown, position: number): Tensor => {
-    if (typeof leaf !== "number" && !tracedNumber(leaf)) {
+    if (!isWeak(leaf)) {
       return trace.parameter(typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`), names[position]);
     }
     return trace.numberParameter(names[position], () => {
@@ -102,21 +102,11 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   const graph = trace.record(() => {
     const standIns = leaves.map((leaf, i) => (numbers[i] === null ? leaf : standIn(leaf, numbers[i])));
     const passed = args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
-    const outputs: unknown[] = [];
-    result = flatten(callSynchronously(f, passed), outputs);
-    const results = outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike));
+    const [structure, results] = flattenResult(name, callSynchronously(f, passed));
+    result = structure;
     return { results, signature: { parameters, result } };
   });
   return { graph, result, captures: trace.captures, wholeness };
-}
-
-/** `unflatten`, except that where `tree` has `undefined` so does the result: default parameters depend on it. */
-export function refill(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
-  if (structure === null) return tree;
-  if (typeof structure === "number") return leaves[structure];
-  const node = tree as Record<string, unknown>;
-  if (Array.isArray(structure)) return structure.map((child, i) => refill(node[i], child, leaves));
-  return Object.fromEntries(Object.entries(structure).map(([key, child]) => [key, refill(node[key], child, leaves)]));
 }
 
 /** The graph of `f` for arguments like `args`: an array of trees of specs, example tensors and numbers. */

@@ -9,14 +9,15 @@ import { isTypedArray } from "../core/data.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
-import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, unflatten } from "../core/trees.ts";
+import { flatten, refill, unflatten } from "../core/trees.ts";
+import { moveAxis } from "../core/views.ts";
 import type { Mapped } from "../tree.ts";
-import { type Axes, argumentPaths, axisOfLeaves, checkAxesTree, moveAxis, resultPaths } from "./axes.ts";
-import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
+import { type Axes, argumentPaths, axisOfLeaves, checkAxesTree, resultPaths } from "./axes.ts";
+import { type AnyFunction, callSynchronously, flattenResult, functionName, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
-import { isStaticLeaf, refill } from "./tracing.ts";
+import { isStaticLeaf } from "./tracing.ts";
 
 export interface VmapOptions {
   /** The axis of the arguments to map over, or an array with an entry for each. `null` maps none. The default is 0. */
@@ -114,9 +115,12 @@ export function vmap<F extends AnyFunction>(
       for (const [i, { dtype, type }] of inputs.entries()) {
         leaves[batches[i].leaf] = trace.parameter({ dtype, shape: type.shape.slice(1) });
       }
-      const outputs: unknown[] = [];
-      result = flatten(callSynchronously(f, refill(args, structure, leaves) as unknown[]), outputs);
-      return { results: outputs.map((output) => toTensor(`The result of ${name}`, output as TensorLike)) };
+      const [nesting, results] = flattenResult(
+        name,
+        callSynchronously(f, refill(args, structure, leaves) as unknown[]),
+      );
+      result = nesting;
+      return { results };
     });
 
     const axes = axisOfLeaves(outAxes, result, "outAxes", "the result");

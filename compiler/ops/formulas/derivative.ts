@@ -1,9 +1,10 @@
 import type { DType } from "../../ir/dtype.ts";
+import { workingDType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { Emitter } from "../emitter.ts";
 import { newBuilder } from "../index.ts";
 import type { Tangent } from "../primitive.ts";
-import { spellOut, workingDType } from "./index.ts";
+import { spellOut } from "./index.ts";
 import { type Algebra, type Formula, Term } from "./term.ts";
 
 function emitting(b: Emitter, dtype: DType): Algebra<Value> {

@@ -1,4 +1,3 @@
-import { type DType, isHalf } from "../../ir/dtype.ts";
 import { ACTIVATIONS } from "./activations.ts";
 import { CIRCULAR } from "./circular.ts";
 import { EXPONENTIAL } from "./exponential.ts";
@@ -12,9 +11,6 @@ export type FormulaName = keyof typeof ALL;
 
 /** The elementwise composites, by name. The operands of one have one dtype and broadcast to its result. */
 export const FORMULAS: ReadonlyMap<string, Formula> = new Map(Object.entries(ALL));
-
-/** Floats of 16 bits are computed in float32, and rounded once. */
-export const workingDType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 
 /** The value of the formula `name`, spelt out in `algebra`. */
 export function spellOut<T>(algebra: Algebra<T>, name: string, operands: readonly T[]): T {

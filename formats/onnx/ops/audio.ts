@@ -1,5 +1,6 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range } from "../../../compiler/ir/types.ts";
+import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import { apply } from "../../../library/core/dispatch.ts";
 import {
@@ -7,7 +8,6 @@ import {
   asSignal,
   backward,
   backwardToReal,
-  binsOf,
   forward,
   forwardFromReal,
   type Parts,

@@ -1,9 +1,9 @@
 import { addDims, ceilDivDims, type Dim, floorDivDims, maxDim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../compiler/ir/types.ts";
+import { dilatedSize } from "../../../compiler/ops/windows.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../library/core/views.ts";
 import { channelsLast } from "../../../library/lax/conv-layouts.ts";
-import { dilatedSize } from "../../../library/lax/window-padding.ts";
 import { lax } from "../../../library/namespaces.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import {

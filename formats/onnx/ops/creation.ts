@@ -4,7 +4,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
 import { toIndex } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { wrapPositions } from "../../../library/indexing/gather.ts";
+import { wrapPositions } from "../../../library/indexing/positions.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { knownGap } from "../../imported/gaps.ts";
 import { loneNumber, loneSize, sizesOf, tryKnown } from "../../imported/known.ts";

@@ -1,7 +1,7 @@
 import { type Dim, maxDim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
-import { isFloat } from "../../../compiler/ir/dtype.ts";
+import { isFloat, workingDType } from "../../../compiler/ir/dtype.ts";
 import { cast } from "../../../library/core/operands.ts";
-import { inWorkingDType, workingDType } from "../../../library/core/reduce.ts";
+import { inWorkingDType } from "../../../library/core/reduce.ts";
 import { iota, mayEqual, mayMatch, reshape } from "../../../library/core/views.ts";
 import { np } from "../../../library/namespaces.ts";
 import { sizesOf } from "../../imported/known.ts";

@@ -1,8 +1,9 @@
 import { floorDivDims, mulDims, productOf } from "../../../compiler/ir/dim.ts";
+import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { checkAxes } from "../../../library/core/arguments.ts";
 import { cast } from "../../../library/core/operands.ts";
-import { inWorkingDType, meanKeeping, reduceKeeping, workingDType } from "../../../library/core/reduce.ts";
+import { inWorkingDType, meanKeeping, reduceKeeping } from "../../../library/core/reduce.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { mayEqual, mayMatch, reshape } from "../../../library/core/views.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";

@@ -1,12 +1,12 @@
 import { Conditions } from "../../../compiler/ir/conditions.ts";
 import { addDims, type Dim, floorDivDims, mulDims, productOf } from "../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../compiler/ir/types.ts";
+import { windowCounts } from "../../../compiler/ops/windows.ts";
 import { cast } from "../../../library/core/operands.ts";
 import { filled } from "../../../library/core/pointwise.ts";
 import { inWorkingDType } from "../../../library/core/reduce.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { iota, mayMatch, reshape, slice, transpose } from "../../../library/core/views.ts";
-import { windowCounts } from "../../../library/lax/window-padding.ts";
 import { np } from "../../../library/namespaces.ts";
 import { sizesOf } from "../../imported/known.ts";
 import { windowOf, withBias } from "./convolutions.ts";

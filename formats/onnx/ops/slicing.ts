@@ -5,7 +5,7 @@ import { axesOf } from "../../../compiler/ir/types.ts";
 import { toIndex } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reverse, slice } from "../../../library/core/views.ts";
-import { wrapPositions } from "../../../library/indexing/gather.ts";
+import { wrapPositions } from "../../../library/indexing/positions.ts";
 import { type Run, wrapPosition } from "../../../library/indexing/slices.ts";
 import { debug, lax, np } from "../../../library/namespaces.ts";
 import { knownAt, knownGap } from "../../imported/gaps.ts";

@@ -1,9 +1,10 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range, type Shape } from "../../../compiler/ir/types.ts";
+import { dilatedSize } from "../../../compiler/ops/windows.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { transpose } from "../../../library/core/views.ts";
-import { dilatedSize, resolvePadding } from "../../../library/lax/window-padding.ts";
+import { resolvePadding } from "../../../library/lax/window-padding.ts";
 import type { OnnxNode } from "./node.ts";
 
 // What the ops on `[batch, channels, ...space]` share. They work channels-last, and the transposes between them cancel.

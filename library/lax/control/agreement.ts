@@ -4,19 +4,18 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, type TensorType } from "../../../compiler/ir/types.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import { describe, isPlainObject } from "../../core/arguments.ts";
-import { isWhole, toTensor } from "../../core/operands.ts";
+import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { leavesLike } from "../../core/trees.ts";
-import { mayEqual } from "../../core/views.ts";
-import { isWeak } from "./region.ts";
+import { mayMatch } from "../../core/views.ts";
 
 // A loop's state must agree from one step to the next, and so must the results of branches.
 
 /** How to reach each leaf of `structure` from its root, as in `[0].w`. */
-export function leafPaths(structure: Structure, path = "", paths: string[] = []): string[] {
+export function accessPaths(structure: Structure, path = "", paths: string[] = []): string[] {
   if (typeof structure === "number") paths[structure] = path;
-  else if (Array.isArray(structure)) structure.forEach((child, i) => void leafPaths(child, `${path}[${i}]`, paths));
-  else for (const [key, child] of Object.entries(structure ?? {})) leafPaths(child, `${path}.${key}`, paths);
+  else if (Array.isArray(structure)) structure.forEach((child, i) => void accessPaths(child, `${path}[${i}]`, paths));
+  else for (const [key, child] of Object.entries(structure ?? {})) accessPaths(child, `${path}.${key}`, paths);
   return paths;
 }
 
@@ -27,7 +26,7 @@ export function matchingLeaves(structure: Structure, tree: unknown, name: string
   if (stray < 0) return leaves as TensorLike[];
   return fail(
     "tree-mismatch",
-    `${name}${leafPaths(structure)[stray]} should be a tensor, but is ${describe(leaves[stray])}.`,
+    `${name}${accessPaths(structure)[stray]} should be a tensor, but is ${describe(leaves[stray])}.`,
   );
 }
 
@@ -39,7 +38,7 @@ export function settle(caller: string, leaf: TensorLike, wanted: DType | undefin
 
 /** Throws unless the two types can be the same. `complaint` is given them in words. */
 export function checkAgreement(a: TensorType, b: TensorType, complaint: (a: string, b: string) => string): void {
-  const shaped = a.shape.length === b.shape.length && a.shape.every((size, axis) => mayEqual(size, b.shape[axis]));
+  const shaped = mayMatch(a.shape, b.shape);
   if (shaped && a.dtype === b.dtype) return;
   const [first, second] = [a, b].map(({ dtype, shape }) => `${dtype} ${formatShape(shape)}`);
   const advice = shaped ? "Convert one with astype." : "Give both the full shape, as with np.zeros or np.broadcastTo.";

@@ -5,13 +5,12 @@ import { checkFunction, checkList, describe } from "../../core/arguments.ts";
 import { markUsed } from "../../core/conditions.ts";
 import { isTypedArray } from "../../core/data.ts";
 import { currentContext } from "../../core/dispatch.ts";
-import { cast, toIndex, toTensor } from "../../core/operands.ts";
+import { cast, isWeak, toIndex, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { flatten, unflatten } from "../../core/trees.ts";
+import { flatten, refill, unflatten } from "../../core/trees.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
-import { refill } from "../../transforms/tracing.ts";
-import { checkAgreement, leafPaths, matchingLeaves, settle } from "./agreement.ts";
-import { closeRegions, isWeak, traceRegion } from "./region.ts";
+import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
+import { closeRegions, traceRegion } from "./region.ts";
 import type { Like, Tensors } from "./types.ts";
 
 type Branch<Operands extends unknown[], Result> = (
@@ -54,7 +53,7 @@ function branch(
       ? traceBranch(branches[position], dtypes)
       : draft,
   );
-  for (const [i, path] of leafPaths(result ?? null).entries()) {
+  for (const [i, path] of accessPaths(result ?? null).entries()) {
     for (const [position, { types }] of traced.entries()) {
       checkAgreement(
         traced[0].types[i],

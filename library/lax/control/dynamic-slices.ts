@@ -12,10 +12,9 @@ import {
 } from "../../core/arguments.ts";
 import { isTypedArray } from "../../core/data.ts";
 import { apply } from "../../core/dispatch.ts";
-import { toIndex, toTensor } from "../../core/operands.ts";
+import { isWeak, toIndex, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { reshape } from "../../core/views.ts";
-import { isWeak } from "./region.ts";
 
 export interface DynamicSliceOptions {
   /** Whether a negative start counts from the end, as it does by default. Otherwise it is clamped to 0. */

@@ -1,11 +1,11 @@
 import { type DType, isInteger } from "../../../compiler/ir/dtype.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
-import { isWhole, toTensor } from "../../core/operands.ts";
+import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
-import { checkAgreement, leafPaths, matchingLeaves, settle } from "./agreement.ts";
-import { dtypesMet, isWeak, type Region, type Slot } from "./region.ts";
+import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
+import { dtypesMet, type Region, type Slot } from "./region.ts";
 
 /** The state of a loop, for one attempt at tracing it. */
 export interface LoopState {
@@ -101,7 +101,7 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
   }
 
   const initial = leaves.map((leaf, i) => toTensor(`The initial state of ${caller}`, leaf, last.guess[i]));
-  for (const [i, path] of leafPaths(structure).entries()) {
+  for (const [i, path] of accessPaths(structure).entries()) {
     checkAgreement(
       initial[i].type,
       last.next[i].type,

@@ -3,9 +3,9 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { entryType } from "../../../compiler/ops/control/scan-form.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import {
+  checkCount,
   checkFlag,
   checkFunction,
-  checkInteger,
   checkOptions,
   checkSize,
   describe,
@@ -18,7 +18,7 @@ import { flatten, unflatten } from "../../core/trees.ts";
 import { mayEqual } from "../../core/views.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
 import { vmap } from "../../transforms/vmap.ts";
-import { leafPaths } from "./agreement.ts";
+import { accessPaths } from "./agreement.ts";
 import { applyScan, inChunks, stepsPerTrip } from "./chunks.ts";
 import { traceLoop } from "./loop-state.ts";
 import { closeRegions, traceRegion } from "./region.ts";
@@ -65,7 +65,7 @@ function sequences(caller: string, xs: unknown, stated: unknown) {
   const given: TensorLike[] = [];
   const structure = flatten(xs, given);
   const leaves = given.map((leaf) => toTensor(`The xs of ${caller}`, leaf));
-  const paths = leafPaths(structure);
+  const paths = accessPaths(structure);
   const lengths = leaves.map((leaf, i): [string, Dim] => {
     if (leaf.ndim > 0) return [`xs${paths[i]} has ${leaf.type.shape[0]}`, leaf.type.shape[0]];
     const advice = "A JavaScript array is a tree here: make a tensor of it with np.array.";
@@ -226,7 +226,7 @@ export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOption
     runScan({ caller, init: null }, (_: null, x: unknown) => [null, callSynchronously(g, [x])], entries, {})[1];
   if (batchSize === undefined || batchSize === null) return each(f, xs) as Tensors<Y>;
 
-  const size = checkSize(caller, "batchSize", checkInteger(caller, "batchSize", batchSize)) as number;
+  const size = checkCount(caller, "batchSize", batchSize);
   const { leaves, structure, length } = sequences(caller, xs, undefined);
   const batched: AnyFunction = vmap(f);
   const { count, left, chunks, rest, join } = inChunks(length, Math.max(size, 1));

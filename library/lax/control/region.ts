@@ -3,12 +3,9 @@ import type { Graph, Value } from "../../../compiler/ir/graph.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { buildRegion } from "../../../compiler/ops/control/regions.ts";
 import { splice } from "../../../compiler/ops/walk.ts";
-import { isWhole, toTensor, tracedNumber } from "../../core/operands.ts";
+import { isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { Trace } from "../../core/trace.ts";
-
-/** A number, traced or not, which has no dtype until it meets a tensor. */
-export const isWeak = (leaf: unknown): boolean => typeof leaf === "number" || tracedNumber(leaf) !== undefined;
 
 /** What a region takes: a tensor of some type, or a stand-in for a number. */
 export type Slot = TensorType | { readonly number: TensorLike };

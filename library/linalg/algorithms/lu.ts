@@ -1,8 +1,7 @@
 import { subDims } from "../../../compiler/ir/dim.ts";
-import { toTensor } from "../../core/operands.ts";
 import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { pad } from "../../core/views.ts";
+import { padWithZeros } from "../../core/views.ts";
 import { tril, triu } from "../../np/triangles.ts";
 import {
   alongside,
@@ -59,7 +58,7 @@ export const upperOf = (packed: Tensor): Tensor => firstRows(triu(packed), diago
 function completed(factor: Tensor, size = heightOf(factor)): Tensor {
   const none = factor.shape.map(() => 0);
   const high = [...none.slice(2), subDims(size, heightOf(factor)), subDims(size, widthOf(factor))];
-  const square = pad("linalg.lu", factor, toTensor("linalg.lu", 0, factor.dtype), { low: none, high, interior: none });
+  const square = padWithZeros("linalg.lu", factor, none, high);
   const added = op("and", onDiagonal(square), rowNumbers(square).greaterEqual(diagonalLength(factor)));
   return select(added, 1, square);
 }

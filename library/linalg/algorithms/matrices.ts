@@ -43,7 +43,7 @@ export const squaredSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).square
 export const roughSize = (x: Tensor): Tensor => (isComplex(x) ? real(x).abs().add(imag(x).abs()) : x.abs());
 
 /** `f`, which is linear over the reals, of each part of `x`: cheaper than complex arithmetic with a real number. */
-export const byParts = (x: Tensor, f: (part: Tensor) => Tensor): Tensor =>
+const byParts = (x: Tensor, f: (part: Tensor) => Tensor): Tensor =>
   isComplex(x) ? fromParts([f(real(x)), f(imag(x))]) : f(x);
 
 export const over = (x: Tensor, divisor: Tensor): Tensor => byParts(x, (part) => part.div(divisor));

@@ -1,0 +1,18 @@
+import { type Dim, maxDim, subDims } from "../../compiler/ir/dim.ts";
+import { op } from "../core/pointwise.ts";
+import type { Tensor } from "../core/tensor.ts";
+
+// Arithmetic on int32 positions along an axis.
+
+/** int32 `positions` counted from the front: negative ones count back from `size`. */
+export const wrapPositions = (positions: Tensor, size: Dim): Tensor =>
+  op("select", op("lt", positions, 0), op("add", positions, size), positions);
+
+/** int32 `positions` of either sign, brought into an axis that repeats every `period` entries. */
+export const modulo = (positions: Tensor, period: Dim): Tensor =>
+  wrapPositions(op("rem", positions, maxDim(period, 1)), period);
+
+export const inRange = (positions: Tensor, size: Dim): Tensor =>
+  op("and", op("ge", positions, 0), op("lt", positions, size));
+
+export const clamp = (positions: Tensor, size: Dim): Tensor => op("max", op("min", positions, subDims(size, 1)), 0);
