@@ -1,5 +1,5 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
-import { arctan2, hypot } from "../np/angles.ts";
+import { arctan2, hypot } from "../np/elementwise/angles.ts";
 import { apply } from "./dispatch.ts";
 import { filled, op } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";

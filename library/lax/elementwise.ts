@@ -7,7 +7,7 @@ import { cast, isWhole, promote, toTensor } from "../core/operands.ts";
 import { aligned, checkBroadcast, checkKind, checkReal, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
-import { wholePower } from "../np/whole-power.ts";
+import { wholePower } from "../np/elementwise/whole-power.ts";
 import type { Mapped } from "../tree.ts";
 
 /** Gives a tensor, or a tree of them, back unchanged, and hides it from derivatives. */

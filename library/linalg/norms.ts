@@ -9,7 +9,7 @@ import { type Axis, reducedAxes, reduceKeeping } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { keepAxes, reshape, transpose } from "../core/views.ts";
 import { stopGradient } from "../lax/elementwise.ts";
-import { isfinite, isnan } from "../np/comparison.ts";
+import { isfinite, isnan } from "../np/elementwise/comparison.ts";
 import { asScalar, diagonalLength, overall, select } from "./algorithms/matrices.ts";
 import { lengthOf } from "./algorithms/scaling.ts";
 import { checkSquare, toMatrices } from "./operands.ts";

@@ -6,7 +6,7 @@ import { formula } from "../core/formula.ts";
 import { toTensor } from "../core/operands.ts";
 import { aligned, numeric, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { logaddexp } from "../np/transcendental.ts";
+import { logaddexp } from "../np/elementwise/transcendental.ts";
 
 /** `max(x, 0)`. Its derivative at 0 is 0. */
 export const relu = (x: TensorLike): Tensor =>

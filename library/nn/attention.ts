@@ -6,7 +6,7 @@ import { promote, toTensor } from "../core/operands.ts";
 import { op, toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../core/views.ts";
-import { sumOfProducts } from "../lax/contract.ts";
+import { sumOfProducts } from "../lax/products/contract.ts";
 import { attentionMasks } from "./attention-masks.ts";
 import { logsumexp } from "./logsumexp.ts";
 import { softmax } from "./normalization.ts";

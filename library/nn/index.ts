@@ -1,4 +1,4 @@
-export { tanh } from "../np/transcendental.ts";
+export { tanh } from "../np/elementwise/transcendental.ts";
 export * from "./activations.ts";
 export * from "./attention.ts";
 export * from "./glu.ts";

@@ -5,8 +5,8 @@ import { aligned, op, toFloat } from "../core/pointwise.ts";
 import { extremeOrIdentity, inWorkingDType, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { broadcast, commonShape, keepAxes } from "../core/views.ts";
-import { plan, readOptions } from "../np/reduction-plan.ts";
-import type { ReduceArguments, ReduceOptions } from "../np/reductions.ts";
+import type { ReduceArguments, ReduceOptions } from "../np/reductions/basic.ts";
+import { plan, readOptions } from "../np/reductions/plan.ts";
 
 export interface LogsumexpOptions extends ReduceOptions {
   /** A weight for each exponential. */

@@ -15,7 +15,7 @@ import {
 } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { checkBroadcastable, checkedBroadcast, keepAxes } from "../core/views.ts";
-import { average } from "../np/reduction-forms.ts";
+import { average } from "../np/reductions/forms.ts";
 
 export interface SoftmaxOptions {
   /** The default is the last axis. */

@@ -1,6 +1,6 @@
 import { filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { where } from "../np/choice.ts";
+import { where } from "../np/elementwise/choice.ts";
 import {
   checkScalar,
   difference,

@@ -10,8 +10,8 @@ import {
 } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { maximum, minimum, power } from "../np/arithmetic.ts";
-import { where } from "../np/choice.ts";
+import { maximum, minimum, power } from "../np/elementwise/arithmetic.ts";
+import { where } from "../np/elementwise/choice.ts";
 import { checkScalar, checkScalars, difference, type Scalar, type Schedule } from "./transformation.ts";
 
 // Values may be traced. Numbers of steps are whole numbers that are known now.

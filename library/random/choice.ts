@@ -9,7 +9,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { agree, iota, mayMatch, narrow, reshape } from "../core/views.ts";
 import { gather } from "../indexing/gather.ts";
 import { foriLoop } from "../lax/control/loops.ts";
-import { argsort } from "../np/sorting.ts";
+import { argsort } from "../np/sorting/sort.ts";
 import { randint } from "./discrete.ts";
 import { gumbelSamples, unitSamples } from "./sampling.ts";
 import { shuffled, toPopulation } from "./shuffling.ts";

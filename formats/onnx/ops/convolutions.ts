@@ -3,7 +3,7 @@ import { range, type Shape } from "../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../compiler/ops/windows.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../library/core/views.ts";
-import { channelsLast } from "../../../library/lax/conv-layouts.ts";
+import { channelsLast } from "../../../library/lax/products/conv-layouts.ts";
 import { lax } from "../../../library/namespaces.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "./node.ts";
 import {

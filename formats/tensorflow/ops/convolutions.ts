@@ -3,7 +3,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../compiler/ops/windows.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { channelsLast } from "../../../library/lax/conv-layouts.ts";
+import { channelsLast } from "../../../library/lax/products/conv-layouts.ts";
 import { resolvePadding } from "../../../library/lax/window-padding.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";

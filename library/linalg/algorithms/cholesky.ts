@@ -1,7 +1,7 @@
 import { expectingNaN } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { real } from "../../np/complex.ts";
-import { tril } from "../../np/triangles.ts";
+import { tril } from "../../np/creation/triangles.ts";
+import { real } from "../../np/elementwise/complex.ts";
 import {
   adjoint,
   columnAt,

@@ -4,8 +4,8 @@ import { cast } from "../../core/operands.ts";
 import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { narrow } from "../../core/views.ts";
-import { conj, real } from "../../np/complex.ts";
-import { triu } from "../../np/triangles.ts";
+import { triu } from "../../np/creation/triangles.ts";
+import { conj, real } from "../../np/elementwise/complex.ts";
 import { invert, luFactors } from "./lu.ts";
 import {
   batchOf,

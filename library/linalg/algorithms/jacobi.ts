@@ -3,7 +3,7 @@ import { filled, op } from "../../core/pointwise.ts";
 import { reduce } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
-import { argsort } from "../../np/sorting.ts";
+import { argsort } from "../../np/sorting/sort.ts";
 import {
   heightOf,
   nonzero,

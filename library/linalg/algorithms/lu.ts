@@ -2,7 +2,7 @@ import { subDims } from "../../../compiler/ir/dim.ts";
 import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { padWithZeros } from "../../core/views.ts";
-import { tril, triu } from "../../np/triangles.ts";
+import { tril, triu } from "../../np/creation/triangles.ts";
 import {
   alongside,
   batchOf,

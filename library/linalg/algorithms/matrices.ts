@@ -7,13 +7,13 @@ import { filled, op } from "../../core/pointwise.ts";
 import { type Reduction, reduceKeeping } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { broadcast, commonShape, iota, narrow, reshape } from "../../core/views.ts";
-import { dynamicSliceInDim, dynamicUpdateSliceInDim } from "../../lax/control/dynamic-slices.ts";
 import { foriLoop } from "../../lax/control/loops.ts";
-import { isfinite } from "../../np/comparison.ts";
-import { conj, imag, real } from "../../np/complex.ts";
-import { swapaxes } from "../../np/shapes.ts";
-import { takeAlongAxis } from "../../np/take.ts";
-import { eye } from "../../np/triangles.ts";
+import { dynamicSliceInDim, dynamicUpdateSliceInDim } from "../../lax/dynamic-slices.ts";
+import { eye } from "../../np/creation/triangles.ts";
+import { isfinite } from "../../np/elementwise/comparison.ts";
+import { conj, imag, real } from "../../np/elementwise/complex.ts";
+import { swapaxes } from "../../np/shapes/axes.ts";
+import { takeAlongAxis } from "../../np/shapes/take.ts";
 
 // What the algorithms are written in. Every value is a stack of matrices, [...batch, rows, columns]: a vector is a
 // matrix of one row or column, and a number for each matrix is 1 × 1, so that all of them broadcast together.

@@ -5,9 +5,9 @@ import { checkOptions, describe, isPlainObject } from "../../core/arguments.ts";
 import { combine, reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { broadcast, mayEqual, reshape, transpose } from "../../core/views.ts";
-import { contract } from "../../lax/contract.ts";
-import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../../lax/product-options.ts";
-import { diagonal } from "../diagonals.ts";
+import { contract } from "../../lax/products/contract.ts";
+import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../../lax/products/options.ts";
+import { diagonal } from "../shapes/diagonals.ts";
 import { contractionOrder } from "./order.ts";
 import {
   CALLER,

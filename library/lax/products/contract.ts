@@ -1,0 +1,38 @@
+import type { Attributes } from "../../../compiler/ir/attributes.ts";
+import { productOf } from "../../../compiler/ir/dim.ts";
+import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { apply } from "../../core/dispatch.ts";
+import { cast } from "../../core/operands.ts";
+import { numeric } from "../../core/pointwise.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { agree, mayMatch, reshape, transpose } from "../../core/views.ts";
+
+/** The primitive `matmul` or `conv`. Of bools it says whether any product holds. */
+export const sumOfProducts = (kind: string, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>
+  cast(apply(kind, [numeric(x), numeric(y)], attributes), x.dtype);
+
+/** Axes of the left operand, and the axes of the right one that they go with. */
+export type AxisPairs = readonly [left: readonly number[], right: readonly number[]];
+
+/** Sums products over `summed`, as one matmul. The result has the batch axes, the rest of `x`, and the rest of `y`. */
+export function contract(caller: string, x: Tensor, y: Tensor, summed: AxisPairs, batch: AxisPairs = [[], []]): Tensor {
+  for (const [what, [left, right]] of Object.entries({ inner: summed, batch })) {
+    if (mayMatch(pick(x.shape, left), pick(y.shape, right))) continue;
+    shapeMismatch(caller, `the ${what} sizes to agree`, [x.shape, y.shape]);
+  }
+  const paired = [0, 1].map((side) => [...batch[side], ...summed[side]]);
+  const [a, b] = agree(x, paired[0], y, paired[1]);
+  const [rows, columns] = [a, b].map(({ shape }, side) => omit(axesOf(shape), paired[side]));
+  const matrices = (operand: Tensor, leading: readonly number[], ...groups: (readonly number[])[]): Tensor => {
+    const { shape } = operand.type;
+    const merged = groups.map((axes) => productOf(pick(shape, axes)));
+    return reshape(transpose(operand, [...leading, ...groups.flat()]), [...pick(shape, leading), ...merged]);
+  };
+  const product = sumOfProducts(
+    "matmul",
+    matrices(a, batch[0], rows, summed[0]),
+    matrices(b, batch[1], summed[1], columns),
+  );
+  return reshape(product, [...pick(a.shape, [...batch[0], ...rows]), ...pick(b.shape, columns)]);
+}

@@ -1,0 +1,53 @@
+import type { Dim } from "../../../compiler/ir/dim.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { checkDim, checkDType, checkOptions, checkSize } from "../../core/arguments.ts";
+import { cast, toTensor } from "../../core/operands.ts";
+import { op } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { iota } from "../../core/views.ts";
+import type { DTypeOptions } from "./arrays.ts";
+
+export interface DiagonalOptions {
+  /** Which diagonal: 0, the default, is the main one, and those above it are positive. */
+  readonly k?: Dim;
+}
+
+export interface EyeOptions extends DiagonalOptions, DTypeOptions {
+  /** The number of columns. The default is the number of rows. */
+  readonly M?: Dim;
+}
+
+/** Compares each column with the column that diagonal `k` has in that row. */
+function againstDiagonal(caller: string, comparison: string, shape: readonly Dim[], k: Dim): Tensor {
+  const rows = iota(shape, 0);
+  return op(comparison, iota(shape, 1), checkDim(caller, "option k", k) === 0 ? rows : op("add", rows, k));
+}
+
+function pattern(caller: string, comparison: string, N: Dim, options?: EyeOptions): Tensor {
+  const { M = N, k = 0, dtype = "float32" } = checkOptions(caller, options, ["M", "k", "dtype"]);
+  const shape = [N, M].map((size) => checkSize(caller, "size", size));
+  return cast(againstDiagonal(caller, comparison, shape, k), checkDType(caller, dtype));
+}
+
+/** A matrix of `N` rows with ones on a diagonal and zeros elsewhere. */
+export const eye = (N: Dim, options?: EyeOptions): Tensor => pattern("np.eye", "eq", N, options);
+
+/** The identity matrix of `n` rows. */
+export const identity = (n: Dim, options?: DTypeOptions): Tensor =>
+  pattern("np.identity", "eq", n, checkOptions("np.identity", options, ["dtype"]));
+
+/** A matrix of `N` rows with ones on and below a diagonal, and zeros above. */
+export const tri = (N: Dim, options?: EyeOptions): Tensor => pattern("np.tri", "le", N, options);
+
+function triangle(caller: string, comparison: string, x: TensorLike, options?: DiagonalOptions): Tensor {
+  const { k = 0 } = checkOptions(caller, options, ["k"]);
+  const a = toTensor(caller, x);
+  if (a.ndim < 2) shapeMismatch(caller, "two or more axes", [a.shape]);
+  return op("select", againstDiagonal(caller, comparison, a.type.shape.slice(-2), k), a, 0);
+}
+
+/** `x` with zeros above a diagonal of its last two axes. */
+export const tril = (x: TensorLike, options?: DiagonalOptions): Tensor => triangle("np.tril", "le", x, options);
+
+/** `x` with zeros below a diagonal of its last two axes. */
+export const triu = (x: TensorLike, options?: DiagonalOptions): Tensor => triangle("np.triu", "ge", x, options);

@@ -1,0 +1,86 @@
+import { isFloat } from "../../../compiler/ir/dtype.ts";
+import { axesOf } from "../../../compiler/ir/types.ts";
+import { checkFlag, checkOptions } from "../../core/arguments.ts";
+import { promote, toTensor } from "../../core/operands.ts";
+import { aligned, filled, op } from "../../core/pointwise.ts";
+import { reduce } from "../../core/reduce.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { agree, mayMatch } from "../../core/views.ts";
+import { real } from "./complex.ts";
+
+/** `x == y`. */
+export const equal = (x: TensorLike, y: TensorLike): Tensor => op("eq", ...aligned("np.equal", [x, y]));
+
+/** `x != y`. */
+export const notEqual = (x: TensorLike, y: TensorLike): Tensor => op("ne", ...aligned("np.notEqual", [x, y]));
+
+/** `x < y`. */
+export const less = (x: TensorLike, y: TensorLike): Tensor => op("lt", ...aligned("np.less", [x, y]));
+
+/** `x <= y`. */
+export const lessEqual = (x: TensorLike, y: TensorLike): Tensor => op("le", ...aligned("np.lessEqual", [x, y]));
+
+/** `x > y`. */
+export const greater = (x: TensorLike, y: TensorLike): Tensor => op("gt", ...aligned("np.greater", [x, y]));
+
+/** `x >= y`. */
+export const greaterEqual = (x: TensorLike, y: TensorLike): Tensor => op("ge", ...aligned("np.greaterEqual", [x, y]));
+
+/** `test(x)` for floats. For any other dtype the answer is the same everywhere. */
+function classify(caller: string, x: TensorLike, otherwise: boolean, test: (x: Tensor) => Tensor): Tensor {
+  const a = toTensor(caller, x);
+  if (a.dtype === "complex64") return op(otherwise ? "and" : "or", test(op("real", a)), test(op("imag", a)));
+  return isFloat(a.dtype) ? test(a) : filled(a.type.shape, +otherwise, "bool");
+}
+
+/** Whether each element is NaN. */
+export const isnan = (x: TensorLike): Tensor => classify("np.isnan", x, false, (a) => op("is_nan", a));
+
+/** Whether each element is an infinity of either sign. */
+export const isinf = (x: TensorLike): Tensor =>
+  classify("np.isinf", x, false, (a) => op("not", op("or", op("is_finite", a), op("is_nan", a))));
+
+/** Whether each element is neither NaN nor infinite. */
+export const isfinite = (x: TensorLike): Tensor => classify("np.isfinite", x, true, (a) => op("is_finite", a));
+
+export interface CloseOptions {
+  /** The default is 1e-5. */
+  readonly rtol?: TensorLike;
+  /** The default is 1e-8. */
+  readonly atol?: TensorLike;
+  /** Whether NaN is close to NaN. The default is false. */
+  readonly equalNan?: boolean;
+}
+
+/** `same`, and also true where `a` and `b` are both NaN if `equalNan` says so. */
+const withNans = (caller: string, equalNan: unknown, same: Tensor, a: Tensor, b: Tensor): Tensor =>
+  checkFlag(caller, "equalNan", equalNan) ? op("or", same, op("and", isnan(a), isnan(b))) : same;
+
+function closeness(caller: string, x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor {
+  const { rtol = 1e-5, atol = 1e-8, equalNan = false } = checkOptions(caller, options, ["rtol", "atol", "equalNan"]);
+  const [a, b, relative, absolute] = aligned(caller, [x, y, rtol, atol], "float");
+  const near = a
+    .sub(b)
+    .abs()
+    .lessEqual(b.abs().mul(real(relative)).add(real(absolute)));
+  return withNans(caller, equalNan, op("or", a.equal(b), op("and", near, isfinite(b))), a, b);
+}
+
+const everywhere = (holds: Tensor): Tensor => reduce("min", holds, axesOf(holds.shape));
+
+/** Whether `|x - y| <= atol + rtol * |y|`. An infinity is close only to itself. */
+export const isclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor =>
+  closeness("np.isclose", x, y, options);
+
+/** Whether `isclose` holds everywhere, as a bool scalar. */
+export const allclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor =>
+  everywhere(closeness("np.allclose", x, y, options));
+
+/** Whether `x` and `y` have the same shape and elements, as a bool scalar. */
+export function arrayEqual(x: TensorLike, y: TensorLike, options?: Pick<CloseOptions, "equalNan">): Tensor {
+  const { equalNan = false } = checkOptions("np.arrayEqual", options, ["equalNan"]);
+  const [left, right] = promote("np.arrayEqual", [x, y]);
+  if (!mayMatch(left.type.shape, right.type.shape)) return filled([], 0, "bool");
+  const [a, b] = agree(left, axesOf(left.shape), right, axesOf(right.shape));
+  return everywhere(withNans("np.arrayEqual", equalNan, op("eq", a, b), a, b));
+}

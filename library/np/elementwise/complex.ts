@@ -1,0 +1,42 @@
+import { checkFlag, checkOptions } from "../../core/arguments.ts";
+import { fromParts, partsOf } from "../../core/complex-arithmetic.ts";
+import { toTensor } from "../../core/operands.ts";
+import { filled, op, toFloat } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { arctan2 } from "./angles.ts";
+
+/** The real parts. A real tensor is given back. */
+export function real(val: TensorLike): Tensor {
+  const z = toTensor("np.real", val);
+  return z.dtype === "complex64" ? op("real", z) : z;
+}
+
+/** The imaginary parts, which are zeros for a real tensor. */
+export function imag(val: TensorLike): Tensor {
+  const z = toTensor("np.imag", val);
+  return z.dtype === "complex64" ? op("imag", z) : filled(z.type.shape, 0, z.dtype);
+}
+
+/** The complex conjugate. */
+export function conj(x: TensorLike): Tensor {
+  const z = toTensor("np.conj", x);
+  if (z.dtype !== "complex64") return z;
+  const [re, im] = partsOf(z);
+  return fromParts([re, im.neg()]);
+}
+
+/** The same as `conj`. */
+export const conjugate = (x: TensorLike): Tensor => conj(x);
+
+export interface AngleOptions {
+  /** Gives degrees. The default is radians. */
+  readonly deg?: boolean;
+}
+
+/** The angle from the positive real axis, between -π and π. */
+export function angle(z: TensorLike, options?: AngleOptions): Tensor {
+  const { deg = false } = checkOptions("np.angle", options, ["deg"]);
+  const x = toFloat("np.angle", z);
+  const radians = arctan2(imag(x), real(x));
+  return checkFlag("np.angle", "deg", deg) ? radians.mul(180 / Math.PI) : radians;
+}

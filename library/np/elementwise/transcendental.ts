@@ -1,0 +1,57 @@
+import { expectingNaN } from "../../../compiler/ir/location.ts";
+import { formula } from "../../core/formula.ts";
+import { aligned, op, toFloat } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+
+/** The square root. */
+export const sqrt = (x: TensorLike): Tensor => op("sqrt", toFloat("np.sqrt", x));
+
+/** e to the power `x`. */
+export const exp = (x: TensorLike): Tensor => op("exp", toFloat("np.exp", x));
+
+/** `exp(x) - 1`, accurate near zero. */
+export const expm1 = (x: TensorLike): Tensor => op("expm1", toFloat("np.expm1", x));
+
+/** The natural logarithm. */
+export const log = (x: TensorLike): Tensor => op("log", toFloat("np.log", x));
+
+/** `log(1 + x)`, accurate near zero. */
+export const log1p = (x: TensorLike): Tensor => op("log1p", toFloat("np.log1p", x));
+
+/** The logarithm to base 2. */
+export const log2 = (x: TensorLike): Tensor => op("div", op("log", toFloat("np.log2", x)), Math.LN2);
+
+/** The logarithm to base 10. */
+export const log10 = (x: TensorLike): Tensor => op("div", op("log", toFloat("np.log10", x)), Math.LN10);
+
+/** The sine of radians. */
+export const sin = (x: TensorLike): Tensor => op("sin", toFloat("np.sin", x));
+
+/** The cosine of radians. */
+export const cos = (x: TensorLike): Tensor => op("cos", toFloat("np.cos", x));
+
+/** The tangent of radians. */
+export function tan(x: TensorLike): Tensor {
+  const angle = toFloat("np.tan", x);
+  return op("div", op("sin", angle), op("cos", angle));
+}
+
+/** The hyperbolic tangent. */
+export const tanh = (x: TensorLike): Tensor => op("tanh", toFloat("np.tanh", x));
+
+/** `log(exp(x) + exp(y))`, without overflow. */
+export function logaddexp(x: TensorLike, y: TensorLike): Tensor {
+  const [a, b] = aligned("np.logaddexp", [x, y], "float");
+  // One choice orders both, so that the derivative is right at a tie, where those of max and abs would disagree.
+  const ordered = op("ge", a, b);
+  const [high, low] = [op("select", ordered, a, b), op("select", ordered, b, a)];
+  const gap = expectingNaN(() => op("sub", low, high));
+  const sameInfinity = op("and", op("eq", a, b), op("is_nan", gap));
+  return op("add", high, op("log1p", op("exp", op("select", sameInfinity, 0, gap))));
+}
+
+/** 2 to the power `x`. */
+export const exp2 = (x: TensorLike): Tensor => formula("np.exp2", "exp2", x);
+
+/** The real cube root. */
+export const cbrt = (x: TensorLike): Tensor => formula("np.cbrt", "cbrt", x);

@@ -1,0 +1,66 @@
+import { addDims, type Dim, floorDivDims, maxDim, minDim, provablyAtMost, subDims } from "../../../compiler/ir/dim.ts";
+import type { DType } from "../../../compiler/ir/dtype.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { checkChoice, checkDType, checkOptions } from "../../core/arguments.ts";
+import { apply } from "../../core/dispatch.ts";
+import { cast, promote } from "../../core/operands.ts";
+import { op } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { padAxis, reshape, reverse } from "../../core/views.ts";
+import { sumOfProducts } from "../../lax/products/contract.ts";
+
+export interface ConvolveOptions {
+  /** Which shifts to give: all with any overlap, as many as the longer operand has entries, or those with full overlap. */
+  readonly mode?: "full" | "same" | "valid";
+  /** The dtype of the sums and the result. By default, the float dtype that the operands promote to. */
+  readonly preferredElementType?: DType | null;
+}
+
+/** `count` entries of the full convolution of two vectors, from `first` on. */
+function convolution(caller: string, a: Tensor, v: Tensor, first: Dim, count: Dim): Tensor {
+  const [n, m] = [a.type.shape[0], v.type.shape[0]];
+  const [signal, taps] = provablyAtMost(n, m) || (typeof n === "number" && typeof m !== "number") ? [v, a] : [a, v];
+  const [length, width] = [signal.type.shape[0], taps.type.shape[0]];
+  const [before, after] = [subDims(width, addDims(first, 1)), subDims(addDims(first, count), length)];
+  const padded = padAxis(caller, reshape(signal, [1, length, 1]), 1, before, after);
+  const kernel = reshape(reverse(taps, [0]), [width, 1, 1]);
+  return reshape(sumOfProducts("conv", padded, kernel, { strides: [1], dilation: [1], groups: 1 }), [count]);
+}
+
+function slide(name: "convolve" | "correlate", operands: TensorLike[], options?: ConvolveOptions): Tensor {
+  const [caller, correlates] = [`np.${name}`, name === "correlate"];
+  const settings = checkOptions(caller, options, ["mode", "preferredElementType"]);
+  const { mode = correlates ? "valid" : "full", preferredElementType: preferred } = settings;
+  checkChoice(caller, "mode", mode, ["full", "same", "valid"]);
+  const given = promote(caller, operands, preferred == null ? "float" : "any");
+  const [a, v] = preferred == null ? given : given.map((x) => cast(x, checkDType(caller, preferred)));
+  const shapes = [a.type.shape, v.type.shape];
+  if (shapes.some((shape) => shape.length !== 1 || shape[0] === 0)) {
+    shapeMismatch(caller, "two vectors that are not empty", shapes);
+  }
+  const [[n], [m]] = shapes;
+  const [short, long] = [minDim(n, m), maxDim(n, m)];
+  // Where the middle falls between two entries, a correlation with a longer second operand takes the later one.
+  const lean = correlates ? minDim(subDims(long, n), 1) : 0;
+  const [first, count] = {
+    full: [0, subDims(addDims(n, m), 1)],
+    same: [floorDivDims(addDims(subDims(short, 1), lean), 2), long],
+    valid: [subDims(short, 1), addDims(subDims(long, short), 1)],
+  }[mode];
+  const taps = correlates ? reverse(v, [0]) : v;
+  if (a.dtype !== "complex64") return convolution(caller, a, taps, first, count);
+  const term = (left: string, right: string): Tensor =>
+    convolution(caller, apply(left, [a]), apply(right, [taps]), first, count);
+  return apply("complex", [
+    op(correlates ? "add" : "sub", term("real", "real"), term("imag", "imag")),
+    op(correlates ? "sub" : "add", term("imag", "real"), term("real", "imag")),
+  ]);
+}
+
+/** The convolution of two vectors. The default mode is `"full"`. */
+export const convolve = (a: TensorLike, v: TensorLike, options?: ConvolveOptions): Tensor =>
+  slide("convolve", [a, v], options);
+
+/** The cross-correlation of two vectors, the second of them conjugated. The default mode is `"valid"`. */
+export const correlate = (a: TensorLike, v: TensorLike, options?: ConvolveOptions): Tensor =>
+  slide("correlate", [a, v], options);

@@ -1,0 +1,110 @@
+import { DTYPES, type DType, workingDType } from "../../../compiler/ir/dtype.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { formatShape, pick } from "../../../compiler/ir/types.ts";
+import { checkDType, checkFlag } from "../../core/arguments.ts";
+import { partsOf } from "../../core/complex-arithmetic.ts";
+import { apply } from "../../core/dispatch.ts";
+import { cast, resultType, toTensor } from "../../core/operands.ts";
+import { checkKind, checkReal, numeric, op, toScalar } from "../../core/pointwise.ts";
+import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../../core/reduce.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { alongAxis, checkBroadcastable, keepAxes } from "../../core/views.ts";
+import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./basic.ts";
+import { plan } from "./plan.ts";
+
+// What the reductions share with their twins that skip NaN.
+
+const withInitial = (caller: string, reduction: Reduction, result: Tensor, initial?: TensorLike): Tensor =>
+  initial === undefined ? result : combine(reduction, result, toScalar(caller, "initial value", initial, result.dtype));
+
+/** The dtype that a sum of `dtype` is taken in: bools and narrow integers are widened to 32 bits. */
+export function widened(dtype: DType): DType {
+  const { kind, bits } = DTYPES[dtype];
+  if (bits >= 32 || kind === "float") return dtype;
+  return kind === "unsigned" ? "uint32" : "int32";
+}
+
+export function accumulate(caller: string, reduction: "sum" | "prod", x: TensorLike, options: SumOptions): Tensor {
+  const a = toTensor(caller, x);
+  const widens = checkFlag(caller, "promoteIntegers", options.promoteIntegers ?? true);
+  const dtype = checkDType(caller, options.dtype ?? (widens ? widened(a.dtype) : a.dtype));
+  const { axes, masked, finish } = plan(caller, a, options);
+  const total = inWorkingDType(cast(a, dtype), (terms) => reduce(reduction, masked(reduction, terms), axes));
+  return finish(withInitial(caller, reduction, total, options.initial));
+}
+
+function checkNotEmpty(caller: string, x: Tensor, axes: readonly number[], advice = ""): void {
+  if (!pick(x.type.shape, axes).includes(0)) return;
+  const shape = formatShape(x.type.shape);
+  fail("shape-mismatch", `${caller} has no answer over an empty axis, but got the shape ${shape}.${advice}`);
+}
+
+export function extreme(caller: string, reduction: "min" | "max", x: TensorLike, options: ExtremeOptions): Tensor {
+  const a = checkReal(caller, toTensor(caller, x));
+  const { axes, masked, finish } = plan(caller, a, options);
+  if (options.initial === undefined) {
+    if (options.where !== undefined) fail("invalid-option", `${caller} needs the option initial along with where.`);
+    checkNotEmpty(caller, a, axes, " Give it the option initial.");
+    return finish(reduce(reduction, a, axes));
+  }
+  const found = extremeOrIdentity(reduction, masked(reduction, a), axes);
+  return finish(withInitial(caller, reduction, found, options.initial));
+}
+
+export function average(caller: string, x: TensorLike, options: MeanOptions, skipNaN = false): Tensor {
+  const dtype = options.dtype === undefined ? resultType(caller, [x], "float") : checkDType(caller, options.dtype);
+  const given = toTensor(caller, x, options.dtype === undefined ? dtype : undefined);
+  const a = numeric(cast(given, workingDType(dtype)));
+  const { axes, masked, count, finish } = plan(caller, given, options, skipNaN);
+  return finish(cast(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), dtype));
+}
+
+/** The variance, or its `root`. That of complex values is real. */
+export function spread(
+  caller: string,
+  x: TensorLike,
+  options: VarianceOptions,
+  { skipNaN = false, root = false } = {},
+): Tensor {
+  if (options.correction !== undefined && (options.ddof ?? 0) !== 0)
+    fail("invalid-option", `${caller} takes the option ddof or the option correction, but got both.`);
+  const ddof = options.correction ?? options.ddof ?? 0;
+  const own = resultType(caller, [x], "float");
+  const dtype = options.dtype === undefined ? own : checkDType(caller, options.dtype);
+  const a = checkKind(caller, toTensor(caller, x, own === "complex64" ? own : workingDType(dtype)), [
+    "float",
+    "complex",
+  ]);
+  const { axes, masked, count, finish } = plan(caller, a, options, skipNaN);
+  const centre =
+    options.mean === undefined
+      ? keepAxes(op("div", reduce("sum", masked("sum", a), axes), count(a.dtype)), a.type.shape, axes)
+      : checkBroadcastable(caller, "the option mean", toTensor(caller, options.mean, a.dtype), a.type.shape);
+  const distances = masked("sum", a.sub(centre));
+  const parts = a.dtype === "complex64" ? partsOf(distances) : [distances];
+  const squares = reduce(
+    "sum",
+    parts.map((part) => part.square()).reduce((p, q) => p.add(q)),
+    axes,
+  );
+  let freedom = count(squares.dtype);
+  if (ddof !== 0) {
+    freedom = op("sub", freedom, toScalar(caller, "ddof", ddof, squares.dtype));
+    freedom = op("select", op("gt", freedom, 0), freedom, Number.NaN);
+  }
+  const variance = finish(op("div", squares, freedom));
+  return cast(root ? variance.sqrt() : variance, options.dtype ?? (own === "complex64" ? "float32" : own));
+}
+
+export function argExtreme(
+  caller: string,
+  kind: "argmin" | "argmax",
+  x: TensorLike,
+  options: ArgExtremeOptions,
+): Tensor {
+  const a = checkReal(caller, toTensor(caller, x));
+  const [line, axis] = alongAxis(caller, a, options.axis ?? null);
+  const { axes, finish } = plan(caller, a, options);
+  checkNotEmpty(caller, a, axes);
+  return finish(apply(kind, [line], { axis }));
+}

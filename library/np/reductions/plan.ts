@@ -1,0 +1,70 @@
+import { productOf } from "../../../compiler/ir/dim.ts";
+import { type DType, isInexact } from "../../../compiler/ir/dtype.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { axesOf, pick } from "../../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { checkFlag, checkOptions, isPlainObject } from "../../core/arguments.ts";
+import { cast, toTensor } from "../../core/operands.ts";
+import { op, toBool } from "../../core/pointwise.ts";
+import { identityOf, type Reduction, reduce, reducedAxes } from "../../core/reduce.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../../core/views.ts";
+import type { ReduceOptions, SumOptions, VarianceOptions } from "./basic.ts";
+
+export const mayBeNaN = ({ dtype }: Tensor): boolean => isInexact(dtype);
+
+export const replacingNaN = (x: Tensor, value: number): Tensor =>
+  mayBeNaN(x) ? op("select", op("is_nan", x), value, x) : x;
+
+/** The options of a call that may give its axis first, apart from them. */
+export function readAxisOptions<T extends object>(
+  caller: string,
+  [first, second]: readonly unknown[],
+  known: readonly (keyof T & string)[],
+): Partial<T> {
+  if (isPlainObject(first) && isPlainObject(second))
+    fail("invalid-option", `${caller} takes one object of options, but got two.`);
+  if (isPlainObject(first)) return checkOptions(caller, first as T, ["axis" as keyof T & string, ...known]);
+  return { ...checkOptions(caller, second as T, known), axis: first };
+}
+
+/** `readAxisOptions` for a reduction, which also has `keepdims`. */
+export const readOptions = <T extends ReduceOptions = SumOptions & VarianceOptions>(
+  caller: string,
+  rest: readonly unknown[],
+  known: readonly NoInfer<keyof T & string>[],
+): Partial<T> => readAxisOptions<T>(caller, rest, ["keepdims", ...known]);
+
+/** The parts of a call that every reduction treats alike. */
+export function plan(caller: string, x: Tensor, { axis, keepdims = false, where }: ReduceOptions, skipNaN = false) {
+  const { shape } = x.type;
+  const axes = reducedAxes(caller, axis, x);
+  const keep = checkFlag(caller, "keepdims", keepdims);
+  const chosen =
+    where === undefined ? undefined : checkedBroadcast(caller, "the option where", toBool(caller, where), shape);
+  const numbers = skipNaN && mayBeNaN(x) ? op("not", op("is_nan", x)) : undefined;
+  const mask = chosen && numbers ? op("and", chosen, numbers) : (chosen ?? numbers);
+  return {
+    axes,
+    /** `values`, with the identity of `reduction` in place of those that do not count. */
+    masked: (reduction: Reduction, values: Tensor): Tensor =>
+      mask ? op("select", mask, values, identityOf(reduction, values.dtype)) : values,
+    count: (dtype: DType): Tensor =>
+      mask
+        ? cast(reduce("sum", cast(mask, "int32"), axes), dtype)
+        : toTensor(caller, productOf(pick(shape, axes)), dtype),
+    finish: (result: Tensor): Tensor => (keep ? keepAxes(result, shape, axes) : result),
+  };
+}
+
+/** `weights` in the shape of `x`. If `axes` are given, they may have just the sizes of those, in that order. */
+export function spreadWeights(caller: string, weights: Tensor, x: Tensor, axes?: readonly number[]): Tensor {
+  const [own, { shape }] = [weights.type.shape, x.type];
+  if (mayMatch(own, shape)) return broadcast(weights, shape);
+  if (!axes || !mayMatch(own, pick(shape, axes))) {
+    return shapeMismatch(caller, "weights in the shape of the tensor, or of the option axis", [shape, own]);
+  }
+  const order = axesOf(axes).sort((i, j) => axes[i] - axes[j]);
+  const spread = shape.map((size, axis) => (axes.includes(axis) ? size : 1));
+  return broadcast(reshape(transpose(broadcast(weights, pick(shape, axes)), order), spread), shape);
+}

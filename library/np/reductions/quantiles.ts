@@ -1,0 +1,130 @@
+import { productOf } from "../../../compiler/ir/dim.ts";
+import { workingDType } from "../../../compiler/ir/dtype.ts";
+import { expectingNaN, fail } from "../../../compiler/ir/location.ts";
+import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
+import { checkAxes, checkChoice, checkFlag, checkOptions, isPlainObject } from "../../core/arguments.ts";
+import { cumulate } from "../../core/cumulative.ts";
+import { apply } from "../../core/dispatch.ts";
+import { cast, resultType, toTensor } from "../../core/operands.ts";
+import { checkKind, op, toFloat } from "../../core/pointwise.ts";
+import { type Axis, reduce } from "../../core/reduce.ts";
+import { orderBy, permuted, sortedBy } from "../../core/sort.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { iota, reshape, transpose } from "../../core/views.ts";
+import { spreadWeights } from "./plan.ts";
+
+const METHODS = ["linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf"] as const;
+type Method = (typeof METHODS)[number];
+
+export interface MedianOptions {
+  /** All axes by default. */
+  readonly axis?: Axis;
+  readonly keepdims?: boolean;
+}
+
+export interface QuantileOptions extends MedianOptions {
+  /** What to give between two elements: `"linear"` by default. */
+  readonly method?: Method;
+  /** How much each element counts, for `"inverted_cdf"`. They have the shape of the tensor, or of the axes reduced. */
+  readonly weights?: TensorLike | null;
+}
+
+// Below, the data is a matrix with a row for each result, and `q` is a column. Results are quantiles by rows.
+
+/** The elements of the rows of `sorted` at `places`, which are whole numbers, kept below `counts`. */
+function elementsAt(sorted: Tensor, places: Tensor, counts: Tensor): Tensor {
+  const columns = op("min", cast(places, "int32"), op("sub", counts, 1));
+  return apply("gather", [sorted, iota(columns.type.shape, 1), columns], { axes: [0, 1] });
+}
+
+function unweighted(sorted: Tensor, q: Tensor, counts: Tensor, method: Method): Tensor {
+  const at = (places: Tensor): Tensor => elementsAt(sorted, places, counts);
+  if (method === "inverted_cdf") return at(op("sub", op("ceil", op("mul", q, cast(counts, q.dtype))), 1));
+  const place = op("mul", q, cast(op("sub", counts, 1), q.dtype));
+  const [below, above] = [op("floor", place), op("ceil", place)];
+  if (method === "lower" || method === "higher") return at(method === "lower" ? below : above);
+  const share = op("sub", place, below);
+  if (method === "nearest") return at(op("select", op("le", share, 0.5), below, above));
+  const [low, high] = [cast(at(below), q.dtype), cast(at(above), q.dtype)];
+  if (method === "midpoint") return op("mul", op("add", low, high), 0.5);
+  return op("add", op("mul", low, op("sub", 1, share)), op("mul", high, share));
+}
+
+/** The first element at which the running total of the weights reaches the share `q` of them all. */
+function weighted(rows: Tensor, weights: Tensor, q: Tensor, counts: Tensor): Tensor {
+  const order = orderBy(1, [rows]);
+  const totals = cumulate("sum", permuted(op("select", op("is_nan", rows), 0, weights), order, 1), 1);
+  const wanted = op("mul", q, reduce("max", totals, [1]));
+  const short = op("lt", totals, reshape(wanted, [...wanted.type.shape, 1]));
+  return elementsAt(permuted(rows, order, 1), reduce("sum", cast(short, "int32"), [2]), counts);
+}
+
+function quantilesOf(
+  caller: string,
+  x: TensorLike,
+  fractions: TensorLike,
+  options: QuantileOptions,
+  whole = 1,
+): Tensor {
+  const { axis, keepdims = false, method = "linear", weights } = options;
+  checkFlag(caller, "keepdims", keepdims);
+  checkChoice(caller, "method", method, METHODS);
+  const a = checkKind(caller, toFloat(caller, x), ["float"]);
+  const { shape } = a.type;
+  const axes = axis === undefined || axis === null ? axesOf(shape) : checkAxes(caller, axis, a.ndim);
+  const length = productOf(pick(shape, axes));
+  if (length === 0) fail("invalid-argument", `${caller} needs at least one element along its axes, but got none.`);
+  const asRows = (tensor: Tensor): Tensor =>
+    reshape(transpose(tensor, [...omit(axesOf(shape), axes), ...axes]), [productOf(omit(shape, axes)), length]);
+
+  const dtype = workingDType(resultType(caller, [a, fractions], "float"));
+  const given = checkKind(caller, toTensor(caller, fractions, dtype), ["float"]);
+  const q = reshape(whole === 1 ? given : op("div", given, whole), [productOf(given.type.shape), 1]);
+  const rows = asRows(a);
+  const counts = reduce("sum", cast(op("not", op("is_nan", rows)), "int32"), [1]);
+
+  let found: Tensor;
+  if (weights === undefined || weights === null) found = unweighted(sortedBy(1, rows), q, counts, method);
+  else if (method !== "inverted_cdf")
+    fail("invalid-option", `${caller} takes weights only with the method "inverted_cdf".`);
+  else found = weighted(rows, asRows(spreadWeights(caller, toTensor(caller, weights, dtype), a, axes)), q, counts);
+
+  // NaN is sorted last, so the counts have left it out so far.
+  if (!caller.startsWith("np.nan"))
+    found = expectingNaN(() => op("select", op("lt", counts, length), Number.NaN, found));
+  const kept = keepdims ? shape.map((size, i) => (axes.includes(i) ? 1 : size)) : omit(shape, axes);
+  return reshape(cast(found, a.dtype), [...given.type.shape, ...kept]);
+}
+
+const checked = (caller: string, options: QuantileOptions | undefined): QuantileOptions =>
+  checkOptions(caller, options, ["axis", "keepdims", "method", "weights"]);
+
+function medianOf(caller: string, x: TensorLike, given: MedianOptions | Axis | undefined): Tensor {
+  const options = isPlainObject(given)
+    ? checkOptions(caller, given as MedianOptions, ["axis", "keepdims"])
+    : { axis: given as Axis };
+  return quantilesOf(caller, x, 0.5, { ...options, method: "midpoint" });
+}
+
+/** The middle element, or the mean of the middle two. It is NaN where any element is. */
+export const median = (x: TensorLike, options?: MedianOptions | Axis): Tensor => medianOf("np.median", x, options);
+
+/** The median of the elements that are not NaN. */
+export const nanmedian = (x: TensorLike, options?: MedianOptions | Axis): Tensor =>
+  medianOf("np.nanmedian", x, options);
+
+/** The value below which the fraction `q` of the elements lie. The axes of `q` come first in the result. */
+export const quantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
+  quantilesOf("np.quantile", x, q, checked("np.quantile", options));
+
+/** The quantiles of the elements that are not NaN. */
+export const nanquantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
+  quantilesOf("np.nanquantile", x, q, checked("np.nanquantile", options));
+
+/** The value below which `q` percent of the elements lie. The axes of `q` come first in the result. */
+export const percentile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
+  quantilesOf("np.percentile", x, q, checked("np.percentile", options), 100);
+
+/** The percentiles of the elements that are not NaN. */
+export const nanpercentile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
+  quantilesOf("np.nanpercentile", x, q, checked("np.nanpercentile", options), 100);

@@ -1,0 +1,87 @@
+import { expectingNaN } from "../../../compiler/ir/location.ts";
+import { toTensor } from "../../core/operands.ts";
+import { op } from "../../core/pointwise.ts";
+import { identityOf, reduce } from "../../core/reduce.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import type {
+  ArgExtremeOptions,
+  ExtremeOptions,
+  MeanOptions,
+  ReduceArguments,
+  ReduceOptions,
+  SumOptions,
+  VarianceOptions,
+} from "./basic.ts";
+import { accumulate, argExtreme, average, extreme, spread } from "./forms.ts";
+import { mayBeNaN, plan, readOptions, replacingNaN } from "./plan.ts";
+
+function skipping(reduction: "sum" | "prod", x: TensorLike, rest: readonly unknown[]): Tensor {
+  const caller = `np.nan${reduction}`;
+  const a = replacingNaN(toTensor(caller, x), reduction === "sum" ? 0 : 1);
+  return accumulate(caller, reduction, a, readOptions(caller, rest, ["dtype", "initial", "where"]));
+}
+
+/** The sum, with NaN counted as 0. */
+export const nansum = (x: TensorLike, ...options: ReduceArguments<Omit<SumOptions, "promoteIntegers">>): Tensor =>
+  skipping("sum", x, options);
+
+/** The product, with NaN counted as 1. */
+export const nanprod = (x: TensorLike, ...options: ReduceArguments<Omit<SumOptions, "promoteIntegers">>): Tensor =>
+  skipping("prod", x, options);
+
+/** `found`, but `fallback` where there was nothing but NaN to search. */
+function unlessAllNaN(
+  caller: string,
+  x: Tensor,
+  { axis, keepdims }: ReduceOptions,
+  found: Tensor,
+  fallback: number,
+): Tensor {
+  if (!mayBeNaN(x)) return found;
+  const { axes, finish } = plan(caller, x, { axis, keepdims });
+  return expectingNaN(() => op("select", finish(reduce("min", op("is_nan", x), axes)), fallback, found));
+}
+
+function nanExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
+  const caller = `np.nan${reduction}`;
+  const [a, options] = [toTensor(caller, x), readOptions(caller, rest, ["initial", "where"])];
+  const found = extreme(caller, reduction, replacingNaN(a, identityOf(reduction, a.dtype)), options);
+  return options.initial === undefined ? unlessAllNaN(caller, a, options, found, Number.NaN) : found;
+}
+
+/** The greatest element that is not NaN, or NaN if there is no other. */
+export const nanmax = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
+  nanExtreme("max", x, options);
+
+/** The least element that is not NaN, or NaN if there is no other. */
+export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions>): Tensor =>
+  nanExtreme("min", x, options);
+
+function nanArgExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
+  const caller = `np.nanarg${reduction}`;
+  const [a, options] = [toTensor(caller, x), readOptions<ArgExtremeOptions>(caller, rest, [])];
+  const found = argExtreme(caller, `arg${reduction}`, replacingNaN(a, identityOf(reduction, a.dtype)), options);
+  return unlessAllNaN(caller, a, options, found, -1);
+}
+
+/** The position of the first greatest element that is not NaN, or -1 if there is none. */
+export const nanargmax = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
+  nanArgExtreme("max", x, options);
+
+/** The position of the first least element that is not NaN, or -1 if there is none. */
+export const nanargmin = (x: TensorLike, ...options: ReduceArguments<ArgExtremeOptions>): Tensor =>
+  nanArgExtreme("min", x, options);
+
+/** The mean of the elements that are not NaN. */
+export const nanmean = (x: TensorLike, ...options: ReduceArguments<MeanOptions>): Tensor =>
+  average("np.nanmean", x, readOptions("np.nanmean", options, ["dtype", "where"]), true);
+
+const SPREAD_OPTIONS = ["dtype", "ddof", "where", "mean"] as const;
+
+/** The variance of the elements that are not NaN. */
+export const nanvar = (x: TensorLike, ...options: ReduceArguments<Omit<VarianceOptions, "correction">>): Tensor =>
+  spread("np.nanvar", x, readOptions("np.nanvar", options, SPREAD_OPTIONS), { skipNaN: true });
+
+/** The standard deviation of the elements that are not NaN. */
+export const nanstd = (x: TensorLike, ...options: ReduceArguments<Omit<VarianceOptions, "correction">>): Tensor =>
+  spread("np.nanstd", x, readOptions("np.nanstd", options, SPREAD_OPTIONS), { skipNaN: true, root: true });

@@ -1,0 +1,61 @@
+import { workingDType } from "../../../compiler/ir/dtype.ts";
+import { NUMBERS } from "../../../compiler/ops/checks.ts";
+import { checkAxes, checkFlag } from "../../core/arguments.ts";
+import { cast, promote, toTensor } from "../../core/operands.ts";
+import { checkKind, numeric, op, toBool } from "../../core/pointwise.ts";
+import { reduce } from "../../core/reduce.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { broadcast } from "../../core/views.ts";
+import type { ReduceArguments, ReduceOptions } from "./basic.ts";
+import { extreme, average as plainMean } from "./forms.ts";
+import { plan, readOptions, spreadWeights } from "./plan.ts";
+
+export type AlongAxesOptions = Omit<ReduceOptions, "where">;
+
+/** How many elements are not zero, as int32. */
+export function countNonzero(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>): Tensor {
+  const caller = "np.countNonzero";
+  const counted = numeric(toBool(caller, x));
+  const { axes, finish } = plan(caller, counted, readOptions(caller, options, []));
+  return finish(reduce("sum", counted, axes));
+}
+
+/** The greatest element less the least. */
+export function ptp(x: TensorLike, ...options: ReduceArguments<AlongAxesOptions>): Tensor {
+  const a = checkKind("np.ptp", toTensor("np.ptp", x), NUMBERS);
+  const settings = readOptions("np.ptp", options, []);
+  return op("sub", extreme("np.ptp", "max", a, settings), extreme("np.ptp", "min", a, settings));
+}
+
+export interface AverageOptions extends AlongAxesOptions {
+  /** A weight for each element, or for each entry of the axes that are reduced. */
+  readonly weights?: TensorLike;
+  /** Gives `[average, sum of the weights]`. */
+  readonly returned?: boolean;
+}
+
+/** The weighted mean. */
+export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions & { returned?: false }>): Tensor;
+export function average(
+  x: TensorLike,
+  ...options: ReduceArguments<AverageOptions & { returned: true }>
+): [average: Tensor, totalWeight: Tensor];
+export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions>): Tensor | Tensor[];
+export function average(x: TensorLike, ...options: ReduceArguments<AverageOptions>): Tensor | Tensor[] {
+  const caller = "np.average";
+  const {
+    weights,
+    returned = false,
+    ...settings
+  } = readOptions<AverageOptions>(caller, options, ["weights", "returned"]);
+  const withTotal = checkFlag(caller, "returned", returned);
+  const operands = promote(caller, weights === undefined ? [x] : [x, weights], "float");
+  const [a, given] = operands.map((operand) => cast(operand, workingDType(operand.dtype)));
+  const { axes, count, finish } = plan(caller, a, settings);
+  const named = settings.axis == null ? undefined : checkAxes(caller, settings.axis, a.ndim);
+  const w = given && spreadWeights(caller, given, a, named);
+  const total = (): Tensor => (w ? finish(reduce("sum", w, axes)) : count(a.dtype));
+  const mean = w ? finish(reduce("sum", a.mul(w), axes)).div(total()) : plainMean(caller, a, settings);
+  const { dtype } = operands[0];
+  return withTotal ? [cast(mean, dtype), cast(broadcast(total(), mean.type.shape), dtype)] : cast(mean, dtype);
+}

@@ -1,0 +1,34 @@
+import { toTensor } from "../../core/operands.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import { entriesAt, precedes } from "../../core/sort.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { whileLoop } from "../../lax/control/loops.ts";
+import { neverEmpty } from "./compaction.ts";
+
+export type Side = "left" | "right";
+
+/**
+ * For each of `queries`, how many elements of the sorted vector come before it, with its equals if the side is the right.
+ * It is a bisection in which all queries take steps of the same length, so that they share vectors.
+ */
+export function ranksIn(sorted: Tensor, queries: Tensor, side: Side): Tensor {
+  const [length] = sorted.type.shape;
+  const entries = neverEmpty(sorted);
+  const advance = (ranks: Tensor, step: Tensor | number): Tensor => {
+    const next = op("add", ranks, step);
+    const last = entriesAt(entries, op("sub", next, 1));
+    return side === "left"
+      ? op("select", precedes(last, queries), next, ranks)
+      : op("select", precedes(queries, last), ranks, next);
+  };
+  let ranks = filled(queries.type.shape, 0, "int32");
+  if (typeof length === "number") {
+    for (let open = length; open > 0; open >>= 1) ranks = advance(ranks, open - (open >> 1));
+    return ranks;
+  }
+  const halve = ([known, open]: readonly Tensor[]): [Tensor, Tensor] => {
+    const half = op("shift_right_logical", open, 1);
+    return [advance(known, op("sub", open, half)), half];
+  };
+  return whileLoop(([, open]) => op("gt", open, 0), halve, [ranks, toTensor("np.searchsorted", length, "int32")])[0];
+}

@@ -1,0 +1,71 @@
+import type { Dim } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { checkSize, unlessTraced } from "../../core/arguments.ts";
+import { cumulate } from "../../core/cumulative.ts";
+import { apply } from "../../core/dispatch.ts";
+import { cast, toTensor } from "../../core/operands.ts";
+import { filled, op } from "../../core/pointwise.ts";
+import { reduce } from "../../core/reduce.ts";
+import { entriesAt } from "../../core/sort.ts";
+import { dataOf, type Tensor, type TensorLike } from "../../core/tensor.ts";
+import { iota, padAxis, reshape } from "../../core/views.ts";
+
+// Results whose length depends on data. Eagerly it is read off the data; traced, the caller gives it.
+
+/** How to fix the length of a result that depends on the values. */
+export interface SizeOptions {
+  /** The length of the result, which is cut or filled up to it. It is needed under `jit` and `vmap`, and on the GPU. */
+  readonly size?: Dim | null;
+  /** What fills the result up to `size`. */
+  readonly fillValue?: TensorLike | null;
+}
+
+/** The value of the int32 scalar `length`, which decides a shape. `option` is how a caller can give it instead. */
+export function knownLength(caller: string, length: Tensor, option: string): number {
+  const problem = `The shape that ${caller} gives depends on values`;
+  const advice = `Fix it with the option { ${option} }.`;
+  if (length.device === "webgpu") fail("wrong-device", `${problem} that are on the GPU. ${advice}`);
+  return unlessTraced(`${problem} that are traced. ${advice}`, () => Number(dataOf(length).data[0]));
+}
+
+/** A vector of `size` sums of the vector `terms`, each of which goes to its bin. Those outside are dropped. */
+export const binned = (terms: Tensor, bins: Tensor, size: Dim): Tensor =>
+  apply("scatter", [filled([size], 0, terms.dtype), terms, bins], { axes: [0], combine: "add" });
+
+/** `x` with an entry of zeros after the others, unless it is sure to have one to read. */
+export function neverEmpty(x: Tensor): Tensor {
+  const [length] = x.type.shape;
+  return typeof length === "number" && length > 0 ? x : padAxis("np.pad", x, 0, 0, 1);
+}
+
+/** The true elements of a bool vector, moved to the front of `size` places. */
+export class Compaction {
+  readonly size: Dim;
+  /** For each element, the place of the latest true one. */
+  readonly places: Tensor;
+  /** For each place, the position of its element, or 0 if it has none. */
+  readonly positions: Tensor;
+  readonly #count: Tensor;
+
+  constructor(caller: string, mask: Tensor, size: Dim | null | undefined) {
+    const ones = cast(mask, "int32");
+    this.#count = reduce("sum", ones, [0]);
+    this.size =
+      size === undefined || size === null ? knownLength(caller, this.#count, "size") : checkSize(caller, "size", size);
+    this.places = op("sub", cumulate("sum", ones, 0), 1);
+    this.positions = binned(iota(mask.type.shape, 0), op("select", mask, this.places, -1), this.size);
+  }
+
+  /** `x`, which has an entry for each place, with `fill` in those that have no element. */
+  fill(x: Tensor, fill: Tensor): Tensor {
+    const taken = op("lt", iota([this.size], 0), this.#count);
+    return op("select", reshape(taken, [this.size, ...x.shape.slice(1).map(() => 1)]), x, fill);
+  }
+
+  /** The entries of `x` where the mask holds. After them comes `fill`, or else the first of them, or else 0. */
+  take(x: Tensor, fill?: Tensor): Tensor {
+    const taken = entriesAt(neverEmpty(x), this.positions);
+    const first = (): Tensor => entriesAt(neverEmpty(taken), toTensor("np.take", 0, "int32"));
+    return this.fill(taken, fill ?? op("select", op("gt", this.#count, 0), first(), 0));
+  }
+}

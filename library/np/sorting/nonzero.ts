@@ -1,0 +1,85 @@
+import { minDim, productOf } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { formatShape } from "../../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { checkList, checkOptions } from "../../core/arguments.ts";
+import { toTensor } from "../../core/operands.ts";
+import { filled, toBool, toScalar } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { agree, alongAxis, flattened, mayEqual, moveAxis, narrow } from "../../core/views.ts";
+import { floorDivide, remainder } from "../elementwise/arithmetic.ts";
+import { stack } from "../shapes/joining.ts";
+import { Compaction, type SizeOptions } from "./compaction.ts";
+
+export interface NonzeroOptions extends Pick<SizeOptions, "size"> {
+  /** What fills the positions up to `size`: one value, or one for each axis. The default is 0. */
+  readonly fillValue?: TensorLike | readonly TensorLike[] | null;
+}
+
+function positionsIn(caller: string, mask: Tensor, options: NonzeroOptions | undefined): Tensor[] {
+  const { size, fillValue } = checkOptions(caller, options, ["size", "fillValue"]);
+  const { shape } = mask.type;
+  if (shape.length === 0)
+    fail("shape-mismatch", `${caller} needs a tensor with axes, but got a scalar. Reshape it to [1].`);
+  const fills = Array.isArray(fillValue)
+    ? checkList(caller, "fillValue", fillValue, shape.length)
+    : shape.map(() => fillValue);
+  const found = new Compaction(caller, flattened(mask), size);
+  return shape.map((length, axis) => {
+    const within = axis === 0 ? found.positions : remainder(found.positions, productOf(shape.slice(axis)));
+    const positions = axis === shape.length - 1 ? within : floorDivide(within, productOf(shape.slice(axis + 1)));
+    const fill = toScalar(caller, "fillValue", (fills[axis] ?? 0) as TensorLike, "int32");
+    return found.fill(length === 0 ? filled([found.size], 0, "int32") : positions, fill);
+  });
+}
+
+/** The int32 positions of the elements that are not zero, as one vector for each axis. Traced, it needs `size`. */
+export const nonzero = (x: TensorLike, options?: NonzeroOptions): Tensor[] =>
+  positionsIn("np.nonzero", toBool("np.nonzero", x), options);
+
+/** The int32 positions of the elements that are not zero in the flattened tensor. Traced, it needs `size`. */
+export const flatnonzero = (x: TensorLike, options?: NonzeroOptions): Tensor =>
+  positionsIn("np.flatnonzero", flattened(toBool("np.flatnonzero", x)), options)[0];
+
+/** The int32 positions of the elements that are not zero, as one row for each. Traced, it needs `size`. */
+export function argwhere(x: TensorLike, options?: NonzeroOptions): Tensor {
+  const mask = toBool("np.argwhere", x);
+  const rows = stack(positionsIn("np.argwhere", mask.ndim === 0 ? flattened(mask) : mask, options), { axis: 1 });
+  return narrow(rows, 1, 0, mask.ndim);
+}
+
+function kept(caller: string, mask: Tensor, x: Tensor, { size, fillValue }: SizeOptions): Tensor {
+  return new Compaction(caller, mask, size).take(x, toScalar(caller, "fillValue", fillValue ?? 0, x.dtype));
+}
+
+/** The elements of `x` where `condition` holds, both flattened. Traced, it needs `size`, and fills with 0. */
+export function extract(condition: TensorLike, x: TensorLike, options?: SizeOptions): Tensor {
+  const caller = "np.extract";
+  const [mask, a] = [toBool(caller, condition), toTensor(caller, x)].map(flattened);
+  if (!mayEqual(mask.type.shape[0], a.type.shape[0])) {
+    shapeMismatch(caller, "a condition for each element", [mask.type.shape, a.type.shape]);
+  }
+  return kept(caller, ...agree(mask, [0], a, [0]), checkOptions(caller, options, ["size", "fillValue"]));
+}
+
+export interface CompressOptions extends SizeOptions {
+  /** By default the tensor is flattened. */
+  readonly axis?: number | null;
+}
+
+/** The entries along an axis where the vector `condition`, which may be shorter, holds. Traced, it needs `size`. */
+export function compress(condition: TensorLike, x: TensorLike, options?: CompressOptions): Tensor {
+  const caller = "np.compress";
+  const { axis = null, ...sizing } = checkOptions(caller, options, ["axis", "size", "fillValue"]);
+  const mask = toBool(caller, condition);
+  const [a, along] = alongAxis(caller, toTensor(caller, x), axis);
+  const [[asked], length] = [mask.type.shape, a.type.shape[along]];
+  if (mask.ndim !== 1 || (asked !== length && minDim(asked, length) === length)) {
+    fail(
+      "shape-mismatch",
+      `The condition of ${caller} must be a vector of at most ${length}, but got ${formatShape(mask.shape)}.`,
+    );
+  }
+  const entries = narrow(moveAxis(a, along, 0), 0, 0, asked);
+  return moveAxis(kept(caller, mask, entries, sizing), 0, along);
+}

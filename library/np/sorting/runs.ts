@@ -1,0 +1,26 @@
+import { op } from "../../core/pointwise.ts";
+import { reduce } from "../../core/reduce.ts";
+import { entriesAt, equals, orderBy, sortedBy } from "../../core/sort.ts";
+import type { Tensor } from "../../core/tensor.ts";
+import { flattened, iota, transpose } from "../../core/views.ts";
+import { scan } from "../../lax/control/loops.ts";
+
+/** The positions that sort the rows of a matrix: a stable sort by each column, from the last. */
+function orderOfRows(rows: Tensor): Tensor {
+  const [length, width] = rows.type.shape;
+  if (width === 1) return orderBy(0, [flattened(rows)]);
+  const byColumn = (order: Tensor, column: Tensor): [Tensor, null] => [
+    sortedBy(0, entriesAt(column, order), order),
+    null,
+  ];
+  return scan(byColumn, iota([length], 0), transpose(rows, [1, 0]), { reverse: true })[0];
+}
+
+/** The rows of a matrix in order, where each came from, and which of them start a run of equal ones. */
+export function runsOf(rows: Tensor, equalNan: boolean): { order: Tensor; sorted: Tensor; starts: Tensor } {
+  const order = orderOfRows(rows);
+  const sorted = entriesAt(rows, order);
+  const places = iota(order.type.shape, 0);
+  const repeats = reduce("min", equals(sorted, entriesAt(sorted, op("sub", places, 1)), equalNan), [1]);
+  return { order, sorted, starts: op("or", op("eq", places, 0), op("not", repeats)) };
+}

@@ -1,0 +1,94 @@
+import { addDims } from "../../../compiler/ir/dim.ts";
+import { DTYPES, type DType, isInteger } from "../../../compiler/ir/dtype.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { checkAxis, checkDType, checkFlag, checkInteger, checkOptions } from "../../core/arguments.ts";
+import { cast, toTensor } from "../../core/operands.ts";
+import { op } from "../../core/pointwise.ts";
+import { orderBy, permuted, sortedBy } from "../../core/sort.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { alongAxis, iota, mayMatch, reverse } from "../../core/views.ts";
+import { type AxisOptions, unstack } from "../shapes/joining.ts";
+
+export interface SortOptions {
+  /** The last axis by default. `null` sorts the flattened tensor. */
+  readonly axis?: number | null;
+  readonly descending?: boolean;
+  /** Equal elements keep their order, whichever is asked for. */
+  readonly stable?: boolean;
+}
+
+export interface ArgsortOptions extends SortOptions {
+  /** The integer dtype of the positions: int32 by default. */
+  readonly dtype?: DType | null;
+}
+
+function readArguments(caller: string, x: TensorLike, { axis = -1, descending = false, stable = true }: SortOptions) {
+  checkFlag(caller, "stable", stable);
+  checkFlag(caller, "descending", descending);
+  const [keys, along] = alongAxis(caller, toTensor(caller, x), axis);
+  return { keys, along, turned: (a: Tensor): Tensor => (descending ? reverse(a, [along]) : a) };
+}
+
+/** The elements in ascending order along an axis, with NaN last. */
+export function sort(x: TensorLike, options?: SortOptions): Tensor {
+  const checked = checkOptions("np.sort", options, ["axis", "descending", "stable"]);
+  const { keys, along, turned } = readArguments("np.sort", x, checked);
+  return turned(sortedBy(along, keys));
+}
+
+/** The int32 positions that would sort `x` along an axis. */
+export function argsort(x: TensorLike, options?: ArgsortOptions): Tensor {
+  const caller = "np.argsort";
+  const checked = checkOptions(caller, options, ["axis", "descending", "stable", "dtype"]);
+  const { keys, along, turned } = readArguments(caller, x, checked);
+  const [dtype, length] = [checkDType(caller, checked.dtype ?? "int32"), keys.type.shape[along]];
+  const most = typeof length === "number" ? length - 1 : DTYPES.int32.highest;
+  if (!isInteger(dtype) || most > DTYPES[dtype].highest) {
+    fail("invalid-option", `The dtype of ${caller} must hold the positions of ${length} elements, but got ${dtype}.`);
+  }
+  // Turning before as well as after keeps ties in their order.
+  return cast(turned(sortedBy(along, turned(keys), turned(iota(keys.type.shape, along)))), dtype);
+}
+
+/** The int32 positions that sort by the last of `keys`, ties by the one before it, and so on. */
+export function lexsort(keys: readonly TensorLike[] | Tensor, options?: AxisOptions): Tensor {
+  const caller = "np.lexsort";
+  const { axis = -1 } = checkOptions(caller, options, ["axis"]);
+  const tensors = Array.isArray(keys)
+    ? keys.map((key) => toTensor(caller, key))
+    : unstack(toTensor(caller, keys as Tensor));
+  if (tensors.length === 0) fail("invalid-argument", `${caller} needs at least one key.`);
+  const shapes = tensors.map(({ type }) => type.shape);
+  if (!shapes.every((shape) => mayMatch(shape, shapes[0]))) shapeMismatch(caller, "keys of one shape", shapes);
+  if (shapes[0].length === 0) return toTensor(caller, 0, "int32");
+  return orderBy(checkAxis(caller, axis, shapes[0].length), tensors.toReversed());
+}
+
+function readPartition(caller: string, x: TensorLike, kth: number, options: AxisOptions | undefined) {
+  const a = toTensor(caller, x);
+  const axis = checkAxis(caller, checkOptions(caller, options, ["axis"]).axis ?? -1, a.ndim);
+  const length = a.type.shape[axis];
+  checkInteger(caller, "kth", kth);
+  if (typeof length === "number" && (kth < -length || kth >= length)) {
+    fail("invalid-index", `The kth of ${caller} is ${kth}, which is out of range for ${length} elements.`);
+  }
+  const pivot = kth < 0 ? addDims(length, kth) : kth;
+  const places = iota(a.type.shape, axis);
+  return { a, axis, places, isLow: op("le", places, pivot), mirror: addDims(length, pivot) };
+}
+
+/** `x` with its `kth` smallest element in its sorted place along an axis, none larger before it, and none smaller after. */
+export function partition(x: TensorLike, kth: number, options?: AxisOptions): Tensor {
+  const { a, axis, places, isLow, mirror } = readPartition("np.partition", x, kth, options);
+  // JAX leaves the larger elements in descending order.
+  return permuted(sortedBy(axis, a), op("select", isLow, places, op("sub", mirror, places)), axis);
+}
+
+/** The int32 positions that would partition `x` around its `kth` smallest element. */
+export function argpartition(x: TensorLike, kth: number, options?: AxisOptions): Tensor {
+  const { a, axis, isLow } = readPartition("np.argpartition", x, kth, options);
+  const order = orderBy(axis, [a]);
+  // JAX leaves the larger elements in the order that they had.
+  return sortedBy(axis, op("select", isLow, -1, order), order);
+}

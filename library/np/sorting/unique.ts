@@ -1,0 +1,86 @@
+import { productOf } from "../../../compiler/ir/dim.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { checkFlag, checkOptions } from "../../core/arguments.ts";
+import { toTensor } from "../../core/operands.ts";
+import { filled, toStored } from "../../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { alongAxis, checkBroadcastable, moveAxis, reshape } from "../../core/views.ts";
+import { binned, Compaction, type SizeOptions } from "./compaction.ts";
+import { runsOf } from "./runs.ts";
+
+export interface UniqueOptions extends SizeOptions {
+  /** Also give the position at which each value first stands. */
+  readonly returnIndex?: boolean;
+  /** Also give, for each element, the position of its value in the result. */
+  readonly returnInverse?: boolean;
+  /** Also give how often each value stands. */
+  readonly returnCounts?: boolean;
+  /** The axis whose entries are compared whole. By default the tensor is flattened. */
+  readonly axis?: number | null;
+  /** Whether all NaNs are one value, which is the default. */
+  readonly equalNan?: boolean;
+  /** The result is sorted, whichever is asked for. */
+  readonly sorted?: boolean;
+}
+
+const EXTRAS = ["returnIndex", "returnInverse", "returnCounts"] as const;
+type Extra = (typeof EXTRAS)[number];
+
+/** The distinct values, and after them each of `extras`. */
+function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras: readonly Extra[]): Tensor[] {
+  const { axis = null, equalNan = true, size, fillValue = null } = options;
+  const given = toTensor(caller, x);
+  const [a, along] = alongAxis(caller, given, axis);
+  const entries = moveAxis(a, along, 0);
+  const [length, ...rest] = entries.type.shape;
+  const { order, sorted, starts } = runsOf(reshape(entries, [length, productOf(rest)]), equalNan);
+  const runs = new Compaction(caller, starts, size);
+  if (length === 0 && runs.size !== 0 && fillValue === null) {
+    fail("invalid-option", `${caller} has no value to fill its size with, as the tensor is empty. Give a fillValue.`);
+  }
+  const fill =
+    fillValue === null
+      ? undefined
+      : checkBroadcastable(caller, "a fillValue", toStored(caller, fillValue, a.dtype), rest);
+  const values = moveAxis(runs.take(reshape(sorted, entries.type.shape), fill), 0, along);
+  const makers = {
+    returnIndex: () => runs.take(order),
+    returnInverse: () => reshape(binned(runs.places, order, length), axis === null ? given.type.shape : [length]),
+    returnCounts: () => binned(filled([length], 1, "int32"), runs.places, runs.size),
+  };
+  return [values, ...extras.map((extra) => makers[extra]())];
+}
+
+/** The distinct values in order, or an array of them and what else is asked for. Traced, it needs `size`, and fills with the least. */
+export function unique(x: TensorLike, options?: UniqueOptions & { readonly [Name in Extra]?: false }): Tensor;
+export function unique(
+  x: TensorLike,
+  options: UniqueOptions & { [Name in Extra]: Record<Name, true> }[Extra],
+): Tensor[];
+export function unique(x: TensorLike, options?: UniqueOptions): Tensor | Tensor[];
+export function unique(x: TensorLike, options?: UniqueOptions): Tensor | Tensor[] {
+  const caller = "np.unique";
+  const checked = checkOptions(caller, options, [...EXTRAS, "axis", "equalNan", "size", "fillValue", "sorted"]);
+  for (const name of ["equalNan", "sorted"] as const) checkFlag(caller, name, checked[name] ?? true);
+  const extras = EXTRAS.filter((name) => checkFlag(caller, name, checked[name] ?? false));
+  const results = distinct(caller, x, checked, extras);
+  return extras.length > 0 ? results : results[0];
+}
+
+const apart = (caller: string, x: TensorLike, options: SizeOptions | undefined, ...extras: Extra[]): Tensor[] =>
+  distinct(caller, x, { ...checkOptions(caller, options, ["size", "fillValue"]), equalNan: false }, extras);
+
+/** The distinct values in order. No NaN equals another. */
+export const uniqueValues = (x: TensorLike, options?: SizeOptions): Tensor => apart("np.uniqueValues", x, options)[0];
+
+/** `uniqueValues`, and how often each stands. */
+export const uniqueCounts = (x: TensorLike, options?: SizeOptions): Tensor[] =>
+  apart("np.uniqueCounts", x, options, "returnCounts");
+
+/** `uniqueValues`, and the position among them of each element. */
+export const uniqueInverse = (x: TensorLike, options?: SizeOptions): Tensor[] =>
+  apart("np.uniqueInverse", x, options, "returnInverse");
+
+/** `uniqueValues`, where each first stands, the position among them of each element, and how often each stands. */
+export const uniqueAll = (x: TensorLike, options?: SizeOptions): Tensor[] =>
+  apart("np.uniqueAll", x, options, ...EXTRAS);
