@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { np } from "tracefuse";
-import { loadTensorFlow } from "tracefuse/node";
+import { CheckpointReader, loadTensorFlow } from "tracefuse/node";
 import { loadOnnx } from "tracefuse/onnx";
 import { test } from "vitest";
 import { GraphDefSchema } from "../formats/schemas/tensorflow/core/framework/graph_pb.ts";
@@ -100,4 +100,9 @@ test.each([
   const proto = create(GraphDefSchema, { node: [...placeholders, { name: "y", op, input: names }] });
   const model = loadTensorFlow(join(temporaryFolder({ "graph.pb": toBinary(GraphDefSchema, proto) }), "graph.pb"));
   expectFailure(() => model.call(values), codeOf(message), message);
+});
+
+test("a checkpoint's state file that gives a name too long for any file says that it is missing", () => {
+  const folder = temporaryFolder({ checkpoint: `model_checkpoint_path: "${"model".repeat(20_000)}"`, other: "" });
+  expectFailure(() => CheckpointReader.open(folder), "file-not-found", "whose files are missing");
 });

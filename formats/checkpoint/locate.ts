@@ -24,6 +24,8 @@ export type Location =
 const STATE_FILE = "checkpoint";
 /** A state file has two lines for each checkpoint that is kept. */
 const LONGEST_STATE = 2 ** 24;
+/** No file system has longer names, and a far longer one is too large for a regular expression. */
+const LONGEST_NAME = 1024;
 const V2_ENDING = /\.(?:index|data-[\d?*]+-of-[\d?*]+)$/;
 const V1_SHARD = /^(.*)-(?:\d{5}|\?{5})-of-(\d{5})$/s;
 
@@ -64,7 +66,7 @@ function exactly(path: string): Location | undefined {
 /** As `exactly`, but `path` may also be the prefix of V1 shards, or have `*` and `?` in its last part. */
 function named(path: string): Location | undefined {
   const found = exactly(path);
-  if (found) return found;
+  if (found || basename(path).length > LONGEST_NAME) return found;
   const wildcards = basename(path)
     .replace(/[.+^${}()|[\]\\]/g, "\\$&")
     .replaceAll("?", ".")
