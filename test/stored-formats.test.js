@@ -2,10 +2,10 @@ import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { compile, np } from "tracefuse";
 import { readSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { readIrFiles } from "../cli/ir-files.ts";
-import { weightsFile } from "../compiler/artefact/assets.ts";
 import { DTYPES } from "../compiler/ir/dtype.ts";
 import { allOperations } from "../compiler/ir/names.ts";
 import { IR_VERSION } from "../compiler/ir/printer.ts";
@@ -77,9 +77,11 @@ describe("stored IR text", () => {
   });
 });
 
-describe("a stored weights file", () => {
+describe("a stored weights file", async () => {
   const magicOf = (bytes) => String.fromCharCode(...bytes.subarray(0, 4));
-  const current = Number(magicOf(weightsFile({ weights: [], bytes: 0 }).bytes).slice(3));
+  const table = np.arange(2000);
+  const built = await compile((i) => table.get(i), [np.arange(1)], { name: "new" });
+  const current = Number(magicOf(built.files["new.weights.bin"]).slice(3));
 
   test.each(versionsUpTo(current))("of version %i is inspected, and runs with its artefact", async (version) => {
     const stem = `weights-${version}/dense`;
