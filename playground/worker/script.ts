@@ -22,6 +22,18 @@ function toJavaScript(source: string) {
   }
 }
 
+/** Sucrase ends the declaration after the first variable of `export const a = 1, b = 2`, and leaves the rest undeclared. */
+function checkExports(code: string): void {
+  const found = /; exports\.([\w$]+) = \1\s*,/.exec(code);
+  if (!found) return;
+  const position = { file: MODEL_FILE, line: code.slice(0, found.index).split("\n").length, column: 1 };
+  throw new TracefuseError(
+    "unsupported",
+    "In the playground, give each exported variable an export of its own.",
+    position,
+  );
+}
+
 /** Where the engine finds a syntax error in `code`. What `eval` throws does not say, but a worker that cannot start does. */
 function placeOfError(code: string): Promise<SourcePosition | undefined> {
   const url = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
@@ -42,6 +54,7 @@ export class Script {
 
   constructor(source: string) {
     const { code, sourceMap } = toJavaScript(source);
+    checkExports(code);
     this.#code = code;
     this.#map = new TraceMap({
       ...sourceMap,
