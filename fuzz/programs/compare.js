@@ -1,4 +1,3 @@
-import { TracefuseError } from "./compiler.js";
 import { Dice } from "./dice.js";
 import { interpretDisturbed } from "./rounding.js";
 
@@ -13,7 +12,7 @@ export async function outcomeOf(run) {
   try {
     return { results: await run(), printed };
   } catch (error) {
-    if (!(error instanceof TracefuseError && error.code === "check-failed")) throw error;
+    if (error.code !== "check-failed") throw error;
     return { failure: error.reason.split(" : ")[0], printed };
   } finally {
     console.log = log;

@@ -142,6 +142,8 @@ function disturb(op, inputs, result, dice, loose) {
   const data = result.data.map((value, i) => {
     const error = errorAt?.(i, value) ?? 0;
     if (error === Infinity || isFree?.(i, value)) return dice.chance(0.8) ? anything(dice, result.dtype) : value;
+    // Terms that cancel can leave exactly nothing, which no random error would hit.
+    if (error > 0 && Math.abs(value - Math.round(value)) <= error && dice.chance(0.2)) return Math.round(value);
     if (error > 0) return value + error * (bias ? bias * dice.random() : 2 * dice.random() - 1);
     return errorAt && unsigned && value === 0 && dice.flip() ? -value : value;
   });
