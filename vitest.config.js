@@ -12,6 +12,7 @@ const LONG_SUITES = [
   "docs-code",
   "export-onnx-ops",
   "fuzz-parsers",
+  "fuzz-programs",
   "hosts/artefact",
   "hosts/faults",
   "hosts/library",

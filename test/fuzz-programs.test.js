@@ -18,7 +18,8 @@ describe("the comparison with the interpreter", () => {
     const got = { ...wanted, results: [{ ...result, data: result.data.with(0, change(result.data[0])) }] };
     return compare(got, wanted, { graphs: [graph], inputs: [input], loose });
   }
-  const byUlps = (count) => (value) => new Float32Array(Int32Array.of(new Int32Array(Float32Array.of(value).buffer)[0] + count).buffer)[0];
+  const byUlps = (count) => (value) =>
+    new Float32Array(Int32Array.of(new Int32Array(Float32Array.of(value).buffer)[0] + count).buffer)[0];
 
   test.each([
     ["an approximated function", np.exp, byUlps(2)],
@@ -63,7 +64,9 @@ test("a planted fault is found, and shrunk to the op that has it", async () => {
 
 describe("npm run fuzz", { timeout: 600_000 }, () => {
   function fuzz(...args) {
-    const { status, stdout } = spawnSync(process.execPath, ["fuzz/main.js", ...args, "--out", temporaryFolder()], { encoding: "utf8" });
+    const { status, stdout } = spawnSync(process.execPath, ["fuzz/main.js", ...args, "--out", temporaryFolder()], {
+      encoding: "utf8",
+    });
     expect(stdout).toContain(" 0 failed");
     expect(status).toBe(0);
     return stdout;
@@ -71,9 +74,23 @@ describe("npm run fuzz", { timeout: 600_000 }, () => {
 
   test("finds no disagreement on wasm, in programs that have every op and dtype", () => {
     const report = fuzz("wasm", "--seed", "0", "--count", "1200", "--coverage");
-    const madeByPasses = ["block_prefixes", "empty", "fft_mirror", "fft_stage", "put_row", "radix_sort", "repeat", "take_row"];
+    const madeByPasses = [
+      "block_prefixes",
+      "empty",
+      "fft_mirror",
+      "fft_stage",
+      "put_row",
+      "radix_sort",
+      "repeat",
+      "take_row",
+    ];
     const ops = [...PRIMITIVES.keys()].filter((kind) => !madeByPasses.includes(kind));
-    const features = [...ops.map((kind) => `op ${kind}`), ...DTYPE_NAMES.map((dtype) => `dtype ${dtype}`), "shape empty", "shape symbolic"];
+    const features = [
+      ...ops.map((kind) => `op ${kind}`),
+      ...DTYPE_NAMES.map((dtype) => `dtype ${dtype}`),
+      "shape empty",
+      "shape symbolic",
+    ];
     expect(features.filter((feature) => !report.includes(`  ${feature}: `))).toEqual([]);
   });
 
