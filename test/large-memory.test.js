@@ -1,6 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+
+// Filling gigabytes takes minutes on a busy machine.
+vi.setConfig({ testTimeout: 600_000 });
 
 function run(script, ...args) {
   const path = fileURLToPath(new URL(`support/${script}.js`, import.meta.url));

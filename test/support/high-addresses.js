@@ -101,7 +101,7 @@ function throughJit(label, f, x, wanted, options) {
 async function asArtefact(label, f, x, wanted, { specs, threads }) {
   const { files } = await compile((input) => f(input), specs ?? [x], { name: "model", threads, inline: true });
   for (const base of [2 * GIB - 4 * x.size - 4096, 3 * GIB]) {
-    const source = files["model.js"].replace(/(staticBytes\\?":)\d+/, `$1${base}`);
+    const source = files["model.js"].replace(/(staticBytes:)\d+/, `$1${base}`);
     if (source === files["model.js"]) throw new Error("The manifest has no staticBytes.");
     const model = await (await import(`data:text/javascript,${encodeURIComponent(source)}`)).load();
     const plain = () => [model.main({ data: x.data(), shape: x.shape })].flat().map(({ data }) => data);
