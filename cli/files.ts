@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { getSystemErrorMap } from "node:util";
-import type { RandomAccess } from "../formats/random-access.ts";
+import type { RandomAccess } from "../formats/bytes/random-access.ts";
 import { TracefuseError } from "../runtime/errors.ts";
 import { refuse } from "./report.ts";
 import { holdSignals } from "./signals.ts";

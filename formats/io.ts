@@ -7,11 +7,11 @@ import { dataOf } from "../library/core/tensor.ts";
 import type { Tensor, TensorLike } from "../library/index.ts";
 import type { Spec } from "../library/transforms/tracing.ts";
 import type { TensorData, TypedArray } from "../runtime/arrays.ts";
-import { arraysOfTree, readAll, readLike } from "./named-trees.ts";
-import { formatNpy, parseNpy } from "./npy.ts";
-import { formatNpz, parseNpz } from "./npz.ts";
-import { formatSafetensors, parseSafetensors } from "./safetensors.ts";
-import { tensorFromFile } from "./tensors.ts";
+import { arraysOfTree, readAll, readLike } from "./arrays/named-trees.ts";
+import { formatNpy, parseNpy } from "./arrays/npy.ts";
+import { formatNpz, parseNpz } from "./arrays/npz.ts";
+import { formatSafetensors, parseSafetensors } from "./arrays/safetensors.ts";
+import { tensorFromFile } from "./bytes/tensors.ts";
 
 /** This nests without end, so a type that walks a tree must stop here. */
 type TensorTree = Tensor | null | readonly TensorTree[] | { readonly [name: string]: TensorTree };

@@ -3,7 +3,7 @@ import { DTYPE_NAMES, DTYPES, isFloat, isHalf } from "../compiler/ir/dtype.ts";
 import { elementsOf } from "../compiler/ir/elements.ts";
 import { Emitter } from "../compiler/ops/emitter.ts";
 import { newBuilder, PRIMITIVES } from "../compiler/ops/index.ts";
-import { PREPARED_AWAY, REFUSED, RULES } from "../formats/onnx/export/rules.ts";
+import { PREPARED_AWAY, REFUSED, RULES } from "../formats/export/onnx/rules/index.ts";
 import { expectExportAgrees } from "./support/onnx-export.js";
 
 const REAL_DTYPES = DTYPE_NAMES.filter((dtype) => dtype !== "complex64");

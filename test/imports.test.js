@@ -43,7 +43,7 @@ const PACKAGES = {
   vite: ["vite"],
   diff: ["cli"],
   papaparse: ["cli/arrays/csv.ts"],
-  fflate: ["formats/zip.ts", "formats/npz.ts"],
+  fflate: ["formats/arrays/zip.ts", "formats/arrays/npz.ts"],
   "@viz-js/viz": ["cli"],
   "@bufbuild/protobuf": ["formats"],
   snappyjs: ["formats/checkpoint"],

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { np, TracefuseError } from "tracefuse";
 import { readNpy, writeNpy } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
-import { parseNpy } from "../formats/npy.ts";
+import { parseNpy } from "../formats/arrays/npy.ts";
 import { npyBytes } from "./support/npy.js";
 
 const ARRAYS = {

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { compile, jit, lax, np, spec, trace } from "tracefuse";
 import { expect, test } from "vitest";
-import { formatSafetensors } from "../formats/safetensors.ts";
+import { formatSafetensors } from "../formats/arrays/safetensors.ts";
 import { loadFiles } from "./support/artefacts.js";
 import { callCli, useFolders } from "./support/cli.js";
 import { targets } from "./support/targets.js";

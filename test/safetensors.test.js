@@ -4,8 +4,8 @@ import { jit, np, optim, parseIR, spec, TracefuseError, trace } from "tracefuse"
 import { readSafetensors, writeSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { isDType } from "../compiler/ir/dtype.ts";
-import { decodeElements, encodeElements } from "../formats/elements.ts";
-import { formatSafetensors, parseSafetensors } from "../formats/safetensors.ts";
+import { formatSafetensors, parseSafetensors } from "../formats/arrays/safetensors.ts";
+import { decodeElements, encodeElements } from "../formats/bytes/elements.ts";
 import { expectFailure } from "./support/errors.js";
 
 /** A file put together by hand. `header` is text, or an object to write as JSON. */

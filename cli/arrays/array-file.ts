@@ -1,5 +1,5 @@
 import type { Scalar } from "../../compiler/ir/elements.ts";
-import type { FileArray } from "../../formats/elements.ts";
+import type { FileArray } from "../../formats/bytes/elements.ts";
 
 /** An array that the user gave, in a file or on the command line. */
 export interface Input extends FileArray {

@@ -1,9 +1,9 @@
 import { existsSync, statSync } from "node:fs";
 import { extname } from "node:path";
-import { refuseImpostor } from "../../formats/impostors.ts";
-import { describeNpy, parseNpy } from "../../formats/npy.ts";
-import type { RandomAccess } from "../../formats/random-access.ts";
-import { parseSafetensors } from "../../formats/safetensors.ts";
+import { describeNpy, parseNpy } from "../../formats/arrays/npy.ts";
+import { parseSafetensors } from "../../formats/arrays/safetensors.ts";
+import { refuseImpostor } from "../../formats/bytes/impostors.ts";
+import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { openFile } from "../files.ts";
 import { refuse } from "../report.ts";
@@ -39,7 +39,7 @@ const npy: Opener = (bytes, file) => {
 };
 
 const npz: Opener = async (bytes, file) => {
-  const { entries, read } = (await import("../../formats/npz.ts")).parseNpz(bytes, file);
+  const { entries, read } = (await import("../../formats/arrays/npz.ts")).parseNpz(bytes, file);
   const types = new Map([...entries].map(([key, describe]) => [key, listed(describe)]));
   // This is what numpy.savez calls an array that was given no name.
   const lone = types.size === 1 && types.has("arr_0") ? "arr_0" : undefined;

@@ -6,7 +6,7 @@ import { isComplexType } from "../../compiler/ir/types.ts";
 import { symbolsIn } from "../../compiler/kernels/manifest.ts";
 import { hasEffect } from "../../compiler/ops/index.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
-import type { Sharding } from "../../formats/stablehlo/sharding.ts";
+import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
 import { writeFiles } from "../files.ts";
 import { compilerOptions, type ModelFlags } from "../flags.ts";
 import { loadFunction } from "../model/index.ts";

@@ -3,8 +3,8 @@ import { outputNames, signatureOf } from "../../compiler/ir/names.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
 import type { Quantization } from "../../compiler/options.ts";
-import { formatNpy } from "../../formats/npy.ts";
-import { formatSafetensors } from "../../formats/safetensors.ts";
+import { formatNpy } from "../../formats/arrays/npy.ts";
+import { formatSafetensors } from "../../formats/arrays/safetensors.ts";
 import { makeExecutable } from "../../library/core/executable.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
@@ -31,7 +31,9 @@ const OUT_EXTENSIONS = /\.(?:npy|npz|safetensors)$/i;
 
 async function writeResults(results: readonly Result[], out: string, model: string): Promise<void> {
   if (!NPY_EXTENSION.test(out)) {
-    const format = NPZ_EXTENSION.test(out) ? (await import("../../formats/npz.ts")).formatNpz : formatSafetensors;
+    const format = NPZ_EXTENSION.test(out)
+      ? (await import("../../formats/arrays/npz.ts")).formatNpz
+      : formatSafetensors;
     writeFiles(new Map([[out, format(new Map(results.map((result) => [result.name, result])))]]), model);
     note(`wrote ${out}`);
     return;

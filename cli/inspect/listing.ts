@@ -1,5 +1,5 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
-import { widthOf } from "../../formats/elements.ts";
+import { widthOf } from "../../formats/bytes/elements.ts";
 import { elementCount } from "../../runtime/arrays.ts";
 import type { Listed } from "../arrays/array-file.ts";
 import { formatBytes } from "../report.ts";

@@ -1,7 +1,7 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Scalar } from "../../compiler/ir/elements.ts";
 import { formatElement } from "../../compiler/ir/printer.ts";
-import type { FileArray } from "../../formats/elements.ts";
+import type { FileArray } from "../../formats/bytes/elements.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { findName, refuseName } from "../arrays/names.ts";

@@ -2,7 +2,7 @@ import { isDType } from "../../compiler/ir/dtype.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { nearest } from "../../library/core/nearest.ts";
-import { decodeElements, type FileArray } from "../elements.ts";
+import { decodeElements, type FileArray } from "../bytes/elements.ts";
 import { locate } from "./locate.ts";
 import { openV1 } from "./v1.ts";
 import { openV2 } from "./v2.ts";

@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, readSync, type Stats, statSync } from "node:fs";
 import { fail } from "../../compiler/ir/location.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { refuseImpostor } from "../impostors.ts";
+import { refuseImpostor } from "../bytes/impostors.ts";
 
 // A file is open only while it is read, so a reader has nothing to close.
 

@@ -1,6 +1,6 @@
 import type { DescField } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
-import { type FileDType, widthOf } from "../elements.ts";
+import { type FileDType, widthOf } from "../bytes/elements.ts";
 import { TensorProtoSchema } from "../schemas/tensorflow/core/framework/tensor_pb.ts";
 import { SavedSliceSchema, SavedTensorSlicesSchema } from "../schemas/tensorflow/core/util/saved_tensor_slice_pb.ts";
 import { countOf, type Stored, type VariableType } from "./variables.ts";

@@ -1,6 +1,6 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { widthOf } from "../elements.ts";
+import { widthOf } from "../bytes/elements.ts";
 import {
   type BundleEntryProto,
   BundleEntryProtoSchema,

@@ -1,5 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
-import { type FileDType, widthOf } from "../elements.ts";
+import { type FileDType, widthOf } from "../bytes/elements.ts";
 import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";
 import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
 import type { VersionDef } from "../schemas/tensorflow/core/framework/versions_pb.ts";

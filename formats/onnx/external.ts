@@ -1,5 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
-import type { RandomAccess } from "../random-access.ts";
+import type { RandomAccess } from "../bytes/random-access.ts";
 import type { TensorProto } from "../schemas/onnx/onnx_pb.ts";
 
 /** Opens a file of external data for the tensor `subject`. The caller may keep and change what it reads. */

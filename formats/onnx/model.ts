@@ -1,11 +1,11 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
+import { refuseImpostor } from "../bytes/impostors.ts";
+import type { RandomAccess } from "../bytes/random-access.ts";
 import { checkInlining } from "../imported/inlining.ts";
 import { type ImportedModel, importedModel, type ModelPort } from "../imported/model.ts";
 import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
-import { refuseImpostor } from "../impostors.ts";
-import type { RandomAccess } from "../random-access.ts";
 import type { GraphProto, NodeProto } from "../schemas/onnx/onnx_pb.ts";
 import type { ExternalFiles } from "./external.ts";
 import { allSteps, type Body, bodyOf, functionKey, opKey, opsetsOf, type Slot } from "./graph.ts";

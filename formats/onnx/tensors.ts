@@ -6,7 +6,7 @@ import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { ARRAY_TYPES, elementCount, type TypedArray } from "../../runtime/arrays.ts";
-import { decodeElements, widthOf } from "../elements.ts";
+import { decodeElements, widthOf } from "../bytes/elements.ts";
 import { type SparseTensorProto, type TensorProto, TensorProto_DataLocation } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
 import { type ExternalFiles, externalBytes, noExternalFiles } from "./external.ts";

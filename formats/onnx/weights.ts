@@ -3,7 +3,7 @@ import type { Tensor } from "../../library/core/tensor.ts";
 import { atNode } from "../imported/nodes.ts";
 import { ONNX_TYPES } from "./dtypes.ts";
 import { allSteps, type Body, bodiesOf, type Slot, type Step } from "./graph.ts";
-import { CONSTANTS } from "./ops/constants.ts";
+import { CONSTANTS } from "./ops/layout/constants.ts";
 
 // Tells a model's parameters from its other constants. A parameter is traced under `grad`, so that a constant which
 // must be known, such as the scales of a Resize, cannot be one.

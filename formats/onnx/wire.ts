@@ -2,7 +2,7 @@ import { create, type DescMessage, type Message, mergeFromBinary } from "@bufbui
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import type { RandomAccess } from "../random-access.ts";
+import type { RandomAccess } from "../bytes/random-access.ts";
 import { type ModelProto, ModelProtoSchema, TensorProtoSchema } from "../schemas/onnx/onnx_pb.ts";
 
 // Walks the messages that lead to tensors, and leaves every other field to the protobuf library. So a fault has a byte

@@ -6,7 +6,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import { apply } from "../../library/core/dispatch.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { decodeElements, widthOf } from "../elements.ts";
+import { decodeElements, widthOf } from "../bytes/elements.ts";
 import type { TensorProto } from "../schemas/tensorflow/core/framework/tensor_pb.ts";
 import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";
 import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";

@@ -2,7 +2,7 @@ import * as ort from "onnxruntime-web";
 import { expect } from "vitest";
 import { interpret } from "../../compiler/ops/interpreter.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
-import { writeOnnx } from "../../formats/onnx/export/write.ts";
+import { writeOnnx } from "../../formats/export/onnx/write.ts";
 
 ort.env.wasm.numThreads = 1;
 ort.env.logLevel = "error";

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { decodeElements, encodeElements } from "../../formats/elements.ts";
+import { decodeElements, encodeElements } from "../../formats/bytes/elements.ts";
 
 /** A Python that has jax and jaxlib. */
 export const XLA_PYTHON = process.env.TRACEFUSE_XLA_PYTHON;

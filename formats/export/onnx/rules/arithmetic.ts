@@ -1,0 +1,94 @@
+import { DTYPES, type DType, isFloat, isHalf, isInteger } from "../../../../compiler/ir/dtype.ts";
+import { INT64_MAX } from "../../../../compiler/ir/elements.ts";
+import type { Builder, Operand } from "../builder.ts";
+import { isFloating, type Wire } from "../wires.ts";
+import { fitted, fitting, numeric, type Rule, type Rules, same } from "./rule.ts";
+
+/** The lesser or the greater of `x` and `y`; NaN if either is. */
+export function extreme(b: Builder, opType: "Min" | "Max", x: Wire, y: Wire): Wire {
+  if (x.dtype === "bool") return b.op(opType === "Min" ? "And" : "Or", [x, y]);
+  // Some builds of ONNX Runtime compare only a half of each int64 in Min and Max.
+  if (x.dtype === "int64") return b.where(opType === "Min" ? b.lt(x, y) : b.lt(y, x), x, y);
+  return b.op(opType, [x, y]);
+}
+
+export const clamp = (b: Builder, x: Wire, low: Operand, high: Operand): Wire =>
+  b.op("Max", [b.op("Min", [x, high]), low]);
+
+/** The quotient of integers, which is -1 for a divisor of 0. A machine would trap on that, and on the least by -1. */
+function quotient(b: Builder, x: Wire, y: Wire): Wire {
+  const [byZero, byMinusOne] = [b.eq(y, 0), b.eq(y, -1)];
+  const usual = b.div(x, b.where(b.op("Or", [byZero, byMinusOne]), 1, y));
+  return b.where(byZero, -1, b.where(byMinusOne, b.op("Neg", [usual]), usual));
+}
+
+/** By squaring, since Pow goes through floats. A negative power is 0 unless `x` is ±1. */
+function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
+  let [power, square] = [b.scalar(1, x.dtype), x];
+  for (let bit = 0; bit < DTYPES[dtype].bits; bit++) {
+    const isClear = b.eq(b.op("BitwiseAnd", [y, BigInt.asIntN(64, 1n << BigInt(bit))]), 0);
+    if (bit > 0) square = b.mul(square, square);
+    power = b.mul(power, b.where(isClear, 1, square));
+  }
+  return b.where(b.op("Or", [b.lt(-1, y), b.eq(b.op("Abs", [x]), 1)]), power, 0);
+}
+
+/** Truncates and saturates, and makes 0 of NaN. Cast leaves all but the first undefined. */
+function floatToInteger(b: Builder, x: Wire, dtype: DType): Wire {
+  const { lowest, highest } = DTYPES[dtype];
+  const wide = b.cast(x, "float64");
+  const whole = b.cast(clamp(b, wide, lowest, Math.min(highest, 2 ** 63 - 1024)), "int64");
+  const saturated = dtype === "int64" ? b.where(b.lt(wide, 2 ** 63), whole, INT64_MAX) : whole;
+  // This comes last, or ONNX Runtime would merge the cast with a next one that should wrap.
+  return b.where(b.op("IsNaN", [wide]), 0, saturated);
+}
+
+const convert: Rule = (b, [x], { dtype, types: [from] }) => {
+  if (dtype === "bool") return x.dtype === "bool" ? x : b.op("Not", [b.eq(x, 0)]);
+  if (isFloat(from.dtype) && isInteger(dtype)) return fitted(b, floatToInteger(b, x, dtype), dtype);
+  return fitted(b, isHalf(dtype) ? b.cast(x, "float32") : x, dtype);
+};
+
+const comparison =
+  (opType: string): Rule =>
+  (b, [x, y]) =>
+    b.op(opType, [numeric(b, x), numeric(b, y)]);
+
+const logic =
+  (name: string): Rule =>
+  (b, inputs) =>
+    b.op(inputs[0].dtype === "bool" ? name : `Bitwise${name}`, inputs);
+
+export const ARITHMETIC: Rules = {
+  ...fitting({
+    neg: same("Neg"),
+    abs: same("Abs"),
+    add: same("Add"),
+    sub: same("Sub"),
+    mul: same("Mul"),
+    div: (b, [x, y]) => (isFloating(x) ? b.div(x, y) : quotient(b, x, y)),
+    pow: (b, [x, y], { dtype }) => (isFloating(x) ? b.op("Pow", [x, y]) : integerPower(b, x, y, dtype)),
+    not: logic("Not"),
+  }),
+  rem: (b, [x, y]) => (isFloating(x) ? b.op("Mod", [x, y], { fmod: 1 }) : b.sub(x, b.mul(quotient(b, x, y), y))),
+  sign: (b, [x]) => b.where(b.lt(0, x), 1, b.where(b.lt(x, 0), -1, x)),
+  floor: same("Floor"),
+  ceil: same("Ceil"),
+  round: same("Round"),
+  trunc: (b, [x]) => b.where(b.lt(0, x), b.op("Floor", [x]), b.op("Ceil", [x])),
+  min: (b, [x, y]) => extreme(b, "Min", x, y),
+  max: (b, [x, y]) => extreme(b, "Max", x, y),
+  eq: same("Equal"),
+  ne: (b, [x, y]) => b.op("Not", [b.eq(x, y)]),
+  lt: comparison("Less"),
+  le: comparison("LessOrEqual"),
+  gt: comparison("Greater"),
+  ge: comparison("GreaterOrEqual"),
+  is_nan: same("IsNaN"),
+  is_finite: (b, [x]) => b.lt(b.op("Abs", [x]), Infinity),
+  and: logic("And"),
+  or: logic("Or"),
+  xor: logic("Xor"),
+  select: (b, [condition, x, y]) => b.cast(b.where(condition, numeric(b, x), numeric(b, y)), x.dtype),
+  convert,
+};

@@ -1,0 +1,114 @@
+import { DTYPES, type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
+import type { Builder, Operand } from "../builder.ts";
+import type { Wire } from "../wires.ts";
+import { clamp } from "./arithmetic.ts";
+import { fitted, fitting, type Rule, type Rules } from "./rule.ts";
+
+// Bits are worked on as int64, but for BitShift, which takes only unsigned dtypes.
+
+const ones = (count: number): bigint => BigInt.asIntN(64, (1n << BigInt(count)) - 1n);
+const lowBits = (b: Builder, x: Wire, count: number): Wire => b.op("BitwiseAnd", [b.cast(x, "int64"), ones(count)]);
+
+function shift(b: Builder, direction: "LEFT" | "RIGHT", x: Wire, count: Operand): Wire {
+  const by = typeof count === "object" ? b.cast(count, "uint64") : count;
+  return b.cast(b.op("BitShift", [b.cast(x, "uint64"), by], { direction }), "int64");
+}
+
+/** Shifts zeros in. A count that is negative, or the width or more, shifts every bit out. */
+function logicalShift(b: Builder, direction: "LEFT" | "RIGHT", x: Wire, count: Wire, dtype: DType): Wire {
+  const { bits } = DTYPES[dtype];
+  const within = lowBits(b, count, Math.log2(bits));
+  return b.where(b.eq(within, b.cast(count, "int64")), shift(b, direction, lowBits(b, x, bits), within), 0);
+}
+
+const isTopSet = (b: Builder, x: Wire, dtype: DType): Wire =>
+  b.eq(lowBits(b, shift(b, "RIGHT", b.cast(x, "int64"), DTYPES[dtype].bits - 1), 1), 1);
+
+const arithmeticShift: Rule = (b, [x, count], { dtype }) => {
+  const signs = b.op("Neg", [b.cast(isTopSet(b, x, dtype), "int64")]);
+  const flipped = b.op("BitwiseXor", [b.cast(x, "int64"), signs]);
+  return b.op("BitwiseXor", [logicalShift(b, "RIGHT", flipped, count, dtype), signs]);
+};
+
+// ONNX cannot read the bits of a float, so they are worked out in float64, where every step is exact.
+
+const FRACTION_BITS: Partial<Record<DType, number>> = { float16: 10, bfloat16: 7, float32: 23, float64: 52 };
+
+function layoutOf(dtype: DType) {
+  const [{ bits }, fraction] = [DTYPES[dtype], FRACTION_BITS[dtype] as number];
+  const exponent = bits - 1 - fraction;
+  return { fraction, exponent, bias: 2 ** (exponent - 1) - 1, sign: BigInt.asIntN(64, 1n << BigInt(bits - 1)) };
+}
+
+/** Every NaN has the bits of the usual quiet one. */
+function bitsOfFloat(b: Builder, value: Wire, dtype: DType): Wire {
+  const { fraction, exponent, bias, sign } = layoutOf(dtype);
+  const x = b.cast(value, "float64");
+  const isOrdinary = b.lt(b.op("Abs", [x]), Infinity);
+  const size = b.where(isOrdinary, b.op("Abs", [x]), 0);
+  const normal = b.op("Max", [size, 2 ** (1 - bias)]);
+  const nearest = clamp(b, b.op("Round", [b.div(b.op("Log", [normal]), Math.LN2)]), 1 - bias, bias);
+  const power = b.where(b.lt(normal, b.op("Pow", [2, nearest])), b.sub(nearest, 1), nearest);
+  // The leading 1 of a normal number carries into the exponent.
+  const digits = b.cast(b.mul(b.div(size, b.op("Pow", [2, power])), 2 ** fraction), "int64");
+  const finite = b.add(shift(b, "LEFT", b.cast(b.add(power, bias - 1), "int64"), fraction), digits);
+  const infinity = ones(exponent) << BigInt(fraction);
+  const quiet = b.mul(b.cast(b.op("IsNaN", [x]), "int64"), 2 ** (fraction - 1));
+  const isNegative = b.op("Or", [b.lt(x, 0), b.lt(b.div(1, x), 0)]);
+  return b.op("BitwiseOr", [
+    b.where(isOrdinary, finite, b.add(quiet, infinity)),
+    b.mul(b.cast(isNegative, "int64"), sign),
+  ]);
+}
+
+function floatOfBits(b: Builder, bits: Wire, dtype: DType): Wire {
+  const { fraction, exponent, bias } = layoutOf(dtype);
+  const field = b.cast(lowBits(b, shift(b, "RIGHT", b.cast(bits, "int64"), fraction), exponent), "float64");
+  const digits = b.div(b.cast(lowBits(b, bits, fraction), "float64"), 2 ** fraction);
+  const scale = b.op("Pow", [2, b.sub(b.op("Max", [field, 1]), bias)]);
+  const finite = b.mul(b.add(digits, b.op("Min", [field, 1])), scale);
+  const special = b.where(b.eq(digits, 0), Infinity, b.scalar(Number.NaN, "float64"));
+  const sign = b.sub(1, b.mul(b.cast(isTopSet(b, bits, dtype), "float64"), 2));
+  const value = b.mul(b.where(b.eq(field, ones(exponent)), special, finite), sign);
+  return b.cast(value, dtype === "float64" ? dtype : "float32");
+}
+
+const bitcast: Rule = (b, [x], { dtype, types: [from] }) => {
+  const bits = isFloat(from.dtype) ? bitsOfFloat(b, x, from.dtype) : x;
+  return isFloat(dtype) ? floatOfBits(b, bits, dtype) : fitted(b, bits, dtype);
+};
+
+const ROTATIONS = [
+  [13, 15, 26, 6],
+  [17, 29, 16, 24],
+];
+const KEY_PARITY = 0x1bd11bda;
+
+/** Threefry-2x32 with 20 rounds, of the block `(0, counter)`. */
+const threefry: Rule<{ word: string }> = (b, inputs, { attributes: { word } }) => {
+  const [first, second, counter] = inputs.map((input) => b.cast(input, "uint32"));
+  const xor = (x: Operand, y: Operand): Wire => b.op("BitwiseXor", [x, y]);
+  const rotate = (x: Wire, by: number): Wire =>
+    xor(b.op("BitShift", [x, by], { direction: "LEFT" }), b.op("BitShift", [x, 32 - by], { direction: "RIGHT" }));
+  const key = [first, second, xor(xor(first, second), KEY_PARITY)];
+  let [x, y] = [first, b.add(counter, second)];
+  for (let group = 1; group <= 5; group++) {
+    for (const rotation of ROTATIONS[(group - 1) % 2]) {
+      x = b.add(x, y);
+      y = xor(x, rotate(y, rotation));
+    }
+    x = b.add(x, key[group % 3]);
+    y = b.add(y, b.add(key[(group + 1) % 3], group));
+  }
+  return b.cast(word === "first" ? x : word === "second" ? y : xor(x, y), "int64");
+};
+
+export const BITS: Rules = {
+  ...fitting({
+    shift_left: (b, [x, count], { dtype }) => logicalShift(b, "LEFT", x, count, dtype),
+    shift_right_logical: (b, [x, count], { dtype }) => logicalShift(b, "RIGHT", x, count, dtype),
+    shift_right_arithmetic: arithmeticShift,
+  }),
+  bitcast,
+  threefry,
+};

@@ -1,0 +1,84 @@
+import { ERF, ERFC, ERFINV_CENTRE, ERFINV_FLANK, ERFINV_TAIL } from "../../../../compiler/loops/math/double/fits.ts";
+import type { Builder } from "../builder.ts";
+import type { Wire } from "../wires.ts";
+import { fitting, type Rule, type Rules, same } from "./rule.ts";
+
+type Formula = (b: Builder, x: Wire) => Wire;
+
+/** By here erfc has rounded to 0. */
+const ERFC_HIGHEST = 28;
+
+const polynomial = (b: Builder, x: Wire, coefficients: readonly number[]): Wire =>
+  coefficients.map((c) => b.scalar(c, x.dtype)).reduceRight((sum, c) => b.add(b.mul(sum, x), c));
+
+const isBelow = (b: Builder, x: Wire, size: number): Wire => b.lt(b.op("Abs", [x]), size);
+
+const erfNearZero: Formula = (b, x) => b.add(x, b.mul(x, polynomial(b, b.mul(x, x), ERF)));
+
+/** `erfc(|x|)` for |x| ≥ ½. The square of a float32 is exact in float64, so the exponential magnifies no error. */
+const tail: Formula = (b, x) => {
+  const size = b.op("Min", [b.op("Abs", [x]), ERFC_HIGHEST]);
+  const high = b.div(b.op("Floor", [b.mul(size, 2 ** 19)]), 2 ** 19);
+  const [coarse, fine] = [b.mul(b.op("Neg", [high]), high), b.mul(b.sub(high, size), b.add(high, size))];
+  const fit = polynomial(b, b.div(b.sub(size, 4), b.add(size, 4)), ERFC);
+  return b.mul(b.op("Exp", [coarse]), b.div(b.mul(b.op("Exp", [fine]), fit), b.add(size, 0.5)));
+};
+
+const erf: Formula = (b, x) =>
+  b.where(isBelow(b, x, 1), erfNearZero(b, x), b.mul(b.op("Sign", [x]), b.sub(1, tail(b, x))));
+
+const erfc: Formula = (b, x) => {
+  const far = tail(b, x);
+  return b.where(isBelow(b, x, 0.5), b.sub(1, erfNearZero(b, x)), b.where(b.lt(x, 0), b.sub(2, far), far));
+};
+
+const erfinv: Formula = (b, x) => {
+  const w = b.op("Neg", [b.op("Log", [b.mul(b.sub(1, x), b.add(1, x))])]);
+  const root = b.op("Sqrt", [w]);
+  const outer = b.where(b.lt(7, root), root, polynomial(b, b.sub(root, 4.75), ERFINV_TAIL));
+  const far = b.where(b.lt(root, 3.5), polynomial(b, b.sub(root, 2.75), ERFINV_FLANK), outer);
+  return b.mul(x, b.where(b.lt(4, w), far, polynomial(b, b.sub(w, 2), ERFINV_CENTRE)));
+};
+
+/** ONNX Runtime has Sin in float64, but not Cos. Unlike a shift by π/2, this keeps the digits near the zeros. */
+const cos: Formula = (b, x) => {
+  const [sine, half] = [b.op("Sin", [x]), b.op("Sin", [b.mul(x, 0.5)])];
+  const rough = b.sub(1, b.mul(b.mul(half, half), 2));
+  const exact = b.div(b.op("Sin", [b.mul(x, 2)]), b.mul(sine, 2));
+  return b.where(b.op("And", [isBelow(b, rough, 0.5), isBelow(b, x, Number.MAX_VALUE / 2)]), exact, rough);
+};
+
+/** On some processors ONNX Runtime's Erf makes 1 of NaN. */
+const singleErf: Formula = (b, x) => b.where(b.op("IsNaN", [x]), x, b.op("Erf", [x]));
+
+/** `formula` in float64, unless float32 has a `single` of its own. */
+const inDouble =
+  (formula: Formula, single?: Formula): Rule =>
+  (b, [x]) =>
+    single && x.dtype === "float32" ? single(b, x) : b.cast(formula(b, b.cast(x, "float64")), x.dtype);
+
+// Near 0, expm1 and log1p scale by the error that rounding made in `u`, as Kahan showed.
+export const TRANSCENDENTAL: Rules = fitting({
+  sqrt: same("Sqrt"),
+  rsqrt: (b, [x]) => b.div(1, b.op("Sqrt", [x])),
+  exp: same("Exp"),
+  expm1: (b, [x]) => {
+    const u = b.op("Exp", [x]);
+    const plain = b.sub(u, 1);
+    return b.where(isBelow(b, x, 1), b.where(b.eq(u, 1), x, b.mul(plain, b.div(x, b.op("Log", [u])))), plain);
+  },
+  log: same("Log"),
+  log1p: (b, [x]) => {
+    const u = b.add(x, 1);
+    const plain = b.op("Log", [u]);
+    return b.where(isBelow(b, x, 1), b.where(b.eq(u, 1), x, b.mul(plain, b.div(x, b.sub(u, 1)))), plain);
+  },
+  sin: same("Sin"),
+  cos: inDouble(cos, (b, x) => b.op("Cos", [x])),
+  tanh: same("Tanh"),
+  // ONNX Runtime's Sigmoid gives 0 from about -18 down, and the logarithm of that is infinite.
+  logistic: (b, [x]) => b.div(1, b.add(b.op("Exp", [b.op("Neg", [x])]), 1)),
+  erf: inDouble(erf, singleErf),
+  erfc: inDouble(erfc),
+  erfinv: inDouble(erfinv),
+});

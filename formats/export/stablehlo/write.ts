@@ -1,0 +1,82 @@
+import { symbolsOf } from "../../../compiler/ir/dim.ts";
+import { type Graph, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { allOperations, inputNames, outputNames, pathOf, signatureOf } from "../../../compiler/ir/names.ts";
+import { TracefuseError } from "../../../runtime/errors.ts";
+import { Builder, type Hlo } from "./builder.ts";
+import { REFUSALS, RULES } from "./rules/index.ts";
+import { inputShardings, REPLICATED, type Sharding } from "./sharding.ts";
+import { joinPieces, quoted, type Type, typeText } from "./syntax.ts";
+
+function checkSizes(graph: Graph): void {
+  const names = [...new Set(graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)))];
+  if (names.length === 0) return;
+  const flags = names.map((name) => `--dim ${name}=SIZE`).join(" ");
+  throw new TracefuseError(
+    "unsupported",
+    `XLA compiles for fixed sizes, but ${graph.name} leaves ${names.join(", ")} open. Pass ${flags}.`,
+  );
+}
+
+function checkOps(graph: Graph): void {
+  const refused = allOperations(graph).find(({ kind }) => !Object.hasOwn(RULES, kind));
+  if (refused) fail("unsupported", `StableHLO has no ${refused.kind}: ${REFUSALS[refused.kind]}.`, refused.location);
+}
+
+function writeOp(b: Builder, op: Operation, inputs: Hlo[]): readonly Hlo[] {
+  const outputs = typesOf(op.results) as Type[];
+  if (outputs.every(({ shape }) => shape.includes(0))) return outputs.map((type) => b.full(type, 0));
+  const outer = b.label;
+  if (op.scope) b.label = pathOf(op);
+  const results = RULES[op.kind](b, inputs, {
+    attributes: op.attributes as never,
+    output: outputs[0],
+    outputs,
+    regions: op.regions,
+    inline: (region, operands) => writeGraph(b, region, operands),
+  });
+  b.label = outer;
+  return [results].flat();
+}
+
+function writeGraph(b: Builder, graph: Graph, inputs: readonly Hlo[]): Hlo[] {
+  const written = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i]]));
+  const lookUp = (values: readonly Value[]): Hlo[] => values.map((value) => written.get(value) as Hlo);
+  for (const op of graph.operations) {
+    for (const [i, result] of writeOp(b, op, lookUp(op.inputs)).entries()) written.set(op.results[i], result);
+  }
+  return lookUp(graph.results);
+}
+
+const placed = (sharding: string): string => `mhlo.sharding = "${sharding}"`;
+
+const parameterText = (input: Hlo, name: string, sharding?: string): string =>
+  `${input.id}: ${typeText(input)}${sharding ? ` {${placed(sharding)}}` : ""} loc(${quoted(name)})`;
+
+const resultText = (type: Type, name: string, sharding?: string): string =>
+  `${typeText(type)} {tracefuse.name = ${quoted(name)}${sharding ? `, ${placed(sharding)}` : ""}}`;
+
+const lines = (entries: readonly string[]): string => `(${entries.map((entry) => `\n    ${entry}`).join(",")}\n  )`;
+
+/** The text of a StableHLO module whose function `main` takes and gives the leaves of `graph`, in order. */
+export function writeStableHlo(graph: Graph, sharding?: Sharding): Uint8Array {
+  checkSizes(graph);
+  checkOps(graph);
+  const b = new Builder();
+  const signature = signatureOf(graph);
+  const [takes, gives] = [inputNames(signature), outputNames(signature)];
+  const inputs = graph.parameters.map(({ type }) => b.fresh(type as Type, "arg"));
+  const shardings = sharding && inputShardings(takes, inputs, sharding);
+  const outputs = writeGraph(b, graph, inputs);
+  b.emit("func.return", outputs, []);
+
+  const parameters = inputs.map((input, i) => parameterText(input, takes[i], shardings?.[i]));
+  const results = outputs.map((output, i) => resultText(output, gives[i], sharding && REPLICATED));
+  const devices = sharding ? ` attributes {mhlo.num_partitions = ${sharding.devices} : i32}` : "";
+  return joinPieces([
+    `module @${quoted(graph.name || "main")}${devices} {\n`,
+    `  func.func public @main${lines(parameters)} -> ${lines(results)} {\n`,
+    ...b.pieces,
+    "  }\n}\n",
+  ]);
+}

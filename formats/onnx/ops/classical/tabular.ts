@@ -1,0 +1,53 @@
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { nn, np, special } from "../../../../library/namespaces.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+
+// The ops of ai.onnx.ml that need no strings and no maps.
+
+export const POST_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"];
+
+export function postTransformed(scores: Tensor, name: string, node: OnnxNode): Tensor {
+  if (name === "NONE") return scores;
+  if (name === "SOFTMAX" && scores.shape[1] !== 1) return nn.softmax(scores);
+  if (name === "LOGISTIC") return nn.sigmoid(scores);
+  if (name === "PROBIT") return special.ndtri(scores);
+  return node.refuse(`The post_transform ${name} is not supported for ${scores.shape[1]} targets.`);
+}
+
+const labelEncoder: OnnxOp = ([x], node) => {
+  const [keys, values] = ["keys", "values"].map((side) => {
+    const name = ["tensor", "int64s", "floats"].map((kind) => `${side}_${kind}`).find(node.has);
+    return name ? node.tensor(name) : node.refuse(`Its ${side} must be numbers. Strings are not supported.`);
+  });
+  if (keys.size !== values.size) node.refuse(`It has ${keys.size} keys, but ${values.size} values.`);
+  const isFloat = values.dtype.includes("float");
+  const named = ["default_tensor", isFloat ? "default_float" : "default_int64"].find(node.has);
+  const fallback = (named ? node.tensor(named) : np.array(isFloat ? -0 : -1)).astype(values.dtype);
+  const wanted = np.expandDims(x, -1);
+  const matches = np.logicalOr(wanted.equal(keys), np.logicalAnd(np.isnan(wanted), np.isnan(keys)));
+  const places = np.where(matches, np.arange(keys.size, { dtype: "int32" }).add(1), 0).max({ axis: -1, initial: 0 });
+  return np.take(np.concatenate([fallback.reshape(1), values]), places);
+};
+
+const normalizer: OnnxOp = ([input], node) => {
+  const [x, norm, along] = [input.astype("float32"), node.string("norm", "MAX"), { axis: -1, keepdims: true }];
+  if (!["MAX", "L1", "L2"].includes(norm)) node.refuse(`The norm "${norm}" is not known.`);
+  const size = norm === "MAX" ? x.max(along) : norm === "L1" ? x.abs().sum(along) : x.square().sum(along).sqrt();
+  return x.div(np.where(size.equal(0), 1, size));
+};
+
+const linearRegressor: OnnxOp = ([x], node) => {
+  const weights = node.tensor("coefficients").reshape(node.int("targets", 1), -1);
+  const products = np.atleast2d(x).astype("float32").matmul(weights.T);
+  const scores = node.has("intercepts") ? products.add(node.tensor("intercepts")) : products;
+  return postTransformed(scores, node.string("post_transform", "NONE"), node);
+};
+
+export const TABULAR: OnnxOps = {
+  "ai.onnx.ml.ArrayFeatureExtractor": ([x, columns]) => np.take(np.atleast2d(x), columns.ravel(), { axis: -1 }),
+  "ai.onnx.ml.Binarizer": ([x], node) => x.greater(node.float("threshold", 0)).astype(x.dtype),
+  "ai.onnx.ml.LabelEncoder": labelEncoder,
+  "ai.onnx.ml.LinearRegressor": linearRegressor,
+  "ai.onnx.ml.Normalizer": normalizer,
+  "ai.onnx.ml.Scaler": ([x], node) => x.sub(node.tensor("offset")).mul(node.tensor("scale")).astype("float32"),
+};

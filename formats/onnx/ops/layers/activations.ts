@@ -1,0 +1,66 @@
+import { productOf } from "../../../../compiler/ir/dim.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { checkedBroadcast, reshape } from "../../../../library/core/views.ts";
+import { debug, nn, np } from "../../../../library/namespaces.ts";
+import { tryKnown } from "../../../imported/known.ts";
+import type { OnnxOp, OnnxOps } from "../node.ts";
+import { axisOf, choiceOf, scalar, unary } from "../operands.ts";
+
+/** Before opset 13 these ops take all the axes from `axis` on as one. */
+const normalizing =
+  (f: (x: Tensor, axis: number) => Tensor): OnnxOp =>
+  ([x], node) => {
+    const old = node.opset < 13;
+    const axis = axisOf(node, x.ndim, old && x.ndim > 1 ? 1 : -1);
+    if (x.size === 0) return x;
+    if (!old) return f(x, axis);
+    return reshape(f(reshape(x, [...x.shape.slice(0, axis), productOf(x.shape.slice(axis))]), axis), x.shape);
+  };
+
+const prelu: OnnxOp = ([x, given], node) => {
+  // Before opset 7, a vector holds one slope for each channel.
+  const byChannel = node.opset < 7 && given.ndim === 1 && x.ndim > 2;
+  const slope = byChannel ? reshape(given, [given.size, ...Array(x.ndim - 2).fill(1)]) : given;
+  return np.where(x.less(0), x.mul(checkedBroadcast(node.op, "a slope", slope, x.shape)), x);
+};
+
+const shrink: OnnxOp = ([x], node) => {
+  const [bias, limit] = [node.float("bias", 0), node.float("lambd", 0.5)];
+  const wide = x.dtype.includes("float") ? x : x.astype("float64");
+  return np.where(wide.less(-limit), wide.add(bias), np.where(wide.greater(limit), wide.sub(bias), 0)).astype(x.dtype);
+};
+
+const dropout: OnnxOp = ([x, ratio, training], node) => {
+  if (training && tryKnown(training)?.[0] !== 0) {
+    const reason = "Dropout in training mode is random, which is not supported. Export the model for inference.";
+    const harmless = np.logicalOr(np.logicalNot(scalar(training)), ratio ? scalar(ratio).equal(0) : false);
+    const [known] = tryKnown(harmless) ?? [];
+    if (known === 0) node.refuse(reason);
+    if (known === undefined) debug.assert(harmless, `In the node "${node.name}": ${reason}`);
+  }
+  return [x, node.wants(1) ? np.ones(x.shape, { dtype: node.opset < 10 ? x.dtype : "bool" }) : undefined];
+};
+
+export const ACTIVATIONS: OnnxOps = {
+  Celu: ([x], node) => nn.celu(x, { alpha: node.float("alpha", 1) }),
+  Dropout: dropout,
+  Elu: ([x], node) => nn.elu(x, { alpha: node.float("alpha", 1) }),
+  Gelu: ([x], node) => nn.gelu(x, { approximate: choiceOf(node, "approximate", ["none", "tanh"]) === "tanh" }),
+  Hardmax: normalizing((x, axis) => nn.oneHot(np.argmax(x, { axis }), x.shape[axis], { axis, dtype: x.dtype })),
+  HardSigmoid: ([x], node) => np.clip(x.mul(node.float("alpha", 0.2)).add(node.float("beta", 0.5)), 0, 1),
+  HardSwish: unary(nn.hardSwish),
+  LeakyRelu: ([x], node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) }),
+  LogSoftmax: normalizing((x, axis) => nn.logSoftmax(x, { axis })),
+  Mish: unary(nn.mish),
+  PRelu: prelu,
+  Relu: unary(nn.relu),
+  Selu: ([x], node) =>
+    nn.elu(x, { alpha: node.float("alpha", 1.6732631921768188) }).mul(node.float("gamma", 1.0507010221481323)),
+  Shrink: shrink,
+  Sigmoid: unary(nn.sigmoid),
+  Softmax: normalizing((x, axis) => nn.softmax(x, { axis })),
+  Softplus: unary(nn.softplus),
+  Softsign: unary(nn.softSign),
+  Swish: ([x], node) => x.mul(nn.sigmoid(x.mul(node.float("alpha", 1)))),
+  ThresholdedRelu: ([x], node) => np.where(x.greater(node.float("alpha", 1)), x, 0),
+};

@@ -1,0 +1,86 @@
+import { subDims } from "../../../../compiler/ir/dim.ts";
+import { formatShape } from "../../../../compiler/ir/types.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { mayEqual, narrow } from "../../../../library/core/views.ts";
+import { nn, np } from "../../../../library/namespaces.ts";
+import { checkRank } from "../../../imported/required-inputs.ts";
+import { biased } from "../math/products.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+import { floatProduct } from "../quantized/integer-products.ts";
+import { causalMask, lengthMask } from "./attention.ts";
+import { afterPast, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
+
+// The attention ops that ONNX Runtime's optimizers write. A key that is masked has its score lowered, not removed.
+
+/** Which keys count, from their number in each example, or from a 1 for each: for all queries, or for each. */
+function keptKeys(mask: Tensor, scores: Tensor, node: OnnxNode): Tensor {
+  const [batch, , , keys] = scores.shape;
+  if (mask.ndim === 1 && mayEqual(mask.size, batch)) return lengthMask(mask, keys);
+  if (mask.ndim === 2 || mask.ndim === 3) return np.expandDims(mask.greater(0), mask.ndim === 2 ? [1, 2] : 1);
+  return node.refuse(`A mask of the shape ${formatShape(mask.shape)} is not supported.`);
+}
+
+function attend(
+  [q, k, v]: readonly Tensor[],
+  mask: Tensor | undefined,
+  bias: Tensor | undefined,
+  node: OnnxNode,
+): Tensor {
+  for (const name of ["do_rotary", "past_present_share_buffer"]) {
+    if (node.int(name, 0)) node.refuse(`The attribute ${name} is not supported.`);
+  }
+  const scale = node.float("scale", 0) || defaultScale(q.shape[3], node);
+  let scores = biased(
+    widened(q)
+      .matmul(np.swapaxes(widened(k), 2, 3))
+      .mul(scale),
+    bias,
+  );
+  if (mask) scores = scores.add(np.where(keptKeys(mask, scores, node), 0, node.float("mask_filter_value", -10000)));
+  if (node.int("unidirectional", 0)) {
+    const [queries, keys] = scores.shape.slice(2);
+    scores = np.where(causalMask(queries, keys, subDims(keys, queries)), scores, -Infinity);
+  }
+  return joinHeads(nn.softmax(scores).matmul(widened(v))).astype(q.dtype);
+}
+
+/** Attention among queries, keys and values that lie side by side in `all`. `past` stacks earlier keys and values. */
+function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node: OnnxNode) {
+  checkRank("input", all, 3);
+  const sizes = node.has("qkv_hidden_sizes")
+    ? node.ints("qkv_hidden_sizes")
+    : Array(3).fill(shareOf(all.shape[2], 3, node));
+  const parts = np.split(all, [sizes[0], sizes[0] + sizes[1]], { axis: 2 });
+  const [q, ...fresh] = parts.map((part) => splitHeads(part, node.int("num_heads"), node));
+  const present = fresh.map((x, i) => afterPast(past?.get(i), x));
+  return [attend([q, ...present], mask, bias, node), node.wants(1) ? np.stack(present) : undefined];
+}
+
+const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, pastKey, pastValue, ...rest], node) => {
+  if (!key || !value || rest.some(Boolean) || node.wants(3)) {
+    node.refuse("Packed operands, a shared cache and the output qk are not supported.");
+  }
+  for (const [name, x] of Object.entries({ query, key, value })) checkRank(name, x, 3, 4);
+  if (bias) checkRank("bias", bias, 1);
+  const starts = [0, query.shape[2], 2 * query.shape[2]];
+  const [q, k, v] = [query, key, value].map((x, i) =>
+    x.ndim === 4
+      ? x
+      : splitHeads(biased(x, bias && narrow(bias, 0, starts[i], x.shape[2])), node.int("num_heads"), node),
+  );
+  const present = [afterPast(pastKey, k), afterPast(pastValue, v)];
+  if (node.int("unidirectional", 0) && !mayEqual(q.shape[2], k.shape[2])) {
+    node.refuse("It is unidirectional, and so needs as many new keys as queries.");
+  }
+  return [attend([q, ...present], mask, scoreBias, node), ...present];
+};
+
+export const FUSED_ATTENTION: OnnxOps = {
+  "com.microsoft.Attention": ([x, w, bias, ...rest], node) => selfAttention(biased(x.matmul(w), bias), rest, node),
+  "com.microsoft.MultiHeadAttention": multiHeadAttention,
+  "com.microsoft.QAttention"([x, w, bias, xScale, wScale, mask, xZero, wZero, past], node) {
+    const all = floatProduct({ values: x, scale: xScale, zero: xZero }, { values: w, scale: wScale, zero: wZero });
+    return selfAttention(all.astype(bias.dtype).add(bias), [mask, past], node);
+  },
+};

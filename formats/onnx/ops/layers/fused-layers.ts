@@ -1,0 +1,91 @@
+import { range } from "../../../../compiler/ir/types.ts";
+import { checkAxis } from "../../../../library/core/arguments.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { narrow } from "../../../../library/core/views.ts";
+import { lax, nn, np } from "../../../../library/namespaces.ts";
+import { checkRank, requireInputs } from "../../../imported/required-inputs.ts";
+import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+import { convolve } from "../vision/convolutions.ts";
+import { activationsOf } from "./gate-activations.ts";
+
+// The ops into which ONNX Runtime's optimizers fuse several of the standard ones.
+
+/** `x` through the activation that the node names, if any, with the `parameters` that it gives. */
+function activated(x: Tensor, parameters: readonly number[], node: OnnxNode): Tensor {
+  const name = node.string("activation", "");
+  if (name === "Clip") return x.clip(parameters[0], parameters[1]);
+  return name ? activationsOf(node, [name], parameters.slice(0, 1), parameters.slice(1))[0](x) : x;
+}
+
+const fusedGemm: OnnxOp = (inputs, node) => {
+  const given = ["activation_alpha", "activation_beta"].map((name) => (node.has(name) ? node.float(name) : undefined));
+  return activated(gemm(inputs, node), given as number[], node);
+};
+
+const fusedMatMul: OnnxOp = (inputs, node) => {
+  const [a, b] = ["A", "B"].map((name, i) => {
+    const x = node.int(`transBatch${name}`, 0) ? np.moveaxis(inputs[i], 0, -2) : inputs[i];
+    return transposedIf(x, node.int(`trans${name}`, 0));
+  });
+  return scaled(a.matmul(b), node.float("alpha", 1));
+};
+
+/** `x` over its root mean square from the axis `first` on, and the factor that this took. */
+function overRootMeanSquare(x: Tensor, first: number, epsilon: number): [Tensor, Tensor] {
+  const factor = lax.rsqrt(
+    x
+      .square()
+      .mean({ axis: range(first, x.ndim), keepdims: true })
+      .add(epsilon),
+  );
+  return [x.mul(factor), factor];
+}
+
+/** The layer normalization of `x` along its last axis, the mean that it took away, and the factor that it applied. */
+function normalized(x: Tensor, scale: Tensor, bias: Tensor | undefined, node: OnnxNode, centres = true) {
+  const wide = widened(x);
+  const mean = centres ? wide.mean({ axis: -1, keepdims: true }) : undefined;
+  const [unit, factor] = overRootMeanSquare(mean ? wide.sub(mean) : wide, x.ndim - 1, node.float("epsilon", 1e-12));
+  return [biased(unit.mul(scale), bias).astype(x.dtype), mean ?? np.zerosLike(factor), factor];
+}
+
+const embedLayerNormalization: OnnxOp = (inputs, node) => {
+  const [ids, segmentIds, words, positions, segments, scale, bias, mask, positionIds] = inputs;
+  checkRank("input_ids", ids, 2);
+  checkRank("position_embedding", positions, 2);
+  if (segmentIds) requireInputs(inputs, [4]);
+  const rows = (table: Tensor, at: Tensor): Tensor => np.take(table, at, { axis: 0 });
+  const placed = rows(words, ids).add(
+    positionIds ? rows(positions, positionIds) : narrow(positions, 0, 0, ids.shape[1]),
+  );
+  const sum = segmentIds ? placed.add(rows(segments, segmentIds)) : placed;
+  const lengths = mask ? mask.equal(1).sum({ axis: 1 }) : np.zeros([ids.shape[0]], { dtype: "int32" });
+  return [normalized(sum, scale, bias, node)[0], lengths, sum];
+};
+
+export const FUSED_LAYERS: OnnxOps = {
+  SimplifiedLayerNormalization([x, scale], node) {
+    const first = checkAxis(node.op, node.int("axis", -1), x.ndim);
+    const [unit, factor] = overRootMeanSquare(widened(x), first, node.float("epsilon", 1e-5));
+    return [unit.mul(scale).astype(scale.dtype), factor];
+  },
+  "com.microsoft.BiasGelu": ([x, bias]) => nn.gelu(x.add(bias), { approximate: false }),
+  "com.microsoft.EmbedLayerNormalization": embedLayerNormalization,
+  "com.microsoft.FastGelu": ([x, bias]) => nn.gelu(biased(x, bias), { approximate: true }),
+  "com.microsoft.FusedConv": ([x, w, bias, residual], node) =>
+    activated(biased(convolve(node, x, w, bias), residual), node.floats("activation_params", []), node),
+  "com.microsoft.FusedGemm": fusedGemm,
+  "com.microsoft.FusedMatMul": fusedMatMul,
+  "com.microsoft.Gelu": ([x]) => nn.gelu(x, { approximate: false }),
+  "com.microsoft.QuickGelu": ([x], node) => x.mul(nn.sigmoid(scaled(x, node.float("alpha", 1.702)))),
+  "com.microsoft.SkipLayerNormalization"([x, skip, scale, shift, bias], node) {
+    const sum = biased(x.add(skip), bias);
+    return [...normalized(sum, scale, shift, node), sum];
+  },
+  "com.microsoft.SkipSimplifiedLayerNormalization"([x, skip, scale, bias], node) {
+    const sum = biased(x.add(skip), bias);
+    return [...normalized(sum, scale, undefined, node, false), sum];
+  },
+};

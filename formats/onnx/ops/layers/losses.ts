@@ -1,0 +1,34 @@
+import { fail } from "../../../../compiler/ir/location.ts";
+import { formatShape } from "../../../../compiler/ir/types.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { mayMatch } from "../../../../library/core/views.ts";
+import { nn, np } from "../../../../library/namespaces.ts";
+import type { OnnxNode, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+
+/** The weighted loss of `labels` under `logs`, which has the classes along axis 1. A label out of range gives NaN. */
+function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | undefined, node: OnnxNode): Tensor {
+  if (logs.ndim < 2 || !mayMatch(logs.shape.toSpliced(1, 1), labels.shape)) {
+    fail("shape-mismatch", `Labels of ${formatShape(labels.shape)} do not suit scores of ${formatShape(logs.shape)}.`);
+  }
+  const ignored = node.has("ignore_index") ? labels.equal(node.int("ignore_index")) : undefined;
+  const kept = (x: Tensor): Tensor => (ignored ? np.where(ignored, 0, x) : x);
+  const classes = kept(labels);
+  const picked = np.takeAlongAxis(logs, np.expandDims(classes, 1), { axis: 1 }).squeeze({ axis: 1 });
+  const weights = classWeights ? np.take(widened(classWeights), classes, { axis: 0 }) : np.onesLike(picked);
+  const losses = kept(picked.neg().mul(weights));
+  const reduction = node.string("reduction", "mean");
+  if (reduction === "none") return losses;
+  if (reduction === "sum") return losses.sum();
+  if (reduction !== "mean") node.refuse(`The reduction "${reduction}" is not known.`);
+  return losses.sum().div(kept(weights).sum());
+}
+
+export const LOSSES: OnnxOps = {
+  NegativeLogLikelihoodLoss: ([x, labels, weights], node) =>
+    likelihoodLoss(widened(x), labels, weights, node).astype(x.dtype),
+  SoftmaxCrossEntropyLoss([x, labels, weights], node) {
+    const logs = nn.logSoftmax(widened(x), { axis: 1 });
+    return [likelihoodLoss(logs, labels, weights, node).astype(x.dtype), logs.astype(x.dtype)];
+  },
+};

@@ -1,0 +1,132 @@
+import { fail } from "../../../../compiler/ir/location.ts";
+import { formatShape, range, type Shape } from "../../../../compiler/ir/types.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { broadcast, iota, mayMatch, narrow, reshape } from "../../../../library/core/views.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
+import { checkRank } from "../../../imported/required-inputs.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { dynamicProduct } from "../quantized/integer-products.ts";
+import { type Activation, activationsOf } from "./gate-activations.ts";
+import { type Cell, GRU, gatesOf, LSTM, RNN } from "./recurrent-cells.ts";
+
+/** Whether each of a layer's directions runs backwards. */
+const DIRECTIONS = new Map([
+  ["forward", [false]],
+  ["reverse", [true]],
+  ["bidirectional", [false, true]],
+]);
+
+const entry = (x: Tensor, i: number): Tensor =>
+  reshape(narrow(checkRank("input for each direction", x, 1, Infinity), 0, i, 1), x.shape.slice(1));
+const stacked = (parts: Tensor[], axis: number): Tensor =>
+  parts.length === 1 ? np.expandDims(parts[0], axis) : np.stack(parts, { axis });
+
+function checkShape(name: string, x: Tensor | undefined, shape: Shape): void {
+  if (!x || mayMatch(x.shape, shape)) return;
+  fail("shape-mismatch", `${name} must have the shape ${formatShape(shape)}, but it has ${formatShape(x.shape)}.`);
+}
+
+function activationsFor(node: OnnxNode, cell: Cell, directions: number): Activation[] {
+  const defaults = range(0, directions).flatMap(() => cell.activations);
+  const names = node.strings("activations", defaults);
+  if (names.length < defaults.length) node.refuse(`It needs ${defaults.length} activations, but has ${names.length}.`);
+  return activationsOf(node, names, node.floats("activation_alpha", []), node.floats("activation_beta", []));
+}
+
+/** The last states, and the first state after each step. An example stands still where it is not `live`. */
+function unrolled(
+  step: (x: Tensor, states: Tensor[]) => Tensor[],
+  initial: Tensor[],
+  rows: Tensor[],
+  reverse: boolean,
+): [Tensor[], Tensor] {
+  const body = (states: Tensor[], [x, live]: Tensor[]): [Tensor[], Tensor] => {
+    const next = step(x, states);
+    if (!live) return [next, next[0]];
+    return [next.map((state, i) => np.where(live, state, states[i])), np.where(live, next[0], 0)];
+  };
+  if (rows[0].shape[0] !== 1) return lax.scan(body, initial, { xs: rows, reverse });
+  const [last, y] = body(
+    initial,
+    rows.map((row) => entry(row, 0)),
+  );
+  return [last, np.expandDims(y, 0)];
+}
+
+/** The product of `x` with a matrix of the input's or the recurrent weights, in the direction `d`. */
+type Product = (x: Tensor, matrix: Tensor, of: "input" | "state", d: number) => Tensor;
+
+const recurrent =
+  (cell: Cell, product: Product = (x, matrix) => x.matmul(matrix)): OnnxOp =>
+  ([input, w, r, b, lengths, initialH, initialC, p], node) => {
+    const [direction, layout] = [node.string("direction", "forward"), node.int("layout", 0)];
+    const reversed = DIRECTIONS.get(direction) ?? node.refuse(`The direction "${direction}" is not known.`);
+    if (layout !== 0 && layout !== 1) node.refuse(`The layout ${layout} is not known.`);
+    if (input.ndim !== 3) fail("shape-mismatch", `X must have 3 axes, but it has ${formatShape(input.shape)}.`);
+    const swapped = (x: Tensor): Tensor => (layout ? np.swapaxes(x, 0, 1) : x);
+    const x = swapped(input);
+    const [length, batch, features] = x.shape;
+    const [count, hidden] = [reversed.length, node.int("hidden_size", r.shape[2])];
+    const width = cell.gates * hidden;
+    const given = [initialH, initialC].slice(0, cell.states).map((state) => state && swapped(state));
+    checkShape("W", w, [count, width, features]);
+    checkShape("R", r, [count, width, hidden]);
+    checkShape("B", b, [count, 2 * width]);
+    checkShape("P", p, [count, 3 * hidden]);
+    checkShape("sequence_lens", lengths, [batch]);
+    for (const state of given) checkShape("An initial state", state, [count, batch, hidden]);
+
+    const activations = activationsFor(node, cell, count);
+    const limit = node.float("clip", Infinity);
+    const ends = lengths && reshape(lengths.astype("int32"), [batch, 1]);
+    const live = ends ? [iota([length, 1, 1], 0).less(ends)] : [];
+    const runs = reversed.map((reverse, d) => {
+      const recurrence = entry(r, d).T;
+      const biases = b && reshape(entry(b, d), [2, width]);
+      const { bias, step } = cell.make({
+        node,
+        hidden,
+        recur: (h, first = 0, gates = cell.gates) => product(h, gatesOf(recurrence, hidden, first, gates), "state", d),
+        biases: biases && [entry(biases, 0), entry(biases, 1)],
+        peepholes: p && entry(p, d),
+        activations: activations.slice(d * cell.activations.length),
+        clip: (sum) => (limit === Infinity ? sum : sum.clip(-limit, limit)),
+      });
+      const projected = product(x, entry(w, d).T, "input", d);
+      const initial = given.map((state) =>
+        broadcast(state ? entry(state, d) : np.zeros([], { dtype: x.dtype }), [batch, hidden]),
+      );
+      const [last, y] = unrolled(step, initial, [bias ? projected.add(bias) : projected, ...live], reverse);
+      // As in ONNX Runtime, an empty sequence ends in zeros, whatever it began with.
+      return { y, last: ends ? last.map((state) => np.where(ends.greater(0), state, 0)) : last };
+    });
+    const y = node.wants(0)
+      ? stacked(
+          runs.map((run) => run.y),
+          1,
+        )
+      : undefined;
+    const last = given.map((_, i) =>
+      stacked(
+        runs.map((run) => run.last[i]),
+        layout,
+      ),
+    );
+    return [y && layout ? y.transpose(2, 0, 1, 3) : y, ...last];
+  };
+
+/** An LSTM with 8-bit weights, stored transposed, whose operands are quantized anew for each product. */
+const dynamicQuantizeLstm: OnnxOp = ([x, w, r, ...rest], node) => {
+  const product: Product = (operand, matrix, of, d) => {
+    const [scale, zero] = rest.slice(of === "input" ? 5 : 7).map((parameter) => parameter && entry(parameter, d));
+    return dynamicProduct(operand, { values: matrix, scale, zero });
+  };
+  return recurrent(LSTM, product)([x, np.swapaxes(w, 1, 2), np.swapaxes(r, 1, 2), ...rest], node);
+};
+
+export const RECURRENT: OnnxOps = {
+  GRU: recurrent(GRU),
+  LSTM: recurrent(LSTM),
+  RNN: recurrent(RNN),
+  "com.microsoft.DynamicQuantizeLSTM": dynamicQuantizeLstm,
+};

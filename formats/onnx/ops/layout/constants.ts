@@ -1,0 +1,8 @@
+import type { OnnxOps } from "../node.ts";
+
+const FORMS = ["value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints"];
+
+export const CONSTANTS: OnnxOps = {
+  Constant: (_, node) =>
+    node.tensor(FORMS.find((form) => node.has(form)) ?? node.refuse("It holds no numbers, and tensors hold no text.")),
+};

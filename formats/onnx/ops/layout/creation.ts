@@ -1,0 +1,72 @@
+import { ceilDivDims, type Dim, mulDims } from "../../../../compiler/ir/dim.ts";
+import { isInteger } from "../../../../compiler/ir/dtype.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
+import { formatShape } from "../../../../compiler/ir/types.ts";
+import { toIndex } from "../../../../library/core/operands.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { wrapPositions } from "../../../../library/indexing/positions.ts";
+import { lax, nn, np } from "../../../../library/namespaces.ts";
+import { knownGap } from "../../../imported/gaps.ts";
+import { loneNumber, loneSize, sizesOf, tryKnown } from "../../../imported/known.ts";
+import { checkRank } from "../../../imported/required-inputs.ts";
+import { most } from "../../../imported/size-algebra.ts";
+import type { OnnxOp, OnnxOps } from "../node.ts";
+import { scalar } from "../operands.ts";
+
+function stepOf(delta: Tensor): number {
+  const step = loneNumber(delta, "the step");
+  return step || fail("invalid-argument", `The step of a range cannot be ${step}.`);
+}
+
+/** How many steps of `delta` cover `span`. */
+function stepsOver(span: Tensor, delta: Tensor): Dim {
+  const [[length], step] = [tryKnown(span) ?? [], stepOf(delta)];
+  if (typeof length === "number") return Math.max(Math.ceil(length / step), 0);
+  return most(sizesOf(span.div(delta).ceil(), "the length of a range")[0], 0);
+}
+
+function wholeSteps(start: Tensor, limit: Tensor, delta: Tensor): Dim {
+  const gap = tryKnown(start) ? undefined : knownGap(start, limit);
+  const span = gap ?? sizesOf(limit.sub(start), "the length of a range")[0];
+  const step = stepOf(delta);
+  return ceilDivDims(most(mulDims(span, Math.sign(step)), 0), Math.abs(step));
+}
+
+const range: OnnxOp = (inputs) => {
+  const { dtype } = inputs[0];
+  const wide = isInteger(dtype) || dtype === "float64" ? dtype : "float32";
+  const [start, limit, delta] = inputs.map((x) => scalar(x).astype(wide));
+  const count = isInteger(dtype) ? wholeSteps(start, limit, delta) : stepsOver(limit.sub(start), delta);
+  return lax.iota(wide, count).mul(delta).add(start).astype(dtype);
+};
+
+const eyeLike: OnnxOp = ([x], node) => {
+  if (x.ndim !== 2) fail("shape-mismatch", `EyeLike needs a matrix, but got ${formatShape(x.shape)}.`);
+  return np.eye(x.shape[0], { M: x.shape[1], k: node.int("k", 0), dtype: node.dtype("dtype", x.dtype) });
+};
+
+const trilu: OnnxOp = ([x, k], node) => {
+  checkRank("input", x, 2, Infinity);
+  const [rows, columns] = [-2, -1].map((axis) => lax.iota("int32", x.shape.at(axis) as number));
+  const diagonals = columns.sub(rows.get(":", null));
+  const limit = k ? toIndex(node.op, scalar(k)) : 0;
+  const kept = node.int("upper", 1) ? diagonals.greaterEqual(limit) : diagonals.lessEqual(limit);
+  return np.where(kept, x, np.zeros([], { dtype: x.dtype }));
+};
+
+const oneHot: OnnxOp = ([indices, depth, values], node) => {
+  const classes = loneSize(depth.astype("int64"), "the depth");
+  const given = toIndex(node.op, indices.astype("int64"));
+  const positions = node.opset < 11 ? given : wrapPositions(given, classes);
+  const hot = nn.oneHot(positions, classes, { axis: node.int("axis", -1), dtype: "bool" });
+  return np.where(hot, values.get(1), values.get(0));
+};
+
+export const CREATION: OnnxOps = {
+  ConstantOfShape: ([shape], node) =>
+    np.broadcastTo(node.has("value") ? scalar(node.tensor("value")) : np.zeros([]), sizesOf(shape, "the shape")),
+  EyeLike: eyeLike,
+  OneHot: oneHot,
+  Range: range,
+  Trilu: trilu,
+};

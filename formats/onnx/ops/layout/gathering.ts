@@ -1,0 +1,119 @@
+import { addDims, type Dim } from "../../../../compiler/ir/dim.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
+import { axesOf, formatShape, range } from "../../../../compiler/ir/types.ts";
+import { checkInteger } from "../../../../library/core/arguments.ts";
+import { toIndex } from "../../../../library/core/operands.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { agree, broadcast, iota, narrow, reshape, slice } from "../../../../library/core/views.ts";
+import { gather } from "../../../../library/indexing/gather.ts";
+import { inRange, wrapPositions } from "../../../../library/indexing/positions.ts";
+import { debug, np } from "../../../../library/namespaces.ts";
+import { tryKnown } from "../../../imported/known.ts";
+import { reversePrefixes } from "../../../imported/rearranging.ts";
+import { checkRank } from "../../../imported/required-inputs.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { axisOf, choiceOf, ofOneType } from "../operands.ts";
+
+/** `indices` as numbers, where they are known. One that is out of range for an axis of `size` is refused. */
+function knownIndices(indices: Tensor, size: Dim): number[] | undefined {
+  const known = tryKnown(indices);
+  if (!known?.every((index) => typeof index === "number")) return undefined;
+  const stray = typeof size === "number" ? known.find((index) => index < -size || index >= size) : undefined;
+  if (stray !== undefined) fail("invalid-index", `The index ${stray} is out of range for an axis of size ${size}.`);
+  return known;
+}
+
+/** `indices` counted from the front of an axis. ONNX makes one out of range an error, so unknown ones get a check. */
+function positionsOf(node: OnnxNode, indices: Tensor, size: Dim): Tensor {
+  const known = knownIndices(indices, size);
+  const given = toIndex(node.op, indices);
+  const positions = known?.every((index) => index >= 0) ? given : wrapPositions(given, size);
+  if (!known || typeof size !== "number") {
+    const message = `In the node "${node.name}" (${node.op}): An index is out of range for an axis of size ${size}.`;
+    debug.assert(inRange(positions, size), message);
+  }
+  return positions;
+}
+
+const gatherAlong: OnnxOp = ([x, indices], node) => {
+  const axis = axisOf(node, x.ndim, 0);
+  const size = x.type.shape[axis];
+  const known = knownIndices(indices, size);
+  // Neighbours are a view.
+  if (known?.length && known.every((index, i) => index === known[0] + i && index < 0 === known[0] < 0)) {
+    const run = narrow(x, axis, known[0] < 0 ? addDims(size, known[0]) : known[0], known.length);
+    return reshape(run, x.shape.toSpliced(axis, 1, ...indices.shape));
+  }
+  return gather(node.op, x, [axis], [positionsOf(node, indices, size)], axis);
+};
+
+/** The place in `x` of each element of `indices`, which gives one coordinate and stands at the others. */
+function elementPlaces(node: OnnxNode, x: Tensor, indices: Tensor): Tensor[] {
+  const axis = axisOf(node, x.ndim, 0);
+  if (indices.ndim !== x.ndim) {
+    fail("shape-mismatch", `The indices ${formatShape(indices.shape)} must have the rank of ${formatShape(x.shape)}.`);
+  }
+  // Slicing checks that the other coordinates are in range.
+  slice(
+    x,
+    x.shape.map(() => 0),
+    indices.shape.with(axis, x.shape[axis]),
+  );
+  return x.shape.map((size, i) => (i === axis ? positionsOf(node, indices, size) : iota(indices.shape, i)));
+}
+
+/** The positions along the axes of `x` from `first` on, from rows of coordinates. */
+function coordinates(node: OnnxNode, x: Tensor, indices: Tensor, first = 0): Tensor[] {
+  const depth = checkInteger(node.op, "number of coordinates", checkRank("indices", indices, 1, Infinity).shape.at(-1));
+  if (first + depth > x.ndim) fail("shape-mismatch", `It has ${depth} coordinates for ${x.ndim - first} axes.`);
+  return range(0, depth).map((i) => positionsOf(node, indices.get("...", i), x.shape[first + i]));
+}
+
+const gatherNd: OnnxOp = ([data, given], node) => {
+  const shared = node.int("batch_dims", 0);
+  if (shared < 0 || shared >= Math.min(data.ndim, given.ndim)) {
+    fail("invalid-axis", `Its batch_dims, ${shared}, must be less than the ranks of its operands.`);
+  }
+  const batch = range(0, shared);
+  const [x, indices] = agree(data, batch, given, batch);
+  const rows = indices.shape.slice(0, -1);
+  const places = [...batch.map((axis) => iota(rows, axis)), ...coordinates(node, x, indices, shared)];
+  return places.length === 0
+    ? broadcast(x, [...rows, ...x.shape])
+    : gather(node.op, x, range(0, places.length), places, 0);
+};
+
+const scatter =
+  (placesOf: (node: OnnxNode, x: Tensor, indices: Tensor) => Tensor[]): OnnxOp =>
+  ([x, indices, updates], node) => {
+    ofOneType(node, [x, updates]);
+    const reduction = choiceOf(node, "reduction", ["none", "add", "mul", "max", "min"]);
+    const places = x.at(...placesOf(node, x, indices));
+    return places[reduction === "none" ? "set" : reduction](updates, { wrapNegativeIndices: false });
+  };
+
+const tensorScatter: OnnxOp = ([past, update, starts], node) => {
+  const axis = axisOf(node, past.ndim, -2);
+  if (axis === 0) fail("invalid-axis", "Its axis cannot be 0, which is the batch.");
+  checkRank("update", update, past.ndim);
+  const others = axesOf(past.shape).toSpliced(axis, 1);
+  const [cache, fresh] = agree(past, others, update, others).map((x) => np.moveaxis(x, axis, 1));
+  const [rows, steps] = [0, 1].map((i) => iota(fresh.shape.slice(0, 2), i));
+  const moved = starts ? steps.add(toIndex(node.op, starts).get(":", null)) : steps;
+  const circular = choiceOf(node, "mode", ["linear", "circular"]) === "circular";
+  const length = cache.shape[1];
+  const places = circular ? np.remainder(moved, length) : positionsOf(node, moved, length);
+  return np.moveaxis(cache.at(rows, places).set(fresh, { wrapNegativeIndices: false }), 1, axis);
+};
+
+export const GATHERING: OnnxOps = {
+  Gather: gatherAlong,
+  GatherElements: ([x, indices], node) => gather(node.op, x, axesOf(x.shape), elementPlaces(node, x, indices), 0),
+  GatherND: gatherNd,
+  ReverseSequence: ([x, lengths], node) =>
+    reversePrefixes(x, lengths, [node.int("batch_axis", 1), node.int("time_axis", 0)]),
+  Scatter: scatter(elementPlaces),
+  ScatterElements: scatter(elementPlaces),
+  ScatterND: scatter(coordinates),
+  TensorScatter: tensorScatter,
+};

@@ -1,0 +1,54 @@
+import { addDims, ceilDivDims, type Dim, floorDivDims, subDims } from "../../../../compiler/ir/dim.ts";
+import { axesOf } from "../../../../compiler/ir/types.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { slice } from "../../../../library/core/views.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { sizesOf } from "../../../imported/known.ts";
+import { most } from "../../../imported/size-algebra.ts";
+import type { OnnxOp, OnnxOps } from "../node.ts";
+import { axesIn, checkCounts, choiceOf, scalar } from "../operands.ts";
+
+/** The widths before and after each axis. A negative one cuts entries off. */
+type Widths = readonly (readonly Dim[])[];
+
+const added = (widths: Widths): Dim[][] => widths.map((pair) => pair.map((width) => most(width, 0)));
+
+function cropped(x: Tensor, widths: Widths): Tensor {
+  const cuts = added(widths.map((pair) => pair.map((width) => subDims(0, width))));
+  return slice(
+    x,
+    cuts.map(([before]) => before),
+    cuts.map(([before, after], axis) => subDims(x.shape[axis], addDims(before, after))),
+  );
+}
+
+const pad: OnnxOp = ([x, given, value, axesInput], node) => {
+  const pads = given ? sizesOf(given, "the pads") : node.ints("pads");
+  const axes = axesIn(node, axesInput, x.ndim) ?? axesOf(x.shape);
+  checkCounts(axes, { pads }, 2);
+  const widths = x.shape.map((_, axis) => {
+    const i = axes.indexOf(axis);
+    return i < 0 ? [0, 0] : [pads[i], pads[axes.length + i]];
+  });
+  const mode = choiceOf(node, "mode", ["constant", "reflect", "edge", "wrap"]);
+  if (x.ndim === 0) return x;
+  if (mode !== "constant") return np.pad(cropped(x, widths), added(widths), { mode });
+  const constantValues = value && value.size !== 0 ? scalar(value) : node.float("value", 0);
+  return cropped(np.pad(x, added(widths), { constantValues }), widths);
+};
+
+const centerCropPad: OnnxOp = ([x, shape], node) => {
+  const sizes = sizesOf(shape, "the shape");
+  const axes = axesIn(node, undefined, x.ndim) ?? axesOf(x.shape);
+  checkCounts(axes, { sizes });
+  const target = x.type.shape.map((size, axis) => sizes[axes.indexOf(axis)] ?? size);
+  const excess = (a: Dim, b: Dim): Dim => most(subDims(a, b), 0);
+  const widths = target.map((size, axis) => {
+    const missing = excess(size, x.shape[axis]);
+    return [floorDivDims(missing, 2), ceilDivDims(missing, 2)];
+  });
+  const starts = target.map((size, axis) => floorDivDims(excess(x.shape[axis], size), 2));
+  return slice(np.pad(x, widths), starts, target);
+};
+
+export const PADDING: OnnxOps = { CenterCropPad: centerCropPad, Pad: pad };

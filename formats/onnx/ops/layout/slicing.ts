@@ -1,0 +1,97 @@
+import { ceilDivDims, type Dim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
+import { DTYPES } from "../../../../compiler/ir/dtype.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
+import { axesOf } from "../../../../compiler/ir/types.ts";
+import { toIndex } from "../../../../library/core/operands.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { reverse, slice } from "../../../../library/core/views.ts";
+import { wrapPositions } from "../../../../library/indexing/positions.ts";
+import { type Run, wrapPosition } from "../../../../library/indexing/slices.ts";
+import { debug, lax, np } from "../../../../library/namespaces.ts";
+import { knownAt, knownGap } from "../../../imported/gaps.ts";
+import { numbersOf, sizesOf } from "../../../imported/known.ts";
+import { splitInto } from "../../../imported/rearranging.ts";
+import { isNatural, least, most } from "../../../imported/size-algebra.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { axesIn, axisOf, checkCounts } from "../operands.ts";
+
+/** No axis is longer, so a bound that is this far out means an end, also of a symbolic size. */
+const LONGEST = DTYPES.int32.highest as number;
+
+/** `bound` counted from the front, and not yet clamped. */
+function placeOf(bound: Dim, size: Dim): Dim {
+  if (typeof bound === "number" && Math.abs(bound) >= LONGEST) return bound > 0 ? size : -1;
+  return isNatural(bound) ? bound : wrapPosition(bound, size);
+}
+
+/** Unlike Python, ONNX clamps a start that lies before the axis to its first entry, also when it steps backwards. */
+function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
+  if (step === 0) fail("invalid-argument", "The step of a slice cannot be zero.");
+  const [reversed, stride] = [step < 0, Math.min(Math.abs(step), LONGEST)];
+  const oriented = (place: Dim): Dim => (reversed ? subDims(subDims(size, 1), place) : place);
+  const from = most(oriented(most(placeOf(start, size), 0)), 0);
+  const to = least(oriented(placeOf(end, size)), size);
+  return { first: least(from, size), count: ceilDivDims(most(subDims(to, from), 0), stride), stride, reversed };
+}
+
+function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
+  const runs = x.type.shape.map((count, axis) => given.get(axis) ?? { first: 0, count, stride: 1, reversed: false });
+  const backwards = axesOf(x.shape).filter((axis) => runs[axis].reversed);
+  const [firsts, counts] = [runs.map(({ first }) => first), runs.map(({ count }) => count)];
+  return slice(
+    reverse(x, backwards),
+    firsts,
+    counts,
+    runs.map(({ stride }) => stride),
+  );
+}
+
+/** `count` entries from a `start` that depends on data. Clamping would change the shape, so they must all exist. */
+function windowAt(node: OnnxNode, x: Tensor, axis: number, given: Tensor, count: Dim): Tensor {
+  const [start, size] = [toIndex(node.op, given), x.shape[axis]];
+  const first = wrapPositions(start, size);
+  const last = np.where(start.less(0), subDims(subDims(size, count), 1), subDims(size, count));
+  const reason = `A compiled slice of ${count} entries cannot reach past an end of its axis. Call the model outside jit.`;
+  debug.assert(np.logicalAnd(first.greaterEqual(0), first.lessEqual(last)), `In the node "${node.name}": ${reason}`);
+  return lax.dynamicSliceInDim(x, first, count, { axis, allowNegativeIndices: false });
+}
+
+const sliced: OnnxOp = ([data, starts, ends, axesInput, stepsInput], node) => {
+  const bounds = [starts, ends].map((input, i) => input?.shape[0] ?? node.ints(i ? "ends" : "starts").length);
+  const axes = axesIn(node, axesInput, data.ndim) ?? axesOf(data.shape).slice(0, bounds[0]);
+  const steps = stepsInput ? numbersOf(stepsInput, "the steps") : axes.map(() => 1);
+  checkCounts(axes, { starts: { length: bounds[0] }, ends: { length: bounds[1] }, steps });
+  const boundAt = (input: Tensor | undefined, name: string, i: number): Dim =>
+    input ? (knownAt(input, i) ?? sizesOf(input, `the ${name}`)[i]) : node.ints(name)[i];
+  const runs = new Map<number, Run>();
+  let x = data;
+  for (const [i, axis] of axes.entries()) {
+    const gap = starts && steps[i] === 1 && knownAt(starts, i) === undefined ? knownGap(starts, ends, i) : undefined;
+    const fits = gap !== undefined && isNatural(gap) && !isNatural(subDims(subDims(gap, x.shape[axis]), 1));
+    if (fits) x = windowAt(node, x, axis, starts.get(i), gap);
+    else runs.set(axis, runOf(x.shape[axis], boundAt(starts, "starts", i), boundAt(ends, "ends", i), steps[i]));
+  }
+  return sliceRuns(x, runs);
+};
+
+const split: OnnxOp = ([x, given], node) => {
+  const axis = axisOf(node, x.ndim, 0);
+  const sizes = given ? sizesOf(given, "the sizes of the parts") : node.ints("split", []);
+  if (sizes.length > 0) return splitInto(node.op, x, axis, sizes);
+  const count = node.int("num_outputs", node.outputCount);
+  if (count !== node.outputCount) fail("invalid-model", `It has ${node.outputCount} outputs for ${count} parts.`);
+  if (node.opset < 18) return np.split(x, count, { axis });
+  const size = x.shape[axis];
+  const ends = Array.from({ length: count + 1 }, (_, i) => least(mulDims(ceilDivDims(size, count), i), size));
+  return splitInto(
+    node.op,
+    x,
+    axis,
+    ends
+      .with(count, size)
+      .slice(1)
+      .map((end, i) => subDims(end, ends[i])),
+  );
+};
+
+export const SLICING: OnnxOps = { Slice: sliced, Split: split };

@@ -1,0 +1,145 @@
+import { fail } from "../../../../compiler/ir/location.ts";
+import { formatShape, range } from "../../../../compiler/ir/types.ts";
+import { binsOf } from "../../../../compiler/ops/fourier/transforms.ts";
+import { checkAxis } from "../../../../library/core/arguments.ts";
+import { apply } from "../../../../library/core/dispatch.ts";
+import {
+  along,
+  asSignal,
+  backward,
+  backwardToReal,
+  forward,
+  forwardFromReal,
+  type Parts,
+} from "../../../../library/core/fourier.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { iota, narrow, reshape } from "../../../../library/core/views.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { loneNumber, loneSize, sizeTensor, tryKnown } from "../../../imported/known.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+
+/** Unlike complex64, separate parts keep the precision of float64. */
+function partsOf(x: Tensor): Parts {
+  const count = x.shape[x.ndim - 1];
+  if (x.ndim < 2 || (count !== 1 && count !== 2)) {
+    fail("shape-mismatch", `A signal needs a last axis of size 1 or 2, but it has the shape ${formatShape(x.shape)}.`);
+  }
+  return np.unstack(widened(x), { axis: -1 });
+}
+
+function positive(value: Tensor, what: string, node: OnnxNode): number {
+  const count = loneNumber(value, what);
+  return count >= 1 ? count : node.refuse(`It needs ${what} to be at least 1, but that is ${count}.`);
+}
+
+/** The spectrum along the last axis. */
+function spectrum(parts: Parts, onesided: number, node: OnnxNode): Parts {
+  if (onesided && parts.length > 1) node.refuse("A complex signal has no one-sided spectrum.");
+  return onesided ? forwardFromReal(parts[0]) : forward(asSignal(parts));
+}
+
+const dft: OnnxOp = ([x, given, axisInput], node) => {
+  const parts = partsOf(x);
+  const asked = node.opset < 20 ? node.int("axis", 1) : axisInput ? loneNumber(axisInput, "axis") : -2;
+  const axis = checkAxis("DFT", asked, x.ndim);
+  if (axis === x.ndim - 1)
+    fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
+  const [inverse, onesided] = [node.int("inverse", 0), node.int("onesided", 0)];
+  const size = positive(given ?? sizeTensor(x.shape[axis]), "the length of the transform", node);
+  const length = inverse && onesided && !given ? 2 * (size - 1) : size;
+  const result = along("DFT", parts, axis, inverse && onesided ? binsOf(length) : length, (lines) => {
+    if (!inverse) return spectrum(lines, onesided, node);
+    const sums = onesided ? [backwardToReal(asSignal(lines), length)] : backward(asSignal(lines));
+    return sums.map((sum) => sum.div(length));
+  });
+  return np.stack(result, { axis: -1 }).astype(x.dtype);
+};
+
+const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
+  // PyTorch's exporter leaves out the last axis of a real signal.
+  const parts = signal.ndim === 2 ? [widened(signal)] : partsOf(signal);
+  if (parts[0].ndim !== 2)
+    fail("shape-mismatch", `The signal must have 3 axes, but it has ${formatShape(signal.shape)}.`);
+  const step = positive(frameStep, "frame_step", node);
+  const length = positive(frameLength ?? sizeTensor(window ? window.size : signal.shape[1]), "frame_length", node);
+  if (window && window.size !== length) node.refuse(`Its window has ${window.size} points, but a frame has ${length}.`);
+  const frames = parts.map((part) => {
+    const all = apply("windows", [part], { window: [1, length], strides: [1, step], dilation: [1, 1] });
+    const cut = reshape(all, all.shape.toSpliced(2, 1));
+    return window ? cut.mul(widened(window)) : cut;
+  });
+  return np.stack(spectrum(frames, node.int("onesided", 1), node), { axis: -1 }).astype(signal.dtype);
+};
+
+/** The window whose `k`th weight multiplies the cosine of `k` turns over its length. */
+const cosineWindow =
+  (...weights: number[]): OnnxOp =>
+  ([given], node) => {
+    const size = loneSize(given, "the size of the window");
+    const [dtype, shorter] = [node.dtype("output_datatype", "float32"), node.int("periodic", 1) ? 0 : 1];
+    if (typeof size === "number") {
+      if (size < 0) node.refuse(`Its size is ${size}.`);
+      const at = (i: number): number =>
+        weights.reduce((sum, weight, k) => sum + weight * Math.cos((2 * Math.PI * k * i) / (size - shorter)), 0);
+      return np.array(Float64Array.from(range(0, size), at), { dtype });
+    }
+    const wide = dtype === "float64" ? dtype : "float32";
+    const turns = iota([size], 0).astype(wide).div(sizeTensor(size, wide).sub(shorter));
+    const waves = weights.map((weight, k) =>
+      turns
+        .mul(2 * Math.PI * k)
+        .cos()
+        .mul(weight),
+    );
+    return waves.reduce((sum, wave) => sum.add(wave)).astype(dtype);
+  };
+
+/** Mels are proportional to `log(1 + hertz / MEL_BREAK)`. */
+const MEL_BREAK = 700;
+
+/** The bins at which `count` points fall that are evenly spaced in mels. They are exact where `limits` are known. */
+function melEdges(count: number, length: number, limits: readonly Tensor[], node: OnnxNode): Tensor {
+  const known = limits.map((limit) => tryKnown(limit)?.[0]);
+  if (!known.every((limit) => typeof limit === "number")) {
+    const [rate, ...ends] = limits.map((limit) => limit.astype("float32"));
+    const [low, high] = ends.map((hertz) => hertz.div(MEL_BREAK).log1p());
+    const mels = np.arange(count, { dtype: "float32" }).mul(high.sub(low).div(count)).add(low);
+    return mels
+      .expm1()
+      .mul(MEL_BREAK * (length + 1))
+      .div(rate)
+      .floor();
+  }
+  const [rate, ...ends] = known;
+  const [low, high] = ends.map((hertz) => Math.log1p(hertz / MEL_BREAK));
+  const hertz = range(0, count).map((i) => MEL_BREAK * Math.expm1(low + (i * (high - low)) / count));
+  const edges = hertz.map((frequency) => Math.floor(((length + 1) * frequency) / rate));
+  if (!edges.every((edge) => edge >= 0 && edge < binsOf(length))) {
+    node.refuse("Its edges must lie between 0 and half the sample rate.");
+  }
+  return np.array(edges);
+}
+
+const melWeightMatrix: OnnxOp = (inputs, node) => {
+  const [bands, length] = ["num_mel_bins", "dft_length"].map((name, i) => positive(inputs[i], name, node));
+  const dtype = node.dtype("output_datatype", "float32");
+  const edges = melEdges(bands + 2, length, inputs.slice(2), node).astype(dtype === "float64" ? dtype : "float32");
+  const [left, centre, right] = [0, 1, 2].map((first) => narrow(edges, 0, first, bands));
+  const bin = iota([binsOf(length), 1], 0).astype(edges.dtype);
+  const foot = np.where(bin.less(centre), left, right);
+  const width = np.maximum(centre.sub(foot).abs(), 1);
+  return np
+    .maximum(width.sub(bin.sub(centre).abs()), 0)
+    .div(width)
+    .astype(dtype);
+};
+
+export const AUDIO: OnnxOps = {
+  BlackmanWindow: cosineWindow(0.42, -0.5, 0.08),
+  DFT: dft,
+  HammingWindow: cosineWindow(25 / 46, -21 / 46),
+  HannWindow: cosineWindow(0.5, -0.5),
+  MelWeightMatrix: melWeightMatrix,
+  STFT: stft,
+};

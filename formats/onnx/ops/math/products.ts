@@ -1,0 +1,30 @@
+import { isFloat } from "../../../../compiler/ir/dtype.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { checkBroadcastable } from "../../../../library/core/views.ts";
+import { linalg, np } from "../../../../library/namespaces.ts";
+import type { OnnxNode, OnnxOps } from "../node.ts";
+
+export const transposedIf = (x: Tensor, wanted: number): Tensor => (wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x);
+
+/** `x * factor`. An integer times a fraction is a float. */
+export const scaled = (x: Tensor, factor: number): Tensor =>
+  factor === 1 ? x : (isFloat(x.dtype) || Number.isInteger(factor) ? x : x.astype("float64")).mul(factor);
+
+export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
+  if (a.ndim !== 2 || b.ndim !== 2) node.refuse(`It multiplies matrices, but got ${a.ndim} and ${b.ndim} axes.`);
+  const product = transposedIf(a, node.int("transA", 0)).matmul(transposedIf(b, node.int("transB", 0)));
+  const [y, beta] = [scaled(product, node.float("alpha", 1)), node.float("beta", 1)];
+  if (!c || beta === 0) return y.astype(a.dtype);
+  return y.add(scaled(checkBroadcastable("Gemm", "C", c, y.shape), beta)).astype(a.dtype);
+}
+
+/** `x` with a bias added, if there is one. */
+export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? x.add(bias) : x);
+
+export const PRODUCTS: OnnxOps = {
+  Det: ([x]) => linalg.det(x.dtype === "float64" ? x : x.astype("float32")).astype(x.dtype),
+  Einsum: (operands, node) =>
+    np.einsum(node.string("equation").replaceAll(" ", ""), ...operands).astype(operands[0].dtype),
+  Gemm: gemm,
+  MatMul: ([a, b]) => a.matmul(b),
+};

@@ -1,0 +1,77 @@
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { requireInputs } from "../../../imported/required-inputs.ts";
+import { biased, scaled, transposedIf } from "../math/products.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+import { convolve } from "../vision/convolutions.ts";
+import { alongAxis, centred, dynamicallyQuantized, type Quantized, quantizedAt, requantized } from "./quantization.ts";
+
+// Products of quantized operands are summed exactly, in int32. Floats are then rounded in the order of ONNX Runtime.
+
+type Integers = Omit<Quantized, "scale">;
+
+const byRow = (parameter: Tensor): Tensor => alongAxis(parameter, 0, 2);
+const byColumn = (parameter: Tensor): Tensor => alongAxis(parameter, 1, 2);
+
+const integerProduct = (a: Integers, b: Integers): Tensor =>
+  centred(a.values, a.zero, "int32", byRow).matmul(centred(b.values, b.zero, "int32", byColumn));
+
+const productScale = (a: Quantized, b: Quantized): Tensor => widened(byRow(a.scale)).mul(widened(byColumn(b.scale)));
+
+/** The product of two quantized matrices, as floats. */
+export const floatProduct = (a: Quantized, b: Quantized): Tensor =>
+  integerProduct(a, b).astype("float32").mul(productScale(a, b));
+
+/** The product of floats, which it first quantizes, with a quantized matrix. */
+export const dynamicProduct = (a: Tensor, b: Quantized): Tensor =>
+  floatProduct(quantizedAt(dynamicallyQuantized(a), 0), b);
+
+/** `sums`, each unit of which is worth `unit`, in the quantization of the result. */
+const rescaled = (sums: Tensor, unit: Tensor, scale: Tensor, zero: Tensor): Tensor =>
+  requantized(sums.astype("float32").mul(unit.div(widened(byColumn(scale)))), byColumn(zero), zero.dtype);
+
+function integerConvolution(node: OnnxNode, x: Integers, w: Integers, bias?: Tensor): Tensor {
+  if (x.zero && x.zero.size !== 1) node.refuse("Its input must have one zero point.");
+  const kernel = centred(w.values, w.zero, "int32", (zero) => alongAxis(zero, 0, w.values.ndim));
+  return convolve(node, centred(x.values, x.zero, "int32"), kernel, bias);
+}
+
+const qLinearConv: OnnxOp = (inputs, node) => {
+  const [x, w, [scale, zero, bias]] = [quantizedAt(inputs, 0), quantizedAt(inputs, 3), inputs.slice(6)];
+  if ([x.scale, scale, zero].some(({ size }) => size !== 1))
+    node.refuse("Its input and its result must each have one scale.");
+  const sums = integerConvolution(node, x, w, bias);
+  return rescaled(sums, byColumn(x.scale).mul(alongAxis(w.scale, 1, sums.ndim)), scale, zero);
+};
+
+const qLinearMatMul: OnnxOp = (inputs) => {
+  const [a, b] = [quantizedAt(inputs, 0), quantizedAt(inputs, 3)];
+  return rescaled(integerProduct(a, b), productScale(a, b), inputs[6], inputs[7]);
+};
+
+const qGemm: OnnxOp = (inputs, node) => {
+  const [a, b] = ["transA", "transB"].map((name, i) => ({
+    ...quantizedAt(inputs, 3 * i),
+    values: transposedIf(inputs[3 * i], node.int(name, 0)),
+  }));
+  const [bias, scale, zero] = inputs.slice(6);
+  if (scale) requireInputs(inputs, [8]);
+  const sums = biased(integerProduct(a, b), bias);
+  const unit = productScale({ ...a, scale: scaled(a.scale, node.float("alpha", 1)) }, b);
+  return scale ? rescaled(sums, unit, scale, zero) : sums.astype("float32").mul(unit);
+};
+
+export const INTEGER_PRODUCTS: OnnxOps = {
+  ConvInteger: ([x, w, xZero, wZero], node) =>
+    integerConvolution(node, { values: x, zero: xZero }, { values: w, zero: wZero }),
+  MatMulInteger: ([a, b, aZero, bZero]) => integerProduct({ values: a, zero: aZero }, { values: b, zero: bZero }),
+  QLinearConv: qLinearConv,
+  QLinearMatMul: qLinearMatMul,
+  "com.microsoft.DynamicQuantizeMatMul": (inputs) =>
+    biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
+  "com.microsoft.MatMulIntegerToFloat"([a, b, aScale, bScale, aZero, bZero, bias]) {
+    const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
+    return biased(y, bias).astype(aScale.dtype);
+  },
+  "com.microsoft.QGemm": qGemm,
+};

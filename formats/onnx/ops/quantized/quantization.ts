@@ -1,0 +1,106 @@
+import { ceilDivDims, mulDims } from "../../../../compiler/ir/dim.ts";
+import { DTYPES, type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
+import { formatShape } from "../../../../compiler/ir/types.ts";
+import { checkAxis } from "../../../../library/core/arguments.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../../../library/core/views.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { tryKnown } from "../../../imported/known.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+
+/** Integers that stand for `(values - zero) * scale`. */
+export interface Quantized {
+  readonly values: Tensor;
+  readonly scale: Tensor;
+  readonly zero?: Tensor;
+}
+
+/** The operand that is three inputs of a node, from the `first` on. */
+export function quantizedAt(inputs: readonly Tensor[], first: number): Quantized {
+  const [values, scale, zero] = inputs.slice(first);
+  return { values, scale, zero };
+}
+
+/** A zero point, unless it is known to change nothing. */
+export const unlessZero = (zero: Tensor | undefined): Tensor | undefined =>
+  zero && !tryKnown(zero)?.every((element) => element === 0) ? zero : undefined;
+
+/** A scale or zero point of one element as a scalar, and a vector as one that runs along `axis` of `rank`. */
+export function alongAxis(parameter: Tensor, axis: number, rank: number): Tensor {
+  if (parameter.size === 1) return reshape(parameter, []);
+  return parameter.ndim === 1 && axis < rank
+    ? reshape(parameter, [parameter.size, ...Array(rank - axis - 1).fill(1)])
+    : parameter;
+}
+
+/** `x - zero` in `dtype`. `place` gives `zero` a shape that broadcasts. */
+export function centred(
+  x: Tensor,
+  zero: Tensor | undefined,
+  dtype: DType,
+  place = (p: Tensor) => alongAxis(p, 0, 1),
+): Tensor {
+  const offset = unlessZero(zero);
+  if (!offset) return x.astype(dtype);
+  return x.astype(dtype).sub(checkBroadcastable("Quantization", "a zero point", place(offset), x.shape).astype(dtype));
+}
+
+/** The integers nearest to `steps`, with ties to even, moved by `zero`. The conversion saturates. */
+export function requantized(steps: Tensor, zero: Tensor | undefined, dtype: DType): Tensor {
+  const whole = widened(steps).round();
+  return (zero ? whole.add(zero.astype(whole.dtype)) : whole).astype(dtype);
+}
+
+/** `x` as uint8 values that span it and 0, with their scale and zero point. */
+export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
+  const [low, high] = [x.min({ initial: 0 }), x.max({ initial: 0 })];
+  const scale = np.where(high.equal(low), 1, high.sub(low).div(255));
+  const zero = requantized(low.neg().div(scale), undefined, "uint8");
+  return [requantized(x.div(scale), zero, "uint8"), scale, zero];
+}
+
+/** A scale or zero point, for the tensor, an axis or blocks along an axis, in a shape that broadcasts to that of `x`. */
+function spread(parameter: Tensor, x: Tensor, node: OnnxNode): Tensor {
+  if (parameter.size === 1) return reshape(parameter, []);
+  const [axis, block] = [checkAxis(node.op, node.int("axis", 1), x.ndim), node.int("block_size", 0)];
+  const size = x.shape[axis];
+  const shape = block > 0 ? x.shape.with(axis, ceilDivDims(size, block) as number) : [size];
+  if (!mayMatch(parameter.shape, shape)) {
+    const sizes = `${formatShape(shape)}, but it has ${formatShape(parameter.shape)}`;
+    fail("shape-mismatch", `A scale or zero point for ${formatShape(x.shape)} must have the shape ${sizes}.`);
+  }
+  if (block <= 0) return alongAxis(parameter, axis, x.ndim);
+  const repeated = broadcast(np.expandDims(parameter, axis + 1), shape.toSpliced(axis + 1, 0, block));
+  return narrow(reshape(repeated, shape.with(axis, mulDims(shape[axis], block) as number)), axis, 0, size);
+}
+
+/** The dtype that an attribute names, where 0 names none. */
+const chosen = (node: OnnxNode, name: string, fallback: DType): DType =>
+  node.int(name, 0) ? node.dtype(name) : fallback;
+
+const quantizeLinear: OnnxOp = ([x, scale, zero], node) => {
+  const dtype = chosen(node, "output_dtype", zero?.dtype ?? "uint8");
+  if (isFloat(dtype) || (zero && zero.dtype !== dtype))
+    node.refuse(`It cannot quantize to ${dtype} with this zero point.`);
+  const precision = chosen(node, "precision", isFloat(scale.dtype) ? scale.dtype : "float64");
+  const steps = x.astype(precision).div(spread(scale, x, node).astype(precision));
+  const offset = unlessZero(zero);
+  return requantized(steps, offset && spread(offset, x, node), dtype);
+};
+
+const dequantizeLinear: OnnxOp = ([x, scale, zero], node) => {
+  // float32 holds every difference of narrower integers.
+  const steps = centred(x, zero, DTYPES[x.dtype].bits < 32 ? "float32" : x.dtype, (offset) => spread(offset, x, node));
+  const y = steps.astype("float32").mul(widened(spread(scale, x, node)));
+  return y.astype(chosen(node, "output_dtype", scale.dtype));
+};
+
+export const QUANTIZATION: OnnxOps = {
+  DequantizeLinear: dequantizeLinear,
+  DynamicQuantizeLinear: ([x]) => dynamicallyQuantized(x),
+  QuantizeLinear: quantizeLinear,
+  "com.microsoft.DequantizeLinear": dequantizeLinear,
+  "com.microsoft.QuantizeLinear": quantizeLinear,
+};

@@ -1,0 +1,87 @@
+import type { DType } from "../../../../compiler/ir/dtype.ts";
+import { range } from "../../../../compiler/ir/types.ts";
+import { checkAxis } from "../../../../library/core/arguments.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { narrow, reshape } from "../../../../library/core/views.ts";
+import { nn, np } from "../../../../library/namespaces.ts";
+import { requireInputs } from "../../../imported/required-inputs.ts";
+import { biased } from "../math/products.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { widened } from "../operands.ts";
+import { POOLS } from "../vision/pools.ts";
+import { toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
+import { centred, requantized } from "./quantization.ts";
+
+// The ops that ONNX Runtime's quantizers write. Each is a float op between a dequantization and a quantization.
+
+/** The floats of the quantized operand that is three inputs, from the `first` on. */
+const floatsAt = (inputs: readonly Tensor[], first: number): Tensor =>
+  centred(inputs[first], inputs[first + 2], "float32").mul(reshape(inputs[first + 1], []));
+
+const quantized = (x: Tensor, [scale, zero]: readonly Tensor[], dtype: DType): Tensor =>
+  requantized(x.div(reshape(scale, [])), zero && reshape(zero, []), zero?.dtype ?? dtype);
+
+const unary =
+  (f: (x: Tensor, node: OnnxNode) => Tensor): OnnxOp =>
+  (inputs, node) =>
+    quantized(f(floatsAt(inputs, 0), node), inputs.slice(3), inputs[0].dtype);
+
+const binary =
+  (f: (a: Tensor, b: Tensor) => Tensor): OnnxOp =>
+  (inputs) =>
+    quantized(f(floatsAt(inputs, 0), floatsAt(inputs, 3)), inputs.slice(6), inputs[0].dtype);
+
+const pool = (name: string): OnnxOp =>
+  unary((x, node) => {
+    const pooled = (image: Tensor): Tensor => [POOLS[name]([image], { ...node, opset: 19 })].flat()[0] as Tensor;
+    return node.int("channels_last", 0) ? toChannelsLast(pooled(toChannelsFirst(x))) : pooled(x);
+  });
+
+function softmax(x: Tensor, node: OnnxNode): Tensor {
+  const axis = checkAxis("QLinearSoftmax", node.int("axis", -1), x.ndim);
+  return nn.softmax(x, { axis: node.int("opset") < 13 ? range(axis, x.ndim) : axis });
+}
+
+const concat: OnnxOp = (inputs, node) => {
+  const firsts = range(0, Math.ceil((inputs.length - 2) / 3)).map((i) => 2 + 3 * i);
+  for (const first of firsts) requireInputs(inputs, [first, first + 1]);
+  const parts = firsts.map((first) => floatsAt(inputs, first));
+  return quantized(np.concatenate(parts, { axis: node.int("axis") }), inputs, inputs[2].dtype);
+};
+
+/** The first `count` fields of `bits` bits in each row of `bytes`, lowest bits first, as floats. */
+function unpacked(bytes: Tensor, bits: number, count: number): Tensor {
+  const shifts = np.array(
+    range(0, 8 / bits).map((i) => i * bits),
+    { dtype: "uint8" },
+  );
+  const fields = np.bitwiseAnd(np.rightShift(np.expandDims(bytes, 2), shifts), 2 ** bits - 1);
+  return narrow(fields.reshape(bytes.shape[0], -1), 1, 0, count).astype("float32");
+}
+
+/** The product with weights of a few bits each, which have a scale for each block of a column. */
+const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => {
+  const [inner, columns, bits, block] = [node.int("K"), node.int("N"), node.int("bits", 4), node.int("block_size")];
+  if (![2, 4, 8].includes(bits)) node.refuse(`Weights of ${bits} bits are not supported.`);
+  if (groups) node.refuse("The input g_idx is not supported.");
+  const blocks = Math.ceil(inner / block);
+  const byBlock = (x: Tensor): Tensor => widened(x).reshape(columns, blocks, 1);
+  const offsets = zeros?.dtype === "uint8" ? unpacked(zeros.reshape(columns, -1), bits, blocks) : zeros;
+  const values = unpacked(packed.reshape(columns, -1), bits, blocks * block).reshape(columns, blocks, block);
+  const weights = values.sub(offsets ? byBlock(offsets) : 2 ** (bits - 1)).mul(byBlock(scales));
+  return biased(widened(a).matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias).astype(a.dtype);
+};
+
+export const QUANTIZED_LAYERS: OnnxOps = {
+  "com.microsoft.MatMulNBits": matMulNBits,
+  "com.microsoft.QLinearAdd": binary((a, b) => a.add(b)),
+  "com.microsoft.QLinearAveragePool": pool("AveragePool"),
+  "com.microsoft.QLinearConcat": concat,
+  "com.microsoft.QLinearGlobalAveragePool": pool("GlobalAveragePool"),
+  "com.microsoft.QLinearLeakyRelu": unary((x, node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) })),
+  "com.microsoft.QLinearMul": binary((a, b) => a.mul(b)),
+  "com.microsoft.QLinearSigmoid": unary((x) => nn.sigmoid(x)),
+  "com.microsoft.QLinearSoftmax": unary(softmax),
+  "com.microsoft.QLinearWhere": (inputs) =>
+    quantized(np.where(inputs[0], floatsAt(inputs, 1), floatsAt(inputs, 4)), inputs.slice(7), inputs[1].dtype),
+};

@@ -1,0 +1,137 @@
+import { addDims, ceilDivDims, type Dim, floorDivDims, maxDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
+import { range, type Shape } from "../../../../compiler/ir/types.ts";
+import { dilatedSize } from "../../../../compiler/ops/windows.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../library/core/views.ts";
+import { channelsLast } from "../../../../library/lax/products/conv-layouts.ts";
+import { lax } from "../../../../library/namespaces.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import {
+  autoPadOf,
+  checkShapes,
+  interleave,
+  listOf,
+  padsOf,
+  slidingOf,
+  spaceOf,
+  toChannelsFirst,
+  toChannelsLast,
+} from "./spatial.ts";
+
+/** The window of the weights `w`, which `kernel_shape` may repeat. */
+export function windowOf(node: OnnxNode, x: Tensor, w: Tensor): Shape {
+  checkShapes(node, x.ndim === w.ndim, "an input and weights of one rank", x, w);
+  const window = spaceOf(node, w);
+  const stated = node.ints("kernel_shape", []);
+  checkShapes(node, stated.length === 0 || mayMatch(stated, window), `weights with its kernel_shape, [${stated}]`, w);
+  return window;
+}
+
+export function withBias(node: OnnxNode, y: Tensor, bias?: Tensor): Tensor {
+  if (!bias) return y;
+  const features = y.shape[y.ndim - 1];
+  checkShapes(node, mayMatch(bias.shape, [features]), `a bias for each of its ${features} features`, bias);
+  return y.add(bias);
+}
+
+/** The convolution that the attributes of `node` describe, with everything in ONNX's layout. */
+export function convolve(node: OnnxNode, x: Tensor, w: Tensor, bias?: Tensor): Tensor {
+  const { strides, dilations, padding } = slidingOf(node, spaceOf(node, x), windowOf(node, x, w));
+  const y = lax.convGeneralDilated(toChannelsLast(x), transpose(w, [...range(2, w.ndim), 1, 0]), strides, padding, {
+    rhsDilation: dilations,
+    dimensionNumbers: channelsLast(x.ndim),
+    featureGroupCount: node.int("group", 1),
+  });
+  return toChannelsFirst(withBias(node, y, bias));
+}
+
+/**
+ * A transposed convolution, uncut and channels-last. The places of the result that are a stride apart take the same
+ * taps, so each such phase is a plain convolution. They are worked out as features, and then interleaved.
+ */
+function spread(
+  x: Tensor,
+  w: Tensor,
+  groups: number,
+  strides: readonly number[],
+  dilations: readonly number[],
+): Tensor {
+  const rank = strides.length;
+  const [channels, features, ...window] = w.type.shape;
+  // Along a strided axis, the gaps of a dilated window are written out.
+  const gaps = dilations.map((dilation, i) => (strides[i] > 1 ? dilation : 1));
+  const rhsDilation = dilations.map((dilation, i) => dilation / gaps[i]);
+  const spans = window.map((size, i) => dilatedSize(size, gaps[i]));
+  const taps = spans.map((span, i) => ceilDivDims(span, strides[i]));
+  const filling = taps.map((count, i) => [0, subDims(mulDims(count, strides[i]), spans[i]), gaps[i] - 1]);
+  const each = floorDivDims(channels, groups);
+  const split = reshape(lax.pad(w, 0, [[0, 0, 0], [0, 0, 0], ...filling]), [
+    groups,
+    each,
+    features,
+    ...interleave(taps, strides),
+  ]);
+  const [tapAxes, phaseAxes] = [3, 4].map((first) => range(0, rank).map((i) => first + 2 * i));
+  const kernel = transpose(reverse(split, tapAxes), [...tapAxes, 1, 0, ...phaseAxes, 2]).reshape([...taps, each, -1]);
+
+  const padding = taps.map((count, i) => Array(2).fill(mulDims(subDims(count, 1), rhsDilation[i])));
+  const options = { rhsDilation, dimensionNumbers: channelsLast(x.ndim), featureGroupCount: groups };
+  const phases =
+    groups === 1 && taps.every((count) => count === 1)
+      ? x.matmul(kernel.reshape([each, -1]))
+      : lax.convGeneralDilated(x, kernel, Array(rank).fill(1), padding, options);
+
+  const [batch, ...space] = phases.type.shape.slice(0, -1);
+  const order = [0, ...interleave(range(1, rank + 1), range(rank + 2, 2 * rank + 2)), rank + 1, 2 * rank + 2];
+  const woven = transpose(reshape(phases, [batch, ...space, groups, ...strides, features]), order);
+  return reshape(woven, [batch, ...space.map((size, i) => mulDims(size, strides[i])), mulDims(groups, features)]);
+}
+
+/** The `[start, size]` of the part of each axis that is kept, where the whole result has the sizes `whole`. */
+function keptPart(node: OnnxNode, whole: Shape, same: Shape): Dim[][] {
+  const mode = autoPadOf(node);
+  const stated = node.ints("output_shape", []);
+  if (stated.length === 0 && !mode.startsWith("SAME")) {
+    return padsOf(node, whole.length).map(([before, after], i) => [before, subDims(whole[i], before + after)]);
+  }
+  // Some exporters put the batch and the channels first.
+  const sizes =
+    stated.length === 0
+      ? same
+      : stated.length === whole.length + 2
+        ? stated.slice(2)
+        : listOf(node, "output_shape", whole.length, 0);
+  return sizes.map((size, i) => {
+    const total = maxDim(subDims(whole[i], size), 0);
+    return [mode === "SAME_UPPER" ? floorDivDims(total, 2) : ceilDivDims(total, 2), size];
+  });
+}
+
+const convTranspose: OnnxOp = ([x, w, bias], node) => {
+  const [space, window] = [spaceOf(node, x), windowOf(node, x, w)];
+  const [strides, dilations] = ["strides", "dilations"].map((name) => listOf(node, name, space.length, 1));
+  const extra = listOf(node, "output_padding", space.length, 0);
+  const groups = node.int("group", 1);
+  const fits =
+    groups > 0 &&
+    mayEqual(x.shape[1], w.shape[0]) &&
+    mayEqual(w.shape[0], mulDims(floorDivDims(w.shape[0], groups), groups));
+  checkShapes(node, fits, `weights for each channel of its input, in ${groups} equal groups`, x, w);
+
+  const y = spread(toChannelsLast(x), w, groups, strides, dilations);
+  const whole = space.map((size, i) =>
+    addDims(mulDims(subDims(size, 1), strides[i]), addDims(dilatedSize(window[i], dilations[i]), extra[i])),
+  );
+  const same = space.map((size, i) => mulDims(size, strides[i]));
+  const cuts = keptPart(node, whole, same).map(([start, size], i) => [
+    subDims(0, start),
+    subDims(addDims(start, size), y.shape[i + 1]),
+    0,
+  ]);
+  return toChannelsFirst(withBias(node, lax.pad(y, 0, [[0, 0, 0], ...cuts, [0, 0, 0]]), bias));
+};
+
+export const CONVOLUTIONS: OnnxOps = {
+  Conv: ([x, w, bias], node) => convolve(node, x, w, bias),
+  ConvTranspose: convTranspose,
+};

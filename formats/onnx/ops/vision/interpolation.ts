@@ -1,0 +1,84 @@
+import { type Dim, subDims } from "../../../../compiler/ir/dim.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { np } from "../../../../library/namespaces.ts";
+
+// The weight of a pixel that lies `offset` from the place that is sampled.
+
+export const linearWeight = (offset: Tensor): Tensor => np.maximum(np.subtract(1, offset.abs()), 0);
+
+/** Keys' cubic, whose slope at a distance of 1 is `a`. */
+export function cubicWeight(offset: Tensor, a: number): Tensor {
+  const x = offset.abs();
+  const near = x
+    .mul(a + 2)
+    .sub(a + 3)
+    .mul(x.square())
+    .add(1);
+  const far = x.sub(5).mul(x).add(8).mul(x).sub(4).mul(a);
+  return np.where(x.lessEqual(1), near, np.where(x.less(2), far, 0));
+}
+
+/** One of the pixels along an axis that a sample is made of. */
+export interface Tap {
+  readonly at: Tensor;
+  readonly weight?: Tensor;
+  /** Where this is false, the pixel is 0. */
+  readonly inside?: Tensor;
+}
+
+/** The pixels around each of `places`, some of which may lie outside the image. */
+export function tapsAround(places: Tensor, mode: "nearest" | "linear" | "cubic"): Tap[] {
+  if (mode === "nearest") return [{ at: places.round().astype("int32") }];
+  const [pixel, share] = [places.floor().astype("int32"), places.sub(places.floor())];
+  if (mode === "cubic")
+    return [-1, 0, 1, 2].map((step) => ({ at: pixel.add(step), weight: cubicWeight(share.sub(step), -0.75) }));
+  return [
+    { at: pixel, weight: np.subtract(1, share) },
+    { at: pixel.add(1), weight: share },
+  ];
+}
+
+/** `tap` in an axis of `size` that repeats its ends. */
+export const clamped = (tap: Tap, size: Dim): Tap => ({ ...tap, at: np.clip(tap.at, 0, subDims(size, 1)) });
+
+/** `tap` in an axis of `size` with zeros around it. */
+export const amidZeros = (tap: Tap, size: Dim): Tap => ({
+  ...clamped(tap, size),
+  inside: np.logicalAnd(tap.at.greaterEqual(0), tap.at.less(size)),
+});
+
+/** The weighted pixels of the channels-last `images`, for each way to choose a tap on every axis after the `leading` ones. */
+export function weightedPixels(
+  images: Tensor,
+  leading: readonly Tensor[],
+  axes: readonly (readonly Tap[])[],
+): Tensor[] {
+  const corners = axes.reduce<Tap[][]>(
+    (chosen, taps) => chosen.flatMap((some) => taps.map((tap) => [...some, tap])),
+    [[]],
+  );
+  return corners.map((taps) => {
+    const pixels = images.get(...leading, ...taps.map(({ at }) => at));
+    const [weights, masks] = [taps.flatMap(({ weight }) => weight ?? []), taps.flatMap(({ inside }) => inside ?? [])];
+    const weighted =
+      weights.length === 0
+        ? pixels
+        : pixels.mul(
+            np.expandDims(
+              weights.reduce((a, b) => a.mul(b)),
+              -1,
+            ),
+          );
+    if (masks.length === 0) return weighted;
+    return np.where(
+      np.expandDims(
+        masks.reduce((a, b) => np.logicalAnd(a, b)),
+        -1,
+      ),
+      weighted,
+      np.zerosLike(weighted),
+    );
+  });
+}
+
+export const sumOf = (terms: readonly Tensor[]): Tensor => terms.reduce((sum, term) => sum.add(term));

@@ -1,0 +1,140 @@
+import { addDims, type Dim, minDim, mulDims, productOf, subDims } from "../../../../compiler/ir/dim.ts";
+import { range, type Shape } from "../../../../compiler/ir/types.ts";
+import { composite } from "../../../../library/core/composite.ts";
+import { apply } from "../../../../library/core/dispatch.ts";
+import { filled } from "../../../../library/core/pointwise.ts";
+import { identityOf, inWorkingDType, reduce } from "../../../../library/core/reduce.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/core/views.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
+import { sizesOf } from "../../../imported/known.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import {
+  autoPadOf,
+  checkShapes,
+  listOf,
+  type Sliding,
+  slidingOf,
+  spaceOf,
+  toChannelsFirst,
+  toChannelsLast,
+} from "./spatial.ts";
+
+type Padding = Sliding["padding"];
+
+/** `reach` is the padding with what `ceil_mode` adds to it. */
+interface Pool extends Sliding {
+  readonly reach: Padding;
+}
+
+function poolOf(node: OnnxNode, x: Tensor): Pool {
+  const space = spaceOf(node, x);
+  if (node.ints("kernel_shape").length === 0) node.refuse("Its kernel_shape is empty.");
+  const sliding = slidingOf(node, space, listOf(node, "kernel_shape", space.length, 1));
+  const { padding, strides, spans } = sliding;
+  if (node.int("ceil_mode", 0) === 0 || autoPadOf(node) !== "NOTSET") return { ...sliding, reach: padding };
+  // Room for a last, partial window, unless that would start beyond the input.
+  const reach = padding.map(([before, after], i) => [
+    before,
+    minDim(addDims(after, strides[i] - 1), subDims(spans[i], 1)),
+  ]);
+  return { ...sliding, reach };
+}
+
+const padded = (x: Tensor, fill: number, padding: Padding): Tensor =>
+  lax.pad(
+    x,
+    filled([], fill, x.dtype),
+    [[0, 0], ...padding, [0, 0]].map((pair) => [...pair, 0]),
+  );
+
+/** The windows of a channels-last `x`. The first half of the axes says which window, and the rest where in it. */
+const windowsOf = (x: Tensor, fill: number, { window, strides, dilations, reach }: Pool): Tensor =>
+  apply("windows", [padded(x, fill, reach)], {
+    window: [1, ...window, 1],
+    strides: [1, ...strides, 1],
+    dilation: [1, ...dilations, 1],
+  });
+
+const tapAxes = ({ ndim }: Tensor): number[] => range(ndim / 2, ndim);
+const sumOfTaps = (windows: Tensor): Tensor => reduce("sum", windows, tapAxes(windows));
+const isPadded = (padding: Padding): boolean => padding.flat().some((width) => width !== 0);
+
+const positionsIn = (shape: Shape): Tensor => reshape(iota([productOf(shape)], 0), shape);
+
+/** Where in all of `x` the first greatest element of each window lies. */
+function placesOfMaxima(node: OnnxNode, x: Tensor, pool: Pool, windows: Tensor, maxima: Tensor): Tensor {
+  const none = identityOf("min", "int32");
+  const positions = windowsOf(toChannelsLast(positionsIn(x.type.shape)), none, pool);
+  const wins = np.logicalOr(windows.equal(keepAxes(maxima, windows.type.shape, tapAxes(windows))), np.isnan(windows));
+  const first = toChannelsFirst(reduce("min", np.where(wins, positions, none), tapAxes(windows)));
+  if (node.int("storage_order", 0) === 0) return first;
+  const order = [0, 1, ...range(2, x.ndim).reverse()];
+  const byColumns = transpose(positionsIn(order.map((axis) => x.shape[axis])), order);
+  return np.take(byColumns.ravel(), first, { mode: "clip" });
+}
+
+const maxPool: OnnxOp = ([x], node) => {
+  const pool = poolOf(node, x);
+  const windows = windowsOf(toChannelsLast(x), identityOf("max", x.dtype), pool);
+  const maxima = composite("window_max", [windows], {}, (taps) => reduce("max", taps, tapAxes(taps)));
+  return [
+    toChannelsFirst(maxima),
+    node.wants(1) ? placesOfMaxima(node, x, pool, windows, maxima).astype("int64") : undefined,
+  ];
+};
+
+/** How many taps of each window count towards its mean. What `ceil_mode` adds never does. */
+function tapCounts(node: OnnxNode, x: Tensor, pool: Pool): Tensor | Dim {
+  const counted = pool.padding.map((pair) => (node.int("count_include_pad", 0) === 0 ? [0, 0] : pair));
+  const reach = pool.reach.map((pair, i) => pair.map((width, side) => subDims(width, counted[i][side])));
+  if (!isPadded(reach)) return productOf(pool.window);
+  const space = counted.map(([before, after], i) => addDims(x.shape[i + 2], addDims(before, after)));
+  return sumOfTaps(windowsOf(filled([1, ...space, 1], 1, x.dtype), 0, { ...pool, reach }));
+}
+
+const averagePool: OnnxOp = ([input], node) =>
+  inWorkingDType(input, (x) => {
+    const pool = poolOf(node, x);
+    return toChannelsFirst(sumOfTaps(windowsOf(toChannelsLast(x), 0, pool)).div(tapCounts(node, x, pool)));
+  });
+
+/** The p-norm of the elements that `sum` brings together. */
+function norms(node: OnnxNode, input: Tensor, sum: (powers: Tensor) => Tensor): Tensor {
+  const p = node.int("p", 2);
+  if (p < 1) node.refuse(`Its p must be 1 or more, but is ${p}.`);
+  return inWorkingDType(input, (x) => sum(x.abs().pow(p)).pow(1 / p));
+}
+
+/** Reduces the whole space of `x`, and keeps its axes. */
+function globally(node: OnnxNode, x: Tensor, method: "mean" | "max" | "sum"): Tensor {
+  const axis = range(1, spaceOf(node, x).length + 1);
+  return toChannelsFirst(toChannelsLast(x)[method]({ axis, keepdims: true }));
+}
+
+/** The indices count in the stated shape, as they do in the input of the MaxPool that gave them. */
+const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
+  checkShapes(node, mayMatch(x.shape, indices.shape), "an index for each element", x, indices);
+  const { window, strides, padding } = poolOf(node, x);
+  const space = window.map((size, i) =>
+    subDims(addDims(mulDims(subDims(x.shape[i + 2], 1), strides[i]), size), addDims(padding[i][0], padding[i][1])),
+  );
+  const shape = stated ? sizesOf(stated, "output_shape") : [...x.shape.slice(0, 2), ...space];
+  return reshape(
+    filled([productOf(shape)], 0, x.dtype)
+      .at(indices.ravel())
+      .set(x.ravel()),
+    shape,
+  );
+};
+
+export const POOLS: OnnxOps = {
+  AveragePool: averagePool,
+  GlobalAveragePool: ([x], node) => globally(node, x, "mean"),
+  GlobalLpPool: ([x], node) => norms(node, x, (powers) => globally(node, powers, "sum")),
+  GlobalMaxPool: ([x], node) => globally(node, x, "max"),
+  LpPool: ([x], node) =>
+    norms(node, x, (powers) => toChannelsFirst(sumOfTaps(windowsOf(toChannelsLast(powers), 0, poolOf(node, x))))),
+  MaxPool: maxPool,
+  MaxUnpool: maxUnpool,
+};

@@ -1,0 +1,109 @@
+import { type Dim, exactQuotient, floorDivDims, mulDims } from "../../../../compiler/ir/dim.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
+import { axesOf } from "../../../../compiler/ir/types.ts";
+import { checkAxes } from "../../../../library/core/arguments.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { numbersOf, sizesOf } from "../../../imported/known.ts";
+import type { OnnxNode } from "../node.ts";
+import { checkShapes, choiceOf } from "./spatial.ts";
+
+/** What becomes of one axis. Its scale is the fraction `over / under`, so that ties between pixels are exact. */
+export interface Stretch {
+  readonly axis: number;
+  readonly from: Dim;
+  readonly to: Dim;
+  readonly over: Dim;
+  readonly under: Dim;
+  /** The start and end of the part to keep, as shares of the axis. */
+  readonly region?: readonly Tensor[];
+}
+
+/** The first convergent of the continued fraction of `scale` that is the same float32. */
+function fractionOf(scale: number): number[] {
+  let [last, next] = [
+    [1, 0],
+    [Math.floor(scale), 1],
+  ];
+  for (let rest = scale; Math.fround(next[0] / next[1]) !== Math.fround(scale); ) {
+    rest = 1 / (rest % 1);
+    [last, next] = [next, next.map((part, i) => Math.floor(rest) * part + last[i])];
+  }
+  return next;
+}
+
+const needsFixedSize = (node: OnnxNode, cause: string, size: Dim): never =>
+  fail(
+    "traced-value",
+    `${node.op} ${cause} needs a number for the size ${size}. Fix that size, with --dim or in the specs.`,
+  );
+
+function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretch {
+  if (!(scale > 2 ** -31 && scale < 2 ** 31))
+    node.refuse(`Its scales must be positive and finite, but one is ${scale}.`);
+  const [over, under] = fractionOf(scale);
+  if (typeof from === "number") return { axis, from, to: Math.floor(Math.fround(from * scale)), over, under };
+  // The product is rounded to float32. Where it should be whole, that makes up for a scale that is a little short.
+  if (scale < (over / under) * (1 - 2 ** -25))
+    needsFixedSize(node, `by ${scale}, which float32 has rounded down,`, from);
+  return { axis, from, to: floorDivDims(mulDims(from, over), under), over, under };
+}
+
+function bySize(axis: number, from: Dim, to: Dim): Stretch {
+  const factor = from === to ? 1 : exactQuotient(to, from);
+  return typeof factor === "number"
+    ? { axis, from, to, over: factor, under: 1 }
+    : { axis, from, to, over: to, under: from };
+}
+
+/** Gives all the axes the least or the greatest of their scales. */
+function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
+  const policy = choiceOf(node, "keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"]);
+  if (policy === "stretch") return stretches;
+  const fixed = (size: Dim): number =>
+    typeof size === "number" ? size : needsFixedSize(node, `with the policy ${policy}`, size);
+  const sorted = stretches.map(({ from, to }) => [fixed(to), fixed(from)]).sort(([a, b], [c, d]) => a * d - c * b);
+  const [over, under] = sorted[policy === "not_larger" ? 0 : sorted.length - 1];
+  return stretches.map(({ axis, from }) => ({ axis, from, to: Math.round((fixed(from) * over) / under), over, under }));
+}
+
+/** The scale of `stretch` as a number, for a filter whose width depends on it. */
+export function scaleOf(node: OnnxNode, { over, under }: Stretch): number {
+  if (typeof over === "number" && typeof under === "number") return over / under;
+  return needsFixedSize(node, "with antialias", typeof under === "number" ? over : under);
+}
+
+interface Request {
+  readonly scales?: Tensor | readonly number[];
+  readonly sizes?: Tensor;
+  readonly region?: Tensor;
+}
+
+/** What `node` does to each of the axes of `x` that it names. */
+export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }: Request): Stretch[] {
+  const axes = checkAxes(node.op, node.ints("axes", axesOf(x.shape)), x.ndim);
+  const factors = Array.isArray(scales) ? scales : scales ? numbersOf(scales as Tensor, "scales") : [];
+  const targets = sizes ? sizesOf(sizes, "sizes") : [];
+  if (factors.length + targets.length !== axes.length || factors.length * targets.length > 0) {
+    node.refuse(
+      `It needs either ${axes.length} scales or ${axes.length} sizes, but has ${factors.length} and ${targets.length}.`,
+    );
+  }
+  if (targets.some((size) => typeof size === "number" && size < 0))
+    node.refuse(`Its sizes are [${targets.join(", .")}]`);
+  const stretches =
+    factors.length > 0
+      ? axes.map((axis, i) => byScale(node, axis, x.shape[axis], factors[i]))
+      : keepingAspect(
+          node,
+          axes.map((axis, i) => bySize(axis, x.shape[axis], targets[i])),
+        );
+  checkShapes(
+    node,
+    stretches.every(({ from, to }) => from !== 0 || to === 0),
+    "an input with elements",
+    x,
+  );
+  if (!region) return stretches;
+  checkShapes(node, region.size === 2 * axes.length, `a roi of ${2 * axes.length} numbers`, region);
+  return stretches.map((stretch, i) => ({ ...stretch, region: [region.get(i), region.get(axes.length + i)] }));
+}
