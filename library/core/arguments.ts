@@ -92,6 +92,9 @@ export function checkDim(caller: string, what: string, value: unknown): Dim {
 }
 
 /** A list of sizes, or one size. */
+export type ShapeLike = Dim | readonly Dim[];
+
+/** A `ShapeLike` as a list. */
 export function checkShape(caller: string, shape: unknown): Shape {
   if (Array.isArray(shape)) checkRank(`${caller} got`, shape.length);
   const sizes = Array.from(Array.isArray(shape) ? shape : [shape], (size) => checkDim(caller, "shape", size));

@@ -3,7 +3,7 @@ import { isConstantKind, namedConstants } from "../../compiler/ir/printer.ts";
 import { isControl } from "../../compiler/ops/control/regions.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { objectId } from "./identity.ts";
+import { objectId } from "./object-id.ts";
 
 // A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
 

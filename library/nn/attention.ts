@@ -9,7 +9,7 @@ import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../core/
 import { sumOfProducts } from "../lax/products/contract.ts";
 import { attentionMasks } from "./attention-masks.ts";
 import { logsumexp } from "./logsumexp.ts";
-import { softmax } from "./normalization.ts";
+import { softmax } from "./softmax.ts";
 
 export interface AttentionOptions {
   /** Added to the logits. It broadcasts to `[batch, heads, queries, keys]`. */

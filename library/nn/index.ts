@@ -6,3 +6,4 @@ export * from "./logsumexp.ts";
 export * from "./normalization.ts";
 export * from "./one-hot.ts";
 export * from "./pooling.ts";
+export * from "./softmax.ts";

@@ -1,71 +1,13 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
-import { expectingNaN } from "../../compiler/ir/location.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { type CompositeName, composite } from "../core/composite.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { op, toBool, toFloat, toScalar } from "../core/pointwise.ts";
-import {
-  type Axis,
-  extremeOrIdentity,
-  inWorkingDType,
-  meanKeeping,
-  reducedAxes,
-  reduceKeeping,
-} from "../core/reduce.ts";
+import { op, toFloat, toScalar } from "../core/pointwise.ts";
+import { type Axis, inWorkingDType, meanKeeping, reducedAxes } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, checkedBroadcast, keepAxes } from "../core/views.ts";
+import { checkBroadcastable } from "../core/views.ts";
 import { average } from "../np/reductions/forms.ts";
-
-export interface SoftmaxOptions {
-  /** The default is the last axis. */
-  readonly axis?: Axis;
-  /** A bool tensor that says which elements count. The others get a probability of 0. */
-  readonly where?: TensorLike;
-}
-
-const peakOf = (logits: Tensor, axes: readonly number[]): Tensor =>
-  keepAxes(extremeOrIdentity("max", logits, axes), logits.type.shape, axes);
-
-/** The composite `name` over the elements that count. The others come out as `excluded`. */
-function overLogits(
-  caller: string,
-  name: CompositeName,
-  excluded: number,
-  x: TensorLike,
-  options: SoftmaxOptions | undefined,
-  body: (logits: Tensor, axes: number[]) => Tensor,
-): Tensor {
-  const { axis = -1, where } = checkOptions(caller, options, ["axis", "where"]);
-  const a = toFloat(caller, x);
-  const axes = reducedAxes(caller, axis, a);
-  const run = (logits: Tensor): Tensor =>
-    inWorkingDType(logits, (wide) => composite(name, [wide], { axes }, (input) => body(input, axes)));
-  if (where === undefined) return run(a);
-  const mask = checkedBroadcast(caller, "the option where", toBool(caller, where), a.type.shape);
-  // A row in which nothing counts comes out as NaN.
-  return op(
-    "select",
-    mask,
-    expectingNaN(() => run(op("select", mask, a, -Infinity))),
-    excluded,
-  );
-}
-
-/** `exp(x)`, scaled to sum to 1 along an axis. */
-export const softmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
-  overLogits("nn.softmax", "softmax", 0, x, options, (logits, axes) => {
-    const weights = logits.sub(peakOf(logits, axes)).exp();
-    return weights.mul(op("div", 1, reduceKeeping("sum", weights, axes)));
-  });
-
-/** The logarithm of `softmax`, without underflow. */
-export const logSoftmax = (x: TensorLike, options?: SoftmaxOptions): Tensor =>
-  overLogits("nn.logSoftmax", "log_softmax", -Infinity, x, options, (logits, axes) => {
-    // The shift cancels, so no derivative need pass through it.
-    const shifted = logits.sub(peakOf(op("stop_gradient", logits), axes));
-    return shifted.sub(reduceKeeping("sum", shifted.exp(), axes).log());
-  });
 
 interface NormalizeOptions {
   /** The default is the last axis. */

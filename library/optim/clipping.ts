@@ -1,15 +1,9 @@
 import { filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { where } from "../np/elementwise/choice.ts";
-import {
-  checkScalar,
-  difference,
-  type GradientTransformation,
-  Leaves,
-  type Scalar,
-  squaredSize,
-  stateless,
-} from "./transformation.ts";
+import { Leaves } from "./leaves.ts";
+import { checkScalar, difference, type Scalar } from "./scalars.ts";
+import { type GradientTransformation, squaredSize, stateless } from "./transformation.ts";
 
 /** The Euclidean norm of all the elements of a tree together. */
 export function globalNorm(updates: unknown): Tensor {

@@ -1,7 +1,8 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
-import { type GradientTransformation, Leaves, rejectState, stateless } from "./transformation.ts";
+import { Leaves } from "./leaves.ts";
+import { type GradientTransformation, rejectState, stateless } from "./transformation.ts";
 
 /** Leaves the updates as they are. */
 export const identity = (): GradientTransformation => stateless("optim.identity", ({ tensors }) => tensors);

@@ -2,16 +2,8 @@ import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { power, subtract } from "../np/elementwise/arithmetic.ts";
-import {
-  checkScalar,
-  checkScalars,
-  difference,
-  type GradientTransformation,
-  increment,
-  leafwise,
-  type Scalar,
-  squaredSize,
-} from "./transformation.ts";
+import { checkScalar, checkScalars, difference, type Scalar } from "./scalars.ts";
+import { type GradientTransformation, increment, leafwise, squaredSize } from "./transformation.ts";
 
 /** One step of a moving average. */
 const blend = (average: Tensor, sample: Tensor, decay: Scalar): Tensor =>

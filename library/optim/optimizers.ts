@@ -10,8 +10,9 @@ import {
   scaleByStddev,
   trace,
 } from "./moments.ts";
+import { checkScalar, type Scalar, type Schedule } from "./scalars.ts";
 import { addDecayedWeights, scaleByLearningRate, type WeightDecayOptions } from "./scaling.ts";
-import { checkScalar, type GradientTransformation, type Scalar, type Schedule } from "./transformation.ts";
+import type { GradientTransformation } from "./transformation.ts";
 
 export interface SgdOptions {
   /** The decay of the momentum. By default there is none. */

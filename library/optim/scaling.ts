@@ -1,14 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { checkFlag, checkFunction, checkOptions } from "../core/arguments.ts";
-import {
-  checkScalar,
-  difference,
-  type GradientTransformation,
-  leafwise,
-  type Scalar,
-  type Schedule,
-  stateless,
-} from "./transformation.ts";
+import { checkScalar, difference, type Scalar, type Schedule } from "./scalars.ts";
+import { type GradientTransformation, leafwise, stateless } from "./transformation.ts";
 
 /** Multiplies the updates by `stepSize`. */
 export function scale(stepSize: Scalar): GradientTransformation {

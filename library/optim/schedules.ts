@@ -12,7 +12,7 @@ import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { maximum, minimum, power } from "../np/elementwise/arithmetic.ts";
 import { where } from "../np/elementwise/choice.ts";
-import { checkScalar, checkScalars, difference, type Scalar, type Schedule } from "./transformation.ts";
+import { checkScalar, checkScalars, difference, type Scalar, type Schedule } from "./scalars.ts";
 
 // Values may be traced. Numbers of steps are whole numbers that are known now.
 

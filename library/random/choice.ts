@@ -2,7 +2,7 @@ import { type Dim, productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkAxis, checkFlag, checkOptions, checkShape } from "../core/arguments.ts";
+import { checkAxis, checkFlag, checkOptions, checkShape, type ShapeLike } from "../core/arguments.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";
 import { entriesAt } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
@@ -13,11 +13,11 @@ import { argsort } from "../np/sorting/sort.ts";
 import { randint } from "./discrete.ts";
 import { gumbelSamples, unitSamples } from "./sampling.ts";
 import { shuffled, toPopulation } from "./shuffling.ts";
-import { checkKey, type ShapeOption } from "./threefry.ts";
+import { checkKey } from "./threefry.ts";
 
 export interface ChoiceOptions {
   /** How many to draw. These axes take the place of `axis`. By default there are none, for one draw. */
-  readonly shape?: ShapeOption;
+  readonly shape?: ShapeLike;
   /** Whether an entry can be drawn again, as it can by default. */
   readonly replace?: boolean;
   /** A weight for each entry. By default they are equal. */

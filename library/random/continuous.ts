@@ -1,5 +1,5 @@
 import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
-import { checkOptions, checkShape } from "../core/arguments.ts";
+import { checkOptions, checkShape, type ShapeLike } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { bitcast, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
@@ -14,11 +14,11 @@ import {
   uniformSamples,
   unitSamples,
 } from "./sampling.ts";
-import { checkKey, type ShapeOption, splitInTwo } from "./threefry.ts";
+import { checkKey, splitInTwo } from "./threefry.ts";
 
 export interface SampleOptions {
   /** A scalar by default. */
-  readonly shape?: ShapeOption;
+  readonly shape?: ShapeLike;
   readonly dtype?: DType;
 }
 

@@ -2,14 +2,14 @@ import { DTYPES, type DType, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/checks.ts";
-import { checkAxis, checkOptions, checkShape, describe } from "../core/arguments.ts";
+import { checkAxis, checkOptions, checkShape, describe, type ShapeLike } from "../core/arguments.ts";
 import { cast, resultType, toTensor } from "../core/operands.ts";
 import { op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { mayEqual } from "../core/views.ts";
 import type { SampleOptions } from "./continuous.ts";
 import { checkSampleType, gumbelSamples, sampleShape, unitSamples } from "./sampling.ts";
-import { checkKey, randomWords, type ShapeOption, splitInTwo } from "./threefry.ts";
+import { checkKey, randomWords, splitInTwo } from "./threefry.ts";
 import { int64Samples } from "./wide-integers.ts";
 
 const UNSIGNED = ["uint8", "uint16", "uint32"] as const;
@@ -47,7 +47,7 @@ function readBound(what: string, bound: TensorLike, dtype: DType): { value: Tens
 /** Integers from `minval` up to but not including `maxval`, int32 by default. An empty range gives `minval`. */
 export function randint(
   key: TensorLike,
-  shape: ShapeOption,
+  shape: ShapeLike,
   minval: TensorLike,
   maxval: TensorLike,
   options?: { readonly dtype?: DType },
@@ -72,10 +72,7 @@ export function randint(
 }
 
 /** True with the probability `p`, 0.5 by default. By default the result has the shape of `p`. */
-export function bernoulli(
-  key: TensorLike,
-  options?: { readonly p?: TensorLike; readonly shape?: ShapeOption },
-): Tensor {
+export function bernoulli(key: TensorLike, options?: { readonly p?: TensorLike; readonly shape?: ShapeLike }): Tensor {
   const caller = "random.bernoulli";
   const checked = checkKey(caller, key);
   const { p = 0.5, shape } = checkOptions(caller, options, ["p", "shape"]);
@@ -87,7 +84,7 @@ export interface CategoricalOptions {
   /** The axis of the classes; the last by default. */
   readonly axis?: number;
   /** By default, the other axes of the logits. They must broadcast to it. */
-  readonly shape?: ShapeOption;
+  readonly shape?: ShapeLike;
 }
 
 /** The int32 index of a class, drawn with the probabilities `softmax(logits)`. */

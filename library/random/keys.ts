@@ -1,12 +1,12 @@
 import { DTYPES, isInteger } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { checkOptions, checkShape, describe } from "../core/arguments.ts";
+import { checkOptions, checkShape, describe, type ShapeLike } from "../core/arguments.ts";
 import { cast, resultType, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { iota } from "../core/views.ts";
-import { checkKey, checkKeys, countersFor, deriveKeys, type ShapeOption } from "./threefry.ts";
+import { checkKey, checkKeys, countersFor, deriveKeys } from "./threefry.ts";
 
 /** The 32 bits of a whole number or an integer scalar. */
 function toWord(caller: string, what: string, value: TensorLike): Tensor {
@@ -41,7 +41,7 @@ export function key(seed: TensorLike): Tensor {
 export const keyData = (keys: TensorLike): Tensor => checkKeys("random.keyData", keys);
 
 /** `num` independent keys, 2 by default, along the first axes: `const [a, b] = random.split(key)`. */
-export function split(key: TensorLike, options?: { readonly num?: ShapeOption }): Tensor {
+export function split(key: TensorLike, options?: { readonly num?: ShapeLike }): Tensor {
   const { num = 2 } = checkOptions("random.split", options, ["num"]);
   return deriveKeys(checkKey("random.split", key), countersFor([...checkShape("random.split", num), 1]));
 }

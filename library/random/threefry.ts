@@ -1,4 +1,3 @@
-import type { Dim } from "../../compiler/ir/dim.ts";
 import { productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
@@ -11,9 +10,6 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { iota, narrow, reshape } from "../core/views.ts";
 
 // Element `i` of a draw is the cipher of `i` under the key, as in JAX with `jax_threefry_partitionable`.
-
-/** A list of sizes, or one size. */
-export type ShapeOption = Dim | readonly Dim[];
 
 /** One key or an array of them. */
 export function checkKeys(caller: string, keys: TensorLike): Tensor {

@@ -51,7 +51,7 @@ export function ConjugateTranspose(x: TensorLike, perm: Sizes): Tensor {
   const missing = axesOf(a.shape).find((axis) => !order.includes(axis));
   if (missing !== undefined)
     reject(caller, "invalid-axis", `perm must name every axis, but ${missing} is missing from {${given}}`);
-  return transpose(a.dtype === "complex64" ? conj(a) : a, order);
+  return transpose(conj(a), order);
 }
 
 /** A new tensor of `shape`, filled with zeros. */

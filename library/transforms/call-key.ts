@@ -3,7 +3,7 @@ import { Storage } from "../../runtime/storage.ts";
 import { checkDType, isPlainObject } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { objectId } from "../core/identity.ts";
+import { objectId } from "../core/object-id.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
 import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";

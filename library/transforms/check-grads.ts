@@ -9,9 +9,15 @@ import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, refill } from "../core/trees.ts";
 import { jvp, vjp } from "./autodiff.ts";
-import { argumentPaths, resultPaths } from "./axes.ts";
 import { type FlatFunction, type Mode, type Tolerances, weightsLike, worstDisagreement } from "./differences.ts";
-import { type AnyFunction, callSynchronously, flattenResult, functionName } from "./functions.ts";
+import {
+  type AnyFunction,
+  argumentPaths,
+  callSynchronously,
+  flattenResult,
+  functionName,
+  resultPaths,
+} from "./functions.ts";
 import { isStaticLeaf } from "./tracing.ts";
 
 export interface CheckGradsOptions {

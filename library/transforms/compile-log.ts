@@ -3,7 +3,7 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import type { Target } from "../../compiler/options.ts";
 import { describe, describeKeys, isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
-import { objectId } from "../core/identity.ts";
+import { objectId } from "../core/object-id.ts";
 import { Tensor } from "../core/tensor.ts";
 import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
 import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";

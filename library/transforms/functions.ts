@@ -1,4 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
+import { leafPaths } from "../../compiler/ir/names.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkInteger } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
@@ -27,6 +28,14 @@ export function parameterNames(f: AnyFunction, count: number): string[] {
   const names = outer.split(",").map((parameter) => /^\s*([\w$]+)\s*(?:=|$)/.exec(parameter)?.[1]);
   return Array.from({ length: count }, (_, i) => names[i] ?? `arg${i}`);
 }
+
+const inLeafOrder = (paths: [number, string][]): string[] => paths.sort(([a], [b]) => a - b).map(([, path]) => path);
+
+/** The path of each leaf of the arguments of `f`, from the names of its parameters. */
+export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): string[] =>
+  inLeafOrder(parameterNames(f, args.length).flatMap((name, i) => leafPaths(args[i], name)));
+
+export const resultPaths = (result: Structure): string[] => inLeafOrder(leafPaths(result, "result"));
 
 /** Calls a function that is being traced. */
 export function callSynchronously(f: AnyFunction, args: readonly unknown[]): unknown {

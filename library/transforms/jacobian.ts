@@ -12,14 +12,15 @@ import type { Tensor } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
 import { moveAxis } from "../core/views.ts";
 import type { Mapped } from "../tree.ts";
-import { type Gradient, type GradOptions, linearize, type Recording, recorder } from "./autodiff.ts";
+import type { Gradient, GradOptions } from "./autodiff.ts";
 import { zerosOf } from "./directions.ts";
 import { type AnyFunction, wraps } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
+import { linearize, readGradOptions, type TracedPoint } from "./linearize.ts";
 import { vmap } from "./vmap.ts";
 
 /** One tensor for each leaf of the result, and within that for each leaf of the primals; and the auxiliary data. */
-type Blocks = (point: Recording) => { blocks: Tensor[][]; aux: unknown };
+type Blocks = (point: TracedPoint) => { blocks: Tensor[][]; aux: unknown };
 
 /** The unit vectors of the space that tensors of `types` span together, as a batch for each. */
 function standardBasis(caller: string, types: readonly TensorType[]) {
@@ -42,9 +43,9 @@ function standardBasis(caller: string, types: readonly TensorType[]) {
 
 const reshape = (x: Tensor, shape: readonly Dim[]): Tensor => apply("reshape", [x], { shape });
 
-const primalTypes = ({ inputs, primalCount }: Recording): TensorType[] =>
+const primalTypes = ({ inputs, primalCount }: TracedPoint): TensorType[] =>
   inputs.slice(0, primalCount).map(({ type }) => type);
-const resultTypes = ({ graph, resultCount }: Recording): TensorType[] =>
+const resultTypes = ({ graph, resultCount }: TracedPoint): TensorType[] =>
   graph.results.slice(0, resultCount).map(({ type }) => type);
 
 const byColumns: Blocks = (point) => {
@@ -87,7 +88,7 @@ const byRows: Blocks = (point) => {
 };
 
 function jacobian(caller: string, blocksAt: Blocks, f: AnyFunction, options: GradOptions | undefined): AnyFunction {
-  const { at, hasAux, select } = recorder(caller, f, options);
+  const { at, hasAux, select } = readGradOptions(caller, f, options);
   return wraps(f, (...args: unknown[]) => {
     const point = at(args);
     const { blocks, aux } = blocksAt(point);

@@ -14,10 +14,18 @@ import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
 import { moveAxis } from "../core/views.ts";
 import type { Mapped } from "../tree.ts";
-import { type Axes, argumentPaths, axisOfLeaves, checkAxesTree, resultPaths } from "./axes.ts";
-import { type AnyFunction, callSynchronously, flattenResult, functionName, wraps } from "./functions.ts";
+import {
+  type AnyFunction,
+  argumentPaths,
+  callSynchronously,
+  flattenResult,
+  functionName,
+  resultPaths,
+  wraps,
+} from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { isStaticLeaf } from "./tracing.ts";
+import { type Axes, axisOfLeaves, checkAxesTree } from "./vmap-axes.ts";
 
 export interface VmapOptions {
   /** The axis of the arguments to map over, or an array with an entry for each. `null` maps none. The default is 0. */

@@ -33,7 +33,7 @@ import { solveLower } from "./triangular.ts";
 
 const traceOfProduct = (a: Tensor, b: Tensor): Tensor => overall("sum", transposed(a).mul(b));
 
-/** The product of a column. No reduction multiplies complex numbers, so those take a loop. */
+/** The product of a column. The complex `prod` goes through sizes and angles, which rounds more, so those take a loop. */
 function productOf(column: Tensor): Tensor {
   if (!isComplex(column)) return down("prod", column);
   return repeat(

@@ -12,7 +12,7 @@ import { dynamicSliceInDim, dynamicUpdateSliceInDim } from "../../lax/dynamic-sl
 import { eye } from "../../np/creation/triangles.ts";
 import { isfinite } from "../../np/elementwise/comparison.ts";
 import { conj, imag, real } from "../../np/elementwise/complex.ts";
-import { swapaxes } from "../../np/shapes/axes.ts";
+import { swapaxes } from "../../np/shapes/layout.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
 
 // What the algorithms are written in. Every value is a stack of matrices, [...batch, rows, columns]: a vector is a

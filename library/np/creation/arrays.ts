@@ -3,14 +3,21 @@ import { type DType, isFloat, isInteger } from "../../../compiler/ir/dtype.ts";
 import { checkLimit, checkRank, LIMITS } from "../../../compiler/ir/limits.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, isStatic, range } from "../../../compiler/ir/types.ts";
-import { checkDType, checkInteger, checkOptions, checkShape, type NoOptions } from "../../core/arguments.ts";
+import {
+  checkDType,
+  checkInteger,
+  checkOptions,
+  checkShape,
+  type NoOptions,
+  type ShapeLike,
+} from "../../core/arguments.ts";
 import { checkNesting, dtypeOfArray, isTypedArray, nestedShape } from "../../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../../core/operands.ts";
 import { filled, toStored } from "../../core/pointwise.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
 import { checkedBroadcast, mayMatch, reshape } from "../../core/views.ts";
 import { stack } from "../shapes/joining.ts";
-import { resolveShape, type ShapeLike } from "../shapes/resolve.ts";
+import { resolveShape } from "../shapes/resolve.ts";
 
 /** What a tensor can be made of: anything that stands for one, or nested arrays of such things. */
 export type ArrayData = TensorLike | readonly ArrayData[];

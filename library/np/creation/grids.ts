@@ -13,6 +13,7 @@ import {
   checkShape,
   checkSize,
   isPlainObject,
+  type ShapeLike,
 } from "../../core/arguments.ts";
 import { cast, toIndex, toTensor } from "../../core/operands.ts";
 import { filled, op } from "../../core/pointwise.ts";
@@ -21,7 +22,6 @@ import { broadcast, iota, reshape } from "../../core/views.ts";
 import { clamp, wrapPositions } from "../../indexing/positions.ts";
 import { floorDivide } from "../elementwise/arithmetic.ts";
 import { stack } from "../shapes/joining.ts";
-import type { ShapeLike } from "../shapes/resolve.ts";
 
 // Coordinates: of grids, of triangles, and of places in a flattened tensor.
 

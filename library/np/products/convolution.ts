@@ -2,12 +2,11 @@ import { addDims, type Dim, floorDivDims, maxDim, minDim, provablyAtMost, subDim
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../../compiler/ops/checks.ts";
 import { checkChoice, checkDType, checkOptions } from "../../core/arguments.ts";
-import { apply } from "../../core/dispatch.ts";
 import { cast, promote } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { padAxis, reshape, reverse } from "../../core/views.ts";
 import { sumOfProducts } from "../../lax/products/contract.ts";
+import { conj } from "../elementwise/complex.ts";
 
 export interface ConvolveOptions {
   /** Which shifts to give: all with any overlap, as many as the longer operand has entries, or those with full overlap. */
@@ -47,14 +46,7 @@ function slide(name: "convolve" | "correlate", operands: TensorLike[], options?:
     same: [floorDivDims(addDims(subDims(short, 1), lean), 2), long],
     valid: [subDims(short, 1), addDims(subDims(long, short), 1)],
   }[mode];
-  const taps = correlates ? reverse(v, [0]) : v;
-  if (a.dtype !== "complex64") return convolution(caller, a, taps, first, count);
-  const term = (left: string, right: string): Tensor =>
-    convolution(caller, apply(left, [a]), apply(right, [taps]), first, count);
-  return apply("complex", [
-    op(correlates ? "add" : "sub", term("real", "real"), term("imag", "imag")),
-    op(correlates ? "sub" : "add", term("imag", "real"), term("real", "imag")),
-  ]);
+  return convolution(caller, a, correlates ? reverse(conj(v), [0]) : v, first, count);
 }
 
 /** The convolution of two vectors. The default mode is `"full"`. */

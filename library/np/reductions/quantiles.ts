@@ -64,7 +64,7 @@ function quantilesOf(
   x: TensorLike,
   fractions: TensorLike,
   options: QuantileOptions,
-  whole = 1,
+  { whole = 1, skipNaN = false } = {},
 ): Tensor {
   const { axis, keepdims = false, method = "linear", weights } = options;
   checkFlag(caller, "keepdims", keepdims);
@@ -90,8 +90,7 @@ function quantilesOf(
   else found = weighted(rows, asRows(spreadWeights(caller, toTensor(caller, weights, dtype), a, axes)), q, counts);
 
   // NaN is sorted last, so the counts have left it out so far.
-  if (!caller.startsWith("np.nan"))
-    found = expectingNaN(() => op("select", op("lt", counts, length), Number.NaN, found));
+  if (!skipNaN) found = expectingNaN(() => op("select", op("lt", counts, length), Number.NaN, found));
   const kept = keepdims ? shape.map((size, i) => (axes.includes(i) ? 1 : size)) : omit(shape, axes);
   return reshape(cast(found, a.dtype), [...given.type.shape, ...kept]);
 }
@@ -99,11 +98,11 @@ function quantilesOf(
 const checked = (caller: string, options: QuantileOptions | undefined): QuantileOptions =>
   checkOptions(caller, options, ["axis", "keepdims", "method", "weights"]);
 
-function medianOf(caller: string, x: TensorLike, given: MedianOptions | Axis | undefined): Tensor {
+function medianOf(caller: string, x: TensorLike, given: MedianOptions | Axis | undefined, skipNaN = false): Tensor {
   const options = isPlainObject(given)
     ? checkOptions(caller, given as MedianOptions, ["axis", "keepdims"])
     : { axis: given as Axis };
-  return quantilesOf(caller, x, 0.5, { ...options, method: "midpoint" });
+  return quantilesOf(caller, x, 0.5, { ...options, method: "midpoint" }, { skipNaN });
 }
 
 /** The middle element, or the mean of the middle two. It is NaN where any element is. */
@@ -111,7 +110,7 @@ export const median = (x: TensorLike, options?: MedianOptions | Axis): Tensor =>
 
 /** The median of the elements that are not NaN. */
 export const nanmedian = (x: TensorLike, options?: MedianOptions | Axis): Tensor =>
-  medianOf("np.nanmedian", x, options);
+  medianOf("np.nanmedian", x, options, true);
 
 /** The value below which the fraction `q` of the elements lie. The axes of `q` come first in the result. */
 export const quantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
@@ -119,12 +118,12 @@ export const quantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions
 
 /** The quantiles of the elements that are not NaN. */
 export const nanquantile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.nanquantile", x, q, checked("np.nanquantile", options));
+  quantilesOf("np.nanquantile", x, q, checked("np.nanquantile", options), { skipNaN: true });
 
 /** The value below which `q` percent of the elements lie. The axes of `q` come first in the result. */
 export const percentile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.percentile", x, q, checked("np.percentile", options), 100);
+  quantilesOf("np.percentile", x, q, checked("np.percentile", options), { whole: 100 });
 
 /** The percentiles of the elements that are not NaN. */
 export const nanpercentile = (x: TensorLike, q: TensorLike, options?: QuantileOptions): Tensor =>
-  quantilesOf("np.nanpercentile", x, q, checked("np.nanpercentile", options), 100);
+  quantilesOf("np.nanpercentile", x, q, checked("np.nanpercentile", options), { whole: 100, skipNaN: true });

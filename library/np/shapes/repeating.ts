@@ -1,7 +1,7 @@
 import { type Dim, mulDims, productOf } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { sizeOf } from "../../../compiler/ir/types.ts";
-import { checkInteger, checkOptions, checkShape, checkSize } from "../../core/arguments.ts";
+import { checkInteger, checkOptions, checkShape, checkSize, type ShapeLike } from "../../core/arguments.ts";
 import { toIndex, toTensor } from "../../core/operands.ts";
 import { filled, op } from "../../core/pointwise.ts";
 import { Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
@@ -10,7 +10,6 @@ import { gather } from "../../indexing/gather.ts";
 import { modulo } from "../../indexing/positions.ts";
 import { cumsum } from "../reductions/cumulative.ts";
 import { knownIntegers } from "./known-integers.ts";
-import type { ShapeLike } from "./resolve.ts";
 
 const CALLER = "np.repeat";
 

@@ -1,12 +1,9 @@
 import { type Dim, floorDivDims, productOf } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, type Shape, sizeOf } from "../../../compiler/ir/types.ts";
-import { checkShape } from "../../core/arguments.ts";
+import { checkShape, type ShapeLike } from "../../core/arguments.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { mayEqual } from "../../core/views.ts";
-
-/** A list of sizes, or one size. */
-export type ShapeLike = Dim | readonly Dim[];
 
 /** `shape` with its -1 worked out, checked to hold as many elements as `x`. */
 export function resolveShape(caller: string, x: Tensor, shape: ShapeLike): Shape {

@@ -1,9 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
-import { leafPaths } from "../../compiler/ir/names.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkInteger, describe, describeKeys, isPlainObject } from "../core/arguments.ts";
 import { flatten } from "../core/trees.ts";
-import { type AnyFunction, parameterNames } from "./functions.ts";
 
 /** An axis, `null` for none, or a tree of them that may stop early: an entry then serves every leaf below it. */
 export type Axes = number | null | readonly Axes[] | { readonly [key: string]: Axes };
@@ -14,14 +12,6 @@ export function checkAxesTree(option: string, axes: unknown): void {
   flatten(axes, leaves);
   for (const axis of leaves) checkInteger("vmap", `option ${option}`, axis);
 }
-
-const inLeafOrder = (paths: [number, string][]): string[] => paths.sort(([a], [b]) => a - b).map(([, path]) => path);
-
-/** The path of each leaf of the arguments of `f`, from the names of its parameters. */
-export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): string[] =>
-  inLeafOrder(parameterNames(f, args.length).flatMap((name, i) => leafPaths(args[i], name)));
-
-export const resultPaths = (result: Structure): string[] => inLeafOrder(leafPaths(result, "result"));
 
 function describeNode(node: unknown): string {
   if (isPlainObject(node)) return describeKeys(node);

@@ -10,12 +10,13 @@ import {
   checkOptions,
   checkShape,
   isPlainObject,
+  type ShapeLike,
 } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import { type Axis, reducedAxes } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import * as views from "../../core/views.ts";
-import { resolveShape, type ShapeLike } from "./resolve.ts";
+import { resolveShape } from "./resolve.ts";
 
 export interface RavelOptions {
   /** Which axis runs fastest: the last for "C", which is the default, and the first for "F". */
