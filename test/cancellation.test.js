@@ -56,7 +56,11 @@ describe("the command line", () => {
       x,
     );
   const model = { "spin.ir": String(trace(spin, [spec("float32", [])])) };
-  const contents = (folder) => readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), "latin1")]);
+  const contents = (folder) =>
+    readdirSync(folder, { withFileTypes: true }).map((entry) => [
+      entry.name,
+      entry.isFile() && readFileSync(join(folder, entry.name), "latin1"),
+    ]);
 
   /** Starts the command after the script `preload`. */
   function start(folder, preload, line) {
