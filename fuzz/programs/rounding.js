@@ -139,11 +139,12 @@ function disturb(op, inputs, result, dice, loose) {
   const unsigned = loose || !APPROXIMATED.has(kind);
   // Errors of one sign add up where scattered ones would cancel, so some runs have those.
   const bias = dice.pick([0, 0, 1, -1]);
+  // Terms that cancel can leave a whole number exactly, which no random error would hit.
+  const snaps = dice.chance(0.25);
   const data = result.data.map((value, i) => {
     const error = errorAt?.(i, value) ?? 0;
     if (error === Infinity || isFree?.(i, value)) return dice.chance(0.8) ? anything(dice, result.dtype) : value;
-    // Terms that cancel can leave exactly nothing, which no random error would hit.
-    if (error > 0 && Math.abs(value - Math.round(value)) <= error && dice.chance(0.2)) return Math.round(value);
+    if (error > 0 && snaps && Math.abs(value - Math.round(value)) <= error) return Math.round(value);
     if (error > 0) return value + error * (bias ? bias * dice.random() : 2 * dice.random() - 1);
     return errorAt && unsigned && value === 0 && dice.flip() ? -value : value;
   });
