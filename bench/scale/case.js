@@ -49,7 +49,11 @@ async function looping({ count, warmUp, make }, factor) {
     repeat(Math.ceil(warmUp * factor));
     const [warm, live] = [memory(), collected()];
     repeat(Math.ceil(count * factor));
-    return { warming: warm.rss - cold.rss, added: since(warm, memory()), retained: since(live, collected()) };
+    return {
+      warming: warm.rss - cold.rss,
+      added: since({ ...live, rss: warm.rss }, memory()),
+      retained: since(live, collected()),
+    };
   });
   // What the step holds stays alive until here.
   repeat(1);
