@@ -1,8 +1,7 @@
 import type { DType } from "../compiler/ir/dtype.ts";
-import { formatElement } from "../compiler/ir/printer.ts";
 import { formatShape } from "../compiler/ir/types.ts";
 import type { TensorData } from "../runtime/arrays.ts";
-import { formatValues } from "../runtime/format.ts";
+import { formatElement, formatValues } from "../runtime/format.ts";
 
 export interface Result extends TensorData {
   readonly name: string;

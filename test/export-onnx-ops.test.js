@@ -3,7 +3,8 @@ import { DTYPE_NAMES, DTYPES, isFloat, isHalf } from "../compiler/ir/dtype.ts";
 import { elementsOf } from "../compiler/ir/elements.ts";
 import { Emitter } from "../compiler/ops/emitter.ts";
 import { newBuilder, PRIMITIVES } from "../compiler/ops/index.ts";
-import { PREPARED_AWAY, REFUSED, RULES } from "../formats/export/onnx/rules/index.ts";
+import { LOWERED_OPS } from "../formats/export/lowered-ops.ts";
+import { RULES } from "../formats/export/onnx/rules/index.ts";
 import { expectExportAgrees } from "./support/onnx-export.js";
 
 const REAL_DTYPES = DTYPE_NAMES.filter((dtype) => dtype !== "complex64");
@@ -44,8 +45,15 @@ async function expectOpsAgree(dtype, inputs, use) {
   await expectExportAgrees(b.builder.finalize(results), inputs, { ...tolerance, labels });
 }
 
+/** The ops that `prepareForExport` leaves none of. */
+const PREPARED_AWAY = [
+  ...["composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
+  ...["check_numerics", "assert", "print", "print_gradient"],
+  ...["complex", "real", "imag"],
+];
+
 test("every primitive has a rule, is gone before the writer runs, or is refused", () => {
-  expect([...Object.keys(RULES), ...PREPARED_AWAY, ...REFUSED].sort()).toEqual([...PRIMITIVES.keys()].sort());
+  expect([...Object.keys(RULES), ...PREPARED_AWAY, ...LOWERED_OPS].sort()).toEqual([...PRIMITIVES.keys()].sort());
 });
 
 test.each(["float64", "int64"])("ONNX Runtime's optimizer skips no step of two conversions from %s", async (dtype) => {

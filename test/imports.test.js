@@ -22,6 +22,8 @@ const ALLOWED = {
   library: ["compiler"],
   formats: [
     ...compiler("ir", "loops/math/double/fits.ts", "tracing/scopes.ts", "codegen-wasm/load-binaryen.ts"),
+    // For the sizes of windows and spectra, which must be those of the primitives.
+    ...compiler("ops/windows.ts", "ops/fourier/transforms.ts"),
     "library",
   ],
   cli: ["compiler", "library", "formats"],
@@ -51,7 +53,7 @@ const PACKAGES = {
     "cli",
     "vite",
     "examples",
-    "formats/node.ts",
+    "formats/bytes/disk.ts",
     "formats/checkpoint",
     "formats/onnx/file.ts",
     "formats/tensorflow/load.ts",

@@ -7,7 +7,7 @@ import { test } from "vitest";
 import { GraphDefSchema } from "../formats/schemas/tensorflow/core/framework/graph_pb.ts";
 import { temporaryFolder } from "./support/artefacts.js";
 import { expectFailure } from "./support/errors.js";
-import { graph, modelBytes, node, port } from "./support/onnx-graphs.js";
+import { floats, graph, ints, modelBytes, node, port } from "./support/onnx-graphs.js";
 
 // Nodes that no exporter writes. Each input is given by its shape and is all ones, or is left out as `null`.
 
@@ -69,6 +69,25 @@ test.each([
   const ports = given.map(({ name, shape, dtype }) => port(name, shape, dtype === "int32" ? INT32 : undefined));
   const model = loadOnnx(modelBytes(graph(ports, [node(op, names.join(), "y", attributes)], [port("y", [])])));
   expectFailure(() => model.call(values), codeOf(message), message);
+});
+
+test("a TreeEnsemble's post_transform that ONNX does not have is named by its number", () => {
+  const stump = {
+    n_targets: 1,
+    tree_roots: [0],
+    nodes_featureids: [0],
+    nodes_modes: ints("", [1], [0]),
+    nodes_splits: floats("", [1], [0]),
+    nodes_trueleafs: [1],
+    nodes_truenodeids: [0],
+    nodes_falseleafs: [1],
+    nodes_falsenodeids: [1],
+    leaf_targetids: [0, 0],
+    leaf_weights: floats("", [2], [1, 2]),
+  };
+  const tree = node("ai.onnx.ml:TreeEnsemble", "x", "y", { ...stump, post_transform: 7 });
+  const model = loadOnnx(modelBytes(graph([port("x", [1, 1])], [tree], [port("y", [1, 1])])));
+  expectFailure(() => model.call({ x: [[1]] }), "unsupported", "Its post_transform, 7, is not known.");
 });
 
 const codeOf = (message) =>

@@ -161,10 +161,18 @@ test.each(named(ONE_OF_EACH))("%s has the gradient of its finite differences", (
 });
 
 test.each([
-  ["unsupported", /"lanczos"/, "Resize", { mode: "lanczos" }, scales(2, 2)],
+  ["unsupported", /"lanczos", and not one of nearest, linear, cubic\./, "Resize", { mode: "lanczos" }, scales(2, 2)],
+  ["unsupported", /"erf", and not one of none, tanh\./, "Gelu", { approximate: "erf" }, []],
+  ["unsupported", /sizes are \[-1, 2\], but/, "Resize", { axes: [2, 3] }, sizes(-1, 2)],
   ["unsupported", /positive/, "Resize", {}, scales(0, 2)],
   ["traced-value", /size height.*--dim/, "Resize", { mode: "linear", antialias: 1, axes: [2] }, sizes(3)],
-  ["unsupported", /strides must be 2 numbers/, "MaxPool", { kernel_shape: [2, 2], strides: [0, 1] }, []],
+  [
+    "unsupported",
+    /strides must be 2 numbers of 1 or more, but are \[0, 1\]\./,
+    "MaxPool",
+    { kernel_shape: [2, 2], strides: [0, 1] },
+    [],
+  ],
   ["shape-mismatch", /a bias for each of its 3 features/, "Conv", {}, [noise([3, 4, 1, 1]), noise([1])]],
   ["shape-mismatch", /kernel_shape/, "Conv", { kernel_shape: [3, 3] }, [noise([3, 4, 1, 1])]],
 ])("the error %s says %s", (code, message, ...node) => {

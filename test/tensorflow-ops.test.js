@@ -2,9 +2,12 @@ import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync }
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
+import { create, toBinary } from "@bufbuild/protobuf";
 import { checkGrads, jit, np, spec, tf, vmap } from "tracefuse";
 import { loadTensorFlow } from "tracefuse/node";
 import { afterAll, expect, test } from "vitest";
+import { GraphDefSchema } from "../formats/schemas/tensorflow/core/framework/graph_pb.ts";
+import { DataType } from "../formats/schemas/tensorflow/core/framework/types_pb.ts";
 import { OPS } from "../formats/tensorflow/ops/index.ts";
 import { CLOSE, expectTensor, tensorFrom } from "./support/tensors.js";
 
@@ -58,6 +61,33 @@ test.each(["keras-attention", "keras-simple-rnn"])("%s can be differentiated in 
   const { model, x } = open(name);
   const loss = jit((weights) => np.sum(model.call({ x }, weights).Identity), { target: "interpreter" });
   checkGrads(loss, [model.weights], { order: 1, modes: ["rev"] });
+});
+
+test.each([2, 3])("the transposed convolution of an empty axis in strides of %i is zeros", (stride) => {
+  const placeholder = (name, type) => ({
+    name,
+    op: "Placeholder",
+    attr: { dtype: { value: { case: "type", value: type } } },
+  });
+  const attr = {
+    padding: { value: { case: "s", value: Buffer.from("VALID") } },
+    strides: { value: { case: "list", value: { i: [1, stride, 1, 1].map(BigInt) } } },
+  };
+  const node = [
+    placeholder("sizes", DataType.DT_INT32),
+    placeholder("filter", DataType.DT_FLOAT),
+    placeholder("y", DataType.DT_FLOAT),
+    { name: "x", op: "Conv2DBackpropInput", input: ["sizes", "filter", "y"], attr },
+  ];
+  const file = join(folder, `empty-${stride}.pb`);
+  writeFileSync(file, toBinary(GraphDefSchema, create(GraphDefSchema, { node })));
+  // No window of 3 rows fits into 2, so no output depends on the input.
+  const { x } = loadTensorFlow(file).call({
+    sizes: [1, 2, 1, 1],
+    filter: np.ones([3, 1, 1, 1]),
+    y: np.ones([1, 0, 1, 1]),
+  });
+  expect(x.toArray()).toEqual([[[[0]], [[0]]]]);
 });
 
 test("every op of the tf namespace can be imported", () => {

@@ -1,8 +1,8 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Scalar } from "../../compiler/ir/elements.ts";
-import { formatElement } from "../../compiler/ir/printer.ts";
 import type { FileArray } from "../../formats/bytes/elements.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
+import { formatElement } from "../../runtime/format.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { findName, refuseName } from "../arrays/names.ts";
 import { formatJsonValue, formatReadably } from "../results.ts";

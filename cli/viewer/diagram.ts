@@ -1,12 +1,13 @@
 import type { Graph, Operation, Value } from "../../compiler/ir/graph.ts";
 import { labelOf } from "../../compiler/ir/names.ts";
-import { formatAttributes, formatElement, isConstantKind } from "../../compiler/ir/printer.ts";
+import { formatAttributes, isConstantKind } from "../../compiler/ir/printer.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { buffersRead, type Program, storesOf } from "../../compiler/kernels/kernel.ts";
 import { describeKernel } from "../../compiler/kernels/print.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
 import { hasEffect } from "../../compiler/ops/index.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
+import { formatElement } from "../../runtime/format.ts";
 import type { DrawnNode, Role } from "./data.ts";
 import { bodyHeight, heightOf } from "./rows.ts";
 

@@ -1,4 +1,4 @@
-import { formatElement } from "../ir/printer.ts";
+import { formatElement } from "../../runtime/format.ts";
 import type { BinaryOp, Comparison, ScalarType, UnaryOp } from "../loops/expr.ts";
 import { INT64_HELPERS, int64Helper, int64Literal } from "./int64.ts";
 

@@ -18,8 +18,6 @@ export const isConstantKind = (kind: string): boolean => kind === "const" || kin
 /** `text` as it stands in IR: bare if it is a plain word, else as a JSON string. */
 export const quoted = (text: string): string => (/^[\w.]+$/.test(text) ? text : JSON.stringify(text));
 
-export { formatElement };
-
 function formatAttribute(value: AttributeValue): string {
   if (Array.isArray(value)) return `[${value.map(formatAttribute).join(", ")}]`;
   if (typeof value === "string") return JSON.stringify(value);

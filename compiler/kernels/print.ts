@@ -1,8 +1,8 @@
-import { formatNumber } from "../../runtime/format.ts";
+import { formatElement, formatNumber } from "../../runtime/format.ts";
 import type { Operation } from "../ir/graph.ts";
 import { withoutFolders } from "../ir/location.ts";
 import { labelOf, pathOf } from "../ir/names.ts";
-import { formatElement, quoted } from "../ir/printer.ts";
+import { quoted } from "../ir/printer.ts";
 import { formatType, type TensorType } from "../ir/types.ts";
 import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";

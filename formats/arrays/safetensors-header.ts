@@ -50,7 +50,6 @@ export const CODES: Readonly<Record<FileDType, string>> = {
 const DTYPE_OF_CODE = new Map(Object.entries(CODES).map(([dtype, code]) => [code, dtype as FileDType]));
 const METADATA_KEY = "__metadata__";
 const PREFIX_BYTES = 8;
-/** The format's own limit. */
 
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);

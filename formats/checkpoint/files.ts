@@ -1,12 +1,10 @@
-import { closeSync, openSync, readdirSync, readSync, type Stats, statSync } from "node:fs";
+import { closeSync, openSync, readdirSync, type Stats, statSync } from "node:fs";
 import { fail } from "../../compiler/ir/location.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { fill } from "../bytes/disk.ts";
 import { refuseImpostor } from "../bytes/impostors.ts";
 
 // A file is open only while it is read, so a reader has nothing to close.
-
-/** `readSync` takes a length of 31 bits. */
-const LONGEST_READ = 2 ** 30;
 
 export const damaged = (file: string, cause: string): never =>
   fail("invalid-file", `${file} ${cause}. Copy or download it again.`);
@@ -50,11 +48,7 @@ export function readInto(file: string, offset: number, bytes: Buffer): Buffer {
   return accessing(file, () => {
     const descriptor = openSync(file, "r");
     try {
-      for (let done = 0; done < bytes.length; ) {
-        const count = readSync(descriptor, bytes, done, Math.min(bytes.length - done, LONGEST_READ), offset + done);
-        done += count || damaged(file, `is cut off before byte ${offset + bytes.length}`);
-      }
-      return bytes;
+      return fill(bytes, descriptor, offset) ? bytes : damaged(file, `is cut off before byte ${offset + bytes.length}`);
     } finally {
       closeSync(descriptor);
     }

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../../library/core/arguments.ts";
-import type { Tensor } from "../../library/index.ts";
+import type { Tensor } from "../../library/core/tensor.ts";
 import { tensorFromFile } from "../bytes/tensors.ts";
 import { type Checkpoint, openCheckpoint } from "./checkpoint.ts";
 import { quote } from "./variables.ts";

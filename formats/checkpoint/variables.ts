@@ -3,6 +3,7 @@ import { type FileDType, widthOf } from "../bytes/elements.ts";
 import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";
 import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
 import type { VersionDef } from "../schemas/tensorflow/core/framework/versions_pb.ts";
+import { COMMON_DTYPES } from "../tensorflow/dtypes.ts";
 import { damaged } from "./files.ts";
 
 /** A variable's elements in row-major order: little-endian bytes in a buffer of their own, or strings. */
@@ -21,20 +22,8 @@ export interface Variable extends VariableType {
 }
 
 const ELEMENTS: Partial<Record<DataType, FileDType | "string">> = {
-  [DataType.DT_BOOL]: "bool",
-  [DataType.DT_INT8]: "int8",
-  [DataType.DT_UINT8]: "uint8",
-  [DataType.DT_INT16]: "int16",
-  [DataType.DT_UINT16]: "uint16",
-  [DataType.DT_INT32]: "int32",
-  [DataType.DT_UINT32]: "uint32",
-  [DataType.DT_INT64]: "int64",
+  ...COMMON_DTYPES,
   [DataType.DT_UINT64]: "uint64",
-  [DataType.DT_HALF]: "float16",
-  [DataType.DT_BFLOAT16]: "bfloat16",
-  [DataType.DT_FLOAT]: "float32",
-  [DataType.DT_DOUBLE]: "float64",
-  [DataType.DT_COMPLEX64]: "complex64",
   [DataType.DT_STRING]: "string",
 };
 

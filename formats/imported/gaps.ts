@@ -1,8 +1,8 @@
-import { addDims, type Dim, isDim, mulDims, subDims } from "../../compiler/ir/dim.ts";
+import { addDims, type Dim, mulDims, subDims } from "../../compiler/ir/dim.ts";
 import type { Value } from "../../compiler/ir/graph.ts";
 import { isStatic, sizeOf } from "../../compiler/ir/types.ts";
 import { Tensor, type Traced } from "../../library/core/tensor.ts";
-import { knownElements } from "./folding.ts";
+import { knownAt } from "./known.ts";
 
 // Two integers that depend on data may still lie a known distance apart, as `i` and `i + 1` do in a loop.
 
@@ -16,13 +16,6 @@ interface Place {
 interface Line extends Place {
   readonly scale: Dim;
   readonly offset: Dim;
-}
-
-/** Element `at` of `x`, if it is known. */
-export function knownAt(x: Tensor, at: number): Dim | undefined {
-  const element = knownElements(x)?.[at];
-  if (typeof element === "bigint") return (element > 0n ? 1 : -1) * Number.MAX_SAFE_INTEGER;
-  return isDim(element) ? element : undefined;
 }
 
 /** `line` in terms of an operand of the op that made its value. */

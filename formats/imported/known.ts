@@ -1,4 +1,4 @@
-import { type Dim, SymbolicDim } from "../../compiler/ir/dim.ts";
+import { type Dim, isDim, SymbolicDim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { apply } from "../../library/core/dispatch.ts";
@@ -22,6 +22,12 @@ const asDim = (x: Element): Dim => (typeof x === "bigint" ? (x > 0n ? 1 : -1) * 
 export function tryKnown(tensor: Tensor): Dim[] | undefined {
   const elements = knownElements(tensor);
   return elements?.every(isKnown) ? elements.map(asDim) : undefined;
+}
+
+/** The integer at `at` of `tensor`, if it is known, whether or not the others are. */
+export function knownAt(tensor: Tensor, at: number): Dim | undefined {
+  const element = knownElements(tensor)?.[at];
+  return typeof element === "bigint" || isDim(element) ? asDim(element) : undefined;
 }
 
 /** The elements of `tensor`, as `tryKnown` gives them, for an op that cannot do without. `what` names it in errors. */

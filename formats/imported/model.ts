@@ -37,6 +37,15 @@ export interface ModelParts extends Omit<ImportedModel, "call"> {
   run(inputs: ReadonlyMap<string, Tensor>, weights: ReadonlyMap<string, Tensor>): readonly Tensor[];
 }
 
+/** What a size that the file leaves without a name is called: after its tensor and axis. */
+export const sizeName = (tensor: string, axis: number): string => `${tensor.replace(/\W|^(?=\d)/g, "_")}_${axis}`;
+
+/** Checks a loader's option `outputs`. */
+export function checkOutputs(caller: string, outputs: unknown): void {
+  if (outputs === undefined || (Array.isArray(outputs) && outputs.every((name) => typeof name === "string"))) return;
+  fail("invalid-option", `The option outputs of ${caller} must be an array of names.`);
+}
+
 const MOST_LISTED = 12;
 
 const listed = (names: readonly string[]): string =>

@@ -17,7 +17,7 @@ export function requireInputs(inputs: readonly unknown[], positions: readonly nu
 }
 
 /** Gives `x` back if it has from `least` to `most` axes. `name` is what the op's specification calls it. */
-export function checkRank(name: string, x: Tensor, least: number, most = least): Tensor {
+export function requireRank(name: string, x: Tensor, least: number, most = least): Tensor {
   if (x.ndim >= least && x.ndim <= most) return x;
   const wanted = most === least ? least : most === Infinity ? `at least ${least}` : `${least} to ${most}`;
   return fail("shape-mismatch", `Its ${name} must be of rank ${wanted}, but has the shape ${formatShape(x.shape)}.`);

@@ -1,43 +1,22 @@
-import { closeSync, openSync, readFileSync, readSync, realpathSync, statSync } from "node:fs";
+import { closeSync, openSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
 import { fail } from "../../compiler/ir/location.ts";
 import { checkOptions } from "../../library/core/arguments.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { readBytes, reading, readPart } from "../bytes/disk.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
-import type { ImportedModel } from "../imported/model.ts";
+import { checkOutputs, type ImportedModel } from "../imported/model.ts";
 import { type ExternalFiles, outsideFolder } from "./external.ts";
-import { checkOutputs, type OnnxOptions } from "./load.ts";
+import type { OnnxOptions } from "./load.ts";
 import { type OnnxFile, openOnnx } from "./model.ts";
-
-const LONGEST_READ = 2 ** 30;
-
-function reading<T>(file: string, action: () => T): T {
-  try {
-    return action();
-  } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT" || code === "ENOTDIR") fail("file-not-found", `${file} does not exist.`);
-    if (code === "EISDIR") fail("invalid-file", `${file} is a folder, not a file.`);
-    return fail("invalid-file", `Cannot read ${file}: ${message}.`);
-  }
-}
 
 /** Each part is read into a buffer of its own, which a tensor can take over. A pipe is read whole. */
 function open(file: string, descriptors: number[]): RandomAccess {
   const stats = reading(file, () => statSync(file));
-  if (!stats.isFile()) return reading(file, () => readFileSync(file));
+  if (!stats.isFile()) return readBytes(file);
   const descriptor = reading(file, () => openSync(file, "r"));
   descriptors.push(descriptor);
-  const read = (begin: number, end: number): Uint8Array => {
-    const bytes = new Uint8Array(end - begin);
-    for (let at = 0; at < bytes.length; ) {
-      const count = readSync(descriptor, bytes, at, Math.min(bytes.length - at, LONGEST_READ), begin + at);
-      if (count === 0) throw new Error("it became shorter while it was read");
-      at += count;
-    }
-    return bytes;
-  };
-  return { length: stats.size, subarray: (begin, end) => reading(file, () => read(begin, end)) };
+  return { length: stats.size, subarray: (begin, end) => reading(file, () => readPart(descriptor, begin, end)) };
 }
 
 function filesBeside(model: string, descriptors: number[]): ExternalFiles {

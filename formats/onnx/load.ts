@@ -1,6 +1,6 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { checkOptions, describe, isPlainObject } from "../../library/core/arguments.ts";
-import type { ImportedModel } from "../imported/model.ts";
+import { checkOutputs, type ImportedModel } from "../imported/model.ts";
 import { type ExternalFiles, noExternalFiles } from "./external.ts";
 import { openOnnx } from "./model.ts";
 
@@ -31,11 +31,6 @@ function suppliedFiles(supplied: OnnxOptions["externalData"] = {}): ExternalFile
     const bytes = toBytes(files.get(plain(location)), `The external data "${location}"`);
     return { length: bytes.length, subarray: (begin, end) => bytes.slice(begin, end) };
   };
-}
-
-export function checkOutputs(caller: string, outputs: unknown): void {
-  if (outputs === undefined || (Array.isArray(outputs) && outputs.every((name) => typeof name === "string"))) return;
-  fail("invalid-option", `The option outputs of ${caller} must be an array of names.`);
 }
 
 /** Reads an ONNX model as a function that can be traced. */

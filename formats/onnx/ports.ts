@@ -1,12 +1,12 @@
 import { fail } from "../../compiler/ir/location.ts";
-import type { ModelPort } from "../imported/model.ts";
+import { type ModelPort, sizeName } from "../imported/model.ts";
 import type { TensorShapeProto_Dimension, ValueInfoProto } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
 
 // What exporters write for a size that they have no name for. Two of these need not be equal.
 const NO_NAME = /^(?:|\?|\*|-?\d+|None)$/;
 
-/** The port that `info` declares, unless it has no type. A size without a name is named after its tensor and axis. */
+/** The port that `info` declares, unless it has no type. */
 export function portOf({ name, type }: ValueInfoProto, role: "input" | "output"): ModelPort | undefined {
   const subject = `The ${role} "${name}"`;
   const held = type?.value;
@@ -19,7 +19,7 @@ export function portOf({ name, type }: ValueInfoProto, role: "input" | "output")
   const sizeOf = ({ value: size }: TensorShapeProto_Dimension, axis: number): number | string => {
     if (size.case === "dimValue" && size.value >= 0n) return Number(size.value);
     if (size.case === "dimParam" && !NO_NAME.test(size.value)) return size.value;
-    return `${name.replace(/\W|^(?=\d)/g, "_")}_${axis}`;
+    return sizeName(name, axis);
   };
   return { name, dtype: requireDType(elemType, subject), shape: shape?.dim.map(sizeOf) };
 }

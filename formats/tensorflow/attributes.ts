@@ -1,8 +1,8 @@
 import { fail } from "../../compiler/ir/location.ts";
-import type { Tensor } from "../../library/core/tensor.ts";
 import type { AttrValue } from "../schemas/tensorflow/core/framework/attr_value_pb.ts";
 import type { NodeDef } from "../schemas/tensorflow/core/framework/node_def_pb.ts";
-import { constantOf, partialShape, requireDType } from "./constants.ts";
+import { constantOf, partialShape } from "./constants.ts";
+import { requireDType } from "./dtypes.ts";
 import type { TfFunction, TfNode } from "./ops/node.ts";
 
 type Kind = NonNullable<AttrValue["value"]["case"]>;
@@ -21,7 +21,7 @@ export const functionNames = (node: NodeDef, name: string): string[] =>
 export const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
 
 /** `node` as its op sees it. */
-export function viewOf(node: NodeDef, inputs: readonly Tensor[], lookUp: (name: string) => TfFunction): TfNode {
+export function viewOf(node: NodeDef, lookUp: (name: string) => TfFunction): TfNode {
   const getter =
     <K extends Kind, T>(kind: K, read: (held: Held<K>, name: string) => T) =>
     (name: string, fallback?: T): T => {
@@ -33,7 +33,6 @@ export function viewOf(node: NodeDef, inputs: readonly Tensor[], lookUp: (name: 
   return {
     name: node.name,
     op: node.op,
-    inputs,
     has: (name) => Object.hasOwn(node.attr, name),
     int: getter("i", (value) => Number(value)),
     float: getter("f", (value) => value),

@@ -5,37 +5,11 @@ import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { apply } from "../../library/core/dispatch.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
-import type { TypedArray } from "../../runtime/arrays.ts";
+import { elementCount, type TypedArray } from "../../runtime/arrays.ts";
 import { decodeElements, widthOf } from "../bytes/elements.ts";
 import type { TensorProto } from "../schemas/tensorflow/core/framework/tensor_pb.ts";
 import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";
-import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
-
-const DTYPES = new Map<DataType, DType>([
-  [DataType.DT_BOOL, "bool"],
-  [DataType.DT_INT8, "int8"],
-  [DataType.DT_UINT8, "uint8"],
-  [DataType.DT_QINT8, "int8"],
-  [DataType.DT_QUINT8, "uint8"],
-  [DataType.DT_INT16, "int16"],
-  [DataType.DT_UINT16, "uint16"],
-  [DataType.DT_INT32, "int32"],
-  [DataType.DT_UINT32, "uint32"],
-  [DataType.DT_INT64, "int64"],
-  [DataType.DT_HALF, "float16"],
-  [DataType.DT_BFLOAT16, "bfloat16"],
-  [DataType.DT_FLOAT, "float32"],
-  [DataType.DT_DOUBLE, "float64"],
-  [DataType.DT_COMPLEX64, "complex64"],
-]);
-
-/** The dtype of a tensor of TensorFlow's `type`, if there is one. */
-export const tensorDType = (type: DataType): DType | undefined => DTYPES.get(type);
-
-/** `tensorDType`, or an error about `subject`. */
-export const requireDType = (type: DataType, subject: string): DType =>
-  DTYPES.get(type) ??
-  fail("unsupported-dtype", `${subject} has the type ${DataType[type] ?? type}, which no tensor can have.`);
+import { requireDType } from "./dtypes.ts";
 
 /** An unknown size is `null`, and an unknown rank `undefined`. */
 export const partialShape = (shape: TensorShapeProto | undefined): (number | null)[] | undefined =>
@@ -59,7 +33,7 @@ const MOST_REPEATS = 2 ** 20;
 
 function decode(proto: TensorProto, shape: readonly number[]): Tensor {
   const dtype = requireDType(proto.dtype, "The constant");
-  const size = shape.reduce((a, b) => a * b, 1);
+  const size = elementCount(shape);
   const refuse = (found: string): never =>
     fail("invalid-file", `The constant is ${dtype}[${shape.join(", ")}], but the file holds ${found} for it.`);
   const content = proto.tensorContent;

@@ -4,6 +4,7 @@ import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { debug, lax, np } from "../../library/namespaces.ts";
 import { numbersOf, tryKnown } from "../imported/known.ts";
+import { identity } from "./ops/identities.ts";
 import { withShapedLists } from "./ops/lists.ts";
 import type { TfOp } from "./ops/node.ts";
 import { tripCount } from "./trip-count.ts";
@@ -11,10 +12,9 @@ import { tripCount } from "./trip-count.ts";
 /** As TensorFlow has it: a scalar is true unless it is zero, and anything else unless it is empty. */
 const truthOf = (x: Tensor): Tensor => (x.ndim === 0 ? x.astype("bool") : np.greater(x.size, 0));
 
-const call: TfOp = (node) => node.functions("f")[0](node.inputs);
+const call: TfOp = (inputs, node) => node.functions("f")[0](inputs);
 
-const branch: TfOp = (node) => {
-  const [condition, ...operands] = node.inputs;
+const branch: TfOp = ([condition, ...operands], node) => {
   const [yes, no] = ["then_branch", "else_branch"].map((name) => () => node.functions(name)[0](operands));
   const truth = truthOf(condition);
   const [known] = currentTrace() ? (tryKnown(truth) ?? []) : numbersOf(truth);
@@ -22,8 +22,7 @@ const branch: TfOp = (node) => {
   return lax.cond(truth, yes, no);
 };
 
-const choice: TfOp = (node) => {
-  const [index, ...operands] = node.inputs;
+const choice: TfOp = ([index, ...operands], node) => {
   const branches = node.functions("branches").map((f) => () => f(operands));
   const last = branches.length - 1;
   // An index out of range, on either side, takes the last branch.
@@ -32,18 +31,18 @@ const choice: TfOp = (node) => {
   return typeof known === "number" ? branches[known]() : lax.switch(chosen, branches);
 };
 
-const loop: TfOp = (node) => {
+const loop: TfOp = (inputs, node) => {
   const [[goesOn], [body]] = [node.functions("cond"), node.functions("body")];
   if (!currentTrace()) {
     // Trip by trip, the state may change its shape.
-    let state = node.inputs;
+    let state = inputs;
     while (numbersOf(truthOf(goesOn(state)[0]))[0]) state = body(state);
     return state;
   }
   // Weights and sizes pass through a loop as state. Kept out of it, they stay constants.
-  const fixed = range(0, node.inputs.length).filter((i) => body.unchanged[i]);
-  const whole = (state: readonly Tensor[]): Tensor[] => interleave(fixed, pick(node.inputs, fixed), state);
-  const first = omit(withShapedLists(node.inputs, body), fixed);
+  const fixed = range(0, inputs.length).filter((i) => body.unchanged[i]);
+  const whole = (state: readonly Tensor[]): Tensor[] => interleave(fixed, pick(inputs, fixed), state);
+  const first = omit(withShapedLists(inputs, body), fixed);
   const test = (state: Tensor[]): Tensor => truthOf(goesOn(whole(state))[0]);
   const step = (state: Tensor[]): Tensor[] => omit(body(whole(state)), fixed);
   const trips = tripCount(first, test, step);
@@ -53,8 +52,6 @@ const loop: TfOp = (node) => {
 
 const variable: TfOp = () =>
   fail("invalid-model", "This variable has no value in the file. Freeze the graph, or load its SavedModel.");
-
-const passOn: TfOp = ({ inputs }) => inputs[0];
 
 export const VARIABLE_OPS = ["VarHandleOp", "VariableV2", "Variable"];
 
@@ -73,13 +70,13 @@ export const CONTROL_OPS: ReadonlyMap<string, TfOp> = new Map(
     While: loop,
     StatelessWhile: loop,
     ...Object.fromEntries(VARIABLE_OPS.map((op) => [op, variable])),
-    ReadVariableOp: passOn,
-    PlaceholderWithDefault: passOn,
-    Print: passOn,
+    ReadVariableOp: identity,
+    PlaceholderWithDefault: identity,
+    Print: identity,
     NoOp: () => [],
     PrintV2: () => [],
-    Assert: ({ name, inputs }) => {
-      debug.assert(inputs[0], `The assertion "${name}" of the graph does not hold.`);
+    Assert: ([condition], { name }) => {
+      debug.assert(condition, `The assertion "${name}" of the graph does not hold.`);
       return [];
     },
   }),

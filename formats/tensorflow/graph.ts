@@ -123,8 +123,7 @@ export class RunnableGraph {
   }
 
   #opOf({ op }: NodeDef): TfOp | undefined {
-    const own = this.#functions.get(op);
-    return own ? ({ inputs }) => own(inputs) : (CONTROL_OPS.get(op) ?? OPS.get(op));
+    return this.#functions.get(op) ?? CONTROL_OPS.get(op) ?? OPS.get(op);
   }
 
   #define(source: string, name: string, definition: FunctionDef): Body {
@@ -156,8 +155,8 @@ export class RunnableGraph {
       const outputs = atNode(node, () => {
         const inputs = inputsOf(node).flatMap((input) => (input.control ? [] : [read(input)]));
         if (!this.#functions.has(node.op)) checkInputs(node.op, inputs);
-        const view = viewOf(node, inputs, (name) => this.#functions.get(name) as TfFunction);
-        return [(this.#opOf(node) as TfOp)(view)].flat();
+        const view = viewOf(node, (name) => this.#functions.get(name) as TfFunction);
+        return [(this.#opOf(node) as TfOp)(inputs, view)].flat();
       });
       values.set(node.name, outputs);
     }

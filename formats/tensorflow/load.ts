@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type DescMessage, fromBinary, type MessageShape } from "@bufbuild/protobuf";
 import { LIMITS } from "../../compiler/ir/limits.ts";
@@ -6,9 +6,10 @@ import { fail } from "../../compiler/ir/location.ts";
 import { checkOptions } from "../../library/core/arguments.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { readBytes } from "../bytes/disk.ts";
 import { refuseImpostor } from "../bytes/impostors.ts";
 import { CheckpointReader } from "../checkpoint/reader.ts";
-import type { ImportedModel } from "../imported/model.ts";
+import { checkOutputs, type ImportedModel } from "../imported/model.ts";
 import { GraphDefSchema } from "../schemas/tensorflow/core/framework/graph_pb.ts";
 import type { SignatureDef } from "../schemas/tensorflow/core/protobuf/meta_graph_pb.ts";
 import { SavedModelSchema } from "../schemas/tensorflow/core/protobuf/saved_model_pb.ts";
@@ -26,13 +27,7 @@ export interface TensorFlowOptions {
 const SAVED_MODEL = "saved_model.pb";
 
 function readMessage<Schema extends DescMessage>(file: string, schema: Schema): MessageShape<Schema> {
-  let bytes: Uint8Array;
-  try {
-    bytes = readFileSync(file);
-  } catch (error) {
-    if (!existsSync(file)) fail("file-not-found", `${file} does not exist.`);
-    return fail("invalid-file", `Cannot read ${file}: ${(error as Error).message}.`);
-  }
+  const bytes = readBytes(file);
   refuseImpostor(bytes, file);
   try {
     return fromBinary(schema, bytes, { readUnknownFields: false, recursionLimit: LIMITS.nesting });
@@ -90,9 +85,7 @@ export function loadTensorFlow(path: string, options?: TensorFlowOptions): Impor
   const { signature, outputs } = checkOptions("loadTensorFlow", options, ["signature", "outputs"]);
   if (typeof path !== "string")
     fail("invalid-argument", "loadTensorFlow needs the path of a file or folder, as a string.");
-  if (outputs !== undefined && !(Array.isArray(outputs) && outputs.every((name) => typeof name === "string"))) {
-    fail("invalid-option", "The option outputs of loadTensorFlow must be an array of names.");
-  }
+  checkOutputs("loadTensorFlow", outputs);
   const isFolder = existsSync(path) && statSync(path).isDirectory();
   const file = isFolder ? join(path, SAVED_MODEL) : path;
   if (isFolder && !existsSync(file))

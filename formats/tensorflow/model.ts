@@ -1,7 +1,7 @@
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { type ImportedModel, importedModel, type ModelPort } from "../imported/model.ts";
+import { type ImportedModel, importedModel, type ModelPort, sizeName } from "../imported/model.ts";
 import { atNode } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
 import type { GraphDef } from "../schemas/tensorflow/core/framework/graph_pb.ts";
@@ -9,8 +9,9 @@ import type { NodeDef } from "../schemas/tensorflow/core/framework/node_def_pb.t
 import { DataType } from "../schemas/tensorflow/core/framework/types_pb.ts";
 import type { SignatureDef, TensorInfo } from "../schemas/tensorflow/core/protobuf/meta_graph_pb.ts";
 import { attributeOf } from "./attributes.ts";
-import { partialShape, requireDType, storedConstant, tensorDType } from "./constants.ts";
+import { partialShape, storedConstant } from "./constants.ts";
 import { USED_INPUTS, VARIABLE_OPS } from "./control.ts";
+import { requireDType, tensorDType } from "./dtypes.ts";
 import { RunnableGraph } from "./graph.ts";
 import { parseReference } from "./references.ts";
 
@@ -75,13 +76,12 @@ export function signatureEndpoints(
   };
 }
 
-/** An unknown first size is `batch`, and any other is named after its tensor and axis. */
+/** An unknown first size is `batch`. */
 function portOf(source: string, { name, type, shape }: Endpoint): ModelPort {
-  const sizeName = (axis: number) => (axis === 0 ? "batch" : `${name.replace(/\W|^(?=\d)/g, "_")}_${axis}`);
   return {
     name,
     dtype: requireDType(type, `"${name}" in ${source}`),
-    shape: shape?.map((size, axis) => size ?? sizeName(axis)),
+    shape: shape?.map((size, axis) => size ?? (axis === 0 ? "batch" : sizeName(name, axis))),
   };
 }
 

@@ -4,8 +4,9 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { inputNames, outputNames, pathOf, signatureOf } from "../../../compiler/ir/names.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { ModelProtoSchema } from "../../schemas/onnx/onnx_pb.ts";
+import { LOWERED_OPS } from "../lowered-ops.ts";
 import { Builder } from "./builder.ts";
-import { REFUSED, RULES } from "./rules/index.ts";
+import { RULES } from "./rules/index.ts";
 import type { Rule } from "./rules/rule.ts";
 import { carrierOf, storedAs, valueInfo, type Wire } from "./wires.ts";
 
@@ -22,7 +23,9 @@ function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
   const { kind, attributes, regions } = op;
   const rule = RULES[kind] as Rule | undefined;
   if (!rule) {
-    const cause = REFUSED.includes(kind) ? "which a pass made for one of tracefuse's own targets" : "which ONNX lacks";
+    const cause = LOWERED_OPS.includes(kind)
+      ? "which a pass made for one of tracefuse's own targets"
+      : "which ONNX lacks";
     fail("unsupported", `Cannot export the op ${kind}, ${cause}. Export the graph as it was traced.`, op.location);
   }
   const [types, results] = [typesOf(op.inputs), typesOf(op.results)];

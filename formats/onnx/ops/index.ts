@@ -30,39 +30,38 @@ import { PATCHES } from "./vision/patches.ts";
 import { POOLS } from "./vision/pools.ts";
 import { RESIZING } from "./vision/resizing.ts";
 
-// biome-ignore format: one topic on each line
-const TOPICS: readonly OnnxOps[] = [
-  CONSTANTS,
-  SLICING,
-  PADDING,
-  NGRAMS,
-  SHAPES,
-  SELECTING,
-  REDUCTIONS,
-  GATHERING,
-  ELEMENTWISE,
-  CREATION,
+const FAMILIES: readonly OnnxOps[] = [
   ACTIVATIONS,
-  PRODUCTS,
-  RECURRENT,
   ATTENTION,
   AUDIO,
-  LOSSES,
-  QUANTIZATION,
+  CONSTANTS,
   CONVOLUTIONS,
-  NORMALIZATION,
-  POOLS,
-  RESIZING,
+  CREATION,
   DETECTION,
-  GRIDS,
-  PATCHES,
-  INTEGER_PRODUCTS,
-  QUANTIZED_LAYERS,
-  FUSED_LAYERS,
+  ELEMENTWISE,
   FUSED_ATTENTION,
+  FUSED_LAYERS,
+  GATHERING,
+  GRIDS,
+  INTEGER_PRODUCTS,
+  LOSSES,
+  NGRAMS,
+  NORMALIZATION,
+  PADDING,
+  PATCHES,
+  POOLS,
+  PRODUCTS,
+  QUANTIZATION,
+  QUANTIZED_LAYERS,
+  RECURRENT,
+  REDUCTIONS,
+  RESIZING,
+  SELECTING,
+  SHAPES,
+  SLICING,
   TABULAR,
   TREES,
 ];
 
 /** Every op that computes on tensors, by type. Those with subgraphs are in `../control/`. */
-export const OPS: ReadonlyMap<string, OnnxOp> = new Map(TOPICS.flatMap((topic) => Object.entries(topic)));
+export const OPS: ReadonlyMap<string, OnnxOp> = new Map(FAMILIES.flatMap((family) => Object.entries(family)));

@@ -1,6 +1,8 @@
-import { isHalf } from "../../../compiler/ir/dtype.ts";
+import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { checkAxes, checkAxis, checkChoice } from "../../../library/core/arguments.ts";
+import { formatShape } from "../../../compiler/ir/types.ts";
+import { checkAxes, checkAxis } from "../../../library/core/arguments.ts";
+import { cast } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reshape } from "../../../library/core/views.ts";
 import { numbersOf } from "../../imported/known.ts";
@@ -37,11 +39,23 @@ export const listedAxes = (node: OnnxNode, input: Tensor | undefined): readonly 
   input ? numbersOf(input, "the axes") : node.has("axes") ? node.ints("axes") : undefined;
 
 /** A string attribute that must be one of `choices`. The first is the default. */
-export const choiceOf = <T extends string>(node: OnnxNode, name: string, choices: readonly T[]): T =>
-  checkChoice(node.op, name, node.string(name, choices[0]) as T, choices);
+export function choiceOf<const T extends string>(node: OnnxNode, name: string, choices: readonly T[]): T {
+  const value = node.string(name, choices[0]) as T;
+  if (choices.includes(value)) return value;
+  return node.refuse(`Its ${name} is "${value}", and not one of ${choices.join(", ")}.`);
+}
 
 /** `x` in float32 if it is a 16-bit float, so that a formula of several steps rounds once. */
-export const widened = (x: Tensor): Tensor => (isHalf(x.dtype) ? x.astype("float32") : x);
+export const widened = (x: Tensor): Tensor => cast(x, workingDType(x.dtype));
+
+/** Fails unless `holds`, saying what the op needs of `tensors`. */
+export function checkShapes(node: OnnxNode, holds: boolean, needs: string, ...tensors: Tensor[]): void {
+  if (holds) return;
+  fail(
+    "shape-mismatch",
+    `${node.op} needs ${needs}, but got ${tensors.map((x) => formatShape(x.shape)).join(" and ")}.`,
+  );
+}
 
 /** Each of `lists` must have `each` entries for every axis. */
 export function checkCounts(

@@ -7,9 +7,9 @@ import { channelsLast } from "../../../library/lax/products/conv-layouts.ts";
 import { resolvePadding } from "../../../library/lax/window-padding.ts";
 import { lax, nn, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizesOf } from "../../imported/known.ts";
-import { checkRank } from "../../imported/required-inputs.ts";
+import { requireRank } from "../../imported/required-inputs.ts";
 import { paddingOf, spatial, steps, toChannelsLast, toDataFormat } from "./layout.ts";
-import type { Rule, Rules, TfNode } from "./node.ts";
+import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 /** How many groups `channels` fall into, if each filter reads as many as `filter` says. */
 function groupCount(node: TfNode, channels: Dim, filter: Tensor): number {
@@ -30,10 +30,10 @@ function convolve(node: TfNode, input: Tensor, filter: Tensor): Tensor {
 }
 
 /** The transpose of the convolution of an input of `sizes`. Conv2DBackpropInput may give only the spatial ones. */
-const convolveTransposed: Rule = ([sizes, filter, given], node) => {
+const convolveTransposed: TfOp = ([sizes, filter, given], node) => {
   const y = toChannelsLast(node, given);
   const rank = y.ndim;
-  checkRank("filter", filter, rank);
+  requireRank("filter", filter, rank);
   const shape = sizesOf(sizes);
   const whole = shape.length === rank;
   if (!whole && shape.length !== rank - 2)
@@ -67,7 +67,7 @@ const convolveTransposed: Rule = ([sizes, filter, given], node) => {
 };
 
 const pooling =
-  (kind: "max" | "mean"): Rule =>
+  (kind: "max" | "mean"): TfOp =>
   ([input, ...given], node) => {
     const x = toChannelsLast(node, input);
     const [window, strides] = ["ksize", "strides"].map((name, i) =>
@@ -81,7 +81,7 @@ const pooling =
     return toDataFormat(node, y);
   };
 
-export const CONVOLUTIONS: Rules = {
+export const CONVOLUTIONS: TfOps = {
   AvgPool: pooling("mean"),
   AvgPool3D: pooling("mean"),
   Conv2D: ([x, filter], node) => convolve(node, x, filter),

@@ -1,30 +1,30 @@
 import { isInexact } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, special, tf } from "../../../library/namespaces.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
 const unary =
-  (f: (x: Tensor) => Tensor): Rule =>
+  (f: (x: Tensor) => Tensor): TfOp =>
   ([x]) =>
     f(x);
 const binary =
-  (f: (x: Tensor, y: Tensor) => Tensor): Rule =>
+  (f: (x: Tensor, y: Tensor) => Tensor): TfOp =>
   ([x, y]) =>
     f(x, y);
 
 /** `f(x, y)`, but 0 where `y` is 0, with no NaN in the derivative there. */
 const unlessZero =
-  (f: (x: Tensor, y: Tensor) => Tensor): Rule =>
+  (f: (x: Tensor, y: Tensor) => Tensor): TfOp =>
   ([x, y]) => {
     const zero = y.equal(0);
     return np.where(zero, 0, f(x, np.where(zero, 1, y)));
   };
 
 /** Unlike `SelectV2`, it lines a vector of conditions up with the first axis. */
-const select: Rule = ([condition, x, y]) =>
+const select: TfOp = ([condition, x, y]) =>
   np.where(condition.reshape([...condition.shape, ...x.shape.slice(condition.ndim).map(() => 1)]), x, y);
 
-export const ELEMENTWISE: Rules = {
+export const ELEMENTWISE: TfOps = {
   Abs: unary(np.abs),
   Acos: unary(np.acos),
   Acosh: unary(np.acosh),

@@ -9,8 +9,8 @@ import { inRange } from "../../../library/indexing/positions.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { loneNumber, loneSize, sizesOf } from "../../imported/known.ts";
 import { reversePrefixes } from "../../imported/rearranging.ts";
-import { checkRank } from "../../imported/required-inputs.ts";
-import type { Rule, Rules, TfNode } from "./node.ts";
+import { requireRank } from "../../imported/required-inputs.ts";
+import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 // As in TensorFlow on a GPU, a position out of range, which a negative one is, reads zero and writes nothing.
 const OUT_OF_RANGE = { mode: "drop", wrapNegativeIndices: false } as const;
@@ -23,7 +23,7 @@ function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], plac
   return np.where(valid.reshape([...valid.shape, ...after]), taken, np.zeros([], { dtype: x.dtype }));
 }
 
-const gatherAlong: Rule = ([params, indices, given], node) => {
+const gatherAlong: TfOp = ([params, indices, given], node) => {
   const asked = node.int("batch_dims", 0);
   const shared = asked < 0 ? asked + indices.ndim : asked;
   const axis = checkAxis(node.op, given ? loneNumber(given, "the axis") : shared, params.ndim);
@@ -43,19 +43,23 @@ const gatherAlong: Rule = ([params, indices, given], node) => {
 /** The positions along each leading axis, from rows of coordinates. */
 const coordinates = (node: TfNode, indices: Tensor): Tensor[] => np.unstack(toIndex(node.op, indices), { axis: -1 });
 
-const gatherNd: Rule = ([x, indices], node) => {
-  const depth = checkInteger(node.op, "number of coordinates", checkRank("indices", indices, 1, Infinity).shape.at(-1));
-  checkRank("params", x, depth, Infinity);
+const gatherNd: TfOp = ([x, indices], node) => {
+  const depth = checkInteger(
+    node.op,
+    "number of coordinates",
+    requireRank("indices", indices, 1, Infinity).shape.at(-1),
+  );
+  requireRank("params", x, depth, Infinity);
   if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
   return read(node, x, range(0, depth), coordinates(node, indices), 0);
 };
 
 const scatter =
-  (kind: "set" | "add" | "max" | "min"): Rule =>
+  (kind: "set" | "add" | "max" | "min"): TfOp =>
   ([x, indices, updates], node) =>
     x.at(...coordinates(node, indices))[kind](updates, OUT_OF_RANGE);
 
-export const GATHERING: Rules = {
+export const GATHERING: TfOps = {
   Gather: gatherAlong,
   GatherNd: gatherNd,
   GatherV2: gatherAlong,

@@ -1,13 +1,13 @@
 import { checkNumerics } from "../../../library/check-numerics.ts";
 import { lax, tf } from "../../../library/namespaces.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
 // Ops that give back their input: as it is, checked, or in another dtype.
 
-const identity: Rule = ([x]) => x;
-const checked: Rule = ([x], node) => checkNumerics(x, node.string("message", ""));
+export const identity: TfOp = ([x]) => x;
+const checked: TfOp = ([x], node) => checkNumerics(x, node.string("message", ""));
 
-const dequantize: Rule = ([x, low, high], node) =>
+const dequantize: TfOp = ([x, low, high], node) =>
   tf.Dequantize(x, low, high, {
     axis: node.int("axis", -1),
     dtype: node.dtype("dtype", "float32") as "float32",
@@ -15,7 +15,7 @@ const dequantize: Rule = ([x, low, high], node) =>
     narrowRange: node.bool("narrow_range", false),
   });
 
-export const IDENTITIES: Rules = {
+export const IDENTITIES: TfOps = {
   Bitcast: ([x], node) => tf.Bitcast(x, { type: node.dtype("type") }),
   CheckNumerics: checked,
   CheckNumericsV2: checked,
@@ -26,6 +26,7 @@ export const IDENTITIES: Rules = {
     const shape = node.shape("shape");
     return shape ? tf.EnsureShape(x, { shape }) : x;
   },
+  Identity: identity,
   IdentityN: (inputs) => inputs,
   Snapshot: identity,
   StopGradient: ([x]) => lax.stopGradient(x),

@@ -5,7 +5,7 @@ import { GATHERING } from "./gathering.ts";
 import { IDENTITIES } from "./identities.ts";
 import { LISTS } from "./lists.ts";
 import { MATRICES } from "./matrices.ts";
-import type { Rules, TfOp, TfOps } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 import { NORMALIZATION } from "./normalization.ts";
 import { PRODUCTS } from "./products.ts";
 import { REDUCTIONS } from "./reductions.ts";
@@ -14,31 +14,25 @@ import { SHAPES } from "./shapes.ts";
 import { SLICING } from "./slicing.ts";
 
 const SOURCES: TfOps = {
-  Identity: ({ inputs }) => inputs[0],
-  Const: (node) => node.tensor("value"),
+  Const: (_, node) => node.tensor("value"),
   // One that is fed never runs.
   Placeholder: () => fail("invalid-model", "This placeholder is not among the inputs of the model."),
 };
 
-const onNodes = (rules: Rules): TfOps =>
-  Object.fromEntries(Object.entries(rules).map(([type, rule]) => [type, (node) => rule(node.inputs, node)]));
-
 const FAMILIES: readonly TfOps[] = [
+  CONVOLUTIONS,
+  ELEMENTWISE,
+  GATHERING,
+  IDENTITIES,
+  LISTS,
+  MATRICES,
+  NORMALIZATION,
+  PRODUCTS,
+  REDUCTIONS,
+  RESIZING,
+  SHAPES,
+  SLICING,
   SOURCES,
-  ...[
-    CONVOLUTIONS,
-    ELEMENTWISE,
-    GATHERING,
-    IDENTITIES,
-    LISTS,
-    MATRICES,
-    NORMALIZATION,
-    PRODUCTS,
-    REDUCTIONS,
-    RESIZING,
-    SHAPES,
-    SLICING,
-  ].map(onNodes),
 ];
 
 /** Every op that computes, by type. Calls, control flow and variables are in `../control.ts`. */

@@ -5,7 +5,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { traceRegion } from "../../../library/lax/control/region.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { sizesOf, sizeTensor } from "../../imported/known.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
 // A TensorList, which recurrent layers fill, is its items stacked along a first axis. Those not yet set are zeros.
 
@@ -31,14 +31,14 @@ export function withShapedLists(state: readonly Tensor[], body: (state: readonly
   return state.map((x, i) => shaped(x, () => results[i].type.shape.slice(1)));
 }
 
-const reserve: Rule = ([given, length], node) => {
+const reserve: TfOp = ([given, length], node) => {
   const shape = itemShape(given);
   const list = np.zeros([...sizesOf(length, "num_elements"), ...(shape ?? [])], { dtype: node.dtype("element_dtype") });
   if (!shape) unshaped.add(list);
   return list;
 };
 
-const setItem: Rule = ([list, index, item], node) => {
+const setItem: TfOp = ([list, index, item], node) => {
   if (node.bool("resize_if_index_out_of_bounds", false)) fail("unsupported", "A list cannot grow. Give it a size.");
   return lax.dynamicUpdateSliceInDim(
     shaped(list, () => item.shape),
@@ -48,7 +48,7 @@ const setItem: Rule = ([list, index, item], node) => {
   );
 };
 
-export const LISTS: Rules = {
+export const LISTS: TfOps = {
   TensorListFromTensor: ([x]) => x,
   TensorListGetItem: ([list, index, shape]) =>
     lax.dynamicIndexInDim(

@@ -3,8 +3,8 @@ import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { np, tf } from "../../../library/namespaces.ts";
 import { loneSize, numbersOf } from "../../imported/known.ts";
-import { checkRank } from "../../imported/required-inputs.ts";
-import type { Rule, Rules, TfNode } from "./node.ts";
+import { requireRank } from "../../imported/required-inputs.ts";
+import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 /** Refuses all diagonals but the main one. */
 function checkMain(node: TfNode, offsets: Tensor | undefined): void {
@@ -13,29 +13,29 @@ function checkMain(node: TfNode, offsets: Tensor | undefined): void {
     fail("unsupported", `${node.op} is imported only for k = 0, but got ${given.join(", ")}.`);
 }
 
-const diag: Rule = ([diagonal, k, ...given], node) => {
+const diag: TfOp = ([diagonal, k, ...given], node) => {
   checkMain(node, k);
   if (given.length === 0) return tf.MatrixDiag(diagonal);
-  checkRank("diagonal", diagonal, 1, Infinity);
+  requireRank("diagonal", diagonal, 1, Infinity);
   const [rows, columns] = given
     .slice(0, 2)
     .map((count) => maxDim(loneSize(count, "a size"), diagonal.shape[diagonal.ndim - 1]));
   return tf.MatrixSetDiag(np.broadcastTo(given[2], [...diagonal.shape.slice(0, -1), rows, columns]), diagonal);
 };
 
-const diagPart: Rule = ([x, k], node) => {
+const diagPart: TfOp = ([x, k], node) => {
   checkMain(node, k);
   return tf.MatrixDiagPart(x);
 };
 
-const setDiag: Rule = ([x, diagonal, k], node) => {
+const setDiag: TfOp = ([x, diagonal, k], node) => {
   checkMain(node, k);
   return tf.MatrixSetDiag(x, diagonal);
 };
 
-const bandPart: Rule = ([x, lower, upper]) => tf.MatrixBandPart(x, lower, upper);
+const bandPart: TfOp = ([x, lower, upper]) => tf.MatrixBandPart(x, lower, upper);
 
-export const MATRICES: Rules = {
+export const MATRICES: TfOps = {
   BatchMatrixBandPart: bandPart,
   BatchMatrixDiag: diag,
   BatchMatrixDiagPart: diagPart,

@@ -8,8 +8,6 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 export interface TfNode {
   readonly name: string;
   readonly op: string;
-  /** The data inputs, with lists flattened. A variable's handle is the variable's value. */
-  readonly inputs: readonly Tensor[];
   has(attribute: string): boolean;
   int(attribute: string, fallback?: number): number;
   float(attribute: string, fallback?: number): number;
@@ -33,13 +31,8 @@ export interface TfFunction {
   readonly unchanged: readonly boolean[];
 }
 
-/** Gives the outputs of a node in order, with lists flattened. */
-export type TfOp = (node: TfNode) => Tensor | readonly Tensor[];
+/** Takes the data inputs and gives the outputs, in order and with lists flattened. A variable's handle is its value. */
+export type TfOp = (inputs: readonly Tensor[], node: TfNode) => Tensor | readonly Tensor[];
 
 /** Ops by their TensorFlow type. */
 export type TfOps = Readonly<Record<string, TfOp>>;
-
-/** An op that takes its inputs apart in its parameters. */
-export type Rule = (inputs: readonly Tensor[], node: TfNode) => Tensor | readonly Tensor[];
-
-export type Rules = Readonly<Record<string, Rule>>;

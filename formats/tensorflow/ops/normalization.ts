@@ -2,10 +2,10 @@ import { maxDim, productOf, subDims } from "../../../compiler/ir/dim.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { toChannelsLast, toDataFormat } from "./layout.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
 /** Gives the result, the next running mean and variance, and the statistics that were used. */
-const batchNorm: Rule = ([input, scale, offset, runningMean, runningVariance], node) => {
+const batchNorm: TfOp = ([input, scale, offset, runningMean, runningVariance], node) => {
   const x = toChannelsLast(node, input).astype(scale.dtype);
   const axis = range(0, x.ndim - 1);
   const training = node.bool("is_training", true);
@@ -22,7 +22,7 @@ const batchNorm: Rule = ([input, scale, offset, runningMean, runningVariance], n
   return [y, ...next, mean, variance];
 };
 
-const localResponseNorm: Rule = ([x], node) => {
+const localResponseNorm: TfOp = ([x], node) => {
   const radius = node.int("depth_radius", 5);
   const padding = [
     [0, 0],
@@ -34,7 +34,7 @@ const localResponseNorm: Rule = ([x], node) => {
   return x.mul(sums.mul(node.float("alpha", 1)).add(node.float("bias", 1)).pow(-node.float("beta", 0.5)));
 };
 
-export const NORMALIZATION: Rules = {
+export const NORMALIZATION: TfOps = {
   BiasAdd: ([x, bias], node) => toDataFormat(node, toChannelsLast(node, x).add(bias)),
   BiasAddV1: ([x, bias]) => x.add(bias),
   FusedBatchNorm: batchNorm,

@@ -1,16 +1,16 @@
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { np } from "../../../library/namespaces.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
 const transposed = (x: Tensor, wanted: boolean): Tensor => (wanted ? np.swapaxes(x, -1, -2) : x);
 const adjoint = (x: Tensor, wanted: boolean): Tensor => (wanted ? np.conj(transposed(x, true)) : x);
 
-const batchMatMul: Rule = ([x, y], node) => {
+const batchMatMul: TfOp = ([x, y], node) => {
   const [a, b] = [x, y].map((operand) => operand.astype(node.dtype("Tout", x.dtype)));
   return adjoint(a, node.bool("adj_x", false)).matmul(adjoint(b, node.bool("adj_y", false)));
 };
 
-export const PRODUCTS: Rules = {
+export const PRODUCTS: TfOps = {
   BatchMatMul: batchMatMul,
   BatchMatMulV2: batchMatMul,
   BatchMatMulV3: batchMatMul,

@@ -3,22 +3,22 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, tf } from "../../../library/namespaces.ts";
 import { loneNumber, numbersOf, sizesOf } from "../../imported/known.ts";
 import { type Along, extreme, mean, product, runningTotals, sum } from "../../imported/reductions.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
 const reduction =
-  (f: (x: Tensor, along: Along) => Tensor): Rule =>
+  (f: (x: Tensor, along: Along) => Tensor): TfOp =>
   ([x, axes], node) => {
     const axis = numbersOf(axes).map((given) => checkAxis(node.op, given, x.ndim));
     return f(x, { axis: [...new Set(axis)], keepdims: node.bool("keep_dims", false) });
   };
 
 const position =
-  (kind: "argmax" | "argmin"): Rule =>
+  (kind: "argmax" | "argmin"): TfOp =>
   ([x, axis], node) =>
     np[kind](x, { axis: loneNumber(axis, "the axis") }).astype(node.dtype("output_type", "int64"));
 
 const running =
-  (kind: "cumsum" | "cumprod"): Rule =>
+  (kind: "cumsum" | "cumprod"): TfOp =>
   ([x, axis], node) =>
     runningTotals(kind, x, {
       axis: checkAxis(node.op, loneNumber(axis, "the axis"), x.ndim),
@@ -31,7 +31,7 @@ function crossEntropy(logits: Tensor, labels: Tensor): Tensor[] {
   return [labels.mul(nn.logSoftmax(logits)).sum({ axis: -1 }).neg(), nn.softmax(logits).sub(labels)];
 }
 
-export const REDUCTIONS: Rules = {
+export const REDUCTIONS: TfOps = {
   All: reduction(np.all),
   Any: reduction(np.any),
   ArgMax: position("argmax"),

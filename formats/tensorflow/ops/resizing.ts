@@ -3,8 +3,8 @@ import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { sizesOf } from "../../imported/known.ts";
-import { checkRank } from "../../imported/required-inputs.ts";
-import type { Rule, Rules, TfNode } from "./node.ts";
+import { requireRank } from "../../imported/required-inputs.ts";
+import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 const alignsCorners = (node: TfNode): boolean => node.bool("align_corners", false);
 const centreOf = (node: TfNode): number => (node.bool("half_pixel_centers", false) ? 0.5 : 0);
@@ -33,12 +33,12 @@ function linear(node: TfNode, x: Tensor, axis: number, size: Dim): Tensor {
 }
 
 const resize =
-  (along: typeof linear): Rule =>
+  (along: typeof linear): TfOp =>
   ([images, size], node) => {
-    checkRank("images", images, 4);
+    requireRank("images", images, 4);
     if (size.size !== 2) fail("shape-mismatch", `It needs a height and a width, but has ${size.size} sizes.`);
     const [height, width] = sizesOf(size);
     return along(node, along(node, images, 2, width), 1, height);
   };
 
-export const RESIZING: Rules = { ResizeBilinear: resize(linear), ResizeNearestNeighbor: resize(nearest) };
+export const RESIZING: TfOps = { ResizeBilinear: resize(linear), ResizeNearestNeighbor: resize(nearest) };

@@ -4,7 +4,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np, tf } from "../../../library/namespaces.ts";
 import { loneNumber, loneSize, numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
-import type { Rule, Rules, TfNode } from "./node.ts";
+import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 const shapeOf = (x: Tensor, node: TfNode): Tensor => sizeTensor(x.shape, node.dtype("out_type", "int32"));
 
@@ -14,7 +14,7 @@ function pairsOf(matrix: Tensor): Dim[][] {
   return flat.flatMap((first, i) => (i % 2 === 0 ? [[first, flat[i + 1]]] : []));
 }
 
-const range: Rule = ([start, limit, delta]) => {
+const range: TfOp = ([start, limit, delta]) => {
   const { dtype } = start;
   if (isInteger(dtype))
     return np.arange(loneSize(start, "the start"), loneSize(limit, "the limit"), loneNumber(delta, "the step"), {
@@ -24,7 +24,7 @@ const range: Rule = ([start, limit, delta]) => {
   return lax.iota(dtype, count).mul(delta).add(start);
 };
 
-const squeeze: Rule = ([x], node) => {
+const squeeze: TfOp = ([x], node) => {
   const axis = node.ints("squeeze_dims", []);
   if (axis.length === 0) return np.squeeze(x);
   // A symbolic size that is squeezed must be 1 at each call.
@@ -35,11 +35,11 @@ const squeeze: Rule = ([x], node) => {
 };
 
 const blocks =
-  (f: typeof tf.DepthToSpace): Rule =>
+  (f: typeof tf.DepthToSpace): TfOp =>
   ([x], node) =>
     f(x, { blockSize: node.int("block_size"), dataFormat: node.string("data_format", "NHWC") as "NHWC" });
 
-export const SHAPES: Rules = {
+export const SHAPES: TfOps = {
   BatchToSpace: ([x, crops], node) => tf.BatchToSpace(x, pairsOf(crops), { blockSize: node.int("block_size") }),
   BatchToSpaceND: ([x, block, crops]) => tf.BatchToSpaceND(x, sizesOf(block), pairsOf(crops)),
   BroadcastArgs: ([a, b]) => sizeTensor(np.broadcastShapes(sizesOf(a), sizesOf(b)), a.dtype),

@@ -6,9 +6,9 @@ import type { Index } from "../../../library/indexing/parse.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { loneNumber, loneSize, numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
-import type { Rule, Rules } from "./node.ts";
+import type { TfOp, TfOps } from "./node.ts";
 
-const stridedSlice: Rule = ([x, begin, end, strides], node) => {
+const stridedSlice: TfOp = ([x, begin, end, strides], node) => {
   const steps = numbersOf(strides);
   const has = (mask: string, i: number): boolean => ((node.int(`${mask}_mask`, 0) >> i) & 1) === 1;
   // A bound that a mask hides need not be known, and the entry that `x[:, i]` picks may be chosen at run time.
@@ -24,7 +24,7 @@ const stridedSlice: Rule = ([x, begin, end, strides], node) => {
   return x.get(...index);
 };
 
-const slice: Rule = ([x, begin, size]) => {
+const slice: TfOp = ([x, begin, size]) => {
   if (begin.size !== x.ndim || size.size !== x.ndim) {
     fail("shape-mismatch", `It has ${begin.size} starts and ${size.size} sizes for ${x.ndim} axes.`);
   }
@@ -46,14 +46,14 @@ const padding = (x: Tensor, widths: Tensor): Dim[][] => {
   return x.shape.map((_, axis) => flat.slice(2 * axis, 2 * axis + 2));
 };
 
-const pad: Rule = ([x, widths, fill]) =>
+const pad: TfOp = ([x, widths, fill]) =>
   lax.pad(
     x,
     fill ?? np.zeros([], { dtype: x.dtype }),
     padding(x, widths).map((pair) => [...pair, 0]),
   );
 
-export const SLICING: Rules = {
+export const SLICING: TfOps = {
   MirrorPad: ([x, widths], node) =>
     np.pad(x, padding(x, widths), { mode: node.string("mode") === "REFLECT" ? "reflect" : "symmetric" }),
   Pad: pad,

@@ -1,4 +1,5 @@
 import { DTYPES, type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
+import { threefryRounds } from "../../threefry.ts";
 import type { Builder, Operand } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import { clamp } from "./arithmetic.ts";
@@ -78,29 +79,12 @@ const bitcast: Rule = (b, [x], { dtype, types: [from] }) => {
   return isFloat(dtype) ? floatOfBits(b, bits, dtype) : fitted(b, bits, dtype);
 };
 
-const ROTATIONS = [
-  [13, 15, 26, 6],
-  [17, 29, 16, 24],
-];
-const KEY_PARITY = 0x1bd11bda;
-
-/** Threefry-2x32 with 20 rounds, of the block `(0, counter)`. */
 const threefry: Rule<{ word: string }> = (b, inputs, { attributes: { word } }) => {
-  const [first, second, counter] = inputs.map((input) => b.cast(input, "uint32"));
+  const words = inputs.map((input) => b.cast(input, "uint32"));
   const xor = (x: Operand, y: Operand): Wire => b.op("BitwiseXor", [x, y]);
-  const rotate = (x: Wire, by: number): Wire =>
+  const rotateLeft = (x: Wire, by: number): Wire =>
     xor(b.op("BitShift", [x, by], { direction: "LEFT" }), b.op("BitShift", [x, 32 - by], { direction: "RIGHT" }));
-  const key = [first, second, xor(xor(first, second), KEY_PARITY)];
-  let [x, y] = [first, b.add(counter, second)];
-  for (let group = 1; group <= 5; group++) {
-    for (const rotation of ROTATIONS[(group - 1) % 2]) {
-      x = b.add(x, y);
-      y = xor(x, rotate(y, rotation));
-    }
-    x = b.add(x, key[group % 3]);
-    y = b.add(y, b.add(key[(group + 1) % 3], group));
-  }
-  return b.cast(word === "first" ? x : word === "second" ? y : xor(x, y), "int64");
+  return b.cast(threefryRounds<Wire>(words, word, { add: b.add, xor, rotateLeft }), "int64");
 };
 
 export const BITS: Rules = {

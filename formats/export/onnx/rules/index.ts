@@ -20,12 +20,3 @@ export const RULES: Rules = {
   ...FOURIER,
   ...CONTROL,
 };
-
-/** The ops that `prepareForExport` leaves none of. */
-export const PREPARED_AWAY = [
-  ...["composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
-  ...["check_numerics", "assert", "print", "print_gradient"],
-  ...["complex", "real", "imag"],
-];
-
-export { LOWERED_OPS as REFUSED } from "../../lowered-ops.ts";

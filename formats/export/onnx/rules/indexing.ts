@@ -3,10 +3,8 @@ import { axesOf, invertPermutation, omit, pick, type Shape } from "../../../../c
 import type { Builder } from "../builder.ts";
 import { isFloating, type Wire } from "../wires.ts";
 import { clamp } from "./arithmetic.ts";
-import { fitted, fitting, numeric, type Rule, type Rules } from "./rule.ts";
+import { type Axes, fitted, fitting, numeric, type Rule, type Rules } from "./rule.ts";
 import { along, type Geometry, padded, tapsOf, unpaired } from "./views.ts";
-
-type Axes = readonly number[];
 
 /** An int32 position as an int64 from 0 to `highest`. */
 const clamped = (b: Builder, position: Wire, highest: Dim): Wire =>

@@ -4,10 +4,9 @@ import { axesOf, omit, pick, type Shape } from "../../../../compiler/ir/types.ts
 import { type Builder, mayBeZero } from "../builder.ts";
 import { carrierOf, isFloating, type Wire } from "../wires.ts";
 import { extreme } from "./arithmetic.ts";
-import { fitting, numeric, type Rule, type Rules } from "./rule.ts";
+import { type Axes, fitting, numeric, type Rule, type Rules } from "./rule.ts";
 import { padded } from "./views.ts";
 
-type Axes = readonly number[];
 type Combine = "Add" | "Mul" | "Min" | "Max" | "BitwiseAnd" | "BitwiseOr";
 
 function identityOf(b: Builder, combine: Combine, dtype: DType): Wire {

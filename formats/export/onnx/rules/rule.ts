@@ -4,6 +4,8 @@ import type { Shape, TensorType } from "../../../../compiler/ir/types.ts";
 import type { Builder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
 
+export type Axes = readonly number[];
+
 /** An op of the IR, as its rule sees it. */
 export interface Step<A> {
   readonly attributes: A;

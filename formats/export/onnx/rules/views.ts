@@ -3,9 +3,7 @@ import { axesOf, range, type Shape } from "../../../../compiler/ir/types.ts";
 import type { TypedArray } from "../../../../runtime/arrays.ts";
 import type { Builder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
-import type { Rule, Rules } from "./rule.ts";
-
-type Axes = readonly number[];
+import type { Axes, Rule, Rules } from "./rule.ts";
 
 export interface Geometry {
   readonly strides: Axes;

@@ -4,7 +4,7 @@ import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { narrow } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
-import { checkRank } from "../../../imported/required-inputs.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import { least, most } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
@@ -24,7 +24,7 @@ function occurrences(x: Tensor, grams: Tensor, stride: number): Tensor {
 
 /** How often each n-gram of the pool occurs. */
 function frequencies(node: OnnxNode, x: Tensor): Tensor {
-  checkRank("input", x, 1, 2);
+  requireRank("input", x, 1, 2);
   if (!node.has("pool_int64s")) node.refuse("Its n-grams are text, and tensors hold no text.");
   const [pool, starts] = [node.ints("pool_int64s"), node.ints("ngram_counts")];
   const groups = starts.map((start, i) => {

@@ -1,10 +1,9 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np, special } from "../../../../library/namespaces.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { choiceOf } from "../operands.ts";
 
 // The ops of ai.onnx.ml that need no strings and no maps.
-
-export const POST_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"];
 
 export function postTransformed(scores: Tensor, name: string, node: OnnxNode): Tensor {
   if (name === "NONE") return scores;
@@ -30,8 +29,8 @@ const labelEncoder: OnnxOp = ([x], node) => {
 };
 
 const normalizer: OnnxOp = ([input], node) => {
-  const [x, norm, along] = [input.astype("float32"), node.string("norm", "MAX"), { axis: -1, keepdims: true }];
-  if (!["MAX", "L1", "L2"].includes(norm)) node.refuse(`The norm "${norm}" is not known.`);
+  const [x, along] = [input.astype("float32"), { axis: -1, keepdims: true }];
+  const norm = choiceOf(node, "norm", ["MAX", "L1", "L2"]);
   const size = norm === "MAX" ? x.max(along) : norm === "L1" ? x.abs().sum(along) : x.square().sum(along).sqrt();
   return x.div(np.where(size.equal(0), 1, size));
 };

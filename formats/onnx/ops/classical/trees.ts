@@ -5,13 +5,14 @@ import { lax, np } from "../../../../library/namespaces.ts";
 import { numbersOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { widened } from "../operands.ts";
-import { POST_TRANSFORMS, postTransformed } from "./tabular.ts";
+import { postTransformed } from "./tabular.ts";
 
 // Every example walks down every tree at once, a level at a time. Branches and leaves are numbered together, the
 // branches first, and a leaf leads to itself.
 
 const COMPARISONS = ["lessEqual", "less", "greaterEqual", "greater", "equal", "notEqual"] as const;
 const MEMBERSHIP = COMPARISONS.length;
+const POST_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"];
 
 /** The number of steps after which every walk from `roots` is at a leaf. */
 function depthOf(roots: readonly number[], ways: readonly number[][], branches: number): number {
@@ -104,7 +105,9 @@ const treeEnsemble: OnnxOp = ([input], node) => {
   ];
   const aggregate =
     aggregates[node.int("aggregate_function", 1)] ?? node.refuse("Its aggregate_function is not known.");
-  return postTransformed(aggregate(), POST_TRANSFORMS[node.int("post_transform", 0)], node).astype(input.dtype);
+  const code = node.int("post_transform", 0);
+  const transform = POST_TRANSFORMS[code] ?? node.refuse(`Its post_transform, ${code}, is not known.`);
+  return postTransformed(aggregate(), transform, node).astype(input.dtype);
 };
 
 export const TREES: OnnxOps = { "ai.onnx.ml.TreeEnsemble": treeEnsemble };

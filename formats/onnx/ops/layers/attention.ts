@@ -2,7 +2,7 @@ import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/core/views.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
-import { checkRank } from "../../../imported/required-inputs.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { widened } from "../operands.ts";
 import { afterPast, byHead, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
@@ -85,8 +85,8 @@ const rotaryEmbedding: OnnxOp = ([input, cosCache, sinCache, positions], node) =
 const contribRotaryEmbedding: OnnxOp = ([input, given, cosCache, sinCache], node) => {
   if (node.int("is_packed_batching", 0)) node.refuse("Packed batches are not supported.");
   if (node.float("scale", 1) !== 1) node.refuse("A scale other than 1 is not supported.");
-  checkRank("input", input, 3, 4);
-  checkRank("cos_cache", cosCache, 2);
+  requireRank("input", input, 3, 4);
+  requireRank("cos_cache", cosCache, 2);
   const width = addDims(cosCache.shape[1], cosCache.shape[1]);
   const heads = (): number => node.int("num_heads", 0) || (shareOf(input.shape[2], width, node) as number);
   const x = input.ndim === 4 ? input : splitHeads(input, heads(), node);

@@ -3,7 +3,7 @@ import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { mayEqual, narrow } from "../../../../library/core/views.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
-import { checkRank } from "../../../imported/required-inputs.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { widened } from "../operands.ts";
@@ -47,7 +47,7 @@ function attend(
 
 /** Attention among queries, keys and values that lie side by side in `all`. `past` stacks earlier keys and values. */
 function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node: OnnxNode) {
-  checkRank("input", all, 3);
+  requireRank("input", all, 3);
   const sizes = node.has("qkv_hidden_sizes")
     ? node.ints("qkv_hidden_sizes")
     : Array(3).fill(shareOf(all.shape[2], 3, node));
@@ -61,8 +61,8 @@ const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, p
   if (!key || !value || rest.some(Boolean) || node.wants(3)) {
     node.refuse("Packed operands, a shared cache and the output qk are not supported.");
   }
-  for (const [name, x] of Object.entries({ query, key, value })) checkRank(name, x, 3, 4);
-  if (bias) checkRank("bias", bias, 1);
+  for (const [name, x] of Object.entries({ query, key, value })) requireRank(name, x, 3, 4);
+  if (bias) requireRank("bias", bias, 1);
   const starts = [0, query.shape[2], 2 * query.shape[2]];
   const [q, k, v] = [query, key, value].map((x, i) =>
     x.ndim === 4

@@ -1,12 +1,11 @@
 import { range } from "../../../../compiler/ir/types.ts";
-import { checkAxis } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { narrow } from "../../../../library/core/views.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
-import { checkRank, requireInputs } from "../../../imported/required-inputs.ts";
+import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
+import { axisOf, widened } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { activationsOf } from "./gate-activations.ts";
 
@@ -34,12 +33,8 @@ const fusedMatMul: OnnxOp = (inputs, node) => {
 
 /** `x` over its root mean square from the axis `first` on, and the factor that this took. */
 function overRootMeanSquare(x: Tensor, first: number, epsilon: number): [Tensor, Tensor] {
-  const factor = lax.rsqrt(
-    x
-      .square()
-      .mean({ axis: range(first, x.ndim), keepdims: true })
-      .add(epsilon),
-  );
+  const meanSquare = x.square().mean({ axis: range(first, x.ndim), keepdims: true });
+  const factor = lax.rsqrt(meanSquare.add(epsilon));
   return [x.mul(factor), factor];
 }
 
@@ -53,8 +48,8 @@ function normalized(x: Tensor, scale: Tensor, bias: Tensor | undefined, node: On
 
 const embedLayerNormalization: OnnxOp = (inputs, node) => {
   const [ids, segmentIds, words, positions, segments, scale, bias, mask, positionIds] = inputs;
-  checkRank("input_ids", ids, 2);
-  checkRank("position_embedding", positions, 2);
+  requireRank("input_ids", ids, 2);
+  requireRank("position_embedding", positions, 2);
   if (segmentIds) requireInputs(inputs, [4]);
   const rows = (table: Tensor, at: Tensor): Tensor => np.take(table, at, { axis: 0 });
   const placed = rows(words, ids).add(
@@ -67,7 +62,7 @@ const embedLayerNormalization: OnnxOp = (inputs, node) => {
 
 export const FUSED_LAYERS: OnnxOps = {
   SimplifiedLayerNormalization([x, scale], node) {
-    const first = checkAxis(node.op, node.int("axis", -1), x.ndim);
+    const first = axisOf(node, x.ndim, -1);
     const [unit, factor] = overRootMeanSquare(widened(x), first, node.float("epsilon", 1e-5));
     return [unit.mul(scale).astype(scale.dtype), factor];
   },

@@ -4,7 +4,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { mayMatch } from "../../../../library/core/views.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import type { OnnxNode, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
+import { choiceOf, widened } from "../operands.ts";
 
 /** The weighted loss of `labels` under `logs`, which has the classes along axis 1. A label out of range gives NaN. */
 function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | undefined, node: OnnxNode): Tensor {
@@ -17,10 +17,9 @@ function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | und
   const picked = np.takeAlongAxis(logs, np.expandDims(classes, 1), { axis: 1 }).squeeze({ axis: 1 });
   const weights = classWeights ? np.take(widened(classWeights), classes, { axis: 0 }) : np.onesLike(picked);
   const losses = kept(picked.neg().mul(weights));
-  const reduction = node.string("reduction", "mean");
+  const reduction = choiceOf(node, "reduction", ["mean", "sum", "none"]);
   if (reduction === "none") return losses;
   if (reduction === "sum") return losses.sum();
-  if (reduction !== "mean") node.refuse(`The reduction "${reduction}" is not known.`);
   return losses.sum().div(kept(weights).sum());
 }
 

@@ -1,17 +1,15 @@
 import { floorDivDims, mulDims, productOf } from "../../../../compiler/ir/dim.ts";
-import { workingDType } from "../../../../compiler/ir/dtype.ts";
 import { range } from "../../../../compiler/ir/types.ts";
-import { checkAxes } from "../../../../library/core/arguments.ts";
 import { cast } from "../../../../library/core/operands.ts";
 import { inWorkingDType, meanKeeping, reduceKeeping } from "../../../../library/core/reduce.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { mayEqual, mayMatch, reshape } from "../../../../library/core/views.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { checkShapes, spaceOf, toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
+import { axisOf, checkShapes, widened } from "../operands.ts";
+import { spaceOf, toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
 
 const epsilonOf = (node: OnnxNode): number => node.float("epsilon", 1e-5);
-const widened = (x: Tensor): Tensor => cast(x, workingDType(x.dtype));
 
 /** `values`, one for each entry of axis 1 of `x`, in a shape that broadcasts against it. */
 function alongChannels(node: OnnxNode, x: Tensor, values: Tensor): Tensor {
@@ -81,8 +79,7 @@ const groupNormalization: OnnxOp = ([input, scale, bias], node) =>
     return reshape(y.mul(alongChannels(node, y, scale)).add(alongChannels(node, y, bias)), x.type.shape);
   });
 
-const trailingAxes = (node: OnnxNode, x: Tensor): number[] =>
-  range(checkAxes(node.op, node.int("axis", -1), x.ndim)[0], x.ndim);
+const trailingAxes = (node: OnnxNode, x: Tensor): number[] => range(axisOf(node, x.ndim, -1), x.ndim);
 
 const layerNormalization: OnnxOp = ([input, scale, bias], node) => {
   const [axis, epsilon] = [trailingAxes(node, input), epsilonOf(node)];
@@ -105,7 +102,7 @@ const lpNormalization: OnnxOp = ([input], node) =>
   inWorkingDType(input, (x) => {
     const p = node.int("p", 2);
     if (p !== 1 && p !== 2) node.refuse(`Its p must be 1 or 2, but is ${p}.`);
-    const sums = reduceKeeping("sum", p === 1 ? x.abs() : x.square(), checkAxes(node.op, node.int("axis", -1), x.ndim));
+    const sums = reduceKeeping("sum", p === 1 ? x.abs() : x.square(), [axisOf(node, x.ndim, -1)]);
     const safe = np.where(sums.equal(0), 1, sums);
     return x.div(p === 1 ? safe : safe.sqrt());
   });

@@ -3,7 +3,7 @@ import { formatShape, range, type Shape } from "../../../../compiler/ir/types.ts
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { broadcast, iota, mayMatch, narrow, reshape } from "../../../../library/core/views.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
-import { checkRank } from "../../../imported/required-inputs.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { dynamicProduct } from "../quantized/integer-products.ts";
 import { type Activation, activationsOf } from "./gate-activations.ts";
@@ -17,7 +17,7 @@ const DIRECTIONS = new Map([
 ]);
 
 const entry = (x: Tensor, i: number): Tensor =>
-  reshape(narrow(checkRank("input for each direction", x, 1, Infinity), 0, i, 1), x.shape.slice(1));
+  reshape(narrow(requireRank("input for each direction", x, 1, Infinity), 0, i, 1), x.shape.slice(1));
 const stacked = (parts: Tensor[], axis: number): Tensor =>
   parts.length === 1 ? np.expandDims(parts[0], axis) : np.stack(parts, { axis });
 

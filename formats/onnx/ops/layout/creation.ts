@@ -8,7 +8,7 @@ import { wrapPositions } from "../../../../library/indexing/positions.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { knownGap } from "../../../imported/gaps.ts";
 import { loneNumber, loneSize, sizesOf, tryKnown } from "../../../imported/known.ts";
-import { checkRank } from "../../../imported/required-inputs.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import { most } from "../../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { scalar } from "../operands.ts";
@@ -46,7 +46,7 @@ const eyeLike: OnnxOp = ([x], node) => {
 };
 
 const trilu: OnnxOp = ([x, k], node) => {
-  checkRank("input", x, 2, Infinity);
+  requireRank("input", x, 2, Infinity);
   const [rows, columns] = [-2, -1].map((axis) => lax.iota("int32", x.shape.at(axis) as number));
   const diagonals = columns.sub(rows.get(":", null));
   const limit = k ? toIndex(node.op, scalar(k)) : 0;

@@ -10,7 +10,7 @@ import { inRange, wrapPositions } from "../../../../library/indexing/positions.t
 import { debug, np } from "../../../../library/namespaces.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import { reversePrefixes } from "../../../imported/rearranging.ts";
-import { checkRank } from "../../../imported/required-inputs.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType } from "../operands.ts";
 
@@ -64,7 +64,11 @@ function elementPlaces(node: OnnxNode, x: Tensor, indices: Tensor): Tensor[] {
 
 /** The positions along the axes of `x` from `first` on, from rows of coordinates. */
 function coordinates(node: OnnxNode, x: Tensor, indices: Tensor, first = 0): Tensor[] {
-  const depth = checkInteger(node.op, "number of coordinates", checkRank("indices", indices, 1, Infinity).shape.at(-1));
+  const depth = checkInteger(
+    node.op,
+    "number of coordinates",
+    requireRank("indices", indices, 1, Infinity).shape.at(-1),
+  );
   if (first + depth > x.ndim) fail("shape-mismatch", `It has ${depth} coordinates for ${x.ndim - first} axes.`);
   return range(0, depth).map((i) => positionsOf(node, indices.get("...", i), x.shape[first + i]));
 }
@@ -95,7 +99,7 @@ const scatter =
 const tensorScatter: OnnxOp = ([past, update, starts], node) => {
   const axis = axisOf(node, past.ndim, -2);
   if (axis === 0) fail("invalid-axis", "Its axis cannot be 0, which is the batch.");
-  checkRank("update", update, past.ndim);
+  requireRank("update", update, past.ndim);
   const others = axesOf(past.shape).toSpliced(axis, 1);
   const [cache, fresh] = agree(past, others, update, others).map((x) => np.moveaxis(x, axis, 1));
   const [rows, steps] = [0, 1].map((i) => iota(fresh.shape.slice(0, 2), i));

@@ -1,5 +1,5 @@
 import { subDims } from "../../../../compiler/ir/dim.ts";
-import { isHalf, isInteger } from "../../../../compiler/ir/dtype.ts";
+import { isInteger } from "../../../../compiler/ir/dtype.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
 import { checkAxis } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
@@ -8,7 +8,7 @@ import { nn, np } from "../../../../library/namespaces.ts";
 import { loneNumber, loneSize } from "../../../imported/known.ts";
 import { type Along, extreme, mean, product, runningTotals, sum } from "../../../imported/reductions.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, listedAxes } from "../operands.ts";
+import { axisOf, listedAxes, widened } from "../operands.ts";
 
 type Reducer = (x: Tensor, along: Along) => Tensor;
 
@@ -22,9 +22,7 @@ const reduction =
 
 /** For a reduction of several steps, which could overflow or be truncated between them. */
 const inWideFloats = (f: Reducer): OnnxOp =>
-  reduction((x, along) =>
-    f(x.astype(isInteger(x.dtype) ? "float64" : isHalf(x.dtype) ? "float32" : x.dtype), along).astype(x.dtype),
-  );
+  reduction((x, along) => f(isInteger(x.dtype) ? x.astype("float64") : widened(x), along).astype(x.dtype));
 
 const position =
   (kind: "argmax" | "argmin"): OnnxOp =>

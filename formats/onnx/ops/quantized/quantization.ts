@@ -2,13 +2,12 @@ import { ceilDivDims, mulDims } from "../../../../compiler/ir/dim.ts";
 import { DTYPES, type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
-import { checkAxis } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
+import { axisOf, widened } from "../operands.ts";
 
 /** Integers that stand for `(values - zero) * scale`. */
 export interface Quantized {
@@ -64,7 +63,7 @@ export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
 /** A scale or zero point, for the tensor, an axis or blocks along an axis, in a shape that broadcasts to that of `x`. */
 function spread(parameter: Tensor, x: Tensor, node: OnnxNode): Tensor {
   if (parameter.size === 1) return reshape(parameter, []);
-  const [axis, block] = [checkAxis(node.op, node.int("axis", 1), x.ndim), node.int("block_size", 0)];
+  const [axis, block] = [axisOf(node, x.ndim, 1), node.int("block_size", 0)];
   const size = x.shape[axis];
   const shape = block > 0 ? x.shape.with(axis, ceilDivDims(size, block) as number) : [size];
   if (!mayMatch(parameter.shape, shape)) {

@@ -1,13 +1,12 @@
 import type { DType } from "../../../../compiler/ir/dtype.ts";
 import { range } from "../../../../compiler/ir/types.ts";
-import { checkAxis } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { narrow, reshape } from "../../../../library/core/views.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
+import { axisOf, widened } from "../operands.ts";
 import { POOLS } from "../vision/pools.ts";
 import { toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
 import { centred, requantized } from "./quantization.ts";
@@ -38,7 +37,7 @@ const pool = (name: string): OnnxOp =>
   });
 
 function softmax(x: Tensor, node: OnnxNode): Tensor {
-  const axis = checkAxis("QLinearSoftmax", node.int("axis", -1), x.ndim);
+  const axis = axisOf(node, x.ndim, -1);
   return nn.softmax(x, { axis: node.int("opset") < 13 ? range(axis, x.ndim) : axis });
 }
 

@@ -6,10 +6,10 @@ import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../lib
 import { channelsLast } from "../../../../library/lax/products/conv-layouts.ts";
 import { lax } from "../../../../library/namespaces.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { checkShapes } from "../operands.ts";
 import {
+  alternate,
   autoPadOf,
-  checkShapes,
-  interleave,
   listOf,
   padsOf,
   slidingOf,
@@ -69,7 +69,7 @@ function spread(
     groups,
     each,
     features,
-    ...interleave(taps, strides),
+    ...alternate(taps, strides),
   ]);
   const [tapAxes, phaseAxes] = [3, 4].map((first) => range(0, rank).map((i) => first + 2 * i));
   const kernel = transpose(reverse(split, tapAxes), [...tapAxes, 1, 0, ...phaseAxes, 2]).reshape([...taps, each, -1]);
@@ -82,7 +82,7 @@ function spread(
       : lax.convGeneralDilated(x, kernel, Array(rank).fill(1), padding, options);
 
   const [batch, ...space] = phases.type.shape.slice(0, -1);
-  const order = [0, ...interleave(range(1, rank + 1), range(rank + 2, 2 * rank + 2)), rank + 1, 2 * rank + 2];
+  const order = [0, ...alternate(range(1, rank + 1), range(rank + 2, 2 * rank + 2)), rank + 1, 2 * rank + 2];
   const woven = transpose(reshape(phases, [batch, ...space, groups, ...strides, features]), order);
   return reshape(woven, [batch, ...space.map((size, i) => mulDims(size, strides[i])), mulDims(groups, features)]);
 }

@@ -8,8 +8,9 @@ import { iota, mayMatch, reshape } from "../../../../library/core/views.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import { numbersOf, tryKnown } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
+import { checkShapes, choiceOf } from "../operands.ts";
 import { clamped, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
-import { checkShapes, choiceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
+import { toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
 /** Each trip of the loop takes one sample in every bin. Without a `sampling_ratio`, the largest region decides how many. */
 const roiAlign: OnnxOp = ([input, rois, indices], node) =>

@@ -6,8 +6,9 @@ import { iota, mayEqual, mayMatch, reshape } from "../../../../library/core/view
 import { np } from "../../../../library/namespaces.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { checkShapes, choiceOf } from "../operands.ts";
 import { amidZeros, clamped, sumOf, type Tap, tapsAround, weightedPixels } from "./interpolation.ts";
-import { checkShapes, choiceOf, spaceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
+import { spaceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
 // A grid names places from -1 to 1, last axis first. Those ends are the centres of the corner pixels, or their edges.
 

@@ -47,6 +47,10 @@ export const amidZeros = (tap: Tap, size: Dim): Tap => ({
   inside: np.logicalAnd(tap.at.greaterEqual(0), tap.at.less(size)),
 });
 
+export const sumOf = (terms: readonly Tensor[]): Tensor => terms.reduce((sum, term) => sum.add(term));
+const productOf = (factors: readonly Tensor[]): Tensor => factors.reduce((product, factor) => product.mul(factor));
+const allOf = (masks: readonly Tensor[]): Tensor => masks.reduce((all, mask) => np.logicalAnd(all, mask));
+
 /** The weighted pixels of the channels-last `images`, for each way to choose a tap on every axis after the `leading` ones. */
 export function weightedPixels(
   images: Tensor,
@@ -60,25 +64,7 @@ export function weightedPixels(
   return corners.map((taps) => {
     const pixels = images.get(...leading, ...taps.map(({ at }) => at));
     const [weights, masks] = [taps.flatMap(({ weight }) => weight ?? []), taps.flatMap(({ inside }) => inside ?? [])];
-    const weighted =
-      weights.length === 0
-        ? pixels
-        : pixels.mul(
-            np.expandDims(
-              weights.reduce((a, b) => a.mul(b)),
-              -1,
-            ),
-          );
-    if (masks.length === 0) return weighted;
-    return np.where(
-      np.expandDims(
-        masks.reduce((a, b) => np.logicalAnd(a, b)),
-        -1,
-      ),
-      weighted,
-      np.zerosLike(weighted),
-    );
+    const weighted = weights.length > 0 ? pixels.mul(np.expandDims(productOf(weights), -1)) : pixels;
+    return masks.length > 0 ? np.where(np.expandDims(allOf(masks), -1), weighted, np.zerosLike(weighted)) : weighted;
   });
 }
-
-export const sumOf = (terms: readonly Tensor[]): Tensor => terms.reduce((sum, term) => sum.add(term));

@@ -10,9 +10,10 @@ import { iota, mayMatch, reshape, slice, transpose } from "../../../../library/c
 import { np } from "../../../../library/namespaces.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { checkShapes } from "../operands.ts";
 import { windowOf, withBias } from "./convolutions.ts";
 import { amidZeros, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
-import { checkShapes, slidingOf, spaceOf, toChannelsFirst } from "./spatial.ts";
+import { slidingOf, spaceOf, toChannelsFirst } from "./spatial.ts";
 
 /** The windows that `node` slides over `space`. For each axis, `places` has where each tap of each lies in the padded image. */
 function patchesOf(node: OnnxNode, space: Shape, window: Shape) {

@@ -9,16 +9,8 @@ import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../librar
 import { lax, np } from "../../../../library/namespaces.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import {
-  autoPadOf,
-  checkShapes,
-  listOf,
-  type Sliding,
-  slidingOf,
-  spaceOf,
-  toChannelsFirst,
-  toChannelsLast,
-} from "./spatial.ts";
+import { checkShapes } from "../operands.ts";
+import { autoPadOf, listOf, type Sliding, slidingOf, spaceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
 type Padding = Sliding["padding"];
 

@@ -5,7 +5,7 @@ import { checkAxes } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { numbersOf, sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode } from "../node.ts";
-import { checkShapes, choiceOf } from "./spatial.ts";
+import { checkShapes, choiceOf } from "../operands.ts";
 
 /** What becomes of one axis. Its scale is the fraction `over / under`, so that ties between pixels are exact. */
 export interface Stretch {
@@ -89,7 +89,7 @@ export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }
     );
   }
   if (targets.some((size) => typeof size === "number" && size < 0))
-    node.refuse(`Its sizes are [${targets.join(", .")}]`);
+    node.refuse(`Its sizes are [${targets.join(", ")}], but none can be negative.`);
   const stretches =
     factors.length > 0
       ? axes.map((axis, i) => byScale(node, axis, x.shape[axis], factors[i]))

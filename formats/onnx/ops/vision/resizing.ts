@@ -1,37 +1,18 @@
-import { addDims, type Dim, maxDim, minDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
-import { type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
+import { mulDims } from "../../../../compiler/ir/dim.ts";
+import { isFloat } from "../../../../compiler/ir/dtype.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import { cast } from "../../../../library/core/operands.ts";
 import { filled } from "../../../../library/core/pointwise.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { broadcast, reshape } from "../../../../library/core/views.ts";
-import { lax, np } from "../../../../library/namespaces.ts";
-import { sizeTensor, tryKnown } from "../../../imported/known.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { cubicWeight, linearWeight } from "./interpolation.ts";
+import { choiceOf } from "../operands.ts";
+import { cubicWeight, linearWeight, sumOf } from "./interpolation.ts";
+import { COORDINATES, type Coordinates, type Places, placesOf } from "./resize-places.ts";
 import { type Stretch, scaleOf, stretchesOf } from "./resize-plan.ts";
-import { choiceOf, interleave, toChannelsFirst, toChannelsLast } from "./spatial.ts";
-
-/** Pixel `i` of the result lies at `(slope * i + start) / divisor` in the input. */
-type Line = readonly [slope: Dim, start: Dim, divisor: Dim];
-
-const twice = (size: Dim): Dim => mulDims(size, 2);
-const halfPixel = ({ over, under }: Stretch): Line => [twice(under), subDims(under, over), twice(over)];
-
-const LINES = {
-  half_pixel: halfPixel,
-  half_pixel_symmetric: ({ from, to, over, under }) => {
-    const cutOff = subDims(mulDims(from, over), mulDims(to, under));
-    return [twice(under), addDims(subDims(under, over), cutOff), twice(over)];
-  },
-  pytorch_half_pixel: (stretch) => {
-    const [slope, start, divisor] = halfPixel(stretch);
-    return [slope, mulDims(start, minDim(subDims(stretch.to, 1), 1)), divisor];
-  },
-  align_corners: ({ from, to }) => [subDims(from, 1), 0, maxDim(subDims(to, 1), 1)],
-  asymmetric: ({ over, under }) => [under, 0, over],
-  tf_half_pixel_for_nn: ({ over, under }) => [twice(under), under, twice(over)],
-} satisfies Record<string, (stretch: Stretch) => Line>;
+import { alternate, toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
 /** Whether a place that lies `rest / whole` of the way to the next pixel takes that one. */
 const ROUNDINGS = {
@@ -41,37 +22,13 @@ const ROUNDINGS = {
   ceil: (rest: Tensor) => rest.greater(0),
 };
 
+type Rounding = keyof typeof ROUNDINGS;
+
 interface Method {
   readonly mode: "nearest" | "linear" | "cubic";
-  readonly coordinates: keyof typeof LINES | "tf_crop_and_resize";
+  readonly coordinates: Coordinates;
   /** The first versions have none: they round down when they enlarge, and up when they shrink. */
-  readonly rounding?: keyof typeof ROUNDINGS;
-}
-
-/** Each place is `pixel + rest / whole`. */
-interface Places {
-  readonly pixel: Tensor;
-  readonly rest: Tensor;
-  readonly whole: Tensor;
-  readonly outside?: Tensor;
-}
-
-function placesOnLine(count: Dim, line: Line): Places {
-  const [slope, start, whole] = line.map((size) => sizeTensor(size, "int64"));
-  const [pixel, rest] = np.divmod(lax.iota("int64", count).mul(slope).add(start), whole);
-  return { pixel: cast(pixel, "int32"), rest, whole };
-}
-
-function placesInRegion({ from, to, region = [] }: Stretch, dtype: DType): Places {
-  const [start, end] = region.map((share) => cast(share, dtype));
-  const [last, steps] = [from, to].map((size) => sizeTensor(subDims(size, 1), dtype));
-  const step = lax.iota(dtype, to);
-  const between = start.add(step.div(np.maximum(steps, 1)).mul(end.sub(start)));
-  // The last is the end itself, lest rounding push it outside.
-  const shares = np.where(steps.equal(0), start.add(end).div(2), np.where(step.equal(steps), end, between));
-  const at = shares.mul(last);
-  const outside = np.logicalOr(at.less(0), at.greater(last));
-  return { pixel: cast(at.floor(), "int32"), rest: at.sub(at.floor()), whole: filled([], 1, dtype), outside };
+  readonly rounding?: Rounding;
 }
 
 const pixelsAt = (x: Tensor, axis: number, at: Tensor): Tensor => np.take(x, at, { axis, mode: "clip" });
@@ -115,9 +72,8 @@ function filtered(
       .mul(spread)
       .sum({ axis: axis + 1 });
   }
-  return range(0, 2 * radius)
-    .map((tap) => pixelsAt(x, axis, at.get(":", tap)).mul(along(x, axis, weights.get(":", tap))))
-    .reduce((sum, term) => sum.add(term));
+  const term = (tap: number): Tensor => pixelsAt(x, axis, at.get(":", tap)).mul(along(x, axis, weights.get(":", tap)));
+  return sumOf(range(0, 2 * radius).map(term));
 }
 
 /** Whether `stretch` only repeats each pixel `over` times. */
@@ -137,9 +93,9 @@ function repeated(x: Tensor, stretches: readonly Stretch[]): Tensor {
   const { shape } = x.type;
   const times = shape.map((_, i) => stretches.find(({ axis }) => axis === i)?.over ?? 1);
   if (times.every((count) => count === 1)) return x;
-  const apart = reshape(x, interleave(shape, Array(x.ndim).fill(1)));
+  const apart = reshape(x, alternate(shape, Array(x.ndim).fill(1)));
   return reshape(
-    broadcast(apart, interleave(shape, times)),
+    broadcast(apart, alternate(shape, times)),
     shape.map((size, i) => mulDims(size, times[i])),
   );
 }
@@ -164,10 +120,7 @@ function resample(node: OnnxNode, method: Method, input: Tensor, stretches: read
   if (mode !== "nearest") x = cast(x, float);
   const masks: Tensor[] = [];
   for (const stretch of rest) {
-    const places =
-      coordinates === "tf_crop_and_resize"
-        ? placesInRegion(stretch, float)
-        : placesOnLine(stretch.to, LINES[coordinates](stretch));
+    const places = placesOf(coordinates, stretch, float);
     x = mode === "nearest" ? nearest(method, x, stretch, places) : filtered(node, method, x, stretch, places);
     if (places.outside) masks.push(along(x, stretch.axis, places.outside));
   }
@@ -190,15 +143,13 @@ const upsample: OnnxOp = ([x, given], node) => {
   return resized(node, { mode, coordinates: "asymmetric" }, x, stretchesOf(node, x, { scales }));
 };
 
-const namesOf = <T extends object>(table: T) => Object.keys(table) as (keyof T & string)[];
-
 const resize: OnnxOp = (inputs, node) => {
   if (node.opset < 11) return upsample(inputs, node);
   const [x, roi, scales, sizes] = inputs;
   const method: Method = {
     mode: choiceOf(node, "mode", ["nearest", "linear", "cubic"]),
-    coordinates: choiceOf(node, "coordinate_transformation_mode", [...namesOf(LINES), "tf_crop_and_resize"]),
-    rounding: choiceOf(node, "nearest_mode", namesOf(ROUNDINGS)),
+    coordinates: choiceOf(node, "coordinate_transformation_mode", COORDINATES),
+    rounding: choiceOf(node, "nearest_mode", Object.keys(ROUNDINGS) as Rounding[]),
   };
   const region =
     method.coordinates === "tf_crop_and_resize" ? (roi ?? node.refuse("It crops, but has no roi.")) : undefined;

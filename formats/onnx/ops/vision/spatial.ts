@@ -1,37 +1,16 @@
 import type { Dim } from "../../../../compiler/ir/dim.ts";
-import { fail } from "../../../../compiler/ir/location.ts";
-import { formatShape, range, type Shape } from "../../../../compiler/ir/types.ts";
+import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../../compiler/ops/windows.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { transpose } from "../../../../library/core/views.ts";
 import { resolvePadding } from "../../../../library/lax/window-padding.ts";
 import type { OnnxNode } from "../node.ts";
+import { checkShapes, choiceOf } from "../operands.ts";
 
 // What the ops on `[batch, channels, ...space]` share. They work channels-last, and the transposes between them cancel.
 
 export const toChannelsLast = (x: Tensor): Tensor => transpose(x, [0, ...range(2, x.ndim), 1]);
 export const toChannelsFirst = (x: Tensor): Tensor => transpose(x, [0, x.ndim - 1, ...range(1, x.ndim - 1)]);
-
-/** The string attribute `name`, which must be one of `choices`. The first is the default. */
-export function choiceOf<const Choice extends string>(
-  node: OnnxNode,
-  name: string,
-  choices: readonly Choice[],
-): Choice {
-  const value = node.string(name, choices[0]) as Choice;
-  return choices.includes(value)
-    ? value
-    : node.refuse(`Its ${name} is "${value}", and not one of ${choices.join(", .")}`);
-}
-
-/** Fails unless `holds`, saying what the op needs of `tensors`. */
-export function checkShapes(node: OnnxNode, holds: boolean, needs: string, ...tensors: Tensor[]): void {
-  if (holds) return;
-  fail(
-    "shape-mismatch",
-    `${node.op} needs ${needs}, but got ${tensors.map((x) => formatShape(x.shape)).join(" and ")}.`,
-  );
-}
 
 /** The sizes of `x` after its batch and channels. */
 export function spaceOf(node: OnnxNode, x: Tensor): Shape {
@@ -44,7 +23,7 @@ export function listOf(node: OnnxNode, name: string, count: number, least: numbe
   const given = node.ints(name, []);
   if (given.length === 0) return Array(count).fill(least);
   if (given.length === count && given.every((value) => value >= least)) return given;
-  return node.refuse(`Its ${name} must be ${count} numbers of ${least} or more, but are [${given.join(", .")}]`);
+  return node.refuse(`Its ${name} must be ${count} numbers of ${least} or more, but are [${given.join(", ")}].`);
 }
 
 export const autoPadOf = (node: OnnxNode) =>
@@ -78,5 +57,5 @@ export function slidingOf(node: OnnxNode, space: Shape, window: Shape): Sliding 
 }
 
 /** Each entry of `first`, followed by that of `second`. */
-export const interleave = <T>(first: readonly T[], second: readonly T[]): T[] =>
+export const alternate = <T>(first: readonly T[], second: readonly T[]): T[] =>
   first.flatMap((entry, i) => [entry, second[i]]);

@@ -1,0 +1,44 @@
+import { readFileSync, readSync } from "node:fs";
+import { getSystemErrorMap } from "node:util";
+import { fail } from "../../compiler/ir/location.ts";
+
+/** `readSync` takes a length of 31 bits. */
+const LONGEST_READ = 2 ** 30;
+
+/** The system's words for a failure, such as "permission denied". */
+export function causeOf(error: unknown): string {
+  const { code, errno, message } = error as NodeJS.ErrnoException;
+  if (code === "EEXIST" || code === "ENOTDIR") return "a file stands where a folder should be";
+  return getSystemErrorMap().get(errno ?? 0)?.[1] ?? message;
+}
+
+/** Runs `action`, and turns what the system throws into a coded error about `file`. */
+export function reading<T>(file: string, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ENOTDIR") fail("file-not-found", `${file} does not exist.`);
+    if (code === "EISDIR") fail("invalid-file", `${file} is a folder, not a file.`);
+    return fail("invalid-file", `Cannot read ${file}: ${causeOf(error)}.`);
+  }
+}
+
+export const readBytes = (file: string): Uint8Array => reading(file, () => readFileSync(file));
+
+/** Fills `bytes` with those of an open file from `offset` on. It gives false if the file ends first. */
+export function fill(bytes: Uint8Array, descriptor: number, offset: number): boolean {
+  for (let at = 0; at < bytes.length; ) {
+    const count = readSync(descriptor, bytes, at, Math.min(bytes.length - at, LONGEST_READ), offset + at);
+    if (count === 0) return false;
+    at += count;
+  }
+  return true;
+}
+
+/** A range of an open file, which is known to be long enough, in a buffer of its own. */
+export function readPart(descriptor: number, begin: number, end: number): Uint8Array {
+  const bytes = new Uint8Array(Math.max(end - begin, 0));
+  if (!fill(bytes, descriptor, begin)) throw new Error("it became shorter while it was read");
+  return bytes;
+}
