@@ -1,4 +1,4 @@
-import { jit, lax, np } from "tracefuse";
+import { jit, lax, np, spec } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { targets } from "./support/targets.js";
 
@@ -21,4 +21,16 @@ describe.each(targets)("on %s", (target) => {
       expect(await f(np.ones([8, 8]), square()).read()).toEqual(ramp(64));
     });
   });
+
+  test.each(["int8", "uint8", "int16", "uint16"])(
+    "the least or greatest of no %s is the initial value",
+    async (dtype) => {
+      const f = (x) => [np.min(x, { axis: 1, initial: 5 }), np.max(x, { axis: 1, initial: dtype[0] === "i" ? -5 : 0 })];
+      for (const specs of [undefined, [spec(dtype, [2, "n"])]]) {
+        const [least, greatest] = jit(f, { target, specs })(np.zeros([2, 0], { dtype }));
+        expect([...(await least.read())]).toEqual([5, 5]);
+        expect([...(await greatest.read())]).toEqual(dtype[0] === "i" ? [-5, -5] : [0, 0]);
+      }
+    },
+  );
 });

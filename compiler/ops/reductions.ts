@@ -2,7 +2,7 @@ import type { TensorData } from "../../runtime/arrays.ts";
 import { attribute } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import { productOf } from "../ir/dim.ts";
-import { type DType, type DTypeKind, isFloat } from "../ir/dtype.ts";
+import { DTYPES, type DType, type DTypeKind, isFloat, isInteger } from "../ir/dtype.ts";
 import { bigElements } from "../ir/elements.ts";
 import type { Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
@@ -70,10 +70,16 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
     jvp,
     transpose,
     batch: (b, { inputs, attributes }) => b.op(name, inputs, { ...attributes, axes: shiftAxes(attributes.axes) }),
-    lower: ({ inputs: [x], attributes: { axes } }) => ({
+    lower: ({ inputs: [x], attributes: { axes, allow_empty } }) => ({
       kind: "reduce",
       over: pick(x.shape, axes),
-      at: (k, { index, inner, read }) => k.wrap(k.reduce(reducer, read(0, interleave(axes, inner, index))), x.dtype),
+      at: (k, { index, inner, read }) => {
+        const total = k.reduce(reducer, read(0, interleave(axes, inner, index)));
+        // Over nothing, a kernel gives the extreme of 32 bits, which would not wrap to that of a narrower integer.
+        const narrow = allow_empty && isInteger(x.dtype) && DTYPES[x.dtype].bits < 32;
+        const bounded = narrow && (reducer === "min" || reducer === "max");
+        return bounded ? k[reducer](total, identityOf(reducer, x.dtype)) : k.wrap(total, x.dtype);
+      },
     }),
   });
 

@@ -13,11 +13,8 @@ import {
 import { randomData } from "./data.js";
 import { Dice } from "./dice.js";
 import { freeSlots, programOf, runStep, traceQuickly } from "./program.js";
-import { STEPS } from "./steps/index.js";
+import { randomTheme } from "./themes.js";
 
-// Sizes sit on both sides of a vector, a register tile, a ranking sort and a block of a sum.
-const SMALL = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9];
-const LARGE = [1, 2, 3, 4, 6, 8, 12, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 129, 300, 1030];
 const DEEPEST = 2;
 
 /** Thrown by a step that does not apply to the values at hand. */
@@ -53,7 +50,7 @@ class Scope {
   /** A new input or constant. */
   fresh(dtype, shape, { draw, constant = this.chance(0.35) } = {}) {
     const slot = this.slot(dtype, shape);
-    this.require(elementCount(slot.sizes) <= 2 * this.most);
+    this.require(elementCount(slot.sizes) <= 4 * this.most);
     const symbolic = shape.filter((size) => typeof size !== "number");
     this.require(symbolic.every((size) => size === namedDim(symbolsOf(size)[0])));
     // A constant of one value is what the patterns for 0, 1 and their kin look for.
@@ -136,8 +133,7 @@ class Scope {
 /** The program of a seed. */
 export function generate(seed, { float64 = true } = {}) {
   const dice = new Dice(seed);
-  const large = dice.chance(0.12);
-  const sizes = large ? LARGE : SMALL;
+  const { sizes, steps, most, length, start } = randomTheme(dice);
   const named = ["n", "m"].slice(0, dice.pick([0, 0, 0, 1, 2]));
   const names = new Map(named.map((name) => [name, dice.chance(0.12) ? 0 : dice.pick(sizes)]));
   const usable = DTYPE_NAMES.filter((dtype) => float64 || dtype !== "float64");
@@ -148,11 +144,9 @@ export function generate(seed, { float64 = true } = {}) {
     dice.pick(usable),
     dice.pick(usable),
   ];
-  // A program that draws on a few kinds of step repeats them, which is what patterns and fusion rules wait for.
-  const steps = dice.flip() ? STEPS : Array.from({ length: dice.between(3, 9) }, () => dice.pick(STEPS));
-  const scope = new Scope({ dice, sizes, names, dtypes, steps, float64 }, [], 0, large ? 6000 : 250);
-  scope.slots.push(scope.firstInput());
-  scope.addSteps(dice.between(2, large ? 4 : 8));
+  const scope = new Scope({ dice, sizes, names, dtypes, steps, float64 }, [], 0, most);
+  scope.slots.push(start ? start(scope) : scope.firstInput());
+  scope.addSteps(dice.between(2, length));
   const others = scope.slots.filter((_, i) => dice.chance(i === 0 ? 0.03 : 0.25));
   const last = scope.steps.at(-1)?.results ?? scope.slots;
   return { ...programOf(scope.steps, [...last, ...others]), names };

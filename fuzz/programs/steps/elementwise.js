@@ -28,7 +28,7 @@ const BINARY = [
   ...listed(np, "power floorDivide remainder fmod fmax fmin copysign heaviside hypot arctan2 logaddexp isclose"),
   ...listed(np, "logicalAnd logicalOr logicalXor"),
   ...listed(lax, "div rem complex"),
-  special.xlogy,
+  ...listed(special, "xlogy betaln"),
 ];
 
 const COMPARISONS = listed(np, "equal notEqual less lessEqual greater greaterEqual");

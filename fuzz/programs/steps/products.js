@@ -5,19 +5,17 @@ import { axesOf, isFixed } from "./layout.js";
 
 const LETTERS = "abcdef";
 
-/** A convolution of `a`, or of a new image with enough channels for the tiled schedules. */
-function convolve(s, given) {
-  const image = () => [s.pick([1, 1, 2]), s.pick([s.size(), 6, 9]), s.pick([5, 8, 13]), s.pick([3, 8, 16, 20, 32])];
-  const a = [3, 4, 5].includes(given.ndim) ? given : s.fresh(given.dtype, image(), { constant: false });
+function convolve(s, a) {
+  s.require([3, 4, 5].includes(a.ndim));
   const space = "HWD".slice(0, a.ndim - 2);
-  const layout = a !== given || s.flip() ? `N${space}C` : `NC${space}`;
+  const layout = s.chance(0.7) ? `N${space}C` : `NC${space}`;
   const channels = a.shape[layout.indexOf("C")];
   s.require(isFixed(channels) && channels > 0);
-  const plain = s.chance(0.4);
+  const plain = s.flip();
   const each = (choices) => [...space].map(() => (plain ? choices[0] : s.pick(choices)));
   const groups = s.pick([1, 1, channels, channels % 2 ? 1 : 2]);
-  const outputs = groups * s.pick(groups > 2 ? [1, 1, 2] : [1, 3, 8, 16, 19]);
-  const kernel = s.fresh(a.dtype, [...each([3, 1, 2, 3, 5]), channels / groups, outputs], { constant: s.chance(0.6) });
+  const outputs = groups * s.pick(groups > 2 ? [1, 1, 2] : [1, 3, 8, channels, 19]);
+  const kernel = s.fresh(a.dtype, [...each([3, 1, 2, 3, 5]), channels / groups, outputs], { constant: s.chance(0.75) });
   const options = {
     dimensionNumbers: [layout, `${space}IO`, layout],
     featureGroupCount: groups,
