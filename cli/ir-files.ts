@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import type { Graph } from "../compiler/ir/graph.ts";
-import { parseGraph } from "../compiler/ir/parser.ts";
+import { parseGraph } from "../compiler/ir/text/parser.ts";
 import { formatShape, sameType, sizeOf, type TensorType } from "../compiler/ir/types.ts";
 import { dialect } from "../compiler/ops/index.ts";
 import { formatSafetensors, parseSafetensors, type Safetensors } from "../formats/arrays/safetensors.ts";

@@ -1,19 +1,19 @@
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
-import type { JittedModule } from "../runtime/jitted.ts";
+import type { JittedModule } from "../runtime/jit/function.ts";
 import type { Weight } from "../runtime/manifest.ts";
-import { relaxedIfAllowed } from "../runtime/relaxed.ts";
+import { relaxedIfAllowed } from "../runtime/wasm/relaxed.ts";
 import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { finish, type Phases } from "./ir/phases.ts";
-import { checkBindings, checkMemory, countLimits } from "./kernels/counts.ts";
 import type { Program } from "./kernels/kernel.ts";
+import { checkBindings, checkMemory, countLimits } from "./kernels/limits.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
 import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
-import { hasLoop } from "./ops/control/regions.ts";
+import { hasLoop } from "./ops/regions.ts";
 import type { BuildOptions } from "./options.ts";
 import { legalize, optimizePhases, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
 

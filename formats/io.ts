@@ -1,4 +1,4 @@
-import "../compiler/codegen-wasm/load-binaryen.ts";
+import "../compiler/codegen-wasm/binaryen/load.ts";
 
 import { fail } from "../compiler/ir/location.ts";
 import { checkOptions, describe } from "../library/core/arguments.ts";

@@ -1,6 +1,6 @@
 // The entry of `tracefuse/node`: the readers that need a file system.
 
-import "../compiler/codegen-wasm/load-binaryen.ts";
+import "../compiler/codegen-wasm/binaryen/load.ts";
 
 export { CheckpointReader } from "./checkpoint/reader.ts";
 export type { ImportedModel, ModelPort } from "./imported/model.ts";

@@ -1,6 +1,6 @@
 // The entry of `tracefuse/onnx`. It needs no file system.
 
-import "../compiler/codegen-wasm/load-binaryen.ts";
+import "../compiler/codegen-wasm/binaryen/load.ts";
 
 export type { ImportedModel, ModelPort } from "./imported/model.ts";
 export { loadOnnx, type OnnxOptions } from "./onnx/load.ts";

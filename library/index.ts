@@ -1,4 +1,4 @@
-import "../compiler/codegen-wasm/load-binaryen.ts";
+import "../compiler/codegen-wasm/binaryen/load.ts";
 
 export { SymbolicDim as Dim } from "../compiler/ir/dim.ts";
 export type { DType } from "../compiler/ir/dtype.ts";

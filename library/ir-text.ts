@@ -1,6 +1,6 @@
 import type { Graph } from "../compiler/ir/graph.ts";
 import { fail } from "../compiler/ir/location.ts";
-import { parseGraph } from "../compiler/ir/parser.ts";
+import { parseGraph } from "../compiler/ir/text/parser.ts";
 import { dialect } from "../compiler/ops/index.ts";
 import type { TensorData } from "../runtime/arrays.ts";
 import { checkOptions, describe } from "./core/arguments.ts";

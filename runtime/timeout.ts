@@ -1,8 +1,8 @@
 import { type SourcePosition, TracefuseError } from "./errors.ts";
 import type { GpuModelManifest, GpuStep } from "./gpu/manifest.ts";
 import type { TimeLimit } from "./manifest.ts";
-import { FRAME, type Link, type WasmExports } from "./wasm-frame.ts";
-import type { WasmModelManifest } from "./wasm-model.ts";
+import { FRAME, type Link, type WasmExports } from "./wasm/frame.ts";
+import type { WasmModelManifest } from "./wasm/model.ts";
 
 // Only an artefact that was compiled with a timeout includes this file, as a script of its own.
 

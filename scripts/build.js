@@ -10,16 +10,16 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 
 /** The entry of each piece, and the variable that holds its exports. */
 const LOADERS = {
-  WASM_LOADER: ["runtime/wasm-loader.ts", "runtime"],
+  WASM_LOADER: ["runtime/wasm/loader.ts", "runtime"],
   GPU_LOADER: ["runtime/gpu/loader.ts", "runtime"],
   TIMEOUT: ["runtime/timeout.ts", "timeout"],
   THREADS: ["runtime/threads/loader.ts", "threads"],
   LOG_READER: ["runtime/log.ts", "log"],
-  COUNTS: ["runtime/limits.ts", "counts"],
-  EXPANSION: ["runtime/quantized.ts", "quantized"],
+  COUNTS: ["runtime/counts.ts", "counts"],
+  EXPANSION: ["runtime/artefact/quantized.ts", "quantized"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],
   GPU_FLOW: ["runtime/gpu/flow.ts", "flow"],
-  BASE64: ["runtime/base64.ts", "base64"],
+  BASE64: ["runtime/artefact/base64.ts", "base64"],
 };
 
 /** The part of runtime/ that `entry` needs, as a script that defines `variable`. */

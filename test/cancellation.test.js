@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { compile, lax, spec, trace } from "tracefuse";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { WasmModule } from "../compiler/codegen-wasm/wasm.ts";
+import { WasmModule } from "../compiler/codegen-wasm/binaryen/builder.ts";
 import { callCli, execute, MAIN, useFolders } from "./support/cli.js";
 
 describe("the signal of compile", () => {

@@ -21,7 +21,7 @@ const ALLOWED = {
   compiler: ["compiler"],
   library: ["compiler"],
   formats: [
-    ...compiler("ir", "loops/math/double/fits.ts", "tracing/scopes.ts", "codegen-wasm/load-binaryen.ts"),
+    ...compiler("ir", "loops/math/double/fits.ts", "tracing/scopes.ts", "codegen-wasm/binaryen/load.ts"),
     // For the sizes of windows and spectra, which must be those of the primitives.
     ...compiler("ops/windows.ts", "ops/fourier/transforms.ts"),
     "library",
@@ -34,11 +34,7 @@ const ALLOWED = {
 
 /** The only places that may import each package. */
 const PACKAGES = {
-  binaryen: [
-    "compiler/codegen-wasm/wasm.ts",
-    "compiler/codegen-wasm/toolkit.ts",
-    "compiler/codegen-wasm/load-binaryen.ts",
-  ],
+  binaryen: ["compiler/codegen-wasm/binaryen"],
   "ts-morph": ["cli"],
   commander: ["cli"],
   chokidar: ["cli/watch"],

@@ -76,9 +76,9 @@ test.each([
 });
 
 test("a listing that has to compile after all gets Binaryen", async () => {
-  const result = await script(`import { tryWithoutBinaryen } from ${built("compiler/codegen-wasm/toolkit.js")};
+  const result = await script(`import { tryWithoutBinaryen } from ${built("compiler/codegen-wasm/binaryen/toolkit.js")};
     import { np } from ${built("library/namespaces.js")};
-    const load = () => import(${built("compiler/codegen-wasm/load-binaryen.js")});
+    const load = () => import(${built("compiler/codegen-wasm/binaryen/load.js")});
     console.log(await tryWithoutBinaryen(async () => np.ones([100000]).sum().item(), load));`);
   expect(result).toEqual({ stdout: "100000\n", parts: ["binaryen"] });
 });

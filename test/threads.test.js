@@ -1,6 +1,6 @@
 import { checkNumerics, compile, initThreads, jit, lax, nn, np, spec, trace } from "tracefuse";
 import { beforeAll, expect, test } from "vitest";
-import { WasmModule } from "../compiler/codegen-wasm/wasm.ts";
+import { WasmModule } from "../compiler/codegen-wasm/binaryen/builder.ts";
 import { stageText } from "../compiler/stages.ts";
 import { SHARED_MEMORY } from "../runtime/threads/memory.ts";
 import { Pool } from "../runtime/threads/pool.ts";

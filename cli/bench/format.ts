@@ -1,4 +1,4 @@
-import { quoted } from "../../compiler/ir/printer.ts";
+import { quoted } from "../../compiler/ir/text/printer.ts";
 import type { Benchmark, KernelProfile } from "./measure.ts";
 import { sum } from "./subject.ts";
 

@@ -4,10 +4,10 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { jittedModuleOf, programOf } from "../../compiler/pipeline.ts";
 import { storageOf, type Tensor } from "../../library/core/tensor.ts";
-import { JittedFunction, type JittedModule } from "../../runtime/jitted.ts";
+import { JittedFunction, type JittedModule } from "../../runtime/jit/function.ts";
 import { evaluateSize, type Sizes } from "../../runtime/sizes.ts";
 import { instantiateWith } from "../../runtime/threads/pool.ts";
-import { type Link, layOutCall } from "../../runtime/wasm-frame.ts";
+import { type Link, layOutCall } from "../../runtime/wasm/frame.ts";
 import { noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
 const NO_SIZES: Sizes = new Map();

@@ -1,4 +1,4 @@
-import "../../compiler/codegen-wasm/load-binaryen.ts";
+import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { specialize } from "../../compiler/ops/walk.ts";
 import { formatBenchmark } from "../bench/format.ts";
 import { withRandomInputs } from "../bench/inputs.ts";

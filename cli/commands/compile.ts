@@ -1,4 +1,4 @@
-import "../../compiler/codegen-wasm/load-binaryen.ts";
+import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";

@@ -1,4 +1,4 @@
-import "../../compiler/codegen-wasm/load-binaryen.ts";
+import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { formatCondition } from "../../compiler/ir/conditions.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { inputNames, outputNames, signatureOf } from "../../compiler/ir/names.ts";

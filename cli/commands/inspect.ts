@@ -1,5 +1,5 @@
-import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/toolkit.ts";
-import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
+import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
+import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
 import { openFile, readText } from "../files.ts";
 import type { ModelFlags } from "../flags.ts";
@@ -21,7 +21,7 @@ async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionF
   if (/\.ir$/i.test(file)) return [functionFacts((await import("../ir-files.ts")).readIrFiles(file, readText(file)))];
   const list = async () =>
     (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
-  return tryWithoutBinaryen(list, () => import("../../compiler/codegen-wasm/load-binaryen.ts"));
+  return tryWithoutBinaryen(list, () => import("../../compiler/codegen-wasm/binaryen/load.ts"));
 }
 
 async function inspectModel(file: string, flags: InspectFlags): Promise<string> {

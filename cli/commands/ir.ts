@@ -1,4 +1,4 @@
-import "../../compiler/codegen-wasm/load-binaryen.ts";
+import "../../compiler/codegen-wasm/binaryen/load.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";

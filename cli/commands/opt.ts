@@ -1,4 +1,4 @@
-import "../../compiler/codegen-wasm/load-binaryen.ts";
+import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { extname } from "node:path";
 import { GPU_LIMITS } from "../../compiler/codegen-wgsl/module.ts";
 import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts";

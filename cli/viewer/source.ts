@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 import type { Operation } from "../../compiler/ir/graph.ts";
 import { labelOf } from "../../compiler/ir/names.ts";
-import { quoted } from "../../compiler/ir/printer.ts";
+import { quoted } from "../../compiler/ir/text/printer.ts";
 import { readText } from "../files.ts";
 import type { Source } from "./data.ts";
 

@@ -1,4 +1,4 @@
-import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/assets.ts";
+import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import { literal } from "./literal.ts";
 

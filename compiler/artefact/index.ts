@@ -1,4 +1,4 @@
-import { checksum, type Stamps } from "../../runtime/assets.ts";
+import { checksum, type Stamps } from "../../runtime/artefact/assets.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";

@@ -1,4 +1,4 @@
-import type { QuantizedManifest, Section } from "../../runtime/quantized.ts";
+import type { QuantizedManifest, Section } from "../../runtime/artefact/quantized.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { quantizedWeightsOf } from "../kernels/quantize.ts";
 import type { WeightLayout } from "../kernels/weights.ts";

@@ -4,10 +4,10 @@ import { range } from "../ir/types.ts";
 import type { Store } from "../kernels/kernel.ts";
 import { type Buffer, type Expr, type LoadExpr, scalarTypeOf } from "../loops/expr.ts";
 import { type Index, strideOf } from "../loops/index-math.ts";
+import type { Code } from "./binaryen/builder.ts";
 import type { Emitter, Held } from "./emitter.ts";
 import { type Get, LANES } from "./instructions.ts";
 import { type Address, loadLanes, loadScalar, loadVector, storeLanes, storeScalar, storeVector } from "./memory.ts";
-import type { Code } from "./wasm.ts";
 
 // How the lanes of a value lie in memory decides how it is loaded and stored. Where a guard fails, a load reads from
 // address 0 instead, which needs no branch.

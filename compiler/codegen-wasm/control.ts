@@ -2,12 +2,12 @@ import { isCondition, isKernel, type Kernel, type Spread, type Step } from "../k
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Block, Statement } from "../loops/routine.ts";
 import { emitStore } from "./accesses.ts";
+import type { Code, Local } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 import { scalarValueType } from "./instructions.ts";
 import { emitCount } from "./loops.ts";
 import { loadScalar } from "./memory.ts";
 import type { Polling } from "./polling.ts";
-import type { Code, Local } from "./wasm.ts";
 
 // Loops and branches: over the scalars of a routine, and over the kernels of a program.
 

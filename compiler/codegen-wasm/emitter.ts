@@ -8,6 +8,7 @@ import { type Buffer, type Expr, newBuffer, type ScalarType } from "../loops/exp
 import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath, expansionOf } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
+import type { Code, Local, ValueType, WasmModule } from "./binaryen/builder.ts";
 import {
   constantCode,
   type Get,
@@ -20,7 +21,6 @@ import {
   vectorCode,
 } from "./instructions.ts";
 import type { Piece } from "./sharing.ts";
-import type { Code, Local, ValueType, WasmModule } from "./wasm.ts";
 
 /** A list of statements, such as the body of a loop, with the values that it has worked out. */
 export interface Scope {

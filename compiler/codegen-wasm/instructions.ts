@@ -1,6 +1,6 @@
 import { bigElements, elementsOf } from "../ir/elements.ts";
 import { type BinaryOp, type Comparison, isFloatType, type ScalarType, type UnaryOp } from "../loops/expr.ts";
-import type { Code, Instruction, ValueType, WasmModule } from "./wasm.ts";
+import type { Code, Instruction, ValueType, WasmModule } from "./binaryen/builder.ts";
 
 // The instructions for each op of the scalar IR. A bool is 0 or 1 as a scalar, and a mask of all ones in a vector.
 

@@ -1,9 +1,9 @@
 import { type Dim, exactQuotient } from "../ir/dim.ts";
 import type { Expr } from "../loops/expr.ts";
 import type { Loop } from "../loops/loops.ts";
+import type { Code } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
-import type { Code } from "./wasm.ts";
 
 /** Part of a loop's range. It begins at a multiple of every step that is taken through it, and only the last part may end off one. */
 export interface Stretch {

@@ -2,8 +2,8 @@ import { bytesPerElement } from "../../runtime/arrays.ts";
 import { DTYPES, type DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
 import { scalarTypeOf } from "../loops/expr.ts";
+import type { Code, ValueType, WasmModule } from "./binaryen/builder.ts";
 import { fromLanes, type Get, LANES, scalarValueType } from "./instructions.ts";
-import type { Code, ValueType, WasmModule } from "./wasm.ts";
 
 // Loads and stores of each dtype. Narrow integers are widened to 32 bits on the way in.
 

@@ -1,7 +1,7 @@
 import { bytesPerElement } from "../../runtime/arrays.ts";
 import { LOG } from "../../runtime/log.ts";
-import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
-import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm-frame.ts";
+import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
+import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
@@ -10,24 +10,24 @@ import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-lim
 import { WeightLayout } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
+import { type Code, type Local, WasmModule } from "./binaryen/builder.ts";
 import { emitRoutine, emitSteps } from "./control.ts";
-import { emitDepthwise } from "./depthwise.ts";
-import { type DepthwiseSchedule, describeDepthwise, scheduleDepthwise } from "./depthwise-schedule.ts";
+import { emitDepthwise } from "./depthwise/emit.ts";
+import { type DepthwiseSchedule, describeDepthwise, scheduleDepthwise } from "./depthwise/schedule.ts";
 import { Emitter } from "./emitter.ts";
-import { hasShortFactors } from "./integer-range.ts";
 import { storeScalar } from "./memory.ts";
-import { emitNest } from "./nest.ts";
-import { describeNest, type NestSchedule, scheduleNest } from "./nest-schedule.ts";
+import { emitNest } from "./nest/emit.ts";
+import { describeNest, type NestSchedule, scheduleNest } from "./nest/schedule.ts";
 import { Polling } from "./polling.ts";
-import { emitPrepacking, emitProduct } from "./product.ts";
-import { describeProduct, type ProductSchedule, scheduleProduct } from "./product-schedule.ts";
+import { emitPrepacking, emitProduct } from "./product/emit.ts";
+import { hasShortFactors } from "./product/integer-range.ts";
+import { describeProduct, type ProductSchedule, scheduleProduct } from "./product/schedule.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 import { placeSlots } from "./slots.ts";
-import { type Code, type Local, WasmModule } from "./wasm.ts";
-import { emitWinograd } from "./winograd.ts";
-import { describeWinograd, scheduleWinograd, type WinogradSchedule } from "./winograd-schedule.ts";
-import { emitWinogradWeights } from "./winograd-weights.ts";
+import { emitWinograd } from "./winograd/emit.ts";
+import { describeWinograd, scheduleWinograd, type WinogradSchedule } from "./winograd/schedule.ts";
+import { emitWinogradWeights } from "./winograd/weights.ts";
 
 /** Every pointer that a kernel walks takes a register or a stack slot. */
 export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement };

@@ -1,7 +1,7 @@
 import type { LoopStep } from "../kernels/kernel.ts";
 import { type LoopNumbers, type RoutineLoop, routineTripWork, steppedTripWork } from "../kernels/time-limit.ts";
+import type { Code, Local } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
-import type { Code, Local } from "./wasm.ts";
 
 // The elements worked out between two looks at the clock: about a millisecond at most, and far more than a look costs.
 const WORK_PER_POLL = 2 ** 15;

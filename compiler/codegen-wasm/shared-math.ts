@@ -1,5 +1,5 @@
 import { estimateDim } from "../ir/dim.ts";
-import { extentOf } from "../kernels/alignment.ts";
+import { extentOf } from "../kernels/fusion/alignment.ts";
 import { expressionsOf, type Kernel } from "../kernels/kernel.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, type MathFunction, reachable } from "../loops/expr.ts";

@@ -1,4 +1,4 @@
-import { ALIGNMENT, roundUp } from "../../runtime/memory.ts";
+import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { addDims, type Dim, maxDim, mulDims, roundUpDim } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
 import { expressionsOf, type Kernel, storeRoots } from "../kernels/kernel.ts";
@@ -6,10 +6,10 @@ import { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, reachable } from "../loops/expr.ts";
 import type { Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
+import type { Code, WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
 import type { Stretch } from "./loops.ts";
-import { costOf } from "./nest-schedule.ts";
-import type { Code, WasmModule } from "./wasm.ts";
+import { costOf } from "./nest/schedule.ts";
 
 // With threads, the function of a large kernel works out one piece of its outer loops. `runtime/threads/` hands them out.
 

@@ -1,7 +1,7 @@
 import type { Dim } from "../ir/dim.ts";
 import { addTo } from "../ir/maps.ts";
+import type { Code, Local } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
-import type { Code, Local } from "./wasm.ts";
 
 /**
  * Lays slots of `sizes` end to end from `base`, and gives the address of each, and after them that of their end. Those

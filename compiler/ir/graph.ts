@@ -3,7 +3,7 @@ import type { Signature } from "../../runtime/manifest.ts";
 import type { AttributeSchema, Attributes } from "./attributes.ts";
 import type { Condition, Conditions } from "./conditions.ts";
 import type { Location } from "./location.ts";
-import { namedConstants, printGraph } from "./printer.ts";
+import { namedConstants, printGraph } from "./text/printer.ts";
 import type { TensorType } from "./types.ts";
 
 /** An SSA value: a parameter, or a result of the op that produces it. */

@@ -1,6 +1,6 @@
 import { bytesPerElement, storedLength } from "../../runtime/arrays.ts";
-import { MAX_COUNT } from "../../runtime/limits.ts";
-import { MAX_MEMORY_BYTES } from "../../runtime/memory.ts";
+import { MAX_COUNT } from "../../runtime/counts.ts";
+import { MAX_MEMORY_BYTES } from "../../runtime/wasm/memory.ts";
 import type { DType } from "./dtype.ts";
 import { fail, type Location } from "./location.ts";
 

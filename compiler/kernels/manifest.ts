@@ -7,7 +7,7 @@ import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail, withoutFolders } from "../ir/location.ts";
 import { addTo } from "../ir/maps.ts";
 import { allOperations, inputNames, outputNames, signatureOf } from "../ir/names.ts";
-import { loggedValues, usesLog } from "./log.ts";
+import { loggedValues, usesLog } from "./routines/log.ts";
 
 /** What the host must supply: each parameter, and for a number, each conversion of it. */
 export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputSlot }[] {

@@ -2,11 +2,12 @@ import { formatElement, formatNumber } from "../../runtime/format.ts";
 import type { Operation } from "../ir/graph.ts";
 import { withoutFolders } from "../ir/location.ts";
 import { labelOf, pathOf } from "../ir/names.ts";
-import { quoted } from "../ir/printer.ts";
+import { quoted } from "../ir/text/printer.ts";
 import { formatType, type TensorType } from "../ir/types.ts";
 import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";
 import { type Block, type Statement, statementRoots } from "../loops/routine.ts";
+import { STOPS } from "./fusion/stops.ts";
 import {
   buffersOf,
   buffersRead,
@@ -20,7 +21,6 @@ import {
   type Store,
   storeRoots,
 } from "./kernel.ts";
-import { STOPS } from "./stops.ts";
 
 /** The source lines of `ops`, as `model.ts:7`. */
 export function sourceLines(ops: readonly Operation[]): string[] {

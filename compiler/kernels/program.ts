@@ -1,10 +1,10 @@
 import type { Graph, Value } from "../ir/graph.ts";
 import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
-import { planBuffers } from "./buffer-plan.ts";
+import { planBuffers } from "./buffers/plan.ts";
 import { type Home, kernelsOf, type Program, type TargetLimits } from "./kernel.ts";
-import { logLayoutOf } from "./log.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
+import { logLayoutOf } from "./routines/log.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
 import { type Watch, watchesKernels, watchSteps } from "./watch.ts";
 

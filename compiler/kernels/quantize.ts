@@ -1,5 +1,5 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { type Encoding, expand } from "../../runtime/quantized.ts";
+import { type Encoding, expand } from "../../runtime/artefact/quantized.ts";
 import { halfBits } from "../ir/half.ts";
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf, type Variable } from "../loops/index-math.ts";

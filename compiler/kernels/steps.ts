@@ -1,19 +1,19 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/printer.ts";
+import { isConstantKind } from "../ir/text/printer.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { loopsOver } from "../loops/index-math.ts";
-import { fillOf, literalOf } from "../ops/constants.ts";
 import { hasEffect } from "../ops/index.ts";
-import { formKernels } from "./form-kernels.ts";
-import { Fusion } from "./fusion.ts";
+import { fillOf, literalOf } from "../ops/primitives/constants.ts";
+import { formKernels } from "./fusion/form-kernels.ts";
+import { Fusion } from "./fusion/groups.ts";
+import { chooseNodes, isGiven } from "./fusion/nodes.ts";
 import { buffersOf, type Kernel, type Step, type TargetLimits } from "./kernel.ts";
-import { chooseNodes, isGiven } from "./nodes.ts";
-import { radixSortKernel } from "./radix-sort.ts";
-import { isSmall, scalarize } from "./scalarize.ts";
+import { radixSortKernel } from "./routines/radix-sort.ts";
+import { isSmall, scalarize } from "./routines/scalarize.ts";
 
 // From a graph to kernels, loops and branches. The ops between two ops with regions are fused on their own.
 

@@ -1,7 +1,7 @@
 import { isInexact, NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { pathOf } from "../ir/names.ts";
-import { isConstantKind, quoted } from "../ir/printer.ts";
+import { isConstantKind, quoted } from "../ir/text/printer.ts";
 import { formatType } from "../ir/types.ts";
 import type { Buffer } from "../loops/expr.ts";
 import { Emitter } from "../ops/emitter.ts";

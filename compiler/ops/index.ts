@@ -1,30 +1,39 @@
 import { GraphBuilder } from "../ir/builder.ts";
 import type { Dialect, Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import * as arithmetic from "./arithmetic.ts";
-import * as bits from "./bits.ts";
-import * as complex from "./complex.ts";
-import { composite } from "./composite.ts";
-import { arithConstant, constant, dimValue, iota } from "./constants.ts";
-import * as contractions from "./contractions.ts";
-import { CONTROL_OPS } from "./control/index.ts";
-import { convert } from "./convert.ts";
-import { blockPrefixes, cummax, cummin, cumprod, cumsum } from "./cumulative.ts";
-import { CUSTOM_OPS } from "./custom/index.ts";
-import * as debug from "./debug.ts";
-import * as effects from "./effects.ts";
-import { FOURIER_OPS } from "./fourier/index.ts";
-import { gather, scatter } from "./indexing.ts";
-import * as layout from "./layout.ts";
-import * as logic from "./logic.ts";
-import * as lowered from "./lowered.ts";
 import type { Primitive } from "./primitive.ts";
-import { argmax, argmin, reduceAnd, reduceMax, reduceMin, reduceOr, reduceProd, reduceSum } from "./reductions.ts";
-import { concatenate, pad, slice } from "./slicing.ts";
-import { radixSort, sort } from "./sort.ts";
-import { threefry } from "./threefry.ts";
-import * as transcendental from "./transcendental.ts";
-import { overlapAdd, windows } from "./windows.ts";
+import { composite } from "./primitives/composite/composite.ts";
+import { arithConstant, constant, dimValue, iota } from "./primitives/constants.ts";
+import * as contractions from "./primitives/contractions.ts";
+import { CONTROL_OPS } from "./primitives/control/index.ts";
+import * as lowered from "./primitives/control/lowered.ts";
+import { blockPrefixes, cummax, cummin, cumprod, cumsum } from "./primitives/cumulative.ts";
+import { CUSTOM_OPS } from "./primitives/custom/index.ts";
+import * as debug from "./primitives/debug.ts";
+import * as effects from "./primitives/effects.ts";
+import * as arithmetic from "./primitives/elementwise/arithmetic.ts";
+import * as bits from "./primitives/elementwise/bits.ts";
+import * as complex from "./primitives/elementwise/complex.ts";
+import { convert } from "./primitives/elementwise/convert.ts";
+import * as logic from "./primitives/elementwise/logic.ts";
+import { threefry } from "./primitives/elementwise/threefry.ts";
+import * as transcendental from "./primitives/elementwise/transcendental.ts";
+import { FOURIER_OPS } from "./primitives/fourier/index.ts";
+import { gather, scatter } from "./primitives/indexing.ts";
+import * as layout from "./primitives/layout.ts";
+import {
+  argmax,
+  argmin,
+  reduceAnd,
+  reduceMax,
+  reduceMin,
+  reduceOr,
+  reduceProd,
+  reduceSum,
+} from "./primitives/reductions.ts";
+import { concatenate, pad, slice } from "./primitives/slicing.ts";
+import { radixSort, sort } from "./primitives/sort.ts";
+import { overlapAdd, windows } from "./primitives/windows.ts";
 
 const FAMILIES: readonly Record<string, Primitive>[] = [
   { arithConstant, constant, dimValue, iota },

@@ -77,7 +77,7 @@ export interface WritesLowering {
   readonly runs?: Runs;
 }
 
-/** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. `kernels/log.ts` adds what is logged. */
+/** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. `kernels/routines/log.ts` adds what is logged. */
 export interface CheckLowering {
   readonly kind: "check";
   readonly over: Shape;

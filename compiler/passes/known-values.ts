@@ -1,12 +1,12 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { type Graph, type Operation, typesOf, type Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/printer.ts";
+import { isConstantKind } from "../ir/text/printer.ts";
 import { isStatic } from "../ir/types.ts";
-import { literalOf } from "../ops/constants.ts";
 import { primitiveOf } from "../ops/index.ts";
 import { evaluate } from "../ops/interpreter.ts";
 import type { StaticType } from "../ops/primitive.ts";
-import { hasSymbols, MAX_WORK } from "./fold-constants.ts";
+import { literalOf } from "../ops/primitives/constants.ts";
+import { hasSymbols, MAX_WORK } from "./simplify/fold-constants.ts";
 
 type Known = TensorData | undefined;
 

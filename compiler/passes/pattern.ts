@@ -1,6 +1,6 @@
 import type { Operation, Value } from "../ir/graph.ts";
-import { fillOf } from "../ops/constants.ts";
 import type { Emitter } from "../ops/emitter.ts";
+import { fillOf } from "../ops/primitives/constants.ts";
 
 /** An op that a pattern is tried on. Its inputs have been rewritten already; it has not been emitted yet. */
 export type Candidate = Pick<Operation, "kind" | "inputs" | "attributes" | "regions" | "results">;

@@ -1,28 +1,15 @@
 import type { Graph } from "../ir/graph.ts";
 import { allOperations } from "../ir/names.ts";
 import { finish, type Phases } from "../ir/phases.ts";
-import { blockAttention, hasLargeAttention } from "./block-attention.ts";
-import { blockFourier } from "./block-fourier.ts";
-import {
-  convertArithConstToConst,
-  inlineComposite,
-  removeCheckNumerics,
-  removeStopGradient,
-} from "./cleanup-patterns.ts";
-import { fastMath } from "./fast-math.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
-import { foldConstants } from "./fold-constants.ts";
-import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu-patterns.ts";
-import { inlineCustom, inlineRecomputation } from "./inline-custom.ts";
-import { keepLayout } from "./keep-layout.ts";
-import { hasComplex, lowerComplex } from "./lower-complex.ts";
-import { lowerControl } from "./lower-control.ts";
-import { lowerCumulative } from "./lower-cumulative.ts";
-import { lowerFourier } from "./lower-fourier.ts";
-import { lowerSort } from "./lower-sort.ts";
-import { lowerSortToRadix } from "./lower-sort-to-radix.ts";
-import { mergeDuplicates } from "./merge-duplicates.ts";
-import { packLoops } from "./pack-loops.ts";
+import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu/long-rows.ts";
+import { packLoops } from "./gpu/pack-loops.ts";
+import { inlineCustom, inlineRecomputation } from "./lower/calls.ts";
+import { hasComplex, lowerComplex } from "./lower/complex.ts";
+import { lowerControl } from "./lower/control.ts";
+import { lowerCumulative } from "./lower/cumulative.ts";
+import { lowerFourier } from "./lower/fourier.ts";
+import { lowerSort } from "./lower/sort.ts";
 import {
   dumpTraced,
   keepingDerivative,
@@ -35,9 +22,22 @@ import {
   runPasses,
 } from "./pass.ts";
 import type { Pattern } from "./pattern.ts";
-import { pruneRegions } from "./prune-regions.ts";
-import { SIMPLIFICATIONS } from "./simplify.ts";
-import { simplifyRegions } from "./simplify-regions.ts";
+import {
+  convertArithConstToConst,
+  inlineComposite,
+  removeCheckNumerics,
+  removeStopGradient,
+} from "./simplify/cleanup-patterns.ts";
+import { SIMPLIFICATIONS } from "./simplify/exact-patterns.ts";
+import { fastMath } from "./simplify/fast-math.ts";
+import { foldConstants } from "./simplify/fold-constants.ts";
+import { keepLayout } from "./simplify/keep-layout.ts";
+import { mergeDuplicates } from "./simplify/merge-duplicates.ts";
+import { pruneRegions } from "./simplify/prune-regions.ts";
+import { simplifyRegions } from "./simplify/regions.ts";
+import { blockAttention, hasLargeAttention } from "./wasm/block-attention.ts";
+import { blockFourier } from "./wasm/block-fourier.ts";
+import { lowerSortToRadix } from "./wasm/radix-sort.ts";
 
 export { passSettings };
 

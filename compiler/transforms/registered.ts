@@ -2,9 +2,9 @@ import { type Attributes, Opaque } from "../ir/attributes.ts";
 import { isInexact } from "../ir/dtype.ts";
 import { type Operation, typesOf, type Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
-import type { Pullback, TransposeRule } from "../ops/custom/linear.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import type { Duals, Mask, Tangent } from "../ops/primitive.ts";
+import type { Pullback, TransposeRule } from "../ops/primitives/custom/linear.ts";
 
 /** One use of an op, as a registered gradient sees it. */
 export interface GradientSite {

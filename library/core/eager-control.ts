@@ -1,6 +1,6 @@
 import { Graph, type Operation, type Value } from "../../compiler/ir/graph.ts";
-import { isConstantKind, namedConstants } from "../../compiler/ir/printer.ts";
-import { isControl } from "../../compiler/ops/control/regions.ts";
+import { isConstantKind, namedConstants } from "../../compiler/ir/text/printer.ts";
+import { isControl } from "../../compiler/ops/regions.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { objectId } from "./object-id.ts";

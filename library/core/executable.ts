@@ -9,7 +9,7 @@ import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
 import { compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { JittedFunction } from "../../runtime/jitted.ts";
+import { JittedFunction } from "../../runtime/jit/function.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { availableThreads } from "../threads.ts";
 import { type CallSizes, callSizesOf } from "./call-sizes.ts";

@@ -1,5 +1,5 @@
 import { maxDim, subDims } from "../../compiler/ir/dim.ts";
-import type { Parts as Pair } from "../../compiler/ops/fourier/reference.ts";
+import type { Parts as Pair } from "../../compiler/ops/primitives/fourier/reference.ts";
 import { currentContext } from "./dispatch.ts";
 import { filled } from "./pointwise.ts";
 import type { Tensor } from "./tensor.ts";

@@ -2,9 +2,9 @@ import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts"
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
 import { callSite, fail, type Location } from "../../compiler/ir/location.ts";
-import { INLINE_LIMIT } from "../../compiler/ir/printer.ts";
+import { INLINE_LIMIT } from "../../compiler/ir/text/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
-import { silenced } from "../../compiler/ops/control/prints.ts";
+import { silenced } from "../../compiler/ops/primitives/control/prints.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
 import { inScope, scopePath } from "../../compiler/tracing/scopes.ts";

@@ -1,7 +1,7 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
-import { stridesOf } from "../../compiler/ops/strided.ts";
+import { stridesOf } from "../../compiler/ops/rules/strided.ts";
 import { unlessTraced } from "../core/arguments.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
 import { commonShape } from "../core/views.ts";

@@ -1,5 +1,5 @@
 import { DTYPES } from "../../compiler/ir/dtype.ts";
-import { INTEGERS } from "../../compiler/ops/checks.ts";
+import { INTEGERS } from "../../compiler/ops/rules/operands.ts";
 import { cast, promote } from "../core/operands.ts";
 import { checkKind, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";

@@ -1,6 +1,6 @@
 import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { INTEGERS, NUMBERS, shapeMismatch } from "../../compiler/ops/checks.ts";
+import { INTEGERS, NUMBERS, shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkDType } from "../core/arguments.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
 import { aligned, checkKind, op } from "../core/pointwise.ts";

@@ -1,4 +1,4 @@
-import { ARITHMETIC } from "../../compiler/ops/checks.ts";
+import { ARITHMETIC } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkFlag, checkOptions } from "../core/arguments.ts";
 import { cumulate } from "../core/cumulative.ts";
 import { toTensor } from "../core/operands.ts";

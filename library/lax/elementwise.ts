@@ -1,6 +1,6 @@
 import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { NUMBERS } from "../../compiler/ops/checks.ts";
+import { NUMBERS } from "../../compiler/ops/rules/operands.ts";
 import { checkDType, checkInteger } from "../core/arguments.ts";
 import { formula } from "../core/formula.ts";
 import { cast, isWhole, promote, toTensor } from "../core/operands.ts";

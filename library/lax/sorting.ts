@@ -2,7 +2,7 @@ import { type Dim, provablyAtMost, subDims } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { axesOf } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";

@@ -1,6 +1,6 @@
 import { maxDim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { cast, promote } from "../core/operands.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";

@@ -1,7 +1,7 @@
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN, fail } from "../../compiler/ir/location.ts";
 import { axesOf, omit } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkFlag, checkOptions, describe } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";

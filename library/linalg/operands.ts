@@ -1,5 +1,5 @@
 import { workingDType } from "../../compiler/ir/dtype.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { toFloat } from "../core/pointwise.ts";

@@ -1,6 +1,6 @@
 import { estimateDim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkList, checkOptions, type NoOptions } from "../core/arguments.ts";
 import { promote, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";

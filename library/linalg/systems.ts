@@ -1,4 +1,4 @@
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";

@@ -1,5 +1,5 @@
 import { isInteger } from "../../compiler/ir/dtype.ts";
-import { GELU_CUBIC, GELU_LINEAR } from "../../compiler/ops/gelu.ts";
+import { GELU_CUBIC, GELU_LINEAR } from "../../compiler/ops/primitives/composite/gelu.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { composite } from "../core/composite.ts";
 import { formula } from "../core/formula.ts";

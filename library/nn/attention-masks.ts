@@ -1,6 +1,6 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkList } from "../core/arguments.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
 import { op } from "../core/pointwise.ts";

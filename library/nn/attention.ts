@@ -1,5 +1,5 @@
 import { type Dim, exactQuotient, mulDims } from "../../compiler/ir/dim.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
 import { composite } from "../core/composite.ts";
 import { promote, toTensor } from "../core/operands.ts";

@@ -1,5 +1,5 @@
 import { floorDivDims, mulDims } from "../../compiler/ir/dim.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkOptions } from "../core/arguments.ts";
 import { op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";

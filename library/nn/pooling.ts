@@ -1,7 +1,7 @@
 import { productOf } from "../../compiler/ir/dim.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { range } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions, checkPositives } from "../core/arguments.ts";
 import { composite } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";

@@ -1,7 +1,7 @@
 import { type Dim, productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkFlag, checkOptions, checkShape, type ShapeLike } from "../core/arguments.ts";
 import { filled, op, toFloat } from "../core/pointwise.ts";
 import { entriesAt } from "../core/sort.ts";

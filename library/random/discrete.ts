@@ -1,7 +1,7 @@
 import { DTYPES, type DType, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape } from "../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkOptions, checkShape, describe, type ShapeLike } from "../core/arguments.ts";
 import { cast, resultType, toTensor } from "../core/operands.ts";
 import { op, toFloat } from "../core/pointwise.ts";

@@ -1,7 +1,7 @@
 import { productOf } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
-import type { ThreefryWord } from "../../compiler/ops/threefry.ts";
+import type { ThreefryWord } from "../../compiler/ops/primitives/elementwise/threefry.ts";
 import { describe } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";

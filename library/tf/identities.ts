@@ -1,5 +1,5 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
-import { FLOATS } from "../../compiler/ops/checks.ts";
+import { FLOATS } from "../../compiler/ops/rules/operands.ts";
 import { checkNumerics } from "../check-numerics.ts";
 import { checkList, checkOptions, checkSize } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";

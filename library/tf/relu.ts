@@ -1,4 +1,4 @@
-import { NUMBERS } from "../../compiler/ops/checks.ts";
+import { NUMBERS } from "../../compiler/ops/rules/operands.ts";
 import { toTensor } from "../core/operands.ts";
 import { checkKind, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";

@@ -3,7 +3,7 @@ import { isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
-import type { JvpRule } from "../../compiler/ops/custom/derivative.ts";
+import type { JvpRule } from "../../compiler/ops/primitives/custom/derivative.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { currentContext, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";

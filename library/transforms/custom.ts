@@ -1,7 +1,7 @@
 import { Opaque } from "../../compiler/ir/attributes.ts";
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import type { TransposeRule } from "../../compiler/ops/custom/linear.ts";
+import type { TransposeRule } from "../../compiler/ops/primitives/custom/linear.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
 import { currentContext } from "../core/dispatch.ts";

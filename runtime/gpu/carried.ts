@@ -1,6 +1,6 @@
 import type { TypedArray } from "../arrays.ts";
+import type { Carry } from "../artefact/prepared.ts";
 import type { FunctionManifest } from "../manifest.ts";
-import type { Carry } from "../prepared.ts";
 import type { Gpu, Lease } from "./device.ts";
 import type { GpuCall } from "./module.ts";
 

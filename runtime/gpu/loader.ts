@@ -7,7 +7,7 @@ import {
   fetchAsset,
   loadFailure,
   unwrapWeights,
-} from "../assets.ts";
+} from "../artefact/assets.ts";
 import type { carryOnGpu } from "./carried.ts";
 import { Gpu, requestDevice } from "./device.ts";
 import type { GpuModelManifest } from "./manifest.ts";

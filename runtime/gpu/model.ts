@@ -1,7 +1,7 @@
-import { bindArguments, bindSizes } from "../arguments.ts";
 import { ARRAY_TYPES, storedLength, type TypedArray } from "../arrays.ts";
+import { bindArguments, bindSizes } from "../artefact/arguments.ts";
+import { preparedViews } from "../artefact/prepared.ts";
 import type { TensorSlot } from "../manifest.ts";
-import { preparedViews } from "../prepared.ts";
 import { type Sizes, shapeOf } from "../sizes.ts";
 import { unflatten } from "../structure.ts";
 import type { carryOnGpu, PreparedOnGpu } from "./carried.ts";

@@ -1,4 +1,4 @@
-import type * as Loader from "../wasm-loader.ts";
+import type * as Loader from "../wasm/loader.ts";
 import { SHARED_MEMORY } from "./memory.ts";
 import { Pool } from "./pool.ts";
 

@@ -1,5 +1,5 @@
-import type { Importer } from "../assets.ts";
-import type { Link, WasmExports } from "../wasm-frame.ts";
+import type { Importer } from "../artefact/assets.ts";
+import type { Link, WasmExports } from "../wasm/frame.ts";
 import { spawner, type Thread } from "./spawn.ts";
 import { type Letter, type PieceFunction, PROTOCOL } from "./worker.ts";
 

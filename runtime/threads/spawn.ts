@@ -1,4 +1,4 @@
-import type { Importer } from "../assets.ts";
+import type { Importer } from "../artefact/assets.ts";
 import { type Greeting, type Letter, serve } from "./worker.ts";
 
 /** A worker of any host. */

@@ -3,11 +3,11 @@ import { Graph, type Operation, type Origin, type Value } from "../../ir/graph.t
 import type { Location } from "../../ir/location.ts";
 import { marked } from "../../ir/marks.ts";
 import { allOperations } from "../../ir/names.ts";
-import { literalOf } from "../../ops/constants.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
 import { rebuild, splice, withoutDeadCode } from "../../ops/walk.ts";
-import { pruneRegions } from "../prune-regions.ts";
+import { pruneRegions } from "../simplify/prune-regions.ts";
 import { onlyIf, Sites, type Tracked } from "./causes.ts";
 import { REGION_RULES, type Surroundings } from "./control.ts";
 import { inspect } from "./inspect.ts";

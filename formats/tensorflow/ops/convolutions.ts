@@ -1,7 +1,7 @@
 import { addDims, type Dim, maxDim, mulDims, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
-import { dilatedSize } from "../../../compiler/ops/windows.ts";
+import { dilatedSize } from "../../../compiler/ops/primitives/windows.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { channelsLast } from "../../../library/lax/products/conv-layouts.ts";
 import { resolvePadding } from "../../../library/lax/window-padding.ts";

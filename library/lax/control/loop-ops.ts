@@ -1,6 +1,6 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { entryType } from "../../../compiler/ops/control/scan-form.ts";
+import { entryType } from "../../../compiler/ops/primitives/control/scan-form.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import { checkFlag, checkSize, describe } from "../../core/arguments.ts";
 import { currentContext } from "../../core/dispatch.ts";

@@ -1,7 +1,7 @@
 import { type DType, NUMBER_DTYPE } from "../../../compiler/ir/dtype.ts";
 import type { Graph, Value } from "../../../compiler/ir/graph.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
-import { buildRegion } from "../../../compiler/ops/control/regions.ts";
+import { buildRegion } from "../../../compiler/ops/regions.ts";
 import { splice } from "../../../compiler/ops/walk.ts";
 import { isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";

@@ -1,7 +1,7 @@
 import type { Attributes } from "../../../compiler/ir/attributes.ts";
 import { productOf } from "../../../compiler/ir/dim.ts";
 import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast } from "../../core/operands.ts";
 import { numeric } from "../../core/pointwise.ts";

@@ -10,8 +10,8 @@ import {
 } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, invertPermutation, pick, range } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
-import { dilatedSize } from "../../../compiler/ops/windows.ts";
+import { dilatedSize } from "../../../compiler/ops/primitives/windows.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { filled } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";

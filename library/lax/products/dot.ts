@@ -1,5 +1,5 @@
 import { range } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkList, checkOptions } from "../../core/arguments.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { type AxisPairs, contract } from "./contract.ts";

@@ -2,7 +2,7 @@ import { type Dim, maxDim, productOf } from "../../../compiler/ir/dim.ts";
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import { checkRank, checkTensorSize } from "../../../compiler/ir/limits.ts";
 import { range, type Shape } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import {
   checkChoice,
   checkCount,

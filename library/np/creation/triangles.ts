@@ -1,5 +1,5 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkDim, checkDType, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
 import { op } from "../../core/pointwise.ts";

@@ -1,5 +1,5 @@
 import { DTYPES, isFloat } from "../../../compiler/ir/dtype.ts";
-import { ARITHMETIC } from "../../../compiler/ops/checks.ts";
+import { ARITHMETIC } from "../../../compiler/ops/rules/operands.ts";
 import { resultType, toTensor, tracedNumber } from "../../core/operands.ts";
 import { aligned, checkKind, numeric, op, toFloat } from "../../core/pointwise.ts";
 import { combine } from "../../core/reduce.ts";

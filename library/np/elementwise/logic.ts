@@ -1,5 +1,5 @@
 import { DTYPES } from "../../../compiler/ir/dtype.ts";
-import { BITS } from "../../../compiler/ops/checks.ts";
+import { BITS } from "../../../compiler/ops/rules/operands.ts";
 import { promote } from "../../core/operands.ts";
 import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";

@@ -1,5 +1,5 @@
 import { DTYPES, isFloat, isInexact, workingDType } from "../../../compiler/ir/dtype.ts";
-import { INTEGERS } from "../../../compiler/ops/checks.ts";
+import { INTEGERS } from "../../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkOptions } from "../../core/arguments.ts";
 import { fromParts } from "../../core/complex-arithmetic.ts";
 import { cast, toTensor } from "../../core/operands.ts";

@@ -1,6 +1,6 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
-import { binsOf } from "../../../compiler/ops/fourier/transforms.ts";
+import { binsOf } from "../../../compiler/ops/primitives/fourier/transforms.ts";
 import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { partsOf } from "../../core/complex-arithmetic.ts";
 import { apply } from "../../core/dispatch.ts";

@@ -1,6 +1,6 @@
 import { addDims, type Dim, floorDivDims, maxDim, minDim, provablyAtMost, subDims } from "../../../compiler/ir/dim.ts";
 import type { DType } from "../../../compiler/ir/dtype.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkDType, checkOptions } from "../../core/arguments.ts";
 import { cast, promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";

@@ -1,7 +1,7 @@
 import { mulDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range, sizeOf } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkInteger, checkList, checkOptions } from "../../core/arguments.ts";
 import { promote } from "../../core/operands.ts";
 import { type Axis, combine } from "../../core/reduce.ts";

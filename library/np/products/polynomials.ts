@@ -1,6 +1,6 @@
 import { type Dim, maxDim, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkCount, checkOptions, checkPositives, type NoOptions } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, promote } from "../../core/operands.ts";

@@ -1,5 +1,5 @@
 import { axesOf, range } from "../../../compiler/ir/types.ts";
-import { ARITHMETIC, shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { ARITHMETIC, shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkOptions } from "../../core/arguments.ts";
 import { promote } from "../../core/operands.ts";
 import { checkBroadcast, checkKind } from "../../core/pointwise.ts";

@@ -1,7 +1,7 @@
 import { productOf } from "../../../compiler/ir/dim.ts";
 import { type DType, workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkDType, checkFlag, checkOptions } from "../../core/arguments.ts";
 import { fromParts, partsOf } from "../../core/complex-arithmetic.ts";
 import { apply } from "../../core/dispatch.ts";

@@ -1,7 +1,7 @@
 import { maxDim, minDim, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { omit } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkInteger, checkOptions } from "../../core/arguments.ts";
 import { promote, toTensor } from "../../core/operands.ts";
 import { checkBroadcast, op } from "../../core/pointwise.ts";

@@ -2,7 +2,7 @@ import { type Dim, isDim, subDims } from "../../../compiler/ir/dim.ts";
 import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { checkKind, filled, numeric, op, toScalar } from "../../core/pointwise.ts";

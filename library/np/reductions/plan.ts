@@ -2,7 +2,7 @@ import { productOf } from "../../../compiler/ir/dim.ts";
 import { type DType, isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, pick } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions, isPlainObject } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
 import { op, toBool } from "../../core/pointwise.ts";

@@ -1,5 +1,5 @@
 import { workingDType } from "../../../compiler/ir/dtype.ts";
-import { NUMBERS } from "../../../compiler/ops/checks.ts";
+import { NUMBERS } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkFlag } from "../../core/arguments.ts";
 import { cast, promote, toTensor } from "../../core/operands.ts";
 import { checkKind, numeric, op, toBool } from "../../core/pointwise.ts";

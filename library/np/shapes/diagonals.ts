@@ -1,7 +1,7 @@
 import { type Dim, maxDim, minDim, subDims } from "../../../compiler/ir/dim.ts";
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkDim, checkDType, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import { op } from "../../core/pointwise.ts";

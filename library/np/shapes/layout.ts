@@ -1,7 +1,7 @@
 import { mulDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, formatShape, interleave, omit, type Shape, sizeOf } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import {
   checkAxes,
   checkAxis,

@@ -1,7 +1,7 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, type Shape } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkOptions } from "../../core/arguments.ts";
 import { toIndex, toTensor } from "../../core/operands.ts";
 import { filled, op, toStored } from "../../core/pointwise.ts";

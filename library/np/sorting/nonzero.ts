@@ -1,7 +1,7 @@
 import { minDim, productOf } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkList, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import { filled, toBool, toScalar } from "../../core/pointwise.ts";

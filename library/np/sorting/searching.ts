@@ -2,7 +2,7 @@ import { subDims } from "../../../compiler/ir/dim.ts";
 import { DTYPES, workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../../core/arguments.ts";
 import { cast, promote, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { checkReal, op, toScalar } from "../../core/pointwise.ts";

@@ -1,7 +1,7 @@
 import { addDims } from "../../../compiler/ir/dim.ts";
 import { DTYPES, type DType, isInteger } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { shapeMismatch } from "../../../compiler/ops/checks.ts";
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkDType, checkFlag, checkInteger, checkOptions } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
 import { op } from "../../core/pointwise.ts";

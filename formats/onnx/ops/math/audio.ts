@@ -1,6 +1,6 @@
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape, range } from "../../../../compiler/ir/types.ts";
-import { binsOf } from "../../../../compiler/ops/fourier/transforms.ts";
+import { binsOf } from "../../../../compiler/ops/primitives/fourier/transforms.ts";
 import { checkAxis } from "../../../../library/core/arguments.ts";
 import { apply } from "../../../../library/core/dispatch.ts";
 import {

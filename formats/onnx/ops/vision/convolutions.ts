@@ -1,6 +1,6 @@
 import { addDims, ceilDivDims, type Dim, floorDivDims, maxDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
-import { dilatedSize } from "../../../../compiler/ops/windows.ts";
+import { dilatedSize } from "../../../../compiler/ops/primitives/windows.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../library/core/views.ts";
 import { channelsLast } from "../../../../library/lax/products/conv-layouts.ts";

@@ -1,7 +1,7 @@
 import { Conditions } from "../../../../compiler/ir/conditions.ts";
 import { addDims, type Dim, floorDivDims, mulDims, productOf } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
-import { windowCounts } from "../../../../compiler/ops/windows.ts";
+import { windowCounts } from "../../../../compiler/ops/primitives/windows.ts";
 import { cast } from "../../../../library/core/operands.ts";
 import { filled } from "../../../../library/core/pointwise.ts";
 import { inWorkingDType } from "../../../../library/core/reduce.ts";

@@ -1,0 +1,208 @@
+import "./check-host.ts";
+import type Binaryen from "binaryen";
+import { SHARED_MEMORY } from "../../../runtime/threads/memory.ts";
+import type { CodeRange } from "../../../runtime/wasm/relaxed.ts";
+import { memoized } from "../../ir/maps.ts";
+import { finish, type Phases } from "../../ir/phases.ts";
+import { codeRanges } from "./code-ranges.ts";
+import { binaryen, newModule } from "./toolkit.ts";
+
+// The only file that knows Binaryen's API.
+
+/** An instruction with its operands. It can be used once: Binaryen's IR is a tree. */
+export type Code = number & { readonly code: unique symbol };
+
+export type ValueType = "i32" | "i64" | "f32" | "f64" | "v128";
+
+/** An instruction's name in the text format, such as `f32x4.add`. */
+export type Instruction = `${ValueType | "i8x16" | "i16x8" | "i32x4" | "f32x4" | "f64x2"}.${string}`;
+
+export interface Local {
+  readonly index: number;
+  readonly type: ValueType;
+}
+
+type FunctionBody = (parameters: Local[], local: (type: ValueType) => Local) => readonly Code[];
+
+const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? "none"];
+
+type Builder = (...operands: unknown[]) => Code;
+
+/** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
+function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefined {
+  const conversion = /^(\w+)\.(convert|trunc)(_sat)?_([fi]\d\d)_([su])$/.exec(name);
+  const [, type, verb, saturating = "", source, sign] = conversion ?? [];
+  const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");
+  return path.reduce((within: unknown, key) => (within as Record<string, unknown>)[key], module) as Builder | undefined;
+}
+
+const buildersOf = memoized((_: Binaryen.Module) => new Map<string, Builder>());
+
+// Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into one
+// function, which an engine could then never tier up.
+const SHRINKING_PASSES = [
+  "simplify-locals-nostructure",
+  "precompute",
+  "optimize-instructions",
+  "vacuum",
+  "coalesce-locals",
+  "reorder-locals",
+  "vacuum",
+  "remove-unused-names",
+  "merge-blocks",
+];
+
+// A whole vision model has a few thousand. Past this, the passes would take many seconds to save a tenth of the gzipped size.
+const MOST_LOCALS_SHRUNK = 20_000;
+
+/** A module under construction. It imports its memory as `env.memory`. */
+export class WasmModule {
+  readonly #module = newModule();
+  readonly #builders = buildersOf(this.#module);
+  #labels = 0;
+  #locals = 0;
+  /** Whether the function that is being defined has a `multiplyAdd`, and whether each of those before it has. */
+  #multiplies = false;
+  readonly #multiplying: boolean[] = [];
+
+  /** Threads need a memory that is `shared`, and such a one must have a limit. */
+  constructor(shared = false) {
+    const { SIMD128, BulkMemory, BulkMemoryOpt, NontrappingFPToInt } = binaryen.Features;
+    this.#module.setFeatures(
+      SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt | (shared ? binaryen.Features.Atomics : 0),
+    );
+    // In the other order the import is silently dropped.
+    this.#module.setMemory(1, shared ? SHARED_MEMORY.maximum : -1, null, [], shared);
+    this.#module.addMemoryImport("0", "env", "memory", shared);
+  }
+
+  /** Any instruction whose operands are other instructions, or lane numbers. */
+  op(name: Instruction, ...operands: (Code | number | bigint | readonly number[])[]): Code {
+    let builder = this.#builders.get(name);
+    if (!builder) {
+      builder = builderOf(this.#module, name);
+      if (typeof builder !== "function") throw new Error(`Binaryen has no builder for ${name}.`);
+      this.#builders.set(name, builder);
+    }
+    return builder(...operands);
+  }
+
+  /** A load or a store at `address + offset`, with no promise of alignment. The operands that follow are the lane, if it has one, and the value. */
+  access(name: Instruction, address: Code, offset: number, ...operands: (Code | number)[]): Code {
+    return name.endsWith("_lane")
+      ? this.op(name, offset, 1, operands[0], address, operands[1])
+      : this.op(name, offset, 1, address, ...operands);
+  }
+
+  i32 = (value: number): Code => this.op("i32.const", value | 0);
+
+  /** Four lanes of 32 bits. */
+  v128(lanes: Float32Array | Int32Array): Code {
+    return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
+  }
+
+  /** `a * b + c` on four floats. If `c` reads a local, the runtime may make it one instruction that rounds once. */
+  multiplyAdd(a: Code, b: Code, c: Code): Code {
+    this.#multiplies = true;
+    return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
+  }
+
+  get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
+  set = (local: Local, value: Code): Code => this.#module.local.set(local.index, value) as Code;
+  select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
+  block = (body: readonly Code[]): Code => this.#module.block(null, [...body]) as Code;
+  call = (name: string, operands: readonly Code[], result?: ValueType): Code =>
+    this.#module.call(name, [...operands], typeOf(result)) as Code;
+  zeroFill = (address: Code, bytes: Code): Code => this.#module.memory.fill(address, this.i32(0), bytes) as Code;
+
+  if(condition: Code, then: readonly Code[], otherwise?: readonly Code[]): Code {
+    return this.#module.if(condition, this.block(then), otherwise && this.block(otherwise)) as Code;
+  }
+
+  /** Runs `body`, and again for as long as `again` holds. */
+  doWhile(body: readonly Code[], again: Code): Code {
+    const label = `loop${this.#labels++}`;
+    return this.#module.loop(label, this.block([...body, this.#module.br(label, again) as Code])) as Code;
+  }
+
+  /** Runs `body` again and again, until it leaves through what `exitIf` makes. */
+  forever(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
+    return this.escapable((exitIf) => [this.doWhile(body(exitIf), this.i32(1))]);
+  }
+
+  while(condition: () => Code, body: readonly Code[]): Code {
+    return this.if(condition(), [this.doWhile(body, condition())]);
+  }
+
+  /** A block that `body` can leave early, through what `exitIf` makes. */
+  escapable(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
+    const label = `exit${this.#labels++}`;
+    return this.#module.block(label, [...body((condition) => this.#module.br(label, condition) as Code)]) as Code;
+  }
+
+  /** Adds a function of `count` i32 parameters that returns nothing. */
+  define(name: string, count: number, body: FunctionBody): void {
+    this.defineTyped(name, new Array(count).fill("i32"), undefined, body);
+  }
+
+  /** Adds a function. If it has a `result`, that is the last of what `body` gives. */
+  defineTyped(name: string, takes: readonly ValueType[], result: ValueType | undefined, body: FunctionBody): void {
+    const types: ValueType[] = [];
+    const parameters = takes.map((type, index): Local => ({ index, type }));
+    const outer = this.#multiplies;
+    this.#multiplies = false;
+    const statements = body(parameters, (type) => ({ index: takes.length + types.push(type) - 1, type }));
+    const signature = binaryen.createType(takes.map(typeOf));
+    const code = this.#module.block(null, [...statements], typeOf(result));
+    this.#module.addFunction(name, signature, typeOf(result), types.map(typeOf), code);
+    this.#locals += types.length;
+    this.#multiplying.push(this.#multiplies);
+    this.#multiplies = outer;
+  }
+
+  /** Imports `env.name`, a function like those of `define`, unless that is done already. */
+  importFunction(name: string, count: number): void {
+    if (this.has(name)) return;
+    const signature = binaryen.createType(Array.from({ length: count }, () => binaryen.i32));
+    this.#module.addFunctionImport(name, "env", name, signature, binaryen.none);
+  }
+
+  has(name: string): boolean {
+    return this.#module.getFunction(name) !== 0;
+  }
+
+  export(name: string, as: string): void {
+    this.#module.addFunctionExport(name, as);
+  }
+
+  /** Makes the module smaller, and its text readable. It takes several times as long as building it did. */
+  shrink(): void {
+    finish(this.shrinkPhases());
+  }
+
+  *shrinkPhases(): Phases<void> {
+    if (this.#locals > MOST_LOCALS_SHRUNK) return;
+    for (const pass of SHRINKING_PASSES) {
+      this.#module.runPasses([pass]);
+      yield;
+    }
+  }
+
+  binary(): Uint8Array<ArrayBuffer> {
+    return this.#module.emitBinary() as Uint8Array<ArrayBuffer>;
+  }
+
+  /** Where in `binary`, which this module gave, the functions with a `multiplyAdd` lie. */
+  relaxableIn(binary: Uint8Array): CodeRange[] {
+    return codeRanges(binary).filter((_, i) => this.#multiplying[i]);
+  }
+
+  text(): string {
+    return this.#module.emitText();
+  }
+
+  /** Binaryen's memory is not garbage-collected. */
+  dispose(): void {
+    this.#module.dispose();
+  }
+}

@@ -1,0 +1,70 @@
+import { roundUp } from "../../../runtime/wasm/memory.ts";
+import type { Dim } from "../../ir/dim.ts";
+import { type Kernel, type Product, storeRoots } from "../../kernels/kernel.ts";
+import { type Expr, reachable } from "../../loops/expr.ts";
+import { addIndex, atomIndex, scaleIndex, ZERO } from "../../loops/index-math.ts";
+import { tripCount, tripIndex } from "../../loops/loops.ts";
+import { emitStore } from "../accesses.ts";
+import type { Emitter } from "../emitter.ts";
+import { LANES } from "../instructions.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops } from "../loops.ts";
+import { bodyCost, stepsFor } from "../nest/schedule.ts";
+import { anywhere, emitShared } from "../sharing.ts";
+import type { DepthwiseSchedule } from "./schedule.ts";
+import { slideFunction } from "./tiles.ts";
+
+/** Emits `kernel` a block of pixels at a time. Gives the number of bytes that it needs at `work`. */
+export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSchedule, work: Expr): Dim {
+  const { w, k } = e;
+  const { rows, pixels, channels, lines, taps, stride, input, weights, blockPixels } = schedule;
+  const [lineCount, pixelBytes] = [tripCount(lines) as number, 4 * channels.extent];
+  const span = Math.ceil(((blockPixels - 1) * stride + taps.extent) / LANES) * LANES;
+  const [sumsStart, tableStart] = [roundUp(pixelBytes), roundUp(pixelBytes) + roundUp(blockPixels * pixelBytes)];
+  const [zeros, sums, pointers] = [0, sumsStart, tableStart].map((offset) => k.add(work, offset));
+  const table = e.bufferAt("int32", pointers);
+  const [guard] = input.operands;
+  if (guard) e.push(w.zeroFill(e.scalar(zeros), w.i32(pixelBytes)));
+
+  /** From the window of the `first` pixel, the counter of the taps runs on through those of `count` pixels. */
+  const pointAtInputs = (first: Expr, count: Expr): void => {
+    const reach = k.add(k.mul(count, stride), taps.extent - stride + LANES - 1);
+    const index = addIndex(scaleIndex(tripIndex(lines), span), atomIndex(taps.variable));
+    const point = (): void => {
+      const address = e.address(input.buffer, input.index, "all");
+      emitStore(e, { buffer: table, index, value: guard ? k.select(guard, address, zeros) : address });
+    };
+    const stretch = { start: k.constant("i32", 0), end: reach };
+    e.counting(pixels.variable, first, 0, () =>
+      emitLoops(e, lines, () => emitLoop(e, { ...taps, extent: span }, [LANES], point, stretch)),
+    );
+  };
+
+  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
+  const steps = stepsFor(channels, bodyCost(epilogue, kernel.stores, channels.variable, true));
+  const finish = (pixel: Expr): void => {
+    const sum = k.load(e.bufferAt("float32", k.add(sums, k.mul(pixel, pixelBytes))), atomIndex(channels.variable));
+    e.replacing(new Map([[(kernel.product as Product).result, sum]]), () =>
+      emitLoop(e, channels, steps, () => {
+        for (const store of kernel.stores) emitStore(e, store);
+      }),
+    );
+  };
+
+  const row = (): void =>
+    emitBlocks(e, pixels.extent, blockPixels, (block) => {
+      const first = block?.start ?? k.constant("i32", 0);
+      const count = block ? k.sub(block.end, block.start) : e.size(pixels.extent);
+      pointAtInputs(first, count);
+      const sizes = [4 * span, lineCount].map((size) => e.size(size));
+      const operands = [pointers, ...sizes, count, e.size(pixelBytes), e.address(weights.buffer, ZERO, "first"), sums];
+      e.push(
+        w.call(
+          slideFunction(w, taps.extent, stride),
+          operands.map((operand) => e.scalar(operand)),
+        ),
+      );
+      emitCount(e, count, (pixel) => e.counting(pixels.variable, k.add(first, pixel), 0, () => finish(pixel)));
+    });
+  emitShared(e, anywhere(rows), (stretches) => emitLoops(e, rows, row, stretches));
+  return tableStart + 4 * span * lineCount;
+}

@@ -1,0 +1,72 @@
+import { range } from "../../ir/types.ts";
+import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
+import { LANES } from "../instructions.ts";
+
+// The inner loops of every depthwise convolution, shared by all kernels that have the same taps and stride.
+
+/** Four accumulators hide the latency of an addition, and leave room for the weights of a line. */
+export const PIXELS_AT_ONCE = 4;
+
+const VECTOR_BYTES = 4 * LANES;
+
+/**
+ * The name of `slide(table, lineBytes, lines, pixels, pixelBytes, weights, sums)`, which is added to the module on first
+ * use. For each of `lines`, `table` points at the channels of every input pixel in turn, or at zeros.
+ */
+export function slideFunction(w: WasmModule, taps: number, stride: number): string {
+  const name = `slide_${taps}_by_${stride}`;
+  if (w.has(name)) return name;
+  w.define(name, 7, ([table, lineBytes, lines, pixels, pixelBytes, weights, sums], local) => {
+    const [channel, last, line, end, weight, target] = range(0, 6).map(() => local("i32"));
+    const [totals, factors] = [PIXELS_AT_ONCE, taps].map((count) => range(0, count).map(() => local("v128")));
+    const value = local("v128");
+    const sum = (a: Local, b: Code): Code => w.op("i32.add", w.get(a), b);
+    const advance = (pointer: Local, by: Code): Code => w.set(pointer, sum(pointer, by));
+
+    /** Each input is loaded once, for all the pixels whose windows hold it. */
+    const oneLine = (count: number): Code[] => [
+      ...factors.flatMap((factor) => [
+        w.set(factor, w.access("v128.load", w.get(weight), 0)),
+        advance(weight, w.get(pixelBytes)),
+      ]),
+      ...range(0, (count - 1) * stride + taps).flatMap((position) => [
+        w.set(value, w.access("v128.load", sum(channel, w.access("i32.load", w.get(line), 4 * position)), 0)),
+        ...totals.slice(0, count).flatMap((total, pixel) => {
+          const factor = factors[position - pixel * stride];
+          return factor ? w.set(total, w.multiplyAdd(w.get(value), w.get(factor), w.get(total))) : [];
+        }),
+      ]),
+      advance(line, w.get(lineBytes)),
+    ];
+    const oneVector = (count: number): Code[] => [
+      // The last vector overlaps the one before, rather than leaving a tail.
+      w.set(channel, w.select(w.op("i32.lt_s", w.get(channel), w.get(last)), w.get(channel), w.get(last))),
+      ...totals.slice(0, count).map((total) => w.set(total, w.v128(new Float32Array(LANES)))),
+      w.set(line, w.get(table)),
+      w.set(weight, sum(weights, w.get(channel))),
+      w.doWhile(oneLine(count), w.op("i32.ne", w.get(line), w.get(end))),
+      w.set(target, sum(sums, w.get(channel))),
+      ...totals
+        .slice(0, count)
+        .flatMap((total) => [
+          w.access("v128.store", w.get(target), 0, w.get(total)),
+          advance(target, w.get(pixelBytes)),
+        ]),
+      advance(channel, w.i32(VECTOR_BYTES)),
+    ];
+    const sweep = (count: number): Code =>
+      w.while(
+        () => w.op("i32.ge_s", w.get(pixels), w.i32(count)),
+        [
+          w.set(channel, w.i32(0)),
+          w.set(end, sum(table, w.op("i32.mul", w.get(lines), w.get(lineBytes)))),
+          w.doWhile(oneVector(count), w.op("i32.lt_s", w.get(channel), w.get(pixelBytes))),
+          advance(table, w.i32(4 * count * stride)),
+          advance(sums, w.op("i32.mul", w.get(pixelBytes), w.i32(count))),
+          advance(pixels, w.i32(-count)),
+        ],
+      );
+    return [w.set(last, sum(pixelBytes, w.i32(-VECTOR_BYTES))), sweep(PIXELS_AT_ONCE), sweep(1)];
+  });
+  return name;
+}

@@ -1,0 +1,197 @@
+import { range } from "../../ir/types.ts";
+import type { Reduction } from "../../kernels/kernel.ts";
+import { DTYPE_OF, identityOf, type Reducer, type ScalarType } from "../../loops/expr.ts";
+import type { Loop } from "../../loops/loops.ts";
+import type { Code, Local } from "../binaryen/builder.ts";
+import type { Emitter, Held } from "../emitter.ts";
+import { type Get, LANES, laneCode, scalarCode, scalarValueType, vectorCode } from "../instructions.ts";
+import { emitBlocks, emitLoop, emitLoops, type Stretch } from "../loops.ts";
+
+// No float accumulator takes many more terms than this in a row. Then it is added to a 64-bit total, so the error of a sum
+// does not grow with its length.
+const BLOCK_TERMS = 128;
+
+/** A running value: one scalar, or a row of vectors. */
+class Accumulator {
+  readonly #e: Emitter;
+  readonly #reducer: Reducer;
+  readonly #type: ScalarType;
+  readonly #vector: boolean;
+  readonly #locals: Local[];
+  /** For a float `min` or `max` in vectors, which lanes have met a NaN: the fast instructions would lose it. */
+  readonly #nans: Local[];
+
+  /** `parts` is 0 for a scalar. */
+  constructor(e: Emitter, { reducer, body }: Reduction, parts: number) {
+    this.#e = e;
+    this.#reducer = reducer;
+    this.#type = body.type;
+    this.#vector = parts > 0;
+    this.#locals = range(0, Math.max(parts, 1)).map(() => e.local(parts > 0 ? "v128" : scalarValueType(body.type)));
+    const tracksNaN = body.type === "f32" && (reducer === "min" || reducer === "max");
+    this.#nans = range(0, tracksNaN ? parts : 0).map(() => e.local("v128"));
+  }
+
+  get parts(): number[] {
+    return range(0, this.#locals.length);
+  }
+
+  reset(): void {
+    const e = this.#e;
+    const read = (value: number, type: ScalarType): Held =>
+      e[this.#vector ? "vector" : "value"](e.k.constant(type, value));
+    const identity = read(identityOf(this.#reducer, DTYPE_OF[this.#type]), this.#type);
+    e.push(...this.#locals.map((local) => e.w.set(local, identity.get(0))));
+    for (const local of this.#nans) e.push(e.w.set(local, read(0, "i32").get(0)));
+  }
+
+  combine(a: Get, b: Get, vector = this.#vector): Code {
+    return (vector ? vectorCode : scalarCode)(this.#e.w, { op: this.#reducer, from: this.#type, to: this.#type }, [
+      a,
+      b,
+    ]);
+  }
+
+  add(part: number, value: Get): void {
+    const { w } = this.#e;
+    const [local, nans] = [this.#locals[part], this.#nans[part]];
+    const total = nans
+      ? w.op(`f32x4.p${this.#reducer}`, value(), w.get(local))
+      : this.combine(() => w.get(local), value);
+    if (nans) this.#e.push(w.set(nans, w.op("v128.or", w.get(nans), w.op("f32x4.ne", value(), value()))));
+    this.#e.push(w.set(local, total));
+  }
+
+  get(part: number): Code {
+    const { w } = this.#e;
+    const total = w.get(this.#locals[part]);
+    if (!this.#nans[part]) return total;
+    return w.op("v128.bitselect", w.v128(new Float32Array(LANES).fill(Number.NaN)), total, w.get(this.#nans[part]));
+  }
+
+  /** Combines all lanes into the scalar `target`. */
+  drainInto(target: Accumulator): void {
+    const e = this.#e;
+    const { w } = e;
+    const folded = e.local("v128");
+    const all = (): Code => w.get(folded);
+    e.push(w.set(folded, this.get(0)));
+    for (const part of this.parts.slice(1))
+      e.push(
+        w.set(
+          folded,
+          this.combine(all, () => this.get(part)),
+        ),
+      );
+    for (const distance of [8, 4]) {
+      const swapped = (): Code =>
+        w.op(
+          "i8x16.shuffle",
+          all(),
+          all(),
+          range(0, 16).map((byte) => byte ^ distance),
+        );
+      e.push(w.set(folded, this.combine(all, swapped)));
+    }
+    target.add(0, () => laneCode(w, this.#type, all(), 0));
+  }
+}
+
+/** The 64-bit totals behind the float accumulators of a long sum. */
+function wideTotals(e: Emitter, accumulator: Accumulator, vector: boolean) {
+  const { w } = e;
+  const HIGH_HALF = range(0, 16).map((byte) => byte | 8);
+  const LOW_HALVES = [...range(0, 8), ...range(16, 24)];
+  const totals = accumulator.parts.map(() => (vector ? [e.local("v128"), e.local("v128")] : [e.local("f64")]));
+  e.push(...totals.flat().map((total) => w.set(total, vector ? w.v128(new Int32Array(LANES)) : w.op("f64.const", 0))));
+  const widened = (part: number, half: number): Code => {
+    const value = accumulator.get(part);
+    if (!vector) return w.op("f64.promote", value);
+    return w.op(
+      "f64x2.promote_low_f32x4",
+      half === 0 ? value : w.op("i8x16.shuffle", value, accumulator.get(part), HIGH_HALF),
+    );
+  };
+  return {
+    add(): void {
+      for (const [part, halves] of totals.entries()) {
+        e.push(
+          ...halves.map((total, half) =>
+            w.set(total, w.op(vector ? "f64x2.add" : "f64.add", w.get(total), widened(part, half))),
+          ),
+        );
+      }
+    },
+    get(part: number): Code {
+      const [low, high] = totals[part].map((total) =>
+        w.op(vector ? "f32x4.demote_f64x2_zero" : "f32.demote", w.get(total)),
+      );
+      return vector ? w.op("i8x16.shuffle", low, high, LOW_HALVES) : low;
+    },
+  };
+}
+
+/** Which of `loops` must run in blocks, and how long those are, for an accumulator to stay within `BLOCK_TERMS`. */
+function blocking(loops: readonly Loop[], step: number): { level: number; length: number } | undefined {
+  let room = BLOCK_TERMS;
+  for (let level = loops.length - 1; level >= 0; level--) {
+    const { extent } = loops[level];
+    const width = level === loops.length - 1 ? step : 1;
+    if (typeof extent !== "number" || extent > room * width) return { level, length: room * width };
+    room = Math.floor(room / Math.max(Math.ceil(extent / width), 1));
+  }
+  return undefined;
+}
+
+/**
+ * Works out `reduction` over `loops` and binds its result. The last loop runs with `steps`; if an outer loop is in lanes
+ * already, each lane has a result of its own. `alongside` emits whatever else is wanted at each point.
+ */
+export function emitReduction(
+  e: Emitter,
+  reduction: Reduction,
+  loops: readonly Loop[],
+  steps: readonly number[],
+  alongside: () => void,
+): void {
+  const { result, reducer, body } = reduction;
+  const perLane = e.lanes !== undefined;
+  const total = new Accumulator(e, reduction, perLane ? e.parts : 0);
+  const partial = steps[0] > 1 ? new Accumulator(e, reduction, steps[0] / LANES) : undefined;
+
+  const visit = (): void => {
+    const value = e.lanes ? e.vector(body) : e.value(body);
+    const target = e.lanes && partial ? partial : total;
+    for (const part of range(0, e.parts)) target.add(part, () => value.get(part));
+    alongside();
+  };
+  const descend = (level: number, stretch?: Stretch): void => {
+    if (level === loops.length) visit();
+    else emitLoop(e, loops[level], level === loops.length - 1 ? steps : [1], () => descend(level + 1), stretch);
+  };
+  const accumulate = (level: number, stretch?: Stretch): void => {
+    total.reset();
+    partial?.reset();
+    descend(level, stretch);
+    partial?.drainInto(total);
+  };
+
+  const blocks = reducer === "add" && body.type === "f32" ? blocking(loops, steps[0]) : undefined;
+  let source: { get(part: number): Code } = total;
+  if (blocks) {
+    const { level, length } = blocks;
+    const wide = wideTotals(e, total, perLane);
+    emitLoops(e, loops.slice(0, level), () =>
+      emitBlocks(e, loops[level].extent, length, (stretch) => {
+        accumulate(level, stretch);
+        wide.add();
+      }),
+    );
+    source = wide;
+  } else {
+    accumulate(0);
+  }
+  const locals = total.parts.map(() => e.local(perLane ? "v128" : scalarValueType(body.type)));
+  e.push(...locals.map((local, part) => e.w.set(local, source.get(part))));
+  e.bind(result, perLane, (part) => e.w.get(locals[part]));
+}

@@ -1,0 +1,166 @@
+import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
+import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../../ir/dim.ts";
+import { type Kernel, type Product, storeRoots } from "../../kernels/kernel.ts";
+import { quotientArithmetic } from "../../loops/arithmetic.ts";
+import { DTYPE_OF, type Expr, reachable } from "../../loops/expr.ts";
+import { atomIndex, scaleIndex, strideOf, ZERO } from "../../loops/index-math.ts";
+import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
+import { emitStore } from "../accesses.ts";
+import type { Emitter } from "../emitter.ts";
+import { LANES } from "../instructions.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "../loops.ts";
+import { bodyCost, stepsFor } from "../nest/schedule.ts";
+import { emitShared } from "../sharing.ts";
+import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
+import { depthSteps, type ProductSchedule, packedBytes, sharedLoops } from "./schedule.ts";
+import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
+
+// Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
+// packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
+
+/** Packs the columns of `stretch` into panels, the first of them at `panels`. */
+function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretch: Stretch | undefined): void {
+  const { w, k } = e;
+  const { columns, depth, columnFactor, width, panelBytes } = schedule;
+  const within = (column: Expr): Expr => (stretch ? k.sub(column, stretch.start) : column);
+  const panelOf = (column: Expr): Expr =>
+    k.add(panels, k.mul(k.shr(within(column), Math.log2(width)), e.size(panelBytes)));
+  if (exactQuotient(columns.extent, width) === undefined) {
+    // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
+    const end = stretch?.end ?? e.size(columns.extent);
+    const partial = k.compare("ne", k.and(end, width - 1), 0);
+    e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
+  }
+  const copy = (column: Expr): void => {
+    const start = k.add(panelOf(column), k.shl(k.and(column, width - 1), 2));
+    if (schedule.pairs) return packIntoPairs(e, schedule, column, start);
+    const address = e.value(e.position(scaleIndex(tripIndex(depth), 4 * width), "first", 1, start));
+    if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(columnFactor)));
+    const value = e.vector(columnFactor);
+    for (let part = 0; part < e.parts; part++)
+      e.push(w.access("v128.store", address.get(0), 4 * LANES * part, value.get(part)));
+  };
+  const steps = [TILE.columns, 1];
+  if (columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1) {
+    // The source is read in the order in which it lies.
+    return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, stretch));
+  }
+  // The loops that padding depends on go outside, so that its tests are hoisted.
+  const guards = reachable([columnFactor]).flatMap((expr) => (expr.op === "load" ? expr.operands : []));
+  const isTested = ({ variable }: Loop): number => +guards.some((guard) => guard.variables.has(variable));
+  const order = depth.toSorted((a, b) => isTested(b) - isTested(a));
+  emitLoop(e, columns, steps, (column) => emitLoops(e, order, () => copy(column)), stretch);
+}
+
+/** Runs `body` with the counters of `rows` at the row-major position `row`. */
+function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): void {
+  const last = rows.at(-1);
+  if (!last) return body();
+  const { k } = e;
+  const before = quotientArithmetic(k, row, last.extent, e.symbol);
+  const position = rows.length === 1 ? row : k.sub(row, k.mul(before, e.size(last.extent)));
+  e.counting(last.variable, position, 0, () => atRow(e, rows.slice(0, -1), before, body));
+}
+
+/** Fills `spare` with the present row of the row factor. */
+function packRow(e: Emitter, { rowFactor, rowDepth: depth, pairs }: ProductSchedule, spare: Expr): void {
+  const store = { buffer: e.bufferAt(pairs ? "int16" : "float32", spare), index: tripIndex(depth), value: rowFactor };
+  const last = depth[depth.length - 1];
+  const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));
+  emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
+}
+
+/** Writes the pointers to the runs of the present row, from `pointers` on. `spare` is a row to pack into, or of zeros. */
+function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, spare: Expr): void {
+  const { rowDepth, inPlace } = schedule;
+  const buffer = e.bufferAt("int32", pointers);
+  if (!inPlace) {
+    packRow(e, schedule, spare);
+    if (schedule.pairs) endRowOfPairs(e, schedule, spare);
+    return emitStore(e, { buffer, index: ZERO, value: spare });
+  }
+  const runs = rowDepth.slice(0, -1);
+  emitLoops(e, runs, () => {
+    const [guard] = inPlace.operands;
+    const address = e.address(inPlace.buffer, inPlace.index, "first");
+    const value = guard ? e.k.select(guard, address, spare) : address;
+    emitStore(e, { buffer, index: scaleIndex(tripIndex(runs), TILE.rows), value });
+  });
+}
+
+/** Where the prepacked panels of the present batch entry are. */
+const prepackedPanels = (e: Emitter, schedule: ProductSchedule, packed: Expr): Expr =>
+  e.position(scaleIndex(tripIndex(schedule.prepacked?.batch ?? []), packedBytes(schedule)), "first", 1, packed);
+
+/** Packs a constant column factor, all of it, at `packed`. */
+export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Expr): void {
+  emitLoops(e, schedule.prepacked?.batch ?? [], () =>
+    packColumns(e, schedule, prepackedPanels(e, schedule, packed), undefined),
+  );
+}
+
+/** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
+export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedule, work: Expr, packed: Expr): Dim {
+  const { w, k } = e;
+  const { batch, rows, columns, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
+  let workBytes: Dim = 0;
+  const reserve = (bytes: Dim): Expr => {
+    const address = k.add(work, e.bytes(workBytes));
+    workBytes = addDims(workBytes, roundUpDim(bytes, ALIGNMENT));
+    return address;
+  };
+  const run = inPlace ? tripCount(rowDepth.slice(-1)) : depthSteps(schedule);
+  const [stripRowBytes, spareRowBytes] = [4 * blockColumns, addDims(mulDims(run, 4), ALIGNMENT)];
+  const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
+  const strip = reserve(TILE.rows * stripRowBytes);
+  const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
+  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / width));
+
+  if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
+
+  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
+  const steps = stepsFor(columns, bodyCost(epilogue, kernel.stores, columns.variable, true));
+  const zero = k.constant("i32", 0);
+
+  const multiplyBlock = (stretch: Stretch | undefined, ownRows: Stretch | undefined): void => {
+    const firstColumn = stretch?.start ?? zero;
+    const columnCount = stretch ? k.sub(stretch.end, stretch.start) : e.size(columns.extent);
+    const skipped = k.mul(k.shr(firstColumn, Math.log2(width)), e.size(panelBytes));
+    const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
+    if (!prepacked) packColumns(e, schedule, block, stretch);
+
+    const multiplyTile = (tile: Stretch | undefined): void => {
+      const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
+      const eachRow = (body: (row: Expr) => void): void =>
+        emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
+
+      eachRow((row) => {
+        const spare = inPlace ? spareRows : k.add(spareRows, k.mul(row, e.size(spareRowBytes)));
+        pointAtRow(e, schedule, k.add(rowPointers, k.shl(row, 2)), spare);
+      });
+      const rowOperands = [rowPointers, rowCount, e.size(run)];
+      const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
+      const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)].map((x) => e.scalar(x));
+      e.push(w.call(multiplyFunction(w, width, schedule.pairs), operands));
+      eachRow((row) => {
+        const sums = e.bufferAt(
+          DTYPE_OF[schedule.rowFactor.type],
+          k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)),
+        );
+        const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);
+        const storeAll = (): void => {
+          for (const store of kernel.stores) emitStore(e, store);
+        };
+        e.replacing(finished, () => emitLoop(e, columns, steps, storeAll, stretch));
+      });
+    };
+    emitBlocks(e, tripCount(rows), TILE.rows, multiplyTile, ownRows);
+  };
+  emitShared(e, sharedLoops(schedule), (stretches) => {
+    const [ownColumns, ownRows] = stretches.slice(batch.length);
+    const blocks = (): void =>
+      emitBlocks(e, columns.extent, blockColumns, (own) => multiplyBlock(own, ownRows), ownColumns);
+    emitLoops(e, batch, blocks, stretches);
+  });
+  return workBytes;
+}

@@ -1,0 +1,173 @@
+import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
+import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../../ir/dim.ts";
+import { expressionsOf, indicesOf, type Kernel, type Program } from "../../kernels/kernel.ts";
+import { type Expr, type LoadExpr, reachable } from "../../loops/expr.ts";
+import { strideOf } from "../../loops/index-math.ts";
+import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
+import { isWideAlong } from "../nest/schedule.ts";
+import { anywhere, type SharedLoop } from "../sharing.ts";
+import { hasShortFactors } from "./integer-range.ts";
+import { TILE, WIDE_PANEL } from "./tiles.ts";
+
+/**
+ * A product as `rows × depth` times `depth × columns`, for each point of `batch`. The columns are the counter along which
+ * the result is contiguous, so either factor may play either part: a channels-first convolution has its pixels there.
+ */
+export interface ProductSchedule {
+  readonly kind: "tiled";
+  readonly batch: readonly Loop[];
+  readonly rows: readonly Loop[];
+  readonly columns: Loop;
+  /** The same counters in the same order, merged as far as the column factor, and the row factor, allows. */
+  readonly depth: readonly Loop[];
+  readonly rowDepth: readonly Loop[];
+  /** Set when the factors are integers, packed as pairs of int16. */
+  readonly pairs?: boolean;
+  readonly rowFactor: Expr;
+  readonly columnFactor: Expr;
+  /** Set when the rows are read where they lie, one run for each trip of the last `rowDepth` loop. Where its guard fails they are zeros. */
+  readonly inPlace?: LoadExpr;
+  /** How many columns are packed, and multiplied by every row, before the next. */
+  readonly blockColumns: number;
+  /** How many columns a panel has. */
+  readonly width: number;
+  /** From one panel of packed columns to the next. */
+  readonly panelBytes: Dim;
+  /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
+  readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
+}
+
+// A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
+// narrower one costs more passes over the rows.
+const BLOCK_BYTES = 512 * 1024;
+const BLOCK_COLUMNS = { least: 32, most: 512 };
+
+// Below this many multiplications, or this depth, plain loops finish before tiles have paid for their calls.
+const LEAST_WORK = 4096;
+const LEAST_DEPTH = 4;
+
+// A run that is shorter spends too long on its pointers, so its row is packed instead.
+const LEAST_RUN = 16;
+
+const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");
+
+/** How many steps a tile takes along the depth, each over 32 bits of a row. */
+export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
+  pairs ? ceilDivDims(tripCount(depth), 2) : tripCount(depth);
+
+/** The bytes of all the panels of one batch entry. */
+export const packedBytes = ({
+  columns,
+  width,
+  panelBytes,
+}: Pick<ProductSchedule, "columns" | "width" | "panelBytes">): Dim =>
+  mulDims(ceilDivDims(columns.extent, width), panelBytes);
+
+/** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
+export function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean {
+  const loads = loadsOf(factor);
+  const sizes = indicesOf(reachable([factor])).flatMap(({ terms, offset }) => [
+    offset,
+    ...terms.flatMap(({ atom, scale }) => [scale, atom.kind === "quotient" ? atom.divisor : 0]),
+  ]);
+  if (![count, ...sizes].every((size) => typeof size === "number")) return false;
+  if (!loads.every(({ buffer }) => homes.get(buffer)?.kind === "constant")) return false;
+  return (count as number) <= loads.reduce((sum, { buffer }) => sum + (buffer.size as number), 0);
+}
+
+/** The load behind `factor`, if that is runs of neighbouring floats, each of them all padding or not at all. */
+export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
+  const { variable, extent } = depth[depth.length - 1];
+  const [condition, inside, outside] = factor.operands;
+  const zeroPadded = factor.op === "select" && outside.op === "constant" && Object.is(outside.value, 0);
+  const load = zeroPadded ? inside : factor;
+  if (load.op !== "load" || load.operands[0] !== (zeroPadded ? condition : undefined)) return undefined;
+  if (strideOf(load.index, variable) !== 1 || load.operands[0]?.variables.has(variable)) return undefined;
+  return depth.length === 1 || estimateDim(extent) >= LEAST_RUN ? load : undefined;
+}
+
+/** The tiled schedule of `kernel`, if it is a product of floats or short integers whose shape suits one. */
+export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): ProductSchedule | undefined {
+  const { product, stores } = kernel;
+  const pairs = hasShortFactors(kernel, homes);
+  if (!product || !(pairs || product.result.type === "f32")) return undefined;
+  if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
+  const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
+  const only =
+    (factor: Expr, other: Expr) =>
+    (loop: Loop): boolean =>
+      factor.variables.has(loop.variable) && !other.variables.has(loop.variable);
+
+  const columns = outer.at(-1);
+  const [a, b] = product.factors;
+  if (!columns || !(only(a, b)(columns) || only(b, a)(columns))) return undefined;
+  const [rowFactor, columnFactor] = only(b, a)(columns) ? [a, b] : [b, a];
+  const rows = outer.filter(only(rowFactor, columnFactor));
+  const batch = outer.filter((loop) => loop !== columns && !rows.includes(loop));
+  const inner = byStride(kernel.inner, loadsOf(rowFactor)[0]?.index);
+  const [rowDepth, depth] = [rowFactor, columnFactor].map((factor) =>
+    mergeLoops(inner, indicesOf(reachable([factor]))),
+  );
+
+  const [rowCount, depthCount] = [rows, depth].map((loops) => estimateDim(tripCount(loops)));
+  const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
+  const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), homes);
+  const work = rowCount * depthCount * estimateDim(columns.extent);
+  // With fewer rows than a tile, packing at each call would cost as much as multiplying.
+  if (work < LEAST_WORK || depthCount < LEAST_DEPTH || (rowCount < TILE.rows && !constant)) return undefined;
+
+  const width = rows.length === 0 && estimateDim(columns.extent) >= WIDE_PANEL ? WIDE_PANEL : TILE.columns;
+  const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
+  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
+  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
+  // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
+  const panelBytes = addDims(mulDims(depthSteps({ depth, pairs }), 4 * width), constant ? 0 : ALIGNMENT);
+  const bytes = mulDims(tripCount(varying), packedBytes({ columns, width, panelBytes })) as number;
+  const prepacked = constant ? { batch: varying, bytes } : undefined;
+  const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
+  return {
+    kind: "tiled",
+    batch,
+    rows,
+    columns,
+    depth,
+    rowDepth,
+    pairs,
+    rowFactor,
+    columnFactor,
+    inPlace,
+    blockColumns,
+    width,
+    panelBytes,
+    prepacked,
+  };
+}
+
+// Columns that a piece packs for itself should meet this many tiles of rows.
+const TILES_PER_PACKING = 16;
+
+/** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
+export function sharedLoops({ batch, rows, columns, blockColumns, prepacked }: ProductSchedule): SharedLoop[] {
+  const rowStep = TILE.rows * (prepacked ? 1 : TILES_PER_PACKING);
+  const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
+  return [
+    ...anywhere(batch),
+    { extent: columns.extent, step: fewRows ? BLOCK_COLUMNS.least : blockColumns },
+    { extent: tripCount(rows), step: rowStep },
+  ];
+}
+
+export function describeProduct({
+  batch,
+  rows,
+  columns,
+  depth,
+  blockColumns,
+  width,
+  prepacked,
+  pairs,
+}: ProductSchedule): string {
+  const sizes = [tripCount(rows), tripCount(depth), columns.extent].join(" × ");
+  const packing = `columns packed ${pairs ? "as pairs of int16 " : ""}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
+  return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sizes} in ${width === WIDE_PANEL ? 1 : TILE.rows} × ${width} tiles, ${packing}`;
+}

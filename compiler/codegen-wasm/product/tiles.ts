@@ -1,0 +1,176 @@
+import { range } from "../../ir/types.ts";
+import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
+import { LANES } from "../instructions.ts";
+
+// The inner loops of every matmul and convolution. They are functions of their own, shared by all kernels, because an
+// engine optimises a function only between calls.
+
+// 4 rows × 2 vectors: 8 accumulators and their operands fit V8's 15 vector registers on x64.
+export const TILE = { rows: 4, columns: 2 * LANES };
+
+// A lone row takes four panels at once, for the same 8 independent accumulators.
+const PANELS_FOR_ONE_ROW = 4;
+
+// A tile's accumulators are added to its result after this many terms, so that a long sum is taken in blocks.
+const BLOCK_TERMS = 512;
+
+// V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
+const UNROLL = 8;
+
+const VECTOR_BYTES = 4 * LANES;
+
+/** Where there is only ever one row, its four panels are packed as one, so that the weights are read as a single stream. */
+export const WIDE_PANEL = PANELS_FOR_ONE_ROW * TILE.columns;
+
+/** The pointers of one run, one for each row of a tile. */
+export const RUN_POINTER_BYTES = 4 * TILE.rows;
+
+/**
+ * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
+ * panel is `depth` steps of `width` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
+ * `rows` points at their pointers. That lets a convolution read its windows where they are. With `pairs`, two int16
+ * stand in the place of each float, and the sums are int32.
+ */
+function defineTile(
+  w: WasmModule,
+  name: string,
+  rowCount: number,
+  panelCount: number,
+  width: number,
+  pairs: boolean,
+): void {
+  // The few rows that are left over from whole tiles are not worth the code.
+  const unroll = rowCount > 1 ? UNROLL : width === WIDE_PANEL ? UNROLL / 2 : 1;
+  const [stepBytes, vectorsInStep] = [4 * width, width / LANES];
+  w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
+    const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
+    const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
+    const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
+    const rowPointers = range(0, rowCount).map(() => local("i32"));
+    const panelPointers = range(0, panelCount).map((i) => (i === 0 ? panel : local("i32")));
+    const vectors = range(0, panelCount * vectorsInStep).map(() => local("v128"));
+    const sums = rowPointers.map(() => vectors.map(() => local("v128")));
+    const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop] = range(0, 6).map(() => local("i32"));
+    const factor = local("v128");
+    const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
+
+    const multiplyAdd = (a: Code, b: Code, sum: Code): Code =>
+      pairs ? w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b)) : w.multiplyAdd(a, b, sum);
+    const loadVector = (i: number, offset: number): Code => {
+      const [pointer, part] = [panelPointers[Math.floor(i / vectorsInStep)], i % vectorsInStep];
+      return w.set(vectors[i], w.access("v128.load", w.get(pointer), offset * stepBytes + part * VECTOR_BYTES));
+    };
+    /** One term for each sum. A vector is loaded just before its first use, and a row's factor likewise. */
+    const step = (offset: number, halfway: Code[] = []): Code[] =>
+      sums.flatMap((line, row) =>
+        line.flatMap((sum, i) => [
+          ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
+          ...(row === 0 ? [loadVector(i, offset)] : []),
+          ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
+          w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
+        ]),
+      );
+    const advanceAll = (steps: number): Code[] => [
+      ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
+      ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
+    ];
+    // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
+    // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
+    const unrolled = (): Code[] => [
+      w.set(unrolledStop, add(w.get(stop), w.i32(-(unroll - 1) * stepBytes))),
+      w.escapable((exitIf) => {
+        const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
+        const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
+        return [w.while(before(unrolledStop), [...steps, ...advanceAll(unroll)])];
+      }),
+    ];
+    const finish = (accumulate: boolean): Code[] =>
+      sums.flatMap((row, r) =>
+        row.map((sum, i) => {
+          const at = (): Code => (r === 0 ? w.get(result) : add(w.get(result), times(resultBytes, r)));
+          const total = accumulate
+            ? w.op(pairs ? "i32x4.add" : "f32x4.add", w.access("v128.load", at(), i * VECTOR_BYTES), w.get(sum))
+            : w.get(sum);
+          return w.access("v128.store", at(), i * VECTOR_BYTES, total);
+        }),
+      );
+    const ahead = (bytes: Code): Code => add(w.get(panel), bytes);
+    const reached = (limit: Local): Code => w.op("i32.eq", w.get(panel), w.get(limit));
+    const earlier = (a: Local, b: Local): Code => w.select(w.op("i32.lt_u", w.get(a), w.get(b)), w.get(a), w.get(b));
+    const left = (): Code => w.op("i32.sub", w.get(end), w.get(panel));
+    const wholeBlock = (): Code => w.i32(BLOCK_TERMS * stepBytes);
+    const startBlock = (): Code[] => [
+      ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
+      // Near the top of the memory, the end of a whole block would wrap.
+      w.set(blockEnd, w.select(w.op("i32.lt_u", left(), wholeBlock()), w.get(end), ahead(wholeBlock()))),
+    ];
+    const startRun = (): Code[] => [
+      ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),
+      advance(rows, RUN_POINTER_BYTES),
+      w.set(runEnd, ahead(times(run, stepBytes))),
+    ];
+
+    return [
+      ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, ahead(times(panelBytes, i + 1)))),
+      w.set(end, ahead(times(depth, stepBytes))),
+      ...startBlock(),
+      w.set(firstBlockEnd, w.get(blockEnd)),
+      w.set(runEnd, w.get(panel)),
+      w.doWhile(
+        [
+          w.if(reached(runEnd), startRun()),
+          w.set(stop, earlier(runEnd, blockEnd)),
+          ...unrolled(),
+          ...(unroll > 1 ? [w.while(before(stop), [...step(0), ...advanceAll(1)])] : []),
+          w.if(reached(blockEnd), [w.if(reached(firstBlockEnd), finish(false), finish(true)), ...startBlock()]),
+        ],
+        before(end)(),
+      ),
+    ];
+  });
+}
+
+/**
+ * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
+ * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
+ */
+export function multiplyFunction(w: WasmModule, width: number, pairs = false): string {
+  const suffix = pairs ? "_pairs" : "";
+  const name = `multiply_${width}${suffix}`;
+  if (w.has(name)) return name;
+  const tile = (rows: number, panels: number): string => {
+    const own = `tile_${rows}x${panels}x${width}${suffix}`;
+    defineTile(w, own, rows, panels, width, pairs);
+    return own;
+  };
+
+  w.define(name, 9, ([rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes], local) => {
+    const [column, panel] = [local("i32"), local("i32")];
+    const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
+    const sweep = (height: number, count: number): Code => {
+      const more = (): Code =>
+        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * width)), w.get(columns));
+      const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
+      return w.while(more, [
+        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
+        increase(column, w.i32(count * width)),
+        increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
+      ]);
+    };
+    const restart = (): Code[] => [w.set(column, w.i32(0)), w.set(panel, w.get(panels))];
+    if (width === WIDE_PANEL) return [...restart(), sweep(1, 1)];
+    const rowByRow = w.doWhile(
+      [
+        ...restart(),
+        sweep(1, PANELS_FOR_ONE_ROW),
+        sweep(1, 1),
+        increase(rows, w.i32(4)),
+        increase(result, w.get(resultBytes)),
+        increase(rowCount, w.i32(-1)),
+      ],
+      w.get(rowCount),
+    );
+    return [w.if(w.op("i32.eq", w.get(rowCount), w.i32(TILE.rows)), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
+  });
+  return name;
+}

@@ -1,0 +1,215 @@
+import { ALIGNMENT, roundUp } from "../../../runtime/wasm/memory.ts";
+import { addDims, type Dim, productOf } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
+import { type Kernel, type Product, storeRoots } from "../../kernels/kernel.ts";
+import { quotientArithmetic } from "../../loops/arithmetic.ts";
+import { type Expr, reachable } from "../../loops/expr.ts";
+import { atomIndex, type Variable } from "../../loops/index-math.ts";
+import { asLoop } from "../../loops/loops.ts";
+import { emitStore } from "../accesses.ts";
+import type { Emitter } from "../emitter.ts";
+import { LANES } from "../instructions.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "../loops.ts";
+import { bodyCost, stepsFor } from "../nest/schedule.ts";
+import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
+import { emitShared } from "../sharing.ts";
+import { TAPS } from "./forms.ts";
+import { paddedFeatures, pointsOf, tileCounts, type WinogradSchedule } from "./schedule.ts";
+import { checkFunction, inputFunction, outputFunction } from "./transforms.ts";
+
+/** The work space. `inputs` and `products` have a plane for each point of a tile, with a row for each tile of the block. */
+function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
+  const { form, channels, blockTiles, inPlace } = schedule;
+  const points = pointsOf(form);
+  const [channelBytes, featureBytes] = [4 * LANES * Math.ceil(channels.extent / LANES), 4 * paddedFeatures(schedule)];
+  // An odd number of cache lines keeps the planes out of each other's cache sets.
+  const [inputPlane, productPlane] = [channelBytes, featureBytes].map((row) => roundUp(blockTiles * row) | ALIGNMENT);
+  let bytes = 0;
+  const reserve = (size: number): Expr => {
+    const address = e.k.add(work, bytes);
+    bytes += roundUp(size);
+    return address;
+  };
+  const places = {
+    doubts: reserve(4 * form.side ** 2),
+    pointers: reserve(Math.max(4 * points, RUN_POINTER_BYTES)),
+    zeros: reserve(channelBytes),
+    gathered: reserve(inPlace ? 0 : points * channelBytes),
+    spare: reserve(points * Math.max(channelBytes, featureBytes)),
+    sums: reserve(form.side ** 2 * featureBytes),
+    inputs: reserve(points * inputPlane),
+    products: reserve(points * productPlane),
+  };
+  return { ...places, channelBytes, featureBytes, inputPlane, productPlane, bytes };
+}
+
+type WorkSpace = ReturnType<typeof workSpace>;
+
+function call(e: Emitter, name: string, operands: readonly (Expr | number)[]): void {
+  e.push(
+    e.w.call(
+      name,
+      operands.map((x) => (typeof x === "number" ? e.w.i32(x) : e.scalar(x))),
+    ),
+  );
+}
+
+/** Runs `body` with each of `variables` at its value. */
+function countingAll(e: Emitter, variables: readonly Variable[], values: readonly Expr[], body: () => void): void {
+  if (variables.length === 0) body();
+  else e.counting(variables[0], values[0], 0, () => countingAll(e, variables.slice(1), values.slice(1), body));
+}
+
+/** Runs `body` in the batch entry of a tile, and gives it the tile's first pixel. */
+function atTile(e: Emitter, schedule: WinogradSchedule, tile: Expr, body: (corner: Expr[]) => void): void {
+  const { k } = e;
+  const positions = [tile];
+  for (const count of tileCounts(schedule, schedule.form).slice(1).reverse()) {
+    const before = quotientArithmetic(k, positions[0], count, e.symbol);
+    positions.splice(0, 1, before, k.sub(positions[0], k.mul(before, e.size(count))));
+  }
+  const corner = positions.slice(-2).map((position) => k.mul(position, schedule.form.side));
+  countingAll(
+    e,
+    schedule.batch.map(({ variable }) => variable),
+    positions,
+    () => body(corner),
+  );
+}
+
+/** Runs `body` at the pixels of a square from `corner` on, up to `beyond` past the result. It gets their row-major positions. */
+function eachPixel(
+  e: Emitter,
+  { axes, form }: WinogradSchedule,
+  corner: readonly Expr[],
+  beyond: number,
+  body: (position: Expr) => void,
+): void {
+  const { k } = e;
+  const side = form.side + beyond;
+  const along = (axis: number, inside: (offset: Expr) => void): void => {
+    const { pixel } = axes[axis];
+    const count = k.min(k.sub(e.size(addDims(pixel.extent, beyond)), corner[axis]), side);
+    emitCount(e, count, (offset) => e.counting(pixel, k.add(corner[axis], offset), 0, () => inside(offset)));
+  };
+  along(0, (row) => along(1, (column) => body(k.add(k.mul(row, side), column))));
+}
+
+/** Points at the pixels that a tile reads. Padding, and what lies past the last window, is zeros. */
+function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace, corner: readonly Expr[]): void {
+  const { w, k } = e;
+  const { form, axes, channels, input, inPlace } = schedule;
+  const pointAt = (position: Expr, value: Expr): void =>
+    e.push(w.access("i32.store", e.scalar(k.add(space.pointers, k.shl(position, 2))), 0, e.scalar(value)));
+  const pixel = (position: Expr): Expr => {
+    if (inPlace) {
+      const [guard] = inPlace.operands;
+      const address = e.address(inPlace.buffer, inPlace.index, "first");
+      return guard ? k.select(guard, address, space.zeros) : address;
+    }
+    const address = k.add(space.gathered, k.mul(position, space.channelBytes));
+    const store = { buffer: e.bufferAt("float32", address), index: atomIndex(channels.variable), value: input };
+    const steps = stepsFor(channels, bodyCost(reachable([input]), [store], channels.variable, true));
+    emitLoop(e, channels, steps, () => emitStore(e, store));
+    return address;
+  };
+  for (const i of range(0, pointsOf(form) / LANES))
+    e.push(w.access("v128.store", e.scalar(space.pointers), 4 * LANES * i, e.vector(space.zeros).get(0)));
+  // The taps stay at 0, and the pixels run on through the last window.
+  const zero = k.constant("i32", 0);
+  countingAll(
+    e,
+    axes.map(({ tap }) => tap),
+    [zero, zero],
+    () => eachPixel(e, schedule, corner, TAPS - 1, (position) => pointAt(position, pixel(position))),
+  );
+}
+
+/** Multiplies the first `count` rows of each plane of inputs by the weights of its point. */
+function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace, count: Expr, packed: Expr): void {
+  const { w, k } = e;
+  const { form, channels, features, packedBytes } = schedule;
+  const depth = channels.extent;
+  emitCount(e, k.constant("i32", pointsOf(form)), (point) => {
+    const panels = k.add(packed, k.mul(point, packedBytes / pointsOf(form)));
+    emitCount(e, k.binary("div", k.add(count, TILE.rows - 1), TILE.rows), (group) => {
+      const first = k.mul(group, TILE.rows);
+      const rows = k.add(k.add(space.inputs, k.mul(point, space.inputPlane)), k.mul(first, space.channelBytes));
+      const result = k.add(k.add(space.products, k.mul(point, space.productPlane)), k.mul(first, space.featureBytes));
+      for (const row of range(0, TILE.rows))
+        e.push(
+          w.access("i32.store", e.scalar(space.pointers), 4 * row, e.scalar(k.add(rows, row * space.channelBytes))),
+        );
+      const rowOperands = [space.pointers, k.min(k.sub(count, first), TILE.rows), depth];
+      const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
+      call(e, multiplyFunction(w, TILE.columns), [...rowOperands, ...columnOperands, result, space.featureBytes]);
+    });
+  });
+}
+
+/** Runs the epilogue on the sums of a tile. */
+function finishTile(
+  e: Emitter,
+  kernel: Kernel,
+  schedule: WinogradSchedule,
+  space: WorkSpace,
+  corner: readonly Expr[],
+): void {
+  const { w, k } = e;
+  const { axes, channels, features, input, weights } = schedule;
+  const index = atomIndex(features.variable);
+  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
+  const steps = stepsFor(features, bodyCost(epilogue, kernel.stores, features.variable, true));
+  eachPixel(e, schedule, corner, 0, (position) => {
+    const address = k.add(space.sums, k.mul(position, space.featureBytes));
+    const buffer = e.bufferAt("float32", address);
+    // A transform spreads a NaN or an outlier over its tile, and makes NaN of an infinity. Such pixels are summed again.
+    const sumDirectly = (): void => {
+      e.push(w.zeroFill(e.scalar(address), w.i32(space.featureBytes)));
+      emitLoops(e, [...axes.map(({ tap }) => asLoop(tap)), channels], () =>
+        emitLoop(e, features, [LANES, 1], () =>
+          emitStore(e, { buffer, index, value: k.mul(input, weights), combine: "add" }),
+        ),
+      );
+    };
+    e.push(
+      w.if(w.access("i32.load", e.scalar(k.add(space.doubts, k.shl(position, 2))), 0), e.nested(sumDirectly, true)),
+    );
+    e.replacing(new Map([[(kernel.product as Product).result, k.load(buffer, index)]]), () =>
+      emitLoop(e, features, steps, () => {
+        for (const store of kernel.stores) emitStore(e, store);
+      }),
+    );
+  });
+}
+
+/** Emits `kernel` a block of tiles at a time. Gives the number of bytes that it needs at `work`. */
+export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSchedule, work: Expr, packed: Expr): Dim {
+  const { w, k } = e;
+  const { form, blockTiles } = schedule;
+  const space = workSpace(e, schedule, work);
+  const { channelBytes, featureBytes, spare } = space;
+  const tiles = productOf(tileCounts(schedule, form));
+  const convolveBlock = (block: Stretch | undefined): void => {
+    const count = block ? k.sub(block.end, block.start) : e.size(tiles);
+    const eachTile = (body: (row: Expr, corner: Expr[]) => void): void =>
+      emitCount(e, count, (row) =>
+        atTile(e, schedule, block ? k.add(block.start, row) : row, (corner) => body(row, corner)),
+      );
+    eachTile((row, corner) => {
+      pointAtInputs(e, schedule, space, corner);
+      const target = k.add(space.inputs, k.mul(row, channelBytes));
+      call(e, inputFunction(w, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
+    });
+    multiplyPlanes(e, schedule, space, count, packed);
+    eachTile((row, corner) => {
+      const products = k.add(space.products, k.mul(row, featureBytes));
+      call(e, outputFunction(w, form), [products, space.productPlane, featureBytes, spare, space.sums]);
+      call(e, checkFunction(w, form), [space.sums, featureBytes, space.doubts]);
+      finishTile(e, kernel, schedule, space, corner);
+    });
+  };
+  e.push(w.zeroFill(e.scalar(space.zeros), w.i32(channelBytes)));
+  emitShared(e, [{ extent: tiles, step: blockTiles }], ([own]) => emitBlocks(e, tiles, blockTiles, convolveBlock, own));
+  return space.bytes;
+}

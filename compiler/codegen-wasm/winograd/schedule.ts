@@ -1,0 +1,129 @@
+import { ceilDivDims, type Dim, estimateDim, productOf } from "../../ir/dim.ts";
+import { indicesOf, type Kernel, type Program } from "../../kernels/kernel.ts";
+import { type Expr, type LoadExpr, reachable } from "../../loops/expr.ts";
+import { strideOf, type Variable } from "../../loops/index-math.ts";
+import { asLoop, byStride, type Loop, tripCount } from "../../loops/loops.ts";
+import { isWideAlong } from "../nest/schedule.ts";
+import { inPlaceLoad, isConstant } from "../product/schedule.ts";
+import { TILE } from "../product/tiles.ts";
+import { FOUR_BY_FOUR, TAPS, TWO_BY_TWO, type WinogradForm } from "./forms.ts";
+
+/** An axis of the image. The input depends on a pixel and a tap only through their sum. */
+export interface Axis {
+  readonly pixel: Variable;
+  readonly tap: Variable;
+}
+
+type FixedLoop = Loop & { readonly extent: number };
+
+/** A 3 × 3 convolution in steps of 1 with constant weights. */
+interface Convolution {
+  readonly batch: readonly Loop[];
+  readonly axes: readonly Axis[];
+  readonly channels: FixedLoop;
+  readonly features: FixedLoop;
+  readonly input: Expr;
+  readonly weights: Expr;
+  /** Set when the channels of a pixel are read where they lie. Where its guard fails they are zeros. */
+  readonly inPlace?: LoadExpr;
+}
+
+/** The image is cut into square tiles, and each point of a transformed tile is a row of one product of channels × features. */
+export interface WinogradSchedule extends Convolution {
+  readonly kind: "winograd";
+  readonly form: WinogradForm;
+  /** How many tiles are transformed, and multiplied by all the weights, before the next. */
+  readonly blockTiles: number;
+  /** The size of the transformed weights. */
+  readonly packedBytes: number;
+}
+
+// The transformed inputs and the products of a block should stay in half of a small L2 cache.
+const BLOCK_BYTES = 256 * 1024;
+const BLOCK_TILES = { least: 2 * TILE.rows, most: 8 * TILE.rows };
+
+// Costs, in multiply-adds of the tile functions. For each point of a tile: a channel or a feature through its transform,
+// a channel that is gathered first, and the calls and pointers. For each block: a transformed weight, from memory.
+const COST = { transform: 8, gather: 8, point: 150, weight: 2 };
+
+// Transformed weights take more memory and round differently, which a small gain is not worth.
+const LEAST_GAIN = 1.25;
+const LEAST_WORK = 2 ** 20;
+
+export const pointsOf = ({ side }: WinogradForm): number => (side + TAPS - 1) ** 2;
+
+/** The features, with those that fill the last panel. */
+export const paddedFeatures = ({ features }: Convolution): number =>
+  Math.ceil(features.extent / TILE.columns) * TILE.columns;
+
+/** How many tiles there are along each loop of the batch, and each axis. */
+export const tileCounts = ({ batch, axes }: Convolution, { side }: WinogradForm): Dim[] => [
+  ...batch.map(({ extent }) => extent),
+  ...axes.map(({ pixel }) => ceilDivDims(pixel.extent, side)),
+];
+
+function asConvolution(kernel: Kernel, input: Expr, weights: Expr, homes: Program["homes"]): Convolution | undefined {
+  const outer = byStride(kernel.outer, kernel.stores[0].index);
+  const indices = indicesOf(reachable([input]));
+  const slides = ({ pixel, tap }: Axis): boolean =>
+    tap.extent === TAPS &&
+    input.variables.has(tap) &&
+    indices.every((index) => strideOf(index, tap) !== undefined && strideOf(index, tap) === strideOf(index, pixel));
+  const axes = outer.flatMap((pixel) => kernel.inner.map((tap) => ({ pixel, tap })).filter(slides));
+  if (axes.length !== 2 || axes[0].pixel === axes[1].pixel || axes[0].tap === axes[1].tap) return undefined;
+
+  const summed = kernel.inner.filter((variable) => !axes.some(({ tap }) => tap === variable));
+  const made = outer.filter((variable) => weights.variables.has(variable));
+  if (summed.length !== 1 || made.length !== 1 || input.variables.has(made[0])) return undefined;
+  if (!isConstant(weights, tripCount([...made, ...kernel.inner].map(asLoop)), homes)) return undefined;
+  const [channels, features] = [summed[0], made[0]].map(asLoop) as FixedLoop[];
+  const batch = outer.filter((variable) => variable !== made[0] && !axes.some(({ pixel }) => pixel === variable));
+  return {
+    batch: batch.map(asLoop),
+    axes,
+    channels,
+    features,
+    input,
+    weights,
+    inPlace: inPlaceLoad(input, [channels]),
+  };
+}
+
+function inForm(convolution: Convolution, form: WinogradForm): WinogradSchedule {
+  const [channels, features] = [convolution.channels.extent, paddedFeatures(convolution)];
+  const fitting = Math.floor(BLOCK_BYTES / (4 * pointsOf(form) * (channels + features)) / TILE.rows) * TILE.rows;
+  const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most);
+  return { ...convolution, kind: "winograd", form, blockTiles, packedBytes: 4 * pointsOf(form) * channels * features };
+}
+
+function costOf(schedule: WinogradSchedule): number {
+  const { form, inPlace, blockTiles } = schedule;
+  const [channels, features] = [schedule.channels.extent, paddedFeatures(schedule)];
+  const tiles = estimateDim(productOf(tileCounts(schedule, form)));
+  const moving = COST.transform * (channels + features) + (inPlace ? 0 : COST.gather * channels) + COST.point;
+  const fetching = Math.ceil(tiles / blockTiles) * COST.weight * channels * features;
+  return pointsOf(form) * (tiles * (channels * features + moving) + fetching);
+}
+
+/** The schedule of `kernel` in the cheapest of Winograd's forms, if it is a convolution for which that beats a plain product. */
+export function scheduleWinograd(kernel: Kernel, { homes, fastMath }: Program): WinogradSchedule | undefined {
+  const { product, outer, inner, stores } = kernel;
+  if (product?.result.type !== "f32" || inner.length !== 3) return undefined;
+  if (kernel.collides || stores.some(({ condition, combine }) => condition || combine)) return undefined;
+  const [a, b] = product.factors;
+  const convolution = asConvolution(kernel, a, b, homes) ?? asConvolution(kernel, b, a, homes);
+  if (!convolution || [...outer, ...inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
+
+  const direct = estimateDim(tripCount([...outer, ...inner].map(asLoop)));
+  const [best] = (fastMath ? [TWO_BY_TWO, FOUR_BY_FOUR] : [TWO_BY_TWO])
+    .filter(({ mostChannels }) => convolution.channels.extent <= mostChannels)
+    .map((form) => inForm(convolution, form))
+    .sort((x, y) => costOf(x) - costOf(y));
+  return direct >= LEAST_WORK && direct >= LEAST_GAIN * costOf(best) ? best : undefined;
+}
+
+export function describeWinograd(schedule: WinogradSchedule): string {
+  const { form, channels, features, blockTiles, inPlace } = schedule;
+  const tiles = `${productOf(tileCounts(schedule, form))} tiles of ${form.side} × ${form.side}`;
+  return `winograd: ${tiles}, ${channels.extent} → ${features.extent} channels${inPlace ? "" : ", gathered"}, in blocks of ${blockTiles}`;
+}

@@ -1,0 +1,118 @@
+import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
+import { addTo } from "../../ir/maps.ts";
+import type { Buffer } from "../../loops/expr.ts";
+import { type Home, isCondition, isKernel, type Program, type Step, type TargetLimits } from "../kernel.ts";
+import { endOf, type Life, Liveness } from "./liveness.ts";
+
+/** The slots of temporaries. One that is free again goes to the next temporary that it suits. */
+class Slots {
+  readonly sizes: Dim[] = [];
+  /** By size. */
+  readonly #free = new Map<Dim, number[]>();
+
+  take(bytes: Dim): number {
+    const size = this.#free.has(bytes) ? bytes : this.#nearestFree(bytes);
+    if (size === undefined) return this.sizes.push(bytes) - 1;
+    const free = this.#free.get(size) as number[];
+    const slot = free.shift() as number;
+    if (free.length === 0) this.#free.delete(size);
+    this.sizes[slot] = maxDim(size, bytes);
+    return slot;
+  }
+
+  #nearestFree(bytes: Dim): Dim | undefined {
+    const waste = (size: Dim): number => Math.abs(estimateDim(size) - estimateDim(bytes));
+    const nearest = (sizes: Dim[]): Dim | undefined =>
+      sizes.reduce((best, size) => (waste(size) < waste(best) ? size : best), sizes[0]);
+    const free = [...this.#free.keys()];
+    return (
+      nearest(free.filter((size) => provablyAtMost(bytes, size))) ??
+      nearest(free.filter((size) => provablyAtMost(size, bytes)))
+    );
+  }
+
+  release(slot: number): void {
+    addTo(this.#free, this.sizes[slot], slot);
+  }
+}
+
+/** Leaves out each copy of a temporary that is not needed afterwards. This is what makes updates and loop state stay in place. */
+function mergeCopies(liveness: Liveness): void {
+  for (const use of liveness.uses) {
+    if (!use.copy) continue;
+    const [from, to] = [liveness.lifeOf(use.copy.from), liveness.lifeOf(use.copy.to)];
+    const isLocal = from.uses[0].position >= use.blockStart && !from.home;
+    const openings = from !== to && isLocal && from.uses.at(-1) === use && liveness.copiesIfInPlace(from, to, use);
+    if (!openings) continue;
+    liveness.drop([...openings, use]);
+    liveness.merge(from, to);
+  }
+}
+
+/** The outputs, and whether one may take the place of a buffer, which must be a donated input. */
+export interface Offers {
+  readonly outputs: readonly Buffer[];
+  allows(input: Buffer, output: Buffer): boolean;
+}
+
+/** For each output that begins as a copy of a donated input which is then done with: that input. */
+function acceptOffers(liveness: Liveness, { outputs, allows }: Offers): Map<Buffer, Buffer> {
+  const reused = new Map<Buffer, Buffer>();
+  const taken = new Set<Buffer>();
+  for (const output of outputs) {
+    const value = liveness.lifeOf(output);
+    for (const { copy } of value.uses) {
+      if (!copy || reused.has(output) || taken.has(copy.from) || !allows(copy.from, output)) continue;
+      const openings = liveness.copiesIfInPlace(value, liveness.lifeOf(copy.from), { position: Infinity, depth: 0 });
+      if (!openings?.length) continue;
+      liveness.drop(openings);
+      reused.set(output, copy.from);
+      taken.add(copy.from);
+    }
+  }
+  return reused;
+}
+
+function without(steps: readonly Step[], dropped: Liveness["dropped"]): Step[] {
+  return steps.flatMap((step): Step | [] => {
+    if (isKernel(step)) return dropped.has(step) ? [] : step;
+    if (step.control === "branch")
+      return { ...step, branches: step.branches.map((branch) => without(branch, dropped)) };
+    const repeats = isCondition(step.repeats)
+      ? { ...step.repeats, steps: without(step.repeats.steps, dropped) }
+      : step.repeats;
+    return { ...step, repeats, body: without(step.body, dropped) };
+  });
+}
+
+/** Gives every buffer that is not in `fixed` a slot, from liveness. */
+export function planBuffers(
+  steps: readonly Step[],
+  fixed: ReadonlyMap<Buffer, Home>,
+  limits: TargetLimits,
+  offers: Offers,
+): Pick<Program, "steps" | "homes" | "slots"> & { reused: Map<Buffer, Buffer> } {
+  const liveness = new Liveness(steps, fixed);
+  mergeCopies(liveness);
+  const reused = acceptOffers(liveness, offers);
+
+  const homes = new Map(fixed);
+  const [starting, ending] = [0, 1].map(() => liveness.uses.map((): Life[] => []));
+  for (const life of new Set(liveness.lives.values())) {
+    const { home } = life;
+    if (home) for (const buffer of life.buffers) homes.set(buffer, home);
+    if (home || life.uses.length === 0) continue;
+    starting[life.uses[0].position].push(life);
+    ending[endOf(life)].push(life);
+  }
+
+  const slots = new Slots();
+  for (const { position } of liveness.uses) {
+    for (const { buffers } of starting[position]) {
+      const index = slots.take(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));
+      for (const buffer of buffers) homes.set(buffer, { kind: "slot", index });
+    }
+    for (const { buffers } of ending[position]) slots.release((homes.get(buffers[0]) as { index: number }).index);
+  }
+  return { steps: without(steps, liveness.dropped), homes, slots: slots.sizes, reused };
+}

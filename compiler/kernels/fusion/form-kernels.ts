@@ -1,0 +1,143 @@
+import { FLAG_BITS } from "../../../runtime/checks.ts";
+import type { Operation, Value } from "../../ir/graph.ts";
+import { isConstantKind } from "../../ir/text/printer.ts";
+import { ExprBuilder } from "../../loops/builder.ts";
+import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
+import { flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
+import type { CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
+import type { Kernel, Product, Store } from "../kernel.ts";
+import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
+import { runRoutine } from "../routines/runs.ts";
+import { type Fusion, flatOf, type Group, resultOf } from "./groups.ts";
+import type { Inlining } from "./nodes.ts";
+import { Reader } from "./reader.ts";
+
+export interface KernelContext {
+  readonly fusion: Fusion;
+  readonly inlined: Inlining["inlined"];
+  readonly status: Buffer;
+  /** The ops that check, in order. `formKernels` adds to it. */
+  readonly checks: Operation[];
+  bufferOf(value: Value): Buffer;
+  /** Where an op stands in the graph. */
+  orderOf(op: Operation): number;
+}
+
+/** A builder and a reader for one kernel. What is in `computed` is at hand; anything else is loaded. */
+function begin(context: KernelContext, outer: Kernel["outer"], computed: ReadonlyMap<Value, Expr> = new Map()) {
+  const k = new ExprBuilder(outer);
+  const reader = new Reader(
+    k,
+    context.inlined,
+    (value, flat) => computed.get(value) ?? k.load(context.bufferOf(value), flat),
+  );
+  const opsWith = (own: readonly Operation[]): Operation[] =>
+    [...new Set([...reader.visited, ...own])]
+      .filter((op) => !isConstantKind(op.kind))
+      .sort((a, b) => context.orderOf(a) - context.orderOf(b));
+  return { k, reader, opsWith };
+}
+
+function fusedKernel(context: KernelContext, { outer, inner, members }: Group): Kernel {
+  const computed = new Map<Value, Expr>();
+  const { k, reader, opsWith } = begin(context, outer, computed);
+  let product: Product | undefined;
+  for (const member of members) {
+    const { op, lowering } = member.node;
+    const point = reader.point(op, member.index, member.inner);
+    const value = resultOf(member);
+    if (lowering.kind === "contraction") {
+      product = { factors: lowering.factors(point), result: k.given("product", scalarTypeOf(value.type.dtype), outer) };
+      computed.set(value, k.wrap(product.result, value.type.dtype));
+    } else if (lowering.kind === "element" || lowering.kind === "reduce") {
+      computed.set(value, lowering.at(k, point));
+    }
+  }
+  const stores = members
+    .filter((member) => context.fusion.escapes(member, members))
+    .map(
+      (member): Store => ({
+        buffer: context.bufferOf(resultOf(member)),
+        index: flatOf(member),
+        value: computed.get(resultOf(member)) as Expr,
+        inner: member.full,
+      }),
+    );
+  return { ops: opsWith(members.map(({ node }) => node.op)), builder: k, outer, inner, product, stores };
+}
+
+function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
+  const [result] = op.results;
+  const { shape } = result.type;
+  const copies: Write[] =
+    base === undefined ? [] : [{ shape, at: (_, { index, read }) => ({ target: index, value: read(base, index) }) }];
+  return [...copies, ...writes]
+    .filter((write) => !write.shape.includes(0))
+    .map(({ shape: own, at, combine, collides }) => {
+      const { variables, index } = loopsOver(own);
+      const { k, reader, opsWith } = begin(context, variables);
+      const buffer = context.bufferOf(result);
+      const stores = [at(k, reader.point(op, index))]
+        .flat()
+        .map(({ target, value, condition }) => ({ buffer, index: flatten(target, shape), value, condition, combine }));
+      return { ops: opsWith([op]), builder: k, outer: variables, inner: [], stores, collides };
+    });
+}
+
+function runsKernel(context: KernelContext, op: Operation, runs: Runs): Kernel {
+  const { k, reader, opsWith } = begin(context, []);
+  const code = runRoutine(k, reader, op, runs, context.bufferOf(op.results[0]));
+  return { ...code, ops: opsWith([op]), builder: k, outer: [], inner: [], stores: [] };
+}
+
+/** The status word after the check at `site` has found `flags`. It stays as it is if an earlier check has failed. */
+export function nextStatus(k: ExprBuilder, earlier: Expr, flags: Expr, site: number): Expr {
+  const fails = k.and(k.compare("eq", earlier, 0), k.compare("ne", flags, 0));
+  return k.select(fails, k.or(flags, site << FLAG_BITS), earlier);
+}
+
+function checkKernel(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel {
+  const { variables, index } = loopsOver(lowering.over);
+  const { k, reader, opsWith } = begin(context, []);
+  const flags = k.reduce("or", lowering.flags(k, reader.point(op, [], index)));
+  const value = nextStatus(k, k.load(context.status, ZERO), flags, context.checks.push(op) - 1);
+  return {
+    ops: opsWith([op]),
+    builder: k,
+    outer: [],
+    inner: variables,
+    stores: [{ buffer: context.status, index: ZERO, value }],
+  };
+}
+
+/** A routine that writes to the log for the latest site, `op`. */
+function logKernel(context: KernelContext, op: Operation, write: (log: LogWriter, header: Expr[]) => Expr[]): Kernel {
+  const { k, reader, opsWith } = begin(context, []);
+  const log = new LogWriter(k, context.status, op, context.checks.length - 1, reader.point(op, []).read);
+  const header = loadHeader(k, context.status);
+  for (const value of header) log.statements.push({ kind: "let", value });
+  const stores = storeHeader(context.status, write(log, header));
+  return { ops: opsWith([op]), builder: k, outer: [], inner: [], routine: log.statements, stores };
+}
+
+function effectKernels(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel[] {
+  if (op.kind === "print") {
+    context.checks.push(op);
+    return [logKernel(context, op, (log, header) => log.print(header))];
+  }
+  // A kernel for each value, since a GPU kernel binds few buffers.
+  return [
+    checkKernel(context, op, lowering),
+    ...op.inputs.slice(1).map((_, i) => logKernel(context, op, (log, header) => log.failure(header, i + 1))),
+  ];
+}
+
+/** The kernels that a group of nodes runs as. */
+export function formKernels(context: KernelContext, group: Group): Kernel[] {
+  const { op, lowering } = group.members[0].node;
+  if (lowering.kind === "writes" && lowering.runs) return [runsKernel(context, op, lowering.runs)];
+  if (lowering.kind === "writes") return writeKernels(context, op, lowering);
+  if (lowering.kind === "check") return effectKernels(context, op, lowering);
+  const kernel = fusedKernel(context, group);
+  return kernel.stores.length > 0 ? [kernel] : [];
+}

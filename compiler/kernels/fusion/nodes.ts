@@ -1,0 +1,181 @@
+import { isFloat, NUMBER_DTYPE } from "../../ir/dtype.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { fail } from "../../ir/location.ts";
+import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
+import { primitiveOf } from "../../ops/index.ts";
+import type { ElementLowering, Lowering } from "../../ops/lowering.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
+import type { TargetLimits } from "../kernel.ts";
+import type { Kept } from "./stops.ts";
+import { withWideningAsViews } from "./widening.ts";
+
+// The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
+
+/** An op that is computed once, together with the inlined ops that feed it. */
+export interface Node {
+  readonly op: Operation;
+  readonly lowering: Lowering;
+  /** Its place among the nodes. */
+  readonly order: number;
+  /** The number of ops in it. */
+  readonly weight: number;
+  /** The nodes' results, parameters and constants that it reads. */
+  readonly sources: ReadonlySet<Value>;
+  /** For an elementwise op, why it is not inlined. */
+  readonly kept?: Kept;
+}
+
+export interface Inlining {
+  readonly nodes: readonly Node[];
+  readonly inlined: ReadonlyMap<Value, ElementLowering>;
+}
+
+// Bounds the depth to which lowering recurses, and the size of the code for one node.
+const MAX_NODE_WEIGHT = 32;
+// Each reshape that moves data between axes can multiply the size of the index arithmetic before it.
+const MAX_NESTED_RESHAPES = 5;
+// Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
+const MAX_TRIVIAL_WEIGHT = 8;
+
+/** Whether `value` is in memory before the first kernel runs. The host converts numbers. */
+export function isGiven(value: Value): boolean {
+  const { producer } = value;
+  if (!producer || producer.inputs[0]?.type.dtype === NUMBER_DTYPE) return true;
+  return (literalOf(value)?.data.length ?? 1) !== 1;
+}
+
+/** The axes that a node's result is computed over. */
+export const shapeOf = ({ op, lowering }: Node): Shape =>
+  lowering.kind === "contraction" ? lowering.shape : op.results[0].type.shape;
+
+/** The axes that a node reduces. */
+export const reducedShapeOf = ({ lowering }: Node): Shape => ("over" in lowering ? lowering.over : []);
+
+export function lower(op: Operation): Lowering {
+  const rule = primitiveOf(op.kind).lower ?? fail("unsupported", `${op.kind} cannot be compiled.`, op.location);
+  return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
+}
+
+/** The values whose elements would be worked out more than once if they were inlined. */
+function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {
+  const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
+  for (const [op, lowering] of [...lowerings].reverse()) {
+    const [result] = op.results;
+    const isView = lowering.kind === "element" && lowering.view && !results.has(result);
+    const all = lowering.kind === "contraction" || lowering.kind === "check" || (isView && repeatedly.has(result));
+    for (const [i, input] of op.inputs.entries()) {
+      if (all || once.has(input) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
+        repeatedly.add(input);
+    }
+    for (const input of op.inputs) once.add(input);
+  }
+  return repeatedly;
+}
+
+/** How many buffers each value may bring into its readers, which share what the target allows among their operands. */
+function bufferAllowance(operations: readonly Operation[], limits: TargetLimits): Map<Value, number> {
+  const allowance = new Map<Value, number>();
+  for (const { kind, inputs } of operations) {
+    // The pieces of a concatenation are kernels of their own, and a literal needs no buffer.
+    const sharing = kind === "concatenate" ? 1 : inputs.filter((input) => literalOf(input)?.data.length !== 1).length;
+    const share = Math.max(Math.floor((limits.buffers - 1) / Math.max(sharing, 1)), 1);
+    for (const input of inputs) allowance.set(input, Math.min(allowance.get(input) ?? share, share));
+  }
+  return allowance;
+}
+
+/** The value that `op` starts from and then updates, if it is such an op. */
+export const baseOf = (op: Operation, lowering: Lowering): Value | undefined =>
+  lowering.kind === "writes" ? op.inputs[lowering.base ?? -1] : undefined;
+
+/**
+ * Gives a test of whether `op` reads one of `sources` that a later op updates before the result of `op` is last used. Inlined,
+ * that read would come too late for the update to be made in place.
+ */
+function readsBeforeUpdate(
+  lowerings: ReadonlyMap<Operation, Lowering>,
+): (op: Operation, sources: ReadonlySet<Value>) => boolean {
+  const [positions, lastRead, updated] = [
+    new Map<Operation, number>(),
+    new Map<Value, number>(),
+    new Map<Value, number>(),
+  ];
+  for (const [op, lowering] of lowerings) {
+    const position = positions.size;
+    positions.set(op, position);
+    const base = baseOf(op, lowering);
+    if (base) updated.set(base, position);
+    for (const input of op.inputs) if (input !== base) lastRead.set(input, position);
+  }
+  return (op, sources) =>
+    updated.size > 0 &&
+    [...sources].some((source) => {
+      const update = updated.get(source) ?? -1;
+      return update > (positions.get(op) as number) && update <= (lastRead.get(op.results[0]) ?? -1);
+    });
+}
+
+/** Whether `op` is a reshape that does more than add or drop axes of size 1. */
+function regroups({ kind, inputs, results }: Operation): boolean {
+  const axes = ({ type }: Value): Shape => type.shape.filter((size) => size !== 1);
+  return kind === "reshape" && !sameShape(axes(inputs[0]), axes(results[0]));
+}
+
+export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
+  const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
+  const lowerings = withWideningAsViews(new Map(computed.map((op) => [op, lower(op)])));
+  const results = new Set(graph.results);
+  const repeated = readRepeatedly(lowerings, results);
+  const allowance = bufferAllowance(computed, limits);
+  const isUrgent = readsBeforeUpdate(lowerings);
+  const readInShortRuns = new Set<Value>();
+  for (const [{ inputs }, lowering] of limits.storesShortRuns ? lowerings : []) {
+    if (lowering.kind === "contraction" && lowering.shortRuns && isFloat(inputs[0].type.dtype))
+      readInShortRuns.add(inputs[0]);
+  }
+  const nodes: Node[] = [];
+  const inlined = new Map<Value, ElementLowering>();
+  const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
+  const nestedReshapes = new Map<Value, number>();
+
+  const treeOf = (inputs: readonly Value[]): Pick<Node, "weight" | "sources"> => {
+    const only = inputs.length === 1 && trees.get(inputs[0]);
+    if (only) return { weight: only.weight + 1, sources: only.sources };
+    let weight = inputs.length > 0 ? 1 : 0;
+    const sources = new Set<Value>();
+    for (const input of new Set(inputs)) {
+      const tree = trees.get(input);
+      weight += tree?.weight ?? 0;
+      for (const source of tree?.sources ?? [input]) sources.add(source);
+    }
+    return { weight, sources };
+  };
+
+  for (const [op, lowering] of lowerings) {
+    const [result] = op.results;
+    const tree = treeOf(op.inputs);
+    const element = lowering.kind === "element" ? lowering : undefined;
+    const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
+    const cheap = element?.view || trivial || !repeated.has(result);
+    const reshapes =
+      op.inputs.reduce((most, input) => Math.max(most, nestedReshapes.get(input) ?? 0), 0) + +regroups(op);
+    const whyKept = (): Kept | undefined => {
+      if (results.has(result)) return "result";
+      if (!cheap) return "repeated";
+      if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
+      if (tree.weight >= MAX_NODE_WEIGHT) return "code";
+      if (reshapes > MAX_NESTED_RESHAPES) return "reshapes";
+      if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
+      return isUrgent(op, tree.sources) ? "overwritten" : undefined;
+    };
+    const kept = element && whyKept();
+    const inline = element && !kept;
+    if (!inline) nodes.push({ op, lowering, order: nodes.length, kept, weight: tree.weight, sources: tree.sources });
+    if (inline) {
+      inlined.set(result, element);
+      trees.set(result, tree);
+      nestedReshapes.set(result, reshapes);
+    }
+  }
+  return { nodes, inlined };
+}

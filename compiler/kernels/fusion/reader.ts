@@ -1,0 +1,47 @@
+import type { Operation, Value } from "../../ir/graph.ts";
+import { addTo } from "../../ir/maps.ts";
+import { sizeOf } from "../../ir/types.ts";
+import type { ExprBuilder } from "../../loops/builder.ts";
+import { type Expr, scalarTypeOf } from "../../loops/expr.ts";
+import { flatten, type Index } from "../../loops/index-math.ts";
+import type { Point } from "../../ops/lowering.ts";
+import type { Inlining } from "./nodes.ts";
+
+/** Works out elements of values within one kernel, following inlined ops back to the values that are stored. */
+export class Reader {
+  /** The inlined ops that have been passed through. */
+  readonly visited = new Set<Operation>();
+  readonly #k: ExprBuilder;
+  readonly #inlined: Inlining["inlined"];
+  readonly #source: (value: Value, flat: Index) => Expr;
+  readonly #known = new Map<Value, { guard: Expr | undefined; index: readonly Index[]; element: Expr }[]>();
+
+  /** `source` gives the element of a value that is not inlined, at a row-major position. */
+  constructor(k: ExprBuilder, inlined: Inlining["inlined"], source: (value: Value, flat: Index) => Expr) {
+    this.#k = k;
+    this.#inlined = inlined;
+    this.#source = source;
+  }
+
+  point(op: Operation, index: readonly Index[], inner: readonly Index[] = []): Point {
+    return { index, inner, read: (operand, at) => this.#read(op.inputs[operand], at) };
+  }
+
+  #read(value: Value, index: readonly Index[]): Expr {
+    // Only a loop that never runs, or a guard that never holds, can ask for an element of an empty value.
+    if (sizeOf(value.type) === 0) return this.#k.constant(scalarTypeOf(value.type.dtype), 0);
+    const lowering = this.#inlined.get(value);
+    if (!lowering) return this.#source(value, flatten(index, value.type.shape));
+    const op = value.producer as Operation;
+    const known = this.#known.get(value) ?? [];
+    const { guard } = this.#k;
+    const earlier = known.find(
+      (read) => read.guard === guard && read.index.every(({ key }, i) => key === index[i].key),
+    );
+    if (earlier) return earlier.element;
+    const element = lowering.at(this.#k, this.point(op, index));
+    addTo(this.#known, value, { guard, index, element });
+    this.visited.add(op);
+    return element;
+  }
+}

@@ -1,0 +1,122 @@
+import { tooManyToCount } from "../../runtime/counts.ts";
+import type { CountLimit } from "../../runtime/manifest.ts";
+import { memoryShortage } from "../../runtime/wasm/memory.ts";
+import { mapDims } from "../ir/attributes.ts";
+import { addDims, type Dim, mulDims, productOf, provablyAtMost, toSize } from "../ir/dim.ts";
+import type { Graph, Operation } from "../ir/graph.ts";
+import { checkLimit, LIMITS } from "../ir/limits.ts";
+import { fail, type Location } from "../ir/location.ts";
+import { allOperations } from "../ir/names.ts";
+import { formatShape, regroupings, type Shape } from "../ir/types.ts";
+import { boundsOf } from "../loops/index-math.ts";
+import { extentOf } from "./fusion/alignment.ts";
+import { expressionsOf, indicesOf, type Kernel, type Program, storesOf, type TargetLimits } from "./kernel.ts";
+
+// Kernels count in int32, and a value that is never stored can pass that at no cost in memory. Addresses may wrap, but
+// whatever is compared or divided must not.
+
+/** Takes note of a number that kernels must hold. `what` names it in an error. */
+type Note = (count: Dim, what: () => string, location?: Location) => void;
+
+function noteOperation({ kind, inputs, attributes, results, location }: Operation, note: Note): void {
+  const of = (shape: Shape) => `${kind} ${formatShape(shape)}`;
+  for (const { shape } of results.map(({ type }) => type)) {
+    for (const size of shape) note(size, () => `an axis of ${of(shape)}`, location);
+  }
+  mapDims(attributes, (size) => {
+    note(size, () => `the size ${size} of ${kind}`, location);
+    return size;
+  });
+  if (kind === "repeat") note(attributes.trips as Dim, () => "the trips of a loop", location);
+  if (kind === "reshape") {
+    const [from, to] = [inputs[0].type.shape, results[0].type.shape];
+    for (const group of regroupings(from, to)) {
+      note(productOf(from.slice(...group.from)), () => `the axes that are regrouped in ${of(to)}`, location);
+    }
+  }
+  if (kind === "pad") {
+    // Negative padding hides how far the positions reach.
+    for (const [axis, size] of results[0].type.shape.entries()) {
+      for (const edge of [attributes.low, attributes.high].map((edges) => (edges as Shape)[axis])) {
+        if (typeof edge !== "number" || edge >= 0) continue;
+        note(addDims(size, -edge), () => `an axis of ${of(results[0].type.shape)} before it is cropped`, location);
+      }
+    }
+  }
+}
+
+/** A `flat` target numbers all the points of a kernel's outer loops with one counter, and likewise those of its inner. */
+function noteKernel(kernel: Kernel, flat: boolean, note: Note): void {
+  const op = kernel.ops.at(-1);
+  const what = (): string => `the elements of one kernel${op ? ` (${op.kind})` : ""}`;
+  const stores = storesOf(kernel);
+  if (kernel.spread) note(kernel.spread.count, what, op?.location);
+  if (flat) note(extentOf(kernel.outer), what, op?.location);
+  if (flat || kernel.product) note(extentOf(kernel.inner), what, op?.location);
+  for (const { terms } of indicesOf(expressionsOf(kernel), stores)) {
+    for (const { atom } of terms) {
+      const bounds = atom.kind === "quotient" ? boundsOf(atom.numerator) : undefined;
+      if (bounds) note(bounds.high, what, op?.location);
+    }
+  }
+}
+
+/** Throws if the buffers of `program` are sure to take more memory than wasm has. */
+export function checkMemory({ homes, slots, manifest }: Program, { elementBytes }: TargetLimits): void {
+  const tensors = new Map<unknown, Dim>();
+  for (const [{ size, dtype }, home] of homes) {
+    if (home.kind === "constant") tensors.set(home.data, home.data.byteLength);
+    if (home.kind === "input" || (home.kind === "output" && manifest.outputs[home.index].reuses === undefined)) {
+      tensors.set(`${home.kind} ${home.index}`, mulDims(size, elementBytes(dtype)));
+    }
+  }
+  const bytes = [...tensors.values(), ...slots].filter((size) => typeof size === "number").reduce((a, b) => a + b, 0);
+  if (bytes > LIMITS.memoryBytes) fail("out-of-memory", memoryShortage(bytes).reason);
+}
+
+/** Throws if a buffer of `program` is sure to be larger than any GPU binds. Those of one device are checked by each call. */
+export function checkBindings({ homes }: Program, { elementBytes }: TargetLimits): void {
+  for (const { size, dtype } of homes.keys()) {
+    const bytes = mulDims(size, elementBytes(dtype));
+    if (typeof bytes !== "number") continue;
+    checkLimit(
+      bytes,
+      LIMITS.memoryBytes,
+      () => `A tensor would take ${bytes} bytes on the GPU`,
+      "Use smaller batches.",
+    );
+  }
+}
+
+/**
+ * Throws if `program`, which was made of `graph`, has a count beyond int32. Gives those that named sizes leave to the
+ * call, but for any that could be too large only if a buffer were.
+ */
+export function countLimits(graph: Graph, program: Program, limits: TargetLimits, flat: boolean): CountLimit[] {
+  const counts = new Map<Dim, { what: () => string; location?: Location }>();
+  const note: Note = (count, what, location) => {
+    if (!(typeof count === "number" && count <= LIMITS.count) && !counts.has(count))
+      counts.set(count, { what, location });
+  };
+  for (const { type } of graph.parameters) {
+    for (const size of type.shape) note(size, () => `an axis of the input ${formatShape(type.shape)}`);
+  }
+  for (const op of allOperations(graph)) noteOperation(op, note);
+  for (const { size } of program.homes.keys()) note(size, () => "the elements of a stored tensor");
+  // Only a value that is too large as a whole gives a kernel too many points.
+  const risky = allOperations(graph).some(({ results }) => results.some(({ type }) => !isCountable(type.shape)));
+  if (risky) for (const kernel of program.kernels) noteKernel(kernel, flat, note);
+
+  const bytes = new Set([...program.homes.keys()].map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))));
+  return [...counts].flatMap(([count, { what, location }]) => {
+    // No buffer has 2³² bytes.
+    if ([...bytes].some((own) => provablyAtMost(mulDims(count, 2), own))) return [];
+    if (typeof count !== "number") return { size: toSize(count), text: what() };
+    return fail("limit-exceeded", tooManyToCount(graph.name, what(), count), location);
+  });
+}
+
+function isCountable(shape: Shape): boolean {
+  const size = productOf(shape);
+  return typeof size === "number" && size <= LIMITS.count;
+}

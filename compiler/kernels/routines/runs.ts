@@ -1,0 +1,54 @@
+import { productOf } from "../../ir/dim.ts";
+import type { Operation } from "../../ir/graph.ts";
+import type { ExprBuilder } from "../../loops/builder.ts";
+import { type Buffer, computedIn, reachable, scalarTypeOf } from "../../loops/expr.ts";
+import { flatten, ZERO } from "../../loops/index-math.ts";
+import { type Statement, storeRoots } from "../../loops/routine.ts";
+import type { Runs } from "../../ops/lowering.ts";
+import type { Reader } from "../fusion/reader.ts";
+import type { Kernel } from "../kernel.ts";
+
+/** The routine that makes one of the `runs` of `op`, writing to `buffer`. */
+export function runRoutine(
+  k: ExprBuilder,
+  reader: Reader,
+  op: Operation,
+  runs: Runs,
+  buffer: Buffer,
+): Pick<Kernel, "routine" | "spread"> {
+  const [result] = op.results;
+  const type = scalarTypeOf(result.type.dtype);
+  const [position, step, total] = [k.given("run", "i32"), k.given("step", "i32"), k.given("total", type)];
+  const index = runs.shape.map(() => ZERO);
+  let rest = position;
+  for (const [axis, size] of [...runs.shape.entries()].reverse()) {
+    if (size === 1) continue;
+    const isFirst = productOf(runs.shape.slice(0, axis)) === 1;
+    index[axis] = k.position(isFirst ? rest : k.binary("rem", rest, k.size(size)));
+    rest = k.div(rest, k.size(size));
+  }
+  const { length, initial, next, target, value } = runs.at(k, reader.point(op, index, [k.position(step)]));
+  const updated = next(total);
+  const store = { buffer, index: flatten(target, result.type.shape), value: value(updated) };
+  const variables = [step, total];
+  // What does not change along a run is worked out before it.
+  const changes = new Set(variables);
+  const fixed = reachable([length, ...storeRoots(store)]).filter((expr) => {
+    const parts = [...expr.operands, ...("index" in expr ? computedIn(expr.index) : [])];
+    if (parts.some((part) => changes.has(part))) changes.add(expr);
+    return !changes.has(expr) && expr.op !== "constant";
+  });
+  const routine: Statement[] = [
+    ...fixed.map((expr): Statement => ({ kind: "let", value: expr })),
+    {
+      kind: "loop",
+      brief: true,
+      initial: [k.constant("i32", 0), k.constant(type, initial)],
+      variables,
+      test: { statements: [], values: [k.compare("lt", step, length)] },
+      body: { statements: [{ kind: "store", store }], values: [k.add(step, 1), updated] },
+      results: variables.map((variable) => k.given("last", variable.type)),
+    },
+  ];
+  return { routine, spread: { count: productOf(runs.shape), position } };
+}

@@ -1,0 +1,272 @@
+import { type Dim, productOf } from "../../ir/dim.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { allOperations } from "../../ir/names.ts";
+import { isConstantKind } from "../../ir/text/printer.ts";
+import { range, sizeOf, type TensorType } from "../../ir/types.ts";
+import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
+import { constantIndex, flatten, type Index } from "../../loops/index-math.ts";
+import type { Statement } from "../../loops/routine.ts";
+import { StatementWriter } from "../../loops/statement-writer.ts";
+import { hasEffect } from "../../ops/index.ts";
+import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../../ops/lowering.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
+import { walk } from "../../ops/walk.ts";
+import { nextStatus } from "../fusion/form-kernels.ts";
+import { lower } from "../fusion/nodes.ts";
+import type { Kernel } from "../kernel.ts";
+import { LogWriter, loadHeader, storeHeader, usesLog } from "./log.ts";
+import { positionsOf, UnrollingBuilder, unroll } from "./unrolled.ts";
+
+// A loop or a branch over small tensors becomes one kernel of scalar code, with its state in locals.
+
+// Bounds the code of one routine, in elements worked out.
+const MOST_WORK = 1500;
+
+/** A tensor inside a routine: small and in locals; large and only read; or large and only written, in place. */
+type Cell =
+  | { readonly kind: "locals"; readonly elements: readonly Expr[] }
+  | { readonly kind: "source"; read(index: readonly Index[]): Expr }
+  | { readonly kind: "sink"; readonly buffer: Buffer; spent: boolean };
+
+/** Thrown on the first thing that a routine cannot hold. */
+class TooLarge {}
+
+export const isSmall = ({ type }: Value): boolean => fitsLocals(type.shape);
+
+export interface RoutineContext {
+  readonly status: Buffer;
+  /** The ops that check, in order. */
+  readonly checks: Operation[];
+  bufferOf(value: Value): Buffer;
+}
+
+class Scalarizer extends StatementWriter {
+  readonly k = new UnrollingBuilder();
+  /** The status word and the counts of the log, where the routine has effects. */
+  header: Expr[] = [];
+  readonly #context: RoutineContext;
+  #work = 0;
+
+  constructor(context: RoutineContext) {
+    super();
+    this.#context = context;
+  }
+
+  /** A value that is known before the routine starts. */
+  given(value: Value): Cell {
+    const { k } = this;
+    const { dtype, shape } = value.type;
+    const data = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value)?.data;
+    const constant = (i: number): Expr => k.constant(scalarTypeOf(dtype), (data as ArrayLike<number>)[i]);
+    const read = (index: readonly Index[]): Expr =>
+      data?.length === 1 ? constant(0) : k.load(this.#context.bufferOf(value), flatten(index, shape));
+    if (!isSmall(value)) return { kind: "source", read };
+    const positions = positionsOf(shape);
+    return {
+      kind: "locals",
+      elements: data?.length === positions.length ? positions.map((_, i) => constant(i)) : positions.map(read),
+    };
+  }
+
+  operation(op: Operation, inputs: readonly Cell[]): Cell[] {
+    if (op.kind === "cond") return this.#branch(op, inputs, 0);
+    if (op.kind === "repeat" || op.kind === "while") return this.#loop(op, inputs);
+    if (op.kind === "radix_sort") throw new TooLarge();
+    const [result] = op.results;
+    if (isConstantKind(op.kind)) return [this.given(result)];
+
+    const { k } = this;
+    const lowering = lower(op);
+    if (lowering.kind === "writes" && lowering.runs) throw new TooLarge();
+    const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
+    if (!isSmall(result)) {
+      if (lowering.kind === "writes") return [this.#writeInPlace(lowering, inputs, result.type, read)];
+      if (lowering.kind !== "element" || !lowering.view) throw new TooLarge();
+      this.#spend(1);
+      return [{ kind: "source", read: (index) => lowering.at(k, { index, inner: [], read }) }];
+    }
+    const loops =
+      lowering.kind === "writes"
+        ? lowering.writes.map(({ shape }) => shape)
+        : ["over" in lowering ? lowering.over : []];
+    for (const shape of loops)
+      this.#spend(productOf([...shape, ...(lowering.kind === "check" ? [] : result.type.shape)]));
+    if (lowering.kind === "check") {
+      this.#effect(op, lowering, read);
+      return [inputs[0]];
+    }
+    const elements = unroll(k, op, lowering, read);
+    for (const value of elements) this.statements.push({ kind: "let", value });
+    return [{ kind: "locals", elements }];
+  }
+
+  #effect(op: Operation, lowering: CheckLowering, read: Point["read"]): void {
+    const { k } = this;
+    const site = this.#context.checks.push(op) - 1;
+    const flags = positionsOf(lowering.over).map((inner) => lowering.flags(k, { index: [], inner, read }));
+    if (flags.length === 0) return;
+    const log = new LogWriter(k, this.#context.status, op, site, read);
+    if (op.kind === "print") {
+      this.header = log.print(this.header);
+    } else {
+      this.header = this.header.with(0, nextStatus(k, this.header[0], k.combine("or", flags), site));
+      for (let operand = 1; operand < op.inputs.length; operand++) this.header = log.failure(this.header, operand);
+    }
+    this.statements.push(...log.statements, ...this.header.map((value): Statement => ({ kind: "let", value })));
+    // A timeout may leave the routine before its end.
+    if (usesLog(op))
+      for (const store of storeHeader(this.#context.status, this.header))
+        this.statements.push({ kind: "store", store });
+  }
+
+  #spend(work: Dim): void {
+    this.#work += typeof work === "number" ? work : Infinity;
+    if (this.#work > MOST_WORK) throw new TooLarge();
+  }
+
+  #read(cell: Cell, type: TensorType, index: readonly Index[]): Expr {
+    if (cell.kind === "sink") throw new TooLarge();
+    if (sizeOf(type) === 0) return this.k.constant(scalarTypeOf(type.dtype), 0);
+    return cell.kind === "source" ? cell.read(index) : this.k.pick(cell.elements, flatten(index, type.shape));
+  }
+
+  #writeInPlace(
+    { base, writes }: WritesLowering,
+    inputs: readonly Cell[],
+    { shape }: TensorType,
+    read: Point["read"],
+  ): Cell {
+    const sink = inputs[base ?? -1];
+    if (sink?.kind !== "sink" || sink.spent || !writes.every((write) => fitsLocals(write.shape))) throw new TooLarge();
+    for (const { shape: own, at, combine } of writes) {
+      this.#spend(productOf(own));
+      const placements = positionsOf(own).flatMap((index) => at(this.k, { index, inner: [], read }));
+      for (const { target, value, condition } of placements) {
+        this.statements.push({
+          kind: "store",
+          store: { buffer: sink.buffer, index: flatten(target, shape), value, condition, combine },
+        });
+      }
+    }
+    sink.spent = true;
+    return { ...sink, spent: false };
+  }
+
+  /** The scalars of `cells`, and last the header. */
+  #scalars(cells: readonly Cell[]): Expr[] {
+    if (cells.some((cell) => cell.kind === "source" || (cell.kind === "sink" && cell.spent))) throw new TooLarge();
+    return [...cells.flatMap((cell) => (cell.kind === "locals" ? cell.elements : [])), ...this.header];
+  }
+
+  /** The inverse of `#scalars`. */
+  #refill(like: readonly Cell[], scalars: readonly Expr[]): Cell[] {
+    const rest = [...scalars];
+    const cells = like.map(
+      (cell): Cell =>
+        cell.kind === "locals" ? { ...cell, elements: rest.splice(0, cell.elements.length) } : { ...cell },
+    );
+    this.header = rest.slice(0, this.header.length);
+    return cells;
+  }
+
+  #variablesLike(values: readonly Expr[]): Expr[] {
+    return values.map(({ type }) => this.k.given("state", type));
+  }
+
+  #run(graph: Graph, inputs: readonly Cell[]): Cell[] {
+    return walk(graph, inputs, (op, operands) => this.operation(op, operands));
+  }
+
+  #loop(op: Operation, inputs: readonly Cell[]): Cell[] {
+    const { k } = this;
+    const { constants, trips } = op.attributes as { constants: number; trips?: Dim };
+    const [fixed, state] = [inputs.slice(0, constants), inputs.slice(constants)];
+    // A tensor that is written in place must have no other name.
+    if (
+      fixed.some((cell) => cell.kind === "sink") ||
+      (new Set(state).size < state.length && state.some((cell, i) => cell.kind === "sink" && state.indexOf(cell) < i))
+    )
+      throw new TooLarge();
+    if (trips === undefined && hasEffect({ kind: op.kind, regions: op.regions.slice(0, 1) })) throw new TooLarge();
+    const initial = [...this.#scalars(state), k.constant("i32", 0)];
+    const [variables, results] = [this.#variablesLike(initial), this.#variablesLike(initial)];
+    const trip = variables[variables.length - 1];
+    const inside = [...fixed, ...this.#refill(state, variables)];
+
+    const test = this.block(() => {
+      if (trips !== undefined) return [k.compare("lt", trip, k.size(trips))];
+      const [holds] = this.#scalars(this.#run(op.regions[0], inside));
+      // After a failed check the state may never meet the condition.
+      return [this.header.length > 0 ? k.and(holds, k.compare("eq", this.header[0], 0)) : holds];
+    });
+    const body = this.block(() => {
+      const next = this.#run(op.regions[op.regions.length - 1], inside);
+      const bufferIn = (cell: Cell): Buffer | undefined => (cell.kind === "sink" ? cell.buffer : undefined);
+      if (next.some((cell, i) => bufferIn(cell) !== bufferIn(state[i]))) throw new TooLarge();
+      return [...this.#scalars(next), k.add(trip, 1)];
+    });
+    this.statements.push({ kind: "loop", location: op.location, initial, variables, test, body, results });
+    const after = this.#refill(state, results);
+    for (const cell of state) if (cell.kind === "sink") cell.spent = true;
+    return after;
+  }
+
+  /** The branches of a `cond` from `first` on. */
+  #branch(op: Operation, inputs: readonly Cell[], first: number): Cell[] {
+    const [index, ...operands] = inputs;
+    const taken = (): Cell[] => this.#run(op.regions[first], operands);
+    if (first === op.regions.length - 1) return taken();
+    if (!op.results.every(isSmall) || operands.some((cell) => cell.kind === "sink")) throw new TooLarge();
+    const before = this.header;
+    let like: Cell[] = [];
+    const [then, otherwise] = [taken, () => this.#branch(op, inputs, first + 1)].map((arm) =>
+      this.block(() => {
+        this.header = before;
+        like = arm();
+        return this.#scalars(like);
+      }),
+    );
+    const results = this.#variablesLike(then.values);
+    const condition = this.k.compare("le", this.#scalars([index])[0], first);
+    this.statements.push({ kind: "branch", condition, arms: [then, otherwise], results });
+    return this.#refill(like, results);
+  }
+}
+
+/**
+ * `op`, a loop or a branch, as one kernel; `undefined` if it does not suit. Large state must be in the buffer of its
+ * result already. Small results are stored only if they are `needed`.
+ */
+export function scalarize(
+  op: Operation,
+  context: RoutineContext,
+  needed: (result: Value) => boolean,
+): Kernel | undefined {
+  const scalarizer = new Scalarizer(context);
+  const { k } = scalarizer;
+  const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);
+  if (hasEffect(op)) scalarizer.header = loadHeader(k, context.status);
+  for (const value of scalarizer.header) scalarizer.statements.push({ kind: "let", value });
+  const inputs = op.inputs.map(
+    (input, i): Cell =>
+      i < firstState || isSmall(input)
+        ? scalarizer.given(input)
+        : { kind: "sink", buffer: context.bufferOf(op.results[i - firstState]), spent: false },
+  );
+  let cells: Cell[];
+  try {
+    cells = scalarizer.operation(op, inputs);
+  } catch (error) {
+    if (error instanceof TooLarge) return undefined;
+    throw error;
+  }
+  if (cells.some((cell) => cell.kind === "source")) return undefined;
+  const stores = cells.flatMap((cell, i) => {
+    if (cell.kind !== "locals" || !needed(op.results[i])) return [];
+    const buffer = context.bufferOf(op.results[i]);
+    return range(0, cell.elements.length).map((at) => ({ buffer, index: constantIndex(at), value: cell.elements[at] }));
+  });
+  stores.push(...storeHeader(context.status, scalarizer.header));
+  const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ kind }) => !isConstantKind(kind));
+  return { ops, builder: k, outer: [], inner: [], routine: scalarizer.statements, stores };
+}

@@ -1,0 +1,100 @@
+import { elementCount } from "../../../runtime/arrays.ts";
+import type { Operation } from "../../ir/graph.ts";
+import { range, type Shape, type TensorType } from "../../ir/types.ts";
+import { ExprBuilder } from "../../loops/builder.ts";
+import { DTYPE_OF, type Expr, identityOf, type Reducer, scalarTypeOf } from "../../loops/expr.ts";
+import { constantIndex, flatten, type Index, unflatten } from "../../loops/index-math.ts";
+import type { Lowering, Point, WritesLowering } from "../../ops/lowering.ts";
+
+// The lowering of an op on small tensors, with every loop written out.
+
+/** A builder whose reductions are whatever `onReduce` says. */
+export class UnrollingBuilder extends ExprBuilder {
+  onReduce: (reducer: Reducer, body: Expr) => Expr = (_, body) => body;
+
+  override reduce(reducer: Reducer, body: Expr): Expr {
+    return this.onReduce(reducer, body);
+  }
+
+  /** `terms` combined in pairs, which is both more accurate and quicker than one long chain. */
+  combine(reducer: Reducer, terms: readonly Expr[]): Expr {
+    if (terms.length === 1) return terms[0];
+    const half = terms.length >> 1;
+    return this.binary(reducer, this.combine(reducer, terms.slice(0, half)), this.combine(reducer, terms.slice(half)));
+  }
+
+  /** The one of `elements` at `flat`, or anything if that is out of range. */
+  pick(elements: readonly Expr[], flat: Index): Expr {
+    if (flat.terms.length === 0 && typeof flat.offset === "number") return elements[flat.offset] ?? elements[0];
+    const at = this.index(flat);
+    return elements.reduce((chosen, element, i) => this.select(this.compare("eq", at, i), element, chosen));
+  }
+}
+
+/** Every position of a static `shape`. */
+export const positionsOf = (shape: Shape): Index[][] =>
+  range(0, elementCount(shape as number[])).map((flat) => unflatten(constantIndex(flat), shape));
+
+type Read = Point["read"];
+
+/** One element of a reduction. The lowering is run along the row once for each `k.reduce` in it, and once more for the result. */
+function reduceRow(k: UnrollingBuilder, at: (inner: Index[]) => Expr, over: Shape): Expr {
+  const row = positionsOf(over);
+  const totals: Expr[] = [];
+  for (;;) {
+    const terms: Expr[] = [];
+    let [calls, pending]: [number, Reducer | undefined] = [0, undefined];
+    k.onReduce = (reducer, body) => {
+      if (calls === totals.length) pending = reducer;
+      if (calls === totals.length) terms.push(body);
+      return totals[calls++] ?? body;
+    };
+    for (const inner of row.length > 0 ? row : [over.map(() => constantIndex(0))]) {
+      calls = 0;
+      const result = at(inner);
+      if (!pending) return result;
+    }
+    const [reducer, { type }] = [pending as unknown as Reducer, terms[0]];
+    totals.push(row.length > 0 ? k.combine(reducer, terms) : k.constant(type, identityOf(reducer, DTYPE_OF[type])));
+  }
+}
+
+function written(
+  k: UnrollingBuilder,
+  { base, writes }: WritesLowering,
+  { dtype, shape }: TensorType,
+  read: Read,
+): Expr[] {
+  let elements = positionsOf(shape).map((index) =>
+    base === undefined ? k.constant(scalarTypeOf(dtype), 0) : read(base, index),
+  );
+  for (const { shape: own, at, combine } of writes) {
+    const placements = positionsOf(own).flatMap((index) => at(k, { index, inner: [], read }));
+    for (const { target, value, condition = k.constant("bool", 1) } of placements) {
+      const place = k.index(flatten(target, shape));
+      elements = elements.map((old, i) => {
+        const here = place.op === "constant" ? k.constant("bool", +(place.value === i)) : k.compare("eq", place, i);
+        return k.select(k.and(condition, here), combine ? k.wrap(k.binary(combine, old, value), dtype) : value, old);
+      });
+    }
+  }
+  return elements;
+}
+
+/** The elements of the result of `op`, in row-major order. */
+export function unroll(
+  k: UnrollingBuilder,
+  op: Operation,
+  lowering: Exclude<Lowering, { kind: "check" }>,
+  read: Read,
+): Expr[] {
+  const { type } = op.results[0];
+  if (lowering.kind === "writes") return written(k, lowering, type, read);
+  return positionsOf(lowering.kind === "contraction" ? lowering.shape : type.shape).map((index) => {
+    if (lowering.kind === "element") return lowering.at(k, { index, inner: [], read });
+    if (lowering.kind === "reduce")
+      return reduceRow(k, (inner) => lowering.at(k, { index, inner, read }), lowering.over);
+    const product = (inner: Index[]): Expr => k.reduce("add", k.mul(...lowering.factors({ index, inner, read })));
+    return k.wrap(reduceRow(k, product, lowering.over), type.dtype);
+  });
+}

@@ -1,0 +1,35 @@
+import type { Attributes } from "../../../ir/attributes.ts";
+import type { Emitter } from "../../emitter.ts";
+import { FORMULAS } from "../../formulas/index.ts";
+import type { BatchInput } from "../../primitive.ts";
+import { shiftAxes } from "../../rules/batching.ts";
+import { splice } from "../../walk.ts";
+
+const same = (attributes: Attributes): Attributes => attributes;
+const alongAxes = (attributes: Attributes): Attributes => ({
+  ...attributes,
+  axes: shiftAxes(attributes.axes as number[]),
+});
+
+/** The composites that are still themselves when their first operand is a batch, and their attributes then. */
+const KEPT = new Map([
+  ["relu", same],
+  ["gelu", same],
+  ["window_max", same],
+  ["softmax", alongAxes],
+  ["log_softmax", alongAxes],
+  ["standardize", alongAxes],
+  ["layer_norm", alongAxes],
+]);
+
+/** A formula is itself whichever operands are batches. Any other composite dissolves into its body, since a rule attached to its name would misread the operands. */
+export function batchComposite(b: Emitter, op: BatchInput<{ name: string }>) {
+  const { inputs, attributes, regions, size, transforms } = op;
+  const { graph, batched } = transforms.batch(regions[0], op.batched, size);
+  const kept = op.batched.includes(true, 1) ? undefined : KEPT.get(attributes.name);
+  const update = FORMULAS.has(attributes.name) ? same : kept;
+  const outputs = update
+    ? b.emit("composite", inputs, update(attributes), [graph])
+    : splice(b, graph, inputs, (_, inner, operands) => b.repeat(inner, operands));
+  return { outputs, batched };
+}

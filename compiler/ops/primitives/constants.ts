@@ -1,0 +1,92 @@
+import type { TypedArray } from "../../../runtime/arrays.ts";
+import { attribute } from "../../ir/attributes.ts";
+import type { Value } from "../../ir/graph.ts";
+import { fail } from "../../ir/location.ts";
+import { isConstantKind } from "../../ir/text/printer.ts";
+import { formatShape, isStatic, sizeOf, type TensorType } from "../../ir/types.ts";
+import { scalarTypeOf } from "../../loops/expr.ts";
+import { primitive } from "../primitive.ts";
+import { checkAxes } from "../rules/operands.ts";
+import { allocate, offsetsOf } from "../rules/strided.ts";
+
+/** The attributes of a constant. One value stands for all of them. */
+export interface Literal extends TensorType {
+  readonly data: TypedArray;
+}
+
+/** What `value` holds, if a constant produces it. */
+export const literalOf = ({ producer }: Value): Literal | undefined =>
+  producer && isConstantKind(producer.kind) ? (producer.attributes as unknown as Literal) : undefined;
+
+/** The number that fills `value`, if it is a literal or a broadcast of one. */
+export function fillOf(value: Value): number | undefined {
+  const source = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
+  return source?.data.length === 1 ? Number(source.data[0]) : undefined;
+}
+
+const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
+  primitive({
+    name,
+    arity: 0,
+    attributes: { dtype: attribute.dtype, shape: attribute.sizes, data: attribute.data },
+    infer: (_, { dtype, shape, data }) => {
+      if (dtype === "complex64")
+        fail("unsupported-dtype", `${name} cannot be complex. Join two of float32 with the op complex.`);
+      if (!symbolic && !isStatic(shape)) {
+        fail("shape-mismatch", `${name} needs a static shape, but got ${formatShape(shape)}.`);
+      }
+      if (data.length !== 1 && data.length !== sizeOf({ dtype, shape })) {
+        fail("shape-mismatch", `${name} cannot fill the shape ${formatShape(shape)} with ${data.length} values.`);
+      }
+      return { dtype, shape };
+    },
+    evaluate: (_, { data }, output) => (data.length === sizeOf(output) ? data : allocate(output).fill(data[0])),
+    jvp: null,
+    transpose: null,
+    batch: null,
+    // Only a constant of one value is lowered. Any other is a buffer.
+    lower: ({ attributes: { dtype, data } }) => ({
+      kind: "element",
+      view: true,
+      at: (k) => k.constant(scalarTypeOf(dtype), data[0]),
+    }),
+  });
+
+/** A literal as it was traced. Its shape may be symbolic. */
+export const arithConstant = literal("arith.constant", { symbolic: true });
+
+/** Data that the compiler may fold, merge and store with the weights. */
+export const constant = literal("const", { symbolic: false });
+
+/** Each element is its own position along `axis`. */
+export const iota = primitive({
+  name: "iota",
+  arity: 0,
+  attributes: { shape: attribute.sizes, axis: attribute.natural },
+  infer: (_, { shape, axis }) => {
+    checkAxes("iota", [axis], shape);
+    return { dtype: "int32", shape };
+  },
+  evaluate: (_, { axis }, { shape }) =>
+    offsetsOf(
+      shape,
+      shape.map((_, i) => +(i === axis)),
+    ),
+  jvp: null,
+  transpose: null,
+  batch: null,
+  lower: ({ attributes: { axis } }) => ({ kind: "element", view: true, at: (k, { index }) => k.index(index[axis]) }),
+});
+
+/** A symbolic size as a scalar. */
+export const dimValue = primitive({
+  name: "dim",
+  arity: 0,
+  attributes: { size: attribute.dim },
+  infer: () => ({ dtype: "int32", shape: [] }),
+  evaluate: (_, { size }) => Int32Array.of(size as number),
+  jvp: null,
+  transpose: null,
+  batch: null,
+  lower: ({ attributes: { size } }) => ({ kind: "element", view: true, at: (k) => k.size(size) }),
+});

@@ -1,0 +1,88 @@
+import { type Dim, floorDivDims, mulDims, productOf } from "../../ir/dim.ts";
+import type { Value } from "../../ir/graph.ts";
+import { axesOf, isStatic, range, type Shape } from "../../ir/types.ts";
+import type { Emitter } from "../emitter.ts";
+import type { BatchInput } from "../primitive.ts";
+import { moveAxis } from "../rules/batching.ts";
+import type { Convolution } from "./contractions.ts";
+import { windowCounts } from "./windows.ts";
+
+// A batch of products is one larger product. The moves and reshapes around it are views, which fuse into its kernel.
+
+/** Merges the batch of `x` into `axis` of its examples: in front of each of the `groups` that the axis is made of. */
+function fold(b: Emitter, x: Value, axis: number, groups = 1): Value {
+  const [size, ...example] = x.type.shape;
+  const length = example[axis];
+  const split = b.reshape(x, [size, ...example.toSpliced(axis, 1, ...outerOf(groups), floorDivDims(length, groups))]);
+  return b.reshape(moveAxis(b, split, 0, axis + outerOf(groups).length), example.with(axis, mulDims(size, length)));
+}
+
+/** The inverse of `fold`, where `axis` of an example has `length` entries. */
+function unfold(b: Emitter, x: Value, axis: number, size: Dim, length: Dim, groups = 1): Value {
+  const { shape } = x.type;
+  const split = b.reshape(x, shape.toSpliced(axis, 1, ...outerOf(groups), size, floorDivDims(length, groups)));
+  return b.reshape(moveAxis(b, split, axis + outerOf(groups).length, 0), [size, ...shape.with(axis, length)]);
+}
+
+const outerOf = (groups: number): number[] => (groups === 1 ? [] : [groups]);
+
+export function batchMatmul(b: Emitter, { inputs: [x, y], batched, size }: BatchInput<unknown>): Value {
+  if (batched[0] && batched[1]) return b.op("matmul", [x, y]);
+  const rows = (batched[0] ? y : x).type.shape.length - 2;
+  const columns = rows + 1;
+  const byRows = (batch: Value, shared: Value): Value =>
+    unfold(b, b.op("matmul", [fold(b, batch, rows), shared]), rows, size, batch.type.shape[rows + 1]);
+  if (batched[0]) return byRows(x, y);
+  const width = y.type.shape[columns + 1];
+  if (width !== 1) return unfold(b, b.op("matmul", [x, fold(b, y, columns)]), columns, size, width);
+  // A batch of vectors already lies in memory as rows, and so should the results.
+  const turned = (vectors: Value): Value => b.reshape(vectors, swapped(vectors.type.shape));
+  return turned(byRows(turned(y), moveAxis(b, x, rows, columns)));
+}
+
+const swapped = (shape: Shape): Shape => [...shape.slice(0, -2), ...shape.slice(-2).reverse()];
+
+export function batchConv(b: Emitter, { inputs: [x, w], batched, size, attributes }: BatchInput<Convolution>): Value {
+  const { strides, groups } = attributes;
+  const channels = strides.length + 1;
+  const features = w.type.shape.at(-1) as Dim;
+  if (!batched[1]) return unfold(b, b.op("conv", [fold(b, x, 0), w], attributes), 0, size, x.type.shape[1]);
+  if (!batched[0]) {
+    return unfold(b, b.op("conv", [x, fold(b, w, channels, groups)], attributes), channels, size, features, groups);
+  }
+  if (typeof size !== "number" || size === 0) return convAsMatmul(b, x, w, attributes);
+  const apart = b.op("conv", [fold(b, x, channels), fold(b, w, channels)], { ...attributes, groups: size * groups });
+  return unfold(b, apart, channels, size, features);
+}
+
+/** The windows of a batch of images, as `[size, images, ...counts, channels, ...window]`. */
+function patches(b: Emitter, x: Value, counts: Shape, window: Shape, { strides, dilation }: Convolution): Value {
+  const { shape } = x.type;
+  const n = window.length;
+  if (isStatic(window)) {
+    const around = (steps: readonly number[]): number[] => [1, 1, ...steps, 1];
+    const all = b.op("windows", [x], { window: around(window), strides: around(strides), dilation: around(dilation) });
+    return b.reshape(all, [...shape.toSpliced(2, n, ...counts), ...window]);
+  }
+  const taps = [...counts, ...window];
+  const positions = axesOf(window).map((i) =>
+    b.add(b.mul(b.iota(taps, i), strides[i]), b.mul(b.iota(taps, n + i), dilation[i])),
+  );
+  const read = b.op("gather", [x, ...positions], { axes: range(2, n + 2) });
+  return b.transpose(read, [2 * n, 2 * n + 1, ...range(0, n), 2 * n + 2, ...range(n, 2 * n)]);
+}
+
+/** The number of a convolution's groups is fixed and positive. That of a matmul's matrices need be neither. */
+function convAsMatmul(b: Emitter, x: Value, w: Value, conv: Convolution): Value {
+  const { groups } = conv;
+  const [size, images, ...space] = x.type.shape.slice(0, -1);
+  const window = w.type.shape.slice(1, -2);
+  const [depth, features] = w.type.shape.slice(-2);
+  const counts = windowCounts("conv", space, { ...conv, window }, b.builder.sizes);
+  const [places, taps] = [productOf([images, ...counts]), productOf(window)];
+  const inner = mulDims(taps, depth);
+  const read = b.reshape(patches(b, x, counts, window, conv), [size, places, groups, depth, taps]);
+  const left = b.reshape(b.transpose(read, [0, 2, 1, 4, 3]), [size, groups, places, inner]);
+  const right = moveAxis(b, b.reshape(w, [size, inner, groups, floorDivDims(features, groups)]), 2, 1);
+  return b.reshape(moveAxis(b, b.op("matmul", [left, right]), 1, 2), [size, images, ...counts, features]);
+}

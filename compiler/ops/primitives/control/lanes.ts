@@ -1,0 +1,44 @@
+import type { Dim } from "../../../ir/dim.ts";
+import { isInexact } from "../../../ir/dtype.ts";
+import type { Value } from "../../../ir/graph.ts";
+import { axesOf } from "../../../ir/types.ts";
+import type { Emitter } from "../../emitter.ts";
+import type { Mask } from "../../primitive.ts";
+
+// A lane is one member of a batch. Under `vmap`, the lanes may disagree on which branch to take or on when to stop.
+
+/** `values`, with a batch axis added to those that are `wanted` batched but are not. */
+export const spread = (b: Emitter, values: readonly Value[], batched: Mask, wanted: Mask, size: Dim): Value[] =>
+  values.map((value, i) => (wanted[i] && !batched[i] ? b.broadcast(value, [size, ...value.type.shape]) : value));
+
+export const swapLeadingAxes = (b: Emitter, x: Value): Value =>
+  b.transpose(x, [1, 0, ...axesOf(x.type.shape).slice(2)]);
+
+export const anyLane = (b: Emitter, lanes: Value): Value => b.op("reduce_or", [lanes], { axes: [0] });
+
+/** `x` in the `lanes` that are true, and `y` in the others. */
+export const selectLanes = (b: Emitter, lanes: Value, x: Value, y: Value): Value => {
+  const condition = b.keepAxes(lanes, x.type.shape, axesOf(x.type.shape).slice(1));
+  return b.marking({ showsLanes: lanes }, () => b.select(condition, x, y));
+};
+
+/** Calls `emit`, whose ops run in every lane but count only in `lanes`. */
+export const forLanes = <T>(b: Emitter, lanes: Value, emit: () => T): T =>
+  b.marking({ lanes: [...(b.origin.location?.marks?.lanes ?? []), lanes] }, emit);
+
+export const withoutDerivative = (b: Emitter, x: Value): Value =>
+  isInexact(x.type.dtype) ? b.op("stop_gradient", [x]) : x;
+
+/**
+ * `values`, in which each lane that is not among `lanes` holds a copy of one that is. Code that runs on them sees only
+ * data that it was meant for: its checks pass, its loops end, and it makes no NaN for a derivative to pick up.
+ */
+export function fillIdleLanes(b: Emitter, lanes: Value, values: readonly Value[], batched: Mask): Value[] {
+  const own = b.iota(lanes.type.shape, 0);
+  // The padding gives an empty batch a maximum.
+  const candidates = b.pad(b.select(lanes, own, 0), { low: [0], high: [1], interior: [0] });
+  const sources = b.select(lanes, own, b.op("reduce_max", [candidates], { axes: [0] }));
+  return values.map((x, i) =>
+    batched[i] ? selectLanes(b, lanes, x, b.op("gather", [withoutDerivative(b, x), sources], { axes: [0] })) : x,
+  );
+}

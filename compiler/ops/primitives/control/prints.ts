@@ -1,0 +1,51 @@
+import { Opaque } from "../../../ir/attributes.ts";
+import type { Graph, Operation, Value } from "../../../ir/graph.ts";
+import { typesOf } from "../../../ir/graph.ts";
+import type { TensorType } from "../../../ir/types.ts";
+import type { Emitter } from "../../emitter.ts";
+import { buildRegion } from "../../regions.ts";
+import { inline, rebuild, splice } from "../../walk.ts";
+import type { JvpRule } from "../custom/derivative.ts";
+
+// A transform may run a region where the program would not have: for a lane that is idle, or for a second time.
+
+const FLAG: TensorType = { dtype: "bool", shape: [] };
+
+const isPrint = ({ kind }: Operation): boolean => kind === "print" || kind === "print_gradient";
+
+/** Whether `graph` prints, or its gradient does. */
+export const hasPrints = (graph: Graph): boolean => graph.operations.some(mayPrint);
+
+const mayPrint = (op: Operation): boolean => isPrint(op) || op.regions.some(hasPrints);
+
+function narrowOperation(b: Emitter, op: Operation, inputs: Value[], active: Value): Value[] {
+  const { kind, attributes } = op;
+  if (!mayPrint(op)) return b.repeat(op, inputs);
+  if (isPrint(op)) return b.repeat(op, inputs.with(0, b.op("and", [inputs[0], active])));
+  if (kind === "composite") return inline(b, narrowed(op.regions[0]), [active, ...inputs]);
+  if (kind === "custom_derivative") {
+    // The flag becomes its first argument, and a bool has no tangent.
+    const rule = attributes.rule as Opaque<JvpRule> | null;
+    const own = rule && new Opaque<JvpRule>(() => ({ graph: narrowed(rule.value().graph) }));
+    const count = (attributes.arguments as number) + 1;
+    return b.emit(kind, [active, ...inputs], { ...attributes, arguments: count, rule: own }, op.regions.map(narrowed));
+  }
+  const counts = "constants" in attributes && { constants: (attributes.constants as number) + 1 };
+  const operands = inputs.toSpliced(kind === "cond" ? 1 : 0, 0, active);
+  return b.emit(kind, operands, { ...attributes, ...counts }, op.regions.map(narrowed));
+}
+
+/** `graph` with a bool before its parameters. It prints only if that is true. */
+export const narrowed = (graph: Graph): Graph =>
+  buildRegion(graph.name, [[FLAG], typesOf(graph.parameters)], (b, [active], parameters) => {
+    for (const condition of graph.conditions) b.builder.sizes.assume(condition);
+    return splice(b, graph, parameters, (_, op, inputs) => narrowOperation(b, op, inputs, active));
+  });
+
+/** `graph` without its prints. Those of its gradient stay. */
+export const silenced = (graph: Graph): Graph =>
+  hasPrints(graph)
+    ? rebuild(graph, (b, { kind, attributes, regions }, inputs) =>
+        kind === "print" ? [inputs[0]] : b.emit(kind, inputs, attributes, regions.map(silenced)),
+      )
+    : graph;

@@ -1,0 +1,36 @@
+import { Graph, type Value } from "../../../ir/graph.ts";
+import type { Mask, Transforms } from "../../primitive.ts";
+import { countOf, dropped, isHarmless, kept, runs, usedValues } from "../../regions.ts";
+import { withoutDeadCode } from "../../walk.ts";
+
+interface Residuals {
+  /** The values of the known half that the other half reads. */
+  readonly residuals: Value[];
+  /** Which of all the known half's residuals those are. */
+  readonly needed: Mask;
+  /** The other half, taking only those. */
+  readonly unknown: Graph;
+}
+
+/** The residuals of a split region, without those that nothing needs. */
+export function residualsOf({ known, unknown, deferred }: ReturnType<Transforms["split"]>): Residuals {
+  const all = known.results.slice(deferred.length - countOf(deferred));
+  const live = withoutDeadCode(unknown);
+  const [own, received] = runs(live.parameters, live.parameters.length - all.length);
+  const used = usedValues(live);
+  const needed = received.map((parameter) => used.has(parameter));
+  const parameters = [...own, ...kept(received, needed)];
+  return { residuals: kept(all, needed), needed, unknown: new Graph({ ...live, parameters }) };
+}
+
+/** The part of a loop's body that needs only its first `constants` parameters. Its results are all its values. */
+export function invariantPart(body: Graph, constants: number): Graph {
+  const parameters = body.parameters.slice(0, constants);
+  const values = new Set(parameters);
+  const varies = body.operations.map((op) => {
+    if (!op.inputs.every((input) => values.has(input)) || !isHarmless(op)) return true;
+    for (const result of op.results) values.add(result);
+    return false;
+  });
+  return new Graph({ ...body, parameters, operations: dropped(body.operations, varies), results: [...values] });
+}

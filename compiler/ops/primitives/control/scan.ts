@@ -1,0 +1,114 @@
+import { storedLength, type TensorData } from "../../../../runtime/arrays.ts";
+import { attribute } from "../../../ir/attributes.ts";
+import { typesOf, type Value } from "../../../ir/graph.ts";
+import { fail } from "../../../ir/location.ts";
+import type { TensorType } from "../../../ir/types.ts";
+import { multiPrimitive } from "../../primitive.ts";
+import { checkTypes, fixedPoint, kept, merged, runs } from "../../regions.ts";
+import { allocate } from "../../rules/strided.ts";
+import { inline } from "../../walk.ts";
+import { spread, swapLeadingAxes } from "./lanes.ts";
+import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
+import { splitScan, transposeScan } from "./scan-reverse.ts";
+
+function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: number): TensorData {
+  const size = storedLength(dtype, shape);
+  return { dtype, shape, data: data.slice(position * size, (position + 1) * size) };
+}
+
+/**
+ * Takes constants, the state, and `xs` of `length` entries each. Its region goes from the constants, the state and one
+ * entry of each `xs` to the next state and some outputs. Gives the final state, and the outputs stacked.
+ */
+export const scan = multiPrimitive<Scan>({
+  name: "scan",
+  arity: { atLeast: 0 },
+  regions: 1,
+  attributes: {
+    constants: attribute.natural,
+    carries: attribute.natural,
+    length: attribute.dim,
+    reverse: attribute.flag,
+  },
+  infer: (inputs, attributes, { regions: [body], sizes }) => {
+    const { length, carries } = attributes;
+    if (!sizes.atLeast(length, 0)) fail("invalid-argument", `The length of scan cannot be negative, but is ${length}.`);
+    if (attributes.constants + carries > inputs.length) {
+      fail(
+        "invalid-argument",
+        `scan has fewer operands than its ${attributes.constants + carries} constants and carries.`,
+      );
+    }
+    const stacked = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: [length, ...shape] });
+    const [constants, state, entries] = scanOperands(typesOf(body.parameters), attributes);
+    const [next, outputs] = runs(typesOf(body.results), carries);
+    checkTypes("The operands of scan", inputs, [...constants, ...state, ...entries.map(stacked)], sizes);
+    checkTypes("The first results of scan's body", next, state, sizes);
+    return [...state, ...outputs.map(stacked)];
+  },
+
+  evaluate: (inputs, attributes, { outputs, regions: [body], run }) => {
+    const length = attributes.length as number;
+    let [constants, state, xs] = scanOperands(inputs, attributes);
+    const ys = outputs.slice(state.length).map(allocate);
+    for (let step = 0; step < length; step++) {
+      const position = attributes.reverse ? length - 1 - step : step;
+      const results = run(body, [...constants, ...state, ...xs.map((x) => entryOf(x, position))]);
+      state = results.slice(0, state.length);
+      for (const [i, { data }] of results.slice(state.length).entries()) ys[i].set(data, position * data.length);
+    }
+    return [...state.map(({ data }) => data), ...ys];
+  },
+
+  jvp: (b, { inputs, tangents, attributes, regions: [body], transforms }) => {
+    const [activeConstants, activeAtFirst, activeXs] = scanOperands(tangents.map(Boolean), attributes);
+    const [dual, activeState] = fixedPoint(activeAtFirst, (mask) => {
+      const made = transforms.jvp(body, [...activeConstants, ...mask, ...activeXs], mask);
+      return [made, made.active];
+    });
+    const [constants, state, xs] = scanOperands(inputs, attributes);
+    const [dConstants, dState, dXs] = scanOperands(tangents, attributes);
+    const seeds = state.flatMap(({ type }, i) => (activeState[i] ? (dState[i] ?? b.zeros(type)) : []));
+    const outputCount = body.results.length - state.length;
+    const [finalState, ys] = emitScan(
+      b,
+      attributes,
+      [
+        [...constants, ...(kept(dConstants, activeConstants) as Value[])],
+        [...state, ...seeds],
+        [...xs, ...(kept(dXs, activeXs) as Value[])],
+      ],
+      (r, ...groups) => {
+        const [[c, dc], [s, ds], [x, dx]] = [constants, state, xs].map(({ length }, i) => runs(groups[i], length));
+        const results = inline(r, dual.graph, [...c, ...s, ...x, ...dc, ...ds, ...dx]);
+        const [next, y, dNext, dy] = runs(results, state.length, outputCount, seeds.length);
+        return [...next, ...dNext, ...y, ...dy];
+      },
+    );
+    const [[last, dLast], [stacks, dStacks]] = [runs(finalState, state.length), runs(ys, outputCount)];
+    return { outputs: [...last, ...stacks], tangents: merged(dual.active, [...dLast, ...dStacks]) };
+  },
+
+  split: splitScan,
+  transpose: transposeScan,
+
+  batch: (b, { inputs, batched, size, attributes, regions: [body], transforms }) => {
+    const [batchedConstants, batchedAtFirst, batchedXs] = scanOperands(batched, attributes);
+    const [made, batchedState] = fixedPoint(batchedAtFirst, (mask) => {
+      const step = transforms.batch(body, [...batchedConstants, ...mask, ...batchedXs], size, mask);
+      return [step, step.batched];
+    });
+    const [constants, state, xs] = scanOperands(inputs, attributes);
+    const operands = [
+      ...constants,
+      ...spread(b, state, batchedAtFirst, batchedState, size),
+      ...xs.map((x, i) => (batchedXs[i] ? swapLeadingAxes(b, x) : x)),
+    ];
+    const outputs = b
+      .emit("scan", operands, attributes, [made.graph])
+      .map((result, i) => (i >= state.length && made.batched[i] ? swapLeadingAxes(b, result) : result));
+    return { outputs, batched: made.batched };
+  },
+
+  lower: null,
+});

@@ -1,0 +1,158 @@
+import { elementCount, type TypedArray } from "../../../runtime/arrays.ts";
+import { attribute } from "../../ir/attributes.ts";
+import { type Dim, productOf } from "../../ir/dim.ts";
+import { type DType, isFloat } from "../../ir/dtype.ts";
+import { bigElements } from "../../ir/elements.ts";
+import type { Value } from "../../ir/graph.ts";
+import { type Expr, identityOf } from "../../loops/expr.ts";
+import { addIndex, scaleIndex } from "../../loops/index-math.ts";
+import type { Emitter } from "../emitter.ts";
+import { prefixTree } from "../prefix-tree.ts";
+import { multiPrimitive, type Primitive, primitive } from "../primitive.ts";
+import { buildRegion } from "../regions.ts";
+import { moveAxis } from "../rules/batching.ts";
+import { checkAxes, commonDType, NUMBERS, shapeMismatch } from "../rules/operands.ts";
+import { INT64_REDUCERS } from "../rules/reducers.ts";
+import { allocate } from "../rules/strided.ts";
+
+export const CUMULATIVE_REDUCERS = { cumsum: "add", cumprod: "mul", cummin: "min", cummax: "max" } as const;
+
+export type CumulativeKind = keyof typeof CUMULATIVE_REDUCERS;
+
+type Combiner = (typeof CUMULATIVE_REDUCERS)[CumulativeKind];
+
+/** Floats are combined in 64 bits. */
+const REFERENCE: Record<Combiner, (total: number, x: number, float: boolean) => number> = {
+  add: (total, x, float) => (float ? total + x : (total + x) | 0),
+  mul: (total, x, float) => (float ? total * x : Math.imul(total, x)),
+  min: (total, x) => Math.min(total, x),
+  max: (total, x) => Math.max(total, x),
+};
+
+type Element = number | bigint;
+
+/** The reference arithmetic of `dtype`, and its elements as an array that can be written to. */
+function arithmeticOf(combine: Combiner, dtype: DType) {
+  const [wide, float] = [dtype === "int64", isFloat(dtype)];
+  return {
+    elements: (data: TypedArray): Record<number, Element> => (wide ? bigElements(data) : data),
+    step: (total: Element, x: Element): Element =>
+      wide
+        ? INT64_REDUCERS[combine](total as bigint, x as bigint)
+        : REFERENCE[combine](total as number, x as number, float),
+  };
+}
+
+/** The prefixes along the first axis in plain arithmetic, whose derivative needs no division and so is right at zeros. */
+function spelledOut(b: Emitter, combine: Combiner, x: Value): Value {
+  const { dtype, shape } = x.type;
+  const [length, ...rest] = shape;
+  if (typeof length === "number") return prefixTree(b.op.bind(b), [x], 0, ([p], [q]) => [b.op(combine, [p, q])])[0];
+  const row = { dtype, shape: rest };
+  const step = buildRegion("body", [[row, row]], (inner, operands) => new Array(2).fill(inner.op(combine, operands)));
+  const loop = { constants: 0, carries: 1, length, reverse: false };
+  return b.emit("scan", [b.full(row, identityOf(combine, dtype)), x], loop, [step])[1];
+}
+
+function cumulative(name: CumulativeKind): Primitive {
+  const combine = CUMULATIVE_REDUCERS[name];
+  return multiPrimitive<{ axis: number }>({
+    name,
+    arity: 1,
+    attributes: { axis: attribute.natural },
+    infer: ([x], { axis }) => {
+      checkAxes(name, [axis], x.shape);
+      return [{ dtype: commonDType(name, [x], NUMBERS), shape: x.shape }];
+    },
+    evaluate: ([{ data, dtype, shape }], { axis }, { outputs }) => {
+      const { elements, step } = arithmeticOf(combine, dtype);
+      const [result, stride] = [allocate(outputs[0]), elementCount(shape.slice(axis + 1))];
+      const [from, to, span] = [elements(data), elements(result), shape[axis] * stride];
+      for (let row = 0; row < elementCount(shape); row += span) {
+        for (let first = row; first < row + stride; first++) {
+          let total = from[first];
+          to[first] = total;
+          for (let at = first + stride; at < row + span; at += stride) to[at] = total = step(total, from[at]);
+        }
+      }
+      return [result];
+    },
+    jvp: (b, { inputs, tangents, attributes: { axis }, primal, differentiate }) => {
+      if (combine === "add") return { outputs: primal(), tangents: [b.op(name, [tangents[0] as Value], { axis })] };
+      const region = buildRegion(name, [[inputs[0].type]], (inner, [x]) => {
+        inner.origin = b.origin;
+        return [moveAxis(inner, spelledOut(inner, combine, moveAxis(inner, x, axis, 0)), 0, axis)];
+      });
+      return { outputs: primal(), tangents: differentiate(region, inputs, tangents).tangents };
+    },
+    transpose:
+      combine === "add"
+        ? (b, { attributes: { axis }, cotangents }) => {
+            const reversed = (x: Value): Value => b.op("reverse", [x], { axes: [axis] });
+            return [reversed(b.op(name, [reversed(cotangents[0] as Value)], { axis }))];
+          }
+        : null,
+    batch: (b, { inputs, attributes: { axis } }) => ({
+      outputs: b.emit(name, inputs, { axis: axis + 1 }),
+      batched: [true],
+    }),
+    lower: null,
+  });
+}
+
+export const cumsum = cumulative("cumsum");
+export const cumprod = cumulative("cumprod");
+export const cummin = cumulative("cummin");
+export const cummax = cumulative("cummax");
+
+/**
+ * What a cumulative op becomes on its way to kernels. The middle axis of `x` is cut into blocks of `block` entries. Each
+ * has its own prefixes, which are then combined with its entry of `offsets`.
+ */
+export const blockPrefixes = primitive<{ combine: Combiner; block: Dim }>({
+  name: "block_prefixes",
+  arity: 2,
+  attributes: { combine: attribute.oneOf(...Object.values(CUMULATIVE_REDUCERS)), block: attribute.dim },
+  infer: ([x, offsets], { block }, sizes) => {
+    const fits = x.shape.length === 3 && sizes.sameShape(x.shape.toSpliced(1, 1), offsets.shape.toSpliced(1, 1));
+    if (!fits || !sizes.atLeast(productOf([offsets.shape[1], block]), x.shape[1])) {
+      shapeMismatch("block_prefixes", "three axes and an offset for each block", [x.shape, offsets.shape]);
+    }
+    return { dtype: commonDType("block_prefixes", [x, offsets], NUMBERS), shape: x.shape };
+  },
+  evaluate: ([{ data, dtype, shape }, offsets], { combine, block }, output) => {
+    const { elements, step } = arithmeticOf(combine, dtype);
+    const [result, [, length, columns], size] = [allocate(output), shape, block as number];
+    const [from, starts, to] = [data, offsets.data, result].map(elements);
+    const totals: Element[] = [];
+    for (let at = 0; at < elementCount(shape); at++) {
+      const [row, position] = [Math.floor(at / columns / length), Math.floor(at / columns) % length];
+      totals[at] = position % size > 0 ? step(totals[at - columns], from[at]) : from[at];
+      const own = (row * offsets.shape[1] + Math.floor(position / size)) * columns + (at % columns);
+      to[at] = step(starts[own], totals[at]);
+    }
+    return result;
+  },
+  jvp: null,
+  transpose: null,
+  batch: null,
+  lower: ({ inputs: [x, offsets], attributes: { combine, block } }) => ({
+    kind: "writes",
+    writes: [],
+    runs: {
+      shape: offsets.shape,
+      at(k, { index, inner: [step], read }) {
+        const start = scaleIndex(index[1], block);
+        const target = index.with(1, addIndex(start, step));
+        const joined = (p: Expr, q: Expr): Expr => k.wrap(k.binary(combine, p, q), x.dtype);
+        return {
+          length: k.min(k.size(block), k.index(scaleIndex(start, -1, x.shape[1]))),
+          initial: identityOf(combine, x.dtype),
+          next: (total) => joined(total, read(0, target)),
+          target,
+          value: (total) => joined(read(1, index), total),
+        };
+      },
+    },
+  }),
+});

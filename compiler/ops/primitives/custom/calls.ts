@@ -1,0 +1,69 @@
+import type { TensorData, TypedArray } from "../../../../runtime/arrays.ts";
+import { Graph, type InferContext, type Value } from "../../../ir/graph.ts";
+import { fail } from "../../../ir/location.ts";
+import { formatType, type TensorType } from "../../../ir/types.ts";
+import { Emitter } from "../../emitter.ts";
+import { newBuilder } from "../../index.ts";
+import type { Evaluation, Mask, Tangent, TransposeInput } from "../../primitive.ts";
+import { inline, withoutDeadCode } from "../../walk.ts";
+
+// What the ops have in common that stand for a call of their one region.
+
+export const present = (values: readonly Tangent[]): Value[] => values.filter((value) => value !== undefined);
+
+/** One of `values` at each place that `mask` marks. */
+export function spread(values: readonly Value[], mask: Mask): Tangent[] {
+  let next = 0;
+  return mask.map((marked) => (marked ? values[next++] : undefined));
+}
+
+export function inferCall(name: string, inputs: readonly TensorType[], context: InferContext): TensorType[] {
+  const [body] = context.regions;
+  const wanted = body.parameters.map((parameter) => parameter.type);
+  const fits = (i: number): boolean =>
+    inputs[i].dtype === wanted[i].dtype && context.sizes.sameShape(inputs[i].shape, wanted[i].shape);
+  if (inputs.length !== wanted.length || !inputs.every((_, i) => fits(i))) {
+    const [takes, got] = [wanted, inputs].map((types) => types.map(formatType).join(", "));
+    fail("shape-mismatch", `The body of ${name} takes (${takes}), but its operands are (${got}).`);
+  }
+  return body.results.map((result) => result.type);
+}
+
+export function evaluateCall(inputs: readonly TensorData[], _: unknown, { regions, run }: Evaluation): TypedArray[] {
+  return run(regions[0], inputs.slice(0, regions[0].parameters.length)).map((result) => result.data);
+}
+
+export interface Call {
+  readonly body: Graph;
+  readonly inputs: readonly Value[];
+}
+
+/** A call without the ops and the operands that its results do not need. */
+export function trimmed({ body, inputs }: Call): Call {
+  const live = withoutDeadCode(body);
+  const used = new Set([...live.operations.flatMap((op) => op.inputs), ...live.results]);
+  return {
+    body: new Graph({ ...live, parameters: live.parameters.filter((parameter) => used.has(parameter)) }),
+    inputs: inputs.filter((_, i) => used.has(live.parameters[i])),
+  };
+}
+
+/** A call that works out what is known in the region of `op`, and then gives the cotangents of its linear parameters. */
+export function transposedCall(op: TransposeInput<unknown>): Call & { linear: Mask } {
+  const { transforms, cotangents } = op;
+  const [region] = op.regions;
+  const operands = op.inputs.slice(0, region.parameters.length);
+  const linear = operands.map((operand) => !operand);
+  const everything = region.results.map(() => true);
+  const { known, unknown } = transforms.split(region, linear, everything);
+  const count = linear.filter(Boolean).length;
+  const leading = unknown.parameters.map((_, i) => i < count);
+  const backward = transforms.transpose(unknown, leading, cotangents.map(Boolean));
+
+  const b = new Emitter(newBuilder(region.name));
+  const inputs = present([...operands, ...cotangents]);
+  const parameters = inputs.map(({ type }) => b.builder.addParameter(type));
+  const residuals = inline(b, known, parameters);
+  const results = inline(b, backward, [...residuals, ...parameters.slice(known.parameters.length)]);
+  return { ...trimmed({ body: b.builder.finalize(results), inputs }), linear };
+}

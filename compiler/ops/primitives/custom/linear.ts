@@ -1,0 +1,81 @@
+import { copyOf, elementCount } from "../../../../runtime/arrays.ts";
+import { attribute, Opaque } from "../../../ir/attributes.ts";
+import type { DType } from "../../../ir/dtype.ts";
+import type { Graph } from "../../../ir/graph.ts";
+import { fail } from "../../../ir/location.ts";
+import type { Shape } from "../../../ir/types.ts";
+import { type Mask, multiPrimitive } from "../../primitive.ts";
+import { inline } from "../../walk.ts";
+import { present, spread } from "./calls.ts";
+
+export interface Pullback {
+  /** From the cotangents of the results that it `takes`, then the residuals, to those of the tangents that it `gives`. */
+  readonly graph: Graph;
+  readonly takes: Mask;
+  readonly gives: Mask;
+}
+
+/** The pullback for the case that only the `seeded` results have a cotangent. */
+export type TransposeRule = (seeded: Mask) => Pullback;
+
+interface LinearAttributes {
+  name: string;
+  residuals: number;
+  dtypes: readonly DType[];
+  shapes: readonly Shape[];
+  rule: Opaque<TransposeRule> | null;
+}
+
+/**
+ * A linear map of which only the transpose is known. Its operands are the `residuals`, and then tangents. Forward mode
+ * rejects it, and reverse mode transposes it unless its tangents are known to be zero. So where it runs, it gives zeros.
+ */
+export const customLinear = multiPrimitive<LinearAttributes>({
+  name: "custom_linear",
+  arity: { atLeast: 0 },
+  attributes: {
+    name: attribute.text,
+    residuals: attribute.natural,
+    dtypes: attribute.listOf(attribute.dtype),
+    shapes: attribute.listOf(attribute.sizes),
+    rule: attribute.opaque<TransposeRule>(),
+  },
+  infer: (_, { dtypes, shapes }) => {
+    if (dtypes.length !== shapes.length) fail("invalid-argument", "custom_linear needs one shape for each dtype.");
+    return dtypes.map((dtype, i) => ({ dtype, shape: shapes[i] }));
+  },
+  evaluate: (_, __, { outputs }) =>
+    outputs.map(({ dtype, shape }) => copyOf(dtype, new Uint8Array(elementCount(shape)))),
+  jvp: null,
+  transpose: (b, { inputs, cotangents, attributes: { name, residuals: count, dtypes, shapes, rule } }) => {
+    const residuals = present(inputs.slice(0, count));
+    if (!rule || residuals.length < count) {
+      return fail("not-differentiable", `The reverse rule of ${name} cannot be applied here.`, b.origin.location);
+    }
+    const { graph, takes, gives } = rule.value(cotangents.map(Boolean));
+    const seeds = dtypes.flatMap((dtype, i) =>
+      takes[i] ? [cotangents[i] ?? b.zeros({ dtype, shape: shapes[i] })] : [],
+    );
+    return [...residuals.map(() => undefined), ...spread(inline(b, graph, [...seeds, ...residuals]), gives)];
+  },
+  batch: (b, { inputs, batched, size, attributes, transforms }) => {
+    const { residuals, shapes, rule } = attributes;
+    const batchedRule: TransposeRule = (seeded) => {
+      const pullback = (rule as Opaque<TransposeRule>).value(seeded);
+      const flags = [...pullback.takes.filter(Boolean), ...batched.slice(0, residuals)];
+      return {
+        ...pullback,
+        graph: transforms.batch(pullback.graph, flags, size, pullback.gives.filter(Boolean)).graph,
+      };
+    };
+    // A shared tangent is broadcast, whose transpose sums what the rule gives for each example.
+    const operands = inputs.map((x, i) => (i < residuals || batched[i] ? x : b.broadcast(x, [size, ...x.type.shape])));
+    const outputs = b.emit("custom_linear", operands, {
+      ...attributes,
+      shapes: shapes.map((shape) => [size, ...shape]),
+      rule: rule && new Opaque(batchedRule),
+    });
+    return { outputs, batched: outputs.map(() => true) };
+  },
+  lower: null,
+});

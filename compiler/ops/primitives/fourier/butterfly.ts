@@ -1,0 +1,59 @@
+import { range } from "../../../ir/types.ts";
+import type { ExprBuilder, Operand } from "../../../loops/builder.ts";
+import type { Expr } from "../../../loops/expr.ts";
+import { type Parts, rootOfUnity } from "./reference.ts";
+
+// Transforms of a few values, as straight-line code.
+
+export type Complex = Parts<Expr>;
+
+const plus = (k: ExprBuilder, x: Complex, y: Complex): Complex => [k.add(x[0], y[0]), k.add(x[1], y[1])];
+const minus = (k: ExprBuilder, x: Complex, y: Complex): Complex => [k.sub(x[0], y[0]), k.sub(x[1], y[1])];
+const scaled = (k: ExprBuilder, [re, im]: Complex, factor: number): Complex => [k.mul(re, factor), k.mul(im, factor)];
+
+export const times = (k: ExprBuilder, [re, im]: Complex, [cos, sin]: Parts<Operand>): Complex => [
+  k.sub(k.mul(re, cos), k.mul(im, sin)),
+  k.add(k.mul(re, sin), k.mul(im, cos)),
+];
+
+/** `x - iy` and `x + iy`. */
+const crossed = (k: ExprBuilder, x: Complex, y: Complex): Complex[] => [
+  [k.add(x[0], y[1]), k.sub(x[1], y[0])],
+  [k.sub(x[0], y[1]), k.add(x[1], y[0])],
+];
+
+/** `x + wy` and `x - wy`, where `w` is root number `bin` of `length`, in the first half of them. */
+function join(k: ExprBuilder, x: Complex, y: Complex, bin: number, length: number): Complex[] {
+  const quarter = 4 * bin >= length;
+  const rest = quarter ? bin - length / 4 : bin;
+  let turned = y;
+  if (8 * rest === length) turned = scaled(k, crossed(k, y, y)[0], Math.SQRT1_2);
+  else if (rest !== 0) turned = times(k, y, rootOfUnity(rest, length));
+  return quarter ? crossed(k, x, turned) : [plus(k, x, turned), minus(k, x, turned)];
+}
+
+function evenButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
+  const half = (parity: number): Complex[] => values.filter((_, i) => i % 2 === parity);
+  const [even, odd] = [butterfly(k, half(0)), butterfly(k, half(1))];
+  const pairs = even.map((x, bin) => join(k, x, odd[bin], bin, values.length));
+  return [...pairs.map(([low]) => low), ...pairs.map(([, high]) => high)];
+}
+
+/** Values and bins pair up with their mirror images, which leaves a quarter of the products. */
+function oddButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
+  const { length } = values;
+  const lower = range(1, (length + 1) / 2);
+  const sums = lower.map((i) => plus(k, values[i], values[length - i]));
+  const differences = lower.map((i) => minus(k, values[i], values[length - i]));
+  const total = (terms: readonly Complex[]): Complex => terms.reduce((x, y) => plus(k, x, y));
+  const pairs = lower.map((bin) => {
+    const roots = lower.map((i) => rootOfUnity(i * bin, length));
+    const cosines = total([values[0], ...sums.map((sum, i) => scaled(k, sum, roots[i][0]))]);
+    return crossed(k, cosines, total(differences.map((difference, i) => scaled(k, difference, -roots[i][1]))));
+  });
+  return [total([values[0], ...sums]), ...pairs.map(([low]) => low), ...pairs.map(([, high]) => high).reverse()];
+}
+
+/** The discrete Fourier transform of `values`. */
+export const butterfly = (k: ExprBuilder, values: readonly Complex[]): Complex[] =>
+  values.length % 2 === 0 ? evenButterfly(k, values) : oddButterfly(k, values);

@@ -1,0 +1,149 @@
+import type { TensorData, TypedArray } from "../../../../runtime/arrays.ts";
+import { attribute } from "../../../ir/attributes.ts";
+import { fail } from "../../../ir/location.ts";
+import { range, sameType, type TensorType } from "../../../ir/types.ts";
+import type { ExprBuilder } from "../../../loops/builder.ts";
+import { addIndex, constantIndex, type Index, scaleIndex, shiftIndex, ZERO } from "../../../loops/index-math.ts";
+import type { Placement, Point } from "../../lowering.ts";
+import { primitive, type StaticType } from "../../primitive.ts";
+import { shapeMismatch } from "../../rules/operands.ts";
+import { allocate } from "../../rules/strided.ts";
+import { butterfly, type Complex, times } from "./butterfly.ts";
+import { forEachLine, lineType } from "./lines.ts";
+import { joinTransforms, type Line, type Parts, rootOfUnity, rootsOfUnity, tabulate } from "./reference.ts";
+
+// What a Fourier transform becomes on its way to kernels. Each op is one pass over memory. It takes real parts, imaginary
+// parts and the table of roots that its attributes imply, and gives both parts of each line side by side: `[..., 2, n]`.
+
+const NO_TRANSFORMS = { jvp: null, transpose: null, batch: null } as const;
+
+// The code of a butterfly grows with the square of a prime radix.
+export const LARGEST_RADIX = 13;
+
+function checkTable(op: string, table: TensorType, { dtype }: TensorType, length: number): void {
+  if (!sameType(table, { dtype, shape: [2, length] })) {
+    shapeMismatch(op, `a table of [2, ${length}] in ${dtype}`, [table.shape]);
+  }
+}
+
+function mapLines([re, im]: readonly TensorData[], output: StaticType, change: (line: Line) => Line): TypedArray {
+  const result = allocate(output);
+  forEachLine([re, im], (line, row) => {
+    for (const [i, part] of change(line).entries()) result.set(part, (2 * row + i) * part.length);
+  });
+  return result;
+}
+
+/** Reads and writes in the line that `point` is in, whose index ends with `own` entries that say where. */
+function lineAt({ index, read }: Point, own: number) {
+  const row = index.slice(0, index.length - own);
+  return {
+    position: index.slice(row.length),
+    load: (at: Index): Complex => [read(0, [...row, at]), read(1, [...row, at])],
+    root: (at: Index): Complex => [read(2, [ZERO, at]), read(2, [constantIndex(1), at])],
+    store: (at: Index, parts: Complex): Placement[] =>
+      parts.map((value, part) => ({ target: [...row, constantIndex(part), at], value })),
+  };
+}
+
+export const stageTable = (radix: number, done: number): Line =>
+  tabulate((radix - 1) * done, (i) => rootOfUnity((Math.floor(i / done) + 1) * (i % done), radix * done));
+
+/**
+ * One stage of Stockham's algorithm: joins transforms of length `done`, `radix` at a time. Neighbouring bins are
+ * neighbours in the operands, the table and the result, so they fill vectors, and nothing is left to put in order.
+ */
+export const fftStage = primitive({
+  ...NO_TRANSFORMS,
+  name: "fft_stage",
+  arity: 3,
+  attributes: { radix: attribute.positive, done: attribute.positive },
+  infer([re, im, table], { radix, done }, sizes) {
+    const { dtype, batch, length } = lineType("fft_stage", [re, im], sizes);
+    if (radix > LARGEST_RADIX || length % (radix * done) !== 0) {
+      fail("invalid-argument", `fft_stage cannot join ${radix} transforms of ${done} in a line of ${length}.`);
+    }
+    checkTable("fft_stage", table, re, (radix - 1) * done);
+    return { dtype, shape: [...batch, 2, length] };
+  },
+  evaluate(inputs, { radix, done }, output) {
+    const roots = rootsOfUnity(output.shape.at(-1) as number);
+    return mapLines(inputs, output, (line) => joinTransforms(line, radix, done, roots));
+  },
+  lower: ({ inputs: [{ shape }], attributes: { radix, done } }) => {
+    const apart = (shape.at(-1) as number) / radix;
+    const at = (k: ExprBuilder, point: Point): Placement[] => {
+      const { position, load, root, store } = lineAt(point, 2);
+      const [group, bin] = position;
+      const terms = range(0, radix).map((term) => {
+        const value = load(addIndex(scaleIndex(group, done, term * apart), bin));
+        return term === 0 || done === 1 ? value : times(k, value, root(shiftIndex(bin, (term - 1) * done)));
+      });
+      return butterfly(k, terms).flatMap((value, i) =>
+        store(addIndex(scaleIndex(group, radix * done, i * done), bin), value),
+      );
+    };
+    return { kind: "writes", writes: [{ shape: [...shape.slice(0, -1), apart / done, done], at }] };
+  },
+});
+
+export const mirrorTable = (half: number): Line => tabulate(half, (bin) => rootOfUnity(bin, 2 * half));
+
+/**
+ * Real values are transformed in pairs, as half as many complex ones. This makes their half spectrum from the transform of
+ * the pairs, by combining each bin with its mirror image. The `inverse` makes, from a half spectrum, what transforms into pairs.
+ */
+export const fftMirror = primitive({
+  ...NO_TRANSFORMS,
+  name: "fft_mirror",
+  arity: 3,
+  attributes: { inverse: attribute.flag },
+  infer([re, im, table], { inverse }, sizes) {
+    const { dtype, batch, length } = lineType("fft_mirror", [re, im], sizes);
+    const half = inverse ? length - 1 : length;
+    if (half === 0) shapeMismatch("fft_mirror", "two bins or more", [re.shape]);
+    checkTable("fft_mirror", table, re, half);
+    return { dtype, shape: [...batch, 2, inverse ? half : half + 1] };
+  },
+  evaluate(inputs, { inverse }, output) {
+    const length = output.shape.at(-1) as number;
+    const [half, scale] = inverse ? [length, 1] : [length - 1, 0.5];
+    return mapLines(inputs, output, ([re, im]) =>
+      tabulate(length, (bin): Parts<number> => {
+        if (inverse && bin === 0) return [re[0] + re[half], re[0] - re[half]];
+        const [p, q] = inverse ? [half - bin, bin] : [bin % half, (half - bin) % half];
+        const [cos, sin] = rootOfUnity(bin, 2 * half);
+        const [oddRe, oddIm] = [im[p] + im[q], re[q] - re[p]];
+        return [
+          scale * (re[p] + re[q] + oddRe * cos - oddIm * sin),
+          scale * (im[p] - im[q] + oddRe * sin + oddIm * cos),
+        ];
+      }),
+    );
+  },
+  lower: ({ inputs: [{ shape }, , table], attributes: { inverse } }) => {
+    const [batch, half] = [shape.slice(0, -1), table.shape[1] as number];
+    const ends = (k: ExprBuilder, point: Point): Placement[] => {
+      const { load, store } = lineAt(point, 0);
+      const [first, last] = [load(ZERO), constantIndex(half)];
+      const other = inverse ? load(last)[0] : first[1];
+      const [sum, difference, zero] = [k.add(first[0], other), k.sub(first[0], other), k.constant(other.type, 0)];
+      return inverse
+        ? store(ZERO, [sum, difference])
+        : [...store(ZERO, [sum, zero]), ...store(last, [difference, zero])];
+    };
+    const between = (k: ExprBuilder, point: Point): Placement[] => {
+      const { position, load, root, store } = lineAt(point, 1);
+      const [bin, mirror] = [shiftIndex(position[0], 1), scaleIndex(position[0], -1, half - 1)];
+      const [p, q] = (inverse ? [mirror, bin] : [bin, mirror]).map(load);
+      const odd = times(k, [k.add(p[1], q[1]), k.sub(q[0], p[0])], root(bin));
+      const [re, im] = [k.add(k.add(p[0], q[0]), odd[0]), k.add(k.sub(p[1], q[1]), odd[1])];
+      return store(bin, inverse ? [re, im] : [k.mul(re, 0.5), k.mul(im, 0.5)]);
+    };
+    const writes = [
+      { shape: batch, at: ends },
+      { shape: [...batch, half - 1], at: between },
+    ];
+    return { kind: "writes", writes };
+  },
+});

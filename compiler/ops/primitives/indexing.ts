@@ -1,0 +1,251 @@
+import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
+import { attribute } from "../../ir/attributes.ts";
+import type { Conditions } from "../../ir/conditions.ts";
+import { type Dim, lowerBound, minDim, productOf, subDims } from "../../ir/dim.ts";
+import { isFloat, isHalf } from "../../ir/dtype.ts";
+import type { Value } from "../../ir/graph.ts";
+import { roundToHalf } from "../../ir/half.ts";
+import { fail } from "../../ir/location.ts";
+import { formatShape, interleave, omit, type Shape, type TensorType } from "../../ir/types.ts";
+import type { Reducer } from "../../loops/expr.ts";
+import type { Emitter } from "../emitter.ts";
+import type { Point } from "../lowering.ts";
+import { byParts, primitive, type SingleJvpInput, type Tangent } from "../primitive.ts";
+import { allBatched, moveAxis, shiftAxes } from "../rules/batching.ts";
+import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } from "../rules/operands.ts";
+import { INT64_REDUCERS } from "../rules/reducers.ts";
+import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
+
+// Gather and scatter take one int32 tensor of positions for each of `axes`, all of one shape. What they read or write
+// has that shape, followed by the axes that are not indexed.
+
+function selectedShape(
+  op: string,
+  x: Shape,
+  positions: readonly TensorType[],
+  axes: readonly number[],
+  sizes: Conditions,
+): Shape {
+  checkLengths(op, positions.length, { axes });
+  checkAxes(op, axes, x);
+  const { shape } = positions[0];
+  for (const other of positions) {
+    if (other.dtype !== "int32") fail("dtype-mismatch", `${op} needs int32 positions, but got ${other.dtype}.`);
+    if (!sizes.sameShape(shape, other.shape)) shapeMismatch(op, "positions of one shape", [shape, other.shape]);
+  }
+  return [...shape, ...omit(x, axes)];
+}
+
+/** Calls `visit` for each selected element with its place among them, its offset in `x`, and whether it was in range. */
+function forEachSelected(
+  x: TensorData,
+  positions: readonly TensorData[],
+  axes: readonly number[],
+  visit: (selected: number, offset: number, inRange: boolean) => void,
+): void {
+  const strides = stridesOf(x.shape);
+  const rest = offsetsOf(omit(x.shape, axes), omit(strides, axes));
+  for (let i = 0; i < elementCount(positions[0].shape); i++) {
+    const clamped = axes.map((axis, j) => Math.min(Math.max(positions[j].data[i], 0), x.shape[axis] - 1));
+    const inRange = clamped.every((position, j) => position >= 0 && position === positions[j].data[i]);
+    const start = clamped.reduce((sum, position, j) => sum + position * strides[axes[j]], 0);
+    for (let j = 0; j < rest.length; j++) visit(i * rest.length + j, start + rest[j], inRange);
+  }
+}
+
+/** The positions for one selected element, and its index in the axes that are not indexed. */
+function selection({ index, read }: Point, first: number, count: number, rank: number) {
+  return {
+    positions: Array.from({ length: count }, (_, i) => read(first + i, index.slice(0, rank))),
+    rest: index.slice(rank),
+  };
+}
+
+/** A batch of `positions` along `axes`, as positions in a batch: each example's own number comes first. */
+const withinExamples = (b: Emitter, positions: readonly Value[], axes: readonly number[]) =>
+  atPositions(b, [b.iota(positions[0].type.shape, 0), ...positions], [0, ...shiftAxes(axes)]);
+
+/** Positions out of range are clamped. */
+export const gather = primitive({
+  name: "gather",
+  complex: byParts,
+  arity: { atLeast: 2 },
+  attributes: { axes: attribute.naturals },
+  infer: ([x, ...positions], { axes }, sizes) => {
+    const shape = selectedShape("gather", x.shape, positions, axes, sizes);
+    // An axis may be empty only if nothing is read, as is plain when the same size stands in the result.
+    const readable = (size: Dim): boolean =>
+      lowerBound(size) >= 1 || shape.includes(size) || sizes.atLeast(size, minDim(productOf(shape), 1));
+    if (!axes.every((axis) => readable(x.shape[axis]))) {
+      fail("invalid-index", `Cannot index into an empty axis of the shape ${formatShape(x.shape)}.`);
+    }
+    return { dtype: x.dtype, shape };
+  },
+  evaluate: ([x, ...positions], { axes }, output) => {
+    const result = allocate(output);
+    forEachSelected(x, positions, axes, (selected, offset) => {
+      result[selected] = x.data[offset];
+    });
+    return result;
+  },
+  jvp: (b, { inputs: [, ...positions], tangents: [tangent], attributes }) =>
+    tangent && b.op("gather", [tangent, ...positions], attributes),
+  transpose: (b, { inputs: [, ...positions], types: [x], attributes: { axes }, cotangent }) => {
+    const clamped = (positions as Value[]).map((position, i) => {
+      const highest = b.op("dim", [], { size: subDims(x.shape[axes[i]], 1) });
+      return b.op("max", [b.op("min", [position, highest]), 0]);
+    });
+    return [b.op("scatter", [b.zeros(x), cotangent, ...clamped], { axes, combine: "add" })];
+  },
+  batch: (b, { inputs: [x, ...shared], batched: [ownSource, ...batched], size, attributes: { axes } }) => {
+    if (!batched.includes(true)) {
+      return moveAxis(b, atPositions(b, shared, shiftAxes(axes)).read(x), shared[0].type.shape.length, 0);
+    }
+    const positions = allBatched(b, { inputs: shared, batched, size });
+    return (ownSource ? withinExamples : atPositions)(b, positions, axes).read(x);
+  },
+  lower: ({ inputs: [x, { shape }], attributes: { axes } }) => ({
+    kind: "element",
+    repeats: axes.length === x.shape.length ? [0] : [0, ...axes.map((_, i) => i + 1)],
+    at: (k, point) => {
+      const { positions, rest } = selection(point, 1, axes.length, shape.length);
+      const clamped = positions.map((position, i) => k.clampedIndex(position, x.shape[axes[i]]));
+      return point.read(0, interleave(axes, clamped, rest));
+    },
+  }),
+});
+
+type Combine = "set" | Exclude<Reducer, "and" | "or">;
+type Scatter = { axes: readonly number[]; combine: Combine };
+
+const COMBINE: Record<Combine, (old: number, update: number, float: boolean) => number> = {
+  set: (_, update) => update,
+  add: (old, update) => old + update,
+  mul: (old, update, float) => (float ? old * update : Math.imul(old, update)),
+  min: (old, update) => Math.min(old, update),
+  max: (old, update) => Math.max(old, update),
+};
+
+/** Scatters and gathers at the positions of one op. */
+const atPositions = (b: Emitter, positions: readonly Value[], axes: readonly number[]) => ({
+  write: (combine: Combine, x: Value, updates: Value): Value =>
+    b.op("scatter", [x, updates, ...positions], { axes, combine }),
+  read: (x: Value): Value => b.op("gather", [x, ...positions], { axes }),
+});
+
+function scatterTangent(b: Emitter, { inputs, tangents, attributes, output }: SingleJvpInput<Scatter>): Tangent {
+  const [x, updates, ...positions] = inputs;
+  const { combine, axes } = attributes;
+  const { write, read } = atPositions(b, positions, axes);
+  const [dx, du] = [tangents[0] ?? b.zeros(x.type), tangents[1] ?? b.zeros(updates.type)];
+  if (combine === "set" || combine === "add") return write(combine, dx, du);
+  const indicator = (condition: Value): Value => b.convert(condition, x.type.dtype);
+  if (combine !== "mul") {
+    // Whatever ties for the extreme shares the derivative equally.
+    const [kept, taken] = [indicator(b.eq(x, output)), indicator(b.eq(updates, read(output)))];
+    return b.div(write("add", b.mul(dx, kept), b.mul(du, taken)), write("add", kept, taken));
+  }
+  const fromBase = tangents[0] && write("mul", dx, updates);
+  if (!tangents[1]) return fromBase;
+  // The slope for one update is the product of the other factors at its place. Zeros are counted, not divided by.
+  const isZero = b.eq(updates, 0);
+  const nonZero = b.select(isZero, 1, updates);
+  const otherZeros = b.sub(read(write("add", b.zeros(x.type), indicator(isZero))), indicator(isZero));
+  const others = b.select(b.eq(otherZeros, 0), b.div(read(write("mul", x, nonZero)), nonZero), 0);
+  return b.total([fromBase, write("add", b.zeros(x.type), b.mul(du, others))]);
+}
+
+/** Which updates reach the result: those in range, and under `set` only the last to each place. */
+export function landedUpdates(b: Emitter, x: TensorType, positions: Value[], { axes, combine }: Scatter): Value {
+  const { shape } = positions[0].type;
+  const conditions = positions.flatMap((position, i) => [
+    b.op("ge", [position, 0]),
+    b.op("lt", [position, b.op("dim", [], { size: x.shape[axes[i]] })]),
+  ]);
+  if (combine === "set") {
+    const ids = b.reshape(b.iota([productOf(shape)], 0), shape);
+    const { write, read } = atPositions(b, positions, [...axes.keys()]);
+    const places = b.full({ dtype: "int32", shape: axes.map((axis) => x.shape[axis]) }, -1);
+    conditions.push(b.eq(read(write("max", places, ids)), ids));
+  }
+  const all = conditions.reduce((p, q) => b.op("and", [p, q]));
+  return b.reshape(all, [...shape, ...omit(x.shape, axes).map(() => 1)]);
+}
+
+/** Updates out of range are dropped. Of several that `set` one place, the last wins. */
+export const scatter = primitive<Scatter>({
+  name: "scatter",
+  complex: ({ combine }) => combine === "set" || combine === "add",
+  arity: { atLeast: 3 },
+  attributes: { axes: attribute.naturals, combine: attribute.oneOf("set", "add", "mul", "min", "max") },
+  infer: ([x, updates, ...positions], { axes, combine }, sizes) => {
+    const shape = selectedShape("scatter", x.shape, positions, axes, sizes);
+    if (!sizes.sameShape(updates.shape, shape)) {
+      shapeMismatch("scatter", `updates of the shape ${formatShape(shape)}`, [updates.shape]);
+    }
+    return { dtype: commonDType("scatter", [x, updates], combine === "set" ? ANY : NUMBERS), shape: x.shape };
+  },
+  evaluate: ([x, updates, ...positions], { axes, combine }) => {
+    const [result, float] = [x.data.slice(), isFloat(x.dtype)];
+    const join = (
+      x.dtype === "int64" && combine !== "set" ? INT64_REDUCERS[combine] : COMBINE[combine]
+    ) as typeof COMBINE.set;
+    forEachSelected(x, positions, axes, (selected, offset, inRange) => {
+      if (!inRange) return;
+      const joined = join(result[offset], updates.data[selected], float);
+      result[offset] = isHalf(x.dtype) ? roundToHalf(x.dtype, joined) : joined;
+    });
+    return result;
+  },
+  jvp: scatterTangent,
+  transpose: (b, { inputs: [x, updates, ...rest], types, attributes, cotangent }) => {
+    const { axes, combine } = attributes;
+    const positions = rest as Value[];
+    const { write, read } = atPositions(b, positions, axes);
+    const base = (): Value =>
+      combine === "add"
+        ? cotangent
+        : write(combine, cotangent, combine === "mul" ? (updates as Value) : b.zeros(types[1]));
+    const nothingLands = updates || types[0].shape.includes(0);
+    return [
+      x ? undefined : base(),
+      nothingLands ? undefined : b.select(landedUpdates(b, types[0], positions, attributes), read(cotangent), 0),
+    ];
+  },
+  batch: (b, { inputs, batched, size, attributes: { axes, combine } }) => {
+    const ownPositions = batched.includes(true, 2);
+    const [x, updates, ...own] = allBatched(b, { inputs: ownPositions ? inputs : inputs.slice(0, 2), batched, size });
+    if (ownPositions) return withinExamples(b, own, axes).write(combine, x, updates);
+    const shared = inputs.slice(2);
+    return atPositions(b, shared, shiftAxes(axes)).write(
+      combine,
+      x,
+      moveAxis(b, updates, 0, shared[0].type.shape.length),
+    );
+  },
+  lower: ({ inputs: [x, updates, { shape }], attributes: { axes, combine } }) => ({
+    kind: "writes",
+    base: 0,
+    writes: [
+      {
+        shape: updates.shape,
+        combine: combine === "set" ? undefined : combine,
+        collides: productOf(shape) !== 1,
+        at: (k, point) => {
+          const { positions, rest } = selection(point, 2, axes.length, shape.length);
+          const extents = axes.map((axis) => x.shape[axis]);
+          const inRange = positions.map((position, i) => k.inRange(k.position(position), extents[i]));
+          return {
+            target: interleave(
+              axes,
+              positions.map((position) => k.position(position)),
+              rest,
+            ),
+            value: point.read(1, point.index),
+            condition: inRange.reduce((p, q) => k.and(p, q)),
+          };
+        },
+      },
+    ],
+  }),
+});

@@ -1,0 +1,213 @@
+import type { TensorData } from "../../../runtime/arrays.ts";
+import { attribute } from "../../ir/attributes.ts";
+import type { Conditions } from "../../ir/conditions.ts";
+import { productOf } from "../../ir/dim.ts";
+import { DTYPES, type DType, type DTypeKind, isFloat, isInteger } from "../../ir/dtype.ts";
+import { bigElements } from "../../ir/elements.ts";
+import type { Value } from "../../ir/graph.ts";
+import { fail } from "../../ir/location.ts";
+import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../../ir/types.ts";
+import { identityOf, isFloatType, type Reducer } from "../../loops/expr.ts";
+import type { Emitter } from "../emitter.ts";
+import { primitive, type SingleJvpInput, type SingleRules } from "../primitive.ts";
+import { shiftAxes } from "../rules/batching.ts";
+import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "../rules/operands.ts";
+import { INT64_REDUCERS, int64Identity } from "../rules/reducers.ts";
+import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
+
+/** Over an empty axis, `min` and `max` give their identity if `allow_empty` is set. Otherwise they refuse it. */
+type Axes = { axes: readonly number[]; allow_empty?: boolean };
+
+/** Where each run that is reduced begins, and where its elements lie from there. */
+function runsOf(x: TensorData, axes: readonly number[]): { starts: Int32Array; steps: Int32Array } {
+  const strides = stridesOf(x.shape);
+  return {
+    starts: offsetsOf(omit(x.shape, axes), omit(strides, axes)),
+    steps: offsetsOf(pick(x.shape, axes), pick(strides, axes)),
+  };
+}
+
+function checkNotEmpty(op: string, x: TensorType, axes: readonly number[], sizes: Conditions): void {
+  if (axes.every((axis) => sizes.atLeast(x.shape[axis], 1))) return;
+  fail("shape-mismatch", `${op} has no answer over an empty axis, but got the shape ${formatShape(x.shape)}.`);
+}
+
+interface ReductionRules extends Pick<SingleRules<Axes>, "jvp" | "transpose"> {
+  readonly reducer: Reducer;
+  readonly accepts: readonly DTypeKind[];
+  /** Floats are combined in 64 bits. */
+  combine(total: number, x: number, float: boolean): number;
+}
+
+const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: ReductionRules) =>
+  primitive<Axes>({
+    name,
+    arity: 1,
+    complex: () => reducer === "add",
+    attributes: { axes: attribute.naturals, allow_empty: attribute.optionalFlag },
+    infer: ([x], { axes, allow_empty }, sizes) => {
+      checkAxes(name, axes, x.shape);
+      if ((reducer === "min" || reducer === "max") && !allow_empty) checkNotEmpty(name, x, axes, sizes);
+      return { dtype: commonDType(name, [x], accepts), shape: omit(x.shape, axes) };
+    },
+    evaluate: ([x], { axes }, output) => {
+      const { starts, steps } = runsOf(x, axes);
+      if (x.dtype === "int64") {
+        const [values, result] = [bigElements(x.data), allocate(output)];
+        const totals = bigElements(result).fill(int64Identity(reducer));
+        for (const [i, start] of starts.entries()) {
+          for (const step of steps) totals[i] = INT64_REDUCERS[reducer](totals[i], values[start + step]);
+        }
+        return result;
+      }
+      const [identity, float] = [identityOf(reducer, x.dtype), isFloat(x.dtype)];
+      return allocate(output).map((_, i) => {
+        let total = identity;
+        for (let j = 0; j < steps.length; j++) total = combine(total, x.data[starts[i] + steps[j]], float);
+        return total;
+      });
+    },
+    jvp,
+    transpose,
+    batch: (b, { inputs, attributes }) => b.op(name, inputs, { ...attributes, axes: shiftAxes(attributes.axes) }),
+    lower: ({ inputs: [x], attributes: { axes, allow_empty } }) => ({
+      kind: "reduce",
+      over: pick(x.shape, axes),
+      at: (k, { index, inner, read }) => {
+        const total = k.reduce(reducer, read(0, interleave(axes, inner, index)));
+        // Over nothing, a kernel gives the extreme of 32 bits, which would not wrap to that of a narrower integer.
+        const narrow = allow_empty && isInteger(x.dtype) && DTYPES[x.dtype].bits < 32;
+        const bounded = narrow && (reducer === "min" || reducer === "max");
+        return bounded ? k[reducer](total, identityOf(reducer, x.dtype)) : k.wrap(total, x.dtype);
+      },
+    }),
+  });
+
+export const reduceSum = reduction("reduce_sum", {
+  reducer: "add",
+  accepts: NUMBERS,
+  combine: (total, x, float) => (float ? total + x : (total + x) | 0),
+  jvp: "linear",
+  transpose: (b, { types: [{ shape }], attributes: { axes }, cotangent }) => [
+    b.broadcast(b.keepAxes(cotangent, shape, axes), shape),
+  ],
+});
+
+/** For each entry of the first axis, the product of those before it and those after it. */
+function productOfOthers(b: Emitter, x: Value): Value {
+  const none = x.type.shape.map(() => 0);
+  const reversed = (value: Value): Value => b.op("reverse", [value], { axes: [0] });
+  const before = (value: Value): Value => {
+    const shifted = b.op("pad", [value, 1], { low: none.with(0, 1), high: none, interior: none });
+    return b.op("cumprod", [b.narrow(shifted, 0, 0, x.type.shape[0])], { axis: 0 });
+  };
+  return b.mul(before(x), reversed(before(reversed(x))));
+}
+
+/** Multiplies halves together until one factor is left. The product rule then needs no division, so zeros are safe. */
+function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes }, output }: SingleJvpInput<Axes>) {
+  const { shape } = x.type;
+  let count = productOf(pick(shape, axes));
+  if (count === 0) return undefined;
+  const factorsFirst = (value: Value): Value =>
+    b.reshape(b.transpose(value, [...axes, ...omit(axesOf(shape), axes)]), [count, ...output.type.shape]);
+  let [factors, tangent] = [factorsFirst(x), factorsFirst(tangents[0] as Value)];
+  if (typeof count !== "number") return b.sum(b.mul(tangent, productOfOthers(b, factors)), [0]);
+  while (count > 1) {
+    const half: number = Math.floor(count / 2);
+    const [left, right, dLeft, dRight] = [factors, tangent].flatMap((all) =>
+      [0, half].map((i) => b.narrow(all, 0, i, half)),
+    );
+    const odd = count % 2 === 1;
+    const withOdd = (pairs: Value, all: Value): Value =>
+      odd ? b.op("concatenate", [pairs, b.narrow(all, 0, 2 * half, 1)], { axis: 0 }) : pairs;
+    tangent = withOdd(b.add(b.mul(dLeft, right), b.mul(left, dRight)), tangent);
+    factors = withOdd(b.mul(left, right), factors);
+    count -= half;
+  }
+  return b.reshape(tangent, output.type.shape);
+}
+
+export const reduceProd = reduction("reduce_prod", {
+  reducer: "mul",
+  accepts: NUMBERS,
+  combine: (total, x, float) => (float ? total * x : Math.imul(total, x)),
+  jvp: productTangent,
+  transpose: null,
+});
+
+const extreme = (reducer: "min" | "max") =>
+  reduction(`reduce_${reducer}`, {
+    reducer,
+    accepts: NUMBERS,
+    combine: (total, x) => Math[reducer](total, x),
+    // Ties share the derivative equally.
+    jvp: (b, { inputs: [x], tangents, attributes: { axes, allow_empty }, output }) => {
+      const chosen = b.convert(b.eq(x, b.keepAxes(output, x.type.shape, axes)), x.type.dtype);
+      const ties = b.sum(chosen, axes);
+      const shares = allow_empty ? b.select(b.op("is_nan", [output]), ties, b.op("max", [ties, 1])) : ties;
+      return b.div(b.sum(b.mul(tangents[0] as Value, chosen), axes), shares);
+    },
+    transpose: null,
+  });
+
+export const reduceMin = extreme("min");
+export const reduceMax = extreme("max");
+
+const bitwise = (reducer: "and" | "or", combine: (total: number, x: number) => number) =>
+  reduction(`reduce_${reducer}`, { reducer, accepts: BITS, combine, jvp: null, transpose: null });
+
+export const reduceAnd = bitwise("and", (total, x) => total & x);
+export const reduceOr = bitwise("or", (total, x) => total | x);
+
+/** The first NaN wins, and otherwise the first of equal values. */
+const argExtreme = (reducer: "min" | "max") =>
+  primitive({
+    name: `arg${reducer}`,
+    arity: 1,
+    attributes: { axis: attribute.natural },
+    infer: ([x], { axis }, sizes) => {
+      checkAxes(`arg${reducer}`, [axis], x.shape);
+      checkNotEmpty(`arg${reducer}`, x, [axis], sizes);
+      commonDType(`arg${reducer}`, [x], ANY);
+      return { dtype: "int32", shape: omit(x.shape, [axis]) };
+    },
+    evaluate: ([x], { axis }) => {
+      const { starts, steps } = runsOf(x, [axis]);
+      return starts.map((start) => {
+        let best = 0;
+        for (let j = 1; j < steps.length; j++) {
+          const [leader, value] = [x.data[start + steps[best]], x.data[start + steps[j]]];
+          if (!Number.isNaN(leader) && !(reducer === "max" ? value <= leader : value >= leader)) best = j;
+        }
+        return best;
+      });
+    },
+    jvp: null,
+    transpose: null,
+    batch: (b, { inputs, attributes: { axis } }) => b.op(`arg${reducer}`, inputs, { axis: axis + 1 }),
+    // Two plain reductions, which vectorise on every target: the extreme, then the least position that holds it.
+    lower: ({ inputs: [x], attributes: { axis } }) => ({
+      kind: "reduce",
+      over: [x.shape[axis]],
+      at: (k, { index, inner, read }) => {
+        const element = read(0, interleave([axis], inner, index));
+        const value = element.type === "bool" ? k.convert(element, "i32") : element;
+        const equal = k.compare("eq", value, k.reduce(reducer, value));
+        const wins = isFloatType(value.type) ? k.or(equal, k.isNaN(value)) : equal;
+        return k.reduce("min", k.select(wins, k.index(inner[0]), identityOf("min", "int32")));
+      },
+    }),
+  });
+
+export const argmin = argExtreme("min");
+export const argmax = argExtreme("max");
+
+/** For each kind of reduction, the value of a dtype that changes nothing in it. */
+export const IDENTITIES: Readonly<Record<string, (dtype: DType) => number>> = Object.fromEntries(
+  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" } as const).map(
+    ([name, reducer]) => [`reduce_${name}`, (dtype: DType) => identityOf(reducer, dtype)],
+  ),
+);
+
+export { identityOf };

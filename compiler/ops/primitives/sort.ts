@@ -1,0 +1,83 @@
+import type { TensorData } from "../../../runtime/arrays.ts";
+import { attribute } from "../../ir/attributes.ts";
+import type { Value } from "../../ir/graph.ts";
+import { fail } from "../../ir/location.ts";
+import { axesOf } from "../../ir/types.ts";
+import type { Emitter } from "../emitter.ts";
+import { multiPrimitive, primitive } from "../primitive.ts";
+import { allBatched } from "../rules/batching.ts";
+import { checkAxes, shapeMismatch } from "../rules/operands.ts";
+import { offsetsOf, stridesOf, take } from "../rules/strided.ts";
+
+/** `x` with each line along `axis` rearranged: `order` says where in its line each element comes from. */
+export function permuted(b: Emitter, x: Value, order: Value, axis: number): Value {
+  const { shape } = order.type;
+  const axes = axesOf(shape);
+  return b.op("gather", [x, ...axes.map((i) => (i === axis ? order : b.iota(shape, i)))], { axes });
+}
+
+const compare = (x: number, y: number): number => (x < y ? -1 : x > y ? 1 : +Number.isNaN(x) - +Number.isNaN(y));
+
+/** For each element of the sorted `keys`, the offset that it had before. */
+function sortedOffsets({ data, shape }: TensorData, axis: number): Int32Array {
+  const strides = stridesOf(shape);
+  const offsets = new Int32Array(data.length);
+  for (const start of offsetsOf(shape.with(axis, 1), strides)) {
+    const line = Array.from({ length: shape[axis] }, (_, i) => start + i * strides[axis]);
+    line.sort((p, q) => compare(data[p], data[q]));
+    for (let i = 0; i < line.length; i++) offsets[start + i * strides[axis]] = line[i];
+  }
+  return offsets;
+}
+
+/** Sorts the first operand along `axis`, and moves the others with it. It is stable; NaN comes last, and -0 equals 0. */
+export const sort = multiPrimitive<{ axis: number }>({
+  name: "sort",
+  arity: { atLeast: 1 },
+  attributes: { axis: attribute.natural },
+  infer: (inputs, { axis }, { sizes }) => {
+    const { shape } = inputs[0];
+    checkAxes("sort", [axis], shape);
+    const other = inputs.find((input) => !sizes.sameShape(input.shape, shape));
+    if (other) shapeMismatch("sort", "operands of one shape", [shape, other.shape]);
+    return inputs.map(({ dtype }) => ({ dtype, shape }));
+  },
+  evaluate: (inputs, { axis }) => {
+    const offsets = sortedOffsets(inputs[0], axis);
+    return inputs.map((input) => take(input, offsets));
+  },
+  jvp: (b, { inputs, tangents, attributes: { axis } }) => {
+    const sorted = b.emit("sort", [...inputs, b.iota(inputs[0].type.shape, axis)], { axis });
+    const order = sorted[inputs.length];
+    return {
+      outputs: sorted.slice(0, -1),
+      tangents: tangents.map((tangent) => tangent && permuted(b, tangent, order, axis)),
+    };
+  },
+  transpose: null,
+  batch: (b, op) => ({
+    outputs: b.emit("sort", allBatched(b, op), { axis: op.attributes.axis + 1 }),
+    batched: op.inputs.map(() => true),
+  }),
+  lower: null,
+});
+
+/** What a long sort becomes on wasm: each row of the second operand, in the stable order of that row of the int32 keys. */
+export const radixSort = primitive({
+  name: "radix_sort",
+  arity: 2,
+  attributes: {},
+  infer: ([keys, values], _, sizes) => {
+    if (keys.dtype !== "int32") fail("dtype-mismatch", `radix_sort needs int32 keys, but got ${keys.dtype}.`);
+    if (keys.shape.length !== 2 || !sizes.sameShape(keys.shape, values.shape)) {
+      shapeMismatch("radix_sort", "two matrices of one shape", [keys.shape, values.shape]);
+    }
+    return values;
+  },
+  evaluate: ([keys, values]) => take(values, sortedOffsets(keys, 1)),
+  jvp: null,
+  transpose: null,
+  batch: null,
+  // Its kernel is in `kernels/routines/radix-sort.ts`.
+  lower: null,
+});

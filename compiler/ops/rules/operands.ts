@@ -1,0 +1,56 @@
+import type { Conditions } from "../../ir/conditions.ts";
+import { DTYPES, type DType, type DTypeKind } from "../../ir/dtype.ts";
+import { fail } from "../../ir/location.ts";
+import { formatShape, type Shape, sameShape, type TensorType } from "../../ir/types.ts";
+
+// The conditions that type inference puts on operands.
+
+export const FLOATS: readonly DTypeKind[] = ["float"];
+export const INTEGERS: readonly DTypeKind[] = ["signed", "unsigned"];
+export const NUMBERS: readonly DTypeKind[] = [...INTEGERS, "float"];
+export const ARITHMETIC: readonly DTypeKind[] = [...NUMBERS, "complex"];
+export const BITS: readonly DTypeKind[] = [...INTEGERS, "bool"];
+export const ANY: readonly DTypeKind[] = [...NUMBERS, "bool"];
+
+/** The one dtype of `inputs`, which must be of an accepted kind. */
+export function commonDType(op: string, inputs: readonly TensorType[], accepted: readonly DTypeKind[] = ANY): DType {
+  const { dtype } = inputs[0];
+  const other = inputs.find((input) => input.dtype !== dtype);
+  if (other) fail("dtype-mismatch", `${op} needs operands of one dtype, but got ${dtype} and ${other.dtype}.`);
+  if (!accepted.includes(DTYPES[dtype].kind)) fail("dtype-mismatch", `${op} is not defined for ${dtype}.`);
+  return dtype;
+}
+
+/** Throws "`op` needs `requirement`, but got" the shapes. */
+export function shapeMismatch(op: string, requirement: string, shapes: readonly Shape[]): never {
+  return fail("shape-mismatch", `${op} needs ${requirement}, but got ${shapes.map(formatShape).join(" and ")}.`);
+}
+
+/** NumPy's broadcasting. Only a literal 1 stretches; any other sizes must agree. */
+export function broadcastShapes(op: string, shapes: readonly Shape[], sizes: Conditions): Shape {
+  return shapes.reduce((a, b) => {
+    if (b.length === 0 || sameShape(a, b)) return a;
+    if (a.length === 0) return b;
+    const rank = Math.max(a.length, b.length);
+    const result = [];
+    for (let axis = 0; axis < rank; axis++) {
+      const [x, y] = [a[axis - rank + a.length] ?? 1, b[axis - rank + b.length] ?? 1];
+      if (x !== 1 && y !== 1 && !sizes.equal(x, y)) shapeMismatch(op, "shapes that broadcast together", shapes);
+      result.push(x === 1 || (y !== 1 && typeof y === "number") ? y : x);
+    }
+    return result;
+  });
+}
+
+/** Each of `axes` must be an axis of `shape`, and none may come twice. */
+export function checkAxes(op: string, axes: readonly number[], shape: Shape): void {
+  if (axes.every((axis, i) => axis < shape.length && axes.indexOf(axis) === i)) return;
+  fail("invalid-axis", `${op} needs distinct axes of the shape ${formatShape(shape)}, but got ${formatShape(axes)}.`);
+}
+
+/** Each list must have `count` entries. */
+export function checkLengths(op: string, count: number, lists: Record<string, readonly unknown[]>): void {
+  for (const [name, { length }] of Object.entries(lists)) {
+    if (length !== count) fail("invalid-argument", `${op} needs ${count} entries in "${name}", but got ${length}.`);
+  }
+}

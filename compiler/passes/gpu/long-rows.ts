@@ -1,0 +1,73 @@
+import { INFINITY_FLAG, NAN_FLAG } from "../../../runtime/checks.ts";
+import { ceilDivDims, estimateDim, mulDims, productOf, subDims } from "../../ir/dim.ts";
+import type { Graph, Value } from "../../ir/graph.ts";
+import { axesOf, omit, pick, sizeOf } from "../../ir/types.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { landedUpdates } from "../../ops/primitives/indexing.ts";
+import { IDENTITIES } from "../../ops/primitives/reductions.ts";
+import { rebuild } from "../../ops/walk.ts";
+import { any, op, type Pattern, pattern } from "../pattern.ts";
+
+// What a GPU needs done to a graph before fusion: its threads run in no order, and a workgroup cannot wait for another.
+
+// One workgroup takes a row of up to this length. A longer one is reduced in runs of `RUN`, and then again.
+const LONG_ROW = 2 ** 16;
+const RUN = 2048;
+
+const isLong = (x: Value, axes: readonly number[]): boolean =>
+  estimateDim(productOf(pick(x.type.shape, axes))) > LONG_ROW;
+
+const splitLongReduction = pattern(
+  "SplitLongReduction",
+  Object.keys(IDENTITIES).map((kind) => op(kind, any("x"))),
+  ({ x }, b, { kind, attributes }) => {
+    const axes = attributes.axes as number[];
+    if (!isLong(x, axes)) return undefined;
+    const { shape, dtype } = x.type;
+    const [kept, length] = [omit(shape, axes), productOf(pick(shape, axes))];
+    const runs = ceilDivDims(length, RUN);
+    const rows = b.reshape(b.transpose(x, [...omit(axesOf(shape), axes), ...axes]), [...kept, length]);
+    const none = rows.type.shape.map(() => 0);
+    const spare = subDims(mulDims(runs, RUN), length);
+    const padding = { low: none, high: [...none.slice(1), spare], interior: none };
+    const padded = spare === 0 ? rows : b.op("pad", [rows, IDENTITIES[kind](dtype)], padding);
+    const parts = b.op(kind, [b.reshape(padded, [...kept, runs, RUN])], { axes: [kept.length + 1] });
+    return b.op(kind, [parts], { ...attributes, axes: [kept.length] });
+  },
+);
+
+/** A check is one workgroup. For a large tensor it looks at two values that stand for what a reduction has found. */
+const summariseLongCheck = pattern("SummariseLongCheck", op("check_numerics", any("x")), ({ x }, b, { attributes }) => {
+  const axes = axesOf(x.type.shape);
+  if (!isLong(x, axes)) return undefined;
+  const fault = b.select(b.op("is_nan", [x]), NAN_FLAG, b.scalar(INFINITY_FLAG, "int32"));
+  const flags = b.op("reduce_or", [b.select(b.op("is_finite", [x]), 0, fault)], { axes });
+  const kinds = b.op("const", [], { dtype: "int32", shape: [2], data: Int32Array.of(NAN_FLAG, INFINITY_FLAG) });
+  const samples = b.op("const", [], { dtype: "float32", shape: [2], data: Float32Array.of(Number.NaN, Infinity) });
+  b.op("check_numerics", [b.select(b.eq(b.op("and", [flags, kinds]), 0), 0, samples)], attributes);
+  return x;
+});
+
+const summariseLongAssertion = pattern("SummariseLongAssertion", op("assert", any("x")), ({ x }, b, root) => {
+  const axes = axesOf(x.type.shape);
+  if (!isLong(x, axes)) return undefined;
+  b.op("assert", root.inputs.with(0, b.op("reduce_and", [x], { axes })), root.attributes);
+  return x;
+});
+
+export const GPU_PATTERNS: readonly Pattern[] = [splitLongReduction, summariseLongCheck, summariseLongAssertion];
+
+/** Of several updates that set one place the last must win, so the others are sent out of range beforehand. */
+export const dropOverwrittenUpdates = (graph: Graph): Graph =>
+  rebuild(graph, (b: Emitter, operation, inputs) => {
+    const [x, updates, first, ...rest] = inputs;
+    const sets = operation.kind === "scatter" && operation.attributes.combine === "set";
+    if (!sets || sizeOf(first.type) === 1 || sizeOf(x.type) === 0) {
+      return b.emit(operation.kind, inputs, operation.attributes, operation.regions.map(dropOverwrittenUpdates));
+    }
+    const wins = landedUpdates(b, x.type, [first, ...rest], {
+      axes: operation.attributes.axes as number[],
+      combine: "set",
+    });
+    return b.repeat(operation, [x, updates, b.select(b.reshape(wins, first.type.shape), first, -1), ...rest]);
+  });

@@ -1,0 +1,73 @@
+import { Graph, type Operation, type Value } from "../../ir/graph.ts";
+import { allOperations } from "../../ir/names.ts";
+import { isComplexType, type TensorType } from "../../ir/types.ts";
+import { Emitter } from "../../ops/emitter.ts";
+import { newBuilder, primitiveOf } from "../../ops/index.ts";
+import { splice } from "../../ops/walk.ts";
+
+// A complex value becomes its two parts, which fuse like any other floats. Where it must be one tensor, as the parameter
+// or result of a function or a region, it is float32 with a last axis of 2: the same bytes.
+
+interface Parts {
+  readonly re: Value;
+  readonly im: Value;
+  /** The tensor that holds both, once there is one. */
+  pairs?: Value;
+}
+
+type Lowered = Value | Parts;
+
+const pairsType = (type: TensorType): TensorType =>
+  isComplexType(type) ? { dtype: "float32", shape: [...type.shape, 2] } : type;
+
+/** `value`, which has the `pairsType` of `type`. */
+function unpack(b: Emitter, value: Value, type: TensorType): Lowered {
+  if (!isComplexType(type)) return value;
+  const [re, im] = [0, 1].map((part) => b.reshape(b.narrow(value, type.shape.length, part, 1), type.shape));
+  return { re, im, pairs: value };
+}
+
+function pack(b: Emitter, x: Lowered): Value {
+  if (!("re" in x)) return x;
+  const { shape } = x.re.type;
+  const columns = (): Value[] => [x.re, x.im].map((part) => b.reshape(part, [...shape, 1]));
+  x.pairs ??= b.op("concatenate", columns(), { axis: shape.length });
+  return x.pairs;
+}
+
+function lowerOperation(b: Emitter, op: Operation, inputs: Lowered[]): Lowered[] {
+  const { kind, attributes } = op;
+  if (kind === "complex") return [{ re: inputs[0] as Value, im: inputs[1] as Value }];
+  if (kind === "real" || kind === "imag") return [(inputs[0] as Parts)[kind === "real" ? "re" : "im"]];
+  if (typeof primitiveOf(kind).complex === "function" && inputs.some((x) => "re" in x)) {
+    const [re, im] = (["re", "im"] as const).map((part) =>
+      b.op(
+        kind,
+        inputs.map((x) => ("re" in x ? x[part] : x)),
+        attributes,
+      ),
+    );
+    return [{ re, im }];
+  }
+  const operands = inputs.map((x) => pack(b, x));
+  const pairs = inputs.flatMap((x, i) => ("re" in x ? i : []));
+  if ((kind === "print" || kind === "assert") && pairs.length > 0)
+    return b.emit(kind, operands, { ...attributes, pairs });
+  return b
+    .emit(kind, operands, attributes, op.regions.map(lowerComplex))
+    .map((result, i) => unpack(b, result, op.results[i].type));
+}
+
+export const hasComplex = (graph: Graph): boolean =>
+  graph.parameters.some(({ type }) => isComplexType(type)) || allOperations(graph).some((op) => op.kind === "complex");
+
+/** `graph` without complex values. */
+export function lowerComplex(graph: Graph): Graph {
+  const b = new Emitter(newBuilder(graph.name));
+  for (const condition of graph.conditions) b.builder.sizes.assume(condition);
+  const inputs = graph.parameters.map(({ type, name }) =>
+    unpack(b, b.builder.addParameter(pairsType(type), name), type),
+  );
+  const results = splice(b, graph, inputs, lowerOperation).map((x) => pack(b, x));
+  return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
+}

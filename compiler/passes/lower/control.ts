@@ -1,0 +1,45 @@
+import { type Dim, subDims } from "../../ir/dim.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { Emitter } from "../../ops/emitter.ts";
+import { newBuilder, primitiveOf } from "../../ops/index.ts";
+import { rebuild, splice } from "../../ops/walk.ts";
+
+type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
+
+/** A `scan` as a counted loop. Its xs are constants that a counter reads, and its ys are state that is filled in place. */
+function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operation, inputs: readonly Value[]): Value[] {
+  const { constants, carries, length, reverse } = attributes as Scan;
+  const [fixed, initial, xs] = [
+    inputs.slice(0, constants),
+    inputs.slice(constants, constants + carries),
+    inputs.slice(constants + carries),
+  ];
+  const ys = results.slice(carries).map(({ type }) => b.op("empty", [], { ...type }));
+  const first = reverse ? subDims(length, 1) : 0;
+  const start = typeof first === "number" ? b.scalar(first, "int32") : b.op("dim", [], { size: first });
+
+  const inner = new Emitter(newBuilder(step.name));
+  inner.origin = b.origin;
+  const [captured, sources, [counter], state, stacks] = [fixed, xs, [start], initial, ys].map((values) =>
+    values.map(({ type }) => inner.builder.addParameter(type)),
+  );
+  const rows = sources.map((source) => inner.op("take_row", [source, counter]));
+  const outputs = splice(inner, step, [...captured, ...state, ...rows], lowerOperation);
+  const filled = stacks.map((stack, i) => inner.op("put_row", [stack, outputs[carries + i], counter]));
+  const body = inner.builder.finalize([inner.add(counter, reverse ? -1 : 1), ...outputs.slice(0, carries), ...filled]);
+  const loop = { constants: constants + xs.length, trips: length };
+  return b.emit("repeat", [...fixed, ...xs, start, ...initial, ...ys], loop, [body]).slice(1);
+}
+
+const isEffect = ({ kind }: Operation): boolean => primitiveOf(kind).effect === true;
+
+function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
+  if (op.kind === "scan") return lowerScan(b, op, inputs);
+  const results = b.repeat(op, inputs, lowerControl);
+  // A check keeps its place among the kernels whether or not anything waits for it, so its readers need not.
+  return isEffect(op) ? inputs.slice(0, 1) : results;
+}
+
+/** Leaves `repeat`, `while` and `cond` as the only ops with regions, and the results of checks unused. */
+export const lowerControl = (graph: Graph): Graph =>
+  graph.operations.some((op) => op.regions.length > 0 || isEffect(op)) ? rebuild(graph, lowerOperation) : graph;

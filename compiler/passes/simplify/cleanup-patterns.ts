@@ -1,0 +1,28 @@
+import { isStatic } from "../../ir/types.ts";
+import { inline } from "../../ops/walk.ts";
+import { any, op, type Pattern, pattern } from "../pattern.ts";
+
+/** A literal of a static shape is data that can be folded and stored. One of a symbolic shape stays as it is. */
+export const convertArithConstToConst = pattern("ConvertArithConstToConst", op("arith.constant"), (_, b, root) =>
+  isStatic(root.results[0].type.shape) ? b.op("const", [], root.attributes) : undefined,
+);
+
+/** Applied only when the user asks for it, since checks and prints are effects. */
+export const removeCheckNumerics = pattern(
+  "RemoveCheckNumerics",
+  [
+    ...["check_numerics", "assert", "print"].map((kind) => op(kind, any("x"))),
+    op("print_gradient", any("enabled"), any("x")),
+  ],
+  ({ x }) => x,
+);
+
+/** Differentiation is over by now, so the barrier has nothing left to stop. */
+export const removeStopGradient = pattern("RemoveStopGradient", op("stop_gradient", any("x")), ({ x }) => x);
+
+/** Fusion works on primitives. */
+export const inlineComposite: Pattern = {
+  name: "InlineComposite",
+  kinds: ["composite"],
+  rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
+};

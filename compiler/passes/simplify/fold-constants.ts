@@ -1,0 +1,83 @@
+import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
+import { dimsIn } from "../../ir/attributes.ts";
+import { DTYPES, type DType, isInteger } from "../../ir/dtype.ts";
+import type { Operation, Value } from "../../ir/graph.ts";
+import { allOperations } from "../../ir/names.ts";
+import { INLINE_LIMIT, isConstantKind } from "../../ir/text/printer.ts";
+import { isComplexType, isStatic, sizeOf } from "../../ir/types.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { hasEffect, primitiveOf } from "../../ops/index.ts";
+import { evaluate } from "../../ops/interpreter.ts";
+import type { StaticType } from "../../ops/primitive.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
+import { hasLoop } from "../../ops/regions.ts";
+import { broadcastData } from "../../ops/rules/strided.ts";
+import type { Candidate, Pattern } from "../pattern.ts";
+
+// The reference evaluator does this many steps in about half a second.
+export const MAX_WORK = 2 ** 26;
+
+export const hasSymbols = ({ attributes }: Candidate): boolean => dimsIn(attributes).length > 0;
+
+/** Quantized weights are narrow so that the file is small, which it would not be with their wider copies in it. */
+const widensIntegers = (from: DType, to: DType): boolean =>
+  isInteger(from) && DTYPES[from].bits < 32 && DTYPES[to].bits > DTYPES[from].bits;
+
+/** Whether the result is better stored than computed. */
+function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean {
+  const output = results[0].type as StaticType;
+  const size = elementCount(output.shape);
+  if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
+  const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
+  // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
+  if (lowering?.kind === "element" && lowering.view) return size === 1;
+  const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
+  const stored = inputs.reduce((most, input) => Math.max(most, storedSize(input)), INLINE_LIMIT);
+  return size <= stored && size * steps <= MAX_WORK;
+}
+
+/** The constant that `value` is, or that it is a short chain of views of. */
+export function constantBehind(value: Value, views = 4): Value | undefined {
+  if (literalOf(value)) return value;
+  const { producer } = value;
+  const isView = producer && ["reshape", "transpose", "broadcast", "slice", "reverse"].includes(producer.kind);
+  return isView && views > 0 && !hasSymbols(producer) ? constantBehind(producer.inputs[0], views - 1) : undefined;
+}
+
+export const storedSize = (value: Value): number => literalOf(constantBehind(value) as Value)?.data.length ?? 0;
+
+export function dataOf(value: Value): TensorData {
+  const type = value.type as StaticType;
+  const literal = literalOf(value);
+  if (literal) return { ...type, data: broadcastData({ ...type, data: literal.data }, type.shape) };
+  const view = value.producer as Operation;
+  return evaluate(view, view.inputs.map(dataOf), [type])[0];
+}
+
+/** `value` as a constant of its own, if it is a rearrangement of one. */
+export function storedConstant(b: Emitter, value: Value): Value {
+  const rearranged = !literalOf(value) && constantBehind(value) && storedSize(value) === sizeOf(value.type);
+  return rearranged ? b.op("const", [], { ...dataOf(value) }) : value;
+}
+
+const isSmall = ({ type: { shape } }: Value): boolean => isStatic(shape) && elementCount(shape) <= MAX_WORK;
+
+/** Whether `dataOf` spells out nothing large on the way to `value`, as it would for a slice of a broadcast. */
+const staysSmall = (value: Value): boolean =>
+  isSmall(value) && (Boolean(literalOf(value)) || staysSmall((value.producer as Operation).inputs[0]));
+
+/** An op whose operands are all constants is a constant. */
+export const foldConstants: Pattern = {
+  name: "FoldConstants",
+  rewrite(b, candidate) {
+    const { kind, inputs, results } = candidate;
+    if (!inputs.every((input) => constantBehind(input))) return undefined;
+    if (isConstantKind(kind) || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
+    if (hasLoop(candidate) || isComplexType(results[0].type)) return undefined;
+    if (!inputs.every((input) => staysSmall(input)) || !isStatic(results[0].type.shape) || !worthFolding(candidate))
+      return undefined;
+    if (!candidate.regions.flatMap(allOperations).every((op) => op.results.every(isSmall))) return undefined;
+    const [result] = evaluate(candidate, inputs.map(dataOf), [results[0].type as StaticType]);
+    return [b.op("const", [], { ...result })];
+  },
+};

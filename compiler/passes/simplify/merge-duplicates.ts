@@ -1,0 +1,46 @@
+import type { TypedArray } from "../../../runtime/arrays.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { formatAttributes, INLINE_LIMIT } from "../../ir/text/printer.ts";
+import { formatType } from "../../ir/types.ts";
+import { hasEffect } from "../../ops/index.ts";
+import { rebuild } from "../../ops/walk.ts";
+
+/** Numbers objects in the order that it meets them. */
+function numbering(): (object: object) => number {
+  const numbers = new Map<object, number>();
+  return (object) => numbers.get(object) ?? (numbers.set(object, numbers.size).get(object) as number);
+}
+
+/** Text that is equal for two ops only if they do the same to their inputs. */
+function describe(op: Operation, identityOf: (data: TypedArray) => number): string {
+  if (op.regions.length === 0 && Object.keys(op.attributes).length === 0) return `${op.kind}:`;
+  const { data, ...attributes } = op.attributes as { data?: TypedArray };
+  const bytes = data && new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  const payload = !data ? "" : data.length > INLINE_LIMIT ? `@${identityOf(data)}` : bytes?.join();
+  const regions = op.regions.map((region) => {
+    const numberOf = numbering();
+    const parameters = region.parameters.map((value) => `${numberOf(value)}${formatType(value.type)}`);
+    const body = region.operations.map(
+      (inner) => `${describe(inner, identityOf)}(${inner.inputs.map(numberOf)})${inner.results.map(numberOf)}`,
+    );
+    return `<${parameters}|${body}|${region.results.map(numberOf)}>`;
+  });
+  return `${op.kind}${formatAttributes(attributes)}${payload}${regions}:`;
+}
+
+/** Common subexpression elimination. Effects are never merged. */
+export function mergeDuplicates(graph: Graph): Graph {
+  const numberOf = numbering();
+  const seen = new Map<string, Value[]>();
+  return rebuild(graph, (b, op, inputs) => {
+    const emit = (): Value[] => b.repeat(op, inputs, mergeDuplicates);
+    if (hasEffect(op)) return emit();
+    let key = describe(op, numberOf);
+    for (const input of inputs) key += ` ${numberOf(input)}`;
+    const known = seen.get(key);
+    if (known) return known;
+    const results = emit();
+    seen.set(key, results);
+    return results;
+  });
+}

@@ -1,0 +1,84 @@
+import { Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
+import type { TensorType } from "../../ir/types.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { fillOf } from "../../ops/primitives/constants.ts";
+import { invariantPart } from "../../ops/primitives/control/residuals.ts";
+import { buildRegion, isControl, runs } from "../../ops/regions.ts";
+import { inline, rebuild, splice } from "../../ops/walk.ts";
+
+// Moves work across the borders of loops and branches. What this leaves unused is for `pruneRegions` to drop.
+
+/** The ops that cost nothing where they are read, and that would take memory if they were hoisted. */
+const VIEWS = new Set("arith.constant const dim iota broadcast reshape transpose slice reverse pad windows".split(" "));
+
+/** `op`'s regions with literal operands written out in them, and reading only the first of equal operands. */
+function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[] {
+  const operands = op.kind === "cond" ? inputs.slice(1) : inputs;
+  const { constants = operands.length, carries = operands.length } = op.attributes as Record<string, number>;
+  const isState = (i: number): boolean => i >= constants && i < constants + carries;
+  const fills = operands.map((operand, i) => (isState(i) ? undefined : fillOf(operand)));
+  const firsts = operands.map((operand, i) =>
+    isState(i) ? i : operands.indexOf(operand, i < constants ? 0 : constants + carries),
+  );
+  if (operands.every((_, i) => fills[i] === undefined && firsts[i] === i)) return op.regions;
+  const literal = (b: Emitter, { dtype, shape }: TensorType, fill: number): Value =>
+    b.broadcast(b.op("const", [], b.scalar(fill, dtype).producer?.attributes), shape);
+  return op.regions.map((region) =>
+    buildRegion(region.name, [typesOf(region.parameters)], (b, parameters) => {
+      const passed = fills.map((fill, i) =>
+        fill === undefined ? parameters[firsts[i]] : literal(b, parameters[i].type, fill),
+      );
+      return inline(b, region, passed);
+    }),
+  );
+}
+
+/** Emits a loop whose body is the last of `regions`, after the work in it that is the same in every iteration. */
+function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], regions: readonly Graph[]): Value[] {
+  const constants = op.attributes.constants as number;
+  const body = regions[regions.length - 1];
+  const invariant = invariantPart(body, constants);
+  const moved = invariant.operations.filter(({ kind }) => !VIEWS.has(kind));
+  if (moved.length === 0) return b.emit(op.kind, inputs, op.attributes, regions);
+  const values = moved.flatMap(({ results }) => results);
+  const hoisted = inline(b, new Graph({ ...invariant, results: values }), inputs);
+  const positions = new Map(values.map((value, i) => [value, i]));
+  const slimmer = regions.map((region) =>
+    buildRegion(region.name, [typesOf(values), typesOf(region.parameters)], (r, given, parameters) =>
+      splice(r, region, parameters, (_, inner, operands) =>
+        region === body && positions.has(inner.results[0])
+          ? inner.results.map((result) => given[positions.get(result) as number])
+          : r.repeat(inner, operands),
+      ),
+    ),
+  );
+  return b.emit(op.kind, [...hoisted, ...inputs], { ...op.attributes, constants: constants + values.length }, slimmer);
+}
+
+/** A loop's results, with state that never changes taken from before it, and equal outputs stacked only once. */
+function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, results: readonly Value[]): Value[] {
+  const { constants, carries = results.length } = op.attributes as Record<string, number>;
+  const [, state] = runs(body.parameters, constants, carries);
+  return body.results.map((result, i) => {
+    if (i >= carries) return results[body.results.indexOf(result, carries)];
+    return result === state[i] ? inputs[constants + i] : results[i];
+  });
+}
+
+const hasControl = ({ operations }: Graph): boolean =>
+  operations.some((op) => isControl(op) || op.regions.some(hasControl));
+
+/** Sinks literals into loops and branches, hoists invariants out of loops, and inlines a branch that is known. */
+export function simplifyRegions(graph: Graph): Graph {
+  if (!hasControl(graph)) return graph;
+  return rebuild(graph, (b, op, inputs) => {
+    if (!isControl(op)) return b.repeat(op, inputs, simplifyRegions);
+    const regions = sinkOperands(op, inputs).map(simplifyRegions);
+    if (op.kind !== "cond") {
+      return forwardResults(op, inputs, regions[regions.length - 1], hoistInvariants(b, op, inputs, regions));
+    }
+    const index = fillOf(inputs[0]);
+    if (index === undefined) return b.emit(op.kind, inputs, op.attributes, regions);
+    return inline(b, regions[Math.min(Math.max(index, 0), regions.length - 1)], inputs.slice(1));
+  });
+}

@@ -1,0 +1,32 @@
+import { elementCount } from "../../../runtime/arrays.ts";
+import { isStatic } from "../../ir/types.ts";
+import { buildRegion } from "../../ops/regions.ts";
+import type { Pattern } from "../pattern.ts";
+
+// Each stage of a transform passes over all its lines. Up to this many values they stay in the last level of the cache.
+const MOST_AT_ONCE = 2 ** 19;
+// A block of this many, with the two buffers that the stages go between, stays in a small L2 cache.
+const BLOCK_VALUES = 2 ** 15;
+
+/** For a CPU, takes the lines of a large Fourier transform through all their stages a few at a time. */
+export const blockFourier: Pattern = {
+  name: "BlockFourier",
+  kinds: ["fft", "rfft", "irfft"],
+  rewrite(b, { kind, inputs, attributes, results }) {
+    const { dtype, shape } = inputs[0].type;
+    if (!isStatic(shape) || elementCount(shape) <= MOST_AT_ONCE) return undefined;
+    const [lines, length] = [elementCount(shape.slice(0, -1)), shape[shape.length - 1]];
+    let rows = Math.max(Math.floor(BLOCK_VALUES / length), 1);
+    while (lines % rows !== 0) rows--;
+    if (rows === lines) return undefined;
+    const blockType = { dtype, shape: [rows, length] };
+    const body = buildRegion(kind, [inputs.map(() => blockType)], (inner, block) => {
+      inner.origin = b.origin;
+      return inner.emit(kind, block, attributes);
+    });
+    const blocks = inputs.map((input) => b.reshape(input, [lines / rows, rows, length]));
+    return b
+      .emit("scan", blocks, { constants: 0, carries: 0, length: lines / rows, reverse: false }, [body])
+      .map((stacked, i) => b.reshape(stacked, results[i].type.shape));
+  },
+};

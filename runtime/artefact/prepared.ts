@@ -1,0 +1,46 @@
+import type { TypedArray } from "../arrays.ts";
+import type { FunctionManifest } from "../manifest.ts";
+import { checkedNumber } from "../numbers.ts";
+
+/** Zeroes an array of any type: `false` converts to a number and to a `bigint` alike. */
+export const clear = (data: TypedArray): unknown => data.fill(false as never);
+
+/** The positions of an output, and of the input that it becomes in the next run. */
+export interface Carry {
+  readonly input: number;
+  readonly output: number;
+}
+
+/**
+ * The `inputs` and `outputs` of a prepared call, by name. A number is written at full precision, and `convertNumbers`
+ * brings it into the inputs of the dtypes that it meets.
+ */
+export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[], outputs: readonly TypedArray[]) {
+  const named = new Map(fn.inputs.map((slot, i) => [slot.name, slot.number ? new Float64Array(1) : inputs[i]]));
+  const numbers = fn.inputs.flatMap((slot, i) =>
+    slot.number ? { slot, from: named.get(slot.name) as TypedArray, to: inputs[i] } : [],
+  );
+  const carries: Carry[] = fn.outputs.flatMap(({ carriesTo: input }, output) =>
+    input === undefined ? [] : { input, output },
+  );
+  return {
+    carries,
+    reset(): void {
+      for (let i = 0; i < carries.length; i++) {
+        clear(inputs[carries[i].input]);
+        clear(outputs[carries[i].output]);
+      }
+    },
+    inputs: Object.freeze(Object.fromEntries(named)),
+    outputs: Object.freeze(Object.fromEntries(fn.outputs.map(({ name }, i) => [name, outputs[i]]))),
+    convertNumbers(): void {
+      for (let i = 0; i < numbers.length; i++) {
+        // Passing a float to a function may allocate, so that is left for a value that did not survive the copy.
+        const { slot, from, to } = numbers[i];
+        if (slot.dtype !== "int64") to.set(from);
+        if (slot.dtype !== "float32" && (slot.dtype === "bool" || to[0] !== from[0]))
+          to[0] = checkedNumber(slot, from[0]);
+      }
+    },
+  };
+}

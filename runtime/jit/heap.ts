@@ -1,0 +1,123 @@
+import { ARRAY_TYPES, type DType, type TypedArray } from "../arrays.ts";
+import { growTo, MARGIN, newMemory, roundUp } from "../wasm/memory.ts";
+
+/** A range of the heap. */
+export interface Block {
+  readonly heap: Heap;
+  readonly address: number;
+  readonly bytes: number;
+  /** The number of the last call that used it. A block of the running call is never evicted. */
+  lastCall: number;
+  /** False once the heap has taken it back. */
+  live: boolean;
+  /** Set once it has been updated in place: it is state that will be back, and goes only when the heap is short of room. */
+  lasting?: boolean;
+  /** Saves what the block holds, just before the heap takes it back. */
+  onEvict?: () => void;
+}
+
+// Beyond four times what the largest call has needed, blocks of earlier calls may take this much before any is evicted.
+const SPARE_BYTES = 32 * 2 ** 20;
+
+/**
+ * The one wasm memory that all jitted functions share, since a page gets only about 124. It is a cache: any block can be
+ * evicted, so nothing depends on finalizers, which never run in a synchronous loop.
+ */
+export class Heap {
+  readonly memory: WebAssembly.Memory;
+  /** The frame and scratch space of whichever call is running. */
+  workspace: Block | undefined;
+  /** The number of the running call. */
+  call = 0;
+  readonly #blocks = new Set<Block>();
+  /** The gaps below `#top`, by address. */
+  readonly #gaps: { address: number; bytes: number }[] = [];
+  #views: Partial<Record<DType, TypedArray>> = {};
+  #top = MARGIN;
+  #used = 0;
+  #budget = SPARE_BYTES;
+
+  constructor(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }) {
+    this.memory = newMemory(descriptor);
+    // glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result
+    // that is copied out then pays for fresh pages: up to twice the time of a softmax. This buffer is never touched, so
+    // it costs nothing, and collecting it raises that threshold as far as it goes.
+    new ArrayBuffer(2 ** 25 - 2 ** 16);
+  }
+
+  /** The whole memory as elements of `dtype`. It is good until the next allocation. */
+  view(dtype: DType): TypedArray {
+    this.#views[dtype] ??= new ARRAY_TYPES[dtype](this.memory.buffer);
+    return this.#views[dtype];
+  }
+
+  /** Makes room in the budget for a call that needs `bytes` in all. */
+  expect(bytes: number): void {
+    this.#budget = Math.max(this.#budget, Math.min(SPARE_BYTES + 4 * bytes, 2 ** 30 + bytes));
+  }
+
+  allocate(size: number): Block {
+    const bytes = roundUp(Math.max(size, 1));
+    if (this.#used + bytes > this.#budget) this.#evictDownTo(this.#budget * 0.75 - bytes);
+    let address: number;
+    try {
+      address = this.#take(bytes);
+    } catch {
+      this.#evictDownTo(0);
+      address = this.#take(bytes);
+    }
+    const block = { heap: this, address, bytes, lastCall: this.call, live: true };
+    this.#blocks.add(block);
+    this.#used += bytes;
+    return block;
+  }
+
+  /** Evicts every block, those of the running call too, so that it can begin again without gaps. */
+  evictAll(): void {
+    for (const block of this.#blocks) this.evict(block);
+  }
+
+  evict(block: Block): void {
+    block.onEvict?.();
+    this.free(block);
+  }
+
+  free(block: Block): void {
+    if (!this.#blocks.delete(block)) return;
+    block.live = false;
+    block.onEvict = undefined;
+    this.#used -= block.bytes;
+    const gaps = this.#gaps;
+    let { address, bytes } = block;
+    let i = gaps.findLastIndex((gap) => gap.address < address) + 1;
+    if (gaps[i]?.address === address + bytes) bytes += gaps.splice(i, 1)[0].bytes;
+    if (i > 0 && gaps[i - 1].address + gaps[i - 1].bytes === address) {
+      const [before] = gaps.splice(--i, 1);
+      address = before.address;
+      bytes += before.bytes;
+    }
+    if (address + bytes === this.#top) this.#top = address;
+    else gaps.splice(i, 0, { address, bytes });
+  }
+
+  #take(bytes: number): number {
+    const i = this.#gaps.findIndex((gap) => gap.bytes >= bytes);
+    if (i < 0) {
+      growTo(this.memory, this.#top + bytes);
+      this.#views = {};
+      this.#top += bytes;
+      return this.#top - bytes;
+    }
+    const gap = this.#gaps[i];
+    if (gap.bytes === bytes) this.#gaps.splice(i, 1);
+    else this.#gaps[i] = { address: gap.address + bytes, bytes: gap.bytes - bytes };
+    return gap.address;
+  }
+
+  #evictDownTo(bytes: number): void {
+    for (const block of [...this.#blocks].sort((a, b) => a.lastCall - b.lastCall)) {
+      if (this.#used <= bytes || block.lastCall === this.call) return;
+      this.evict(block);
+    }
+  }
+}
