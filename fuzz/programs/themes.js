@@ -12,7 +12,7 @@ const TRANSFORMATIONS = named("grad grad jvp vmap vmap jacobian wrap");
 const LOOPS = named("scan cond whileLoop foriLoop updateRows");
 const UPDATES = named("dynamicUpdateSlice dynamicUpdateSlice scatter updateSlice concatenate");
 const LAYERS = named(
-  "convolve convolve convolve convolve matmul quantizedMatmul pool arithmetic unary pad transpose slice",
+  "convolve convolve layer layer layer matmul quantizedMatmul pool arithmetic unary pad transpose slice",
 );
 
 const few = (dice, steps, least, most) => Array.from({ length: dice.between(least, most) }, () => dice.pick(steps));
@@ -22,7 +22,7 @@ function image(s) {
   const shape = [
     s.pick([1, 1, 2]),
     ...(s.sizesOf(sides)[0] > 16 ? sides.with(0, 11) : sides),
-    s.pick([3, 8, 20, 32, 40]),
+    s.pick([3, 8, 22, 32, 32, 40]),
   ];
   return s.fresh(s.chance(0.85) ? "float32" : s.dtype(), shape, { constant: false });
 }

@@ -27,6 +27,33 @@ function convolve(s, a) {
   return use((x, w) => lax.convGeneralDilated(x, w, strides, padding, options), a, kernel);
 }
 
+/** A convolution as networks have them, dense or depthwise, which the wasm back end has schedules of its own for. */
+function layer(s, a) {
+  s.require(a.ndim === 4 && isFixed(a.shape[3]) && a.shape[3] >= 4);
+  const channels = a.shape[3];
+  const [groups, stride] = s.pick([
+    [1, 1],
+    [1, 1],
+    [channels, 1],
+    [channels, 2],
+  ]);
+  const side = groups === 1 ? 3 : s.pick([2, 3, 5]);
+  const outputs = groups === 1 ? s.pick([28, 32, 40]) : channels;
+  const kernel = s.fresh(a.dtype, [side, side, channels / groups, outputs], { constant: s.chance(0.9) });
+  const options = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"], featureGroupCount: groups };
+  const padding = s.pick(["SAME", "SAME", "VALID"]);
+  return use((x, w) => lax.convGeneralDilated(x, w, [stride, stride], padding, options), a, kernel);
+}
+
+/** A convolution of which `a` is the kernel, so that derivatives and batches reach that side too. */
+function convolveBy(s, a) {
+  s.require([3, 4].includes(a.ndim) && a.shape.every(isFixed));
+  const space = a.shape.slice(2);
+  const image = s.operand(a.dtype, [s.pick([1, 2]), a.shape[1], ...space.map((size) => size + s.below(4))]);
+  const [strides, padding] = [space.map(() => s.between(1, 2)), s.pick(["SAME", "VALID"])];
+  return use((x, w) => lax.conv(x, w, strides, padding), image, a);
+}
+
 /** The square matrices `x`, moved far from any singular one, since a factorisation's errors grow near those. */
 const dominant = (x) => np.tanh(x).add(np.eye(x.shape.at(-1), { dtype: x.dtype }).mul(x.shape.at(-1)).mul(2));
 
@@ -54,6 +81,8 @@ export const PRODUCTS = {
     return use((x, y) => np.einsum(`${left},${right}z->${result}`, x, y), a, b);
   },
   convolve,
+  convolveBy,
+  layer,
   attention(s, a) {
     s.require(a.ndim === 3 || a.ndim === 4);
     const length = s.size();

@@ -1,7 +1,7 @@
 import { lax, nn, np } from "../compiler.js";
 import { use } from "../program.js";
 import { listed } from "./elementwise.js";
-import { axesOf } from "./layout.js";
+import { axesOf, isFixed } from "./layout.js";
 
 const overAxes = (functions) => (s, a) => {
   const f = s.pick(functions);
@@ -31,11 +31,12 @@ export const REDUCTIONS = {
   extremePosition: alongAxis(listed(np, "argmax argmin")),
   normalize: alongAxis(listed(nn, "softmax softmax logSoftmax layerNorm standardize")),
   cumulative(s, a) {
-    const [f, axis, reverse] = [s.pick(listed(lax, "cumsum cumsum cumprod cummin cummax")), s.axis(a), s.flip()];
-    return use(
-      s.chance(0.85) ? (x) => f(x, { axis, reverse }) : (x) => lax.associativeScan(np.maximum, x, { axis, reverse }),
-      a,
-    );
+    const options = { axis: s.axis(a), reverse: s.flip() };
+    const extremes = [lax.cummin, lax.cummax, (x) => lax.associativeScan(np.maximum, x, options)];
+    // Over a symbolic length, tied extremes share a gradient in other proportions, as docs/jax.md says.
+    const comparable = s.depth === 0 || isFixed(a.shape[options.axis]);
+    const f = s.pick([lax.cumsum, lax.cumsum, lax.cumprod, ...(comparable ? extremes : [])]);
+    return use((x) => f(x, options), a);
   },
   generalReduce(s, a) {
     const [[f, initial], axes] = [s.pick(MONOIDS), s.some(axesOf(a))];
