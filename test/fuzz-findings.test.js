@@ -1,5 +1,6 @@
-import { jit, lax, np, spec } from "tracefuse";
+import { compile, jit, lax, np, spec } from "tracefuse";
 import { describe, expect, test } from "vitest";
+import { loadFiles } from "./support/artefacts.js";
 import { targets } from "./support/targets.js";
 
 // Programs that the fuzzer found wrong, each with the value that it must give.
@@ -33,4 +34,21 @@ describe.each(targets)("on %s", (target) => {
       }
     },
   );
+
+  test("a small loop may update an empty tensor at a symbolic number of places", async () => {
+    const f = (x, at) => lax.foriLoop(0, 3, (_, [v, count]) => [v.at(at).add(1), count.add(2)], [x, 0]);
+    const specs = [null, spec("int32", ["n"])];
+    const byColumns = (x, at) => lax.foriLoop(0, 3, (_, [v, n]) => [v.at(":", at).add(1), n.add(2)], [x.T, 0]);
+    for (const g of [f, byColumns]) {
+      const [v, count] = jit(g, { target, specs })(np.zeros([4, 0]), Int32Array.of(1, 2));
+      expect([v.size, ...(await count.read())]).toEqual([0, 6]);
+    }
+  });
+});
+
+test("an artefact widens uint32 to int64 without a sign, and int32 with one", async () => {
+  const widen = (x, y) => [x.astype("int64"), y.astype("int64")];
+  const model = await loadFiles(await compile(widen, [spec("uint32", [2]), spec("int32", [2])]));
+  const [unsigned, signed] = model.widen(Uint32Array.of(2 ** 32 - 1, 2 ** 31), Int32Array.of(-1, -(2 ** 31)));
+  expect([...unsigned.data, ...signed.data]).toEqual([2n ** 32n - 1n, 2n ** 31n, -1n, -(2n ** 31n)]);
 });

@@ -11,7 +11,7 @@ export const plainData = (tensors) =>
 
 /** A way to run a graph on `target`: through an artefact or as `jit` does, and with which options. */
 export function randomSetup(dice, target) {
-  const artefact = dice.chance(0.15);
+  const artefact = dice.chance(0.25);
   const some = (probability, options) => (dice.chance(probability) ? options : {});
   return {
     artefact,

@@ -28,8 +28,15 @@ const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? 
 
 type Builder = (...operands: unknown[]) => Code;
 
+/** Binaryen's own builder marks `i32.load` as signed, and its optimiser then widens even a uint32 to int64 with its sign. */
+function unsignedLoad(module: Binaryen.Module): Builder {
+  const raw = binaryen as unknown as { _BinaryenLoad: Builder };
+  return (offset, align, address) => raw._BinaryenLoad(module.ptr, 4, false, offset, align, binaryen.i32, address, 0);
+}
+
 /** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
 function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefined {
+  if (name === "i32.load") return unsignedLoad(module);
   const conversion = /^(\w+)\.(convert|trunc)(_sat)?_([fi]\d\d)_([su])$/.exec(name);
   const [, type, verb, saturating = "", source, sign] = conversion ?? [];
   const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");

@@ -2,7 +2,7 @@ import { type Dim, productOf } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { allOperations } from "../../ir/names.ts";
 import { isConstantKind } from "../../ir/text/printer.ts";
-import { range, sizeOf, type TensorType } from "../../ir/types.ts";
+import { isStatic, range, sizeOf, type TensorType } from "../../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { constantIndex, flatten, type Index } from "../../loops/index-math.ts";
 import type { Statement } from "../../loops/routine.ts";
@@ -89,8 +89,11 @@ class Scalarizer extends StatementWriter {
       lowering.kind === "writes"
         ? lowering.writes.map(({ shape }) => shape)
         : ["over" in lowering ? lowering.over : []];
-    for (const shape of loops)
+    for (const shape of loops) {
+      // Beside a size of 0, a symbolic one would not show in the work.
+      if (!isStatic(shape)) throw new TooLarge();
       this.#spend(productOf([...shape, ...(lowering.kind === "check" ? [] : result.type.shape)]));
+    }
     if (lowering.kind === "check") {
       this.#effect(op, lowering, read);
       return [inputs[0]];
