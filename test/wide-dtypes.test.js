@@ -95,6 +95,17 @@ describe.each(targets)("on %s", (target) => {
     expect(await read(run((x, i, u) => x.at(i)[name](u), int64(start), int64(places), int64(updates)))).toEqual(wanted);
   });
 
+  test("a uniform int64 operand of a loop or a branch keeps every bit", async () => {
+    const f = (x) => {
+      const step = np.full([2], HUGE);
+      const looped = lax.foriLoop(0, 2, (_, total) => total.add(step), x);
+      return [looped, lax.cond(x.sum().equal(1), np.add, np.subtract, step, x)];
+    };
+    const [looped, branched] = run(f, int64([0n, 1n]));
+    expect(await read(looped)).toEqual([2n * HUGE, 2n * HUGE + 1n]);
+    expect(await read(branched)).toEqual([HUGE, HUGE + 1n]);
+  });
+
   test.each([undefined, 60_000])("an int64 state runs through a long loop, with the timeout %s", async (timeout) => {
     let wanted = HUGE;
     for (let i = 0n; i < 50_000n; i++) wanted = wrap(wanted * 6364136223846793005n + i);

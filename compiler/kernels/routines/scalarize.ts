@@ -9,7 +9,7 @@ import type { Statement } from "../../loops/routine.ts";
 import { StatementWriter } from "../../loops/statement-writer.ts";
 import { hasEffect } from "../../ops/index.ts";
 import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../../ops/lowering.ts";
-import { literalOf } from "../../ops/primitives/constants.ts";
+import { broadcastLiteralOf } from "../../ops/primitives/constants.ts";
 import { walk } from "../../ops/walk.ts";
 import { nextStatus } from "../fusion/form-kernels.ts";
 import { lower } from "../fusion/nodes.ts";
@@ -56,7 +56,7 @@ class Scalarizer extends StatementWriter {
   given(value: Value): Cell {
     const { k } = this;
     const { dtype, shape } = value.type;
-    const data = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value)?.data;
+    const data = broadcastLiteralOf(value)?.data;
     const constant = (i: number): Expr => k.constant(scalarTypeOf(dtype), (data as ArrayLike<number>)[i]);
     const read = (index: readonly Index[]): Expr =>
       data?.length === 1 ? constant(0) : k.load(this.#context.bufferOf(value), flatten(index, shape));

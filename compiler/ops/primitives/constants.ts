@@ -18,9 +18,13 @@ export interface Literal extends TensorType {
 export const literalOf = ({ producer }: Value): Literal | undefined =>
   producer && isConstantKind(producer.kind) ? (producer.attributes as unknown as Literal) : undefined;
 
-/** The number that fills `value`, if it is a literal or a broadcast of one. */
+/** What `value` holds, if it is a literal or a broadcast of one. */
+export const broadcastLiteralOf = (value: Value): Literal | undefined =>
+  literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
+
+/** The number that fills `value`, if there is one. It is for comparing: a large int64 is rounded. */
 export function fillOf(value: Value): number | undefined {
-  const source = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
+  const source = broadcastLiteralOf(value);
   return source?.data.length === 1 ? Number(source.data[0]) : undefined;
 }
 

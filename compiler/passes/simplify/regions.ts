@@ -1,7 +1,8 @@
+import type { TypedArray } from "../../../runtime/arrays.ts";
 import { Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import type { TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { fillOf } from "../../ops/primitives/constants.ts";
+import { broadcastLiteralOf, fillOf } from "../../ops/primitives/constants.ts";
 import { invariantPart } from "../../ops/primitives/control/residuals.ts";
 import { buildRegion, isControl, runs } from "../../ops/regions.ts";
 import { inline, rebuild, splice } from "../../ops/walk.ts";
@@ -16,13 +17,15 @@ function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[]
   const operands = op.kind === "cond" ? inputs.slice(1) : inputs;
   const { constants = operands.length, carries = operands.length } = op.attributes as Record<string, number>;
   const isState = (i: number): boolean => i >= constants && i < constants + carries;
-  const fills = operands.map((operand, i) => (isState(i) ? undefined : fillOf(operand)));
+  const fills = operands.map((operand, i) =>
+    isState(i) || fillOf(operand) === undefined ? undefined : broadcastLiteralOf(operand)?.data,
+  );
   const firsts = operands.map((operand, i) =>
     isState(i) ? i : operands.indexOf(operand, i < constants ? 0 : constants + carries),
   );
   if (operands.every((_, i) => fills[i] === undefined && firsts[i] === i)) return op.regions;
-  const literal = (b: Emitter, { dtype, shape }: TensorType, fill: number): Value =>
-    b.broadcast(b.op("const", [], b.scalar(fill, dtype).producer?.attributes), shape);
+  const literal = (b: Emitter, { dtype, shape }: TensorType, data: TypedArray): Value =>
+    b.broadcast(b.op("const", [], { dtype, shape: [], data }), shape);
   return op.regions.map((region) =>
     buildRegion(region.name, [typesOf(region.parameters)], (b, parameters) => {
       const passed = fills.map((fill, i) =>

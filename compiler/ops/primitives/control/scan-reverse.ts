@@ -3,7 +3,7 @@ import type { Emitter } from "../../emitter.ts";
 import type { SplitInput, Tangent, TransposeInput } from "../../primitive.ts";
 import { countOf, dropped, fixedPoint, kept, merged, runs } from "../../regions.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
-import { literalOf } from "../constants.ts";
+import { fillOf } from "../constants.ts";
 import { invariantPart, residualsOf } from "./residuals.ts";
 import { emitScan, type Scan, scanOperands } from "./scan-form.ts";
 
@@ -59,20 +59,15 @@ export function splitScan(now: Emitter, later: Emitter, op: SplitInput<Scan>) {
   return { outputs: merged(deferred, rest.flat(), [...finalState, ...ys]), deferred };
 }
 
-function isZeros(value: Value): boolean {
-  const literal = literalOf(value.producer?.kind === "broadcast" ? value.producer.inputs[0] : value);
-  return literal?.data.length === 1 && literal.data[0] === 0;
-}
-
 /** `total + term`. The cotangent of a read by index is zero nearly everywhere, and is added at the cost of the read. */
 function accumulate(b: Emitter, total: Value, term: Value, depth = 8): Value {
   const isSparse = (value: Value, levels: number): boolean => {
     const { kind, inputs = [], attributes } = value.producer ?? {};
     if (kind === "add") return levels > 0 && inputs.every((part) => isSparse(part, levels - 1));
     const isUpdate = kind === "dynamic_update_slice" || (kind === "scatter" && attributes?.combine === "add");
-    return isUpdate && isZeros(inputs[0]);
+    return isUpdate && fillOf(inputs[0]) === 0;
   };
-  if (isZeros(term)) return total;
+  if (fillOf(term) === 0) return total;
   if (!term.producer || !isSparse(term, depth)) return b.add(total, term);
   const { kind, inputs } = term.producer;
   if (kind === "add") return inputs.reduce((sum, part) => accumulate(b, sum, part, depth - 1), total);
