@@ -1,8 +1,8 @@
 import { symbolsOf } from "../compiler/ir/dim.ts";
 import type { Graph } from "../compiler/ir/graph.ts";
-import { outputNames, signatureOf } from "../compiler/ir/names.ts";
+import { outputNames, signatureOf } from "../compiler/ir/signature.ts";
 import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
-import { specialize } from "../compiler/ops/walk.ts";
+import { specialize } from "../compiler/ops/specialize.ts";
 import type { BuildOptions, Quantization } from "../compiler/options.ts";
 import { makeExecutable } from "../library/core/executable.ts";
 import { dataOf, type Tensor } from "../library/core/tensor.ts";

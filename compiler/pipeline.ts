@@ -6,6 +6,7 @@ import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts"
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
+import { hasLoop } from "./ir/operations.ts";
 import { finish, type Phases } from "./ir/phases.ts";
 import type { Program } from "./kernels/kernel.ts";
 import { checkBindings, checkMemory, countLimits } from "./kernels/limits.ts";
@@ -13,7 +14,6 @@ import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
 import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
-import { hasLoop } from "./ops/regions.ts";
 import type { BuildOptions } from "./options.ts";
 import { legalize, optimizePhases, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
 

@@ -1,4 +1,5 @@
-import { describeSchedule, withWasm } from "./codegen-wasm/module.ts";
+import { withWasm } from "./codegen-wasm/module.ts";
+import { describeSchedule } from "./codegen-wasm/schedule.ts";
 import { describeDispatches } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { printProgram } from "./kernels/print.ts";

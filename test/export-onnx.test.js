@@ -19,7 +19,7 @@ import {
 } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { interpret } from "../compiler/ops/interpreter.ts";
-import { specialize } from "../compiler/ops/walk.ts";
+import { specialize } from "../compiler/ops/specialize.ts";
 import { CLASSES, HIDDEN, logits, PIXELS } from "../examples/mnist/network.ts";
 import { ModelProtoSchema } from "../formats/schemas/onnx/onnx_pb.ts";
 import { callCli, useFolders } from "./support/cli.js";

@@ -5,7 +5,7 @@ import * as tracefuse from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { WRITERS } from "../cli/writers.ts";
 import { DTYPE_NAMES } from "../compiler/ir/dtype.ts";
-import { allOperations } from "../compiler/ir/names.ts";
+import { allOperations } from "../compiler/ir/operations.ts";
 import { PRIMITIVES } from "../compiler/ops/index.ts";
 import { interpret } from "../compiler/ops/interpreter.ts";
 import { prepareForExport } from "../compiler/passes/pipeline.ts";

@@ -23,7 +23,7 @@ const ALLOWED = {
   formats: [
     ...compiler("ir", "loops/math/double/fits.ts", "tracing/scopes.ts", "codegen-wasm/binaryen/load.ts"),
     // For the sizes of windows and spectra, which must be those of the primitives.
-    ...compiler("ops/windows.ts", "ops/fourier/transforms.ts"),
+    ...compiler("ops/primitives/windows.ts", "ops/primitives/fourier/transforms.ts"),
     "library",
   ],
   cli: ["compiler", "library", "formats"],

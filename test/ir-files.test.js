@@ -4,7 +4,7 @@ import { checkpoint, customJvp, customVjp, grad, jit, lax, nn, np, random, spec,
 import { readSafetensors, writeNpy, writeSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { irFiles } from "../cli/ir-files.ts";
-import { inputNames, outputNames, signatureOf } from "../compiler/ir/names.ts";
+import { inputNames, outputNames, signatureOf } from "../compiler/ir/signature.ts";
 import { process as effect } from "../examples/gru/effect.ts";
 import { logits } from "../examples/mnist/network.ts";
 import { fit } from "../examples/oscillator/fit.ts";

@@ -4,7 +4,7 @@ import { parseIR } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { PRIMITIVES } from "../compiler/ops/index.ts";
 import { interpret } from "../compiler/ops/interpreter.ts";
-import { specialize } from "../compiler/ops/walk.ts";
+import { specialize } from "../compiler/ops/specialize.ts";
 import { jvpGraph } from "../compiler/transforms/jvp.ts";
 import { copyOf, elementCount } from "../runtime/arrays.ts";
 import { callCli, useFolders } from "./support/cli.js";

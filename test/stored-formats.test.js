@@ -7,7 +7,7 @@ import { readSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { readIrFiles } from "../cli/ir-files.ts";
 import { DTYPES } from "../compiler/ir/dtype.ts";
-import { allOperations } from "../compiler/ir/names.ts";
+import { allOperations } from "../compiler/ir/operations.ts";
 import { IR_VERSION } from "../compiler/ir/text/printer.ts";
 import { PRIMITIVES } from "../compiler/ops/index.ts";
 import { evaluateArtefact, temporaryFolder } from "./support/artefacts.js";

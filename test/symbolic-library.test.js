@@ -1,6 +1,6 @@
 import { grad, lax, nn, np, spec, trace } from "tracefuse";
 import { expect, test } from "vitest";
-import { specialize } from "../compiler/ops/walk.ts";
+import { specialize } from "../compiler/ops/specialize.ts";
 import { replay } from "../library/core/replay.ts";
 import { expectFailure } from "./support/errors.js";
 import { CLOSE, expectTensor, sample, tensorFrom, valuesOf } from "./support/tensors.js";

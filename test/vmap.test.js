@@ -1,7 +1,7 @@
 import { checkNumerics, grad, jit, lax, nn, np, parseIR, spec, trace, vmap } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { interpret } from "../compiler/ops/interpreter.ts";
-import { specialize } from "../compiler/ops/walk.ts";
+import { specialize } from "../compiler/ops/specialize.ts";
 import { expectFailure } from "./support/errors.js";
 import { modes } from "./support/targets.js";
 import { CLOSE, expectTensor, sample, tensorFrom } from "./support/tensors.js";

@@ -2,7 +2,7 @@ import { isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { elementsOf } from "../../compiler/ir/elements.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
-import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { storedLength, type TensorData } from "../../runtime/arrays.ts";
 import type { Input } from "../arrays/array-file.ts";

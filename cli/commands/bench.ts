@@ -1,5 +1,5 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
-import { specialize } from "../../compiler/ops/walk.ts";
+import { specialize } from "../../compiler/ops/specialize.ts";
 import { formatBenchmark } from "../bench/format.ts";
 import { withRandomInputs } from "../bench/inputs.ts";
 import { benchmark, checkSizesFixed } from "../bench/measure.ts";

@@ -1,7 +1,7 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { formatCondition } from "../../compiler/ir/conditions.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { inputNames, outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { inputNames, outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { isComplexType } from "../../compiler/ir/types.ts";
 import { symbolsIn } from "../../compiler/kernels/manifest.ts";
 import { hasEffect } from "../../compiler/ops/index.ts";

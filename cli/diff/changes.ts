@@ -1,4 +1,4 @@
-import { allOperations } from "../../compiler/ir/names.ts";
+import { allOperations } from "../../compiler/ir/operations.ts";
 import type { PassDump } from "../../compiler/passes/pass.ts";
 import { changedLines } from "./lines.ts";
 import { StableNames } from "./stable-names.ts";

@@ -1,9 +1,10 @@
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Value } from "../../compiler/ir/graph.ts";
-import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { Emitter } from "../../compiler/ops/emitter.ts";
 import { newBuilder } from "../../compiler/ops/index.ts";
-import { specialize, splice } from "../../compiler/ops/walk.ts";
+import { specialize } from "../../compiler/ops/specialize.ts";
+import { splice } from "../../compiler/ops/walk.ts";
 import { dataOf, type Tensor } from "../../library/core/tensor.ts";
 import { flatten } from "../../library/core/trees.ts";
 import type { TensorData } from "../../runtime/arrays.ts";

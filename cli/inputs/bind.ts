@@ -1,7 +1,7 @@
 import { namedDim, substituteDim, symbolsOf } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph, Value } from "../../compiler/ir/graph.ts";
-import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { formatShape, isStatic, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Input } from "../arrays/array-file.ts";

@@ -1,5 +1,5 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { inputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import type { ArrayFile, Input, Listed } from "../arrays/array-file.ts";
 import { dottedPath, findName, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
 import { openValue } from "../arrays/open.ts";

@@ -1,6 +1,8 @@
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph, Value } from "../../compiler/ir/graph.ts";
-import { allOperations, inputNames, labelOf, outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { labelOf } from "../../compiler/ir/names.ts";
+import { allOperations } from "../../compiler/ir/operations.ts";
+import { inputNames, outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { factsOf, formatRows, formatTensors, printable } from "./listing.ts";

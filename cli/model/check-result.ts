@@ -1,6 +1,6 @@
 import { type Dim, namedDim, symbolsOf } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { signatureOf } from "../../compiler/ir/names.ts";
+import { signatureOf } from "../../compiler/ir/signature.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import type { ErrorCode } from "../../runtime/errors.ts";
 import type { Structure } from "../../runtime/manifest.ts";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { allOperations } from "../../compiler/ir/names.ts";
+import { allOperations } from "../../compiler/ir/operations.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { type Stage, stageText } from "../../compiler/stages.ts";

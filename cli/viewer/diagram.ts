@@ -1,6 +1,7 @@
 import type { Graph, Operation, Value } from "../../compiler/ir/graph.ts";
 import { labelOf } from "../../compiler/ir/names.ts";
-import { formatAttributes, isConstantKind } from "../../compiler/ir/text/printer.ts";
+import { isConstantKind } from "../../compiler/ir/operations.ts";
+import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { buffersRead, type Program, storesOf } from "../../compiler/kernels/kernel.ts";
 import { describeKernel } from "../../compiler/kernels/print.ts";

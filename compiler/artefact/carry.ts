@@ -1,7 +1,7 @@
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { inputNames, outputNames, signatureOf } from "../ir/names.ts";
+import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { formatShape, sameShape, type TensorType } from "../ir/types.ts";
 
 /** For each parameter of a graph that holds state, the result that is its next value. */

@@ -3,7 +3,7 @@ import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { allOperations } from "../ir/names.ts";
+import { allOperations } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";

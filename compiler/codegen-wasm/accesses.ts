@@ -1,9 +1,9 @@
 import { bytesPerElement } from "../../runtime/arrays.ts";
 import { mulDims } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
-import type { Store } from "../kernels/kernel.ts";
 import { type Buffer, type Expr, type LoadExpr, scalarTypeOf } from "../loops/expr.ts";
 import { type Index, strideOf } from "../loops/index-math.ts";
+import type { Store } from "../loops/routine.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { Emitter, Held } from "./emitter.ts";
 import { type Get, LANES } from "./instructions.ts";

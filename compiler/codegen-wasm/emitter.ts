@@ -4,7 +4,7 @@ import type { DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
 import { byteArithmetic, type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
-import { type Buffer, type Expr, newBuffer, type ScalarType } from "../loops/expr.ts";
+import { type Buffer, type Expr, newBuffer, type ScalarType, type TypedOp } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath, expansionOf } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
@@ -13,7 +13,6 @@ import {
   constantCode,
   type Get,
   LANES,
-  type Step,
   scalarCode,
   scalarValueType,
   splatCode,
@@ -95,6 +94,12 @@ export class Emitter {
 
   push(...statements: Code[]): void {
     this.#scope.statements.push(...statements);
+  }
+
+  /** Calls the function `name`, which gives nothing. */
+  call(name: string, operands: readonly (Expr | number)[]): void {
+    const codes = operands.map((x) => (typeof x === "number" ? this.w.i32(x) : this.scalar(x)));
+    this.push(this.w.call(name, codes));
   }
 
   /** The statements that `body` emits in a new scope. Nothing is hoisted out of a `sealed` one. */
@@ -302,7 +307,7 @@ export class Emitter {
     return this.lanes !== undefined && expr.variables.has(this.lanes.variable);
   }
 
-  #simple(step: Step, operands: readonly Expr[]): Held {
+  #simple(step: TypedOp, operands: readonly Expr[]): Held {
     const { w, k } = this;
     const { op, to } = step;
     const getters = (held: readonly Held[], part: number): Get[] => held.map((operand) => () => operand.get(part));

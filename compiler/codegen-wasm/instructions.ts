@@ -1,30 +1,22 @@
 import { bigElements, elementsOf } from "../ir/elements.ts";
-import { type BinaryOp, type Comparison, isFloatType, type ScalarType, type UnaryOp } from "../loops/expr.ts";
+import { type Comparison, isFloatType, type PlainOp, type ScalarType, type TypedOp } from "../loops/expr.ts";
 import type { Code, Instruction, ValueType, WasmModule } from "./binaryen/builder.ts";
 
 // The instructions for each op of the scalar IR. A bool is 0 or 1 as a scalar, and a mask of all ones in a vector.
 
 export const LANES = 4;
+export const VECTOR_BYTES = 4 * LANES;
 
 /** Makes a fresh copy of an operand each time, since an instruction may need it twice. */
 export type Get = () => Code;
 
-export type SimpleOp = UnaryOp | BinaryOp | Comparison | "select" | "convert" | "bitcast";
-
-/** One op of the scalar IR: `from` is the type of its last operand, and `to` that of its result. */
-export interface Step {
-  readonly op: SimpleOp;
-  readonly from: ScalarType;
-  readonly to: ScalarType;
-}
-
 export const scalarValueType = (type: ScalarType): ValueType => (type === "u32" || type === "bool" ? "i32" : type);
-export const laneShape = (type: ScalarType): "f32x4" | "i32x4" => (type === "f32" ? "f32x4" : "i32x4");
+const laneShape = (type: ScalarType): "f32x4" | "i32x4" => (type === "f32" ? "f32x4" : "i32x4");
 
 const signOf = (type: ScalarType): "s" | "u" => (type === "u32" ? "u" : "s");
-const SIGNED_OPS = new Set<SimpleOp>(["lt", "le", "gt", "ge", "min", "max", "div", "rem", "shr"]);
+const SIGNED_OPS = new Set<PlainOp>(["lt", "le", "gt", "ge", "min", "max", "div", "rem", "shr"]);
 
-function mnemonic(prefix: ValueType | "f32x4" | "i32x4", { op, from }: Step): Instruction {
+function mnemonic(prefix: ValueType | "f32x4" | "i32x4", { op, from }: TypedOp): Instruction {
   return !isFloatType(from) && SIGNED_OPS.has(op) ? `${prefix}.${op}_${signOf(from)}` : `${prefix}.${op}`;
 }
 
@@ -33,7 +25,7 @@ export function constantCode(w: WasmModule, type: ScalarType, value: number): Co
   return isFloatType(type) ? w.op(`${scalarValueType(type)}.const`, value) : w.i32(value);
 }
 
-function conversion({ from, to }: Step): Instruction {
+function conversion({ from, to }: TypedOp): Instruction {
   const [source, target] = [scalarValueType(from), scalarValueType(to)];
   if (isFloatType(from) && isFloatType(to)) return to === "f64" ? "f64.promote" : "f32.demote";
   if (isFloatType(from)) return `${target}.trunc_sat_${source}_${signOf(to)}`;
@@ -41,7 +33,7 @@ function conversion({ from, to }: Step): Instruction {
   return to === "i64" ? `i64.extend_${signOf(from)}` : "i32.wrap";
 }
 
-export function scalarCode(w: WasmModule, step: Step, operands: readonly Get[]): Code {
+export function scalarCode(w: WasmModule, step: TypedOp, operands: readonly Get[]): Code {
   const { op, from, to } = step;
   const [a, b, c] = operands;
   const [type, integer] = [scalarValueType(from), !isFloatType(from)];
@@ -74,7 +66,7 @@ export function laneCode(w: WasmModule, type: ScalarType, vector: Code, lane: nu
   return type === "bool" ? w.op("i32.and", scalar, w.i32(1)) : scalar;
 }
 
-export function vectorCode(w: WasmModule, step: Step, operands: readonly Get[]): Code {
+export function vectorCode(w: WasmModule, step: TypedOp, operands: readonly Get[]): Code {
   const { op, from, to } = step;
   const [a, b, c] = operands;
   if (op === "select") return w.op("v128.bitselect", b(), c(), a());
@@ -93,5 +85,5 @@ export function vectorCode(w: WasmModule, step: Step, operands: readonly Get[]):
 }
 
 /** Shifts every lane by the same scalar count. */
-export const uniformShiftCode = (w: WasmModule, step: Step, vector: Code, count: Code): Code =>
+export const uniformShiftCode = (w: WasmModule, step: TypedOp, vector: Code, count: Code): Code =>
   w.op(mnemonic("i32x4", step), vector, count);

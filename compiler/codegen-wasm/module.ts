@@ -1,54 +1,31 @@
 import { bytesPerElement } from "../../runtime/arrays.ts";
-import { LOG } from "../../runtime/log.ts";
-import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
+import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
-import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
+import { type Dim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightLayout } from "../kernels/weights.ts";
-import { ExprBuilder } from "../loops/builder.ts";
+import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
-import { type Code, type Local, WasmModule } from "./binaryen/builder.ts";
-import { emitRoutine, emitSteps } from "./control.ts";
+import { WasmModule } from "./binaryen/builder.ts";
+import { emitRoutine } from "./control.ts";
 import { emitDepthwise } from "./depthwise/emit.ts";
-import { type DepthwiseSchedule, describeDepthwise, scheduleDepthwise } from "./depthwise/schedule.ts";
 import { Emitter } from "./emitter.ts";
-import { storeScalar } from "./memory.ts";
+import { defineMain, type KernelCall } from "./main.ts";
 import { emitNest } from "./nest/emit.ts";
-import { describeNest, type NestSchedule, scheduleNest } from "./nest/schedule.ts";
 import { Polling } from "./polling.ts";
 import { emitPrepacking, emitProduct } from "./product/emit.ts";
 import { hasShortFactors } from "./product/integer-range.ts";
-import { describeProduct, type ProductSchedule, scheduleProduct } from "./product/schedule.ts";
+import { scheduleOf } from "./schedule.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
-import { placeSlots } from "./slots.ts";
 import { emitWinograd } from "./winograd/emit.ts";
-import { describeWinograd, scheduleWinograd, type WinogradSchedule } from "./winograd/schedule.ts";
 import { emitWinogradWeights } from "./winograd/weights.ts";
 
 /** Every pointer that a kernel walks takes a register or a stack slot. */
 export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement };
-
-type Schedule = WinogradSchedule | ProductSchedule | DepthwiseSchedule | NestSchedule | { kind: "routine" };
-
-const scheduleOf = (kernel: Kernel, program: Program): Schedule =>
-  kernel.routine
-    ? { kind: "routine" }
-    : (scheduleWinograd(kernel, program) ??
-      scheduleProduct(kernel, program.homes) ??
-      scheduleDepthwise(kernel) ??
-      scheduleNest(kernel));
-
-export function describeSchedule(kernel: Kernel, program: Program): string {
-  const schedule = scheduleOf(kernel, program);
-  if (schedule.kind === "routine") return "scalar code, with its state in locals";
-  if (schedule.kind === "winograd") return describeWinograd(schedule);
-  if (schedule.kind === "depthwise") return describeDepthwise(schedule);
-  return schedule.kind === "tiled" ? describeProduct(schedule) : describeNest(schedule);
-}
 
 /** Text that is equal for two kernels that one function serves. */
 function functionKey(kernel: Kernel, { manifest, homes }: Program, loops?: LoopNumbers): string {
@@ -101,16 +78,11 @@ export class WasmBuild {
       [...this.#packings.values()].map(({ name, offsets }) =>
         w.call(
           name,
-          offsets.map((offset) => this.#at(statics, offset)),
+          offsets.map((offset) => w.offset(statics, offset)),
         ),
       ),
     );
     w.export("setup", "setup");
-  }
-
-  #at(base: Local, offset: number): Code {
-    const w = this.module;
-    return offset === 0 ? w.get(base) : w.op("i32.add", w.get(base), w.i32(offset));
   }
 
   /** Defines a function whose first parameters point at `buffers`. `body` gets the `extra` ones that follow. */
@@ -184,9 +156,8 @@ export class WasmBuild {
 
   *#addProgram(program: Program): Phases<void> {
     const w = this.module;
-    const { manifest, slots } = program;
     const loops = loopNumbers(program);
-    const calls: { name: string; workBytes: Dim; homes: Home[]; packed: number }[] = [];
+    const calls: KernelCall[] = [];
     const keys = program.kernels.map((kernel) => functionKey(kernel, program, loops));
     const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
     const sharingMath = kernelsSharingMath([...firsts.values()]);
@@ -203,64 +174,10 @@ export class WasmBuild {
       });
       yield;
     }
-    const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
-    const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
-    const slotBytes = slots.map((bytes) => roundUpDim(bytes, ALIGNMENT));
-
     const name = `main_${this.functions.length}`;
-    w.define(name, 1, ([frame], local) => {
-      const e = new Emitter(w, new ExprBuilder(), local);
-      const word = (position: number): Code => w.access("i32.load", w.get(frame), 4 * position);
-      const keep = (code: Code): Local => {
-        const kept = local("i32");
-        e.push(w.set(kept, code));
-        return kept;
-      };
-      const statics = keep(word(FRAME.statics));
-      const sizes = manifest.symbols.map((_, i) => keep(word(FRAME.sizes + i)));
-      for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(symbol, e.fromLocal(sizes[i]));
-      // A log opens the scratch space, and has the status word.
-      const log = manifest.log && keep(word(FRAME.scratch));
-      const header = log ? [LOG.status, LOG.used, LOG.dropped] : [];
-      const logWord = (position: number): Code => w.access("i32.load", w.get(log as Local), 4 * position);
-      for (const position of header) e.push(storeScalar(w, "int32", [w.get(log as Local), 4 * position], w.i32(0)));
-      const slot = placeSlots(e, log ? keep(this.#at(log, logBytes)) : keep(word(FRAME.scratch)), slotBytes);
-      const work = keep(slot(slots.length));
-
-      const firstInput = FRAME.sizes + sizes.length;
-      const pointer = (home: Home): Code => {
-        if (home.kind === "constant") return this.#at(statics, this.layout.offsetOf(home.data));
-        if (home.kind === "status") return log ? w.get(log) : this.#at(frame, 4 * FRAME.status);
-        if (home.kind === "slot") return slot(home.index);
-        return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
-      };
-      const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
-      const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
-      if (this.#timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
-      emitSteps(e, new Polling(e, loops), program.steps, {
-        pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
-        status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
-        call: (kernel) => {
-          const number = numbers.get(kernel) as number;
-          const { name, homes, packed } = calls[number];
-          const run = w.call(name, [
-            ...homes.map(pointer),
-            w.get(work),
-            this.#at(statics, packed),
-            ...sizes.map(w.get),
-          ]);
-          return this.#timed ? w.block([run, tick(number)]) : run;
-        },
-      });
-      if (log) {
-        // The frame's own status word tells the runtime whether there is anything to read.
-        const news = header.map(logWord).reduce((a, b) => w.op("i32.or", a, b));
-        e.push(storeScalar(w, "int32", [w.get(frame), 4 * FRAME.status], news));
-      }
-      return e.statements;
-    });
+    const scratch = defineMain(w, name, program, { calls, loops, layout: this.layout, timed: this.#timed });
     w.export(name, String(this.functions.length));
-    this.functions.push({ ...manifest, scratch: toSize([logBytes, ...slotBytes].reduce(addDims, workBytes)) });
+    this.functions.push({ ...program.manifest, scratch: toSize(scratch) });
   }
 }
 

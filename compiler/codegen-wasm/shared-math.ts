@@ -1,8 +1,8 @@
 import { estimateDim } from "../ir/dim.ts";
-import { extentOf } from "../kernels/fusion/alignment.ts";
 import { expressionsOf, type Kernel } from "../kernels/kernel.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, type MathFunction, reachable } from "../loops/expr.ts";
+import { extentOf } from "../loops/loops.ts";
 import { expandMath } from "../loops/math/index.ts";
 
 // A sine is some 250 instructions, and a loop holds up to six copies of it. Spelled out thousands of times, that takes an

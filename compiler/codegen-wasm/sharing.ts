@@ -1,11 +1,12 @@
 import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { addDims, type Dim, maxDim, mulDims, roundUpDim } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
-import { expressionsOf, type Kernel, storeRoots } from "../kernels/kernel.ts";
+import { expressionsOf, type Kernel } from "../kernels/kernel.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Expr, reachable } from "../loops/expr.ts";
 import type { Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
+import { storeRoots } from "../loops/routine.ts";
 import type { Code, WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
 import type { Stretch } from "./loops.ts";

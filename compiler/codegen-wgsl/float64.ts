@@ -1,6 +1,7 @@
 import type { Graph, Value } from "../ir/graph.ts";
 import { fail, type Location } from "../ir/location.ts";
-import { allOperations, inputNames, signatureOf } from "../ir/names.ts";
+import { allOperations } from "../ir/operations.ts";
+import { inputNames, signatureOf } from "../ir/signature.ts";
 
 export const refuseFloat64 = (cause: string, location?: Location): never =>
   fail(

@@ -1,7 +1,8 @@
 import { ceilDivDims } from "../ir/dim.ts";
-import type { Kernel, Store } from "../kernels/kernel.ts";
+import type { Kernel } from "../kernels/kernel.ts";
 import { asLoop, tripCount } from "../loops/loops.ts";
-import { type DispatchPlan, USUAL_THREADS } from "./plan.ts";
+import type { Store } from "../loops/routine.ts";
+import { type DispatchPlan, oneThread, USUAL_THREADS } from "./plan.ts";
 import { writeStores } from "./stores.ts";
 import type { Writer } from "./writer.ts";
 
@@ -54,16 +55,12 @@ export function planInt64Scatter({ collides, stores, outer }: Kernel): DispatchP
   if (!collides || !store.combine || store.buffer.dtype !== "int64") return undefined;
   const loops = outer.map(asLoop);
   const count = tripCount(loops);
-  const inTurn: DispatchPlan = {
-    description: `${count} updates, in turn on one thread`,
-    threads: 1,
-    groups: 1,
-    write: (w) =>
-      w.loop("element", "0i", w.code(w.size(count)), 1, (element) => {
-        w.locate(loops, element);
-        writeStores(w, stores);
-      }),
-  };
+  const inTurn = oneThread(`${count} updates, in turn on one thread`, (w) =>
+    w.loop("element", "0i", w.code(w.size(count)), 1, (element) => {
+      w.locate(loops, element);
+      writeStores(w, stores);
+    }),
+  );
   const together = (update: Update): DispatchPlan => ({
     description: `${count} updates, one for each thread, a word at a time`,
     threads: USUAL_THREADS,

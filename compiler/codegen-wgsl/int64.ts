@@ -1,4 +1,4 @@
-import type { Step } from "./syntax.ts";
+import type { TypedOp } from "../loops/expr.ts";
 
 // WGSL has no 64-bit integers. An i64 is a `vec2u`: the low word in `x`, and the high word, with the sign, in `y`.
 
@@ -89,7 +89,7 @@ export const INT64_HELPERS = Object.fromEntries(
 ) as Record<Int64Helper, { needs: string[]; code: string }>;
 
 /** The function for a `step` that has an i64, unless the op works on each word alone. */
-export function int64Helper({ op, from, to }: Step): Int64Helper | undefined {
+export function int64Helper({ op, from, to }: TypedOp): Int64Helper | undefined {
   const name = op === "convert" ? `${from}_to_${to}` : `${op.replace(/^p/, "")}_i64`;
   return name in FUNCTIONS ? (name as Int64Helper) : undefined;
 }

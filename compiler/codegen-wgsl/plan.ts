@@ -17,3 +17,10 @@ export const MAX_THREADS = 256;
 
 /** Two warps, or one wavefront: enough to fill any GPU, and little to waste on a small tensor. */
 export const USUAL_THREADS = 64;
+
+export const oneThread = (description: string, write: DispatchPlan["write"]): DispatchPlan => ({
+  description,
+  threads: 1,
+  groups: 1,
+  write,
+});

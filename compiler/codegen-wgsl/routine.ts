@@ -3,7 +3,7 @@ import type { Kernel, Spread } from "../kernels/kernel.ts";
 import type { RoutineLoop } from "../kernels/time-limit.ts";
 import type { Expr } from "../loops/expr.ts";
 import type { Block, Statement, Store } from "../loops/routine.ts";
-import { type DispatchPlan, USUAL_THREADS } from "./plan.ts";
+import { type DispatchPlan, oneThread, USUAL_THREADS } from "./plan.ts";
 import { writeStores } from "./stores.ts";
 import { typeName } from "./syntax.ts";
 import type { Writer } from "./writer.ts";
@@ -60,15 +60,11 @@ function wholeForm(w: Writer): RoutineForm {
 }
 
 /** A loop over small tensors has nothing to share out, and one thread spares it a dispatch for each trip. */
-export const planRoutine = ({ routine = [], stores }: Kernel): DispatchPlan => ({
-  description: "scalar code on one thread, with its state in registers",
-  threads: 1,
-  groups: 1,
-  write(w) {
+export const planRoutine = ({ routine = [], stores }: Kernel): DispatchPlan =>
+  oneThread("scalar code on one thread, with its state in registers", (w) => {
     writeStatements(w, routine, wholeForm(w));
     writeStores(w, stores);
-  },
-});
+  });
 
 /** A thread for each position at which a routine runs. */
 export const planSpread = ({ routine = [], builder: k }: Kernel, { count, position }: Spread): DispatchPlan => ({

@@ -1,9 +1,10 @@
 import { ceilDivDims, estimateDim, subDims } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
-import { expressionsOf, indicesOf, type Kernel, type Reduction, reductionsOf, storeRoots } from "../kernels/kernel.ts";
+import { expressionsOf, indicesOf, type Kernel, type Reduction, reductionsOf } from "../kernels/kernel.ts";
 import { DTYPE_OF, type Expr, identityOf, reachable } from "../loops/expr.ts";
 import { strideOf } from "../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
+import { storeRoots } from "../loops/routine.ts";
 import { type DispatchPlan, MAX_THREADS, powerOfTwoAbove, USUAL_THREADS } from "./plan.ts";
 import { writeStores } from "./stores.ts";
 import { typeName } from "./syntax.ts";

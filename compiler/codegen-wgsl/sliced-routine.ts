@@ -1,7 +1,7 @@
 import type { Kernel } from "../kernels/kernel.ts";
 import { type RoutineLoop, routineLoops, routineTripWork } from "../kernels/time-limit.ts";
 import type { Buffer, ScalarType } from "../loops/expr.ts";
-import type { DispatchPlan } from "./plan.ts";
+import { type DispatchPlan, oneThread } from "./plan.ts";
 import { bindAll, type RoutineForm, writeInto, writeStatements } from "./routine.ts";
 import { writeStores } from "./stores.ts";
 import { typeName } from "./syntax.ts";
@@ -28,13 +28,6 @@ export const progressWords = ({ routine }: Kernel): number =>
 const toWord = (code: string, type: ScalarType): string => (type === "bool" ? `i32(${code})` : `bitcast<i32>(${code})`);
 const fromWord = (code: string, type: ScalarType): string =>
   type === "bool" ? `${code} != 0i` : `bitcast<${type}>(${code})`;
-
-const oneThread = (description: string, write: DispatchPlan["write"]): DispatchPlan => ({
-  description,
-  threads: 1,
-  groups: 1,
-  write,
-});
 
 export const planRestart = (progress: Buffer): DispatchPlan =>
   oneThread("starts a sliced routine afresh", (w) =>

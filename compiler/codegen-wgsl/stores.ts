@@ -1,5 +1,5 @@
-import type { Store } from "../kernels/kernel.ts";
 import { type Expr, scalarTypeOf } from "../loops/expr.ts";
+import type { Store } from "../loops/routine.ts";
 import { storedType, typeName } from "./syntax.ts";
 import type { Writer } from "./writer.ts";
 

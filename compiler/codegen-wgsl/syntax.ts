@@ -1,5 +1,5 @@
 import { formatElement } from "../../runtime/format.ts";
-import type { BinaryOp, Comparison, ScalarType, UnaryOp } from "../loops/expr.ts";
+import type { ScalarType, TypedOp } from "../loops/expr.ts";
 import { INT64_HELPERS, int64Helper, int64Literal } from "./int64.ts";
 
 // How WGSL spells the ops of the scalar IR, where its own operators would give another result.
@@ -69,17 +69,8 @@ const OPERATORS = {
   ge: ">=",
 } as const;
 
-export type PlainOp = UnaryOp | BinaryOp | Comparison | "select" | "convert" | "bitcast";
-
-/** One op: `from` is the type of its last operand, and `to` that of its result. */
-export interface Step {
-  readonly op: PlainOp;
-  readonly from: ScalarType;
-  readonly to: ScalarType;
-}
-
 /** The scalar function that stands for `step`, if WGSL has nothing of its own for it. */
-export function helperFor(step: Step): Helper | undefined {
+export function helperFor(step: TypedOp): Helper | undefined {
   const { op, from, to } = step;
   if (from === "i64" || to === "i64") return int64Helper(step);
   if (from !== "f32") return undefined;
@@ -87,7 +78,7 @@ export function helperFor(step: Step): Helper | undefined {
 }
 
 /** `step` on operands that are all scalars, or all vectors. */
-export function spell({ op, from, to }: Step, [a, b, c]: readonly string[], vector: boolean): string {
+export function spell({ op, from, to }: TypedOp, [a, b, c]: readonly string[], vector: boolean): string {
   switch (op) {
     case "select":
       return `select(${c}, ${b}, ${a})`;

@@ -8,6 +8,7 @@ import {
   type MathFunction,
   type ScalarType,
   scalarTypeOf,
+  type TypedOp,
 } from "../loops/expr.ts";
 import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
@@ -18,7 +19,6 @@ import {
   type Helper,
   helperFor,
   literal,
-  type Step,
   spell,
   storedType,
   typeName,
@@ -222,7 +222,7 @@ export class Writer {
   }
 
   /** `step` on scalars that the schedule has named. */
-  apply(step: Step, operands: readonly string[]): string {
+  apply(step: TypedOp, operands: readonly string[]): string {
     const helper = helperFor(step);
     return helper ? `${this.prelude.helper(helper)}(${operands.join(", ")})` : spell(step, operands, false);
   }
@@ -270,7 +270,7 @@ export class Writer {
     }
   }
 
-  #plain(step: Step, operands: readonly Expr[]): Term {
+  #plain(step: TypedOp, operands: readonly Expr[]): Term {
     if (
       step.op === "mul" &&
       step.to === "f32" &&

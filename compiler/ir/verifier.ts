@@ -2,7 +2,7 @@ import { inferTypes } from "./builder.ts";
 import { Conditions, formatCondition } from "./conditions.ts";
 import type { Dialect, Graph } from "./graph.ts";
 import { fail } from "./location.ts";
-import { leafPaths } from "./names.ts";
+import { leafPaths } from "./signature.ts";
 import { formatType, sameType } from "./types.ts";
 
 function verifySignature({ name, signature, parameters, results }: Graph): void {

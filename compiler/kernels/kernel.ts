@@ -11,8 +11,6 @@ import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
 import type { QuantizedWeight } from "./quantize.ts";
 
-export { type Store, storeRoots };
-
 /** A sum of products over the inner loops, which the stores see as `result`. */
 export interface Product {
   readonly factors: readonly [Expr, Expr];
@@ -75,12 +73,18 @@ export const isKernel = (step: Step): step is Kernel => !("control" in step);
 export const isCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
   typeof repeats === "object" && "flag" in repeats;
 
+/** What one trip of `loop` runs. */
+export const stepsInside = ({ repeats, body }: LoopStep): Step[] => [
+  ...(isCondition(repeats) ? repeats.steps : []),
+  ...body,
+];
+
 /** The kernels of `steps`, in the order of their text. */
 export const kernelsOf = (steps: readonly Step[]): Kernel[] =>
   steps.flatMap((step) => {
     if (isKernel(step)) return step;
     if (step.control === "branch") return step.branches.flatMap(kernelsOf);
-    return kernelsOf([...(isCondition(step.repeats) ? step.repeats.steps : []), ...step.body]);
+    return kernelsOf(stepsInside(step));
   });
 
 /** Where a buffer is. Temporaries whose lives do not overlap share a slot. */

@@ -6,10 +6,10 @@ import { addDims, type Dim, mulDims, productOf, provablyAtMost, toSize } from ".
 import type { Graph, Operation } from "../ir/graph.ts";
 import { checkLimit, LIMITS } from "../ir/limits.ts";
 import { fail, type Location } from "../ir/location.ts";
-import { allOperations } from "../ir/names.ts";
+import { allOperations } from "../ir/operations.ts";
 import { formatShape, regroupings, type Shape } from "../ir/types.ts";
 import { boundsOf } from "../loops/index-math.ts";
-import { extentOf } from "./fusion/alignment.ts";
+import { extentOf } from "../loops/loops.ts";
 import { expressionsOf, indicesOf, type Kernel, type Program, storesOf, type TargetLimits } from "./kernel.ts";
 
 // Kernels count in int32, and a value that is never stored can pass that at no cost in memory. Addresses may wrap, but

@@ -6,7 +6,8 @@ import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail, withoutFolders } from "../ir/location.ts";
 import { addTo } from "../ir/maps.ts";
-import { allOperations, inputNames, outputNames, signatureOf } from "../ir/names.ts";
+import { allOperations } from "../ir/operations.ts";
+import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { loggedValues, usesLog } from "./routines/log.ts";
 
 /** What the host must supply: each parameter, and for a number, each conversion of it. */

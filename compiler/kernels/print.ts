@@ -6,7 +6,7 @@ import { quoted } from "../ir/text/printer.ts";
 import { formatType, type TensorType } from "../ir/types.ts";
 import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";
-import { type Block, type Statement, statementRoots } from "../loops/routine.ts";
+import { type Block, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
 import { STOPS } from "./fusion/stops.ts";
 import {
   buffersOf,
@@ -18,8 +18,6 @@ import {
   type Kernel,
   type Program,
   type Step,
-  type Store,
-  storeRoots,
 } from "./kernel.ts";
 
 /** The source lines of `ops`, as `model.ts:7`. */
@@ -33,7 +31,7 @@ export const bufferType = ({ values }: Program, buffer: Buffer): TensorType =>
   values.get(buffer)?.type ?? { dtype: buffer.dtype, shape: [buffer.size] };
 
 /** The names that the `kernels` stage gives to buffers. */
-export const bufferNames = ({ kernels }: Program): Map<Buffer, string> =>
+const bufferNames = ({ kernels }: Program): Map<Buffer, string> =>
   new Map([...new Set(kernels.flatMap(buffersOf))].map((buffer, i) => [buffer, `b${i}`]));
 
 /** A line for each run of ops that share a source line. */
@@ -56,7 +54,7 @@ export function describeKernel({ ops, routine }: Kernel): string {
 }
 
 /** The loops, values and stores of `kernel`. Two kernels that print alike do the same. */
-export function kernelLines(
+function kernelLines(
   kernel: Kernel,
   nameOf: (buffer: Buffer) => string,
   format: typeof formatElement = formatElement,

@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/text/printer.ts";
+import { isConstantKind } from "../ir/operations.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";

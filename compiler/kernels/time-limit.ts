@@ -1,5 +1,5 @@
 import { allStatements, type Statement } from "../loops/routine.ts";
-import { isCondition, isKernel, type Kernel, type LoopStep, type Program, type Step } from "./kernel.ts";
+import { isKernel, type Kernel, type LoopStep, type Program, type Step, stepsInside } from "./kernel.ts";
 
 // Under a timeout, loops look at the clock between trips. These say which loops there are, and what a trip costs.
 
@@ -13,8 +13,6 @@ export const routineLoops = (statements: readonly Statement[] = []): RoutineLoop
   allStatements(statements).filter(
     (statement): statement is RoutineLoop => statement.kind === "loop" && !statement.brief,
   );
-
-const stepsInside = ({ repeats, body }: LoopStep): Step[] => [...(isCondition(repeats) ? repeats.steps : []), ...body];
 
 const loopsOf = (steps: readonly Step[]): (LoopStep | RoutineLoop)[] =>
   steps.flatMap((step) => {

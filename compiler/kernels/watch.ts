@@ -1,7 +1,8 @@
 import { isInexact, NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { pathOf } from "../ir/names.ts";
-import { isConstantKind, quoted } from "../ir/text/printer.ts";
+import { isConstantKind, isControl } from "../ir/operations.ts";
+import { quoted } from "../ir/text/printer.ts";
 import { formatType } from "../ir/types.ts";
 import type { Buffer } from "../loops/expr.ts";
 import { Emitter } from "../ops/emitter.ts";
@@ -108,14 +109,7 @@ export function watchOperations(graph: Graph, watch: Watch = {}): Graph {
   if (!watchesKernels(watch)) return graph;
   return rebuild(graph, (b, op, inputs) => {
     if (isConstantKind(op.kind) || primitiveOf(op.kind).effect) return b.repeat(op, inputs);
-    if (["scan", "while", "cond"].includes(op.kind)) {
-      return b.emit(
-        op.kind,
-        inputs,
-        op.attributes,
-        op.regions.map((region) => watchOperations(region, watch)),
-      );
-    }
+    if (isControl(op)) return b.repeat(op, inputs, (region) => watchOperations(region, watch));
     const owner = describeOperation(op);
     for (const [i, input] of inputs.entries()) {
       if (input.type.dtype !== NUMBER_DTYPE) emitInputWatch(b, watch, input, i, owner);

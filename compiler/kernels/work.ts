@@ -1,6 +1,6 @@
 import { addDims, type Dim } from "../ir/dim.ts";
 import type { Expr } from "../loops/expr.ts";
-import { extentOf } from "./fusion/alignment.ts";
+import { extentOf } from "../loops/loops.ts";
 import { expressionsOf, type Kernel } from "./kernel.ts";
 
 const ARITHMETIC = new Set<Expr["op"]>([

@@ -48,6 +48,16 @@ export type MathFunction =
 
 export type Reducer = "add" | "mul" | "min" | "max" | "and" | "or";
 
+/** The ops that a target spells out directly. `convert` of a float to an integer truncates, saturates and maps NaN to 0. */
+export type PlainOp = UnaryOp | BinaryOp | Comparison | "select" | "convert" | "bitcast";
+
+/** One such op: `from` is the type of its last operand, and `to` that of its result. */
+export interface TypedOp {
+  readonly op: PlainOp;
+  readonly from: ScalarType;
+  readonly to: ScalarType;
+}
+
 export type ExprForm =
   /** One of i64 is a safe integer, or ±2⁶³ for an end of the range. */
   | { readonly op: "constant"; readonly value: number }
@@ -60,8 +70,8 @@ export type ExprForm =
   /** A value that the schedule supplies, such as a finished product in the epilogue of a matmul. */
   | { readonly op: "given"; readonly name: string }
   | { readonly op: "call"; readonly name: MathFunction }
-  /** `convert` of a float to an integer truncates, saturates and maps NaN to 0. `rarely` is a `select` that is seldom true. */
-  | { readonly op: UnaryOp | BinaryOp | Comparison | "select" | "rarely" | "convert" | "bitcast" };
+  /** `rarely` is a `select` that is seldom true. */
+  | { readonly op: PlainOp | "rarely" };
 
 /** One scalar, as a function of loop counters. Equal expressions of one builder are one object. */
 export type Expr = ExprForm & {

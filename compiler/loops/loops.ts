@@ -47,3 +47,5 @@ export const tripIndex = (loops: readonly Loop[]): Index =>
     loops.map(({ variable }) => atomIndex(variable)),
     loops.map(({ extent }) => extent),
   );
+
+export const extentOf = (variables: readonly Variable[]): Dim => productOf(variables.map(({ extent }) => extent));

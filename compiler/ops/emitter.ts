@@ -80,6 +80,11 @@ export class Emitter {
     return this.op("arith.constant", [], { dtype, shape: [], data: elementsOf(dtype, [value]) });
   }
 
+  /** `size` as an int32 scalar. */
+  size(size: Dim): Value {
+    return typeof size === "number" ? this.scalar(size, "int32") : this.op("dim", [], { size });
+  }
+
   full({ dtype, shape }: TensorType, value: number): Value {
     return this.broadcast(this.scalar(value, dtype), shape);
   }

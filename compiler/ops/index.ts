@@ -9,7 +9,8 @@ import { CONTROL_OPS } from "./primitives/control/index.ts";
 import * as lowered from "./primitives/control/lowered.ts";
 import { blockPrefixes, cummax, cummin, cumprod, cumsum } from "./primitives/cumulative.ts";
 import { CUSTOM_OPS } from "./primitives/custom/index.ts";
-import * as debug from "./primitives/debug.ts";
+import { stopGradient } from "./primitives/custom/stop-gradient.ts";
+import * as dynamicSlicing from "./primitives/dynamic-slicing.ts";
 import * as effects from "./primitives/effects.ts";
 import * as arithmetic from "./primitives/elementwise/arithmetic.ts";
 import * as bits from "./primitives/elementwise/bits.ts";
@@ -35,6 +36,7 @@ import { concatenate, pad, slice } from "./primitives/slicing.ts";
 import { radixSort, sort } from "./primitives/sort.ts";
 import { overlapAdd, windows } from "./primitives/windows.ts";
 
+// The rules of ops with regions build graphs, and so import this file in turn. Others must reach their records through it.
 const FAMILIES: readonly Record<string, Primitive>[] = [
   { arithConstant, constant, dimValue, iota },
   arithmetic,
@@ -45,14 +47,14 @@ const FAMILIES: readonly Record<string, Primitive>[] = [
   { convert },
   complex,
   layout,
+  dynamicSlicing,
   { slice, pad, concatenate, windows, overlapAdd },
   { reduceSum, reduceProd, reduceMin, reduceMax, reduceAnd, reduceOr, argmin, argmax },
   { cumsum, cumprod, cummin, cummax, blockPrefixes },
   contractions,
   { gather, scatter },
   effects,
-  debug,
-  { composite },
+  { composite, stopGradient },
   CONTROL_OPS,
   lowered,
   CUSTOM_OPS,

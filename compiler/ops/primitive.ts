@@ -6,6 +6,7 @@ import type { Graph, OpSignature, Value } from "../ir/graph.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "./emitter.ts";
 import type { Lowering } from "./lowering.ts";
+import type { Mask } from "./masks.ts";
 
 /** A tangent or cotangent. `undefined` is a symbolic zero, for which no op is ever made. */
 export type Tangent = Value | undefined;
@@ -39,9 +40,6 @@ export interface Transforms {
   /** `graph` with a leading axis of `size` on the inputs that are `batched`, and on the outputs that then need it. */
   batch(graph: Graph, batched: Mask, size: Dim, forced?: Mask): { graph: Graph; batched: Mask };
 }
-
-/** One flag for each input, or for each output. */
-export type Mask = readonly boolean[];
 
 export interface BatchInput<A> {
   /** Those that are batched have the batch as their first axis. At least one is. */
@@ -96,10 +94,8 @@ export interface LowerInput<A> {
 
 /** Everything that the compiler knows about one op. A rule that cannot apply is `null`, never left out. */
 export interface Primitive<A = Attributes> extends OpSignature<A> {
-  /** Each element of the result comes from the elements of the broadcast operands at its own index. */
-  readonly elementwise?: boolean;
   /** Set for an op without effects whose operands broadcast, and that works element by element. */
-  readonly pointwise?: boolean;
+  readonly elementwise?: boolean;
   /** The reference result, on plain data. It shares no code with `lower`, so that each checks the other. */
   evaluate(inputs: readonly TensorData[], attributes: A, evaluation: Evaluation): TypedArray[];
   /** `null` when the derivative is zero everywhere. */
@@ -124,7 +120,7 @@ export interface SingleTransposeInput<A> extends Pick<TransposeInput<A>, "inputs
 
 /** The record of an op that has one result and no regions. */
 export interface SingleRules<A>
-  extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "pointwise" | "elementwise" | "lower"> {
+  extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "elementwise" | "lower"> {
   readonly attributes: AttributeSchema<A>;
   infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
   evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;
@@ -163,3 +159,6 @@ export function primitive<A>(rules: SingleRules<A>): Primitive {
 
 /** For the `complex` of an op that does the same to both parts, whatever its attributes. */
 export const byParts = (): boolean => true;
+
+/** The rules of an op that only a pass makes, once every transform has run. */
+export const NO_TRANSFORMS = { jvp: null, transpose: null, batch: null } as const;

@@ -4,27 +4,10 @@ import { fail } from "../ir/location.ts";
 import { formatType, type TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { hasEffect, newBuilder } from "./index.ts";
-import type { Mask } from "./primitive.ts";
+import { countOf, either, type Mask } from "./masks.ts";
 import { withoutDeadCode } from "./walk.ts";
 
-// What the rules of loops and branches share: making regions out of other regions, and lists under masks.
-
-export const kept = <T>(items: readonly T[], mask: Mask): T[] => items.filter((_, i) => mask[i]);
-export const dropped = <T>(items: readonly T[], mask: Mask): T[] => items.filter((_, i) => !mask[i]);
-export const either = (a: Mask, b: Mask): boolean[] => a.map((flag, i) => flag || Boolean(b[i]));
-export const countOf = (mask: Mask): number => mask.filter(Boolean).length;
-
-/** The inverse of `kept` and `dropped`. */
-export function merged<T, U = undefined>(mask: Mask, set: readonly T[], unset: readonly U[] = []): (T | U)[] {
-  let [i, j] = [0, 0];
-  return mask.map((flag) => (flag ? set[i++] : unset[j++]));
-}
-
-/** `items` cut into runs of the given lengths, and then the rest. */
-export function runs<T>(items: readonly T[], ...lengths: number[]): T[][] {
-  const rest = [...items];
-  return [...lengths.map((length) => rest.splice(0, length)), rest];
-}
+// What the rules of loops and branches share: making regions out of other regions.
 
 /** A region whose parameters come in `groups`, and whose results are what `body` emits. */
 export function buildRegion(
@@ -36,10 +19,6 @@ export function buildRegion(
   const parameters = groups.map((types) => types.map((type) => b.builder.addParameter(type)));
   return withoutDeadCode(b.builder.finalize(body(b, ...parameters)));
 }
-
-/** The values that `graph` reads or gives. */
-export const usedValues = (graph: Graph): Set<Value> =>
-  new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results]);
 
 const mayNotEnd = (op: Operation): boolean =>
   op.kind === "while" || op.regions.some((region) => region.operations.some(mayNotEnd));
@@ -73,11 +52,3 @@ export function checkTypes(
   const [is, should] = [got, wanted].map((types) => types.map(formatType).join(", "));
   fail(counted && !sameDTypes ? "dtype-mismatch" : "shape-mismatch", `${what} should be (${should}), but are (${is}).`);
 }
-
-/** Whether `op` is a loop or holds one, so that the sizes of its values say nothing of how long it runs. */
-export const hasLoop = (op: Pick<Operation, "kind" | "regions">): boolean =>
-  op.kind === "while" || op.kind === "scan" || op.regions.some((region) => region.operations.some(hasLoop));
-
-/** Whether `op` is a loop or a branch. */
-export const isControl = ({ kind }: Pick<Operation, "kind">): boolean =>
-  kind === "while" || kind === "scan" || kind === "cond";

@@ -1,10 +1,5 @@
-import { type Attributes, mapDims, Opaque } from "../ir/attributes.ts";
-import { formatCondition } from "../ir/conditions.ts";
-import { type Dim, substituteDim } from "../ir/dim.ts";
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
-import { fail } from "../ir/location.ts";
 import { within } from "../ir/marks.ts";
-import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { hasEffect, newBuilder } from "./index.ts";
 
@@ -56,21 +51,23 @@ export function inline(b: Emitter, body: Graph, inputs: readonly Value[]): Value
   return splice(b, body, inputs, (_, op, operands) => b.repeat(op, operands));
 }
 
-/** A copy of `graph` in which each op is what `rewrite` emits for it. */
-export function rebuild(graph: Graph, rewrite: Rewrite, b = new Emitter(newBuilder(graph.name))): Graph {
+/** A graph to stand in for `graph`, with its conditions and its signature. `body` adds the parameters, and gives the results. */
+export function remake(
+  graph: Graph,
+  body: (b: Emitter) => readonly Value[],
+  b = new Emitter(newBuilder(graph.name)),
+): Graph {
   for (const condition of graph.conditions) b.builder.sizes.assume(condition);
-  const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
-  const results = splice(b, graph, parameters, rewrite);
-  return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
+  return new Graph({ ...b.builder.finalize(body(b), graph.signature), optimized: graph.optimized });
 }
 
-/** How many times each value is an operand or a result. */
-export function useCounts({ operations, results }: Graph): Map<Value, number> {
-  const uses = new Map<Value, number>();
-  const count = (value: Value): unknown => uses.set(value, (uses.get(value) ?? 0) + 1);
-  for (const { inputs } of operations) inputs.forEach(count);
-  results.forEach(count);
-  return uses;
+/** A copy of `graph` in which each op is what `rewrite` emits for it. */
+export function rebuild(graph: Graph, rewrite: Rewrite, emitter?: Emitter): Graph {
+  const body = (b: Emitter): Value[] => {
+    const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
+    return splice(b, graph, parameters, rewrite);
+  };
+  return remake(graph, body, emitter);
 }
 
 /** `graph` without the ops that neither a result nor an effect needs. */
@@ -82,34 +79,4 @@ export function withoutDeadCode(graph: Graph): Graph {
     return true;
   });
   return new Graph({ ...graph, operations: live.reverse() });
-}
-
-/** A custom rule gives its graph on demand, in the sizes that it was traced with. */
-function specializeRule(attributes: Attributes, sizes: ReadonlyMap<string, Dim>): Attributes {
-  if (!(attributes.rule instanceof Opaque)) return attributes;
-  const rule = attributes.rule.value as (...args: unknown[]) => { graph: Graph };
-  const specialized: typeof rule = (...args) => {
-    const made = rule(...args);
-    return { ...made, graph: specialize(made.graph, sizes) };
-  };
-  return { ...attributes, rule: new Opaque(specialized) };
-}
-
-/** `graph` with the named sizes in `sizes` fixed. */
-export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph {
-  if (sizes.size === 0) return graph;
-  const fix = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
-  const fixType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.map(fix) });
-  const b = new Emitter(newBuilder(graph.name));
-  for (const condition of graph.conditions) {
-    if (b.builder.sizes.assume({ ...condition, left: fix(condition.left), right: fix(condition.right) })) continue;
-    const given = [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
-    fail("shape-mismatch", `${graph.name} needs ${formatCondition(condition)}, but got ${given}.`);
-  }
-  const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(fixType(type), name));
-  const results = splice(b, graph, parameters, (_, op, inputs) => {
-    const regions = op.regions.map((region) => specialize(region, sizes));
-    return b.emit(op.kind, inputs, specializeRule(mapDims(op.attributes, fix), sizes), regions);
-  });
-  return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
 }

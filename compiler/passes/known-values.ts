@@ -1,6 +1,6 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { type Graph, type Operation, typesOf, type Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/text/printer.ts";
+import { isConstantKind } from "../ir/operations.ts";
 import { isStatic } from "../ir/types.ts";
 import { primitiveOf } from "../ops/index.ts";
 import { evaluate } from "../ops/interpreter.ts";

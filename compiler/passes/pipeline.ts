@@ -1,10 +1,11 @@
 import type { Graph } from "../ir/graph.ts";
-import { allOperations } from "../ir/names.ts";
+import { allOperations } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
-import { dropOverwrittenUpdates, GPU_PATTERNS } from "./gpu/long-rows.ts";
+import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
+import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
 import { packLoops } from "./gpu/pack-loops.ts";
-import { inlineCustom, inlineRecomputation } from "./lower/calls.ts";
+import { inlineComposite, inlineCustom, inlineRecomputation } from "./lower/calls.ts";
 import { hasComplex, lowerComplex } from "./lower/complex.ts";
 import { lowerControl } from "./lower/control.ts";
 import { lowerCumulative } from "./lower/cumulative.ts";
@@ -22,12 +23,7 @@ import {
   runPasses,
 } from "./pass.ts";
 import type { Pattern } from "./pattern.ts";
-import {
-  convertArithConstToConst,
-  inlineComposite,
-  removeCheckNumerics,
-  removeStopGradient,
-} from "./simplify/cleanup-patterns.ts";
+import { convertArithConstToConst, removeCheckNumerics, removeStopGradient } from "./simplify/cleanup-patterns.ts";
 import { SIMPLIFICATIONS } from "./simplify/exact-patterns.ts";
 import { fastMath } from "./simplify/fast-math.ts";
 import { foldConstants } from "./simplify/fold-constants.ts";
@@ -39,15 +35,13 @@ import { blockAttention, hasLargeAttention } from "./wasm/block-attention.ts";
 import { blockFourier } from "./wasm/block-fourier.ts";
 import { lowerSortToRadix } from "./wasm/radix-sort.ts";
 
-export { passSettings };
-
 const checks = keepingDerivative(passOf(removeCheckNumerics));
 const deadCode = keepingDerivative({ name: "EliminateDeadCode", run: pruneRegions });
 const regions = keepingDerivative({ name: "SimplifyRegions", run: simplifyRegions });
 const literals = keepingDerivative(passOf(convertArithConstToConst));
 const barriers = passOf(removeStopGradient);
 const duplicates = keepingDerivative({ name: "MergeDuplicates", run: mergeDuplicates });
-const longRows = patternPass("SplitLongRows", GPU_PATTERNS);
+const longRows = patternPass("SplitLongRows", LONG_ROW_PATTERNS);
 const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
 const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const layouts: Pass = { name: "KeepLayout", run: keepLayout };

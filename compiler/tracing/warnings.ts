@@ -1,5 +1,6 @@
 import type { SourcePosition } from "../../runtime/errors.ts";
 import type { Graph, Value } from "../ir/graph.ts";
+import { usedValues } from "../ir/operations.ts";
 import { primitiveOf } from "../ops/index.ts";
 
 const at = (position: SourcePosition | undefined): string =>
@@ -14,9 +15,9 @@ export const isCondition = ({ type }: Value): boolean => type.dtype === "bool" &
 export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): void {
   const conditions = graph.operations.filter(({ results }) => results.length === 1 && isCondition(results[0]));
   if (conditions.length === 0) return;
-  const used = new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results, ...read]);
+  const used = usedValues(graph);
   for (const { kind, results, location } of conditions) {
-    if (primitiveOf(kind).effect || location?.shared || used.has(results[0])) continue;
+    if (primitiveOf(kind).effect || location?.shared || used.has(results[0]) || read.has(results[0])) continue;
     const position = location?.position;
     console.warn(
       "tracefuse: this scalar bool is never used. If it is the condition of an `if`, a loop or `?:`, JavaScript takes " +

@@ -3,7 +3,8 @@ import { fail } from "../ir/location.ts";
 import { labelOf } from "../ir/names.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Duals, Mask, Tangent, Transforms } from "../ops/primitive.ts";
+import { type Mask, present } from "../ops/masks.ts";
+import type { Duals, Tangent, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
 import { withRegisteredGradient } from "./registered.ts";
@@ -91,9 +92,7 @@ export function jvpGraph(graph: Graph, active: Mask, forced: Mask = [], mode: Mo
   const seeds = primals.map(({ type }, i) => (active[i] ? b.builder.addParameter(type) : undefined));
   const { outputs, tangents: found } = differentiate(b, mode, graph, primals, seeds);
   const tangents = outputs.map(({ type }, i) => found[i] ?? (forced[i] ? b.zeros(type) : undefined));
-  const live = withoutDeadCode(
-    b.builder.finalize([...outputs, ...tangents.filter((tangent) => tangent !== undefined)]),
-  );
+  const live = withoutDeadCode(b.builder.finalize([...outputs, ...present(tangents)]));
   if (mode === "forward") checkComputable(live);
   return { graph: live, active: tangents.map(Boolean) };
 }

@@ -1,7 +1,8 @@
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Mask, Transforms } from "../ops/primitive.ts";
+import type { Mask } from "../ops/masks.ts";
+import type { Transforms } from "../ops/primitive.ts";
 import { literalOf } from "../ops/primitives/constants.ts";
 import { walk } from "../ops/walk.ts";
 import { transforms } from "./index.ts";

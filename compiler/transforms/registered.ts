@@ -1,9 +1,11 @@
 import { type Attributes, Opaque } from "../ir/attributes.ts";
 import { isInexact } from "../ir/dtype.ts";
 import { type Operation, typesOf, type Value } from "../ir/graph.ts";
+import { labelOf } from "../ir/names.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
-import type { Duals, Mask, Tangent } from "../ops/primitive.ts";
+import { kept, type Mask, merged, present } from "../ops/masks.ts";
+import type { Duals, Tangent } from "../ops/primitive.ts";
 import type { Pullback, TransposeRule } from "../ops/primitives/custom/linear.ts";
 
 /** One use of an op, as a registered gradient sees it. */
@@ -28,24 +30,20 @@ export function withRegisteredGradient(
   inputs: readonly Value[],
   tangents: readonly Tangent[],
 ): Duals | undefined {
-  const name = op.kind === "composite" ? (op.attributes.name as string) : op.kind;
+  const name = labelOf(op);
   const gradient = registeredGradients.get(name);
   if (!gradient) return undefined;
   const outputs = b.repeat(op, inputs);
   const { attributes } = op;
   const site = { inputs: typesOf(inputs), outputs: typesOf(outputs), attributes, active: tangents.map(Boolean) };
-  const floats = site.outputs.filter(({ dtype }) => isInexact(dtype));
-  const slopes = b.emit(
-    "custom_linear",
-    [...inputs, ...outputs, ...tangents.filter((tangent) => tangent !== undefined)],
-    {
-      name,
-      residuals: inputs.length + outputs.length,
-      dtypes: floats.map(({ dtype }) => dtype),
-      shapes: floats.map(({ shape }) => shape),
-      rule: new Opaque<TransposeRule>((seeded) => gradient(site, seeded)),
-    },
-  );
-  let next = 0;
-  return { outputs, tangents: site.outputs.map(({ dtype }) => (isInexact(dtype) ? slopes[next++] : undefined)) };
+  const hasSlope = site.outputs.map(({ dtype }) => isInexact(dtype));
+  const floats = kept(site.outputs, hasSlope);
+  const slopes = b.emit("custom_linear", [...inputs, ...outputs, ...present(tangents)], {
+    name,
+    residuals: inputs.length + outputs.length,
+    dtypes: floats.map(({ dtype }) => dtype),
+    shapes: floats.map(({ shape }) => shape),
+    rule: new Opaque<TransposeRule>((seeded) => gradient(site, seeded)),
+  });
+  return { outputs, tangents: merged(hasSlope, slopes) };
 }

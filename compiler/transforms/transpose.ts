@@ -3,7 +3,8 @@ import { fail } from "../ir/location.ts";
 import { marked } from "../ir/marks.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Mask, Tangent } from "../ops/primitive.ts";
+import type { Mask } from "../ops/masks.ts";
+import type { Tangent } from "../ops/primitive.ts";
 import { withoutDeadCode } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
 

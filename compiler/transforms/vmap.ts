@@ -2,7 +2,8 @@ import type { Dim } from "../ir/dim.ts";
 import type { Graph } from "../ir/graph.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
-import type { Mask, Primitive, Transforms } from "../ops/primitive.ts";
+import type { Mask } from "../ops/masks.ts";
+import type { Primitive, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
 

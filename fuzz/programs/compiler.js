@@ -3,12 +3,13 @@ export { namedDim, substituteDim, symbolsOf } from "../../dist/compiler/ir/dim.j
 export { DTYPE_NAMES, DTYPES, isFloat, isInexact, isInteger } from "../../dist/compiler/ir/dtype.js";
 export { elementsOf, rounded } from "../../dist/compiler/ir/elements.js";
 export { atOneCallSite } from "../../dist/compiler/ir/location.js";
-export { allOperations } from "../../dist/compiler/ir/names.js";
+export { allOperations } from "../../dist/compiler/ir/operations.js";
 export { Emitter } from "../../dist/compiler/ops/emitter.js";
 export { newBuilder, PRIMITIVES } from "../../dist/compiler/ops/index.js";
 export { evaluate, interpret } from "../../dist/compiler/ops/interpreter.js";
-export { inline, specialize, walk, withoutDeadCode } from "../../dist/compiler/ops/walk.js";
-export { passSettings } from "../../dist/compiler/passes/pipeline.js";
+export { specialize } from "../../dist/compiler/ops/specialize.js";
+export { inline, walk, withoutDeadCode } from "../../dist/compiler/ops/walk.js";
+export { passSettings } from "../../dist/compiler/passes/pass.js";
 export { makeExecutable } from "../../dist/library/core/executable.js";
 export { tensorOf } from "../../dist/library/core/tensor.js";
 export * from "../../dist/library/index.js";

@@ -119,8 +119,8 @@ function freedomOf(kind, inputs, result, loose) {
   if (EXTREMES.has(kind) || CHOICES.has(kind)) return met(isOdd) ? () => true : undefined;
   const odd = (_, value) => isInexact(result.dtype) && isOdd(value);
   if (SUMS.has(kind) || PRODUCTS.has(kind)) return met((x) => isOdd(x) && Number.isFinite(x)) ? () => true : odd;
-  const { pointwise } = PRIMITIVES.get(kind.split(":")[0]);
-  if (!pointwise || result.dtype === "complex64") return undefined;
+  const { elementwise } = PRIMITIVES.get(kind.split(":")[0]);
+  if (!elementwise || result.dtype === "complex64") return undefined;
   const mask = met(isOdd) ? reached(inputs, result, isOdd) : [];
   return (i, value) => mask[i] || odd(i, value);
 }

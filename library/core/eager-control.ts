@@ -1,6 +1,6 @@
 import { Graph, type Operation, type Value } from "../../compiler/ir/graph.ts";
-import { isConstantKind, namedConstants } from "../../compiler/ir/text/printer.ts";
-import { isControl } from "../../compiler/ops/regions.ts";
+import { isConstantKind, isControl } from "../../compiler/ir/operations.ts";
+import { namedConstants } from "../../compiler/ir/text/printer.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { objectId } from "./object-id.ts";

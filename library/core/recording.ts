@@ -1,7 +1,7 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import { Graph, type OperationOptions } from "../../compiler/ir/graph.ts";
-import { allOperations } from "../../compiler/ir/names.ts";
+import { allOperations } from "../../compiler/ir/operations.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { scopePath } from "../../compiler/tracing/scopes.ts";
 import type { Tensor } from "./tensor.ts";

@@ -1,6 +1,6 @@
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { inputNames } from "../../compiler/ir/names.ts";
+import { inputNames } from "../../compiler/ir/signature.ts";
 import { describe } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";

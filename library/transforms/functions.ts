@@ -1,5 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
-import { leafPaths } from "../../compiler/ir/names.ts";
+import { leafPaths } from "../../compiler/ir/signature.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkInteger } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";

@@ -3,7 +3,7 @@ import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import { PRIMITIVES } from "../../compiler/ops/index.ts";
-import type { Mask } from "../../compiler/ops/primitive.ts";
+import type { Mask } from "../../compiler/ops/masks.ts";
 import { CUSTOM_OPS } from "../../compiler/ops/primitives/custom/index.ts";
 import type { Pullback } from "../../compiler/ops/primitives/custom/linear.ts";
 import { invalidateTraces } from "../../compiler/tracing/engines.ts";

@@ -1,6 +1,6 @@
 import { Graph } from "../../compiler/ir/graph.ts";
 import { newBuilder } from "../../compiler/ops/index.ts";
-import type { Mask } from "../../compiler/ops/primitive.ts";
+import type { Mask } from "../../compiler/ops/masks.ts";
 import { walk, withoutDeadCode } from "../../compiler/ops/walk.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import { apply, currentContext } from "../core/dispatch.ts";

@@ -2,7 +2,7 @@ import { namedDim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { inputNames } from "../../compiler/ir/names.ts";
+import { inputNames } from "../../compiler/ir/signature.ts";
 import type { Shape, TensorType } from "../../compiler/ir/types.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";

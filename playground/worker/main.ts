@@ -1,7 +1,7 @@
 // The worker that holds the compiler, and runs the edited source.
 
 import { userPosition } from "../../compiler/ir/location.ts";
-import { outputNames, signatureOf } from "../../compiler/ir/names.ts";
+import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { type Stage, stageText } from "../../compiler/stages.ts";
 import { type Tensor, TracefuseError, tree } from "../../library/index.ts";
 import { type Failure, MODEL_FILE, type Report } from "../protocol.ts";

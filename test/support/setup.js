@@ -1,5 +1,5 @@
 import { initWebGpu } from "tracefuse";
-import { passSettings } from "../../compiler/passes/pipeline.ts";
+import { passSettings } from "../../compiler/passes/pass.ts";
 import { defaultDevice, hasGpu } from "./gpu.js";
 
 passSettings.verify = true;

@@ -116,6 +116,9 @@ export class WasmModule {
 
   get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
   set = (local: Local, value: Code): Code => this.#module.local.set(local.index, value) as Code;
+  /** The address `bytes` after the one in `base`. */
+  offset = (base: Local, bytes: number): Code =>
+    bytes === 0 ? this.get(base) : this.op("i32.add", this.get(base), this.i32(bytes));
   select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
   block = (body: readonly Code[]): Code => this.#module.block(null, [...body]) as Code;
   call = (name: string, operands: readonly Code[], result?: ValueType): Code =>

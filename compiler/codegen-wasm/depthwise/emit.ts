@@ -1,14 +1,14 @@
 import { roundUp } from "../../../runtime/wasm/memory.ts";
 import type { Dim } from "../../ir/dim.ts";
-import { type Kernel, type Product, storeRoots } from "../../kernels/kernel.ts";
-import { type Expr, reachable } from "../../loops/expr.ts";
+import type { Kernel } from "../../kernels/kernel.ts";
+import type { Expr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex, ZERO } from "../../loops/index-math.ts";
 import { tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
+import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops } from "../loops.ts";
-import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { anywhere, emitShared } from "../sharing.ts";
 import type { DepthwiseSchedule } from "./schedule.ts";
 import { slideFunction } from "./tiles.ts";
@@ -39,15 +39,9 @@ export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSch
     );
   };
 
-  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
-  const steps = stepsFor(channels, bodyCost(epilogue, kernel.stores, channels.variable, true));
   const finish = (pixel: Expr): void => {
     const sum = k.load(e.bufferAt("float32", k.add(sums, k.mul(pixel, pixelBytes))), atomIndex(channels.variable));
-    e.replacing(new Map([[(kernel.product as Product).result, sum]]), () =>
-      emitLoop(e, channels, steps, () => {
-        for (const store of kernel.stores) emitStore(e, store);
-      }),
-    );
+    emitEpilogue(e, kernel, sum, channels);
   };
 
   const row = (): void =>
@@ -57,12 +51,7 @@ export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSch
       pointAtInputs(first, count);
       const sizes = [4 * span, lineCount].map((size) => e.size(size));
       const operands = [pointers, ...sizes, count, e.size(pixelBytes), e.address(weights.buffer, ZERO, "first"), sums];
-      e.push(
-        w.call(
-          slideFunction(w, taps.extent, stride),
-          operands.map((operand) => e.scalar(operand)),
-        ),
-      );
+      e.call(slideFunction(w, taps.extent, stride), operands);
       emitCount(e, count, (pixel) => e.counting(pixels.variable, k.add(first, pixel), 0, () => finish(pixel)));
     });
   emitShared(e, anywhere(rows), (stretches) => emitLoops(e, rows, row, stretches));

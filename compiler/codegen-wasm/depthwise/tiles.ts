@@ -1,13 +1,11 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
-import { LANES } from "../instructions.ts";
+import { LANES, VECTOR_BYTES } from "../instructions.ts";
 
 // The inner loops of every depthwise convolution, shared by all kernels that have the same taps and stride.
 
 /** Four accumulators hide the latency of an addition, and leave room for the weights of a line. */
 export const PIXELS_AT_ONCE = 4;
-
-const VECTOR_BYTES = 4 * LANES;
 
 /**
  * The name of `slide(table, lineBytes, lines, pixels, pixelBytes, weights, sums)`, which is added to the module on first

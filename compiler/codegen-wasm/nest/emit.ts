@@ -1,7 +1,8 @@
 import { addDims, type Dim, mulDims } from "../../ir/dim.ts";
-import { type Kernel, reductionsOf, type Store, storeRoots } from "../../kernels/kernel.ts";
+import { type Kernel, reductionsOf } from "../../kernels/kernel.ts";
 import { type Expr, newBuffer, reachable } from "../../loops/expr.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
+import { type Store, storeRoots } from "../../loops/routine.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitLoop, emitLoops, type Stretch } from "../loops.ts";

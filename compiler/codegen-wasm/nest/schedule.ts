@@ -1,8 +1,9 @@
 import { estimateDim } from "../../ir/dim.ts";
-import { expressionsOf, indicesOf, type Kernel, reductionsOf, type Store } from "../../kernels/kernel.ts";
+import { expressionsOf, indicesOf, type Kernel, reductionsOf } from "../../kernels/kernel.ts";
 import { type Expr, isWideType } from "../../loops/expr.ts";
 import { type Index, strideOf, type Variable } from "../../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
+import type { Store } from "../../loops/routine.ts";
 import { LANES } from "../instructions.ts";
 import { vectorSteps } from "../loops.ts";
 

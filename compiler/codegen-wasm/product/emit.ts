@@ -1,12 +1,13 @@
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
 import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../../ir/dim.ts";
-import { type Kernel, type Product, storeRoots } from "../../kernels/kernel.ts";
+import type { Kernel } from "../../kernels/kernel.ts";
 import { quotientArithmetic } from "../../loops/arithmetic.ts";
 import { DTYPE_OF, type Expr, reachable } from "../../loops/expr.ts";
 import { atomIndex, scaleIndex, strideOf, ZERO } from "../../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
+import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
@@ -118,8 +119,6 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
 
-  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
-  const steps = stepsFor(columns, bodyCost(epilogue, kernel.stores, columns.variable, true));
   const zero = k.constant("i32", 0);
 
   const multiplyBlock = (stretch: Stretch | undefined, ownRows: Stretch | undefined): void => {
@@ -140,18 +139,14 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
       });
       const rowOperands = [rowPointers, rowCount, e.size(run)];
       const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
-      const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)].map((x) => e.scalar(x));
-      e.push(w.call(multiplyFunction(w, width, schedule.pairs), operands));
+      const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)];
+      e.call(multiplyFunction(w, width, schedule.pairs), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],
           k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)),
         );
-        const finished = new Map([[(kernel.product as Product).result, k.load(sums, atomIndex(columns.variable))]]);
-        const storeAll = (): void => {
-          for (const store of kernel.stores) emitStore(e, store);
-        };
-        e.replacing(finished, () => emitLoop(e, columns, steps, storeAll, stretch));
+        emitEpilogue(e, kernel, k.load(sums, atomIndex(columns.variable)), columns, stretch);
       });
     };
     emitBlocks(e, tripCount(rows), TILE.rows, multiplyTile, ownRows);

@@ -1,6 +1,6 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
-import { LANES } from "../instructions.ts";
+import { LANES, VECTOR_BYTES } from "../instructions.ts";
 
 // The inner loops of every matmul and convolution. They are functions of their own, shared by all kernels, because an
 // engine optimises a function only between calls.
@@ -16,8 +16,6 @@ const BLOCK_TERMS = 512;
 
 // V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
 const UNROLL = 8;
-
-const VECTOR_BYTES = 4 * LANES;
 
 /** Where there is only ever one row, its four panels are packed as one, so that the weights are read as a single stream. */
 export const WIDE_PANEL = PANELS_FOR_ONE_ROW * TILE.columns;

@@ -1,13 +1,14 @@
 import { ALIGNMENT, roundUp } from "../../../runtime/wasm/memory.ts";
 import { addDims, type Dim, productOf } from "../../ir/dim.ts";
 import { range } from "../../ir/types.ts";
-import { type Kernel, type Product, storeRoots } from "../../kernels/kernel.ts";
+import type { Kernel } from "../../kernels/kernel.ts";
 import { quotientArithmetic } from "../../loops/arithmetic.ts";
 import { type Expr, reachable } from "../../loops/expr.ts";
 import { atomIndex, type Variable } from "../../loops/index-math.ts";
 import { asLoop } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
+import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
@@ -44,15 +45,6 @@ function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
 }
 
 type WorkSpace = ReturnType<typeof workSpace>;
-
-function call(e: Emitter, name: string, operands: readonly (Expr | number)[]): void {
-  e.push(
-    e.w.call(
-      name,
-      operands.map((x) => (typeof x === "number" ? e.w.i32(x) : e.scalar(x))),
-    ),
-  );
-}
 
 /** Runs `body` with each of `variables` at its value. */
 function countingAll(e: Emitter, variables: readonly Variable[], values: readonly Expr[], body: () => void): void {
@@ -142,7 +134,7 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
         );
       const rowOperands = [space.pointers, k.min(k.sub(count, first), TILE.rows), depth];
       const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
-      call(e, multiplyFunction(w, TILE.columns), [...rowOperands, ...columnOperands, result, space.featureBytes]);
+      e.call(multiplyFunction(w, TILE.columns), [...rowOperands, ...columnOperands, result, space.featureBytes]);
     });
   });
 }
@@ -158,8 +150,7 @@ function finishTile(
   const { w, k } = e;
   const { axes, channels, features, input, weights } = schedule;
   const index = atomIndex(features.variable);
-  const epilogue = reachable(kernel.stores.flatMap(storeRoots));
-  const steps = stepsFor(features, bodyCost(epilogue, kernel.stores, features.variable, true));
+
   eachPixel(e, schedule, corner, 0, (position) => {
     const address = k.add(space.sums, k.mul(position, space.featureBytes));
     const buffer = e.bufferAt("float32", address);
@@ -175,11 +166,7 @@ function finishTile(
     e.push(
       w.if(w.access("i32.load", e.scalar(k.add(space.doubts, k.shl(position, 2))), 0), e.nested(sumDirectly, true)),
     );
-    e.replacing(new Map([[(kernel.product as Product).result, k.load(buffer, index)]]), () =>
-      emitLoop(e, features, steps, () => {
-        for (const store of kernel.stores) emitStore(e, store);
-      }),
-    );
+    emitEpilogue(e, kernel, k.load(buffer, index), features);
   });
 }
 
@@ -199,13 +186,13 @@ export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSched
     eachTile((row, corner) => {
       pointAtInputs(e, schedule, space, corner);
       const target = k.add(space.inputs, k.mul(row, channelBytes));
-      call(e, inputFunction(w, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
+      e.call(inputFunction(w, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
     });
     multiplyPlanes(e, schedule, space, count, packed);
     eachTile((row, corner) => {
       const products = k.add(space.products, k.mul(row, featureBytes));
-      call(e, outputFunction(w, form), [products, space.productPlane, featureBytes, spare, space.sums]);
-      call(e, checkFunction(w, form), [space.sums, featureBytes, space.doubts]);
+      e.call(outputFunction(w, form), [products, space.productPlane, featureBytes, spare, space.sums]);
+      e.call(checkFunction(w, form), [space.sums, featureBytes, space.doubts]);
       finishTile(e, kernel, schedule, space, corner);
     });
   };

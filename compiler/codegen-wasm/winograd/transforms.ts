@@ -1,11 +1,10 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, ValueType, WasmModule } from "../binaryen/builder.ts";
-import { LANES } from "../instructions.ts";
+import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import type { Arithmetic, Transform, WinogradForm } from "./forms.ts";
 
 // The transforms of one tile, with channels in lanes. All kernels share them, as they do the tiles of a product.
 
-const VECTOR_BYTES = 4 * LANES;
 const INFINITY_BITS = 0x7f800000;
 
 /** Reads the `side` × `side` pixels of a tile, transforms them, and writes the results `targetBytes` apart. */

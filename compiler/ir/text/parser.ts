@@ -7,10 +7,11 @@ import { isInexact, NUMBER_DTYPE } from "../dtype.ts";
 import { elementsOf, holds, type Scalar } from "../elements.ts";
 import { type Dialect, Graph, type Origin, typesOf, type Value } from "../graph.ts";
 import { marked } from "../marks.ts";
+import { isConstantKind } from "../operations.ts";
 import { formatType, sameType, sizeOf, type TensorType } from "../types.ts";
 import { verify } from "../verifier.ts";
 import { parseAttributes, parseDim, parseElement, parseField, parseStructure, parseType } from "./parse-values.ts";
-import { IR_VERSION, isConstantKind } from "./printer.ts";
+import { IR_VERSION } from "./printer.ts";
 import { Scanner } from "./scanner.ts";
 
 export interface ParserOptions {

@@ -5,15 +5,15 @@ import type { Attributes, AttributeValue } from "../attributes.ts";
 import { formatCondition } from "../conditions.ts";
 import type { Graph, Operation, Value } from "../graph.ts";
 import { withoutFolders } from "../location.ts";
-import { allOperations, flatSignature, NameSupply, pathOf } from "../names.ts";
+import { NameSupply, pathOf } from "../names.ts";
+import { allOperations, isConstantKind } from "../operations.ts";
+import { flatSignature } from "../signature.ts";
 import { formatType, type TensorType } from "../types.ts";
 
 export const IR_VERSION = 1;
 
 /** A constant with more values than this is given by name. */
 export const INLINE_LIMIT = 1024;
-
-export const isConstantKind = (kind: string): boolean => kind === "const" || kind === "arith.constant";
 
 /** `text` as it stands in IR: bare if it is a plain word, else as a JSON string. */
 export const quoted = (text: string): string => (/^[\w.]+$/.test(text) ? text : JSON.stringify(text));

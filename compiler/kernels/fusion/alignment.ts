@@ -1,4 +1,4 @@
-import { type Dim, exactQuotient, mulDims, productOf } from "../../ir/dim.ts";
+import { type Dim, exactQuotient, mulDims } from "../../ir/dim.ts";
 import { nestedIndices } from "../../loops/expr.ts";
 import {
   addIndex,
@@ -28,8 +28,6 @@ export function denseOrder(flat: Index, size: Dim): Variable[] | undefined {
   }
   return covered === size ? order : undefined;
 }
-
-export const extentOf = (variables: readonly Variable[]): Dim => productOf(variables.map(({ extent }) => extent));
 
 /** What each of `variables` must be for them to spell the row-major position `flat`. */
 export function solve(variables: readonly Variable[], flat: Index): [Variable, Index][] {

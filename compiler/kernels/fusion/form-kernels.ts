@@ -1,11 +1,12 @@
 import { FLAG_BITS } from "../../../runtime/checks.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
-import { isConstantKind } from "../../ir/text/printer.ts";
+import { isConstantKind } from "../../ir/operations.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
+import type { Store } from "../../loops/routine.ts";
 import type { CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
-import type { Kernel, Product, Store } from "../kernel.ts";
+import type { Kernel, Product } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
 import { runRoutine } from "../routines/runs.ts";
 import { type Fusion, flatOf, type Group, resultOf } from "./groups.ts";

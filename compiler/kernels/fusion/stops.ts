@@ -19,7 +19,7 @@ export const STOPS = {
 export type Stop = keyof typeof STOPS;
 
 /** Why an elementwise op is not simply worked out afresh wherever it is read. */
-export const KEPT = {
+const KEPT = {
   result: "it must be stored anyway",
   repeated: "its elements are used more than once",
   windows: "a convolution reads it a few channels at a time",

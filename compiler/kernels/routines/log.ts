@@ -5,7 +5,7 @@ import { LOG } from "../../../runtime/log.ts";
 import type { LoggedValue, LogLayout } from "../../../runtime/manifest.ts";
 import { addDims, type Dim, maxDim, minDim, mulDims, productOf, subDims, toSize } from "../../ir/dim.ts";
 import type { Graph, Operation } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/names.ts";
+import { allOperations } from "../../ir/operations.ts";
 import { asShown, type Shape, type TensorType } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import { type Buffer, type Expr, isWideType } from "../../loops/expr.ts";

@@ -1,7 +1,6 @@
 import { type Dim, productOf } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/names.ts";
-import { isConstantKind } from "../../ir/text/printer.ts";
+import { allOperations, isConstantKind } from "../../ir/operations.ts";
 import { isStatic, range, sizeOf, type TensorType } from "../../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { constantIndex, flatten, type Index } from "../../loops/index-math.ts";

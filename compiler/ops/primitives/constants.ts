@@ -2,7 +2,7 @@ import type { TypedArray } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
-import { isConstantKind } from "../../ir/text/printer.ts";
+import { isConstantKind } from "../../ir/operations.ts";
 import { formatShape, isStatic, sizeOf, type TensorType } from "../../ir/types.ts";
 import { scalarTypeOf } from "../../loops/expr.ts";
 import { primitive } from "../primitive.ts";

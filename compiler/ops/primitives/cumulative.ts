@@ -8,26 +8,14 @@ import { type Expr, identityOf } from "../../loops/expr.ts";
 import { addIndex, scaleIndex } from "../../loops/index-math.ts";
 import type { Emitter } from "../emitter.ts";
 import { prefixTree } from "../prefix-tree.ts";
-import { multiPrimitive, type Primitive, primitive } from "../primitive.ts";
+import { multiPrimitive, NO_TRANSFORMS, type Primitive, primitive } from "../primitive.ts";
 import { buildRegion } from "../regions.ts";
 import { moveAxis } from "../rules/batching.ts";
 import { checkAxes, commonDType, NUMBERS, shapeMismatch } from "../rules/operands.ts";
-import { INT64_REDUCERS } from "../rules/reducers.ts";
+import { CUMULATIVE_REDUCERS, type CumulativeKind, INT64_REDUCERS, REDUCERS } from "../rules/reducers.ts";
 import { allocate } from "../rules/strided.ts";
 
-export const CUMULATIVE_REDUCERS = { cumsum: "add", cumprod: "mul", cummin: "min", cummax: "max" } as const;
-
-export type CumulativeKind = keyof typeof CUMULATIVE_REDUCERS;
-
 type Combiner = (typeof CUMULATIVE_REDUCERS)[CumulativeKind];
-
-/** Floats are combined in 64 bits. */
-const REFERENCE: Record<Combiner, (total: number, x: number, float: boolean) => number> = {
-  add: (total, x, float) => (float ? total + x : (total + x) | 0),
-  mul: (total, x, float) => (float ? total * x : Math.imul(total, x)),
-  min: (total, x) => Math.min(total, x),
-  max: (total, x) => Math.max(total, x),
-};
 
 type Element = number | bigint;
 
@@ -39,7 +27,7 @@ function arithmeticOf(combine: Combiner, dtype: DType) {
     step: (total: Element, x: Element): Element =>
       wide
         ? INT64_REDUCERS[combine](total as bigint, x as bigint)
-        : REFERENCE[combine](total as number, x as number, float),
+        : REDUCERS[combine](total as number, x as number, float),
   };
 }
 
@@ -133,9 +121,7 @@ export const blockPrefixes = primitive<{ combine: Combiner; block: Dim }>({
     }
     return result;
   },
-  jvp: null,
-  transpose: null,
-  batch: null,
+  ...NO_TRANSFORMS,
   lower: ({ inputs: [x, offsets], attributes: { combine, block } }) => ({
     kind: "writes",
     writes: [],

@@ -13,7 +13,7 @@ import type { Point } from "../lowering.ts";
 import { byParts, primitive, type SingleJvpInput, type Tangent } from "../primitive.ts";
 import { allBatched, moveAxis, shiftAxes } from "../rules/batching.ts";
 import { ANY, checkAxes, checkLengths, commonDType, NUMBERS, shapeMismatch } from "../rules/operands.ts";
-import { INT64_REDUCERS } from "../rules/reducers.ts";
+import { INT64_REDUCERS, REDUCERS } from "../rules/reducers.ts";
 import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
 
 // Gather and scatter take one int32 tensor of positions for each of `axes`, all of one shape. What they read or write
@@ -118,14 +118,6 @@ export const gather = primitive({
 type Combine = "set" | Exclude<Reducer, "and" | "or">;
 type Scatter = { axes: readonly number[]; combine: Combine };
 
-const COMBINE: Record<Combine, (old: number, update: number, float: boolean) => number> = {
-  set: (_, update) => update,
-  add: (old, update) => old + update,
-  mul: (old, update, float) => (float ? old * update : Math.imul(old, update)),
-  min: (old, update) => Math.min(old, update),
-  max: (old, update) => Math.max(old, update),
-};
-
 /** Scatters and gathers at the positions of one op. */
 const atPositions = (b: Emitter, positions: readonly Value[], axes: readonly number[]) => ({
   write: (combine: Combine, x: Value, updates: Value): Value =>
@@ -187,12 +179,11 @@ export const scatter = primitive<Scatter>({
   },
   evaluate: ([x, updates, ...positions], { axes, combine }) => {
     const [result, float] = [x.data.slice(), isFloat(x.dtype)];
-    const join = (
-      x.dtype === "int64" && combine !== "set" ? INT64_REDUCERS[combine] : COMBINE[combine]
-    ) as typeof COMBINE.set;
+    const reducers = (x.dtype === "int64" ? INT64_REDUCERS : REDUCERS) as typeof REDUCERS;
     forEachSelected(x, positions, axes, (selected, offset, inRange) => {
       if (!inRange) return;
-      const joined = join(result[offset], updates.data[selected], float);
+      const update = updates.data[selected];
+      const joined = combine === "set" ? update : reducers[combine](result[offset], update, float);
       result[offset] = isHalf(x.dtype) ? roundToHalf(x.dtype, joined) : joined;
     });
     return result;

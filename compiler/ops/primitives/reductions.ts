@@ -2,7 +2,7 @@ import type { TensorData } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import type { Conditions } from "../../ir/conditions.ts";
 import { productOf } from "../../ir/dim.ts";
-import { DTYPES, type DType, type DTypeKind, isFloat, isInteger } from "../../ir/dtype.ts";
+import { DTYPES, type DTypeKind, isFloat, isInteger } from "../../ir/dtype.ts";
 import { bigElements } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
@@ -12,7 +12,7 @@ import type { Emitter } from "../emitter.ts";
 import { primitive, type SingleJvpInput, type SingleRules } from "../primitive.ts";
 import { shiftAxes } from "../rules/batching.ts";
 import { ANY, BITS, checkAxes, commonDType, NUMBERS } from "../rules/operands.ts";
-import { INT64_REDUCERS, int64Identity } from "../rules/reducers.ts";
+import { INT64_REDUCERS, int64Identity, REDUCERS } from "../rules/reducers.ts";
 import { allocate, offsetsOf, stridesOf } from "../rules/strided.ts";
 
 /** Over an empty axis, `min` and `max` give their identity if `allow_empty` is set. Otherwise they refuse it. */
@@ -35,11 +35,9 @@ function checkNotEmpty(op: string, x: TensorType, axes: readonly number[], sizes
 interface ReductionRules extends Pick<SingleRules<Axes>, "jvp" | "transpose"> {
   readonly reducer: Reducer;
   readonly accepts: readonly DTypeKind[];
-  /** Floats are combined in 64 bits. */
-  combine(total: number, x: number, float: boolean): number;
 }
 
-const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: ReductionRules) =>
+const reduction = (name: string, { reducer, accepts, jvp, transpose }: ReductionRules) =>
   primitive<Axes>({
     name,
     arity: 1,
@@ -60,7 +58,7 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
         }
         return result;
       }
-      const [identity, float] = [identityOf(reducer, x.dtype), isFloat(x.dtype)];
+      const [combine, identity, float] = [REDUCERS[reducer], identityOf(reducer, x.dtype), isFloat(x.dtype)];
       return allocate(output).map((_, i) => {
         let total = identity;
         for (let j = 0; j < steps.length; j++) total = combine(total, x.data[starts[i] + steps[j]], float);
@@ -86,7 +84,6 @@ const reduction = (name: string, { reducer, accepts, combine, jvp, transpose }: 
 export const reduceSum = reduction("reduce_sum", {
   reducer: "add",
   accepts: NUMBERS,
-  combine: (total, x, float) => (float ? total + x : (total + x) | 0),
   jvp: "linear",
   transpose: (b, { types: [{ shape }], attributes: { axes }, cotangent }) => [
     b.broadcast(b.keepAxes(cotangent, shape, axes), shape),
@@ -131,7 +128,6 @@ function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes 
 export const reduceProd = reduction("reduce_prod", {
   reducer: "mul",
   accepts: NUMBERS,
-  combine: (total, x, float) => (float ? total * x : Math.imul(total, x)),
   jvp: productTangent,
   transpose: null,
 });
@@ -140,7 +136,6 @@ const extreme = (reducer: "min" | "max") =>
   reduction(`reduce_${reducer}`, {
     reducer,
     accepts: NUMBERS,
-    combine: (total, x) => Math[reducer](total, x),
     // Ties share the derivative equally.
     jvp: (b, { inputs: [x], tangents, attributes: { axes, allow_empty }, output }) => {
       const chosen = b.convert(b.eq(x, b.keepAxes(output, x.type.shape, axes)), x.type.dtype);
@@ -154,11 +149,11 @@ const extreme = (reducer: "min" | "max") =>
 export const reduceMin = extreme("min");
 export const reduceMax = extreme("max");
 
-const bitwise = (reducer: "and" | "or", combine: (total: number, x: number) => number) =>
-  reduction(`reduce_${reducer}`, { reducer, accepts: BITS, combine, jvp: null, transpose: null });
+const bitwise = (reducer: "and" | "or") =>
+  reduction(`reduce_${reducer}`, { reducer, accepts: BITS, jvp: null, transpose: null });
 
-export const reduceAnd = bitwise("and", (total, x) => total & x);
-export const reduceOr = bitwise("or", (total, x) => total | x);
+export const reduceAnd = bitwise("and");
+export const reduceOr = bitwise("or");
 
 /** The first NaN wins, and otherwise the first of equal values. */
 const argExtreme = (reducer: "min" | "max") =>
@@ -202,12 +197,3 @@ const argExtreme = (reducer: "min" | "max") =>
 
 export const argmin = argExtreme("min");
 export const argmax = argExtreme("max");
-
-/** For each kind of reduction, the value of a dtype that changes nothing in it. */
-export const IDENTITIES: Readonly<Record<string, (dtype: DType) => number>> = Object.fromEntries(
-  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" } as const).map(
-    ([name, reducer]) => [`reduce_${name}`, (dtype: DType) => identityOf(reducer, dtype)],
-  ),
-);
-
-export { identityOf };

@@ -4,7 +4,7 @@ import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import { axesOf } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
-import { multiPrimitive, primitive } from "../primitive.ts";
+import { multiPrimitive, NO_TRANSFORMS, primitive } from "../primitive.ts";
 import { allBatched } from "../rules/batching.ts";
 import { checkAxes, shapeMismatch } from "../rules/operands.ts";
 import { offsetsOf, stridesOf, take } from "../rules/strided.ts";
@@ -75,9 +75,7 @@ export const radixSort = primitive({
     return values;
   },
   evaluate: ([keys, values]) => take(values, sortedOffsets(keys, 1)),
-  jvp: null,
-  transpose: null,
-  batch: null,
+  ...NO_TRANSFORMS,
   // Its kernel is in `kernels/routines/radix-sort.ts`.
   lower: null,
 });

@@ -1,5 +1,4 @@
-import type { DType, DTypeKind } from "../../ir/dtype.ts";
-import { isFloat, isHalf } from "../../ir/dtype.ts";
+import { type DType, type DTypeKind, isFloat, isHalf } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { range, type Shape, sizeOf, type TensorType } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
@@ -84,7 +83,6 @@ export function unary(name: string, rules: UnaryRules): Primitive {
     },
     jvp: jvp && ((b, { inputs: [x], output, tangents }) => jvp(b, { x, output, tangent: tangents[0] as Value })),
     transpose: transpose ? (b, { cotangent }) => [transpose(b, cotangent)] : null,
-    pointwise: true,
     batch: batchPointwise(name),
     lower: (op) => pointwise(op, (k, [x]) => roundedTo(k, rules.lower(k, x, op.inputs[0].dtype), op.output)),
   });
@@ -137,7 +135,6 @@ export function binary(name: string, rules: BinaryRules): Primitive {
           return unbroadcastAll(b, wanted, op.types);
         }
       : null,
-    pointwise: true,
     batch: batchPointwise(name),
     lower: (op) => pointwise(op, (k, [x, y]) => roundedTo(k, rules.lower(k, x, y, op.inputs[0].dtype), op.output)),
   });

@@ -1,7 +1,18 @@
+import type { DType } from "../../../runtime/arrays.ts";
 import { bigElements, elementsOf } from "../../ir/elements.ts";
 import { identityOf, type Reducer } from "../../loops/expr.ts";
 
-// The reference arithmetic of int64. A result wraps when it is stored.
+// How the reference evaluator combines two values. An integer result wraps when it is stored.
+
+/** Floats are combined in 64 bits. */
+export const REDUCERS: Readonly<Record<Reducer, (x: number, y: number, float: boolean) => number>> = {
+  add: (x, y, float) => (float ? x + y : (x + y) | 0),
+  mul: (x, y, float) => (float ? x * y : Math.imul(x, y)),
+  min: (x, y) => Math.min(x, y),
+  max: (x, y) => Math.max(x, y),
+  and: (x, y) => x & y,
+  or: (x, y) => x | y,
+};
 
 export const INT64_REDUCERS: Readonly<Record<Reducer, (x: bigint, y: bigint) => bigint>> = {
   add: (x, y) => x + y,
@@ -15,9 +26,13 @@ export const INT64_REDUCERS: Readonly<Record<Reducer, (x: bigint, y: bigint) => 
 export const int64Identity = (reducer: Reducer): bigint =>
   bigElements(elementsOf("int64", [identityOf(reducer, "int64")]))[0];
 
-/** A negative power truncates, so it is 0 unless `x` is ±1. */
-export function int64Power(x: bigint, y: bigint): bigint {
-  if (y < 0n && x !== 1n && x !== -1n) return 0n;
-  const bits = [...(y < 0n ? -y : y).toString(2)];
-  return bits.reduce((power, bit) => BigInt.asIntN(64, power * power * (+bit ? x : 1n)), 1n);
-}
+export const CUMULATIVE_REDUCERS = { cumsum: "add", cumprod: "mul", cummin: "min", cummax: "max" } as const;
+
+export type CumulativeKind = keyof typeof CUMULATIVE_REDUCERS;
+
+/** For each kind of reduction, the value of a dtype that changes nothing in it. */
+export const IDENTITIES: Readonly<Record<string, (dtype: DType) => number>> = Object.fromEntries(
+  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" } as const).map(
+    ([name, reducer]) => [`reduce_${name}`, (dtype: DType) => identityOf(reducer, dtype)],
+  ),
+);

@@ -13,7 +13,7 @@ export function stridesOf(shape: readonly number[]): number[] {
 }
 
 /** The strides that read an array of shape `from` as if it had been broadcast to `to`. */
-export function broadcastStrides(from: readonly number[], to: readonly number[]): number[] {
+function broadcastStrides(from: readonly number[], to: readonly number[]): number[] {
   const own = stridesOf(from).map((stride, axis) => (from[axis] === 1 ? 0 : stride));
   return [...new Array<number>(to.length - from.length).fill(0), ...own];
 }

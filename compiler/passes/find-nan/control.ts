@@ -1,7 +1,8 @@
 import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import type { Emitter } from "../../ops/emitter.ts";
+import { runs } from "../../ops/masks.ts";
 import { entryType, type Scan, scanOperands } from "../../ops/primitives/control/scan-form.ts";
-import { buildRegion, runs } from "../../ops/regions.ts";
+import { buildRegion } from "../../ops/regions.ts";
 import { type Cause, firstCause, nearestSites, RECORD, recordOf, type Tracked } from "./causes.ts";
 import type { Loop } from "./inspect.ts";
 import { canHoldNaN } from "./probes.ts";

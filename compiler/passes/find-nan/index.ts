@@ -1,12 +1,12 @@
 import { NUMBER_DTYPE } from "../../ir/dtype.ts";
-import { Graph, type Operation, type Origin, type Value } from "../../ir/graph.ts";
+import type { Graph, Operation, Origin, Value } from "../../ir/graph.ts";
 import type { Location } from "../../ir/location.ts";
 import { marked } from "../../ir/marks.ts";
-import { allOperations } from "../../ir/names.ts";
+import { allOperations } from "../../ir/operations.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { rebuild, splice, withoutDeadCode } from "../../ops/walk.ts";
+import { rebuild, remake, splice, withoutDeadCode } from "../../ops/walk.ts";
 import { pruneRegions } from "../simplify/prune-regions.ts";
 import { onlyIf, Sites, type Tracked } from "./causes.ts";
 import { REGION_RULES, type Surroundings } from "./control.ts";
@@ -23,9 +23,7 @@ export const hasWatchedOps = (graph: Graph): boolean =>
 
 /** `graph`, marked so that its ops, and all that transformations make of them, are checked wherever they end up. */
 export const watch = (graph: Graph): Graph =>
-  rebuild(graph, (b, op, inputs) =>
-    b.marking({ watched: true }, () => b.emit(op.kind, inputs, op.attributes, op.regions.map(watchPlaced))),
-  );
+  rebuild(graph, (b, op, inputs) => b.marking({ watched: true }, () => b.repeat(op, inputs, watchPlaced)));
 
 /** The body of a composite has no locations, and inherits the mark with that of its op. */
 const watchPlaced = (region: Graph): Graph => (region.operations.some((op) => op.location) ? watch(region) : region);
@@ -59,13 +57,16 @@ class Search {
   }
 
   run(): Graph {
-    const [b, graph] = [this.#b, this.#graph];
-    for (const condition of graph.conditions) b.builder.sizes.assume(condition);
+    return withoutDeadCode(remake(this.#graph, (b) => this.#checkedBody(b), this.#b));
+  }
+
+  #checkedBody(b: Emitter): Value[] {
+    const graph = this.#graph;
     const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
     const inputs = parameters.map((value, i) => this.#argument(value, plain(value.name ?? String(i))));
     const results = this.#instrument(b, graph, inputs, { loops: [], lanes: new Map() }).map(({ value }) => value);
     if (this.#everywhere) this.#checkResults(results.filter(probe.canHoldNaN));
-    return withoutDeadCode(new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized }));
+    return results;
   }
 
   #argument(value: Value, name: string): Tracked {
@@ -147,7 +148,7 @@ class Search {
 const unwatch = (graph: Graph): Graph =>
   rebuild(graph, (b, op, inputs) => {
     if (isWatched(op)) b.origin = { ...b.origin, location: marked(op.location, { watched: false }) };
-    return b.emit(op.kind, inputs, op.attributes, op.regions.map(unwatch));
+    return b.repeat(op, inputs, unwatch);
   });
 
 /**

@@ -40,9 +40,6 @@ export const anywhere = (b: Emitter, mask: Value): Value => reduceAll(b, "reduce
 export const extremes = (b: Emitter, x: Value): Value[] =>
   ["reduce_min", "reduce_max"].map((kind) => reduceAll(b, kind, partsOf(b, x)[0], { allow_empty: true }));
 
-const sizeValue = (b: Emitter, size: Dim): Value =>
-  typeof size === "number" ? b.scalar(size, "int32") : b.op("dim", [], { size });
-
 /** Each element's place in row-major order. */
 const positions = (b: Emitter, { type }: Value): Value => b.reshape(b.iota([sizeOf(type)], 0), type.shape);
 
@@ -63,7 +60,7 @@ export function elementAt(b: Emitter, x: Value, result: Value, position: Value):
 export function indexAt(b: Emitter, { type: { shape } }: Value, position: Value): Value {
   const axes = b.iota([shape.length], 0);
   const byAxis = (sizes: readonly Dim[]): Value =>
-    sizes.reduce((vector, size, axis) => b.select(b.eq(axes, axis), sizeValue(b, size), vector), axes);
+    sizes.reduce((vector, size, axis) => b.select(b.eq(axes, axis), b.size(size), vector), axes);
   const strides = shape.map((_, axis) => productOf(shape.slice(axis + 1)));
   return b.op("rem", [b.div(position, byAxis(strides)), byAxis(shape)]);
 }

@@ -1,14 +1,11 @@
 import { INFINITY_FLAG, NAN_FLAG } from "../../../runtime/checks.ts";
 import { ceilDivDims, estimateDim, mulDims, productOf, subDims } from "../../ir/dim.ts";
-import type { Graph, Value } from "../../ir/graph.ts";
-import { axesOf, omit, pick, sizeOf } from "../../ir/types.ts";
-import type { Emitter } from "../../ops/emitter.ts";
-import { landedUpdates } from "../../ops/primitives/indexing.ts";
-import { IDENTITIES } from "../../ops/primitives/reductions.ts";
-import { rebuild } from "../../ops/walk.ts";
+import type { Value } from "../../ir/graph.ts";
+import { axesOf, omit, pick } from "../../ir/types.ts";
+import { IDENTITIES } from "../../ops/rules/reducers.ts";
 import { any, op, type Pattern, pattern } from "../pattern.ts";
 
-// What a GPU needs done to a graph before fusion: its threads run in no order, and a workgroup cannot wait for another.
+// A workgroup cannot wait for another, so what spans a long row is taken in stages.
 
 // One workgroup takes a row of up to this length. A longer one is reduced in runs of `RUN`, and then again.
 const LONG_ROW = 2 ** 16;
@@ -55,19 +52,4 @@ const summariseLongAssertion = pattern("SummariseLongAssertion", op("assert", an
   return x;
 });
 
-export const GPU_PATTERNS: readonly Pattern[] = [splitLongReduction, summariseLongCheck, summariseLongAssertion];
-
-/** Of several updates that set one place the last must win, so the others are sent out of range beforehand. */
-export const dropOverwrittenUpdates = (graph: Graph): Graph =>
-  rebuild(graph, (b: Emitter, operation, inputs) => {
-    const [x, updates, first, ...rest] = inputs;
-    const sets = operation.kind === "scatter" && operation.attributes.combine === "set";
-    if (!sets || sizeOf(first.type) === 1 || sizeOf(x.type) === 0) {
-      return b.emit(operation.kind, inputs, operation.attributes, operation.regions.map(dropOverwrittenUpdates));
-    }
-    const wins = landedUpdates(b, x.type, [first, ...rest], {
-      axes: operation.attributes.axes as number[],
-      combine: "set",
-    });
-    return b.repeat(operation, [x, updates, b.select(b.reshape(wins, first.type.shape), first, -1), ...rest]);
-  });
+export const LONG_ROW_PATTERNS: readonly Pattern[] = [splitLongReduction, summariseLongCheck, summariseLongAssertion];

@@ -1,11 +1,11 @@
 import type { Dim } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/names.ts";
+import { allOperations } from "../../ir/operations.ts";
 import { type Shape, sizeOf, type TensorType } from "../../ir/types.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
 import { fitsLocals, MOST_LOCALS } from "../../ops/lowering.ts";
-import { runs } from "../../ops/regions.ts";
+import { runs } from "../../ops/masks.ts";
 import { inline, rebuild } from "../../ops/walk.ts";
 
 // A loop over small tensors can be one GPU kernel only if it binds few buffers, and the gradient of one has a buffer for
@@ -101,11 +101,6 @@ export function packLoops(graph: Graph, buffers: number): Graph {
     const small =
       isLoop && op.regions.flatMap(allOperations).every(({ results }) => results.every(({ type }) => isSmall(type)));
     if (small) return inputs.length + op.results.length > buffers ? packLoop(b, op, inputs) : b.repeat(op, inputs);
-    return b.emit(
-      op.kind,
-      inputs,
-      op.attributes,
-      op.regions.map((region) => packLoops(region, buffers)),
-    );
+    return b.repeat(op, inputs, (region) => packLoops(region, buffers));
   });
 }

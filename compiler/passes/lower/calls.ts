@@ -17,3 +17,10 @@ export const inlineRecomputation: Pattern = {
   kinds: ["checkpoint"],
   rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
 };
+
+/** Fusion works on primitives. */
+export const inlineComposite: Pattern = {
+  name: "InlineComposite",
+  kinds: ["composite"],
+  rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
+};

@@ -1,9 +1,9 @@
-import { Graph, type Operation, type Value } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/names.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { allOperations } from "../../ir/operations.ts";
 import { isComplexType, type TensorType } from "../../ir/types.ts";
-import { Emitter } from "../../ops/emitter.ts";
-import { newBuilder, primitiveOf } from "../../ops/index.ts";
-import { splice } from "../../ops/walk.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { primitiveOf } from "../../ops/index.ts";
+import { remake, splice } from "../../ops/walk.ts";
 
 // A complex value becomes its two parts, which fuse like any other floats. Where it must be one tensor, as the parameter
 // or result of a function or a region, it is float32 with a last axis of 2: the same bytes.
@@ -63,11 +63,10 @@ export const hasComplex = (graph: Graph): boolean =>
 
 /** `graph` without complex values. */
 export function lowerComplex(graph: Graph): Graph {
-  const b = new Emitter(newBuilder(graph.name));
-  for (const condition of graph.conditions) b.builder.sizes.assume(condition);
-  const inputs = graph.parameters.map(({ type, name }) =>
-    unpack(b, b.builder.addParameter(pairsType(type), name), type),
-  );
-  const results = splice(b, graph, inputs, lowerOperation).map((x) => pack(b, x));
-  return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
+  return remake(graph, (b) => {
+    const inputs = graph.parameters.map(({ type, name }) =>
+      unpack(b, b.builder.addParameter(pairsType(type), name), type),
+    );
+    return splice(b, graph, inputs, lowerOperation).map((x) => pack(b, x));
+  });
 }

@@ -1,22 +1,17 @@
-import { type Dim, subDims } from "../../ir/dim.ts";
+import { subDims } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../../ops/index.ts";
+import { runs } from "../../ops/masks.ts";
+import type { Scan } from "../../ops/primitives/control/scan-form.ts";
 import { rebuild, splice } from "../../ops/walk.ts";
-
-type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
 
 /** A `scan` as a counted loop. Its xs are constants that a counter reads, and its ys are state that is filled in place. */
 function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operation, inputs: readonly Value[]): Value[] {
   const { constants, carries, length, reverse } = attributes as Scan;
-  const [fixed, initial, xs] = [
-    inputs.slice(0, constants),
-    inputs.slice(constants, constants + carries),
-    inputs.slice(constants + carries),
-  ];
+  const [fixed, initial, xs] = runs(inputs, constants, carries);
   const ys = results.slice(carries).map(({ type }) => b.op("empty", [], { ...type }));
-  const first = reverse ? subDims(length, 1) : 0;
-  const start = typeof first === "number" ? b.scalar(first, "int32") : b.op("dim", [], { size: first });
+  const start = b.size(reverse ? subDims(length, 1) : 0);
 
   const inner = new Emitter(newBuilder(step.name));
   inner.origin = b.origin;

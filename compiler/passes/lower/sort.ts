@@ -2,9 +2,9 @@ import type { Dim } from "../../ir/dim.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import type { Graph, Value } from "../../ir/graph.ts";
 import { sizeOf, type TensorType } from "../../ir/types.ts";
-import { Emitter } from "../../ops/emitter.ts";
-import { newBuilder } from "../../ops/index.ts";
+import type { Emitter } from "../../ops/emitter.ts";
 import { permuted } from "../../ops/primitives/sort.ts";
+import { buildRegion } from "../../ops/regions.ts";
 import { moveAxis } from "../../ops/rules/batching.ts";
 import type { Pattern } from "../pattern.ts";
 
@@ -56,21 +56,16 @@ function exchange(b: Emitter, entries: Entries, mask: Value): Value[] {
   return [b.select(swaps, keys, entries[0]), b.select(swaps, origins, entries[1])];
 }
 
-function region(
+const region = (
   outer: Emitter,
   name: string,
   types: readonly TensorType[],
   body: (b: Emitter, inputs: Value[]) => Value[],
-): Graph {
-  const b = new Emitter(newBuilder(name));
-  b.origin = outer.origin;
-  return b.builder.finalize(
-    body(
-      b,
-      types.map((type) => b.builder.addParameter(type)),
-    ),
-  );
-}
+): Graph =>
+  buildRegion(name, [types], (b, inputs) => {
+    b.origin = outer.origin;
+    return body(b, inputs);
+  });
 
 /** Sorted runs are merged in pairs: one pass that mirrors the second of them, then passes at halving distances. */
 function masksFor(length: number): Int32Array {

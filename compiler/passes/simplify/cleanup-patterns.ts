@@ -1,6 +1,5 @@
 import { isStatic } from "../../ir/types.ts";
-import { inline } from "../../ops/walk.ts";
-import { any, op, type Pattern, pattern } from "../pattern.ts";
+import { any, op, pattern } from "../pattern.ts";
 
 /** A literal of a static shape is data that can be folded and stored. One of a symbolic shape stays as it is. */
 export const convertArithConstToConst = pattern("ConvertArithConstToConst", op("arith.constant"), (_, b, root) =>
@@ -19,10 +18,3 @@ export const removeCheckNumerics = pattern(
 
 /** Differentiation is over by now, so the barrier has nothing left to stop. */
 export const removeStopGradient = pattern("RemoveStopGradient", op("stop_gradient", any("x")), ({ x }) => x);
-
-/** Fusion works on primitives. */
-export const inlineComposite: Pattern = {
-  name: "InlineComposite",
-  kinds: ["composite"],
-  rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
-};

@@ -1,10 +1,11 @@
 import { elementCount } from "../../../runtime/arrays.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { useCounts } from "../../ir/operations.ts";
 import { isStatic, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { rebuild, useCounts } from "../../ops/walk.ts";
+import { rebuild } from "../../ops/walk.ts";
 import type { Pass } from "../pass.ts";
 import { any, filledWith, named, type OpMatcher, op, type Pattern, pattern, type ValueMatcher } from "../pattern.ts";
 import { applyPatterns } from "../rewriter.ts";

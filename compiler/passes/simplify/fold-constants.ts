@@ -2,15 +2,14 @@ import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { dimsIn } from "../../ir/attributes.ts";
 import { DTYPES, type DType, isInteger } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/names.ts";
-import { INLINE_LIMIT, isConstantKind } from "../../ir/text/printer.ts";
+import { allOperations, hasLoop, isConstantKind } from "../../ir/operations.ts";
+import { INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { isComplexType, isStatic, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { hasEffect, primitiveOf } from "../../ops/index.ts";
 import { evaluate } from "../../ops/interpreter.ts";
 import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { hasLoop } from "../../ops/regions.ts";
 import { broadcastData } from "../../ops/rules/strided.ts";
 import type { Candidate, Pattern } from "../pattern.ts";
 

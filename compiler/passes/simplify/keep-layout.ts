@@ -1,9 +1,9 @@
-import { Graph, type Operation, type Value } from "../../ir/graph.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { axesOf, invertPermutation, omit, pick, type Shape, sameShape, sizeOf } from "../../ir/types.ts";
-import { Emitter } from "../../ops/emitter.ts";
-import { newBuilder, primitiveOf } from "../../ops/index.ts";
-import { IDENTITIES } from "../../ops/primitives/reductions.ts";
-import { splice } from "../../ops/walk.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { primitiveOf } from "../../ops/index.ts";
+import { IDENTITIES } from "../../ops/rules/reducers.ts";
+import { remake, splice } from "../../ops/walk.ts";
 import { storedConstant } from "./fold-constants.ts";
 
 // `conv` is channels last, and a channels-first network has a transpose on each side of every one. A transpose is a
@@ -66,7 +66,7 @@ function reshaped(b: Emitter, { stored, order }: Laid, shape: Shape): Moved | un
 function inLayout(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved | undefined {
   const { kind, attributes } = op;
   const [{ stored, order }] = inputs;
-  if (primitiveOf(kind).pointwise) return elementwise(b, op, inputs);
+  if (primitiveOf(kind).elementwise) return elementwise(b, op, inputs);
   if (kind === "reshape") return reshaped(b, inputs[0], op.results[0].type.shape);
   if (Object.hasOwn(IDENTITIES, kind)) {
     const axes = attributes.axes as number[];
@@ -93,22 +93,21 @@ function lay(b: Emitter, op: Operation, inputs: Laid[]): Laid[] {
   const operands = inputs.map((input) => restored(b, input));
   // A product packs its weights from any layout, but the channels of a grouped convolution are read where they lie.
   if (op.kind === "conv" && op.attributes.groups !== 1) operands[1] = storedConstant(b, operands[1]);
-  return b.emit(op.kind, operands, op.attributes, op.regions.map(keepLayout)).map((x) => ({ ...asItIs(x), follows }));
+  return b.repeat(op, operands, keepLayout).map((x) => ({ ...asItIs(x), follows }));
 }
 
 /** `graph` with the ops that follow a convolution in its layout. */
 export function keepLayout(graph: Graph): Graph {
-  const b = new Emitter(newBuilder(graph.name));
-  for (const condition of graph.conditions) b.builder.sizes.assume(condition);
-  const inputs = graph.parameters.map(({ type, name }) => ({
-    ...asItIs(b.builder.addParameter(type, name)),
-    follows: false,
-  }));
-  const laid = splice(b, graph, inputs, lay);
-  const results = laid.map((result, i) => {
-    const { location, scope } = graph.results[i].producer ?? {};
-    b.origin = { location, scope };
-    return restored(b, result);
+  return remake(graph, (b) => {
+    const inputs = graph.parameters.map(({ type, name }) => ({
+      ...asItIs(b.builder.addParameter(type, name)),
+      follows: false,
+    }));
+    const laid = splice(b, graph, inputs, lay);
+    return laid.map((result, i) => {
+      const { location, scope } = graph.results[i].producer ?? {};
+      b.origin = { location, scope };
+      return restored(b, result);
+    });
   });
-  return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
 }

@@ -1,7 +1,8 @@
 import { Graph, type Operation, type Value } from "../../ir/graph.ts";
+import { isControl, usedValues } from "../../ir/operations.ts";
 import { hasEffect } from "../../ops/index.ts";
-import type { Mask } from "../../ops/primitive.ts";
-import { countOf, either, fixedPoint, isControl, kept, runs, usedValues } from "../../ops/regions.ts";
+import { countOf, either, kept, type Mask, runs } from "../../ops/masks.ts";
+import { fixedPoint } from "../../ops/regions.ts";
 import { rebuild } from "../../ops/walk.ts";
 
 // Dead code elimination that sees through loops and branches. The ops made on the way back share their values with the

@@ -1,10 +1,12 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import { Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
+import { isControl } from "../../ir/operations.ts";
 import type { TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
+import { runs } from "../../ops/masks.ts";
 import { broadcastLiteralOf, fillOf } from "../../ops/primitives/constants.ts";
 import { invariantPart } from "../../ops/primitives/control/residuals.ts";
-import { buildRegion, isControl, runs } from "../../ops/regions.ts";
+import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, splice } from "../../ops/walk.ts";
 
 // Moves work across the borders of loops and branches. What this leaves unused is for `pruneRegions` to drop.

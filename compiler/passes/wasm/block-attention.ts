@@ -41,7 +41,7 @@ function sourcesOf(value: Value, depth = MOST_SUNK): Value[] {
   const { producer } = value;
   if (literalOf(value)?.data.length === 1) return [];
   const isView = producer && VIEWS.includes(producer.kind);
-  if (producer?.results.length !== 1 || depth === 0 || !(isView || primitiveOf(producer.kind).pointwise))
+  if (producer?.results.length !== 1 || depth === 0 || !(isView || primitiveOf(producer.kind).elementwise))
     return [value];
   const sources = producer.inputs.flatMap((input) => sourcesOf(input, depth - 1));
   const isSmaller = ({ type }: Value): boolean => estimateDim(sizeOf(type)) < estimateDim(sizeOf(value.type));
@@ -109,11 +109,10 @@ function attendInBlocks(outer: Emitter, attention: Attention, copyOf: (value: Va
     const outside = (value: Value): Value =>
       given[sources.indexOf(value)] ??
       b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(outside))[0];
-    const sized = (size: Dim): Value =>
-      typeof size === "number" ? b.scalar(size, "int32") : b.op("dim", [], { size });
+
     const corner = [
-      b.mul(b.div(trip, sized(byQuery.count)), sized(byHead.length)),
-      b.mul(b.op("rem", [trip, sized(byQuery.count)]), sized(byQuery.length)),
+      b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length)),
+      b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length)),
     ];
     const block = attendToBlock(b, attention, outside, corner, [byHead.length, byQuery.length]);
     const filled = b.op("dynamic_update_slice", [result, block, ...corner, b.scalar(0, "int32")]);

@@ -3,7 +3,7 @@ import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { addTo } from "../../ir/maps.ts";
 import { sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
-import { IDENTITIES } from "../../ops/primitives/reductions.ts";
+import { IDENTITIES } from "../../ops/rules/reducers.ts";
 
 /** Two products, and between them ops that take each row of the first by itself, with an `exp` among them. */
 export interface Attention {
@@ -33,7 +33,7 @@ function isRowwise(op: Operation, scores: Value, inside: ReadonlySet<Value>): bo
   const { shape } = result.type;
   const linesUp = ({ type }: Value): boolean =>
     sizeOf(type) === sizeOf(result.type) || sameShape(type.shape, shape.with(-1, 1));
-  const isMap = op.kind === "broadcast" || primitiveOf(op.kind).pointwise;
+  const isMap = op.kind === "broadcast" || primitiveOf(op.kind).elementwise;
   return Boolean(isMap) && op.inputs.filter((input) => inside.has(input)).every(linesUp);
 }
 

@@ -1,7 +1,8 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import { type Graph, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { inputNames, outputNames, pathOf, signatureOf } from "../../../compiler/ir/names.ts";
+import { pathOf } from "../../../compiler/ir/names.ts";
+import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { ModelProtoSchema } from "../../schemas/onnx/onnx_pb.ts";
 import { LOWERED_OPS } from "../lowered-ops.ts";

@@ -1,7 +1,9 @@
 import { symbolsOf } from "../../../compiler/ir/dim.ts";
 import { type Graph, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { allOperations, inputNames, outputNames, pathOf, signatureOf } from "../../../compiler/ir/names.ts";
+import { pathOf } from "../../../compiler/ir/names.ts";
+import { allOperations } from "../../../compiler/ir/operations.ts";
+import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import { Builder, type Hlo } from "./builder.ts";
 import { REFUSALS, RULES } from "./rules/index.ts";

@@ -2,7 +2,8 @@ import { type Dim, floorDivDims, mulDims, subDims } from "../../../compiler/ir/d
 import type { Graph } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
-import { buildRegion, runs } from "../../../compiler/ops/regions.ts";
+import { runs } from "../../../compiler/ops/masks.ts";
+import { buildRegion } from "../../../compiler/ops/regions.ts";
 import { splice } from "../../../compiler/ops/walk.ts";
 import { describe } from "../../core/arguments.ts";
 import { apply, currentContext } from "../../core/dispatch.ts";

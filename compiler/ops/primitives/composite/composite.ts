@@ -1,12 +1,12 @@
 import { type Attributes, attribute } from "../../../ir/attributes.ts";
 import { productOf } from "../../../ir/dim.ts";
 import type { Value } from "../../../ir/graph.ts";
-import { fail } from "../../../ir/location.ts";
-import { formatType, range } from "../../../ir/types.ts";
+import { range } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
 import { formulaTangent } from "../../formulas/derivative.ts";
 import { FORMULAS } from "../../formulas/index.ts";
 import { multiPrimitive } from "../../primitive.ts";
+import { evaluateCall, inferCall } from "../custom/calls.ts";
 import { batchComposite } from "./batching.ts";
 import { geluSlope } from "./gelu.ts";
 
@@ -41,17 +41,8 @@ export const composite = multiPrimitive<{ name: string }>({
   regions: 1,
   open: true,
   attributes: { name: attribute.text },
-  infer: (inputs, { name }, { regions: [body], sizes }) => {
-    const wanted = body.parameters.map((parameter) => parameter.type);
-    const fits = (i: number): boolean =>
-      inputs[i].dtype === wanted[i].dtype && sizes.sameShape(inputs[i].shape, wanted[i].shape);
-    if (inputs.length !== wanted.length || !inputs.every((_, i) => fits(i))) {
-      const [takes, got] = [wanted, inputs].map((types) => types.map(formatType).join(", "));
-      fail("shape-mismatch", `The body of "${name}" takes (${takes}), but its operands are (${got}).`);
-    }
-    return body.results.map((result) => result.type);
-  },
-  evaluate: (inputs, _, { regions: [body], run }) => run(body, inputs).map((result) => result.data),
+  infer: (inputs, { name }, context) => inferCall(`"${name}"`, inputs, context),
+  evaluate: evaluateCall,
   jvp: (b, { inputs, tangents, attributes, regions: [body], primal, differentiate }) => {
     const slopes = FORMULAS.get(attributes.name)?.slopes;
     if (slopes?.length === inputs.length) {

@@ -2,8 +2,9 @@ import { isInexact } from "../../../ir/dtype.ts";
 import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
 import { sameType, type TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
-import { type BatchInput, type Mask, multiPrimitive, type SplitInput } from "../../primitive.ts";
-import { buildRegion, checkTypes, countOf, dropped, either, isHarmless, kept, merged, runs } from "../../regions.ts";
+import { countOf, dropped, either, kept, type Mask, merged, present, runs } from "../../masks.ts";
+import { type BatchInput, multiPrimitive, type SplitInput } from "../../primitive.ts";
+import { buildRegion, checkTypes, isHarmless } from "../../regions.ts";
 import { inline } from "../../walk.ts";
 import { anyLane, fillIdleLanes, forLanes, selectLanes, withoutDerivative } from "./lanes.ts";
 import { hasPrints, narrowed } from "./prints.ts";
@@ -35,12 +36,12 @@ function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transf
     (branch, forced) => transforms.split(branch, waiting, forced),
     (made) => made.deferred,
   );
-  const [present, absent] = [dropped(operands, waiting), kept(operands, waiting)];
+  const [ready, awaited] = [dropped(operands, waiting), kept(operands, waiting)];
   const earlyCount = late.length - countOf(late);
 
   // A residual that is an operand goes to the later op directly. Branches share the slots of the others, by type.
   const slots: TensorType[] = [];
-  const forwarded = present.map(() => false);
+  const forwarded = ready.map(() => false);
   const plans = halves.map((half) => {
     const { residuals, needed, unknown } = residualsOf(half);
     const taken = new Set<number>();
@@ -59,14 +60,14 @@ function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transf
   });
 
   const first = plans.map(({ known, needed, sources }) =>
-    buildRegion(known.name, [typesOf(present)], (r, parameters) => {
+    buildRegion(known.name, [typesOf(ready)], (r, parameters) => {
       const [results, all] = runs(inline(r, known, parameters), earlyCount);
       const filled = new Map(kept(all, needed).map((residual, i) => [sources[i].slot, residual]));
       return [...results, ...slots.map((type, slot) => filled.get(slot) ?? r.zeros(type))];
     }),
   );
-  const [early, saved] = runs(now.emit("cond", [index, ...present], {}, first), earlyCount);
-  const groups = [absent, kept(present, forwarded), saved];
+  const [early, saved] = runs(now.emit("cond", [index, ...ready], {}, first), earlyCount);
+  const groups = [awaited, kept(ready, forwarded), saved];
   const second = plans.map(({ unknown, sources }) =>
     buildRegion(unknown.name, groups.map(typesOf), (r, own, passed, stored) => {
       const byOperand = merged(forwarded, passed);
@@ -156,7 +157,7 @@ export const cond = multiPrimitive<Cond>({
   transpose: (b, { inputs, cotangents, regions, transforms }) => {
     const linear = inputs.map((input) => !input);
     const branches = regions.map((branch) => transforms.transpose(branch, linear.slice(1), cotangents.map(Boolean)));
-    const operands = [...inputs, ...cotangents].filter((value) => value !== undefined);
+    const operands = present([...inputs, ...cotangents]);
     return merged(linear, b.emit("cond", operands, {}, branches));
   },
 

@@ -1,7 +1,6 @@
 import type { Primitive } from "../../primitive.ts";
-import { dynamicSlice, dynamicUpdateSlice } from "../dynamic-slicing.ts";
 import { cond } from "./cond.ts";
 import { scan } from "./scan.ts";
 import { whileLoop } from "./while.ts";
 
-export const CONTROL_OPS: Record<string, Primitive> = { cond, whileLoop, scan, dynamicSlice, dynamicUpdateSlice };
+export const CONTROL_OPS: Record<string, Primitive> = { cond, whileLoop, scan };

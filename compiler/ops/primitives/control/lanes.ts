@@ -3,7 +3,7 @@ import { isInexact } from "../../../ir/dtype.ts";
 import type { Value } from "../../../ir/graph.ts";
 import { axesOf } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
-import type { Mask } from "../../primitive.ts";
+import type { Mask } from "../../masks.ts";
 
 // A lane is one member of a batch. Under `vmap`, the lanes may disagree on which branch to take or on when to stop.
 

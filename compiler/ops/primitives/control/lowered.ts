@@ -2,13 +2,11 @@ import { attribute } from "../../../ir/attributes.ts";
 import { typesOf } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import type { TensorType } from "../../../ir/types.ts";
-import { multiPrimitive, primitive } from "../../primitive.ts";
+import { multiPrimitive, NO_TRANSFORMS, primitive } from "../../primitive.ts";
 import { checkTypes } from "../../regions.ts";
 import { allocate } from "../../rules/strided.ts";
 
 // What a `scan` becomes on its way to kernels. No transform meets these ops, and they trust their positions.
-
-const NO_TRANSFORMS = { jvp: null, transpose: null, batch: null } as const;
 
 const POSITION: TensorType = { dtype: "int32", shape: [] };
 

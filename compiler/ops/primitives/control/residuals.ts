@@ -1,6 +1,8 @@
 import { Graph, type Value } from "../../../ir/graph.ts";
-import type { Mask, Transforms } from "../../primitive.ts";
-import { countOf, dropped, isHarmless, kept, runs, usedValues } from "../../regions.ts";
+import { usedValues } from "../../../ir/operations.ts";
+import { countOf, dropped, kept, type Mask, runs } from "../../masks.ts";
+import type { Transforms } from "../../primitive.ts";
+import { isHarmless } from "../../regions.ts";
 import { withoutDeadCode } from "../../walk.ts";
 
 interface Residuals {

@@ -2,7 +2,8 @@ import type { Dim } from "../../../ir/dim.ts";
 import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
 import type { TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
-import { buildRegion, runs } from "../../regions.ts";
+import { runs } from "../../masks.ts";
+import { buildRegion } from "../../regions.ts";
 
 export type Scan = { constants: number; carries: number; length: Dim; reverse: boolean };
 

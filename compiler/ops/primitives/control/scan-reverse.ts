@@ -1,7 +1,8 @@
 import { Graph, type Value } from "../../../ir/graph.ts";
 import type { Emitter } from "../../emitter.ts";
+import { countOf, dropped, kept, merged, present, runs } from "../../masks.ts";
 import type { SplitInput, Tangent, TransposeInput } from "../../primitive.ts";
-import { countOf, dropped, fixedPoint, kept, merged, runs } from "../../regions.ts";
+import { fixedPoint } from "../../regions.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 import { fillOf } from "../constants.ts";
 import { invariantPart, residualsOf } from "./residuals.ts";
@@ -90,7 +91,7 @@ export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
     [...linearConstants, ...everyCarry, ...linearXs],
     [...everyCarry, ...dYs.map(Boolean)],
   );
-  const present = (values: readonly Tangent[]): Value[] => values.filter((value) => value !== undefined);
+
   const sums = kept(constantTypes, linearConstants).map((type) => b.zeros(type));
   const seeds = stateTypes.map((type, i) => dState[i] ?? b.zeros(type));
   const [finalState, dXs] = emitScan(

@@ -2,18 +2,9 @@ import { attribute } from "../../../ir/attributes.ts";
 import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import type { Emitter } from "../../emitter.ts";
+import { countOf, dropped, kept, merged, runs } from "../../masks.ts";
 import { type BatchInput, multiPrimitive } from "../../primitive.ts";
-import {
-  buildRegion,
-  checkTypes,
-  countOf,
-  dropped,
-  fixedPoint,
-  isHarmless,
-  kept,
-  merged,
-  runs,
-} from "../../regions.ts";
+import { buildRegion, checkTypes, fixedPoint, isHarmless } from "../../regions.ts";
 import { inline } from "../../walk.ts";
 import { anyLane, fillIdleLanes, forLanes, selectLanes, spread } from "./lanes.ts";
 import { narrowed } from "./prints.ts";

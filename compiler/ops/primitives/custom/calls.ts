@@ -1,21 +1,15 @@
 import type { TensorData, TypedArray } from "../../../../runtime/arrays.ts";
 import { Graph, type InferContext, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
+import { usedValues } from "../../../ir/operations.ts";
 import { formatType, type TensorType } from "../../../ir/types.ts";
 import { Emitter } from "../../emitter.ts";
 import { newBuilder } from "../../index.ts";
-import type { Evaluation, Mask, Tangent, TransposeInput } from "../../primitive.ts";
+import { type Mask, present } from "../../masks.ts";
+import type { Evaluation, TransposeInput } from "../../primitive.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
 
 // What the ops have in common that stand for a call of their one region.
-
-export const present = (values: readonly Tangent[]): Value[] => values.filter((value) => value !== undefined);
-
-/** One of `values` at each place that `mask` marks. */
-export function spread(values: readonly Value[], mask: Mask): Tangent[] {
-  let next = 0;
-  return mask.map((marked) => (marked ? values[next++] : undefined));
-}
 
 export function inferCall(name: string, inputs: readonly TensorType[], context: InferContext): TensorType[] {
   const [body] = context.regions;
@@ -41,7 +35,7 @@ export interface Call {
 /** A call without the ops and the operands that its results do not need. */
 export function trimmed({ body, inputs }: Call): Call {
   const live = withoutDeadCode(body);
-  const used = new Set([...live.operations.flatMap((op) => op.inputs), ...live.results]);
+  const used = usedValues(live);
   return {
     body: new Graph({ ...live, parameters: live.parameters.filter((parameter) => used.has(parameter)) }),
     inputs: inputs.filter((_, i) => used.has(live.parameters[i])),

@@ -1,8 +1,9 @@
 import { attribute } from "../../../ir/attributes.ts";
 import { Graph } from "../../../ir/graph.ts";
+import { merged, present } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
 import { silenced } from "../control/prints.ts";
-import { evaluateCall, inferCall, present, spread, transposedCall, trimmed } from "./calls.ts";
+import { evaluateCall, inferCall, transposedCall, trimmed } from "./calls.ts";
 
 /**
  * A call whose intermediate values reverse mode does not keep. Its tangents are a second call, from the operands alone.
@@ -24,11 +25,11 @@ export const checkpoint = multiPrimitive<{ recomputes: boolean | undefined }>({
       body: silenced(new Graph({ ...graph, results: graph.results.slice(outputs.length) })),
       inputs: [...inputs, ...present(tangents)],
     });
-    return { outputs, tangents: spread(b.emit("checkpoint", call.inputs, {}, [call.body]), active) };
+    return { outputs, tangents: merged(active, b.emit("checkpoint", call.inputs, {}, [call.body])) };
   },
   transpose: (b, op) => {
     const { body, inputs, linear } = transposedCall(op);
-    return spread(b.emit("checkpoint", inputs, { recomputes: true }, [body]), linear);
+    return merged(linear, b.emit("checkpoint", inputs, { recomputes: true }, [body]));
   },
   batch: (b, { inputs, batched, size, attributes: { recomputes }, regions: [region], transforms }) => {
     const body = transforms.batch(region, batched, size);

@@ -2,9 +2,10 @@ import { attribute, Opaque } from "../../../ir/attributes.ts";
 import { isInexact } from "../../../ir/dtype.ts";
 import type { Graph, Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
+import { merged } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
 import { inline } from "../../walk.ts";
-import { evaluateCall, inferCall, spread, transposedCall } from "./calls.ts";
+import { evaluateCall, inferCall, transposedCall } from "./calls.ts";
 
 /**
  * Gives a graph from the arguments, the tangents of the float ones and the other operands, to the results and the
@@ -39,12 +40,12 @@ export const customDerivative = multiPrimitive<{ name: string; arguments: number
     const seeds = args.flatMap((arg, i) => (holdsFloats(arg) ? [tangents[i] ?? b.zeros(arg.type)] : []));
     const results = inline(b, rule.value().graph, [...args, ...seeds, ...inputs.slice(count)]);
     const outputs = results.slice(0, body.results.length);
-    return { outputs, tangents: spread(results.slice(outputs.length), outputs.map(holdsFloats)) };
+    return { outputs, tangents: merged(outputs.map(holdsFloats), results.slice(outputs.length)) };
   },
   // A rule may apply a linear function with a custom derivative to its tangents.
   transpose: (b, op) => {
     const { body, inputs, linear } = transposedCall(op);
-    return spread(inline(b, body, inputs), linear);
+    return merged(linear, inline(b, body, inputs));
   },
   batch: (b, { inputs, batched, size, attributes, regions: [body], transforms }) => {
     const { arguments: count, rule } = attributes;

@@ -4,9 +4,9 @@ import type { DType } from "../../../ir/dtype.ts";
 import type { Graph } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import type { Shape } from "../../../ir/types.ts";
-import { type Mask, multiPrimitive } from "../../primitive.ts";
+import { type Mask, merged, present } from "../../masks.ts";
+import { multiPrimitive } from "../../primitive.ts";
 import { inline } from "../../walk.ts";
-import { present, spread } from "./calls.ts";
 
 export interface Pullback {
   /** From the cotangents of the results that it `takes`, then the residuals, to those of the tangents that it `gives`. */
@@ -56,7 +56,7 @@ export const customLinear = multiPrimitive<LinearAttributes>({
     const seeds = dtypes.flatMap((dtype, i) =>
       takes[i] ? [cotangents[i] ?? b.zeros({ dtype, shape: shapes[i] })] : [],
     );
-    return [...residuals.map(() => undefined), ...spread(inline(b, graph, [...seeds, ...residuals]), gives)];
+    return [...residuals.map(() => undefined), ...merged(gives, inline(b, graph, [...seeds, ...residuals]))];
   },
   batch: (b, { inputs, batched, size, attributes, transforms }) => {
     const { residuals, shapes, rule } = attributes;

@@ -6,7 +6,7 @@ import type { Emitter } from "../../emitter.ts";
 import { byParts } from "../../primitive.ts";
 import { binary, unary } from "../../rules/elementwise.ts";
 import { ANY, NUMBERS } from "../../rules/operands.ts";
-import { INT64_REDUCERS, int64Power } from "../../rules/reducers.ts";
+import { INT64_REDUCERS } from "../../rules/reducers.ts";
 
 const overflowed = (k: ExprBuilder, x: Expr, dtype: DType): Expr => (isFloat(dtype) ? x : k.wrap(x, dtype));
 
@@ -126,6 +126,13 @@ const extreme = (name: "min" | "max") =>
 
 export const min = extreme("min");
 export const max = extreme("max");
+
+/** A negative power truncates, so it is 0 unless `x` is ±1. */
+function int64Power(x: bigint, y: bigint): bigint {
+  if (y < 0n && x !== 1n && x !== -1n) return 0n;
+  const bits = [...(y < 0n ? -y : y).toString(2)];
+  return bits.reduce((power, bit) => BigInt.asIntN(64, power * power * (+bit ? x : 1n)), 1n);
+}
 
 /** `x` to the power of the integer `y`, by squaring. A negative power truncates, so it is 0 unless `x` is ±1. */
 function integerPower(k: ExprBuilder, x: Expr, y: Expr): Expr {

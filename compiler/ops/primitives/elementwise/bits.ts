@@ -77,6 +77,7 @@ export const shiftRightArithmetic = binary("shift_right_arithmetic", {
 export const bitcast = primitive<{ dtype: DType }>({
   name: "bitcast",
   arity: 1,
+  elementwise: true,
   attributes: { dtype: attribute.dtype },
   infer: (inputs, { dtype }) => {
     const own = commonDType("bitcast", inputs, NUMBERS);
@@ -92,7 +93,6 @@ export const bitcast = primitive<{ dtype: DType }>({
   },
   jvp: null,
   transpose: null,
-  pointwise: true,
   batch: batchPointwise("bitcast"),
   lower: (op) =>
     pointwise(op, (k, [x]) => {

@@ -38,7 +38,6 @@ export const convert = primitive({
   jvp: (b, { tangents: [tangent], attributes: { dtype } }) =>
     tangent && isFloat(dtype) ? b.convert(tangent, dtype) : undefined,
   transpose: (b, { types: [{ dtype }], cotangent }) => [b.convert(cotangent, dtype)],
-  pointwise: true,
   batch: batchPointwise("convert"),
   lower: (op) => pointwise(op, (k, [x]) => lowerConversion(k, x, op.attributes.dtype)),
 });

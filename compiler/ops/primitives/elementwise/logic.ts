@@ -77,7 +77,6 @@ export const select = primitive({
     ];
     return unbroadcastAll(b, chosen, types);
   },
-  pointwise: true,
   batch: batchPointwise("select"),
   lower: (op) => pointwise(op, (k, [condition, x, y]) => k.select(condition, x, y)),
 });

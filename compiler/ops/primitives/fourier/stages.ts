@@ -5,7 +5,7 @@ import { range, sameType, type TensorType } from "../../../ir/types.ts";
 import type { ExprBuilder } from "../../../loops/builder.ts";
 import { addIndex, constantIndex, type Index, scaleIndex, shiftIndex, ZERO } from "../../../loops/index-math.ts";
 import type { Placement, Point } from "../../lowering.ts";
-import { primitive, type StaticType } from "../../primitive.ts";
+import { NO_TRANSFORMS, primitive, type StaticType } from "../../primitive.ts";
 import { shapeMismatch } from "../../rules/operands.ts";
 import { allocate } from "../../rules/strided.ts";
 import { butterfly, type Complex, times } from "./butterfly.ts";
@@ -14,8 +14,6 @@ import { joinTransforms, type Line, type Parts, rootOfUnity, rootsOfUnity, tabul
 
 // What a Fourier transform becomes on its way to kernels. Each op is one pass over memory. It takes real parts, imaginary
 // parts and the table of roots that its attributes imply, and gives both parts of each line side by side: `[..., 2, n]`.
-
-const NO_TRANSFORMS = { jvp: null, transpose: null, batch: null } as const;
 
 // The code of a butterfly grows with the square of a prime radix.
 export const LARGEST_RADIX = 13;

@@ -1,0 +1,92 @@
+import { LOG } from "../../runtime/log.ts";
+import { FRAME } from "../../runtime/wasm/frame.ts";
+import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
+import { addDims, type Dim, maxDim, roundUpDim } from "../ir/dim.ts";
+import type { Home, Program } from "../kernels/kernel.ts";
+import type { LoopNumbers } from "../kernels/time-limit.ts";
+import type { WeightLayout } from "../kernels/weights.ts";
+import { ExprBuilder } from "../loops/builder.ts";
+import type { Code, Local, WasmModule } from "./binaryen/builder.ts";
+import { emitSteps } from "./control.ts";
+import { Emitter } from "./emitter.ts";
+import { storeScalar } from "./memory.ts";
+import { Polling } from "./polling.ts";
+import { placeSlots } from "./slots.ts";
+
+/** How one kernel of a program is called. */
+export interface KernelCall {
+  readonly name: string;
+  readonly workBytes: Dim;
+  readonly homes: readonly Home[];
+  /** The offset of its packed constant in the statics. */
+  readonly packed: number;
+}
+
+interface MainParts {
+  /** One for each kernel of the program. */
+  readonly calls: readonly KernelCall[];
+  readonly loops: LoopNumbers | undefined;
+  readonly layout: WeightLayout;
+  readonly timed: boolean;
+}
+
+/** Defines the function that reads a frame and runs the steps of `program`. Gives the bytes of scratch space that it needs. */
+export function defineMain(
+  w: WasmModule,
+  name: string,
+  program: Program,
+  { calls, loops, layout, timed }: MainParts,
+): Dim {
+  const { manifest, slots } = program;
+  const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
+  const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
+  const slotBytes = slots.map((bytes) => roundUpDim(bytes, ALIGNMENT));
+
+  w.define(name, 1, ([frame], local) => {
+    const e = new Emitter(w, new ExprBuilder(), local);
+    const word = (position: number): Code => w.access("i32.load", w.get(frame), 4 * position);
+    const keep = (code: Code): Local => {
+      const kept = local("i32");
+      e.push(w.set(kept, code));
+      return kept;
+    };
+    const statics = keep(word(FRAME.statics));
+    const sizes = manifest.symbols.map((_, i) => keep(word(FRAME.sizes + i)));
+    for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(symbol, e.fromLocal(sizes[i]));
+    // A log opens the scratch space, and has the status word.
+    const log = manifest.log && keep(word(FRAME.scratch));
+    const header = log ? [LOG.status, LOG.used, LOG.dropped] : [];
+    const logWord = (position: number): Code => w.access("i32.load", w.get(log as Local), 4 * position);
+    for (const position of header) e.push(storeScalar(w, "int32", [w.get(log as Local), 4 * position], w.i32(0)));
+    const slot = placeSlots(e, log ? keep(w.offset(log, logBytes)) : keep(word(FRAME.scratch)), slotBytes);
+    const work = keep(slot(slots.length));
+
+    const firstInput = FRAME.sizes + sizes.length;
+    const pointer = (home: Home): Code => {
+      if (home.kind === "constant") return w.offset(statics, layout.offsetOf(home.data));
+      if (home.kind === "status") return log ? w.get(log) : w.offset(frame, 4 * FRAME.status);
+      if (home.kind === "slot") return slot(home.index);
+      return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
+    };
+    const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
+    const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
+    if (timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
+    emitSteps(e, new Polling(e, loops), program.steps, {
+      pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
+      status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
+      call: (kernel) => {
+        const number = numbers.get(kernel) as number;
+        const { name, homes, packed } = calls[number];
+        const run = w.call(name, [...homes.map(pointer), w.get(work), w.offset(statics, packed), ...sizes.map(w.get)]);
+        return timed ? w.block([run, tick(number)]) : run;
+      },
+    });
+    if (log) {
+      // The frame's own status word tells the runtime whether there is anything to read.
+      const news = header.map(logWord).reduce((a, b) => w.op("i32.or", a, b));
+      e.push(storeScalar(w, "int32", [w.get(frame), 4 * FRAME.status], news));
+    }
+    return e.statements;
+  });
+  return [logBytes, ...slotBytes].reduce(addDims, workBytes);
+}

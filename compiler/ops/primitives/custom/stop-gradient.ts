@@ -1,0 +1,17 @@
+import { byParts, primitive } from "../../primitive.ts";
+import { batchPointwise } from "../../rules/batching.ts";
+import { pointwise } from "../../rules/elementwise.ts";
+
+/** Gives its operand, and hides it from derivatives. */
+export const stopGradient = primitive({
+  name: "stop_gradient",
+  complex: byParts,
+  arity: 1,
+  attributes: {},
+  infer: ([x]) => x,
+  evaluate: ([x]) => x.data,
+  jvp: null,
+  transpose: null,
+  batch: batchPointwise("stop_gradient"),
+  lower: (op) => ({ ...pointwise(op, (_, [x]) => x), view: true }),
+});

@@ -1,0 +1,39 @@
+import { type Attributes, mapDims, Opaque } from "../ir/attributes.ts";
+import { formatCondition } from "../ir/conditions.ts";
+import { type Dim, substituteDim } from "../ir/dim.ts";
+import { Graph } from "../ir/graph.ts";
+import { fail } from "../ir/location.ts";
+import type { TensorType } from "../ir/types.ts";
+import { Emitter } from "./emitter.ts";
+import { newBuilder } from "./index.ts";
+import { splice } from "./walk.ts";
+
+/** A custom rule gives its graph on demand, in the sizes that it was traced with. */
+function specializeRule(attributes: Attributes, sizes: ReadonlyMap<string, Dim>): Attributes {
+  if (!(attributes.rule instanceof Opaque)) return attributes;
+  const rule = attributes.rule.value as (...args: unknown[]) => { graph: Graph };
+  const specialized: typeof rule = (...args) => {
+    const made = rule(...args);
+    return { ...made, graph: specialize(made.graph, sizes) };
+  };
+  return { ...attributes, rule: new Opaque(specialized) };
+}
+
+/** `graph` with the named sizes in `sizes` fixed. */
+export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph {
+  if (sizes.size === 0) return graph;
+  const fix = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
+  const fixType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.map(fix) });
+  const b = new Emitter(newBuilder(graph.name));
+  for (const condition of graph.conditions) {
+    if (b.builder.sizes.assume({ ...condition, left: fix(condition.left), right: fix(condition.right) })) continue;
+    const given = [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
+    fail("shape-mismatch", `${graph.name} needs ${formatCondition(condition)}, but got ${given}.`);
+  }
+  const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(fixType(type), name));
+  const results = splice(b, graph, parameters, (_, op, inputs) => {
+    const regions = op.regions.map((region) => specialize(region, sizes));
+    return b.emit(op.kind, inputs, specializeRule(mapDims(op.attributes, fix), sizes), regions);
+  });
+  return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
+}
