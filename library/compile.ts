@@ -4,9 +4,9 @@ import { callSite, fail, withCode } from "../compiler/ir/location.ts";
 import { finish, type Phases } from "../compiler/ir/phases.ts";
 import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
 import { COMPILER_OPTION_NAMES, checkCompilerOptions, QUANTIZATIONS } from "../compiler/options.ts";
-import { finishUnlessAborted } from "./core/abortable.ts";
 import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
-import { checkDebugOptions } from "./core/debug-options.ts";
+import { finishUnlessAborted } from "./execution/abortable.ts";
+import { checkDebugOptions } from "./execution/debug-options.ts";
 import type { AnyFunction } from "./transforms/functions.ts";
 import { trace } from "./transforms/tracing.ts";
 

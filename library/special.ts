@@ -1,8 +1,8 @@
 import { fail } from "../compiler/ir/location.ts";
 import { checkInteger, checkOptions } from "./core/arguments.ts";
-import { formula } from "./core/formula.ts";
-import { op, toFloat } from "./core/pointwise.ts";
 import type { Tensor, TensorLike } from "./core/tensor.ts";
+import { formula } from "./primitives/formula.ts";
+import { op, toFloat } from "./primitives/pointwise.ts";
 
 export { type LogsumexpOptions, logsumexp } from "./nn/logsumexp.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { backward, backwardToReal, forward, forwardFromReal } from "../library/core/fourier.ts";
 import { jit, lax, np, spec, trace, vjp, vmap } from "../library/index.ts";
+import { backward, backwardToReal, forward, forwardFromReal } from "../library/primitives/fourier.ts";
 import { seededRandom } from "./support/random-program.js";
 import { targets } from "./support/targets.js";
 import { expectTensor, valuesOf } from "./support/tensors.js";

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { jit, nn, np, special } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { erf, erfc, erfinv } from "../compiler/loops/math/reference.ts";
-import { op } from "../library/core/pointwise.ts";
+import { op } from "../library/primitives/pointwise.ts";
 
 const SAMPLES = 8000;
 const recorded = JSON.parse(readFileSync(new URL("fixtures/jax/float64.json", import.meta.url)));

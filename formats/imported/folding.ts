@@ -3,9 +3,9 @@ import type { DType } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import type { Operation, Value } from "../../compiler/ir/graph.ts";
 import { isStatic, range, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
-import { eager } from "../../library/core/eager.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
+import { eager } from "../../library/execution/eager.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { combined, converted, type Element } from "./size-algebra.ts";
 

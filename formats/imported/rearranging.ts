@@ -1,8 +1,8 @@
 import { addDims, type Dim, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { broadcast, iota, mayEqual, narrow } from "../../library/core/views.ts";
 import { np } from "../../library/namespaces.ts";
+import { broadcast, iota, mayEqual, narrow } from "../../library/primitives/views.ts";
 
 /** Cuts an axis into parts of `sizes`, of which one may be -1 for what is left. */
 export function splitInto(caller: string, x: Tensor, axis: number, sizes: readonly Dim[]): Tensor[] {

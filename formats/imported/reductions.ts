@@ -1,9 +1,9 @@
 import { productOf } from "../../compiler/ir/dim.ts";
 import { isInteger } from "../../compiler/ir/dtype.ts";
-import { reduce, reduceKeeping } from "../../library/core/reduce.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
-import { narrow } from "../../library/core/views.ts";
 import { lax, np } from "../../library/namespaces.ts";
+import { reduce, reduceKeeping } from "../../library/primitives/reduce.ts";
+import { narrow } from "../../library/primitives/views.ts";
 
 // Reductions as other frameworks have them: unlike NumPy's, they keep the dtype and take an empty axis.
 

@@ -2,7 +2,7 @@ import { compile, np, spec, trace } from "tracefuse";
 import { substituteDim } from "../../dist/compiler/ir/dim.js";
 import { NUMBER_DTYPE } from "../../dist/compiler/ir/dtype.js";
 import { stageText } from "../../dist/compiler/stages.js";
-import { makeExecutable } from "../../dist/library/core/executable.js";
+import { makeExecutable } from "../../dist/library/execution/executable.js";
 import { checkLength, unlessRefused } from "./oracle.js";
 
 // What a parser accepts must also compile and run, or be refused with a coded error.

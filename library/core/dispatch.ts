@@ -1,8 +1,8 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
-import { onParts } from "./complex-arithmetic.ts";
-import { eager } from "./eager.ts";
+import { eager } from "../execution/eager.ts";
+import { onParts } from "../primitives/complex-arithmetic.ts";
 import { isRecording, recordingOver } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";
 import type { Trace } from "./trace.ts";

@@ -3,9 +3,9 @@ import { DTYPES, type DType, isHalf, isInexact, isInteger } from "../../compiler
 import { fail } from "../../compiler/ir/location.ts";
 import { copyOf } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
+import { filled, op } from "../primitives/pointwise.ts";
 import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
 import { apply } from "./dispatch.ts";
-import { filled, op } from "./pointwise.ts";
 import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
 
 // From what users pass to tensors of the right dtype. `caller` is the public name of the function, such as "np.add".

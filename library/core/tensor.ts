@@ -6,6 +6,7 @@ import { formatShape, sizeOf, type TensorType } from "../../compiler/ir/types.ts
 import { copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import { formatValues } from "../../runtime/format.ts";
 import { Storage } from "../../runtime/storage.ts";
+import { moveTo } from "../execution/transfer.ts";
 import { at, type IndexedUpdates } from "../indexing/at.ts";
 import { get } from "../indexing/get.ts";
 import type { Index } from "../indexing/parse.ts";
@@ -13,7 +14,6 @@ import * as np from "../np/index.ts";
 import { isPlainObject, type NoOptions, refuseOptions } from "./arguments.ts";
 import { type NestedArray, toNested } from "./data.ts";
 import type { Trace } from "./trace.ts";
-import { moveTo } from "./transfer.ts";
 
 // The functions behind the methods import this module in turn, so none of them may use another while it loads.
 

@@ -1,7 +1,7 @@
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { checkChoice, checkFlag } from "../core/arguments.ts";
-import { toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { toScalar } from "../primitives/pointwise.ts";
 
 // What becomes of positions that are out of range.
 

@@ -2,7 +2,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { apply } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { transpose } from "../core/views.ts";
+import { transpose } from "../primitives/views.ts";
 
 export const rejectEmptyAxis = (caller: string): never =>
   fail("invalid-index", `${caller} cannot take an entry from an axis of size 0.`);

@@ -1,9 +1,9 @@
 import { maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, reshape, reverse, slice } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { broadcast, reshape, reverse, slice } from "../primitives/views.ts";
 import { fillFor, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import { gather, rejectEmptyAxis } from "./gather.ts";
 import type { Index } from "./parse.ts";

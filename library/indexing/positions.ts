@@ -1,6 +1,6 @@
 import { type Dim, maxDim, subDims } from "../../compiler/ir/dim.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
+import { op } from "../primitives/pointwise.ts";
 
 // Arithmetic on int32 positions along an axis.
 

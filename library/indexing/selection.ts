@@ -4,7 +4,7 @@ import { formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
 import { stridesOf } from "../../compiler/ops/rules/strided.ts";
 import { unlessTraced } from "../core/arguments.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
-import { commonShape } from "../core/views.ts";
+import { commonShape } from "../primitives/views.ts";
 import { type Entry, type Index, parseIndex } from "./parse.ts";
 import { wrapPositions } from "./positions.ts";
 import { type Run, resolveSlice, wrapPosition } from "./slices.ts";

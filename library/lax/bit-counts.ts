@@ -1,8 +1,8 @@
 import { DTYPES } from "../../compiler/ir/dtype.ts";
 import { INTEGERS } from "../../compiler/ops/rules/operands.ts";
 import { cast, promote } from "../core/operands.ts";
-import { checkKind, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { checkKind, op } from "../primitives/pointwise.ts";
 
 const integers = (caller: string, x: TensorLike): Tensor =>
   checkKind(caller, promote(caller, [x], "integer")[0], INTEGERS);

@@ -3,10 +3,10 @@ import { fail } from "../../compiler/ir/location.ts";
 import { INTEGERS, NUMBERS, shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkDType } from "../core/arguments.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
-import { aligned, checkKind, op } from "../core/pointwise.ts";
-import { reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, reshape } from "../core/views.ts";
+import { aligned, checkKind, op } from "../primitives/pointwise.ts";
+import { reduce } from "../primitives/reduce.ts";
+import { iota, reshape } from "../primitives/views.ts";
 
 function shift(caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor {
   const [a, count] = aligned(caller, [x, y], "integer");

@@ -1,7 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
-import { fromParts } from "../core/complex-arithmetic.ts";
-import { aligned } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { fromParts } from "../primitives/complex-arithmetic.ts";
+import { aligned } from "../primitives/pointwise.ts";
 
 /** The complex64 numbers `x + iy`, from float32 parts. */
 export function complex(x: TensorLike, y: TensorLike): Tensor {

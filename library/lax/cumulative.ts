@@ -1,12 +1,12 @@
 import { ARITHMETIC } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkFlag, checkOptions } from "../core/arguments.ts";
-import { cumulate } from "../core/cumulative.ts";
 import { toTensor } from "../core/operands.ts";
-import { checkKind, toFloat } from "../core/pointwise.ts";
-import { inWorkingDType, type Reduction } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { reverse } from "../core/views.ts";
 import { logaddexp } from "../np/index.ts";
+import { cumulate } from "../primitives/cumulative.ts";
+import { checkKind, toFloat } from "../primitives/pointwise.ts";
+import { inWorkingDType, type Reduction } from "../primitives/reduce.ts";
+import { reverse } from "../primitives/views.ts";
 import { associativeScan, type CumulativeOptions } from "./associative-scan.ts";
 
 function along(

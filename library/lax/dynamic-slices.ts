@@ -6,7 +6,7 @@ import { isTypedArray } from "../core/data.ts";
 import { apply } from "../core/dispatch.ts";
 import { isWeak, toIndex, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { reshape } from "../core/views.ts";
+import { reshape } from "../primitives/views.ts";
 
 export interface DynamicSliceOptions {
   /** Whether a negative start counts from the end, as it does by default. Otherwise it is clamped to 0. */

@@ -2,12 +2,12 @@ import { type DType, isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { NUMBERS } from "../../compiler/ops/rules/operands.ts";
 import { checkDType, checkInteger } from "../core/arguments.ts";
-import { formula } from "../core/formula.ts";
 import { cast, isWhole, promote, toTensor } from "../core/operands.ts";
-import { aligned, checkBroadcast, checkKind, checkReal, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
 import { wholePower } from "../np/elementwise/whole-power.ts";
+import { formula } from "../primitives/formula.ts";
+import { aligned, checkBroadcast, checkKind, checkReal, op, toFloat } from "../primitives/pointwise.ts";
 import type { Mapped } from "../tree.ts";
 
 /** Gives a tensor, or a tree of them, back unchanged, and hides it from derivatives. */

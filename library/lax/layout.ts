@@ -14,9 +14,9 @@ import {
   checkSize,
 } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import * as views from "../core/views.ts";
+import { toScalar } from "../primitives/pointwise.ts";
+import * as views from "../primitives/views.ts";
 
 /** The vector 0, 1, …, `size - 1`. */
 export const iota = (dtype: DType, size: Dim): Tensor =>

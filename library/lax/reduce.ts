@@ -6,10 +6,12 @@ import { dilatedSize } from "../../compiler/ops/primitives/windows.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { withoutDeadCode } from "../../compiler/ops/walk.ts";
 import { checkAxes, checkFunction, checkOptions, checkPositives } from "../core/arguments.ts";
-import { composite } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
-import { filled, op, toScalar } from "../core/pointwise.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { flatten, leavesLike, unflatten } from "../core/trees.ts";
+import { composite } from "../primitives/composite.ts";
+import { filled, op, toScalar } from "../primitives/pointwise.ts";
 import {
   combine,
   extremeOrIdentity,
@@ -17,10 +19,8 @@ import {
   inWorkingDType,
   type Reduction,
   reduce as reduceAxes,
-} from "../core/reduce.ts";
-import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { flatten, leavesLike, unflatten } from "../core/trees.ts";
-import { broadcast, mayMatch, pad, reshape, transpose } from "../core/views.ts";
+} from "../primitives/reduce.ts";
+import { broadcast, mayMatch, pad, reshape, transpose } from "../primitives/views.ts";
 import { type AnyFunction, callSynchronously } from "../transforms/functions.ts";
 import { vmap } from "../transforms/vmap.ts";
 import { scan } from "./control/loops.ts";

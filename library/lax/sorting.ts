@@ -6,10 +6,10 @@ import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
-import { checkReal, op } from "../core/pointwise.ts";
-import { orderBy, permuted, sortedBy } from "../core/sort.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { agree, mayMatch, narrow } from "../core/views.ts";
+import { checkReal, op } from "../primitives/pointwise.ts";
+import { orderBy, permuted, sortedBy } from "../primitives/sort.ts";
+import { agree, mayMatch, narrow } from "../primitives/views.ts";
 
 export interface SortKeyValOptions {
   /** The axis to sort along: the last by default. */

@@ -3,9 +3,9 @@ import { fail } from "../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
 import { cast, promote } from "../core/operands.ts";
-import { filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, mayEqual, reshape } from "../core/views.ts";
+import { filled, op, toFloat } from "../primitives/pointwise.ts";
+import { checkBroadcastable, mayEqual, reshape } from "../primitives/views.ts";
 import {
   adjoint,
   asColumn,

@@ -4,7 +4,7 @@ import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkList, checkOptions, type NoOptions } from "../core/arguments.ts";
 import { promote, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual } from "../core/views.ts";
+import { mayEqual } from "../primitives/views.ts";
 import { heightOf, identityFor, transposed } from "./algorithms/matrices.ts";
 import { checkMatrices, checkSquare, toSquare } from "./operands.ts";
 import { runInv } from "./systems.ts";

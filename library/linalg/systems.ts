@@ -2,7 +2,7 @@ import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { agree, commonShape, mayEqual } from "../core/views.ts";
+import { agree, commonShape, mayEqual } from "../primitives/views.ts";
 import { determinant, logDeterminant } from "./algorithms/determinant.ts";
 import { invert, solveSquare } from "./algorithms/lu.ts";
 import { adjoint, asColumn, asScalar, asVector, batchOf, heightOf, transposed } from "./algorithms/matrices.ts";

@@ -1,12 +1,12 @@
 import { isInteger } from "../../compiler/ir/dtype.ts";
 import { GELU_CUBIC, GELU_LINEAR } from "../../compiler/ops/primitives/composite/gelu.ts";
 import { checkFlag, checkOptions } from "../core/arguments.ts";
-import { composite } from "../core/composite.ts";
-import { formula } from "../core/formula.ts";
 import { toTensor } from "../core/operands.ts";
-import { aligned, numeric, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { logaddexp } from "../np/elementwise/transcendental.ts";
+import { composite } from "../primitives/composite.ts";
+import { formula } from "../primitives/formula.ts";
+import { aligned, numeric, op, toFloat } from "../primitives/pointwise.ts";
 
 /** `max(x, 0)`. Its derivative at 0 is 0. */
 export const relu = (x: TensorLike): Tensor =>

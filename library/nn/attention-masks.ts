@@ -3,9 +3,9 @@ import type { Shape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkList } from "../core/arguments.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, iota, mayMatch, reshape } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { checkBroadcastable, iota, mayMatch, reshape } from "../primitives/views.ts";
 import type { AttentionOptions } from "./attention.ts";
 
 /**

@@ -1,12 +1,12 @@
 import { type Dim, exactQuotient, mulDims } from "../../compiler/ir/dim.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
-import { composite } from "../core/composite.ts";
 import { promote, toTensor } from "../core/operands.ts";
-import { op, toScalar } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../core/views.ts";
 import { sumOfProducts } from "../lax/products/contract.ts";
+import { composite } from "../primitives/composite.ts";
+import { op, toScalar } from "../primitives/pointwise.ts";
+import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../primitives/views.ts";
 import { attentionMasks } from "./attention-masks.ts";
 import { logsumexp } from "./logsumexp.ts";
 import { softmax } from "./softmax.ts";

@@ -1,9 +1,9 @@
 import { floorDivDims, mulDims } from "../../compiler/ir/dim.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkOptions } from "../core/arguments.ts";
-import { op, toFloat } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { narrow, reshape } from "../core/views.ts";
+import { op, toFloat } from "../primitives/pointwise.ts";
+import { narrow, reshape } from "../primitives/views.ts";
 
 /** The first half of `x` along an axis, by default the last, times the sigmoid of the second half. */
 export function glu(x: TensorLike, options?: { readonly axis?: number }): Tensor {

@@ -1,12 +1,12 @@
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { checkFlag } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
-import { aligned, op, toFloat } from "../core/pointwise.ts";
-import { extremeOrIdentity, inWorkingDType, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast, commonShape, keepAxes } from "../core/views.ts";
 import type { ReduceArguments, ReduceOptions } from "../np/reductions/basic.ts";
 import { plan, readOptions } from "../np/reductions/plan.ts";
+import { aligned, op, toFloat } from "../primitives/pointwise.ts";
+import { extremeOrIdentity, inWorkingDType, reduce } from "../primitives/reduce.ts";
+import { broadcast, commonShape, keepAxes } from "../primitives/views.ts";
 
 export interface LogsumexpOptions extends ReduceOptions {
   /** A weight for each exponential. */

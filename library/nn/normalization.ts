@@ -1,13 +1,13 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
-import { type CompositeName, composite } from "../core/composite.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { op, toFloat, toScalar } from "../core/pointwise.ts";
-import { type Axis, inWorkingDType, meanKeeping, reducedAxes } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkBroadcastable } from "../core/views.ts";
 import { average } from "../np/reductions/forms.ts";
+import { type CompositeName, composite } from "../primitives/composite.ts";
+import { op, toFloat, toScalar } from "../primitives/pointwise.ts";
+import { type Axis, inWorkingDType, meanKeeping, reducedAxes } from "../primitives/reduce.ts";
+import { checkBroadcastable } from "../primitives/views.ts";
 
 interface NormalizeOptions {
   /** The default is the last axis. */

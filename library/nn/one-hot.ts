@@ -2,9 +2,9 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { checkAxis, checkDType, checkOptions, checkSize } from "../core/arguments.ts";
 import { cast, toIndex } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, reshape } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { iota, reshape } from "../primitives/views.ts";
 
 export interface OneHotOptions {
   /** Where the new axis goes. The default is last. */

@@ -3,14 +3,14 @@ import { workingDType } from "../../compiler/ir/dtype.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions, checkPositives } from "../core/arguments.ts";
-import { composite } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { filled, op, toFloat } from "../core/pointwise.ts";
-import { identityOf, reduce } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { pad } from "../core/views.ts";
 import { resolvePadding, type WindowPadding } from "../lax/window-padding.ts";
+import { composite } from "../primitives/composite.ts";
+import { filled, op, toFloat } from "../primitives/pointwise.ts";
+import { identityOf, reduce } from "../primitives/reduce.ts";
+import { pad } from "../primitives/views.ts";
 
 export interface PoolOptions {
   /** The step between windows along each spatial axis. The default is 1. */

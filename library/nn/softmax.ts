@@ -1,10 +1,10 @@
 import { expectingNaN } from "../../compiler/ir/location.ts";
 import { checkOptions } from "../core/arguments.ts";
-import { type CompositeName, composite } from "../core/composite.ts";
-import { op, toBool, toFloat } from "../core/pointwise.ts";
-import { type Axis, extremeOrIdentity, inWorkingDType, reducedAxes, reduceKeeping } from "../core/reduce.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { checkedBroadcast, keepAxes } from "../core/views.ts";
+import { type CompositeName, composite } from "../primitives/composite.ts";
+import { op, toBool, toFloat } from "../primitives/pointwise.ts";
+import { type Axis, extremeOrIdentity, inWorkingDType, reducedAxes, reduceKeeping } from "../primitives/reduce.ts";
+import { checkedBroadcast, keepAxes } from "../primitives/views.ts";
 
 export interface SoftmaxOptions {
   /** The default is the last axis. */

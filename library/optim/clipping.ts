@@ -1,6 +1,6 @@
-import { filled, op, toFloat } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { where } from "../np/elementwise/choice.ts";
+import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { Leaves } from "./leaves.ts";
 import { checkScalar, difference, type Scalar } from "./scalars.ts";
 import { type GradientTransformation, squaredSize, stateless } from "./transformation.ts";

@@ -3,7 +3,7 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
-import { mayMatch } from "../core/views.ts";
+import { mayMatch } from "../primitives/views.ts";
 
 /** A tree of tensors, taken apart so that others can be matched to it. */
 export class Leaves {

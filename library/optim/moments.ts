@@ -1,7 +1,7 @@
 import { checkFlag, checkOptions } from "../core/arguments.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { power, subtract } from "../np/elementwise/arithmetic.ts";
+import { op } from "../primitives/pointwise.ts";
 import { checkScalar, checkScalars, difference, type Scalar } from "./scalars.ts";
 import { type GradientTransformation, increment, leafwise, squaredSize } from "./transformation.ts";
 

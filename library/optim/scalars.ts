@@ -1,8 +1,8 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import { Tensor } from "../core/tensor.ts";
+import { op } from "../primitives/pointwise.ts";
 
 /** A hyperparameter. A tensor must be a scalar, and may be traced. */
 export type Scalar = number | Tensor;

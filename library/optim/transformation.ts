@@ -2,9 +2,9 @@ import { DTYPES, isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { filled, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { broadcast } from "../core/views.ts";
+import { filled, op } from "../primitives/pointwise.ts";
+import { broadcast } from "../primitives/views.ts";
 import { Leaves } from "./leaves.ts";
 import type { Scalar } from "./scalars.ts";
 

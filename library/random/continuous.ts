@@ -2,8 +2,8 @@ import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { checkOptions, checkShape, type ShapeLike } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { bitcast, toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { op } from "../primitives/pointwise.ts";
 import {
   checkSampleType,
   FLOAT_TYPES,

@@ -3,9 +3,9 @@ import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { checkOptions, checkShape, describe, type ShapeLike } from "../core/arguments.ts";
 import { cast, resultType, toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { iota } from "../primitives/views.ts";
 import { checkKey, checkKeys, countersFor, deriveKeys } from "./threefry.ts";
 
 /** The 32 bits of a whole number or an integer scalar. */

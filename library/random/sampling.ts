@@ -3,9 +3,9 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { checkDType, checkShape } from "../core/arguments.ts";
 import { bitcast, cast } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
-import { checkBroadcastable, commonShape } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { checkBroadcastable, commonShape } from "../primitives/views.ts";
 import { randomPairs, randomWords } from "./threefry.ts";
 
 // What the samplers share.

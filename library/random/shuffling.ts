@@ -2,11 +2,11 @@ import { isDim } from "../../compiler/ir/dim.ts";
 import { sizeOf } from "../../compiler/ir/types.ts";
 import { checkAxis, checkFlag, checkOptions, checkSize } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
-import { sortedBy } from "../core/sort.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota } from "../core/views.ts";
 import { gather } from "../indexing/gather.ts";
+import { op } from "../primitives/pointwise.ts";
+import { sortedBy } from "../primitives/sort.ts";
+import { iota } from "../primitives/views.ts";
 import { checkKey, randomWords, splitInTwo } from "./threefry.ts";
 
 /** A sort by 32 random bits leaves ties in order, so it is repeated above each of these sizes: the cube roots of 2³²ⁿ. */

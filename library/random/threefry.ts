@@ -5,9 +5,9 @@ import type { ThreefryWord } from "../../compiler/ops/primitives/elementwise/thr
 import { describe } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { iota, narrow, reshape } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { iota, narrow, reshape } from "../primitives/views.ts";
 
 // Element `i` of a draw is the cipher of `i` under the key, as in JAX with `jax_threefry_partitionable`.
 

@@ -1,7 +1,7 @@
 import type { Shape } from "../../compiler/ir/types.ts";
 import { cast } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor } from "../core/tensor.ts";
+import { op } from "../primitives/pointwise.ts";
 import { randomPairs } from "./threefry.ts";
 
 const SIGN_BIT = -(2 ** 63);

@@ -3,7 +3,7 @@ import { range } from "../../compiler/ir/types.ts";
 import { checkOptions, checkPositives } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, padWithZeros, reshape, slice, transpose } from "../core/views.ts";
+import { mayEqual, padWithZeros, reshape, slice, transpose } from "../primitives/views.ts";
 import { checkBlockSize, isNegative, readPairs, readSizes, reject, type Sizes, shapeText } from "./inputs.ts";
 
 export interface BatchToSpaceOptions {

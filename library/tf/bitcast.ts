@@ -2,9 +2,9 @@ import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { checkDType, checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, reshape } from "../core/views.ts";
 import { bitcastConvertType, complex } from "../lax/index.ts";
 import { imag, real, stack } from "../np/index.ts";
+import { mayEqual, reshape } from "../primitives/views.ts";
 import { reject, required, shapeText, withShape } from "./inputs.ts";
 
 export interface BitcastOptions {

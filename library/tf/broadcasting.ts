@@ -4,10 +4,10 @@ import { isStatic, range, type Shape } from "../../compiler/ir/types.ts";
 import { checkShape } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { cast, toIndex, toTensor } from "../core/operands.ts";
-import { filled, op } from "../core/pointwise.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { broadcast, commonShape, mayEqual } from "../core/views.ts";
 import { concatenate, stack } from "../np/index.ts";
+import { filled, op } from "../primitives/pointwise.ts";
+import { broadcast, commonShape, mayEqual } from "../primitives/views.ts";
 import { assertThat, isKnown, readSizes, reject, type Sizes, shapeText, sizesBehind } from "./inputs.ts";
 
 const incompatible = (a: readonly unknown[], b: readonly unknown[]): string =>

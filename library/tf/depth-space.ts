@@ -2,7 +2,7 @@ import { floorDivDims, mulDims } from "../../compiler/ir/dim.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayDivide, reshape, transpose } from "../core/views.ts";
+import { mayDivide, reshape, transpose } from "../primitives/views.ts";
 import { checkBlockSize, reject, shapeText } from "./inputs.ts";
 
 export interface DepthSpaceOptions {

@@ -2,9 +2,9 @@ import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
 import { sizeOf } from "../../compiler/ir/types.ts";
 import { checkChoice, checkFlag, checkInteger, checkOptions } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { op, toStored } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, reshape } from "../core/views.ts";
+import { op, toStored } from "../primitives/pointwise.ts";
+import { mayEqual, reshape } from "../primitives/views.ts";
 import { reject, shapeText } from "./inputs.ts";
 
 export interface DequantizeOptions {

@@ -1,13 +1,13 @@
 import { addDims, type Dim, maxDim, minDim, productOf } from "../../compiler/ir/dim.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { checkFlag, checkOptions, checkShape } from "../core/arguments.ts";
-import { cumulate } from "../core/cumulative.ts";
 import { cast, toIndex } from "../core/operands.ts";
-import { filled, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, mayMatch, narrow, reshape } from "../core/views.ts";
 import { scan } from "../lax/index.ts";
 import { concatenate } from "../np/index.ts";
+import { cumulate } from "../primitives/cumulative.ts";
+import { filled, op } from "../primitives/pointwise.ts";
+import { iota, mayMatch, narrow, reshape } from "../primitives/views.ts";
 import { assertThat, ofOneDType, readSizes, reject, type Sizes, shapeText, withShape } from "./inputs.ts";
 
 export interface EditDistanceOptions {

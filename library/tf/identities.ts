@@ -4,9 +4,9 @@ import { checkNumerics } from "../check-numerics.ts";
 import { checkList, checkOptions, checkSize } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
-import { checkKind, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual } from "../core/views.ts";
+import { checkKind, op } from "../primitives/pointwise.ts";
+import { mayEqual } from "../primitives/views.ts";
 import { reject, required, shapeText, withShape } from "./inputs.ts";
 
 // The ops whose results have the values of their inputs.

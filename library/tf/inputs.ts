@@ -8,7 +8,7 @@ import { isTypedArray } from "../core/data.ts";
 import { apply } from "../core/dispatch.ts";
 import { promote, tracedNumber } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
-import { broadcast, reshape } from "../core/views.ts";
+import { broadcast, reshape } from "../primitives/views.ts";
 
 // Checks of inputs and attrs. Messages keep TensorFlow's key phrases, since those are what its users search for.
 

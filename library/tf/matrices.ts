@@ -1,8 +1,8 @@
 import { type Dim, minDim, SymbolicDim, subDims } from "../../compiler/ir/dim.ts";
 import { toIndex, toTensor } from "../core/operands.ts";
-import { op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { iota, mayMatch, padAxis, reshape } from "../core/views.ts";
+import { op } from "../primitives/pointwise.ts";
+import { iota, mayMatch, padAxis, reshape } from "../primitives/views.ts";
 import { assertThat, isKnown, ofOneDType, readInteger, reject, shapeText, withShape } from "./inputs.ts";
 
 function toMatrices(caller: string, input: TensorLike): Tensor {

@@ -1,9 +1,9 @@
 import { NUMBERS } from "../../compiler/ops/rules/operands.ts";
 import { toTensor } from "../core/operands.ts";
-import { checkKind, op } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayMatch } from "../core/views.ts";
 import { relu } from "../nn/index.ts";
+import { checkKind, op } from "../primitives/pointwise.ts";
+import { mayMatch } from "../primitives/views.ts";
 import { ofOneDType, reject, shapeText, withShape } from "./inputs.ts";
 
 /** `max(features, 0)`. Its derivative at 0 is 0. */

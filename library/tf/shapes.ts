@@ -3,10 +3,10 @@ import type { DType } from "../../compiler/ir/dtype.ts";
 import { axesOf, type Shape, sizeOf } from "../../compiler/ir/types.ts";
 import { checkDType, checkFlag, checkInteger, checkList, checkOptions, checkShape } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import { filled } from "../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { mayEqual, reshape, transpose } from "../core/views.ts";
 import { concatenate, conj } from "../np/index.ts";
+import { filled } from "../primitives/pointwise.ts";
+import { mayEqual, reshape, transpose } from "../primitives/views.ts";
 import { isNegative, ofOneDType, readInteger, readSizes, reject, required, type Sizes, shapeText } from "./inputs.ts";
 
 export interface EmptyOptions {

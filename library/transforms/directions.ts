@@ -4,9 +4,9 @@ import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types
 import type { Structure } from "../../runtime/manifest.ts";
 import { describe } from "../core/arguments.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
-import { filled } from "../core/pointwise.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { leavesLike } from "../core/trees.ts";
+import { filled } from "../primitives/pointwise.ts";
 
 // Tangents and cotangents, as users give them.
 

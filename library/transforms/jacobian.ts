@@ -10,7 +10,7 @@ import { cast, toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { flatten, unflatten } from "../core/trees.ts";
-import { moveAxis } from "../core/views.ts";
+import { moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import type { Gradient, GradOptions } from "./autodiff.ts";
 import { zerosOf } from "./directions.ts";

@@ -9,12 +9,12 @@ import type { Pullback } from "../../compiler/ops/primitives/custom/linear.ts";
 import { invalidateTraces } from "../../compiler/tracing/engines.ts";
 import { type GradientSite, registeredGradients } from "../../compiler/transforms/registered.ts";
 import { checkFunction, describe } from "../core/arguments.ts";
-import { COMPOSITE_NAMES } from "../core/composite.ts";
 import { apply } from "../core/dispatch.ts";
 import { nearest } from "../core/nearest.ts";
 import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
+import { COMPOSITE_NAMES } from "../primitives/composite.ts";
 import { tensorLike } from "./directions.ts";
 import { callSynchronously } from "./functions.ts";
 

@@ -12,7 +12,7 @@ import { replay } from "../core/replay.ts";
 import { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
-import { moveAxis } from "../core/views.ts";
+import { moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import {
   type AnyFunction,

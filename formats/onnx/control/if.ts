@@ -1,8 +1,8 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatType } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { mayEqual } from "../../../library/core/views.ts";
 import { debug, lax, np } from "../../../library/namespaces.ts";
+import { mayEqual } from "../../../library/primitives/views.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import { asTensors, type ValueOp } from "../values.ts";
 import { scalarOf, valueNow } from "./conditions.ts";

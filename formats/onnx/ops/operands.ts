@@ -4,7 +4,7 @@ import { formatShape } from "../../../compiler/ir/types.ts";
 import { checkAxes, checkAxis } from "../../../library/core/arguments.ts";
 import { cast } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { reshape } from "../../../library/core/views.ts";
+import { reshape } from "../../../library/primitives/views.ts";
 import { numbersOf } from "../../imported/known.ts";
 import type { OnnxNode, OnnxOp } from "./node.ts";
 

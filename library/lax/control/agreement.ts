@@ -7,7 +7,7 @@ import { describe, isPlainObject } from "../../core/arguments.ts";
 import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { leavesLike } from "../../core/trees.ts";
-import { mayMatch } from "../../core/views.ts";
+import { mayMatch } from "../../primitives/views.ts";
 
 // A loop's state must agree from one step to the next, and so must the results of branches.
 

@@ -8,7 +8,7 @@ import { splice } from "../../../compiler/ops/walk.ts";
 import { describe } from "../../core/arguments.ts";
 import { apply, currentContext } from "../../core/dispatch.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { broadcast, narrow, reshape } from "../../core/views.ts";
+import { broadcast, narrow, reshape } from "../../primitives/views.ts";
 
 // Loops that take several entries on each trip: `unroll`, and the `batchSize` of `lax.map`.
 

@@ -7,7 +7,7 @@ import { currentContext } from "../../core/dispatch.ts";
 import { toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
-import { mayEqual } from "../../core/views.ts";
+import { mayEqual } from "../../primitives/views.ts";
 import { type AnyFunction, callSynchronously } from "../../transforms/functions.ts";
 import { accessPaths } from "./agreement.ts";
 import { applyScan, stepsPerTrip } from "./chunks.ts";

@@ -4,9 +4,9 @@ import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast } from "../../core/operands.ts";
-import { numeric } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { agree, mayMatch, reshape, transpose } from "../../core/views.ts";
+import { numeric } from "../../primitives/pointwise.ts";
+import { agree, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 
 /** The primitive `matmul` or `conv`. Of bools it says whether any product holds. */
 export const sumOfProducts = (kind: string, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>

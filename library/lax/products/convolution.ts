@@ -13,9 +13,9 @@ import { axesOf, invertPermutation, pick, range } from "../../../compiler/ir/typ
 import { dilatedSize } from "../../../compiler/ops/primitives/windows.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions, checkPositives } from "../../core/arguments.ts";
-import { filled } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { mayDivide, mayEqual, pad, reshape, reverse, transpose } from "../../core/views.ts";
+import { filled } from "../../primitives/pointwise.ts";
+import { mayDivide, mayEqual, pad, reshape, reverse, transpose } from "../../primitives/views.ts";
 import { resolvePadding, type WindowPadding } from "../window-padding.ts";
 import { sumOfProducts } from "./contract.ts";
 import { type ConvDimensionNumbers, channelsFirst, channelsLast, layoutOrders } from "./conv-layouts.ts";

@@ -1,11 +1,11 @@
 import { subDims } from "../../../compiler/ir/dim.ts";
 import { expectingNaN } from "../../../compiler/ir/location.ts";
 import { cast } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { narrow } from "../../core/views.ts";
 import { triu } from "../../np/creation/triangles.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { narrow } from "../../primitives/views.ts";
 import { invert, luFactors } from "./lu.ts";
 import {
   batchOf,

@@ -1,7 +1,7 @@
-import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
+import { op } from "../../primitives/pointwise.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import {
   adjoint,

@@ -1,9 +1,9 @@
 import { axesOf } from "../../../compiler/ir/types.ts";
-import { filled, op } from "../../core/pointwise.ts";
-import { reduce } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
 import { argsort } from "../../np/sorting/sort.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
 import {
   heightOf,
   nonzero,

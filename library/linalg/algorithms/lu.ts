@@ -1,8 +1,8 @@
 import { subDims } from "../../../compiler/ir/dim.ts";
-import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { padWithZeros } from "../../core/views.ts";
 import { tril, triu } from "../../np/creation/triangles.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { padWithZeros } from "../../primitives/views.ts";
 import {
   alongside,
   batchOf,

@@ -1,12 +1,8 @@
 import { type Dim, minDim } from "../../../compiler/ir/dim.ts";
 import { expectingNaN } from "../../../compiler/ir/location.ts";
 import type { Shape } from "../../../compiler/ir/types.ts";
-import { fromParts } from "../../core/complex-arithmetic.ts";
 import { toTensor } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
-import { type Reduction, reduceKeeping } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { broadcast, commonShape, iota, narrow, reshape } from "../../core/views.ts";
 import { foriLoop } from "../../lax/control/loops.ts";
 import { dynamicSliceInDim, dynamicUpdateSliceInDim } from "../../lax/dynamic-slices.ts";
 import { eye } from "../../np/creation/triangles.ts";
@@ -14,6 +10,10 @@ import { isfinite } from "../../np/elementwise/comparison.ts";
 import { conj, imag, real } from "../../np/elementwise/complex.ts";
 import { swapaxes } from "../../np/shapes/layout.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
+import { fromParts } from "../../primitives/complex-arithmetic.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { type Reduction, reduceKeeping } from "../../primitives/reduce.ts";
+import { broadcast, commonShape, iota, narrow, reshape } from "../../primitives/views.ts";
 
 // What the algorithms are written in. Every value is a stack of matrices, [...batch, rows, columns]: a vector is a
 // matrix of one row or column, and a number for each matrix is 1 × 1, so that all of them broadcast together.

@@ -1,8 +1,8 @@
 import { type Dim, subDims } from "../../../compiler/ir/dim.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { tril, triu } from "../../np/creation/triangles.ts";
 import { conj, imag, real } from "../../np/elementwise/complex.ts";
+import { op } from "../../primitives/pointwise.ts";
 import { upperOf } from "./lu.ts";
 import {
   adjoint,

@@ -1,8 +1,8 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
-import { filled } from "../../core/pointwise.ts";
-import { reduceKeeping } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { stopGradient } from "../../lax/elementwise.ts";
+import { filled } from "../../primitives/pointwise.ts";
+import { reduceKeeping } from "../../primitives/reduce.ts";
 import { over, roughSize, select, squaredSize } from "./matrices.ts";
 
 const SINGLE = { epsilon: 2 ** -23, maxExponent: 128 };

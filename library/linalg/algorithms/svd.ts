@@ -1,8 +1,8 @@
 import { addDims, type Dim, provablyAtMost } from "../../../compiler/ir/dim.ts";
 import { toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
+import { op } from "../../primitives/pointwise.ts";
 import { overGaps } from "./eigh.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import { upperOf } from "./lu.ts";

@@ -1,6 +1,6 @@
 import type { Tensor } from "../../core/tensor.ts";
-import { reverse } from "../../core/views.ts";
 import { tril } from "../../np/creation/triangles.ts";
+import { reverse } from "../../primitives/views.ts";
 import { alongside, diagonalOf, heightOf, identityFor, repeat, rowAt, widthOf, withRow, zerosFor } from "./matrices.ts";
 import { withRule } from "./rules.ts";
 

@@ -13,9 +13,9 @@ import {
 } from "../../core/arguments.ts";
 import { checkNesting, dtypeOfArray, isTypedArray, nestedShape } from "../../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../../core/operands.ts";
-import { filled, toStored } from "../../core/pointwise.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
-import { checkedBroadcast, mayMatch, reshape } from "../../core/views.ts";
+import { filled, toStored } from "../../primitives/pointwise.ts";
+import { checkedBroadcast, mayMatch, reshape } from "../../primitives/views.ts";
 import { stack } from "../shapes/joining.ts";
 import { resolveShape } from "../shapes/resolve.ts";
 

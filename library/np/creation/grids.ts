@@ -16,10 +16,10 @@ import {
   type ShapeLike,
 } from "../../core/arguments.ts";
 import { cast, toIndex, toTensor } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
 import { type Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
-import { broadcast, iota, reshape } from "../../core/views.ts";
 import { clamp, wrapPositions } from "../../indexing/positions.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { broadcast, iota, reshape } from "../../primitives/views.ts";
 import { floorDivide } from "../elementwise/arithmetic.ts";
 import { stack } from "../shapes/joining.ts";
 

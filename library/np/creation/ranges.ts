@@ -3,9 +3,9 @@ import { type DType, isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkDim, checkDType, checkOptions, checkSize, isPlainObject } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { iota } from "../../core/views.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { iota } from "../../primitives/views.ts";
 
 export interface ArangeOptions {
   readonly stop?: Dim;

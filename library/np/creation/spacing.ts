@@ -2,9 +2,9 @@ import { type Dim, maxDim, minDim, subDims } from "../../../compiler/ir/dim.ts";
 import { type DType, isInteger } from "../../../compiler/ir/dtype.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, promoteTypes, resultType, toTensor } from "../../core/operands.ts";
-import { checkBroadcast, op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { iota, moveAxis } from "../../core/views.ts";
+import { checkBroadcast, op } from "../../primitives/pointwise.ts";
+import { iota, moveAxis } from "../../primitives/views.ts";
 import { power, sign } from "../elementwise/arithmetic.ts";
 
 export interface SpacingOptions {

@@ -1,9 +1,9 @@
 import { type Dim, maxDim, subDims } from "../../../compiler/ir/dim.ts";
 import { checkSize } from "../../core/arguments.ts";
 import { cast } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { iota } from "../../core/views.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { iota } from "../../primitives/views.ts";
 
 /** `shape` of each point's distance from the middle, which is 1 at both ends. So a window is exactly symmetric. */
 function taper(caller: string, M: Dim, shape: (distance: Tensor) => Tensor): Tensor {

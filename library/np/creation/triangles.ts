@@ -2,9 +2,9 @@ import type { Dim } from "../../../compiler/ir/dim.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkDim, checkDType, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { iota } from "../../core/views.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { iota } from "../../primitives/views.ts";
 import type { DTypeOptions } from "./arrays.ts";
 
 export interface DiagonalOptions {

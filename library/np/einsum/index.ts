@@ -2,11 +2,11 @@ import { type Dim, estimateDim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
 import { checkOptions, describe, isPlainObject } from "../../core/arguments.ts";
-import { combine, reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { broadcast, mayEqual, reshape, transpose } from "../../core/views.ts";
 import { contract } from "../../lax/products/contract.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../../lax/products/options.ts";
+import { combine, reduce } from "../../primitives/reduce.ts";
+import { broadcast, mayEqual, reshape, transpose } from "../../primitives/views.ts";
 import { diagonal } from "../shapes/diagonals.ts";
 import { contractionOrder } from "./order.ts";
 import {

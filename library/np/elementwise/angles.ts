@@ -1,6 +1,6 @@
-import { formula } from "../../core/formula.ts";
-import { op, toFloat } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { formula } from "../../primitives/formula.ts";
+import { op, toFloat } from "../../primitives/pointwise.ts";
 
 /** The inverse sine, from -π/2 to π/2. */
 export const arcsin = (x: TensorLike): Tensor => formula("np.arcsin", "arcsin", x);

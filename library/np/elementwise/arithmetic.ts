@@ -1,9 +1,9 @@
 import { DTYPES, isFloat } from "../../../compiler/ir/dtype.ts";
 import { ARITHMETIC } from "../../../compiler/ops/rules/operands.ts";
 import { resultType, toTensor, tracedNumber } from "../../core/operands.ts";
-import { aligned, checkKind, numeric, op, toFloat } from "../../core/pointwise.ts";
-import { combine } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { aligned, checkKind, numeric, op, toFloat } from "../../primitives/pointwise.ts";
+import { combine } from "../../primitives/reduce.ts";
 import { wholePower } from "./whole-power.ts";
 
 /** `x + y`; of two bools, whether either holds. */

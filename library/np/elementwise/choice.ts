@@ -1,8 +1,8 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkOptions, isPlainObject } from "../../core/arguments.ts";
 import { promote } from "../../core/operands.ts";
-import { aligned, checkBroadcast, op, toBool } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { aligned, checkBroadcast, op, toBool } from "../../primitives/pointwise.ts";
 import { type NonzeroOptions, nonzero } from "../sorting/nonzero.ts";
 
 /** `x` where `condition` holds, and `y` elsewhere. With a condition alone, it is `nonzero`. */

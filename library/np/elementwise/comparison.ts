@@ -2,10 +2,10 @@ import { isFloat } from "../../../compiler/ir/dtype.ts";
 import { axesOf } from "../../../compiler/ir/types.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { promote, toTensor } from "../../core/operands.ts";
-import { aligned, filled, op } from "../../core/pointwise.ts";
-import { reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { agree, mayMatch } from "../../core/views.ts";
+import { aligned, filled, op } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
+import { agree, mayMatch } from "../../primitives/views.ts";
 import { real } from "./complex.ts";
 
 /** `x == y`. */

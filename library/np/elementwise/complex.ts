@@ -1,8 +1,8 @@
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
-import { fromParts, partsOf } from "../../core/complex-arithmetic.ts";
 import { toTensor } from "../../core/operands.ts";
-import { filled, op, toFloat } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { fromParts, partsOf } from "../../primitives/complex-arithmetic.ts";
+import { filled, op, toFloat } from "../../primitives/pointwise.ts";
 import { arctan2 } from "./angles.ts";
 
 /** The real parts. A real tensor is given back. */

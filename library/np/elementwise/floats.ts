@@ -1,10 +1,10 @@
 import { type DType, isFloat } from "../../../compiler/ir/dtype.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
-import { signBit } from "../../core/formula.ts";
 import { toTensor } from "../../core/operands.ts";
-import { aligned, checkReal, filled, op, toFloat } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { checkBroadcastable } from "../../core/views.ts";
+import { signBit } from "../../primitives/formula.ts";
+import { aligned, checkReal, filled, op, toFloat } from "../../primitives/pointwise.ts";
+import { checkBroadcastable } from "../../primitives/views.ts";
 import { isinf, isnan } from "./comparison.ts";
 
 // Signs, NaNs and infinities.

@@ -1,8 +1,8 @@
 import { DTYPES } from "../../../compiler/ir/dtype.ts";
 import { BITS } from "../../../compiler/ops/rules/operands.ts";
 import { promote } from "../../core/operands.ts";
-import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../../primitives/pointwise.ts";
 
 const logical = (caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor =>
   op(kind, ...checkBroadcast(caller, [toBool(caller, x), toBool(caller, y)]));

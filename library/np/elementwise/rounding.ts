@@ -1,10 +1,10 @@
 import { DTYPES, isFloat, isInexact, workingDType } from "../../../compiler/ir/dtype.ts";
 import { INTEGERS } from "../../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkOptions } from "../../core/arguments.ts";
-import { fromParts } from "../../core/complex-arithmetic.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { checkKind, filled, op, toFloat } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { fromParts } from "../../primitives/complex-arithmetic.ts";
+import { checkKind, filled, op, toFloat } from "../../primitives/pointwise.ts";
 
 function rounded(kind: string, x: TensorLike): Tensor {
   const a = toTensor(`np.${kind}`, x);

@@ -1,7 +1,7 @@
 import { expectingNaN } from "../../../compiler/ir/location.ts";
-import { formula } from "../../core/formula.ts";
-import { aligned, op, toFloat } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { formula } from "../../primitives/formula.ts";
+import { aligned, op, toFloat } from "../../primitives/pointwise.ts";
 
 /** The square root. */
 export const sqrt = (x: TensorLike): Tensor => op("sqrt", toFloat("np.sqrt", x));

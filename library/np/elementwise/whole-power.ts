@@ -1,7 +1,7 @@
 import { isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor } from "../../core/tensor.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
 
 /** `x` to the power of a whole number, by squaring. */
 export function wholePower(caller: string, x: Tensor, exponent: number): Tensor {

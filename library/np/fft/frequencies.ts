@@ -4,9 +4,9 @@ import { axesOf } from "../../../compiler/ir/types.ts";
 import { checkAxis, checkDType, checkOptions, checkSize } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../../core/operands.ts";
-import { checkKind, op, toScalar } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { iota, narrow } from "../../core/views.ts";
+import { checkKind, op, toScalar } from "../../primitives/pointwise.ts";
+import { iota, narrow } from "../../primitives/views.ts";
 
 export interface ShiftOptions {
   /** All of them by default. */

@@ -2,12 +2,20 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/primitives/fourier/transforms.ts";
 import { checkAxes, checkAxis, checkChoice, checkList, checkOptions, checkPositives } from "../../core/arguments.ts";
-import { partsOf } from "../../core/complex-arithmetic.ts";
 import { apply } from "../../core/dispatch.ts";
-import { along, asSignal, backward, backwardToReal, forward, forwardFromReal, type Parts } from "../../core/fourier.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { partsOf } from "../../primitives/complex-arithmetic.ts";
+import {
+  along,
+  asSignal,
+  backward,
+  backwardToReal,
+  forward,
+  forwardFromReal,
+  type Parts,
+} from "../../primitives/fourier.ts";
+import { op } from "../../primitives/pointwise.ts";
 
 /** Which direction divides by the length: the inverse (the default), both by its root, or the forward one. */
 export type Norm = "backward" | "ortho" | "forward";

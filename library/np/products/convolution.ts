@@ -4,8 +4,8 @@ import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkDType, checkOptions } from "../../core/arguments.ts";
 import { cast, promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { padAxis, reshape, reverse } from "../../core/views.ts";
 import { sumOfProducts } from "../../lax/products/contract.ts";
+import { padAxis, reshape, reverse } from "../../primitives/views.ts";
 import { conj } from "../elementwise/complex.ts";
 
 export interface ConvolveOptions {

@@ -4,11 +4,11 @@ import { range, sizeOf } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkInteger, checkList, checkOptions } from "../../core/arguments.ts";
 import { promote } from "../../core/operands.ts";
-import { type Axis, combine } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { broadcast, commonShape, flattened, mayEqual, reshape, withRank } from "../../core/views.ts";
 import { contract, sumOfProducts } from "../../lax/products/contract.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../../lax/products/options.ts";
+import { type Axis, combine } from "../../primitives/reduce.ts";
+import { broadcast, commonShape, flattened, mayEqual, reshape, withRank } from "../../primitives/views.ts";
 
 /** The last axis of `a` against the rows of `b`. */
 const overInner = (caller: string, a: Tensor, b: Tensor): Tensor =>

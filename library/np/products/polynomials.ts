@@ -4,10 +4,10 @@ import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkCount, checkOptions, checkPositives, type NoOptions } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, promote } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { checkedBroadcast, commonShape, iota, narrow, padAxis } from "../../core/views.ts";
 import { scan } from "../../lax/control/loops.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { checkedBroadcast, commonShape, iota, narrow, padAxis } from "../../primitives/views.ts";
 import { convolve } from "./convolution.ts";
 
 // A polynomial is its coefficients, from the highest power down.

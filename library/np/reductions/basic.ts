@@ -1,7 +1,7 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
-import { toBool } from "../../core/pointwise.ts";
-import { type Axis, type Reduction, reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { toBool } from "../../primitives/pointwise.ts";
+import { type Axis, type Reduction, reduce } from "../../primitives/reduce.ts";
 import { accumulate, argExtreme, average, extreme, spread } from "./forms.ts";
 import { plan, readOptions } from "./plan.ts";
 

@@ -3,13 +3,13 @@ import { type DType, workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkDType, checkFlag, checkOptions } from "../../core/arguments.ts";
-import { fromParts, partsOf } from "../../core/complex-arithmetic.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../../core/operands.ts";
-import { checkKind, toScalar } from "../../core/pointwise.ts";
-import { reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { iota, join, mayEqual, mayMatch, reshape, transpose } from "../../core/views.ts";
+import { fromParts, partsOf } from "../../primitives/complex-arithmetic.ts";
+import { checkKind, toScalar } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
+import { iota, join, mayEqual, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 import { conj } from "../elementwise/complex.ts";
 
 export interface CorrcoefOptions {

@@ -1,12 +1,12 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkAxis, checkDType, checkFlag, checkOptions } from "../../core/arguments.ts";
-import { cumulate } from "../../core/cumulative.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { filled, numeric } from "../../core/pointwise.ts";
-import { identityOf } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { alongAxis, pad } from "../../core/views.ts";
+import { cumulate } from "../../primitives/cumulative.ts";
+import { filled, numeric } from "../../primitives/pointwise.ts";
+import { identityOf } from "../../primitives/reduce.ts";
+import { alongAxis, pad } from "../../primitives/views.ts";
 import type { ReduceArguments } from "./basic.ts";
 import { widened } from "./forms.ts";
 import { readAxisOptions, replacingNaN } from "./plan.ts";

@@ -4,10 +4,10 @@ import { omit } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkInteger, checkOptions } from "../../core/arguments.ts";
 import { promote, toTensor } from "../../core/operands.ts";
-import { checkBroadcast, op } from "../../core/pointwise.ts";
-import { inWorkingDType, reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { axisLast, broadcast, join, mayMatch, narrow } from "../../core/views.ts";
+import { checkBroadcast, op } from "../../primitives/pointwise.ts";
+import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
+import { axisLast, broadcast, join, mayMatch, narrow } from "../../primitives/views.ts";
 
 /** `x` without its last entry along `axis`, and without its first. */
 function neighbours(x: Tensor, axis: number): [earlier: Tensor, later: Tensor] {

@@ -2,13 +2,13 @@ import { DTYPES, type DType, workingDType } from "../../../compiler/ir/dtype.ts"
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, pick } from "../../../compiler/ir/types.ts";
 import { checkDType, checkFlag } from "../../core/arguments.ts";
-import { partsOf } from "../../core/complex-arithmetic.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../../core/operands.ts";
-import { checkKind, checkReal, numeric, op, toScalar } from "../../core/pointwise.ts";
-import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { alongAxis, checkBroadcastable, keepAxes } from "../../core/views.ts";
+import { partsOf } from "../../primitives/complex-arithmetic.ts";
+import { checkKind, checkReal, numeric, op, toScalar } from "../../primitives/pointwise.ts";
+import { combine, extremeOrIdentity, inWorkingDType, type Reduction, reduce } from "../../primitives/reduce.ts";
+import { alongAxis, checkBroadcastable, keepAxes } from "../../primitives/views.ts";
 import type { ArgExtremeOptions, ExtremeOptions, MeanOptions, SumOptions, VarianceOptions } from "./basic.ts";
 import { plan } from "./plan.ts";
 

@@ -5,11 +5,11 @@ import { formatShape } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
-import { checkKind, filled, numeric, op, toScalar } from "../../core/pointwise.ts";
-import { reduce } from "../../core/reduce.ts";
-import { entriesAt, equals } from "../../core/sort.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
-import { broadcast, flattened, iota, mayMatch, narrow } from "../../core/views.ts";
+import { checkKind, filled, numeric, op, toScalar } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
+import { entriesAt, equals } from "../../primitives/sort.ts";
+import { broadcast, flattened, iota, mayMatch, narrow } from "../../primitives/views.ts";
 import { ranksIn } from "../sorting/bisection.ts";
 import { binned, knownLength } from "../sorting/compaction.ts";
 

@@ -5,10 +5,10 @@ import { axesOf, pick } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions, isPlainObject } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { op, toBool } from "../../core/pointwise.ts";
-import { identityOf, type Reduction, reduce, reducedAxes } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../../core/views.ts";
+import { op, toBool } from "../../primitives/pointwise.ts";
+import { identityOf, type Reduction, reduce, reducedAxes } from "../../primitives/reduce.ts";
+import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 import type { ReduceOptions, SumOptions, VarianceOptions } from "./basic.ts";
 
 export const mayBeNaN = ({ dtype }: Tensor): boolean => isInexact(dtype);

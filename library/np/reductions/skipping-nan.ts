@@ -1,8 +1,8 @@
 import { expectingNaN } from "../../../compiler/ir/location.ts";
 import { toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
-import { identityOf, reduce } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { identityOf, reduce } from "../../primitives/reduce.ts";
 import type {
   ArgExtremeOptions,
   ExtremeOptions,

@@ -4,10 +4,10 @@ import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxes, checkDim, checkDType, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { iota, padWithZeros, reshape, transpose } from "../../core/views.ts";
 import { gather } from "../../indexing/gather.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { iota, padWithZeros, reshape, transpose } from "../../primitives/views.ts";
 import type { DiagonalOptions } from "../creation/triangles.ts";
 import { sum } from "../reductions/basic.ts";
 

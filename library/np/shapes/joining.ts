@@ -5,7 +5,7 @@ import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { flattened, join, mayMatch, narrow, reshape } from "../../core/views.ts";
+import { flattened, join, mayMatch, narrow, reshape } from "../../primitives/views.ts";
 import { checkedJoin, toParts } from "./parts.ts";
 
 export interface AxisOptions {

@@ -13,9 +13,9 @@ import {
   type ShapeLike,
 } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
-import { type Axis, reducedAxes } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import * as views from "../../core/views.ts";
+import { type Axis, reducedAxes } from "../../primitives/reduce.ts";
+import * as views from "../../primitives/views.ts";
 import { resolveShape } from "./resolve.ts";
 
 export interface RavelOptions {

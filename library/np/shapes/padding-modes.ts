@@ -1,12 +1,12 @@
 import { addDims, type Dim, maxDim, minDim, mulDims, provablyAtMost, subDims } from "../../../compiler/ir/dim.ts";
 import { isInteger } from "../../../compiler/ir/dtype.ts";
 import { cast } from "../../core/operands.ts";
-import { numeric, op } from "../../core/pointwise.ts";
-import { reduceKeeping } from "../../core/reduce.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { broadcast, iota, join, narrow, reshape, reverse } from "../../core/views.ts";
 import { gather } from "../../indexing/gather.ts";
 import { modulo } from "../../indexing/positions.ts";
+import { numeric, op } from "../../primitives/pointwise.ts";
+import { reduceKeeping } from "../../primitives/reduce.ts";
+import { broadcast, iota, join, narrow, reshape, reverse } from "../../primitives/views.ts";
 import { linspace } from "../creation/spacing.ts";
 import { floorDivide } from "../elementwise/arithmetic.ts";
 import { median } from "../reductions/quantiles.ts";

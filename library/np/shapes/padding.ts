@@ -2,9 +2,9 @@ import type { Dim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkChoice, checkOptions, checkSize } from "../../core/arguments.ts";
 import { promoteTypes, toTensor } from "../../core/operands.ts";
-import { toStored } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import * as views from "../../core/views.ts";
+import { toStored } from "../../primitives/pointwise.ts";
+import * as views from "../../primitives/views.ts";
 import { knownIntegers } from "./known-integers.ts";
 import { padByCopying, padByOddReflection, padByRamp, padByStatistic } from "./padding-modes.ts";
 

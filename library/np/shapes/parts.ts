@@ -5,7 +5,7 @@ import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkDType, checkList } from "../../core/arguments.ts";
 import { promote, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
-import { join, mayMatch } from "../../core/views.ts";
+import { join, mayMatch } from "../../primitives/views.ts";
 
 // What the functions that join tensors share.
 

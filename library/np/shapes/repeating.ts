@@ -3,11 +3,11 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { sizeOf } from "../../../compiler/ir/types.ts";
 import { checkInteger, checkOptions, checkShape, checkSize, type ShapeLike } from "../../core/arguments.ts";
 import { toIndex, toTensor } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
 import { Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
-import { alongAxis, broadcast, checkedBroadcast, iota, mayEqual, reshape } from "../../core/views.ts";
 import { gather } from "../../indexing/gather.ts";
 import { modulo } from "../../indexing/positions.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { alongAxis, broadcast, checkedBroadcast, iota, mayEqual, reshape } from "../../primitives/views.ts";
 import { cumsum } from "../reductions/cumulative.ts";
 import { knownIntegers } from "./known-integers.ts";
 

@@ -3,7 +3,7 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, type Shape, sizeOf } from "../../../compiler/ir/types.ts";
 import { checkShape, type ShapeLike } from "../../core/arguments.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { mayEqual } from "../../core/views.ts";
+import { mayEqual } from "../../primitives/views.ts";
 
 /** `shape` with its -1 worked out, checked to hold as many elements as `x`. */
 export function resolveShape(caller: string, x: Tensor, shape: ShapeLike): Shape {

@@ -4,12 +4,12 @@ import { axesOf, formatShape } from "../../../compiler/ir/types.ts";
 import { checkAxes, checkAxis, checkInteger, checkList, checkOptions } from "../../core/arguments.ts";
 import { apply } from "../../core/dispatch.ts";
 import { toIndex, toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
-import type { Axis } from "../../core/reduce.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { flattened, iota, narrow, reshape, reverse, transpose } from "../../core/views.ts";
 import { gather } from "../../indexing/gather.ts";
 import { modulo, wrapPositions } from "../../indexing/positions.ts";
+import { op } from "../../primitives/pointwise.ts";
+import type { Axis } from "../../primitives/reduce.ts";
+import { flattened, iota, narrow, reshape, reverse, transpose } from "../../primitives/views.ts";
 
 export interface RollOptions {
   /** The default rolls the elements in row-major order, and keeps the shape. */

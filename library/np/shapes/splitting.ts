@@ -5,8 +5,8 @@ import { formatShape, range } from "../../../compiler/ir/types.ts";
 import { checkAxis, checkDim, checkOptions, checkPositives } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { broadcast, mayEqual, narrow } from "../../core/views.ts";
 import { resolveSlice } from "../../indexing/slices.ts";
+import { broadcast, mayEqual, narrow } from "../../primitives/views.ts";
 import type { AxisOptions } from "./joining.ts";
 import { knownIntegers } from "./known-integers.ts";
 

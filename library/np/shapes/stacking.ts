@@ -2,7 +2,7 @@ import type { DType } from "../../../compiler/ir/dtype.ts";
 import { checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { reshape, withRank } from "../../core/views.ts";
+import { reshape, withRank } from "../../primitives/views.ts";
 import type { DTypeOptions } from "../creation/arrays.ts";
 import { checkedJoin, toParts } from "./parts.ts";
 

@@ -4,9 +4,7 @@ import { axesOf, type Shape } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkOptions } from "../../core/arguments.ts";
 import { toIndex, toTensor } from "../../core/operands.ts";
-import { filled, op, toStored } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { alongAxis, broadcast, checkedBroadcast, commonShape, iota, mayEqual, reshape } from "../../core/views.ts";
 import {
   checkHints,
   fillFor,
@@ -17,6 +15,16 @@ import {
 } from "../../indexing/bounds.ts";
 import { gather } from "../../indexing/gather.ts";
 import { inRange, modulo, wrapPositions } from "../../indexing/positions.ts";
+import { filled, op, toStored } from "../../primitives/pointwise.ts";
+import {
+  alongAxis,
+  broadcast,
+  checkedBroadcast,
+  commonShape,
+  iota,
+  mayEqual,
+  reshape,
+} from "../../primitives/views.ts";
 
 interface CommonTakeOptions {
   /** `null` takes from the flattened tensor. That is the default of `take`; the default of `takeAlongAxis` is -1. */

@@ -1,8 +1,8 @@
 import { toTensor } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
-import { entriesAt, precedes } from "../../core/sort.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { entriesAt, precedes } from "../../primitives/sort.ts";
 import { neverEmpty } from "./compaction.ts";
 
 export type Side = "left" | "right";

@@ -1,14 +1,14 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkSize, unlessTraced } from "../../core/arguments.ts";
-import { cumulate } from "../../core/cumulative.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { filled, op } from "../../core/pointwise.ts";
-import { reduce } from "../../core/reduce.ts";
-import { entriesAt } from "../../core/sort.ts";
 import { dataOf, type Tensor, type TensorLike } from "../../core/tensor.ts";
-import { iota, padAxis, reshape } from "../../core/views.ts";
+import { cumulate } from "../../primitives/cumulative.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
+import { entriesAt } from "../../primitives/sort.ts";
+import { iota, padAxis, reshape } from "../../primitives/views.ts";
 
 // Results whose length depends on data. Eagerly it is read off the data; traced, the caller gives it.
 

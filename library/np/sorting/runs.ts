@@ -1,9 +1,9 @@
-import { op } from "../../core/pointwise.ts";
-import { reduce } from "../../core/reduce.ts";
-import { entriesAt, equals, orderBy, sortedBy } from "../../core/sort.ts";
 import type { Tensor } from "../../core/tensor.ts";
-import { flattened, iota, transpose } from "../../core/views.ts";
 import { scan } from "../../lax/control/loops.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
+import { entriesAt, equals, orderBy, sortedBy } from "../../primitives/sort.ts";
+import { flattened, iota, transpose } from "../../primitives/views.ts";
 
 /** The positions that sort the rows of a matrix: a stable sort by each column, from the last. */
 function orderOfRows(rows: Tensor): Tensor {

@@ -1,9 +1,9 @@
 import { checkChoice, checkFlag, checkOptions } from "../../core/arguments.ts";
 import { promote, toIndex, toTensor } from "../../core/operands.ts";
-import { op, toScalar } from "../../core/pointwise.ts";
-import { entriesAt, equals, orderBy, sortedBy } from "../../core/sort.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { flattened, reshape } from "../../core/views.ts";
+import { op, toScalar } from "../../primitives/pointwise.ts";
+import { entriesAt, equals, orderBy, sortedBy } from "../../primitives/sort.ts";
+import { flattened, reshape } from "../../primitives/views.ts";
 import { concatenate } from "../shapes/joining.ts";
 import { ranksIn } from "./bisection.ts";
 import { Compaction, neverEmpty, type SizeOptions } from "./compaction.ts";

@@ -4,10 +4,10 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkDType, checkFlag, checkInteger, checkOptions } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { op } from "../../core/pointwise.ts";
-import { orderBy, permuted, sortedBy } from "../../core/sort.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { alongAxis, iota, mayMatch, reverse } from "../../core/views.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { orderBy, permuted, sortedBy } from "../../primitives/sort.ts";
+import { alongAxis, iota, mayMatch, reverse } from "../../primitives/views.ts";
 import { type AxisOptions, unstack } from "../shapes/joining.ts";
 
 export interface SortOptions {

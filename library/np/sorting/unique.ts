@@ -2,9 +2,9 @@ import { productOf } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
-import { filled, toStored } from "../../core/pointwise.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { alongAxis, checkBroadcastable, moveAxis, reshape } from "../../core/views.ts";
+import { filled, toStored } from "../../primitives/pointwise.ts";
+import { alongAxis, checkBroadcastable, moveAxis, reshape } from "../../primitives/views.ts";
 import { binned, Compaction, type SizeOptions } from "./compaction.ts";
 import { runsOf } from "./runs.ts";
 

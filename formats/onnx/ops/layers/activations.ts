@@ -1,7 +1,7 @@
 import { productOf } from "../../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { checkedBroadcast, reshape } from "../../../../library/core/views.ts";
 import { debug, nn, np } from "../../../../library/namespaces.ts";
+import { checkedBroadcast, reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, scalar, unary } from "../operands.ts";

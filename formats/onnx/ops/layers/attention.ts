@@ -1,7 +1,7 @@
 import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/core/views.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
+import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { widened } from "../operands.ts";

@@ -1,8 +1,8 @@
 import { subDims } from "../../../../compiler/ir/dim.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { mayEqual, narrow } from "../../../../library/core/views.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
+import { mayEqual, narrow } from "../../../../library/primitives/views.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";

@@ -1,7 +1,7 @@
 import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { narrow } from "../../../../library/core/views.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
+import { narrow } from "../../../../library/primitives/views.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";

@@ -1,7 +1,7 @@
 import { type Dim, exactQuotient, maxDim, mulDims } from "../../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { reshape } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
+import { reshape } from "../../../../library/primitives/views.ts";
 import type { OnnxNode } from "../node.ts";
 
 // What the ops of attention share.

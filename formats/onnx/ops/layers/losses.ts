@@ -1,8 +1,8 @@
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { mayMatch } from "../../../../library/core/views.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
+import { mayMatch } from "../../../../library/primitives/views.ts";
 import type { OnnxNode, OnnxOps } from "../node.ts";
 import { choiceOf, widened } from "../operands.ts";
 

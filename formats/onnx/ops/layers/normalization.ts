@@ -1,10 +1,10 @@
 import { floorDivDims, mulDims, productOf } from "../../../../compiler/ir/dim.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import { cast } from "../../../../library/core/operands.ts";
-import { inWorkingDType, meanKeeping, reduceKeeping } from "../../../../library/core/reduce.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { mayEqual, mayMatch, reshape } from "../../../../library/core/views.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
+import { inWorkingDType, meanKeeping, reduceKeeping } from "../../../../library/primitives/reduce.ts";
+import { mayEqual, mayMatch, reshape } from "../../../../library/primitives/views.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, checkShapes, widened } from "../operands.ts";
 import { spaceOf, toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";

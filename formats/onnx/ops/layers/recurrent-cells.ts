@@ -1,6 +1,6 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { narrow } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
+import { narrow } from "../../../../library/primitives/views.ts";
 import type { OnnxNode } from "../node.ts";
 import type { Activation } from "./gate-activations.ts";
 

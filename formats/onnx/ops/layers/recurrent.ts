@@ -1,8 +1,8 @@
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape, range, type Shape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { broadcast, iota, mayMatch, narrow, reshape } from "../../../../library/core/views.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
+import { broadcast, iota, mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { dynamicProduct } from "../quantized/integer-products.ts";

@@ -1,8 +1,8 @@
 import { addDims, ceilDivDims, type Dim, floorDivDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { slice } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
+import { slice } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import { most } from "../../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";

@@ -3,6 +3,8 @@ import { formatShape, range } from "../../../../compiler/ir/types.ts";
 import { binsOf } from "../../../../compiler/ops/primitives/fourier/transforms.ts";
 import { checkAxis } from "../../../../library/core/arguments.ts";
 import { apply } from "../../../../library/core/dispatch.ts";
+import type { Tensor } from "../../../../library/core/tensor.ts";
+import { np } from "../../../../library/namespaces.ts";
 import {
   along,
   asSignal,
@@ -11,10 +13,8 @@ import {
   forward,
   forwardFromReal,
   type Parts,
-} from "../../../../library/core/fourier.ts";
-import type { Tensor } from "../../../../library/core/tensor.ts";
-import { iota, narrow, reshape } from "../../../../library/core/views.ts";
-import { np } from "../../../../library/namespaces.ts";
+} from "../../../../library/primitives/fourier.ts";
+import { iota, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { loneNumber, loneSize, sizeTensor, tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { widened } from "../operands.ts";

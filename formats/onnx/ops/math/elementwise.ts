@@ -1,7 +1,7 @@
 import { isInexact } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { reshape } from "../../../../library/core/views.ts";
 import { lax, np, special } from "../../../../library/namespaces.ts";
+import { reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";

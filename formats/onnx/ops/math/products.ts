@@ -1,7 +1,7 @@
 import { isFloat } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { checkBroadcastable } from "../../../../library/core/views.ts";
 import { linalg, np } from "../../../../library/namespaces.ts";
+import { checkBroadcastable } from "../../../../library/primitives/views.ts";
 import type { OnnxNode, OnnxOps } from "../node.ts";
 
 export const transposedIf = (x: Tensor, wanted: number): Tensor => (wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x);

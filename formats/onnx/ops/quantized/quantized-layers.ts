@@ -1,8 +1,8 @@
 import type { DType } from "../../../../compiler/ir/dtype.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { narrow, reshape } from "../../../../library/core/views.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
+import { narrow, reshape } from "../../../../library/primitives/views.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";

@@ -2,9 +2,9 @@ import { addDims, ceilDivDims, type Dim, floorDivDims, maxDim, mulDims, subDims 
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../../compiler/ops/primitives/windows.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../library/core/views.ts";
 import { channelsLast } from "../../../../library/lax/products/conv-layouts.ts";
 import { lax } from "../../../../library/namespaces.ts";
+import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../library/primitives/views.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes } from "../operands.ts";
 import {

@@ -1,11 +1,11 @@
 import { subDims } from "../../../../compiler/ir/dim.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import { cast } from "../../../../library/core/operands.ts";
-import { filled } from "../../../../library/core/pointwise.ts";
-import { inWorkingDType } from "../../../../library/core/reduce.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { iota, mayMatch, reshape } from "../../../../library/core/views.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
+import { filled } from "../../../../library/primitives/pointwise.ts";
+import { inWorkingDType } from "../../../../library/primitives/reduce.ts";
+import { iota, mayMatch, reshape } from "../../../../library/primitives/views.ts";
 import { numbersOf, tryKnown } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";

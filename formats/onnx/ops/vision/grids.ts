@@ -1,9 +1,9 @@
 import { type Dim, maxDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { isFloat, workingDType } from "../../../../compiler/ir/dtype.ts";
 import { cast } from "../../../../library/core/operands.ts";
-import { inWorkingDType } from "../../../../library/core/reduce.ts";
-import { iota, mayEqual, mayMatch, reshape } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
+import { inWorkingDType } from "../../../../library/primitives/reduce.ts";
+import { iota, mayEqual, mayMatch, reshape } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";

@@ -3,11 +3,11 @@ import { addDims, type Dim, floorDivDims, mulDims, productOf } from "../../../..
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { windowCounts } from "../../../../compiler/ops/primitives/windows.ts";
 import { cast } from "../../../../library/core/operands.ts";
-import { filled } from "../../../../library/core/pointwise.ts";
-import { inWorkingDType } from "../../../../library/core/reduce.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { iota, mayMatch, reshape, slice, transpose } from "../../../../library/core/views.ts";
 import { np } from "../../../../library/namespaces.ts";
+import { filled } from "../../../../library/primitives/pointwise.ts";
+import { inWorkingDType } from "../../../../library/primitives/reduce.ts";
+import { iota, mayMatch, reshape, slice, transpose } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes } from "../operands.ts";

@@ -1,12 +1,12 @@
 import { addDims, type Dim, minDim, mulDims, productOf, subDims } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
-import { composite } from "../../../../library/core/composite.ts";
 import { apply } from "../../../../library/core/dispatch.ts";
-import { filled } from "../../../../library/core/pointwise.ts";
-import { identityOf, inWorkingDType, reduce } from "../../../../library/core/reduce.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/core/views.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
+import { composite } from "../../../../library/primitives/composite.ts";
+import { filled } from "../../../../library/primitives/pointwise.ts";
+import { identityOf, inWorkingDType, reduce } from "../../../../library/primitives/reduce.ts";
+import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes } from "../operands.ts";

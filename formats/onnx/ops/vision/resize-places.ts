@@ -1,9 +1,9 @@
 import { addDims, type Dim, maxDim, minDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
 import type { DType } from "../../../../compiler/ir/dtype.ts";
 import { cast } from "../../../../library/core/operands.ts";
-import { filled } from "../../../../library/core/pointwise.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
+import { filled } from "../../../../library/primitives/pointwise.ts";
 import { sizeTensor } from "../../../imported/known.ts";
 import type { Stretch } from "./resize-plan.ts";
 

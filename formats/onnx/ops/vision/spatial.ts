@@ -2,8 +2,8 @@ import type { Dim } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../../compiler/ops/primitives/windows.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { transpose } from "../../../../library/core/views.ts";
 import { resolvePadding } from "../../../../library/lax/window-padding.ts";
+import { transpose } from "../../../../library/primitives/views.ts";
 import type { OnnxNode } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
 

@@ -1,8 +1,8 @@
 import { maxDim, subDims } from "../../compiler/ir/dim.ts";
 import type { Parts as Pair } from "../../compiler/ops/primitives/fourier/reference.ts";
-import { currentContext } from "./dispatch.ts";
+import { currentContext } from "../core/dispatch.ts";
+import type { Tensor } from "../core/tensor.ts";
 import { filled } from "./pointwise.ts";
-import type { Tensor } from "./tensor.ts";
 import { moveAxis, narrow, padAxis } from "./views.ts";
 
 // The Fourier primitives. They work along the last axis, on real tensors of float32 or float64, and none of them scales.

@@ -1,10 +1,10 @@
 import { refuseFloat64 } from "../../compiler/codegen-wgsl/float64.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";
+import { describe } from "../core/arguments.ts";
+import { recordStep } from "../core/recording.ts";
+import { storageOf, Tensor } from "../core/tensor.ts";
 import { currentGpu } from "../webgpu.ts";
-import { describe } from "./arguments.ts";
-import { recordStep } from "./recording.ts";
-import { storageOf, Tensor } from "./tensor.ts";
 
 /** `x.to(device)`. A traced tensor is wherever its function will run, so it stays as it is. */
 export function moveTo(x: Tensor, device: unknown): Tensor {

@@ -11,10 +11,10 @@ import { compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { JittedFunction } from "../../runtime/jit/function.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
+import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { availableThreads } from "../threads.ts";
 import { type CallSizes, callSizesOf } from "./call-sizes.ts";
 import { onGpu } from "./gpu-executable.ts";
-import { dataOf, storageOf, Tensor, tensorOf } from "./tensor.ts";
 
 type Inputs = readonly (Tensor | number)[];
 

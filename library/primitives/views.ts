@@ -4,10 +4,10 @@ import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, formatShape, type Shape, sameShape, sizeOf } from "../../compiler/ir/types.ts";
 import type { Padding } from "../../compiler/ops/emitter.ts";
 import { broadcastShapes } from "../../compiler/ops/rules/operands.ts";
-import { checkAxis } from "./arguments.ts";
-import { apply } from "./dispatch.ts";
-import { toTensor } from "./operands.ts";
-import type { Tensor } from "./tensor.ts";
+import { checkAxis } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { toTensor } from "../core/operands.ts";
+import type { Tensor } from "../core/tensor.ts";
 
 // The layout primitives, for arguments that are already checked. Each leaves out an op that would change nothing.
 

@@ -3,11 +3,11 @@ import { workingDType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
 import { type FormulaName, spellOut } from "../../compiler/ops/formulas/index.ts";
 import { type Algebra, Term } from "../../compiler/ops/formulas/term.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { composite } from "./composite.ts";
-import { apply } from "./dispatch.ts";
-import { cast, toTensor } from "./operands.ts";
 import { aligned, checkKind } from "./pointwise.ts";
-import type { Tensor, TensorLike } from "./tensor.ts";
 import { reshape, withRank } from "./views.ts";
 
 const onTensors = (dtype: DType): Algebra<Tensor> => ({

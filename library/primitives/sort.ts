@@ -1,8 +1,8 @@
 import { isFloat, isInexact } from "../../compiler/ir/dtype.ts";
 import { axesOf } from "../../compiler/ir/types.ts";
-import { apply, currentContext } from "./dispatch.ts";
+import { apply, currentContext } from "../core/dispatch.ts";
+import type { Tensor } from "../core/tensor.ts";
 import { op } from "./pointwise.ts";
-import type { Tensor } from "./tensor.ts";
 import { iota } from "./views.ts";
 
 // The order that sorting and searching share: NaN comes last, -0 equals 0, and complex numbers go by

@@ -5,7 +5,7 @@ import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { formatSizes, type Sizes } from "../../runtime/sizes.ts";
-import type { Tensor } from "./tensor.ts";
+import type { Tensor } from "../core/tensor.ts";
 
 /** The named sizes of one call, and the types of its results. */
 export interface CallSizes {

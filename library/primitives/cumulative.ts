@@ -1,9 +1,9 @@
+import { apply } from "../core/dispatch.ts";
+import { cast } from "../core/operands.ts";
+import type { Tensor } from "../core/tensor.ts";
 import { associativeScan } from "../lax/associative-scan.ts";
 import { fromParts, partsOf } from "./complex-arithmetic.ts";
-import { apply } from "./dispatch.ts";
-import { cast } from "./operands.ts";
 import { combine, inWorkingDType, type Reduction } from "./reduce.ts";
-import type { Tensor } from "./tensor.ts";
 
 /** `reduction` of each prefix along `axis`, in the dtype of `x`. */
 export function cumulate(reduction: Reduction, x: Tensor, axis: number): Tensor {

@@ -1,11 +1,11 @@
 import { lowerBound, productOf } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, workingDType } from "../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
-import { checkAxes } from "./arguments.ts";
-import { apply } from "./dispatch.ts";
-import { cast } from "./operands.ts";
+import { checkAxes } from "../core/arguments.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast } from "../core/operands.ts";
+import type { Tensor } from "../core/tensor.ts";
 import { filled, op } from "./pointwise.ts";
-import type { Tensor } from "./tensor.ts";
 import { keepAxes } from "./views.ts";
 
 /** One axis, several, or `null` for all. */

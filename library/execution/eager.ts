@@ -11,11 +11,11 @@ import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
 import { evaluate } from "../../compiler/ops/interpreter.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
+import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
 import { BoundedCache } from "./bounded-cache.ts";
 import { isCall, runCall } from "./eager-calls.ts";
 import { liftScalars, regionsKey } from "./eager-control.ts";
 import { type Executable, makeExecutable } from "./executable.ts";
-import { dataOf, type Tensor, tensorOf } from "./tensor.ts";
 
 // The reference evaluator takes about 0.2 ms for this many elements. Compiling a kernel takes some tens of such calls.
 export const KERNEL_THRESHOLD = 2 ** 15;

@@ -1,7 +1,7 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { walk } from "../../compiler/ops/walk.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
-import type { Tensor } from "./tensor.ts";
+import type { Tensor } from "../core/tensor.ts";
 
 /** The ops that only stand for a call of their region. Their operands say nothing of how much work that is. */
 export const isCall = (kind: string): boolean => kind === "checkpoint" || kind === "custom_derivative";

@@ -3,7 +3,7 @@ import { isConstantKind, isControl } from "../../compiler/ir/operations.ts";
 import { namedConstants } from "../../compiler/ir/text/printer.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { objectId } from "./object-id.ts";
+import { objectId } from "../core/object-id.ts";
 
 // A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
 

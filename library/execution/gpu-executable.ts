@@ -11,9 +11,9 @@ import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
 import { withLogs } from "../../runtime/log.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { timedOnGpu } from "../../runtime/timeout.ts";
+import { storageOf, Tensor } from "../core/tensor.ts";
 import { currentGpu } from "../webgpu.ts";
 import type { Compiled } from "./executable.ts";
-import { storageOf, Tensor } from "./tensor.ts";
 
 function copyOnGpu({ gpu, lease, dtype, length }: GpuStorage): Lease {
   const copy = gpu.acquire(gpuBytes(dtype, length));

@@ -2,10 +2,10 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, type DTypeKind } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape } from "../../compiler/ir/types.ts";
-import { isTypedArray } from "./data.ts";
-import { apply } from "./dispatch.ts";
-import { cast, type Promotion, promote, resultType, toTensor } from "./operands.ts";
-import { Tensor, type TensorLike } from "./tensor.ts";
+import { isTypedArray } from "../core/data.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, type Promotion, promote, resultType, toTensor } from "../core/operands.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { broadcast, commonShape } from "./views.ts";
 
 // What the elementwise functions are written in.

@@ -1,10 +1,10 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { FORMULAS, type FormulaName } from "../../compiler/ops/formulas/index.ts";
-import { apply, currentTrace } from "./dispatch.ts";
-import { KERNEL_THRESHOLD } from "./eager.ts";
-import { isFollowed } from "./recording.ts";
-import type { Tensor } from "./tensor.ts";
-import { Trace } from "./trace.ts";
+import { apply, currentTrace } from "../core/dispatch.ts";
+import { isFollowed } from "../core/recording.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { Trace } from "../core/trace.ts";
+import { KERNEL_THRESHOLD } from "../execution/eager.ts";
 
 /** Every composite of the library. A gradient can be registered for each. */
 export const COMPOSITE_NAMES = [

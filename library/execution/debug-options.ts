@@ -1,5 +1,5 @@
 import { DEBUG_OPTION_NAMES, type DebugOptions } from "../../compiler/options.ts";
-import { checkFlag, checkOptions } from "./arguments.ts";
+import { checkFlag, checkOptions } from "../core/arguments.ts";
 
 /** The option `debug` of `caller`, which may also hold the flags in `more`. */
 export function checkDebugOptions<T extends DebugOptions>(

@@ -1,8 +1,8 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { apply } from "../core/dispatch.ts";
+import type { Tensor } from "../core/tensor.ts";
 import { arctan2, hypot } from "../np/elementwise/angles.ts";
-import { apply } from "./dispatch.ts";
 import { filled, op } from "./pointwise.ts";
-import type { Tensor } from "./tensor.ts";
 import { broadcast, commonShape } from "./views.ts";
 
 // The primitives that mix real and imaginary parts, written on those parts.
