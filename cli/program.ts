@@ -2,7 +2,8 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { QUANTIZATIONS, TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
-import { DumpFolder } from "./dump-folder.ts";
+import { DumpFolder } from "./files/dump-folder.ts";
+import { WRITERS } from "./files/writers.ts";
 import {
   collectCarries,
   collectConsts,
@@ -15,9 +16,8 @@ import {
   parseDevices,
   parseThreads,
   parseTimeout,
-} from "./flags.ts";
+} from "./flags/model.ts";
 import { EXIT_STATUS, report } from "./report.ts";
-import { WRITERS } from "./writers.ts";
 
 // Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
 

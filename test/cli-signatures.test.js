@@ -2,11 +2,11 @@ import { join } from "node:path";
 import { np } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { Bindings } from "../cli/fixed/bindings.ts";
-import { collectSpecs } from "../cli/flags.ts";
+import { collectSpecs } from "../cli/flags/model.ts";
 import { ArgumentBuilder } from "../cli/model/arguments.ts";
-import { checkResult } from "../cli/model/check-result.ts";
-import { openProgram } from "../cli/model/program.ts";
-import { readDeclaration } from "../cli/model/signatures.ts";
+import { checkResult } from "../cli/model/module/check-result.ts";
+import { openProgram } from "../cli/model/module/program.ts";
+import { readDeclaration } from "../cli/model/module/signatures.ts";
 import { Spec, traceFunction } from "../library/transforms/tracing.ts";
 import { useFolders } from "./support/cli.js";
 

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { compile, grad, jit, lax, namedScope, nn, np, parseIR, spec, trace } from "tracefuse";
 import { describe, expect, test } from "vitest";
-import { irFiles } from "../cli/ir-files.ts";
+import { irFiles } from "../cli/files/ir.ts";
 import { callCli, useFolders } from "./support/cli.js";
 import { expectFailure } from "./support/errors.js";
 

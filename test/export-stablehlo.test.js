@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import * as tracefuse from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
-import { WRITERS } from "../cli/writers.ts";
+import { WRITERS } from "../cli/files/writers.ts";
 import { DTYPE_NAMES } from "../compiler/ir/dtype.ts";
 import { allOperations } from "../compiler/ir/operations.ts";
 import { PRIMITIVES } from "../compiler/ops/index.ts";

@@ -25,7 +25,7 @@ const EVERY_CALL = "mkdir,writeFile,link,symlink,rename,rm,rmdir,unlink";
 /** The last step of `compile`, alone, which starts twenty times sooner: writes the files of one folder to another. */
 const WRITER = `
   import { readdirSync, readFileSync } from "node:fs";
-  import { writeFiles } from ${JSON.stringify(new URL("../dist/cli/files.js", import.meta.url))};
+  import { writeFiles } from ${JSON.stringify(new URL("../dist/cli/files/write.js", import.meta.url))};
   const [from, to, times = 1] = process.argv.slice(2);
   const files = new Map(readdirSync(from).map((name) => [to + "/" + name, readFileSync(from + "/" + name)]));
   const stale = ["m.wasm", "m.weights.bin"].map((name) => to + "/" + name).filter((path) => !files.has(path));
@@ -57,7 +57,7 @@ const interrupted = (settings, ...args) =>
   execute(folder, "env", [...settings, process.execPath, "-r", "./killer.cjs", ...args]);
 
 beforeAll(async () => {
-  const { irFiles } = await import("../cli/ir-files.ts");
+  const { irFiles } = await import("../cli/files/ir.ts");
   const [one, two] = [ramp(1), ramp(2)];
   const graphs = {
     a: modelOf(function f(x) {
@@ -115,7 +115,7 @@ describe("an artefact is wholly the old or wholly the new", () => {
     const results = [before, after].map((name) => (name === "old" ? SIZE : 1 + 2 * SIZE));
     expect([stderr, stdout.trim()]).toEqual(["", JSON.stringify(versions.map((version) => results[version]))]);
 
-    const { writeFiles } = await import("../cli/files.ts");
+    const { writeFiles } = await import("../cli/files/write.ts");
     for (const out of outs) {
       const again = Object.entries(contents(at("new"))).map(([name, text]) => [
         at(`${out}/${name}`),

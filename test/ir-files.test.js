@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { checkpoint, customJvp, customVjp, grad, jit, lax, nn, np, random, spec, trace, tree } from "tracefuse";
 import { readSafetensors, writeNpy, writeSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
-import { irFiles } from "../cli/ir-files.ts";
+import { irFiles } from "../cli/files/ir.ts";
 import { inputNames, outputNames, signatureOf } from "../compiler/ir/signature.ts";
 import { process as effect } from "../examples/gru/effect.ts";
 import { logits } from "../examples/mnist/network.ts";

@@ -7,7 +7,7 @@ import { grad, jit, np, TracefuseError } from "tracefuse";
 import { loadOnnxFile } from "tracefuse/node";
 import { loadOnnx } from "tracefuse/onnx";
 import { afterAll, expect, test, vi } from "vitest";
-import { withProgress } from "../cli/progress.ts";
+import { withProgress } from "../cli/display/progress.ts";
 import { FLOAT, FLOAT16, floats, graph, INT64, ints, modelBytes, node, port } from "./support/onnx-graphs.js";
 
 const folder = mkdtempSync(join(tmpdir(), "tracefuse-onnx-"));

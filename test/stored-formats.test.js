@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { compile, np } from "tracefuse";
 import { readSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
-import { readIrFiles } from "../cli/ir-files.ts";
+import { readIrFiles } from "../cli/files/ir.ts";
 import { DTYPES } from "../compiler/ir/dtype.ts";
 import { allOperations } from "../compiler/ir/operations.ts";
 import { IR_VERSION } from "../compiler/ir/text/printer.ts";

@@ -18,8 +18,8 @@ import {
 import { readNpy, readSafetensors, writeNpy, writeSafetensors } from "tracefuse/io";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { openValue } from "../cli/arrays/open.ts";
+import { formatJson } from "../cli/display/results.ts";
 import { convertInput } from "../cli/inputs/convert.ts";
-import { formatJson } from "../cli/results.ts";
 import { apply } from "../library/core/dispatch.ts";
 import { loadFiles } from "./support/artefacts.js";
 import { expectFailure } from "./support/errors.js";

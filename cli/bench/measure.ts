@@ -11,10 +11,10 @@ import type { StaticType } from "../../compiler/ops/primitive.ts";
 import type { CompilerOptions, Target } from "../../compiler/options.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { makeExecutable } from "../../library/execution/executable.ts";
+import { randomInput } from "../inputs/random.ts";
 import { refuse } from "../report.ts";
 import { startThreads } from "../threads.ts";
 import { gpuSubject } from "./gpu.ts";
-import { randomInput } from "./inputs.ts";
 import { type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
 import { wasmSubject } from "./wasm.ts";
 

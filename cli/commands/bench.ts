@@ -1,11 +1,11 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import { formatBenchmark } from "../bench/format.ts";
-import { withRandomInputs } from "../bench/inputs.ts";
 import { benchmark, checkSizesFixed } from "../bench/measure.ts";
-import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
+import { compilerOptions, type InputFlags, type ModelFlags } from "../flags/model.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
 import { openInputs } from "../inputs/given.ts";
+import { withRandomInputs } from "../inputs/random.ts";
 import { loadFunction } from "../model/index.ts";
 import { print } from "../report.ts";
 

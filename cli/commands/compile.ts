@@ -3,13 +3,13 @@ import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { type CompileFlags, checkCompileFlags } from "../compile-flags.ts";
-import { writeFiles } from "../files.ts";
-import { compilerOptions } from "../flags.ts";
+import { withProgress } from "../display/progress.ts";
+import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../files/module-scope.ts";
+import { writeFiles } from "../files/write.ts";
+import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
+import { compilerOptions } from "../flags/model.ts";
 import { openInputs } from "../inputs/given.ts";
 import { loadFunctions } from "../model/index.ts";
-import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../module-scope.ts";
-import { withProgress } from "../progress.ts";
 import { formatBytes, note, refuse } from "../report.ts";
 import { stopRecordingReads } from "../watch/recorder.ts";
 
@@ -38,7 +38,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   const onQuantized = (report: QuantizationReport): number => reports.push(report);
   const parts = build(name, functions, { ...compilerOptions(flags), inline, carry, quantize, onQuantized });
   if (quantize) {
-    const { noteTrial, noteWeights } = await import("../quantization.ts");
+    const { noteTrial, noteWeights } = await import("../display/quantization.ts");
     for (const [i, { graph }] of functions.entries()) {
       noteWeights(graph.name, quantize, reports[i]);
       if (reports[i].tensors > 0) await noteTrial(graph, readFor(graph), quantize);

@@ -7,11 +7,11 @@ import { symbolsIn } from "../../compiler/kernels/manifest.ts";
 import { hasEffect } from "../../compiler/ops/index.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
-import { writeFiles } from "../files.ts";
-import { compilerOptions, type ModelFlags } from "../flags.ts";
+import { writeFiles } from "../files/write.ts";
+import { WRITERS } from "../files/writers.ts";
+import { compilerOptions, type ModelFlags } from "../flags/model.ts";
 import { loadFunction } from "../model/index.ts";
 import { formatBytes, note, refuse } from "../report.ts";
-import { WRITERS } from "../writers.ts";
 
 export interface ExportFlags extends ModelFlags {
   readonly to: string;

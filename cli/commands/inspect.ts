@@ -1,12 +1,12 @@
 import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
-import { openFile, readText } from "../files.ts";
-import type { ModelFlags } from "../flags.ts";
+import { openFile, readText } from "../files/write.ts";
+import type { ModelFlags } from "../flags/model.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
 import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";
 import { showTensor } from "../inspect/tensor.ts";
-import { loaderOf } from "../model/formats.ts";
+import { loaderOf } from "../model/loaders.ts";
 import { formatBytes, print, refuse } from "../report.ts";
 
 export interface InspectFlags extends ModelFlags {
@@ -18,7 +18,7 @@ const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || lo
 
 /** IR text is listed without the compiler, which is slow to load. */
 async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionFacts[]> {
-  if (/\.ir$/i.test(file)) return [functionFacts((await import("../ir-files.ts")).readIrFiles(file, readText(file)))];
+  if (/\.ir$/i.test(file)) return [functionFacts((await import("../files/ir.ts")).readIrFiles(file, readText(file)))];
   const list = async () =>
     (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
   return tryWithoutBinaryen(list, () => import("../../compiler/codegen-wasm/binaryen/load.ts"));

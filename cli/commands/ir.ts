@@ -5,9 +5,9 @@ import { optimize } from "../../compiler/passes/pipeline.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { type Stage, stageText } from "../../compiler/stages.ts";
 import { PassChanges } from "../diff/changes.ts";
-import { writeFiles } from "../files.ts";
-import { compilerOptions, type ModelFlags } from "../flags.ts";
-import { irFiles } from "../ir-files.ts";
+import { irFiles } from "../files/ir.ts";
+import { writeFiles } from "../files/write.ts";
+import { compilerOptions, type ModelFlags } from "../flags/model.ts";
 import { loadFunction } from "../model/index.ts";
 import { note, print, refuse } from "../report.ts";
 

@@ -5,9 +5,9 @@ import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts
 import { dumpTraced, type Pass, runPasses } from "../../compiler/passes/pass.ts";
 import { nearest } from "../../library/core/nearest.ts";
 import { PassChanges } from "../diff/changes.ts";
-import { writeFiles } from "../files.ts";
-import type { ModelFlags } from "../flags.ts";
-import { irFiles } from "../ir-files.ts";
+import { irFiles } from "../files/ir.ts";
+import { writeFiles } from "../files/write.ts";
+import type { ModelFlags } from "../flags/model.ts";
 import { loadFunction } from "../model/index.ts";
 import { note, print, refuse } from "../report.ts";
 

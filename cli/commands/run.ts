@@ -8,14 +8,14 @@ import { formatSafetensors } from "../../formats/arrays/safetensors.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { makeExecutable } from "../../library/execution/executable.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
-import { writeFiles } from "../files.ts";
-import { compilerOptions, type InputFlags, type ModelFlags } from "../flags.ts";
+import { noteOutputs, noteWeights } from "../display/quantization.ts";
+import { formatJson, formatReadably, type Result } from "../display/results.ts";
+import { writeFiles } from "../files/write.ts";
+import { compilerOptions, type InputFlags, type ModelFlags } from "../flags/model.ts";
 import { bindInputs } from "../inputs/bind.ts";
 import { openInputs } from "../inputs/given.ts";
 import { loadFunction } from "../model/index.ts";
-import { noteOutputs, noteWeights } from "../quantization.ts";
 import { note, print, refuse } from "../report.ts";
-import { formatJson, formatReadably, type Result } from "../results.ts";
 import { startThreads } from "../threads.ts";
 
 export interface RunFlags extends ModelFlags {

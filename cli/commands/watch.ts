@@ -1,5 +1,5 @@
 import { relative } from "node:path";
-import { type CompileFlags, checkCompileFlags } from "../compile-flags.ts";
+import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
 import { note, report } from "../report.ts";
 import { onStopping } from "../signals.ts";
 import { type Build, Builder } from "../watch/builder.ts";

@@ -2,7 +2,7 @@ import { nearest } from "../../library/core/nearest.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { openValue } from "../arrays/open.ts";
-import type { ModelFlags } from "../flags.ts";
+import type { ModelFlags } from "../flags/model.ts";
 import type { Declared } from "../model/declaration.ts";
 import { choices, refuse } from "../report.ts";
 import { Constant } from "./constant.ts";

@@ -1,9 +1,9 @@
 import type { ImportedModel } from "../../formats/imported/model.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import type { ModelFlags } from "../flags.ts";
-import { loaderOf, onnx } from "../model/formats.ts";
+import type { ModelFlags } from "../flags/model.ts";
 import { loadFunctions } from "../model/index.ts";
+import { loaderOf, onnx } from "../model/loaders.ts";
 import { note } from "../report.ts";
 import { printable } from "./listing.ts";
 import { type FunctionFacts, functionFacts, tally } from "./model.ts";

@@ -5,7 +5,7 @@ import type { TypedArray } from "../../runtime/arrays.ts";
 import { formatElement } from "../../runtime/format.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { findName, refuseName } from "../arrays/names.ts";
-import { formatJsonValue, formatReadably } from "../results.ts";
+import { formatJsonValue, formatReadably } from "../display/results.ts";
 import { counted, factsOf, printable } from "./listing.ts";
 
 const SHOWN = { strings: 20, characters: 200 };

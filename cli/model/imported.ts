@@ -4,8 +4,8 @@ import { traceWithConstants } from "../fixed/trace.ts";
 import { refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
 import type { Declared } from "./declaration.ts";
-import type { Loader } from "./formats.ts";
 import type { ModelFunction } from "./index.ts";
+import type { Loader } from "./loaders.ts";
 import { checkDims, type Request } from "./request.ts";
 
 const METHOD = "run";

@@ -1,14 +1,14 @@
 import { extname } from "node:path";
 import { symbolsOf } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { readBytes, readText } from "../files.ts";
+import { readIrFiles } from "../files/ir.ts";
+import { readBytes, readText } from "../files/write.ts";
 import { Bindings } from "../fixed/bindings.ts";
 import { substituteConstants } from "../fixed/substitute.ts";
-import type { ModelFlags } from "../flags.ts";
-import { readIrFiles } from "../ir-files.ts";
+import type { ModelFlags } from "../flags/model.ts";
 import { refuse } from "../report.ts";
 import type { Leaf } from "./declaration.ts";
-import { loaderOf } from "./formats.ts";
+import { loaderOf } from "./loaders.ts";
 import { checkDims, type Request, selectFunctions } from "./request.ts";
 
 export interface ModelFunction {
@@ -59,7 +59,7 @@ async function load(file: string, flags: ModelFlags, rest: Pick<Request, "single
   if (text.trim() === "") refuse("invalid-model", `${file} is empty.`);
   if (isText) return [readGraph(file, text, request)];
   // Only a module needs ts-morph, which is slow to load.
-  return (await import("./module.ts")).traceModule(file, request);
+  return (await import("./module/trace.ts")).traceModule(file, request);
 }
 
 /** The traced functions of a model: those that `--function` names, or else all. */

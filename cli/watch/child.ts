@@ -34,7 +34,7 @@ await runAsProcess(async () => {
       isAwaited = true;
     });
   await import("../commands/compile.ts");
-  if (!isAwaited) await import("../model/module.ts");
+  if (!isAwaited) await import("../model/module/trace.ts");
   const args = (await order) as string[];
   recordFiles();
   return build(args);

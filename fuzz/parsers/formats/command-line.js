@@ -93,7 +93,13 @@ export const signatures = {
   mutate: textMutator("model.ts", TYPE_WORDS),
   /** Reads every export's signature, and makes its arguments. The mutated code is never run. */
   async read(input, folder) {
-    const modules = ["model/program", "model/syntax", "model/signatures", "model/arguments", "fixed/bindings"];
+    const modules = [
+      "model/module/program",
+      "model/module/syntax",
+      "model/module/signatures",
+      "model/arguments",
+      "fixed/bindings",
+    ];
     const loaded = await Promise.all(modules.map((name) => import(`../../../dist/cli/${name}.js`)));
     const { openProgram, transpile, readDeclaration, ArgumentBuilder, Bindings } = Object.assign({}, ...loaded);
     const file = join(folder, "model.ts");

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { grad, lax, linalg, nn, np, parseIR, random, spec, trace, vmap } from "tracefuse";
-import { irFiles, readIrFiles } from "../../../dist/cli/ir-files.js";
+import { irFiles, readIrFiles } from "../../../dist/cli/files/ir.js";
 import { DTYPES } from "../../../dist/compiler/ir/dtype.js";
 import { fixture, fixturesIn } from "../fixtures.js";
 import { EDGES } from "../mutate/bytes.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { loadOnnxFile } from "tracefuse/node";
-import { WRITERS } from "../../../dist/cli/writers.js";
+import { WRITERS } from "../../../dist/cli/files/writers.js";
 import { prepareForExport } from "../../../dist/compiler/passes/pipeline.js";
 import { OPS } from "../../../dist/formats/onnx/ops/index.js";
 import {

@@ -5,9 +5,9 @@ import {
   type DebugOptions,
   isThreadCount,
   THREAD_COUNTS,
-} from "../compiler/options.ts";
-import type { DumpFolder } from "./dump-folder.ts";
-import type { Leaf } from "./model/declaration.ts";
+} from "../../compiler/options.ts";
+import type { DumpFolder } from "../files/dump-folder.ts";
+import type { Leaf } from "../model/declaration.ts";
 
 /** The flags that every command takes, as commander names them. */
 export interface ModelFlags extends Omit<CompilerOptions, "debug" | "dump">, Omit<DebugOptions, "findNaN"> {

@@ -1,17 +1,17 @@
-import { symbolsOf } from "../compiler/ir/dim.ts";
-import type { Graph } from "../compiler/ir/graph.ts";
-import { outputNames, signatureOf } from "../compiler/ir/signature.ts";
-import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
-import { specialize } from "../compiler/ops/specialize.ts";
-import type { BuildOptions, Quantization } from "../compiler/options.ts";
-import { dataOf, type Tensor } from "../library/core/tensor.ts";
-import { makeExecutable } from "../library/execution/executable.ts";
-import type { TensorData } from "../runtime/arrays.ts";
-import { TracefuseError } from "../runtime/errors.ts";
-import type { Input } from "./arrays/array-file.ts";
-import { withRandomInputs } from "./bench/inputs.ts";
-import { bindInputs, sizesGivenBy } from "./inputs/bind.ts";
-import { formatBytes, note } from "./report.ts";
+import { symbolsOf } from "../../compiler/ir/dim.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
+import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
+import { specialize } from "../../compiler/ops/specialize.ts";
+import type { BuildOptions, Quantization } from "../../compiler/options.ts";
+import { dataOf, type Tensor } from "../../library/core/tensor.ts";
+import { makeExecutable } from "../../library/execution/executable.ts";
+import type { TensorData } from "../../runtime/arrays.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import type { Input } from "../arrays/array-file.ts";
+import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
+import { withRandomInputs } from "../inputs/random.ts";
+import { formatBytes, note } from "../report.ts";
 
 // What `--quantize` says of the error that it causes.
 

@@ -1,7 +1,7 @@
-import type { DType } from "../compiler/ir/dtype.ts";
-import { formatShape } from "../compiler/ir/types.ts";
-import type { TensorData } from "../runtime/arrays.ts";
-import { formatElement, formatValues } from "../runtime/format.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
+import type { TensorData } from "../../runtime/arrays.ts";
+import { formatElement, formatValues } from "../../runtime/format.ts";
 
 export interface Result extends TensorData {
   readonly name: string;

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { PassDump } from "../compiler/passes/pass.ts";
-import { writeFiles } from "./files.ts";
-import { note, refuse } from "./report.ts";
+import type { PassDump } from "../../compiler/passes/pass.ts";
+import { note, refuse } from "../report.ts";
+import { writeFiles } from "./write.ts";
 
 /** `03-Simplify.ir`, or `predict.03-Simplify.ir` where there are several functions. */
 const DUMP_NAME = /^(?:(.*)\.)?(\d{2,})-([A-Za-z]+)\.ir$/;

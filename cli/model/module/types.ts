@@ -1,6 +1,6 @@
 import { ts } from "ts-morph";
-import { LIMITS } from "../../compiler/ir/limits.ts";
-import type { Declared, Gap, WrittenType } from "./declaration.ts";
+import { LIMITS } from "../../../compiler/ir/limits.ts";
+import type { Declared, Gap, WrittenType } from "../declaration.ts";
 import type { ModelSource } from "./program.ts";
 import { positionOf } from "./syntax.ts";
 

@@ -11,10 +11,10 @@ import {
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { getSystemErrorMap } from "node:util";
-import type { RandomAccess } from "../formats/bytes/random-access.ts";
-import { TracefuseError } from "../runtime/errors.ts";
-import { refuse } from "./report.ts";
-import { holdSignals } from "./signals.ts";
+import type { RandomAccess } from "../../formats/bytes/random-access.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { refuse } from "../report.ts";
+import { holdSignals } from "../signals.ts";
 import { Staging } from "./staging.ts";
 
 export type Files = ReadonlyMap<string, Uint8Array | string>;

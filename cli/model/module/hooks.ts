@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { InitializeHook, LoadHook, ResolveHook } from "node:module";
 import { fileURLToPath } from "node:url";
-import { TracefuseError } from "../../runtime/errors.ts";
-import { recordFiles, recordRead } from "../watch/recorder.ts";
+import { TracefuseError } from "../../../runtime/errors.ts";
+import { recordFiles, recordRead } from "../../watch/recorder.ts";
 
 // Node's module hooks for a model and what it imports. They run on a thread of their own.
 

@@ -1,11 +1,11 @@
-import { type Dim, namedDim, symbolsOf } from "../../compiler/ir/dim.ts";
-import type { Graph } from "../../compiler/ir/graph.ts";
-import { signatureOf } from "../../compiler/ir/signature.ts";
-import { formatShape } from "../../compiler/ir/types.ts";
-import type { ErrorCode } from "../../runtime/errors.ts";
-import type { Structure } from "../../runtime/manifest.ts";
-import { refuse } from "../report.ts";
-import type { Declared } from "./declaration.ts";
+import { type Dim, namedDim, symbolsOf } from "../../../compiler/ir/dim.ts";
+import type { Graph } from "../../../compiler/ir/graph.ts";
+import { signatureOf } from "../../../compiler/ir/signature.ts";
+import { formatShape } from "../../../compiler/ir/types.ts";
+import type { ErrorCode } from "../../../runtime/errors.ts";
+import type { Structure } from "../../../runtime/manifest.ts";
+import { refuse } from "../../report.ts";
+import type { Declared } from "../declaration.ts";
 
 /** Throws unless `graph` gives what its return annotation says. `fixed` holds the sizes set by `--dim`. */
 export function checkResult(graph: Graph, annotation: Declared, fixed: ReadonlyMap<string, number>): void {

@@ -1,6 +1,6 @@
-import type { Quantization } from "../compiler/options.ts";
-import type { InputFlags, ModelFlags } from "./flags.ts";
-import { refuse } from "./report.ts";
+import type { Quantization } from "../../compiler/options.ts";
+import { refuse } from "../report.ts";
+import type { InputFlags, ModelFlags } from "./model.ts";
 
 export interface CompileFlags extends ModelFlags {
   readonly out: string;

@@ -1,13 +1,13 @@
-import type { AnyFunction } from "../../library/transforms/functions.ts";
-import { traceWithConstants } from "../fixed/trace.ts";
-import { refuse } from "../report.ts";
-import { ArgumentBuilder } from "./arguments.ts";
+import type { AnyFunction } from "../../../library/transforms/functions.ts";
+import { traceWithConstants } from "../../fixed/trace.ts";
+import { refuse } from "../../report.ts";
+import { ArgumentBuilder } from "../arguments.ts";
+import type { ModelFunction } from "../index.ts";
+import { checkDims, type Request, selectFunctions } from "../request.ts";
 import { blameModel } from "./blame.ts";
 import { checkResult } from "./check-result.ts";
 import { importModel } from "./import.ts";
-import type { ModelFunction } from "./index.ts";
 import { openProgram } from "./program.ts";
-import { checkDims, type Request, selectFunctions } from "./request.ts";
 import { readDeclaration } from "./signatures.ts";
 
 const isModelFunction = (value: unknown): value is AnyFunction =>

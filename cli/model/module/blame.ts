@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
-import { userPosition } from "../../compiler/ir/location.ts";
-import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { userPosition } from "../../../compiler/ir/location.ts";
+import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
 
 /** Where in the user's code `error` was thrown. */
 export const thrownAt = (error: unknown): SourcePosition | undefined =>

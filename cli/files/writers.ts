@@ -1,6 +1,6 @@
-import type { Graph } from "../compiler/ir/graph.ts";
-import type { Lacks } from "../compiler/passes/pipeline.ts";
-import type { Sharding } from "../formats/export/stablehlo/sharding.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
+import type { Lacks } from "../../compiler/passes/pipeline.ts";
+import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
 
 /** A format that `export` writes. */
 export interface Writer {
@@ -13,11 +13,11 @@ export interface Writer {
 export const WRITERS: Readonly<Record<string, Writer>> = {
   onnx: {
     lacks: { complex: true },
-    write: async (graph) => (await import("../formats/export/onnx/write.ts")).writeOnnx(graph),
+    write: async (graph) => (await import("../../formats/export/onnx/write.ts")).writeOnnx(graph),
   },
   stablehlo: {
     lacks: { barrier: false },
     write: async (graph, sharding) =>
-      (await import("../formats/export/stablehlo/write.ts")).writeStableHlo(graph, sharding),
+      (await import("../../formats/export/stablehlo/write.ts")).writeStableHlo(graph, sharding),
   },
 };

@@ -1,5 +1,5 @@
-import type { Phases } from "../compiler/ir/phases.ts";
-import { note } from "./report.ts";
+import type { Phases } from "../../compiler/ir/phases.ts";
+import { note } from "../report.ts";
 
 // A compilation that is over sooner than this says nothing.
 const QUIET_MILLISECONDS = 3000;

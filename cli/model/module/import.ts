@@ -1,8 +1,8 @@
 import { register } from "node:module";
 import { pathToFileURL } from "node:url";
 import { ts } from "ts-morph";
-import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
-import { isRecording } from "../watch/recorder.ts";
+import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
+import { isRecording } from "../../watch/recorder.ts";
 import { blameModel, thrownAt } from "./blame.ts";
 import type { Transpiled } from "./hooks.ts";
 import type { ModelSource } from "./program.ts";

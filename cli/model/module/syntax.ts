@@ -1,6 +1,6 @@
 import { pathToFileURL } from "node:url";
 import { ts } from "ts-morph";
-import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
+import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
 
 function positionAt(source: ts.SourceFile, offset: number): SourcePosition {
   const { line, character } = source.getLineAndCharacterOfPosition(offset);

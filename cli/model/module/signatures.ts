@@ -1,5 +1,5 @@
 import { ts } from "ts-morph";
-import type { Declaration, DeclaredParameter } from "./declaration.ts";
+import type { Declaration, DeclaredParameter } from "../declaration.ts";
 import { type ModelSource, NEW_RESULT } from "./program.ts";
 import { positionOf } from "./syntax.ts";
 import { isStaticType, TypeReader } from "./types.ts";
