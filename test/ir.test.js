@@ -100,9 +100,9 @@ func @scale(%x: f32[batch, 2]) -> f32[batch, 2] {
     [text("  %0 = const 1.5 : i32[]"), 3, 3, "not a value of int32"],
     [text("  %0 = exp %x : f32[n, 3]"), 4, 1, '"return"'],
     [text("  return"), 2, 1, "returns nothing"],
-    [text(`  %0 = exp %x {a = ${"[".repeat(100000)}`), 3, 219, "nest at most"],
-  ])("says where malformed text goes wrong (%#)", (source, line, column, message) => {
-    const { position } = expectFailure(() => parseIR(source, { file: "bad.ir" }), "invalid-ir", message);
+    [text(`  %0 = exp %x {a = ${"[".repeat(100000)}`), 3, 219, "nest at most", "limit-exceeded"],
+  ])("says where malformed text goes wrong (%#)", (source, line, column, message, code = "invalid-ir") => {
+    const { position } = expectFailure(() => parseIR(source, { file: "bad.ir" }), code, message);
     expect(position).toEqual({ file: "bad.ir", line, column });
   });
 

@@ -1,4 +1,3 @@
-import { copyOf, elementCount } from "../../../../runtime/arrays.ts";
 import { attribute, Opaque } from "../../../ir/attributes.ts";
 import type { DType } from "../../../ir/dtype.ts";
 import type { Graph } from "../../../ir/graph.ts";
@@ -6,6 +5,7 @@ import { fail } from "../../../ir/location.ts";
 import type { Shape } from "../../../ir/types.ts";
 import { type Mask, merged, present } from "../../masks.ts";
 import { multiPrimitive } from "../../primitive.ts";
+import { allocate } from "../../rules/strided.ts";
 import { inline } from "../../walk.ts";
 
 export interface Pullback {
@@ -44,8 +44,7 @@ export const customLinear = multiPrimitive<LinearAttributes>({
     if (dtypes.length !== shapes.length) fail("invalid-argument", "custom_linear needs one shape for each dtype.");
     return dtypes.map((dtype, i) => ({ dtype, shape: shapes[i] }));
   },
-  evaluate: (_, __, { outputs }) =>
-    outputs.map(({ dtype, shape }) => copyOf(dtype, new Uint8Array(elementCount(shape)))),
+  evaluate: (_, __, { outputs }) => outputs.map(allocate),
   jvp: null,
   transpose: (b, { inputs, cotangents, attributes: { name, residuals: count, dtypes, shapes, rule } }) => {
     const residuals = present(inputs.slice(0, count));
