@@ -16,7 +16,7 @@ import {
   parseDevices,
   parseThreads,
   parseTimeout,
-} from "./flags/model.ts";
+} from "./flags/parsers.ts";
 import { EXIT_STATUS, report } from "./report.ts";
 
 // Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
@@ -126,11 +126,6 @@ export function defineCommands({ isBuild = false } = {}): { program: Command; ch
       job = async () => (await import("./commands/opt.ts")).opt(file, flags);
     });
 
-  program.hook("postAction", (_, command) => {
-    const [work, { dump }] = [job, command.opts<{ dump?: DumpFolder }>()];
-    if (work && dump) job = () => dump.writeAfter(work, command.args[0]);
-  });
-
   withModelFlags(program.command("bench"))
     .description("time a function, and each of its kernels")
     .option("--input <name=file>", "an input, as in x=x.npy or lr=0.1 (default: seeded random values)", collectInputs)
@@ -162,6 +157,11 @@ export function defineCommands({ isBuild = false } = {}): { program: Command; ch
     .action((file, flags) => {
       job = async () => (await import("./commands/inspect.ts")).inspect(file, flags);
     });
+
+  program.hook("postAction", (_, command) => {
+    const [work, { dump }] = [job, command.opts<{ dump?: DumpFolder }>()];
+    if (work && dump) job = () => dump.writeAfter(work, command.args[0]);
+  });
 
   return { program, chosen: () => job };
 }

@@ -17,9 +17,18 @@ export function refuse(code: ErrorCode, reason: string, position?: SourcePositio
   throw new TracefuseError(code, reason, position);
 }
 
+/** `error`, as wrong usage if it blames an option: here every option came from a flag. */
+export const blameFlags = (error: unknown): unknown =>
+  error instanceof TracefuseError && error.code === "invalid-option"
+    ? new TracefuseError("usage", error.reason)
+    : error;
+
 /** `The names are a, b.`, to end a message about a name that is not among them. */
 export const choices = (plural: string, names: readonly string[]): string =>
   names.length > 0 ? `Its ${plural} are: ${names.join(", ")}.` : `It has no ${plural}.`;
+
+export const counted = (count: number, noun: string): string =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const formatBytes = (bytes: number): string =>
   bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { np } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { Bindings } from "../cli/fixed/bindings.ts";
-import { collectSpecs } from "../cli/flags/model.ts";
+import { collectSpecs } from "../cli/flags/parsers.ts";
 import { ArgumentBuilder } from "../cli/model/arguments.ts";
 import { checkResult } from "../cli/model/module/check-result.ts";
 import { openProgram } from "../cli/model/module/program.ts";

@@ -39,6 +39,24 @@ function parseEntries(text: string): Entry[] {
   });
 }
 
+/** An import that ends like `entry`, but has other types. */
+const rivalOf = ({ ending, body }: Entry, entries: readonly Entry[]): Entry | undefined =>
+  entries.find((other) => other.ending === ending && other.body !== body);
+
+/** At most one of the entries with one ending gets a pattern that an import can match. */
+function patternOf(entry: Entry, entries: readonly Entry[]): string {
+  const { model, ending } = entry;
+  // No types are better than those of another model.
+  if (rivalOf(entry, entries)) return `ambiguous:${model}:${ending}`;
+  const isRepeated = entries.some((other) => other.ending === ending && other.model < model);
+  return isRepeated ? `repeated:${model}:${ending}` : `*/${ending}`;
+}
+
+function blockOf(entry: Entry, entries: readonly Entry[]): string {
+  const { body, ...facts } = entry;
+  return `\n// ${JSON.stringify(facts)}\ndeclare module ${JSON.stringify(patternOf(entry, entries))} {\n${body}}\n`;
+}
+
 export class TypesFile {
   readonly #path: string;
   readonly #warn: (message: string) => void;
@@ -62,23 +80,12 @@ export class TypesFile {
     const entry = { ending, model: near, importers, body: types.replace(/^(?=.)/gm, "  ") };
     const entries = [...earlier.filter((other) => !isThis(other)), entry];
 
-    const rivalOf = ({ ending, body }: Entry) =>
-      entries.find((other) => other.ending === ending && other.body !== body);
-    const rival = rivalOf(entry);
+    const rival = rivalOf(entry, entries);
     if (rival) {
       const advice = `Label one import, as in "${ending.replace(/\?.*/, "")}?tracefuse=other"`;
       this.#warn(`TypeScript cannot tell ${near} from ${rival.model}, so neither has types. ${advice}.`);
     }
-    const blocks = entries.map((each) => {
-      const { body, ...facts } = each;
-      // No types are better than those of another model.
-      const name = rivalOf(each) ? `ambiguous:${each.model}:${each.ending}` : `*/${each.ending}`;
-      const isRepeated = entries.some(
-        (other) => !rivalOf(each) && other.ending === each.ending && other.model < each.model,
-      );
-      const pattern = JSON.stringify(isRepeated ? `repeated:${each.model}:${each.ending}` : name);
-      return `\n// ${JSON.stringify(facts)}\ndeclare module ${pattern} {\n${body}}\n`;
-    });
+    const blocks = entries.map((each) => blockOf(each, entries));
     const text = HEADER + blocks.sort().join("");
     if (text === before.replaceAll("\r\n", "\n")) return;
     try {

@@ -5,7 +5,7 @@ import { parseSafetensors } from "../../formats/arrays/safetensors.ts";
 import { refuseImpostor } from "../../formats/bytes/impostors.ts";
 import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { openFile } from "../files/write.ts";
+import { openFile } from "../files/read.ts";
 import { refuse } from "../report.ts";
 import { type ArrayFile, type Input, type Listed, labelOf, loneArray } from "./array-file.ts";
 import { openJson } from "./json.ts";

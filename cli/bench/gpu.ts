@@ -3,7 +3,8 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Kernel } from "../../compiler/kernels/kernel.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { programOf } from "../../compiler/pipeline.ts";
-import { storageOf, type Tensor } from "../../library/core/tensor.ts";
+import { storageOf } from "../../library/core/tensor.ts";
+import type { Inputs } from "../../library/execution/executable.ts";
 import { defaultDevice } from "../../library/webgpu.ts";
 import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { Gpu, gpuBytes } from "../../runtime/gpu/device.ts";
@@ -13,12 +14,10 @@ import type { PassFor } from "../../runtime/gpu/submission.ts";
 import { withLogs } from "../../runtime/log.ts";
 import type { TensorSlot } from "../../runtime/manifest.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
-import { evaluateSize, type Sizes, shapeOf } from "../../runtime/sizes.ts";
+import { evaluateSize, shapeOf } from "../../runtime/sizes.ts";
 import { timedOnGpu } from "../../runtime/timeout.ts";
 import { roundTripClock, timestampClock, withWaits } from "./gpu-clocks.ts";
-import { noTimes, type Profiler, type Subject, sum } from "./subject.ts";
-
-const NO_SIZES: Sizes = new Map();
+import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
 // Dawn otherwise rounds timestamps to 65 µs, which is longer than most kernels take.
 const DAWN_FLAGS = ["disable-dawn-features=timestamp_quantization"];
@@ -29,7 +28,7 @@ const bytesOf = (slots: readonly TensorSlot[]): number =>
 /** The inputs stay on the GPU, and the results are not downloaded. */
 export async function gpuSubject(
   graph: Graph,
-  leaves: readonly (Tensor | number)[],
+  leaves: Inputs,
   options: CompilerOptions,
   given?: GPUDevice,
 ): Promise<Subject> {

@@ -1,24 +1,18 @@
-import { symbolsOf } from "../../compiler/ir/dim.ts";
-import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
-import type { Graph } from "../../compiler/ir/graph.ts";
+import { type Graph, namedSizesOf } from "../../compiler/ir/graph.ts";
 import { pathOf } from "../../compiler/ir/names.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { buffersRead, buffersWritten } from "../../compiler/kernels/kernel.ts";
 import { bufferType, sourceLines } from "../../compiler/kernels/print.ts";
 import { flopsOf } from "../../compiler/kernels/work.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
-import type { StaticType } from "../../compiler/ops/primitive.ts";
 import type { CompilerOptions, Target } from "../../compiler/options.ts";
-import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
-import { makeExecutable } from "../../library/execution/executable.ts";
-import { randomInput } from "../inputs/random.ts";
+import { type Inputs, makeExecutable } from "../../library/execution/executable.ts";
+import { randomInputs } from "../inputs/random.ts";
 import { refuse } from "../report.ts";
 import { startThreads } from "../threads.ts";
 import { gpuSubject } from "./gpu.ts";
 import { type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
 import { wasmSubject } from "./wasm.ts";
-
-type Inputs = readonly (Tensor | number)[];
 
 export interface BenchOptions extends CompilerOptions {
   /** One for each parameter. The default is seeded random values. */
@@ -129,17 +123,11 @@ function interpreterSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
 }
 
 /** Refuses a graph that still has named sizes, since its time depends on them. */
-export function checkSizesFixed({ name, parameters }: Graph): void {
-  const open = [...new Set(parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)))];
+export function checkSizesFixed(graph: Graph): void {
+  const open = namedSizesOf(graph);
   if (open.length > 0)
-    refuse("usage", `To be timed, ${name} needs ${open.map((size) => `--dim ${size}=SIZE`).join(" ")}.`);
+    refuse("usage", `To be timed, ${graph.name} needs ${open.map((size) => `--dim ${size}=SIZE`).join(" ")}.`);
 }
-
-const randomInputs = ({ parameters }: Graph): Inputs =>
-  parameters.map(({ type }, i) => {
-    const input = randomInput(type as StaticType, i);
-    return type.dtype === NUMBER_DTYPE ? input.data[0] : tensorOf(input);
-  });
 
 /** Times `graph`, whose sizes must be fixed. Its kernels are timed in calls of their own, which leave that time alone. */
 export async function benchmark(graph: Graph, options: BenchOptions = {}): Promise<Benchmark> {

@@ -1,4 +1,5 @@
 import type { Kernel, Program } from "../../compiler/kernels/kernel.ts";
+import type { Sizes } from "../../runtime/sizes.ts";
 
 /** What each kernel took in one call, by its number. */
 export interface KernelTimes {
@@ -34,6 +35,9 @@ export interface Subject {
   profiler(): Profiler;
   close?(): void;
 }
+
+/** A function is timed with all its sizes fixed. */
+export const NO_SIZES: Sizes = new Map();
 
 export const noTimes = (count: number): KernelTimes => ({
   milliseconds: new Float64Array(count),

@@ -4,20 +4,19 @@ import { describeSchedule } from "../../compiler/codegen-wasm/schedule.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { jittedModuleOf, programOf } from "../../compiler/pipeline.ts";
-import { storageOf, type Tensor } from "../../library/core/tensor.ts";
+import { storageOf } from "../../library/core/tensor.ts";
+import type { Inputs } from "../../library/execution/executable.ts";
 import { JittedFunction, type JittedModule } from "../../runtime/jit/function.ts";
-import { evaluateSize, type Sizes } from "../../runtime/sizes.ts";
+import { evaluateSize } from "../../runtime/sizes.ts";
 import { instantiateWith } from "../../runtime/threads/pool.ts";
 import { type Link, layOutCall } from "../../runtime/wasm/frame.ts";
-import { noTimes, type Profiler, type Subject, sum } from "./subject.ts";
-
-const NO_SIZES: Sizes = new Map();
+import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
 /**
  * Gives a call of `module` whose code is already optimised. Left to itself, V8 keeps a short kernel in its baseline tier,
  * several times slower, for thousands of calls. It compiles a function when that is first called.
  */
-function optimizedCall(module: JittedModule, inputs: readonly (Tensor | number)[], link?: Link) {
+function optimizedCall(module: JittedModule, inputs: Inputs, link?: Link) {
   const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
   setFlagsFromString("--no-liftoff");
   try {
@@ -32,7 +31,7 @@ function optimizedCall(module: JittedModule, inputs: readonly (Tensor | number)[
   }
 }
 
-export function wasmSubject(graph: Graph, inputs: readonly (Tensor | number)[], options: CompilerOptions): Subject {
+export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptions): Subject {
   const start = performance.now();
   const program = programOf(graph, { ...options, target: "wasm" });
   const module = withWasm([program], (build) => jittedModuleOf(build, options));

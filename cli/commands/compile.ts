@@ -2,7 +2,6 @@ import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
 import { withProgress } from "../display/progress.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../files/module-scope.ts";
 import { writeFiles } from "../files/write.ts";
@@ -10,19 +9,17 @@ import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
 import { compilerOptions } from "../flags/model.ts";
 import { openInputs } from "../inputs/given.ts";
 import { loadFunctions } from "../model/index.ts";
-import { formatBytes, note, refuse } from "../report.ts";
+import { blameFlags, formatBytes, note, refuse } from "../report.ts";
 import { stopRecordingReads } from "../watch/recorder.ts";
 
 /** The parts that one build of an artefact may have and the next may lack. */
 const OPTIONAL_PARTS = [".wasm", ".wgsl", ".weights.bin"];
 
-/** An option that is at fault, such as a carry of an unknown name, came from a flag. */
 const build: typeof buildArtefact = (...args) => {
   try {
     return withProgress(`compiling ${args[0]}`, artefactPhases(...args));
   } catch (error) {
-    if (error instanceof TracefuseError && error.code === "invalid-option") refuse("usage", error.reason);
-    throw error;
+    throw blameFlags(error);
   }
 };
 

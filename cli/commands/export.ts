@@ -56,6 +56,7 @@ export async function exportModel(model: string, flags: ExportFlags): Promise<vo
   const { graph } = await loadFunction(model, flags);
   const { lacks, write } = WRITERS[to];
   const ready = prepareForExport(graph, lacks, compilerOptions(flags));
+  // This throws for a size that no input shows, which the file could not work out.
   symbolsIn(ready);
   const content = await write(ready, sharding);
   writeFiles(new Map([[out, content]]), model);

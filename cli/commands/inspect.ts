@@ -1,7 +1,7 @@
 import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
-import { openFile, readText } from "../files/write.ts";
+import { openFile, readText } from "../files/read.ts";
 import type { ModelFlags } from "../flags/model.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
 import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";
@@ -9,7 +9,7 @@ import { showTensor } from "../inspect/tensor.ts";
 import { loaderOf } from "../model/loaders.ts";
 import { formatBytes, print, refuse } from "../report.ts";
 
-export interface InspectFlags extends ModelFlags {
+export interface InspectFlags extends Pick<ModelFlags, "function" | "spec"> {
   readonly tensor?: string;
   readonly json?: boolean;
 }

@@ -1,21 +1,18 @@
-import { symbolsOf } from "../../compiler/ir/dim.ts";
-import type { Graph } from "../../compiler/ir/graph.ts";
+import { type Graph, namedSizesOf } from "../../compiler/ir/graph.ts";
 import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import type { BuildOptions, Quantization } from "../../compiler/options.ts";
-import { dataOf, type Tensor } from "../../library/core/tensor.ts";
-import { makeExecutable } from "../../library/execution/executable.ts";
+import { dataOf } from "../../library/core/tensor.ts";
+import { type Inputs, makeExecutable } from "../../library/execution/executable.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { Input } from "../arrays/array-file.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
 import { withRandomInputs } from "../inputs/random.ts";
-import { formatBytes, note } from "../report.ts";
+import { counted, formatBytes, note } from "../report.ts";
 
 // What `--quantize` says of the error that it causes.
-
-type Inputs = readonly (Tensor | number)[];
 
 // A named size that no input settles. Most convolutional networks need a multiple of this.
 const TRIAL_SIZE = 32;
@@ -31,7 +28,7 @@ export function noteWeights(name: string, kind: Quantization, report: Quantizati
     note(`note: ${name} has no large float32 weights that ${kind} can hold, so --quantize changes nothing.`);
     return;
   }
-  const count = `${tensors} ${tensors === 1 ? "tensor" : "tensors"}`;
+  const count = counted(tensors, "tensor");
   note(`quantized ${count} of ${name} to ${kind}, from ${formatBytes(bytesBefore)} to ${formatBytes(bytesAfter)}`);
   note(`  weights: relative error at most ${percent(error)}`);
 }
@@ -75,8 +72,7 @@ export async function noteTrial(
   quantize: Quantization,
 ): Promise<void> {
   const sizes = sizesGivenBy(graph, given);
-  const symbols = new Set(graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)));
-  const open = [...symbols].filter((symbol) => !sizes.has(symbol));
+  const open = namedSizesOf(graph).filter((symbol) => !sizes.has(symbol));
   for (const symbol of open) sizes.set(symbol, TRIAL_SIZE);
   const isRandom = given.size < graph.parameters.length;
   const random = `${given.size > 0 ? "partly " : ""}random inputs${open.map((size) => `, ${size} = ${TRIAL_SIZE}`).join("")}`;

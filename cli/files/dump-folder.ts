@@ -2,7 +2,6 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { PassDump } from "../../compiler/passes/pass.ts";
 import { note, refuse } from "../report.ts";
-import { writeFiles } from "./write.ts";
 
 /** `03-Simplify.ir`, or `predict.03-Simplify.ir` where there are several functions. */
 const DUMP_NAME = /^(?:(.*)\.)?(\d{2,})-([A-Za-z]+)\.ir$/;
@@ -47,11 +46,13 @@ export class DumpFolder {
     try {
       await job();
     } finally {
-      if (this.#functions.size > 0) this.#write(model);
+      if (this.#functions.size > 0) await this.#write(model);
     }
   }
 
-  #write(model: string): void {
+  async #write(model: string): Promise<void> {
+    // This class is loaded for --help too, which needs no writer.
+    const { writeFiles } = await import("./write.ts");
     const files = new Map<string, string>();
     for (const [name, steps] of this.#functions) {
       const owner = this.#functions.size > 1 ? `${encodeURIComponent(name)}.` : "";

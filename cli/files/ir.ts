@@ -5,11 +5,11 @@ import { parseGraph } from "../../compiler/ir/text/parser.ts";
 import { formatShape, sameType, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { dialect } from "../../compiler/ops/index.ts";
 import { formatSafetensors, parseSafetensors, type Safetensors } from "../../formats/arrays/safetensors.ts";
+import { readBytes } from "../../formats/bytes/disk.ts";
 import { encodeElements, type FileArray } from "../../formats/bytes/elements.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { note, refuse } from "../report.ts";
-import { readBytes } from "./write.ts";
 
 // NAME.ir gives its large constants by name, and NAME.safetensors holds them. Every graph numbers its names from
 // weights.0, so the two also share a stamp: a digest of the weights, in a last comment and in the metadata. The text

@@ -1,73 +1,12 @@
-import {
-  closeSync,
-  existsSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  readSync,
-  realpathSync,
-  rmSync,
-  statSync,
-} from "node:fs";
+import { existsSync, mkdirSync, realpathSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { getSystemErrorMap } from "node:util";
-import type { RandomAccess } from "../../formats/bytes/random-access.ts";
+import { causeOf } from "../../formats/bytes/disk.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { refuse } from "../report.ts";
 import { holdSignals } from "../signals.ts";
 import { Staging } from "./staging.ts";
 
 export type Files = ReadonlyMap<string, Uint8Array | string>;
-
-const LONGEST_READ = 2 ** 30;
-
-/** The system's words for a failure, such as "permission denied". */
-function causeOf(error: unknown): string {
-  const { code, errno, message } = error as NodeJS.ErrnoException;
-  if (code === "EEXIST" || code === "ENOTDIR") return "a file stands where a folder should be";
-  return getSystemErrorMap().get(errno ?? 0)?.[1] ?? message;
-}
-
-function reading<T>(file: string, action: () => T): T {
-  try {
-    return action();
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT" || code === "ENOTDIR") refuse("file-not-found", `${file} does not exist.`);
-    if (code === "EISDIR") refuse("invalid-file", `${file} is a folder, not a file.`);
-    return refuse("invalid-file", `Cannot read ${file}: ${causeOf(error)}.`);
-  }
-}
-
-export const readBytes = (file: string): Uint8Array => reading(file, () => readFileSync(file));
-
-/** A file whose parts are read as they are asked for. A pipe can be read only once, so it is read whole. */
-export function openFile(file: string): RandomAccess {
-  const stats = reading(file, () => statSync(file));
-  if (!stats.isFile()) return readBytes(file);
-  const readPart = (begin: number, end: number): Uint8Array => {
-    const bytes = new Uint8Array(Math.max(Math.min(end, stats.size) - begin, 0));
-    const descriptor = openSync(file, "r");
-    try {
-      for (let at = 0; at < bytes.length; ) {
-        const count = readSync(descriptor, bytes, at, Math.min(bytes.length - at, LONGEST_READ), begin + at);
-        if (count === 0) throw new Error("it became shorter while it was read");
-        at += count;
-      }
-      return bytes;
-    } finally {
-      closeSync(descriptor);
-    }
-  };
-  return { length: stats.size, subarray: (begin, end) => reading(file, () => readPart(begin, end)) };
-}
-
-/** The UTF-8 text in `file`, without its byte-order mark. */
-export function readText(file: string): string {
-  const text = new TextDecoder().decode(readBytes(file));
-  if (text.includes("\0")) refuse("invalid-file", `${file} is not UTF-8 text. If it is UTF-16, save it as UTF-8.`);
-  return text;
-}
 
 const inRealFolder = (path: string): string => join(realpathSync(dirname(path)), basename(path));
 

@@ -1,10 +1,9 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
-import { formatShape } from "../../compiler/ir/types.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { ArrayFile, Input } from "../arrays/array-file.ts";
 import { dottedPath, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
-import { convertAloud, convertInput, fitInput, typeGivenBy } from "../inputs/convert.ts";
+import { convertAloud, convertInput, fitInput, hasShape, typeGivenBy, whatCame } from "../inputs/convert.ts";
 import type { Declared, WrittenType } from "../model/declaration.ts";
 import { refuse } from "../report.ts";
 import { Constant, type ShownSize } from "./constant.ts";
@@ -59,7 +58,7 @@ export class Restorer {
   }
 
   #missing(path: string, part: string): never {
-    const needs = `which the parameter ${this.#parameter}${part && `.${part}`} needs`;
+    const needs = `which the parameter ${this.#label(part)} needs`;
     const hint = suggestion(path, this.#arrays);
     return refuse("tree-mismatch", `${this.#arrays.file} has no tensor ${JSON.stringify(path)}, ${needs}. ${hint}`);
   }
@@ -78,7 +77,7 @@ export class Restorer {
       // Half of a list of layers would run, and give wrong numbers.
       const past = join(path, type.items.length);
       if (this.#has(past)) {
-        const shorter = `${join(this.#parameter, part).replace(/\.$/, "")} has only ${type.items.length} items`;
+        const shorter = `${this.#label(part)} has only ${type.items.length} items`;
         refuse("tree-mismatch", `${this.#arrays.file} has tensors for "${past}", but ${shorter}.`);
       }
       return type.items.map(child);
@@ -127,10 +126,8 @@ export class Restorer {
   /** The tensor `name`, checked against `shape`, in which whatever is not a number is any size. */
   #read(name: string, shape: readonly unknown[], wanted: string, part: string): Input {
     const input = fitInput(this.#arrays.read(name), shape);
-    const differs = shape.some((size, i) => typeof size === "number" && size !== input.shape[i]);
-    if (shape.length === input.shape.length && !differs) return input;
-    const found = input.file ? `${input.file} holds ${input.dtype}${formatShape(input.shape)}` : "got a single value";
-    return refuse("shape-mismatch", `The parameter ${this.#label(part)} must be ${wanted}, but ${found}.`);
+    if (hasShape(input, shape)) return input;
+    return refuse("shape-mismatch", `The parameter ${this.#label(part)} must be ${wanted}, but ${whatCame(input)}.`);
   }
 
   #tensor({ dtype, shape }: Partial<WrittenType>, name: string, part: string): Tensor {

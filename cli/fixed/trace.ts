@@ -1,4 +1,4 @@
-import { namedDim, substituteDim, symbolsOf } from "../../compiler/ir/dim.ts";
+import { substituteDim, toSize } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { formatType, type TensorType } from "../../compiler/ir/types.ts";
@@ -11,7 +11,8 @@ import { constantsIn, isFixed, settledSizes, withConstants, withoutConstants } f
 export function declarationOf(type: TensorType): Declared {
   if (type.dtype === NUMBER_DTYPE) return { kind: "number", text: "number", position: undefined };
   const shape = type.shape.map((dim) => {
-    return typeof dim === "number" ? dim : (symbolsOf(dim).find((symbol) => namedDim(symbol) === dim) ?? `${dim}`);
+    const size = toSize(dim);
+    return typeof size === "object" ? String(dim) : size;
   });
   return { kind: "tensor", dtype: type.dtype, shape, text: formatType(type), position: undefined };
 }

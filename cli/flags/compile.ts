@@ -1,6 +1,7 @@
 import type { Quantization } from "../../compiler/options.ts";
 import { refuse } from "../report.ts";
-import type { InputFlags, ModelFlags } from "./model.ts";
+import type { ModelFlags } from "./model.ts";
+import type { InputFlags } from "./parsers.ts";
 
 export interface CompileFlags extends ModelFlags {
   readonly out: string;

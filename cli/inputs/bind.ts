@@ -1,4 +1,4 @@
-import { namedDim, substituteDim, symbolsOf } from "../../compiler/ir/dim.ts";
+import { substituteDim, symbolsOf, toSize } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph, Value } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
@@ -6,7 +6,7 @@ import { formatShape, isStatic, sameShape, type TensorType } from "../../compile
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Input } from "../arrays/array-file.ts";
 import { refuse } from "../report.ts";
-import { convertAloud, convertInput } from "./convert.ts";
+import { convertAloud, convertInput, whatCame } from "./convert.ts";
 
 interface Argument {
   readonly name: string;
@@ -28,13 +28,13 @@ function matchByName(graph: Graph, given: ReadonlyMap<string, Input>): Argument[
 }
 
 /** The named sizes that the shapes of the inputs settle. The first input to show a size decides it. */
-function bindSizes(args: readonly Argument[]): Map<string, number> {
+function sizesShownBy(args: readonly Argument[]): Map<string, number> {
   const bound = new Map<string, { size: number; by: string }>();
   for (const { name, parameter, input } of args) {
     if (parameter.type.shape.length !== input.shape.length) continue;
     for (const [axis, dim] of parameter.type.shape.entries()) {
-      const symbol = symbolsOf(dim).find((candidate) => namedDim(candidate) === dim);
-      if (symbol !== undefined && !bound.has(symbol)) bound.set(symbol, { size: input.shape[axis], by: name });
+      const symbol = toSize(dim);
+      if (typeof symbol === "string" && !bound.has(symbol)) bound.set(symbol, { size: input.shape[axis], by: name });
     }
   }
   const mismatch = ({ name, parameter: { type }, input }: Argument): never => {
@@ -42,8 +42,10 @@ function bindSizes(args: readonly Argument[]): Map<string, number> {
       const known = bound.get(symbol);
       return known && known.by !== name ? [` with ${symbol} = ${known.size} (from ${known.by})`] : [];
     });
-    const found = input.file ? `${input.file} holds ${input.dtype}${formatShape(input.shape)}` : "got a single value";
-    return refuse("shape-mismatch", `The input ${name} must be ${describeType(type)}${origins}, but ${found}.`);
+    return refuse(
+      "shape-mismatch",
+      `The input ${name} must be ${describeType(type)}${origins}, but ${whatCame(input)}.`,
+    );
   };
   const misranked = args.find(({ parameter, input }) => parameter.type.shape.length !== input.shape.length);
   if (misranked) mismatch(misranked);
@@ -66,7 +68,7 @@ function toValue({ name, parameter, input }: Argument): Tensor | number {
 /** The inputs in the order and dtypes of the parameters of `graph`, and the named sizes that they settle. */
 export function bindInputs(graph: Graph, given: ReadonlyMap<string, Input>) {
   const args = matchByName(graph, given);
-  const sizes = bindSizes(args);
+  const sizes = sizesShownBy(args);
   return { inputs: args.map(toValue), sizes };
 }
 
@@ -76,5 +78,5 @@ export function sizesGivenBy(graph: Graph, given: ReadonlyMap<string, Input>): M
     const input = given.get(name);
     return input ? { name, parameter: graph.parameters[i], input } : [];
   });
-  return bindSizes(args);
+  return sizesShownBy(args);
 }

@@ -1,5 +1,6 @@
 import { type DType, isDType, isInexact } from "../../compiler/ir/dtype.ts";
 import { elementsOf } from "../../compiler/ir/elements.ts";
+import { formatShape } from "../../compiler/ir/types.ts";
 import { elementCount, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import type { Input, Listed } from "../arrays/array-file.ts";
 import type { WrittenType } from "../model/declaration.ts";
@@ -11,17 +12,25 @@ export function typeGivenBy({ dtype, shape }: Listed): WrittenType & { readonly 
   return { dtype: isDType(dtype) ? dtype : dtype.includes("int") ? "int32" : "float32", shape };
 }
 
-/** `input`, in the shape that is `wanted` if it is a table that can be read so. Whatever is not a number is any size. */
+/** Whatever in `wanted` is not a number is any size. */
+export const hasShape = ({ shape }: Input, wanted: readonly unknown[]): boolean =>
+  shape.length === wanted.length && wanted.every((size, i) => typeof size !== "number" || size === shape[i]);
+
+/** What follows "but" in a message about an input of the wrong shape. */
+export const whatCame = ({ file, dtype, shape }: Input): string =>
+  file ? `${file} holds ${dtype}${formatShape(shape)}` : "got a single value";
+
+/** `input`, in the shape that is `wanted` if it is a table that can be read so. */
 export function fitInput(input: Input, wanted: readonly unknown[]): Input {
-  const fits = ({ shape }: Input): boolean =>
-    shape.length === wanted.length && wanted.every((size, i) => typeof size !== "number" || size === shape[i]);
   const matrix = input.readings?.find(({ shape }) => shape.length === 2);
   if (!input.readings || !matrix) return input;
   // Each row may be one item of a batch, such as an image.
   const item = wanted.slice(1) as number[];
   const isBatch = item.every(Number.isInteger) && elementCount(item) === matrix.shape[1];
   const batch = isBatch ? [{ ...matrix, shape: [matrix.shape[0], ...item] }] : [];
-  return [...input.readings, ...batch].find(fits) ?? (wanted.length === 2 ? matrix : input);
+  return (
+    [...input.readings, ...batch].find((reading) => hasShape(reading, wanted)) ?? (wanted.length === 2 ? matrix : input)
+  );
 }
 
 /** The elements of `input` as `dtype`. A float may be rounded to a float; no other value may change. */

@@ -3,7 +3,7 @@ import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import type { ArrayFile, Input, Listed } from "../arrays/array-file.ts";
 import { dottedPath, findName, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
 import { openValue } from "../arrays/open.ts";
-import { INPUT_FORMS, type InputFlags } from "../flags/model.ts";
+import { INPUT_FORMS, type InputFlags } from "../flags/parsers.ts";
 import type { Leaf } from "../model/declaration.ts";
 import { choices, note, refuse } from "../report.ts";
 import { fitInput, typeGivenBy } from "./convert.ts";

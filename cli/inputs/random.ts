@@ -4,11 +4,13 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
+import { tensorOf } from "../../library/core/tensor.ts";
+import type { Inputs } from "../../library/execution/executable.ts";
 import { storedLength, type TensorData } from "../../runtime/arrays.ts";
 import type { Input } from "../arrays/array-file.ts";
 
 /** Floats in (0, 1), for which `log` and `sqrt` are defined, or else 0 and 1, which are good indices. A number is 1. */
-export function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
+function randomInput({ dtype, shape }: StaticType, seed: number): TensorData {
   if (dtype === NUMBER_DTYPE) return { dtype, shape, data: Float64Array.of(1) };
   checkTensorSize(dtype, shape);
   const data = new Float64Array(storedLength(dtype, shape));
@@ -20,6 +22,13 @@ export function randomInput({ dtype, shape }: StaticType, seed: number): TensorD
   }
   return { dtype, shape, data: elementsOf(dtype === "complex64" ? "float32" : dtype, data) };
 }
+
+/** A value for each parameter of `graph`, whose sizes must be fixed. */
+export const randomInputs = ({ parameters }: Graph): Inputs =>
+  parameters.map(({ type }, i) => {
+    const input = randomInput(type as StaticType, i);
+    return type.dtype === NUMBER_DTYPE ? input.data[0] : tensorOf(input);
+  });
 
 export function withRandomInputs(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, Input> {
   const missing = inputNames(signatureOf(graph)).flatMap((name, i) =>

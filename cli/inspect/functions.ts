@@ -19,7 +19,7 @@ function statedFacts({ inputs, outputs, weights }: ImportedModel): FunctionFacts
 /** An ONNX model is listed with its own ops, even if some are missing. It is traced only to apply flags to its ports. */
 async function onnxFacts(file: string, flags: ModelFlags): Promise<FunctionFacts> {
   const { withOnnxFile } = await import("../../formats/onnx/file.ts");
-  const stated = withOnnxFile(file, flags.output, (opened) => {
+  const stated = withOnnxFile(file, undefined, (opened) => {
     try {
       opened.checkOps();
     } catch (error) {
@@ -28,7 +28,7 @@ async function onnxFacts(file: string, flags: ModelFlags): Promise<FunctionFacts
     }
     return { ...statedFacts(opened.model()), ops: tally(opened.ops()) };
   });
-  if (!(flags.dim || flags.spec || flags.const || flags.weights || flags.function)) return stated;
+  if (!(flags.spec || flags.function)) return stated;
   const [{ inputs, outputs }] = await traced(file, flags);
   return { ...stated, inputs, outputs };
 }

@@ -2,7 +2,7 @@ import { isDType } from "../../compiler/ir/dtype.ts";
 import { widthOf } from "../../formats/bytes/elements.ts";
 import { elementCount } from "../../runtime/arrays.ts";
 import type { Listed } from "../arrays/array-file.ts";
-import { formatBytes } from "../report.ts";
+import { counted, formatBytes } from "../report.ts";
 
 /** One tensor of a file. `bytes` is what its elements take unpacked, where its dtype tells. */
 export interface TensorFacts extends Listed {
@@ -15,9 +15,6 @@ export function factsOf(name: string, { dtype, shape }: Listed): TensorFacts {
   const size = elementCount(shape);
   return { name, dtype, shape, size, bytes: isDType(dtype) || dtype === "uint64" ? size * widthOf(dtype) : null };
 }
-
-export const counted = (count: number, noun: string): string =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 /** A name from a file, with nothing in it that a terminal would act on. */
 export const printable = (name: string): string =>

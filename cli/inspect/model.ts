@@ -3,21 +3,16 @@ import type { Graph, Value } from "../../compiler/ir/graph.ts";
 import { labelOf } from "../../compiler/ir/names.ts";
 import { allOperations } from "../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../compiler/ir/signature.ts";
+import type { ModelPort } from "../../formats/imported/model.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { factsOf, formatRows, formatTensors, printable } from "./listing.ts";
 
-interface Port {
-  readonly name: string;
-  readonly dtype: string;
-  readonly shape: readonly (number | string)[] | undefined;
-}
-
 /** One function of a model. */
 export interface FunctionFacts {
   readonly name: string;
-  readonly inputs: readonly Port[];
-  readonly outputs: readonly Port[];
+  readonly inputs: readonly ModelPort[];
+  readonly outputs: readonly ModelPort[];
   readonly weights: Readonly<Record<string, TensorData>>;
   /** How often each op occurs, the commonest first. */
   readonly ops: Readonly<Record<string, number>>;
@@ -30,7 +25,7 @@ export function tally(ops: readonly string[]): FunctionFacts["ops"] {
 }
 
 export function functionFacts(graph: Graph): FunctionFacts {
-  const portsOf = (values: readonly Value[], names: readonly string[]): Port[] =>
+  const portsOf = (values: readonly Value[], names: readonly string[]): ModelPort[] =>
     values.map(({ type: { dtype, shape } }, i) => ({
       name: names[i],
       dtype,
@@ -51,7 +46,7 @@ const weightFacts = ({ weights }: FunctionFacts) => Object.entries(weights).map(
 export const functionJson = (facts: FunctionFacts): object => ({ ...facts, weights: weightFacts(facts) });
 
 export function formatFunction(facts: FunctionFacts): string {
-  const ports = (list: readonly Port[]): string[] =>
+  const ports = (list: readonly ModelPort[]): string[] =>
     formatRows(
       list.map(({ name, dtype, shape }) => [
         name,

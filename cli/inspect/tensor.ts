@@ -6,7 +6,8 @@ import { formatElement } from "../../runtime/format.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { findName, refuseName } from "../arrays/names.ts";
 import { formatJsonValue, formatReadably } from "../display/results.ts";
-import { counted, factsOf, printable } from "./listing.ts";
+import { counted } from "../report.ts";
+import { factsOf, printable } from "./listing.ts";
 
 const SHOWN = { strings: 20, characters: 200 };
 

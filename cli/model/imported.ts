@@ -1,7 +1,6 @@
 import type { ModelPort } from "../../formats/imported/model.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
 import { traceWithConstants } from "../fixed/trace.ts";
-import { refuse } from "../report.ts";
+import { blameFlags, refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
 import type { Declared } from "./declaration.ts";
 import type { ModelFunction } from "./index.ts";
@@ -15,8 +14,7 @@ async function read(file: string, load: Loader, { names = [], outputs }: Request
   try {
     return await load(file, { signature: names[0] === METHOD ? undefined : names[0], outputs });
   } catch (error) {
-    if (error instanceof TracefuseError && error.code === "invalid-option") refuse("usage", error.reason);
-    throw error;
+    throw blameFlags(error);
   }
 }
 

@@ -1,8 +1,8 @@
 import { extname } from "node:path";
-import { symbolsOf } from "../../compiler/ir/dim.ts";
-import type { Graph } from "../../compiler/ir/graph.ts";
+import { type Graph, namedSizesOf } from "../../compiler/ir/graph.ts";
+import { readBytes } from "../../formats/bytes/disk.ts";
 import { readIrFiles } from "../files/ir.ts";
-import { readBytes, readText } from "../files/write.ts";
+import { readText } from "../files/read.ts";
 import { Bindings } from "../fixed/bindings.ts";
 import { substituteConstants } from "../fixed/substitute.ts";
 import type { ModelFlags } from "../flags/model.ts";
@@ -22,11 +22,7 @@ function readGraph(file: string, text: string, request: Request): ModelFunction 
   if (request.specs.size > 0) refuse("usage", `--spec does not apply to ${file}: IR text states its own types.`);
   const graph = readIrFiles(file, text);
   selectFunctions(file, [graph.name], request);
-  checkDims(
-    file,
-    graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)),
-    request,
-  );
+  checkDims(file, namedSizesOf(graph), request);
   const bound = substituteConstants(graph, request.fixed, request.dims);
   request.fixed.checkUsed(file);
   return { graph: bound };

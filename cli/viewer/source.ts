@@ -3,7 +3,7 @@ import { basename, isAbsolute } from "node:path";
 import type { Operation } from "../../compiler/ir/graph.ts";
 import { labelOf } from "../../compiler/ir/names.ts";
 import { quoted } from "../../compiler/ir/text/printer.ts";
-import { readText } from "../files/write.ts";
+import { readText } from "../files/read.ts";
 import type { Source } from "./data.ts";
 
 const isModule = (file: string): boolean => /\.[cm]?[jt]sx?$/.test(file);

@@ -2,6 +2,7 @@ import type { TensorData } from "../../runtime/arrays.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import type { AttributeSchema, Attributes } from "./attributes.ts";
 import type { Condition, Conditions } from "./conditions.ts";
+import { symbolsOf } from "./dim.ts";
 import type { Location } from "./location.ts";
 import { namedConstants, printGraph } from "./text/printer.ts";
 import type { TensorType } from "./types.ts";
@@ -110,3 +111,8 @@ export class Graph implements GraphParts {
     return printGraph(this);
   }
 }
+
+/** The named sizes in the types of the parameters. */
+export const namedSizesOf = ({ parameters }: GraphParts): string[] => [
+  ...new Set(parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf))),
+];

@@ -16,7 +16,7 @@ import { availableThreads } from "../threads.ts";
 import { type CallSizes, callSizesOf } from "./call-sizes.ts";
 import { onGpu } from "./gpu-executable.ts";
 
-type Inputs = readonly (Tensor | number)[];
+export type Inputs = readonly (Tensor | number)[];
 
 /** A graph that is ready to run. It takes a number where the graph has a number parameter. */
 export type Executable = (inputs: Inputs) => Tensor[];

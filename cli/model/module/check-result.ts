@@ -1,5 +1,5 @@
-import { type Dim, namedDim, symbolsOf } from "../../../compiler/ir/dim.ts";
-import type { Graph } from "../../../compiler/ir/graph.ts";
+import { type Dim, namedDim } from "../../../compiler/ir/dim.ts";
+import { type Graph, namedSizesOf } from "../../../compiler/ir/graph.ts";
 import { signatureOf } from "../../../compiler/ir/signature.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
 import type { ErrorCode } from "../../../runtime/errors.ts";
@@ -9,8 +9,7 @@ import type { Declared } from "../declaration.ts";
 
 /** Throws unless `graph` gives what its return annotation says. `fixed` holds the sizes set by `--dim`. */
 export function checkResult(graph: Graph, annotation: Declared, fixed: ReadonlyMap<string, number>): void {
-  const symbols = graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf));
-  const sizes = new Map<string, Dim>([...fixed, ...symbols.map((name) => [name, namedDim(name)] as const)]);
+  const sizes = new Map<string, Dim>([...fixed, ...namedSizesOf(graph).map((name) => [name, namedDim(name)] as const)]);
 
   const requiredEqual = (a: Dim, b: Dim): boolean =>
     graph.conditions.some(({ left, relation, right }) => relation === "==" && left === a && right === b);

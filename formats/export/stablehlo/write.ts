@@ -1,5 +1,4 @@
-import { symbolsOf } from "../../../compiler/ir/dim.ts";
-import { type Graph, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
+import { type Graph, namedSizesOf, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { pathOf } from "../../../compiler/ir/names.ts";
 import { allOperations } from "../../../compiler/ir/operations.ts";
@@ -11,7 +10,7 @@ import { inputShardings, REPLICATED, type Sharding } from "./sharding.ts";
 import { joinPieces, quoted, type Type, typeText } from "./syntax.ts";
 
 function checkSizes(graph: Graph): void {
-  const names = [...new Set(graph.parameters.flatMap(({ type }) => type.shape.flatMap(symbolsOf)))];
+  const names = namedSizesOf(graph);
   if (names.length === 0) return;
   const flags = names.map((name) => `--dim ${name}=SIZE`).join(" ");
   throw new TracefuseError(
