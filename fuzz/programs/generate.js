@@ -56,6 +56,7 @@ class Scope {
     // A constant of one value is what the patterns for 0, 1 and their kin look for.
     const uniform = constant && !draw && this.chance(0.2) && this.pick(dtype === "bool" ? [0, 1] : [0, 1, -1, 2]);
     const data = randomData(this, dtype, slot.sizes, uniform === false ? draw : () => uniform);
+    if (constant && this.chance(0.1)) data.data.fill(data.data[0] ?? (dtype === "int64" ? 0n : 0));
     return { ...slot, data, constant: constant && symbolic.length === 0 };
   }
 

@@ -1,4 +1,4 @@
-import { loadFiles } from "../artefacts.js";
+import { loadFiles } from "../../test/support/artefacts.js";
 import { compare, outcomeOf } from "./compare.js";
 import { compile, interpret, makeExecutable, parseIR, passSettings, specialize, tensorOf } from "./compiler.js";
 

@@ -1,14 +1,14 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { onTestFinished } from "vitest";
-
-/** A folder outside the project that is removed when the test ends. */
-export function temporaryFolder(files = {}) {
-  const folder = mkdtempSync(join(tmpdir(), "tracefuse-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
-  return folder;
+/** The `load` and `loadSync` of an artefact's source, run as a script: no module is left behind in the process. */
+export function evaluateArtefact(source, run = (script) => new Function(`return ${script}`)()) {
+  const body = source.replaceAll("export const ", "const ").replaceAll("import.meta.url", "undefined");
+  return run(`(() => { ${body}\nreturn { load, loadSync }; })()`);
 }
 
-export { evaluateArtefact, loadFiles } from "../../fuzz/artefacts.js";
+/** Loads what `compile` gave, from memory. */
+export function loadFiles({ files }, options = {}) {
+  const ending = (suffix) => Object.entries(files).find(([name]) => name.endsWith(suffix))?.[1];
+  const wgsl = ending(".wgsl");
+  const parts = { wasm: ending(".wasm"), weights: ending(".weights.bin"), wgsl, device: wgsl && globalThis.testDevice };
+  const supplied = Object.entries(parts).filter(([, part]) => part);
+  return evaluateArtefact(ending(".js")).load({ ...Object.fromEntries(supplied), ...options });
+}

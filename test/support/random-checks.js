@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { seededRandom, wholeNumbers } from "./random-program.js";
+import { seededRandom } from "../../fuzz/random.js";
+import { wholeNumbers } from "./random-program.js";
 
 // RANDOM_GRAPHS=2000 RANDOM_SEED=7 tries other programs, and more of them.
 export const runs = (usual) => ({

@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { checkpoint, grad, lax, nn, np } from "tracefuse";
+import { seededRandom } from "../../fuzz/random.js";
 
-// Random programs whose results can be compared tightly. Inputs are small whole numbers, so most values are exact
+// Random programs whose results can be compared with a fixed tolerance, so also on engines whose rounding and NaN the
+// fuzzer has no model of. Inputs are small whole numbers, so most values are exact
 // whatever the order of a sum. Each value carries a bound on its size, and whether it is exact: only an exact one may
 // meet a comparison or a rounding, where the last bit would change the answer.
 
@@ -13,16 +15,6 @@ const SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33];
 const most = (size) => (typeof size === "number" ? size : 40);
 const count = (shape) => shape.reduce((product, size) => product * most(size), 1);
 const isFixed = (size) => typeof size === "number";
-
-export function seededRandom(seed) {
-  let state = seed >>> 0;
-  return () => {
-    state = (state + 0x9e3779b9) >>> 0;
-    let mixed = Math.imul(state ^ (state >>> 16), 0x21f0aaad);
-    mixed = Math.imul(mixed ^ (mixed >>> 15), 0x735a2d97);
-    return ((mixed ^ (mixed >>> 15)) >>> 0) / 2 ** 32;
-  };
-}
 
 export const wholeNumbers = (length, random, limit = 3) =>
   Float32Array.from({ length }, () => Math.floor(random() * (2 * limit + 1)) - limit);

@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { nn, np, spec, trace } from "tracefuse";
 import { buildArtefact } from "../../../compiler/artefact/index.ts";
-import { temporaryFolder } from "../../support/artefacts.js";
+import { temporaryFolder } from "../../support/folders.js";
 
 // A dense layer of small whole numbers, which float32 holds exactly.
 

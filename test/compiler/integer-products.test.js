@@ -1,0 +1,71 @@
+import { jit, lax, np, spec, trace, vmap } from "tracefuse";
+import { expect, test } from "vitest";
+import { stageText } from "../../compiler/stages.ts";
+
+// Products of short integers on wasm, against the interpreter. They are exact.
+
+const PAIRS = "as pairs of int16";
+
+/** Values from all over the range of `dtype`. */
+function integers(dtype, shape, seed) {
+  const length = shape.reduce((a, b) => a * b, 1);
+  const words = Int32Array.from({ length }, (_, i) => Math.imul((i + seed) ** 2 + seed, 0x9e3779b1) >> 9);
+  return np.array(words).reshape(shape).astype(dtype);
+}
+
+const centred = (x, zero) => x.astype("int32").sub(zero.astype("int32"));
+const kernelsOf = (f, args) => stageText(trace(f, args), "kernels", {});
+
+function expectExact(f, args, specs) {
+  const wanted = jit(f, { target: "interpreter" })(...args).data();
+  expect(jit(f)(...args).data()).toEqual(wanted);
+  if (specs) expect(jit(f, { specs })(...args).data()).toEqual(wanted);
+}
+
+test.each([
+  [1, 131, 77],
+  [7, 33, 21],
+  [6, 1101, 9],
+  [9, 16, 530],
+])("%i × %i × %i with constant weights and zero points is one kernel", (m, k, n) => {
+  const [weights, zeros] = [integers("int8", [k, n], 1), integers("int8", [n], 2)];
+  const f = (x, zero) => centred(x, zero).matmul(centred(weights, zeros)).astype("float32").mul(0.25);
+  const args = [integers("uint8", [m, k], 3), integers("uint8", [], 4)];
+  const text = kernelsOf(f, args);
+  expect(text).toContain(`${PAIRS} once`);
+  expect(text).not.toContain("loops ");
+  expectExact(f, args, [spec("uint8", ["m", k]), spec("uint8", [])]);
+});
+
+test.each(["int16", "int8", "uint8"])("batches of %s that come with the call, of any depth", (dtype) => {
+  const f = vmap((x, y) => x.astype("int32").matmul(y.T.astype("int32")));
+  const args = [integers(dtype, [2, 13, 35], 1), integers(dtype, [2, 19, 35], 2)];
+  expect(kernelsOf(f, args)).toContain(`${PAIRS} at each call`);
+  expectExact(f, args, [spec(dtype, ["b", "m", "k"]), spec(dtype, ["b", "n", "k"])]);
+  expectExact((x, y) => x.matmul(y.transpose(0, 2, 1)), args);
+});
+
+test("a depth of 0 gives zeros", () => {
+  const f = (x, y) => x.astype("int32").matmul(y.astype("int32"));
+  const specs = [spec("int8", [9, "k"]), spec("int8", ["k", 17])];
+  const compiled = jit(f, { specs });
+  compiled(integers("int8", [9, 5], 1), integers("int8", [5, 17], 2));
+  expect(compiled(integers("int8", [9, 0], 1), integers("int8", [0, 17], 2)).data()).toEqual(new Int32Array(9 * 17));
+});
+
+test("a padded convolution", () => {
+  const weights = integers("int8", [43, 3, 3, 3], 1);
+  const f = (x, zero) => lax.conv(centred(x, zero), weights.astype("int32"), [2, 1], "SAME");
+  const args = [integers("uint8", [2, 3, 9, 11], 2), integers("uint8", [], 3)];
+  expect(kernelsOf(f, args)).toContain(PAIRS);
+  expectExact(f, args, [spec("uint8", ["n", 3, "h", "w"]), spec("uint8", [])]);
+});
+
+test("a factor that may not fit int16 is not cut short, even beside a like product that does", () => {
+  const [x, y] = [integers("int16", [9, 40], 1), integers("uint16", [40, 17], 2)];
+  expectExact((a, b) => a.astype("int32").matmul(b.astype("int32")), [x, y]);
+  expectExact((a) => a.astype("int32").sub(20000).matmul(a.T.astype("int32")), [x]);
+  const [short, long] = [integers("int8", [40, 17], 3).astype("int32"), y.astype("int32")];
+  const both = jit((a) => [short, long].map((weights) => a.astype("int32").matmul(weights)))(x);
+  expect(both[1].data()).toEqual(jit((a) => a.astype("int32").matmul(long), { target: "interpreter" })(x).data());
+});

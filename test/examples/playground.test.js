@@ -1,0 +1,404 @@
+import { spawn } from "node:child_process";
+import { statSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { toPixels } from "../../playground/digits/pixels.ts";
+import { launchChromium, serveFolder } from "../support/browser.js";
+import { DRAWN_DIGITS } from "../support/drawn-digits.js";
+import { chromiumPath } from "../support/gpu.js";
+
+const root = fileURLToPath(new URL("../..", import.meta.url));
+const placed = (strokes, size, left, top) =>
+  strokes.map((stroke) => stroke.map(([x, y]) => [left + size * x, top + size * y]));
+
+describe("a drawing as pixels", () => {
+  test.each(DRAWN_DIGITS.map((_, digit) => digit))(
+    "%i fits 20 × 20, with its centre of mass at pixel 14, 14",
+    (digit) => {
+      const pixels = [...toPixels(DRAWN_DIGITS[digit])];
+      const mass = pixels.reduce((sum, ink) => sum + ink);
+      const axes = [(i) => i % 28, (i) => Math.floor(i / 28)];
+      for (const axis of axes) expect(pixels.reduce((sum, ink, i) => sum + ink * axis(i), 0) / mass).toBeCloseTo(14, 0);
+      const extents = axes.map((axis) => new Set(pixels.flatMap((ink, i) => (ink > 0.5 ? axis(i) : []))).size);
+      expect(Math.abs(Math.max(...extents) - 20)).toBeLessThanOrEqual(1);
+      expect([...toPixels(placed(DRAWN_DIGITS[digit], 37, 5, -80))]).toEqual(
+        pixels.map((ink) => expect.closeTo(ink, 4)),
+      );
+    },
+  );
+
+  test("nothing is blank, and a tap is a dot", () => {
+    expect(toPixels([])).toEqual(new Float32Array(784));
+    expect(toPixels([[[3, 4]]])[14 * 28 + 14]).toBe(1);
+  });
+});
+
+if (!chromiumPath) console.warn("Skipping the playground's pages: there is no Chromium.");
+
+describe.skipIf(!chromiumPath)("npm run playground", () => {
+  let command;
+  let url;
+  let browser;
+  const errors = [];
+
+  async function newPage(options) {
+    const page = await (await browser.newContext(options)).newPage();
+    page.setDefaultTimeout(60_000);
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on(
+      "request",
+      (request) => /^(http:\/\/127\.0\.0\.1:|blob:|data:)/.test(request.url()) || errors.push(request.url()),
+    );
+    return page;
+  }
+
+  const overflows = (page) => page.evaluate(() => document.documentElement.scrollWidth > innerWidth);
+
+  beforeAll(async () => {
+    command = spawn(process.execPath, ["scripts/playground.js", "--port", "0"], { cwd: root });
+    let said = "";
+    command.stderr.on("data", (text) => {
+      said += text;
+    });
+    const { value: line = "" } = await createInterface(command.stdout)[Symbol.asyncIterator]().next();
+    url = /http:\/\/127\.0\.0\.1:\d+\//.exec(line)?.[0];
+    expect(url, said).toBeDefined();
+    browser = await launchChromium();
+  }, 400_000);
+
+  afterEach(() => expect(errors.splice(0)).toEqual([]));
+
+  afterAll(async () => {
+    command?.kill();
+    await browser?.close();
+  });
+
+  describe("the editor", () => {
+    let page;
+    const until = (state) => page.waitForSelector(`body[data-state="${state}"]`);
+    const HEAD = 'import { lax, np, spec, type Tensor } from "tracefuse";';
+
+    async function write(...lines) {
+      await page.click(".cm-content");
+      await page.keyboard.press("ControlOrMeta+a");
+      await page.keyboard.insertText(lines.join("\n"));
+    }
+
+    async function run(...lines) {
+      await write(...lines);
+      await page.keyboard.press("ControlOrMeta+Enter");
+      await until("done");
+    }
+
+    async function stage(name) {
+      await page.getByRole("tab", { name }).click();
+      return page.textContent("#listing:not(.stale)");
+    }
+
+    /** The cells of each table, by its caption. */
+    const tables = () =>
+      page.$$eval("#result:not(.stale) figure", (figures) =>
+        Object.fromEntries(
+          figures.map((figure) => [
+            figure.firstChild.textContent,
+            [...figure.querySelectorAll("td")].map((cell) => cell.textContent).join(" "),
+          ]),
+        ),
+      );
+
+    const failure = async () => (await page.innerText("#failure")).replace(/\s+/g, " ");
+
+    beforeAll(async () => {
+      page = await newPage();
+    });
+
+    test("says that it is loading, and then shows the first example's softmax", async () => {
+      const worker = new Promise((resolve) => page.route("**/assets/main-*.js", resolve, { times: 1 }));
+      await page.goto(url, { waitUntil: "domcontentloaded" });
+      expect(await page.textContent("#status")).toBe("Loading the compiler…");
+      await (await worker).continue();
+      await until("done");
+      const rows = [
+        [1, 0, -1, 2],
+        [0, 3, 1, -2],
+        [-1, 1, 4, 0],
+      ];
+      const wanted = rows.flatMap((row) => {
+        const powers = row.map((x, i) => Math.exp(Math.max(0.75 * x + [0.5, -1, 0, 1][i], 0)));
+        return powers.map((power) => expect.closeTo(power / powers.reduce((a, b) => a + b), 6));
+      });
+      expect((await tables())["output f32[3, 4]"].split(" ").map(Number)).toEqual(wanted);
+    });
+
+    test("every other example gives what is worked out on paper", async () => {
+      const example = async (label) => {
+        await page.selectOption("#examples", { label });
+        await until("done");
+        return tables();
+      };
+      expect(await page.locator("#examples option").count()).toBe(6);
+      expect(await example("grad: least squares")).toEqual({
+        "loss f32[]": "7.5",
+        "gradient.slope f32[]": "-10",
+        "gradient.offset f32[]": "-5",
+      });
+      expect(await example("vmap: all distances")).toEqual({ "output f32[4, 4]": "0 5 10 8 5 0 5 5 10 5 0 6 8 5 6 0" });
+      expect((await example("scan: moving average"))["means f32[8]"]).toBe("4 6 7 3.5 1.75 -3.125 -5.5625 -0.78125");
+      const roots = (await example("whileLoop: square roots"))["output f32[4]"].split(" ");
+      expect(roots.map(Number)).toEqual([Math.SQRT2, 3, 12, 1000].map((value) => expect.closeTo(value, 3)));
+      expect(await example("Any batch size")).toEqual({ "output f32[4, 2]": "-1 -1 -1 1 1 1 1 -1" });
+      expect(await stage("Traced")).toContain("@standardize(%x: f32[batch, 2]) -> f32[batch, 2]");
+    });
+
+    test("every view follows an edit, with no button pressed", async () => {
+      const body = "  const y: Tensor = lax.stopGradient(x).mul(7).add(2);";
+      await write(
+        HEAD,
+        "export default function line(x: Tensor) {",
+        body,
+        "  return y;",
+        "}",
+        "export const args = [np.array([1, 2, 3])];",
+      );
+      await page.waitForSelector("#result td:text-is('23')");
+      await until("done");
+      expect(await tables()).toEqual({ "output f32[3]": "9 16 23" });
+      const traced = await stage("Traced");
+      expect(traced).toContain("func @line(%x: f32[3]) -> f32[3]");
+      expect(traced).toContain(`stop_gradient %x : f32[3] loc(model.ts:3:${body.indexOf("stopGradient") + 1})`);
+      const optimized = await stage("Optimized");
+      expect(optimized).toMatch(/const 7 .*mul %x.*const 2 .*add/s);
+      expect(optimized).not.toContain("stop_gradient");
+      expect((await stage("Kernels")).match(/^kernel .*/gm)).toEqual(["kernel 0: mul, add at model.ts:3"]);
+      expect(await stage("WGSL")).toMatch(/@compute.*\b7f\b.*\b2f\b/s);
+      expect(await stage("WAT")).toMatch(/^\(module.*f32(x4)?\.mul/s);
+
+      await page.click(".cm-line:nth-child(3)");
+      await page.keyboard.press("End");
+      await page.keyboard.press("Backspace");
+      await page.keyboard.type(".neg();");
+      await page.waitForSelector("#result td:text-is('-23')");
+      await stage("Kernels");
+      expect(await page.locator(".row.marked").first().textContent()).toBe("kernel 0: mul, add, neg at model.ts:3\n");
+    });
+
+    test("an error has its code, message and line, which is marked until it is mended", async () => {
+      const lines = (size) => [
+        HEAD,
+        "export default (x: Tensor) =>",
+        `  (x as Tensor).add(np.ones([${size}]));`,
+        "export const args = [np.ones([3])];",
+      ];
+      await run(...lines(5));
+      expect(await failure()).toMatch(/^shape-mismatch model\.ts:3:17 .*\[3\] and \[5\]/);
+      expect(await page.locator(".cm-line:nth-child(3) .cm-lintRange-error").allTextContents()).toEqual(["add"]);
+      expect(await tables()).toEqual({});
+      await run(...lines(3));
+      expect([await failure(), await page.locator(".cm-lintRange-error").count()]).toEqual(["", 0]);
+      expect(await tables()).toEqual({ "output f32[3]": "2 2 2" });
+    });
+
+    test.each([
+      ["let x = (;", /^syntax-error model\.ts:2:10 Unexpected token$/],
+      ["const a = 1;\nconst a = 2;", /^syntax-error model\.ts:3:7 .*already been declared/],
+      ["\nmissing();", /^ReferenceError model\.ts:3:1 missing is not defined/],
+      ['import fs from "node:fs"; fs.x;', /^invalid-model model\.ts:2:\d+ .*not "node:fs"/],
+      ['import { jot } from "tracefuse";\njot();', /^invalid-model model\.ts:3:\d+ .*not export "jot"/],
+      ["\nexport const a = 1, b = 2;", /^unsupported model\.ts:3:1 .*an export of its own/],
+      ["", /^invalid-model Export the function/],
+      ["export default (x) => x;", /^invalid-model Export an array/],
+      ["export default () => 1; export const options = { fast: true };", /^invalid-option .*fast/],
+      [
+        'export default (x) => x; export const args = [1]; export const specs = [spec("float32", [2])];',
+        /^shape-mismatch .*spec/,
+      ],
+      [
+        'import { checkNumerics as check } from "tracefuse";\nexport default (x) => check(np.log(x), "log"); export const args = [-1];',
+        /^check-failed model\.ts:3:/,
+      ],
+    ])("explains %j", async (source, wanted) => {
+      await run(HEAD, source);
+      expect(await failure()).toMatch(wanted);
+    });
+
+    test("shows any dtype and shape, and a stage may fail alone", async () => {
+      await run(
+        HEAD,
+        "export const f = (wide, long, z) => ({ wide: wide.div(3), long: long.add(1), z, none: np.zeros([0, 2]), many: np.arange(100) });",
+        'export const args = [Float64Array.of(1), 2n ** 60n, np.array(Float32Array.of(1, -2), { dtype: "complex64" })];',
+      );
+      expect(await tables()).toEqual({
+        "wide f64[1]": String(1 / 3),
+        "long i64[]": String(2n ** 60n + 1n),
+        "z c64[1]": "1-2j",
+        "none f32[0, 2]": "",
+        "many i32[100]": "0 1 2 3 4 5 … 94 95 96 97 98 99",
+      });
+      expect(await stage("WGSL")).toMatch(/^unsupported-dtype.*float64/);
+    });
+
+    test("the source's text stays text, and it is traced once", async () => {
+      const markup = "<img src=x onerror=alert(1)>";
+      await run(
+        HEAD,
+        `const text = "${markup}";`,
+        "export default () => { console.log(text, [np.ones([1])]); return { [text]: np.ones([]) }; };",
+      );
+      expect(await page.textContent("#log")).toBe(`${markup} [Tensor(shape=[1], dtype=float32, traced)]\n`);
+      expect(await tables()).toEqual({ [`${markup} f32[]`]: "1" });
+      expect(await stage("Traced")).toContain(markup);
+      expect(await page.locator("main img[src=x]").count()).toBe(0);
+      await run(`throw new Error("${markup}");`);
+      expect(await failure()).toContain(markup);
+    });
+
+    test("Stop ends an endless loop in compiled code, whose IR is already shown", async () => {
+      await write(
+        HEAD,
+        "export default (x) => lax.whileLoop((y) => y.greater(0), np.abs, x);",
+        "export const args = [np.ones([])];",
+      );
+      await page.click("#run");
+      await expect.poll(() => stage("Traced"), { timeout: 60_000 }).toContain("while");
+      await stage("WGSL");
+      expect(await page.textContent("#status")).toBe("Running…");
+      await page.click("#stop");
+      expect(await page.textContent("#status")).toBe("Stopped");
+    });
+
+    test("an edit ends an endless loop in JavaScript, whose printing is cut short", async () => {
+      await write('for (;;) console.log("again");');
+      await page.waitForSelector("#log:has-text('left out')");
+      expect((await page.textContent("#log")).match(/again/g)).toHaveLength(200);
+      await write("export default () => 42;");
+      await page.waitForSelector("#result td:text-is('42')");
+    });
+
+    test("a gradient that one source registers is gone in the next", async () => {
+      const lines = [
+        'import { grad, nn, registerGradient } from "tracefuse";',
+        "export default grad(nn.relu); export const args = [2];",
+      ];
+      await run(...lines, 'registerGradient("relu", (inputs, outputs, [cotangent]) => [cotangent.mul(5)]);');
+      expect(await tables()).toEqual({ "output f32[]": "5" });
+      await run(...lines);
+      expect(await tables()).toEqual({ "output f32[]": "1" });
+    });
+
+    test("the source outlives an example and a reload, but one that never ended waits for Run", async () => {
+      await run("export default () => 43;");
+      await page.selectOption("#examples", { index: 1 });
+      await until("done");
+      await page.reload();
+      await page.selectOption("#examples", { label: "Your code" });
+      await until("done");
+      expect(await tables()).toEqual({ "output f32[]": "43" });
+      await write("for (;;);");
+      await until("running");
+      await page.reload();
+      expect(await page.innerText(".cm-content")).toBe("for (;;);");
+      expect(await page.textContent("#status")).toContain("waits for Run");
+    });
+
+    test("works by keyboard, and at the width of a phone", async () => {
+      await page.getByRole("tab", { name: "Traced" }).press("ArrowLeft");
+      expect(await page.textContent('[aria-selected="true"]:focus')).toBe("WAT");
+      await page.setViewportSize({ width: 360, height: 640 });
+      expect(await overflows(page)).toBe(false);
+      await page.close();
+    });
+  });
+
+  describe("the digits", () => {
+    let server;
+    let page;
+    const reading = () => page.textContent("#digit");
+    const percentages = async () => (await page.locator(".percent").allTextContents()).map(Number.parseFloat);
+
+    /** `strokes` in a square of `size` at `left` and `top`, all as shares of the pad. */
+    async function onPad(strokes, size, left, top) {
+      const { x, y, width } = await page.locator("#pad").boundingBox();
+      return placed(strokes, size * width, x + left * width, y + top * width);
+    }
+
+    beforeAll(async () => {
+      // A plain server, with the site in a subfolder.
+      server = await serveFolder(`${root}build`);
+      page = await newPage({ hasTouch: true });
+      await page.goto(`${server.origin}/playground/digits.html`);
+      await page.waitForSelector("#weights-note:not(:empty)");
+    });
+
+    afterEach(async () => {
+      if (await page.isEnabled("#clear")) await page.click("#clear");
+      expect(await reading()).toBe("");
+    });
+
+    afterAll(() => server?.close());
+
+    test("loads the artefact and no compiler, and states what that cost", async () => {
+      const sizeOf = (name) => statSync(`${root}build/playground/model/${name}`).size;
+      const fetched = await page.evaluate(() =>
+        performance.getEntriesByType("resource").map((entry) => entry.decodedBodySize),
+      );
+      expect(fetched.reduce((a, b) => a + b) - sizeOf("digits.weights.bin")).toBeLessThan(50_000);
+      expect(page.workers()).toEqual([]);
+      expect(await page.textContent("#code-size")).toBe(
+        `${((sizeOf("digits.js") + sizeOf("digits.wasm")) / 1000).toFixed(1)} kB`,
+      );
+      expect(await page.textContent("#weights-size")).toBe("407 kB");
+      expect(await page.textContent("#call-time")).toMatch(/^[\d.]+ [µm]s$/);
+    });
+
+    const PLACES = [
+      [0.8, 0.1, 0.1],
+      [0.2, 0.03, 0.05],
+      [0.4, 0.57, 0.55],
+    ];
+
+    test.each(DRAWN_DIGITS.map((_, digit) => [digit, ...PLACES[digit % 3]]))(
+      "reads a %i of size %f from the mouse",
+      async (digit, ...place) => {
+        for (const [first, ...rest] of await onPad(DRAWN_DIGITS[digit], ...place)) {
+          await page.mouse.move(...first);
+          await page.mouse.down();
+          for (const point of rest) await page.mouse.move(...point);
+          await page.mouse.up();
+        }
+        expect(await reading()).toBe(String(digit));
+        const shown = await percentages();
+        expect(shown.indexOf(Math.max(...shown))).toBe(digit);
+        expect(shown.reduce((a, b) => a + b)).toBeCloseTo(100, 0);
+      },
+    );
+
+    test("reads a finger on a phone before it is lifted, and Undo takes back a stroke", async () => {
+      await page.setViewportSize({ width: 360, height: 640 });
+      expect(await overflows(page)).toBe(false);
+      const session = await page.context().newCDPSession(page);
+      const touch = (type, ...points) =>
+        session.send("Input.dispatchTouchEvent", { type, touchPoints: points.map(([x, y]) => ({ x, y })) });
+      const [bent, upright] = await onPad(DRAWN_DIGITS[4], 0.6, 0.2, 0.2);
+      for (const [digit, [first, ...rest]] of [
+        ["1", upright],
+        ["4", bent],
+      ]) {
+        await touch("touchStart", first);
+        for (const point of rest) await touch("touchMove", point);
+        await expect.poll(reading, { timeout: 10_000 }).toBe(digit);
+        await touch("touchEnd");
+      }
+      await page.click("#undo");
+      expect(await reading()).toBe("1");
+    });
+
+    test("reads a digit from the keyboard", async () => {
+      await page.focus("#pad");
+      const slant = ["ArrowDown", "ArrowDown", "ArrowDown", "ArrowLeft"];
+      for (const key of ["Space", ...Array(7).fill("ArrowRight"), ...slant, ...slant, ...slant, "Space"])
+        await page.keyboard.press(key);
+      expect(await reading()).toBe("7");
+    });
+  });
+});
