@@ -20,8 +20,10 @@ export const LIMITS = {
   arrayEntries: 100_000_000,
   /** The ops of a graph, with those of its regions, and the nodes of a model with its functions inlined. */
   operations: 1_000_000,
-  /** The ops that JavaScript code records in one outermost trace. Each keeps a stack trace, of about 2 KB. */
+  /** The ops that JavaScript code records in one outermost trace. */
   tracedOperations: 500_000,
+  /** Those of them that keep their line. That takes a stack trace, of about 2 KB and most of the time of tracing. */
+  locatedOperations: 50_000,
   /** The length of a Fourier transform, whose tables are worked out while it is compiled. */
   fourierLength: 2 ** 27,
   /** The arrays, objects and leaves of one tree. */

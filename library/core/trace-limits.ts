@@ -1,5 +1,6 @@
 import { checkLimit, LIMITS, ROLL_UP } from "../../compiler/ir/limits.ts";
-import { withCode } from "../../compiler/ir/location.ts";
+import { callSite, type Location, withCode } from "../../compiler/ir/location.ts";
+import { primitiveOf } from "../../compiler/ops/index.ts";
 
 /** How many traces are recording, each inside the one before. */
 let depth = 0;
@@ -24,3 +25,12 @@ const claim = (): string => `Tracing has recorded ${written} ops`;
 
 /** Counts an op that the running code has written, unlike one that is replayed from a graph. */
 export const countWritten = (): void => checkLimit(++written, LIMITS.tracedOperations, claim, ROLL_UP);
+
+const NOWHERE: Location = { position: undefined };
+
+/** The line of an op that is being written. In a very long trace, only an op that may fail as it runs keeps one. */
+export function siteOf(kind: string): Location {
+  if (written < LIMITS.locatedOperations) return callSite();
+  const { effect, regions } = primitiveOf(kind);
+  return effect || (regions && kind !== "composite") ? callSite() : NOWHERE;
+}

@@ -1,7 +1,7 @@
 import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
-import { callSite, fail, type Location } from "../../compiler/ir/location.ts";
+import { fail, type Location } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/text/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import { silenced } from "../../compiler/ops/primitives/control/prints.ts";
@@ -16,7 +16,7 @@ import { ConditionWatch } from "./conditions.ts";
 import { currentTrace, within } from "./dispatch.ts";
 import { constantSources, isFollowed } from "./recording.ts";
 import { dataOf, Tensor, type Traced } from "./tensor.ts";
-import { countWritten, withinLimits } from "./trace-limits.ts";
+import { countWritten, siteOf, withinLimits } from "./trace-limits.ts";
 
 /**
  * - `function`: a whole function, for `jit` or `trace`. The tensors that it closes over become constants, unless they are on the GPU.
@@ -104,7 +104,7 @@ export class Trace implements Context<Tensor> {
       return (this.#parent ?? eager).apply(kind, inputs, options);
     }
     // The constants among the operands share the op's line, so that the stack is taken once.
-    const site = this.#kind === "composite" || options.location ? undefined : callSite();
+    const site = this.#kind === "composite" || options.location ? undefined : siteOf(kind);
     const values = inputs.map((input) => this.#lift(input, site));
     return this.#record(kind, values, options, site).map((value) => this.#wrap(value));
   }
@@ -168,7 +168,7 @@ export class Trace implements Context<Tensor> {
       inputs,
       this.#kind === "composite"
         ? { attributes, regions }
-        : { attributes, regions, location: location ?? callSite(), scope: scopePath(scope) },
+        : { attributes, regions, location: location ?? siteOf(kind), scope: scopePath(scope) },
     );
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");

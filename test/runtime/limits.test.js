@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { create, toBinary } from "@bufbuild/protobuf";
-import { compile, customJvp, grad, jit, lax, np, parseIR, spec, trace, tree } from "tracefuse";
+import { checkNumerics, compile, customJvp, grad, jit, lax, np, parseIR, spec, trace, tree } from "tracefuse";
 import { loadTensorFlow } from "tracefuse/node";
 import { loadOnnx } from "tracefuse/onnx";
 import { describe, expect, test } from "vitest";
@@ -218,4 +218,27 @@ describe("models", () => {
     const attr = nest(120, (inner) => ({ f: { value: { case: "func", value: { attr: inner } } } }), {});
     refused(() => loadGraphDef([{ name: "y", op: "Neg", input: ["x"], attr }]), "200 deep");
   });
+});
+
+test("in a very long trace a check and an error still have their line", () => {
+  const afterMany = (last) => (x) => {
+    for (let i = 0; i < LIMITS.locatedOperations; i++) x.neg();
+    return last(x.exp());
+  };
+  const { operations } = trace(
+    afterMany((x) => checkNumerics(x, "late")),
+    [one],
+  );
+  const here = expect.stringContaining("limits.test.js");
+  expect([0, -2, -1].map((i) => operations.at(i).location.position?.file)).toEqual([here, undefined, here]);
+  const error = expectFailure(
+    () =>
+      trace(
+        afterMany((x) => x.reshape([2])),
+        [one],
+      ),
+    "shape-mismatch",
+    "reshape",
+  );
+  expect(error.position.file).toEqual(here);
 });
