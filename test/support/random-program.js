@@ -3,9 +3,9 @@ import { checkpoint, grad, lax, nn, np } from "tracefuse";
 import { seededRandom } from "../../fuzz/random.js";
 
 // Random programs whose results can be compared with a fixed tolerance, so also on engines whose rounding and NaN the
-// fuzzer has no model of. Inputs are small whole numbers, so most values are exact
-// whatever the order of a sum. Each value carries a bound on its size, and whether it is exact: only an exact one may
-// meet a comparison or a rounding, where the last bit would change the answer.
+// fuzzer has no model of. Inputs are small whole numbers, so most values are exact whatever the order of a sum. Each
+// value carries a bound on its size, and whether it is exact: only an exact one may meet a comparison or a rounding,
+// where the last bit would change the answer.
 
 const EXACT_BELOW = 2 ** 22;
 const MAX_ELEMENTS = 6000;
