@@ -1,3 +1,4 @@
+import "./check-host.ts";
 import binaryen from "binaryen";
 import { provideBinaryen } from "./toolkit.ts";
 
