@@ -1,4 +1,4 @@
-import { compile, jit, lax, np, spec } from "tracefuse";
+import { compile, jit, lax, nn, np, spec } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { loadFiles } from "../support/artefacts.js";
 import { targets } from "../support/targets.js";
@@ -51,4 +51,9 @@ test("an artefact widens uint32 to int64 without a sign, and int32 with one", as
   const model = await loadFiles(await compile(widen, [spec("uint32", [2]), spec("int32", [2])]));
   const [unsigned, signed] = model.widen(Uint32Array.of(2 ** 32 - 1, 2 ** 31), Int32Array.of(-1, -(2 ** 31)));
   expect([...unsigned.data, ...signed.data]).toEqual([2n ** 32n - 1n, 2n ** 31n, -1n, -(2n ** 31n)]);
+});
+
+test("the sigmoid of float64 keeps its subnormal results, eagerly and compiled", () => {
+  const x = np.array([-720, -745, -746], { dtype: "float64" });
+  for (const f of [nn.sigmoid, jit(nn.sigmoid)]) expect(f(x).toArray()).toEqual([2.0322308024e-313, 5e-324, 0]);
 });

@@ -46,7 +46,8 @@ export const tanh = unary("tanh", {
 });
 
 export const logistic = unary("logistic", {
-  evaluate: (x) => 1 / (1 + Math.exp(-x)),
+  // exp(-x) overflows while the result is still a subnormal, which is then exp(x) to the last bit.
+  evaluate: (x) => (x < -700 ? Math.exp(x) : 1 / (1 + Math.exp(-x))),
   jvp: (b, { output: y, tangent }) => b.mul(tangent, b.mul(y, b.sub(1, y))),
   lower: (k, x) => k.call("logistic", x),
 });
