@@ -1,7 +1,8 @@
 import { Dice } from "./dice.js";
 import { interpretDisturbed } from "./rounding.js";
 
-const MOST_SAMPLES = 60;
+/** Few are ever drawn. The rest are for a result beside a pole, or one that most disturbances leave as it is. */
+const MOST_SAMPLES = 400;
 /** A result may be this many times as far off as the farthest that disturbed rounding took it. */
 const MARGIN = 3;
 

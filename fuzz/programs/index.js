@@ -13,6 +13,8 @@ const caseOf = (program, plainly) => ({
   names: program.names,
 });
 const stepsOf = ({ steps }) => steps.flatMap((step) => [step, ...step.bodies.flatMap(stepsOf)]);
+const readsNamedZero = ({ operands }) =>
+  operands.some(({ shape, sizes }) => shape?.some((size, axis) => typeof size !== "number" && sizes[axis] === 0));
 
 /** Compares the program as it was traced with its plain form, and then, if `eager`, with its run op by op. */
 async function checkForms(program, eager, traced) {
@@ -37,8 +39,8 @@ async function checkForms(program, eager, traced) {
       (await agree(await outcomeOf(() => plainData(runBody(program, tensorsOf(inputs)))), [fixed], "run eagerly"))
     );
   } catch (error) {
-    // Some functions refuse a static size of 0, and cannot know that a named size will be that.
-    if (error instanceof TracefuseError && [...program.names.values()].includes(0)) return undefined;
+    // Some functions refuse a static size of 0, and cannot know that a symbolic size will be that.
+    if (error instanceof TracefuseError && stepsOf(program).some(readsNamedZero)) return undefined;
     return `in another form it throws ${error.stack ?? error}`;
   }
 }

@@ -139,12 +139,15 @@ function disturb(op, inputs, result, dice, loose) {
   const unsigned = loose || !APPROXIMATED.has(kind);
   // Errors of one sign add up where scattered ones would cancel, so some runs have those.
   const bias = dice.pick([0, 0, 1, -1]);
-  // Terms that cancel can leave a whole number exactly, which no random error would hit.
+  // Terms that cancel can leave 0 or another whole number exactly, which no random error would hit.
   const snaps = dice.chance(0.25);
   const data = result.data.map((value, i) => {
     const error = errorAt?.(i, value) ?? 0;
     if (error === Infinity || isFree?.(i, value)) return dice.chance(0.8) ? anything(dice, result.dtype) : value;
-    if (error > 0 && snaps && Math.abs(value - Math.round(value)) <= error) return Math.round(value);
+    if (error > 0 && snaps) {
+      const whole = Math.abs(value) <= error ? dice.pick([0, -0, Math.round(value)]) : Math.round(value);
+      if (Math.abs(value - whole) <= error) return whole;
+    }
     if (error > 0) return value + error * (bias ? bias * dice.random() : 2 * dice.random() - 1);
     return errorAt && unsigned && value === 0 && dice.flip() ? -value : value;
   });

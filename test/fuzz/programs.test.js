@@ -84,8 +84,10 @@ describe("npm run fuzz", { timeout: 600_000 }, () => {
       "repeat",
       "take_row",
     ];
-    const ops = [...PRIMITIVES.keys()].filter((kind) => !madeByPasses.includes(kind));
+    // The op of a custom reverse rule is transposed away while it is traced, so its step stands for it.
+    const ops = [...PRIMITIVES.keys()].filter((kind) => !madeByPasses.includes(kind) && kind !== "custom_linear");
     const features = [
+      "step customRule",
       ...ops.map((kind) => `op ${kind}`),
       ...DTYPE_NAMES.map((dtype) => `dtype ${dtype}`),
       "shape empty",

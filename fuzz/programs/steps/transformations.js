@@ -89,7 +89,8 @@ export const TRANSFORMATIONS = {
     s.require(isFloat(a.dtype));
     const product = (x, y) => x.mul(y);
     const forward = customJvp(product, ([x, y], [dx, dy]) => [forward(x, y), dx.mul(3).add(dy.mul(x))]);
-    const reverse = customVjp(product, { fwd: (x, y) => [x.mul(y), y], bwd: (y, g) => [g.mul(y).add(1), null] });
+    // Both rules are wrong, so that ignoring one shows. They are linear, as a rule must be.
+    const reverse = customVjp(product, { fwd: (x, y) => [x.mul(y), y], bwd: (y, g) => [g.mul(y.add(1)), null] });
     return use(s.pick([forward, reverse]), a, s.operand(a.dtype, a.shape));
   },
 };
