@@ -32,7 +32,7 @@ const project = (files) =>
     "package.json": '{ "type": "module" }',
     "index.html": '<!doctype html><body><script type="module" src="/src/main.ts"></script>',
     "src/model.ts": `import { np, type Tensor } from "tracefuse";
-import { scale } from "../scale.ts";
+import { scale } from "./scale.ts";
 const ramp = np.array(Array.from({ length: 2000 }, (_, i) => i));
 export const predict = (x: Tensor<"float32", ["batch", 1]>) => x.mul(ramp).mul(scale);`,
     "src/scale.ts": "export const scale = 2;",
@@ -79,7 +79,7 @@ describe("vite build", () => {
         import { load as loadForGpu } from "./net.onnx?tracefuse&target=webgpu";
         import address from "./net.onnx?url";
         const scores: Float32Array = (await load()).predict(Float32Array.of(3)).data;
-        const worker = new Worker(new URL("../worker.ts", import.meta.url), { type: "module" });
+        const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
         const answer = await new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
         Object.assign(window, {
           onGpu: () => loadForGpu().then((net) => net.run({ x: Float32Array.of(4) }).then(({ y }) => y.data[0])),

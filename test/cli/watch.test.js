@@ -50,7 +50,7 @@ test("a module is compiled again when anything that it reads changes", async () 
       import type { Tensor } from "tracefuse";
       import { readNpy } from "tracefuse/io";
       import { scale } from "./lib/scale.ts";
-      const bias = readNpy(readFileSync(new URL("../bias.npy", import.meta.url)));
+      const bias = readNpy(readFileSync(new URL("bias.npy", import.meta.url)));
       const { extra } = await import("./" + "extra.js");
       // What it writes itself, or has compiled to, must not set it off.
       appendFileSync("runs.txt", String(existsSync("runs.txt") && existsSync("m.wasm")));

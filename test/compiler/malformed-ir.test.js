@@ -45,7 +45,7 @@ test.each([
   ["regions", "checkpoint region() { ".repeat(1e4)],
   ["signatures", `signature(x = ${"{a = ".repeat(1e5)}`],
 ])("%s that nest without end are refused", (_, body) => {
-  expect(failureOf(wrap(body))).toMatchObject({ code: "invalid-ir", reason: expect.stringContaining("200 deep") });
+  expect(failureOf(wrap(body))).toMatchObject({ code: "limit-exceeded", reason: expect.stringContaining("200 deep") });
 });
 
 test("a very long string, or run of comments, does not overflow the stack", () => {
