@@ -15,6 +15,7 @@ import { buildProgram } from "./kernels/program.ts";
 import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import type { BuildOptions } from "./options.ts";
+import { roundInputs } from "./passes/lower/round-inputs.ts";
 import { legalize, optimizePhases, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
@@ -25,10 +26,11 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   // Under a timeout a routine on the GPU binds one more buffer, for its progress.
   const buffers = GPU_LIMITS.buffers - (timeout !== undefined && primitives.operations.some(hasLoop) ? 1 : 0);
   const limits = target === "webgpu" ? { ...GPU_LIMITS, buffers } : WASM_LIMITS;
-  const prepared =
+  const lowered =
     target === "webgpu"
       ? yield* prepareForGpu(primitives, buffers, options)
       : yield* prepareForWasm(primitives, options);
+  const prepared = options.rawInputs ? roundInputs(lowered) : lowered;
   const exact = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
   (target === "webgpu" ? checkBindings : checkMemory)(exact, limits);
   const counts = countLimits(prepared, exact, limits, target === "webgpu");

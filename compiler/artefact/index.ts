@@ -106,6 +106,7 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
     (!options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert"));
   const program = yield* programPhases(graph, {
     ...options,
+    rawInputs: true,
     donated: mayFail || options.timeout ? undefined : carries,
   });
   const { manifest } = program;

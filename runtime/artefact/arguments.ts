@@ -47,7 +47,8 @@ function readInput(slot: InputSlot, leaf: unknown, reject: Reject): Given {
   const given = (bare ? { data: leaf } : leaf) as Omit<Given, "slot"> & { dtype?: string };
   if (kindOf(given.data).replace("Clamped", "") !== Type.name || (given.dtype ?? dtype) !== dtype) {
     const wanted = slot.number ? "a number" : `${dtype}: a ${Type.name}, or { data, shape } with one`;
-    reject("dtype-mismatch", name, wanted, given.dtype !== dtype && given.dtype ? given.dtype : describe(given.data));
+    const got = describe(given.data) + (bare ? "" : " as its data");
+    reject("dtype-mismatch", name, wanted, given.dtype !== dtype && given.dtype ? given.dtype : got);
   }
   const { data, shape } = given;
   if (shape !== undefined && !(Array.isArray(shape) && shape.every((size) => Number.isInteger(size) && size >= 0))) {

@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { buildArtefact } from "../../compiler/artefact/index.ts";
 import { evaluateArtefact, loadFiles } from "../support/artefacts.js";
 import { temporaryFolder } from "../support/folders.js";
+import { targets } from "../support/targets.js";
 
 const f32 = (...shape) => spec("float32", shape);
 const floats = (...values) => Float32Array.from(values);
@@ -145,4 +146,34 @@ describe("a prepared call", () => {
     expect(outputs.scaled).toEqual(floats(1.5, 3));
     expect(() => model.scale.prepare({ batch: 2 })).toThrow("{n}");
   });
+});
+
+describe.each(targets.filter((target) => target !== "interpreter"))("on %s, 16-bit inputs are rounded", (target) => {
+  const [half, brain] = [spec("float16", [2]), spec("bfloat16", [2])];
+
+  test("before any op sees them, and where none does", async () => {
+    const f = (x, y) => [
+      x.sub(2048),
+      x.equal(0.1),
+      y.astype("float32"),
+      x,
+      x.matmul(np.array([1, 0], { dtype: "float16" })),
+    ];
+    const model = await loadFiles(await compile(f, [half, brain], { target }));
+    const results = await model.f(floats(2049, 0.1), floats(257, 259));
+    const expected = [[0, -2048], [0, 1], [256, 260], [2048, 0.0999755859375], [2048]];
+    expect(results.map(({ data }) => [...data])).toEqual(expected);
+  });
+});
+
+test("a prepared call rounds its 16-bit inputs and state", async () => {
+  const step = (state, x) => ({ state: state.at(0).set(x.get(0)), seen: state.astype("float32") });
+  const specs = [spec("float16", [2]), spec("float16", [1])];
+  const call = (await loadFiles(await compile(step, specs, { carry: { state: "state" } }))).step.prepare();
+  call.inputs.state.set([0, 2049]);
+  call.inputs.x.set([4099]);
+  call.run();
+  expect([...call.outputs.seen]).toEqual([0, 2048]);
+  call.run();
+  expect([...call.outputs.seen]).toEqual([4100, 2048]);
 });

@@ -1,0 +1,16 @@
+import { isHalf } from "../../ir/dtype.ts";
+import type { Graph } from "../../ir/graph.ts";
+import { inline, remake } from "../../ops/walk.ts";
+
+/**
+ * `graph` with each 16-bit float parameter rounded first, for callers who pass it as any float32. It comes after all
+ * simplification, which takes a conversion to the same dtype for nothing.
+ */
+export function roundInputs(graph: Graph): Graph {
+  if (!graph.parameters.some(({ type }) => isHalf(type.dtype))) return graph;
+  return remake(graph, (b) => {
+    const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
+    const rounded = parameters.map((x) => (isHalf(x.type.dtype) ? b.op("convert", [x], { dtype: x.type.dtype }) : x));
+    return inline(b, graph, rounded);
+  });
+}
