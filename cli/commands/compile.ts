@@ -4,6 +4,7 @@ import { artefactPhases, type buildArtefact } from "../../compiler/artefact/inde
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { withProgress } from "../display/progress.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../files/module-scope.ts";
+import { staleParts } from "../files/stale.ts";
 import { writeFiles } from "../files/write.ts";
 import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
 import { compilerOptions } from "../flags/model.ts";
@@ -11,9 +12,6 @@ import { openInputs } from "../inputs/given.ts";
 import { loadFunctions } from "../model/index.ts";
 import { blameFlags, formatBytes, note, refuse } from "../report.ts";
 import { stopRecordingReads } from "../watch/recorder.ts";
-
-/** The parts that one build of an artefact may have and the next may lack. */
-const OPTIONAL_PARTS = [".wasm", ".wgsl", ".weights.bin"];
 
 const build: typeof buildArtefact = (...args) => {
   try {
@@ -47,7 +45,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   const loads = loadsAsModule(out);
   const marks = !loads && canAddManifest(out, Object.keys(parts));
   if (marks) files.set(join(out, MODULE_MANIFEST.name), MODULE_MANIFEST.text);
-  const stale = OPTIONAL_PARTS.map((part) => join(out, name + part)).filter((path) => !files.has(path));
+  const stale = staleParts(join(out, name), files);
   writeFiles(files, model, stale);
 
   for (const [path, content] of files) note(`wrote ${path} (${formatBytes(Buffer.byteLength(content))})`);

@@ -1,5 +1,6 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { compile, np } from "tracefuse";
 import { readNpy } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { STAGES } from "../../compiler/stages.ts";
@@ -272,6 +273,30 @@ describe("compile", () => {
     const folder = folderWith({ "package.json": '{ "type": "module" }', ...stale });
     expectSuccess(await callCli(folder, "compile add.ir --out out --inline"));
     expect(list(folder, "out")).toEqual(["add.d.ts", "add.js", "other.wasm"]);
+  });
+
+  test("it removes the parts of an earlier build, and no other file of their names", async () => {
+    const folder = folderWith({ "package.json": '{ "type": "module" }' });
+    const weights = np.arange(2000).astype("float32");
+    for (const target of ["wasm", "webgpu"]) {
+      const { files } = await compile((x) => x.mul(weights), [weights], { target, name: "add" });
+      for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+    }
+    const parts = () => list(folder, ".").filter((name) => /^add\.w/.test(name));
+    const all = ["add.wasm", "add.weights.bin", "add.wgsl"];
+    expect(parts()).toEqual(all);
+    expectSuccess(await callCli(folder, "compile add.ir --out . --inline"));
+    expect(parts()).toEqual([]);
+    for (const name of all) writeFileSync(join(folder, name), "// build 1 of mine");
+    expectSuccess(await callCli(folder, "compile add.ir --out . --inline"));
+    expect(parts()).toEqual(all);
+  });
+
+  test("a function named then is refused for its name, and not called as a promise's", async () => {
+    const source =
+      'import type { Tensor } from "tracefuse"; export const then = (x: Tensor<"float32", [2]>) => x.add(1);';
+    const { stderr } = await spawnCli(folderWith({ "then.ts": source }), "compile then.ts --out out");
+    expect(stderr).toContain('A function named "then"');
   });
 
   test("no package.json is added where it would change the meaning of other scripts", async () => {

@@ -57,8 +57,8 @@ function explain(thrown: unknown, file: string, { program, files }: ModelSource)
   return diagnostic ? syntaxError(diagnostic) : new TracefuseError("syntax-error", `Cannot load ${file}: ${message}.`);
 }
 
-/** Runs the model, and gives its exports. */
-export async function importModel(file: string, source: ModelSource): Promise<Record<string, unknown>> {
+/** Runs the model. Its `exports` come wrapped, as a promise would call one that is named `then`. */
+export async function importModel(file: string, source: ModelSource): Promise<{ exports: Record<string, unknown> }> {
   const typed = source.files.filter(({ fileName }) => /\.m?ts$/.test(fileName));
   const transpiled: Transpiled = new Map(
     typed.map(({ fileName, text }) => [pathToFileURL(fileName).href, transpile(fileName, text)]),
@@ -70,7 +70,8 @@ export async function importModel(file: string, source: ModelSource): Promise<Re
       const stalled = new TracefuseError("invalid-model", `${file} awaits a promise that never settles.`);
       const onIdle = (): void => reject(stalled);
       process.once("beforeExit", onIdle).once("uncaughtException", reject);
-      import(pathToFileURL(source.entry.fileName).href)
+      const wrapper = `export * as exports from ${JSON.stringify(pathToFileURL(source.entry.fileName))};`;
+      import(`data:text/javascript,${encodeURIComponent(wrapper)}`)
         .then(resolve, reject)
         .finally(() => process.off("beforeExit", onIdle).off("uncaughtException", reject));
     });

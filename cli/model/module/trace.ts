@@ -23,7 +23,7 @@ function defaultName(exports: Record<string, unknown>): string {
 /** Runs a TypeScript or JavaScript module, and traces its exported functions on their declared types. */
 export async function traceModule(file: string, request: Request): Promise<ModelFunction[]> {
   const source = openProgram(file);
-  const exports = await importModel(file, source);
+  const { exports } = await importModel(file, source);
 
   const nameOf = (key: string): string => (key === "default" ? defaultName(exports) : key);
   const keys = Object.keys(exports).filter((key) => isModelFunction(exports[key]));
