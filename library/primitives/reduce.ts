@@ -1,9 +1,9 @@
 import { lowerBound, productOf } from "../../compiler/ir/dim.ts";
-import { DTYPES, type DType, workingDType } from "../../compiler/ir/dtype.ts";
+import { DTYPES, type DType, isInexact, workingDType } from "../../compiler/ir/dtype.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
 import { checkAxes } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
-import { cast } from "../core/operands.ts";
+import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { filled, op } from "./pointwise.ts";
 import { keepAxes } from "./views.ts";
@@ -53,6 +53,17 @@ export function extremeOrIdentity(reduction: "min" | "max", x: Tensor, axes: rea
 export const reduceKeeping = (reduction: Reduction, x: Tensor, axes: readonly number[]): Tensor =>
   keepAxes(reduce(reduction, x, axes), x.type.shape, axes);
 
+/** How many elements of `x` lie along `axes`, as `dtype`. For a float, named sizes are multiplied as floats: int32 may overflow. */
+export function countAlong(x: Tensor, axes: readonly number[], dtype: DType): Tensor {
+  const sizes = pick(x.type.shape, axes);
+  if (!isInexact(dtype)) return toTensor("mean", productOf(sizes), dtype);
+  const named = sizes.filter((size) => typeof size !== "number");
+  const fixed = productOf(sizes.filter((size) => typeof size === "number"));
+  const factors = fixed === 1 && named.length > 0 ? named : [...named, fixed];
+  const product = factors.map((size) => toTensor("mean", size, workingDType(dtype))).reduce((a, b) => op("mul", a, b));
+  return cast(product, dtype);
+}
+
 /** The mean of floats, which broadcasts against `x`. */
 export const meanKeeping = (x: Tensor, axes: readonly number[]): Tensor =>
-  op("div", reduceKeeping("sum", x, axes), productOf(pick(x.type.shape, axes)));
+  op("div", reduceKeeping("sum", x, axes), countAlong(x, axes, x.dtype));

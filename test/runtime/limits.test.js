@@ -93,8 +93,8 @@ describe("counts", () => {
     expect([...(await model.flat(short, short)).data]).toEqual([4]);
   });
 
-  test("so is the count that a mean divides by, and an axis of an empty input", async () => {
-    refused(() => jit((x, y) => pairs(x, y).mean(), { specs })(long, long), counting);
+  test("so is a size that is used as a value, and an axis of an empty input", async () => {
+    refused(() => jit((x, y) => x.div(x.size.mul(y.size)), { specs })(long, long), counting);
     const model = await loadFiles(await compile((x) => x.sum(), [spec("float32", ["n", "m"])]));
     expect(() => model.main({ data: new Float32Array(), shape: [2 ** 32, 0] })).toThrow(counting);
   });
@@ -102,6 +102,12 @@ describe("counts", () => {
   test("WebGPU refuses a sum of too many terms", async () => {
     const compiled = compile((x, y) => pairs(x, y).sum(), [long, long], { target: "webgpu" });
     await expect(compiled).rejects.toThrow(counting);
+  });
+
+  test("a mean counts past int32 where its sizes are named", () => {
+    const mean = jit((x, y) => pairs(x, y).mean(), { specs });
+    const ones = new Float32Array(2 ** 16).fill(1);
+    expect(mean(ones, ones.subarray(2 ** 15)).item()).toBe(2);
   });
 
   test("a reshape finds its elements in a view of 2⁴² of them", () => {
@@ -119,6 +125,9 @@ describe("counts", () => {
     ["a Fourier transform", () => jit((x) => np.fft.rfft(x, { n: 2 ** 30 }).get(0))(short), "length 1073741824"],
     ["a triangle", () => np.triuIndices(1e5), "20000200000 bytes"],
     ["a split", () => np.arraySplit(short, 5e7), "50000000 tensors"],
+    ["unstacking", () => np.unstack(np.zeros([5e6, 0])), "5000000 tensors"],
+    ["uneven repeats", () => np.repeat(short, [1e13, 1e13]), "80000000000000 bytes"],
+    ["an eager Fourier transform", () => np.fft.fft(short, { n: 2 ** 28 }), "np.fft.fft has the length 268435456"],
     ["nested arrays", () => np.array(nest(30, (inner) => [inner, inner], 1)), "2147483646 entries"],
     ["toArray", () => np.zeros([2 ** 40, 0]).toArray(), "1099511627776 entries"],
     ["a tree", () => tree.leaves(new Array(4e9)), "4000000000 nodes"],

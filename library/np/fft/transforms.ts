@@ -1,3 +1,4 @@
+import { checkLimit, LIMITS } from "../../../compiler/ir/limits.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { binsOf } from "../../../compiler/ops/primitives/fourier/transforms.ts";
@@ -83,6 +84,8 @@ function transform(
       `${caller} needs a length of at least 1, but [${shape}] gives none. Give the option n or s.`,
     );
   }
+  // Padding to such a length would come before the compiler's own check.
+  for (const length of lengths) checkLimit(length, LIMITS.fourierLength, () => `${caller} has the length ${length}`);
 
   // There is no complex128, so int64 is worth 64-bit floats only where the result is real.
   const isWide = x.dtype === "float64" || (x.dtype === "int64" && real === "output");

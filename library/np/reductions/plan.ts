@@ -1,13 +1,12 @@
-import { productOf } from "../../../compiler/ir/dim.ts";
 import { type DType, isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, pick } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkFlag, checkOptions, isPlainObject } from "../../core/arguments.ts";
-import { cast, toTensor } from "../../core/operands.ts";
+import { cast } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { op, toBool } from "../../primitives/pointwise.ts";
-import { identityOf, type Reduction, reduce, reducedAxes } from "../../primitives/reduce.ts";
+import { countAlong, identityOf, type Reduction, reduce, reducedAxes } from "../../primitives/reduce.ts";
 import { broadcast, checkedBroadcast, keepAxes, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 import type { ReduceOptions, SumOptions, VarianceOptions } from "./basic.ts";
 
@@ -50,9 +49,7 @@ export function plan(caller: string, x: Tensor, { axis, keepdims = false, where 
     masked: (reduction: Reduction, values: Tensor): Tensor =>
       mask ? op("select", mask, values, identityOf(reduction, values.dtype)) : values,
     count: (dtype: DType): Tensor =>
-      mask
-        ? cast(reduce("sum", cast(mask, "int32"), axes), dtype)
-        : toTensor(caller, productOf(pick(shape, axes)), dtype),
+      mask ? cast(reduce("sum", cast(mask, "int32"), axes), dtype) : countAlong(x, axes, dtype),
     finish: (result: Tensor): Tensor => (keep ? keepAxes(result, shape, axes) : result),
   };
 }

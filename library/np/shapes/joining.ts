@@ -1,4 +1,5 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
+import { checkLimit, LIMITS } from "../../../compiler/ir/limits.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { omit, range } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
@@ -64,5 +65,6 @@ export function unstack(x: TensorLike, options?: AxisOptions): Tensor[] {
   if (typeof count !== "number") {
     fail("traced-value", `np.unstack must know how many entries there are, but the size ${count} is symbolic.`);
   }
+  checkLimit(count, LIMITS.treeNodes, () => `np.unstack would give ${count} tensors`);
   return range(0, count).map((i) => reshape(narrow(a, axis, i, 1), omit(shape, [axis])));
 }

@@ -1,4 +1,5 @@
 import { type Dim, mulDims, productOf } from "../../../compiler/ir/dim.ts";
+import { checkTensorSize } from "../../../compiler/ir/limits.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { sizeOf } from "../../../compiler/ir/types.ts";
 import { checkInteger, checkOptions, checkShape, checkSize, type ShapeLike } from "../../core/arguments.ts";
@@ -35,7 +36,9 @@ function repeatUnevenly(x: Tensor, axis: number, given: readonly Dim[]): Tensor 
     );
   }
   const counts = given.map((count) => checkInteger(CALLER, "repeats", count));
-  const data = new Int32Array(counts.reduce((total, count) => total + count, 0));
+  const length = counts.reduce((total, count) => total + count, 0);
+  checkTensorSize("int32", [length]);
+  const data = new Int32Array(length);
   let end = 0;
   for (const [entry, count] of counts.entries()) {
     data.fill(entry, end, end + count);
