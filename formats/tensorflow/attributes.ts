@@ -44,6 +44,10 @@ export function viewOf(node: NodeDef, lookUp: (name: string) => TfFunction): TfN
     strings: getter("list", ({ s }): readonly string[] => s.map(textOf)),
     shape: (name) => partialShape(attributeOf(node, name, "shape")),
     tensor: getter("tensor", constantOf),
-    functions: (name) => functionNames(node, name).map(lookUp),
+    functions(name) {
+      const names = functionNames(node, name);
+      if (names.length === 0) fail("invalid-model", `Its attribute "${name}" names no function.`);
+      return names.map(lookUp);
+    },
   };
 }

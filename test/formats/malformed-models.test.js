@@ -26,6 +26,7 @@ const QUANTIZED = [integers(2, 2), [], integers()];
 test.each([
   ["Relu", [], "input at position 0"],
   ["Add", [[2], null], "input at position 1"],
+  ["LessOrEqual", [[2], [2], null], "input at position 2"],
   ["Concat", [[2], null, [2]], "input at position 1", { axis: 0 }],
   ["Slice", [[2], integers(1)], "input at position 2"],
   ["LSTM", [[1, 1, 1], null, [1, 4, 1]], "input at position 1"],
@@ -91,9 +92,14 @@ test("a TreeEnsemble's post_transform that ONNX does not have is named by its nu
 });
 
 const codeOf = (message) =>
-  /position \d/.test(message) ? "invalid-model" : /Its size/.test(message) ? "unsupported" : "shape-mismatch";
+  /position \d|no function/.test(message)
+    ? "invalid-model"
+    : /Its size/.test(message)
+      ? "unsupported"
+      : "shape-mismatch";
 
 test.each([
+  ["PartitionedCall", [[2]], '"f" names no function'],
   ["SparseSoftmaxCrossEntropyWithLogits", [[2, 2]], "input at position 1"],
   ["Slice", [[2, 2], integers(2), integers()], "2 starts and 1 sizes for 2 axes"],
   ["ExpandDims", [[2], integers(0)], "one value for the axis, but has 0"],

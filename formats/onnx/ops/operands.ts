@@ -1,11 +1,12 @@
 import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { formatShape } from "../../../compiler/ir/types.ts";
+import { formatShape, range } from "../../../compiler/ir/types.ts";
 import { checkAxes, checkAxis } from "../../../library/core/arguments.ts";
 import { cast } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reshape } from "../../../library/primitives/views.ts";
 import { numbersOf } from "../../imported/known.ts";
+import { requireInputs } from "../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp } from "./node.ts";
 
 export const unary =
@@ -15,6 +16,7 @@ export const unary =
 
 /** Gives `operands` back. ONNX never promotes. */
 export function ofOneType(node: OnnxNode, operands: readonly Tensor[]): readonly Tensor[] {
+  requireInputs(operands, range(0, operands.length));
   const odd = operands.find(({ dtype }) => dtype !== operands[0].dtype);
   if (odd)
     fail("dtype-mismatch", `${node.op} needs operands of one dtype, but got ${operands[0].dtype} and ${odd.dtype}.`);
