@@ -49,6 +49,7 @@ export const attribute = {
   ),
   text: kind<string>("a string", (value) => typeof value === "string"),
   dtype: kind<DType>("the name of a dtype", isDType),
+  optionalDType: kind<DType | undefined>("the name of a dtype", (value) => value === undefined || isDType(value)),
   natural: kind<number>("a whole number that is not negative", wholeFrom(0)),
   positive: kind<number>("a positive whole number", wholeFrom(1)),
   dim: kind<Dim>("a whole number or a symbolic size", isDim),

@@ -40,7 +40,11 @@ export function toTensor(caller: string, x: TensorLike, dtype?: DType): Tensor {
     const converted = isHalf(wanted) || wanted === "complex64" ? "float32" : wanted;
     return cast(number ? number.trace.cast(number, converted) : x, wanted);
   }
-  if (x instanceof SymbolicDim) return cast(apply("dim", [], { size: x }), dtype ?? "int32");
+  if (x instanceof SymbolicDim) {
+    const wanted = dtype ?? "int32";
+    const isNarrow = isInteger(wanted) && DTYPES[wanted].bits < 32;
+    return cast(apply("dim", [], { size: x, ...(isNarrow && { fits: wanted }) }), wanted);
+  }
   if (isTypedArray(x)) {
     const own = dtypeOfArray(x);
     const wanted = dtype ?? own;

@@ -35,6 +35,12 @@ describe.each(targets)("on %s", (target) => {
     },
   );
 
+  test("a named size that meets a narrow integer is refused where it would wrap", async () => {
+    const f = jit((x) => x.less(x.size).sum(), { target, specs: [spec("uint8", ["n"])] });
+    expect([...(await f(new Uint8Array(255).fill(200)).read())]).toEqual([255]);
+    expect(() => f(new Uint8Array(256).fill(200))).toThrow("255 >= n, but got n = 256");
+  });
+
   test("a small loop may update an empty tensor at a symbolic number of places", async () => {
     const f = (x, at) => lax.foriLoop(0, 3, (_, [v, count]) => [v.at(at).add(1), count.add(2)], [x, 0]);
     const specs = [null, spec("int32", ["n"])];

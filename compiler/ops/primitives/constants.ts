@@ -1,5 +1,6 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
+import { DTYPES, isInteger } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import { isConstantKind } from "../../ir/operations.ts";
@@ -82,12 +83,20 @@ export const iota = primitive({
   lower: ({ attributes: { axis } }) => ({ kind: "element", view: true, at: (k, { index }) => k.index(index[axis]) }),
 });
 
-/** A symbolic size as a scalar. */
+/** A symbolic size as a scalar. One that `fits` a narrower integer is held to that on entry, so that it cannot wrap. */
 export const dimValue = primitive({
   name: "dim",
   arity: 0,
-  attributes: { size: attribute.dim },
-  infer: () => ({ dtype: "int32", shape: [] }),
+  attributes: { size: attribute.dim, fits: attribute.optionalDType },
+  infer: (_, { size, fits }, sizes) => {
+    if (fits && !isInteger(fits))
+      fail("invalid-argument", `The attribute fits of dim must be an integer dtype, not ${fits}.`);
+    const { lowest, highest, bits } = DTYPES[fits ?? "int32"];
+    if (bits < 32 && !(sizes.atLeast(highest, size) && sizes.atLeast(size, lowest))) {
+      fail("number-out-of-range", `The size ${size} is used as ${fits}, which cannot hold it.`);
+    }
+    return { dtype: "int32", shape: [] };
+  },
   evaluate: (_, { size }) => Int32Array.of(size as number),
   jvp: null,
   transpose: null,
