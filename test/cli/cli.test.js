@@ -299,6 +299,12 @@ describe("compile", () => {
     expect(stderr).toContain('A function named "then"');
   });
 
+  test("an expression that is too long for TypeScript is refused with a remedy", async () => {
+    const source = `export const f = (x) => x${".add(1)".repeat(20_000)};`;
+    const { stderr } = await spawnCli(folderWith({ "long.ts": source }), "compile long.ts --out out");
+    expect(stderr).toMatch(/^TracefuseError \[limit-exceeded\]: .*long.ts nests .* Split a long expression/);
+  });
+
   test("no package.json is added where it would change the meaning of other scripts", async () => {
     const folder = folderWith({ "package.json": "{}", "out/lib/legacy.js": "module.exports = 1;" });
     const result = await callCli(folder, "compile add.ir --out out");

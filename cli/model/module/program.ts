@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { Project, ts } from "ts-morph";
+import { withinStack } from "./syntax.ts";
 
 /** A model as TypeScript sees it. */
 export interface ModelSource {
@@ -46,8 +47,10 @@ export function openProgram(file: string): ModelSource {
     },
   });
   const library = project.createSourceFile(LIBRARY_PATH, LIBRARY_TYPES).compilerNode;
-  const entry = project.addSourceFileAtPath(realpathSync(file)).compilerNode;
-  const program = project.getProgram().compilerObject;
+  const entry = withinStack(file, () => project.addSourceFileAtPath(realpathSync(file))).compilerNode;
+  const program = withinStack(file, () => project.getProgram().compilerObject);
+  // This binds every file, which a signature needs in any case.
+  withinStack(file, () => program.getTypeChecker());
   const isOwn = (source: ts.SourceFile) =>
     !source.isDeclarationFile && !program.isSourceFileFromExternalLibrary(source);
   return { program, entry, library, files: program.getSourceFiles().filter(isOwn) };

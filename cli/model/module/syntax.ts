@@ -1,5 +1,6 @@
 import { pathToFileURL } from "node:url";
 import { ts } from "ts-morph";
+import { codedExhaustion } from "../../../compiler/ir/exhaustion.ts";
 import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
 
 function positionAt(source: ts.SourceFile, offset: number): SourcePosition {
@@ -14,13 +15,26 @@ export function syntaxError({ file, start, messageText }: ts.Diagnostic): Tracef
   return new TracefuseError("syntax-error", reason, file && positionAt(file, start ?? 0));
 }
 
+/** Does `job` on the source of `file`. TypeScript recurses on the syntax, and one chain of about 700 calls fills the stack. */
+export function withinStack<T>(file: string, job: () => T): T {
+  try {
+    return job();
+  } catch (error) {
+    if (codedExhaustion(error)?.code !== "limit-exceeded") throw error;
+    const advice = "Split a long expression into statements, or write it as a loop.";
+    throw new TracefuseError("limit-exceeded", `The code of ${file} nests deeper than TypeScript can read. ${advice}`);
+  }
+}
+
 /** The JavaScript for a TypeScript file, with a source map so that stack traces give the true line and column. */
 export function transpile(file: string, text: string): string {
-  const { outputText, sourceMapText, diagnostics } = ts.transpileModule(text, {
-    fileName: file,
-    reportDiagnostics: true,
-    compilerOptions: { module: ts.ModuleKind.ESNext, target: ts.ScriptTarget.ES2022, sourceMap: true },
-  });
+  const { outputText, sourceMapText, diagnostics } = withinStack(file, () =>
+    ts.transpileModule(text, {
+      fileName: file,
+      reportDiagnostics: true,
+      compilerOptions: { module: ts.ModuleKind.ESNext, target: ts.ScriptTarget.ES2022, sourceMap: true },
+    }),
+  );
   if (diagnostics?.length) throw syntaxError(diagnostics[0]);
   // A map's sources are URLs, in which a file name with # or % would be misread.
   const map = JSON.stringify({ ...JSON.parse(sourceMapText ?? "{}"), sources: [pathToFileURL(file).href] });
