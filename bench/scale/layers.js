@@ -4,6 +4,8 @@ import { checkpoint, grad, nn, np, spec, vmap } from "../../dist/library/index.j
 import { assertClose, numbers, times } from "./values.js";
 
 const [BATCH, WIDTH] = [4, 16];
+/** Small enough that none of the 64,000 units of a deep network is likely to cross the kink of a relu. */
+const STEP = 1e-10;
 
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const dot = (a, b) => sum(b.map((x, i) => a[i] * x));
@@ -81,10 +83,10 @@ const network =
       check(results) {
         const gradient = results.flatMap((result) => [...result]);
         const length = Math.sqrt(dot(gradient, gradient));
-        const [after, before] = [1e-7, -1e-7].map((step) =>
+        const [after, before] = [STEP, -STEP].map((step) =>
           lossAt(point.map((x, i) => x + (step * gradient[i]) / length)),
         );
-        assertClose([length], [(after - before) / 2e-7]);
+        assertClose([length], [(after - before) / (2 * STEP)]);
       },
     };
   };
