@@ -7,6 +7,8 @@ import { runCase } from "../../bench/scale/run.js";
 describe("a program of 10,000 ops or 1,000 layers gives the right result", () => {
   test.each([
     ["chain-mixed", "jit"],
+    // A hundredth of it is one kernel of over 8,192 locals.
+    ["chain-mixed", "artefact"],
     ["scan-scalar", "text"],
     ["layers-symbolic", "artefact"],
   ])("%s through %s", async (name, path) => {

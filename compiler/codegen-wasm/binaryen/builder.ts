@@ -61,6 +61,8 @@ const SHRINKING_PASSES = [
 
 // A whole vision model has a few thousand. Past this, the passes would take many seconds to save a tenth of the gzipped size.
 const MOST_LOCALS_SHRUNK = 20_000;
+// From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into minutes.
+const MOST_LOCALS_COALESCED = 8191;
 
 /** A module under construction. It imports its memory as `env.memory`. */
 export class WasmModule {
@@ -68,6 +70,7 @@ export class WasmModule {
   readonly #builders = buildersOf(this.#module);
   #labels = 0;
   #locals = 0;
+  #mostLocals = 0;
   /** Whether the function that is being defined has a `multiplyAdd`, and whether each of those before it has. */
   #multiplies = false;
   readonly #multiplying: boolean[] = [];
@@ -166,6 +169,7 @@ export class WasmModule {
     const code = this.#module.block(null, [...statements], typeOf(result));
     this.#module.addFunction(name, signature, typeOf(result), types.map(typeOf), code);
     this.#locals += types.length;
+    this.#mostLocals = Math.max(this.#mostLocals, takes.length + types.length);
     this.#multiplying.push(this.#multiplies);
     this.#multiplies = outer;
   }
@@ -193,6 +197,7 @@ export class WasmModule {
   *shrinkPhases(): Phases<void> {
     if (this.#locals > MOST_LOCALS_SHRUNK) return;
     for (const pass of SHRINKING_PASSES) {
+      if (pass === "coalesce-locals" && this.#mostLocals > MOST_LOCALS_COALESCED) continue;
       this.#module.runPasses([pass]);
       yield;
     }
