@@ -18,7 +18,8 @@ export const staleParts = (stem: string, files: Files): string[] =>
     try {
       const bytes = readFileSync(path);
       return bytes.length === 0 || isOwn(bytes) ? path : [];
-    } catch {
-      return [];
+    } catch (error) {
+      // A killed write may have left a link to nothing, which the next one tidies by this name.
+      return (error as NodeJS.ErrnoException).code === "ENOENT" ? path : [];
     }
   });
