@@ -1,7 +1,7 @@
 // Long and wide programs. Each makes `{ f, args, check }` for about `ops` ops, and checks against plain JavaScript.
 
 import { lax, np } from "../../dist/library/index.js";
-import { assertClose, numbers, times } from "./values.js";
+import { assertClose, numbers, sum, times } from "./values.js";
 
 /** `step` applied over and over to a tensor of `shape`. It has `cost` ops, and `plain` does the same to an array. */
 const chain =
@@ -21,7 +21,6 @@ const chain =
   };
 
 const each = (f) => (values, i) => values.map((x) => f(x, i));
-const sum = (values) => values.reduce((a, b) => a + b, 0);
 const small = (i) => Math.sin(i) / 64;
 const transposed = (values, rows) =>
   values.map((_, i) => values[(i % rows) * (values.length / rows) + Math.floor(i / rows)]);

@@ -1,13 +1,12 @@
 // Gradients of deep networks. Each makes `{ f, args, check }`, and checks against a difference of plain float64 passes.
 
 import { checkpoint, grad, nn, np, spec, vmap } from "../../dist/library/index.js";
-import { assertClose, numbers, times } from "./values.js";
+import { assertClose, numbers, sum, times } from "./values.js";
 
 const [BATCH, WIDTH] = [4, 16];
 /** Small enough that none of the 64,000 units of a deep network is likely to cross the kink of a relu. */
 const STEP = 1e-10;
 
-const sum = (values) => values.reduce((a, b) => a + b, 0);
 const dot = (a, b) => sum(b.map((x, i) => a[i] * x));
 
 function normalized(row) {

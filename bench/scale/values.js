@@ -1,5 +1,7 @@
 export const times = (count) => Array.from({ length: count }, (_, i) => i);
 
+export const sum = (values) => values.reduce((a, b) => a + b, 0);
+
 /** Values of float32 between -1 and 1, the same for the same `seed`. */
 export const numbers = (count, seed = 0) =>
   times(count).map((i) => Math.fround(Math.sin(1 + 12.9898 * i * (i + 1) + 78.233 * seed * (i + 1))));

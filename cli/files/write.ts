@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, realpathSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { addTo } from "../../compiler/ir/maps.ts";
 import { causeOf } from "../../formats/bytes/disk.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { refuse } from "../report.ts";
@@ -24,7 +25,7 @@ function destination(path: string, source: string): string {
 /** The names of `paths`, by their folder. */
 function byFolder(paths: Iterable<string>): Map<string, string[]> {
   const folders = new Map<string, string[]>();
-  for (const path of paths) folders.set(dirname(path), [...(folders.get(dirname(path)) ?? []), basename(path)]);
+  for (const path of paths) addTo(folders, dirname(path), basename(path));
   return folders;
 }
 

@@ -15,6 +15,10 @@ export function allOperations(graph: Graph): Operation[] {
   return all;
 }
 
+/** Whether `test` holds for any op of `graph` or of its regions. */
+export const hasOperation = (graph: Graph, test: (op: Operation) => boolean): boolean =>
+  graph.operations.some((op) => test(op) || op.regions.some((region) => hasOperation(region, test)));
+
 export const isConstantKind = (kind: string): boolean => kind === "const" || kind === "arith.constant";
 
 /** Whether `op` is a loop or a branch. */

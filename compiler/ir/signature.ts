@@ -20,9 +20,12 @@ export function leafPaths(structure: Structure, root: string): [leaf: number, pa
   return Object.entries(structure).flatMap(([key, child]) => leafPaths(child, root ? `${root}.${key}` : key));
 }
 
+export const inLeafOrder = (paths: [number, string][]): string[] =>
+  paths.sort(([a], [b]) => a - b).map(([, path]) => path);
+
 function namesOfLeaves(paths: [number, string][]): string[] {
   const supply = new NameSupply();
-  return paths.sort(([a], [b]) => a - b).map(([, path]) => supply.take(path));
+  return inLeafOrder(paths).map((path) => supply.take(path));
 }
 
 export const inputNames = ({ parameters }: Signature): string[] =>

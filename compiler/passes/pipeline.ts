@@ -1,5 +1,5 @@
 import type { Graph } from "../ir/graph.ts";
-import { allOperations } from "../ir/operations.ts";
+import { allOperations, hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
@@ -109,13 +109,11 @@ export function* optimizePhases(graph: Graph, options: PassOptions): Phases<Grap
 
 export const optimize = (graph: Graph, options: PassOptions): Graph => finish(optimizePhases(graph, options));
 
-const hasSort = (graph: Graph): boolean =>
-  graph.operations.some((op) => op.kind === "sort" || op.regions.some(hasSort));
-
 /** `graph` as nothing but primitives that can be lowered. */
 export function* legalize(given: Graph, options: PassOptions & { readonly target?: string } = {}): Phases<Graph> {
   const sorts = [...(options.target === "webgpu" ? [] : [lowerSortToRadix]), lowerSort].map(passOf);
-  const graph = hasSort(given) ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
+  const hasSort = hasOperation(given, ({ kind }) => kind === "sort");
+  const graph = hasSort ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
   const operations = allOperations(graph);
   const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
   const blocking = options.target === "webgpu" ? [] : [blockFourier];

@@ -1,4 +1,5 @@
 import { type Graph, NO_ATTRIBUTES, NO_REGIONS, type Operation, type Value } from "../ir/graph.ts";
+import { hasOperation } from "../ir/operations.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder } from "../ops/index.ts";
@@ -54,8 +55,7 @@ class Rewriter extends Emitter {
 /** `graph` with `patterns` applied wherever they match, in regions too. Each use is counted in `fired`. */
 export function applyPatterns(graph: Graph, patterns: readonly Pattern[], fired: Firings = {}): Graph {
   const patternsFor = byKind(patterns);
-  const mayMatch = ({ operations }: Graph): boolean =>
-    operations.some(({ kind, regions }) => patternsFor(kind).length > 0 || regions.some(mayMatch));
+  const mayMatch = (block: Graph): boolean => hasOperation(block, ({ kind }) => patternsFor(kind).length > 0);
   const rewrite = (b: Emitter, op: Operation, inputs: Value[]): Value[] => b.repeat(op, inputs, apply);
   const apply = (block: Graph): Graph =>
     mayMatch(block) ? rebuild(block, rewrite, new Rewriter(block.name, patternsFor, fired)) : block;

@@ -1,5 +1,5 @@
 import { fail } from "../../compiler/ir/location.ts";
-import { leafPaths } from "../../compiler/ir/signature.ts";
+import { inLeafOrder, leafPaths } from "../../compiler/ir/signature.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkInteger } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
@@ -28,8 +28,6 @@ export function parameterNames(f: AnyFunction, count: number): string[] {
   const names = outer.split(",").map((parameter) => /^\s*([\w$]+)\s*(?:=|$)/.exec(parameter)?.[1]);
   return Array.from({ length: count }, (_, i) => names[i] ?? `arg${i}`);
 }
-
-const inLeafOrder = (paths: [number, string][]): string[] => paths.sort(([a], [b]) => a - b).map(([, path]) => path);
 
 /** The path of each leaf of the arguments of `f`, from the names of its parameters. */
 export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): string[] =>

@@ -1,6 +1,7 @@
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { merged } from "../../compiler/ops/masks.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
@@ -75,8 +76,8 @@ export function traceAt(
 
 /** One of `values` where `present` says so, and zeros elsewhere. */
 export function withZeros(values: readonly Tensor[], present: readonly boolean[], like: readonly Tensor[]): Tensor[] {
-  let next = 0;
-  return like.map(({ type }, i) => (present[i] ? values[next++] : zerosOf(type)));
+  const placed = merged(present, values);
+  return like.map(({ type }, i) => placed[i] ?? zerosOf(type));
 }
 
 /** Runs a traced function forwards, and gives what takes a cotangent of its result back to its primals. */

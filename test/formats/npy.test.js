@@ -1,10 +1,10 @@
-import { existsSync, readFileSync } from "node:fs";
 import fc from "fast-check";
 import { np, TracefuseError } from "tracefuse";
 import { readNpy, writeNpy } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { parseNpy } from "../../formats/arrays/npy.ts";
 import { npyBytes } from "../support/npy.js";
+import { referenceArrays } from "../support/reference-arrays.js";
 
 const ARRAYS = {
   bool: Uint8Array,
@@ -20,14 +20,8 @@ const ARRAYS = {
 const coded = (code, text) => expect.objectContaining({ code, reason: expect.stringContaining(text) });
 
 describe("files written by NumPy", () => {
-  const folder = new URL("../../../shared/reference/arrays/", import.meta.url);
-  if (!existsSync(folder)) {
-    console.warn("Skipping the files written by NumPy: ../shared/reference/arrays is absent.");
-    test.skip("needs ../shared/reference/arrays", () => {});
-    return;
-  }
-  const read = (file) => readFileSync(new URL(file, folder));
-  const cases = Object.entries(JSON.parse(read("expected.json"))).filter(([file]) => file.endsWith(".npy"));
+  const { read, cases } = referenceArrays("NumPy", ".npy");
+  if (!cases) return;
   const valueIn = (dtype) => (x) =>
     dtype === "int64" ? BigInt(x) : dtype === "float32" || dtype === "complex64" ? Math.fround(x) : Number(x);
 

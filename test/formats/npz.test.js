@@ -1,10 +1,11 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { unzipSync, zipSync } from "fflate";
 import { np, TracefuseError } from "tracefuse";
 import { readNpz, writeNpz } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { expectFailure } from "../support/errors.js";
 import { npyBytes } from "../support/npy.js";
+import { referenceArrays } from "../support/reference-arrays.js";
 
 const plain = (tensors) => Object.entries(tensors).map(([name, x]) => [name, x.dtype, x.shape, [...x.data()]]);
 const RAMP = Float32Array.from({ length: 50_000 }, (_, i) => i % 1001);
@@ -12,14 +13,8 @@ const archive = (level, count = 6) =>
   Buffer.from(zipSync({ "w.npy": npyBytes("<f4", [count], RAMP.slice(0, count)) }, { level }));
 
 describe("files written by NumPy", () => {
-  const folder = new URL("../../../shared/reference/arrays/", import.meta.url);
-  if (!existsSync(folder)) {
-    console.warn("Skipping the files written by NumPy: ../shared/reference/arrays is absent.");
-    test.skip("needs ../shared/reference/arrays", () => {});
-    return;
-  }
-  const read = (file) => readFileSync(new URL(file, folder));
-  const cases = Object.entries(JSON.parse(read("expected.json"))).filter(([file]) => file.endsWith(".npz"));
+  const { read, cases } = referenceArrays("NumPy", ".npz");
+  if (!cases) return;
   const valueIn = (dtype) => ({ int64: BigInt, float32: Math.fround, complex64: Math.fround })[dtype] ?? Number;
 
   test.each(cases)("%s", (file, tensors) => {

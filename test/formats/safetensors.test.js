@@ -1,4 +1,3 @@
-import { existsSync, readFileSync } from "node:fs";
 import fc from "fast-check";
 import { jit, np, optim, parseIR, spec, TracefuseError, trace } from "tracefuse";
 import { readSafetensors, writeSafetensors } from "tracefuse/io";
@@ -7,6 +6,7 @@ import { isDType } from "../../compiler/ir/dtype.ts";
 import { formatSafetensors, parseSafetensors } from "../../formats/arrays/safetensors.ts";
 import { decodeElements, encodeElements } from "../../formats/bytes/elements.ts";
 import { expectFailure } from "../support/errors.js";
+import { referenceArrays } from "../support/reference-arrays.js";
 
 /** A file put together by hand. `header` is text, or an object to write as JSON. */
 function fileOf(header, body = new Uint8Array(), claimed) {
@@ -19,14 +19,8 @@ const PAIR = Float32Array.of(1.5, -2);
 const contents = (tensor) => [tensor.dtype, tensor.shape, [...tensor.data()]];
 
 describe("files written by the safetensors package", () => {
-  const folder = new URL("../../../shared/reference/arrays/", import.meta.url);
-  if (!existsSync(folder)) {
-    console.warn("Skipping the files written by the safetensors package: ../shared/reference/arrays is absent.");
-    test.skip("needs ../shared/reference/arrays", () => {});
-    return;
-  }
-  const read = (file) => readFileSync(new URL(file, folder));
-  const cases = Object.entries(JSON.parse(read("expected.json"))).filter(([file]) => file.endsWith(".safetensors"));
+  const { read, cases } = referenceArrays("the safetensors package", ".safetensors");
+  if (!cases) return;
   const valueIn = (dtype) => (x) => (dtype === "int64" ? BigInt(x) : dtype === "float32" ? Math.fround(x) : Number(x));
 
   test.each(cases)("%s is read, and written again byte for byte", (file, expected) => {

@@ -47,10 +47,13 @@ export function openProgram(file: string): ModelSource {
     },
   });
   const library = project.createSourceFile(LIBRARY_PATH, LIBRARY_TYPES).compilerNode;
-  const entry = withinStack(file, () => project.addSourceFileAtPath(realpathSync(file))).compilerNode;
-  const program = withinStack(file, () => project.getProgram().compilerObject);
-  // This binds every file, which a signature needs in any case.
-  withinStack(file, () => program.getTypeChecker());
+  const { entry, program } = withinStack(file, () => {
+    const entry = project.addSourceFileAtPath(realpathSync(file)).compilerNode;
+    const program = project.getProgram().compilerObject;
+    // This binds every file, which a signature needs in any case.
+    program.getTypeChecker();
+    return { entry, program };
+  });
   const isOwn = (source: ts.SourceFile) =>
     !source.isDeclarationFile && !program.isSourceFileFromExternalLibrary(source);
   return { program, entry, library, files: program.getSourceFiles().filter(isOwn) };

@@ -2,7 +2,7 @@ import { NUMBER_DTYPE } from "../../ir/dtype.ts";
 import type { Graph, Operation, Origin, Value } from "../../ir/graph.ts";
 import type { Location } from "../../ir/location.ts";
 import { marked } from "../../ir/marks.ts";
-import { allOperations } from "../../ir/operations.ts";
+import { allOperations, hasOperation } from "../../ir/operations.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
@@ -18,8 +18,7 @@ import { place, plain, Report } from "./report.ts";
 const isWatched = ({ location }: Origin): boolean => Boolean(location?.marks?.watched);
 
 /** Whether `graph` holds ops of a function that was jitted with `findNaN`. */
-export const hasWatchedOps = (graph: Graph): boolean =>
-  graph.operations.some((op) => isWatched(op) || op.regions.some(hasWatchedOps));
+export const hasWatchedOps = (graph: Graph): boolean => hasOperation(graph, isWatched);
 
 /** `graph`, marked so that its ops, and all that transformations make of them, are checked wherever they end up. */
 export const watch = (graph: Graph): Graph =>

@@ -1,6 +1,6 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import { Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
-import { isControl } from "../../ir/operations.ts";
+import { hasOperation, isControl } from "../../ir/operations.ts";
 import type { TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { runs } from "../../ops/masks.ts";
@@ -70,12 +70,9 @@ function forwardResults(op: Operation, inputs: readonly Value[], body: Graph, re
   });
 }
 
-const hasControl = ({ operations }: Graph): boolean =>
-  operations.some((op) => isControl(op) || op.regions.some(hasControl));
-
 /** Sinks literals into loops and branches, hoists invariants out of loops, and inlines a branch that is known. */
 export function simplifyRegions(graph: Graph): Graph {
-  if (!hasControl(graph)) return graph;
+  if (!hasOperation(graph, isControl)) return graph;
   return rebuild(graph, (b, op, inputs) => {
     if (!isControl(op)) return b.repeat(op, inputs, simplifyRegions);
     const regions = sinkOperands(op, inputs).map(simplifyRegions);
