@@ -1,5 +1,6 @@
 // Runs one case, and prints what it measured as JSON. Arguments: its name, its path and a factor for its size.
 
+import { peakBytes } from "../harness/peak-memory.js";
 import { LOOPS } from "./loops.js";
 import { PATHS } from "./paths.js";
 import { PROGRAMS } from "./programs.js";
@@ -21,7 +22,7 @@ async function compiling({ size, make }, path, factor) {
   // Without this, warming the compiler up would count against the tenth, and flatter the ratio.
   await measure(0.01);
   const tenth = await measure(0.1);
-  return { tenth, ...(await measure(1)), peak: process.resourceUsage().maxRSS / 1024 };
+  return { tenth, ...(await measure(1)), peak: peakBytes() / 2 ** 20 };
 }
 
 function memory() {

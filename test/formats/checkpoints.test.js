@@ -243,16 +243,17 @@ test("listing 1 GB and reading one small tensor adds under 50 MB", async () => {
   truncateSync(join(folder, DATA), 12 + 2 ** 30);
   const script = `
     import { CheckpointReader } from ${JSON.stringify(pathToFileURL(fileAt("../../dist/formats/node.js")))};
-    const usage = () => [process.resourceUsage().maxRSS, process.memoryUsage.rss() / 1024];
+    import { peakBytes } from ${JSON.stringify(pathToFileURL(fileAt("../../bench/harness/peak-memory.js")))};
+    const usage = () => [peakBytes(), process.memoryUsage.rss()];
     const before = usage();
     const reader = CheckpointReader.open("v2");
     const [shapes, small] = [reader.getVariableToShapeMap(), [...reader.getTensor("small").data()]];
-    console.log(JSON.stringify({ shapes, small, kilobytes: Math.max(...usage().map((now, i) => now - before[i])) }));`;
+    console.log(JSON.stringify({ shapes, small, bytes: Math.max(...usage().map((now, i) => now - before[i])) }));`;
   const { stdout, stderr } = await execute(folder, process.execPath, ["--input-type=module", "-e", script]);
   expect(stderr).toBe("");
-  const { kilobytes, ...read } = JSON.parse(stdout);
+  const { bytes, ...read } = JSON.parse(stdout);
   expect(read).toEqual({ shapes: { large: [2 ** 14, 2 ** 14], small: [3] }, small: [1, 2, 3] });
-  expect(kilobytes).toBeLessThan(50_000);
+  expect(bytes).toBeLessThan(50e6);
 });
 
 test("the example's artefact gives TensorFlow's probabilities", async () => {

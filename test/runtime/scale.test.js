@@ -17,6 +17,13 @@ describe("a program of 10,000 ops or 1,000 layers gives the right result", () =>
   });
 });
 
+test("the peak of a case is its own, however large the process that starts it", async () => {
+  const ballast = Buffer.alloc(2 ** 29, 1);
+  const { peak } = await runCase("chain-vector", { factor: 0.01 });
+  expect(peak).toBeGreaterThan(50);
+  expect(peak).toBeLessThan(ballast.length / 2 ** 20);
+});
+
 describe("a loop that never yields stays within its memory", () => {
   test.each(["shapes-jit", "calls-tensors", "calls-eager", "calls-artefact"])("%s", async (name) => {
     const { added, retained } = await runCase(name);

@@ -1,10 +1,11 @@
 // A process that runs a model once, as a user's program would: `first-result.js ENGINE FOLDER`.
 // It sends its parent the output, the time since the process started, and its peak memory.
 
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { deserialize } from "node:v8";
+import { peakBytes } from "../peak-memory.js";
 
 const [engine, folder] = process.argv.slice(2);
 const { inputs, constants } = deserialize(readFileSync(join(folder, "inputs.bin")));
@@ -29,12 +30,6 @@ const engines = {
   /** What Node itself costs. */
   node: () => undefined,
 };
-
-/** On Linux `maxRSS` starts from the size of the parent process. */
-function peakBytes() {
-  const status = existsSync("/proc/self/status") ? readFileSync("/proc/self/status", "utf8") : "";
-  return 1024 * (status.match(/VmHWM:\s*(\d+)/)?.[1] ?? process.resourceUsage().maxRSS);
-}
 
 const output = await engines[engine]();
 const seconds = performance.now() / 1e3;
