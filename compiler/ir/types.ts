@@ -17,7 +17,8 @@ export const sizeOf = (type: TensorType): Dim => productOf(type.shape);
 export const isStatic = (shape: Shape): shape is readonly number[] => shape.every((dim) => typeof dim === "number");
 
 /** Whether two lists of sizes or axes are the same, entry for entry. */
-export const sameShape = (a: Shape, b: Shape): boolean => a.length === b.length && a.every((dim, i) => dim === b[i]);
+export const sameShape = (a: Shape, b: Shape): boolean =>
+  a === b || (a.length === b.length && a.every((dim, i) => dim === b[i]));
 export const sameType = (a: TensorType, b: TensorType): boolean => a.dtype === b.dtype && sameShape(a.shape, b.shape);
 
 /** The whole numbers from `start` up to, but not including, `stop`. */

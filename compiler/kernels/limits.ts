@@ -1,7 +1,7 @@
 import { tooManyToCount } from "../../runtime/counts.ts";
 import type { CountLimit } from "../../runtime/manifest.ts";
 import { memoryShortage } from "../../runtime/wasm/memory.ts";
-import { mapDims } from "../ir/attributes.ts";
+import { dimsIn } from "../ir/attributes.ts";
 import { addDims, type Dim, mulDims, productOf, provablyAtMost, toSize } from "../ir/dim.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import { checkLimit, LIMITS } from "../ir/limits.ts";
@@ -20,13 +20,10 @@ type Note = (count: Dim, what: () => string, location?: Location) => void;
 
 function noteOperation({ kind, inputs, attributes, results, location }: Operation, note: Note): void {
   const of = (shape: Shape) => `${kind} ${formatShape(shape)}`;
-  for (const { shape } of results.map(({ type }) => type)) {
-    for (const size of shape) note(size, () => `an axis of ${of(shape)}`, location);
+  for (const { type } of results) {
+    for (const size of type.shape) note(size, () => `an axis of ${of(type.shape)}`, location);
   }
-  mapDims(attributes, (size) => {
-    note(size, () => `the size ${size} of ${kind}`, location);
-    return size;
-  });
+  for (const size of dimsIn(attributes)) note(size, () => `the size ${size} of ${kind}`, location);
   if (kind === "repeat") note(attributes.trips as Dim, () => "the trips of a loop", location);
   if (kind === "reshape") {
     const [from, to] = [inputs[0].type.shape, results[0].type.shape];

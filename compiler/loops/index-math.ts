@@ -45,23 +45,42 @@ let variableCount = 0;
 
 export const newVariable = (extent: Dim): Variable => ({ kind: "variable", key: `v${variableCount++}`, extent });
 
-/** From terms that are in order already, and none of them zero. */
-function orderedIndex(terms: readonly IndexTerm[], offset: Dim): Index {
-  let key = "";
-  for (const { atom, scale } of terms) key += `(${scale})${atom.key}`;
-  return { terms, offset, key: `${key}(${offset})` };
+/** From terms that are in order already, and none of them zero. Most are steps to another, and never need a key. */
+class OrderedIndex implements Index {
+  readonly terms: readonly IndexTerm[];
+  readonly offset: Dim;
+  #key: string | undefined;
+
+  constructor(terms: readonly IndexTerm[], offset: Dim) {
+    this.terms = terms;
+    this.offset = offset;
+  }
+
+  get key(): string {
+    if (this.#key !== undefined) return this.#key;
+    let key = "";
+    for (const { atom, scale } of this.terms) key += `(${scale})${atom.key}`;
+    this.#key = `${key}(${this.offset})`;
+    return this.#key;
+  }
+}
+
+function isOrdered(terms: readonly IndexTerm[]): boolean {
+  for (let i = 0; i < terms.length; i++) {
+    if (terms[i].scale === 0 || (i > 0 && terms[i - 1].atom.key >= terms[i].atom.key)) return false;
+  }
+  return true;
 }
 
 function makeIndex(terms: readonly IndexTerm[], offset: Dim): Index {
-  if (terms.every(({ atom, scale }, i) => scale !== 0 && (i === 0 || terms[i - 1].atom.key < atom.key)))
-    return orderedIndex(terms, offset);
+  if (isOrdered(terms)) return new OrderedIndex(terms, offset);
   const merged = new Map<string, IndexTerm>();
   for (const { atom, scale } of terms) {
     merged.set(atom.key, { atom, scale: addDims(scale, merged.get(atom.key)?.scale ?? 0) });
   }
   const kept = [...merged.values()].filter((term) => term.scale !== 0);
   kept.sort((a, b) => (a.atom.key < b.atom.key ? -1 : 1));
-  return orderedIndex(kept, offset);
+  return new OrderedIndex(kept, offset);
 }
 
 export const constantIndex = (offset: Dim): Index => makeIndex([], offset);
@@ -73,7 +92,7 @@ export const computedIndex = (value: Expr): Index => atomIndex({ kind: "computed
 const isZero = ({ terms, offset }: Index): boolean => terms.length === 0 && offset === 0;
 
 export const addIndex = (a: Index, b: Index): Index =>
-  isZero(a) ? b : isZero(b) ? a : makeIndex([...a.terms, ...b.terms], addDims(a.offset, b.offset));
+  isZero(a) ? b : isZero(b) ? a : makeIndex(a.terms.concat(b.terms), addDims(a.offset, b.offset));
 
 // Scales that cancel each other may pass 2³², since targets wrap. But they are doubles, and their sums must stay exact.
 const MAX_SCALE = 2 ** 48;
@@ -96,6 +115,7 @@ export function scaleIndex(index: Index, scale: Dim, offset: Dim = 0): Index {
   if (isZero(index) && offset === 0) return index;
   const room = MAX_SCALE / magnitude(scale);
   const fits = magnitude(index.offset) <= room && index.terms.every((term) => magnitude(term.scale) <= room);
+  if (fits && scale === 1 && offset === 0) return index;
   // A quotient by 1 is an atom with the value of `index`, so the sum is worked out before it is scaled.
   const scaled = fits ? index : quotientOf(index, 1);
   return makeIndex(
@@ -170,11 +190,14 @@ export function unflatten(flat: Index, shape: Shape): Index[] {
 
 /** A counter for each axis of `shape` that has more than one position, and the index that they make. */
 export function loopsOver(shape: Shape): { variables: Variable[]; index: Index[] } {
-  const counters = shape.map((size) => (size === 1 ? undefined : newVariable(size)));
-  return {
-    variables: counters.filter((counter) => counter !== undefined),
-    index: counters.map((counter) => (counter ? atomIndex(counter) : ZERO)),
-  };
+  const variables: Variable[] = [];
+  const index = shape.map((size) => {
+    if (size === 1) return ZERO;
+    const counter = newVariable(size);
+    variables.push(counter);
+    return atomIndex(counter);
+  });
+  return { variables, index };
 }
 
 function atomVariables(atom: Atom): Variable[] {

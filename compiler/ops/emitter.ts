@@ -29,7 +29,7 @@ export interface Padding {
 const keepsTypes = (op: Operation, inputs: readonly Value[]): boolean =>
   inputs.length === op.inputs.length &&
   inputs.every(({ type }, i) => sameType(type, op.inputs[i].type) && isStatic(type.shape)) &&
-  dimsIn(op.attributes).length === 0;
+  (op.attributes === NO_ATTRIBUTES || dimsIn(op.attributes).length === 0);
 
 /** The vocabulary that rules and patterns write new ops in. It leaves out ops that would change nothing. */
 export class Emitter {

@@ -5,7 +5,8 @@ import { hasEffect, newBuilder } from "./index.ts";
 
 type Step<T> = (op: Operation, inputs: T[]) => readonly T[];
 
-function walkWith<T>(values: Map<Value, T>, graph: Graph, inputs: readonly T[], step: Step<T>): T[] {
+/** Runs `graph` over values of any kind, one `step` for each op. `values` holds them meanwhile. */
+export function walkKeeping<T>(graph: Graph, inputs: readonly T[], step: Step<T>, values = new Map<Value, T>()): T[] {
   const read = (value: Value): T => values.get(value) as T;
   const define = (defined: readonly Value[], given: readonly T[]): void => {
     for (let i = 0; i < defined.length; i++) values.set(defined[i], given[i]);
@@ -15,21 +16,22 @@ function walkWith<T>(values: Map<Value, T>, graph: Graph, inputs: readonly T[], 
   return graph.results.map(read);
 }
 
-/** Runs `graph` over values of any kind, one `step` for each op. A value is let go after its last use. */
+/** `walkKeeping`, for values that hold memory: each is let go after its last use. */
 export function walk<T>(graph: Graph, inputs: readonly T[], step: Step<T>): T[] {
   const lastUse = new Map<Value, Operation>();
   for (const op of graph.operations) for (const input of op.inputs) lastUse.set(input, op);
   for (const result of graph.results) lastUse.delete(result);
   const values = new Map<Value, T>();
-  return walkWith(values, graph, inputs, (op, operands) => {
+  const releasing: Step<T> = (op, operands) => {
     for (const input of op.inputs) if (lastUse.get(input) === op) values.delete(input);
     return step(op, operands);
-  });
+  };
+  return walkKeeping(graph, inputs, releasing, values);
 }
 
 export type Rewrite = (b: Emitter, op: Operation, inputs: Value[]) => readonly Value[];
 
-/** `walk`, with whatever a step emits taking the origin of its op. An op without one inherits that of the op around it. */
+/** `walkKeeping`, with whatever a step emits taking the origin of its op. An op without one inherits that of the op around it. */
 export function splice<T>(
   b: Emitter,
   graph: Graph,
@@ -37,7 +39,7 @@ export function splice<T>(
   step: (b: Emitter, op: Operation, inputs: T[]) => readonly T[],
 ): T[] {
   const outer = b.origin;
-  const results = walkWith(new Map<Value, T>(), graph, inputs, (op, operands) => {
+  const results = walkKeeping(graph, inputs, (op, operands) => {
     b.origin = { location: within(op.location, outer.location), scope: op.scope ?? outer.scope };
     return step(b, op, operands);
   });

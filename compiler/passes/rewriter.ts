@@ -14,7 +14,9 @@ type PatternsByKind = (kind: string) => readonly Pattern[];
 function byKind(patterns: readonly Pattern[]): PatternsByKind {
   const known = new Map<string, Pattern[]>();
   return (kind) => {
-    const found = known.get(kind) ?? patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
+    let found = known.get(kind);
+    if (found) return found;
+    found = patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
     known.set(kind, found);
     return found;
   };

@@ -4,7 +4,7 @@ import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
 import type { Transforms } from "../ops/primitive.ts";
 import { literalOf } from "../ops/primitives/constants.ts";
-import { walk } from "../ops/walk.ts";
+import { walkKeeping } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
 
 /** `findNaN` can follow an infinity only within one graph, so the slopes that it watches are left to the later one. */
@@ -47,7 +47,7 @@ export function partialEval(graph: Graph, unknown: Mask, forced: Mask = []): Ret
   const inputs = graph.parameters.map(({ type }, i) =>
     unknown[i] ? defer(later.builder.addParameter(type)) : now.builder.addParameter(type),
   );
-  const results = walk(graph, inputs, (op, operands) => {
+  const results = walkKeeping(graph, inputs, (op, operands) => {
     now.origin = later.origin = op;
     const waiting = operands.map((operand) => deferred.has(operand));
     if (!waiting.includes(true)) return now.repeat(op, operands);

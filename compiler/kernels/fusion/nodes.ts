@@ -59,15 +59,17 @@ export function lower(op: Operation): Lowering {
 /** The values whose elements would be worked out more than once if they were inlined. */
 function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {
   const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
-  for (const [op, lowering] of [...lowerings].reverse()) {
-    const [result] = op.results;
-    const isView = lowering.kind === "element" && lowering.view && !results.has(result);
-    const all = lowering.kind === "contraction" || lowering.kind === "check" || (isView && repeatedly.has(result));
-    for (const [i, input] of op.inputs.entries()) {
-      if (all || once.has(input) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
-        repeatedly.add(input);
+  const [operations, lowered] = [[...lowerings.keys()], [...lowerings.values()]];
+  for (let position = operations.length - 1; position >= 0; position--) {
+    const { inputs, results: own } = operations[position];
+    const lowering = lowered[position];
+    const isView = lowering.kind === "element" && lowering.view && !results.has(own[0]);
+    const all = lowering.kind === "contraction" || lowering.kind === "check" || (isView && repeatedly.has(own[0]));
+    for (let i = 0; i < inputs.length; i++) {
+      if (all || once.has(inputs[i]) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
+        repeatedly.add(inputs[i]);
     }
-    for (const input of op.inputs) once.add(input);
+    for (const input of inputs) once.add(input);
   }
   return repeatedly;
 }
@@ -95,6 +97,7 @@ export const baseOf = (op: Operation, lowering: Lowering): Value | undefined =>
 function readsBeforeUpdate(
   lowerings: ReadonlyMap<Operation, Lowering>,
 ): (op: Operation, sources: ReadonlySet<Value>) => boolean {
+  if (![...lowerings.values()].some(({ kind }) => kind === "writes")) return () => false;
   const [positions, lastRead, updated] = [
     new Map<Operation, number>(),
     new Map<Value, number>(),
@@ -121,6 +124,32 @@ function regroups({ kind, inputs, results }: Operation): boolean {
   return kind === "reshape" && !sameShape(axes(inputs[0]), axes(results[0]));
 }
 
+/** An op with the inlined ops that feed it. */
+interface Tree extends Pick<Node, "weight" | "sources"> {
+  /** The most reshapes that regroup on one path through it. */
+  readonly reshapes: number;
+}
+
+/** `inlined` has the tree of each value that is inlined. */
+function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
+  const { inputs } = op;
+  const only = inputs.length === 1 && inlined.get(inputs[0]);
+  if (only) return { weight: only.weight + 1, sources: only.sources, reshapes: only.reshapes + +regroups(op) };
+  let [weight, reshapes] = [inputs.length > 0 ? 1 : 0, 0];
+  const sources = new Set<Value>();
+  for (const input of inputs.length === 2 && inputs[0] !== inputs[1] ? inputs : new Set(inputs)) {
+    const tree = inlined.get(input);
+    if (!tree) {
+      sources.add(input);
+      continue;
+    }
+    weight += tree.weight;
+    reshapes = Math.max(reshapes, tree.reshapes);
+    for (const source of tree.sources) sources.add(source);
+  }
+  return { weight, sources, reshapes: reshapes + +regroups(op) };
+}
+
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
   const lowerings = withWideningAsViews(new Map(computed.map((op) => [op, lower(op)])));
@@ -135,36 +164,20 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   }
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
-  const trees = new Map<Value, Pick<Node, "weight" | "sources">>();
-  const nestedReshapes = new Map<Value, number>();
-
-  const treeOf = (inputs: readonly Value[]): Pick<Node, "weight" | "sources"> => {
-    const only = inputs.length === 1 && trees.get(inputs[0]);
-    if (only) return { weight: only.weight + 1, sources: only.sources };
-    let weight = inputs.length > 0 ? 1 : 0;
-    const sources = new Set<Value>();
-    for (const input of new Set(inputs)) {
-      const tree = trees.get(input);
-      weight += tree?.weight ?? 0;
-      for (const source of tree?.sources ?? [input]) sources.add(source);
-    }
-    return { weight, sources };
-  };
+  const trees = new Map<Value, Tree>();
 
   for (const [op, lowering] of lowerings) {
     const [result] = op.results;
-    const tree = treeOf(op.inputs);
+    const tree = treeOf(op, trees);
     const element = lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
     const cheap = element?.view || trivial || !repeated.has(result);
-    const reshapes =
-      op.inputs.reduce((most, input) => Math.max(most, nestedReshapes.get(input) ?? 0), 0) + +regroups(op);
     const whyKept = (): Kept | undefined => {
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";
       if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
       if (tree.weight >= MAX_NODE_WEIGHT) return "code";
-      if (reshapes > MAX_NESTED_RESHAPES) return "reshapes";
+      if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
       return isUrgent(op, tree.sources) ? "overwritten" : undefined;
     };
@@ -174,7 +187,6 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     if (inline) {
       inlined.set(result, element);
       trees.set(result, tree);
-      nestedReshapes.set(result, reshapes);
     }
   }
   return { nodes, inlined };

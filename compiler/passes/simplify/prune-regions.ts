@@ -58,12 +58,12 @@ function pruneOperation(op: Operation, wanted: Mask): Operation {
 function pruned(graph: Graph, wanted: Mask): Graph {
   const results = kept(graph.results, wanted);
   const needed = new Set<Value>(results);
+  const isNeeded = (value: Value): boolean => needed.has(value);
   const operations: Operation[] = [];
   let altered = false;
   for (const op of graph.operations.toReversed()) {
-    const read = op.results.map((result) => needed.has(result));
-    if (!read.includes(true) && !hasEffect(op)) continue;
-    const live = pruneOperation(op, read);
+    if (!op.results.some(isNeeded) && !hasEffect(op)) continue;
+    const live = op.regions.length > 0 ? pruneOperation(op, op.results.map(isNeeded)) : op;
     for (const input of live.inputs) needed.add(input);
     operations.push(live);
     altered ||= live !== op;
