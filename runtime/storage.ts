@@ -26,7 +26,7 @@ export class Storage {
 
   /** @internal The block that holds the elements at present, if any. */
   get block(): Block | undefined {
-    return this.#block;
+    return this.#block?.live ? this.#block : undefined;
   }
 
   /** The elements where they are. The view is good until the next compiled call. */
@@ -39,16 +39,15 @@ export class Storage {
   /** The elements, in an array that stays valid and that nobody may write to. */
   array(): TypedArray {
     this.#array ??= copyOf(this.dtype, this.view());
+    if (this.#block) this.#block.onEvict = undefined;
     return this.#array;
   }
 
   /** @internal Takes `block` as a home until the heap wants it back. */
   settle(block: Block): void {
     this.#block = block;
-    block.onEvict = () => {
-      this.array();
-      this.#block = undefined;
-    };
+    // With nothing to save, the block must not keep this storage and its array alive.
+    block.onEvict = this.#array ? undefined : () => void this.array();
   }
 
   /** Disposes of this storage, and leaves its block to the caller to overwrite. Its array may be shared, but a block never is. */

@@ -21,6 +21,7 @@ const affine = () => compile((x) => x.mul(2).add(1), [spec("float32", ["n"])]).t
 
 export const LOOPS = {
   "shapes-jit": shapes(() => withOnes(jit(squares), (n) => n)),
+  "shapes-cold": { ...shapes(() => withOnes(jit(squares), (n) => n)), warmUp: 0 },
   "shapes-specs": shapes(() => withOnes(jit(squares, { specs: [spec("float32", ["n"])] }), (n) => n)),
   "shapes-eager": shapes(() => withOnes(squares, (n) => n, 2 ** 15)),
   "shapes-grad": shapes(() =>

@@ -15,7 +15,9 @@ export interface Location {
 const FRAME = /(?:\(|\bat (?:async )?|@)([^()]*(?:\([^()]*\)[^()]*)*):(\d+):(\d+)\)?$/;
 const OWN_FOLDER = /^(?:dist\/)?(?:runtime|compiler|library|formats|cli)\//;
 // Deep enough to climb out of nested composites, whose bodies are traced by library code.
-const STACK_DEPTH = 40;
+const STACK_DEPTH = 42;
+// Reading a stack costs by the frame, and this many reach the user's line from most ops.
+const USUAL_DEPTH = 14;
 
 function plainPath(file: string): string {
   if (/^https?:/.test(file)) return file.replace(/[?#].*$/, "");
@@ -45,16 +47,19 @@ export function userPosition(stack: string): SourcePosition | undefined {
   return undefined;
 }
 
-class CallSite implements Location {
-  #error: Error | undefined;
-  #position: SourcePosition | undefined;
+/** An error whose stack has `depth` frames, if the call is so deep. */
+function takeStack(depth: number): Error {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = depth;
+  const error = new Error();
+  Error.stackTraceLimit = limit;
+  return error;
+}
 
-  constructor() {
-    const limit = Error.stackTraceLimit;
-    Error.stackTraceLimit = STACK_DEPTH;
-    this.#error = new Error();
-    Error.stackTraceLimit = limit;
-  }
+/** A location whose stack is read on first use. */
+class CallSite implements Location {
+  #error: Error | undefined = takeStack(STACK_DEPTH);
+  #position: SourcePosition | undefined;
 
   get position(): SourcePosition | undefined {
     if (this.#error) this.#position = userPosition(this.#error.stack ?? "");
@@ -63,23 +68,50 @@ class CallSite implements Location {
   }
 }
 
+/** Set within `keepingNoStacks`: the position in each stack that has been read. An unrolled loop has the same few. */
+let positions: Map<string, SourcePosition | undefined> | undefined;
+
+function newSite(): Location {
+  if (!positions) return new CallSite();
+  for (const depth of [USUAL_DEPTH, STACK_DEPTH]) {
+    const stack = takeStack(depth).stack ?? "";
+    const position = positions.get(stack) ?? positions.set(stack, userPosition(stack)).get(stack);
+    if (position) return { position };
+  }
+  return { position: undefined };
+}
+
 let masking = false;
 let pinned: Location | undefined;
 
 /** The line of the user's code that is running now. */
 export function callSite(): Location {
-  const site = pinned ?? new CallSite();
+  const site = pinned ?? newSite();
   return masking ? marked(site, { masked: true }) : site;
 }
 
 /** Calls `f`, all of whose ops belong to the line that is running now, so that the stack is taken once. */
 export function atOneCallSite<T>(f: () => T): T {
   const outer = pinned;
-  pinned ??= Object.assign(new CallSite(), { shared: true });
+  pinned ??= Object.assign(newSite(), { shared: true });
   try {
     return f();
   } finally {
     pinned = outer;
+  }
+}
+
+/**
+ * Calls `f`, whose result will be cached, and reads each stack as it is taken. An unread stack keeps alive the function
+ * and the `this` of each frame, and so the arguments of the call that is running.
+ */
+export function keepingNoStacks<T>(f: () => T): T {
+  const outer = positions;
+  positions ??= new Map();
+  try {
+    return f();
+  } finally {
+    positions = outer;
   }
 }
 

@@ -27,6 +27,15 @@ import { countWritten, siteOf, withinLimits } from "./trace-limits.ts";
  */
 export type TraceKind = "function" | "derivative" | "region" | "rule" | "composite";
 
+/** What a trace has where its values can be worked out. No other holds the context around it, which a cache would keep alive. */
+interface Shadow {
+  readonly outer: Context<Tensor>;
+  /** The tensors behind the values that are known so far. */
+  readonly known: Map<Value, Tensor>;
+  /** The ops that have not been run yet. */
+  readonly pending: Operation[];
+}
+
 const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 
 /** Records the ops of one function into a graph. */
@@ -36,18 +45,17 @@ export class Trace implements Context<Tensor> {
   readonly conditions = new ConditionWatch();
   readonly #kind: TraceKind;
   readonly #engine: TracingEngine;
-  readonly #parent = currentTrace();
   readonly #lifted = new Map<Tensor, Value>();
   readonly #casts = new Map<Value, Map<DType, Tensor>>();
-  /** Set where values can be worked out: the tensors behind those known so far, and the ops not yet run. */
-  readonly #shadow: { known: Map<Value, Tensor>; pending: Operation[] } | undefined;
+  readonly #shadow: Shadow | undefined;
   #open = true;
 
   constructor(kind: TraceKind, name: string) {
     this.#kind = kind;
     this.#engine = kind === "function" ? createDefaultEngine(name) : graphEngine(name);
-    const evaluates = kind === "derivative" && (!this.#parent || this.#parent.#shadow);
-    this.#shadow = evaluates ? { known: new Map(), pending: [] } : undefined;
+    const parent = currentTrace();
+    const evaluates = kind === "derivative" && (!parent || parent.#shadow);
+    this.#shadow = evaluates ? { outer: parent ?? eager, known: new Map(), pending: [] } : undefined;
   }
 
   /** Whether `reveal` can work out values, as it can under `grad` alone. */
@@ -101,7 +109,7 @@ export class Trace implements Context<Tensor> {
   apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     // A print waits its turn among the ops that have been recorded, and so does what may stop it.
     if (this.#shadow && kind !== "print" && kind !== "assert" && !inputs.some((input) => this.#owns(input))) {
-      return (this.#parent ?? eager).apply(kind, inputs, options);
+      return this.#shadow.outer.apply(kind, inputs, options);
     }
     // The constants among the operands share the op's line, so that the stack is taken once.
     const site = this.#kind === "composite" || options.location ? undefined : siteOf(kind);
@@ -146,7 +154,7 @@ export class Trace implements Context<Tensor> {
   }
 
   #evaluate(value: Value): Tensor {
-    const { known, pending } = this.#shadow as { known: Map<Value, Tensor>; pending: Operation[] };
+    const { known, pending } = this.#shadow as Shadow;
     const actual = (input: Value): Tensor => {
       const { source } = known.get(input) as Tensor;
       return source instanceof Storage ? (known.get(input) as Tensor) : source.trace.#evaluate(source.value);

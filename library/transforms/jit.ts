@@ -1,6 +1,6 @@
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import { fail } from "../../compiler/ir/location.ts";
+import { fail, keepingNoStacks } from "../../compiler/ir/location.ts";
 import {
   COMPILER_OPTION_NAMES,
   type CompilerOptions,
@@ -160,7 +160,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     }
     const { variants } = recent;
     for (const variant of variants) if (suits(variant, key.inputs) && !embedsFollowed(variant.graph)) return variant;
-    const traced = traceFunction(f, generalize(args), { isStatic: staticIn(args) });
+    const traced = keepingNoStacks(() => traceFunction(f, generalize(args), { isStatic: staticIn(args) }));
     // A graph that holds values of an enclosing trace is of no use once that has ended.
     if (!traced.captures.some((capture) => capture.traced)) variants.push(traced);
     return traced;
