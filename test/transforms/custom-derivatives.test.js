@@ -232,3 +232,16 @@ describe("registerGradient", () => {
     expectFailure(() => grad(total(nn.relu))(x), "tree-mismatch", "an array of 1");
   });
 });
+
+test.each([
+  ["float32", "f32", 2],
+  ["complex64", "c64", 4],
+])("a reverse rule that is left in a graph gives zeros of %s", (dtype, short, count) => {
+  const graph = parseIR(`tracefuse-ir 1
+func @left(%t: f32[2]) -> (${short}[2]) {
+  %0 = custom_linear %t {name = "f", residuals = 0, dtypes = ["${dtype}"], shapes = [[2]], rule = null} : ${short}[2]
+  return %0
+}`);
+  const [{ data }] = interpret(graph, [{ dtype: "float32", shape: [2], data: Float32Array.of(1, 2) }]);
+  expect(data).toEqual(new Float32Array(count));
+});
