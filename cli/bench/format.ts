@@ -1,4 +1,5 @@
 import { quoted } from "../../compiler/ir/text/printer.ts";
+import { formatBytes } from "../report.ts";
 import type { Benchmark, KernelProfile } from "./measure.ts";
 import { sum } from "./subject.ts";
 
@@ -9,11 +10,6 @@ const rounded = (value: number): string => String(Number(value.toPrecision(3)));
 function formatTime(milliseconds: number): string {
   if (milliseconds >= 1000) return `${rounded(milliseconds / 1000)} s`;
   return milliseconds >= 1 ? `${rounded(milliseconds)} ms` : `${rounded(milliseconds * 1000)} µs`;
-}
-
-function formatBytes(bytes: number): string {
-  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 3);
-  return `${rounded(bytes / 1000 ** power)} ${["B", "kB", "MB", "GB"][power]}`;
 }
 
 function list(items: readonly string[]): string {

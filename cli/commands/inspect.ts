@@ -1,7 +1,8 @@
 import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
+import { openFile } from "../../formats/bytes/disk.ts";
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
-import { openFile, readText } from "../files/read.ts";
+import { readText } from "../files/read.ts";
 import type { ModelFlags } from "../flags/model.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
 import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";

@@ -1,6 +1,7 @@
-import { readFileSync, readSync } from "node:fs";
+import { closeSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import { getSystemErrorMap } from "node:util";
 import { fail } from "../../compiler/ir/location.ts";
+import type { RandomAccess } from "./random-access.ts";
 
 /** `readSync` takes a length of 31 bits. */
 const LONGEST_READ = 2 ** 30;
@@ -37,8 +38,28 @@ export function fill(bytes: Uint8Array, descriptor: number, offset: number): boo
 }
 
 /** A range of an open file, which is known to be long enough, in a buffer of its own. */
-export function readPart(descriptor: number, begin: number, end: number): Uint8Array {
+function readPart(descriptor: number, begin: number, end: number): Uint8Array {
   const bytes = new Uint8Array(Math.max(end - begin, 0));
   if (!fill(bytes, descriptor, begin)) throw new Error("it became shorter while it was read");
   return bytes;
+}
+
+/**
+ * A file whose parts are read as they are asked for, each into a buffer of its own. A pipe can be read only once, so it
+ * is read whole. The file is opened for each part, unless there is a list of `descriptors` that the caller will close.
+ */
+export function openFile(file: string, descriptors?: number[]): RandomAccess {
+  const stats = reading(file, () => statSync(file));
+  if (!stats.isFile()) return readBytes(file);
+  const kept = descriptors && reading(file, () => openSync(file, "r"));
+  if (kept !== undefined) descriptors?.push(kept);
+  const read = (begin: number, end: number): Uint8Array => {
+    const descriptor = kept ?? openSync(file, "r");
+    try {
+      return readPart(descriptor, begin, Math.min(end, stats.size));
+    } finally {
+      if (kept === undefined) closeSync(descriptor);
+    }
+  };
+  return { length: stats.size, subarray: (begin, end) => reading(file, () => read(begin, end)) };
 }

@@ -1,23 +1,14 @@
-import { closeSync, openSync, realpathSync, statSync } from "node:fs";
+import { closeSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
 import { fail } from "../../compiler/ir/location.ts";
 import { checkOptions } from "../../library/core/arguments.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { readBytes, reading, readPart } from "../bytes/disk.ts";
+import { openFile, reading } from "../bytes/disk.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
 import { checkOutputs, type ImportedModel } from "../imported/model.ts";
 import { type ExternalFiles, outsideFolder } from "./external.ts";
 import type { OnnxOptions } from "./load.ts";
 import { type OnnxFile, openOnnx } from "./model.ts";
-
-/** Each part is read into a buffer of its own, which a tensor can take over. A pipe is read whole. */
-function open(file: string, descriptors: number[]): RandomAccess {
-  const stats = reading(file, () => statSync(file));
-  if (!stats.isFile()) return readBytes(file);
-  const descriptor = reading(file, () => openSync(file, "r"));
-  descriptors.push(descriptor);
-  return { length: stats.size, subarray: (begin, end) => reading(file, () => readPart(descriptor, begin, end)) };
-}
 
 function filesBeside(model: string, descriptors: number[]): ExternalFiles {
   const opened = new Map<string, RandomAccess>();
@@ -27,7 +18,7 @@ function filesBeside(model: string, descriptors: number[]): ExternalFiles {
     const within = relative(realpathSync(dirname(model)), real);
     if (isAbsolute(within) || within.split(sep)[0] === "..") outsideFolder(location, subject);
     if (!statSync(real).isFile()) fail("invalid-file", `${subject} is stored in ${path}, which is not a plain file.`);
-    const file = opened.get(real) ?? open(real, descriptors);
+    const file = opened.get(real) ?? openFile(real, descriptors);
     opened.set(real, file);
     return file;
   };
@@ -37,7 +28,7 @@ function filesBeside(model: string, descriptors: number[]): ExternalFiles {
 export function withOnnxFile<T>(path: string, outputs: OnnxOptions["outputs"], use: (file: OnnxFile) => T): T {
   const descriptors: number[] = [];
   try {
-    return use(openOnnx(open(path, descriptors), path, filesBeside(path, descriptors), outputs));
+    return use(openOnnx(openFile(path, descriptors), path, filesBeside(path, descriptors), outputs));
   } catch (error) {
     if (!(error instanceof TracefuseError) || error.reason.includes(`${path} `)) throw error;
     return fail(error.code, `${path}: ${error.reason}`);

@@ -58,7 +58,7 @@ describe("the command", () => {
     const { status, stdout } = await callCli(folder(), "bench m.ir --dim n=250 --profile");
     expect(status).toBe(0);
     expect(stdout).toMatch(/^scale on wasm: median [\d.]+ [µm]s/);
-    expect(stdout).toMatch(/peak memory .*inputs 4 kB/);
+    expect(stdout).toMatch(/peak memory .*inputs 4\.0 KB/);
     expect(stdout).toMatch(/ 0 +[\d.]+ [µm]s +100\.0% +[\d.]+ +1 {2}.*mul.* at .*\n.*f32\[250, 4\]/);
   });
 
