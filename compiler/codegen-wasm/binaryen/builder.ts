@@ -28,15 +28,19 @@ const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? 
 
 type Builder = (...operands: unknown[]) => Code;
 
-/** Binaryen's own builder marks `i32.load` as signed, and its optimiser then widens even a uint32 to int64 with its sign. */
-function unsignedLoad(module: Binaryen.Module): Builder {
+/**
+ * Binaryen's own builders mark a load of 32 bits as signed. Its optimiser then widens even a uint32 to int64 with its sign,
+ * and so too the bits of a float, whose load it turns into an integer's.
+ */
+function unsignedLoad(module: Binaryen.Module, type: Binaryen.Type): Builder {
   const raw = binaryen as unknown as { _BinaryenLoad: Builder };
-  return (offset, align, address) => raw._BinaryenLoad(module.ptr, 4, false, offset, align, binaryen.i32, address, 0);
+  return (offset, align, address) => raw._BinaryenLoad(module.ptr, 4, false, offset, align, type, address, 0);
 }
 
 /** Binaryen spells a conversion such as `i32.trunc_sat_f32_s` as `i32.trunc_s_sat.f32`. */
 function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefined {
-  if (name === "i32.load") return unsignedLoad(module);
+  if (name === "i32.load") return unsignedLoad(module, binaryen.i32);
+  if (name === "f32.load") return unsignedLoad(module, binaryen.f32);
   const conversion = /^(\w+)\.(convert|trunc)(_sat)?_([fi]\d\d)_([su])$/.exec(name);
   const [, type, verb, saturating = "", source, sign] = conversion ?? [];
   const path = conversion ? [type, `${verb}_${sign}${saturating}`, source] : name.split(".");
