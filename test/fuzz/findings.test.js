@@ -1,4 +1,4 @@
-import { compile, jit, lax, nn, np, spec } from "tracefuse";
+import { compile, grad, jit, lax, nn, np, spec } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { loadFiles } from "../support/artefacts.js";
 import { targets } from "../support/targets.js";
@@ -62,4 +62,28 @@ test("an artefact widens uint32 to int64 without a sign, and int32 with one", as
 test("the sigmoid of float64 keeps its subnormal results, eagerly and compiled", () => {
   const x = np.array([-720, -745, -746], { dtype: "float64" });
   for (const f of [nn.sigmoid, jit(nn.sigmoid)]) expect(f(x).toArray()).toEqual([2.0322308024e-313, 5e-324, 0]);
+});
+
+test("an artefact widens the bits of a float with a sign only if they are read as signed", async () => {
+  const widen = (x, dtype) => lax.bitcastConvertType(x, dtype).astype("int64");
+  const both = (x, y) => [widen(x, "uint32"), widen(y, "int32")];
+  const model = await loadFiles(await compile(both, [spec("float32", [2]), spec("float32", [2])]));
+  const [unsigned, signed] = model.both(Float32Array.of(-1, -0), Float32Array.of(-1, -0));
+  expect([...unsigned.data, ...signed.data]).toEqual([0xbf800000n, 2n ** 31n, -0x40800000n, -(2n ** 31n)]);
+});
+
+test.each(["set", "add", "mul", "min", "max"])("updates that %s into an empty axis have no slope", (method) => {
+  const total = (x, updates) =>
+    x
+      .at(np.array([0, 1], { dtype: "int32" }))
+      [method](updates)
+      .sum();
+  const slopes = grad(total, { argnums: [0, 1] });
+  for (const f of [slopes, jit(slopes)]) {
+    const [x, updates] = f(np.zeros([0, 3]), np.ones([2, 3]));
+    expect([x.shape, [...updates.data()]]).toEqual([
+      [0, 3],
+      [0, 0, 0, 0, 0, 0],
+    ]);
+  }
 });

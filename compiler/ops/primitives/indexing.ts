@@ -127,6 +127,8 @@ const atPositions = (b: Emitter, positions: readonly Value[], axes: readonly num
 
 function scatterTangent(b: Emitter, { inputs, tangents, attributes, output }: SingleJvpInput<Scatter>): Tangent {
   const [x, updates, ...positions] = inputs;
+  // No update lands in an empty tensor, and nothing can be read back from it.
+  if (x.type.shape.includes(0)) return tangents[0];
   const { combine, axes } = attributes;
   const { write, read } = atPositions(b, positions, axes);
   const [dx, du] = [tangents[0] ?? b.zeros(x.type), tangents[1] ?? b.zeros(updates.type)];
