@@ -38,7 +38,7 @@ const effectsOf = ({ failure, printed }, prints) =>
  * Compares the outcome `got` with `wanted`, which the interpreter gave for the first of `graphs` on `inputs`. Gives
  * `{ exact }` if rounding in any of `graphs` explains every difference, and otherwise `{ disagreement }`.
  */
-export async function compare(got, wanted, { graphs, inputs, loose = false, prints = true }) {
+export async function compare(got, wanted, { graphs, inputs, loose = false, fastMath = false, prints = true }) {
   let effects = effectsOf(got, prints) !== effectsOf(wanted, prints);
   const both = got.results && wanted.results;
   if (both && typesOf(got.results) !== typesOf(wanted.results)) {
@@ -56,7 +56,9 @@ export async function compare(got, wanted, { graphs, inputs, loose = false, prin
   const dice = new Dice(0);
   for (let sample = 0; sample < MOST_SAMPLES && (effects || open.length > 0); sample++) {
     const graph = graphs[sample % graphs.length];
-    const other = await outcomeOf(() => interpretDisturbed(graph, inputs, dice, loose)).catch(() => undefined);
+    const other = await outcomeOf(() => interpretDisturbed(graph, inputs, dice, { loose, fastMath })).catch(
+      () => undefined,
+    );
     if (other && effectsOf(other, prints) !== effectsOf(wanted, prints) && graph === graphs[0]) effects = false;
     if (!other?.results) continue;
     const centre = graph === graphs[0] ? wanted : got;

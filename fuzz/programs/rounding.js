@@ -36,11 +36,12 @@ function evaluateOn(op, inputs, f) {
 }
 
 /** For each element of a sum, how far another order of its terms may move it. */
-function sumErrors(op, inputs, { dtype }) {
+function sumErrors(op, inputs, { dtype }, fastMath) {
   const [sizes, counts] = [(x) => (Number.isFinite(x) ? Math.abs(x) : 0), () => 1].map((f) =>
     evaluateOn(op, inputs, f),
   );
-  const short = floats(inputs).every(({ data }) => data.every(isShort));
+  // Short numbers add up exactly in any order, but not through the sixths in Winograd's 4 × 4 tiles.
+  const short = !(fastMath && op.kind === "conv") && floats(inputs).every(({ data }) => data.every(isShort));
   // Of the sums in 16 bits, only a reduction and a product are sure to be taken in 32.
   const step = ["reduce_sum", "matmul", "conv"].includes(op.kind) ? Math.min(EPSILON[dtype], 2 ** -23) : EPSILON[dtype];
   return (i, value) => {
@@ -80,10 +81,10 @@ function fourierErrors(inputs, { dtype, shape }) {
 }
 
 /** A function from the position and value of an element of `result` to its error, if the op has any. */
-function errorsOf(kind, op, inputs, result, loose) {
+function errorsOf(kind, op, inputs, result, { loose, fastMath }) {
   const { dtype } = result;
   if (!isInexact(dtype)) return undefined;
-  if (SUMS.has(kind)) return sumErrors(op, inputs, result);
+  if (SUMS.has(kind)) return sumErrors(op, inputs, result, fastMath);
   if (PRODUCTS.has(kind)) return productErrors(op, inputs, result);
   if (FOURIER.has(kind)) return fourierErrors(inputs, result);
   if (EXTREMES.has(kind)) return () => 0;
@@ -132,9 +133,10 @@ function anything(dice, dtype) {
   return dtype === "int64" ? BigInt(value) << BigInt(dice.pick([0, 32])) : value;
 }
 
-function disturb(op, inputs, result, dice, loose) {
+function disturb(op, inputs, result, dice, licence) {
+  const { loose } = licence;
   const kind = op.kind === "scatter" ? `scatter:${op.attributes.combine}` : op.kind;
-  const [errorAt, isFree] = [errorsOf(kind, op, inputs, result, loose), freedomOf(kind, inputs, result, loose)];
+  const [errorAt, isFree] = [errorsOf(kind, op, inputs, result, licence), freedomOf(kind, inputs, result, loose)];
   if (!errorAt && !isFree) return result;
   const unsigned = loose || !APPROXIMATED.has(kind);
   // Errors of one sign add up where scattered ones would cancel, so some runs have those.
@@ -156,10 +158,10 @@ function disturb(op, inputs, result, dice, loose) {
 
 /**
  * The results of `graph` with its roundings disturbed. On wasm those are the approximated functions, the order of sums
- * and products, and the sign of a zero that comes of one. If `loose`, all arithmetic rounds freely, and gives anything
+ * and products, and the sign of a zero that comes of one. If `licence.loose`, all arithmetic rounds freely, and gives anything
  * where it meets a NaN, an infinity or a subnormal: so it is on WebGPU, and between two ways to write one result.
  */
-export function interpretDisturbed(graph, inputs, dice, loose) {
+export function interpretDisturbed(graph, inputs, dice, licence) {
   let runs = 0;
   const run = (region, given) => {
     if (++runs > 100_000) throw new Error("A disturbed loop does not end.");
@@ -170,7 +172,7 @@ export function interpretDisturbed(graph, inputs, dice, loose) {
         op.results.map(({ type }) => type),
         run,
       );
-      return op.regions.length > 0 ? results : results.map((result) => disturb(op, operands, result, dice, loose));
+      return op.regions.length > 0 ? results : results.map((result) => disturb(op, operands, result, dice, licence));
     });
   };
   return run(graph, inputs);

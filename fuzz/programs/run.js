@@ -57,7 +57,7 @@ export async function checkCase(given, setup, reference) {
     const run = await prepare(graph, setup);
     await outcomeOf(() => run(inputs));
     const got = await outcomeOf(() => run(inputs));
-    return await compare(got, wanted, { graphs: [fixed], inputs, loose: target === "webgpu" || fastMath });
+    return await compare(got, wanted, { graphs: [fixed], inputs, loose: target === "webgpu" || fastMath, fastMath });
   } catch (error) {
     return { disagreement: `it throws ${error.stack ?? error}` };
   } finally {
