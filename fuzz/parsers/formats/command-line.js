@@ -106,6 +106,7 @@ export const signatures = {
     const source = openProgram(file);
     transpile(file, textOf(input["model.ts"]));
     const builder = new ArgumentBuilder({ fixed: await Bindings.open({}), dims: new Map(), specs: new Map() });
-    for (const name of source.entry.symbol.exports.keys()) builder.build(name, readDeclaration(source, name));
+    // A file with neither imports nor exports has no symbol.
+    for (const name of source.entry.symbol?.exports.keys() ?? []) builder.build(name, readDeclaration(source, name));
   },
 };
