@@ -13,6 +13,8 @@ export interface Location {
 }
 
 const FRAME = /(?:\(|\bat (?:async )?|@)([^()]*(?:\([^()]*\)[^()]*)*):(\d+):(\d+)\)?$/;
+// Node's own modules, and the names that Bun gives to built-in functions and to the initialisers of fields.
+const HOST_FILE = /^node:|^(?:native|unknown)$/;
 const OWN_FOLDER = /^(?:dist\/)?(?:runtime|compiler|library|formats|cli)\//;
 // Deep enough to climb out of nested composites, whose bodies are traced by library code.
 const STACK_DEPTH = 42;
@@ -42,7 +44,7 @@ export function userPosition(stack: string): SourcePosition | undefined {
     const match = FRAME.exec(line);
     if (!match) continue;
     const file = plainPath(match[1]);
-    if (!file.startsWith("node:") && !isOwnFile(file)) return { file, line: +match[2], column: +match[3] };
+    if (!HOST_FILE.test(file) && !isOwnFile(file)) return { file, line: +match[2], column: +match[3] };
   }
   return undefined;
 }
@@ -58,8 +60,12 @@ function takeStack(depth: number): Error {
 
 /** A location whose stack is read on first use. */
 class CallSite implements Location {
-  #error: Error | undefined = takeStack(STACK_DEPTH);
+  #error: Error | undefined;
   #position: SourcePosition | undefined;
+
+  constructor() {
+    this.#error = takeStack(STACK_DEPTH);
+  }
 
   get position(): SourcePosition | undefined {
     if (this.#error) this.#position = userPosition(this.#error.stack ?? "");
