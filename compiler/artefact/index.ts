@@ -3,7 +3,7 @@ import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { allOperations } from "../ir/operations.ts";
+import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { portable } from "../kernels/manifest.ts";
@@ -103,7 +103,7 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
   // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
   const mayFail =
     checksKernels(options.debug) ||
-    (!options.removeChecks && allOperations(graph).some(({ kind }) => kind === "check_numerics" || kind === "assert"));
+    (!options.removeChecks && hasOperation(graph, ({ kind }) => kind === "check_numerics" || kind === "assert"));
   const program = yield* programPhases(graph, {
     ...options,
     rawInputs: true,

@@ -1,5 +1,6 @@
 import { type ErrorCode, type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import { codedExhaustion } from "./exhaustion.ts";
+import { obtain } from "./maps.ts";
 import { type Marks, marked } from "./marks.ts";
 
 /** Where an op was written. The position may be worked out on first use: reading a stack costs far more than taking one. */
@@ -80,8 +81,7 @@ let positions: Map<string, SourcePosition | undefined> | undefined;
 function newSite(): Location {
   if (!positions) return new CallSite();
   for (const depth of [USUAL_DEPTH, STACK_DEPTH]) {
-    const stack = takeStack(depth).stack ?? "";
-    const position = positions.get(stack) ?? positions.set(stack, userPosition(stack)).get(stack);
+    const position = obtain(positions, takeStack(depth).stack ?? "", userPosition);
     if (position) return { position };
   }
   return { position: undefined };

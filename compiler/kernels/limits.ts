@@ -6,7 +6,7 @@ import { addDims, type Dim, mulDims, productOf, provablyAtMost, toSize } from ".
 import type { Graph, Operation } from "../ir/graph.ts";
 import { checkLimit, LIMITS } from "../ir/limits.ts";
 import { fail, type Location } from "../ir/location.ts";
-import { allOperations } from "../ir/operations.ts";
+import { allOperations, hasOperation } from "../ir/operations.ts";
 import { formatShape, regroupings, type Shape } from "../ir/types.ts";
 import { boundsOf } from "../loops/index-math.ts";
 import { extentOf } from "../loops/loops.ts";
@@ -101,7 +101,7 @@ export function countLimits(graph: Graph, program: Program, limits: TargetLimits
   for (const op of allOperations(graph)) noteOperation(op, note);
   for (const { size } of program.homes.keys()) note(size, () => "the elements of a stored tensor");
   // Only a value that is too large as a whole gives a kernel too many points.
-  const risky = allOperations(graph).some(({ results }) => results.some(({ type }) => !isCountable(type.shape)));
+  const risky = hasOperation(graph, ({ results }) => results.some(({ type }) => !isCountable(type.shape)));
   if (risky) for (const kernel of program.kernels) noteKernel(kernel, flat, note);
 
   const bytes = new Set([...program.homes.keys()].map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))));

@@ -127,7 +127,7 @@ export function* legalize(given: Graph, options: PassOptions & { readonly target
 
 /** What comes first for every target. */
 function forAnyTarget(graph: Graph, options: PassOptions = {}): Pass[] {
-  const convolves = passSettings.optimize && allOperations(graph).some(({ kind }) => kind === "conv");
+  const convolves = passSettings.optimize && hasOperation(graph, ({ kind }) => kind === "conv");
   const passes = [...(hasComplex(graph) ? [complexParts] : []), ...(convolves ? [layouts] : [])];
   // Inlining and layouts have brought more scales next to their products.
   return [...(passes.length > 0 ? [...passes, deadCode] : []), ...inexact(options)];

@@ -1,4 +1,5 @@
 import { type Graph, NO_ATTRIBUTES, NO_REGIONS, type Operation, type Value } from "../ir/graph.ts";
+import { obtain } from "../ir/maps.ts";
 import { hasOperation } from "../ir/operations.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "../ops/emitter.ts";
@@ -13,13 +14,8 @@ type PatternsByKind = (kind: string) => readonly Pattern[];
 
 function byKind(patterns: readonly Pattern[]): PatternsByKind {
   const known = new Map<string, Pattern[]>();
-  return (kind) => {
-    let found = known.get(kind);
-    if (found) return found;
-    found = patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
-    known.set(kind, found);
-    return found;
-  };
+  const matching = (kind: string): Pattern[] => patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
+  return (kind) => obtain(known, kind, matching);
 }
 
 /** Tries the patterns on every op that is emitted, those of a replacement included, so one sweep reaches a fixed point. */

@@ -97,7 +97,8 @@ export const baseOf = (op: Operation, lowering: Lowering): Value | undefined =>
 function readsBeforeUpdate(
   lowerings: ReadonlyMap<Operation, Lowering>,
 ): (op: Operation, sources: ReadonlySet<Value>) => boolean {
-  if (![...lowerings.values()].some(({ kind }) => kind === "writes")) return () => false;
+  if (![...lowerings.values()].some((lowering) => lowering.kind === "writes" && lowering.base !== undefined))
+    return () => false;
   const [positions, lastRead, updated] = [
     new Map<Operation, number>(),
     new Map<Value, number>(),
@@ -111,7 +112,6 @@ function readsBeforeUpdate(
     for (const input of op.inputs) if (input !== base) lastRead.set(input, position);
   }
   return (op, sources) =>
-    updated.size > 0 &&
     [...sources].some((source) => {
       const update = updated.get(source) ?? -1;
       return update > (positions.get(op) as number) && update <= (lastRead.get(op.results[0]) ?? -1);
@@ -137,7 +137,7 @@ function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
   if (only) return { weight: only.weight + 1, sources: only.sources, reshapes: only.reshapes + +regroups(op) };
   let [weight, reshapes] = [inputs.length > 0 ? 1 : 0, 0];
   const sources = new Set<Value>();
-  for (const input of inputs.length === 2 && inputs[0] !== inputs[1] ? inputs : new Set(inputs)) {
+  for (const input of new Set(inputs)) {
     const tree = inlined.get(input);
     if (!tree) {
       sources.add(input);

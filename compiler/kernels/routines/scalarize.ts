@@ -9,7 +9,7 @@ import { StatementWriter } from "../../loops/statement-writer.ts";
 import { hasEffect } from "../../ops/index.ts";
 import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../../ops/lowering.ts";
 import { broadcastLiteralOf } from "../../ops/primitives/constants.ts";
-import { walk } from "../../ops/walk.ts";
+import { walkKeeping } from "../../ops/walk.ts";
 import { nextStatus } from "../fusion/form-kernels.ts";
 import { lower } from "../fusion/nodes.ts";
 import type { Kernel } from "../kernel.ts";
@@ -176,7 +176,7 @@ class Scalarizer extends StatementWriter {
   }
 
   #run(graph: Graph, inputs: readonly Cell[]): Cell[] {
-    return walk(graph, inputs, (op, operands) => this.operation(op, operands));
+    return walkKeeping(graph, inputs, (op, operands) => this.operation(op, operands));
   }
 
   #loop(op: Operation, inputs: readonly Cell[]): Cell[] {

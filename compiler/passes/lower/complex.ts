@@ -1,5 +1,5 @@
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/operations.ts";
+import { hasOperation } from "../../ir/operations.ts";
 import { isComplexType, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { primitiveOf } from "../../ops/index.ts";
@@ -59,7 +59,7 @@ function lowerOperation(b: Emitter, op: Operation, inputs: Lowered[]): Lowered[]
 }
 
 export const hasComplex = (graph: Graph): boolean =>
-  graph.parameters.some(({ type }) => isComplexType(type)) || allOperations(graph).some((op) => op.kind === "complex");
+  graph.parameters.some(({ type }) => isComplexType(type)) || hasOperation(graph, (op) => op.kind === "complex");
 
 /** `graph` without complex values. */
 export function lowerComplex(graph: Graph): Graph {

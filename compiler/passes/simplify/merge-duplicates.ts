@@ -1,5 +1,6 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { obtain } from "../../ir/maps.ts";
 import { formatAttributes, INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { formatType } from "../../ir/types.ts";
 import { hasEffect } from "../../ops/index.ts";
@@ -8,7 +9,8 @@ import { rebuild } from "../../ops/walk.ts";
 /** Numbers objects in the order that it meets them. */
 function numbering(): (object: object) => number {
   const numbers = new Map<object, number>();
-  return (object) => numbers.get(object) ?? (numbers.set(object, numbers.size).get(object) as number);
+  const next = (): number => numbers.size;
+  return (object) => obtain(numbers, object, next);
 }
 
 /** Text that is equal for two ops only if they do the same to their inputs. */

@@ -107,6 +107,6 @@ export const signatures = {
     transpile(file, textOf(input["model.ts"]));
     const builder = new ArgumentBuilder({ fixed: await Bindings.open({}), dims: new Map(), specs: new Map() });
     // A file with neither imports nor exports has no symbol.
-    for (const name of source.entry.symbol?.exports.keys() ?? []) builder.build(name, readDeclaration(source, name));
+    for (const name of source.entry.symbol?.exports?.keys() ?? []) builder.build(name, readDeclaration(source, name));
   },
 };
