@@ -5,16 +5,17 @@ import { gpuEnvironment } from "../test/support/gpu.js";
 import { fuzzParser, PARSERS } from "./parsers/index.js";
 import { fuzzPrograms } from "./programs/campaign.js";
 
-const USUAL_COUNTS = { wasm: 2000, webgpu: 100 };
+const USUAL_COUNTS = { wasm: 2000, webgpu: 100, models: 500 };
 const SECONDS_FOR_A_PARSER = 3;
 const PROGRESS_EVERY = 5000;
 
 const USAGE = `Usage: npm run fuzz -- [SUBJECT…] [--count N] [--seed N] [--jobs N] [--out DIR] [--coverage]
 
-A subject is wasm or webgpu, for random programs on that target; or parsers, or one of them, for mutated inputs:
+A subject is wasm or webgpu, for random programs on that target; models, for random ONNX graphs with dynamic axes;
+or parsers, or one of them, for mutated inputs:
 ${Object.keys(PARSERS).join(", ")}. The default is all.
 
---count     how many of each; by default ${USUAL_COUNTS.wasm} on wasm, ${USUAL_COUNTS.webgpu} on WebGPU, and a few seconds' worth for a parser
+--count     how many of each; by default ${USUAL_COUNTS.wasm} on wasm, ${USUAL_COUNTS.webgpu} on WebGPU, ${USUAL_COUNTS.models} models, and a few seconds' worth for a parser
 --seed      the first seed; a random one by default
 --jobs      how many processes check programs; 1 by default
 --out       where failures are saved; build/fuzz by default
@@ -35,9 +36,9 @@ function readArguments() {
       if (/^\d{1,9}$/.test(values[name]) && Number(values[name]) >= least) return Number(values[name]);
       throw new Error(`--${name} needs a whole number from ${least} to 999999999, but got "${values[name]}".`);
     };
-    const asked = positionals.length > 0 ? positionals : ["wasm", "webgpu", "parsers"];
+    const asked = positionals.length > 0 ? positionals : [...Object.keys(USUAL_COUNTS), "parsers"];
     const subjects = asked.flatMap((name) => (name === "parsers" ? Object.keys(PARSERS) : name));
-    const unknown = subjects.find((name) => !["wasm", "webgpu", ...Object.keys(PARSERS)].includes(name));
+    const unknown = subjects.find((name) => !Object.keys({ ...USUAL_COUNTS, ...PARSERS }).includes(name));
     if (unknown !== undefined) throw new Error(`There is no subject "${unknown}".`);
     const seed = whole("seed", 0) ?? Math.floor(Math.random() * 9e8);
     return {
@@ -73,14 +74,17 @@ function report(subject, { seed, message, input }) {
 }
 
 async function runPrograms(target) {
-  const tally = { programs: 0, exact: 0, failed: 0 };
+  const tally = { programs: 0, exact: 0, calls: 0, failed: 0 };
   const met = new Map();
   const summary = () =>
-    `${target}: ${tally.programs} programs from seed ${seed}; ${tally.exact} agree exactly, ` +
-    `${tally.programs - tally.exact - tally.failed} within rounding, ${tally.failed} failed`;
+    target === "models"
+      ? `models: ${tally.programs} from seed ${seed}; ${tally.calls} calls agree, ${tally.failed} failed`
+      : `${target}: ${tally.programs} programs from seed ${seed}; ${tally.exact} agree exactly, ` +
+        `${tally.programs - tally.exact - tally.failed} within rounding, ${tally.failed} failed`;
   await fuzzPrograms(target, { seed, count: count ?? USUAL_COUNTS[target], jobs }, (result, own) => {
     tally.programs++;
     if (result.exact) tally.exact++;
+    tally.calls += result.calls ?? 0;
     for (const feature of result.features ?? []) met.set(feature, (met.get(feature) ?? 0) + 1);
     if (result.failure) {
       tally.failed++;
@@ -109,5 +113,5 @@ function hasAdapter() {
 
 for (const subject of subjects) {
   if (subject in PARSERS) await runParser(subject);
-  else if (subject === "wasm" || hasAdapter()) await runPrograms(subject);
+  else if (subject !== "webgpu" || hasAdapter()) await runPrograms(subject);
 }

@@ -8,7 +8,7 @@ import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
 import { finishUnlessAborted } from "./execution/abortable.ts";
 import { checkDebugOptions } from "./execution/debug-options.ts";
 import type { AnyFunction } from "./transforms/functions.ts";
-import { trace } from "./transforms/tracing.ts";
+import { traceVariants } from "./transforms/tracing.ts";
 
 export interface CompileOptions extends ArtefactOptions {
   /** The name of the files, without their endings. The default is the name of the function. */
@@ -74,9 +74,10 @@ export async function compile(
     reported.quantization = report;
   };
   function* phases(): Phases<ArtefactFiles> {
-    const graph = isGraph ? source : trace(source, (args ?? []) as unknown[]);
+    const variants = isGraph ? undefined : traceVariants(source, (args ?? []) as unknown[]);
+    const graph = variants?.usual ?? (source as Graph);
     yield;
-    return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph }], {
+    return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph, variants }], {
       ...settings,
       onQuantized,
     });

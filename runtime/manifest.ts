@@ -1,9 +1,11 @@
 import type { DType } from "./arrays.ts";
 import type { SourcePosition } from "./errors.ts";
 
-/** A number, a named size, or an operation on two sizes. */
-export type Size = number | string | readonly [SizeOperator, Size, Size];
-export type SizeOperator = "+" | "*" | "floordiv" | "min" | "max";
+/** A number, a named size, or an operation on one or two sizes. Below an `int`, the parts need not be whole. */
+export type Size = number | string | readonly [SizeOperator, Size, Size?];
+export type SizeOperator = "add" | "mul" | "div" | "floordiv" | "int" | MathFunction;
+export type MathFunction =
+  "min" | "max" | "pow" | "abs" | "sign" | "floor" | "ceil" | "trunc" | "sqrt" | "log" | "exp" | "fround";
 
 /** The nesting of arguments or results. A number is the position of a leaf in the flat list. */
 export type Structure = number | null | readonly Structure[] | { readonly [key: string]: Structure };
@@ -77,11 +79,13 @@ export interface TimeLimit {
 
 /** What the runtime must know to call one compiled function, on any target. */
 export interface FunctionManifest {
+  /** Several functions of one name are variants of one method. A call runs the first whose `conditions` hold. */
   readonly name: string;
   readonly signature: Signature;
   readonly inputs: readonly InputSlot[];
   readonly outputs: readonly OutputSlot[];
-  readonly symbols: readonly string[];
+  /** The sizes that kernels are passed: the named ones, and then those that the host works out from them in floats. */
+  readonly symbols: readonly Size[];
   readonly conditions: readonly SizeCondition[];
   /** Set if named sizes can make a count too large while every buffer still fits. */
   readonly counts?: readonly CountLimit[];

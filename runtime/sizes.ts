@@ -1,34 +1,49 @@
 import { TracefuseError } from "./errors.ts";
-import type { FunctionManifest, Size, SizeOperator, TensorSlot } from "./manifest.ts";
+import type { FunctionManifest, MathFunction, Size, SizeCondition, SizeOperator, TensorSlot } from "./manifest.ts";
 
 /** The values of the named sizes in one call. */
 export type Sizes = ReadonlyMap<string, number>;
 
-const OPERATORS: Record<SizeOperator, (a: number, b: number) => number> = {
-  "+": (a, b) => a + b,
-  "*": (a, b) => a * b,
+const OPERATORS: Record<Exclude<SizeOperator, MathFunction>, (a: number, b: number) => number> = {
+  add: (a, b) => a + b,
+  mul: (a, b) => a * b,
+  div: (a, b) => a / b,
   floordiv: (a, b) => Math.floor(a / (b || 1)),
-  min: Math.min,
-  max: Math.max,
+  // As a cast of a float to int32: it truncates and saturates, and NaN gives 0.
+  int: (a) => Math.max(Math.min(a, 2 ** 31 - 1), -(2 ** 31)) | 0,
 };
 
 /** NaN if a name in `size` has no value yet. */
 export function evaluateSize(size: Size, sizes: Sizes): number {
   if (typeof size !== "object") return typeof size === "number" ? size : (sizes.get(size) ?? Number.NaN);
-  return OPERATORS[size[0]](evaluateSize(size[1], sizes), evaluateSize(size[2], sizes)) + 0;
+  const [operator, left, right = 0] = size;
+  const apply = OPERATORS[operator as "add"] ?? Math[operator as MathFunction];
+  return apply(evaluateSize(left, sizes), evaluateSize(right, sizes)) + 0;
 }
+
+/** The sizes that a caller gives, or that the arguments settle. */
+export const namedSizesIn = ({ symbols }: FunctionManifest): string[] =>
+  symbols.filter((symbol) => typeof symbol === "string");
 
 export const shapeOf = ({ shape }: TensorSlot, sizes: Sizes): number[] =>
   shape.map((size) => evaluateSize(size, sizes));
 
 export const formatSizes = (sizes: Sizes): string => [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
 
-export function checkConditions({ name, conditions, check }: FunctionManifest, sizes: Sizes): void {
-  for (const { size, equal, text } of conditions) {
-    const value = evaluateSize(size, sizes);
-    if (equal ? value !== 0 : value < 0) {
-      throw new TracefuseError("shape-mismatch", `${name} needs ${text}, but got ${formatSizes(sizes)}.`);
+/** The position of the first function named `name` that takes `sizes`. */
+export function selectVariant(functions: readonly FunctionManifest[], name: string, sizes: Sizes): number {
+  let unmet: SizeCondition | undefined;
+  for (const [position, fn] of functions.entries()) {
+    if (fn.name !== name) continue;
+    const failed = fn.conditions.find(({ size, equal }) => {
+      const value = evaluateSize(size, sizes);
+      return equal ? value !== 0 : value < 0;
+    });
+    if (!failed) {
+      fn.check?.(sizes);
+      return position;
     }
+    unmet ??= failed;
   }
-  check?.(sizes);
+  throw new TracefuseError("shape-mismatch", `${name} needs ${unmet?.text}, but got ${formatSizes(sizes)}.`);
 }

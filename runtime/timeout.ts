@@ -60,7 +60,7 @@ export const instantiateTimed =
         } catch (error) {
           // What was printed or has failed by now comes first. Without a log, the caller reports the failure.
           const words = new Uint32Array(memory.buffer, frame);
-          const sizes = new Map(symbols.map((symbol, i) => [symbol, words[FRAME.sizes + i]]));
+          const sizes = new Map(symbols.map((symbol, i) => [String(symbol), words[FRAME.sizes + i]]));
           readLog?.(memory.buffer, words[FRAME.scratch], sizes);
           if (words[FRAME.status] === 0) throw error;
         }

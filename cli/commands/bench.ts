@@ -1,4 +1,5 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
+import { namedSizesOf } from "../../compiler/ir/graph.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import { formatBenchmark } from "../bench/format.ts";
 import { benchmark, checkSizesFixed } from "../bench/measure.ts";
@@ -20,7 +21,9 @@ export async function bench(model: string, flags: BenchFlags): Promise<void> {
   const { examples, readFor } = await openInputs(flags.input);
   const loaded = await loadFunction(model, flags, examples);
   const given = readFor(loaded.graph);
-  const graph = specialize(loaded.graph, sizesGivenBy(loaded.graph, given));
+  const sizes = sizesGivenBy(loaded.graph, given);
+  const areAllGiven = namedSizesOf(loaded.graph).every((name) => sizes.has(name));
+  const graph = specialize((areAllGiven && loaded.variants?.at(sizes)) || loaded.graph, sizes);
   checkSizesFixed(graph);
   const { inputs } = bindInputs(graph, withRandomInputs(graph, given));
   const result = await benchmark(graph, { ...compilerOptions(flags), inputs, profile: flags.profile });

@@ -56,13 +56,13 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
     );
   }
   const { examples, readFor } = await openInputs(flags.input);
-  const { graph } = await loadFunction(model, flags, examples);
+  const { graph, variants } = await loadFunction(model, flags, examples);
   const { inputs, sizes } = bindInputs(graph, readFor(graph));
 
   const names = outputNames(signatureOf(graph));
   if (flags.target === "webgpu") await initWebGpu();
   await startThreads(compilerOptions(flags));
-  const sized = specialize(graph, sizes);
+  const sized = specialize(variants?.at(sizes) ?? graph, sizes);
   const reports: QuantizationReport[] = [];
   const tensors = makeExecutable(sized, {
     ...compilerOptions(flags),

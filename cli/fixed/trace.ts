@@ -1,9 +1,9 @@
 import { substituteDim, toSize } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
-import type { Graph } from "../../compiler/ir/graph.ts";
 import { formatType, type TensorType } from "../../compiler/ir/types.ts";
+import type { Variants } from "../../compiler/tracing/variants.ts";
 import type { AnyFunction } from "../../library/transforms/functions.ts";
-import { Spec, traceFunction } from "../../library/transforms/tracing.ts";
+import { Spec, traceVariants } from "../../library/transforms/tracing.ts";
 import type { Declared } from "../model/declaration.ts";
 import { constantsIn, isFixed, settledSizes, withConstants, withoutConstants } from "./constant.ts";
 
@@ -26,7 +26,7 @@ export function traceWithConstants(
   name: string,
   args: ReadonlyMap<string, unknown>,
   dims: ReadonlyMap<string, number>,
-): { graph: Graph; sizes: ReadonlyMap<string, number> } {
+): { variants: Variants; sizes: ReadonlyMap<string, number> } {
   const constants = constantsIn([...args.values()]);
   const sizes = settledSizes(constants, dims);
   const settle = (leaf: unknown): unknown =>
@@ -42,5 +42,5 @@ export function traceWithConstants(
   const bound = (...given: unknown[]): unknown =>
     f(...[...args].map(([parameter, tree]) => withConstants(tree, given[parameterNames.indexOf(parameter)])));
   const specs = open.map(([, tree]) => withoutConstants(tree, settle));
-  return { graph: traceFunction(constants.length > 0 ? bound : f, specs, { name, parameterNames }).graph, sizes };
+  return { variants: traceVariants(constants.length > 0 ? bound : f, specs, { name, parameterNames }), sizes };
 }

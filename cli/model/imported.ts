@@ -36,5 +36,6 @@ export async function traceImported(file: string, load: Loader, request: Request
   request.fixed.checkUsed(file);
   checkDims(file, builder.symbols, request);
   // A parameter without a name lets flags and messages call each input by its own.
-  return { graph: traceWithConstants(model.call, METHOD, new Map([["", inputs]]), request.dims).graph };
+  const { variants } = traceWithConstants(model.call, METHOD, new Map([["", inputs]]), request.dims);
+  return { graph: variants.usual, variants };
 }

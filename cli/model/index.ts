@@ -1,5 +1,6 @@
 import { extname } from "node:path";
-import { type Graph, namedSizesOf } from "../../compiler/ir/graph.ts";
+import type { ModelFunction } from "../../compiler/artefact/index.ts";
+import { namedSizesOf } from "../../compiler/ir/graph.ts";
 import { readBytes } from "../../formats/bytes/disk.ts";
 import { readIrFiles } from "../files/ir.ts";
 import { readText } from "../files/read.ts";
@@ -11,10 +12,7 @@ import type { Leaf } from "./declaration.ts";
 import { loaderOf } from "./loaders.ts";
 import { checkDims, type Request, selectFunctions } from "./request.ts";
 
-export interface ModelFunction {
-  readonly graph: Graph;
-  readonly doc?: string;
-}
+export type { ModelFunction };
 
 const MODULE_EXTENSIONS = [".ts", ".mts", ".js", ".mjs"];
 

@@ -1,5 +1,6 @@
 import { ARRAY_TYPES } from "../../runtime/arrays.ts";
 import type { FunctionManifest, InputSlot, Structure, TensorSlot } from "../../runtime/manifest.ts";
+import { namedSizesIn } from "../../runtime/sizes.ts";
 import type { CompiledTarget } from "../options.ts";
 
 // The .d.ts file. It needs neither the DOM's types nor Node's.
@@ -93,12 +94,16 @@ function comment(lines: readonly string[], indent: string): string {
 }
 
 export interface Method {
-  readonly manifest: FunctionManifest;
+  /** The first serves the usual sizes. The others may differ from it in the shapes of their results. */
+  readonly variants: readonly FunctionManifest[];
   readonly doc: string | undefined;
 }
 
-function method({ manifest, doc }: Method, target: CompiledTarget): string {
-  const { name, signature, inputs, outputs, symbols } = manifest;
+function method({ variants, doc }: Method, target: CompiledTarget): string {
+  const { name, signature, inputs, outputs } = variants[0];
+  const symbols = namedSizesIn(variants[0]);
+  const resultType = (leaf: number): string =>
+    [...new Set(variants.map((own) => outputType(own.outputs[leaf])))].join(" | ");
   const slots = new Map(inputs.map((slot) => [slot.leaf, slot]));
   const shapes = [...slots.values()].flatMap((slot) =>
     slot.number
@@ -119,10 +124,7 @@ function method({ manifest, doc }: Method, target: CompiledTarget): string {
   ];
   const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
   return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {
-    (${parameters.join(", ")}): ${resultOn(
-      target,
-      nested(signature.result, (leaf) => outputType(outputs[leaf])),
-    )};
+    (${parameters.join(", ")}): ${resultOn(target, nested(signature.result, resultType))};
     prepare(${sizes}): Prepared<${views.join(", ")}>;
   };
 `;

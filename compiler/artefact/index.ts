@@ -1,16 +1,19 @@
 import { checksum, type Stamps } from "../../runtime/artefact/assets.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
+import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
-import { portable } from "../kernels/manifest.ts";
+import { inputsOf, portable } from "../kernels/manifest.ts";
 import { checksKernels } from "../kernels/watch.ts";
 import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
+import type { Variants } from "../tracing/variants.ts";
 import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport, weightsFile } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
@@ -36,6 +39,14 @@ export interface ArtefactOptions extends CompilerOptions {
   readonly carry?: Readonly<Record<string, string>>;
   /** Stores the large float32 weights of products and embeddings in 8 or 16 bits each. They are expanded on loading. */
   readonly quantize?: Quantization;
+}
+
+/** What becomes one method of an artefact. */
+export interface ModelFunction {
+  readonly graph: Graph;
+  /** Set if `graph` was traced, and so can be traced again for the sizes that it refuses. */
+  readonly variants?: Variants;
+  readonly doc?: string;
 }
 
 /** The contents of an artefact's files, by name. */
@@ -117,6 +128,33 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
   return { ...program, manifest: { ...manifest, outputs } };
 }
 
+/** Whether a method that was declared for `usual` can run `other` too: it takes the same inputs, and keeps its state. */
+function isInterchangeable(usual: Graph, other: Graph, carries: Carries): boolean {
+  const slotsOf = (graph: Graph): string => JSON.stringify([graph.signature, inputsOf(graph).map(({ slot }) => slot)]);
+  const keepsType = ([parameter, result]: [number, number]): boolean =>
+    sameType(other.parameters[parameter].type, other.results[result].type);
+  return slotsOf(usual) === slotsOf(other) && [...carries].every(keepsType);
+}
+
+/** The programs of one method. Sizes whose variant cannot be compiled stay refused. */
+function* programsOf(
+  { graph, variants }: ModelFunction,
+  carries: Carries,
+  options: CompilerOptions & Pick<BuildOptions, "onQuantized">,
+): Phases<Program[]> {
+  const programs = [yield* statefulProgram(graph, carries, options)];
+  for (const other of variants?.others() ?? []) {
+    yield;
+    if (!isInterchangeable(graph, other, carries)) continue;
+    try {
+      programs.push(yield* statefulProgram(other, carries, { ...options, onQuantized: undefined } as CompilerOptions));
+    } catch (error) {
+      if (!(error instanceof TracefuseError)) throw error;
+    }
+  }
+  return programs;
+}
+
 const threadedLoader = (threads: number): string => `${THREADS}
 const threaded = threads.withThreads(runtime, ${threads});`;
 
@@ -145,7 +183,7 @@ export const loadSync = (options) => ${runtime}.loadSync(artefact, options);
 /** The files `name.js`, `name.d.ts` and so on, for a model with one method for each of `functions`. */
 export function* artefactPhases(
   name: string,
-  functions: readonly { graph: Graph; doc?: string }[],
+  functions: readonly ModelFunction[],
   options: ArtefactOptions & Pick<BuildOptions, "onQuantized">,
 ): Phases<ArtefactFiles> {
   const { target = "wasm", inline, carry = {} } = options;
@@ -161,11 +199,12 @@ export function* artefactPhases(
     graphs.map((graph) => graph.name),
     threads > 1,
   );
-  const programs: Program[] = [];
+  const compiled: Program[][] = [];
   for (const [i, carries] of resolveCarries(graphs, carry).entries()) {
-    programs.push(yield* statefulProgram(graphs[i], carries, options));
+    compiled.push(yield* programsOf(functions[i], carries, options));
     yield;
   }
+  const programs = compiled.flat();
   const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, options);
   const quantized = quantizedLayout(layout, programs);
   const stored = quantized ?? layout;
@@ -215,7 +254,7 @@ export function* artefactPhases(
     ...(keepsState ? ["carry: state.carryOnGpu"] : []),
   ];
   const source = moduleSource(pieces.join("\n"), stamps, fields, adapters, threads);
-  const methods = programs.map((program, i) => ({ manifest: program.manifest, doc: functions[i].doc }));
+  const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));
   return {
     [`${name}.js`]: source,
     [`${name}.d.ts`]: declarations(methods, target, threads > 1),

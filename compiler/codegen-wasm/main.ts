@@ -52,7 +52,7 @@ export function defineMain(
     };
     const statics = keep(word(FRAME.statics));
     const sizes = manifest.symbols.map((_, i) => keep(word(FRAME.sizes + i)));
-    for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(symbol, e.fromLocal(sizes[i]));
+    for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(String(symbol), e.fromLocal(sizes[i]));
     // A log opens the scratch space, and has the status word.
     const log = manifest.log && keep(word(FRAME.scratch));
     const header = log ? [LOG.status, LOG.used, LOG.dropped] : [];

@@ -108,7 +108,7 @@ export class WasmBuild {
     loops: LoopNumbers | undefined,
     sharesMath: boolean,
   ): KernelFunction {
-    const { symbols } = program.manifest;
+    const symbols = program.manifest.symbols.map(String);
     const buffers = buffersOf(kernel);
     const name = `kernel_${this.#kernels.size}_${(kernel.routine ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
     const schedule = scheduleOf(kernel, program);

@@ -139,7 +139,7 @@ export class WgslBuild {
     // Under a timeout the last slot, after that of the parts, holds the progress of whichever routine is running.
     const words = loops ? program.kernels.reduce((most, kernel) => Math.max(most, progressWords(kernel)), 1) : 0;
     const progress = newBuffer("int32", words);
-    const { symbols } = manifest;
+    const symbols = manifest.symbols.map(String);
     // The parts of a split product take a slot of their own, which all such products share.
     let partBytes: Dim = 0;
     const place = (buffer: Buffer): Dispatch["buffers"][number] => {

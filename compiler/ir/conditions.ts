@@ -1,4 +1,4 @@
-import { type Dim, provablyAtMost, subDims } from "./dim.ts";
+import { addDims, type Dim, distanceBetween, maxDim, provablyAtMost, subDims, substituteDim } from "./dim.ts";
 
 /** A fact about named sizes that the graph relies on, and that is checked when it is called. */
 export interface Condition {
@@ -8,6 +8,33 @@ export interface Condition {
 }
 
 export const formatCondition = ({ left, relation, right }: Condition): string => `${left} ${relation} ${right}`;
+
+export const negate = ({ left, relation, right }: Condition): Condition =>
+  relation === "=="
+    ? { left: distanceBetween(left, right), relation: ">=", right: 1 }
+    : { left: subDims(right, 1), relation: ">=", right: left };
+
+export const substituteCondition = (condition: Condition, sizes: ReadonlyMap<string, Dim>): Condition => ({
+  left: substituteDim(condition.left, (name) => sizes.get(name)),
+  relation: condition.relation,
+  right: substituteDim(condition.right, (name) => sizes.get(name)),
+});
+
+/** Whether `condition` holds, if that is the same for all sizes. */
+export function truthOf({ left, relation, right }: Condition): boolean | undefined {
+  if (left === right || (relation === ">=" && provablyAtMost(right, left))) return true;
+  return typeof subDims(left, right) === "number" ? false : undefined;
+}
+
+const shortfallOf = ({ left, relation, right }: Condition): Dim =>
+  relation === "==" ? distanceBetween(left, right) : maxDim(subDims(right, left), 0);
+
+/** One condition that holds where all of `conditions` do. */
+export const allOf = (conditions: readonly Condition[]): Condition => ({
+  left: 0,
+  relation: ">=",
+  right: conditions.map(shortfallOf).reduce(addDims, 0),
+});
 
 /** Collects what type inference must assume about named sizes. */
 export class Conditions {
@@ -20,10 +47,9 @@ export class Conditions {
   /** Assumes `condition`. False when it can never hold. */
   assume(condition: Condition): boolean {
     const { left, relation, right } = condition;
-    if (left === right) return true;
+    const truth = truthOf(condition);
+    if (truth !== undefined) return truth;
     const difference = subDims(left, right);
-    if (relation === ">=" && provablyAtMost(right, left)) return true;
-    if (typeof difference === "number") return false;
     const mirrored = relation === "==" && this.#known.has(`${subDims(right, left)} ==`);
     if (!mirrored && !this.#known.has(`${difference} ${relation}`)) {
       this.#known.set(`${difference} ${relation}`, condition);

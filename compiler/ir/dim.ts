@@ -1,4 +1,5 @@
 import type { Size } from "../../runtime/manifest.ts";
+import { evaluateSize } from "../../runtime/sizes.ts";
 import { checkLimit, LIMITS } from "./limits.ts";
 import { fail } from "./location.ts";
 
@@ -7,9 +8,10 @@ export type Dim = number | SymbolicDim;
 
 export type DimFunction = "floordiv" | "min" | "max";
 
-/** What a polynomial cannot take apart: a named size, or a function of two sizes. */
+/** What a polynomial cannot take apart: a named size, a function of two sizes, or a formula in floats. */
 type Factor = { readonly text: string } & (
   | { readonly kind: "symbol"; readonly name: string }
+  | { readonly kind: "formula"; readonly formula: Size }
   | { readonly kind: DimFunction; readonly left: Dim; readonly right: Dim }
 );
 
@@ -113,7 +115,7 @@ const depthOf = (dim: Dim): number => (typeof dim === "number" ? 0 : (depths.get
 function checkedDim(terms: readonly Term[], text: string): SymbolicDim {
   let depth = 0;
   for (const factor of terms.flatMap(({ factors }) => factors)) {
-    if (factor.kind !== "symbol") depth = Math.max(depth, depthOf(factor.left) + 1, depthOf(factor.right) + 1);
+    if ("left" in factor) depth = Math.max(depth, depthOf(factor.left) + 1, depthOf(factor.right) + 1);
   }
   checkPart("terms", terms.length);
   checkPart("factors", terms[0].factors.length);
@@ -128,10 +130,33 @@ const fromFactor = (factor: Factor): Dim => fromTerms([{ coefficient: 1, factors
 const applied = (kind: DimFunction, left: Dim, right: Dim): Dim =>
   fromFactor({ kind, left, right, text: `${kind}(${left}, ${right})` });
 
-export function namedDim(name: string): Dim {
-  const plain = /^[A-Za-z_]\w*$/.test(name) && !RESERVED.has(name);
-  return fromFactor({ kind: "symbol", name, text: plain ? name : `$${JSON.stringify(name)}` });
+const nameText = (name: string): string =>
+  /^[A-Za-z_]\w*$/.test(name) && !RESERVED.has(name) ? name : `$${JSON.stringify(name)}`;
+
+export const namedDim = (name: string): Dim => fromFactor({ kind: "symbol", name, text: nameText(name) });
+
+const operandsOf = (size: Size): Size[] => (typeof size === "object" ? (size.slice(1) as Size[]) : []);
+const hasNames = (size: Size): boolean => typeof size === "string" || operandsOf(size).some(hasNames);
+
+export function formulaText(size: Size): string {
+  if (typeof size === "object") return `${size[0]}(${operandsOf(size).map(formulaText).join(", ")})`;
+  return typeof size === "string" ? nameText(size) : String(size);
 }
+
+/**
+ * The whole part of `value`, a formula in floats such as `fround(sqrt(n))`. The host works it out at each call, and
+ * passes it to kernels as it does a named size, so every target gets the same number.
+ */
+export function formulaDim(value: Size): Dim {
+  const formula: Size = ["int", value];
+  if (!hasNames(value)) return evaluateSize(formula, new Map());
+  return fromFactor({ kind: "formula", formula, text: formulaText(formula) });
+}
+
+const mayBeNegative = (size: Size): boolean =>
+  typeof size === "object"
+    ? size[0] === "log" || operandsOf(size).some(mayBeNegative)
+    : typeof size === "number" && size < 0;
 
 export function addDims(a: Dim, b: Dim): Dim {
   if (typeof a === "number" && typeof b === "number") return a + b;
@@ -195,6 +220,7 @@ export const roundUpDim = (a: Dim, multiple: number): Dim => mulDims(ceilDivDims
 
 function factorLowerBound(factor: Factor): number {
   if (factor.kind === "symbol") return 0;
+  if (factor.kind === "formula") return mayBeNegative(factor.formula) ? -Infinity : 0;
   const [left, right] = [lowerBound(factor.left), lowerBound(factor.right)];
   if (factor.kind === "floordiv") return left >= 0 && right >= 0 ? 0 : -Infinity;
   return Math[factor.kind](left, right);
@@ -222,17 +248,23 @@ function extreme(kind: "min" | "max", a: Dim, b: Dim): Dim {
 
 export const minDim = (a: Dim, b: Dim): Dim => extreme("min", a, b);
 export const maxDim = (a: Dim, b: Dim): Dim => extreme("max", a, b);
+export const distanceBetween = (a: Dim, b: Dim): Dim => maxDim(subDims(a, b), subDims(b, a));
 
 /** The meaning of each part of a size expression in some other domain. */
 export interface DimAlgebra<T> extends Record<DimFunction | "add" | "mul", (a: T, b: T) => T> {
   number(value: number): T;
   symbol(name: string): T;
+  /** Without this a formula counts as a symbol, whose name is `String(formula)`. */
+  formula?(formula: Size): T;
 }
 
 export function foldDim<T>(dim: Dim, algebra: DimAlgebra<T>): T {
   if (typeof dim === "number") return algebra.number(dim);
-  const factor = (f: Factor): T =>
-    f.kind === "symbol" ? algebra.symbol(f.name) : algebra[f.kind](foldDim(f.left, algebra), foldDim(f.right, algebra));
+  const factor = (f: Factor): T => {
+    if (f.kind === "symbol") return algebra.symbol(f.name);
+    if (f.kind === "formula") return algebra.formula ? algebra.formula(f.formula) : algebra.symbol(String(f.formula));
+    return algebra[f.kind](foldDim(f.left, algebra), foldDim(f.right, algebra));
+  };
   const term = ({ coefficient, factors }: Term): T => {
     const parts = factors.map(factor);
     if (coefficient !== 1 || parts.length === 0) parts.push(algebra.number(coefficient));
@@ -243,15 +275,31 @@ export function foldDim<T>(dim: Dim, algebra: DimAlgebra<T>): T {
 
 export const DIM_FUNCTIONS = { floordiv: floorDivDims, min: minDim, max: maxDim };
 
+function substituteInFormula(size: Size, lookup: (name: string) => Dim | undefined): Size {
+  if (typeof size !== "object") return typeof size === "string" ? toSize(lookup(size) ?? namedDim(size)) : size;
+  const operands = operandsOf(size).map((operand) => substituteInFormula(operand, lookup));
+  return [size[0], ...(operands as [Size])];
+}
+
 /** Replaces the named sizes for which `lookup` has a value. */
 export const substituteDim = (dim: Dim, lookup: (name: string) => Dim | undefined): Dim =>
   foldDim<Dim>(dim, {
     ...DIM_FUNCTIONS,
     number: (value) => value,
     symbol: (name) => lookup(name) ?? namedDim(name),
+    formula: (formula) => formulaDim(substituteInFormula(operandsOf(formula)[0], lookup)),
     add: addDims,
     mul: mulDims,
   });
+
+/** The formulas in floats that `dim` is made of. */
+export const formulasOf = (dim: Dim): Size[] =>
+  termsOf(dim)
+    .flatMap(({ factors }) => factors)
+    .flatMap((factor) => {
+      if ("left" in factor) return [...formulasOf(factor.left), ...formulasOf(factor.right)];
+      return factor.kind === "formula" ? [factor.formula] : [];
+    });
 
 /** The named sizes that `dim` mentions. */
 export function symbolsOf(dim: Dim): string[] {
@@ -272,8 +320,9 @@ export const toSize = (dim: Dim): Size =>
   foldDim<Size>(dim, {
     number: (value) => value,
     symbol: (name) => name,
-    add: (a, b) => ["+", a, b],
-    mul: (a, b) => ["*", a, b],
+    formula: (formula) => formula,
+    add: (a, b) => ["add", a, b],
+    mul: (a, b) => ["mul", a, b],
     floordiv: (a, b) => ["floordiv", a, b],
     min: (a, b) => ["min", a, b],
     max: (a, b) => ["max", a, b],

@@ -1,7 +1,7 @@
 import type { TensorData } from "../../runtime/arrays.ts";
 import type { Signature } from "../../runtime/manifest.ts";
 import type { AttributeSchema, Attributes } from "./attributes.ts";
-import type { Condition, Conditions } from "./conditions.ts";
+import { type Condition, Conditions } from "./conditions.ts";
 import { symbolsOf } from "./dim.ts";
 import type { Location } from "./location.ts";
 import { namedConstants, printGraph } from "./text/printer.ts";
@@ -110,6 +110,14 @@ export class Graph implements GraphParts {
   toString(): string {
     return printGraph(this);
   }
+}
+
+/** `graph`, to be called only where `conditions` hold as well. None of them may be false for all sizes. */
+export function withConditions(graph: Graph, conditions: readonly Condition[]): Graph {
+  if (conditions.length === 0) return graph;
+  const merged = new Conditions();
+  for (const condition of [...graph.conditions, ...conditions]) merged.assume(condition);
+  return new Graph({ ...graph, conditions: merged.all });
 }
 
 /** The named sizes in the types of the parameters. */

@@ -1,7 +1,7 @@
-import type { FunctionManifest, InputSlot, LogLayout, TensorSlot } from "../../runtime/manifest.ts";
+import type { FunctionManifest, InputSlot, LogLayout, Size, TensorSlot } from "../../runtime/manifest.ts";
 import { dimsIn } from "../ir/attributes.ts";
 import { formatCondition } from "../ir/conditions.ts";
-import { type Dim, subDims, symbolsOf, toSize } from "../ir/dim.ts";
+import { type Dim, formulasOf, subDims, symbolsOf, toSize } from "../ir/dim.ts";
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail, withoutFolders } from "../ir/location.ts";
@@ -34,8 +34,11 @@ export function inputsOf(graph: Graph): { value: Value | undefined; slot: InputS
   });
 }
 
-/** The named sizes of `graph`. Each must be an axis of some input, or no call could settle it. */
-export function symbolsIn(graph: Graph): string[] {
+/**
+ * The sizes that the kernels of `graph` are passed: the named ones, and its formulas in floats. Each name must be an axis
+ * of some input, or no call could settle it.
+ */
+export function symbolsIn(graph: Graph): Size[] {
   const axes = graph.parameters.flatMap((parameter) => parameter.type.shape);
   const settled = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
   const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);
@@ -43,7 +46,8 @@ export function symbolsIn(graph: Graph): string[] {
   const loose = [...mentioned].flatMap(symbolsOf).find((name) => !settled.has(name));
   if (loose !== undefined)
     fail("shape-mismatch", `The size ${loose} of ${graph.name} is not an axis of any of its inputs.`);
-  return [...settled];
+  const formulas = new Map([...mentioned].flatMap(formulasOf).map((formula) => [String(formula), formula]));
+  return [...settled, ...formulas.values()];
 }
 
 export function manifestOf(graph: Graph, checks: readonly Operation[], log?: LogLayout): FunctionManifest {

@@ -1,5 +1,5 @@
 import { type Attributes, mapDims, Opaque } from "../ir/attributes.ts";
-import { formatCondition } from "../ir/conditions.ts";
+import { formatCondition, substituteCondition } from "../ir/conditions.ts";
 import { type Dim, substituteDim } from "../ir/dim.ts";
 import { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
@@ -26,7 +26,7 @@ export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph
   const fixType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.map(fix) });
   const b = new Emitter(newBuilder(graph.name));
   for (const condition of graph.conditions) {
-    if (b.builder.sizes.assume({ ...condition, left: fix(condition.left), right: fix(condition.right) })) continue;
+    if (b.builder.sizes.assume(substituteCondition(condition, sizes))) continue;
     const given = [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
     fail("shape-mismatch", `${graph.name} needs ${formatCondition(condition)}, but got ${given}.`);
   }

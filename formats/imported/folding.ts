@@ -7,7 +7,7 @@ import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
 import { eager } from "../../library/execution/eager.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { combined, converted, type Element } from "./size-algebra.ts";
+import { combined, converted, type Element } from "./elements.ts";
 
 // Works out a traced value from the ops that made it, when it is asked for. So tracing itself pays nothing.
 
@@ -82,7 +82,7 @@ function elementwise(op: Operation, operands: readonly (readonly Element[])[]): 
 }
 
 const ELEMENTWISE = new Set(
-  "convert add sub mul div rem neg abs sign min max floor ceil trunc lt le gt ge eq ne and or xor not select".split(
+  "convert add sub mul div rem neg abs sign min max floor ceil trunc round sqrt pow log exp lt le gt ge eq ne and or xor not select".split(
     " ",
   ),
 );

@@ -1,12 +1,12 @@
 import { type Dim, isDim, SymbolicDim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { apply } from "../../library/core/dispatch.ts";
+import { apply, currentTrace } from "../../library/core/dispatch.ts";
 import { toTensor } from "../../library/core/operands.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import type { Element } from "./elements.ts";
 import { knownElements, plainElements } from "./folding.ts";
-import type { Element } from "./size-algebra.ts";
 
 // The values of the tensors that decide shapes. Eagerly every tensor is known. While tracing, so is a small one that
 // comes from constants and sizes alone, by whatever ops.
@@ -51,6 +51,13 @@ export function numbersOf(tensor: Tensor, what = "an operand that decides a shap
   const advice = "Fix that size, with --dim or in the specs.";
   return fail("traced-value", `The value of ${what} must be a number, but it is the size ${symbolic}. ${advice}`);
 }
+
+/** Whether every value can be looked at, as it can outside any trace, and under `grad` alone. */
+export const valuesAreVisible = (): boolean => currentTrace()?.evaluates ?? true;
+
+/** The value of a scalar, if it can be had now. */
+export const valueNow = (scalar: Tensor): Dim | undefined =>
+  (valuesAreVisible() ? sizesOf(scalar) : tryKnown(scalar))?.[0];
 
 function only<T>(values: readonly T[], what = "an operand that is a scalar"): T {
   return values.length === 1

@@ -1,8 +1,24 @@
-import { addDims, type Dim, subDims } from "../../compiler/ir/dim.ts";
+import { addDims, type Dim, lowerBound, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { axesOf, formatShape, omit } from "../../compiler/ir/types.ts";
+import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { np } from "../../library/namespaces.ts";
-import { broadcast, iota, mayEqual, narrow } from "../../library/primitives/views.ts";
+import { broadcast, iota, mayEqual, narrow, reshape } from "../../library/primitives/views.ts";
+
+const isOne = (size: Dim): boolean =>
+  lowerBound(size) <= 1 && decide({ left: size, relation: "==", right: 1 }, typicalValue(size) === 1);
+
+/** The axes of size 1, for the sizes that this trace serves. */
+export const singleAxes = ({ shape }: Tensor): number[] => axesOf(shape).filter((axis) => isOne(shape[axis]));
+
+/** `x` without `axes`. A symbolic size among them must be 1 at each call. */
+export function squeezed(x: Tensor, axes: readonly number[]): Tensor {
+  const wide = axes.find((axis) => !mayEqual(x.shape[axis], 1));
+  if (wide !== undefined) fail("shape-mismatch", `Axis ${wide} of ${formatShape(x.shape)} is not of size 1.`);
+  const ones = x.shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
+  return reshape(broadcast(x, ones), omit(x.shape, axes));
+}
 
 /** Cuts an axis into parts of `sizes`, of which one may be -1 for what is left. */
 export function splitInto(caller: string, x: Tensor, axis: number, sizes: readonly Dim[]): Tensor[] {

@@ -2,33 +2,21 @@ import {
   addDims,
   type Dim,
   floorDivDims,
-  isDim,
   lowerBound,
   maxDim,
   minDim,
   mulDims,
   subDims,
 } from "../../compiler/ir/dim.ts";
-import type { DType } from "../../compiler/ir/dtype.ts";
 
-// Scalar ops on values that depend on named sizes. A bool is a size that is 0 or 1.
-
-/** A float that was made of sizes. Once `rounded`, it is only near the quotient, which still gives its floor. */
-export interface Ratio {
-  readonly over: Dim;
-  readonly under: number;
-  readonly rounded?: boolean;
-}
-
-/** What is known of one element. A `bigint` is too large to be a size. */
-export type Element = Dim | Ratio | bigint | undefined;
+// Scalar ops on whole numbers that depend on named sizes. A bool is a size that is 0 or 1.
 
 let naturals = new Set<Dim>();
 
-/** Calls `f` with no memory of the sizes that earlier calls noted. */
+/** Calls `f`, and then forgets the sizes that it noted: they hold only where its nodes run. */
 export function withOwnSizes<T>(f: () => T): T {
   const outer = naturals;
-  naturals = new Set();
+  naturals = new Set(outer);
   try {
     return f();
   } finally {
@@ -56,10 +44,10 @@ export const most = (a: Dim, b: Dim): Dim => (atMost(a, b) ? b : atMost(b, a) ? 
 const negated = (a: Dim): Dim => mulDims(a, -1);
 const not = (a: Dim): Dim => noteNatural(subDims(1, a));
 const less = (a: Dim, b: Dim): Dim => noteNatural(least(1, most(0, subDims(b, a))));
-const differs = (a: Dim, b: Dim): Dim => noteNatural(addDims(less(a, b), less(b, a)));
+export const differs = (a: Dim, b: Dim): Dim => noteNatural(addDims(less(a, b), less(b, a)));
 
 /** Rounds towards zero. */
-function quotient(a: Dim, b: Dim): Dim | undefined {
+export function quotient(a: Dim, b: Dim): Dim | undefined {
   if (typeof b === "number" && b < 0) return quotient(negated(a), -b);
   if (b === 0 || !isNatural(b)) return undefined;
   const [above, below] = [most(a, 0), most(negated(a), 0)].map((part) => noteNatural(floorDivDims(part, b)));
@@ -73,14 +61,14 @@ function remainder(a: Dim, b: Dim): Dim | undefined {
   return isNatural(a) ? noteNatural(rest) : rest;
 }
 
-type Rules<T> = Readonly<Record<string, ((...operands: T[]) => Element) | undefined>>;
+type Rules = Readonly<Record<string, ((...operands: Dim[]) => Dim | undefined) | undefined>>;
 
 const keepingSign =
   (combine: (a: Dim, b: Dim) => Dim) =>
   (a: Dim, b: Dim): Dim =>
     isNatural(a) && isNatural(b) ? noteNatural(combine(a, b)) : combine(a, b);
 
-const ON_WHOLE_NUMBERS: Rules<Dim> = {
+const ON_WHOLE_NUMBERS: Rules = {
   add: keepingSign(addDims),
   sub: subDims,
   mul: keepingSign(mulDims),
@@ -98,9 +86,9 @@ const ON_WHOLE_NUMBERS: Rules<Dim> = {
   select: (condition, a, b) => addDims(b, mulDims(condition, subDims(a, b))),
 };
 
-const ON_INTEGERS: Rules<Dim> = { ...ON_WHOLE_NUMBERS, div: quotient, rem: remainder };
+const ON_INTEGERS: Rules = { ...ON_WHOLE_NUMBERS, div: quotient, rem: remainder };
 
-const ON_BOOLS: Rules<Dim> = {
+const ON_BOOLS: Rules = {
   ...ON_WHOLE_NUMBERS,
   not,
   and: keepingSign(mulDims),
@@ -108,60 +96,9 @@ const ON_BOOLS: Rules<Dim> = {
   xor: differs,
 };
 
-// A scale such as 0.7 is rounded in float32, and so is each product with it, so that no formula gives the floor.
-const FINEST_STEP = 256;
+const RULES = { floats: ON_WHOLE_NUMBERS, integers: ON_INTEGERS, bools: ON_BOOLS };
 
-function ratioOf(x: Element): Ratio | undefined {
-  if (isDim(x as unknown)) return { over: x as Dim, under: 1 };
-  if (typeof x !== "number") return typeof x === "object" ? (x as Ratio) : undefined;
-  for (let under = 2; under <= FINEST_STEP; under *= 2) if (isDim(x * under)) return { over: x * under, under };
-  return undefined;
-}
-
-const ratio = (over: Dim, under: number, rounded = false): Element => (under === 1 ? over : { over, under, rounded });
-
-const ROUNDINGS: Rules<Ratio> = {
-  floor: ({ over, under }) => floorDivDims(over, under),
-  ceil: ({ over, under }) => floorDivDims(addDims(over, under - 1), under),
-  trunc: ({ over, under }) => quotient(over, under),
-};
-
-const ON_RATIOS: Rules<Ratio> = {
-  add: (a, b) => ratio(addDims(mulDims(a.over, b.under), mulDims(b.over, a.under)), a.under * b.under),
-  sub: (a, b) => ratio(subDims(mulDims(a.over, b.under), mulDims(b.over, a.under)), a.under * b.under),
-  mul: (a, b) => ratio(mulDims(a.over, b.over), a.under * b.under),
-  neg: (a) => ratio(negated(a.over), a.under),
-  div: (a, { over, under }) =>
-    typeof over === "number" && over > 0
-      ? ratio(mulDims(a.over, under), a.under * over, !Number.isInteger(Math.log2(over)))
-      : undefined,
-};
-
-const isWideFloat = (dtype: DType): boolean => dtype === "float32" || dtype === "float64";
-const isWideInteger = (dtype: DType): boolean => dtype === "int32" || dtype === "int64";
-
-/** `x` as `to`, where `x` depends on sizes. */
-export function converted(x: Element, to: DType): Element {
-  const value = ratioOf(x);
-  if (!value || isWideFloat(to)) return value && x;
-  if (to === "bool") return differs(value.over, 0);
-  return isWideInteger(to) ? quotient(value.over, value.under) : undefined;
-}
-
-/** The result of the elementwise primitive `kind` on `operands` of `dtype`, some of which are no plain numbers. */
-export function combined(kind: string, dtype: DType, operands: readonly Element[]): Element {
-  const [a, b] = operands;
-  if (kind === "select" && typeof a === "number") return operands[a ? 1 : 2];
-  if (kind === "and" && operands.includes(0)) return 0;
-  if ((kind === "min" || kind === "max") && [a, b].some((x) => typeof x === "bigint")) {
-    const [huge, size] = (typeof a === "bigint" ? [a, b] : [b, a]) as [bigint, Element];
-    return size !== undefined && huge > 0n === (kind === "max") ? huge : size;
-  }
-  const rules = dtype === "bool" ? ON_BOOLS : isWideInteger(dtype) ? ON_INTEGERS : ON_WHOLE_NUMBERS;
-  if (rules === ON_WHOLE_NUMBERS && !isWideFloat(dtype)) return undefined;
-  if (rules[kind] && operands.every(isDim)) return rules[kind](...(operands as Dim[]));
-  const ratios = operands.map(ratioOf);
-  if (!isWideFloat(dtype) || ratios.includes(undefined)) return undefined;
-  const rule = ROUNDINGS[kind] ?? (ratios.some((x) => x?.rounded) ? undefined : ON_RATIOS[kind]);
-  return rule?.(...(ratios as Ratio[]));
+/** The result of the primitive `kind` on whole numbers of some kind, if it is a size too. */
+export function combineSizes(kind: string, of: keyof typeof RULES, operands: readonly Dim[]): Dim | undefined {
+  return RULES[of][kind]?.(...operands);
 }

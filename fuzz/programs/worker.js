@@ -1,5 +1,6 @@
-// The process that checks programs. It is sent one seed at a time, so that a crash or a hang has a seed to its name.
+// The process that checks programs or models. It is sent one seed at a time, so that a crash or a hang has a seed to its name.
 import { writeNpz, writeSafetensors } from "../../dist/formats/io.js";
+import { fuzzModel } from "../models/index.js";
 import { initThreads, initWebGpu, tensorOf } from "./compiler.js";
 import { fuzzProgram } from "./index.js";
 
@@ -22,6 +23,7 @@ function filesOf(name, { graph, inputs }) {
 }
 
 async function check(seed) {
+  if (target === "models") return fuzzModel(seed);
   const { failure, exact, features } = await fuzzProgram(seed, target);
   if (!failure) return { exact, features };
   const files = Object.entries(failure.cases).map(([name, each]) => filesOf(name, each));
@@ -31,7 +33,7 @@ async function check(seed) {
 // Random programs leave bools unused, which the library warns of.
 console.warn = () => {};
 if (target === "webgpu") globalThis.testDevice = await initWebGpu();
-else await initThreads(2);
+else if (target === "wasm") await initThreads(2);
 
 process.on("message", async (seed) => {
   process.send(await check(seed).catch((error) => ({ failure: { message: error.stack ?? String(error), input: {} } })));

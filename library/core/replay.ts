@@ -10,6 +10,7 @@ import type { Tensor } from "./tensor.ts";
 /** Runs or records the ops of `graph` in the present context. A number parameter takes a number, traced or not. */
 export function replay(graph: Graph, inputs: readonly (Tensor | number)[]): Tensor[] {
   markUsed(inputs);
+  for (const condition of graph.conditions) currentTrace()?.require(condition);
   const context = currentContext();
   const checked = !currentTrace() && hasWatchedOps(graph) ? findNaN(graph, false) : graph;
   return walk(checked, inputs, (op, operands) =>

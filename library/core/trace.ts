@@ -1,6 +1,7 @@
+import { type Condition, Conditions } from "../../compiler/ir/conditions.ts";
 import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { partOf } from "../../compiler/ir/elements.ts";
-import { Graph, type Operation, type OperationOptions, type Value } from "../../compiler/ir/graph.ts";
+import { Graph, type Operation, type OperationOptions, type Value, withConditions } from "../../compiler/ir/graph.ts";
 import { fail, type Location } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/text/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
@@ -43,6 +44,7 @@ export class Trace implements Context<Tensor> {
   /** The tensors from outside that became parameters, after the function's own. */
   readonly captures: Tensor[] = [];
   readonly conditions = new ConditionWatch();
+  readonly #required = new Conditions();
   readonly #kind: TraceKind;
   readonly #engine: TracingEngine;
   readonly #lifted = new Map<Tensor, Value>();
@@ -117,6 +119,11 @@ export class Trace implements Context<Tensor> {
     return this.#record(kind, values, options, site).map((value) => this.#wrap(value));
   }
 
+  /** Makes `condition` one that the graph checks on entry, though no op may need it. False if it can never hold. */
+  require(condition: Condition): boolean {
+    return this.#required.assume(condition);
+  }
+
   /** Calls `f`, which makes its parameters first and gives its results, and closes the trace. */
   record(f: () => { results: readonly Tensor[]; signature?: Signature }): Graph {
     try {
@@ -127,7 +134,7 @@ export class Trace implements Context<Tensor> {
         fail("tracing-engine", "The finalize method of a tracing engine must give a Graph.");
       if (this.#kind !== "composite") this.conditions.warn(graph);
       warnOfUnrolling(graph);
-      return graph;
+      return withConditions(graph, this.#required.all);
     } finally {
       this.#open = false;
     }

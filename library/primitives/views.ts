@@ -5,7 +5,7 @@ import { axesOf, formatShape, type Shape, sameShape, sizeOf } from "../../compil
 import type { Padding } from "../../compiler/ops/emitter.ts";
 import { broadcastShapes } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis } from "../core/arguments.ts";
-import { apply } from "../core/dispatch.ts";
+import { apply, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
 
@@ -20,9 +20,13 @@ export const mayMatch = (a: Shape, b: Shape): boolean =>
 export const mayDivide = (size: Dim, parts: number): boolean =>
   mayEqual(size, mulDims(floorDivDims(size, parts), parts));
 
-/** The shape that `shapes` broadcast to. */
-export const commonShape = (caller: string, shapes: readonly Shape[]): Shape =>
-  broadcastShapes(caller, shapes, new Conditions());
+/** The shape that `shapes` broadcast to. That their symbolic sizes agree becomes a condition of the graph. */
+export function commonShape(caller: string, shapes: readonly Shape[]): Shape {
+  const sizes = new Conditions();
+  const shape = broadcastShapes(caller, shapes, sizes);
+  for (const condition of sizes.all) currentTrace()?.require(condition);
+  return shape;
+}
 
 export const reshape = (x: Tensor, shape: Shape): Tensor =>
   sameShape(x.type.shape, shape) ? x : apply("reshape", [x], { shape });

@@ -1,3 +1,4 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail, keepingNoStacks } from "../../compiler/ir/location.ts";
@@ -10,6 +11,8 @@ import {
 import { watch } from "../../compiler/passes/find-nan/index.ts";
 import { withoutChecks } from "../../compiler/passes/pipeline.ts";
 import { tracingGeneration } from "../../compiler/tracing/engines.ts";
+import { attemptAt, exampleFor, type Guard, passesGuards } from "../../compiler/tracing/guards.ts";
+import { guarded } from "../../compiler/tracing/variants.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { checkFunction, checkOptions } from "../core/arguments.ts";
@@ -74,7 +77,11 @@ export type Jitted<F extends AnyFunction> = Transformed<F, ReturnType<F>> & {
 // Enough for every shape of a real workload, and few enough that a stream of new shapes cannot fill memory.
 const CACHED_SHAPES = 256;
 
+/** The sizes that a call gives the names in `specs`. */
+type BoundSizes = ReadonlyMap<string, Dim>;
+
 interface Variant extends TracedFunction {
+  readonly guards: readonly Guard[];
   executable?: Executable;
 }
 
@@ -143,7 +150,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
 
   const cache = new BoundedCache<Variant[]>(CACHED_SHAPES);
   let generation = tracingGeneration();
-  let recent: { tokens: readonly unknown[]; variants: Variant[] } | undefined;
+  let recent: { tokens: readonly unknown[]; variants: Variant[]; sizes: BoundSizes; passed?: Variant } | undefined;
 
   function clear(reason: string): void {
     generation = tracingGeneration();
@@ -155,12 +162,25 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
   function variantFor(key: CallKey, args: readonly unknown[]): Variant {
     if (generation !== tracingGeneration()) clear("the tracing engine or a gradient has changed");
     if (!recent || !key.matches(recent.tokens)) {
-      const general = specs ? keyOf(generalize(args)) : key;
-      recent = { tokens: key.tokens, variants: cache.obtain(String(general), () => []) };
+      const bound = specs?.bind(args, staticIn(args));
+      const variants = cache.obtain(String(bound ? keyOf(bound.general) : key), () => []);
+      recent = { tokens: key.tokens, variants, sizes: bound?.sizes ?? new Map() };
     }
-    const { variants } = recent;
-    for (const variant of variants) if (suits(variant, key.inputs) && !embedsFollowed(variant.graph)) return variant;
-    const traced = keepingNoStacks(() => traceFunction(f, generalize(args), { isStatic: staticIn(args) }));
+    const { variants, sizes } = recent;
+    for (const variant of variants) {
+      if (!suits(variant, key.inputs) || embedsFollowed(variant.graph)) continue;
+      // An enclosing trace must be told of the guards each time.
+      if ((variant !== recent.passed || currentTrace()) && !passesGuards(variant.guards, sizes)) continue;
+      recent.passed = variant;
+      return variant;
+    }
+    const attempt = attemptAt(exampleFor(sizes), () =>
+      keepingNoStacks(() => traceFunction(f, generalize(args), { isStatic: staticIn(args) })),
+    );
+    const { guards } = attempt;
+    passesGuards(guards, sizes);
+    if ("error" in attempt) throw attempt.error;
+    const traced = { ...attempt.value, graph: guarded(attempt.value.graph, guards), guards };
     // A graph that holds values of an enclosing trace is of no use once that has ended.
     if (!traced.captures.some((capture) => capture.traced)) variants.push(traced);
     return traced;

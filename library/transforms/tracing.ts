@@ -1,9 +1,10 @@
-import { namedDim } from "../../compiler/ir/dim.ts";
+import { namedDim, symbolsOf } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { inputNames } from "../../compiler/ir/signature.ts";
 import type { Shape, TensorType } from "../../compiler/ir/types.ts";
+import { Variants } from "../../compiler/tracing/variants.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
@@ -109,16 +110,22 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   return { graph, result, captures: trace.captures, wholeness };
 }
 
-/** The graph of `f` for arguments like `args`: an array of trees of specs, example tensors and numbers. */
-export function trace(f: AnyFunction, args: readonly unknown[]): Graph {
+/** The graphs of `f` for every value of the named sizes in `args`. */
+export function traceVariants(f: AnyFunction, args: readonly unknown[], settings?: TraceSettings): Variants {
   checkFunction("trace", f);
   if (!Array.isArray(args)) fail("invalid-argument", `trace needs an array of arguments, but got ${describe(args)}.`);
-  const { graph, captures } = withoutTapes(() => traceFunction(f, args));
-  if (captures.length > 0) {
-    fail(
+  const leaves: unknown[] = [];
+  flatten(args, leaves);
+  const sizes = leaves.flatMap((leaf) => (leaf instanceof Spec || leaf instanceof Tensor ? leaf.shape : []));
+  return new Variants([...new Set(sizes.flatMap(symbolsOf))], () => {
+    const { graph, captures } = withoutTapes(() => traceFunction(f, args, settings));
+    if (captures.length === 0) return graph;
+    return fail(
       "traced-value",
       `${graph.name} uses a value of an enclosing trace or on the GPU, so it cannot stand alone. Pass it as an argument.`,
     );
-  }
-  return graph;
+  });
 }
+
+/** The graph of `f` for arguments like `args`: an array of trees of specs, example tensors and numbers. */
+export const trace = (f: AnyFunction, args: readonly unknown[]): Graph => traceVariants(f, args).usual;

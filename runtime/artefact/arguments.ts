@@ -2,7 +2,7 @@ import { ARRAY_TYPES, storedLength, type TypedArray } from "../arrays.ts";
 import { type ErrorCode, TracefuseError } from "../errors.ts";
 import type { FunctionManifest, InputSlot, Structure } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
-import { checkConditions, formatSizes, type Sizes, shapeOf } from "../sizes.ts";
+import { formatSizes, namedSizesIn, type Sizes, shapeOf } from "../sizes.ts";
 
 // Checks the arguments of an artefact's method against its manifest, and works out the named sizes from them.
 
@@ -120,19 +120,18 @@ export function bindArguments(
       `${shape ? `the shape [${shape.join(", ")}] with ` : ""}${data.length} values${unsettled}`,
     );
   }
-  checkConditions(manifest, sizes);
   return { inputs: inputs.map(({ data }) => data), sizes };
 }
 
 /** The sizes given to `prepare`. */
 export function bindSizes(manifest: FunctionManifest, given: Readonly<Record<string, number>> = {}): Sizes {
-  const { name, symbols } = manifest;
+  const { name } = manifest;
+  const symbols = namedSizesIn(manifest);
   const sizes = new Map(Object.entries(given ?? {}));
   const isSize = (size: number | undefined): boolean => Number.isInteger(size) && (size as number) >= 0;
   if (sizes.size !== symbols.length || !symbols.every((symbol) => isSize(sizes.get(symbol)))) {
     const wanted = symbols.length > 0 ? `a whole number for each of {${symbols.join(", ")}}` : "no sizes";
     throw new TracefuseError("invalid-argument", `${name}.prepare takes ${wanted}, but got {${formatSizes(sizes)}}.`);
   }
-  checkConditions(manifest, sizes);
   return sizes;
 }

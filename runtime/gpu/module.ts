@@ -103,7 +103,7 @@ export class GpuModule {
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
       const lengths = fn.outputs.map((slot) => storedLength(slot.dtype, shapeOf(slot, sizes)));
-      const values = Int32Array.from(fn.symbols, (symbol) => sizes.get(symbol) as number);
+      const values = Int32Array.from(fn.symbols, (symbol) => evaluateSize(symbol, sizes));
       const slot = fn.slots.map((bytes) => borrow(gpu.acquire(evaluateSize(bytes, sizes))));
       const input = inputs.map((given, i) =>
         ArrayBuffer.isView(given) ? borrow(gpu.upload(fn.inputs[i].dtype, given)) : given,

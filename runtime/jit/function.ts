@@ -5,7 +5,7 @@ import { TracefuseError } from "../errors.ts";
 import { readLog, withLogs } from "../log.ts";
 import type { Weight } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
-import type { Sizes } from "../sizes.ts";
+import { evaluateSize, type Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
 import { SHARED_MEMORY } from "../threads/memory.ts";
 import { instantiateTimed } from "../timeout.ts";
@@ -84,7 +84,7 @@ export class JittedFunction {
       words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
     }
     for (let i = 0; i < manifest.symbols.length; i++) {
-      words[frame / 4 + FRAME.sizes + i] = sizes.get(manifest.symbols[i]) as number;
+      words[frame / 4 + FRAME.sizes + i] = evaluateSize(manifest.symbols[i], sizes);
     }
     words[frame / 4 + FRAME.status] = 0;
     words[frame / 4 + FRAME.statics] = this.#statics?.address ?? 0;

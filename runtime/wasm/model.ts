@@ -2,7 +2,7 @@ import { copyOf, type TypedArray, viewOf } from "../arrays.ts";
 import { bindArguments, bindSizes } from "../artefact/arguments.ts";
 import { clear, preparedViews } from "../artefact/prepared.ts";
 import { statusFailure } from "../checks.ts";
-import type { Sizes } from "../sizes.ts";
+import { evaluateSize, type Sizes, selectVariant } from "../sizes.ts";
 import { unflatten } from "../structure.ts";
 import {
   type CallLayout,
@@ -55,7 +55,8 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
   arena.exports.setup(STATICS);
 
   /** Lays out a call above the prepared ones. If a pinned memory is too small, it is left to them and a new one made. */
-  function begin(position: number, sizes: Sizes, pin: boolean) {
+  function begin(name: string, sizes: Sizes, pin: boolean) {
+    const position = selectVariant(manifest.functions, name, sizes);
     const fn = manifest.functions[position];
     const layout: CallLayout = layOutCall(fn, sizes);
     const capacity = arena.memory.buffer.byteLength;
@@ -71,13 +72,13 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
 
     const { buffer } = memory;
     const tensors = [...layout.inputs, ...layout.outputs];
-    const words = new Uint32Array(buffer, frame, FRAME.sizes + sizes.size + tensors.length);
+    const words = new Uint32Array(buffer, frame, FRAME.sizes + fn.symbols.length + tensors.length);
     const addressOf = (tensor: PlacedTensor): number => frame + (tensor.offset as number);
     words.set([
       0,
       STATICS,
       frame + layout.scratch,
-      ...fn.symbols.map((symbol) => sizes.get(symbol) as number),
+      ...fn.symbols.map((symbol) => evaluateSize(symbol, sizes)),
       ...tensors.map(addressOf),
     ]);
     const view = (tensor: PlacedTensor): TypedArray => viewOf(tensor.dtype, buffer, addressOf(tensor), tensor.length);
@@ -90,13 +91,14 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
       if (fn.readLog) return fn.readLog(buffer, frame + layout.scratch, sizes);
       throw statusFailure(fn.checks, status);
     };
-    return { layout, inputs: layout.inputs.map(view), outputs: layout.outputs.map(view), run };
+    return { fn, layout, inputs: layout.inputs.map(view), outputs: layout.outputs.map(view), run };
   }
 
-  function method(fn: WasmFunctionManifest, position: number) {
+  /** The variants of a method take the same arguments, so any of them serves as `declared`. */
+  function method(declared: WasmFunctionManifest) {
     const call = (...args: unknown[]): unknown => {
-      const bound = bindArguments(fn, args);
-      const { layout, inputs, outputs, run } = begin(position, bound.sizes, false);
+      const bound = bindArguments(declared, args);
+      const { fn, layout, inputs, outputs, run } = begin(declared.name, bound.sizes, false);
       for (const [i, input] of inputs.entries()) input.set(bound.inputs[i]);
       run();
       const results = layout.outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: copyOf(dtype, outputs[i]) }));
@@ -104,7 +106,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
     };
 
     call.prepare = (sizes?: Record<string, number>) => {
-      const { inputs, outputs, run } = begin(position, bindSizes(fn, sizes), true);
+      const { fn, inputs, outputs, run } = begin(declared.name, bindSizes(declared, sizes), true);
       for (const view of [...inputs, ...outputs]) clear(view);
       const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
       // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
@@ -119,5 +121,5 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
     return call;
   }
 
-  return Object.fromEntries(manifest.functions.map((fn, position) => [fn.name, method(fn, position)]));
+  return Object.fromEntries(manifest.functions.map((fn) => [fn.name, method(fn)]));
 }

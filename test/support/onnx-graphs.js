@@ -1,5 +1,5 @@
 import { create, toBinary } from "@bufbuild/protobuf";
-import { ModelProtoSchema } from "../../formats/schemas/onnx/onnx_pb.ts";
+import { ModelProtoSchema } from "../../dist/formats/schemas/onnx/onnx_pb.js";
 
 // Small ONNX models, written by hand.
 

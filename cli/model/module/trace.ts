@@ -46,10 +46,11 @@ export async function traceModule(file: string, request: Request): Promise<Model
 
   return calls.map(({ name, f, declaration, args }) => {
     try {
-      const { graph, sizes } = traceWithConstants(f, name, args, request.dims);
+      const { variants, sizes } = traceWithConstants(f, name, args, request.dims);
+      const graph = variants.usual;
       if (graph.results.length === 0) refuse("invalid-model", `${name} returns no tensor. Is a return missing?`);
       if (declaration.result) checkResult(graph, declaration.result, sizes);
-      return { graph, doc: declaration.doc };
+      return { graph, variants, doc: declaration.doc };
     } catch (error) {
       throw blameModel(error, `Tracing ${name}`, declaration.position);
     }

@@ -1,6 +1,6 @@
-import type { Structure } from "../../../runtime/manifest.ts";
+import type { Size, SizeOperator, Structure } from "../../../runtime/manifest.ts";
 import type { Attributes, AttributeValue } from "../attributes.ts";
-import { addDims, DIM_FUNCTIONS, type Dim, type DimFunction, mulDims, namedDim, subDims } from "../dim.ts";
+import { addDims, DIM_FUNCTIONS, type Dim, type DimFunction, formulaDim, mulDims, namedDim, subDims } from "../dim.ts";
 import { DTYPE_NAMES, DTYPES } from "../dtype.ts";
 import type { Scalar } from "../elements.ts";
 import type { TensorType } from "../types.ts";
@@ -11,10 +11,49 @@ const NUMBER = /-?(?:Infinity|NaN|\d+(?:\.\d*)?(?:e[+-]?\d+)?)(?![\w.]|[ \t]*[*+
 // An int64 that a number might round.
 const LONG_INTEGER = /-?\d{16,19}(?![\w.])/y;
 
+const FORMULA_OPERANDS: Record<SizeOperator, 1 | 2> = {
+  add: 2,
+  mul: 2,
+  div: 2,
+  floordiv: 2,
+  min: 2,
+  max: 2,
+  pow: 2,
+  int: 1,
+  abs: 1,
+  sign: 1,
+  floor: 1,
+  ceil: 1,
+  trunc: 1,
+  sqrt: 1,
+  log: 1,
+  exp: 1,
+  fround: 1,
+};
+
+/** The operands of `operator` in a formula, with their brackets. */
+function parseOperands(scanner: Scanner, operator: string): [Size, Size?] {
+  if (!Object.hasOwn(FORMULA_OPERANDS, operator)) scanner.fail(`A size has no function named ${operator}.`);
+  const count = FORMULA_OPERANDS[operator as SizeOperator];
+  const operands = scanner.list("(", ")", () => parseFormula(scanner));
+  if (operands.length !== count) scanner.fail(`${operator} takes ${count === 1 ? "one operand" : "two operands"}.`);
+  return operands as [Size, Size?];
+}
+
+function parseFormula(scanner: Scanner): Size {
+  if (scanner.accept("$")) return scanner.string();
+  const number = acceptNumber(scanner);
+  if (number !== undefined)
+    return Number.isFinite(number) ? number : scanner.fail("A number in a size must be finite.");
+  const name = scanner.match(/[A-Za-z_]\w*/y) ?? scanner.expected("a size");
+  return scanner.sees("(") ? [name as SizeOperator, ...parseOperands(scanner, name)] : name;
+}
+
 function parseFactor(scanner: Scanner): Dim {
   if (scanner.accept("$")) return namedDim(scanner.string());
   const name = scanner.match(/[A-Za-z_]\w*/y);
   if (name === undefined) return scanner.natural("a size");
+  if (name === "int" && scanner.sees("(")) return formulaDim(parseOperands(scanner, name)[0]);
   if (!Object.hasOwn(DIM_FUNCTIONS, name)) return namedDim(name);
   const operands = scanner.list("(", ")", () => parseDim(scanner));
   if (operands.length !== 2 || (name === "floordiv" && operands[1] === 0)) {

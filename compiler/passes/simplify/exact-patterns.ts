@@ -56,8 +56,15 @@ const mergeReshapes = pattern("MergeReshapes", op("reshape", op("reshape", x)), 
   b.reshape(x, typeOf(root).shape),
 );
 
-const mergeBroadcasts = pattern("MergeBroadcasts", op("broadcast", op("broadcast", x)), ({ x }, b, root) =>
-  b.broadcast(x, typeOf(root).shape),
+/** A broadcast of `[n]` to `[1]` must stay: it says that `n` is 1, and only a literal 1 is stretched. */
+const mergeBroadcasts = pattern(
+  "MergeBroadcasts",
+  op("broadcast", named("inner", op("broadcast", x))),
+  ({ x, inner }, b, root) => {
+    const { shape } = x.type;
+    const fixesOne = shape.some((size, axis) => size !== 1 && inner.type.shape.at(axis - shape.length) === 1);
+    return fixesOne ? undefined : b.broadcast(x, typeOf(root).shape);
+  },
 );
 
 const mergeTransposes = pattern(

@@ -2,6 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Dim, foldDim, lowerBound, namedDim } from "../../../compiler/ir/dim.ts";
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../../compiler/ir/elements.ts";
+import { fail } from "../../../compiler/ir/location.ts";
 import { NameSupply } from "../../../compiler/ir/names.ts";
 import { isStatic, type Shape, type TensorType } from "../../../compiler/ir/types.ts";
 import { encodeElements, type FileArray, type FileDType } from "../../bytes/elements.ts";
@@ -135,6 +136,11 @@ export class Builder {
       return foldDim<Wire>(size, {
         number: (value) => this.size(value),
         symbol: (name) => this.size(namedDim(name)),
+        formula: () =>
+          fail(
+            "unsupported",
+            `The size ${size} is worked out in floats, so it cannot be exported. Fix its named sizes with --dim.`,
+          ),
         add: this.add,
         mul: this.mul,
         floordiv,

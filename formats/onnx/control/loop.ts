@@ -5,9 +5,12 @@ import { currentTrace } from "../../../library/core/dispatch.ts";
 import { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
-import { loneNumber, numbersOf, sizeTensor } from "../../imported/known.ts";
+import { assertSkipped, unmetConditions } from "../../imported/branches.ts";
+import { loneNumber, numbersOf, sizeTensor, valueNow, valuesAreVisible } from "../../imported/known.ts";
+import { withOwnSizes } from "../../imported/size-algebra.ts";
+import type { OnnxNode } from "../ops/node.ts";
 import { asTensors, type OnnxValue, type ValueOp } from "../values.ts";
-import { scalarOf, valueNow, valuesAreVisible } from "./conditions.ts";
+import { scalarOf } from "./conditions.ts";
 import { fewer, type Survey, survey, type Trip } from "./trips.ts";
 
 // Exporters write the greatest integer for a loop that only its condition ends.
@@ -32,6 +35,10 @@ function onTensors({ first, trip, ...rest }: Loop<OnnxValue>): Loop<Tensor> {
   };
   return { ...rest, first: asTensors(first, what), trip: tensorTrip };
 }
+
+/** The scan outputs of a loop that makes no trip. */
+const noEntries = (types: Survey["entries"]): Tensor[] =>
+  types.map(({ dtype, shape }) => np.zeros([0, ...shape], { dtype }));
 
 /** Trip by trip, the state may be a sequence or change its shape, and the body knows its index. */
 function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
@@ -59,7 +66,7 @@ function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
     types = next.entries.map(({ type }) => type);
     return { ...next, state: none };
   });
-  return [...state, ...types.map(({ dtype, shape }) => np.zeros([0, ...shape], { dtype }))];
+  return [...state, ...noEntries(types)];
 }
 
 function counted({ first, trip }: Loop<Tensor>, length: Dim): Tensor[] {
@@ -96,16 +103,22 @@ function knownLimit(limit: Tensor | undefined): Dim | undefined {
   return typeof count === "number" && count >= ENDLESS ? Infinity : maxDim(count, 0);
 }
 
-function traced(general: Loop<OnnxValue>): OnnxValue[] {
+function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
   const loop = onTensors(general);
   const [most, starts] = [knownLimit(loop.limit), valueNow(loop.starts)];
   const mayUnroll = typeof most === "number" && typeof starts === "number";
   let found: Survey;
   try {
-    found = survey(loop.first, loop.trip);
+    found = withOwnSizes(() => survey(loop.first, loop.trip));
   } catch (error) {
     if (mayUnroll && error instanceof TracefuseError) return unrolled(general);
     throw error;
+  }
+  const misfit = unmetConditions(found.conditions);
+  if (misfit) {
+    const runs = loop.limit ? np.logicalAnd(loop.starts, loop.limit.greater(0)) : loop.starts;
+    assertSkipped(node, "body", np.logicalNot(runs), misfit);
+    return [...loop.first, ...noEntries(found.entries)];
   }
   const changes = found.state.some((type, i) => formatType(type) !== formatType(loop.first[i].type));
   const trips = most === undefined || found.trips === undefined ? Infinity : fewer(most, found.trips);
@@ -145,6 +158,6 @@ export const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
     },
   };
   const isPlain = parts.first.every((value) => value instanceof Tensor);
-  const results = currentTrace() && isPlain ? traced(parts) : unrolled(parts);
+  const results = currentTrace() && isPlain ? traced(node, parts) : unrolled(parts);
   return [...whole(results.slice(0, parts.first.length)), ...results.slice(parts.first.length)];
 };

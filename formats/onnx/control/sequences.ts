@@ -2,10 +2,10 @@ import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { np } from "../../../library/namespaces.ts";
-import { numbersOf, sizeTensor } from "../../imported/known.ts";
+import { numbersOf, sizeTensor, valueNow } from "../../imported/known.ts";
 import type { OnnxNode } from "../ops/node.ts";
 import { asTensor, asTensors, itemsOf, type OnnxValue, Sequence, type ValueOps } from "../values.ts";
-import { scalarOf, valueNow } from "./conditions.ts";
+import { scalarOf } from "./conditions.ts";
 
 /** A position in a sequence of `length` items, from 0 to `last`. A negative one counts from the end. */
 function positionOf(given: OnnxValue, length: number, last = length - 1): number {

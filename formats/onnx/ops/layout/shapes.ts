@@ -1,43 +1,66 @@
-import { type Dim, floorDivDims, lowerBound, mulDims, productOf } from "../../../../compiler/ir/dim.ts";
+import {
+  type Dim,
+  distanceBetween,
+  floorDivDims,
+  lowerBound,
+  maxDim,
+  minDim,
+  mulDims,
+  productOf,
+} from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
-import { axesOf, formatShape, omit } from "../../../../compiler/ir/types.ts";
+import { formatShape, omit } from "../../../../compiler/ir/types.ts";
+import { decide, typicalValue } from "../../../../compiler/tracing/guards.ts";
 import { checkPositives } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { debug, np } from "../../../../library/namespaces.ts";
-import { commonShape, mayEqual, reshape, transpose } from "../../../../library/primitives/views.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { reshape, transpose } from "../../../../library/primitives/views.ts";
+import { expand } from "../../../imported/broadcasting.ts";
 import { sizesOf, sizeTensor } from "../../../imported/known.ts";
+import { singleAxes, squeezed } from "../../../imported/rearranging.ts";
+import { isNatural } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, axisOf, choiceOf, listedAxes, ofOneType } from "../operands.ts";
 
-const reshaped: OnnxOp = ([x, given], node) => {
-  const asked = sizesOf(given, "the shape");
-  const copies = (size: Dim): boolean => size === 0 && !node.int("allowzero", 0);
-  if (asked.slice(x.ndim).some(copies)) {
-    fail("shape-mismatch", `The shape ${formatShape(asked)} copies a size that ${formatShape(x.shape)} does not have.`);
-  }
-  const sizes = asked.map((size, axis) => (copies(size) ? x.shape[axis] : size));
-  if (!sizes.includes(0) || !sizes.includes(-1)) return np.reshape(x, sizes);
-  // Beside an empty axis, the -1 is worked out from the other sizes.
-  const counted = (all: readonly Dim[]): Dim => productOf(all.filter((size) => size !== 0 && size !== -1));
-  return np.reshape(x, sizes.with(sizes.indexOf(-1), floorDivDims(counted(x.shape), counted(sizes))));
-};
-
-/** The axes of size 1. No graph can change its rank, so a symbolic size is checked at each call not to be 1. */
-function singleAxes(node: OnnxNode, x: Tensor): number[] {
-  for (const size of x.type.shape) {
-    if (typeof size === "number" || lowerBound(size) > 1) continue;
-    const reason = `Squeeze has no axes, so its rank changes when ${size} is 1. Fix that size, with --dim or in the specs.`;
-    debug.assert(sizeTensor(size).notEqual(1), `In the node "${node.name}": ${reason}`);
-  }
-  return axesOf(x.shape).filter((axis) => x.shape[axis] === 1);
+/** `asked` with a literal -1 for a symbolic size that is negative at the call. */
+function markInferred(asked: Dim): Dim {
+  if (typeof asked === "number" || isNatural(asked)) return asked;
+  if (decide({ left: asked, relation: ">=", right: 0 }, typicalValue(asked) >= 0)) return asked;
+  if (decide({ left: asked, relation: "==", right: -1 }, true)) return -1;
+  return fail("invalid-argument", `The size ${asked} in its shape is less than -1.`);
 }
+
+/** A 0 in the shape stands for the size that `x` has along that axis. */
+function copyIfZero(x: Tensor, asked: Dim, axis: number): Dim {
+  const own: Dim | undefined = x.type.shape[axis];
+  if (asked === own || asked === -1 || (typeof asked === "number" && asked !== 0)) return asked;
+  // Where both are 0 it makes no difference, so that needs no variant.
+  if (decide({ left: asked, relation: ">=", right: minDim(own ?? 1, 1) }, true)) return asked === 0 ? own : asked;
+  return own ?? fail("shape-mismatch", `Its shape copies axis ${axis}, which ${formatShape(x.shape)} does not have.`);
+}
+
+/** The size that a -1 stands for beside `others`. If one of those is 0, it is worked out from the sizes that are not. */
+function inferredSize(x: Tensor, others: readonly Dim[]): Dim | undefined {
+  const known = productOf(others);
+  if (lowerBound(known) >= 1) return undefined;
+  const counted = (sizes: readonly Dim[]): Dim => productOf(sizes.map((size) => maxDim(size, 1)));
+  const besideEmpty = floorDivDims(counted(x.shape), counted(others));
+  if (known === 0) return besideEmpty;
+  const error = distanceBetween(floorDivDims(productOf(x.shape), known), besideEmpty);
+  return decide({ left: known, relation: ">=", right: minDim(error, 1) }, true) ? undefined : besideEmpty;
+}
+
+const reshaped: OnnxOp = ([x, given], node) => {
+  const asked = sizesOf(given, "the shape").map(markInferred);
+  const sizes = node.int("allowzero", 0) ? asked : asked.map((size, axis) => copyIfZero(x, size, axis));
+  const open = sizes.indexOf(-1);
+  const inferred = open >= 0 && open === sizes.lastIndexOf(-1) ? inferredSize(x, omit(sizes, [open])) : undefined;
+  return np.reshape(x, inferred === undefined ? sizes : sizes.with(open, inferred));
+};
 
 const squeeze: OnnxOp = ([x, given], node) => {
   const listed = axesIn(node, given, x.ndim);
-  const axes = listed?.length ? listed : singleAxes(node, x);
-  const wide = axes.find((axis) => !mayEqual(x.shape[axis], 1));
-  if (wide !== undefined) fail("shape-mismatch", `Axis ${wide} of ${formatShape(x.shape)} is not of size 1.`);
-  return reshape(x, omit(x.shape, axes));
+  return squeezed(x, listed?.length ? listed : singleAxes(x));
 };
 
 const unsqueeze: OnnxOp = ([x, given], node) =>
@@ -50,7 +73,10 @@ const flatten: OnnxOp = ([x], node) => {
 
 const concat: OnnxOp = (inputs, node) => {
   // Exporters write an empty vector where a part of any rank is missing.
-  const parts = ofOneType(node, inputs).filter((x) => x.ndim !== 1 || x.size !== 0);
+  const hasMatrix = inputs.some((x) => x?.ndim > 1);
+  const isMissing = ({ shape }: Tensor): boolean =>
+    shape.length === 1 && (hasMatrix ? decide({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
+  const parts = ofOneType(node, inputs).filter((x) => !isMissing(x));
   return parts.length === 0 ? inputs[0] : np.concatenate(parts, { axis: axisOf(node, parts[0].ndim) });
 };
 
@@ -87,7 +113,7 @@ const spaceToDepth: OnnxOp = ([x], node) => {
 export const SHAPES: OnnxOps = {
   Concat: concat,
   DepthToSpace: depthToSpace,
-  Expand: ([x, shape], node) => np.broadcastTo(x, commonShape(node.op, [x.shape, sizesOf(shape, "the shape")])),
+  Expand: ([x, shape], node) => expand(node.op, x, sizesOf(shape, "the shape")),
   Flatten: flatten,
   Reshape: reshaped,
   Shape: ([x], node) => sizeTensor(x.shape.slice(node.int("start", 0), node.int("end", x.ndim)), "int64"),

@@ -2,6 +2,7 @@ import { isInexact } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np, special } from "../../../../library/namespaces.ts";
 import { reshape } from "../../../../library/primitives/views.ts";
+import { broadcastOperands } from "../../../imported/broadcasting.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";
@@ -16,17 +17,24 @@ function linedUp(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
   return reshape(y, [...y.shape, ...Array(after).fill(1)]);
 }
 
+const broadcasting =
+  (f: Binary): Binary =>
+  (x, y) => {
+    const [left, right] = broadcastOperands([x, y]);
+    return f(left, right);
+  };
+
 const binary =
   (f: Binary): OnnxOp =>
   (inputs, node) => {
     const [x, y] = ofOneType(node, inputs);
-    return f(x, linedUp(node, x, y));
+    return broadcasting(f)(x, linedUp(node, x, y));
   };
 
 const combining =
   (f: Binary): OnnxOp =>
   (inputs, node) =>
-    ofOneType(node, inputs).reduce((all, x) => f(all, x));
+    ofOneType(node, inputs).reduce(broadcasting(f));
 
 /** Up to here, multiplying is faster than a power and as accurate. */
 const MOST_FACTORS = 4;
@@ -105,17 +113,14 @@ export const ELEMENTWISE: OnnxOps = {
   LessOrEqual: binary(np.lessEqual),
   Log: unary(np.log),
   Max: combining(np.maximum),
-  Mean: (inputs, node) =>
-    ofOneType(node, inputs)
-      .reduce((sum, x) => sum.add(x))
-      .div(inputs.length),
+  Mean: (inputs, node) => ofOneType(node, inputs).reduce(broadcasting(np.add)).div(inputs.length),
   Min: combining(np.minimum),
   Mod: (inputs, node) => binary(node.int("fmod", 0) ? lax.rem : np.remainder)(inputs, node),
   Mul: binary(np.multiply),
   Neg: unary(np.negative),
   Not: unary(np.logicalNot),
   Or: binary(np.logicalOr),
-  Pow: ([x, y], node) => power(x, linedUp(node, x, y)),
+  Pow: ([x, y], node) => broadcasting(power)(x, linedUp(node, x, y)),
   Reciprocal: unary(np.reciprocal),
   Round: unary(np.round),
   Sign: unary(np.sign),
@@ -127,8 +132,8 @@ export const ELEMENTWISE: OnnxOps = {
   Tan: unary(np.tan),
   Tanh: unary(np.tanh),
   Where: ([condition, ...choices], node) => {
-    const [x, y] = ofOneType(node, choices);
-    return np.where(condition, x, y);
+    const [mask, x, y] = broadcastOperands([condition, ...ofOneType(node, choices)]);
+    return np.where(mask, x, y);
   },
   Xor: binary(np.logicalXor),
 };

@@ -1,0 +1,70 @@
+import { TracefuseError } from "../../runtime/errors.ts";
+import type { Sizes } from "../../runtime/sizes.ts";
+import { negate } from "../ir/conditions.ts";
+import { type Graph, withConditions } from "../ir/graph.ts";
+import { findSizes } from "./find-sizes.ts";
+import { type Attempt, attemptAt, type Guard, holdsAt } from "./guards.ts";
+
+// Each Squeeze without axes, or If on a size, can double the number of variants.
+const MOST_TRACES = 64;
+
+const conditionsOf = (guards: readonly Guard[]) => guards.map(({ condition }) => condition);
+
+/** `graph`, refusing the sizes that its `guards` do not allow. */
+export const guarded = (graph: Graph, guards: readonly Guard[]): Graph =>
+  withConditions(graph, conditionsOf(guards.filter(({ implied }) => !implied)));
+
+/** The traces of one function: that for the usual sizes, and those for the sizes that fail its guards. */
+export class Variants {
+  /** The graph for the usual sizes. If the function fails on those, it is the first that could be traced. */
+  readonly usual: Graph;
+  readonly #trace: () => Graph;
+  readonly #search: Generator<Graph>;
+  readonly #found: Graph[] = [];
+
+  /** `names` are the named sizes of the arguments that `trace` passes. */
+  constructor(names: readonly string[], trace: () => Graph) {
+    this.#trace = trace;
+    const first = attemptAt(undefined, trace);
+    this.#search = this.#others(names, first);
+    this.usual = "value" in first ? guarded(first.value, first.guards) : this.#search.next().value;
+    if (!this.usual && "error" in first) throw first.error;
+  }
+
+  /** The graph that serves `sizes`. */
+  at(sizes: Sizes): Graph {
+    if (this.usual.conditions.every((condition) => holdsAt(condition, sizes))) return this.usual;
+    const attempt = attemptAt(sizes, this.#trace);
+    if ("error" in attempt) throw attempt.error;
+    return guarded(attempt.value, attempt.guards);
+  }
+
+  /** The graphs for the sizes that `usual` refuses. Each states all its guards, so at most one takes any call. */
+  others(): readonly Graph[] {
+    this.#found.push(...this.#search);
+    return this.#found;
+  }
+
+  /** For each guard of each trace, finds sizes that pass the guards before it and fail that one, and traces for them. */
+  *#others(names: readonly string[], first: Attempt<Graph>): Generator<Graph> {
+    const attempts = [first];
+    const isNew = (sizes: Sizes): boolean =>
+      !attempts.some(({ guards }) => guards.every(({ condition }) => holdsAt(condition, sizes)));
+    for (const { guards } of attempts) {
+      for (const [position, { condition }] of guards.entries()) {
+        if (attempts.length >= MOST_TRACES) return;
+        const example = findSizes(names, [...conditionsOf(guards.slice(0, position)), negate(condition)], isNew);
+        if (!example) continue;
+        const attempt = attemptAt(example, this.#trace);
+        attempts.push(attempt);
+        if ("error" in attempt) {
+          // The function fails on these sizes eagerly too.
+          if (attempt.error instanceof TracefuseError) continue;
+          throw attempt.error;
+        }
+        const graph = withConditions(attempt.value, conditionsOf(attempt.guards));
+        if (findSizes(names, graph.conditions)) yield graph;
+      }
+    }
+  }
+}

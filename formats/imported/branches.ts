@@ -1,0 +1,115 @@
+import { allOf, type Condition, formatCondition } from "../../compiler/ir/conditions.ts";
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { typesOf } from "../../compiler/ir/graph.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import { formatType } from "../../compiler/ir/types.ts";
+import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
+import { currentContext } from "../../library/core/dispatch.ts";
+import { replay } from "../../library/core/replay.ts";
+import type { Tensor } from "../../library/core/tensor.ts";
+import { closeRegions, type Region, traceRegion } from "../../library/lax/control/region.ts";
+import { debug } from "../../library/namespaces.ts";
+import { mayMatch } from "../../library/primitives/views.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { valueNow } from "./known.ts";
+import type { NodeLabel } from "./nodes.ts";
+import { withOwnSizes } from "./size-algebra.ts";
+
+// A branch or a loop body that does not run must not constrain sizes, as it does not when the model runs eagerly.
+
+export interface Branch<T> {
+  readonly name: string;
+  run(): readonly T[];
+}
+
+/** Whether `error` says that a subgraph cannot run on these shapes, in any engine. */
+export const isMisfit = (error: unknown): error is TracefuseError =>
+  error instanceof TracefuseError && ["shape-mismatch", "invalid-axis", "invalid-index"].includes(error.code);
+
+/** Why a subgraph that needs `conditions` cannot run on the sizes that this trace serves, if it cannot. */
+export function unmetConditions(conditions: readonly Condition[]): string | undefined {
+  if (decide(allOf(conditions), true, true)) return undefined;
+  return `It needs ${conditions.map(formatCondition).join(" and ")}.`;
+}
+
+/** Fails the call unless `skipped` is true, for a subgraph that does not fit for `reason`. */
+export function assertSkipped({ name, op }: NodeLabel, subgraph: string, skipped: Tensor, reason: string): void {
+  const message = `The node "${name}" (${op}) took its ${subgraph}, which does not fit the inputs. ${reason}`;
+  debug.assert(skipped, message.replace(/[{}]/g, ""));
+}
+
+function traceBranch(run: () => Tensor[]): Region | TracefuseError {
+  try {
+    return withOwnSizes(() => traceRegion("branch", [], run));
+  } catch (error) {
+    if (error instanceof TracefuseError) return error;
+    throw error;
+  }
+}
+
+function applyCond(index: Tensor, regions: readonly Region[]): Tensor[] {
+  const { captures, graphs } = closeRegions("If", regions);
+  return currentContext().apply("cond", [index, ...captures], { regions: graphs });
+}
+
+/** Whether one `cond` over `traced` is right for every size. */
+function areAlike(traced: readonly (Region | TracefuseError)[]): traced is Region[] {
+  const summaries = traced.map((region) =>
+    region instanceof Error || region.graph.conditions.length > 0
+      ? undefined
+      : typesOf(region.graph.results).map(formatType).join(),
+  );
+  return summaries.every((summary) => summary !== undefined && summary === summaries[0]);
+}
+
+function checkSameShapes([first, ...others]: readonly Region[]): void {
+  for (const { graph } of others) {
+    for (const [i, { type }] of first.graph.results.entries()) {
+      const other = graph.results[i]?.type ?? type;
+      if (mayMatch(type.shape, other.shape)) continue;
+      const advice = "Fix what it comes from: an input as a concrete tensor (--const), or the sizes (--dim, --spec).";
+      fail(
+        "traced-value",
+        `One branch gives ${formatType(type)} and the other ${formatType(other)}, so the condition must be known to compile it, but it depends on data. ${advice}`,
+      );
+    }
+  }
+}
+
+/** The position that `index`, which depends on named sizes alone, has in this trace. */
+function decidePosition(index: Dim, count: number): number {
+  for (let position = count - 1; position > 0; position--) {
+    if (decide({ left: index, relation: "==", right: position }, typicalValue(index) === position)) return position;
+  }
+  return 0;
+}
+
+/** Runs the one of `branches` that the int32 scalar `index` picks. `toTensors` refuses results that a `cond` cannot give. */
+export function runBranch<T>(
+  node: NodeLabel,
+  index: Tensor,
+  branches: readonly Branch<T>[],
+  toTensors: (results: readonly T[]) => Tensor[],
+): readonly (T | Tensor)[] {
+  const known = valueNow(index);
+  if (typeof known === "number") return branches[known].run();
+  const traced = branches.map(({ run }) => traceBranch(() => toTensors(run())));
+  if (areAlike(traced)) return applyCond(index, traced);
+  if (known !== undefined) return branches[decidePosition(known, branches.length)].run();
+
+  const fitting = traced.map((region, position) => {
+    if (region instanceof Error && !isMisfit(region)) throw region;
+    const reason = region instanceof Error ? region.reason : unmetConditions(region.graph.conditions);
+    if (reason === undefined) return region as Region;
+    assertSkipped(node, branches[position].name, index.notEqual(position), reason);
+    return undefined;
+  });
+  const [first, ...others] = fitting.filter((region) => region !== undefined);
+  if (!first) return branches[branches.length - 1].run();
+  if (others.length === 0) return replay(first.graph, first.captures);
+  checkSameShapes([first, ...others]);
+  return applyCond(
+    index,
+    fitting.map((region) => region ?? first),
+  );
+}

@@ -1,0 +1,55 @@
+import { type Dim, isDim, toSize } from "../../compiler/ir/dim.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { combineFloats, type FloatSize, floatOf, inFloat32, isNonZero, truncated } from "./float-sizes.ts";
+import { combineSizes } from "./size-algebra.ts";
+
+// Scalar ops on elements of which some depend on named sizes.
+
+/** What is known of one element. A `bigint` is too large to be a size. */
+export type Element = Dim | FloatSize | bigint | undefined;
+
+const isWideFloat = (dtype: DType): boolean => dtype === "float32" || dtype === "float64";
+const isWideInteger = (dtype: DType): boolean => dtype === "int32" || dtype === "int64";
+
+function asFloat(x: Element): FloatSize | undefined {
+  if (typeof x === "number") return Number.isFinite(x) ? floatOf(x) : undefined;
+  if (isDim(x)) return floatOf(x);
+  return typeof x === "object" ? x : undefined;
+}
+
+/** `x` as `to`, where `x` depends on sizes. */
+export function converted(x: Element, to: DType): Element {
+  const value = asFloat(x);
+  if (!value) return undefined;
+  if (isWideFloat(to)) return to === "float32" && !isDim(x) ? inFloat32(value) : x;
+  if (to === "bool") return isNonZero(value);
+  return isWideInteger(to) ? truncated(value) : undefined;
+}
+
+/** One of two floats, by a `condition` that is 0 or 1. */
+function selectFloat(condition: Dim, a: FloatSize, b: FloatSize): FloatSize {
+  const weight = toSize(condition);
+  return {
+    formula: ["add", ["mul", weight, a.formula], ["mul", ["add", 1, ["mul", weight, -1]], b.formula]],
+    length: a.length + b.length + 1,
+  };
+}
+
+/** The result of the elementwise primitive `kind` on `operands` of `dtype`, some of which are no plain numbers. */
+export function combined(kind: string, dtype: DType, operands: readonly Element[]): Element {
+  const [a, b] = operands;
+  if (kind === "select" && typeof a === "number") return operands[a ? 1 : 2];
+  if (kind === "and" && operands.includes(0)) return 0;
+  if ((kind === "min" || kind === "max") && [a, b].some((x) => typeof x === "bigint")) {
+    const [huge, size] = (typeof a === "bigint" ? [a, b] : [b, a]) as [bigint, Element];
+    return size !== undefined && huge > 0n === (kind === "max") ? huge : size;
+  }
+  if (dtype !== "bool" && !isWideInteger(dtype) && !isWideFloat(dtype)) return undefined;
+  const family = dtype === "bool" ? "bools" : isWideInteger(dtype) ? "integers" : "floats";
+  const whole = operands.every(isDim) ? combineSizes(kind, family, operands as Dim[]) : undefined;
+  if (whole !== undefined || family !== "floats") return whole;
+  const floats = operands.flatMap((operand) => asFloat(operand) ?? []);
+  if (floats.length < operands.length) return undefined;
+  if (kind === "select") return selectFloat(a as Dim, floats[1], floats[2]);
+  return combineFloats(kind, dtype === "float32", floats);
+}
