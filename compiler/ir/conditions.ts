@@ -1,4 +1,7 @@
-import { addDims, type Dim, distanceBetween, maxDim, provablyAtMost, subDims, substituteDim } from "./dim.ts";
+import type { Size } from "../../runtime/manifest.ts";
+import { evaluateSize, type Sizes } from "../../runtime/sizes.ts";
+import { addDims, type Dim, distanceBetween, maxDim, provablyAtMost, subDims, substituteDim, toSize } from "./dim.ts";
+import { memoized } from "./maps.ts";
 
 /** A fact about named sizes that the graph relies on, and that is checked when it is called. */
 export interface Condition {
@@ -24,6 +27,14 @@ export const substituteCondition = (condition: Condition, sizes: ReadonlyMap<str
 export function truthOf({ left, relation, right }: Condition): boolean | undefined {
   if (left === right || (relation === ">=" && provablyAtMost(right, left))) return true;
   return typeof subDims(left, right) === "number" ? false : undefined;
+}
+
+/** `left - right`, in the form that is quick to evaluate. */
+export const differenceOf = memoized(({ left, right }: Condition): Size => toSize(subDims(left, right)));
+
+export function holdsAt(condition: Condition, sizes: Sizes): boolean {
+  const difference = evaluateSize(differenceOf(condition), sizes);
+  return condition.relation === "==" ? difference === 0 : difference >= 0;
 }
 
 const shortfallOf = ({ left, relation, right }: Condition): Dim =>

@@ -285,6 +285,8 @@ function substituteInFormula(size: Size, lookup: (name: string) => Dim | undefin
 export const substituteDim = (dim: Dim, lookup: (name: string) => Dim | undefined): Dim =>
   foldDim<Dim>(dim, {
     ...DIM_FUNCTIONS,
+    // As at run time: a divisor is 0 only where the quotient is not used, or its tensor is empty.
+    floordiv: (a, b) => floorDivDims(a, b === 0 ? 1 : b),
     number: (value) => value,
     symbol: (name) => lookup(name) ?? namedDim(name),
     formula: (formula) => formulaDim(substituteInFormula(operandsOf(formula)[0], lookup)),

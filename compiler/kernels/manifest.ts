@@ -1,7 +1,7 @@
 import type { FunctionManifest, InputSlot, LogLayout, Size, TensorSlot } from "../../runtime/manifest.ts";
 import { dimsIn } from "../ir/attributes.ts";
-import { formatCondition } from "../ir/conditions.ts";
-import { type Dim, formulasOf, subDims, symbolsOf, toSize } from "../ir/dim.ts";
+import { differenceOf, formatCondition } from "../ir/conditions.ts";
+import { type Dim, formulasOf, symbolsOf, toSize } from "../ir/dim.ts";
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { fail, withoutFolders } from "../ir/location.ts";
@@ -64,7 +64,7 @@ export function manifestOf(graph: Graph, checks: readonly Operation[], log?: Log
     outputs: graph.results.map(({ type }, i) => ({ name: names[i], dtype: type.dtype, shape: type.shape.map(toSize) })),
     symbols: symbolsIn(graph),
     conditions: graph.conditions.map((condition) => ({
-      size: toSize(subDims(condition.left, condition.right)),
+      size: differenceOf(condition),
       equal: condition.relation === "==",
       text: formatCondition(condition),
     })),

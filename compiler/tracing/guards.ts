@@ -1,5 +1,13 @@
 import type { Sizes } from "../../runtime/sizes.ts";
-import { allOf, type Condition, formatCondition, negate, substituteCondition, truthOf } from "../ir/conditions.ts";
+import {
+  allOf,
+  type Condition,
+  formatCondition,
+  holdsAt,
+  negate,
+  substituteCondition,
+  truthOf,
+} from "../ir/conditions.ts";
 import { type Dim, substituteDim, symbolsOf } from "../ir/dim.ts";
 
 // What an imported model does can hang on a size: an axis of 1 broadcasts, and a 0 in a Reshape copies. A trace takes one
@@ -23,9 +31,6 @@ interface Scope {
 }
 
 let scope: Scope | undefined;
-
-export const holdsAt = (condition: Condition, sizes: Sizes): boolean =>
-  truthOf(substituteCondition(condition, sizes)) === true;
 
 /** The value of `size` where the named sizes are large and unrelated. That of `min(1, n)` is 1. */
 export function typicalValue(size: Dim): number {

@@ -1,9 +1,9 @@
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { Sizes } from "../../runtime/sizes.ts";
-import { negate } from "../ir/conditions.ts";
+import { holdsAt, negate } from "../ir/conditions.ts";
 import { type Graph, withConditions } from "../ir/graph.ts";
 import { findSizes } from "./find-sizes.ts";
-import { type Attempt, attemptAt, type Guard, holdsAt } from "./guards.ts";
+import { type Attempt, attemptAt, type Guard } from "./guards.ts";
 
 // Each Squeeze without axes, or If on a size, can double the number of variants.
 const MOST_TRACES = 64;
@@ -53,7 +53,10 @@ export class Variants {
     for (const { guards } of attempts) {
       for (const [position, { condition }] of guards.entries()) {
         if (attempts.length >= MOST_TRACES) return;
-        const example = findSizes(names, [...conditionsOf(guards.slice(0, position)), negate(condition)], isNew);
+        const failed = negate(condition);
+        // Many guards can never fail, which is quick to see for one alone.
+        if (!findSizes([], [failed])) continue;
+        const example = findSizes(names, [...conditionsOf(guards.slice(0, position)), failed], isNew);
         if (!example) continue;
         const attempt = attemptAt(example, this.#trace);
         attempts.push(attempt);

@@ -1,15 +1,16 @@
 import {
+  addDims,
   type Dim,
-  distanceBetween,
+  exactQuotient,
   floorDivDims,
-  lowerBound,
   maxDim,
   minDim,
   mulDims,
   productOf,
+  subDims,
 } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
-import { formatShape, omit } from "../../../../compiler/ir/types.ts";
+import { formatShape, isStatic, omit } from "../../../../compiler/ir/types.ts";
 import { decide, typicalValue } from "../../../../compiler/tracing/guards.ts";
 import { checkPositives } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
@@ -33,28 +34,39 @@ function markInferred(asked: Dim): Dim {
 /** A 0 in the shape stands for the size that `x` has along that axis. */
 function copyIfZero(x: Tensor, asked: Dim, axis: number): Dim {
   const own: Dim | undefined = x.type.shape[axis];
-  if (asked === own || asked === -1 || (typeof asked === "number" && asked !== 0)) return asked;
-  // Where both are 0 it makes no difference, so that needs no variant.
-  if (decide({ left: asked, relation: ">=", right: minDim(own ?? 1, 1) }, true)) return asked === 0 ? own : asked;
+  // Where the size that it would copy is 0 too, it makes no difference.
+  const isSafe =
+    asked !== 0 && (typeof asked === "number" || (own !== undefined && exactQuotient(own, asked) !== undefined));
+  if (isSafe || decide({ left: asked, relation: ">=", right: 1 }, true)) return asked;
   return own ?? fail("shape-mismatch", `Its shape copies axis ${axis}, which ${formatShape(x.shape)} does not have.`);
 }
 
-/** The size that a -1 stands for beside `others`. If one of those is 0, it is worked out from the sizes that are not. */
-function inferredSize(x: Tensor, others: readonly Dim[]): Dim | undefined {
-  const known = productOf(others);
-  if (lowerBound(known) >= 1) return undefined;
+/**
+ * The size that a -1 stands for if one of the `others` is 0. ONNX leaves that open. Zeros on both sides cancel here as
+ * any other sizes do, so `[0, 3, 4]` as `[0, -1]` has 12, and `[0, 0, 4]` has 0.
+ */
+function inferredBesideEmpty(x: Tensor, others: readonly Dim[]): Dim | undefined {
+  const remaining: Dim[] = [...x.type.shape];
+  const unmatched: Dim[] = [];
+  for (const size of others) {
+    if (size !== 0 && remaining.includes(size)) remaining.splice(remaining.indexOf(size), 1);
+    else unmatched.push(size);
+  }
+  const isPlain = !isStatic(others) && isStatic(unmatched) && !unmatched.includes(0);
+  if (isPlain) return floorDivDims(productOf(remaining), productOf(unmatched));
+  if (decide({ left: productOf(others), relation: ">=", right: 1 }, true)) return undefined;
+  const zerosIn = (sizes: readonly Dim[]): Dim => sizes.map((size) => subDims(1, minDim(size, 1))).reduce(addDims, 0);
+  const hasSpareZero = minDim(maxDim(subDims(zerosIn(x.shape), zerosIn(others)), 0), 1);
   const counted = (sizes: readonly Dim[]): Dim => productOf(sizes.map((size) => maxDim(size, 1)));
-  const besideEmpty = floorDivDims(counted(x.shape), counted(others));
-  if (known === 0) return besideEmpty;
-  const error = distanceBetween(floorDivDims(productOf(x.shape), known), besideEmpty);
-  return decide({ left: known, relation: ">=", right: minDim(error, 1) }, true) ? undefined : besideEmpty;
+  return mulDims(subDims(1, hasSpareZero), floorDivDims(counted(x.shape), counted(others)));
 }
 
 const reshaped: OnnxOp = ([x, given], node) => {
   const asked = sizesOf(given, "the shape").map(markInferred);
   const sizes = node.int("allowzero", 0) ? asked : asked.map((size, axis) => copyIfZero(x, size, axis));
   const open = sizes.indexOf(-1);
-  const inferred = open >= 0 && open === sizes.lastIndexOf(-1) ? inferredSize(x, omit(sizes, [open])) : undefined;
+  const inferred =
+    open >= 0 && open === sizes.lastIndexOf(-1) ? inferredBesideEmpty(x, omit(sizes, [open])) : undefined;
   return np.reshape(x, inferred === undefined ? sizes : sizes.with(open, inferred));
 };
 
