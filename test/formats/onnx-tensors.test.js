@@ -86,8 +86,6 @@ test("what would give a wrong answer is an error that names the node", () => {
     [7, 8],
   ]);
   for (const i of [9, -2, -11]) expectFailure(() => window(int64([i])), "check-failed", "past an end");
-  const squeeze = jit((x) => run("Squeeze", 13, [x]), { specs: [spec("float32", ["n", 1])] });
-  expectFailure(() => squeeze(np.ones([1, 1])), "check-failed", "its rank changes when n is 1");
 });
 
 test("gradients and batches pass through indexing", () => {

@@ -1,5 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
+import { fuzzModel } from "../../fuzz/models/index.js";
+import { STEPS } from "../../fuzz/models/steps.js";
 import { compare } from "../../fuzz/programs/compare.js";
 import { DTYPE_NAMES, np, PRIMITIVES, parseIR, spec, trace } from "../../fuzz/programs/compiler.js";
 import { fuzzProgram } from "../../fuzz/programs/index.js";
@@ -62,6 +64,18 @@ test("a planted fault is found, and shrunk to the op that has it", async () => {
   expect(sizes).toEqual([1, 1, 1]);
 });
 
+test("a model that is compiled for one set of sizes only is found out", async () => {
+  const rememberingFirstCall = (model) => {
+    let first;
+    return (inputs) => {
+      first ??= Object.entries(model.call(inputs)).map(([name, x]) => [name, { shape: x.shape, data: x.data() }]);
+      return Object.fromEntries(first);
+    };
+  };
+  const outcomes = await Promise.all([0, 1, 2, 3, 4].map((seed) => fuzzModel(seed, rememberingFirstCall)));
+  expect(outcomes.map(({ failure }) => failure?.message).join()).toContain("has the shape");
+});
+
 describe("npm run fuzz", { timeout: 600_000 }, () => {
   function fuzz(...args) {
     const { status, stdout } = spawnSync(process.execPath, ["fuzz/main.js", ...args, "--out", temporaryFolder()], {
@@ -94,6 +108,11 @@ describe("npm run fuzz", { timeout: 600_000 }, () => {
       "shape symbolic",
     ];
     expect(features.filter((feature) => !report.includes(`  ${feature}: `))).toEqual([]);
+  });
+
+  test("finds none in ONNX models with dynamic axes, which have every kind of step", () => {
+    const report = fuzz("models", "--seed", "0", "--count", "400", "--coverage");
+    expect(Object.keys(STEPS).filter((name) => !report.includes(`  step ${name}: `))).toEqual([]);
   });
 
   test.runIf(hasGpu)("finds none on WebGPU", () => {
