@@ -1,15 +1,17 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { TracefuseError } from "tracefuse";
+import { readPassList, writePassList } from "./pass-list.js";
 import { report } from "./report.js";
 import { suites } from "./suites/index.js";
 import { startTargets, TARGETS } from "./targets.js";
 
-const USAGE = `Usage: npm run conformance -- [SUITE] [FILTER…] [--targets A,B]
+const USAGE = `Usage: npm run conformance -- [SUITE] [FILTER…] [--targets A,B] [--update]
 
 Runs the reference cases whose name holds one of the filters, or that use an ONNX op of that name, or all of them.
 The suites are ${suites.map(({ name }) => name).join(", ")}. The start of a name will do.
-The targets are ${TARGETS.join(", ")}. The default is eager, wasm, and webgpu if there is an adapter.`;
+The targets are ${TARGETS.join(", ")}. The default is eager, wasm, and webgpu if there is an adapter.
+--update adds the cases that newly pass to the list of those that must.`;
 
 function stop(status, message) {
   console.error(message);
@@ -18,12 +20,12 @@ function stop(status, message) {
 
 function readArguments() {
   try {
-    const options = { targets: { type: "string" }, help: { type: "boolean" } };
+    const options = { targets: { type: "string" }, update: { type: "boolean" }, help: { type: "boolean" } };
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     const targets = values.targets?.split(",");
     const unknown = targets?.find((target) => !TARGETS.includes(target));
     if (unknown !== undefined) throw new Error(`There is no target "${unknown}".`);
-    return { filters: positionals, targets, help: values.help };
+    return { filters: positionals, targets, update: values.update, help: values.help };
   } catch (error) {
     return stop(2, `${error.message}\n\n${USAGE}`);
   }
@@ -33,10 +35,13 @@ function chooseCases(words) {
   const named = suites.filter(({ name }) => words.length > 0 && name.startsWith(words[0]));
   const filters = words.slice(named.length > 0 ? 1 : 0);
   const wanted = ({ name, ops }) => filters.some((filter) => name.includes(filter) || ops?.includes(filter));
-  const chosen = (named.length > 0 ? named : suites).map(({ name, path, load, floors }) => {
+  const chosen = (named.length > 0 ? named : suites).map(({ name, path, load, passList }) => {
     if (!existsSync(path))
       stop(1, `${path} is missing. The reference files belong in ../shared/reference, beside the repository.`);
-    return filters.length === 0 ? { name, cases: load(), floors } : { name, cases: load().filter(wanted) };
+    const all = load();
+    const cases = filters.length === 0 ? all : all.filter(wanted);
+    const leftOut = new Set(all.filter((each) => !cases.includes(each)).map((each) => each.name));
+    return { name, cases, passList, leftOut };
   });
   return chosen.filter(({ cases }) => cases.length > 0);
 }
@@ -58,7 +63,13 @@ async function run(cases, target) {
   return outcomes;
 }
 
-const { filters, targets: asked, help } = readArguments();
+/** It never takes a case off the list: that is a decision, and is made by hand. */
+function addPassing(passList, runs) {
+  const passing = runs.flatMap(({ outcomes }) => outcomes.filter(({ error }) => !error).map(({ name }) => name));
+  writePassList(passList, [...new Set([...readPassList(passList), ...passing])]);
+}
+
+const { filters, targets: asked, update, help } = readArguments();
 if (help) {
   console.log(USAGE);
   process.exit(0);
@@ -68,13 +79,15 @@ if (chosen.length === 0) stop(2, `No case matches ${filters.join(" or ")}.`);
 const targets = await startTargets(asked).catch((error) => stop(1, error.message));
 
 const results = [];
-for (const { name, cases, floors } of chosen) {
+for (const { name, cases, passList, leftOut } of chosen) {
   const runs = [];
   for (const target of targets) {
     console.error(`Running ${name}: ${target.name}`);
     runs.push({ target: target.name, outcomes: await run(cases, target) });
   }
-  results.push({ name, cases, runs, floors });
+  if (passList && update) addPassing(passList, runs);
+  const mustPass = passList && new Set([...readPassList(passList)].filter((listed) => !leftOut.has(listed)));
+  results.push({ name, cases, runs, mustPass });
 }
 const { text, failures } = report(results);
 // A GPU device can keep the process alive.

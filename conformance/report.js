@@ -1,4 +1,4 @@
-// A result is `{ name, cases, runs, floors? }`, a run is `{ target, outcomes }`, and an outcome is
+// A result is `{ name, cases, runs, mustPass? }`, a run is `{ target, outcomes }`, and an outcome is
 // `{ name, error?, refused?, beyondScope?, disputed?, apart? }`.
 
 const passes = (outcomes) => outcomes.filter(({ error }) => !error).length;
@@ -37,12 +37,21 @@ function table(results) {
 
 const section = (title, lines) => (lines.length > 0 ? [[title, ...lines].join("\n  ")] : []);
 
-const shortfalls = ({ name, runs, floors }) =>
-  runs
-    .filter(({ target, outcomes }) => passes(outcomes) < (floors?.[target] ?? 0))
-    .map(
-      ({ target, outcomes }) => `${name}, ${target}: ${passes(outcomes)} pass, but at least ${floors[target]} must.`,
-    );
+/** Where a run departs from `mustPass`, the names of the cases that pass. WebGPU is not held to it. */
+function departures({ name: suite, runs, mustPass }) {
+  if (!mustPass) return [];
+  return runs
+    .filter(({ target }) => target !== "webgpu")
+    .flatMap(({ target, outcomes }) => {
+      const passing = new Set(outcomes.filter(({ error }) => !error).map(({ name }) => name));
+      const lost = [...mustPass].filter((name) => !passing.has(name));
+      const gained = [...passing].filter((name) => !mustPass.has(name));
+      return [
+        ...lost.map((name) => `${suite}, ${target}, ${name}: It is listed as passing, but does not pass.`),
+        ...gained.map((name) => `${suite}, ${target}, ${name}: It passes, but is not listed. --update lists it.`),
+      ];
+    });
+}
 
 /** The table, the refusals, the cases that are counted apart and the failures, as text, and how many failures there are. */
 export function report(results) {
@@ -57,7 +66,7 @@ export function report(results) {
   });
   const line = ({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`;
   const refusals = all.filter(({ refused, beyondScope, apart }) => refused && !beyondScope && !apart).map(line);
-  const failures = [...all.filter(isFailure).map(line), ...results.flatMap(shortfalls)];
+  const failures = [...all.filter(isFailure).map(line), ...results.flatMap(departures)];
   const disputes = new Set(all.filter(({ disputed }) => disputed).map(({ name, disputed }) => `${name}: ${disputed}`));
   const text = [
     ...apartSections,

@@ -2,8 +2,8 @@ import { onnxSuite } from "./onnx.js";
 import { recordedSuites } from "./recorded.js";
 
 /**
- * Every suite. A suite is `{ name, path, load, floors? }`, where `load()` reads the file at `path` and gives its cases,
- * and `floors` says how many must pass on a target. A case is:
+ * Every suite. A suite is `{ name, path, load, passList? }`, where `load()` reads the file at `path` and gives its cases,
+ * and the file `passList` names exactly the cases that pass on every target but WebGPU. A case is:
  * - `name`, and `hasGradients`;
  * - `check(prepare)`, which runs it through `prepare(f)` and rejects if the outcome is wrong;
  * - `beyondWebGpu`, if WebGPU does not promise the outcome: "float64" or "NaN or infinity";

@@ -94,4 +94,4 @@ function load() {
 }
 
 /** The ONNX project's own tests of each op. */
-export const onnxSuite = { name: "onnx", path, load, floors: { wasm: 1370 } };
+export const onnxSuite = { name: "onnx", path, load, passList: new URL("onnx-passing.txt", import.meta.url) };

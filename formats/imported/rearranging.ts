@@ -3,6 +3,8 @@ import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { np } from "../../library/namespaces.ts";
 import { broadcast, iota, mayEqual, narrow } from "../../library/primitives/views.ts";
+import { checkedBetween } from "./indices.ts";
+import type { NodeLabel } from "./nodes.ts";
 
 /** Cuts an axis into parts of `sizes`, of which one may be -1 for what is left. */
 export function splitInto(caller: string, x: Tensor, axis: number, sizes: readonly Dim[]): Tensor[] {
@@ -17,9 +19,9 @@ export function splitInto(caller: string, x: Tensor, axis: number, sizes: readon
 }
 
 /** Reverses the first `lengths[i]` steps of row `i`. `axes` are those of the rows and of the steps. */
-export function reversePrefixes(input: Tensor, lengths: Tensor, axes: readonly number[]): Tensor {
+export function reversePrefixes(node: NodeLabel, input: Tensor, lengths: Tensor, axes: readonly number[]): Tensor {
   const x = np.moveaxis(input, axes, [0, 1]);
   const [rows, steps] = [0, 1].map((axis) => iota(x.shape.slice(0, 2), axis));
-  const ends = lengths.astype("int32").get(":", null);
+  const ends = checkedBetween(node, "length", lengths, 0, x.shape[1]).get(":", null);
   return np.moveaxis(x.get(rows, np.where(steps.less(ends), ends.sub(1).sub(steps), steps)), [0, 1], axes);
 }

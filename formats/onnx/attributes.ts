@@ -51,6 +51,7 @@ export function viewOf(node: NodeProto, attributes: Attributes, opset: number, f
     opset,
     outputCount: node.output.length,
     wants: (output) => Boolean(node.output[output]),
+    attributeNames: [...attributes.keys()],
     has: (name) => attributes.has(name),
     int: getter(Kind.INT, ({ i }) => safe(i)),
     float: getter(Kind.FLOAT, ({ f }) => f),

@@ -10,13 +10,32 @@ import { type ExternalFiles, outsideFolder } from "./external.ts";
 import type { OnnxOptions } from "./load.ts";
 import { type OnnxFile, openOnnx } from "./model.ts";
 
+/** A model in Hugging Face's cache is in `CACHE/models--OWNER--NAME/snapshots/REVISION/`. This matches up to the name. */
+const CACHED_REPOSITORY = /^.*[/\\]\w+--[^/\\]+(?=[/\\]snapshots[/\\])/;
+
+/**
+ * The real folders that may hold the external data of `model`: its own, and if it is a link, that of its target. In Hugging
+ * Face's cache each file is a link into the blobs of the repository, or into those that all repositories share.
+ */
+function dataFolders(model: string): string[] {
+  const own = realpathSync(dirname(model));
+  const target = dirname(reading(model, () => realpathSync(model)));
+  const [repository] = CACHED_REPOSITORY.exec(own) ?? [];
+  const blobs = repository ? [join(repository, "blobs"), join(dirname(repository), "blobs")] : [];
+  return [own, target, ...blobs];
+}
+
+function isInside(folder: string, path: string): boolean {
+  const within = relative(folder, path);
+  return !isAbsolute(within) && within.split(sep)[0] !== "..";
+}
+
 function filesBeside(model: string, descriptors: number[]): ExternalFiles {
   const opened = new Map<string, RandomAccess>();
   return (location, subject) => {
     const path = join(dirname(model), location);
     const real = reading(`${subject} is stored in ${path}, which`, () => realpathSync(path));
-    const within = relative(realpathSync(dirname(model)), real);
-    if (isAbsolute(within) || within.split(sep)[0] === "..") outsideFolder(location, subject);
+    if (!dataFolders(model).some((folder) => isInside(folder, real))) outsideFolder(location, subject);
     if (!statSync(real).isFile()) fail("invalid-file", `${subject} is stored in ${path}, which is not a plain file.`);
     const file = opened.get(real) ?? openFile(real, descriptors);
     opened.set(real, file);

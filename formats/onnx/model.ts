@@ -7,11 +7,13 @@ import { type ImportedModel, importedModel, type ModelPort } from "../imported/m
 import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
 import type { GraphProto, NodeProto } from "../schemas/onnx/onnx_pb.ts";
+import { Environment } from "./environment.ts";
 import type { ExternalFiles } from "./external.ts";
-import { allSteps, type Body, bodyOf, functionKey, opKey, opsetsOf, type Slot } from "./graph.ts";
+import { allSteps, type Body, bodyOf, functionKey, opKey, opsetsOf } from "./graph.ts";
+import { checkAttributes } from "./known-attributes.ts";
 import { portOf } from "./ports.ts";
 import { isSupported, runBody } from "./run.ts";
-import { asTensor, type OnnxValue } from "./values.ts";
+import { asTensor } from "./values.ts";
 import { constantsOf } from "./weights.ts";
 import { readModel } from "./wire.ts";
 
@@ -21,7 +23,7 @@ const LATEST_OPSET = 27;
 export interface OnnxFile {
   /** The type of each node in the file, those of subgraphs and functions too. */
   ops(): string[];
-  /** Throws if the model needs ops that there are not. */
+  /** Throws if the model needs ops or attributes that are not supported. */
   checkOps(): void;
   model(): ImportedModel;
 }
@@ -52,13 +54,15 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
   const defaults = new Map(optional.map((slot) => [slot.name, constants.values.get(slot) as Tensor]));
 
   function run(given: ReadonlyMap<string, Tensor>, parameters: ReadonlyMap<string, Tensor>): Tensor[] {
-    const values = new Map<Slot, OnnxValue>(constants.values);
+    const values = new Environment();
+    for (const [slot, value] of constants.values) values.set(slot, value);
     for (const [name, slot] of constants.weights) values.set(slot, parameters.get(name));
     for (const slot of main.inputs) {
       const value = given.get(slot.name);
       if (value && value !== defaults.get(slot.name)) values.set(slot, value);
     }
-    return runBody(main, values).map((value, i) => asTensor(value, `The output "${main.outputs[i].name}"`));
+    runBody(main, values);
+    return main.outputs.map((slot) => asTensor(values.getDeclared(slot), `The output "${slot.name}"`));
   }
 
   const traced = declared.every((port) => port?.shape)
@@ -99,10 +103,16 @@ export function openOnnx(
   });
   const main = bodyOf(graph, { files, functions, opsets, callers: [], bound: new Map() }, () => undefined, outputs);
   if (main.outputs.length === 0) fail("invalid-model", `${name} has no outputs.`);
-  const missing = allSteps(main).filter((step) => !isSupported(step));
+  const steps = allSteps(main);
   return {
     ops: () => opsIn([...graph.node, ...proto.functions.flatMap(({ node }) => node)]),
-    checkOps: () => refuseMissingOps(name, missing),
+    checkOps() {
+      refuseMissingOps(
+        name,
+        steps.filter((step) => !isSupported(step)),
+      );
+      for (const step of steps) checkAttributes(name, step);
+    },
     model: () => modelOf(graph, main, outputs !== undefined),
   };
 }

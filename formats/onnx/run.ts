@@ -2,13 +2,13 @@ import { fail } from "../../compiler/ir/location.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import { atNode } from "../imported/nodes.ts";
 import { VALUE_OPS } from "./control/index.ts";
+import type { Environment } from "./environment.ts";
 import type { Body, Slot, Step } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OnnxOp } from "./ops/node.ts";
 import { checkInputs } from "./required-inputs.ts";
+import { bodyTypeSourcesOf, readsDeclaredDType, typeSourcesOf } from "./result-types.ts";
 import { asTensor, type OnnxValue, type Subgraph } from "./values.ts";
-
-type Values = Map<Slot, OnnxValue>;
 
 export const isSupported = ({ op, callee }: Step): boolean => Boolean(callee) || VALUE_OPS.has(op) || OPS.has(op);
 
@@ -18,22 +18,24 @@ function originOf(slot: Slot | undefined): Slot | undefined {
   return origin;
 }
 
-function subgraphOf(step: Step, attribute: string, values: Values): Subgraph {
+function subgraphOf(step: Step, attribute: string, values: Environment): Subgraph {
   const body = step.graphs.get(attribute) ?? fail("invalid-model", `Its attribute "${attribute}" is missing.`);
   const call = (inputs: readonly OnnxValue[]): OnnxValue[] => {
     if (inputs.length > body.inputs.length || body.inputs.slice(inputs.length).some(({ stored }) => !stored)) {
       fail("invalid-model", `Its ${attribute} takes ${body.inputs.length} inputs, but is given ${inputs.length}.`);
     }
-    for (const [i, value] of inputs.entries()) values.set(body.inputs[i], value);
+    for (const [i, value] of inputs.entries()) values.set(body.inputs[i], value, bodyTypeSourcesOf(step, i));
     return runBody(body, values);
   };
   const passesOn = (input: number, output: number) => originOf(body.outputs[output]) === body.inputs[input];
   return Object.assign(call, { passesOn });
 }
 
-function evaluate(step: Step, values: Values): readonly OnnxValue[] {
+function evaluate(step: Step, values: Environment): readonly OnnxValue[] {
   if (step.callee) return runBody(step.callee, values);
-  const inputs = step.inputs.map((slot) => slot && values.get(slot));
+  const inputs = step.inputs.map(
+    (slot, i) => slot && (readsDeclaredDType(step, i) ? values.getDeclared(slot) : values.get(slot)),
+  );
   checkInputs(step.op, step.node.opset, step.inputs);
   const general = VALUE_OPS.get(step.op);
   if (general) return general(inputs, step.node, (attribute) => subgraphOf(step, attribute, values));
@@ -42,7 +44,7 @@ function evaluate(step: Step, values: Values): readonly OnnxValue[] {
 }
 
 /** Runs or traces `body`, whose inputs, constants and captures are among `values`. */
-export function runBody(body: Body, values: Values): OnnxValue[] {
+export function runBody(body: Body, values: Environment): OnnxValue[] {
   const lastReader = new Map(body.steps.flatMap((step) => step.reads.map((slot) => [slot, step] as const)));
   for (const slot of [...body.outputs, ...body.captures]) lastReader.delete(slot);
   const made = new Set<Slot>();
@@ -54,13 +56,13 @@ export function runBody(body: Body, values: Values): OnnxValue[] {
         if (!slot) continue;
         const isNeeded = lastReader.has(slot) || body.outputs.includes(slot);
         if (isNeeded && results[i] === undefined) fail("unsupported", `It cannot give its output "${slot.name}".`);
-        values.set(slot, results[i]);
+        values.set(slot, results[i], typeSourcesOf(step, i));
         made.add(slot);
       }
       return results.filter((result) => result instanceof Tensor);
     });
     // Eagerly, this lets go of each activation after its last use.
-    for (const slot of step.reads) if (made.has(slot) && lastReader.get(slot) === step) values.delete(slot);
+    for (const slot of step.reads) if (made.has(slot) && lastReader.get(slot) === step) values.release(slot);
   }
   return body.outputs.map((slot) => values.get(slot));
 }

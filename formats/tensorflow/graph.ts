@@ -1,6 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { nearest } from "../../library/core/nearest.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
+import { widened } from "../imported/half-floats.ts";
 import { checkInlining } from "../imported/inlining.ts";
 import { atNode, inOrder, refuseMissingOps } from "../imported/nodes.ts";
 import type { FunctionDef } from "../schemas/tensorflow/core/framework/function_pb.ts";
@@ -12,6 +13,7 @@ import { OPS } from "./ops/index.ts";
 import type { TfFunction, TfOp } from "./ops/node.ts";
 import { outputAt, parseReference, type Reference } from "./references.ts";
 import { checkInputs } from "./required-inputs.ts";
+import { asDeclared, declaredType } from "./result-types.ts";
 
 /** The part of a graph or function that its results need. */
 interface Body {
@@ -114,7 +116,13 @@ export class RunnableGraph {
 
   /** The outputs. `given` holds the values of nodes by name: all that are fed, and any others. */
   run(given: Iterable<readonly [string, Tensor]>): Tensor[] {
-    return this.#run(this.#main, given);
+    const { byName, results } = this.#main;
+    return this.#run(this.#main, given).map((x, i) => {
+      const { node: name, index } = results[i];
+      const node = byName.get(name);
+      const callee = this.#definitions.get(node?.op ?? "")?.signature;
+      return asDeclared(x, callee ? callee.outputArg[index]?.type : node && declaredType(node, index));
+    });
   }
 
   #callees(node: NodeDef): string[] {
@@ -149,7 +157,7 @@ export class RunnableGraph {
   #run({ byName, order, results }: Body, given: Iterable<readonly [string, Tensor]>): Tensor[] {
     const values = new Map<string, readonly Tensor[]>(Array.from(given, ([name, value]) => [name, [value]]));
     const read = (reference: Reference): Tensor =>
-      outputAt(values.get(reference.node) ?? [], reference, byName.get(reference.node));
+      widened(outputAt(values.get(reference.node) ?? [], reference, byName.get(reference.node)));
     for (const node of order) {
       if (values.has(node.name)) continue;
       const outputs = atNode(node, () => {

@@ -14,6 +14,7 @@ import { USED_INPUTS, VARIABLE_OPS } from "./control.ts";
 import { requireDType, tensorDType } from "./dtypes.ts";
 import { RunnableGraph } from "./graph.ts";
 import { parseReference } from "./references.ts";
+import { declaredType } from "./result-types.ts";
 
 /** An input or output as the file declares it. */
 interface Endpoint {
@@ -33,15 +34,15 @@ export interface Endpoints {
 
 // Before this version of the format, a placeholder of unknown shape was written as a scalar.
 const SCALAR_PLACEHOLDERS_SINCE = 22;
-const TYPE_ATTRIBUTES = ["dtype", "DstT", "out_type", "output_type", "Tparams", "T"];
 const NO_RESULTS = ["NoOp", "Placeholder", "Const", ...USED_INPUTS.keys()].filter((op) => op !== "Print");
 
 /** The placeholders of a graph, and `wanted` or else the nodes that nothing consumes. */
 export function graphEndpoints(graph: GraphDef, wanted: readonly string[] | undefined): Endpoints {
   const byName = new Map(graph.node.map((node) => [node.name, node]));
   const endpoint = (name: string): Endpoint => {
-    const node = byName.get(parseReference(name).node);
-    const [type = DataType.DT_FLOAT] = TYPE_ATTRIBUTES.flatMap((key) => (node && attributeOf(node, key, "type")) ?? []);
+    const reference = parseReference(name);
+    const node = byName.get(reference.node);
+    const type = (node && declaredType(node, reference.index)) ?? DataType.DT_FLOAT;
     const shape = node?.op === "Placeholder" ? partialShape(attributeOf(node, "shape", "shape")) : undefined;
     const isVague = shape?.length === 0 && (graph.versions?.producer ?? 0) < SCALAR_PLACEHOLDERS_SINCE;
     return { name, tensor: name, type, shape: isVague ? undefined : shape };

@@ -1,10 +1,9 @@
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { caseOf } from "../../conformance/recorded-calls.js";
 import { report } from "../../conformance/report.js";
-import { referencePath } from "../../conformance/shared.js";
+import { hasReference } from "../../conformance/shared.js";
 
 const recorded = (data, dtype = "float32") => ({ dtype, shape: [data.length], data });
 const right = {
@@ -50,11 +49,23 @@ test("the report lists failures, and counts apart what WebGPU does not promise",
     expect(text).toContain(words);
 });
 
-test.skipIf(!existsSync(referencePath("tf-ops.json")))("the command runs the cases that a filter names", () => {
+test.runIf(hasReference("tf-ops.json"))("the command runs the cases that a filter names", () => {
   const main = fileURLToPath(new URL("../../conformance/main.js", import.meta.url));
   const { status, stdout } = spawnSync(process.execPath, [main, "ReluGrad/", "--targets", "eager"], {
     encoding: "utf8",
   });
   expect(stdout).toMatch(/tf-ops\.json +\| 4 +\| 2 +\| 4 of 4/);
   expect(status).toBe(0);
+});
+
+test("a missing reference file skips its tests, unless they are required", () => {
+  const warn = vi.spyOn(console, "warn").mockImplementation(() => {});
+  onTestFinished(() => {
+    vi.unstubAllEnvs();
+    warn.mockRestore();
+  });
+  vi.stubEnv("TRACEFUSE_REFERENCE", "");
+  expect(hasReference("absent.json")).toBe(false);
+  vi.stubEnv("TRACEFUSE_REFERENCE", "required");
+  expect(() => hasReference("absent.json")).toThrow("absent.json is missing");
 });

@@ -1,32 +1,36 @@
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { jit, TracefuseError } from "tracefuse";
 import { expect, test } from "vitest";
+import { readPassList } from "../../conformance/pass-list.js";
 import { report } from "../../conformance/report.js";
+import { hasReference } from "../../conformance/shared.js";
 import { onnxSuite } from "../../conformance/suites/onnx.js";
 
-const tenth = existsSync(onnxSuite.path) ? onnxSuite.load().filter(({ disputed }, i) => i % 10 === 0 && !disputed) : [];
-
-test.skipIf(tenth.length === 0)(
-  "a tenth of ONNX's node tests pass on wasm, or are beyond scope and refused",
+test.runIf(hasReference("onnx-node.tar.gz"))(
+  "a tenth of ONNX's node tests pass on wasm if they are listed as passing, and are refused if not",
   async () => {
+    const mustPass = readPassList(onnxSuite.passList);
     const faults = [];
-    for (const { name, check, beyondScope } of tenth) {
+    for (const { name, check } of onnxSuite.load().filter(({ disputed }, i) => i % 10 === 0 && !disputed)) {
       const error = await check(jit).catch((thrown) => thrown);
-      if (error && !(beyondScope && error instanceof TracefuseError)) faults.push(`${name}: ${error.message}`);
+      if (mustPass.has(name) ? error : !(error instanceof TracefuseError)) faults.push(`${name}: ${error ?? "passes"}`);
     }
     expect(faults).toEqual([]);
   },
 );
 
-test("a refusal is no failure, but a wrong answer is, and so is a count below the floor", () => {
+test("a wrong answer is a failure, and so is any departure from the list of cases that pass", () => {
   const error = new Error("why");
   const outcomes = [{ name: "a" }, { name: "b", error, refused: true }, { name: "c", error }];
   const runs = [{ target: "wasm", outcomes }];
-  const reported = (floor) => report([{ name: "onnx", cases: outcomes, runs, floors: { wasm: floor } }]);
-  expect(reported(1).text).toContain("1 of 3, 1 refused, 1 wrong");
-  expect([reported(1).failures, reported(2).failures]).toEqual([1, 2]);
+  const reported = (...names) => report([{ name: "onnx", cases: outcomes, runs, mustPass: new Set(names) }]);
+  expect(reported("a").text).toContain("1 of 3, 1 refused, 1 wrong");
+  expect(reported("a").failures).toBe(1);
+  expect(reported("a", "absent").failures).toBe(2);
+  const swapped = reported("b");
+  expect(swapped.failures).toBe(3);
+  expect(swapped.text).toMatch(/b: It is listed as passing.*a: It passes, but is not listed/s);
 });
 
 test("the docs list exactly the supported ops", () => {

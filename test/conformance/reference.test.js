@@ -1,8 +1,8 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { optim } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { lookUp, readCases } from "../../conformance/recorded-calls.js";
-import { referencePath } from "../../conformance/shared.js";
+import { hasReference, referencePath } from "../../conformance/shared.js";
 import { recordedSuites } from "../../conformance/suites/recorded.js";
 import { compare, tensorOf } from "../../conformance/tensors.js";
 import { toleranceOfDtype } from "../../conformance/tolerances.js";
@@ -23,14 +23,13 @@ function runCases(cases, chosenModes) {
   });
 }
 
-function describeFile(name, path, body) {
-  if (existsSync(path)) return describe(name, body);
-  console.warn(`Skipping reference cases: ${path} is not there.`);
+function describeFile(name, body) {
+  if (hasReference(name)) return describe(name, body);
   test.skip(`${name} is not there`, () => {});
 }
 
-for (const { name, path, load } of recordedSuites) {
-  describeFile(name, path, () => {
+for (const { name, load } of recordedSuites) {
+  describeFile(name, () => {
     const cases = load();
     test(`has ${COUNTS[name]} cases`, () => expect(cases).toHaveLength(COUNTS[name]));
     runCases(cases, only("eager", "wasm", "webgpu"));
@@ -61,7 +60,7 @@ async function checkRun(run, prepare) {
 }
 
 const runs = referencePath("optax-cases.json");
-describeFile("optax-cases.json", runs, () => {
+describeFile("optax-cases.json", () => {
   describe.each(modes)("%s", (_, prepare) => {
     for (const run of JSON.parse(readFileSync(runs, "utf8"))) test(run.name, () => checkRun(run, prepare));
   });

@@ -1,10 +1,10 @@
-import { cpSync, existsSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { TracefuseError } from "tracefuse";
 import { CheckpointReader } from "tracefuse/node";
 import { describe, expect, test } from "vitest";
-import { referencePath } from "../../conformance/shared.js";
+import { hasReference, referencePath } from "../../conformance/shared.js";
 import { openTable } from "../../formats/checkpoint/table.ts";
 import { evaluateArtefact } from "../support/artefacts.js";
 import { checksum, field, shapeField, writeIndex, writeTable } from "../support/checkpoints.js";
@@ -27,9 +27,8 @@ const V1 = { "v1.ckpt": fixture("v1.ckpt") };
 const SNAPPY = { "v1.ckpt": writeTable(entriesOf("v1.ckpt"), { snappy: true }) };
 const LFS = `version https://git-lfs.github.com/spec/v1\noid sha256:${"0".repeat(64)}\nsize 9783\n`;
 
-describe("the reference checkpoints", () => {
+describe.runIf(hasReference("tf-checkpoints"))("the reference checkpoints", () => {
   const root = referencePath("tf-checkpoints");
-  const need = (skip) => skip(!existsSync(root), `${root} is missing`);
   const elementOf = (dtype, value) => {
     if (dtype === "string") return new Uint8Array(value.hex ? Buffer.from(value.hex, "hex") : Buffer.from(value));
     if (dtype === "int64") return BigInt(value);
@@ -39,8 +38,7 @@ describe("the reference checkpoints", () => {
     ["dtypes", "many", "object", "partitioned", "sharded"].map((name) => `v2-${name}`),
   );
 
-  test.for(cases)("%s holds what TensorFlow reads, by its prefix and by its folder", (name, { skip }) => {
-    need(skip);
+  test.for(cases)("%s holds what TensorFlow reads, by its prefix and by its folder", (name) => {
     const { path, tensors } = JSON.parse(readFileSync(join(root, name, "expected.json"), "utf8"));
     const mapOf = (key) => Object.fromEntries(Object.entries(tensors).map(([name, tensor]) => [name, tensor[key]]));
     for (const reader of [open(root, name, path), open(root, name)]) {
@@ -53,8 +51,7 @@ describe("the reference checkpoints", () => {
     }
   });
 
-  test("V1 shards open by a prefix, a wildcard or one of them, and need them all", ({ skip }) => {
-    need(skip);
+  test("V1 shards open by a prefix, a wildcard or one of them, and need them all", () => {
     const folder = folderOf();
     cpSync(join(root, "v1-sharded"), folder, { recursive: true });
     for (const name of ["model.ckpt", "model.ckpt-*", "model.ckpt-00001-of-00002"]) {

@@ -3,6 +3,9 @@ import { gunzipSync } from "node:zlib";
 import { checkGrads, compile, jit, np, spec, trace, vmap } from "tracefuse";
 import { loadOnnx } from "tracefuse/onnx";
 import { describe, expect, test } from "vitest";
+import { noExternalFiles } from "../../formats/onnx/external.ts";
+import { openOnnx } from "../../formats/onnx/model.ts";
+import { OPS } from "../../formats/onnx/ops/index.ts";
 import { targets } from "../support/targets.js";
 import { CLOSE, expectTensor, sample, tensorFrom, valuesOf } from "../support/tensors.js";
 
@@ -49,9 +52,19 @@ describe("with symbolic sizes, as in ONNX Runtime", () => {
 
   test("a quantized BERT encoder, on wasm", () => expectRecorded("a quantized BERT encoder", "wasm"));
 
+  // ONNX's node tests, which run compiled, have no case of ONNX Runtime's own ops.
+  const isContrib = (op) => op.startsWith("com.microsoft.") || op === "SimplifiedLayerNormalization";
+  const opsOf = ({ model }) => openOnnx(bytesOf(model), "The model", noExternalFiles).ops();
+  const contrib = cases.filter((each) => opsOf(each).some(isContrib));
+
+  test("each of ONNX Runtime's own ops has a case", () => {
+    const covered = new Set(contrib.flatMap(opsOf));
+    expect([...OPS.keys()].filter((op) => isContrib(op) && !covered.has(op))).toEqual([]);
+  });
+
   const COMPILED = ["QLinearConv by channel", "a log-mel front end", "LSTM in both directions, with ragged lengths"];
   describe.each(targets.filter((target) => target !== "interpreter"))("on %s", (target) => {
-    test.each(COMPILED)("%s", (name) => expectRecorded(name, target));
+    test.each([...COMPILED, ...contrib.map(({ name }) => name)])("%s", (name) => expectRecorded(name, target));
   });
 });
 

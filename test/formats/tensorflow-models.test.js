@@ -1,10 +1,11 @@
-import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { grad, jit, np, spec, TracefuseError, trace, vmap } from "tracefuse";
 import { loadTensorFlow } from "tracefuse/node";
 import { describe, expect, test } from "vitest";
+import { hasReference, referencePath } from "../../conformance/shared.js";
 import { GraphDefSchema } from "../../formats/schemas/tensorflow/core/framework/graph_pb.ts";
 import { evaluateArtefact } from "../support/artefacts.js";
 import { callCli } from "../support/cli.js";
@@ -14,7 +15,7 @@ import { modes, targets } from "../support/targets.js";
 import { CLOSE, expectTensor, tensorFrom } from "../support/tensors.js";
 
 const FIXTURES = fileURLToPath(new URL("../fixtures/tf-models/", import.meta.url));
-const REFERENCE = fileURLToPath(new URL("../../../shared/reference/tf-graphs/", import.meta.url));
+const REFERENCE = referencePath("tf-graphs");
 const readJson = (...path) =>
   JSON.parse(readFileSync(join(...path), "utf8"), (_, value) => (value === "-0" ? -0 : value));
 const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([key, value]) => [key, f(value, key)]));
@@ -22,12 +23,7 @@ const specsOf = ({ inputs }) => [
   Object.fromEntries(inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)])),
 ];
 
-describe("graphs written by TensorFlow", () => {
-  if (!existsSync(REFERENCE)) {
-    console.warn("Skipping the graphs written by TensorFlow: ../shared/reference/tf-graphs is absent.");
-    test.skip("needs ../shared/reference/tf-graphs", () => {});
-    return;
-  }
+describe.runIf(hasReference("tf-graphs"))("graphs written by TensorFlow", () => {
   const pathOf = (name) => join(REFERENCE, name, name === "saved-model" ? "" : "graph.pb");
 
   test.each(["mlp", "cnn", "attention", "saved-model"])("%s gives its outputs, with symbolic sizes", async (name) => {

@@ -11,6 +11,8 @@ export interface OnnxNode {
   readonly outputCount: number;
   /** Whether the node names the optional output at this position. */
   wants(output: number): boolean;
+  /** An op may read only those that `../known-attributes.ts` lists for it. */
+  readonly attributeNames: readonly string[];
   has(attribute: string): boolean;
   /** It stops at the greatest safe integer. */
   int(attribute: string, fallback?: number): number;
@@ -26,7 +28,7 @@ export interface OnnxNode {
   refuse(reason: string): never;
 }
 
-/** Gives the outputs of a node in order. An optional input that is left out is `undefined`. */
+/** Gives the outputs of a node in order. An optional input that is left out is `undefined`. 16-bit floats come as float32. */
 export type OnnxOp = (inputs: readonly Tensor[], node: OnnxNode) => Tensor | readonly (Tensor | undefined)[];
 
 /** Ops by their type. One of another domain is keyed like `com.microsoft.Gelu`. */

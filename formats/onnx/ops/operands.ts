@@ -1,8 +1,6 @@
-import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, range } from "../../../compiler/ir/types.ts";
 import { checkAxes, checkAxis } from "../../../library/core/arguments.ts";
-import { cast } from "../../../library/core/operands.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { reshape } from "../../../library/primitives/views.ts";
 import { numbersOf } from "../../imported/known.ts";
@@ -46,9 +44,6 @@ export function choiceOf<const T extends string>(node: OnnxNode, name: string, c
   if (choices.includes(value)) return value;
   return node.refuse(`Its ${name} is "${value}", and not one of ${choices.join(", ")}.`);
 }
-
-/** `x` in float32 if it is a 16-bit float, so that a formula of several steps rounds once. */
-export const widened = (x: Tensor): Tensor => cast(x, workingDType(x.dtype));
 
 /** Fails unless `holds`, saying what the op needs of `tensors`. */
 export function checkShapes(node: OnnxNode, holds: boolean, needs: string, ...tensors: Tensor[]): void {

@@ -1,4 +1,5 @@
-import { isInexact } from "../../../compiler/ir/dtype.ts";
+import { isHalf, isInexact } from "../../../compiler/ir/dtype.ts";
+import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, special, tf } from "../../../library/namespaces.ts";
 import type { TfOp, TfOps } from "./node.ts";
@@ -24,6 +25,14 @@ const unlessZero =
 const select: TfOp = ([condition, x, y]) =>
   np.where(condition.reshape([...condition.shape, ...x.shape.slice(condition.ndim).map(() => 1)]), x, y);
 
+const convert: TfOp = ([x], node) => {
+  const from = node.dtype("SrcT", x.dtype);
+  const to = node.dtype("DstT");
+  const dropsBits = isInexact(from) && isInexact(to) && (from === "float64" || isHalf(to)) && from !== to;
+  if (dropsBits && node.bool("Truncate", false)) fail("unsupported", "A cast that truncates floats is not supported.");
+  return x.astype(to);
+};
+
 export const ELEMENTWISE: TfOps = {
   Abs: unary(np.abs),
   Acos: unary(np.acos),
@@ -39,7 +48,7 @@ export const ELEMENTWISE: TfOps = {
   BitwiseAnd: binary(np.bitwiseAnd),
   BitwiseOr: binary(np.bitwiseOr),
   BitwiseXor: binary(np.bitwiseXor),
-  Cast: ([x], node) => x.astype(node.dtype("DstT")),
+  Cast: convert,
   Ceil: unary(np.ceil),
   ClipByValue: ([x, low, high]) => np.maximum(np.minimum(x, high), low),
   Complex: binary(lax.complex),

@@ -1,3 +1,4 @@
+import { type Dim, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import { checkAxis, checkInteger } from "../../../library/core/arguments.ts";
@@ -7,18 +8,25 @@ import { gather } from "../../../library/indexing/gather.ts";
 import { inRange } from "../../../library/indexing/positions.ts";
 import { nn, np } from "../../../library/namespaces.ts";
 import { agree, iota } from "../../../library/primitives/views.ts";
+import { assertAt, checkedBetween, checkedIndices } from "../../imported/indices.ts";
 import { loneNumber, loneSize, sizesOf } from "../../imported/known.ts";
 import { reversePrefixes } from "../../imported/rearranging.ts";
 import { requireRank } from "../../imported/required-inputs.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
-// As in TensorFlow on a GPU, a position out of range, which a negative one is, reads zero and writes nothing.
-const OUT_OF_RANGE = { mode: "drop", wrapNegativeIndices: false } as const;
+// As in TensorFlow on a CPU, an index out of range is an error, and a negative one is out of range. Only a node whose
+// `bad_indices_policy` is IGNORE reads zero there, and writes nothing.
+const ignoresBadIndices = (node: TfNode): boolean => node.string("bad_indices_policy", "") === "IGNORE";
+const DROP_BAD_INDICES = { mode: "drop", wrapNegativeIndices: false } as const;
+
+const positionsOf = (node: TfNode, indices: Tensor, size: Dim): Tensor =>
+  ignoresBadIndices(node) ? toIndex(node.op, indices) : checkedIndices(node, indices, size);
 
 /** The entries of `x` at `positions` along `axes`. Their shape follows `place` of the other axes. */
 function read(node: TfNode, x: Tensor, axes: number[], positions: Tensor[], place: number): Tensor {
-  const valid = positions.map((along, i) => inRange(along, x.shape[axes[i]])).reduce((a, b) => np.logicalAnd(a, b));
   const taken = gather(node.op, x, axes, positions, place);
+  if (!ignoresBadIndices(node)) return taken;
+  const valid = positions.map((along, i) => inRange(along, x.shape[axes[i]])).reduce((a, b) => np.logicalAnd(a, b));
   const after = Array(x.ndim - axes.length - place).fill(1);
   return np.where(valid.reshape([...valid.shape, ...after]), taken, np.zeros([], { dtype: x.dtype }));
 }
@@ -34,14 +42,18 @@ const gatherAlong: TfOp = ([params, indices, given], node) => {
     );
   }
   const batch = range(0, shared);
-  const [x, positions] = agree(params, batch, toIndex(node.op, indices), batch);
+  const [x, positions] = agree(params, batch, positionsOf(node, indices, params.shape[axis]), batch);
   const between = axis - shared;
   const taken = read(node, x, [...batch, axis], [...batch.map((i) => iota(positions.shape, i)), positions], between);
   return np.moveaxis(taken, range(between, axis), batch);
 };
 
-/** The positions along each leading axis, from rows of coordinates. */
-const coordinates = (node: TfNode, indices: Tensor): Tensor[] => np.unstack(toIndex(node.op, indices), { axis: -1 });
+/** The positions along the leading axes of `x`, from rows of coordinates. */
+function coordinates(node: TfNode, x: Tensor, indices: Tensor): Tensor[] {
+  const columns = np.unstack(indices, { axis: -1 });
+  requireRank("tensor", x, columns.length, Infinity);
+  return columns.map((column, axis) => positionsOf(node, column, x.shape[axis]));
+}
 
 const gatherNd: TfOp = ([x, indices], node) => {
   const depth = checkInteger(
@@ -49,35 +61,47 @@ const gatherNd: TfOp = ([x, indices], node) => {
     "number of coordinates",
     requireRank("indices", indices, 1, Infinity).shape.at(-1),
   );
-  requireRank("params", x, depth, Infinity);
   if (depth === 0) return np.broadcastTo(x, [...indices.shape.slice(0, -1), ...x.shape]);
-  return read(node, x, range(0, depth), coordinates(node, indices), 0);
+  return read(node, x, range(0, depth), coordinates(node, x, indices), 0);
 };
 
 const scatter =
   (kind: "set" | "add" | "max" | "min"): TfOp =>
   ([x, indices, updates], node) =>
-    x.at(...coordinates(node, indices))[kind](updates, OUT_OF_RANGE);
+    x.at(...coordinates(node, x, indices))[kind](updates, DROP_BAD_INDICES);
+
+const invertPermutation: TfOp = ([x], node) => {
+  const inverse = np.argsort(checkedIndices(node, x, x.size));
+  assertAt(node, x.get(inverse).equal(iota([x.size], 0)), "An index occurs twice, so this is no permutation.");
+  return inverse.astype(x.dtype);
+};
+
+const unsortedSegmentSum: TfOp = ([x, segments, given], node) => {
+  const count = loneSize(given, "num_segments");
+  // A negative id is allowed, and leaves its entry out.
+  const ids = checkedBetween(node, "segment id", np.maximum(segments, -1), -1, subDims(count, 1));
+  return np
+    .zeros([count, ...x.shape.slice(segments.ndim)], { dtype: x.dtype })
+    .at(ids)
+    .add(x, DROP_BAD_INDICES);
+};
 
 export const GATHERING: TfOps = {
   Gather: gatherAlong,
   GatherNd: gatherNd,
   GatherV2: gatherAlong,
-  InvertPermutation: ([x]) => np.argsort(x).astype(x.dtype),
+  InvertPermutation: invertPermutation,
   OneHot: ([indices, depth, on, off], node) =>
     np.where(nn.oneHot(indices, loneSize(depth, "the depth"), { axis: node.int("axis", -1), dtype: "bool" }), on, off),
   ResourceGather: gatherAlong,
   ResourceGatherNd: gatherNd,
-  ReverseSequence: ([x, lengths], node) => reversePrefixes(x, lengths, [node.int("batch_dim", 0), node.int("seq_dim")]),
+  ReverseSequence: ([x, lengths], node) =>
+    reversePrefixes(node, x, lengths, [node.int("batch_dim", 0), node.int("seq_dim")]),
   ScatterNd: ([indices, updates, shape], node) =>
     scatter("add")([np.zeros(sizesOf(shape), { dtype: updates.dtype }), indices, updates], node),
   TensorScatterAdd: scatter("add"),
   TensorScatterMax: scatter("max"),
   TensorScatterMin: scatter("min"),
   TensorScatterUpdate: scatter("set"),
-  UnsortedSegmentSum: ([x, segments, count]) =>
-    np
-      .zeros([...sizesOf(count), ...x.shape.slice(segments.ndim)], { dtype: x.dtype })
-      .at(segments)
-      .add(x, OUT_OF_RANGE),
+  UnsortedSegmentSum: unsortedSegmentSum,
 };

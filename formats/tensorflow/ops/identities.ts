@@ -16,7 +16,7 @@ const dequantize: TfOp = ([x, low, high], node) =>
   });
 
 export const IDENTITIES: TfOps = {
-  Bitcast: ([x], node) => tf.Bitcast(x, { type: node.dtype("type") }),
+  Bitcast: ([x], node) => tf.Bitcast(x.astype(node.dtype("T", x.dtype)), { type: node.dtype("type") }),
   CheckNumerics: checked,
   CheckNumericsV2: checked,
   DebugGradientIdentity: identity,

@@ -1,9 +1,11 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
+import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Shape } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { traceRegion } from "../../../library/lax/control/region.ts";
 import { lax, np } from "../../../library/namespaces.ts";
+import { checkedIndices } from "../../imported/indices.ts";
 import { sizesOf, sizeTensor } from "../../imported/known.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
@@ -33,7 +35,8 @@ export function withShapedLists(state: readonly Tensor[], body: (state: readonly
 
 const reserve: TfOp = ([given, length], node) => {
   const shape = itemShape(given);
-  const list = np.zeros([...sizesOf(length, "num_elements"), ...(shape ?? [])], { dtype: node.dtype("element_dtype") });
+  const dtype = workingDType(node.dtype("element_dtype"));
+  const list = np.zeros([...sizesOf(length, "num_elements"), ...(shape ?? [])], { dtype });
   if (!shape) unshaped.add(list);
   return list;
 };
@@ -43,17 +46,17 @@ const setItem: TfOp = ([list, index, item], node) => {
   return lax.dynamicUpdateSliceInDim(
     shaped(list, () => item.shape),
     item.get(null),
-    index,
+    checkedIndices(node, index, list.shape[0]),
     0,
   );
 };
 
 export const LISTS: TfOps = {
   TensorListFromTensor: ([x]) => x,
-  TensorListGetItem: ([list, index, shape]) =>
+  TensorListGetItem: ([list, index, shape], node) =>
     lax.dynamicIndexInDim(
       shaped(list, () => itemShape(shape)),
-      index,
+      checkedIndices(node, index, list.shape[0]),
       { keepdims: false },
     ),
   TensorListLength: ([list]) => sizeTensor(list.shape[0]),

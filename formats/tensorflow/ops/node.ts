@@ -31,7 +31,7 @@ export interface TfFunction {
   readonly unchanged: readonly boolean[];
 }
 
-/** Takes the data inputs and gives the outputs, in order and with lists flattened. A variable's handle is its value. */
+/** Takes the data inputs and gives the outputs, in order and with lists flattened. A variable's handle is its value. 16-bit floats come as float32. */
 export type TfOp = (inputs: readonly Tensor[], node: TfNode) => Tensor | readonly Tensor[];
 
 /** Ops by their TensorFlow type. */

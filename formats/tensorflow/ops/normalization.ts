@@ -6,12 +6,12 @@ import type { TfOp, TfOps } from "./node.ts";
 
 /** Gives the result, the next running mean and variance, and the statistics that were used. */
 const batchNorm: TfOp = ([input, scale, offset, runningMean, runningVariance], node) => {
-  const x = toChannelsLast(node, input).astype(scale.dtype);
+  const x = toChannelsLast(node, input);
   const axis = range(0, x.ndim - 1);
   const training = node.bool("is_training", true);
   const [mean, variance] = training ? [x.mean({ axis }), x.var({ axis })] : [runningMean, runningVariance];
   const gain = scale.mul(lax.rsqrt(variance.add(node.float("epsilon", 1e-4))));
-  const y = toDataFormat(node, x.sub(mean).mul(gain).add(offset).astype(input.dtype));
+  const y = toDataFormat(node, x.sub(mean).mul(gain).add(offset));
   if (!training) return [y, mean, variance, mean, variance];
 
   const count = productOf(x.shape.slice(0, -1));

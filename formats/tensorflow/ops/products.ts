@@ -1,3 +1,4 @@
+import { workingDType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { np } from "../../../library/namespaces.ts";
 import type { TfOp, TfOps } from "./node.ts";
@@ -6,7 +7,7 @@ const transposed = (x: Tensor, wanted: boolean): Tensor => (wanted ? np.swapaxes
 const adjoint = (x: Tensor, wanted: boolean): Tensor => (wanted ? np.conj(transposed(x, true)) : x);
 
 const batchMatMul: TfOp = ([x, y], node) => {
-  const [a, b] = [x, y].map((operand) => operand.astype(node.dtype("Tout", x.dtype)));
+  const [a, b] = [x, y].map((operand) => operand.astype(workingDType(node.dtype("Tout", x.dtype))));
   return adjoint(a, node.bool("adj_x", false)).matmul(adjoint(b, node.bool("adj_y", false)));
 };
 

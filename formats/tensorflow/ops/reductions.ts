@@ -1,8 +1,9 @@
 import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, tf } from "../../../library/namespaces.ts";
+import { checkedIndices } from "../../imported/indices.ts";
 import { loneNumber, numbersOf, sizesOf } from "../../imported/known.ts";
-import { type Along, extreme, mean, product, runningTotals, sum } from "../../imported/reductions.ts";
+import { type Along, extreme, inFloats, mean, norm, product, runningTotals, sum } from "../../imported/reductions.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
 const reduction =
@@ -31,6 +32,14 @@ function crossEntropy(logits: Tensor, labels: Tensor): Tensor[] {
   return [labels.mul(nn.logSoftmax(logits)).sum({ axis: -1 }).neg(), nn.softmax(logits).sub(labels)];
 }
 
+const sparseCrossEntropy: TfOp = ([logits, given], node) => {
+  const labels = checkedIndices(node, given, logits.shape[1]);
+  return [
+    np.takeAlongAxis(nn.logSoftmax(logits), labels.get(":", null), { wrapNegativeIndices: false }).get(":", 0).neg(),
+    nn.softmax(logits).sub(nn.oneHot(labels, logits.shape[1], { dtype: logits.dtype })),
+  ];
+};
+
 export const REDUCTIONS: TfOps = {
   All: reduction(np.all),
   Any: reduction(np.any),
@@ -42,11 +51,7 @@ export const REDUCTIONS: TfOps = {
     tf.EditDistance(indices, values, sizesOf(shape), trueIndices, trueValues, sizesOf(trueShape), {
       normalize: node.bool("normalize", true),
     }),
-  EuclideanNorm: reduction((x, along) =>
-    sum(x.mul(np.conj(x)), along)
-      .sqrt()
-      .astype(x.dtype),
-  ),
+  EuclideanNorm: reduction(inFloats(norm)),
   L2Loss: ([x]) => x.square().sum().div(2),
   LogSoftmax: ([x]) => nn.logSoftmax(x),
   Max: reduction(extreme("max")),
@@ -55,10 +60,7 @@ export const REDUCTIONS: TfOps = {
   Prod: reduction(product),
   Softmax: ([x]) => nn.softmax(x),
   SoftmaxCrossEntropyWithLogits: ([logits, labels]) => crossEntropy(logits, labels),
-  SparseSoftmaxCrossEntropyWithLogits: ([logits, labels]) => [
-    np.takeAlongAxis(nn.logSoftmax(logits), labels.get(":", null), { wrapNegativeIndices: false }).get(":", 0).neg(),
-    nn.softmax(logits).sub(nn.oneHot(labels, logits.shape[1], { dtype: logits.dtype })),
-  ],
+  SparseSoftmaxCrossEntropyWithLogits: sparseCrossEntropy,
   Sum: reduction(sum),
   TopKV2: ([x, k], node) => {
     const [values, positions] = lax.topK(x, loneNumber(k, "k"));

@@ -1,9 +1,11 @@
 import { addDims, type Dim, subDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
+import { range } from "../../../compiler/ir/types.ts";
 import { checkAxis } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import type { Index } from "../../../library/indexing/parse.ts";
 import { lax, np } from "../../../library/namespaces.ts";
+import { checkedBetween } from "../../imported/indices.ts";
 import { loneNumber, loneSize, numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
 import type { TfOp, TfOps } from "./node.ts";
@@ -14,17 +16,25 @@ const stridedSlice: TfOp = ([x, begin, end, strides], node) => {
   // A bound that a mask hides need not be known, and the entry that `x[:, i]` picks may be chosen at run time.
   const bound = (mask: string, bounds: Tensor, i: number): Dim | null =>
     has(mask, i) ? null : sizesOf(bounds.get(i))[0];
+  /** The size of the axis that entry `i` of the index applies to. After an ellipsis, entries count from the last axis. */
+  const sizeAt = (i: number): Dim => {
+    const entries = range(0, steps.length).filter((k) => has("ellipsis", k) || !has("new_axis", k));
+    const fromEnd = entries.some((k) => k < i && has("ellipsis", k));
+    return x.shape.at(entries.indexOf(i) - (fromEnd ? entries.length : 0)) ?? 0;
+  };
   const index = steps.map((step, i): Index => {
     if (has("ellipsis", i)) return "...";
     if (has("new_axis", i)) return null;
     if (!has("shrink_axis", i)) return { start: bound("begin", begin, i), stop: bound("end", end, i), step };
+    if (has("begin", i)) return 0;
     const position = begin.get(i);
-    return has("begin", i) ? 0 : (tryKnown(position)?.[0] ?? position);
+    const [known] = tryKnown(position) ?? [];
+    return known ?? checkedBetween(node, "index", position, subDims(0, sizeAt(i)), subDims(sizeAt(i), 1));
   });
   return x.get(...index);
 };
 
-const slice: TfOp = ([x, begin, size]) => {
+const slice: TfOp = ([x, begin, size], node) => {
   if (begin.size !== x.ndim || size.size !== x.ndim) {
     fail("shape-mismatch", `It has ${begin.size} starts and ${size.size} sizes for ${x.ndim} axes.`);
   }
@@ -33,7 +43,12 @@ const slice: TfOp = ([x, begin, size]) => {
     count === -1 ? subDims(x.shape[axis], loneSize(starts[axis])) : count,
   );
   const first = tryKnown(begin);
-  if (!first) return lax.dynamicSlice(x, starts, counts);
+  if (!first) {
+    const checked = starts.map((start, axis) =>
+      checkedBetween(node, "start", start, 0, subDims(x.shape[axis], counts[axis])),
+    );
+    return lax.dynamicSlice(x, checked, counts);
+  }
   return lax.slice(
     x,
     first,

@@ -1,5 +1,7 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np, special } from "../../../../library/namespaces.ts";
+import { lookUp } from "../../../imported/indices.ts";
+import { unitVectors } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
 
@@ -29,10 +31,11 @@ const labelEncoder: OnnxOp = ([x], node) => {
 };
 
 const normalizer: OnnxOp = ([input], node) => {
-  const [x, along] = [input.astype("float32"), { axis: -1, keepdims: true }];
+  const x = input.astype("float32");
   const norm = choiceOf(node, "norm", ["MAX", "L1", "L2"]);
-  const size = norm === "MAX" ? x.max(along) : norm === "L1" ? x.abs().sum(along) : x.square().sum(along).sqrt();
-  return x.div(np.where(size.equal(0), 1, size));
+  if (norm !== "MAX") return unitVectors(x, x.ndim - 1, norm === "L1" ? 1 : 2);
+  const largest = x.max({ axis: -1, keepdims: true });
+  return x.div(np.where(largest.equal(0), 1, largest));
 };
 
 const linearRegressor: OnnxOp = ([x], node) => {
@@ -43,7 +46,8 @@ const linearRegressor: OnnxOp = ([x], node) => {
 };
 
 export const TABULAR: OnnxOps = {
-  "ai.onnx.ml.ArrayFeatureExtractor": ([x, columns]) => np.take(np.atleast2d(x), columns.ravel(), { axis: -1 }),
+  "ai.onnx.ml.ArrayFeatureExtractor": ([x, columns], node) =>
+    lookUp(node, np.atleast2d(x), columns.ravel(), Math.max(x.ndim - 1, 1)),
   "ai.onnx.ml.Binarizer": ([x], node) => x.greater(node.float("threshold", 0)).astype(x.dtype),
   "ai.onnx.ml.LabelEncoder": labelEncoder,
   "ai.onnx.ml.LinearRegressor": linearRegressor,

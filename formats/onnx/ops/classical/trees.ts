@@ -4,7 +4,6 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import { numbersOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
 import { postTransformed } from "./tabular.ts";
 
 // Every example walks down every tree at once, a level at a time. Branches and leaves are numbered together, the
@@ -87,8 +86,8 @@ function leavesOf(x: Tensor, node: OnnxNode): Tensor {
 
 const treeEnsemble: OnnxOp = ([input], node) => {
   if (input.ndim !== 2) fail("shape-mismatch", `X must be a matrix, but it has ${input.ndim} axes.`);
-  const leaves = np.expandDims(leavesOf(lax.stopGradient(widened(input)), node), -1);
-  const weights = widened(node.tensor("leaf_weights")).get(leaves);
+  const leaves = np.expandDims(leavesOf(lax.stopGradient(input), node), -1);
+  const weights = node.tensor("leaf_weights").astype(input.dtype).get(leaves);
   const targets = np.arange(node.int("n_targets"), { dtype: "int32" });
   const where = np
     .array([...node.ints("leaf_targetids")], { dtype: "int32" })
@@ -107,7 +106,7 @@ const treeEnsemble: OnnxOp = ([input], node) => {
     aggregates[node.int("aggregate_function", 1)] ?? node.refuse("Its aggregate_function is not known.");
   const code = node.int("post_transform", 0);
   const transform = POST_TRANSFORMS[code] ?? node.refuse(`Its post_transform, ${code}, is not known.`);
-  return postTransformed(aggregate(), transform, node).astype(input.dtype);
+  return postTransformed(aggregate(), transform, node);
 };
 
 export const TREES: OnnxOps = { "ai.onnx.ml.TreeEnsemble": treeEnsemble };

@@ -1,15 +1,12 @@
 import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
+import { DTYPES, workingDType } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/primitives/views.ts";
+import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
-import { afterPast, byHead, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
-
-/** For each query and key, whether the key is no later than the query, which comes after `past` keys. */
-export const causalMask = (queries: Dim, keys: Dim, past: Dim): Tensor =>
-  iota([1, keys], 1).lessEqual(iota([queries, 1], 0).add(past as number));
+import { afterPast, byHead, defaultScale, joinHeads, shareOf, softmaxOrZeros, splitHeads } from "./heads.ts";
 
 /** For each example and key, whether it is one of the first `lengths`. */
 export const lengthMask = (lengths: Tensor, keys: Dim): Tensor =>
@@ -18,46 +15,64 @@ export const lengthMask = (lengths: Tensor, keys: Dim): Tensor =>
 /** `scores` under a mask of bools or of terms to add. Keys past the end of the mask are left out. */
 function masked(scores: Tensor, mask: Tensor): Tensor {
   const missing = mask.ndim === 0 ? 0 : subDims(scores.shape[3], mask.shape[mask.ndim - 1]);
-  const terms = mask.dtype === "bool" ? np.where(mask, 0, -Infinity) : mask;
-  const widths = mask.shape.map((_, axis): [number, number, number] => [
-    0,
-    axis === mask.ndim - 1 ? (missing as number) : 0,
-    0,
-  ]);
-  const whole = lax.pad(terms.astype(scores.dtype), -Infinity, widths);
   if (typeof missing === "number" && missing < 0) checkBroadcastable("Attention", "attn_mask", mask, scores.shape);
-  return scores.add(checkBroadcastable("Attention", "attn_mask", whole, scores.shape));
+  const widths = mask.shape.map((_, axis) => [0, axis === mask.ndim - 1 ? missing : 0, 0]);
+  const padded = (x: Tensor, fill: number | boolean): Tensor =>
+    checkBroadcastable("Attention", "attn_mask", lax.pad(x, fill, widths), scores.shape);
+  if (mask.dtype === "bool") return np.where(padded(mask, false), scores, -Infinity);
+  return scores.add(padded(mask.astype(scores.dtype), -Infinity));
 }
 
-// Exporters write the lowest float for a key that is left out. This is beyond the reach of a score, and near float16's.
-const LEFT_OUT = -6e4;
+/** How many keys on one side of its own position a query may see, if that is limited. */
+function windowSize(node: OnnxNode, side: "left" | "right"): number | undefined {
+  const size = node.int(`${side}_window_size`, -1);
+  if (size < -1) node.refuse(`Its ${side}_window_size must be -1 or more, but is ${size}.`);
+  return size === -1 || size > DTYPES.int32.highest ? undefined : size;
+}
 
-/**
- * The cap comes after the mask, as in ONNX Runtime and ONNX's node tests. ONNX 1.22 puts it first, so that it cannot
- * bring back a key that is left out. Nor does it here.
- */
-const capped = (scores: Tensor, cap: number): Tensor =>
-  cap > 0 ? np.where(scores.less(LEFT_OUT), scores, scores.div(cap).tanh().mul(cap)) : scores;
+/** The masks of `is_causal` and of the sliding window. The first query is at the position `offset` among the keys. */
+function positionMasks(node: OnnxNode, queries: Dim, keys: Dim, offset: Tensor | Dim): Tensor[] {
+  const left = windowSize(node, "left");
+  const right = node.int("is_causal", 0) ? 0 : windowSize(node, "right");
+  const key = iota([1, keys], 1);
+  const query = iota([queries, 1], 0).add(offset);
+  return [
+    ...(left === undefined ? [] : [key.greaterEqual(query.sub(left))]),
+    ...(right === undefined ? [] : [key.sub(right).lessEqual(query)]),
+  ];
+}
 
-const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, lengths], node) => {
+const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, givenLengths], node) => {
   if (Boolean(pastKey) !== Boolean(pastValue)) node.refuse("It needs both of past_key and past_value, or neither.");
   const split = (x: Tensor, heads: string): Tensor => (x.ndim === 4 ? x : splitHeads(x, node.int(heads), node));
   const q = split(query, "q_num_heads");
-  const [k, v] = [afterPast(pastKey, split(key, "kv_num_heads")), afterPast(pastValue, split(value, "kv_num_heads"))];
-  const [queries, keys] = [q.shape[2], k.shape[2]];
+  const k = afterPast(pastKey, split(key, "kv_num_heads"));
+  const v = afterPast(pastValue, split(value, "kv_num_heads"));
+  const queries = q.shape[2];
+  const keys = k.shape[2];
 
   const scale = node.has("scale") ? node.float("scale") : defaultScale(q.shape[3], node);
-  const products = byHead(widened(q), np.swapaxes(widened(k), 2, 3), node).mul(scale);
-  let sums = mask ? masked(products, mask) : products;
-  if (node.int("is_causal", 0)) sums = np.where(causalMask(queries, keys, pastKey?.shape[2] ?? 0), sums, -Infinity);
-  if (lengths) sums = np.where(lengthMask(lengths, keys), sums, -Infinity);
-  const scores = capped(sums, node.float("softcap", 0));
-  const weights = nn.softmax(scores.astype(node.dtype("softmax_precision", scores.dtype))).astype(scores.dtype);
-  const y = byHead(weights, v.astype(weights.dtype), node).astype(query.dtype);
+  const products = byHead(q, np.swapaxes(k, 2, 3), node).mul(scale);
+  const cap = node.float("softcap", 0);
+  const capped = cap > 0 ? products.div(cap).tanh().mul(cap) : products;
+
+  // The queries follow the past keys. In a cache that is padded, they are the last of the keys that count.
+  const lengths = givenLengths && checkedBetween(node, "nonpad_kv_seqlen", givenLengths, 0, keys);
+  const offset = pastKey?.shape[2] ?? (lengths ? reshape(lengths, [lengths.size, 1, 1, 1]).sub(queries) : 0);
+  const masks = [...positionMasks(node, queries, keys, offset), ...(lengths ? [lengthMask(lengths, keys)] : [])];
+  const scores = masks.reduce(
+    (kept, visible) => np.where(visible, kept, -Infinity),
+    mask ? masked(capped, mask) : capped,
+  );
+
+  const logits = scores.astype(workingDType(node.dtype("softmax_precision", scores.dtype)));
+  const mayHideAllKeys = mask || lengths || windowSize(node, "left") !== undefined;
+  const weights = (mayHideAllKeys ? softmaxOrZeros(logits) : nn.softmax(logits)).astype(scores.dtype);
+  const y = byHead(weights, v.astype(weights.dtype), node);
 
   const mode = node.int("qk_matmul_output_mode", 0);
-  const stage = [products, sums, scores, weights][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
-  return [query.ndim === 4 ? y : joinHeads(y), k, v, node.wants(3) ? stage.astype(query.dtype) : undefined];
+  const stage = [products, capped, scores, weights][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
+  return [query.ndim === 4 ? y : joinHeads(y), k, v, stage];
 };
 
 /** Turns pairs of the first `width` features of each head by the angles of `cos` and `sin`: `[batch, length, pairs]`. */
@@ -76,7 +91,7 @@ function rotated(x: Tensor, cos: Tensor, sin: Tensor, width: Dim, node: OnnxNode
 
 const rotaryEmbedding: OnnxOp = ([input, cosCache, sinCache, positions], node) => {
   const x = input.ndim === 4 ? input : splitHeads(input, node.int("num_heads"), node);
-  const [cos, sin] = [cosCache, sinCache].map((cache) => (positions ? np.take(cache, positions, { axis: 0 }) : cache));
+  const [cos, sin] = [cosCache, sinCache].map((cache) => (positions ? lookUp(node, cache, positions) : cache));
   const y = rotated(x, cos, sin, node.int("rotary_embedding_dim", 0) || x.shape[3], node);
   return input.ndim === 4 ? y : joinHeads(y);
 };
@@ -91,7 +106,7 @@ const contribRotaryEmbedding: OnnxOp = ([input, given, cosCache, sinCache], node
   const heads = (): number => node.int("num_heads", 0) || (shareOf(input.shape[2], width, node) as number);
   const x = input.ndim === 4 ? input : splitHeads(input, heads(), node);
   const positions = given.ndim < 2 ? iota([1, x.shape[2]], 1).add(reshape(given.astype("int32"), [])) : given;
-  const [cos, sin] = [cosCache, sinCache].map((cache) => np.take(cache, positions, { axis: 0 }));
+  const [cos, sin] = [cosCache, sinCache].map((cache) => lookUp(node, cache, positions));
   const y = rotated(x, cos, sin, node.int("rotary_embedding_dim", 0) || x.shape[3], node);
   return input.ndim === 4 ? y : joinHeads(y);
 };

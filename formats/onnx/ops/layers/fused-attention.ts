@@ -2,14 +2,13 @@ import { subDims } from "../../../../compiler/ir/dim.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
-import { mayEqual, narrow } from "../../../../library/primitives/views.ts";
+import { iota, mayEqual, narrow } from "../../../../library/primitives/views.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
 import { floatProduct } from "../quantized/integer-products.ts";
-import { causalMask, lengthMask } from "./attention.ts";
-import { afterPast, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
+import { lengthMask } from "./attention.ts";
+import { afterPast, defaultScale, joinHeads, shareOf, softmaxOrZeros, splitHeads } from "./heads.ts";
 
 // The attention ops that ONNX Runtime's optimizers write. A key that is masked has its score lowered, not removed.
 
@@ -31,18 +30,17 @@ function attend(
     if (node.int(name, 0)) node.refuse(`The attribute ${name} is not supported.`);
   }
   const scale = node.float("scale", 0) || defaultScale(q.shape[3], node);
-  let scores = biased(
-    widened(q)
-      .matmul(np.swapaxes(widened(k), 2, 3))
-      .mul(scale),
-    bias,
-  );
-  if (mask) scores = scores.add(np.where(keptKeys(mask, scores, node), 0, node.float("mask_filter_value", -10000)));
+  let scores = biased(q.matmul(np.swapaxes(k, 2, 3)).mul(scale), bias);
+  const penalty = node.float("mask_filter_value", -10000);
+  if (mask) scores = scores.add(np.where(keptKeys(mask, scores, node), 0, penalty));
   if (node.int("unidirectional", 0)) {
+    // The queries are the last of the keys.
     const [queries, keys] = scores.shape.slice(2);
-    scores = np.where(causalMask(queries, keys, subDims(keys, queries)), scores, -Infinity);
+    const isVisible = iota([1, keys], 1).lessEqual(iota([queries, 1], 0).add(subDims(keys, queries)));
+    scores = np.where(isVisible, scores, -Infinity);
   }
-  return joinHeads(nn.softmax(scores).matmul(widened(v))).astype(q.dtype);
+  const mayHideAllKeys = bias || (mask && penalty === -Infinity);
+  return joinHeads((mayHideAllKeys ? softmaxOrZeros(scores) : nn.softmax(scores)).matmul(v));
 }
 
 /** Attention among queries, keys and values that lie side by side in `all`. `past` stacks earlier keys and values. */
@@ -81,6 +79,6 @@ export const FUSED_ATTENTION: OnnxOps = {
   "com.microsoft.MultiHeadAttention": multiHeadAttention,
   "com.microsoft.QAttention"([x, w, bias, xScale, wScale, mask, xZero, wZero, past], node) {
     const all = floatProduct({ values: x, scale: xScale, zero: xZero }, { values: w, scale: wScale, zero: wZero });
-    return selfAttention(all.astype(bias.dtype).add(bias), [mask, past], node);
+    return selfAttention(all.add(bias), [mask, past], node);
   },
 };

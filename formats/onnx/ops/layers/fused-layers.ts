@@ -2,10 +2,11 @@ import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { narrow } from "../../../../library/primitives/views.ts";
+import { lookUp } from "../../../imported/indices.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, widened } from "../operands.ts";
+import { axisOf } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { activationsOf } from "./gate-activations.ts";
 
@@ -40,10 +41,9 @@ function overRootMeanSquare(x: Tensor, first: number, epsilon: number): [Tensor,
 
 /** The layer normalization of `x` along its last axis, the mean that it took away, and the factor that it applied. */
 function normalized(x: Tensor, scale: Tensor, bias: Tensor | undefined, node: OnnxNode, centres = true) {
-  const wide = widened(x);
-  const mean = centres ? wide.mean({ axis: -1, keepdims: true }) : undefined;
-  const [unit, factor] = overRootMeanSquare(mean ? wide.sub(mean) : wide, x.ndim - 1, node.float("epsilon", 1e-12));
-  return [biased(unit.mul(scale), bias).astype(x.dtype), mean ?? np.zerosLike(factor), factor];
+  const mean = centres ? x.mean({ axis: -1, keepdims: true }) : undefined;
+  const [unit, factor] = overRootMeanSquare(mean ? x.sub(mean) : x, x.ndim - 1, node.float("epsilon", 1e-12));
+  return [biased(unit.mul(scale), bias), mean ?? np.zerosLike(factor), factor];
 }
 
 const embedLayerNormalization: OnnxOp = (inputs, node) => {
@@ -51,7 +51,7 @@ const embedLayerNormalization: OnnxOp = (inputs, node) => {
   requireRank("input_ids", ids, 2);
   requireRank("position_embedding", positions, 2);
   if (segmentIds) requireInputs(inputs, [4]);
-  const rows = (table: Tensor, at: Tensor): Tensor => np.take(table, at, { axis: 0 });
+  const rows = (table: Tensor, at: Tensor): Tensor => lookUp(node, table, at);
   const placed = rows(words, ids).add(
     positionIds ? rows(positions, positionIds) : narrow(positions, 0, 0, ids.shape[1]),
   );
@@ -63,7 +63,7 @@ const embedLayerNormalization: OnnxOp = (inputs, node) => {
 export const FUSED_LAYERS: OnnxOps = {
   SimplifiedLayerNormalization([x, scale], node) {
     const first = axisOf(node, x.ndim, -1);
-    const [unit, factor] = overRootMeanSquare(widened(x), first, node.float("epsilon", 1e-5));
+    const [unit, factor] = overRootMeanSquare(x, first, node.float("epsilon", 1e-5));
     return [unit.mul(scale).astype(scale.dtype), factor];
   },
   "com.microsoft.BiasGelu": ([x, bias]) => nn.gelu(x.add(bias), { approximate: false }),

@@ -1,7 +1,8 @@
 import { type Dim, exactQuotient, maxDim, mulDims } from "../../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { np } from "../../../../library/namespaces.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
 import { reshape } from "../../../../library/primitives/views.ts";
+import { extreme } from "../../../imported/reductions.ts";
 import type { OnnxNode } from "../node.ts";
 
 // What the ops of attention share.
@@ -33,6 +34,15 @@ export function byHead(x: Tensor, y: Tensor, node: OnnxNode): Tensor {
 /** What scores are multiplied by, unless the node says otherwise. */
 export const defaultScale = (size: Dim, node: OnnxNode): number =>
   typeof size === "number" ? 1 / Math.sqrt(size) : node.refuse(`The size of a head, ${size}, must be fixed.`);
+
+/** The softmax of each row of `scores`. A row that is all -Infinity, as that of a query with no key is, gives zeros. */
+export function softmaxOrZeros(scores: Tensor): Tensor {
+  const along = { axis: [scores.ndim - 1], keepdims: true };
+  const peak = extreme("max")(lax.stopGradient(scores), along);
+  const isEmpty = peak.equal(-Infinity);
+  const weights = scores.sub(np.where(isEmpty, 0, peak)).exp();
+  return weights.mul(np.reciprocal(np.where(isEmpty, 1, weights.sum(along))));
+}
 
 /** New keys or values, after those of earlier calls. */
 export const afterPast = (past: Tensor | undefined, x: Tensor): Tensor =>

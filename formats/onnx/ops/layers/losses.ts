@@ -3,19 +3,20 @@ import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import { mayMatch } from "../../../../library/primitives/views.ts";
+import { checkedIndices } from "../../../imported/indices.ts";
 import type { OnnxNode, OnnxOps } from "../node.ts";
-import { choiceOf, widened } from "../operands.ts";
+import { choiceOf } from "../operands.ts";
 
-/** The weighted loss of `labels` under `logs`, which has the classes along axis 1. A label out of range gives NaN. */
+/** The weighted loss of `labels` under `logs`, which has the classes along axis 1. */
 function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | undefined, node: OnnxNode): Tensor {
   if (logs.ndim < 2 || !mayMatch(logs.shape.toSpliced(1, 1), labels.shape)) {
     fail("shape-mismatch", `Labels of ${formatShape(labels.shape)} do not suit scores of ${formatShape(logs.shape)}.`);
   }
   const ignored = node.has("ignore_index") ? labels.equal(node.int("ignore_index")) : undefined;
   const kept = (x: Tensor): Tensor => (ignored ? np.where(ignored, 0, x) : x);
-  const classes = kept(labels);
+  const classes = checkedIndices(node, kept(labels), logs.shape[1]);
   const picked = np.takeAlongAxis(logs, np.expandDims(classes, 1), { axis: 1 }).squeeze({ axis: 1 });
-  const weights = classWeights ? np.take(widened(classWeights), classes, { axis: 0 }) : np.onesLike(picked);
+  const weights = classWeights ? np.take(classWeights, classes, { axis: 0 }) : np.onesLike(picked);
   const losses = kept(picked.neg().mul(weights));
   const reduction = choiceOf(node, "reduction", ["mean", "sum", "none"]);
   if (reduction === "none") return losses;
@@ -24,10 +25,9 @@ function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | und
 }
 
 export const LOSSES: OnnxOps = {
-  NegativeLogLikelihoodLoss: ([x, labels, weights], node) =>
-    likelihoodLoss(widened(x), labels, weights, node).astype(x.dtype),
+  NegativeLogLikelihoodLoss: ([x, labels, weights], node) => likelihoodLoss(x, labels, weights, node),
   SoftmaxCrossEntropyLoss([x, labels, weights], node) {
-    const logs = nn.logSoftmax(widened(x), { axis: 1 });
-    return [likelihoodLoss(logs, labels, weights, node).astype(x.dtype), logs.astype(x.dtype)];
+    const logs = nn.logSoftmax(x, { axis: 1 });
+    return [likelihoodLoss(logs, labels, weights, node), logs];
   },
 };

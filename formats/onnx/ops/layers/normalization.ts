@@ -3,10 +3,11 @@ import { range } from "../../../../compiler/ir/types.ts";
 import { cast } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
-import { inWorkingDType, meanKeeping, reduceKeeping } from "../../../../library/primitives/reduce.ts";
+import { meanKeeping } from "../../../../library/primitives/reduce.ts";
 import { mayEqual, mayMatch, reshape } from "../../../../library/primitives/views.ts";
+import { unitVectors } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, checkShapes, widened } from "../operands.ts";
+import { axisOf, checkShapes } from "../operands.ts";
 import { spaceOf, toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
 
 const epsilonOf = (node: OnnxNode): number => node.float("epsilon", 1e-5);
@@ -28,7 +29,7 @@ const batchNormalization: OnnxOp = ([input, ...given], node) => {
   const channels = node.int("spatial", 1) === 0 ? input.type.shape.slice(1) : [input.shape[1] ?? 1];
   const isSpatial = channels.length === 1 && input.ndim > 2;
   const flat = () => reshape(input, [input.shape[0], productOf(channels)]);
-  const x = widened(isSpatial ? toChannelsLast(input) : flat());
+  const x = isSpatial ? toChannelsLast(input) : flat();
   const [scale, bias, runningMean, runningVariance] = given.map((values) => {
     checkShapes(
       node,
@@ -43,10 +44,7 @@ const batchNormalization: OnnxOp = ([input, ...given], node) => {
   const training = isTraining(node);
   const [mean, variance] = training ? [x.mean({ axis }), x.var({ axis })] : [runningMean, runningVariance];
   const gain = scale.div(variance.add(epsilonOf(node)).sqrt());
-  const result = cast(
-    training ? x.sub(mean).mul(gain).add(bias) : x.mul(gain).add(bias.sub(mean.mul(gain))),
-    input.dtype,
-  );
+  const result = training ? x.sub(mean).mul(gain).add(bias) : x.mul(gain).add(bias.sub(mean.mul(gain)));
   const y = isSpatial ? toChannelsFirst(result) : reshape(result, input.type.shape);
   if (!training) return y;
 
@@ -56,73 +54,64 @@ const batchNormalization: OnnxOp = ([input, ...given], node) => {
   return [y, ...statistics.map((values) => reshape(cast(values, given[2].dtype), given[2].type.shape))];
 };
 
-const instanceNormalization: OnnxOp = ([input, scale, bias], node) =>
-  inWorkingDType(input, (x) =>
-    nn.layerNorm(x, {
-      axis: range(2, 2 + spaceOf(node, x).length),
-      epsilon: epsilonOf(node),
-      scale: alongChannels(node, x, scale),
-      bias: alongChannels(node, x, bias),
-    }),
-  );
-
-const groupNormalization: OnnxOp = ([input, scale, bias], node) =>
-  inWorkingDType(input, (x) => {
-    const groups = node.int("num_groups");
-    const [batch, channels, ...space] = x.type.shape;
-    const divides = x.ndim >= 2 && groups > 0 && mayEqual(channels, mulDims(floorDivDims(channels, groups), groups));
-    checkShapes(node, divides, `channels that fall into ${groups} groups`, x);
-    const grouped = reshape(x, [batch, groups, floorDivDims(channels, groups), ...space]);
-    const standard = nn.layerNorm(grouped, { axis: range(2, grouped.ndim), epsilon: epsilonOf(node) });
-    // Before opset 21 the parameters belong to the groups.
-    const y = node.opset < 21 ? standard : reshape(standard, x.type.shape);
-    return reshape(y.mul(alongChannels(node, y, scale)).add(alongChannels(node, y, bias)), x.type.shape);
+const instanceNormalization: OnnxOp = ([x, scale, bias], node) =>
+  nn.layerNorm(x, {
+    axis: range(2, 2 + spaceOf(node, x).length),
+    epsilon: epsilonOf(node),
+    scale: alongChannels(node, x, scale),
+    bias: alongChannels(node, x, bias),
   });
+
+const groupNormalization: OnnxOp = ([x, scale, bias], node) => {
+  const groups = node.int("num_groups");
+  const [batch, channels, ...space] = x.type.shape;
+  const divides = x.ndim >= 2 && groups > 0 && mayEqual(channels, mulDims(floorDivDims(channels, groups), groups));
+  checkShapes(node, divides, `channels that fall into ${groups} groups`, x);
+  const grouped = reshape(x, [batch, groups, floorDivDims(channels, groups), ...space]);
+  const standard = nn.layerNorm(grouped, { axis: range(2, grouped.ndim), epsilon: epsilonOf(node) });
+  // Before opset 21 the parameters belong to the groups.
+  const y = node.opset < 21 ? standard : reshape(standard, x.type.shape);
+  return reshape(y.mul(alongChannels(node, y, scale)).add(alongChannels(node, y, bias)), x.type.shape);
+};
 
 const trailingAxes = (node: OnnxNode, x: Tensor): number[] => range(axisOf(node, x.ndim, -1), x.ndim);
 
-const layerNormalization: OnnxOp = ([input, scale, bias], node) => {
-  const [axis, epsilon] = [trailingAxes(node, input), epsilonOf(node)];
-  const y = nn.layerNorm(input, { axis, epsilon, scale, bias });
+const layerNormalization: OnnxOp = ([x, scale, bias], node) => {
+  const [axis, epsilon] = [trailingAxes(node, x), epsilonOf(node)];
+  const y = nn.layerNorm(x, { axis, epsilon, scale, bias });
   if (!node.wants(1) && !node.wants(2)) return y;
-  const x = widened(input);
   const mean = meanKeeping(x, axis);
   const inverseDeviation = lax.rsqrt(meanKeeping(x.sub(mean).square(), axis).add(epsilon));
   return [y, ...[mean, inverseDeviation].map((values) => cast(values, node.dtype("stash_type", "float32")))];
 };
 
-const rmsNormalization: OnnxOp = ([input, scale], node) => {
-  const x = widened(input);
+const rmsNormalization: OnnxOp = ([x, scale], node) => {
   const unit = x.mul(lax.rsqrt(meanKeeping(x.square(), trailingAxes(node, x)).add(epsilonOf(node))));
-  return cast(cast(unit, input.dtype), scale.dtype).mul(scale);
+  return cast(unit, scale.dtype).mul(scale);
 };
 
-/** A vector of zeros stays as it is. */
-const lpNormalization: OnnxOp = ([input], node) =>
-  inWorkingDType(input, (x) => {
-    const p = node.int("p", 2);
-    if (p !== 1 && p !== 2) node.refuse(`Its p must be 1 or 2, but is ${p}.`);
-    const sums = reduceKeeping("sum", p === 1 ? x.abs() : x.square(), [axisOf(node, x.ndim, -1)]);
-    const safe = np.where(sums.equal(0), 1, sums);
-    return x.div(p === 1 ? safe : safe.sqrt());
-  });
+const lpNormalization: OnnxOp = ([x], node) => {
+  const p = node.int("p", 2);
+  if (p !== 1 && p !== 2) return node.refuse(`Its p must be 1 or 2, but is ${p}.`);
+  return unitVectors(x, axisOf(node, x.ndim, -1), p);
+};
 
-const meanVarianceNormalization: OnnxOp = ([input], node) =>
-  inWorkingDType(input, (x) => {
-    const axis = node.ints("axes", [0, 2, 3]);
-    return x.sub(x.mean({ axis, keepdims: true })).div(x.std({ axis, keepdims: true }).add(1e-9));
-  });
+/** `across_channels` and `normalize_variance` belong to the experimental op that came before opset 9. */
+const meanVarianceNormalization: OnnxOp = ([x], node) => {
+  const axis = node.ints("axes", node.int("across_channels", 0) ? [0, 1, 2, 3] : [0, 2, 3]);
+  const centred = x.sub(x.mean({ axis, keepdims: true }));
+  return node.int("normalize_variance", 1) ? centred.div(x.std({ axis, keepdims: true }).add(1e-9)) : centred;
+};
 
-const localResponseNormalization: OnnxOp = ([input], node) =>
-  inWorkingDType(input, (wide) => {
-    const size = node.int("size");
-    const others = [1, ...spaceOf(node, wide).map(() => 1)];
-    const x = toChannelsLast(wide);
-    const padding = [...others.map(() => [0, 0]), [Math.floor((size - 1) / 2), Math.ceil((size - 1) / 2)]];
-    const sums = lax.reduceWindow(x.square(), 0, np.add, [...others, size], { padding });
-    const level = sums.mul(node.float("alpha", 1e-4) / size).add(node.float("bias", 1));
-    return toChannelsFirst(x.mul(level.pow(-node.float("beta", 0.75))));
-  });
+const localResponseNormalization: OnnxOp = ([input], node) => {
+  const size = node.int("size");
+  const others = [1, ...spaceOf(node, input).map(() => 1)];
+  const x = toChannelsLast(input);
+  const padding = [...others.map(() => [0, 0]), [Math.floor((size - 1) / 2), Math.ceil((size - 1) / 2)]];
+  const sums = lax.reduceWindow(x.square(), 0, np.add, [...others, size], { padding });
+  const level = sums.mul(node.float("alpha", 1e-4) / size).add(node.float("bias", 1));
+  return toChannelsFirst(x.mul(level.pow(-node.float("beta", 0.75))));
+};
 
 export const NORMALIZATION: OnnxOps = {
   BatchNormalization: batchNormalization,

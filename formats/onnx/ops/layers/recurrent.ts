@@ -3,6 +3,7 @@ import { formatShape, range, type Shape } from "../../../../compiler/ir/types.ts
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import { broadcast, iota, mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
+import { checkedBetween } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { dynamicProduct } from "../quantized/integer-products.ts";
@@ -78,7 +79,7 @@ const recurrent =
 
     const activations = activationsFor(node, cell, count);
     const limit = node.float("clip", Infinity);
-    const ends = lengths && reshape(lengths.astype("int32"), [batch, 1]);
+    const ends = lengths && reshape(checkedBetween(node, "sequence length", lengths, 0, length), [batch, 1]);
     const live = ends ? [iota([length, 1, 1], 0).less(ends)] : [];
     const runs = reversed.map((reverse, d) => {
       const recurrence = entry(r, d).T;

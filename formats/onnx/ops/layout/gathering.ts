@@ -115,7 +115,7 @@ export const GATHERING: OnnxOps = {
   GatherElements: ([x, indices], node) => gather(node.op, x, axesOf(x.shape), elementPlaces(node, x, indices), 0),
   GatherND: gatherNd,
   ReverseSequence: ([x, lengths], node) =>
-    reversePrefixes(x, lengths, [node.int("batch_axis", 1), node.int("time_axis", 0)]),
+    reversePrefixes(node, x, lengths, [node.int("batch_axis", 1), node.int("time_axis", 0)]),
   Scatter: scatter(elementPlaces),
   ScatterElements: scatter(elementPlaces),
   ScatterND: scatter(coordinates),

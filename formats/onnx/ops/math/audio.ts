@@ -17,7 +17,6 @@ import {
 import { iota, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { loneNumber, loneSize, sizeTensor, tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
 
 /** Unlike complex64, separate parts keep the precision of float64. */
 function partsOf(x: Tensor): Parts {
@@ -25,7 +24,7 @@ function partsOf(x: Tensor): Parts {
   if (x.ndim < 2 || (count !== 1 && count !== 2)) {
     fail("shape-mismatch", `A signal needs a last axis of size 1 or 2, but it has the shape ${formatShape(x.shape)}.`);
   }
-  return np.unstack(widened(x), { axis: -1 });
+  return np.unstack(x, { axis: -1 });
 }
 
 function positive(value: Tensor, what: string, node: OnnxNode): number {
@@ -53,12 +52,12 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
     const sums = onesided ? [backwardToReal(asSignal(lines), length)] : backward(asSignal(lines));
     return sums.map((sum) => sum.div(length));
   });
-  return np.stack(result, { axis: -1 }).astype(x.dtype);
+  return np.stack(result, { axis: -1 });
 };
 
 const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
   // PyTorch's exporter leaves out the last axis of a real signal.
-  const parts = signal.ndim === 2 ? [widened(signal)] : partsOf(signal);
+  const parts = signal.ndim === 2 ? [signal] : partsOf(signal);
   if (parts[0].ndim !== 2)
     fail("shape-mismatch", `The signal must have 3 axes, but it has ${formatShape(signal.shape)}.`);
   const step = positive(frameStep, "frame_step", node);
@@ -67,9 +66,9 @@ const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
   const frames = parts.map((part) => {
     const all = apply("windows", [part], { window: [1, length], strides: [1, step], dilation: [1, 1] });
     const cut = reshape(all, all.shape.toSpliced(2, 1));
-    return window ? cut.mul(widened(window)) : cut;
+    return window ? cut.mul(window) : cut;
   });
-  return np.stack(spectrum(frames, node.int("onesided", 1), node), { axis: -1 }).astype(signal.dtype);
+  return np.stack(spectrum(frames, node.int("onesided", 1), node), { axis: -1 });
 };
 
 /** The window whose `k`th weight multiplies the cosine of `k` turns over its length. */

@@ -3,6 +3,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np, special } from "../../../../library/namespaces.ts";
 import { reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
+import { mean } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";
 
@@ -47,6 +48,11 @@ function power(x: Tensor, y: Tensor): Tensor {
   if (!isInexact(x.dtype)) return integerPower(x, y);
   return np.power(x, y).astype(x.dtype);
 }
+
+const average: OnnxOp = (inputs, node) =>
+  isInexact(ofOneType(node, inputs)[0].dtype)
+    ? inputs.reduce((sum, x) => sum.add(x)).div(inputs.length)
+    : mean(np.stack(np.broadcastArrays(...inputs)), { axis: [0], keepdims: false });
 
 const clip: OnnxOp = ([x, low, high], node) => {
   const bound = (name: string, input?: Tensor) =>
@@ -105,10 +111,7 @@ export const ELEMENTWISE: OnnxOps = {
   LessOrEqual: binary(np.lessEqual),
   Log: unary(np.log),
   Max: combining(np.maximum),
-  Mean: (inputs, node) =>
-    ofOneType(node, inputs)
-      .reduce((sum, x) => sum.add(x))
-      .div(inputs.length),
+  Mean: average,
   Min: combining(np.minimum),
   Mod: (inputs, node) => binary(node.int("fmod", 0) ? lax.rem : np.remainder)(inputs, node),
   Mul: binary(np.multiply),

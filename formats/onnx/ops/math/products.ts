@@ -22,7 +22,7 @@ export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
 export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? x.add(bias) : x);
 
 export const PRODUCTS: OnnxOps = {
-  Det: ([x]) => linalg.det(x.dtype === "float64" ? x : x.astype("float32")).astype(x.dtype),
+  Det: ([x]) => linalg.det(x),
   Einsum: (operands, node) =>
     np.einsum(node.string("equation").replaceAll(" ", ""), ...operands).astype(operands[0].dtype),
   Gemm: gemm,

@@ -1,14 +1,23 @@
 import { subDims } from "../../../../compiler/ir/dim.ts";
-import { isInteger } from "../../../../compiler/ir/dtype.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
 import { checkAxis } from "../../../../library/core/arguments.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import { narrow, reverse } from "../../../../library/primitives/views.ts";
 import { loneNumber, loneSize } from "../../../imported/known.ts";
-import { type Along, extreme, mean, product, runningTotals, sum } from "../../../imported/reductions.ts";
+import {
+  type Along,
+  extreme,
+  inFloats,
+  logSum,
+  mean,
+  norm,
+  product,
+  runningTotals,
+  sum,
+} from "../../../imported/reductions.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, listedAxes, widened } from "../operands.ts";
+import { axisOf, listedAxes } from "../operands.ts";
 
 type Reducer = (x: Tensor, along: Along) => Tensor;
 
@@ -19,10 +28,6 @@ const reduction =
     const axis = listed.length > 0 || node.int("noop_with_empty_axes", 0) ? [...new Set(listed)] : axesOf(x.shape);
     return f(x, { axis, keepdims: node.int("keepdims", 1) !== 0 });
   };
-
-/** For a reduction of several steps, which could overflow or be truncated between them. */
-const inWideFloats = (f: Reducer): OnnxOp =>
-  reduction((x, along) => f(isInteger(x.dtype) ? x.astype("float64") : widened(x), along).astype(x.dtype));
 
 const position =
   (kind: "argmax" | "argmin"): OnnxOp =>
@@ -58,9 +63,9 @@ export const REDUCTIONS: OnnxOps = {
   CumProd: running("cumprod"),
   CumSum: running("cumsum"),
   ReduceL1: reduction((x, along) => sum(x.abs(), along)),
-  ReduceL2: inWideFloats((x, along) => sum(x.square(), along).sqrt()),
-  ReduceLogSum: inWideFloats((x, along) => sum(x, along).log()),
-  ReduceLogSumExp: inWideFloats(nn.logsumexp),
+  ReduceL2: reduction(inFloats(norm)),
+  ReduceLogSum: reduction(inFloats(logSum)),
+  ReduceLogSumExp: reduction(inFloats(nn.logsumexp)),
   ReduceMax: reduction(extreme("max")),
   ReduceMean: reduction(mean),
   ReduceMin: reduction(extreme("min")),

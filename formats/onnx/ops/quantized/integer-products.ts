@@ -2,7 +2,6 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { widened } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { alongAxis, centred, dynamicallyQuantized, type Quantized, quantizedAt, requantized } from "./quantization.ts";
 
@@ -16,7 +15,7 @@ const byColumn = (parameter: Tensor): Tensor => alongAxis(parameter, 1, 2);
 const integerProduct = (a: Integers, b: Integers): Tensor =>
   centred(a.values, a.zero, "int32", byRow).matmul(centred(b.values, b.zero, "int32", byColumn));
 
-const productScale = (a: Quantized, b: Quantized): Tensor => widened(byRow(a.scale)).mul(widened(byColumn(b.scale)));
+const productScale = (a: Quantized, b: Quantized): Tensor => byRow(a.scale).mul(byColumn(b.scale));
 
 /** The product of two quantized matrices, as floats. */
 export const floatProduct = (a: Quantized, b: Quantized): Tensor =>
@@ -28,7 +27,7 @@ export const dynamicProduct = (a: Tensor, b: Quantized): Tensor =>
 
 /** `sums`, each unit of which is worth `unit`, in the quantization of the result. */
 const rescaled = (sums: Tensor, unit: Tensor, scale: Tensor, zero: Tensor): Tensor =>
-  requantized(sums.astype("float32").mul(unit.div(widened(byColumn(scale)))), byColumn(zero), zero.dtype);
+  requantized(sums.astype("float32").mul(unit.div(byColumn(scale))), byColumn(zero), zero.dtype);
 
 function integerConvolution(node: OnnxNode, x: Integers, w: Integers, bias?: Tensor): Tensor {
   if (x.zero && x.zero.size !== 1) node.refuse("Its input must have one zero point.");
@@ -71,7 +70,7 @@ export const INTEGER_PRODUCTS: OnnxOps = {
     biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
   "com.microsoft.MatMulIntegerToFloat"([a, b, aScale, bScale, aZero, bZero, bias]) {
     const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
-    return biased(y, bias).astype(aScale.dtype);
+    return biased(y, bias);
   },
   "com.microsoft.QGemm": qGemm,
 };

@@ -7,7 +7,7 @@ import { np } from "../../../../library/namespaces.ts";
 import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, widened } from "../operands.ts";
+import { axisOf } from "../operands.ts";
 
 /** Integers that stand for `(values - zero) * scale`. */
 export interface Quantized {
@@ -48,7 +48,7 @@ export function centred(
 
 /** The integers nearest to `steps`, with ties to even, moved by `zero`. The conversion saturates. */
 export function requantized(steps: Tensor, zero: Tensor | undefined, dtype: DType): Tensor {
-  const whole = widened(steps).round();
+  const whole = steps.round();
   return (zero ? whole.add(zero.astype(whole.dtype)) : whole).astype(dtype);
 }
 
@@ -92,7 +92,7 @@ const quantizeLinear: OnnxOp = ([x, scale, zero], node) => {
 const dequantizeLinear: OnnxOp = ([x, scale, zero], node) => {
   // float32 holds every difference of narrower integers.
   const steps = centred(x, zero, DTYPES[x.dtype].bits < 32 ? "float32" : x.dtype, (offset) => spread(offset, x, node));
-  const y = steps.astype("float32").mul(widened(spread(scale, x, node)));
+  const y = steps.astype("float32").mul(spread(scale, x, node).astype("float32"));
   return y.astype(chosen(node, "output_dtype", scale.dtype));
 };
 

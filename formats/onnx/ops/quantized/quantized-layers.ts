@@ -6,7 +6,7 @@ import { narrow, reshape } from "../../../../library/primitives/views.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, widened } from "../operands.ts";
+import { axisOf } from "../operands.ts";
 import { POOLS } from "../vision/pools.ts";
 import { toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
 import { centred, requantized } from "./quantization.ts";
@@ -62,13 +62,14 @@ function unpacked(bytes: Tensor, bits: number, count: number): Tensor {
 const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => {
   const [inner, columns, bits, block] = [node.int("K"), node.int("N"), node.int("bits", 4), node.int("block_size")];
   if (![2, 4, 8].includes(bits)) node.refuse(`Weights of ${bits} bits are not supported.`);
+  if (node.int("weight_prepacked", 0)) node.refuse("Weights that are prepacked for a GPU are not supported.");
   if (groups) node.refuse("The input g_idx is not supported.");
   const blocks = Math.ceil(inner / block);
-  const byBlock = (x: Tensor): Tensor => widened(x).reshape(columns, blocks, 1);
+  const byBlock = (x: Tensor): Tensor => x.reshape(columns, blocks, 1);
   const offsets = zeros?.dtype === "uint8" ? unpacked(zeros.reshape(columns, -1), bits, blocks) : zeros;
   const values = unpacked(packed.reshape(columns, -1), bits, blocks * block).reshape(columns, blocks, block);
   const weights = values.sub(offsets ? byBlock(offsets) : 2 ** (bits - 1)).mul(byBlock(scales));
-  return biased(widened(a).matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias).astype(a.dtype);
+  return biased(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
 };
 
 export const QUANTIZED_LAYERS: OnnxOps = {

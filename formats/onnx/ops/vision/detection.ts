@@ -4,8 +4,8 @@ import { cast } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
-import { inWorkingDType } from "../../../../library/primitives/reduce.ts";
 import { iota, mayMatch, reshape } from "../../../../library/primitives/views.ts";
+import { checkedIndices } from "../../../imported/indices.ts";
 import { numbersOf, tryKnown } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
@@ -13,53 +13,49 @@ import { clamped, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
 import { toChannelsFirst, toChannelsLast } from "./spatial.ts";
 
 /** Each trip of the loop takes one sample in every bin. Without a `sampling_ratio`, the largest region decides how many. */
-const roiAlign: OnnxOp = ([input, rois, indices], node) =>
-  inWorkingDType(input, (x) => {
-    const [count] = rois.shape;
-    const fits = x.ndim === 4 && mayMatch(rois.shape, [count, 4]) && mayMatch(indices.shape, [count]);
-    checkShapes(node, fits, "images of rank 4, and 4 corners and an index for each region", x, rois, indices);
-    const averages = choiceOf(node, "mode", ["avg", "max"]) === "avg";
-    const centred =
-      node.opset >= 16 &&
-      choiceOf(node, "coordinate_transformation_mode", ["half_pixel", "output_half_pixel"]) === "half_pixel";
-    const ratio = node.int("sampling_ratio", 0);
-    const bins = [node.int("output_height", 1), node.int("output_width", 1)];
-    const corners = cast(rois, x.dtype)
-      .mul(node.float("spatial_scale", 1))
-      .sub(centred ? 0.5 : 0);
-    const [rows, columns] = bins.map((binCount, axis) => {
-      const [start, end] = [1, 3].map((i) => reshape(corners.get(":", i - axis), [count, 1, 1]));
-      const width = (centred ? end.sub(start) : np.maximum(end.sub(start), 1)).div(binCount);
-      const samples = ratio > 0 ? filled([1, 1, 1], ratio, x.dtype) : np.maximum(lax.stopGradient(width).ceil(), 0);
-      const edges = start.add(width.mul(iota([1, 1].with(axis, binCount), axis)));
-      return { size: x.shape[2 + axis], edges, width, samples, most: cast(samples.max({ initial: 1 }), "int32") };
-    });
-
-    const [images, batch] = [toChannelsLast(x), reshape(indices, [count, 1, 1])];
-    const step = (trip: Tensor, total: Tensor): Tensor => {
-      const sample = np.divmod(trip, columns.most);
-      const taps = [rows, columns].map(({ size, edges, width, samples }, axis) => {
-        const at = edges.add(cast(sample[axis], x.dtype).add(0.5).mul(width).div(np.maximum(samples, 1)));
-        const inside = np.logicalAnd(at.greaterEqual(-1), at.lessEqual(size));
-        return tapsAround(np.clip(at, 0, subDims(size, 1)), "linear").map((tap) => ({ ...clamped(tap, size), inside }));
-      });
-      const terms = weightedPixels(images, [batch], taps);
-      const counts = np.logicalAnd(sample[0].less(rows.samples), sample[1].less(columns.samples)).get("...", null);
-      const greatest = (): Tensor =>
-        terms.reduce((a, b) => np.maximum(a, b), np.where(trip.equal(0), -Infinity, total));
-      return np.where(counts, averages ? total.add(sumOf(terms)) : greatest(), total);
-    };
-    const trips = rows.most.mul(columns.most);
-    const total = lax.foriLoop(
-      0,
-      (tryKnown(trips)?.[0] as number) ?? trips,
-      step,
-      filled([count, ...bins, x.shape[1]], 0, x.dtype),
-    );
-    return toChannelsFirst(
-      averages ? total.div(np.maximum(rows.samples.mul(columns.samples), 1).get("...", null)) : total,
-    );
+const roiAlign: OnnxOp = ([x, rois, indices], node) => {
+  const [count] = rois.shape;
+  const fits = x.ndim === 4 && mayMatch(rois.shape, [count, 4]) && mayMatch(indices.shape, [count]);
+  checkShapes(node, fits, "images of rank 4, and 4 corners and an index for each region", x, rois, indices);
+  const averages = choiceOf(node, "mode", ["avg", "max"]) === "avg";
+  const centred =
+    node.opset >= 16 &&
+    choiceOf(node, "coordinate_transformation_mode", ["half_pixel", "output_half_pixel"]) === "half_pixel";
+  const ratio = node.int("sampling_ratio", 0);
+  const bins = [node.int("output_height", 1), node.int("output_width", 1)];
+  const corners = rois.mul(node.float("spatial_scale", 1)).sub(centred ? 0.5 : 0);
+  const [rows, columns] = bins.map((binCount, axis) => {
+    const [start, end] = [1, 3].map((i) => reshape(corners.get(":", i - axis), [count, 1, 1]));
+    const width = (centred ? end.sub(start) : np.maximum(end.sub(start), 1)).div(binCount);
+    const samples = ratio > 0 ? filled([1, 1, 1], ratio, x.dtype) : np.maximum(lax.stopGradient(width).ceil(), 0);
+    const edges = start.add(width.mul(iota([1, 1].with(axis, binCount), axis)));
+    return { size: x.shape[2 + axis], edges, width, samples, most: cast(samples.max({ initial: 1 }), "int32") };
   });
+
+  const [images, batch] = [toChannelsLast(x), reshape(checkedIndices(node, indices, x.shape[0]), [count, 1, 1])];
+  const step = (trip: Tensor, total: Tensor): Tensor => {
+    const sample = np.divmod(trip, columns.most);
+    const taps = [rows, columns].map(({ size, edges, width, samples }, axis) => {
+      const at = edges.add(cast(sample[axis], x.dtype).add(0.5).mul(width).div(np.maximum(samples, 1)));
+      const inside = np.logicalAnd(at.greaterEqual(-1), at.lessEqual(size));
+      return tapsAround(np.clip(at, 0, subDims(size, 1)), "linear").map((tap) => ({ ...clamped(tap, size), inside }));
+    });
+    const terms = weightedPixels(images, [batch], taps);
+    const counts = np.logicalAnd(sample[0].less(rows.samples), sample[1].less(columns.samples)).get("...", null);
+    const greatest = (): Tensor => terms.reduce((a, b) => np.maximum(a, b), np.where(trip.equal(0), -Infinity, total));
+    return np.where(counts, averages ? total.add(sumOf(terms)) : greatest(), total);
+  };
+  const trips = rows.most.mul(columns.most);
+  const total = lax.foriLoop(
+    0,
+    (tryKnown(trips)?.[0] as number) ?? trips,
+    step,
+    filled([count, ...bins, x.shape[1]], 0, x.dtype),
+  );
+  return toChannelsFirst(
+    averages ? total.div(np.maximum(rows.samples.mul(columns.samples), 1).get("...", null)) : total,
+  );
+};
 
 /** The least and the greatest coordinate along each of two axes. */
 type Box = readonly (readonly number[])[];

@@ -1,8 +1,7 @@
 import { type Dim, maxDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
-import { isFloat, workingDType } from "../../../../compiler/ir/dtype.ts";
+import { isFloat } from "../../../../compiler/ir/dtype.ts";
 import { cast } from "../../../../library/core/operands.ts";
 import { np } from "../../../../library/namespaces.ts";
-import { inWorkingDType } from "../../../../library/primitives/reduce.ts";
 import { iota, mayEqual, mayMatch, reshape } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -23,14 +22,12 @@ function reflected(tap: Tap, size: Dim, node: OnnxNode): Tap {
 const PADDINGS = { zeros: amidZeros, border: clamped, reflection: reflected };
 const MODES = { linear: "linear", bilinear: "linear", nearest: "nearest", cubic: "cubic", bicubic: "cubic" } as const;
 
-const gridSample: OnnxOp = ([x, given], node) => {
+const gridSample: OnnxOp = ([x, grid], node) => {
   const space = spaceOf(node, x);
-  const fits =
-    given.ndim === x.ndim && given.shape[x.ndim - 1] === space.length && mayEqual(given.shape[0], x.shape[0]);
-  checkShapes(node, fits, `a grid of [batch, ...space, ${space.length}]`, x, given);
+  const fits = grid.ndim === x.ndim && grid.shape[x.ndim - 1] === space.length && mayEqual(grid.shape[0], x.shape[0]);
+  checkShapes(node, fits, `a grid of [batch, ...space, ${space.length}]`, x, grid);
   const mode = MODES[choiceOf(node, "mode", ["linear", "bilinear", "nearest", "cubic", "bicubic"])];
   const padded = PADDINGS[choiceOf(node, "padding_mode", ["zeros", "border", "reflection"])];
-  const grid = cast(given, workingDType(given.dtype));
   const taps = space.map((size, axis) => {
     const doubled = grid.get("...", -1 - axis).add(1);
     const places = (alignsCorners(node) ? doubled.mul(subDims(size, 1)) : doubled.mul(size).sub(1)).mul(0.5);
@@ -41,25 +38,24 @@ const gridSample: OnnxOp = ([x, given], node) => {
   return toChannelsFirst(cast(sumOf(weightedPixels(images, [batch], taps)), x.dtype));
 };
 
-const affineGrid: OnnxOp = ([given, size], node) =>
-  inWorkingDType(given, (theta) => {
-    const [batch, , ...space] = sizesOf(size, "size");
-    const rank = space.length;
-    if (rank === 0) node.refuse("Its size must list a batch, channels and at least one more axis.");
-    checkShapes(
-      node,
-      mayMatch(theta.shape, [batch, rank, rank + 1]),
-      `a theta of [${batch}, ${rank}, ${rank + 1}]`,
-      theta,
-    );
-    const ones = space.map(() => 1);
-    const column = (i: number) => reshape(theta.get("...", i), [theta.shape[0], ...ones, rank]);
-    const terms = space.map((count, axis) => {
-      const doubled = cast(iota([...space.map((_, i) => (i === axis ? count : 1)), 1], axis), theta.dtype).mul(2);
-      const places = alignsCorners(node) ? doubled.div(maxDim(subDims(count, 1), 1)) : doubled.add(1).div(count);
-      return places.sub(1).mul(column(rank - 1 - axis));
-    });
-    return sumOf([column(rank), ...terms]);
+const affineGrid: OnnxOp = ([theta, size], node) => {
+  const [batch, , ...space] = sizesOf(size, "size");
+  const rank = space.length;
+  if (rank === 0) node.refuse("Its size must list a batch, channels and at least one more axis.");
+  checkShapes(
+    node,
+    mayMatch(theta.shape, [batch, rank, rank + 1]),
+    `a theta of [${batch}, ${rank}, ${rank + 1}]`,
+    theta,
+  );
+  const ones = space.map(() => 1);
+  const column = (i: number) => reshape(theta.get("...", i), [theta.shape[0], ...ones, rank]);
+  const terms = space.map((count, axis) => {
+    const doubled = cast(iota([...space.map((_, i) => (i === axis ? count : 1)), 1], axis), theta.dtype).mul(2);
+    const places = alignsCorners(node) ? doubled.div(maxDim(subDims(count, 1), 1)) : doubled.add(1).div(count);
+    return places.sub(1).mul(column(rank - 1 - axis));
   });
+  return sumOf([column(rank), ...terms]);
+};
 
 export const GRIDS: OnnxOps = { AffineGrid: affineGrid, GridSample: gridSample };

@@ -2,11 +2,9 @@ import { Conditions } from "../../../../compiler/ir/conditions.ts";
 import { addDims, type Dim, floorDivDims, mulDims, productOf } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { windowCounts } from "../../../../compiler/ops/primitives/windows.ts";
-import { cast } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
-import { inWorkingDType } from "../../../../library/primitives/reduce.ts";
 import { iota, mayMatch, reshape, slice, transpose } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -46,35 +44,33 @@ const col2Im: OnnxOp = ([columns, imageShape, blockShape], node) => {
 };
 
 /** Samples the input at each shifted tap, and multiplies those patches by the weights. */
-const deformConv: OnnxOp = ([input, w, offsets, bias, mask], node) =>
-  inWorkingDType(input, (x) => {
-    const [space, [batch, channels]] = [spaceOf(node, x), x.type.shape];
-    const { counts, places, starts } = patchesOf(node, space, windowOf(node, x, w));
-    const [taps, windows] = places[0].shape;
-    const [groups, shifts] = [node.int("group", 1), node.int("offset_group", 1)];
-    const divides = (size: Dim, parts: number): boolean =>
-      parts > 0 && (typeof size !== "number" || size % parts === 0);
-    const fits =
-      mayMatch([channels], [mulDims(w.shape[1], groups)]) && divides(w.shape[0], groups) && divides(channels, shifts);
-    checkShapes(node, fits, `channels that fall into ${groups} groups of weights and ${shifts} of offsets`, x, w);
-    const perTap = (what: string, values: Tensor, each: number): Tensor => {
-      const shape = [batch, productOf([shifts, taps, each]), ...counts];
-      checkShapes(node, mayMatch(values.shape, shape), `${what} of [${shape.join(", ")}]`, values);
-      return reshape(cast(values, x.dtype), [batch, shifts, taps, each, windows]);
-    };
+const deformConv: OnnxOp = ([x, w, offsets, bias, mask], node) => {
+  const [space, [batch, channels]] = [spaceOf(node, x), x.type.shape];
+  const { counts, places, starts } = patchesOf(node, space, windowOf(node, x, w));
+  const [taps, windows] = places[0].shape;
+  const [groups, shifts] = [node.int("group", 1), node.int("offset_group", 1)];
+  const divides = (size: Dim, parts: number): boolean => parts > 0 && (typeof size !== "number" || size % parts === 0);
+  const fits =
+    mayMatch([channels], [mulDims(w.shape[1], groups)]) && divides(w.shape[0], groups) && divides(channels, shifts);
+  checkShapes(node, fits, `channels that fall into ${groups} groups of weights and ${shifts} of offsets`, x, w);
+  const perTap = (what: string, values: Tensor, each: number): Tensor => {
+    const shape = [batch, productOf([shifts, taps, each]), ...counts];
+    checkShapes(node, mayMatch(values.shape, shape), `${what} of [${shape.join(", ")}]`, values);
+    return reshape(values, [batch, shifts, taps, each, windows]);
+  };
 
-    const moves = perTap("offsets", offsets, space.length);
-    const around = space.map((size, i) =>
-      tapsAround(moves.get("...", i, ":").add(places[i].sub(starts[i])), "linear").map((tap) => amidZeros(tap, size)),
-    );
-    const split = reshape(x, [batch, shifts, floorDivDims(channels, shifts), ...space]);
-    const images = transpose(split, [0, 1, ...range(3, split.ndim), 2]);
-    const sampled = sumOf(weightedPixels(images, [iota([batch, 1, 1, 1], 0), iota([shifts, 1, 1], 0)], around));
-    const masked = mask ? sampled.mul(np.swapaxes(perTap("a mask", mask, 1), -1, -2)) : sampled;
-    const patches = reshape(transpose(masked, [0, 3, 1, 4, 2]), [batch, windows, groups, mulDims(w.shape[1], taps)]);
-    const kernel = reshape(cast(w, x.dtype), [groups, floorDivDims(w.shape[0], groups), patches.shape[3]]);
-    const y = reshape(np.einsum("nwgk,gfk->nwgf", patches, kernel), [batch, ...counts, w.shape[0]]);
-    return toChannelsFirst(withBias(node, y, bias));
-  });
+  const moves = perTap("offsets", offsets, space.length);
+  const around = space.map((size, i) =>
+    tapsAround(moves.get("...", i, ":").add(places[i].sub(starts[i])), "linear").map((tap) => amidZeros(tap, size)),
+  );
+  const split = reshape(x, [batch, shifts, floorDivDims(channels, shifts), ...space]);
+  const images = transpose(split, [0, 1, ...range(3, split.ndim), 2]);
+  const sampled = sumOf(weightedPixels(images, [iota([batch, 1, 1, 1], 0), iota([shifts, 1, 1], 0)], around));
+  const masked = mask ? sampled.mul(np.swapaxes(perTap("a mask", mask, 1), -1, -2)) : sampled;
+  const patches = reshape(transpose(masked, [0, 3, 1, 4, 2]), [batch, windows, groups, mulDims(w.shape[1], taps)]);
+  const kernel = reshape(w, [groups, floorDivDims(w.shape[0], groups), patches.shape[3]]);
+  const y = reshape(np.einsum("nwgk,gfk->nwgf", patches, kernel), [batch, ...counts, w.shape[0]]);
+  return toChannelsFirst(withBias(node, y, bias));
+};
 
 export const PATCHES: OnnxOps = { Col2Im: col2Im, DeformConv: deformConv };

@@ -5,9 +5,11 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import { composite } from "../../../../library/primitives/composite.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
-import { identityOf, inWorkingDType, reduce } from "../../../../library/primitives/reduce.ts";
+import { identityOf, reduce } from "../../../../library/primitives/reduce.ts";
 import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/primitives/views.ts";
+import { checkedIndices } from "../../../imported/indices.ts";
 import { sizesOf } from "../../../imported/known.ts";
+import { type Along, norm } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes } from "../operands.ts";
 import { autoPadOf, listOf, type Sliding, slidingOf, spaceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
@@ -85,24 +87,28 @@ function tapCounts(node: OnnxNode, x: Tensor, pool: Pool): Tensor | Dim {
   return sumOfTaps(windowsOf(filled([1, ...space, 1], 1, x.dtype), 0, { ...pool, reach }));
 }
 
-const averagePool: OnnxOp = ([input], node) =>
-  inWorkingDType(input, (x) => {
-    const pool = poolOf(node, x);
-    return toChannelsFirst(sumOfTaps(windowsOf(toChannelsLast(x), 0, pool)).div(tapCounts(node, x, pool)));
-  });
+const averagePool: OnnxOp = ([x], node) => {
+  const pool = poolOf(node, x);
+  return toChannelsFirst(sumOfTaps(windowsOf(toChannelsLast(x), 0, pool)).div(tapCounts(node, x, pool)));
+};
 
-/** The p-norm of the elements that `sum` brings together. */
-function norms(node: OnnxNode, input: Tensor, sum: (powers: Tensor) => Tensor): Tensor {
+function orderOf(node: OnnxNode): number {
   const p = node.int("p", 2);
-  if (p < 1) node.refuse(`Its p must be 1 or more, but is ${p}.`);
-  return inWorkingDType(input, (x) => sum(x.abs().pow(p)).pow(1 / p));
+  return p >= 1 ? p : node.refuse(`Its p must be 1 or more, but is ${p}.`);
 }
 
-/** Reduces the whole space of `x`, and keeps its axes. */
-function globally(node: OnnxNode, x: Tensor, method: "mean" | "max" | "sum"): Tensor {
-  const axis = range(1, spaceOf(node, x).length + 1);
-  return toChannelsFirst(toChannelsLast(x)[method]({ axis, keepdims: true }));
-}
+const lpPool: OnnxOp = ([x], node) => {
+  const windows = windowsOf(toChannelsLast(x), 0, poolOf(node, x));
+  return toChannelsFirst(norm(windows, { axis: tapAxes(windows), keepdims: false }, orderOf(node)));
+};
+
+/** Reduces the whole space of an image, and keeps its axes. */
+const globalPool =
+  (f: (x: Tensor, along: Along, node: OnnxNode) => Tensor): OnnxOp =>
+  ([x], node) => {
+    const axis = range(1, spaceOf(node, x).length + 1);
+    return toChannelsFirst(f(toChannelsLast(x), { axis, keepdims: true }, node));
+  };
 
 /** The indices count in the stated shape, as they do in the input of the MaxPool that gave them. */
 const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
@@ -114,7 +120,7 @@ const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
   const shape = stated ? sizesOf(stated, "output_shape") : [...x.shape.slice(0, 2), ...space];
   return reshape(
     filled([productOf(shape)], 0, x.dtype)
-      .at(indices.ravel())
+      .at(checkedIndices(node, indices.ravel(), productOf(shape)))
       .set(x.ravel()),
     shape,
   );
@@ -122,11 +128,10 @@ const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
 
 export const POOLS: OnnxOps = {
   AveragePool: averagePool,
-  GlobalAveragePool: ([x], node) => globally(node, x, "mean"),
-  GlobalLpPool: ([x], node) => norms(node, x, (powers) => globally(node, powers, "sum")),
-  GlobalMaxPool: ([x], node) => globally(node, x, "max"),
-  LpPool: ([x], node) =>
-    norms(node, x, (powers) => toChannelsFirst(sumOfTaps(windowsOf(toChannelsLast(powers), 0, poolOf(node, x))))),
+  GlobalAveragePool: globalPool((x, along) => x.mean(along)),
+  GlobalLpPool: globalPool((x, along, node) => norm(x, along, orderOf(node))),
+  GlobalMaxPool: globalPool((x, along) => x.max(along)),
+  LpPool: lpPool,
   MaxPool: maxPool,
   MaxUnpool: maxUnpool,
 };
