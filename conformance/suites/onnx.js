@@ -15,8 +15,22 @@ const FRACTIONAL_LENGTH =
 
 const WRAPPED = "A result beyond the range of int8 saturates, but this wraps it around.";
 
-/** In these, tracefuse and onnxruntime follow the text of the specification. */
+const CAP_AFTER_MASK = "The softcap comes before the mask is added, but this applies it afterwards.";
+
+const MODE_1_WITH_MASK =
+  "A qk_matmul_output_mode of 1 gives the scores before the mask is added, but this has the mask.";
+
+/** In these, tracefuse follows the text of the specification. Those of Attention predate its errata of ONNX 1.23. */
 const DISPUTED = {
+  test_attention_3d_with_past_and_present_qk_matmul_bias: MODE_1_WITH_MASK,
+  test_attention_3d_with_past_and_present_qk_matmul_softcap: CAP_AFTER_MASK,
+  test_attention_4d_with_past_and_present_qk_matmul_bias: MODE_1_WITH_MASK,
+  test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask: MODE_1_WITH_MASK,
+  test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal: MODE_1_WITH_MASK,
+  test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask: MODE_1_WITH_MASK,
+  test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal: MODE_1_WITH_MASK,
+  test_attention_4d_with_qk_matmul_bias: MODE_1_WITH_MASK,
+  test_attention_4d_with_qk_matmul_softcap: CAP_AFTER_MASK,
   test_maxunpool_export_with_output_shape:
     "The indices count in the pool's input, of output_shape, but this counts them in a smaller shape and then pads.",
   test_qlinearmatmul_2D_int8_float16: WRAPPED,

@@ -1,14 +1,26 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { grad, jit, np, TracefuseError } from "tracefuse";
 import { loadOnnxFile } from "tracefuse/node";
 import { loadOnnx } from "tracefuse/onnx";
 import { afterAll, expect, test, vi } from "vitest";
 import { withProgress } from "../../cli/display/progress.ts";
-import { FLOAT, FLOAT16, floats, graph, INT64, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
+import { temporaryFolder } from "../support/folders.js";
+import {
+  externalModel,
+  FLOAT,
+  FLOAT16,
+  floats,
+  graph,
+  INT64,
+  ints,
+  modelBytes,
+  node,
+  port,
+} from "../support/onnx-graphs.js";
 
 const folder = mkdtempSync(join(tmpdir(), "tracefuse-onnx-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -151,6 +163,36 @@ test("external data comes from the option, or from inside the model's folder", (
   expect(() => fromFile("none.bin")).toThrow(/none.bin, which does not exist/);
   for (const location of ["../w.bin", "link.bin", join(folder, "w.bin")]) {
     expect(() => fromFile(location)).toThrow(/inside the model's folder/);
+  }
+});
+
+test("external data may lie in the blobs of Hugging Face's cache, but no link may lead anywhere else", () => {
+  const cache = temporaryFolder();
+  const put = (path, write) => {
+    mkdirSync(dirname(join(cache, path)), { recursive: true });
+    write(join(cache, path));
+    return path;
+  };
+  const store = (path, bytes) => put(path, (file) => writeFileSync(file, bytes));
+  const link = (path, target) => put(path, (file) => symlinkSync(relative(dirname(file), join(cache, target)), file));
+  const linked = (snapshot, modelBlob, dataBlob) => {
+    link(`${snapshot}/w.bin`, store(dataBlob, Float32Array.of(7)));
+    return join(cache, link(`${snapshot}/model.onnx`, store(modelBlob, externalModel("w.bin"))));
+  };
+  const repository = "models--owner--name";
+  const files = [
+    linked(`${repository}/snapshots/1/onnx`, `${repository}/blobs/model`, `${repository}/blobs/data`),
+    linked(`${repository}/snapshots/2`, `${repository}/blobs/model`, "blobs/ab/data"),
+    linked(`${repository}/snapshots/3`, "blobs/cd/model", `${repository}/blobs/data`),
+    linked("links", "store/model", "store/data"),
+  ];
+  for (const file of files) expect(loadOnnxFile(file).weights.w.toArray()).toEqual([7]);
+  const main = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+  const printed = execFileSync(process.execPath, [main, "run", files[0], "--input", "x=[2]", "--json"]);
+  expect(JSON.parse(printed).y.data).toEqual([14]);
+  for (const [i, unrelated] of ["token", `${repository}/refs/main`, "blobs-old/data"].entries()) {
+    const file = linked(`${repository}/snapshots/bad-${i}`, `${repository}/blobs/model`, unrelated);
+    expect(() => loadOnnxFile(file)).toThrow(/inside the model's folder/);
   }
 });
 

@@ -51,7 +51,7 @@ const gatherAlong: TfOp = ([params, indices, given], node) => {
 /** The positions along the leading axes of `x`, from rows of coordinates. */
 function coordinates(node: TfNode, x: Tensor, indices: Tensor): Tensor[] {
   const columns = np.unstack(indices, { axis: -1 });
-  requireRank("tensor", x, columns.length, Infinity);
+  requireRank("params", x, columns.length, Infinity);
   return columns.map((column, axis) => positionsOf(node, column, x.shape[axis]));
 }
 

@@ -3,6 +3,7 @@ import { isInteger } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np, tf } from "../../../library/namespaces.ts";
+import { assertAt } from "../../imported/indices.ts";
 import { loneNumber, loneSize, numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
@@ -26,7 +27,14 @@ const range: TfOp = ([start, limit, delta]) => {
 
 const squeeze: TfOp = ([x], node) => {
   const axis = node.ints("squeeze_dims", []);
-  if (axis.length === 0) return np.squeeze(x);
+  if (axis.length === 0) {
+    // A compiled graph cannot change its rank, so a symbolic size stays and must not be 1.
+    for (const size of x.type.shape.filter((size) => typeof size !== "number")) {
+      const reason = `It has no axes, so its rank changes when ${size} is 1. Fix that size, with --dim or in the specs.`;
+      assertAt(node, sizeTensor(size).notEqual(1), reason);
+    }
+    return np.squeeze(x);
+  }
   // A symbolic size that is squeezed must be 1 at each call.
   const ones = x.shape.map((size, i) =>
     typeof size !== "number" && (axis.includes(i) || axis.includes(i - x.ndim)) ? 1 : size,

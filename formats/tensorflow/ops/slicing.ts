@@ -27,9 +27,8 @@ const stridedSlice: TfOp = ([x, begin, end, strides], node) => {
     if (has("new_axis", i)) return null;
     if (!has("shrink_axis", i)) return { start: bound("begin", begin, i), stop: bound("end", end, i), step };
     if (has("begin", i)) return 0;
-    const position = begin.get(i);
-    const [known] = tryKnown(position) ?? [];
-    return known ?? checkedBetween(node, "index", position, subDims(0, sizeAt(i)), subDims(sizeAt(i), 1));
+    const position = checkedBetween(node, "index", begin.get(i), subDims(0, sizeAt(i)), subDims(sizeAt(i), 1));
+    return tryKnown(position)?.[0] ?? position;
   });
   return x.get(...index);
 };
