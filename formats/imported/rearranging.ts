@@ -5,6 +5,8 @@ import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { np } from "../../library/namespaces.ts";
 import { broadcast, iota, mayEqual, narrow, reshape } from "../../library/primitives/views.ts";
+import { checkedBetween } from "./indices.ts";
+import type { NodeLabel } from "./nodes.ts";
 
 const isOne = (size: Dim): boolean =>
   lowerBound(size) <= 1 && decide({ left: size, relation: "==", right: 1 }, typicalValue(size) === 1);
@@ -33,9 +35,9 @@ export function splitInto(caller: string, x: Tensor, axis: number, sizes: readon
 }
 
 /** Reverses the first `lengths[i]` steps of row `i`. `axes` are those of the rows and of the steps. */
-export function reversePrefixes(input: Tensor, lengths: Tensor, axes: readonly number[]): Tensor {
+export function reversePrefixes(node: NodeLabel, input: Tensor, lengths: Tensor, axes: readonly number[]): Tensor {
   const x = np.moveaxis(input, axes, [0, 1]);
   const [rows, steps] = [0, 1].map((axis) => iota(x.shape.slice(0, 2), axis));
-  const ends = lengths.astype("int32").get(":", null);
+  const ends = checkedBetween(node, "length", lengths, 0, x.shape[1]).get(":", null);
   return np.moveaxis(x.get(rows, np.where(steps.less(ends), ends.sub(1).sub(steps), steps)), [0, 1], axes);
 }
