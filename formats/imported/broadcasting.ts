@@ -10,9 +10,12 @@ import {
 } from "../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../compiler/ir/types.ts";
 import { assumesNoBroadcast, typicalValue } from "../../compiler/tracing/guards.ts";
+import { checkShape } from "../../library/core/arguments.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { gather } from "../../library/indexing/gather.ts";
+import { np } from "../../library/namespaces.ts";
+import { parseSubscripts, resolveSubscripts } from "../../library/np/einsum/subscripts.ts";
 import { broadcast, commonShape, iota, mayEqual } from "../../library/primitives/views.ts";
 
 // In the library only a literal 1 broadcasts. In an imported model so does a symbolic size that is 1 at the call. These
@@ -76,7 +79,7 @@ function resized(x: Tensor, axis: number, size: Dim): Tensor {
 }
 
 /** `operands`, fit to be broadcast. `labels` has a list for each, and axes with the same label meet. */
-export function broadcastByLabel<Label>(operands: readonly Tensor[], labels: readonly (readonly Label[])[]): Tensor[] {
+function broadcastByLabel<Label>(operands: readonly Tensor[], labels: readonly (readonly Label[])[]): Tensor[] {
   const results = [...operands];
   if (!currentTrace()) return results;
   for (const label of new Set(labels.flat())) {
@@ -97,6 +100,31 @@ export const broadcastOperands = (operands: readonly Tensor[], kept = 0): Tensor
     operands.map(({ ndim }) => range(-ndim, -kept)),
   );
 
+/** `f`, for operands that broadcast. */
+export const broadcasting =
+  (f: (x: Tensor, y: Tensor) => Tensor, kept = 0) =>
+  (x: Tensor, y: Tensor): Tensor => {
+    const [left, right] = broadcastOperands([x, y], kept);
+    return f(left, right);
+  };
+
+export const add = broadcasting(np.add);
+
+export const matmul = broadcasting(np.matmul, 2);
+
+export function where(condition: Tensor, x: Tensor, y: Tensor): Tensor {
+  const [mask, chosen, otherwise] = broadcastOperands([condition, x, y]);
+  return np.where(mask, chosen, otherwise);
+}
+
+export function einsum(equation: string, operands: readonly Tensor[]): Tensor {
+  const { inputs } = resolveSubscripts(
+    parseSubscripts(equation),
+    operands.map(({ ndim }) => ndim),
+  );
+  return np.einsum(equation, ...broadcastByLabel(operands, inputs));
+}
+
 /** `x`, fit to be broadcast to `shape`, which does not stretch itself. */
 export function broadcastInto(x: Tensor, shape: Shape): Tensor {
   if (x.ndim > shape.length) return x;
@@ -109,7 +137,7 @@ export function broadcastInto(x: Tensor, shape: Shape): Tensor {
 /** `x` broadcast with `shape`, either of which may stretch. */
 export function expand(caller: string, x: Tensor, shape: Shape): Tensor {
   let result = x;
-  const wanted = [...shape];
+  const wanted = [...checkShape(caller, shape)];
   for (let axis = -Math.min(x.ndim, shape.length); axis < 0; axis++) {
     const [own, other] = settleSizes([x.type.shape[x.ndim + axis], shape[shape.length + axis]]);
     result = resized(result, x.ndim + axis, own);

@@ -3,7 +3,8 @@ import { interleave, omit, pick, range } from "../../compiler/ir/types.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { debug, lax, np } from "../../library/namespaces.ts";
-import { numbersOf, tryKnown } from "../imported/known.ts";
+import { runBranch } from "../imported/branches.ts";
+import { numbersOf } from "../imported/known.ts";
 import { identity } from "./ops/identities.ts";
 import { withShapedLists } from "./ops/lists.ts";
 import type { TfOp } from "./ops/node.ts";
@@ -15,20 +16,19 @@ const truthOf = (x: Tensor): Tensor => (x.ndim === 0 ? x.astype("bool") : np.gre
 const call: TfOp = (inputs, node) => node.functions("f")[0](inputs);
 
 const branch: TfOp = ([condition, ...operands], node) => {
-  const [yes, no] = ["then_branch", "else_branch"].map((name) => () => node.functions(name)[0](operands));
-  const truth = truthOf(condition);
-  const [known] = currentTrace() ? (tryKnown(truth) ?? []) : numbersOf(truth);
-  if (typeof known === "number") return known ? yes() : no();
-  return lax.cond(truth, yes, no);
+  const branches = ["else_branch", "then_branch"].map((name) => ({
+    name,
+    run: () => node.functions(name)[0](operands),
+  }));
+  return runBranch(node, truthOf(condition).astype("int32"), branches, (results) => [...results]);
 };
 
 const choice: TfOp = ([index, ...operands], node) => {
-  const branches = node.functions("branches").map((f) => () => f(operands));
+  const branches = node.functions("branches").map((f, i) => ({ name: `branch ${i}`, run: () => f(operands) }));
   const last = branches.length - 1;
   // An index out of range, on either side, takes the last branch.
   const chosen = np.where(index.less(0), last, np.minimum(index, last));
-  const [known] = tryKnown(chosen) ?? [];
-  return typeof known === "number" ? branches[known]() : lax.switch(chosen, branches);
+  return runBranch(node, chosen, branches, (results) => [...results]);
 };
 
 const loop: TfOp = (inputs, node) => {

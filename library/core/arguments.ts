@@ -4,6 +4,7 @@ import { checkRank } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { currentTrace } from "./dispatch.ts";
 import { Tensor } from "./tensor.ts";
 
 // Checks of the arguments that are not tensors. `caller` is the public name of the function, such as "np.sum".
@@ -94,11 +95,13 @@ export function checkDim(caller: string, what: string, value: unknown): Dim {
 /** A list of sizes, or one size. */
 export type ShapeLike = Dim | readonly Dim[];
 
-/** A `ShapeLike` as a list. */
+/** A `ShapeLike` as a list. That a symbolic size is not negative becomes a condition of the graph. */
 export function checkShape(caller: string, shape: unknown): Shape {
   if (Array.isArray(shape)) checkRank(`${caller} got`, shape.length);
   const sizes = Array.from(Array.isArray(shape) ? shape : [shape], (size) => checkDim(caller, "shape", size));
-  if (sizes.some((size) => typeof size === "number" && size < 0)) {
+  const isNegative = (size: Dim): boolean =>
+    typeof size === "number" ? size < 0 : currentTrace()?.require({ left: size, relation: ">=", right: 0 }) === false;
+  if (sizes.some(isNegative)) {
     fail("invalid-argument", `The shape of ${caller} cannot hold a negative size, but got [${sizes.join(", ")}].`);
   }
   return sizes;

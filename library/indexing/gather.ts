@@ -1,3 +1,4 @@
+import { lowerBound } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { range } from "../../compiler/ir/types.ts";
 import { apply } from "../core/dispatch.ts";
@@ -16,8 +17,9 @@ export function gather(
   place: number,
 ): Tensor {
   const { shape } = x.type;
-  const readsNothing = positions[0].shape.includes(0) || shape.some((size, axis) => size === 0 && !axes.includes(axis));
-  if (!readsNothing && shape.includes(0)) rejectEmptyAxis(caller);
+  const mayBeEmpty = positions[0].shape.some((size) => lowerBound(size) < 1);
+  const mayReadNothing = mayBeEmpty || shape.some((size, axis) => size === 0 && !axes.includes(axis));
+  if (!mayReadNothing && shape.includes(0)) rejectEmptyAxis(caller);
   const gathered = apply("gather", [x, ...positions], { axes });
   const rank = positions[0].ndim;
   return transpose(gathered, range(rank, gathered.ndim).toSpliced(place, 0, ...range(0, rank)));

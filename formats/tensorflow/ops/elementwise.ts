@@ -2,6 +2,7 @@ import { isHalf, isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, nn, np, special, tf } from "../../../library/namespaces.ts";
+import { broadcasting, where } from "../../imported/broadcasting.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
 const unary =
@@ -11,15 +12,14 @@ const unary =
 const binary =
   (f: (x: Tensor, y: Tensor) => Tensor): TfOp =>
   ([x, y]) =>
-    f(x, y);
+    broadcasting(f)(x, y);
 
 /** `f(x, y)`, but 0 where `y` is 0, with no NaN in the derivative there. */
-const unlessZero =
-  (f: (x: Tensor, y: Tensor) => Tensor): TfOp =>
-  ([x, y]) => {
+const unlessZero = (f: (x: Tensor, y: Tensor) => Tensor): TfOp =>
+  binary((x, y) => {
     const zero = y.equal(0);
     return np.where(zero, 0, f(x, np.where(zero, 1, y)));
-  };
+  });
 
 /** Unlike `SelectV2`, it lines a vector of conditions up with the first axis. */
 const select: TfOp = ([condition, x, y]) =>
@@ -68,7 +68,7 @@ export const ELEMENTWISE: TfOps = {
   Expm1: unary(np.expm1),
   Floor: unary(np.floor),
   // Of floats it is the floor of the rounded quotient: 1 over 0.1 gives 10, where NumPy gives 9.
-  FloorDiv: ([x, y]) => (isInexact(x.dtype) ? x.div(y).floor() : np.floorDivide(x, y)),
+  FloorDiv: binary((x, y) => (isInexact(x.dtype) ? x.div(y).floor() : np.floorDivide(x, y))),
   FloorMod: binary(np.remainder),
   Greater: binary(np.greater),
   GreaterEqual: binary(np.greaterEqual),
@@ -79,7 +79,7 @@ export const ELEMENTWISE: TfOps = {
   IsInf: unary(np.isinf),
   IsNan: unary(np.isnan),
   LeakyRelu: ([x], node) => np.where(x.greater(0), x, x.mul(node.float("alpha", 0.2))),
-  LeftShift: ([x, y]) => lax.shiftLeft(x, shiftCount(y)),
+  LeftShift: binary((x, y) => lax.shiftLeft(x, shiftCount(y))),
   Less: binary(np.less),
   LessEqual: binary(np.lessEqual),
   Lgamma: unary(special.gammaln),
@@ -102,12 +102,12 @@ export const ELEMENTWISE: TfOps = {
   Relu: unary(nn.relu),
   ReluGrad: binary(tf.ReluGrad),
   Relu6: unary(nn.relu6),
-  RightShift: ([x, y]) => np.rightShift(x, shiftCount(y)),
+  RightShift: binary((x, y) => np.rightShift(x, shiftCount(y))),
   Rint: unary(np.round),
   Round: unary(np.round),
   Rsqrt: unary(lax.rsqrt),
   Select: select,
-  SelectV2: ([condition, x, y]) => np.where(condition, x, y),
+  SelectV2: ([condition, x, y]) => where(condition, x, y),
   Selu: unary(nn.selu),
   Sigmoid: unary(nn.sigmoid),
   Sign: unary(np.sign),
@@ -117,11 +117,11 @@ export const ELEMENTWISE: TfOps = {
   Softsign: unary(nn.softSign),
   Sqrt: unary(np.sqrt),
   Square: unary(np.square),
-  SquaredDifference: ([x, y]) => (x.dtype === "complex64" ? x.sub(y).mul(np.conj(x.sub(y))) : x.sub(y).square()),
+  SquaredDifference: binary((x, y) => (x.dtype === "complex64" ? x.sub(y).mul(np.conj(x.sub(y))) : x.sub(y).square())),
   Sub: binary(np.subtract),
   Tan: unary(np.tan),
   Tanh: unary(np.tanh),
-  TruncateDiv: ([x, y]) => (isInexact(x.dtype) ? np.trunc(x.div(y)) : lax.div(x, y)),
+  TruncateDiv: binary((x, y) => (isInexact(x.dtype) ? np.trunc(x.div(y)) : lax.div(x, y))),
   TruncateMod: binary(lax.rem),
   Xlog1py: binary(special.xlog1py),
   Xlogy: binary(special.xlogy),

@@ -1,10 +1,12 @@
 import { type Dim, productOf } from "../../../compiler/ir/dim.ts";
 import { isInteger } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
+import { checkAxes } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np, tf } from "../../../library/namespaces.ts";
-import { assertAt } from "../../imported/indices.ts";
+import { broadcastInto, expand } from "../../imported/broadcasting.ts";
 import { loneNumber, loneSize, numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
+import { singleAxes, squeezed } from "../../imported/rearranging.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
 const shapeOf = (x: Tensor, node: TfNode): Tensor => sizeTensor(x.shape, node.dtype("out_type", "int32"));
@@ -26,20 +28,13 @@ const range: TfOp = ([start, limit, delta]) => {
 };
 
 const squeeze: TfOp = ([x], node) => {
-  const axis = node.ints("squeeze_dims", []);
-  if (axis.length === 0) {
-    // A compiled graph cannot change its rank, so a symbolic size stays and must not be 1.
-    for (const size of x.type.shape.filter((size) => typeof size !== "number")) {
-      const reason = `It has no axes, so its rank changes when ${size} is 1. Fix that size, with --dim or in the specs.`;
-      assertAt(node, sizeTensor(size).notEqual(1), reason);
-    }
-    return np.squeeze(x);
-  }
-  // A symbolic size that is squeezed must be 1 at each call.
-  const ones = x.shape.map((size, i) =>
-    typeof size !== "number" && (axis.includes(i) || axis.includes(i - x.ndim)) ? 1 : size,
-  );
-  return np.squeeze(x.reshape(ones), { axis });
+  const axes = checkAxes(node.op, node.ints("squeeze_dims", []), x.ndim);
+  return squeezed(x, axes.length > 0 ? axes : singleAxes(x));
+};
+
+const broadcastTo: TfOp = ([x, given]) => {
+  const shape = sizesOf(given);
+  return tf.BroadcastTo(broadcastInto(x, shape), shape);
 };
 
 const blocks =
@@ -50,8 +45,8 @@ const blocks =
 export const SHAPES: TfOps = {
   BatchToSpace: ([x, crops], node) => tf.BatchToSpace(x, pairsOf(crops), { blockSize: node.int("block_size") }),
   BatchToSpaceND: ([x, block, crops]) => tf.BatchToSpaceND(x, sizesOf(block), pairsOf(crops)),
-  BroadcastArgs: ([a, b]) => sizeTensor(np.broadcastShapes(sizesOf(a), sizesOf(b)), a.dtype),
-  BroadcastTo: ([x, shape]) => tf.BroadcastTo(x, sizesOf(shape)),
+  BroadcastArgs: ([a, b]) => sizeTensor(expand("BroadcastArgs", np.zeros(sizesOf(a)), sizesOf(b)).shape, a.dtype),
+  BroadcastTo: broadcastTo,
   Concat: ([axis, ...parts]) => tf.ConcatV2(parts, loneNumber(axis, "the axis")),
   ConcatV2: (inputs) => tf.ConcatV2(inputs.slice(0, -1), loneNumber(inputs[inputs.length - 1], "the axis")),
   ConjugateTranspose: ([x, order]) => tf.ConjugateTranspose(x, numbersOf(order)),

@@ -1,7 +1,9 @@
 import { productOf } from "../../../../compiler/ir/dim.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { debug, nn, np } from "../../../../library/namespaces.ts";
-import { checkedBroadcast, reshape } from "../../../../library/primitives/views.ts";
+import { filled } from "../../../../library/primitives/pointwise.ts";
+import { checkedBroadcast, pad, reshape } from "../../../../library/primitives/views.ts";
+import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, scalar, unary } from "../operands.ts";
@@ -17,11 +19,21 @@ const normalizing =
     return reshape(f(reshape(x, [...x.shape.slice(0, axis), productOf(x.shape.slice(axis))]), axis), x.shape);
   };
 
+function hardmax(x: Tensor, axis: number): Tensor {
+  // With one more entry, which never wins, an axis that is empty at the call still has a greatest.
+  const padded = pad("Hardmax", x, filled([], -Infinity, x.dtype), {
+    low: x.shape.map(() => 0),
+    high: x.shape.map((size, i) => +(i === axis && typeof size !== "number")),
+    interior: x.shape.map(() => 0),
+  });
+  return nn.oneHot(np.argmax(padded, { axis }), x.shape[axis], { axis, dtype: x.dtype });
+}
+
 const prelu: OnnxOp = ([x, given], node) => {
   // Before opset 7, a vector holds one slope for each channel.
   const byChannel = node.opset < 7 && given.ndim === 1 && x.ndim > 2;
   const slope = byChannel ? reshape(given, [given.size, ...Array(x.ndim - 2).fill(1)]) : given;
-  return np.where(x.less(0), x.mul(checkedBroadcast(node.op, "a slope", slope, x.shape)), x);
+  return np.where(x.less(0), x.mul(checkedBroadcast(node.op, "a slope", broadcastInto(slope, x.shape), x.shape)), x);
 };
 
 const shrink: OnnxOp = ([x], node) => {
@@ -46,7 +58,7 @@ export const ACTIVATIONS: OnnxOps = {
   Dropout: dropout,
   Elu: ([x], node) => nn.elu(x, { alpha: node.float("alpha", 1) }),
   Gelu: ([x], node) => nn.gelu(x, { approximate: choiceOf(node, "approximate", ["none", "tanh"]) === "tanh" }),
-  Hardmax: normalizing((x, axis) => nn.oneHot(np.argmax(x, { axis }), x.shape[axis], { axis, dtype: x.dtype })),
+  Hardmax: normalizing(hardmax),
   HardSigmoid: ([x], node) => np.clip(x.mul(node.float("alpha", 0.2)).add(node.float("beta", 0.5)), 0, 1),
   HardSwish: unary(nn.hardSwish),
   LeakyRelu: ([x], node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) }),

@@ -3,6 +3,7 @@ import { DTYPES, workingDType } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/primitives/views.ts";
+import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -18,7 +19,7 @@ function masked(scores: Tensor, mask: Tensor): Tensor {
   if (typeof missing === "number" && missing < 0) checkBroadcastable("Attention", "attn_mask", mask, scores.shape);
   const widths = mask.shape.map((_, axis) => [0, axis === mask.ndim - 1 ? missing : 0, 0]);
   const padded = (x: Tensor, fill: number | boolean): Tensor =>
-    checkBroadcastable("Attention", "attn_mask", lax.pad(x, fill, widths), scores.shape);
+    checkBroadcastable("Attention", "attn_mask", broadcastInto(lax.pad(x, fill, widths), scores.shape), scores.shape);
   if (mask.dtype === "bool") return np.where(padded(mask, false), scores, -Infinity);
   return scores.add(padded(mask.astype(scores.dtype), -Infinity));
 }

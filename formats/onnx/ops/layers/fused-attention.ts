@@ -3,6 +3,7 @@ import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import { iota, mayEqual, narrow } from "../../../../library/primitives/views.ts";
+import { add } from "../../../imported/broadcasting.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -32,7 +33,7 @@ function attend(
   const scale = node.float("scale", 0) || defaultScale(q.shape[3], node);
   let scores = biased(q.matmul(np.swapaxes(k, 2, 3)).mul(scale), bias);
   const penalty = node.float("mask_filter_value", -10000);
-  if (mask) scores = scores.add(np.where(keptKeys(mask, scores, node), 0, penalty));
+  if (mask) scores = add(scores, np.where(keptKeys(mask, scores, node), 0, penalty));
   if (node.int("unidirectional", 0)) {
     // The queries are the last of the keys.
     const [queries, keys] = scores.shape.slice(2);

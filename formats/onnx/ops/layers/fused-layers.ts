@@ -2,6 +2,7 @@ import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { narrow } from "../../../../library/primitives/views.ts";
+import { add, matmul } from "../../../imported/broadcasting.ts";
 import { lookUp } from "../../../imported/indices.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
@@ -29,7 +30,7 @@ const fusedMatMul: OnnxOp = (inputs, node) => {
     const x = node.int(`transBatch${name}`, 0) ? np.moveaxis(inputs[i], 0, -2) : inputs[i];
     return transposedIf(x, node.int(`trans${name}`, 0));
   });
-  return scaled(a.matmul(b), node.float("alpha", 1));
+  return scaled(matmul(a, b), node.float("alpha", 1));
 };
 
 /** `x` over its root mean square from the axis `first` on, and the factor that this took. */
@@ -52,7 +53,8 @@ const embedLayerNormalization: OnnxOp = (inputs, node) => {
   requireRank("position_embedding", positions, 2);
   if (segmentIds) requireInputs(inputs, [4]);
   const rows = (table: Tensor, at: Tensor): Tensor => lookUp(node, table, at);
-  const placed = rows(words, ids).add(
+  const placed = add(
+    rows(words, ids),
     positionIds ? rows(positions, positionIds) : narrow(positions, 0, 0, ids.shape[1]),
   );
   const sum = segmentIds ? placed.add(rows(segments, segmentIds)) : placed;

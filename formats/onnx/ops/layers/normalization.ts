@@ -5,6 +5,7 @@ import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { meanKeeping } from "../../../../library/primitives/reduce.ts";
 import { mayEqual, mayMatch, reshape } from "../../../../library/primitives/views.ts";
+import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { unitVectors } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, checkShapes } from "../operands.ts";
@@ -78,7 +79,12 @@ const trailingAxes = (node: OnnxNode, x: Tensor): number[] => range(axisOf(node,
 
 const layerNormalization: OnnxOp = ([x, scale, bias], node) => {
   const [axis, epsilon] = [trailingAxes(node, x), epsilonOf(node)];
-  const y = nn.layerNorm(x, { axis, epsilon, scale, bias });
+  const y = nn.layerNorm(x, {
+    axis,
+    epsilon,
+    scale: broadcastInto(scale, x.shape),
+    bias: bias && broadcastInto(bias, x.shape),
+  });
   if (!node.wants(1) && !node.wants(2)) return y;
   const mean = meanKeeping(x, axis);
   const inverseDeviation = lax.rsqrt(meanKeeping(x.sub(mean).square(), axis).add(epsilon));
@@ -87,7 +93,7 @@ const layerNormalization: OnnxOp = ([x, scale, bias], node) => {
 
 const rmsNormalization: OnnxOp = ([x, scale], node) => {
   const unit = x.mul(lax.rsqrt(meanKeeping(x.square(), trailingAxes(node, x)).add(epsilonOf(node))));
-  return cast(unit, scale.dtype).mul(scale);
+  return cast(unit, scale.dtype).mul(broadcastInto(scale, x.shape));
 };
 
 const lpNormalization: OnnxOp = ([x], node) => {

@@ -1,5 +1,7 @@
 import { addDims, ceilDivDims, type Dim, floorDivDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
+import { decide } from "../../../../compiler/tracing/guards.ts";
+import { currentTrace } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { slice } from "../../../../library/primitives/views.ts";
@@ -22,6 +24,14 @@ function cropped(x: Tensor, widths: Widths): Tensor {
   );
 }
 
+/** The `widths` by which an axis of `size` is extended with its own entries. An empty axis allows only widths of 0. */
+function borderOf(size: Dim, widths: Dim[]): Dim[] {
+  const total = addDims(widths[0], widths[1]);
+  if (typeof total === "number" || decide({ left: size, relation: ">=", right: 1 }, true)) return widths;
+  currentTrace()?.require({ left: total, relation: "==", right: 0 });
+  return [0, 0];
+}
+
 const pad: OnnxOp = ([x, given, value, axesInput], node) => {
   const pads = given ? sizesOf(given, "the pads") : node.ints("pads");
   const axes = axesIn(node, axesInput, x.ndim) ?? axesOf(x.shape);
@@ -32,7 +42,14 @@ const pad: OnnxOp = ([x, given, value, axesInput], node) => {
   });
   const mode = choiceOf(node, "mode", ["constant", "reflect", "edge", "wrap"]);
   if (x.ndim === 0) return x;
-  if (mode !== "constant") return np.pad(cropped(x, widths), added(widths), { mode });
+  if (mode !== "constant") {
+    const kept = cropped(x, widths);
+    return np.pad(
+      kept,
+      added(widths).map((pair, axis) => borderOf(kept.shape[axis], pair)),
+      { mode },
+    );
+  }
   const constantValues = value && value.size !== 0 ? scalar(value) : node.float("value", 0);
   return cropped(np.pad(x, added(widths), { constantValues }), widths);
 };

@@ -2,7 +2,7 @@ import { isInexact } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np, special } from "../../../../library/namespaces.ts";
 import { reshape } from "../../../../library/primitives/views.ts";
-import { broadcastOperands } from "../../../imported/broadcasting.ts";
+import { add, broadcasting, broadcastOperands, where } from "../../../imported/broadcasting.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import { mean } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -17,13 +17,6 @@ function linedUp(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
   if (after < 0) node.refuse(`An operand of rank ${y.ndim} does not fit one of rank ${x.ndim} from that axis on.`);
   return reshape(y, [...y.shape, ...Array(after).fill(1)]);
 }
-
-const broadcasting =
-  (f: Binary): Binary =>
-  (x, y) => {
-    const [left, right] = broadcastOperands([x, y]);
-    return f(left, right);
-  };
 
 const binary =
   (f: Binary): OnnxOp =>
@@ -59,8 +52,8 @@ function power(x: Tensor, y: Tensor): Tensor {
 
 const average: OnnxOp = (inputs, node) =>
   isInexact(ofOneType(node, inputs)[0].dtype)
-    ? inputs.reduce((sum, x) => sum.add(x)).div(inputs.length)
-    : mean(np.stack(np.broadcastArrays(...inputs)), { axis: [0], keepdims: false });
+    ? inputs.reduce(add).div(inputs.length)
+    : mean(np.stack(np.broadcastArrays(...broadcastOperands(inputs))), { axis: [0], keepdims: false });
 
 const clip: OnnxOp = ([x, low, high], node) => {
   const bound = (name: string, input?: Tensor) =>
@@ -138,8 +131,8 @@ export const ELEMENTWISE: OnnxOps = {
   Tan: unary(np.tan),
   Tanh: unary(np.tanh),
   Where: ([condition, ...choices], node) => {
-    const [mask, x, y] = broadcastOperands([condition, ...ofOneType(node, choices)]);
-    return np.where(mask, x, y);
+    const [x, y] = ofOneType(node, choices);
+    return where(condition, x, y);
   },
   Xor: binary(np.logicalXor),
 };

@@ -2,6 +2,7 @@ import { isFloat } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { linalg, np } from "../../../../library/namespaces.ts";
 import { checkBroadcastable } from "../../../../library/primitives/views.ts";
+import { add, broadcastInto, einsum, matmul } from "../../../imported/broadcasting.ts";
 import type { OnnxNode, OnnxOps } from "../node.ts";
 
 export const transposedIf = (x: Tensor, wanted: number): Tensor => (wanted && x.ndim > 1 ? np.swapaxes(x, -1, -2) : x);
@@ -15,16 +16,15 @@ export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
   const product = transposedIf(a, node.int("transA", 0)).matmul(transposedIf(b, node.int("transB", 0)));
   const [y, beta] = [scaled(product, node.float("alpha", 1)), node.float("beta", 1)];
   if (!c || beta === 0) return y.astype(a.dtype);
-  return y.add(scaled(checkBroadcastable("Gemm", "C", c, y.shape), beta)).astype(a.dtype);
+  return y.add(scaled(checkBroadcastable("Gemm", "C", broadcastInto(c, y.shape), y.shape), beta)).astype(a.dtype);
 }
 
 /** `x` with a bias added, if there is one. */
-export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? x.add(bias) : x);
+export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? add(x, bias) : x);
 
 export const PRODUCTS: OnnxOps = {
   Det: ([x]) => linalg.det(x),
-  Einsum: (operands, node) =>
-    np.einsum(node.string("equation").replaceAll(" ", ""), ...operands).astype(operands[0].dtype),
+  Einsum: (operands, node) => einsum(node.string("equation"), operands).astype(operands[0].dtype),
   Gemm: gemm,
-  MatMul: ([a, b]) => a.matmul(b),
+  MatMul: ([a, b]) => matmul(a, b),
 };

@@ -1,4 +1,5 @@
 import type { Tensor } from "../../../../library/core/tensor.ts";
+import { matmul } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -13,7 +14,7 @@ const byRow = (parameter: Tensor): Tensor => alongAxis(parameter, 0, 2);
 const byColumn = (parameter: Tensor): Tensor => alongAxis(parameter, 1, 2);
 
 const integerProduct = (a: Integers, b: Integers): Tensor =>
-  centred(a.values, a.zero, "int32", byRow).matmul(centred(b.values, b.zero, "int32", byColumn));
+  matmul(centred(a.values, a.zero, "int32", byRow), centred(b.values, b.zero, "int32", byColumn));
 
 const productScale = (a: Quantized, b: Quantized): Tensor => byRow(a.scale).mul(byColumn(b.scale));
 

@@ -3,6 +3,7 @@ import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
 import { narrow, reshape } from "../../../../library/primitives/views.ts";
+import { broadcasting, where } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -28,7 +29,7 @@ const unary =
 const binary =
   (f: (a: Tensor, b: Tensor) => Tensor): OnnxOp =>
   (inputs) =>
-    quantized(f(floatsAt(inputs, 0), floatsAt(inputs, 3)), inputs.slice(6), inputs[0].dtype);
+    quantized(broadcasting(f)(floatsAt(inputs, 0), floatsAt(inputs, 3)), inputs.slice(6), inputs[0].dtype);
 
 const pool = (name: string): OnnxOp =>
   unary((x, node) => {
@@ -83,5 +84,5 @@ export const QUANTIZED_LAYERS: OnnxOps = {
   "com.microsoft.QLinearSigmoid": unary((x) => nn.sigmoid(x)),
   "com.microsoft.QLinearSoftmax": unary(softmax),
   "com.microsoft.QLinearWhere": (inputs) =>
-    quantized(np.where(inputs[0], floatsAt(inputs, 1), floatsAt(inputs, 4)), inputs.slice(7), inputs[1].dtype),
+    quantized(where(inputs[0], floatsAt(inputs, 1), floatsAt(inputs, 4)), inputs.slice(7), inputs[1].dtype),
 };

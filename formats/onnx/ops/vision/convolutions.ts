@@ -10,6 +10,7 @@ import { checkShapes } from "../operands.ts";
 import {
   alternate,
   autoPadOf,
+  checkRoom,
   listOf,
   padsOf,
   slidingOf,
@@ -36,7 +37,9 @@ export function withBias(node: OnnxNode, y: Tensor, bias?: Tensor): Tensor {
 
 /** The convolution that the attributes of `node` describe, with everything in ONNX's layout. */
 export function convolve(node: OnnxNode, x: Tensor, w: Tensor, bias?: Tensor): Tensor {
-  const { strides, dilations, padding } = slidingOf(node, spaceOf(node, x), windowOf(node, x, w));
+  const sliding = slidingOf(node, spaceOf(node, x), windowOf(node, x, w));
+  const { strides, dilations, padding } = sliding;
+  checkRoom(node, x, sliding, padding);
   const y = lax.convGeneralDilated(toChannelsLast(x), transpose(w, [...range(2, w.ndim), 1, 0]), strides, padding, {
     rhsDilation: dilations,
     dimensionNumbers: channelsLast(x.ndim),

@@ -9,10 +9,19 @@ import { identityOf, reduce } from "../../../../library/primitives/reduce.ts";
 import { iota, keepAxes, mayMatch, reshape, transpose } from "../../../../library/primitives/views.ts";
 import { checkedIndices } from "../../../imported/indices.ts";
 import { sizesOf } from "../../../imported/known.ts";
-import { type Along, norm } from "../../../imported/reductions.ts";
+import { type Along, extreme, norm } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes } from "../operands.ts";
-import { autoPadOf, listOf, type Sliding, slidingOf, spaceOf, toChannelsFirst, toChannelsLast } from "./spatial.ts";
+import {
+  autoPadOf,
+  checkRoom,
+  listOf,
+  type Sliding,
+  slidingOf,
+  spaceOf,
+  toChannelsFirst,
+  toChannelsLast,
+} from "./spatial.ts";
 
 type Padding = Sliding["padding"];
 
@@ -21,7 +30,7 @@ interface Pool extends Sliding {
   readonly reach: Padding;
 }
 
-function poolOf(node: OnnxNode, x: Tensor): Pool {
+function geometryOf(node: OnnxNode, x: Tensor): Pool {
   const space = spaceOf(node, x);
   if (node.ints("kernel_shape").length === 0) node.refuse("Its kernel_shape is empty.");
   const sliding = slidingOf(node, space, listOf(node, "kernel_shape", space.length, 1));
@@ -33,6 +42,12 @@ function poolOf(node: OnnxNode, x: Tensor): Pool {
     minDim(addDims(after, strides[i] - 1), subDims(spans[i], 1)),
   ]);
   return { ...sliding, reach };
+}
+
+function poolOf(node: OnnxNode, x: Tensor): Pool {
+  const pool = geometryOf(node, x);
+  checkRoom(node, x, pool, pool.reach);
+  return pool;
 }
 
 const padded = (x: Tensor, fill: number, padding: Padding): Tensor =>
@@ -113,7 +128,7 @@ const globalPool =
 /** The indices count in the stated shape, as they do in the input of the MaxPool that gave them. */
 const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
   checkShapes(node, mayMatch(x.shape, indices.shape), "an index for each element", x, indices);
-  const { window, strides, padding } = poolOf(node, x);
+  const { window, strides, padding } = geometryOf(node, x);
   const space = window.map((size, i) =>
     subDims(addDims(mulDims(subDims(x.shape[i + 2], 1), strides[i]), size), addDims(padding[i][0], padding[i][1])),
   );
@@ -130,7 +145,7 @@ export const POOLS: OnnxOps = {
   AveragePool: averagePool,
   GlobalAveragePool: globalPool((x, along) => x.mean(along)),
   GlobalLpPool: globalPool((x, along, node) => norm(x, along, orderOf(node))),
-  GlobalMaxPool: globalPool((x, along) => x.max(along)),
+  GlobalMaxPool: globalPool(extreme("max")),
   LpPool: lpPool,
   MaxPool: maxPool,
   MaxUnpool: maxUnpool,

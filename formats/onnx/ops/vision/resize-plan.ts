@@ -1,4 +1,4 @@
-import { type Dim, exactQuotient, floorDivDims, mulDims } from "../../../../compiler/ir/dim.ts";
+import { type Dim, exactQuotient, floorDivDims, formulaDim, mulDims, toSize } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
 import { checkAxes } from "../../../../library/core/arguments.ts";
@@ -43,9 +43,11 @@ function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretc
   const [over, under] = fractionOf(scale);
   if (typeof from === "number") return { axis, from, to: Math.floor(Math.fround(from * scale)), over, under };
   // The product is rounded to float32. Where it should be whole, that makes up for a scale that is a little short.
-  if (scale < (over / under) * (1 - 2 ** -25))
-    needsFixedSize(node, `by ${scale}, which float32 has rounded down,`, from);
-  return { axis, from, to: floorDivDims(mulDims(from, over), under), over, under };
+  const isFraction = scale >= (over / under) * (1 - 2 ** -25);
+  const to = isFraction
+    ? floorDivDims(mulDims(from, over), under)
+    : formulaDim(["fround", ["mul", toSize(from), scale]]);
+  return { axis, from, to, over, under };
 }
 
 function bySize(axis: number, from: Dim, to: Dim): Stretch {

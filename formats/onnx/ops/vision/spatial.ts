@@ -1,4 +1,4 @@
-import type { Dim } from "../../../../compiler/ir/dim.ts";
+import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import { range, type Shape } from "../../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../../compiler/ops/primitives/windows.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
@@ -54,6 +54,15 @@ export function slidingOf(node: OnnxNode, space: Shape, window: Shape): Sliding 
   const mode = autoPadOf(node);
   const asked = mode === "NOTSET" ? padsOf(node, space.length) : mode === "SAME_UPPER" ? "SAME" : mode;
   return { window, strides, dilations, spans, padding: resolvePadding(node.op, asked, space, spans, strides) };
+}
+
+/** Refuses an input so much shorter than the window that ONNX's formula gives the result a negative size. */
+export function checkRoom(node: OnnxNode, x: Tensor, { spans, strides }: Sliding, padding: Sliding["padding"]): void {
+  const hasRoom = spaceOf(node, x).every((size, axis) => {
+    const spare = subDims(padding[axis].reduce(addDims, size), spans[axis]);
+    return typeof spare !== "number" || spare >= -strides[axis];
+  });
+  checkShapes(node, hasRoom, `an input with room for its window of [${spans.join(", ")}]`, x);
 }
 
 /** Each entry of `first`, followed by that of `second`. */
