@@ -47,6 +47,17 @@ function traceBranch(run: () => Tensor[]): Region | TracefuseError {
   }
 }
 
+/** Why `run`, the ops of a subgraph, cannot run on the sizes that this trace serves, if they cannot. */
+export function misfitOf(run: () => Tensor[]): string | undefined {
+  return misfitIn(traceBranch(run));
+}
+
+function misfitIn(traced: Region | TracefuseError): string | undefined {
+  if (!(traced instanceof Error)) return unmetConditions(traced.graph.conditions);
+  if (isMisfit(traced as unknown)) return traced.reason;
+  throw traced;
+}
+
 function applyCond(index: Tensor, regions: readonly Region[]): Tensor[] {
   const { captures, graphs } = closeRegions("If", regions);
   return currentContext().apply("cond", [index, ...captures], { regions: graphs });
@@ -98,8 +109,7 @@ export function runBranch<T>(
   if (known !== undefined) return branches[decidePosition(known, branches.length)].run();
 
   const fitting = traced.map((region, position) => {
-    if (region instanceof Error && !isMisfit(region)) throw region;
-    const reason = region instanceof Error ? region.reason : unmetConditions(region.graph.conditions);
+    const reason = misfitIn(region);
     if (reason === undefined) return region as Region;
     assertSkipped(node, branches[position].name, index.notEqual(position), reason);
     return undefined;

@@ -3,7 +3,7 @@ import { interleave, omit, pick, range } from "../../compiler/ir/types.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { debug, lax, np } from "../../library/namespaces.ts";
-import { runBranch } from "../imported/branches.ts";
+import { assertSkipped, misfitOf, runBranch } from "../imported/branches.ts";
 import { numbersOf } from "../imported/known.ts";
 import { identity } from "./ops/identities.ts";
 import { withShapedLists } from "./ops/lists.ts";
@@ -45,6 +45,11 @@ const loop: TfOp = (inputs, node) => {
   const first = omit(withShapedLists(inputs, body), fixed);
   const test = (state: Tensor[]): Tensor => truthOf(goesOn(whole(state))[0]);
   const step = (state: Tensor[]): Tensor[] => omit(body(whole(state)), fixed);
+  const misfit = misfitOf(() => step(first));
+  if (misfit) {
+    assertSkipped(node, "body", np.logicalNot(test(first)), misfit);
+    return whole(first);
+  }
   const trips = tripCount(first, test, step);
   if (trips === undefined) return whole(lax.whileLoop(test, step, first));
   return whole(lax.foriLoop(0, trips, (_, state: Tensor[]) => step(state), first));

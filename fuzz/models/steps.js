@@ -125,7 +125,7 @@ export const STEPS = {
   concat(d) {
     const [x, axis] = withAxis(d);
     const y = d.tensor(
-      (shape) => String(shape.with(Math.min(axis, shape.length - 1), 0)) === String(x.shape.with(axis, 0)),
+      (shape) => shape.length === x.shape.length && String(shape.with(axis, 0)) === String(x.shape.with(axis, 0)),
     );
     return d.op("Concat", [x, y], { axis });
   },

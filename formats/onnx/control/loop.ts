@@ -5,7 +5,7 @@ import { currentTrace } from "../../../library/core/dispatch.ts";
 import { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
-import { assertSkipped, unmetConditions } from "../../imported/branches.ts";
+import { assertSkipped, isMisfit, unmetConditions } from "../../imported/branches.ts";
 import { loneNumber, numbersOf, sizeTensor, valueNow, valuesAreVisible } from "../../imported/known.ts";
 import { withOwnSizes } from "../../imported/size-algebra.ts";
 import type { OnnxNode } from "../ops/node.ts";
@@ -103,6 +103,13 @@ function knownLimit(limit: Tensor | undefined): Dim | undefined {
   return typeof count === "number" && count >= ENDLESS ? Infinity : maxDim(count, 0);
 }
 
+/** The state of a loop whose body does not fit the sizes, for `reason`. The call fails if the loop would make a trip. */
+function skipped(node: OnnxNode, { limit, starts, first }: Loop<Tensor>, reason: string): readonly Tensor[] {
+  const runs = limit ? np.logicalAnd(starts, limit.greater(0)) : starts;
+  assertSkipped(node, "body", np.logicalNot(runs), reason);
+  return first;
+}
+
 function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
   const loop = onTensors(general);
   const [most, starts] = [knownLimit(loop.limit), valueNow(loop.starts)];
@@ -112,14 +119,11 @@ function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
     found = withOwnSizes(() => survey(loop.first, loop.trip));
   } catch (error) {
     if (mayUnroll && error instanceof TracefuseError) return unrolled(general);
+    if (isMisfit(error) && loop.scanOutputs === 0) return [...skipped(node, loop, error.reason)];
     throw error;
   }
   const misfit = unmetConditions(found.conditions);
-  if (misfit) {
-    const runs = loop.limit ? np.logicalAnd(loop.starts, loop.limit.greater(0)) : loop.starts;
-    assertSkipped(node, "body", np.logicalNot(runs), misfit);
-    return [...loop.first, ...noEntries(found.entries)];
-  }
+  if (misfit) return [...skipped(node, loop, misfit), ...noEntries(found.entries)];
   const changes = found.state.some((type, i) => formatType(type) !== formatType(loop.first[i].type));
   const trips = most === undefined || found.trips === undefined ? Infinity : fewer(most, found.trips);
   if (trips !== Infinity && starts !== undefined) {
