@@ -18,6 +18,10 @@ const CONCRETE = {
   "tf.ExpandDims": [1],
   "tf.Reshape": [1],
 };
+/** Where tracefuse throws on purpose: in JAX these 8-bit integers wrap when they meet a plain number. */
+const OVERFLOWS = ["np.multiply/8", "np.subtract/8"];
+/** These give a JavaScript boolean, and take nothing that is traced. */
+const PREDICATES = ["np.allclose", "np.arrayEqual"];
 const NON_FINITE = ["NaN", "Infinity", "-Infinity"];
 const TESTS_BITS = ["np.isnan", "np.isinf", "np.isfinite", "np.signbit"];
 
@@ -41,6 +45,7 @@ function callOf({ fn, args, options }) {
   const settings = Object.entries(options).map(([name, value]) => [name, decode(value)]);
   const trailing = settings.length > 0 ? [Object.fromEntries(settings)] : [];
   const values = args.map(decode);
+  if (PREDICATES.includes(fn)) return { f: () => tracefuse.np.array(target(...values, ...trailing)), inputs: [] };
   return {
     f: (...inputs) => target(...values.map((value, i) => inputs[i] ?? value), ...trailing),
     inputs: values.map((value, i) => (holdsTensors(args[i]) && !CONCRETE[fn]?.includes(i) ? value : null)),
@@ -75,6 +80,7 @@ async function check(reference, prepare) {
   const forward = () => prepare(f)(...inputs);
   const pullBack = (primals, seed) => tracefuse.vjp(f, ...primals)[1](seed);
   const backward = () => prepare(pullBack)(inputs, decode(cotangent));
+  if (OVERFLOWS.includes(reference.name)) return expectError(forward, "overflows");
   if (error) {
     if (cotangent) await readAll(forward());
     return expectError(cotangent ? backward : forward, error);

@@ -1,6 +1,6 @@
 import { fail } from "../compiler/ir/location.ts";
 import { isPlainObject } from "./core/arguments.ts";
-import { currentTrace } from "./core/dispatch.ts";
+import { publicCall } from "./core/public-call.ts";
 import * as debugModule from "./debug/index.ts";
 import * as laxModule from "./lax/index.ts";
 import * as linalgModule from "./linalg/index.ts";
@@ -31,8 +31,7 @@ function refusingStrayOptions(caller: string, f: Member, arity: number): Member 
         fail("invalid-option", `${caller} takes no options as argument ${i + 1}, but got "${name}" there.`);
       }
     }
-    const trace = currentTrace();
-    return trace ? trace.conditions.during(f, args) : f(...args);
+    return publicCall(f, ...args);
   };
   return Object.defineProperties(guarded, { name: { value: f.name }, length: { value: f.length } });
 }

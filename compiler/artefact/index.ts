@@ -1,6 +1,7 @@
 import { checksum, type Stamps } from "../../runtime/artefact/assets.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
+import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { hasOperation } from "../ir/operations.ts";
@@ -163,10 +164,12 @@ export function* artefactPhases(
   );
   const programs: Program[] = [];
   for (const [i, carries] of resolveCarries(graphs, carry).entries()) {
-    programs.push(yield* statefulProgram(graphs[i], carries, options));
+    programs.push(yield* statefulProgram(graphs[i], carries, withInheritedOptions(graphs[i], options)));
     yield;
   }
-  const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, options);
+  const deterministic =
+    options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
+  const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, { deterministic });
   const quantized = quantizedLayout(layout, programs);
   const stored = quantized ?? layout;
   const weights = weightsFile(stored);

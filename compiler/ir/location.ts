@@ -107,6 +107,9 @@ export function atOneCallSite<T>(f: () => T): T {
   }
 }
 
+/** Whether `atOneCallSite` is running, as it is throughout the call of an imported model. */
+export const isAtOneCallSite = (): boolean => pinned !== undefined;
+
 /**
  * Calls `f`, whose result will be cached, and reads each stack as it is taken. An unread stack keeps alive the function
  * and the `this` of each frame, and so the arguments of the call that is running.

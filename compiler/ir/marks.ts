@@ -1,5 +1,17 @@
 import type { Location } from "./location.ts";
 
+/** The options of `jit` that still hold when its function is traced into another. */
+export interface InheritedOptions {
+  readonly timeout?: number;
+  readonly deterministic?: true;
+  readonly debug?: {
+    readonly printOutputs?: true;
+    readonly checkInputNumerics?: true;
+    readonly checkOutputNumerics?: true;
+    readonly disableConstantFolding?: true;
+  };
+}
+
 /** What is known of an op's origin beyond its line. Marks ride on the location, so whatever keeps that keeps them. */
 export interface Marks {
   /** The op of the user's whose derivative this op is part of. */
@@ -14,6 +26,8 @@ export interface Marks {
   readonly masked?: boolean;
   /** The op comes from a function that was jitted with `findNaN`. */
   readonly watched?: boolean;
+  /** The op comes from a function that was jitted with these. */
+  readonly options?: InheritedOptions;
 }
 
 class MarkedLocation implements Location {

@@ -1,30 +1,8 @@
 import type { SourcePosition } from "../../runtime/errors.ts";
-import type { Graph, Value } from "../ir/graph.ts";
-import { usedValues } from "../ir/operations.ts";
-import { primitiveOf } from "../ops/index.ts";
+import type { Graph } from "../ir/graph.ts";
 
 const at = (position: SourcePosition | undefined): string =>
   position ? `\n  at ${position.file}:${position.line}:${position.column}` : "";
-
-export const isCondition = ({ type }: Value): boolean => type.dtype === "bool" && type.shape.length === 0;
-
-/**
- * JavaScript takes every object for true, so `if (x.greater(0))` cannot be made to throw. What gives it away is a scalar
- * bool that nothing uses. `read` holds the values that count as used all the same.
- */
-export function warnOfUnusedConditions(graph: Graph, read: ReadonlySet<Value>): void {
-  const conditions = graph.operations.filter(({ results }) => results.length === 1 && isCondition(results[0]));
-  if (conditions.length === 0) return;
-  const used = usedValues(graph);
-  for (const { kind, results, location } of conditions) {
-    if (primitiveOf(kind).effect || location?.shared || used.has(results[0]) || read.has(results[0])) continue;
-    const position = location?.position;
-    console.warn(
-      "tracefuse: this scalar bool is never used. If it is the condition of an `if`, a loop or `?:`, JavaScript takes " +
-        `every tensor for true: use lax.cond, lax.whileLoop or np.where.${at(position)}`,
-    );
-  }
-}
 
 const UNROLL_LIMIT = 10_000;
 // Reading a position is slow. This many of them put a line's share of the ops within a few percent.

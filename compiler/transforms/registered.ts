@@ -1,12 +1,15 @@
 import { type Attributes, Opaque } from "../ir/attributes.ts";
 import { isInexact } from "../ir/dtype.ts";
-import { type Operation, typesOf, type Value } from "../ir/graph.ts";
+import { type Graph, type Operation, typesOf, type Value } from "../ir/graph.ts";
 import { labelOf } from "../ir/names.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { kept, type Mask, merged, present } from "../ops/masks.ts";
 import type { Duals, Tangent } from "../ops/primitive.ts";
+import type { JvpRule } from "../ops/primitives/custom/derivative.ts";
 import type { Pullback, TransposeRule } from "../ops/primitives/custom/linear.ts";
+import { buildRegion } from "../ops/regions.ts";
+import { inline } from "../ops/walk.ts";
 
 /** One use of an op, as a registered gradient sees it. */
 export interface GradientSite {
@@ -46,4 +49,38 @@ export function withRegisteredGradient(
     rule: new Opaque<TransposeRule>((seeded) => gradient(site, seeded)),
   });
   return { outputs, tangents: merged(hasSlope, slopes) };
+}
+
+/** The bodies of the calls that `perExampleCall` has made. The op in one is batched as usual. */
+const callBodies = new WeakSet<Graph>();
+
+const holdsFloats = ({ type }: Value): boolean => isInexact(type.dtype);
+
+/**
+ * A registered gradient is written for one example, but batching changes an op's shapes and may replace it with other ops.
+ * So `vmap` batches this call in place of an `op` of `graph` that has one: its rule differentiates first, and is batched after.
+ */
+export function perExampleCall(
+  op: Operation,
+  graph: Graph,
+): Pick<Operation, "kind" | "attributes" | "regions"> | undefined {
+  const name = labelOf(op);
+  if (!registeredGradients.has(name) || callBodies.has(graph)) return undefined;
+  const types = typesOf(op.inputs);
+  const body = buildRegion(name, [types], (b, inputs) => b.repeat(op, inputs));
+  callBodies.add(body);
+  const isFloat = op.inputs.map(holdsFloats);
+  const rule: JvpRule = (active, jvp) => {
+    const derivative = jvp(body, active, op.results.map(holdsFloats)).graph;
+    return {
+      graph: buildRegion(name, [types, kept(types, isFloat)], (b, inputs, tangents) =>
+        inline(b, derivative, [...inputs, ...kept(tangents, kept(active, isFloat))]),
+      ),
+    };
+  };
+  return {
+    kind: "custom_derivative",
+    attributes: { name, arguments: types.length, rule: new Opaque(rule) },
+    regions: [body],
+  };
 }

@@ -6,6 +6,7 @@ import type { Mask } from "../ops/masks.ts";
 import type { Primitive, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
 import { transforms } from "./index.ts";
+import { perExampleCall } from "./registered.ts";
 
 /** `graph` for a whole batch at once. The batch is always the first axis: moving an axis costs nothing once it is fused. */
 export function batchGraph(graph: Graph, batched: Mask, size: Dim, forced: Mask = []): ReturnType<Transforms["batch"]> {
@@ -17,9 +18,10 @@ export function batchGraph(graph: Graph, batched: Mask, size: Dim, forced: Mask 
   const results = splice(b, graph, parameters, (_, op, operands) => {
     const [inputs, flags] = [operands.map(({ value }) => value), operands.map((operand) => operand.batched)];
     if (!flags.includes(true)) return b.repeat(op, inputs).map((value) => ({ value, batched: false }));
+    const { kind, attributes, regions } = perExampleCall(op, graph) ?? op;
     // An op that has no rule has no inputs, or is made only after the transforms have run.
-    const batch = primitiveOf(op.kind).batch as NonNullable<Primitive["batch"]>;
-    const made = batch(b, { inputs, batched: flags, size, attributes: op.attributes, regions: op.regions, transforms });
+    const batch = primitiveOf(kind).batch as NonNullable<Primitive["batch"]>;
+    const made = batch(b, { inputs, batched: flags, size, attributes, regions, transforms });
     return made.outputs.map((value, i) => ({ value, batched: made.batched[i] }));
   });
   const outputs = results.map(({ value, batched }, i) =>

@@ -3,6 +3,7 @@ import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/ele
 import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
+import { formatNumber } from "../../runtime/format.ts";
 import { describe } from "./arguments.ts";
 import { Tensor } from "./tensor.ts";
 
@@ -112,4 +113,14 @@ export function toNested(data: TypedArray, shape: readonly number[], dtype: DTyp
     return dtype === "bool" ? data[next++] !== 0 : data[next++];
   };
   return build(0);
+}
+
+/** `data` for JSON, which has no NaN, infinities, -0 or whole numbers beyond 2⁵³. Those become strings. */
+export function toJsonValues(data: TypedArray, dtype: DType): (number | boolean | string)[] {
+  checkEntries("toJSON", [data.length], "Use data(), or write an array file with tracefuse/io.");
+  return Array.from(data as ArrayLike<Scalar>, (value) => {
+    if (dtype === "bool") return value !== 0;
+    if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+    return Number.isFinite(value) && !Object.is(value, -0) ? value : formatNumber(value);
+  });
 }

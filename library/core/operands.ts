@@ -4,8 +4,10 @@ import { fail } from "../../compiler/ir/location.ts";
 import { copyOf } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { filled, op } from "../primitives/pointwise.ts";
+import { markUsed } from "./conditions.ts";
 import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
 import { apply } from "./dispatch.ts";
+import { preciseValue } from "./number-precision.ts";
 import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
 
 // From what users pass to tensors of the right dtype. `caller` is the public name of the function, such as "np.add".
@@ -34,8 +36,11 @@ export const bitcast = (x: Tensor, dtype: DType): Tensor => (x.dtype === dtype ?
  */
 export function toTensor(caller: string, x: TensorLike, dtype?: DType): Tensor {
   if (x instanceof Tensor) {
+    if (x.traced) markUsed([x]);
     const number = tracedNumber(x);
     const wanted = dtype ?? x.dtype;
+    const precise = wanted === "float64" && preciseValue(x);
+    if (precise) return precise;
     // The host converts a number only to what a typed array holds as it is.
     const converted = isHalf(wanted) || wanted === "complex64" ? "float32" : wanted;
     return cast(number ? number.trace.cast(number, converted) : x, wanted);

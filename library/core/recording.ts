@@ -98,6 +98,12 @@ export function recordStep(action: Action, inputs: readonly (Tensor | number)[],
   for (const recorder of recordersOf(inputs)) recorder.add(named, inputs, outputs);
 }
 
+/** Gives `copy`, having told the tapes that it holds the elements of `original`. */
+export function recordCopy(original: Tensor, copy: Tensor): Tensor {
+  recordStep({ kind: "reshape", attributes: { shape: copy.shape } }, [original], [copy]);
+  return copy;
+}
+
 const originOf = ({ attributes, regions, location, scope }: OperationOptions): OperationOptions => ({
   attributes,
   regions,

@@ -6,13 +6,14 @@ import { formatShape, sizeOf, type TensorType } from "../../compiler/ir/types.ts
 import { copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import { formatValues } from "../../runtime/format.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { moveTo } from "../execution/transfer.ts";
+import { download, moveTo } from "../execution/transfer.ts";
 import { at, type IndexedUpdates } from "../indexing/at.ts";
 import { get } from "../indexing/get.ts";
 import type { Index } from "../indexing/parse.ts";
 import * as np from "../np/index.ts";
 import { isPlainObject, type NoOptions, refuseOptions } from "./arguments.ts";
-import { type NestedArray, toNested } from "./data.ts";
+import { type NestedArray, toJsonValues, toNested } from "./data.ts";
+import { publicCall } from "./public-call.ts";
 import type { Trace } from "./trace.ts";
 
 // The functions behind the methods import this module in turn, so none of them may use another while it loads.
@@ -29,6 +30,9 @@ export interface Traced {
   readonly number?: { isWhole(): boolean };
 }
 
+// `structuredClone` and `postMessage` would copy a tensor without its elements. They refuse a symbol, and quote it.
+const UNCLONEABLE = Symbol("A tensor cannot be cloned or posted. Send its data(), dtype and shape instead.");
+
 /**
  * An immutable array. The type parameters, as in `Tensor<"float32", ["batch", 784]>`, declare a model's inputs to the
  * command line; to TypeScript all tensors are alike.
@@ -41,6 +45,8 @@ export class Tensor<
   readonly type: TensorType;
   /** @internal */
   readonly source: Storage | Traced;
+  /** @internal */
+  readonly uncloneable = UNCLONEABLE;
 
   /** @internal */
   constructor(type: TensorType, source: Storage | Traced) {
@@ -95,7 +101,7 @@ export class Tensor<
 
   /** This tensor in the CPU's memory. */
   async toCpu(): Promise<Tensor> {
-    return this.device === "cpu" ? this : tensorOf({ dtype: this.dtype, shape: this.shape, data: await this.read() });
+    return download(this);
   }
 
   /** The elements as nested arrays. */
@@ -112,279 +118,285 @@ export class Tensor<
     return toNested(elementsOf(this), [], this.dtype) as T;
   }
 
+  /** What `JSON.stringify` writes: `{ dtype, shape, data }`, with strings for the values that JSON has no number for. */
+  toJSON(): { dtype: DType; shape: number[]; data: (number | boolean | string)[] } {
+    return { dtype: this.dtype, shape: [...this.shape], data: toJsonValues(elementsOf(this), this.dtype) };
+  }
+
   /** Frees the elements now, after which the tensor cannot be used. It is never needed for a right result. */
   dispose(): void {
     if (this.source instanceof Storage) this.source.dispose();
+    else this.source.trace.conditions.pass(this.source.value);
   }
 
   /** `this + y`. */
   add(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("add", options);
-    return np.add(this, y);
+    return publicCall(np.add, this, y);
   }
 
   /** `this - y`. */
   sub(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("sub", options);
-    return np.subtract(this, y);
+    return publicCall(np.subtract, this, y);
   }
 
   /** `this * y`. */
   mul(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("mul", options);
-    return np.multiply(this, y);
+    return publicCall(np.multiply, this, y);
   }
 
   /** `this / y`, as floats. */
   div(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("div", options);
-    return np.divide(this, y);
+    return publicCall(np.divide, this, y);
   }
 
   /** `this ** y`. */
   pow(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("pow", options);
-    return np.power(this, y);
+    return publicCall(np.power, this, y);
   }
 
   /** The matrix product, as `np.matmul`. */
   matmul(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("matmul", options);
-    return np.matmul(this, y);
+    return publicCall(np.matmul, this, y);
   }
 
   /** `this == y`. */
   equal(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("equal", options);
-    return np.equal(this, y);
+    return publicCall(np.equal, this, y);
   }
 
   /** `this != y`. */
   notEqual(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("notEqual", options);
-    return np.notEqual(this, y);
+    return publicCall(np.notEqual, this, y);
   }
 
   /** `this < y`. */
   less(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("less", options);
-    return np.less(this, y);
+    return publicCall(np.less, this, y);
   }
 
   /** `this <= y`. */
   lessEqual(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("lessEqual", options);
-    return np.lessEqual(this, y);
+    return publicCall(np.lessEqual, this, y);
   }
 
   /** `this > y`. */
   greater(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("greater", options);
-    return np.greater(this, y);
+    return publicCall(np.greater, this, y);
   }
 
   /** `this >= y`. */
   greaterEqual(y: TensorLike, options?: NoOptions): Tensor {
     refuseOptions("greaterEqual", options);
-    return np.greaterEqual(this, y);
+    return publicCall(np.greaterEqual, this, y);
   }
 
   /** `-this`. */
   neg(options?: NoOptions): Tensor {
     refuseOptions("neg", options);
-    return np.negative(this);
+    return publicCall(np.negative, this);
   }
 
   /** The absolute value. */
   abs(options?: NoOptions): Tensor {
     refuseOptions("abs", options);
-    return np.abs(this);
+    return publicCall(np.abs, this);
   }
 
   /** -1, 0 or 1. */
   sign(options?: NoOptions): Tensor {
     refuseOptions("sign", options);
-    return np.sign(this);
+    return publicCall(np.sign, this);
   }
 
   /** `this * this`. */
   square(options?: NoOptions): Tensor {
     refuseOptions("square", options);
-    return np.square(this);
+    return publicCall(np.square, this);
   }
 
   /** The square root. */
   sqrt(options?: NoOptions): Tensor {
     refuseOptions("sqrt", options);
-    return np.sqrt(this);
+    return publicCall(np.sqrt, this);
   }
 
   /** `1 / this`. */
   reciprocal(options?: NoOptions): Tensor {
     refuseOptions("reciprocal", options);
-    return np.reciprocal(this);
+    return publicCall(np.reciprocal, this);
   }
 
   /** e to the power of each element. */
   exp(options?: NoOptions): Tensor {
     refuseOptions("exp", options);
-    return np.exp(this);
+    return publicCall(np.exp, this);
   }
 
   /** `exp(this) - 1`, accurate near zero. */
   expm1(options?: NoOptions): Tensor {
     refuseOptions("expm1", options);
-    return np.expm1(this);
+    return publicCall(np.expm1, this);
   }
 
   /** The natural logarithm. */
   log(options?: NoOptions): Tensor {
     refuseOptions("log", options);
-    return np.log(this);
+    return publicCall(np.log, this);
   }
 
   /** `log(1 + this)`, accurate near zero. */
   log1p(options?: NoOptions): Tensor {
     refuseOptions("log1p", options);
-    return np.log1p(this);
+    return publicCall(np.log1p, this);
   }
 
   /** The sine. */
   sin(options?: NoOptions): Tensor {
     refuseOptions("sin", options);
-    return np.sin(this);
+    return publicCall(np.sin, this);
   }
 
   /** The cosine. */
   cos(options?: NoOptions): Tensor {
     refuseOptions("cos", options);
-    return np.cos(this);
+    return publicCall(np.cos, this);
   }
 
   /** The tangent. */
   tan(options?: NoOptions): Tensor {
     refuseOptions("tan", options);
-    return np.tan(this);
+    return publicCall(np.tan, this);
   }
 
   /** The hyperbolic tangent. */
   tanh(options?: NoOptions): Tensor {
     refuseOptions("tanh", options);
-    return np.tanh(this);
+    return publicCall(np.tanh, this);
   }
 
   /** Rounds down. */
   floor(options?: NoOptions): Tensor {
     refuseOptions("floor", options);
-    return np.floor(this);
+    return publicCall(np.floor, this);
   }
 
   /** Rounds up. */
   ceil(options?: NoOptions): Tensor {
     refuseOptions("ceil", options);
-    return np.ceil(this);
+    return publicCall(np.ceil, this);
   }
 
   /** Rounds to the nearest, and halves to the even neighbour. */
   round(options?: np.RoundOptions): Tensor {
-    return np.round(this, options);
+    return publicCall(np.round, this, options);
   }
 
   /** Raised to `min` and then lowered to `max`. */
   clip(...bounds: np.ClipBounds): Tensor {
     refuseOptions("clip", bounds.at(2));
-    return np.clip(this, ...bounds);
+    return publicCall(np.clip, this, ...bounds);
   }
 
   /** The sum, as `np.sum`. */
   sum(...options: np.ReduceArguments<np.SumOptions>): Tensor {
-    return np.sum(this, ...options);
+    return publicCall(np.sum, this, ...options);
   }
 
   /** The product, as `np.prod`. */
   prod(...options: np.ReduceArguments<np.SumOptions>): Tensor {
-    return np.prod(this, ...options);
+    return publicCall(np.prod, this, ...options);
   }
 
   /** The mean, as `np.mean`. */
   mean(...options: np.ReduceArguments<np.MeanOptions>): Tensor {
-    return np.mean(this, ...options);
+    return publicCall(np.mean, this, ...options);
   }
 
   /** The variance, as `np.var`. */
   var(...options: np.ReduceArguments<np.VarianceOptions>): Tensor {
-    return np.var(this, ...options);
+    return publicCall(np.var, this, ...options);
   }
 
   /** The standard deviation, as `np.std`. */
   std(...options: np.ReduceArguments<np.VarianceOptions>): Tensor {
-    return np.std(this, ...options);
+    return publicCall(np.std, this, ...options);
   }
 
   /** The greatest element, as `np.max`. */
   max(...options: np.ReduceArguments<np.ExtremeOptions>): Tensor {
-    return np.max(this, ...options);
+    return publicCall(np.max, this, ...options);
   }
 
   /** The least element, as `np.min`. */
   min(...options: np.ReduceArguments<np.ExtremeOptions>): Tensor {
-    return np.min(this, ...options);
+    return publicCall(np.min, this, ...options);
   }
 
   /** The position of the greatest element, as `np.argmax`. */
   argmax(...options: np.ReduceArguments<np.ArgExtremeOptions>): Tensor {
-    return np.argmax(this, ...options);
+    return publicCall(np.argmax, this, ...options);
   }
 
   /** The position of the least element, as `np.argmin`. */
   argmin(...options: np.ReduceArguments<np.ArgExtremeOptions>): Tensor {
-    return np.argmin(this, ...options);
+    return publicCall(np.argmin, this, ...options);
   }
 
   /** Whether every element is true, as `np.all`. */
   all(...options: np.ReduceArguments<np.ReduceOptions>): Tensor {
-    return np.all(this, ...options);
+    return publicCall(np.all, this, ...options);
   }
 
   /** Whether some element is true, as `np.any`. */
   any(...options: np.ReduceArguments<np.ReduceOptions>): Tensor {
-    return np.any(this, ...options);
+    return publicCall(np.any, this, ...options);
   }
 
   /** Another dtype. Floats are truncated and saturate, and integers wrap. */
   astype(dtype: DType, options?: NoOptions): Tensor {
     refuseOptions("astype", options);
-    return np.astype(this, dtype);
+    return publicCall(np.astype, this, dtype);
   }
 
   /** Another shape, given as a list or as separate sizes. One may be -1. */
   reshape(...shape: Dim[] | [shape: readonly Dim[]]): Tensor {
-    return np.reshape(this, (shape.length === 1 ? shape[0] : shape) as Dim | Dim[]);
+    return publicCall(np.reshape, this, (shape.length === 1 ? shape[0] : shape) as Dim | Dim[]);
   }
 
   /** The axes in another order, given as a list or separately. The default reverses them. */
   transpose(...axes: number[] | [axes: readonly number[] | np.TransposeOptions]): Tensor {
-    return np.transpose(this, (axes.length > 1 ? axes : axes[0]) as number[] | undefined);
+    return publicCall(np.transpose, this, (axes.length > 1 ? axes : axes[0]) as number[] | undefined);
   }
 
   /** The axes in reverse order. */
   get T(): Tensor {
-    return np.transpose(this);
+    return publicCall(np.transpose, this);
   }
 
   /** The elements as a vector. */
   ravel(options?: np.RavelOptions): Tensor {
-    return np.ravel(this, isPlainObject(options) ? options : undefined);
+    return publicCall(np.ravel, this, isPlainObject(options) ? options : undefined);
   }
 
   /** Without axes of size 1: those given, or all of them. */
   squeeze(options?: np.AxesOptions): Tensor {
-    return np.squeeze(this, options);
+    return publicCall(np.squeeze, this, options);
   }
 
   /** Reads as NumPy's `x[...]` does: `x.get(0, "1:", null)`. Positions out of range are clamped. */
   get(...index: Index[]): Tensor {
-    return get(this, index);
+    return publicCall(get, this, index);
   }
 
   /** The places that `get` would read, to update: `x.at(0, "1:").add(1)` gives a new tensor. */
@@ -397,7 +409,7 @@ export class Tensor<
     const [length] = this.type.shape;
     if (length === undefined) fail("shape-mismatch", "A scalar has no axis to iterate over.");
     if (typeof length !== "number") fail("traced-value", `Cannot iterate over an axis of the symbolic size ${length}.`);
-    for (let i = 0; i < length; i++) yield this.get(i);
+    for (let i = 0; i < length; i++) yield get(this, [i]);
   }
 
   /** The values, summarised if they are many, with the shape and dtype. */

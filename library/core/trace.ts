@@ -100,6 +100,7 @@ export class Trace implements Context<Tensor> {
   /** One of this trace's numbers as `dtype`. The conversion is recorded here, so that nothing else sees a number. */
   cast({ value }: Traced, dtype: DType): Tensor {
     this.#checkOpen();
+    this.conditions.read(value);
     const casts = this.#casts.get(value) ?? new Map<DType, Tensor>();
     const cast = casts.get(dtype) ?? this.#wrap(this.#record("convert", [value], { attributes: { dtype } })[0]);
     this.#casts.set(value, casts.set(dtype, cast));
@@ -125,7 +126,7 @@ export class Trace implements Context<Tensor> {
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))
         fail("tracing-engine", "The finalize method of a tracing engine must give a Graph.");
-      if (this.#kind !== "composite") this.conditions.warn(graph);
+      this.conditions.check();
       warnOfUnrolling(graph);
       return graph;
     } finally {
@@ -144,7 +145,7 @@ export class Trace implements Context<Tensor> {
       const advice = "Compare it first, as in x.greater(0).item(), or return it with hasAux.";
       fail("traced-value", `Reading a float that is being differentiated would lose its derivative. ${advice}`);
     }
-    this.conditions.use(value);
+    this.conditions.read(value);
     return this.#evaluate(value);
   }
 
@@ -180,7 +181,6 @@ export class Trace implements Context<Tensor> {
     );
     if (!Array.isArray(results))
       fail("tracing-engine", "The addOperation method of a tracing engine must give an array.");
-    this.conditions.note(results);
     if (results.length > 0) this.#shadow?.pending.push(results[0].producer as Operation);
     return results;
   }
@@ -204,6 +204,7 @@ export class Trace implements Context<Tensor> {
     const { source } = tensor;
     if (!(source instanceof Storage)) {
       source.trace.#checkOpen();
+      source.trace.conditions.read(source.value);
       if (source.number) return this.#lift(source.trace.cast(source, tensor.dtype));
       if (source.trace === this) return source.value;
     }

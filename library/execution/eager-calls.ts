@@ -1,4 +1,6 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
+import type { Location } from "../../compiler/ir/location.ts";
+import { within } from "../../compiler/ir/marks.ts";
 import { walk } from "../../compiler/ops/walk.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import type { Tensor } from "../core/tensor.ts";
@@ -6,10 +8,18 @@ import type { Tensor } from "../core/tensor.ts";
 /** The ops that only stand for a call of their region. Their operands say nothing of how much work that is. */
 export const isCall = (kind: string): boolean => kind === "checkpoint" || kind === "custom_derivative";
 
-/** Runs `body` op by op. Each result is a tensor of its own, so that a tape can tell it from the operands. */
-export function runCall(context: Context<Tensor>, body: Graph, inputs: readonly Tensor[]): Tensor[] {
+/** Runs `body`, which is called at `location`, op by op. Each result is a tensor of its own, so that a tape can tell it from the operands. */
+export function runCall(
+  context: Context<Tensor>,
+  body: Graph,
+  inputs: readonly Tensor[],
+  location?: Location,
+): Tensor[] {
   const taken = new Set(inputs);
-  return walk(body, inputs, (op, operands) => context.apply(op.kind, operands, op)).map((result) => {
+  const results = walk(body, inputs, (op, operands) =>
+    context.apply(op.kind, operands, { ...op, location: within(op.location, location) }),
+  );
+  return results.map((result) => {
     if (taken.has(result)) return context.apply("reshape", [result], { attributes: { shape: result.shape } })[0];
     taken.add(result);
     return result;

@@ -1,15 +1,18 @@
+import { inheritedOptions } from "../../compiler/inherited-options.ts";
 import { inferTypes } from "../../compiler/ir/builder.ts";
 import { Conditions } from "../../compiler/ir/conditions.ts";
 import { productOf, SymbolicDim } from "../../compiler/ir/dim.ts";
 import { NO_ATTRIBUTES, NO_REGIONS, type Operation, type OperationOptions, typesOf } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { callSite, fail } from "../../compiler/ir/location.ts";
+import type { InheritedOptions } from "../../compiler/ir/marks.ts";
 import { hasLoop } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import { formatType, isStatic, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
 import { evaluate } from "../../compiler/ops/interpreter.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
+import { hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
 import { BoundedCache } from "./bounded-cache.ts";
@@ -61,16 +64,20 @@ function workOf(
   return work;
 }
 
-function kernelFor({ kind, attributes, regions, location }: Call, types: readonly TensorType[]): Executable {
-  // A check on the GPU fails later, when its caller is gone, so its kernel must know the line.
-  const position = primitiveOf(kind).effect ? (location ?? callSite()).position : undefined;
-  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regionsKey(regions)}${JSON.stringify(position)}`;
+function kernelFor(
+  { kind, attributes, regions, location }: Call,
+  types: readonly TensorType[],
+  options?: InheritedOptions,
+): Executable {
+  // A check on the GPU fails later, when its caller is gone, so its kernel must know the line. An inherited option reports it too.
+  const position = primitiveOf(kind).effect || options ? (location ?? callSite()).position : undefined;
+  const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regionsKey(regions)}${JSON.stringify([position, options, regions.map(hasWatchedOps)])}`;
   return kernels.obtain(key, () => {
     const builder = newBuilder(kind);
     const inputs = types.map((type) => builder.addParameter(type));
     return makeExecutable(
       builder.finalize(builder.addOperation(kind, inputs, { attributes, regions, location: { position } })),
-      {},
+      options ?? {},
     );
   });
 }
@@ -79,7 +86,9 @@ function kernelFor({ kind, attributes, regions, location }: Call, types: readonl
 export const eager: Context<Tensor> = {
   apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
-    if (isCall(kind)) return runCall(eager, regions[0], inputs);
+    // `findNaN` works on a whole graph, so what it watches is compiled in one piece.
+    const isWatched = regions.some(hasWatchedOps);
+    if (isCall(kind) && !isWatched) return runCall(eager, regions[0], inputs, location);
     const call = { kind, attributes, regions, location };
     const types = inputs.map((input) => input.type);
     const outputs = inferTypes(primitiveOf(kind), types, attributes, { sizes: NO_CONDITIONS, regions });
@@ -89,13 +98,17 @@ export const eager: Context<Tensor> = {
       }
       checkTensorSize(dtype, shape);
     }
-    const isLarge = workOf(call, types, outputs) >= KERNEL_THRESHOLD && !NEVER_COMPILED.has(kind);
+    const isCompilable = !NEVER_COMPILED.has(kind);
+    const inherited = isCompilable && (location || regions.length > 0) ? inheritedOptions([call]) : undefined;
+    // The reference evaluator knows none of the options of `jit`.
+    const hasOptions = inherited !== undefined || isWatched;
+    const isLarge = isCompilable && workOf(call, types, outputs) >= KERNEL_THRESHOLD;
     // On the GPU each further operand would take one of a kernel's few bindings.
-    if (inputs.some((input) => input.device === "webgpu")) return kernelFor(call, types)(inputs);
-    if (isLarge || hasLoop(call)) {
+    if (inputs.some((input) => input.device === "webgpu")) return kernelFor(call, types, inherited)(inputs);
+    if (isLarge || hasOptions || hasLoop(call)) {
       const general = liftScalars(call, inputs, tensorOf);
       const operandTypes = general.inputs.map((input) => input.type);
-      return kernelFor(general.call, operandTypes)(general.inputs);
+      return kernelFor(general.call, operandTypes, inherited)(general.inputs);
     }
     return evaluate(call, inputs.map(dataOf), outputs as StaticType[]).map(tensorOf);
   },

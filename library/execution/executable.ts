@@ -1,3 +1,4 @@
+import { withInheritedOptions } from "../../compiler/inherited-options.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
@@ -73,7 +74,7 @@ export function makeExecutable(graph: Graph, options: BuildOptions): Executable 
     atCallSite(() => {
       const target = targetOf(graph, options, inputs);
       const call = sizesOf(inputs);
-      compiled[target] ??= BACK_ENDS[target](graph, options);
+      compiled[target] ??= BACK_ENDS[target](graph, withInheritedOptions(graph, options));
       return compiled[target](inputs, call);
     });
 }

@@ -2,8 +2,8 @@ import { refuseFloat64 } from "../../compiler/codegen-wgsl/float64.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";
 import { describe } from "../core/arguments.ts";
-import { recordStep } from "../core/recording.ts";
-import { storageOf, Tensor } from "../core/tensor.ts";
+import { recordCopy } from "../core/recording.ts";
+import { storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { currentGpu } from "../webgpu.ts";
 
 /** `x.to(device)`. A traced tensor is wherever its function will run, so it stays as it is. */
@@ -15,7 +15,11 @@ export function moveTo(x: Tensor, device: unknown): Tensor {
   if (x.dtype === "float64") refuseFloat64("this tensor is float64");
   const [gpu, data] = [currentGpu(), storageOf(x).view()];
   const lease = atCallSite(() => gpu.upload(x.dtype, data));
-  const moved = new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease));
-  recordStep({ kind: "reshape", attributes: { shape: x.shape } }, [x], [moved]);
-  return moved;
+  return recordCopy(x, new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease)));
+}
+
+/** `x.toCpu()`. */
+export async function download(x: Tensor): Promise<Tensor> {
+  if (x.device === "cpu") return x;
+  return recordCopy(x, tensorOf({ dtype: x.dtype, shape: x.shape, data: await x.read() }));
 }

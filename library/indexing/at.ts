@@ -3,6 +3,7 @@ import { range, type Shape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
+import { publicCall } from "../core/public-call.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, numeric, op, toStored } from "../primitives/pointwise.ts";
 import { combine } from "../primitives/reduce.ts";
@@ -105,14 +106,22 @@ function applyUpdate(
   return reshape(scatter(update, base, transpose(values, order), axes, targets), x.type.shape);
 }
 
+/** `x.at(...index).add(value)`. */
+export const addAt = (x: Tensor, value: TensorLike, index: readonly Index[], options?: IndexOptions): Tensor =>
+  applyUpdate("add", x, index, value, options);
+
+/** `x.at(...index).mul(value)`. */
+export const multiplyAt = (x: Tensor, value: TensorLike, index: readonly Index[], options?: IndexOptions): Tensor =>
+  applyUpdate("mul", x, index, value, options);
+
 export function at(x: Tensor, index: readonly Index[]): IndexedUpdates {
   const method = (update: Update) => (value: TensorLike, options?: IndexOptions) =>
-    applyUpdate(update, x, index, value, options);
+    publicCall(applyUpdate, update, x, index, value, options);
   return {
-    get: (options) => getWithin(x, index, options),
+    get: (options) => publicCall(getWithin, x, index, options),
     set: method("set"),
-    add: method("add"),
-    mul: method("mul"),
+    add: (value, options) => publicCall(addAt, x, value, index, options),
+    mul: (value, options) => publicCall(multiplyAt, x, value, index, options),
     min: method("min"),
     max: method("max"),
   };

@@ -5,6 +5,7 @@ import { atCallSite, fail } from "../../compiler/ir/location.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
 import type { JvpRule } from "../../compiler/ops/primitives/custom/derivative.ts";
 import type { Structure } from "../../runtime/manifest.ts";
+import { currentAuthor, runAs } from "../core/caller.ts";
 import { currentContext, currentTrace } from "../core/dispatch.ts";
 import { toTensor } from "../core/operands.ts";
 import { isRecording, withoutTapes } from "../core/recording.ts";
@@ -108,6 +109,9 @@ export function customCall(
   const outputs = region.results.map((value) => value.type);
   const types = actuals.map((actual) => actual.type);
 
+  // The rule may be traced much later, while other code is running.
+  const author = currentAuthor();
+
   function traceRule(closure: readonly Tensor[]): TracedRule {
     const trace = new Trace("rule", name);
     const primals = types.map((type) => trace.parameter(type));
@@ -115,7 +119,9 @@ export function customCall(
     const site = { name, args: argumentsOf(primals), primals, tangents, structure, positions, result, outputs };
     enclosing.push({ rule, closure });
     try {
-      const graph = trace.closingOver(closure, () => trace.record(() => ({ results: rule(site) })));
+      const graph = trace.closingOver(closure, () =>
+        trace.record(() => ({ results: runAs(author, () => rule(site)) })),
+      );
       return { graph, captures: trace.captures };
     } finally {
       enclosing.pop();

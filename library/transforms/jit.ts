@@ -1,6 +1,8 @@
+import { markOptions } from "../../compiler/inherited-options.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail, keepingNoStacks } from "../../compiler/ir/location.ts";
+import { hasEffect } from "../../compiler/ops/index.ts";
 import {
   COMPILER_OPTION_NAMES,
   type CompilerOptions,
@@ -13,6 +15,7 @@ import { tracingGeneration } from "../../compiler/tracing/engines.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { checkFunction, checkOptions } from "../core/arguments.ts";
+import { expectUse } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { isWhole } from "../core/operands.ts";
 import { embedsFollowed, isFollowed, isRecording, recordStep } from "../core/recording.ts";
@@ -77,6 +80,8 @@ const CACHED_SHAPES = 256;
 interface Variant extends TracedFunction {
   executable?: Executable;
 }
+
+const isTraced = (input: Tensor | number): boolean => input instanceof Tensor && input.traced;
 
 function suits({ wholeness }: Variant, inputs: readonly (Tensor | number)[]): boolean {
   if (wholeness.size === 0) return true;
@@ -170,7 +175,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
   function asTraced(graph: Graph, inputs: readonly (Tensor | number)[], args: readonly unknown[]): Graph {
     const sized = specs ? atSizes(graph, specs.bind(args, staticIn(args)).sizes, inputs) : graph;
     const kept = settings.removeChecks ? withoutChecks(sized) : sized;
-    return settings.debug.findNaN ? watch(kept) : kept;
+    return markOptions(settings.debug.findNaN ? watch(kept) : kept, settings);
   }
 
   function executableFor(graph: Graph, { inputs, starts }: CallKey): Executable {
@@ -198,7 +203,15 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     const { graph, result, captures } = variant;
     const own = specs ? withScalars(graph, key.inputs) : key.inputs;
     const inputs = captures.length > 0 ? [...own, ...captures] : own;
-    if (currentTrace()) return unflatten(result, replay(asTraced(graph, inputs, args), inputs));
+    const trace = currentTrace();
+    // Under `grad` alone, ops on values that are not traced run at once and one by one, where `findNaN` would miss them.
+    const standsAlone = settings.debug.findNaN && trace?.evaluates && !inputs.some(isTraced);
+    if (trace && !standsAlone) {
+      const replayed = unflatten(result, replay(asTraced(graph, inputs, args), inputs));
+      // A function that checks or prints may be called for that alone.
+      if (!graph.operations.some(hasEffect)) expectUse(replayed);
+      return replayed;
+    }
     log?.note(variant, targetOf(graph, settings, inputs), generalize(args), staticIn(args));
     variant.executable ??= executableFor(graph, key);
     const { executable } = variant;

@@ -5,7 +5,6 @@ import { merged } from "../../compiler/ops/masks.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFlag, checkFunction, checkOptions, describe } from "../core/arguments.ts";
-import { markUsed } from "../core/conditions.ts";
 import { toTensor } from "../core/operands.ts";
 import { replay } from "../core/replay.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
@@ -87,8 +86,6 @@ export function linearize(caller: string, point: TracedPoint) {
   const { forward, backward, seeded } = vjpGraphs(graph, active, wanted);
   const computed = replay(forward, inputs);
   const residuals = computed.slice(graph.results.length);
-  // The pullback may never be called.
-  markUsed(residuals);
   const outputs = computed.slice(0, resultCount);
   const pullback = (cotangent: unknown): unknown[] => {
     const types = outputs.map((output) => output.type);

@@ -12,6 +12,7 @@ import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
+import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts";
 import { type AnyFunction, callSynchronously, flattenResult, functionName, parameterNames } from "./functions.ts";
 
 /** The dtype and shape of an argument. */
@@ -85,9 +86,8 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   }));
   const names = inputNames({ parameters, result: null });
 
-  const trace = new Trace("function", name);
   const wholeness = new Map<number, boolean>();
-  const standIn = (leaf: unknown, position: number): Tensor => {
+  const standIn = (trace: Trace, leaf: unknown, position: number): Tensor => {
     if (!isWeak(leaf)) {
       return trace.parameter(typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`), names[position]);
     }
@@ -98,14 +98,29 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
     });
   };
 
-  let result: Structure = null;
-  const graph = trace.record(() => {
-    const standIns = leaves.map((leaf, i) => (numbers[i] === null ? leaf : standIn(leaf, numbers[i])));
-    const passed = args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
-    const [structure, results] = flattenResult(name, callSynchronously(f, passed));
-    result = structure;
-    return { results, signature: { parameters, result } };
-  });
+  function record(trace: Trace, substitute: Substitute): { graph: Graph; result: Structure } {
+    let result: Structure = null;
+    const graph = trace.record(() => {
+      const standIns = leaves.map((leaf, i) => {
+        const position = numbers[i];
+        return position === null ? leaf : substitute(standIn(trace, leaf, position), position);
+      });
+      const passed = args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
+      const [structure, results] = flattenResult(name, callSynchronously(f, passed));
+      result = structure;
+      return { results, signature: { parameters, result } };
+    });
+    return { graph, result };
+  }
+
+  const trace = new Trace("function", name);
+  const { graph, result } = record(trace, (parameter) => parameter);
+  refuseBranchOnArguments(
+    trace,
+    graph,
+    (position) => names[position],
+    (substitute) => record(new Trace("function", name), substitute).graph,
+  );
   return { graph, result, captures: trace.captures, wholeness };
 }
 

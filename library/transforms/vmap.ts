@@ -1,4 +1,5 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
+import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { batchGraph } from "../../compiler/transforms/vmap.ts";
@@ -14,6 +15,7 @@ import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
 import { moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
+import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts";
 import {
   type AnyFunction,
   argumentPaths,
@@ -117,19 +119,30 @@ export function vmap<F extends AnyFunction>(
     const size = commonSize(batches, axisSize, nameOf);
     const inputs = batches.map((batch) => leading(batch, size));
 
+    function traceExample(trace: Trace, substitute: Substitute): { example: Graph; result: Structure } {
+      let result: Structure = null;
+      const example = trace.record(() => {
+        for (const [i, { dtype, type }] of inputs.entries()) {
+          leaves[batches[i].leaf] = substitute(trace.parameter({ dtype, shape: type.shape.slice(1) }), i);
+        }
+        const [nesting, results] = flattenResult(
+          name,
+          callSynchronously(f, refill(args, structure, leaves) as unknown[]),
+        );
+        result = nesting;
+        return { results };
+      });
+      return { example, result };
+    }
+
     const trace = new Trace("region", name);
-    let result: Structure = null;
-    const example = trace.record(() => {
-      for (const [i, { dtype, type }] of inputs.entries()) {
-        leaves[batches[i].leaf] = trace.parameter({ dtype, shape: type.shape.slice(1) });
-      }
-      const [nesting, results] = flattenResult(
-        name,
-        callSynchronously(f, refill(args, structure, leaves) as unknown[]),
-      );
-      result = nesting;
-      return { results };
-    });
+    const { example, result } = traceExample(trace, (parameter) => parameter);
+    refuseBranchOnArguments(
+      trace,
+      example,
+      (i) => nameOf(batches[i].leaf),
+      (substitute) => traceExample(new Trace("region", name), substitute).example,
+    );
 
     const axes = axisOfLeaves(outAxes, result, "outAxes", "the result");
     const mapped = example.parameters.map((_, i) => i < inputs.length);

@@ -172,15 +172,6 @@ describe("tracing", () => {
     expectFailure(() => jit((x, n) => np.zeros([n]).add(x))(1, 2), "traced-value", "staticArgnums");
   });
 
-  test("warns of a tensor used as a condition", () => {
-    const warn = vi.spyOn(console, "warn").mockImplementation(() => {});
-    onTestFinished(() => warn.mockRestore());
-    jit((x) => np.where(x.greater(0), x, 0))(1);
-    expect(warn).not.toHaveBeenCalled();
-    jit((x) => (x.greater(0) ? x : x.neg()))(1);
-    expect(warn.mock.calls[0][0]).toMatch(/never used.*jit\.test\.js:\d+/s);
-  });
-
   test("goes through the default engine, and a change of engine clears the caches", () => {
     const kinds = [];
     const factory = (name) => {

@@ -13,9 +13,11 @@ import {
   trace,
   vmap,
 } from "tracefuse";
+
 import { expect, test } from "vitest";
 import { isFollowed } from "../../library/core/recording.ts";
 import { expectFailure } from "../support/errors.js";
+import { hasGpu } from "../support/gpu.js";
 import { modes } from "../support/targets.js";
 import { CLOSE, expectTensor } from "../support/tensors.js";
 
@@ -151,4 +153,16 @@ test("bad input is refused", () => {
 test("a long recording is differentiated in order", () => {
   const repeated = (x) => Array.from({ length: 1000 }).reduce((y) => y.neg(), x);
   expect(taped(repeated)(np.array(2)).item()).toBe(1);
+});
+
+test.each([
+  ["np.array", (x) => np.array(x)],
+  ["np.array with a shape", (x) => np.array(x, { shape: [2, 1] })],
+  ["np.array of a list", (x) => np.array([x])],
+  ...(hasGpu ? [["the GPU and back", (x) => x.to("webgpu").toCpu()]] : []),
+])("a tape follows a copy through %s", async (_, copy) => {
+  const tape = new GradientTape();
+  const w = tape.watch(np.array([1, 2]));
+  const total = (await copy(w.square())).sum().add(w.sum());
+  expect(Array.from(await tape.gradient(total, w).read())).toEqual([3, 5]);
 });

@@ -13,6 +13,7 @@ import {
 } from "../../core/arguments.ts";
 import { checkNesting, dtypeOfArray, isTypedArray, nestedShape } from "../../core/data.ts";
 import { cast, isWhole, resultType, toTensor, tracedNumber } from "../../core/operands.ts";
+import { recordCopy } from "../../core/recording.ts";
 import { dataOf, Tensor, type TensorLike, tensorOf } from "../../core/tensor.ts";
 import { filled, toStored } from "../../primitives/pointwise.ts";
 import { checkedBroadcast, mayMatch, reshape } from "../../primitives/views.ts";
@@ -90,7 +91,7 @@ export function array(data: ArrayData, options?: NewArrayOptions): Tensor {
   const added = range(own.length, ndmin).map(() => 1);
   const shape = checkShape("np.array", [...added, ...own]);
   // The elements never change, so they may be shared; what is new is a storage that is disposed of separately.
-  return x.traced || !isStatic(shape) ? reshape(x, shape) : tensorOf({ ...dataOf(x), shape });
+  return x.traced || !isStatic(shape) ? reshape(x, shape) : recordCopy(x, tensorOf({ ...dataOf(x), shape }));
 }
 
 /** Like `array`, but gives a tensor of the right dtype back as it is. */

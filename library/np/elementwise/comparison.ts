@@ -1,11 +1,13 @@
+import { SymbolicDim } from "../../../compiler/ir/dim.ts";
 import { isFloat } from "../../../compiler/ir/dtype.ts";
-import { axesOf } from "../../../compiler/ir/types.ts";
+import { fail } from "../../../compiler/ir/location.ts";
+import { axesOf, sameShape } from "../../../compiler/ir/types.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
+import { within } from "../../core/dispatch.ts";
 import { promote, toTensor } from "../../core/operands.ts";
-import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { aligned, filled, op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
-import { agree, mayMatch } from "../../primitives/views.ts";
 import { real } from "./complex.ts";
 
 /** `x == y`. */
@@ -66,21 +68,39 @@ function closeness(caller: string, x: TensorLike, y: TensorLike, options?: Close
   return withNans(caller, equalNan, op("or", a.equal(b), op("and", near, isfinite(b))), a, b);
 }
 
-const everywhere = (holds: Tensor): Tensor => reduce("min", holds, axesOf(holds.shape));
+/** Whether `compare()` holds everywhere, as a JavaScript boolean. That takes `operands` whose values can be read now. */
+function everywhere(caller: string, instead: string, operands: readonly unknown[], compare: () => Tensor): boolean {
+  const problem = `${caller} gives a JavaScript boolean, so it cannot take a value that is`;
+  for (const operand of operands) {
+    if (operand instanceof SymbolicDim || (operand instanceof Tensor && operand.traced)) {
+      fail("traced-value", `${problem} traced. For a bool tensor, use ${instead}.`);
+    }
+    if (operand instanceof Tensor && operand.device !== "cpu") {
+      fail("wrong-device", `${problem} on the GPU. Use await x.toCpu(), or for a bool tensor ${instead}.`);
+    }
+  }
+  return within(undefined, () => {
+    const holds = compare();
+    return reduce("min", holds, axesOf(holds.shape)).item<boolean>();
+  });
+}
 
 /** Whether `|x - y| <= atol + rtol * |y|`. An infinity is close only to itself. */
 export const isclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor =>
   closeness("np.isclose", x, y, options);
 
-/** Whether `isclose` holds everywhere, as a bool scalar. */
-export const allclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): Tensor =>
-  everywhere(closeness("np.allclose", x, y, options));
+/** Whether `isclose` holds everywhere, as a JavaScript boolean. For traced or GPU values, use `np.isclose(x, y).all()`. */
+export const allclose = (x: TensorLike, y: TensorLike, options?: CloseOptions): boolean =>
+  everywhere("np.allclose", "np.isclose(a, b).all()", [x, y, options?.rtol, options?.atol], () =>
+    closeness("np.allclose", x, y, options),
+  );
 
-/** Whether `x` and `y` have the same shape and elements, as a bool scalar. */
-export function arrayEqual(x: TensorLike, y: TensorLike, options?: Pick<CloseOptions, "equalNan">): Tensor {
+/** Whether `x` and `y` have the same shape and elements, as a JavaScript boolean. For traced or GPU values, use `np.equal(x, y).all()`. */
+export function arrayEqual(x: TensorLike, y: TensorLike, options?: Pick<CloseOptions, "equalNan">): boolean {
   const { equalNan = false } = checkOptions("np.arrayEqual", options, ["equalNan"]);
-  const [left, right] = promote("np.arrayEqual", [x, y]);
-  if (!mayMatch(left.type.shape, right.type.shape)) return filled([], 0, "bool");
-  const [a, b] = agree(left, axesOf(left.shape), right, axesOf(right.shape));
-  return everywhere(withNans("np.arrayEqual", equalNan, op("eq", a, b), a, b));
+  return everywhere("np.arrayEqual", "np.equal(a, b).all() or np.isclose(a, b).all()", [x, y], () => {
+    const [a, b] = promote("np.arrayEqual", [x, y]);
+    if (!sameShape(a.shape, b.shape)) return filled([], 0, "bool");
+    return withNans("np.arrayEqual", equalNan, op("eq", a, b), a, b);
+  });
 }

@@ -26,7 +26,7 @@ function narrowOperation(b: Emitter, op: Operation, inputs: Value[], active: Val
   if (kind === "custom_derivative") {
     // The flag becomes its first argument, and a bool has no tangent.
     const rule = attributes.rule as Opaque<JvpRule> | null;
-    const own = rule && new Opaque<JvpRule>(() => ({ graph: narrowed(rule.value().graph) }));
+    const own = rule && new Opaque<JvpRule>((mask, jvp) => ({ graph: narrowed(rule.value(mask.slice(1), jvp).graph) }));
     const count = (attributes.arguments as number) + 1;
     return b.emit(kind, [active, ...inputs], { ...attributes, arguments: count, rule: own }, op.regions.map(narrowed));
   }

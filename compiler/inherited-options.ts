@@ -1,0 +1,55 @@
+import type { Graph, Operation } from "./ir/graph.ts";
+import type { InheritedOptions } from "./ir/marks.ts";
+import { hasLoop } from "./ir/operations.ts";
+import { rebuild } from "./ops/walk.ts";
+import { type CompilerOptions, DEBUG_OPTION_NAMES } from "./options.ts";
+
+// In `grad(jit(f, { timeout }))` the inner `jit` compiles nothing: its ops join the outer trace. So its options are marked
+// on those ops, and whatever compiles them, or what a transformation has made of them, takes the options on.
+
+/** `findNaN` has a mark of its own, which confines it to the marked ops. */
+const DEBUG_FLAGS = DEBUG_OPTION_NAMES.filter((name) => name !== "findNaN");
+
+/** The shortest timeout among `all`, and each flag that any of them sets. It is `undefined` if that comes to nothing. */
+function strictest(all: readonly (CompilerOptions | undefined)[]): InheritedOptions | undefined {
+  const timeout = all.reduce((least, options) => Math.min(least, options?.timeout ?? Infinity), Infinity);
+  const flags = DEBUG_FLAGS.filter((name) => all.some((options) => options?.debug?.[name]));
+  const merged: InheritedOptions = {
+    ...(timeout < Infinity && { timeout }),
+    ...(all.some((options) => options?.deterministic) && { deterministic: true }),
+    ...(flags.length > 0 && { debug: Object.fromEntries(flags.map((name) => [name, true])) }),
+  };
+  return Object.keys(merged).length > 0 ? merged : undefined;
+}
+
+/** `graph`, with the options that outlast its own compilation marked on its ops. */
+export function markOptions(graph: Graph, options: CompilerOptions): Graph {
+  if (!strictest([options])) return graph;
+  return rebuild(graph, (b, op, inputs) => {
+    // A function without a loop must not put a time limit on the loops around it.
+    const own = hasLoop(op) ? options : { ...options, timeout: undefined };
+    return b.marking({ options: strictest([own, op.location?.marks?.options]) }, () => b.repeat(op, inputs));
+  });
+}
+
+/** The options that are marked on `operations`, or on the ops in their regions. */
+export function inheritedOptions(
+  operations: readonly Pick<Operation, "location" | "regions">[],
+): InheritedOptions | undefined {
+  const found: InheritedOptions[] = [];
+  for (const { location, regions } of operations) {
+    if (location?.marks?.options) found.push(location.marks.options);
+    for (const region of regions) {
+      const inner = inheritedOptions(region.operations);
+      if (inner) found.push(inner);
+    }
+  }
+  return found.length > 0 ? strictest(found) : undefined;
+}
+
+/** `options` for compiling `graph`, made as strict as those of the jitted functions that were traced into it. */
+export function withInheritedOptions<T extends CompilerOptions>(graph: Graph, options: T): T {
+  const inherited = inheritedOptions(graph.operations);
+  if (!inherited) return options;
+  return { ...options, ...strictest([options, inherited]), debug: { ...options.debug, ...inherited.debug } };
+}

@@ -1,0 +1,54 @@
+import { DTYPES, type DType, isInteger } from "../../../compiler/ir/dtype.ts";
+import { axesOf } from "../../../compiler/ir/types.ts";
+import { isTypedArray } from "../../core/data.ts";
+import { apply } from "../../core/dispatch.ts";
+import { cast, toTensor, tracedNumber } from "../../core/operands.ts";
+import { Tensor, type TensorLike } from "../../core/tensor.ts";
+import { addAt, multiplyAt } from "../../indexing/at.ts";
+import { integerPow } from "../../lax/elementwise.ts";
+import { op } from "../../primitives/pointwise.ts";
+import { reduce } from "../../primitives/reduce.ts";
+import * as np from "../index.ts";
+
+// JavaScript has no `2.0`. So `pixels.mul(gain)` computes in floats at a gain of 1.5, but in uint8 at a gain of 2, where it
+// would wrap. Whether a result is right must not hang on that, so here an overflow fails the call.
+
+// Made on first use, since these modules import each other.
+let arithmetic: ReadonlySet<unknown> | undefined;
+
+/** Whether `f` adds, multiplies or divides its first two arguments, and keeps their dtype if they are integers. */
+function isArithmetic(f: unknown): boolean {
+  arithmetic ??= new Set([
+    ...[np.add, np.subtract, np.multiply, np.power, np.floorDivide, integerPow, addAt, multiplyAt],
+    ...[np.matmul, np.dot, np.vdot, np.vecdot, np.inner, np.outer, np.kron, np.tensordot, np.matvec, np.vecmat],
+    ...[np.cross, np.polyadd, np.polysub, np.polyval],
+  ]);
+  return arithmetic.has(f);
+}
+
+const isNarrowInteger = (dtype: DType): boolean => isInteger(dtype) && DTYPES[dtype].bits <= 16;
+
+const hasDType = (x: unknown): boolean =>
+  x instanceof Tensor ? !tracedNumber(x) : isTypedArray(x) || typeof x === "boolean";
+
+/** `result`, which `f` gave for `args`. The call fails if plain numbers met an 8-bit or 16-bit integer, and it wrapped. */
+export function checkOverflow<Args extends unknown[], Result>(
+  f: (...args: Args) => Result,
+  args: Args,
+  result: Result,
+): Result {
+  if (!(result instanceof Tensor) || !isNarrowInteger(result.dtype) || !isArithmetic(f)) return result;
+  if (hasDType(args[0]) && hasDType(args[1])) return result;
+  const { dtype, shape } = result.type;
+  const { bits, lowest, highest } = DTYPES[dtype];
+  const floats = args.map((x, i) => (i < 2 && hasDType(x) ? toTensor(f.name, x as TensorLike, "float32") : x));
+  const unwrapped = cast(f(...(floats as Args)) as Tensor, "float32");
+  // Wrapping moves a value by a multiple of 2 ** bits, which is far more than rounding does.
+  const fits = op("lt", op("abs", op("sub", unwrapped, cast(result, "float32"))), 2 ** (bits - 1));
+  const message =
+    `Arithmetic on ${dtype} and a whole number overflows: ${dtype} holds ${lowest} to ${highest}. ` +
+    `Convert the tensor first, as with astype("float32"). To wrap around, make the number a tensor of ${dtype}.`;
+  const passed = apply("assert", [reduce("min", fits, axesOf(shape))], { message });
+  // On the GPU a failure shows only in what is computed from the check.
+  return op("select", passed, result, 0) as Result;
+}
