@@ -8,6 +8,7 @@ import { markUsed } from "./conditions.ts";
 import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
 import { apply } from "./dispatch.ts";
 import { preciseValue } from "./number-precision.ts";
+import { isFollowed, isRecording } from "./recording.ts";
 import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
 
 // From what users pass to tensors of the right dtype. `caller` is the public name of the function, such as "np.add".
@@ -41,8 +42,11 @@ export function toTensor(caller: string, x: TensorLike, dtype?: DType): Tensor {
     const wanted = dtype ?? x.dtype;
     const precise = wanted === "float64" && preciseValue(x);
     if (precise) return precise;
+    // A tape that watches a number follows its float32 form.
+    const isWatched =
+      number && wanted === "float64" && isRecording() && isFollowed(number.trace.cast(number, "float32"));
     // The host converts a number only to what a typed array holds as it is.
-    const converted = isHalf(wanted) || wanted === "complex64" ? "float32" : wanted;
+    const converted = isHalf(wanted) || wanted === "complex64" || isWatched ? "float32" : wanted;
     return cast(number ? number.trace.cast(number, converted) : x, wanted);
   }
   if (x instanceof SymbolicDim) {

@@ -124,7 +124,7 @@ describe.each(modes)("%s", (_, prepare) => {
     const f = prepare((flags, bytes) => [
       flags.at([0, 0, 1]).add(true),
       flags.at("1:").mul(false),
-      bytes.at([0, 0]).add(100),
+      bytes.at([0, 0]).add(Uint8Array.of(100)),
     ]);
     const [either, both, wrapped] = f(np.array([false, true, true]), np.array(Uint8Array.of(100, 1)));
     await expectTensor(either, { dtype: "bool", data: [1, 1, 1] });

@@ -86,6 +86,14 @@ test("a float32 program holds no float64", () => {
   expect(String(trace((x) => x.mul(np.sqrt(2).div(3)), [np.ones([2])]))).not.toContain("f64");
 });
 
+test("a tape follows a traced number into float64", () => {
+  const slope = jit((a) => {
+    const tape = new GradientTape();
+    return tape.gradient(one.mul(3).mul(tape.watch(a)), a);
+  });
+  expect(slope(2).item()).toBe(3);
+});
+
 test("a tape follows such a result", () => {
   const tape = new GradientTape();
   const w = tape.watch(np.sqrt(4));

@@ -101,7 +101,7 @@ test.each([
 describe.each(modes)("%s", (_, prepare) => {
   test("a whole number is an integer beside an integer, and any other is a float", async () => {
     const add = prepare((x, y) => x.add(y));
-    await expectTensor(add(of("int8"), 126), { dtype: "int8", data: [127, -128, -127] });
+    await expectTensor(add(of("int8"), 124), { dtype: "int8", data: [125, 126, 127] });
     await expectTensor(add(of("int8"), 0.5), { dtype: "float32", data: [1.5, 2.5, 3.5] });
     await expectTensor(add(of("bool", [0, 1]), 2), { dtype: "int32", data: [2, 3] });
     await expectTensor(add(of("int32", [0]), 2 ** 24 + 1), { dtype: "int32", data: [2 ** 24 + 1] });

@@ -1,6 +1,8 @@
 import { debug, grad, jit, lax, nn, np, optim, spec, trace, vjp, vmap } from "tracefuse";
+import { loadOnnx } from "tracefuse/onnx";
 import { expect, test } from "vitest";
 import { expectFailure } from "../support/errors.js";
+import { BOOL, graph, modelBytes, node, port } from "../support/onnx-graphs.js";
 
 const traceOnScalar = (f) => trace(f, [spec("float32", [])]);
 const positive = (x) => x.greater(0);
@@ -85,4 +87,11 @@ test("allclose and arrayEqual give booleans, and refuse what is traced", () => {
   for (const compare of [np.allclose, np.arrayEqual]) {
     expectFailure(() => jit(compare)(a, a), "traced-value", "np.isclose(a, b).all()");
   }
+});
+
+test("an imported model may leave bools unused", () => {
+  const nodes = [node("Less", "x,x", "dead"), node("Neg", "x", "y")];
+  const model = loadOnnx(modelBytes(graph([port("x", []), port("flag", [], BOOL)], nodes, "y")));
+  expect(jit(grad((x) => model.call({ x, flag: positive(x) }).y))(3).item()).toBe(-1);
+  expect(jit(model.call)({ x: 3, flag: np.array(false) }).y.item()).toBe(-3);
 });
