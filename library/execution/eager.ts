@@ -82,7 +82,7 @@ function kernelFor(
   });
 }
 
-/** Runs each op at once: a small one on the reference evaluator, a large one, a loop, or one on the GPU, as a cached kernel. */
+/** Runs each op at once: a small one on the reference evaluator, a large one, a loop, one on the GPU, or one with options of `jit`, as a cached kernel. */
 export const eager: Context<Tensor> = {
   apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
