@@ -2,6 +2,7 @@ import { checksum, type Stamps } from "../../runtime/artefact/assets.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
+import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { hasOperation } from "../ir/operations.ts";
@@ -201,11 +202,13 @@ export function* artefactPhases(
   );
   const compiled: Program[][] = [];
   for (const [i, carries] of resolveCarries(graphs, carry).entries()) {
-    compiled.push(yield* programsOf(functions[i], carries, options));
+    compiled.push(yield* programsOf(functions[i], carries, withInheritedOptions(graphs[i], options)));
     yield;
   }
   const programs = compiled.flat();
-  const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, options);
+  const deterministic =
+    options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
+  const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, { deterministic });
   const quantized = quantizedLayout(layout, programs);
   const stored = quantized ?? layout;
   const weights = weightsFile(stored);
