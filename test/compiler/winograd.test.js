@@ -81,6 +81,73 @@ test.each(
   await expectInterpreted(jit(f, FAST), f, x);
 });
 
+describe.each([
+  ["2 × 2", {}, 1e-5],
+  ["4 × 4", FAST, 1e-4],
+])("beside a bright pixel, tiles of %s are as accurate as a plain sum", (tiles, options, tolerance) => {
+  const channels = 61;
+  const features = 39;
+  const side = 10;
+  const shape = [3, 3, channels, features];
+  const dense = sample(shape, 3).data;
+
+  /** The largest error of `results`, as a share of the sum of the magnitudes of its terms. */
+  function worstError(results, pixels, weights) {
+    const errors = Array.from(results, (result, i) => {
+      const pixel = Math.floor(i / features);
+      const corner = Math.floor(pixel / (side - 2)) * side + (pixel % (side - 2));
+      let sum = 0;
+      let magnitudes = 0;
+      for (let tap = 0; tap < 9; tap++) {
+        const first = (corner + Math.floor(tap / 3) * side + (tap % 3)) * channels;
+        for (let channel = 0; channel < channels; channel++) {
+          const term = pixels[first + channel] * weights[(tap * channels + channel) * features + (i % features)];
+          sum += term;
+          magnitudes += Math.abs(term);
+        }
+      }
+      return result === sum ? 0 : Math.abs(result - sum) / magnitudes;
+    });
+    return Math.max(...errors);
+  }
+
+  test.each([
+    ["dense weights", (weight) => weight],
+    ["an identity", (_, { tap, channel, feature }) => Number(tap === 4 && channel === feature)],
+    ["a causal mask", (weight, { tap }) => (tap < 4 ? weight : 0)],
+    ["positive weights under a mask", (weight, { tap }) => (tap < 4 ? Math.abs(weight) : 0)],
+    ["a row of zeros", (weight, { tap }) => (tap < 3 ? 0 : weight)],
+    ["a column of tiny weights", (weight, { tap }) => (tap % 3 === 1 ? weight * 1e-9 : weight)],
+    [
+      "one zero among dense weights",
+      (weight, { tap, channel }) => (tap === 4 && channel === channels - 1 ? 0 : weight),
+    ],
+    ["pruned weights", (weight, { tap, channel, feature }) => ((7 * tap + channel + feature) % 5 ? 0 : weight)],
+    ["features of unlike sizes", (weight, { tap, feature }) => (tap === 1 ? 0 : weight * 1e-3 ** (feature % 5))],
+  ])("with %s", (_, weightAt) => {
+    const weights = Float32Array.from(dense, (weight, i) => {
+      const row = Math.floor(i / features);
+      return weightAt(weight / 64, { tap: Math.floor(row / channels), channel: row % channels, feature: i % features });
+    });
+    const f = (x) => convolve(x, np.array(weights, { shape }), "VALID");
+    const sizes = spec("float32", ["n", "h", "w", channels]);
+    expect(scheduleOf(f, sizes, options)).toContain(`tiles of ${tiles}`);
+    const compiled = jit(f, { ...options, specs: [sizes] });
+
+    for (const [background, bright] of [0, 1].flatMap((b) => [30, 300, 65535, 1e8, -3e38].map((x) => [b, x]))) {
+      for (const firstBrightChannel of [0, channels - 1]) {
+        const pixels = Float32Array.from({ length: side * side * channels }, (_, i) =>
+          Math.floor(i / channels) % 23 === 11 && i % channels >= firstBrightChannel
+            ? bright / (bright < 0 ? channels : 1)
+            : background * (1 + (i % 97) / 97),
+        );
+        const results = compiled(np.array(pixels, { shape: [1, side, side, channels] })).data();
+        expect(worstError(results, pixels, weights), `${bright} on ${background}`).toBeLessThan(tolerance);
+      }
+    }
+  });
+});
+
 test("channels first are gathered, and a residual is added", async () => {
   const weights = tensorFrom({ ...layer(34, 34), shape: [34, 34, 3, 3] });
   const f = (x) => lax.conv(x, weights, [1, 1], "SAME").add(x);

@@ -5,18 +5,18 @@ import type { Kernel } from "../../kernels/kernel.ts";
 import { quotientArithmetic } from "../../loops/arithmetic.ts";
 import { type Expr, reachable } from "../../loops/expr.ts";
 import { atomIndex, type Variable } from "../../loops/index-math.ts";
-import { asLoop } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
-import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "../loops.ts";
+import { emitBlocks, emitCount, emitLoop, type Stretch } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
 import { emitShared } from "../sharing.ts";
 import { TAPS } from "./forms.ts";
+import { emitBrightest, emitGuard } from "./guard.ts";
 import { paddedFeatures, pointsOf, tileCounts, type WinogradSchedule } from "./schedule.ts";
-import { checkFunction, inputFunction, outputFunction } from "./transforms.ts";
+import { inputFunction, outputFunction } from "./transforms.ts";
 
 /** The work space. `inputs` and `products` have a plane for each point of a tile, with a row for each tile of the block. */
 function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
@@ -32,7 +32,7 @@ function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
     return address;
   };
   const places = {
-    doubts: reserve(4 * form.side ** 2),
+    brightest: reserve(4 * blockTiles),
     pointers: reserve(Math.max(4 * points, RUN_POINTER_BYTES)),
     zeros: reserve(channelBytes),
     gathered: reserve(inPlace ? 0 : points * channelBytes),
@@ -120,10 +120,10 @@ function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace,
 /** Multiplies the first `count` rows of each plane of inputs by the weights of its point. */
 function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace, count: Expr, packed: Expr): void {
   const { w, k } = e;
-  const { form, channels, features, packedBytes } = schedule;
+  const { form, channels, features, pointBytes } = schedule;
   const depth = channels.extent;
   emitCount(e, k.constant("i32", pointsOf(form)), (point) => {
-    const panels = k.add(packed, k.mul(point, packedBytes / pointsOf(form)));
+    const panels = k.add(packed, k.mul(point, pointBytes));
     emitCount(e, k.binary("div", k.add(count, TILE.rows - 1), TILE.rows), (group) => {
       const first = k.mul(group, TILE.rows);
       const rows = k.add(k.add(space.inputs, k.mul(point, space.inputPlane)), k.mul(first, space.channelBytes));
@@ -139,44 +139,14 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
   });
 }
 
-/** Runs the epilogue on the sums of a tile. */
-function finishTile(
-  e: Emitter,
-  kernel: Kernel,
-  schedule: WinogradSchedule,
-  space: WorkSpace,
-  corner: readonly Expr[],
-): void {
-  const { w, k } = e;
-  const { axes, channels, features, input, weights } = schedule;
-  const index = atomIndex(features.variable);
-
-  eachPixel(e, schedule, corner, 0, (position) => {
-    const address = k.add(space.sums, k.mul(position, space.featureBytes));
-    const buffer = e.bufferAt("float32", address);
-    // A transform spreads a NaN or an outlier over its tile, and makes NaN of an infinity. Such pixels are summed again.
-    const sumDirectly = (): void => {
-      e.push(w.zeroFill(e.scalar(address), w.i32(space.featureBytes)));
-      emitLoops(e, [...axes.map(({ tap }) => asLoop(tap)), channels], () =>
-        emitLoop(e, features, [LANES, 1], () =>
-          emitStore(e, { buffer, index, value: k.mul(input, weights), combine: "add" }),
-        ),
-      );
-    };
-    e.push(
-      w.if(w.access("i32.load", e.scalar(k.add(space.doubts, k.shl(position, 2))), 0), e.nested(sumDirectly, true)),
-    );
-    emitEpilogue(e, kernel, k.load(buffer, index), features);
-  });
-}
-
 /** Emits `kernel` a block of tiles at a time. Gives the number of bytes that it needs at `work`. */
 export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSchedule, work: Expr, packed: Expr): Dim {
   const { w, k } = e;
-  const { form, blockTiles } = schedule;
+  const { form, features, blockTiles } = schedule;
   const space = workSpace(e, schedule, work);
   const { channelBytes, featureBytes, spare } = space;
   const tiles = productOf(tileCounts(schedule, form));
+  const brightestOf = (row: Expr): Expr => k.add(space.brightest, k.shl(row, 2));
   const convolveBlock = (block: Stretch | undefined): void => {
     const count = block ? k.sub(block.end, block.start) : e.size(tiles);
     const eachTile = (body: (row: Expr, corner: Expr[]) => void): void =>
@@ -186,14 +156,18 @@ export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSched
     eachTile((row, corner) => {
       pointAtInputs(e, schedule, space, corner);
       const target = k.add(space.inputs, k.mul(row, channelBytes));
+      emitBrightest(e, schedule, space.pointers, brightestOf(row));
       e.call(inputFunction(w, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
     });
     multiplyPlanes(e, schedule, space, count, packed);
     eachTile((row, corner) => {
       const products = k.add(space.products, k.mul(row, featureBytes));
       e.call(outputFunction(w, form), [products, space.productPlane, featureBytes, spare, space.sums]);
-      e.call(checkFunction(w, form), [space.sums, featureBytes, space.doubts]);
-      finishTile(e, kernel, schedule, space, corner);
+      eachPixel(e, schedule, corner, 0, (position) => {
+        const sums = e.bufferAt("float32", k.add(space.sums, k.mul(position, featureBytes)));
+        emitGuard(e, schedule, sums, brightestOf(row), packed);
+        emitEpilogue(e, kernel, k.load(sums, atomIndex(features.variable)), features);
+      });
     });
   };
   e.push(w.zeroFill(e.scalar(space.zeros), w.i32(channelBytes)));

@@ -19,13 +19,11 @@ export interface WinogradForm {
   readonly output: Transform;
   /** Rounding errors grow with the depth of a sum. Past this many channels they could reach 2e-5 of a typical result. */
   readonly mostChannels: number;
-  /** Set if a result has the rounding errors of its whole tile: by how many powers of two it may be below the largest there. */
-  readonly contrast?: number;
 }
 
 export const TAPS = 3;
 
-/** At the points 0, ±1 and ∞. Each result is made of its own window alone. */
+/** At the points 0, ±1 and ∞. */
 export const TWO_BY_TWO: WinogradForm = {
   side: 2,
   mostChannels: Infinity,
@@ -49,7 +47,6 @@ const weightsAt = (point: number, other: number): number[] =>
 export const FOUR_BY_FOUR: WinogradForm = {
   side: 4,
   mostChannels: 128,
-  contrast: 5,
   input: ({ scale }, d) => {
     const end = (i: number) => scale((P * Q) ** 2, d[i], scale(-(P ** 2 + Q ** 2), d[i + 2], d[i + 4]));
     const pair = (point: number, other: number) => {

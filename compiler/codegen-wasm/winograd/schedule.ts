@@ -34,7 +34,9 @@ export interface WinogradSchedule extends Convolution {
   readonly form: WinogradForm;
   /** How many tiles are transformed, and multiplied by all the weights, before the next. */
   readonly blockTiles: number;
-  /** The size of the transformed weights. */
+  /** The size of the transformed weights for one point of a tile. */
+  readonly pointBytes: number;
+  /** The size of those for all points, and of the floor for each feature that follows them (see `floors.ts`). */
   readonly packedBytes: number;
 }
 
@@ -93,7 +95,9 @@ function inForm(convolution: Convolution, form: WinogradForm): WinogradSchedule 
   const [channels, features] = [convolution.channels.extent, paddedFeatures(convolution)];
   const fitting = Math.floor(BLOCK_BYTES / (4 * pointsOf(form) * (channels + features)) / TILE.rows) * TILE.rows;
   const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most);
-  return { ...convolution, kind: "winograd", form, blockTiles, packedBytes: 4 * pointsOf(form) * channels * features };
+  const pointBytes = 4 * channels * features;
+  const packedBytes = pointsOf(form) * pointBytes + 4 * features;
+  return { ...convolution, kind: "winograd", form, blockTiles, pointBytes, packedBytes };
 }
 
 function costOf(schedule: WinogradSchedule): number {

@@ -5,8 +5,6 @@ import type { Arithmetic, Transform, WinogradForm } from "./forms.ts";
 
 // The transforms of one tile, with channels in lanes. All kernels share them, as they do the tiles of a product.
 
-const INFINITY_BITS = 0x7f800000;
-
 /** Reads the `side` × `side` pixels of a tile, transforms them, and writes the results `targetBytes` apart. */
 interface TileTransform {
   readonly side: number;
@@ -108,65 +106,6 @@ export function outputFunction(w: WasmModule, { side, output }: WinogradForm): s
       target,
       targetBytes: bytes,
     });
-  });
-  return name;
-}
-
-/**
- * The name of `check(pixels, bytes, doubts)`, which sets a word at `doubts` for each pixel of a tile that cannot be trusted:
- * all of them if any is not finite, and those that the rounding errors of far larger neighbours would swamp.
- */
-export function checkFunction(w: WasmModule, { side, contrast }: WinogradForm): string {
-  const name = `winograd_check_${side}`;
-  if (w.has(name)) return name;
-  w.define(name, 3, ([pixels, bytes, doubts], local) => {
-    // Magnitudes are compared by their bits, which puts NaN above infinity.
-    const larger = (a: Local, b: Code): Code => w.set(a, w.op("i32x4.max_s", w.get(a), b));
-    const splat = (bits: number): Code => w.v128(new Int32Array(LANES).fill(bits));
-    const [largest, ...lanes] = range(0, LANES + 1).map(() => local("v128"));
-    const [offset, ...pointers] = range(0, LANES + 1).map(() => local("i32"));
-    const shuffle = (a: Local, b: Local, picks: number[]): Code =>
-      w.op(
-        "i8x16.shuffle",
-        w.get(a),
-        w.get(b),
-        picks.flatMap((lane) => range(4 * lane, 4 * lane + 4)),
-      );
-    /** Leaves in `a` the larger of each pair of its lanes, and then of those of `b`. */
-    const fold = (a: Local, b: Local): Code =>
-      w.set(a, w.op("i32x4.max_s", shuffle(a, b, [0, 2, 4, 6]), shuffle(a, b, [1, 3, 5, 7])));
-    const magnitude = (pointer: Local): Code =>
-      w.op("f32x4.abs", w.access("v128.load", w.op("i32.add", w.get(pointer), w.get(offset)), 0));
-
-    const groups = range(0, (side * side) / LANES).map((group) => group * VECTOR_BYTES);
-    const measure = (group: number): Code[] => [
-      ...pointers.flatMap((pointer) => [
-        w.set(pointer, w.get(pixels)),
-        w.set(pixels, w.op("i32.add", w.get(pixels), w.get(bytes))),
-      ]),
-      ...lanes.map((lane) => w.set(lane, splat(0))),
-      w.set(offset, w.i32(0)),
-      w.doWhile(
-        [
-          ...lanes.map((lane, i) => larger(lane, magnitude(pointers[i]))),
-          w.set(offset, w.op("i32.add", w.get(offset), w.i32(VECTOR_BYTES))),
-        ],
-        w.op("i32.lt_u", w.get(offset), w.get(bytes)),
-      ),
-      fold(lanes[0], lanes[1]),
-      fold(lanes[2], lanes[3]),
-      fold(lanes[0], lanes[2]),
-      w.access("v128.store", w.get(doubts), group, w.get(lanes[0])),
-      larger(largest, w.get(lanes[0])),
-    ];
-    const judge = (group: number): Code => {
-      const broken = w.op("i32x4.ge_s", w.get(largest), splat(INFINITY_BITS));
-      if (contrast === undefined) return w.access("v128.store", w.get(doubts), group, broken);
-      const least = w.op("f32x4.mul", w.get(largest), w.v128(new Float32Array(LANES).fill(2 ** -contrast)));
-      const faint = w.op("f32x4.lt", w.access("v128.load", w.get(doubts), group), least);
-      return w.access("v128.store", w.get(doubts), group, w.op("v128.or", broken, faint));
-    };
-    return [...groups.flatMap(measure), fold(largest, largest), fold(largest, largest), ...groups.map(judge)];
   });
   return name;
 }

@@ -4,13 +4,14 @@ import type { Code, Local } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitLoop } from "../loops.ts";
 import { TILE } from "../product/tiles.ts";
+import { FeatureFloor, floorsAddress } from "./floors.ts";
 import { TAPS } from "./forms.ts";
-import { pointsOf, type WinogradSchedule } from "./schedule.ts";
+import type { WinogradSchedule } from "./schedule.ts";
 
-/** Transforms the weights, in float64 so that each is rounded once. Each point of a tile gets its panels at `packed`. */
+/** Transforms the weights, in float64 so that each is rounded once. Each point of a tile gets its panels at `packed`, and the guard its floors. */
 export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, packed: Expr): void {
   const { w, k } = e;
-  const { form, axes, channels, features, weights, packedBytes } = schedule;
+  const { form, axes, channels, features, weights, pointBytes, packedBytes } = schedule;
   const weightAt = (row: number, column: number): Local => {
     const weight = e.local("f64");
     const read = (): void => e.push(w.set(weight, w.op("f64.promote", e.scalar(weights))));
@@ -33,19 +34,22 @@ export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, pack
     });
 
   e.push(w.zeroFill(e.scalar(packed), w.i32(packedBytes)));
-  emitLoop(e, channels, [1], (channel) =>
-    emitLoop(e, features, [1], (feature) => {
+  emitLoop(e, features, [1], (feature) => {
+    const floor = new FeatureFloor(e);
+    emitLoop(e, channels, [1], (channel) => {
       const lane = k.binary("rem", feature, TILE.columns);
       const position = k.add(k.mul(k.sub(feature, lane), channels.extent), k.add(k.mul(channel, TILE.columns), lane));
       const address = e.value(k.add(packed, k.shl(position, 2)));
-      const columns = range(0, TAPS).map((column) => transformed(range(0, TAPS).map((row) => weightAt(row, column))));
+      const taps = range(0, TAPS).map((column) => range(0, TAPS).map((row) => weightAt(row, column)));
+      floor.addChannel(taps.flat());
+      const columns = taps.map(transformed);
       const points = form.weights.flatMap((_, row) => transformed(columns.map((column) => column[row])));
-      const pointBytes = packedBytes / pointsOf(form);
       e.push(
         ...points.map((point, i) =>
           w.access("f32.store", address.get(0), i * pointBytes, w.op("f32.demote", w.get(point))),
         ),
       );
-    }),
-  );
+    });
+    floor.store(k.add(floorsAddress(e, schedule, packed), k.shl(feature, 2)));
+  });
 }
