@@ -1,3 +1,5 @@
+import { TracefuseError } from "./errors.ts";
+
 /** The typed array that holds each dtype. The 16-bit floats are widened, and complex64 is pairs of parts. */
 export const ARRAY_TYPES = {
   bool: Uint8Array,
@@ -50,4 +52,14 @@ export const viewOf = (dtype: DType, buffer: ArrayBufferLike, address: number, l
   new ARRAY_TYPES[dtype](buffer as ArrayBuffer, address, length);
 
 /** A copy of `data` as `dtype`. Unlike `slice`, the constructor does not zero the new array first. */
-export const copyOf = (dtype: DType, data: ArrayLike<number>): TypedArray => new ARRAY_TYPES[dtype](data);
+export function copyOf(dtype: DType, data: ArrayLike<number>): TypedArray {
+  try {
+    return new ARRAY_TYPES[dtype](data);
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw new TracefuseError(
+      "out-of-memory",
+      `The host has no memory for ${data.length} more values. Use smaller batches.`,
+    );
+  }
+}

@@ -7,7 +7,7 @@ import type { Weight } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
 import type { Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
-import { SHARED_MEMORY } from "../threads/memory.ts";
+import { newSharedMemory } from "../threads/memory.ts";
 import { instantiateTimed } from "../timeout.ts";
 import {
   type CallLayout,
@@ -19,7 +19,7 @@ import {
   type WasmExports,
   type WasmFunctionManifest,
 } from "../wasm/frame.ts";
-import { MAX_MEMORY_BYTES, memoryShortage } from "../wasm/memory.ts";
+import { MAX_MEMORY_BYTES, memoryShortage, newMemory } from "../wasm/memory.ts";
 import { type Block, Heap } from "./heap.ts";
 import { processThreads } from "./threads.ts";
 
@@ -65,7 +65,7 @@ export class JittedFunction {
   ) {
     const { threads } = module;
     const kind = threads > 1 ? "threaded" : "plain";
-    heaps[kind] ??= new Heap(threads > 1 ? SHARED_MEMORY : undefined);
+    heaps[kind] ??= new Heap(threads > 1 ? newSharedMemory(newMemory) : undefined);
     this.#heap = heaps[kind];
     this.#module = module;
     const linked = threads > 1 ? processThreads.pool.linking(threads, link) : (link ?? instantiate);

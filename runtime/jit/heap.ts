@@ -37,8 +37,8 @@ export class Heap {
   #used = 0;
   #budget = SPARE_BYTES;
 
-  constructor(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }) {
-    this.memory = newMemory(descriptor);
+  constructor(memory = newMemory()) {
+    this.memory = memory;
     // glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result
     // that is copied out then pays for fresh pages: up to twice the time of a softmax. This buffer is never touched, so
     // it costs nothing, and collecting it raises that threshold as far as it goes.

@@ -1,5 +1,5 @@
 import type * as Loader from "../wasm/loader.ts";
-import { SHARED_MEMORY } from "./memory.ts";
+import { newSharedMemory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 
 // The entry of the code that an artefact carries if it was compiled with threads.
@@ -10,7 +10,7 @@ type Arguments = Parameters<typeof Loader.load>;
 export function withThreads(loader: typeof Loader, threads: number): typeof Loader {
   const using = (pool: Pool, { manifest, ...assets }: Arguments[0]): Arguments[0] => ({
     ...assets,
-    manifest: { ...manifest, memory: SHARED_MEMORY, instantiate: pool.linking(threads, manifest.instantiate) },
+    manifest: { ...manifest, memory: newSharedMemory, instantiate: pool.linking(threads, manifest.instantiate) },
   });
   const finished = (pool: Pool, model: object): object =>
     Object.defineProperties(model, { threads: { get: () => pool.size }, close: { value: () => pool.shrink(1) } });

@@ -1,2 +1,21 @@
-/** The memory of a module that threads share. Its limit, of 4 GiB, reserves only addresses. */
-export const SHARED_MEMORY = { initial: 1, maximum: 65536, shared: true } as const;
+import type { NewMemory } from "../wasm/memory.ts";
+
+/** The limit that a module with threads declares for its memory: 4 GiB. It accepts a memory with any lower limit too. */
+export const MAX_SHARED_PAGES = 65536;
+
+// 16 MiB. A host that refuses so little has no memories left.
+const LEAST_SHARED_PAGES = 256;
+
+/**
+ * The largest memory for threads that the host gives. A shared memory cannot move, so it reserves addresses up to its limit,
+ * and a phone may refuse 4 GiB of them. `newMemory` is passed in, so that an artefact holds one copy of it and of its error class.
+ */
+export function newSharedMemory(newMemory: NewMemory): WebAssembly.Memory {
+  for (let maximum = MAX_SHARED_PAGES; ; maximum /= 2) {
+    try {
+      return newMemory({ initial: 1, maximum, shared: true });
+    } catch (error) {
+      if (maximum <= LEAST_SHARED_PAGES) throw error;
+    }
+  }
+}

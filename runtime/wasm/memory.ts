@@ -30,8 +30,10 @@ export function growTo(memory: WebAssembly.Memory, bytes: number): void {
   }
 }
 
+export type NewMemory = typeof newMemory;
+
 /** Throws a coded error where the host has no more. */
-export function newMemory(descriptor: WebAssembly.MemoryDescriptor): WebAssembly.Memory {
+export function newMemory(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }): WebAssembly.Memory {
   try {
     return new WebAssembly.Memory(descriptor);
   } catch {

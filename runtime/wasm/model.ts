@@ -14,7 +14,7 @@ import {
   type WasmExports,
   type WasmFunctionManifest,
 } from "./frame.ts";
-import { growTo, MARGIN, newMemory, roundUp } from "./memory.ts";
+import { growTo, MARGIN, type NewMemory, newMemory, roundUp } from "./memory.ts";
 
 export interface WasmModelManifest {
   readonly functions: readonly WasmFunctionManifest[];
@@ -22,7 +22,7 @@ export interface WasmModelManifest {
   /** Set for a module that imports more than its memory. */
   readonly instantiate?: Link;
   /** Set for a module that threads share. */
-  readonly memory?: WebAssembly.MemoryDescriptor;
+  readonly memory?: (newMemory: NewMemory) => WebAssembly.Memory;
 }
 
 /** An instance and its memory: the statics, then the prepared calls, then whichever plain call is running. */
@@ -45,7 +45,7 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
   const staticsEnd = STATICS + roundUp(manifest.staticBytes);
 
   function newArena(statics: Uint8Array): Arena {
-    const memory = newMemory(manifest.memory ?? { initial: 1 });
+    const memory = manifest.memory?.(newMemory) ?? newMemory();
     growTo(memory, staticsEnd);
     viewOf("uint8", memory.buffer, STATICS, statics.length).set(statics);
     return { memory, exports: (manifest.instantiate ?? instantiate)(module, memory), top: staticsEnd, pinned: false };
@@ -64,9 +64,12 @@ export function createModel(manifest: WasmModelManifest, module: WebAssembly.Mod
     }
     const { memory, exports, top: frame } = arena;
     const top = frame + layout.bytes;
-    // A large memory gains nothing: the room to spare must not be what passes the limit.
-    const gains = pin && !arena.pinned && top < 2 ** 31;
-    growTo(memory, top + (gains ? Math.min(capacity + 4 * layout.bytes, 2 ** 28) + SPARE_BYTES : 0));
+    growTo(memory, top);
+    try {
+      if (pin && !arena.pinned) growTo(memory, top + Math.min(capacity + 4 * layout.bytes, 2 ** 28) + SPARE_BYTES);
+    } catch {
+      // Near its limit a memory does without room to spare.
+    }
     if (pin) Object.assign(arena, { top, pinned: true });
 
     const { buffer } = memory;

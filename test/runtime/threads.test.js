@@ -2,8 +2,9 @@ import { checkNumerics, compile, initThreads, jit, lax, nn, np, spec, trace } fr
 import { beforeAll, expect, test } from "vitest";
 import { WasmModule } from "../../compiler/codegen-wasm/binaryen/builder.ts";
 import { stageText } from "../../compiler/stages.ts";
-import { SHARED_MEMORY } from "../../runtime/threads/memory.ts";
+import { newSharedMemory } from "../../runtime/threads/memory.ts";
 import { Pool } from "../../runtime/threads/pool.ts";
+import { newMemory } from "../../runtime/wasm/memory.ts";
 import { ISOLATED, inChromium } from "../support/browser.js";
 import { callCli, execute } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";
@@ -82,7 +83,7 @@ test("workers take pieces from the back while the caller is busy at the front", 
     w.access("i32.store8", w.op("i32.add", w.get(job), w.get(piece)), 0, w.get(thread)),
   ]);
   w.export("mark", "piece 7");
-  const [module, memory] = [new WebAssembly.Module(w.binary()), new WebAssembly.Memory(SHARED_MEMORY)];
+  const [module, memory] = [new WebAssembly.Module(w.binary()), newSharedMemory(newMemory)];
   w.dispose();
   const marks = new Uint8Array(memory.buffer, 64, 4);
   const pool = new Pool();

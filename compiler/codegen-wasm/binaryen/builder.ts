@@ -1,6 +1,6 @@
 import "./check-host.ts";
 import type Binaryen from "binaryen";
-import { SHARED_MEMORY } from "../../../runtime/threads/memory.ts";
+import { MAX_SHARED_PAGES } from "../../../runtime/threads/memory.ts";
 import type { CodeRange } from "../../../runtime/wasm/relaxed.ts";
 import { memoized } from "../../ir/maps.ts";
 import { finish, type Phases } from "../../ir/phases.ts";
@@ -86,7 +86,7 @@ export class WasmModule {
       SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt | (shared ? binaryen.Features.Atomics : 0),
     );
     // In the other order the import is silently dropped.
-    this.#module.setMemory(1, shared ? SHARED_MEMORY.maximum : -1, null, [], shared);
+    this.#module.setMemory(1, shared ? MAX_SHARED_PAGES : -1, null, [], shared);
     this.#module.addMemoryImport("0", "env", "memory", shared);
   }
 
