@@ -11,12 +11,13 @@ const QUERY_RESOLVE = 512;
 
 async function readTimestamps(gpu: Gpu, set: GPUQuerySet): Promise<BigUint64Array> {
   const resolved = gpu.acquire(8 * SET_SIZE, USAGE.storage | QUERY_RESOLVE);
-  const encoder = gpu.device.createCommandEncoder();
-  encoder.resolveQuerySet(set, 0, SET_SIZE, resolved.buffer, 0);
-  const collect = gpu.download(encoder, resolved, "uint32", 2 * SET_SIZE);
-  gpu.device.queue.submit([encoder.finish()]);
+  const collect = gpu.submit((encoder) => {
+    encoder.resolveQuerySet(set, 0, SET_SIZE, resolved.buffer, 0);
+    return [{ lease: resolved, dtype: "uint32", length: 2 * SET_SIZE }];
+  });
   gpu.release(resolved);
-  return new BigUint64Array((await collect()).buffer);
+  const [stamps] = await collect();
+  return new BigUint64Array(stamps.buffer);
 }
 
 /** Puts each dispatch in a pass of its own, whose start and end the GPU stamps. */

@@ -114,9 +114,11 @@ export class WgslBuild {
     return number;
   }
 
-  #write(kernel: Kernel, plan: DispatchPlan, symbols: readonly string[]): Entry {
+  /** Gives no entry for a dispatch that writes nothing, as a loop over empty state does: wgpu refuses one without bindings. */
+  #write(kernel: Kernel, plan: DispatchPlan, symbols: readonly string[]): Entry | [] {
     const w = new Writer(kernel.builder, this.#prelude, symbols);
     const code = writeDispatch(plan, w, symbols.length);
+    if (![...w.bindings.values()].some(({ written }) => written)) return [];
     if (w.bindings.size > GPU_LIMITS.buffers) {
       const op = kernel.ops[kernel.ops.length - 1];
       fail(
@@ -157,7 +159,7 @@ export class WgslBuild {
       const key = kernel.routine ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, homes)}`;
       const model = written.get(key) ?? {
         buffers: own,
-        entries: (plans ?? plansOf(kernel)).map((plan) => this.#write(kernel, plan, symbols)),
+        entries: (plans ?? plansOf(kernel)).flatMap((plan) => this.#write(kernel, plan, symbols)),
       };
       if (key !== undefined) written.set(key, model);
       return model.entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {
@@ -183,6 +185,7 @@ export class WgslBuild {
       const between = numbers.length === 1 ? { body: [], loop: numbers[0] } : { body: [report] };
       return [restart, { test: [slice], flag, ...between }];
     };
+    let mayNotEnd = program.kernels.some(({ routine, ops }) => routine && ops.some(({ kind }) => kind === "while"));
     const convert = (block: readonly Step[]): GpuStep[] =>
       block.flatMap((step): GpuStep | GpuStep[] => {
         if (isKernel(step)) return stepsOf(step);
@@ -190,10 +193,11 @@ export class WgslBuild {
         const { repeats } = step;
         const loop = loops?.get(step);
         if (!isCondition(repeats)) return { loop, trips: toSize(repeats), body: convert(step.body) };
+        mayNotEnd = true;
         return { loop, test: convert(repeats.steps), flag: place(repeats.flag), body: convert(step.body) };
       });
     const dispatches = convert(steps);
     const extra = loops ? [partBytes, 4 * words] : partBytes === 0 ? [] : [partBytes];
-    return { ...manifest, slots: [...slots, ...extra].map(toSize), dispatches };
+    return { ...manifest, slots: [...slots, ...extra].map(toSize), dispatches, ...(mayNotEnd && { mayNotEnd }) };
   }
 }

@@ -157,6 +157,13 @@ export class Writer {
     return name;
   }
 
+  /** A name for a constant that no WGSL compiler works out ahead of time. A `let` would not do: naga folds those. */
+  #atRunTime(code: string): string {
+    const name = this.fresh();
+    this.line(`var ${name} = ${code};`);
+    return name;
+  }
+
   /** From here to the end of the frame, `expr` is `code`. */
   bind(expr: Expr, code: string, vector = false): Expr {
     this.frame.values.set(expr, { code, vector });
@@ -230,7 +237,7 @@ export class Writer {
   /** A position in a buffer. One that is known to be negative, under a guard that never holds, must not be a literal. */
   subscript(position: Expr): Term {
     const term = this.value(position);
-    return term.literal && term.code.includes("-") ? { code: this.let(term.code), vector: false } : term;
+    return term.literal && term.code.includes("-") ? { code: this.#atRunTime(term.code), vector: false } : term;
   }
 
   #find<T>(lookup: (frame: Frame) => T | undefined): T | undefined {
@@ -283,7 +290,7 @@ export class Writer {
     const vector = operands.map((operand) => this.value(operand).vector).includes(true);
     const codes = operands.map((operand) => this.code(operand, vector));
     // Of literals alone it would be a constant expression, in which an overflow is an error.
-    if (operands.every((operand) => this.value(operand).literal)) codes[0] = this.let(codes[0]);
+    if (operands.every((operand) => this.value(operand).literal)) codes[0] = this.#atRunTime(codes[0]);
     const code = spell(step, codes, vector);
     // Positions read better as formulas than as a name for each step.
     const inline = step.from === "i32" && !vector && code.length <= LONGEST_FORMULA;

@@ -4,7 +4,7 @@ import type { BuildOptions } from "../../compiler/options.ts";
 import { compileForGpu } from "../../compiler/pipeline.ts";
 import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { checkCounts } from "../../runtime/counts.ts";
-import { firstFailure, type Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
+import { firstFailure, type Gpu, gpuBytes, type Lease, markFilled } from "../../runtime/gpu/device.ts";
 import { driveFlow } from "../../runtime/gpu/flow.ts";
 import { GpuModule } from "../../runtime/gpu/module.ts";
 import { GpuStorage, leaseKeeper } from "../../runtime/gpu/storage.ts";
@@ -17,11 +17,19 @@ import type { Compiled } from "./executable.ts";
 
 function copyOnGpu({ gpu, lease, dtype, length }: GpuStorage): Lease {
   const copy = gpu.acquire(gpuBytes(dtype, length));
-  gpu.inOrder(() => {
-    const encoder = gpu.device.createCommandEncoder();
-    encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, gpuBytes(dtype, length));
-    gpu.device.queue.submit([encoder.finish()]);
-  });
+  const submitted = gpu.inOrder(() =>
+    gpu.submit((encoder) => {
+      encoder.copyBufferToBuffer(lease.buffer, 0, copy.buffer, 0, gpuBytes(dtype, length));
+      return [];
+    }),
+  );
+  const copied = Promise.resolve(submitted)
+    .then((collect) => collect())
+    .then(
+      () => undefined,
+      (failure) => failure,
+    );
+  markFilled(copy, firstFailure([lease.filled, copy.made, copied]));
   return copy;
 }
 
@@ -72,13 +80,11 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
       given.push(source);
       return source.lease;
     });
-    const { outputs, outcome } = moduleOn(gpu).call(0, inputs, sizes, false);
+    const { outputs } = moduleOn(gpu).call(0, inputs, sizes, false);
     for (const storage of given) storage.surrenderLease();
-    // What was computed from a failed result has failed too.
-    const inherited = firstFailure([...resident.map((storage) => storage.outcome), outcome]);
     return results.map((type, i) => {
       const length = storedLength(type.dtype, type.shape);
-      return new Tensor(type, new GpuStorage(gpu, type.dtype, length, outputs[i], inherited));
+      return new Tensor(type, new GpuStorage(gpu, type.dtype, length, outputs[i]));
     });
   };
 }

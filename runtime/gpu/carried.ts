@@ -21,52 +21,50 @@ export interface PreparedOnGpu {
 export function carryOnGpu({ gpu, fn, inputs, outputs, carries, queue, zeroViews }: PreparedOnGpu) {
   /** The buffers of the state, at the positions of their inputs. It is empty while the state is in the views. */
   let state: Lease[] = [];
+  /** Counts the times that the state was replaced other than by a run. */
+  let generation = 0;
 
   function replaceState(next: Lease[]): void {
-    for (const lease of state) if (lease) gpu.release(lease);
+    for (const lease of state) if (lease && !next.includes(lease)) gpu.release(lease);
     state = next;
+    generation++;
   }
 
-  /** Downloads each output for which `leases` has a buffer. */
-  async function download(leases: readonly (Lease | undefined)[]): Promise<(TypedArray | undefined)[]> {
-    const pending = await gpu.inOrder(() => {
-      const encoder = gpu.device.createCommandEncoder();
-      const copies = leases.map(
-        (lease, i) => lease && gpu.download(encoder, lease, fn.outputs[i].dtype, outputs[i].length),
-      );
-      gpu.device.queue.submit([encoder.finish()]);
-      return copies;
-    });
-    return Promise.all(pending.map((collect) => collect?.()));
-  }
+  /** Reads the buffers of the outputs at `positions`. */
+  const download = (positions: readonly number[], leaseOf: (output: number) => Lease): Promise<TypedArray[]> =>
+    gpu.read(positions.map((i) => ({ lease: leaseOf(i), dtype: fn.outputs[i].dtype, length: outputs[i].length })));
+
+  const carried = carries.map(({ output }) => output);
+  const passing = [...outputs.keys()].filter((output) => !carried.includes(output));
 
   async function run(): Promise<void> {
     const before = state;
+    const ownGeneration = generation;
     const call = queue(inputs.map((view, i) => before[i] ?? view));
     const next: Lease[] = [];
     for (const { input, output } of carries) next[input] = call.outputs[output];
-    const passing = call.outputs.map((lease) => (next.includes(lease) ? undefined : lease));
-    const downloads = download(passing);
-    for (const lease of passing) if (lease) gpu.release(lease);
-    // What was not updated in place is kept for now, since a run that fails a check leaves the state as it was.
+    const downloads = download(passing, (output) => call.outputs[output]);
+    for (const output of passing) gpu.release(call.outputs[output]);
+    // What was not updated in place is kept for now, since a run that fails leaves the state as it was.
     const spent = before.filter((lease) => !next.includes(lease));
     state = next;
 
-    const [failure, results] = await Promise.all([call.outcome, downloads]);
-    if ((failure?.code === "check-failed" || failure?.code === "timeout") && state === next) replaceState(before);
+    const [failure] = await Promise.all([call.outcome, downloads.catch(() => {})]);
+    // Runs that were queued behind this one fail with it. State that was updated in place keeps the failure until a reset.
+    if (failure && generation === ownGeneration) replaceState(before);
     else for (const lease of spent) gpu.release(lease);
     if (failure) throw failure;
-    for (const [i, data] of results.entries()) if (data) outputs[i].set(data);
+    for (const [i, data] of (await downloads).entries()) outputs[passing[i]].set(data);
   }
 
   async function readState(): Promise<void> {
     const held = state;
     if (held.length === 0) return;
-    const results = await download(fn.outputs.map(({ carriesTo = -1 }) => held[carriesTo]));
+    const results = await download(carried, (output) => held[fn.outputs[output].carriesTo as number]);
     if (state.length === 0) return;
-    for (const { input, output } of carries) {
-      outputs[output].set(results[output] as TypedArray);
-      inputs[input].set(outputs[output]);
+    for (const [i, { input, output }] of carries.entries()) {
+      outputs[output].set(results[i]);
+      inputs[input].set(results[i]);
     }
     if (state === held) replaceState([]);
   }

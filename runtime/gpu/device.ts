@@ -30,7 +30,27 @@ export interface Lease {
   readonly bytes: number;
   /** Set until the device is known to have had the memory. */
   made?: Outcome;
+  /** Set until all the work behind its contents is known to have succeeded. After a failure the buffer holds older bytes. */
+  filled?: Outcome;
 }
+
+/** Makes whatever reads `lease` from now on fail if `outcome` does. */
+export function markFilled(lease: Lease, outcome: Outcome | undefined): void {
+  lease.filled = outcome;
+  outcome?.then((failure) => {
+    if (!failure && lease.filled === outcome) lease.filled = undefined;
+  });
+}
+
+/** The first `length` elements of a buffer, which the host wants. */
+export interface Download {
+  readonly lease: Lease;
+  readonly dtype: DType;
+  readonly length: number;
+}
+
+/** Waits for a submit, and gives its downloads. It rejects if the device refused any of the work. */
+export type Collect = () => Promise<TypedArray[]>;
 
 /** Every element takes at least 32 bits on the GPU. */
 const wideDType = (dtype: DType): DType => (bytesPerElement(dtype) < 4 ? "int32" : dtype);
@@ -38,14 +58,14 @@ const wideDType = (dtype: DType): DType => (bytesPerElement(dtype) < 4 ? "int32"
 /** The bytes on the GPU of a typed array of `length` entries. */
 export const gpuBytes = (dtype: DType, length: number): number => length * bytesPerElement(wideDType(dtype));
 
-/** A device, with a pool of its buffers. */
+/** A device, with a pool of its buffers. WebGPU drops faulty work without throwing, so all work goes through `watch`. */
 export class Gpu {
   readonly device: GPUDevice;
   readonly #limit: number;
   readonly #free = new Map<string, Lease[]>();
   readonly #idle = new Set<Lease>();
   #idleBytes = 0;
-  /** The end of the work that waits behind a loop or a branch which the host is driving. */
+  /** The end of the work that waits behind a loop or a branch. */
   #backlog: Promise<unknown> | undefined;
   #count = 0;
   #lost: GPUDeviceLostInfo | undefined;
@@ -74,13 +94,28 @@ export class Gpu {
     );
   }
 
-  /** Runs `create`, and gives what the device reports of it later. */
-  watch(filters: readonly GPUErrorFilter[], create: () => void, failure: (message: string) => TracefuseError): Outcome {
-    for (const filter of filters) this.device.pushErrorScope(filter);
-    create();
-    const errors = Promise.all(filters.map(() => this.device.popErrorScope()));
-    return errors.then(
-      (found) => found.map((error) => (error ? failure(error.message) : undefined)).find(Boolean),
+  /**
+   * Runs `work`, and gives what the device reports of it later. `task` completes "The GPU could not …". Any work can be
+   * invalid, and `also` is the other kind of error that this work can meet.
+   */
+  watch(task: string, work: () => void, also?: GPUErrorFilter): Outcome {
+    const { device } = this;
+    const filters: GPUErrorFilter[] = also ? [also, "validation"] : ["validation"];
+    let errors: Promise<GPUError | null>[];
+    for (const filter of filters) device.pushErrorScope(filter);
+    try {
+      work();
+    } finally {
+      errors = filters.map(() => device.popErrorScope());
+    }
+    return Promise.all(errors).then(
+      ([invalid, other]) => {
+        if (this.#lost) return this.lostFailure();
+        if (other && also === "out-of-memory")
+          return new TracefuseError(also, `The GPU could not ${task}. Dispose of tensors that are no longer needed.`);
+        const error = other ?? invalid;
+        return error ? new TracefuseError("device-failed", `The GPU could not ${task}: ${error.message}`) : undefined;
+      },
       () => this.lostFailure(),
     );
   }
@@ -102,22 +137,16 @@ export class Gpu {
     if (reused) {
       this.#idle.delete(reused);
       this.#idleBytes -= bytes;
+      reused.filled = reused.made;
       return reused;
     }
     let buffer!: GPUBuffer;
     const create = (): void => {
       buffer = this.device.createBuffer({ size: bytes, usage });
     };
-    const made = this.watch(
-      ["out-of-memory"],
-      create,
-      () =>
-        new TracefuseError(
-          "out-of-memory",
-          `The GPU has no room for ${bytes} more bytes. Dispose of tensors that are no longer needed.`,
-        ),
-    );
+    const made = this.watch(`find room for ${bytes} more bytes`, create, "out-of-memory");
     const lease: Lease = { buffer, age: this.#count++, key, bytes, made };
+    markFilled(lease, made);
     made.then((failure) => {
       if (!failure) lease.made = undefined;
       else this.#discard(lease);
@@ -137,12 +166,8 @@ export class Gpu {
     return result;
   }
 
-  /** Work runs in the order in which it was submitted, so a buffer can go back as soon as its last use has been. */
+  /** All work runs in the order in which it was queued, so a buffer can go back as soon as its last use has been. */
   release(lease: Lease): void {
-    this.inOrder(() => this.#return(lease));
-  }
-
-  #return(lease: Lease): void {
     if (lease.age < 0) return;
     const free = this.#free.get(lease.key) ?? [];
     free.splice(free.findLastIndex((other) => other.age > lease.age) + 1, 0, lease);
@@ -163,32 +188,65 @@ export class Gpu {
         (this.#free.get(lease.key) ?? []).filter((other) => other !== lease),
       );
     }
-    Object.assign(lease, { age: -1 }).buffer.destroy();
+    Object.assign(lease, { age: -1 });
+    this.inOrder(() => lease.buffer.destroy());
   }
 
-  upload(dtype: DType, data: TypedArray): Lease {
-    const lease = this.acquire(gpuBytes(dtype, data.length));
-    const wide = wideDType(dtype) === dtype ? data : copyOf("int32", data);
-    if (data.length > 0) this.device.queue.writeBuffer(lease.buffer, 0, wide.buffer, wide.byteOffset, wide.byteLength);
+  upload(dtype: DType, data: TypedArray, usage?: number): Lease {
+    const lease = this.acquire(gpuBytes(dtype, data.length), usage);
+    if (data.length === 0) return lease;
+    // A write that has to wait takes a copy, since the caller may change the data by then.
+    const { buffer, byteOffset, byteLength } =
+      wideDType(dtype) === dtype && !this.#backlog ? data : copyOf(wideDType(dtype), data);
+    const write = (): void => this.device.queue.writeBuffer(lease.buffer, 0, buffer, byteOffset, byteLength);
+    // In an array, so that later work does not wait for the outcome.
+    const queued = this.inOrder(() => [this.watch("upload a tensor", write)]);
+    markFilled(lease, firstFailure([lease.made, Promise.resolve(queued).then(([written]) => written)]));
     return lease;
   }
 
-  /** Adds a copy to the host to `encoder`. What it gives collects the elements, once that has been submitted. */
-  download(encoder: GPUCommandEncoder, source: Lease, dtype: DType, length: number): () => Promise<TypedArray> {
-    const staging = this.acquire(gpuBytes(dtype, length), USAGE.readback);
-    const { buffer } = staging;
-    encoder.copyBufferToBuffer(source.buffer, 0, buffer, 0, gpuBytes(dtype, length));
+  /** Submits the commands that `record` encodes, followed by the downloads that it returns. */
+  submit(record: (encoder: GPUCommandEncoder) => readonly Download[]): Collect {
+    const { device } = this;
+    let copies: Download[];
+    let mapping: Promise<unknown>;
+    const submitted = this.watch("run its commands", () => {
+      const encoder = device.createCommandEncoder();
+      copies = record(encoder).map(({ lease, dtype, length }) => {
+        const staging = this.acquire(gpuBytes(dtype, length), USAGE.readback);
+        encoder.copyBufferToBuffer(lease.buffer, 0, staging.buffer, 0, gpuBytes(dtype, length));
+        return { lease: staging, dtype, length };
+      });
+      device.queue.submit([encoder.finish()]);
+      mapping = Promise.allSettled(copies.map(({ lease }) => lease.buffer.mapAsync(MAP_READ)));
+    });
     return async () => {
+      await mapping;
       try {
-        await buffer.mapAsync(MAP_READ);
-        const data = copyOf(dtype, viewOf(wideDType(dtype), buffer.getMappedRange(), 0, length));
-        buffer.unmap();
-        this.#return(staging);
-        return data;
-      } catch {
-        throw (await staging.made) ?? this.lostFailure();
+        const failure = await firstFailure([...copies.map(({ lease }) => lease.made), submitted]);
+        if (failure) throw failure;
+        return copies.map(({ lease: { buffer }, dtype, length }) => {
+          if (buffer.mapState !== "mapped") throw this.lostFailure();
+          return copyOf(dtype, viewOf(wideDType(dtype), buffer.getMappedRange(), 0, length));
+        });
+      } finally {
+        for (const { lease } of copies) {
+          if (lease.buffer.mapState === "mapped") lease.buffer.unmap();
+          this.release(lease);
+        }
       }
     };
+  }
+
+  /** The elements that some buffers hold after the work that has been queued so far. */
+  async read(downloads: readonly Download[]): Promise<TypedArray[]> {
+    const filled = firstFailure(downloads.map(({ lease }) => lease.filled));
+    const collect = await this.inOrder(() => this.submit(() => downloads));
+    // A failure of the earlier work is the cause of any failure here, so it takes its place.
+    return collect().finally(async () => {
+      const failure = await filled;
+      if (failure) throw failure;
+    });
   }
 }
 

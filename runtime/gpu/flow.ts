@@ -23,17 +23,24 @@ function* encode(submission: Submission, steps: readonly GpuStep[]): Generator<B
 /** Runs any steps. Where the next depends on a value, it submits what it has and waits for that. */
 export const driveFlow: Driver = (submission, steps, wanted) => {
   const program = encode(submission, steps);
-  let asked = program.next();
-  if (asked.done) return submission.submit(wanted);
+  const { table } = submission;
+  let done: boolean | undefined;
+  const advance = (answer: number) =>
+    submission.submit(() => {
+      const asked = program.next(answer);
+      done = asked.done;
+      if (asked.done) return wanted;
+      const [kind, index] = asked.value;
+      return [table[kind][index], ...table.status].map((lease) => ({ lease, dtype: "int32", length: 1 }));
+    });
+  let collect = advance(0);
+  if (done) return collect;
   return (async () => {
-    while (!asked.done) {
-      const leases = [submission.table[asked.value[0]][asked.value[1]], ...submission.table.status];
-      const collects = submission.submit(leases.map((lease) => ({ lease, dtype: "int32", length: 1 })));
-      const [[answer], status] = await Promise.all(collects.map((collect) => collect()));
-      submission.begin();
+    while (!done) {
+      const [[answer], status] = await collect();
       // After a failed check the state may never meet a loop's condition.
-      asked = program.next(status?.[0] ? 0 : answer);
+      collect = advance(status?.[0] ? 0 : answer);
     }
-    return submission.submit(wanted);
+    return collect;
   })();
 };

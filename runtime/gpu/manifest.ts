@@ -35,6 +35,8 @@ export interface GpuFunctionManifest extends FunctionManifest {
   /** The bytes of each temporary buffer. */
   readonly slots: readonly Size[];
   readonly dispatches: readonly GpuStep[];
+  /** Set if it has a `while` loop. */
+  readonly mayNotEnd?: true;
 }
 
 /** A constant, by its place in the weights. */

@@ -11,12 +11,12 @@ import type { GpuModule } from "./module.ts";
 /** The methods of an artefact. Each uploads, runs and downloads in one submit. `carry` is there if any has state. */
 export function createGpuModel(manifest: GpuModelManifest, module: GpuModule, carry?: typeof carryOnGpu): object {
   function method(fn: GpuFunctionManifest, position: number) {
-    async function execute(inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
+    async function execute(inputs: readonly TypedArray[], sizes: Sizes): Promise<readonly TypedArray[]> {
       const { outputs, outcome, downloads } = module.call(position, inputs, sizes, true);
       for (const output of outputs) module.gpu.release(output);
-      const [failure, ...results] = await Promise.all([outcome, ...downloads]);
+      const failure = await outcome;
       if (failure) throw failure;
-      return results;
+      return downloads;
     }
 
     const call = async (...args: unknown[]): Promise<unknown> => {

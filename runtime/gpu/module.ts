@@ -1,8 +1,7 @@
 import { storedLength, type TypedArray, viewOf } from "../arrays.ts";
 import { statusFailure } from "../checks.ts";
-import { TracefuseError } from "../errors.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
-import { firstFailure, type Gpu, gpuBytes, type Lease, type Outcome, USAGE } from "./device.ts";
+import { firstFailure, type Gpu, gpuBytes, type Lease, markFilled, type Outcome, USAGE } from "./device.ts";
 import { type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
 import { type Driver, type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
 
@@ -20,9 +19,10 @@ interface Pipeline {
 export interface GpuCall {
   /** They are the caller's to release. */
   readonly outputs: readonly Lease[];
-  readonly outcome: Outcome | undefined;
-  /** The elements of the outputs, if they were asked for. */
-  readonly downloads: readonly Promise<TypedArray>[];
+  /** Covers the work behind the inputs too. */
+  readonly outcome: Outcome;
+  /** The elements of the outputs, if they were asked for. They are there once the call has succeeded. */
+  readonly downloads: readonly TypedArray[];
 }
 
 /** A compiled WGSL module and its weights on one device. */
@@ -62,11 +62,7 @@ export class GpuModule {
         };
       });
     };
-    this.compiled = gpu.watch(
-      ["validation", "internal"],
-      create,
-      (message) => new TracefuseError("device-failed", `The GPU could not compile a kernel: ${message}`),
-    );
+    this.compiled = gpu.watch("compile a kernel", create, "internal");
     this.compiled.then((failure) => {
       if (!failure) this.compiled = undefined;
     });
@@ -114,12 +110,13 @@ export class GpuModule {
         slot,
         input,
         status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", new Int32Array(length)))] : [],
-        sizes: values.length > 0 ? [borrow(gpu.acquire(values.byteLength, USAGE.uniform))] : [],
+        sizes: values.length > 0 ? [borrow(gpu.upload("int32", values, USAGE.uniform))] : [],
         output: fn.outputs.map(
           ({ dtype, reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(gpuBytes(dtype, lengths[i]))),
         ),
       };
-      for (const { buffer } of table.sizes) gpu.device.queue.writeBuffer(buffer, 0, values);
+      const leases = Object.values(table).flat();
+      const inherited = firstFailure([this.compiled, ...leases.map((lease) => lease.filled)]);
 
       const wanted = [
         ...table.status.map((lease) => ({ lease, dtype: "int32" as const, length })),
@@ -131,27 +128,27 @@ export class GpuModule {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
         pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
       };
+      const drive = () => this.#drive(new Submission(gpu, table, sizes, setUp, passFor), fn.dispatches, wanted);
+      // On the bytes that failed work has left, a loop might never end. So it waits until its inputs are known to be good.
       const submitted = gpu.inOrder(() =>
-        this.#drive(new Submission(gpu, table, sizes, setUp, passFor), fn.dispatches, wanted),
+        fn.mayNotEnd && inherited
+          ? inherited.then((failure) => (failure ? Promise.reject(failure) : drive()))
+          : drive(),
       );
-      const [status, ...results] = [
-        ...(fn.checks.length > 0 ? [] : [undefined]),
-        ...wanted.map(async (_, i) => (await submitted)[i]()),
-      ];
-      const finished = status ?? (submitted instanceof Promise ? submitted.then(() => [0]) : undefined);
-      const checked = finished
-        ?.then((words) => {
-          fn.readLog?.((words as TypedArray).buffer, 0, sizes);
-          return words[0] ? statusFailure(fn.checks, words[0]) : undefined;
-        })
-        .catch((failure) => failure);
-      const made = Object.values(table).flatMap((leases) => leases.map((lease) => lease.made));
-      for (const output of table.output) borrowed.delete(output);
-      return {
-        outputs: table.output,
-        outcome: firstFailure([this.compiled, ...made, checked]),
-        downloads: results as Promise<TypedArray>[],
+      const downloads: TypedArray[] = [];
+      const finish = async (): Outcome => {
+        downloads.push(...(await (await submitted)()));
+        const [status] = downloads.splice(0, table.status.length);
+        if (!status) return undefined;
+        fn.readLog?.(status.buffer, 0, sizes);
+        return status[0] ? statusFailure(fn.checks, status[0]) : undefined;
       };
+      const outcome = firstFailure([inherited, finish().catch((failure) => failure)]) as Outcome;
+      for (const output of table.output) {
+        borrowed.delete(output);
+        markFilled(output, outcome);
+      }
+      return { outputs: table.output, outcome, downloads };
     } finally {
       for (const lease of borrowed) gpu.release(lease);
     }

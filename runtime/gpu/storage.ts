@@ -1,7 +1,7 @@
 import type { DType, TypedArray } from "../arrays.ts";
 import { TracefuseError } from "../errors.ts";
 import { Storage } from "../storage.ts";
-import { firstFailure, type Gpu, type Lease, type Outcome } from "./device.ts";
+import type { Gpu, Lease } from "./device.ts";
 
 /** Gives the buffers of whatever is collected back to their pool. It only helps: a buffer is collected by itself too. */
 export const leaseKeeper = new FinalizationRegistry<{ gpu: Gpu; leases: readonly Lease[] }>(({ gpu, leases }) => {
@@ -11,18 +11,12 @@ export const leaseKeeper = new FinalizationRegistry<{ gpu: Gpu; leases: readonly
 /** The elements of a tensor in a GPU buffer. They may still be on their way. */
 export class GpuStorage extends Storage {
   readonly gpu: Gpu;
-  /** Set until the work that fills the buffer is known not to have failed. */
-  outcome: Outcome | undefined;
   #lease: Lease | undefined;
 
-  constructor(gpu: Gpu, dtype: DType, length: number, lease: Lease, outcome?: Outcome) {
+  constructor(gpu: Gpu, dtype: DType, length: number, lease: Lease) {
     super(dtype, length);
     this.gpu = gpu;
     this.#lease = lease;
-    this.outcome = firstFailure([outcome, lease.made]);
-    this.outcome?.then((failure) => {
-      if (!failure) this.outcome = undefined;
-    });
     leaseKeeper.register(this, { gpu, leases: [lease] }, this);
   }
 
@@ -47,15 +41,7 @@ export class GpuStorage extends Storage {
   }
 
   override async read(): Promise<TypedArray> {
-    const { gpu, outcome, lease } = this;
-    const collect = await gpu.inOrder(() => {
-      const encoder = gpu.device.createCommandEncoder();
-      const download = gpu.download(encoder, lease, this.dtype, this.length);
-      gpu.device.queue.submit([encoder.finish()]);
-      return download;
-    });
-    const [data, failure] = await Promise.all([collect(), outcome]);
-    if (failure) throw failure;
+    const [data] = await this.gpu.read([this]);
     return data;
   }
 

@@ -1,6 +1,5 @@
-import type { DType, TypedArray } from "../arrays.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
-import type { Gpu, Lease } from "./device.ts";
+import type { Collect, Download, Gpu, Lease } from "./device.ts";
 import type { BufferKind, Dispatch, GpuStep } from "./manifest.ts";
 
 const MAX_GROUPS = 65535;
@@ -18,26 +17,19 @@ export type PassFor = (
 /** Sets the pipeline and the bind group of a kernel. */
 export type SetUp = (pass: GPUComputePassEncoder, kernel: number, buffers: readonly GPUBuffer[]) => void;
 
-interface Wanted {
-  readonly lease: Lease;
-  readonly dtype: DType;
-  readonly length: number;
-}
-
-type Collect = () => Promise<TypedArray>;
-
-/** Runs `steps`, and gives what collects each of `wanted`: at once, unless it had to wait. */
+/** Runs `steps`, and gives what collects `wanted`: at once, unless it had to wait. */
 export type Driver = (
   submission: Submission,
   steps: readonly GpuStep[],
-  wanted: readonly Wanted[],
-) => Collect[] | Promise<Collect[]>;
+  wanted: readonly Download[],
+) => Collect | Promise<Collect>;
 
 /** The driver for steps that are all dispatches. */
-export const driveDispatches: Driver = (submission, steps, wanted) => {
-  for (const step of steps) submission.dispatch(step as Dispatch);
-  return submission.submit(wanted);
-};
+export const driveDispatches: Driver = (submission, steps, wanted) =>
+  submission.submit(() => {
+    for (const step of steps) submission.dispatch(step as Dispatch);
+    return wanted;
+  });
 
 /** Encodes the dispatches of one call. */
 export class Submission {
@@ -55,13 +47,6 @@ export class Submission {
     this.#gpu = gpu;
     this.#setUp = setUp;
     this.#passFor = passFor;
-    this.begin();
-  }
-
-  /** Starts a pass, as is needed again after a submit. */
-  begin(): void {
-    this.#encoder = this.#gpu.device.createCommandEncoder();
-    this.#pass = this.#encoder.beginComputePass();
   }
 
   dispatch(step: Dispatch): void {
@@ -77,10 +62,14 @@ export class Submission {
     this.#pass.dispatchWorkgroups(Math.ceil(count / rows), rows);
   }
 
-  submit(wanted: readonly Wanted[]): Collect[] {
-    this.#pass.end();
-    const collects = wanted.map(({ lease, dtype, length }) => this.#gpu.download(this.#encoder, lease, dtype, length));
-    this.#gpu.device.queue.submit([this.#encoder.finish()]);
-    return collects;
+  /** Submits the dispatches that `encode` makes, followed by the downloads that it returns. */
+  submit(encode: () => readonly Download[]): Collect {
+    return this.#gpu.submit((encoder) => {
+      this.#encoder = encoder;
+      this.#pass = encoder.beginComputePass();
+      const wanted = encode();
+      this.#pass.end();
+      return wanted;
+    });
   }
 }

@@ -80,6 +80,61 @@ describe.each(RUNTIMES)("in %s", (host) => {
   });
 });
 
+// Deno's WebGPU is wgpu with the WGSL compiler naga, as Firefox's is. It refuses some shaders that Dawn takes.
+describe.skipIf(!PROGRAMS.Deno || !hasGpu)("on Deno's WebGPU", () => {
+  const inDeno = (body) => {
+    const source = `import { initWebGpu, jit, lax, np } from "tracefuse";
+      const device = await initWebGpu();
+      const read = (x) => x.read().then((data) => Array.from(data, Number), ({ code }) => code);
+      ${body}`;
+    return runIn("Deno", projectWith({ "main.js": source }), "main.js");
+  };
+
+  test("constants that are negative positions, overflow or divide by zero compile", async () => {
+    const report = await inDeno(`const options = { target: "webgpu", debug: { disableConstantFolding: true } };
+      const int = (value, dtype = "int32") => np.full([], value, { dtype });
+      const run = (f) => read(jit(f, options)(np.array([1, 2, 3, 4])));
+      console.log(JSON.stringify({
+        padded: await run((x) => np.pad(x, 1).max()),
+        joined: await run((x) => np.concatenate([x.get("0:2"), x]).sum()),
+        product: await run((x) => x.astype("int32").add(int(65536).mul(int(65537)))),
+        difference: await run((x) => x.astype("uint32").add(int(0, "uint32").sub(int(1, "uint32")))),
+        shifted: await run((x) => x.astype("int32").add(np.leftShift(int(5), int(30)))),
+        infinite: await run((x) => np.isinf(x.mul(np.full([], 1e38).mul(np.full([], 1e38))))),
+        quotient: await run((x) => np.isinf(x.add(np.ones([]).div(np.zeros([]))))),
+        emptyLoop: await run((x) => np.concatenate([lax.foriLoop(0, 3, (_, c) => c.add(1), x.get("0:0")), x])),
+        emptyScan: await run((x) => {
+          const [total] = lax.scan((c, row) => [c.add(row), c], np.zeros([0]), x.get("0:0").reshape(3, 0));
+          return np.concatenate([total, x.add(1)]);
+        }),
+      }));`);
+    const plus = (offset) => [1, 2, 3, 4].map((x) => x + offset);
+    expect(report).toEqual({
+      padded: [4],
+      joined: [13],
+      product: plus(65536),
+      difference: plus(-1),
+      shifted: plus(2 ** 30),
+      infinite: [1, 1, 1, 1],
+      quotient: [1, 1, 1, 1],
+      emptyLoop: plus(0),
+      emptyScan: plus(1),
+    });
+  });
+
+  test("a refused submit and a lost device are coded errors", async () => {
+    const report = await inDeno(`const x = np.array([1, 2]).to("webgpu");
+      const create = device.createBindGroup;
+      device.createBindGroup = ({ layout }) => create.call(device, { layout, entries: [] });
+      const refused = x.add(1);
+      device.createBindGroup = create;
+      const report = { refused: await read(refused.neg()), next: await read(x.mul(3)) };
+      device.destroy();
+      console.log(JSON.stringify({ ...report, lost: await read(x) }));`);
+    expect(report).toEqual({ refused: "device-failed", next: [3, 6], lost: "device-lost" });
+  });
+});
+
 describe.skipIf(!chromiumPath)("in Chromium", () => {
   const { open, visit } = useChromium();
   const STRICT = { headers: { ...ISOLATED, ...policy("'wasm-unsafe-eval'; worker-src blob:") } };
