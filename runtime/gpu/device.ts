@@ -61,6 +61,8 @@ export const gpuBytes = (dtype: DType, length: number): number => length * bytes
 /** A device, with a pool of its buffers. WebGPU drops faulty work without throwing, so all work goes through `watch`. */
 export class Gpu {
   readonly device: GPUDevice;
+  /** The last call that may print. The next waits for it, so that lines come in call order. */
+  lastLog: Outcome | undefined;
   readonly #limit: number;
   readonly #free = new Map<string, Lease[]>();
   readonly #idle = new Set<Lease>();

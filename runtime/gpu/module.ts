@@ -136,14 +136,18 @@ export class GpuModule {
           : drive(),
       );
       const downloads: TypedArray[] = [];
+      const earlierLog = fn.readLog && gpu.lastLog;
       const finish = async (): Outcome => {
         downloads.push(...(await (await submitted)()));
         const [status] = downloads.splice(0, table.status.length);
-        if (!status) return undefined;
+        await earlierLog;
+        // What a call prints of failed inputs is only older bytes.
+        if (!status || (await inherited)) return undefined;
         fn.readLog?.(status.buffer, 0, sizes);
         return status[0] ? statusFailure(fn.checks, status[0]) : undefined;
       };
       const outcome = firstFailure([inherited, finish().catch((failure) => failure)]) as Outcome;
+      if (fn.readLog) gpu.lastLog = outcome;
       for (const output of table.output) {
         borrowed.delete(output);
         markFilled(output, outcome);

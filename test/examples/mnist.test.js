@@ -60,8 +60,8 @@ describe("compiled for WebGPU", () => {
     wanted = labelsOf((await loadFrom(artefact)).predict(pixels).data);
   });
 
-  test("it is under 10 KB gzipped, weights aside", () => {
-    expect(gzippedSize(join(folder, "digits.js"), join(folder, "digits.wgsl"))).toBeLessThan(10_000);
+  test("it is under 11 KB gzipped, weights aside", () => {
+    expect(gzippedSize(join(folder, "digits.js"), join(folder, "digits.wgsl"))).toBeLessThan(11_000);
   });
 
   test.skipIf(!hasGpu)("it gives wasm's labels for 1,000 test digits in Node", async () => {

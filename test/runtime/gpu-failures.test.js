@@ -1,5 +1,5 @@
-import { checkNumerics, compile, initWebGpu, jit, lax, np, spec } from "tracefuse";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { checkNumerics, compile, debug, initWebGpu, jit, lax, np, spec } from "tracefuse";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { loadFiles } from "../support/artefacts.js";
 import { defaultDevice, hasGpu } from "../support/gpu.js";
 
@@ -74,6 +74,17 @@ describe.skipIf(!hasGpu)("a failure on the GPU", () => {
       return pop.call(device).then((error) => (full ? { message: "full" } : error));
     };
     expect(await codeOf(onGpu([1]).add(1).read())).toBe("out-of-memory");
+  });
+
+  test("keeps a later call from printing values that were never computed", async () => {
+    const { during } = await faultyDevice();
+    const log = vi.spyOn(console, "log").mockImplementation(() => {});
+    onTestFinished(() => log.mockRestore());
+    const show = jit((x) => debug.print("x", x).neg());
+    const x = onGpu([1]);
+    await codeOf(show(during("submit", () => x.add(1))).read());
+    await show(x).read();
+    expect(log).toHaveBeenCalledTimes(1);
   });
 
   test("of the copy to the host rejects that read alone", async () => {
