@@ -24,7 +24,8 @@ export interface Branch<T> {
 
 /** Whether `error` says that a subgraph cannot run on these shapes, in any engine. */
 export const isMisfit = (error: unknown): error is TracefuseError =>
-  error instanceof TracefuseError && ["shape-mismatch", "invalid-axis", "invalid-index"].includes(error.code);
+  error instanceof TracefuseError &&
+  ["shape-mismatch", "invalid-axis", "invalid-index", "invalid-argument"].includes(error.code);
 
 /** Why a subgraph that needs `conditions` cannot run on the sizes that this trace serves, if it cannot. */
 export function unmetConditions(conditions: readonly Condition[]): string | undefined {

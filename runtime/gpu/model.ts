@@ -12,12 +12,16 @@ import type { GpuModule } from "./module.ts";
 export function createGpuModel(manifest: GpuModelManifest, module: GpuModule, carry?: typeof carryOnGpu): object {
   /** The variants of a method take the same arguments, so any of them serves as `declared`. */
   function method(declared: GpuFunctionManifest) {
-    async function execute(position: number, inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
+    async function execute(
+      position: number,
+      inputs: readonly TypedArray[],
+      sizes: Sizes,
+    ): Promise<readonly TypedArray[]> {
       const { outputs, outcome, downloads } = module.call(position, inputs, sizes, true);
       for (const output of outputs) module.gpu.release(output);
-      const [failure, ...results] = await Promise.all([outcome, ...downloads]);
+      const failure = await outcome;
       if (failure) throw failure;
-      return results;
+      return downloads;
     }
 
     const call = async (...args: unknown[]): Promise<unknown> => {
