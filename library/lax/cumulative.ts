@@ -4,7 +4,7 @@ import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { logaddexp } from "../np/index.ts";
 import { cumulate } from "../primitives/cumulative.ts";
-import { checkKind, toFloat } from "../primitives/pointwise.ts";
+import { checkKind, op, toFloat } from "../primitives/pointwise.ts";
 import { inWorkingDType, type Reduction } from "../primitives/reduce.ts";
 import { reverse } from "../primitives/views.ts";
 import { associativeScan, type CumulativeOptions } from "./associative-scan.ts";
@@ -39,8 +39,19 @@ export const cummax = (x: TensorLike, options?: CumulativeOptions): Tensor => ru
 /** The least element so far along an axis. From a NaN on, it is NaN. */
 export const cummin = (x: TensorLike, options?: CumulativeOptions): Tensor => running("min", x, options);
 
+/** The tree groups each prefix in its own way, so rounding could make them fall, or move over a term of -∞. */
+function runningLogsumexp(x: Tensor, axis: number): Tensor {
+  const prefixes = associativeScan(logaddexp, x, { axis });
+  const fixed = op("stop_gradient", prefixes);
+  const rising = cumulate("max", op("select", x.equal(-Infinity), -Infinity, fixed), axis);
+  // The value of `rising`, with the derivative of `prefixes`.
+  const finite = op("is_finite", fixed);
+  const zero = op("select", finite, prefixes, 0).sub(op("select", finite, fixed, 0));
+  return op("select", finite, rising.add(zero), prefixes);
+}
+
 /** `log(cumsum(exp(x)))` along an axis, without overflow. */
 export const cumlogsumexp = (x: TensorLike, options?: CumulativeOptions): Tensor =>
   along("lax.cumlogsumexp", toFloat("lax.cumlogsumexp", x), options, (values, axis) =>
-    inWorkingDType(values, (wide) => associativeScan(logaddexp, wide, { axis })),
+    inWorkingDType(values, (wide) => runningLogsumexp(wide, axis)),
   );

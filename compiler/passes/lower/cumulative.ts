@@ -1,4 +1,5 @@
-import { floorDivDims, mulDims, productOf, provablyAtMost } from "../../ir/dim.ts";
+import { addDims, type Dim, floorDivDims, mulDims, productOf, provablyAtMost } from "../../ir/dim.ts";
+import { isFloat } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
@@ -15,32 +16,93 @@ const BLOCKS = [32, 128, 128];
 /** The reduction that gives the last prefix. */
 const totalOf = (kind: CumulativeKind): string => kind.replace("cum", "reduce_");
 
+const identityFor = (b: Emitter, kind: CumulativeKind, { type: { dtype } }: Value): Value =>
+  b.scalar(IDENTITIES[totalOf(kind)](dtype), dtype);
+
+/** Whether `x` is scanned as one run, and not in blocks of `block`. */
+const isOneRun = (x: Value, block?: number): boolean =>
+  block === undefined || provablyAtMost(x.type.shape[1], 2 * block);
+
+/** The whole blocks of `x`, as `[rows, blocks, block, columns]`. */
+function wholeBlocks(b: Emitter, x: Value, block: number): Value {
+  const [rows, length, columns] = x.type.shape;
+  const count = floorDivDims(length, block);
+  return b.reshape(b.narrow(x, 1, 0, mulDims(count, block)), [rows, count, block, columns]);
+}
+
+/** The prefixes within each block of `block` entries. Without a `block`, those of the whole axis. */
+function withinBlocks(b: Emitter, kind: CumulativeKind, x: Value, block?: number): Value {
+  const { shape } = x.type;
+  const count = block === undefined ? 1 : addDims(floorDivDims(shape[1], block), 1);
+  const offsets = b.broadcast(identityFor(b, kind, x), shape.with(1, count));
+  return b.op("block_prefixes", [x, offsets], { combine: CUMULATIVE_REDUCERS[kind], block: block ?? shape[1] });
+}
+
+const withFirst = (b: Emitter, first: Value, x: Value): Value =>
+  b.op("pad", [x, first], { low: [0, 1, 0], high: [0, 0, 0], interior: [0, 0, 0] });
+
+/** Each entry of `x`, `times` times over, up to `length` entries in all. */
+function repeated(b: Emitter, x: Value, times: number, length: Dim): Value {
+  const [rows, count, columns] = x.type.shape;
+  const copies = b.broadcast(b.reshape(x, [rows, count, 1, columns]), [rows, count, times, columns]);
+  return b.narrow(b.reshape(copies, [rows, mulDims(count, times), columns]), 1, 0, length);
+}
+
 /** Each prefix as a reduction of its own, which a loop can keep in locals. */
 function byMasking(b: Emitter, kind: CumulativeKind, x: Value): Value {
   const [rows, length, columns] = x.type.shape;
   const pairs = [length, length, 1];
   const counts = b.op("le", [b.iota(pairs, 1), b.iota(pairs, 0)]);
-  const identity = b.scalar(IDENTITIES[totalOf(kind)](x.type.dtype), x.type.dtype);
+  const identity = identityFor(b, kind, x);
   const terms = b.select(counts, b.reshape(x, [rows, 1, length, columns]), identity);
   return b.op(totalOf(kind), [terms], { axes: [2] });
 }
 
+/** For an op that never rounds, so that the totals of the blocks may be taken in any order. */
 function byBlocks(b: Emitter, kind: CumulativeKind, x: Value, [block, ...coarser]: readonly number[]): Value {
-  const { dtype, shape } = x.type;
-  const [rows, length, columns] = shape;
-  const combine = CUMULATIVE_REDUCERS[kind];
-  const identity = b.scalar(IDENTITIES[totalOf(kind)](dtype), dtype);
-  if (block === undefined || provablyAtMost(length, 2 * block)) {
-    return b.op("block_prefixes", [x, b.broadcast(identity, [rows, 1, columns])], { combine, block: length });
-  }
-  const whole = floorDivDims(length, block);
-  const blocks = b.reshape(b.narrow(x, 1, 0, mulDims(whole, block)), [rows, whole, block, columns]);
-  const totals = byBlocks(b, kind, b.op(totalOf(kind), [blocks], { axes: [2] }), coarser);
-  const offsets = b.op("pad", [totals, identity], { low: [0, 1, 0], high: [0, 0, 0], interior: [0, 0, 0] });
-  return b.op("block_prefixes", [x, offsets], { combine, block });
+  if (isOneRun(x, block)) return withinBlocks(b, kind, x);
+  const identity = identityFor(b, kind, x);
+  const totals = byBlocks(b, kind, b.op(totalOf(kind), [wholeBlocks(b, x, block)], { axes: [2] }), coarser);
+  return b.op("block_prefixes", [x, withFirst(b, identity, totals)], { combine: CUMULATIVE_REDUCERS[kind], block });
 }
 
-/** A cumulative op becomes reductions of blocks, and a run along each block. */
+/**
+ * For sums and products of floats, which round. An entry is `coarse + (fine + own)`: its prefix within its block, and
+ * then the offset of each level in turn. Each offset is, to the bit, what the entry before its block had come to at that
+ * level. So a sum of positive terms never falls from one block to the next, and it stays level over a zero.
+ */
+function byLevels(b: Emitter, kind: CumulativeKind, x: Value): Value {
+  if (isOneRun(x, BLOCKS[0])) return withinBlocks(b, kind, x);
+  const identity = identityFor(b, kind, x);
+  let prefixes = withinBlocks(b, kind, x, BLOCKS[0]);
+  let result = prefixes;
+  let span = 1;
+  for (const [level, block] of BLOCKS.entries()) {
+    const blocks = wholeBlocks(b, prefixes, block);
+    const totals = b.reshape(b.narrow(blocks, 2, block - 1, 1), blocks.type.shape.toSpliced(2, 1));
+    const coarser = BLOCKS[level + 1];
+    const isLast = isOneRun(totals, coarser);
+    prefixes = withinBlocks(b, kind, totals, isLast ? undefined : coarser);
+    let offsets = withFirst(b, identity, prefixes);
+    if (!isLast) {
+      // What lies before a coarser block comes in at the next level.
+      const place = b.op("rem", [b.iota([offsets.type.shape[1], 1], 0), coarser]);
+      offsets = b.select(b.eq(place, 0), identity, offsets);
+    }
+    span *= block;
+    result = b.op(CUMULATIVE_REDUCERS[kind], [repeated(b, offsets, span, x.type.shape[1]), result]);
+    if (isLast) break;
+  }
+  return result;
+}
+
+function prefixesOf(b: Emitter, kind: CumulativeKind, x: Value): Value {
+  if (fitsLocals(x.type.shape)) return byMasking(b, kind, x);
+  const rounds = isFloat(x.type.dtype) && (kind === "cumsum" || kind === "cumprod");
+  return rounds ? byLevels(b, kind, x) : byBlocks(b, kind, x, BLOCKS);
+}
+
+/** A cumulative op becomes the totals of blocks, and a run along each block. */
 export const lowerCumulative: Pattern = {
   name: "LowerCumulative",
   kinds: Object.keys(CUMULATIVE_REDUCERS),
@@ -49,7 +111,6 @@ export const lowerCumulative: Pattern = {
     const axis = attributes.axis as number;
     if (shape[axis] === 1 || sizeOf(x.type) === 0) return [x];
     const lines = b.reshape(x, [productOf(shape.slice(0, axis)), shape[axis], productOf(shape.slice(axis + 1))]);
-    const own = kind as CumulativeKind;
-    return [b.reshape(fitsLocals(shape) ? byMasking(b, own, lines) : byBlocks(b, own, lines, BLOCKS), shape)];
+    return [b.reshape(prefixesOf(b, kind as CumulativeKind, lines), shape)];
   },
 };
