@@ -8,7 +8,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { stopGradient } from "../lax/elementwise.ts";
 import { isfinite, isnan } from "../np/elementwise/comparison.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
-import { type Axis, reducedAxes, reduceKeeping } from "../primitives/reduce.ts";
+import { type Axis, reducedAxes, reduceKeeping, toWorkingDType } from "../primitives/reduce.ts";
 import { keepAxes, reshape, transpose } from "../primitives/views.ts";
 import { asScalar, diagonalLength, overall, select } from "./algorithms/matrices.ts";
 import { lengthOf } from "./algorithms/scaling.ts";
@@ -131,7 +131,8 @@ export interface CondOptions {
 export function cond(x: TensorLike, options?: CondOptions): Tensor {
   const caller = "linalg.cond";
   const p = checkOptions(caller, options, ["p"]).p ?? 2;
-  const a = toMatrices(caller, x);
+  const given = toMatrices(caller, x);
+  const a = toWorkingDType(given);
   if (diagonalLength(a) === 0) shapeMismatch(caller, "matrices that are not empty", [a.shape]);
   const size = (m: Tensor): Tensor => measure(caller, ofMatrices, m, [a.ndim - 2, a.ndim - 1], p, false);
   return expectingNaN(() => {
@@ -141,6 +142,7 @@ export function cond(x: TensorLike, options?: CondOptions): Tensor {
       ? ends[p === 2 ? 0 : 1].div(ends[p === 2 ? 1 : 0])
       : size(a).mul(size(runInv(checkSquare(caller, a))));
     const singular = op("and", isnan(ratio), op("not", asScalar(overall("max", isnan(a)))));
-    return select(singular, filled([], Infinity, ratio.dtype), ratio);
+    const result = select(singular, filled([], Infinity, ratio.dtype), ratio);
+    return a.dtype === given.dtype ? result : cast(result, given.dtype);
   });
 }

@@ -2,8 +2,9 @@ import { estimateDim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkList, checkOptions, type NoOptions } from "../core/arguments.ts";
-import { promote, toTensor } from "../core/operands.ts";
+import { cast, promote, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
 import { mayEqual } from "../primitives/views.ts";
 import { heightOf, identityFor, transposed } from "./algorithms/matrices.ts";
 import { checkMatrices, checkSquare, toSquare } from "./operands.ts";
@@ -13,13 +14,14 @@ import { runInv } from "./systems.ts";
 export function matrixPower(a: TensorLike, n: number): Tensor {
   const caller = "linalg.matrixPower";
   const exponent = checkInteger(caller, "exponent", n);
-  let square = exponent < 0 ? runInv(toSquare(caller, a)) : checkSquare(caller, toTensor(caller, a));
+  const base = exponent < 0 ? toSquare(caller, a) : checkSquare(caller, toTensor(caller, a));
+  let square = exponent < 0 ? runInv(toWorkingDType(base)) : toWorkingDType(base);
   let result: Tensor | undefined;
   for (let rest = Math.abs(exponent); rest > 0; rest = Math.floor(rest / 2)) {
     if (rest % 2 === 1) result = result ? result.matmul(square) : square;
     if (rest > 1) square = square.matmul(square);
   }
-  return result ?? identityFor(square, heightOf(square));
+  return cast(result ?? identityFor(square, heightOf(square)), base.dtype);
 }
 
 /** `x` with its last two axes exchanged. */
@@ -59,7 +61,7 @@ export function multiDot(arrays: readonly TensorLike[], options?: NoOptions): Te
   const splits = cheapestSplits(sizes.map(estimateDim));
   const product = (first: number, last: number): Tensor =>
     first === last
-      ? factors[first]
+      ? toWorkingDType(factors[first])
       : product(first, splits[first][last]).matmul(product(splits[first][last] + 1, last));
-  return product(0, end);
+  return cast(product(0, end), factors[0].dtype);
 }

@@ -1,11 +1,13 @@
 import { type Dim, exactQuotient, mulDims } from "../../compiler/ir/dim.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
-import { promote, toTensor } from "../core/operands.ts";
+import { cast, promote, resultType, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { sumOfProducts } from "../lax/products/contract.ts";
 import { composite } from "../primitives/composite.ts";
 import { op, toScalar } from "../primitives/pointwise.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
 import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../primitives/views.ts";
 import { attentionMasks } from "./attention-masks.ts";
 import { logsumexp } from "./logsumexp.ts";
@@ -107,18 +109,28 @@ export function dotProductAttention(
   const batch = shape.length === 4 ? shape[0] : 1;
   const logitShape = [batch, heads, queries, keys];
 
+  // The scores of 16-bit floats are float32: a product of two moderate vectors overflows float16.
+  const scoreType = workingDType(dtype);
   const extras: Tensor[] = [];
-  if (bias !== undefined) extras.push(checkBroadcastable(caller, "a bias", toTensor(caller, bias, dtype), logitShape));
+  if (bias !== undefined) {
+    const biasType = resultType(caller, [bias], "float") === dtype ? dtype : scoreType;
+    extras.push(checkBroadcastable(caller, "a bias", toTensor(caller, bias, biasType), logitShape));
+  }
   const { mask, counted } = attentionMasks(caller, given, logitShape);
   if (mask) extras.push(mask);
-  const wanted = scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, dtype)));
-  const factor = toScalar(caller, "scale", wanted, dtype);
+  const wanted =
+    scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, scoreType)));
+  const factor = toScalar(caller, "scale", wanted, scoreType);
 
   // The queries of all heads that share a key head are the rows of one matrix, so keys are never repeated.
   const rows = (x: Tensor, columns: Dim): Tensor => reshape(x, [batch, keyHeads, mulDims(group, queries), columns]);
   const byHead = (x: Tensor): Tensor => transpose(withBatch(x), [0, 2, 1, 3]);
   const logitsOf = (q: Tensor, k: Tensor, rest: Tensor[]): Tensor => {
-    const scores = sumOfProducts("matmul", rows(byHead(q), size), transpose(withBatch(k), [0, 2, 3, 1]));
+    const scores = sumOfProducts(
+      "matmul",
+      rows(byHead(toWorkingDType(q)), size),
+      transpose(withBatch(toWorkingDType(k)), [0, 2, 3, 1]),
+    );
     let logits = reshape(scores, logitShape).mul(factor);
     if (bias !== undefined) logits = logits.add(rest[0]);
     if (mask !== undefined) logits = op("select", rest[rest.length - 1], logits, HIDDEN);
@@ -131,12 +143,12 @@ export function dotProductAttention(
     [...tensors, ...extras],
     { is_causal: isCausal },
     (q, k, v, ...rest) => {
-      const mixed = sumOfProducts("matmul", rows(softmax(logitsOf(q, k, rest)), keys), byHead(v));
-      return reshape(byHead(reshape(mixed, [batch, heads, queries, size])), shape);
+      const mixed = sumOfProducts("matmul", rows(softmax(logitsOf(q, k, rest)), keys), byHead(toWorkingDType(v)));
+      return reshape(byHead(reshape(cast(mixed, dtype), [batch, heads, queries, size])), shape);
     },
   );
   const result = counted ? op("select", reshape(counted, [...shape.slice(0, -2), 1, 1]), attended, 0) : attended;
   if (!returnResidual) return result;
   const totals = logsumexp(op("stop_gradient", logitsOf(tensors[0], tensors[1], extras)), -1);
-  return [result, reshape(transpose(totals, [0, 2, 1]), shape.slice(0, -1))];
+  return [result, reshape(transpose(cast(totals, dtype), [0, 2, 1]), shape.slice(0, -1))];
 }

@@ -1,16 +1,26 @@
+import { axesOf } from "../../compiler/ir/types.ts";
+import { cast, promote, resultType } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
+import { unitFor } from "../linalg/algorithms/scaling.ts";
 import { where } from "../np/elementwise/choice.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
+import { extremeOrIdentity, toWorkingDType } from "../primitives/reduce.ts";
 import { Leaves } from "./leaves.ts";
 import { checkScalar, difference, type Scalar } from "./scalars.ts";
-import { type GradientTransformation, squaredSize, stateless } from "./transformation.ts";
+import { type GradientTransformation, stateless } from "./transformation.ts";
 
 /** The Euclidean norm of all the elements of a tree together. */
 export function globalNorm(updates: unknown): Tensor {
-  const squares = new Leaves("optim.globalNorm", updates).tensors.map((x) =>
-    squaredSize(toFloat("optim.globalNorm", x)).sum(),
-  );
-  return op("sqrt", squares.length > 0 ? squares.reduce((sum, term) => sum.add(term)) : filled([], 0, "float32"));
+  const caller = "optim.globalNorm";
+  const given = new Leaves(caller, updates).tensors.map((x) => toFloat(caller, x.dtype === "complex64" ? x.abs() : x));
+  if (given.length === 0) return filled([], 0, "float32");
+  const leaves = promote(caller, given.map(toWorkingDType));
+  // Gradients that explode are the ones to clip, and their squares can overflow float32 too.
+  const peaks = leaves.map((x) => extremeOrIdentity("max", op("stop_gradient", x).abs(), axesOf(x.shape)));
+  const unit = unitFor(peaks.reduce((a, b) => op("max", a, b)));
+  const scale = unit.reciprocal();
+  const squares = leaves.map((x) => x.mul(scale).square().sum()).reduce((a, b) => a.add(b));
+  return cast(squares.sqrt().mul(unit), resultType(caller, given));
 }
 
 /** Moves each element into `[-maxDelta, maxDelta]`. */

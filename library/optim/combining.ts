@@ -2,7 +2,7 @@ import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../core/arguments.ts";
 import { cast } from "../core/operands.ts";
 import { Leaves } from "./leaves.ts";
-import { type GradientTransformation, rejectState, stateless } from "./transformation.ts";
+import { computesInFloat32, type GradientTransformation, inFloat32, rejectState, stateless } from "./transformation.ts";
 
 /** Leaves the updates as they are. */
 export const identity = (): GradientTransformation => stateless("optim.identity", ({ tensors }) => tensors);
@@ -15,7 +15,7 @@ export function chain(...transformations: GradientTransformation[]): GradientTra
     fail("invalid-argument", `Argument ${i + 1} of optim.chain must ${wanted}, but is ${describe(part)}.`);
   }
   const { length } = transformations;
-  return {
+  const chained: GradientTransformation = {
     init: (params) => transformations.map((part) => part.init(params)),
     update(updates, state, params) {
       if (!Array.isArray(state) || state.length !== length)
@@ -29,6 +29,12 @@ export function chain(...transformations: GradientTransformation[]): GradientTra
       return [current, states];
     },
   };
+  if (!transformations.every(computesInFloat32)) return chained;
+  // Nothing is rounded between the parts: a momentum may pass the range of float16 until the learning rate scales it.
+  return inFloat32("optim.chain", chained.init, (updates, state, params) => {
+    const [results, next] = chained.update(updates.rebuild(updates.tensors), state, params);
+    return [updates.match("the updates", results), next];
+  });
 }
 
 /** `params + updates`, leaf by leaf, in the dtypes of `params`. */

@@ -125,7 +125,9 @@ export function scaleByStddev(options?: RmsOptions): GradientTransformation {
     const corrected = correctionAt(count);
     return (update, before) => {
       const [mu, nu] = [blend(before.mu, update, decay), blend(before.nu, squaredSize(update), decay)];
-      return [divideByRoot(update, corrected(nu).sub(squaredSize(corrected(mu)))), { mu, nu }];
+      // Under a steady gradient the two terms cancel, and rounding can leave less than zero.
+      const variance = corrected(nu).sub(squaredSize(corrected(mu)));
+      return [divideByRoot(update, op("select", variance.less(0), 0, variance)), { mu, nu }];
     };
   });
 }

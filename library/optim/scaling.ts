@@ -1,5 +1,6 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { checkFlag, checkFunction, checkOptions } from "../core/arguments.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
 import { checkScalar, difference, type Scalar, type Schedule } from "./scalars.ts";
 import { type GradientTransformation, leafwise, stateless } from "./transformation.ts";
 
@@ -50,7 +51,7 @@ export function addDecayedWeights(options?: WeightDecayOptions): GradientTransfo
     if (params === undefined) {
       fail("invalid-argument", "Weight decay needs the parameters. Call update(gradients, state, params).");
     }
-    const weights = updates.match("the parameters", params);
+    const weights = updates.match("the parameters", params).map(toWorkingDType);
     const flags = mask && updates.entriesOf("the mask", typeof mask === "function" ? mask(params) : mask);
     return updates.tensors.map((x, i) =>
       !flags || checkFlag(caller, "mask", flags[i]) ? x.add(weights[i].mul(weightDecay)) : x,

@@ -1,9 +1,10 @@
-import { DTYPES, isInexact } from "../../compiler/ir/dtype.ts";
+import { DTYPES, isInexact, workingDType } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { describe } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, op } from "../primitives/pointwise.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
 import { broadcast } from "../primitives/views.ts";
 import { Leaves } from "./leaves.ts";
 import type { Scalar } from "./scalars.ts";
@@ -21,6 +22,30 @@ export interface GradientTransformation {
 
 /** `x` in the dtype of `like`, so that a float32 hyperparameter does not change that of a state or an update. */
 const inFloatsOf = (like: Tensor, x: Tensor): Tensor => (isInexact(like.dtype) ? cast(x, like.dtype) : x);
+
+const widening = new WeakSet<GradientTransformation>();
+
+/** Whether `transformation` came from `inFloat32`. One of the user's may expect updates in the dtype of its parameters. */
+export const computesInFloat32 = (transformation: GradientTransformation): boolean => widening.has(transformation);
+
+/** A transformation whose `update` gets 16-bit updates as float32. Its results are rounded once, to the dtypes given. */
+export function inFloat32(
+  caller: string,
+  init: GradientTransformation["init"],
+  update: (updates: Leaves, state: OptState, params: unknown) => [updates: Tensor[], state: OptState],
+): GradientTransformation {
+  const transformation: GradientTransformation = {
+    init,
+    update(updates, state, params) {
+      const given = new Leaves(caller, updates);
+      const wide = new Leaves(caller, given.rebuild(given.tensors.map(toWorkingDType)));
+      const [results, next] = update(wide, state, params);
+      return [given.rebuild(results.map((x, i) => inFloatsOf(given.tensors[i], x))), next];
+    },
+  };
+  widening.add(transformation);
+  return transformation;
+}
 
 /** `|x|²`. */
 export const squaredSize = (x: Tensor): Tensor => (x.dtype === "complex64" ? x.abs() : x).square();
@@ -52,50 +77,46 @@ export function leafwise<Slot extends string>(
     Object.fromEntries(names.map((name, i) => [name, value(name, i)])) as Record<Slot, V>;
   const stateOf = (count: () => Tensor, tree: (name: Slot) => OptState): OptState =>
     fields.length === 0 ? null : { ...(counts && { count: count() }), ...bySlot(tree) };
-  return {
-    init(params) {
-      const leaves = new Leaves(caller, params);
-      const start = (name: Slot) =>
-        leaves.tensors.map((x) =>
-          broadcast(toTensor(caller, slots[name], isInexact(x.dtype) ? x.dtype : "float32"), x.type.shape),
-        );
-      return stateOf(firstCount, (name) => leaves.rebuild(start(name)));
-    },
-    update(updates, state) {
-      const held = (state ?? {}) as Record<string, unknown>;
-      if (!fields.every((field) => field in Object(held)))
-        rejectState(caller, `an object with ${fields.join(", ")}`, state);
-      const leaves = new Leaves(caller, updates);
-      const before = bySlot((name) => leaves.match(`the state's ${name}`, held[name]));
-      const count = (counts ? toTensor(caller, held.count as TensorLike, "int32") : undefined) as Tensor;
-      const rule = ruleAt(count);
-      const steps = leaves.tensors.map((update, i) =>
-        rule(
-          update,
-          bySlot((name) => before[name][i]),
-        ),
+
+  function init(params: unknown): OptState {
+    const leaves = new Leaves(caller, params);
+    const start = (name: Slot) =>
+      leaves.tensors.map(({ dtype, type }) =>
+        broadcast(toTensor(caller, slots[name], isInexact(dtype) ? workingDType(dtype) : "float32"), type.shape),
       );
-      const after = (name: Slot): OptState =>
-        leaves.rebuild(steps.map(([, entries], i) => inFloatsOf(before[name][i], entries[name])));
-      return [
-        leaves.rebuild(steps.map(([update], i) => inFloatsOf(leaves.tensors[i], update))),
-        stateOf(() => increment(count), after),
-      ];
-    },
-  };
+    return stateOf(firstCount, (name) => leaves.rebuild(start(name)));
+  }
+
+  return inFloat32(caller, init, (leaves, state) => {
+    const held = (state ?? {}) as Record<string, unknown>;
+    if (!fields.every((field) => field in Object(held)))
+      rejectState(caller, `an object with ${fields.join(", ")}`, state);
+    const before = bySlot((name) => leaves.match(`the state's ${name}`, held[name]));
+    const count = (counts ? toTensor(caller, held.count as TensorLike, "int32") : undefined) as Tensor;
+    const rule = ruleAt(count);
+    const steps = leaves.tensors.map((update, i) =>
+      rule(
+        update,
+        bySlot((name) => toWorkingDType(before[name][i])),
+      ),
+    );
+    // The state keeps the dtypes that it came with, as the state of a loop must.
+    const after = (name: Slot): OptState =>
+      leaves.rebuild(steps.map(([, entries], i) => inFloatsOf(before[name][i], entries[name])));
+    return [steps.map(([update]) => update), stateOf(() => increment(count), after)];
+  });
 }
 
 /** A transformation with no state. */
 export const stateless = (
   caller: string,
   transform: (updates: Leaves, params: unknown) => Tensor[],
-): GradientTransformation => ({
-  init: () => null,
-  update(updates, _, params) {
-    const leaves = new Leaves(caller, updates);
-    return [leaves.rebuild(transform(leaves, params).map((x, i) => inFloatsOf(leaves.tensors[i], x))), null];
-  },
-});
+): GradientTransformation =>
+  inFloat32(
+    caller,
+    () => null,
+    (updates, _, params) => [transform(updates, params), null],
+  );
 
 export const rejectState = (caller: string, wanted: string, state: unknown): never =>
   fail(

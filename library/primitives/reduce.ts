@@ -22,9 +22,11 @@ export function identityOf(reduction: Reduction, dtype: DType): number {
   return { sum: 0, prod: 1, min: highest, max: lowest }[reduction];
 }
 
+/** `x`, as float32 if it is a 16-bit float. */
+export const toWorkingDType = (x: Tensor): Tensor => cast(x, workingDType(x.dtype));
+
 /** `f(x)`, with 16-bit floats widened first and rounded once at the end. */
-export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor =>
-  cast(f(cast(x, workingDType(x.dtype))), x.dtype);
+export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor => cast(f(toWorkingDType(x)), x.dtype);
 
 const logical = (reduction: Reduction): string => (reduction === "sum" || reduction === "max" ? "or" : "and");
 

@@ -4,10 +4,13 @@ import { formatShape } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkFlag, checkOptions, checkShape, type ShapeLike } from "../core/arguments.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { assert } from "../debug/index.ts";
 import { gather } from "../indexing/gather.ts";
 import { foriLoop } from "../lax/control/loops.ts";
 import { argsort } from "../np/sorting/sort.ts";
+import { cumulate } from "../primitives/cumulative.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
 import { entriesAt } from "../primitives/sort.ts";
 import { agree, iota, mayMatch, narrow, reshape } from "../primitives/views.ts";
 import { randint } from "./discrete.ts";
@@ -42,14 +45,14 @@ function overStrides(size: Dim, start: Tensor, step: (state: Tensor, stride: Ten
 /** For each of `fractions`, the first entry at which the running sum of `weights` reaches that part of their total. */
 function quantiles(weights: Tensor, fractions: Tensor): Tensor {
   const [size] = weights.type.shape;
-  const places = iota([size], 0);
-  const sums = overStrides(size, weights, (partial, stride) =>
-    partial.add(op("select", places.greaterEqual(stride), entriesAt(partial, places.sub(stride)), 0)),
-  );
+  // It stays level over a weight of 0, so such an entry is never the first to reach a target.
+  const sums = cumulate("sum", weights, 0);
   const targets = entriesAt(sums, filled([], size, "int32")).mul(fractions);
   return overStrides(size, filled(fractions.type.shape, 0, "int32"), (passed, stride) => {
     const further = passed.add(stride);
-    return op("select", entriesAt(sums, further.sub(1)).less(targets), further, passed);
+    const reached = entriesAt(sums, further.sub(1));
+    // With tiny weights a target can underflow to 0, which the leading zeros would reach.
+    return op("select", op("or", reached.less(targets), reached.equal(0)), further, passed);
   });
 }
 
@@ -74,7 +77,7 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
       `${caller} cannot draw ${draws} from ${size} entries${replace ? "" : " without replacement"}.`,
     );
   }
-  let weights = p === null ? undefined : op("stop_gradient", toFloat(caller, p));
+  let weights = p === null ? undefined : op("stop_gradient", toWorkingDType(toFloat(caller, p)));
   if (weights && !mayMatch(weights.type.shape, [size])) {
     shapeMismatch(caller, `a weight for each entry, ${formatShape([size])}`, [weights.type.shape]);
   }
@@ -86,6 +89,10 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
       return weights
         ? quantiles(weights, op("sub", 1, unitSamples(checked, sizes, weights.dtype)))
         : randint(checked, sizes, 0, size);
+    if (weights) {
+      const enough = weights.greater(0).sum().greaterEqual(draws);
+      assert(enough, `${caller} cannot draw more entries without replacement than have a weight above 0.`);
+    }
     const order = weights
       ? argsort(gumbelSamples(checked, [size], weights.dtype).add(weights.log()), { descending: true })
       : shuffled(checked, iota([size], 0), 0);

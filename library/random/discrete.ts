@@ -6,6 +6,7 @@ import { checkAxis, checkOptions, checkShape, describe, type ShapeLike } from ".
 import { cast, resultType, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { op, toFloat } from "../primitives/pointwise.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
 import { mayEqual } from "../primitives/views.ts";
 import type { SampleOptions } from "./continuous.ts";
 import { checkSampleType, gumbelSamples, sampleShape, unitSamples } from "./sampling.ts";
@@ -76,7 +77,7 @@ export function bernoulli(key: TensorLike, options?: { readonly p?: TensorLike; 
   const caller = "random.bernoulli";
   const checked = checkKey(caller, key);
   const { p = 0.5, shape } = checkOptions(caller, options, ["p", "shape"]);
-  const chances = toFloat(caller, p);
+  const chances = toWorkingDType(toFloat(caller, p));
   return unitSamples(checked, sampleShape(caller, shape, { p: chances }), chances.dtype).less(chances);
 }
 
@@ -92,7 +93,8 @@ export function categorical(key: TensorLike, logits: TensorLike, options?: Categ
   const caller = "random.categorical";
   const checked = checkKey(caller, key);
   const { axis = -1, shape } = checkOptions(caller, options, ["axis", "shape"]);
-  const scores = toFloat(caller, logits);
+  // Noise in 16 bits has too few values: rare classes would never be drawn, and ties would favour the first.
+  const scores = toWorkingDType(toFloat(caller, logits));
   const own = checkAxis(caller, axis, scores.ndim);
   const classes = scores.type.shape[own];
   if (classes === 0) shapeMismatch(caller, "at least one class", [scores.type.shape]);

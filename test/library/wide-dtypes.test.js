@@ -218,6 +218,7 @@ describe.each(["float16", "bfloat16", "float64", "complex64"])("in %s", (dtype) 
     dtype === "complex64" ? np.array(Float32Array.of(0.6, 0.8, -1, 0), { dtype }) : np.array([1, -1], { dtype });
 
   test("the first step of Adam has the size of the learning rate, and keeps the dtype", () => {
+    const moments = dtype.endsWith("16") ? "float32" : dtype;
     const optimizer = optim.chain(
       optim.clipByGlobalNorm(1),
       optim.adam(() => np.array(0.25), { eps: 0 }),
@@ -225,8 +226,8 @@ describe.each(["float16", "bfloat16", "float64", "complex64"])("in %s", (dtype) 
     const [updates, state] = optimizer.update(x, optimizer.init(x));
     expect([updates, ...tree.leaves(state).filter((leaf) => leaf.ndim > 0)].map((leaf) => leaf.dtype)).toEqual([
       dtype,
-      dtype,
-      dtype,
+      moments,
+      moments,
     ]);
     for (const [i, value] of updates.data().entries())
       expect(value).toBeCloseTo(-0.25 * x.data()[i], dtype === "float64" ? 14 : 2);

@@ -12,19 +12,22 @@ const DOUBLE = { epsilon: 2 ** -52, maxExponent: 1024 };
 export const limitsOf = (dtype: DType) => (dtype === "float64" ? DOUBLE : SINGLE);
 
 /**
- * A power of two to divide `x` by, which is exact, so that sums of squares along `axes` neither overflow nor vanish.
- * It is 1 for values of ordinary size.
+ * A power of two to divide by, which is exact, so that sums of squares of values up to `largest` neither overflow nor
+ * vanish. It is 1 for values of ordinary size.
  */
-export function unitOf(x: Tensor, axes: readonly number[]): Tensor {
-  const largest = reduceKeeping("max", roughSize(stopGradient(x)), axes);
+export function unitFor(largest: Tensor): Tensor {
   let unit = filled(largest.type.shape, 1, largest.dtype);
   for (const part of [2, 4, 8]) {
-    const step = 2 ** (limitsOf(x.dtype).maxExponent / part);
+    const step = 2 ** (limitsOf(largest.dtype).maxExponent / part);
     const scaled = largest.div(unit);
     unit = select(scaled.greater(step), unit.mul(step), select(scaled.less(1 / step), unit.div(step), unit));
   }
   return unit;
 }
+
+/** `unitFor` the values of `x` along `axes`, which stay with one entry each. */
+export const unitOf = (x: Tensor, axes: readonly number[]): Tensor =>
+  unitFor(reduceKeeping("max", roughSize(stopGradient(x)), axes));
 
 /** The Euclidean length along `axes`, which stay with one entry each. It overflows only if the result does. */
 export function lengthOf(x: Tensor, axes: readonly number[]): Tensor {

@@ -2,10 +2,11 @@ import { type Dim, estimateDim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
 import { checkOptions, describe, isPlainObject } from "../../core/arguments.ts";
+import { cast } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { contract } from "../../lax/products/contract.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../../lax/products/options.ts";
-import { combine, reduce } from "../../primitives/reduce.ts";
+import { combine, reduce, toWorkingDType } from "../../primitives/reduce.ts";
 import { broadcast, mayEqual, reshape, transpose } from "../../primitives/views.ts";
 import { diagonal } from "../shapes/diagonals.ts";
 import { contractionOrder } from "./order.ts";
@@ -147,5 +148,7 @@ export function einsum(subscripts: string | TensorLike, ...rest: EinsumArguments
   const [parsed, operands] = readArguments([subscripts, ...(named ? rest.slice(0, -1) : rest)]);
   if (operands.length === 0)
     fail("invalid-argument", `${CALLER} needs subscripts such as "ij,jk->ik", and then the operands.`);
-  return inProductType(CALLER, operands as TensorLike[], settings, (...factors) => evaluate(parsed, factors, optimize));
+  return inProductType(CALLER, operands as TensorLike[], settings, (...factors) =>
+    cast(evaluate(parsed, factors.map(toWorkingDType), optimize), factors[0].dtype),
+  );
 }

@@ -7,6 +7,7 @@ import { cast, promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { scan } from "../../lax/control/loops.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
+import { toWorkingDType } from "../../primitives/reduce.ts";
 import { checkedBroadcast, commonShape, iota, narrow, padAxis } from "../../primitives/views.ts";
 import { convolve } from "./convolution.ts";
 
@@ -41,13 +42,17 @@ export function polyval(p: TensorLike, x: TensorLike, options?: PolyvalOptions):
   const caller = "np.polyval";
   const { unroll = 16 } = checkOptions(caller, options, ["unroll"]);
   checkPositives(caller, "unroll", [unroll]);
-  const [coefficients, points] = promote(caller, [p, x]);
+  const given = promote(caller, [p, x]);
+  const [coefficients, points] = given.map(toWorkingDType);
   if (coefficients.ndim === 0) fail("shape-mismatch", `${caller} needs a list of coefficients, but got a scalar.`);
   const [count, ...rest] = coefficients.type.shape;
   const step = (sum: Tensor, coefficient: Tensor): Tensor => sum.mul(points).add(coefficient);
   const zero = filled(commonShape(caller, [rest, points.type.shape]), 0, points.dtype);
-  if (typeof count === "number" && count <= unroll) return [...coefficients].reduce(step, zero);
-  return scan((sum: Tensor, coefficient: Tensor) => [step(sum, coefficient), null], zero, coefficients)[0];
+  const value =
+    typeof count === "number" && count <= unroll
+      ? [...coefficients].reduce(step, zero)
+      : scan((sum: Tensor, coefficient: Tensor) => [step(sum, coefficient), null], zero, coefficients)[0];
+  return cast(value, given[0].dtype);
 }
 
 function termwise(caller: string, kind: string, operands: readonly TensorLike[]): Tensor {

@@ -1,11 +1,12 @@
 import { axesOf, range } from "../../../compiler/ir/types.ts";
 import { ARITHMETIC, shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkOptions } from "../../core/arguments.ts";
-import { promote } from "../../core/operands.ts";
+import { cast, promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { contract } from "../../lax/products/contract.ts";
 import { inProductType, PRODUCT_OPTIONS, type ProductOptions } from "../../lax/products/options.ts";
 import { checkBroadcast, checkKind } from "../../primitives/pointwise.ts";
+import { toWorkingDType } from "../../primitives/reduce.ts";
 import { axisLast, broadcast, commonShape, flattened, mayEqual } from "../../primitives/views.ts";
 import { multiply } from "../elementwise/arithmetic.ts";
 import { conj } from "../elementwise/complex.ts";
@@ -83,7 +84,7 @@ export function cross(x: TensorLike, y: TensorLike, options?: CrossOptions): Ten
   const operands = promote(caller, [x, y]);
   checkKind(caller, operands[0], ARITHMETIC);
   const [u, v] = operands.map((operand, i) => {
-    const vectors = axisLast(caller, operand, axis ?? [axisa, axisb][i]);
+    const vectors = axisLast(caller, toWorkingDType(operand), axis ?? [axisa, axisb][i]);
     if (vectors.shape.at(-1) === 2 || vectors.shape.at(-1) === 3) return unstack(vectors, { axis: -1 });
     return shapeMismatch(
       caller,
@@ -93,7 +94,7 @@ export function cross(x: TensorLike, y: TensorLike, options?: CrossOptions): Ten
   });
   checkBroadcast(caller, [u[0], v[0]]);
   const term = (i: number, j: number): Tensor => multiply(u[i % 3] ?? 0, v[j % 3] ?? 0);
-  const component = (k: number): Tensor => term(k + 1, k + 2).sub(term(k + 2, k + 1));
+  const component = (k: number): Tensor => cast(term(k + 1, k + 2).sub(term(k + 2, k + 1)), operands[0].dtype);
   if (u.length === 2 && v.length === 2) return component(2);
   const components = range(0, 3).map(component);
   return stack(components, { axis: checkAxis(caller, axis ?? axisc, components[0].ndim + 1) });

@@ -1,9 +1,10 @@
 import { maxDim, minDim, subDims } from "../../../compiler/ir/dim.ts";
+import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { omit } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkAxis, checkInteger, checkOptions } from "../../core/arguments.ts";
-import { promote, toTensor } from "../../core/operands.ts";
+import { promote, resultType, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { checkBroadcast, op } from "../../primitives/pointwise.ts";
 import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
@@ -86,7 +87,9 @@ export interface TrapezoidOptions {
 export function trapezoid(y: TensorLike, options?: TrapezoidOptions): Tensor {
   const caller = "np.trapezoid";
   const { x, dx = 1, axis = -1 } = checkOptions(caller, options, ["x", "dx", "axis"]);
-  const [heights, spacing] = promote(caller, [y, x ?? dx], "float");
+  const dtype = resultType(caller, [y, x ?? dx], "float");
+  const heights = toTensor(caller, y, dtype);
+  const spacing = toTensor(caller, x ?? dx, workingDType(dtype));
 
   const samples = axisLast(caller, heights, axis);
   const widths =

@@ -29,8 +29,10 @@ export function accumulate(caller: string, reduction: "sum" | "prod", x: TensorL
   const widens = checkFlag(caller, "promoteIntegers", options.promoteIntegers ?? true);
   const dtype = checkDType(caller, options.dtype ?? (widens ? widened(a.dtype) : a.dtype));
   const { axes, masked, finish } = plan(caller, a, options);
-  const total = inWorkingDType(cast(a, dtype), (terms) => reduce(reduction, masked(reduction, terms), axes));
-  return finish(withInitial(caller, reduction, total, options.initial));
+  const total = inWorkingDType(cast(a, dtype), (terms) =>
+    withInitial(caller, reduction, reduce(reduction, masked(reduction, terms), axes), options.initial),
+  );
+  return finish(total);
 }
 
 function checkNotEmpty(caller: string, x: Tensor, axes: readonly number[], advice = ""): void {

@@ -7,7 +7,7 @@ import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../..
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { checkKind, filled, numeric, op, toScalar } from "../../primitives/pointwise.ts";
-import { reduce } from "../../primitives/reduce.ts";
+import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
 import { entriesAt, equals } from "../../primitives/sort.ts";
 import { broadcast, flattened, iota, mayMatch, narrow } from "../../primitives/views.ts";
 import { ranksIn } from "../sorting/bisection.ts";
@@ -44,7 +44,8 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
   checkCount(caller, "minlength", minlength);
   const needed = (): number => Math.max(knownLength(caller, reduce("max", bins, [0]), "length") + 1, minlength);
   const size = length === null ? needed() : checkSize(caller, "length", length);
-  return binned(termsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights)), bins, size);
+  const terms = termsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights));
+  return inWorkingDType(terms, (wide) => binned(wide, bins, size));
 }
 
 export interface BinOptions {
