@@ -7,19 +7,17 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, op, toFloat } from "../primitives/pointwise.ts";
 import { checkBroadcastable, mayEqual, reshape } from "../primitives/views.ts";
 import {
-  adjoint,
   asColumn,
   asScalar,
   asVector,
   batchOf,
   down,
   heightOf,
-  nonzero,
   select,
   squaredSize,
   widthOf,
 } from "./algorithms/matrices.ts";
-import { withRule } from "./algorithms/rules.ts";
+import { leastSquares, pseudoInverse } from "./algorithms/pseudo-inverse.ts";
 import { limitsOf } from "./algorithms/scaling.ts";
 import { reducedSvd, singularValues } from "./algorithms/svd.ts";
 import { routine, toThreshold } from "./operands.ts";
@@ -34,29 +32,11 @@ const perMatrix = (caller: string, value: TensorLike, a: Tensor): Tensor =>
   asColumn(asColumn(checkBroadcastable(caller, "a tolerance", toThreshold(caller, value, a), batchOf(a))));
 
 const countOf = (kept: Tensor): Tensor => asScalar(down("sum", cast(kept, "int32")));
-const reciprocalsOf = (values: Tensor, kept: Tensor): Tensor => select(kept, nonzero(values).reciprocal(), 0);
 
-/** The rule is that of Golub and Pereyra, which holds where singular values repeat too. */
-const pseudoInverse: (a: Tensor, rtol: Tensor) => Tensor = withRule(
-  "pinv",
-  (a: Tensor, rtol: Tensor) => {
-    const [u, values, v] = reducedSvd(a);
-    return v.matmul(reciprocalsOf(values, values.greater(down("max", values).mul(rtol))).mul(adjoint(u)));
-  },
-  ([a, rtol], [da]) => {
-    const p = pseudoInverse(a, rtol);
-    const [pH, daH] = [adjoint(p), adjoint(da)];
-    const [left, right] = [p.matmul(pH).matmul(daH), daH.matmul(pH).matmul(p)];
-    const inside = left
-      .matmul(a)
-      .add(p.matmul(da))
-      .matmul(p)
-      .add(p.matmul(a.matmul(right)));
-    return [p, left.add(right).sub(inside)];
-  },
-);
-
-const runPinv = routine(pseudoInverse);
+const runPinv = routine((a: Tensor, rtol: Tensor) => {
+  const [u, values, v] = reducedSvd(a);
+  return pseudoInverse({ a, u, values, v, kept: values.greater(down("max", values).mul(rtol)) });
+});
 
 export interface PinvOptions extends HermitianOptions {
   /** Singular values up to this share of the largest count as zero. The default is `10 max(rows, columns) eps`. */
@@ -108,7 +88,7 @@ const runLstsq = routine((a: Tensor, b: Tensor, rcond: Tensor) => {
   const [u, values, v] = reducedSvd(a);
   const cutoff = down("max", values).mul(select(rcond.less(0), limitsOf(a.dtype).epsilon, rcond));
   const kept = op("and", values.greater(0), values.greaterEqual(cutoff));
-  const x = v.matmul(reciprocalsOf(values, kept).mul(adjoint(u).matmul(b)));
+  const x = leastSquares({ a, u, values, v, kept }, b);
   return [x, reshape(down("sum", squaredSize(b.sub(a.matmul(x)))), [widthOf(b)]), countOf(kept), asVector(values)];
 });
 

@@ -4,7 +4,7 @@ import { cast } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import type { ReduceArguments, ReduceOptions } from "../np/reductions/basic.ts";
 import { plan, readOptions } from "../np/reductions/plan.ts";
-import { aligned, op, toFloat } from "../primitives/pointwise.ts";
+import { aligned, filled, op, toFloat } from "../primitives/pointwise.ts";
 import { extremeOrIdentity, inWorkingDType, reduce } from "../primitives/reduce.ts";
 import { broadcast, commonShape, keepAxes } from "../primitives/views.ts";
 
@@ -15,18 +15,35 @@ export interface LogsumexpOptions extends ReduceOptions {
   readonly returnSign?: boolean;
 }
 
-/** The sum of the exponentials as `sum * exp(shift)`. */
+const realPart = (x: Tensor): Tensor => (x.dtype === "complex64" ? cast(x, "float32") : x);
+
+/**
+ * `weights * exp(exponents)`. A weight of 0 gives 0 whatever its exponent is, and yet the derivative by that weight is
+ * the exponential. So there the exponential is only kept finite.
+ */
+function weightedExponentials(exponents: Tensor, weights: Tensor): Tensor {
+  const limit = exponents.dtype === "float64" ? 709.78 : 88.72;
+  const size = realPart(exponents);
+  const isSafe = op("or", weights.notEqual(0), size.less(limit));
+  const capped = op("select", op("is_nan", size), -Infinity, filled([], limit, exponents.dtype));
+  return op("select", isSafe, exponents, capped).exp().mul(weights);
+}
+
+/** The sum of the exponentials as `sum * exp(shift)`, and `logOf`, which gives `log(x * exp(shift))`. */
 function shiftedSum(caller: string, values: Tensor, options: ReduceOptions, weights?: Tensor) {
   const { axes, masked, finish } = plan(caller, values, options);
-  const counted = masked("max", weights ? op("select", op("ne", weights, 0), values, -Infinity) : values);
-  const peak = extremeOrIdentity(
-    "max",
-    op("stop_gradient", cast(counted, values.dtype === "complex64" ? "float32" : values.dtype)),
-    axes,
-  );
+  const counted = masked("max", values);
+  const weighed = weights ? op("select", weights.notEqual(0), counted, -Infinity) : counted;
+  const peak = extremeOrIdentity("max", op("stop_gradient", realPart(weighed)), axes);
   const shift = op("select", op("is_finite", peak), peak, 0);
-  const terms = counted.sub(keepAxes(shift, values.type.shape, axes)).exp();
-  return { sum: reduce("sum", weights ? terms.mul(weights) : terms, axes), shift, finish };
+  const exponents = counted.sub(keepAxes(shift, values.type.shape, axes));
+  const terms = weights ? weightedExponentials(exponents, masked("sum", weights)) : exponents.exp();
+  // A sum of nothing but zeros has the logarithm -∞ and the derivative 0. Through log(0) the derivative would be 0 / 0.
+  const logOf = (x: Tensor): Tensor => {
+    const isEmpty = op("and", peak.equal(-Infinity), x.equal(0));
+    return op("select", isEmpty, -Infinity, op("select", isEmpty, 1, x).log().add(shift));
+  };
+  return { sum: reduce("sum", terms, axes), logOf, finish };
 }
 
 /** `log(sum(exp(x)))`, without overflow. */
@@ -53,9 +70,9 @@ export function logsumexp(x: TensorLike, ...options: ReduceArguments<LogsumexpOp
     operands.map((operand) => operand.type.shape),
   );
   const [values, weights] = operands.map((operand) => broadcast(cast(operand, workingDType(dtype)), shape));
-  const { sum, shift, finish } = shiftedSum(caller, values, settings, weights);
-  if (!checkFlag(caller, "returnSign", returnSign)) return cast(finish(sum.log().add(shift)), dtype);
-  return [sum.abs().log().add(shift), op("sign", sum)].map((part) =>
+  const { sum, logOf, finish } = shiftedSum(caller, values, settings, weights);
+  if (!checkFlag(caller, "returnSign", returnSign)) return cast(finish(logOf(sum)), dtype);
+  return [logOf(sum.abs()), op("sign", sum)].map((part) =>
     finish(part.dtype === values.dtype ? cast(part, dtype) : part),
   );
 }
@@ -65,12 +82,7 @@ export function logmeanexp(x: TensorLike, ...options: ReduceArguments<ReduceOpti
   const caller = "nn.logmeanexp";
   const settings = readOptions(caller, options, ["where"]);
   return inWorkingDType(toFloat(caller, x), (values) => {
-    const { sum, shift, finish } = shiftedSum(caller, values, settings);
-    return finish(
-      sum
-        .div(plan(caller, values, settings).count(sum.dtype))
-        .log()
-        .add(shift),
-    );
+    const { sum, logOf, finish } = shiftedSum(caller, values, settings);
+    return finish(logOf(sum.div(plan(caller, values, settings).count(sum.dtype))));
   });
 }

@@ -1,9 +1,12 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import { productOf } from "../../compiler/ir/dim.ts";
+import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
 import { apply } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
+import { scan } from "../lax/control/loops.ts";
 import { arctan2, hypot } from "../np/elementwise/angles.ts";
 import { filled, op } from "./pointwise.ts";
-import { broadcast, commonShape } from "./views.ts";
+import { broadcast, commonShape, join, narrow, reshape, transpose } from "./views.ts";
 
 // The primitives that mix real and imaginary parts, written on those parts.
 
@@ -104,6 +107,23 @@ const extreme =
     return [select(first, x[0], y[0]), select(first, x[1], y[1])];
   };
 
+/** Multiplies halves together until one factor is left. Over a symbolic length, the factors are taken one by one. */
+function productAlong(z: Parts, axes: readonly number[]): Tensor {
+  const { shape } = z[0].type;
+  const kept = omit(shape, axes);
+  const length = productOf(pick(shape, axes));
+  let factors = reshape(transpose(fromParts(z), [...axes, ...omit(axesOf(shape), axes)]), [length, ...kept]);
+  if (typeof length !== "number" || length === 0) {
+    return scan((total: Tensor, factor: Tensor) => [total.mul(factor), null], filled(kept, 1, "complex64"), factors)[0];
+  }
+  for (let count = length; count > 1; count = Math.ceil(count / 2)) {
+    const half = Math.floor(count / 2);
+    const pairs = narrow(factors, 0, 0, half).mul(narrow(factors, 0, half, half));
+    factors = count % 2 === 0 ? pairs : join([pairs, narrow(factors, 0, count - 1, 1)], 0);
+  }
+  return reshape(factors, kept);
+}
+
 const FORMS: Readonly<Record<string, Form>> = {
   mul: product("mul"),
   matmul: product("matmul"),
@@ -146,11 +166,7 @@ const FORMS: Readonly<Record<string, Form>> = {
   max: extreme("gt"),
   is_nan: ([a, b]) => op("or", op("is_nan", a), op("is_nan", b)),
   is_finite: ([a, b]) => op("and", op("is_finite", a), op("is_finite", b)),
-  reduce_prod([a, b], _, attributes) {
-    const size = apply("reduce_prod", [hypot(a, b)], attributes);
-    const angle = apply("reduce_sum", [arctan2(b, a)], attributes);
-    return [size.mul(angle.cos()), size.mul(angle.sin())];
-  },
+  reduce_prod: (z, _, attributes) => productAlong(z, attributes?.axes as number[]),
 };
 
 /** The primitive `kind` of complex `inputs`, unless it is one that takes them as they are, or not at all. */

@@ -52,6 +52,9 @@ function cbrt(x: Term): Term {
 const timesLogarithm = (x: Term, y: Term, logarithm: Term): Term =>
   x.eq(0).and(y.op("is_nan").op("not")).select(0, x.mul(logarithm));
 
+/** The slope of `x * log(y)` by `y`. Where `x` is 0 the product is 0 for every `y`, so the slope is 0 at `y = 0` too. */
+const slopeOfLogarithm = (x: Term, y: Term): Term => x.div(x.eq(0).and(y.eq(0)).select(1, y));
+
 export const EXPONENTIAL = {
   exp2: { value: (x) => x.powerOf(2), slopes: [(y) => y.mul(Math.LN2)] },
   cbrt: { value: cbrt, slopes: [(y) => y.square().under(1 / 3)] },
@@ -71,10 +74,10 @@ export const EXPONENTIAL = {
   },
   xlogy: {
     value: (x, y) => timesLogarithm(x, y, y.log()),
-    slopes: [(_, _x, y) => y.log(), (_, x, y) => x.div(y)],
+    slopes: [(_, _x, y) => y.log(), (_, x, y) => slopeOfLogarithm(x, y)],
   },
   xlog1py: {
     value: (x, y) => timesLogarithm(x, y, y.log1p()),
-    slopes: [(_, _x, y) => y.log1p(), (_, x, y) => x.div(y.add(1))],
+    slopes: [(_, _x, y) => y.log1p(), (_, x, y) => slopeOfLogarithm(x, y.add(1))],
   },
 } satisfies Record<string, Formula>;

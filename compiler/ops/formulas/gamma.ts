@@ -99,7 +99,25 @@ function trigamma(x: Term): Term {
   return left.select(pole.square().sub(sum), sum);
 }
 
+/**
+ * For a whole `b > 0`, `Γ(a) / Γ(a + b)` is one over a polynomial in `a`, whose size is the same at `1 - a - b`. Where
+ * this holds, `a` is moved there, away from the poles of both gammas, which cancel.
+ */
+const reflects = (a: Term, b: Term): Term =>
+  b
+    .gt(0)
+    .and(b.eq(b.op("floor")))
+    .and(a.add(b).op("le", 0));
+
 function betaln(a: Term, b: Term): Term {
+  const low = a.op("min", b);
+  const high = a.op("max", b);
+  const value = betalnByGammas(reflects(low, high).select(a.add(b).from(1), low), high);
+  // Two poles above the line outweigh the one below it.
+  return isPole(a).and(isPole(b)).select(Infinity, value);
+}
+
+function betalnByGammas(a: Term, b: Term): Term {
   const [low, high, total] = [a.op("min", b), a.op("max", b), a.add(b)];
   // Of large arguments the logarithms nearly cancel, so Stirling's formula is subtracted term by term.
   const [growth, logHigh] = [low.div(high).log1p(), high.log()];
@@ -122,7 +140,24 @@ function betaln(a: Term, b: Term): Term {
   return low.gt(LARGE).select(bothLarge, gammaln(low).add(difference));
 }
 
-const betalnSlope = (a: Term, b: Term): Term => a.call("digamma").sub(a.add(b).call("digamma"));
+/** `digamma(a) - digamma(a + b)`. Of large arguments the two nearly cancel, so their series are subtracted term by term. */
+function digammaDifference(a: Term, b: Term): Term {
+  const large = a.op("min", a.add(b)).gt(LARGE);
+  // The branch that is not taken stays finite, for the sake of the second derivative.
+  const start = large.select(a, LARGE);
+  const step = large.select(b, 0);
+  const end = start.add(step);
+  const rest = (x: Term): Term => bernoulliSeries(x, (order) => order).div(x.square());
+  const growth = step.div(start);
+  const bySeries = rest(end).sub(rest(start)).sub(growth.div(end).mul(0.5)).sub(growth.log1p());
+  return large.select(bySeries, a.call("digamma").sub(a.add(b).call("digamma")));
+}
+
+function betalnSlope(a: Term, b: Term): Term {
+  const reflected = reflects(a, b);
+  const slope = digammaDifference(reflected.select(a.add(b).from(1), a), b);
+  return reflected.select(slope.neg(), slope);
+}
 
 export const GAMMA = {
   gammaln: { value: (x) => x.eq(Infinity).select(x, gammaln(x)), slopes: [(_, x) => x.call("digamma")] },

@@ -1,7 +1,7 @@
 import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
-import { op } from "../../primitives/pointwise.ts";
+import { filled, op } from "../../primitives/pointwise.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import {
   adjoint,
@@ -11,6 +11,7 @@ import {
   diagonalOf,
   heightOf,
   identityFor,
+  nonzero,
   onDiagonal,
   orNaN,
   over,
@@ -19,6 +20,7 @@ import {
   rowNumbers,
   select,
   takeRows,
+  times,
   transposed,
 } from "./matrices.ts";
 import { withRule } from "./rules.ts";
@@ -64,14 +66,24 @@ export const eigenSystem: (a: Tensor) => [values: Tensor, vectors: Tensor] = wit
     const within = adjoint(vectors).matmul(da).matmul(vectors);
     return [
       [values, vectors],
-      [diagonalOf(real(within)), vectors.matmul(overGaps(within, transposed(values).sub(values)))],
+      [diagonalOf(real(within)), vectors.matmul(offDiagonalOverGaps(within, transposed(values).sub(values)))],
     ];
   },
 );
 
-/** `x / gaps` off the diagonal, and zero on it. */
-export const overGaps = (x: Tensor, gaps: Tensor): Tensor =>
-  select(onDiagonal(x), 0, over(x, select(onDiagonal(x), 1, gaps)));
+/**
+ * `x / gaps`, but `0 / 0` is 0. A vector whose value repeats has no derivative, and that must not spoil the gradient of
+ * a function that never reads it. Anything else over 0 is still infinite. This has to be linear in `x`, to be transposed,
+ * so it cannot test `x`: it multiplies by enough to make the smallest float overflow.
+ */
+export function overGaps(x: Tensor, gaps: Tensor): Tensor {
+  const huge = select(gaps.equal(0), 2 ** (limitsOf(x.dtype).maxExponent - 1), filled([], 1, gaps.dtype));
+  return times(times(times(over(x, nonzero(gaps)), huge), huge), huge);
+}
+
+/** `overGaps` off the diagonal, and zero on it. */
+export const offDiagonalOverGaps = (x: Tensor, gaps: Tensor): Tensor =>
+  select(onDiagonal(x), 0, overGaps(x, select(onDiagonal(x), 1, gaps)));
 
 export const eigenvalues = withRule(
   "eigvalsh",

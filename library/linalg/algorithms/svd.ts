@@ -3,7 +3,7 @@ import { toTensor } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
 import { op } from "../../primitives/pointwise.ts";
-import { overGaps } from "./eigh.ts";
+import { offDiagonalOverGaps, overGaps } from "./eigh.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import { upperOf } from "./lu.ts";
 import {
@@ -89,19 +89,19 @@ export const reducedSvd: (a: Tensor) => Decomposition = withRule(
     const row = transposed(values);
     const within = adjoint(u).matmul(da).matmul(v);
     const symmetric = hermitianPart(within);
-    const [stretch, turn] = [overGaps(symmetric, row.sub(values)), overGaps(within.sub(symmetric), row.add(values))];
+    const stretch = offDiagonalOverGaps(symmetric, row.sub(values));
+    const turn = offDiagonalOverGaps(within.sub(symmetric), row.add(values));
     let [du, dv] = [u.matmul(stretch.add(turn)), v.matmul(stretch.sub(turn))];
     // The values stay real, so u takes up any change of phase.
     if (isComplex(a)) du = du.add(u.mul(over(transposed(diagonalOf(within.sub(symmetric))), nonzero(row))));
     // On the longer side the vectors can also move out of the space that they span.
-    if (heightOf(a) !== heightOf(values)) du = du.add(da.matmul(v).sub(u.matmul(within)).div(row));
-    if (widthOf(a) !== heightOf(values))
-      dv = dv.add(
-        adjoint(da)
-          .matmul(u)
-          .sub(v.matmul(adjoint(within)))
-          .div(row),
-      );
+    if (heightOf(a) !== heightOf(values)) du = du.add(overGaps(da.matmul(v).sub(u.matmul(within)), row));
+    if (widthOf(a) !== heightOf(values)) {
+      const outside = adjoint(da)
+        .matmul(u)
+        .sub(v.matmul(adjoint(within)));
+      dv = dv.add(overGaps(outside, row));
+    }
     return [
       [u, values, v],
       [du, diagonalOf(real(within)), dv],

@@ -1,7 +1,9 @@
 import { expectingNaN } from "../../../compiler/ir/location.ts";
+import { cast } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { formula } from "../../primitives/formula.ts";
 import { aligned, op, toFloat } from "../../primitives/pointwise.ts";
+import { toWorkingDType } from "../../primitives/reduce.ts";
 
 /** The square root. */
 export const sqrt = (x: TensorLike): Tensor => op("sqrt", toFloat("np.sqrt", x));
@@ -41,13 +43,16 @@ export const tanh = (x: TensorLike): Tensor => op("tanh", toFloat("np.tanh", x))
 
 /** `log(exp(x) + exp(y))`, without overflow. */
 export function logaddexp(x: TensorLike, y: TensorLike): Tensor {
-  const [a, b] = aligned("np.logaddexp", [x, y], "float");
+  const given = aligned("np.logaddexp", [x, y], "float");
+  const [a, b] = given.map(toWorkingDType);
   // One choice orders both, so that the derivative is right at a tie, where those of max and abs would disagree.
   const ordered = op("ge", a, b);
   const [high, low] = [op("select", ordered, a, b), op("select", ordered, b, a)];
   const gap = expectingNaN(() => op("sub", low, high));
   const sameInfinity = op("and", op("eq", a, b), op("is_nan", gap));
-  return op("add", high, op("log1p", op("exp", op("select", sameInfinity, 0, gap))));
+  const sum = op("add", high, op("log1p", op("exp", op("select", sameInfinity, 0, gap))));
+  // Through the choice, the derivative of a sum of two zeros is 0, as in logsumexp.
+  return cast(op("select", op("eq", sum, -Infinity), -Infinity, sum), given[0].dtype);
 }
 
 /** 2 to the power `x`. */

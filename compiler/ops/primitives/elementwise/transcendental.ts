@@ -23,7 +23,8 @@ export const exp = unary("exp", {
 
 export const expm1 = unary("expm1", {
   evaluate: Math.expm1,
-  jvp: (b, { output: y, tangent }) => b.mul(tangent, b.add(y, 1)),
+  // Not y + 1, which has no digits left once y rounds to -1.
+  jvp: (b, { x, tangent }) => b.mul(tangent, b.op("exp", [x])),
   lower: (k, x) => k.call("expm1", x),
 });
 
