@@ -4,6 +4,7 @@ import { apply } from "../core/dispatch.ts";
 import { bitcast, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { op } from "../primitives/pointwise.ts";
+import { TAIL_START, withTails } from "./normal-tail.ts";
 import {
   checkSampleType,
   FLOAT_TYPES,
@@ -93,6 +94,11 @@ export function truncatedNormal(
   const bounds = { lower: toTensor(caller, lower, dtype), upper: toTensor(caller, upper, dtype) };
   const shape = sampleShape(caller, options?.shape, bounds);
   const [from, to] = [bounds.lower, bounds.upper].map((bound) => op("erf", bound.div(Math.SQRT2)));
-  const samples = op("erfinv", uniformSamples(checked, shape, from, to)).mul(Math.SQRT2);
+  const isCentral =
+    typeof lower === "number" && typeof upper === "number" && lower <= TAIL_START && upper >= -TAIL_START;
+  const quantiles = uniformSamples(checked, shape, from, to);
+  const samples = isCentral
+    ? op("erfinv", quantiles).mul(Math.SQRT2)
+    : withTails(quantiles, checked, shape, bounds.lower, bounds.upper);
   return samples.clip(nextAbove(bounds.lower), nextAbove(bounds.upper.neg()).neg());
 }

@@ -1,0 +1,44 @@
+import type { Shape } from "../../compiler/ir/types.ts";
+import { cast } from "../core/operands.ts";
+import type { Tensor } from "../core/tensor.ts";
+import { op } from "../primitives/pointwise.ts";
+import { toWorkingDType } from "../primitives/reduce.ts";
+import { logNdtr } from "../special.ts";
+import { FLOATS, type FloatDType, unitSamples } from "./sampling.ts";
+
+/** From this many standard deviations on, `erf` is too near 1 to tell samples apart. */
+export const TAIL_START = 3;
+
+/** Past this distance from its lower bound, a tail has no mass that a float could show. */
+const TAIL_WIDTH = 10;
+
+/** The point that has the share `fractions` of the normal's mass between `lower` and `upper` below it. */
+function rightTailQuantiles(fractions: Tensor, lower: Tensor, upper: Tensor): Tensor {
+  const logMassAbove = (x: Tensor): Tensor => logNdtr(x.neg());
+  const start = logMassAbove(lower);
+  const end = logMassAbove(op("min", upper, lower.add(TAIL_WIDTH)));
+  const drop = fractions.mul(end.sub(start).expm1()).log1p();
+  const goal = start.add(drop);
+  // Newton's method, from the answer for a mass of exp(-x² / 2). The slope is the start of its continued fraction.
+  let x = lower.square().sub(drop.mul(2)).sqrt();
+  for (let steps = x.dtype === "float64" ? 7 : 3; steps > 0; steps--) {
+    const slope = x.add(x.add(op("div", 2, x)).reciprocal());
+    x = x.add(logMassAbove(x).sub(goal).div(slope));
+  }
+  return x;
+}
+
+/** Samples of a normal between `lower` and `upper`. They come from `quantiles` of `erf`, unless both bounds lie in one tail. */
+export function withTails(quantiles: Tensor, key: Tensor, shape: Shape, lower: Tensor, upper: Tensor): Tensor {
+  const left = upper.less(-TAIL_START);
+  const inTail = op("or", left, lower.greater(TAIL_START));
+  // The left tail is mirrored. Other bounds get stand-ins, so that their derivatives stay finite.
+  const near = toWorkingDType(op("select", inTail, op("select", left, upper.neg(), lower), TAIL_START));
+  const far = toWorkingDType(op("select", inTail, op("select", left, lower.neg(), upper), TAIL_START + 1));
+  const units = unitSamples(key, shape, near.dtype);
+  const greatestUnit = 1 - 2 ** -FLOATS[near.dtype as FloatDType].bits;
+  const fractions = op("select", left, op("sub", greatestUnit, units), units);
+  const sizes = cast(rightTailQuantiles(fractions, near, far), quantiles.dtype);
+  const central = op("erfinv", op("select", inTail, 0, quantiles)).mul(Math.SQRT2);
+  return op("select", inTail, op("select", left, sizes.neg(), sizes), central);
+}
