@@ -57,6 +57,11 @@ describe.each(modes)("float16, %s", (_, prepare) => {
     await expectHalf(prepare(f)(half(x)), want);
   });
 
+  test("the gradient of an embedding counts every read of a row", async () => {
+    const slope = grad((table, rows) => np.take(table, rows).sum());
+    await expectHalf(prepare(slope)(half([1, 2]), np.zeros([4096], { dtype: "int32" })), [4096, 0]);
+  });
+
   test("clipping survives squares that overflow float32", async () => {
     const clipped = prepare(firstUpdate(optim.clipByGlobalNorm(1)))([np.array([3e30]), np.array([4e30])]);
     await expectTensor(np.concatenate(clipped), { data: [0.6, 0.8] }, { rtol: 1e-6, atol: 0 });

@@ -1,4 +1,4 @@
-import { grad, hessian, jacfwd, jit, lax, linalg, nn, np, spec, special, vmap } from "tracefuse";
+import { grad, hessian, jacfwd, jit, lax, linalg, nn, np, random, spec, special, vmap } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { modes } from "../support/targets.js";
 import { expectTensor } from "../support/tensors.js";
@@ -52,6 +52,10 @@ describe.each(modes.filter(([name]) => name !== "webgpu"))("%s", (_, prepare) =>
     await expectClose(prepare(slopeOf((y) => special.xlog1py(0, y)))(np.array([-1, 2])), [0, 0]);
   });
 
+  test("a power of 0 has the slope 0 at 0", async () => {
+    await expectClose(prepare(slopeOf(np.power))(np.zeros([3]), np.array([0, 1, 2])), [0, 1, 0]);
+  });
+
   test("betaln is finite where poles cancel", async () => {
     // B(a, 1) = 1 / a, B(a, 2) = 1 / (a (a + 1)), B(a, 3) = 2 / (a (a + 1) (a + 2)).
     const got = prepare(special.betaln)(np.array([-3, 2, -3, -1e6, -3, -3, -2]), np.array([2, -3, 3, 1, 4, 0.5, -1]));
@@ -77,6 +81,32 @@ test("a complex product takes several axes, and a symbolic length", async () => 
   const x = (n) => np.ones([n, 2, 3]).mul(np.array([[1], [2]]));
   await expectClose(f(x(0)), [1, 0, 1, 0]);
   for (const run of [f, powers]) await expectClose(run(x(3)), [0, 1, 0, 512]);
+});
+
+describe("truncatedNormal in a tail", () => {
+  const key = random.key(1);
+  const shape = [50];
+
+  // The share of the mass between the bounds that lies below a sample is the uniform draw that it came from.
+  test.each([
+    [3.5, 4],
+    [6, 7],
+    [20, Infinity],
+    [-7, -6],
+    [-Infinity, -4],
+  ])("from %d to %d", async (lower, upper) => {
+    const massBeyond = (x) => special.erfc(np.array(x, { dtype: "float64" }).abs().div(Math.SQRT2));
+    const beyond = massBeyond(random.truncatedNormal(key, lower, upper, { shape }).data());
+    const shares = beyond.sub(massBeyond(lower)).div(massBeyond(upper).sub(massBeyond(lower)));
+    await expectClose(shares, [...random.uniform(key, { shape }).data()], 1e-4);
+  });
+
+  test("has a derivative for its bounds", async () => {
+    const mean = (lower) => random.truncatedNormal(key, lower, 9, { shape, dtype: "float64" }).mean();
+    const at = np.array(7, { dtype: "float64" });
+    const want = (mean(at.add(1e-6)).item() - mean(at.sub(1e-6)).item()) / 2e-6;
+    await expectClose(grad(mean)(at), [want]);
+  });
 });
 
 describe("linear algebra where values repeat", () => {

@@ -2,7 +2,7 @@ import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import type { Conditions } from "../../ir/conditions.ts";
 import { type Dim, lowerBound, minDim, productOf, subDims } from "../../ir/dim.ts";
-import { isFloat, isHalf } from "../../ir/dtype.ts";
+import { isFloat, isHalf, workingDType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { roundToHalf } from "../../ir/half.ts";
 import { fail } from "../../ir/location.ts";
@@ -95,7 +95,10 @@ export const gather = primitive({
       const highest = b.op("dim", [], { size: subDims(x.shape[axes[i]], 1) });
       return b.op("max", [b.op("min", [position, highest]), 0]);
     });
-    return [b.op("scatter", [b.zeros(x), cotangent, ...clamped], { axes, combine: "add" })];
+    // 16-bit floats are added up in float32: in bfloat16 the gradient of a row that is read often would stop at 256.
+    const dtype = workingDType(x.dtype);
+    const total = atPositions(b, clamped, axes).write("add", b.zeros({ ...x, dtype }), b.convert(cotangent, dtype));
+    return [b.convert(total, x.dtype)];
   },
   batch: (b, { inputs: [x, ...shared], batched: [ownSource, ...batched], size, attributes: { axes } }) => {
     if (!batched.includes(true)) {

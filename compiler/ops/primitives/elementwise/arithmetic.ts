@@ -155,7 +155,11 @@ export const pow = binary("pow", {
       ? 0
       : [...Math.abs(y).toString(2)].reduce((power, bit) => Math.imul(Math.imul(power, power), +bit ? x : 1), 1),
   jvp: [
-    (b, { x, y, tangent }) => b.mul(tangent, b.mul(y, b.op("pow", [x, b.sub(y, 1)]))),
+    (b, { x, y, tangent }) => {
+      // x⁰ is constant, so its slope is 0 at x = 0 too, where the formula would give 0 · ∞.
+      const base = b.select(b.op("and", [b.eq(x, 0), b.eq(y, 0)]), 1, x);
+      return b.mul(tangent, b.mul(y, b.op("pow", [base, b.sub(y, 1)])));
+    },
     (b, { x, output, tangent }) => b.mul(tangent, b.mul(b.op("log", [b.select(b.eq(x, 0), 1, x)]), output)),
   ],
   lower: (k, x, y, dtype) => (isFloat(dtype) ? k.call("pow", x, y) : k.wrap(integerPower(k, x, y), dtype)),
