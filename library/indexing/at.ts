@@ -1,4 +1,5 @@
 import { subDims } from "../../compiler/ir/dim.ts";
+import { isHalf } from "../../compiler/ir/dtype.ts";
 import { range, type Shape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
@@ -6,7 +7,7 @@ import { cast, toTensor } from "../core/operands.ts";
 import { publicCall } from "../core/public-call.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, numeric, op, toStored } from "../primitives/pointwise.ts";
-import { combine } from "../primitives/reduce.ts";
+import { combine, inWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, checkedBroadcast, iota, reshape, transpose } from "../primitives/views.ts";
 import { INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
 import { type GetOptions, getWithin } from "./get.ts";
@@ -55,6 +56,10 @@ function spread(caller: string, value: Tensor, shape: Shape): Tensor {
 }
 
 function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], positions: Tensor[]): Tensor {
+  // Rounded after each update, a bfloat16 count would stop at 256.
+  if (isHalf(x.dtype) && (update === "add" || update === "mul")) {
+    return inWorkingDType(x, (wide) => scatter(update, wide, cast(values, wide.dtype), axes, positions));
+  }
   if (x.dtype !== "bool" || update === "set")
     return apply("scatter", [x, values, ...positions], { axes, combine: update });
   const logical = update === "add" || update === "max" ? "max" : "min";

@@ -165,3 +165,8 @@ test("bad indices are refused", () => {
   expectFailure(() => jit((a, value) => a.at(0).set(value))(x, 0.5), "dtype-mismatch", "astype");
   expectFailure(() => jit((a, stop) => a.get({ stop }))(x, 1), "traced-value", "staticArgnums");
 });
+
+test("many updates of one bfloat16 element are summed in float32", () => {
+  const places = np.zeros([512], { dtype: "int32" });
+  expect(np.zeros([1], { dtype: "bfloat16" }).at(places).add(1).toArray()).toEqual([512]);
+});

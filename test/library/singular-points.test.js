@@ -22,6 +22,14 @@ describe.each(modes.filter(([name]) => name !== "webgpu"))("%s", (_, prepare) =>
   });
 
   test.each([
+    ["tanh", np.tanh, (x) => Math.cosh(x) ** -2],
+    ["sigmoid", nn.sigmoid, (x) => Math.cosh(x / 2) ** -2 / 4],
+  ])("the slope of %s keeps its digits where it saturates", async (_, f, slope) => {
+    const points = [-30, -10, -1, 0, 1, 10, 30];
+    await expectClose(prepare(slopeOf(f))(np.array(points)), points.map(slope));
+  });
+
+  test.each([
     ["logsumexp", nn.logsumexp],
     ["logmeanexp", nn.logmeanexp],
     ["logsumexp with its sign", (x) => nn.logsumexp(x, { returnSign: true })[0]],

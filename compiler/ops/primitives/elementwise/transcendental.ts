@@ -40,16 +40,31 @@ export const log1p = unary("log1p", {
   lower: (k, x) => k.call("log1p", x),
 });
 
+// Where tanh and logistic round to 1, the usual slopes, 1 - y² and y (1 - y), have no digits left. These forms subtract
+// nothing that is near 1, and need no division.
+
+/** `exp(-2|x|) (1 + |y|)²`. */
+function tanhSlope(b: Emitter, x: Value, y: Value): Value {
+  const factor = b.add(b.op("abs", [y]), 1);
+  return b.mul(b.op("exp", [b.mul(b.op("abs", [x]), -2)]), b.mul(factor, factor));
+}
+
+/** `exp(-|x|) max(y, 1 - y)²`. */
+function logisticSlope(b: Emitter, x: Value, y: Value): Value {
+  const larger = b.select(b.op("ge", [x, 0]), y, b.sub(1, y));
+  return b.mul(b.op("exp", [b.neg(b.op("abs", [x]))]), b.mul(larger, larger));
+}
+
 export const tanh = unary("tanh", {
   evaluate: Math.tanh,
-  jvp: (b, { output: y, tangent }) => b.mul(tangent, b.mul(b.add(1, y), b.sub(1, y))),
+  jvp: (b, { x, output: y, tangent }) => b.mul(tangent, tanhSlope(b, x, y)),
   lower: (k, x) => k.call("tanh", x),
 });
 
 export const logistic = unary("logistic", {
   // exp(-x) overflows while the result is still a subnormal, which is then exp(x) to the last bit.
   evaluate: (x) => (x < -700 ? Math.exp(x) : 1 / (1 + Math.exp(-x))),
-  jvp: (b, { output: y, tangent }) => b.mul(tangent, b.mul(y, b.sub(1, y))),
+  jvp: (b, { x, output: y, tangent }) => b.mul(tangent, logisticSlope(b, x, y)),
   lower: (k, x) => k.call("logistic", x),
 });
 
