@@ -1,10 +1,9 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
-import { formatCondition } from "../../compiler/ir/conditions.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
+import { hasOperation } from "../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { isComplexType } from "../../compiler/ir/types.ts";
 import { symbolsIn } from "../../compiler/kernels/manifest.ts";
-import { hasEffect } from "../../compiler/ops/index.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
 import { writeFiles } from "../files/write.ts";
@@ -59,13 +58,10 @@ export async function exportModel(model: string, flags: ExportFlags): Promise<vo
   // This throws for a size that no input shows, which the file could not work out.
   symbolsIn(ready);
   const content = await write(ready, sharding);
-  writeFiles(new Map([[out, content]]), model);
+  writeFiles(new Map([[out, content]]), { named: out });
 
   note(`wrote ${out} (${formatBytes(Buffer.byteLength(content))})`);
-  if (!flags.removeChecks && graph.operations.some(hasEffect))
-    note(`note: the checks, assertions and prints of ${graph.name} are left out.`);
-  if (ready.conditions.length > 0)
-    note(`note: the caller must see to it that ${ready.conditions.map(formatCondition).join(" and ")}.`);
+  if (hasOperation(ready, ({ kind }) => kind === "print")) note(`note: the prints of ${graph.name} are left out.`);
   const pairs = lacks.complex ? complexNames(graph) : [];
   if (pairs.length > 0) note(`note: complex values are float32 with a last axis of 2: ${pairs.join(", ")}.`);
 }

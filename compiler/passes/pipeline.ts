@@ -141,9 +141,9 @@ export interface Lacks {
   readonly barrier?: boolean;
 }
 
-/** `graph` for another engine: optimized, without checks, prints, composites or custom rules. Loops stay as they are. */
+/** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
 export function prepareForExport(graph: Graph, lacks: Lacks, options: PassOptions = {}): Graph {
-  const optimized = optimize(graph, { ...options, removeChecks: true });
+  const optimized = optimize(graph, options);
   const inlining = [inlineComposite, inlineCustom, ...(lacks.fourier ? [lowerFourier] : [])].map(passOf);
   const last = [...(lacks.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
   const plain = runPasses(optimized, [...inlining, ...cleanUp(options), ...last], options);

@@ -48,7 +48,6 @@ async function expectOpsAgree(dtype, inputs, use) {
 /** The ops that `prepareForExport` leaves none of. */
 const PREPARED_AWAY = [
   ...["composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
-  ...["check_numerics", "assert", "print", "print_gradient"],
   ...["complex", "real", "imag"],
 ];
 

@@ -187,7 +187,7 @@ describe("tracefuse export --to onnx", () => {
     const folder = folderWith(files);
     const { status, stderr } = await callCli(folder, "export scale.ir --to onnx --out made/scale.onnx");
     expect(status).toBe(0);
-    expect(stderr).toMatch(/checks, assertions and prints of scale are left out.*last axis of 2: bins/s);
+    expect(stderr).toMatch(/last axis of 2: bins/);
     const bytes = readFileSync(join(folder, "made/scale.onnx"));
     const [{ type }] = fromBinary(ModelProtoSchema, bytes).graph.input;
     expect(type.value.value.shape.dim.map(({ value }) => value.value)).toEqual(["batch", 2n]);

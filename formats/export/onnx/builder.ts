@@ -14,7 +14,7 @@ import {
 } from "../../schemas/onnx/onnx_pb.ts";
 import { DATA_TYPES, valueInfo, type Wire } from "./wires.ts";
 
-type Subgraph = MessageInitShape<typeof GraphProtoSchema>;
+export type Subgraph = MessageInitShape<typeof GraphProtoSchema>;
 type Node = MessageInitShape<typeof NodeProtoSchema>;
 type Attribute = number | string | readonly number[] | Subgraph;
 type Attributes = Readonly<Record<string, Attribute>>;
@@ -38,6 +38,8 @@ export class Builder {
   readonly names = new NameSupply();
   /** What new values are named after. */
   stem = "value";
+  /** For each check in the graph that is being written, an int64 0 that exists only once the check has passed. */
+  tokens: Wire[] = [];
   #current = this.nodes;
   readonly #shared = new Map<string, Wire>();
   readonly #axes = new Map<Dim, { input: Wire; axis: number }>();
@@ -122,16 +124,19 @@ export class Builder {
     for (const [axis, size] of shape.entries()) if (!this.#axes.has(size)) this.#axes.set(size, { input, axis });
   }
 
+  /** The length that an axis of `x` has in the run, as an int64 scalar. */
+  lengthOf(x: Wire, axis: number): Wire {
+    const [shape] = this.node("Shape", [x], [this.wire("int64")]);
+    return this.op("Gather", [shape, axis]);
+  }
+
   /** `size` as an int64 scalar. */
   size(size: Dim): Wire {
     if (typeof size === "number") return this.scalar(size, "int64");
     const floordiv = (x: Wire, y: Wire): Wire => this.div(this.sub(x, this.op("Mod", [x, y])), y);
     return this.#once(`size ${size}`, () => {
       const source = this.#axes.get(size);
-      if (source) {
-        const [shape] = this.node("Shape", [source.input], [this.wire("int64")]);
-        return this.op("Gather", [shape, source.axis]);
-      }
+      if (source) return this.lengthOf(source.input, source.axis);
       return foldDim<Wire>(size, {
         number: (value) => this.size(value),
         symbol: (name) => this.size(namedDim(name)),
@@ -168,11 +173,18 @@ export class Builder {
     };
   }
 
+  /** One token for all the checks so far in the graph that is being written. */
+  joinTokens(): Wire {
+    return this.tokens.reduce((sum, token) => this.add(sum, token), this.size(0));
+  }
+
   #within<T>(nodes: Node[], build: () => T): T {
-    const outer = this.#current;
+    const outer = { nodes: this.#current, tokens: this.tokens };
     this.#current = nodes;
+    this.tokens = [];
     const made = build();
-    this.#current = outer;
+    this.#current = outer.nodes;
+    this.tokens = outer.tokens;
     return made;
   }
 

@@ -2,11 +2,13 @@ import { create, toBinary } from "@bufbuild/protobuf";
 import { type Graph, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { pathOf } from "../../../compiler/ir/names.ts";
+import { hasOperation } from "../../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { ModelProtoSchema } from "../../schemas/onnx/onnx_pb.ts";
 import { LOWERED_OPS } from "../lowered-ops.ts";
 import { Builder } from "./builder.ts";
+import { afterChecks, checkSizes, isCheck } from "./rules/checks.ts";
 import { RULES } from "./rules/index.ts";
 import type { Rule } from "./rules/rule.ts";
 import { carrierOf, storedAs, valueInfo, type Wire } from "./wires.ts";
@@ -30,11 +32,13 @@ function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
     fail("unsupported", `Cannot export the op ${kind}, ${cause}. Export the graph as it was traced.`, op.location);
   }
   const [types, results] = [typesOf(op.inputs), typesOf(op.results)];
+  const hasChecks = regions.some((region) => hasOperation(region, isCheck));
+  const isNeedless = results.every(isEmpty) && !hasChecks;
   // Runtimes are least reliable on empty tensors, so nothing is computed where that is known to be needless.
-  if (results.every(isEmpty) || ((kind === "matmul" || kind === "conv") && types.some(isEmpty)))
+  if (isNeedless || ((kind === "matmul" || kind === "conv") && types.some(isEmpty)))
     return results.map(({ dtype, shape }) => b.expand(b.scalar(0, carrierOf(dtype)), shape));
   const inline = (region: Graph, operands: readonly Wire[]): Wire[] => writeBody(b, region, operands);
-  return [rule(b, inputs, { ...results[0], attributes, types, results, regions, inline })].flat();
+  return [rule(b, inputs, { ...results[0], attributes, types, results, regions, hasChecks, inline })].flat();
 }
 
 function writeBody(b: Builder, graph: Graph, inputs: readonly Wire[]): Wire[] {
@@ -66,8 +70,9 @@ export function writeOnnx(graph: Graph): Uint8Array {
   );
 
   for (const [i, input] of inputs.entries()) b.input(input, parameters[i].type.shape);
+  checkSizes(b, graph, inputs);
   const carried = inputs.map((input, i) => b.cast(input, carrierOf(parameters[i].type.dtype)));
-  for (const [i, wire] of writeBody(b, graph, carried).entries())
+  for (const [i, wire] of afterChecks(b, writeBody(b, graph, carried)).entries())
     b.node("Identity", [b.cast(wire, outputs[i].dtype)], [outputs[i]]);
 
   const bytes = b.initializers.reduce((sum, { rawData }) => sum + (rawData?.length ?? 0), 0);

@@ -1,5 +1,6 @@
 import { ARITHMETIC } from "./arithmetic.ts";
 import { BITS } from "./bits.ts";
+import { EFFECTS } from "./checks.ts";
 import { CONTROL } from "./control.ts";
 import { FOURIER } from "./fourier.ts";
 import { INDEXING } from "./indexing.ts";
@@ -19,4 +20,5 @@ export const RULES: Rules = {
   ...PRODUCTS,
   ...FOURIER,
   ...CONTROL,
+  ...EFFECTS,
 };

@@ -16,6 +16,8 @@ export interface Step<A> {
   readonly dtype: DType;
   readonly shape: Shape;
   readonly regions: readonly Graph[];
+  /** Whether any of its regions can fail a check. */
+  readonly hasChecks: boolean;
   /** Writes the ops of a region. */
   inline(region: Graph, inputs: readonly Wire[]): Wire[];
 }

@@ -19,17 +19,17 @@ export const RULES: Rules = {
   ...FOURIER,
   ...CONTROL,
   threefry,
+  print: (_, [enabled]) => enabled,
 };
 
 const because = (reason: string, kinds: string[]) => kinds.map((kind) => [kind, reason]);
 
 /** Why each of the other primitives is not. */
 export const REFUSALS: Readonly<Record<string, string>> = Object.fromEntries([
-  ...because("a module can neither fail nor print, so RemoveCheckNumerics must run first", [
-    "check_numerics",
-    "assert",
-    "print",
-  ]),
+  ...because(
+    "a module cannot fail, so it would give a result where the check throws. To export it without its checks, pass --remove-checks",
+    ["check_numerics", "assert"],
+  ),
   ...because(
     "a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR",
     LOWERED_OPS,
