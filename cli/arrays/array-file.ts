@@ -1,18 +1,17 @@
-import type { Scalar } from "../../compiler/ir/elements.ts";
 import type { FileArray } from "../../formats/bytes/elements.ts";
 
 /** An array that the user gave, in a file or on the command line. */
 export interface Input extends FileArray {
   /** What errors call the file that it came from, unless it was a number on the command line. */
   readonly file?: string;
-  /** Set where it was text, which states no dtype. */
+  /** Set where it was text, which states no dtype. Its numbers count as float64, though `data` may be narrower. */
   readonly untyped?: boolean;
-  /** The values with all their digits, where `data` may have rounded a whole number. */
-  readonly exact?: readonly Scalar[];
+  /** What to add to each of `data` to get all its digits, where a whole number is too long for a double. */
+  readonly remainders?: Int16Array;
   /** The ways to read a table, likeliest first. The shape that is wanted picks one. */
   readonly readings?: readonly Input[];
   /** What to tell the user when it is used. */
-  readonly remark?: string;
+  readonly remarks?: readonly string[];
 }
 
 /** What a file says of a tensor. Its dtype may be one that cannot be read. */

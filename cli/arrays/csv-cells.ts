@@ -1,13 +1,9 @@
 import type { Scalar } from "../../compiler/ir/elements.ts";
 import { refuse } from "../report.ts";
-import { parseNumber } from "./numbers.ts";
-
-/** A row of a table. `skipped` counts the cells before `cells` that hold no data. */
-export interface Row {
-  readonly line: number;
-  readonly skipped: number;
-  readonly cells: readonly string[];
-}
+import type { Input } from "./array-file.ts";
+import type { Layout } from "./csv-layout.ts";
+import type { Row, Table } from "./csv-table.ts";
+import { parseNumber, TextValues } from "./numbers.ts";
 
 type Mark = "." | ",";
 
@@ -18,6 +14,8 @@ const GROUPED = {
 };
 
 function parseCell(cell: string, mark: Mark): Scalar | boolean | undefined {
+  // Most cells of a large table are short whole numbers, which need none of what follows.
+  if (/^\d{1,15}$/.test(cell)) return Number(cell);
   const text = cell.replace("−", "-");
   const digits = GROUPED[mark].test(text) ? text.replace(mark === "." ? /[,'’\s]/g : /[.'’\s]/g, "") : text;
   if (mark === "," && digits.includes(".")) return undefined;
@@ -26,42 +24,58 @@ function parseCell(cell: string, mark: Mark): Scalar | boolean | undefined {
 
 export const isValue = (cell: string): boolean => (parseCell(cell, ".") ?? parseCell(cell, ",")) !== undefined;
 
-function refuseCell(file: string, { line, skipped, cells }: Row, index: number, fault: string): never {
-  const found = cells[index] ? JSON.stringify(cells[index].slice(0, 40)) : "The cell";
-  return refuse("invalid-file", `${file}, line ${line}, column ${skipped + index + 1}: ${found} ${fault}.`);
+function refuseCell({ file }: Table, { line }: Row, index: number, cell: string, fault: string): never {
+  const found = cell ? JSON.stringify(cell.slice(0, 40)) : "The cell";
+  return refuse("invalid-file", `${file}, line ${line}, column ${index + 1}: ${found} ${fault}.`);
 }
 
 /** The decimal mark of the first cell that can be read in only one way. `usual` settles a table that has none. */
-function decimalMark(rows: readonly Row[], file: string, usual: Mark | undefined): Mark {
-  for (const cell of rows.flatMap(({ cells }) => cells)) {
-    if (!/[.,]/.test(cell)) continue;
-    const [point, comma] = [parseCell(cell, "."), parseCell(cell, ",")];
-    if ((point === undefined) !== (comma === undefined)) return point === undefined ? "," : ".";
+function decimalMark(table: Table, { first, skipped }: Layout, usual: Mark | undefined): Mark {
+  const marks = table.delimiter === "," ? /[."]/ : /[.,]/;
+  let doubtful: { row: Row; index: number; cell: string } | undefined;
+  for (const row of table.rows(first)) {
+    if (!marks.test(table.text.slice(row.start, row.end))) continue;
+    let index = -1;
+    for (const cell of table.cells(row)) {
+      if (++index < skipped || !/[.,]/.test(cell)) continue;
+      const isPointed = parseCell(cell, ".") !== undefined;
+      if (isPointed !== (parseCell(cell, ",") !== undefined)) return isPointed ? "." : ",";
+      if (isPointed && cell.includes(",")) doubtful ??= { row, index, cell };
+    }
   }
-  for (const row of rows) {
-    const index = row.cells.findIndex((cell) => cell.includes(",") && isValue(cell));
-    if (index < 0) continue;
-    const [fraction, whole] = [",", "."].map((mark) => parseCell(row.cells[index], mark as Mark));
-    const fault = `may be ${fraction} or ${whole}. Save the file with decimal points and no thousands separators`;
-    return usual ?? refuseCell(file, row, index, fault);
-  }
-  return ".";
+  if (!doubtful) return ".";
+  const { row, index, cell } = doubtful;
+  const advice = "Save the file with decimal points and no thousands separators";
+  return (
+    usual ?? refuseCell(table, row, index, cell, `may be ${parseCell(cell, ",")} or ${parseCell(cell, ".")}. ${advice}`)
+  );
 }
 
-/** The values in `rows`, each of which must have `width` of them. */
-export function readCells(rows: readonly Row[], width: number, file: string, usual?: Mark): (Scalar | boolean)[] {
-  const mark = decimalMark(rows, file, usual);
-  const faultOf = (cell: string): string => {
-    if (!cell) return "is empty. Write a number, or NaN";
-    if (!isValue(cell)) return "is not a number";
-    return `does not go with the decimal ${mark === "." ? "points" : "commas"} of the other cells`;
+/** The data of `table` as a matrix. */
+export function readCells(table: Table, layout: Layout, usual?: Mark): Input {
+  const { header, first, rowCount, skipped, width } = layout;
+  const mark = decimalMark(table, layout, usual);
+  const faultOf = (cell: string, row: Row): string => {
+    if (!cell) return "is empty. Write a number or NaN, or remove the row";
+    if (isValue(cell)) return `does not go with the decimal ${mark === "." ? "points" : "commas"} of the other cells`;
+    if (!header || row.start !== first.start) return "is not a number";
+    return `is not a number. Line ${header.line} is read as the header: begin any other line that is not data with "# "`;
   };
-  return rows.flatMap((row) => {
-    const surplus = row.cells.findIndex((cell, i) => i >= width && cell !== "");
-    if (surplus >= 0) refuseCell(file, row, surplus, `lies beyond the ${width} columns of line ${rows[0].line}`);
-    return Array.from({ length: width }, (_, i) => {
-      const cell = row.cells[i] ?? refuseCell(file, row, i, `is missing: line ${rows[0].line} has ${width} columns`);
-      return parseCell(cell, mark) ?? refuseCell(file, row, i, faultOf(cell));
-    });
-  });
+  // Each value takes a character at least, which bounds what a table of uneven rows can make this allocate.
+  const values = new TextValues(Math.min(rowCount * width, table.text.length));
+  let rowsLeft = rowCount;
+  for (const row of table.rows(first)) {
+    if (rowsLeft-- === 0) break;
+    let index = 0;
+    for (const cell of table.cells(row)) {
+      if (index >= skipped + width) {
+        if (cell) refuseCell(table, row, index, cell, `lies beyond the ${width} columns of line ${first.line}`);
+      } else if (index >= skipped) {
+        values.push(parseCell(cell, mark) ?? refuseCell(table, row, index, cell, faultOf(cell, row)));
+      }
+      index++;
+    }
+    if (index < skipped + width) refuseCell(table, row, index, "", `is missing: the table has ${width} columns`);
+  }
+  return values.toInput([rowCount, width], table.file);
 }

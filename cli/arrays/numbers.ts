@@ -18,13 +18,45 @@ export function parseNumber(text: string): Scalar | undefined {
   return word !== undefined && text[0] === "-" ? -word : word;
 }
 
-/** An array of values that were read from text. */
-export function fromText(values: readonly (Scalar | boolean)[], shape: readonly number[], file?: string): Input {
-  const common = { shape, file, untyped: true };
-  if (values.length > 0 && values.every((value) => typeof value === "boolean")) {
-    return { ...common, dtype: "bool", data: Uint8Array.from(values, Number) };
+/** Gathers values that are read from text, in as little memory as keeps them exact. */
+export class TextValues {
+  /** A cell such as `0,` is two bytes of text, so it gets eight in memory only once another value needs them. */
+  #data: Float32Array | Float64Array;
+  #remainders: Int16Array | undefined;
+  #count = 0;
+  #booleans = 0;
+
+  constructor(capacity: number) {
+    this.#data = new Float32Array(capacity);
   }
-  const isRounded = values.some((value) => typeof value === "bigint");
-  const exact = isRounded ? values.map((value) => (typeof value === "boolean" ? +value : value)) : undefined;
-  return { ...common, dtype: "float64", data: Float64Array.from(values, Number), exact };
+
+  push(value: Scalar | boolean): void {
+    const number = Number(value);
+    if (Math.fround(number) !== number && !Number.isNaN(number) && this.#data instanceof Float32Array) {
+      const narrow = this.#data;
+      this.#data = new Float64Array(narrow.length);
+      this.#data.set(narrow.subarray(0, this.#count));
+    }
+    if (typeof value === "boolean") this.#booleans++;
+    if (typeof value === "bigint" && Math.abs(number) <= 2 ** 64) {
+      this.#remainders ??= new Int16Array(this.#data.length);
+      this.#remainders[this.#count] = Number(value - BigInt(number));
+    }
+    this.#data[this.#count++] = number;
+  }
+
+  toInput(shape: readonly number[], file?: string): Input {
+    const common = { shape, file, untyped: true };
+    const data = this.#data.subarray(0, this.#count);
+    if (this.#count > 0 && this.#booleans === this.#count)
+      return { ...common, dtype: "bool", data: new Uint8Array(data) };
+    return { ...common, dtype: "float64", data, remainders: this.#remainders };
+  }
+}
+
+/** One value that was given as text. */
+export function singleValue(value: Scalar | boolean): Input {
+  const values = new TextValues(1);
+  values.push(value);
+  return values.toInput([]);
 }

@@ -1,3 +1,4 @@
+import { constants } from "node:buffer";
 import { existsSync, statSync } from "node:fs";
 import { extname } from "node:path";
 import { describeNpy, parseNpy } from "../../formats/arrays/npy.ts";
@@ -10,12 +11,15 @@ import { refuse } from "../report.ts";
 import { type ArrayFile, type Input, type Listed, labelOf, loneArray } from "./array-file.ts";
 import { openJson } from "./json.ts";
 import { select } from "./names.ts";
-import { fromText, parseNumber } from "./numbers.ts";
+import { parseNumber, singleValue } from "./numbers.ts";
 
 type Opener = (bytes: RandomAccess, file: string) => ArrayFile | Promise<ArrayFile>;
 
 /** UTF-8, or UTF-16 after its byte-order mark. */
 function textOf(source: RandomAccess, file: string): string {
+  if (source.length > constants.MAX_STRING_LENGTH) {
+    refuse("limit-exceeded", `${file} is longer than the 512 MB of text that Node can hold. Save it as .npy.`);
+  }
   const bytes = source.subarray(0, source.length);
   const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()];
   const text = new TextDecoder(encoding).decode(bytes);
@@ -94,7 +98,7 @@ export async function openArrays(file: string): Promise<ArrayFile> {
 export async function openValue(text: string): Promise<ArrayFile> {
   const scalar = text === "true" || text === "false" ? text === "true" : parseNumber(text);
   if (scalar !== undefined) {
-    const value = fromText([scalar], []);
+    const value = singleValue(scalar);
     return loneArray(text, "value", value, () => value);
   }
   if (/^[+-]?\d*,\d+$/.test(text)) refuse("usage", `Write the number ${text} with a decimal point and no commas.`);

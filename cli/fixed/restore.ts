@@ -3,7 +3,7 @@ import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { ArrayFile, Input } from "../arrays/array-file.ts";
 import { dottedPath, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
-import { convertAloud, convertInput, fitInput, hasShape, typeGivenBy, whatCame } from "../inputs/convert.ts";
+import { convertAloud, fitInput, hasShape, typeGivenBy, whatCame } from "../inputs/convert.ts";
 import type { Declared, WrittenType } from "../model/declaration.ts";
 import { refuse } from "../report.ts";
 import { Constant, type ShownSize } from "./constant.ts";
@@ -117,7 +117,7 @@ export class Restorer {
     const shape = isNumbers(type) ? shapeOfNumbers(type) : [];
     const input = this.#read(name, shape, isNumbers(type) ? type.text : "a single value", part);
     const isBoolean = type.text === "boolean" || (input.dtype === "bool" && !isNumbers(type));
-    const data = convertInput(this.#label(part), input, isBoolean ? "bool" : "float64");
+    const { data } = convertAloud(this.#label(part), input, isBoolean ? "bool" : "float64");
     return isBoolean ? data[0] !== 0 : tensorOf({ dtype: "float64", shape: input.shape, data }).toArray();
   }
 

@@ -9,7 +9,7 @@ import { dataOf, type Tensor } from "../../library/core/tensor.ts";
 import { flatten } from "../../library/core/trees.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import type { Structure } from "../../runtime/manifest.ts";
-import { fromText } from "../arrays/numbers.ts";
+import { singleValue } from "../arrays/numbers.ts";
 import { convertInput } from "../inputs/convert.ts";
 import type { Declared } from "../model/declaration.ts";
 import type { Bindings } from "./bindings.ts";
@@ -72,7 +72,7 @@ export function substituteConstants(graph: Graph, bindings: Bindings, dims: Read
     const [first] = operands;
     if (!first || !("number" in first)) return b.repeat(op, operands as Value[]);
     const { dtype } = op.results[0].type;
-    const data = convertInput(first.name, fromText([dtype === "bool" ? first.number !== 0 : first.number], []), dtype);
+    const data = convertInput(first.name, singleValue(dtype === "bool" ? first.number !== 0 : first.number), dtype);
     return [emitConstant(b, { dtype, shape: [], data })];
   });
   const renumber = (leaf: unknown): unknown => (typeof leaf === "number" ? open.indexOf(leaf) : leaf);

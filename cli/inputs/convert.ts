@@ -1,7 +1,7 @@
 import { type DType, isDType, isInexact } from "../../compiler/ir/dtype.ts";
-import { elementsOf } from "../../compiler/ir/elements.ts";
+import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { elementCount, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
+import { ARRAY_TYPES, elementCount, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
 import type { Input, Listed } from "../arrays/array-file.ts";
 import type { WrittenType } from "../model/declaration.ts";
 import { note, refuse } from "../report.ts";
@@ -33,14 +33,26 @@ export function fitInput(input: Input, wanted: readonly unknown[]): Input {
   );
 }
 
+/** Converting to some dtypes makes a JavaScript value of each element, so few are converted at a time. */
+const BLOCK_LENGTH = 2 ** 14;
+
+/** The elements of `input` from `start` on. For int64 they have all their digits. */
+function blockOf({ data, remainders }: Input, start: number, dtype: DType): ArrayLike<Scalar> {
+  const block = data.subarray(start, start + BLOCK_LENGTH);
+  if (dtype !== "int64" || !remainders) return block;
+  return Array.from(block as Float64Array, (value, i) =>
+    remainders[start + i] ? BigInt(value) + BigInt(remainders[start + i]) : value,
+  );
+}
+
 /** The elements of `input` as `dtype`. A float may be rounded to a float; no other value may change. */
 export function convertInput(name: string, input: Input, dtype: DType): TypedArray {
-  const { file, exact } = input;
-  const data = (dtype === "int64" && exact) || input.data;
-  if (input.dtype === dtype) return input.data as TypedArray;
-  const refuseValue = (i: number): never => {
+  const { file, data } = input;
+  const heldAs = input.untyped && data instanceof Float32Array ? "float32" : input.dtype;
+  if (heldAs === dtype) return data as TypedArray;
+  const refuseValue = (value: Scalar, i: number): never => {
     const place = input.untyped ? `element ${i}` : `${input.dtype}, element ${i}`;
-    const found = file === undefined ? `got ${data[i]}` : `${file} holds ${data[i]} (${place})`;
+    const found = file === undefined ? `got ${value}` : `${file} holds ${value} (${place})`;
     return refuse(
       "number-out-of-range",
       `The input ${name} must be ${dtype}, but ${found}, which ${dtype} cannot hold.`,
@@ -48,19 +60,30 @@ export function convertInput(name: string, input: Input, dtype: DType): TypedArr
   };
   if (input.dtype === "complex64")
     refuse("dtype-mismatch", `The input ${name} must be ${dtype}, but ${file} holds complex64.`);
-  const converted = elementsOf(dtype, data);
-  if (isInexact(dtype) && input.dtype.includes("float")) return converted;
+  const mayRound = isInexact(dtype) && input.dtype.includes("float");
   const step = dtype === "complex64" ? 2 : 1;
-  // A number and a bigint are loosely equal only if they are the same value.
-  // biome-ignore lint/suspicious/noDoubleEquals: see above.
-  for (let i = 0; i < data.length; i++) if (converted[step * i] != data[i]) refuseValue(i);
-  return converted;
+  const result = new ARRAY_TYPES[dtype](step * data.length);
+  for (let start = 0; start < data.length; start += BLOCK_LENGTH) {
+    const block = blockOf(input, start, dtype);
+    const converted = elementsOf(dtype, block);
+    result.set(converted, step * start);
+    if (mayRound) continue;
+    // A number and a bigint are loosely equal only if they are the same value.
+    // biome-ignore lint/suspicious/noDoubleEquals: see above.
+    for (let i = 0; i < block.length; i++) if (converted[step * i] != block[i]) refuseValue(block[i], start + i);
+  }
+  return result;
+}
+
+/** Tells the user what was left out of a table, and what was assumed of it. */
+export function noteRemarks({ remarks = [] }: Input): void {
+  for (const remark of remarks) note(`note: ${remark}`);
 }
 
 /** `convertInput`, with a note on stderr of whatever the user may not expect. */
 export function convertAloud(name: string, input: Input, dtype: DType): TensorData {
   const data = convertInput(name, input, dtype);
-  if (input.remark) note(`note: ${input.remark}`);
+  noteRemarks(input);
   if (input.file && !input.untyped && input.dtype !== dtype) {
     note(`note: converted ${input.file} from ${input.dtype} to ${dtype}.`);
   }

@@ -6,6 +6,7 @@ import { formatElement } from "../../runtime/format.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { findName, refuseName } from "../arrays/names.ts";
 import { formatJsonValue, formatReadably } from "../display/results.ts";
+import { noteRemarks } from "../inputs/convert.ts";
 import { counted } from "../report.ts";
 import { factsOf, printable } from "./listing.ts";
 
@@ -49,6 +50,7 @@ export function showTensor(arrays: ArrayFile, wanted: string, json: boolean): st
   const listed = arrays.entries.get(name);
   if (listed?.dtype === "string" && arrays.strings) return showStrings(name, listed.shape, arrays.strings(name), json);
   const array = arrays.read(name);
+  noteRemarks(array);
   const { range, nans, infinities } = summarise(array);
   // Both print as whole numbers.
   const dtype: DType = array.dtype === "uint64" ? "int64" : array.dtype;

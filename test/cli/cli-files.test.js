@@ -5,7 +5,7 @@ import { readNpz, writeNpz, writeSafetensors } from "tracefuse/io";
 import { describe, expect, test } from "vitest";
 import { openCsv } from "../../cli/arrays/csv.ts";
 import { openJson } from "../../cli/arrays/json.ts";
-import { fitInput } from "../../cli/inputs/convert.ts";
+import { convertInput, fitInput } from "../../cli/inputs/convert.ts";
 import { callCli, spawnCli, useFolders } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";
 import { npyBytes } from "../support/npy.js";
@@ -64,7 +64,50 @@ describe("CSV", () => {
     ['1,"2\n', "never closed"],
     ["a,b\n", "no numbers"],
     ["a,b\n1,\n2,\n", "column 2: the column has no values"],
+    ["x\n<0.01\n0.5\n", 'line 2, column 1: "<0.01" is not a number'],
+    ["(1.5)\n2\n", "line 1, column 1"],
+    ["<1e-3\n2\n", "line 1, column 1"],
+    ["$1.50,$2.00\n3,4\n", "line 1, column 1"],
+    ["x\nmissing\n2\n", "Line 1 is read as the header"],
+    ["a,b\n\nlow,high\n3,4\n", "line 3, column 1"],
+    ["a,b\nerror\n3,4\n", "line 2, column 1"],
+    [`x\n${"low\n".repeat(200)}2\n`, "line 2, column 1"],
+    [",a,b\nr0,,\nr1,1,2\n", "line 2, column 2: The cell is empty"],
+    ['x\n1.0\n""\n2.0\n', "line 3, column 1: The cell is empty"],
+    ["a,b\n,\n3,4\n", "line 2, column 1: The cell is empty"],
+    ["1\t2\n\t\n3\t4\n", "line 2, column 1: The cell is empty"],
+    ['"a,b\n1,2\n"3",4\n5,6\n', "line 1: a quote is never closed"],
   ])("refuses %j", (text, message) => void expectFailure(() => read(text, []), "invalid-file", message));
+
+  test.each([
+    ["a,b\n1,2\n\n3,4\n\n", undefined],
+    ["x1,x2\r\r\n1,2\r\r\n3,4", undefined],
+    ["Prices\na,b\n1,2\n3,4\n", "above line 2"],
+    ["Prices\n\nx\n1\n2\n3\n4\n", "above line 3"],
+    ["Prices,\n,\n1,2\n3,4\n", "above line 3"],
+    ["timed out\n1.0,2\n3,4\n", "read line 1 of t.csv as the names"],
+    ["5 kg,USD 6\n1,2\n3,4\n", "read line 1 of t.csv as the names"],
+    ["x\n1\n2\n\n3\n4\n", "blank lines of t.csv, the first above line 5"],
+    ["1,2\n3,4\n,\n,\n", "2 empty rows at the end"],
+    [",\n1,2\n3,4\n", "above line 2"],
+  ])("says what it leaves out of %j, apart from a header", (text, remark) => {
+    const { data, remarks } = read(text, []);
+    expect([[...data], remarks]).toEqual([[1, 2, 3, 4], remark ? [expect.stringContaining(remark)] : []]);
+  });
+
+  test("values stay exact, whatever came before them and in every block", () => {
+    const table = read(`${"1\n".repeat(20_000)}16777217\n9007199254740993\n-9223372036854775807`, ["n"]);
+    expect([...convertInput("x", table, "int64").slice(-4)]).toEqual([
+      1n,
+      16777217n,
+      9007199254740993n,
+      1n - 2n ** 63n,
+    ]);
+    expect(convertInput("x", read("1\n0.1", ["n"]), "float64")).toEqual(Float64Array.of(1, 0.1));
+    expect(convertInput("x", read("1\n0.5", ["n"]), "float64")).toEqual(Float64Array.of(1, 0.5));
+    expectFailure(() => convertInput("x", table, "int8"), "number-out-of-range", "16777217 (element 20000)");
+    expectFailure(() => convertInput("x", read("-9223372036854775809", []), "int64"), "number-out-of-range");
+  });
 });
 
 test("JSON keeps long integers and Python's NaN, and locates a fault", () => {
@@ -77,12 +120,19 @@ test("JSON keeps long integers and Python's NaN, and locates a fault", () => {
     0.12345678901234566,
   ]);
   expectFailure(() => read("[[1, 2], [3]]"), "invalid-file", "a list of 1 at [1]");
+  for (const text of ["[1,]", "[1 2]", "[,1]", "[[1],[2]", "[1]]", "[1}"]) {
+    expectFailure(() => read(text), "invalid-file", "not valid JSON");
+  }
+  expect([read("[[], []]").shape, read(" [ [ [1] , [2] ] ] ").shape]).toEqual([
+    [2, 0],
+    [1, 2, 1],
+  ]);
   expectFailure(() => read("[[1, null]]"), "invalid-file", "null at [0][1]");
   expectFailure(() => read('{\n"a": [NaN, NaN, NaN, NaN],\n"b": 1,\n}\n\n\n'), "invalid-file", / in line 4\.$/);
 });
 
 test("a long run in a cell or a string is read in one pass", () => {
-  expect(openCsv(`${"1".repeat(1e5)}xx\n7\n`, "t.csv").read().data).toEqual(Float64Array.of(7));
+  expect(openCsv(`${"1".repeat(1e5)}xx\n7\n`, "t.csv").read().data[0]).toBe(7);
   expectFailure(() => openJson('\\"'.repeat(1e6), "t.json"), "invalid-file", "not valid JSON");
   expect([...openJson('{"a\\"NaN": NaN, "NaN\\\\": 1}', "t.json").entries.keys()]).toEqual(['a"NaN', "NaN\\"]);
 });
