@@ -3,6 +3,7 @@ import { Command, CommanderError, Option } from "commander";
 import { QUANTIZATIONS, TARGETS } from "../compiler/options.ts";
 import type { Stage } from "../compiler/stages.ts";
 import { DumpFolder } from "./files/dump-folder.ts";
+import { trackReads } from "./files/reads.ts";
 import { WRITERS } from "./files/writers.ts";
 import {
   collectCarries,
@@ -159,8 +160,10 @@ export function defineCommands({ isBuild = false } = {}): { program: Command; ch
     });
 
   program.hook("postAction", (_, command) => {
-    const [work, { dump }] = [job, command.opts<{ dump?: DumpFolder }>()];
-    if (work && dump) job = () => dump.writeAfter(work, command.args[0]);
+    const work = job;
+    const { out, dump } = command.opts<{ out?: string; dump?: DumpFolder }>();
+    if (out !== undefined || dump) trackReads();
+    if (work && dump) job = () => dump.writeAfter(work);
   });
 
   return { program, chosen: () => job };

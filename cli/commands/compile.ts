@@ -3,8 +3,8 @@ import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { withProgress } from "../display/progress.ts";
+import { artefactPaths, isArtefactPart } from "../files/artefact-parts.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../files/module-scope.ts";
-import { staleParts } from "../files/stale.ts";
 import { writeFiles } from "../files/write.ts";
 import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
 import { compilerOptions } from "../flags/model.ts";
@@ -45,8 +45,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   const loads = loadsAsModule(out);
   const marks = !loads && canAddManifest(out, Object.keys(parts));
   if (marks) files.set(join(out, MODULE_MANIFEST.name), MODULE_MANIFEST.text);
-  const stale = staleParts(join(out, name), files);
-  writeFiles(files, model, stale);
+  writeFiles(files, { isOwn: isArtefactPart, earlier: artefactPaths(join(out, name)) });
 
   for (const [path, content] of files) note(`wrote ${path} (${formatBytes(Buffer.byteLength(content))})`);
   if (loads || marks) return;

@@ -5,7 +5,7 @@ import { optimize } from "../../compiler/passes/pipeline.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { type Stage, stageText } from "../../compiler/stages.ts";
 import { PassChanges } from "../diff/changes.ts";
-import { irFiles } from "../files/ir.ts";
+import { irFiles, isIrWeights } from "../files/ir.ts";
 import { writeFiles } from "../files/write.ts";
 import { compilerOptions, type ModelFlags } from "../flags/model.ts";
 import { loadFunction } from "../model/index.ts";
@@ -48,6 +48,6 @@ export async function ir(model: string, flags: IrFlags): Promise<void> {
 
   const stored = !drawn && !flags.diff && (stage === "traced" || stage === "optimized");
   const files = stored ? irFiles(out, stage === "traced" ? graph : optimize(graph, options)) : new Map([[out, text()]]);
-  writeFiles(files, model);
+  writeFiles(files, { named: out, isOwn: isIrWeights });
   for (const path of files.keys()) note(`wrote ${path}`);
 }

@@ -5,7 +5,7 @@ import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts
 import { dumpTraced, type Pass, runPasses } from "../../compiler/passes/pass.ts";
 import { nearest } from "../../library/core/nearest.ts";
 import { PassChanges } from "../diff/changes.ts";
-import { irFiles } from "../files/ir.ts";
+import { irFiles, isIrWeights } from "../files/ir.ts";
 import { writeFiles } from "../files/write.ts";
 import type { ModelFlags } from "../flags/model.ts";
 import { loadFunction } from "../model/index.ts";
@@ -58,7 +58,7 @@ export async function opt(file: string | undefined, flags: OptFlags): Promise<vo
   const result = runPasses(graph, passes, options);
   if (out !== undefined) {
     const files = irFiles(out, result);
-    writeFiles(files, file);
+    writeFiles(files, { named: out, isOwn: isIrWeights });
     for (const path of files.keys()) note(`wrote ${path}`);
   }
   if (changes) print(changes.text);

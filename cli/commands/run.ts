@@ -4,13 +4,14 @@ import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import type { Quantization } from "../../compiler/options.ts";
 import { formatNpy } from "../../formats/arrays/npy.ts";
+import { openingOf } from "../../formats/arrays/npy-header.ts";
 import { formatSafetensors } from "../../formats/arrays/safetensors.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { makeExecutable } from "../../library/execution/executable.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
 import { noteOutputs, noteWeights } from "../display/quantization.ts";
 import { formatJson, formatReadably, type Result } from "../display/results.ts";
-import { writeFiles } from "../files/write.ts";
+import { type Files, type Recognizer, writeFiles } from "../files/write.ts";
 import { compilerOptions, type ModelFlags } from "../flags/model.ts";
 import type { InputFlags } from "../flags/parsers.ts";
 import { bindInputs } from "../inputs/bind.ts";
@@ -30,20 +31,24 @@ const NPY_EXTENSION = /\.npy$/i;
 const NPZ_EXTENSION = /\.npz$/i;
 const OUT_EXTENSIONS = /\.(?:npy|npz|safetensors)$/i;
 
-async function writeResults(results: readonly Result[], out: string, model: string): Promise<void> {
+// With several results, `--out y.npy` writes to names that the user did not give, such as `y.loss.npy`. The header of a
+// .npy file has no field for its author, but may end in any number of spaces. So these get more than NumPy ever writes.
+const MARK_SPACES = 256;
+
+const isResultFile: Recognizer = (file) =>
+  Buffer.from(openingOf((length) => file.subarray(0, length))).includes(`${" ".repeat(MARK_SPACES)}\n`);
+
+async function resultFiles(results: readonly Result[], out: string): Promise<Files> {
   if (!NPY_EXTENSION.test(out)) {
     const format = NPZ_EXTENSION.test(out)
       ? (await import("../../formats/arrays/npz.ts")).formatNpz
       : formatSafetensors;
-    writeFiles(new Map([[out, format(new Map(results.map((result) => [result.name, result])))]]), model);
-    note(`wrote ${out}`);
-    return;
+    return new Map([[out, format(new Map(results.map((result) => [result.name, result])))]]);
   }
-  const stem = out.replace(NPY_EXTENSION, "");
-  const paths = results.map(({ name }) => (results.length === 1 ? out : `${stem}.${encodeURIComponent(name)}.npy`));
-  writeFiles(new Map(results.map((result, i) => [paths[i], formatNpy(result)])), model);
-  if (results.length !== 1) note(`note: there are ${results.length} results, and a .npy file holds one.`);
-  for (const path of paths) note(`wrote ${path}`);
+  if (results.length === 1) return new Map([[out, formatNpy(results[0])]]);
+  note(`note: there are ${results.length} results, and a .npy file holds one.`);
+  const pathOf = ({ name }: Result): string => `${out.replace(NPY_EXTENSION, "")}.${encodeURIComponent(name)}.npy`;
+  return new Map(results.map((result) => [pathOf(result), formatNpy(result, MARK_SPACES)]));
 }
 
 export async function run(model: string, flags: RunFlags): Promise<void> {
@@ -76,7 +81,11 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
     noteWeights(graph.name, quantize, reports[0]);
     if (reports[0].tensors > 0) await noteOutputs(sized, inputs, results, compilerOptions(flags));
   }
-  if (out !== undefined) await writeResults(results, out, model);
+  if (out !== undefined) {
+    const files = await resultFiles(results, out);
+    writeFiles(files, { named: out, isOwn: isResultFile });
+    for (const path of files.keys()) note(`wrote ${path}`);
+  }
   if (json) print(formatJson(results));
   else if (out === undefined) for (const result of results) print(formatReadably(result));
 }

@@ -1,26 +1,21 @@
+import { createHash } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { basename, join } from "node:path";
 import type { PassDump } from "../../compiler/passes/pass.ts";
-import { note, refuse } from "../report.ts";
+import { note, refuse, report } from "../report.ts";
+import type { Recognizer } from "./write.ts";
 
 /** `03-Simplify.ir`, or `predict.03-Simplify.ir` where there are several functions. */
-const DUMP_NAME = /^(?:(.*)\.)?(\d{2,})-([A-Za-z]+)\.ir$/;
+const DUMP_NAME = /^(?:.*\.)?\d{2,}-[A-Za-z]+\.ir$/;
 
-/** The files of an earlier dump in `folder`: those whose numbers count up from a `00-traced.ir`. */
-function earlierDump(folder: string): string[] {
-  if (!existsSync(folder)) return [];
-  const next = new Map<string | undefined, number>();
-  return readdirSync(folder)
-    .sort(new Intl.Collator("en", { numeric: true }).compare)
-    .filter((name) => {
-      const [, owner, number, pass] = DUMP_NAME.exec(name) ?? [];
-      const expected = next.get(owner) ?? 0;
-      if (Number(number) !== expected || !(expected === 0 ? /^traced$/ : /^[A-Z]/).test(pass)) return false;
-      next.set(owner, expected + 1);
-      return true;
-    })
-    .map((name) => join(folder, name));
-}
+/** A dump ends in a digest of its name and its text, so one that the user has edited or copied is no longer taken for one. */
+const signatureOf = (name: string, text: string): string =>
+  `// dump ${createHash("sha256").update(name).update(text).digest("hex").slice(0, 16)}\n`;
+
+const isDump: Recognizer = (file, path) => {
+  const text = new TextDecoder().decode(file.subarray(0, file.length));
+  return text.endsWith(signatureOf(basename(path), text.slice(0, text.lastIndexOf("// dump "))));
+};
 
 /** The value of `--dump`. It gathers the text after each pass, and writes all the files at once. */
 export class DumpFolder {
@@ -37,31 +32,36 @@ export class DumpFolder {
     this.#functions.get(graph.name)?.push({ pass, text });
   };
 
-  /** Does `job` on `model` and writes the folder, even if the job fails: that is when a dump is wanted most. */
-  async writeAfter(job: () => Promise<void>, model: string): Promise<void> {
+  /** Does `job` and writes the folder, even if the job fails: that is when a dump is wanted most. */
+  async writeAfter(job: () => Promise<void>): Promise<void> {
     if (this.#path === "") refuse("usage", "--dump needs the name of a folder.");
     if (existsSync(this.#path) && !statSync(this.#path).isDirectory()) {
       refuse("write-failed", `Cannot dump to ${this.#path}: it exists, and is not a folder.`);
     }
     try {
       await job();
-    } finally {
-      if (this.#functions.size > 0) await this.#write(model);
+    } catch (error) {
+      // A dump that cannot be written must not hide why the job failed.
+      await this.#write().catch(report);
+      throw error;
     }
+    await this.#write();
   }
 
-  async #write(model: string): Promise<void> {
+  async #write(): Promise<void> {
+    if (this.#functions.size === 0) return;
     // This class is loaded for --help too, which needs no writer.
     const { writeFiles } = await import("./write.ts");
     const files = new Map<string, string>();
     for (const [name, steps] of this.#functions) {
       const owner = this.#functions.size > 1 ? `${encodeURIComponent(name)}.` : "";
       for (const [i, { pass, text }] of steps.entries()) {
-        files.set(join(this.#path, `${owner}${String(i).padStart(2, "0")}-${pass}.ir`), text);
+        const file = `${owner}${String(i).padStart(2, "0")}-${pass}.ir`;
+        files.set(join(this.#path, file), text + signatureOf(file, text));
       }
     }
-    const stale = earlierDump(this.#path).filter((path) => !files.has(path) && resolve(path) !== resolve(model));
-    writeFiles(files, model, stale);
+    const names = existsSync(this.#path) ? readdirSync(this.#path).filter((name) => DUMP_NAME.test(name)) : [];
+    writeFiles(files, { isOwn: isDump, earlier: names.map((name) => join(this.#path, name)) });
     note(`wrote ${files.size} files of IR to ${this.#path}`);
   }
 }

@@ -8,8 +8,8 @@ import { formatSafetensors, parseSafetensors, type Safetensors } from "../../for
 import { readBytes } from "../../formats/bytes/disk.ts";
 import { encodeElements, type FileArray } from "../../formats/bytes/elements.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { TracefuseError } from "../../runtime/errors.ts";
 import { note, refuse } from "../report.ts";
+import type { Recognizer } from "./write.ts";
 
 // NAME.ir gives its large constants by name, and NAME.safetensors holds them. Every graph numbers its names from
 // weights.0, so the two also share a stamp: a digest of the weights, in a last comment and in the metadata. The text
@@ -19,7 +19,6 @@ const STAMP_KEY = "tracefuse-ir-weights";
 const STAMP_LINE = /^\/\/ weights ([0-9a-f]{16})\s*$/m;
 
 const weightsPath = (irPath: string): string => `${irPath.replace(/\.ir$/i, "")}.safetensors`;
-const openWeights = (path: string): Safetensors => parseSafetensors(readBytes(path), path);
 
 function stampOf(weights: ReadonlyMap<string, FileArray>): string {
   const hash = createHash("sha256");
@@ -28,27 +27,17 @@ function stampOf(weights: ReadonlyMap<string, FileArray>): string {
   return hash.digest("hex").slice(0, 16);
 }
 
-/** Whether `path` holds weights that were not written for IR text, such as the ones that the model itself loads. */
-function holdsOtherWeights(path: string): boolean {
-  try {
-    return openWeights(path).metadata[STAMP_KEY] === undefined;
-  } catch (error) {
-    if (error instanceof TracefuseError) return false;
-    throw error;
-  }
-}
+/** Whether `file` holds weights that were written for IR text, and not others, such as those that the model loads. */
+export const isIrWeights: Recognizer = (file, path) => parseSafetensors(file, path).metadata[STAMP_KEY] !== undefined;
 
 /** The files that store `graph`: its text at `out` and, if that gives constants by name, their values beside it. */
 export function irFiles(out: string, graph: Graph): Map<string, string | Uint8Array> {
   const weights = new Map(Object.entries(graph.weights));
   if (weights.size === 0) return new Map([[out, String(graph)]]);
-  const [path, stamp] = [weightsPath(out), stampOf(weights)];
-  if (holdsOtherWeights(path)) {
-    refuse("write-failed", `The weights of ${out} would replace ${path}, which holds others. Choose another --out.`);
-  }
+  const stamp = stampOf(weights);
   return new Map<string, string | Uint8Array>([
     [out, `${graph}// weights ${stamp}\n`],
-    [path, formatSafetensors(weights, { [STAMP_KEY]: stamp })],
+    [weightsPath(out), formatSafetensors(weights, { [STAMP_KEY]: stamp })],
   ]);
 }
 
@@ -57,7 +46,7 @@ function weightsBeside(file: string, text: string): Safetensors {
   const advice = "Keep the two files together, or write both again with --out.";
   if (!existsSync(path))
     refuse("file-not-found", `${file} needs the weights in ${path}, which does not exist. ${advice}`);
-  const weights = openWeights(path);
+  const weights = parseSafetensors(readBytes(path), path);
   const [wanted, found] = [STAMP_LINE.exec(text)?.[1], weights.metadata[STAMP_KEY]];
   if (wanted === found) return weights;
   if (wanted && found) {

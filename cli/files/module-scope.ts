@@ -1,6 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { isStaging } from "./staging.ts";
 
 // Node takes a .js file for an ES module when the nearest package.json says so. Where there is none it looks at the
 // syntax, from versions 20.19 and 22.7 on. Under a package.json that names no type it does the same, but warns.
@@ -29,7 +28,6 @@ export function loadsAsModule(folder: string): boolean {
 /** Whether a package.json in `folder` would govern a script other than those named in `ours`. */
 function holdsScripts(folder: string, ours: readonly string[]): boolean {
   return readdirSync(folder, { withFileTypes: true }).some((entry) => {
-    if (isStaging(entry.name)) return false;
     if (!entry.isDirectory()) return /\.[jt]sx?$/.test(entry.name) && !ours.includes(entry.name);
     return !existsSync(join(folder, entry.name, MANIFEST)) && holdsScripts(join(folder, entry.name), []);
   });

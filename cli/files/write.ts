@@ -1,33 +1,91 @@
-import { existsSync, mkdirSync, realpathSync, rmSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { addTo } from "../../compiler/ir/maps.ts";
-import { causeOf } from "../../formats/bytes/disk.ts";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  realpathSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, dirname, isAbsolute, join, sep } from "node:path";
+import { causeOf, openFile } from "../../formats/bytes/disk.ts";
+import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { refuse } from "../report.ts";
 import { holdSignals } from "../signals.ts";
-import { Staging } from "./staging.ts";
+import { wasRead } from "./reads.ts";
 
 export type Files = ReadonlyMap<string, Uint8Array | string>;
 
-const inRealFolder = (path: string): string => join(realpathSync(dirname(path)), basename(path));
+/** Tells from its contents whether an earlier run of the command wrote the file at `path`. */
+export type Recognizer = (file: RandomAccess, path: string) => boolean;
 
-/** The file that a write to `path` replaces, through any link. */
-function destination(path: string, source: string): string {
-  if (!existsSync(path) || Staging.leadsInto(path)) return inRealFolder(path);
-  if (!statSync(path).isFile()) refuse("write-failed", `Cannot write ${path}: it exists, and is not a plain file.`);
-  const real = realpathSync(path);
-  if (existsSync(source) && real === realpathSync(source)) {
-    refuse("write-failed", `Cannot write ${path}: it is the model itself. Choose another --out.`);
+/** Which existing files a command may replace or remove. A file that it has read is never among them. */
+export interface Permission {
+  /** The path that the user spelled out, which is replaced whoever wrote it. */
+  readonly named?: string;
+  /** Any other path is replaced or removed only if this recognizes the file. */
+  readonly isOwn?: Recognizer;
+  /** Where an earlier run may have left files, to be removed unless they are written again. */
+  readonly earlier?: readonly string[];
+}
+
+const TEMPORARY_NAME = /^(.+)\.tracefuse-(\d+)\.tmp$/s;
+const temporaryFor = (path: string): string => `${path}.tracefuse-${process.pid}.tmp`;
+
+function isOwnFile(path: string, { isOwn }: Permission): boolean {
+  try {
+    return isOwn?.(openFile(path), path) === true;
+  } catch (error) {
+    if (error instanceof TracefuseError) return false;
+    throw error;
   }
-  return real;
 }
 
-/** The names of `paths`, by their folder. */
-function byFolder(paths: Iterable<string>): Map<string, string[]> {
-  const folders = new Map<string, string[]>();
-  for (const path of paths) addTo(folders, dirname(path), basename(path));
-  return folders;
+/** The file that a write to `path` replaces or makes, through any link. */
+function destination(path: string): string {
+  const folder = realpathSync.native(dirname(path));
+  if (!lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return join(folder, basename(path));
+  const target = readlinkSync(path);
+  return destination(isAbsolute(target) ? target : folder + sep + target);
 }
+
+/** Why the command must not write to `path`, if it must not. */
+function objectionTo(path: string, permission: Permission): string | undefined {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) return undefined;
+  if (!stats.isFile()) return "it exists, and is not a plain file";
+  if (wasRead(path)) return "this command reads it, as the model itself or as an input. Write elsewhere";
+  if (path === permission.named || isOwnFile(path, permission)) return undefined;
+  return "tracefuse did not write the file that is there, or it has been changed. Move or delete it, or write elsewhere";
+}
+
+const isStale = (path: string, files: Files, permission: Permission): boolean =>
+  !files.has(path) && lstatSync(path, { throwIfNoEntry: false })?.isFile() === true && !objectionTo(path, permission);
+
+function isAnotherProcess(pid: number): boolean {
+  try {
+    return pid !== process.pid && process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== "ESRCH";
+  }
+}
+
+/** Removes the temporary files for `target` that killed commands have left. */
+function removeLeftovers(target: string): void {
+  for (const entry of readdirSync(dirname(target))) {
+    const [, name, pid] = TEMPORARY_NAME.exec(entry) ?? [];
+    if (name === basename(target) && !isAnotherProcess(Number(pid))) rmSync(join(dirname(target), entry));
+  }
+}
+
+/** `folder` and those of its parents that do not exist yet, innermost first. */
+const missingFolders = (folder: string): string[] =>
+  existsSync(folder) || dirname(folder) === folder ? [] : [folder, ...missingFolders(dirname(folder))];
 
 function tidy(action: () => void): void {
   try {
@@ -38,42 +96,41 @@ function tidy(action: () => void): void {
 }
 
 /**
- * Writes what was made of the model `source`, and removes the `stale` files. All of that happens at one instant, so a
- * failed write or a kill leaves the earlier output whole. Ctrl-C waits for the caller's next pause, so no long work
- * may follow without one.
+ * Writes every file under a temporary name, and then renames each, so a failed write changes nothing and a kill leaves
+ * no file half written. The first file, which refers to the others, is renamed last. Ctrl-C waits for the caller's next
+ * pause, so no long work may follow without one.
  */
-export function writeFiles(files: Files, source: string, stale: readonly string[] = []): void {
-  const stagings = new Map<string, Staging>();
+export function writeFiles(files: Files, permission: Permission): void {
+  const targets = new Map<string, string>();
   const newFolders: string[] = [];
-  const changed = new Set<string>();
   let path = "";
   holdSignals();
   try {
-    for (const [folder, names] of byFolder([...files.keys(), ...stale])) tidy(() => Staging.recover(folder, names));
     for (path of files.keys()) {
-      const made = mkdirSync(dirname(path), { recursive: true });
-      if (made) newFolders.push(made);
-      const target = destination(path, source);
-      const folder = dirname(target);
-      if (!stagings.has(folder)) {
-        // A link may have led to another folder.
-        tidy(() => Staging.recover(folder, [basename(target)]));
-        stagings.set(folder, Staging.beside(target));
-      }
-      stagings.get(folder)?.add(basename(target), files.get(path) ?? "");
-      changed.add(target);
+      const objection = objectionTo(path, permission);
+      if (objection) refuse("write-failed", `Cannot write ${path}: ${objection}.`);
     }
-    for (path of stale) if (statSync(path, { throwIfNoEntry: false })?.isFile()) changed.add(inRealFolder(path));
-    for (const [folder, names] of byFolder(changed)) {
-      path = join(folder, names[0]);
-      if (stagings.has(folder)) stagings.get(folder)?.commit(names);
-      else for (const name of names) rmSync(join(folder, name));
+    const stale = permission.earlier?.filter((earlier) => isStale(earlier, files, permission)) ?? [];
+
+    for (path of files.keys()) {
+      newFolders.unshift(...missingFolders(dirname(path)));
+      mkdirSync(dirname(path), { recursive: true });
+      const target = destination(path);
+      if (targets.has(target)) refuse("write-failed", `Cannot write ${path}: it is ${targets.get(target)} too.`);
+      tidy(() => removeLeftovers(target));
+      targets.set(target, path);
+      writeFileSync(temporaryFor(target), files.get(path) ?? "", { flag: "wx", flush: true });
     }
+    for (const [target, given] of [...targets].reverse()) {
+      path = given;
+      renameSync(temporaryFor(target), target);
+    }
+    for (const earlier of stale) tidy(() => rmSync(earlier));
   } catch (error) {
-    for (const staging of stagings.values()) tidy(() => staging.close());
-    for (const made of newFolders) tidy(() => rmSync(made, { recursive: true }));
+    for (const target of targets.keys()) tidy(() => rmSync(temporaryFor(target)));
+    // Only an empty folder is removed: another program may have written there since.
+    for (const folder of newFolders) tidy(() => rmdirSync(folder));
     if (error instanceof TracefuseError) throw error;
     refuse("write-failed", `Cannot write ${path}: ${causeOf(error)}.`);
   }
-  for (const staging of stagings.values()) tidy(() => staging.close());
 }

@@ -1,6 +1,6 @@
 import fs from "node:fs";
 
-// Taken now, before the recorder wraps them.
+// Taken now, before the observer wraps them.
 const { readdirSync, statSync } = fs;
 
 export const MISSING = "missing";

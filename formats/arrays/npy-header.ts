@@ -68,12 +68,12 @@ export function parseHeader(bytes: Uint8Array, name: string): NpyHeader & { read
   return { ...parseDictionary(new TextDecoder().decode(text), name), body: bytes.subarray(start + length) };
 }
 
-/** A version 1.0 header for a row-major array, padded so that the data is aligned. */
-export function formatHeader(descriptor: string, shape: readonly number[]): Uint8Array {
+/** A version 1.0 header for a row-major array, padded with `spaces` spaces or more so that the data is aligned. */
+export function formatHeader(descriptor: string, shape: readonly number[], spaces = 0): Uint8Array {
   const tuple = shape.length === 1 ? `(${shape[0]},)` : `(${shape.join(", ")})`;
   const dictionary = `{'descr': '${descriptor}', 'fortran_order': False, 'shape': ${tuple}, }`;
   const start = LENGTH_OFFSET + 2;
-  const length = Math.ceil((start + dictionary.length + 1) / ALIGNMENT) * ALIGNMENT - start;
+  const length = Math.ceil((start + dictionary.length + spaces + 1) / ALIGNMENT) * ALIGNMENT - start;
   const text = new TextEncoder().encode(`${dictionary.padEnd(length - 1)}\n`);
   return Uint8Array.of(...MAGIC, 1, 0, length & 0xff, length >> 8, ...text);
 }

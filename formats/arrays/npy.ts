@@ -92,9 +92,9 @@ export function parseNpy(bytes: Uint8Array, name: string): FileArray {
   return { dtype, shape, data: decodeElements(dtype, buffer) };
 }
 
-/** The bytes of a .npy file, as `numpy.save` writes them. */
-export function formatNpy({ dtype, shape, data }: FileArray): Uint8Array {
-  const header = formatHeader((widthOf(dtype) === 1 ? "|" : "<") + CODES[dtype], shape);
+/** The bytes of a .npy file, as `numpy.save` writes them. The header ends in at least `spaces` spaces. */
+export function formatNpy({ dtype, shape, data }: FileArray, spaces = 0): Uint8Array {
+  const header = formatHeader((widthOf(dtype) === 1 ? "|" : "<") + CODES[dtype], shape, spaces);
   const body = encodeElements({ dtype, shape, data });
   const bytes = new Uint8Array(header.length + body.length);
   bytes.set(header);

@@ -122,11 +122,11 @@ describe.concurrent("a module as the model", () => {
   });
 
   test("a write that fails leaves the earlier artefact whole", async () => {
-    const folder = folderWith({ "out/add.js": "old", "out/add.weights.bin": "old" });
+    const folder = folderWith({ "out/add.js": "// Compiled by tracefuse.", "out/add.weights.bin": "TFW1" });
     const script = 'ulimit -f 1; exec "$0" "$1" compile add.ir --out out';
     expectFailure(await execute(folder, "sh", ["-c", script, process.execPath, MAIN]), "write-failed", "too large");
     expect(list(folder, "out")).toEqual(["add.js", "add.weights.bin"]);
-    expect(read(folder, "out/add.js")).toBe("old");
+    expect(read(folder, "out/add.js")).toBe("// Compiled by tracefuse.");
   });
 
   test("--help loads neither Binaryen nor ts-morph", async () => {
@@ -268,13 +268,6 @@ describe("ir", () => {
 });
 
 describe("compile", () => {
-  test("--inline removes the parts that the artefact no longer has", async () => {
-    const stale = { "out/add.wasm": "", "out/add.weights.bin": "", "out/other.wasm": "" };
-    const folder = folderWith({ "package.json": '{ "type": "module" }', ...stale });
-    expectSuccess(await callCli(folder, "compile add.ir --out out --inline"));
-    expect(list(folder, "out")).toEqual(["add.d.ts", "add.js", "other.wasm"]);
-  });
-
   test("it removes the parts of an earlier build, and no other file of their names", async () => {
     const folder = folderWith({ "package.json": '{ "type": "module" }' });
     const weights = np.arange(2000).astype("float32");

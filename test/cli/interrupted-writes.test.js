@@ -1,4 +1,4 @@
-import { cpSync, existsSync, lstatSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, lstatSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { np, spec, trace } from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -20,36 +20,37 @@ const KILLER = `
     };
   }
   require("node:module").syncBuiltinESMExports();`;
-const EVERY_CALL = "mkdir,writeFile,link,symlink,rename,rm,rmdir,unlink";
+const EVERY_CALL = "mkdir,writeFile,rename,rm";
 
 /** The last step of `compile`, alone, which starts twenty times sooner: writes the files of one folder to another. */
 const WRITER = `
   import { readdirSync, readFileSync } from "node:fs";
   import { writeFiles } from ${JSON.stringify(new URL("../../dist/cli/files/write.js", import.meta.url))};
   const [from, to, times = 1] = process.argv.slice(2);
-  const files = new Map(readdirSync(from).map((name) => [to + "/" + name, readFileSync(from + "/" + name)]));
-  const stale = ["m.wasm", "m.weights.bin"].map((name) => to + "/" + name).filter((path) => !files.has(path));
-  for (let i = 0; i < times; i++) writeFiles(files, "m.ir", stale);`;
+  const names = new Set(["m.js", ...readdirSync(from)]);
+  const files = new Map([...names].map((name) => [to + "/" + name, readFileSync(from + "/" + name)]));
+  const earlier = ["m.wasm", "m.weights.bin"].map((name) => to + "/" + name);
+  for (let i = 0; i < times; i++) writeFiles(files, { isOwn: () => true, earlier });`;
 
 const LOADER = `
   const results = [];
   for (const folder of process.argv.slice(2)) {
-    const model = await (await import("./" + folder + "/m.js")).load();
-    results.push(model.f(Float32Array.of(1))[0].data[${SIZE - 1}]);
+    const loading = (await import("./" + folder + "/m.js")).load();
+    results.push(await loading.then((model) => model.f(Float32Array.of(1))[0].data[${SIZE - 1}], (error) => error.code));
   }
   console.log(JSON.stringify(results));`;
 
 const modelOf = (f) => trace(f, [spec("float32", [1])]);
 const ramp = (step) => np.array(Array.from({ length: SIZE }, (_, i) => (i + 1) * step));
 
-/** What a reader finds under each name, leaving out the staging. */
+/** What a reader finds under each name, leaving out temporary files. */
 const contents = (folder) =>
   Object.fromEntries(
     readdirSync(folder)
-      .filter((name) => !name.endsWith(".tmp") && existsSync(join(folder, name)))
+      .filter((name) => !name.endsWith(".tmp"))
       .map((name) => [name, readFileSync(join(folder, name), "latin1")]),
   );
-const leftovers = (folder) => readdirSync(folder).filter((name) => !lstatSync(join(folder, name)).isFile());
+const leftovers = (folder) => readdirSync(folder).filter((name) => name.endsWith(".tmp"));
 
 let folder;
 const at = (path) => join(folder, path);
@@ -80,67 +81,50 @@ beforeAll(async () => {
   expect(Object.keys(contents(at("old")))).toEqual(["m.d.ts", "m.js", "m.wasm", "m.weights.bin"]);
 });
 
-describe("an artefact is wholly the old or wholly the new", () => {
+describe("an interrupted compilation leaves whole files, which never give a wrong number", () => {
+  const RESULTS = { old: SIZE, new: 1 + 2 * SIZE, inline: 1 + 2 * SIZE };
+  const load = async (...outs) => JSON.parse((await execute(folder, process.execPath, ["loader.js", ...outs])).stdout);
+
   test.each([
     ["killed", "old", "new", []],
     ["killed, with files to remove", "old", "inline", []],
     ["failing, with files to add", "inline", "old", ["FAIL=1"]],
   ])("%s at each step", async (label, before, after, settings) => {
-    const notes = { "notes.txt": "mine" };
-    const whole = [before, after].map((name) => ({ ...contents(at(name)), ...notes }));
-    const [outs, versions] = [[], []];
-    for (let step = 0; step < 100; step++) {
-      const out = `${label.replace(/\W/g, "")}-${step}`;
+    const versions = [before, after].map((name) => contents(at(name)));
+    const outs = [];
+    const wanted = [];
+    for (let status; status !== 0; ) {
+      const out = `${label.replace(/\W/g, "")}-${outs.length}`;
       cpSync(at(before), at(out), { recursive: true });
-      writeFileSync(at(`${out}/notes.txt`), "mine");
-      const { status } = await interrupted(
-        [`KILL_AT=${step}`, `CALLS=${EVERY_CALL}`, ...settings],
-        "writer.js",
-        after,
-        out,
-      );
+      const stop = [`KILL_AT=${outs.length}`, `CALLS=${EVERY_CALL}`, ...settings];
+      ({ status } = await interrupted(stop, "writer.js", after, out));
       const found = contents(at(out));
-      const version = found["m.js"] === whole[0]["m.js"] ? 0 : 1;
-      expect(found).toEqual(whole[version]);
-      // A write that says it failed has changed nothing.
-      if (settings.length > 0) expect([status, version]).toEqual(status === 0 ? [0, 1] : [1, 0]);
+      for (const name in found) expect(versions.map((files) => files[name])).toContain(found[name]);
+      const version = found["m.js"] === versions[0]["m.js"] ? 0 : 1;
+      const hasParts = Object.entries(versions[version]).every(
+        ([name, text]) => found[name] === text || name === "m.d.ts",
+      );
+      // The new .js file comes last, so it always finds its parts.
+      if (version === 1) expect(hasParts).toBe(true);
+      if (settings.length > 0) expect(leftovers(at(out))).toEqual([]);
       outs.push(out);
-      versions.push(version);
-      if (status === 0 && version === 1 && (settings.length === 0 || step > 40)) break;
+      wanted.push(hasParts ? RESULTS[[before, after][version]] : "load-failed");
     }
-    expect(versions.filter((version) => version === 0).length).toBeGreaterThan(10);
-    expect(versions.filter((version) => version === 1).length).toBeGreaterThan(5);
+    expect(await load(...outs)).toEqual(wanted);
+    expect(new Set(wanted).size).toBe(after === "new" ? 3 : 2);
 
-    const { stdout, stderr } = await execute(folder, process.execPath, ["loader.js", ...outs]);
-    const results = [before, after].map((name) => (name === "old" ? SIZE : 1 + 2 * SIZE));
-    expect([stderr, stdout.trim()]).toEqual(["", JSON.stringify(versions.map((version) => results[version]))]);
-
-    const { writeFiles } = await import("../../cli/files/write.ts");
     for (const out of outs) {
-      const again = Object.entries(contents(at("new"))).map(([name, text]) => [
-        at(`${out}/${name}`),
-        Buffer.from(text, "latin1"),
-      ]);
-      writeFiles(new Map(again), "m.ir");
-      expect([leftovers(at(out)), contents(at(out))]).toEqual([[], { ...contents(at("new")), ...notes }]);
+      await callCli(folder, `compile b/m.ir --out ${out}`);
+      expect([leftovers(at(out)), contents(at(out))]).toEqual([[], contents(at("new"))]);
     }
   });
 
   test("when two commands write it at once", async () => {
     const writers = ["old", "new"].map((from) => execute(folder, process.execPath, ["writer.js", from, "both", "30"]));
     expect((await Promise.all(writers)).map(({ stderr }) => stderr)).toEqual(["", ""]);
-    expect([contents(at("old")), contents(at("new"))]).toContainEqual(contents(at("both")));
+    const own = contents(at("both"))["m.js"] === contents(at("old"))["m.js"] ? RESULTS.old : RESULTS.new;
+    expect([[own], ["load-failed"]]).toContainEqual(await load("both"));
     expect(leftovers(at("both"))).toEqual([]);
-  });
-
-  test("where links cannot be made", async () => {
-    writeFileSync(
-      at("no-links.cjs"),
-      'require("node:fs").symlinkSync = () => { throw Object.assign(new Error(), { code: "EPERM" }); };',
-    );
-    cpSync(at("old"), at("plain"), { recursive: true });
-    await execute(folder, process.execPath, ["-r", "./no-links.cjs", "writer.js", "inline", "plain"]);
-    expect([leftovers(at("plain")), contents(at("plain"))]).toEqual([[], contents(at("inline"))]);
   });
 
   test("and a link of the user's is written through", async () => {
@@ -148,20 +132,23 @@ describe("an artefact is wholly the old or wholly the new", () => {
     cpSync(at("inline"), at("linked"), { recursive: true });
     symlinkSync("../kept/m.wasm", at("linked/m.wasm"));
     await callCli(folder, "compile b/m.ir --out linked");
-    expect([leftovers(at("linked")), contents(at("linked"))]).toEqual([["m.wasm"], contents(at("new"))]);
+    expect([lstatSync(at("linked/m.wasm")).isSymbolicLink(), contents(at("linked"))]).toEqual([
+      true,
+      contents(at("new")),
+    ]);
   });
 });
 
 describe.each([
-  ["compile", "compile MODEL --out OUT", 3],
-  ["ir", "ir MODEL --out OUT/m.ir", 1],
-  ["run", "run MODEL --input x=[1] --out OUT/y.npy", 1],
-  ["export", "export MODEL --to onnx --out OUT/m.onnx", 0],
-])("%s keeps its earlier output", (command, form, renames) => {
+  ["compile", "compile MODEL --out OUT", 4],
+  ["ir", "ir MODEL --out OUT/m.ir", 2],
+  ["run", "run MODEL --input x=[1] --out OUT/y.npy", 2],
+  ["export", "export MODEL --to onnx --out OUT/m.onnx", 1],
+])("%s keeps its earlier output", (command, form, files) => {
   const out = `${command}-out`;
   const lineFor = (model) => form.replace("MODEL", model).replace("OUT", out);
 
-  test("under ulimit -f, and when it is killed between two files", async () => {
+  test("under ulimit -f, and when it is killed before it renames", async () => {
     expect((await callCli(folder, lineFor("a/m.ir"))).status).toBe(0);
     const before = contents(at(out));
     const args = [MAIN, ...lineFor("b/m.ir").split(" ")];
@@ -170,9 +157,9 @@ describe.each([
     expect([limited.status, limited.stderr]).toEqual([1, expect.stringMatching(/\[write-failed\].*too large/)]);
     expect([leftovers(at(out)), contents(at(out))]).toEqual([[], before]);
 
-    expect((await interrupted([`KILL_AT=${renames}`, "CALLS=rename"], ...args)).status).toBe(null);
+    expect((await interrupted(["KILL_AT=0", "CALLS=rename"], ...args)).status).toBe(null);
     expect(contents(at(out))).toEqual(before);
-    expect(leftovers(at(out))).toHaveLength(renames + 1);
+    expect(leftovers(at(out))).toHaveLength(files);
 
     await callCli(folder, lineFor("b/m.ir"));
     expect(leftovers(at(out))).toEqual([]);

@@ -156,7 +156,7 @@ describe("the weights beside IR text", () => {
   test("may be the user's own, which --out does not overwrite", async () => {
     const [folder, path] = await written();
     writeFileSync(path("a.safetensors"), writeSafetensors({ "weights.0": np.ones([2, 1000]) }));
-    await expectRefusal(folder, "ir seven.ir --out a.ir", "write-failed", "would replace a.safetensors");
+    await expectRefusal(folder, "ir seven.ir --out a.ir", "write-failed", "Cannot write a.safetensors");
     expect(firstValue(await succeed(folder, "run a.ir --json"))).toBe(1);
   });
 });

@@ -1,18 +1,28 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { InitializeHook, LoadHook, ResolveHook } from "node:module";
 import { fileURLToPath } from "node:url";
+import type { MessagePort } from "node:worker_threads";
 import { TracefuseError } from "../../../runtime/errors.ts";
-import { recordFiles, recordRead } from "../../watch/recorder.ts";
+import { recordAccess, recordFiles } from "../../watch/recorder.ts";
 
 // Node's module hooks for a model and what it imports. They run on a thread of their own.
 
 /** JavaScript by the URL of its TypeScript. It is made beforehand, to spare this thread a second load of ts-morph. */
 export type Transpiled = ReadonlyMap<string, string>;
 
-let transpiled: Transpiled = new Map();
+interface HookData {
+  readonly transpiled: Transpiled;
+  readonly isRecording: boolean;
+  /** Takes the path of each module that is loaded. */
+  readonly loaded: MessagePort;
+}
 
-export const initialize: InitializeHook<{ transpiled: Transpiled; isRecording: boolean }> = (data) => {
+let transpiled: Transpiled = new Map();
+let loaded: MessagePort;
+
+export const initialize: InitializeHook<HookData> = (data) => {
   transpiled = data.transpiled;
+  loaded = data.loaded;
   if (data.isRecording) recordFiles();
 };
 
@@ -33,7 +43,9 @@ export const resolve: ResolveHook = async (specifier, context, next) => {
   try {
     return await next(meant ?? specifier, context);
   } catch (error) {
-    if (specifier.startsWith(".") && parentURL.startsWith("file:")) recordRead(new URL(specifier, parentURL));
+    if (specifier.startsWith(".") && parentURL.startsWith("file:")) {
+      recordAccess("probed", fileURLToPath(new URL(specifier, parentURL)));
+    }
     throw Object.assign(error as Error, { specifier, parentURL });
   }
 };
@@ -50,7 +62,10 @@ function jsonModule(file: string, text: string): string {
 export const load: LoadHook = async (url, context, next) => {
   const asModule = (source: string) => ({ format: "module" as const, source, shortCircuit: true });
   const read = (): string => new TextDecoder().decode(readFileSync(new URL(url)));
-  if (url.startsWith("file:")) recordRead(new URL(url));
+  if (url.startsWith("file:")) {
+    recordAccess("read", fileURLToPath(url));
+    loaded.postMessage(fileURLToPath(url));
+  }
   if (isTypeScript(url)) {
     return asModule(transpiled.get(url) ?? (await import("./syntax.ts")).transpile(fileURLToPath(url), read()));
   }

@@ -2,6 +2,7 @@ import { register } from "node:module";
 import { pathToFileURL } from "node:url";
 import { ts } from "ts-morph";
 import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
+import { portForModules } from "../../files/reads.ts";
 import { isRecording } from "../../watch/recorder.ts";
 import { blameModel, thrownAt } from "./blame.ts";
 import type { Transpiled } from "./hooks.ts";
@@ -64,7 +65,9 @@ export async function importModel(file: string, source: ModelSource): Promise<{ 
     typed.map(({ fileName, text }) => [pathToFileURL(fileName).href, transpile(fileName, text)]),
   );
   process.setSourceMapsEnabled(true);
-  register("./hooks.js", import.meta.url, { data: { transpiled, isRecording: isRecording() } });
+  const loaded = portForModules();
+  const data = { transpiled, isRecording: isRecording(), loaded };
+  register("./hooks.js", import.meta.url, { data, transferList: [loaded] });
   try {
     return await new Promise((resolve, reject) => {
       const stalled = new TracefuseError("invalid-model", `${file} awaits a promise that never settles.`);

@@ -1,0 +1,23 @@
+import { WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
+import type { Recognizer } from "./write.ts";
+
+const DECLARATIONS_COMMENT = "/** A tensor for a method: its data and shape, or the bare data";
+
+/** By the ending of each file that an artefact may have, how to tell that a compilation wrote it. */
+const PARTS: Record<string, (bytes: Buffer) => boolean> = {
+  ".js": (bytes) => /^\uFEFF?\/\/ Compiled by tracefuse\./.test(bytes.toString("utf8", 0, 64)),
+  ".d.ts": (bytes) => /^\uFEFF?export interface Model \{/.test(String(bytes)) && bytes.includes(DECLARATIONS_COMMENT),
+  // The stamp is the name of an exported function, so its length comes before it and the kind 0 after it.
+  ".wasm": (bytes) => /^\0asm.*[^ -~]build [0-9a-f]+\0/s.test(bytes.toString("latin1")),
+  ".wgsl": (bytes) => /\n\/\/ build [0-9a-f]+\s*$/.test(String(bytes)),
+  ".weights.bin": (bytes) => bytes.length >= 4 && bytes.readUInt32LE() === WEIGHTS_MAGIC,
+};
+
+/** Every path that an artefact at `stem` may have. */
+export const artefactPaths = (stem: string): string[] => Object.keys(PARTS).map((ending) => stem + ending);
+
+export const isArtefactPart: Recognizer = (file, path) => {
+  // Weights may be huge, and their first word tells.
+  const bytes = file.subarray(0, path.endsWith(".bin") ? 4 : file.length);
+  return Object.entries(PARTS).some(([ending, isOwn]) => path.endsWith(ending) && isOwn(Buffer.from(bytes)));
+};
