@@ -2,7 +2,7 @@
 
 export const byId = <T extends HTMLElement = HTMLElement>(id: string): T => document.getElementById(id) as T;
 
-// A browser may refuse storage, or have none left. The pages then work without memory.
+// A browser may refuse storage, or have none left. None of these then throws.
 
 export function recall(key: string): string | undefined {
   try {
@@ -12,9 +12,29 @@ export function recall(key: string): string | undefined {
   }
 }
 
-export function remember(key: string, value: string): void {
+/** The keys that begin with `prefix`. */
+export function recallKeys(prefix: string): string[] {
+  try {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(`tracefuse.${prefix}`));
+    return keys.map((key) => key.slice("tracefuse.".length));
+  } catch {
+    return [];
+  }
+}
+
+/** Gives whether the browser took it. */
+export function remember(key: string, value: string): boolean {
   try {
     localStorage.setItem(`tracefuse.${key}`, value);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function forget(key: string): void {
+  try {
+    localStorage.removeItem(`tracefuse.${key}`);
   } catch {}
 }
 

@@ -2,6 +2,7 @@ import type { CompletionContext, CompletionResult } from "@codemirror/autocomple
 import { javascript, javascriptLanguage } from "@codemirror/lang-javascript";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { setDiagnostics } from "@codemirror/lint";
+import { type ChangeSet, EditorState, type Extension } from "@codemirror/state";
 import { keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { basicSetup, EditorView } from "codemirror";
@@ -25,10 +26,19 @@ const TOKEN_CLASSES = HighlightStyle.define([
 ]);
 
 export interface EditorEvents {
-  edited(source: string): void;
+  /** `replacedAll` says that nothing of the earlier text is left. */
+  edited(source: string, replacedAll: boolean): void;
   /** The cursor is on `line`. */
   moved(line: number): void;
   run(): void;
+}
+
+function replacesAll(changes: ChangeSet): boolean {
+  let kept = 0;
+  changes.iterGaps((_from, _to, length) => {
+    kept += length;
+  });
+  return kept === 0;
 }
 
 /** The source, in CodeMirror. Tab is left to move the focus. */
@@ -36,43 +46,40 @@ export class Editor {
   /** What to offer after a dot. */
   members: Members = {};
   readonly #view: EditorView;
+  readonly #extensions: Extension;
 
   constructor(parent: HTMLElement, source: string, events: EditorEvents) {
-    this.#view = new EditorView({
-      parent,
-      doc: source,
-      extensions: [
-        keymap.of([
-          {
-            key: "Mod-Enter",
-            run: () => {
-              events.run();
-              return true;
-            },
+    this.#extensions = [
+      keymap.of([
+        {
+          key: "Mod-Enter",
+          run: () => {
+            events.run();
+            return true;
           },
-        ]),
-        basicSetup,
-        EditorView.lineWrapping,
-        javascript({ typescript: true }),
-        javascriptLanguage.data.of({ autocomplete: (context: CompletionContext) => this.#complete(context) }),
-        syntaxHighlighting(TOKEN_CLASSES),
-        EditorView.contentAttributes.of({ "aria-label": "TypeScript source" }),
-        EditorView.updateListener.of(({ docChanged, selectionSet, state }) => {
-          if (docChanged) events.edited(state.doc.toString());
-          if (selectionSet) events.moved(state.doc.lineAt(state.selection.main.head).number);
-        }),
-      ],
-    });
+        },
+      ]),
+      basicSetup,
+      EditorView.lineWrapping,
+      javascript({ typescript: true }),
+      javascriptLanguage.data.of({ autocomplete: (context: CompletionContext) => this.#complete(context) }),
+      syntaxHighlighting(TOKEN_CLASSES),
+      EditorView.contentAttributes.of({ "aria-label": "TypeScript source" }),
+      EditorView.updateListener.of(({ docChanged, changes, selectionSet, state }) => {
+        if (docChanged) events.edited(state.doc.toString(), replacesAll(changes));
+        if (selectionSet) events.moved(state.doc.lineAt(state.selection.main.head).number);
+      }),
+    ];
+    this.#view = new EditorView({ parent, doc: source, extensions: this.#extensions });
   }
 
   get source(): string {
     return this.#view.state.doc.toString();
   }
 
-  /** Replaces the source, in a step that can be undone. */
-  set source(insert: string) {
-    const changes = { from: 0, to: this.#view.state.doc.length, insert };
-    this.#view.dispatch({ changes, selection: { anchor: 0 }, scrollIntoView: true });
+  /** Shows another source. The history starts anew, or Undo would write the last source over this one. */
+  open(source: string): void {
+    this.#view.setState(EditorState.create({ doc: source, extensions: this.#extensions }));
   }
 
   /** Underlines the place of `failure`, and no other. */

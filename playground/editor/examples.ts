@@ -6,7 +6,11 @@ import scan from "../examples/scan.ts?raw";
 import vmap from "../examples/vmap.ts?raw";
 
 // The editor joins lines with \n, whatever the checkout does.
-const example = (title: string, text: string) => ({ title, source: text.replaceAll("\r\n", "\n") });
+const example = (title: string, text: string) => ({
+  id: `example.${title}`,
+  title,
+  source: text.replaceAll("\r\n", "\n"),
+});
 
 export const EXAMPLES = [
   example("Layer and softmax", layer),

@@ -2,8 +2,9 @@
 
 import { byId, enableThemeSwitch, formatDuration, recall, remember } from "../page.ts";
 import type { Report } from "../protocol.ts";
+import { DraftMenu } from "./draft-menu.ts";
+import { Drafts } from "./drafts.ts";
 import { Editor } from "./editor.ts";
-import { EXAMPLES } from "./examples.ts";
 import { failureBox, tensorTable } from "./outcome.ts";
 import { Runner } from "./runner.ts";
 import { Stages } from "./stages.ts";
@@ -14,8 +15,7 @@ const AUTOMATIC_SECONDS = 20;
 
 const [status, failure, result, log] = ["status", "failure", "result", "log"].map((id) => byId(id));
 const stopButton = byId<HTMLButtonElement>("stop");
-const menu = byId<HTMLSelectElement>("examples");
-const draft = new Option("Your code");
+const drafts = new Drafts();
 const stages = new Stages();
 let typing: ReturnType<typeof setTimeout> | undefined;
 let summary = "";
@@ -68,21 +68,10 @@ function run(seconds?: number): void {
   runner.run(editor.source, seconds);
 }
 
-/** Shows in the menu which example `source` is. Any other source is the draft, which outlives a look at an example. */
-function keep(source: string): void {
-  const example = EXAMPLES.findIndex((candidate) => candidate.source === source);
-  remember("source", source);
-  if (example < 0) {
-    draft.value = source;
-    remember("draft", source);
-  }
-  if (draft.hasAttribute("value")) menu.append(draft);
-  menu.selectedIndex = example < 0 ? EXAMPLES.length : example;
-}
-
-const editor = new Editor(byId("editor"), recall("source") ?? EXAMPLES[0].source, {
-  edited(source) {
-    keep(source);
+const editor = new Editor(byId("editor"), drafts.shownSource, {
+  edited(source, replacedAll) {
+    drafts.edit(source, replacedAll);
+    menu.update();
     clearTimeout(typing);
     typing = setTimeout(() => run(AUTOMATIC_SECONDS), TYPING_PAUSE_MS);
   },
@@ -90,16 +79,13 @@ const editor = new Editor(byId("editor"), recall("source") ?? EXAMPLES[0].source
   run: () => run(),
 });
 
-enableThemeSwitch();
-menu.append(...EXAMPLES.map(({ title, source }) => new Option(title, source)));
-const kept = recall("draft");
-if (kept !== undefined) draft.value = kept;
-keep(editor.source);
-
-menu.addEventListener("change", () => {
-  editor.source = menu.value;
+const menu = new DraftMenu(drafts, editor, () => {
+  editor.open(drafts.shownSource);
+  stages.markLine(1);
   run(AUTOMATIC_SECONDS);
 });
+
+enableThemeSwitch();
 byId("run").addEventListener("click", () => run());
 stopButton.addEventListener("click", () => {
   clearTimeout(typing);

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
-import { statSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
-import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { toPixels } from "../../playground/digits/pixels.ts";
 import { launchChromium, serveFolder } from "../support/browser.js";
 import { DRAWN_DIGITS } from "../support/drawn-digits.js";
@@ -288,10 +288,10 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
 
     test("the source outlives an example and a reload, but one that never ended waits for Run", async () => {
       await run("export default () => 43;");
-      await page.selectOption("#examples", { index: 1 });
+      await page.selectOption("#examples", { label: "Any batch size" });
       await until("done");
       await page.reload();
-      await page.selectOption("#examples", { label: "Your code" });
+      await page.selectOption("#examples", { index: 0 });
       await until("done");
       expect(await tables()).toEqual({ "output f32[]": "43" });
       await write("for (;;);");
@@ -307,6 +307,179 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
       await page.setViewportSize({ width: 360, height: 640 });
       expect(await overflows(page)).toBe(false);
       await page.close();
+    });
+  });
+
+  describe("drafts", () => {
+    const FIRST = "export const first = () => 1;";
+    const SECOND = "export const second = () => 2;";
+    const EXAMPLE = { label: "Any batch size" };
+    let context;
+    let page;
+
+    async function openTab() {
+      const tab = await context.newPage();
+      tab.on("pageerror", (error) => errors.push(error.message));
+      await tab.goto(url);
+      return tab;
+    }
+
+    async function replaceAll(tab, source) {
+      await tab.click(".cm-content");
+      await tab.keyboard.press("ControlOrMeta+a");
+      await tab.keyboard.insertText(source);
+    }
+
+    async function append(tab, text) {
+      await tab.click(".cm-content");
+      await tab.keyboard.press("ControlOrMeta+End");
+      await tab.keyboard.type(text);
+    }
+
+    const shown = async (tab) => (await tab.locator(".cm-line").allTextContents()).join("\n");
+
+    /** The source of each draft, as the menu opens it. */
+    async function draftsIn(tab) {
+      const ids = await tab.$$eval('optgroup[label="Your drafts"] option', (all) => all.map(({ value }) => value));
+      const sources = [];
+      for (const id of ids) {
+        await tab.selectOption("#examples", id);
+        sources.push(await shown(tab));
+      }
+      return sources.sort();
+    }
+
+    /** Accepts every dialog of `tab`, and gives the list of their types. */
+    function acceptDialogs(tab) {
+      const types = [];
+      tab.on("dialog", (dialog) => {
+        types.push(dialog.type());
+        dialog.accept();
+      });
+      return types;
+    }
+
+    const fillStorage = (tab) =>
+      tab.evaluate(() => {
+        for (let size = 2 ** 22, i = 0; size >= 1; ) {
+          try {
+            localStorage.setItem(`${i++}`, "x".repeat(size));
+          } catch {
+            size >>= 1;
+          }
+        }
+      });
+
+    beforeEach(async () => {
+      context = await browser.newContext();
+      context.setDefaultTimeout(60_000);
+      // Drafts need no compiler, which is slow to load.
+      await context.addInitScript(() => {
+        globalThis.Worker = class extends EventTarget {
+          postMessage() {}
+          terminate() {}
+        };
+      });
+      page = await openTab();
+    });
+
+    afterEach(() => context.close());
+
+    test("a function outlives an edit of an example, and a reload at once", async () => {
+      const dialogs = acceptDialogs(page);
+      await replaceAll(page, FIRST);
+      await page.selectOption("#examples", EXAMPLE);
+      const example = await shown(page);
+      await append(page, "x");
+      await page.reload();
+      expect(await shown(page)).toBe(`${example}x`);
+      await append(page, "y");
+      expect(await draftsIn(page)).toEqual([FIRST, `${example}xy`].sort());
+      await page.selectOption("#examples", EXAMPLE);
+      expect([await shown(page), dialogs]).toEqual([example, []]);
+    });
+
+    test("neither Undo after a change of draft nor typing over everything loses one", async () => {
+      await replaceAll(page, FIRST);
+      await replaceAll(page, SECOND);
+      await page.selectOption("#examples", { index: 1 });
+      await page.click(".cm-content");
+      await page.keyboard.press("ControlOrMeta+z");
+      expect(await draftsIn(page)).toEqual([FIRST, SECOND]);
+    });
+
+    test("each tab keeps its own edits of one draft, through a reload and after it is closed", async () => {
+      await replaceAll(page, FIRST);
+      const other = await openTab();
+      // A window that a page opens gets a copy of its sessionStorage, as a duplicated tab does.
+      const [duplicate] = await Promise.all([context.waitForEvent("page"), page.evaluate(() => void open(location))]);
+      const tabs = [other, duplicate, page];
+      for (const [i, tab] of tabs.entries()) await append(tab, ` ${i}`);
+      const wanted = tabs.map((_, i) => `${FIRST} ${i}`);
+      for (const [i, tab] of tabs.entries()) {
+        await tab.reload();
+        expect(await shown(tab)).toBe(wanted[i]);
+        await tab.close();
+      }
+      expect(await draftsIn(await openTab())).toEqual(wanted);
+    });
+
+    test.each([
+      ["its editor showed the draft", FIRST, [FIRST]],
+      ["two tabs left two texts", SECOND, [FIRST, SECOND]],
+    ])("what version 0.1 stored opens, where %s", async (_, source, wanted) => {
+      await page.evaluate((items) => void Object.assign(localStorage, items), {
+        "tracefuse.draft": FIRST,
+        "tracefuse.source": source,
+      });
+      const later = await openTab();
+      expect(await shown(later)).toBe(source);
+      await later.reload();
+      expect(await draftsIn(later)).toEqual(wanted);
+    });
+
+    test("with full storage it says so, outlives a reload, and saves once there is room", async () => {
+      const dialogs = acceptDialogs(page);
+      await replaceAll(page, FIRST.repeat(9));
+      await fillStorage(page);
+      await replaceAll(page, SECOND);
+      expect(await page.textContent("#saving")).toMatch(/^Not saved/);
+      await page.reload();
+      expect([await shown(page), dialogs]).toEqual([SECOND, ["beforeunload"]]);
+      await page.selectOption("#examples", { index: 1 });
+      await page.click("#delete");
+      expect(await page.textContent("#saving")).toMatch(/^Saved/);
+      expect(await draftsIn(await openTab())).toEqual([SECOND]);
+    });
+
+    test("with blocked storage every draft outlives a reload, and can be downloaded", async () => {
+      await context.addInitScript(() => {
+        const get = () => {
+          throw new DOMException("Access is denied", "SecurityError");
+        };
+        for (const name of ["localStorage", "sessionStorage"]) Object.defineProperty(globalThis, name, { get });
+      });
+      const tab = await openTab();
+      const dialogs = acceptDialogs(tab);
+      await replaceAll(tab, FIRST);
+      await replaceAll(tab, SECOND);
+      await tab.reload();
+      expect([await shown(tab), dialogs]).toEqual([SECOND, ["beforeunload"]]);
+      const [download] = await Promise.all([tab.waitForEvent("download"), tab.click("#download")]);
+      expect(readFileSync(await download.path(), "utf8")).toBe(SECOND);
+      expect(await draftsIn(tab)).toEqual([FIRST, SECOND]);
+    });
+
+    test("Delete asks first", async () => {
+      await replaceAll(page, FIRST);
+      await replaceAll(page, SECOND);
+      page.once("dialog", (dialog) => dialog.dismiss());
+      await page.click("#delete");
+      expect(await draftsIn(page)).toEqual([FIRST, SECOND]);
+      await page.selectOption("#examples", { index: 0 });
+      acceptDialogs(page);
+      await page.click("#delete");
+      expect([await shown(page), await draftsIn(page)]).toEqual([FIRST, [FIRST]]);
     });
   });
 
