@@ -37,10 +37,14 @@ function readingsOf(table: Table, layout: Layout, usual?: ",", remark?: string):
 
 /** With one column there is no semicolon to show that commas are decimal ones. Says whether those of `table` are. */
 function hasDecimalCommas(table: Table, { header, first, rowCount }: Layout): "no" | "maybe" | "yes" {
-  if (table.delimiter !== "," || (header ? table.findCell(header, (_, i) => i > 0) > 0 : rowCount < 2)) return "no";
+  if (table.delimiter !== "," || (!header && rowCount < 2)) return "no";
   const forms = new Set<"whole" | "fraction">();
-  for (const { start, end } of table.rows(first)) {
-    const match = /^\s*(?:[+-]?\d+(,\d+)?(?:e[+-]?\d+)?|(""))\s*$/i.exec(table.text.slice(start, end));
+  for (const row of table.rows()) {
+    if (row.start < first.start) {
+      if (table.findCell(row, (_, i) => i > 0) > 0) return "no";
+      continue;
+    }
+    const match = /^\s*(?:[+-]?\d+(,\d+)?(?:e[+-]?\d+)?|(""))\s*$/i.exec(table.text.slice(row.start, row.end));
     if (!match) return "no";
     if (!match[2]) forms.add(match[1] ? "fraction" : "whole");
   }
