@@ -39,6 +39,16 @@ function parseEntries(text: string): Entry[] {
   });
 }
 
+/** What the user has added to the file, which stays at its top. The markers of a merge conflict do not. */
+function additionsIn(text: string): string {
+  const rest = text.replace(HEADER.trim(), "").replace(BLOCK, "");
+  const additions = rest
+    .replace(/^[<=>|]{7}.*/gm, "")
+    .replaceAll("\r\n", "\n")
+    .trim();
+  return additions && `${additions}\n\n`;
+}
+
 /** An import that ends like `entry`, but has other types. */
 const rivalOf = ({ ending, body }: Entry, entries: readonly Entry[]): Entry | undefined =>
   entries.find((other) => other.ending === ending && other.body !== body);
@@ -86,7 +96,7 @@ export class TypesFile {
       this.#warn(`TypeScript cannot tell ${near} from ${rival.model}, so neither has types. ${advice}.`);
     }
     const blocks = entries.map((each) => blockOf(each, entries));
-    const text = HEADER + blocks.sort().join("");
+    const text = additionsIn(before) + HEADER + blocks.sort().join("");
     if (text === before.replaceAll("\r\n", "\n")) return;
     try {
       mkdirSync(dirname(this.#path), { recursive: true });

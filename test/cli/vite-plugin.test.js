@@ -213,3 +213,19 @@ test("the types of two models of one name are never confused, and last as long a
   write(root, { "b/x.ts": '"./m.onnx?tracefuse=b"' });
   expect(declare("b", "./m.onnx?tracefuse=b")).toEqual(["m.onnx a", "m.onnx?tracefuse=b b"]);
 });
+
+test("what the user wrote in the file of types stays", () => {
+  const MINE = "declare const mine: 1;\n";
+  const root = project({ "m.onnx": "", "x.ts": '"./m.onnx"', "mine.d.ts": MINE });
+  const textOf = (name) => readFileSync(join(root, name), "utf8");
+  const declare = (name, types) =>
+    new TypesFile(join(root, name), () => {}).declare("./m.onnx", join(root, "m.onnx"), join(root, "x.ts"), types);
+  expect(() => declare("mine.d.ts", "")).toThrow("not written by tracefuse");
+  expect(textOf("mine.d.ts")).toBe(MINE);
+
+  declare("env.d.ts", "export type A = 1;\n");
+  const generated = textOf("env.d.ts");
+  writeFileSync(join(root, "env.d.ts"), generated + MINE);
+  for (const name of ["B", "A"]) declare("env.d.ts", `export type ${name} = 1;\n`);
+  expect(textOf("env.d.ts")).toBe(`${MINE}\n${generated}`);
+});
