@@ -1,13 +1,21 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail, withCode } from "../../compiler/ir/location.ts";
 import { namedScope } from "../../compiler/tracing/scopes.ts";
+import { currentTrace } from "../../library/core/dispatch.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { noteNatural } from "./size-algebra.ts";
+import { isNatural, noteNatural } from "./size-algebra.ts";
 
 /** What errors and dumps call a node of an imported graph. */
 export interface NodeLabel {
   readonly name: string;
   readonly op: string;
+}
+
+/** A size that a model computes could be negative at a call, which must then be refused. */
+function requireNatural(size: Dim): void {
+  if (!isNatural(size)) currentTrace()?.require({ left: size, relation: ">=", right: 0 });
+  noteNatural(size);
 }
 
 const blamed = new WeakSet<Error>();
@@ -16,7 +24,7 @@ const blamed = new WeakSet<Error>();
 export function atNode<T extends readonly (Tensor | undefined)[]>({ name, op }: NodeLabel, f: () => T): T {
   try {
     const outputs = namedScope(name || op, f);
-    for (const output of outputs) output?.type.shape.forEach(noteNatural);
+    for (const output of outputs) output?.type.shape.forEach(requireNatural);
     return outputs;
   } catch (thrown) {
     const error = withCode(thrown);
