@@ -21,7 +21,13 @@ const ALLOWED = {
   compiler: ["compiler"],
   library: ["compiler"],
   formats: [
-    ...compiler("ir", "loops/math/double/fits.ts", "tracing/scopes.ts", "codegen-wasm/binaryen/load.ts"),
+    ...compiler(
+      "ir",
+      "loops/math/double/fits.ts",
+      "tracing/scopes.ts",
+      "tracing/guards.ts",
+      "codegen-wasm/binaryen/load.ts",
+    ),
     // For the sizes of windows and spectra, which must be those of the primitives.
     ...compiler("ops/primitives/windows.ts", "ops/primitives/fourier/transforms.ts"),
     "library",

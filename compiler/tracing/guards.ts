@@ -83,23 +83,20 @@ export function assumesNoBroadcast(condition: Condition): boolean {
 /** What a trace gave or threw, and the sizes for which it would do the same. */
 export type Attempt<T> = { readonly guards: readonly Guard[] } & ({ readonly value: T } | { readonly error: unknown });
 
-function attemptIn<T>(own: Scope, trace: () => T): Attempt<T> {
+/** Calls `trace` so that its guards hold at `example`. `broadcasts` is the guard of a trace that lets any size broadcast. */
+export function attemptAt<T>(example: Sizes | undefined, trace: () => T, broadcasts?: Guard): Attempt<T> {
   const outer = scope;
-  scope = own;
-  try {
-    return { value: trace(), guards: [...own.guards.values()] };
-  } catch (error) {
-    return { error, guards: [...own.guards.values()] };
-  } finally {
-    scope = outer;
-  }
-}
-
-/** Calls `trace` so that its guards hold at `example`. */
-export function attemptAt<T>(example: Sizes | undefined, trace: () => T): Attempt<T> {
+  const guards = new Map(broadcasts ? [["", broadcasts]] : []);
   const noBroadcast: Condition[] = [];
-  const usual = attemptIn({ example, guards: new Map(), noBroadcast }, trace);
-  if (!example || noBroadcast.every((condition) => holdsAt(condition, example))) return usual;
-  const broadcasts: Guard = { condition: negate(allOf(noBroadcast)), usual: false, implied: true };
-  return attemptIn({ example, guards: new Map([["", broadcasts]]), noBroadcast: undefined }, trace);
+  let outcome: { value: T } | { error: unknown };
+  scope = { example, guards, noBroadcast: broadcasts ? undefined : noBroadcast };
+  try {
+    outcome = { value: trace() };
+  } catch (error) {
+    outcome = { error };
+  }
+  scope = outer;
+  if (!example || noBroadcast.every((condition) => holdsAt(condition, example)))
+    return { ...outcome, guards: [...guards.values()] };
+  return attemptAt(example, trace, { condition: negate(allOf(noBroadcast)), usual: false, implied: true });
 }

@@ -1,5 +1,5 @@
 import { compare, outcomeOf } from "./compare.js";
-import { allOperations, TracefuseError } from "./compiler.js";
+import { allOperations, atOneCallSite, TracefuseError } from "./compiler.js";
 import { Dice } from "./dice.js";
 import { generate } from "./generate.js";
 import { graphOf, runBody } from "./program.js";
@@ -15,6 +15,9 @@ const caseOf = (program, plainly) => ({
 const stepsOf = ({ steps }) => steps.flatMap((step) => [step, ...step.bodies.flatMap(stepsOf)]);
 const readsNamedZero = ({ operands }) =>
   operands.some(({ shape, sizes }) => shape?.some((size, axis) => typeof size !== "number" && sizes[axis] === 0));
+
+/** Like its trace, this counts as the library's own code, in which integers may wrap and bools go unused. */
+const runEagerly = (program, inputs) => atOneCallSite(() => runBody(program, tensorsOf(inputs)));
 
 /** Compares the program as it was traced with its plain form, and then, if `eager`, with its run op by op. */
 async function checkForms(program, eager, traced) {
@@ -35,8 +38,7 @@ async function checkForms(program, eager, traced) {
       if (disagreement) return disagreement;
     }
     return (
-      eager &&
-      (await agree(await outcomeOf(() => plainData(runBody(program, tensorsOf(inputs)))), [fixed], "run eagerly"))
+      eager && (await agree(await outcomeOf(() => plainData(runEagerly(program, inputs))), [fixed], "run eagerly"))
     );
   } catch (error) {
     // Some functions refuse a static size of 0, and cannot know that a symbolic size will be that.

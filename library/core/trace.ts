@@ -37,6 +37,11 @@ interface Shadow {
   readonly pending: Operation[];
 }
 
+interface Recorded {
+  readonly results: readonly Tensor[];
+  readonly signature?: Signature;
+}
+
 const FLOAT_SCALAR: TensorType = { dtype: "float32", shape: [] };
 
 /** Records the ops of one function into a graph. */
@@ -126,9 +131,11 @@ export class Trace implements Context<Tensor> {
   }
 
   /** Calls `f`, which makes its parameters first and gives its results, and closes the trace. */
-  record(f: () => { results: readonly Tensor[]; signature?: Signature }): Graph {
+  record(f: () => Recorded): Graph {
     try {
-      const { results, signature } = withinLimits(() => within(this, () => inScope(undefined, f)));
+      // Bound functions add no frames to the stack, which traces nested to their limit must fit.
+      const unscoped = (inScope<Recorded>).bind(null, undefined, f);
+      const { results, signature } = withinLimits((within<Recorded>).bind(null, this, unscoped));
       const values = results.map((result) => this.#lift(result));
       const graph = this.#engine.finalize(values, this.captures.length === 0 ? signature : undefined);
       if (!(graph instanceof Graph))

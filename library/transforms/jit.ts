@@ -164,7 +164,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     log?.restart(reason);
   }
 
-  function variantFor(key: CallKey, args: readonly unknown[]): Variant {
+  function cachedVariant(key: CallKey, args: readonly unknown[]): Variant | undefined {
     if (generation !== tracingGeneration()) clear("the tracing engine or a gradient has changed");
     if (!recent || !key.matches(recent.tokens)) {
       const bound = specs?.bind(args, staticIn(args));
@@ -179,9 +179,15 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
       recent.passed = variant;
       return variant;
     }
-    const attempt = attemptAt(exampleFor(sizes), () =>
-      keepingNoStacks(() => traceFunction(f, generalize(args), { isStatic: staticIn(args) })),
-    );
+    return undefined;
+  }
+
+  /** Traces `f` for a call that `cachedVariant` has just found none for. */
+  function newVariant(args: readonly unknown[]): Variant {
+    const { variants, sizes } = recent as NonNullable<typeof recent>;
+    // Bound functions add no frames to the stack, which 500 nested calls of jit must fit.
+    const traceCall = traceFunction.bind(null, f, generalize(args), { isStatic: staticIn(args) });
+    const attempt = attemptAt(exampleFor(sizes), (keepingNoStacks<TracedFunction>).bind(null, traceCall));
     const { guards } = attempt;
     passesGuards(guards, sizes);
     if ("error" in attempt) throw attempt.error;
@@ -217,9 +223,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     }
   }
 
-  const jitted = (...args: unknown[]): unknown => {
-    const key = keyOf(args);
-    const variant = variantFor(key, args);
+  function call(variant: Variant, key: CallKey, args: readonly unknown[]): unknown {
     const { graph, result, captures } = variant;
     const own = specs ? withScalars(graph, key.inputs) : key.inputs;
     const inputs = captures.length > 0 ? [...own, ...captures] : own;
@@ -238,6 +242,11 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     const outputs = donated.length > 0 ? runDonating(executable, inputs, key) : executable(inputs);
     if (isRecording() && inputs.some(isFollowed)) recordStep(asTraced(graph, inputs, args), inputs, outputs);
     return unflatten(result, outputs);
+  }
+
+  const jitted = (...args: unknown[]): unknown => {
+    const key = keyOf(args);
+    return call(cachedVariant(key, args) ?? newVariant(args), key, args);
   };
   jitted.clearCache = (): void => clear("its cache was cleared");
   return wraps(f, jitted) as Jitted<F>;

@@ -99,15 +99,18 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
     });
   };
 
+  function argumentsIn(trace: Trace, substitute: Substitute): unknown[] {
+    const standIns = leaves.map((leaf, i) => {
+      const position = numbers[i];
+      return position === null ? leaf : substitute(standIn(trace, leaf, position), position);
+    });
+    return args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
+  }
+
   function record(trace: Trace, substitute: Substitute): { graph: Graph; result: Structure } {
     let result: Structure = null;
     const graph = trace.record(() => {
-      const standIns = leaves.map((leaf, i) => {
-        const position = numbers[i];
-        return position === null ? leaf : substitute(standIn(trace, leaf, position), position);
-      });
-      const passed = args.map((arg, i) => (isStatic(i) ? arg : refill(arg, structures[i], standIns)));
-      const [structure, results] = flattenResult(name, callSynchronously(f, passed));
+      const [structure, results] = flattenResult(name, callSynchronously(f, argumentsIn(trace, substitute)));
       result = structure;
       return { results, signature: { parameters, result } };
     });

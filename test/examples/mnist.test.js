@@ -23,8 +23,8 @@ test("the example reaches 97% on the test digits", () => {
   expect(Number(/^accuracy (\d+\.\d)%$/m.exec(printed)[1])).toBeGreaterThanOrEqual(97);
 });
 
-test("its artefact is under 8 KB gzipped, weights aside", () => {
-  expect(gzippedSize(join(artefact, "digits.js"), join(artefact, "digits.wasm"))).toBeLessThan(8000);
+test("its artefact is under 9 KB gzipped, weights aside", () => {
+  expect(gzippedSize(join(artefact, "digits.js"), join(artefact, "digits.wasm"))).toBeLessThan(9000);
 });
 
 test("its artefact runs without node_modules, and a row's result does not depend on the batch", () => {

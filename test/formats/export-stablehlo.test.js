@@ -185,6 +185,7 @@ const CASES = [
     "branches out of range, and a while",
     () => functionCase(branches, [floats([3], 1), np.array(Int32Array.of(-4, 1, 7))]),
   ],
+  ["a print, which is left out", () => functionCase((x) => tracefuse.debug.print("x", x).neg(), [floats([3], 1)])],
   ["long rows with ties and NaN", longRows],
   ["random draws", () => functionCase(draws, [random.key(7)])],
   ["a solve as it was traced, before any pass", asTraced],

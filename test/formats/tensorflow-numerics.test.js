@@ -151,8 +151,8 @@ test("a Cast that truncates floats is refused", () => {
   expect(cast("int32")(x).toArray()).toEqual([1]);
 });
 
-test("a compiled Squeeze without axes fails where a symbolic size of 1 would change its rank", () => {
+test("a compiled Squeeze without axes drops a symbolic size where that is 1", () => {
   const f = jit(functionOf(np.ones([]), [node("Squeeze", "x", "y")]), { specs: [spec("float32", ["n", 1])] });
   expect(f(np.ones([2, 1])).shape).toEqual([2]);
-  expectFailure(() => f(np.ones([1, 1])), "check-failed", "its rank changes when n is 1");
+  expect(f(np.ones([1, 1])).shape).toEqual([]);
 });
