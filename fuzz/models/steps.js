@@ -57,6 +57,9 @@ function slice(d) {
 const branchOf = (d, finish) =>
   d.subgraph([], () => [finish(STEPS[d.dice.pick(Object.keys(STEPS).filter((name) => !/^(if|loop)/.test(name)))](d))]);
 
+/** Whole numbers, so that no tie between them hangs on how a sum was rounded. */
+const wholeNear = (d, x) => d.op("Round", [d.op("Add", [x, d.op("Squeeze", [d.float(0.0123)])])]);
+
 const total = (d, x) => d.op("ReduceSum", [x], { keepdims: 0 });
 
 function loop(d) {
@@ -79,7 +82,7 @@ export const STEPS = {
   },
   where(d) {
     const x = d.tensor();
-    return d.op("Where", [d.op("Less", [partnerOf(d, x), d.float(1)]), ...d.dice.shuffled([x, partnerOf(d, x)])]);
+    return d.op("Where", [d.op("Less", [partnerOf(d, x), d.float(1.0123)]), ...d.dice.shuffled([x, partnerOf(d, x)])]);
   },
   expand(d) {
     const x = d.tensor();
@@ -170,10 +173,11 @@ export const STEPS = {
   alongAxis(d) {
     const [x, axis] = withAxis(d);
     return d.dice.pick([
-      () => d.op(d.dice.pick(["Softmax", "LogSoftmax", "Hardmax"]), [x], { axis }),
+      () => d.op(d.dice.pick(["Softmax", "LogSoftmax"]), [x], { axis }),
+      () => d.op("Hardmax", [wholeNear(d, x)], { axis }),
       () => d.op("CumSum", [x, d.int(axis)], { exclusive: d.dice.below(2) }),
       () => d.op("TopK", [x, randomSize(d, 1)], { axis }, 2)[0],
-      () => d.op("Cast", [d.op("ArgMax", [x], { axis })], { to: FLOAT }),
+      () => d.op("Cast", [d.op("ArgMax", [wholeNear(d, x)], { axis })], { to: FLOAT }),
     ])();
   },
   layerNorm(d) {

@@ -25,3 +25,7 @@ test("a maximum over nothing is its initial value, and without one it is refused
   expect(slope(5, 5, 0, 1)).toEqual([0.5, 0.5, 0, 0]);
   expect(await overRows((x) => np.max(x, 1))).toThrow(/n >= 1/);
 });
+
+test("an infinity that is broadcast along an empty axis adds nothing to an einsum", () => {
+  expect(np.einsum("i,i->", np.array([Infinity]), np.zeros([0])).item()).toBe(0);
+});

@@ -61,7 +61,9 @@ function labelSizes(terms: readonly Term[]): Map<Label, Dim> {
 /** `term` without the axes of size 1 that broadcast, and with a diagonal for each label that it repeats. */
 function simplify(term: Term, sizes: ReadonlyMap<Label, Dim>): Term {
   const { shape } = term.value.type;
-  const stretched = axesOf(shape).filter((axis) => shape[axis] === 1 && sizes.get(term.labels[axis]) !== 1);
+  // An axis that meets an empty one is emptied, so that an infinity in it does not multiply the empty sum.
+  const isKept = (size: Dim | undefined): boolean => size === 1 || size === 0;
+  const stretched = axesOf(shape).filter((axis) => shape[axis] === 1 && !isKept(sizes.get(term.labels[axis])));
   let labels = omit(term.labels, stretched);
   // For symbolic sizes, this makes it a condition that the axes of one label agree.
   let value = broadcast(

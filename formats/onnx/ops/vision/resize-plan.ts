@@ -2,6 +2,7 @@ import { type Dim, exactQuotient, floorDivDims, formulaDim, mulDims, toSize } fr
 import { fail } from "../../../../compiler/ir/location.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
 import { checkAxes } from "../../../../library/core/arguments.ts";
+import { currentTrace } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { numbersOf, sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode } from "../node.ts";
@@ -74,6 +75,9 @@ export function scaleOf(node: OnnxNode, { over, under }: Stretch): number {
   return needsFixedSize(node, "with antialias", typeof under === "number" ? over : under);
 }
 
+/** Whether `size` can be 0. If it is symbolic, a call must then make it so. */
+const isEmpty = (size: Dim): boolean => currentTrace()?.require({ left: size, relation: "==", right: 0 }) ?? size === 0;
+
 interface Request {
   readonly scales?: Tensor | readonly number[];
   readonly sizes?: Tensor;
@@ -91,7 +95,7 @@ export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }
     );
   }
   if (targets.some((size) => typeof size === "number" && size < 0))
-    node.refuse(`Its sizes are [${targets.join(", ")}], but none can be negative.`);
+    fail("invalid-argument", `Its sizes are [${targets.join(", ")}], but none can be negative.`);
   const stretches =
     factors.length > 0
       ? axes.map((axis, i) => byScale(node, axis, x.shape[axis], factors[i]))
@@ -101,7 +105,7 @@ export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }
         );
   checkShapes(
     node,
-    stretches.every(({ from, to }) => from !== 0 || to === 0),
+    stretches.every(({ from, to }) => from !== 0 || isEmpty(to)),
     "an input with elements",
     x,
   );
