@@ -196,6 +196,13 @@ test("a size broadcasts through grad, vmap and an inner jit", async () => {
   ]);
 });
 
+test("a Resize to the size that the input turns out to have keeps an infinite pixel to itself", async () => {
+  const linear = { mode: { type: 3, s: new TextEncoder().encode("linear") } };
+  const model = modelOf([port("x", ["n"])], [node("Resize", "x,,,size", "y", linear)], [vector("size", 3)]);
+  const { values } = await underJit("wasm")(model)({ x: np.array([1, Infinity, 3]) });
+  expect(values).toEqual([1, Infinity, 3]);
+});
+
 test("a size in floats survives IR text", () => {
   const nodes = [
     node("Shape", "x", "n"),

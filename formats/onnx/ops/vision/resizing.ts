@@ -48,6 +48,9 @@ function nearest(
 // A filter of up to this many taps is written out, which fuses into one loop.
 const FEW_TAPS = 4;
 
+/** A pixel of weight 0 adds nothing, even if it is infinite. So a size that stays the same at a call keeps every pixel. */
+const weighted = (pixels: Tensor, weights: Tensor): Tensor => np.where(weights.equal(0), 0, pixels).mul(weights);
+
 function filtered(
   node: OnnxNode,
   { mode }: Method,
@@ -68,11 +71,10 @@ function filtered(
   if (excludes || narrowing < 1) weights = weights.div(weights.sum({ axis: 1, keepdims: true }));
   if (2 * radius > FEW_TAPS) {
     const spread = reshape(weights, [...weights.shape, ...x.shape.slice(axis + 1).map(() => 1)]);
-    return pixelsAt(x, axis, at)
-      .mul(spread)
-      .sum({ axis: axis + 1 });
+    return weighted(pixelsAt(x, axis, at), spread).sum({ axis: axis + 1 });
   }
-  const term = (tap: number): Tensor => pixelsAt(x, axis, at.get(":", tap)).mul(along(x, axis, weights.get(":", tap)));
+  const term = (tap: number): Tensor =>
+    weighted(pixelsAt(x, axis, at.get(":", tap)), along(x, axis, weights.get(":", tap)));
   return sumOf(range(0, 2 * radius).map(term));
 }
 
