@@ -57,7 +57,7 @@ function slice(d) {
 const branchOf = (d, finish) =>
   d.subgraph([], () => [finish(STEPS[d.dice.pick(Object.keys(STEPS).filter((name) => !/^(if|loop)/.test(name)))](d))]);
 
-/** Whole numbers, so that no tie between them hangs on how a sum was rounded. */
+/** Whole numbers, so that no tie between them, and no norm of equal values, hangs on how a sum was rounded. */
 const wholeNear = (d, x) => d.op("Round", [d.op("Add", [x, d.op("Squeeze", [d.float(0.0123)])])]);
 
 const total = (d, x) => d.op("ReduceSum", [x], { keepdims: 0 });
@@ -182,7 +182,10 @@ export const STEPS = {
   },
   layerNorm(d) {
     const x = d.tensor((shape) => shape.length > 0);
-    return d.op("LayerNormalization", [x, d.tensor((shape) => shape.length === 1 && broadcasts(shape, x.shape))]);
+    return d.op("LayerNormalization", [
+      wholeNear(d, x),
+      d.tensor((shape) => shape.length === 1 && broadcasts(shape, x.shape)),
+    ]);
   },
   window(d) {
     const x = d.tensor((shape) => shape.length === 3);

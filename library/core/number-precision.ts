@@ -66,7 +66,7 @@ const derivations = new WeakMap<Tensor, Derivation>();
 
 /** A tensor that a tape follows has to be used itself, or its gradient would be lost. */
 const derivationOf = (x: unknown): Derivation | undefined =>
-  x instanceof Tensor && !isFollowed(x) && !isDisposed(x) ? derivations.get(x) : undefined;
+  x instanceof Tensor && derivations.has(x) && !isFollowed(x) && !isDisposed(x) ? derivations.get(x) : undefined;
 
 const isDisposed = ({ source }: Tensor): boolean => source instanceof Storage && source.disposed;
 
@@ -101,8 +101,9 @@ export function keepingPrecision<Result>(f: unknown, args: readonly unknown[], r
     const isRounded = isConversion(f) && derivations.has(result);
     return isRounded ? (apply("reshape", [result], { shape: result.shape }) as Result) : result;
   }
-  const [first, ...others] = isSelection(f) ? args.slice(1) : args;
-  if (!isNumber(first) || !isElementwise(f) || !others.every((arg) => isNumber(arg) || isSetting(arg))) return result;
+  const first = isSelection(f) ? 1 : 0;
+  if (!isNumber(args[first]) || !isElementwise(f)) return result;
+  if (!args.slice(first + 1).every((arg) => isNumber(arg) || isSetting(arg))) return result;
   // WebGPU has no float64.
   if (args.some((arg) => arg instanceof Tensor && arg.device !== "cpu")) return result;
   const kept = args.map((arg, i) => {
