@@ -85,9 +85,9 @@ const flatten: OnnxOp = ([x], node) => {
 
 const concat: OnnxOp = (inputs, node) => {
   // Exporters write an empty vector where a part of any rank is missing.
-  const hasMatrix = inputs.some((x) => x?.ndim > 1);
+  const joinsMatrices = inputs.some((x) => x?.ndim > 1) || ![0, -1].includes(node.int("axis", 0));
   const isMissing = ({ shape }: Tensor): boolean =>
-    shape.length === 1 && (hasMatrix ? decide({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
+    shape.length === 1 && (joinsMatrices ? decide({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
   const parts = ofOneType(node, inputs).filter((x) => !isMissing(x));
   return parts.length === 0 ? inputs[0] : np.concatenate(parts, { axis: axisOf(node, parts[0].ndim) });
 };
