@@ -1,7 +1,7 @@
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jit/function.ts";
-import type { Weight } from "../runtime/manifest.ts";
 import { relaxedIfAllowed } from "../runtime/wasm/relaxed.ts";
+import type { WeightRef } from "../runtime/weights.ts";
 import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
@@ -46,13 +46,10 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
 
-export function jittedModuleOf(
-  { module, functions, layout, staticBytes }: WasmBuild,
-  options: BuildOptions,
-): JittedModule {
+export function jittedModuleOf({ module, functions, table }: WasmBuild, options: BuildOptions): JittedModule {
   const plain = module.binary();
   const binary = options.deterministic ? plain : relaxedIfAllowed(plain, module.relaxableIn(plain));
-  return { binary, manifest: functions[0], weights: layout.weights, staticBytes, threads: options.threads ?? 1 };
+  return { binary, manifest: functions[0], weights: table.weights, threads: options.threads ?? 1 };
 }
 
 /** The module that `jit` runs on wasm. */
@@ -63,7 +60,7 @@ export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModul
 export function compileForGpu(
   graph: Graph,
   options: BuildOptions,
-): GpuModelManifest & { code: string; weights: readonly Weight[] } {
-  const { code, functions, constants, layout } = new WgslBuild([programOf(graph, { ...options, target: "webgpu" })]);
-  return { code, functions, constants, weights: layout.weights };
+): GpuModelManifest & { code: string; weights: readonly WeightRef[] } {
+  const { code, functions, constants, table } = new WgslBuild([programOf(graph, { ...options, target: "webgpu" })]);
+  return { code, functions, constants, weights: table.weights };
 }

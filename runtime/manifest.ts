@@ -98,9 +98,3 @@ export interface FunctionManifest {
   /** Prints what a call has logged, and throws its failure. `withLogs` adds it, so that other artefacts lack its code. */
   readonly readLog?: (buffer: ArrayBufferLike, address: number, sizes: ReadonlyMap<string, number>) => void;
 }
-
-/** A constant, and where it lies among the others. */
-export interface Weight {
-  readonly offset: number;
-  readonly bytes: Uint8Array;
-}

@@ -16,7 +16,6 @@ const LOADERS = {
   THREADS: ["runtime/threads/loader.ts", "threads"],
   LOG_READER: ["runtime/log.ts", "log"],
   COUNTS: ["runtime/counts.ts", "counts"],
-  EXPANSION: ["runtime/artefact/quantized.ts", "quantized"],
   GPU_STATE: ["runtime/gpu/carried.ts", "state"],
   GPU_FLOW: ["runtime/gpu/flow.ts", "flow"],
   BASE64: ["runtime/artefact/base64.ts", "base64"],

@@ -38,7 +38,6 @@ export async function gpuSubject(
   const program = programOf(graph, { ...options, target: "webgpu" });
   const build = new WgslBuild([program]);
   const [plain] = build.functions;
-  const weights = new Map(build.layout.weights.map(({ offset, bytes }) => [offset, bytes]));
   const manifest = {
     constants: build.constants,
     functions: [plain, { ...plain, dispatches: withWaits(plain.dispatches) }],
@@ -48,7 +47,7 @@ export async function gpuSubject(
     driveFlow,
     withLogs(timedOnGpu(manifest)),
     build.code,
-    (offset) => weights.get(offset) as Uint8Array,
+    (position) => build.table.weights[position].sources[0],
   );
   await module.compiled;
   const compileMilliseconds = performance.now() - start;

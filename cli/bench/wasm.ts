@@ -77,7 +77,7 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
   return {
     compileMilliseconds,
     memory: {
-      weights: module.staticBytes,
+      weights: sum(module.weights.map(({ bytes }) => bytes)),
       inputs: sum(layout.inputs.map(({ bytes }) => bytes)),
       outputs: sum(layout.outputs.map(({ bytes }) => bytes)),
       temporaries: evaluateSize(module.manifest.scratch, NO_SIZES),

@@ -1,16 +1,4 @@
-import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
-import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import { literal } from "./literal.ts";
-
-/** The weights file of a build. */
-export function weightsFile({ weights, bytes: length }: Pick<WeightLayout, "weights" | "bytes">): Uint8Array {
-  const bytes = new Uint8Array(WEIGHTS_HEADER_BYTES + length);
-  for (const weight of weights) bytes.set(weight.bytes, WEIGHTS_HEADER_BYTES + weight.offset);
-  const header = new DataView(bytes.buffer);
-  header.setUint32(0, WEIGHTS_MAGIC, true);
-  header.setUint32(4, hashBytes(bytes.subarray(WEIGHTS_HEADER_BYTES)), true);
-  return bytes;
-}
 
 /** Base64 without padding. */
 function encodeBase64(bytes: Uint8Array): string {

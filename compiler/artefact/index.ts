@@ -1,5 +1,7 @@
-import { checksum, type Stamps } from "../../runtime/artefact/assets.ts";
+import type { Stamps } from "../../runtime/artefact/assets.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { ALIGNMENT } from "../../runtime/wasm/memory.ts";
+import { hashBytes } from "../../runtime/weights.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
@@ -11,18 +13,16 @@ import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { inputsOf, portable } from "../kernels/manifest.ts";
 import { checksKernels } from "../kernels/watch.ts";
-import { hashBytes, type WeightLayout } from "../kernels/weights.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Variants } from "../tracing/variants.ts";
-import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport, weightsFile } from "./assets.ts";
+import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
 import { literal } from "./literal.ts";
 import {
   BASE64,
   COUNTS,
-  EXPANSION,
   GPU_FLOW,
   GPU_LOADER,
   GPU_STATE,
@@ -31,7 +31,7 @@ import {
   TIMEOUT,
   WASM_LOADER,
 } from "./loaders.generated.ts";
-import { quantizedLayout } from "./quantized.ts";
+import { weightImage } from "./weights-file.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
   /** Puts the code and the weights in the `.js` file. */
@@ -62,7 +62,7 @@ interface Payload {
   /** The ending of the code's file, and its name among the options of `load`. */
   readonly kind: string;
   readonly code: Uint8Array | string;
-  readonly layout: WeightLayout;
+  readonly weights: Uint8Array;
   readonly manifest: Pick<Stamps, "moduleStamp">;
   /** Set if the host has to drive a loop or a branch. */
   readonly driven?: boolean;
@@ -70,33 +70,35 @@ interface Payload {
 
 const TIMED_MANIFEST = { wasm: "timeout.timedOnWasm", webgpu: "timeout.timedOnGpu" };
 
-const stampOf = (code: Uint8Array): string => `build ${hashBytes(code).toString(16)}`;
+const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
 
 const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
   *wasm(programs, { deterministic }) {
     const build = new WasmBuild(programs);
     try {
       yield* build.emit(programs);
-      const { module, layout, functions, staticBytes } = build;
+      const { module, table, functions } = build;
+      const { file: weights, bytes: staticBytes } = weightImage(table.weights, ALIGNMENT, true);
       yield* module.shrinkPhases();
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
       const code = module.binary();
       const relaxable = deterministic ? [] : module.relaxableIn(code);
-      return { loader: WASM_LOADER, kind: "wasm", code, layout, manifest: { ...manifest, relaxable } };
+      return { loader: WASM_LOADER, kind: "wasm", code, weights, manifest: { ...manifest, relaxable } };
     } finally {
       build.module.dispose();
     }
   },
   *webgpu(programs) {
-    const { code, layout, functions, constants } = new WgslBuild(programs);
+    const { code, table, functions, constants } = new WgslBuild(programs);
+    const { file: weights, offsets } = weightImage(table.weights, 8, false);
     yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
-    const manifest = { functions: functions.map(portable), constants, moduleStamp };
+    const manifest = { functions: functions.map(portable), constants, offsets, moduleStamp };
     const driven = functions.some(
       ({ dispatches, timeLimit }) => timeLimit || dispatches.some((step) => !("kernel" in step)),
     );
-    return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, layout, manifest, driven };
+    return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest, driven };
   },
 };
 
@@ -208,15 +210,11 @@ export function* artefactPhases(
   const programs = compiled.flat();
   const deterministic =
     options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
-  const { loader, kind, code, layout, manifest, driven } = yield* PAYLOADS[target](programs, { deterministic });
-  const quantized = quantizedLayout(layout, programs);
-  const stored = quantized ?? layout;
-  const weights = weightsFile(stored);
+  const { loader, kind, code, weights, manifest, driven } = yield* PAYLOADS[target](programs, { deterministic });
   const stamps: Stamps = {
     ...manifest,
-    ...quantized?.manifest,
     weightBytes: weights.length,
-    weightsStamp: checksum(weights),
+    weightsStamp: hashBytes(weights),
   };
 
   const files: ArtefactFiles = {};
@@ -224,7 +222,7 @@ export function* artefactPhases(
     if (!inside) files[file] = content;
     return `${option}: ${(inside ? inlineAsset : fileAsset)(file, content)}`;
   };
-  const inlineWeights = inline || stored.bytes <= INLINE_WEIGHT_BYTES;
+  const inlineWeights = inline || weights.length <= INLINE_WEIGHT_BYTES;
   const assets = [
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
@@ -235,7 +233,6 @@ export function* artefactPhases(
   const counts = programs.some((program) => program.manifest.counts);
   const adapters = [
     ...(counts ? ["counts.withCounts"] : []),
-    ...(quantized ? ["quantized.withExpansion"] : []),
     ...(logs ? ["log.withLogs"] : []),
     ...(timed ? [TIMED_MANIFEST[target]] : []),
   ];
@@ -246,7 +243,6 @@ export function* artefactPhases(
     ...(driven ? [GPU_FLOW] : []),
     ...(keepsState ? [GPU_STATE] : []),
     ...(timed ? [TIMEOUT] : []),
-    ...(quantized ? [EXPANSION] : []),
     ...(logs ? [LOG_READER] : []),
     ...(counts ? [COUNTS] : []),
     ...(threads > 1 ? [threadedLoader(threads)] : []),

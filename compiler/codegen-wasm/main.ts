@@ -4,7 +4,7 @@ import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { addDims, type Dim, maxDim, roundUpDim } from "../ir/dim.ts";
 import type { Home, Program } from "../kernels/kernel.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
-import type { WeightLayout } from "../kernels/weights.ts";
+import { plainWeight, type WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import type { Code, Local, WasmModule } from "./binaryen/builder.ts";
 import { emitSteps } from "./control.ts";
@@ -18,24 +18,28 @@ export interface KernelCall {
   readonly name: string;
   readonly workBytes: Dim;
   readonly homes: readonly Home[];
-  /** The offset of its packed constant in the statics. */
-  readonly packed: number;
+  /** The position of its packed constant among the weights. */
+  readonly packed: number | undefined;
 }
 
 interface MainParts {
   /** One for each kernel of the program. */
   readonly calls: readonly KernelCall[];
   readonly loops: LoopNumbers | undefined;
-  readonly layout: WeightLayout;
+  readonly table: WeightTable;
   readonly timed: boolean;
 }
+
+/** The address of the weight at `position` in the table that `statics` points at. */
+export const weightAddress = (w: WasmModule, statics: Local, position: number): Code =>
+  w.op("i32.add", w.get(statics), w.access("i32.load", w.get(statics), 4 * position));
 
 /** Defines the function that reads a frame and runs the steps of `program`. Gives the bytes of scratch space that it needs. */
 export function defineMain(
   w: WasmModule,
   name: string,
   program: Program,
-  { calls, loops, layout, timed }: MainParts,
+  { calls, loops, table, timed }: MainParts,
 ): Dim {
   const { manifest, slots } = program;
   const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
@@ -63,7 +67,7 @@ export function defineMain(
 
     const firstInput = FRAME.sizes + sizes.length;
     const pointer = (home: Home): Code => {
-      if (home.kind === "constant") return w.offset(statics, layout.offsetOf(home.data));
+      if (home.kind === "constant") return weightAddress(w, statics, table.positionOf(plainWeight(home.data)));
       if (home.kind === "status") return log ? w.get(log) : w.offset(frame, 4 * FRAME.status);
       if (home.kind === "slot") return slot(home.index);
       return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
@@ -77,7 +81,12 @@ export function defineMain(
       call: (kernel) => {
         const number = numbers.get(kernel) as number;
         const { name, homes, packed } = calls[number];
-        const run = w.call(name, [...homes.map(pointer), w.get(work), w.offset(statics, packed), ...sizes.map(w.get)]);
+        const run = w.call(name, [
+          ...homes.map(pointer),
+          w.get(work),
+          packed === undefined ? w.i32(0) : weightAddress(w, statics, packed),
+          ...sizes.map(w.get),
+        ]);
         return timed ? w.block([run, tick(number)]) : run;
       },
     });

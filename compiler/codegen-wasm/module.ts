@@ -1,19 +1,18 @@
 import { bytesPerElement } from "../../runtime/arrays.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
-import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { type Dim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
-import { WeightLayout } from "../kernels/weights.ts";
+import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
 import { WasmModule } from "./binaryen/builder.ts";
 import { emitRoutine } from "./control.ts";
 import { emitDepthwise } from "./depthwise/emit.ts";
 import { Emitter } from "./emitter.ts";
-import { defineMain, type KernelCall } from "./main.ts";
+import { defineMain, type KernelCall, weightAddress } from "./main.ts";
 import { emitNest } from "./nest/emit.ts";
 import { Polling } from "./polling.ts";
 import { emitPrepacking, emitProduct } from "./product/emit.ts";
@@ -40,21 +39,24 @@ interface KernelFunction {
   readonly entry?: string;
   readonly workBytes: Dim;
   /** The function that packs its constant factor, from the buffers at these positions. */
-  readonly packing?: { readonly name: string; readonly bytes: number; readonly sources: readonly number[] };
+  readonly packing?: {
+    readonly name: string;
+    readonly layout: string;
+    readonly bytes: number;
+    readonly sources: readonly number[];
+  };
 }
 
 /** One module for some programs, which share their weights and any kernels that are alike. */
 export class WasmBuild {
   readonly module: WasmModule;
-  readonly layout: WeightLayout;
+  readonly table = new WeightTable();
   readonly functions: WasmFunctionManifest[] = [];
-  /** The size of the weights and their packed forms. */
-  staticBytes: number;
   /** The name of the function that runs each kernel. */
   readonly functionNames = new Map<Kernel, string>();
   readonly #kernels = new Map<string, KernelFunction>();
-  /** Each packing that `setup` does: its function, and the offsets in the statics of its sources and its target. */
-  readonly #packings = new Map<string, { name: string; offsets: number[] }>();
+  /** For each weight that `setup` computes, by its position: the function, and the positions of its sources. */
+  readonly #packings = new Map<number, { name: string; sources: number[] }>();
   readonly #timed: boolean;
 
   /**
@@ -66,8 +68,6 @@ export class WasmBuild {
     const w = this.module;
     this.#timed = timed;
     if (timed) w.importFunction("tick", 1);
-    this.layout = new WeightLayout(programs, ALIGNMENT);
-    this.staticBytes = this.layout.bytes;
   }
 
   /** Fills the module with the code of the `programs` that it was made for. */
@@ -75,10 +75,10 @@ export class WasmBuild {
     const w = this.module;
     for (const program of programs) yield* this.#addProgram(program);
     w.define("setup", 1, ([statics]) =>
-      [...this.#packings.values()].map(({ name, offsets }) =>
+      [...this.#packings].map(([target, { name, sources }]) =>
         w.call(
           name,
-          offsets.map((offset) => w.offset(statics, offset)),
+          [...sources, target].map((position) => weightAddress(w, statics, position)),
         ),
       ),
     );
@@ -130,7 +130,12 @@ export class WasmBuild {
     let packing: KernelFunction["packing"];
     const pack = (factor: Expr, bytes: number, emit: (e: Emitter, packed: Expr) => void): void => {
       const sources = [...new Set(reachable([factor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : [])))];
-      packing = { name: `pack_${name}`, bytes, sources: sources.map((source) => buffers.indexOf(source)) };
+      packing = {
+        name: `pack_${name}`,
+        layout: functionKey(kernel, program),
+        bytes,
+        sources: sources.map((source) => buffers.indexOf(source)),
+      };
       this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emit(e, packed));
     };
     if (schedule.kind === "tiled" && schedule.prepacked)
@@ -141,17 +146,14 @@ export class WasmBuild {
     return { name, workBytes, packing, ...(shared && defineSharing(this.module, kernel, own, threads)) };
   }
 
-  /** The offset in the statics of a kernel's packed constant. */
-  #packedOffset({ packing }: KernelFunction, homes: readonly Home[]): number {
-    if (!packing) return 0;
-    const sources = packing.sources.map((i) =>
-      this.layout.offsetOf((homes[i] as Extract<Home, { kind: "constant" }>).data),
-    );
-    const key = `${packing.name} ${sources}`;
-    const entry = this.#packings.get(key) ?? { name: packing.name, offsets: [...sources, this.staticBytes] };
-    if (!this.#packings.has(key)) this.staticBytes += roundUp(packing.bytes);
-    this.#packings.set(key, entry);
-    return entry.offsets[sources.length];
+  /** The position among the weights of a kernel's packed constant. */
+  #packedPosition({ packing }: KernelFunction, homes: readonly Home[]): number | undefined {
+    if (!packing) return undefined;
+    const plain = packing.sources.map((i) => plainWeight((homes[i] as Extract<Home, { kind: "constant" }>).data));
+    const sources = plain.flatMap((weight) => weight.sources);
+    const position = this.table.positionOf({ sources, layout: packing.layout, bytes: packing.bytes });
+    this.#packings.set(position, { name: packing.name, sources: plain.map((weight) => this.table.positionOf(weight)) });
+    return position;
   }
 
   *#addProgram(program: Program): Phases<void> {
@@ -170,12 +172,12 @@ export class WasmBuild {
         name: code.entry ?? code.name,
         workBytes: code.workBytes,
         homes,
-        packed: this.#packedOffset(code, homes),
+        packed: this.#packedPosition(code, homes),
       });
       yield;
     }
     const name = `main_${this.functions.length}`;
-    const scratch = defineMain(w, name, program, { calls, loops, layout: this.layout, timed: this.#timed });
+    const scratch = defineMain(w, name, program, { calls, loops, table: this.table, timed: this.#timed });
     w.export(name, String(this.functions.length));
     this.functions.push({ ...program.manifest, scratch: toSize(scratch) });
   }

@@ -22,7 +22,7 @@ import {
 } from "../kernels/kernel.ts";
 import { describeKernel, kernelKey } from "../kernels/print.ts";
 import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
-import { WeightLayout } from "../kernels/weights.ts";
+import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { planElementwise } from "./elementwise.ts";
 import { planInt64Scatter } from "./int64-scatter.ts";
@@ -81,7 +81,7 @@ interface Entry {
 
 /** One WGSL module for some programs, which share their weights and any kernels that are alike. */
 export class WgslBuild {
-  readonly layout: WeightLayout;
+  readonly table = new WeightTable();
   readonly constants: GpuConstant[] = [];
   readonly functions: GpuFunctionManifest[];
   /** The kernel of a program that each dispatch runs. */
@@ -94,7 +94,6 @@ export class WgslBuild {
   readonly #kernels = new Map<string, { position: number; heading: string }>();
 
   constructor(programs: readonly Program[]) {
-    this.layout = new WeightLayout(programs, 8);
     this.functions = programs.map((program) => this.#addProgram(program));
   }
 
@@ -107,9 +106,9 @@ export class WgslBuild {
   }
 
   #constant(data: TypedArray, { dtype }: Buffer): number {
-    const offset = this.layout.offsetOf(data);
-    const key = `${offset} ${dtype}`;
-    const number = this.#constantNumbers.get(key) ?? this.constants.push({ dtype, offset, length: data.length }) - 1;
+    const weight = this.table.positionOf(plainWeight(data));
+    const key = `${weight} ${dtype}`;
+    const number = this.#constantNumbers.get(key) ?? this.constants.push({ dtype, weight, length: data.length }) - 1;
     this.#constantNumbers.set(key, number);
     return number;
   }

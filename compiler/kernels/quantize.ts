@@ -1,8 +1,8 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { type Encoding, expand } from "../../runtime/artefact/quantized.ts";
 import { halfBits } from "../ir/half.ts";
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf, type Variable } from "../loops/index-math.ts";
+import { type Encoding, expand } from "./expand.ts";
 import { expressionsOf, type Home, type Kernel, type Program } from "./kernel.ts";
 
 // Quantizing comes after fusion, so it sees weights as they are after folding, and which way a product runs through them.

@@ -1,43 +1,30 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import type { Weight } from "../../runtime/manifest.ts";
-import type { Program } from "./kernel.ts";
+import { PLAIN, sameWeight, type WeightRef, weightKey } from "../../runtime/weights.ts";
+import { addTo, memoized } from "../ir/maps.ts";
 
-const bytesIn = (data: TypedArray): Uint8Array => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+export const bytesIn = (data: TypedArray): Uint8Array => new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 
-/** FNV-1a, continued from `hash`. */
-export function hashBytes(bytes: Uint8Array, hash = 0x811c9dc5): number {
-  let state = hash;
-  for (let i = 0; i < bytes.length; i++) state = Math.imul(state ^ bytes[i], 0x01000193);
-  return state >>> 0;
-}
+/** A constant as it is. */
+export const plainWeight = memoized((data: TypedArray): WeightRef => {
+  const source = bytesIn(data);
+  return { sources: [source], layout: PLAIN, bytes: source.length, write: (target) => target.set(source) };
+});
 
-/** The constants of some programs, laid end to end. Those with equal bytes are kept once. */
-export class WeightLayout {
-  readonly weights: Weight[] = [];
-  /** The size of them all. */
-  bytes = 0;
-  readonly #offsets = new Map<TypedArray, number>();
+/** The weights that the code of one module refers to. Those that are the same have one position. */
+export class WeightTable {
+  readonly weights: WeightRef[] = [];
+  readonly #positions = new Map<WeightRef, number>();
+  readonly #byKey = new Map<string, number[]>();
 
-  constructor(programs: readonly Program[], alignment: number) {
-    const alike = new Map<string, Weight[]>();
-    for (const home of programs.flatMap((program) => [...program.homes.values()])) {
-      if (home.kind !== "constant" || this.#offsets.has(home.data)) continue;
-      const bytes = bytesIn(home.data);
-      // The start is enough to tell most weights apart, and spares reading them all.
-      const key = `${bytes.length} ${hashBytes(bytes.subarray(0, 1024))}`;
-      const candidates = alike.get(key) ?? [];
-      let weight = candidates.find((other) => other.bytes.every((byte, i) => byte === bytes[i]));
-      if (!weight) {
-        weight = { offset: this.bytes, bytes };
-        this.weights.push(weight);
-        alike.set(key, [...candidates, weight]);
-        this.bytes += Math.ceil(bytes.length / alignment) * alignment;
-      }
-      this.#offsets.set(home.data, weight.offset);
-    }
-  }
-
-  offsetOf(data: TypedArray): number {
-    return this.#offsets.get(data) as number;
+  /** The position of `weight`, which is added if it is new. */
+  positionOf(weight: WeightRef): number {
+    const known = this.#positions.get(weight);
+    if (known !== undefined) return known;
+    const key = weightKey(weight);
+    const twin = this.#byKey.get(key)?.find((position) => sameWeight(this.weights[position], weight));
+    const position = twin ?? this.weights.push(weight) - 1;
+    if (twin === undefined) addTo(this.#byKey, key, position);
+    this.#positions.set(weight, position);
+    return position;
   }
 }

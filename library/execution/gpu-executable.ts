@@ -37,7 +37,6 @@ function copyOnGpu({ gpu, lease, dtype, length }: GpuStorage): Lease {
 export function onGpu(graph: Graph, options: BuildOptions): Compiled {
   const build = compileForGpu(graph, options);
   const [manifest] = build.functions;
-  const weights = new Map(build.weights.map(({ offset, bytes }) => [offset, bytes]));
   const overwritten = new Set(manifest.outputs.map(({ reuses }) => reuses));
   const modules = new WeakMap<Gpu, GpuModule>();
 
@@ -49,7 +48,7 @@ export function onGpu(graph: Graph, options: BuildOptions): Compiled {
         driveFlow,
         timedOnGpu(withLogs(build)),
         build.code,
-        (offset) => weights.get(offset) as Uint8Array,
+        (position) => build.weights[position].sources[0],
       );
       modules.set(gpu, module);
       leaseKeeper.register(module, { gpu, leases: module.constants });

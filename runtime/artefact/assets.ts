@@ -1,9 +1,10 @@
 import { TracefuseError } from "../errors.ts";
+import { hashBytes } from "../weights.ts";
 
 // The files of an artefact. Nothing on the synchronous path uses fetch, URL, atob or TextDecoder: an AudioWorklet has none.
 
-/** A weights file is "TFW1", a 32-bit hash of the weights (both little-endian words), and then the weights. */
-export const WEIGHTS_MAGIC = 0x31574654;
+/** A weights file is "TFW2", a 32-bit hash of the weights (both little-endian words), and then the weights. */
+export const WEIGHTS_MAGIC = 0x32574654;
 export const WEIGHTS_HEADER_BYTES = 8;
 
 /** `import()`. The caller supplies it, with the comments that keep bundlers away, which minifying would remove from here. */
@@ -21,13 +22,11 @@ export interface Asset {
 
 /** What tells the files of one build from those of another. */
 export interface Stamps {
-  /** The length of the weights file, and its `checksum`. */
+  /** The length of the weights file, and its hash. */
   readonly weightBytes: number;
   readonly weightsStamp: number;
   /** A name that only this build's code holds. */
   readonly moduleStamp: string;
-  /** Set when the file is quantized. */
-  expand?(stored: Uint8Array): Uint8Array;
 }
 
 /** What the generated module hands to its loader, beside the asset for its code. */
@@ -112,25 +111,9 @@ export async function fetchAsset(
   }
 }
 
-/** A hash of four bytes or more. It takes a word at a time, and folds the high bits down so that two changes of sign do not cancel. */
-export function checksum(bytes: Uint8Array): number {
-  const { length } = bytes;
-  const words = new DataView(bytes.buffer, bytes.byteOffset, length);
-  let hash = 0;
-  for (let i = 0; i < length; i += 4) {
-    hash = Math.imul(hash ^ words.getInt32(Math.min(i, length - 4), true), 0x85ebca6b);
-    hash ^= hash >>> 15;
-  }
-  return hash;
-}
-
 /** The weights in the weights file, which must be of this build. */
-export function unwrapWeights(
-  asset: Asset,
-  supplied: unknown,
-  { weightsStamp, weightBytes, expand = (plain) => plain }: Stamps,
-): Uint8Array {
+export function unwrapWeights(asset: Asset, supplied: unknown, { weightsStamp, weightBytes }: Stamps): Uint8Array {
   const bytes = bytesOf(asset, "weights", supplied);
-  if (bytes.length !== weightBytes || checksum(bytes) !== weightsStamp) throw loadFailure(faultOf(asset, bytes));
-  return expand(bytes.subarray(WEIGHTS_HEADER_BYTES));
+  if (bytes.length !== weightBytes || hashBytes(bytes) !== weightsStamp) throw loadFailure(faultOf(asset, bytes));
+  return bytes.subarray(WEIGHTS_HEADER_BYTES);
 }

@@ -17,7 +17,7 @@ import { type Driver, driveDispatches } from "./submission.ts";
 
 // The entry of the code that every WebGPU artefact carries.
 
-type GpuArtefact = Artefact<GpuModelManifest> & {
+type GpuArtefact = Artefact<GpuModelManifest & { readonly offsets: readonly number[] }> & {
   readonly wgsl: Asset;
   readonly carry?: typeof carryOnGpu;
   readonly drive?: Driver;
@@ -41,7 +41,9 @@ function instantiate(
   const unwrapped = unwrapWeights(weights, options.weights, manifest);
   // A view of elements must start at a multiple of their size, which a Node buffer need not.
   const bytes = unwrapped.byteOffset % 8 === 0 ? unwrapped : new Uint8Array(unwrapped);
-  return new GpuModule(new Gpu(options.device as GPUDevice), drive, manifest, text, (offset) => bytes.subarray(offset));
+  return new GpuModule(new Gpu(options.device as GPUDevice), drive, manifest, text, (position) =>
+    bytes.subarray(manifest.offsets[position]),
+  );
 }
 
 export function loadSync(artefact: GpuArtefact, options: LoadOptions = {}): object {

@@ -39,10 +39,10 @@ export interface GpuFunctionManifest extends FunctionManifest {
   readonly mayNotEnd?: true;
 }
 
-/** A constant, by its place in the weights. */
+/** A constant, by its position among the weights. */
 export interface GpuConstant {
   readonly dtype: DType;
-  readonly offset: number;
+  readonly weight: number;
   readonly length: number;
 }
 

@@ -35,20 +35,20 @@ export class GpuModule {
   readonly #drive: Driver;
   #pipelines: Pipeline[] = [];
 
-  /** `weightAt` gives the bytes from an offset in the weights on. */
+  /** `weightAt` gives the bytes of the weight at a position. */
   constructor(
     gpu: Gpu,
     drive: Driver,
     manifest: GpuModelManifest,
     code: string,
-    weightAt: (offset: number) => Uint8Array,
+    weightAt: (position: number) => Uint8Array,
   ) {
     const { device } = gpu;
     this.gpu = gpu;
     this.#manifest = manifest;
     this.#drive = drive;
-    this.constants = manifest.constants.map(({ dtype, offset, length }) => {
-      const bytes = weightAt(offset);
+    this.constants = manifest.constants.map(({ dtype, weight, length }) => {
+      const bytes = weightAt(weight);
       return gpu.upload(dtype, viewOf(dtype, bytes.buffer, bytes.byteOffset, length));
     });
     // A driver reads the whole module for each pipeline, so each kernel gets a module of its own.

@@ -3,7 +3,6 @@ import { statusFailure } from "../checks.ts";
 import { checkCounts } from "../counts.ts";
 import { TracefuseError } from "../errors.ts";
 import { readLog, withLogs } from "../log.ts";
-import type { Weight } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
@@ -19,7 +18,8 @@ import {
   type WasmExports,
   type WasmFunctionManifest,
 } from "../wasm/frame.ts";
-import { MAX_MEMORY_BYTES, memoryShortage, newMemory } from "../wasm/memory.ts";
+import { MAX_MEMORY_BYTES, memoryShortage, newMemory, roundUp } from "../wasm/memory.ts";
+import type { WeightRef } from "../weights.ts";
 import { type Block, Heap } from "./heap.ts";
 import { processThreads } from "./threads.ts";
 
@@ -32,10 +32,12 @@ const heaps: { plain?: Heap; threaded?: Heap } = {};
 export interface JittedModule {
   readonly binary: Uint8Array<ArrayBuffer>;
   readonly manifest: WasmFunctionManifest;
-  readonly weights: readonly Weight[];
-  readonly staticBytes: number;
+  readonly weights: readonly WeightRef[];
   readonly threads: number;
 }
+
+export const staticBytesOf = (weights: readonly WeightRef[]): number =>
+  weights.reduce((sum, { bytes }) => sum + roundUp(bytes), roundUp(4 * weights.length));
 
 /** The address of a call's frame, and the block of each result that lies outside it. */
 interface Placement {
@@ -115,7 +117,8 @@ export class JittedFunction {
   }
 
   #layOut(sizes: Sizes): void {
-    const { manifest, staticBytes } = this.#module;
+    const { manifest, weights } = this.#module;
+    const staticBytes = staticBytesOf(weights);
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);
     const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
     const bytesOf = (tensors: readonly PlacedTensor[]): number => tensors.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -197,11 +200,17 @@ export class JittedFunction {
       this.#recent = this.#recent.filter((block) => block.live && !block.lasting);
     }
 
-    const { staticBytes, weights } = this.#module;
-    if (staticBytes > 0 && !this.#statics?.live) {
-      this.#statics = heap.allocate(staticBytes);
-      for (const { offset, bytes } of weights) heap.view("uint8").set(bytes, this.#statics.address + offset);
-      this.#exports.setup(this.#statics.address);
+    const { weights } = this.#module;
+    if (weights.length > 0 && !this.#statics?.live) {
+      this.#statics = heap.allocate(staticBytesOf(weights));
+      const { address } = this.#statics;
+      let offset = roundUp(4 * weights.length);
+      for (const [position, { bytes, write }] of weights.entries()) {
+        heap.view("uint32")[address / 4 + position] = offset;
+        write?.(new Uint8Array(heap.memory.buffer, address + offset, bytes));
+        offset += roundUp(bytes);
+      }
+      this.#exports.setup(address);
     }
     if (!heap.workspace?.live || heap.workspace.bytes < this.#layout.bytes) {
       if (heap.workspace) heap.free(heap.workspace);

@@ -15,8 +15,8 @@ export interface WasmFunctionManifest extends FunctionManifest {
 }
 
 /**
- * A module exports its functions under their positions, and `setup(statics)`. The statics are the weights, followed by
- * room that `setup` fills with their packed forms.
+ * A module exports its functions under their positions, and `setup(statics)`. The statics begin with a table: a word for
+ * each weight, which is its distance from the table. `setup` computes the weights that are made from others.
  */
 export interface WasmExports {
   readonly [position: number]: (frame: number) => void;
