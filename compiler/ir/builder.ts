@@ -13,6 +13,7 @@ import {
   type OpSignature,
   type Value,
 } from "./graph.ts";
+import type { OpKind } from "./kinds.ts";
 import { checkLimit, LIMITS, ROLL_UP } from "./limits.ts";
 import { fail } from "./location.ts";
 import { isComplexType, type TensorType } from "./types.ts";
@@ -119,7 +120,7 @@ export class GraphBuilder {
 
   /** The types that the results of an op would have. */
   inferTypes(
-    kind: string,
+    kind: OpKind,
     inputs: readonly Value[],
     { attributes = NO_ATTRIBUTES, regions = NO_REGIONS }: OperationOptions,
   ): TensorType[] {
@@ -130,7 +131,7 @@ export class GraphBuilder {
 
   /** `inferred` is the types of its results, if those are known already. */
   addOperation(
-    kind: string,
+    kind: OpKind,
     inputs: readonly Value[],
     options: OperationOptions = {},
     inferred?: readonly TensorType[],

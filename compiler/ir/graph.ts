@@ -3,6 +3,7 @@ import type { Signature } from "../../runtime/manifest.ts";
 import type { AttributeSchema, Attributes } from "./attributes.ts";
 import { type Condition, Conditions } from "./conditions.ts";
 import { symbolsOf } from "./dim.ts";
+import type { OpKind } from "./kinds.ts";
 import type { Location } from "./location.ts";
 import { namedConstants, printGraph } from "./text/printer.ts";
 import type { TensorType } from "./types.ts";
@@ -34,7 +35,7 @@ export interface OperationOptions extends Origin {
 }
 
 export interface Operation extends Origin {
-  readonly kind: string;
+  readonly kind: OpKind;
   readonly inputs: readonly Value[];
   readonly attributes: Attributes;
   /** Nested graphs. They see nothing but their parameters: what a region captures is an input of its op. */
@@ -49,7 +50,7 @@ export interface InferContext {
 
 /** What the IR itself must know of an op. */
 export interface OpSignature<A = Attributes> {
-  readonly name: string;
+  readonly name: OpKind;
   /** The number of inputs, or the least number where it varies. */
   readonly arity: number | { readonly atLeast: number };
   readonly regions?: number | { readonly atLeast: number };
@@ -67,7 +68,7 @@ export interface OpSignature<A = Attributes> {
   infer(inputs: readonly TensorType[], attributes: A, context: InferContext): TensorType[];
 }
 
-/** The ops that a graph may hold, by kind. */
+/** The ops that a graph may hold, by kind. It takes any string, such as a word of IR text. */
 export type Dialect = (kind: string) => OpSignature | undefined;
 
 export interface GraphParts {

@@ -1,4 +1,5 @@
 import type { Graph, Operation, Value } from "./graph.ts";
+import type { OpKind } from "./kinds.ts";
 
 // Questions about the ops of a graph that need none of their rules.
 
@@ -19,7 +20,7 @@ export function allOperations(graph: Graph): Operation[] {
 export const hasOperation = (graph: Graph, test: (op: Operation) => boolean): boolean =>
   graph.operations.some((op) => test(op) || op.regions.some((region) => hasOperation(region, test)));
 
-export const isConstantKind = (kind: string): boolean => kind === "const" || kind === "arith.constant";
+export const isConstantKind = (kind: OpKind): boolean => kind === "const" || kind === "arith.constant";
 
 /** Whether `op` is a loop or a branch. */
 export const isControl = ({ kind }: Pick<Operation, "kind">): boolean =>

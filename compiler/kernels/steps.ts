@@ -99,7 +99,7 @@ class BlockBuilder {
 
   #copy(value: Value, target: Buffer): void {
     const results: Value[] = [];
-    const producer = {
+    const producer: Operation = {
       kind: "reshape",
       inputs: [value],
       attributes: { shape: value.type.shape },

@@ -12,6 +12,7 @@ import {
   typesOf,
   type Value,
 } from "../ir/graph.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import { type Marks, marked } from "../ir/marks.ts";
 import { axesOf, isStatic, type Shape, sameShape, sameType, type TensorType } from "../ir/types.ts";
 import type { Tangent } from "./primitive.ts";
@@ -42,7 +43,7 @@ export class Emitter {
   }
 
   emit(
-    kind: string,
+    kind: OpKind,
     inputs: readonly Value[],
     attributes = NO_ATTRIBUTES,
     regions = NO_REGIONS,
@@ -69,7 +70,7 @@ export class Emitter {
     return this.emit(kind, inputs, attributes, NO_REGIONS, keepsTypes(op, inputs) ? typesOf(op.results) : undefined);
   }
 
-  op(kind: string, inputs: readonly Operand[], attributes?: Attributes): Value {
+  op(kind: OpKind, inputs: readonly Operand[], attributes?: Attributes): Value {
     const sibling = inputs.findLast((input) => typeof input !== "number") as Value;
     const values = inputs.map((input) => (typeof input === "number" ? this.scalar(input, sibling.type.dtype) : input));
     return this.emit(kind, values, attributes)[0];

@@ -1,25 +1,31 @@
 import { GraphBuilder } from "../ir/builder.ts";
 import type { Dialect, Operation } from "../ir/graph.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import { fail } from "../ir/location.ts";
 import type { Primitive } from "./primitive.ts";
 import { composite } from "./primitives/composite/composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./primitives/constants.ts";
 import * as contractions from "./primitives/contractions.ts";
-import { CONTROL_OPS } from "./primitives/control/index.ts";
-import * as lowered from "./primitives/control/lowered.ts";
+import { cond } from "./primitives/control/cond.ts";
+import { empty, putRow, repeat, takeRow } from "./primitives/control/lowered.ts";
+import { scan } from "./primitives/control/scan.ts";
+import { whileLoop } from "./primitives/control/while.ts";
 import { blockPrefixes, cummax, cummin, cumprod, cumsum } from "./primitives/cumulative.ts";
-import { CUSTOM_OPS } from "./primitives/custom/index.ts";
+import { checkpoint } from "./primitives/custom/checkpoint.ts";
+import { customDerivative } from "./primitives/custom/derivative.ts";
+import { customLinear } from "./primitives/custom/linear.ts";
 import { stopGradient } from "./primitives/custom/stop-gradient.ts";
-import * as dynamicSlicing from "./primitives/dynamic-slicing.ts";
-import * as effects from "./primitives/effects.ts";
+import { dynamicSlice, dynamicUpdateSlice } from "./primitives/dynamic-slicing.ts";
+import { assert, checkNumerics, print, printGradient } from "./primitives/effects.ts";
 import * as arithmetic from "./primitives/elementwise/arithmetic.ts";
-import * as bits from "./primitives/elementwise/bits.ts";
+import { bitcast, shiftLeft, shiftRightArithmetic, shiftRightLogical } from "./primitives/elementwise/bits.ts";
 import * as complex from "./primitives/elementwise/complex.ts";
 import { convert } from "./primitives/elementwise/convert.ts";
 import * as logic from "./primitives/elementwise/logic.ts";
 import { threefry } from "./primitives/elementwise/threefry.ts";
 import * as transcendental from "./primitives/elementwise/transcendental.ts";
-import { FOURIER_OPS } from "./primitives/fourier/index.ts";
+import { fftMirror, fftStage } from "./primitives/fourier/stages.ts";
+import { fft, irfft, rfft } from "./primitives/fourier/transforms.ts";
 import { gather, scatter } from "./primitives/indexing.ts";
 import * as layout from "./primitives/layout.ts";
 import {
@@ -36,39 +42,81 @@ import { concatenate, pad, slice } from "./primitives/slicing.ts";
 import { radixSort, sort } from "./primitives/sort.ts";
 import { overlapAdd, windows } from "./primitives/windows.ts";
 
-// The rules of ops with regions build graphs, and so import this file in turn. Others must reach their records through it.
-const FAMILIES: readonly Record<string, Primitive>[] = [
-  { arithConstant, constant, dimValue, iota },
-  arithmetic,
-  transcendental,
-  logic,
-  bits,
-  { threefry, sort, radixSort },
-  { convert },
-  complex,
-  layout,
-  dynamicSlicing,
-  { slice, pad, concatenate, windows, overlapAdd },
-  { reduceSum, reduceProd, reduceMin, reduceMax, reduceAnd, reduceOr, argmin, argmax },
-  { cumsum, cumprod, cummin, cummax, blockPrefixes },
-  contractions,
-  { gather, scatter },
-  effects,
-  { composite, stopGradient },
-  CONTROL_OPS,
-  lowered,
-  CUSTOM_OPS,
-  FOURIER_OPS,
-];
+const { isNan, finite, ...comparisonsAndLogic } = logic;
+
+/** A kind without a record is a type error here. */
+const RECORDS: Record<OpKind, Primitive> = {
+  "arith.constant": arithConstant,
+  const: constant,
+  dim: dimValue,
+  iota,
+  ...arithmetic,
+  ...transcendental,
+  ...comparisonsAndLogic,
+  is_nan: isNan,
+  is_finite: finite,
+  shift_left: shiftLeft,
+  shift_right_logical: shiftRightLogical,
+  shift_right_arithmetic: shiftRightArithmetic,
+  bitcast,
+  threefry,
+  convert,
+  ...complex,
+  ...layout,
+  slice,
+  pad,
+  concatenate,
+  windows,
+  overlap_add: overlapAdd,
+  dynamic_slice: dynamicSlice,
+  dynamic_update_slice: dynamicUpdateSlice,
+  gather,
+  scatter,
+  reduce_sum: reduceSum,
+  reduce_prod: reduceProd,
+  reduce_min: reduceMin,
+  reduce_max: reduceMax,
+  reduce_and: reduceAnd,
+  reduce_or: reduceOr,
+  argmin,
+  argmax,
+  cumsum,
+  cumprod,
+  cummin,
+  cummax,
+  block_prefixes: blockPrefixes,
+  sort,
+  radix_sort: radixSort,
+  fft,
+  rfft,
+  irfft,
+  fft_stage: fftStage,
+  fft_mirror: fftMirror,
+  ...contractions,
+  check_numerics: checkNumerics,
+  assert,
+  print,
+  print_gradient: printGradient,
+  cond,
+  while: whileLoop,
+  scan,
+  repeat,
+  empty,
+  take_row: takeRow,
+  put_row: putRow,
+  composite,
+  checkpoint,
+  custom_derivative: customDerivative,
+  custom_linear: customLinear,
+  stop_gradient: stopGradient,
+};
 
 /** Every primitive, by kind. */
-export const PRIMITIVES: ReadonlyMap<string, Primitive> = new Map(
-  FAMILIES.flatMap((family) => Object.values(family)).map((op) => [op.name, op]),
-);
+export const PRIMITIVES: ReadonlyMap<string, Primitive> = new Map(Object.entries(RECORDS));
 
 export const dialect: Dialect = (kind) => PRIMITIVES.get(kind);
 
-export const primitiveOf = (kind: string): Primitive =>
+export const primitiveOf = (kind: OpKind): Primitive =>
   PRIMITIVES.get(kind) ?? fail("invalid-argument", `There is no op named "${kind}".`);
 
 export const newBuilder = (name: string): GraphBuilder => new GraphBuilder(name, dialect);

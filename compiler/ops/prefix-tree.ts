@@ -1,4 +1,5 @@
 import type { Attributes } from "../ir/attributes.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import type { TensorType } from "../ir/types.ts";
 
 /**
@@ -6,7 +7,7 @@ import type { TensorType } from "../ir/types.ts";
  * of a graph and tensors alike. `op` makes a primitive, in which a number is a scalar of the other operand's dtype.
  */
 export function prefixTree<T extends { readonly type: TensorType }>(
-  op: (kind: string, inputs: (T | number)[], attributes?: Attributes) => T,
+  op: (kind: OpKind, inputs: (T | number)[], attributes?: Attributes) => T,
   sequences: readonly T[],
   axis: number,
   combine: (earlier: T[], later: T[]) => T[],

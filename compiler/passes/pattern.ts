@@ -1,4 +1,5 @@
 import type { Operation, Value } from "../ir/graph.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { fillOf } from "../ops/primitives/constants.ts";
 
@@ -11,7 +12,7 @@ export interface ValueMatcher<Name extends string> {
 }
 
 export interface OpMatcher<Name extends string> extends ValueMatcher<Name> {
-  readonly kind: string;
+  readonly kind: OpKind;
   matchOp(op: Candidate, found: Map<Name, Value>): boolean;
 }
 
@@ -40,7 +41,7 @@ type NamesOf<Matchers extends readonly unknown[]> = {
 
 /** An op of `kind`. Inputs beyond those that are given may be anything. */
 export function op<const Inputs extends readonly unknown[]>(
-  kind: string,
+  kind: OpKind,
   ...inputs: Inputs
 ): OpMatcher<NamesOf<Inputs>> {
   const matchOp = (candidate: Candidate, found: Map<string, Value>): boolean =>
@@ -53,7 +54,7 @@ export function op<const Inputs extends readonly unknown[]>(
 export interface Pattern {
   readonly name: string;
   /** The kinds of op that it can apply to; every kind if there is no list. */
-  readonly kinds?: readonly string[];
+  readonly kinds?: readonly OpKind[];
   /** Marks a rewrite that can change a result, which only the option of this name applies. */
   readonly fastMath?: boolean;
   /** The values that replace the op's results, or `undefined`, with nothing emitted, if it does not apply. */

@@ -1,4 +1,5 @@
 import { type Graph, NO_ATTRIBUTES, NO_REGIONS, type Operation, type Value } from "../ir/graph.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import { obtain } from "../ir/maps.ts";
 import { hasOperation } from "../ir/operations.ts";
 import type { TensorType } from "../ir/types.ts";
@@ -10,11 +11,11 @@ import type { Candidate, Pattern } from "./pattern.ts";
 /** How often each pattern has fired, by name. */
 export type Firings = Record<string, number>;
 
-type PatternsByKind = (kind: string) => readonly Pattern[];
+type PatternsByKind = (kind: OpKind) => readonly Pattern[];
 
 function byKind(patterns: readonly Pattern[]): PatternsByKind {
-  const known = new Map<string, Pattern[]>();
-  const matching = (kind: string): Pattern[] => patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
+  const known = new Map<OpKind, Pattern[]>();
+  const matching = (kind: OpKind): Pattern[] => patterns.filter(({ kinds }) => kinds?.includes(kind) ?? true);
   return (kind) => obtain(known, kind, matching);
 }
 
@@ -30,7 +31,7 @@ class Rewriter extends Emitter {
   }
 
   override emit(
-    kind: string,
+    kind: OpKind,
     inputs: readonly Value[],
     attributes = NO_ATTRIBUTES,
     regions = NO_REGIONS,

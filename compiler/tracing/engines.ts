@@ -1,5 +1,6 @@
 import type { Signature } from "../../runtime/manifest.ts";
 import type { Graph, OperationOptions, Value } from "../ir/graph.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import { fail } from "../ir/location.ts";
 import type { TensorType } from "../ir/types.ts";
 import { newBuilder } from "../ops/index.ts";
@@ -18,7 +19,8 @@ export function graphEngine(functionName: string): TracingEngine {
   const builder = newBuilder(functionName);
   return {
     addParameter: (type, name) => builder.addParameter(type, name),
-    addOperation: (kind, inputs, options) => builder.addOperation(kind, inputs, options),
+    // An engine of the user's may pass any string. The builder refuses one that is no kind.
+    addOperation: (kind, inputs, options) => builder.addOperation(kind as OpKind, inputs, options),
     finalize: (results, signature) => builder.finalize(results, signature),
   };
 }

@@ -1,5 +1,6 @@
 import { type Dim, isDim, toSize } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { combineFloats, type FloatSize, floatOf, inFloat32, isNonZero, truncated } from "./float-sizes.ts";
 import { combineSizes } from "./size-algebra.ts";
 
@@ -36,7 +37,7 @@ function selectFloat(condition: Dim, a: FloatSize, b: FloatSize): FloatSize {
 }
 
 /** The result of the elementwise primitive `kind` on `operands` of `dtype`, some of which are no plain numbers. */
-export function combined(kind: string, dtype: DType, operands: readonly Element[]): Element {
+export function combined(kind: OpKind, dtype: DType, operands: readonly Element[]): Element {
   const [a, b] = operands;
   if (kind === "select" && typeof a === "number") return operands[a ? 1 : 2];
   if (kind === "and" && operands.includes(0)) return 0;

@@ -1,4 +1,5 @@
 import { addDims, type Dim, floorDivDims, formulaDim, isDim, mulDims, subDims, toSize } from "../../compiler/ir/dim.ts";
+import type { ByKind, OpKind } from "../../compiler/ir/kinds.ts";
 import type { MathFunction, Size } from "../../runtime/manifest.ts";
 import { differs, noteNatural, quotient } from "./size-algebra.ts";
 
@@ -33,7 +34,7 @@ export function floatOf(x: Dim): FloatSize {
   return { formula, length: 1 };
 }
 
-type Rules<T, Result> = Readonly<Record<string, ((...operands: T[]) => Result) | undefined>>;
+type Rules<T, Result> = ByKind<(...operands: T[]) => Result>;
 
 const ROUNDINGS: Rules<Fraction, Dim | undefined> = {
   floor: ({ over, under }) => floorDivDims(over, under),
@@ -105,7 +106,7 @@ export const inFloat32 = (x: FloatSize): FloatSize => ({ ...x, formula: ["fround
 
 /** The result of the elementwise primitive `kind` on floats. It is a size where it is sure to be whole. */
 export function combineFloats(
-  kind: string,
+  kind: OpKind,
   isSingle: boolean,
   operands: readonly FloatSize[],
 ): FloatSize | Dim | undefined {

@@ -2,6 +2,7 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import type { Operation, Value } from "../../compiler/ir/graph.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { isStatic, range, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
@@ -25,7 +26,7 @@ const MOVED = new Map([
 const REDUCED = new Map(
   Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" }).map(([name, kind]) => [
     `reduce_${name}`,
-    kind,
+    kind as OpKind,
   ]),
 );
 

@@ -8,6 +8,7 @@ import {
   mulDims,
   subDims,
 } from "../../compiler/ir/dim.ts";
+import type { ByKind, OpKind } from "../../compiler/ir/kinds.ts";
 
 // Scalar ops on whole numbers that depend on named sizes. A bool is a size that is 0 or 1.
 
@@ -61,7 +62,7 @@ function remainder(a: Dim, b: Dim): Dim | undefined {
   return isNatural(a) ? noteNatural(rest) : rest;
 }
 
-type Rules = Readonly<Record<string, ((...operands: Dim[]) => Dim | undefined) | undefined>>;
+type Rules = ByKind<(...operands: Dim[]) => Dim | undefined>;
 
 const keepingSign =
   (combine: (a: Dim, b: Dim) => Dim) =>
@@ -99,6 +100,6 @@ const ON_BOOLS: Rules = {
 const RULES = { floats: ON_WHOLE_NUMBERS, integers: ON_INTEGERS, bools: ON_BOOLS };
 
 /** The result of the primitive `kind` on whole numbers of some kind, if it is a size too. */
-export function combineSizes(kind: string, of: keyof typeof RULES, operands: readonly Dim[]): Dim | undefined {
+export function combineSizes(kind: OpKind, of: keyof typeof RULES, operands: readonly Dim[]): Dim | undefined {
   return RULES[of][kind]?.(...operands);
 }

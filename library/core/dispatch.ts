@@ -1,5 +1,6 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { eager } from "../execution/eager.ts";
 import { onParts } from "../primitives/complex-arithmetic.ts";
@@ -31,7 +32,7 @@ export function within<T>(trace: Trace | undefined, f: () => T): T {
 
 /** Runs or records a primitive of one result. Its operands must already have the dtypes that it wants. */
 export function apply(
-  kind: string,
+  kind: OpKind,
   inputs: readonly Tensor[],
   attributes?: Attributes,
   regions?: readonly Graph[],

@@ -1,6 +1,7 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import { Graph, type OperationOptions } from "../../compiler/ir/graph.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { allOperations } from "../../compiler/ir/operations.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { scopePath } from "../../compiler/tracing/scopes.ts";
@@ -14,7 +15,7 @@ export const MAX_RECORDERS = 16;
 export const MAX_STEPS = 500_000;
 
 /** An op, or the graph of a jitted function. */
-export type Action = (OperationOptions & { readonly kind: string }) | Graph;
+export type Action = (OperationOptions & { readonly kind: OpKind }) | Graph;
 
 export interface Step {
   readonly order: number;

@@ -1,3 +1,4 @@
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { checkLimit, LIMITS, ROLL_UP } from "../../compiler/ir/limits.ts";
 import { callSite, type Location, withCode } from "../../compiler/ir/location.ts";
 import { primitiveOf } from "../../compiler/ops/index.ts";
@@ -29,7 +30,7 @@ export const countWritten = (): void => checkLimit(++written, LIMITS.tracedOpera
 const NOWHERE: Location = { position: undefined };
 
 /** The line of an op that is being written. In a very long trace, only an op that may fail as it runs keeps one. */
-export function siteOf(kind: string): Location {
+export function siteOf(kind: OpKind): Location {
   if (written < LIMITS.locatedOperations) return callSite();
   const { effect, regions } = primitiveOf(kind);
   return effect || (regions && kind !== "composite") ? callSite() : NOWHERE;

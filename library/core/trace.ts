@@ -2,6 +2,7 @@ import { type Condition, Conditions } from "../../compiler/ir/conditions.ts";
 import { type DType, isInexact, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Operation, type OperationOptions, type Value, withConditions } from "../../compiler/ir/graph.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail, type Location } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/text/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
@@ -114,7 +115,7 @@ export class Trace implements Context<Tensor> {
     return cast;
   }
 
-  apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
+  apply(kind: OpKind, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     // A print waits its turn among the ops that have been recorded, and so does what may stop it.
     if (this.#shadow && kind !== "print" && kind !== "assert" && !inputs.some((input) => this.#owns(input))) {
       return this.#shadow.outer.apply(kind, inputs, options);
@@ -183,7 +184,7 @@ export class Trace implements Context<Tensor> {
     return actual(value);
   }
 
-  #record(kind: string, inputs: readonly Value[], options: OperationOptions, site?: Location): Value[] {
+  #record(kind: OpKind, inputs: readonly Value[], options: OperationOptions, site?: Location): Value[] {
     const { attributes, regions, location = site, scope } = options;
     if (!options.location && this.#kind !== "composite") countWritten();
     const results = this.#engine.addOperation(

@@ -3,6 +3,7 @@ import { inferTypes } from "../../compiler/ir/builder.ts";
 import { Conditions } from "../../compiler/ir/conditions.ts";
 import { productOf, SymbolicDim } from "../../compiler/ir/dim.ts";
 import { NO_ATTRIBUTES, NO_REGIONS, type Operation, type OperationOptions, typesOf } from "../../compiler/ir/graph.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { callSite, fail } from "../../compiler/ir/location.ts";
 import type { InheritedOptions } from "../../compiler/ir/marks.ts";
@@ -84,7 +85,7 @@ function kernelFor(
 
 /** Runs each op at once: a small one on the reference evaluator, a large one, a loop, one on the GPU, or one with options of `jit`, as a cached kernel. */
 export const eager: Context<Tensor> = {
-  apply(kind: string, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
+  apply(kind: OpKind, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
     // `findNaN` works on a whole graph, so what it watches is compiled in one piece.
     const isWatched = regions.some(hasWatchedOps);

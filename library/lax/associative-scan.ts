@@ -1,4 +1,5 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { prefixTree } from "../../compiler/ops/prefix-tree.ts";
@@ -23,7 +24,7 @@ export interface CumulativeOptions {
 
 type Combine = (earlier: Tensor[], later: Tensor[]) => Tensor[];
 
-function primitive(kind: string, inputs: (Tensor | number)[], attributes?: Attributes): Tensor {
+function primitive(kind: OpKind, inputs: (Tensor | number)[], attributes?: Attributes): Tensor {
   const dtype = inputs.findLast((input) => input instanceof Tensor)?.dtype;
   const operands = inputs.map((input) => (input instanceof Tensor ? input : toTensor(kind, input, dtype)));
   return apply(kind, operands, attributes);

@@ -1,4 +1,5 @@
 import { DTYPES, type DType } from "../../compiler/ir/dtype.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { INTEGERS, NUMBERS, shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkDType } from "../core/arguments.ts";
@@ -8,7 +9,7 @@ import { aligned, checkKind, op } from "../primitives/pointwise.ts";
 import { reduce } from "../primitives/reduce.ts";
 import { iota, reshape } from "../primitives/views.ts";
 
-function shift(caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor {
+function shift(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor {
   const [a, count] = aligned(caller, [x, y], "integer");
   return op(kind, checkKind(caller, a, INTEGERS), count);
 }

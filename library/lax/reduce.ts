@@ -1,5 +1,6 @@
 import { type Dim, productOf } from "../../compiler/ir/dim.ts";
 import { isFloat } from "../../compiler/ir/dtype.ts";
+import type { ByKind } from "../../compiler/ir/kinds.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, formatType, omit, pick, range } from "../../compiler/ir/types.ts";
 import { dilatedSize } from "../../compiler/ops/primitives/windows.ts";
@@ -30,8 +31,8 @@ import { resolvePadding, type WindowPadding } from "./window-padding.ts";
 
 // Reductions by a function of the user's. One that is a single known op runs as that reduction, and any other as a loop.
 
-const OF_NUMBERS: Record<string, Reduction> = { add: "sum", mul: "prod", min: "min", max: "max" };
-const OF_BOOLS: Record<string, Reduction> = { and: "min", or: "max" };
+const OF_NUMBERS: ByKind<Reduction> = { add: "sum", mul: "prod", min: "min", max: "max" };
+const OF_BOOLS: ByKind<Reduction> = { and: "min", or: "max" };
 
 type Step = (totals: Tensor[], entries: Tensor[]) => Tensor[];
 

@@ -1,5 +1,6 @@
 import type { Attributes } from "../../compiler/ir/attributes.ts";
 import { productOf } from "../../compiler/ir/dim.ts";
+import type { ByKind, OpKind } from "../../compiler/ir/kinds.ts";
 import { axesOf, omit, pick } from "../../compiler/ir/types.ts";
 import { apply } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
@@ -25,7 +26,7 @@ const select = (condition: Tensor, x: Tensor | number, y: Tensor | number): Tens
 const one = (): Parts => [filled([], 1, "float32"), filled([], 0, "float32")];
 
 const product =
-  (kind: string) =>
+  (kind: OpKind) =>
   ([a, b]: Parts, [c, d]: Parts, attributes?: Attributes): Parts => {
     const times = (x: Tensor, y: Tensor): Tensor => apply(kind, [x, y], attributes);
     return [times(a, c).sub(times(b, d)), times(a, d).add(times(b, c))];
@@ -96,12 +97,12 @@ function pow(x: Parts, y: Parts): Parts {
 
 /** Complex numbers are ordered by their real parts, and then by their imaginary ones. */
 const ordered =
-  (kind: string) =>
+  (kind: OpKind) =>
   ([a, b]: Parts, [c, d]: Parts): Tensor =>
     select(a.equal(c), op(kind, b, d), op(kind, a, c));
 
 const extreme =
-  (kind: string): Form =>
+  (kind: OpKind): Form =>
   (x, y) => {
     const first = ordered(kind)(x, y);
     return [select(first, x[0], y[0]), select(first, x[1], y[1])];
@@ -124,7 +125,7 @@ function productAlong(z: Parts, axes: readonly number[]): Tensor {
   return reshape(factors, kept);
 }
 
-const FORMS: Readonly<Record<string, Form>> = {
+const FORMS: ByKind<Form> = {
   mul: product("mul"),
   matmul: product("matmul"),
   conv: product("conv"),
@@ -170,9 +171,10 @@ const FORMS: Readonly<Record<string, Form>> = {
 };
 
 /** The primitive `kind` of complex `inputs`, unless it is one that takes them as they are, or not at all. */
-export function onParts(kind: string, inputs: readonly Tensor[], attributes?: Attributes): Tensor | undefined {
-  if (!Object.hasOwn(FORMS, kind)) return undefined;
+export function onParts(kind: OpKind, inputs: readonly Tensor[], attributes?: Attributes): Tensor | undefined {
+  const form = FORMS[kind];
+  if (!form) return undefined;
   const [x, y] = inputs.map(partsOf);
-  const result = FORMS[kind](x, y, attributes);
+  const result = form(x, y, attributes);
   return Array.isArray(result) ? fromParts(result as unknown as Parts) : (result as Tensor);
 }

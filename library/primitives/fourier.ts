@@ -1,4 +1,5 @@
 import { maxDim, subDims } from "../../compiler/ir/dim.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import type { Parts as Pair } from "../../compiler/ops/primitives/fourier/reference.ts";
 import { currentContext } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
@@ -14,7 +15,7 @@ export type Parts = readonly Tensor[];
 
 export const asSignal = ([re, im = filled(re.type.shape, 0, re.dtype)]: Parts): Signal => [re, im];
 
-function parts(kind: string, inputs: readonly Tensor[]): Signal {
+function parts(kind: OpKind, inputs: readonly Tensor[]): Signal {
   const [re, im] = currentContext().apply(kind, inputs, {});
   return [re, im];
 }

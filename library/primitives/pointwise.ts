@@ -1,5 +1,6 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, type DTypeKind } from "../../compiler/ir/dtype.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape, type Shape } from "../../compiler/ir/types.ts";
 import { isTypedArray } from "../core/data.ts";
@@ -11,7 +12,7 @@ import { broadcast, commonShape } from "./views.ts";
 // What the elementwise functions are written in.
 
 /** An elementwise primitive. A number or a size stands for a scalar of the last tensor's dtype. */
-export function op(kind: string, ...operands: (Tensor | Dim)[]): Tensor {
+export function op(kind: OpKind, ...operands: (Tensor | Dim)[]): Tensor {
   const { dtype } = operands.findLast((operand) => operand instanceof Tensor) as Tensor;
   const inputs = operands.map((operand) => (operand instanceof Tensor ? operand : toTensor(kind, operand, dtype)));
   return apply(kind, inputs);

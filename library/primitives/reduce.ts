@@ -28,11 +28,11 @@ export const toWorkingDType = (x: Tensor): Tensor => cast(x, workingDType(x.dtyp
 /** `f(x)`, with 16-bit floats widened first and rounded once at the end. */
 export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor => cast(f(toWorkingDType(x)), x.dtype);
 
-const logical = (reduction: Reduction): string => (reduction === "sum" || reduction === "max" ? "or" : "and");
+const logical = (reduction: Reduction): "or" | "and" => (reduction === "sum" || reduction === "max" ? "or" : "and");
 
 /** What `reduction` makes of two elements. */
 export function combine(reduction: Reduction, x: Tensor, y: Tensor): Tensor {
-  const arithmetic = { sum: "add", prod: "mul", min: "min", max: "max" }[reduction];
+  const arithmetic = ({ sum: "add", prod: "mul", min: "min", max: "max" } as const)[reduction];
   return op(x.dtype === "bool" ? logical(reduction) : arithmetic, x, y);
 }
 

@@ -137,8 +137,8 @@ class BodyParser {
     const names = scanner.sees("%") ? scanner.separated(() => this.#valueName()) : [];
     if (names.length > 0) scanner.expect("=");
     const kindStart = scanner.offset;
-    const kind = scanner.match(/[a-z][\w.]*/y) ?? scanner.expected(names.length > 0 ? "an op" : 'an op or "return"');
-    if (!this.#options.dialect(kind)) scanner.fail(`There is no op named "${kind}".`, kindStart);
+    const word = scanner.match(/[a-z][\w.]*/y) ?? scanner.expected(names.length > 0 ? "an op" : 'an op or "return"');
+    const { name: kind } = this.#options.dialect(word) ?? scanner.fail(`There is no op named "${word}".`, kindStart);
 
     const payload = isConstantKind(kind) ? this.#payload() : undefined;
     const label: Attributes = kind === "composite" ? { name: scanner.string() } : {};

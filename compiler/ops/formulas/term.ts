@@ -1,12 +1,13 @@
 import type { Attributes } from "../../ir/attributes.ts";
 import type { DType } from "../../ir/dtype.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 
 /** Where the ops of a formula go: to tensors in the library, or to a graph in a derivative rule. */
 export interface Algebra<T = unknown> {
   /** What floats are computed in: float32 or float64. */
   readonly dtype: DType;
   scalar(value: number, dtype: DType): T;
-  op(kind: string, operands: T[], attributes?: Attributes): T;
+  op(kind: OpKind, operands: T[], attributes?: Attributes): T;
   /** The formula `name`, as one op. */
   call(name: string, operands: T[]): T;
 }
@@ -39,12 +40,12 @@ export class Term {
     return operands.map((x) => (typeof x === "number" ? algebra.scalar(x, algebra.dtype) : x.value));
   }
 
-  #apply(kind: string, operands: Operand[]): Term {
+  #apply(kind: OpKind, operands: Operand[]): Term {
     return new Term(this.algebra, this.algebra.op(kind, this.#values(operands)));
   }
 
   /** The primitive `kind` of this and `others`. */
-  op(kind: string, ...others: Operand[]): Term {
+  op(kind: OpKind, ...others: Operand[]): Term {
     return this.#apply(kind, [this, ...others]);
   }
 

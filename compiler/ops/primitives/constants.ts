@@ -2,6 +2,7 @@ import type { TypedArray } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import { DTYPES, isInteger } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
 import { isConstantKind } from "../../ir/operations.ts";
 import { formatShape, isStatic, sizeOf, type TensorType } from "../../ir/types.ts";
@@ -29,7 +30,7 @@ export function fillOf(value: Value): number | undefined {
   return source?.data.length === 1 ? Number(source.data[0]) : undefined;
 }
 
-const literal = (name: string, { symbolic }: { symbolic: boolean }) =>
+const literal = (name: OpKind, { symbolic }: { symbolic: boolean }) =>
   primitive({
     name,
     arity: 0,

@@ -4,6 +4,7 @@ import { addDims, type Dim, estimateDim, floorDivDims, mulDims, productOf, subDi
 import { isFloat } from "../../ir/dtype.ts";
 import { bigElements } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { axesOf, range, type Shape } from "../../ir/types.ts";
 import { addIndex, scaleIndex } from "../../loops/index-math.ts";
 import type { Emitter } from "../emitter.ts";
@@ -47,7 +48,7 @@ function sumOfProducts(shape: readonly number[], over: readonly number[], x: Fac
 
 /** The product rule. */
 const bilinear =
-  (kind: string) =>
+  (kind: OpKind) =>
   (b: Emitter, { inputs: [x, y], tangents: [dx, dy], attributes }: SingleJvpInput<object>): Tangent =>
     b.total([dx && b.op(kind, [dx, y], { ...attributes }), dy && b.op(kind, [x, dy], { ...attributes })]);
 

@@ -5,6 +5,7 @@ import { productOf } from "../../ir/dim.ts";
 import { DTYPES, type DTypeKind, isFloat, isInteger } from "../../ir/dtype.ts";
 import { bigElements } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
 import { axesOf, formatShape, interleave, omit, pick, type TensorType } from "../../ir/types.ts";
 import { identityOf, isFloatType, type Reducer } from "../../loops/expr.ts";
@@ -37,7 +38,7 @@ interface ReductionRules extends Pick<SingleRules<Axes>, "jvp" | "transpose"> {
   readonly accepts: readonly DTypeKind[];
 }
 
-const reduction = (name: string, { reducer, accepts, jvp, transpose }: ReductionRules) =>
+const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: ReductionRules) =>
   primitive<Axes>({
     name,
     arity: 1,

@@ -1,5 +1,6 @@
 import type { Attributes } from "../../ir/attributes.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { axesOf } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import type { BatchInput } from "../primitive.ts";
@@ -26,7 +27,7 @@ export function withExampleRank(b: Emitter, x: Value, rank: number): Value {
 
 /** The rule of an op that works element by element on operands that broadcast. */
 export const batchPointwise =
-  <A>(kind: string) =>
+  <A>(kind: OpKind) =>
   (b: Emitter, { inputs, batched, attributes }: BatchInput<A>): Value => {
     const rank = Math.max(...inputs.map((x, i) => x.type.shape.length - Number(batched[i])));
     const aligned = inputs.map((x, i) => (batched[i] ? withExampleRank(b, x, rank) : x));

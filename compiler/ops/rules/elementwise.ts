@@ -1,5 +1,6 @@
 import { type DType, type DTypeKind, isFloat, isHalf } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { range, type Shape, sizeOf, type TensorType } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr } from "../../loops/expr.ts";
@@ -63,7 +64,7 @@ interface UnaryRules extends Typing {
   lower(k: ExprBuilder, x: Expr, dtype: DType): Expr;
 }
 
-export function unary(name: string, rules: UnaryRules): Primitive {
+export function unary(name: OpKind, rules: UnaryRules): Primitive {
   const { jvp, transpose } = rules;
   return primitive({
     name,
@@ -103,7 +104,7 @@ interface BinaryRules extends Typing {
   lower(k: ExprBuilder, x: Expr, y: Expr, dtype: DType): Expr;
 }
 
-export function binary(name: string, rules: BinaryRules): Primitive {
+export function binary(name: OpKind, rules: BinaryRules): Primitive {
   const { jvp, transpose } = rules;
   return primitive({
     name,

@@ -1,4 +1,5 @@
 import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
+import type { ByKind } from "../../ir/kinds.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { runs } from "../../ops/masks.ts";
 import { entryType, type Scan, scanOperands } from "../../ops/primitives/control/scan-form.ts";
@@ -142,6 +143,11 @@ const call: Rule = (b, { regions: [body], attributes: { name } }, inputs, around
   instrument(b, body, inputs, { ...around, inside: around.inside ?? (name as string | undefined) });
 
 /** How to get inside each op that has regions. Any other is inspected from outside. */
-export const REGION_RULES: ReadonlyMap<string, Rule> = new Map(
-  Object.entries({ scan, while: whileLoop, cond, composite: call, checkpoint: call, custom_derivative: call }),
-);
+export const REGION_RULES: ByKind<Rule> = {
+  scan,
+  while: whileLoop,
+  cond,
+  composite: call,
+  checkpoint: call,
+  custom_derivative: call,
+};

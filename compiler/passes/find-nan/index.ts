@@ -34,7 +34,7 @@ interface Suspect {
   readonly origin: Origin;
 }
 
-const gradientKey = (kind: string, location: Location | undefined): string => kind + place(location);
+const gradientKey = (label: string, location: Location | undefined): string => label + place(location);
 
 class Search {
   readonly #sites = new Sites();
@@ -109,7 +109,7 @@ class Search {
         const found = findLanes(op, set).find(({ value }) => copies.has(value));
         if (found) lanes.set(set, b.reshape(copies.get(found.value) as Value, found.shape));
       }
-      const rule = REGION_RULES.get(op.kind);
+      const rule = REGION_RULES[op.kind];
       const here = { ...around, lanes };
       const results = rule?.(b, op, operands, here, this.#instrument) ?? this.#operation(b, op, operands, here);
       for (const [i, result] of op.results.entries()) copies.set(result, results[i].value);

@@ -1,6 +1,7 @@
 import { type Dim, productOf } from "../../ir/dim.ts";
 import { DTYPES, isInteger } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { axesOf, type Shape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 
@@ -31,14 +32,14 @@ export const finites = (b: Emitter, x: Value): Value =>
   );
 export const infinities = (b: Emitter, x: Value): Value => not(b, some(b, [finites(b, x), nans(b, x)]));
 
-const reduceAll = (b: Emitter, kind: string, x: Value, attributes = {}): Value =>
+const reduceAll = (b: Emitter, kind: OpKind, x: Value, attributes = {}): Value =>
   x.type.shape.length === 0 ? x : b.op(kind, [x], { axes: axesOf(x.type.shape), ...attributes });
 
 export const anywhere = (b: Emitter, mask: Value): Value => reduceAll(b, "reduce_or", mask);
 
 /** The least and the greatest element, or real part. */
 export const extremes = (b: Emitter, x: Value): Value[] =>
-  ["reduce_min", "reduce_max"].map((kind) => reduceAll(b, kind, partsOf(b, x)[0], { allow_empty: true }));
+  (["reduce_min", "reduce_max"] as const).map((kind) => reduceAll(b, kind, partsOf(b, x)[0], { allow_empty: true }));
 
 /** Each element's place in row-major order. */
 const positions = (b: Emitter, { type }: Value): Value => b.reshape(b.iota([sizeOf(type)], 0), type.shape);

@@ -1,6 +1,7 @@
 import { INFINITY_FLAG, NAN_FLAG } from "../../../runtime/checks.ts";
 import { ceilDivDims, estimateDim, mulDims, productOf, subDims } from "../../ir/dim.ts";
 import type { Value } from "../../ir/graph.ts";
+import { entriesByKind } from "../../ir/kinds.ts";
 import { axesOf, omit, pick } from "../../ir/types.ts";
 import { IDENTITIES } from "../../ops/rules/reducers.ts";
 import { any, op, type Pattern, pattern } from "../pattern.ts";
@@ -16,7 +17,7 @@ const isLong = (x: Value, axes: readonly number[]): boolean =>
 
 const splitLongReduction = pattern(
   "SplitLongReduction",
-  Object.keys(IDENTITIES).map((kind) => op(kind, any("x"))),
+  entriesByKind(IDENTITIES).map(([kind]) => op(kind, any("x"))),
   ({ x }, b, { kind, attributes }) => {
     const axes = attributes.axes as number[];
     if (!isLong(x, axes)) return undefined;

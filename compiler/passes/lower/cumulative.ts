@@ -1,6 +1,7 @@
 import { addDims, type Dim, floorDivDims, mulDims, productOf, provablyAtMost } from "../../ir/dim.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { fitsLocals } from "../../ops/lowering.ts";
@@ -14,7 +15,7 @@ import type { Pattern } from "../pattern.ts";
 const BLOCKS = [32, 128, 128];
 
 /** The reduction that gives the last prefix. */
-const totalOf = (kind: CumulativeKind): string => kind.replace("cum", "reduce_");
+const totalOf = (kind: CumulativeKind): OpKind => kind.replace("cum", "reduce_") as OpKind;
 
 const identityFor = (b: Emitter, kind: CumulativeKind, { type: { dtype } }: Value): Value =>
   b.scalar(IDENTITIES[totalOf(kind)](dtype), dtype);
@@ -105,7 +106,7 @@ function prefixesOf(b: Emitter, kind: CumulativeKind, x: Value): Value {
 /** A cumulative op becomes the totals of blocks, and a run along each block. */
 export const lowerCumulative: Pattern = {
   name: "LowerCumulative",
-  kinds: Object.keys(CUMULATIVE_REDUCERS),
+  kinds: Object.keys(CUMULATIVE_REDUCERS) as CumulativeKind[],
   rewrite(b, { kind, inputs: [x], attributes }) {
     const { shape } = x.type;
     const axis = attributes.axis as number;

@@ -10,7 +10,7 @@ export const convertArithConstToConst = pattern("ConvertArithConstToConst", op("
 export const removeCheckNumerics = pattern(
   "RemoveCheckNumerics",
   [
-    ...["check_numerics", "assert", "print"].map((kind) => op(kind, any("x"))),
+    ...(["check_numerics", "assert", "print"] as const).map((kind) => op(kind, any("x"))),
     op("print_gradient", any("enabled"), any("x")),
   ],
   ({ x }) => x,

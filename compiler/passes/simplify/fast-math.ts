@@ -1,6 +1,7 @@
 import { elementCount } from "../../../runtime/arrays.ts";
 import { isFloat } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import type { OpKind } from "../../ir/kinds.ts";
 import { useCounts } from "../../ir/operations.ts";
 import { isStatic, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
@@ -23,7 +24,7 @@ const constant = <Name extends string>(name: Name): ValueMatcher<Name> =>
 const variable = <Name extends string>(name: Name): ValueMatcher<Name> =>
   named(name, { matchValue: (value) => !isConstant(value) } as ValueMatcher<never>);
 
-const eitherWay = <A extends string, B extends string>(kind: string, p: ValueMatcher<A>, q: ValueMatcher<B>) =>
+const eitherWay = <A extends string, B extends string>(kind: OpKind, p: ValueMatcher<A>, q: ValueMatcher<B>) =>
   [op(kind, p, q), op(kind, q, p)] as OpMatcher<A | B>[];
 
 /** A pattern for floats, whose result is broadcast to the shape of what it replaces. */
@@ -79,7 +80,7 @@ const reciprocalSquareRoot = inexact(
 );
 
 /** `outer(inner(x, first), second)`, with the operands of each in either order. */
-const chain = (outer: string, inner: string) =>
+const chain = (outer: OpKind, inner: OpKind) =>
   eitherWay(inner, x, first).flatMap((operand) => eitherWay(outer, operand, second));
 
 const mergeScales = inexact("MergeScales", chain("mul", "mul"), ({ x, first, second }, b) => {
@@ -110,7 +111,7 @@ function scaled(b: Emitter, weights: Value, scale: Value): Value {
 
 const scaleWeights = inexact(
   "ScaleWeights",
-  ["matmul", "conv"].flatMap((kind) => eitherWay("mul", named("product", op(kind, x, first)), second)),
+  (["matmul", "conv"] as const).flatMap((kind) => eitherWay("mul", named("product", op(kind, x, first)), second)),
   ({ product, x, first, second }, b) => {
     const count = elementCount(second.type.shape as number[]);
     const isByColumn = count === 1 || (count === second.type.shape.at(-1) && count === first.type.shape.at(-1));

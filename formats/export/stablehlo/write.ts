@@ -6,6 +6,7 @@ import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signa
 import { TracefuseError } from "../../../runtime/errors.ts";
 import { Builder, type Hlo } from "./builder.ts";
 import { REFUSALS, RULES } from "./rules/index.ts";
+import type { Rule } from "./rules/rule.ts";
 import { inputShardings, REPLICATED, type Sharding } from "./sharding.ts";
 import { joinPieces, quoted, type Type, typeText } from "./syntax.ts";
 
@@ -29,7 +30,8 @@ function writeOp(b: Builder, op: Operation, inputs: Hlo[]): readonly Hlo[] {
   if (outputs.every(({ shape }) => shape.includes(0))) return outputs.map((type) => b.full(type, 0));
   const outer = b.label;
   if (op.scope) b.label = pathOf(op);
-  const results = RULES[op.kind](b, inputs, {
+  // `checkOps` has refused any op without a rule.
+  const results = (RULES[op.kind] as Rule<never>)(b, inputs, {
     attributes: op.attributes as never,
     output: outputs[0],
     outputs,

@@ -1,5 +1,6 @@
 import type { Attributes } from "../../../compiler/ir/attributes.ts";
 import { productOf } from "../../../compiler/ir/dim.ts";
+import type { OpKind } from "../../../compiler/ir/kinds.ts";
 import { axesOf, omit, pick } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { apply } from "../../core/dispatch.ts";
@@ -9,7 +10,7 @@ import { numeric } from "../../primitives/pointwise.ts";
 import { agree, mayMatch, reshape, transpose } from "../../primitives/views.ts";
 
 /** The primitive `matmul` or `conv`. Of bools it says whether any product holds. */
-export const sumOfProducts = (kind: string, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>
+export const sumOfProducts = (kind: OpKind, x: Tensor, y: Tensor, attributes?: Attributes): Tensor =>
   cast(apply(kind, [numeric(x), numeric(y)], attributes), x.dtype);
 
 /** Axes of the left operand, and the axes of the right one that they go with. */

@@ -1,4 +1,5 @@
 import type { Dim } from "../../../compiler/ir/dim.ts";
+import type { OpKind } from "../../../compiler/ir/kinds.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkDim, checkDType, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
@@ -18,12 +19,12 @@ export interface EyeOptions extends DiagonalOptions, DTypeOptions {
 }
 
 /** Compares each column with the column that diagonal `k` has in that row. */
-function againstDiagonal(caller: string, comparison: string, shape: readonly Dim[], k: Dim): Tensor {
+function againstDiagonal(caller: string, comparison: OpKind, shape: readonly Dim[], k: Dim): Tensor {
   const rows = iota(shape, 0);
   return op(comparison, iota(shape, 1), checkDim(caller, "option k", k) === 0 ? rows : op("add", rows, k));
 }
 
-function pattern(caller: string, comparison: string, N: Dim, options?: EyeOptions): Tensor {
+function pattern(caller: string, comparison: OpKind, N: Dim, options?: EyeOptions): Tensor {
   const { M = N, k = 0, dtype = "float32" } = checkOptions(caller, options, ["M", "k", "dtype"]);
   const shape = [N, M].map((size) => checkSize(caller, "size", size));
   return cast(againstDiagonal(caller, comparison, shape, k), checkDType(caller, dtype));
@@ -39,7 +40,7 @@ export const identity = (n: Dim, options?: DTypeOptions): Tensor =>
 /** A matrix of `N` rows with ones on and below a diagonal, and zeros above. */
 export const tri = (N: Dim, options?: EyeOptions): Tensor => pattern("np.tri", "le", N, options);
 
-function triangle(caller: string, comparison: string, x: TensorLike, options?: DiagonalOptions): Tensor {
+function triangle(caller: string, comparison: OpKind, x: TensorLike, options?: DiagonalOptions): Tensor {
   const { k = 0 } = checkOptions(caller, options, ["k"]);
   const a = toTensor(caller, x);
   if (a.ndim < 2) shapeMismatch(caller, "two or more axes", [a.shape]);

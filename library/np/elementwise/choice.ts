@@ -1,3 +1,4 @@
+import { entriesByKind } from "../../../compiler/ir/kinds.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { checkOptions, isPlainObject } from "../../core/arguments.ts";
 import { promote } from "../../core/operands.ts";
@@ -33,7 +34,7 @@ export function clip(x: TensorLike, ...bounds: ClipBounds): Tensor {
   const { min, max } = named
     ? checkOptions("np.clip", bounds[0] as ClipOptions, ["min", "max"])
     : ({ min: bounds[0], max: bounds[1] } as ClipOptions);
-  const limits = Object.entries({ max: min, min: max }).filter(([, bound]) => bound !== undefined && bound !== null);
+  const limits = entriesByKind({ max: min, min: max }).filter(([, bound]) => bound !== undefined && bound !== null);
   const [a, ...values] = aligned("np.clip", [x, ...limits.map(([, bound]) => bound as TensorLike)]);
   return limits.reduce((clipped, [kind], i) => op(kind, clipped, values[i]), a);
 }

@@ -1,10 +1,11 @@
 import { DTYPES } from "../../../compiler/ir/dtype.ts";
+import type { OpKind } from "../../../compiler/ir/kinds.ts";
 import { BITS } from "../../../compiler/ops/rules/operands.ts";
 import { promote } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { aligned, checkBroadcast, checkKind, numeric, op, toBool } from "../../primitives/pointwise.ts";
 
-const logical = (caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor =>
+const logical = (caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor =>
   op(kind, ...checkBroadcast(caller, [toBool(caller, x), toBool(caller, y)]));
 
 /** Whether both are true, or not zero. */
@@ -19,7 +20,7 @@ export const logicalXor = (x: TensorLike, y: TensorLike): Tensor => logical("np.
 /** Whether `x` is false, or zero. */
 export const logicalNot = (x: TensorLike): Tensor => op("not", toBool("np.logicalNot", x));
 
-function bitwise(caller: string, kind: string, x: TensorLike, y: TensorLike): Tensor {
+function bitwise(caller: string, kind: OpKind, x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = aligned(caller, [x, y], "integer");
   return op(kind, checkKind(caller, a, BITS), b);
 }

@@ -1,4 +1,5 @@
 import { DTYPES, isFloat, isInexact, workingDType } from "../../../compiler/ir/dtype.ts";
+import type { OpKind } from "../../../compiler/ir/kinds.ts";
 import { INTEGERS } from "../../../compiler/ops/rules/operands.ts";
 import { checkInteger, checkOptions } from "../../core/arguments.ts";
 import { cast, toTensor } from "../../core/operands.ts";
@@ -6,7 +7,7 @@ import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { fromParts } from "../../primitives/complex-arithmetic.ts";
 import { checkKind, filled, op, toFloat } from "../../primitives/pointwise.ts";
 
-function rounded(kind: string, x: TensorLike): Tensor {
+function rounded(kind: OpKind, x: TensorLike): Tensor {
   const a = toTensor(`np.${kind}`, x);
   return isInexact(a.dtype) ? op(kind, a) : a;
 }

@@ -1,4 +1,5 @@
 import { type Dim, maxDim, subDims } from "../../../compiler/ir/dim.ts";
+import type { OpKind } from "../../../compiler/ir/kinds.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkCount, checkOptions, checkPositives, type NoOptions } from "../../core/arguments.ts";
@@ -55,7 +56,7 @@ export function polyval(p: TensorLike, x: TensorLike, options?: PolyvalOptions):
   return cast(value, given[0].dtype);
 }
 
-function termwise(caller: string, kind: string, operands: readonly TensorLike[]): Tensor {
+function termwise(caller: string, kind: OpKind, operands: readonly TensorLike[]): Tensor {
   const polynomials = promote(caller, operands);
   const lengths = lengthsOf(caller, polynomials);
   const longest = lengths.reduce(maxDim);

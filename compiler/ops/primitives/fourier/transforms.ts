@@ -1,5 +1,6 @@
 import { attribute } from "../../../ir/attributes.ts";
 import type { Value } from "../../../ir/graph.ts";
+import type { OpKind } from "../../../ir/kinds.ts";
 import { fail } from "../../../ir/location.ts";
 import type { Emitter } from "../../emitter.ts";
 import { multiPrimitive, type Primitive, type Tangent } from "../../primitive.ts";
@@ -19,7 +20,7 @@ function withZeros(b: Emitter, tangents: readonly Tangent[]): Value[] {
   return tangents.map((tangent) => tangent ?? b.zeros(type));
 }
 
-const linearAlongLines = (name: string): Pick<Primitive, "name" | "jvp" | "batch" | "lower"> => ({
+const linearAlongLines = (name: OpKind): Pick<Primitive, "name" | "jvp" | "batch" | "lower"> => ({
   name,
   jvp: (b, { primal, tangents, attributes }) => ({
     outputs: primal(),

@@ -1,5 +1,6 @@
 import type { DType } from "../../../../compiler/ir/dtype.ts";
 import type { Graph } from "../../../../compiler/ir/graph.ts";
+import type { ByKind } from "../../../../compiler/ir/kinds.ts";
 import type { Shape, TensorType } from "../../../../compiler/ir/types.ts";
 import type { Builder } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
@@ -26,7 +27,7 @@ export interface Step<A> {
 export type Rule<A = unknown> = (b: Builder, inputs: Wire[], step: Step<A>) => Wire | Wire[];
 
 /** By the kind of op, whose attributes the verifier has checked. */
-export type Rules = Readonly<Record<string, Rule<never>>>;
+export type Rules = ByKind<Rule<never>>;
 
 /** `x` wrapped or rounded to `dtype`, in the carrier of that. */
 export const fitted = (b: Builder, x: Wire, dtype: DType): Wire => b.cast(b.cast(x, dtype), carrierOf(dtype));

@@ -1,3 +1,4 @@
+import type { ByKind } from "../../../../compiler/ir/kinds.ts";
 import type { Builder, Hlo } from "../builder.ts";
 import { infoOf } from "../syntax.ts";
 import { type Rule, type Rules, rule } from "./rule.ts";
@@ -13,7 +14,7 @@ export const pointwise =
     );
 
 /** The primitives that are one op of StableHLO, or of its companion dialect CHLO. */
-const DIRECT = {
+const DIRECT: ByKind<string> = {
   neg: "negate",
   floor: "floor",
   ceil: "ceil",
@@ -49,7 +50,7 @@ const DIRECT = {
 };
 
 /** Those that XLA makes of several ops, each of which would round a 16-bit float. */
-const COMPOUND = { rsqrt: "rsqrt", logistic: "logistic", erfinv: "chlo.erf_inv" };
+const COMPOUND: ByKind<string> = { rsqrt: "rsqrt", logistic: "logistic", erfinv: "chlo.erf_inv" };
 
 const isUnsigned = (x: Hlo): boolean => infoOf(x.dtype).kind === "unsigned";
 
@@ -73,21 +74,26 @@ const extreme = (name: string) =>
     return b.select(b.map("and", b.compare("EQ", x, x), b.compare("EQ", y, y)), result, NaN);
   });
 
-export const ELEMENTWISE: Rules = Object.fromEntries([
-  ...Object.entries(DIRECT).map(([kind, name]) => [kind, pointwise((b, xs, { output }) => b.op(name, xs, output))]),
-  ...Object.entries(COMPOUND).map(([kind, name]) => [kind, rule((b, xs) => b.widened(xs, (x) => b.map(name, x)))]),
-  ...(["EQ", "NE", "LT", "LE", "GT", "GE"] as const).map((direction) => [
-    direction.toLowerCase(),
-    pointwise((b, [x, y]) => b.compare(direction, x, y)),
+const comparison = (direction: Parameters<Builder["compare"]>[0]) =>
+  pointwise((b, [x, y]) => b.compare(direction, x, y));
+
+export const ELEMENTWISE: Rules = {
+  ...Object.fromEntries([
+    ...Object.entries(DIRECT).map(([kind, name]) => [kind, pointwise((b, xs, { output }) => b.op(name, xs, output))]),
+    ...Object.entries(COMPOUND).map(([kind, name]) => [kind, rule((b, xs) => b.widened(xs, (x) => b.map(name, x)))]),
   ]),
-  ...Object.entries({
-    abs: rule((b, [x]) => (isUnsigned(x) ? x : b.map("abs", x))),
-    sign: rule((b, [x]) => (isUnsigned(x) ? b.map("minimum", x, 1) : b.map("sign", x))),
-    min: extreme("minimum"),
-    max: extreme("maximum"),
-    trunc: rule((b, [x]) => b.select(b.compare("LT", x, 0), b.map("ceil", x), b.map("floor", x))),
-    pow: pointwise((b, [x, y]) => (infoOf(x.dtype).kind === "float" ? b.map("power", x, y) : integerPower(b, x, y))),
-    is_nan: rule((b, [x]) => b.compare("NE", x, x)),
-    convert: rule((b, [x], { output }) => b.convert(x, output.dtype)),
-  }),
-]);
+  eq: comparison("EQ"),
+  ne: comparison("NE"),
+  lt: comparison("LT"),
+  le: comparison("LE"),
+  gt: comparison("GT"),
+  ge: comparison("GE"),
+  abs: rule((b, [x]) => (isUnsigned(x) ? x : b.map("abs", x))),
+  sign: rule((b, [x]) => (isUnsigned(x) ? b.map("minimum", x, 1) : b.map("sign", x))),
+  min: extreme("minimum"),
+  max: extreme("maximum"),
+  trunc: rule((b, [x]) => b.select(b.compare("LT", x, 0), b.map("ceil", x), b.map("floor", x))),
+  pow: pointwise((b, [x, y]) => (infoOf(x.dtype).kind === "float" ? b.map("power", x, y) : integerPower(b, x, y))),
+  is_nan: rule((b, [x]) => b.compare("NE", x, x)),
+  convert: rule((b, [x], { output }) => b.convert(x, output.dtype)),
+};

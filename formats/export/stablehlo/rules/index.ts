@@ -1,3 +1,4 @@
+import type { ByKind, OpKind } from "../../../../compiler/ir/kinds.ts";
 import { LOWERED_OPS } from "../../lowered-ops.ts";
 import { CONTROL } from "./control.ts";
 import { ELEMENTWISE } from "./elementwise.ts";
@@ -22,10 +23,10 @@ export const RULES: Rules = {
   print: (_, [enabled]) => enabled,
 };
 
-const because = (reason: string, kinds: string[]) => kinds.map((kind) => [kind, reason]);
+const because = (reason: string, kinds: readonly OpKind[]) => kinds.map((kind) => [kind, reason]);
 
 /** Why each of the other primitives is not. */
-export const REFUSALS: Readonly<Record<string, string>> = Object.fromEntries([
+export const REFUSALS: ByKind<string> = Object.fromEntries([
   ...because(
     "a module cannot fail, so it would give a result where the check throws. To export it without its checks, pass --remove-checks",
     ["check_numerics", "assert"],

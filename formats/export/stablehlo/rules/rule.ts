@@ -1,4 +1,5 @@
 import type { Graph } from "../../../../compiler/ir/graph.ts";
+import type { ByKind } from "../../../../compiler/ir/kinds.ts";
 import type { Builder, Hlo } from "../builder.ts";
 import type { Type } from "../syntax.ts";
 
@@ -16,7 +17,7 @@ export interface Site<A> {
 /** Writes one primitive, whose attributes are `A`. */
 export type Rule<A = unknown> = (b: Builder, inputs: Hlo[], site: Site<A>) => Hlo | readonly Hlo[];
 
-export type Rules = Readonly<Record<string, Rule<never>>>;
+export type Rules = ByKind<Rule<never>>;
 
 export type Numbers = readonly number[];
 
