@@ -53,8 +53,8 @@ export async function exportModel(model: string, flags: ExportFlags): Promise<vo
   const sharding = shardingOf(flags);
 
   const { graph } = await loadFunction(model, flags);
-  const { lacks, write } = WRITERS[to];
-  const ready = prepareForExport(graph, lacks, compilerOptions(flags));
+  const { unsupported, write } = WRITERS[to];
+  const ready = prepareForExport(graph, unsupported, compilerOptions(flags));
   // This throws for a size that no input shows, which the file could not work out.
   symbolsIn(ready);
   const content = await write(ready, sharding);
@@ -62,6 +62,6 @@ export async function exportModel(model: string, flags: ExportFlags): Promise<vo
 
   note(`wrote ${out} (${formatBytes(Buffer.byteLength(content))})`);
   if (hasOperation(ready, ({ kind }) => kind === "print")) note(`note: the prints of ${graph.name} are left out.`);
-  const pairs = lacks.complex ? complexNames(graph) : [];
+  const pairs = unsupported.complex ? complexNames(graph) : [];
   if (pairs.length > 0) note(`note: complex values are float32 with a last axis of 2: ${pairs.join(", ")}.`);
 }

@@ -5,7 +5,7 @@ import { type Buffer, type Expr, type LoadExpr, scalarTypeOf } from "../loops/ex
 import { type Index, strideOf } from "../loops/index-math.ts";
 import type { Store } from "../loops/routine.ts";
 import type { Code } from "./binaryen/builder.ts";
-import type { Emitter, Held } from "./emitter.ts";
+import type { EmittedValue, Emitter } from "./emitter.ts";
 import { type Get, LANES } from "./instructions.ts";
 import { type Address, loadLanes, loadScalar, loadVector, storeLanes, storeScalar, storeVector } from "./memory.ts";
 
@@ -15,7 +15,7 @@ import { type Address, loadLanes, loadScalar, loadVector, storeLanes, storeScala
 /** Where the lanes of an access are. */
 interface Places {
   /** What the addresses are worked out from. */
-  readonly needs: readonly Held[];
+  readonly needs: readonly EmittedValue[];
   /** Set when the lanes of each vector are neighbours. */
   readonly contiguous: boolean;
   at(lane: number): Address;
@@ -51,11 +51,17 @@ const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Addre
   0,
 ];
 
-function load(e: Emitter, { dtype }: Buffer, places: Places, vector: boolean, guard?: Held): (part: number) => Code {
+function load(
+  e: Emitter,
+  { dtype }: Buffer,
+  places: Places,
+  vector: boolean,
+  guard?: EmittedValue,
+): (part: number) => Code {
   const { w } = e;
   const at = (lane: number, condition: Get): Address =>
     guard ? guarded(e, places.at(lane), condition()) : places.at(lane);
-  const mask = guard as Held;
+  const mask = guard as EmittedValue;
   if (!vector)
     return () =>
       loadScalar(
@@ -65,7 +71,8 @@ function load(e: Emitter, { dtype }: Buffer, places: Places, vector: boolean, gu
       );
   if (places.contiguous) {
     // If any lane is in bounds, the others are within the margin of the memory.
-    const some = (part: number): Held => e.hold("bool", false, [mask], () => w.op("v128.any_true", mask.get(part)));
+    const some = (part: number): EmittedValue =>
+      e.hold("bool", false, [mask], () => w.op("v128.any_true", mask.get(part)));
     return (part) =>
       loadVector(
         w,
@@ -78,7 +85,7 @@ function load(e: Emitter, { dtype }: Buffer, places: Places, vector: boolean, gu
   return (part) => loadLanes(w, dtype, (lane) => at(part * LANES + lane, () => laneOf(part, lane)));
 }
 
-export function emitLoad(e: Emitter, expr: LoadExpr): Held {
+export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
   const [guard] = expr.operands.map((operand) => e.value(operand));
   const places = placesOf(e, expr.buffer, expr.index);
   const vector = e.varies(expr);
@@ -91,7 +98,7 @@ export function emitLoad(e: Emitter, expr: LoadExpr): Held {
 }
 
 /** One element into all lanes, in a single instruction, if `expr` is such a load. */
-export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: Held; code: Get } | undefined {
+export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedValue; code: Get } | undefined {
   if (e.varies(expr) || expr.operands.length > 0 || bytesPerElement(expr.buffer.dtype) !== 4) return undefined;
   const address = e.value(e.address(expr.buffer, expr.index, "first"));
   return { address, code: () => e.w.access("v128.load32_splat", address.get(0), 0) };

@@ -1,4 +1,4 @@
-import { isCondition, isKernel, type Kernel, type Spread, type Step } from "../kernels/kernel.ts";
+import { isCondition, isKernel, type Kernel, type ProgramStep, type Spread } from "../kernels/kernel.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Block, Statement } from "../loops/routine.ts";
 import { emitStore } from "./accesses.ts";
@@ -77,10 +77,10 @@ interface Host {
   status(): Code;
 }
 
-export function emitSteps(e: Emitter, polling: Polling, steps: readonly Step[], host: Host): void {
+export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramStep[], host: Host): void {
   const { w } = e;
   const read = (buffer: Buffer): Code => loadScalar(w, buffer.dtype, [host.pointer(buffer), 0]);
-  const block = (inside: readonly Step[]): Code[] => e.nested(() => emitSteps(e, polling, inside, host));
+  const block = (inside: readonly ProgramStep[]): Code[] => e.nested(() => emitSteps(e, polling, inside, host));
   for (const step of steps) {
     if (isKernel(step)) {
       e.push(host.call(step));

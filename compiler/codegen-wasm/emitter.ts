@@ -28,12 +28,12 @@ export interface Scope {
   /** The innermost scope, this one included, that nothing may be hoisted out of. */
   floor: Scope;
   readonly statements: Code[];
-  readonly values: Map<Expr, Held>;
-  readonly splats: Map<Expr, Held>;
+  readonly values: Map<Expr, EmittedValue>;
+  readonly splats: Map<Expr, EmittedValue>;
 }
 
 /** A value that is at hand in `scope`: one scalar, or a row of vectors. */
-export interface Held {
+export interface EmittedValue {
   readonly scope: Scope;
   readonly vector: boolean;
   get(part: number): Code;
@@ -118,7 +118,7 @@ export class Emitter {
   }
 
   /** From here to the end of the scope, `expr` is what `get` reads. */
-  bind(expr: Expr, vector: boolean, get: Held["get"]): Expr {
+  bind(expr: Expr, vector: boolean, get: EmittedValue["get"]): Expr {
     this.#scope.values.set(expr, { scope: this.#scope, vector, get });
     return expr;
   }
@@ -195,12 +195,12 @@ export class Emitter {
     return this.value(expr).get(0);
   }
 
-  value(expr: Expr): Held {
+  value(expr: Expr): EmittedValue {
     return this.#remembered("values", expr, () => this.#compute(expr));
   }
 
   /** `expr` as vectors, even if all its lanes are alike. */
-  vector(expr: Expr): Held {
+  vector(expr: Expr): EmittedValue {
     return this.#remembered("splats", expr, () => {
       const { w } = this;
       if (expr.op === "constant") {
@@ -215,27 +215,32 @@ export class Emitter {
   }
 
   /** Keeps what `code` makes in locals, in the outermost scope that has all of `operands`. */
-  hold(type: ScalarType, vector: boolean, operands: readonly Held[], code: (part: number) => Code): Held {
+  hold(
+    type: ScalarType,
+    vector: boolean,
+    operands: readonly EmittedValue[],
+    code: (part: number) => Code,
+  ): EmittedValue {
     return this.#keep(vector ? "v128" : scalarValueType(type), vector ? this.parts : 1, operands, code);
   }
 
-  #splat(operands: readonly Held[], code: Get): Held {
+  #splat(operands: readonly EmittedValue[], code: Get): EmittedValue {
     const held = this.#keep("v128", 1, operands, code);
     return { ...held, get: () => held.get(0) };
   }
 
-  #home(operands: readonly Held[]): Scope {
+  #scopeFor(operands: readonly EmittedValue[]): Scope {
     return operands.reduce((deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest), this.#scope.floor);
   }
 
-  #keep(type: ValueType, count: number, operands: readonly Held[], code: (part: number) => Code): Held {
-    const scope = this.#home(operands);
+  #keep(type: ValueType, count: number, operands: readonly EmittedValue[], code: (part: number) => Code): EmittedValue {
+    const scope = this.#scopeFor(operands);
     const locals = range(0, count).map(() => this.local(type));
     scope.statements.push(...locals.map((local, part) => this.w.set(local, code(part))));
     return { scope, vector: type === "v128", get: (part) => this.w.get(locals[part]) };
   }
 
-  #remembered(table: "values" | "splats", expr: Expr, make: () => Held): Held {
+  #remembered(table: "values" | "splats", expr: Expr, make: () => EmittedValue): EmittedValue {
     for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
       const known = scope[table].get(expr);
       if (known) return known;
@@ -245,7 +250,7 @@ export class Emitter {
     return held;
   }
 
-  #compute(expr: Expr): Held {
+  #compute(expr: Expr): EmittedValue {
     const { w } = this;
     const replacement = this.#replacements.get(expr);
     if (replacement) return this.value(replacement);
@@ -264,7 +269,9 @@ export class Emitter {
         const held = expr.operands.map((operand) => this.value(operand));
         const scalar = !held.some(({ vector }) => vector);
         if (this.sharesMath) return this.#callMath(expr, !scalar);
-        return this.#within(this.#home(held), () => this.value(expandMath(this.k, expr.name, expr.operands, scalar)));
+        return this.#within(this.#scopeFor(held), () =>
+          this.value(expandMath(this.k, expr.name, expr.operands, scalar)),
+        );
       }
       case "rarely":
         return this.#rarely(expr);
@@ -277,7 +284,7 @@ export class Emitter {
   }
 
   /** Calls the module's one copy of a math function, which the first such call defines. */
-  #callMath({ name, type, operands }: Extract<Expr, { op: "call" }>, vector: boolean): Held {
+  #callMath({ name, type, operands }: Extract<Expr, { op: "call" }>, vector: boolean): EmittedValue {
     const { w } = this;
     const held = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
     const valueType = vector ? "v128" : scalarValueType(type);
@@ -307,10 +314,11 @@ export class Emitter {
     return this.lanes !== undefined && expr.variables.has(this.lanes.variable);
   }
 
-  #simple(step: TypedOp, operands: readonly Expr[]): Held {
+  #simple(step: TypedOp, operands: readonly Expr[]): EmittedValue {
     const { w, k } = this;
     const { op, to } = step;
-    const getters = (held: readonly Held[], part: number): Get[] => held.map((operand) => () => operand.get(part));
+    const getters = (held: readonly EmittedValue[], part: number): Get[] =>
+      held.map((operand) => () => operand.get(part));
     if (!operands.map((operand) => this.varies(operand)).includes(true)) {
       const held = operands.map((operand) => this.value(operand));
       return this.hold(to, false, held, () => scalarCode(w, step, getters(held, 0)));
@@ -328,10 +336,10 @@ export class Emitter {
     return this.hold(to, true, held, (part) => vectorCode(w, step, getters(held, part)));
   }
 
-  #rarely({ operands: [condition, rare, usual], type }: Expr): Held {
+  #rarely({ operands: [condition, rare, usual], type }: Expr): EmittedValue {
     const { w } = this;
     const vector = [condition, usual].map((operand) => this.varies(operand)).includes(true);
-    const read = (operand: Expr): Held => (vector ? this.vector(operand) : this.value(operand));
+    const read = (operand: Expr): EmittedValue => (vector ? this.vector(operand) : this.value(operand));
     const [test, fallback] = [read(condition), read(usual)];
     const parts = range(0, vector ? this.parts : 1);
     const locals = parts.map(() => this.local(vector ? "v128" : scalarValueType(type)));

@@ -4,14 +4,20 @@ import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
 import { emitStore } from "./accesses.ts";
 import type { Emitter } from "./emitter.ts";
-import { emitLoop, type Stretch } from "./loops.ts";
+import { emitLoop, type LoopRange } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest/schedule.ts";
 
-/** Runs the stores of a product `kernel` along `loop`, or a `stretch` of it, with `sum` as the finished product. */
-export function emitEpilogue(e: Emitter, { product, stores }: Kernel, sum: Expr, loop: Loop, stretch?: Stretch): void {
+/** Runs the stores of a product `kernel` along `loop`, or a `subrange` of it, with `sum` as the finished product. */
+export function emitEpilogue(
+  e: Emitter,
+  { product, stores }: Kernel,
+  sum: Expr,
+  loop: Loop,
+  subrange?: LoopRange,
+): void {
   const steps = stepsFor(loop, bodyCost(reachable(stores.flatMap(storeRoots)), stores, loop.variable, true));
   const storeAll = (): void => {
     for (const store of stores) emitStore(e, store);
   };
-  e.replacing(new Map([[(product as Product).result, sum]]), () => emitLoop(e, loop, steps, storeAll, stretch));
+  e.replacing(new Map([[(product as Product).result, sum]]), () => emitLoop(e, loop, steps, storeAll, subrange));
 }

@@ -6,18 +6,18 @@ import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 
 /** Part of a loop's range. It begins at a multiple of every step that is taken through it, and only the last part may end off one. */
-export interface Stretch {
+export interface LoopRange {
   readonly start: Expr;
   readonly end: Expr;
 }
 
-/** Calls `body` with 0, `step`, `2 * step` and so on below `extent`, or `within` a part of that, each time with the stretch up to the next. */
+/** Calls `body` with 0, `step`, `2 * step` and so on below `extent`, or `within` a part of that, each time with the subrange up to the next. */
 export function emitBlocks(
   e: Emitter,
   extent: Dim,
   step: number,
-  body: (stretch: Stretch | undefined) => void,
-  within?: Stretch,
+  body: (subrange: LoopRange | undefined) => void,
+  within?: LoopRange,
 ): void {
   if (typeof extent === "number" && extent <= step) {
     body(within);
@@ -57,7 +57,7 @@ export function emitCount(e: Emitter, count: Expr, body: (counter: Expr) => void
 export const vectorSteps = (parts: number): number[] => (parts > 1 ? [parts * LANES, LANES, 1] : [LANES, 1]);
 
 /**
- * Runs `loop`, or a stretch of it, with the largest of `steps` for as long as that fits, then with the next. A step above
+ * Runs `loop`, or a subrange of it, with the largest of `steps` for as long as that fits, then with the next. A step above
  * 1 puts the counter in lanes. Steps that can never be taken are left out. `body` is given the counter's first value.
  */
 export function emitLoop(
@@ -65,13 +65,13 @@ export function emitLoop(
   loop: Loop,
   steps: readonly number[],
   body: (counter: Expr) => void,
-  stretch?: Stretch,
+  subrange?: LoopRange,
 ): void {
   const { w, k } = e;
   const { variable, extent } = loop;
   const counter = e.local("i32");
-  const end = stretch?.end ?? e.size(extent);
-  e.push(w.set(counter, stretch ? e.scalar(stretch.start) : w.i32(0)));
+  const end = subrange?.end ?? e.size(extent);
+  e.push(w.set(counter, subrange ? e.scalar(subrange.start) : w.i32(0)));
   let remaining = extent;
   for (const step of steps) {
     const trips = typeof remaining === "number" ? Math.floor(remaining / step) : undefined;
@@ -83,20 +83,20 @@ export function emitLoop(
       e.counting(variable, first, step === 1 ? 0 : step / LANES, () => body(first));
       e.push(w.set(counter, w.op("i32.add", w.get(counter), w.i32(step))));
     });
-    if (stretch || trips === undefined) e.push(w.while(more, statements));
+    if (subrange || trips === undefined) e.push(w.while(more, statements));
     else e.push(trips === 1 ? w.block(statements) : w.doWhile(statements, more()));
     if (exactQuotient(extent, step) !== undefined) return;
     if (typeof remaining === "number") remaining %= step;
   }
 }
 
-/** Runs `body` inside `loops`, or the `stretches` of them, one value at a time. */
+/** Runs `body` inside `loops`, or the `subranges` of them, one value at a time. */
 export function emitLoops(
   e: Emitter,
   loops: readonly Loop[],
   body: () => void,
-  stretches: readonly (Stretch | undefined)[] = [],
+  subranges: readonly (LoopRange | undefined)[] = [],
 ): void {
   if (loops.length === 0) body();
-  else emitLoop(e, loops[0], [1], () => emitLoops(e, loops.slice(1), body, stretches.slice(1)), stretches[0]);
+  else emitLoop(e, loops[0], [1], () => emitLoops(e, loops.slice(1), body, subranges.slice(1)), subranges[0]);
 }

@@ -2,7 +2,7 @@ import { LOG } from "../../runtime/log.ts";
 import { FRAME } from "../../runtime/wasm/frame.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { addDims, type Dim, maxDim, roundUpDim } from "../ir/dim.ts";
-import type { Home, Program } from "../kernels/kernel.ts";
+import type { BufferLocation, Program } from "../kernels/kernel.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
 import { plainWeight, type WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
@@ -17,7 +17,7 @@ import { placeSlots } from "./slots.ts";
 export interface KernelCall {
   readonly name: string;
   readonly workBytes: Dim;
-  readonly homes: readonly Home[];
+  readonly locations: readonly BufferLocation[];
   /** The position of its packed constant among the weights. */
   readonly packed: number | undefined;
 }
@@ -66,23 +66,23 @@ export function defineMain(
     const work = keep(slot(slots.length));
 
     const firstInput = FRAME.sizes + sizes.length;
-    const pointer = (home: Home): Code => {
-      if (home.kind === "constant") return weightAddress(w, statics, table.positionOf(plainWeight(home.data)));
-      if (home.kind === "status") return log ? w.get(log) : w.offset(frame, 4 * FRAME.status);
-      if (home.kind === "slot") return slot(home.index);
-      return word(firstInput + (home.kind === "output" ? manifest.inputs.length : 0) + home.index);
+    const pointer = (location: BufferLocation): Code => {
+      if (location.kind === "constant") return weightAddress(w, statics, table.positionOf(plainWeight(location.data)));
+      if (location.kind === "status") return log ? w.get(log) : w.offset(frame, 4 * FRAME.status);
+      if (location.kind === "slot") return slot(location.index);
+      return word(firstInput + (location.kind === "output" ? manifest.inputs.length : 0) + location.index);
     };
     const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
     const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
     if (timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
     emitSteps(e, new Polling(e, loops), program.steps, {
-      pointer: (buffer) => pointer(program.homes.get(buffer) as Home),
+      pointer: (buffer) => pointer(program.locations.get(buffer) as BufferLocation),
       status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
       call: (kernel) => {
         const number = numbers.get(kernel) as number;
-        const { name, homes, packed } = calls[number];
+        const { name, locations, packed } = calls[number];
         const run = w.call(name, [
-          ...homes.map(pointer),
+          ...locations.map(pointer),
           w.get(work),
           packed === undefined ? w.i32(0) : weightAddress(w, statics, packed),
           ...sizes.map(w.get),

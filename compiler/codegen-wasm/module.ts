@@ -2,7 +2,7 @@ import { bytesPerElement } from "../../runtime/arrays.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { type Dim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
-import { buffersOf, type Home, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
+import { type BufferLocation, buffersOf, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
@@ -27,9 +27,9 @@ import { emitWinogradWeights } from "./winograd/weights.ts";
 export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement };
 
 /** Text that is equal for two kernels that one function serves. */
-function functionKey(kernel: Kernel, { manifest, homes }: Program, loops?: LoopNumbers): string {
+function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers): string {
   const polled = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop)) : [];
-  return `${polled}${JSON.stringify(manifest.symbols)}${hasShortFactors(kernel, homes)}${kernelKey(kernel, homes)}`;
+  return `${polled}${JSON.stringify(manifest.symbols)}${hasShortFactors(kernel, locations)}${kernelKey(kernel, locations)}`;
 }
 
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
@@ -147,9 +147,11 @@ export class WasmBuild {
   }
 
   /** The position among the weights of a kernel's packed constant. */
-  #packedPosition({ packing }: KernelFunction, homes: readonly Home[]): number | undefined {
+  #packedPosition({ packing }: KernelFunction, locations: readonly BufferLocation[]): number | undefined {
     if (!packing) return undefined;
-    const plain = packing.sources.map((i) => plainWeight((homes[i] as Extract<Home, { kind: "constant" }>).data));
+    const plain = packing.sources.map((i) =>
+      plainWeight((locations[i] as Extract<BufferLocation, { kind: "constant" }>).data),
+    );
     const sources = plain.flatMap((weight) => weight.sources);
     const position = this.table.positionOf({ sources, layout: packing.layout, bytes: packing.bytes });
     this.#packings.set(position, { name: packing.name, sources: plain.map((weight) => this.table.positionOf(weight)) });
@@ -164,15 +166,15 @@ export class WasmBuild {
     const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
     const sharingMath = kernelsSharingMath([...firsts.values()]);
     for (const [i, kernel] of program.kernels.entries()) {
-      const homes = buffersOf(kernel).map((buffer) => program.homes.get(buffer) as Home);
+      const locations = buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
       const code = this.#kernels.get(keys[i]) ?? this.#kernelFunction(kernel, program, loops, sharingMath.has(kernel));
       this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
       calls.push({
         name: code.entry ?? code.name,
         workBytes: code.workBytes,
-        homes,
-        packed: this.#packedPosition(code, homes),
+        locations,
+        packed: this.#packedPosition(code, locations),
       });
       yield;
     }

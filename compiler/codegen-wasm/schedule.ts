@@ -11,7 +11,7 @@ export const scheduleOf = (kernel: Kernel, program: Program): Schedule =>
   kernel.routine
     ? { kind: "routine" }
     : (scheduleWinograd(kernel, program) ??
-      scheduleProduct(kernel, program.homes) ??
+      scheduleProduct(kernel, program.locations) ??
       scheduleDepthwise(kernel) ??
       scheduleNest(kernel));
 

@@ -9,7 +9,7 @@ import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
 import type { Code, WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
-import type { Stretch } from "./loops.ts";
+import type { LoopRange } from "./loops.ts";
 import { costOf } from "./nest/schedule.ts";
 
 // With threads, the function of a large kernel works out one piece of its outer loops. `runtime/threads/` hands them out.
@@ -39,7 +39,7 @@ const PIECES_PER_THREAD = 16;
 /** `loops`, to be cut anywhere. */
 export const anywhere = (loops: readonly Loop[]): SharedLoop[] => loops.map(({ extent }) => ({ extent, step: 1 }));
 
-/** Cuts each of `loops` into `count` stretches of `length`, the outermost first, until there are `wanted` pieces. */
+/** Cuts each of `loops` into `count` subranges of `length`, the outermost first, until there are `wanted` pieces. */
 function cut(e: Emitter, loops: readonly SharedLoop[], wanted: Expr): { count: Expr; length: Expr }[] {
   const { k } = e;
   // In this form no sum passes the extent, which may be the largest int32.
@@ -51,35 +51,35 @@ function cut(e: Emitter, loops: readonly SharedLoop[], wanted: Expr): { count: E
     const count = ceilDiv(steps, each);
     // An inner loop is cut only once this one is down to single steps.
     missing = k.select(k.compare("lt", steps, missing), ceilDiv(missing, steps), k.constant("i32", 1));
-    // The only stretch of a loop may be rounded up beyond int32.
+    // The only subrange of a loop may be rounded up beyond int32.
     return { count, length: k.select(k.compare("lt", each, steps), k.mul(each, step), e.size(extent)) };
   });
 }
 
 /**
- * Shares `loops` out among threads: `body` must run the stretch that it is given of each. Without threads, or in a small
+ * Shares `loops` out among threads: `body` must run the subrange that it is given of each. Without threads, or in a small
  * kernel, it is given none and runs them whole. A schedule calls this once, with outer loops in the order of their
  * nesting and never with a sum. What it emits outside `body` is repeated for each piece, and may write only to its work space.
  */
 export function emitShared(
   e: Emitter,
   loops: readonly SharedLoop[],
-  body: (stretches: readonly (Stretch | undefined)[]) => void,
+  body: (subranges: readonly (LoopRange | undefined)[]) => void,
 ): void {
   const { k, piece } = e;
   if (!piece || loops.length === 0) return body([]);
   piece.loops = loops;
   const cuts = cut(e, loops, piece.wanted);
-  const stretches: Stretch[] = [];
+  const subranges: LoopRange[] = [];
   let rest = piece.number;
   for (let i = loops.length - 1; i >= 0; i--) {
     const { count, length } = cuts[i];
     const before = k.binary("div", rest, count);
     const start = k.mul(k.sub(rest, k.mul(before, count)), length);
-    stretches[i] = { start, end: k.add(start, k.min(length, k.sub(e.size(loops[i].extent), start))) };
+    subranges[i] = { start, end: k.add(start, k.min(length, k.sub(e.size(loops[i].extent), start))) };
     rest = before;
   }
-  body(stretches);
+  body(subranges);
 }
 
 /** The time of `kernel` in pieces, as a sum of terms: `each` for every point of `variables`. */

@@ -16,8 +16,8 @@ import {
   isKernel,
   type Kernel,
   type Program,
+  type ProgramStep,
   reductionsOf,
-  type Step,
   type TargetLimits,
 } from "../kernels/kernel.ts";
 import { describeKernel, kernelKey } from "../kernels/print.ts";
@@ -135,7 +135,7 @@ export class WgslBuild {
   }
 
   #addProgram(program: Program): GpuFunctionManifest {
-    const { manifest, steps, homes, slots } = program;
+    const { manifest, steps, locations, slots } = program;
     const loops = loopNumbers(program);
     // Under a timeout the last slot, after that of the parts, holds the progress of whichever routine is running.
     const words = loops ? program.kernels.reduce((most, kernel) => Math.max(most, progressWords(kernel)), 1) : 0;
@@ -145,9 +145,9 @@ export class WgslBuild {
     let partBytes: Dim = 0;
     const place = (buffer: Buffer): Dispatch["buffers"][number] => {
       if (buffer === progress) return ["slot", slots.length + 1];
-      const home = homes.get(buffer);
-      if (home?.kind === "constant") return ["constant", this.#constant(home.data, buffer)];
-      if (home) return [home.kind, home.kind === "status" ? 0 : home.index];
+      const location = locations.get(buffer);
+      if (location?.kind === "constant") return ["constant", this.#constant(location.data, buffer)];
+      if (location) return [location.kind, location.kind === "status" ? 0 : location.index];
       partBytes = maxDim(partBytes, mulDims(buffer.size, 4));
       return ["slot", slots.length];
     };
@@ -155,7 +155,7 @@ export class WgslBuild {
     const written = new Map<string | undefined, { buffers: readonly Buffer[]; entries: Entry[] }>();
     const dispatchesOf = (kernel: Kernel, plans?: DispatchPlan[]): Dispatch[] => {
       const own = buffersOf(kernel);
-      const key = kernel.routine ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, homes)}`;
+      const key = kernel.routine ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, locations)}`;
       const model = written.get(key) ?? {
         buffers: own,
         entries: (plans ?? plansOf(kernel)).flatMap((plan) => this.#write(kernel, plan, symbols)),
@@ -185,7 +185,7 @@ export class WgslBuild {
       return [restart, { test: [slice], flag, ...between }];
     };
     let mayNotEnd = program.kernels.some(({ routine, ops }) => routine && ops.some(({ kind }) => kind === "while"));
-    const convert = (block: readonly Step[]): GpuStep[] =>
+    const convert = (block: readonly ProgramStep[]): GpuStep[] =>
       block.flatMap((step): GpuStep | GpuStep[] => {
         if (isKernel(step)) return stepsOf(step);
         if (step.control === "branch") return { index: place(step.index), branches: step.branches.map(convert) };

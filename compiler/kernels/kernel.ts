@@ -41,12 +41,12 @@ export interface Kernel {
   /** Set when two points may store to one place. Without a `combine`, the last in row-major order must win. */
   readonly collides?: boolean;
   /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
-  readonly stops?: ReadonlyMap<Buffer, string>;
+  readonly blockers?: ReadonlyMap<Buffer, string>;
 }
 
 /** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
 export interface LoopCondition {
-  readonly steps: readonly Step[];
+  readonly steps: readonly ProgramStep[];
   readonly flag: Buffer;
   readonly checked: boolean;
 }
@@ -57,30 +57,30 @@ export interface LoopStep {
   /** What each trip leaves for the next. */
   readonly state: readonly Buffer[];
   readonly repeats: Dim | LoopCondition;
-  readonly body: readonly Step[];
+  readonly body: readonly ProgramStep[];
 }
 
 /** Runs the branch at `index`, or the nearest that there is. */
 export interface BranchStep {
   readonly control: "branch";
   readonly index: Buffer;
-  readonly branches: readonly (readonly Step[])[];
+  readonly branches: readonly (readonly ProgramStep[])[];
 }
 
-export type Step = Kernel | LoopStep | BranchStep;
+export type ProgramStep = Kernel | LoopStep | BranchStep;
 
-export const isKernel = (step: Step): step is Kernel => !("control" in step);
+export const isKernel = (step: ProgramStep): step is Kernel => !("control" in step);
 export const isCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
   typeof repeats === "object" && "flag" in repeats;
 
 /** What one trip of `loop` runs. */
-export const stepsInside = ({ repeats, body }: LoopStep): Step[] => [
+export const stepsInside = ({ repeats, body }: LoopStep): ProgramStep[] => [
   ...(isCondition(repeats) ? repeats.steps : []),
   ...body,
 ];
 
 /** The kernels of `steps`, in the order of their text. */
-export const kernelsOf = (steps: readonly Step[]): Kernel[] =>
+export const kernelsOf = (steps: readonly ProgramStep[]): Kernel[] =>
   steps.flatMap((step) => {
     if (isKernel(step)) return step;
     if (step.control === "branch") return step.branches.flatMap(kernelsOf);
@@ -88,7 +88,7 @@ export const kernelsOf = (steps: readonly Step[]): Kernel[] =>
   });
 
 /** Where a buffer is. Temporaries whose lives do not overlap share a slot. */
-export type Home =
+export type BufferLocation =
   | { readonly kind: "input" | "output" | "slot"; readonly index: number }
   | { readonly kind: "constant"; readonly data: TypedArray; readonly quantized?: QuantizedWeight }
   | { readonly kind: "status" };
@@ -96,10 +96,10 @@ export type Home =
 /** A function as steps that run in order, with a place for every buffer. */
 export interface Program {
   readonly manifest: FunctionManifest;
-  readonly steps: readonly Step[];
+  readonly steps: readonly ProgramStep[];
   /** Those of all the steps. */
   readonly kernels: readonly Kernel[];
-  readonly homes: ReadonlyMap<Buffer, Home>;
+  readonly locations: ReadonlyMap<Buffer, BufferLocation>;
   /** The value that a buffer holds, which gives it a shape and a source line. */
   readonly values: ReadonlyMap<Buffer, Value>;
   /** The size of each slot, in bytes. */

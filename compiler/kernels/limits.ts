@@ -59,12 +59,15 @@ function noteKernel(kernel: Kernel, flat: boolean, note: Note): void {
 }
 
 /** Throws if the buffers of `program` are sure to take more memory than wasm has. */
-export function checkMemory({ homes, slots, manifest }: Program, { elementBytes }: TargetLimits): void {
+export function checkMemory({ locations, slots, manifest }: Program, { elementBytes }: TargetLimits): void {
   const tensors = new Map<unknown, Dim>();
-  for (const [{ size, dtype }, home] of homes) {
-    if (home.kind === "constant") tensors.set(home.data, home.data.byteLength);
-    if (home.kind === "input" || (home.kind === "output" && manifest.outputs[home.index].reuses === undefined)) {
-      tensors.set(`${home.kind} ${home.index}`, mulDims(size, elementBytes(dtype)));
+  for (const [{ size, dtype }, location] of locations) {
+    if (location.kind === "constant") tensors.set(location.data, location.data.byteLength);
+    if (
+      location.kind === "input" ||
+      (location.kind === "output" && manifest.outputs[location.index].reuses === undefined)
+    ) {
+      tensors.set(`${location.kind} ${location.index}`, mulDims(size, elementBytes(dtype)));
     }
   }
   const bytes = [...tensors.values(), ...slots].filter((size) => typeof size === "number").reduce((a, b) => a + b, 0);
@@ -72,8 +75,8 @@ export function checkMemory({ homes, slots, manifest }: Program, { elementBytes 
 }
 
 /** Throws if a buffer of `program` is sure to be larger than any GPU binds. Those of one device are checked by each call. */
-export function checkBindings({ homes }: Program, { elementBytes }: TargetLimits): void {
-  for (const { size, dtype } of homes.keys()) {
+export function checkBindings({ locations }: Program, { elementBytes }: TargetLimits): void {
+  for (const { size, dtype } of locations.keys()) {
     const bytes = mulDims(size, elementBytes(dtype));
     if (typeof bytes !== "number") continue;
     checkLimit(
@@ -99,12 +102,14 @@ export function countLimits(graph: Graph, program: Program, limits: TargetLimits
     for (const size of type.shape) note(size, () => `an axis of the input ${formatShape(type.shape)}`);
   }
   for (const op of allOperations(graph)) noteOperation(op, note);
-  for (const { size } of program.homes.keys()) note(size, () => "the elements of a stored tensor");
+  for (const { size } of program.locations.keys()) note(size, () => "the elements of a stored tensor");
   // Only a value that is too large as a whole gives a kernel too many points.
   const risky = hasOperation(graph, ({ results }) => results.some(({ type }) => !isCountable(type.shape)));
   if (risky) for (const kernel of program.kernels) noteKernel(kernel, flat, note);
 
-  const bytes = new Set([...program.homes.keys()].map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))));
+  const bytes = new Set(
+    [...program.locations.keys()].map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))),
+  );
   return [...counts].flatMap(([count, { what, location }]) => {
     // No buffer has 2³² bytes.
     if ([...bytes].some((own) => provablyAtMost(mulDims(count, 2), own))) return [];

@@ -7,17 +7,17 @@ import { formatType, type TensorType } from "../ir/types.ts";
 import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";
 import { type Block, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
-import { STOPS } from "./fusion/stops.ts";
+import { FUSION_BLOCKERS } from "./fusion/blockers.ts";
 import {
+  type BufferLocation,
   buffersOf,
   buffersRead,
   buffersWritten,
-  type Home,
   isCondition,
   isKernel,
   type Kernel,
   type Program,
-  type Step,
+  type ProgramStep,
 } from "./kernel.ts";
 
 /** The source lines of `ops`, as `model.ts:7`. */
@@ -139,9 +139,11 @@ function kernelLines(
 }
 
 /** Text that is equal for two kernels that can share their code, given their buffers in the order of `buffersOf`. */
-export function kernelKey(kernel: Kernel, homes: Program["homes"]): string {
+export function kernelKey(kernel: Kernel, locations: Program["locations"]): string {
   const buffers = buffersOf(kernel);
-  const traits = buffers.map((buffer) => `${buffer.dtype} ${homes.get(buffer)?.kind === "constant" && buffer.size}`);
+  const traits = buffers.map(
+    (buffer) => `${buffer.dtype} ${locations.get(buffer)?.kind === "constant" && buffer.size}`,
+  );
   return [
     kernel.collides,
     ...traits,
@@ -151,36 +153,40 @@ export function kernelKey(kernel: Kernel, homes: Program["homes"]): string {
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */
 export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => string): string {
-  const { manifest, steps, kernels, homes, slots } = program;
-  const homeText = (home: Home | undefined): string => {
-    if (home?.kind === "input" || home?.kind === "output") {
-      return `${home.kind} ${quoted(manifest[`${home.kind}s`][home.index].name)}`;
+  const { manifest, steps, kernels, locations, slots } = program;
+  const locationText = (location: BufferLocation | undefined): string => {
+    if (location?.kind === "input" || location?.kind === "output") {
+      return `${location.kind} ${quoted(manifest[`${location.kind}s`][location.index].name)}`;
     }
-    return home?.kind === "slot" ? `slot ${home.index}` : `${home?.kind}`;
+    return location?.kind === "slot" ? `slot ${location.index}` : `${location?.kind}`;
   };
   const names = bufferNames(program);
-  const nameOf = (buffer: Buffer): string => names.get(buffer) ?? homeText(homes.get(buffer));
+  const nameOf = (buffer: Buffer): string => names.get(buffer) ?? locationText(locations.get(buffer));
   const numbers = new Map(kernels.map((kernel, i) => [kernel, i]));
   const typed = (buffer: Buffer): string => `${nameOf(buffer)}: ${formatType(bufferType(program, buffer))}`;
   /** The latest kernel so far that writes each buffer. */
   const writers = new Map<Buffer, Kernel>();
   const traffic = (kernel: Kernel): string[] => {
     const [read, written] = [buffersRead(kernel), buffersWritten(kernel)];
-    const stops = read.flatMap((buffer) => {
+    const blockers = read.flatMap((buffer) => {
       const writer = writers.get(buffer);
-      if (!writer || homes.get(buffer)?.kind === "status") return [];
-      const why = kernel.stops?.get(buffer) ?? STOPS.control;
+      if (!writer || locations.get(buffer)?.kind === "status") return [];
+      const why = kernel.blockers?.get(buffer) ?? FUSION_BLOCKERS.control;
       return `not fused with kernel ${numbers.get(writer)}, which writes ${nameOf(buffer)}: ${why}`;
     });
     for (const buffer of written) writers.set(buffer, kernel);
-    return [`reads: ${read.map(typed).join(", ") || "nothing"}`, `writes: ${written.map(typed).join(", ")}`, ...stops];
+    return [
+      `reads: ${read.map(typed).join(", ") || "nothing"}`,
+      `writes: ${written.map(typed).join(", ")}`,
+      ...blockers,
+    ];
   };
-  const nested = (heading: string, inside: readonly Step[]): string[] => [
+  const nested = (heading: string, inside: readonly ProgramStep[]): string[] => [
     "",
     heading,
     ...inside.flatMap(stepLines).map((line) => line && `  ${line}`),
   ];
-  const stepLines = (step: Step): string[] => {
+  const stepLines = (step: ProgramStep): string[] => {
     if (isKernel(step)) {
       const body = [...opLines(step), ...traffic(step), `schedule: ${scheduleOf(step)}`, ...kernelLines(step, nameOf)];
       return ["", `kernel ${numbers.get(step)}: ${describeKernel(step)}`, ...body.map((line) => `  ${line}`)];
@@ -194,7 +200,7 @@ export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => s
   const lines = [
     `program @${quoted(manifest.name)}`,
     ...slots.map((bytes, i) => `  slot ${i}: ${bytes} bytes`),
-    ...[...names.keys()].map((buffer) => `  ${typed(buffer)}, ${homeText(homes.get(buffer))}`),
+    ...[...names.keys()].map((buffer) => `  ${typed(buffer)}, ${locationText(locations.get(buffer))}`),
     ...steps.flatMap(stepLines),
   ];
   return `${lines.join("\n")}\n`;

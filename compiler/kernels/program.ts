@@ -2,7 +2,7 @@ import type { Graph, Value } from "../ir/graph.ts";
 import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { planBuffers } from "./buffers/plan.ts";
-import { type Home, kernelsOf, type Program, type TargetLimits } from "./kernel.ts";
+import { type BufferLocation, kernelsOf, type Program, type TargetLimits } from "./kernel.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
 import { logLayoutOf } from "./routines/log.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
@@ -26,10 +26,10 @@ export function buildProgram(
     constants: new Map(),
     values: new Map(),
   };
-  const homes = new Map<Buffer, Home>([[context.status, { kind: "status" }]]);
-  const placed = ({ type }: Value, home: Home): Buffer => {
+  const locations = new Map<Buffer, BufferLocation>([[context.status, { kind: "status" }]]);
+  const placed = ({ type }: Value, location: BufferLocation): Buffer => {
     const buffer = newBuffer(type.dtype, sizeOf(type));
-    homes.set(buffer, home);
+    locations.set(buffer, location);
     return buffer;
   };
   const inputs = inputsOf(graph).flatMap(({ value, slot }, index) =>
@@ -37,7 +37,7 @@ export function buildProgram(
   );
   const outputs = graph.results.map((value, index) => placed(value, { kind: "output", index }));
   const all = stepsOf(context, graph, new Map(inputs.map(({ value, buffer }) => [value, buffer])), outputs);
-  for (const [buffer, data] of context.constants) homes.set(buffer, { kind: "constant", data });
+  for (const [buffer, data] of context.constants) locations.set(buffer, { kind: "constant", data });
 
   const inputOf = new Map<Buffer | undefined, (typeof inputs)[number]>(inputs.map((input) => [input.buffer, input]));
   const allows = (input: Buffer, output: Buffer): boolean => {
@@ -45,7 +45,7 @@ export function buildProgram(
     const taker = slot && !slot.number ? donated.get(slot.leaf) : undefined;
     return taker === "any" || (taker !== undefined && outputs[taker] === output);
   };
-  const { reused, ...plan } = planBuffers(all, homes, limits, { outputs, allows });
+  const { reused, ...plan } = planBuffers(all, locations, limits, { outputs, allows });
   const steps = watchesKernels(watch) ? watchSteps(context, plan.steps, watch) : plan.steps;
   // Those that watch come last, so that the others keep their numbers.
   const kernels = [...new Set([...kernelsOf(plan.steps), ...kernelsOf(steps)])];

@@ -3,7 +3,7 @@ import { halfBits } from "../ir/half.ts";
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf, type Variable } from "../loops/index-math.ts";
 import { type Encoding, expand } from "./expand.ts";
-import { expressionsOf, type Home, type Kernel, type Program } from "./kernel.ts";
+import { type BufferLocation, expressionsOf, type Kernel, type Program } from "./kernel.ts";
 
 // Quantizing comes after fusion, so it sees weights as they are after folding, and which way a product runs through them.
 // The kernels do not change: they get the rounded weights as float32.
@@ -71,8 +71,8 @@ function relativeError(exact: Float32Array, rounded: Float32Array): number {
   return changed === 0 ? 0 : Math.sqrt(changed / total);
 }
 
-/** The home of `data` when it is rounded, unless `encoding` cannot hold its values or would save nothing. */
-function quantizedHome(exact: Float32Array, encoding: Encoding): Home | undefined {
+/** The location of `data` when it is rounded, unless `encoding` cannot hold its values or would save nothing. */
+function quantizedHome(exact: Float32Array, encoding: Encoding): BufferLocation | undefined {
   const bytes = encoding.kind === "int8" ? asInt8(exact, encoding.channels, encoding.run) : asFloat16(exact);
   if (!bytes || bytes.length >= exact.byteLength) return undefined;
   const data = new Float32Array(exact.length);
@@ -84,11 +84,11 @@ function quantizedHome(exact: Float32Array, encoding: Encoding): Home | undefine
 
 /** `program` with each large float32 constant that a product multiplies by, or that embeds ids, rounded to `kind`. */
 export function quantizeWeights(program: Program, kind: Encoding["kind"]): Program {
-  const rounded = new Map<TypedArray, Home | undefined>();
+  const rounded = new Map<TypedArray, BufferLocation | undefined>();
   const round = ({ buffer }: LoadExpr, channelsIn: (length: number) => Channels): void => {
-    const home = program.homes.get(buffer);
-    if (home?.kind !== "constant" || buffer.dtype !== "float32") return;
-    const { data } = home;
+    const location = program.locations.get(buffer);
+    if (location?.kind !== "constant" || buffer.dtype !== "float32") return;
+    const { data } = location;
     if (data.length < LEAST_WEIGHTS || rounded.has(data)) return;
     rounded.set(
       data,
@@ -106,16 +106,22 @@ export function quantizeWeights(program: Program, kind: Encoding["kind"]): Progr
       if (run) round(load, (length) => ({ channels: Math.ceil(length / run), run }));
     }
   }
-  const homeFor = (home: Home): Home => (home.kind === "constant" && rounded.get(home.data)) || home;
-  return { ...program, homes: new Map([...program.homes].map(([buffer, home]) => [buffer, homeFor(home)])) };
+  const homeFor = (location: BufferLocation): BufferLocation =>
+    (location.kind === "constant" && rounded.get(location.data)) || location;
+  return {
+    ...program,
+    locations: new Map([...program.locations].map(([buffer, location]) => [buffer, homeFor(location)])),
+  };
 }
 
 /** The weights of `programs` that are quantized, by their rounded values. */
 export const quantizedWeightsOf = (programs: readonly Program[]): Map<TypedArray, QuantizedWeight> =>
   new Map(
     programs
-      .flatMap((program) => [...program.homes.values()])
-      .flatMap((home) => (home.kind === "constant" && home.quantized ? [[home.data, home.quantized] as const] : [])),
+      .flatMap((program) => [...program.locations.values()])
+      .flatMap((location) =>
+        location.kind === "constant" && location.quantized ? [[location.data, location.quantized] as const] : [],
+      ),
   );
 
 /** What quantizing did to the weights of a function. */

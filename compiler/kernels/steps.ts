@@ -11,7 +11,7 @@ import { fillOf, literalOf } from "../ops/primitives/constants.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
-import { buffersOf, type Kernel, type Step, type TargetLimits } from "./kernel.ts";
+import { buffersOf, type Kernel, type ProgramStep, type TargetLimits } from "./kernel.ts";
 import { radixSortKernel } from "./routines/radix-sort.ts";
 import { isSmall, scalarize } from "./routines/scalarize.ts";
 
@@ -50,7 +50,7 @@ function fillingOps(value: Value): Operation[] | undefined {
 
 /** The steps of one graph or region. */
 class BlockBuilder {
-  readonly steps: Step[] = [];
+  readonly steps: ProgramStep[] = [];
   readonly #context: ProgramContext;
   readonly #buffers: Map<Value, Buffer>;
   /** The place of the last op that reads each value. */
@@ -132,8 +132,8 @@ class BlockBuilder {
       orderOf: (op: Operation) => order.get(op) as number,
     };
     for (const group of fusion.groups) {
-      const stops = new Map([...fusion.stopsOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
-      for (const kernel of formKernels(context, group)) this.steps.push(Object.assign(kernel, { stops }));
+      const blockers = new Map([...fusion.blockersOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
+      for (const kernel of formKernels(context, group)) this.steps.push(Object.assign(kernel, { blockers }));
     }
     [this.#pending, this.#wanted] = [new Set(), new Set()];
   }
@@ -174,8 +174,8 @@ class BlockBuilder {
     this.steps.push(routine ?? this.#regions(op, fixed, results));
   }
 
-  #regions(op: Operation, fixed: readonly Buffer[], results: readonly Buffer[]): Step {
-    const build = (region: Graph, inputs: readonly Buffer[], targets: readonly Buffer[]): Step[] =>
+  #regions(op: Operation, fixed: readonly Buffer[], results: readonly Buffer[]): ProgramStep {
+    const build = (region: Graph, inputs: readonly Buffer[], targets: readonly Buffer[]): ProgramStep[] =>
       stepsOf(this.#context, region, new Map(region.parameters.map((parameter, i) => [parameter, inputs[i]])), targets);
     if (op.kind === "cond") {
       return {
@@ -207,4 +207,4 @@ export const stepsOf = (
   graph: Graph,
   known: ReadonlyMap<Value, Buffer>,
   targets: readonly Buffer[],
-): Step[] => new BlockBuilder(context, graph, known, targets).steps;
+): ProgramStep[] => new BlockBuilder(context, graph, known, targets).steps;

@@ -1,5 +1,5 @@
 import { allStatements, type Statement } from "../loops/routine.ts";
-import { isKernel, type Kernel, type LoopStep, type Program, type Step, stepsInside } from "./kernel.ts";
+import { isKernel, type Kernel, type LoopStep, type Program, type ProgramStep, stepsInside } from "./kernel.ts";
 
 // Under a timeout, loops look at the clock between trips. These say which loops there are, and what a trip costs.
 
@@ -14,7 +14,7 @@ export const routineLoops = (statements: readonly Statement[] = []): RoutineLoop
     (statement): statement is RoutineLoop => statement.kind === "loop" && !statement.brief,
   );
 
-const loopsOf = (steps: readonly Step[]): (LoopStep | RoutineLoop)[] =>
+const loopsOf = (steps: readonly ProgramStep[]): (LoopStep | RoutineLoop)[] =>
   steps.flatMap((step) => {
     if (isKernel(step)) return routineLoops(step.routine);
     return step.control === "branch" ? step.branches.flatMap(loopsOf) : [step, ...loopsOf(stepsInside(step))];
@@ -42,7 +42,7 @@ const kernelWork = ({ outer, inner, routine = [] }: Kernel): number =>
 
 /** The same for a loop over kernels; `Infinity` where only the call can tell. */
 export function steppedTripWork(loop: LoopStep): number {
-  const workOf = (steps: readonly Step[]): number =>
+  const workOf = (steps: readonly ProgramStep[]): number =>
     steps.reduce((sum, step) => {
       if (isKernel(step)) return sum + kernelWork(step);
       return sum + workOf(step.control === "branch" ? step.branches.flat() : []);

@@ -8,7 +8,15 @@ import type { Buffer } from "../loops/expr.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import { rebuild } from "../ops/walk.ts";
-import { buffersRead, buffersWritten, isCondition, isKernel, type Kernel, kernelsOf, type Step } from "./kernel.ts";
+import {
+  buffersRead,
+  buffersWritten,
+  isCondition,
+  isKernel,
+  type Kernel,
+  kernelsOf,
+  type ProgramStep,
+} from "./kernel.ts";
 import { describeKernel, sourceLines } from "./print.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
 
@@ -38,7 +46,7 @@ function emitOutputWatch(b: Emitter, watch: Watch, value: Value, position: numbe
 }
 
 /** Whether both kernels write pieces of one op's result, which is whole only after the last such kernel. */
-const arePieces = (a: Step | undefined, b: Step | undefined): boolean =>
+const arePieces = (a: ProgramStep | undefined, b: ProgramStep | undefined): boolean =>
   a !== undefined &&
   b !== undefined &&
   isKernel(a) &&
@@ -47,11 +55,15 @@ const arePieces = (a: Step | undefined, b: Step | undefined): boolean =>
   buffersWritten(a)[0] === buffersWritten(b)[0];
 
 /** `steps`, with the checks and prints of `watch` around each kernel. */
-export function watchSteps(context: ProgramContext, steps: readonly Step[], watch: Watch): Step[] {
+export function watchSteps(context: ProgramContext, steps: readonly ProgramStep[], watch: Watch): ProgramStep[] {
   const numbers = new Map(kernelsOf(steps).map((kernel, i) => [kernel, i]));
 
   /** `kernels` are one kernel, or the pieces of one result. */
-  function watchers(kernels: readonly Kernel[], buffers: readonly Buffer[], emit: typeof emitInputWatch): Step[] {
+  function watchers(
+    kernels: readonly Kernel[],
+    buffers: readonly Buffer[],
+    emit: typeof emitInputWatch,
+  ): ProgramStep[] {
     const ops = [...new Set(kernels.flatMap((kernel) => kernel.ops))];
     const [first, last] = [kernels[0], kernels[kernels.length - 1]].map((kernel) => numbers.get(kernel));
     const title = first === last ? `kernel ${first}` : `kernels ${first} to ${last}`;
@@ -73,8 +85,8 @@ export function watchSteps(context: ProgramContext, steps: readonly Step[], watc
     return stepsOf(context, b.builder.finalize([]), known, []);
   }
 
-  const visit = (block: readonly Step[]): Step[] =>
-    block.flatMap((step, i): Step | Step[] => {
+  const visit = (block: readonly ProgramStep[]): ProgramStep[] =>
+    block.flatMap((step, i): ProgramStep | ProgramStep[] => {
       if (!isKernel(step)) {
         if (step.control === "branch") return { ...step, branches: step.branches.map(visit) };
         const { repeats: own } = step;

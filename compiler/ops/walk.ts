@@ -3,10 +3,15 @@ import { within } from "../ir/marks.ts";
 import { Emitter } from "./emitter.ts";
 import { hasEffect, newBuilder } from "./index.ts";
 
-type Step<T> = (op: Operation, inputs: T[]) => readonly T[];
+type Visitor<T> = (op: Operation, inputs: T[]) => readonly T[];
 
 /** Runs `graph` over values of any kind, one `step` for each op. `values` holds them meanwhile. */
-export function walkKeeping<T>(graph: Graph, inputs: readonly T[], step: Step<T>, values = new Map<Value, T>()): T[] {
+export function walkKeeping<T>(
+  graph: Graph,
+  inputs: readonly T[],
+  step: Visitor<T>,
+  values = new Map<Value, T>(),
+): T[] {
   const read = (value: Value): T => values.get(value) as T;
   const define = (defined: readonly Value[], given: readonly T[]): void => {
     for (let i = 0; i < defined.length; i++) values.set(defined[i], given[i]);
@@ -17,12 +22,12 @@ export function walkKeeping<T>(graph: Graph, inputs: readonly T[], step: Step<T>
 }
 
 /** `walkKeeping`, for values that hold memory: each is let go after its last use. */
-export function walk<T>(graph: Graph, inputs: readonly T[], step: Step<T>): T[] {
+export function walk<T>(graph: Graph, inputs: readonly T[], step: Visitor<T>): T[] {
   const lastUse = new Map<Value, Operation>();
   for (const op of graph.operations) for (const input of op.inputs) lastUse.set(input, op);
   for (const result of graph.results) lastUse.delete(result);
   const values = new Map<Value, T>();
-  const releasing: Step<T> = (op, operands) => {
+  const releasing: Visitor<T> = (op, operands) => {
     for (const input of op.inputs) if (lastUse.get(input) === op) values.delete(input);
     return step(op, operands);
   };

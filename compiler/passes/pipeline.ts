@@ -134,7 +134,7 @@ function forAnyTarget(graph: Graph, options: PassOptions = {}): Pass[] {
 }
 
 /** What another engine has no op for, and so must be spelled out. */
-export interface Lacks {
+export interface UnsupportedFeatures {
   readonly complex?: boolean;
   readonly fourier?: boolean;
   /** False where a barrier can hold what a `checkpoint` recomputes apart from the forward pass. That op then stays. */
@@ -142,12 +142,12 @@ export interface Lacks {
 }
 
 /** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
-export function prepareForExport(graph: Graph, lacks: Lacks, options: PassOptions = {}): Graph {
+export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures, options: PassOptions = {}): Graph {
   const optimized = optimize(graph, options);
-  const inlining = [inlineComposite, inlineCustom, ...(lacks.fourier ? [lowerFourier] : [])].map(passOf);
-  const last = [...(lacks.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
+  const inlining = [inlineComposite, inlineCustom, ...(unsupported.fourier ? [lowerFourier] : [])].map(passOf);
+  const last = [...(unsupported.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
   const plain = runPasses(optimized, [...inlining, ...cleanUp(options), ...last], options);
-  return lacks.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;
+  return unsupported.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;
 }
 
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */

@@ -6,10 +6,10 @@ import { requireDType } from "./dtypes.ts";
 import type { TfFunction, TfNode } from "./ops/node.ts";
 
 type Kind = NonNullable<AttrValue["value"]["case"]>;
-type Held<K extends Kind> = Extract<AttrValue["value"], { case: K }>["value"];
+type AttributeValue<K extends Kind> = Extract<AttrValue["value"], { case: K }>["value"];
 
 /** The attribute `name` of `node`, if it has one of that kind. */
-export function attributeOf<K extends Kind>(node: NodeDef, name: string, kind: K): Held<K> | undefined {
+export function attributeOf<K extends Kind>(node: NodeDef, name: string, kind: K): AttributeValue<K> | undefined {
   const held = node.attr[name]?.value;
   return held?.case === kind ? (held.value as never) : undefined;
 }
@@ -23,7 +23,7 @@ export const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(by
 /** `node` as its op sees it. */
 export function viewOf(node: NodeDef, lookUp: (name: string) => TfFunction): TfNode {
   const getter =
-    <K extends Kind, T>(kind: K, read: (held: Held<K>, name: string) => T) =>
+    <K extends Kind, T>(kind: K, read: (held: AttributeValue<K>, name: string) => T) =>
     (name: string, fallback?: T): T => {
       const held = attributeOf(node, name, kind);
       if (held !== undefined) return read(held, name);

@@ -16,7 +16,7 @@ export const MAX_STEPS = 500_000;
 /** An op, or the graph of a jitted function. */
 export type Action = (OperationOptions & { readonly kind: string }) | Graph;
 
-export interface Step {
+export interface TapeEntry {
   readonly order: number;
   readonly action: Action;
   readonly inputs: readonly (Tensor | number)[];
@@ -38,7 +38,7 @@ export class Recorder {
   /** Why it has stopped for good. */
   ended: "released" | "crowded" | "overlong" | undefined;
   /** The step that made each followed tensor, or `null` for one that is only watched. */
-  steps = new WeakMap<Tensor, Step | null>();
+  steps = new WeakMap<Tensor, TapeEntry | null>();
   readonly serial = started++;
   readonly #self = new WeakRef(this);
   #count = 0;
@@ -49,7 +49,7 @@ export class Recorder {
     collected.register(this, undefined, this);
   }
 
-  follow(tensor: Tensor, step: Step | null = null): void {
+  follow(tensor: Tensor, step: TapeEntry | null = null): void {
     if (this.ended || !isInexact(tensor.dtype) || this.steps.has(tensor)) return;
     this.steps.set(tensor, step);
     const others = (followers.get(tensor) ?? []).filter((other) => other.deref() && !other.deref()?.ended);

@@ -33,7 +33,7 @@ import { resolvePadding, type WindowPadding } from "./window-padding.ts";
 const OF_NUMBERS: Record<string, Reduction> = { add: "sum", mul: "prod", min: "min", max: "max" };
 const OF_BOOLS: Record<string, Reduction> = { and: "min", or: "max" };
 
-type Step = (totals: Tensor[], entries: Tensor[]) => Tensor[];
+type Combiner = (totals: Tensor[], entries: Tensor[]) => Tensor[];
 
 /** The checked parts of a call, with its trees flattened. */
 function prepare(caller: string, operand: unknown, initValue: unknown, computation: AnyFunction) {
@@ -47,7 +47,7 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
   if (other) shapeMismatch(caller, "operands of one shape", [shape, other.shape]);
   const starts = leavesLike(structure, initValue, `The initial value of ${caller}`) as TensorLike[];
   const initial = starts.map((start, i) => toScalar(caller, "initial value", start, tensors[i].dtype));
-  const step: Step = (totals, entries) => {
+  const step: Combiner = (totals, entries) => {
     const result = callSynchronously(computation, [unflatten(structure, totals), unflatten(structure, entries)]);
     return leavesLike(structure, result, `The result of the computation of ${caller}`).map((leaf, i) => {
       const [x, { dtype }] = [toTensor(caller, leaf as TensorLike), tensors[i]];
@@ -73,7 +73,7 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
   };
 }
 
-function monoidOf(step: Step, { type }: Tensor): Reduction | undefined {
+function monoidOf(step: Combiner, { type }: Tensor): Reduction | undefined {
   const { graph } = traceRegion("computation", [type, type], ([x, y]) => step([x], [y]));
   const [only, ...others] = withoutDeadCode(graph).operations;
   const joinsBoth = only && graph.parameters.slice(0, 2).every((x) => graph.results[0].producer?.inputs.includes(x));
@@ -81,7 +81,7 @@ function monoidOf(step: Step, { type }: Tensor): Reduction | undefined {
 }
 
 /** Takes in the entries along `axes` one by one, in row-major order, and passes over those that are not `counted`. */
-function fold(step: Step, initial: Tensor[], leaves: Tensor[], axes: number[], counted?: Tensor): Tensor[] {
+function fold(step: Combiner, initial: Tensor[], leaves: Tensor[], axes: number[], counted?: Tensor): Tensor[] {
   const { shape } = leaves[0].type;
   const [kept, order] = [omit(shape, axes), [...axes, ...omit(axesOf(shape), axes)]];
   const asRows = (x: Tensor): Tensor => reshape(transpose(x, order), [productOf(pick(shape, axes)), productOf(kept)]);

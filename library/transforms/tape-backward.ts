@@ -4,7 +4,7 @@ import type { Mask } from "../../compiler/ops/masks.ts";
 import { walk, withoutDeadCode } from "../../compiler/ops/walk.ts";
 import { vjpGraphs } from "../../compiler/transforms/vjp.ts";
 import { apply, currentContext } from "../core/dispatch.ts";
-import type { Step } from "../core/recording.ts";
+import type { TapeEntry } from "../core/recording.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 
@@ -12,7 +12,7 @@ import type { Tensor } from "../core/tensor.ts";
 
 type Cotangent = Tensor | undefined;
 
-function graphOf({ action, inputs }: Step): Graph {
+function graphOf({ action, inputs }: TapeEntry): Graph {
   if (action instanceof Graph) return action;
   const builder = newBuilder(action.kind);
   const parameters = inputs.map((input) => builder.addParameter((input as Tensor).type));
@@ -20,7 +20,7 @@ function graphOf({ action, inputs }: Step): Graph {
 }
 
 /** Runs `forward`, which was made from the `graph` of a step. The op of the step itself is not run again. */
-function residualsOf({ action, inputs, outputs }: Step, graph: Graph, forward: Graph): Tensor[] {
+function residualsOf({ action, inputs, outputs }: TapeEntry, graph: Graph, forward: Graph): Tensor[] {
   const needed = withoutDeadCode(new Graph({ ...forward, results: forward.results.slice(outputs.length) }));
   if (action instanceof Graph) return replay(needed, inputs);
   const [{ kind, attributes, regions }] = graph.operations;
@@ -33,7 +33,7 @@ function residualsOf({ action, inputs, outputs }: Step, graph: Graph, forward: G
 }
 
 /** The cotangents of the `active` inputs of `step`, given those of its outputs. */
-function pullBack(step: Step, active: Mask, cotangents: readonly Cotangent[]): Cotangent[] {
+function pullBack(step: TapeEntry, active: Mask, cotangents: readonly Cotangent[]): Cotangent[] {
   const graph = graphOf(step);
   const { forward, backward, seeded, reached } = vjpGraphs(graph, active, cotangents.map(Boolean));
   if (!seeded.includes(true)) return [];
@@ -45,7 +45,7 @@ function pullBack(step: Step, active: Mask, cotangents: readonly Cotangent[]): C
 }
 
 /** The steps that `targets` were made by, in the order that they ran. */
-function stepsBehind(targets: readonly Tensor[], makers: WeakMap<Tensor, Step | null>): Step[] {
+function stepsBehind(targets: readonly Tensor[], makers: WeakMap<Tensor, TapeEntry | null>): TapeEntry[] {
   const steps = new Set(targets.flatMap((target) => makers.get(target) ?? []));
   for (const { inputs, followed } of steps) {
     for (const [i, input] of inputs.entries()) {
@@ -58,7 +58,7 @@ function stepsBehind(targets: readonly Tensor[], makers: WeakMap<Tensor, Step | 
 
 /** The cotangent of each of `sources`, given the `seeds` of `targets`. A source that no target depends on has none. */
 export function backpropagate(
-  makers: WeakMap<Tensor, Step | null>,
+  makers: WeakMap<Tensor, TapeEntry | null>,
   targets: readonly Tensor[],
   seeds: readonly Cotangent[],
   sources: readonly Tensor[],

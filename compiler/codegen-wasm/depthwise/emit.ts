@@ -33,9 +33,9 @@ export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSch
       const address = e.address(input.buffer, input.index, "all");
       emitStore(e, { buffer: table, index, value: guard ? k.select(guard, address, zeros) : address });
     };
-    const stretch = { start: k.constant("i32", 0), end: reach };
+    const subrange = { start: k.constant("i32", 0), end: reach };
     e.counting(pixels.variable, first, 0, () =>
-      emitLoops(e, lines, () => emitLoop(e, { ...taps, extent: span }, [LANES], point, stretch)),
+      emitLoops(e, lines, () => emitLoop(e, { ...taps, extent: span }, [LANES], point, subrange)),
     );
   };
 
@@ -54,6 +54,6 @@ export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSch
       e.call(slideFunction(w, taps.extent, stride), operands);
       emitCount(e, count, (pixel) => e.counting(pixels.variable, k.add(first, pixel), 0, () => finish(pixel)));
     });
-  emitShared(e, anywhere(rows), (stretches) => emitLoops(e, rows, row, stretches));
+  emitShared(e, anywhere(rows), (subranges) => emitLoops(e, rows, row, subranges));
   return tableStart + 4 * span * lineCount;
 }

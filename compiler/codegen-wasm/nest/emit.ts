@@ -5,7 +5,7 @@ import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
-import { emitLoop, emitLoops, type Stretch } from "../loops.ts";
+import { emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { emitShared } from "../sharing.ts";
 import { emitReduction } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
@@ -31,14 +31,14 @@ function emitSweep(
   loops: readonly Loop[],
   steps: readonly number[],
   body: () => void,
-  stretches: readonly (Stretch | undefined)[] = [],
+  subranges: readonly (LoopRange | undefined)[] = [],
 ): void {
   const last = loops.at(-1);
   emitLoops(
     e,
     loops.slice(0, -1),
-    last ? () => emitLoop(e, last, steps, body, stretches[loops.length - 1]) : body,
-    stretches,
+    last ? () => emitLoop(e, last, steps, body, subranges[loops.length - 1]) : body,
+    subranges,
   );
 }
 
@@ -81,6 +81,6 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
     e.replacing(keptBefore(reductions.length), () => emitSweep(e, inner, innerSteps, () => storeAll(rowStores)));
   };
   const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? outerSteps[0] : 1 }));
-  emitShared(e, shared, (stretches) => emitSweep(e, outer, outerSteps, point, stretches));
+  emitShared(e, shared, (subranges) => emitSweep(e, outer, outerSteps, point, subranges));
   return workBytes;
 }

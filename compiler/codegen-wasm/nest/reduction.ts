@@ -3,9 +3,9 @@ import type { Reduction } from "../../kernels/kernel.ts";
 import { DTYPE_OF, identityOf, type Reducer, type ScalarType } from "../../loops/expr.ts";
 import type { Loop } from "../../loops/loops.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
-import type { Emitter, Held } from "../emitter.ts";
+import type { EmittedValue, Emitter } from "../emitter.ts";
 import { type Get, LANES, laneCode, scalarCode, scalarValueType, vectorCode } from "../instructions.ts";
-import { emitBlocks, emitLoop, emitLoops, type Stretch } from "../loops.ts";
+import { emitBlocks, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 
 // No float accumulator takes many more terms than this in a row. Then it is added to a 64-bit total, so the error of a sum
 // does not grow with its length.
@@ -38,7 +38,7 @@ class Accumulator {
 
   reset(): void {
     const e = this.#e;
-    const read = (value: number, type: ScalarType): Held =>
+    const read = (value: number, type: ScalarType): EmittedValue =>
       e[this.#vector ? "vector" : "value"](e.k.constant(type, value));
     const identity = read(identityOf(this.#reducer, DTYPE_OF[this.#type]), this.#type);
     e.push(...this.#locals.map((local) => e.w.set(local, identity.get(0))));
@@ -165,14 +165,14 @@ export function emitReduction(
     for (const part of range(0, e.parts)) target.add(part, () => value.get(part));
     alongside();
   };
-  const descend = (level: number, stretch?: Stretch): void => {
+  const descend = (level: number, subrange?: LoopRange): void => {
     if (level === loops.length) visit();
-    else emitLoop(e, loops[level], level === loops.length - 1 ? steps : [1], () => descend(level + 1), stretch);
+    else emitLoop(e, loops[level], level === loops.length - 1 ? steps : [1], () => descend(level + 1), subrange);
   };
-  const accumulate = (level: number, stretch?: Stretch): void => {
+  const accumulate = (level: number, subrange?: LoopRange): void => {
     total.reset();
     partial?.reset();
-    descend(level, stretch);
+    descend(level, subrange);
     partial?.drainInto(total);
   };
 
@@ -182,8 +182,8 @@ export function emitReduction(
     const { level, length } = blocks;
     const wide = wideTotals(e, total, perLane);
     emitLoops(e, loops.slice(0, level), () =>
-      emitBlocks(e, loops[level].extent, length, (stretch) => {
-        accumulate(level, stretch);
+      emitBlocks(e, loops[level].extent, length, (subrange) => {
+        accumulate(level, subrange);
         wide.add();
       }),
     );

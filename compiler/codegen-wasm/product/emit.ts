@@ -9,7 +9,7 @@ import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
-import { emitBlocks, emitCount, emitLoop, emitLoops, type Stretch } from "../loops.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
@@ -19,16 +19,16 @@ import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
 
-/** Packs the columns of `stretch` into panels, the first of them at `panels`. */
-function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretch: Stretch | undefined): void {
+/** Packs the columns of `subrange` into panels, the first of them at `panels`. */
+function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, subrange: LoopRange | undefined): void {
   const { w, k } = e;
   const { columns, depth, columnFactor, width, panelBytes } = schedule;
-  const within = (column: Expr): Expr => (stretch ? k.sub(column, stretch.start) : column);
+  const within = (column: Expr): Expr => (subrange ? k.sub(column, subrange.start) : column);
   const panelOf = (column: Expr): Expr =>
     k.add(panels, k.mul(k.shr(within(column), Math.log2(width)), e.size(panelBytes)));
   if (exactQuotient(columns.extent, width) === undefined) {
     // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
-    const end = stretch?.end ?? e.size(columns.extent);
+    const end = subrange?.end ?? e.size(columns.extent);
     const partial = k.compare("ne", k.and(end, width - 1), 0);
     e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
   }
@@ -44,13 +44,13 @@ function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, stretc
   const steps = [TILE.columns, 1];
   if (columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1) {
     // The source is read in the order in which it lies.
-    return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, stretch));
+    return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, subrange));
   }
   // The loops that padding depends on go outside, so that its tests are hoisted.
   const guards = reachable([columnFactor]).flatMap((expr) => (expr.op === "load" ? expr.operands : []));
   const isTested = ({ variable }: Loop): number => +guards.some((guard) => guard.variables.has(variable));
   const order = depth.toSorted((a, b) => isTested(b) - isTested(a));
-  emitLoop(e, columns, steps, (column) => emitLoops(e, order, () => copy(column)), stretch);
+  emitLoop(e, columns, steps, (column) => emitLoops(e, order, () => copy(column)), subrange);
 }
 
 /** Runs `body` with the counters of `rows` at the row-major position `row`. */
@@ -121,14 +121,14 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
 
   const zero = k.constant("i32", 0);
 
-  const multiplyBlock = (stretch: Stretch | undefined, ownRows: Stretch | undefined): void => {
-    const firstColumn = stretch?.start ?? zero;
-    const columnCount = stretch ? k.sub(stretch.end, stretch.start) : e.size(columns.extent);
+  const multiplyBlock = (subrange: LoopRange | undefined, ownRows: LoopRange | undefined): void => {
+    const firstColumn = subrange?.start ?? zero;
+    const columnCount = subrange ? k.sub(subrange.end, subrange.start) : e.size(columns.extent);
     const skipped = k.mul(k.shr(firstColumn, Math.log2(width)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
-    if (!prepacked) packColumns(e, schedule, block, stretch);
+    if (!prepacked) packColumns(e, schedule, block, subrange);
 
-    const multiplyTile = (tile: Stretch | undefined): void => {
+    const multiplyTile = (tile: LoopRange | undefined): void => {
       const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
       const eachRow = (body: (row: Expr) => void): void =>
         emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
@@ -146,16 +146,16 @@ export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedul
           DTYPE_OF[schedule.rowFactor.type],
           k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)),
         );
-        emitEpilogue(e, kernel, k.load(sums, atomIndex(columns.variable)), columns, stretch);
+        emitEpilogue(e, kernel, k.load(sums, atomIndex(columns.variable)), columns, subrange);
       });
     };
     emitBlocks(e, tripCount(rows), TILE.rows, multiplyTile, ownRows);
   };
-  emitShared(e, sharedLoops(schedule), (stretches) => {
-    const [ownColumns, ownRows] = stretches.slice(batch.length);
+  emitShared(e, sharedLoops(schedule), (subranges) => {
+    const [ownColumns, ownRows] = subranges.slice(batch.length);
     const blocks = (): void =>
       emitBlocks(e, columns.extent, blockColumns, (own) => multiplyBlock(own, ownRows), ownColumns);
-    emitLoops(e, batch, blocks, stretches);
+    emitLoops(e, batch, blocks, subranges);
   });
   return workBytes;
 }

@@ -15,13 +15,13 @@ function rangeOfData(data: ArrayLike<number>): Range {
 }
 
 /** The range of `expr` were it never to wrap, given those of its operands. */
-function exactRange(expr: Expr, [a, b, c]: readonly Range[], homes: Program["homes"]): Range | undefined {
+function exactRange(expr: Expr, [a, b, c]: readonly Range[], locations: Program["locations"]): Range | undefined {
   switch (expr.op) {
     case "constant":
       return [expr.value, expr.value];
     case "load": {
-      const [home, { lowest, highest, bits }] = [homes.get(expr.buffer), DTYPES[expr.buffer.dtype]];
-      return home?.kind === "constant" && bits > 8 ? rangeOfData(home.data) : [lowest, highest];
+      const [location, { lowest, highest, bits }] = [locations.get(expr.buffer), DTYPES[expr.buffer.dtype]];
+      return location?.kind === "constant" && bits > 8 ? rangeOfData(location.data) : [lowest, highest];
     }
     case "bitcast":
       return expr.operands[0].type === "f32" ? undefined : a;
@@ -39,22 +39,22 @@ function exactRange(expr: Expr, [a, b, c]: readonly Range[], homes: Program["hom
   }
 }
 
-function rangeOf(factor: Expr, homes: Program["homes"]): Range {
+function rangeOf(factor: Expr, locations: Program["locations"]): Range {
   const ranges = new Map<Expr, Range>();
   for (const expr of reachable([factor])) {
     const { lowest, highest } = DTYPES[DTYPE_OF[expr.type]];
     const operands = expr.operands.map((operand) => ranges.get(operand) as Range);
-    const exact = expr.type === "i32" || expr.type === "u32" ? exactRange(expr, operands, homes) : undefined;
+    const exact = expr.type === "i32" || expr.type === "u32" ? exactRange(expr, operands, locations) : undefined;
     ranges.set(expr, exact && exact[0] >= lowest && exact[1] <= highest ? exact : [lowest, highest]);
   }
   return ranges.get(factor) as Range;
 }
 
 /** Whether `kernel` is a product of integers that are sure to fit int16. That may depend on what its constants hold. */
-export function hasShortFactors({ product }: Kernel, homes: Program["homes"]): boolean {
+export function hasShortFactors({ product }: Kernel, locations: Program["locations"]): boolean {
   if (product?.result.type !== "i32" && product?.result.type !== "u32") return false;
   const { lowest, highest } = DTYPES.int16;
   return product.factors
-    .map((factor) => rangeOf(factor, homes))
+    .map((factor) => rangeOf(factor, locations))
     .every(([low, high]) => low >= lowest && high <= highest);
 }

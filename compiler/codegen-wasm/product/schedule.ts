@@ -64,14 +64,14 @@ export const packedBytes = ({
   mulDims(ceilDivDims(columns.extent, width), panelBytes);
 
 /** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
-export function isConstant(factor: Expr, count: Dim, homes: Program["homes"]): boolean {
+export function isConstant(factor: Expr, count: Dim, locations: Program["locations"]): boolean {
   const loads = loadsOf(factor);
   const sizes = indicesOf(reachable([factor])).flatMap(({ terms, offset }) => [
     offset,
     ...terms.flatMap(({ atom, scale }) => [scale, atom.kind === "quotient" ? atom.divisor : 0]),
   ]);
   if (![count, ...sizes].every((size) => typeof size === "number")) return false;
-  if (!loads.every(({ buffer }) => homes.get(buffer)?.kind === "constant")) return false;
+  if (!loads.every(({ buffer }) => locations.get(buffer)?.kind === "constant")) return false;
   return (count as number) <= loads.reduce((sum, { buffer }) => sum + (buffer.size as number), 0);
 }
 
@@ -87,9 +87,9 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
 }
 
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers whose shape suits one. */
-export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): ProductSchedule | undefined {
+export function scheduleProduct(kernel: Kernel, locations: Program["locations"]): ProductSchedule | undefined {
   const { product, stores } = kernel;
-  const pairs = hasShortFactors(kernel, homes);
+  const pairs = hasShortFactors(kernel, locations);
   if (!product || !(pairs || product.result.type === "f32")) return undefined;
   if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
   const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
@@ -111,7 +111,7 @@ export function scheduleProduct(kernel: Kernel, homes: Program["homes"]): Produc
 
   const [rowCount, depthCount] = [rows, depth].map((loops) => estimateDim(tripCount(loops)));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
-  const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), homes);
+  const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
   const work = rowCount * depthCount * estimateDim(columns.extent);
   // With fewer rows than a tile, packing at each call would cost as much as multiplying.
   if (work < LEAST_WORK || depthCount < LEAST_DEPTH || (rowCount < TILE.rows && !constant)) return undefined;

@@ -9,7 +9,7 @@ import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
-import { emitBlocks, emitCount, emitLoop, type Stretch } from "../loops.ts";
+import { emitBlocks, emitCount, emitLoop, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
 import { emitShared } from "../sharing.ts";
@@ -147,7 +147,7 @@ export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSched
   const { channelBytes, featureBytes, spare } = space;
   const tiles = productOf(tileCounts(schedule, form));
   const brightestOf = (row: Expr): Expr => k.add(space.brightest, k.shl(row, 2));
-  const convolveBlock = (block: Stretch | undefined): void => {
+  const convolveBlock = (block: LoopRange | undefined): void => {
     const count = block ? k.sub(block.end, block.start) : e.size(tiles);
     const eachTile = (body: (row: Expr, corner: Expr[]) => void): void =>
       emitCount(e, count, (row) =>

@@ -64,7 +64,12 @@ export const tileCounts = ({ batch, axes }: Convolution, { side }: WinogradForm)
   ...axes.map(({ pixel }) => ceilDivDims(pixel.extent, side)),
 ];
 
-function asConvolution(kernel: Kernel, input: Expr, weights: Expr, homes: Program["homes"]): Convolution | undefined {
+function asConvolution(
+  kernel: Kernel,
+  input: Expr,
+  weights: Expr,
+  locations: Program["locations"],
+): Convolution | undefined {
   const outer = byStride(kernel.outer, kernel.stores[0].index);
   const indices = indicesOf(reachable([input]));
   const slides = ({ pixel, tap }: Axis): boolean =>
@@ -77,7 +82,7 @@ function asConvolution(kernel: Kernel, input: Expr, weights: Expr, homes: Progra
   const summed = kernel.inner.filter((variable) => !axes.some(({ tap }) => tap === variable));
   const made = outer.filter((variable) => weights.variables.has(variable));
   if (summed.length !== 1 || made.length !== 1 || input.variables.has(made[0])) return undefined;
-  if (!isConstant(weights, tripCount([...made, ...kernel.inner].map(asLoop)), homes)) return undefined;
+  if (!isConstant(weights, tripCount([...made, ...kernel.inner].map(asLoop)), locations)) return undefined;
   const [channels, features] = [summed[0], made[0]].map(asLoop) as FixedLoop[];
   const batch = outer.filter((variable) => variable !== made[0] && !axes.some(({ pixel }) => pixel === variable));
   return {
@@ -110,12 +115,12 @@ function costOf(schedule: WinogradSchedule): number {
 }
 
 /** The schedule of `kernel` in the cheapest of Winograd's forms, if it is a convolution for which that beats a plain product. */
-export function scheduleWinograd(kernel: Kernel, { homes, fastMath }: Program): WinogradSchedule | undefined {
+export function scheduleWinograd(kernel: Kernel, { locations, fastMath }: Program): WinogradSchedule | undefined {
   const { product, outer, inner, stores } = kernel;
   if (product?.result.type !== "f32" || inner.length !== 3) return undefined;
   if (kernel.collides || stores.some(({ condition, combine }) => condition || combine)) return undefined;
   const [a, b] = product.factors;
-  const convolution = asConvolution(kernel, a, b, homes) ?? asConvolution(kernel, b, a, homes);
+  const convolution = asConvolution(kernel, a, b, locations) ?? asConvolution(kernel, b, a, locations);
   if (!convolution || [...outer, ...inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
 
   const direct = estimateDim(tripCount([...outer, ...inner].map(asLoop)));

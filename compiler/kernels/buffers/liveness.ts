@@ -1,6 +1,6 @@
 import type { Buffer } from "../../loops/expr.ts";
 import { denseOrder } from "../fusion/alignment.ts";
-import { buffersOf, type Home, isCondition, isKernel, type Kernel, type Step } from "../kernel.ts";
+import { type BufferLocation, buffersOf, isCondition, isKernel, type Kernel, type ProgramStep } from "../kernel.ts";
 
 /** The first and last position of a loop, and the loop around it. */
 interface Span {
@@ -19,7 +19,7 @@ export interface Use {
   /** The innermost of them. */
   readonly loop: Span | undefined;
   /** For each choice around it, the branch that it stands in. */
-  readonly branches: ReadonlyMap<Step, number>;
+  readonly branches: ReadonlyMap<ProgramStep, number>;
   readonly kernel?: Kernel;
   /** Set for a kernel that does nothing but copy one buffer to another. */
   readonly copy?: { readonly from: Buffer; readonly to: Buffer };
@@ -30,7 +30,7 @@ export interface Life {
   readonly buffers: Buffer[];
   readonly uses: Use[];
   /** Where they must lie, unless they are temporaries. */
-  home: Home | undefined;
+  location: BufferLocation | undefined;
 }
 
 function copiedBy({ stores, inner, routine }: Kernel): Use["copy"] {
@@ -50,20 +50,20 @@ export class Liveness {
   readonly lives = new Map<Buffer, Life>();
   readonly uses: Use[] = [];
   readonly dropped = new Set<Kernel | undefined>();
-  readonly #fixed: ReadonlyMap<Buffer, Home>;
+  readonly #fixed: ReadonlyMap<Buffer, BufferLocation>;
 
-  constructor(steps: readonly Step[], fixed: ReadonlyMap<Buffer, Home>) {
+  constructor(steps: readonly ProgramStep[], fixed: ReadonlyMap<Buffer, BufferLocation>) {
     this.#fixed = fixed;
     this.#visit(steps, 0, new Map());
   }
 
   lifeOf(buffer: Buffer): Life {
-    const life = this.lives.get(buffer) ?? { buffers: [buffer], uses: [], home: this.#fixed.get(buffer) };
+    const life = this.lives.get(buffer) ?? { buffers: [buffer], uses: [], location: this.#fixed.get(buffer) };
     this.lives.set(buffer, life);
     return life;
   }
 
-  #visit(steps: readonly Step[], depth: number, branches: Use["branches"], loop?: Span): void {
+  #visit(steps: readonly ProgramStep[], depth: number, branches: Use["branches"], loop?: Span): void {
     const blockStart = this.uses.length;
     const record = (buffers: readonly Buffer[], kernel?: Kernel, around = loop): number => {
       const use = {
@@ -121,7 +121,7 @@ export class Liveness {
       this.lives.set(buffer, into);
       into.buffers.push(buffer);
     }
-    into.home ??= from.home;
+    into.location ??= from.location;
     const later = into.uses.splice(into.uses.findLastIndex(({ position }) => position < from.uses[0].position) + 1);
     for (const use of [...new Set([...later, ...from.uses])].sort((x, y) => x.position - y.position))
       into.uses.push(use);

@@ -1,7 +1,14 @@
 import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { addTo } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
-import { type Home, isCondition, isKernel, type Program, type Step, type TargetLimits } from "../kernel.ts";
+import {
+  type BufferLocation,
+  isCondition,
+  isKernel,
+  type Program,
+  type ProgramStep,
+  type TargetLimits,
+} from "../kernel.ts";
 import { endOf, type Life, Liveness } from "./liveness.ts";
 
 /** The slots of temporaries. One that is free again goes to the next temporary that it suits. */
@@ -41,7 +48,7 @@ function mergeCopies(liveness: Liveness): void {
   for (const use of liveness.uses) {
     if (!use.copy) continue;
     const [from, to] = [liveness.lifeOf(use.copy.from), liveness.lifeOf(use.copy.to)];
-    const isLocal = from.uses[0].position >= use.blockStart && !from.home;
+    const isLocal = from.uses[0].position >= use.blockStart && !from.location;
     const openings = from !== to && isLocal && from.uses.at(-1) === use && liveness.copiesIfInPlace(from, to, use);
     if (!openings) continue;
     liveness.drop([...openings, use]);
@@ -73,8 +80,8 @@ function acceptOffers(liveness: Liveness, { outputs, allows }: Offers): Map<Buff
   return reused;
 }
 
-function without(steps: readonly Step[], dropped: Liveness["dropped"]): Step[] {
-  return steps.flatMap((step): Step | [] => {
+function without(steps: readonly ProgramStep[], dropped: Liveness["dropped"]): ProgramStep[] {
+  return steps.flatMap((step): ProgramStep | [] => {
     if (isKernel(step)) return dropped.has(step) ? [] : step;
     if (step.control === "branch")
       return { ...step, branches: step.branches.map((branch) => without(branch, dropped)) };
@@ -87,21 +94,21 @@ function without(steps: readonly Step[], dropped: Liveness["dropped"]): Step[] {
 
 /** Gives every buffer that is not in `fixed` a slot, from liveness. */
 export function planBuffers(
-  steps: readonly Step[],
-  fixed: ReadonlyMap<Buffer, Home>,
+  steps: readonly ProgramStep[],
+  fixed: ReadonlyMap<Buffer, BufferLocation>,
   limits: TargetLimits,
   offers: Offers,
-): Pick<Program, "steps" | "homes" | "slots"> & { reused: Map<Buffer, Buffer> } {
+): Pick<Program, "steps" | "locations" | "slots"> & { reused: Map<Buffer, Buffer> } {
   const liveness = new Liveness(steps, fixed);
   mergeCopies(liveness);
   const reused = acceptOffers(liveness, offers);
 
-  const homes = new Map(fixed);
+  const locations = new Map(fixed);
   const [starting, ending] = [0, 1].map(() => liveness.uses.map((): Life[] => []));
   for (const life of new Set(liveness.lives.values())) {
-    const { home } = life;
-    if (home) for (const buffer of life.buffers) homes.set(buffer, home);
-    if (home || life.uses.length === 0) continue;
+    const { location } = life;
+    if (location) for (const buffer of life.buffers) locations.set(buffer, location);
+    if (location || life.uses.length === 0) continue;
     starting[life.uses[0].position].push(life);
     ending[endOf(life)].push(life);
   }
@@ -110,9 +117,9 @@ export function planBuffers(
   for (const { position } of liveness.uses) {
     for (const { buffers } of starting[position]) {
       const index = slots.take(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));
-      for (const buffer of buffers) homes.set(buffer, { kind: "slot", index });
+      for (const buffer of buffers) locations.set(buffer, { kind: "slot", index });
     }
-    for (const { buffers } of ending[position]) slots.release((homes.get(buffers[0]) as { index: number }).index);
+    for (const { buffers } of ending[position]) slots.release((locations.get(buffers[0]) as { index: number }).index);
   }
-  return { steps: without(steps, liveness.dropped), homes, slots: slots.sizes, reused };
+  return { steps: without(steps, liveness.dropped), locations, slots: slots.sizes, reused };
 }

@@ -7,9 +7,9 @@ import { flatten, type Index, loopsOver, unflatten, type Variable, variablesOf }
 import { asLoop, extentOf, tripIndex } from "../../loops/loops.ts";
 import type { TargetLimits } from "../kernel.ts";
 import { denseOrder, divisionIn, replaceVariable, solve } from "./alignment.ts";
+import { explainBlocker, type FusionBlocker } from "./blockers.ts";
 import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
 import { Reader } from "./reader.ts";
-import { explainStop, type Stop } from "./stops.ts";
 
 // The second half of fusion. Nodes share a loop nest when each reads the others only at the very element that the nest
 // is working on. That is decided on the index arithmetic itself, so it sees through any reshape or transpose.
@@ -55,7 +55,7 @@ export class Fusion {
   readonly #updated = new Map<Value, number>();
   readonly #groupOf = new Map<Value, Group>();
   /** What kept each node out of the groups that it reads. */
-  readonly #refusals = new Map<Node, Map<Group, Stop | undefined>>();
+  readonly #refusals = new Map<Node, Map<Group, FusionBlocker | undefined>>();
 
   constructor(graph: Pick<Graph, "results">, { nodes, inlined }: Inlining, limits: TargetLimits) {
     this.#inlined = inlined;
@@ -74,14 +74,17 @@ export class Fusion {
   }
 
   /** Each value that `group` reads from another group, and why the two are apart. */
-  stopsOf(group: Group): Map<Value, string> {
+  blockersOf(group: Group): Map<Value, string> {
     const stops = new Map<Value, string>();
     for (const { node } of group.members) {
       for (const source of node.sources) {
         const producer = this.#groupOf.get(source);
         if (!producer || producer === group || stops.has(source)) continue;
-        const stop = stopOfKind(node.lowering.kind) ?? this.#refusals.get(node)?.get(producer) ?? "later";
-        stops.set(source, explainStop(stop, producer.members.find((member) => resultOf(member) === source)?.node.kept));
+        const stop = blockerOfKind(node.lowering.kind) ?? this.#refusals.get(node)?.get(producer) ?? "later";
+        stops.set(
+          source,
+          explainBlocker(stop, producer.members.find((member) => resultOf(member) === source)?.node.kept),
+        );
       }
     }
     return stops;
@@ -96,7 +99,7 @@ export class Fusion {
     // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
     const last = producers.reduce<Group | undefined>((a, b) => (a && a.position > b.position ? a : b), undefined);
     const joined = fusible && last ? this.#join(alone, [...outer.variables, ...inner.variables], last) : undefined;
-    const refusals = new Map<Group, Stop | undefined>();
+    const refusals = new Map<Group, FusionBlocker | undefined>();
     if (last && typeof joined === "string") refusals.set(last, joined);
     let group: Group;
     if (last && typeof joined === "object") {
@@ -117,7 +120,7 @@ export class Fusion {
     if (refusals.size > 0) this.#refusals.set(node, refusals);
   }
 
-  #join(alone: Member, variables: readonly Variable[], group: Group): Member | Stop {
+  #join(alone: Member, variables: readonly Variable[], group: Group): Member | FusionBlocker {
     const aligned = this.#align(alone, variables, group);
     return typeof aligned === "string" ? aligned : (this.#excess([...group.members, aligned]) ?? aligned);
   }
@@ -149,7 +152,7 @@ export class Fusion {
   }
 
   /** The node of `alone`, whose counters are `variables`, moved onto the loops of `group`. */
-  #align(alone: Member, variables: readonly Variable[], group: Group): Member | Stop {
+  #align(alone: Member, variables: readonly Variable[], group: Group): Member | FusionBlocker {
     const { node } = alone;
     const reduces = node.lowering.kind === "reduce";
     if (group.kind === "writes") return "update";
@@ -181,7 +184,7 @@ export class Fusion {
   }
 
   /** Moves a plain map into the later `group`, if nothing up to the node `latest` needs it sooner; or says why not. */
-  #absorb(group: Group, map: Group, latest: Node): Stop | undefined {
+  #absorb(group: Group, map: Group, latest: Node): FusionBlocker | undefined {
     if (map.kind !== "element") return map.kind === "writes" ? "update" : "later";
     // Moved past an update of what it reads, it would cost that update a copy.
     const isUpdatedLater = (source: Value): boolean => (this.#updated.get(source) ?? -1) > map.position;
@@ -216,7 +219,7 @@ export class Fusion {
   }
 
   /** What `members` have too much of for one kernel, if anything. */
-  #excess(members: readonly Member[]): Stop | undefined {
+  #excess(members: readonly Member[]): FusionBlocker | undefined {
     if (members.reduce((sum, { node }) => sum + node.weight, 0) > MAX_GROUP_WEIGHT) return "code";
     if (members.filter(({ node }) => node.lowering.kind === "reduce").length > MAX_REDUCTIONS) return "code";
     if (members.reduce((most, { node }) => most + node.sources.size + 1, 0) <= this.#limits.buffers) return undefined;
@@ -231,7 +234,7 @@ export class Fusion {
 }
 
 /** Why a node of this kind joins no producer, if it never does. */
-function stopOfKind(kind: Group["kind"]): Stop | undefined {
+function blockerOfKind(kind: Group["kind"]): FusionBlocker | undefined {
   if (kind === "element" || kind === "reduce") return undefined;
   return kind === "contraction" ? "factor" : kind === "writes" ? "update" : "effect";
 }

@@ -6,7 +6,7 @@ import { primitiveOf } from "../../ops/index.ts";
 import type { ElementLowering, Lowering } from "../../ops/lowering.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import type { TargetLimits } from "../kernel.ts";
-import type { Kept } from "./stops.ts";
+import type { MaterializeReason } from "./blockers.ts";
 import { withWideningAsViews } from "./widening.ts";
 
 // The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
@@ -22,7 +22,7 @@ export interface Node {
   /** The nodes' results, parameters and constants that it reads. */
   readonly sources: ReadonlySet<Value>;
   /** For an elementwise op, why it is not inlined. */
-  readonly kept?: Kept;
+  readonly kept?: MaterializeReason;
 }
 
 export interface Inlining {
@@ -172,7 +172,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     const element = lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
     const cheap = element?.view || trivial || !repeated.has(result);
-    const whyKept = (): Kept | undefined => {
+    const whyMaterialized = (): MaterializeReason | undefined => {
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";
       if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
@@ -181,7 +181,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
       return isUrgent(op, tree.sources) ? "overwritten" : undefined;
     };
-    const kept = element && whyKept();
+    const kept = element && whyMaterialized();
     const inline = element && !kept;
     if (!inline) nodes.push({ op, lowering, order: nodes.length, kept, weight: tree.weight, sources: tree.sources });
     if (inline) {

@@ -6,7 +6,7 @@ import { CALLER, type Label } from "./subscripts.ts";
 // In which order to multiply the operands, two at a time. A product costs the sizes of all its labels multiplied.
 
 /** Two terms to multiply. The operands are terms 0 to n - 1, and each step makes the next. */
-export type Step = readonly [number, number];
+export type OperandPair = readonly [number, number];
 
 export interface Network {
   readonly inputs: readonly (readonly Label[])[];
@@ -21,7 +21,7 @@ const volume = (labels: Iterable<Label>, { sizeOf }: Network): number =>
   [...new Set(labels)].reduce<number>((product, label) => product * sizeOf(label), 1);
 
 /** The cheapest order there is: for each subset of the operands, the best way to make it of two smaller ones. */
-function optimalOrder(network: Network): Step[] {
+function optimalOrder(network: Network): OperandPair[] {
   const { inputs, output } = network;
   const everything = 2 ** inputs.length - 1;
   const labels = [...new Set(inputs.flat())].map((label) => ({
@@ -44,7 +44,7 @@ function optimalOrder(network: Network): Step[] {
       if (halves[subset] === 0 || cost < costs[subset]) [costs[subset], halves[subset]] = [cost, right];
     }
   }
-  const steps: Step[] = [];
+  const steps: OperandPair[] = [];
   const termOf = (subset: number): number => {
     if (halves[subset] === 0) return 31 - Math.clz32(subset);
     steps.push([termOf(subset ^ halves[subset]), termOf(halves[subset])]);
@@ -55,9 +55,9 @@ function optimalOrder(network: Network): Step[] {
 }
 
 /** Takes next the pair that shares a label and whose product frees the most memory; of equals, the cheapest. */
-function greedyOrder(network: Network): Step[] {
+function greedyOrder(network: Network): OperandPair[] {
   const terms = new Map(network.inputs.map((labels, term) => [term, [...new Set(labels)]]));
-  const steps: Step[] = [];
+  const steps: OperandPair[] = [];
   while (terms.size > 1) {
     const uses = new Map<Label, number>();
     for (const label of [network.output, ...terms.values()].flat()) uses.set(label, (uses.get(label) ?? 0) + 1);
@@ -83,10 +83,10 @@ function greedyOrder(network: Network): Step[] {
 }
 
 /** NumPy's paths: each entry takes terms out of the list by their places, and puts their product at the end. */
-function givenOrder(path: readonly unknown[], count: number): Step[] {
+function givenOrder(path: readonly unknown[], count: number): OperandPair[] {
   const reject = (reason: string): never =>
     fail("invalid-option", `The path in the option optimize of ${CALLER} ${reason}.`);
-  const steps: Step[] = [];
+  const steps: OperandPair[] = [];
   let terms = range(0, count);
   for (const entry of path[0] === "einsum_path" ? path.slice(1) : path) {
     const places = checkList(CALLER, "option optimize", entry).map((place) =>
@@ -101,7 +101,7 @@ function givenOrder(path: readonly unknown[], count: number): Step[] {
   return terms.length === 1 ? steps : reject(`leaves ${terms.length} terms`);
 }
 
-export function contractionOrder(network: Network, optimize: unknown): Step[] {
+export function contractionOrder(network: Network, optimize: unknown): OperandPair[] {
   const count = network.inputs.length;
   if (Array.isArray(optimize)) return givenOrder(optimize, count);
   if (optimize === false) return givenOrder([range(0, count)], count);

@@ -2,7 +2,7 @@ import { type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import type { Shape, TensorType } from "../../../../compiler/ir/types.ts";
 import type { Builder, Subgraph } from "../builder.ts";
 import { carrierOf, type Wire } from "../wires.ts";
-import type { Rule, Rules, Step } from "./rule.ts";
+import type { Rule, RuleContext, Rules } from "./rule.ts";
 import { reversed } from "./views.ts";
 
 const wiresFor = (b: Builder, types: readonly TensorType[]): Wire[] =>
@@ -11,7 +11,7 @@ const wiresFor = (b: Builder, types: readonly TensorType[]): Wire[] =>
 /** The body of an If or a Loop. With checks inside, its last result is their token. */
 function bodyOf(
   b: Builder,
-  { hasChecks }: Step<unknown>,
+  { hasChecks }: RuleContext<unknown>,
   parameters: readonly TensorType[],
   shapes: readonly Shape[],
   write: (inputs: Wire[]) => Wire[],
@@ -23,7 +23,7 @@ function bodyOf(
 /** An If or a Loop, whose bodies come from `bodyOf`. A Loop stacks the tokens of its trips. */
 function controlNode(
   b: Builder,
-  { hasChecks, results }: Step<unknown>,
+  { hasChecks, results }: RuleContext<unknown>,
   opType: "If" | "Loop",
   inputs: readonly (Wire | undefined)[],
   bodies: Record<string, Subgraph>,

@@ -7,7 +7,7 @@ import { carrierOf, type Wire } from "../wires.ts";
 export type Axes = readonly number[];
 
 /** An op of the IR, as its rule sees it. */
-export interface Step<A> {
+export interface RuleContext<A> {
   readonly attributes: A;
   /** The types of its operands. */
   readonly types: readonly TensorType[];
@@ -23,7 +23,7 @@ export interface Step<A> {
 }
 
 /** Writes one op. Operands and results are in the carriers of their dtypes. */
-export type Rule<A = unknown> = (b: Builder, inputs: Wire[], step: Step<A>) => Wire | Wire[];
+export type Rule<A = unknown> = (b: Builder, inputs: Wire[], step: RuleContext<A>) => Wire | Wire[];
 
 /** By the kind of op, whose attributes the verifier has checked. */
 export type Rules = Readonly<Record<string, Rule<never>>>;

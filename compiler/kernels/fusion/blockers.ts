@@ -1,5 +1,5 @@
 /** Why a value passes from one kernel to another through memory, in the words of the `kernels` stage. */
-export const STOPS = {
+export const FUSION_BLOCKERS = {
   factor: "a product reads each element of its factors many times",
   update: "an update or a concatenation writes its result in pieces, with loops of its own",
   effect: "a check or a print is a kernel of its own",
@@ -16,10 +16,10 @@ export const STOPS = {
   control: "a loop or a branch lies between them",
 } as const;
 
-export type Stop = keyof typeof STOPS;
+export type FusionBlocker = keyof typeof FUSION_BLOCKERS;
 
 /** Why an elementwise op is not simply worked out afresh wherever it is read. */
-const KEPT = {
+const MATERIALIZE_REASONS = {
   result: "it must be stored anyway",
   repeated: "its elements are used more than once",
   windows: "a convolution reads it a few channels at a time",
@@ -29,7 +29,7 @@ const KEPT = {
   overwritten: "it reads what a later op updates in place",
 } as const;
 
-export type Kept = keyof typeof KEPT;
+export type MaterializeReason = keyof typeof MATERIALIZE_REASONS;
 
-export const explainStop = (stop: Stop, kept?: Kept): string =>
-  kept ? `${STOPS[stop]}; not recomputed here, as ${KEPT[kept]}` : STOPS[stop];
+export const explainBlocker = (blocker: FusionBlocker, kept?: MaterializeReason): string =>
+  kept ? `${FUSION_BLOCKERS[blocker]}; not recomputed here, as ${MATERIALIZE_REASONS[kept]}` : FUSION_BLOCKERS[blocker];
