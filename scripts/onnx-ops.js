@@ -2,13 +2,12 @@
 // `npm run format` then lines the table up.
 
 import { readFileSync, writeFileSync } from "node:fs";
-import { VALUE_OPS } from "../dist/formats/onnx/control/index.js";
 import { OPS } from "../dist/formats/onnx/ops/index.js";
 
 const PAGE = new URL("../docs/onnx.md", import.meta.url);
 const SECTION = /^## Supported ops\n.*?(?=\n## |$(?!\n|.))/ms;
 
-const keys = [...new Set([...OPS.keys(), ...VALUE_OPS.keys()])].sort();
+const keys = [...OPS.keys()].sort();
 
 /** An op of the default domain is listed under its initial, and any other under its domain. */
 const groups = new Map();

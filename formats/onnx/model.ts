@@ -7,23 +7,25 @@ import { type ImportedModel, importedModel, type ModelPort } from "../imported/m
 import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
 import type { GraphProto, NodeProto } from "../schemas/onnx/onnx_pb.ts";
+import { checkAttributes, checkOpset } from "./check-node.ts";
 import { Environment } from "./environment.ts";
 import type { ExternalFiles } from "./external.ts";
 import { allSteps, type Body, bodyOf, functionKey, opKey, opsetsOf } from "./graph.ts";
-import { checkAttributes } from "./known-attributes.ts";
+import { OPS } from "./ops/index.ts";
+import type { OpRecord } from "./ops/record.ts";
 import { portOf } from "./ports.ts";
-import { isSupported, runBody } from "./run.ts";
+import { runBody } from "./run.ts";
 import { asTensor } from "./values.ts";
 import { constantsOf } from "./weights.ts";
 import { readModel } from "./wire.ts";
 
-const LATEST_OPSET = 27;
+const LATEST_OPSET = Math.max(...Array.from(OPS.values(), ({ opsets: [, last] }) => last));
 
 /** A file whose graph has been checked, and whose weights are yet to be decoded. */
 export interface OnnxFile {
   /** The type of each node in the file, those of subgraphs and functions too. */
   ops(): string[];
-  /** Throws if the model needs ops or attributes that are not supported. */
+  /** Throws if the model needs ops, opsets or attributes that are not supported. */
   checkOps(): void;
   model(): ImportedModel;
 }
@@ -103,15 +105,19 @@ export function openOnnx(
   });
   const main = bodyOf(graph, { files, functions, opsets, callers: [], bound: new Map() }, () => undefined, outputs);
   if (main.outputs.length === 0) fail("invalid-model", `${name} has no outputs.`);
-  const steps = allSteps(main);
+  const steps = allSteps(main).filter(({ callee }) => !callee);
   return {
     ops: () => opsIn([...graph.node, ...proto.functions.flatMap(({ node }) => node)]),
     checkOps() {
       refuseMissingOps(
         name,
-        steps.filter((step) => !isSupported(step)),
+        steps.filter(({ op }) => !OPS.has(op)),
       );
-      for (const step of steps) checkAttributes(name, step);
+      for (const step of steps) {
+        const record = OPS.get(step.op) as OpRecord;
+        checkOpset(name, step, record);
+        checkAttributes(name, step, record);
+      }
     },
     model: () => modelOf(graph, main, outputs !== undefined),
   };

@@ -1,16 +1,25 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import { atNode } from "../imported/nodes.ts";
-import { VALUE_OPS } from "./control/index.ts";
+import { checkInputs } from "./check-node.ts";
 import type { Environment } from "./environment.ts";
 import type { Body, Slot, Step } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
-import type { OnnxOp } from "./ops/node.ts";
-import { checkInputs } from "./required-inputs.ts";
-import { bodyTypeSourcesOf, readsDeclaredDType, typeSourcesOf } from "./result-types.ts";
+import type { OpRecord, ValueOpRecord } from "./ops/record.ts";
 import { asTensor, type OnnxValue, type Subgraph } from "./values.ts";
 
-export const isSupported = ({ op, callee }: Step): boolean => Boolean(callee) || VALUE_OPS.has(op) || OPS.has(op);
+/** `checkOps` has refused any model with an op that has no record. */
+const recordOf = ({ op }: Step): OpRecord => OPS.get(op) as OpRecord;
+
+/** The slots whose dtype an output of `step` has. The first that holds floats counts. */
+function dtypeSourcesOf(step: Step, output: number): readonly (Slot | undefined)[] {
+  if (step.callee) return [step.callee.outputs[output]];
+  const { dtypesFrom } = recordOf(step);
+  if (!dtypesFrom) return step.inputs;
+  if (typeof dtypesFrom === "function") return dtypesFrom(step, output);
+  const input = dtypesFrom[output];
+  return input === undefined ? [] : [step.inputs[input]];
+}
 
 function originOf(slot: Slot | undefined): Slot | undefined {
   let origin = slot;
@@ -18,13 +27,15 @@ function originOf(slot: Slot | undefined): Slot | undefined {
   return origin;
 }
 
-function subgraphOf(step: Step, attribute: string, values: Environment): Subgraph {
+function subgraphOf(step: Step, record: ValueOpRecord, attribute: string, values: Environment): Subgraph {
   const body = step.graphs.get(attribute) ?? fail("invalid-model", `Its attribute "${attribute}" is missing.`);
   const call = (inputs: readonly OnnxValue[]): OnnxValue[] => {
     if (inputs.length > body.inputs.length || body.inputs.slice(inputs.length).some(({ stored }) => !stored)) {
       fail("invalid-model", `Its ${attribute} takes ${body.inputs.length} inputs, but is given ${inputs.length}.`);
     }
-    for (const [i, value] of inputs.entries()) values.set(body.inputs[i], value, bodyTypeSourcesOf(step, i));
+    for (const [i, value] of inputs.entries()) {
+      values.set(body.inputs[i], value, record.bodyDTypesFrom?.(step, i) ?? [step.inputs[i]]);
+    }
     return runBody(body, values);
   };
   const passesOn = (input: number, output: number) => originOf(body.outputs[output]) === body.inputs[input];
@@ -33,14 +44,16 @@ function subgraphOf(step: Step, attribute: string, values: Environment): Subgrap
 
 function evaluate(step: Step, values: Environment): readonly OnnxValue[] {
   if (step.callee) return runBody(step.callee, values);
+  const record = recordOf(step);
   const inputs = step.inputs.map(
-    (slot, i) => slot && (readsDeclaredDType(step, i) ? values.getDeclared(slot) : values.get(slot)),
+    (slot, i) => slot && (record.unwidenedInputs?.includes(i) ? values.getDeclared(slot) : values.get(slot)),
   );
-  checkInputs(step.op, step.node.opset, step.inputs);
-  const general = VALUE_OPS.get(step.op);
-  if (general) return general(inputs, step.node, (attribute) => subgraphOf(step, attribute, values));
+  checkInputs(step, record);
+  if ("runOnValues" in record) {
+    return record.runOnValues(inputs, step.node, (attribute) => subgraphOf(step, record, attribute, values));
+  }
   const tensors = step.inputs.map((slot, i) => slot && asTensor(inputs[i], `Its input "${slot.name}"`));
-  return [(OPS.get(step.op) as OnnxOp)(tensors as Tensor[], step.node)].flat();
+  return [record.run(tensors as Tensor[], step.node)].flat();
 }
 
 /** Runs or traces `body`, whose inputs, constants and captures are among `values`. */
@@ -56,7 +69,7 @@ export function runBody(body: Body, values: Environment): OnnxValue[] {
         if (!slot) continue;
         const isNeeded = lastReader.has(slot) || body.outputs.includes(slot);
         if (isNeeded && results[i] === undefined) fail("unsupported", `It cannot give its output "${slot.name}".`);
-        values.set(slot, results[i], typeSourcesOf(step, i));
+        values.set(slot, results[i], dtypeSourcesOf(step, i));
         made.add(slot);
       }
       return results.filter((result) => result instanceof Tensor);

@@ -1,6 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import type { OnnxNode } from "./ops/node.ts";
+import type { ValueOpRecord } from "./ops/record.ts";
 
 /** A list of tensors, whose length is known while tracing. */
 export class Sequence {
@@ -28,7 +29,7 @@ export type ValueOp = (
   graph: (attribute: string) => Subgraph,
 ) => readonly OnnxValue[];
 
-export type ValueOps = Readonly<Record<string, ValueOp>>;
+export type ValueOps = Readonly<Record<string, ValueOpRecord>>;
 
 const kindOf = (value: OnnxValue): string =>
   value instanceof Tensor ? "a tensor" : value ? "a sequence" : value === null ? "an empty optional" : "missing";

@@ -1,40 +1,24 @@
-import { DTYPE_NAMES, isFloat } from "../../compiler/ir/dtype.ts";
+import { isFloat } from "../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { atNode } from "../imported/nodes.ts";
-import { ONNX_TYPES } from "./dtypes.ts";
 import { allSteps, type Body, bodiesOf, type Slot, type Step } from "./graph.ts";
+import { OPS } from "./ops/index.ts";
 import { CONSTANTS } from "./ops/layout/constants.ts";
+import { positionsAt } from "./ops/record.ts";
 
 // Tells a model's parameters from its other constants. A parameter is traced under `grad`, so that a constant which
 // must be known, such as the scales of a Resize, cannot be one.
 
-/** The float inputs of each op that are settings, and not data. */
-const SETTINGS: ReadonlyMap<string, readonly number[]> = new Map(
-  Object.entries({
-    Cast: [0],
-    Clip: [1, 2],
-    Dropout: [1],
-    MelWeightMatrix: [3, 4],
-    NonMaxSuppression: [3, 4],
-    OneHot: [1],
-    Pad: [2],
-    Pow: [1],
-    Range: [0, 1, 2],
-    Resize: [1, 2],
-    Upsample: [1],
-  }),
-);
-
-const FLOAT_TYPES: readonly number[] = DTYPE_NAMES.filter(isFloat).map((dtype) => ONNX_TYPES[dtype]);
 const LARGEST_SETTING = 64;
 
-const readsOnlySizes = ({ op }: Step): boolean => op === "Shape" || op === "Size";
+const readsOnlySizes = ({ op }: Step): boolean => OPS.get(op)?.readsOnlyShape ?? false;
 
+/** The inputs of a node that are settings, and not data. */
 function settingsOf({ op, node, inputs }: Step): Slot[] {
-  let positions = SETTINGS.get(op) ?? [];
+  const { shapeInputs = [], settingInputs = [] } = OPS.get(op) ?? {};
+  const positions: number[] = [];
   atNode(node, () => {
-    // Only a float that becomes an integer may be a size.
-    if (op === "Cast" && FLOAT_TYPES.includes(node.int("to"))) positions = [];
+    positions.push(...positionsAt(node, shapeInputs), ...positionsAt(node, settingInputs));
     return [];
   });
   return positions.flatMap((position) => inputs[position] ?? []);
@@ -79,7 +63,7 @@ export function constantsOf(main: Body): Constants {
     for (const slot of body.initializers) add(slot, slot.stored?.() as Tensor, !inFunction);
     for (const { op, node, outputs } of body.steps) {
       if (op !== "Constant" || !outputs[0]) continue;
-      const [value] = atNode(node, () => [CONSTANTS.Constant([], node) as Tensor]);
+      const [value] = atNode(node, () => [CONSTANTS.Constant.run([], node) as Tensor]);
       add(outputs[0], value, !inFunction && value.ndim > 0);
     }
     for (const step of body.steps) for (const inner of bodiesOf(step)) visit(inner, inFunction || Boolean(step.callee));

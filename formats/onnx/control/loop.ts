@@ -9,7 +9,7 @@ import { assertSkipped, isMisfit, unmetConditions } from "../../imported/branche
 import { loneNumber, numbersOf, sizeTensor, valueNow, valuesAreVisible } from "../../imported/known.ts";
 import { withOwnSizes } from "../../imported/size-algebra.ts";
 import type { OnnxNode } from "../ops/node.ts";
-import { asTensors, type OnnxValue, type ValueOp } from "../values.ts";
+import { asTensors, type OnnxValue, type ValueOp, type ValueOps } from "../values.ts";
 import { scalarOf } from "./conditions.ts";
 import { fewer, type Survey, survey, type Trip } from "./trips.ts";
 
@@ -134,7 +134,7 @@ function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
   return conditional(loop, most);
 }
 
-export const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
+const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
   const body = graph("body");
   const yes = np.array(true);
   // Weights and sizes may pass through a loop as state. Kept out of it, they stay constants.
@@ -164,4 +164,17 @@ export const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
   const isPlain = parts.first.every((value) => value instanceof Tensor);
   const results = currentTrace() && isPlain ? traced(node, parts) : unrolled(parts);
   return [...whole(results.slice(0, parts.first.length)), ...results.slice(parts.first.length)];
+};
+
+export const LOOPS: ValueOps = {
+  Loop: {
+    opsets: [1, 29],
+    attributes: ["body"],
+    requiredInputs: [],
+    // A loop that makes no trip gives back its first state.
+    dtypesFrom: ({ inputs, graphs }, output) => [graphs.get("body")?.outputs[output + 1], inputs[output + 2]],
+    // State that starts as an empty sequence has no dtype until a trip has added to it.
+    bodyDTypesFrom: ({ inputs, graphs }, input) => [inputs[input], graphs.get("body")?.outputs[input - 1]],
+    runOnValues: loop,
+  },
 };

@@ -3,7 +3,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { vmap } from "../../../library/transforms/vmap.ts";
 import type { OnnxNode } from "../ops/node.ts";
-import { asTensor, asTensors, type ValueOp } from "../values.ts";
+import { asTensor, asTensors, type ValueOp, type ValueOps } from "../values.ts";
 
 type Step = (state: Tensor[], entries: Tensor[]) => [Tensor[], Tensor[]];
 
@@ -42,7 +42,7 @@ function inBatches(step: Step, first: Tensor[], sequences: Tensor[], lengths: Te
   return vmap(one)(first, sequences, lengths?.astype("int32") ?? np.full([batch], longest, { dtype: "int32" }));
 }
 
-export const scan: ValueOp = (inputs, node, graph) => {
+const scan: ValueOp = (inputs, node, graph) => {
   const isBatched = node.opset < 9;
   const given = asTensors(inputs.slice(isBatched ? 1 : 0), "An input");
   const carried = given.length - node.int("num_scan_inputs");
@@ -54,4 +54,24 @@ export const scan: ValueOp = (inputs, node, graph) => {
   const [first, sequences] = [given.slice(0, carried), given.slice(carried)];
   if (!isBatched) return alongAxes(step, first, sequences, node);
   return inBatches(step, first, sequences, inputs[0] ? asTensor(inputs[0], "Its sequence_lens") : undefined, node);
+};
+
+export const SCANS: ValueOps = {
+  Scan: {
+    opsets: [8, 29],
+    attributes: [
+      "body",
+      "num_scan_inputs",
+      { name: "directions", before: 9 },
+      { name: "scan_input_axes", since: 9 },
+      { name: "scan_input_directions", since: 9 },
+      { name: "scan_output_axes", since: 9 },
+      { name: "scan_output_directions", since: 9 },
+    ],
+    requiredInputs: [],
+    dtypesFrom: ({ graphs }, output) => [graphs.get("body")?.outputs[output]],
+    // In opset 8 the first input holds the lengths of the sequences.
+    bodyDTypesFrom: ({ node, inputs }, input) => [inputs[node.opset < 9 ? input + 1 : input]],
+    runOnValues: scan,
+  },
 };

@@ -41,34 +41,78 @@ function pieces(x: Tensor, split: Tensor | undefined, node: OnnxNode): Tensor[] 
 }
 
 export const SEQUENCES: ValueOps = {
-  Identity: ([value]) => [value],
-  Optional: ([value]) => [value ?? null],
-  OptionalHasElement: ([value]) => [np.array(Boolean(value))],
-  OptionalGetElement: ([value]) => [value ?? fail("invalid-argument", "Its optional is empty.")],
-  SequenceEmpty: () => [new Sequence([])],
-  SequenceConstruct: (inputs) => [new Sequence(asTensors(inputs, "An item"))],
-  SequenceLength: ([sequence]) => [sizeTensor(itemsOf(sequence).length, "int64")],
-  SequenceAt: ([sequence, position]) => [itemAt(itemsOf(sequence), position)],
-  SequenceInsert: ([sequence, item, position]) => {
-    const items = itemsOf(sequence);
-    return [
-      new Sequence(items.toSpliced(positionOf(position, items.length, items.length), 0, asTensor(item, "An item"))),
-    ];
+  Identity: { opsets: [1, 29], runOnValues: ([value]) => [value] },
+  Optional: {
+    opsets: [15, 27],
+    // A hint for type inference.
+    ignoredAttributes: ["type"],
+    requiredInputs: [],
+    runOnValues: ([value]) => [value ?? null],
   },
-  SequenceErase: ([sequence, position]) => {
-    const items = itemsOf(sequence);
-    return [new Sequence(items.toSpliced(positionOf(position, items.length), 1))];
+  OptionalHasElement: { opsets: [15, 27], requiredInputs: [], runOnValues: ([value]) => [np.array(Boolean(value))] },
+  OptionalGetElement: {
+    opsets: [15, 27],
+    runOnValues: ([value]) => [value ?? fail("invalid-argument", "Its optional is empty.")],
   },
-  SequenceMap: (inputs, node, graph) => {
-    const rows = itemsOf(inputs[0]).map((_, i) =>
-      asTensors(graph("body")(inputs.map((x) => (x instanceof Sequence ? x.items[i] : x))), "A result of its body"),
-    );
-    return range(0, node.outputCount).map((k) => new Sequence(rows.map((row) => row[k])));
+  SequenceEmpty: {
+    opsets: [11, 29],
+    // A hint for type inference.
+    ignoredAttributes: ["dtype"],
+    requiredInputs: [],
+    runOnValues: () => [new Sequence([])],
   },
-  SplitToSequence: ([x, split], node) => [
-    new Sequence(pieces(asTensor(x, "Its input"), split ? asTensor(split, "Its split") : undefined, node)),
-  ],
-  ConcatFromSequence: ([sequence], node) => [
-    (node.int("new_axis", 0) ? np.stack : np.concatenate)(itemsOf(sequence), { axis: node.int("axis") }),
-  ],
+  SequenceConstruct: {
+    opsets: [11, 29],
+    requiredInputs: "all",
+    runOnValues: (inputs) => [new Sequence(asTensors(inputs, "An item"))],
+  },
+  SequenceLength: { opsets: [11, 29], runOnValues: ([sequence]) => [sizeTensor(itemsOf(sequence).length, "int64")] },
+  SequenceAt: {
+    opsets: [11, 29],
+    requiredInputs: [0, 1],
+    runOnValues: ([sequence, position]) => [itemAt(itemsOf(sequence), position)],
+  },
+  SequenceInsert: {
+    opsets: [11, 29],
+    requiredInputs: [0, 1],
+    runOnValues: ([sequence, item, position]) => {
+      const items = itemsOf(sequence);
+      return [
+        new Sequence(items.toSpliced(positionOf(position, items.length, items.length), 0, asTensor(item, "An item"))),
+      ];
+    },
+  },
+  SequenceErase: {
+    opsets: [11, 29],
+    runOnValues: ([sequence, position]) => {
+      const items = itemsOf(sequence);
+      return [new Sequence(items.toSpliced(positionOf(position, items.length), 1))];
+    },
+  },
+  SequenceMap: {
+    opsets: [17, 29],
+    attributes: ["body"],
+    dtypesFrom: ({ graphs }, output) => [graphs.get("body")?.outputs[output]],
+    runOnValues: (inputs, node, graph) => {
+      const rows = itemsOf(inputs[0]).map((_, i) =>
+        asTensors(graph("body")(inputs.map((x) => (x instanceof Sequence ? x.items[i] : x))), "A result of its body"),
+      );
+      return range(0, node.outputCount).map((k) => new Sequence(rows.map((row) => row[k])));
+    },
+  },
+  SplitToSequence: {
+    opsets: [11, 29],
+    attributes: ["axis", "keepdims"],
+    shapeInputs: [1],
+    runOnValues: ([x, split], node) => [
+      new Sequence(pieces(asTensor(x, "Its input"), split ? asTensor(split, "Its split") : undefined, node)),
+    ],
+  },
+  ConcatFromSequence: {
+    opsets: [11, 29],
+    attributes: ["axis", "new_axis"],
+    runOnValues: ([sequence], node) => [
+      (node.int("new_axis", 0) ? np.stack : np.concatenate)(itemsOf(sequence), { axis: node.int("axis") }),
+    ],
+  },
 };

@@ -1,3 +1,7 @@
+import { BRANCHES } from "../control/if.ts";
+import { LOOPS } from "../control/loop.ts";
+import { SCANS } from "../control/scan.ts";
+import { SEQUENCES } from "../control/sequences.ts";
 import { NGRAMS } from "./classical/ngrams.ts";
 import { TABULAR } from "./classical/tabular.ts";
 import { TREES } from "./classical/trees.ts";
@@ -19,10 +23,10 @@ import { AUDIO } from "./math/audio.ts";
 import { ELEMENTWISE } from "./math/elementwise.ts";
 import { PRODUCTS } from "./math/products.ts";
 import { REDUCTIONS } from "./math/reductions.ts";
-import type { OnnxOp, OnnxOps } from "./node.ts";
 import { INTEGER_PRODUCTS } from "./quantized/integer-products.ts";
 import { QUANTIZATION } from "./quantized/quantization.ts";
 import { QUANTIZED_LAYERS } from "./quantized/quantized-layers.ts";
+import type { OpRecord } from "./record.ts";
 import { CONVOLUTIONS } from "./vision/convolutions.ts";
 import { DETECTION } from "./vision/detection.ts";
 import { GRIDS } from "./vision/grids.ts";
@@ -30,10 +34,11 @@ import { PATCHES } from "./vision/patches.ts";
 import { POOLS } from "./vision/pools.ts";
 import { RESIZING } from "./vision/resizing.ts";
 
-const FAMILIES: readonly OnnxOps[] = [
+const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   ACTIVATIONS,
   ATTENTION,
   AUDIO,
+  BRANCHES,
   CONSTANTS,
   CONVOLUTIONS,
   CREATION,
@@ -44,6 +49,7 @@ const FAMILIES: readonly OnnxOps[] = [
   GATHERING,
   GRIDS,
   INTEGER_PRODUCTS,
+  LOOPS,
   LOSSES,
   NGRAMS,
   NORMALIZATION,
@@ -56,12 +62,14 @@ const FAMILIES: readonly OnnxOps[] = [
   RECURRENT,
   REDUCTIONS,
   RESIZING,
+  SCANS,
   SELECTING,
+  SEQUENCES,
   SHAPES,
   SLICING,
   TABULAR,
   TREES,
 ];
 
-/** Every op that computes on tensors, by type. Those with subgraphs are in `../control/`. */
-export const OPS: ReadonlyMap<string, OnnxOp> = new Map(FAMILIES.flatMap((family) => Object.entries(family)));
+/** The record of every op, by type. */
+export const OPS: ReadonlyMap<string, OpRecord> = new Map(FAMILIES.flatMap((family) => Object.entries(family)));

@@ -1,5 +1,6 @@
 import type { DType } from "../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
+import type { TensorOpRecord } from "./record.ts";
 
 /** A node as an op sees it. A getter takes the attribute's default; without one, a missing attribute is a coded error. */
 export interface OnnxNode {
@@ -11,7 +12,7 @@ export interface OnnxNode {
   readonly outputCount: number;
   /** Whether the node names the optional output at this position. */
   wants(output: number): boolean;
-  /** An op may read only those that `../known-attributes.ts` lists for it. */
+  /** A node is refused if it has one that the record of its op does not list. */
   readonly attributeNames: readonly string[];
   has(attribute: string): boolean;
   /** It stops at the greatest safe integer. */
@@ -31,5 +32,5 @@ export interface OnnxNode {
 /** Gives the outputs of a node in order. An optional input that is left out is `undefined`. 16-bit floats come as float32. */
 export type OnnxOp = (inputs: readonly Tensor[], node: OnnxNode) => Tensor | readonly (Tensor | undefined)[];
 
-/** Ops by their type. One of another domain is keyed like `com.microsoft.Gelu`. */
-export type OnnxOps = Readonly<Record<string, OnnxOp>>;
+/** The records of ops by their type. One of another domain is keyed like `com.microsoft.Gelu`. */
+export type OnnxOps = Readonly<Record<string, TensorOpRecord>>;

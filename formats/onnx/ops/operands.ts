@@ -64,3 +64,6 @@ export function checkCounts(
     if (length !== each * axes.length) fail("shape-mismatch", `It has ${length} ${name} for ${axes.length} axes.`);
   }
 }
+
+/** The attributes that place the window of a convolution or a pool. */
+export const WINDOW_ATTRIBUTES = ["auto_pad", "dilations", "kernel_shape", "pads", "strides"];

@@ -53,4 +53,21 @@ const tfIdf: OnnxOp = ([x], node) => {
     .add(weights.length > 0 ? found.mul(np.array(weights)) : found);
 };
 
-export const NGRAMS: OnnxOps = { TfIdfVectorizer: tfIdf };
+export const NGRAMS: OnnxOps = {
+  TfIdfVectorizer: {
+    opsets: [9, 29],
+    attributes: [
+      "max_gram_length",
+      "max_skip_count",
+      "min_gram_length",
+      "mode",
+      "ngram_counts",
+      "ngram_indexes",
+      "pool_int64s",
+      "weights",
+    ],
+    // Strings are refused.
+    ignoredAttributes: ["pool_strings"],
+    run: tfIdf,
+  },
+};

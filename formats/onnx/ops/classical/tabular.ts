@@ -46,11 +46,42 @@ const linearRegressor: OnnxOp = ([x], node) => {
 };
 
 export const TABULAR: OnnxOps = {
-  "ai.onnx.ml.ArrayFeatureExtractor": ([x, columns], node) =>
-    lookUp(node, np.atleast2d(x), columns.ravel(), Math.max(x.ndim - 1, 1)),
-  "ai.onnx.ml.Binarizer": ([x], node) => x.greater(node.float("threshold", 0)).astype(x.dtype),
-  "ai.onnx.ml.LabelEncoder": labelEncoder,
-  "ai.onnx.ml.LinearRegressor": linearRegressor,
-  "ai.onnx.ml.Normalizer": normalizer,
-  "ai.onnx.ml.Scaler": ([x], node) => x.sub(node.tensor("offset")).mul(node.tensor("scale")).astype("float32"),
+  "ai.onnx.ml.ArrayFeatureExtractor": {
+    opsets: [1, 5],
+    requiredInputs: [0, 1],
+    run: ([x, columns], node) => lookUp(node, np.atleast2d(x), columns.ravel(), Math.max(x.ndim - 1, 1)),
+  },
+  "ai.onnx.ml.Binarizer": {
+    opsets: [1, 5],
+    attributes: ["threshold"],
+    run: ([x], node) => x.greater(node.float("threshold", 0)).astype(x.dtype),
+  },
+  "ai.onnx.ml.LabelEncoder": {
+    opsets: [1, 5],
+    attributes: [
+      "default_float",
+      "default_int64",
+      "default_tensor",
+      "keys_floats",
+      "keys_int64s",
+      "keys_tensor",
+      "values_floats",
+      "values_int64s",
+      "values_tensor",
+    ],
+    // Strings are refused.
+    ignoredAttributes: ["classes_strings", "default_string", "keys_strings", "values_strings"],
+    run: labelEncoder,
+  },
+  "ai.onnx.ml.LinearRegressor": {
+    opsets: [1, 5],
+    attributes: ["coefficients", "intercepts", "post_transform", "targets"],
+    run: linearRegressor,
+  },
+  "ai.onnx.ml.Normalizer": { opsets: [1, 5], attributes: ["norm"], run: normalizer },
+  "ai.onnx.ml.Scaler": {
+    opsets: [1, 5],
+    attributes: ["offset", "scale"],
+    run: ([x], node) => x.sub(node.tensor("offset")).mul(node.tensor("scale")).astype("float32"),
+  },
 };

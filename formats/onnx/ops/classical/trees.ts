@@ -109,4 +109,28 @@ const treeEnsemble: OnnxOp = ([input], node) => {
   return postTransformed(aggregate(), transform, node);
 };
 
-export const TREES: OnnxOps = { "ai.onnx.ml.TreeEnsemble": treeEnsemble };
+export const TREES: OnnxOps = {
+  "ai.onnx.ml.TreeEnsemble": {
+    opsets: [5, 5],
+    attributes: [
+      "aggregate_function",
+      "leaf_targetids",
+      "leaf_weights",
+      "membership_values",
+      "n_targets",
+      "nodes_falseleafs",
+      "nodes_falsenodeids",
+      "nodes_featureids",
+      "nodes_missing_value_tracks_true",
+      "nodes_modes",
+      "nodes_splits",
+      "nodes_trueleafs",
+      "nodes_truenodeids",
+      "post_transform",
+      "tree_roots",
+    ],
+    // A hint for speed.
+    ignoredAttributes: ["nodes_hitrates"],
+    run: treeEnsemble,
+  },
+};

@@ -54,25 +54,56 @@ const dropout: OnnxOp = ([x, ratio, training], node) => {
 };
 
 export const ACTIVATIONS: OnnxOps = {
-  Celu: ([x], node) => nn.celu(x, { alpha: node.float("alpha", 1) }),
-  Dropout: dropout,
-  Elu: ([x], node) => nn.elu(x, { alpha: node.float("alpha", 1) }),
-  Gelu: ([x], node) => nn.gelu(x, { approximate: choiceOf(node, "approximate", ["none", "tanh"]) === "tanh" }),
-  Hardmax: normalizing(hardmax),
-  HardSigmoid: ([x], node) => np.clip(x.mul(node.float("alpha", 0.2)).add(node.float("beta", 0.5)), 0, 1),
-  HardSwish: unary(nn.hardSwish),
-  LeakyRelu: ([x], node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) }),
-  LogSoftmax: normalizing((x, axis) => nn.logSoftmax(x, { axis })),
-  Mish: unary(nn.mish),
-  PRelu: prelu,
-  Relu: unary(nn.relu),
-  Selu: ([x], node) =>
-    nn.elu(x, { alpha: node.float("alpha", 1.6732631921768188) }).mul(node.float("gamma", 1.0507010221481323)),
-  Shrink: shrink,
-  Sigmoid: unary(nn.sigmoid),
-  Softmax: normalizing((x, axis) => nn.softmax(x, { axis })),
-  Softplus: unary(nn.softplus),
-  Softsign: unary(nn.softSign),
-  Swish: ([x], node) => x.mul(nn.sigmoid(x.mul(node.float("alpha", 1)))),
-  ThresholdedRelu: ([x], node) => np.where(x.greater(node.float("alpha", 1)), x, 0),
+  Celu: { opsets: [12, 27], attributes: ["alpha"], run: ([x], node) => nn.celu(x, { alpha: node.float("alpha", 1) }) },
+  Dropout: {
+    opsets: [1, 29],
+    // They concern only training, which is refused.
+    ignoredAttributes: ["is_test", "ratio", "seed"],
+    settingInputs: [1],
+    run: dropout,
+  },
+  Elu: { opsets: [1, 29], attributes: ["alpha"], run: ([x], node) => nn.elu(x, { alpha: node.float("alpha", 1) }) },
+  Gelu: {
+    opsets: [20, 29],
+    attributes: ["approximate"],
+    run: ([x], node) => nn.gelu(x, { approximate: choiceOf(node, "approximate", ["none", "tanh"]) === "tanh" }),
+  },
+  Hardmax: { opsets: [1, 29], attributes: ["axis"], run: normalizing(hardmax) },
+  HardSigmoid: {
+    opsets: [1, 29],
+    attributes: ["alpha", "beta"],
+    run: ([x], node) => np.clip(x.mul(node.float("alpha", 0.2)).add(node.float("beta", 0.5)), 0, 1),
+  },
+  HardSwish: { opsets: [14, 29], run: unary(nn.hardSwish) },
+  LeakyRelu: {
+    opsets: [1, 29],
+    attributes: ["alpha"],
+    run: ([x], node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) }),
+  },
+  LogSoftmax: { opsets: [1, 29], attributes: ["axis"], run: normalizing((x, axis) => nn.logSoftmax(x, { axis })) },
+  Mish: { opsets: [18, 29], run: unary(nn.mish) },
+  PRelu: { opsets: [1, 29], requiredInputs: [0, 1], run: prelu },
+  Relu: { opsets: [1, 29], run: unary(nn.relu) },
+  Selu: {
+    opsets: [1, 29],
+    attributes: ["alpha", "gamma"],
+    run: ([x], node) =>
+      nn.elu(x, { alpha: node.float("alpha", 1.6732631921768188) }).mul(node.float("gamma", 1.0507010221481323)),
+  },
+  Shrink: { opsets: [9, 29], attributes: ["bias", "lambd"], run: shrink },
+  Sigmoid: { opsets: [1, 29], run: unary(nn.sigmoid) },
+  Softmax: { opsets: [1, 29], attributes: ["axis"], run: normalizing((x, axis) => nn.softmax(x, { axis })) },
+  Softplus: { opsets: [1, 29], run: unary(nn.softplus) },
+  Softsign: { opsets: [1, 29], run: unary(nn.softSign) },
+  Swish: {
+    opsets: [24, 29],
+    attributes: ["alpha"],
+    run: ([x], node) => x.mul(nn.sigmoid(x.mul(node.float("alpha", 1)))),
+  },
+  ThresholdedRelu: {
+    // Standard since opset 10, but ONNX Runtime has it in every opset.
+    opsets: [1, 29],
+    attributes: ["alpha"],
+    run: ([x], node) => np.where(x.greater(node.float("alpha", 1)), x, 0),
+  },
 };

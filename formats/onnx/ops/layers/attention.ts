@@ -113,7 +113,33 @@ const contribRotaryEmbedding: OnnxOp = ([input, given, cosCache, sinCache], node
 };
 
 export const ATTENTION: OnnxOps = {
-  Attention: attention,
-  RotaryEmbedding: rotaryEmbedding,
-  "com.microsoft.RotaryEmbedding": contribRotaryEmbedding,
+  Attention: {
+    opsets: [23, 29],
+    attributes: [
+      "is_causal",
+      "kv_num_heads",
+      "q_num_heads",
+      "qk_matmul_output_mode",
+      "scale",
+      "softcap",
+      "softmax_precision",
+      "left_window_size",
+      "right_window_size",
+    ],
+    requiredInputs: [0, 1, 2],
+    dtypesFrom: [0, 0, 2, 0],
+    run: attention,
+  },
+  RotaryEmbedding: {
+    opsets: [23, 29],
+    attributes: ["interleaved", "num_heads", "rotary_embedding_dim"],
+    requiredInputs: [0, 1, 2],
+    run: rotaryEmbedding,
+  },
+  "com.microsoft.RotaryEmbedding": {
+    opsets: [1, 1],
+    attributes: ["interleaved", "num_heads", "rotary_embedding_dim", "is_packed_batching", "scale"],
+    requiredInputs: [0, 1, 2, 3],
+    run: contribRotaryEmbedding,
+  },
 };

@@ -76,10 +76,42 @@ const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, p
 };
 
 export const FUSED_ATTENTION: OnnxOps = {
-  "com.microsoft.Attention": ([x, w, bias, ...rest], node) => selfAttention(biased(x.matmul(w), bias), rest, node),
-  "com.microsoft.MultiHeadAttention": multiHeadAttention,
-  "com.microsoft.QAttention"([x, w, bias, xScale, wScale, mask, xZero, wZero, past], node) {
-    const all = floatProduct({ values: x, scale: xScale, zero: xZero }, { values: w, scale: wScale, zero: wZero });
-    return selfAttention(all.add(bias), [mask, past], node);
+  "com.microsoft.Attention": {
+    opsets: [1, 1],
+    attributes: [
+      "do_rotary",
+      "mask_filter_value",
+      "num_heads",
+      "past_present_share_buffer",
+      "scale",
+      "unidirectional",
+      "qkv_hidden_sizes",
+    ],
+    // It concerns only `do_rotary`, which is refused.
+    ignoredAttributes: ["rotary_embedding_dim"],
+    requiredInputs: [0, 1],
+    run: ([x, w, bias, ...rest], node) => selfAttention(biased(x.matmul(w), bias), rest, node),
+  },
+  "com.microsoft.MultiHeadAttention": {
+    opsets: [1, 1],
+    attributes: ["do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer", "scale", "unidirectional"],
+    run: multiHeadAttention,
+  },
+  "com.microsoft.QAttention": {
+    opsets: [1, 1],
+    attributes: [
+      "do_rotary",
+      "mask_filter_value",
+      "num_heads",
+      "past_present_share_buffer",
+      "scale",
+      "unidirectional",
+      "qkv_hidden_sizes",
+    ],
+    requiredInputs: [0, 1, 2, 3, 4],
+    run([x, w, bias, xScale, wScale, mask, xZero, wZero, past], node) {
+      const all = floatProduct({ values: x, scale: xScale, zero: xZero }, { values: w, scale: wScale, zero: wZero });
+      return selfAttention(all.add(bias), [mask, past], node);
+    },
   },
 };

@@ -7,7 +7,7 @@ import { lookUp } from "../../../imported/indices.ts";
 import { requireInputs, requireRank } from "../../../imported/required-inputs.ts";
 import { biased, gemm, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf } from "../operands.ts";
+import { axisOf, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { activationsOf } from "./gate-activations.ts";
 
@@ -63,26 +63,78 @@ const embedLayerNormalization: OnnxOp = (inputs, node) => {
 };
 
 export const FUSED_LAYERS: OnnxOps = {
-  SimplifiedLayerNormalization([x, scale], node) {
-    const first = axisOf(node, x.ndim, -1);
-    const [unit, factor] = overRootMeanSquare(x, first, node.float("epsilon", 1e-5));
-    return [unit.mul(scale).astype(scale.dtype), factor];
+  SimplifiedLayerNormalization: {
+    opsets: [1, 29],
+    attributes: ["axis", "epsilon"],
+    // Intermediate values always have at least the precision of float32.
+    ignoredAttributes: ["stash_type"],
+    requiredInputs: [0, 1],
+    dtypesFrom: [1],
+    run([x, scale], node) {
+      const first = axisOf(node, x.ndim, -1);
+      const [unit, factor] = overRootMeanSquare(x, first, node.float("epsilon", 1e-5));
+      return [unit.mul(scale).astype(scale.dtype), factor];
+    },
   },
-  "com.microsoft.BiasGelu": ([x, bias]) => nn.gelu(x.add(bias), { approximate: false }),
-  "com.microsoft.EmbedLayerNormalization": embedLayerNormalization,
-  "com.microsoft.FastGelu": ([x, bias]) => nn.gelu(biased(x, bias), { approximate: true }),
-  "com.microsoft.FusedConv": ([x, w, bias, residual], node) =>
-    activated(biased(convolve(node, x, w, bias), residual), node.floats("activation_params", []), node),
-  "com.microsoft.FusedGemm": fusedGemm,
-  "com.microsoft.FusedMatMul": fusedMatMul,
-  "com.microsoft.Gelu": ([x]) => nn.gelu(x, { approximate: false }),
-  "com.microsoft.QuickGelu": ([x], node) => x.mul(nn.sigmoid(scaled(x, node.float("alpha", 1.702)))),
-  "com.microsoft.SkipLayerNormalization"([x, skip, scale, shift, bias], node) {
-    const sum = biased(x.add(skip), bias);
-    return [...normalized(sum, scale, shift, node), sum];
+  "com.microsoft.BiasGelu": {
+    opsets: [1, 1],
+    requiredInputs: [0, 1],
+    run: ([x, bias]) => nn.gelu(x.add(bias), { approximate: false }),
   },
-  "com.microsoft.SkipSimplifiedLayerNormalization"([x, skip, scale, bias], node) {
-    const sum = biased(x.add(skip), bias);
-    return [...normalized(sum, scale, undefined, node, false), sum];
+  "com.microsoft.EmbedLayerNormalization": {
+    opsets: [1, 1],
+    attributes: ["epsilon"],
+    // A hint for type inference.
+    ignoredAttributes: ["mask_index_type"],
+    requiredInputs: [0, 2, 3, 5, 6],
+    run: embedLayerNormalization,
+  },
+  "com.microsoft.FastGelu": { opsets: [1, 1], run: ([x, bias]) => nn.gelu(biased(x, bias), { approximate: true }) },
+  "com.microsoft.FusedConv": {
+    opsets: [1, 1],
+    attributes: [...WINDOW_ATTRIBUTES, "group", "activation", "activation_params"],
+    requiredInputs: [0, 1],
+    run: ([x, w, bias, residual], node) =>
+      activated(biased(convolve(node, x, w, bias), residual), node.floats("activation_params", []), node),
+  },
+  "com.microsoft.FusedGemm": {
+    opsets: [1, 1],
+    attributes: ["alpha", "beta", "transA", "transB", "activation", "activation_alpha", "activation_beta"],
+    // It concerns only a fused Selu, which is refused.
+    ignoredAttributes: ["activation_gamma"],
+    requiredInputs: [0, 1],
+    run: fusedGemm,
+  },
+  "com.microsoft.FusedMatMul": {
+    opsets: [1, 1],
+    attributes: ["alpha", "transA", "transB", "transBatchA", "transBatchB"],
+    requiredInputs: [0, 1],
+    run: fusedMatMul,
+  },
+  "com.microsoft.Gelu": { opsets: [1, 1], run: ([x]) => nn.gelu(x, { approximate: false }) },
+  "com.microsoft.QuickGelu": {
+    opsets: [1, 1],
+    attributes: ["alpha"],
+    run: ([x], node) => x.mul(nn.sigmoid(scaled(x, node.float("alpha", 1.702)))),
+  },
+  "com.microsoft.SkipLayerNormalization": {
+    opsets: [1, 1],
+    attributes: ["epsilon"],
+    requiredInputs: [0, 1, 2],
+    dtypesFrom: [0, undefined, undefined, 0],
+    run([x, skip, scale, shift, bias], node) {
+      const sum = biased(x.add(skip), bias);
+      return [...normalized(sum, scale, shift, node), sum];
+    },
+  },
+  "com.microsoft.SkipSimplifiedLayerNormalization": {
+    opsets: [1, 1],
+    attributes: ["epsilon"],
+    requiredInputs: [0, 1, 2],
+    dtypesFrom: [0, undefined, undefined, 0],
+    run([x, skip, scale, bias], node) {
+      const sum = biased(x.add(skip), bias);
+      return [...normalized(sum, scale, undefined, node, false), sum];
+    },
   },
 };

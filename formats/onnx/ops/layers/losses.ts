@@ -25,9 +25,19 @@ function likelihoodLoss(logs: Tensor, labels: Tensor, classWeights: Tensor | und
 }
 
 export const LOSSES: OnnxOps = {
-  NegativeLogLikelihoodLoss: ([x, labels, weights], node) => likelihoodLoss(x, labels, weights, node),
-  SoftmaxCrossEntropyLoss([x, labels, weights], node) {
-    const logs = nn.logSoftmax(x, { axis: 1 });
-    return [likelihoodLoss(logs, labels, weights, node), logs];
+  NegativeLogLikelihoodLoss: {
+    opsets: [12, 29],
+    attributes: ["ignore_index", "reduction"],
+    requiredInputs: [0, 1],
+    run: ([x, labels, weights], node) => likelihoodLoss(x, labels, weights, node),
+  },
+  SoftmaxCrossEntropyLoss: {
+    opsets: [12, 29],
+    attributes: ["ignore_index", "reduction"],
+    requiredInputs: [0, 1],
+    run([x, labels, weights], node) {
+      const logs = nn.logSoftmax(x, { axis: 1 });
+      return [likelihoodLoss(logs, labels, weights, node), logs];
+    },
   },
 };

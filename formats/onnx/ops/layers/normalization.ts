@@ -120,12 +120,56 @@ const localResponseNormalization: OnnxOp = ([input], node) => {
 };
 
 export const NORMALIZATION: OnnxOps = {
-  BatchNormalization: batchNormalization,
-  GroupNormalization: groupNormalization,
-  InstanceNormalization: instanceNormalization,
-  LayerNormalization: layerNormalization,
-  LpNormalization: lpNormalization,
-  LRN: localResponseNormalization,
-  MeanVarianceNormalization: meanVarianceNormalization,
-  RMSNormalization: rmsNormalization,
+  BatchNormalization: {
+    opsets: [1, 29],
+    attributes: [
+      "epsilon",
+      { name: "is_test", before: 7 },
+      "momentum",
+      "spatial",
+      { name: "training_mode", since: 14 },
+    ],
+    requiredInputs: [0, 1, 2, 3, 4],
+    dtypesFrom: [0, 3, 3, 3, 3],
+    run: batchNormalization,
+  },
+  GroupNormalization: {
+    opsets: [18, 29],
+    attributes: ["epsilon", "num_groups"],
+    // Intermediate values always have at least the precision of float32.
+    ignoredAttributes: ["stash_type"],
+    requiredInputs: [0, 1, 2],
+    run: groupNormalization,
+  },
+  InstanceNormalization: {
+    opsets: [1, 29],
+    attributes: ["epsilon"],
+    requiredInputs: [0, 1, 2],
+    run: instanceNormalization,
+  },
+  LayerNormalization: {
+    // Standard since opset 17, but ONNX Runtime has it in every opset.
+    opsets: [1, 29],
+    attributes: ["axis", "epsilon", "stash_type"],
+    requiredInputs: [0, 1],
+    dtypesFrom: [0],
+    run: layerNormalization,
+  },
+  LpNormalization: { opsets: [1, 29], attributes: ["axis", "p"], run: lpNormalization },
+  LRN: { opsets: [1, 29], attributes: ["alpha", "beta", "bias", "size"], run: localResponseNormalization },
+  MeanVarianceNormalization: {
+    // Standard since opset 9, but ONNX Runtime has it in every opset.
+    opsets: [1, 28],
+    attributes: ["across_channels", "axes", "normalize_variance"],
+    run: meanVarianceNormalization,
+  },
+  RMSNormalization: {
+    opsets: [23, 29],
+    attributes: ["axis", "epsilon"],
+    // Intermediate values always have at least the precision of float32.
+    ignoredAttributes: ["stash_type"],
+    requiredInputs: [0, 1],
+    dtypesFrom: [1],
+    run: rmsNormalization,
+  },
 };

@@ -125,9 +125,45 @@ const dynamicQuantizeLstm: OnnxOp = ([x, w, r, ...rest], node) => {
   return recurrent(LSTM, product)([x, np.swapaxes(w, 1, 2), np.swapaxes(r, 1, 2), ...rest], node);
 };
 
+const RECURRENT_ATTRIBUTES = [
+  "activation_alpha",
+  "activation_beta",
+  "activations",
+  "clip",
+  "direction",
+  "hidden_size",
+  "layout",
+];
+
 export const RECURRENT: OnnxOps = {
-  GRU: recurrent(GRU),
-  LSTM: recurrent(LSTM),
-  RNN: recurrent(RNN),
-  "com.microsoft.DynamicQuantizeLSTM": dynamicQuantizeLstm,
+  GRU: {
+    opsets: [1, 29],
+    attributes: [...RECURRENT_ATTRIBUTES, "linear_before_reset"],
+    // Every output is always given.
+    ignoredAttributes: ["output_sequence"],
+    requiredInputs: [0, 1, 2],
+    run: recurrent(GRU),
+  },
+  LSTM: {
+    opsets: [1, 29],
+    attributes: [...RECURRENT_ATTRIBUTES, "input_forget"],
+    // Every output is always given.
+    ignoredAttributes: ["output_sequence"],
+    requiredInputs: [0, 1, 2],
+    run: recurrent(LSTM),
+  },
+  RNN: {
+    opsets: [1, 29],
+    attributes: RECURRENT_ATTRIBUTES,
+    // Every output is always given.
+    ignoredAttributes: ["output_sequence"],
+    requiredInputs: [0, 1, 2],
+    run: recurrent(RNN),
+  },
+  "com.microsoft.DynamicQuantizeLSTM": {
+    opsets: [1, 1],
+    attributes: [...RECURRENT_ATTRIBUTES, "input_forget"],
+    requiredInputs: [0, 1, 2, 8, 10],
+    run: dynamicQuantizeLstm,
+  },
 };

@@ -63,10 +63,29 @@ const oneHot: OnnxOp = ([indices, depth, values], node) => {
 };
 
 export const CREATION: OnnxOps = {
-  ConstantOfShape: ([shape], node) =>
-    np.broadcastTo(node.has("value") ? scalar(node.tensor("value")) : np.zeros([]), sizesOf(shape, "the shape")),
-  EyeLike: eyeLike,
-  OneHot: oneHot,
-  Range: range,
-  Trilu: trilu,
+  ConstantOfShape: {
+    opsets: [9, 29],
+    attributes: ["value"],
+    shapeInputs: [0],
+    run: ([shape], node) =>
+      np.broadcastTo(node.has("value") ? scalar(node.tensor("value")) : np.zeros([]), sizesOf(shape, "the shape")),
+  },
+  EyeLike: { opsets: [9, 29], attributes: ["dtype", "k"], unwidenedInputs: [0], dtypesFrom: [], run: eyeLike },
+  OneHot: {
+    opsets: [9, 27],
+    attributes: ["axis"],
+    requiredInputs: [0, 1, 2],
+    shapeInputs: [1],
+    dtypesFrom: [2],
+    run: oneHot,
+  },
+  Range: {
+    opsets: [11, 29],
+    // Intermediate values always have at least the precision of float32.
+    ignoredAttributes: ["stash_type"],
+    requiredInputs: [0, 1, 2],
+    shapeInputs: [0, 1, 2],
+    run: range,
+  },
+  Trilu: { opsets: [14, 29], attributes: ["upper"], run: trilu },
 };

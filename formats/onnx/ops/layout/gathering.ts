@@ -111,13 +111,33 @@ const tensorScatter: OnnxOp = ([past, update, starts], node) => {
 };
 
 export const GATHERING: OnnxOps = {
-  Gather: gatherAlong,
-  GatherElements: ([x, indices], node) => gather(node.op, x, axesOf(x.shape), elementPlaces(node, x, indices), 0),
-  GatherND: gatherNd,
-  ReverseSequence: ([x, lengths], node) =>
-    reversePrefixes(node, x, lengths, [node.int("batch_axis", 1), node.int("time_axis", 0)]),
-  Scatter: scatter(elementPlaces),
-  ScatterElements: scatter(elementPlaces),
-  ScatterND: scatter(coordinates),
-  TensorScatter: tensorScatter,
+  Gather: { opsets: [1, 29], attributes: ["axis"], requiredInputs: [0, 1], run: gatherAlong },
+  GatherElements: {
+    opsets: [11, 29],
+    attributes: ["axis"],
+    requiredInputs: [0, 1],
+    run: ([x, indices], node) => gather(node.op, x, axesOf(x.shape), elementPlaces(node, x, indices), 0),
+  },
+  GatherND: { opsets: [11, 28], attributes: ["batch_dims"], requiredInputs: [0, 1], run: gatherNd },
+  ReverseSequence: {
+    opsets: [10, 27],
+    attributes: ["batch_axis", "time_axis"],
+    requiredInputs: [0, 1],
+    run: ([x, lengths], node) =>
+      reversePrefixes(node, x, lengths, [node.int("batch_axis", 1), node.int("time_axis", 0)]),
+  },
+  Scatter: {
+    opsets: [9, 29],
+    attributes: ["axis", "reduction"],
+    requiredInputs: [0, 1, 2],
+    run: scatter(elementPlaces),
+  },
+  ScatterElements: {
+    opsets: [11, 28],
+    attributes: ["axis", "reduction"],
+    requiredInputs: [0, 1, 2],
+    run: scatter(elementPlaces),
+  },
+  ScatterND: { opsets: [11, 28], attributes: ["reduction"], requiredInputs: [0, 1, 2], run: scatter(coordinates) },
+  TensorScatter: { opsets: [24, 29], attributes: ["axis", "mode"], requiredInputs: [0, 1], run: tensorScatter },
 };

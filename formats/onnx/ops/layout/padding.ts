@@ -68,4 +68,20 @@ const centerCropPad: OnnxOp = ([x, shape], node) => {
   return slice(np.pad(x, widths), starts, target);
 };
 
-export const PADDING: OnnxOps = { CenterCropPad: centerCropPad, Pad: pad };
+export const PADDING: OnnxOps = {
+  CenterCropPad: {
+    opsets: [18, 29],
+    attributes: ["axes"],
+    requiredInputs: [0, 1],
+    shapeInputs: [1],
+    run: centerCropPad,
+  },
+  Pad: {
+    opsets: [1, 29],
+    attributes: ["mode", "pads", "value"],
+    requiredInputs: ({ opset }) => (opset < 11 ? [0] : [0, 1]),
+    shapeInputs: [1, 3],
+    settingInputs: [2],
+    run: pad,
+  },
+};

@@ -41,4 +41,8 @@ const unique: OnnxOp = ([given], node) => {
   return [gather(node.op, values, [axis], [order], axis), ...places.map((list) => list.astype("int64"))];
 };
 
-export const SELECTING: OnnxOps = { Compress: compress, NonZero: nonZero, Unique: unique };
+export const SELECTING: OnnxOps = {
+  Compress: { opsets: [9, 27], attributes: ["axis"], requiredInputs: [0, 1], shapeInputs: [1], run: compress },
+  NonZero: { opsets: [9, 29], run: nonZero },
+  Unique: { opsets: [11, 27], attributes: ["axis", "sorted"], run: unique },
+};

@@ -94,4 +94,13 @@ const split: OnnxOp = ([x, given], node) => {
   );
 };
 
-export const SLICING: OnnxOps = { Slice: sliced, Split: split };
+export const SLICING: OnnxOps = {
+  Slice: {
+    opsets: [1, 29],
+    attributes: ["axes", "ends", "starts"],
+    requiredInputs: ({ opset }) => (opset < 10 ? [0] : [0, 1, 2]),
+    shapeInputs: [1, 2, 3, 4],
+    run: sliced,
+  },
+  Split: { opsets: [1, 29], attributes: ["axis", "num_outputs", "split"], shapeInputs: [1], run: split },
+};

@@ -135,10 +135,38 @@ const melWeightMatrix: OnnxOp = (inputs, node) => {
 };
 
 export const AUDIO: OnnxOps = {
-  BlackmanWindow: cosineWindow(0.42, -0.5, 0.08),
-  DFT: dft,
-  HammingWindow: cosineWindow(25 / 46, -21 / 46),
-  HannWindow: cosineWindow(0.5, -0.5),
-  MelWeightMatrix: melWeightMatrix,
-  STFT: stft,
+  BlackmanWindow: {
+    opsets: [17, 29],
+    attributes: ["output_datatype", "periodic"],
+    shapeInputs: [0],
+    run: cosineWindow(0.42, -0.5, 0.08),
+  },
+  DFT: {
+    opsets: [17, 29],
+    attributes: [{ name: "axis", before: 20 }, "inverse", "onesided"],
+    shapeInputs: [1, 2],
+    run: dft,
+  },
+  HammingWindow: {
+    opsets: [17, 28],
+    attributes: ["output_datatype", "periodic"],
+    shapeInputs: [0],
+    run: cosineWindow(25 / 46, -21 / 46),
+  },
+  HannWindow: {
+    opsets: [17, 29],
+    attributes: ["output_datatype", "periodic"],
+    shapeInputs: [0],
+    run: cosineWindow(0.5, -0.5),
+  },
+  MelWeightMatrix: {
+    opsets: [17, 29],
+    attributes: ["output_datatype"],
+    requiredInputs: [0, 1, 2, 3, 4],
+    shapeInputs: [0, 1],
+    settingInputs: [3, 4],
+    dtypesFrom: [],
+    run: melWeightMatrix,
+  },
+  STFT: { opsets: [17, 29], attributes: ["onesided"], requiredInputs: [0, 1], shapeInputs: [1, 3], run: stft },
 };

@@ -1,10 +1,11 @@
-import { isInexact } from "../../../../compiler/ir/dtype.ts";
+import { DTYPE_NAMES, isFloat, isInexact } from "../../../../compiler/ir/dtype.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np, special } from "../../../../library/namespaces.ts";
 import { reshape } from "../../../../library/primitives/views.ts";
 import { add, broadcasting, broadcastOperands, where } from "../../../imported/broadcasting.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import { mean } from "../../../imported/reductions.ts";
+import { ONNX_TYPES } from "../../dtypes.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";
 
@@ -76,63 +77,108 @@ const bitCast: OnnxOp = ([x], node) => {
   return bits.astype(to);
 };
 
+const FLOAT_TYPES: readonly number[] = DTYPE_NAMES.filter(isFloat).map((dtype) => ONNX_TYPES[dtype]);
+
+/** The attributes that `linedUp` reads. */
+const LEGACY_BROADCAST = [
+  { name: "axis", before: 7 },
+  { name: "broadcast", before: 7 },
+];
+
 export const ELEMENTWISE: OnnxOps = {
-  Abs: unary(np.abs),
-  Acos: unary(np.acos),
-  Acosh: unary(np.acosh),
-  Add: binary(np.add),
-  And: binary(np.logicalAnd),
-  Asin: unary(np.asin),
-  Asinh: unary(np.asinh),
-  Atan: unary(np.atan),
-  Atanh: unary(np.atanh),
-  BitCast: bitCast,
-  BitShift: (inputs, node) =>
-    binary(choiceOf(node, "direction", ["LEFT", "RIGHT"]) === "LEFT" ? np.leftShift : np.rightShift)(inputs, node),
-  BitwiseAnd: binary(np.bitwiseAnd),
-  BitwiseNot: unary(np.invert),
-  BitwiseOr: binary(np.bitwiseOr),
-  BitwiseXor: binary(np.bitwiseXor),
-  Cast: ([x], node) => x.astype(node.dtype("to")),
-  CastLike: ([x, like]) => x.astype(like.dtype),
-  Ceil: unary(np.ceil),
-  Clip: clip,
-  Cos: unary(np.cos),
-  Cosh: unary(np.cosh),
-  Div: binary(lax.div),
-  Equal: binary(np.equal),
-  Erf: ([x]) => special.erf(x).astype(x.dtype),
-  Exp: unary(np.exp),
-  Floor: unary(np.floor),
-  Greater: binary(np.greater),
-  GreaterOrEqual: binary(np.greaterEqual),
-  IsInf: isInf,
-  IsNaN: unary(np.isnan),
-  Less: binary(np.less),
-  LessOrEqual: binary(np.lessEqual),
-  Log: unary(np.log),
-  Max: combining(np.maximum),
-  Mean: average,
-  Min: combining(np.minimum),
-  Mod: (inputs, node) => binary(node.int("fmod", 0) ? lax.rem : np.remainder)(inputs, node),
-  Mul: binary(np.multiply),
-  Neg: unary(np.negative),
-  Not: unary(np.logicalNot),
-  Or: binary(np.logicalOr),
-  Pow: ([x, y], node) => broadcasting(power)(x, linedUp(node, x, y)),
-  Reciprocal: unary(np.reciprocal),
-  Round: unary(np.round),
-  Sign: unary(np.sign),
-  Sin: unary(np.sin),
-  Sinh: unary(np.sinh),
-  Sqrt: unary(np.sqrt),
-  Sub: binary(np.subtract),
-  Sum: combining(np.add),
-  Tan: unary(np.tan),
-  Tanh: unary(np.tanh),
-  Where: ([condition, ...choices], node) => {
-    const [x, y] = ofOneType(node, choices);
-    return where(condition, x, y);
+  Abs: { opsets: [1, 29], run: unary(np.abs) },
+  Acos: { opsets: [7, 29], run: unary(np.acos) },
+  Acosh: { opsets: [9, 29], run: unary(np.acosh) },
+  Add: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.add) },
+  And: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.logicalAnd) },
+  Asin: { opsets: [7, 29], run: unary(np.asin) },
+  Asinh: { opsets: [9, 29], run: unary(np.asinh) },
+  Atan: { opsets: [7, 29], run: unary(np.atan) },
+  Atanh: { opsets: [9, 29], run: unary(np.atanh) },
+  BitCast: { opsets: [26, 29], attributes: ["to"], unwidenedInputs: [0], dtypesFrom: [], run: bitCast },
+  BitShift: {
+    opsets: [11, 27],
+    attributes: ["direction"],
+    requiredInputs: [0, 1],
+    run: (inputs, node) =>
+      binary(choiceOf(node, "direction", ["LEFT", "RIGHT"]) === "LEFT" ? np.leftShift : np.rightShift)(inputs, node),
   },
-  Xor: binary(np.logicalXor),
+  BitwiseAnd: { opsets: [18, 29], requiredInputs: [0, 1], run: binary(np.bitwiseAnd) },
+  BitwiseNot: { opsets: [18, 29], run: unary(np.invert) },
+  BitwiseOr: { opsets: [18, 29], requiredInputs: [0, 1], run: binary(np.bitwiseOr) },
+  BitwiseXor: { opsets: [18, 29], requiredInputs: [0, 1], run: binary(np.bitwiseXor) },
+  Cast: {
+    opsets: [1, 27],
+    attributes: ["to"],
+    // They concern only 8-bit floats, which are refused.
+    ignoredAttributes: ["round_mode", "saturate"],
+    // A float that becomes an integer may be a size.
+    settingInputs: (node) => (FLOAT_TYPES.includes(node.int("to")) ? [] : [0]),
+    dtypesFrom: [],
+    run: ([x], node) => x.astype(node.dtype("to")),
+  },
+  CastLike: {
+    opsets: [15, 29],
+    // They concern only 8-bit floats, which are refused.
+    ignoredAttributes: ["round_mode", "saturate"],
+    requiredInputs: [0, 1],
+    unwidenedInputs: [1],
+    dtypesFrom: [],
+    run: ([x, like]) => x.astype(like.dtype),
+  },
+  Ceil: { opsets: [1, 29], run: unary(np.ceil) },
+  Clip: { opsets: [1, 29], attributes: ["max", "min"], settingInputs: [1, 2], run: clip },
+  Cos: { opsets: [7, 29], run: unary(np.cos) },
+  Cosh: { opsets: [9, 29], run: unary(np.cosh) },
+  Div: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(lax.div) },
+  Equal: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.equal) },
+  Erf: { opsets: [9, 29], run: ([x]) => special.erf(x).astype(x.dtype) },
+  Exp: { opsets: [1, 29], run: unary(np.exp) },
+  Floor: { opsets: [1, 29], run: unary(np.floor) },
+  Greater: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.greater) },
+  GreaterOrEqual: { opsets: [12, 29], requiredInputs: [0, 1], run: binary(np.greaterEqual) },
+  IsInf: { opsets: [10, 29], attributes: ["detect_negative", "detect_positive"], run: isInf },
+  IsNaN: { opsets: [9, 29], run: unary(np.isnan) },
+  Less: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.less) },
+  LessOrEqual: { opsets: [12, 29], requiredInputs: [0, 1], run: binary(np.lessEqual) },
+  Log: { opsets: [1, 29], run: unary(np.log) },
+  Max: { opsets: [1, 29], requiredInputs: "all", run: combining(np.maximum) },
+  Mean: { opsets: [1, 29], requiredInputs: "all", run: average },
+  Min: { opsets: [1, 29], requiredInputs: "all", run: combining(np.minimum) },
+  Mod: {
+    opsets: [10, 27],
+    attributes: ["fmod"],
+    requiredInputs: [0, 1],
+    run: (inputs, node) => binary(node.int("fmod", 0) ? lax.rem : np.remainder)(inputs, node),
+  },
+  Mul: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.multiply) },
+  Neg: { opsets: [1, 29], run: unary(np.negative) },
+  Not: { opsets: [1, 29], run: unary(np.logicalNot) },
+  Or: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.logicalOr) },
+  Pow: {
+    opsets: [1, 29],
+    attributes: LEGACY_BROADCAST,
+    requiredInputs: [0, 1],
+    settingInputs: [1],
+    run: ([x, y], node) => broadcasting(power)(x, linedUp(node, x, y)),
+  },
+  Reciprocal: { opsets: [1, 29], run: unary(np.reciprocal) },
+  Round: { opsets: [11, 29], run: unary(np.round) },
+  Sign: { opsets: [9, 29], run: unary(np.sign) },
+  Sin: { opsets: [7, 29], run: unary(np.sin) },
+  Sinh: { opsets: [9, 29], run: unary(np.sinh) },
+  Sqrt: { opsets: [1, 29], run: unary(np.sqrt) },
+  Sub: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.subtract) },
+  Sum: { opsets: [1, 29], requiredInputs: "all", run: combining(np.add) },
+  Tan: { opsets: [7, 29], run: unary(np.tan) },
+  Tanh: { opsets: [1, 29], run: unary(np.tanh) },
+  Where: {
+    opsets: [9, 29],
+    requiredInputs: [0, 1, 2],
+    run: ([condition, ...choices], node) => {
+      const [x, y] = ofOneType(node, choices);
+      return where(condition, x, y);
+    },
+  },
+  Xor: { opsets: [1, 29], attributes: LEGACY_BROADCAST, requiredInputs: [0, 1], run: binary(np.logicalXor) },
 };

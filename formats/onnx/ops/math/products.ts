@@ -23,8 +23,20 @@ export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
 export const biased = (x: Tensor, bias: Tensor | undefined): Tensor => (bias ? add(x, bias) : x);
 
 export const PRODUCTS: OnnxOps = {
-  Det: ([x]) => linalg.det(x),
-  Einsum: (operands, node) => einsum(node.string("equation"), operands).astype(operands[0].dtype),
-  Gemm: gemm,
-  MatMul: ([a, b]) => matmul(a, b),
+  Det: { opsets: [11, 29], run: ([x]) => linalg.det(x) },
+  Einsum: {
+    opsets: [12, 27],
+    attributes: ["equation"],
+    requiredInputs: "all",
+    run: (operands, node) => einsum(node.string("equation"), operands).astype(operands[0].dtype),
+  },
+  Gemm: {
+    opsets: [1, 28],
+    attributes: ["alpha", "beta", "transA", "transB"],
+    // The bias is always broadcast.
+    ignoredAttributes: ["broadcast"],
+    requiredInputs: [0, 1],
+    run: gemm,
+  },
+  MatMul: { opsets: [1, 29], requiredInputs: [0, 1], run: ([a, b]) => matmul(a, b) },
 };

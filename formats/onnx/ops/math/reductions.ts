@@ -57,20 +57,62 @@ const topK: OnnxOp = ([x, k], node) => {
   ];
 };
 
+const REDUCTION_ATTRIBUTES = ["axes", "keepdims", "noop_with_empty_axes"];
+
 export const REDUCTIONS: OnnxOps = {
-  ArgMax: position("argmax"),
-  ArgMin: position("argmin"),
-  CumProd: running("cumprod"),
-  CumSum: running("cumsum"),
-  ReduceL1: reduction((x, along) => sum(x.abs(), along)),
-  ReduceL2: reduction(inFloats(norm)),
-  ReduceLogSum: reduction(inFloats(logSum)),
-  ReduceLogSumExp: reduction(inFloats(nn.logsumexp)),
-  ReduceMax: reduction(extreme("max")),
-  ReduceMean: reduction(mean),
-  ReduceMin: reduction(extreme("min")),
-  ReduceProd: reduction(product),
-  ReduceSum: reduction(sum),
-  ReduceSumSquare: reduction((x, along) => sum(x.square(), along)),
-  TopK: topK,
+  ArgMax: { opsets: [1, 29], attributes: ["axis", "keepdims", "select_last_index"], run: position("argmax") },
+  ArgMin: { opsets: [1, 29], attributes: ["axis", "keepdims", "select_last_index"], run: position("argmin") },
+  CumProd: {
+    opsets: [26, 29],
+    attributes: ["exclusive", "reverse"],
+    requiredInputs: [0, 1],
+    settingInputs: [1],
+    run: running("cumprod"),
+  },
+  CumSum: {
+    opsets: [11, 29],
+    attributes: ["exclusive", "reverse"],
+    requiredInputs: [0, 1],
+    settingInputs: [1],
+    run: running("cumsum"),
+  },
+  ReduceL1: {
+    opsets: [1, 29],
+    attributes: REDUCTION_ATTRIBUTES,
+    shapeInputs: [1],
+    run: reduction((x, along) => sum(x.abs(), along)),
+  },
+  ReduceL2: { opsets: [1, 29], attributes: REDUCTION_ATTRIBUTES, shapeInputs: [1], run: reduction(inFloats(norm)) },
+  ReduceLogSum: {
+    opsets: [1, 27],
+    attributes: REDUCTION_ATTRIBUTES,
+    shapeInputs: [1],
+    run: reduction(inFloats(logSum)),
+  },
+  ReduceLogSumExp: {
+    opsets: [1, 27],
+    attributes: REDUCTION_ATTRIBUTES,
+    shapeInputs: [1],
+    run: reduction(inFloats(nn.logsumexp)),
+  },
+  ReduceMax: { opsets: [1, 29], attributes: REDUCTION_ATTRIBUTES, shapeInputs: [1], run: reduction(extreme("max")) },
+  ReduceMean: { opsets: [1, 29], attributes: REDUCTION_ATTRIBUTES, shapeInputs: [1], run: reduction(mean) },
+  ReduceMin: { opsets: [1, 29], attributes: REDUCTION_ATTRIBUTES, shapeInputs: [1], run: reduction(extreme("min")) },
+  ReduceProd: { opsets: [1, 29], attributes: REDUCTION_ATTRIBUTES, shapeInputs: [1], run: reduction(product) },
+  ReduceSum: { opsets: [1, 29], attributes: REDUCTION_ATTRIBUTES, shapeInputs: [1], run: reduction(sum) },
+  ReduceSumSquare: {
+    opsets: [1, 29],
+    attributes: REDUCTION_ATTRIBUTES,
+    shapeInputs: [1],
+    run: reduction((x, along) => sum(x.square(), along)),
+  },
+  TopK: {
+    opsets: [1, 29],
+    attributes: ["axis", "k", "largest"],
+    // The results are always sorted.
+    ignoredAttributes: ["sorted"],
+    requiredInputs: ({ opset }) => (opset < 10 ? [0] : [0, 1]),
+    shapeInputs: [1],
+    run: topK,
+  },
 };

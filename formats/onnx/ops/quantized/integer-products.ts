@@ -3,6 +3,7 @@ import { matmul } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased, scaled, transposedIf } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { WINDOW_ATTRIBUTES } from "../operands.ts";
 import { convolve } from "../vision/convolutions.ts";
 import { alongAxis, centred, dynamicallyQuantized, type Quantized, quantizedAt, requantized } from "./quantization.ts";
 
@@ -62,16 +63,42 @@ const qGemm: OnnxOp = (inputs, node) => {
 };
 
 export const INTEGER_PRODUCTS: OnnxOps = {
-  ConvInteger: ([x, w, xZero, wZero], node) =>
-    integerConvolution(node, { values: x, zero: xZero }, { values: w, zero: wZero }),
-  MatMulInteger: ([a, b, aZero, bZero]) => integerProduct({ values: a, zero: aZero }, { values: b, zero: bZero }),
-  QLinearConv: qLinearConv,
-  QLinearMatMul: qLinearMatMul,
-  "com.microsoft.DynamicQuantizeMatMul": (inputs) =>
-    biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
-  "com.microsoft.MatMulIntegerToFloat"([a, b, aScale, bScale, aZero, bZero, bias]) {
-    const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
-    return biased(y, bias);
+  ConvInteger: {
+    opsets: [10, 29],
+    attributes: [...WINDOW_ATTRIBUTES, "group"],
+    requiredInputs: [0, 1],
+    run: ([x, w, xZero, wZero], node) =>
+      integerConvolution(node, { values: x, zero: xZero }, { values: w, zero: wZero }),
   },
-  "com.microsoft.QGemm": qGemm,
+  MatMulInteger: {
+    opsets: [10, 29],
+    requiredInputs: [0, 1],
+    run: ([a, b, aZero, bZero]) => integerProduct({ values: a, zero: aZero }, { values: b, zero: bZero }),
+  },
+  QLinearConv: {
+    opsets: [10, 29],
+    attributes: [...WINDOW_ATTRIBUTES, "group"],
+    requiredInputs: [0, 1, 3, 4, 6, 7],
+    run: qLinearConv,
+  },
+  QLinearMatMul: { opsets: [10, 29], requiredInputs: [0, 1, 3, 4, 6, 7], run: qLinearMatMul },
+  "com.microsoft.DynamicQuantizeMatMul": {
+    opsets: [1, 1],
+    requiredInputs: [0, 1, 2],
+    run: (inputs) => biased(dynamicProduct(inputs[0], quantizedAt(inputs, 1)), inputs[4]),
+  },
+  "com.microsoft.MatMulIntegerToFloat": {
+    opsets: [1, 1],
+    requiredInputs: [0, 1, 2, 3],
+    run([a, b, aScale, bScale, aZero, bZero, bias]) {
+      const y = floatProduct({ values: a, scale: aScale, zero: aZero }, { values: b, scale: bScale, zero: bZero });
+      return biased(y, bias);
+    },
+  },
+  "com.microsoft.QGemm": {
+    opsets: [1, 1],
+    attributes: ["alpha", "transA", "transB"],
+    requiredInputs: [0, 1, 3, 4],
+    run: qGemm,
+  },
 };

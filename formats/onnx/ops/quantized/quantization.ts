@@ -97,9 +97,35 @@ const dequantizeLinear: OnnxOp = ([x, scale, zero], node) => {
 };
 
 export const QUANTIZATION: OnnxOps = {
-  DequantizeLinear: dequantizeLinear,
-  DynamicQuantizeLinear: ([x]) => dynamicallyQuantized(x),
-  QuantizeLinear: quantizeLinear,
-  "com.microsoft.DequantizeLinear": dequantizeLinear,
-  "com.microsoft.QuantizeLinear": quantizeLinear,
+  DequantizeLinear: {
+    opsets: [10, 27],
+    attributes: ["axis", "block_size", "output_dtype"],
+    requiredInputs: [0, 1],
+    unwidenedInputs: [1],
+    dtypesFrom: [],
+    run: dequantizeLinear,
+  },
+  DynamicQuantizeLinear: { opsets: [11, 29], run: ([x]) => dynamicallyQuantized(x) },
+  QuantizeLinear: {
+    opsets: [10, 27],
+    attributes: ["axis", "block_size", "output_dtype", "precision"],
+    // It concerns only 8-bit floats, which are refused.
+    ignoredAttributes: ["saturate"],
+    requiredInputs: [0, 1],
+    run: quantizeLinear,
+  },
+  "com.microsoft.DequantizeLinear": {
+    opsets: [1, 1],
+    attributes: ["axis", "block_size", "output_dtype"],
+    requiredInputs: [0, 1],
+    unwidenedInputs: [1],
+    dtypesFrom: [],
+    run: dequantizeLinear,
+  },
+  "com.microsoft.QuantizeLinear": {
+    opsets: [1, 1],
+    attributes: ["axis", "block_size", "output_dtype", "precision"],
+    requiredInputs: [0, 1],
+    run: quantizeLinear,
+  },
 };

@@ -7,7 +7,7 @@ import { broadcasting, where } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf } from "../operands.ts";
+import { axisOf, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { POOLS } from "../vision/pools.ts";
 import { toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
 import { centred, requantized } from "./quantization.ts";
@@ -33,7 +33,7 @@ const binary =
 
 const pool = (name: string): OnnxOp =>
   unary((x, node) => {
-    const pooled = (image: Tensor): Tensor => [POOLS[name]([image], { ...node, opset: 19 })].flat()[0] as Tensor;
+    const pooled = (image: Tensor): Tensor => [POOLS[name].run([image], { ...node, opset: 19 })].flat()[0] as Tensor;
     return node.int("channels_last", 0) ? toChannelsLast(pooled(toChannelsFirst(x))) : pooled(x);
   });
 
@@ -74,15 +74,46 @@ const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => 
 };
 
 export const QUANTIZED_LAYERS: OnnxOps = {
-  "com.microsoft.MatMulNBits": matMulNBits,
-  "com.microsoft.QLinearAdd": binary((a, b) => a.add(b)),
-  "com.microsoft.QLinearAveragePool": pool("AveragePool"),
-  "com.microsoft.QLinearConcat": concat,
-  "com.microsoft.QLinearGlobalAveragePool": pool("GlobalAveragePool"),
-  "com.microsoft.QLinearLeakyRelu": unary((x, node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) })),
-  "com.microsoft.QLinearMul": binary((a, b) => a.mul(b)),
-  "com.microsoft.QLinearSigmoid": unary((x) => nn.sigmoid(x)),
-  "com.microsoft.QLinearSoftmax": unary(softmax),
-  "com.microsoft.QLinearWhere": (inputs) =>
-    quantized(where(inputs[0], floatsAt(inputs, 1), floatsAt(inputs, 4)), inputs.slice(7), inputs[1].dtype),
+  "com.microsoft.MatMulNBits": {
+    opsets: [1, 1],
+    attributes: ["K", "N", "bits", "block_size", "weight_prepacked"],
+    // Intermediate values always have at least the precision of float32.
+    ignoredAttributes: ["accuracy_level"],
+    requiredInputs: [0, 1, 2],
+    run: matMulNBits,
+  },
+  "com.microsoft.QLinearAdd": { opsets: [1, 1], requiredInputs: [0, 1, 3, 4, 6], run: binary((a, b) => a.add(b)) },
+  "com.microsoft.QLinearAveragePool": {
+    opsets: [1, 1],
+    attributes: [...WINDOW_ATTRIBUTES, "ceil_mode", "count_include_pad", "channels_last"],
+    requiredInputs: [0, 1, 3],
+    run: pool("AveragePool"),
+  },
+  "com.microsoft.QLinearConcat": { opsets: [1, 1], attributes: ["axis"], requiredInputs: [0, 2, 3], run: concat },
+  "com.microsoft.QLinearGlobalAveragePool": {
+    opsets: [1, 1],
+    attributes: ["channels_last"],
+    requiredInputs: [0, 1, 3],
+    run: pool("GlobalAveragePool"),
+  },
+  "com.microsoft.QLinearLeakyRelu": {
+    opsets: [1, 1],
+    attributes: ["alpha"],
+    requiredInputs: [0, 1, 3],
+    run: unary((x, node) => nn.leakyRelu(x, { negativeSlope: node.float("alpha", 0.01) })),
+  },
+  "com.microsoft.QLinearMul": { opsets: [1, 1], requiredInputs: [0, 1, 3, 4, 6], run: binary((a, b) => a.mul(b)) },
+  "com.microsoft.QLinearSigmoid": { opsets: [1, 1], requiredInputs: [0, 1, 3], run: unary((x) => nn.sigmoid(x)) },
+  "com.microsoft.QLinearSoftmax": {
+    opsets: [1, 1],
+    attributes: ["axis", "opset"],
+    requiredInputs: [0, 1, 3],
+    run: unary(softmax),
+  },
+  "com.microsoft.QLinearWhere": {
+    opsets: [1, 1],
+    requiredInputs: [0, 1, 2, 4, 5, 7],
+    run: (inputs) =>
+      quantized(where(inputs[0], floatsAt(inputs, 1), floatsAt(inputs, 4)), inputs.slice(7), inputs[1].dtype),
+  },
 };

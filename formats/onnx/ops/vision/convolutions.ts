@@ -6,7 +6,7 @@ import { channelsLast } from "../../../../library/lax/products/conv-layouts.ts";
 import { lax } from "../../../../library/namespaces.ts";
 import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../library/primitives/views.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { checkShapes } from "../operands.ts";
+import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import {
   alternate,
   autoPadOf,
@@ -135,6 +135,16 @@ const convTranspose: OnnxOp = ([x, w, bias], node) => {
 };
 
 export const CONVOLUTIONS: OnnxOps = {
-  Conv: ([x, w, bias], node) => convolve(node, x, w, bias),
-  ConvTranspose: convTranspose,
+  Conv: {
+    opsets: [1, 29],
+    attributes: [...WINDOW_ATTRIBUTES, "group"],
+    requiredInputs: [0, 1],
+    run: ([x, w, bias], node) => convolve(node, x, w, bias),
+  },
+  ConvTranspose: {
+    opsets: [1, 29],
+    attributes: [...WINDOW_ATTRIBUTES, "group", "output_padding", "output_shape"],
+    requiredInputs: [0, 1],
+    run: convTranspose,
+  },
 };

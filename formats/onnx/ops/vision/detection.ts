@@ -102,4 +102,25 @@ const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
   return np.array(BigInt64Array.from(selected, BigInt), { shape: [selected.length / 3, 3] });
 };
 
-export const DETECTION: OnnxOps = { NonMaxSuppression: nonMaxSuppression, RoiAlign: roiAlign };
+export const DETECTION: OnnxOps = {
+  NonMaxSuppression: {
+    opsets: [10, 29],
+    attributes: ["center_point_box"],
+    requiredInputs: [0, 1],
+    shapeInputs: [2, 3, 4],
+    run: nonMaxSuppression,
+  },
+  RoiAlign: {
+    opsets: [10, 29],
+    attributes: [
+      { name: "coordinate_transformation_mode", since: 16 },
+      "mode",
+      "output_height",
+      "output_width",
+      "sampling_ratio",
+      "spatial_scale",
+    ],
+    requiredInputs: [0, 1, 2],
+    run: roiAlign,
+  },
+};

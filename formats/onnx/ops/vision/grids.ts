@@ -58,4 +58,18 @@ const affineGrid: OnnxOp = ([theta, size], node) => {
   return sumOf([column(rank), ...terms]);
 };
 
-export const GRIDS: OnnxOps = { AffineGrid: affineGrid, GridSample: gridSample };
+export const GRIDS: OnnxOps = {
+  AffineGrid: {
+    opsets: [20, 29],
+    attributes: ["align_corners"],
+    requiredInputs: [0, 1],
+    shapeInputs: [1],
+    run: affineGrid,
+  },
+  GridSample: {
+    opsets: [16, 29],
+    attributes: ["align_corners", "mode", "padding_mode"],
+    requiredInputs: [0, 1],
+    run: gridSample,
+  },
+};

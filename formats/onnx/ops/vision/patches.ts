@@ -8,7 +8,7 @@ import { filled } from "../../../../library/primitives/pointwise.ts";
 import { iota, mayMatch, reshape, slice, transpose } from "../../../../library/primitives/views.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { checkShapes } from "../operands.ts";
+import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { windowOf, withBias } from "./convolutions.ts";
 import { amidZeros, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
 import { slidingOf, spaceOf, toChannelsFirst } from "./spatial.ts";
@@ -73,4 +73,18 @@ const deformConv: OnnxOp = ([x, w, offsets, bias, mask], node) => {
   return toChannelsFirst(withBias(node, y, bias));
 };
 
-export const PATCHES: OnnxOps = { Col2Im: col2Im, DeformConv: deformConv };
+export const PATCHES: OnnxOps = {
+  Col2Im: {
+    opsets: [18, 29],
+    attributes: ["dilations", "pads", "strides"],
+    requiredInputs: [0, 1, 2],
+    shapeInputs: [1, 2],
+    run: col2Im,
+  },
+  DeformConv: {
+    opsets: [19, 29],
+    attributes: [...WINDOW_ATTRIBUTES, "group", "offset_group"],
+    requiredInputs: [0, 1, 2],
+    run: deformConv,
+  },
+};

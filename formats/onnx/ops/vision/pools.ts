@@ -11,7 +11,7 @@ import { checkedIndices } from "../../../imported/indices.ts";
 import { sizesOf } from "../../../imported/known.ts";
 import { type Along, extreme, norm } from "../../../imported/reductions.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { checkShapes } from "../operands.ts";
+import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import {
   autoPadOf,
   checkRoom,
@@ -142,11 +142,25 @@ const maxUnpool: OnnxOp = ([x, indices, stated], node) => {
 };
 
 export const POOLS: OnnxOps = {
-  AveragePool: averagePool,
-  GlobalAveragePool: globalPool((x, along) => x.mean(along)),
-  GlobalLpPool: globalPool((x, along, node) => norm(x, along, orderOf(node))),
-  GlobalMaxPool: globalPool(extreme("max")),
-  LpPool: lpPool,
-  MaxPool: maxPool,
-  MaxUnpool: maxUnpool,
+  AveragePool: {
+    opsets: [1, 29],
+    attributes: [...WINDOW_ATTRIBUTES, "ceil_mode", "count_include_pad"],
+    run: averagePool,
+  },
+  GlobalAveragePool: { opsets: [1, 29], run: globalPool((x, along) => x.mean(along)) },
+  GlobalLpPool: {
+    opsets: [1, 29],
+    attributes: ["p"],
+    run: globalPool((x, along, node) => norm(x, along, orderOf(node))),
+  },
+  GlobalMaxPool: { opsets: [1, 29], run: globalPool(extreme("max")) },
+  LpPool: { opsets: [1, 29], attributes: [...WINDOW_ATTRIBUTES, "ceil_mode", "p"], run: lpPool },
+  MaxPool: { opsets: [1, 29], attributes: [...WINDOW_ATTRIBUTES, "ceil_mode", "storage_order"], run: maxPool },
+  MaxUnpool: {
+    opsets: [9, 29],
+    attributes: ["kernel_shape", "pads", "strides"],
+    requiredInputs: [0, 1],
+    shapeInputs: [2],
+    run: maxUnpool,
+  },
 };

@@ -158,4 +158,28 @@ const resize: OnnxOp = (inputs, node) => {
   return resized(node, method, x, stretchesOf(node, x, { scales, sizes, region }));
 };
 
-export const RESIZING: OnnxOps = { Resize: resize, Upsample: upsample };
+export const RESIZING: OnnxOps = {
+  Resize: {
+    opsets: [10, 29],
+    attributes: [
+      "antialias",
+      "axes",
+      "exclude_outside",
+      "keep_aspect_ratio_policy",
+      "mode",
+      { name: "coordinate_transformation_mode", since: 11 },
+      "cubic_coeff_a",
+      "extrapolation_value",
+      { name: "nearest_mode", since: 11 },
+    ],
+    shapeInputs: [1, 2, 3],
+    run: resize,
+  },
+  Upsample: {
+    opsets: [1, 29],
+    attributes: [{ name: "height_scale", before: 7 }, "mode", "scales", { name: "width_scale", before: 7 }],
+    requiredInputs: ({ opset }) => (opset < 9 ? [0] : [0, 1]),
+    shapeInputs: [1],
+    run: upsample,
+  },
+};
