@@ -1,6 +1,6 @@
 import { fail } from "../compiler/ir/location.ts";
 import { isThreadCount, THREAD_COUNTS } from "../compiler/options.ts";
-import { processThreads } from "../runtime/jit/threads.ts";
+import { processThreads } from "../runtime/jit/sessions.ts";
 
 const importer = (name: string): Promise<unknown> => import(/* @vite-ignore */ /* webpackIgnore: true */ name);
 

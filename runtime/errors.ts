@@ -15,6 +15,7 @@ export type ErrorCode =
   | "leaked-tracer"
   | "async-function"
   | "disposed-tensor"
+  | "closed"
   | "not-differentiable"
   | "wrong-derivative"
   | "check-failed"

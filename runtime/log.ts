@@ -5,8 +5,6 @@ import { formatValues } from "./format.ts";
 import type { CheckSite, FunctionManifest, LoggedValue, LogLayout } from "./manifest.ts";
 import { evaluateSize, type Sizes } from "./sizes.ts";
 
-// The entry of the code that an artefact carries if it prints or asserts.
-
 /**
  * The log is a list of 32-bit words: the status word, the number of words that the entries take, and the number of entries
  * that did not fit. Then come the values of the assertion that failed, and then the entries: a site, and its value.
@@ -52,9 +50,3 @@ export function readLog(fn: FunctionManifest, buffer: ArrayBufferLike, address: 
   next = LOG.failure;
   throw site?.values ? assertionFailure(site, site.values.map(take)) : statusFailure(fn.checks, status);
 }
-
-/** `manifest`, in which each function that has a log can read it. */
-export const withLogs = <M extends { readonly functions: readonly FunctionManifest[] }>(manifest: M): M => ({
-  ...manifest,
-  functions: manifest.functions.map((fn) => (fn.log ? { ...fn, readLog: readLog.bind(null, fn) } : fn)),
-});

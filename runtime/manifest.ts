@@ -89,12 +89,8 @@ export interface FunctionManifest {
   readonly conditions: readonly SizeCondition[];
   /** Set if named sizes can make a count too large while every buffer still fits. */
   readonly counts?: readonly CountLimit[];
-  /** Throws if they do. `withCounts` adds it, so that other artefacts lack its code. */
-  readonly check?: (sizes: ReadonlyMap<string, number>) => void;
   readonly timeLimit?: TimeLimit;
   readonly checks: readonly CheckSite[];
   /** Set if the function prints or asserts. Its status word is then the first of the log. */
   readonly log?: LogLayout;
-  /** Prints what a call has logged, and throws its failure. `withLogs` adds it, so that other artefacts lack its code. */
-  readonly readLog?: (buffer: ArrayBufferLike, address: number, sizes: ReadonlyMap<string, number>) => void;
 }

@@ -30,8 +30,33 @@ export const shapeOf = ({ shape }: TensorSlot, sizes: Sizes): number[] =>
 
 export const formatSizes = (sizes: Sizes): string => [...sizes].map(([name, size]) => `${name} = ${size}`).join(", ");
 
-/** The position of the first function named `name` that takes `sizes`. */
-export function selectVariant(functions: readonly FunctionManifest[], name: string, sizes: Sizes): number {
+/** The named sizes that the axes of some inputs settle. The first axis to show a name decides it. Inside a trace a value may be symbolic. */
+export class SizeBindings<Value = number> {
+  readonly sizes = new Map<string, Value>();
+  /** For each name, the input that settled it. */
+  readonly origins = new Map<string, string>();
+
+  /** Settles the open names among the axes of `declared`, and says whether `shape` fits. An axis that is a formula is not compared. */
+  bind(input: string, declared: readonly Size[], shape: readonly Value[]): boolean {
+    if (declared.length !== shape.length) return false;
+    let fits = true;
+    for (const [axis, size] of declared.entries()) {
+      if (typeof size === "string" && !this.sizes.has(size)) {
+        this.sizes.set(size, shape[axis]);
+        this.origins.set(size, input);
+      }
+      if (typeof size !== "object") fits &&= (typeof size === "string" ? this.sizes.get(size) : size) === shape[axis];
+    }
+    return fits;
+  }
+}
+
+/** The position of the first function named `name` whose conditions hold at `sizes`. */
+export function selectVariant(
+  functions: readonly Pick<FunctionManifest, "name" | "conditions">[],
+  name: string,
+  sizes: Sizes,
+): number {
   let unmet: SizeCondition | undefined;
   for (const [position, fn] of functions.entries()) {
     if (fn.name !== name) continue;
@@ -39,10 +64,7 @@ export function selectVariant(functions: readonly FunctionManifest[], name: stri
       const value = evaluateSize(size, sizes);
       return equal ? value !== 0 : value < 0;
     });
-    if (!failed) {
-      fn.check?.(sizes);
-      return position;
-    }
+    if (!failed) return position;
     unmet ??= failed;
   }
   throw new TracefuseError("shape-mismatch", `${name} needs ${unmet?.text}, but got ${formatSizes(sizes)}.`);

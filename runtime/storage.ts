@@ -1,6 +1,6 @@
 import { copyOf, type DType, type TypedArray, viewOf } from "./arrays.ts";
 import { TracefuseError } from "./errors.ts";
-import type { Block } from "./jit/heap.ts";
+import type { Block } from "./wasm/heap.ts";
 
 /** The elements of a tensor: in the JavaScript heap, in a block of wasm memory, or in both. They never change. */
 export class Storage {

@@ -1,4 +1,4 @@
-// Builds dist/: first the loaders that artefacts carry and the viewer's page, as text, and then the package.
+// Builds dist/: first the worker, the runtimes that artefacts carry and the viewer's page, as text, and then the package.
 import { execFileSync } from "node:child_process";
 import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -8,36 +8,33 @@ import { buildSync } from "esbuild";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
-/** The entry of each piece, and the variable that holds its exports. */
-const LOADERS = {
-  WASM_LOADER: ["runtime/wasm/loader.ts", "runtime"],
-  GPU_LOADER: ["runtime/gpu/loader.ts", "runtime"],
-  TIMEOUT: ["runtime/timeout.ts", "timeout"],
-  THREADS: ["runtime/threads/loader.ts", "threads"],
-  LOG_READER: ["runtime/log.ts", "log"],
-  COUNTS: ["runtime/counts.ts", "counts"],
-  GPU_STATE: ["runtime/gpu/carried.ts", "state"],
-  GPU_FLOW: ["runtime/gpu/flow.ts", "flow"],
-  BASE64: ["runtime/artefact/base64.ts", "base64"],
+/** The runtime of each kind of artefact, by its entry. */
+const RUNTIMES = {
+  WASM_RUNTIME: "runtime/wasm/loader.ts",
+  THREADED_RUNTIME: "runtime/threads/loader.ts",
+  GPU_RUNTIME: "runtime/gpu/loader.ts",
 };
 
-/** The part of runtime/ that `entry` needs, as a script that defines `variable`. */
-function bundle(entry, variable) {
+/** `entry` and all that it imports, as one expression whose value is an object of its exports. */
+function bundle(entry) {
   const options = { bundle: true, minify: true, format: "esm", target: "es2022", write: false, absWorkingDir: root };
   const { text } = buildSync({ ...options, entryPoints: [entry] }).outputFiles[0];
   const body = text
     .trim()
     .replace(/export\{(.*)\};$/, (_, list) => `return{${list.replace(/([\w$]+) as (\w+)/g, "$2:$1")}}`);
-  return `const ${variable} = (() => {${body}})();`;
+  return `(() => {${body}})()`;
 }
 
-const constants = Object.entries(LOADERS).map(
-  ([name, piece]) => `export const ${name}: string = ${JSON.stringify(bundle(...piece))};\n`,
-);
-writeFileSync(
-  join(root, "compiler/artefact/loaders.generated.ts"),
-  `// Made from runtime/ by scripts/build.js.\n${constants.join("")}`,
-);
+/** Writes a module with a string for each of `entries`, which holds its bundle. */
+function writeBundles(path, entries) {
+  const constants = Object.entries(entries).map(
+    ([name, entry]) => `export const ${name}: string = ${JSON.stringify(bundle(entry))};\n`,
+  );
+  writeFileSync(join(root, path), `// Made from runtime/ by scripts/build.js.\n${constants.join("")}`);
+}
+
+writeBundles("runtime/threads/worker.generated.ts", { WORKER_SOURCE: "runtime/threads/worker.ts" });
+writeBundles("compiler/artefact/loaders.generated.ts", RUNTIMES);
 
 const page = (file) =>
   JSON.stringify(

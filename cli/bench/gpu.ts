@@ -8,14 +8,11 @@ import type { Inputs } from "../../library/execution/executable.ts";
 import { defaultDevice } from "../../library/webgpu.ts";
 import { ARRAY_TYPES, storedLength } from "../../runtime/arrays.ts";
 import { Gpu, gpuBytes } from "../../runtime/gpu/device.ts";
-import { driveFlow } from "../../runtime/gpu/flow.ts";
-import { GpuModule } from "../../runtime/gpu/module.ts";
+import { GpuSession } from "../../runtime/gpu/session.ts";
 import type { PassFor } from "../../runtime/gpu/submission.ts";
-import { withLogs } from "../../runtime/log.ts";
 import type { TensorSlot } from "../../runtime/manifest.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { evaluateSize, shapeOf } from "../../runtime/sizes.ts";
-import { timedOnGpu } from "../../runtime/timeout.ts";
 import { roundTripClock, timestampClock, withWaits } from "./gpu-clocks.ts";
 import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
@@ -38,17 +35,12 @@ export async function gpuSubject(
   const program = programOf(graph, { ...options, target: "webgpu" });
   const build = new WgslBuild([program]);
   const [plain] = build.functions;
-  const manifest = {
+  const module = new GpuSession(gpu).load({
+    code: build.code,
     constants: build.constants,
+    weights: [...build.table.weights],
     functions: [plain, { ...plain, dispatches: withWaits(plain.dispatches) }],
-  };
-  const module = new GpuModule(
-    gpu,
-    driveFlow,
-    withLogs(timedOnGpu(manifest)),
-    build.code,
-    (position) => build.table.weights[position].sources[0],
-  );
+  });
   await module.compiled;
   const compileMilliseconds = performance.now() - start;
 

@@ -8,19 +8,18 @@ import { storageOf } from "../../library/core/tensor.ts";
 import type { Inputs } from "../../library/execution/executable.ts";
 import { JittedFunction, type JittedModule } from "../../runtime/jit/function.ts";
 import { evaluateSize } from "../../runtime/sizes.ts";
-import { instantiateWith } from "../../runtime/threads/pool.ts";
-import { type Link, layOutCall } from "../../runtime/wasm/frame.ts";
+import { layOutCall } from "../../runtime/wasm/frame.ts";
 import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
 /**
  * Gives a call of `module` whose code is already optimised. Left to itself, V8 keeps a short kernel in its baseline tier,
  * several times slower, for thousands of calls. It compiles a function when that is first called.
  */
-function optimizedCall(module: JittedModule, inputs: Inputs, link?: Link) {
+function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssembly.ModuleImports) {
   const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
   setFlagsFromString("--no-liftoff");
   try {
-    const compiled = new JittedFunction(module, link);
+    const compiled = new JittedFunction(module, imports);
     const call = (): void => {
       for (const result of compiled.call(leaves, NO_SIZES)) result.dispose();
     };
@@ -50,11 +49,10 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
     };
     // The ordinary call has ended in time by now, so this one needs no limit.
     const unlimited = { ...program, manifest: { ...program.manifest, timeLimit: undefined } };
-    const link: Link = (code, memory, env) => instantiateWith(code, memory, { ...env, tick });
     const call = optimizedCall(
       withWasm([unlimited], (build) => jittedModuleOf(build, options), true),
       inputs,
-      link,
+      { tick },
     );
     let tickCost = Infinity;
     return {

@@ -4,6 +4,7 @@ import type { Graph, Value } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { formatShape, isStatic, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
+import { SizeBindings } from "../../runtime/sizes.ts";
 import type { Input } from "../arrays/array-file.ts";
 import { refuse } from "../report.ts";
 import { convertAloud, convertInput, whatCame } from "./convert.ts";
@@ -29,18 +30,13 @@ function matchByName(graph: Graph, given: ReadonlyMap<string, Input>): Argument[
 
 /** The named sizes that the shapes of the inputs settle. The first input to show a size decides it. */
 function sizesShownBy(args: readonly Argument[]): Map<string, number> {
-  const bound = new Map<string, { size: number; by: string }>();
-  for (const { name, parameter, input } of args) {
-    if (parameter.type.shape.length !== input.shape.length) continue;
-    for (const [axis, dim] of parameter.type.shape.entries()) {
-      const symbol = toSize(dim);
-      if (typeof symbol === "string" && !bound.has(symbol)) bound.set(symbol, { size: input.shape[axis], by: name });
-    }
-  }
+  const bindings = new SizeBindings();
+  const { sizes } = bindings;
+  for (const { name, parameter, input } of args) bindings.bind(name, parameter.type.shape.map(toSize), input.shape);
   const mismatch = ({ name, parameter: { type }, input }: Argument): never => {
     const origins = [...new Set(type.shape.flatMap(symbolsOf))].flatMap((symbol) => {
-      const known = bound.get(symbol);
-      return known && known.by !== name ? [` with ${symbol} = ${known.size} (from ${known.by})`] : [];
+      const origin = bindings.origins.get(symbol);
+      return origin && origin !== name ? [` with ${symbol} = ${sizes.get(symbol)} (from ${origin})`] : [];
     });
     return refuse(
       "shape-mismatch",
@@ -50,14 +46,14 @@ function sizesShownBy(args: readonly Argument[]): Map<string, number> {
   const misranked = args.find(({ parameter, input }) => parameter.type.shape.length !== input.shape.length);
   if (misranked) mismatch(misranked);
   for (const argument of args) {
-    const shape = argument.parameter.type.shape.map((dim) => substituteDim(dim, (symbol) => bound.get(symbol)?.size));
+    const shape = argument.parameter.type.shape.map((dim) => substituteDim(dim, (symbol) => sizes.get(symbol)));
     if (!isStatic(shape)) {
       const [open] = shape.flatMap(symbolsOf);
       refuse("usage", `No input has an axis of exactly the size ${open}. Give it with --dim ${open}=SIZE.`);
     }
     if (!sameShape(shape, argument.input.shape)) mismatch(argument);
   }
-  return new Map([...bound].map(([symbol, { size }]) => [symbol, size]));
+  return sizes;
 }
 
 function toValue({ name, parameter, input }: Argument): Tensor | number {

@@ -11,10 +11,10 @@ function encodeBase64(bytes: Uint8Array): string {
   return pieces.join("").replace(/=+$/, "");
 }
 
-/** The source of an `Asset` that the module carries. Bytes need the piece `BASE64`. */
+/** The source of an `Asset` that the module carries. */
 export function inlineAsset(file: string, content: Uint8Array | string): string {
-  const source = typeof content === "string" ? literal(content) : `base64.decode("${encodeBase64(content)}")`;
-  return `{ file: ${literal(file)}, inline: () => ${source} }`;
+  const field = typeof content === "string" ? `inline: ${literal(content)}` : `base64: "${encodeBase64(content)}"`;
+  return `{ file: ${literal(file)}, ${field} }`;
 }
 
 /** `import()` of what `argument` gives, which Vite and webpack leave to the host. */

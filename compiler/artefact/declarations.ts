@@ -32,14 +32,29 @@ export interface Output<DType, Shape, Data> {
   data: Data;
 }
 
+declare const STATE: unique symbol;
+
+/** The carried state of a prepared call. Pass it to \`prepare\` of the same model, and both calls use the same tensors. */
+export interface State {
+  readonly [STATE]: true;
+}
+
+export interface PrepareOptions {
+  /** State to share, in place of new state. Inputs are matched by name. */
+  state?: State;
+}
+
 /** A call with memory of its own. Write into \`inputs\`, call \`run\`, and read \`outputs\`: the views stay valid. */
 export interface Prepared<Inputs, Outputs> {
   readonly inputs: Readonly<Inputs>;
   readonly outputs: Readonly<Outputs>;
+  readonly state: State;
   /** Runs once. A carried output becomes the input of the next run. */
   run(): ${resultOn(target, "void")};
   /** Zeroes the carried state. */
   reset(): void;${target === "webgpu" ? READ_STATE : ""}
+  /** Gives the call's memory back to the model. Its state lives on while another call shares it. */
+  close(): void;
 }
 
 export type Bytes = ArrayBufferLike | ArrayBufferView;
@@ -55,6 +70,9 @@ export function load(options?: LoadOptions): Promise<Model>;
 
 /** Loads the model without \`fetch\`, \`URL\` or a timer. Whatever is not inline must be supplied. */
 export function loadSync(options?: LoadOptions): Model;
+
+/** Closes the model, even if one of its functions is named \`close\`. */
+export function unload(model: Model): void;
 `;
 
 const RESERVED =
@@ -125,16 +143,22 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
   const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
   return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {
     (${parameters.join(", ")}): ${resultOn(target, nested(signature.result, resultType))};
-    prepare(${sizes}): Prepared<${views.join(", ")}>;
+    prepare(${sizes}, options?: PrepareOptions): Prepared<${views.join(", ")}>;
   };
 `;
 }
 
-const THREAD_MEMBERS = `  /** How many threads a call uses. It is 1 without shared memory, after \`loadSync\`, and after \`close\`. */
+const THREADS = `  /** How many threads a call uses. It is 1 without shared memory, after \`loadSync\`, and after \`close\`. */
   readonly threads: number;
-  /** Stops the workers. The model goes on working, on one thread. */
+`;
+
+const CLOSE = `  /** Frees the model's memory, threads and GPU buffers. Its methods and prepared calls then throw. */
   close(): void;
 `;
 
-export const declarations = (methods: readonly Method[], target: CompiledTarget, threaded: boolean): string =>
-  `export interface Model {\n${methods.map((each) => method(each, target)).join("\n")}${threaded ? THREAD_MEMBERS : ""}}\n\n${prelude(target)}`;
+export function declarations(methods: readonly Method[], target: CompiledTarget, threaded: boolean): string {
+  const members = methods.map((each) => method(each, target));
+  if (threaded) members.push(THREADS);
+  if (methods.every(({ variants }) => variants[0].name !== "close")) members.push(CLOSE);
+  return `export interface Model {\n${members.join("\n")}}\n\n${prelude(target)}`;
+}

@@ -20,17 +20,7 @@ import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
 import { literal } from "./literal.ts";
-import {
-  BASE64,
-  COUNTS,
-  GPU_FLOW,
-  GPU_LOADER,
-  GPU_STATE,
-  LOG_READER,
-  THREADS,
-  TIMEOUT,
-  WASM_LOADER,
-} from "./loaders.generated.ts";
+import { GPU_RUNTIME, THREADED_RUNTIME, WASM_RUNTIME } from "./loaders.generated.ts";
 import { weightImage } from "./weights-file.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
@@ -58,22 +48,18 @@ const INLINE_WEIGHT_BYTES = 4096;
 
 /** What a target puts into an artefact. */
 interface Payload {
-  readonly loader: string;
+  readonly runtime: string;
   /** The ending of the code's file, and its name among the options of `load`. */
   readonly kind: string;
   readonly code: Uint8Array | string;
   readonly weights: Uint8Array;
   readonly manifest: Pick<Stamps, "moduleStamp">;
-  /** Set if the host has to drive a loop or a branch. */
-  readonly driven?: boolean;
 }
-
-const TIMED_MANIFEST = { wasm: "timeout.timedOnWasm", webgpu: "timeout.timedOnGpu" };
 
 const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
 
 const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
-  *wasm(programs, { deterministic }) {
+  *wasm(programs, { deterministic, threads = 1 }) {
     const build = new WasmBuild(programs);
     try {
       yield* build.emit(programs);
@@ -84,7 +70,8 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       module.export("setup", manifest.moduleStamp);
       const code = module.binary();
       const relaxable = deterministic ? [] : module.relaxableIn(code);
-      return { loader: WASM_LOADER, kind: "wasm", code, weights, manifest: { ...manifest, relaxable } };
+      const runtime = threads > 1 ? THREADED_RUNTIME : WASM_RUNTIME;
+      return { runtime, kind: "wasm", code, weights, manifest: { ...manifest, relaxable, threads } };
     } finally {
       build.module.dispose();
     }
@@ -95,10 +82,7 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
     yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
     const manifest = { functions: functions.map(portable), constants, offsets, moduleStamp };
-    const driven = functions.some(
-      ({ dispatches, timeLimit }) => timeLimit || dispatches.some((step) => !("kernel" in step)),
-    );
-    return { loader: GPU_LOADER, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest, driven };
+    return { runtime: GPU_RUNTIME, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest };
   },
 };
 
@@ -158,28 +142,18 @@ function* programsOf(
   return programs;
 }
 
-const threadedLoader = (threads: number): string => `${THREADS}
-const threaded = threads.withThreads(runtime, ${threads});`;
-
-/** `adapters` name the functions that the manifest is passed through. */
-function moduleSource(
-  loader: string,
-  manifest: object,
-  fields: readonly string[],
-  adapters: readonly string[],
-  threads: number,
-): string {
-  const runtime = threads > 1 ? "threaded" : "runtime";
-  const parsed = literal(JSON.parse(JSON.stringify(manifest)));
+/** The `.js` file: the runtime, and then what tells it of this model. `assets` are fields of source. */
+function moduleSource(runtime: string, manifest: object, assets: readonly string[], needsScriptUrl: boolean): string {
   return `// Compiled by tracefuse.
-${loader}
+const runtime = ${runtime};${needsScriptUrl ? `\n${SCRIPT_URL}` : ""}
 const artefact = {
-  manifest: ${adapters.reduce((inner, adapter) => `${adapter}(${inner})`, parsed)},
-  ${fields.join(",\n  ")},
+  manifest: ${literal(JSON.parse(JSON.stringify(manifest)))},
+  ${assets.join(",\n  ")},
   importer: (name) => ${unseenImport("name")},
 };
-export const load = (options) => ${runtime}.load(artefact, options);
-export const loadSync = (options) => ${runtime}.loadSync(artefact, options);
+export const load = (options) => runtime.load(artefact, options);
+export const loadSync = (options) => runtime.loadSync(artefact, options);
+export const unload = runtime.unload;
 `;
 }
 
@@ -210,7 +184,7 @@ export function* artefactPhases(
   const programs = compiled.flat();
   const deterministic =
     options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
-  const { loader, kind, code, weights, manifest, driven } = yield* PAYLOADS[target](programs, { deterministic });
+  const { runtime, kind, code, weights, manifest } = yield* PAYLOADS[target](programs, { deterministic, threads });
   const stamps: Stamps = {
     ...manifest,
     weightBytes: weights.length,
@@ -227,32 +201,7 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const keepsState = target === "webgpu" && Object.keys(carry).length > 0;
-  const timed = programs.some((program) => program.manifest.timeLimit);
-  const logs = programs.some((program) => program.manifest.log);
-  const counts = programs.some((program) => program.manifest.counts);
-  const adapters = [
-    ...(counts ? ["counts.withCounts"] : []),
-    ...(logs ? ["log.withLogs"] : []),
-    ...(timed ? [TIMED_MANIFEST[target]] : []),
-  ];
-  const pieces = [
-    loader,
-    ...(inlineWeights ? [BASE64] : []),
-    ...(Object.values(files).every(fitsBundle) ? [] : [SCRIPT_URL]),
-    ...(driven ? [GPU_FLOW] : []),
-    ...(keepsState ? [GPU_STATE] : []),
-    ...(timed ? [TIMEOUT] : []),
-    ...(logs ? [LOG_READER] : []),
-    ...(counts ? [COUNTS] : []),
-    ...(threads > 1 ? [threadedLoader(threads)] : []),
-  ];
-  const fields = [
-    ...assets,
-    ...(driven ? ["drive: flow.driveFlow"] : []),
-    ...(keepsState ? ["carry: state.carryOnGpu"] : []),
-  ];
-  const source = moduleSource(pieces.join("\n"), stamps, fields, adapters, threads);
+  const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));
   return {
     [`${name}.js`]: source,

@@ -1,4 +1,11 @@
-import type { FunctionManifest, InputSlot, LogLayout, Size, TensorSlot } from "../../runtime/manifest.ts";
+import type {
+  FunctionManifest,
+  InputSlot,
+  LogLayout,
+  Size,
+  SizeCondition,
+  TensorSlot,
+} from "../../runtime/manifest.ts";
 import { dimsIn } from "../ir/attributes.ts";
 import { differenceOf, formatCondition } from "../ir/conditions.ts";
 import { type Dim, formulasOf, symbolsOf, toSize } from "../ir/dim.ts";
@@ -50,6 +57,13 @@ export function symbolsIn(graph: Graph): Size[] {
   return [...settled, ...formulas.values()];
 }
 
+export const conditionsOf = (graph: Graph): SizeCondition[] =>
+  graph.conditions.map((condition) => ({
+    size: differenceOf(condition),
+    equal: condition.relation === "==",
+    text: formatCondition(condition),
+  }));
+
 export function manifestOf(graph: Graph, checks: readonly Operation[], log?: LogLayout): FunctionManifest {
   const signature = signatureOf(graph);
   const names = outputNames(signature);
@@ -63,11 +77,7 @@ export function manifestOf(graph: Graph, checks: readonly Operation[], log?: Log
     inputs: inputsOf(graph).map(({ slot }) => slot),
     outputs: graph.results.map(({ type }, i) => ({ name: names[i], dtype: type.dtype, shape: type.shape.map(toSize) })),
     symbols: symbolsIn(graph),
-    conditions: graph.conditions.map((condition) => ({
-      size: differenceOf(condition),
-      equal: condition.relation === "==",
-      text: formatCondition(condition),
-    })),
+    conditions: conditionsOf(graph),
     checks: checks.map((op) => ({
       message: (op.attributes.message ?? op.attributes.label) as string,
       position: op.location?.position,

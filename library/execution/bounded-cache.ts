@@ -2,8 +2,11 @@
 export class BoundedCache<T> {
   readonly #entries = new Map<string, T>();
   readonly #capacity: number;
+  readonly #release: (entry: T) => void;
 
-  constructor(capacity: number) {
+  /** `release` is given each entry that is forgotten. */
+  constructor(capacity: number, release: (entry: T) => void) {
+    this.#release = release;
     this.#capacity = capacity;
   }
 
@@ -12,11 +15,16 @@ export class BoundedCache<T> {
     const entry = this.#entries.get(key) ?? make();
     this.#entries.delete(key);
     this.#entries.set(key, entry);
-    if (this.#entries.size > this.#capacity) this.#entries.delete(this.#entries.keys().next().value as string);
+    if (this.#entries.size > this.#capacity) {
+      const [[oldestKey, oldest]] = this.#entries;
+      this.#entries.delete(oldestKey);
+      this.#release(oldest);
+    }
     return entry;
   }
 
   clear(): void {
+    for (const entry of this.#entries.values()) this.#release(entry);
     this.#entries.clear();
   }
 }

@@ -1,10 +1,10 @@
-import { formatCondition } from "../../compiler/ir/conditions.ts";
 import { type Dim, substituteDim, toSize } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { conditionsOf } from "../../compiler/kernels/manifest.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
-import { formatSizes, type Sizes } from "../../runtime/sizes.ts";
+import { SizeBindings, type Sizes, selectVariant } from "../../runtime/sizes.ts";
 import type { Tensor } from "../core/tensor.ts";
 
 /** The named sizes of one call, and the types of its results. */
@@ -19,11 +19,9 @@ function settle(graph: Graph, sizes: Sizes): CallSizes {
     if (typeof size === "number") return size;
     return fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
   };
-  for (const condition of graph.conditions) {
-    const excess = fix(condition.left) - fix(condition.right);
-    if (condition.relation === "==" ? excess === 0 : excess >= 0) continue;
-    fail("shape-mismatch", `${graph.name} needs ${formatCondition(condition)}, but got ${formatSizes(sizes)}.`);
-  }
+  // This refuses a size of a trace that has ended, which would pass any condition.
+  for (const { left, right } of graph.conditions) for (const side of [left, right]) fix(side);
+  selectVariant([{ name: graph.name, conditions: conditionsOf(graph) }], graph.name, sizes);
   const results = graph.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(fix) }));
   for (const { dtype, shape } of results) checkTensorSize(dtype, shape);
   return { sizes, results };
@@ -45,7 +43,9 @@ export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]
   return (inputs) => {
     const sizeAt = ({ leaf, axis }: (typeof axes)[number]) => (inputs[leaf] as Tensor).type.shape[axis] as number;
     if (last && axes.every((place) => last?.sizes.get(place.name) === sizeAt(place))) return last;
-    last = settle(graph, new Map(axes.map((place) => [place.name, sizeAt(place)])));
+    const bindings = new SizeBindings();
+    for (const place of axes) bindings.bind(String(place.leaf), [place.name], [sizeAt(place)]);
+    last = settle(graph, bindings.sizes);
     return last;
   };
 }

@@ -41,7 +41,7 @@ const NO_CONDITIONS = new Conditions();
 
 type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location">;
 
-const kernels = new BoundedCache<Executable>(512);
+const kernels = new BoundedCache<Executable>(512, (kernel) => kernel.release());
 
 /** About how many elements an op reads or multiplies. */
 function workOf(

@@ -8,49 +8,57 @@ import { interpretWithin } from "../../compiler/ops/interpreter.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
-import { compileForWasm } from "../../compiler/pipeline.ts";
+import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { JittedFunction } from "../../runtime/jit/function.ts";
+import { JittedGpuFunction } from "../../runtime/jit/gpu-function.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { availableThreads } from "../threads.ts";
+import { currentGpu } from "../webgpu.ts";
 import { type CallSizes, callSizesOf } from "./call-sizes.ts";
-import { onGpu } from "./gpu-executable.ts";
 
 export type Inputs = readonly (Tensor | number)[];
 
 /** A graph that is ready to run. It takes a number where the graph has a number parameter. */
-export type Executable = (inputs: Inputs) => Tensor[];
+export interface Executable {
+  (inputs: Inputs): Tensor[];
+  /** Frees the weights that it alone holds on each device. A later call brings them in again. */
+  release(): void;
+}
 
 /** A graph compiled for one target, for all values of its named sizes. */
-export type Compiled = (inputs: Inputs, call: CallSizes) => Tensor[];
+interface Compiled {
+  run(inputs: Inputs, call: CallSizes): Tensor[];
+  release?(): void;
+}
 
 function interpreted(source: Graph, options: BuildOptions): Compiled {
   const graph = watchOperations(optimize(source, options), options.debug);
   const numbers = inputsOf(graph).filter(({ slot }) => slot.number);
   const asData = (input: Tensor | number): TensorData =>
     typeof input === "number" ? { dtype: NUMBER_DTYPE, shape: [], data: Float64Array.of(input) } : dataOf(input);
-  return (inputs, { sizes }) => {
+  const run: Compiled["run"] = (inputs, { sizes }) => {
     for (const { slot } of numbers) checkedNumber(slot, inputs[slot.leaf] as number);
     const results = interpretWithin(options.timeout, specialize(graph, sizes), inputs.map(asData));
     // A result may share its data with an input, and that may be a typed array that the caller goes on to change.
     return results.map((result) => tensorOf({ ...result, data: result.data.slice() }));
   };
+  return { run };
 }
 
-function onWasm(graph: Graph, options: BuildOptions): Compiled {
-  const compiled = new JittedFunction(
-    compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }),
-  );
-  return (inputs, { sizes, results }) => {
+const inSession = (compiled: JittedFunction | JittedGpuFunction): Compiled => ({
+  run(inputs, { sizes, results }) {
     const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
     return compiled.call(leaves, sizes).map((storage, i) => new Tensor(results[i], storage));
-  };
-}
+  },
+  release: () => compiled.release(),
+});
 
 const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
-  wasm: onWasm,
-  webgpu: onGpu,
+  wasm: (graph, options) =>
+    inSession(new JittedFunction(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }))),
+  webgpu: (graph, options) => inSession(new JittedGpuFunction(compileForGpu(graph, options), currentGpu)),
   interpreter: interpreted,
 };
 
@@ -70,11 +78,15 @@ export function targetOf(graph: Graph, options: BuildOptions, inputs: Inputs): T
 export function makeExecutable(graph: Graph, options: BuildOptions): Executable {
   const sizesOf = callSizesOf(graph);
   const compiled: Partial<Record<Target, Compiled>> = {};
-  return (inputs) =>
+  const executable = (inputs: Inputs): Tensor[] =>
     atCallSite(() => {
       const target = targetOf(graph, options, inputs);
       const call = sizesOf(inputs);
       compiled[target] ??= BACK_ENDS[target](graph, withInheritedOptions(graph, options));
-      return compiled[target](inputs, call);
+      return compiled[target].run(inputs, call);
     });
+  executable.release = (): void => {
+    for (const own of Object.values(compiled)) own.release?.();
+  };
+  return executable;
 }

@@ -6,6 +6,7 @@ import { leafPaths } from "../../compiler/ir/signature.ts";
 import { formatShape, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import type { Structure } from "../../runtime/manifest.ts";
+import { SizeBindings } from "../../runtime/sizes.ts";
 import { describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { isWeak, toTensor } from "../core/operands.ts";
@@ -51,8 +52,8 @@ export class ArgumentSpecs {
   bind(args: readonly unknown[], isStatic: (position: number) => boolean) {
     const caller = functionName(this.#f);
     const names = parameterNames(this.#f, this.#trees.length);
-    const sizes = new Map<string, Dim>();
-    const origins = new Map<string, string>();
+    const bindings = new SizeBindings<Dim>();
+    const { sizes, origins } = bindings;
 
     const check = (spec: Spec, leaf: unknown, path: string): Spec => {
       const type = typeAt(spec, leaf);
@@ -62,19 +63,11 @@ export class ArgumentSpecs {
         return fail(code, `The argument ${path} of ${caller} should be ${wanted}, as its spec says, but is ${got}.`);
       };
       if (type?.dtype !== spec.dtype) return reject("dtype-mismatch");
-      if (type.shape.length !== spec.shape.length) reject("shape-mismatch");
-      for (const [axis, wanted] of spec.shape.map(toSize).entries()) {
-        const size = type.shape[axis];
-        if (typeof wanted !== "string") {
-          if (wanted !== size) reject("shape-mismatch");
-        } else if (!sizes.has(wanted)) {
-          sizes.set(wanted, size);
-          origins.set(wanted, path);
-        } else if (sizes.get(wanted) !== size) {
-          reject("shape-mismatch", ` with ${wanted} = ${sizes.get(wanted)} from ${origins.get(wanted)}`);
-        }
-      }
-      return spec;
+      const declared = spec.shape.map(toSize);
+      if (bindings.bind(path, declared, type.shape)) return spec;
+      const name = declared.find((size, axis) => typeof size === "string" && sizes.get(size) !== type.shape[axis]);
+      const clashes = typeof name === "string" && declared.length === type.shape.length;
+      return reject("shape-mismatch", clashes ? ` with ${name} = ${sizes.get(name)} from ${origins.get(name)}` : "");
     };
 
     const general = [...args];

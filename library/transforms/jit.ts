@@ -73,7 +73,7 @@ export type Transformed<F extends AnyFunction, Result> = F extends (...args: inf
 
 /** What `jit` gives. */
 export type Jitted<F extends AnyFunction> = Transformed<F, ReturnType<F>> & {
-  /** Forgets every trace and compilation, so that the next call reads captured variables again. */
+  /** Forgets every trace and compilation, so that the next call reads captured variables again, and frees their weights. */
   clearCache(): void;
 };
 
@@ -153,7 +153,9 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
     return key;
   }
 
-  const cache = new BoundedCache<Variant[]>(CACHED_SHAPES);
+  const cache = new BoundedCache<Variant[]>(CACHED_SHAPES, (variants) => {
+    for (const { executable } of variants) executable?.release();
+  });
   let generation = tracingGeneration();
   let recent: { tokens: readonly unknown[]; variants: Variant[]; sizes: BoundSizes; passed?: Variant } | undefined;
 

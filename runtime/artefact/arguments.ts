@@ -2,7 +2,7 @@ import { ARRAY_TYPES, storedLength, type TypedArray } from "../arrays.ts";
 import { type ErrorCode, TracefuseError } from "../errors.ts";
 import type { FunctionManifest, InputSlot, Structure } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
-import { formatSizes, namedSizesIn, type Sizes, shapeOf } from "../sizes.ts";
+import { formatSizes, namedSizesIn, SizeBindings, type Sizes, shapeOf } from "../sizes.ts";
 
 // Checks the arguments of an artefact's method against its manifest, and works out the named sizes from them.
 
@@ -92,13 +92,9 @@ export function bindArguments(
   for (const [i, { name, structure }] of parameters.entries()) collect(structure, args[i], name, leaves, reject);
   const inputs = manifest.inputs.map((slot) => readInput(slot, leaves[slot.leaf], reject));
 
-  const sizes = new Map<string, number>();
-  for (const { slot, shape } of inputs) {
-    for (const [axis, size] of slot.shape.entries()) {
-      if (typeof size === "string" && !sizes.has(size) && shape?.length === slot.shape.length)
-        sizes.set(size, shape[axis]);
-    }
-  }
+  const bindings = new SizeBindings();
+  const { sizes } = bindings;
+  for (const { slot, shape } of inputs) if (shape) bindings.bind(slot.name, slot.shape, shape);
   // One array may settle a size that another needs.
   for (let before = -1; before < sizes.size && sizes.size < manifest.symbols.length; ) {
     before = sizes.size;

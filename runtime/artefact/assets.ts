@@ -1,5 +1,6 @@
 import { TracefuseError } from "../errors.ts";
-import { hashBytes } from "../weights.ts";
+import { decodeBase64 } from "./base64.ts";
+import { type BundledImport, fromBundle } from "./esbuild.ts";
 
 // The files of an artefact. Nothing on the synchronous path uses fetch, URL, atob or TextDecoder: an AudioWorklet has none.
 
@@ -12,12 +13,13 @@ export type Importer = (name: string) => Promise<unknown>;
 
 export interface Asset {
   readonly file: string;
-  /** Gives its bytes or its text, when the module carries it. */
-  readonly inline?: () => Uint8Array | string;
+  /** Its text, when the module carries that. */
+  readonly inline?: string;
+  /** Its bytes, when the module carries those. */
+  readonly base64?: string;
   /** Where the file is. It throws where there is no `import.meta.url`. */
   readonly url?: () => URL;
-  /** An `import()` of the file's path plus `end`, in whose place esbuild puts the file. */
-  readonly bundled?: (end: "") => Promise<{ default: Uint8Array }>;
+  readonly bundled?: BundledImport;
 }
 
 /** What tells the files of one build from those of another. */
@@ -36,7 +38,7 @@ export interface Artefact<Manifest> {
   readonly importer: Importer;
 }
 
-export function checkLoadOptions(options: object, known: readonly string[]): void {
+export function checkOptionNames(options: object, known: readonly string[]): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown)
     throw new TracefuseError("invalid-option", `There is no option "${unknown}". The options are ${known.join(", ")}.`);
@@ -53,67 +55,97 @@ export function faultOf({ file }: Asset, content: Uint8Array | string = ""): str
 }
 
 /** The bytes of `asset`: those that the caller supplied under `option`, or the inline ones. */
-export function bytesOf({ file, inline }: Asset, option: string, supplied: unknown): Uint8Array {
-  const given = supplied ?? inline?.();
+export function bytesOf({ file, base64 }: Asset, option: string, supplied: unknown): Uint8Array {
+  const given = supplied ?? (base64 && decodeBase64(base64));
   if (ArrayBuffer.isView(given)) return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
   if ((given as ArrayBuffer | undefined)?.byteLength !== undefined) return new Uint8Array(given as ArrayBuffer);
   throw loadFailure(`The option "${option}" must be the bytes of ${file}.`);
 }
 
-function fromBase64(text: string): Uint8Array {
-  const letters = atob(text);
-  return new Uint8Array(letters.length).map((_, i) => letters.charCodeAt(i));
+/** What is used of Node's `fs/promises`. */
+interface NodeFiles {
+  readFile(url: URL): Promise<Uint8Array>;
+  open(url: URL): Promise<{
+    read(buffer: Uint8Array, offset: number, length: number): Promise<{ bytesRead: number }>;
+    close(): Promise<void>;
+  }>;
 }
 
-/** The file, if esbuild has put it in the place of the import. An import that is left would cost a failing request. */
-async function fromBundle({ bundled }: Asset): Promise<Uint8Array | undefined> {
-  if (!bundled || /import_*\(/.test(`${bundled}`)) return;
-  // Its code calls Uint8Array.fromBase64, which Node 20 and 22 lack. One is lent for as long as any artefact waits for it.
-  const host = Uint8Array as { fromBase64?: { borrowers?: number } };
-  host.fromBase64 ??= Object.assign(fromBase64, { borrowers: 0 });
-  const lent = host.fromBase64.borrowers === undefined ? { borrowers: 1 } : (host.fromBase64 as { borrowers: number });
-  lent.borrowers++;
+/** Takes the next chunk of a file, which is good only until it has answered. */
+type TakeChunk = (chunk: Uint8Array) => unknown;
+
+const CHUNK_BYTES = 2 ** 20;
+
+async function streamFile(files: NodeFiles, url: URL, take: TakeChunk): Promise<void> {
+  const file = await files.open(url);
   try {
-    return (await bundled("")).default;
-  } catch {
-    // The file was missing when the bundle was made.
+    for (const buffer = new Uint8Array(CHUNK_BYTES); ; ) {
+      const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES);
+      if (bytesRead === 0) return;
+      await take(buffer.subarray(0, bytesRead));
+    }
   } finally {
-    if (--lent.borrowers === 0) delete host.fromBase64;
+    await file.close();
   }
 }
 
-/** Reads `asset` from the bundle or from beside the module, unless it is inline or the caller supplied more than its address. */
+async function streamBody(body: ReadableStream<Uint8Array>, take: TakeChunk): Promise<void> {
+  const reader = body.getReader();
+  try {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) await take(next.value);
+  } catch (error) {
+    reader.cancel().catch(() => {});
+    throw error;
+  }
+}
+
+const STREAMED = new Uint8Array();
+
+/**
+ * Reads `asset` from the bundle or from beside the module, unless it is inline or the caller supplied more than its
+ * address. With `take`, a file or a response goes there in chunks, and the result is empty.
+ */
 export async function fetchAsset(
   asset: Asset,
   option: string,
   supplied: unknown,
   importer: Importer,
+  take?: TakeChunk,
 ): Promise<unknown> {
-  const source = supplied ?? (await fromBundle(asset));
+  const source = supplied ?? (await fromBundle(asset.bundled));
   let address = typeof source === "string" ? source : (source as URL | undefined)?.href;
   try {
     address ??= source ? undefined : asset.url?.().href;
     if (!address) return source;
     // Vite makes such an address of a small file, and a content security policy may forbid fetching it.
     const base64 = /^data:[^,]*;base64,(.*)/.exec(address);
-    if (base64) return fromBase64(base64[1]);
+    if (base64) return decodeBase64(base64[1]);
     if (/^file:/.test(address)) {
-      const files = (await importer("node:fs/promises")) as { readFile(url: URL): Promise<Uint8Array> };
-      return await files.readFile(new URL(address));
+      const files = (await importer("node:fs/promises")) as NodeFiles;
+      if (!take) return await files.readFile(new URL(address));
+      await streamFile(files, new URL(address), take);
+    } else {
+      const response = await fetch(address);
+      if (!response.ok) throw new Error(`HTTP ${response.status}`);
+      if (!take || !response.body) return await response.arrayBuffer();
+      await streamBody(response.body, take);
     }
-    const response = await fetch(address);
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    return await response.arrayBuffer();
+    return STREAMED;
   } catch (cause) {
+    if (cause instanceof TracefuseError) throw cause;
     throw loadFailure(
       `Cannot read ${address ?? asset.file} (${(cause as Error).message}). Keep it beside the .js file or its bundle, or pass its bytes as load({ ${option} }).`,
     );
   }
 }
 
-/** The weights in the weights file, which must be of this build. */
-export function unwrapWeights(asset: Asset, supplied: unknown, { weightsStamp, weightBytes }: Stamps): Uint8Array {
-  const bytes = bytesOf(asset, "weights", supplied);
-  if (bytes.length !== weightBytes || hashBytes(bytes) !== weightsStamp) throw loadFailure(faultOf(asset, bytes));
-  return bytes.subarray(WEIGHTS_HEADER_BYTES);
+/** Hands `asset` to `take` in chunks, wherever it comes from. */
+export async function streamAsset(
+  asset: Asset,
+  option: string,
+  supplied: unknown,
+  importer: Importer,
+  take: TakeChunk,
+): Promise<void> {
+  await take(bytesOf(asset, option, await fetchAsset(asset, option, supplied, importer, take)));
 }

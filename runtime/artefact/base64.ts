@@ -1,7 +1,6 @@
-// The entry of the code that an artefact carries if it has bytes inline. An AudioWorklet has no `atob`.
-
-/** The bytes of base64 without padding. */
-export function decode(text: string): Uint8Array {
+/** The bytes of `padded`. An AudioWorklet has no `atob`. */
+export function decodeBase64(padded: string): Uint8Array {
+  const text = padded.slice(0, (padded.indexOf("=") + 1 || Infinity) - 1);
   const bytes = new Uint8Array(Math.floor((text.length * 3) / 4));
   for (let i = 0, bits = 0, filled = 0; i < text.length; i++) {
     const code = text.charCodeAt(i);

@@ -25,12 +25,6 @@ export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[
   );
   return {
     carries,
-    reset(): void {
-      for (let i = 0; i < carries.length; i++) {
-        clear(inputs[carries[i].input]);
-        clear(outputs[carries[i].output]);
-      }
-    },
     inputs: Object.freeze(Object.fromEntries(named)),
     outputs: Object.freeze(Object.fromEntries(fn.outputs.map(({ name }, i) => [name, outputs[i]]))),
     convertNumbers(): void {

@@ -71,6 +71,7 @@ export class Gpu {
   #backlog: Promise<unknown> | undefined;
   #count = 0;
   #lost: GPUDeviceLostInfo | undefined;
+  #closed = false;
 
   constructor(device: GPUDevice) {
     if (typeof device?.createComputePipeline !== "function") {
@@ -122,7 +123,17 @@ export class Gpu {
     );
   }
 
+  /** A buffer of at least `wanted` bytes. There are eight sizes to an octave, so that the pool often has one. */
   acquire(wanted: number, usage = USAGE.storage): Lease {
+    return this.#acquire(wanted, usage, 2 ** (Math.floor(Math.log2(wanted)) - 3));
+  }
+
+  /** A buffer for a weight, which stays too long to be given room to spare. */
+  acquireExactly(wanted: number): Lease {
+    return this.#acquire(wanted, USAGE.storage, 0);
+  }
+
+  #acquire(wanted: number, usage: number, step: number): Lease {
     if (this.#lost) throw this.lostFailure();
     if (wanted > this.#limit) {
       const advice = "Use smaller batches, or a device with a higher maxStorageBufferBindingSize and maxBufferSize.";
@@ -131,8 +142,8 @@ export class Gpu {
         `A tensor needs ${wanted} bytes on the GPU, but this device binds at most ${this.#limit}. ${advice}`,
       );
     }
-    // Eight sizes to an octave, each a whole number of vectors.
-    const grain = Math.max(2 ** (Math.floor(Math.log2(wanted)) - 3), 16);
+    // A buffer is a whole number of vectors.
+    const grain = Math.max(step, 16);
     const bytes = Math.min(Math.ceil(Math.max(wanted, 1) / grain) * grain, this.#limit);
     const key = `${usage} ${bytes}`;
     const reused = this.#free.get(key)?.pop();
@@ -151,7 +162,7 @@ export class Gpu {
     markFilled(lease, made);
     made.then((failure) => {
       if (!failure) lease.made = undefined;
-      else this.#discard(lease);
+      else this.destroy(lease);
     });
     return lease;
   }
@@ -170,6 +181,7 @@ export class Gpu {
 
   /** All work runs in the order in which it was queued, so a buffer can go back as soon as its last use has been. */
   release(lease: Lease): void {
+    if (this.#closed) this.destroy(lease);
     if (lease.age < 0) return;
     const free = this.#free.get(lease.key) ?? [];
     free.splice(free.findLastIndex((other) => other.age > lease.age) + 1, 0, lease);
@@ -178,11 +190,19 @@ export class Gpu {
     this.#idleBytes += lease.bytes;
     for (const oldest of this.#idle) {
       if (this.#idleBytes <= Math.max(POOL_BYTES, 4 * lease.bytes)) break;
-      this.#discard(oldest);
+      this.destroy(oldest);
     }
   }
 
-  #discard(lease: Lease): void {
+  /** Destroys the pool's buffers, and from now on each buffer that is released. */
+  close(): void {
+    this.#closed = true;
+    for (const lease of this.#idle) this.destroy(lease);
+  }
+
+  /** Frees a buffer once the work that has been queued is done with it. */
+  destroy(lease: Lease): void {
+    if (lease.age < 0) return;
     if (this.#idle.delete(lease)) {
       this.#idleBytes -= lease.bytes;
       this.#free.set(
@@ -196,15 +216,21 @@ export class Gpu {
 
   upload(dtype: DType, data: TypedArray, usage?: number): Lease {
     const lease = this.acquire(gpuBytes(dtype, data.length), usage);
-    if (data.length === 0) return lease;
+    this.write(lease, dtype, data);
+    return lease;
+  }
+
+  /** Writes `data` into a buffer, from its element `first` on. */
+  write(lease: Lease, dtype: DType, data: TypedArray, first = 0): void {
+    if (data.length === 0) return;
     // A write that has to wait takes a copy, since the caller may change the data by then.
     const { buffer, byteOffset, byteLength } =
       wideDType(dtype) === dtype && !this.#backlog ? data : copyOf(wideDType(dtype), data);
-    const write = (): void => this.device.queue.writeBuffer(lease.buffer, 0, buffer, byteOffset, byteLength);
+    const write = (): void =>
+      this.device.queue.writeBuffer(lease.buffer, gpuBytes(dtype, first), buffer, byteOffset, byteLength);
     // In an array, so that later work does not wait for the outcome.
     const queued = this.inOrder(() => [this.watch("upload a tensor", write)]);
-    markFilled(lease, firstFailure([lease.made, Promise.resolve(queued).then(([written]) => written)]));
-    return lease;
+    markFilled(lease, firstFailure([lease.filled, Promise.resolve(queued).then(([written]) => written)]));
   }
 
   /** Submits the commands that `record` encodes, followed by the downloads that it returns. */

@@ -1,27 +1,27 @@
+import { bytesPerElement, viewOf } from "../arrays.ts";
 import {
   type Artefact,
   type Asset,
   bytesOf,
-  checkLoadOptions,
+  checkOptionNames,
   faultOf,
   fetchAsset,
   loadFailure,
-  unwrapWeights,
+  streamAsset,
 } from "../artefact/assets.ts";
-import type { carryOnGpu } from "./carried.ts";
-import { Gpu, requestDevice } from "./device.ts";
+import { createModel } from "../artefact/model.ts";
+import { WeightsReader } from "../artefact/weights-reader.ts";
+import { Gpu, gpuBytes, type Lease, requestDevice } from "./device.ts";
 import type { GpuModelManifest } from "./manifest.ts";
-import { createGpuModel } from "./model.ts";
-import { GpuModule } from "./module.ts";
-import { type Driver, driveDispatches } from "./submission.ts";
+import { gpuCalls } from "./model.ts";
+import type { GpuProgram } from "./program.ts";
+import { GpuSession } from "./session.ts";
 
-// The entry of the code that every WebGPU artefact carries.
+// The entry of the runtime of a WebGPU artefact.
 
-type GpuArtefact = Artefact<GpuModelManifest & { readonly offsets: readonly number[] }> & {
-  readonly wgsl: Asset;
-  readonly carry?: typeof carryOnGpu;
-  readonly drive?: Driver;
-};
+export { unload } from "../artefact/model.ts";
+
+type GpuArtefact = Artefact<GpuModelManifest & { readonly offsets: readonly number[] }> & { readonly wgsl: Asset };
 
 interface LoadOptions {
   readonly device?: GPUDevice;
@@ -31,37 +31,84 @@ interface LoadOptions {
 
 const OPTIONS = ["device", "wgsl", "weights"];
 
-function instantiate(
-  { manifest, wgsl, weights, drive = driveDispatches }: GpuArtefact,
-  options: LoadOptions,
-): GpuModule {
-  const source = options.wgsl ?? wgsl.inline?.();
-  const text = typeof source === "string" ? source : new TextDecoder().decode(bytesOf(wgsl, "wgsl", source));
-  if (!text.trimEnd().endsWith(manifest.moduleStamp)) throw loadFailure(faultOf(wgsl, text));
-  const unwrapped = unwrapWeights(weights, options.weights, manifest);
-  // A view of elements must start at a multiple of their size, which a Node buffer need not.
-  const bytes = unwrapped.byteOffset % 8 === 0 ? unwrapped : new Uint8Array(unwrapped);
-  return new GpuModule(new Gpu(options.device as GPUDevice), drive, manifest, text, (position) =>
-    bytes.subarray(manifest.offsets[position]),
-  );
+// The driver keeps a copy of what is written until the GPU has taken it, so `load` waits for that after this many bytes.
+const UNSENT_BYTES = 16 * 2 ** 20;
+
+/** Writes each piece of the weights file into the `buffers` of the constants that it overlaps. */
+function weightsReader({ manifest, weights }: GpuArtefact, gpu: Gpu, buffers: readonly Lease[]): WeightsReader {
+  return new WeightsReader(weights, manifest, (piece, offset) => {
+    for (const [i, { dtype, weight, length }] of manifest.constants.entries()) {
+      const size = bytesPerElement(dtype);
+      const start = manifest.offsets[weight] - offset;
+      const first = Math.max(-start / size, 0);
+      const end = Math.min((piece.length - start) / size, length);
+      if (first >= end) continue;
+      const address = piece.byteOffset + start + first * size;
+      gpu.write(buffers[i], dtype, viewOf(dtype, piece.buffer, address, end - first), first);
+    }
+  });
+}
+
+/** A model in the making. Until it is finished, `close` frees what it has taken. */
+function beginModel(artefact: GpuArtefact, device: GPUDevice, ownsDevice: boolean) {
+  const { manifest, wgsl } = artefact;
+  const session = new GpuSession(new Gpu(device));
+  const buffers = manifest.constants.map(({ dtype, length }) => session.gpu.acquireExactly(gpuBytes(dtype, length)));
+  const close = (): void => {
+    session.close();
+    for (const lease of buffers) session.gpu.destroy(lease);
+    if (ownsDevice) device.destroy();
+  };
+  function compile(supplied: unknown): GpuProgram {
+    const source = supplied ?? wgsl.inline;
+    const code = typeof source === "string" ? source : new TextDecoder().decode(bytesOf(wgsl, "wgsl", source));
+    if (!code.trimEnd().endsWith(manifest.moduleStamp)) throw loadFailure(faultOf(wgsl, code));
+    return session.load({ ...manifest, code, buffers });
+  }
+  return { reader: weightsReader(artefact, session.gpu, buffers), compile, close };
 }
 
 export function loadSync(artefact: GpuArtefact, options: LoadOptions = {}): object {
-  checkLoadOptions(options, OPTIONS);
-  return createGpuModel(artefact.manifest, instantiate(artefact, options), artefact.carry);
+  checkOptionNames(options, OPTIONS);
+  const { reader, compile, close } = beginModel(artefact, options.device as GPUDevice, false);
+  try {
+    const program = compile(options.wgsl);
+    reader.push(bytesOf(artefact.weights, "weights", options.weights));
+    reader.end();
+    return createModel(program.functions, gpuCalls(program, close));
+  } catch (error) {
+    close();
+    throw error;
+  }
 }
 
 export async function load(artefact: GpuArtefact, options: LoadOptions = {}): Promise<object> {
-  checkLoadOptions(options, OPTIONS);
+  checkOptionNames(options, OPTIONS);
   const advice = 'Pass one as load({ device }); in Node the package "webgpu" provides it.';
   const isCode = typeof options.wgsl === "string" && options.wgsl.includes("\n");
-  const [device, wgsl, weights] = await Promise.all([
+  const [device, wgsl] = await Promise.all([
     options.device ?? requestDevice(globalThis.navigator?.gpu, advice),
     isCode ? options.wgsl : fetchAsset(artefact.wgsl, "wgsl", options.wgsl, artefact.importer),
-    fetchAsset(artefact.weights, "weights", options.weights, artefact.importer),
   ]);
-  const module = instantiate(artefact, { device, wgsl, weights });
-  const failure = await module.compiled;
-  if (failure) throw failure;
-  return createGpuModel(artefact.manifest, module, artefact.carry);
+  const { reader, compile, close } = beginModel(artefact, device, !options.device);
+  try {
+    // The shaders compile while the weights are read.
+    const program = compile(wgsl);
+    let unsent = 0;
+    await streamAsset(artefact.weights, "weights", options.weights, artefact.importer, async (chunk) => {
+      reader.push(chunk);
+      unsent += chunk.length;
+      if (unsent < UNSENT_BYTES) return;
+      unsent = 0;
+      device.queue.submit([]);
+      await device.queue.onSubmittedWorkDone();
+    });
+    reader.end();
+    const failure = await program.compiled;
+    if (failure) throw failure;
+    return createModel(program.functions, gpuCalls(program, close));
+  } catch (error) {
+    close();
+    throw error;
+  }
 }

@@ -3,10 +3,8 @@ import { TracefuseError } from "../errors.ts";
 import { Storage } from "../storage.ts";
 import type { Gpu, Lease } from "./device.ts";
 
-/** Gives the buffers of whatever is collected back to their pool. It only helps: a buffer is collected by itself too. */
-export const leaseKeeper = new FinalizationRegistry<{ gpu: Gpu; leases: readonly Lease[] }>(({ gpu, leases }) => {
-  for (const lease of leases) gpu.release(lease);
-});
+/** Gives the buffer of a tensor that is collected back to its pool. It only helps: a buffer is collected by itself too. */
+const leaseKeeper = new FinalizationRegistry<{ gpu: Gpu; lease: Lease }>(({ gpu, lease }) => gpu.release(lease));
 
 /** The elements of a tensor in a GPU buffer. They may still be on their way. */
 export class GpuStorage extends Storage {
@@ -17,7 +15,7 @@ export class GpuStorage extends Storage {
     super(dtype, length);
     this.gpu = gpu;
     this.#lease = lease;
-    leaseKeeper.register(this, { gpu, leases: [lease] }, this);
+    leaseKeeper.register(this, { gpu, lease }, this);
   }
 
   override get device(): "webgpu" {

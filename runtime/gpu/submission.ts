@@ -1,6 +1,6 @@
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Collect, Download, Gpu, Lease } from "./device.ts";
-import type { BufferKind, Dispatch, GpuStep } from "./manifest.ts";
+import type { BufferKind, Dispatch } from "./manifest.ts";
 
 const MAX_GROUPS = 65535;
 
@@ -16,20 +16,6 @@ export type PassFor = (
 
 /** Sets the pipeline and the bind group of a kernel. */
 export type SetUp = (pass: GPUComputePassEncoder, kernel: number, buffers: readonly GPUBuffer[]) => void;
-
-/** Runs `steps`, and gives what collects `wanted`: at once, unless it had to wait. */
-export type Driver = (
-  submission: Submission,
-  steps: readonly GpuStep[],
-  wanted: readonly Download[],
-) => Collect | Promise<Collect>;
-
-/** The driver for steps that are all dispatches. */
-export const driveDispatches: Driver = (submission, steps, wanted) =>
-  submission.submit(() => {
-    for (const step of steps) submission.dispatch(step as Dispatch);
-    return wanted;
-  });
 
 /** Encodes the dispatches of one call. */
 export class Submission {

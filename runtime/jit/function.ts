@@ -1,33 +1,18 @@
 import { bytesPerElement } from "../arrays.ts";
-import { statusFailure } from "../checks.ts";
 import { checkCounts } from "../counts.ts";
 import { TracefuseError } from "../errors.ts";
-import { readLog, withLogs } from "../log.ts";
 import { checkedNumber } from "../numbers.ts";
-import { evaluateSize, type Sizes } from "../sizes.ts";
+import type { Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
-import { newSharedMemory } from "../threads/memory.ts";
-import { instantiateTimed } from "../timeout.ts";
-import {
-  type CallLayout,
-  FRAME,
-  instantiate,
-  type Link,
-  layOutCall,
-  type PlacedTensor,
-  type WasmExports,
-  type WasmFunctionManifest,
-} from "../wasm/frame.ts";
-import { MAX_MEMORY_BYTES, memoryShortage, newMemory, roundUp } from "../wasm/memory.ts";
+import { type CallLayout, layOutCall, type PlacedTensor, type WasmFunctionManifest } from "../wasm/frame.ts";
+import type { Block, Heap } from "../wasm/heap.ts";
+import { MAX_MEMORY_BYTES, memoryShortage, roundUp } from "../wasm/memory.ts";
+import type { WasmProgram } from "../wasm/program.ts";
 import type { WeightRef } from "../weights.ts";
-import { type Block, Heap } from "./heap.ts";
-import { processThreads } from "./threads.ts";
+import { sharedWasmSession } from "./sessions.ts";
 
 // Copying a tensor of this size costs less than keeping track of it.
 const INLINE_BYTES = 1024;
-
-/** Threads need a memory of another kind, so the functions that have them have a heap of their own. */
-const heaps: { plain?: Heap; threaded?: Heap } = {};
 
 export interface JittedModule {
   readonly binary: Uint8Array<ArrayBuffer>;
@@ -36,7 +21,7 @@ export interface JittedModule {
   readonly threads: number;
 }
 
-export const staticBytesOf = (weights: readonly WeightRef[]): number =>
+const staticBytesOf = (weights: readonly WeightRef[]): number =>
   weights.reduce((sum, { bytes }) => sum + roundUp(bytes), roundUp(4 * weights.length));
 
 /** The address of a call's frame, and the block of each result that lies outside it. */
@@ -45,90 +30,76 @@ interface Placement {
   readonly blocks: readonly (Block | undefined)[];
 }
 
-/** A compiled function, running in the shared heap. Its large inputs and results stay there. */
+/** A compiled function, running in the shared session. Its large inputs and results stay there. */
 export class JittedFunction {
   readonly #heap: Heap;
-  readonly #module: Omit<JittedModule, "binary">;
-  readonly #exports: WasmExports;
+  readonly #program: WasmProgram;
+  readonly #manifest: WasmFunctionManifest;
+  readonly #staticBytes: number;
   /** The layout of the previous call, and the sizes that it is for. */
   #layout!: CallLayout;
   #sizes: Sizes | undefined;
   /** The bytes that a call with those sizes takes in all. */
   #needed = 0;
-  #statics: Block | undefined;
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
 
-  constructor(
-    { binary, ...module }: JittedModule,
-    link: Link | undefined = module.manifest.timeLimit
-      ? instantiateTimed(withLogs({ functions: [module.manifest] }).functions)
-      : undefined,
-  ) {
-    const { threads } = module;
-    const kind = threads > 1 ? "threaded" : "plain";
-    heaps[kind] ??= new Heap(threads > 1 ? newSharedMemory(newMemory) : undefined);
-    this.#heap = heaps[kind];
-    this.#module = module;
-    const linked = threads > 1 ? processThreads.pool.linking(threads, link) : (link ?? instantiate);
-    this.#exports = linked(new WebAssembly.Module(binary), this.#heap.memory);
+  constructor({ binary, manifest, weights, threads }: JittedModule, imports?: WebAssembly.ModuleImports) {
+    const session = sharedWasmSession(threads);
+    const module = new WebAssembly.Module(binary);
+    this.#heap = session.heap;
+    this.#program = session.load({ module, functions: [manifest], weights: [...weights], threads, imports });
+    this.#manifest = manifest;
+    this.#staticBytes = staticBytesOf(weights);
   }
 
   /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
   call(leaves: readonly (Storage | number)[], sizes: Sizes): Storage[] {
     const heap = this.#heap;
-    const { manifest } = this.#module;
+    const program = this.#program;
     if (sizes !== this.#sizes) this.#layOut(sizes);
-    const { outputs, scratch } = this.#layout;
+    const { outputs } = this.#layout;
     const { frame, blocks } = this.#placeSomehow(leaves);
-    const words = heap.view("uint32");
     for (let i = 0; i < outputs.length; i++) {
-      words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
+      heap.words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
     }
-    for (let i = 0; i < manifest.symbols.length; i++) {
-      words[frame / 4 + FRAME.sizes + i] = evaluateSize(manifest.symbols[i], sizes);
-    }
-    words[frame / 4 + FRAME.status] = 0;
-    words[frame / 4 + FRAME.statics] = this.#statics?.address ?? 0;
-    words[frame / 4 + FRAME.scratch] = frame + scratch;
-
+    program.fillFrame(0, frame, this.#layout, sizes);
     try {
-      this.#exports[0](frame);
-    } catch (timeout) {
+      const hasNews = program.run(0, frame, sizes);
+      // The results come first, since whoever has replaced `console.log` may run compiled code in this memory.
+      const results = outputs.map(({ dtype, length, offset }, i) => {
+        const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
+        const block = blocks[i];
+        const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));
+        if (block) storage.settle(block);
+        return storage;
+      });
+      if (hasNews) program.report(0, frame, sizes);
+      return results;
+    } catch (failure) {
       for (const block of blocks) if (block) heap.free(block);
-      throw timeout;
+      throw failure;
     }
+  }
 
-    const status = words[frame / 4 + FRAME.status];
-    if (status !== 0 && (!manifest.log || words[(frame + scratch) / 4] !== 0)) {
-      for (const block of blocks) if (block) heap.free(block);
-      if (manifest.log) readLog(manifest, words.buffer, frame + scratch, sizes);
-      throw statusFailure(manifest.checks, status);
-    }
-    const results = outputs.map(({ dtype, length, offset }, i) => {
-      const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
-      const block = blocks[i];
-      const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));
-      if (block) storage.settle(block);
-      return storage;
-    });
-    if (status !== 0) readLog(manifest, words.buffer, frame + scratch, sizes);
-    return results;
+  release(): void {
+    this.#program.release();
   }
 
   #layOut(sizes: Sizes): void {
-    const { manifest, weights } = this.#module;
-    const staticBytes = staticBytesOf(weights);
+    const manifest = this.#manifest;
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);
     const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
     const bytesOf = (tensors: readonly PlacedTensor[]): number => tensors.reduce((sum, { bytes }) => sum + bytes, 0);
-    const own = layout.bytes + staticBytes;
+    const own = layout.bytes + this.#staticBytes;
     const needed = own + bytesOf(apart.filter(({ offset }) => offset === undefined));
     // Inputs may be one tensor, so only the largest is sure to take room.
     const largest = layout.inputs.reduce((most, { bytes }) => Math.max(most, bytes), 0);
     if (needed - bytesOf(layout.inputs) + largest > MAX_MEMORY_BYTES) throw memoryShortage(needed);
     checkCounts(manifest, sizes);
-    [this.#layout, this.#sizes, this.#needed] = [layout, sizes, needed];
+    this.#layout = layout;
+    this.#sizes = sizes;
+    this.#needed = needed;
     this.#heap.expect(own + bytesOf(layout.inputs) + bytesOf(layout.outputs));
   }
 
@@ -147,12 +118,12 @@ export class JittedFunction {
   /** Brings the inputs in, and finds room for the results. If that fails, no donated input has been given up yet. */
   #place(leaves: readonly (Storage | number)[]): Placement {
     const heap = this.#heap;
-    const { manifest } = this.#module;
+    const manifest = this.#manifest;
     const { inputs, outputs } = this.#layout;
     const frame = this.#reserve(leaves);
     for (let i = 0; i < inputs.length; i++) {
       const address = this.#bringIn(inputs[i], leaves[manifest.inputs[i].leaf], frame);
-      heap.view("uint32")[frame / 4 + inputs[i].word] = address;
+      heap.words[frame / 4 + inputs[i].word] = address;
     }
     const given: Storage[] = [];
     const blocks = outputs.map(({ offset, bytes }, i) => {
@@ -171,7 +142,7 @@ export class JittedFunction {
   #takeOver(input: number, leaves: readonly (Storage | number)[], frame: number, given: Storage[]): Block {
     const heap = this.#heap;
     const { word, bytes } = this.#layout.inputs[input];
-    const storage = leaves[this.#module.manifest.inputs[input].leaf] as Storage;
+    const storage = leaves[this.#manifest.inputs[input].leaf] as Storage;
     const block = storage.block as Block;
     if (leaves.indexOf(storage) === leaves.lastIndexOf(storage)) {
       given.push(storage);
@@ -179,7 +150,7 @@ export class JittedFunction {
     }
     const copy = this.#allocate(bytes);
     heap.view("uint8").copyWithin(copy.address, block.address, block.address + bytes);
-    heap.view("uint32")[frame / 4 + word] = copy.address;
+    heap.words[frame / 4 + word] = copy.address;
     return copy;
   }
 
@@ -192,7 +163,6 @@ export class JittedFunction {
       if (leaf.block.heap === heap) leaf.block.lastCall = call;
       else leaf.block.heap.evict(leaf.block);
     }
-    if (this.#statics) this.#statics.lastCall = call;
     if (heap.workspace) heap.workspace.lastCall = call;
     // They would have to go some time, and now their memory is still in the cache for this call to reuse.
     if (this.#recent.length > 0) {
@@ -200,18 +170,7 @@ export class JittedFunction {
       this.#recent = this.#recent.filter((block) => block.live && !block.lasting);
     }
 
-    const { weights } = this.#module;
-    if (weights.length > 0 && !this.#statics?.live) {
-      this.#statics = heap.allocate(staticBytesOf(weights));
-      const { address } = this.#statics;
-      let offset = roundUp(4 * weights.length);
-      for (const [position, { bytes, write }] of weights.entries()) {
-        heap.view("uint32")[address / 4 + position] = offset;
-        write?.(new Uint8Array(heap.memory.buffer, address + offset, bytes));
-        offset += roundUp(bytes);
-      }
-      this.#exports.setup(address);
-    }
+    this.#program.placeWeights();
     if (!heap.workspace?.live || heap.workspace.bytes < this.#layout.bytes) {
       if (heap.workspace) heap.free(heap.workspace);
       heap.workspace = heap.allocate(this.#layout.bytes);

@@ -1,37 +1,44 @@
-import type * as Loader from "../wasm/loader.ts";
+import * as plain from "../wasm/loader.ts";
+import { WasmSession } from "../wasm/session.ts";
 import { newSharedMemory } from "./memory.ts";
 import { Pool } from "./pool.ts";
 
-// The entry of the code that an artefact carries if it was compiled with threads.
+// The entry of the runtime of an artefact that was compiled with threads. Each model has a pool of its own.
 
-type Arguments = Parameters<typeof Loader.load>;
+export { unload } from "../artefact/model.ts";
 
-/** `loader`, for models that have a pool of their own. Only `load` can wait for workers to start. */
-export function withThreads(loader: typeof Loader, threads: number): typeof Loader {
-  const using = (pool: Pool, { manifest, ...assets }: Arguments[0]): Arguments[0] => ({
-    ...assets,
-    manifest: { ...manifest, memory: newSharedMemory, instantiate: pool.linking(threads, manifest.instantiate) },
-  });
-  const finished = (pool: Pool, model: object): object =>
-    Object.defineProperties(model, { threads: { get: () => pool.size }, close: { value: () => pool.shrink(1) } });
-  return {
-    loadSync(artefact, options) {
-      const pool = new Pool();
-      return finished(pool, loader.loadSync(using(pool, artefact), options));
-    },
-    async load(artefact, options) {
-      const pool = new Pool();
-      // The workers start while the files are read.
-      const { started } = await pool.grow(threads, artefact.importer);
-      try {
-        const model = await loader.load(using(pool, artefact), options);
-        await started;
-        return finished(pool, model);
-      } catch (error) {
-        await started;
-        pool.shrink(1);
-        throw error;
-      }
-    },
-  };
+/** Stops the workers of a session that is dropped without being closed. They would hold its memory for ever. */
+let dropped: FinalizationRegistry<Pool> | undefined;
+
+const sessionsWith = (pool: Pool) => (): WasmSession => {
+  const session = new WasmSession(newSharedMemory(), pool);
+  if (pool.hasWorkers) {
+    dropped ??= new FinalizationRegistry((unused) => unused.shrink(1));
+    dropped.register(session.heap, pool);
+  }
+  return session;
+};
+
+const withThreadCount = (model: object, pool: Pool): object =>
+  Object.defineProperty(model, "threads", { get: () => pool.size });
+
+/** It cannot wait for workers to start, so it has none. */
+export function loadSync(artefact: plain.WasmArtefact, options?: plain.LoadOptions): object {
+  const pool = new Pool();
+  return withThreadCount(plain.loadSync(artefact, options, sessionsWith(pool)), pool);
+}
+
+export async function load(artefact: plain.WasmArtefact, options?: plain.LoadOptions): Promise<object> {
+  const pool = new Pool();
+  // The workers start while the files are read.
+  const { started } = await pool.grow(artefact.manifest.threads ?? 1, artefact.importer);
+  try {
+    const model = await plain.load(artefact, options, sessionsWith(pool));
+    await started;
+    return withThreadCount(model, pool);
+  } catch (error) {
+    await started;
+    pool.shrink(1);
+    throw error;
+  }
 }

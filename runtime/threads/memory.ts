@@ -1,4 +1,4 @@
-import type { NewMemory } from "../wasm/memory.ts";
+import { newMemory } from "../wasm/memory.ts";
 
 /** The limit that a module with threads declares for its memory: 4 GiB. It accepts a memory with any lower limit too. */
 export const MAX_SHARED_PAGES = 65536;
@@ -8,9 +8,9 @@ const LEAST_SHARED_PAGES = 256;
 
 /**
  * The largest memory for threads that the host gives. A shared memory cannot move, so it reserves addresses up to its limit,
- * and a phone may refuse 4 GiB of them. `newMemory` is passed in, so that an artefact holds one copy of it and of its error class.
+ * and a phone may refuse 4 GiB of them.
  */
-export function newSharedMemory(newMemory: NewMemory): WebAssembly.Memory {
+export function newSharedMemory(): WebAssembly.Memory {
   for (let maximum = MAX_SHARED_PAGES; ; maximum /= 2) {
     try {
       return newMemory({ initial: 1, maximum, shared: true });

@@ -1,5 +1,5 @@
 import type { Importer } from "../artefact/assets.ts";
-import type { Link, WasmExports } from "../wasm/frame.ts";
+import type { Link } from "../wasm/frame.ts";
 import { spawner, type Thread } from "./spawn.ts";
 import { type Letter, type PieceFunction, PROTOCOL } from "./worker.ts";
 
@@ -17,9 +17,6 @@ function maySleep(control: Int32Array): boolean {
   }
 }
 
-export const instantiateWith: Link = (module, memory, env) =>
-  new WebAssembly.Instance(module, { env: { memory, ...env } }).exports as unknown as WasmExports;
-
 /** Workers that help the calling thread with the pieces of a kernel. Without any, it runs them all itself. */
 export class Pool {
   /** How many threads are ready, the caller's included. */
@@ -29,6 +26,10 @@ export class Pool {
   #maySleep = false;
   #instances = 0;
   #collected: FinalizationRegistry<number> | undefined;
+
+  get hasWorkers(): boolean {
+    return this.#workers.length > 0;
+  }
 
   /**
    * Adds workers until there are `size` threads. From then on they are sent every new instance, and they count once they
@@ -57,7 +58,7 @@ export class Pool {
       this.#collected = new FinalizationRegistry((id) => this.#send(() => ({ id })));
     }
     const [worker, control] = [spawn(), this.#control];
-    worker.send({ protocol: PROTOCOL, control, thread: this.#workers.push(worker), letters: control[letters] });
+    worker.send({ control, thread: this.#workers.push(worker), letters: control[letters] });
   }
 
   /** Stops the workers beyond `size` threads. */
@@ -70,7 +71,7 @@ export class Pool {
   }
 
   /** `link` for a module that has work space for `threads`. */
-  linking(threads: number, link: Link = instantiateWith): Link {
+  linking(threads: number, link: Link): Link {
     return (module, memory) => {
       const id = ++this.#instances % 2 ** (32 - pieceBits);
       const functions: PieceFunction[] = [];

@@ -1,5 +1,6 @@
 import type { Importer } from "../artefact/assets.ts";
-import { type Greeting, type Letter, serve } from "./worker.ts";
+import { WORKER_SOURCE } from "./worker.generated.ts";
+import type { Greeting, Letter } from "./worker.ts";
 
 /** A worker of any host. */
 export interface Thread {
@@ -23,7 +24,7 @@ interface NodeWorker extends Pick<Worker, "postMessage" | "terminate"> {
 const NODE_THREADS = "node:worker_threads";
 
 function inNode({ Worker }: NodeThreads): Thread {
-  const source = `import(${JSON.stringify(NODE_THREADS)}).then((threads) => (${serve})(threads.parentPort))`;
+  const source = `import(${JSON.stringify(NODE_THREADS)}).then((threads) => ${WORKER_SOURCE}.serve(threads.parentPort))`;
   const worker = new Worker(source, { eval: true, execArgv: [] });
   const answer = new Promise((resolve, reject) =>
     worker.once("message", resolve).on("error", reject).on("exit", reject),
@@ -37,7 +38,7 @@ function inNode({ Worker }: NodeThreads): Thread {
 }
 
 function inBrowser(): Thread {
-  const url = URL.createObjectURL(new Blob([`(${serve})(self)`], { type: "text/javascript" }));
+  const url = URL.createObjectURL(new Blob([`${WORKER_SOURCE}.serve(self)`], { type: "text/javascript" }));
   const worker = new Worker(url);
   const answer = new Promise((onmessage, onerror) => Object.assign(worker, { onmessage, onerror }));
   return {

@@ -1,7 +1,4 @@
-/**
- * How the caller and its workers agree on a job: the positions of the 32-bit words that they share, and their limits.
- * A worker is given this as data, since its code is only the text of `serve`.
- */
+/** How the caller and its workers agree on a job: the positions of the 32-bit words that they share, and their limits. */
 export const PROTOCOL = {
   /** Changes whenever there is something new for the workers. It has a cache line to itself, as they spin on it. */
   bell: 0,
@@ -27,7 +24,6 @@ export type PieceFunction = (job: number, piece: number, thread: number) => void
 
 /** The first thing that a worker is sent. */
 export interface Greeting {
-  readonly protocol: typeof PROTOCOL;
   readonly control: Int32Array;
   readonly thread: number;
   readonly letters: number;
@@ -40,7 +36,7 @@ export interface Letter {
   readonly memory?: WebAssembly.Memory;
 }
 
-/** The whole of a worker: it may refer to nothing outside itself. It answers the greeting once it is ready. */
+/** The whole of a worker, which `scripts/build.js` bundles into `WORKER_SOURCE`. It answers the greeting once it is ready. */
 export function serve(port: MessagePort): void {
   const instances = new Map<number, WebAssembly.Exports>();
   let greeting: Greeting;
@@ -59,7 +55,8 @@ export function serve(port: MessagePort): void {
       else instances.delete(data.id);
     }
 
-    const { protocol: p, control, thread } = greeting;
+    const p = PROTOCOL;
+    const { control, thread } = greeting;
     let spins: number = p.mostSpins;
     for (;;) {
       const bell = Atomics.load(control, p.bell);

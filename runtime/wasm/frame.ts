@@ -30,9 +30,6 @@ export type Link = (
   env?: WebAssembly.ModuleImports,
 ) => WasmExports;
 
-export const instantiate = (module: WebAssembly.Module, memory: WebAssembly.Memory): WasmExports =>
-  new WebAssembly.Instance(module, { env: { memory } }).exports as unknown as WasmExports;
-
 /** An input or output in one call. */
 export interface PlacedTensor extends Omit<TensorSlot, "shape"> {
   readonly shape: readonly number[];

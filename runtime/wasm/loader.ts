@@ -2,23 +2,34 @@ import {
   type Artefact,
   type Asset,
   bytesOf,
-  checkLoadOptions,
+  checkOptionNames,
   faultOf,
   fetchAsset,
   loadFailure,
-  unwrapWeights,
+  streamAsset,
 } from "../artefact/assets.ts";
+import { createModel } from "../artefact/model.ts";
+import { WeightsReader } from "../artefact/weights-reader.ts";
 import { checkWasmAllowed } from "./allowed.ts";
-import { createModel, type WasmModelManifest } from "./model.ts";
+import type { WasmFunctionManifest } from "./frame.ts";
+import { WasmCalls, type WeightedSession } from "./model.ts";
 import { type CodeRange, relaxedIfAllowed } from "./relaxed.ts";
+import { WasmSession } from "./session.ts";
 
-// The entry of the code that every wasm artefact carries.
+// The entry of the runtime of a wasm artefact.
 
-type WasmArtefact = Artefact<WasmModelManifest & { readonly relaxable: readonly CodeRange[] }> & {
-  readonly wasm: Asset;
-};
+export { unload } from "../artefact/model.ts";
 
-interface LoadOptions {
+interface WasmModelManifest {
+  readonly functions: readonly WasmFunctionManifest[];
+  readonly staticBytes: number;
+  readonly threads?: number;
+  readonly relaxable: readonly CodeRange[];
+}
+
+export type WasmArtefact = Artefact<WasmModelManifest> & { readonly wasm: Asset };
+
+export interface LoadOptions {
   readonly wasm?: unknown;
   readonly weights?: unknown;
 }
@@ -27,7 +38,7 @@ const isModule = (value: unknown): value is WebAssembly.Module =>
   globalThis.WebAssembly && value instanceof WebAssembly.Module;
 
 function checkOptions({ wasm }: WasmArtefact, options: LoadOptions): void {
-  checkLoadOptions(options, ["wasm", "weights"]);
+  checkOptionNames(options, ["wasm", "weights"]);
   if (isModule(options.wasm)) return;
   checkWasmAllowed(`In workerd, import ${wasm.file} and pass it as load({ wasm }).`);
 }
@@ -39,14 +50,32 @@ function cannotCompile(wasm: Asset, code: Uint8Array, { message }: Error): never
   throw loadFailure(`Cannot compile ${wasm.file} (${message}). ${faultOf(wasm, code)}`);
 }
 
-function modelOf({ manifest, wasm, weights }: WasmArtefact, module: WebAssembly.Module, supplied: unknown): object {
-  if (!WebAssembly.Module.exports(module).some(({ name }) => name === manifest.moduleStamp)) {
-    throw loadFailure(faultOf(wasm));
+/** A model in the making: `reader` writes the weights file into its memory, and `finish` takes the compiled module. */
+function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: () => WasmSession) {
+  function withRoomForWeights(): WeightedSession {
+    const session = newSession();
+    // Nothing is evicted from an artefact's memory.
+    session.heap.expect(Infinity);
+    return { session, image: session.heap.allocate(manifest.staticBytes) };
   }
-  return createModel(manifest, module, unwrapWeights(weights, supplied, manifest));
+  const first = withRoomForWeights();
+  return {
+    reader: new WeightsReader(weights, manifest, (piece, offset) =>
+      first.session.heap.view("uint8").set(piece, first.image.address + offset),
+    ),
+    finish(module: WebAssembly.Module): object {
+      if (!WebAssembly.Module.exports(module).some(({ name }) => name === manifest.moduleStamp)) {
+        throw loadFailure(faultOf(wasm));
+      }
+      const { functions, threads } = manifest;
+      return createModel(functions, new WasmCalls({ module, functions, threads }, first, withRoomForWeights));
+    },
+  };
 }
 
-export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}): object {
+const newPlainSession = (): WasmSession => new WasmSession();
+
+export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}, newSession = newPlainSession): object {
   checkOptions(artefact, options);
   const compile = (source: unknown): WebAssembly.Module => {
     if (isModule(source)) return source;
@@ -57,19 +86,29 @@ export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}): obj
       return cannotCompile(artefact.wasm, code, cause as Error);
     }
   };
-  return modelOf(artefact, compile(options.wasm), options.weights);
+  const module = compile(options.wasm);
+  const { reader, finish } = beginModel(artefact, newSession);
+  reader.push(bytesOf(artefact.weights, "weights", options.weights));
+  reader.end();
+  return finish(module);
 }
 
-export async function load(artefact: WasmArtefact, options: LoadOptions = {}): Promise<object> {
+export async function load(
+  artefact: WasmArtefact,
+  options: LoadOptions = {},
+  newSession = newPlainSession,
+): Promise<object> {
   checkOptions(artefact, options);
   const compile = async (source: unknown): Promise<WebAssembly.Module> => {
     if (isModule(source)) return source;
     const code = codeOf(artefact, source);
     return WebAssembly.compile(code).catch((cause) => cannotCompile(artefact.wasm, code, cause));
   };
-  const [module, weights] = await Promise.all([
+  const { reader, finish } = beginModel(artefact, newSession);
+  const [module] = await Promise.all([
     fetchAsset(artefact.wasm, "wasm", options.wasm, artefact.importer).then(compile),
-    fetchAsset(artefact.weights, "weights", options.weights, artefact.importer),
+    streamAsset(artefact.weights, "weights", options.weights, artefact.importer, (chunk) => reader.push(chunk)),
   ]);
-  return modelOf(artefact, module, weights);
+  reader.end();
+  return finish(module);
 }

@@ -30,8 +30,6 @@ export function growTo(memory: WebAssembly.Memory, bytes: number): void {
   }
 }
 
-export type NewMemory = typeof newMemory;
-
 /** Throws a coded error where the host has no more. */
 export function newMemory(descriptor: WebAssembly.MemoryDescriptor = { initial: 1 }): WebAssembly.Memory {
   try {
@@ -39,7 +37,7 @@ export function newMemory(descriptor: WebAssembly.MemoryDescriptor = { initial: 
   } catch {
     throw new TracefuseError(
       "out-of-memory",
-      "The host has no more WebAssembly memories: a page gets about 120. Load a model once and share it, and drop those that are no longer needed.",
+      "The host has no more WebAssembly memories: a page gets about 120. Load a model once and share it, and close those that are no longer needed.",
     );
   }
 }

@@ -1,128 +1,155 @@
 import { copyOf, type TypedArray, viewOf } from "../arrays.ts";
-import { bindArguments, bindSizes } from "../artefact/arguments.ts";
+import type { Calls, PreparedCall } from "../artefact/model.ts";
 import { clear, preparedViews } from "../artefact/prepared.ts";
-import { statusFailure } from "../checks.ts";
-import { evaluateSize, type Sizes, selectVariant } from "../sizes.ts";
-import { unflatten } from "../structure.ts";
-import {
-  type CallLayout,
-  FRAME,
-  instantiate,
-  type Link,
-  layOutCall,
-  type PlacedTensor,
-  type WasmExports,
-  type WasmFunctionManifest,
-} from "./frame.ts";
-import { growTo, MARGIN, type NewMemory, newMemory, roundUp } from "./memory.ts";
+import type { State, StateTensor } from "../artefact/state.ts";
+import type { Sizes } from "../sizes.ts";
+import { layOutCall, type PlacedTensor } from "./frame.ts";
+import type { Block, Heap } from "./heap.ts";
+import { roundUp } from "./memory.ts";
+import type { WasmCode, WasmProgram } from "./program.ts";
+import type { WasmSession } from "./session.ts";
 
-export interface WasmModelManifest {
-  readonly functions: readonly WasmFunctionManifest[];
-  readonly staticBytes: number;
-  /** Set for a module that imports more than its memory. */
-  readonly instantiate?: Link;
-  /** Set for a module that threads share. */
-  readonly memory?: (newMemory: NewMemory) => WebAssembly.Memory;
+/** A session, and the block of it that holds an artefact's weights. */
+export interface WeightedSession {
+  readonly session: WasmSession;
+  readonly image: Block;
 }
 
-/** An instance and its memory: the statics, then the prepared calls, then whichever plain call is running. */
-interface Arena {
-  readonly memory: WebAssembly.Memory;
-  readonly exports: WasmExports;
-  /** The end of the prepared calls. */
-  top: number;
-  /** Set once a prepared call has views of the memory, which growing would detach. */
-  pinned: boolean;
+interface Instance extends WeightedSession {
+  readonly program: WasmProgram;
 }
 
-const STATICS = MARGIN;
+interface WasmStateTensor extends StateTensor {
+  readonly heap: Heap;
+  readonly view: TypedArray;
+}
 
-// What a memory gains, beyond doubling, before it is pinned. Pages that are never touched cost nothing.
-const SPARE_BYTES = 4 * 2 ** 20;
+/** The room that a memory gets before a prepared call pins it. Pages that are never touched cost nothing. */
+const spareBytes = (weightBytes: number, callBytes: number): number =>
+  8 * weightBytes + Math.min(4 * callBytes, 2 ** 28) + 4 * 2 ** 20;
 
-/** The methods of an artefact. */
-export function createModel(manifest: WasmModelManifest, module: WebAssembly.Module, weights: Uint8Array): object {
-  const staticsEnd = STATICS + roundUp(manifest.staticBytes);
+const viewAt = (heap: Heap, address: number, { dtype, length }: PlacedTensor): TypedArray =>
+  viewOf(dtype, heap.memory.buffer, address, length);
 
-  function newArena(statics: Uint8Array): Arena {
-    const memory = manifest.memory?.(newMemory) ?? newMemory();
-    growTo(memory, staticsEnd);
-    viewOf("uint8", memory.buffer, STATICS, statics.length).set(statics);
-    return { memory, exports: (manifest.instantiate ?? instantiate)(module, memory), top: staticsEnd, pinned: false };
+function newStateTensor(heap: Heap, tensor: PlacedTensor): WasmStateTensor {
+  const block = heap.allocate(tensor.bytes);
+  const view = viewAt(heap, block.address, tensor);
+  clear(view);
+  return { heap, view, reset: () => clear(view), free: () => heap.free(block) };
+}
+
+/**
+ * The calls of an artefact on wasm. A prepared call pins its memory, since growing would detach its views. Calls that need
+ * more than the room to spare, which is eight times the weights, get a further session with a copy of the weights.
+ */
+export class WasmCalls implements Calls<WasmStateTensor> {
+  readonly #code: WasmCode;
+  readonly #newSession: () => WeightedSession;
+  readonly #instances: Instance[] = [];
+
+  /** `first` holds the weights, and `newSession` gives a session with room for them. */
+  constructor(code: WasmCode, first: WeightedSession, newSession: () => WeightedSession) {
+    this.#code = code;
+    this.#newSession = newSession;
+    this.#instantiate(first);
   }
 
-  let arena = newArena(weights);
-  arena.exports.setup(STATICS);
+  #instantiate({ session, image }: WeightedSession): Instance {
+    const instance = { session, image, program: session.load({ ...this.#code, image }) };
+    this.#instances.push(instance);
+    return instance;
+  }
 
-  /** Lays out a call above the prepared ones. If a pinned memory is too small, it is left to them and a new one made. */
-  function begin(name: string, sizes: Sizes, pin: boolean) {
-    const position = selectVariant(manifest.functions, name, sizes);
-    const fn = manifest.functions[position];
-    const layout: CallLayout = layOutCall(fn, sizes);
-    const capacity = arena.memory.buffer.byteLength;
-    if (arena.pinned && arena.top + layout.bytes + MARGIN > capacity) {
-      arena = newArena(new Uint8Array(arena.memory.buffer, STATICS, manifest.staticBytes));
-    }
-    const { memory, exports, top: frame } = arena;
-    const top = frame + layout.bytes;
-    growTo(memory, top);
+  /** An instance whose memory has room for `bytes`, or can grow. */
+  #instanceWithRoom(bytes: number): Instance {
+    const found = this.#instances.find(({ session }) => session.heap.hasRoom(bytes));
+    if (found) return found;
+    const bytesOf = ({ heap, address, bytes }: Block) => new Uint8Array(heap.memory.buffer, address, bytes);
+    const further = this.#newSession();
+    bytesOf(further.image).set(bytesOf(this.#instances[0].image));
+    return this.#instantiate(further);
+  }
+
+  call(position: number, inputs: readonly TypedArray[], sizes: Sizes): TypedArray[] {
+    const layout = layOutCall(this.#code.functions[position], sizes);
+    const { session, program } = this.#instanceWithRoom(layout.bytes);
+    const { heap } = session;
+    const block = heap.allocate(layout.bytes);
+    const frame = block.address;
+    const view = (tensor: PlacedTensor): TypedArray => viewAt(heap, frame + (tensor.offset as number), tensor);
     try {
-      if (pin && !arena.pinned) growTo(memory, top + Math.min(capacity + 4 * layout.bytes, 2 ** 28) + SPARE_BYTES);
-    } catch {
-      // Near its limit a memory does without room to spare.
+      program.fillFrame(position, frame, layout, sizes);
+      for (const { word, offset } of [...layout.inputs, ...layout.outputs]) {
+        heap.words[frame / 4 + word] = frame + (offset as number);
+      }
+      for (const [i, tensor] of layout.inputs.entries()) view(tensor).set(inputs[i]);
+      if (program.run(position, frame, sizes)) program.report(position, frame, sizes);
+      return layout.outputs.map((tensor) => copyOf(tensor.dtype, view(tensor)));
+    } finally {
+      heap.free(block);
     }
-    if (pin) Object.assign(arena, { top, pinned: true });
-
-    const { buffer } = memory;
-    const tensors = [...layout.inputs, ...layout.outputs];
-    const words = new Uint32Array(buffer, frame, FRAME.sizes + fn.symbols.length + tensors.length);
-    const addressOf = (tensor: PlacedTensor): number => frame + (tensor.offset as number);
-    words.set([
-      0,
-      STATICS,
-      frame + layout.scratch,
-      ...fn.symbols.map((symbol) => evaluateSize(symbol, sizes)),
-      ...tensors.map(addressOf),
-    ]);
-    const view = (tensor: PlacedTensor): TypedArray => viewOf(tensor.dtype, buffer, addressOf(tensor), tensor.length);
-    const entry = exports[position];
-    const run = (): void => {
-      entry(frame);
-      const status = words[FRAME.status];
-      if (status === 0) return;
-      words[FRAME.status] = 0;
-      if (fn.readLog) return fn.readLog(buffer, frame + layout.scratch, sizes);
-      throw statusFailure(fn.checks, status);
-    };
-    return { fn, layout, inputs: layout.inputs.map(view), outputs: layout.outputs.map(view), run };
   }
 
-  /** The variants of a method take the same arguments, so any of them serves as `declared`. */
-  function method(declared: WasmFunctionManifest) {
-    const call = (...args: unknown[]): unknown => {
-      const bound = bindArguments(declared, args);
-      const { fn, layout, inputs, outputs, run } = begin(declared.name, bound.sizes, false);
-      for (const [i, input] of inputs.entries()) input.set(bound.inputs[i]);
-      run();
-      const results = layout.outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: copyOf(dtype, outputs[i]) }));
-      return unflatten(fn.signature.result, results);
-    };
+  prepare(position: number, sizes: Sizes, state: State<WasmStateTensor>): PreparedCall {
+    const fn = this.#code.functions[position];
+    // Each tensor gets a block of its own, since state may outlive the call.
+    const layout = layOutCall(fn, sizes, -1);
+    const ownOutputs = layout.outputs.filter((_, i) => fn.outputs[i].reuses === undefined);
+    const held = state.held(fn);
+    const bytesIn = (heap?: Heap): number =>
+      [...layout.inputs.filter((_, i) => !heap || held[i]?.heap !== heap), ...ownOutputs].reduce(
+        (sum, { bytes }) => sum + roundUp(bytes || 1),
+        layout.bytes,
+      );
+    const besideState = this.#instances.find(
+      ({ session: { heap } }) => held.some((tensor) => tensor?.heap === heap) && heap.hasRoom(bytesIn(heap)),
+    );
+    const { session, image, program } = besideState ?? this.#instanceWithRoom(bytesIn());
+    const { heap } = session;
+    heap.pin(bytesIn(heap), spareBytes(image.bytes, bytesIn(heap)));
 
-    call.prepare = (sizes?: Record<string, number>) => {
-      const { fn, inputs, outputs, run } = begin(declared.name, bindSizes(declared, sizes), true);
-      for (const view of [...inputs, ...outputs]) clear(view);
-      const { convertNumbers, carries, ...views } = preparedViews(fn, inputs, outputs);
-      // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
-      const copies = carries.filter(({ output }) => fn.outputs[output].reuses === undefined);
-      const step = (): void => {
+    const blocks = [heap.allocate(layout.bytes)];
+    const frame = blocks[0].address;
+    const newView = (tensor: PlacedTensor): TypedArray => {
+      const block = heap.allocate(tensor.bytes);
+      blocks.push(block);
+      const view = viewAt(heap, block.address, tensor);
+      clear(view);
+      return view;
+    };
+    const shared = state.join(fn, sizes, (i) => newStateTensor(heap, layout.inputs[i]));
+    const inputs = layout.inputs.map((tensor, i) => (shared[i]?.heap === heap ? shared[i].view : newView(tensor)));
+    const outputs = layout.outputs.map((tensor, i) => inputs[fn.outputs[i].reuses ?? -1] ?? newView(tensor));
+    program.fillFrame(position, frame, layout, sizes);
+    for (const [i, { word }] of layout.inputs.entries()) heap.words[frame / 4 + word] = inputs[i].byteOffset;
+    for (const [i, { word }] of layout.outputs.entries()) heap.words[frame / 4 + word] = outputs[i].byteOffset;
+
+    const shown = inputs.map((view, i) => shared[i]?.view ?? view);
+    const { convertNumbers, carries, ...views } = preparedViews(fn, shown, outputs);
+    // State that lies in another memory is copied in before each run.
+    const copiesIn = inputs.flatMap((to, i) => (to === shown[i] ? [] : { from: shown[i], to }));
+    // An output shares memory with no input but its own, so the order of the copies is free even where states swap.
+    const copiesOut = carries
+      .map(({ input, output }) => ({ from: outputs[output], to: shown[input] }))
+      .filter(({ from, to }) => from !== to);
+    return {
+      ...views,
+      run(): void {
         convertNumbers();
-        run();
-        for (let i = 0; i < copies.length; i++) inputs[copies[i].input].set(outputs[copies[i].output]);
-      };
-      return { ...views, run: step };
+        for (let i = 0; i < copiesIn.length; i++) copiesIn[i].to.set(copiesIn[i].from);
+        if (program.run(position, frame, sizes)) program.report(position, frame, sizes);
+        for (let i = 0; i < copiesOut.length; i++) copiesOut[i].to.set(copiesOut[i].from);
+      },
+      reset(): void {
+        for (let i = 0; i < copiesOut.length; i++) clear(copiesOut[i].from);
+      },
+      free(): void {
+        for (const block of blocks) heap.free(block);
+      },
     };
-    return call;
   }
 
-  return Object.fromEntries(manifest.functions.map((fn) => [fn.name, method(fn)]));
+  close(): void {
+    for (const { session } of this.#instances.splice(0)) session.close();
+  }
 }

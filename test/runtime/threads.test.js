@@ -4,7 +4,6 @@ import { WasmModule } from "../../compiler/codegen-wasm/binaryen/builder.ts";
 import { stageText } from "../../compiler/stages.ts";
 import { newSharedMemory } from "../../runtime/threads/memory.ts";
 import { Pool } from "../../runtime/threads/pool.ts";
-import { newMemory } from "../../runtime/wasm/memory.ts";
 import { ISOLATED, inChromium } from "../support/browser.js";
 import { callCli, execute } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";
@@ -83,7 +82,7 @@ test("workers take pieces from the back while the caller is busy at the front", 
     w.access("i32.store8", w.op("i32.add", w.get(job), w.get(piece)), 0, w.get(thread)),
   ]);
   w.export("mark", "piece 7");
-  const [module, memory] = [new WebAssembly.Module(w.binary()), newSharedMemory(newMemory)];
+  const [module, memory] = [new WebAssembly.Module(w.binary()), newSharedMemory()];
   w.dispose();
   const marks = new Uint8Array(memory.buffer, 64, 4);
   const pool = new Pool();
@@ -134,14 +133,15 @@ async function artefactFolder() {
     prepared.inputs.x.set(rows(900));
     const loaded = report(model);
     prepared.run();
+    const result = { loaded, prepared: isRight(Object.values(prepared.outputs)[0], 900), sync: report(loadSync()) };
     model.close();
-    const result = { loaded, prepared: isRight(Object.values(prepared.outputs)[0], 900), closed: report(model), sync: report(loadSync()) };
+    result.closed = model.threads;
     console.log(JSON.stringify(result));
     export default result;`;
   return { script, folder: temporaryFolder({ ...files, "package.json": '{"type":"module"}', "main.js": script }) };
 }
 
-const reportOf = (threads) => ({ loaded: [threads, true], prepared: true, closed: [1, true], sync: [1, true] });
+const reportOf = (threads) => ({ loaded: [threads, true], prepared: true, closed: 1, sync: [1, true] });
 
 test("an artefact starts its workers in Node, and they let the process end", async () => {
   const { folder } = await artefactFolder();

@@ -1,7 +1,7 @@
 /** The `load` and `loadSync` of an artefact's source, run as a script: no module is left behind in the process. */
 export function evaluateArtefact(source, run = (script) => new Function(`return ${script}`)()) {
   const body = source.replaceAll("export const ", "const ").replaceAll("import.meta.url", "undefined");
-  return run(`(() => { ${body}\nreturn { load, loadSync }; })()`);
+  return run(`(() => { ${body}\nreturn { load, loadSync, unload }; })()`);
 }
 
 /** Loads what `compile` gave, from memory. */

@@ -1,7 +1,7 @@
 // Runs a program of each kind of kernel with its memory pushed up by pages that are never touched, and prints what differs
 // from the interpreter. It is a process of its own, since a wasm memory never shrinks.
 import { checkNumerics, compile, debug, initThreads, jit, lax, nn, np, random, spec, tree } from "tracefuse";
-import { Heap } from "../../dist/runtime/jit/heap.js";
+import { Heap } from "../../dist/runtime/wasm/heap.js";
 
 let seed = 0;
 const normal = (...shape) => random.normal(random.key(seed++), { shape });

@@ -1,5 +1,5 @@
 import { ARRAY_TYPES, type DType, type TypedArray } from "../arrays.ts";
-import { growTo, MARGIN, newMemory, roundUp } from "../wasm/memory.ts";
+import { growTo, MARGIN, MAX_MEMORY_BYTES, roundUp } from "./memory.ts";
 
 /** A range of the heap. */
 export interface Block {
@@ -20,11 +20,13 @@ export interface Block {
 const SPARE_BYTES = 32 * 2 ** 20;
 
 /**
- * The one wasm memory that all jitted functions share, since a page gets only about 124. It is a cache: any block can be
- * evicted, so nothing depends on finalizers, which never run in a synchronous loop.
+ * The blocks of one wasm memory. Under `jit` it is a cache: any block can be evicted, so nothing depends on finalizers,
+ * which never run in a synchronous loop.
  */
 export class Heap {
   readonly memory: WebAssembly.Memory;
+  /** The whole memory as 32-bit words. It is good until the next allocation. */
+  words: Uint32Array;
   /** The frame and scratch space of whichever call is running. */
   workspace: Block | undefined;
   /** The number of the running call. */
@@ -36,13 +38,12 @@ export class Heap {
   #top = MARGIN;
   #used = 0;
   #budget = SPARE_BYTES;
+  /** The end of what may be allocated, once the memory is pinned. */
+  #limit = Infinity;
 
-  constructor(memory = newMemory()) {
+  constructor(memory: WebAssembly.Memory) {
     this.memory = memory;
-    // glibc hands freed memory back to the system above twice the largest buffer that it has yet freed, and each result
-    // that is copied out then pays for fresh pages: up to twice the time of a softmax. This buffer is never touched, so
-    // it costs nothing, and collecting it raises that threshold as far as it goes.
-    new ArrayBuffer(2 ** 25 - 2 ** 16);
+    this.words = new Uint32Array(memory.buffer);
   }
 
   /** The whole memory as elements of `dtype`. It is good until the next allocation. */
@@ -54,6 +55,30 @@ export class Heap {
   /** Makes room in the budget for a call that needs `bytes` in all. */
   expect(bytes: number): void {
     this.#budget = Math.max(this.#budget, Math.min(SPARE_BYTES + 4 * bytes, 2 ** 30 + bytes));
+  }
+
+  /** Whether `bytes` fit, if need be by growing. */
+  hasRoom(bytes: number): boolean {
+    return this.#top + bytes <= this.#limit || this.#gaps.some((gap) => gap.bytes >= bytes);
+  }
+
+  /**
+   * Makes room for `bytes`, for views that must stay valid. Growing would detach those, so the memory grows now by as
+   * much of `spare` as the host gives, and then no more. A shared memory keeps its views when it grows.
+   */
+  pin(bytes: number, spare: number): void {
+    if (this.#limit < Infinity) return;
+    this.#growTo(this.#top + bytes);
+    if (this.memory.buffer[Symbol.toStringTag] !== "ArrayBuffer") return;
+    for (let extra = spare; extra >= 1; extra /= 2) {
+      try {
+        this.#growTo(Math.min(this.#top + bytes + extra, MAX_MEMORY_BYTES - MARGIN));
+        break;
+      } catch {
+        // The host has less.
+      }
+    }
+    this.#limit = this.memory.buffer.byteLength - MARGIN;
   }
 
   allocate(size: number): Block {
@@ -100,11 +125,17 @@ export class Heap {
     else gaps.splice(i, 0, { address, bytes });
   }
 
+  #growTo(end: number): void {
+    if (end + MARGIN <= this.words.byteLength) return;
+    growTo(this.memory, end);
+    this.words = new Uint32Array(this.memory.buffer);
+    this.#views = {};
+  }
+
   #take(bytes: number): number {
     const i = this.#gaps.findIndex((gap) => gap.bytes >= bytes);
     if (i < 0) {
-      growTo(this.memory, this.#top + bytes);
-      this.#views = {};
+      this.#growTo(this.#top + bytes);
       this.#top += bytes;
       return this.#top - bytes;
     }

@@ -1,9 +1,14 @@
 import { storedLength, type TypedArray, viewOf } from "../arrays.ts";
 import { statusFailure } from "../checks.ts";
+import { readLog } from "../log.ts";
+import type { Program } from "../session.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
+import type { Resident, WeightStore } from "../weight-store.ts";
+import { PLAIN, type WeightRef } from "../weights.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease, markFilled, type Outcome, USAGE } from "./device.ts";
-import { type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
-import { type Driver, type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
+import { runSteps } from "./flow.ts";
+import { type GpuConstant, type GpuFunctionManifest, type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
+import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
 
 /** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
 interface BindGroups {
@@ -22,37 +27,47 @@ export interface GpuCall {
   /** Covers the work behind the inputs too. */
   readonly outcome: Outcome;
   /** The elements of the outputs, if they were asked for. They are there once the call has succeeded. */
-  readonly downloads: readonly TypedArray[];
+  readonly downloads: TypedArray[];
 }
 
-/** A compiled WGSL module and its weights on one device. */
-export class GpuModule {
+/** A compiled WGSL module, and what a session needs to run it. */
+export interface GpuCode extends GpuModelManifest {
+  readonly code: string;
+  /** Weights for the session's store to hold. The program replaces each by the store's own reference. */
+  readonly weights?: WeightRef[];
+  /** In place of `weights`: a buffer for each constant, which the caller fills and frees. */
+  readonly buffers?: readonly Lease[];
+}
+
+function uploadWeight(gpu: Gpu, ref: WeightRef, { dtype, length }: GpuConstant): Lease {
+  const lease = gpu.acquireExactly(gpuBytes(dtype, length));
+  const bytes = ref.layout === PLAIN ? ref.sources[0] : new Uint8Array(ref.bytes);
+  if (ref.layout !== PLAIN) ref.write?.(bytes);
+  gpu.write(lease, dtype, viewOf(dtype, bytes.buffer, bytes.byteOffset, length));
+  return lease;
+}
+
+/** The pipelines of a module on one device. */
+export class GpuProgram implements Program {
   readonly gpu: Gpu;
-  readonly constants: readonly Lease[];
+  readonly functions: readonly GpuFunctionManifest[];
   /** Set until the device is known to have compiled the shaders. */
   compiled: Outcome | undefined;
-  readonly #manifest: GpuModelManifest;
-  readonly #drive: Driver;
+  readonly #code: GpuCode;
+  readonly #store: WeightStore<Lease>;
+  /** One for each constant. */
+  readonly #residents: Resident<Lease>[] = [];
   #pipelines: Pipeline[] = [];
 
-  /** `weightAt` gives the bytes of the weight at a position. */
-  constructor(
-    gpu: Gpu,
-    drive: Driver,
-    manifest: GpuModelManifest,
-    code: string,
-    weightAt: (position: number) => Uint8Array,
-  ) {
+  constructor(gpu: Gpu, store: WeightStore<Lease>, code: GpuCode) {
     const { device } = gpu;
     this.gpu = gpu;
-    this.#manifest = manifest;
-    this.#drive = drive;
-    this.constants = manifest.constants.map(({ dtype, weight, length }) => {
-      const bytes = weightAt(weight);
-      return gpu.upload(dtype, viewOf(dtype, bytes.buffer, bytes.byteOffset, length));
-    });
+    this.functions = code.functions;
+    this.#code = code;
+    this.#store = store;
+    if (code.weights?.length) store.releaseAfter(this, this.#residents);
     // A driver reads the whole module for each pipeline, so each kernel gets a module of its own.
-    const [shared, ...kernels] = code.split(KERNEL_MARK);
+    const [shared, ...kernels] = code.code.split(KERNEL_MARK);
     const create = (): void => {
       this.#pipelines = kernels.map((kernel) => {
         const module = device.createShaderModule({ code: shared + KERNEL_MARK + kernel });
@@ -66,6 +81,26 @@ export class GpuModule {
     this.compiled.then((failure) => {
       if (!failure) this.compiled = undefined;
     });
+  }
+
+  /** The buffers of the constants. Those that are not resident are uploaded. */
+  #constants(): readonly Lease[] {
+    const { constants, weights = [], buffers } = this.#code;
+    if (buffers) return buffers;
+    return constants.map((constant, i) => {
+      if (this.#residents[i]?.ref) return this.#residents[i].place;
+      const ref = weights[constant.weight];
+      // Narrow elements are widened on the way, so the dtype decides what the buffer holds.
+      const resident = this.#store.acquire(ref, constant.dtype, () => uploadWeight(this.gpu, ref, constant));
+      resident.place.filled?.then((failure) => failure && this.#store.forget(resident));
+      this.#store.release(this.#residents.splice(i, 1, resident));
+      weights[constant.weight] = resident.ref as WeightRef;
+      return resident.place;
+    });
+  }
+
+  release(): void {
+    this.#store.release(this.#residents);
   }
 
   #bindGroup({ pipeline, groups }: Pipeline, buffers: readonly GPUBuffer[]): GPUBindGroup {
@@ -94,7 +129,7 @@ export class GpuModule {
     passFor?: PassFor,
   ): GpuCall {
     const { gpu } = this;
-    const fn = this.#manifest.functions[position];
+    const fn = this.functions[position];
     const borrowed = new Set<Lease>();
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
@@ -106,7 +141,7 @@ export class GpuModule {
       );
       const length = fn.log?.words ?? 1;
       const table: Table = {
-        constant: this.constants,
+        constant: this.#constants(),
         slot,
         input,
         status: fn.checks.length > 0 ? [borrow(gpu.upload("int32", new Int32Array(length)))] : [],
@@ -128,7 +163,7 @@ export class GpuModule {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
         pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
       };
-      const drive = () => this.#drive(new Submission(gpu, table, sizes, setUp, passFor), fn.dispatches, wanted);
+      const drive = () => runSteps(new Submission(gpu, table, sizes, setUp, passFor), fn, wanted);
       // On the bytes that failed work has left, a loop might never end. So it waits until its inputs are known to be good.
       const submitted = gpu.inOrder(() =>
         fn.mayNotEnd && inherited
@@ -136,18 +171,18 @@ export class GpuModule {
           : drive(),
       );
       const downloads: TypedArray[] = [];
-      const earlierLog = fn.readLog && gpu.lastLog;
+      const earlierLog = fn.log && gpu.lastLog;
       const finish = async (): Outcome => {
         downloads.push(...(await (await submitted)()));
         const [status] = downloads.splice(0, table.status.length);
         await earlierLog;
         // What a call prints of failed inputs is only older bytes.
         if (!status || (await inherited)) return undefined;
-        fn.readLog?.(status.buffer, 0, sizes);
+        if (fn.log) readLog(fn, status.buffer, 0, sizes);
         return status[0] ? statusFailure(fn.checks, status[0]) : undefined;
       };
       const outcome = firstFailure([inherited, finish().catch((failure) => failure)]) as Outcome;
-      if (fn.readLog) gpu.lastLog = outcome;
+      if (fn.log) gpu.lastLog = outcome;
       for (const output of table.output) {
         borrowed.delete(output);
         markFilled(output, outcome);
@@ -156,5 +191,14 @@ export class GpuModule {
     } finally {
       for (const lease of borrowed) gpu.release(lease);
     }
+  }
+
+  /** Uploads `inputs`, runs a function, and gives the elements of its outputs. */
+  async callAndRead(position: number, inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
+    const { outputs, outcome, downloads } = this.call(position, inputs, sizes, true);
+    for (const output of outputs) this.gpu.release(output);
+    const failure = await outcome;
+    if (failure) throw failure;
+    return downloads;
   }
 }

@@ -1,0 +1,29 @@
+import type { Gpu } from "../gpu/device.ts";
+import { GpuSession } from "../gpu/session.ts";
+import { newSharedMemory } from "../threads/memory.ts";
+import { Pool } from "../threads/pool.ts";
+import { WasmSession } from "../wasm/session.ts";
+import { keepFreedPages } from "./glibc.ts";
+
+// The sessions that jitted functions and eager ops share. They are never closed: their blocks and buffers are reused.
+
+/** The pool of all jitted functions, and the most threads that it has been asked for. */
+export const processThreads = { pool: new Pool(), requested: 1 };
+
+let plain: WasmSession | undefined;
+let threaded: WasmSession | undefined;
+const onGpus = new WeakMap<Gpu, GpuSession>();
+
+/** A page gets only about 124 memories, so there is one for all functions, and one of the shared kind for those with threads. */
+export function sharedWasmSession(threads: number): WasmSession {
+  if (!plain && !threaded) keepFreedPages();
+  if (threads > 1) threaded ??= new WasmSession(newSharedMemory(), processThreads.pool);
+  else plain ??= new WasmSession();
+  return (threads > 1 ? threaded : plain) as WasmSession;
+}
+
+export function sharedGpuSession(gpu: Gpu): GpuSession {
+  const session = onGpus.get(gpu) ?? new GpuSession(gpu);
+  onGpus.set(gpu, session);
+  return session;
+}
