@@ -1,12 +1,11 @@
 import type { Graph, Operation, Value } from "../../compiler/ir/graph.ts";
 import { labelOf } from "../../compiler/ir/names.ts";
-import { isConstantKind } from "../../compiler/ir/operations.ts";
+import { hasEffect } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { buffersRead, type Program, storesOf } from "../../compiler/kernels/kernel.ts";
 import { describeKernel } from "../../compiler/kernels/print.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
-import { hasEffect } from "../../compiler/ops/index.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { formatElement } from "../../runtime/format.ts";
 import type { DrawnNode, Role } from "./data.ts";
@@ -48,16 +47,16 @@ function descend(start: Nest, path: readonly string[]): Nest {
 }
 
 function roleOf(op: Operation): Role {
-  if (isConstantKind(op.kind)) return "constant";
+  if (op.traits.literal) return "constant";
   if (op.kind === "composite") return "composite";
   if (op.regions.length > 0) return "control";
   if (hasEffect(op)) return "effect";
-  return op.kind === "matmul" || op.kind === "conv" ? "product" : "op";
+  return op.traits.product ? "product" : "op";
 }
 
 function describe(op: Operation): Pick<DiagramNode, "title" | "detail" | "note"> {
   const detail = op.results.map(({ type }) => formatType(type)).join(", ");
-  if (!isConstantKind(op.kind)) return { title: labelOf(op), detail, note: formatAttributes(op.attributes) };
+  if (!op.traits.literal) return { title: labelOf(op), detail, note: formatAttributes(op.attributes) };
   const { data, dtype, shape } = op.attributes as unknown as TensorData;
   if (shape.length === 0) return { title: formatElement(data[0], dtype), detail: "" };
   return { title: "const", detail };

@@ -7,7 +7,7 @@ import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { hasOperation } from "../ir/operations.ts";
+import { hasOperation, isCheck } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
@@ -115,9 +115,7 @@ function checkMethodNames(names: readonly string[], threaded: boolean): void {
 /** The program for `graph`, whose manifest says what it carries. */
 function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Phases<Program> {
   // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
-  const mayFail =
-    checksKernels(options.debug) ||
-    (!options.removeChecks && hasOperation(graph, ({ kind }) => kind === "check_numerics" || kind === "assert"));
+  const mayFail = checksKernels(options.debug) || (!options.removeChecks && hasOperation(graph, isCheck));
   const program = yield* programPhases(graph, {
     ...options,
     rawInputs: true,

@@ -99,8 +99,8 @@ const isNumberType = (type: TensorType): boolean => type.dtype === NUMBER_DTYPE;
 /** Appends ops to a graph, inferring their types. */
 export class GraphBuilder {
   readonly sizes = new Conditions();
+  readonly dialect: Dialect;
   readonly #name: string;
-  readonly #dialect: Dialect;
   readonly #parameters: Value[] = [];
   readonly #operations: Operation[] = [];
   /** The ops so far, with those of their regions. */
@@ -108,7 +108,7 @@ export class GraphBuilder {
 
   constructor(name: string, dialect: Dialect) {
     this.#name = name;
-    this.#dialect = dialect;
+    this.dialect = dialect;
   }
 
   addParameter(type: TensorType, name?: string): Value {
@@ -118,15 +118,18 @@ export class GraphBuilder {
     return parameter;
   }
 
+  signatureOf(kind: OpKind): OpSignature {
+    return this.dialect(kind) ?? fail("invalid-argument", `There is no op named "${kind}".`);
+  }
+
   /** The types that the results of an op would have. */
   inferTypes(
     kind: OpKind,
     inputs: readonly Value[],
     { attributes = NO_ATTRIBUTES, regions = NO_REGIONS }: OperationOptions,
   ): TensorType[] {
-    const signature = this.#dialect(kind) ?? fail("invalid-argument", `There is no op named "${kind}".`);
     const types = inputs.map((input) => input.type);
-    return inferTypes(signature, types, attributes, { sizes: this.sizes, regions });
+    return inferTypes(this.signatureOf(kind), types, attributes, { sizes: this.sizes, regions });
   }
 
   /** `inferred` is the types of its results, if those are known already. */
@@ -145,7 +148,8 @@ export class GraphBuilder {
       }
     }
     const results = new Array<Value>(types.length);
-    const producer: Operation = { kind, inputs, attributes, regions, results, location, scope };
+    const traits = this.signatureOf(kind);
+    const producer: Operation = { kind, traits, inputs, attributes, regions, results, location, scope };
     for (let i = 0; i < types.length; i++) results[i] = { type: types[i], producer };
     this.#operations.push(producer);
     return results;
@@ -164,6 +168,7 @@ export class GraphBuilder {
   finalize(results: readonly Value[], signature?: Signature): Graph {
     return new Graph({
       name: this.#name,
+      dialect: this.dialect,
       parameters: [...this.#parameters],
       operations: [...this.#operations],
       results,

@@ -6,6 +6,7 @@ import { symbolsOf } from "./dim.ts";
 import type { OpKind } from "./kinds.ts";
 import type { Location } from "./location.ts";
 import { namedConstants, printGraph } from "./text/printer.ts";
+import type { OpTraits } from "./traits.ts";
 import type { TensorType } from "./types.ts";
 
 /** An SSA value: a parameter, or a result of the op that produces it. */
@@ -36,6 +37,8 @@ export interface OperationOptions extends Origin {
 
 export interface Operation extends Origin {
   readonly kind: OpKind;
+  /** @internal Those of its kind. */
+  readonly traits: OpTraits;
   readonly inputs: readonly Value[];
   readonly attributes: Attributes;
   /** Nested graphs. They see nothing but their parameters: what a region captures is an input of its op. */
@@ -49,7 +52,7 @@ export interface InferContext {
 }
 
 /** What the IR itself must know of an op. */
-export interface OpSignature<A = Attributes> {
+export interface OpSignature<A = Attributes> extends OpTraits {
   readonly name: OpKind;
   /** The number of inputs, or the least number where it varies. */
   readonly arity: number | { readonly atLeast: number };
@@ -57,8 +60,6 @@ export interface OpSignature<A = Attributes> {
   /** Whether the op may carry attributes beyond its schema. */
   readonly open?: boolean;
   readonly attributes: AttributeSchema<A>;
-  /** An effect is never removed, merged or moved past another. */
-  readonly effect?: boolean;
   /**
    * How an op without regions takes complex operands, if it does: `"whole"`, or, where this function of its attributes
    * holds, by doing the same to the real and to the imaginary parts. Its other rules then see only float32.
@@ -73,6 +74,8 @@ export type Dialect = (kind: string) => OpSignature | undefined;
 
 export interface GraphParts {
   readonly name: string;
+  /** @internal The ops that it may hold. */
+  readonly dialect: Dialect;
   readonly parameters: readonly Value[];
   readonly operations: readonly Operation[];
   readonly results: readonly Value[];
@@ -86,6 +89,8 @@ export interface GraphParts {
 /** A function on tensors, in SSA form. Immutable; `String(graph)` is its IR text. */
 export class Graph implements GraphParts {
   readonly name: string;
+  /** @internal The ops that it may hold. */
+  readonly dialect: Dialect;
   readonly parameters: readonly Value[];
   readonly operations: readonly Operation[];
   readonly results: readonly Value[];
@@ -95,6 +100,7 @@ export class Graph implements GraphParts {
 
   constructor(parts: GraphParts) {
     this.name = parts.name;
+    this.dialect = parts.dialect;
     this.parameters = parts.parameters;
     this.operations = parts.operations;
     this.results = parts.results;

@@ -1,5 +1,5 @@
 import type { Graph, Operation, Value } from "./graph.ts";
-import type { OpKind } from "./kinds.ts";
+import type { OpTraits } from "./traits.ts";
 
 // Questions about the ops of a graph that need none of their rules.
 
@@ -20,15 +20,25 @@ export function allOperations(graph: Graph): Operation[] {
 export const hasOperation = (graph: Graph, test: (op: Operation) => boolean): boolean =>
   graph.operations.some((op) => test(op) || op.regions.some((region) => hasOperation(region, test)));
 
-export const isConstantKind = (kind: OpKind): boolean => kind === "const" || kind === "arith.constant";
+/** An op, or one that is about to be made. */
+interface OpLike {
+  readonly traits: OpTraits;
+  readonly regions: readonly Graph[];
+}
 
-/** Whether `op` is a loop or a branch. */
-export const isControl = ({ kind }: Pick<Operation, "kind">): boolean =>
-  kind === "while" || kind === "scan" || kind === "cond";
+/** Whether `op` is a loop or a branch in the form in which it is traced, and not a lowered one. */
+export const isControl = ({ traits }: OpLike): boolean => traits.control !== undefined && !traits.lowered;
 
-/** Whether `op` is a loop or holds one, so that the sizes of its values say nothing of how long it runs. */
-export const hasLoop = (op: Pick<Operation, "kind" | "regions">): boolean =>
-  op.kind === "while" || op.kind === "scan" || op.regions.some((region) => region.operations.some(hasLoop));
+/** Whether `op` is such a loop or holds one, so that the sizes of its values say nothing of how long it runs. */
+export const hasLoop = (op: OpLike): boolean =>
+  (isControl(op) && op.traits.control === "loop") || op.regions.some((region) => region.operations.some(hasLoop));
+
+/** Whether `op`, or anything in its regions, is an effect. */
+export const hasEffect = (op: OpLike): boolean =>
+  op.traits.effect === true || op.regions.some((region) => region.operations.some(hasEffect));
+
+/** Whether `op` is an effect that can fail the call. */
+export const isCheck = ({ traits }: Pick<OpLike, "traits">): boolean => traits.effect === true && !traits.prints;
 
 /** The values that `graph` reads or gives. */
 export const usedValues = (graph: Graph): Set<Value> =>

@@ -1,12 +1,12 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/operations.ts";
+import { hasEffect } from "../ir/operations.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { loopsOver } from "../loops/index-math.ts";
-import { hasEffect } from "../ops/index.ts";
+import { primitiveOf } from "../ops/index.ts";
 import { fillOf, literalOf } from "../ops/primitives/constants.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
@@ -45,7 +45,7 @@ function copyKernel(from: Buffer, to: Buffer): Kernel {
 function fillingOps(value: Value): Operation[] | undefined {
   if (fillOf(value) === undefined) return undefined;
   const producer = value.producer as Operation;
-  return isConstantKind(producer.kind) ? [producer] : [producer.inputs[0].producer as Operation, producer];
+  return producer.traits.literal ? [producer] : [producer.inputs[0].producer as Operation, producer];
 }
 
 /** The steps of one graph or region. */
@@ -74,7 +74,7 @@ class BlockBuilder {
       return [];
     });
     for (const [position, op] of operations.entries()) {
-      if (["repeat", "while", "cond"].includes(op.kind)) this.#control(op, position);
+      if (op.traits.control) this.#control(op, position);
       else if (op.kind === "radix_sort") this.#sort(op, position);
       else this.#add(op);
     }
@@ -101,6 +101,7 @@ class BlockBuilder {
     const results: Value[] = [];
     const producer: Operation = {
       kind: "reshape",
+      traits: primitiveOf("reshape"),
       inputs: [value],
       attributes: { shape: value.type.shape },
       regions: [],

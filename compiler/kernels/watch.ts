@@ -1,12 +1,12 @@
 import { isInexact, NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { pathOf } from "../ir/names.ts";
-import { isConstantKind, isControl } from "../ir/operations.ts";
+import { isControl } from "../ir/operations.ts";
 import { quoted } from "../ir/text/printer.ts";
 import { formatType } from "../ir/types.ts";
 import type { Buffer } from "../loops/expr.ts";
 import { Emitter } from "../ops/emitter.ts";
-import { newBuilder, primitiveOf } from "../ops/index.ts";
+import { newBuilder } from "../ops/index.ts";
 import { rebuild } from "../ops/walk.ts";
 import {
   buffersRead,
@@ -120,7 +120,7 @@ function describeOperation(op: Operation): string {
 export function watchOperations(graph: Graph, watch: Watch = {}): Graph {
   if (!watchesKernels(watch)) return graph;
   return rebuild(graph, (b, op, inputs) => {
-    if (isConstantKind(op.kind) || primitiveOf(op.kind).effect) return b.repeat(op, inputs);
+    if (op.traits.literal || op.traits.effect) return b.repeat(op, inputs);
     if (isControl(op)) return b.repeat(op, inputs, (region) => watchOperations(region, watch));
     const owner = describeOperation(op);
     for (const [i, input] of inputs.entries()) {

@@ -16,6 +16,7 @@ import type { OpKind } from "../ir/kinds.ts";
 import { type Marks, marked } from "../ir/marks.ts";
 import { axesOf, isStatic, type Shape, sameShape, sameType, type TensorType } from "../ir/types.ts";
 import type { Tangent } from "./primitive.ts";
+import type { RegionHeader } from "./regions.ts";
 
 /** A number stands for a scalar of the other operand's dtype. */
 export type Operand = Value | number;
@@ -51,6 +52,11 @@ export class Emitter {
   ): Value[] {
     const { location, scope } = this.origin;
     return this.builder.addOperation(kind, inputs, { attributes, regions, location, scope }, inferred);
+  }
+
+  /** The header of a new region called `name`, for an op that is emitted here. */
+  header(name: string): RegionHeader {
+    return { name, dialect: this.builder.dialect };
   }
 
   /** Calls `emit` with `marks` added to the origin. */

@@ -1,7 +1,8 @@
 import { GraphBuilder } from "../ir/builder.ts";
-import type { Dialect, Operation } from "../ir/graph.ts";
+import type { Dialect } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
 import { fail } from "../ir/location.ts";
+import type { OpTraits } from "../ir/traits.ts";
 import type { Primitive } from "./primitive.ts";
 import { composite } from "./primitives/composite/composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./primitives/constants.ts";
@@ -121,6 +122,6 @@ export const primitiveOf = (kind: OpKind): Primitive =>
 
 export const newBuilder = (name: string): GraphBuilder => new GraphBuilder(name, dialect);
 
-/** Whether `op`, or anything in its regions, is an effect. */
-export const hasEffect = (op: Pick<Operation, "kind" | "regions">): boolean =>
-  primitiveOf(op.kind).effect === true || op.regions.some((region) => region.operations.some(hasEffect));
+/** The kinds of op whose traits pass `test`. */
+export const kindsWhere = (test: (traits: OpTraits) => boolean | undefined): OpKind[] =>
+  [...PRIMITIVES.values()].filter(test).map(({ name }) => name);

@@ -62,7 +62,7 @@ export function interpretWithin(
     for (const { type } of results) checkTensorSize(type.dtype, type.shape as number[], location);
   }
   if (milliseconds === undefined) return interpret(graph, inputs);
-  const loops = allOperations(graph).filter(({ kind }) => ["while", "scan", "repeat"].includes(kind));
+  const loops = allOperations(graph).filter(({ traits }) => traits.control === "loop");
   const positions = loops.map(({ location }) => location?.position ?? null);
   const deadline = new Deadline(graph.name, { milliseconds, loops: positions });
   deadline.start();

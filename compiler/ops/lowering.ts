@@ -17,7 +17,7 @@ export interface Point {
 /** Each element of the result is a function of a few elements of the operands. */
 export interface ElementLowering {
   readonly kind: "element";
-  /** Set for an op that only moves data, so that repeating it in every reader costs nothing. */
+  /** Set by fusion where it treats one use of an op as a view, though its traits do not say so. */
   readonly view?: boolean;
   /** The operands that may have an element read more than once. */
   readonly repeats?: readonly number[];

@@ -3,6 +3,7 @@ import type { AttributeSchema, Attributes } from "../ir/attributes.ts";
 import type { Conditions } from "../ir/conditions.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, OpSignature, Value } from "../ir/graph.ts";
+import type { OpTraits } from "../ir/traits.ts";
 import type { TensorType } from "../ir/types.ts";
 import type { Emitter } from "./emitter.ts";
 import type { Lowering } from "./lowering.ts";
@@ -94,8 +95,6 @@ export interface LowerInput<A> {
 
 /** Everything that the compiler knows about one op. A rule that cannot apply is `null`, never left out. */
 export interface Primitive<A = Attributes> extends OpSignature<A> {
-  /** Set for an op without effects whose operands broadcast, and that works element by element. */
-  readonly elementwise?: boolean;
   /** The reference result, on plain data. It shares no code with `lower`, so that each checks the other. */
   evaluate(inputs: readonly TensorData[], attributes: A, evaluation: Evaluation): TypedArray[];
   /** `null` when the derivative is zero everywhere. */
@@ -119,8 +118,7 @@ export interface SingleTransposeInput<A> extends Pick<TransposeInput<A>, "inputs
 }
 
 /** The record of an op that has one result and no regions. */
-export interface SingleRules<A>
-  extends Pick<Primitive<A>, "name" | "arity" | "effect" | "complex" | "elementwise" | "lower"> {
+export interface SingleRules<A> extends OpTraits, Pick<Primitive<A>, "name" | "arity" | "complex" | "lower"> {
   readonly attributes: AttributeSchema<A>;
   infer(inputs: readonly TensorType[], attributes: A, sizes: Conditions): TensorType;
   evaluate(inputs: readonly TensorData[], attributes: A, output: StaticType): TypedArray;

@@ -1,21 +1,28 @@
+import { GraphBuilder } from "../ir/builder.ts";
 import type { Conditions } from "../ir/conditions.ts";
-import type { Graph, Operation, Value } from "../ir/graph.ts";
+import type { Dialect, Graph, Operation, Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { hasEffect } from "../ir/operations.ts";
 import { formatType, type TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
-import { hasEffect, newBuilder } from "./index.ts";
 import { countOf, either, type Mask } from "./masks.ts";
 import { withoutDeadCode } from "./walk.ts";
 
 // What the rules of loops and branches share: making regions out of other regions.
 
+/** What a new region takes from the one that it stands in for. `Emitter.header` makes one from a name. */
+export interface RegionHeader {
+  readonly name: string;
+  readonly dialect: Dialect;
+}
+
 /** A region whose parameters come in `groups`, and whose results are what `body` emits. */
 export function buildRegion(
-  name: string,
+  { name, dialect }: RegionHeader,
   groups: readonly (readonly TensorType[])[],
   body: (b: Emitter, ...groups: Value[][]) => readonly Value[],
 ): Graph {
-  const b = new Emitter(newBuilder(name));
+  const b = new Emitter(new GraphBuilder(name, dialect));
   const parameters = groups.map((types) => types.map((type) => b.builder.addParameter(type)));
   return withoutDeadCode(b.builder.finalize(body(b, ...parameters)));
 }

@@ -1,7 +1,8 @@
+import { GraphBuilder } from "../ir/builder.ts";
 import { Graph, type Operation, type Value } from "../ir/graph.ts";
 import { within } from "../ir/marks.ts";
+import { hasEffect } from "../ir/operations.ts";
 import { Emitter } from "./emitter.ts";
-import { hasEffect, newBuilder } from "./index.ts";
 
 type Visitor<T> = (op: Operation, inputs: T[]) => readonly T[];
 
@@ -62,7 +63,7 @@ export function inline(b: Emitter, body: Graph, inputs: readonly Value[]): Value
 export function remake(
   graph: Graph,
   body: (b: Emitter) => readonly Value[],
-  b = new Emitter(newBuilder(graph.name)),
+  b = new Emitter(new GraphBuilder(graph.name, graph.dialect)),
 ): Graph {
   for (const condition of graph.conditions) b.builder.sizes.assume(condition);
   return new Graph({ ...b.builder.finalize(body(b), graph.signature), optimized: graph.optimized });

@@ -1,6 +1,5 @@
 import { elementCount, type TensorData } from "../../runtime/arrays.ts";
 import { type Graph, type Operation, typesOf, type Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/operations.ts";
 import { isStatic } from "../ir/types.ts";
 import { primitiveOf } from "../ops/index.ts";
 import { evaluate } from "../ops/interpreter.ts";
@@ -21,12 +20,10 @@ interface KnownOperation {
 // A larger result is not worked out, since every one is kept.
 const MAX_ELEMENTS = 2 ** 20;
 
-const CALLS = ["composite", "checkpoint", "custom_derivative"];
-
-function isAffordable({ kind, inputs, attributes, results }: Operation): boolean {
+function isAffordable({ kind, traits, inputs, attributes, results }: Operation): boolean {
   const output = results[0].type as StaticType;
   const size = elementCount(output.shape);
-  if (isConstantKind(kind) && literalOf(results[0])?.data.length === size) return true;
+  if (traits.literal && literalOf(results[0])?.data.length === size) return true;
   const lowering = primitiveOf(kind).lower?.({ inputs: typesOf(inputs), output, attributes });
   const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
   return size <= MAX_ELEMENTS && size * steps <= MAX_WORK;
@@ -34,14 +31,14 @@ function isAffordable({ kind, inputs, attributes, results }: Operation): boolean
 
 function plainResults(op: Operation, inputs: readonly Known[]): readonly Known[] {
   if (op.kind === "check_numerics") return inputs;
-  if (op.kind === "empty" || op.results.length === 0 || primitiveOf(op.kind).effect || hasSymbols(op)) return [];
+  if (op.kind === "empty" || op.results.length === 0 || op.traits.effect || hasSymbols(op)) return [];
   const outputs = typesOf(op.results);
   if (inputs.includes(undefined) || !outputs.every(({ shape }) => isStatic(shape)) || !isAffordable(op)) return [];
   return evaluate(op, inputs as TensorData[], outputs as StaticType[]);
 }
 
 function regionResults(op: Operation, inputs: readonly Known[], enter: Enter): readonly Known[] {
-  if (CALLS.includes(op.kind)) return enter(op.regions[0], inputs);
+  if (op.traits.call) return enter(op.regions[0], inputs);
   if (op.kind === "cond") {
     const [index, ...operands] = inputs;
     const branches = op.regions.map((branch) => enter(branch, operands));

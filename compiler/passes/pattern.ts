@@ -1,10 +1,13 @@
 import type { Operation, Value } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
+import type { OpTraits } from "../ir/traits.ts";
 import type { Emitter } from "../ops/emitter.ts";
 import { fillOf } from "../ops/primitives/constants.ts";
 
 /** An op that a pattern is tried on. Its inputs have been rewritten already; it has not been emitted yet. */
-export type Candidate = Pick<Operation, "kind" | "inputs" | "attributes" | "regions" | "results">;
+export type Candidate = Pick<Operation, "kind" | "inputs" | "attributes" | "regions" | "results"> & {
+  readonly traits: OpTraits;
+};
 
 /** Recognises a value, and names the parts of it that the replacement needs. */
 export interface ValueMatcher<Name extends string> {

@@ -40,7 +40,15 @@ class Rewriter extends Emitter {
     const candidates = this.#patterns(kind);
     if (candidates.length === 0) return super.emit(kind, inputs, attributes, regions, inferred);
     const types = inferred ?? this.builder.inferTypes(kind, inputs, { attributes, regions });
-    const candidate: Candidate = { kind, inputs, attributes, regions, results: types.map((type) => ({ type })) };
+    const traits = this.builder.signatureOf(kind);
+    const candidate: Candidate = {
+      kind,
+      traits,
+      inputs,
+      attributes,
+      regions,
+      results: types.map((type) => ({ type })),
+    };
     for (const pattern of candidates) {
       const replacement = pattern.rewrite(this, candidate);
       if (!replacement) continue;

@@ -1,13 +1,33 @@
+import type { Graph } from "../ir/graph.ts";
+import type { Mask } from "../ops/masks.ts";
 import type { Transforms } from "../ops/primitive.ts";
-import { jvpGraph } from "./jvp.ts";
-import { partialEval } from "./partial-eval.ts";
-import { transposeGraph } from "./transpose.ts";
-import { batchGraph } from "./vmap.ts";
+import { type JvpGraph, jvpWith, type Mode } from "./jvp.ts";
+import { partialEvalWith } from "./partial-eval.ts";
+import { transposeWith } from "./transpose.ts";
+import { batchWith } from "./vmap.ts";
 
-/** What the rules of ops with regions are given. The transforms import this in turn, so each is looked up late. */
-export const transforms: Transforms = {
-  jvp: (...args) => jvpGraph(...args),
-  split: (...args) => partialEval(...args),
-  transpose: (...args) => transposeGraph(...args),
-  batch: (...args) => batchGraph(...args),
+// The transforms call one another through the rules of ops with regions: batching a custom derivative differentiates, for
+// example. So each takes all four as an argument, and this file ties them together.
+
+/** Forward-mode differentiation with respect to the `active` parameters. */
+export const jvpGraph = (graph: Graph, active: Mask, forced?: Mask, mode: Mode = "forward"): JvpGraph =>
+  jvpWith({ mode, transforms: mode === "forward" ? transforms : inReverseMode }, graph, active, forced);
+
+export const partialEval: Transforms["split"] = (...args) => partialEvalWith(transforms, ...args);
+
+export const batchGraph: Transforms["batch"] = (...args) => batchWith(transforms, ...args);
+
+export const transposeGraph = (graph: Graph, isLinear: Mask, seeded: Mask): { graph: Graph; reached: Mask } =>
+  transposeWith(transforms, graph, isLinear, seeded);
+
+const transforms: Transforms = {
+  jvp: jvpGraph,
+  split: partialEval,
+  transpose: (...args) => transposeGraph(...args).graph,
+  batch: batchGraph,
+};
+
+const inReverseMode: Transforms = {
+  ...transforms,
+  jvp: (graph, active, forced) => jvpGraph(graph, active, forced, "reverse"),
 };

@@ -6,21 +6,21 @@ import { newBuilder, primitiveOf } from "../ops/index.ts";
 import { type Mask, present } from "../ops/masks.ts";
 import type { Duals, Tangent, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
-import { transforms } from "./index.ts";
 import { withRegisteredGradient } from "./registered.ts";
 
 /** In `reverse` mode the tangents are never computed, only transposed. */
 export type Mode = "forward" | "reverse";
 
-const transformsFor = (mode: Mode): Transforms => ({
-  ...transforms,
-  jvp: (graph, active, forced) => jvpGraph(graph, active, forced, mode),
-});
+/** The `mode`, and the transforms for the rules of ops with regions, whose `jvp` is in that mode too. */
+interface Differentiation {
+  readonly mode: Mode;
+  readonly transforms: Transforms;
+}
 
 /** Emits the ops of `graph` together with their tangents. */
 function differentiate(
   b: Emitter,
-  mode: Mode,
+  how: Differentiation,
   graph: Graph,
   primals: readonly Value[],
   seeds: readonly Tangent[],
@@ -46,20 +46,21 @@ function differentiate(
     // One that an earlier reverse pass left behind acts on zeros, and must not be taken for a tangent of this pass.
     if (op.kind === "custom_linear")
       return pair({ outputs: op.results.map(({ type }) => b.zeros(type)), tangents: [] });
-    const registered = mode === "reverse" && tangents.some(Boolean) && withRegisteredGradient(b, op, inputs, tangents);
+    const registered =
+      how.mode === "reverse" && tangents.some(Boolean) && withRegisteredGradient(b, op, inputs, tangents);
     if (registered) return pair(registered);
     const { jvp } = primitiveOf(op.kind);
     if (!jvp || !tangents.some(Boolean)) return pair({ outputs: primal(), tangents: [] });
     const { attributes, regions } = op;
     const rule = (): Duals =>
       jvp(b, {
-        transforms: transformsFor(mode),
+        transforms: how.transforms,
         inputs,
         tangents,
         attributes,
         regions,
         primal,
-        differentiate: (...args) => forward(() => differentiate(b, mode, ...args)),
+        differentiate: (...args) => forward(() => differentiate(b, how, ...args)),
       });
     // The rule of a loop, a branch or a call emits the forward ops of its regions too.
     return pair(regions.length > 0 && op.kind !== "composite" ? rule() : b.marking({ gradientOf }, rule));
@@ -86,13 +87,13 @@ export interface JvpGraph {
 }
 
 /** Forward-mode differentiation with respect to the `active` parameters. */
-export function jvpGraph(graph: Graph, active: Mask, forced: Mask = [], mode: Mode = "forward"): JvpGraph {
+export function jvpWith(how: Differentiation, graph: Graph, active: Mask, forced: Mask = []): JvpGraph {
   const b = new Emitter(newBuilder(graph.name));
   const primals = graph.parameters.map(({ type }) => b.builder.addParameter(type));
   const seeds = primals.map(({ type }, i) => (active[i] ? b.builder.addParameter(type) : undefined));
-  const { outputs, tangents: found } = differentiate(b, mode, graph, primals, seeds);
+  const { outputs, tangents: found } = differentiate(b, how, graph, primals, seeds);
   const tangents = outputs.map(({ type }, i) => found[i] ?? (forced[i] ? b.zeros(type) : undefined));
   const live = withoutDeadCode(b.builder.finalize([...outputs, ...present(tangents)]));
-  if (mode === "forward") checkComputable(live);
+  if (how.mode === "forward") checkComputable(live);
   return { graph: live, active: tangents.map(Boolean) };
 }

@@ -5,14 +5,18 @@ import type { Mask } from "../ops/masks.ts";
 import type { Transforms } from "../ops/primitive.ts";
 import { literalOf } from "../ops/primitives/constants.ts";
 import { walkKeeping } from "../ops/walk.ts";
-import { transforms } from "./index.ts";
 
 /** `findNaN` can follow an infinity only within one graph, so the slopes that it watches are left to the later one. */
-const isWatchedSlope = ({ kind, location }: Operation): boolean =>
-  Boolean(location?.marks?.watched && location.marks.gradientOf && primitiveOf(kind).elementwise);
+const isWatchedSlope = ({ traits, location }: Operation): boolean =>
+  Boolean(location?.marks?.watched && location.marks.gradientOf && traits.elementwise);
 
 /** Splits `graph` into what can be computed without its `unknown` parameters, and the rest. See `Transforms.split`. */
-export function partialEval(graph: Graph, unknown: Mask, forced: Mask = []): ReturnType<Transforms["split"]> {
+export function partialEvalWith(
+  transforms: Transforms,
+  graph: Graph,
+  unknown: Mask,
+  forced: Mask = [],
+): ReturnType<Transforms["split"]> {
   const [now, later] = [new Emitter(newBuilder(graph.name)), new Emitter(newBuilder(graph.name))];
   const deferred = new Set<Value>();
   const defer = (value: Value): Value => {

@@ -66,14 +66,15 @@ export function perExampleCall(
 ): Pick<Operation, "kind" | "attributes" | "regions"> | undefined {
   const name = labelOf(op);
   if (!registeredGradients.has(name) || callBodies.has(graph)) return undefined;
+  const header = { name, dialect: graph.dialect };
   const types = typesOf(op.inputs);
-  const body = buildRegion(name, [types], (b, inputs) => b.repeat(op, inputs));
+  const body = buildRegion(header, [types], (b, inputs) => b.repeat(op, inputs));
   callBodies.add(body);
   const isFloat = op.inputs.map(holdsFloats);
   const rule: JvpRule = (active, jvp) => {
     const derivative = jvp(body, active, op.results.map(holdsFloats)).graph;
     return {
-      graph: buildRegion(name, [types, kept(types, isFloat)], (b, inputs, tangents) =>
+      graph: buildRegion(header, [types, kept(types, isFloat)], (b, inputs, tangents) =>
         inline(b, derivative, [...inputs, ...kept(tangents, kept(active, isFloat))]),
       ),
     };

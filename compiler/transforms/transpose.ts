@@ -4,24 +4,25 @@ import { marked } from "../ir/marks.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
-import type { Tangent } from "../ops/primitive.ts";
+import type { Tangent, Transforms } from "../ops/primitive.ts";
 import { withoutDeadCode } from "../ops/walk.ts";
-import { transforms } from "./index.ts";
+
+/** Whether `op` multiplies two tangents or divides by one, as only a faulty custom rule can make it. */
+function isNonlinearUse({ kind, traits }: Operation, known: readonly Tangent[]): boolean {
+  return kind === "div" ? !known[1] : (kind === "mul" || traits.product === true) && !known[0] && !known[1];
+}
 
 /**
  * The transpose of a graph that is linear in the parameters that `isLinear` marks. It takes the other parameters, and
- * then a cotangent for each result that is `seeded`, and gives the cotangents of the linear parameters.
+ * then a cotangent for each result that is `seeded`, and gives the cotangents of the linear parameters. Those that no
+ * cotangent has `reached` get zeros.
  */
-export const transposeGraph = (graph: Graph, isLinear: Mask, seeded: Mask): Graph =>
-  transposition(graph, isLinear, seeded).graph;
-
-/** Whether `op` multiplies two tangents or divides by one, as only a faulty custom rule can make it. */
-function isNonlinearUse({ kind }: Operation, known: readonly Tangent[]): boolean {
-  return kind === "div" ? !known[1] : ["mul", "matmul", "conv"].includes(kind) && !known[0] && !known[1];
-}
-
-/** `transposeGraph`, and which of the linear parameters a cotangent has `reached`. The others get zeros. */
-export function transposition(graph: Graph, isLinear: Mask, seeded: Mask): { graph: Graph; reached: Mask } {
+export function transposeWith(
+  transforms: Transforms,
+  graph: Graph,
+  isLinear: Mask,
+  seeded: Mask,
+): { graph: Graph; reached: Mask } {
   const b = new Emitter(newBuilder(graph.name));
   const known = new Map(
     graph.parameters.filter((_, i) => !isLinear[i]).map((value) => [value, b.builder.addParameter(value.type)]),

@@ -1,8 +1,6 @@
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { jvpGraph } from "./jvp.ts";
-import { partialEval } from "./partial-eval.ts";
-import { transposition } from "./transpose.ts";
+import { jvpGraph, partialEval, transposeGraph } from "./index.ts";
 
 export interface VjpGraphs {
   /** From the inputs to the outputs, and then the residuals. */
@@ -31,7 +29,7 @@ export function vjpGraphs(graph: Graph, active: readonly boolean[], wanted: read
   }
   const linear = unknown.parameters.map((_, i) => i < parameters.length - graph.parameters.length);
   const seeds = wanted.filter((_, i) => jvp.active[i]);
-  const { graph: backward, reached } = transposition(unknown, linear, seeds);
+  const { graph: backward, reached } = transposeGraph(unknown, linear, seeds);
   return {
     forward: known,
     backward,

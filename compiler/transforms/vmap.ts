@@ -5,11 +5,16 @@ import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
 import type { Primitive, Transforms } from "../ops/primitive.ts";
 import { splice, withoutDeadCode } from "../ops/walk.ts";
-import { transforms } from "./index.ts";
 import { perExampleCall } from "./registered.ts";
 
 /** `graph` for a whole batch at once. The batch is always the first axis: moving an axis costs nothing once it is fused. */
-export function batchGraph(graph: Graph, batched: Mask, size: Dim, forced: Mask = []): ReturnType<Transforms["batch"]> {
+export function batchWith(
+  transforms: Transforms,
+  graph: Graph,
+  batched: Mask,
+  size: Dim,
+  forced: Mask = [],
+): ReturnType<Transforms["batch"]> {
   const b = new Emitter(newBuilder(graph.name));
   const parameters = graph.parameters.map(({ type }, i) => ({
     value: b.builder.addParameter(batched[i] ? { dtype: type.dtype, shape: [size, ...type.shape] } : type),

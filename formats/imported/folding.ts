@@ -2,7 +2,6 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import type { Operation, Value } from "../../compiler/ir/graph.ts";
-import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { isStatic, range, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
@@ -13,22 +12,6 @@ import { combined, converted, type Element } from "./elements.ts";
 // Works out a traced value from the ops that made it, when it is asked for. So tracing itself pays nothing.
 
 const MOST_ELEMENTS = 1024;
-
-/** How many leading operands of each op are only moved about. The others are positions. */
-const MOVED = new Map([
-  ...["reshape", "transpose", "broadcast", "reverse", "slice", "gather", "dynamic_slice"].map((k) => [k, 1] as const),
-  ["stop_gradient", 1],
-  ["pad", 2],
-  ["scatter", 2],
-  ["concatenate", Infinity],
-]);
-
-const REDUCED = new Map(
-  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" }).map(([name, kind]) => [
-    `reduce_${name}`,
-    kind as OpKind,
-  ]),
-);
 
 const folded = new WeakMap<Value, readonly Element[] | undefined>();
 
@@ -52,7 +35,6 @@ const run = (op: Operation, inputs: readonly Tensor[]): Element[] => plainElemen
 /** Runs `op` on the numbers of its operands' elements, to see where each goes. */
 function moved(op: Operation, operands: readonly (readonly Element[])[], count: number): Element[] | undefined {
   if (!operands.slice(count).every((positions) => positions.every(isPlain))) return undefined;
-  if (op.kind === "scatter" && op.attributes.combine !== "set") return undefined;
   const pool: Element[] = [];
   const inputs = op.inputs.map(({ type }, i) =>
     i < count
@@ -82,14 +64,8 @@ function elementwise(op: Operation, operands: readonly (readonly Element[])[]): 
   });
 }
 
-const ELEMENTWISE = new Set(
-  "convert add sub mul div rem neg abs sign min max floor ceil trunc round sqrt pow log exp lt le gt ge eq ne and or xor not select".split(
-    " ",
-  ),
-);
-
 function fold(op: Operation, operands: readonly (readonly Element[])[]): readonly Element[] | undefined {
-  const { kind, attributes, inputs } = op;
+  const { kind, traits, attributes, inputs } = op;
   if (kind === "dim") return [attributes.size as Dim];
   if (kind === "check_numerics") return operands[0];
   if (Object.values(attributes).some(isSymbolic)) return undefined;
@@ -99,18 +75,19 @@ function fold(op: Operation, operands: readonly (readonly Element[])[]): readonl
       inputs.map(({ type }, i) => tensorFrom(type.dtype, type.shape, operands[i])),
     );
   }
-  const [count, reducer] = [MOVED.get(kind), REDUCED.get(kind)];
-  if (count) return moved(op, operands, count);
+  const { moves, reducer } = traits;
+  if (moves) return moved(op, operands, moves);
+  if (kind === "scatter" && attributes.combine === "set") return moved(op, operands, 2);
   if (reducer && sizeOf(op.results[0].type) === 1) {
     return [operands[0].reduce((a, b) => combined(reducer, inputs[0].type.dtype, [a, b]))];
   }
-  return ELEMENTWISE.has(kind) ? elementwise(op, operands) : undefined;
+  return traits.elementwise ? elementwise(op, operands) : undefined;
 }
 
-const isFoldable = ({ kind, inputs, results, regions }: Operation): boolean =>
+const isFoldable = ({ kind, traits, inputs, results, regions }: Operation): boolean =>
   results.length === 1 &&
   (regions.length === 0 || kind === "composite") &&
-  !kind.startsWith("print") &&
+  !traits.prints &&
   [...inputs, ...results].every(({ type }) => isSmall(type));
 
 function foldValue(trace: Trace, wanted: Value): readonly Element[] | undefined {

@@ -1,7 +1,7 @@
 import type { Value } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { hasEffect } from "../../compiler/ir/operations.ts";
 import { sizeOf, type TensorType } from "../../compiler/ir/types.ts";
-import { hasEffect } from "../../compiler/ops/index.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { currentAuthor } from "./caller.ts";
 import { Tensor } from "./tensor.ts";

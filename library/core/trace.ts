@@ -6,6 +6,7 @@ import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail, type Location } from "../../compiler/ir/location.ts";
 import { INLINE_LIMIT } from "../../compiler/ir/text/printer.ts";
 import type { TensorType } from "../../compiler/ir/types.ts";
+import { primitiveOf } from "../../compiler/ops/index.ts";
 import { silenced } from "../../compiler/ops/primitives/control/prints.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { createDefaultEngine, graphEngine, type TracingEngine } from "../../compiler/tracing/engines.ts";
@@ -117,7 +118,7 @@ export class Trace implements Context<Tensor> {
 
   apply(kind: OpKind, inputs: readonly Tensor[], options: OperationOptions): Tensor[] {
     // A print waits its turn among the ops that have been recorded, and so does what may stop it.
-    if (this.#shadow && kind !== "print" && kind !== "assert" && !inputs.some((input) => this.#owns(input))) {
+    if (this.#shadow && !primitiveOf(kind).logs && !inputs.some((input) => this.#owns(input))) {
       return this.#shadow.outer.apply(kind, inputs, options);
     }
     // The constants among the operands share the op's line, so that the stack is taken once.

@@ -1,13 +1,9 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
-import type { OpKind } from "../../compiler/ir/kinds.ts";
 import type { Location } from "../../compiler/ir/location.ts";
 import { within } from "../../compiler/ir/marks.ts";
 import { walk } from "../../compiler/ops/walk.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import type { Tensor } from "../core/tensor.ts";
-
-/** The ops that only stand for a call of their region. Their operands say nothing of how much work that is. */
-export const isCall = (kind: OpKind): boolean => kind === "checkpoint" || kind === "custom_derivative";
 
 /** Runs `body`, which is called at `location`, op by op. Each result is a tensor of its own, so that a tape can tell it from the operands. */
 export function runCall(

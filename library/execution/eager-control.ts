@@ -1,23 +1,26 @@
 import { Graph, type Operation, type Value } from "../../compiler/ir/graph.ts";
-import { isConstantKind, isControl } from "../../compiler/ir/operations.ts";
+import { isControl } from "../../compiler/ir/operations.ts";
 import { namedConstants } from "../../compiler/ir/text/printer.ts";
+import type { OpTraits } from "../../compiler/ir/traits.ts";
 import { rebuild } from "../../compiler/ops/walk.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { objectId } from "../core/object-id.ts";
 
 // A loop outside any trace is traced anew at each call. These let it find the kernel that an earlier call compiled.
 
-type Call = Pick<Operation, "kind" | "attributes" | "regions">;
+type Call = Pick<Operation, "kind" | "attributes" | "regions"> & { readonly traits: OpTraits };
 
 /** Text that tells regions apart. Their IR gives a large constant by name alone, so its identity is added. */
 export const regionsKey = (regions: readonly Graph[]): string =>
   regions.map((region) => `${region}${[...namedConstants(region).keys()].map(objectId)}`).join("");
 
 /** 0 and ±1 stay, as they are seldom data and much simplifies around them. */
-function isScalarDatum({ kind, attributes }: Call): boolean {
+function isScalarDatum({ traits, attributes }: Call): boolean {
   const { data } = attributes as unknown as TensorData;
   return (
-    isConstantKind(kind) && (attributes.shape as number[]).every((size) => size === 1) && ![0, 1, -1].includes(data[0])
+    traits.literal === true &&
+    (attributes.shape as number[]).every((size) => size === 1) &&
+    ![0, 1, -1].includes(data[0])
   );
 }
 

@@ -9,6 +9,7 @@ import { callSite, fail } from "../../compiler/ir/location.ts";
 import type { InheritedOptions } from "../../compiler/ir/marks.ts";
 import { hasLoop } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
+import type { OpTraits } from "../../compiler/ir/traits.ts";
 import { formatType, isStatic, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
 import { evaluate } from "../../compiler/ops/interpreter.ts";
@@ -17,47 +18,35 @@ import { hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
 import { BoundedCache } from "./bounded-cache.ts";
-import { isCall, runCall } from "./eager-calls.ts";
+import { runCall } from "./eager-calls.ts";
 import { liftScalars, regionsKey } from "./eager-control.ts";
 import { type Executable, makeExecutable } from "./executable.ts";
 
 // The reference evaluator takes about 0.2 ms for this many elements. Compiling a kernel takes some tens of such calls.
 export const KERNEL_THRESHOLD = 2 ** 15;
 
-/** Ops whose reference result shares the data of an operand or an attribute. */
-const NEVER_COMPILED = new Set([
-  "reshape",
-  "stop_gradient",
-  "const",
-  "arith.constant",
-  "check_numerics",
-  "assert",
-  "print",
-  "print_gradient",
-]);
-
 // Nothing is symbolic outside a trace, so nothing is ever assumed.
 const NO_CONDITIONS = new Conditions();
 
-type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location">;
+type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location"> & { readonly traits: OpTraits };
 
 const kernels = new BoundedCache<Executable>(512);
 
 /** About how many elements an op reads or multiplies. */
 function workOf(
-  { kind, attributes, regions }: Call,
+  { kind, traits, attributes, regions }: Call,
   inputs: readonly TensorType[],
   outputs: readonly TensorType[],
 ): number {
   let work = 0;
   for (const type of outputs) work = Math.max(work, sizeOf(type) as number);
-  if (kind === "slice" || kind === "gather" || kind === "dynamic_slice") return work;
+  if (traits.selects) return work;
   if (kind === "cond") {
     for (const op of regions.flatMap((branch) => branch.operations)) {
       work = Math.max(work, workOf(op, typesOf(op.inputs), typesOf(op.results)));
     }
   }
-  if (kind === "matmul" || kind === "conv") {
+  if (traits.product) {
     const lowering = primitiveOf(kind).lower?.({ inputs, output: outputs[0], attributes });
     if (lowering?.kind === "contraction") work *= productOf(lowering.over) as number;
   }
@@ -89,17 +78,19 @@ export const eager: Context<Tensor> = {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location } = options;
     // `findNaN` works on a whole graph, so what it watches is compiled in one piece.
     const isWatched = regions.some(hasWatchedOps);
-    if (isCall(kind) && !isWatched) return runCall(eager, regions[0], inputs, location);
-    const call = { kind, attributes, regions, location };
+    const traits = primitiveOf(kind);
+    // The operands of a call say nothing of how much work it is. A composite is known to be one kernel or few.
+    if (traits.call && kind !== "composite" && !isWatched) return runCall(eager, regions[0], inputs, location);
+    const call = { kind, traits, attributes, regions, location };
     const types = inputs.map((input) => input.type);
-    const outputs = inferTypes(primitiveOf(kind), types, attributes, { sizes: NO_CONDITIONS, regions });
+    const outputs = inferTypes(traits, types, attributes, { sizes: NO_CONDITIONS, regions });
     for (const { dtype, shape } of outputs) {
       if (!isStatic(shape) || attributes.size instanceof SymbolicDim) {
         fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
       }
       checkTensorSize(dtype, shape);
     }
-    const isCompilable = !NEVER_COMPILED.has(kind);
+    const isCompilable = !traits.sharesData;
     const inherited = isCompilable && (location || regions.length > 0) ? inheritedOptions([call]) : undefined;
     // The reference evaluator knows none of the options of `jit`.
     const hasOptions = inherited !== undefined || isWatched;

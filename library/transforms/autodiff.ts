@@ -1,7 +1,7 @@
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { jvpGraph } from "../../compiler/transforms/jvp.ts";
+import { jvpGraph } from "../../compiler/transforms/index.ts";
 import { checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";

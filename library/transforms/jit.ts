@@ -3,7 +3,7 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail, keepingNoStacks } from "../../compiler/ir/location.ts";
-import { hasEffect } from "../../compiler/ops/index.ts";
+import { hasEffect } from "../../compiler/ir/operations.ts";
 import {
   COMPILER_OPTION_NAMES,
   type CompilerOptions,

@@ -2,9 +2,8 @@ import { type Attributes, mapDims } from "../../compiler/ir/attributes.ts";
 import { isInexact } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, sameShape, type TensorType } from "../../compiler/ir/types.ts";
-import { PRIMITIVES } from "../../compiler/ops/index.ts";
+import { kindsWhere } from "../../compiler/ops/index.ts";
 import type { Mask } from "../../compiler/ops/masks.ts";
-import { CUSTOM_OPS } from "../../compiler/ops/primitives/custom/index.ts";
 import type { Pullback } from "../../compiler/ops/primitives/custom/linear.ts";
 import { invalidateTraces } from "../../compiler/tracing/engines.ts";
 import { type GradientSite, registeredGradients } from "../../compiler/transforms/registered.ts";
@@ -27,8 +26,8 @@ export type GradientRule = (
 ) => readonly (TensorLike | null)[];
 
 function checkName(name: unknown): void {
-  const internal = ["composite", ...Object.values(CUSTOM_OPS).map((op) => op.name)];
-  const known = [...COMPOSITE_NAMES, ...PRIMITIVES.keys()].filter((kind) => !internal.includes(kind));
+  const primitives = kindsWhere(({ call }) => !call).filter((kind) => kind !== "custom_linear");
+  const known: string[] = [...COMPOSITE_NAMES, ...primitives];
   if (known.includes(name as string)) return;
   const advice = typeof name === "string" ? `Did you mean "${nearest(name, known)}"? ` : "";
   fail(

@@ -2,7 +2,7 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { batchGraph } from "../../compiler/transforms/vmap.ts";
+import { batchGraph } from "../../compiler/transforms/index.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkFunction, checkOptions, checkSize, describe } from "../core/arguments.ts";
 import { markUsed } from "../core/conditions.ts";

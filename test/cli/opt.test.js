@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { PRIMITIVES } from "../../compiler/ops/index.ts";
 import { interpret } from "../../compiler/ops/interpreter.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
-import { jvpGraph } from "../../compiler/transforms/jvp.ts";
+import { jvpGraph } from "../../compiler/transforms/index.ts";
 import { copyOf, elementCount } from "../../runtime/arrays.ts";
 import { callCli, useFolders } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";

@@ -1,7 +1,7 @@
 import { parseIR } from "tracefuse";
 import { expect, test } from "vitest";
 import { optimize } from "../../compiler/passes/pipeline.ts";
-import { jvpGraph } from "../../compiler/transforms/jvp.ts";
+import { jvpGraph } from "../../compiler/transforms/index.ts";
 import { expectFailure } from "../support/errors.js";
 
 /** A function of `%x: f32[n, 2]` whose result has that type too. */

@@ -2,8 +2,7 @@ import { describe, expect, test } from "vitest";
 import { DTYPE_NAMES, DTYPES, isFloat, isHalf } from "../../compiler/ir/dtype.ts";
 import { elementsOf } from "../../compiler/ir/elements.ts";
 import { Emitter } from "../../compiler/ops/emitter.ts";
-import { newBuilder, PRIMITIVES } from "../../compiler/ops/index.ts";
-import { LOWERED_OPS } from "../../formats/export/lowered-ops.ts";
+import { kindsWhere, newBuilder, PRIMITIVES } from "../../compiler/ops/index.ts";
 import { RULES } from "../../formats/export/onnx/rules/index.ts";
 import { expectExportAgrees } from "../support/onnx-export.js";
 
@@ -52,7 +51,9 @@ const PREPARED_AWAY = [
 ];
 
 test("every primitive has a rule, is gone before the writer runs, or is refused", () => {
-  expect([...Object.keys(RULES), ...PREPARED_AWAY, ...LOWERED_OPS].sort()).toEqual([...PRIMITIVES.keys()].sort());
+  expect([...Object.keys(RULES), ...PREPARED_AWAY, ...kindsWhere(({ lowered }) => lowered)].sort()).toEqual(
+    [...PRIMITIVES.keys()].sort(),
+  );
 });
 
 test.each(["float64", "int64"])("ONNX Runtime's optimizer skips no step of two conversions from %s", async (dtype) => {

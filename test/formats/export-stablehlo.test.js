@@ -6,11 +6,11 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { WRITERS } from "../../cli/files/writers.ts";
 import { DTYPE_NAMES } from "../../compiler/ir/dtype.ts";
 import { allOperations } from "../../compiler/ir/operations.ts";
-import { PRIMITIVES } from "../../compiler/ops/index.ts";
+import { kindsWhere, PRIMITIVES } from "../../compiler/ops/index.ts";
 import { interpret } from "../../compiler/ops/interpreter.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import { CLASSES, HIDDEN, logits, PIXELS } from "../../examples/mnist/network.ts";
-import { REFUSALS, RULES } from "../../formats/export/stablehlo/rules/index.ts";
+import { RULES, refusalOf } from "../../formats/export/stablehlo/rules/index.ts";
 import { writeStableHlo } from "../../formats/export/stablehlo/write.ts";
 import { callCli, useFolders } from "../support/cli.js";
 import { primitivesIn } from "../support/primitive-cases.js";
@@ -28,7 +28,7 @@ const plain = (x) => ({ dtype: x.dtype, shape: x.shape, data: x.data() });
 const floats = (shape, seed, scale = 1) => tensorFrom(sample(shape, seed)).mul(scale);
 
 test("every primitive has either a rule or a refusal", () => {
-  expect([...Object.keys(RULES), ...Object.keys(REFUSALS)].sort()).toEqual([...PRIMITIVES.keys()].sort());
+  expect([...Object.keys(RULES), ...kindsWhere(refusalOf)].sort()).toEqual([...PRIMITIVES.keys()].sort());
 });
 
 test("a barrier holds what a checkpoint recomputes apart from the forward pass", () => {

@@ -17,7 +17,7 @@ import {
 } from "tracefuse";
 import { afterEach, describe, expect, test } from "vitest";
 import { interpret } from "../../compiler/ops/interpreter.ts";
-import { jvpGraph } from "../../compiler/transforms/jvp.ts";
+import { jvpGraph } from "../../compiler/transforms/index.ts";
 import { expectFailure } from "../support/errors.js";
 import { modes } from "../support/targets.js";
 import { CLOSE, expectTensor } from "../support/tensors.js";

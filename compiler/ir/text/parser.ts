@@ -7,7 +7,6 @@ import { isInexact, NUMBER_DTYPE } from "../dtype.ts";
 import { elementsOf, holds, type Scalar } from "../elements.ts";
 import { type Dialect, Graph, type Origin, typesOf, type Value } from "../graph.ts";
 import { marked } from "../marks.ts";
-import { isConstantKind } from "../operations.ts";
 import { formatType, sameType, sizeOf, type TensorType } from "../types.ts";
 import { verify } from "../verifier.ts";
 import { parseAttributes, parseDim, parseElement, parseField, parseStructure, parseType } from "./parse-values.ts";
@@ -138,9 +137,10 @@ class BodyParser {
     if (names.length > 0) scanner.expect("=");
     const kindStart = scanner.offset;
     const word = scanner.match(/[a-z][\w.]*/y) ?? scanner.expected(names.length > 0 ? "an op" : 'an op or "return"');
-    const { name: kind } = this.#options.dialect(word) ?? scanner.fail(`There is no op named "${word}".`, kindStart);
+    const { name: kind, literal } =
+      this.#options.dialect(word) ?? scanner.fail(`There is no op named "${word}".`, kindStart);
 
-    const payload = isConstantKind(kind) ? this.#payload() : undefined;
+    const payload = literal ? this.#payload() : undefined;
     const label: Attributes = kind === "composite" ? { name: scanner.string() } : {};
     const inputs = this.#uses();
     const listed = scanner.sees("{") ? parseAttributes(scanner) : {};

@@ -6,7 +6,7 @@ import { formatCondition } from "../conditions.ts";
 import type { Graph, Operation, Value } from "../graph.ts";
 import { withoutFolders } from "../location.ts";
 import { NameSupply, pathOf } from "../names.ts";
-import { allOperations, isConstantKind } from "../operations.ts";
+import { allOperations } from "../operations.ts";
 import { flatSignature } from "../signature.ts";
 import { formatType, type TensorType } from "../types.ts";
 
@@ -49,9 +49,9 @@ function formatSignature({ parameters, result }: Signature): string {
 /** The large constants of `graph`, by their data. */
 export function namedConstants(graph: Graph): Map<TypedArray, { name: string; tensor: TensorData }> {
   const named = new Map<TypedArray, { name: string; tensor: TensorData }>();
-  for (const { kind, attributes } of allOperations(graph)) {
+  for (const { traits, attributes } of allOperations(graph)) {
     const tensor = attributes as unknown as TensorData;
-    if (!isConstantKind(kind) || tensor.data.length <= INLINE_LIMIT || named.has(tensor.data)) continue;
+    if (!traits.literal || tensor.data.length <= INLINE_LIMIT || named.has(tensor.data)) continue;
     named.set(tensor.data, { name: `weights.${named.size}`, tensor });
   }
   return named;
@@ -101,7 +101,7 @@ class Printer {
   }
 
   #operands(op: Operation): string[] {
-    if (isConstantKind(op.kind)) {
+    if (op.traits.literal) {
       const { dtype, shape, data } = op.attributes as unknown as TensorData;
       const named = this.#constants.get(data);
       if (named) return [`@${named.name}`];

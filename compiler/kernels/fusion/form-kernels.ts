@@ -1,6 +1,5 @@
 import { FLAG_BITS } from "../../../runtime/checks.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
-import { isConstantKind } from "../../ir/operations.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
@@ -34,7 +33,7 @@ function begin(context: KernelContext, outer: Kernel["outer"], computed: Readonl
   );
   const opsWith = (own: readonly Operation[]): Operation[] =>
     [...new Set([...reader.visited, ...own])]
-      .filter((op) => !isConstantKind(op.kind))
+      .filter((op) => !op.traits.literal)
       .sort((a, b) => context.orderOf(a) - context.orderOf(b));
   return { k, reader, opsWith };
 }

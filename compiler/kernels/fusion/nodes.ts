@@ -61,9 +61,9 @@ function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: Re
   const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
   const [operations, lowered] = [[...lowerings.keys()], [...lowerings.values()]];
   for (let position = operations.length - 1; position >= 0; position--) {
-    const { inputs, results: own } = operations[position];
+    const { traits, inputs, results: own } = operations[position];
     const lowering = lowered[position];
-    const isView = lowering.kind === "element" && lowering.view && !results.has(own[0]);
+    const isView = (traits.view || (lowering.kind === "element" && lowering.view)) && !results.has(own[0]);
     const all = lowering.kind === "contraction" || lowering.kind === "check" || (isView && repeatedly.has(own[0]));
     for (let i = 0; i < inputs.length; i++) {
       if (all || once.has(inputs[i]) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
@@ -171,7 +171,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     const tree = treeOf(op, trees);
     const element = lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
-    const cheap = element?.view || trivial || !repeated.has(result);
+    const cheap = op.traits.view || element?.view || trivial || !repeated.has(result);
     const whyMaterialized = (): MaterializeReason | undefined => {
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";

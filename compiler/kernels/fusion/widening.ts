@@ -16,10 +16,10 @@ const widens = ({ kind, inputs, results }: Operation): boolean =>
 export function withWideningAsViews(lowerings: ReadonlyMap<Operation, Lowering>): ReadonlyMap<Operation, Lowering> {
   if (![...lowerings.keys()].some(widens)) return lowerings;
   const wide = new Set<Value>();
-  for (const [op, lowering] of lowerings) {
+  for (const op of lowerings.keys()) {
     const [x, y] = op.inputs;
     const centres = op.kind === "sub" && (wide.has(y) || sizeOf(y.type) !== sizeOf(x.type));
-    const keepsNarrow = centres || (lowering.kind === "element" && lowering.view);
+    const keepsNarrow = centres || op.traits.view;
     if (widens(op) || (keepsNarrow && wide.has(x))) wide.add(op.results[0]);
   }
   const changed = new Map(lowerings);

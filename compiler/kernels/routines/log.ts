@@ -22,7 +22,7 @@ const ENTRY_WORDS = 2 ** 15;
 // An assertion that fails sets the first flag of the status word, and the second once its values are in the log.
 const [FAILED, RECORDED] = [1, 2];
 
-export const usesLog = ({ kind }: Operation): boolean => kind === "print" || kind === "assert";
+export const usesLog = ({ traits }: Operation): boolean => traits.logs === true;
 
 const shownType = (op: Operation, operand: number): TensorType =>
   asShown(op.inputs[operand].type, operand, op.attributes.pairs as number[] | undefined);

@@ -1,12 +1,11 @@
 import { type Dim, productOf } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { allOperations, isConstantKind } from "../../ir/operations.ts";
+import { allOperations, hasEffect } from "../../ir/operations.ts";
 import { isStatic, range, sizeOf, type TensorType } from "../../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { constantIndex, flatten, type Index } from "../../loops/index-math.ts";
 import type { Statement } from "../../loops/routine.ts";
 import { StatementWriter } from "../../loops/statement-writer.ts";
-import { hasEffect } from "../../ops/index.ts";
 import { type CheckLowering, fitsLocals, type Point, type WritesLowering } from "../../ops/lowering.ts";
 import { broadcastLiteralOf } from "../../ops/primitives/constants.ts";
 import { walkKeeping } from "../../ops/walk.ts";
@@ -69,10 +68,10 @@ class Scalarizer extends StatementWriter {
 
   operation(op: Operation, inputs: readonly Cell[]): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
-    if (op.kind === "repeat" || op.kind === "while") return this.#loop(op, inputs);
+    if (op.traits.control === "loop") return this.#loop(op, inputs);
     if (op.kind === "radix_sort") throw new TooLarge();
     const [result] = op.results;
-    if (isConstantKind(op.kind)) return [this.given(result)];
+    if (op.traits.literal) return [this.given(result)];
 
     const { k } = this;
     const lowering = lower(op);
@@ -80,7 +79,7 @@ class Scalarizer extends StatementWriter {
     const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
     if (!isSmall(result)) {
       if (lowering.kind === "writes") return [this.#writeInPlace(lowering, inputs, result.type, read)];
-      if (lowering.kind !== "element" || !lowering.view) throw new TooLarge();
+      if (lowering.kind !== "element" || !op.traits.view) throw new TooLarge();
       this.#spend(1);
       return [{ kind: "source", read: (index) => lowering.at(k, { index, inner: [], read }) }];
     }
@@ -189,7 +188,7 @@ class Scalarizer extends StatementWriter {
       (new Set(state).size < state.length && state.some((cell, i) => cell.kind === "sink" && state.indexOf(cell) < i))
     )
       throw new TooLarge();
-    if (trips === undefined && hasEffect({ kind: op.kind, regions: op.regions.slice(0, 1) })) throw new TooLarge();
+    if (trips === undefined && hasEffect({ traits: op.traits, regions: op.regions.slice(0, 1) })) throw new TooLarge();
     const initial = [...this.#scalars(state), k.constant("i32", 0)];
     const [variables, results] = [this.#variablesLike(initial), this.#variablesLike(initial)];
     const trip = variables[variables.length - 1];
@@ -269,6 +268,6 @@ export function scalarize(
     return range(0, cell.elements.length).map((at) => ({ buffer, index: constantIndex(at), value: cell.elements[at] }));
   });
   stores.push(...storeHeader(context.status, scalarizer.header));
-  const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ kind }) => !isConstantKind(kind));
+  const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ traits }) => !traits.literal);
   return { ops, builder: k, outer: [], inner: [], routine: scalarizer.statements, stores };
 }

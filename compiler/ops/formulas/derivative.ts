@@ -1,8 +1,8 @@
+import { GraphBuilder } from "../../ir/builder.ts";
 import type { DType } from "../../ir/dtype.ts";
 import { workingDType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { Emitter } from "../emitter.ts";
-import { newBuilder } from "../index.ts";
 import type { Tangent } from "../primitive.ts";
 import { spellOut } from "./index.ts";
 import { type Algebra, type Formula, Term } from "./term.ts";
@@ -16,7 +16,7 @@ function emitting(b: Emitter, dtype: DType): Algebra<Value> {
       // Under a later vmap, operands of one rank stay aligned.
       const rank = Math.max(...operands.map(({ type }) => type.shape.length));
       const inputs = operands.map((x) => b.reshape(x, [...Array(rank - x.type.shape.length).fill(1), ...x.type.shape]));
-      const inner = new Emitter(newBuilder(name));
+      const inner = new Emitter(new GraphBuilder(name, b.builder.dialect));
       const parameters = inputs.map(({ type }) => inner.builder.addParameter(type));
       const body = inner.builder.finalize([spellOut(emitting(inner, dtype), name, parameters)]);
       return b.emit("composite", inputs, { name }, [body])[0];

@@ -4,7 +4,6 @@ import { DTYPES, isInteger } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import type { OpKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
-import { isConstantKind } from "../../ir/operations.ts";
 import { formatShape, isStatic, sizeOf, type TensorType } from "../../ir/types.ts";
 import { scalarTypeOf } from "../../loops/expr.ts";
 import { primitive } from "../primitive.ts";
@@ -18,7 +17,7 @@ export interface Literal extends TensorType {
 
 /** What `value` holds, if a constant produces it. */
 export const literalOf = ({ producer }: Value): Literal | undefined =>
-  producer && isConstantKind(producer.kind) ? (producer.attributes as unknown as Literal) : undefined;
+  producer?.traits.literal ? (producer.attributes as unknown as Literal) : undefined;
 
 /** What `value` holds, if it is a literal or a broadcast of one. */
 export const broadcastLiteralOf = (value: Value): Literal | undefined =>
@@ -33,6 +32,9 @@ export function fillOf(value: Value): number | undefined {
 const literal = (name: OpKind, { symbolic }: { symbolic: boolean }) =>
   primitive({
     name,
+    literal: true,
+    view: true,
+    sharesData: true,
     arity: 0,
     attributes: { dtype: attribute.dtype, shape: attribute.sizes, data: attribute.data },
     infer: (_, { dtype, shape, data }) => {
@@ -53,7 +55,6 @@ const literal = (name: OpKind, { symbolic }: { symbolic: boolean }) =>
     // Only a constant of one value is lowered. Any other is a buffer.
     lower: ({ attributes: { dtype, data } }) => ({
       kind: "element",
-      view: true,
       at: (k) => k.constant(scalarTypeOf(dtype), data[0]),
     }),
   });
@@ -67,6 +68,7 @@ export const constant = literal("const", { symbolic: false });
 /** Each element is its own position along `axis`. */
 export const iota = primitive({
   name: "iota",
+  view: true,
   arity: 0,
   attributes: { shape: attribute.sizes, axis: attribute.natural },
   infer: (_, { shape, axis }) => {
@@ -81,12 +83,13 @@ export const iota = primitive({
   jvp: null,
   transpose: null,
   batch: null,
-  lower: ({ attributes: { axis } }) => ({ kind: "element", view: true, at: (k, { index }) => k.index(index[axis]) }),
+  lower: ({ attributes: { axis } }) => ({ kind: "element", at: (k, { index }) => k.index(index[axis]) }),
 });
 
 /** A symbolic size as a scalar. One that `fits` a narrower integer is held to that on entry, so that it cannot wrap. */
 export const dimValue = primitive({
   name: "dim",
+  view: true,
   arity: 0,
   attributes: { size: attribute.dim, fits: attribute.optionalDType },
   infer: (_, { size, fits }, sizes) => {
@@ -102,5 +105,5 @@ export const dimValue = primitive({
   jvp: null,
   transpose: null,
   batch: null,
-  lower: ({ attributes: { size } }) => ({ kind: "element", view: true, at: (k) => k.size(size) }),
+  lower: ({ attributes: { size } }) => ({ kind: "element", at: (k) => k.size(size) }),
 });

@@ -60,6 +60,7 @@ function swapLastTwo(b: Emitter, x: Value): Value {
 /** `[...batch, m, k]` times `[...batch, k, n]`. */
 export const matmul = primitive({
   name: "matmul",
+  product: true,
   arity: 2,
   attributes: {},
   infer: ([x, y], _, sizes) => {
@@ -155,6 +156,7 @@ function kernelCotangent(b: Emitter, cotangent: Value, x: Value, shape: Shape, c
  */
 export const conv = primitive<Convolution>({
   name: "conv",
+  product: true,
   arity: 2,
   attributes: { strides: attribute.positives, dilation: attribute.positives, groups: attribute.positive },
   infer: ([x, w], { strides, dilation, groups }, sizes) => {

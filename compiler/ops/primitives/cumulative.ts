@@ -37,7 +37,9 @@ function spelledOut(b: Emitter, combine: Combiner, x: Value): Value {
   const [length, ...rest] = shape;
   if (typeof length === "number") return prefixTree(b.op.bind(b), [x], 0, ([p], [q]) => [b.op(combine, [p, q])])[0];
   const row = { dtype, shape: rest };
-  const step = buildRegion("body", [[row, row]], (inner, operands) => new Array(2).fill(inner.op(combine, operands)));
+  const step = buildRegion(b.header("body"), [[row, row]], (inner, operands) =>
+    new Array(2).fill(inner.op(combine, operands)),
+  );
   const loop = { constants: 0, carries: 1, length, reverse: false };
   return b.emit("scan", [b.full(row, identityOf(combine, dtype)), x], loop, [step])[1];
 }
@@ -67,7 +69,7 @@ function cumulative(name: CumulativeKind): Primitive {
     },
     jvp: (b, { inputs, tangents, attributes: { axis }, primal, differentiate }) => {
       if (combine === "add") return { outputs: primal(), tangents: [b.op(name, [tangents[0] as Value], { axis })] };
-      const region = buildRegion(name, [[inputs[0].type]], (inner, [x]) => {
+      const region = buildRegion(b.header(name), [[inputs[0].type]], (inner, [x]) => {
         inner.origin = b.origin;
         return [moveAxis(inner, spelledOut(inner, combine, moveAxis(inner, x, axis, 0)), 0, axis)];
       });
@@ -99,6 +101,7 @@ export const cummax = cumulative("cummax");
  */
 export const blockPrefixes = primitive<{ combine: Combiner; block: Dim }>({
   name: "block_prefixes",
+  lowered: true,
   arity: 2,
   attributes: { combine: attribute.oneOf(...Object.values(CUMULATIVE_REDUCERS)), block: attribute.dim },
   infer: ([x, offsets], { block }, sizes) => {

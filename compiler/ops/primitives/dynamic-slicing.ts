@@ -58,6 +58,9 @@ function blockPositions(b: Emitter, whole: Shape, block: Shape, starts: readonly
 
 export const dynamicSlice = primitive({
   name: "dynamic_slice",
+  view: true,
+  moves: 1,
+  selects: true,
   complex: byParts,
   arity: { atLeast: 1 },
   attributes: { shape: attribute.sizes },
@@ -85,7 +88,6 @@ export const dynamicSlice = primitive({
   },
   lower: ({ inputs: [x], attributes: { shape } }) => ({
     kind: "element",
-    view: true,
     repeats: shape.map((_, axis) => axis + 1),
     at: (k, point) => point.read(0, placeInWhole(k, point, x.shape, shape, 1)),
   }),
@@ -93,6 +95,7 @@ export const dynamicSlice = primitive({
 
 export const dynamicUpdateSlice = primitive({
   name: "dynamic_update_slice",
+  moves: 2,
   complex: byParts,
   arity: { atLeast: 2 },
   attributes: {},

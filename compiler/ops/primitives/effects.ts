@@ -17,6 +17,8 @@ const IN_GRADIENT = "Not a number (NaN) or infinity (Inf) values detected in gra
 /** Gives its operand, and fails the call if that holds a NaN or an infinity. */
 export const checkNumerics = primitive({
   name: "check_numerics",
+  sharesData: true,
+  nonFinite: "keeps",
   complex: "whole",
   arity: 1,
   effect: true,
@@ -62,6 +64,9 @@ function checkLanes(name: string, [enabled, value]: readonly TensorType[], sizes
  */
 export const print = primitive<{ label: string; pairs?: readonly number[] }>({
   name: "print",
+  prints: true,
+  logs: true,
+  sharesData: true,
   complex: "whole",
   arity: 2,
   effect: true,
@@ -90,6 +95,10 @@ export const print = primitive<{ label: string; pairs?: readonly number[] }>({
 /** Takes what `print` takes, and gives the value. Reverse mode prints the cotangent that passes through it. */
 export const printGradient = primitive({
   name: "print_gradient",
+  view: true,
+  prints: true,
+  sharesData: true,
+  nonFinite: "keeps",
   complex: "whole",
   arity: 2,
   attributes: { label: attribute.text },
@@ -105,7 +114,7 @@ export const printGradient = primitive({
     return [undefined, cotangent];
   },
   batch: (b, op) => b.op("print_gradient", allBatched(b, op), op.attributes),
-  lower: () => ({ kind: "element", view: true, at: (_, { index, read }) => read(1, index) }),
+  lower: () => ({ kind: "element", at: (_, { index, read }) => read(1, index) }),
 });
 
 /** The part of the batch `x` for the first lane in which `condition` fails. A spare lane stands in if there is none. */
@@ -126,6 +135,8 @@ function atFirstFailure(b: Emitter, condition: Value, x: Value): Value {
  */
 export const assert = primitive<{ message: string; pairs?: readonly number[] }>({
   name: "assert",
+  logs: true,
+  sharesData: true,
   complex: "whole",
   arity: { atLeast: 1 },
   effect: true,

@@ -68,6 +68,8 @@ const withinExamples = (b: Emitter, positions: readonly Value[], axes: readonly 
 /** Positions out of range are clamped. */
 export const gather = primitive({
   name: "gather",
+  moves: 1,
+  selects: true,
   complex: byParts,
   arity: { atLeast: 2 },
   attributes: { axes: attribute.naturals },

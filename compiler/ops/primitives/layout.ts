@@ -21,6 +21,10 @@ function regrouped(index: readonly Index[], from: Shape, to: Shape): Index[] {
 
 export const reshape = primitive({
   name: "reshape",
+  view: true,
+  layout: true,
+  moves: 1,
+  sharesData: true,
   complex: byParts,
   arity: 1,
   attributes: { shape: attribute.sizes },
@@ -37,7 +41,6 @@ export const reshape = primitive({
   batch: (b, { inputs: [x], size, attributes: { shape } }) => b.reshape(x, [size, ...shape]),
   lower: ({ inputs: [x], output }) => ({
     kind: "element",
-    view: true,
     at: (_, { index, read }) => read(0, regrouped(index, output.shape, x.shape)),
   }),
 });
@@ -45,6 +48,9 @@ export const reshape = primitive({
 /** Axis `i` of the result is axis `order[i]` of the operand. */
 export const transpose = primitive({
   name: "transpose",
+  view: true,
+  layout: true,
+  moves: 1,
   complex: byParts,
   arity: 1,
   attributes: { order: attribute.naturals },
@@ -59,13 +65,15 @@ export const transpose = primitive({
   batch: (b, { inputs: [x], attributes: { order } }) => b.transpose(x, [0, ...shiftAxes(order)]),
   lower: ({ attributes: { order } }) => ({
     kind: "element",
-    view: true,
     at: (_, { index, read }) => read(0, pick(index, invertPermutation(order))),
   }),
 });
 
 export const broadcast = primitive({
   name: "broadcast",
+  view: true,
+  layout: true,
+  moves: 1,
   complex: byParts,
   arity: 1,
   attributes: { shape: attribute.sizes },
@@ -83,7 +91,6 @@ export const broadcast = primitive({
     b.broadcast(withExampleRank(b, x, shape.length), [size, ...shape]),
   lower: ({ inputs: [x], output }) => ({
     kind: "element",
-    view: true,
     repeats: sizeOf(x) === sizeOf(output) ? [] : [0],
     at: (_, { index, read }) => read(0, broadcastIndex(index, x.shape)),
   }),
@@ -91,6 +98,9 @@ export const broadcast = primitive({
 
 export const reverse = primitive({
   name: "reverse",
+  view: true,
+  layout: true,
+  moves: 1,
   complex: byParts,
   arity: 1,
   attributes: { axes: attribute.naturals },
@@ -109,7 +119,6 @@ export const reverse = primitive({
   batch: (b, { inputs, attributes: { axes } }) => b.op("reverse", inputs, { axes: shiftAxes(axes) }),
   lower: ({ inputs: [{ shape }], attributes: { axes } }) => ({
     kind: "element",
-    view: true,
     at: (_, { index, read }) =>
       read(
         0,

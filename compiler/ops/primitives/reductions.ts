@@ -41,6 +41,7 @@ interface ReductionRules extends Pick<SingleRules<Axes>, "jvp" | "transpose"> {
 const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: ReductionRules) =>
   primitive<Axes>({
     name,
+    reducer,
     arity: 1,
     complex: () => reducer === "add",
     attributes: { axes: attribute.naturals, allow_empty: attribute.optionalFlag },

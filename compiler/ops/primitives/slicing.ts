@@ -26,6 +26,10 @@ function partOffsets(
 
 export const slice = primitive({
   name: "slice",
+  view: true,
+  layout: true,
+  moves: 1,
+  selects: true,
   complex: byParts,
   arity: 1,
   attributes: { start: attribute.sizes, shape: attribute.sizes, step: attribute.positives },
@@ -53,7 +57,6 @@ export const slice = primitive({
     b.slice(x, [0, ...start], [size, ...shape], [1, ...step]),
   lower: ({ attributes: { start, step } }) => ({
     kind: "element",
-    view: true,
     at: (_, { index, read }) =>
       read(
         0,
@@ -65,6 +68,8 @@ export const slice = primitive({
 /** Puts the second operand, a scalar, before, after and between the elements of the first. */
 export const pad = primitive({
   name: "pad",
+  view: true,
+  moves: 2,
   complex: byParts,
   arity: 2,
   attributes: { low: attribute.sizes, high: attribute.sizes, interior: attribute.naturals },
@@ -97,7 +102,6 @@ export const pad = primitive({
   },
   lower: ({ inputs: [x], attributes: { low, high, interior } }) => ({
     kind: "element",
-    view: true,
     repeats: [1],
     at: (k, { index, read }) => {
       let inside = k.constant("bool", 1);
@@ -126,6 +130,7 @@ function boundaries(parts: readonly TensorType[], axis: number): Dim[] {
 
 export const concatenate = primitive({
   name: "concatenate",
+  moves: Infinity,
   complex: byParts,
   arity: { atLeast: 1 },
   attributes: { axis: attribute.natural },

@@ -33,6 +33,7 @@ function sortedOffsets({ data, shape }: TensorData, axis: number): Int32Array {
 /** Sorts the first operand along `axis`, and moves the others with it. It is stable; NaN comes last, and -0 equals 0. */
 export const sort = multiPrimitive<{ axis: number }>({
   name: "sort",
+  nonFinite: "keeps",
   arity: { atLeast: 1 },
   attributes: { axis: attribute.natural },
   infer: (inputs, { axis }, { sizes }) => {
@@ -65,6 +66,7 @@ export const sort = multiPrimitive<{ axis: number }>({
 /** What a long sort becomes on wasm: each row of the second operand, in the stable order of that row of the int32 keys. */
 export const radixSort = primitive({
   name: "radix_sort",
+  lowered: true,
   arity: 2,
   attributes: {},
   infer: ([keys, values], _, sizes) => {

@@ -63,6 +63,8 @@ const overBatch = ({ window, strides, dilation }: WindowGeometry) => ({
 /** Every window of the operand, as a view. The result's axes say first which window, then where in it. */
 export const windows = primitive({
   name: "windows",
+  view: true,
+  moves: 1,
   complex: byParts,
   arity: 1,
   attributes: geometry,
@@ -83,7 +85,6 @@ export const windows = primitive({
   },
   lower: ({ attributes: { window, strides, dilation } }) => ({
     kind: "element",
-    view: true,
     repeats: [0],
     at: (_, { index, read }) =>
       read(

@@ -1,6 +1,7 @@
 import { type DType, type DTypeKind, isFloat, isHalf } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import type { OpKind } from "../../ir/kinds.ts";
+import type { OpTraits } from "../../ir/traits.ts";
 import { range, type Shape, sizeOf, type TensorType } from "../../ir/types.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr } from "../../loops/expr.ts";
@@ -43,7 +44,7 @@ export function pointwise(
 export const unbroadcastAll = (b: Emitter, cotangents: Tangent[], types: readonly TensorType[]): Tangent[] =>
   cotangents.map((cotangent, i) => cotangent && b.unbroadcast(cotangent, types[i].shape));
 
-interface Typing {
+interface CommonRules extends Pick<OpTraits, "nonFinite"> {
   /** The kinds of dtype that the op takes; floats if not given. */
   readonly accepts?: readonly DTypeKind[];
   /** The dtype of the result, where it is not that of the operands. */
@@ -55,7 +56,7 @@ interface Typing {
 /** Kernels compute a 16-bit float in f32, and round it after each op. */
 const roundedTo = (k: ExprBuilder, x: Expr, { dtype }: TensorType): Expr => (isHalf(dtype) ? k.wrap(x, dtype) : x);
 
-interface UnaryRules extends Typing {
+interface UnaryRules extends CommonRules {
   evaluate(x: number, dtype: DType): number;
   /** Where `evaluate` does not work on the `bigint`s of int64. */
   evaluateInt64?(x: bigint): bigint;
@@ -70,6 +71,7 @@ export function unary(name: OpKind, rules: UnaryRules): Primitive {
     name,
     arity: 1,
     elementwise: true,
+    nonFinite: rules.nonFinite,
     complex: rules.complex,
     attributes: {},
     infer: (inputs) => {
@@ -92,7 +94,7 @@ export function unary(name: OpKind, rules: UnaryRules): Primitive {
 /** The part of a binary op's tangent that comes from one operand's. */
 type PartialDerivative = (b: Emitter, op: { x: Value; y: Value; output: Value; tangent: Value }) => Value;
 
-interface BinaryRules extends Typing {
+interface BinaryRules extends CommonRules {
   evaluate(x: number, y: number, dtype: DType): number;
   /** Where integers need another formula. */
   evaluateInteger?(x: number, y: number, dtype: DType): number;
@@ -110,6 +112,7 @@ export function binary(name: OpKind, rules: BinaryRules): Primitive {
     name,
     arity: 2,
     elementwise: true,
+    nonFinite: rules.nonFinite,
     complex: rules.complex,
     attributes: {},
     infer: (inputs, _, sizes) => {

@@ -1,4 +1,3 @@
-import type { DType } from "../../../runtime/arrays.ts";
 import { bigElements, elementsOf } from "../../ir/elements.ts";
 import { identityOf, type Reducer } from "../../loops/expr.ts";
 
@@ -30,9 +29,5 @@ export const CUMULATIVE_REDUCERS = { cumsum: "add", cumprod: "mul", cummin: "min
 
 export type CumulativeKind = keyof typeof CUMULATIVE_REDUCERS;
 
-/** For each kind of reduction, the value of a dtype that changes nothing in it. */
-export const IDENTITIES: Readonly<Record<string, (dtype: DType) => number>> = Object.fromEntries(
-  Object.entries({ sum: "add", prod: "mul", min: "min", max: "max", and: "and", or: "or" } as const).map(
-    ([name, reducer]) => [`reduce_${name}`, (dtype: DType) => identityOf(reducer, dtype)],
-  ),
-);
+// For the passes, which do not import `loops/`.
+export { identityOf };

@@ -79,7 +79,7 @@ const scan: Rule = (b, op, inputs, around, instrument) => {
   const groups = [typesOf(operands[0]), typesOf(operands[1]), operands[2].map(({ type }) => entryType(type))];
   const [body, sites] = withStateSites(state, (stateSites) => {
     let results: Tracked[] = [];
-    const region = buildRegion(op.regions[0].name, groups, (r, c, s, [position, ...entries]) => {
+    const region = buildRegion(op.regions[0], groups, (r, c, s, [position, ...entries]) => {
       r.origin = b.origin;
       const [[fixed, handed], [carried, causes, earlier]] = [
         runs(c, constants.length),
@@ -108,7 +108,7 @@ const whileLoop: Rule = (b, op, inputs, around, instrument) => {
   const [regions, sites] = withStateSites(state, (stateSites) => {
     let results: Tracked[] = [];
     const made = op.regions.map((region, isBody) =>
-      buildRegion(region.name, operands.map(typesOf), (r, fixed, handed, carried, causes, [count]) => {
+      buildRegion(region, operands.map(typesOf), (r, fixed, handed, carried, causes, [count]) => {
         r.origin = b.origin;
         const [given, inner] = receive(fixed, handed, loopOf(b, count));
         results = instrument(r, region, [...given, ...tracked(carried, causes, stateSites)], inner);
@@ -126,7 +126,7 @@ const cond: Rule = (b, op, [index, ...operands], around, instrument) => {
   const groups = [valuesOf(operands), extras];
   const found: (readonly number[])[][] = [];
   const branches = op.regions.map((region) =>
-    buildRegion(region.name, groups.map(typesOf), (r, values, handed) => {
+    buildRegion(region, groups.map(typesOf), (r, values, handed) => {
       r.origin = b.origin;
       const results = instrument(r, region, ...receive(values, handed));
       found.push(sitesOf(results));
@@ -142,12 +142,7 @@ const cond: Rule = (b, op, [index, ...operands], around, instrument) => {
 const call: Rule = (b, { regions: [body], attributes: { name } }, inputs, around, instrument) =>
   instrument(b, body, inputs, { ...around, inside: around.inside ?? (name as string | undefined) });
 
-/** How to get inside each op that has regions. Any other is inspected from outside. */
-export const REGION_RULES: ByKind<Rule> = {
-  scan,
-  while: whileLoop,
-  cond,
-  composite: call,
-  checkpoint: call,
-  custom_derivative: call,
-};
+const CONTROL_RULES: ByKind<Rule> = { scan, while: whileLoop, cond };
+
+/** How to get inside `op`, if it has regions. Any other op is inspected from outside. */
+export const regionRuleOf = (op: Operation): Rule | undefined => (op.traits.call ? call : CONTROL_RULES[op.kind]);

@@ -9,7 +9,7 @@ import { literalOf } from "../../ops/primitives/constants.ts";
 import { rebuild, remake, splice, withoutDeadCode } from "../../ops/walk.ts";
 import { pruneRegions } from "../simplify/prune-regions.ts";
 import { onlyIf, Sites, type Tracked } from "./causes.ts";
-import { REGION_RULES, type Surroundings } from "./control.ts";
+import { regionRuleOf, type Surroundings } from "./control.ts";
 import { inspect } from "./inspect.ts";
 import { laneFinder } from "./lanes.ts";
 import * as probe from "./probes.ts";
@@ -109,7 +109,7 @@ class Search {
         const found = findLanes(op, set).find(({ value }) => copies.has(value));
         if (found) lanes.set(set, b.reshape(copies.get(found.value) as Value, found.shape));
       }
-      const rule = REGION_RULES[op.kind];
+      const rule = regionRuleOf(op);
       const here = { ...around, lanes };
       const results = rule?.(b, op, operands, here, this.#instrument) ?? this.#operation(b, op, operands, here);
       for (const [i, result] of op.results.entries()) copies.set(result, results[i].value);

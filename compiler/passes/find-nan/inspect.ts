@@ -2,21 +2,9 @@ import type { Operation, Value } from "../../ir/graph.ts";
 import type { Location } from "../../ir/location.ts";
 import { formatType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { primitiveOf } from "../../ops/index.ts";
 import { type Cause, firstCause, onlyIf, type Sites, type Tracked } from "./causes.ts";
 import * as probe from "./probes.ts";
 import { place, plain, Report } from "./report.ts";
-
-// These two lists only save work: an op that is in neither is inspected in full.
-
-/** Each element of an operand comes out as it is, or not at all. */
-const MOVES = new Set([
-  ...["reshape", "transpose", "broadcast", "reverse", "slice", "pad", "concatenate", "windows", "gather", "sort"],
-  ...["dynamic_slice", "dynamic_update_slice", "stop_gradient", "check_numerics", "print_gradient", "neg", "abs"],
-]);
-
-/** These make neither a NaN nor an infinity, but may do away with one. */
-const TAME = new Set(["select", "min", "max", "sign", "floor", "ceil", "trunc", "round", "tanh", "logistic", "erf"]);
 
 export interface Loop {
   /** Such as "the scan at fit.ts:9". */
@@ -122,11 +110,11 @@ export function inspect(
     b,
     operands.map(({ cause }) => cause),
   );
-  if (MOVES.has(op.kind)) return { cause: given };
+  if (op.traits.moves || op.traits.nonFinite === "keeps") return { cause: given };
   const inherited = given && onlyIf(b, probe.anywhere(b, probe.infinities(b, result)), given);
   const fromIntegers = op.kind === "convert" && !probe.canHoldNaN(op.inputs[0]) && result.type.dtype === "float32";
-  if (TAME.has(op.kind) || fromIntegers) return { cause: inherited };
-  const found = (primitiveOf(op.kind).elementwise ? elementwise : whole)(b, subject, result);
+  if (op.traits.nonFinite === "absorbs" || fromIntegers) return { cause: inherited };
+  const found = (op.traits.elementwise ? elementwise : whole)(b, subject, result);
   const own = sites.cause(b, describe(subject, b.origin.location), op.kind, found.elements);
   return {
     cause: firstCause(b, [onlyIf(b, found.madeInfinity, own), inherited]),

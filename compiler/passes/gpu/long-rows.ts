@@ -1,9 +1,9 @@
 import { INFINITY_FLAG, NAN_FLAG } from "../../../runtime/checks.ts";
 import { ceilDivDims, estimateDim, mulDims, productOf, subDims } from "../../ir/dim.ts";
 import type { Value } from "../../ir/graph.ts";
-import { entriesByKind } from "../../ir/kinds.ts";
 import { axesOf, omit, pick } from "../../ir/types.ts";
-import { IDENTITIES } from "../../ops/rules/reducers.ts";
+import { kindsWhere } from "../../ops/index.ts";
+import { identityOf } from "../../ops/rules/reducers.ts";
 import { any, op, type Pattern, pattern } from "../pattern.ts";
 
 // A workgroup cannot wait for another, so what spans a long row is taken in stages.
@@ -17,10 +17,10 @@ const isLong = (x: Value, axes: readonly number[]): boolean =>
 
 const splitLongReduction = pattern(
   "SplitLongReduction",
-  entriesByKind(IDENTITIES).map(([kind]) => op(kind, any("x"))),
-  ({ x }, b, { kind, attributes }) => {
+  kindsWhere(({ reducer }) => reducer !== undefined).map((kind) => op(kind, any("x"))),
+  ({ x }, b, { kind, traits: { reducer }, attributes }) => {
     const axes = attributes.axes as number[];
-    if (!isLong(x, axes)) return undefined;
+    if (!reducer || !isLong(x, axes)) return undefined;
     const { shape, dtype } = x.type;
     const [kept, length] = [omit(shape, axes), productOf(pick(shape, axes))];
     const runs = ceilDivDims(length, RUN);
@@ -28,7 +28,7 @@ const splitLongReduction = pattern(
     const none = rows.type.shape.map(() => 0);
     const spare = subDims(mulDims(runs, RUN), length);
     const padding = { low: none, high: [...none.slice(1), spare], interior: none };
-    const padded = spare === 0 ? rows : b.op("pad", [rows, IDENTITIES[kind](dtype)], padding);
+    const padded = spare === 0 ? rows : b.op("pad", [rows, identityOf(reducer, dtype)], padding);
     const parts = b.op(kind, [b.reshape(padded, [...kept, runs, RUN])], { axes: [kept.length + 1] });
     return b.op(kind, [parts], { ...attributes, axes: [kept.length] });
   },

@@ -1,6 +1,6 @@
 import type { Dim } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { allOperations } from "../../ir/operations.ts";
+import { allOperations, isControl } from "../../ir/operations.ts";
 import { type Shape, sizeOf, type TensorType } from "../../ir/types.ts";
 import { Emitter } from "../../ops/emitter.ts";
 import { newBuilder } from "../../ops/index.ts";
@@ -97,7 +97,7 @@ function packLoop(b: Emitter, { kind, attributes, regions }: Operation, inputs: 
 export function packLoops(graph: Graph, buffers: number): Graph {
   if (graph.operations.every((op) => op.regions.length === 0)) return graph;
   return rebuild(graph, (b, op, inputs) => {
-    const isLoop = op.kind === "scan" || op.kind === "while";
+    const isLoop = isControl(op) && op.traits.control === "loop";
     const small =
       isLoop && op.regions.flatMap(allOperations).every(({ results }) => results.every(({ type }) => isSmall(type)));
     if (small) return inputs.length + op.results.length > buffers ? packLoop(b, op, inputs) : b.repeat(op, inputs);

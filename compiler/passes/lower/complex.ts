@@ -51,8 +51,7 @@ function lowerOperation(b: Emitter, op: Operation, inputs: Lowered[]): Lowered[]
   }
   const operands = inputs.map((x) => pack(b, x));
   const pairs = inputs.flatMap((x, i) => ("re" in x ? i : []));
-  if ((kind === "print" || kind === "assert") && pairs.length > 0)
-    return b.emit(kind, operands, { ...attributes, pairs });
+  if (op.traits.logs && pairs.length > 0) return b.emit(kind, operands, { ...attributes, pairs });
   return b
     .emit(kind, operands, attributes, op.regions.map(lowerComplex))
     .map((result, i) => unpack(b, result, op.results[i].type));

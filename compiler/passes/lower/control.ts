@@ -1,7 +1,7 @@
 import { subDims } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { Emitter } from "../../ops/emitter.ts";
-import { newBuilder, primitiveOf } from "../../ops/index.ts";
+import { newBuilder } from "../../ops/index.ts";
 import { runs } from "../../ops/masks.ts";
 import type { Scan } from "../../ops/primitives/control/scan-form.ts";
 import { rebuild, splice } from "../../ops/walk.ts";
@@ -26,15 +26,13 @@ function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operati
   return b.emit("repeat", [...fixed, ...xs, start, ...initial, ...ys], loop, [body]).slice(1);
 }
 
-const isEffect = ({ kind }: Operation): boolean => primitiveOf(kind).effect === true;
-
 function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
   if (op.kind === "scan") return lowerScan(b, op, inputs);
   const results = b.repeat(op, inputs, lowerControl);
   // A check keeps its place among the kernels whether or not anything waits for it, so its readers need not.
-  return isEffect(op) ? inputs.slice(0, 1) : results;
+  return op.traits.effect ? inputs.slice(0, 1) : results;
 }
 
 /** Leaves `repeat`, `while` and `cond` as the only ops with regions, and the results of checks unused. */
 export const lowerControl = (graph: Graph): Graph =>
-  graph.operations.some((op) => op.regions.length > 0 || isEffect(op)) ? rebuild(graph, lowerOperation) : graph;
+  graph.operations.some((op) => op.regions.length > 0 || op.traits.effect) ? rebuild(graph, lowerOperation) : graph;

@@ -5,7 +5,7 @@ import type { OpKind } from "../../ir/kinds.ts";
 import { sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { fitsLocals } from "../../ops/lowering.ts";
-import { CUMULATIVE_REDUCERS, type CumulativeKind, IDENTITIES } from "../../ops/rules/reducers.ts";
+import { CUMULATIVE_REDUCERS, type CumulativeKind, identityOf } from "../../ops/rules/reducers.ts";
 import type { Pattern } from "../pattern.ts";
 
 // The totals of blocks are scanned first, in the same way, and then each block is scanned by itself. So a long row gives a
@@ -18,7 +18,7 @@ const BLOCKS = [32, 128, 128];
 const totalOf = (kind: CumulativeKind): OpKind => kind.replace("cum", "reduce_") as OpKind;
 
 const identityFor = (b: Emitter, kind: CumulativeKind, { type: { dtype } }: Value): Value =>
-  b.scalar(IDENTITIES[totalOf(kind)](dtype), dtype);
+  b.scalar(identityOf(CUMULATIVE_REDUCERS[kind], dtype), dtype);
 
 /** Whether `x` is scanned as one run, and not in blocks of `block`. */
 const isOneRun = (x: Value, block?: number): boolean =>

@@ -62,7 +62,7 @@ const region = (
   types: readonly TensorType[],
   body: (b: Emitter, inputs: Value[]) => Value[],
 ): Graph =>
-  buildRegion(name, [types], (b, inputs) => {
+  buildRegion(outer.header(name), [types], (b, inputs) => {
     b.origin = outer.origin;
     return body(b, inputs);
   });

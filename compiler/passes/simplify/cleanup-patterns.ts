@@ -1,4 +1,5 @@
 import { isStatic } from "../../ir/types.ts";
+import { kindsWhere } from "../../ops/index.ts";
 import { any, op, pattern } from "../pattern.ts";
 
 /** A literal of a static shape is data that can be folded and stored. One of a symbolic shape stays as it is. */
@@ -10,7 +11,7 @@ export const convertArithConstToConst = pattern("ConvertArithConstToConst", op("
 export const removeCheckNumerics = pattern(
   "RemoveCheckNumerics",
   [
-    ...(["check_numerics", "assert", "print"] as const).map((kind) => op(kind, any("x"))),
+    ...kindsWhere(({ effect }) => effect).map((kind) => op(kind, any("x"))),
     op("print_gradient", any("enabled"), any("x")),
   ],
   ({ x }) => x,

@@ -5,6 +5,7 @@ import type { OpKind } from "../../ir/kinds.ts";
 import { useCounts } from "../../ir/operations.ts";
 import { isStatic, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
+import { kindsWhere } from "../../ops/index.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { rebuild } from "../../ops/walk.ts";
 import type { Pass } from "../pass.ts";
@@ -79,6 +80,8 @@ const reciprocalSquareRoot = inexact(
     sizeOf(x.type) === sizeOf(y.type) ? undefined : b.mul(x, b.op("rsqrt", [y])),
 );
 
+const PRODUCTS = kindsWhere(({ product }) => product);
+
 /** `outer(inner(x, first), second)`, with the operands of each in either order. */
 const chain = (outer: OpKind, inner: OpKind) =>
   eitherWay(inner, x, first).flatMap((operand) => eitherWay(outer, operand, second));
@@ -111,7 +114,7 @@ function scaled(b: Emitter, weights: Value, scale: Value): Value {
 
 const scaleWeights = inexact(
   "ScaleWeights",
-  (["matmul", "conv"] as const).flatMap((kind) => eitherWay("mul", named("product", op(kind, x, first)), second)),
+  PRODUCTS.flatMap((kind) => eitherWay("mul", named("product", op(kind, x, first)), second)),
   ({ product, x, first, second }, b) => {
     const count = elementCount(second.type.shape as number[]);
     const isByColumn = count === 1 || (count === second.type.shape.at(-1) && count === first.type.shape.at(-1));
@@ -133,12 +136,15 @@ const FAST_MATH_PATTERNS: readonly Pattern[] = [
   scaleWeights,
 ];
 
+/** The ops that the patterns above merge into their readers. */
+const MERGED = new Set<OpKind>(["add", "sub", "mul", "div", ...PRODUCTS]);
+
 /** `graph` with a barrier after each op that has several readers. Merged into one of them, it would be done twice. */
 function withSharedHidden(graph: Graph): Graph {
   const uses = useCounts(graph);
   return rebuild(graph, (b, { kind, attributes, regions, results }, inputs) => {
     const made = b.emit(kind, inputs, attributes, regions.map(withSharedHidden));
-    const merges = ["add", "sub", "mul", "div", "matmul", "conv"].includes(kind) && isFloat(made[0].type.dtype);
+    const merges = MERGED.has(kind) && isFloat(made[0].type.dtype);
     return merges && (uses.get(results[0]) ?? 0) > 1 ? [b.op("stop_gradient", made)] : made;
   });
 }

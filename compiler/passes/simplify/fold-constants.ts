@@ -2,11 +2,11 @@ import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { dimsIn } from "../../ir/attributes.ts";
 import { DTYPES, type DType, isInteger } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
-import { allOperations, hasLoop, isConstantKind } from "../../ir/operations.ts";
+import { allOperations, hasEffect, hasLoop } from "../../ir/operations.ts";
 import { INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { isComplexType, isStatic, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { hasEffect, primitiveOf } from "../../ops/index.ts";
+import { primitiveOf } from "../../ops/index.ts";
 import { evaluate } from "../../ops/interpreter.ts";
 import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
@@ -23,13 +23,13 @@ const widensIntegers = (from: DType, to: DType): boolean =>
   isInteger(from) && DTYPES[from].bits < 32 && DTYPES[to].bits > DTYPES[from].bits;
 
 /** Whether the result is better stored than computed. */
-function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean {
+function worthFolding({ kind, traits, inputs, attributes, results }: Candidate): boolean {
   const output = results[0].type as StaticType;
   const size = elementCount(output.shape);
   if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
-  const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
   // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
-  if (lowering?.kind === "element" && lowering.view) return size === 1;
+  if (traits.view) return size === 1;
+  const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
   const steps = lowering && "over" in lowering ? elementCount(lowering.over as number[]) : 1;
   const stored = inputs.reduce((most, input) => Math.max(most, storedSize(input)), INLINE_LIMIT);
   return size <= stored && size * steps <= MAX_WORK;
@@ -39,8 +39,9 @@ function worthFolding({ kind, inputs, attributes, results }: Candidate): boolean
 export function constantBehind(value: Value, views = 4): Value | undefined {
   if (literalOf(value)) return value;
   const { producer } = value;
-  const isView = producer && ["reshape", "transpose", "broadcast", "slice", "reverse"].includes(producer.kind);
-  return isView && views > 0 && !hasSymbols(producer) ? constantBehind(producer.inputs[0], views - 1) : undefined;
+  return producer?.traits.layout && views > 0 && !hasSymbols(producer)
+    ? constantBehind(producer.inputs[0], views - 1)
+    : undefined;
 }
 
 export const storedSize = (value: Value): number => literalOf(constantBehind(value) as Value)?.data.length ?? 0;
@@ -69,9 +70,9 @@ const staysSmall = (value: Value): boolean =>
 export const foldConstants: Pattern = {
   name: "FoldConstants",
   rewrite(b, candidate) {
-    const { kind, inputs, results } = candidate;
+    const { traits, inputs, results } = candidate;
     if (!inputs.every((input) => constantBehind(input))) return undefined;
-    if (isConstantKind(kind) || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
+    if (traits.literal || results.length !== 1 || hasEffect(candidate) || hasSymbols(candidate)) return undefined;
     if (hasLoop(candidate) || isComplexType(results[0].type)) return undefined;
     if (!inputs.every((input) => staysSmall(input)) || !isStatic(results[0].type.shape) || !worthFolding(candidate))
       return undefined;

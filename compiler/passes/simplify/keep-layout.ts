@@ -1,8 +1,6 @@
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { axesOf, invertPermutation, omit, pick, type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { primitiveOf } from "../../ops/index.ts";
-import { IDENTITIES } from "../../ops/rules/reducers.ts";
 import { remake, splice } from "../../ops/walk.ts";
 import { storedConstant } from "./fold-constants.ts";
 
@@ -66,9 +64,9 @@ function reshaped(b: Emitter, { stored, order }: Laid, shape: Shape): Moved | un
 function inLayout(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved | undefined {
   const { kind, attributes } = op;
   const [{ stored, order }] = inputs;
-  if (primitiveOf(kind).elementwise) return elementwise(b, op, inputs);
+  if (op.traits.elementwise) return elementwise(b, op, inputs);
   if (kind === "reshape") return reshaped(b, inputs[0], op.results[0].type.shape);
-  if (Object.hasOwn(IDENTITIES, kind)) {
+  if (op.traits.reducer) {
     const axes = attributes.axes as number[];
     const reduced = b.op(kind, [stored], { ...attributes, axes: pick(order, axes).sort((p, q) => p - q) });
     return { stored: reduced, order: ranked(omit(order, axes)) };

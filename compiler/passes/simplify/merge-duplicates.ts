@@ -1,9 +1,9 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { obtain } from "../../ir/maps.ts";
+import { hasEffect } from "../../ir/operations.ts";
 import { formatAttributes, INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { formatType } from "../../ir/types.ts";
-import { hasEffect } from "../../ops/index.ts";
 import { rebuild } from "../../ops/walk.ts";
 
 /** Numbers objects in the order that it meets them. */

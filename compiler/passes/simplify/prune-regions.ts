@@ -1,6 +1,5 @@
 import { Graph, type Operation, type Value } from "../../ir/graph.ts";
-import { isControl, usedValues } from "../../ir/operations.ts";
-import { hasEffect } from "../../ops/index.ts";
+import { hasEffect, isControl, usedValues } from "../../ir/operations.ts";
 import { countOf, either, kept, type Mask, runs } from "../../ops/masks.ts";
 import { fixedPoint } from "../../ops/regions.ts";
 import { rebuild } from "../../ops/walk.ts";

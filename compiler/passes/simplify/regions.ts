@@ -11,8 +11,9 @@ import { inline, rebuild, splice } from "../../ops/walk.ts";
 
 // Moves work across the borders of loops and branches. What this leaves unused is for `pruneRegions` to drop.
 
-/** The ops that cost nothing where they are read, and that would take memory if they were hoisted. */
-const VIEWS = new Set("arith.constant const dim iota broadcast reshape transpose slice reverse pad windows".split(" "));
+/** A view at fixed positions costs nothing where it is read, and would take memory if it were hoisted. */
+const isFixedView = ({ traits: { view, moves = 0 }, inputs }: Operation): boolean =>
+  view === true && inputs.length <= moves;
 
 /** `op`'s regions with literal operands written out in them, and reading only the first of equal operands. */
 function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[] {
@@ -29,7 +30,7 @@ function sinkOperands(op: Operation, inputs: readonly Value[]): readonly Graph[]
   const literal = (b: Emitter, { dtype, shape }: TensorType, data: TypedArray): Value =>
     b.broadcast(b.op("const", [], { dtype, shape: [], data }), shape);
   return op.regions.map((region) =>
-    buildRegion(region.name, [typesOf(region.parameters)], (b, parameters) => {
+    buildRegion(region, [typesOf(region.parameters)], (b, parameters) => {
       const passed = fills.map((fill, i) =>
         fill === undefined ? parameters[firsts[i]] : literal(b, parameters[i].type, fill),
       );
@@ -43,13 +44,13 @@ function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], re
   const constants = op.attributes.constants as number;
   const body = regions[regions.length - 1];
   const invariant = invariantPart(body, constants);
-  const moved = invariant.operations.filter(({ kind }) => !VIEWS.has(kind));
+  const moved = invariant.operations.filter((inner) => !isFixedView(inner));
   if (moved.length === 0) return b.emit(op.kind, inputs, op.attributes, regions);
   const values = moved.flatMap(({ results }) => results);
   const hoisted = inline(b, new Graph({ ...invariant, results: values }), inputs);
   const positions = new Map(values.map((value, i) => [value, i]));
   const slimmer = regions.map((region) =>
-    buildRegion(region.name, [typesOf(values), typesOf(region.parameters)], (r, given, parameters) =>
+    buildRegion(region, [typesOf(values), typesOf(region.parameters)], (r, given, parameters) =>
       splice(r, region, parameters, (_, inner, operands) =>
         region === body && positions.has(inner.results[0])
           ? inner.results.map((result) => given[positions.get(result) as number])

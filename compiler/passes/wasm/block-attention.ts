@@ -104,20 +104,24 @@ function attendInBlocks(outer: Emitter, attention: Attention, copyOf: (value: Va
     outer.op("empty", [], { dtype, shape: [heads, queries, shape.at(-1) as Dim] }),
   ];
 
-  const body = buildRegion("attention", [typesOf(sources), typesOf(state)], (b, given, [trip, result]) => {
-    b.origin = outer.origin;
-    const outside = (value: Value): Value =>
-      given[sources.indexOf(value)] ??
-      b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(outside))[0];
+  const body = buildRegion(
+    outer.header("attention"),
+    [typesOf(sources), typesOf(state)],
+    (b, given, [trip, result]) => {
+      b.origin = outer.origin;
+      const outside = (value: Value): Value =>
+        given[sources.indexOf(value)] ??
+        b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(outside))[0];
 
-    const corner = [
-      b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length)),
-      b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length)),
-    ];
-    const block = attendToBlock(b, attention, outside, corner, [byHead.length, byQuery.length]);
-    const filled = b.op("dynamic_update_slice", [result, block, ...corner, b.scalar(0, "int32")]);
-    return [b.add(trip, 1), filled];
-  });
+      const corner = [
+        b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length)),
+        b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length)),
+      ];
+      const block = attendToBlock(b, attention, outside, corner, [byHead.length, byQuery.length]);
+      const filled = b.op("dynamic_update_slice", [result, block, ...corner, b.scalar(0, "int32")]);
+      return [b.add(trip, 1), filled];
+    },
+  );
   const loop = { constants: sources.length, trips: mulDims(byHead.count, byQuery.count) };
   return outer.reshape(outer.emit("repeat", [...sources.map(copyOf), ...state], loop, [body])[1], shape);
 }

@@ -20,7 +20,7 @@ export const blockFourier: Pattern = {
     while (lines % rows !== 0) rows--;
     if (rows === lines) return undefined;
     const blockType = { dtype, shape: [rows, length] };
-    const body = buildRegion(kind, [inputs.map(() => blockType)], (inner, block) => {
+    const body = buildRegion(b.header(kind), [inputs.map(() => blockType)], (inner, block) => {
       inner.origin = b.origin;
       return inner.emit(kind, block, attributes);
     });

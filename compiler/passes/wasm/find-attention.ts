@@ -3,7 +3,6 @@ import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { addTo } from "../../ir/maps.ts";
 import { sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
-import { IDENTITIES } from "../../ops/rules/reducers.ts";
 
 /** Two products, and between them ops that take each row of the first by itself, with an `exp` among them. */
 export interface Attention {
@@ -17,7 +16,7 @@ export interface Attention {
   readonly keys: Dim;
 }
 
-export const isReduction = ({ kind }: Operation): boolean => Object.hasOwn(IDENTITIES, kind);
+export const isReduction = ({ traits }: Operation): boolean => traits.reducer !== undefined;
 
 /** Whether `op` keeps the rows of `scores` apart and in order. `inside` holds the values that are made from them. */
 function isRowwise(op: Operation, scores: Value, inside: ReadonlySet<Value>): boolean {

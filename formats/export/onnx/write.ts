@@ -2,13 +2,12 @@ import { create, toBinary } from "@bufbuild/protobuf";
 import { type Graph, type Operation, typesOf, type Value } from "../../../compiler/ir/graph.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { pathOf } from "../../../compiler/ir/names.ts";
-import { hasOperation } from "../../../compiler/ir/operations.ts";
+import { hasOperation, isCheck } from "../../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
 import { ModelProtoSchema } from "../../schemas/onnx/onnx_pb.ts";
-import { LOWERED_OPS } from "../lowered-ops.ts";
 import { Builder } from "./builder.ts";
-import { afterChecks, checkSizes, isCheck } from "./rules/checks.ts";
+import { afterChecks, checkSizes } from "./rules/checks.ts";
 import { RULES } from "./rules/index.ts";
 import type { Rule } from "./rules/rule.ts";
 import { carrierOf, storedAs, valueInfo, type Wire } from "./wires.ts";
@@ -23,19 +22,17 @@ const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 25;
 const isEmpty = ({ shape }: TensorType): boolean => shape.includes(0);
 
 function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
-  const { kind, attributes, regions } = op;
+  const { kind, traits, attributes, regions } = op;
   const rule = RULES[kind] as Rule | undefined;
   if (!rule) {
-    const cause = LOWERED_OPS.includes(kind)
-      ? "which a pass made for one of tracefuse's own targets"
-      : "which ONNX lacks";
+    const cause = traits.lowered ? "which a pass made for one of tracefuse's own targets" : "which ONNX lacks";
     fail("unsupported", `Cannot export the op ${kind}, ${cause}. Export the graph as it was traced.`, op.location);
   }
   const [types, results] = [typesOf(op.inputs), typesOf(op.results)];
   const hasChecks = regions.some((region) => hasOperation(region, isCheck));
   const isNeedless = results.every(isEmpty) && !hasChecks;
   // Runtimes are least reliable on empty tensors, so nothing is computed where that is known to be needless.
-  if (isNeedless || ((kind === "matmul" || kind === "conv") && types.some(isEmpty)))
+  if (isNeedless || (traits.product && types.some(isEmpty)))
     return results.map(({ dtype, shape }) => b.expand(b.scalar(0, carrierOf(dtype)), shape));
   const inline = (region: Graph, operands: readonly Wire[]): Wire[] => writeBody(b, region, operands);
   return [rule(b, inputs, { ...results[0], attributes, types, results, regions, hasChecks, inline })].flat();

@@ -5,7 +5,7 @@ import { allOperations } from "../../../compiler/ir/operations.ts";
 import { inputNames, outputNames, signatureOf } from "../../../compiler/ir/signature.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import { Builder, type Hlo } from "./builder.ts";
-import { REFUSALS, RULES } from "./rules/index.ts";
+import { RULES, refusalOf } from "./rules/index.ts";
 import type { Rule } from "./rules/rule.ts";
 import { inputShardings, REPLICATED, type Sharding } from "./sharding.ts";
 import { joinPieces, quoted, type Type, typeText } from "./syntax.ts";
@@ -22,7 +22,7 @@ function checkSizes(graph: Graph): void {
 
 function checkOps(graph: Graph): void {
   const refused = allOperations(graph).find(({ kind }) => !Object.hasOwn(RULES, kind));
-  if (refused) fail("unsupported", `StableHLO has no ${refused.kind}: ${REFUSALS[refused.kind]}.`, refused.location);
+  if (refused) fail("unsupported", `StableHLO has no ${refused.kind}: ${refusalOf(refused.traits)}.`, refused.location);
 }
 
 function writeOp(b: Builder, op: Operation, inputs: Hlo[]): readonly Hlo[] {

@@ -61,7 +61,7 @@ function repeated({ body, constants, state, reverse }: ScanCall, steps: number):
     state.length,
   );
   const chunks = entries.map(({ dtype, shape }) => ({ dtype, shape: [steps, ...shape] }));
-  return buildRegion(body.name, [fixed, carried, chunks], (b, shared, initial, xs) => {
+  return buildRegion(body, [fixed, carried, chunks], (b, shared, initial, xs) => {
     for (const condition of body.conditions) b.builder.sizes.assume(condition);
     let current = initial;
     const ys = range(0, steps).map((step) => {

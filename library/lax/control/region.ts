@@ -46,7 +46,7 @@ export function closeRegions(caller: string, regions: readonly Region[]): { capt
   ];
   const groups = [captures.map(({ type }) => type), slots.filter((slot) => "dtype" in slot)];
   const graphs = regions.map(({ graph, captures: own }) =>
-    buildRegion(graph.name, groups, (b, shared, tensors) => {
+    buildRegion(graph, groups, (b, shared, tensors) => {
       for (const condition of graph.conditions) b.builder.sizes.assume(condition);
       const passed = new Map(captures.map((capture, i) => [capture, shared[i]]));
       const inputs = [

@@ -60,7 +60,7 @@ function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transf
   });
 
   const first = plans.map(({ known, needed, sources }) =>
-    buildRegion(known.name, [typesOf(ready)], (r, parameters) => {
+    buildRegion(known, [typesOf(ready)], (r, parameters) => {
       const [results, all] = runs(inline(r, known, parameters), earlyCount);
       const filled = new Map(kept(all, needed).map((residual, i) => [sources[i].slot, residual]));
       return [...results, ...slots.map((type, slot) => filled.get(slot) ?? r.zeros(type))];
@@ -69,7 +69,7 @@ function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transf
   const [early, saved] = runs(now.emit("cond", [index, ...ready], {}, first), earlyCount);
   const groups = [awaited, kept(ready, forwarded), saved];
   const second = plans.map(({ unknown, sources }) =>
-    buildRegion(unknown.name, groups.map(typesOf), (r, own, passed, stored) => {
+    buildRegion(unknown, groups.map(typesOf), (r, own, passed, stored) => {
       const byOperand = merged(forwarded, passed);
       const residuals = sources.map(({ operand, slot }) =>
         slot === undefined ? byOperand[operand ?? 0] : stored[slot],
@@ -85,7 +85,7 @@ function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transf
 function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly Value[], batched: Mask): Value[] {
   const isTaken = anyLane(b, lanes);
   if (!branch.operations.every(isHarmless)) {
-    const skip = buildRegion(branch.name, [typesOf(operands)], (r) => branch.results.map(({ type }) => r.zeros(type)));
+    const skip = buildRegion(branch, [typesOf(operands)], (r) => branch.results.map(({ type }) => r.zeros(type)));
     const inputs = [b.convert(isTaken, "int32"), ...fillIdleLanes(b, lanes, operands, batched)];
     return forLanes(b, lanes, () => b.emit("cond", inputs, {}, [skip, branch]));
   }
@@ -125,6 +125,7 @@ function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transf
 /** Runs the region that its first operand picks, on the other operands. The index is clamped. */
 export const cond = multiPrimitive<Cond>({
   name: "cond",
+  control: "branch",
   arity: { atLeast: 1 },
   regions: { atLeast: 1 },
   attributes: {},

@@ -19,6 +19,8 @@ function rowOf(name: string, { dtype, shape }: TensorType): TensorType {
 export const repeat = multiPrimitive({
   ...NO_TRANSFORMS,
   name: "repeat",
+  lowered: true,
+  control: "loop",
   arity: { atLeast: 0 },
   regions: 1,
   attributes: { constants: attribute.natural, trips: attribute.dim },
@@ -41,6 +43,7 @@ export const repeat = multiPrimitive({
 export const empty = primitive({
   ...NO_TRANSFORMS,
   name: "empty",
+  lowered: true,
   arity: 0,
   attributes: { dtype: attribute.dtype, shape: attribute.sizes },
   infer: (_, { dtype, shape }) => ({ dtype, shape }),
@@ -52,6 +55,9 @@ export const empty = primitive({
 export const takeRow = primitive({
   ...NO_TRANSFORMS,
   name: "take_row",
+  lowered: true,
+  view: true,
+  moves: 1,
   arity: 2,
   attributes: {},
   infer(inputs, _, sizes) {
@@ -62,7 +68,6 @@ export const takeRow = primitive({
     data.slice((i.data[0] * data.length) / shape[0], ((i.data[0] + 1) * data.length) / shape[0]),
   lower: () => ({
     kind: "element",
-    view: true,
     repeats: [1],
     at: (k, { index, read }) => read(0, [k.position(read(1, [])), ...index]),
   }),
@@ -72,6 +77,7 @@ export const takeRow = primitive({
 export const putRow = primitive({
   ...NO_TRANSFORMS,
   name: "put_row",
+  lowered: true,
   arity: 3,
   attributes: {},
   infer(inputs, _, sizes) {

@@ -11,17 +11,15 @@ import type { JvpRule } from "../custom/derivative.ts";
 
 const FLAG: TensorType = { dtype: "bool", shape: [] };
 
-const isPrint = ({ kind }: Operation): boolean => kind === "print" || kind === "print_gradient";
-
 /** Whether `graph` prints, or its gradient does. */
 export const hasPrints = (graph: Graph): boolean => graph.operations.some(mayPrint);
 
-const mayPrint = (op: Operation): boolean => isPrint(op) || op.regions.some(hasPrints);
+const mayPrint = (op: Operation): boolean => op.traits.prints || op.regions.some(hasPrints);
 
 function narrowOperation(b: Emitter, op: Operation, inputs: Value[], active: Value): Value[] {
   const { kind, attributes } = op;
   if (!mayPrint(op)) return b.repeat(op, inputs);
-  if (isPrint(op)) return b.repeat(op, inputs.with(0, b.op("and", [inputs[0], active])));
+  if (op.traits.prints) return b.repeat(op, inputs.with(0, b.op("and", [inputs[0], active])));
   if (kind === "composite") return inline(b, narrowed(op.regions[0]), [active, ...inputs]);
   if (kind === "custom_derivative") {
     // The flag becomes its first argument, and a bool has no tangent.
@@ -37,7 +35,7 @@ function narrowOperation(b: Emitter, op: Operation, inputs: Value[], active: Val
 
 /** `graph` with a bool before its parameters. It prints only if that is true. */
 export const narrowed = (graph: Graph): Graph =>
-  buildRegion(graph.name, [[FLAG], typesOf(graph.parameters)], (b, [active], parameters) => {
+  buildRegion(graph, [[FLAG], typesOf(graph.parameters)], (b, [active], parameters) => {
     for (const condition of graph.conditions) b.builder.sizes.assume(condition);
     return splice(b, graph, parameters, (_, op, inputs) => narrowOperation(b, op, inputs, active));
   });

@@ -24,7 +24,7 @@ export function emitScan(
   step: (b: Emitter, ...parameters: ScanOperands<Value>) => readonly Value[],
 ): [state: Value[], ys: Value[]] {
   const groups = [typesOf(constants), typesOf(state), typesOf(xs).map(entryType)];
-  const body: Graph = buildRegion("body", groups, (r, c, s, x) => {
+  const body: Graph = buildRegion(b.header("body"), groups, (r, c, s, x) => {
     r.origin = { location: b.origin.location };
     return step(r, c, s, x);
   });

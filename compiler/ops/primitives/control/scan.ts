@@ -23,6 +23,7 @@ function entryOf({ dtype, shape: [, ...shape], data }: TensorData, position: num
  */
 export const scan = multiPrimitive<Scan>({
   name: "scan",
+  control: "loop",
   arity: { atLeast: 0 },
   regions: 1,
   attributes: {

@@ -31,8 +31,8 @@ function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, tr
   const [constants, state] = runs(spread(b, inputs, batched, flags, size), attributes.constants);
   const running = inline(b, condition, [everyLane, ...constants, ...state]);
   const groups = [constants, state, running].map(typesOf);
-  const test = buildRegion(condition.name, groups, (r, _constants, _state, [lanes]) => [anyLane(r, lanes)]);
-  const step = buildRegion(body.name, groups, (r, fixed, before, [lanes]) => {
+  const test = buildRegion(condition, groups, (r, _constants, _state, [lanes]) => [anyLane(r, lanes)]);
+  const step = buildRegion(body, groups, (r, fixed, before, [lanes]) => {
     r.origin = b.origin;
     const operands = [...fixed, ...before];
     const safe = body.operations.every(isHarmless) ? operands : fillIdleLanes(r, lanes, operands, flags);
@@ -48,6 +48,7 @@ function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, tr
 /** Takes constants and then the state, as both of its regions do: the condition, and the body that gives the next state. */
 export const whileLoop = multiPrimitive<While>({
   name: "while",
+  control: "loop",
   arity: { atLeast: 0 },
   regions: 2,
   attributes: { constants: attribute.natural },
@@ -80,8 +81,8 @@ export const whileLoop = multiPrimitive<While>({
     const dState = state.flatMap(({ type }, i) => (active[i] ? (tangents[constants.length + i] ?? b.zeros(type)) : []));
     const groups = [constants, dConstants, state, dState].map(typesOf);
     const regions = [
-      buildRegion(condition.name, groups, (r, c, _dc, s) => inline(r, condition, [...c, ...s])),
-      buildRegion(body.name, groups, (r, c, dc, s, ds) => inline(r, dual, [...c, ...s, ...dc, ...ds])),
+      buildRegion(condition, groups, (r, c, _dc, s) => inline(r, condition, [...c, ...s])),
+      buildRegion(body, groups, (r, c, dc, s, ds) => inline(r, dual, [...c, ...s, ...dc, ...ds])),
     ];
     const results = emitWhile(b, [...constants, ...dConstants], [...state, ...dState], regions);
     return { outputs: results.slice(0, state.length), tangents: merged(active, results.slice(state.length)) };
@@ -103,7 +104,7 @@ export const whileLoop = multiPrimitive<While>({
       lateConstants.length - countOf(lateConstants),
     );
     const withoutResiduals = (known: Graph, count: number): Graph =>
-      buildRegion(known.name, [typesOf(known.parameters)], (r, all) => inline(r, known, all).slice(0, count));
+      buildRegion(known, [typesOf(known.parameters)], (r, all) => inline(r, known, all).slice(0, count));
     const early = emitWhile(now, constants, state, [
       withoutResiduals(test.known, 1),
       withoutResiduals(step, state.length),

@@ -1,10 +1,10 @@
 import type { TensorData, TypedArray } from "../../../../runtime/arrays.ts";
+import { GraphBuilder } from "../../../ir/builder.ts";
 import { Graph, type InferContext, type Value } from "../../../ir/graph.ts";
 import { fail } from "../../../ir/location.ts";
 import { usedValues } from "../../../ir/operations.ts";
 import { formatType, type TensorType } from "../../../ir/types.ts";
 import { Emitter } from "../../emitter.ts";
-import { newBuilder } from "../../index.ts";
 import { type Mask, present } from "../../masks.ts";
 import type { Evaluation, TransposeInput } from "../../primitive.ts";
 import { inline, withoutDeadCode } from "../../walk.ts";
@@ -54,7 +54,7 @@ export function transposedCall(op: TransposeInput<unknown>): Call & { linear: Ma
   const leading = unknown.parameters.map((_, i) => i < count);
   const backward = transforms.transpose(unknown, leading, cotangents.map(Boolean));
 
-  const b = new Emitter(newBuilder(region.name));
+  const b = new Emitter(new GraphBuilder(region.name, region.dialect));
   const inputs = present([...operands, ...cotangents]);
   const parameters = inputs.map(({ type }) => b.builder.addParameter(type));
   const residuals = inline(b, known, parameters);

@@ -12,6 +12,7 @@ import { evaluateCall, inferCall, transposedCall, trimmed } from "./calls.ts";
  */
 export const checkpoint = multiPrimitive<{ recomputes: boolean | undefined }>({
   name: "checkpoint",
+  call: true,
   arity: { atLeast: 0 },
   regions: 1,
   attributes: { recomputes: attribute.optionalFlag },

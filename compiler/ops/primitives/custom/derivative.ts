@@ -22,6 +22,7 @@ const holdsFloats = (value: Value): boolean => isInexact(value.type.dtype);
  */
 export const customDerivative = multiPrimitive<{ name: string; arguments: number; rule: Opaque<JvpRule> | null }>({
   name: "custom_derivative",
+  call: true,
   arity: { atLeast: 0 },
   regions: 1,
   attributes: { name: attribute.text, arguments: attribute.natural, rule: attribute.opaque<JvpRule>() },

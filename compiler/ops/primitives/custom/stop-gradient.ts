@@ -5,6 +5,9 @@ import { pointwise } from "../../rules/elementwise.ts";
 /** Gives its operand, and hides it from derivatives. */
 export const stopGradient = primitive({
   name: "stop_gradient",
+  view: true,
+  moves: 1,
+  sharesData: true,
   complex: byParts,
   arity: 1,
   attributes: {},
@@ -13,5 +16,5 @@ export const stopGradient = primitive({
   jvp: null,
   transpose: null,
   batch: batchPointwise("stop_gradient"),
-  lower: (op) => ({ ...pointwise(op, (_, [x]) => x), view: true }),
+  lower: (op) => ({ ...pointwise(op, (_, [x]) => x) }),
 });

@@ -11,6 +11,7 @@ import { INT64_REDUCERS } from "../../rules/reducers.ts";
 const overflowed = (k: ExprBuilder, x: Expr, dtype: DType): Expr => (isFloat(dtype) ? x : k.wrap(x, dtype));
 
 export const neg = unary("neg", {
+  nonFinite: "keeps",
   complex: byParts,
   accepts: NUMBERS,
   evaluate: (x) => -x,
@@ -20,6 +21,7 @@ export const neg = unary("neg", {
 });
 
 export const abs = unary("abs", {
+  nonFinite: "keeps",
   accepts: NUMBERS,
   evaluate: Math.abs,
   evaluateInt64: (x) => (x < 0n ? -x : x),
@@ -28,6 +30,7 @@ export const abs = unary("abs", {
 });
 
 export const sign = unary("sign", {
+  nonFinite: "absorbs",
   accepts: NUMBERS,
   evaluate: Math.sign,
   evaluateInt64: (x) => BigInt(Math.sign(Number(x))),
@@ -35,12 +38,28 @@ export const sign = unary("sign", {
   lower: (k, x) => k.select(k.compare("gt", x, 0), 1, k.select(k.compare("lt", x, 0), -1, x)),
 });
 
-export const floor = unary("floor", { evaluate: Math.floor, jvp: null, lower: (k, x) => k.unary("floor", x) });
-export const ceil = unary("ceil", { evaluate: Math.ceil, jvp: null, lower: (k, x) => k.unary("ceil", x) });
-export const trunc = unary("trunc", { evaluate: Math.trunc, jvp: null, lower: (k, x) => k.unary("trunc", x) });
+export const floor = unary("floor", {
+  nonFinite: "absorbs",
+  evaluate: Math.floor,
+  jvp: null,
+  lower: (k, x) => k.unary("floor", x),
+});
+export const ceil = unary("ceil", {
+  nonFinite: "absorbs",
+  evaluate: Math.ceil,
+  jvp: null,
+  lower: (k, x) => k.unary("ceil", x),
+});
+export const trunc = unary("trunc", {
+  nonFinite: "absorbs",
+  evaluate: Math.trunc,
+  jvp: null,
+  lower: (k, x) => k.unary("trunc", x),
+});
 
 /** Halves go to the even neighbour. */
 export const round = unary("round", {
+  nonFinite: "absorbs",
   evaluate: (x) => (Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x)),
   jvp: null,
   lower: (k, x) => k.unary("nearest", x),
@@ -114,6 +133,7 @@ function share(b: Emitter, chosen: Value, other: Value, output: Value): Value {
 
 const extreme = (name: "min" | "max") =>
   binary(name, {
+    nonFinite: "absorbs",
     accepts: ANY,
     evaluate: (x, y) => Math[name](x, y),
     evaluateInt64: INT64_REDUCERS[name],

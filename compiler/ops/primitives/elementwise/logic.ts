@@ -53,6 +53,7 @@ export const not = unary("not", {
 
 export const select = primitive({
   name: "select",
+  nonFinite: "absorbs",
   complex: byParts,
   arity: 3,
   elementwise: true,

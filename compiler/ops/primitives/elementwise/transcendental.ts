@@ -56,12 +56,14 @@ function logisticSlope(b: Emitter, x: Value, y: Value): Value {
 }
 
 export const tanh = unary("tanh", {
+  nonFinite: "absorbs",
   evaluate: Math.tanh,
   jvp: (b, { x, output: y, tangent }) => b.mul(tangent, tanhSlope(b, x, y)),
   lower: (k, x) => k.call("tanh", x),
 });
 
 export const logistic = unary("logistic", {
+  nonFinite: "absorbs",
   // exp(-x) overflows while the result is still a subnormal, which is then exp(x) to the last bit.
   evaluate: (x) => (x < -700 ? Math.exp(x) : 1 / (1 + Math.exp(-x))),
   jvp: (b, { x, output: y, tangent }) => b.mul(tangent, logisticSlope(b, x, y)),
@@ -71,6 +73,7 @@ export const logistic = unary("logistic", {
 const erfSlope = (b: Emitter, x: Value): Value => b.mul(2 / Math.sqrt(Math.PI), b.op("exp", [b.neg(b.mul(x, x))]));
 
 export const erf = unary("erf", {
+  nonFinite: "absorbs",
   evaluate: reference.erf,
   jvp: (b, { x, tangent }) => b.mul(tangent, erfSlope(b, x)),
   lower: (k, x) => k.call("erf", x),

@@ -54,6 +54,7 @@ export const stageTable = (radix: number, done: number): Line =>
 export const fftStage = primitive({
   ...NO_TRANSFORMS,
   name: "fft_stage",
+  lowered: true,
   arity: 3,
   attributes: { radix: attribute.positive, done: attribute.positive },
   infer([re, im, table], { radix, done }, sizes) {
@@ -94,6 +95,7 @@ export const mirrorTable = (half: number): Line => tabulate(half, (bin) => rootO
 export const fftMirror = primitive({
   ...NO_TRANSFORMS,
   name: "fft_mirror",
+  lowered: true,
   arity: 3,
   attributes: { inverse: attribute.flag },
   infer([re, im, table], { inverse }, sizes) {

@@ -1,5 +1,5 @@
 import { formatCondition } from "../../../../compiler/ir/conditions.ts";
-import type { Graph, Operation } from "../../../../compiler/ir/graph.ts";
+import type { Graph } from "../../../../compiler/ir/graph.ts";
 import type { Builder } from "../builder.ts";
 import type { Wire } from "../wires.ts";
 import type { Rule, Rules } from "./rule.ts";
@@ -11,8 +11,6 @@ import type { Rule, Rules } from "./rule.ts";
 //   output = Gather(Unsqueeze(result, 0), token)
 //
 // The outputs depend on the token, so that no optimizer drops the check as dead code.
-
-export const isCheck = ({ kind }: Operation): boolean => kind === "check_numerics" || kind === "assert";
 
 /** Fails the run with `message` unless all of `holds` is true. */
 function check(b: Builder, holds: Wire, message: string): void {

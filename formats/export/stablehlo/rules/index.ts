@@ -1,5 +1,5 @@
-import type { ByKind, OpKind } from "../../../../compiler/ir/kinds.ts";
-import { LOWERED_OPS } from "../../lowered-ops.ts";
+import { isCheck } from "../../../../compiler/ir/operations.ts";
+import type { OpTraits } from "../../../../compiler/ir/traits.ts";
 import { CONTROL } from "./control.ts";
 import { ELEMENTWISE } from "./elementwise.ts";
 import { FOURIER } from "./fourier.ts";
@@ -23,16 +23,10 @@ export const RULES: Rules = {
   print: (_, [enabled]) => enabled,
 };
 
-const because = (reason: string, kinds: readonly OpKind[]) => kinds.map((kind) => [kind, reason]);
-
-/** Why each of the other primitives is not. */
-export const REFUSALS: ByKind<string> = Object.fromEntries([
-  ...because(
-    "a module cannot fail, so it would give a result where the check throws. To export it without its checks, pass --remove-checks",
-    ["check_numerics", "assert"],
-  ),
-  ...because(
-    "a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR",
-    LOWERED_OPS,
-  ),
-]);
+/** Why an op with these traits is not. */
+export function refusalOf(traits: OpTraits): string | undefined {
+  if (traits.lowered)
+    return "a pass made it for tracefuse's own kernels. Export the function, or its traced or optimized IR";
+  if (!isCheck({ traits })) return undefined;
+  return "a module cannot fail, so it would give a result where the check throws. To export it without its checks, pass --remove-checks";
+}
