@@ -1,4 +1,5 @@
 import "../compiler/codegen-wasm/binaryen/load.ts";
+import "../library/install.ts";
 
 import { fail } from "../compiler/ir/location.ts";
 import { checkOptions, describe } from "../library/core/arguments.ts";

@@ -1,4 +1,5 @@
 import "../compiler/codegen-wasm/binaryen/load.ts";
+import "./install.ts";
 
 export { SymbolicDim as Dim } from "../compiler/ir/dim.ts";
 export type { DType } from "../compiler/ir/dtype.ts";

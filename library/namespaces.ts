@@ -1,6 +1,7 @@
+import "./install.ts";
+
 import { fail } from "../compiler/ir/location.ts";
 import { isPlainObject } from "./core/arguments.ts";
-import { publicCall } from "./core/public-call.ts";
 import * as debugModule from "./debug/index.ts";
 import * as laxModule from "./lax/index.ts";
 import * as linalgModule from "./linalg/index.ts";
@@ -9,6 +10,7 @@ import * as npModule from "./np/index.ts";
 import * as reductions from "./np/reductions/basic.ts";
 import * as nanReductions from "./np/reductions/skipping-nan.ts";
 import * as optimModule from "./optim/index.ts";
+import { publicCall } from "./public-calls/call.ts";
 import * as randomModule from "./random/index.ts";
 import * as specialModule from "./special.ts";
 import * as tfModule from "./tf/index.ts";

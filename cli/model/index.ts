@@ -1,3 +1,5 @@
+import "../../library/install.ts";
+
 import { extname } from "node:path";
 import type { ModelFunction } from "../../compiler/artefact/index.ts";
 import { namedSizesOf } from "../../compiler/ir/graph.ts";

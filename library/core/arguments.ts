@@ -126,11 +126,6 @@ export function checkAxes(caller: string, axes: unknown, rank: number): number[]
 /** The options of a function that has none yet, although its JAX namesake has. */
 export type NoOptions = Record<string, never>;
 
-/** Throws on options given to a method of `Tensor` that has none. Other extras pass, as they do for functions. */
-export function refuseOptions(method: string, options: unknown): void {
-  if (isPlainObject(options)) checkOptions(`The method ${method}`, options, []);
-}
-
 export function checkFlag(caller: string, option: string, value: unknown): boolean {
   if (typeof value === "boolean") return value;
   return fail("invalid-option", `The option ${option} of ${caller} must be true or false, but got ${describe(value)}.`);

@@ -1,15 +1,13 @@
 import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
 import { elementsOf, holds, INT64_MAX, type Scalar } from "../../compiler/ir/elements.ts";
-import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
+import { LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { ARRAY_TYPES, type TypedArray } from "../../runtime/arrays.ts";
-import { formatNumber } from "../../runtime/format.ts";
 import { describe } from "./arguments.ts";
+import { checkEntries } from "./nested.ts";
 import { Tensor } from "./tensor.ts";
 
-// Between JavaScript values and flat typed arrays.
-
-export type NestedArray<T> = T | readonly NestedArray<T>[];
+// From JavaScript values to flat typed arrays.
 
 const NATIVE: readonly DType[] = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"];
 const DTYPE_OF_ARRAY = new Map<string, DType>([
@@ -26,17 +24,6 @@ export function dtypeOfArray(array: TypedArray): DType {
 }
 
 const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || isTypedArray(value);
-
-/** Throws if the nested arrays for `shape` would hold too many entries, those that are arrays included. */
-function checkEntries(caller: string, shape: readonly number[], advice: string): void {
-  let [entries, level] = [0, 1];
-  for (const size of shape) {
-    level *= size;
-    entries += level;
-  }
-  const claim = () => `In ${caller}, nested arrays of the shape [${shape.join(", ")}] come to ${entries} entries`;
-  checkLimit(entries, LIMITS.arrayEntries, claim, advice);
-}
 
 /** The shape that the first entries of `nested` give it. */
 export function nestedShape(caller: string, nested: unknown): number[] {
@@ -101,26 +88,4 @@ export function exactCopy(caller: string, dtype: DType, values: ArrayLike<Scalar
     );
   }
   return elementsOf(dtype, values);
-}
-
-/** A complex element becomes `[real, imaginary]`. */
-export function toNested(data: TypedArray, shape: readonly number[], dtype: DType): NestedArray<Scalar | boolean> {
-  checkEntries("toArray", shape, "Use data(), which gives a typed array.");
-  let next = 0;
-  const build = (axis: number): NestedArray<Scalar | boolean> => {
-    if (axis < shape.length) return Array.from({ length: shape[axis] }, () => build(axis + 1));
-    if (dtype === "complex64") return [data[next++], data[next++]];
-    return dtype === "bool" ? data[next++] !== 0 : data[next++];
-  };
-  return build(0);
-}
-
-/** `data` for JSON, which has no NaN, infinities, -0 or whole numbers beyond 2⁵³. Those become strings. */
-export function toJsonValues(data: TypedArray, dtype: DType): (number | boolean | string)[] {
-  checkEntries("toJSON", [data.length], "Use data(), or write an array file with tracefuse/io.");
-  return Array.from(data as ArrayLike<Scalar>, (value) => {
-    if (dtype === "bool") return value !== 0;
-    if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
-    return Number.isFinite(value) && !Object.is(value, -0) ? value : formatNumber(value);
-  });
 }

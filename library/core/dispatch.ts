@@ -2,7 +2,6 @@ import type { Attributes } from "../../compiler/ir/attributes.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
 import { eager } from "../execution/eager.ts";
-import { onParts } from "../primitives/complex-arithmetic.ts";
 import { isRecording, recordingOver } from "./recording.ts";
 import type { Tensor } from "./tensor.ts";
 import type { Trace } from "./trace.ts";
@@ -27,6 +26,16 @@ export function within<T>(trace: Trace | undefined, f: () => T): T {
   } finally {
     innermost = saved;
   }
+}
+
+/** Computes the primitive `kind` of complex `inputs` from their parts. It returns nothing for one that takes them whole. */
+type ComplexArithmetic = (kind: string, inputs: readonly Tensor[], attributes?: Attributes) => Tensor | undefined;
+
+let onParts: ComplexArithmetic;
+
+/** Complex arithmetic is written with the ops that call `apply`, so this file cannot import it. `install.ts` passes it in. */
+export function setComplexArithmetic(arithmetic: ComplexArithmetic): void {
+  onParts = arithmetic;
 }
 
 /** Runs or records a primitive of one result. Its operands must already have the dtypes that it wants. */

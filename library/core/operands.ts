@@ -3,11 +3,10 @@ import { DTYPES, type DType, isHalf, isInexact, isInteger } from "../../compiler
 import { fail } from "../../compiler/ir/location.ts";
 import { copyOf } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
-import { filled, op } from "../primitives/pointwise.ts";
 import { markUsed } from "./conditions.ts";
 import { dtypeOfArray, exactCopy, isTypedArray, readNested } from "./data.ts";
+import { preciseValue } from "./derivations.ts";
 import { apply } from "./dispatch.ts";
-import { preciseValue } from "./number-precision.ts";
 import { isFollowed, isRecording } from "./recording.ts";
 import { Tensor, type TensorLike, type Traced, tensorOf } from "./tensor.ts";
 
@@ -20,12 +19,18 @@ export const tracedNumber = (x: unknown): Traced | undefined =>
 /** A number, traced or not, which has no dtype until it meets a tensor. */
 export const isWeak = (leaf: unknown): boolean => typeof leaf === "number" || tracedNumber(leaf) !== undefined;
 
+/** The primitive `kind` of `x` and a number. */
+const withNumber = (kind: string, x: Tensor, number: number): Tensor =>
+  apply(kind, [x, toTensor(kind, number, x.dtype)]);
+
 /** `x` converted as by `astype`: floats are truncated and integers wrap. */
 export function cast(x: Tensor, dtype: DType): Tensor {
   if (x.dtype === dtype) return x;
-  if (x.dtype === "complex64") return dtype === "bool" ? op("ne", x, 0) : cast(apply("real", [x]), dtype);
+  if (x.dtype === "complex64") return dtype === "bool" ? withNumber("ne", x, 0) : cast(apply("real", [x]), dtype);
   if (dtype !== "complex64") return apply("convert", [x], { dtype });
-  return apply("complex", [cast(x, "float32"), filled(x.type.shape, 0, "float32")]);
+  const real = cast(x, "float32");
+  const zero = toTensor("astype", 0);
+  return apply("complex", [real, x.ndim === 0 ? zero : apply("broadcast", [zero], { shape: x.type.shape })]);
 }
 
 /** The bits of `x` as another dtype of the same width. */
@@ -141,6 +146,6 @@ export function toIndex(caller: string, x: TensorLike): Tensor {
   if (own !== "uint32" && own !== "int64") return toTensor(caller, x, "int32");
   // Past 2³¹ a position is out of range; wrapped, it could come back into it.
   const { lowest, highest } = DTYPES.int32;
-  const capped = op("min", toTensor(caller, x), highest);
-  return cast(own === "int64" ? op("max", capped, lowest) : capped, "int32");
+  const capped = withNumber("min", toTensor(caller, x), highest);
+  return cast(own === "int64" ? withNumber("max", capped, lowest) : capped, "int32");
 }

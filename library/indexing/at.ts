@@ -4,13 +4,12 @@ import { range, type Shape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
-import { publicCall } from "../core/public-call.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { filled, numeric, op, toStored } from "../primitives/pointwise.ts";
 import { combine, inWorkingDType } from "../primitives/reduce.ts";
 import { broadcast, checkedBroadcast, iota, reshape, transpose } from "../primitives/views.ts";
 import { INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
-import { type GetOptions, getWithin } from "./get.ts";
+import type { GetOptions } from "./get.ts";
 import type { Index } from "./parse.ts";
 import { clamp } from "./positions.ts";
 import { type AxisPick, select } from "./selection.ts";
@@ -66,7 +65,7 @@ function scatter(update: Update, x: Tensor, values: Tensor, axes: number[], posi
   return cast(scatter(logical, numeric(x), numeric(values), axes, positions), "bool");
 }
 
-function applyUpdate(
+export function applyUpdate(
   update: Update,
   tensor: Tensor,
   index: readonly Index[],
@@ -118,16 +117,3 @@ export const addAt = (x: Tensor, value: TensorLike, index: readonly Index[], opt
 /** `x.at(...index).mul(value)`. */
 export const multiplyAt = (x: Tensor, value: TensorLike, index: readonly Index[], options?: IndexOptions): Tensor =>
   applyUpdate("mul", x, index, value, options);
-
-export function at(x: Tensor, index: readonly Index[]): IndexedUpdates {
-  const method = (update: Update) => (value: TensorLike, options?: IndexOptions) =>
-    publicCall(applyUpdate, update, x, index, value, options);
-  return {
-    get: (options) => publicCall(getWithin, x, index, options),
-    set: method("set"),
-    add: (value, options) => publicCall(addAt, x, value, index, options),
-    mul: (value, options) => publicCall(multiplyAt, x, value, index, options),
-    min: method("min"),
-    max: method("max"),
-  };
-}

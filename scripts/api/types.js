@@ -55,7 +55,9 @@ export class TypeWriter {
   }
 
   #declare(name, symbol, scope = new Map()) {
-    const entries = symbol.declarations.map((node) => {
+    // An interface that merges with a class adds members to it, and those are listed with the class.
+    const merged = symbol.declarations.find(ts.isClassDeclaration);
+    const entries = (merged ? [merged] : symbol.declarations).map((node) => {
       if (ts.isFunctionDeclaration(node) || ts.isVariableDeclaration(node))
         return `${name}: ${this.#body(node, scope).text}`;
       const head = `${ts.isClassDeclaration(node) ? "class" : "type"} ${name}${this.#generics(node, scope)}`;

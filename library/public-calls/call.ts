@@ -1,9 +1,9 @@
-import { checkOverflow } from "../np/elementwise/overflow.ts";
-import { authoredBy, currentAuthor, runAs } from "./caller.ts";
-import { expectUse, markUsed } from "./conditions.ts";
-import { currentTrace } from "./dispatch.ts";
-import { keepingPrecision } from "./number-precision.ts";
-import { Tensor } from "./tensor.ts";
+import { authoredBy, currentAuthor, runAs } from "../core/caller.ts";
+import { expectUse, markUsed } from "../core/conditions.ts";
+import { currentTrace } from "../core/dispatch.ts";
+import { Tensor } from "../core/tensor.ts";
+import { checkOverflow } from "./overflow.ts";
+import { keepingPrecision } from "./precision.ts";
 
 /** Most arguments and results are these, which hold no function. */
 const isOperand = (value: unknown): boolean => value instanceof Tensor || typeof value === "number";

@@ -1,30 +1,24 @@
-import { DTYPES, type DType, isInteger } from "../../../compiler/ir/dtype.ts";
-import { axesOf } from "../../../compiler/ir/types.ts";
-import { isTypedArray } from "../../core/data.ts";
-import { apply } from "../../core/dispatch.ts";
-import { cast, toTensor, tracedNumber } from "../../core/operands.ts";
-import { Tensor, type TensorLike } from "../../core/tensor.ts";
-import { addAt, multiplyAt } from "../../indexing/at.ts";
-import { integerPow } from "../../lax/elementwise.ts";
-import { op } from "../../primitives/pointwise.ts";
-import { reduce } from "../../primitives/reduce.ts";
-import * as np from "../index.ts";
+import { DTYPES, type DType, isInteger } from "../../compiler/ir/dtype.ts";
+import { axesOf } from "../../compiler/ir/types.ts";
+import { isTypedArray } from "../core/data.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, toTensor, tracedNumber } from "../core/operands.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { addAt, multiplyAt } from "../indexing/at.ts";
+import { integerPow } from "../lax/elementwise.ts";
+import * as np from "../np/index.ts";
+import { op } from "../primitives/pointwise.ts";
+import { reduce } from "../primitives/reduce.ts";
 
 // JavaScript has no `2.0`. So `pixels.mul(gain)` computes in floats at a gain of 1.5, but in uint8 at a gain of 2, where it
 // would wrap. Whether a result is right must not hang on that, so here an overflow fails the call.
 
-// Made on first use, since these modules import each other.
-let arithmetic: ReadonlySet<unknown> | undefined;
-
-/** Whether `f` adds, multiplies or divides its first two arguments, and keeps their dtype if they are integers. */
-function isArithmetic(f: unknown): boolean {
-  arithmetic ??= new Set([
-    ...[np.add, np.subtract, np.multiply, np.power, np.floorDivide, integerPow, addAt, multiplyAt],
-    ...[np.matmul, np.dot, np.vdot, np.vecdot, np.inner, np.outer, np.kron, np.tensordot, np.matvec, np.vecmat],
-    ...[np.cross, np.polyadd, np.polysub, np.polyval],
-  ]);
-  return arithmetic.has(f);
-}
+/** The functions that add, multiply or divide their first two arguments, and keep their dtype if they are integers. */
+const ARITHMETIC: ReadonlySet<unknown> = new Set([
+  ...[np.add, np.subtract, np.multiply, np.power, np.floorDivide, integerPow, addAt, multiplyAt],
+  ...[np.matmul, np.dot, np.vdot, np.vecdot, np.inner, np.outer, np.kron, np.tensordot, np.matvec, np.vecmat],
+  ...[np.cross, np.polyadd, np.polysub, np.polyval],
+]);
 
 const isNarrowInteger = (dtype: DType): boolean => isInteger(dtype) && DTYPES[dtype].bits <= 16;
 
@@ -37,7 +31,7 @@ export function checkOverflow<Args extends unknown[], Result>(
   args: Args,
   result: Result,
 ): Result {
-  if (!(result instanceof Tensor) || !isNarrowInteger(result.dtype) || !isArithmetic(f)) return result;
+  if (!(result instanceof Tensor) || !isNarrowInteger(result.dtype) || !ARITHMETIC.has(f)) return result;
   if (hasDType(args[0]) && hasDType(args[1])) return result;
   const { dtype, shape } = result.type;
   const { bits, lowest, highest } = DTYPES[dtype];

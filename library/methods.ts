@@ -1,0 +1,130 @@
+import type { Dim } from "../compiler/ir/dim.ts";
+import { fail } from "../compiler/ir/location.ts";
+import { checkOptions, isPlainObject, type NoOptions } from "./core/arguments.ts";
+import type { Tensor, TensorLike } from "./core/tensor.ts";
+import type { TensorMethods } from "./core/tensor-methods.ts";
+import { download, moveTo } from "./execution/transfer.ts";
+import { addAt, applyUpdate, multiplyAt } from "./indexing/at.ts";
+import { get, getWithin } from "./indexing/get.ts";
+import * as np from "./np/index.ts";
+import { publicCall } from "./public-calls/call.ts";
+
+/** Throws on options given to a method that has none. Other extras pass, as they do for functions. */
+function refuseOptions(method: string, options: unknown): void {
+  if (isPlainObject(options)) checkOptions(`The method ${method}`, options, []);
+}
+
+const unary = (name: string, f: (x: Tensor) => Tensor) =>
+  function (this: Tensor, options?: NoOptions): Tensor {
+    refuseOptions(name, options);
+    return publicCall(f, this);
+  };
+
+const binary = <Y = TensorLike>(name: string, f: (x: Tensor, y: Y) => Tensor) =>
+  function (this: Tensor, y: Y, options?: NoOptions): Tensor {
+    refuseOptions(name, options);
+    return publicCall(f, this, y);
+  };
+
+/** A method that passes all of its arguments on to `f`, which checks them. */
+const forwarding = <Args extends unknown[]>(f: (x: Tensor, ...args: Args) => Tensor) =>
+  function (this: Tensor, ...args: Args): Tensor {
+    return publicCall(f, this, ...args);
+  };
+
+/** The methods that `install.ts` attaches to `Tensor`. Their doc comments are in `core/tensor-methods.ts`. */
+export const METHODS: TensorMethods & ThisType<Tensor> = {
+  add: binary("add", np.add),
+  sub: binary("sub", np.subtract),
+  mul: binary("mul", np.multiply),
+  div: binary("div", np.divide),
+  pow: binary("pow", np.power),
+  matmul: binary("matmul", np.matmul),
+  equal: binary("equal", np.equal),
+  notEqual: binary("notEqual", np.notEqual),
+  less: binary("less", np.less),
+  lessEqual: binary("lessEqual", np.lessEqual),
+  greater: binary("greater", np.greater),
+  greaterEqual: binary("greaterEqual", np.greaterEqual),
+
+  neg: unary("neg", np.negative),
+  abs: unary("abs", np.abs),
+  sign: unary("sign", np.sign),
+  square: unary("square", np.square),
+  sqrt: unary("sqrt", np.sqrt),
+  reciprocal: unary("reciprocal", np.reciprocal),
+  exp: unary("exp", np.exp),
+  expm1: unary("expm1", np.expm1),
+  log: unary("log", np.log),
+  log1p: unary("log1p", np.log1p),
+  sin: unary("sin", np.sin),
+  cos: unary("cos", np.cos),
+  tan: unary("tan", np.tan),
+  tanh: unary("tanh", np.tanh),
+  floor: unary("floor", np.floor),
+  ceil: unary("ceil", np.ceil),
+
+  sum: forwarding(np.sum),
+  prod: forwarding(np.prod),
+  mean: forwarding(np.mean),
+  var: forwarding(np.var),
+  std: forwarding(np.std),
+  max: forwarding(np.max),
+  min: forwarding(np.min),
+  argmax: forwarding(np.argmax),
+  argmin: forwarding(np.argmin),
+  all: forwarding(np.all),
+  any: forwarding(np.any),
+
+  astype: binary("astype", np.astype),
+  round(options) {
+    return publicCall(np.round, this, options);
+  },
+  clip(...bounds) {
+    refuseOptions("clip", bounds.at(2));
+    return publicCall(np.clip, this, ...bounds);
+  },
+
+  reshape(...shape) {
+    return publicCall(np.reshape, this, (shape.length === 1 ? shape[0] : shape) as Dim | Dim[]);
+  },
+  transpose(...axes) {
+    return publicCall(np.transpose, this, (axes.length > 1 ? axes : axes[0]) as number[] | undefined);
+  },
+  get T() {
+    return publicCall(np.transpose, this);
+  },
+  ravel(options) {
+    return publicCall(np.ravel, this, isPlainObject(options) ? options : undefined);
+  },
+  squeeze(options) {
+    return publicCall(np.squeeze, this, options);
+  },
+
+  get(...index) {
+    return publicCall(get, this, index);
+  },
+  at(...index) {
+    return {
+      get: (options) => publicCall(getWithin, this, index, options),
+      set: (value, options) => publicCall(applyUpdate, "set", this, index, value, options),
+      add: (value, options) => publicCall(addAt, this, value, index, options),
+      mul: (value, options) => publicCall(multiplyAt, this, value, index, options),
+      min: (value, options) => publicCall(applyUpdate, "min", this, index, value, options),
+      max: (value, options) => publicCall(applyUpdate, "max", this, index, value, options),
+    };
+  },
+  *[Symbol.iterator]() {
+    const [length] = this.type.shape;
+    if (length === undefined) fail("shape-mismatch", "A scalar has no axis to iterate over.");
+    if (typeof length !== "number") fail("traced-value", `Cannot iterate over an axis of the symbolic size ${length}.`);
+    for (let i = 0; i < length; i++) yield get(this, [i]);
+  },
+
+  to(device) {
+    return moveTo(this, device);
+  },
+  async toCpu() {
+    return download(this);
+  },
+};
