@@ -30,7 +30,7 @@ export function within<T>(trace: Trace | undefined, f: () => T): T {
 }
 
 /** Computes the primitive `kind` of complex `inputs` from their parts. It returns nothing for one that takes them whole. */
-type ComplexArithmetic = (kind: string, inputs: readonly Tensor[], attributes?: Attributes) => Tensor | undefined;
+type ComplexArithmetic = (kind: OpKind, inputs: readonly Tensor[], attributes?: Attributes) => Tensor | undefined;
 
 let onParts: ComplexArithmetic;
 

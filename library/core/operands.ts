@@ -1,5 +1,6 @@
 import { SymbolicDim } from "../../compiler/ir/dim.ts";
 import { DTYPES, type DType, isHalf, isInexact, isInteger } from "../../compiler/ir/dtype.ts";
+import type { OpKind } from "../../compiler/ir/kinds.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { copyOf } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
@@ -20,7 +21,7 @@ export const tracedNumber = (x: unknown): Traced | undefined =>
 export const isWeak = (leaf: unknown): boolean => typeof leaf === "number" || tracedNumber(leaf) !== undefined;
 
 /** The primitive `kind` of `x` and a number. */
-const withNumber = (kind: string, x: Tensor, number: number): Tensor =>
+const withNumber = (kind: OpKind, x: Tensor, number: number): Tensor =>
   apply(kind, [x, toTensor(kind, number, x.dtype)]);
 
 /** `x` converted as by `astype`: floats are truncated and integers wrap. */
