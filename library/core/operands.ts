@@ -69,6 +69,12 @@ export function toTensor(caller: string, x: TensorLike, dtype?: DType): Tensor {
       data: wanted === own ? copyOf(own, x) : exactCopy(caller, wanted, x),
     });
   }
+  // The usual operand of an eager op, as in `x.mul(0.5)`. The general way below would take a tenth of that op's time.
+  if (typeof x === "number" && (dtype ?? "float32") === "float32") {
+    const data = new Float32Array(1);
+    data[0] = x;
+    return tensorOf({ dtype: "float32", shape: [], data });
+  }
   const read = typeof x === "number" ? { shape: [], values: [x], dtype: undefined } : readNested(caller, x);
   const wanted = dtype ?? read.dtype ?? "float32";
   return tensorOf({ dtype: wanted, shape: read.shape, data: exactCopy(caller, wanted, read.values) });

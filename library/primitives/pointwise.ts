@@ -13,6 +13,7 @@ import { broadcast, commonShape } from "./views.ts";
 
 /** An elementwise primitive. A number or a size stands for a scalar of the last tensor's dtype. */
 export function op(kind: OpKind, ...operands: (Tensor | Dim)[]): Tensor {
+  if (operands.every((operand) => operand instanceof Tensor)) return apply(kind, operands);
   const { dtype } = operands.findLast((operand) => operand instanceof Tensor) as Tensor;
   const inputs = operands.map((operand) => (operand instanceof Tensor ? operand : toTensor(kind, operand, dtype)));
   return apply(kind, inputs);
@@ -22,10 +23,19 @@ export function op(kind: OpKind, ...operands: (Tensor | Dim)[]): Tensor {
 export const filled = (shape: Shape, value: Dim, dtype: DType): Tensor =>
   broadcast(toTensor("np.full", value, dtype), shape);
 
+/** Whether `whole` ends with `shape`, as it does with that of a scalar or a bias. Such shapes always broadcast. */
+function isSuffix(shape: Shape, whole: Shape): boolean {
+  const offset = whole.length - shape.length;
+  return shape.every((size, axis) => size === whole[offset + axis]);
+}
+
 /** Throws unless `tensors` broadcast together. */
 export function checkBroadcast(caller: string, tensors: Tensor[]): Tensor[] {
-  const shapes = tensors.map((tensor) => tensor.type.shape).filter((shape) => shape.length > 0);
-  if (shapes.length > 1) commonShape(caller, shapes);
+  if (tensors.every(({ type }) => isSuffix(type.shape, tensors[0].type.shape))) return tensors;
+  commonShape(
+    caller,
+    tensors.map(({ type }) => type.shape).filter((shape) => shape.length > 0),
+  );
   return tensors;
 }
 

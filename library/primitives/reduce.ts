@@ -30,10 +30,11 @@ export const inWorkingDType = (x: Tensor, f: (wide: Tensor) => Tensor): Tensor =
 
 const logical = (reduction: Reduction): "or" | "and" => (reduction === "sum" || reduction === "max" ? "or" : "and");
 
+const BINARY_OPS = { sum: "add", prod: "mul", min: "min", max: "max" } as const;
+
 /** What `reduction` makes of two elements. */
 export function combine(reduction: Reduction, x: Tensor, y: Tensor): Tensor {
-  const arithmetic = ({ sum: "add", prod: "mul", min: "min", max: "max" } as const)[reduction];
-  return op(x.dtype === "bool" ? logical(reduction) : arithmetic, x, y);
+  return op(x.dtype === "bool" ? logical(reduction) : BINARY_OPS[reduction], x, y);
 }
 
 /** Reduces `axes` in the dtype of `x`. An axis that is known to be empty gives the identity. */
