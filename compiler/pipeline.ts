@@ -2,38 +2,36 @@ import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jit/function.ts";
 import { relaxedIfAllowed } from "../runtime/wasm/relaxed.ts";
 import type { WeightRef } from "../runtime/weights.ts";
-import { WASM_LIMITS, type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
+import { type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
-import { GPU_LIMITS, WgslBuild } from "./codegen-wgsl/module.ts";
+import { WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
 import { hasLoop } from "./ir/operations.ts";
 import { finish, type Phases } from "./ir/phases.ts";
 import type { Program } from "./kernels/kernel.ts";
-import { checkBindings, checkMemory, countLimits } from "./kernels/limits.ts";
+import { checkMemory, countLimits } from "./kernels/limits.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
 import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import type { BuildOptions } from "./options.ts";
 import { roundInputs } from "./passes/lower/round-inputs.ts";
-import { legalize, optimizePhases, prepareForGpu, prepareForWasm } from "./passes/pipeline.ts";
+import { legalize, optimizePhases, prepareForFusion } from "./passes/pipeline.ts";
+import { targetNamed, withOneBufferLess } from "./target.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
-  const primitives = yield* legalize(yield* optimizePhases(graph, options), options);
-  const { target, timeout, donated } = options;
-  if (target === "webgpu") checkNoFloat64(primitives);
-  // Under a timeout a routine on the GPU binds one more buffer, for its progress.
-  const buffers = GPU_LIMITS.buffers - (timeout !== undefined && primitives.operations.some(hasLoop) ? 1 : 0);
-  const limits = target === "webgpu" ? { ...GPU_LIMITS, buffers } : WASM_LIMITS;
-  const lowered =
-    target === "webgpu"
-      ? yield* prepareForGpu(primitives, buffers, options)
-      : yield* prepareForWasm(primitives, options);
+  const { timeout, donated } = options;
+  const named = targetNamed(options.target);
+  const primitives = yield* legalize(yield* optimizePhases(graph, options), named, options);
+  if (!named.features.float64) checkNoFloat64(primitives);
+  const savesProgress = timeout !== undefined && !named.features.clock && primitives.operations.some(hasLoop);
+  const target = savesProgress ? withOneBufferLess(named) : named;
+  const lowered = yield* prepareForFusion(primitives, target, options);
   const prepared = options.rawInputs ? roundInputs(lowered) : lowered;
-  const exact = withTimeLimit(buildProgram(prepared, limits, donated, options.debug), timeout);
-  (target === "webgpu" ? checkBindings : checkMemory)(exact, limits);
-  const counts = countLimits(prepared, exact, limits, target === "webgpu");
+  const exact = withTimeLimit(buildProgram(prepared, target, donated, options.debug), timeout);
+  checkMemory(exact);
+  const counts = countLimits(prepared, exact);
   const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;
   if (options.quantize) options.onQuantized?.(quantizationReport(program));
   return {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 
 const root = new URL("../", import.meta.url);
 const compiler = (...folders) => folders.map((folder) => `compiler/${folder}`);
-const BELOW_TARGETS = compiler("ir", "loops", "ops", "kernels");
+const BELOW_TARGETS = compiler("ir", "loops", "ops", "kernels", "target.ts");
 
 /** What each folder may import, beside itself and `runtime`. */
 const ALLOWED = {
@@ -13,9 +13,9 @@ const ALLOWED = {
   "compiler/loops": compiler("ir"),
   "compiler/ops": compiler("ir", "loops"),
   "compiler/transforms": compiler("ir", "ops"),
-  "compiler/passes": compiler("ir", "ops"),
+  "compiler/passes": compiler("ir", "ops", "target.ts"),
   "compiler/tracing": compiler("ir", "ops"),
-  "compiler/kernels": compiler("ir", "loops", "ops"),
+  "compiler/kernels": compiler("ir", "loops", "ops", "target.ts"),
   "compiler/codegen-wasm": BELOW_TARGETS,
   "compiler/codegen-wgsl": BELOW_TARGETS,
   compiler: ["compiler"],

@@ -1,6 +1,5 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { extname } from "node:path";
-import { GPU_LIMITS } from "../../compiler/codegen-wgsl/module.ts";
 import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts";
 import { dumpTraced, type Pass, runPasses } from "../../compiler/passes/pass.ts";
 import { nearest } from "../../library/core/nearest.ts";
@@ -19,7 +18,7 @@ export interface OptFlags extends Pick<ModelFlags, "dump" | "dim"> {
   readonly out?: string;
 }
 
-const CATALOG = passCatalog(GPU_LIMITS.buffers);
+const CATALOG = passCatalog();
 
 const namesOf = ({ pass, aliases }: CatalogEntry): string[] => [pass.name, ...aliases];
 

@@ -115,7 +115,7 @@ export function diagramOfKernels({ kernels }: Program): Diagram {
   const writers = new Map<Buffer, DiagramNode>();
   return kernels.map((kernel, row) => {
     const node: DiagramNode = {
-      role: kernel.product ? "product" : kernel.routine ? "control" : "op",
+      role: kernel.kind === "product" ? "product" : kernel.kind === "routine" ? "control" : "op",
       title: `kernel ${row}`,
       detail: describeKernel(kernel),
       row,

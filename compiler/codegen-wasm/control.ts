@@ -1,4 +1,11 @@
-import { isCondition, isKernel, type Kernel, type ProgramStep, type Spread } from "../kernels/kernel.ts";
+import {
+  isCondition,
+  isKernel,
+  type Kernel,
+  type ProgramStep,
+  type RoutineKernel,
+  type Spread,
+} from "../kernels/kernel.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Block, Statement } from "../loops/routine.ts";
 import { emitStore } from "./accesses.ts";
@@ -65,8 +72,8 @@ const inTurn = ({ k }: Emitter, statements: readonly Statement[], { count, posit
   results: [k.given("last", "i32")],
 });
 
-export function emitRoutine(e: Emitter, polling: Polling, { routine = [], spread, stores }: Kernel): void {
-  emitStatements(e, polling, spread ? [inTurn(e, routine, spread)] : routine);
+export function emitRoutine(e: Emitter, polling: Polling, { statements, spread, stores }: RoutineKernel): void {
+  emitStatements(e, polling, spread ? [inTurn(e, statements, spread)] : statements);
   for (const store of stores) emitStore(e, store);
 }
 

@@ -1,4 +1,4 @@
-import type { Kernel, Product } from "../kernels/kernel.ts";
+import type { ProductKernel } from "../kernels/kernel.ts";
 import { type Expr, reachable } from "../loops/expr.ts";
 import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
@@ -10,7 +10,7 @@ import { bodyCost, stepsFor } from "./nest/schedule.ts";
 /** Runs the stores of a product `kernel` along `loop`, or a `subrange` of it, with `sum` as the finished product. */
 export function emitEpilogue(
   e: Emitter,
-  { product, stores }: Kernel,
+  { result, stores }: ProductKernel,
   sum: Expr,
   loop: Loop,
   subrange?: LoopRange,
@@ -19,5 +19,5 @@ export function emitEpilogue(
   const storeAll = (): void => {
     for (const store of stores) emitStore(e, store);
   };
-  e.replacing(new Map([[(product as Product).result, sum]]), () => emitLoop(e, loop, steps, storeAll, subrange));
+  e.replacing(new Map([[result, sum]]), () => emitLoop(e, loop, steps, storeAll, subrange));
 }

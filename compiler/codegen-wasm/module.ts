@@ -1,8 +1,7 @@
-import { bytesPerElement } from "../../runtime/arrays.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { type Dim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
-import { type BufferLocation, buffersOf, type Kernel, type Program, type TargetLimits } from "../kernels/kernel.ts";
+import { type BufferLocation, buffersOf, type Kernel, type Program, statementsOf } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
@@ -23,12 +22,9 @@ import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 import { emitWinograd } from "./winograd/emit.ts";
 import { emitWinogradWeights } from "./winograd/weights.ts";
 
-/** Every pointer that a kernel walks takes a register or a stack slot. */
-export const WASM_LIMITS: TargetLimits = { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement };
-
 /** Text that is equal for two kernels that one function serves. */
 function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers): string {
-  const polled = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop)) : [];
+  const polled = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop)) : [];
   return `${polled}${JSON.stringify(manifest.symbols)}${hasShortFactors(kernel, locations)}${kernelKey(kernel, locations)}`;
 }
 
@@ -110,7 +106,7 @@ export class WasmBuild {
   ): KernelFunction {
     const symbols = program.manifest.symbols.map(String);
     const buffers = buffersOf(kernel);
-    const name = `kernel_${this.#kernels.size}_${(kernel.routine ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
+    const name = `kernel_${this.#kernels.size}_${(kernel.kind === "routine" ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
     const schedule = scheduleOf(kernel, program);
     let workBytes: Dim = 0;
     const { threads = 1 } = program;
@@ -120,11 +116,12 @@ export class WasmBuild {
       e.sharesMath = sharesMath;
       if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      if (schedule.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
+      if (kernel.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
+      else if (schedule.kind === "nest") workBytes = emitNest(e, kernel, schedule, work);
+      else if (kernel.kind !== "product") return;
       else if (schedule.kind === "tiled") workBytes = emitProduct(e, kernel, schedule, work, packed);
       else if (schedule.kind === "winograd") workBytes = emitWinograd(e, kernel, schedule, work, packed);
       else if (schedule.kind === "depthwise") workBytes = emitDepthwise(e, kernel, schedule, work);
-      else workBytes = emitNest(e, kernel, schedule, work);
     });
 
     let packing: KernelFunction["packing"];

@@ -8,7 +8,7 @@ type Schedule = WinogradSchedule | ProductSchedule | DepthwiseSchedule | NestSch
 
 /** The first way to run `kernel` that suits it, from the most special to plain loops. */
 export const scheduleOf = (kernel: Kernel, program: Program): Schedule =>
-  kernel.routine
+  kernel.kind === "routine"
     ? { kind: "routine" }
     : (scheduleWinograd(kernel, program) ??
       scheduleProduct(kernel, program.locations) ??

@@ -26,8 +26,8 @@ function lengthOf(name: MathFunction, { type, operands }: Expr): number {
 const mathIn = (kernel: Kernel): number =>
   expressionsOf(kernel).reduce((sum, expr) => sum + (expr.op === "call" ? lengthOf(expr.name, expr) : 0), 0);
 
-const pointsOf = ({ outer, inner, routine }: Kernel): number =>
-  routine ? Number.MAX_VALUE : estimateDim(extentOf([...outer, ...inner]));
+const pointsOf = ({ outer, inner, kind }: Kernel): number =>
+  kind === "routine" ? Number.MAX_VALUE : estimateDim(extentOf([...outer, ...inner]));
 
 /** Those of `kernels` that call the module's math functions, and do not spell them out. */
 export function kernelsSharingMath(kernels: readonly Kernel[]): Set<Kernel> {

@@ -84,11 +84,11 @@ export function emitShared(
 
 /** The time of `kernel` in pieces, as a sum of terms: `each` for every point of `variables`. */
 function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] }[] {
-  const { outer, inner, product, stores } = kernel;
+  const { outer, inner, stores } = kernel;
   const time = (expressions: readonly Expr[]): number =>
     (NANOSECONDS.unit * expressions.reduce((sum, expr) => sum + costOf(expr), stores.length)) / PIECE_NANOSECONDS;
   const variables = [...outer, ...inner];
-  if (!product) return [{ each: time(expressionsOf(kernel)), variables }];
+  if (kernel.kind !== "product") return [{ each: time(expressionsOf(kernel)), variables }];
   return [
     { each: NANOSECONDS.multiplyAdd / PIECE_NANOSECONDS, variables },
     { each: time(reachable(stores.flatMap(storeRoots))), variables: outer },
@@ -97,7 +97,11 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
 
 /** Whether the points of `kernel` can run in any order, and may be worth two pieces. Named sizes leave that to the call. */
 export function isWorthSharing(kernel: Kernel): boolean {
-  if (kernel.routine || kernel.collides || kernel.stores.some((store) => store.combine || store.condition))
+  if (
+    kernel.kind === "routine" ||
+    kernel.kind === "scatter" ||
+    kernel.stores.some((store) => store.combine || store.condition)
+  )
     return false;
   const times = timeOf(kernel).map(({ each, variables }) =>
     variables.reduce((time, { extent }) => time * (typeof extent === "number" ? extent : Infinity), each),

@@ -6,11 +6,11 @@ import { writeStores } from "./stores.ts";
 import { isAligned } from "./writer.ts";
 
 /** Whether each thread can take four steps of the last loop, and store whole vectors. */
-function takesVectors({ stores, collides }: Kernel, loops: readonly Loop[]): boolean {
+function takesVectors({ kind, stores }: Kernel, loops: readonly Loop[]): boolean {
   const last = loops.at(-1);
   if (
     !last ||
-    collides ||
+    kind === "scatter" ||
     !stores.every((store) => !store.condition && !store.combine && isAligned(store.index, last.variable))
   )
     return false;
@@ -39,7 +39,7 @@ export function planElementwise(kernel: Kernel): DispatchPlan {
       for (const access of [...expressions.filter((expr) => expr.op === "load"), ...stores]) {
         if (lanes && isAligned(access.index, lanes)) w.forms.set(access.buffer, "wide");
       }
-      for (const { buffer, combine } of stores) if (kernel.collides && combine) w.forms.set(buffer, "atomic");
+      for (const { buffer, combine } of stores) if (kernel.kind === "scatter" && combine) w.forms.set(buffer, "atomic");
       const element = w.named(w.let(`(group * ${USUAL_THREADS}i + thread)${lanes ? " * 4i" : ""}`, "element"));
       w.line(`if (${w.code(k.compare("ge", element, w.size(count)))}) { return; }`);
       w.locate(loops, element);

@@ -50,9 +50,9 @@ function writeUpdate(
 }
 
 /** The dispatches of `kernel`, if it is such a scatter. */
-export function planInt64Scatter({ collides, stores, outer }: Kernel): DispatchPlan[] | undefined {
+export function planInt64Scatter({ kind, stores, outer }: Kernel): DispatchPlan[] | undefined {
   const [store] = stores;
-  if (!collides || !store.combine || store.buffer.dtype !== "int64") return undefined;
+  if (kind !== "scatter" || !store.combine || store.buffer.dtype !== "int64") return undefined;
   const loops = outer.map(asLoop);
   const count = tripCount(loops);
   const inTurn = oneThread(`${count} updates, in turn on one thread`, (w) =>

@@ -1,5 +1,4 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { gpuBytes } from "../../runtime/gpu/device.ts";
 import {
   type Dispatch,
   type GpuConstant,
@@ -17,13 +16,13 @@ import {
   type Kernel,
   type Program,
   type ProgramStep,
-  reductionsOf,
-  type TargetLimits,
+  statementsOf,
 } from "../kernels/kernel.ts";
 import { describeKernel, kernelKey } from "../kernels/print.ts";
 import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
+import { WEBGPU } from "../target.ts";
 import { planElementwise } from "./elementwise.ts";
 import { planInt64Scatter } from "./int64-scatter.ts";
 import type { DispatchPlan } from "./plan.ts";
@@ -34,15 +33,11 @@ import { comment, storedType, typeName } from "./syntax.ts";
 import { planTiles } from "./tiles.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
 
-/** Programs are compiled for the limits that every device has. */
-export const GPU_LIMITS: TargetLimits = { buffers: 8, elementBytes: (dtype) => gpuBytes(dtype, 1) };
-
 function plansOf(kernel: Kernel): DispatchPlan[] {
-  if (kernel.spread) return [planSpread(kernel, kernel.spread)];
-  if (kernel.routine) return [planRoutine(kernel)];
+  if (kernel.kind === "routine") return [kernel.spread ? planSpread(kernel, kernel.spread) : planRoutine(kernel)];
   const scatter = planInt64Scatter(kernel);
   if (scatter) return scatter;
-  const reduces = kernel.inner.length > 0 || reductionsOf(kernel).length > 0;
+  const reduces = kernel.kind === "reduction" || kernel.kind === "product";
   return reduces ? (planTiles(kernel) ?? [planRows(kernel)]) : [planElementwise(kernel)];
 }
 
@@ -118,11 +113,11 @@ export class WgslBuild {
     const w = new Writer(kernel.builder, this.#prelude, symbols);
     const code = writeDispatch(plan, w, symbols.length);
     if (![...w.bindings.values()].some(({ written }) => written)) return [];
-    if (w.bindings.size > GPU_LIMITS.buffers) {
+    if (w.bindings.size > WEBGPU.limits.buffers) {
       const op = kernel.ops[kernel.ops.length - 1];
       fail(
         "device-limit",
-        `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${GPU_LIMITS.buffers}.`,
+        `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${WEBGPU.limits.buffers}.`,
         op.location,
       );
     }
@@ -155,7 +150,8 @@ export class WgslBuild {
     const written = new Map<string | undefined, { buffers: readonly Buffer[]; entries: Entry[] }>();
     const dispatchesOf = (kernel: Kernel, plans?: DispatchPlan[]): Dispatch[] => {
       const own = buffersOf(kernel);
-      const key = kernel.routine ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, locations)}`;
+      const key =
+        kernel.kind === "routine" ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, locations)}`;
       const model = written.get(key) ?? {
         buffers: own,
         entries: (plans ?? plansOf(kernel)).flatMap((plan) => this.#write(kernel, plan, symbols)),
@@ -174,8 +170,8 @@ export class WgslBuild {
       });
     };
     const stepsOf = (kernel: Kernel): GpuStep[] => {
-      const numbers = loops ? routineLoops(kernel.routine).map((loop) => loops.get(loop) as number) : [];
-      if (numbers.length === 0) return dispatchesOf(kernel);
+      const numbers = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop) as number) : [];
+      if (kernel.kind !== "routine" || numbers.length === 0) return dispatchesOf(kernel);
       const [restart, slice] = dispatchesOf(kernel, [planRestart(progress), planSlice(kernel, progress)]);
       const flag = place(progress);
       // Between slices the flag is one of the routine's loops, counted from 1.
@@ -184,7 +180,9 @@ export class WgslBuild {
       const between = numbers.length === 1 ? { body: [], loop: numbers[0] } : { body: [report] };
       return [restart, { test: [slice], flag, ...between }];
     };
-    let mayNotEnd = program.kernels.some(({ routine, ops }) => routine && ops.some(({ kind }) => kind === "while"));
+    let mayNotEnd = program.kernels.some(
+      (kernel) => kernel.kind === "routine" && kernel.ops.some(({ kind }) => kind === "while"),
+    );
     const convert = (block: readonly ProgramStep[]): GpuStep[] =>
       block.flatMap((step): GpuStep | GpuStep[] => {
         if (isKernel(step)) return stepsOf(step);

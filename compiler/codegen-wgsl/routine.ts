@@ -1,5 +1,5 @@
 import { ceilDivDims } from "../ir/dim.ts";
-import type { Kernel, Spread } from "../kernels/kernel.ts";
+import type { RoutineKernel, Spread } from "../kernels/kernel.ts";
 import type { RoutineLoop } from "../kernels/time-limit.ts";
 import type { Expr } from "../loops/expr.ts";
 import type { Block, Statement, Store } from "../loops/routine.ts";
@@ -60,20 +60,20 @@ function wholeForm(w: Writer): RoutineForm {
 }
 
 /** A loop over small tensors has nothing to share out, and one thread spares it a dispatch for each trip. */
-export const planRoutine = ({ routine = [], stores }: Kernel): DispatchPlan =>
+export const planRoutine = ({ statements, stores }: RoutineKernel): DispatchPlan =>
   oneThread("scalar code on one thread, with its state in registers", (w) => {
-    writeStatements(w, routine, wholeForm(w));
+    writeStatements(w, statements, wholeForm(w));
     writeStores(w, stores);
   });
 
 /** A thread for each position at which a routine runs. */
-export const planSpread = ({ routine = [], builder: k }: Kernel, { count, position }: Spread): DispatchPlan => ({
+export const planSpread = ({ statements, builder: k }: RoutineKernel, { count, position }: Spread): DispatchPlan => ({
   description: `${count} runs, one for each thread`,
   threads: USUAL_THREADS,
   groups: ceilDivDims(count, USUAL_THREADS),
   write(w) {
     w.bind(position, w.let(`group * ${USUAL_THREADS}i + thread`, "run"));
     w.line(`if (${w.code(k.compare("ge", position, w.size(count)))}) { return; }`);
-    writeStatements(w, routine, wholeForm(w));
+    writeStatements(w, statements, wholeForm(w));
   },
 });

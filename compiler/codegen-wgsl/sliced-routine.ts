@@ -1,4 +1,4 @@
-import type { Kernel } from "../kernels/kernel.ts";
+import { type Kernel, type RoutineKernel, statementsOf } from "../kernels/kernel.ts";
 import { type RoutineLoop, routineLoops, routineTripWork } from "../kernels/time-limit.ts";
 import type { Buffer, ScalarType } from "../loops/expr.ts";
 import { type DispatchPlan, oneThread } from "./plan.ts";
@@ -20,8 +20,8 @@ const WORK_PER_SLICE = 2 ** 17;
 const PROGRESS = { moved: 0, resume: 1, state: 2 };
 
 /** The words that `kernel` keeps between slices. */
-export const progressWords = ({ routine }: Kernel): number =>
-  routineLoops(routine)
+export const progressWords = (kernel: Kernel): number =>
+  routineLoops(statementsOf(kernel))
     .flatMap(({ results }) => results)
     .reduce((sum, { type }) => sum + (type === "i64" ? 2 : 1), PROGRESS.state);
 
@@ -34,9 +34,9 @@ export const planRestart = (progress: Buffer): DispatchPlan =>
     w.line(`${w.binding(progress, true).name}[${PROGRESS.resume}] = 0i;`),
   );
 
-function writeSlice(w: Writer, { routine = [], stores }: Kernel, progress: Buffer): void {
+function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: Buffer): void {
   const word = (position: number): string => `${w.binding(progress, true).name}[${position}]`;
-  const loops = routineLoops(routine);
+  const loops = routineLoops(statements);
   const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
   const saved = states
     .flat()
@@ -81,10 +81,10 @@ function writeSlice(w: Writer, { routine = [], stores }: Kernel, progress: Buffe
   }
 
   const form: RoutineForm = { loop, store: (store) => w.block("if (resume == 0i)", () => writeStores(w, [store])) };
-  writeStatements(w, routine, form);
+  writeStatements(w, statements, form);
   writeStores(w, stores);
   w.line(`${word(PROGRESS.moved)} = 0i;`);
 }
 
-export const planSlice = (kernel: Kernel, progress: Buffer): DispatchPlan =>
+export const planSlice = (kernel: RoutineKernel, progress: Buffer): DispatchPlan =>
   oneThread("scalar code on one thread, a slice of its trips at a time", (w) => writeSlice(w, kernel, progress));

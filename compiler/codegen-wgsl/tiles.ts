@@ -1,6 +1,6 @@
 import { ceilDivDims, type Dim, estimateDim, mulDims, productOf } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
-import { expressionsOf, indicesOf, type Kernel, type Product } from "../kernels/kernel.ts";
+import { expressionsOf, indicesOf, type Kernel, type ProductKernel } from "../kernels/kernel.ts";
 import { type Expr, newBuffer, reachable } from "../loops/expr.ts";
 import { addIndex, atomIndex, newVariable, scaleIndex, strideOf, type Variable } from "../loops/index-math.ts";
 import { asLoop, byStride, type Loop, mergeLoops, tripCount, tripIndex } from "../loops/loops.ts";
@@ -52,8 +52,8 @@ const tilesAlong = ({ loops }: Side, tiling: Tiling): Dim => ceilDivDims(tripCou
 const tileCount = ({ batch, sides, tiling }: Layout): Dim =>
   productOf([tripCount(batch), ...sides.map((side) => tilesAlong(side, tiling))]);
 
-function layOut(kernel: Kernel, { factors }: Product): Layout | undefined {
-  const { stores } = kernel;
+function layOut(kernel: ProductKernel): Layout | undefined {
+  const { factors, stores } = kernel;
   const indices = indicesOf(expressionsOf(kernel), stores);
   const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indices);
   const [a, b] = factors[0].variables.has(outer.at(-1)?.variable as Variable) ? factors.toReversed() : factors;
@@ -119,7 +119,7 @@ function tileLoader(w: Writer, { depth, tiling }: Layout, { name, factor, loops 
 }
 
 /** The tiled dispatch. With `split`, its counter says which run of `terms` terms a workgroup takes. */
-function planTiled(kernel: Kernel, layout: Layout, split?: { variable: Variable; terms: number }): DispatchPlan {
+function planTiled(kernel: ProductKernel, layout: Layout, split?: { variable: Variable; terms: number }): DispatchPlan {
   const { builder: k, stores } = kernel;
   const { batch, sides, depth, tiling } = layout;
   const { side, vectors } = tiling;
@@ -175,7 +175,7 @@ function planTiled(kernel: Kernel, layout: Layout, split?: { variable: Variable;
         });
       eachOf(0, "row", () =>
         eachOf(1, "column", () => {
-          w.bind((kernel.product as Product).result, w.let(`results[row * ${vectors}i + column / 4i][column % 4i]`));
+          w.bind(kernel.result, w.let(`results[row * ${vectors}i + column / 4i][column % 4i]`));
           writeStores(w, stores);
         }),
       );
@@ -185,9 +185,10 @@ function planTiled(kernel: Kernel, layout: Layout, split?: { variable: Variable;
 
 /** The dispatches of `kernel`, if it is a float product whose shape suits tiles. */
 export function planTiles(kernel: Kernel): DispatchPlan[] | undefined {
-  const { product, builder: k } = kernel;
-  const layout = product?.result.type === "f32" ? layOut(kernel, product) : undefined;
-  if (!product || !layout) return undefined;
+  const { builder: k } = kernel;
+  if (kernel.kind !== "product" || kernel.result.type !== "f32") return undefined;
+  const layout = layOut(kernel);
+  if (!layout) return undefined;
   const [tiles, depth] = [estimateDim(tileCount(layout)), tripCount(layout.depth)];
   if (tiles > SPLIT.mostTiles || typeof depth !== "number" || depth < SPLIT.leastDepth)
     return [planTiled(kernel, layout)];
@@ -200,11 +201,11 @@ export function planTiles(kernel: Kernel): DispatchPlan[] | undefined {
   const buffer = newBuffer("float32", mulDims(run.extent, tripCount(ordered)));
   const index = addIndex(scaleIndex(atomIndex(run), tripCount(ordered)), tripIndex(ordered));
   return [
-    planTiled({ ...kernel, stores: [{ buffer, index, value: product.result }] }, layout, { variable: run, terms }),
+    planTiled({ ...kernel, stores: [{ buffer, index, value: kernel.result }] }, layout, { variable: run, terms }),
     planRows({
       ...kernel,
       inner: [run],
-      product: { ...product, factors: [k.load(buffer, index), k.constant("f32", 1)] },
+      factors: [k.load(buffer, index), k.constant("f32", 1)],
     }),
   ];
 }

@@ -1,7 +1,6 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { FunctionManifest } from "../../runtime/manifest.ts";
 import type { Dim } from "../ir/dim.ts";
-import type { DType } from "../ir/dtype.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import type { Location } from "../ir/location.ts";
 import { memoized } from "../ir/maps.ts";
@@ -9,40 +8,64 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
+import type { TargetInfo } from "../target.ts";
 import type { QuantizedWeight } from "./quantize.ts";
 
-/** A sum of products over the inner loops, which the stores see as `result`. */
-export interface Product {
+/** What every kernel has. The order of its loops, and their tiling, is for a schedule to choose. */
+interface KernelBase {
+  /** The ops that it holds, in program order. */
+  readonly ops: readonly Operation[];
+  readonly builder: ExprBuilder;
+  /** The loops whose points are independent of each other. */
+  readonly outer: readonly Variable[];
+  /** The loops that are reduced. Only a reduction and a product have any. */
+  readonly inner: readonly Variable[];
+  readonly stores: readonly Store[];
+  /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
+  readonly blockers?: ReadonlyMap<Buffer, string>;
+}
+
+/** Each point stores to a place of its own. */
+export interface MapKernel extends KernelBase {
+  readonly kind: "map";
+}
+
+/** Two points may store to one place. Without a `combine`, the last in row-major order must win. */
+export interface ScatterKernel extends KernelBase {
+  readonly kind: "scatter";
+}
+
+/** Each point works out the `reduce` expressions of its stores over the inner loops. */
+export interface ReductionKernel extends KernelBase {
+  readonly kind: "reduction";
+}
+
+/** Each point sums the product of two `factors` over the inner loops. The stores see that sum as `result`. */
+export interface ProductKernel extends KernelBase {
+  readonly kind: "product";
   readonly factors: readonly [Expr, Expr];
   readonly result: Expr;
 }
 
+/** A routine runs `count` times, in any order. `position` tells it which time this is. */
 export interface Spread {
   readonly count: Dim;
   readonly position: Expr;
 }
 
-/**
- * One fused loop nest. For each point of the `outer` loops it works out its reductions, or its product, over the `inner`
- * loops, and then stores. The order of the loops, and their tiling, is for a target to choose.
- */
-export interface Kernel {
-  /** The ops that it holds, in program order. */
-  readonly ops: readonly Operation[];
-  readonly builder: ExprBuilder;
-  readonly outer: readonly Variable[];
-  readonly inner: readonly Variable[];
-  readonly product?: Product;
-  /** Scalar code that runs before the stores. A kernel that has it has no loops of its own. */
-  readonly routine?: readonly Statement[];
-  /** Set when the routine runs `count` times, in any order. `position` tells it which time this is. */
+/** Scalar code that runs before the stores. Its only loops are those of its `statements`. */
+export interface RoutineKernel extends KernelBase {
+  readonly kind: "routine";
+  readonly statements: readonly Statement[];
+  /** Without this it runs once. */
   readonly spread?: Spread;
-  readonly stores: readonly Store[];
-  /** Set when two points may store to one place. Without a `combine`, the last in row-major order must win. */
-  readonly collides?: boolean;
-  /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
-  readonly blockers?: ReadonlyMap<Buffer, string>;
 }
+
+/** A kernel that is a nest of loops. */
+export type LoopKernel = MapKernel | ScatterKernel | ReductionKernel | ProductKernel;
+
+/** What runs as one function on wasm, or one dispatch on a GPU. */
+export type Kernel = LoopKernel | RoutineKernel;
 
 /** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
 export interface LoopCondition {
@@ -95,6 +118,7 @@ export type BufferLocation =
 
 /** A function as steps that run in order, with a place for every buffer. */
 export interface Program {
+  readonly target: TargetInfo;
   readonly manifest: FunctionManifest;
   readonly steps: readonly ProgramStep[];
   /** Those of all the steps. */
@@ -110,28 +134,25 @@ export interface Program {
   readonly fastMath?: boolean;
 }
 
-/** What fusion must respect of a target. */
-export interface TargetLimits {
-  /** How many buffers one kernel may touch. */
-  readonly buffers: number;
-  /** Whether a view that a product reads in short runs is better stored first. */
-  readonly storesShortRuns?: boolean;
-  /** The bytes that an element takes in memory. */
-  elementBytes(dtype: DType): number;
-}
+/** The scalar code of `kernel`, which only a routine has. */
+export const statementsOf = (kernel: Kernel): readonly Statement[] =>
+  kernel.kind === "routine" ? kernel.statements : [];
 
-/** Every store of `kernel`, those of its routine too. */
-export const storesOf = ({ routine, stores }: Kernel): readonly Store[] =>
-  routine
-    ? [...allStatements(routine).flatMap((statement) => (statement.kind === "store" ? statement.store : [])), ...stores]
-    : stores;
+/** What `kernel` multiplies and sums, which only a product does. */
+export const factorsOf = (kernel: Kernel): readonly Expr[] => (kernel.kind === "product" ? kernel.factors : []);
+
+/** Every store of `kernel`, those among its statements too. */
+export const storesOf = (kernel: Kernel): readonly Store[] => [
+  ...allStatements(statementsOf(kernel)).flatMap((statement) => (statement.kind === "store" ? statement.store : [])),
+  ...kernel.stores,
+];
 
 /** Every expression of `kernel`, operands before their users. */
-export const expressionsOf = memoized(({ product, routine = [], stores }: Kernel): readonly Expr[] =>
+export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
   reachable([
-    ...(product?.factors ?? []),
-    ...allStatements(routine).flatMap(statementRoots),
-    ...stores.flatMap(storeRoots),
+    ...factorsOf(kernel),
+    ...allStatements(statementsOf(kernel)).flatMap(statementRoots),
+    ...kernel.stores.flatMap(storeRoots),
   ]),
 );
 
@@ -162,8 +183,9 @@ export interface Reduction {
 
 /** What `kernel` works out over its inner loops, in an order in which each needs only those before it. */
 export function reductionsOf(kernel: Kernel): Reduction[] {
-  const { product, builder: k } = kernel;
-  if (product) return [{ result: product.result, reducer: "add", body: k.mul(...product.factors) }];
+  if (kernel.kind === "product") {
+    return [{ result: kernel.result, reducer: "add", body: kernel.builder.mul(...kernel.factors) }];
+  }
   return expressionsOf(kernel).flatMap((expr) =>
     expr.op === "reduce" ? { result: expr, reducer: expr.reducer, body: expr.operands[0] } : [],
   );

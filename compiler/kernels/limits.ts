@@ -10,7 +10,7 @@ import { allOperations, hasOperation } from "../ir/operations.ts";
 import { formatShape, regroupings, type Shape } from "../ir/types.ts";
 import { boundsOf } from "../loops/index-math.ts";
 import { extentOf } from "../loops/loops.ts";
-import { expressionsOf, indicesOf, type Kernel, type Program, storesOf, type TargetLimits } from "./kernel.ts";
+import { expressionsOf, indicesOf, type Kernel, type Program, storesOf } from "./kernel.ts";
 
 // Kernels count in int32, and a value that is never stored can pass that at no cost in memory. Addresses may wrap, but
 // whatever is compared or divided must not.
@@ -47,9 +47,9 @@ function noteKernel(kernel: Kernel, flat: boolean, note: Note): void {
   const op = kernel.ops.at(-1);
   const what = (): string => `the elements of one kernel${op ? ` (${op.kind})` : ""}`;
   const stores = storesOf(kernel);
-  if (kernel.spread) note(kernel.spread.count, what, op?.location);
+  if (kernel.kind === "routine" && kernel.spread) note(kernel.spread.count, what, op?.location);
   if (flat) note(extentOf(kernel.outer), what, op?.location);
-  if (flat || kernel.product) note(extentOf(kernel.inner), what, op?.location);
+  if (flat || kernel.kind === "product") note(extentOf(kernel.inner), what, op?.location);
   for (const { terms } of indicesOf(expressionsOf(kernel), stores)) {
     for (const { atom } of terms) {
       const bounds = atom.kind === "quotient" ? boundsOf(atom.numerator) : undefined;
@@ -59,7 +59,8 @@ function noteKernel(kernel: Kernel, flat: boolean, note: Note): void {
 }
 
 /** Throws if the buffers of `program` are sure to take more memory than wasm has. */
-export function checkMemory({ locations, slots, manifest }: Program, { elementBytes }: TargetLimits): void {
+function checkLinearMemory({ locations, slots, manifest, target }: Program): void {
+  const { elementBytes } = target.limits;
   const tensors = new Map<unknown, Dim>();
   for (const [{ size, dtype }, location] of locations) {
     if (location.kind === "constant") tensors.set(location.data, location.data.byteLength);
@@ -75,7 +76,8 @@ export function checkMemory({ locations, slots, manifest }: Program, { elementBy
 }
 
 /** Throws if a buffer of `program` is sure to be larger than any GPU binds. Those of one device are checked by each call. */
-export function checkBindings({ locations }: Program, { elementBytes }: TargetLimits): void {
+function checkBindings({ locations, target }: Program): void {
+  const { elementBytes } = target.limits;
   for (const { size, dtype } of locations.keys()) {
     const bytes = mulDims(size, elementBytes(dtype));
     if (typeof bytes !== "number") continue;
@@ -88,11 +90,16 @@ export function checkBindings({ locations }: Program, { elementBytes }: TargetLi
   }
 }
 
+/** Throws if the buffers of `program` cannot fit its target. */
+export const checkMemory = (program: Program): void =>
+  program.target.memory === "linear" ? checkLinearMemory(program) : checkBindings(program);
+
 /**
  * Throws if `program`, which was made of `graph`, has a count beyond int32. Gives those that named sizes leave to the
  * call, but for any that could be too large only if a buffer were.
  */
-export function countLimits(graph: Graph, program: Program, limits: TargetLimits, flat: boolean): CountLimit[] {
+export function countLimits(graph: Graph, program: Program): CountLimit[] {
+  const { limits, execution } = program.target;
   const counts = new Map<Dim, { what: () => string; location?: Location }>();
   const note: Note = (count, what, location) => {
     if (!(typeof count === "number" && count <= LIMITS.count) && !counts.has(count))
@@ -105,7 +112,7 @@ export function countLimits(graph: Graph, program: Program, limits: TargetLimits
   for (const { size } of program.locations.keys()) note(size, () => "the elements of a stored tensor");
   // Only a value that is too large as a whole gives a kernel too many points.
   const risky = hasOperation(graph, ({ results }) => results.some(({ type }) => !isCountable(type.shape)));
-  if (risky) for (const kernel of program.kernels) noteKernel(kernel, flat, note);
+  if (risky) for (const kernel of program.kernels) noteKernel(kernel, execution === "grid", note);
 
   const bytes = new Set(
     [...program.locations.keys()].map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))),

@@ -13,11 +13,13 @@ import {
   buffersOf,
   buffersRead,
   buffersWritten,
+  factorsOf,
   isCondition,
   isKernel,
   type Kernel,
   type Program,
   type ProgramStep,
+  statementsOf,
 } from "./kernel.ts";
 
 /** The source lines of `ops`, as `model.ts:7`. */
@@ -46,10 +48,10 @@ function opLines({ ops }: Kernel): string[] {
 }
 
 /** The ops of `kernel` and the lines that they came from, on one line. */
-export function describeKernel({ ops, routine }: Kernel): string {
+export function describeKernel({ kind, ops }: Kernel): string {
   const lines = sourceLines(ops);
   const all = ops.map((op) => quoted(labelOf(op)));
-  const labels = (routine ? [...new Set(all)] : all).join(", ") || "copy";
+  const labels = (kind === "routine" ? [...new Set(all)] : all).join(", ") || "copy";
   return lines.length > 0 ? `${labels} at ${lines.join(", ")}` : labels;
 }
 
@@ -59,7 +61,7 @@ function kernelLines(
   nameOf: (buffer: Buffer) => string,
   format: typeof formatElement = formatElement,
 ): string[] {
-  const { outer, inner, product, stores } = kernel;
+  const { outer, inner, stores } = kernel;
   const names = new Map<Expr | Variable, string>([
     ...outer.map((variable, i) => [variable, `i${i}`] as const),
     ...inner.map((variable, i) => [variable, `r${i}`] as const),
@@ -84,8 +86,8 @@ function kernelLines(
     if (expr.op === "index") return indexText(expr.index);
     if (expr.op === "load") return `${nameOf(expr.buffer)}[${indexText(expr.index)}]${operands && ` if ${operands}`}`;
     if (expr.op === "reduce") return `reduce ${expr.reducer} of ${operands}`;
-    if (expr === product?.result)
-      return `reduce add of ${product.factors.map((factor) => names.get(factor)).join(" * ")}`;
+    if (kernel.kind === "product" && expr === kernel.result)
+      return `reduce add of ${kernel.factors.map((factor) => names.get(factor)).join(" * ")}`;
     return `${"name" in expr ? expr.name : expr.op} ${operands}`;
   };
   const storeText = ({ buffer, index, value, condition, combine, inner: inside }: Store): string => {
@@ -133,8 +135,8 @@ function kernelLines(
       }
     }
   };
-  print(kernel.routine ?? [], "  ");
-  define([...(product?.factors ?? []), ...stores.flatMap(storeRoots)], "  ");
+  print(statementsOf(kernel), "  ");
+  define([...factorsOf(kernel), ...stores.flatMap(storeRoots)], "  ");
   return [...lines, ...stores.map((store) => `  ${storeText(store)}`)];
 }
 
@@ -144,11 +146,9 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
   const traits = buffers.map(
     (buffer) => `${buffer.dtype} ${locations.get(buffer)?.kind === "constant" && buffer.size}`,
   );
-  return [
-    kernel.collides,
-    ...traits,
-    ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber),
-  ].join("\n");
+  return [kernel.kind, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join(
+    "\n",
+  );
 }
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */

@@ -1,8 +1,9 @@
 import type { Graph, Value } from "../ir/graph.ts";
 import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
+import type { TargetInfo } from "../target.ts";
 import { planBuffers } from "./buffers/plan.ts";
-import { type BufferLocation, kernelsOf, type Program, type TargetLimits } from "./kernel.ts";
+import { type BufferLocation, kernelsOf, type Program } from "./kernel.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
 import { logLayoutOf } from "./routines/log.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
@@ -14,10 +15,11 @@ import { type Watch, watchesKernels, watchSteps } from "./watch.ts";
  */
 export function buildProgram(
   graph: Graph,
-  limits: TargetLimits,
+  target: TargetInfo,
   donated: ReadonlyMap<number, number | "any"> = new Map(),
   watch: Watch = {},
 ): Program {
+  const { limits } = target;
   const log = logLayoutOf(graph, watch.printOutputs);
   const context: ProgramContext = {
     limits,
@@ -54,5 +56,5 @@ export function buildProgram(
     const input = inputOf.get(reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;
   });
-  return { ...plan, values: context.values, steps, kernels, manifest: { ...manifest, outputs: slots } };
+  return { ...plan, target, values: context.values, steps, kernels, manifest: { ...manifest, outputs: slots } };
 }

@@ -3,7 +3,7 @@ import { halfBits } from "../ir/half.ts";
 import { type Expr, type LoadExpr, reachable } from "../loops/expr.ts";
 import { strideOf, type Variable } from "../loops/index-math.ts";
 import { type Encoding, expand } from "./expand.ts";
-import { type BufferLocation, expressionsOf, type Kernel, type Program } from "./kernel.ts";
+import { type BufferLocation, expressionsOf, factorsOf, type Kernel, type Program } from "./kernel.ts";
 
 // Quantizing comes after fusion, so it sees weights as they are after folding, and which way a product runs through them.
 // The kernels do not change: they get the rounded weights as float32.
@@ -97,7 +97,7 @@ export function quantizeWeights(program: Program, kind: Encoding["kind"]): Progr
   };
   for (const kernel of program.kernels) {
     const loads = (expressions: readonly Expr[]): LoadExpr[] => expressions.filter((expr) => expr.op === "load");
-    for (const load of loads(reachable(kernel.product?.factors ?? []))) {
+    for (const load of loads(reachable(factorsOf(kernel)))) {
       round(load, (length) => channelsOf(kernel, load, length));
     }
     if (!kernel.ops.some((op) => op.kind === "gather")) continue;

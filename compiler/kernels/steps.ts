@@ -8,10 +8,11 @@ import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { loopsOver } from "../loops/index-math.ts";
 import { hasEffect } from "../ops/index.ts";
 import { fillOf, literalOf } from "../ops/primitives/constants.ts";
+import type { TargetLimits } from "../target.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
-import { buffersOf, type Kernel, type ProgramStep, type TargetLimits } from "./kernel.ts";
+import { buffersOf, type Kernel, type ProgramStep } from "./kernel.ts";
 import { radixSortKernel } from "./routines/radix-sort.ts";
 import { isSmall, scalarize } from "./routines/scalarize.ts";
 
@@ -33,6 +34,7 @@ function copyKernel(from: Buffer, to: Buffer): Kernel {
   const { variables, index } = loopsOver([to.size]);
   const k = new ExprBuilder(variables);
   return {
+    kind: "map",
     ops: [],
     builder: k,
     outer: variables,

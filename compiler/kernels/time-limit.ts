@@ -1,5 +1,13 @@
 import { allStatements, type Statement } from "../loops/routine.ts";
-import { isKernel, type Kernel, type LoopStep, type Program, type ProgramStep, stepsInside } from "./kernel.ts";
+import {
+  isKernel,
+  type Kernel,
+  type LoopStep,
+  type Program,
+  type ProgramStep,
+  statementsOf,
+  stepsInside,
+} from "./kernel.ts";
 
 // Under a timeout, loops look at the clock between trips. These say which loops there are, and what a trip costs.
 
@@ -9,14 +17,14 @@ export type RoutineLoop = Extract<Statement, { kind: "loop" }>;
 export type LoopNumbers = ReadonlyMap<LoopStep | RoutineLoop, number>;
 
 /** The loops among `statements`, each before those inside it. */
-export const routineLoops = (statements: readonly Statement[] = []): RoutineLoop[] =>
+export const routineLoops = (statements: readonly Statement[]): RoutineLoop[] =>
   allStatements(statements).filter(
     (statement): statement is RoutineLoop => statement.kind === "loop" && !statement.brief,
   );
 
 const loopsOf = (steps: readonly ProgramStep[]): (LoopStep | RoutineLoop)[] =>
   steps.flatMap((step) => {
-    if (isKernel(step)) return routineLoops(step.routine);
+    if (isKernel(step)) return routineLoops(statementsOf(step));
     return step.control === "branch" ? step.branches.flatMap(loopsOf) : [step, ...loopsOf(stepsInside(step))];
   });
 
@@ -34,10 +42,10 @@ export const loopNumbers = ({ manifest, steps }: Program): LoopNumbers | undefin
 /** Roughly how many elements one trip works out. */
 export const routineTripWork = (loop: RoutineLoop): number => allStatements([loop]).length;
 
-const kernelWork = ({ outer, inner, routine = [] }: Kernel): number =>
-  [...outer, ...inner].reduce(
+const kernelWork = (kernel: Kernel): number =>
+  [...kernel.outer, ...kernel.inner].reduce(
     (work, { extent }) => work * (typeof extent === "number" ? Math.max(extent, 1) : Infinity),
-    1 + allStatements(routine).length,
+    1 + allStatements(statementsOf(kernel)).length,
   );
 
 /** The same for a loop over kernels; `Infinity` where only the call can tell. */

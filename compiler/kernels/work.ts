@@ -22,13 +22,13 @@ const ARITHMETIC = new Set<Expr["op"]>([
  * `exp` and its like included. The work of a routine depends on its data, and is `undefined`.
  */
 export function flopsOf(kernel: Kernel): Dim | undefined {
-  const { outer, inner, product, routine, stores } = kernel;
-  if (routine) return undefined;
+  const { outer, inner, stores } = kernel;
+  if (kernel.kind === "routine") return undefined;
   const points = extentOf([...outer, ...inner]);
   const counts = expressionsOf(kernel)
     .filter(({ op, type }) => type === "f32" && ARITHMETIC.has(op))
     .map(({ op, variables }) => (op === "reduce" ? points : extentOf([...variables])));
-  if (product?.result.type === "f32") counts.push(points, points);
+  if (kernel.kind === "product" && kernel.result.type === "f32") counts.push(points, points);
   for (const { combine, value } of stores) if (combine && value.type === "f32") counts.push(points);
   return counts.reduce(addDims, 0);
 }

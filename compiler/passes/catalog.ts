@@ -1,4 +1,4 @@
-import { type Pass, type PassOptions, passOf } from "./pass.ts";
+import { type Pass, passOf } from "./pass.ts";
 import { allPasses } from "./pipeline.ts";
 
 /** A pass, or one pattern of a pass, that can be run by name. */
@@ -69,9 +69,9 @@ const entryFor = (pass: Pass, within?: string, inexact = false): CatalogEntry =>
   summary: SUMMARIES[pass.name] + (inexact ? " (inexact)" : ""),
 });
 
-/** Each pass, followed by its patterns, for a GPU that binds at most `buffers` at once. */
-export function passCatalog(buffers: number, options?: PassOptions): CatalogEntry[] {
-  const passes = allPasses(buffers, options);
+/** Each pass, followed by its patterns. */
+export function passCatalog(): CatalogEntry[] {
+  const passes = allPasses();
   return passes.flatMap((pass) => [
     entryFor(pass),
     ...(pass.patterns ?? [])

@@ -1,6 +1,7 @@
 import type { Graph } from "../ir/graph.ts";
-import { allOperations, hasOperation } from "../ir/operations.ts";
+import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
+import { type TargetInfo, WASM, WEBGPU } from "../target.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
 import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
@@ -56,82 +57,115 @@ function simplify({ debug }: PassOptions): Pass {
   return keepingDerivative(patternPass("Simplify", [...folding, ...SIMPLIFICATIONS, convertArithConstToConst]));
 }
 
-const inexact = (options: PassOptions): Pass[] => (options.fastMath ? [fastMath(simplify(options)), deadCode] : []);
+/** What the passes of a stage are chosen by. */
+interface StageContext {
+  readonly options: PassOptions;
+  readonly target: TargetInfo;
+  /** Gives `passes` if `condition` holds of the graph as the stage finds it, and otherwise none. */
+  when(condition: (graph: Graph) => boolean | undefined, ...passes: Pass[]): Pass[];
+}
 
-const cleanUp = (options: PassOptions): Pass[] =>
-  passSettings.optimize ? [simplify(options), duplicates, regions, deadCode] : [];
+type Stage = (context: StageContext) => Pass[];
 
-/** Every pass, in the order in which each first runs, for a GPU that binds at most `buffers` at once. */
-export const allPasses = (buffers: number, options: PassOptions = {}): Pass[] => [
-  checks,
-  nanSearch(true),
-  deadCode,
-  regions,
-  literals,
-  barriers,
-  simplify(options),
-  duplicates,
-  fastMath(simplify(options)),
-  ...[
-    lowerSortToRadix,
-    lowerSort,
-    lowerCumulative,
-    blockFourier,
-    lowerFourier,
-    inlineComposite,
-    inlineCustom,
-    inlineRecomputation,
-  ].map(passOf),
-  complexParts,
-  layouts,
-  attention,
-  packing(buffers),
-  longRows,
-  overwrittenUpdates,
-  loops,
+const optimizing = (): boolean => passSettings.optimize;
+
+const inexact: Stage = ({ options, when }) => when(() => options.fastMath, fastMath(simplify(options)), deadCode);
+
+const cleanUp: Stage = ({ options, when }) => when(optimizing, simplify(options), duplicates, regions, deadCode);
+
+const matches = (graph: Graph, { kinds }: Pattern): boolean =>
+  hasOperation(graph, ({ kind }) => !!kinds?.includes(kind));
+
+/** The stages that make the `optimized` graph, which is the same for every target. */
+const OPTIMIZE: readonly Stage[] = [
+  ({ options, when }) => when(() => options.removeChecks, checks),
+  ({ options, when }) => {
+    const everywhere = options.debug?.findNaN ?? false;
+    return when((graph) => everywhere || hasWatchedOps(graph), nanSearch(everywhere));
+  },
+  (context) =>
+    context.when(optimizing, deadCode, regions, literals, barriers, ...cleanUp(context), ...inexact(context)),
 ];
+
+/** The stages that leave nothing but primitives that can be lowered. */
+const LEGALIZE: readonly Stage[] = [
+  (context) => {
+    const { target, when } = context;
+    const radix = when(() => target.execution === "loops", passOf(lowerSortToRadix));
+    return when(
+      (graph) => hasOperation(graph, ({ kind }) => kind === "sort"),
+      ...radix,
+      passOf(lowerSort),
+      ...cleanUp(context),
+    );
+  },
+  (context) => {
+    const { target, when } = context;
+    const ifUsed = (pattern: Pattern): Pass[] => when((graph) => matches(graph, pattern), passOf(pattern));
+    const inlining = [
+      ...ifUsed(lowerCumulative),
+      ...when(() => target.execution === "loops", ...ifUsed(blockFourier)),
+      ...[lowerFourier, inlineComposite, inlineCustom].flatMap(ifUsed),
+    ];
+    const last = when((graph) => matches(graph, inlineRecomputation), passOf(inlineRecomputation), deadCode);
+    return when(() => inlining.length > 0, ...inlining, ...cleanUp(context), ...last);
+  },
+];
+
+/** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
+const PREPARE: Stage = (context) => {
+  const { target, when } = context;
+  const convolves = (graph: Graph): boolean => optimizing() && hasOperation(graph, ({ kind }) => kind === "conv");
+  const reshaping = [...when(hasComplex, complexParts), ...when(convolves, layouts)];
+  return [
+    ...when(() => reshaping.length > 0, ...reshaping, deadCode),
+    // Inlining and layouts have brought more scales next to their products.
+    ...inexact(context),
+    ...when((graph) => target.execution === "loops" && optimizing() && hasLargeAttention(graph), attention),
+    ...when(() => target.memory === "bindings", packing(target.limits.buffers)),
+    ...when(() => target.execution === "grid", longRows, overwrittenUpdates, deadCode),
+    loops,
+  ];
+};
+
+const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): StageContext => ({
+  options,
+  target,
+  when: (condition, ...passes) => (condition(graph) ? passes : []),
+});
+
+function* runStages(stages: readonly Stage[], given: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> {
+  let graph = given;
+  for (const stage of stages) graph = yield* passPhases(graph, stage(contextFor(graph, target, options)), options);
+  return graph;
+}
+
+/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's. */
+export function allPasses(): Pass[] {
+  const context: StageContext = {
+    options: { debug: { findNaN: true } },
+    target: WEBGPU,
+    when: (_, ...passes) => passes,
+  };
+  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE].flatMap((stage) => stage(context));
+  return passes.filter((pass, i) => passes.findIndex(({ name }) => name === pass.name) === i);
+}
 
 export const withoutChecks = (graph: Graph, options?: PassOptions): Graph => runPasses(graph, [checks], options);
 
 /** The `optimized` stage. It is a copy: `graph` stays fit for further transformations. */
-export function* optimizePhases(graph: Graph, options: PassOptions): Phases<Graph> {
+export function optimizePhases(graph: Graph, options: PassOptions): Phases<Graph> {
   dumpTraced(graph, options);
-  const kept = options.removeChecks ? withoutChecks(graph, options) : graph;
-  const everywhere = options.debug?.findNaN ?? false;
-  const checked = everywhere || hasWatchedOps(kept) ? runPasses(kept, [nanSearch(everywhere)], options) : kept;
-  if (!passSettings.optimize) return checked;
-  return yield* passPhases(
-    checked,
-    [deadCode, regions, literals, barriers, ...cleanUp(options), ...inexact(options)],
-    options,
-  );
+  return runStages(OPTIMIZE, graph, WASM, options);
 }
 
 export const optimize = (graph: Graph, options: PassOptions): Graph => finish(optimizePhases(graph, options));
 
-/** `graph` as nothing but primitives that can be lowered. */
-export function* legalize(given: Graph, options: PassOptions & { readonly target?: string } = {}): Phases<Graph> {
-  const sorts = [...(options.target === "webgpu" ? [] : [lowerSortToRadix]), lowerSort].map(passOf);
-  const hasSort = hasOperation(given, ({ kind }) => kind === "sort");
-  const graph = hasSort ? yield* passPhases(given, [...sorts, ...cleanUp(options)], options) : given;
-  const operations = allOperations(graph);
-  const applies = ({ kinds }: Pattern): boolean => operations.some((op) => kinds?.includes(op.kind));
-  const blocking = options.target === "webgpu" ? [] : [blockFourier];
-  const inlining = [lowerCumulative, ...blocking, lowerFourier, inlineComposite, inlineCustom]
-    .filter(applies)
-    .map(passOf);
-  if (inlining.length === 0) return graph;
-  const last = applies(inlineRecomputation) ? [passOf(inlineRecomputation), deadCode] : [];
-  return yield* passPhases(graph, [...inlining, ...cleanUp(options), ...last], options);
-}
+export const legalize = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
+  runStages(LEGALIZE, graph, target, options);
 
-/** What comes first for every target. */
-function forAnyTarget(graph: Graph, options: PassOptions = {}): Pass[] {
-  const convolves = passSettings.optimize && hasOperation(graph, ({ kind }) => kind === "conv");
-  const passes = [...(hasComplex(graph) ? [complexParts] : []), ...(convolves ? [layouts] : [])];
-  // Inlining and layouts have brought more scales next to their products.
-  return [...(passes.length > 0 ? [...passes, deadCode] : []), ...inexact(options)];
-}
+export const prepareForFusion = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
+  runStages([PREPARE], graph, target, options);
 
 /** What another engine has no op for, and so must be spelled out. */
 export interface UnsupportedFeatures {
@@ -146,22 +180,6 @@ export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures,
   const optimized = optimize(graph, options);
   const inlining = [inlineComposite, inlineCustom, ...(unsupported.fourier ? [lowerFourier] : [])].map(passOf);
   const last = [...(unsupported.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
-  const plain = runPasses(optimized, [...inlining, ...cleanUp(options), ...last], options);
+  const plain = runPasses(optimized, [...inlining, ...cleanUp(contextFor(optimized, WASM, options)), ...last], options);
   return unsupported.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;
 }
-
-/** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
-export const prepareForWasm = (graph: Graph, options?: PassOptions): Phases<Graph> =>
-  passPhases(
-    graph,
-    [...forAnyTarget(graph, options), ...(passSettings.optimize && hasLargeAttention(graph) ? [attention] : []), loops],
-    options,
-  );
-
-/** The same for a GPU that binds at most `buffers` at once. */
-export const prepareForGpu = (graph: Graph, buffers: number, options?: PassOptions): Phases<Graph> =>
-  passPhases(
-    graph,
-    [...forAnyTarget(graph, options), packing(buffers), longRows, overwrittenUpdates, deadCode, loops],
-    options,
-  );

@@ -21,7 +21,7 @@ function entryPoints() {
 }
 
 const passes = () =>
-  passCatalog(8)
+  passCatalog()
     .flatMap(({ pass, aliases }) => [pass.name, ...aliases.map((alias) => `${alias}, for ${pass.name}`)])
     .sort();
 

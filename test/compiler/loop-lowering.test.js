@@ -116,7 +116,7 @@ test("and so, on a GPU that binds 8 buffers, is each loop of its gradient", () =
     ],
     { target: "webgpu" },
   );
-  expect([steps.length, kernels.filter(({ routine }) => routine).length]).toEqual([kernels.length, 2]);
+  expect([steps.length, kernels.filter(({ kind }) => kind === "routine").length]).toEqual([kernels.length, 2]);
 });
 
 describe("an update costs its own size", () => {

@@ -1,6 +1,6 @@
 import { roundUp } from "../../../runtime/wasm/memory.ts";
 import type { Dim } from "../../ir/dim.ts";
-import type { Kernel } from "../../kernels/kernel.ts";
+import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex, ZERO } from "../../loops/index-math.ts";
 import { tripCount, tripIndex } from "../../loops/loops.ts";
@@ -14,7 +14,7 @@ import type { DepthwiseSchedule } from "./schedule.ts";
 import { slideFunction } from "./tiles.ts";
 
 /** Emits `kernel` a block of pixels at a time. Gives the number of bytes that it needs at `work`. */
-export function emitDepthwise(e: Emitter, kernel: Kernel, schedule: DepthwiseSchedule, work: Expr): Dim {
+export function emitDepthwise(e: Emitter, kernel: ProductKernel, schedule: DepthwiseSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { rows, pixels, channels, lines, taps, stride, input, weights, blockPixels } = schedule;
   const [lineCount, pixelBytes] = [tripCount(lines) as number, 4 * channels.extent];

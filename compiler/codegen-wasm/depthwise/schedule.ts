@@ -72,10 +72,14 @@ function withFactors(kernel: Kernel, factor: Expr, weights: Expr): DepthwiseSche
 
 /** The schedule of `kernel` as a depthwise convolution, if it is one. */
 export function scheduleDepthwise(kernel: Kernel): DepthwiseSchedule | undefined {
-  const { product, outer, inner } = kernel;
-  if (product?.result.type !== "f32" || inner.some(({ extent }) => typeof extent !== "number" || extent === 0))
+  const { outer, inner } = kernel;
+  if (
+    kernel.kind !== "product" ||
+    kernel.result.type !== "f32" ||
+    inner.some(({ extent }) => typeof extent !== "number" || extent === 0)
+  )
     return undefined;
-  const schedule = withFactors(kernel, ...product.factors);
+  const schedule = withFactors(kernel, ...kernel.factors);
   return schedule && !outer.some((variable) => isWideAlong(kernel, variable)) ? schedule : undefined;
 }
 

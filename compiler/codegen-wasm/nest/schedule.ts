@@ -64,7 +64,8 @@ export function isWideAlong(kernel: Kernel, variable: Variable): boolean {
 
 /** Tries each loop in lanes, and takes the cheapest. */
 export function scheduleNest(kernel: Kernel): NestSchedule {
-  const { stores, collides } = kernel;
+  const { stores } = kernel;
+  const collides = kernel.kind === "scatter";
   const expressions = expressionsOf(kernel);
   const indices = indicesOf(expressions, stores);
   const walked = expressions.find((expr) => expr.op === "load" && kernel.inner.some((v) => expr.variables.has(v)));

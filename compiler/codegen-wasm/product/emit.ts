@@ -1,6 +1,6 @@
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
 import { addDims, type Dim, exactQuotient, mulDims, roundUpDim } from "../../ir/dim.ts";
-import type { Kernel } from "../../kernels/kernel.ts";
+import type { ProductKernel } from "../../kernels/kernel.ts";
 import { quotientArithmetic } from "../../loops/arithmetic.ts";
 import { DTYPE_OF, type Expr, reachable } from "../../loops/expr.ts";
 import { atomIndex, scaleIndex, strideOf, ZERO } from "../../loops/index-math.ts";
@@ -101,7 +101,13 @@ export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Ex
 }
 
 /** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
-export function emitProduct(e: Emitter, kernel: Kernel, schedule: ProductSchedule, work: Expr, packed: Expr): Dim {
+export function emitProduct(
+  e: Emitter,
+  kernel: ProductKernel,
+  schedule: ProductSchedule,
+  work: Expr,
+  packed: Expr,
+): Dim {
   const { w, k } = e;
   const { batch, rows, columns, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
   let workBytes: Dim = 0;

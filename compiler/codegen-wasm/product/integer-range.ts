@@ -51,10 +51,10 @@ function rangeOf(factor: Expr, locations: Program["locations"]): Range {
 }
 
 /** Whether `kernel` is a product of integers that are sure to fit int16. That may depend on what its constants hold. */
-export function hasShortFactors({ product }: Kernel, locations: Program["locations"]): boolean {
-  if (product?.result.type !== "i32" && product?.result.type !== "u32") return false;
+export function hasShortFactors(kernel: Kernel, locations: Program["locations"]): boolean {
+  if (kernel.kind !== "product" || !["i32", "u32"].includes(kernel.result.type)) return false;
   const { lowest, highest } = DTYPES.int16;
-  return product.factors
+  return kernel.factors
     .map((factor) => rangeOf(factor, locations))
     .every(([low, high]) => low >= lowest && high <= highest);
 }

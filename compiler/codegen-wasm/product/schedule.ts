@@ -88,9 +88,9 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
 
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers whose shape suits one. */
 export function scheduleProduct(kernel: Kernel, locations: Program["locations"]): ProductSchedule | undefined {
-  const { product, stores } = kernel;
+  const { stores } = kernel;
   const pairs = hasShortFactors(kernel, locations);
-  if (!product || !(pairs || product.result.type === "f32")) return undefined;
+  if (kernel.kind !== "product" || !(pairs || kernel.result.type === "f32")) return undefined;
   if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
   const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
   const only =
@@ -99,7 +99,7 @@ export function scheduleProduct(kernel: Kernel, locations: Program["locations"])
       factor.variables.has(loop.variable) && !other.variables.has(loop.variable);
 
   const columns = outer.at(-1);
-  const [a, b] = product.factors;
+  const [a, b] = kernel.factors;
   if (!columns || !(only(a, b)(columns) || only(b, a)(columns))) return undefined;
   const [rowFactor, columnFactor] = only(b, a)(columns) ? [a, b] : [b, a];
   const rows = outer.filter(only(rowFactor, columnFactor));

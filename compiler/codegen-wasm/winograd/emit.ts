@@ -1,7 +1,7 @@
 import { ALIGNMENT, roundUp } from "../../../runtime/wasm/memory.ts";
 import { addDims, type Dim, productOf } from "../../ir/dim.ts";
 import { range } from "../../ir/types.ts";
-import type { Kernel } from "../../kernels/kernel.ts";
+import type { ProductKernel } from "../../kernels/kernel.ts";
 import { quotientArithmetic } from "../../loops/arithmetic.ts";
 import { type Expr, reachable } from "../../loops/expr.ts";
 import { atomIndex, type Variable } from "../../loops/index-math.ts";
@@ -140,7 +140,13 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
 }
 
 /** Emits `kernel` a block of tiles at a time. Gives the number of bytes that it needs at `work`. */
-export function emitWinograd(e: Emitter, kernel: Kernel, schedule: WinogradSchedule, work: Expr, packed: Expr): Dim {
+export function emitWinograd(
+  e: Emitter,
+  kernel: ProductKernel,
+  schedule: WinogradSchedule,
+  work: Expr,
+  packed: Expr,
+): Dim {
   const { w, k } = e;
   const { form, features, blockTiles } = schedule;
   const space = workSpace(e, schedule, work);

@@ -116,10 +116,10 @@ function costOf(schedule: WinogradSchedule): number {
 
 /** The schedule of `kernel` in the cheapest of Winograd's forms, if it is a convolution for which that beats a plain product. */
 export function scheduleWinograd(kernel: Kernel, { locations, fastMath }: Program): WinogradSchedule | undefined {
-  const { product, outer, inner, stores } = kernel;
-  if (product?.result.type !== "f32" || inner.length !== 3) return undefined;
-  if (kernel.collides || stores.some(({ condition, combine }) => condition || combine)) return undefined;
-  const [a, b] = product.factors;
+  const { outer, inner, stores } = kernel;
+  if (kernel.kind !== "product" || kernel.result.type !== "f32" || inner.length !== 3) return undefined;
+  if (stores.some(({ condition, combine }) => condition || combine)) return undefined;
+  const [a, b] = kernel.factors;
   const convolution = asConvolution(kernel, a, b, locations) ?? asConvolution(kernel, b, a, locations);
   if (!convolution || [...outer, ...inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
 

@@ -33,8 +33,8 @@ export interface Life {
   location: BufferLocation | undefined;
 }
 
-function copiedBy({ stores, inner, routine }: Kernel): Use["copy"] {
-  if (routine || stores.length !== 1 || inner.length > 0) return undefined;
+function copiedBy({ stores, inner, kind }: Kernel): Use["copy"] {
+  if (kind === "routine" || stores.length !== 1 || inner.length > 0) return undefined;
   const [{ buffer, index, value, condition, combine }] = stores;
   if (condition || combine || value.op !== "load" || value.index.key !== index.key) return undefined;
   const whole =

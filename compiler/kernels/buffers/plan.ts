@@ -1,14 +1,8 @@
 import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { addTo } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
-import {
-  type BufferLocation,
-  isCondition,
-  isKernel,
-  type Program,
-  type ProgramStep,
-  type TargetLimits,
-} from "../kernel.ts";
+import type { TargetLimits } from "../../target.ts";
+import { type BufferLocation, isCondition, isKernel, type Program, type ProgramStep } from "../kernel.ts";
 import { endOf, type Life, Liveness } from "./liveness.ts";
 
 /** The slots of temporaries. One that is free again goes to the next temporary that it suits. */

@@ -6,7 +6,7 @@ import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
 import type { Store } from "../../loops/routine.ts";
 import type { CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
-import type { Kernel, Product } from "../kernel.ts";
+import type { Kernel, ProductKernel } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
 import { runRoutine } from "../routines/runs.ts";
 import { type Fusion, flatOf, type Group, resultOf } from "./groups.ts";
@@ -42,7 +42,7 @@ function begin(context: KernelContext, outer: Kernel["outer"], computed: Readonl
 function fusedKernel(context: KernelContext, { outer, inner, members }: Group): Kernel {
   const computed = new Map<Value, Expr>();
   const { k, reader, opsWith } = begin(context, outer, computed);
-  let product: Product | undefined;
+  let product: Pick<ProductKernel, "factors" | "result"> | undefined;
   for (const member of members) {
     const { op, lowering } = member.node;
     const point = reader.point(op, member.index, member.inner);
@@ -64,7 +64,10 @@ function fusedKernel(context: KernelContext, { outer, inner, members }: Group): 
         inner: member.full,
       }),
     );
-  return { ops: opsWith(members.map(({ node }) => node.op)), builder: k, outer, inner, product, stores };
+  const nest = { ops: opsWith(members.map(({ node }) => node.op)), builder: k, outer, inner, stores };
+  if (product) return { kind: "product", ...nest, ...product };
+  const reduces = members.some(({ node }) => node.lowering.kind === "reduce");
+  return { kind: reduces ? "reduction" : "map", ...nest };
 }
 
 function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
@@ -81,14 +84,21 @@ function writeKernels(context: KernelContext, op: Operation, { base, writes }: W
       const stores = [at(k, reader.point(op, index))]
         .flat()
         .map(({ target, value, condition }) => ({ buffer, index: flatten(target, shape), value, condition, combine }));
-      return { ops: opsWith([op]), builder: k, outer: variables, inner: [], stores, collides };
+      return {
+        kind: collides ? "scatter" : "map",
+        ops: opsWith([op]),
+        builder: k,
+        outer: variables,
+        inner: [],
+        stores,
+      };
     });
 }
 
 function runsKernel(context: KernelContext, op: Operation, runs: Runs): Kernel {
   const { k, reader, opsWith } = begin(context, []);
   const code = runRoutine(k, reader, op, runs, context.bufferOf(op.results[0]));
-  return { ...code, ops: opsWith([op]), builder: k, outer: [], inner: [], stores: [] };
+  return { kind: "routine", ...code, ops: opsWith([op]), builder: k, outer: [], inner: [], stores: [] };
 }
 
 /** The status word after the check at `site` has found `flags`. It stays as it is if an earlier check has failed. */
@@ -103,6 +113,7 @@ function checkKernel(context: KernelContext, op: Operation, lowering: CheckLower
   const flags = k.reduce("or", lowering.flags(k, reader.point(op, [], index)));
   const value = nextStatus(k, k.load(context.status, ZERO), flags, context.checks.push(op) - 1);
   return {
+    kind: "reduction",
     ops: opsWith([op]),
     builder: k,
     outer: [],
@@ -118,7 +129,7 @@ function logKernel(context: KernelContext, op: Operation, write: (log: LogWriter
   const header = loadHeader(k, context.status);
   for (const value of header) log.statements.push({ kind: "let", value });
   const stores = storeHeader(context.status, write(log, header));
-  return { ops: opsWith([op]), builder: k, outer: [], inner: [], routine: log.statements, stores };
+  return { kind: "routine", ops: opsWith([op]), builder: k, outer: [], inner: [], statements: log.statements, stores };
 }
 
 function effectKernels(context: KernelContext, op: Operation, lowering: CheckLowering): Kernel[] {

@@ -5,7 +5,7 @@ import { ExprBuilder } from "../../loops/builder.ts";
 import { scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, type Index, loopsOver, unflatten, type Variable, variablesOf } from "../../loops/index-math.ts";
 import { asLoop, extentOf, tripIndex } from "../../loops/loops.ts";
-import type { TargetLimits } from "../kernel.ts";
+import type { TargetLimits } from "../../target.ts";
 import { denseOrder, divisionIn, replaceVariable, solve } from "./alignment.ts";
 import { explainBlocker, type FusionBlocker } from "./blockers.ts";
 import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";

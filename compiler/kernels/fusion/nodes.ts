@@ -5,7 +5,7 @@ import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
 import type { ElementLowering, Lowering } from "../../ops/lowering.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import type { TargetLimits } from "../kernel.ts";
+import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
 import { withWideningAsViews } from "./widening.ts";
 

@@ -130,5 +130,5 @@ export function radixSortKernel(op: Operation, [keys, values]: readonly Buffer[]
     if (typeof length !== "number") w.branch(k.compare("le", k.size(length), SHORT_ROW), short, long);
     else (length <= SHORT_ROW ? short : long)();
   });
-  return { ops: [op], builder: k, outer: [], inner: [], routine: w.statements, stores: [] };
+  return { kind: "routine", ops: [op], builder: k, outer: [], inner: [], statements: w.statements, stores: [] };
 }

@@ -6,7 +6,7 @@ import { flatten, ZERO } from "../../loops/index-math.ts";
 import { type Statement, storeRoots } from "../../loops/routine.ts";
 import type { Runs } from "../../ops/lowering.ts";
 import type { Reader } from "../fusion/reader.ts";
-import type { Kernel } from "../kernel.ts";
+import type { RoutineKernel } from "../kernel.ts";
 
 /** The routine that makes one of the `runs` of `op`, writing to `buffer`. */
 export function runRoutine(
@@ -15,7 +15,7 @@ export function runRoutine(
   op: Operation,
   runs: Runs,
   buffer: Buffer,
-): Pick<Kernel, "routine" | "spread"> {
+): Pick<RoutineKernel, "statements" | "spread"> {
   const [result] = op.results;
   const type = scalarTypeOf(result.type.dtype);
   const [position, step, total] = [k.given("run", "i32"), k.given("step", "i32"), k.given("total", type)];
@@ -38,7 +38,7 @@ export function runRoutine(
     if (parts.some((part) => changes.has(part))) changes.add(expr);
     return !changes.has(expr) && expr.op !== "constant";
   });
-  const routine: Statement[] = [
+  const statements: Statement[] = [
     ...fixed.map((expr): Statement => ({ kind: "let", value: expr })),
     {
       kind: "loop",
@@ -50,5 +50,5 @@ export function runRoutine(
       results: variables.map((variable) => k.given("last", variable.type)),
     },
   ];
-  return { routine, spread: { count: productOf(runs.shape), position } };
+  return { statements, spread: { count: productOf(runs.shape), position } };
 }

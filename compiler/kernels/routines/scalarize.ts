@@ -270,5 +270,5 @@ export function scalarize(
   });
   stores.push(...storeHeader(context.status, scalarizer.header));
   const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ kind }) => !isConstantKind(kind));
-  return { ops, builder: k, outer: [], inner: [], routine: scalarizer.statements, stores };
+  return { kind: "routine", ops, builder: k, outer: [], inner: [], statements: scalarizer.statements, stores };
 }
