@@ -1,4 +1,3 @@
-import { tryWithoutBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
 import { openFile } from "../../formats/bytes/disk.ts";
 import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
@@ -20,9 +19,7 @@ const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || lo
 /** IR text is listed without the compiler, which is slow to load. */
 async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionFacts[]> {
   if (/\.ir$/i.test(file)) return [functionFacts((await import("../files/ir.ts")).readIrFiles(file, readText(file)))];
-  const list = async () =>
-    (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
-  return tryWithoutBinaryen(list, () => import("../../compiler/codegen-wasm/binaryen/load.ts"));
+  return (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
 }
 
 async function inspectModel(file: string, flags: InspectFlags): Promise<string> {

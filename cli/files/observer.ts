@@ -2,8 +2,10 @@ import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { fileURLToPath } from "node:url";
 
-// A model is a program, and may read its weights from anywhere. Node has no hook for that, so the only way to learn
-// which files a command depends on is to wrap `node:fs`. The wrappers report each call and change nothing.
+// A model is a program, and may read its weights from any file. `--watch` and the Vite plugin compile again when such a
+// file changes, and no command overwrites one. Node has no hook that reports reads, so the only way to keep those promises
+// is to wrap `node:fs`. The wrappers report each call and change nothing. They are installed only for a command that writes
+// or watches, in its own process: a program that imports the library or the Vite plugin never gets them.
 
 /** `probed` is a look at whether a file exists, or at its size, and not at its contents. */
 export type Access = "read" | "probed" | "listed" | "wrote";

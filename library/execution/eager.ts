@@ -1,3 +1,4 @@
+import { hasBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
 import { inheritedOptions } from "../../compiler/inherited-options.ts";
 import { inferTypes } from "../../compiler/ir/builder.ts";
 import { Conditions } from "../../compiler/ir/conditions.ts";
@@ -97,7 +98,8 @@ export const eager: Context<Tensor> = {
     const isLarge = isCompilable && workOf(call, types, outputs) >= KERNEL_THRESHOLD;
     // On the GPU each further operand would take one of a kernel's few bindings.
     if (inputs.some((input) => input.device === "webgpu")) return kernelFor(call, types, inherited)(inputs);
-    if (isLarge || hasOptions || hasLoop(call)) {
+    // A large op or a loop is compiled only for speed, so it can do without Binaryen.
+    if (hasOptions || ((isLarge || hasLoop(call)) && hasBinaryen())) {
       const general = liftScalars(call, inputs, tensorOf);
       const operandTypes = general.inputs.map((input) => input.type);
       return kernelFor(general.call, operandTypes, inherited)(general.inputs);

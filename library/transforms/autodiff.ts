@@ -8,9 +8,10 @@ import type { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
 import { directions } from "./directions.ts";
-import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
+import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint, traceAt, withZeros } from "./linearize.ts";
+import { wraps } from "./parameter-names.ts";
 
 /** `f(...primals)`, and its derivative there in the direction `tangents`. */
 export function jvp<F extends AnyFunction>(

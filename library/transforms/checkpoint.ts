@@ -6,7 +6,8 @@ import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, refill } from "../core/trees.ts";
-import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
+import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
+import { wraps } from "./parameter-names.ts";
 
 /** `f`, except that reverse mode keeps only its inputs, and computes the rest again in the backward pass. */
 export function checkpoint<F extends AnyFunction>(

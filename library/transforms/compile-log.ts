@@ -5,7 +5,8 @@ import { describe, describeKeys, isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { objectId } from "../core/object-id.ts";
 import { Tensor } from "../core/tensor.ts";
-import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
+import { type AnyFunction, functionName } from "./functions.ts";
+import { parameterNames } from "./parameter-names.ts";
 import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";
 
 /** What a compilation depends on: a few words for the target, and for each node of the arguments by its path. */

@@ -10,8 +10,9 @@ import { Trace } from "../core/trace.ts";
 import { leavesLike, unflatten } from "../core/trees.ts";
 import { customCall, type Rule, type RuleSite } from "./custom-call.ts";
 import { directions, tensorLike, zerosOf } from "./directions.ts";
-import { type AnyFunction, callSynchronously, wraps } from "./functions.ts";
+import { type AnyFunction, callSynchronously } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
+import { wraps } from "./parameter-names.ts";
 
 const nameOf = (f: AnyFunction): string => f.name || "the function";
 

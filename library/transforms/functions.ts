@@ -5,29 +5,12 @@ import { checkInteger } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { flatten } from "../core/trees.ts";
+import { parameterNames } from "./parameter-names.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: only `any` lets a function of any parameters stand here.
 export type AnyFunction = (...args: any[]) => any;
 
-const wrapped = new WeakMap<AnyFunction, AnyFunction>();
-
-/** Gives `wrapper` the name of `f`, and its parameters' names. */
-export function wraps<F extends AnyFunction>(f: AnyFunction, wrapper: F): F {
-  wrapped.set(wrapper, wrapped.get(f) ?? f);
-  return Object.defineProperty(wrapper, "name", { value: f.name });
-}
-
 export const functionName = (f: AnyFunction): string => f.name || "main";
-
-/** Names for the first `count` parameters of `f`: those in its source where they are plain, else `arg0` and so on. */
-export function parameterNames(f: AnyFunction, count: number): string[] {
-  const source = Function.prototype.toString.call(wrapped.get(f) ?? f).replace(/\/\*.*?\*\/|\/\/[^\n]*/gs, "");
-  const [, lone, list = ""] = /^\s*(?:([\w$]+)\s*=>|[^(]*\(([^()]*)\))/.exec(source) ?? [];
-  let outer = lone ?? list;
-  for (let before = ""; before !== outer; ) [before, outer] = [outer, outer.replace(/\{[^{}]*\}|\[[^[\]]*\]/g, "?")];
-  const names = outer.split(",").map((parameter) => /^\s*([\w$]+)\s*(?:=|$)/.exec(parameter)?.[1]);
-  return Array.from({ length: count }, (_, i) => names[i] ?? `arg${i}`);
-}
 
 /** The path of each leaf of the arguments of `f`, from the names of its parameters. */
 export const argumentPaths = (f: AnyFunction, args: readonly Structure[]): string[] =>

@@ -13,9 +13,10 @@ import { moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import type { Gradient, GradOptions } from "./autodiff.ts";
 import { zerosOf } from "./directions.ts";
-import { type AnyFunction, wraps } from "./functions.ts";
+import type { AnyFunction } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint } from "./linearize.ts";
+import { wraps } from "./parameter-names.ts";
 import { vmap } from "./vmap.ts";
 
 /** One tensor for each leaf of the result, and within that for each leaf of the primals; and the auxiliary data. */

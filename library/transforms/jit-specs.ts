@@ -11,7 +11,8 @@ import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { isWeak, toTensor } from "../core/operands.ts";
 import { Tensor } from "../core/tensor.ts";
 import { flatten, leavesLike, unflatten } from "../core/trees.ts";
-import { type AnyFunction, functionName, parameterNames } from "./functions.ts";
+import { type AnyFunction, functionName } from "./functions.ts";
+import { parameterNames } from "./parameter-names.ts";
 import { Spec } from "./tracing.ts";
 
 /** The specs of one argument. `null` stands for a part that is left as usual. */

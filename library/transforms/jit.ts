@@ -31,8 +31,9 @@ import { type Executable, makeExecutable, targetOf } from "../execution/executab
 import type { IsTensorLike } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { CompileLog } from "./compile-log.ts";
-import { type AnyFunction, checkArgnums, wraps } from "./functions.ts";
+import { type AnyFunction, checkArgnums } from "./functions.ts";
 import { ArgumentSpecs, atSizes, type SpecTree, withScalars } from "./jit-specs.ts";
+import { wraps } from "./parameter-names.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
 
 export interface JitOptions extends CompilerOptions {

@@ -14,7 +14,8 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
 import { flatten, refill, unflatten } from "../core/trees.ts";
 import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts";
-import { type AnyFunction, callSynchronously, flattenResult, functionName, parameterNames } from "./functions.ts";
+import { type AnyFunction, callSynchronously, flattenResult, functionName } from "./functions.ts";
+import { parameterNames } from "./parameter-names.ts";
 
 /** The dtype and shape of an argument. */
 export class Spec implements TensorType {

@@ -23,9 +23,9 @@ import {
   flattenResult,
   functionName,
   resultPaths,
-  wraps,
 } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
+import { wraps } from "./parameter-names.ts";
 import { isStaticLeaf } from "./tracing.ts";
 import { type Axes, axisOfLeaves, checkAxesTree } from "./vmap-axes.ts";
 

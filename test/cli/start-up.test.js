@@ -48,6 +48,16 @@ test.each(["io", "onnx", "node"])("tracefuse/%s gives tensors that can compile",
   expect((await script(`import ${built(`formats/${entry}.js`)};`)).parts).toEqual(["binaryen", "formats"]);
 });
 
+test("a tensor from tracefuse/io has its methods, though nothing else is imported", async () => {
+  const { stdout } = await script(`import { readFileSync } from "node:fs";
+    import { readNpy } from ${built("formats/io.js")};
+    const x = readNpy(readFileSync("x.npy"));
+    const inherited = [];
+    for (const key in x) if (!Object.hasOwn(x, key)) inherited.push(key);
+    console.log(x.mul(3).T.sum().item(), x.astype("complex64").neg().abs().toArray(), inherited);`);
+  expect(stdout).toBe("9 [ 1, 2 ] []\n");
+});
+
 test("the Vite plugin loads none of them", async () => {
   expect((await script(`import ${built("vite/index.js")};`)).parts).toEqual([]);
 });
@@ -75,10 +85,9 @@ test.each([
   expect(await loading(MAIN, "inspect", file)).toEqual({ stdout: expect.stringContaining(word), parts: ["formats"] });
 });
 
-test("a listing that has to compile after all gets Binaryen", async () => {
-  const result = await script(`import { tryWithoutBinaryen } from ${built("compiler/codegen-wasm/binaryen/toolkit.js")};
-    import { np } from ${built("library/namespaces.js")};
-    const load = () => import(${built("compiler/codegen-wasm/binaryen/load.js")});
-    console.log(await tryWithoutBinaryen(async () => np.ones([100000]).sum().item(), load));`);
-  expect(result).toEqual({ stdout: "100000\n", parts: ["binaryen"] });
+test("without Binaryen, the large ops and loops that reading a model may run are interpreted", async () => {
+  const result = await script(`import { lax, np } from ${built("library/namespaces.js")};
+    const doubled = lax.foriLoop(0, 10, (_, x) => x.mul(2), np.array(1));
+    console.log(np.ones([100000]).sum().item(), doubled.item());`);
+  expect(result).toEqual({ stdout: "100000 1024\n", parts: [] });
 });

@@ -10,8 +10,11 @@ import { importModel } from "./import.ts";
 import { openProgram } from "./program.ts";
 import { readDeclaration } from "./signatures.ts";
 
-const isModelFunction = (value: unknown): value is AnyFunction =>
-  typeof value === "function" && !/^class\b/.test(Function.prototype.toString.call(value));
+/** The `prototype` of a class is read-only. That of a function is so only if the function is frozen. */
+const isClass = (f: object): boolean =>
+  Object.getOwnPropertyDescriptor(f, "prototype")?.writable === false && !Object.isFrozen(f);
+
+const isModelFunction = (value: unknown): value is AnyFunction => typeof value === "function" && !isClass(value);
 
 /** What a default export is called: by the name of its function, unless that is missing or names another export. */
 function defaultName(exports: Record<string, unknown>): string {

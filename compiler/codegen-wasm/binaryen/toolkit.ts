@@ -5,26 +5,16 @@ import type Binaryen from "binaryen";
 
 export let binaryen: typeof Binaryen;
 
-let wasMissed = false;
-
 export function provideBinaryen(loaded: typeof Binaryen): void {
   binaryen = loaded;
 }
 
-export function newModule(): Binaryen.Module {
-  if (binaryen) return wrapperAt((binaryen as unknown as { _BinaryenModuleCreate(): number })._BinaryenModuleCreate());
-  wasMissed = true;
-  throw new Error("Binaryen has not been loaded.");
-}
+/** Whether wasm can be generated. Only `tracefuse inspect` uses the library without that. */
+export const hasBinaryen = (): boolean => binaryen !== undefined;
 
-/** Does `job`, which seldom compiles. If it does after all, it is done again once `load` has provided Binaryen. */
-export async function tryWithoutBinaryen<T>(job: () => Promise<T>, load: () => Promise<unknown>): Promise<T> {
-  const attempt = job();
-  await Promise.allSettled([attempt]);
-  if (!wasMissed) return attempt;
-  wasMissed = false;
-  await load();
-  return job();
+export function newModule(): Binaryen.Module {
+  if (!hasBinaryen()) throw new Error("Binaryen has not been loaded.");
+  return wrapperAt((binaryen as unknown as { _BinaryenModuleCreate(): number })._BinaryenModuleCreate());
 }
 
 const wrappers = new Map<number, Binaryen.Module>();
