@@ -1,17 +1,18 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { isConstantKind } from "../ir/operations.ts";
+import { hasEffect } from "../ir/operations.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import { loopsOver } from "../loops/index-math.ts";
-import { hasEffect } from "../ops/index.ts";
+import { primitiveOf } from "../ops/index.ts";
 import { fillOf, literalOf } from "../ops/primitives/constants.ts";
+import type { TargetLimits } from "../target.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
-import { buffersOf, type Kernel, type ProgramStep, type TargetLimits } from "./kernel.ts";
+import { buffersOf, type Kernel, type ProgramStep } from "./kernel.ts";
 import { radixSortKernel } from "./routines/radix-sort.ts";
 import { isSmall, scalarize } from "./routines/scalarize.ts";
 
@@ -33,6 +34,7 @@ function copyKernel(from: Buffer, to: Buffer): Kernel {
   const { variables, index } = loopsOver([to.size]);
   const k = new ExprBuilder(variables);
   return {
+    kind: "map",
     ops: [],
     builder: k,
     outer: variables,
@@ -45,7 +47,7 @@ function copyKernel(from: Buffer, to: Buffer): Kernel {
 function fillingOps(value: Value): Operation[] | undefined {
   if (fillOf(value) === undefined) return undefined;
   const producer = value.producer as Operation;
-  return isConstantKind(producer.kind) ? [producer] : [producer.inputs[0].producer as Operation, producer];
+  return producer.traits.literal ? [producer] : [producer.inputs[0].producer as Operation, producer];
 }
 
 /** The steps of one graph or region. */
@@ -74,7 +76,7 @@ class BlockBuilder {
       return [];
     });
     for (const [position, op] of operations.entries()) {
-      if (["repeat", "while", "cond"].includes(op.kind)) this.#control(op, position);
+      if (op.traits.control) this.#control(op, position);
       else if (op.kind === "radix_sort") this.#sort(op, position);
       else this.#add(op);
     }
@@ -101,6 +103,7 @@ class BlockBuilder {
     const results: Value[] = [];
     const producer: Operation = {
       kind: "reshape",
+      traits: primitiveOf("reshape"),
       inputs: [value],
       attributes: { shape: value.type.shape },
       regions: [],

@@ -1,16 +1,17 @@
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
-import { jvpGraph } from "../../compiler/transforms/jvp.ts";
+import { jvpGraph } from "../../compiler/transforms/index.ts";
 import { checkFunction, checkOptions, describe, type NoOptions } from "../core/arguments.ts";
 import { replay } from "../core/replay.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { unflatten } from "../core/trees.ts";
 import type { Mapped } from "../tree.ts";
 import { directions } from "./directions.ts";
-import { type AnyFunction, callSynchronously, functionName, wraps } from "./functions.ts";
+import { type AnyFunction, callSynchronously, functionName } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint, traceAt, withZeros } from "./linearize.ts";
+import { wraps } from "./parameter-names.ts";
 
 /** `f(...primals)`, and its derivative there in the direction `tangents`. */
 export function jvp<F extends AnyFunction>(

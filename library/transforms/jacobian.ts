@@ -2,8 +2,7 @@ import { addDims, type Dim } from "../../compiler/ir/dim.ts";
 import { isFloat } from "../../compiler/ir/dtype.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { sizeOf, type TensorType } from "../../compiler/ir/types.ts";
-import { jvpGraph } from "../../compiler/transforms/jvp.ts";
-import { batchGraph } from "../../compiler/transforms/vmap.ts";
+import { batchGraph, jvpGraph } from "../../compiler/transforms/index.ts";
 import { describe } from "../core/arguments.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
@@ -14,9 +13,10 @@ import { moveAxis } from "../primitives/views.ts";
 import type { Mapped } from "../tree.ts";
 import type { Gradient, GradOptions } from "./autodiff.ts";
 import { zerosOf } from "./directions.ts";
-import { type AnyFunction, wraps } from "./functions.ts";
+import type { AnyFunction } from "./functions.ts";
 import type { Transformed } from "./jit.ts";
 import { linearize, readGradOptions, type TracedPoint } from "./linearize.ts";
+import { wraps } from "./parameter-names.ts";
 import { vmap } from "./vmap.ts";
 
 /** One tensor for each leaf of the result, and within that for each leaf of the primals; and the auxiliary data. */

@@ -3,7 +3,7 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail, keepingNoStacks } from "../../compiler/ir/location.ts";
-import { hasEffect } from "../../compiler/ops/index.ts";
+import { hasEffect } from "../../compiler/ir/operations.ts";
 import {
   COMPILER_OPTION_NAMES,
   type CompilerOptions,
@@ -31,8 +31,9 @@ import { type Executable, makeExecutable, targetOf } from "../execution/executab
 import type { IsTensorLike } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { CompileLog } from "./compile-log.ts";
-import { type AnyFunction, checkArgnums, wraps } from "./functions.ts";
+import { type AnyFunction, checkArgnums } from "./functions.ts";
 import { ArgumentSpecs, atSizes, type SpecTree, withScalars } from "./jit-specs.ts";
+import { wraps } from "./parameter-names.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
 
 export interface JitOptions extends CompilerOptions {
