@@ -1,6 +1,6 @@
+import { describeSchedule } from "./codegen-wasm/families.ts";
 import { withWasm } from "./codegen-wasm/module.ts";
-import { describeSchedule } from "./codegen-wasm/schedule.ts";
-import { describeDispatches } from "./codegen-wgsl/module.ts";
+import { describeDispatches } from "./codegen-wgsl/families.ts";
 import type { Graph } from "./ir/graph.ts";
 import { printProgram } from "./kernels/print.ts";
 import type { CompilerOptions } from "./options.ts";
@@ -16,9 +16,8 @@ const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string
   optimized: (graph, options) => String(optimize(graph, options)),
   kernels: (graph, options) => {
     const program = programOf(graph, options);
-    return printProgram(program, (kernel) =>
-      options.target === "webgpu" ? describeDispatches(kernel) : describeSchedule(kernel, program),
-    );
+    const describe = options.target === "webgpu" ? describeDispatches : describeSchedule;
+    return printProgram(program, (kernel) => describe(kernel, program));
   },
   wat: (graph, options) =>
     withWasm([programOf(graph, { ...options, target: "wasm" })], ({ module }) => {

@@ -1,4 +1,5 @@
-import { describeDispatches, WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
+import { describeDispatches } from "../../compiler/codegen-wgsl/families.ts";
+import { WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { Kernel } from "../../compiler/kernels/kernel.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
@@ -75,7 +76,7 @@ export async function gpuSubject(
     return {
       program,
       clock: stamped ? "timestamps" : "round-trips",
-      scheduleOf: describeDispatches,
+      scheduleOf: (kernel) => describeDispatches(kernel, program),
       async sample() {
         const times = noTimes(numbers.size);
         for (const [step, milliseconds] of await clock((passFor) => call(stamped ? 0 : 1, passFor))) {

@@ -1,6 +1,6 @@
 import { setFlagsFromString } from "node:v8";
+import { describeSchedule } from "../../compiler/codegen-wasm/families.ts";
 import { withWasm } from "../../compiler/codegen-wasm/module.ts";
-import { describeSchedule } from "../../compiler/codegen-wasm/schedule.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
 import { jittedModuleOf, programOf } from "../../compiler/pipeline.ts";

@@ -45,7 +45,7 @@ export const watText = (program: Program): KernelText =>
   withWasm([program], ({ module, functionNames }) => {
     module.shrink();
     const names = program.kernels.map((kernel) => [functionNames.get(kernel) as string]);
-    return divide("wat", module.text(), /^ \(func \$(?:pack_)?(\S+)/, isDeeper, names);
+    return divide("wat", module.text(), /^ \(func \$(?:pack_|small_)?(\S+)/, isDeeper, names);
   });
 
 export function wgslText(program: Program): KernelText {

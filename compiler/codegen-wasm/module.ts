@@ -1,26 +1,21 @@
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
-import { type Dim, toSize } from "../ir/dim.ts";
+import { type Dim, maxDim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { type BufferLocation, buffersOf, type Kernel, type Program, statementsOf } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
+import type { Candidate, Threshold } from "../kernels/scheduling.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
-import type { ExprBuilder } from "../loops/builder.ts";
+import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
 import { WasmModule } from "./binaryen/builder.ts";
-import { emitRoutine } from "./control.ts";
-import { emitDepthwise } from "./depthwise/emit.ts";
 import { Emitter } from "./emitter.ts";
+import { scheduleOf } from "./families.ts";
+import type { WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
-import { emitNest } from "./nest/emit.ts";
-import { Polling } from "./polling.ts";
-import { emitPrepacking, emitProduct } from "./product/emit.ts";
 import { hasShortFactors } from "./product/integer-range.ts";
-import { scheduleOf } from "./schedule.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
-import { emitWinograd } from "./winograd/emit.ts";
-import { emitWinogradWeights } from "./winograd/weights.ts";
 
 /** Text that is equal for two kernels that one function serves. */
 function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers): string {
@@ -31,7 +26,7 @@ function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: L
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
 interface KernelFunction {
   readonly name: string;
-  /** What is called in its place, if threads share it. */
+  /** What is called in its place, if threads share it or its schedule has a fallback. */
   readonly entry?: string;
   readonly workBytes: Dim;
   /** The function that packs its constant factor, from the buffers at these positions. */
@@ -41,6 +36,14 @@ interface KernelFunction {
     readonly bytes: number;
     readonly sources: readonly number[];
   };
+}
+
+/** What the code of a kernel depends on, beside its schedule. */
+interface KernelSetting {
+  readonly kernel: Kernel;
+  readonly program: Program;
+  readonly loops: LoopNumbers | undefined;
+  readonly sharesMath: boolean;
 }
 
 /** One module for some programs, which share their weights and any kernels that are alike. */
@@ -54,6 +57,8 @@ export class WasmBuild {
   /** For each weight that `setup` computes, by its position: the function, and the positions of its sources. */
   readonly #packings = new Map<number, { name: string; sources: number[] }>();
   readonly #timed: boolean;
+  /** How many functions of kernels threads share so far. */
+  #sharedCount = 0;
 
   /**
    * A `timed` module imports `env.tick`, and calls it after each kernel with the number of that. A call begins with
@@ -98,16 +103,15 @@ export class WasmBuild {
     });
   }
 
-  #kernelFunction(
-    kernel: Kernel,
-    program: Program,
-    loops: LoopNumbers | undefined,
-    sharesMath: boolean,
+  /** Defines the function `name`, which runs a kernel with one schedule. */
+  #scheduledFunction(
+    name: string,
+    { family, schedule }: Candidate<WasmFamily>,
+    setting: KernelSetting,
   ): KernelFunction {
+    const { kernel, program, loops, sharesMath } = setting;
     const symbols = program.manifest.symbols.map(String);
     const buffers = buffersOf(kernel);
-    const name = `kernel_${this.#kernels.size}_${(kernel.kind === "routine" ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape"))?.kind ?? "copy"}`;
-    const schedule = scheduleOf(kernel, program);
     let workBytes: Dim = 0;
     const { threads = 1 } = program;
     const shared = threads > 1 && isWorthSharing(kernel);
@@ -116,16 +120,13 @@ export class WasmBuild {
       e.sharesMath = sharesMath;
       if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      if (kernel.kind === "routine") emitRoutine(e, new Polling(e, loops), kernel);
-      else if (schedule.kind === "nest") workBytes = emitNest(e, kernel, schedule, work);
-      else if (kernel.kind !== "product") return;
-      else if (schedule.kind === "tiled") workBytes = emitProduct(e, kernel, schedule, work, packed);
-      else if (schedule.kind === "winograd") workBytes = emitWinograd(e, kernel, schedule, work, packed);
-      else if (schedule.kind === "depthwise") workBytes = emitDepthwise(e, kernel, schedule, work);
+      workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
     });
 
     let packing: KernelFunction["packing"];
-    const pack = (factor: Expr, bytes: number, emit: (e: Emitter, packed: Expr) => void): void => {
+    const prepacking = family.prepacking?.(schedule);
+    if (prepacking) {
+      const { factor, bytes, emit } = prepacking;
       const sources = [...new Set(reachable([factor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : [])))];
       packing = {
         name: `pack_${name}`,
@@ -134,13 +135,40 @@ export class WasmBuild {
         sources: sources.map((source) => buffers.indexOf(source)),
       };
       this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emit(e, packed));
-    };
-    if (schedule.kind === "tiled" && schedule.prepacked)
-      pack(schedule.columnFactor, schedule.prepacked.bytes, (e, packed) => emitPrepacking(e, schedule, packed));
-    if (schedule.kind === "winograd")
-      pack(schedule.weights, schedule.packedBytes, (e, packed) => emitWinogradWeights(e, schedule, packed));
-    const own = { name, number: this.#kernels.size, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
-    return { name, workBytes, packing, ...(shared && defineSharing(this.module, kernel, own, threads)) };
+    }
+    if (!shared) return { name, workBytes, packing };
+    const own = { name, number: this.#sharedCount++, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
+    return { name, packing, ...defineSharing(this.module, kernel, own, threads) };
+  }
+
+  /** `usual`, behind an entry that calls `small` in its place for sizes below the threshold. */
+  #withFallback(
+    usual: KernelFunction,
+    small: KernelFunction,
+    { size, least }: Threshold,
+    setting: KernelSetting,
+  ): KernelFunction {
+    if (usual.packing && small.packing) throw new Error("A kernel can have only one prepacked constant.");
+    const entry = `choose_${usual.name}`;
+    const { symbols } = setting.program.manifest;
+    const firstSize = buffersOf(setting.kernel).length + 2;
+    this.#define(entry, new ExprBuilder(), [], firstSize + symbols.length, (e, parameters) => {
+      for (const [i, symbol] of symbols.entries()) e.setSymbol(String(symbol), parameters[firstSize + i]);
+      const call = (callee: KernelFunction) => e.nested(() => e.call(callee.entry ?? callee.name, parameters));
+      e.push(e.w.if(e.scalar(e.k.compare("lt", e.size(size), least)), call(small), call(usual)));
+    });
+    const workBytes = maxDim(usual.workBytes, small.workBytes);
+    return { name: usual.name, entry, workBytes, packing: usual.packing ?? small.packing };
+  }
+
+  #kernelFunction(setting: KernelSetting): KernelFunction {
+    const { kernel, program } = setting;
+    const mainOp = kernel.kind === "routine" ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape");
+    const name = `kernel_${this.#kernels.size}_${mainOp?.kind ?? "copy"}`;
+    const { fallback, ...chosen } = scheduleOf(kernel, program);
+    const usual = this.#scheduledFunction(name, chosen, setting);
+    if (!fallback) return usual;
+    return this.#withFallback(usual, this.#scheduledFunction(`small_${name}`, fallback, setting), fallback, setting);
   }
 
   /** The position among the weights of a kernel's packed constant. */
@@ -164,7 +192,9 @@ export class WasmBuild {
     const sharingMath = kernelsSharingMath([...firsts.values()]);
     for (const [i, kernel] of program.kernels.entries()) {
       const locations = buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
-      const code = this.#kernels.get(keys[i]) ?? this.#kernelFunction(kernel, program, loops, sharingMath.has(kernel));
+      const code =
+        this.#kernels.get(keys[i]) ??
+        this.#kernelFunction({ kernel, program, loops, sharesMath: sharingMath.has(kernel) });
       this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
       calls.push({

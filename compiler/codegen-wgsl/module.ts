@@ -23,28 +23,11 @@ import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { WEBGPU } from "../target.ts";
-import { planElementwise } from "./elementwise.ts";
-import { planInt64Scatter } from "./int64-scatter.ts";
-import type { DispatchPlan } from "./plan.ts";
-import { planRoutine, planSpread } from "./routine.ts";
-import { planRows } from "./rows.ts";
-import { planRestart, planSlice, progressWords } from "./sliced-routine.ts";
+import { dispatchPlans } from "./families.ts";
+import type { DispatchPlan } from "./family.ts";
+import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
 import { comment, storedType, typeName } from "./syntax.ts";
-import { planTiles } from "./tiles.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
-
-function plansOf(kernel: Kernel): DispatchPlan[] {
-  if (kernel.kind === "routine") return [kernel.spread ? planSpread(kernel, kernel.spread) : planRoutine(kernel)];
-  const scatter = planInt64Scatter(kernel);
-  if (scatter) return scatter;
-  const reduces = kernel.kind === "reduction" || kernel.kind === "product";
-  return reduces ? (planTiles(kernel) ?? [planRows(kernel)]) : [planElementwise(kernel)];
-}
-
-export const describeDispatches = (kernel: Kernel): string =>
-  plansOf(kernel)
-    .map(({ description }) => description)
-    .join("; then ");
 
 /** The declarations and the entry point of one dispatch, with `OWN` before its names. */
 function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): string {
@@ -154,7 +137,7 @@ export class WgslBuild {
         kernel.kind === "routine" ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, locations)}`;
       const model = written.get(key) ?? {
         buffers: own,
-        entries: (plans ?? plansOf(kernel)).flatMap((plan) => this.#write(kernel, plan, symbols)),
+        entries: (plans ?? dispatchPlans(kernel, program)).flatMap((plan) => this.#write(kernel, plan, symbols)),
       };
       if (key !== undefined) written.set(key, model);
       return model.entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {

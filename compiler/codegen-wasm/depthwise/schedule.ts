@@ -1,8 +1,10 @@
 import { exactQuotient, mulDims } from "../../ir/dim.ts";
-import { indicesOf, type Kernel } from "../../kernels/kernel.ts";
+import { indicesOf, type Kernel, type ProductKernel } from "../../kernels/kernel.ts";
+import type { SizeEstimate } from "../../kernels/scheduling.ts";
 import { type Expr, type LoadExpr, reachable } from "../../loops/expr.ts";
 import { type Index, strideOf } from "../../loops/index-math.ts";
 import { asLoop, byStride, type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
+import { TERM_COST } from "../family.ts";
 import { LANES } from "../instructions.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { inPlaceLoad } from "../product/schedule.ts";
@@ -13,7 +15,6 @@ import { PIXELS_AT_ONCE } from "./tiles.ts";
  * Neighbouring pixels share most of their loads.
  */
 export interface DepthwiseSchedule {
-  readonly kind: "depthwise";
   readonly rows: readonly Loop[];
   readonly pixels: Loop;
   readonly channels: Loop & { readonly extent: number };
@@ -57,7 +58,6 @@ function withFactors(kernel: Kernel, factor: Expr, weights: Expr): DepthwiseSche
   if (!indicesOf(reachable([factor])).every(slides)) return undefined;
   const blockPixels = Math.max(Math.floor(BLOCK_FLOATS / channels.extent / PIXELS_AT_ONCE), 2) * PIXELS_AT_ONCE;
   return {
-    kind: "depthwise",
     rows: outer.slice(0, -2),
     pixels,
     channels: { ...channels, extent: channels.extent },
@@ -71,17 +71,17 @@ function withFactors(kernel: Kernel, factor: Expr, weights: Expr): DepthwiseSche
 }
 
 /** The schedule of `kernel` as a depthwise convolution, if it is one. */
-export function scheduleDepthwise(kernel: Kernel): DepthwiseSchedule | undefined {
-  const { outer, inner } = kernel;
-  if (
-    kernel.kind !== "product" ||
-    kernel.result.type !== "f32" ||
-    inner.some(({ extent }) => typeof extent !== "number" || extent === 0)
-  )
-    return undefined;
-  const schedule = withFactors(kernel, ...kernel.factors);
-  return schedule && !outer.some((variable) => isWideAlong(kernel, variable)) ? schedule : undefined;
+export function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
+  const { result, factors, outer, inner } = kernel;
+  if (result.type !== "f32" || inner.some(({ extent }) => typeof extent !== "number" || extent === 0)) return [];
+  const schedule = withFactors(kernel, ...factors);
+  return schedule && !outer.some((variable) => isWideAlong(kernel, variable)) ? [schedule] : [];
 }
+
+export const depthwiseCost = (
+  { rows, pixels, channels, lines, taps }: DepthwiseSchedule,
+  sizeOf: SizeEstimate,
+): number => sizeOf(tripCount([...rows, pixels, channels, ...lines, taps])) * TERM_COST;
 
 export const describeDepthwise = ({ rows, pixels, channels, lines, taps, stride }: DepthwiseSchedule): string =>
   `depthwise: ${tripCount(rows)} rows of ${pixels.extent} × ${channels.extent}, a window of ${tripCount(lines)} × ${taps.extent} in steps of ${stride}`;

@@ -1,19 +1,25 @@
 import { estimateDim } from "../../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel, reductionsOf } from "../../kernels/kernel.ts";
+import type { SizeEstimate } from "../../kernels/scheduling.ts";
 import { type Expr, isWideType } from "../../loops/expr.ts";
 import { type Index, strideOf, type Variable } from "../../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
+import { TERM_COST } from "../family.ts";
 import { LANES } from "../instructions.ts";
 import { vectorSteps } from "../loops.ts";
 
 /** How a kernel runs as plain loops. At most one of the two lists of steps has vectors; they are for its last loop. */
 export interface NestSchedule {
-  readonly kind: "nest";
   readonly outer: readonly Loop[];
   readonly inner: readonly Loop[];
   readonly outerSteps: readonly number[];
   readonly innerSteps: readonly number[];
+  /** The cost of the innermost body for one element, and for one vector if a loop is in lanes. */
+  readonly scalarCost: number;
+  readonly vectorCost?: number;
+  /** What each point costs beside its expressions: the multiply-add of a product. */
+  readonly termCost: number;
 }
 
 // Costs, in about the time of one vector instruction.
@@ -62,8 +68,8 @@ export function isWideAlong(kernel: Kernel, variable: Variable): boolean {
   return [...results, ...varying].some(({ type }) => isWideType(type));
 }
 
-/** Tries each loop in lanes, and takes the cheapest. */
-export function scheduleNest(kernel: Kernel): NestSchedule {
+/** Scalar loops, and each loop that can be in lanes, from the innermost out. */
+export function nestCandidates(kernel: Kernel): NestSchedule[] {
   const { stores } = kernel;
   const collides = kernel.kind === "scatter";
   const expressions = expressionsOf(kernel);
@@ -72,38 +78,50 @@ export function scheduleNest(kernel: Kernel): NestSchedule {
   const outer = mergeLoops(collides ? kernel.outer : byStride(kernel.outer, stores[0].index), indices);
   const inner = mergeLoops(byStride(kernel.inner, walked?.op === "load" ? walked.index : undefined), indices);
 
-  const rowLength = Math.max(estimateDim(tripCount(inner)), 1);
   const inRow = (expr: Expr): boolean =>
     inner.length === 0 || kernel.inner.some((variable) => expr.variables.has(variable));
-  const [repeated, repeatedStores] = [
-    expressions.filter(inRow),
-    stores.filter((store) => store.inner || inner.length === 0),
-  ];
+  const repeated = expressions.filter(inRow);
+  const repeatedStores = stores.filter((store) => store.inner || inner.length === 0);
   const scalarCost = repeated.reduce((sum, expr) => sum + costOf(expr), repeatedStores.length + COST.loop);
 
-  let best: NestSchedule = { kind: "nest", outer, inner, outerSteps: [1], innerSteps: [1] };
-  let lowest = scalarCost;
-  for (const loop of [...inner.toReversed(), ...outer.toReversed()]) {
+  const termCost = kernel.kind === "product" ? TERM_COST : 0;
+  const scalar: NestSchedule = { outer, inner, outerSteps: [1], innerSteps: [1], scalarCost, termCost };
+
+  const inLanes = (loop: Loop): NestSchedule | [] => {
     const { variable } = loop;
     const isInner = inner.includes(loop);
-    const extent = Math.max(estimateDim(loop.extent), 1);
-    if (extent < LANES || (!isInner && !stores.every((store) => allowsLanes(store, variable, collides)))) continue;
-    if (isWideAlong(kernel, variable)) continue;
-    const body = bodyCost(repeated, repeatedStores, variable, true);
+    if (estimateDim(loop.extent) < LANES || isWideAlong(kernel, variable)) return [];
+    if (!isInner && !stores.every((store) => allowsLanes(store, variable, collides))) return [];
+    const vectorCost = bodyCost(repeated, repeatedStores, variable, true);
     // Gathering lanes is bound by its loads, so unrolling it would only add code.
-    const gathers = body > bodyCost(repeated, repeatedStores, variable, false);
-    const steps = gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, body);
-    const vectors = Math.floor(extent / LANES) * (body + (COST.loop * LANES) / steps[0]);
-    const tail = typeof loop.extent === "number" ? (extent % LANES) * scalarCost : 0;
-    const cost = (vectors + tail) / extent + (isInner ? COST.acrossLanes / rowLength : 0);
-    if (cost >= lowest) continue;
-    lowest = cost;
-    const last = (loops: readonly Loop[]): Loop[] => [...loops.filter((other) => other !== loop), loop];
-    best = isInner
-      ? { kind: "nest", outer, inner: last(inner), outerSteps: [1], innerSteps: steps }
-      : { kind: "nest", outer: last(outer), inner, outerSteps: steps, innerSteps: [1] };
-  }
-  return best;
+    const gathers = vectorCost > bodyCost(repeated, repeatedStores, variable, false);
+    const steps = gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, vectorCost);
+    const movedLast = (loops: readonly Loop[]): Loop[] => [...loops.filter((other) => other !== loop), loop];
+    return isInner
+      ? { ...scalar, vectorCost, inner: movedLast(inner), innerSteps: steps }
+      : { ...scalar, vectorCost, outer: movedLast(outer), outerSteps: steps };
+  };
+  return [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
+}
+
+function costOfPoint(schedule: NestSchedule, sizeOf: SizeEstimate): number {
+  const { outer, inner, outerSteps, innerSteps, scalarCost, vectorCost } = schedule;
+  if (vectorCost === undefined) return scalarCost;
+  const isInner = innerSteps[0] > 1;
+  const loop = isInner ? inner[inner.length - 1] : outer[outer.length - 1];
+  const [step] = isInner ? innerSteps : outerSteps;
+  const extent = sizeOf(loop.extent);
+  if (extent < LANES) return scalarCost;
+  const vectors = Math.floor(extent / LANES) * (vectorCost + (COST.loop * LANES) / step);
+  // An estimate says nothing of the remainder.
+  const tail = typeof loop.extent === "number" ? (extent % LANES) * scalarCost : 0;
+  const joiningLanes = isInner ? COST.acrossLanes / Math.max(sizeOf(tripCount(inner)), 1) : 0;
+  return (vectors + tail) / extent + joiningLanes;
+}
+
+export function nestCost(schedule: NestSchedule, sizeOf: SizeEstimate): number {
+  const points = Math.max(sizeOf(tripCount([...schedule.outer, ...schedule.inner])), 1);
+  return points * (costOfPoint(schedule, sizeOf) + schedule.termCost);
 }
 
 export function describeNest({ outer, inner, outerSteps, innerSteps }: NestSchedule): string {

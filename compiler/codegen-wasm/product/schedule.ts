@@ -1,20 +1,19 @@
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
 import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../../ir/dim.ts";
-import { expressionsOf, indicesOf, type Kernel, type Program } from "../../kernels/kernel.ts";
+import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
+import { describeShape, shapeOfProduct } from "../../kernels/product-shape.ts";
+import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
 import { type Expr, type LoadExpr, reachable } from "../../loops/expr.ts";
 import { strideOf } from "../../loops/index-math.ts";
-import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
+import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
+import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
 import { hasShortFactors } from "./integer-range.ts";
 import { TILE, WIDE_PANEL } from "./tiles.ts";
 
-/**
- * A product as `rows × depth` times `depth × columns`, for each point of `batch`. The columns are the counter along which
- * the result is contiguous, so either factor may play either part: a channels-first convolution has its pixels there.
- */
+/** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
 export interface ProductSchedule {
-  readonly kind: "tiled";
   readonly batch: readonly Loop[];
   readonly rows: readonly Loop[];
   readonly columns: Loop;
@@ -86,35 +85,24 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
   return depth.length === 1 || estimateDim(extent) >= LEAST_RUN ? load : undefined;
 }
 
-/** The tiled schedule of `kernel`, if it is a product of floats or short integers whose shape suits one. */
-export function scheduleProduct(kernel: Kernel, locations: Program["locations"]): ProductSchedule | undefined {
-  const { stores } = kernel;
+/** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
+export function productCandidates(kernel: ProductKernel, { locations }: Program): ProductSchedule[] {
   const pairs = hasShortFactors(kernel, locations);
-  if (kernel.kind !== "product" || !(pairs || kernel.result.type === "f32")) return undefined;
-  if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
-  const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indicesOf(expressionsOf(kernel), stores));
-  const only =
-    (factor: Expr, other: Expr) =>
-    (loop: Loop): boolean =>
-      factor.variables.has(loop.variable) && !other.variables.has(loop.variable);
-
+  if (!(pairs || kernel.result.type === "f32")) return [];
+  if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];
+  const shape = shapeOfProduct(kernel);
+  const { outer, rows, rowFactor, columnFactor, depth: inner } = shape;
   const columns = outer.at(-1);
-  const [a, b] = kernel.factors;
-  if (!columns || !(only(a, b)(columns) || only(b, a)(columns))) return undefined;
-  const [rowFactor, columnFactor] = only(b, a)(columns) ? [a, b] : [b, a];
-  const rows = outer.filter(only(rowFactor, columnFactor));
+  if (!columns || !shape.columns.includes(columns)) return [];
+  if (inner.length === 0 || [...outer, ...inner].some(({ extent }) => extent === 0)) return [];
   const batch = outer.filter((loop) => loop !== columns && !rows.includes(loop));
-  const inner = byStride(kernel.inner, loadsOf(rowFactor)[0]?.index);
   const [rowDepth, depth] = [rowFactor, columnFactor].map((factor) =>
     mergeLoops(inner, indicesOf(reachable([factor]))),
   );
 
-  const [rowCount, depthCount] = [rows, depth].map((loops) => estimateDim(tripCount(loops)));
+  const depthCount = estimateDim(tripCount(depth));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
   const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
-  const work = rowCount * depthCount * estimateDim(columns.extent);
-  // With fewer rows than a tile, packing at each call would cost as much as multiplying.
-  if (work < LEAST_WORK || depthCount < LEAST_DEPTH || (rowCount < TILE.rows && !constant)) return undefined;
 
   const width = rows.length === 0 && estimateDim(columns.extent) >= WIDE_PANEL ? WIDE_PANEL : TILE.columns;
   const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
@@ -125,8 +113,7 @@ export function scheduleProduct(kernel: Kernel, locations: Program["locations"])
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, width, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
-  return {
-    kind: "tiled",
+  const schedule = {
     batch,
     rows,
     columns,
@@ -141,7 +128,18 @@ export function scheduleProduct(kernel: Kernel, locations: Program["locations"])
     panelBytes,
     prepacked,
   };
+  return [schedule];
 }
+
+export function productCost({ batch, rows, columns, depth }: ProductSchedule, sizeOf: SizeEstimate): number {
+  const terms = sizeOf(tripCount([...rows, columns, ...depth]));
+  if (terms < LEAST_WORK || sizeOf(tripCount(depth)) < LEAST_DEPTH) return Infinity;
+  return sizeOf(tripCount(batch)) * terms * TERM_COST;
+}
+
+/** With fewer rows than a tile, packing the columns at each call costs more than multiplying by them. */
+export const productThreshold = ({ rows, prepacked }: ProductSchedule): Threshold | undefined =>
+  prepacked ? undefined : { size: tripCount(rows), least: TILE.rows };
 
 // Columns that a piece packs for itself should meet this many tiles of rows.
 const TILES_PER_PACKING = 16;
@@ -167,7 +165,6 @@ export function describeProduct({
   prepacked,
   pairs,
 }: ProductSchedule): string {
-  const sizes = [tripCount(rows), tripCount(depth), columns.extent].join(" × ");
   const packing = `columns packed ${pairs ? "as pairs of int16 " : ""}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
-  return `${batch.length > 0 ? `${tripCount(batch)} products` : "product"} of ${sizes} in ${width === WIDE_PANEL ? 1 : TILE.rows} × ${width} tiles, ${packing}`;
+  return `${describeShape(batch, rows, depth, [columns])} in ${width === WIDE_PANEL ? 1 : TILE.rows} × ${width} tiles, ${packing}`;
 }

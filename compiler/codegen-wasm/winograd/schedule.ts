@@ -1,8 +1,10 @@
-import { ceilDivDims, type Dim, estimateDim, productOf } from "../../ir/dim.ts";
-import { indicesOf, type Kernel, type Program } from "../../kernels/kernel.ts";
+import { ceilDivDims, type Dim, productOf } from "../../ir/dim.ts";
+import { indicesOf, type Kernel, type ProductKernel, type Program } from "../../kernels/kernel.ts";
+import type { SizeEstimate } from "../../kernels/scheduling.ts";
 import { type Expr, type LoadExpr, reachable } from "../../loops/expr.ts";
 import { strideOf, type Variable } from "../../loops/index-math.ts";
 import { asLoop, byStride, type Loop, tripCount } from "../../loops/loops.ts";
+import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { inPlaceLoad, isConstant } from "../product/schedule.ts";
 import { TILE } from "../product/tiles.ts";
@@ -30,7 +32,6 @@ interface Convolution {
 
 /** The image is cut into square tiles, and each point of a transformed tile is a row of one product of channels × features. */
 export interface WinogradSchedule extends Convolution {
-  readonly kind: "winograd";
   readonly form: WinogradForm;
   /** How many tiles are transformed, and multiplied by all the weights, before the next. */
   readonly blockTiles: number;
@@ -102,33 +103,33 @@ function inForm(convolution: Convolution, form: WinogradForm): WinogradSchedule 
   const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most);
   const pointBytes = 4 * channels * features;
   const packedBytes = pointsOf(form) * pointBytes + 4 * features;
-  return { ...convolution, kind: "winograd", form, blockTiles, pointBytes, packedBytes };
+  return { ...convolution, form, blockTiles, pointBytes, packedBytes };
 }
 
-function costOf(schedule: WinogradSchedule): number {
-  const { form, inPlace, blockTiles } = schedule;
-  const [channels, features] = [schedule.channels.extent, paddedFeatures(schedule)];
-  const tiles = estimateDim(productOf(tileCounts(schedule, form)));
+export function winogradCost(schedule: WinogradSchedule, sizeOf: SizeEstimate): number {
+  const { form, batch, axes, inPlace, blockTiles } = schedule;
+  const channels = schedule.channels.extent;
+  const pixels = sizeOf(tripCount([...batch, ...axes.map(({ pixel }) => asLoop(pixel))]));
+  if (pixels * TAPS ** 2 * channels * schedule.features.extent < LEAST_WORK) return Infinity;
+  const features = paddedFeatures(schedule);
+  const tiles = sizeOf(productOf(tileCounts(schedule, form)));
   const moving = COST.transform * (channels + features) + (inPlace ? 0 : COST.gather * channels) + COST.point;
   const fetching = Math.ceil(tiles / blockTiles) * COST.weight * channels * features;
-  return pointsOf(form) * (tiles * (channels * features + moving) + fetching);
+  return LEAST_GAIN * TERM_COST * pointsOf(form) * (tiles * (channels * features + moving) + fetching);
 }
 
-/** The schedule of `kernel` in the cheapest of Winograd's forms, if it is a convolution for which that beats a plain product. */
-export function scheduleWinograd(kernel: Kernel, { locations, fastMath }: Program): WinogradSchedule | undefined {
+/** Each of Winograd's forms that is accurate enough for `kernel`, if that is such a convolution. */
+export function winogradCandidates(kernel: ProductKernel, { locations, fastMath }: Program): WinogradSchedule[] {
   const { outer, inner, stores } = kernel;
-  if (kernel.kind !== "product" || kernel.result.type !== "f32" || inner.length !== 3) return undefined;
-  if (stores.some(({ condition, combine }) => condition || combine)) return undefined;
+  if (kernel.result.type !== "f32" || inner.length !== 3) return [];
+  if (stores.some(({ condition, combine }) => condition || combine)) return [];
   const [a, b] = kernel.factors;
   const convolution = asConvolution(kernel, a, b, locations) ?? asConvolution(kernel, b, a, locations);
-  if (!convolution || [...outer, ...inner].some((variable) => isWideAlong(kernel, variable))) return undefined;
-
-  const direct = estimateDim(tripCount([...outer, ...inner].map(asLoop)));
-  const [best] = (fastMath ? [TWO_BY_TWO, FOUR_BY_FOUR] : [TWO_BY_TWO])
+  if (!convolution || [...outer, ...inner].some((variable) => variable.extent === 0 || isWideAlong(kernel, variable)))
+    return [];
+  return (fastMath ? [TWO_BY_TWO, FOUR_BY_FOUR] : [TWO_BY_TWO])
     .filter(({ mostChannels }) => convolution.channels.extent <= mostChannels)
-    .map((form) => inForm(convolution, form))
-    .sort((x, y) => costOf(x) - costOf(y));
-  return direct >= LEAST_WORK && direct >= LEAST_GAIN * costOf(best) ? best : undefined;
+    .map((form) => inForm(convolution, form));
 }
 
 export function describeWinograd(schedule: WinogradSchedule): string {

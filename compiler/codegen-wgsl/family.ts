@@ -1,4 +1,7 @@
 import type { Dim } from "../ir/dim.ts";
+import type { Kernel } from "../kernels/kernel.ts";
+import type { ScheduleFamily } from "../kernels/scheduling.ts";
+import type { TargetInfo } from "../target.ts";
 import type { Writer } from "./writer.ts";
 
 /** One dispatch. Its body sees `group`, the number of its workgroup, and `thread`, its place in that. */
@@ -9,11 +12,20 @@ export interface DispatchPlan {
   write(w: Writer): void;
 }
 
+/**
+ * Costs are in reads of memory on a GPU that is kept busy, times a slowdown where it is not. They rank the candidates of
+ * a kernel, and predict no time.
+ */
+export interface WgslFamily<K extends Kernel = Kernel, S = unknown> extends ScheduleFamily<K, S> {
+  /** Returns the dispatches that run `kernel`, in order. */
+  emit(schedule: S, kernel: K, target: TargetInfo): DispatchPlan[];
+}
+
 /** The least power of two that is not below `size`. */
 export const powerOfTwoAbove = (size: number): number => 2 ** Math.ceil(Math.log2(Math.max(size, 1)));
 
-/** What every device allows a workgroup. */
-export const MAX_THREADS = 256;
+/** About how many threads keep a GPU busy. */
+export const THREADS_AT_ONCE = 16384;
 
 /** Two warps, or one wavefront: enough to fill any GPU, and little to waste on a small tensor. */
 export const USUAL_THREADS = 64;

@@ -1,11 +1,11 @@
-import { type Kernel, type RoutineKernel, statementsOf } from "../kernels/kernel.ts";
-import { type RoutineLoop, routineLoops, routineTripWork } from "../kernels/time-limit.ts";
-import type { Buffer, ScalarType } from "../loops/expr.ts";
-import { type DispatchPlan, oneThread } from "./plan.ts";
-import { bindAll, type RoutineForm, writeInto, writeStatements } from "./routine.ts";
-import { writeStores } from "./stores.ts";
-import { typeName } from "./syntax.ts";
-import type { Writer } from "./writer.ts";
+import { type Kernel, type RoutineKernel, statementsOf } from "../../kernels/kernel.ts";
+import { type RoutineLoop, routineLoops, routineTripWork } from "../../kernels/time-limit.ts";
+import type { Buffer, ScalarType } from "../../loops/expr.ts";
+import { type DispatchPlan, oneThread } from "../family.ts";
+import { writeStores } from "../stores.ts";
+import { typeName } from "../syntax.ts";
+import type { Writer } from "../writer.ts";
+import { bindAll, type RoutineForm, writeInto, writeStatements } from "./emit.ts";
 
 // A shader has no clock and cannot be interrupted. So under a timeout a routine does a slice of its work, saves the state
 // of its loops, and is dispatched again. It then replays its way to the loop that it left, with no trips and no stores.

@@ -1,41 +1,17 @@
-import { ceilDivDims, estimateDim, subDims } from "../ir/dim.ts";
-import { range } from "../ir/types.ts";
-import { expressionsOf, indicesOf, type Kernel, type Reduction, reductionsOf } from "../kernels/kernel.ts";
-import { DTYPE_OF, type Expr, identityOf, reachable } from "../loops/expr.ts";
-import { strideOf } from "../loops/index-math.ts";
-import { byStride, type Loop, mergeLoops, tripCount } from "../loops/loops.ts";
-import { storeRoots } from "../loops/routine.ts";
-import { type DispatchPlan, MAX_THREADS, powerOfTwoAbove, USUAL_THREADS } from "./plan.ts";
-import { writeStores } from "./stores.ts";
-import { typeName } from "./syntax.ts";
-import { OWN, type Writer } from "./writer.ts";
+import { ceilDivDims, subDims } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
+import { type Kernel, type Reduction, reductionsOf } from "../../kernels/kernel.ts";
+import { DTYPE_OF, type Expr, identityOf, reachable } from "../../loops/expr.ts";
+import { type Loop, tripCount } from "../../loops/loops.ts";
+import { storeRoots } from "../../loops/routine.ts";
+import type { DispatchPlan } from "../family.ts";
+import { writeStores } from "../stores.ts";
+import { typeName } from "../syntax.ts";
+import { OWN, type Writer } from "../writer.ts";
+import { MOST_KEPT, type RowsSchedule, type Teams, variesInRow } from "./schedule.ts";
 
-// A kernel that reduces. A team of threads shares each row and combines its parts in a tree. A team of one gives pooling
-// and depthwise convolution; a matrix times a vector is a team for each result.
-
-// With this many rows a GPU is busy even at one thread for each.
-const PLENTY_OF_ROWS = 16384;
-// A thread that has at most this many elements keeps them, so softmax and layer norm read memory once. 9 is a 3×3 window.
-const MOST_KEPT = 9;
 // No float accumulator takes more terms than this in a row.
 const BLOCK_TERMS = 64;
-// Where rows lie side by side in memory, this many neighbours make a whole transaction.
-const ROWS_ABREAST = 16;
-
-interface Teams {
-  readonly size: number;
-  /** How many share a workgroup. */
-  readonly count: number;
-  /** Set when neighbouring threads are in one team, rather than at one place in neighbouring rows. */
-  readonly adjacent: boolean;
-}
-
-function chooseTeams(rows: number, length: number, adjacent: boolean): Teams {
-  const alone = length <= MOST_KEPT || (rows >= PLENTY_OF_ROWS && (!adjacent || length <= 32));
-  const abreast = adjacent ? 1 : Math.min(powerOfTwoAbove(rows), ROWS_ABREAST);
-  const size = alone ? 1 : Math.min(powerOfTwoAbove(length / 4), MAX_THREADS / abreast);
-  return { size, count: Math.max(USUAL_THREADS / size, abreast), adjacent };
-}
 
 /** Runs its argument at each element of the row that is this thread's. */
 type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
@@ -102,26 +78,17 @@ function reduce(w: Writer, { result, reducer, body }: Reduction, teams: Teams, s
   w.line("workgroupBarrier();");
 }
 
-export function planRows(kernel: Kernel): DispatchPlan {
+export function planRows(kernel: Kernel, { outer, inner, teams }: RowsSchedule): DispatchPlan {
   const { stores, builder: k } = kernel;
-  const expressions = expressionsOf(kernel);
-  const indices = indicesOf(expressions, stores);
-  const inRow = (expr: Expr): boolean => kernel.inner.some((variable) => expr.variables.has(variable));
-  const loads = expressions.filter((expr) => expr.op === "load").filter(inRow);
-  // The load that changes with the most counters is the one that is read from memory, not from a cache.
-  const [walked] = loads.toSorted((a, b) => b.variables.size - a.variables.size);
-  const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indices);
-  const inner = mergeLoops(byStride(kernel.inner, walked?.index), indices);
-  const [rows, length] = [tripCount(outer), tripCount(inner)];
-  const adjacent = !walked || outer.length === 0 || strideOf(walked.index, inner[inner.length - 1].variable) === 1;
-  const teams = chooseTeams(estimateDim(rows), estimateDim(length), adjacent);
-
+  const inRow = (expr: Expr): boolean => variesInRow(kernel, expr);
+  const rows = tripCount(outer);
+  const length = tripCount(inner);
   return {
     description: `${rows} rows of ${length}, ${teams.size === 1 ? "a thread" : `a tree of ${teams.size} threads`} for each`,
     threads: teams.size * teams.count,
     groups: ceilDivDims(rows, teams.count),
     write(w) {
-      const [inTeam, team] = adjacent
+      const [inTeam, team] = teams.adjacent
         ? [`% ${teams.size}i`, `/ ${teams.size}i`]
         : [`/ ${teams.count}i`, `% ${teams.count}i`];
       const lane = w.named(w.let(`thread ${inTeam}`, "lane"));

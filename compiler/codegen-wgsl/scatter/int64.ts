@@ -1,10 +1,9 @@
-import { ceilDivDims } from "../ir/dim.ts";
-import type { Kernel } from "../kernels/kernel.ts";
-import { asLoop, tripCount } from "../loops/loops.ts";
-import type { Store } from "../loops/routine.ts";
-import { type DispatchPlan, oneThread, USUAL_THREADS } from "./plan.ts";
-import { writeStores } from "./stores.ts";
-import type { Writer } from "./writer.ts";
+import { ceilDivDims } from "../../ir/dim.ts";
+import type { ScatterKernel } from "../../kernels/kernel.ts";
+import { type Loop, tripCount } from "../../loops/loops.ts";
+import type { Store } from "../../loops/routine.ts";
+import { type DispatchPlan, USUAL_THREADS } from "../family.ts";
+import type { Writer } from "../writer.ts";
 
 // Updates of int64 that may collide. WGSL's atomics have 32 bits, so each combination is made of steps on single words.
 
@@ -30,7 +29,7 @@ const extreme = (beats: "<" | ">", atomic: string, worst: string): Update[] => [
   (w, value, low, high) => w.line(`if (atomicLoad(&${high}) == ${value}.y) { ${atomic}(&${low}, ${value}.x); }`),
 ];
 
-const PASSES: Partial<Record<string, Update[]>> = {
+const PASSES: Record<string, Update[]> = {
   add: [add],
   min: extreme("<", "atomicMin", "0xffffffffu"),
   max: extreme(">", "atomicMax", "0u"),
@@ -49,18 +48,11 @@ function writeUpdate(
   });
 }
 
-/** The dispatches of `kernel`, if it is such a scatter. */
-export function planInt64Scatter({ kind, stores, outer }: Kernel): DispatchPlan[] | undefined {
-  const [store] = stores;
-  if (kind !== "scatter" || !store.combine || store.buffer.dtype !== "int64") return undefined;
-  const loops = outer.map(asLoop);
+export const combinesByWords = (combine: string): boolean => combine in PASSES;
+
+/** The dispatches of a scatter whose combination `combinesByWords`. */
+export function planByWords({ stores: [store] }: ScatterKernel, loops: readonly Loop[]): DispatchPlan[] {
   const count = tripCount(loops);
-  const inTurn = oneThread(`${count} updates, in turn on one thread`, (w) =>
-    w.loop("element", "0i", w.code(w.size(count)), 1, (element) => {
-      w.locate(loops, element);
-      writeStores(w, stores);
-    }),
-  );
   const together = (update: Update): DispatchPlan => ({
     description: `${count} updates, one for each thread, a word at a time`,
     threads: USUAL_THREADS,
@@ -72,5 +64,5 @@ export function planInt64Scatter({ kind, stores, outer }: Kernel): DispatchPlan[
       writeUpdate(w, store, update);
     },
   });
-  return PASSES[store.combine]?.map(together) ?? [inTurn];
+  return PASSES[store.combine as string].map(together);
 }

@@ -1,12 +1,12 @@
-import { ceilDivDims } from "../ir/dim.ts";
-import type { RoutineKernel, Spread } from "../kernels/kernel.ts";
-import type { RoutineLoop } from "../kernels/time-limit.ts";
-import type { Expr } from "../loops/expr.ts";
-import type { Block, Statement, Store } from "../loops/routine.ts";
-import { type DispatchPlan, oneThread, USUAL_THREADS } from "./plan.ts";
-import { writeStores } from "./stores.ts";
-import { typeName } from "./syntax.ts";
-import type { Writer } from "./writer.ts";
+import { ceilDivDims } from "../../ir/dim.ts";
+import type { RoutineKernel, Spread } from "../../kernels/kernel.ts";
+import type { RoutineLoop } from "../../kernels/time-limit.ts";
+import type { Expr } from "../../loops/expr.ts";
+import type { Block, Statement, Store } from "../../loops/routine.ts";
+import { type DispatchPlan, oneThread, USUAL_THREADS } from "../family.ts";
+import { writeStores } from "../stores.ts";
+import { typeName } from "../syntax.ts";
+import type { Writer } from "../writer.ts";
 
 /** How a routine's stores and loops are written. `loop` gives the variables that hold its results. */
 export interface RoutineForm {

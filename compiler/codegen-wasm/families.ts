@@ -1,0 +1,28 @@
+import type { Kernel, Program } from "../kernels/kernel.ts";
+import { type Choice, chooseSchedule } from "../kernels/scheduling.ts";
+import { depthwise } from "./depthwise/index.ts";
+import type { WasmFamily } from "./family.ts";
+import { nest } from "./nest/index.ts";
+import { product } from "./product/index.ts";
+import { routine } from "./routine/index.ts";
+import { winograd } from "./winograd/index.ts";
+
+/** Of two candidates that cost the same, that of the earlier family is taken. */
+export const WASM_FAMILIES: readonly WasmFamily[] = [
+  // Between them, these two can run any kernel.
+  routine,
+  nest,
+  product,
+  depthwise,
+  winograd,
+];
+
+export const scheduleOf = (kernel: Kernel, program: Program): Choice<WasmFamily> =>
+  chooseSchedule(WASM_FAMILIES, kernel, program);
+
+export function describeSchedule(kernel: Kernel, program: Program): string {
+  const { family, schedule, fallback } = scheduleOf(kernel, program);
+  const usual = family.describe(schedule);
+  if (!fallback) return usual;
+  return `${usual}; if ${fallback.size} < ${fallback.least}, ${fallback.family.describe(fallback.schedule)}`;
+}

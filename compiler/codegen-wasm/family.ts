@@ -1,0 +1,35 @@
+import type { Dim } from "../ir/dim.ts";
+import type { Kernel } from "../kernels/kernel.ts";
+import type { ScheduleFamily } from "../kernels/scheduling.ts";
+import type { LoopNumbers } from "../kernels/time-limit.ts";
+import type { Expr } from "../loops/expr.ts";
+import type { Emitter } from "./emitter.ts";
+import { LANES } from "./instructions.ts";
+
+/** Costs are in about the time of one vector instruction. At best, one of those takes a term of a product in each lane. */
+export const TERM_COST = 1 / LANES;
+
+/** The function of a kernel, which a schedule fills. */
+export interface KernelBody {
+  readonly e: Emitter;
+  /** The address of the kernel's work space, and that of its prepacked constant. */
+  readonly work: Expr;
+  readonly packed: Expr;
+  /** Under a timeout, the number by which each loop reports. */
+  readonly loops: LoopNumbers | undefined;
+}
+
+/** A constant `factor` that a schedule reads in a layout of its own, which `emit` writes once, at load time. */
+export interface Prepacking {
+  readonly factor: Expr;
+  readonly bytes: number;
+  emit(e: Emitter, packed: Expr): void;
+}
+
+export interface WasmFamily<K extends Kernel = Kernel, S = unknown> extends ScheduleFamily<K, S> {
+  /** One line, for the `kernels` stage. */
+  describe(schedule: S): string;
+  /** Returns the bytes of work space that the code needs. */
+  emit(schedule: S, kernel: K, body: KernelBody): Dim;
+  prepacking?(schedule: S): Prepacking | undefined;
+}

@@ -1,0 +1,14 @@
+import type { LoopKernel } from "../../kernels/kernel.ts";
+import type { WasmFamily } from "../family.ts";
+import { emitNest } from "./emit.ts";
+import { describeNest, type NestSchedule, nestCandidates, nestCost } from "./schedule.ts";
+
+/** Plain loops, with at most one of them in vector lanes. */
+export const nest: WasmFamily<LoopKernel, NestSchedule> = {
+  name: "nest",
+  kinds: ["map", "scatter", "reduction", "product"],
+  candidates: nestCandidates,
+  cost: nestCost,
+  describe: describeNest,
+  emit: (schedule, kernel, { e, work }) => emitNest(e, kernel, schedule, work),
+};

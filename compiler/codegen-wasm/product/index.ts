@@ -1,0 +1,21 @@
+import type { ProductKernel } from "../../kernels/kernel.ts";
+import type { WasmFamily } from "../family.ts";
+import { emitPrepacking, emitProduct } from "./emit.ts";
+import { describeProduct, type ProductSchedule, productCandidates, productCost, productThreshold } from "./schedule.ts";
+
+/** Matmul and convolution as register tiles over packed panels. */
+export const product: WasmFamily<ProductKernel, ProductSchedule> = {
+  name: "product",
+  kinds: ["product"],
+  candidates: productCandidates,
+  cost: productCost,
+  threshold: productThreshold,
+  describe: describeProduct,
+  emit: (schedule, kernel, { e, work, packed }) => emitProduct(e, kernel, schedule, work, packed),
+  prepacking: (schedule) =>
+    schedule.prepacked && {
+      factor: schedule.columnFactor,
+      bytes: schedule.prepacked.bytes,
+      emit: (e, packed) => emitPrepacking(e, schedule, packed),
+    },
+};

@@ -1,0 +1,20 @@
+import type { ProductKernel } from "../../kernels/kernel.ts";
+import type { WasmFamily } from "../family.ts";
+import { emitWinograd } from "./emit.ts";
+import { describeWinograd, type WinogradSchedule, winogradCandidates, winogradCost } from "./schedule.ts";
+import { emitWinogradWeights } from "./weights.ts";
+
+/** A 3 × 3 convolution with constant weights, in Winograd's tiles, which take fewer multiplications. */
+export const winograd: WasmFamily<ProductKernel, WinogradSchedule> = {
+  name: "winograd",
+  kinds: ["product"],
+  candidates: winogradCandidates,
+  cost: winogradCost,
+  describe: describeWinograd,
+  emit: (schedule, kernel, { e, work, packed }) => emitWinograd(e, kernel, schedule, work, packed),
+  prepacking: (schedule) => ({
+    factor: schedule.weights,
+    bytes: schedule.packedBytes,
+    emit: (e, packed) => emitWinogradWeights(e, schedule, packed),
+  }),
+};

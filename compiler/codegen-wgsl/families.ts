@@ -1,0 +1,21 @@
+import type { Kernel, Program } from "../kernels/kernel.ts";
+import { chooseSchedule } from "../kernels/scheduling.ts";
+import { elementwise } from "./elementwise/index.ts";
+import type { DispatchPlan, WgslFamily } from "./family.ts";
+import { routine } from "./routine/index.ts";
+import { rows } from "./rows/index.ts";
+import { scatter } from "./scatter/index.ts";
+import { tiles } from "./tiles/index.ts";
+
+/** Of two candidates that cost the same, that of the earlier family is taken. */
+export const WGSL_FAMILIES: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles];
+
+export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
+  const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);
+  return family.emit(schedule, kernel, program.target);
+}
+
+export const describeDispatches = (kernel: Kernel, program: Program): string =>
+  dispatchPlans(kernel, program)
+    .map(({ description }) => description)
+    .join("; then ");

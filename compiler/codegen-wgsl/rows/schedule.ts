@@ -1,0 +1,62 @@
+import { estimateDim } from "../../ir/dim.ts";
+import { expressionsOf, indicesOf, type Kernel } from "../../kernels/kernel.ts";
+import type { SizeEstimate } from "../../kernels/scheduling.ts";
+import type { Expr } from "../../loops/expr.ts";
+import { strideOf } from "../../loops/index-math.ts";
+import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
+import type { TargetInfo } from "../../target.ts";
+import { powerOfTwoAbove, THREADS_AT_ONCE, USUAL_THREADS } from "../family.ts";
+
+/** A thread that has at most this many elements keeps them, so softmax and layer norm read memory once. 9 is a 3×3 window. */
+export const MOST_KEPT = 9;
+// Where rows lie side by side in memory, this many neighbours make a whole transaction.
+const ROWS_ABREAST = 16;
+// Threads that each walk a row of their own still share transactions, if those rows are no longer than this.
+const SHORT_ROW = 32;
+// What a term costs when a team's barriers are added to it, and when most threads are idle or each reads far from the next.
+const SLOWDOWN = { team: 2, poorUse: 4 };
+
+export interface Teams {
+  readonly size: number;
+  /** How many share a workgroup. */
+  readonly count: number;
+  /** Set when neighbouring threads are in one team, rather than at one place in neighbouring rows. */
+  readonly adjacent: boolean;
+}
+
+export interface RowsSchedule {
+  readonly outer: readonly Loop[];
+  readonly inner: readonly Loop[];
+  readonly teams: Teams;
+}
+
+export const variesInRow = ({ inner }: Kernel, expr: Expr): boolean =>
+  inner.some((variable) => expr.variables.has(variable));
+
+/** A thread for each row; and, unless rows are very short, a team that leaves about four elements to each thread. */
+export function rowsCandidates(kernel: Kernel, { workgroupSize }: TargetInfo): RowsSchedule[] {
+  const { stores } = kernel;
+  const expressions = expressionsOf(kernel);
+  const indices = indicesOf(expressions, stores);
+  const loads = expressions.filter((expr) => expr.op === "load").filter((load) => variesInRow(kernel, load));
+  // The load that changes with the most counters is the one that is read from memory, not from a cache.
+  const [walked] = loads.toSorted((a, b) => b.variables.size - a.variables.size);
+  const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indices);
+  const inner = mergeLoops(byStride(kernel.inner, walked?.index), indices);
+  const adjacent = !walked || outer.length === 0 || strideOf(walked.index, inner[inner.length - 1].variable) === 1;
+  const abreast = adjacent ? 1 : Math.min(powerOfTwoAbove(estimateDim(tripCount(outer))), ROWS_ABREAST);
+  const teamSize = Math.min(powerOfTwoAbove(estimateDim(tripCount(inner)) / 4), workgroupSize / abreast);
+  return [...new Set([1, teamSize])].map((size) => ({
+    outer,
+    inner,
+    teams: { size, count: Math.max(USUAL_THREADS / size, abreast), adjacent },
+  }));
+}
+
+export function rowsCost({ outer, inner, teams }: RowsSchedule, sizeOf: SizeEstimate): number {
+  const rows = sizeOf(tripCount(outer));
+  const length = sizeOf(tripCount(inner));
+  if (teams.size > 1) return rows * length * SLOWDOWN.team;
+  const suitsOneThread = length <= MOST_KEPT || (rows >= THREADS_AT_ONCE && (!teams.adjacent || length <= SHORT_ROW));
+  return rows * length * (suitsOneThread ? 1 : SLOWDOWN.poorUse);
+}
