@@ -92,7 +92,7 @@ describe("a product with a symbolic number of rows", () => {
   const scheduleOf = (f, args) => /schedule: (.*)/.exec(stageText(trace(f, args), "kernels", {}))[1];
 
   test("keeps plain loops for too few rows, beside its tiles", () => {
-    expect(scheduleOf(matmul, specs)).toMatch(/tiles.*; if rows < 4, loops rows × keys \(16 at a time\)/);
+    expect(scheduleOf(matmul, specs)).toMatch(/tiles.*; if rows < 2, loops rows × keys \(16 at a time\)/);
   });
 
   test("has tiles alone if its columns are packed once, or its rows always fill a tile", () => {
@@ -114,7 +114,7 @@ describe("a product with a symbolic number of rows", () => {
     expect(String(await run()) === String(chosen)).toBe(name === "product");
   });
 
-  test.each([0, 1, 3, 4, 9])("is right for %i", async (rows) => {
+  test.each([0, 1, 2, 3, 9])("is right for %i", async (rows) => {
     const args = [floats([rows, 64]), floats([64, 50], 2)];
     const data = await valuesOf(jit(matmul, { target: "interpreter" })(...args));
     await expectTensor(jit(matmul, { specs })(...args), { data, shape: [rows, 50] }, TOLERANCE);

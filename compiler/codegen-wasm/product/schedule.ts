@@ -1,5 +1,5 @@
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
-import { addDims, ceilDivDims, type Dim, estimateDim, mulDims } from "../../ir/dim.ts";
+import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { describeShape, shapeOfProduct } from "../../kernels/product-shape.ts";
 import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
@@ -137,9 +137,22 @@ export function productCost({ batch, rows, columns, depth }: ProductSchedule, si
   return sizeOf(tripCount(batch)) * terms * TERM_COST;
 }
 
-/** With fewer rows than a tile, packing the columns at each call costs more than multiplying by them. */
-export const productThreshold = ({ rows, prepacked }: ProductSchedule): Threshold | undefined =>
-  prepacked ? undefined : { size: tripCount(rows), least: TILE.rows };
+/**
+ * With fewer rows than a tile, packing the columns at each call costs more than multiplying by them. But plain loops walk
+ * down contiguous columns once for each row, so where those may not fit the cache, two rows already repay the packing.
+ */
+export function productThreshold({
+  rows,
+  columns,
+  depth,
+  columnFactor,
+  prepacked,
+}: ProductSchedule): Threshold | undefined {
+  if (prepacked) return undefined;
+  const contiguous = columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1;
+  const fitsCache = provablyAtMost(mulDims(tripCount([columns, ...depth]), 4), BLOCK_BYTES);
+  return { size: tripCount(rows), least: contiguous && !fitsCache ? 2 : TILE.rows };
+}
 
 // Columns that a piece packs for itself should meet this many tiles of rows.
 const TILES_PER_PACKING = 16;
