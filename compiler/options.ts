@@ -59,6 +59,8 @@ export interface CompilerOptions {
 export interface BuildOptions extends CompilerOptions {
   /** The parameters of the graph whose memory the function may write to, each with the one result that may take it, or `"any"`. */
   readonly donated?: ReadonlyMap<number, number | "any">;
+  /** Set where a run that fails a check must leave the donated parameters as they were. */
+  readonly rollsBack?: boolean;
   /** Set where the inputs are bare arrays, whose 16-bit floats no tensor has rounded. */
   readonly rawInputs?: boolean;
   readonly quantize?: Quantization;

@@ -16,12 +16,13 @@ import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import type { BuildOptions } from "./options.ts";
 import { roundInputs } from "./passes/lower/round-inputs.ts";
+import { passSettings } from "./passes/pass.ts";
 import { legalize, optimizePhases, prepareForFusion } from "./passes/pipeline.ts";
 import { targetNamed, withOneBufferLess } from "./target.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
-  const { timeout, donated } = options;
+  const { timeout, donated, rollsBack, debug: watch } = options;
   const named = targetNamed(options.target);
   const primitives = yield* legalize(yield* optimizePhases(graph, options), named, options);
   if (!named.features.float64) checkNoFloat64(primitives);
@@ -29,7 +30,10 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   const target = savesProgress ? withOneBufferLess(named) : named;
   const lowered = yield* prepareForFusion(primitives, target, options);
   const prepared = options.rawInputs ? roundInputs(lowered) : lowered;
-  const exact = withTimeLimit(buildProgram(prepared, target, donated, options.debug), timeout);
+  const exact = withTimeLimit(
+    buildProgram(prepared, target, { donated, rollsBack, watch, verify: passSettings.verify }),
+    timeout,
+  );
   checkMemory(exact);
   const counts = countLimits(prepared, exact);
   const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;

@@ -1,10 +1,13 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { TracefuseError } from "tracefuse";
+import { passSettings } from "../dist/compiler/passes/pass.js";
 import { readPassList, writePassList } from "./pass-list.js";
 import { report } from "./report.js";
 import { suites } from "./suites/index.js";
 import { startTargets, TARGETS } from "./targets.js";
+
+passSettings.verify = true;
 
 const USAGE = `Usage: npm run conformance -- [SUITE] [FILTER…] [--targets A,B] [--update]
 

@@ -7,12 +7,10 @@ import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { inputsOf, portable } from "../kernels/manifest.ts";
-import { checksKernels } from "../kernels/watch.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Variants } from "../tracing/variants.ts";
@@ -114,14 +112,12 @@ function checkMethodNames(names: readonly string[], threaded: boolean): void {
 
 /** The program for `graph`, whose manifest says what it carries. */
 function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Phases<Program> {
-  // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
-  const mayFail =
-    checksKernels(options.debug) ||
-    (!options.removeChecks && hasOperation(graph, ({ kind }) => kind === "check_numerics" || kind === "assert"));
   const program = yield* programPhases(graph, {
     ...options,
     rawInputs: true,
-    donated: mayFail || options.timeout ? undefined : carries,
+    // A run that fails leaves the state as it was. A timeout stops it midway, before it could undo an update in place.
+    donated: options.timeout ? undefined : carries,
+    rollsBack: true,
   });
   const { manifest } = program;
   const outputs = [...manifest.outputs];

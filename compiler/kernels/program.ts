@@ -3,22 +3,27 @@ import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import type { TargetInfo } from "../target.ts";
 import { planBuffers } from "./buffers/plan.ts";
+import { undoLogsOf, withRollback } from "./buffers/rollback.ts";
+import { verifyPlan } from "./buffers/verify.ts";
 import { type BufferLocation, kernelsOf, type Program } from "./kernel.ts";
 import { inputsOf, manifestOf } from "./manifest.ts";
 import { logLayoutOf } from "./routines/log.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
-import { type Watch, watchesKernels, watchSteps } from "./watch.ts";
+import { checksKernels, type Watch, watchesKernels, watchSteps } from "./watch.ts";
 
-/**
- * Fuses a graph of primitives into kernels, and plans its memory. A result may be computed in place of a `donated`
- * parameter.
- */
-export function buildProgram(
-  graph: Graph,
-  target: TargetInfo,
-  donated: ReadonlyMap<number, number | "any"> = new Map(),
-  watch: Watch = {},
-): Program {
+export interface ProgramOptions {
+  /** The parameters whose memory a result may take, each with the one result that may, or `"any"`. */
+  readonly donated?: ReadonlyMap<number, number | "any">;
+  /** Whether a run that fails a check must leave the donated parameters as they were. */
+  readonly rollsBack?: boolean;
+  readonly watch?: Watch;
+  /** Whether to verify the buffer plan. */
+  readonly verify?: boolean;
+}
+
+/** Fuses a graph of primitives into kernels, and plans its memory. */
+export function buildProgram(graph: Graph, target: TargetInfo, options: ProgramOptions = {}): Program {
+  const { donated, watch = {} } = options;
   const { limits } = target;
   const log = logLayoutOf(graph, watch.printOutputs);
   const context: ProgramContext = {
@@ -42,19 +47,31 @@ export function buildProgram(
   for (const [buffer, data] of context.constants) locations.set(buffer, { kind: "constant", data });
 
   const inputOf = new Map<Buffer | undefined, (typeof inputs)[number]>(inputs.map((input) => [input.buffer, input]));
+  const copied = new Set<Buffer>();
   const allows = (input: Buffer, output: Buffer): boolean => {
     const slot = inputOf.get(input)?.slot;
-    const taker = slot && !slot.number ? donated.get(slot.leaf) : undefined;
+    const taker = slot && !slot.number && !copied.has(output) ? donated?.get(slot.leaf) : undefined;
     return taker === "any" || (taker !== undefined && outputs[taker] === output);
   };
-  const { reused, ...plan } = planBuffers(all, locations, limits, { outputs, allows });
-  const steps = watchesKernels(watch) ? watchSteps(context, plan.steps, watch) : plan.steps;
-  // Those that watch come last, so that the others keep their numbers.
-  const kernels = [...new Set([...kernelsOf(plan.steps), ...kernelsOf(steps)])];
+  const offers = { outputs, allows };
+  let planned = planBuffers(all, locations, limits, offers);
+  const mayFail = checksKernels(watch) || context.checks.some(({ kind }) => kind !== "print");
+  const undoLogs = (output: Buffer) => (options.rollsBack && mayFail ? undoLogsOf(output, planned, limits) : []);
+  // An output whose updates cannot be undone is made apart from its input.
+  for (const output of planned.reused.keys()) if (!undoLogs(output)) copied.add(output);
+  if (copied.size > 0) planned = planBuffers(all, locations, limits, offers);
+  if (options.verify)
+    verifyPlan(all, [...inputs.map(({ buffer }) => buffer), ...context.constants.keys()], limits, offers, planned);
+
+  const logs = [...planned.reused.keys()].flatMap((output) => undoLogs(output) ?? []);
+  const watched = watchesKernels(watch) ? { ...planned, steps: watchSteps(context, planned.steps, watch) } : planned;
+  const { reused, ...plan } = withRollback(watched, logs, context.status, limits);
+  // Those that watch or roll back come last, so that the others keep their numbers.
+  const kernels = [...new Set([...kernelsOf(planned.steps), ...kernelsOf(plan.steps)])];
   const manifest = manifestOf(graph, context.checks, log);
   const slots = manifest.outputs.map((slot, i) => {
     const input = inputOf.get(reused.get(outputs[i]));
     return input ? { ...slot, reuses: input.index } : slot;
   });
-  return { ...plan, target, values: context.values, steps, kernels, manifest: { ...manifest, outputs: slots } };
+  return { ...plan, target, values: context.values, kernels, manifest: { ...manifest, outputs: slots } };
 }

@@ -33,7 +33,7 @@ export interface PassOptions {
   readonly debug?: { readonly disableConstantFolding?: boolean; readonly findNaN?: boolean };
 }
 
-/** Switches for the test suite: verifying after each pass, and compiling with no optimisation to compare against. */
+/** Switches for the test suite: verifying each pass and the buffer plan, and compiling with no optimisation to compare against. */
 export const passSettings = { verify: false, optimize: true };
 
 export const patternPass = (name: string, patterns: readonly Pattern[]): Pass => ({

@@ -15,7 +15,7 @@ export function randomSetup(dice, target) {
   const some = (probability, options) => (dice.chance(probability) ? options : {});
   return {
     artefact,
-    passes: { optimize: dice.chance(0.85), verify: dice.chance(0.2) },
+    passes: { optimize: dice.chance(0.85), verify: true },
     donate: !artefact && dice.chance(0.2),
     options: {
       target,

@@ -50,9 +50,13 @@ export function carryOnGpu({ gpu, fn, inputs, outputs, carries, queue, zeroViews
     state = next;
 
     const [failure] = await Promise.all([call.outcome, downloads.catch(() => {})]);
-    // Runs that were queued behind this one fail with it. State that was updated in place keeps the failure until a reset.
-    if (failure && generation === ownGeneration) replaceState(before);
-    else for (const lease of spent) gpu.release(lease);
+    // Runs that were queued behind this one fail with it. A failed check has undone its updates in place, but after any
+    // other failure such state keeps that failure until a reset.
+    if (failure && generation === ownGeneration) {
+      const undone = failure.code === "check-failed" ? before.filter((lease) => next.includes(lease)) : [];
+      for (const lease of undone) lease.filled = undefined;
+      replaceState(before);
+    } else for (const lease of spent) gpu.release(lease);
     if (failure) throw failure;
     for (const [i, data] of (await downloads).entries()) outputs[passing[i]].set(data);
   }

@@ -130,10 +130,12 @@ export class GpuModule {
       };
       const drive = () => this.#drive(new Submission(gpu, table, sizes, setUp, passFor), fn.dispatches, wanted);
       // On the bytes that failed work has left, a loop might never end. So it waits until its inputs are known to be good.
+      // So does an update of state in place, which must not follow a run that fails a check and undoes its own.
+      const updated = fn.outputs.map(({ reuses, carriesTo }) => inputs[carriesTo === undefined ? -1 : (reuses ?? -1)]);
+      const earlierRuns = fn.checks.length > 0 ? updated.map((state) => (state as Lease | undefined)?.filled) : [];
+      const awaited = fn.mayNotEnd ? inherited : firstFailure(earlierRuns);
       const submitted = gpu.inOrder(() =>
-        fn.mayNotEnd && inherited
-          ? inherited.then((failure) => (failure ? Promise.reject(failure) : drive()))
-          : drive(),
+        awaited ? awaited.then((failure) => (failure ? Promise.reject(failure) : drive())) : drive(),
       );
       const downloads: TypedArray[] = [];
       const earlierLog = fn.readLog && gpu.lastLog;

@@ -14,7 +14,7 @@ const [INT16, BFLOAT16] = [ONNX_TYPES.int16, ONNX_TYPES.bfloat16];
 const half = (values) => np.array(values, { dtype: "float16" });
 
 /** The function from `x` to the output `y` of `nodes`, whose dtype the file leaves open. */
-function functionOf(x, nodes, stored = [], options = { opset: 21 }) {
+function functionOf(x, nodes, stored = [], options = { opset: 26 }) {
   const model = loadOnnx(modelBytes(graph([port("x", x.shape, ONNX_TYPES[x.dtype])], nodes, "y", stored), options));
   return (x) => model.call({ x }).y;
 }
@@ -169,7 +169,7 @@ test.each([
   return expectTensor(f(np.zeros([0])), { data: [identity] });
 });
 
-describe("attributes", () => {
+describe("attributes and opsets", () => {
   const x = np.array([[[[1, 3]], [[5, 7]]]]);
   const withAttributes = (op, input, attributes, opset) =>
     functionOf(x, [node(op, input, "y", attributes)], [], { opset });
@@ -187,6 +187,15 @@ describe("attributes", () => {
   test("one that only other opsets have is refused", () => {
     withAttributes("Add", "x,x", { broadcast: 1, axis: 0 }, 6);
     expectFailure(() => withAttributes("Add", "x,x", { axis: 0 }, 7), "unsupported", "does not have in opset 7");
+  });
+
+  test("an op is refused outside the opsets of its record", () => {
+    withAttributes("Gelu", "x", {}, 20);
+    expectFailure(() => withAttributes("Gelu", "x", {}, 19), "invalid-model", "Gelu exists only from opset 20 on");
+    // Opset 28 has a new version of Celu, and none of Relu.
+    withAttributes("Relu", "x", {}, 28);
+    withAttributes("Celu", "x", {}, 27);
+    expectFailure(() => withAttributes("Celu", "x", {}, 28), "unsupported", "Celu is known only up to opset 27");
   });
 
   test("harmless ones are accepted", async () => {

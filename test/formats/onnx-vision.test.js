@@ -162,7 +162,7 @@ test.each(named(ONE_OF_EACH))("%s has the gradient of its finite differences", (
 
 test.each([
   ["unsupported", /"lanczos", and not one of nearest, linear, cubic\./, "Resize", { mode: "lanczos" }, scales(2, 2)],
-  ["unsupported", /"erf", and not one of none, tanh\./, "Gelu", { approximate: "erf" }, []],
+  ["unsupported", /"erf", and not one of none, tanh\./, "Gelu", { approximate: "erf" }, [], { opset: 20 }],
   ["invalid-argument", /sizes are \[-1, 2\], but/, "Resize", { axes: [2, 3] }, sizes(-1, 2)],
   ["unsupported", /positive/, "Resize", {}, scales(0, 2)],
   ["traced-value", /size height.*--dim/, "Resize", { mode: "linear", antialias: 1, axes: [2] }, sizes(3)],

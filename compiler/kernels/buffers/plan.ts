@@ -86,13 +86,18 @@ function without(steps: readonly ProgramStep[], dropped: Liveness["dropped"]): P
   });
 }
 
+export interface BufferPlan extends Pick<Program, "steps" | "locations" | "slots"> {
+  /** For each output that is computed in place, the donated input whose memory it takes. */
+  readonly reused: ReadonlyMap<Buffer, Buffer>;
+}
+
 /** Gives every buffer that is not in `fixed` a slot, from liveness. */
 export function planBuffers(
   steps: readonly ProgramStep[],
   fixed: ReadonlyMap<Buffer, BufferLocation>,
   limits: TargetLimits,
   offers: Offers,
-): Pick<Program, "steps" | "locations" | "slots"> & { reused: Map<Buffer, Buffer> } {
+): BufferPlan {
   const liveness = new Liveness(steps, fixed);
   mergeCopies(liveness);
   const reused = acceptOffers(liveness, offers);

@@ -101,13 +101,16 @@ const tensorScatter: OnnxOp = ([past, update, starts], node) => {
   if (axis === 0) fail("invalid-axis", "Its axis cannot be 0, which is the batch.");
   requireRank("update", update, past.ndim);
   const others = axesOf(past.shape).toSpliced(axis, 1);
-  const [cache, fresh] = agree(past, others, update, others).map((x) => np.moveaxis(x, axis, 1));
+  const [cache, given] = agree(past, others, update, others);
+  const fresh = np.moveaxis(given, axis, 1);
   const [rows, steps] = [0, 1].map((i) => iota(fresh.shape.slice(0, 2), i));
   const moved = starts ? steps.add(toIndex(node.op, starts).get(":", null)) : steps;
   const circular = choiceOf(node, "mode", ["linear", "circular"]) === "circular";
-  const length = cache.shape[1];
+  const length = cache.shape[axis];
   const places = circular ? np.remainder(moved, length) : positionsOf(node, moved, length);
-  return np.moveaxis(cache.at(rows, places).set(fresh, { wrapNegativeIndices: false }), 1, axis);
+  // The cache keeps the order of its axes, so that it can be updated in place.
+  const between = range(1, axis).map(() => ":");
+  return cache.at(rows, ...between, places).set(fresh, { wrapNegativeIndices: false });
 };
 
 export const GATHERING: OnnxOps = {

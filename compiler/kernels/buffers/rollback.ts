@@ -1,0 +1,116 @@
+import { addDims, type Dim, mulDims, provablyAtMost } from "../../ir/dim.ts";
+import { ExprBuilder } from "../../loops/builder.ts";
+import { type Buffer, newBuffer } from "../../loops/expr.ts";
+import { atomIndex, flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
+import { extentOf } from "../../loops/loops.ts";
+import type { Store } from "../../loops/routine.ts";
+import type { TargetLimits } from "../../target.ts";
+import { buffersOf, isKernel, type Kernel, kernelsOf, type ProgramStep, storesOf } from "../kernel.ts";
+import type { BufferPlan } from "./plan.ts";
+
+// Lets a function that can fail a check update its state in place, by keeping an undo log of each update:
+//
+//   positions[i] = at(i); saved[i] = cache[at(i)]        added
+//   cache[at(i)] = fresh[i]
+//   …the rest of the function, with its checks…
+//   if (status != 0) cache[positions[i]] = saved[i]      added, for the last update first
+
+/** What one store of a kernel overwrites, with an entry for each point of that kernel. */
+export interface UndoLog {
+  readonly writer: Kernel;
+  readonly store: Store;
+  /** `NOWHERE` for a point that stored nothing. */
+  readonly positions: Buffer;
+  readonly saved: Buffer;
+  /** Set if the writer stands in a branch, and so may not run. */
+  readonly conditional: boolean;
+}
+
+const NOWHERE = -1;
+
+/** Fills `log`. It runs apart from the writer, so points that store to one place all save the same element. */
+function saveKernel({ writer: { builder: k, outer }, store, positions, saved }: UndoLog): Kernel {
+  const entry = flatten(
+    outer.map(atomIndex),
+    outer.map(({ extent }) => extent),
+  );
+  const { buffer, index, condition = k.constant("bool", 1) } = store;
+  const stores = [
+    { buffer: positions, index: entry, value: k.select(condition, k.index(index), NOWHERE) },
+    { buffer: saved, index: entry, value: k.where(condition, () => k.load(buffer, index), 0) },
+  ];
+  return { kind: "map", ops: [], builder: k, outer, inner: [], stores };
+}
+
+function clearKernel({ positions }: UndoLog): Kernel {
+  const { variables, index } = loopsOver([positions.size]);
+  const k = new ExprBuilder(variables);
+  const stores = [{ buffer: positions, index: index[0], value: k.constant("i32", NOWHERE) }];
+  return { kind: "map", ops: [], builder: k, outer: variables, inner: [], stores };
+}
+
+/** Entries for one place hold the same element, so their order does not matter. */
+function restoreKernel({ store: { buffer }, positions, saved }: UndoLog, status: Buffer): Kernel {
+  const { variables, index } = loopsOver([positions.size]);
+  const k = new ExprBuilder(variables);
+  const position = k.load(positions, index[0]);
+  const condition = k.and(k.compare("ne", k.load(status, ZERO), 0), k.compare("ne", position, NOWHERE));
+  const stores = [{ buffer, index: k.position(position), value: k.load(saved, index[0]), condition }];
+  return { kind: "map", ops: [], builder: k, outer: variables, inner: [], stores };
+}
+
+/**
+ * The logs that undo every store to the memory of `output`, in the order of the program. There are none to be had if a
+ * loop stores there, as it would need a log for each trip, or if they would hold no less than a copy of the whole.
+ */
+export function undoLogsOf(output: Buffer, plan: BufferPlan, limits: TargetLimits): UndoLog[] | undefined {
+  const location = plan.locations.get(output);
+  const storesThere = (kernel: Kernel) =>
+    storesOf(kernel).filter(({ buffer }) => plan.locations.get(buffer) === location);
+  const logs: UndoLog[] = [];
+
+  function addLogs(step: ProgramStep, conditional: boolean): boolean {
+    if (!isKernel(step) && step.control === "branch") return step.branches.flat().every((own) => addLogs(own, true));
+    if (!isKernel(step) || (step.kind !== "map" && step.kind !== "scatter")) {
+      return kernelsOf([step]).every((kernel) => storesThere(kernel).length === 0);
+    }
+    const points = extentOf(step.outer);
+    for (const store of storesThere(step)) {
+      const positions = newBuffer("int32", points);
+      logs.push({ writer: step, store, positions, saved: newBuffer(output.dtype, points), conditional });
+    }
+    return true;
+  }
+
+  if (!plan.steps.every((step) => addLogs(step, false))) return undefined;
+  const entries = logs.reduce<Dim>((sum, { saved }) => addDims(sum, saved.size), 0);
+  const canBind = logs.every((log) => buffersOf(saveKernel(log)).length <= limits.buffers);
+  return canBind && !provablyAtMost(output.size, entries) ? logs : undefined;
+}
+
+/** `plan` with the kernels that fill `logs` and play them back. A log is needed until the end, so it gets new slots. */
+export function withRollback(
+  plan: BufferPlan,
+  logs: readonly UndoLog[],
+  status: Buffer,
+  limits: TargetLimits,
+): BufferPlan {
+  if (logs.length === 0) return plan;
+  const locations = new Map(plan.locations);
+  const slots = [...plan.slots];
+  for (const buffer of logs.flatMap(({ positions, saved }) => [positions, saved])) {
+    locations.set(buffer, { kind: "slot", index: slots.length });
+    slots.push(mulDims(buffer.size, limits.elementBytes(buffer.dtype)));
+  }
+  const withSaves = (block: readonly ProgramStep[]): ProgramStep[] =>
+    block.flatMap((step): ProgramStep | ProgramStep[] => {
+      if (isKernel(step)) return [...logs.filter(({ writer }) => writer === step).map(saveKernel), step];
+      return step.control === "branch" ? { ...step, branches: step.branches.map(withSaves) } : step;
+    });
+  const steps = [
+    ...logs.filter(({ conditional }) => conditional).map(clearKernel),
+    ...withSaves(plan.steps),
+    ...logs.toReversed().map((log) => restoreKernel(log, status)),
+  ];
+  return { ...plan, steps, locations, slots };
+}

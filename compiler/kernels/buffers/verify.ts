@@ -1,0 +1,179 @@
+import { estimateDim, mulDims, productOf } from "../../ir/dim.ts";
+import type { Buffer } from "../../loops/expr.ts";
+import type { TargetLimits } from "../../target.ts";
+import {
+  buffersRead,
+  buffersWritten,
+  isCondition,
+  isKernel,
+  type Kernel,
+  kernelsOf,
+  type LoopStep,
+  type ProgramStep,
+} from "../kernel.ts";
+import { describeKernel } from "../print.ts";
+import type { BufferPlan, Offers } from "./plan.ts";
+
+// Checks a buffer plan without the liveness analysis that made it. It walks the steps as they were before the plan, tracks
+// which buffers each piece of memory holds, and fails where a buffer is read after another has overwritten it.
+
+/** What may be so at one point of a program, on any path that reaches it. */
+interface MemoryState {
+  /** The buffers whose elements each piece of memory holds. A dropped copy makes that more than one. */
+  readonly held: Map<unknown, ReadonlySet<Buffer>>;
+  /** The buffers that have been overwritten, each with the kernel that did it. */
+  readonly overwritten: Map<Buffer, Kernel>;
+}
+
+const copyOf = ({ held, overwritten }: MemoryState): MemoryState => ({
+  held: new Map(held),
+  overwritten: new Map(overwritten),
+});
+
+/** Adds to `state` what `other` says of the buffers that `includes` accepts. */
+function join(state: MemoryState, other: MemoryState, includes = (_: Buffer): boolean => true): MemoryState {
+  for (const [place, buffers] of other.held) {
+    const own = state.held.get(place);
+    if (own !== buffers) state.held.set(place, new Set([...(own ?? []), ...[...buffers].filter(includes)]));
+  }
+  for (const [buffer, kernel] of other.overwritten) if (includes(buffer)) state.overwritten.set(buffer, kernel);
+  return state;
+}
+
+function reject(fault: string): never {
+  throw new Error(`The buffer plan is wrong: ${fault}. This is a bug in tracefuse.`);
+}
+
+const bufferName = ({ id, dtype, size }: Buffer): string => `buffer ${id} (${dtype}[${size}])`;
+const kernelName = (kernel: Kernel): string => `the kernel "${describeKernel(kernel)}"`;
+
+/** Whether `kernel` stores to every element of `buffer`, so that it does not matter what that held. */
+const fills = (kernel: Kernel, buffer: Buffer): boolean =>
+  kernel.kind === "map" &&
+  productOf(kernel.outer.map(({ extent }) => extent)) === buffer.size &&
+  kernel.stores.some((store) => store.buffer === buffer && !store.condition && !store.combine);
+
+class PlanVerifier {
+  readonly #plan: BufferPlan;
+  readonly #kept: ReadonlySet<Kernel>;
+
+  constructor(plan: BufferPlan) {
+    this.#plan = plan;
+    this.#kept = new Set(kernelsOf(plan.steps));
+  }
+
+  /** Two buffers share memory if this gives the same for both. */
+  placeOf(buffer: Buffer): unknown {
+    const { locations, reused } = this.#plan;
+    const location = locations.get(buffer) ?? reject(`${bufferName(buffer)} has no location`);
+    if (location.kind === "constant" || location.kind === "status") return location;
+    for (const [output, input] of location.kind === "output" ? reused : []) {
+      const own = locations.get(output);
+      if (own?.kind === "output" && own.index === location.index) return this.placeOf(input);
+    }
+    return `${location.kind} ${location.index}`;
+  }
+
+  /** Notes that the memory of `buffer` holds its elements. */
+  hold(state: MemoryState, buffer: Buffer): void {
+    const place = this.placeOf(buffer);
+    state.held.set(place, new Set(state.held.get(place)).add(buffer));
+    state.overwritten.delete(buffer);
+  }
+
+  read(state: MemoryState, buffer: Buffer, reader: () => string): void {
+    const culprit = state.overwritten.get(buffer);
+    if (culprit && buffer.size !== 0) {
+      reject(`${reader()} needs ${bufferName(buffer)}, which ${kernelName(culprit)} has overwritten`);
+    }
+  }
+
+  /** It may change `before`, and gives the state after `steps`. */
+  walk(steps: readonly ProgramStep[], before: MemoryState): MemoryState {
+    let state = before;
+    for (const step of steps) {
+      if (isKernel(step)) {
+        if (this.#kept.has(step)) this.#kernel(step, state);
+        else this.#droppedCopy(step, state);
+      } else if (step.control === "branch") {
+        this.read(state, step.index, () => "a branch");
+        state = step.branches.map((branch) => this.walk(branch, copyOf(state))).reduce((a, b) => join(a, b));
+      } else {
+        state = this.#loop(step, state);
+      }
+    }
+    return state;
+  }
+
+  #kernel(kernel: Kernel, state: MemoryState): void {
+    const written = buffersWritten(kernel);
+    const needed = [...buffersRead(kernel), ...written.filter((buffer) => !fills(kernel, buffer))];
+    for (const buffer of needed) this.read(state, buffer, () => kernelName(kernel));
+    for (const buffer of written) {
+      const place = this.placeOf(buffer);
+      for (const other of state.held.get(place) ?? []) state.overwritten.set(other, kernel);
+      state.held.delete(place);
+      this.hold(state, buffer);
+    }
+    // Its points run in any order, so what it uses must outlast all of its own stores.
+    for (const buffer of [...needed, ...written]) this.read(state, buffer, () => kernelName(kernel));
+  }
+
+  #droppedCopy(kernel: Kernel, state: MemoryState): void {
+    const [{ buffer, index, value }, ...others] = kernel.stores;
+    const isCopy = others.length === 0 && fills(kernel, buffer) && value.op === "load" && value.index.key === index.key;
+    if (!isCopy) reject(`${kernelName(kernel)} is left out, but is not a copy`);
+    if (this.placeOf(value.buffer) !== this.placeOf(buffer)) {
+      reject(`the copy of ${bufferName(value.buffer)} to ${bufferName(buffer)} is left out, but they lie apart`);
+    }
+    this.read(state, value.buffer, () => "a copy that is left out");
+    this.hold(state, buffer);
+  }
+
+  #loop({ repeats, body }: LoopStep, entry: MemoryState): MemoryState {
+    const test = (state: MemoryState): MemoryState => {
+      if (!isCondition(repeats)) return state;
+      const after = this.walk(repeats.steps, state);
+      this.read(after, repeats.flag, () => "the condition of a loop");
+      return after;
+    };
+    // The other buffers are made anew by each trip.
+    const outer = new Set([
+      ...[...entry.held.values()].flatMap((buffers) => [...buffers]),
+      ...entry.overwritten.keys(),
+    ]);
+    const afterTrip = this.walk(body, test(copyOf(entry)));
+    // A second trip meets what the first has overwritten, and a third would meet nothing new.
+    const exit = test(join(entry, afterTrip, (buffer) => outer.has(buffer)));
+    this.walk(body, copyOf(exit));
+    return exit;
+  }
+}
+
+/** Throws unless `plan` gives the results that `steps` would if every buffer had memory of its own. */
+export function verifyPlan(
+  steps: readonly ProgramStep[],
+  given: readonly Buffer[],
+  limits: TargetLimits,
+  offers: Offers,
+  plan: BufferPlan,
+): void {
+  for (const [buffer, location] of plan.locations) {
+    const bytes = mulDims(buffer.size, limits.elementBytes(buffer.dtype));
+    if (location.kind === "slot" && estimateDim(bytes) > estimateDim(plan.slots[location.index])) {
+      reject(`${bufferName(buffer)} does not fit slot ${location.index}`);
+    }
+  }
+  for (const [output, input] of plan.reused) {
+    if (!offers.allows(input, output))
+      reject(`an output takes the place of ${bufferName(input)}, which is not donated`);
+  }
+  const verifier = new PlanVerifier(plan);
+  const start: MemoryState = { held: new Map(), overwritten: new Map() };
+  for (const buffer of given) verifier.hold(start, buffer);
+  const end = verifier.walk(steps, start);
+  const donated = new Set(plan.reused.values());
+  for (const buffer of [...offers.outputs, ...given]) {
+    if (!donated.has(buffer)) verifier.read(end, buffer, () => "the caller");
+  }
+}
