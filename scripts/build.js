@@ -10,31 +10,35 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 
 /** The runtime of each kind of artefact, by its entry. */
 const RUNTIMES = {
-  WASM_RUNTIME: "runtime/wasm/loader.ts",
-  THREADED_RUNTIME: "runtime/threads/loader.ts",
-  GPU_RUNTIME: "runtime/gpu/loader.ts",
+  wasm: "runtime/wasm/loader.ts",
+  threads: "runtime/threads/loader.ts",
+  webgpu: "runtime/gpu/loader.ts",
 };
 
 /** `entry` and all that it imports, as one expression whose value is an object of its exports. */
-function bundle(entry) {
+function bundle(entry, dropLabels = []) {
   const options = { bundle: true, minify: true, format: "esm", target: "es2022", write: false, absWorkingDir: root };
-  const { text } = buildSync({ ...options, entryPoints: [entry] }).outputFiles[0];
+  const { text } = buildSync({ ...options, entryPoints: [entry], dropLabels }).outputFiles[0];
   const body = text
     .trim()
     .replace(/export\{(.*)\};$/, (_, list) => `return{${list.replace(/([\w$]+) as (\w+)/g, "$2:$1")}}`);
   return `(() => {${body}})()`;
 }
 
-/** Writes a module with a string for each of `entries`, which holds its bundle. */
-function writeBundles(path, entries) {
-  const constants = Object.entries(entries).map(
-    ([name, entry]) => `export const ${name}: string = ${JSON.stringify(bundle(entry))};\n`,
+function writeConstant(path, declaration, value) {
+  writeFileSync(
+    join(root, path),
+    `// Made from runtime/ by scripts/build.js.\nexport const ${declaration} = ${JSON.stringify(value)};\n`,
   );
-  writeFileSync(join(root, path), `// Made from runtime/ by scripts/build.js.\n${constants.join("")}`);
 }
 
-writeBundles("runtime/threads/worker.generated.ts", { WORKER_SOURCE: "runtime/threads/worker.ts" });
-writeBundles("compiler/artefact/loaders.generated.ts", RUNTIMES);
+writeConstant("runtime/threads/worker.generated.ts", "WORKER_SOURCE: string", bundle("runtime/threads/worker.ts"));
+// An artefact that neither prints nor asserts does without the statements labelled LOG, and so without the formatter of tensors.
+const runtimes = Object.entries(RUNTIMES).map(([kind, entry]) => [
+  kind,
+  { full: bundle(entry), quiet: bundle(entry, ["LOG"]) },
+]);
+writeConstant("compiler/artefact/loaders.generated.ts", "RUNTIMES", Object.fromEntries(runtimes));
 
 const page = (file) =>
   JSON.stringify(

@@ -7,12 +7,10 @@ import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { hasOperation, isCheck } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { inputsOf, portable } from "../kernels/manifest.ts";
-import { checksKernels } from "../kernels/watch.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Variants } from "../tracing/variants.ts";
@@ -20,7 +18,7 @@ import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
 import { literal } from "./literal.ts";
-import { GPU_RUNTIME, THREADED_RUNTIME, WASM_RUNTIME } from "./loaders.generated.ts";
+import { RUNTIMES } from "./loaders.generated.ts";
 import { weightImage } from "./weights-file.ts";
 
 export interface ArtefactOptions extends CompilerOptions {
@@ -48,7 +46,6 @@ const INLINE_WEIGHT_BYTES = 4096;
 
 /** What a target puts into an artefact. */
 interface Payload {
-  readonly runtime: string;
   /** The ending of the code's file, and its name among the options of `load`. */
   readonly kind: string;
   readonly code: Uint8Array | string;
@@ -70,8 +67,7 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       module.export("setup", manifest.moduleStamp);
       const code = module.binary();
       const relaxable = deterministic ? [] : module.relaxableIn(code);
-      const runtime = threads > 1 ? THREADED_RUNTIME : WASM_RUNTIME;
-      return { runtime, kind: "wasm", code, weights, manifest: { ...manifest, relaxable, threads } };
+      return { kind: "wasm", code, weights, manifest: { ...manifest, relaxable, threads } };
     } finally {
       build.module.dispose();
     }
@@ -82,7 +78,7 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
     yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
     const manifest = { functions: functions.map(portable), constants, offsets, moduleStamp };
-    return { runtime: GPU_RUNTIME, kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest };
+    return { kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest };
   },
 };
 
@@ -98,12 +94,12 @@ function checkMethodNames(names: readonly string[], threaded: boolean): void {
 
 /** The program for `graph`, whose manifest says what it carries. */
 function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Phases<Program> {
-  // A run that fails a check or times out leaves the state as it was, so such a function must not update it in place.
-  const mayFail = checksKernels(options.debug) || (!options.removeChecks && hasOperation(graph, isCheck));
   const program = yield* programPhases(graph, {
     ...options,
     rawInputs: true,
-    donated: mayFail || options.timeout ? undefined : carries,
+    // A run that fails leaves the state as it was. A timeout stops it midway, before it could undo an update in place.
+    donated: options.timeout ? undefined : carries,
+    rollsBack: true,
   });
   const { manifest } = program;
   const outputs = [...manifest.outputs];
@@ -182,7 +178,7 @@ export function* artefactPhases(
   const programs = compiled.flat();
   const deterministic =
     options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
-  const { runtime, kind, code, weights, manifest } = yield* PAYLOADS[target](programs, { deterministic, threads });
+  const { kind, code, weights, manifest } = yield* PAYLOADS[target](programs, { deterministic, threads });
   const stamps: Stamps = {
     ...manifest,
     weightBytes: weights.length,
@@ -199,6 +195,8 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
+  const logs = programs.some((program) => program.manifest.log);
+  const runtime = RUNTIMES[threads > 1 ? "threads" : target][logs ? "full" : "quiet"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));
   return {

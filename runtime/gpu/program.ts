@@ -57,6 +57,7 @@ export class GpuProgram implements Program {
   readonly #store: WeightStore<Lease>;
   /** One for each constant. */
   readonly #residents: Resident<Lease>[] = [];
+  readonly #hasChecks: boolean;
   #pipelines: Pipeline[] = [];
 
   constructor(gpu: Gpu, store: WeightStore<Lease>, code: GpuCode) {
@@ -64,6 +65,7 @@ export class GpuProgram implements Program {
     this.gpu = gpu;
     this.functions = code.functions;
     this.#code = code;
+    this.#hasChecks = code.functions.some(({ checks }) => checks.length > 0);
     this.#store = store;
     if (code.weights?.length) store.releaseAfter(this, this.#residents);
     // A driver reads the whole module for each pipeline, so each kernel gets a module of its own.
@@ -165,10 +167,12 @@ export class GpuProgram implements Program {
       };
       const drive = () => runSteps(new Submission(gpu, table, sizes, setUp, passFor), fn, wanted);
       // On the bytes that failed work has left, a loop might never end. So it waits until its inputs are known to be good.
+      // So does an update of state in place, which must not follow a run that fails a check and undoes its own.
+      const updatesState = fn.outputs.some(({ reuses, carriesTo }) => reuses !== undefined && carriesTo !== undefined);
+      const earlierRuns = updatesState && this.#hasChecks ? inputs.map((given) => (given as Lease).filled) : [];
+      const awaited = fn.mayNotEnd ? inherited : firstFailure(earlierRuns);
       const submitted = gpu.inOrder(() =>
-        fn.mayNotEnd && inherited
-          ? inherited.then((failure) => (failure ? Promise.reject(failure) : drive()))
-          : drive(),
+        awaited ? awaited.then((failure) => (failure ? Promise.reject(failure) : drive())) : drive(),
       );
       const downloads: TypedArray[] = [];
       const earlierLog = fn.log && gpu.lastLog;
@@ -178,7 +182,8 @@ export class GpuProgram implements Program {
         await earlierLog;
         // What a call prints of failed inputs is only older bytes.
         if (!status || (await inherited)) return undefined;
-        if (fn.log) readLog(fn, status.buffer, 0, sizes);
+        // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that have no log.
+        LOG: if (fn.log) readLog(fn, status.buffer, 0, sizes);
         return status[0] ? statusFailure(fn.checks, status[0]) : undefined;
       };
       const outcome = firstFailure([inherited, finish().catch((failure) => failure)]) as Outcome;

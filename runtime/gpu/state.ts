@@ -2,17 +2,7 @@ import { bytesPerElement, type DType, type TypedArray } from "../arrays.ts";
 import { clear } from "../artefact/prepared.ts";
 import type { StateTensor } from "../artefact/state.ts";
 import { TracefuseError } from "../errors.ts";
-import type { Gpu, Lease } from "./device.ts";
-
-/** The values of a tensor of state from one reset, or one write by the host, to the next. Runs that are queued keep theirs. */
-export interface Version {
-  /** Without a buffer, the values are in the view. */
-  lease?: Lease;
-  /** Counts the failed runs that have put an earlier buffer back. */
-  rollbacks: number;
-  /** The last run that later ones must wait for. */
-  barrier?: Promise<unknown>;
-}
+import { type Gpu, type Lease, markFilled } from "./device.ts";
 
 // As a float it is NaN.
 const STALE = 0xffa5a5a5;
@@ -27,14 +17,19 @@ const SAMPLES = 1024;
 export class GpuStateTensor implements StateTensor {
   readonly dtype: DType;
   readonly view: TypedArray;
-  version: Version = { rollbacks: 0 };
-  /** How many runs have been asked to use it. */
-  runs = 0;
+  /** Without a buffer, the state is in the view. */
+  lease: Lease | undefined;
+  /** Counts the runs that have advanced it, and the times that it was replaced. */
+  changes = 0;
   /** Set when the caller takes the view from `inputs`, perhaps to write to it. */
   exposed = false;
   readonly #gpu: Gpu;
   readonly #name: string;
   readonly #entries: TypedArray;
+  /** `lease`, and the buffers before it, which are kept until the runs that replaced them have succeeded. */
+  readonly #kept = new Set<Lease>();
+  /** Counts the times that the state was replaced other than by a run. */
+  #generation = 0;
   /** What each entry holds while the view is stale. */
   #mark: number | undefined;
 
@@ -46,8 +41,32 @@ export class GpuStateTensor implements StateTensor {
     this.#entries = bytesPerElement(dtype) < 4 ? view : new Int32Array(view.buffer);
   }
 
-  markStale(): void {
-    this.#mark ??= this.#entries.fill(STALE)[0];
+  /** Makes `next` the state. Gives a function to call with the failure, if any, of the run that fills it. */
+  advance(next: Lease): (failure: TracefuseError | undefined) => void {
+    const before = this.lease;
+    const generation = this.#generation;
+    this.lease = next;
+    this.#kept.add(next);
+    this.changes++;
+    return (failure) => {
+      // Runs that were queued behind a failed one fail with it, and find the state put back already.
+      if (generation !== this.#generation) return;
+      if (failure) {
+        // A failed check has undone its update in place. After any other failure such state is lost until a reset.
+        if (before === next && failure.code === "check-failed") markFilled(next, undefined);
+        this.#replace(before);
+        return;
+      }
+      if (before && before !== next && this.#kept.delete(before)) this.#gpu.release(before);
+      this.#mark ??= this.#entries.fill(STALE)[0];
+    };
+  }
+
+  #replace(lease: Lease | undefined): void {
+    for (const other of this.#kept) if (other !== lease && this.#kept.delete(other)) this.#gpu.release(other);
+    this.lease = lease;
+    this.#generation++;
+    this.changes++;
   }
 
   /** If the whole of a stale view has been written, that becomes the state. A part cannot, since the rest is on the GPU. */
@@ -74,16 +93,9 @@ export class GpuStateTensor implements StateTensor {
     clear(this.view);
   }
 
-  /** Makes the view the state, and gives the buffer back once the queued runs are done with it. */
+  /** Makes the view the state. */
   free(): void {
-    const old = this.version;
-    this.version = { rollbacks: 0 };
+    this.#replace(undefined);
     this.#mark = undefined;
-    const release = (): void => {
-      if (old.lease) this.#gpu.release(old.lease);
-      old.rollbacks++;
-    };
-    if (old.barrier) old.barrier.then(release, release);
-    else release();
   }
 }

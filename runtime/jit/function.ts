@@ -48,7 +48,7 @@ export class JittedFunction {
     const session = sharedWasmSession(threads);
     const module = new WebAssembly.Module(binary);
     this.#heap = session.heap;
-    this.#program = session.load({ module, functions: [manifest], weights: [...weights], threads, imports });
+    this.#program = session.load({ module, functions: [manifest], weights, threads, imports });
     this.#manifest = manifest;
     this.#staticBytes = staticBytesOf(weights);
   }
@@ -170,7 +170,7 @@ export class JittedFunction {
       this.#recent = this.#recent.filter((block) => block.live && !block.lasting);
     }
 
-    this.#program.placeWeights();
+    this.#program.weights.place?.();
     if (!heap.workspace?.live || heap.workspace.bytes < this.#layout.bytes) {
       if (heap.workspace) heap.free(heap.workspace);
       heap.workspace = heap.allocate(this.#layout.bytes);

@@ -10,14 +10,16 @@ export { unload } from "../artefact/model.ts";
 /** Stops the workers of a session that is dropped without being closed. They would hold its memory for ever. */
 let dropped: FinalizationRegistry<Pool> | undefined;
 
-const sessionsWith = (pool: Pool) => (): WasmSession => {
-  const session = new WasmSession(newSharedMemory(), pool);
-  if (pool.hasWorkers) {
-    dropped ??= new FinalizationRegistry((unused) => unused.shrink(1));
-    dropped.register(session.heap, pool);
-  }
-  return session;
-};
+const sessionsWith =
+  (pool: Pool): plain.NewSession =>
+  (newWeights) => {
+    const session = new WasmSession(newSharedMemory(), newWeights, pool);
+    if (pool.hasWorkers) {
+      dropped ??= new FinalizationRegistry((unused) => unused.shrink(1));
+      dropped.register(session.heap, pool);
+    }
+    return session;
+  };
 
 const withThreadCount = (model: object, pool: Pool): object =>
   Object.defineProperty(model, "threads", { get: () => pool.size });

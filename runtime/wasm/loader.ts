@@ -11,8 +11,11 @@ import {
 import { createModel } from "../artefact/model.ts";
 import { WeightsReader } from "../artefact/weights-reader.ts";
 import { checkWasmAllowed } from "./allowed.ts";
+import { FileWeights } from "./file-weights.ts";
 import type { WasmFunctionManifest } from "./frame.ts";
-import { WasmCalls, type WeightedSession } from "./model.ts";
+import type { Heap } from "./heap.ts";
+import { newMemory } from "./memory.ts";
+import { type ArtefactSession, WasmCalls } from "./model.ts";
 import { type CodeRange, relaxedIfAllowed } from "./relaxed.ts";
 import { WasmSession } from "./session.ts";
 
@@ -34,6 +37,8 @@ export interface LoadOptions {
   readonly weights?: unknown;
 }
 
+export type NewSession = (newWeights: (heap: Heap) => FileWeights) => ArtefactSession;
+
 const isModule = (value: unknown): value is WebAssembly.Module =>
   globalThis.WebAssembly && value instanceof WebAssembly.Module;
 
@@ -51,18 +56,11 @@ function cannotCompile(wasm: Asset, code: Uint8Array, { message }: Error): never
 }
 
 /** A model in the making: `reader` writes the weights file into its memory, and `finish` takes the compiled module. */
-function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: () => WasmSession) {
-  function withRoomForWeights(): WeightedSession {
-    const session = newSession();
-    // Nothing is evicted from an artefact's memory.
-    session.heap.expect(Infinity);
-    return { session, image: session.heap.allocate(manifest.staticBytes) };
-  }
+function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: NewSession) {
+  const withRoomForWeights = () => newSession((heap) => new FileWeights(heap, manifest.staticBytes));
   const first = withRoomForWeights();
   return {
-    reader: new WeightsReader(weights, manifest, (piece, offset) =>
-      first.session.heap.view("uint8").set(piece, first.image.address + offset),
-    ),
+    reader: new WeightsReader(weights, manifest, (piece, offset) => first.weights.bytes.set(piece, offset)),
     finish(module: WebAssembly.Module): object {
       if (!WebAssembly.Module.exports(module).some(({ name }) => name === manifest.moduleStamp)) {
         throw loadFailure(faultOf(wasm));
@@ -73,7 +71,7 @@ function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: () =>
   };
 }
 
-const newPlainSession = (): WasmSession => new WasmSession();
+const newPlainSession: NewSession = (newWeights) => new WasmSession(newMemory(), newWeights);
 
 export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}, newSession = newPlainSession): object {
   checkOptions(artefact, options);

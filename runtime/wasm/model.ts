@@ -3,19 +3,17 @@ import type { Calls, PreparedCall } from "../artefact/model.ts";
 import { clear, preparedViews } from "../artefact/prepared.ts";
 import type { State, StateTensor } from "../artefact/state.ts";
 import type { Sizes } from "../sizes.ts";
+import type { FileWeights } from "./file-weights.ts";
 import { layOutCall, type PlacedTensor } from "./frame.ts";
-import type { Block, Heap } from "./heap.ts";
+import type { Heap } from "./heap.ts";
 import { roundUp } from "./memory.ts";
 import type { WasmCode, WasmProgram } from "./program.ts";
 import type { WasmSession } from "./session.ts";
 
-/** A session, and the block of it that holds an artefact's weights. */
-export interface WeightedSession {
-  readonly session: WasmSession;
-  readonly image: Block;
-}
+export type ArtefactSession = WasmSession<FileWeights>;
 
-interface Instance extends WeightedSession {
+interface Instance {
+  readonly session: ArtefactSession;
   readonly program: WasmProgram;
 }
 
@@ -44,18 +42,18 @@ function newStateTensor(heap: Heap, tensor: PlacedTensor): WasmStateTensor {
  */
 export class WasmCalls implements Calls<WasmStateTensor> {
   readonly #code: WasmCode;
-  readonly #newSession: () => WeightedSession;
+  readonly #newSession: () => ArtefactSession;
   readonly #instances: Instance[] = [];
 
   /** `first` holds the weights, and `newSession` gives a session with room for them. */
-  constructor(code: WasmCode, first: WeightedSession, newSession: () => WeightedSession) {
+  constructor(code: WasmCode, first: ArtefactSession, newSession: () => ArtefactSession) {
     this.#code = code;
     this.#newSession = newSession;
     this.#instantiate(first);
   }
 
-  #instantiate({ session, image }: WeightedSession): Instance {
-    const instance = { session, image, program: session.load({ ...this.#code, image }) };
+  #instantiate(session: ArtefactSession): Instance {
+    const instance = { session, program: session.load(this.#code) };
     this.#instances.push(instance);
     return instance;
   }
@@ -64,9 +62,8 @@ export class WasmCalls implements Calls<WasmStateTensor> {
   #instanceWithRoom(bytes: number): Instance {
     const found = this.#instances.find(({ session }) => session.heap.hasRoom(bytes));
     if (found) return found;
-    const bytesOf = ({ heap, address, bytes }: Block) => new Uint8Array(heap.memory.buffer, address, bytes);
     const further = this.#newSession();
-    bytesOf(further.image).set(bytesOf(this.#instances[0].image));
+    further.weights.bytes.set(this.#instances[0].session.weights.bytes);
     return this.#instantiate(further);
   }
 
@@ -104,9 +101,9 @@ export class WasmCalls implements Calls<WasmStateTensor> {
     const besideState = this.#instances.find(
       ({ session: { heap } }) => held.some((tensor) => tensor?.heap === heap) && heap.hasRoom(bytesIn(heap)),
     );
-    const { session, image, program } = besideState ?? this.#instanceWithRoom(bytesIn());
+    const { session, program } = besideState ?? this.#instanceWithRoom(bytesIn());
     const { heap } = session;
-    heap.pin(bytesIn(heap), spareBytes(image.bytes, bytesIn(heap)));
+    heap.pin(bytesIn(heap), spareBytes(session.weights.bytes.length, bytesIn(heap)));
 
     const blocks = [heap.allocate(layout.bytes)];
     const frame = blocks[0].address;

@@ -4,10 +4,9 @@ import type { Program } from "../session.ts";
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Pool } from "../threads/pool.ts";
 import { Deadline } from "../timeout.ts";
-import type { Resident, WeightStore } from "../weight-store.ts";
 import type { WeightRef } from "../weights.ts";
 import { type CallLayout, FRAME, type Link, type WasmExports, type WasmFunctionManifest } from "./frame.ts";
-import type { Block, Heap } from "./heap.ts";
+import type { Heap } from "./heap.ts";
 
 /** A compiled module, and what a session needs to run it. */
 export interface WasmCode {
@@ -15,92 +14,60 @@ export interface WasmCode {
   readonly functions: readonly WasmFunctionManifest[];
   /** How many threads it has work space for. */
   readonly threads?: number;
-  /** Weights for the session's store to hold. The program replaces each by the store's own reference. */
-  readonly weights?: WeightRef[];
-  /** In place of `weights`: a block that already holds the table and the weights, as an artefact's file has them. */
-  readonly image?: Block;
+  readonly weights?: readonly WeightRef[];
   /** What it imports beside the memory, the clock and the threads. */
   readonly imports?: WebAssembly.ModuleImports;
 }
 
-/** The block of a weight. It is `filled` once the weight has been written, or computed by `setup`. */
-export type WeightBlock = Block & { filled?: boolean };
+/** The `setup` of a module. It takes the address of a table, and computes the weights that are made from others. */
+export type Setup = (table: number) => void;
+
+/** Where the code of one program finds its weights. */
+export interface WeightTable {
+  readonly address: number;
+  /** Brings in the weights that are not resident, and keeps the heap from evicting any during its running call. */
+  place?(): void;
+  release?(): void;
+}
+
+/** The weight store of a wasm session. */
+export interface WasmWeights {
+  tableFor(refs: readonly WeightRef[], setup: Setup): WeightTable;
+}
+
+const linkWith =
+  (imports: WebAssembly.ModuleImports): Link =>
+  (module, memory, env) =>
+    new WebAssembly.Instance(module, { env: { ...imports, ...env, memory } }).exports as unknown as WasmExports;
 
 /** An instance of a module. A call is `fillFrame`, `run`, and `report` if `run` says so. */
 export class WasmProgram implements Program {
   readonly functions: readonly WasmFunctionManifest[];
   readonly #heap: Heap;
-  readonly #store: WeightStore<WeightBlock>;
-  readonly #exports: WasmExports;
   readonly #entries: readonly ((frame: number) => void)[];
   readonly #deadlines: readonly (Deadline | undefined)[];
   /** The clock of the running call. */
   #deadline: Deadline | undefined;
-  readonly #weights: WeightRef[];
-  readonly #residents: Resident<WeightBlock>[] = [];
-  /** The block that begins with the table of weights. */
-  #statics: Block | undefined;
+  readonly weights: WeightTable;
 
-  constructor(heap: Heap, store: WeightStore<WeightBlock>, pool: Pool | undefined, code: WasmCode) {
+  constructor(heap: Heap, store: WasmWeights, pool: Pool | undefined, code: WasmCode) {
     this.functions = code.functions;
     this.#heap = heap;
-    this.#store = store;
-    this.#weights = code.weights ?? [];
-    this.#statics = code.image;
     this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));
 
-    // A loop under a timeout calls `poll` between trips, which leaves it by throwing.
-    const imports = { ...code.imports, poll: (loop: number) => this.#deadline?.poll(loop) };
-    const link: Link = (module, memory, env) =>
-      new WebAssembly.Instance(module, { env: { ...imports, ...env, memory } }).exports as unknown as WasmExports;
-    this.#exports = (pool?.linking(code.threads ?? 1, link) ?? link)(code.module, heap.memory);
-    this.#entries = code.functions.map((_, position) => this.#exports[position]);
-    if (code.image) this.#exports.setup(code.image.address);
-    if (this.#weights.length > 0) store.releaseAfter(this, this.#residents);
+    const link = linkWith({ ...code.imports, poll: this.#poll.bind(this) });
+    const exports = (pool?.linking(code.threads ?? 1, link) ?? link)(code.module, heap.memory);
+    this.#entries = code.functions.map((_, position) => exports[position]);
+    this.weights = store.tableFor(code.weights ?? [], exports.setup);
   }
 
-  /** Brings in the weights that are not resident, and keeps the heap from evicting any during its running call. */
-  placeWeights(): void {
-    if (this.#weights.length === 0) return;
-    const { call } = this.#heap;
-    let complete = this.#statics?.live;
-    if (this.#statics) this.#statics.lastCall = call;
-    for (const { place } of this.#residents) {
-      place.lastCall = call;
-      complete &&= place.live;
-    }
-    if (!complete) this.#acquireWeights();
-  }
-
-  #acquireWeights(): void {
-    const heap = this.#heap;
-    const residents = this.#residents;
-    // Without a table the program counts as incomplete, should an allocation below fail.
-    if (this.#statics) heap.free(this.#statics);
-    for (const [i, ref] of this.#weights.entries()) {
-      if (residents[i]?.ref) continue;
-      const resident = this.#store.acquire(ref, "", () => heap.allocate(ref.bytes));
-      resident.place.lastCall = heap.call;
-      resident.place.onEvict = this.#store.forget.bind(this.#store, resident);
-      residents[i] = resident;
-      this.#weights[i] = resident.ref as WeightRef;
-    }
-    const table = heap.allocate(4 * residents.length);
-    // A distance may be negative: the addition in the module wraps around.
-    const distances = residents.map(({ place }) => place.address - table.address);
-    heap.words.set(distances, table.address / 4);
-
-    const empty = residents.filter(({ place }) => !place.filled);
-    for (const { ref, place } of empty)
-      ref?.write?.(new Uint8Array(heap.memory.buffer, place.address, ref.bytes).fill(0));
-    if (empty.some(({ ref }) => !ref?.write)) this.#exports.setup(table.address);
-    for (const { place } of empty) place.filled = true;
-    this.#statics = table;
+  /** A loop under a timeout calls this between trips, and is left by its throwing. */
+  #poll(loop: number): void {
+    this.#deadline?.poll(loop);
   }
 
   release(): void {
-    if (this.#statics) this.#heap.free(this.#statics);
-    this.#store.release(this.#residents);
+    this.weights.release?.();
   }
 
   /** Writes the words of the frame at `frame` that come before the addresses of the tensors. */
@@ -109,7 +76,7 @@ export class WasmProgram implements Program {
     const words = this.#heap.words;
     const first = frame >>> 2;
     words[first + FRAME.status] = 0;
-    words[first + FRAME.statics] = this.#statics?.address ?? 0;
+    words[first + FRAME.statics] = this.weights.address;
     words[first + FRAME.scratch] = frame + layout.scratch;
     for (let i = 0; i < symbols.length; i++) words[first + FRAME.sizes + i] = evaluateSize(symbols[i], sizes);
   }
@@ -135,7 +102,8 @@ export class WasmProgram implements Program {
     const words = this.#heap.words.subarray(frame >>> 2);
     const status = words[FRAME.status];
     words[FRAME.status] = 0;
-    if (fn.log) readLog(fn, words.buffer, words[FRAME.scratch], sizes);
-    else if (status !== 0) throw statusFailure(fn.checks, status);
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that have no log.
+    LOG: if (fn.log) readLog(fn, words.buffer, words[FRAME.scratch], sizes);
+    if (!fn.log && status !== 0) throw statusFailure(fn.checks, status);
   }
 }

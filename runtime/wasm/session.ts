@@ -1,19 +1,18 @@
 import type { Session } from "../session.ts";
 import type { Pool } from "../threads/pool.ts";
-import { WeightStore } from "../weight-store.ts";
 import { Heap } from "./heap.ts";
-import { newMemory } from "./memory.ts";
-import { type WasmCode, WasmProgram, type WeightBlock } from "./program.ts";
+import { type WasmCode, WasmProgram, type WasmWeights } from "./program.ts";
 
 /** One wasm memory, with its weights and the workers that share it. */
-export class WasmSession implements Session<WasmCode> {
+export class WasmSession<Weights extends WasmWeights = WasmWeights> implements Session<WasmCode> {
   readonly heap: Heap;
-  readonly weights = new WeightStore<WeightBlock>((block) => this.heap.free(block));
+  readonly weights: Weights;
   /** Set if the memory is a shared one, for modules that were compiled with threads. */
   readonly pool: Pool | undefined;
 
-  constructor(memory = newMemory(), pool?: Pool) {
+  constructor(memory: WebAssembly.Memory, newWeights: (heap: Heap) => Weights, pool?: Pool) {
     this.heap = new Heap(memory);
+    this.weights = newWeights(this.heap);
     this.pool = pool;
   }
 
