@@ -134,8 +134,11 @@ export function resultType(caller: string, operands: readonly TensorLike[], prom
   return dtype && isInteger(dtype) ? dtype : "int32";
 }
 
+const isConcreteFloat32 = (x: TensorLike): x is Tensor => x instanceof Tensor && x.dtype === "float32" && !x.traced;
+
 /** `operands` as tensors of their `resultType`. */
 export function promote(caller: string, operands: readonly TensorLike[], promotion?: Promotion): Tensor[] {
+  if (operands.every(isConcreteFloat32)) return operands.slice();
   const dtype = resultType(caller, operands, promotion);
   return operands.map((operand) => toTensor(caller, operand, dtype));
 }

@@ -292,6 +292,12 @@ describe("compile", () => {
     expect(stderr).toContain('A function named "then"');
   });
 
+  test("an exported class is not a function of the model, but a frozen function is", async () => {
+    const source = "export class Layer {}\nexport const f = Object.freeze(function (x) { return x.neg(); });";
+    const listing = expectSuccess(await spawnCli(folderWith({ "m.mjs": source }), "inspect m.mjs --spec x=float32[2]"));
+    expect(listing.match(/^function .*/gm)).toEqual(["function f"]);
+  });
+
   test("an expression that is too long for TypeScript is refused with a remedy", async () => {
     const source = `export const f = (x) => x${".add(1)".repeat(20_000)};`;
     const { stderr } = await spawnCli(folderWith({ "long.ts": source }), "compile long.ts --out out");
