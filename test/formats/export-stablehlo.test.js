@@ -23,7 +23,7 @@ const { checkpoint, grad, jit, lax, linalg, namedScope, nn, np, optim, random, s
   tracefuse;
 
 const textOf = (graph, sharding) => Buffer.from(writeStableHlo(graph, sharding)).toString();
-const exported = (graph, sharding) => textOf(prepareForExport(graph, WRITERS.stablehlo.lacks, {}), sharding);
+const exported = (graph, sharding) => textOf(prepareForExport(graph, WRITERS.stablehlo.unsupported, {}), sharding);
 const plain = (x) => ({ dtype: x.dtype, shape: x.shape, data: x.data() });
 const floats = (shape, seed, scale = 1) => tensorFrom(sample(shape, seed)).mul(scale);
 
