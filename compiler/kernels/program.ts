@@ -1,4 +1,5 @@
 import type { Graph, Value } from "../ir/graph.ts";
+import { isCheck } from "../ir/operations.ts";
 import { sizeOf } from "../ir/types.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
 import type { TargetInfo } from "../target.ts";
@@ -55,7 +56,7 @@ export function buildProgram(graph: Graph, target: TargetInfo, options: ProgramO
   };
   const offers = { outputs, allows };
   let planned = planBuffers(all, locations, limits, offers);
-  const mayFail = checksKernels(watch) || context.checks.some(({ kind }) => kind !== "print");
+  const mayFail = checksKernels(watch) || context.checks.some(isCheck);
   const undoLogs = (output: Buffer) => (options.rollsBack && mayFail ? undoLogsOf(output, planned, limits) : []);
   // An output whose updates cannot be undone is made apart from its input.
   for (const output of planned.reused.keys()) if (!undoLogs(output)) copied.add(output);
