@@ -98,9 +98,11 @@ export function createModel<Tensor extends StateTensor>(
       current().free?.();
       state.leave();
       call = undefined;
+      // A view would keep the whole memory alive.
+      Object.assign(prepared, { inputs: {}, outputs: {} });
     }
     openCalls.add(close);
-    return {
+    const prepared = {
       inputs: call.inputs,
       outputs: call.outputs,
       state: handle,
@@ -112,6 +114,7 @@ export function createModel<Tensor extends StateTensor>(
       },
       close,
     };
+    return prepared;
   }
 
   function close(): void {

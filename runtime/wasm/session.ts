@@ -20,10 +20,8 @@ export class WasmSession<Weights extends WasmWeights = WasmWeights> implements S
     return new WasmProgram(this.heap, this.weights, this.pool, code);
   }
 
-  /** A memory is freed only by collection. Its workers must let go of it, and so must any view that is still held. */
+  /** The host frees a memory only when nothing refers to it, and a worker would do so for ever. */
   close(): void {
-    if (this.pool) this.pool.shrink(1);
-    // Growing, even by nothing, detaches the views.
-    else this.heap.memory.grow(0);
+    this.pool?.shrink(1);
   }
 }
