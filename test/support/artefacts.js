@@ -1,7 +1,8 @@
-/** The `load` and `loadSync` of an artefact's source, run as a script: no module is left behind in the process. */
+/** The exports of an artefact's source, run as a script: no module is left behind in the process. */
 export function evaluateArtefact(source, run = (script) => new Function(`return ${script}`)()) {
   const body = source.replaceAll("export const ", "const ").replaceAll("import.meta.url", "undefined");
-  return run(`(() => { ${body}\nreturn { load, loadSync, unload }; })()`);
+  const names = [...source.matchAll(/^export const (\w+)/gm)].map(([, name]) => name);
+  return run(`(() => { ${body}\nreturn { ${names} }; })()`);
 }
 
 /** Loads what `compile` gave, from memory. */
