@@ -52,6 +52,8 @@ export const attribute = {
   optionalDType: kind<DType | undefined>("the name of a dtype", (value) => value === undefined || isDType(value)),
   natural: kind<number>("a whole number that is not negative", wholeFrom(0)),
   positive: kind<number>("a positive whole number", wholeFrom(1)),
+  int32: kind<number>("a whole number of 32 bits", (value) => Number.isInteger(value) && Math.abs(value as number) < 2 ** 31),
+  positiveNumber: kind<number>("a positive number", (value) => typeof value === "number" && value > 0),
   dim: kind<Dim>("a whole number or a symbolic size", isDim),
   naturals: listOf<number>("whole numbers that are not negative", wholeFrom(0)),
   optionalNaturals: kind<readonly number[] | undefined>(
@@ -63,6 +65,8 @@ export const attribute = {
   data: kind<TypedArray>("a list of values", ArrayBuffer.isView),
   opaque: <T>() => kind<Opaque<T> | null>("null", (value) => value === null || value instanceof Opaque),
   listOf: <T>(entry: AttributeKind<T>) => listOf<T>(`entries that are each ${entry.description}`, entry.accepts),
+  optional: <T>(given: AttributeKind<T>) =>
+    kind<T | undefined>(given.description, (value) => value === undefined || given.accepts(value)),
   oneOf: <T extends string>(...names: T[]) =>
     kind<T>(`one of ${names.join(", ")}`, (value) => names.includes(value as T)),
 };

@@ -1,17 +1,17 @@
-import { type Dim, exactQuotient, mulDims } from "../../compiler/ir/dim.ts";
+import type { Dim } from "../../compiler/ir/dim.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
+import { type Attention, groupSize } from "../../compiler/ops/primitives/attention/form.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
 import { cast, promote, resultType, toTensor } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { sumOfProducts } from "../lax/products/contract.ts";
 import { composite } from "../primitives/composite.ts";
 import { op, toScalar } from "../primitives/pointwise.ts";
 import { toWorkingDType } from "../primitives/reduce.ts";
-import { checkBroadcastable, iota, mayMatch, reshape, transpose } from "../primitives/views.ts";
-import { attentionMasks } from "./attention-masks.ts";
+import { checkBroadcastable, mayMatch, reshape, transpose } from "../primitives/views.ts";
+import { checkMask, checkSequenceLengths, checkWindow } from "./attention-masks.ts";
+import { attend } from "./attention-op.ts";
 import { logsumexp } from "./logsumexp.ts";
-import { softmax } from "./softmax.ts";
 
 export interface AttentionOptions {
   /** Added to the logits. It broadcasts to `[batch, heads, queries, keys]`. */
@@ -49,8 +49,7 @@ const OPTIONS = [
 
 const withBatch = (x: Tensor): Tensor => (x.ndim === 4 ? x : reshape(x, [1, ...x.type.shape]));
 
-/** How many query heads share each key head. */
-function checkShapes(caller: string, tensors: readonly Tensor[]): Dim {
+function checkShapes(caller: string, tensors: readonly Tensor[]): void {
   const shapes = tensors.map((tensor) => tensor.type.shape);
   if (shapes.some((shape) => shape.length !== 3 && shape.length !== 4)) {
     shapeMismatch(caller, "tensors of [batch, length, heads, size] or [length, heads, size]", shapes);
@@ -60,11 +59,9 @@ function checkShapes(caller: string, tensors: readonly Tensor[]): Dim {
   if (!mayMatch([q[0], q[3]], [k[0], k[3]])) {
     shapeMismatch(caller, "queries and keys of one batch size and head size", shapes.slice(0, 2));
   }
-  if (q[2] === k[2]) return 1;
-  return (
-    exactQuotient(q[2], k[2]) ??
-    shapeMismatch(caller, "the query heads to be a multiple of the key heads", shapes.slice(0, 2))
-  );
+  if (groupSize(q[2], k[2]) === undefined) {
+    shapeMismatch(caller, "the query heads to be a multiple of the key heads", shapes.slice(0, 2));
+  }
 }
 
 /**
@@ -98,16 +95,16 @@ export function dotProductAttention(
 ): Tensor | [Tensor, Tensor] {
   const caller = "nn.dotProductAttention";
   const given = checkOptions(caller, options, OPTIONS);
-  const { bias, scale, isCausal = false, implementation, returnResidual = false } = given;
+  const { bias, mask, scale, isCausal = false, implementation, returnResidual = false } = given;
   checkChoice(caller, "implementation", implementation ?? "xla", ["xla"]);
   checkFlag(caller, "returnResidual", returnResidual);
   checkFlag(caller, "isCausal", isCausal);
   const tensors = promote(caller, [query, key, value], "float");
   const { dtype, shape } = tensors[0].type;
-  const group = checkShapes(caller, tensors);
-  const [[queries, heads, size], [keys, keyHeads]] = tensors.map((tensor) => tensor.type.shape.slice(-3));
+  checkShapes(caller, tensors);
+  const [queries, heads, size] = shape.slice(-3);
   const batch = shape.length === 4 ? shape[0] : 1;
-  const logitShape = [batch, heads, queries, keys];
+  const logitShape = [batch, heads, queries, tensors[1].type.shape.at(-3) as Dim];
 
   // The scores of 16-bit floats are float32: a product of two moderate vectors overflows float16.
   const scoreType = workingDType(dtype);
@@ -116,39 +113,39 @@ export function dotProductAttention(
     const biasType = resultType(caller, [bias], "float") === dtype ? dtype : scoreType;
     extras.push(checkBroadcastable(caller, "a bias", toTensor(caller, bias, biasType), logitShape));
   }
-  const { mask, counted } = attentionMasks(caller, given, logitShape);
-  if (mask) extras.push(mask);
+  if (mask !== undefined) extras.push(checkMask(caller, mask, logitShape));
+  const [query_lengths, key_lengths] = (["querySeqLengths", "keyValueSeqLengths"] as const).map((option) => {
+    const lengths = given[option];
+    return lengths === undefined ? undefined : checkSequenceLengths(caller, option, lengths, batch);
+  });
+  const window = checkWindow(caller, given.localWindowSize, isCausal);
+  const hides = mask !== undefined || query_lengths || key_lengths || window.window_right !== undefined;
   const wanted =
     scale ?? (typeof size === "number" ? 1 / Math.sqrt(size) : op("rsqrt", toTensor(caller, size, scoreType)));
   const factor = toScalar(caller, "scale", wanted, scoreType);
 
-  // The queries of all heads that share a key head are the rows of one matrix, so keys are never repeated.
-  const rows = (x: Tensor, columns: Dim): Tensor => reshape(x, [batch, keyHeads, mulDims(group, queries), columns]);
   const byHead = (x: Tensor): Tensor => transpose(withBatch(x), [0, 2, 1, 3]);
-  const logitsOf = (q: Tensor, k: Tensor, rest: Tensor[]): Tensor => {
-    const scores = sumOfProducts(
-      "matmul",
-      rows(byHead(toWorkingDType(q)), size),
-      transpose(withBatch(toWorkingDType(k)), [0, 2, 3, 1]),
-    );
-    let logits = reshape(scores, logitShape).mul(factor);
-    if (bias !== undefined) logits = logits.add(rest[0]);
-    if (mask !== undefined) logits = op("select", rest[rest.length - 1], logits, HIDDEN);
-    if (isCausal) logits = op("select", op("le", iota([queries, keys], 1), iota([queries, keys], 0)), logits, HIDDEN);
-    return logits;
-  };
+  const attentionOn = ([q, k, v, ...rest]: Tensor[]): Attention<Tensor> => ({
+    query: byHead(toWorkingDType(q)),
+    key: byHead(toWorkingDType(k)),
+    value: byHead(toWorkingDType(v)),
+    scale: factor,
+    biases: bias === undefined ? [] : [cast(rest[0], scoreType)],
+    mask: mask === undefined ? undefined : rest.at(-1),
+    fill: hides ? toTensor(caller, HIDDEN, scoreType) : undefined,
+    query_lengths,
+    key_lengths,
+    settings: window,
+  });
 
-  const attended = composite(
-    "dot_product_attention",
-    [...tensors, ...extras],
-    { is_causal: isCausal },
-    (q, k, v, ...rest) => {
-      const mixed = sumOfProducts("matmul", rows(softmax(logitsOf(q, k, rest)), keys), byHead(toWorkingDType(v)));
-      return reshape(byHead(reshape(cast(mixed, dtype), [batch, heads, queries, size])), shape);
-    },
+  // The composite has the operands as they were given, which is how a registered gradient sees them.
+  const operands = [...tensors, ...extras];
+  const described = { is_causal: isCausal, ...(given.localWindowSize !== undefined && window) };
+  const result = composite("dot_product_attention", operands, described, (...inputs) =>
+    reshape(byHead(cast(attend(attentionOn(inputs)), dtype)), shape),
   );
-  const result = counted ? op("select", reshape(counted, [...shape.slice(0, -2), 1, 1]), attended, 0) : attended;
   if (!returnResidual) return result;
-  const totals = logsumexp(op("stop_gradient", logitsOf(tensors[0], tensors[1], extras)), -1);
+  const logits = attend({ ...attentionOn(operands), settings: { ...window, stop_at: "scores" } });
+  const totals = logsumexp(op("stop_gradient", logits), -1);
   return [result, reshape(transpose(cast(totals, dtype), [0, 2, 1]), shape.slice(0, -1))];
 }

@@ -1,0 +1,206 @@
+import { productOf } from "../../ir/dim.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { hasOperation, useCounts } from "../../ir/operations.ts";
+import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { type Attention, operandsOf } from "../../ops/primitives/attention/form.ts";
+import { fillOf } from "../../ops/primitives/constants.ts";
+import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
+
+// Raises attention that is spelled out to the op, where the op gives the same bits:
+//
+//   %s = matmul %q, %k                    %t = transpose %k
+//   %d = div %s, %eight             ->    %y = attention %q, %t, %v, %eight, %bias {operands = ["divisor", "bias"]}
+//   %a = add %d, %bias
+//   %w = (the ops of a softmax of %a)
+//   %y = matmul %w, %v
+
+/** An elementwise op on the way from the first product to the softmax. Its operand number `through` holds the scores. */
+interface ScoreStep {
+  readonly op: Operation;
+  readonly through: number;
+}
+
+interface Scores {
+  readonly product: Operation;
+  readonly softcap?: number;
+  /** In program order: at most one `mul` or `div`, and then any number of `add` and `select`. */
+  readonly steps: readonly ScoreStep[];
+}
+
+interface Match extends Scores {
+  readonly divides: boolean;
+  readonly zeroesNaN: boolean;
+}
+
+// More than any scale and masks take. Either operand of an `add` may hold the scores, so the search must be bounded.
+const MOST_STEPS = 6;
+
+const SCORE_OPERANDS: Readonly<Record<string, readonly number[]>> = { mul: [0, 1], div: [0], add: [0, 1], select: [1, 2] };
+
+const beforeReshapes = (x: Value): Value => (x.producer?.kind === "reshape" ? beforeReshapes(x.producer.inputs[0]) : x);
+
+/** The operands of the op that made `x`, reshapes aside, if it is of `kind`. */
+function operandsIf(kind: string, x: Value | undefined): readonly Value[] {
+  const producer = x && beforeReshapes(x).producer;
+  return producer?.kind === kind ? producer.inputs : [];
+}
+
+const isSame = (x: Value | undefined, y: Value | undefined): boolean =>
+  x !== undefined && y !== undefined && beforeReshapes(x) === beforeReshapes(y);
+
+/** `x` without its broadcast, if it has one element for each row of `wide`. */
+function columnFor(wide: Value, x: Value): Value | undefined {
+  const column = x.producer?.kind === "broadcast" ? x.producer.inputs[0] : x;
+  return sameShape(column.type.shape, wide.type.shape.with(-1, 1)) ? column : undefined;
+}
+
+/** Whether `column` is the reduction `kind` of each row of `wide`. */
+function reducesRows(kind: string, column: Value | undefined, wide: Value): boolean {
+  const [reduced] = operandsIf(kind, column);
+  if (!column || !isSame(reduced, wide)) return false;
+  const { shape } = reduced.type;
+  const axes = beforeReshapes(column).producer?.attributes.axes as number[];
+  return sameShape(axes, [shape.length - 1]) && shape.at(-1) === wide.type.shape.at(-1);
+}
+
+/** What `weights` is the softmax of, along rows of the length that it has. */
+function matchSoftmax(weights: Value): { logits: Value; divides: boolean } | undefined {
+  const quotient = operandsIf("div", weights);
+  const divides = quotient.length > 0;
+  const [powers, factor] = divides ? quotient : operandsIf("mul", weights);
+  if (!powers) return undefined;
+  const column = columnFor(powers, factor);
+  const [one, total] = divides ? [undefined, column] : operandsIf("div", column);
+  if ((one && fillOf(one) !== 1) || !reducesRows("reduce_sum", total, powers)) return undefined;
+  const [logits, peak] = operandsIf("sub", operandsIf("exp", powers)[0]);
+  if (!logits || !reducesRows("reduce_max", columnFor(logits, peak), logits)) return undefined;
+  const keys = weights.type.shape.at(-1);
+  return [powers, logits].every(({ type }) => type.shape.at(-1) === keys) ? { logits, divides } : undefined;
+}
+
+/** The `x` and the `cap` of `tanh(x / cap) * cap`. */
+function matchSoftcap(capped: Value): { x: Value; cap: number } | undefined {
+  const factors = operandsIf("mul", capped);
+  for (const [i, factor] of factors.entries()) {
+    const cap = fillOf(factors[1 - i]) ?? 0;
+    const [argument] = operandsIf("tanh", factor);
+    const [dividend, divisor] = operandsIf("div", argument);
+    const [scaled, reciprocal] = operandsIf("mul", argument);
+    if (!(cap > 0)) continue;
+    if (dividend && fillOf(divisor) === cap) return { x: dividend, cap };
+    // A division by a power of two has become a product by now.
+    if (scaled && Number.isInteger(Math.log2(cap)) && fillOf(reciprocal) === 1 / cap) return { x: scaled, cap };
+  }
+  return undefined;
+}
+
+/** How `x` is made from a product whose matrices are those of `weights`. */
+function matchScores(x: Value, weights: Value, budget = MOST_STEPS): Scores | undefined {
+  const op = beforeReshapes(x).producer;
+  if (!op || budget < 0 || sizeOf(x.type) !== sizeOf(weights.type)) return undefined;
+  if (op.kind === "matmul") {
+    const fits = sameShape(op.results[0].type.shape.slice(-2), weights.type.shape.slice(-2));
+    return fits ? { product: op, steps: [] } : undefined;
+  }
+  const capped = matchSoftcap(x);
+  if (capped) {
+    const before = matchScores(capped.x, weights, budget - 1);
+    const isPlain = before && before.softcap === undefined && before.steps.every(({ op }) => isScaling(op));
+    return isPlain ? { ...before, softcap: capped.cap } : undefined;
+  }
+  for (const through of SCORE_OPERANDS[op.kind] ?? []) {
+    const before = matchScores(op.inputs[through], weights, budget - 1);
+    if (!before || (isScaling(op) && (before.steps.length > 0 || before.softcap !== undefined))) continue;
+    return { ...before, steps: [...before.steps, { op, through }] };
+  }
+  return undefined;
+}
+
+const isScaling = ({ kind }: Operation): boolean => kind === "mul" || kind === "div";
+
+/** Whether only `mixing` needs what is made from the result of `product`. A backward pass needs the weights too. */
+function ownsScores(graph: Graph, { product, steps }: Scores, mixing: Operation, uses: Map<Value, number>): boolean {
+  const { operations } = graph;
+  const unread = new Map([[product.results[0], uses.get(product.results[0]) ?? 0]]);
+  for (const op of operations.slice(operations.indexOf(product) + 1, operations.indexOf(mixing))) {
+    const read = op.inputs.filter((input) => unread.has(input));
+    for (const input of read) unread.set(input, (unread.get(input) as number) - 1);
+    if (read.length > 0) for (const result of op.results) unread.set(result, uses.get(result) ?? 0);
+    if (read.length > 0 && op.results.length === 0) return false;
+  }
+  const [weights, values] = mixing.inputs;
+  const others = [values, ...steps.flatMap(({ op, through }) => op.inputs.toSpliced(through, 1))];
+  const isDone = ([value, count]: [Value, number]): boolean => count === (value === weights ? 1 : 0);
+  return [...unread].every(isDone) && !others.some((other) => unread.has(other));
+}
+
+/** The attention that ends in the product `mixing`. */
+function matchAttention(mixing: Operation): Match | undefined {
+  const [weights] = mixing.inputs;
+  if (weights.type.dtype !== "float32" && weights.type.dtype !== "float64") return undefined;
+  const [isNaN, zero, kept] = operandsIf("select", weights);
+  const zeroesNaN = isSame(operandsIf("is_nan", isNaN)[0], kept) && Object.is(fillOf(zero), 0);
+  if (zeroesNaN && ![isNaN, kept].every(({ type }) => sameShape(type.shape, weights.type.shape))) return undefined;
+  const softmax = matchSoftmax(zeroesNaN ? kept : weights);
+  const scores = softmax && matchScores(softmax.logits, weights);
+  return scores && { ...scores, divides: softmax.divides, zeroesNaN };
+}
+
+/** `shape` with two batch axes. */
+const withFourAxes = (shape: Shape): Shape => [productOf(shape.slice(0, -3)), shape.at(-3) ?? 1, ...shape.slice(-2)];
+
+function emitAttention(b: Emitter, match: Match, mixing: Operation, copyOf: (value: Value) => Value): Value {
+  const { product, steps, softcap, divides, zeroesNaN } = match;
+  const shape = withFourAxes(product.results[0].type.shape);
+  const matrices = (x: Value): Value => b.reshape(copyOf(x), [...shape.slice(0, 2), ...x.type.shape.slice(-2)]);
+  let attention: Attention<Value> = {
+    query: matrices(product.inputs[0]),
+    key: b.transpose(matrices(product.inputs[1]), [0, 1, 3, 2]),
+    value: matrices(mixing.inputs[1]),
+    settings: { softcap, divides: divides || undefined, masked_row: zeroesNaN ? "nan_to_zero" : undefined },
+  };
+  for (const { op, through } of steps) {
+    const own = op.results[0].type.shape;
+    const [first, second] = op.inputs.toSpliced(through, 1).map((x) => {
+      if (sizeOf(x.type) === 1) return b.reshape(copyOf(x), []);
+      const linesUp = own.length <= 4 && sameShape(withFourAxes(own), shape);
+      return linesUp ? copyOf(x) : b.reshape(b.broadcast(copyOf(x), own), shape);
+    });
+    const { biases = [], mask, fill } = attention;
+    if (op.kind === "select") {
+      const visible = through === 1 ? first : b.op("not", [first]);
+      attention =
+        mask && fill
+          ? { ...attention, mask: b.op("and", [mask, visible]), fill: b.select(visible, fill, second) }
+          : { ...attention, mask: visible, fill: second };
+    } else if (op.kind === "add") {
+      // A bias that follows a mask is added to the scores of hidden keys too.
+      attention = { ...attention, biases: [...biases, first], fill: fill && b.add(fill, first) };
+    } else {
+      attention = { ...attention, [op.kind === "mul" ? "scale" : "divisor"]: first };
+    }
+  }
+  return b.reshape(b.op("attention", ...operandsOf(attention)), mixing.results[0].type.shape);
+}
+
+/** Replaces each spelled-out attention that the op can express. Any other stays as it is. */
+export function findAttention(graph: Graph): Graph {
+  if (!hasOperation(graph, (op) => op.kind === "matmul" && matchAttention(op) !== undefined)) return graph;
+  const uses = useCounts(graph);
+  const found = new Map<Operation, Match>();
+  for (const op of graph.operations) {
+    const match = op.kind === "matmul" && matchAttention(op);
+    // Where the result of one is the scores of the next, that product can be part of only one.
+    if (match && !found.has(match.product) && ownsScores(graph, match, op, uses)) found.set(op, match);
+  }
+  if (found.size === 0 && graph.operations.every(({ regions }) => regions.length === 0)) return graph;
+  const copies = new Map<Value, Value>();
+  const raised = rebuild(graph, (b, op, inputs) => {
+    for (const [i, input] of op.inputs.entries()) copies.set(input, inputs[i]);
+    const match = found.get(op);
+    if (match) return [emitAttention(b, match, op, (value) => copies.get(value) as Value)];
+    return b.repeat(op, inputs, findAttention);
+  });
+  return withoutDeadCode(raised);
+}

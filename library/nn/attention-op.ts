@@ -1,0 +1,6 @@
+import { type Attention, operandsOf } from "../../compiler/ops/primitives/attention/form.ts";
+import { apply } from "../core/dispatch.ts";
+import type { Tensor } from "../core/tensor.ts";
+
+/** The op `attention`, on operands that already have its shapes and dtypes. */
+export const attend = (attention: Attention<Tensor>): Tensor => apply("attention", ...operandsOf(attention));
