@@ -52,7 +52,10 @@ export const attribute = {
   optionalDType: kind<DType | undefined>("the name of a dtype", (value) => value === undefined || isDType(value)),
   natural: kind<number>("a whole number that is not negative", wholeFrom(0)),
   positive: kind<number>("a positive whole number", wholeFrom(1)),
-  int32: kind<number>("a whole number of 32 bits", (value) => Number.isInteger(value) && Math.abs(value as number) < 2 ** 31),
+  int32: kind<number>(
+    "a whole number of 32 bits",
+    (value) => Number.isInteger(value) && Math.abs(value as number) < 2 ** 31,
+  ),
   positiveNumber: kind<number>("a positive number", (value) => typeof value === "number" && value > 0),
   dim: kind<Dim>("a whole number or a symbolic size", isDim),
   naturals: listOf<number>("whole numbers that are not negative", wholeFrom(0)),

@@ -21,7 +21,7 @@ export type OpKind =
   | ("sort" | "radix_sort")
   | ("fft" | "rfft" | "irfft" | "fft_stage" | "fft_mirror")
   // Products
-  | ("matmul" | "conv")
+  | ("matmul" | "conv" | "attention")
   // Effects
   | ("check_numerics" | "assert" | "print" | "print_gradient")
   // Loops and branches

@@ -4,6 +4,7 @@ import type { OpKind } from "../ir/kinds.ts";
 import { fail } from "../ir/location.ts";
 import type { OpTraits } from "../ir/traits.ts";
 import type { Primitive } from "./primitive.ts";
+import { attention } from "./primitives/attention/attention.ts";
 import { composite } from "./primitives/composite/composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./primitives/constants.ts";
 import * as contractions from "./primitives/contractions.ts";
@@ -94,6 +95,7 @@ const RECORDS: Record<OpKind, Primitive> = {
   fft_stage: fftStage,
   fft_mirror: fftMirror,
   ...contractions,
+  attention,
   check_numerics: checkNumerics,
   assert,
   print,

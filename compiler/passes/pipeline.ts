@@ -1,7 +1,11 @@
 import type { Graph } from "../ir/graph.ts";
+import type { OpKind } from "../ir/kinds.ts";
 import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { type TargetInfo, WASM, WEBGPU } from "../target.ts";
+import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
+import { findAttention } from "./attention/find.ts";
+import { lowerAttention } from "./attention/lower.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
 import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
@@ -32,7 +36,6 @@ import { keepLayout } from "./simplify/keep-layout.ts";
 import { mergeDuplicates } from "./simplify/merge-duplicates.ts";
 import { pruneRegions } from "./simplify/prune-regions.ts";
 import { simplifyRegions } from "./simplify/regions.ts";
-import { blockAttention, hasLargeAttention } from "./wasm/block-attention.ts";
 import { blockFourier } from "./wasm/block-fourier.ts";
 import { lowerSortToRadix } from "./wasm/radix-sort.ts";
 
@@ -46,7 +49,11 @@ const longRows = patternPass("SplitLongRows", LONG_ROW_PATTERNS);
 const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
 const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const layouts: Pass = { name: "KeepLayout", run: keepLayout };
-const attention: Pass = { name: "BlockAttention", run: blockAttention };
+const attentionSearch: Pass = { name: "FindAttention", run: findAttention };
+const attentionBlocks = ({ execution }: TargetInfo): Pass => ({
+  name: "BlockAttention",
+  run: (graph) => blockAttention(graph, execution === "loops" ? FOR_CACHE : FOR_GRID),
+});
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
@@ -75,6 +82,12 @@ const cleanUp: Stage = ({ options, when }) => when(optimizing, simplify(options)
 
 const matches = (graph: Graph, { kinds }: Pattern): boolean =>
   hasOperation(graph, ({ kind }) => !!kinds?.includes(kind));
+
+/** Whether `graph` has the op attention, or the ops that it takes to spell one out. */
+function mayAttend(graph: Graph): boolean {
+  const has = (wanted: OpKind): boolean => hasOperation(graph, ({ kind }) => kind === wanted);
+  return has("attention") || (has("reduce_max") && has("exp") && has("matmul"));
+}
 
 /** The stages that make the `optimized` graph, which is the same for every target. */
 const OPTIMIZE: readonly Stage[] = [
@@ -106,6 +119,7 @@ const LEGALIZE: readonly Stage[] = [
       ...ifUsed(lowerCumulative),
       ...when(() => target.execution === "loops", ...ifUsed(blockFourier)),
       ...[lowerFourier, inlineComposite, inlineCustom].flatMap(ifUsed),
+      ...when(mayAttend, ...when(optimizing, attentionSearch, attentionBlocks(target)), passOf(lowerAttention)),
     ];
     const last = when((graph) => matches(graph, inlineRecomputation), passOf(inlineRecomputation), deadCode);
     return when(() => inlining.length > 0, ...inlining, ...cleanUp(context), ...last);
@@ -121,7 +135,6 @@ const PREPARE: Stage = (context) => {
     ...when(() => reshaping.length > 0, ...reshaping, deadCode),
     // Inlining and layouts have brought more scales next to their products.
     ...inexact(context),
-    ...when((graph) => target.execution === "loops" && optimizing() && hasLargeAttention(graph), attention),
     ...when(() => target.memory === "bindings", packing(target.limits.buffers)),
     ...when(() => target.execution === "grid", longRows, overwrittenUpdates, deadCode),
     loops,
@@ -178,7 +191,9 @@ export interface UnsupportedFeatures {
 /** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
 export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures, options: PassOptions = {}): Graph {
   const optimized = optimize(graph, options);
-  const inlining = [inlineComposite, inlineCustom, ...(unsupported.fourier ? [lowerFourier] : [])].map(passOf);
+  const inlining = [inlineComposite, inlineCustom, lowerAttention, ...(unsupported.fourier ? [lowerFourier] : [])].map(
+    passOf,
+  );
   const last = [...(unsupported.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
   const plain = runPasses(optimized, [...inlining, ...cleanUp(contextFor(optimized, WASM, options)), ...last], options);
   return unsupported.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;

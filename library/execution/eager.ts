@@ -47,6 +47,7 @@ function workOf(
       work = Math.max(work, workOf(op, typesOf(op.inputs), typesOf(op.results)));
     }
   }
+  if (kind === "attention") work *= inputs[1].shape[2] as number;
   if (traits.product) {
     const lowering = primitiveOf(kind).lower?.({ inputs, output: outputs[0], attributes });
     if (lowering?.kind === "contraction") work *= productOf(lowering.over) as number;

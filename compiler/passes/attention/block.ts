@@ -3,7 +3,6 @@ import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.
 import { hasOperation } from "../../ir/operations.ts";
 import { type Shape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { primitiveOf } from "../../ops/index.ts";
 import { attentionOf, groupSize, operandsOf } from "../../ops/primitives/attention/form.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { buildRegion } from "../../ops/regions.ts";
@@ -33,8 +32,6 @@ export const FOR_GRID: Blocking = { mostAtOnce: 2 ** 24, blockScores: 2 ** 24, b
 
 // How far back from the loop a view or a mask is followed.
 const MOST_SUNK = 12;
-
-const VIEWS = ["reshape", "transpose", "broadcast", "slice", "iota"];
 
 /** The scores of an attention as `[keyHeads, group, queries, keys]`, where `keyHeads` counts those of the whole batch. */
 function extentsOf([query, key]: readonly Value[]): { keyHeads: Dim; group: Dim; queries: Dim; keys: Dim } {
@@ -66,9 +63,8 @@ function evenBlocks(size: Dim, most: Dim): { count: Dim; length: Dim } {
 function sourcesOf(value: Value, depth = MOST_SUNK): Value[] {
   const { producer } = value;
   if (literalOf(value)?.data.length === 1) return [];
-  const isView = producer && VIEWS.includes(producer.kind);
-  if (producer?.results.length !== 1 || depth === 0 || !(isView || primitiveOf(producer.kind).elementwise))
-    return [value];
+  const isView = producer?.traits.layout || producer?.kind === "iota";
+  if (producer?.results.length !== 1 || depth === 0 || !(isView || producer.traits.elementwise)) return [value];
   const sources = producer.inputs.flatMap((input) => sourcesOf(input, depth - 1));
   const isSmaller = ({ type }: Value): boolean => estimateDim(sizeOf(type)) < estimateDim(sizeOf(value.type));
   return isView || sources.every(isSmaller) ? sources : [value];
@@ -114,22 +110,30 @@ function attendInBlocks(outer: Emitter, op: Operation, inputs: readonly Value[],
   const byHead = evenBlocks(keyHeads, share(blocking.blockScores, group, byQuery.length, keys));
   const sources = [...new Set(inputs.flatMap((input) => sourcesOf(input)))];
   const { dtype, shape } = op.results[0].type;
-  const state = [outer.scalar(0, "int32"), outer.op("empty", [], { dtype, shape: [keyHeads, group, ...shape.slice(2)] })];
+  const state = [
+    outer.scalar(0, "int32"),
+    outer.op("empty", [], { dtype, shape: [keyHeads, group, ...shape.slice(2)] }),
+  ];
 
-  const body = buildRegion("attention", [typesOf(sources), typesOf(state)], (b, given, [trip, result]) => {
-    b.origin = outer.origin;
-    const outside = (value: Value): Value =>
-      given[sources.indexOf(value)] ??
-      b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(outside))[0];
-    const zero = b.scalar(0, "int32");
-    const firstHead = b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length));
-    const evenStart = b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length));
-    // A slice moves back by itself where it would pass the end. The positions of its queries must move with it.
-    const firstQuery = byQuery.count === 1 ? zero : b.op("min", [evenStart, b.size(subDims(queries, byQuery.length))]);
-    const block = { firstHead, firstQuery, keyHeads: byHead.length, queries: byQuery.length };
-    const part = attendToBlock(b, inputs.map(outside), op, block);
-    return [b.add(trip, 1), b.op("dynamic_update_slice", [result, part, firstHead, zero, firstQuery, zero])];
-  });
+  const body = buildRegion(
+    outer.header("attention"),
+    [typesOf(sources), typesOf(state)],
+    (b, given, [trip, result]) => {
+      b.origin = outer.origin;
+      const outside = (value: Value): Value =>
+        given[sources.indexOf(value)] ??
+        b.repeat(value.producer as Operation, (value.producer as Operation).inputs.map(outside))[0];
+      const zero = b.scalar(0, "int32");
+      const firstHead = b.mul(b.div(trip, b.size(byQuery.count)), b.size(byHead.length));
+      const evenStart = b.mul(b.op("rem", [trip, b.size(byQuery.count)]), b.size(byQuery.length));
+      // A slice moves back by itself where it would pass the end. The positions of its queries must move with it.
+      const firstQuery =
+        byQuery.count === 1 ? zero : b.op("min", [evenStart, b.size(subDims(queries, byQuery.length))]);
+      const block = { firstHead, firstQuery, keyHeads: byHead.length, queries: byQuery.length };
+      const part = attendToBlock(b, inputs.map(outside), op, block);
+      return [b.add(trip, 1), b.op("dynamic_update_slice", [result, part, firstHead, zero, firstQuery, zero])];
+    },
+  );
   const loop = { constants: sources.length, trips: mulDims(byHead.count, byQuery.count) };
   return outer.reshape(outer.emit("repeat", [...sources, ...state], loop, [body])[1], shape);
 }

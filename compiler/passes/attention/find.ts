@@ -1,5 +1,6 @@
 import { productOf } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import type { ByKind, OpKind } from "../../ir/kinds.ts";
 import { hasOperation, useCounts } from "../../ir/operations.ts";
 import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
@@ -36,12 +37,12 @@ interface Match extends Scores {
 // More than any scale and masks take. Either operand of an `add` may hold the scores, so the search must be bounded.
 const MOST_STEPS = 6;
 
-const SCORE_OPERANDS: Readonly<Record<string, readonly number[]>> = { mul: [0, 1], div: [0], add: [0, 1], select: [1, 2] };
+const SCORE_OPERANDS: ByKind<readonly number[]> = { mul: [0, 1], div: [0], add: [0, 1], select: [1, 2] };
 
 const beforeReshapes = (x: Value): Value => (x.producer?.kind === "reshape" ? beforeReshapes(x.producer.inputs[0]) : x);
 
 /** The operands of the op that made `x`, reshapes aside, if it is of `kind`. */
-function operandsIf(kind: string, x: Value | undefined): readonly Value[] {
+function operandsIf(kind: OpKind, x: Value | undefined): readonly Value[] {
   const producer = x && beforeReshapes(x).producer;
   return producer?.kind === kind ? producer.inputs : [];
 }
@@ -56,7 +57,7 @@ function columnFor(wide: Value, x: Value): Value | undefined {
 }
 
 /** Whether `column` is the reduction `kind` of each row of `wide`. */
-function reducesRows(kind: string, column: Value | undefined, wide: Value): boolean {
+function reducesRows(kind: OpKind, column: Value | undefined, wide: Value): boolean {
   const [reduced] = operandsIf(kind, column);
   if (!column || !isSame(reduced, wide)) return false;
   const { shape } = reduced.type;
@@ -139,9 +140,10 @@ function ownsScores(graph: Graph, { product, steps }: Scores, mixing: Operation,
 function matchAttention(mixing: Operation): Match | undefined {
   const [weights] = mixing.inputs;
   if (weights.type.dtype !== "float32" && weights.type.dtype !== "float64") return undefined;
-  const [isNaN, zero, kept] = operandsIf("select", weights);
-  const zeroesNaN = isSame(operandsIf("is_nan", isNaN)[0], kept) && Object.is(fillOf(zero), 0);
-  if (zeroesNaN && ![isNaN, kept].every(({ type }) => sameShape(type.shape, weights.type.shape))) return undefined;
+  const [isUndefined, zero, kept] = operandsIf("select", weights);
+  const zeroesNaN = isSame(operandsIf("is_nan", isUndefined)[0], kept) && Object.is(fillOf(zero), 0);
+  if (zeroesNaN && ![isUndefined, kept].every(({ type }) => sameShape(type.shape, weights.type.shape)))
+    return undefined;
   const softmax = matchSoftmax(zeroesNaN ? kept : weights);
   const scores = softmax && matchScores(softmax.logits, weights);
   return scores && { ...scores, divides: softmax.divides, zeroesNaN };
@@ -184,9 +186,12 @@ function emitAttention(b: Emitter, match: Match, mixing: Operation, copyOf: (val
   return b.reshape(b.op("attention", ...operandsOf(attention)), mixing.results[0].type.shape);
 }
 
+const hasSpelledOutAttention = (graph: Graph): boolean =>
+  hasOperation(graph, (op) => op.kind === "matmul" && matchAttention(op) !== undefined);
+
 /** Replaces each spelled-out attention that the op can express. Any other stays as it is. */
 export function findAttention(graph: Graph): Graph {
-  if (!hasOperation(graph, (op) => op.kind === "matmul" && matchAttention(op) !== undefined)) return graph;
+  if (!hasSpelledOutAttention(graph)) return graph;
   const uses = useCounts(graph);
   const found = new Map<Operation, Match>();
   for (const op of graph.operations) {

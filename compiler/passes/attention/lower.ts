@@ -7,7 +7,7 @@ export const lowerAttention: Pattern = {
   name: "LowerAttention",
   kinds: ["attention"],
   rewrite: (b, { inputs, attributes }) =>
-    splice(b, decomposition(inputs, attributes), inputs, (_, op, operands) =>
+    splice(b, decomposition(b, inputs, attributes), inputs, (_, op, operands) =>
       op.kind === "composite" ? inline(b, op.regions[0], operands) : b.repeat(op, operands),
     ),
 };

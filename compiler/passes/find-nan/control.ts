@@ -2,6 +2,7 @@ import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.
 import type { ByKind } from "../../ir/kinds.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { runs } from "../../ops/masks.ts";
+import { decomposition } from "../../ops/primitives/attention/decompose.ts";
 import { entryType, type Scan, scanOperands } from "../../ops/primitives/control/scan-form.ts";
 import { buildRegion } from "../../ops/regions.ts";
 import { type Cause, firstCause, nearestSites, RECORD, recordOf, type Tracked } from "./causes.ts";
@@ -142,7 +143,11 @@ const cond: Rule = (b, op, [index, ...operands], around, instrument) => {
 const call: Rule = (b, { regions: [body], attributes: { name } }, inputs, around, instrument) =>
   instrument(b, body, inputs, { ...around, inside: around.inside ?? (name as string | undefined) });
 
-const CONTROL_RULES: ByKind<Rule> = { scan, while: whileLoop, cond };
+/** Its parts say more of where a NaN came from than the whole would. */
+const attention: Rule = (b, op, inputs, around, instrument) =>
+  instrument(b, decomposition(b, op.inputs, op.attributes), inputs, { ...around, inside: around.inside ?? op.kind });
 
-/** How to get inside `op`, if it has regions. Any other op is inspected from outside. */
-export const regionRuleOf = (op: Operation): Rule | undefined => (op.traits.call ? call : CONTROL_RULES[op.kind]);
+const RULES: ByKind<Rule> = { scan, while: whileLoop, cond, attention };
+
+/** How to get inside `op`, if it has regions or parts. Any other op is inspected from outside. */
+export const regionRuleOf = (op: Operation): Rule | undefined => (op.traits.call ? call : RULES[op.kind]);

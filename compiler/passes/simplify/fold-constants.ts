@@ -76,7 +76,10 @@ export const foldConstants: Pattern = {
     if (hasLoop(candidate) || isComplexType(results[0].type)) return undefined;
     if (!inputs.every((input) => staysSmall(input)) || !isStatic(results[0].type.shape) || !worthFolding(candidate))
       return undefined;
-    if (!candidate.regions.flatMap(allOperations).every((op) => op.results.every(isSmall))) return undefined;
+    const inner = candidate.regions.flatMap(allOperations);
+    if (!inner.every((op) => op.results.every(isSmall))) return undefined;
+    // The scores of attention may be far larger than its operands. Its parts are folded once it is lowered.
+    if ([candidate, ...inner].some(({ kind }) => kind === "attention")) return undefined;
     const [result] = evaluate(candidate, inputs.map(dataOf), [results[0].type as StaticType]);
     return [b.op("const", [], { ...result })];
   },

@@ -86,8 +86,8 @@ export const attention = multiPrimitive<AttentionAttributes>({
   infer: (inputs, attributes, { sizes }) => [infer(inputs, attributes, sizes)],
   evaluate: (inputs, attributes, { outputs }) => [evaluateAttention(attentionOf(inputs, attributes), outputs[0])],
   // The backward pass reads the weights, so the forward pass is decomposed too.
-  jvp: (_, { inputs, tangents, attributes, differentiate }) =>
-    differentiate(decomposition(inputs, attributes), inputs, tangents),
+  jvp: (b, { inputs, tangents, attributes, differentiate }) =>
+    differentiate(decomposition(b, inputs, attributes), inputs, tangents),
   transpose: null,
   batch: (b, op) => ({ outputs: [batch(b, op)], batched: [true] }),
   lower: null,

@@ -52,7 +52,7 @@ function scoresOf(b: Emitter, attention: Attention<Value>): Value {
 function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: AttentionSettings): Value {
   const { shape } = scores.type;
   const axes = [3];
-  const body = buildRegion("softmax", [[scores.type]], (b, [x]) => {
+  const body = buildRegion(outer.header("softmax"), [[scores.type]], (b, [x]) => {
     const mayBeEmpty = lowerBound(shape[3]) < 1;
     const peak = b.keepAxes(b.op("reduce_max", [x], { axes, ...(mayBeEmpty && { allow_empty: true }) }), shape, axes);
     const unlessMasked = (usual: Value, otherwise: number): Value =>
@@ -66,8 +66,12 @@ function weightsOf(outer: Emitter, scores: Value, { masked_row, divides }: Atten
 }
 
 /** The op `attention` on `inputs` as a function of two products and a softmax, with all of its scores in memory. */
-export const decomposition = (inputs: readonly Value[], attributes: Attributes | AttentionAttributes): Graph =>
-  buildRegion("attention", [typesOf(inputs)], (b, parameters) => {
+export const decomposition = (
+  outer: Emitter,
+  inputs: readonly Value[],
+  attributes: Attributes | AttentionAttributes,
+): Graph =>
+  buildRegion(outer.header("attention"), [typesOf(inputs)], (b, parameters) => {
     const attention = attentionOf(parameters, attributes);
     const { value, settings } = attention;
     const scores = scoresOf(b, attention);

@@ -1,27 +1,25 @@
 import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import { DTYPES, workingDType } from "../../../../compiler/ir/dtype.ts";
+import type { Shape } from "../../../../compiler/ir/types.ts";
+import type { Attention } from "../../../../compiler/ops/primitives/attention/form.ts";
+import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { lax, nn, np } from "../../../../library/namespaces.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
+import { attend } from "../../../../library/nn/attention-op.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { afterPast, byHead, defaultScale, joinHeads, shareOf, softmaxOrZeros, splitHeads } from "./heads.ts";
+import { afterPast, byExample, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
 
-/** For each example and key, whether it is one of the first `lengths`. */
-export const lengthMask = (lengths: Tensor, keys: Dim): Tensor =>
-  iota([keys], 0).less(reshape(lengths.astype("int32"), [lengths.size, 1, 1, 1]));
-
-/** `scores` under a mask of bools or of terms to add. Keys past the end of the mask are left out. */
-function masked(scores: Tensor, mask: Tensor): Tensor {
-  const missing = mask.ndim === 0 ? 0 : subDims(scores.shape[3], mask.shape[mask.ndim - 1]);
-  if (typeof missing === "number" && missing < 0) checkBroadcastable("Attention", "attn_mask", mask, scores.shape);
+/** A mask of bools or of terms to add, fit to be broadcast to `scores`. Keys past the end of the mask are left out. */
+function paddedMask(mask: Tensor, scores: Shape): Tensor {
+  const missing = mask.ndim === 0 ? 0 : subDims(scores[3], mask.shape[mask.ndim - 1]);
+  if (typeof missing === "number" && missing < 0) checkBroadcastable("Attention", "attn_mask", mask, scores);
   const widths = mask.shape.map((_, axis) => [0, axis === mask.ndim - 1 ? missing : 0, 0]);
-  const padded = (x: Tensor, fill: number | boolean): Tensor =>
-    checkBroadcastable("Attention", "attn_mask", broadcastInto(lax.pad(x, fill, widths), scores.shape), scores.shape);
-  if (mask.dtype === "bool") return np.where(padded(mask, false), scores, -Infinity);
-  return scores.add(padded(mask.astype(scores.dtype), -Infinity));
+  const padded = lax.pad(mask, mask.dtype === "bool" ? false : -Infinity, widths);
+  return checkBroadcastable("Attention", "attn_mask", broadcastInto(padded, scores), scores);
 }
 
 /** How many keys on one side of its own position a query may see, if that is limited. */
@@ -31,49 +29,52 @@ function windowSize(node: OnnxNode, side: "left" | "right"): number | undefined 
   return size === -1 || size > DTYPES.int32.highest ? undefined : size;
 }
 
-/** The masks of `is_causal` and of the sliding window. The first query is at the position `offset` among the keys. */
-function positionMasks(node: OnnxNode, queries: Dim, keys: Dim, offset: Tensor | Dim): Tensor[] {
-  const left = windowSize(node, "left");
-  const right = node.int("is_causal", 0) ? 0 : windowSize(node, "right");
-  const key = iota([1, keys], 1);
-  const query = iota([queries, 1], 0).add(offset);
-  return [
-    ...(left === undefined ? [] : [key.greaterEqual(query.sub(left))]),
-    ...(right === undefined ? [] : [key.sub(right).lessEqual(query)]),
-  ];
-}
-
-const attention: OnnxOp = ([query, key, value, mask, pastKey, pastValue, givenLengths], node) => {
+const attention: OnnxOp = ([query, key, value, givenMask, pastKey, pastValue, givenLengths], node) => {
   if (Boolean(pastKey) !== Boolean(pastValue)) node.refuse("It needs both of past_key and past_value, or neither.");
   const split = (x: Tensor, heads: string): Tensor => (x.ndim === 4 ? x : splitHeads(x, node.int(heads), node));
   const q = split(query, "q_num_heads");
   const k = afterPast(pastKey, split(key, "kv_num_heads"));
   const v = afterPast(pastValue, split(value, "kv_num_heads"));
-  const queries = q.shape[2];
+  const [batch, heads, queries] = q.shape;
   const keys = k.shape[2];
+  const dtype = node.dtype("softmax_precision", q.dtype) === "float64" ? "float64" : workingDType(q.dtype);
 
   const scale = node.has("scale") ? node.float("scale") : defaultScale(q.shape[3], node);
-  const products = byHead(q, np.swapaxes(k, 2, 3), node).mul(scale);
-  const cap = node.float("softcap", 0);
-  const capped = cap > 0 ? products.div(cap).tanh().mul(cap) : products;
+  const products: Attention<Tensor> = {
+    query: q.astype(dtype),
+    key: k.astype(dtype),
+    value: v.astype(dtype),
+    scale: toTensor("Attention", scale, dtype),
+    settings: {},
+  };
+  const softcap = node.float("softcap", 0);
+  const capped = softcap > 0 ? { ...products, settings: { softcap } } : products;
 
-  // The queries follow the past keys. In a cache that is padded, they are the last of the keys that count.
-  const lengths = givenLengths && checkedBetween(node, "nonpad_kv_seqlen", givenLengths, 0, keys);
-  const offset = pastKey?.shape[2] ?? (lengths ? reshape(lengths, [lengths.size, 1, 1, 1]).sub(queries) : 0);
-  const masks = [...positionMasks(node, queries, keys, offset), ...(lengths ? [lengthMask(lengths, keys)] : [])];
-  const scores = masks.reduce(
-    (kept, visible) => np.where(visible, kept, -Infinity),
-    mask ? masked(capped, mask) : capped,
-  );
-
-  const logits = scores.astype(workingDType(node.dtype("softmax_precision", scores.dtype)));
-  const mayHideAllKeys = mask || lengths || windowSize(node, "left") !== undefined;
-  const weights = (mayHideAllKeys ? softmaxOrZeros(logits) : nn.softmax(logits)).astype(scores.dtype);
-  const y = byHead(weights, v.astype(weights.dtype), node);
+  const mask =
+    givenMask &&
+    paddedMask(givenMask.dtype === "bool" ? givenMask : givenMask.astype(dtype), [batch, heads, queries, keys]);
+  const lengths = givenLengths && byExample(checkedBetween(node, "nonpad_kv_seqlen", givenLengths, 0, keys));
+  const window_left = windowSize(node, "left");
+  const masked: Attention<Tensor> = {
+    ...capped,
+    ...(mask && (mask.dtype === "bool" ? { mask } : { biases: [mask] })),
+    key_lengths: lengths,
+    // The queries follow the past keys. In a cache that is padded, they are the last of the keys that count.
+    offset: pastKey ? toTensor("Attention", pastKey.shape[2], "int32") : lengths?.sub(queries),
+    settings: {
+      ...capped.settings,
+      window_left,
+      window_right: node.int("is_causal", 0) ? 0 : windowSize(node, "right"),
+      masked_row: mask || lengths || window_left !== undefined ? "zeros" : undefined,
+    },
+  };
+  const y = attend(masked).astype(q.dtype);
 
   const mode = node.int("qk_matmul_output_mode", 0);
-  const stage = [products, capped, scores, weights][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
-  return [query.ndim === 4 ? y : joinHeads(y), k, v, stage];
+  const stage = [products, capped, masked, masked][mode] ?? node.refuse(`The output mode ${mode} is not known.`);
+  const settings = { ...stage.settings, stop_at: mode === 3 ? "weights" : "scores" } as const;
+  const scores = node.wants(3) ? attend({ ...stage, settings }).astype(q.dtype) : undefined;
+  return [query.ndim === 4 ? y : joinHeads(y), k, v, scores];
 };
 
 /** Turns pairs of the first `width` features of each head by the angles of `cos` and `sin`: `[batch, length, pairs]`. */

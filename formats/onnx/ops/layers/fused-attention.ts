@@ -1,27 +1,28 @@
 import { subDims } from "../../../../compiler/ir/dim.ts";
-import { formatShape } from "../../../../compiler/ir/types.ts";
+import { formatShape, type Shape } from "../../../../compiler/ir/types.ts";
+import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { nn, np } from "../../../../library/namespaces.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { attend } from "../../../../library/nn/attention-op.ts";
 import { iota, mayEqual, narrow } from "../../../../library/primitives/views.ts";
-import { add } from "../../../imported/broadcasting.ts";
+import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { floatProduct } from "../quantized/integer-products.ts";
-import { lengthMask } from "./attention.ts";
-import { afterPast, defaultScale, joinHeads, shareOf, softmaxOrZeros, splitHeads } from "./heads.ts";
+import { afterPast, byExample, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
 
 // The attention ops that ONNX Runtime's optimizers write. A key that is masked has its score lowered, not removed.
 
 /** Which keys count, from their number in each example, or from a 1 for each: for all queries, or for each. */
-function keptKeys(mask: Tensor, scores: Tensor, node: OnnxNode): Tensor {
-  const [batch, , , keys] = scores.shape;
-  if (mask.ndim === 1 && mayEqual(mask.size, batch)) return lengthMask(mask, keys);
+function keptKeys(mask: Tensor, scores: Shape, node: OnnxNode): Tensor {
+  const [batch, , , keys] = scores;
+  if (mask.ndim === 1 && mayEqual(mask.size, batch)) return iota([keys], 0).less(byExample(mask));
   if (mask.ndim === 2 || mask.ndim === 3) return np.expandDims(mask.greater(0), mask.ndim === 2 ? [1, 2] : 1);
   return node.refuse(`A mask of the shape ${formatShape(mask.shape)} is not supported.`);
 }
 
-function attend(
+function fusedAttention(
   [q, k, v]: readonly Tensor[],
   mask: Tensor | undefined,
   bias: Tensor | undefined,
@@ -30,18 +31,26 @@ function attend(
   for (const name of ["do_rotary", "past_present_share_buffer"]) {
     if (node.int(name, 0)) node.refuse(`The attribute ${name} is not supported.`);
   }
-  const scale = node.float("scale", 0) || defaultScale(q.shape[3], node);
-  let scores = biased(q.matmul(np.swapaxes(k, 2, 3)).mul(scale), bias);
+  const [, , queries, depth] = q.shape;
+  const keys = k.shape[2];
+  const scores = q.shape.with(3, keys);
   const penalty = node.float("mask_filter_value", -10000);
-  if (mask) scores = add(scores, np.where(keptKeys(mask, scores, node), 0, penalty));
-  if (node.int("unidirectional", 0)) {
+  const penalties = mask && np.where(keptKeys(mask, scores, node), 0, penalty);
+  const isCausal = node.int("unidirectional", 0) !== 0;
+  const mixed = attend({
+    query: q,
+    key: k,
+    value: v,
+    scale: toTensor("Attention", node.float("scale", 0) || defaultScale(depth, node), q.dtype),
+    biases: [bias, penalties].flatMap((terms) => (terms ? broadcastInto(terms.astype(q.dtype), scores) : [])),
     // The queries are the last of the keys.
-    const [queries, keys] = scores.shape.slice(2);
-    const isVisible = iota([1, keys], 1).lessEqual(iota([queries, 1], 0).add(subDims(keys, queries)));
-    scores = np.where(isVisible, scores, -Infinity);
-  }
-  const mayHideAllKeys = bias || (mask && penalty === -Infinity);
-  return joinHeads((mayHideAllKeys ? softmaxOrZeros(scores) : nn.softmax(scores)).matmul(v));
+    offset: isCausal ? toTensor("Attention", subDims(keys, queries), "int32") : undefined,
+    settings: {
+      window_right: isCausal ? 0 : undefined,
+      masked_row: bias || (mask && penalty === -Infinity) ? "zeros" : undefined,
+    },
+  });
+  return joinHeads(mixed);
 }
 
 /** Attention among queries, keys and values that lie side by side in `all`. `past` stacks earlier keys and values. */
@@ -53,7 +62,7 @@ function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node:
   const parts = np.split(all, [sizes[0], sizes[0] + sizes[1]], { axis: 2 });
   const [q, ...fresh] = parts.map((part) => splitHeads(part, node.int("num_heads"), node));
   const present = fresh.map((x, i) => afterPast(past?.get(i), x));
-  return [attend([q, ...present], mask, bias, node), node.wants(1) ? np.stack(present) : undefined];
+  return [fusedAttention([q, ...present], mask, bias, node), node.wants(1) ? np.stack(present) : undefined];
 }
 
 const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, pastKey, pastValue, ...rest], node) => {
@@ -72,7 +81,7 @@ const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, p
   if (node.int("unidirectional", 0) && !mayEqual(q.shape[2], k.shape[2])) {
     node.refuse("It is unidirectional, and so needs as many new keys as queries.");
   }
-  return [attend([q, ...present], mask, scoreBias, node), ...present];
+  return [fusedAttention([q, ...present], mask, scoreBias, node), ...present];
 };
 
 export const FUSED_ATTENTION: OnnxOps = {
