@@ -7,6 +7,7 @@ export { allOperations } from "../../dist/compiler/ir/operations.js";
 export { Emitter } from "../../dist/compiler/ops/emitter.js";
 export { newBuilder, PRIMITIVES } from "../../dist/compiler/ops/index.js";
 export { evaluate, interpret } from "../../dist/compiler/ops/interpreter.js";
+export { decomposition } from "../../dist/compiler/ops/primitives/attention/decompose.js";
 export { specialize } from "../../dist/compiler/ops/specialize.js";
 export { inline, walk, withoutDeadCode } from "../../dist/compiler/ops/walk.js";
 export { passSettings } from "../../dist/compiler/passes/pass.js";

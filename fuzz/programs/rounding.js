@@ -1,4 +1,4 @@
-import { evaluate, isInexact, PRIMITIVES, rounded, walk } from "./compiler.js";
+import { decomposition, Emitter, evaluate, isInexact, newBuilder, PRIMITIVES, rounded, walk } from "./compiler.js";
 
 // A target may round some ops in another way than the interpreter. To learn how far that can move a result, through
 // whatever follows, the interpreter is run again with each of those roundings disturbed at random. Every other op
@@ -166,6 +166,9 @@ export function interpretDisturbed(graph, inputs, dice, licence) {
   const run = (region, given) => {
     if (++runs > 100_000) throw new Error("A disturbed loop does not end.");
     return walk(region, given, (op, operands) => {
+      // Attention rounds as its products and its softmax do.
+      if (op.kind === "attention")
+        return run(decomposition(new Emitter(newBuilder(op.kind)), op.inputs, op.attributes), operands);
       const results = evaluate(
         op,
         operands,

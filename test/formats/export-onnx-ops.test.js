@@ -46,7 +46,7 @@ async function expectOpsAgree(dtype, inputs, use) {
 
 /** The ops that `prepareForExport` leaves none of. */
 const PREPARED_AWAY = [
-  ...["composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
+  ...["attention", "composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
   ...["complex", "real", "imag"],
 ];
 

@@ -147,8 +147,8 @@ const CASES = {
     [nn.logSoftmax, any(3)],
     [(x, scale) => nn.layerNorm(x, { scale }), apart(4).mul(3), any()],
     [(x) => nn.maxPool(x, [2], { strides: [1] }), apart(1, 4, 1)],
-    [(q, k) => nn.dotProductAttention(q, k, k, { isCausal: true }), any(2, 1, 2), any(2, 1, 2)],
   ],
+  attention: [[(q, k) => nn.dotProductAttention(q, k, k, { isCausal: true }), any(2, 1, 2), any(2, 1, 2)]],
 };
 
 const ONE_MODE = { while: ["fwd"] };

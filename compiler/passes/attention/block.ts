@@ -1,4 +1,4 @@
-import { addDims, type Dim, estimateDim, floorDivDims, maxDim, mulDims, subDims } from "../../ir/dim.ts";
+import { addDims, type Dim, estimateDim, floorDivDims, maxDim, minDim, mulDims, subDims } from "../../ir/dim.ts";
 import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import { hasOperation } from "../../ir/operations.ts";
 import { type Shape, sizeOf } from "../../ir/types.ts";
@@ -106,8 +106,9 @@ function attendInBlocks(outer: Emitter, op: Operation, inputs: readonly Value[],
   // One division after another, since the product of the lengths may not fit the 32 bits that a kernel has for sizes.
   const share = (total: Dim, ...sizes: Dim[]): Dim =>
     sizes.reduce((left, size) => floorDivDims(left, maxDim(size, 1)), total);
-  const byQuery = evenBlocks(queries, share(blocking.blockRows, group));
-  const byHead = evenBlocks(keyHeads, share(blocking.blockScores, group, byQuery.length, keys));
+  const mostQueries = share(blocking.blockRows, group);
+  const byQuery = evenBlocks(queries, mostQueries);
+  const byHead = evenBlocks(keyHeads, share(blocking.blockScores, group, minDim(queries, mostQueries), keys));
   const sources = [...new Set(inputs.flatMap((input) => sourcesOf(input)))];
   const { dtype, shape } = op.results[0].type;
   const state = [

@@ -57,6 +57,46 @@ function convolveBy(s, a) {
 /** The square matrices `x`, moved far from any singular one, since a factorisation's errors grow near those. */
 const dominant = (x) => np.tanh(x).add(np.eye(x.shape.at(-1), { dtype: x.dtype }).mul(x.shape.at(-1)).mul(2));
 
+function attention(s, a) {
+  s.require(a.ndim === 3 || a.ndim === 4);
+  const [queries, heads] = a.shape.slice(-3);
+  const batch = a.ndim === 4 ? a.shape[0] : 1;
+  const length = s.size();
+  const shape = a.shape.with(-3, length).with(-2, s.pick([heads, 1]));
+  const scoreShape = () => [batch, heads, queries, length].map((size) => s.pick([size, 1]));
+  const options = { isCausal: s.flip(), localWindowSize: s.pick([undefined, undefined, 1, [2, 0]]) };
+  const masks = Object.entries({
+    bias: () => s.operand(a.dtype, scoreShape()),
+    mask: () => s.operand("bool", scoreShape()),
+    querySeqLengths: () => s.positions([batch], 4),
+    keyValueSeqLengths: () => s.positions([batch], 4),
+  }).filter(() => s.chance(0.3));
+  const f = (q, k, v, ...given) =>
+    nn.dotProductAttention(q, k, v, { ...options, ...Object.fromEntries(masks.map(([name], i) => [name, given[i]])) });
+  return use(f, a, s.operand(a.dtype, shape), s.operand(a.dtype, shape), ...masks.map(([, make]) => make()));
+}
+
+/** What the pass FindAttention looks for, with its steps in any order. */
+function spelledOutAttention(s, a) {
+  s.require(a.ndim >= 2);
+  const keys = a.shape.with(-2, s.size());
+  const scoreShape = () => a.shape.with(-1, keys.at(-2)).map((size) => s.pick([size, 1]));
+  const steps = s.some([
+    (scores) => scores.div(3),
+    (scores) => scores.div(5).tanh().mul(5),
+    (scores, bias) => scores.add(bias),
+    (scores, _, mask) => np.where(mask, scores, -9),
+    (scores, bias, mask) => np.where(mask, bias, scores),
+  ]);
+  const order = s.flip() ? steps : s.shuffled(steps);
+  const f = (q, k, v, bias, mask) => {
+    const logits = order.reduce((scores, step) => step(scores, bias, mask), q.matmul(np.swapaxes(k, -1, -2)));
+    return nn.softmax(logits).matmul(v);
+  };
+  const floats = [keys, keys, scoreShape()].map((shape) => s.operand(a.dtype, shape));
+  return use(f, a, ...floats, s.operand("bool", scoreShape()));
+}
+
 export const PRODUCTS = {
   matmul(s, a) {
     s.require(a.ndim > 0);
@@ -83,13 +123,8 @@ export const PRODUCTS = {
   convolve,
   convolveBy,
   layer,
-  attention(s, a) {
-    s.require(a.ndim === 3 || a.ndim === 4);
-    const length = s.size();
-    const [keys, values] = [0, 1].map(() => s.operand(a.dtype, a.shape.with(-3, length)));
-    const isCausal = s.flip();
-    return use((q, k, v) => nn.dotProductAttention(q, k, v, { isCausal }), a, keys, values);
-  },
+  attention,
+  spelledOutAttention,
   linearAlgebra(s, a) {
     s.require(a.ndim >= 2 && a.sizes.at(-1) <= 5 && s.depth < 2 && s.flip());
     const gram = (x) => dominant(np.swapaxes(x, -1, -2).matmul(x));
