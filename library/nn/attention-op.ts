@@ -2,5 +2,7 @@ import { type Attention, operandsOf } from "../../compiler/ops/primitives/attent
 import { apply } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
 
+export type { Attention };
+
 /** The op `attention`, on operands that already have its shapes and dtypes. */
 export const attend = (attention: Attention<Tensor>): Tensor => apply("attention", ...operandsOf(attention));

@@ -21,6 +21,9 @@ function startOfHead(x: TensorData, heads: number, [entry, head]: Row): number {
   return (entry * keyHeads + Math.floor((head * keyHeads) / heads)) * keys * width;
 }
 
+/** Each step is rounded: in float32 a large bias swallows a score, and a large product overflows. */
+const roundingOf = ({ dtype }: TensorData): ((x: number) => number) => (dtype === "float32" ? Math.fround : Number);
+
 const isCounted = ({ query_lengths }: Attention<TensorData>, row: Row): boolean =>
   row[2] < alongRow(query_lengths, row, Infinity)(0);
 
@@ -28,8 +31,7 @@ function scoresOf(attention: Attention<TensorData>, row: Row): number[] {
   const { query, key, biases = [], settings } = attention;
   const { softcap, window_left = Infinity, window_right = Infinity } = settings;
   const [, heads, queries, depth] = query.shape;
-  // A large bias swallows a score in float32, and a large product overflows, so each step is rounded.
-  const round = query.dtype === "float32" ? Math.fround : Number;
+  const round = roundingOf(query);
   const queryStart = ((row[0] * heads + row[1]) * queries + row[2]) * depth;
   const keyStart = startOfHead(key, heads, row);
   const scale = alongRow(attention.scale, row, 1);
@@ -47,17 +49,19 @@ function scoresOf(attention: Attention<TensorData>, row: Row): number[] {
       score += (query.data[queryStart + d] as number) * (key.data[keyStart + j * depth + d] as number);
     }
     score = round(round(round(score) * scale(j)) / divisor(j));
-    if (softcap !== undefined) score = round(softcap * Math.tanh(score / softcap));
+    if (softcap !== undefined) score = round(round(softcap) * round(Math.tanh(round(score / round(softcap)))));
     return terms.reduce((sum, term) => round(sum + term(j)), score);
   });
 }
 
-function weightsOf(scores: number[], { settings: { masked_row } }: Attention<TensorData>): number[] {
+function weightsOf(scores: number[], { query, settings }: Attention<TensorData>): number[] {
+  const { masked_row, divides } = settings;
+  const round = roundingOf(query);
   const peak = scores.reduce((most, score) => Math.max(most, score), -Infinity);
-  const powers = scores.map((score) => Math.exp(score - peak));
-  const total = powers.reduce((sum, power) => sum + power, 0);
+  const powers = scores.map((score) => round(Math.exp(round(score - peak))));
+  const total = round(powers.reduce((sum, power) => sum + power, 0));
   const isZero = masked_row === "zeros" ? peak === -Infinity : masked_row === "nan_to_zero" && Number.isNaN(total);
-  return powers.map((power) => (isZero ? 0 : power / total));
+  return powers.map((power) => (isZero ? 0 : round(divides ? power / total : power * round(1 / total))));
 }
 
 function resultOf(attention: Attention<TensorData>, row: Row): number[] {

@@ -1,11 +1,10 @@
 import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
 import { DTYPES, workingDType } from "../../../../compiler/ir/dtype.ts";
 import type { Shape } from "../../../../compiler/ir/types.ts";
-import type { Attention } from "../../../../compiler/ops/primitives/attention/form.ts";
 import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
-import { attend } from "../../../../library/nn/attention-op.ts";
+import { type Attention, attend } from "../../../../library/nn/attention-op.ts";
 import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
