@@ -153,11 +153,11 @@ function* runStages(stages: readonly Stage[], given: Graph, target: TargetInfo, 
   return graph;
 }
 
-/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's. */
+/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's, and blocks are sized for a cache. */
 export function allPasses(): Pass[] {
   const context: StageContext = {
     options: { debug: { findNaN: true } },
-    target: WEBGPU,
+    target: { ...WEBGPU, execution: "loops" },
     when: (_, ...passes) => passes,
   };
   const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE].flatMap((stage) => stage(context));
