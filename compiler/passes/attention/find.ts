@@ -53,7 +53,7 @@ const isSame = (x: Value | undefined, y: Value | undefined): boolean =>
 /** `x` without its broadcast, if it has one element for each row of `wide`. */
 function columnFor(wide: Value, x: Value): Value | undefined {
   const column = x.producer?.kind === "broadcast" ? x.producer.inputs[0] : x;
-  return sameShape(column.type.shape, wide.type.shape.with(-1, 1)) ? column : undefined;
+  return sameShape(column.type.shape, [...wide.type.shape.slice(0, -1), 1]) ? column : undefined;
 }
 
 /** Whether `column` is the reduction `kind` of each row of `wide`. */
@@ -96,12 +96,14 @@ function matchSoftcap(capped: Value): { x: Value; cap: number } | undefined {
   return undefined;
 }
 
+const asMatrices = (shape: Shape): Shape => [productOf(shape.slice(0, -2)), ...shape.slice(-2)];
+
 /** How `x` is made from a product whose matrices are those of `weights`. */
 function matchScores(x: Value, weights: Value, budget = MOST_STEPS): Scores | undefined {
   const op = beforeReshapes(x).producer;
   if (!op || budget < 0 || sizeOf(x.type) !== sizeOf(weights.type)) return undefined;
   if (op.kind === "matmul") {
-    const fits = sameShape(op.results[0].type.shape.slice(-2), weights.type.shape.slice(-2));
+    const fits = sameShape(asMatrices(op.results[0].type.shape), asMatrices(weights.type.shape));
     return fits ? { product: op, steps: [] } : undefined;
   }
   const capped = matchSoftcap(x);
