@@ -67,6 +67,13 @@ test("a length of 4,096 needs a hundredth of the memory of its scores, causal ma
   expect(slots.reduce((sum, [, bytes]) => sum + Number(bytes), 0)).toBeLessThan((2 * 4 * 12 * 4096 ** 2) / 100);
 });
 
+test("two blocked attentions of one shape take twice the kernels of one", () => {
+  const args = floats([12, 256, 8], [12, 256, 8], [12, 256, 8], [256]);
+  const twice = (q, ...rest) => attend(attend(q, ...rest), ...rest);
+  const [one, two] = [attend, twice].map((f) => kernelsOf(f, args).match(/^ *kernel /gm).length);
+  expect(two).toBe(2 * one);
+});
+
 test("only large attention whose rows stand alone is blocked", () => {
   const args = (length) => floats([12, length, 8], [12, length, 8], [12, length, 8], [length]);
   const byColumn = (q, k, v) => nn.softmax(scoresOf(q, k), { axis: 1 }).matmul(v);

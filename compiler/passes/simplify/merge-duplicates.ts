@@ -36,7 +36,8 @@ export function mergeDuplicates(graph: Graph): Graph {
   const seen = new Map<string, Value[]>();
   return rebuild(graph, (b, op, inputs) => {
     const emit = (): Value[] => b.repeat(op, inputs, mergeDuplicates);
-    if (hasEffect(op)) return emit();
+    // An `empty` is filled in place, so two loops that shared one would have to copy it.
+    if (hasEffect(op) || op.kind === "empty") return emit();
     let key = describe(op, numberOf);
     for (const input of inputs) key += ` ${numberOf(input)}`;
     const known = seen.get(key);
