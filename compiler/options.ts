@@ -1,6 +1,7 @@
 import { fail } from "./ir/location.ts";
 import type { QuantizationReport } from "./kernels/quantize.ts";
 import type { PassDump } from "./passes/pass.ts";
+import type { TargetFeatures } from "./target.ts";
 
 export const TARGETS = ["wasm", "webgpu", "interpreter"] as const;
 
@@ -63,6 +64,8 @@ export interface BuildOptions extends CompilerOptions {
   readonly rollsBack?: boolean;
   /** Set where the inputs are bare arrays, whose 16-bit floats no tensor has rounded. */
   readonly rawInputs?: boolean;
+  /** What the host is known to have, beyond what every host of the target has. */
+  readonly features?: Partial<TargetFeatures>;
   readonly quantize?: Quantization;
   /** Told what `quantize` did to each function. */
   readonly onQuantized?: (report: QuantizationReport) => void;

@@ -1,8 +1,8 @@
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jit/function.ts";
-import { relaxedIfAllowed } from "../runtime/wasm/relaxed.ts";
 import type { WeightRef } from "../runtime/weights.ts";
 import { type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
+import { hostHasRelaxedSimd } from "./codegen-wasm/relaxed-simd.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { WgslBuild } from "./codegen-wgsl/module.ts";
 import type { Graph } from "./ir/graph.ts";
@@ -18,12 +18,12 @@ import type { BuildOptions } from "./options.ts";
 import { roundInputs } from "./passes/lower/round-inputs.ts";
 import { passSettings } from "./passes/pass.ts";
 import { legalize, optimizePhases, prepareForFusion } from "./passes/pipeline.ts";
-import { targetNamed, withOneBufferLess } from "./target.ts";
+import { targetNamed, withFeatures, withOneBufferLess } from "./target.ts";
 
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
   const { timeout, donated, rollsBack, debug: watch } = options;
-  const named = targetNamed(options.target);
+  const named = withFeatures(targetNamed(options.target), options.features ?? {});
   const primitives = yield* legalize(yield* optimizePhases(graph, options), named, options);
   if (!named.features.float64) checkNoFloat64(primitives);
   const savesProgress = timeout !== undefined && !named.features.clock && primitives.operations.some(hasLoop);
@@ -48,15 +48,19 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
 
 export const programOf = (graph: Graph, options: BuildOptions): Program => finish(programPhases(graph, options));
 
+/** A wasm program that may use all that the running engine has. */
+export function programForThisHost(graph: Graph, options: BuildOptions): Program {
+  const relaxedSimd = !options.deterministic && hostHasRelaxedSimd();
+  return programOf(graph, { ...options, target: "wasm", features: { relaxedSimd } });
+}
+
 export function jittedModuleOf({ module, functions, table }: WasmBuild, options: BuildOptions): JittedModule {
-  const plain = module.binary();
-  const binary = options.deterministic ? plain : relaxedIfAllowed(plain, module.relaxableIn(plain));
-  return { binary, manifest: functions[0], weights: table.weights, threads: options.threads ?? 1 };
+  return { binary: module.binary(), manifest: functions[0], weights: table.weights, threads: options.threads ?? 1 };
 }
 
 /** The module that `jit` runs on wasm. */
 export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModule =>
-  withWasm([programOf(graph, { ...options, target: "wasm" })], (build) => jittedModuleOf(build, options));
+  withWasm([programForThisHost(graph, options)], (build) => jittedModuleOf(build, options));
 
 /** The module that `jit` runs on WebGPU. */
 export function compileForGpu(

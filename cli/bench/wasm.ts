@@ -3,7 +3,7 @@ import { describeSchedule } from "../../compiler/codegen-wasm/families.ts";
 import { withWasm } from "../../compiler/codegen-wasm/module.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
-import { jittedModuleOf, programOf } from "../../compiler/pipeline.ts";
+import { jittedModuleOf, programForThisHost } from "../../compiler/pipeline.ts";
 import { storageOf } from "../../library/core/tensor.ts";
 import type { Inputs } from "../../library/execution/executable.ts";
 import { JittedFunction, type JittedModule } from "../../runtime/jit/function.ts";
@@ -32,7 +32,7 @@ function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssemb
 
 export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptions): Subject {
   const start = performance.now();
-  const program = programOf(graph, { ...options, target: "wasm" });
+  const program = programForThisHost(graph, options);
   const module = withWasm([program], (build) => jittedModuleOf(build, options));
   const compileMilliseconds = performance.now() - start;
   const layout = layOutCall(module.manifest, NO_SIZES);

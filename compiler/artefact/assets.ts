@@ -1,7 +1,7 @@
 import { literal } from "./literal.ts";
 
 /** Base64 without padding. */
-function encodeBase64(bytes: Uint8Array): string {
+export function encodeBase64(bytes: Uint8Array): string {
   // A multiple of 3, so that only the last piece is padded, and few enough to pass as arguments.
   const PIECE = 3 * 4096;
   const pieces: string[] = [];

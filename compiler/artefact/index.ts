@@ -3,6 +3,7 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import { ALIGNMENT } from "../../runtime/wasm/memory.ts";
 import { hashBytes } from "../../runtime/weights.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
+import { relaxedTilesFor } from "../codegen-wasm/relaxed-simd.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
@@ -14,7 +15,7 @@ import { inputsOf, portable } from "../kernels/manifest.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Variants } from "../tracing/variants.ts";
-import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
+import { encodeBase64, fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
 import { literal } from "./literal.ts";
@@ -57,7 +58,7 @@ const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).t
 
 const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
   *wasm(programs, { deterministic, threads = 1 }) {
-    const build = new WasmBuild(programs);
+    const build = new WasmBuild(programs, { replaceableTiles: !deterministic });
     try {
       yield* build.emit(programs);
       const { module, table, functions } = build;
@@ -66,8 +67,13 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
       const code = module.binary();
-      const relaxable = deterministic ? [] : module.relaxableIn(code);
-      return { kind: "wasm", code, weights, manifest: { ...manifest, relaxable, threads } };
+      const tiles = yield* relaxedTilesFor(module);
+      return {
+        kind: "wasm",
+        code,
+        weights,
+        manifest: { ...manifest, relaxedTiles: tiles && encodeBase64(tiles), threads },
+      };
     } finally {
       build.module.dispose();
     }

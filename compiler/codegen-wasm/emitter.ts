@@ -8,7 +8,7 @@ import { type Buffer, type Expr, newBuffer, type ScalarType, type TypedOp } from
 import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath, expansionOf } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
-import type { Code, Local, ValueType, WasmModule } from "./binaryen/builder.ts";
+import type { Code, Local, TileGenerator, ValueType, WasmModule } from "./binaryen/builder.ts";
 import {
   constantCode,
   type Get,
@@ -96,10 +96,10 @@ export class Emitter {
     this.#scope.statements.push(...statements);
   }
 
-  /** Calls the function `name`, which gives nothing. */
-  call(name: string, operands: readonly (Expr | number)[]): void {
+  /** Calls a function that gives nothing: one by name, or a tile function, which is generated on first use. */
+  call(callee: string | TileGenerator, operands: readonly (Expr | number)[]): void {
     const codes = operands.map((x) => (typeof x === "number" ? this.w.i32(x) : this.scalar(x)));
-    this.push(this.w.call(name, codes));
+    this.push(typeof callee === "string" ? this.w.call(callee, codes) : this.w.callTile(callee, codes));
   }
 
   /** The statements that `body` emits in a new scope. Nothing is hoisted out of a `sealed` one. */

@@ -8,7 +8,7 @@ import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-lim
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
-import { WasmModule } from "./binaryen/builder.ts";
+import { type ModuleOptions, WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
 import type { WasmFamily } from "./family.ts";
@@ -46,6 +46,14 @@ interface KernelSetting {
   readonly sharesMath: boolean;
 }
 
+interface WasmBuildOptions extends Pick<ModuleOptions, "replaceableTiles"> {
+  /**
+   * A `timed` module imports `env.tick`, and calls it after each kernel with the number of that. A call begins with
+   * the ticks that follow those numbers, which have nothing between them and so show what a tick costs.
+   */
+  readonly timed?: boolean;
+}
+
 /** One module for some programs, which share their weights and any kernels that are alike. */
 export class WasmBuild {
   readonly module: WasmModule;
@@ -60,12 +68,10 @@ export class WasmBuild {
   /** How many functions of kernels threads share so far. */
   #sharedCount = 0;
 
-  /**
-   * A `timed` module imports `env.tick`, and calls it after each kernel with the number of that. A call begins with
-   * the ticks that follow those numbers, which have nothing between them and so show what a tick costs.
-   */
-  constructor(programs: readonly Program[], timed = false) {
-    this.module = new WasmModule(programs.some(({ threads = 1 }) => threads > 1));
+  constructor(programs: readonly Program[], { timed = false, replaceableTiles }: WasmBuildOptions = {}) {
+    const shared = programs.some(({ threads = 1 }) => threads > 1);
+    const relaxedSimd = programs.every(({ target }) => target.features.relaxedSimd);
+    this.module = new WasmModule({ shared, relaxedSimd, replaceableTiles });
     const w = this.module;
     this.#timed = timed;
     if (timed) w.importFunction("tick", 1);
@@ -84,6 +90,7 @@ export class WasmBuild {
       ),
     );
     w.export("setup", "setup");
+    w.exportTable();
   }
 
   /** Defines a function whose first parameters point at `buffers`. `body` gets the `extra` ones that follow. */
@@ -214,7 +221,7 @@ export class WasmBuild {
 
 /** Builds a module, and frees it once `use` has taken what it wants. */
 export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T, timed = false): T {
-  const build = new WasmBuild(programs, timed);
+  const build = new WasmBuild(programs, { timed });
   try {
     finish(build.emit(programs));
     return use(build);

@@ -70,8 +70,8 @@ export class Pool {
     this.size = size;
   }
 
-  /** `link` for a module that has work space for `threads`. */
-  linking(threads: number, link: Link): Link {
+  /** `link` for a module that has work space for `threads`. Workers take the same tiles as the caller, to give the same bits. */
+  linking(threads: number, link: Link, relaxedTiles?: WebAssembly.Module): Link {
     return (module, memory) => {
       const id = ++this.#instances % 2 ** (32 - pieceBits);
       const functions: PieceFunction[] = [];
@@ -81,7 +81,7 @@ export class Pool {
         else for (let piece = 0; piece < count; piece++) functions[number](address, piece, 0);
       };
       const exports = link(module, memory, { share });
-      this.#send((thread) => (thread < threads ? { id, module, memory } : { id }));
+      this.#send((thread) => (thread < threads ? { id, module, memory, relaxedTiles } : { id }));
       this.#collected?.register(share, id);
       return exports;
     };

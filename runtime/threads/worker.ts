@@ -1,3 +1,5 @@
+import { instantiate } from "../wasm/relaxed-tiles.ts";
+
 /** How the caller and its workers agree on a job: the positions of the 32-bit words that they share, and their limits. */
 export const PROTOCOL = {
   /** Changes whenever there is something new for the workers. It has a cache line to itself, as they spin on it. */
@@ -33,6 +35,7 @@ export interface Greeting {
 export interface Letter {
   readonly id: number;
   readonly module?: WebAssembly.Module;
+  readonly relaxedTiles?: WebAssembly.Module;
   readonly memory?: WebAssembly.Memory;
 }
 
@@ -51,7 +54,7 @@ export function serve(port: MessagePort): void {
       received++;
       // No piece calls an import.
       const env = { memory: data.memory as WebAssembly.Memory, share: Number, poll: Number, tick: Number };
-      if (data.module) instances.set(data.id, new WebAssembly.Instance(data.module, { env }).exports);
+      if (data.module) instances.set(data.id, instantiate(data.module, env, data.relaxedTiles));
       else instances.delete(data.id);
     }
 

@@ -16,7 +16,7 @@ import type { WasmFunctionManifest } from "./frame.ts";
 import type { Heap } from "./heap.ts";
 import { newMemory } from "./memory.ts";
 import { type ArtefactSession, WasmCalls } from "./model.ts";
-import { type CodeRange, relaxedIfAllowed } from "./relaxed.ts";
+import { compileRelaxedTiles } from "./relaxed-tiles.ts";
 import { WasmSession } from "./session.ts";
 
 // The entry of the runtime of a wasm artefact.
@@ -27,7 +27,8 @@ interface WasmModelManifest {
   readonly functions: readonly WasmFunctionManifest[];
   readonly staticBytes: number;
   readonly threads?: number;
-  readonly relaxable: readonly CodeRange[];
+  /** The module of relaxed tile functions, as base64. */
+  readonly relaxedTiles?: string;
 }
 
 export type WasmArtefact = Artefact<WasmModelManifest> & { readonly wasm: Asset };
@@ -48,9 +49,6 @@ function checkOptions({ wasm }: WasmArtefact, options: LoadOptions): void {
   checkWasmAllowed(`In workerd, import ${wasm.file} and pass it as load({ wasm }).`);
 }
 
-const codeOf = ({ wasm, manifest }: WasmArtefact, supplied: unknown) =>
-  relaxedIfAllowed(bytesOf(wasm, "wasm", supplied), manifest.relaxable);
-
 function cannotCompile(wasm: Asset, code: Uint8Array, { message }: Error): never {
   throw loadFailure(`Cannot compile ${wasm.file} (${message}). ${faultOf(wasm, code)}`);
 }
@@ -66,7 +64,8 @@ function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: NewSe
         throw loadFailure(faultOf(wasm));
       }
       const { functions, threads } = manifest;
-      return createModel(functions, new WasmCalls({ module, functions, threads }, first, withRoomForWeights));
+      const code = { module, functions, threads, relaxedTiles: compileRelaxedTiles(manifest.relaxedTiles) };
+      return createModel(functions, new WasmCalls(code, first, withRoomForWeights));
     },
   };
 }
@@ -77,7 +76,7 @@ export function loadSync(artefact: WasmArtefact, options: LoadOptions = {}, newS
   checkOptions(artefact, options);
   const compile = (source: unknown): WebAssembly.Module => {
     if (isModule(source)) return source;
-    const code = codeOf(artefact, source);
+    const code = bytesOf(artefact.wasm, "wasm", source);
     try {
       return new WebAssembly.Module(code);
     } catch (cause) {
@@ -99,7 +98,7 @@ export async function load(
   checkOptions(artefact, options);
   const compile = async (source: unknown): Promise<WebAssembly.Module> => {
     if (isModule(source)) return source;
-    const code = codeOf(artefact, source);
+    const code = bytesOf(artefact.wasm, "wasm", source);
     return WebAssembly.compile(code).catch((cause) => cannotCompile(artefact.wasm, code, cause));
   };
   const { reader, finish } = beginModel(artefact, newSession);

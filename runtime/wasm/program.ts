@@ -7,10 +7,13 @@ import { Deadline } from "../timeout.ts";
 import type { WeightRef } from "../weights.ts";
 import { type CallLayout, FRAME, type Link, type WasmExports, type WasmFunctionManifest } from "./frame.ts";
 import type { Heap } from "./heap.ts";
+import { instantiate } from "./relaxed-tiles.ts";
 
 /** A compiled module, and what a session needs to run it. */
 export interface WasmCode {
   readonly module: WebAssembly.Module;
+  /** Replaces the tile functions of `module`. */
+  readonly relaxedTiles?: WebAssembly.Module;
   readonly functions: readonly WasmFunctionManifest[];
   /** How many threads it has work space for. */
   readonly threads?: number;
@@ -36,9 +39,9 @@ export interface WasmWeights {
 }
 
 const linkWith =
-  (imports: WebAssembly.ModuleImports): Link =>
+  (imports: WebAssembly.ModuleImports, relaxedTiles?: WebAssembly.Module): Link =>
   (module, memory, env) =>
-    new WebAssembly.Instance(module, { env: { ...imports, ...env, memory } }).exports as unknown as WasmExports;
+    instantiate(module, { ...imports, ...env, memory }, relaxedTiles) as unknown as WasmExports;
 
 /** An instance of a module. A call is `fillFrame`, `run`, and `report` if `run` says so. */
 export class WasmProgram implements Program {
@@ -55,8 +58,8 @@ export class WasmProgram implements Program {
     this.#heap = heap;
     this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));
 
-    const link = linkWith({ ...code.imports, poll: this.#poll.bind(this) });
-    const exports = (pool?.linking(code.threads ?? 1, link) ?? link)(code.module, heap.memory);
+    const link = linkWith({ ...code.imports, poll: this.#poll.bind(this) }, code.relaxedTiles);
+    const exports = (pool?.linking(code.threads ?? 1, link, code.relaxedTiles) ?? link)(code.module, heap.memory);
     this.#entries = code.functions.map((_, position) => exports[position]);
     this.weights = store.tableFor(code.weights ?? [], exports.setup);
   }

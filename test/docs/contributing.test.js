@@ -1,6 +1,6 @@
 import { execSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "../support/folders.js";
 import { agrees, blocksOf, ROOT, textOf } from "./pages.js";
@@ -15,11 +15,12 @@ function applyEdits(folder, diff) {
     // The formatter pads the cells of a table to widths that any edit may change.
     const text = name.endsWith(".md") ? stored.replace(/ +\|/g, " |") : stored;
     if (before) expect(text.split(before), `${name} must hold the context once`).toHaveLength(2);
+    mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, before ? text.replace(before, () => after) : text + after);
   }
 }
 
-test("following CONTRIBUTING.md in a copy of the project adds an op and a pattern", () => {
+test("following CONTRIBUTING.md in a copy of the project adds all that it walks through", () => {
   const copy = temporaryFolder();
   const filter = (path) => !/[\\/]node_modules$/.test(path);
   for (const name of readdirSync(ROOT).filter((name) => !/^(\.|dist$|build$)/.test(name)))

@@ -1,10 +1,8 @@
 import "./check-host.ts";
 import type Binaryen from "binaryen";
 import { MAX_SHARED_PAGES } from "../../../runtime/threads/memory.ts";
-import type { CodeRange } from "../../../runtime/wasm/relaxed.ts";
 import { memoized } from "../../ir/maps.ts";
 import { finish, type Phases } from "../../ir/phases.ts";
-import { codeRanges } from "./code-ranges.ts";
 import { binaryen, newModule } from "./toolkit.ts";
 
 // The only file that knows Binaryen's API.
@@ -68,23 +66,37 @@ const MOST_LOCALS_SHRUNK = 20_000;
 // From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into minutes.
 const MOST_LOCALS_COALESCED = 8191;
 
+export interface ModuleOptions {
+  /** Threads need a shared memory. */
+  readonly shared?: boolean;
+  readonly relaxedSimd?: boolean;
+  /** Calls the tile functions through a table, so that another module can replace them. See `relaxed-simd.ts`. */
+  readonly replaceableTiles?: boolean;
+}
+
+/** Adds a tile function to a module, unless it is there already, and gives its name. */
+export type TileGenerator = (w: WasmModule) => string;
+
+const TILE_TABLE = "tiles";
+
 /** A module under construction. It imports its memory as `env.memory`. */
 export class WasmModule {
+  readonly options: ModuleOptions;
   readonly #module = newModule();
   readonly #builders = buildersOf(this.#module);
   #labels = 0;
   #locals = 0;
   #mostLocals = 0;
-  /** Whether the function that is being defined has a `multiplyAdd`, and whether each of those before it has. */
-  #multiplies = false;
-  readonly #multiplying: boolean[] = [];
+  #multiplyAdds = 0;
+  /** The tile functions in the table, in its order. */
+  readonly #table: { name: string; generate: TileGenerator }[] = [];
 
-  /** Threads need a memory that is `shared`, and such a one must have a limit. */
-  constructor(shared = false) {
-    const { SIMD128, BulkMemory, BulkMemoryOpt, NontrappingFPToInt } = binaryen.Features;
-    this.#module.setFeatures(
-      SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt | (shared ? binaryen.Features.Atomics : 0),
-    );
+  constructor(options: ModuleOptions = {}) {
+    this.options = options;
+    const { shared = false, relaxedSimd } = options;
+    const { SIMD128, BulkMemory, BulkMemoryOpt, NontrappingFPToInt, RelaxedSIMD } = binaryen.Features;
+    const optional = (shared ? binaryen.Features.Atomics : 0) | (relaxedSimd ? RelaxedSIMD : 0);
+    this.#module.setFeatures(SIMD128 | BulkMemory | BulkMemoryOpt | NontrappingFPToInt | optional);
     // In the other order the import is silently dropped.
     this.#module.setMemory(1, shared ? MAX_SHARED_PAGES : -1, null, [], shared);
     this.#module.addMemoryImport("0", "env", "memory", shared);
@@ -115,10 +127,13 @@ export class WasmModule {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
-  /** `a * b + c` on four floats. If `c` reads a local, the runtime may make it one instruction that rounds once. */
+  /** `a * b + c` on four floats. With relaxed SIMD it is one instruction, which may round once. */
   multiplyAdd(a: Code, b: Code, c: Code): Code {
-    this.#multiplies = true;
-    return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
+    this.#multiplyAdds++;
+    if (!this.options.relaxedSimd) return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
+    // Binaryen has no builders for relaxed SIMD.
+    const raw = binaryen as unknown as { _BinaryenSIMDTernary: Builder; Operations: Record<string, number> };
+    return raw._BinaryenSIMDTernary(this.#module.ptr, raw.Operations.RelaxedMaddVecF32x4, a, b, c);
   }
 
   get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
@@ -166,16 +181,12 @@ export class WasmModule {
   defineTyped(name: string, takes: readonly ValueType[], result: ValueType | undefined, body: FunctionBody): void {
     const types: ValueType[] = [];
     const parameters = takes.map((type, index): Local => ({ index, type }));
-    const outer = this.#multiplies;
-    this.#multiplies = false;
     const statements = body(parameters, (type) => ({ index: takes.length + types.push(type) - 1, type }));
     const signature = binaryen.createType(takes.map(typeOf));
     const code = this.#module.block(null, [...statements], typeOf(result));
     this.#module.addFunction(name, signature, typeOf(result), types.map(typeOf), code);
     this.#locals += types.length;
     this.#mostLocals = Math.max(this.#mostLocals, takes.length + types.length);
-    this.#multiplying.push(this.#multiplies);
-    this.#multiplies = outer;
   }
 
   /** Imports `env.name`, a function like those of `define`, unless that is done already. */
@@ -191,6 +202,40 @@ export class WasmModule {
 
   export(name: string, as: string): void {
     this.#module.addFunctionExport(name, as);
+  }
+
+  /** Calls a tile function, whose operands are i32. Only one with a `multiplyAdd` is worth replacing. */
+  callTile(generate: TileGenerator, operands: readonly Code[]): Code {
+    const before = this.#multiplyAdds;
+    const name = generate(this);
+    if (this.options.replaceableTiles && this.#multiplyAdds > before) this.#table.push({ name, generate });
+    const slot = this.#table.findIndex((tile) => tile.name === name);
+    if (slot < 0) return this.call(name, operands);
+    const signature = binaryen.createType(operands.map(() => binaryen.i32));
+    return this.#module.call_indirect(TILE_TABLE, this.i32(slot), [...operands], signature, binaryen.none) as Code;
+  }
+
+  /** What made each function in the table, in its order. */
+  get replaceableTiles(): TileGenerator[] {
+    return this.#table.map(({ generate }) => generate);
+  }
+
+  /** Adds the table that `callTile` calls through, if it has, and exports it. */
+  exportTable(): void {
+    if (this.#table.length === 0) return;
+    this.#addTable(this.#table.map(({ name }) => name));
+    this.#module.addTableExport(TILE_TABLE, TILE_TABLE);
+  }
+
+  /** Imports another module's table as `env.tiles`. Instantiating this one puts the functions `names` in it. */
+  fillImportedTable(names: readonly string[]): void {
+    this.#addTable(names);
+    this.#module.addTableImport(TILE_TABLE, "env", TILE_TABLE);
+  }
+
+  #addTable(names: readonly string[]): void {
+    this.#module.addTable(TILE_TABLE, names.length, names.length);
+    this.#module.addActiveElementSegment(TILE_TABLE, TILE_TABLE, [...names], this.i32(0));
   }
 
   /** Makes the module smaller, and its text readable. It takes several times as long as building it did. */
@@ -209,11 +254,6 @@ export class WasmModule {
 
   binary(): Uint8Array<ArrayBuffer> {
     return this.#module.emitBinary() as Uint8Array<ArrayBuffer>;
-  }
-
-  /** Where in `binary`, which this module gave, the functions with a `multiplyAdd` lie. */
-  relaxableIn(binary: Uint8Array): CodeRange[] {
-    return codeRanges(binary).filter((_, i) => this.#multiplying[i]);
   }
 
   text(): string {

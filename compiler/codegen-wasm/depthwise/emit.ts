@@ -51,7 +51,7 @@ export function emitDepthwise(e: Emitter, kernel: ProductKernel, schedule: Depth
       pointAtInputs(first, count);
       const sizes = [4 * span, lineCount].map((size) => e.size(size));
       const operands = [pointers, ...sizes, count, e.size(pixelBytes), e.address(weights.buffer, ZERO, "first"), sums];
-      e.call(slideFunction(w, taps.extent, stride), operands);
+      e.call((module) => slideFunction(module, taps.extent, stride), operands);
       emitCount(e, count, (pixel) => e.counting(pixels.variable, k.add(first, pixel), 0, () => finish(pixel)));
     });
   emitShared(e, anywhere(rows), (subranges) => emitLoops(e, rows, row, subranges));

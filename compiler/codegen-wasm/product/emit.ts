@@ -146,7 +146,7 @@ export function emitProduct(
       const rowOperands = [rowPointers, rowCount, e.size(run)];
       const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
       const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)];
-      e.call(multiplyFunction(w, width, schedule.pairs), operands);
+      e.call((module) => multiplyFunction(module, width, schedule.pairs), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

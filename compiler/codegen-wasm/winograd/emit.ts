@@ -134,7 +134,10 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
         );
       const rowOperands = [space.pointers, k.min(k.sub(count, first), TILE.rows), depth];
       const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
-      e.call(multiplyFunction(w, TILE.columns), [...rowOperands, ...columnOperands, result, space.featureBytes]);
+      e.call(
+        (module) => multiplyFunction(module, TILE.columns),
+        [...rowOperands, ...columnOperands, result, space.featureBytes],
+      );
     });
   });
 }
@@ -163,12 +166,12 @@ export function emitWinograd(
       pointAtInputs(e, schedule, space, corner);
       const target = k.add(space.inputs, k.mul(row, channelBytes));
       emitBrightest(e, schedule, space.pointers, brightestOf(row));
-      e.call(inputFunction(w, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
+      e.call((module) => inputFunction(module, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
     });
     multiplyPlanes(e, schedule, space, count, packed);
     eachTile((row, corner) => {
       const products = k.add(space.products, k.mul(row, featureBytes));
-      e.call(outputFunction(w, form), [products, space.productPlane, featureBytes, spare, space.sums]);
+      e.call((module) => outputFunction(module, form), [products, space.productPlane, featureBytes, spare, space.sums]);
       eachPixel(e, schedule, corner, 0, (position) => {
         const sums = e.bufferAt("float32", k.add(space.sums, k.mul(position, featureBytes)));
         emitGuard(e, schedule, sums, brightestOf(row), packed);
