@@ -1,5 +1,5 @@
 import { fail } from "./ir/location.ts";
-import type { QuantizationReport } from "./kernels/quantize.ts";
+import type { Quantization, QuantizationReport } from "./passes/encodings/quantize.ts";
 import type { PassDump } from "./passes/pass.ts";
 
 export const TARGETS = ["wasm", "webgpu", "interpreter"] as const;
@@ -9,10 +9,9 @@ export type Target = (typeof TARGETS)[number];
 /** The targets that code is generated for. */
 export type CompiledTarget = Exclude<Target, "interpreter">;
 
-export const QUANTIZATIONS = ["int8", "float16"] as const;
+export const QUANTIZATIONS: readonly Quantization[] = ["int8", "float16"];
 
-/** What the large weights can be stored as. */
-export type Quantization = (typeof QUANTIZATIONS)[number];
+export type { Quantization, QuantizationReport };
 
 /** Ways to look inside a compiled function. Each costs nothing while it is off. */
 export interface DebugOptions {

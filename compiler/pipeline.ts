@@ -12,7 +12,6 @@ import type { Program } from "./kernels/kernel.ts";
 import { checkMemory, countLimits } from "./kernels/limits.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
-import { quantizationReport, quantizeWeights } from "./kernels/quantize.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import type { BuildOptions } from "./options.ts";
 import { roundInputs } from "./passes/lower/round-inputs.ts";
@@ -30,14 +29,12 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   const target = savesProgress ? withOneBufferLess(named) : named;
   const lowered = yield* prepareForFusion(primitives, target, options);
   const prepared = options.rawInputs ? roundInputs(lowered) : lowered;
-  const exact = withTimeLimit(
+  const program = withTimeLimit(
     buildProgram(prepared, target, { donated, rollsBack, watch, verify: passSettings.verify }),
     timeout,
   );
-  checkMemory(exact);
-  const counts = countLimits(prepared, exact);
-  const program = options.quantize ? quantizeWeights(exact, options.quantize) : exact;
-  if (options.quantize) options.onQuantized?.(quantizationReport(program));
+  checkMemory(program);
+  const counts = countLimits(prepared, program);
   return {
     ...program,
     threads: options.threads,

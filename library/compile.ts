@@ -2,7 +2,7 @@ import { type ArtefactFiles, type ArtefactOptions, artefactPhases } from "../com
 import { Graph } from "../compiler/ir/graph.ts";
 import { callSite, fail, withCode } from "../compiler/ir/location.ts";
 import { finish, type Phases } from "../compiler/ir/phases.ts";
-import type { QuantizationReport } from "../compiler/kernels/quantize.ts";
+import type { QuantizationReport } from "../compiler/options.ts";
 import { COMPILER_OPTION_NAMES, checkCompilerOptions, QUANTIZATIONS } from "../compiler/options.ts";
 import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
 import { finishUnlessAborted } from "./execution/abortable.ts";

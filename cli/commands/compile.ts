@@ -1,7 +1,7 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
-import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
+import type { QuantizationReport } from "../../compiler/options.ts";
 import { withProgress } from "../display/progress.ts";
 import { artefactPaths, isArtefactPart } from "../files/artefact-parts.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../files/module-scope.ts";

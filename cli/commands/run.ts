@@ -1,8 +1,7 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
 import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
-import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
-import type { Quantization } from "../../compiler/options.ts";
+import type { Quantization, QuantizationReport } from "../../compiler/options.ts";
 import { formatNpy } from "../../formats/arrays/npy.ts";
 import { openingOf } from "../../formats/arrays/npy-header.ts";
 import { formatSafetensors } from "../../formats/arrays/safetensors.ts";

@@ -1,8 +1,7 @@
 import { type Graph, namedSizesOf } from "../../compiler/ir/graph.ts";
 import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
-import type { QuantizationReport } from "../../compiler/kernels/quantize.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
-import type { BuildOptions, Quantization } from "../../compiler/options.ts";
+import type { BuildOptions, Quantization, QuantizationReport } from "../../compiler/options.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { type Inputs, makeExecutable } from "../../library/execution/executable.ts";
 import type { TensorData } from "../../runtime/arrays.ts";

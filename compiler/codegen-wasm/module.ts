@@ -13,14 +13,13 @@ import { Emitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
 import type { WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
-import { hasShortFactors } from "./product/integer-range.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 
 /** Text that is equal for two kernels that one function serves. */
 function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers): string {
   const polled = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop)) : [];
-  return `${polled}${JSON.stringify(manifest.symbols)}${hasShortFactors(kernel, locations)}${kernelKey(kernel, locations)}`;
+  return `${polled}${JSON.stringify(manifest.symbols)}${kernelKey(kernel, locations)}`;
 }
 
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */

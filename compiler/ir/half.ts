@@ -6,17 +6,22 @@ const word = new Uint32Array(1);
 const float = new Float32Array(word.buffer);
 
 function float16Value(bits: number): number {
-  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 0x1f, bits & 0x3ff];
+  const sign = bits & 0x8000 ? -1 : 1;
+  const exponent = (bits >> 10) & 0x1f;
+  const fraction = bits & 0x3ff;
   if (exponent === 0x1f) return fraction ? NaN : sign * Infinity;
-  return exponent === 0 ? sign * fraction * 2 ** -24 : sign * (0x400 + fraction) * 2 ** (exponent - 25);
+  return sign * (exponent === 0 ? fraction : (0x400 + fraction) * (1 << (exponent - 1))) * 2 ** -24;
 }
 
 function float16Bits(bits: number): number {
-  const [sign, exponent, fraction] = [(bits >>> 16) & 0x8000, (bits >>> 23) & 0xff, bits & 0x7fffff];
+  const sign = (bits >>> 16) & 0x8000;
+  const exponent = (bits >>> 23) & 0xff;
+  const fraction = bits & 0x7fffff;
   if (exponent === 0xff && fraction) return 0x7e00;
-  // 113 is the exponent of the least normal float16. Below it, each step costs one more bit.
-  const scaled = (0x800000 + fraction) / 2 ** (13 + Math.max(113 - exponent, 0));
-  const rounded = scaled % 2 === 0.5 ? Math.floor(scaled) : Math.round(scaled);
+  // 113 is the exponent of the least normal float16. Below it, each step costs one more bit, until none is left.
+  const dropped = Math.min(13 + Math.max(113 - exponent, 0), 25);
+  const significand = 0x800000 + fraction;
+  const rounded = (significand + (1 << (dropped - 1)) - 1 + ((significand >> dropped) & 1)) >> dropped;
   return sign | Math.min((Math.max(exponent - 113, 0) << 10) + rounded, 0x7c00);
 }
 

@@ -10,7 +10,7 @@ export type OpKind =
   | ("eq" | "ne" | "lt" | "le" | "gt" | "ge" | "is_nan" | "is_finite")
   | ("and" | "or" | "xor" | "not" | "select")
   | ("shift_left" | "shift_right_logical" | "shift_right_arithmetic" | "threefry")
-  | ("convert" | "bitcast" | "complex" | "real" | "imag")
+  | ("convert" | "dequantize" | "bitcast" | "complex" | "real" | "imag")
   // Layout and indexing
   | ("reshape" | "transpose" | "broadcast" | "reverse")
   | ("slice" | "pad" | "concatenate" | "windows" | "overlap_add")

@@ -9,7 +9,6 @@ import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
 import type { TargetInfo } from "../target.ts";
-import type { QuantizedWeight } from "./quantize.ts";
 
 /** What every kernel has. The order of its loops, and their tiling, is for a schedule to choose. */
 interface KernelBase {
@@ -44,6 +43,8 @@ export interface ReductionKernel extends KernelBase {
 export interface ProductKernel extends KernelBase {
   readonly kind: "product";
   readonly factors: readonly [Expr, Expr];
+  /** Set when both factors are integers that fit int16. */
+  readonly shortFactors: boolean;
   readonly result: Expr;
 }
 
@@ -113,7 +114,7 @@ export const kernelsOf = (steps: readonly ProgramStep[]): Kernel[] =>
 /** Where a buffer is. Temporaries whose lives do not overlap share a slot. */
 export type BufferLocation =
   | { readonly kind: "input" | "output" | "slot"; readonly index: number }
-  | { readonly kind: "constant"; readonly data: TypedArray; readonly quantized?: QuantizedWeight }
+  | { readonly kind: "constant"; readonly data: TypedArray }
   | { readonly kind: "status" };
 
 /** A function as steps that run in order, with a place for every buffer. */

@@ -146,9 +146,8 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
   const traits = buffers.map(
     (buffer) => `${buffer.dtype} ${locations.get(buffer)?.kind === "constant" && buffer.size}`,
   );
-  return [kernel.kind, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join(
-    "\n",
-  );
+  const kind = kernel.kind === "product" && kernel.shortFactors ? "short product" : kernel.kind;
+  return [kind, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join("\n");
 }
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */

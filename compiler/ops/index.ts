@@ -16,6 +16,7 @@ import { checkpoint } from "./primitives/custom/checkpoint.ts";
 import { customDerivative } from "./primitives/custom/derivative.ts";
 import { customLinear } from "./primitives/custom/linear.ts";
 import { stopGradient } from "./primitives/custom/stop-gradient.ts";
+import { dequantize } from "./primitives/dequantize.ts";
 import { dynamicSlice, dynamicUpdateSlice } from "./primitives/dynamic-slicing.ts";
 import { assert, checkNumerics, print, printGradient } from "./primitives/effects.ts";
 import * as arithmetic from "./primitives/elementwise/arithmetic.ts";
@@ -62,6 +63,7 @@ const RECORDS: Record<OpKind, Primitive> = {
   bitcast,
   threefry,
   convert,
+  dequantize,
   ...complex,
   ...layout,
   slice,

@@ -17,8 +17,6 @@ export interface Point {
 /** Each element of the result is a function of a few elements of the operands. */
 export interface ElementLowering {
   readonly kind: "element";
-  /** Set by fusion where it treats one use of an op as a view, though its traits do not say so. */
-  readonly view?: boolean;
   /** The operands that may have an element read more than once. */
   readonly repeats?: readonly number[];
   at(k: ExprBuilder, point: Point): Expr;
@@ -39,6 +37,8 @@ export interface ContractionLowering {
   readonly over: Shape;
   /** Set when the first factor is read in windows whose taps each hold only a few neighbouring elements. */
   readonly shortRuns?: boolean;
+  /** Set when each channel of the second factor meets only its own channel of the first. */
+  readonly depthwise?: boolean;
   factors(point: Point): [Expr, Expr];
 }
 

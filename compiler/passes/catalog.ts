@@ -58,6 +58,10 @@ const SUMMARIES: Record<string, string> = {
   SummariseLongAssertion: "an assertion of more than 65,536 values -> a reduction and an assertion of one",
   DropOverwrittenUpdates: "for WebGPU, drops each set that a later one would overwrite",
   LowerControl: "makes each scan a counted loop",
+  EncodeIntegerFactors: "a widened factor of an integer product, less its zero point -> a dequantize",
+  EncodeHalves: "a large constant of 16-bit floats -> a dequantize of its bits",
+  QuantizeWeights: "only under quantize, rounds large weights; by name, to int8",
+  SinkDequantize: "moves each dequantize of a weight next to its reader, into loops too",
 };
 
 const ALIASES: Record<string, readonly string[]> = { ConvertArithConstToConst: ["arith-const-to-const"] };

@@ -2,6 +2,11 @@ import type { Graph } from "../ir/graph.ts";
 import { hasOperation } from "../ir/operations.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { type TargetInfo, WASM, WEBGPU } from "../target.ts";
+import { inlineDequantize } from "./encodings/expand.ts";
+import { encodeHalves, isLargeHalfConstant } from "./encodings/halves.ts";
+import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
+import { quantizeWeights } from "./encodings/quantize.ts";
+import { sinkDequantize } from "./encodings/sink.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
 import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
@@ -48,6 +53,7 @@ const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const layouts: Pass = { name: "KeepLayout", run: keepLayout };
 const attention: Pass = { name: "BlockAttention", run: blockAttention };
 const loops: Pass = { name: "LowerControl", run: lowerControl };
+const sinking: Pass = { name: "SinkDequantize", run: sinkDequantize };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
 const nanSearch = (everywhere: boolean): Pass => ({ name: "FindNaN", run: (graph) => findNaN(graph, everywhere) });
@@ -128,6 +134,19 @@ const PREPARE: Stage = (context) => {
   ];
 };
 
+/** The stages that give weights and quantized factors their encodings. They come last, so that they see weights as they are after folding. */
+const ENCODE: readonly Stage[] = [
+  ({ options: { quantize, onQuantized }, when }) => [
+    ...when((graph) => hasOperation(graph, isIntegerProduct), passOf(encodeIntegerFactors), deadCode),
+    ...when((graph) => hasOperation(graph, isLargeHalfConstant), passOf(encodeHalves), deadCode),
+    ...when(() => quantize !== undefined, {
+      name: "QuantizeWeights",
+      run: (graph) => quantizeWeights(graph, quantize ?? "int8", onQuantized),
+    }),
+  ],
+  ({ when }) => when((graph) => hasOperation(graph, ({ kind }) => kind === "dequantize"), sinking),
+];
+
 const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): StageContext => ({
   options,
   target,
@@ -147,7 +166,7 @@ export function allPasses(): Pass[] {
     target: WEBGPU,
     when: (_, ...passes) => passes,
   };
-  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE].flatMap((stage) => stage(context));
+  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE, ...ENCODE].flatMap((stage) => stage(context));
   return passes.filter((pass, i) => passes.findIndex(({ name }) => name === pass.name) === i);
 }
 
@@ -165,7 +184,7 @@ export const legalize = (graph: Graph, target: TargetInfo, options: PassOptions)
   runStages(LEGALIZE, graph, target, options);
 
 export const prepareForFusion = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
-  runStages([PREPARE], graph, target, options);
+  runStages([PREPARE, ...ENCODE], graph, target, options);
 
 /** What another engine has no op for, and so must be spelled out. */
 export interface UnsupportedFeatures {
@@ -178,7 +197,12 @@ export interface UnsupportedFeatures {
 /** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
 export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures, options: PassOptions = {}): Graph {
   const optimized = optimize(graph, options);
-  const inlining = [inlineComposite, inlineCustom, ...(unsupported.fourier ? [lowerFourier] : [])].map(passOf);
+  const inlining = [
+    inlineComposite,
+    inlineCustom,
+    inlineDequantize,
+    ...(unsupported.fourier ? [lowerFourier] : []),
+  ].map(passOf);
   const last = [...(unsupported.barrier === false ? [] : [passOf(inlineRecomputation)]), barriers, deadCode];
   const plain = runPasses(optimized, [...inlining, ...cleanUp(contextFor(optimized, WASM, options)), ...last], options);
   return unsupported.complex && hasComplex(plain) ? runPasses(plain, [complexParts, deadCode], options) : plain;

@@ -1,4 +1,5 @@
 import { isHalf } from "../../compiler/ir/dtype.ts";
+import { currentTrace } from "../../library/core/dispatch.ts";
 import { cast } from "../../library/core/operands.ts";
 import { isRecording } from "../../library/core/recording.ts";
 import { storageOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
@@ -11,7 +12,8 @@ const float32Views = new WeakMap<Tensor, Tensor>();
 /** `x` in float32 if it is a 16-bit float. */
 export function widened(x: Tensor): Tensor {
   if (!isHalf(x.dtype)) return x;
-  if (x.traced || x.device !== "cpu" || isRecording()) return cast(x, "float32");
+  // A graph keeps the dtype of a weight, so that a compiled program holds only its 16 bits.
+  if (currentTrace() || x.traced || x.device !== "cpu" || isRecording()) return cast(x, "float32");
   // The elements are already held as float32. Sharing them saves a copy of every weight.
   const data = storageOf(x).array();
   const view = float32Views.get(x) ?? tensorOf({ dtype: "float32", shape: x.shape, data });

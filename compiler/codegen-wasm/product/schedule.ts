@@ -9,7 +9,6 @@ import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
-import { hasShortFactors } from "./integer-range.ts";
 import { TILE, WIDE_PANEL } from "./tiles.ts";
 
 /** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
@@ -87,7 +86,7 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
 
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
 export function productCandidates(kernel: ProductKernel, { locations }: Program): ProductSchedule[] {
-  const pairs = hasShortFactors(kernel, locations);
+  const pairs = kernel.shortFactors;
   if (!(pairs || kernel.result.type === "f32")) return [];
   if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];
   const shape = shapeOfProduct(kernel);

@@ -5,6 +5,7 @@ import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
 import type { Store } from "../../loops/routine.ts";
 import type { CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
+import { fitsInt16 } from "../../ops/primitives/dequantize.ts";
 import type { Kernel, ProductKernel } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
 import { runRoutine } from "../routines/runs.ts";
@@ -41,13 +42,17 @@ function begin(context: KernelContext, outer: Kernel["outer"], computed: Readonl
 function fusedKernel(context: KernelContext, { outer, inner, members }: Group): Kernel {
   const computed = new Map<Value, Expr>();
   const { k, reader, opsWith } = begin(context, outer, computed);
-  let product: Pick<ProductKernel, "factors" | "result"> | undefined;
+  let product: Pick<ProductKernel, "factors" | "shortFactors" | "result"> | undefined;
   for (const member of members) {
     const { op, lowering } = member.node;
     const point = reader.point(op, member.index, member.inner);
     const value = resultOf(member);
     if (lowering.kind === "contraction") {
-      product = { factors: lowering.factors(point), result: k.given("product", scalarTypeOf(value.type.dtype), outer) };
+      product = {
+        factors: lowering.factors(point),
+        shortFactors: op.inputs.every(fitsInt16),
+        result: k.given("product", scalarTypeOf(value.type.dtype), outer),
+      };
       computed.set(value, k.wrap(product.result, value.type.dtype));
     } else if (lowering.kind === "element" || lowering.kind === "reduce") {
       computed.set(value, lowering.at(k, point));

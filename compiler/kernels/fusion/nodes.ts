@@ -5,9 +5,9 @@ import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
 import type { ElementLowering, Lowering } from "../../ops/lowering.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
+import { decodesStored, dequantizeBehind } from "../../ops/primitives/dequantize.ts";
 import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
-import { withWideningAsViews } from "./widening.ts";
 
 // The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
 
@@ -56,15 +56,19 @@ export function lower(op: Operation): Lowering {
   return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
 }
 
+/** Whether `op` is repeated in each reader. Activations that are decoded to floats are as well stored, like any others. */
+const isView = (op: Operation): boolean =>
+  op.kind === "dequantize" ? decodesStored(op) || !isFloat(op.results[0].type.dtype) : Boolean(op.traits.view);
+
 /** The values whose elements would be worked out more than once if they were inlined. */
 function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {
   const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
   const [operations, lowered] = [[...lowerings.keys()], [...lowerings.values()]];
   for (let position = operations.length - 1; position >= 0; position--) {
-    const { traits, inputs, results: own } = operations[position];
+    const { inputs, results: own } = operations[position];
     const lowering = lowered[position];
-    const isView = (traits.view || (lowering.kind === "element" && lowering.view)) && !results.has(own[0]);
-    const all = lowering.kind === "contraction" || lowering.kind === "check" || (isView && repeatedly.has(own[0]));
+    const passesOn = isView(operations[position]) && !results.has(own[0]);
+    const all = lowering.kind === "contraction" || lowering.kind === "check" || (passesOn && repeatedly.has(own[0]));
     for (let i = 0; i < inputs.length; i++) {
       if (all || once.has(inputs[i]) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
         repeatedly.add(inputs[i]);
@@ -152,7 +156,7 @@ function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
 
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
-  const lowerings = withWideningAsViews(new Map(computed.map((op) => [op, lower(op)])));
+  const lowerings = new Map(computed.map((op) => [op, lower(op)]));
   const results = new Set(graph.results);
   const repeated = readRepeatedly(lowerings, results);
   const allowance = bufferAllowance(computed, limits);
@@ -161,6 +165,12 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   for (const [{ inputs }, lowering] of limits.storesShortRuns ? lowerings : []) {
     if (lowering.kind === "contraction" && lowering.shortRuns && isFloat(inputs[0].type.dtype))
       readInShortRuns.add(inputs[0]);
+  }
+  // The weights of a depthwise convolution are few, and each is read for every pixel.
+  const decodedOnce = new Set<Value>();
+  for (const [{ inputs }, lowering] of lowerings) {
+    if (lowering.kind === "contraction" && lowering.depthwise && dequantizeBehind(inputs[1]))
+      decodedOnce.add(inputs[1]);
   }
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
@@ -171,7 +181,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     const tree = treeOf(op, trees);
     const element = lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
-    const cheap = op.traits.view || element?.view || trivial || !repeated.has(result);
+    const cheap = (isView(op) && !decodedOnce.has(result)) || trivial || !repeated.has(result);
     const whyMaterialized = (): MaterializeReason | undefined => {
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";

@@ -201,6 +201,7 @@ export const conv = primitive<Convolution>({
       kind: "contraction",
       shape,
       over,
+      depthwise: groups > 1 && last(over) === 1,
       shortRuns:
         groups === 1 &&
         estimateDim(productOf(spatial(output.shape))) >= MANY_WINDOWS &&

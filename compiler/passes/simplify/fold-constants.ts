@@ -1,6 +1,6 @@
 import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { dimsIn } from "../../ir/attributes.ts";
-import { DTYPES, type DType, isInteger } from "../../ir/dtype.ts";
+import { DTYPES, type DType, isHalf, isInteger } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import { allOperations, hasEffect, hasLoop } from "../../ir/operations.ts";
 import { INLINE_LIMIT } from "../../ir/text/printer.ts";
@@ -11,6 +11,7 @@ import { evaluate } from "../../ops/interpreter.ts";
 import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { broadcastData } from "../../ops/rules/strided.ts";
+import { LEAST_ENCODED } from "../encodings/halves.ts";
 import type { Candidate, Pattern } from "../pattern.ts";
 
 // The reference evaluator does this many steps in about half a second.
@@ -18,15 +19,21 @@ export const MAX_WORK = 2 ** 26;
 
 export const hasSymbols = ({ attributes }: Candidate): boolean => dimsIn(attributes).length > 0;
 
-/** Quantized weights are narrow so that the file is small, which it would not be with their wider copies in it. */
+/** Weights are narrow so that they are small, which they would not be with their wider copies beside them. */
 const widensIntegers = (from: DType, to: DType): boolean =>
   isInteger(from) && DTYPES[from].bits < 32 && DTYPES[to].bits > DTYPES[from].bits;
 
+const widensHalves = ({ kind, inputs, attributes }: Candidate): boolean =>
+  kind === "convert" && isHalf(inputs[0].type.dtype) && attributes.dtype === "float32";
+
 /** Whether the result is better stored than computed. */
-function worthFolding({ kind, traits, inputs, attributes, results }: Candidate): boolean {
+function worthFolding(candidate: Candidate): boolean {
+  const { kind, traits, inputs, attributes, results } = candidate;
   const output = results[0].type as StaticType;
   const size = elementCount(output.shape);
   if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
+  if (size >= LEAST_ENCODED && widensHalves(candidate)) return false;
+  if (kind === "dequantize") return size <= INLINE_LIMIT;
   // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
   if (traits.view) return size === 1;
   const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
@@ -35,11 +42,11 @@ function worthFolding({ kind, traits, inputs, attributes, results }: Candidate):
   return size <= stored && size * steps <= MAX_WORK;
 }
 
-/** The constant that `value` is, or that it is a short chain of views of. */
-export function constantBehind(value: Value, views = 4): Value | undefined {
+/** The constant that `value` is, or that it is a short chain of views of. Widening 16-bit floats counts as one. */
+export function constantBehind(value: Value, views = 5): Value | undefined {
   if (literalOf(value)) return value;
   const { producer } = value;
-  return producer?.traits.layout && views > 0 && !hasSymbols(producer)
+  return producer && (producer.traits.layout || widensHalves(producer)) && views > 0 && !hasSymbols(producer)
     ? constantBehind(producer.inputs[0], views - 1)
     : undefined;
 }

@@ -4,6 +4,7 @@ import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
+import { dequantize, isNarrowInteger } from "../../../../library/primitives/dequantize.ts";
 import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -90,9 +91,12 @@ const quantizeLinear: OnnxOp = ([x, scale, zero], node) => {
 };
 
 const dequantizeLinear: OnnxOp = ([x, scale, zero], node) => {
-  // float32 holds every difference of narrower integers.
-  const steps = centred(x, zero, DTYPES[x.dtype].bits < 32 ? "float32" : x.dtype, (offset) => spread(offset, x, node));
-  const y = steps.astype("float32").mul(spread(scale, x, node).astype("float32"));
+  const place = (parameter: Tensor): Tensor => spread(parameter, x, node);
+  const offset = unlessZero(zero);
+  // float32 holds every difference of narrower integers, but not of int32.
+  const y = isNarrowInteger(x)
+    ? dequantize(x, "integer", offset && place(offset), place(scale))
+    : centred(x, zero, x.dtype, place).astype("float32").mul(place(scale).astype("float32"));
   return y.astype(chosen(node, "output_dtype", scale.dtype));
 };
 

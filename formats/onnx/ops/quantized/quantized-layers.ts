@@ -2,6 +2,7 @@ import type { DType } from "../../../../compiler/ir/dtype.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
+import { dequantize, type EncodingName } from "../../../../library/primitives/dequantize.ts";
 import { narrow, reshape } from "../../../../library/primitives/views.ts";
 import { broadcasting, where } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
@@ -49,27 +50,21 @@ const concat: OnnxOp = (inputs, node) => {
   return quantized(np.concatenate(parts, { axis: node.int("axis") }), inputs, inputs[2].dtype);
 };
 
-/** The first `count` fields of `bits` bits in each row of `bytes`, lowest bits first, as floats. */
-function unpacked(bytes: Tensor, bits: number, count: number): Tensor {
-  const shifts = np.array(
-    range(0, 8 / bits).map((i) => i * bits),
-    { dtype: "uint8" },
-  );
-  const fields = np.bitwiseAnd(np.rightShift(np.expandDims(bytes, 2), shifts), 2 ** bits - 1);
-  return narrow(fields.reshape(bytes.shape[0], -1), 1, 0, count).astype("float32");
-}
+const ENCODING_OF_BITS: Record<number, EncodingName | undefined> = { 2: "uint2", 4: "uint4", 8: "integer" };
 
 /** The product with weights of a few bits each, which have a scale for each block of a column. */
 const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => {
   const [inner, columns, bits, block] = [node.int("K"), node.int("N"), node.int("bits", 4), node.int("block_size")];
-  if (![2, 4, 8].includes(bits)) node.refuse(`Weights of ${bits} bits are not supported.`);
+  const encoding = ENCODING_OF_BITS[bits] ?? node.refuse(`Weights of ${bits} bits are not supported.`);
   if (node.int("weight_prepacked", 0)) node.refuse("Weights that are prepacked for a GPU are not supported.");
   if (groups) node.refuse("The input g_idx is not supported.");
   const blocks = Math.ceil(inner / block);
   const byBlock = (x: Tensor): Tensor => x.reshape(columns, blocks, 1);
-  const offsets = zeros?.dtype === "uint8" ? unpacked(zeros.reshape(columns, -1), bits, blocks) : zeros;
-  const values = unpacked(packed.reshape(columns, -1), bits, blocks * block).reshape(columns, blocks, block);
-  const weights = values.sub(offsets ? byBlock(offsets) : 2 ** (bits - 1)).mul(byBlock(scales));
+  const unpacked = (bytes: Tensor): Tensor => narrow(dequantize(bytes.reshape(columns, -1), encoding), 1, 0, blocks);
+  const middle = np.full([], 2 ** (bits - 1), { dtype: "uint8" });
+  const zero = zeros ? byBlock(zeros.dtype === "uint8" ? unpacked(zeros) : zeros) : middle;
+  const values = packed.reshape(columns, blocks, (block * bits) / 8);
+  const weights = dequantize(values, encoding, zero, byBlock(scales));
   return biased(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
 };
 

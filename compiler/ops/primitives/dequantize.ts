@@ -1,0 +1,137 @@
+import { attribute } from "../../ir/attributes.ts";
+import { mulDims } from "../../ir/dim.ts";
+import { DTYPES, type DType, isFloat, isHalf, isInteger } from "../../ir/dtype.ts";
+import { elementsOf } from "../../ir/elements.ts";
+import type { Operation, Value } from "../../ir/graph.ts";
+import { fail } from "../../ir/location.ts";
+import type { Shape, TensorType } from "../../ir/types.ts";
+import { type Expr, scalarTypeOf } from "../../loops/expr.ts";
+import { divideIndex, scaleIndex, subIndex, ZERO } from "../../loops/index-math.ts";
+import type { Emitter } from "../emitter.ts";
+import { primitive } from "../primitive.ts";
+import { batchPointwise } from "../rules/batching.ts";
+import { broadcastIndex } from "../rules/elementwise.ts";
+import { broadcastShapes } from "../rules/operands.ts";
+import { broadcastData } from "../rules/strided.ts";
+import { fillOf } from "./constants.ts";
+import { ENCODINGS, type EncodingName } from "./encodings.ts";
+
+export type Dequantization = { encoding: EncodingName };
+
+const RESULT_DTYPES: readonly DType[] = ["float32", "float16", "bfloat16", "int32"];
+
+/** The shape of the values that `shape` stores. The fields of an element are neighbours along the last axis. */
+export function decodedShape(shape: Shape, encoding: EncodingName): Shape {
+  const { fields } = ENCODINGS[encoding];
+  if (fields === 1) return shape;
+  if (shape.length === 0) fail("shape-mismatch", `dequantize needs an axis to unpack ${encoding} along.`);
+  return shape.with(-1, mulDims(shape[shape.length - 1], fields));
+}
+
+function checkDTypes([stored, zero, scale]: readonly TensorType[], encoding: EncodingName): void {
+  const refuse = (what: string, { dtype }: TensorType): never =>
+    fail("dtype-mismatch", `dequantize of the encoding ${encoding} cannot take ${what} of ${dtype}.`);
+  if (!ENCODINGS[encoding].storedAs.includes(stored.dtype)) refuse("stored elements", stored);
+  const holdsFloats = encoding === "float16" || encoding === "bfloat16";
+  if (!RESULT_DTYPES.includes(scale.dtype) || (holdsFloats && !isFloat(scale.dtype))) refuse("a scale", scale);
+  const isNarrowInteger = isInteger(zero.dtype) && DTYPES[zero.dtype].bits < 32;
+  if (!isNarrowInteger && zero.dtype !== scale.dtype) refuse("a zero point", zero);
+}
+
+const isByte = ({ dtype }: TensorType): boolean => dtype === "int8" || dtype === "uint8";
+
+const isConstant = (expr: Expr, value: number): boolean => expr.op === "constant" && Object.is(expr.value, value);
+
+/**
+ * `(decode(stored) - zero) * scale`, in the dtype of `scale`. The operands broadcast, so a scale may be for a tensor, a
+ * channel or a block. It is a view: whatever reads it decodes the elements that it needs, and weights stay encoded.
+ */
+export const dequantize = primitive<Dequantization>({
+  name: "dequantize",
+  view: true,
+  arity: 3,
+  attributes: { encoding: attribute.oneOf(...(Object.keys(ENCODINGS) as EncodingName[])) },
+  infer(inputs, { encoding }, sizes) {
+    checkDTypes(inputs, encoding);
+    const [stored, zero, scale] = inputs;
+    const shapes = [decodedShape(stored.shape, encoding), zero.shape, scale.shape];
+    return { dtype: scale.dtype, shape: broadcastShapes("dequantize", shapes, sizes) };
+  },
+  evaluate([stored, zero, scale], { encoding }, { dtype, shape }) {
+    const { fields, evaluate } = ENCODINGS[encoding];
+    const data = new Float32Array(stored.data.length * fields);
+    for (let i = 0; i < data.length; i++) data[i] = evaluate(stored.data[Math.floor(i / fields)], i % fields);
+    const decoded = { dtype: "float32", shape: decodedShape(stored.shape, encoding) as number[], data } as const;
+    const [values, zeros, scales] = [decoded, zero, scale].map((operand) => broadcastData(operand, shape));
+    const result = isFloat(dtype) ? new Float32Array(values.length) : new Int32Array(values.length);
+    for (let i = 0; i < result.length; i++) {
+      const steps = values[i] - zeros[i];
+      result[i] = isFloat(dtype) ? Math.fround(steps) * scales[i] : Math.imul(steps, scales[i]);
+    }
+    return isHalf(dtype) ? elementsOf(dtype, result) : result;
+  },
+  jvp(b, { inputs: [stored, zero, scale], tangents: [, ofZero, ofScale], attributes, output }) {
+    const steps = (): Value => b.op("dequantize", [stored, zero, b.scalar(1, scale.type.dtype)], attributes);
+    const total = b.total([ofScale && b.mul(steps(), ofScale), ofZero && b.neg(b.mul(ofZero, scale))]);
+    return total && b.broadcast(total, output.type.shape);
+  },
+  transpose: null,
+  batch: batchPointwise("dequantize"),
+  lower: ({ inputs, output: { dtype }, attributes: { encoding } }) => ({
+    kind: "element",
+    repeats: [0, 1, 2],
+    at(k, { index, read }) {
+      const { fields, lower } = ENCODINGS[encoding];
+      const position = broadcastIndex(index, decodedShape(inputs[0].shape, encoding));
+      const last = position.at(-1) ?? ZERO;
+      const element = divideIndex(last, fields);
+      const stored = read(0, fields === 1 ? position : position.with(-1, element));
+      const field = k.index(subIndex(last, scaleIndex(element, fields)));
+      // Every integer here fits i32, from which x64 converts in one instruction.
+      const converted = (x: Expr): Expr => k.convert(x.type === "u32" ? k.bitcast(x, "i32") : x, scalarTypeOf(dtype));
+      const [zero, scale] = [1, 2].map((i) => read(i, broadcastIndex(index, inputs[i].shape)));
+      const value = converted(lower(k, stored, field));
+      const steps = isConstant(zero, 0) ? value : k.sub(value, converted(zero));
+      if (isConstant(zero, 0) && isConstant(scale, 1) && dtype === encoding) return value;
+      return k.wrap(isConstant(scale, 1) ? steps : k.mul(steps, scale), dtype);
+    },
+  }),
+});
+
+/** Emits a `dequantize` that gives `dtype`. Without a `zero` or a `scale`, it only decodes. */
+export function decode(
+  b: Emitter,
+  stored: Value,
+  { encoding, dtype, zero, scale }: Dequantization & { dtype: DType; zero?: Value; scale?: Value },
+): Value {
+  return b.op("dequantize", [stored, zero ?? b.scalar(0, "uint8"), scale ?? b.scalar(1, dtype)], { encoding });
+}
+
+/** The value that `value` is a chain of layout views of, which may be itself. */
+export function behindViews(value: Value): Value {
+  let source = value;
+  while (source.producer?.traits.layout) source = source.producer.inputs[0];
+  return source;
+}
+
+/** The `dequantize` that `value` is the result of, or a layout view of. */
+export function dequantizeBehind(value: Value): Operation | undefined {
+  const { producer } = behindViews(value);
+  return producer?.kind === "dequantize" ? producer : undefined;
+}
+
+/** Whether the `dequantize` `op` reads a constant or a parameter, and not a value that its graph computes. */
+export function decodesStored({ inputs }: Operation): boolean {
+  const { producer } = behindViews(inputs[0]);
+  return !producer || Boolean(producer.traits.literal);
+}
+
+/** Whether the dtypes that `value` is, or is decoded from, make it an integer that fits int16. */
+export function fitsInt16(value: Value): boolean {
+  const { producer, type } = behindViews(value);
+  if (isByte(type) || type.dtype === "int16") return true;
+  if (producer?.kind === "pad") return fillOf(producer.inputs[1]) === 0 && fitsInt16(producer.inputs[0]);
+  if (producer?.kind !== "dequantize" || type.dtype !== "int32") return false;
+  const [stored, zero, scale] = producer.inputs;
+  return fillOf(scale) === 1 && (fillOf(zero) === 0 ? fitsInt16(stored) : isByte(stored.type) && isByte(zero.type));
+}

@@ -1,0 +1,103 @@
+import type { TypedArray } from "../../../runtime/arrays.ts";
+import { estimateDim } from "../../ir/dim.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import { axesOf, invertPermutation, pick, type Shape } from "../../ir/types.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
+import { stridesOf } from "../../ops/rules/strided.ts";
+
+// Finds the constants that are weights, and which of their elements may share a scale: those that are summed together.
+
+/** `run` neighbours belong to one channel, and the `channels` take turns. */
+export interface Channels {
+  readonly channels: number;
+  readonly run: number;
+}
+
+/** A view of a constant. `offsetOf` says how far apart its elements lie there. */
+interface ConstantView {
+  readonly data: TypedArray;
+  offsetOf(index: readonly number[]): number;
+}
+
+// A table with shorter rows is more likely to hold exact data, such as coordinates, than embeddings.
+const LEAST_EMBEDDING = 32;
+
+const sizesOf = (shape: Shape): number[] => shape.map(estimateDim);
+
+const flatten = (index: readonly number[], shape: Shape): number =>
+  stridesOf(sizesOf(shape)).reduce((flat, stride, axis) => flat + stride * index[axis], 0);
+
+function unflatten(flat: number, shape: Shape): number[] {
+  const sizes = sizesOf(shape);
+  return stridesOf(sizes).map((stride, axis) => Math.floor(flat / stride) % sizes[axis]);
+}
+
+/** The index in the operand of the view `op` that a step to `index` in its result amounts to. */
+function indexInOperand({ kind, attributes, inputs, results }: Operation, index: readonly number[]): readonly number[] {
+  const { shape } = inputs[0].type;
+  if (kind === "transpose") return pick(index, invertPermutation(attributes.order as number[]));
+  if (kind === "reshape") return unflatten(flatten(index, results[0].type.shape), shape);
+  if (kind === "take_row") return [0, ...index];
+  if (kind === "broadcast") return shape.map((size, axis) => (size === 1 ? 0 : (index.at(axis - shape.length) ?? 0)));
+  return index;
+}
+
+/** How far a step along each of `axes` moves in the constant, for those that move at all. */
+function stridesAlong(view: ConstantView, shape: Shape, axes: readonly number[]): number[] {
+  const step = (axis: number): number => view.offsetOf(shape.map((_, i) => +(i === axis)));
+  return axes.flatMap((axis) => (shape[axis] !== 1 && step(axis)) || []);
+}
+
+/** Gives each output channel its own scale. It is the finest axis of the weight that the product does not sum along. */
+function channelsOfFactor(op: Operation, operand: number, view: ConstantView): Channels {
+  const { shape } = op.inputs[operand].type;
+  const last = shape.length - 1;
+  const convolved = operand === 1 ? axesOf(shape).slice(0, -1) : [last];
+  const summed = op.kind === "conv" ? convolved : [last - operand];
+  const kept = axesOf(shape).filter((axis) => !summed.includes(axis));
+  const { length } = view.data;
+  const run = Math.min(length, ...stridesAlong(view, shape, kept));
+  const period = Math.min(length, ...stridesAlong(view, shape, summed).filter((stride) => stride > run));
+  return { channels: period / run, run };
+}
+
+/** A channel for each row, if the `gather` looks up long rows by ids. */
+function channelsOfTable({ inputs: [table], attributes }: Operation, view: ConstantView): Channels | undefined {
+  const axes = attributes.axes as number[];
+  const [run = 0] = stridesAlong(view, table.type.shape, axes);
+  return axes.length === 1 && run >= LEAST_EMBEDDING ? { channels: view.data.length / run, run } : undefined;
+}
+
+/** The float32 constants of `graph` that a product multiplies by or that embed ids, each with the channels of its first use. */
+export function findWeights(graph: Graph): Map<TypedArray, Channels> {
+  const weights = new Map<TypedArray, Channels>();
+  const views = new Map<Value, ConstantView | undefined>();
+  const note = ({ data }: ConstantView, found: Channels | undefined): void => {
+    if (!found || weights.has(data)) return;
+    const divides = Number.isInteger(found.channels) && data.length % (found.channels * found.run) === 0;
+    weights.set(data, divides ? found : { channels: 1, run: data.length });
+  };
+  const visit = (op: Operation): void => {
+    const [result] = op.results;
+    const literal = result && literalOf(result);
+    const operands = op.inputs.map((input) => views.get(input));
+    const [source] = operands;
+    if (literal?.dtype === "float32") {
+      views.set(result, { data: literal.data, offsetOf: (index) => flatten(index, literal.shape) });
+    } else if (op.traits.product) {
+      for (const [i, view] of operands.entries()) if (view) note(view, channelsOfFactor(op, i, view));
+    } else if (source && op.kind === "gather") {
+      note(source, channelsOfTable(op, source));
+    } else if (source && op.traits.view && op.kind !== "windows") {
+      views.set(result, { data: source.data, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
+    }
+    const passed =
+      op.traits.control === "branch" ? operands.slice(1) : operands.slice(0, op.attributes.constants as number);
+    for (const region of op.regions) {
+      for (const [i, parameter] of region.parameters.entries()) views.set(parameter, passed[i]);
+      region.operations.forEach(visit);
+    }
+  };
+  graph.operations.forEach(visit);
+  return weights;
+}

@@ -1,0 +1,66 @@
+import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
+import { hasOperation, isControl } from "../../ir/operations.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { literalOf } from "../../ops/primitives/constants.ts";
+import { decodesStored, dequantizeBehind } from "../../ops/primitives/dequantize.ts";
+import { buildRegion } from "../../ops/regions.ts";
+import { inline, rebuild, withoutDeadCode } from "../../ops/walk.ts";
+
+// Fusion stops at a loop or a branch, and stores whatever crosses one. So that no weight is stored decoded, each reader gets
+// a `dequantize` of its own, and a region gets the operands of one in place of its result.
+
+function isDecodedWeight(value: Value): boolean {
+  const op = dequantizeBehind(value);
+  return op !== undefined && decodesStored(op);
+}
+
+/** The op behind `value`, if it is part of a decoding and costs nothing to repeat. */
+function repeatable(value: Value): Operation | undefined {
+  const op = value.producer;
+  return op?.kind === "dequantize" || op?.traits.layout || literalOf(value)?.data.length === 1 ? op : undefined;
+}
+
+const sourcesOf = (value: Value): Value[] => repeatable(value)?.inputs.flatMap(sourcesOf) ?? [value];
+
+/** Emits the decoding of `value` again, from what `source` gives for each of its sources. */
+function decodedAgain(b: Emitter, value: Value, source: (value: Value) => Value): Value {
+  const op = repeatable(value);
+  if (!op) return source(value);
+  const inputs = op.inputs.map((input) => decodedAgain(b, input, source));
+  return b.repeat(op, inputs)[0];
+}
+
+function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): Value[] {
+  const isBranch = op.traits.control === "branch";
+  const selector = inputs.slice(0, isBranch ? 1 : 0);
+  const fixed = inputs.slice(selector.length, isBranch ? undefined : (op.attributes.constants as number));
+  const state = inputs.slice(selector.length + fixed.length);
+  const passed = [...new Set(fixed.flatMap((value) => (isDecodedWeight(value) ? sourcesOf(value) : value)))];
+  const regions = op.regions.map((region) => {
+    const stateTypes = typesOf(region.parameters.slice(fixed.length));
+    const widened = buildRegion(region, [typesOf(passed), stateTypes], (inner, given, carried) => {
+      const parameter = (value: Value): Value => given[passed.indexOf(value)];
+      const operands = fixed.map((value) =>
+        isDecodedWeight(value) ? decodedAgain(inner, value, parameter) : parameter(value),
+      );
+      return inline(inner, region, [...operands, ...carried]);
+    });
+    return sinkDequantize(widened);
+  });
+  const attributes = isBranch ? op.attributes : { ...op.attributes, constants: passed.length };
+  return b.emit(op.kind, [...selector, ...passed, ...state], attributes, regions);
+}
+
+const interrupts = (op: Operation): boolean => isControl(op) || op.kind === "radix_sort";
+
+/** `graph` with each decoding of a weight right before the op that reads it. */
+export function sinkDequantize(graph: Graph): Graph {
+  if (!graph.operations.some(interrupts) || !hasOperation(graph, ({ kind }) => kind === "dequantize")) return graph;
+  const sunk = rebuild(graph, (b, op, inputs) => {
+    if (isControl(op)) return sinkIntoRegions(b, op, inputs);
+    if (op.traits.layout) return b.repeat(op, inputs);
+    const near = inputs.map((input) => (isDecodedWeight(input) ? decodedAgain(b, input, (source) => source) : input));
+    return b.repeat(op, near);
+  });
+  return withoutDeadCode(sunk);
+}

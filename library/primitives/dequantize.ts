@@ -1,0 +1,20 @@
+import { ENCODINGS, type EncodingName } from "../../compiler/ops/primitives/encodings.ts";
+import { apply } from "../core/dispatch.ts";
+import { cast, scalar } from "../core/operands.ts";
+import type { Tensor } from "../core/tensor.ts";
+
+export type { EncodingName };
+
+/** Whether `x` can be stored in the encoding `integer`. */
+export const isNarrowInteger = (x: Tensor): boolean => ENCODINGS.integer.storedAs.includes(x.dtype);
+
+/** `(values - zero) * scale` in float32, for the values that `stored` holds in `encoding`. The three broadcast together. */
+export function dequantize(
+  stored: Tensor,
+  encoding: EncodingName,
+  zero = scalar(0, "uint8"),
+  scale = scalar(1, "float32"),
+): Tensor {
+  const offset = isNarrowInteger(zero) ? zero : cast(zero, "float32");
+  return apply("dequantize", [stored, offset, cast(scale, "float32")], { encoding });
+}
