@@ -3,6 +3,7 @@ import type { Kernel } from "../kernels/kernel.ts";
 import type { ScheduleFamily } from "../kernels/scheduling.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
 import type { Expr } from "../loops/expr.ts";
+import type { Loop } from "../loops/loops.ts";
 import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 
@@ -19,11 +20,17 @@ export interface KernelBody {
   readonly loops: LoopNumbers | undefined;
 }
 
-/** A constant `factor` that a schedule reads in a layout of its own, which `emit` writes once, at load time. */
+/** A constant `factor` that a schedule reads in a layout of its own. */
 export interface Prepacking {
   readonly factor: Expr;
+  /** The layout is settled by its name, and by the factor's value at each point of these loops. */
+  readonly name: string;
+  readonly loops: readonly Loop[];
   readonly bytes: number;
+  /** Emits the code that packs it in the module, at load time. */
   emit(e: Emitter, packed: Expr): void;
+  /** Packs it on the host, from the one constant that it reads, so that the module needs no other copy of that. */
+  readonly write?: (source: Uint8Array, target: Uint8Array) => void;
 }
 
 export interface WasmFamily<K extends Kernel = Kernel, S = unknown> extends ScheduleFamily<K, S> {

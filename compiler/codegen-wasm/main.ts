@@ -17,7 +17,8 @@ import { placeSlots } from "./slots.ts";
 export interface KernelCall {
   readonly name: string;
   readonly workBytes: Dim;
-  readonly locations: readonly BufferLocation[];
+  /** Where its buffers are, but for constants that it reads only packed. */
+  readonly locations: readonly (BufferLocation | undefined)[];
   /** The position of its packed constant among the weights. */
   readonly packed: number | undefined;
 }
@@ -82,7 +83,7 @@ export function defineMain(
         const number = numbers.get(kernel) as number;
         const { name, locations, packed } = calls[number];
         const run = w.call(name, [
-          ...locations.map(pointer),
+          ...locations.map((location) => (location ? pointer(location) : w.i32(0))),
           w.get(work),
           packed === undefined ? w.i32(0) : weightAddress(w, statics, packed),
           ...sizes.map(w.get),

@@ -1,17 +1,20 @@
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { type Dim, maxDim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
-import { type BufferLocation, buffersOf, type Kernel, type Program, statementsOf } from "../kernels/kernel.ts";
+import { type BufferLocation, buffersOf, factorsOf, type Kernel, type Program, statementsOf } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import type { Candidate, Threshold } from "../kernels/scheduling.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
-import { plainWeight, WeightTable } from "../kernels/weights.ts";
+import { WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
-import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
+import { type Buffer, type Expr } from "../loops/expr.ts";
 import { WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
-import type { WasmFamily } from "./family.ts";
+import { PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
+import { storeRoots } from "../loops/routine.ts";
+import type { TypedArray } from "../../runtime/arrays.ts";
+import type { Prepacking, WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
@@ -28,13 +31,10 @@ interface KernelFunction {
   /** What is called in its place, if threads share it or its schedule has a fallback. */
   readonly entry?: string;
   readonly workBytes: Dim;
-  /** The function that packs its constant factor, from the buffers at these positions. */
-  readonly packing?: {
-    readonly name: string;
-    readonly layout: string;
-    readonly bytes: number;
-    readonly sources: readonly number[];
-  };
+  /** How its constant factor is packed, from the buffers at the positions `sources`. */
+  readonly packing?: Packing & { readonly sources: readonly number[] };
+  /** The positions of the buffers that it reads only in their packed form. */
+  readonly unread?: readonly number[];
 }
 
 /** What the code of a kernel depends on, beside its schedule. */
@@ -53,8 +53,7 @@ export class WasmBuild {
   /** The name of the function that runs each kernel. */
   readonly functionNames = new Map<Kernel, string>();
   readonly #kernels = new Map<string, KernelFunction>();
-  /** For each weight that `setup` computes, by its position: the function, and the positions of its sources. */
-  readonly #packings = new Map<number, { name: string; sources: number[] }>();
+  readonly #packed = new PackedWeights(this.table);
   readonly #timed: boolean;
   /** How many functions of kernels threads share so far. */
   #sharedCount = 0;
@@ -74,8 +73,9 @@ export class WasmBuild {
   *emit(programs: readonly Program[]): Phases<void> {
     const w = this.module;
     for (const program of programs) yield* this.#addProgram(program);
+    const setupSteps = this.#packed.settle();
     w.define("setup", 1, ([statics]) =>
-      [...this.#packings].map(([target, { name, sources }]) =>
+      setupSteps.map(({ name, sources, target }) =>
         w.call(
           name,
           [...sources, target].map((position) => weightAddress(w, statics, position)),
@@ -102,6 +102,22 @@ export class WasmBuild {
     });
   }
 
+  #packingOf(name: string, kernel: Kernel, prepacking: Prepacking): Pick<KernelFunction, "packing" | "unread"> {
+    const { factor, emit } = prepacking;
+    const sources = sourcesOf(factor);
+    const define = (): string => {
+      if (!this.module.has(name)) this.#define(name, kernel.builder, sources, 1, (e, [packed]) => emit(e, packed));
+      return name;
+    };
+    const others = [...factorsOf(kernel).filter((other) => other !== factor), ...kernel.stores.flatMap(storeRoots)];
+    const stillRead = others.flatMap(sourcesOf);
+    const positionOf = (buffer: Buffer): number => buffersOf(kernel).indexOf(buffer);
+    return {
+      packing: { ...prepacking, define, sources: sources.map(positionOf) },
+      unread: sources.filter((source) => !stillRead.includes(source)).map(positionOf),
+    };
+  }
+
   /** Defines the function `name`, which runs a kernel with one schedule. */
   #scheduledFunction(
     name: string,
@@ -122,22 +138,11 @@ export class WasmBuild {
       workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
     });
 
-    let packing: KernelFunction["packing"];
     const prepacking = family.prepacking?.(schedule);
-    if (prepacking) {
-      const { factor, bytes, emit } = prepacking;
-      const sources = [...new Set(reachable([factor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : [])))];
-      packing = {
-        name: `pack_${name}`,
-        layout: functionKey(kernel, program),
-        bytes,
-        sources: sources.map((source) => buffers.indexOf(source)),
-      };
-      this.#define(packing.name, kernel.builder, sources, 1, (e, [packed]) => emit(e, packed));
-    }
-    if (!shared) return { name, workBytes, packing };
+    const packed = prepacking && this.#packingOf(`pack_${name}`, kernel, prepacking);
+    if (!shared) return { name, workBytes, ...packed };
     const own = { name, number: this.#sharedCount++, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
-    return { name, packing, ...defineSharing(this.module, kernel, own, threads) };
+    return { name, ...packed, ...defineSharing(this.module, kernel, own, threads) };
   }
 
   /** `usual`, behind an entry that calls `small` in its place for sizes below the threshold. */
@@ -173,13 +178,8 @@ export class WasmBuild {
   /** The position among the weights of a kernel's packed constant. */
   #packedPosition({ packing }: KernelFunction, locations: readonly BufferLocation[]): number | undefined {
     if (!packing) return undefined;
-    const plain = packing.sources.map((i) =>
-      plainWeight((locations[i] as Extract<BufferLocation, { kind: "constant" }>).data),
-    );
-    const sources = plain.flatMap((weight) => weight.sources);
-    const position = this.table.positionOf({ sources, layout: packing.layout, bytes: packing.bytes });
-    this.#packings.set(position, { name: packing.name, sources: plain.map((weight) => this.table.positionOf(weight)) });
-    return position;
+    const constantAt = (i: number): TypedArray => (locations[i] as Extract<BufferLocation, { kind: "constant" }>).data;
+    return this.#packed.positionOf(packing, packing.sources.map(constantAt));
   }
 
   *#addProgram(program: Program): Phases<void> {
@@ -199,7 +199,7 @@ export class WasmBuild {
       calls.push({
         name: code.entry ?? code.name,
         workBytes: code.workBytes,
-        locations,
+        locations: locations.map((location, i) => (code.unread?.includes(i) ? undefined : location)),
         packed: this.#packedPosition(code, locations),
       });
       yield;

@@ -16,14 +16,20 @@ export class WeightTable {
   readonly #positions = new Map<WeightRef, number>();
   readonly #byKey = new Map<string, number[]>();
 
+  #find(weight: WeightRef): number | undefined {
+    const isSame = (position: number): boolean => sameWeight(this.weights[position], weight);
+    return this.#positions.get(weight) ?? this.#byKey.get(weightKey(weight))?.find(isSame);
+  }
+
+  has(weight: WeightRef): boolean {
+    return this.#find(weight) !== undefined;
+  }
+
   /** The position of `weight`, which is added if it is new. */
   positionOf(weight: WeightRef): number {
-    const known = this.#positions.get(weight);
-    if (known !== undefined) return known;
-    const key = weightKey(weight);
-    const twin = this.#byKey.get(key)?.find((position) => sameWeight(this.weights[position], weight));
-    const position = twin ?? this.weights.push(weight) - 1;
-    if (twin === undefined) addTo(this.#byKey, key, position);
+    const known = this.#find(weight);
+    const position = known ?? this.weights.push(weight) - 1;
+    if (known === undefined) addTo(this.#byKey, weightKey(weight), position);
     this.#positions.set(weight, position);
     return position;
   }

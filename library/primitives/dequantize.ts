@@ -1,6 +1,6 @@
 import { ENCODINGS, type EncodingName } from "../../compiler/ops/primitives/encodings.ts";
 import { apply } from "../core/dispatch.ts";
-import { cast, scalar } from "../core/operands.ts";
+import { cast, toTensor } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
 
 export type { EncodingName };
@@ -12,8 +12,8 @@ export const isNarrowInteger = (x: Tensor): boolean => ENCODINGS.integer.storedA
 export function dequantize(
   stored: Tensor,
   encoding: EncodingName,
-  zero = scalar(0, "uint8"),
-  scale = scalar(1, "float32"),
+  zero = toTensor("dequantize", 0, "uint8"),
+  scale = toTensor("dequantize", 1, "float32"),
 ): Tensor {
   const offset = isNarrowInteger(zero) ? zero : cast(zero, "float32");
   return apply("dequantize", [stored, offset, cast(scale, "float32")], { encoding });

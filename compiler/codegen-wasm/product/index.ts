@@ -1,6 +1,7 @@
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { WasmFamily } from "../family.ts";
 import { emitPrepacking, emitProduct } from "./emit.ts";
+import { panelWriter } from "./panels.ts";
 import { describeProduct, type ProductSchedule, productCandidates, productCost, productThreshold } from "./schedule.ts";
 
 /** Matmul and convolution as register tiles over packed panels. */
@@ -15,7 +16,10 @@ export const product: WasmFamily<ProductKernel, ProductSchedule> = {
   prepacking: (schedule) =>
     schedule.prepacked && {
       factor: schedule.columnFactor,
+      name: schedule.pairs ? "pairs" : "panels",
+      loops: [...schedule.prepacked.batch, schedule.columns, ...schedule.depth],
       bytes: schedule.prepacked.bytes,
+      write: panelWriter(schedule),
       emit: (e, packed) => emitPrepacking(e, schedule, packed),
     },
 };

@@ -1,3 +1,4 @@
+import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
 import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
@@ -9,7 +10,7 @@ import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
-import { TILE, WIDE_PANEL } from "./tiles.ts";
+import { TILE } from "./tiles.ts";
 
 /** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
 export interface ProductSchedule {
@@ -27,8 +28,6 @@ export interface ProductSchedule {
   readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
-  /** How many columns a panel has. */
-  readonly width: number;
   /** From one panel of packed columns to the next. */
   readonly panelBytes: Dim;
   /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
@@ -56,10 +55,9 @@ export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pa
 /** The bytes of all the panels of one batch entry. */
 export const packedBytes = ({
   columns,
-  width,
   panelBytes,
-}: Pick<ProductSchedule, "columns" | "width" | "panelBytes">): Dim =>
-  mulDims(ceilDivDims(columns.extent, width), panelBytes);
+}: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
+  mulDims(ceilDivDims(columns.extent, TILE.columns), panelBytes);
 
 /** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
 export function isConstant(factor: Expr, count: Dim, locations: Program["locations"]): boolean {
@@ -72,6 +70,9 @@ export function isConstant(factor: Expr, count: Dim, locations: Program["locatio
   if (!loads.every(({ buffer }) => locations.get(buffer)?.kind === "constant")) return false;
   return (count as number) <= loads.reduce((sum, { buffer }) => sum + (buffer.size as number), 0);
 }
+
+/** Whether `factor` is decoded from a narrower form. Packed once, it would take the memory that the encoding saves. */
+const isEncoded = (factor: Expr): boolean => loadsOf(factor).some(({ buffer }) => bytesPerElement(buffer.dtype) < 4);
 
 /** The load behind `factor`, if that is runs of neighbouring floats, each of them all padding or not at all. */
 export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
@@ -101,15 +102,15 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
 
   const depthCount = estimateDim(tripCount(depth));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
-  const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
+  const constant = !(isEncoded(columnFactor) && !pairs) && isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
 
-  const width = rows.length === 0 && estimateDim(columns.extent) >= WIDE_PANEL ? WIDE_PANEL : TILE.columns;
+  const width = TILE.columns;
   const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
   const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
   // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
   const panelBytes = addDims(mulDims(depthSteps({ depth, pairs }), 4 * width), constant ? 0 : ALIGNMENT);
-  const bytes = mulDims(tripCount(varying), packedBytes({ columns, width, panelBytes })) as number;
+  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
   const schedule = {
@@ -123,7 +124,6 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
     columnFactor,
     inPlace,
     blockColumns,
-    width,
     panelBytes,
     prepacked,
   };
@@ -173,10 +173,9 @@ export function describeProduct({
   columns,
   depth,
   blockColumns,
-  width,
   prepacked,
   pairs,
 }: ProductSchedule): string {
   const packing = `columns packed ${pairs ? "as pairs of int16 " : ""}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
-  return `${describeShape(batch, rows, depth, [columns])} in ${width === WIDE_PANEL ? 1 : TILE.rows} × ${width} tiles, ${packing}`;
+  return `${describeShape(batch, rows, depth, [columns])} in ${TILE.rows} × ${TILE.columns} tiles, ${packing}`;
 }

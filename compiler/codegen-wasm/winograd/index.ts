@@ -1,4 +1,5 @@
 import type { ProductKernel } from "../../kernels/kernel.ts";
+import { asLoop } from "../../loops/loops.ts";
 import type { WasmFamily } from "../family.ts";
 import { emitWinograd } from "./emit.ts";
 import { describeWinograd, type WinogradSchedule, winogradCandidates, winogradCost } from "./schedule.ts";
@@ -14,6 +15,8 @@ export const winograd: WasmFamily<ProductKernel, WinogradSchedule> = {
   emit: (schedule, kernel, { e, work, packed }) => emitWinograd(e, kernel, schedule, work, packed),
   prepacking: (schedule) => ({
     factor: schedule.weights,
+    name: `winograd ${schedule.form.side}`,
+    loops: [schedule.features, schedule.channels, ...schedule.axes.map(({ tap }) => asLoop(tap))],
     bytes: schedule.packedBytes,
     emit: (e, packed) => emitWinogradWeights(e, schedule, packed),
   }),

@@ -1,5 +1,5 @@
 import { ceilDivDims, mulDims } from "../../../../compiler/ir/dim.ts";
-import { DTYPES, type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
+import { type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";

@@ -1,0 +1,113 @@
+import type { TypedArray } from "../../runtime/arrays.ts";
+import type { WeightRef } from "../../runtime/weights.ts";
+import { addTo } from "../ir/maps.ts";
+import { plainWeight, WeightTable } from "../kernels/weights.ts";
+import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
+import type { Atom, Index } from "../loops/index-math.ts";
+import type { Prepacking } from "./family.ts";
+
+/** The buffers that `factor` loads from. */
+export const sourcesOf = (factor: Expr): Buffer[] => [
+  ...new Set(reachable([factor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : []))),
+];
+
+/** Text that is equal wherever the same constants would be packed to the same bytes, whatever else their kernels do. */
+function layoutOf({ name, factor, loops }: Prepacking): string {
+  const expressions = reachable([factor]);
+  const sources = sourcesOf(factor);
+  const atomText = (atom: Atom): string | undefined => {
+    if (atom.kind === "computed") return `e${expressions.indexOf(atom.value)}`;
+    if (atom.kind === "quotient") return `(${indexText(atom.numerator)})/${atom.divisor}`;
+    // A counter that is merged into another stays at 0.
+    const position = loops.findIndex(({ variable }) => variable === atom);
+    return position < 0 ? undefined : `i${position}`;
+  };
+  const indexText = ({ terms, offset }: Index): string => {
+    const parts = terms.flatMap(({ atom, scale }) => (atomText(atom) ? `${scale}*${atomText(atom)}` : []));
+    return [...parts.sort(), offset].join("+");
+  };
+  const detailOf = (expr: Expr): string => {
+    if (expr.op === "load") return `${expr.buffer.dtype}${sources.indexOf(expr.buffer)}[${indexText(expr.index)}]`;
+    if (expr.op === "index") return indexText(expr.index);
+    if (expr.op === "constant") return Object.is(expr.value, -0) ? "-0" : `${expr.value}`;
+    return expr.op === "call" ? expr.name : "";
+  };
+  const lines = expressions.map(
+    (expr) => `${expr.op} ${expr.type} ${detailOf(expr)} ${expr.operands.map((operand) => expressions.indexOf(operand))}`,
+  );
+  return `${name} ${loops.map(({ extent }) => extent)}: ${lines.join("; ")}`;
+}
+
+/** A weight that `setup` computes, with the function `name`, from the plain weights at `sources`. All are positions in the table. */
+export interface SetupStep {
+  readonly name: string;
+  readonly sources: readonly number[];
+  readonly target: number;
+}
+
+/** How a kernel's constant is packed. `define` adds the function that does it to the module, and gives its name. */
+export interface Packing extends Prepacking {
+  define(): string;
+}
+
+interface PackedWeight {
+  readonly packing: Packing;
+  readonly sources: readonly WeightRef[];
+}
+
+// Packed copies take the place of a constant if together they are at most this much larger.
+const MOST_GROWTH = 1.125;
+
+/** The packed constants of a module. */
+export class PackedWeights {
+  readonly #table: WeightTable;
+  readonly #packed = new Map<number, PackedWeight>();
+
+  constructor(table: WeightTable) {
+    this.#table = table;
+  }
+
+  /** The position in the table of `constants` as `packing` lays them out. */
+  positionOf(packing: Packing, constants: readonly TypedArray[]): number {
+    const sources = constants.map(plainWeight);
+    const weight = { sources: sources.flatMap((plain) => plain.sources), layout: layoutOf(packing), bytes: packing.bytes };
+    const position = this.#table.positionOf(weight);
+    if (!this.#packed.has(position)) this.#packed.set(position, { packing, sources });
+    return position;
+  }
+
+  /**
+   * Settles who writes each, once all code is emitted. The host does, where that spares the plain constant. If that is
+   * needed anyway, or is much the smaller, then `setup` does, so that a weights file holds each constant only once.
+   */
+  settle(): SetupStep[] {
+    const table = this.#table;
+    const distinct = new WeightTable();
+    const usersOf = new Map<number, [position: number, PackedWeight][]>();
+    for (const entry of this.#packed) {
+      for (const source of entry[1].sources) addTo(usersOf, distinct.positionOf(source), entry);
+    }
+    const computed = new Map(this.#packed);
+    for (const [source, users] of usersOf) {
+      const plain = distinct.weights[source];
+      const bytes = users.reduce((sum, [, { packing }]) => sum + packing.bytes, 0);
+      if (table.has(plain) || bytes > MOST_GROWTH * plain.bytes) continue;
+      if (!users.every(([, { packing }]) => packing.write)) continue;
+      for (const [position, { packing }] of users) {
+        table.weights[position] = writtenBy(table.weights[position], packing.write);
+        computed.delete(position);
+      }
+    }
+    return [...computed].map(([target, { packing, sources }]) => ({
+      name: packing.define(),
+      sources: sources.map((source) => table.positionOf(source)),
+      target,
+    }));
+  }
+}
+
+/** It stands apart so that the reference, which outlives compiling, holds on to nothing else. */
+const writtenBy = (weight: WeightRef, write: Prepacking["write"]): WeightRef => ({
+  ...weight,
+  write: (target) => write?.(weight.sources[0], target),
+});
