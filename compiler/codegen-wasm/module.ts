@@ -1,21 +1,28 @@
+import type { TypedArray } from "../../runtime/arrays.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { type Dim, maxDim, toSize } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
-import { type BufferLocation, buffersOf, factorsOf, type Kernel, type Program, statementsOf } from "../kernels/kernel.ts";
+import {
+  type BufferLocation,
+  buffersOf,
+  factorsOf,
+  type Kernel,
+  type Program,
+  statementsOf,
+} from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import type { Candidate, Threshold } from "../kernels/scheduling.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
-import { type Buffer, type Expr } from "../loops/expr.ts";
+import type { Buffer, Expr } from "../loops/expr.ts";
+import { storeRoots } from "../loops/routine.ts";
 import { WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
-import { PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
-import { storeRoots } from "../loops/routine.ts";
-import type { TypedArray } from "../../runtime/arrays.ts";
 import type { Prepacking, WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
+import { PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 

@@ -33,7 +33,8 @@ function layoutOf({ name, factor, loops }: Prepacking): string {
     return expr.op === "call" ? expr.name : "";
   };
   const lines = expressions.map(
-    (expr) => `${expr.op} ${expr.type} ${detailOf(expr)} ${expr.operands.map((operand) => expressions.indexOf(operand))}`,
+    (expr) =>
+      `${expr.op} ${expr.type} ${detailOf(expr)} ${expr.operands.map((operand) => expressions.indexOf(operand))}`,
   );
   return `${name} ${loops.map(({ extent }) => extent)}: ${lines.join("; ")}`;
 }
@@ -70,7 +71,11 @@ export class PackedWeights {
   /** The position in the table of `constants` as `packing` lays them out. */
   positionOf(packing: Packing, constants: readonly TypedArray[]): number {
     const sources = constants.map(plainWeight);
-    const weight = { sources: sources.flatMap((plain) => plain.sources), layout: layoutOf(packing), bytes: packing.bytes };
+    const weight = {
+      sources: sources.flatMap((plain) => plain.sources),
+      layout: layoutOf(packing),
+      bytes: packing.bytes,
+    };
     const position = this.#table.positionOf(weight);
     if (!this.#packed.has(position)) this.#packed.set(position, { packing, sources });
     return position;

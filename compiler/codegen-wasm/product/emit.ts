@@ -22,20 +22,20 @@ import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 /** Packs the columns of `subrange` into panels, the first of them at `panels`. */
 function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, subrange: LoopRange | undefined): void {
   const { w, k } = e;
-  const { columns, depth, columnFactor, width, panelBytes } = schedule;
+  const { columns, depth, columnFactor, panelBytes } = schedule;
   const within = (column: Expr): Expr => (subrange ? k.sub(column, subrange.start) : column);
   const panelOf = (column: Expr): Expr =>
-    k.add(panels, k.mul(k.shr(within(column), Math.log2(width)), e.size(panelBytes)));
-  if (exactQuotient(columns.extent, width) === undefined) {
+    k.add(panels, k.mul(k.shr(within(column), Math.log2(TILE.columns)), e.size(panelBytes)));
+  if (exactQuotient(columns.extent, TILE.columns) === undefined) {
     // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
     const end = subrange?.end ?? e.size(columns.extent);
-    const partial = k.compare("ne", k.and(end, width - 1), 0);
+    const partial = k.compare("ne", k.and(end, TILE.columns - 1), 0);
     e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
   }
   const copy = (column: Expr): void => {
-    const start = k.add(panelOf(column), k.shl(k.and(column, width - 1), 2));
+    const start = k.add(panelOf(column), k.shl(k.and(column, TILE.columns - 1), 2));
     if (schedule.pairs) return packIntoPairs(e, schedule, column, start);
-    const address = e.value(e.position(scaleIndex(tripIndex(depth), 4 * width), "first", 1, start));
+    const address = e.value(e.position(scaleIndex(tripIndex(depth), 4 * TILE.columns), "first", 1, start));
     if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(columnFactor)));
     const value = e.vector(columnFactor);
     for (let part = 0; part < e.parts; part++)
@@ -109,7 +109,7 @@ export function emitProduct(
   packed: Expr,
 ): Dim {
   const { w, k } = e;
-  const { batch, rows, columns, rowDepth, blockColumns, width, panelBytes, prepacked, inPlace } = schedule;
+  const { batch, rows, columns, rowDepth, blockColumns, panelBytes, prepacked, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.bytes(workBytes));
@@ -121,7 +121,7 @@ export function emitProduct(
   const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
   const strip = reserve(TILE.rows * stripRowBytes);
   const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
-  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / width));
+  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / TILE.columns));
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
 
@@ -130,7 +130,7 @@ export function emitProduct(
   const multiplyBlock = (subrange: LoopRange | undefined, ownRows: LoopRange | undefined): void => {
     const firstColumn = subrange?.start ?? zero;
     const columnCount = subrange ? k.sub(subrange.end, subrange.start) : e.size(columns.extent);
-    const skipped = k.mul(k.shr(firstColumn, Math.log2(width)), e.size(panelBytes));
+    const skipped = k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
     if (!prepacked) packColumns(e, schedule, block, subrange);
 
@@ -146,7 +146,7 @@ export function emitProduct(
       const rowOperands = [rowPointers, rowCount, e.size(run)];
       const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
       const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)];
-      e.call(multiplyFunction(w, width, schedule.pairs), operands);
+      e.call(multiplyFunction(w, schedule.pairs), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

@@ -56,7 +56,8 @@ function stridedPanels({ first, batch, depth, columns, columnStride }: StridedMa
           let next = (matrix * paddedColumns + column) * steps.length + begin * TILE.columns;
           for (let step = begin; step < end; step++) {
             const row = origin + steps[step];
-            for (let lane = 0; lane < TILE.columns; lane++) to[next++] = lane < used ? from[row + lane * columnStride] : 0;
+            for (let lane = 0; lane < TILE.columns; lane++)
+              to[next++] = lane < used ? from[row + lane * columnStride] : 0;
           }
         }
       }

@@ -53,10 +53,7 @@ export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pa
   pairs ? ceilDivDims(tripCount(depth), 2) : tripCount(depth);
 
 /** The bytes of all the panels of one batch entry. */
-export const packedBytes = ({
-  columns,
-  panelBytes,
-}: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
+export const packedBytes = ({ columns, panelBytes }: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
   mulDims(ceilDivDims(columns.extent, TILE.columns), panelBytes);
 
 /** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
@@ -102,7 +99,9 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
 
   const depthCount = estimateDim(tripCount(depth));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
-  const constant = !(isEncoded(columnFactor) && !pairs) && isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
+  const constant =
+    !(isEncoded(columnFactor) && !pairs) &&
+    isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
 
   const width = TILE.columns;
   const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;

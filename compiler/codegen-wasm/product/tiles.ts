@@ -17,29 +17,20 @@ const BLOCK_TERMS = 512;
 // V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
 const UNROLL = 8;
 
-/** Where there is only ever one row, its four panels are packed as one, so that the weights are read as a single stream. */
-export const WIDE_PANEL = PANELS_FOR_ONE_ROW * TILE.columns;
-
 /** The pointers of one run, one for each row of a tile. */
 export const RUN_POINTER_BYTES = 4 * TILE.rows;
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
- * panel is `depth` steps of `width` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
+ * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
  * `rows` points at their pointers. That lets a convolution read its windows where they are. With `pairs`, two int16
  * stand in the place of each float, and the sums are int32.
  */
-function defineTile(
-  w: WasmModule,
-  name: string,
-  rowCount: number,
-  panelCount: number,
-  width: number,
-  pairs: boolean,
-): void {
+function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, pairs: boolean): void {
   // The few rows that are left over from whole tiles are not worth the code.
-  const unroll = rowCount > 1 ? UNROLL : width === WIDE_PANEL ? UNROLL / 2 : 1;
-  const [stepBytes, vectorsInStep] = [4 * width, width / LANES];
+  const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
+  const stepBytes = 4 * TILE.columns;
+  const vectorsInStep = TILE.columns / LANES;
   w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
@@ -132,13 +123,13 @@ function defineTile(
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
  */
-export function multiplyFunction(w: WasmModule, width: number, pairs = false): string {
+export function multiplyFunction(w: WasmModule, pairs = false): string {
   const suffix = pairs ? "_pairs" : "";
-  const name = `multiply_${width}${suffix}`;
+  const name = `multiply${suffix}`;
   if (w.has(name)) return name;
   const tile = (rows: number, panels: number): string => {
-    const own = `tile_${rows}x${panels}x${width}${suffix}`;
-    defineTile(w, own, rows, panels, width, pairs);
+    const own = `tile_${rows}x${panels}${suffix}`;
+    defineTile(w, own, rows, panels, pairs);
     return own;
   };
 
@@ -147,16 +138,15 @@ export function multiplyFunction(w: WasmModule, width: number, pairs = false): s
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
       const more = (): Code =>
-        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * width)), w.get(columns));
+        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
       return w.while(more, [
         w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
-        increase(column, w.i32(count * width)),
+        increase(column, w.i32(count * TILE.columns)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
     };
     const restart = (): Code[] => [w.set(column, w.i32(0)), w.set(panel, w.get(panels))];
-    if (width === WIDE_PANEL) return [...restart(), sweep(1, 1)];
     const rowByRow = w.doWhile(
       [
         ...restart(),
