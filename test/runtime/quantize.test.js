@@ -32,7 +32,7 @@ function expectWithinHalfAStep(data) {
 test.each(targets.slice(1))("int8 has a scale for each column, and a quarter of the size, on %s", async (target) => {
   const result = await weightsOf((x) => x.matmul(weights), { quantize: "int8", target });
   expectWithinHalfAStep(result.data);
-  expect(fileOf(result).length).toBe(8 + ROWS * COLUMNS + 4 * COLUMNS);
+  expect(fileOf(result).length).toBe(sizeOfFile(target, [ROWS * COLUMNS, 4 * COLUMNS]));
   const error = Math.hypot(...result.data.map((value, i) => value - values[i])) / Math.hypot(...values);
   expect(result.quantization).toEqual({
     tensors: 1,
@@ -68,7 +68,7 @@ test("float16 rounds as the dtype does, and leaves other constants alone", async
   const result = await weightsOf((x) => x.matmul(weights).add(bias), { quantize: "float16" });
   const wanted = jit(() => weights.astype("float16").astype("float32").add(bias), { target: "interpreter" })();
   expect(result.data).toEqual(wanted.data());
-  expect(fileOf(result).length).toBe(8 + 2 * ROWS * COLUMNS + 4 * COLUMNS);
+  expect(fileOf(result).length).toBe(sizeOfFile("wasm", [2 * ROWS * COLUMNS, 4 * COLUMNS]));
 });
 
 test.each([
@@ -109,7 +109,7 @@ test("the commands print the error, and run agrees with the artefact", async () 
   const compiled = await callCli(folder, "compile m.ir --out out --quantize int8");
   expect(compiled.stderr).toContain(`weights: relative error at most ${error}`);
   expect(compiled.stderr).toMatch(/output: relative error 0\.\d+%, .* on random inputs, n = 32/);
-  expect(readFileSync(join(folder, "out/m.weights.bin")).length).toBe(5008);
+  expect(readFileSync(join(folder, "out/m.weights.bin")).length).toBe(sizeOfFile("wasm", [ROWS * COLUMNS, 4 * COLUMNS]));
 
   const given = await callCli(folder, "compile m.ir --out out --quantize int8 --input x.safetensors");
   const ran = await callCli(folder, "run m.ir --quantize int8 --input x.safetensors --json");
