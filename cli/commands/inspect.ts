@@ -1,6 +1,7 @@
 import { openFile } from "../../formats/bytes/disk.ts";
-import { WEIGHTS_HEADER_BYTES, WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
+import { WEIGHTS_HEADER_BYTES } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
+import { isWeightsFile } from "../files/artefact-parts.ts";
 import { readText } from "../files/read.ts";
 import type { ModelFlags } from "../flags/model.ts";
 import { factsOf, formatTensors } from "../inspect/listing.ts";
@@ -33,7 +34,7 @@ async function inspectModel(file: string, flags: InspectFlags): Promise<string> 
 function inspectPackedWeights(file: string, { tensor, json }: InspectFlags): string {
   const contents = openFile(file);
   const header = Buffer.from(contents.subarray(0, WEIGHTS_HEADER_BYTES));
-  if (header.length < WEIGHTS_HEADER_BYTES || header.readUInt32LE(0) !== WEIGHTS_MAGIC) {
+  if (header.length < WEIGHTS_HEADER_BYTES || !isWeightsFile(header)) {
     refuse("invalid-file", `${file} is not the weights file of an artefact.`);
   }
   if (tensor !== undefined) refuse("usage", `${file} holds weights without their names. Inspect the model instead.`);

@@ -1,7 +1,9 @@
-import { WEIGHTS_MAGIC } from "../../runtime/artefact/assets.ts";
 import type { Recognizer } from "./write.ts";
 
 const DECLARATIONS_COMMENT = "/** A tensor for a method: its data and shape, or the bare data";
+
+/** Whether `bytes` begin as the weights file of any release does. */
+export const isWeightsFile = (bytes: Buffer): boolean => /^TFW[1-9]/.test(bytes.toString("latin1", 0, 4));
 
 /** By the ending of each file that an artefact may have, how to tell that a compilation wrote it. */
 const PARTS: Record<string, (bytes: Buffer) => boolean> = {
@@ -10,7 +12,7 @@ const PARTS: Record<string, (bytes: Buffer) => boolean> = {
   // The stamp is the name of an exported function, so its length comes before it and the kind 0 after it.
   ".wasm": (bytes) => /^\0asm.*[^ -~]build [0-9a-f]+\0/s.test(bytes.toString("latin1")),
   ".wgsl": (bytes) => /\n\/\/ build [0-9a-f]+\s*$/.test(String(bytes)),
-  ".weights.bin": (bytes) => bytes.length >= 4 && bytes.readUInt32LE() === WEIGHTS_MAGIC,
+  ".weights.bin": isWeightsFile,
 };
 
 /** Every path that an artefact at `stem` may have. */

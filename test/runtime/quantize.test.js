@@ -16,6 +16,12 @@ const weights = np.array(values).reshape(ROWS, COLUMNS);
 const rows = [spec("float32", ["n", ROWS])];
 const fileOf = ({ files }) => files["m.weights.bin"];
 
+/** The header, the table of offsets on wasm, and the weights, each aligned. */
+function sizeOfFile(target, weightBytes) {
+  const [alignment, table] = target === "wasm" ? [64, 4 * weightBytes.length] : [8, 0];
+  return [table, ...weightBytes].reduce((sum, bytes) => sum + Math.ceil(bytes / alignment) * alignment, 8);
+}
+
 /** The weights that the artefact of `f` multiplies by. */
 async function weightsOf(f, options) {
   const compiled = await compile(f, rows, { name: "m", ...options });
@@ -109,7 +115,9 @@ test("the commands print the error, and run agrees with the artefact", async () 
   const compiled = await callCli(folder, "compile m.ir --out out --quantize int8");
   expect(compiled.stderr).toContain(`weights: relative error at most ${error}`);
   expect(compiled.stderr).toMatch(/output: relative error 0\.\d+%, .* on random inputs, n = 32/);
-  expect(readFileSync(join(folder, "out/m.weights.bin")).length).toBe(sizeOfFile("wasm", [ROWS * COLUMNS, 4 * COLUMNS]));
+  expect(readFileSync(join(folder, "out/m.weights.bin")).length).toBe(
+    sizeOfFile("wasm", [ROWS * COLUMNS, 4 * COLUMNS]),
+  );
 
   const given = await callCli(folder, "compile m.ir --out out --quantize int8 --input x.safetensors");
   const ran = await callCli(folder, "run m.ir --quantize int8 --input x.safetensors --json");
