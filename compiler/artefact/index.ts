@@ -15,7 +15,7 @@ import { inputsOf, portable } from "../kernels/manifest.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Variants } from "../tracing/variants.ts";
-import { encodeBase64, fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
+import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
 import { literal } from "./literal.ts";
@@ -54,6 +54,8 @@ interface Payload {
   readonly manifest: Pick<Stamps, "moduleStamp">;
 }
 
+const hexOf = (bytes: Uint8Array): string => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
 
 const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
@@ -72,7 +74,7 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
         kind: "wasm",
         code,
         weights,
-        manifest: { ...manifest, relaxedTiles: tiles && encodeBase64(tiles), threads },
+        manifest: { ...manifest, relaxedTiles: tiles && hexOf(tiles), threads },
       };
     } finally {
       build.module.dispose();

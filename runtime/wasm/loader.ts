@@ -27,7 +27,7 @@ interface WasmModelManifest {
   readonly functions: readonly WasmFunctionManifest[];
   readonly staticBytes: number;
   readonly threads?: number;
-  /** The module of relaxed tile functions, as base64. */
+  /** The module of relaxed tile functions, in hexadecimal, which gzips to three quarters of what base64 does. */
   readonly relaxedTiles?: string;
 }
 

@@ -1,12 +1,11 @@
-import { decodeBase64 } from "../artefact/base64.ts";
-
 // An artefact's module has only plain SIMD, and calls its tile functions through the table that it exports as `tiles`.
 // A small second module has the same functions in relaxed SIMD, and puts them in that table as it is instantiated.
 
 /** The second module, unless the host lacks relaxed SIMD or, as workerd does, forbids compiling bytes. */
-export function compileRelaxedTiles(base64: string | undefined): WebAssembly.Module | undefined {
+export function compileRelaxedTiles(hex: string | undefined): WebAssembly.Module | undefined {
+  const digits = hex?.match(/../g);
   try {
-    return base64 ? new WebAssembly.Module(decodeBase64(base64) as Uint8Array<ArrayBuffer>) : undefined;
+    return digits ? new WebAssembly.Module(Uint8Array.from(digits, (pair) => Number.parseInt(pair, 16))) : undefined;
   } catch {
     return undefined;
   }

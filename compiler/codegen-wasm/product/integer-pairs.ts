@@ -4,6 +4,7 @@ import { tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import type { ProductSchedule } from "./schedule.ts";
+import { TILE } from "./tiles.ts";
 
 // An integer product packs two neighbouring terms of its depth, as int16, where a float product has one float. Its rows,
 // panels and tiles then have the layout of a float product of half the depth.
@@ -11,9 +12,9 @@ import type { ProductSchedule } from "./schedule.ts";
 /** Packs the present term of the present columns, the first of which is `column` and has its first pair at `start`. */
 export function packIntoPairs(e: Emitter, schedule: ProductSchedule, column: Expr, start: Expr): void {
   const { k } = e;
-  const { columns, depth, columnFactor, width } = schedule;
+  const { columns, depth, columnFactor } = schedule;
   const term = e.position(tripIndex(depth), "first");
-  const offset = k.add(k.mul(k.shr(term, 1), 4 * width), k.shl(k.and(term, 1), 1));
+  const offset = k.add(k.mul(k.shr(term, 1), 4 * TILE.columns), k.shl(k.and(term, 1), 1));
   const buffer = e.bufferAt("int16", k.add(k.sub(start, k.shl(column, 2)), offset));
   emitStore(e, { buffer, index: scaleIndex(atomIndex(columns.variable), 2), value: columnFactor });
 }
