@@ -7,6 +7,7 @@ import { stageText } from "../../compiler/stages.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { attend } from "../../library/nn/attention-op.ts";
 import { expectFailure } from "../support/errors.js";
+import { exported, runOnnx } from "../support/onnx-export.js";
 import { modes, targets } from "../support/targets.js";
 import { CLOSE, elementAt, expectTensor, sample, tabulate, tensorFrom } from "../support/tensors.js";
 
@@ -37,8 +38,8 @@ const FEATURES = ["mask", "bias", "causal", "left", "offset", "keyLengths", "que
 const COMBINATIONS = upTo(2 ** FEATURES.length)
   .map((bits) => ({
     ...Object.fromEntries(FEATURES.map((name, i) => [name, Boolean((bits >> i) & 1)])),
-    maskedRow: ["zeros", "mean", "nan_to_zero"][bits % 3],
-    softcap: bits % 5 === 0 ? 0.5 : undefined,
+    maskedRow: ["zeros", "mean", "nan_to_zero", "hidden_to_zero", "mean"][bits % 5],
+    softcap: bits % 3 === 0 ? 0.5 : undefined,
   }))
   .filter(({ offset, causal, left }) => !offset || causal || left);
 
@@ -148,6 +149,18 @@ test("its text parses, and operands that do not fit are refused", () => {
   expectFailure(using({ value: value.get(":", ":", { stop: 3 }) }), "shape-mismatch", "a value for each key");
 });
 
+test("findNaN names the part of it that made a NaN", () => {
+  const f = jit((query, key, value, _, mask) => attend({ query, key, value, mask, settings: {} }), {
+    debug: { findNaN: true },
+  });
+  expect(() => f(...inputs)).toThrow(/sub in attention.* made a NaN/);
+});
+
+test("it is exported to ONNX with every mask", async () => {
+  const { results } = await runOnnx(exported(trace(attendWith(EVERYTHING), inputs)), inputs.map(dataOf));
+  await expectTensor(tensorFrom(results[0][0]), expected(EVERYTHING), CLOSE);
+});
+
 describe("attention that is spelled out", () => {
   const x = tensorFrom(sample([2, 3, 5, 4], 1));
   const terms = tensorFrom(sample([2, 1, 1, 5], 2));
@@ -171,6 +184,8 @@ describe("attention that is spelled out", () => {
     "with a softcap that is a power of two": mixing((s) => s.div(0.5).tanh().mul(0.5)),
     "with a bias after a mask": mixing((s, terms) => np.where(lower(), s, -2).add(terms)),
     "with two masks": mixing((s, terms) => np.where(terms.less(0), -1, np.where(lower(), s, -3))),
+    "with the option where": (x, terms) =>
+      nn.softmax(scoresOf(x), { where: terms.get(0).add(terms).greater(0) }).matmul(x),
     "with its heads joined to the batch": (x, terms) => {
       const flat = x.reshape(6, 5, 4);
       return nn.softmax(scoresOf(flat).reshape(2, 3, 5, 5).add(terms).reshape(6, 5, 5)).matmul(flat);
@@ -182,6 +197,8 @@ describe("attention that is spelled out", () => {
   const LEFT = {
     "scaled after its bias": mixing((s, terms) => s.add(terms).mul(3)),
     "whose scores are their own bias": mixing((s) => s.add(s.sin())),
+    "whose weights have another mask than its scores": (x, terms) =>
+      np.where(terms.less(0), nn.softmax(np.where(lower(), scoresOf(x), -9)), 0).matmul(x),
     "along the queries": (x) => nn.softmax(scoresOf(x), { axis: 2 }).matmul(x),
     "whose weights are a result": (x) => {
       const weights = nn.softmax(scoresOf(x));

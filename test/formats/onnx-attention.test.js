@@ -1,13 +1,16 @@
 import { checkGrads, grad, jit, np, spec } from "tracefuse";
 import { loadOnnx } from "tracefuse/onnx";
 import { describe, expect, test } from "vitest";
+import { dataOf } from "../../library/core/tensor.ts";
 import { expectFailure } from "../support/errors.js";
+import { runOnnx } from "../support/onnx-export.js";
 import { BOOL, FLOAT, graph, INT64, modelBytes, node, port } from "../support/onnx-graphs.js";
 import { modes } from "../support/targets.js";
 import { CLOSE, elementAt, expectTensor, sample, tabulate, tensorFrom } from "../support/tensors.js";
 
 // The expected values are the formulas of the specification, as of ONNX 1.24, worked out one score at a time.
 
+const INT32 = 6;
 const BATCH = 2;
 const HEADS = 2;
 const QUERIES = 3;
@@ -103,6 +106,18 @@ describe.each(modes)("%s", (_, prepare) => {
     const bias = np.array([-Infinity, -Infinity, 0, -Infinity], { shape: [1, 1, 2, 2] });
     await expectTensor(prepare(model.call)({ x: np.array([[[2], [3]]]), bias }).y, { data: [0, 2] }, CLOSE);
   });
+});
+
+test.each([
+  ["lengths", np.array([3, 2], { dtype: "int32" })],
+  ["a mask of keys", np.array([1, 1, 0, 0, 1, 1], { dtype: "int32", shape: [2, 3] })],
+])("a unidirectional MultiHeadAttention with a bias and %s agrees with ONNX Runtime", async (_, mask) => {
+  const [x, bias] = [sample([2, 3, 4], 1), sample([1, 2, 3, 3], 2)].map(tensorFrom);
+  const step = node("com.microsoft:MultiHeadAttention", "x,x,x,,mask,bias", "y", { num_heads: 2, unidirectional: 1 });
+  const ports = [port("x", x.shape), port("mask", mask.shape, INT32), port("bias", bias.shape)];
+  const bytes = modelBytes(graph(ports, [step], [port("y", x.shape)]));
+  const { results } = await runOnnx(bytes, [x, mask, bias].map(dataOf));
+  await expectTensor(jit(loadOnnx(bytes).call)({ x, mask, bias }).y, results[0][0], CLOSE);
 });
 
 test("a query with no key has a gradient of zero, and the others their own", () => {

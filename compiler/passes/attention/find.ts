@@ -4,7 +4,7 @@ import type { ByKind, OpKind } from "../../ir/kinds.ts";
 import { hasOperation, useCounts } from "../../ir/operations.ts";
 import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { type Attention, operandsOf } from "../../ops/primitives/attention/form.ts";
+import { type Attention, type AttentionSettings, operandsOf } from "../../ops/primitives/attention/form.ts";
 import { fillOf } from "../../ops/primitives/constants.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
 
@@ -31,7 +31,7 @@ interface Scores {
 
 interface Match extends Scores {
   readonly divides: boolean;
-  readonly zeroesNaN: boolean;
+  readonly masked_row?: AttentionSettings["masked_row"];
 }
 
 // More than any scale and masks take. Either operand of an `add` may hold the scores, so the search must be bounded.
@@ -138,31 +138,48 @@ function ownsScores(graph: Graph, { product, steps }: Scores, mixing: Operation,
   return [...unread].every(isDone) && !others.some((other) => unread.has(other));
 }
 
+/** Why `select`, which puts zeros in place of some of the weights in its operand `through`, does so. */
+function matchZeroing(select: Operation, through: number, { steps }: Scores): Match["masked_row"] {
+  const [condition] = select.inputs;
+  const { shape } = select.results[0].type;
+  if (through === 2 && isSame(operandsIf("is_nan", condition)[0], select.inputs[2])) {
+    return sameShape(condition.type.shape, shape) ? "nan_to_zero" : undefined;
+  }
+  const masks = steps.filter(({ op }) => op.kind === "select");
+  const isSameMask = (mask: ScoreStep): boolean =>
+    mask.through === through && mask.op.inputs[0] === condition && sameShape(mask.op.results[0].type.shape, shape);
+  return masks.length === 1 && isSameMask(masks[0]) ? "hidden_to_zero" : undefined;
+}
+
 /** The attention that ends in the product `mixing`. */
 function matchAttention(mixing: Operation): Match | undefined {
   const [weights] = mixing.inputs;
   if (weights.type.dtype !== "float32" && weights.type.dtype !== "float64") return undefined;
-  const [isUndefined, zero, kept] = operandsIf("select", weights);
-  const zeroesNaN = isSame(operandsIf("is_nan", isUndefined)[0], kept) && Object.is(fillOf(zero), 0);
-  if (zeroesNaN && ![isUndefined, kept].every(({ type }) => sameShape(type.shape, weights.type.shape)))
-    return undefined;
-  const softmax = matchSoftmax(zeroesNaN ? kept : weights);
-  const scores = softmax && matchScores(softmax.logits, weights);
-  return scores && { ...scores, divides: softmax.divides, zeroesNaN };
+  const matchFrom = (x: Value): Match | undefined => {
+    const softmax = x.type.shape.at(-1) === weights.type.shape.at(-1) ? matchSoftmax(x) : undefined;
+    const scores = softmax && matchScores(softmax.logits, weights);
+    return scores && { ...scores, divides: softmax.divides };
+  };
+  const select = beforeReshapes(weights).producer;
+  if (select?.kind !== "select") return matchFrom(weights);
+  const through = [1, 2].find((i) => Object.is(fillOf(select.inputs[3 - i]), 0));
+  const match = through && matchFrom(select.inputs[through]);
+  const masked_row = match && matchZeroing(select, through, match);
+  return masked_row ? { ...match, masked_row } : undefined;
 }
 
 /** `shape` with two batch axes. */
 const withFourAxes = (shape: Shape): Shape => [productOf(shape.slice(0, -3)), shape.at(-3) ?? 1, ...shape.slice(-2)];
 
 function emitAttention(b: Emitter, match: Match, mixing: Operation, copyOf: (value: Value) => Value): Value {
-  const { product, steps, softcap, divides, zeroesNaN } = match;
+  const { product, steps, softcap, divides, masked_row } = match;
   const shape = withFourAxes(product.results[0].type.shape);
   const matrices = (x: Value): Value => b.reshape(copyOf(x), [...shape.slice(0, 2), ...x.type.shape.slice(-2)]);
   let attention: Attention<Value> = {
     query: matrices(product.inputs[0]),
     key: b.transpose(matrices(product.inputs[1]), [0, 1, 3, 2]),
     value: matrices(mixing.inputs[1]),
-    settings: { softcap, divides: divides || undefined, masked_row: zeroesNaN ? "nan_to_zero" : undefined },
+    settings: { softcap, divides: divides || undefined, masked_row },
   };
   for (const { op, through } of steps) {
     const own = op.results[0].type.shape;

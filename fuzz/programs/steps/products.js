@@ -88,10 +88,11 @@ function spelledOutAttention(s, a) {
     (scores, _, mask) => np.where(mask, scores, -9),
     (scores, bias, mask) => np.where(mask, bias, scores),
   ]);
+  const masksWeights = s.chance(0.25);
   const order = s.flip() ? steps : s.shuffled(steps);
   const f = (q, k, v, bias, mask) => {
     const logits = order.reduce((scores, step) => step(scores, bias, mask), q.matmul(np.swapaxes(k, -1, -2)));
-    return nn.softmax(logits).matmul(v);
+    return nn.softmax(logits, { where: masksWeights ? mask : undefined }).matmul(v);
   };
   const floats = [keys, keys, scoreShape()].map((shape) => s.operand(a.dtype, shape));
   return use(f, a, ...floats, s.operand("bool", scoreShape()));

@@ -79,7 +79,7 @@ export const attention = multiPrimitive<AttentionAttributes>({
     softcap: attribute.optional(attribute.positiveNumber),
     window_left: attribute.optional(attribute.int32),
     window_right: attribute.optional(attribute.int32),
-    masked_row: attribute.optional(attribute.oneOf("zeros", "nan_to_zero")),
+    masked_row: attribute.optional(attribute.oneOf("zeros", "nan_to_zero", "hidden_to_zero")),
     divides: attribute.optionalFlag,
     stop_at: attribute.optional(attribute.oneOf("scores", "weights")),
   },

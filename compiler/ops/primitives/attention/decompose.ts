@@ -17,8 +17,8 @@ function groupedProduct(b: Emitter, x: Value, y: Value): Value {
 const countedQueries = (b: Emitter, { query, query_lengths }: Attention<Value>): Value | undefined =>
   query_lengths && b.op("lt", [b.iota([query.type.shape[2], 1], 0), query_lengths]);
 
-/** The conditions that a key must meet to be seen. */
-function conditionsOf(b: Emitter, attention: Attention<Value>): Value[] {
+/** Which keys each query sees, if any may be hidden. */
+function visibleKeys(b: Emitter, attention: Attention<Value>): Value | undefined {
   const { query, key, mask, offset, key_lengths, settings } = attention;
   const { window_left, window_right } = settings;
   const plane = [query.type.shape[2], key.type.shape[2]];
@@ -31,10 +31,10 @@ function conditionsOf(b: Emitter, attention: Attention<Value>): Value[] {
   if (window_right !== undefined) {
     conditions.push(b.op("le", window_right === 0 ? [keyPosition, queryPosition] : [ahead, window_right]));
   }
-  return conditions.filter((condition) => condition !== undefined);
+  return conditions.reduce((all, condition) => (all && condition ? b.op("and", [all, condition]) : (all ?? condition)));
 }
 
-function scoresOf(b: Emitter, attention: Attention<Value>): Value {
+function scoresOf(b: Emitter, attention: Attention<Value>, visible: Value | undefined): Value {
   const { query, key, scale, divisor, biases = [], fill, settings } = attention;
   let scores = groupedProduct(b, query, b.transpose(key, [0, 1, 3, 2]));
   if (scale) scores = b.mul(scores, scale);
@@ -42,10 +42,7 @@ function scoresOf(b: Emitter, attention: Attention<Value>): Value {
   const { softcap } = settings;
   if (softcap !== undefined) scores = b.mul(b.op("tanh", [b.div(scores, softcap)]), softcap);
   for (const bias of biases) scores = b.add(scores, bias);
-  const conditions = conditionsOf(b, attention);
-  if (conditions.length === 0) return scores;
-  const visible = conditions.reduce((all, condition) => b.op("and", [all, condition]));
-  return b.select(visible, scores, fill ?? -Infinity);
+  return visible ? b.select(visible, scores, fill ?? -Infinity) : scores;
 }
 
 /** It is the composite `softmax`, for the sake of that composite's derivative. */
@@ -74,9 +71,11 @@ export const decomposition = (
   buildRegion(outer.header("attention"), [typesOf(inputs)], (b, parameters) => {
     const attention = attentionOf(parameters, attributes);
     const { value, settings } = attention;
-    const scores = scoresOf(b, attention);
+    const visible = visibleKeys(b, attention);
+    const scores = scoresOf(b, attention, visible);
     if (settings.stop_at === "scores") return [scores];
-    const weights = weightsOf(b, scores, settings);
+    const softmax = weightsOf(b, scores, settings);
+    const weights = visible && settings.masked_row === "hidden_to_zero" ? b.select(visible, softmax, 0) : softmax;
     if (settings.stop_at === "weights") return [weights];
     const result = groupedProduct(b, weights, value);
     const counted = countedQueries(b, attention);

@@ -33,9 +33,10 @@ export interface AttentionSettings {
   readonly window_right?: number;
   /**
    * The weights of a row whose scores are all -Infinity, which are NaN by default. `"nan_to_zero"` also zeroes a row that
-   * is NaN for any other reason, as PyTorch's exports do.
+   * is NaN for any other reason, as PyTorch's exports do. `"hidden_to_zero"` zeroes the weight of each hidden key, as the
+   * option `where` of `nn.softmax` does.
    */
-  readonly masked_row?: "zeros" | "nan_to_zero";
+  readonly masked_row?: "zeros" | "nan_to_zero" | "hidden_to_zero";
   /** Divides the exponentials by their sum, which rounds otherwise than the default, a product with its reciprocal. */
   readonly divides?: boolean;
   /** Makes the result the masked scores, or their softmax: `[batch, heads, queries, keys]`. */

@@ -27,9 +27,18 @@ const roundingOf = ({ dtype }: TensorData): ((x: number) => number) => (dtype ==
 const isCounted = ({ query_lengths }: Attention<TensorData>, row: Row): boolean =>
   row[2] < alongRow(query_lengths, row, Infinity)(0);
 
+/** Tells which keys `row` sees. */
+function sightOf(attention: Attention<TensorData>, row: Row): (key: number) => boolean {
+  const { window_left = Infinity, window_right = Infinity } = attention.settings;
+  const mask = alongRow(attention.mask, row, 1);
+  const position = row[2] + alongRow(attention.offset, row, 0)(0);
+  const length = isCounted(attention, row) ? alongRow(attention.key_lengths, row, Infinity)(0) : 0;
+  return (j) => mask(j) !== 0 && j < length && j >= position - window_left && j <= position + window_right;
+}
+
 function scoresOf(attention: Attention<TensorData>, row: Row): number[] {
   const { query, key, biases = [], settings } = attention;
-  const { softcap, window_left = Infinity, window_right = Infinity } = settings;
+  const { softcap } = settings;
   const [, heads, queries, depth] = query.shape;
   const round = roundingOf(query);
   const queryStart = ((row[0] * heads + row[1]) * queries + row[2]) * depth;
@@ -37,13 +46,11 @@ function scoresOf(attention: Attention<TensorData>, row: Row): number[] {
   const scale = alongRow(attention.scale, row, 1);
   const divisor = alongRow(attention.divisor, row, 1);
   const terms = biases.map((bias) => alongRow(bias, row, 0));
-  const mask = alongRow(attention.mask, row, 1);
   const fill = alongRow(attention.fill, row, -Infinity);
-  const position = row[2] + alongRow(attention.offset, row, 0)(0);
-  const length = isCounted(attention, row) ? alongRow(attention.key_lengths, row, Infinity)(0) : 0;
+  const sees = sightOf(attention, row);
 
   return Array.from({ length: key.shape[2] }, (_, j) => {
-    if (!mask(j) || j >= length || j < position - window_left || j > position + window_right) return fill(j);
+    if (!sees(j)) return fill(j);
     let score = 0;
     for (let d = 0; d < depth; d++) {
       score += (query.data[queryStart + d] as number) * (key.data[keyStart + j * depth + d] as number);
@@ -68,7 +75,8 @@ function resultOf(attention: Attention<TensorData>, row: Row): number[] {
   const { query, value, settings } = attention;
   const scores = scoresOf(attention, row);
   if (settings.stop_at === "scores") return scores;
-  const weights = weightsOf(scores, attention);
+  const keeps = settings.masked_row === "hidden_to_zero" ? sightOf(attention, row) : () => true;
+  const weights = weightsOf(scores, attention).map((weight, j) => (keeps(j) ? weight : 0));
   if (settings.stop_at === "weights") return weights;
   const width = value.shape[3];
   const start = startOfHead(value, query.shape[1], row);
