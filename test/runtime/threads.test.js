@@ -77,7 +77,7 @@ test("a check and a timeout stop a call, and the next one works", () => {
 });
 
 test("workers take pieces from the back while the caller is busy at the front", async () => {
-  const w = new WasmModule(true);
+  const w = new WasmModule({ shared: true });
   w.define("mark", 3, ([job, piece, thread]) => [
     w.access("i32.store8", w.op("i32.add", w.get(job), w.get(piece)), 0, w.get(thread)),
   ]);
