@@ -78,6 +78,7 @@ export function defineCommands({ isBuild = false } = {}): { program: Command; ch
     .requiredOption("--out <dir>", "the folder to write to")
     .option("--inline", "put the wasm and the weights inside the .js file")
     .option("--carry <out=in>", "in a prepared call, keep an output as the next run's input", collectCarries)
+    .option("--grow <size>", "with --carry, the named size along which state grows from run to run", collectNames)
     .addOption(quantizeOption())
     .option("--input <name=file>", "with --quantize, an input to measure the error on (default: random)", collectInputs)
     .option("--watch", "compile again whenever the model, or a file that it reads, changes")

@@ -47,6 +47,7 @@ export async function compile(
     ...COMPILER_OPTION_NAMES,
     "inline",
     "carry",
+    "grow",
     "quantize",
     "name",
     "signal",
@@ -56,7 +57,13 @@ export async function compile(
   if (name !== undefined && (typeof name !== "string" || !/^[^\\/\0]+$/.test(name))) {
     fail("invalid-option", `The option name of compile must be the name of a file, but got ${describe(name)}.`);
   }
-  const { carry = {} } = settings;
+  const { carry = {}, grow = [] } = settings;
+  if ([grow].flat().some((size) => typeof size !== "string")) {
+    fail(
+      "invalid-option",
+      `The option grow of compile must be a named size, or an array of them, but got ${describe(grow)}.`,
+    );
+  }
   if (!isPlainObject(carry) || Object.values(carry).some((input) => typeof input !== "string")) {
     fail("invalid-option", 'The option carry of compile must name an input for each output, as in { state: "state" }.');
   }

@@ -77,6 +77,16 @@ export interface TimeLimit {
   readonly loops: readonly (SourcePosition | null)[];
 }
 
+/** How the named sizes of a prepared call follow a cache that grows. */
+export interface Growth {
+  /** The first is the length of the cache. Any other is that length, plus what `prepare` is given for it. */
+  readonly sizes: readonly string[];
+  /** The named size that the cache's buffers have in place of the length. */
+  readonly capacity: string;
+  /** How many entries a run appends. */
+  readonly count: Size;
+}
+
 /** What the runtime must know to call one compiled function, on any target. */
 export interface FunctionManifest {
   /** Several functions of one name are variants of one method. A call runs the first whose `conditions` hold. */
@@ -90,6 +100,8 @@ export interface FunctionManifest {
   /** Set if named sizes can make a count too large while every buffer still fits. */
   readonly counts?: readonly CountLimit[];
   readonly timeLimit?: TimeLimit;
+  /** Set if its state holds a cache that grows. Its last input is then an empty one, whose first axis is the length. */
+  readonly growth?: Growth;
   readonly checks: readonly CheckSite[];
   /** Set if the function prints or asserts. Its status word is then the first of the log. */
   readonly log?: LogLayout;

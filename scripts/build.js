@@ -33,10 +33,10 @@ function writeConstant(path, declaration, value) {
 }
 
 writeConstant("runtime/threads/worker.generated.ts", "WORKER_SOURCE: string", bundle("runtime/threads/worker.ts"));
-// An artefact that neither prints nor asserts does without the statements labelled LOG, and so without the formatter of tensors.
+// The statements labelled OPTIONAL read logs and grow caches. Most artefacts do neither, and are 1.3 KB smaller without.
 const runtimes = Object.entries(RUNTIMES).map(([kind, entry]) => [
   kind,
-  { full: bundle(entry), quiet: bundle(entry, ["LOG"]) },
+  { full: bundle(entry), basic: bundle(entry, ["OPTIONAL"]) },
 ]);
 writeConstant("compiler/artefact/loaders.generated.ts", "RUNTIMES", Object.fromEntries(runtimes));
 

@@ -19,6 +19,8 @@ export interface ModelOptions {
   readonly const?: Readonly<Record<string, number | boolean | string | readonly unknown[]>>;
   /** The state of a prepared call: by the name of an output, the input that it becomes. */
   readonly carry?: Readonly<Record<string, string>>;
+  /** The named size along which that state grows, and any that grow with it. */
+  readonly grow?: string | readonly string[];
   readonly quantize?: "int8" | "float16";
   readonly threads?: number;
   /** In milliseconds. */
@@ -53,6 +55,7 @@ const KINDS: Record<keyof ModelOptions, Kind> = {
   weights: "record",
   const: "record",
   carry: "record",
+  grow: "list",
   quantize: "value",
   threads: "value",
   timeout: "value",

@@ -22,7 +22,7 @@ const build: typeof buildArtefact = (...args) => {
 };
 
 export async function compile(model: string, flags: CompileFlags): Promise<void> {
-  const { out, inline, quantize } = flags;
+  const { out, inline, grow, quantize } = flags;
   checkCompileFlags(flags);
   const { name } = parse(resolve(model));
   const carry = Object.fromEntries(flags.carry ?? []);
@@ -31,7 +31,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   if (flags.input && functions.length > 1) refuse("usage", "--input is for one function. Choose it with --function.");
   const reports: QuantizationReport[] = [];
   const onQuantized = (report: QuantizationReport): number => reports.push(report);
-  const parts = build(name, functions, { ...compilerOptions(flags), inline, carry, quantize, onQuantized });
+  const parts = build(name, functions, { ...compilerOptions(flags), inline, carry, grow, quantize, onQuantized });
   if (quantize) {
     const { noteTrial, noteWeights } = await import("../display/quantization.ts");
     for (const [i, { graph }] of functions.entries()) {

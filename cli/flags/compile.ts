@@ -7,6 +7,7 @@ export interface CompileFlags extends ModelFlags {
   readonly out: string;
   readonly inline?: boolean;
   readonly carry?: ReadonlyMap<string, string>;
+  readonly grow?: readonly string[];
   readonly quantize?: Quantization;
   readonly input?: InputFlags;
 }

@@ -1,11 +1,16 @@
+import { toSize } from "../ir/dim.ts";
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
-import { formatShape, sameShape, type TensorType } from "../ir/types.ts";
+import { formatShape, type Shape, sameShape, type TensorType } from "../ir/types.ts";
 
 /** For each parameter of a graph that holds state, the result that is its next value. */
 export type Carries = ReadonlyMap<number, number>;
+
+/** The axis of `shape` that is the named size `growing`, or -1. */
+export const growingAxis = (shape: Shape, growing: string | undefined): number =>
+  shape.findIndex((dim) => toSize(dim) === growing);
 
 /** The positions of the names at or below `root`, by the rest of their paths. */
 const subtree = (names: readonly string[], root: string): Map<string, number> =>
@@ -20,7 +25,10 @@ class FunctionCarries {
   readonly #inputs: readonly string[];
   readonly #outputs: readonly string[];
 
-  constructor(graph: Graph) {
+  readonly #growing: string | undefined;
+
+  constructor(graph: Graph, growing: string | undefined) {
+    this.#growing = growing;
     this.#graph = graph;
     this.#inputs = inputNames(signatureOf(graph));
     this.#outputs = outputNames(signatureOf(graph));
@@ -59,19 +67,25 @@ class FunctionCarries {
     if (wanted.dtype === NUMBER_DTYPE) {
       fail("dtype-mismatch", `${subject}, which is a number. Declare it as a tensor of ${typeText(given)}.`);
     }
-    if (given.dtype !== wanted.dtype || !sameShape(given.shape, wanted.shape)) {
+    const axis = growingAxis(wanted.shape, this.#growing);
+    const shape = given.shape.map((size, i) => (i === axis ? wanted.shape[i] : size));
+    if (given.dtype !== wanted.dtype || !sameShape(shape, wanted.shape)) {
       fail(
         given.dtype === wanted.dtype ? "shape-mismatch" : "dtype-mismatch",
-        `${subject}: the output is ${typeText(given)} and the input ${typeText(wanted)}. State must keep its type.`,
+        `${subject}: the output is ${typeText(given)} and the input ${typeText(wanted)}. State must keep its type, but for the size that grow names.`,
       );
     }
     this.carries.set(parameter, result);
   }
 }
 
-/** The carries of each of `graphs`. An entry of `carry` holds for every function that has both its names. */
-export function resolveCarries(graphs: readonly Graph[], carry: Readonly<Record<string, string>>): Carries[] {
-  const functions = graphs.map((graph) => new FunctionCarries(graph));
+/** The carries of each of `graphs`. An entry of `carry` holds for every function that has both its names. State may change along the named size `growing`. */
+export function resolveCarries(
+  graphs: readonly Graph[],
+  carry: Readonly<Record<string, string>>,
+  growing?: string,
+): Carries[] {
+  const functions = graphs.map((graph) => new FunctionCarries(graph, growing));
   for (const [from, to] of Object.entries(carry)) {
     if (functions.filter((each) => each.add(from, to)).length > 0) continue;
     const listings = functions.map(({ listing }) => listing).join(" ");

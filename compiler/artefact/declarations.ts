@@ -18,11 +18,16 @@ const READ_STATE = `
   /** Brings the carried state from the GPU into its views. They can be read and written until the next run uploads them. */
   readState(): Promise<void>;`;
 
+const STATE_LENGTH = `
+  /** How many entries the cache holds. Lower it to forget the last ones. */
+  length: number;`;
+
 /** A GPU answers later. */
 const resultOn = (target: CompiledTarget, type: string): string => (target === "webgpu" ? `Promise<${type}>` : type);
 
 const prelude = (
   target: CompiledTarget,
+  grows: boolean,
 ): string => `/** A tensor for a method: its data and shape, or the bare data if its length settles every size. */
 export type Input<Data> = Data | { readonly data: Data; readonly shape: readonly number[] };
 
@@ -36,7 +41,7 @@ declare const STATE: unique symbol;
 
 /** The carried state of a prepared call. Pass it to \`prepare\` of the same model, and both calls use the same tensors. */
 export interface State {
-  readonly [STATE]: true;
+  readonly [STATE]: true;${grows ? STATE_LENGTH : ""}
 }
 
 export interface PrepareOptions {
@@ -118,8 +123,10 @@ export interface Method {
 }
 
 function method({ variants, doc }: Method, target: CompiledTarget): string {
-  const { name, signature, inputs, outputs } = variants[0];
-  const symbols = namedSizesIn(variants[0]);
+  const { name, signature, outputs, growth } = variants[0];
+  // The runtime supplies the length of a cache that grows, and the input that names it.
+  const inputs = growth ? variants[0].inputs.slice(0, -1) : variants[0].inputs;
+  const symbols = namedSizesIn(variants[0]).filter((symbol) => symbol !== growth?.sizes[0]);
   const resultType = (leaf: number): string =>
     [...new Set(variants.map((own) => outputType(own.outputs[leaf])))].join(" | ");
   const slots = new Map(inputs.map((slot) => [slot.leaf, slot]));
@@ -132,7 +139,7 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
     carriesTo === undefined ? [] : `- a prepared call carries ${output} into ${inputs[carriesTo].name}`,
   );
   const about = [...(doc ? [doc, ""] : []), ...shapes, ...carried];
-  const parameters = signature.parameters.map(({ name: own, structure }, i) => {
+  const parameters = (growth ? [] : signature.parameters).map(({ name: own, structure }, i) => {
     const type = structure === null ? "unknown" : nested(structure, (leaf) => inputType(slots.get(leaf) as InputSlot));
     return `${isIdentifier(own) ? own : `arg${i}`}: ${type}`;
   });
@@ -141,8 +148,8 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
     record(outputs.map((slot) => [slot.name, arrayOf(slot)])),
   ];
   const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
-  return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {
-    (${parameters.join(", ")}): ${resultOn(target, nested(signature.result, resultType))};
+  const call = `\n    (${parameters.join(", ")}): ${resultOn(target, nested(signature.result, resultType))};`;
+  return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {${growth ? "" : call}
     prepare(${sizes}, options?: PrepareOptions): Prepared<${views.join(", ")}>;
   };
 `;
@@ -160,5 +167,8 @@ export function declarations(methods: readonly Method[], target: CompiledTarget,
   const members = methods.map((each) => method(each, target));
   if (threaded) members.push(THREADS);
   if (methods.every(({ variants }) => variants[0].name !== "close")) members.push(CLOSE);
-  return `export interface Model {\n${members.join("\n")}}\n\n${prelude(target)}`;
+  return `export interface Model {\n${members.join("\n")}}\n\n${prelude(
+    target,
+    methods.some(({ variants }) => variants[0].growth),
+  )}`;
 }

@@ -17,6 +17,7 @@ import type { Variants } from "../tracing/variants.ts";
 import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
+import { type GrowingFunction, growCaches } from "./growth.ts";
 import { literal } from "./literal.ts";
 import { RUNTIMES } from "./loaders.generated.ts";
 import { weightImage } from "./weights-file.ts";
@@ -26,6 +27,8 @@ export interface ArtefactOptions extends CompilerOptions {
   readonly inline?: boolean;
   /** The state of a prepared call: by the name of an output, or of a subtree of them, the input that it becomes. */
   readonly carry?: Readonly<Record<string, string>>;
+  /** The named size along which carried state grows from run to run, and then any that grow with it, as a mask's does. */
+  readonly grow?: string | readonly string[];
   /** Stores the large float32 weights of products and embeddings in 8 or 16 bits each. They are expanded on loading. */
   readonly quantize?: Quantization;
 }
@@ -109,6 +112,16 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
   return { ...program, manifest: { ...manifest, outputs } };
 }
 
+/** The one program of a method whose cache grows. It has no variants, since a prepared call cannot change its function. */
+function* growingProgram(
+  { graph, growth }: GrowingFunction,
+  carries: Carries,
+  options: CompilerOptions,
+): Phases<Program> {
+  const program = yield* statefulProgram(graph, carries, options);
+  return { ...program, manifest: { ...program.manifest, growth } };
+}
+
 /** Whether a method that was declared for `usual` can run `other` too: it takes the same inputs, and keeps its state. */
 function isInterchangeable(usual: Graph, other: Graph, carries: Carries): boolean {
   const slotsOf = (graph: Graph): string => JSON.stringify([graph.signature, inputsOf(graph).map(({ slot }) => slot)]);
@@ -157,7 +170,7 @@ export function* artefactPhases(
   functions: readonly ModelFunction[],
   options: ArtefactOptions & Pick<BuildOptions, "onQuantized">,
 ): Phases<ArtefactFiles> {
-  const { target = "wasm", inline, carry = {} } = options;
+  const { target = "wasm", inline, carry = {}, grow = [] } = options;
   if (target === "interpreter") {
     fail(
       "invalid-option",
@@ -171,8 +184,14 @@ export function* artefactPhases(
     threads > 1,
   );
   const compiled: Program[][] = [];
-  for (const [i, carries] of resolveCarries(graphs, carry).entries()) {
-    compiled.push(yield* programsOf(functions[i], carries, withInheritedOptions(graphs[i], options)));
+  const growing = [grow].flat();
+  const carries = resolveCarries(graphs, carry, growing[0]);
+  const grown = growCaches(graphs, carries, growing);
+  for (const [i, graph] of graphs.entries()) {
+    const own = withInheritedOptions(graph, options);
+    compiled.push(
+      grown[i] ? [yield* growingProgram(grown[i], carries[i], own)] : yield* programsOf(functions[i], carries[i], own),
+    );
     yield;
   }
   const programs = compiled.flat();
@@ -195,8 +214,8 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const logs = programs.some((program) => program.manifest.log);
-  const runtime = RUNTIMES[threads > 1 ? "threads" : target][logs ? "full" : "quiet"];
+  const needsAll = programs.some((program) => program.manifest.log || program.manifest.growth);
+  const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));
   return {

@@ -32,8 +32,9 @@ function settle(graph: Graph, sizes: Sizes): CallSizes {
  * the same object, so that whatever depends on them is worked out once.
  */
 export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]) => CallSizes {
-  const axes = graph.parameters.flatMap(({ type }, leaf) =>
-    type.shape.map(toSize).flatMap((name, axis) => (typeof name === "string" ? { name, leaf, axis } : [])),
+  const declared = graph.parameters.map(({ type }) => type.shape.map(toSize));
+  const axes = declared.flatMap((shape, leaf) =>
+    shape.flatMap((name, axis) => (typeof name === "string" ? { name, leaf, axis } : [])),
   );
   if (axes.length === 0) {
     const only = settle(graph, new Map());
@@ -44,7 +45,9 @@ export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]
     const sizeAt = ({ leaf, axis }: (typeof axes)[number]) => (inputs[leaf] as Tensor).type.shape[axis] as number;
     if (last && axes.every((place) => last?.sizes.get(place.name) === sizeAt(place))) return last;
     const bindings = new SizeBindings();
-    for (const place of axes) bindings.bind(String(place.leaf), [place.name], [sizeAt(place)]);
+    for (const [leaf, input] of inputs.entries()) {
+      if (typeof input !== "number") bindings.bind(String(leaf), declared[leaf], input.type.shape as number[]);
+    }
     last = settle(graph, bindings.sizes);
     return last;
   };

@@ -6,13 +6,15 @@ import { type Sizes, selectVariant, shapeOf } from "../sizes.ts";
 import { unflatten } from "../structure.ts";
 import { bindArguments, bindSizes } from "./arguments.ts";
 import { checkOptionNames } from "./assets.ts";
-import { State, type StateTensor } from "./state.ts";
+import { prepareGrowing } from "./growing.ts";
+import { State, type StateHandle, type StateTensor } from "./state.ts";
 
 /** A prepared call on one target. */
 export interface PreparedCall {
   readonly inputs: object;
   readonly outputs: object;
-  run(): unknown;
+  /** `sizes` are those of this run, where they are not the prepared ones. */
+  run(sizes?: Sizes): unknown;
   readState?(): Promise<void>;
   /** Zeroes what the call holds of the state apart from the state's own tensors. */
   reset?(): void;
@@ -24,9 +26,12 @@ export interface Calls<Tensor extends StateTensor> {
   /** Set if `call` and `run` give promises. */
   readonly asynchronous?: true;
   call(position: number, inputs: readonly TypedArray[], sizes: Sizes): TypedArray[] | Promise<TypedArray[]>;
-  prepare(position: number, sizes: Sizes, state: State<Tensor>): PreparedCall;
+  /** If runs will have sizes of their own, `range` is all that may occur, and `sizes` the largest. */
+  prepare(position: number, sizes: Sizes, state: State<Tensor>, range?: Iterable<Sizes>): PreparedCall;
   close(): void;
 }
+
+type GivenSizes = Record<string, number> | undefined;
 
 function refuseClosed(what: string): never {
   throw new TracefuseError("closed", `${what} has been closed.`);
@@ -58,6 +63,10 @@ export function createModel<Tensor extends StateTensor>(
   }
 
   function callMethod(declared: FunctionManifest, args: readonly unknown[]): unknown {
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (declared.growth) {
+      throw new TracefuseError("unsupported", `${declared.name} has a cache that grows, so call it through prepare.`);
+    }
     const { inputs, sizes } = bindArguments(declared, args);
     const position = select(declared.name, sizes);
     const { outputs, signature } = functions[position];
@@ -70,25 +79,38 @@ export function createModel<Tensor extends StateTensor>(
     return Array.isArray(data) ? resultOf(data) : data.then(resultOf);
   }
 
-  function sharedState(handle: object, fn: FunctionManifest, sizes: Sizes): State<Tensor> {
+  function sharedState(handle: StateHandle, name: string): State<Tensor> {
     const state = states.get(handle);
     if (!state) {
-      const reason = `${fn.name}.prepare: state must be the state of another prepared call of this model.`;
+      const reason = `${name}.prepare: state must be the state of another prepared call of this model.`;
       throw new TracefuseError("invalid-argument", reason);
     }
-    if (state.users === 0) refuseClosed("Every call that shared this state");
-    state.checkSharing(fn, sizes);
-    return state;
+    return state.users > 0 ? state : refuseClosed("Every call that shared this state");
   }
 
-  function prepare(declared: FunctionManifest, given?: Record<string, number>, options: { state?: object } = {}) {
-    const target = open();
-    checkOptionNames(options, ["state"]);
+  function startCall(
+    declared: FunctionManifest,
+    given: GivenSizes,
+    handle: StateHandle,
+    state: State<Tensor>,
+  ): PreparedCall {
+    const prepareAt = (position: number, sizes: Sizes, range?: Iterable<Sizes>): PreparedCall => {
+      if (state.users > 0) state.checkSharing(functions[position], sizes);
+      return open().prepare(position, sizes, state, range);
+    };
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (declared.growth) {
+      return prepareGrowing(declared, given, handle, state, prepareAt.bind(null, functions.indexOf(declared)));
+    }
     const sizes = bindSizes(declared, given);
-    const position = select(declared.name, sizes);
+    return prepareAt(select(declared.name, sizes), sizes);
+  }
+
+  function prepare(declared: FunctionManifest, given?: GivenSizes, options: { state?: StateHandle } = {}) {
+    checkOptionNames(options, ["state"]);
     const handle = options.state ?? {};
-    const state = options.state ? sharedState(handle, functions[position], sizes) : new State<Tensor>(stateNames);
-    let call: PreparedCall | undefined = target.prepare(position, sizes, state);
+    const state = options.state ? sharedState(handle, declared.name) : new State<Tensor>(stateNames);
+    let call: PreparedCall | undefined = startCall(declared, given, handle, state);
     state.users++;
     states.set(handle, state);
 
@@ -111,6 +133,7 @@ export function createModel<Tensor extends StateTensor>(
       reset(): void {
         current().reset?.();
         state.reset();
+        handle.length &&= 0;
       },
       close,
     };

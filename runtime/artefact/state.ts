@@ -9,10 +9,18 @@ export interface StateTensor {
   free(): void;
 }
 
+/** What a prepared call shows as its `state`. */
+export interface StateHandle {
+  /** The length of a cache that grows. */
+  length?: number;
+}
+
 /** The tensors that some prepared calls share, by the names of the inputs that they fill. It lives until the last call is closed. */
 export class State<Tensor extends StateTensor> {
   /** How many open calls use it. */
   users = 0;
+  /** Counts the times that it was reset, or put back after a failure. */
+  generation = 0;
   /** The names of the inputs that some function of the artefact carries. Any input of such a name is state. */
   readonly #names: ReadonlySet<string>;
   readonly #entries = new Map<string, { tensor: Tensor; type: string; carried?: boolean }>();
@@ -62,6 +70,7 @@ export class State<Tensor extends StateTensor> {
   }
 
   reset(): void {
+    this.generation++;
     for (const { tensor, carried } of this.#entries.values()) if (carried) tensor.reset();
   }
 

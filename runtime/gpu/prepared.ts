@@ -16,8 +16,8 @@ export function prepareOnGpu(
 ): PreparedCall {
   const { gpu } = program;
   const fn = program.functions[position];
-  const newView = (slot: TensorSlot): TypedArray =>
-    new ARRAY_TYPES[slot.dtype](storedLength(slot.dtype, shapeOf(slot, sizes)));
+  const lengthOf = (slot: TensorSlot, at: Sizes): number => storedLength(slot.dtype, shapeOf(slot, at));
+  const newView = (slot: TensorSlot): TypedArray => new ARRAY_TYPES[slot.dtype](lengthOf(slot, sizes));
   const shared = state.join(
     fn,
     sizes,
@@ -34,14 +34,18 @@ export function prepareOnGpu(
     for (const [i, data] of (await program.callAndRead(position, inputs, sizes)).entries()) outputs[i].set(data);
   }
 
-  async function run(): Promise<void> {
+  async function run(now = sizes): Promise<void> {
     convertNumbers();
     for (const tensor of tensors) tensor.takeWrites();
     const buffers = inputs.map((view, i) => shared[i]?.lease ?? view);
-    const call = program.call(position, buffers, sizes, false);
+    const call = program.call(position, buffers, now, false);
     const updates = carries.map(({ input, output }) => shared[input]?.advance(call.outputs[output]));
     const downloads = gpu.read(
-      passing.map((i) => ({ lease: call.outputs[i], dtype: fn.outputs[i].dtype, length: outputs[i].length })),
+      passing.map((i) => ({
+        lease: call.outputs[i],
+        dtype: fn.outputs[i].dtype,
+        length: lengthOf(fn.outputs[i], now),
+      })),
     );
     for (const output of passing) gpu.release(call.outputs[output]);
 

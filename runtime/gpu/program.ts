@@ -182,8 +182,8 @@ export class GpuProgram implements Program {
         await earlierLog;
         // What a call prints of failed inputs is only older bytes.
         if (!status || (await inherited)) return undefined;
-        // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that have no log.
-        LOG: if (fn.log) readLog(fn, status.buffer, 0, sizes);
+        // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+        OPTIONAL: if (fn.log) readLog(fn, status.buffer, 0, sizes);
         return status[0] ? statusFailure(fn.checks, status[0]) : undefined;
       };
       const outcome = firstFailure([inherited, finish().catch((failure) => failure)]) as Outcome;

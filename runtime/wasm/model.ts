@@ -2,7 +2,7 @@ import { copyOf, type TypedArray, viewOf } from "../arrays.ts";
 import type { Calls, PreparedCall } from "../artefact/model.ts";
 import { clear, preparedViews } from "../artefact/prepared.ts";
 import type { State, StateTensor } from "../artefact/state.ts";
-import type { Sizes } from "../sizes.ts";
+import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { FileWeights } from "./file-weights.ts";
 import { layOutCall, type PlacedTensor } from "./frame.ts";
 import type { Heap } from "./heap.ts";
@@ -87,10 +87,13 @@ export class WasmCalls implements Calls<WasmStateTensor> {
     }
   }
 
-  prepare(position: number, sizes: Sizes, state: State<WasmStateTensor>): PreparedCall {
+  prepare(position: number, sizes: Sizes, state: State<WasmStateTensor>, range: Iterable<Sizes> = []): PreparedCall {
     const fn = this.#code.functions[position];
     // Each tensor gets a block of its own, since state may outlive the call.
     const layout = layOutCall(fn, sizes, -1);
+    // Smaller sizes may need more scratch space, as where a loop takes more rows at once if they are shorter.
+    for (const other of range)
+      layout.bytes = Math.max(layout.bytes, layout.scratch + roundUp(evaluateSize(fn.scratch, other)));
     const ownOutputs = layout.outputs.filter((_, i) => fn.outputs[i].reuses === undefined);
     const held = state.held(fn);
     const bytesIn = (heap?: Heap): number =>
@@ -131,10 +134,11 @@ export class WasmCalls implements Calls<WasmStateTensor> {
       .filter(({ from, to }) => from !== to);
     return {
       ...views,
-      run(): void {
+      run(now = sizes): void {
+        if (now !== sizes) program.fillFrame(position, frame, layout, now);
         convertNumbers();
         for (let i = 0; i < copiesIn.length; i++) copiesIn[i].to.set(copiesIn[i].from);
-        if (program.run(position, frame, sizes)) program.report(position, frame, sizes);
+        if (program.run(position, frame, now)) program.report(position, frame, now);
         for (let i = 0; i < copiesOut.length; i++) copiesOut[i].to.set(copiesOut[i].from);
       },
       reset(): void {

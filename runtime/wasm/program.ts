@@ -102,8 +102,8 @@ export class WasmProgram implements Program {
     const words = this.#heap.words.subarray(frame >>> 2);
     const status = words[FRAME.status];
     words[FRAME.status] = 0;
-    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that have no log.
-    LOG: if (fn.log) readLog(fn, words.buffer, words[FRAME.scratch], sizes);
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (fn.log) readLog(fn, words.buffer, words[FRAME.scratch], sizes);
     if (!fn.log && status !== 0) throw statusFailure(fn.checks, status);
   }
 }
