@@ -134,7 +134,7 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
         );
       const rowOperands = [space.pointers, k.min(k.sub(count, first), TILE.rows), depth];
       const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
-      e.call(multiplyFunction(w, TILE.columns), [...rowOperands, ...columnOperands, result, space.featureBytes]);
+      e.call(multiplyFunction(w), [...rowOperands, ...columnOperands, result, space.featureBytes]);
     });
   });
 }
