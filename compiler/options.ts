@@ -65,6 +65,8 @@ export interface BuildOptions extends CompilerOptions {
   readonly rawInputs?: boolean;
   /** What the host is known to have, beyond what every host of the target has. */
   readonly features?: Partial<TargetFeatures>;
+  /** Set where the program holds the only copy of its weights, so that storing 16-bit floats in 16 bits saves memory. */
+  readonly compactWeights?: boolean;
   readonly quantize?: Quantization;
   /** Told what `quantize` did to each function. */
   readonly onQuantized?: (report: QuantizationReport) => void;

@@ -108,6 +108,7 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
   const program = yield* programPhases(graph, {
     ...options,
     rawInputs: true,
+    compactWeights: true,
     // A run that fails leaves the state as it was. A timeout stops it midway, before it could undo an update in place.
     donated: options.timeout ? undefined : carries,
     rollsBack: true,

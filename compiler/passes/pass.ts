@@ -30,6 +30,7 @@ export interface PassDump {
 export interface PassOptions {
   readonly removeChecks?: boolean;
   readonly fastMath?: boolean;
+  readonly compactWeights?: boolean;
   readonly quantize?: Quantization;
   readonly onQuantized?: (report: QuantizationReport) => void;
   readonly dump?: (step: PassDump) => void;

@@ -7,7 +7,7 @@ import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
 import { findAttention } from "./attention/find.ts";
 import { lowerAttention } from "./attention/lower.ts";
 import { inlineDequantize } from "./encodings/expand.ts";
-import { encodeHalves, isLargeHalfConstant } from "./encodings/halves.ts";
+import { encodeHalves, isLargeHalfConstant, widenHalfConstants } from "./encodings/halves.ts";
 import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
 import { quantizeWeights } from "./encodings/quantize.ts";
 import { sinkDequantize } from "./encodings/sink.ts";
@@ -60,6 +60,7 @@ const attentionBlocks = ({ execution }: TargetInfo): Pass => ({
   run: (graph) => blockAttention(graph, execution === "loops" ? FOR_CACHE : FOR_GRID),
 });
 const loops: Pass = { name: "LowerControl", run: lowerControl };
+const halves: Pass = { name: "EncodeHalves", run: encodeHalves };
 const sinking: Pass = { name: "SinkDequantize", run: sinkDequantize };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
@@ -149,14 +150,19 @@ const PREPARE: Stage = (context) => {
 
 /** The stages that give weights and quantized factors their encodings. They come last, so that they see weights as they are after folding. */
 const ENCODE: readonly Stage[] = [
-  ({ options: { quantize, onQuantized }, when }) => [
-    ...when((graph) => hasOperation(graph, isIntegerProduct), passOf(encodeIntegerFactors), deadCode),
-    ...when((graph) => hasOperation(graph, isLargeHalfConstant), passOf(encodeHalves), deadCode),
-    ...when(() => quantize !== undefined, {
+  ({ options: { quantize, onQuantized, compactWeights }, when }) => {
+    const hasHalves = (graph: Graph): boolean => hasOperation(graph, isLargeHalfConstant);
+    const rounding: Pass = {
       name: "QuantizeWeights",
       run: (graph) => quantizeWeights(graph, quantize ?? "int8", onQuantized),
-    }),
-  ],
+    };
+    return [
+      ...when((graph) => hasOperation(graph, isIntegerProduct), passOf(encodeIntegerFactors), deadCode),
+      ...when(hasHalves, passOf(widenHalfConstants), deadCode),
+      ...when(() => quantize !== undefined, rounding),
+      ...when((graph) => compactWeights && hasHalves(graph), halves),
+    ];
+  },
   ({ when }) => when((graph) => hasOperation(graph, ({ kind }) => kind === "dequantize"), sinking),
 ];
 

@@ -147,6 +147,8 @@ export function productThreshold({
   prepacked,
 }: ProductSchedule): Threshold | undefined {
   if (prepacked) return undefined;
+  // Plain loops would decode the columns again for each row.
+  if (isEncoded(columnFactor)) return { size: tripCount(rows), least: 2 };
   const contiguous = columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1;
   const fitsCache = provablyAtMost(mulDims(tripCount([columns, ...depth]), 4), BLOCK_BYTES);
   return { size: tripCount(rows), least: contiguous && !fitsCache ? 2 : TILE.rows };

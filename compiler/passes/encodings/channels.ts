@@ -1,5 +1,6 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import { estimateDim } from "../../ir/dim.ts";
+import { type DType, isFloat } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { axesOf, invertPermutation, pick, type Shape } from "../../ir/types.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
@@ -11,11 +12,19 @@ import { stridesOf } from "../../ops/rules/strided.ts";
 export interface Channels {
   readonly channels: number;
   readonly run: number;
+  /** Set for a matrix whose channels are its columns, so that the terms of each sum lie apart. */
+  readonly interleaved?: boolean;
+}
+
+export interface Weight {
+  readonly dtype: DType;
+  readonly channels: Channels;
 }
 
 /** A view of a constant. `offsetOf` says how far apart its elements lie there. */
 interface ConstantView {
   readonly data: TypedArray;
+  readonly dtype: DType;
   offsetOf(index: readonly number[]): number;
 }
 
@@ -58,7 +67,7 @@ function channelsOfFactor(op: Operation, operand: number, view: ConstantView): C
   const { length } = view.data;
   const run = Math.min(length, ...stridesAlong(view, shape, kept));
   const period = Math.min(length, ...stridesAlong(view, shape, summed).filter((stride) => stride > run));
-  return { channels: period / run, run };
+  return { channels: period / run, run, interleaved: op.kind === "matmul" && run === 1 && period > 1 };
 }
 
 /** A channel for each row, if the `gather` looks up long rows by ids. */
@@ -68,28 +77,28 @@ function channelsOfTable({ inputs: [table], attributes }: Operation, view: Const
   return axes.length === 1 && run >= LEAST_EMBEDDING ? { channels: view.data.length / run, run } : undefined;
 }
 
-/** The float32 constants of `graph` that a product multiplies by or that embed ids, each with the channels of its first use. */
-export function findWeights(graph: Graph): Map<TypedArray, Channels> {
-  const weights = new Map<TypedArray, Channels>();
+/** The float constants of `graph` that a product multiplies by or that embed ids, each with the channels of its first use. */
+export function findWeights(graph: Graph): Map<TypedArray, Weight> {
+  const weights = new Map<TypedArray, Weight>();
   const views = new Map<Value, ConstantView | undefined>();
-  const note = ({ data }: ConstantView, found: Channels | undefined): void => {
+  const note = ({ data, dtype }: ConstantView, found: Channels | undefined): void => {
     if (!found || weights.has(data)) return;
     const divides = Number.isInteger(found.channels) && data.length % (found.channels * found.run) === 0;
-    weights.set(data, divides ? found : { channels: 1, run: data.length });
+    weights.set(data, { dtype, channels: divides ? found : { channels: 1, run: data.length } });
   };
   const visit = (op: Operation): void => {
     const [result] = op.results;
     const literal = result && literalOf(result);
     const operands = op.inputs.map((input) => views.get(input));
     const [source] = operands;
-    if (literal?.dtype === "float32") {
-      views.set(result, { data: literal.data, offsetOf: (index) => flatten(index, literal.shape) });
+    if (literal && isFloat(literal.dtype)) {
+      views.set(result, { ...literal, offsetOf: (index) => flatten(index, literal.shape) });
     } else if (op.traits.product) {
       for (const [i, view] of operands.entries()) if (view) note(view, channelsOfFactor(op, i, view));
     } else if (source && op.kind === "gather") {
       note(source, channelsOfTable(op, source));
     } else if (source && op.traits.view && op.kind !== "windows") {
-      views.set(result, { data: source.data, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
+      views.set(result, { ...source, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
     }
     const passed =
       op.traits.control === "branch" ? operands.slice(1) : operands.slice(0, op.attributes.constants as number);

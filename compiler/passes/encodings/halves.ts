@@ -1,54 +1,64 @@
+import type { TypedArray } from "../../../runtime/arrays.ts";
 import { isHalf } from "../../ir/dtype.ts";
-import type { Operation, Value } from "../../ir/graph.ts";
+import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { type HalfDType, halfBits } from "../../ir/half.ts";
-import { memoized } from "../../ir/maps.ts";
+import { allOperations } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
-import { fillOf, type Literal } from "../../ops/primitives/constants.ts";
-import { decode, dequantizeBehind } from "../../ops/primitives/dequantize.ts";
-import type { Candidate, Pattern } from "../pattern.ts";
+import { type Literal, literalOf } from "../../ops/primitives/constants.ts";
+import { behindViews } from "../../ops/primitives/dequantize.ts";
+import { any, op, pattern } from "../pattern.ts";
+import { type Channels, findWeights } from "./channels.ts";
+import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
-/** A smaller constant saves too little to be worth decoding. */
-export const LEAST_ENCODED = 1024;
+// A tensor holds 16-bit floats as float32, so `jit` shares those arrays. An artefact holds only the 16 bits.
 
-const bitsAs = (dtype: HalfDType) =>
-  memoized((values: Float32Array): Uint16Array => {
-    const bits = new Uint16Array(values.length);
-    for (let i = 0; i < bits.length; i++) bits[i] = halfBits(dtype, values[i]);
-    return bits;
-  });
+/** For the data of a constant that was widened, the dtype that holds its values. */
+const widenedFrom = new WeakMap<TypedArray, HalfDType>();
 
-/** The 16 bits of each value, worked out once however many graphs hold the constant. */
-export const HALF_BITS = { float16: bitsAs("float16"), bfloat16: bitsAs("bfloat16") };
+const isLargeHalf = (literal: Literal | undefined): literal is Literal & { dtype: HalfDType } =>
+  literal !== undefined && isHalf(literal.dtype) && literal.data.length >= LEAST_ENCODED;
 
-export function isLargeHalfConstant({ traits, attributes }: Candidate): boolean {
-  const { dtype, data } = attributes as unknown as Literal;
-  return Boolean(traits.literal) && isHalf(dtype) && data.length >= LEAST_ENCODED;
+export const isLargeHalfConstant = ({ traits, results }: Operation): boolean =>
+  Boolean(traits.literal) && isLargeHalf(literalOf(results[0]));
+
+/** `value`, which is a view of a constant, as the same view of float32. */
+function asFloat32(b: Emitter, value: Value): Value {
+  const { kind, inputs, attributes, traits } = value.producer as Operation;
+  if (traits.literal) return b.op(kind, [], { ...attributes, dtype: "float32" });
+  return b.op(kind, [asFloat32(b, inputs[0])], attributes);
 }
 
-/** `value`, which is a view of decoded 16-bit floats, as the same view of float32. */
-function decodedWider(b: Emitter, value: Value): Value {
-  const op = value.producer as Operation;
-  if (op.kind !== "dequantize") return b.op(op.kind, [decodedWider(b, op.inputs[0])], op.attributes);
-  return b.op(op.kind, op.inputs.with(2, b.scalar(1, "float32")), op.attributes);
+/** Folding leaves the widening of a large constant for this, which makes no copy. */
+export const widenHalfConstants = pattern("WidenHalfConstants", op("convert", any("x")), ({ x }, b, root) => {
+  const literal = literalOf(behindViews(x));
+  if (root.attributes.dtype !== "float32" || !isLargeHalf(literal)) return undefined;
+  widenedFrom.set(literal.data, literal.dtype);
+  return asFloat32(b, x);
+});
+
+/** The nearest 16-bit floats to `values`, unless one of them is not finite. */
+export function asHalves(values: TypedArray, encoding: HalfDType, channels: Channels): EncodedWeight | undefined {
+  const codes = new Int16Array(values.length);
+  const infinity = halfBits(encoding, Infinity);
+  for (let i = 0; i < codes.length; i++) {
+    codes[i] = halfBits(encoding, values[i]);
+    if ((codes[i] & infinity) === infinity) return undefined;
+  }
+  return { ...channels, encoding, dtype: "int16", codes };
 }
 
-/** A tensor holds 16-bit floats as float32. A program holds the 16 bits of a large constant, and widens what it reads. */
-export const encodeHalves: Pattern = {
-  name: "EncodeHalves",
-  kinds: ["const", "arith.constant", "convert"],
-  rewrite(b, candidate) {
-    if (isLargeHalfConstant(candidate)) {
-      const { dtype, shape, data } = candidate.attributes as unknown as Literal & { dtype: HalfDType };
-      const stored = b.op("const", [], { dtype: "uint16", shape, data: HALF_BITS[dtype](data as Float32Array) });
-      return [decode(b, stored, { encoding: dtype, dtype })];
-    }
-    if (candidate.kind !== "convert" || candidate.attributes.dtype !== "float32") return undefined;
-    const [x] = candidate.inputs;
-    const source = dequantizeBehind(x);
-    if (source?.attributes.encoding !== x.type.dtype) return undefined;
-    const onlyDecodes = fillOf(source.inputs[1]) === 0 && source.inputs[1].type.shape.length === 0;
-    return onlyDecodes && fillOf(source.inputs[2]) === 1 && source.inputs[2].type.shape.length === 0
-      ? [decodedWider(b, x)]
-      : undefined;
-  },
-};
+/** `graph` with each large constant of 16-bit floats stored in 16 bits. */
+export function encodeHalves(graph: Graph): Graph {
+  const weights = findWeights(graph);
+  const encoded = new Map<TypedArray, EncodedWeight>();
+  for (const { traits, results } of allOperations(graph)) {
+    const literal = traits.literal ? literalOf(results[0]) : undefined;
+    if (!literal || encoded.has(literal.data)) continue;
+    const { data } = literal;
+    const encoding = isLargeHalf(literal) ? literal.dtype : widenedFrom.get(data);
+    const weight =
+      encoding && asHalves(data, encoding, weights.get(data)?.channels ?? { channels: 1, run: data.length });
+    if (weight) encoded.set(data, weight);
+  }
+  return withEncodedWeights(graph, encoded);
+}

@@ -1,13 +1,9 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
-import type { Graph, Value } from "../../ir/graph.ts";
-import { halfValue } from "../../ir/half.ts";
-import type { Shape } from "../../ir/types.ts";
-import type { Emitter } from "../../ops/emitter.ts";
-import { decode } from "../../ops/primitives/dequantize.ts";
-import type { Pattern } from "../pattern.ts";
-import { applyPatterns } from "../rewriter.ts";
+import type { Graph } from "../../ir/graph.ts";
+import { ENCODINGS } from "../../ops/primitives/encodings.ts";
 import { type Channels, findWeights } from "./channels.ts";
-import { HALF_BITS, LEAST_ENCODED } from "./halves.ts";
+import { asHalves } from "./halves.ts";
+import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
 /** What the large weights can be stored as. */
 export type Quantization = "int8" | "float16";
@@ -23,59 +19,37 @@ export interface QuantizationReport {
   readonly error: number;
 }
 
-/** A weight in a smaller encoding. */
-interface Rounded {
-  readonly bytes: number;
-  valueAt(position: number): number;
-  emit(b: Emitter, shape: Shape): Value;
-}
-
 const INT8_STEPS = 127;
 
-function asInt8(exact: Float32Array, { channels, run }: Channels): Rounded {
-  const scales = new Float32Array(channels);
-  const steps = new Int8Array(exact.length);
-  const channelOf = (i: number): number => Math.floor(i / run) % channels;
+const channelOf = ({ channels, run }: Channels, position: number): number => Math.floor(position / run) % channels;
+
+function asInt8(exact: TypedArray, channels: Channels): EncodedWeight {
+  const scales = new Float32Array(channels.channels);
+  const codes = new Int8Array(exact.length);
   for (let i = 0; i < exact.length; i++) {
-    const channel = channelOf(i);
+    const channel = channelOf(channels, i);
     scales[channel] = Math.max(scales[channel], Math.abs(exact[i]) / INT8_STEPS);
   }
   for (let i = 0; i < exact.length; i++) {
-    steps[i] = Math.max(Math.min(Math.round(exact[i] / scales[channelOf(i)]), INT8_STEPS), -INT8_STEPS);
+    codes[i] = Math.max(Math.min(Math.round(exact[i] / scales[channelOf(channels, i)]), INT8_STEPS), -INT8_STEPS);
   }
-  return {
-    bytes: steps.byteLength + scales.byteLength,
-    valueAt: (i) => Math.fround(steps[i] * scales[channelOf(i)]),
-    emit(b, shape) {
-      const byChannel = [exact.length / (channels * run), channels, run];
-      const stored = b.op("const", [], { dtype: "int8", shape: byChannel, data: steps });
-      const scale = b.op("const", [], { dtype: "float32", shape: [channels, 1], data: scales });
-      return b.reshape(decode(b, stored, { encoding: "integer", dtype: "float32", scale }), shape);
-    },
-  };
+  return { ...channels, encoding: "integer", dtype: "int8", codes, scales };
 }
 
-function asFloat16(exact: Float32Array): Rounded {
-  const data = HALF_BITS.float16(exact);
-  return {
-    bytes: data.byteLength,
-    valueAt: (i) => halfValue("float16", data[i]),
-    emit: (b, shape) =>
-      decode(b, b.op("const", [], { dtype: "uint16", shape, data }), { encoding: "float16", dtype: "float32" }),
-  };
-}
-
-const ROUNDINGS: Record<Quantization, (exact: Float32Array, channels: Channels) => Rounded> = {
+const ROUNDINGS: Record<Quantization, (exact: TypedArray, channels: Channels) => EncodedWeight | undefined> = {
   int8: asInt8,
-  float16: asFloat16,
+  float16: (exact, channels) => asHalves(exact, "float16", channels),
 };
 
 /** It is not finite if the encoding cannot hold some value. */
-function relativeError(exact: Float32Array, rounded: Rounded): number {
+function relativeError(exact: TypedArray, weight: EncodedWeight): number {
+  const { codes, scales } = weight;
+  const { evaluate } = ENCODINGS[weight.encoding];
   let changed = 0;
   let total = 0;
   for (let i = 0; i < exact.length; i++) {
-    changed += (rounded.valueAt(i) - exact[i]) ** 2;
+    const rounded = Math.fround(evaluate(codes[i], 0) * (scales ? scales[channelOf(weight, i)] : 1));
+    changed += (rounded - exact[i]) ** 2;
     total += exact[i] ** 2;
   }
   return changed === 0 ? 0 : Math.sqrt(changed / total);
@@ -87,27 +61,20 @@ export function quantizeWeights(
   kind: Quantization,
   onQuantized?: (report: QuantizationReport) => void,
 ): Graph {
-  const replaced = new Map<TypedArray, Rounded>();
+  const encoded = new Map<TypedArray, EncodedWeight>();
   const report = { tensors: 0, bytesBefore: 0, bytesAfter: 0, error: 0 };
-  for (const [data, channels] of findWeights(graph)) {
-    if (data.length < LEAST_ENCODED) continue;
-    const rounded = ROUNDINGS[kind](data as Float32Array, channels);
-    const error = relativeError(data as Float32Array, rounded);
-    if (rounded.bytes >= data.byteLength || !Number.isFinite(error)) continue;
-    replaced.set(data, rounded);
+  for (const [data, { dtype, channels }] of findWeights(graph)) {
+    const weight = dtype === "float32" && data.length >= LEAST_ENCODED && ROUNDINGS[kind](data, channels);
+    if (!weight) continue;
+    const bytes = weight.codes.byteLength + (weight.scales?.byteLength ?? 0);
+    const error = relativeError(data, weight);
+    if (bytes >= data.byteLength || !Number.isFinite(error)) continue;
+    encoded.set(data, weight);
     report.tensors++;
     report.bytesBefore += data.byteLength;
-    report.bytesAfter += rounded.bytes;
+    report.bytesAfter += bytes;
     report.error = Math.max(report.error, error);
   }
   onQuantized?.(report);
-  const replace: Pattern = {
-    name: "QuantizeWeights",
-    kinds: ["const", "arith.constant"],
-    rewrite(b, { attributes: { data, dtype, shape } }) {
-      const rounded = dtype === "float32" ? replaced.get(data as TypedArray) : undefined;
-      return rounded && [rounded.emit(b, shape as Shape)];
-    },
-  };
-  return applyPatterns(graph, [replace]);
+  return withEncodedWeights(graph, encoded);
 }

@@ -11,7 +11,7 @@ import { evaluate } from "../../ops/interpreter.ts";
 import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { broadcastData } from "../../ops/rules/strided.ts";
-import { LEAST_ENCODED } from "../encodings/halves.ts";
+import { LEAST_ENCODED } from "../encodings/stored.ts";
 import type { Candidate, Pattern } from "../pattern.ts";
 
 // The reference evaluator does this many steps in about half a second.
