@@ -18,9 +18,10 @@ const READ_STATE = `
   /** Brings the carried state from the GPU into its views. They can be read and written until the next run uploads them. */
   readState(): Promise<void>;`;
 
-const STATE_LENGTH = `
+const GROWING_STATE = `{
   /** How many entries the cache holds. Lower it to forget the last ones. */
-  length: number;`;
+  length: number;
+}`;
 
 /** A GPU answers later. */
 const resultOn = (target: CompiledTarget, type: string): string => (target === "webgpu" ? `Promise<${type}>` : type);
@@ -37,12 +38,8 @@ export interface Output<DType, Shape, Data> {
   data: Data;
 }
 
-declare const STATE: unique symbol;
-
 /** The carried state of a prepared call. Pass it to \`prepare\` of the same model, and both calls use the same tensors. */
-export interface State {
-  readonly [STATE]: true;${grows ? STATE_LENGTH : ""}
-}
+export type State = ${grows ? GROWING_STATE : "object"};
 
 export interface PrepareOptions {
   /** State to share, in place of new state. Inputs are matched by name. */
