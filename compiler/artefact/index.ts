@@ -3,6 +3,7 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import { ALIGNMENT } from "../../runtime/wasm/memory.ts";
 import { hashBytes } from "../../runtime/weights.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
+import { relaxedTilesFor } from "../codegen-wasm/relaxed-simd.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
@@ -56,11 +57,13 @@ interface Payload {
   readonly manifest: Pick<Stamps, "moduleStamp">;
 }
 
+const hexOf = (bytes: Uint8Array): string => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
 
 const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
   *wasm(programs, { deterministic, threads = 1 }) {
-    const build = new WasmBuild(programs);
+    const build = new WasmBuild(programs, { replaceableTiles: !deterministic });
     try {
       yield* build.emit(programs);
       const { module, table, functions } = build;
@@ -69,8 +72,13 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
       const code = module.binary();
-      const relaxable = deterministic ? [] : module.relaxableIn(code);
-      return { kind: "wasm", code, weights, manifest: { ...manifest, relaxable, threads } };
+      const tiles = yield* relaxedTilesFor(module);
+      return {
+        kind: "wasm",
+        code,
+        weights,
+        manifest: { ...manifest, relaxedTiles: tiles && hexOf(tiles), threads },
+      };
     } finally {
       build.module.dispose();
     }

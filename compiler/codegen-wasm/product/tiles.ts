@@ -67,6 +67,8 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
     const unrolled = (): Code[] => [
       w.set(unrolledStop, add(w.get(stop), w.i32(-(unroll - 1) * stepBytes))),
+      // Near the bottom of the memory, that wraps.
+      w.set(unrolledStop, w.select(w.op("i32.gt_u", w.get(unrolledStop), w.get(stop)), w.i32(0), w.get(unrolledStop))),
       w.escapable((exitIf) => {
         const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
         const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
