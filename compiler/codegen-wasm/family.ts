@@ -27,6 +27,8 @@ export interface Prepacking {
   readonly name: string;
   readonly loops: readonly Loop[];
   readonly bytes: number;
+  /** Set if the kernel reads the plain factor as well. */
+  readonly keepsPlain?: boolean;
   /** Emits the code that packs it in the module, at load time. */
   emit(e: Emitter, packed: Expr): void;
   /** Packs it on the host, from the one constant that it reads, so that the module needs no other copy of that. */

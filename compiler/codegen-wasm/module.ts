@@ -124,7 +124,7 @@ export class WasmBuild {
       return name;
     };
     const others = [...factorsOf(kernel).filter((other) => other !== factor), ...kernel.stores.flatMap(storeRoots)];
-    const stillRead = others.flatMap(sourcesOf);
+    const stillRead = prepacking.keepsPlain ? sources : others.flatMap(sourcesOf);
     const positionOf = (buffer: Buffer): number => buffersOf(kernel).indexOf(buffer);
     return {
       packing: { ...prepacking, define, sources: sources.map(positionOf) },

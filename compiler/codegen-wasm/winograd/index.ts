@@ -18,6 +18,8 @@ export const winograd: WasmFamily<ProductKernel, WinogradSchedule> = {
     name: `winograd ${schedule.form.side}`,
     loops: [schedule.features, schedule.channels, ...schedule.axes.map(({ tap }) => asLoop(tap))],
     bytes: schedule.packedBytes,
+    // The guard takes the plain sum where a tile may be inaccurate.
+    keepsPlain: true,
     emit: (e, packed) => emitWinogradWeights(e, schedule, packed),
   }),
 };
