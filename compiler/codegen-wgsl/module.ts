@@ -7,8 +7,9 @@ import {
   KERNEL_MARK,
 } from "../../runtime/gpu/manifest.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
+import { DTYPES, isInteger } from "../ir/dtype.ts";
 import { fail } from "../ir/location.ts";
-import { addTo } from "../ir/maps.ts";
+import { addTo, memoized } from "../ir/maps.ts";
 import {
   buffersOf,
   isCondition,
@@ -20,7 +21,7 @@ import {
 } from "../kernels/kernel.ts";
 import { describeKernel, kernelKey } from "../kernels/print.ts";
 import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
-import { plainWeight, WeightTable } from "../kernels/weights.ts";
+import { bytesIn, plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { WEBGPU } from "../target.ts";
 import { dispatchPlans } from "./families.ts";
@@ -48,6 +49,17 @@ function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): stri
   if (w.usesSizes) bindings.push(`var<uniform> ${OWN}sizes: array<vec4<i32>, ${Math.ceil(symbolCount / 4)}>;`);
   return [...bindings.map((binding, i) => `@group(0) @binding(${i}) ${binding}`), ...w.shared, ...w.lines].join("\n");
 }
+
+/** WGSL has no narrow integers, so each takes a word. A constant is only read, and so its elements can share words. */
+function isPackable({ dtype, size }: Buffer): boolean {
+  const { bits } = DTYPES[dtype];
+  return isInteger(dtype) && bits < 32 && ((size as number) * bits) % 32 === 0;
+}
+
+const wordsOf = memoized((data: TypedArray): Uint32Array => {
+  const bytes = data.byteOffset % 4 === 0 ? bytesIn(data) : bytesIn(data).slice();
+  return new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length / 4);
+});
 
 /** An entry point of the code, and what a dispatch of it needs. */
 interface Entry {
@@ -83,7 +95,9 @@ export class WgslBuild {
     return `// Compiled by tracefuse.\n${[...this.#prelude.functions.values()].map((code) => `\n${code}\n`).join("")}${kernels.join("")}`;
   }
 
-  #constant(data: TypedArray, { dtype }: Buffer): number {
+  #constant(elements: TypedArray, buffer: Buffer): number {
+    const data = isPackable(buffer) ? wordsOf(elements) : elements;
+    const dtype = isPackable(buffer) ? "uint32" : buffer.dtype;
     const weight = this.table.positionOf(plainWeight(data));
     const key = `${weight} ${dtype}`;
     const number = this.#constantNumbers.get(key) ?? this.constants.push({ dtype, weight, length: data.length }) - 1;
@@ -92,8 +106,12 @@ export class WgslBuild {
   }
 
   /** Gives no entry for a dispatch that writes nothing, as a loop over empty state does: wgpu refuses one without bindings. */
-  #write(kernel: Kernel, plan: DispatchPlan, symbols: readonly string[]): Entry | [] {
+  #write(kernel: Kernel, plan: DispatchPlan, { manifest, locations }: Program): Entry | [] {
+    const symbols = manifest.symbols.map(String);
     const w = new Writer(kernel.builder, this.#prelude, symbols);
+    for (const buffer of buffersOf(kernel)) {
+      if (locations.get(buffer)?.kind === "constant" && isPackable(buffer)) w.packed.add(buffer);
+    }
     const code = writeDispatch(plan, w, symbols.length);
     if (![...w.bindings.values()].some(({ written }) => written)) return [];
     if (w.bindings.size > WEBGPU.limits.buffers) {
@@ -118,7 +136,6 @@ export class WgslBuild {
     // Under a timeout the last slot, after that of the parts, holds the progress of whichever routine is running.
     const words = loops ? program.kernels.reduce((most, kernel) => Math.max(most, progressWords(kernel)), 1) : 0;
     const progress = newBuffer("int32", words);
-    const symbols = manifest.symbols.map(String);
     // The parts of a split product take a slot of their own, which all such products share.
     let partBytes: Dim = 0;
     const place = (buffer: Buffer): Dispatch["buffers"][number] => {
@@ -137,7 +154,7 @@ export class WgslBuild {
         kernel.kind === "routine" ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, locations)}`;
       const model = written.get(key) ?? {
         buffers: own,
-        entries: (plans ?? dispatchPlans(kernel, program)).flatMap((plan) => this.#write(kernel, plan, symbols)),
+        entries: (plans ?? dispatchPlans(kernel, program)).flatMap((plan) => this.#write(kernel, plan, program)),
       };
       if (key !== undefined) written.set(key, model);
       return model.entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {

@@ -1,4 +1,5 @@
 import { type Dim, exactQuotient } from "../ir/dim.ts";
+import { DTYPES } from "../ir/dtype.ts";
 import { type Counters, indexArithmetic, quotientArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import {
@@ -48,8 +49,8 @@ export interface Frame {
 
 export interface Binding {
   readonly name: string;
-  /** As `array<vec4<…>>`, as atomic words, or element by element. */
-  readonly form: "wide" | "atomic" | "plain";
+  /** As `array<vec4<…>>`, as atomic words, as words that each hold several narrow elements, or element by element. */
+  readonly form: "wide" | "atomic" | "packed" | "plain";
   written: boolean;
 }
 
@@ -98,6 +99,8 @@ export class Writer {
   readonly bindings = new Map<Buffer, Binding>();
   /** The buffers that are not bound element by element. */
   readonly forms = new Map<Buffer, Binding["form"]>();
+  /** The buffers that are packed, whatever form a schedule would like. */
+  readonly packed = new Set<Buffer>();
   /** Declarations of workgroup memory. */
   readonly shared = new Set<string>();
   usesSizes = false;
@@ -209,7 +212,7 @@ export class Writer {
   }
 
   binding(buffer: Buffer, written = false): Binding {
-    const form = this.forms.get(buffer) ?? "plain";
+    const form = this.packed.has(buffer) ? "packed" : (this.forms.get(buffer) ?? "plain");
     const binding = this.bindings.get(buffer) ?? { name: `${OWN}b${this.bindings.size}`, form, written };
     binding.written ||= written;
     this.bindings.set(buffer, binding);
@@ -316,7 +319,17 @@ export class Writer {
     if (form === "wide" && this.lanes && isAligned(index, this.lanes)) {
       return loaded(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`, true);
     }
-    const element = (at: string): string => (form === "wide" ? `${name}[${at} >> 2u][${at} & 3i]` : `${name}[${at}]`);
+    const { bits } = DTYPES[buffer.dtype];
+    const perWord = 32 / bits;
+    const field = (word: string, place: string): string => `extractBits(${word}, ${place} * ${bits}u, ${bits}u)`;
+    if (form === "packed" && perWord === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
+      const word = this.let(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`);
+      return loaded(`vec4(${LANE_NAMES.map((_, lane) => field(word, `${lane}u`)).join(", ")})`, true);
+    }
+    const element = (at: string): string => {
+      if (form === "packed") return field(`${name}[${at} >> ${Math.log2(perWord)}u]`, `u32(${at} & ${perWord - 1}i)`);
+      return form === "wide" ? `${name}[${at} >> 2u][${at} & 3i]` : `${name}[${at}]`;
+    };
     const { code, vector } = this.subscript(this.position(index, "all"));
     return loaded(
       vector ? `vec4(${LANE_NAMES.map((lane) => element(`${code}.${lane}`)).join(", ")})` : element(code),

@@ -61,9 +61,7 @@ const SUMMARIES: Record<string, string> = {
   DropOverwrittenUpdates: "for WebGPU, drops each set that a later one would overwrite",
   LowerControl: "makes each scan a counted loop",
   EncodeIntegerFactors: "a widened factor of an integer product, less its zero point -> a dequantize",
-  WidenHalfConstants: "a large constant of 16-bit floats, converted to float32 -> a constant",
-  QuantizeWeights: "only under quantize, rounds large weights; by name, to int8",
-  EncodeHalves: "for an artefact, a large constant of 16-bit floats -> a dequantize of its bits",
+  WidenHalfConstants: "a constant of 16-bit floats, converted to float32 -> a constant",
   SinkDequantize: "moves each dequantize of a weight next to its reader, into loops too",
 };
 

@@ -7,7 +7,7 @@ import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
 import { findAttention } from "./attention/find.ts";
 import { lowerAttention } from "./attention/lower.ts";
 import { inlineDequantize } from "./encodings/expand.ts";
-import { encodeHalves, isLargeHalfConstant, widenHalfConstants } from "./encodings/halves.ts";
+import { encodeHalves, holdsHalves, isLargeHalfConstant, widenHalfConstants } from "./encodings/halves.ts";
 import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
 import { quantizeWeights } from "./encodings/quantize.ts";
 import { sinkDequantize } from "./encodings/sink.ts";
@@ -60,7 +60,6 @@ const attentionBlocks = ({ execution }: TargetInfo): Pass => ({
   run: (graph) => blockAttention(graph, execution === "loops" ? FOR_CACHE : FOR_GRID),
 });
 const loops: Pass = { name: "LowerControl", run: lowerControl };
-const halves: Pass = { name: "EncodeHalves", run: encodeHalves };
 const sinking: Pass = { name: "SinkDequantize", run: sinkDequantize };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
 
@@ -148,23 +147,21 @@ const PREPARE: Stage = (context) => {
   ];
 };
 
-/** The stages that give weights and quantized factors their encodings. They come last, so that they see weights as they are after folding. */
-const ENCODE: readonly Stage[] = [
-  ({ options: { quantize, onQuantized, compactWeights }, when }) => {
-    const hasHalves = (graph: Graph): boolean => hasOperation(graph, isLargeHalfConstant);
-    const rounding: Pass = {
-      name: "QuantizeWeights",
-      run: (graph) => quantizeWeights(graph, quantize ?? "int8", onQuantized),
-    };
-    return [
-      ...when((graph) => hasOperation(graph, isIntegerProduct), passOf(encodeIntegerFactors), deadCode),
-      ...when(hasHalves, passOf(widenHalfConstants), deadCode),
-      ...when(() => quantize !== undefined, rounding),
-      ...when((graph) => compactWeights && hasHalves(graph), halves),
-    ];
-  },
-  ({ when }) => when((graph) => hasOperation(graph, ({ kind }) => kind === "dequantize"), sinking),
+/** Quantized factors and 16-bit constants in the form that kernels read. */
+const DECODE: Stage = ({ when }) => [
+  ...when((graph) => hasOperation(graph, isIntegerProduct), passOf(encodeIntegerFactors), deadCode),
+  ...when((graph) => hasOperation(graph, isLargeHalfConstant), passOf(widenHalfConstants), deadCode),
 ];
+
+/** What makes an artefact's weights small. It sees them as they are after folding. These cannot be run by name. */
+const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights }, when }) => [
+  ...(quantize
+    ? [{ name: "QuantizeWeights", run: (graph: Graph) => quantizeWeights(graph, quantize, onQuantized) }]
+    : []),
+  ...when((graph) => compactWeights && hasOperation(graph, holdsHalves), { name: "EncodeHalves", run: encodeHalves }),
+];
+
+const SINK: Stage = ({ when }) => when((graph) => hasOperation(graph, ({ kind }) => kind === "dequantize"), sinking);
 
 const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): StageContext => ({
   options,
@@ -185,7 +182,7 @@ export function allPasses(): Pass[] {
     target: { ...WEBGPU, execution: "loops" },
     when: (_, ...passes) => passes,
   };
-  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE, ...ENCODE].flatMap((stage) => stage(context));
+  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE, DECODE, SINK].flatMap((stage) => stage(context));
   return passes.filter((pass, i) => passes.findIndex(({ name }) => name === pass.name) === i);
 }
 
@@ -203,7 +200,7 @@ export const legalize = (graph: Graph, target: TargetInfo, options: PassOptions)
   runStages(LEGALIZE, graph, target, options);
 
 export const prepareForFusion = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
-  runStages([PREPARE, ...ENCODE], graph, target, options);
+  runStages([PREPARE, DECODE, COMPRESS, SINK], graph, target, options);
 
 /** What another engine has no op for, and so must be spelled out. */
 export interface UnsupportedFeatures {

@@ -14,5 +14,6 @@ export { passSettings } from "../../dist/compiler/passes/pass.js";
 export { tensorOf } from "../../dist/library/core/tensor.js";
 export { makeExecutable } from "../../dist/library/execution/executable.js";
 export * from "../../dist/library/index.js";
+export { dequantize } from "../../dist/library/primitives/dequantize.js";
 export { Spec } from "../../dist/library/transforms/tracing.js";
 export { elementCount, storedLength } from "../../dist/runtime/arrays.js";

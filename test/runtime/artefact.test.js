@@ -93,7 +93,7 @@ describe("an artefact", () => {
   test("keeps one copy of a weight that two functions use in different ways", () => {
     const row = (x) => w.matmul(x);
     const files = buildArtefact("two", [{ graph: trace(dense, [f32("n", 32)]) }, { graph: trace(row, [f32(48)]) }], {});
-    expect(files["two.weights.bin"].length).toBe(8 + 4 * 32 * 48);
+    expect(files["two.weights.bin"].length).toBe(8 + 64 + 4 * 32 * 48);
   });
 
   test("keeps the user's text as text", async () => {

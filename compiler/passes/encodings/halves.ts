@@ -15,11 +15,16 @@ import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.
 /** For the data of a constant that was widened, the dtype that holds its values. */
 const widenedFrom = new WeakMap<TypedArray, HalfDType>();
 
-const isLargeHalf = (literal: Literal | undefined): literal is Literal & { dtype: HalfDType } =>
-  literal !== undefined && isHalf(literal.dtype) && literal.data.length >= LEAST_ENCODED;
+/** The 16-bit dtype that the values of `op` have or had, if it is a large constant. */
+function halfDTypeOf({ traits, attributes }: Operation): HalfDType | undefined {
+  const { dtype, data } = attributes as unknown as Literal;
+  if (!traits.literal || data.length < LEAST_ENCODED) return undefined;
+  return isHalf(dtype) ? dtype : widenedFrom.get(data);
+}
 
-export const isLargeHalfConstant = ({ traits, results }: Operation): boolean =>
-  Boolean(traits.literal) && isLargeHalf(literalOf(results[0]));
+export const holdsHalves = (op: Operation): boolean => halfDTypeOf(op) !== undefined;
+
+export const isLargeHalfConstant = (op: Operation): boolean => holdsHalves(op) && isHalf(op.results[0].type.dtype);
 
 /** `value`, which is a view of a constant, as the same view of float32. */
 function asFloat32(b: Emitter, value: Value): Value {
@@ -31,7 +36,7 @@ function asFloat32(b: Emitter, value: Value): Value {
 /** Folding leaves the widening of a large constant for this, which makes no copy. */
 export const widenHalfConstants = pattern("WidenHalfConstants", op("convert", any("x")), ({ x }, b, root) => {
   const literal = literalOf(behindViews(x));
-  if (root.attributes.dtype !== "float32" || !isLargeHalf(literal)) return undefined;
+  if (root.attributes.dtype !== "float32" || !literal || !isHalf(literal.dtype)) return undefined;
   widenedFrom.set(literal.data, literal.dtype);
   return asFloat32(b, x);
 });
@@ -51,11 +56,9 @@ export function asHalves(values: TypedArray, encoding: HalfDType, channels: Chan
 export function encodeHalves(graph: Graph): Graph {
   const weights = findWeights(graph);
   const encoded = new Map<TypedArray, EncodedWeight>();
-  for (const { traits, results } of allOperations(graph)) {
-    const literal = traits.literal ? literalOf(results[0]) : undefined;
-    if (!literal || encoded.has(literal.data)) continue;
-    const { data } = literal;
-    const encoding = isLargeHalf(literal) ? literal.dtype : widenedFrom.get(data);
+  for (const op of allOperations(graph)) {
+    const { data } = op.attributes as unknown as Literal;
+    const encoding = encoded.has(data) ? undefined : halfDTypeOf(op);
     const weight =
       encoding && asHalves(data, encoding, weights.get(data)?.channels ?? { channels: 1, run: data.length });
     if (weight) encoded.set(data, weight);

@@ -1,4 +1,4 @@
-import { checkNumerics, DTYPES, debug, lax, nn, np, random, special } from "../compiler.js";
+import { checkNumerics, DTYPES, debug, dequantize, lax, nn, np, random, special } from "../compiler.js";
 import { use } from "../program.js";
 
 /** The functions of `namespace` that `names` lists. */
@@ -71,6 +71,13 @@ export const ELEMENTWISE = {
     const alike = Object.keys(DTYPES).filter((dtype) => DTYPES[dtype].bits === DTYPES[a.dtype].bits);
     const dtype = s.flip() ? s.pick(alike) : s.dtype();
     return use((x) => lax.bitcastConvertType(x, dtype), a);
+  },
+  dequantize(s, a) {
+    const dtype = s.pick(["int8", "uint8", "int16", "uint16"]);
+    const inHalves = (x) => dequantize(cast(x, "uint8"), "uint4");
+    if (a.shape.length > 0 && s.chance(0.3)) return use(inHalves, a);
+    const decode = (x, zero, scale) => dequantize(cast(x, dtype), "integer", zero, scale);
+    return use(decode, a, s.mate(a, dtype), s.mate(a, "float32"));
   },
   iota(s, a) {
     const axis = s.axis(a);
