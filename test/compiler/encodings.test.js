@@ -23,7 +23,7 @@ const EXAMPLES = {
 const compiled = targets.slice(1);
 const waves = (...shape) =>
   np.array(Float32Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => Math.sin(i * i))).reshape(shape);
-const dataOf = async (tensor) => (await tensor.to("cpu")).data();
+const dataOf = async (tensor) => (await tensor.toCpu()).data();
 
 describe.each(Object.keys(ENCODINGS))("the encoding %s", (encoding) => {
   const [dtype] = ENCODINGS[encoding].storedAs;
@@ -88,7 +88,7 @@ test.each(modes)("MatMulNBits with a ragged block and zero points: %s", async (_
   const identity = np.eye(depth);
   const data = Array.from({ length: depth * columns }, (_, i) => weight(Math.floor(i / columns), i % columns));
   await expectTensor(prepare(model.call)({ x: identity }).y, { data }, CLOSE);
-  await expectTensor(prepare(model.call)({ x: identity.get([0, 1]) }).y, { data: data.slice(0, columns) }, CLOSE);
+  await expectTensor(prepare(model.call)({ x: identity.get(":1") }).y, { data: data.slice(0, columns) }, CLOSE);
 });
 
 describe.each(compiled)("weights stay encoded on %s", (target) => {
@@ -130,7 +130,7 @@ describe.each(compiled)("weights stay encoded on %s", (target) => {
       expect(memory.constants).toBe(2 * SIZE * SIZE);
       expect(memory.scratch).toBeLessThan(SIZE * SIZE);
       const model = await loadFiles(await compile(f, rows, { target }));
-      for (const input of [x, x.get([0, 1])]) {
+      for (const input of [x, x.get(":1")]) {
         const { data, shape } = await model.f(input.data());
         await expectTensor(np.array(data).reshape(shape), { data: f(input).data() }, CLOSE);
       }

@@ -9,7 +9,7 @@ const whole = (...shape) =>
   np.array(Float32Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => ((i * i) % 13) - 6)).reshape(shape);
 const weightsOf = (f, x) => compileForWasm(trace(f, [x]), {}).weights;
 
-const [matrix, stack, kernel, narrow] = [whole(100, 76), whole(3, 100, 40), whole(24, 100, 2), whole(100, 2)];
+const [matrix, stack, kernel, narrow] = [whole(100, 76), whole(3, 100, 40), whole(24, 100, 2), whole(100, 12)];
 const stored = matrix.T.add(1);
 
 /** A function of rows of 100, and whether its module holds nothing but panels that the host has written. */
@@ -21,9 +21,9 @@ const USES = {
   "the two halves of one": [
     (x) =>
       x
-        .matmul(matrix.get(null, ":", ":40"))
+        .matmul(matrix.get(":", ":40"))
         .sum()
-        .add(x.matmul(matrix.get(null, ":", "40:"))),
+        .add(x.matmul(matrix.get(":", "40:"))),
     true,
   ],
   "a convolution": [
@@ -56,7 +56,8 @@ test.each(Object.keys(USES))("%s is right, and is stored once", async (name) => 
 });
 
 test("a packed weight is the same for any number of rows, in float32, in int8 and for Winograd", () => {
-  const [integers, filters] = [matrix.astype("int8"), whole(32, 32, 3, 3)];
+  const integers = matrix.astype("int8");
+  const filters = whole(32, 32, 3, 3);
   const forms = [
     [(x) => x.matmul(matrix), (n) => spec("float32", [n, 100])],
     [(x) => x.astype("int32").matmul(integers.astype("int32")), (n) => spec("int8", [n, 100])],

@@ -1,5 +1,5 @@
 import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
-import { hasOperation, isControl } from "../../ir/operations.ts";
+import { hasOperation } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { decodesStored, dequantizeBehind } from "../../ops/primitives/dequantize.ts";
@@ -51,13 +51,13 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
   return b.emit(op.kind, [...selector, ...passed, ...state], attributes, regions);
 }
 
-const interrupts = (op: Operation): boolean => isControl(op) || op.kind === "radix_sort";
+const interrupts = (op: Operation): boolean => op.traits.control !== undefined || op.kind === "radix_sort";
 
 /** `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {
   if (!graph.operations.some(interrupts) || !hasOperation(graph, ({ kind }) => kind === "dequantize")) return graph;
   const sunk = rebuild(graph, (b, op, inputs) => {
-    if (isControl(op)) return sinkIntoRegions(b, op, inputs);
+    if (op.traits.control) return sinkIntoRegions(b, op, inputs);
     if (op.traits.layout) return b.repeat(op, inputs);
     const near = inputs.map((input) => (isDecodedWeight(input) ? decodedAgain(b, input, (source) => source) : input));
     return b.repeat(op, near);
