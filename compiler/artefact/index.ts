@@ -3,7 +3,7 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import { ALIGNMENT } from "../../runtime/wasm/memory.ts";
 import { hashBytes } from "../../runtime/weights.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
-import { relaxedTilesFor } from "../codegen-wasm/relaxed-simd.ts";
+import { embedRelaxedTiles } from "../codegen-wasm/relaxed-simd.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import type { Graph } from "../ir/graph.ts";
@@ -57,8 +57,6 @@ interface Payload {
   readonly manifest: Pick<Stamps, "moduleStamp">;
 }
 
-const hexOf = (bytes: Uint8Array): string => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-
 const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
 
 const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: CompilerOptions) => Phases<Payload>> = {
@@ -71,14 +69,8 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       yield* module.shrinkPhases();
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
-      const code = module.binary();
-      const tiles = yield* relaxedTilesFor(module);
-      return {
-        kind: "wasm",
-        code,
-        weights,
-        manifest: { ...manifest, relaxedTiles: tiles && hexOf(tiles), threads },
-      };
+      yield* embedRelaxedTiles(module);
+      return { kind: "wasm", code: module.binary(), weights, manifest: { ...manifest, threads } };
     } finally {
       build.module.dispose();
     }
@@ -223,7 +215,7 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const needsAll = programs.some((program) => program.manifest.log || program.manifest.growth);
+  const needsAll = programs.some(({ manifest: { log, growth, timeLimit } }) => log || growth || timeLimit);
   const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));

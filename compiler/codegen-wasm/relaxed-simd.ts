@@ -1,3 +1,4 @@
+import { RELAXED_TILES_SECTION } from "../../runtime/wasm/relaxed-tiles.ts";
 import type { Phases } from "../ir/phases.ts";
 import { WasmModule } from "./binaryen/builder.ts";
 
@@ -15,15 +16,15 @@ const PROBE = Uint8Array.of(
 
 export const hostHasRelaxedSimd = (): boolean => WebAssembly.validate(PROBE);
 
-/** The second module for `plain`, unless that has no tile function that would gain. */
-export function* relaxedTilesFor(plain: WasmModule): Phases<Uint8Array | undefined> {
+/** Puts the second module in a custom section of `plain`, unless that has no tile function that would gain. */
+export function* embedRelaxedTiles(plain: WasmModule): Phases<void> {
   const generators = plain.replaceableTiles;
-  if (generators.length === 0) return undefined;
+  if (generators.length === 0) return;
   const relaxed = new WasmModule({ shared: plain.options.shared, relaxedSimd: true });
   try {
     relaxed.fillImportedTable(generators.map((generate) => generate(relaxed)));
     yield* relaxed.shrinkPhases();
-    return relaxed.binary();
+    plain.addCustomSection(RELAXED_TILES_SECTION, relaxed.binary());
   } finally {
     relaxed.dispose();
   }

@@ -27,8 +27,6 @@ interface WasmModelManifest {
   readonly functions: readonly WasmFunctionManifest[];
   readonly staticBytes: number;
   readonly threads?: number;
-  /** The module of relaxed tile functions, in hexadecimal, which gzips to three quarters of what base64 does. */
-  readonly relaxedTiles?: string;
 }
 
 export type WasmArtefact = Artefact<WasmModelManifest> & { readonly wasm: Asset };
@@ -64,7 +62,7 @@ function beginModel({ manifest, wasm, weights }: WasmArtefact, newSession: NewSe
         throw loadFailure(faultOf(wasm));
       }
       const { functions, threads } = manifest;
-      const code = { module, functions, threads, relaxedTiles: compileRelaxedTiles(manifest.relaxedTiles) };
+      const code = { module, functions, threads, relaxedTiles: compileRelaxedTiles(module) };
       return createModel(functions, new WasmCalls(code, first, withRoomForWeights));
     },
   };

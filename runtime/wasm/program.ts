@@ -48,7 +48,7 @@ export class WasmProgram implements Program {
   readonly functions: readonly WasmFunctionManifest[];
   readonly #heap: Heap;
   readonly #entries: readonly ((frame: number) => void)[];
-  readonly #deadlines: readonly (Deadline | undefined)[];
+  readonly #deadlines: readonly (Deadline | undefined)[] = [];
   /** The clock of the running call. */
   #deadline: Deadline | undefined;
   readonly weights: WeightTable;
@@ -56,7 +56,8 @@ export class WasmProgram implements Program {
   constructor(heap: Heap, store: WasmWeights, pool: Pool | undefined, code: WasmCode) {
     this.functions = code.functions;
     this.#heap = heap;
-    this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));
+    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));
 
     const link = linkWith({ ...code.imports, poll: this.#poll.bind(this) }, code.relaxedTiles);
     const exports = (pool?.linking(code.threads ?? 1, link, code.relaxedTiles) ?? link)(code.module, heap.memory);

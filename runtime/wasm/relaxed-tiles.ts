@@ -1,11 +1,14 @@
 // An artefact's module has only plain SIMD, and calls its tile functions through the table that it exports as `tiles`.
 // A small second module has the same functions in relaxed SIMD, and puts them in that table as it is instantiated.
 
-/** The second module, unless the host lacks relaxed SIMD or, as workerd does, forbids compiling bytes. */
-export function compileRelaxedTiles(hex: string | undefined): WebAssembly.Module | undefined {
-  const digits = hex?.match(/../g);
+/** The custom section of the first module that holds the second. There the two compress together, and no host validates it. */
+export const RELAXED_TILES_SECTION = "relaxed-tiles";
+
+/** The second module of `module`, unless the host lacks relaxed SIMD or, as workerd does, forbids compiling bytes. */
+export function compileRelaxedTiles(module: WebAssembly.Module): WebAssembly.Module | undefined {
   try {
-    return digits ? new WebAssembly.Module(Uint8Array.from(digits, (pair) => Number.parseInt(pair, 16))) : undefined;
+    const [bytes] = WebAssembly.Module.customSections(module, RELAXED_TILES_SECTION);
+    return bytes && new WebAssembly.Module(bytes);
   } catch {
     return undefined;
   }

@@ -204,6 +204,10 @@ export class WasmModule {
     this.#module.addFunctionExport(name, as);
   }
 
+  addCustomSection(name: string, contents: Uint8Array): void {
+    this.#module.addCustomSection(name, contents);
+  }
+
   /** Calls a tile function, whose operands are i32. Only one with a `multiplyAdd` is worth replacing. */
   callTile(generate: TileGenerator, operands: readonly Code[]): Code {
     const before = this.#multiplyAdds;
