@@ -2,6 +2,7 @@ import type { Growth } from "../../runtime/manifest.ts";
 import { addDims, type Dim, namedDim, provablyAtMost, subDims, substituteDim, symbolsOf, toSize } from "../ir/dim.ts";
 import { Graph, namedSizesOf, type Operation, type Value } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { NameSupply } from "../ir/names.ts";
 import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { formatShape } from "../ir/types.ts";
 import type { Emitter } from "../ops/emitter.ts";
@@ -119,7 +120,10 @@ function withGrowingBuffers(
     }
     return results;
   });
-  const parameters = [...signature.parameters, { name: "length", structure: graph.parameters.length }];
+  // Under the name of another function's state, the new parameter would be taken for that.
+  const supply = new NameSupply();
+  for (const name of stateNames) supply.take(name);
+  const parameters = [...signature.parameters, { name: supply.take("length"), structure: graph.parameters.length }];
   const grown = new Graph({ ...remade, signature: { ...signature, parameters } });
   checkShapes(grown, stateNames, sizes);
   const own = sizes.filter((size) => namedSizesOf(grown).includes(size));

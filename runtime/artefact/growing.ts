@@ -50,6 +50,8 @@ export function prepareGrowing(
     const sizes = sizesAt(length);
     selectVariant([fn], fn.name, sizes);
     const done = call.run(sizes) as Promise<void> | undefined;
+    // A run that appends nothing has no length to put back, and those queued behind it may succeed.
+    if (count === 0) return done;
     handle.length = length + count;
     const { generation } = state;
     return done?.catch((failure) => {

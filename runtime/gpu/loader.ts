@@ -85,11 +85,18 @@ export function loadSync(artefact: GpuArtefact, options: LoadOptions = {}): obje
 export async function load(artefact: GpuArtefact, options: LoadOptions = {}): Promise<object> {
   checkOptionNames(options, OPTIONS);
   const advice = 'Pass one as load({ device }); in Node the package "webgpu" provides it.';
+  const device = options.device ?? (await requestDevice(globalThis.navigator?.gpu, advice));
+  try {
+    return await loadOn(device, artefact, options);
+  } catch (error) {
+    if (!options.device) device.destroy();
+    throw error;
+  }
+}
+
+async function loadOn(device: GPUDevice, artefact: GpuArtefact, options: LoadOptions): Promise<object> {
   const isCode = typeof options.wgsl === "string" && options.wgsl.includes("\n");
-  const [device, wgsl] = await Promise.all([
-    options.device ?? requestDevice(globalThis.navigator?.gpu, advice),
-    isCode ? options.wgsl : fetchAsset(artefact.wgsl, "wgsl", options.wgsl, artefact.importer),
-  ]);
+  const wgsl = isCode ? options.wgsl : await fetchAsset(artefact.wgsl, "wgsl", options.wgsl, artefact.importer);
   const { reader, compile, close } = beginModel(artefact, device, !options.device);
   try {
     // The shaders compile while the weights are read.

@@ -17,7 +17,11 @@ export function gpuCalls(program: GpuProgram, close: () => void): Calls<GpuState
     call: (position, inputs, sizes) => track(program.callAndRead(position, inputs, sizes)),
     prepare(position, sizes, state) {
       const call = prepareOnGpu(program, position, sizes, state);
-      return { ...call, run: (now) => track(call.run(now) as Promise<void>) };
+      return {
+        ...call,
+        run: (now) => track(call.run(now) as Promise<void>),
+        readState: () => track(Promise.resolve(call.readState?.())),
+      };
     },
     close(): void {
       if (inFlight.size > 0) Promise.allSettled(inFlight).then(close);

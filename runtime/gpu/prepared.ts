@@ -34,7 +34,8 @@ export function prepareOnGpu(
     for (const [i, data] of (await program.callAndRead(position, inputs, sizes)).entries()) outputs[i].set(data);
   }
 
-  async function run(now = sizes): Promise<void> {
+  /** It throws at once if the run cannot be queued, so that a cache does not count it. */
+  function run(now = sizes): Promise<void> {
     convertNumbers();
     for (const tensor of tensors) tensor.takeWrites();
     const buffers = inputs.map((view, i) => shared[i]?.lease ?? view);
@@ -49,10 +50,11 @@ export function prepareOnGpu(
     );
     for (const output of passing) gpu.release(call.outputs[output]);
 
-    const [failure] = await Promise.all([call.outcome, downloads.catch(() => {})]);
-    for (const settle of updates) settle?.(failure);
-    if (failure) throw failure;
-    for (const [i, result] of (await downloads).entries()) outputs[passing[i]].set(result);
+    return Promise.all([call.outcome, downloads.catch(() => {})]).then(async ([failure]) => {
+      for (const settle of updates) settle?.(failure);
+      if (failure) throw failure;
+      for (const [i, result] of (await downloads).entries()) outputs[passing[i]].set(result);
+    });
   }
 
   async function readState(): Promise<void> {

@@ -60,18 +60,19 @@ class StoredTable implements WeightTable {
       resident.place.lastCall = heap.call;
       resident.place.onEvict = this.#store.forget.bind(this.#store, resident);
       residents[i] = resident;
-      this.#refs[i] = resident.ref as WeightRef;
+      // Another module may compute in its `setup` what the host must write for this one.
+      if (resident.ref?.write || !ref.write) this.#refs[i] = resident.ref as WeightRef;
     }
     const block = heap.allocate(4 * residents.length);
     // A distance may be negative: the addition in the module wraps around.
     const distances = residents.map(({ place }) => place.address - block.address);
     heap.words.set(distances, block.address / 4);
 
-    const empty = residents.filter(({ place }) => !place.filled);
+    const empty = residents.flatMap(({ place }, i) => (place.filled ? [] : { place, ref: this.#refs[i] }));
     for (const { ref, place } of empty) {
-      ref?.write?.(new Uint8Array(heap.memory.buffer, place.address, ref.bytes).fill(0));
+      ref.write?.(new Uint8Array(heap.memory.buffer, place.address, ref.bytes).fill(0));
     }
-    if (empty.some(({ ref }) => !ref?.write)) this.#setup(block.address);
+    if (empty.some(({ ref }) => !ref.write)) this.#setup(block.address);
     for (const { place } of empty) place.filled = true;
     this.#block = block;
     this.address = block.address;

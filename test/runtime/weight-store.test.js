@@ -1,8 +1,8 @@
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { compile, initWebGpu, jit, np, spec } from "tracefuse";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { sharedWasmSession } from "../../runtime/jit/sessions.ts";
 import { loadFiles } from "../support/artefacts.js";
 import { execute } from "../support/cli.js";
@@ -64,6 +64,27 @@ describe("on wasm", () => {
     const functions = tables.map((table) => jit(lookUpIn(table)));
     for (let round = 0; round < 2; round++) {
       expect(functions.map((f) => f(rowNumbers(1, 599)).data()[0])).toEqual([599, -1]);
+      heap.evictAll();
+    }
+  });
+
+  test("a packed weight comes back after an eviction, whichever function packed it first", () => {
+    const { heap } = watchBlocks();
+    const w = np.array(
+      Float32Array.from({ length: 64 * 64 }, (_, i) => (i % 64) + 1),
+      { shape: [64, 64] },
+    );
+    // This one needs the plain weight too, so its module packs from that. The host packs for the other.
+    const both = jit((x, y) => [x.matmul(w), y.mul(w)]);
+    const product = jit((x) => x.matmul(w));
+    const x = np.ones([8, 64]);
+    const wanted = Array.from({ length: 8 * 64 }, (_, i) => 64 * ((i % 64) + 1));
+    for (let round = 0; round < 2; round++) {
+      expect([...both(x, np.ones([64, 64]))[0].data()]).toEqual(wanted);
+      expect([...product(x).data()]).toEqual(wanted);
+      heap.evictAll();
+      new Uint8Array(heap.memory.buffer).fill(0);
+      expect([...product(x).data()]).toEqual(wanted);
       heap.evictAll();
     }
   });
@@ -143,6 +164,38 @@ describe.skipIf(!hasGpu)("on a GPU", () => {
     expect(bytes()).toBeGreaterThan(400_000);
     model.close();
     expect(bytes()).toBe(0);
+  });
+
+  describe("with a device that load() asks for,", () => {
+    const count = (sum) => sum.add(1);
+    const compileCount = () => compile(count, [spec("float32", [2])], { target: "webgpu", carry: { output: "sum" } });
+
+    /** The device that `navigator.gpu` gives for the rest of the test. */
+    async function offerDevice() {
+      const device = await defaultDevice();
+      const adapter = { limits: device.limits, features: new Set(), requestDevice: async () => device };
+      vi.stubGlobal("navigator", { gpu: { requestAdapter: async () => adapter } });
+      onTestFinished(() => vi.unstubAllGlobals());
+      return vi.spyOn(device, "destroy");
+    }
+
+    test("closing waits for readState", async () => {
+      const destroy = await offerDevice();
+      const model = await loadFiles(await compileCount(), { device: undefined });
+      const call = model.count.prepare();
+      await call.run();
+      const reading = call.readState();
+      model.close();
+      await reading;
+      await vi.waitFor(() => expect(destroy).toHaveBeenCalled());
+    });
+
+    test("a load that cannot read the shaders destroys it", async () => {
+      const destroy = await offerDevice();
+      const wgsl = pathToFileURL(join(temporaryFolder(), "missing.wgsl"));
+      await expect(loadFiles(await compileCount(), { device: undefined, wgsl })).rejects.toThrow("Cannot read");
+      expect(destroy).toHaveBeenCalled();
+    });
   });
 });
 
