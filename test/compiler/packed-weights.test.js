@@ -61,7 +61,10 @@ test("a packed weight is the same for any number of rows, in float32, in int8 an
   const forms = [
     [(x) => x.matmul(matrix), (n) => spec("float32", [n, 100])],
     [(x) => x.astype("int32").matmul(integers.astype("int32")), (n) => spec("int8", [n, 100])],
-    [(x) => lax.conv(x, filters, [1, 1], "SAME"), (n) => spec("float32", [n, 32, 32, 32])],
+    [
+      (x) => lax.conv(x.transpose(0, 3, 1, 2), filters, [1, 1], "SAME").transpose(0, 2, 3, 1),
+      (n) => spec("float32", [n, 32, 32, 32]),
+    ],
   ];
   for (const [f, specOf] of forms) {
     const [one, ...others] = [1, 7, "n"].map((n) => weightsOf(f, specOf(n)).map(weightKey));

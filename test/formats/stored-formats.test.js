@@ -89,7 +89,7 @@ describe("a stored weights file", async () => {
     const [wasm, weights] = [read(`${stem}.wasm`), read(`${stem}.weights.bin`)];
     expect(magicOf(weights)).toBe(`TFW${version}`);
     const { status, stdout } = await callCli(root, `inspect ${stem}.weights.bin`);
-    expect([status, stdout]).toEqual([0, expect.stringContaining("4.8 KB")]);
+    expect([status, stdout]).toEqual([0, expect.stringContaining(["4.8 KB", "5.2 KB"][version - 1])]);
 
     const model = evaluateArtefact(read(`${stem}.js`, "utf8")).loadSync({ wasm, weights });
     const third = Float32Array.from({ length: 40 }, (_, i) => Number(i === 2));
