@@ -10,7 +10,7 @@ import { inlineDequantize } from "./encodings/expand.ts";
 import { encodeHalves, holdsHalves, isLargeHalfConstant, widenHalfConstants } from "./encodings/halves.ts";
 import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
 import { quantizeWeights } from "./encodings/quantize.ts";
-import { sinkDequantize } from "./encodings/sink.ts";
+import { isDecoding, sinkDequantize } from "./encodings/sink.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
 import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
@@ -161,7 +161,7 @@ const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights }, w
   ...when((graph) => compactWeights && hasOperation(graph, holdsHalves), { name: "EncodeHalves", run: encodeHalves }),
 ];
 
-const SINK: Stage = ({ when }) => when((graph) => hasOperation(graph, ({ kind }) => kind === "dequantize"), sinking);
+const SINK: Stage = ({ when }) => when((graph) => hasOperation(graph, isDecoding), sinking);
 
 const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): StageContext => ({
   options,

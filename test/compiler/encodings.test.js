@@ -137,6 +137,28 @@ describe.each(compiled)("weights stay encoded on %s", (target) => {
     }
   });
 
+  test.each([true, false])(
+    "where a branch or a loop widens them itself, with compactWeights %s",
+    async (compactWeights) => {
+      const halves = weights.astype("float16");
+      // Tracing leaves each widening in the region that asks for it, as it does for the subgraphs of an imported model.
+      const layer = (y) => y.matmul(halves.astype("float32")).tanh();
+      const layers = (y) => lax.foriLoop(0, 3, (_, state) => layer(state), y);
+      const f = (row) => lax.cond(row.sum().greater(0), layer, layers, row);
+      expect(memoryOf(f, { compactWeights }).scratch).toBeLessThan(SIZE * SIZE);
+      const run = compactWeights && (await loadFiles(await compile(f, rows, { target }))).f;
+      for (const input of [x, x.neg()]) {
+        const data = run ? (await run(input.data())).data : await dataOf(jit(f, { target })(input));
+        await expectTensor(np.array(data).reshape(x.shape), { data: f(input).data() }, CLOSE);
+      }
+    },
+  );
+
+  test("and a float16 argument is widened without a copy", () => {
+    const graph = trace((y) => y.astype("float32").matmul(weights), [spec("float16", [8, SIZE])]);
+    expect(programOf(graph, { target }).kernels).toHaveLength(1);
+  });
+
   test("in an imported float16 model", async () => {
     const halves = weights.astype("float16");
     const rawData = new Uint8Array(lax.bitcastConvertType(halves, "uint16").data().buffer);

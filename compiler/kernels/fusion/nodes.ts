@@ -5,7 +5,7 @@ import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
 import type { ElementLowering, Lowering } from "../../ops/lowering.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { decodesStored, dequantizeBehind } from "../../ops/primitives/dequantize.ts";
+import { decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
 import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
 
@@ -58,7 +58,9 @@ export function lower(op: Operation): Lowering {
 
 /** Whether `op` is repeated in each reader. Activations that are decoded to floats are as well stored, like any others. */
 const isView = (op: Operation): boolean =>
-  op.kind === "dequantize" ? decodesStored(op) || !isFloat(op.results[0].type.dtype) : Boolean(op.traits.view);
+  op.kind === "dequantize"
+    ? decodesStored(op) || !isFloat(op.results[0].type.dtype)
+    : Boolean(op.traits.view) || widensHalves(op);
 
 /** The values whose elements would be worked out more than once if they were inlined. */
 function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {

@@ -114,13 +114,22 @@ export function behindViews(value: Value): Value {
   return source;
 }
 
-/** The `dequantize` that `value` is the result of, or a layout view of. */
+/** Whether an op converts 16-bit floats to float32. That costs nothing, since tensors hold them as float32. */
+export const widensHalves = ({
+  kind,
+  inputs,
+  attributes,
+}: Pick<Operation, "kind" | "inputs" | "attributes">): boolean =>
+  kind === "convert" && isHalf(inputs[0].type.dtype) && attributes.dtype === "float32";
+
+/** The `dequantize` that `value` is the result of, or a layout view of, widened or not. */
 export function dequantizeBehind(value: Value): Operation | undefined {
   const { producer } = behindViews(value);
+  if (producer && widensHalves(producer)) return dequantizeBehind(producer.inputs[0]);
   return producer?.kind === "dequantize" ? producer : undefined;
 }
 
-/** Whether the `dequantize` `op` reads a constant or a parameter, and not a value that its graph computes. */
+/** Whether `op`, which decodes or widens, reads a constant or a parameter, and not a value that its graph computes. */
 export function decodesStored({ inputs }: Operation): boolean {
   const { producer } = behindViews(inputs[0]);
   return !producer || Boolean(producer.traits.literal);

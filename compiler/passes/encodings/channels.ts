@@ -4,6 +4,7 @@ import { type DType, isFloat } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { axesOf, invertPermutation, pick, type Shape } from "../../ir/types.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
+import { widensHalves } from "../../ops/primitives/dequantize.ts";
 import { stridesOf } from "../../ops/rules/strided.ts";
 
 // Finds the constants that are weights, and which of their elements may share a scale: those that are summed together.
@@ -97,7 +98,7 @@ export function findWeights(graph: Graph): Map<TypedArray, Weight> {
       for (const [i, view] of operands.entries()) if (view) note(view, channelsOfFactor(op, i, view));
     } else if (source && op.kind === "gather") {
       note(source, channelsOfTable(op, source));
-    } else if (source && op.traits.view && op.kind !== "windows") {
+    } else if (source && (op.traits.view || widensHalves(op)) && op.kind !== "windows") {
       views.set(result, { ...source, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
     }
     const passed =

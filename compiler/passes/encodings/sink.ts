@@ -2,22 +2,25 @@ import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.
 import { hasOperation } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
-import { decodesStored, dequantizeBehind } from "../../ops/primitives/dequantize.ts";
+import { behindViews, decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
 import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, withoutDeadCode } from "../../ops/walk.ts";
 
 // Fusion stops at a loop or a branch, and stores whatever crosses one. So that no weight is stored decoded, each reader gets
-// a `dequantize` of its own, and a region gets the operands of one in place of its result.
+// a `dequantize` of its own, and a region gets the operands of one in place of its result. The same goes for
+// the `convert` that widens 16-bit floats.
+
+export const isDecoding = (op: Operation): boolean => op.kind === "dequantize" || widensHalves(op);
 
 function isDecodedWeight(value: Value): boolean {
-  const op = dequantizeBehind(value);
-  return op !== undefined && decodesStored(op);
+  const op = dequantizeBehind(value) ?? behindViews(value).producer;
+  return op !== undefined && isDecoding(op) && decodesStored(op);
 }
 
 /** The op behind `value`, if it is part of a decoding and costs nothing to repeat. */
 function repeatable(value: Value): Operation | undefined {
   const op = value.producer;
-  return op?.kind === "dequantize" || op?.traits.layout || literalOf(value)?.data.length === 1 ? op : undefined;
+  return op && (isDecoding(op) || op.traits.layout || literalOf(value)?.data.length === 1) ? op : undefined;
 }
 
 const sourcesOf = (value: Value): Value[] => repeatable(value)?.inputs.flatMap(sourcesOf) ?? [value];
@@ -55,7 +58,7 @@ const interrupts = (op: Operation): boolean => op.traits.control !== undefined |
 
 /** `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {
-  if (!graph.operations.some(interrupts) || !hasOperation(graph, ({ kind }) => kind === "dequantize")) return graph;
+  if (!graph.operations.some(interrupts) || !hasOperation(graph, isDecoding)) return graph;
   const sunk = rebuild(graph, (b, op, inputs) => {
     if (op.traits.control) return sinkIntoRegions(b, op, inputs);
     if (op.traits.layout) return b.repeat(op, inputs);

@@ -1,6 +1,6 @@
 import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
 import { dimsIn } from "../../ir/attributes.ts";
-import { DTYPES, type DType, isHalf, isInteger } from "../../ir/dtype.ts";
+import { DTYPES, type DType, isInteger } from "../../ir/dtype.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import { allOperations, hasEffect, hasLoop } from "../../ir/operations.ts";
 import { INLINE_LIMIT } from "../../ir/text/printer.ts";
@@ -10,6 +10,7 @@ import { primitiveOf } from "../../ops/index.ts";
 import { evaluate } from "../../ops/interpreter.ts";
 import type { StaticType } from "../../ops/primitive.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
+import { widensHalves } from "../../ops/primitives/dequantize.ts";
 import { broadcastData } from "../../ops/rules/strided.ts";
 import { LEAST_ENCODED } from "../encodings/stored.ts";
 import type { Candidate, Pattern } from "../pattern.ts";
@@ -22,9 +23,6 @@ export const hasSymbols = ({ attributes }: Candidate): boolean => dimsIn(attribu
 /** Weights are narrow so that they are small, which they would not be with their wider copies beside them. */
 const widensIntegers = (from: DType, to: DType): boolean =>
   isInteger(from) && DTYPES[from].bits < 32 && DTYPES[to].bits > DTYPES[from].bits;
-
-const widensHalves = ({ kind, inputs, attributes }: Candidate): boolean =>
-  kind === "convert" && isHalf(inputs[0].type.dtype) && attributes.dtype === "float32";
 
 /** Whether the result is better stored than computed. */
 function worthFolding(candidate: Candidate): boolean {
