@@ -1,4 +1,5 @@
 import { fail } from "./ir/location.ts";
+import type { WeightChannels } from "./passes/encodings/channels.ts";
 import type { Quantization, QuantizationReport } from "./passes/encodings/quantize.ts";
 import type { PassDump } from "./passes/pass.ts";
 import type { TargetFeatures } from "./target.ts";
@@ -67,6 +68,8 @@ export interface BuildOptions extends CompilerOptions {
   readonly features?: Partial<TargetFeatures>;
   /** Set where the program holds the only copy of its weights, so that storing 16-bit floats in 16 bits saves memory. */
   readonly compactWeights?: boolean;
+  /** Shared by the programs of one artefact, so that they encode a weight alike. */
+  readonly weightChannels?: WeightChannels;
   readonly quantize?: Quantization;
   /** Told what `quantize` did to each function. */
   readonly onQuantized?: (report: QuantizationReport) => void;

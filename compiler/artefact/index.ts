@@ -30,7 +30,7 @@ export interface ArtefactOptions extends CompilerOptions {
   readonly carry?: Readonly<Record<string, string>>;
   /** The named size along which carried state grows from run to run, and then any that grow with it, as a mask's does. */
   readonly grow?: string | readonly string[];
-  /** Stores the large float32 weights of products and embeddings in 8 or 16 bits each. They are expanded on loading. */
+  /** Stores the large float32 weights of products and embeddings in 8 or 16 bits each. They stay so in memory. */
   readonly quantize?: Quantization;
 }
 
@@ -188,8 +188,9 @@ export function* artefactPhases(
   const growing = [grow].flat();
   const carries = resolveCarries(graphs, carry, growing[0]);
   const grown = growCaches(graphs, carries, growing);
+  const weightChannels = new Map();
   for (const [i, graph] of graphs.entries()) {
-    const own = withInheritedOptions(graph, options);
+    const own = { ...withInheritedOptions(graph, options), weightChannels };
     compiled.push(
       grown[i] ? [yield* growingProgram(grown[i], carries[i], own)] : yield* programsOf(functions[i], carries[i], own),
     );

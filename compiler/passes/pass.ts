@@ -2,6 +2,7 @@ import { Graph } from "../ir/graph.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { verify } from "../ir/verifier.ts";
 import { dialect } from "../ops/index.ts";
+import type { WeightChannels } from "./encodings/channels.ts";
 import type { Quantization, QuantizationReport } from "./encodings/quantize.ts";
 import type { Pattern } from "./pattern.ts";
 import { applyPatterns, type Firings } from "./rewriter.ts";
@@ -31,6 +32,7 @@ export interface PassOptions {
   readonly removeChecks?: boolean;
   readonly fastMath?: boolean;
   readonly compactWeights?: boolean;
+  readonly weightChannels?: WeightChannels;
   readonly quantize?: Quantization;
   readonly onQuantized?: (report: QuantizationReport) => void;
   readonly dump?: (step: PassDump) => void;

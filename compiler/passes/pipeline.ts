@@ -154,11 +154,19 @@ const DECODE: Stage = ({ when }) => [
 ];
 
 /** What makes an artefact's weights small. It sees them as they are after folding. These cannot be run by name. */
-const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights }, when }) => [
+const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights, weightChannels = new Map() }, when }) => [
   ...(quantize
-    ? [{ name: "QuantizeWeights", run: (graph: Graph) => quantizeWeights(graph, quantize, onQuantized) }]
+    ? [
+        {
+          name: "QuantizeWeights",
+          run: (graph: Graph) => quantizeWeights(graph, quantize, weightChannels, onQuantized),
+        },
+      ]
     : []),
-  ...when((graph) => compactWeights && hasOperation(graph, holdsHalves), { name: "EncodeHalves", run: encodeHalves }),
+  ...when((graph) => compactWeights && hasOperation(graph, holdsHalves), {
+    name: "EncodeHalves",
+    run: (graph) => encodeHalves(graph, weightChannels),
+  }),
 ];
 
 const SINK: Stage = ({ when }) => when((graph) => hasOperation(graph, isDecoding), sinking);

@@ -1,6 +1,7 @@
 import { compile, grad, jit, lax, np, spec, trace, vmap } from "tracefuse";
 import { loadOnnx } from "tracefuse/onnx";
 import { describe, expect, test } from "vitest";
+import { buildArtefact } from "../../compiler/artefact/index.ts";
 import { interpret } from "../../compiler/ops/interpreter.ts";
 import { ENCODINGS } from "../../compiler/ops/primitives/encodings.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
@@ -157,6 +158,24 @@ describe.each(compiled)("weights stay encoded on %s", (target) => {
   test("and a float16 argument is widened without a copy", () => {
     const graph = trace((y) => y.astype("float32").matmul(weights), [spec("float16", [8, SIZE])]);
     expect(programOf(graph, { target }).kernels).toHaveLength(1);
+  });
+
+  test.each([
+    ["int8", 1, 0.02],
+    ["float16", 2, 0.002],
+    [undefined, 2, 1e-5],
+  ])("and two functions share one copy, with quantize %s", async (quantize, bytes, most) => {
+    const stored = weights.astype(quantize ? "float32" : "float16");
+    const encode = (y) => y.matmul(stored.astype("float32"));
+    const decode = (y) => y.matmul(stored.astype("float32").T);
+    const functions = [encode, decode].map((f) => ({ graph: trace(f, rows) }));
+    const files = buildArtefact("m", functions, { target, quantize });
+    expect(files["m.weights.bin"].length).toBeLessThan((bytes + 0.1) * SIZE * SIZE);
+    const model = await loadFiles({ files });
+    for (const f of [encode, decode]) {
+      const { data, shape } = await model[f.name](x.data());
+      expect(np.array(data).reshape(shape).sub(f(x)).abs().max().item()).toBeLessThan(most);
+    }
   });
 
   test("in an imported float16 model", async () => {

@@ -17,6 +17,9 @@ export interface Channels {
   readonly interleaved?: boolean;
 }
 
+/** The channels of each weight's first use. The functions of an artefact share these, so that it holds one copy of each. */
+export type WeightChannels = Map<TypedArray, Channels>;
+
 export interface Weight {
   readonly dtype: DType;
   readonly channels: Channels;
@@ -78,14 +81,16 @@ function channelsOfTable({ inputs: [table], attributes }: Operation, view: Const
   return axes.length === 1 && run >= LEAST_EMBEDDING ? { channels: view.data.length / run, run } : undefined;
 }
 
-/** The float constants of `graph` that a product multiplies by or that embed ids, each with the channels of its first use. */
-export function findWeights(graph: Graph): Map<TypedArray, Weight> {
+/** The float constants of `graph` that a product multiplies by or that embed ids, each with its channels. It adds to `known`. */
+export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray, Weight> {
   const weights = new Map<TypedArray, Weight>();
   const views = new Map<Value, ConstantView | undefined>();
   const note = ({ data, dtype }: ConstantView, found: Channels | undefined): void => {
     if (!found || weights.has(data)) return;
     const divides = Number.isInteger(found.channels) && data.length % (found.channels * found.run) === 0;
-    weights.set(data, { dtype, channels: divides ? found : { channels: 1, run: data.length } });
+    const channels = known.get(data) ?? (divides ? found : { channels: 1, run: data.length });
+    known.set(data, channels);
+    weights.set(data, { dtype, channels });
   };
   const visit = (op: Operation): void => {
     const [result] = op.results;

@@ -7,7 +7,7 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { type Literal, literalOf } from "../../ops/primitives/constants.ts";
 import { behindViews } from "../../ops/primitives/dequantize.ts";
 import { any, op, pattern } from "../pattern.ts";
-import { type Channels, findWeights } from "./channels.ts";
+import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
 import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
 // A tensor holds 16-bit floats as float32, so `jit` shares those arrays. An artefact holds only the 16 bits.
@@ -53,14 +53,13 @@ export function asHalves(values: TypedArray, encoding: HalfDType, channels: Chan
 }
 
 /** `graph` with each large constant of 16-bit floats stored in 16 bits. */
-export function encodeHalves(graph: Graph): Graph {
-  const weights = findWeights(graph);
+export function encodeHalves(graph: Graph, known: WeightChannels): Graph {
+  findWeights(graph, known);
   const encoded = new Map<TypedArray, EncodedWeight>();
   for (const op of allOperations(graph)) {
     const { data } = op.attributes as unknown as Literal;
     const encoding = encoded.has(data) ? undefined : halfDTypeOf(op);
-    const weight =
-      encoding && asHalves(data, encoding, weights.get(data)?.channels ?? { channels: 1, run: data.length });
+    const weight = encoding && asHalves(data, encoding, known.get(data) ?? { channels: 1, run: data.length });
     if (weight) encoded.set(data, weight);
   }
   return withEncodedWeights(graph, encoded);

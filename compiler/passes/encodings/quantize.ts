@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Graph } from "../../ir/graph.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
-import { type Channels, findWeights } from "./channels.ts";
+import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
 import { asHalves } from "./halves.ts";
 import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
@@ -59,11 +59,12 @@ function relativeError(exact: TypedArray, weight: EncodedWeight): number {
 export function quantizeWeights(
   graph: Graph,
   kind: Quantization,
+  known: WeightChannels,
   onQuantized?: (report: QuantizationReport) => void,
 ): Graph {
   const encoded = new Map<TypedArray, EncodedWeight>();
   const report = { tensors: 0, bytesBefore: 0, bytesAfter: 0, error: 0 };
-  for (const [data, { dtype, channels }] of findWeights(graph)) {
+  for (const [data, { dtype, channels }] of findWeights(graph, known)) {
     const weight = dtype === "float32" && data.length >= LEAST_ENCODED && ROUNDINGS[kind](data, channels);
     if (!weight) continue;
     const bytes = weight.codes.byteLength + (weight.scales?.byteLength ?? 0);
