@@ -178,6 +178,18 @@ describe.each(compiled)("weights stay encoded on %s", (target) => {
     }
   });
 
+  test.each([4, 256])("in a convolution of %i groups", async (featureGroupCount) => {
+    const filters = waves(256, 256 / featureGroupCount, 3, 3)
+      .div(32)
+      .astype("float16");
+    const f = (y) => lax.convGeneralDilated(y, filters.astype("float32"), [1, 1], "SAME", { featureGroupCount });
+    const image = waves(1, 256, 4, 4);
+    const artefact = await compile(f, [image], { target });
+    expect(artefact.files["f.weights.bin"].length).toBeLessThan(2 * filters.size + 128);
+    const { data, shape } = await (await loadFiles(artefact)).f(image.data());
+    await expectTensor(np.array(data).reshape(shape), { data: f(image).data() }, CLOSE);
+  });
+
   test("in an imported float16 model", async () => {
     const halves = weights.astype("float16");
     const rawData = new Uint8Array(lax.bitcastConvertType(halves, "uint16").data().buffer);

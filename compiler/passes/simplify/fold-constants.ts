@@ -61,8 +61,10 @@ export function dataOf(value: Value): TensorData {
 
 /** `value` as a constant of its own, if it is a rearrangement of one. */
 export function storedConstant(b: Emitter, value: Value): Value {
-  const rearranged = !literalOf(value) && constantBehind(value) && storedSize(value) === sizeOf(value.type);
-  return rearranged ? b.op("const", [], { ...dataOf(value) }) : value;
+  const source = constantBehind(value);
+  if (!source || source === value || storedSize(value) !== sizeOf(value.type)) return value;
+  // Widened 16-bit floats keep their dtype, so that an artefact still holds them in 16 bits.
+  return b.convert(b.op("const", [], { ...dataOf(value), dtype: source.type.dtype }), value.type.dtype);
 }
 
 const isSmall = ({ type: { shape } }: Value): boolean => isStatic(shape) && elementCount(shape) <= MAX_WORK;
