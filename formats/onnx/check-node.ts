@@ -6,10 +6,9 @@ import { type OpRecord, positionsAt } from "./ops/record.ts";
 
 // Holds a node to the record of its op.
 
-/** Refuses the model `source` if it uses the op in an opset that the record does not cover. */
-export function checkOpset(source: string, { name, op, node }: Step, { opsets: [first, last] }: OpRecord): void {
+/** Refuses the model `source` if it uses the op in a newer opset than the record covers. In an older one, it means what it first did. */
+export function checkOpset(source: string, { name, op, node }: Step, { opsets: [, last] }: OpRecord): void {
   const use = `${source} has the node "${name}" (${op}) in opset ${node.opset}`;
-  if (node.opset < first) fail("invalid-model", `${use}, but ${op} exists only from opset ${first} on.`);
   if (node.opset > last) {
     fail("unsupported", `${use}, but ${op} is known only up to opset ${last}. Export the model for that one.`);
   }

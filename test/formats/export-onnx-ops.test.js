@@ -47,7 +47,7 @@ async function expectOpsAgree(dtype, inputs, use) {
 /** The ops that `prepareForExport` leaves none of. */
 const PREPARED_AWAY = [
   ...["attention", "composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
-  ...["complex", "real", "imag"],
+  ...["complex", "real", "imag", "dequantize"],
 ];
 
 test("every primitive has a rule, is gone before the writer runs, or is refused", () => {

@@ -27,8 +27,10 @@ const exported = (graph, sharding) => textOf(prepareForExport(graph, WRITERS.sta
 const plain = (x) => ({ dtype: x.dtype, shape: x.shape, data: x.data() });
 const floats = (shape, seed, scale = 1) => tensorFrom(sample(shape, seed)).mul(scale);
 
-test("every primitive has a rule or a refusal, but for attention, which is spelled out first", () => {
-  expect([...Object.keys(RULES), ...kindsWhere(refusalOf), "attention"].sort()).toEqual([...PRIMITIVES.keys()].sort());
+test("every primitive has a rule or a refusal, but for those that are spelled out first", () => {
+  expect([...Object.keys(RULES), ...kindsWhere(refusalOf), "attention", "dequantize"].sort()).toEqual(
+    [...PRIMITIVES.keys()].sort(),
+  );
 });
 
 test("a barrier holds what a checkpoint recomputes apart from the forward pass", () => {

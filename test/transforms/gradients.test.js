@@ -15,6 +15,7 @@ import {
 } from "tracefuse";
 import { describe, expect, test, vi } from "vitest";
 import { PRIMITIVES } from "../../compiler/ops/index.ts";
+import { dequantize } from "../../library/primitives/dequantize.ts";
 import { expectFailure } from "../support/errors.js";
 import { sample, tensorFrom } from "../support/tensors.js";
 
@@ -55,6 +56,9 @@ const CASES = {
   max: [[np.maximum, apart(4), 0.05]],
   pow: [[np.power, positive(2), any(2)]],
   sqrt: [[np.sqrt, positive(3)]],
+  dequantize: [
+    [(zero, scale) => dequantize(np.array([1, -2, 3], { dtype: "int8" }), "integer", zero, scale), any(2, 1), any(3)],
+  ],
   rsqrt: [[lax.rsqrt, positive(3)]],
   exp: [[np.exp, any(3)]],
   expm1: [[np.expm1, any(3)]],

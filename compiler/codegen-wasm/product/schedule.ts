@@ -1,6 +1,7 @@
 import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
 import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
+import { memoized } from "../../ir/maps.ts";
 import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { describeShape, shapeOfProduct } from "../../kernels/product-shape.ts";
 import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
@@ -71,6 +72,16 @@ export function isConstant(factor: Expr, count: Dim, locations: Program["locatio
 /** Whether `factor` is decoded from a narrower form. Packed once, it would take the memory that the encoding saves. */
 const isEncoded = (factor: Expr): boolean => loadsOf(factor).some(({ buffer }) => bytesPerElement(buffer.dtype) < 4);
 
+// Decoded at load time, this many weights take 16 MB. They stay in the cache, where decoding would be most of a product's time.
+const FEW_ENCODED = 2 ** 22;
+
+const hasFewEncoded = memoized((locations: Program["locations"]): boolean => {
+  const constants = new Set(
+    [...locations.values()].flatMap((location) => (location.kind === "constant" ? [location.data] : [])),
+  );
+  return [...constants].reduce((sum, data) => sum + (data.BYTES_PER_ELEMENT < 4 ? data.length : 0), 0) <= FEW_ENCODED;
+});
+
 /** The load behind `factor`, if that is runs of neighbouring floats, each of them all padding or not at all. */
 export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
   const { variable, extent } = depth[depth.length - 1];
@@ -100,7 +111,7 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
   const depthCount = estimateDim(tripCount(depth));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
   const constant =
-    !(isEncoded(columnFactor) && !pairs) &&
+    (pairs || !isEncoded(columnFactor) || hasFewEncoded(locations)) &&
     isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
 
   const width = TILE.columns;

@@ -79,7 +79,7 @@ function packed(bits: number): Encoding {
   };
 }
 
-export const ENCODINGS = {
+const RECORDS = {
   integer,
   float16,
   bfloat16,
@@ -87,4 +87,6 @@ export const ENCODINGS = {
   uint2: packed(2),
 } satisfies Record<string, Encoding>;
 
-export type EncodingName = keyof typeof ENCODINGS;
+export type EncodingName = keyof typeof RECORDS;
+
+export const ENCODINGS: Record<EncodingName, Encoding> = RECORDS;

@@ -78,9 +78,9 @@ export const onnx = {
     const cases = ["sequence", "tensors"].flatMap((set) => JSON.parse(fixture(`fixtures/onnx-${set}/cases.json.gz`)));
     const models = cases.flatMap(({ model }) => byOutput(Buffer.from(model, "base64")));
     const weighty = models.filter(({ graph }) => graph.initializer[0]?.rawData.length > 0);
-    const { write, lacks } = WRITERS.onnx;
+    const { write, unsupported } = WRITERS.onnx;
     const exported = await Promise.all(
-      tracedGraphs().map((graph) => unlessRefused(() => write(prepareForExport(graph, lacks)))),
+      tracedGraphs().map((graph) => unlessRefused(() => write(prepareForExport(graph, unsupported)))),
     );
     const lone = [...models.map(encode), ...exported.filter(Boolean)].map((bytes) => ({ "model.onnx": bytes }));
     return [...lone, ...weighty.slice(0, 20).map(withExternalData)];

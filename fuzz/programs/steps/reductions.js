@@ -1,4 +1,4 @@
-import { lax, nn, np } from "../compiler.js";
+import { grad, lax, nn, np } from "../compiler.js";
 import { use } from "../program.js";
 import { listed } from "./elementwise.js";
 import { axesOf, isFixed } from "./layout.js";
@@ -56,7 +56,9 @@ export const REDUCTIONS = {
     const [f, window] = [s.pick([nn.maxPool, nn.avgPool]), a.sizes.slice(2).map(() => s.between(1, 3))];
     s.require(window.length > 0);
     const options = { strides: window.map(() => s.between(1, 2)), padding: s.pick(["SAME", "VALID"]) };
-    return use((x) => f(x, window, options), a);
+    const pooled = (x) => f(x, window, options);
+    const spreadBack = a.dtype === "float32" && s.flip();
+    return use(spreadBack ? grad((x) => pooled(x).sum()) : pooled, a);
   },
   fourier(s, a) {
     const f = s.pick(listed(np.fft, "fft ifft rfft irfft"));
