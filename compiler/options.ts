@@ -11,7 +11,7 @@ export type Target = (typeof TARGETS)[number];
 /** The targets that code is generated for. */
 export type CompiledTarget = Exclude<Target, "interpreter">;
 
-export const QUANTIZATIONS: readonly Quantization[] = ["int8", "float16"];
+export const QUANTIZATIONS: readonly Quantization[] = ["int4", "int8", "float16"];
 
 export type { Quantization, QuantizationReport };
 

@@ -70,7 +70,7 @@ export async function compile(
   if (settings.quantize !== undefined && !QUANTIZATIONS.includes(settings.quantize)) {
     fail(
       "invalid-option",
-      `The option quantize of compile must be "int8" or "float16", but got ${describe(settings.quantize)}.`,
+      `The option quantize of compile must be "int4", "int8" or "float16", but got ${describe(settings.quantize)}.`,
     );
   }
   if (signal !== undefined && typeof signal?.aborted !== "boolean") {

@@ -21,7 +21,7 @@ export interface ModelOptions {
   readonly carry?: Readonly<Record<string, string>>;
   /** The named size along which that state grows, and any that grow with it. */
   readonly grow?: string | readonly string[];
-  readonly quantize?: "int8" | "float16";
+  readonly quantize?: "int4" | "int8" | "float16";
   readonly threads?: number;
   /** In milliseconds. */
   readonly timeout?: number;

@@ -69,6 +69,73 @@ test("a table of embeddings has a scale for each row, and a narrow table stays e
   expect(exact.data).toEqual(pairs.data().slice(0, 2 * COLUMNS));
 });
 
+/** The squared error of the plain way to round to 4 bits: 15 equal steps over each block of 32 rows of a column. */
+function errorOfPlainRounding(exact, column) {
+  let error = 0;
+  for (let first = 0; first < ROWS; first += 32) {
+    const block = Array.from({ length: 32 }, (_, i) => exact[(first + i) * COLUMNS + column]);
+    const scale = (Math.max(0, ...block) - Math.min(0, ...block)) / 15 || 1;
+    for (const value of block) error += (Math.round(value / scale) * scale - value) ** 2;
+  }
+  return error;
+}
+
+test.each(targets.slice(1))("int4 takes 21 bytes for 32 values, and beats plain rounding, on %s", async (target) => {
+  const { data, quantization } = await weightsOf((x) => x.matmul(weights), { quantize: "int4", target });
+  const changes = data.map((value, i) => value - values[i]);
+  const error = expect.closeTo(Math.hypot(...changes) / Math.hypot(...values), 6);
+  expect(quantization).toEqual({ tensors: 1, bytesBefore: 19200, bytesAfter: 21 * 3 * COLUMNS, error });
+  const ofColumn = (array, column) => array.filter((_, i) => i % COLUMNS === column);
+  expect(Math.hypot(...ofColumn(data, 0))).toBe(0);
+  let meanRatio = 0;
+  for (let column = 1; column < COLUMNS; column++) {
+    meanRatio += Math.hypot(...ofColumn(changes, column)) ** 2 / errorOfPlainRounding(values, column) / (COLUMNS - 1);
+  }
+  expect(meanRatio).toBeLessThan(0.95);
+});
+
+test.each([64, 45])(
+  "int4 is exact for blocks of 16 levels along a sum of %d terms, however they are stored",
+  async (terms) => {
+    // Each block has its own scale and zero point, so blocks along any other axis would round.
+    const at = (row, column) => {
+      const block = column + (row >> 5);
+      return (((row * 15) % 16) - (block % 16)) * 2 ** (block % 5);
+    };
+    const exact = Float32Array.from({ length: terms * COLUMNS }, (_, i) => at(Math.floor(i / COLUMNS), i % COLUMNS));
+    const matrix = np.array(exact).reshape(terms, COLUMNS);
+    const stored = np.array(matrix.T.data()).reshape(COLUMNS, terms);
+    const forms = [
+      (x) => x.matmul(matrix),
+      (x) => x.matmul(stored.T),
+      (x) => stored.matmul(x.T).T,
+      (x) => lax.scan((carry, row) => [carry, row.matmul(matrix)], np.zeros([]), x)[1],
+    ];
+    for (const f of forms) {
+      const compiled = await compile(f, [spec("float32", ["n", terms])], { name: "m", quantize: "int4" });
+      expect(compiled.quantization.bytesAfter).toBe(21 * 2 * COLUMNS);
+      const [method] = Object.values(await loadFiles(compiled));
+      expect(method(np.eye(terms).data()).data).toEqual(exact);
+    }
+  },
+);
+
+test("int4 gives embeddings, convolutions and short sums 8 bits", async () => {
+  const stored = np.array(weights.T.data()).reshape(COLUMNS, ROWS);
+  const forms = [
+    [(ids) => np.take(stored, ids, { axis: 0 }).matmul(stored.T), spec("int32", [3])],
+    [(x) => lax.conv(x, stored.reshape(COLUMNS, ROWS / 3, 3), [1], "VALID"), spec("float32", [1, ROWS / 3, 8])],
+    [(x) => x.matmul(weights.reshape(16, -1)), spec("float32", [2, 16])],
+  ];
+  for (const [f, input] of forms) {
+    const [four, eight] = await Promise.all(
+      ["int4", "int8"].map((quantize) => compile(f, [input], { name: "m", quantize })),
+    );
+    expect(four.quantization.tensors).toBe(1);
+    expect(fileOf(four)).toEqual(fileOf(eight));
+  }
+});
+
 test("float16 rounds as the dtype does, and leaves other constants alone", async () => {
   const bias = np.linspace(0.1, 1, { num: COLUMNS });
   const result = await weightsOf((x) => x.matmul(weights).add(bias), { quantize: "float16" });
@@ -79,6 +146,8 @@ test("float16 rounds as the dtype does, and leaves other constants alone", async
 
 test.each([
   ["float16", 1e6],
+  ["int4", Infinity],
+  ["int4", Number.NaN],
   ["int8", Infinity],
   ["int8", Number.NaN],
 ])("%s leaves a tensor that holds %d", async (quantize, value) => {
@@ -92,7 +161,7 @@ test.each([
 
 test("an unknown format, and a file of another format, are refused", async () => {
   const f = (x) => x.matmul(weights);
-  await expect(compile(f, rows, { quantize: "int4" })).rejects.toMatchObject({ code: "invalid-option" });
+  await expect(compile(f, rows, { quantize: "int3" })).rejects.toMatchObject({ code: "invalid-option" });
   const [small, half] = await Promise.all(
     ["int8", "float16"].map((quantize) => compile(f, rows, { name: "m", quantize })),
   );

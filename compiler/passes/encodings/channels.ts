@@ -15,6 +15,8 @@ export interface Channels {
   readonly run: number;
   /** Set for a matrix whose channels are its columns, so that the terms of each sum lie apart. */
   readonly interleaved?: boolean;
+  /** Set for a factor of a matmul. */
+  readonly matrix?: boolean;
 }
 
 /** The channels of each weight's first use. The functions of an artefact share these, so that it holds one copy of each. */
@@ -71,7 +73,8 @@ function channelsOfFactor(op: Operation, operand: number, view: ConstantView): C
   const { length } = view.data;
   const run = Math.min(length, ...stridesAlong(view, shape, kept));
   const period = Math.min(length, ...stridesAlong(view, shape, summed).filter((stride) => stride > run));
-  return { channels: period / run, run, interleaved: op.kind === "matmul" && run === 1 && period > 1 };
+  const matrix = op.kind === "matmul";
+  return { channels: period / run, run, matrix, interleaved: matrix && run === 1 && period > 1 };
 }
 
 /** A channel for each row, if the `gather` looks up long rows by ids. */

@@ -1,12 +1,13 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Graph } from "../../ir/graph.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
+import { asBlocks } from "./blocks.ts";
 import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
 import { asHalves } from "./halves.ts";
 import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
 /** What the large weights can be stored as. */
-export type Quantization = "int8" | "float16";
+export type Quantization = "int4" | "int8" | "float16";
 
 /** What quantizing did to the weights of a function. */
 export interface QuantizationReport {
@@ -37,12 +38,15 @@ function asInt8(exact: TypedArray, channels: Channels): EncodedWeight {
 }
 
 const ROUNDINGS: Record<Quantization, (exact: TypedArray, channels: Channels) => EncodedWeight | undefined> = {
+  // Embeddings, which are often the output layer too, and the filters of convolutions lose too much in 4 bits.
+  int4: (exact, channels) => asBlocks(exact, channels) ?? asInt8(exact, channels),
   int8: asInt8,
   float16: (exact, channels) => asHalves(exact, "float16", channels),
 };
 
 /** It is not finite if the encoding cannot hold some value. */
 function relativeError(exact: TypedArray, weight: EncodedWeight): number {
+  if (weight.encoding === "uint4") return weight.error;
   const { codes, scales } = weight;
   const { evaluate } = ENCODINGS[weight.encoding];
   let changed = 0;
@@ -67,7 +71,8 @@ export function quantizeWeights(
   for (const [data, { dtype, channels }] of findWeights(graph, known)) {
     const weight = dtype === "float32" && data.length >= LEAST_ENCODED && ROUNDINGS[kind](data, channels);
     if (!weight) continue;
-    const bytes = weight.codes.byteLength + (weight.scales?.byteLength ?? 0);
+    const zeroBytes = weight.encoding === "uint4" ? weight.zeros.byteLength : 0;
+    const bytes = weight.codes.byteLength + (weight.scales?.byteLength ?? 0) + zeroBytes;
     const error = relativeError(data, weight);
     if (bytes >= data.byteLength || !Number.isFinite(error)) continue;
     encoded.set(data, weight);

@@ -6,23 +6,26 @@ import type { Literal } from "../../ops/primitives/constants.ts";
 import { decode } from "../../ops/primitives/dequantize.ts";
 import type { EncodingName } from "../../ops/primitives/encodings.ts";
 import { applyPatterns } from "../rewriter.ts";
+import { BLOCK_SIZE, type BlockWeight } from "./blocks.ts";
 import type { Channels } from "./channels.ts";
 
 /** A smaller constant saves too little to be worth decoding. */
 export const LEAST_ENCODED = 1024;
 
 /** A constant in an encoding: a code for each element, in the same order, and perhaps a scale for each channel. */
-export interface EncodedWeight extends Channels {
-  readonly encoding: EncodingName;
+export interface ChannelWeight extends Channels {
+  readonly encoding: Exclude<EncodingName, "uint4">;
   readonly dtype: DType;
   readonly codes: Int8Array | Int16Array;
   readonly scales?: Float32Array;
 }
 
+export type EncodedWeight = ChannelWeight | BlockWeight;
+
 // Rows are transposed a few at a time, so that both sides stay in the cache.
 const STRETCH = 64;
 
-function transposed<T extends EncodedWeight["codes"]>(codes: T, columns: number): T {
+function transposed<T extends ChannelWeight["codes"]>(codes: T, columns: number): T {
   const result = codes.slice() as T;
   const rows = codes.length / columns;
   for (let first = 0; first < rows; first += STRETCH) {
@@ -34,8 +37,26 @@ function transposed<T extends EncodedWeight["codes"]>(codes: T, columns: number)
   return result;
 }
 
+/** Emits the values of `weight` as the importer of MatMulNBits does, so that the same kernels serve both. */
+function decodeBlocks(b: Emitter, weight: BlockWeight): Value {
+  const { encoding, channels, terms, interleaved } = weight;
+  const blocks = weight.scales.length / channels;
+  const byBlock = (dtype: DType, data: TypedArray): Value =>
+    b.op("const", [], { dtype, shape: [channels, blocks, data.length / (channels * blocks)], data });
+  const stored = byBlock("uint8", weight.codes);
+  const zero = byBlock("uint8", weight.zeros);
+  const scale = byBlock("float32", weight.scales);
+  const padded = b.reshape(decode(b, stored, { encoding, dtype: "float32", zero, scale }), [
+    channels,
+    blocks * BLOCK_SIZE,
+  ]);
+  const values = b.narrow(padded, 1, 0, terms);
+  return interleaved ? b.transpose(values, [1, 0]) : values;
+}
+
 /** Gives what emits the values of `weight`, as a view of a `dequantize`. */
 function decoder(weight: EncodedWeight): (b: Emitter, dtype: DType) => Value {
+  if (weight.encoding === "uint4") return (b) => decodeBlocks(b, weight);
   const { encoding, codes, scales, channels, run, interleaved } = weight;
   // A matrix is stored channel by channel, so that a product with one row reads it as a single stream.
   const data = interleaved ? transposed(codes, channels) : codes;
