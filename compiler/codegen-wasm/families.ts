@@ -4,6 +4,7 @@ import { depthwise } from "./depthwise/index.ts";
 import type { WasmFamily } from "./family.ts";
 import { nest } from "./nest/index.ts";
 import { product } from "./product/index.ts";
+import { quantized } from "./quantized/index.ts";
 import { routine } from "./routine/index.ts";
 import { winograd } from "./winograd/index.ts";
 
@@ -15,6 +16,7 @@ export const WASM_FAMILIES: readonly WasmFamily[] = [
   product,
   depthwise,
   winograd,
+  quantized,
 ];
 
 export const scheduleOf = (kernel: Kernel, program: Program): Choice<WasmFamily> =>

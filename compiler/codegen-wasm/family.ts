@@ -31,8 +31,8 @@ export interface Prepacking {
   readonly keepsPlain?: boolean;
   /** Emits the code that packs it in the module, at load time. */
   emit(e: Emitter, packed: Expr): void;
-  /** Packs it on the host, from the one constant that it reads, so that the module needs no other copy of that. */
-  readonly write?: (source: Uint8Array, target: Uint8Array) => void;
+  /** Packs it on the host, from the constants of `sourcesOf(factor)`, so that the module needs no other copy of those. */
+  readonly write?: (sources: readonly Uint8Array[], target: Uint8Array) => void;
 }
 
 export interface WasmFamily<K extends Kernel = Kernel, S = unknown> extends ScheduleFamily<K, S> {

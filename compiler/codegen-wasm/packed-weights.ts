@@ -88,15 +88,17 @@ export class PackedWeights {
   settle(): SetupStep[] {
     const table = this.#table;
     const distinct = new WeightTable();
+    // The largest source is the bulk of a weight. Any others are its scales and zero points, which weights may share.
     const usersOf = new Map<number, [position: number, PackedWeight][]>();
     for (const entry of this.#packed) {
-      for (const source of entry[1].sources) addTo(usersOf, distinct.positionOf(source), entry);
+      const [largest] = entry[1].sources.toSorted((a, b) => b.bytes - a.bytes);
+      if (largest) addTo(usersOf, distinct.positionOf(largest), entry);
     }
     const computed = new Map(this.#packed);
     for (const [source, users] of usersOf) {
-      const plain = distinct.weights[source];
+      const plainBytes = users[0][1].sources.reduce((sum, { bytes }) => sum + bytes, 0);
       const bytes = users.reduce((sum, [, { packing }]) => sum + packing.bytes, 0);
-      if (table.has(plain) || bytes > MOST_GROWTH * plain.bytes) continue;
+      if (table.has(distinct.weights[source]) || bytes > MOST_GROWTH * plainBytes) continue;
       if (!users.every(([, { packing }]) => packing.write)) continue;
       for (const [position, { packing }] of users) {
         table.weights[position] = writtenBy(table.weights[position], packing.write);
@@ -114,5 +116,5 @@ export class PackedWeights {
 /** It stands apart so that the reference, which outlives compiling, holds on to nothing else. */
 const writtenBy = (weight: WeightRef, write: Prepacking["write"]): WeightRef => ({
   ...weight,
-  write: (target) => write?.(weight.sources[0], target),
+  write: (target) => write?.(weight.sources, target),
 });

@@ -8,6 +8,7 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
+import type { EncodingName } from "../ops/primitives/encodings.ts";
 import type { TargetInfo } from "../target.ts";
 
 /** What every kernel has. The order of its loops, and their tiling, is for a schedule to choose. */
@@ -39,12 +40,39 @@ export interface ReductionKernel extends KernelBase {
   readonly kind: "reduction";
 }
 
+/** A number for each block of each column: the same for all, or one of the values that `buffer` holds, perhaps in an `encoding`. */
+export type BlockTable =
+  | number
+  | {
+      readonly buffer: Buffer;
+      readonly encoding: EncodingName | undefined;
+      readonly columnStride: number;
+      readonly blockStride: number;
+    };
+
+/** A matrix of `depth × columns` that is `(codes - zero) * scale`, with a zero point and a scale for each block of a column. */
+export interface QuantizedFactor {
+  readonly depth: number;
+  readonly columns: number;
+  readonly blockSize: number;
+  /** The column that a point of the kernel reads. */
+  readonly column: Index;
+  /** The codes of a column are neighbours. Those of the next begin `columnStride` codes further on. */
+  readonly codes: Buffer;
+  readonly columnStride: number;
+  readonly encoding: EncodingName;
+  readonly zero: BlockTable;
+  readonly scale: BlockTable;
+}
+
 /** Each point sums the product of two `factors` over the inner loops. The stores see that sum as `result`. */
 export interface ProductKernel extends KernelBase {
   readonly kind: "product";
   readonly factors: readonly [Expr, Expr];
   /** Set when both factors are integers that fit int16. */
   readonly shortFactors: boolean;
+  /** Set when the second factor is such a matrix. */
+  readonly quantizedFactor?: QuantizedFactor;
   readonly result: Expr;
 }
 

@@ -54,7 +54,7 @@ function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, subran
 }
 
 /** Runs `body` with the counters of `rows` at the row-major position `row`. */
-function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): void {
+export function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): void {
   const last = rows.at(-1);
   if (!last) return body();
   const { k } = e;
@@ -64,7 +64,11 @@ function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): 
 }
 
 /** Fills `spare` with the present row of the row factor. */
-function packRow(e: Emitter, { rowFactor, rowDepth: depth, pairs }: ProductSchedule, spare: Expr): void {
+export function packRow(
+  e: Emitter,
+  { rowFactor, rowDepth: depth, pairs }: Pick<ProductSchedule, "rowFactor" | "rowDepth" | "pairs">,
+  spare: Expr,
+): void {
   const store = { buffer: e.bufferAt(pairs ? "int16" : "float32", spare), index: tripIndex(depth), value: rowFactor };
   const last = depth[depth.length - 1];
   const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));

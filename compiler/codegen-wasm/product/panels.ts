@@ -42,7 +42,7 @@ interface StridedMatrices {
 }
 
 function stridedPanels({ first, batch, depth, columns, columnStride }: StridedMatrices): Prepacking["write"] {
-  return (source, target) => {
+  return ([source], target) => {
     const from = wordsOf(source);
     const to = wordsOf(target);
     const steps = offsetsOf(...depth);

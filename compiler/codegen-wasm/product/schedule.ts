@@ -75,7 +75,7 @@ const isEncoded = (factor: Expr): boolean => loadsOf(factor).some(({ buffer }) =
 // Decoded at load time, this many weights take 16 MB. They stay in the cache, where decoding would be most of a product's time.
 const FEW_ENCODED = 2 ** 22;
 
-const hasFewEncoded = memoized((locations: Program["locations"]): boolean => {
+export const hasFewEncoded = memoized((locations: Program["locations"]): boolean => {
   const constants = new Set(
     [...locations.values()].flatMap((location) => (location.kind === "constant" ? [location.data] : [])),
   );

@@ -11,6 +11,7 @@ import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
 import { runRoutine } from "../routines/runs.ts";
 import { type Fusion, flatOf, type Group, resultOf } from "./groups.ts";
 import type { Inlining } from "./nodes.ts";
+import { quantizedFactorOf } from "./quantized-factor.ts";
 import { Reader } from "./reader.ts";
 
 export interface KernelContext {
@@ -42,7 +43,7 @@ function begin(context: KernelContext, outer: Kernel["outer"], computed: Readonl
 function fusedKernel(context: KernelContext, { outer, inner, members }: Group): Kernel {
   const computed = new Map<Value, Expr>();
   const { k, reader, opsWith } = begin(context, outer, computed);
-  let product: Pick<ProductKernel, "factors" | "shortFactors" | "result"> | undefined;
+  let product: Pick<ProductKernel, "factors" | "shortFactors" | "quantizedFactor" | "result"> | undefined;
   for (const member of members) {
     const { op, lowering } = member.node;
     const point = reader.point(op, member.index, member.inner);
@@ -51,6 +52,7 @@ function fusedKernel(context: KernelContext, { outer, inner, members }: Group): 
       product = {
         factors: lowering.factors(point),
         shortFactors: op.inputs.every(fitsInt16),
+        quantizedFactor: quantizedFactorOf(context, op, member.index),
         result: k.given("product", scalarTypeOf(value.type.dtype), outer),
       };
       computed.set(value, k.wrap(product.result, value.type.dtype));

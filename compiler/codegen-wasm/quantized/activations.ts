@@ -1,0 +1,75 @@
+import { range } from "../../ir/types.ts";
+import type { Code, Instruction, Local, WasmModule } from "../binaryen/builder.ts";
+import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { type Format, formatName, groupLayout, TILE } from "./format.ts";
+
+const LARGEST = 32767;
+
+// Added to a small float, this leaves the nearest integer in the low bits.
+const ROUNDER = 1.5 * 2 ** 23;
+
+// A tile shifts a word of codes and masks its two halves, so it meets each term together with the one 16 bits further on.
+const TERM_ORDER = { 4: [0, 4, 1, 5, 2, 6, 3, 7], 8: [0, 2, 1, 3, 4, 6, 5, 7] };
+
+/** Joins the lanes of `vector` with `op`, and leaves the result in all of them. */
+function acrossLanes(w: WasmModule, op: Instruction, vector: Local): Code[] {
+  return [8, 4].map((distance) => {
+    const swapped = range(0, VECTOR_BYTES).map((byte) => byte ^ distance);
+    return w.set(vector, w.op(op, w.get(vector), w.op("i8x16.shuffle", w.get(vector), w.get(vector), swapped)));
+  });
+}
+
+/**
+ * The name of `round(source, groups, target)`, which rounds a row of floats to the groups of `format.ts`. The scale of a
+ * group with a NaN is NaN. That of a group with an infinity is infinite, and only its infinite terms are not 0.
+ */
+export function roundFunction(w: WasmModule, format: Format): string {
+  const name = `round_${formatName(format)}`;
+  if (w.has(name)) return name;
+  const layout = groupLayout(format);
+  const floats = (value: number): Code => w.v128(new Float32Array(LANES).fill(value));
+  const lowHalves = TERM_ORDER[format.bits].flatMap((term) => [4 * term, 4 * term + 1]);
+  w.define(name, 3, ([source, groups, target], local) => {
+    const terms = range(0, format.groupSize / LANES).map(() => local("v128"));
+    const [largest, sum, ratio] = range(0, 3).map(() => local("v128"));
+    const joined = (op: Instruction, codes: Code[]): Code => codes.reduce((a, b) => w.op(op, a, b));
+    const round = (term: Local): Code[] => {
+      const sign = w.op("v128.or", w.op("v128.and", w.get(term), floats(-0)), floats(1));
+      // Infinity over infinity is taken as 1, with its sign.
+      const bounded = w.op("v128.bitselect", w.get(ratio), sign, w.op("f32x4.eq", w.get(ratio), w.get(ratio)));
+      const shifted = w.op("f32x4.add", w.op("f32x4.mul", bounded, floats(LARGEST)), floats(ROUNDER));
+      return [
+        w.set(ratio, w.op("f32x4.div", w.get(term), w.get(largest))),
+        w.set(term, w.op("i32x4.sub", shifted, floats(ROUNDER))),
+      ];
+    };
+    const storeEight = (i: number): Code => {
+      const narrowed = w.op("i8x16.shuffle", w.get(terms[2 * i]), w.get(terms[2 * i + 1]), lowHalves);
+      return w.access("v128.store", w.get(target), i * VECTOR_BYTES, narrowed);
+    };
+    const magnitudes = terms.map((term) => w.op("f32x4.abs", w.get(term)));
+    const scale = w.op("f32.div", w.op("f32x4.extract_lane", w.get(largest), 0), w.op("f32.const", LARGEST));
+    const total = w.op("i32x4.extract_lane", w.get(sum), 0);
+    const storeCorrection =
+      typeof format.zero === "number"
+        ? w.access("i32.store", w.get(target), layout.sum, w.op("i32.mul", total, w.i32(-format.zero)))
+        : w.access("f32.store", w.get(target), layout.sum, w.op("f32.neg", w.op("f32.convert_i32_s", total)));
+    const group = [
+      ...terms.map((term, i) => w.set(term, w.access("v128.load", w.get(source), i * VECTOR_BYTES))),
+      // As integers, magnitudes keep their order, and NaN is the largest.
+      w.set(largest, joined("i32x4.max_s", magnitudes)),
+      ...acrossLanes(w, "i32x4.max_s", largest),
+      ...terms.flatMap(round),
+      w.set(sum, joined("i32x4.add", terms.map(w.get))),
+      ...acrossLanes(w, "i32x4.add", sum),
+      ...range(0, terms.length / 2).map(storeEight),
+      w.access("f32.store", w.get(target), layout.scale, scale),
+      storeCorrection,
+      w.set(source, w.offset(source, 4 * format.groupSize)),
+      w.set(target, w.offset(target, TILE.rows * layout.bytes)),
+      w.set(groups, w.offset(groups, -1)),
+    ];
+    return [w.doWhile(group, w.get(groups))];
+  });
+  return name;
+}

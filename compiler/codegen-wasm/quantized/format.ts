@@ -1,0 +1,47 @@
+import { LANES } from "../instructions.ts";
+
+// Weights are packed in panels of 8 columns. A panel is its blocks, end to end, and a block is:
+//
+//   8 float32   the scale of each column
+//   8 values    the zero point of each column, as bytes or float32, unless all blocks share one
+//   words       the first 32 bits of codes of each column, then the second 32 bits of each, and so on
+//
+// So a lane of a vector is a column, and no sum goes across lanes. A weights file holds this layout.
+//
+// Activations are rounded in groups, each of which lies within one block. A group of one row is:
+//
+//   int16       its terms, in the pairs that a tile takes from a word of codes
+//   float32     its scale
+//   32 bits     minus the sum of its terms: an int32 times the zero point if all blocks share one, or else a float32
+//
+// The groups of the rows of a tile take turns.
+
+// 4 rows × 2 vectors: 8 accumulators and their operands fit V8's 15 vector registers on x64.
+export const TILE = { rows: 4, columns: 2 * LANES };
+
+/** A word, or a float32, for each column of a panel. */
+export const STEP_BYTES = 4 * TILE.columns;
+
+/** What the code of a tile depends on. */
+export interface Format {
+  readonly bits: 4 | 8;
+  /** How many activations share a scale. */
+  readonly groupSize: number;
+  /** The zero point of all blocks, if they share one, or else how each is stored. Codes are unsigned. */
+  readonly zero: number | "bytes" | "floats";
+}
+
+export const formatName = ({ bits, groupSize, zero }: Format): string => `q${bits}_${groupSize}_${zero}`;
+
+/** The bytes of a block before its codes. */
+export const headerBytes = ({ zero }: Format): number =>
+  STEP_BYTES + (typeof zero === "number" ? 0 : { bytes: TILE.columns, floats: STEP_BYTES }[zero]);
+
+/** How many words of codes a column has in a group. */
+export const wordsInGroup = ({ bits, groupSize }: Format): number => (groupSize * bits) / 32;
+
+/** Where the scale and the sum are in a group of activations, and its size. */
+export function groupLayout({ groupSize }: Format): { scale: number; sum: number; bytes: number } {
+  const terms = 2 * groupSize;
+  return { scale: terms, sum: terms + 4, bytes: terms + 8 };
+}
