@@ -74,21 +74,28 @@ function defineTile(w: WasmModule, name: string, format: Format, rowCount: numbe
         }),
       ]),
     ];
-    // V8 moves all the loads of a basic block to its top, and then spills them. Branches that are never taken prevent that.
-    const pairsBetweenBarriers = rowCount > 1 ? 1 : 4;
-    const eachGroup = (exitIf: (condition: Code) => Code): Code => {
-      const barrier = (pair: number): Code[] =>
-        (pair + 1) % pairsBetweenBarriers === 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(pair + 1)))] : [];
-      const body = [
-        ...startGroup(),
-        ...range(0, format.groupSize / 2).flatMap((pair) => [...multiplyPair(pair), ...barrier(pair)]),
-        ...finishGroup(),
-        advance(rows, TILE.rows * layout.bytes),
-        advance(panel, wordsInGroup(format) * STEP_BYTES),
-        advance(groups, -1),
-      ];
-      return w.doWhile(body, w.get(groups));
-    };
+    // V8 moves all the loads of a basic block to its top, and then spills them. Branches that are never taken keep them
+    // among the arithmetic, as long as the code that they lead to needs the sums.
+    const multiplyGroup = (): Code =>
+      w.escapable((exitIf) => {
+        const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
+        return range(0, format.groupSize / 2).flatMap((pair) => [...barrier(pair), ...multiplyPair(pair)]);
+      });
+    const group = (): Code[] => [
+      ...startGroup(),
+      multiplyGroup(),
+      ...finishGroup(),
+      advance(rows, TILE.rows * layout.bytes),
+      advance(panel, wordsInGroup(format) * STEP_BYTES),
+      advance(groups, -1),
+    ];
+    const block = (): Code[] => [
+      w.set(header, w.get(panel)),
+      advance(panel, headerBytes(format)),
+      w.set(groups, w.get(groupsInBlock)),
+      w.doWhile(group(), w.get(groups)),
+      advance(blocks, -1),
+    ];
     const clear = (pointer: Local): Code[] =>
       VECTORS.map((i) => w.access("v128.store", w.get(pointer), i * VECTOR_BYTES, w.v128(new Float32Array(LANES))));
 
@@ -96,16 +103,7 @@ function defineTile(w: WasmModule, name: string, format: Format, rowCount: numbe
       w.set(mask, w.v128(new Int32Array(LANES).fill((2 ** bits - 1) * 0x10001))),
       ...results.slice(1).map((own, i) => w.set(own, w.op("i32.add", w.get(results[i]), w.get(resultBytes)))),
       ...results.flatMap(clear),
-      w.escapable((exitIf) => {
-        const block = [
-          w.set(header, w.get(panel)),
-          advance(panel, headerBytes(format)),
-          w.set(groups, w.get(groupsInBlock)),
-          eachGroup(exitIf),
-          advance(blocks, -1),
-        ];
-        return [w.doWhile(block, w.get(blocks))];
-      }),
+      w.doWhile(block(), w.get(blocks)),
     ];
   });
 }
