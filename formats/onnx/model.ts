@@ -8,11 +8,13 @@ import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
 import type { GraphProto, NodeProto } from "../schemas/onnx/onnx_pb.ts";
 import { checkAttributes, checkOpset } from "./check-node.ts";
+import { checkPackedUses } from "./check-packed.ts";
 import { Environment } from "./environment.ts";
 import type { ExternalFiles } from "./external.ts";
 import { allSteps, type Body, bodyOf, functionKey, opKey, opsetsOf } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OpRecord } from "./ops/record.ts";
+import { packingOf } from "./packed.ts";
 import { portOf } from "./ports.ts";
 import { runBody } from "./run.ts";
 import { asTensor } from "./values.ts";
@@ -48,11 +50,12 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
   });
 
   const constants = constantsOf(main);
+  checkPackedUses(main, constants.values);
   const weights = new Map(
     Array.from(constants.weights, ([name, slot]) => [name, constants.values.get(slot) as Tensor]),
   );
   // An initializer that is listed among the inputs is that input's default.
-  const optional = main.inputs.filter((slot) => constants.values.has(slot));
+  const optional = main.inputs.filter((slot) => constants.values.has(slot) && !packingOf(constants.values.get(slot)));
   const defaults = new Map(optional.map((slot) => [slot.name, constants.values.get(slot) as Tensor]));
 
   function run(given: ReadonlyMap<string, Tensor>, parameters: ReadonlyMap<string, Tensor>): Tensor[] {

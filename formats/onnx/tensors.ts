@@ -10,6 +10,7 @@ import { decodeElements, widthOf } from "../bytes/elements.ts";
 import { type SparseTensorProto, type TensorProto, TensorProto_DataLocation } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
 import { type ExternalFiles, externalBytes, noExternalFiles } from "./external.ts";
+import { PACKED_TYPES, type PackedType, packedTensor } from "./packed.ts";
 import { encodedLists } from "./wire.ts";
 
 type List = "floatData" | "doubleData" | "int32Data" | "int64Data" | "uint64Data";
@@ -96,6 +97,13 @@ function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: 
   }
 }
 
+/** In raw data and in a list alike, integers of under 8 bits are stored as bytes. */
+function packedIn(proto: TensorProto, type: PackedType, shape: number[], subject: string, files: ExternalFiles) {
+  const length = Math.ceil((elementCount(shape) * type.bits) / 8);
+  const bytes = elementsIn(proto, "uint8", [length], `${subject}, of ${type.bits} bits an element,`, files);
+  return packedTensor(bytes as Uint8Array, { ...type, shape });
+}
+
 const decoded = new WeakMap<TensorProto, Tensor>();
 
 /** The tensor that `proto` stores. It gives up its bytes, so that no weight is in memory twice. */
@@ -103,9 +111,12 @@ export function decodeTensor(proto: TensorProto, files = noExternalFiles, name =
   const known = decoded.get(proto);
   if (known) return known;
   const subject = name ? `The tensor "${name}"` : "Its tensor";
-  const dtype = requireDType(proto.dataType, subject);
+  const packedType = PACKED_TYPES[proto.dataType];
+  const dtype = packedType ? "uint8" : requireDType(proto.dataType, subject);
   const shape = shapeOf(proto.dims, subject);
-  const tensor = tensorOf({ dtype, shape, data: elementsIn(proto, dtype, shape, subject, files) });
+  const tensor = packedType
+    ? packedIn(proto, packedType, shape, subject, files)
+    : tensorOf({ dtype, shape, data: elementsIn(proto, dtype, shape, subject, files) });
   decoded.set(proto, tensor);
   proto.rawData = new Uint8Array(0);
   encodedLists.delete(proto);
@@ -117,7 +128,9 @@ export function decodeSparse(proto: SparseTensorProto, files: ExternalFiles): Te
   const subject = `The sparse tensor "${proto.values?.name ?? ""}"`;
   const refuse = (fault: string): never => fail("invalid-file", `${subject} ${fault}.`);
   const shape = shapeOf(proto.dims, subject);
-  const values = dataOf(decodeTensor(proto.values ?? refuse("has no values"), files));
+  const listed = proto.values ?? refuse("has no values");
+  requireDType(listed.dataType, subject);
+  const values = dataOf(decodeTensor(listed, files));
   const indices = proto.indices && dataOf(decodeTensor(proto.indices, files));
   const { dtype } = values;
   const [parts, count] = [partsOf(dtype), elementCount(values.shape)];

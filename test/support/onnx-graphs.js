@@ -57,10 +57,15 @@ export const graph = (input, nodes, output, initializer = []) => ({
   initializer,
 });
 
-export const modelBytes = (main, { opset = 17, functions = [] } = {}) =>
+export const modelBytes = (main, { opset = 17, functions = [], domains = [] } = {}) =>
   toBinary(
     ModelProtoSchema,
-    create(ModelProtoSchema, { irVersion: 8n, graph: main, functions, opsetImport: [{ version: BigInt(opset) }] }),
+    create(ModelProtoSchema, {
+      irVersion: 8n,
+      graph: main,
+      functions,
+      opsetImport: [{ version: BigInt(opset) }, ...domains.map((domain) => ({ domain, version: 1n }))],
+    }),
   );
 
 /** y = x * w, for a lone float w that is stored in the file `location`. */

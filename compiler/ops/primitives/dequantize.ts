@@ -32,7 +32,7 @@ function checkDTypes([stored, zero, scale]: readonly TensorType[], encoding: Enc
   const refuse = (what: string, { dtype }: TensorType): never =>
     fail("dtype-mismatch", `dequantize of the encoding ${encoding} cannot take ${what} of ${dtype}.`);
   if (!ENCODINGS[encoding].storedAs.includes(stored.dtype)) refuse("stored elements", stored);
-  const holdsFloats = encoding === "float16" || encoding === "bfloat16";
+  const holdsFloats = ["float16", "bfloat16", "fp4", "nf4"].includes(encoding);
   if (!RESULT_DTYPES.includes(scale.dtype) || (holdsFloats && !isFloat(scale.dtype))) refuse("a scale", scale);
   const isNarrowInteger = isInteger(zero.dtype) && DTYPES[zero.dtype].bits < 32;
   if (!isNarrowInteger && zero.dtype !== scale.dtype) refuse("a zero point", zero);

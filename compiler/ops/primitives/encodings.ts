@@ -79,12 +79,54 @@ function packed(bits: number): Encoding {
   };
 }
 
+/** Two 4-bit positions in a table of 16 floats to a byte, with the first in the highest bits, as bitsandbytes has them. */
+function codebook(entries: readonly number[]): Encoding {
+  const table = entries.map(Math.fround);
+  /** A tree of selects, with a level for each bit of the position. */
+  function lookUp<T>(leaf: (value: number) => T, branch: (bit: number, set: T, clear: T) => T, first = 0, bit = 8): T {
+    if (bit === 0) return leaf(table[first]);
+    return branch(bit, lookUp(leaf, branch, first + bit, bit >> 1), lookUp(leaf, branch, first, bit >> 1));
+  }
+  return {
+    storedAs: ["uint8"],
+    fields: 2,
+    evaluate: (stored, field) => table[(stored >> (4 - 4 * field)) & 15],
+    lower(k, stored, field) {
+      const position = k.shr(k.bitcast(stored, "i32"), k.mul(k.sub(1, field), 4));
+      return lookUp<Expr>(
+        (value) => k.constant("f32", value),
+        (bit, set, clear) => k.select(k.compare("eq", k.and(position, bit), 0), clear, set),
+      );
+    },
+    expand(b, stored) {
+      const shifts = b.convert(b.mul(b.sub(1, b.iota(stored.type.shape.slice(-1), 0)), 4), "uint8");
+      const position = b.op("shift_right_logical", [stored, shifts]);
+      return lookUp<Value>(
+        (value) => b.scalar(value, "float32"),
+        (bit, set, clear) => b.select(b.op("eq", [b.op("and", [position, bit]), 0]), clear, set),
+      );
+    },
+  };
+}
+
+/** The values of a 4-bit float without its sign, as fractions of the greatest. */
+const FP4_MAGNITUDES = [0, 0.0625, 8, 12, 4, 6, 2, 3].map((value) => value / 12);
+
+/** The NormalFloat of QLoRA: quantiles of a normal distribution, scaled to end at -1 and 1. */
+const NF4 = [
+  -1, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635, -0.18477343022823334,
+  -0.09105003625154495, 0, 0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224,
+  0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1,
+];
+
 const RECORDS = {
   integer,
   float16,
   bfloat16,
   uint4: packed(4),
   uint2: packed(2),
+  fp4: codebook([...FP4_MAGNITUDES, ...FP4_MAGNITUDES.map((value) => -value)]),
+  nf4: codebook(NF4),
 } satisfies Record<string, Encoding>;
 
 export type EncodingName = keyof typeof RECORDS;

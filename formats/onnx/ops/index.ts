@@ -23,6 +23,7 @@ import { AUDIO } from "./math/audio.ts";
 import { ELEMENTWISE } from "./math/elementwise.ts";
 import { PRODUCTS } from "./math/products.ts";
 import { REDUCTIONS } from "./math/reductions.ts";
+import { GATHER_BLOCKS } from "./quantized/gather-blocks.ts";
 import { INTEGER_PRODUCTS } from "./quantized/integer-products.ts";
 import { QUANTIZATION } from "./quantized/quantization.ts";
 import { QUANTIZED_LAYERS } from "./quantized/quantized-layers.ts";
@@ -46,6 +47,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   ELEMENTWISE,
   FUSED_ATTENTION,
   FUSED_LAYERS,
+  GATHER_BLOCKS,
   GATHERING,
   GRIDS,
   INTEGER_PRODUCTS,

@@ -29,6 +29,8 @@ interface OpSchema {
   readonly settingInputs?: Positions;
   /** Whether its result is known once the shape of its input is. */
   readonly readsOnlyShape?: boolean;
+  /** The inputs that may be constants of under 8 bits, which come as bytes with a `Packing`. */
+  readonly packedInputs?: readonly number[];
   /** Ops get 16-bit floats as float32, except in these inputs. */
   readonly unwidenedInputs?: readonly number[];
   /**

@@ -10,6 +10,7 @@ import { knownGap } from "../../../imported/gaps.ts";
 import { loneNumber, loneSize, sizesOf, tryKnown } from "../../../imported/known.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { most } from "../../../imported/size-algebra.ts";
+import { packingOf } from "../../packed.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { scalar } from "../operands.ts";
 
@@ -67,8 +68,11 @@ export const CREATION: OnnxOps = {
     opsets: [9, 29],
     attributes: ["value"],
     shapeInputs: [0],
-    run: ([shape], node) =>
-      np.broadcastTo(node.has("value") ? scalar(node.tensor("value")) : np.zeros([]), sizesOf(shape, "the shape")),
+    run([shape], node) {
+      const value = node.has("value") ? node.tensor("value") : np.zeros([]);
+      if (packingOf(value)) node.refuse("Its value has a type of under 8 bits.");
+      return np.broadcastTo(scalar(value), sizesOf(shape, "the shape"));
+    },
   },
   EyeLike: { opsets: [9, 29], attributes: ["dtype", "k"], unwidenedInputs: [0], dtypesFrom: [], run: eyeLike },
   OneHot: {

@@ -24,7 +24,7 @@ function knownIndices(indices: Tensor, size: Dim): number[] | undefined {
 }
 
 /** `indices` counted from the front of an axis. ONNX makes one out of range an error, so unknown ones get a check. */
-function positionsOf(node: OnnxNode, indices: Tensor, size: Dim): Tensor {
+export function positionsOf(node: OnnxNode, indices: Tensor, size: Dim): Tensor {
   const known = knownIndices(indices, size);
   const given = toIndex(node.op, indices);
   const positions = known?.every((index) => index >= 0) ? given : wrapPositions(given, size);

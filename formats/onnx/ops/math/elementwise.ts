@@ -8,6 +8,7 @@ import { mean } from "../../../imported/reductions.ts";
 import { ONNX_TYPES } from "../../dtypes.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";
+import { widenPacked } from "../quantized/blocks.ts";
 
 type Binary = (x: Tensor, y: Tensor) => Tensor;
 
@@ -115,7 +116,8 @@ export const ELEMENTWISE: OnnxOps = {
     // A float that becomes an integer may be a size.
     settingInputs: (node) => (FLOAT_TYPES.includes(node.int("to")) ? [] : [0]),
     dtypesFrom: [],
-    run: ([x], node) => x.astype(node.dtype("to")),
+    packedInputs: [0],
+    run: ([x], node) => widenPacked(x).astype(node.dtype("to")),
   },
   CastLike: {
     opsets: [15, 29],

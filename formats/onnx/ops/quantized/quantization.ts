@@ -1,14 +1,22 @@
-import { ceilDivDims, mulDims } from "../../../../compiler/ir/dim.ts";
 import { type DType, isFloat } from "../../../../compiler/ir/dtype.ts";
-import { fail } from "../../../../compiler/ir/location.ts";
-import { formatShape } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { dequantize, isNarrowInteger } from "../../../../library/primitives/dequantize.ts";
-import { broadcast, checkBroadcastable, mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
+import { checkBroadcastable, reshape } from "../../../../library/primitives/views.ts";
 import { tryKnown } from "../../../imported/known.ts";
+import { biasOf, PACKED_TYPES, type Packing, packingOf } from "../../packed.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf } from "../operands.ts";
+import {
+  blockedShape,
+  byteScalar,
+  checkParameterShape,
+  dequantizeBlocks,
+  dequantizePacked,
+  repeatOverBlocks,
+  unpack,
+  widenPacked,
+} from "./blocks.ts";
 
 /** Integers that stand for `(values - zero) * scale`. */
 export interface Quantized {
@@ -62,42 +70,61 @@ export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
 }
 
 /** A scale or zero point, for the tensor, an axis or blocks along an axis, in a shape that broadcasts to that of `x`. */
-function spread(parameter: Tensor, x: Tensor, node: OnnxNode): Tensor {
+function spread(parameter: Tensor, x: Pick<Tensor, "shape">, node: OnnxNode): Tensor {
   if (parameter.size === 1) return reshape(parameter, []);
-  const [axis, block] = [axisOf(node, x.ndim, 1), node.int("block_size", 0)];
-  const size = x.shape[axis];
-  const shape = block > 0 ? x.shape.with(axis, ceilDivDims(size, block) as number) : [size];
-  if (!mayMatch(parameter.shape, shape)) {
-    const sizes = `${formatShape(shape)}, but it has ${formatShape(parameter.shape)}`;
-    fail("shape-mismatch", `A scale or zero point for ${formatShape(x.shape)} must have the shape ${sizes}.`);
-  }
-  if (block <= 0) return alongAxis(parameter, axis, x.ndim);
-  const repeated = broadcast(np.expandDims(parameter, axis + 1), shape.toSpliced(axis + 1, 0, block));
-  return narrow(reshape(repeated, shape.with(axis, mulDims(shape[axis], block) as number)), axis, 0, size);
+  const axis = axisOf(node, x.shape.length, 1);
+  const block = node.int("block_size", 0);
+  checkParameterShape(parameter.shape, block > 0 ? blockedShape(x.shape, axis, block) : [x.shape[axis]], x.shape);
+  return block > 0 ? repeatOverBlocks(parameter, x.shape, axis, block) : alongAxis(parameter, axis, x.shape.length);
 }
 
 /** The dtype that an attribute names, where 0 names none. */
 const chosen = (node: OnnxNode, name: string, fallback: DType): DType =>
   node.int(name, 0) ? node.dtype(name) : fallback;
 
-const quantizeLinear: OnnxOp = ([x, scale, zero], node) => {
-  const dtype = chosen(node, "output_dtype", zero?.dtype ?? "uint8");
+/** Integers of under 8 bits that a model computes are held as int8 or uint8. */
+const quantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
+  const zero = widenPacked(givenZero);
+  const named = PACKED_TYPES[node.int("output_dtype", 0)];
+  const dtype = named ? (named.signed ? "int8" : "uint8") : chosen(node, "output_dtype", zero?.dtype ?? "uint8");
   if (isFloat(dtype) || (zero && zero.dtype !== dtype))
     node.refuse(`It cannot quantize to ${dtype} with this zero point.`);
   const precision = chosen(node, "precision", isFloat(scale.dtype) ? scale.dtype : "float64");
   const steps = x.astype(precision).div(spread(scale, x, node).astype(precision));
   const offset = unlessZero(zero);
-  return requantized(steps, offset && spread(offset, x, node), dtype);
+  const y = requantized(steps, offset && spread(offset, x, node), dtype);
+  const packed = named ?? packingOf(givenZero);
+  return packed ? np.clip(y, 0 - biasOf(packed), 2 ** packed.bits - 1 - biasOf(packed)) : y;
 };
 
-const dequantizeLinear: OnnxOp = ([x, scale, zero], node) => {
+/** DequantizeLinear of a constant of under 8 bits. */
+function dequantizeConstant(bytes: Tensor, packing: Packing, scale: Tensor, zeros: Tensor | undefined, node: OnnxNode) {
+  const zeroPacking = packingOf(zeros);
+  if (zeros && (zeroPacking?.bits !== packing.bits || zeroPacking.signed !== packing.signed))
+    node.refuse("Its input and its zero point must have one type.");
+  // The integers and their zero points are stored with the same bias, which cancels.
+  const zero = zeros && zeroPacking ? unpack({ bytes: zeros, ...zeroPacking }) : byteScalar(biasOf(packing));
+  const x = { bytes, ...packing };
+  const block = node.int("block_size", 0);
+  if (block <= 0 || scale.size === 1) return dequantizePacked(x, spread(zero, x, node), spread(scale, x, node));
+  const axis = axisOf(node, x.shape.length, 1);
+  for (const { shape } of zeros ? [zero, scale] : [scale])
+    checkParameterShape(shape, blockedShape(x.shape, axis, block), x.shape);
+  return dequantizeBlocks(x, zero, scale, axis, block);
+}
+
+const dequantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
+  const dtype = chosen(node, "output_dtype", scale.dtype);
+  const packing = packingOf(x);
+  if (packing) return dequantizeConstant(x, packing, scale, givenZero, node).astype(dtype);
+  const zero = widenPacked(givenZero);
   const place = (parameter: Tensor): Tensor => spread(parameter, x, node);
   const offset = unlessZero(zero);
   // float32 holds every difference of narrower integers, but not of int32.
   const y = isNarrowInteger(x)
     ? dequantize(x, "integer", offset && place(offset), place(scale))
     : centred(x, zero, x.dtype, place).astype("float32").mul(place(scale).astype("float32"));
-  return y.astype(chosen(node, "output_dtype", scale.dtype));
+  return y.astype(dtype);
 };
 
 export const QUANTIZATION: OnnxOps = {
@@ -107,6 +134,7 @@ export const QUANTIZATION: OnnxOps = {
     requiredInputs: [0, 1],
     unwidenedInputs: [1],
     dtypesFrom: [],
+    packedInputs: [0, 2],
     run: dequantizeLinear,
   },
   DynamicQuantizeLinear: { opsets: [11, 29], run: ([x]) => dynamicallyQuantized(x) },
@@ -116,6 +144,7 @@ export const QUANTIZATION: OnnxOps = {
     // It concerns only 8-bit floats, which are refused.
     ignoredAttributes: ["saturate"],
     requiredInputs: [0, 1],
+    packedInputs: [2],
     run: quantizeLinear,
   },
   "com.microsoft.DequantizeLinear": {
@@ -124,12 +153,14 @@ export const QUANTIZATION: OnnxOps = {
     requiredInputs: [0, 1],
     unwidenedInputs: [1],
     dtypesFrom: [],
+    packedInputs: [0, 2],
     run: dequantizeLinear,
   },
   "com.microsoft.QuantizeLinear": {
     opsets: [1, 1],
     attributes: ["axis", "block_size", "output_dtype", "precision"],
     requiredInputs: [0, 1],
+    packedInputs: [2],
     run: quantizeLinear,
   },
 };

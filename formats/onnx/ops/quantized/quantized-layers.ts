@@ -2,15 +2,17 @@ import type { DType } from "../../../../compiler/ir/dtype.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { nn, np } from "../../../../library/namespaces.ts";
-import { dequantize, type EncodingName } from "../../../../library/primitives/dequantize.ts";
-import { narrow, reshape } from "../../../../library/primitives/views.ts";
+import { dequantize } from "../../../../library/primitives/dequantize.ts";
+import { mayMatch, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { broadcasting, where } from "../../../imported/broadcasting.ts";
 import { requireInputs } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { axisOf, WINDOW_ATTRIBUTES } from "../operands.ts";
+import { axisOf, checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import { POOLS } from "../vision/pools.ts";
 import { toChannelsFirst, toChannelsLast } from "../vision/spatial.ts";
+import { ENCODING_OF_BITS } from "./blocks.ts";
+import { sortedByGroup } from "./group-index.ts";
 import { centred, requantized } from "./quantization.ts";
 
 // The ops that ONNX Runtime's quantizers write. Each is a float op between a dequantization and a quantization.
@@ -50,25 +52,65 @@ const concat: OnnxOp = (inputs, node) => {
   return quantized(np.concatenate(parts, { axis: node.int("axis") }), inputs, inputs[2].dtype);
 };
 
-const ENCODING_OF_BITS: Record<number, EncodingName | undefined> = { 2: "uint2", 4: "uint4", 8: "integer" };
-
 /** The product with weights of a few bits each, which have a scale for each block of a column. */
 const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => {
   const [inner, columns, bits, block] = [node.int("K"), node.int("N"), node.int("bits", 4), node.int("block_size")];
   const encoding = ENCODING_OF_BITS[bits] ?? node.refuse(`Weights of ${bits} bits are not supported.`);
   if (node.int("weight_prepacked", 0)) node.refuse("Weights that are prepacked for a GPU are not supported.");
-  if (groups) node.refuse("The input g_idx is not supported.");
   const blocks = Math.ceil(inner / block);
   const byBlock = (x: Tensor): Tensor => x.reshape(columns, blocks, 1);
   const unpacked = (bytes: Tensor): Tensor => narrow(dequantize(bytes.reshape(columns, -1), encoding), 1, 0, blocks);
   const middle = np.full([], 2 ** (bits - 1), { dtype: "uint8" });
   const zero = zeros ? byBlock(zeros.dtype === "uint8" ? unpacked(zeros) : zeros) : middle;
+  if (groups) {
+    checkShapes(node, mayMatch(a.shape.slice(-1), [inner]), `an input whose last size is ${inner}`, a);
+    const sorted = sortedByGroup(node, packed, groups);
+    const ofBlocks = (x: Tensor): Tensor => (x.ndim === 0 ? x : np.take(x, sorted.groups, { axis: 1 }));
+    // Rows that only fill up a block are multiplied by 0.
+    const zeroColumn = np.zeros(a.shape.with(-1, 1), { dtype: a.dtype });
+    const activations = np.take(np.concatenate([a, zeroColumn], { axis: -1 }), sorted.rows, { axis: -1 });
+    const weights = dequantize(sorted.packed, encoding, ofBlocks(zero), ofBlocks(byBlock(scales)));
+    return biased(activations.matmul(weights.reshape(columns, -1).T), bias);
+  }
   const values = packed.reshape(columns, blocks, (block * bits) / 8);
   const weights = dequantize(values, encoding, zero, byBlock(scales));
   return biased(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
 };
 
+/** The product with the 4-bit floats of bitsandbytes, whose blocks run on from one row of the weights to the next. */
+const matMulBnb4: OnnxOp = ([a, packed, scales], node) => {
+  const rows = node.int("N");
+  const columns = node.int("K");
+  const block = node.int("block_size");
+  const type = node.int("quant_type");
+  const encoding = (["fp4", "nf4"] as const)[type] ?? node.refuse(`Its quant_type is ${type}, and not 0 or 1.`);
+  if (!node.int("transB", 1)) node.refuse("A transB of 0, which only backward passes have, is not supported.");
+  if (block < 2 || block % 2 !== 0) node.refuse(`Its block_size is ${block}, which is no whole number of bytes.`);
+  const blocks = Math.ceil((rows * columns) / block);
+  const bytes = Math.ceil((rows * columns) / 2);
+  checkShapes(
+    node,
+    packed.size === bytes && scales.size === blocks,
+    `${bytes} bytes and ${blocks} scales`,
+    packed,
+    scales,
+  );
+  const missing = (blocks * block) / 2 - bytes;
+  const whole = missing > 0 ? np.pad(packed.reshape(-1), [[0, missing]]) : packed;
+  const values = dequantize(whole.reshape(blocks, block / 2), encoding, undefined, scales.reshape(blocks, 1));
+  const weights = narrow(values.reshape(-1), 0, 0, rows * columns).reshape(rows, columns);
+  return a.matmul(weights.T);
+};
+
 export const QUANTIZED_LAYERS: OnnxOps = {
+  "com.microsoft.MatMulBnb4": {
+    opsets: [1, 1],
+    attributes: ["K", "N", "block_size", "quant_type", "transB"],
+    // It only makes ONNX Runtime keep values for a backward pass.
+    ignoredAttributes: ["training_mode"],
+    requiredInputs: [0, 1, 2],
+    run: matMulBnb4,
+  },
   "com.microsoft.MatMulNBits": {
     opsets: [1, 1],
     attributes: ["K", "N", "bits", "block_size", "weight_prepacked"],
