@@ -97,6 +97,8 @@ export interface FunctionManifest {
   /** The sizes that kernels are passed: the named ones, and then those that the host works out from them in floats. */
   readonly symbols: readonly Size[];
   readonly conditions: readonly SizeCondition[];
+  /** The positions of the bool inputs that choose among the variants. `conditions` name each as a size that is 0 or 1. */
+  readonly flags?: readonly number[];
   /** Set if named sizes can make a count too large while every buffer still fits. */
   readonly counts?: readonly CountLimit[];
   readonly timeLimit?: TimeLimit;

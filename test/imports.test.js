@@ -25,6 +25,7 @@ const ALLOWED = {
       "ir",
       "loops/math/double/fits.ts",
       "tracing/scopes.ts",
+      "tracing/find-sizes.ts",
       "tracing/guards.ts",
       "codegen-wasm/binaryen/load.ts",
     ),

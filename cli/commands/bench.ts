@@ -23,7 +23,9 @@ export async function bench(model: string, flags: BenchFlags): Promise<void> {
   const given = readFor(loaded.graph);
   const sizes = sizesGivenBy(loaded.graph, given);
   const areAllGiven = namedSizesOf(loaded.graph).every((name) => sizes.has(name));
-  const graph = specialize((areAllGiven && loaded.variants?.at(sizes)) || loaded.graph, sizes);
+  const { variants } = loaded;
+  const general = areAllGiven ? variants?.at(sizes) : variants?.standalone();
+  const graph = specialize(general ?? loaded.graph, sizes);
   checkSizesFixed(graph);
   const { inputs } = bindInputs(graph, withRandomInputs(graph, given));
   const result = await benchmark(graph, { ...compilerOptions(flags), inputs, profile: flags.profile });

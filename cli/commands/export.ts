@@ -52,7 +52,8 @@ export async function exportModel(model: string, flags: ExportFlags): Promise<vo
   if (idle) refuse("usage", `--${idle.toLowerCase()} does not apply to export: another engine will run the file.`);
   const sharding = shardingOf(flags);
 
-  const { graph } = await loadFunction(model, flags);
+  const loaded = await loadFunction(model, flags);
+  const graph = loaded.variants?.standalone() ?? loaded.graph;
   const { unsupported, write } = WRITERS[to];
   const ready = prepareForExport(graph, unsupported, compilerOptions(flags));
   // This throws for a size that no input shows, which the file could not work out.

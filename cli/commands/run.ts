@@ -5,6 +5,7 @@ import type { Quantization, QuantizationReport } from "../../compiler/options.ts
 import { formatNpy } from "../../formats/arrays/npy.ts";
 import { openingOf } from "../../formats/arrays/npy-header.ts";
 import { formatSafetensors } from "../../formats/arrays/safetensors.ts";
+import { readFlag } from "../../library/core/flags.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { makeExecutable } from "../../library/execution/executable.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
@@ -66,7 +67,7 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
   const names = outputNames(signatureOf(graph));
   if (flags.target === "webgpu") await initWebGpu();
   await startThreads(compilerOptions(flags));
-  const sized = specialize(variants?.at(sizes) ?? graph, sizes);
+  const sized = specialize(variants?.at(sizes, (position) => readFlag(inputs[position])) ?? graph, sizes);
   const reports: QuantizationReport[] = [];
   const tensors = makeExecutable(sized, {
     ...compilerOptions(flags),

@@ -124,6 +124,7 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
   // The runtime supplies the length of a cache that grows, and the input that names it.
   const inputs = growth ? variants[0].inputs.slice(0, -1) : variants[0].inputs;
   const symbols = namedSizesIn(variants[0]).filter((symbol) => symbol !== growth?.sizes[0]);
+  symbols.push(...(variants[0].flags ?? []).map((i) => inputs[i].name));
   const resultType = (leaf: number): string =>
     [...new Set(variants.map((own) => outputType(own.outputs[leaf])))].join(" | ");
   const slots = new Map(inputs.map((slot) => [slot.leaf, slot]));

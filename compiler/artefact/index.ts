@@ -18,6 +18,7 @@ import type { Variants } from "../tracing/variants.ts";
 import { fileAsset, fitsBundle, inlineAsset, SCRIPT_URL, unseenImport } from "./assets.ts";
 import { type Carries, resolveCarries } from "./carry.ts";
 import { declarations } from "./declarations.ts";
+import { servingFlags } from "./flags.ts";
 import { type GrowingFunction, growCaches } from "./growth.ts";
 import { literal } from "./literal.ts";
 import { RUNTIMES } from "./loaders.generated.ts";
@@ -131,8 +132,8 @@ function isInterchangeable(usual: Graph, other: Graph, carries: Carries): boolea
   return slotsOf(usual) === slotsOf(other) && [...carries].every(keepsType);
 }
 
-/** The programs of one method. Sizes whose variant cannot be compiled stay refused. */
-function* programsOf(
+/** The programs of one method for one value of each flag. Sizes whose variant cannot be compiled stay refused. */
+function* sizeVariants(
   { graph, variants }: ModelFunction,
   carries: Carries,
   options: CompilerOptions & Pick<BuildOptions, "onQuantized">,
@@ -146,6 +147,29 @@ function* programsOf(
     } catch (error) {
       if (!(error instanceof TracefuseError)) throw error;
     }
+  }
+  return programs;
+}
+
+/** The programs of one method. Unlike an unusual size, each value of a flag must compile. */
+function* programsOf(
+  method: ModelFunction,
+  carries: Carries,
+  options: CompilerOptions & Pick<BuildOptions, "onQuantized">,
+): Phases<Program[]> {
+  const first = yield* sizeVariants(method, carries, options);
+  const all = method.variants?.forAllFlags() ?? [];
+  if (all.length < 2) return first;
+  const flags = [...new Set(all.flatMap((variants) => [...variants.flags.keys()]))];
+  const programs = first.map((program) => servingFlags(program, all[0].flags, flags));
+  for (const variants of all.slice(1)) {
+    const { usual: graph } = variants;
+    if (!isInterchangeable(method.graph, graph, carries)) {
+      const names = flags.map((position) => graph.parameters[position].name).join(" and ");
+      fail("unsupported", `The state of ${graph.name} changes its shape with ${names}. Fix that input, with --const.`);
+    }
+    const own = yield* sizeVariants({ graph, variants }, carries, { ...options, onQuantized: undefined });
+    programs.push(...own.map((program) => servingFlags(program, variants.flags, flags)));
   }
   return programs;
 }
@@ -178,7 +202,11 @@ export function* artefactPhases(
       'The interpreter runs only inside tracefuse, so it has no artefact. Use "wasm" or "webgpu".',
     );
   }
-  const graphs = functions.map(({ graph }) => graph);
+  // A method whose cache grows has no variants.
+  const grows = [grow].flat().length > 0;
+  const graphs = functions.map(({ graph, variants }) =>
+    grows && variants?.flags.size ? variants.standalone() : graph,
+  );
   const threads = target === "wasm" ? (options.threads ?? 1) : 1;
   checkMethodNames(
     graphs.map((graph) => graph.name),
@@ -216,7 +244,9 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const needsAll = programs.some(({ manifest: { log, growth, timeLimit } }) => log || growth || timeLimit);
+  const needsAll = programs.some(
+    ({ manifest: { log, growth, timeLimit, flags } }) => flags || log || growth || timeLimit,
+  );
   const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));

@@ -14,27 +14,66 @@ const conditionsOf = (guards: readonly Guard[]) => guards.map(({ condition }) =>
 export const guarded = (graph: Graph, guards: readonly Guard[]): Graph =>
   withConditions(graph, conditionsOf(guards.filter(({ implied }) => !implied)));
 
+/** The value of the bool parameter at `position` that a trace is to serve, or `undefined` if it must serve both. */
+export type FlagReader = (position: number) => boolean | undefined;
+
 /** The traces of one function: that for the usual sizes, and those for the sizes that fail its guards. */
 export class Variants {
   /** The graph for the usual sizes. If the function fails on those, it is the first that could be traced. */
   readonly usual: Graph;
+  /** The bool parameters that these traces serve one value of, by position. `forAllFlags` has the other values. */
+  readonly flags: Map<number, boolean>;
+  readonly #presetFlags: number;
+  readonly #names: readonly string[];
+  readonly #traceWith: (flagAt?: FlagReader) => Graph;
   readonly #trace: () => Graph;
   readonly #search: Generator<Graph>;
   readonly #found: Graph[] = [];
 
   /** `names` are the named sizes of the arguments that `trace` passes. */
-  constructor(names: readonly string[], trace: () => Graph) {
-    this.#trace = trace;
-    const first = attemptAt(undefined, trace);
+  constructor(
+    names: readonly string[],
+    trace: (flagAt?: FlagReader) => Graph,
+    flags: Iterable<[number, boolean]> = [],
+  ) {
+    this.flags = new Map(flags);
+    this.#presetFlags = this.flags.size;
+    this.#names = names;
+    this.#traceWith = trace;
+    const flagAt: FlagReader = (position) => {
+      if (!this.flags.has(position)) this.flags.set(position, false);
+      return this.flags.get(position);
+    };
+    this.#trace = () => trace(flagAt);
+    const first = attemptAt(undefined, this.#trace);
     this.#search = this.#others(names, first);
     this.usual = "value" in first ? guarded(first.value, first.guards) : this.#search.next().value;
     if (!this.usual && "error" in first) throw first.error;
   }
 
-  /** The graph that serves `sizes`. */
-  at(sizes: Sizes): Graph {
-    if (this.usual.conditions.every((condition) => holdsAt(condition, sizes))) return this.usual;
-    const attempt = attemptAt(sizes, this.#trace);
+  /** The graph for the usual sizes and every value of the flags. Throws if the shapes of its results depend on a flag. */
+  standalone(): Graph {
+    return this.flags.size === 0 ? this.usual : new Variants(this.#names, () => this.#traceWith()).usual;
+  }
+
+  /** These variants, and those for each other combination of the flags that the function reads. */
+  forAllFlags(): Variants[] {
+    // A flag may be read only at unusual sizes.
+    this.others();
+    const flags = [...this.flags];
+    const flipped = flags.flatMap(([position], i) =>
+      i < this.#presetFlags
+        ? []
+        : new Variants(this.#names, this.#traceWith, [...flags.slice(0, i), [position, true]]).forAllFlags(),
+    );
+    return [this, ...flipped];
+  }
+
+  /** The graph that serves `sizes`, and the flags that `flagAt` gives. */
+  at(sizes: Sizes, flagAt?: FlagReader): Graph {
+    const fits = this.usual.conditions.every((condition) => holdsAt(condition, sizes));
+    if (fits && this.flags.size === 0) return this.usual;
+    const attempt = attemptAt(sizes, () => this.#traceWith(flagAt));
     if ("error" in attempt) throw attempt.error;
     return guarded(attempt.value, attempt.guards);
   }

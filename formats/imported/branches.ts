@@ -1,10 +1,12 @@
 import { allOf, type Condition, formatCondition } from "../../compiler/ir/conditions.ts";
-import type { Dim } from "../../compiler/ir/dim.ts";
+import { type Dim, namedDim, symbolsOf } from "../../compiler/ir/dim.ts";
 import { typesOf } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatType } from "../../compiler/ir/types.ts";
+import { formatType, type Shape } from "../../compiler/ir/types.ts";
+import { findSizes } from "../../compiler/tracing/find-sizes.ts";
 import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
 import { currentContext } from "../../library/core/dispatch.ts";
+import { readFlag } from "../../library/core/flags.ts";
 import { replay } from "../../library/core/replay.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { closeRegions, type Region, traceRegion } from "../../library/lax/control/region.ts";
@@ -74,11 +76,27 @@ function areAlike(traced: readonly (Region | TracefuseError)[]): traced is Regio
   return summaries.every((summary) => summary !== undefined && summary === summaries[0]);
 }
 
+/** Whether two shapes can be equal in a call that has no empty axis. `[past + n]` and `[n]` cannot. */
+function canBeEqual(a: Shape, b: Shape): boolean {
+  if (!mayMatch(a, b)) return false;
+  const equalities = a.flatMap((left, axis): Condition[] =>
+    left === b[axis] ? [] : [{ left, relation: "==", right: b[axis] }],
+  );
+  const names = equalities.flatMap(({ left, right }) => [left, right].flatMap(symbolsOf));
+  const notEmpty = names.map((name): Condition => ({ left: namedDim(name), relation: ">=", right: 1 }));
+  return findSizes([], [...notEmpty, ...equalities]) !== undefined;
+}
+
+function differInShape(traced: readonly (Region | TracefuseError)[]): boolean {
+  const regions = traced.filter((region): region is Region => !(region instanceof Error));
+  return new Set(regions.map(({ graph }) => typesOf(graph.results).map(formatType).join())).size > 1;
+}
+
 function checkSameShapes([first, ...others]: readonly Region[]): void {
   for (const { graph } of others) {
     for (const [i, { type }] of first.graph.results.entries()) {
       const other = graph.results[i]?.type ?? type;
-      if (mayMatch(type.shape, other.shape)) continue;
+      if (canBeEqual(type.shape, other.shape)) continue;
       const advice = "Fix what it comes from: an input as a concrete tensor (--const), or the sizes (--dim, --spec).";
       fail(
         "traced-value",
@@ -96,18 +114,29 @@ function decidePosition(index: Dim, count: number): number {
   return 0;
 }
 
-/** Runs the one of `branches` that the int32 scalar `index` picks. `toTensors` refuses results that a `cond` cannot give. */
+/**
+ * Runs the one of `branches` that the int32 scalar `index` picks. `toTensors` refuses results that a `cond` cannot give.
+ * `flag` is the bool that `index` was made from. If it is an argument, branches of different shapes each get a variant.
+ */
 export function runBranch<T>(
   node: NodeLabel,
   index: Tensor,
   branches: readonly Branch<T>[],
   toTensors: (results: readonly T[]) => Tensor[],
+  flag?: Tensor,
 ): readonly (T | Tensor)[] {
   const known = valueNow(index);
   if (typeof known === "number") return branches[known].run();
   const traced = branches.map(({ run }) => traceBranch(() => toTensors(run())));
   if (areAlike(traced)) return applyCond(index, traced);
   if (known !== undefined) return branches[decidePosition(known, branches.length)].run();
+  const value = flag && differInShape(traced) ? readFlag(flag) : undefined;
+  if (value !== undefined) {
+    // `jit` and an artefact's method pick the variant by the flag. A prepared call is told its value, and may be given the other.
+    const message = `The node "${node.name}" (${node.op}) was prepared for a condition that is ${value}, but got ${!value}.`;
+    debug.assert(index.equal(Number(value)), message.replace(/[{}]/g, ""));
+    return branches[Number(value)].run();
+  }
 
   const fitting = traced.map((region, position) => {
     const reason = misfitIn(region);

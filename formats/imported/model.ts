@@ -6,6 +6,7 @@ import { isPlainObject } from "../../library/core/arguments.ts";
 import { isTypedArray } from "../../library/core/data.ts";
 import { toTensor, tracedNumber } from "../../library/core/operands.ts";
 import { Tensor, type TensorLike } from "../../library/core/tensor.ts";
+import { declareInputs } from "../../library/transforms/jit-models.ts";
 import { noteNatural, withOwnSizes } from "./size-algebra.ts";
 
 /** An input or an output of an imported model. */
@@ -103,7 +104,14 @@ export function importedModel({ inputs, outputs, weights, defaults, run }: Model
     const results = run(fed, used);
     return Object.fromEntries(outputs.map(({ name }, i) => [name, results[i]]));
   };
-  return { inputs, outputs, weights, call: (given, replaced) => asOneCall(() => call(given, replaced)) };
+  const model: ImportedModel = {
+    inputs,
+    outputs,
+    weights,
+    call: (given, replaced) => asOneCall(() => call(given, replaced)),
+  };
+  declareInputs(model.call, inputs);
+  return model;
 }
 
 /** Runs the nodes of a model, as one line of the user's code. */

@@ -3,7 +3,7 @@ import { cast } from "../../library/core/operands.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import { widened } from "../imported/half-floats.ts";
 import type { Slot } from "./graph.ts";
-import { type OnnxValue, Sequence } from "./values.ts";
+import type { OnnxValue } from "./values.ts";
 
 /** The values of one run of a model. A 16-bit float is read as float32, and its declared dtype is remembered. */
 export class Environment {
@@ -18,7 +18,7 @@ export class Environment {
   /** Float32 in `value` stands for the dtype of the first of `sources` that holds floats. */
   set(slot: Slot, value: OnnxValue, sources: readonly (Slot | undefined)[] = []): void {
     this.#values.set(slot, value);
-    const dtype = value instanceof Sequence ? value.items[0]?.dtype : value?.dtype;
+    const dtype = value?.dtype;
     if (dtype && isHalf(dtype)) this.#floats.set(slot, dtype);
     else if (dtype === "float64") this.#floats.set(slot, null);
     else if (dtype === "float32") {

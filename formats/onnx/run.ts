@@ -27,6 +27,15 @@ function originOf(slot: Slot | undefined): Slot | undefined {
   return origin;
 }
 
+function appendsTo(body: Body, input: number, output: number): boolean {
+  const before = body.inputs[input];
+  const after = body.outputs[output];
+  const insert = after?.producer;
+  if (insert?.op !== "SequenceInsert" || insert.inputs[0] !== before || insert.inputs[2]) return false;
+  const reads = [...body.steps.flatMap(({ reads }) => reads), ...body.outputs];
+  return [before, after].every((slot) => reads.filter((read) => read === slot).length === 1);
+}
+
 function subgraphOf(step: Step, record: ValueOpRecord, attribute: string, values: Environment): Subgraph {
   const body = step.graphs.get(attribute) ?? fail("invalid-model", `Its attribute "${attribute}" is missing.`);
   const call = (inputs: readonly OnnxValue[]): OnnxValue[] => {
@@ -39,7 +48,7 @@ function subgraphOf(step: Step, record: ValueOpRecord, attribute: string, values
     return runBody(body, values);
   };
   const passesOn = (input: number, output: number) => originOf(body.outputs[output]) === body.inputs[input];
-  return Object.assign(call, { passesOn });
+  return Object.assign(call, { passesOn, appendsTo: appendsTo.bind(null, body) });
 }
 
 function evaluate(step: Step, values: Environment): readonly OnnxValue[] {

@@ -20,6 +20,7 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import { checkFunction, checkOptions } from "../core/arguments.ts";
 import { expectUse } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
+import { readFlag } from "../core/flags.ts";
 import { isWhole } from "../core/operands.ts";
 import { embedsFollowed, isFollowed, isRecording, recordStep } from "../core/recording.ts";
 import { replay } from "../core/replay.ts";
@@ -32,6 +33,7 @@ import type { IsTensorLike } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { CompileLog } from "./compile-log.ts";
 import { type AnyFunction, checkArgnums } from "./functions.ts";
+import { type CachingFunction, jitModel } from "./jit-models.ts";
 import { ArgumentSpecs, atSizes, type SpecTree, withScalars } from "./jit-specs.ts";
 import { wraps } from "./parameter-names.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
@@ -91,8 +93,9 @@ interface Variant extends TracedFunction {
 
 const isTraced = (input: Tensor | number): boolean => input instanceof Tensor && input.traced;
 
-function suits({ wholeness }: Variant, inputs: readonly (Tensor | number)[]): boolean {
-  if (wholeness.size === 0) return true;
+function suits({ wholeness, flags }: Variant, inputs: readonly (Tensor | number)[]): boolean {
+  if (wholeness.size === 0 && flags.size === 0) return true;
+  for (const [position, value] of flags) if (readFlag(inputs[position]) !== value) return false;
   for (const [position, whole] of wholeness) if (isWhole("jit", inputs[position]) !== whole) return false;
   return true;
 }
@@ -141,7 +144,15 @@ function readOptions(f: AnyFunction, options: JitOptions | undefined) {
 /** `f`, traced and compiled once for each combination of dtypes, shapes and static values that it is called with. */
 export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F> {
   checkFunction("jit", f);
-  const { settings, statics, donated, specs, log } = readOptions(f, options);
+  const read = readOptions(f, options);
+  if (read.specs || read.statics.length > 0) return wraps(f, cachingFunction(f, read)) as Jitted<F>;
+  const jitWith = (specs?: SpecTree) =>
+    cachingFunction(f, { ...read, specs: specs ? new ArgumentSpecs(f, [specs]) : undefined });
+  return wraps(f, jitModel(f, jitWith)) as Jitted<F>;
+}
+
+function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>): CachingFunction {
+  const { settings, statics, donated, specs, log } = options;
   const isStatic = (position: number, count: number): boolean =>
     statics.length > 0 && (statics.includes(position) || statics.includes(position - count));
   const staticIn = (args: readonly unknown[]) => (position: number) => isStatic(position, args.length);
@@ -186,10 +197,11 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
   }
 
   /** Traces `f` for a call that `cachedVariant` has just found none for. */
-  function newVariant(args: readonly unknown[]): Variant {
+  function newVariant({ inputs }: CallKey, args: readonly unknown[]): Variant {
     const { variants, sizes } = recent as NonNullable<typeof recent>;
+    const flagAt = (position: number) => readFlag(inputs[position]);
     // Bound functions add no frames to the stack, which 500 nested calls of jit must fit.
-    const traceCall = traceFunction.bind(null, f, generalize(args), { isStatic: staticIn(args) });
+    const traceCall = traceFunction.bind(null, f, generalize(args), { isStatic: staticIn(args), flagAt });
     const attempt = attemptAt(exampleFor(sizes), (keepingNoStacks<TracedFunction>).bind(null, traceCall));
     const { guards } = attempt;
     passesGuards(guards, sizes);
@@ -249,8 +261,8 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
 
   const jitted = (...args: unknown[]): unknown => {
     const key = keyOf(args);
-    return call(cachedVariant(key, args) ?? newVariant(args), key, args);
+    return call(cachedVariant(key, args) ?? newVariant(key, args), key, args);
   };
   jitted.clearCache = (): void => clear("its cache was cleared");
-  return wraps(f, jitted) as Jitted<F>;
+  return jitted;
 }

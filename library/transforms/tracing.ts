@@ -4,10 +4,11 @@ import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { inputNames } from "../../compiler/ir/signature.ts";
 import type { Shape, TensorType } from "../../compiler/ir/types.ts";
-import { Variants } from "../../compiler/tracing/variants.ts";
+import { type FlagReader, Variants } from "../../compiler/tracing/variants.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
+import { offerFlag } from "../core/flags.ts";
 import { isWeak, isWhole } from "../core/operands.ts";
 import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
@@ -58,6 +59,8 @@ export interface TraceSettings {
   readonly parameterNames?: readonly string[];
   /** Which arguments are passed on as they are. */
   readonly isStatic?: (position: number) => boolean;
+  /** The value of a flag (`core/flags.ts`) that the trace asks for. */
+  readonly flagAt?: FlagReader;
 }
 
 export interface TracedFunction {
@@ -68,6 +71,8 @@ export interface TracedFunction {
   readonly captures: readonly Tensor[];
   /** For each number whose wholeness the trace depends on, by its position among the parameters: whether it was whole. */
   readonly wholeness: ReadonlyMap<number, boolean>;
+  /** The value of each flag that the trace has read, by its position among the parameters. */
+  readonly flags: ReadonlyMap<number, boolean>;
 }
 
 /** `structure` with each leaf renumbered, or dropped if it has no new number. */
@@ -77,7 +82,7 @@ function renumber(structure: Structure, numbers: readonly (number | null)[]): St
 
 /** Traces `f` on arguments like `args`. */
 export function traceFunction(f: AnyFunction, args: readonly unknown[], settings: TraceSettings = {}): TracedFunction {
-  const { name = functionName(f), isStatic = () => false } = settings;
+  const { name = functionName(f), isStatic = () => false, flagAt } = settings;
   const leaves: unknown[] = [];
   const structures = args.map((arg, i) => (isStatic(i) ? null : flatten(arg, leaves)));
   let count = 0;
@@ -89,9 +94,19 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
   const names = inputNames({ parameters, result: null });
 
   const wholeness = new Map<number, boolean>();
+  const flags = new Map<number, boolean>();
   const standIn = (trace: Trace, leaf: unknown, position: number): Tensor => {
     if (!isWeak(leaf)) {
-      return trace.parameter(typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`), names[position]);
+      const parameter = trace.parameter(
+        typeOfLeaf(leaf, `The argument ${names[position]} of ${name}`),
+        names[position],
+      );
+      offerFlag(parameter, () => {
+        const value = flagAt?.(position);
+        if (value !== undefined) flags.set(position, value);
+        return value;
+      });
+      return parameter;
     }
     return trace.numberParameter(names[position], () => {
       const whole = isWhole(name, leaf as TensorLike);
@@ -126,7 +141,7 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
     (position) => names[position],
     (substitute) => record(new Trace("function", name), substitute).graph,
   );
-  return { graph, result, captures: trace.captures, wholeness };
+  return { graph, result, captures: trace.captures, wholeness, flags };
 }
 
 /** The graphs of `f` for every value of the named sizes in `args`. */
@@ -136,8 +151,8 @@ export function traceVariants(f: AnyFunction, args: readonly unknown[], settings
   const leaves: unknown[] = [];
   flatten(args, leaves);
   const sizes = leaves.flatMap((leaf) => (leaf instanceof Spec || leaf instanceof Tensor ? leaf.shape : []));
-  return new Variants([...new Set(sizes.flatMap(symbolsOf))], () => {
-    const { graph, captures } = withoutTapes(() => traceFunction(f, args, settings));
+  return new Variants([...new Set(sizes.flatMap(symbolsOf))], (flagAt) => {
+    const { graph, captures } = withoutTapes(() => traceFunction(f, args, { ...settings, flagAt }));
     if (captures.length === 0) return graph;
     return fail(
       "traced-value",
@@ -147,4 +162,4 @@ export function traceVariants(f: AnyFunction, args: readonly unknown[], settings
 }
 
 /** The graph of `f` for arguments like `args`: an array of trees of specs, example tensors and numbers. */
-export const trace = (f: AnyFunction, args: readonly unknown[]): Graph => traceVariants(f, args).usual;
+export const trace = (f: AnyFunction, args: readonly unknown[]): Graph => traceVariants(f, args).standalone();

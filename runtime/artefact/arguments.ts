@@ -116,6 +116,8 @@ export function bindArguments(
       `${shape ? `the shape [${shape.join(", ")}] with ` : ""}${data.length} values${unsettled}`,
     );
   }
+  // biome-ignore lint/correctness/noUnusedLabels: scripts/build.js drops it from artefacts that do not need it.
+  OPTIONAL: for (const i of manifest.flags ?? []) sizes.set(inputs[i].slot.name, inputs[i].data[0] ? 1 : 0);
   return { inputs: inputs.map(({ data }) => data), sizes };
 }
 
@@ -123,6 +125,8 @@ export function bindArguments(
 export function bindSizes(manifest: FunctionManifest, given: Readonly<Record<string, number>> = {}): Sizes {
   const { name } = manifest;
   const symbols = namedSizesIn(manifest);
+  // biome-ignore lint/correctness/noUnusedLabels: scripts/build.js drops it from artefacts that do not need it.
+  OPTIONAL: for (const i of manifest.flags ?? []) symbols.push(manifest.inputs[i].name);
   const sizes = new Map(Object.entries(given ?? {}));
   const isSize = (size: number | undefined): boolean => Number.isInteger(size) && (size as number) >= 0;
   if (sizes.size !== symbols.length || !symbols.every((symbol) => isSize(sizes.get(symbol)))) {

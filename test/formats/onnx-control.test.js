@@ -28,7 +28,7 @@ test("an If reads outer values, and has a gradient", () => {
 test("a concrete condition keeps one branch, so that the branches may differ in shape", () => {
   const model = load(graph([X, port("c", [], BOOL)], [choose(node("Size", "x", "r"), node("Neg", "x", "r"))], "y"));
   expect(list(compiled((x) => model.call({ x, c: false }).y)(x))).toEqual([-1, -2]);
-  expect(() => compiled(model.call)({ x, c: np.array(true) })).toThrow(/node "y" \(If\).*--const/);
+  expect(() => compiled((x) => model.call({ x, c: x.sum().greater(0) }))(x)).toThrow(/node "y" \(If\).*--const/);
 });
 
 test("a branch that does not fit the shapes fails only when it is taken", () => {

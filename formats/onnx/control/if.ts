@@ -1,5 +1,5 @@
 import { runBranch } from "../../imported/branches.ts";
-import { asTensors, type ValueOp, type ValueOps } from "../values.ts";
+import { asTensor, asTensors, type ValueOp, type ValueOps } from "../values.ts";
 import { scalarOf } from "./conditions.ts";
 
 const branch: ValueOp = ([condition], node, graph) =>
@@ -8,6 +8,7 @@ const branch: ValueOp = ([condition], node, graph) =>
     scalarOf(condition, "Its condition").astype("bool").astype("int32"),
     ["else_branch", "then_branch"].map((name) => ({ name, run: () => graph(name)([]) })),
     (results) => asTensors(results, "Under a condition that is not known, a result"),
+    asTensor(condition, "Its condition"),
   );
 
 export const BRANCHES: ValueOps = {

@@ -9,7 +9,7 @@ import { assertSkipped, isMisfit, unmetConditions } from "../../imported/branche
 import { loneNumber, numbersOf, sizeTensor, valueNow, valuesAreVisible } from "../../imported/known.ts";
 import { withOwnSizes } from "../../imported/size-algebra.ts";
 import type { OnnxNode } from "../ops/node.ts";
-import { asTensors, type OnnxValue, type ValueOp, type ValueOps } from "../values.ts";
+import { asTensors, itemsOf, type OnnxValue, Sequence, type ValueOp, type ValueOps } from "../values.ts";
 import { scalarOf } from "./conditions.ts";
 import { fewer, type Survey, survey, type Trip } from "./trips.ts";
 
@@ -134,6 +134,36 @@ function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
   return conditional(loop, most);
 }
 
+/** Traces a loop that only appends to the sequences at `lists` of its state. Each is collected as a scan output is. */
+function tracedWithLists(node: OnnxNode, loop: Loop<OnnxValue>, lists: readonly number[]): OnnxValue[] {
+  const first = omit(loop.first, lists);
+  const empty: OnnxValue[] = lists.map(() => new Sequence([]));
+  const results = traced(node, {
+    ...loop,
+    first,
+    scanOutputs: lists.length + loop.scanOutputs,
+    trip(index, state) {
+      const next = loop.trip(index, interleave(lists, empty, state));
+      const appended = pick(next.state, lists).map((list) => itemsOf(list)[0]);
+      return { goesOn: next.goesOn, state: omit(next.state, lists), entries: [...appended, ...next.entries] };
+    },
+  });
+  const stacks = asTensors(results.slice(first.length), "A scan output");
+  const sequences: OnnxValue[] = lists.map((position, i) => new Sequence(itemsOf(loop.first[position]), stacks[i]));
+  return [...interleave(lists, sequences, results.slice(0, first.length)), ...stacks.slice(lists.length)];
+}
+
+/** `isList` says of each part of the state whether the body only appends to it. */
+function runLoop(node: OnnxNode, loop: Loop<OnnxValue>, isList: readonly boolean[]): OnnxValue[] {
+  if (!currentTrace()) return unrolled(loop);
+  if (loop.first.every((value) => value instanceof Tensor)) return traced(node, loop);
+  const lists = range(0, isList.length).filter((i) => isList[i]);
+  // A known count is unrolled, so that the items may differ in shape.
+  const isSymbolic = typeof knownLimit(loop.limit) === "object";
+  const restIsPlain = omit(loop.first, lists).every((value) => value instanceof Tensor);
+  return isSymbolic && restIsPlain ? tracedWithLists(node, loop, lists) : unrolled(loop);
+}
+
 const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
   const body = graph("body");
   const yes = np.array(true);
@@ -161,8 +191,8 @@ const loop: ValueOp = ([count, condition, ...initial], node, graph) => {
       };
     },
   };
-  const isPlain = parts.first.every((value) => value instanceof Tensor);
-  const results = currentTrace() && isPlain ? traced(node, parts) : unrolled(parts);
+  const isList = initial.map((_, i) => body.appendsTo(i + 2, i + 1));
+  const results = runLoop(node, parts, omit(isList, fixed));
   return [...whole(results.slice(0, parts.first.length)), ...results.slice(parts.first.length)];
 };
 

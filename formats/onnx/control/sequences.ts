@@ -1,10 +1,10 @@
 import { fail } from "../../../compiler/ir/location.ts";
 import { range } from "../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
-import { np } from "../../../library/namespaces.ts";
+import { debug, np } from "../../../library/namespaces.ts";
 import { numbersOf, sizeTensor, valueNow } from "../../imported/known.ts";
 import type { OnnxNode } from "../ops/node.ts";
-import { asTensor, asTensors, itemsOf, type OnnxValue, Sequence, type ValueOps } from "../values.ts";
+import { asSequence, asTensor, asTensors, itemsOf, type OnnxValue, Sequence, type ValueOps } from "../values.ts";
 import { scalarOf } from "./conditions.ts";
 
 /** A position in a sequence of `length` items, from 0 to `last`. A negative one counts from the end. */
@@ -15,8 +15,17 @@ function positionOf(given: OnnxValue, length: number, last = length - 1): number
   return fail("invalid-index", `The position ${position} is outside a sequence of ${length} tensors.`);
 }
 
-function itemAt(items: readonly Tensor[], given: OnnxValue): Tensor {
+function takeChecked(stacked: Tensor, position: Tensor): Tensor {
+  const length = sizeTensor(stacked.type.shape[0], position.dtype);
+  const isInside = np.logicalAnd(position.less(length), position.greaterEqual(length.neg()));
+  debug.assert(isInside, "The position of a SequenceAt is outside its sequence.");
+  return np.take(stacked, position, { axis: 0 });
+}
+
+function itemAt(sequence: Sequence, given: OnnxValue): Tensor {
   const position = scalarOf(given, "Its position");
+  if (sequence.appended) return takeChecked(sequence.stacked(), position);
+  const { items } = sequence;
   if (typeof valueNow(position) === "number") return items[positionOf(given, items.length)];
   return np.take(np.stack(items), position, { axis: 0 });
 }
@@ -66,11 +75,11 @@ export const SEQUENCES: ValueOps = {
     requiredInputs: "all",
     runOnValues: (inputs) => [new Sequence(asTensors(inputs, "An item"))],
   },
-  SequenceLength: { opsets: [11, 29], runOnValues: ([sequence]) => [sizeTensor(itemsOf(sequence).length, "int64")] },
+  SequenceLength: { opsets: [11, 29], runOnValues: ([sequence]) => [sizeTensor(asSequence(sequence).length, "int64")] },
   SequenceAt: {
     opsets: [11, 29],
     requiredInputs: [0, 1],
-    runOnValues: ([sequence, position]) => [itemAt(itemsOf(sequence), position)],
+    runOnValues: ([sequence, position]) => [itemAt(asSequence(sequence), position)],
   },
   SequenceInsert: {
     opsets: [11, 29],
@@ -111,8 +120,11 @@ export const SEQUENCES: ValueOps = {
   ConcatFromSequence: {
     opsets: [11, 29],
     attributes: ["axis", "new_axis"],
-    runOnValues: ([sequence], node) => [
-      (node.int("new_axis", 0) ? np.stack : np.concatenate)(itemsOf(sequence), { axis: node.int("axis") }),
-    ],
+    runOnValues: ([value], node) => {
+      const sequence = asSequence(value);
+      const axis = node.int("axis");
+      if (!node.int("new_axis", 0)) return [sequence.concatenated(axis)];
+      return [sequence.appended ? np.moveaxis(sequence.stacked(), 0, axis) : np.stack(sequence.items, { axis })];
+    },
   },
 };

@@ -1,0 +1,20 @@
+import { dataOf, type Tensor } from "./tensor.ts";
+
+// A flag is a bool argument of one element, such as `use_cache_branch` of a merged decoder. Where the shapes of a model's
+// results depend on one, the trace reads its value, and the other value gets a trace of its own.
+
+const readers = new WeakMap<Tensor, () => boolean | undefined>();
+
+const isFlag = ({ type }: Tensor): boolean => type.dtype === "bool" && type.shape.every((size) => size === 1);
+
+/** Lets `readFlag` ask `read` for the value of `parameter`, if that is a flag. */
+export function offerFlag(parameter: Tensor, read: () => boolean | undefined): void {
+  if (isFlag(parameter)) readers.set(parameter, read);
+}
+
+/** The value of `flag`, if it can be had now. A trace that is asked then serves that value alone. */
+export function readFlag(flag: Tensor | number): boolean | undefined {
+  if (typeof flag === "number") return flag !== 0;
+  if (flag.traced) return readers.get(flag)?.();
+  return flag.device === "webgpu" ? undefined : Boolean(dataOf(flag).data[0]);
+}
