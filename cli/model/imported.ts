@@ -1,4 +1,4 @@
-import type { ModelPort } from "../../formats/imported/model.ts";
+import { type ModelPort, SEED_INPUT } from "../../formats/imported/model.ts";
 import { traceWithConstants } from "../fixed/trace.ts";
 import { blameFlags, refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
@@ -26,11 +26,21 @@ function declared(file: string, { name, dtype, shape }: ModelPort, { specs, exam
   return { kind: "tensor", dtype, shape, text: dtype, position: undefined };
 }
 
+/** The inputs of the model, and its optional seed if the command line names that. */
+function portsOf(inputs: readonly ModelPort[], { specs, examples, fixed }: Request): readonly ModelPort[] {
+  const isNamed = specs.has(SEED_INPUT) || examples?.has(SEED_INPUT) || fixed.paths.includes(SEED_INPUT);
+  if (!isNamed || inputs.some(({ name }) => name === SEED_INPUT)) return inputs;
+  return [...inputs, { name: SEED_INPUT, dtype: "int32", shape: [] }];
+}
+
 /** Traces a model from another framework as one function, `run({ name: input })`. */
 export async function traceImported(file: string, load: Loader, request: Request): Promise<ModelFunction> {
   const model = await read(file, load, request);
   const builder = new ArgumentBuilder(request);
-  const parameters = model.inputs.map((port) => ({ name: port.name, type: declared(file, port, request) }));
+  const parameters = portsOf(model.inputs, request).map((port) => ({
+    name: port.name,
+    type: declared(file, port, request),
+  }));
   const inputs = Object.fromEntries(builder.build(METHOD, { parameters }));
   builder.checkSpecsUsed(file);
   request.fixed.checkUsed(file);

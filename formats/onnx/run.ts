@@ -6,6 +6,7 @@ import type { Environment } from "./environment.ts";
 import type { Body, Slot, Step } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OpRecord, ValueOpRecord } from "./ops/record.ts";
+import { checkUint64 } from "./uint64.ts";
 import { asTensor, type OnnxValue, type Subgraph } from "./values.ts";
 
 /** `checkOps` has refused any model with an op that has no record. */
@@ -27,6 +28,15 @@ function originOf(slot: Slot | undefined): Slot | undefined {
   return origin;
 }
 
+function appendsTo(body: Body, input: number, output: number): boolean {
+  const before = body.inputs[input];
+  const after = body.outputs[output];
+  const insert = after?.producer;
+  if (insert?.op !== "SequenceInsert" || insert.inputs[0] !== before || insert.inputs[2]) return false;
+  const reads = [...body.steps.flatMap(({ reads }) => reads), ...body.outputs];
+  return [before, after].every((slot) => reads.filter((read) => read === slot).length === 1);
+}
+
 function subgraphOf(step: Step, record: ValueOpRecord, attribute: string, values: Environment): Subgraph {
   const body = step.graphs.get(attribute) ?? fail("invalid-model", `Its attribute "${attribute}" is missing.`);
   const call = (inputs: readonly OnnxValue[]): OnnxValue[] => {
@@ -39,7 +49,7 @@ function subgraphOf(step: Step, record: ValueOpRecord, attribute: string, values
     return runBody(body, values);
   };
   const passesOn = (input: number, output: number) => originOf(body.outputs[output]) === body.inputs[input];
-  return Object.assign(call, { passesOn });
+  return Object.assign(call, { passesOn, appendsTo: appendsTo.bind(null, body) });
 }
 
 function evaluate(step: Step, values: Environment): readonly OnnxValue[] {
@@ -53,7 +63,10 @@ function evaluate(step: Step, values: Environment): readonly OnnxValue[] {
     return record.runOnValues(inputs, step.node, (attribute) => subgraphOf(step, record, attribute, values));
   }
   const tensors = step.inputs.map((slot, i) => slot && asTensor(inputs[i], `Its input "${slot.name}"`));
-  return [record.run(tensors as Tensor[], step.node)].flat();
+  if ("draw" in record) return [record.draw(values.keyOf(step), tensors as Tensor[], step.node)];
+  const results = [record.run(tensors as Tensor[], step.node)].flat();
+  if (step.outputs[0]?.isUint64) checkUint64(step, tensors[0] as Tensor, results[0] as Tensor);
+  return results;
 }
 
 /** Runs or traces `body`, whose inputs, constants and captures are among `values`. */

@@ -22,6 +22,7 @@ import { SLICING } from "./layout/slicing.ts";
 import { AUDIO } from "./math/audio.ts";
 import { ELEMENTWISE } from "./math/elementwise.ts";
 import { PRODUCTS } from "./math/products.ts";
+import { RANDOM } from "./math/random.ts";
 import { REDUCTIONS } from "./math/reductions.ts";
 import { GATHER_BLOCKS } from "./quantized/gather-blocks.ts";
 import { INTEGER_PRODUCTS } from "./quantized/integer-products.ts";
@@ -61,6 +62,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   PRODUCTS,
   QUANTIZATION,
   QUANTIZED_LAYERS,
+  RANDOM,
   RECURRENT,
   REDUCTIONS,
   RESIZING,

@@ -1,3 +1,4 @@
+import type { Tensor } from "../../../library/core/tensor.ts";
 import type { Slot, Step } from "../graph.ts";
 import type { ValueOp } from "../values.ts";
 import type { OnnxNode, OnnxOp } from "./node.ts";
@@ -52,4 +53,9 @@ export interface ValueOpRecord extends OpSchema {
   readonly runOnValues: ValueOp;
 }
 
-export type OpRecord = TensorOpRecord | ValueOpRecord;
+/** All that is known of an op that draws random numbers. */
+export interface RandomOpRecord extends OpSchema {
+  readonly draw: (key: Tensor, inputs: readonly Tensor[], node: OnnxNode) => Tensor;
+}
+
+export type OpRecord = TensorOpRecord | RandomOpRecord | ValueOpRecord;

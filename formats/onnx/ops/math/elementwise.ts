@@ -5,6 +5,7 @@ import { reshape } from "../../../../library/primitives/views.ts";
 import { add, broadcasting, broadcastOperands, where } from "../../../imported/broadcasting.ts";
 import { tryKnown } from "../../../imported/known.ts";
 import { mean } from "../../../imported/reductions.ts";
+import { TensorProto_DataType as DataType } from "../../../schemas/onnx/onnx_pb.ts";
 import { ONNX_TYPES } from "../../dtypes.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf, choiceOf, ofOneType, scalar, unary } from "../operands.ts";
@@ -117,7 +118,7 @@ export const ELEMENTWISE: OnnxOps = {
     settingInputs: (node) => (FLOAT_TYPES.includes(node.int("to")) ? [] : [0]),
     dtypesFrom: [],
     packedInputs: [0],
-    run: ([x], node) => widenPacked(x).astype(node.dtype("to")),
+    run: ([x], node) => widenPacked(x).astype(node.int("to") === DataType.UINT64 ? "int64" : node.dtype("to")),
   },
   CastLike: {
     opsets: [15, 29],
