@@ -2,14 +2,21 @@ import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { cast } from "../../library/core/operands.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import { widened } from "../imported/half-floats.ts";
-import type { Slot } from "./graph.ts";
-import { type OnnxValue, Sequence } from "./values.ts";
+import type { Slot, Step } from "./graph.ts";
+import type { OnnxValue } from "./values.ts";
 
 /** The values of one run of a model. A 16-bit float is read as float32, and its declared dtype is remembered. */
 export class Environment {
   readonly #values = new Map<Slot, OnnxValue>();
   /** The slots that hold floats: the 16-bit dtype that each has in the model, or `null` for a wider one. */
   readonly #floats = new Map<Slot | undefined, DType | null>();
+
+  /** The key of a random node in this run. */
+  readonly keyOf: (step: Step) => Tensor;
+
+  constructor(keyOf: (step: Step) => Tensor) {
+    this.keyOf = keyOf;
+  }
 
   has(slot: Slot): boolean {
     return this.#values.has(slot);
@@ -18,7 +25,7 @@ export class Environment {
   /** Float32 in `value` stands for the dtype of the first of `sources` that holds floats. */
   set(slot: Slot, value: OnnxValue, sources: readonly (Slot | undefined)[] = []): void {
     this.#values.set(slot, value);
-    const dtype = value instanceof Sequence ? value.items[0]?.dtype : value?.dtype;
+    const dtype = value?.dtype;
     if (dtype && isHalf(dtype)) this.#floats.set(slot, dtype);
     else if (dtype === "float64") this.#floats.set(slot, null);
     else if (dtype === "float32") {

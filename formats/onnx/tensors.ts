@@ -7,9 +7,15 @@ import { fail } from "../../compiler/ir/location.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { ARRAY_TYPES, elementCount, type TypedArray } from "../../runtime/arrays.ts";
 import { decodeElements, widthOf } from "../bytes/elements.ts";
-import { type SparseTensorProto, type TensorProto, TensorProto_DataLocation } from "../schemas/onnx/onnx_pb.ts";
+import {
+  TensorProto_DataType as DataType,
+  type SparseTensorProto,
+  type TensorProto,
+  TensorProto_DataLocation,
+} from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
 import { type ExternalFiles, externalBytes, noExternalFiles } from "./external.ts";
+import { PACKED_TYPES, type PackedType, packedTensor } from "./packed.ts";
 import { encodedLists } from "./wire.ts";
 
 type List = "floatData" | "doubleData" | "int32Data" | "int64Data" | "uint64Data";
@@ -84,7 +90,7 @@ function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: 
     return fromBytes([externalBytes(proto, size * widthOf(dtype), subject, files)]);
   }
   if (proto.rawData.length > 0) return fromBytes([proto.rawData]);
-  const list = LISTS[dtype] ?? "int32Data";
+  const list = proto.dataType === DataType.UINT64 ? "uint64Data" : (LISTS[dtype] ?? "int32Data");
   const chunks = encodedLists.get(proto)?.[list];
   if (chunks && (list === "floatData" || list === "doubleData")) return fromBytes(chunks);
   const length = size * partsOf(dtype);
@@ -96,16 +102,43 @@ function elementsIn(proto: TensorProto, dtype: DType, shape: number[], subject: 
   }
 }
 
+/** In raw data and in a list alike, integers of under 8 bits are stored as bytes. */
+function packedIn(proto: TensorProto, type: PackedType, shape: number[], subject: string, files: ExternalFiles) {
+  const length = Math.ceil((elementCount(shape) * type.bits) / 8);
+  const bytes = elementsIn(proto, "uint8", [length], `${subject}, of ${type.bits} bits an element,`, files);
+  return packedTensor(bytes as Uint8Array, { ...type, shape });
+}
+
+const storedAsUint64 = new WeakSet<Tensor>();
+
+/** Whether `x` is a constant that is uint64 in its file. It is held as int64. */
+export const isStoredAsUint64 = (x: Tensor): boolean => storedAsUint64.has(x);
+
+function uint64In(proto: TensorProto, shape: number[], subject: string, files: ExternalFiles): Tensor {
+  const data = elementsIn(proto, "int64", shape, subject, files);
+  if (bigElements(data).some((value) => value < 0n))
+    fail("unsupported-dtype", `${subject} has a uint64 of 2^63 or more, which is not supported.`);
+  const tensor = tensorOf({ dtype: "int64", shape, data });
+  storedAsUint64.add(tensor);
+  return tensor;
+}
+
+function tensorIn(proto: TensorProto, subject: string, files: ExternalFiles): Tensor {
+  const shape = shapeOf(proto.dims, subject);
+  const packedType = PACKED_TYPES[proto.dataType];
+  if (packedType) return packedIn(proto, packedType, shape, subject, files);
+  if (proto.dataType === DataType.UINT64) return uint64In(proto, shape, subject, files);
+  const dtype = requireDType(proto.dataType, subject);
+  return tensorOf({ dtype, shape, data: elementsIn(proto, dtype, shape, subject, files) });
+}
+
 const decoded = new WeakMap<TensorProto, Tensor>();
 
 /** The tensor that `proto` stores. It gives up its bytes, so that no weight is in memory twice. */
 export function decodeTensor(proto: TensorProto, files = noExternalFiles, name = proto.name): Tensor {
   const known = decoded.get(proto);
   if (known) return known;
-  const subject = name ? `The tensor "${name}"` : "Its tensor";
-  const dtype = requireDType(proto.dataType, subject);
-  const shape = shapeOf(proto.dims, subject);
-  const tensor = tensorOf({ dtype, shape, data: elementsIn(proto, dtype, shape, subject, files) });
+  const tensor = tensorIn(proto, name ? `The tensor "${name}"` : "Its tensor", files);
   decoded.set(proto, tensor);
   proto.rawData = new Uint8Array(0);
   encodedLists.delete(proto);
@@ -117,7 +150,9 @@ export function decodeSparse(proto: SparseTensorProto, files: ExternalFiles): Te
   const subject = `The sparse tensor "${proto.values?.name ?? ""}"`;
   const refuse = (fault: string): never => fail("invalid-file", `${subject} ${fault}.`);
   const shape = shapeOf(proto.dims, subject);
-  const values = dataOf(decodeTensor(proto.values ?? refuse("has no values"), files));
+  const listed = proto.values ?? refuse("has no values");
+  requireDType(listed.dataType, subject);
+  const values = dataOf(decodeTensor(listed, files));
   const indices = proto.indices && dataOf(decodeTensor(proto.indices, files));
   const { dtype } = values;
   const [parts, count] = [partsOf(dtype), elementCount(values.shape)];
