@@ -58,6 +58,8 @@ interface PackedWeight {
 
 // Packed copies take the place of a constant if together they are at most this much larger.
 const MOST_GROWTH = 1.125;
+// A quantized weight may grow by more, since its scales and zero points are widened to float32 and bytes.
+const MOST_GROWTH_WITH_SCALES = 1.25;
 
 /** The packed constants of a module. */
 export class PackedWeights {
@@ -96,9 +98,11 @@ export class PackedWeights {
     }
     const computed = new Map(this.#packed);
     for (const [source, users] of usersOf) {
-      const plainBytes = users[0][1].sources.reduce((sum, { bytes }) => sum + bytes, 0);
+      const [[, { sources }]] = users;
+      const growth = sources.length > 1 ? MOST_GROWTH_WITH_SCALES : MOST_GROWTH;
+      const plainBytes = sources.reduce((sum, { bytes }) => sum + bytes, 0);
       const bytes = users.reduce((sum, [, { packing }]) => sum + packing.bytes, 0);
-      if (table.has(distinct.weights[source]) || bytes > MOST_GROWTH * plainBytes) continue;
+      if (table.has(distinct.weights[source]) || bytes > growth * plainBytes) continue;
       if (!users.every(([, { packing }]) => packing.write)) continue;
       for (const [position, { packing }] of users) {
         table.weights[position] = writtenBy(table.weights[position], packing.write);
