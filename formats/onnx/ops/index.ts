@@ -9,6 +9,7 @@ import { ACTIVATIONS } from "./layers/activations.ts";
 import { ATTENTION } from "./layers/attention.ts";
 import { FUSED_ATTENTION } from "./layers/fused-attention.ts";
 import { FUSED_LAYERS } from "./layers/fused-layers.ts";
+import { GROUP_QUERY_ATTENTION } from "./layers/group-query-attention.ts";
 import { LOSSES } from "./layers/losses.ts";
 import { NORMALIZATION } from "./layers/normalization.ts";
 import { RECURRENT } from "./layers/recurrent.ts";
@@ -48,6 +49,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   FUSED_LAYERS,
   GATHERING,
   GRIDS,
+  GROUP_QUERY_ATTENTION,
   INTEGER_PRODUCTS,
   LOOPS,
   LOSSES,

@@ -1,16 +1,17 @@
-import { addDims, type Dim, subDims } from "../../../../compiler/ir/dim.ts";
+import { addDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { DTYPES, workingDType } from "../../../../compiler/ir/dtype.ts";
 import type { Shape } from "../../../../compiler/ir/types.ts";
 import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { lax, np } from "../../../../library/namespaces.ts";
+import { lax } from "../../../../library/namespaces.ts";
 import { type Attention, attend } from "../../../../library/nn/attention-op.ts";
-import { checkBroadcastable, iota, narrow, reshape } from "../../../../library/primitives/views.ts";
+import { checkBroadcastable, iota, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { afterPast, byExample, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
+import { type Rotation, rotated } from "./rotary.ts";
 
 /** A mask of bools or of terms to add, fit to be broadcast to `scores`. Keys past the end of the mask are left out. */
 function paddedMask(mask: Tensor, scores: Shape): Tensor {
@@ -76,24 +77,18 @@ const attention: OnnxOp = ([query, key, value, givenMask, pastKey, pastValue, gi
   return [query.ndim === 4 ? y : joinHeads(y), k, v, scores];
 };
 
-/** Turns pairs of the first `width` features of each head by the angles of `cos` and `sin`: `[batch, length, pairs]`. */
-function rotated(x: Tensor, cos: Tensor, sin: Tensor, width: Dim, node: OnnxNode): Tensor {
-  const [outer, pairs] = [x.shape.slice(0, 3), shareOf(width, 2, node)];
-  if (cos.shape[2] !== pairs || sin.shape[2] !== pairs)
-    node.refuse(`Its caches must have ${pairs} angles for each position.`);
-  const axis = node.int("interleaved", 0) ? 4 : 3;
-  const paired = reshape(narrow(x, 3, 0, width), axis === 4 ? [...outer, pairs, 2] : [...outer, 2, pairs]);
-  const [a, b] = np.unstack(paired, { axis });
-  const [c, s] = [cos, sin].map((cache) => np.expandDims(cache, 1));
-  const turned = reshape(np.stack([c.mul(a).sub(s.mul(b)), s.mul(a).add(c.mul(b))], { axis }), [...outer, width]);
-  const rest = subDims(x.shape[3], width);
-  return rest === 0 ? turned : np.concatenate([turned, narrow(x, 3, width, rest)], { axis: 3 });
-}
+/** The rotation that the attributes of a RotaryEmbedding describe. */
+const rotationOf = (x: Tensor, cos: Tensor, sin: Tensor, node: OnnxNode): Rotation => ({
+  cos,
+  sin,
+  width: node.int("rotary_embedding_dim", 0) || x.shape[3],
+  interleaved: node.int("interleaved", 0) !== 0,
+});
 
 const rotaryEmbedding: OnnxOp = ([input, cosCache, sinCache, positions], node) => {
   const x = input.ndim === 4 ? input : splitHeads(input, node.int("num_heads"), node);
   const [cos, sin] = [cosCache, sinCache].map((cache) => (positions ? lookUp(node, cache, positions) : cache));
-  const y = rotated(x, cos, sin, node.int("rotary_embedding_dim", 0) || x.shape[3], node);
+  const y = rotated(x, rotationOf(x, cos, sin, node), node);
   return input.ndim === 4 ? y : joinHeads(y);
 };
 
@@ -108,7 +103,7 @@ const contribRotaryEmbedding: OnnxOp = ([input, given, cosCache, sinCache], node
   const x = input.ndim === 4 ? input : splitHeads(input, heads(), node);
   const positions = given.ndim < 2 ? iota([1, x.shape[2]], 1).add(reshape(given.astype("int32"), [])) : given;
   const [cos, sin] = [cosCache, sinCache].map((cache) => lookUp(node, cache, positions));
-  const y = rotated(x, cos, sin, node.int("rotary_embedding_dim", 0) || x.shape[3], node);
+  const y = rotated(x, rotationOf(x, cos, sin, node), node);
   return input.ndim === 4 ? y : joinHeads(y);
 };
 

@@ -1,16 +1,17 @@
-import { subDims } from "../../../../compiler/ir/dim.ts";
+import { type Dim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { formatShape, type Shape } from "../../../../compiler/ir/types.ts";
 import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { attend } from "../../../../library/nn/attention-op.ts";
-import { iota, mayEqual, narrow } from "../../../../library/primitives/views.ts";
+import { iota, mayEqual, narrow, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { biased } from "../math/products.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { floatProduct } from "../quantized/integer-products.ts";
 import { afterPast, byExample, defaultScale, joinHeads, shareOf, splitHeads } from "./heads.ts";
+import { rotated } from "./rotary.ts";
 
 // The attention ops that ONNX Runtime's optimizers write. A key that is masked has its score lowered, not removed.
 
@@ -28,9 +29,8 @@ function fusedAttention(
   bias: Tensor | undefined,
   node: OnnxNode,
 ): Tensor {
-  for (const name of ["do_rotary", "past_present_share_buffer"]) {
-    if (node.int(name, 0)) node.refuse(`The attribute ${name} is not supported.`);
-  }
+  if (node.int("past_present_share_buffer", 0))
+    node.refuse("The attribute past_present_share_buffer is not supported.");
   const [, , queries, depth] = q.shape;
   const keys = k.shape[2];
   const scores = q.shape.with(3, keys);
@@ -53,6 +53,15 @@ function fusedAttention(
   return joinHeads(mixed);
 }
 
+/** The rotary embedding of GPT-NeoX, for tokens from the position `first` on. The op has no input for its angles. */
+function neoxRotated(x: Tensor, first: Dim, node: OnnxNode): Tensor {
+  const width = node.int("rotary_embedding_dim", 0) || x.shape[3];
+  if (typeof width !== "number") return node.refuse(`The size of a head, ${width}, must be fixed.`);
+  const frequencies = np.array(Float32Array.from({ length: width / 2 }, (_, pair) => 10000 ** ((-2 * pair) / width)));
+  const angles = iota([1, x.shape[2], 1], 1).add(first).astype(x.dtype).mul(frequencies);
+  return rotated(x, { cos: np.cos(angles), sin: np.sin(angles), width, interleaved: false }, node);
+}
+
 /** Attention among queries, keys and values that lie side by side in `all`. `past` stacks earlier keys and values. */
 function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node: OnnxNode) {
   requireRank("input", all, 3);
@@ -60,15 +69,36 @@ function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node:
     ? node.ints("qkv_hidden_sizes")
     : Array(3).fill(shareOf(all.shape[2], 3, node));
   const parts = np.split(all, [sizes[0], sizes[0] + sizes[1]], { axis: 2 });
-  const [q, ...fresh] = parts.map((part) => splitHeads(part, node.int("num_heads"), node));
+  if (past) requireRank("past", past, 5);
+  const [q, ...fresh] = parts.map((part, i) => {
+    const x = splitHeads(part, node.int("num_heads"), node);
+    return i < 2 && node.int("do_rotary", 0) ? neoxRotated(x, past?.shape[3] ?? 0, node) : x;
+  });
   const present = fresh.map((x, i) => afterPast(past?.get(i), x));
   return [fusedAttention([q, ...present], mask, bias, node), node.wants(1) ? np.stack(present) : undefined];
 }
 
-const multiHeadAttention: OnnxOp = ([query, key, value, bias, mask, scoreBias, pastKey, pastValue, ...rest], node) => {
-  if (!key || !value || rest.some(Boolean) || node.wants(3)) {
-    node.refuse("Packed operands, a shared cache and the output qk are not supported.");
+/** The `count` operands in `packed`, `[batch, length, heads, count, size]`, each as `[batch, length, heads * size]`. */
+function unpacked(packed: Tensor, count: number, node: OnnxNode): Tensor[] {
+  const [batch, length, heads, parts, size] = packed.shape;
+  if (packed.ndim !== 5 || heads !== node.int("num_heads") || parts !== count) {
+    const wanted = `[batch, length, ${node.int("num_heads")}, ${count}, size]`;
+    node.refuse(`It has no value, so it needs a packed operand of ${wanted}, but has ${formatShape(packed.shape)}.`);
   }
+  return np.unstack(packed, { axis: 3 }).map((x) => reshape(x, [batch, length, mulDims(heads, size)]));
+}
+
+/** The query, key and value, of which the query may hold all three, or the key the last two. */
+function separateOperands([query, key, value]: readonly Tensor[], node: OnnxNode): Tensor[] {
+  if (value) return key ? [query, key, value] : node.refuse("It has a value, but no key.");
+  return key ? [query, ...unpacked(key, 2, node)] : unpacked(query, 3, node);
+}
+
+const multiHeadAttention: OnnxOp = (inputs, node) => {
+  const [bias, mask, scoreBias, pastKey, pastValue, ...rest] = inputs.slice(3);
+  if (rest.some(Boolean) || node.wants(3)) node.refuse("A shared cache and the output qk are not supported.");
+  if (node.int("do_rotary", 0)) node.refuse("The attribute do_rotary is not supported.");
+  const [query, key, value] = separateOperands(inputs, node);
   for (const [name, x] of Object.entries({ query, key, value })) requireRank(name, x, 3, 4);
   if (bias) requireRank("bias", bias, 1);
   const starts = [0, query.shape[2], 2 * query.shape[2]];
@@ -95,9 +125,8 @@ export const FUSED_ATTENTION: OnnxOps = {
       "scale",
       "unidirectional",
       "qkv_hidden_sizes",
+      "rotary_embedding_dim",
     ],
-    // It concerns only `do_rotary`, which is refused.
-    ignoredAttributes: ["rotary_embedding_dim"],
     requiredInputs: [0, 1],
     run: ([x, w, bias, ...rest], node) => selfAttention(biased(x.matmul(w), bias), rest, node),
   },

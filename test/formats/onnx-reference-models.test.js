@@ -1,0 +1,83 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { compile, jit, spec } from "tracefuse";
+import { readSafetensors } from "tracefuse/io";
+import { loadOnnx } from "tracefuse/onnx";
+import { describe, expect, test } from "vitest";
+import { hasReference, referencePath } from "../../conformance/shared.js";
+import { loadFiles } from "../support/artefacts.js";
+import { expectTensor } from "../support/tensors.js";
+
+// Small models of real architectures. Each comes with two sets of inputs, and what ONNX Runtime gives for them.
+
+const FOLDER = "onnx-models";
+const DATA_FILES = ["data.safetensors", "data-2.safetensors"];
+
+/** The error allowed in an output, as a share of its largest value. Rounding to 16 or 8 bits between ops needs more. */
+const toleranceOf = (name) => (/fp16|int8|qdq/.test(name) ? 3e-2 : 1e-3);
+
+/** What does not work yet, by model and way of running it: the code of the error, and a part of its message. */
+const REFUSALS = {};
+
+const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, f(x)]));
+const read = (name, file) => readFileSync(referencePath(`${FOLDER}/${name}/${file}`));
+
+/** The tensors whose names start with `prefix`, under the rest of their names. */
+const under = (prefix, tensors) =>
+  Object.fromEntries(
+    Object.entries(tensors)
+      .filter(([name]) => name.startsWith(prefix))
+      .map(([name, x]) => [name.slice(prefix.length), x]),
+  );
+
+/** Each takes a model, and gives a function of its inputs. An artefact is compiled once, for any sizes. */
+const WAYS = {
+  eagerly: (model) => model.call,
+  "under jit": (model) => jit(model.call),
+  async "as an artefact"(model) {
+    const specs = Object.fromEntries(model.inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)]));
+    const artefact = await loadFiles(await compile(model.call, [specs]));
+    return (inputs) => {
+      const outputs = artefact.call(mapValues(inputs, (x) => ({ shape: x.shape, data: x.data() })));
+      return mapValues(outputs, ({ shape, data }) => ({ shape, read: () => data }));
+    };
+  },
+};
+
+async function expectStoredOutputs(name, prepare) {
+  const run = await prepare(loadOnnx(read(name, "model.onnx")));
+  for (const file of DATA_FILES) {
+    const tensors = readSafetensors(read(name, file));
+    const expected = under("out/", tensors);
+    const outputs = run(under("in/", tensors));
+    expect(Object.keys(outputs).sort()).toEqual(Object.keys(expected).sort());
+    for (const [output, wanted] of Object.entries(expected)) {
+      const data = Array.from(wanted.data());
+      const isFloat = wanted.dtype.startsWith("float");
+      const atol = isFloat ? toleranceOf(name) * data.reduce((most, x) => Math.max(most, Math.abs(x)), 0) : 0;
+      await expectTensor(outputs[output], { data, shape: wanted.shape }, { rtol: 0, atol }, `${output} of ${file}`);
+    }
+  }
+}
+
+const names = hasReference(FOLDER) ? readdirSync(referencePath(FOLDER)) : [];
+
+describe.skipIf(names.length === 0)("the reference models", () => {
+  test("include each that has a refusal listed", () => {
+    expect(names).toEqual(expect.arrayContaining(Object.keys(REFUSALS)));
+  });
+
+  describe.each(names)("%s", (name) => {
+    for (const [way, prepare] of Object.entries(WAYS)) {
+      const refusal = REFUSALS[name]?.[way];
+      if (refusal) {
+        test(`is refused ${way}`, async () => {
+          const [code, message] = refusal;
+          const error = { code, message: expect.stringContaining(message) };
+          await expect(expectStoredOutputs(name, prepare)).rejects.toMatchObject(error);
+        });
+      } else {
+        test(`gives ONNX Runtime's results ${way}`, () => expectStoredOutputs(name, prepare));
+      }
+    }
+  });
+});
