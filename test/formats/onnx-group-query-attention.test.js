@@ -104,7 +104,9 @@ async function expectOutputs(outputs, expected, label) {
 }
 
 describe.each(Object.entries(FORMS))("GroupQueryAttention, %s", (_, form) => {
-  const calls = Object.entries(CALLS).filter(([, { tokens, lengths }]) => !form.skipsPadding || Math.min(...lengths) >= tokens);
+  const calls = Object.entries(CALLS).filter(
+    ([, { tokens, lengths }]) => !form.skipsPadding || Math.min(...lengths) >= tokens,
+  );
 
   test.each(calls)("agrees with ONNX Runtime on %s", async (label, call) => {
     const inputs = inputsOf(call, form);
@@ -161,9 +163,13 @@ describe("GroupQueryAttention", () => {
 });
 
 describe.each(modes)("fused attention: %s", (_, prepare) => {
-  const bytesOf = (inputs, nodes) => modelBytes(graph(portsOf(inputs), nodes, "y"));
+  // ONNX Runtime reads a past only if it is asked for the present.
+  const bytesOf = (inputs, nodes) => modelBytes(graph(portsOf(inputs), nodes, nodes.at(-1).output.join()));
   const multiHead = (names, attributes) =>
-    node("com.microsoft:MultiHeadAttention", names, "y", { num_heads: 2, ...attributes });
+    node("com.microsoft:MultiHeadAttention", names, names.includes("past") ? OUTPUTS.join() : "y", {
+      num_heads: 2,
+      ...attributes,
+    });
   const [q, k, v] = [1, 2, 3].map((seed) => random([2, 3, 16], seed));
   const bias = random([48], 4);
   const packed = (...parts) =>

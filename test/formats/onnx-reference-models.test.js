@@ -15,10 +15,28 @@ const DATA_FILES = ["data.safetensors", "data-2.safetensors"];
 /** The error allowed in an output, as a share of its largest value. Rounding to 16 or 8 bits between ops needs more. */
 const toleranceOf = (name) => (/fp16|int8|qdq/.test(name) ? 3e-2 : 1e-3);
 
+const lacks = (op) => ({
+  eagerly: ["unsupported", op],
+  "under jit": ["unsupported", op],
+  "as an artefact": ["unsupported", op],
+});
+
 /** What does not work yet, by model and way of running it: the code of the error, and a part of its message. */
-const REFUSALS = {};
+const REFUSALS = {
+  "llama-q4-gather": lacks("com.microsoft.GatherBlockQuantized"),
+  "sk-forest": lacks("ai.onnx.ml.TreeEnsembleClassifier"),
+  "sk-gbr": lacks("ai.onnx.ml.TreeEnsembleRegressor"),
+  "sk-imputer-ridge": lacks("ai.onnx.ml.Imputer"),
+  "sk-logreg-nozip": lacks("ai.onnx.ml.LinearClassifier"),
+  ssdlite: { "under jit": ["traced-value", "(NonZero)"], "as an artefact": ["traced-value", "(NonZero)"] },
+  "vits-plain-duration": lacks("RandomNormalLike"),
+  "whisper-merged": { "under jit": ["traced-value", "(If)"], "as an artefact": ["shape-mismatch", "0 == batch_size"] },
+};
 
 const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, f(x)]));
+const specsOf = ({ inputs }) => [
+  Object.fromEntries(inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)])),
+];
 const read = (name, file) => readFileSync(referencePath(`${FOLDER}/${name}/${file}`));
 
 /** The tensors whose names start with `prefix`, under the rest of their names. */
@@ -34,8 +52,7 @@ const WAYS = {
   eagerly: (model) => model.call,
   "under jit": (model) => jit(model.call),
   async "as an artefact"(model) {
-    const specs = Object.fromEntries(model.inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)]));
-    const artefact = await loadFiles(await compile(model.call, [specs]));
+    const artefact = await loadFiles(await compile(model.call, specsOf(model)));
     return (inputs) => {
       const outputs = artefact.call(mapValues(inputs, (x) => ({ shape: x.shape, data: x.data() })));
       return mapValues(outputs, ({ shape, data }) => ({ shape, read: () => data }));
@@ -65,6 +82,32 @@ describe.skipIf(names.length === 0)("the reference models", () => {
   test("include each that has a refusal listed", () => {
     expect(names).toEqual(expect.arrayContaining(Object.keys(REFUSALS)));
   });
+
+  test.each(["llama-gqa", "llama-gqa-rotary-packed"])(
+    "%s generates its stored tokens from a cache that grows",
+    async (name) => {
+      const { prompt, tokens } = JSON.parse(read(name, "gen.json"));
+      const model = loadOnnx(read(name, "model.onnx"));
+      const caches = model.inputs.filter((input) => input.name.startsWith("past_key_values"));
+      const carry = Object.fromEntries(
+        caches.map((input) => [input.name.replace("past_key_values", "present"), `feeds.${input.name}`]),
+      );
+      const grow = ["past_sequence_length", "total_sequence_length"];
+      const call = (feeds) => model.call(feeds);
+      const artefact = await loadFiles(await compile(call, specsOf(model), { carry, grow }));
+      const step = artefact.call.prepare({ capacity: 32, batch_size: 1, sequence_length: 1, total_sequence_length: 1 });
+      const text = [...prompt];
+      for (let position = 0; text.length < prompt.length + tokens.length; position++) {
+        step.inputs["feeds.input_ids"][0] = BigInt(text[position]);
+        step.inputs["feeds.attention_mask"].fill(1n);
+        step.inputs["feeds.position_ids"]?.fill(BigInt(position));
+        step.run();
+        const { logits } = step.outputs;
+        if (position === text.length - 1) text.push(logits.indexOf(Math.max(...logits)));
+      }
+      expect(text.slice(prompt.length)).toEqual(tokens);
+    },
+  );
 
   describe.each(names)("%s", (name) => {
     for (const [way, prepare] of Object.entries(WAYS)) {
