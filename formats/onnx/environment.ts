@@ -2,7 +2,7 @@ import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { cast } from "../../library/core/operands.ts";
 import { Tensor } from "../../library/core/tensor.ts";
 import { widened } from "../imported/half-floats.ts";
-import type { Slot } from "./graph.ts";
+import type { Slot, Step } from "./graph.ts";
 import type { OnnxValue } from "./values.ts";
 
 /** The values of one run of a model. A 16-bit float is read as float32, and its declared dtype is remembered. */
@@ -10,6 +10,13 @@ export class Environment {
   readonly #values = new Map<Slot, OnnxValue>();
   /** The slots that hold floats: the 16-bit dtype that each has in the model, or `null` for a wider one. */
   readonly #floats = new Map<Slot | undefined, DType | null>();
+
+  /** The key of a random node in this run. */
+  readonly keyOf: (step: Step) => Tensor;
+
+  constructor(keyOf: (step: Step) => Tensor) {
+    this.keyOf = keyOf;
+  }
 
   has(slot: Slot): boolean {
     return this.#values.has(slot);

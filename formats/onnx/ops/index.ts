@@ -23,7 +23,9 @@ import { SLICING } from "./layout/slicing.ts";
 import { AUDIO } from "./math/audio.ts";
 import { ELEMENTWISE } from "./math/elementwise.ts";
 import { PRODUCTS } from "./math/products.ts";
+import { RANDOM } from "./math/random.ts";
 import { REDUCTIONS } from "./math/reductions.ts";
+import { GATHER_BLOCKS } from "./quantized/gather-blocks.ts";
 import { INTEGER_PRODUCTS } from "./quantized/integer-products.ts";
 import { QUANTIZATION } from "./quantized/quantization.ts";
 import { QUANTIZED_LAYERS } from "./quantized/quantized-layers.ts";
@@ -47,6 +49,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   ELEMENTWISE,
   FUSED_ATTENTION,
   FUSED_LAYERS,
+  GATHER_BLOCKS,
   GATHERING,
   GRIDS,
   GROUP_QUERY_ATTENTION,
@@ -61,6 +64,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   PRODUCTS,
   QUANTIZATION,
   QUANTIZED_LAYERS,
+  RANDOM,
   RECURRENT,
   REDUCTIONS,
   RESIZING,

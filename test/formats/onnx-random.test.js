@@ -1,0 +1,77 @@
+import { jit, np } from "tracefuse";
+import { loadOnnx } from "tracefuse/onnx";
+import { afterEach, expect, test, vi } from "vitest";
+import { expectFailure } from "../support/errors.js";
+import { FLOAT16, floats, graph, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
+
+const N = 20_000;
+const float = (f) => ({ type: 1, f });
+const load = (nodes, outputs = "y", constants = [], inputs = []) =>
+  loadOnnx(modelBytes(graph(inputs, nodes, outputs, constants)));
+const valuesOf = ({ y }) => [...y.data()];
+const silenced = () => vi.spyOn(console, "warn").mockImplementation(() => {});
+
+afterEach(() => vi.restoreAllMocks());
+
+test.each([
+  ["RandomNormal", "", { shape: [N], mean: float(3), scale: float(2) }, 3, 2],
+  ["RandomNormalLike", "p", {}, 0, 1],
+  ["RandomUniform", "", { shape: [N], low: float(-1), high: float(5) }, 2, Math.sqrt(3)],
+  ["RandomUniformLike", "p", {}, 0.5, Math.sqrt(1 / 12)],
+  ["Bernoulli", "p", {}, 0.2, 0.4],
+])("%s has the mean and the deviation of its distribution", (op, input, attributes, mean, deviation) => {
+  const { call } = load([node(op, input, "y", attributes)], "y", [floats("p", [N], Array(N).fill(0.2))]);
+  const { y } = call({ random_seed: 1 });
+  const standardError = deviation / Math.sqrt(N);
+  expect(Math.abs(y.mean().item() - mean)).toBeLessThan(4 * standardError);
+  expect(Math.abs(y.std().item() - deviation)).toBeLessThan(4 * standardError);
+});
+
+test("Multinomial draws the classes of each row by the softmax of its logits", () => {
+  const logits = floats("p", [2, 2], [1, 3, 9, 1].map(Math.log));
+  const { y } = load([node("Multinomial", "p", "y", { sample_size: N })], "y", [logits]).call({ random_seed: 1 });
+  expect([y.dtype, y.shape]).toEqual(["int32", [2, N]]);
+  const shares = y.astype("float32").mean(1).data();
+  expect(Math.abs(shares[0] - 0.75)).toBeLessThan(0.015);
+  expect(Math.abs(shares[1] - 0.1)).toBeLessThan(0.015);
+});
+
+test("a draw like its input has that one's dtype and shape", () => {
+  const { call } = load([node("RandomNormalLike", "x", "y")], "y", [], [port("x", ["n", 2], FLOAT16)]);
+  const { y } = call({ x: np.ones([3, 2], { dtype: "float16" }) });
+  expect([y.dtype, y.shape]).toEqual(["float16", [3, 2]]);
+});
+
+const uniform = (output, attributes) => node("RandomUniform", "", output, { shape: [8], ...attributes });
+
+test("without a seed, eager calls differ, and compiling warns that its calls do not", () => {
+  const warn = silenced();
+  const { call } = load([uniform("y")]);
+  expect(valuesOf(call({}))).not.toEqual(valuesOf(call({})));
+  expect(warn).not.toHaveBeenCalled();
+  jit(call)({});
+  expect(warn.mock.calls).toEqual([[expect.stringMatching(/"y" \(RandomUniform\).*same numbers.*random_seed/)]]);
+});
+
+test.each([{}, { seed: float(0.5) }])("random_seed decides the draws of a node with %j", (attributes) => {
+  const warn = silenced();
+  const { call } = load([uniform("y", attributes)]);
+  const compiled = jit(call);
+  const seeded = (seed) => ({ random_seed: np.array(seed, { dtype: "int32" }) });
+  expect(valuesOf(compiled(seeded(1)))).toEqual(valuesOf(call(seeded(1))));
+  expect(valuesOf(compiled(seeded(2)))).not.toEqual(valuesOf(compiled(seeded(1))));
+  expect(warn).not.toHaveBeenCalled();
+});
+
+test("the attribute seed repeats a draw, and two nodes without one differ", () => {
+  const seeded = (seed) => valuesOf(load([uniform("y", { seed: float(seed) })]).call({}));
+  expect(seeded(0.25)).toEqual(seeded(0.25));
+  expect(seeded(0.25)).not.toEqual(seeded(0.5));
+  const { y, z } = load([uniform("y"), uniform("z")], "y,z").call({ random_seed: 1 });
+  expect(y.data()).not.toEqual(z.data());
+});
+
+test("a draw in a loop is refused, as every trip would repeat it", () => {
+  const body = graph("i,go", [uniform("r")], "go,r");
+  expectFailure(() => load([node("Loop", "n,", "y", { body })], "y", [ints("n", [], [3])]), "unsupported", "Loop");
+});
