@@ -23,14 +23,12 @@ const lacks = (op) => ({
 
 /** What does not work yet, by model and way of running it: the code of the error, and a part of its message. */
 const REFUSALS = {
-  "llama-q4-gather": lacks("com.microsoft.GatherBlockQuantized"),
   "sk-forest": lacks("ai.onnx.ml.TreeEnsembleClassifier"),
   "sk-gbr": lacks("ai.onnx.ml.TreeEnsembleRegressor"),
   "sk-imputer-ridge": lacks("ai.onnx.ml.Imputer"),
   "sk-logreg-nozip": lacks("ai.onnx.ml.LinearClassifier"),
   ssdlite: { "under jit": ["traced-value", "(NonZero)"], "as an artefact": ["traced-value", "(NonZero)"] },
-  "vits-plain-duration": lacks("RandomNormalLike"),
-  "whisper-merged": { "under jit": ["traced-value", "(If)"], "as an artefact": ["shape-mismatch", "0 == batch_size"] },
+  "vits-plain-duration": { "under jit": ["traced-value", "(Range)"], "as an artefact": ["traced-value", "(Range)"] },
 };
 
 const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, f(x)]));
