@@ -1,6 +1,6 @@
 import { fail } from "../../compiler/ir/location.ts";
 import { type ModelPort, sizeName } from "../imported/model.ts";
-import type { TensorShapeProto_Dimension, ValueInfoProto } from "../schemas/onnx/onnx_pb.ts";
+import { TensorProto_DataType, type TensorShapeProto_Dimension, type ValueInfoProto } from "../schemas/onnx/onnx_pb.ts";
 import { requireDType } from "./dtypes.ts";
 
 // What exporters write for a size that they have no name for. Two of these need not be equal.
@@ -11,11 +11,20 @@ export function portOf({ name, type }: ValueInfoProto, role: "input" | "output")
   const subject = `The ${role} "${name}"`;
   const held = type?.value;
   if (held?.case === undefined) return undefined;
+  // Only a ZipMap makes a sequence of maps, and here it gives its scores as a tensor.
+  if (role === "output" && held.case === "sequenceType" && held.value.elemType?.value.case === "mapType") {
+    return { name, dtype: "float32", shape: undefined };
+  }
   if (held.case !== "tensorType") {
     return fail("unsupported", `${subject} is of ${held.case.replace("Type", " type")}, but only tensors can be.`);
   }
   const { elemType, shape } = held.value;
   if (elemType === 0) return undefined;
+  if (role === "output" && elemType === TensorProto_DataType.STRING) {
+    const advice =
+      "Ask only for the other outputs, with the option outputs (--output), or export it with integer labels.";
+    fail("unsupported-dtype", `${subject} has the type STRING, which no tensor can have. ${advice}`);
+  }
   const sizeOf = ({ value: size }: TensorShapeProto_Dimension, axis: number): number | string => {
     if (size.case === "dimValue" && size.value >= 0n) return Number(size.value);
     if (size.case === "dimParam" && !NO_NAME.test(size.value)) return size.value;

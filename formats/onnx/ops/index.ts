@@ -2,7 +2,9 @@ import { BRANCHES } from "../control/if.ts";
 import { LOOPS } from "../control/loop.ts";
 import { SCANS } from "../control/scan.ts";
 import { SEQUENCES } from "../control/sequences.ts";
+import { LINEAR_MODELS } from "./classical/linear.ts";
 import { NGRAMS } from "./classical/ngrams.ts";
+import { SUPPORT_VECTOR_MACHINES } from "./classical/svm.ts";
 import { TABULAR } from "./classical/tabular.ts";
 import { TREES } from "./classical/trees.ts";
 import { ACTIVATIONS } from "./layers/activations.ts";
@@ -49,6 +51,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   GATHERING,
   GRIDS,
   INTEGER_PRODUCTS,
+  LINEAR_MODELS,
   LOOPS,
   LOSSES,
   NGRAMS,
@@ -67,6 +70,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   SEQUENCES,
   SHAPES,
   SLICING,
+  SUPPORT_VECTOR_MACHINES,
   TABULAR,
   TREES,
 ];

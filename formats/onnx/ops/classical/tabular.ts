@@ -1,19 +1,15 @@
-import type { Tensor } from "../../../../library/core/tensor.ts";
-import { nn, np, special } from "../../../../library/namespaces.ts";
-import { lookUp } from "../../../imported/indices.ts";
+import { type Dim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
+import { np } from "../../../../library/namespaces.ts";
+import { narrow } from "../../../../library/primitives/views.ts";
+import { assertAt, lookUp } from "../../../imported/indices.ts";
 import { unitVectors } from "../../../imported/reductions.ts";
-import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
+import { least } from "../../../imported/size-algebra.ts";
+import type { OnnxOp, OnnxOps } from "../node.ts";
 import { choiceOf } from "../operands.ts";
+import { rowsOf } from "./scores.ts";
 
-// The ops of ai.onnx.ml that need no strings and no maps.
-
-export function postTransformed(scores: Tensor, name: string, node: OnnxNode): Tensor {
-  if (name === "NONE") return scores;
-  if (name === "SOFTMAX" && scores.shape[1] !== 1) return nn.softmax(scores);
-  if (name === "LOGISTIC") return nn.sigmoid(scores);
-  if (name === "PROBIT") return special.ndtri(scores);
-  return node.refuse(`The post_transform ${name} is not supported for ${scores.shape[1]} targets.`);
-}
+// The ops of ai.onnx.ml that prepare features for a predictor, or present its scores.
 
 const labelEncoder: OnnxOp = ([x], node) => {
   const [keys, values] = ["keys", "values"].map((side) => {
@@ -38,11 +34,42 @@ const normalizer: OnnxOp = ([input], node) => {
   return x.div(np.where(largest.equal(0), 1, largest));
 };
 
-const linearRegressor: OnnxOp = ([x], node) => {
-  const weights = node.tensor("coefficients").reshape(node.int("targets", 1), -1);
-  const products = np.atleast2d(x).astype("float32").matmul(weights.T);
-  const scores = node.has("intercepts") ? products.add(node.tensor("intercepts")) : products;
-  return postTransformed(scores, node.string("post_transform", "NONE"), node);
+const imputer: OnnxOp = ([x], node) => {
+  const kind = x.dtype.includes("float") ? "float" : "int64";
+  const replaced = node.has(`replaced_value_${kind}`)
+    ? node.tensor(`replaced_value_${kind}`)
+    : np.zeros([], { dtype: x.dtype });
+  const isMissing = np.logicalOr(x.equal(replaced), np.logicalAnd(np.isnan(x), np.isnan(replaced)));
+  const imputed = node.tensor(`imputed_value_${kind}s`).astype(x.dtype);
+  return np.where(isMissing, np.broadcastTo(imputed, x.shape), x);
+};
+
+const oneHotEncoder: OnnxOp = ([x], node) => {
+  if (!node.has("cats_int64s")) node.refuse("Its categories must be numbers. Strings are not supported.");
+  const matches = np.expandDims(x.astype("int64"), -1).equal(node.tensor("cats_int64s"));
+  if (!node.int("zeros", 1)) assertAt(node, matches.any({ axis: -1 }), "A value is in none of its categories.");
+  return matches.astype("float32");
+};
+
+/** Joins the features of its inputs, each cut or padded with zeros to its stated width. */
+const featureVectorizer: OnnxOp = (inputs, node) => {
+  const widths = node.ints("inputdimensions");
+  if (widths.length !== inputs.length)
+    fail("invalid-model", `It has ${widths.length} inputdimensions for ${inputs.length} inputs.`);
+  const parts = inputs.flatMap((input, i) => {
+    const [rows, ...rest]: readonly Dim[] = np.atleast2d(input).shape;
+    const x = input.astype("float32").reshape([rows, rest.reduce((a, b) => mulDims(a, b))]);
+    const kept = least(x.shape[1], widths[i]);
+    return [narrow(x, 1, 0, kept), np.zeros([rows, subDims(widths[i], kept)])];
+  });
+  return np.concatenate(parts, { axis: 1 });
+};
+
+/** There are no maps, so the scores stay `[rows, classes]`, with the columns in the order of the labels. */
+const zipMap: OnnxOp = ([x], node) => {
+  const classes = node.strings("classlabels_strings", []).length || node.ints("classlabels_int64s").length;
+  const scores = rowsOf(x);
+  return scores.reshape([scores.shape[0], classes]);
 };
 
 export const TABULAR: OnnxOps = {
@@ -55,6 +82,17 @@ export const TABULAR: OnnxOps = {
     opsets: [1, 5],
     attributes: ["threshold"],
     run: ([x], node) => x.greater(node.float("threshold", 0)).astype(x.dtype),
+  },
+  "ai.onnx.ml.FeatureVectorizer": {
+    opsets: [1, 5],
+    attributes: ["inputdimensions"],
+    requiredInputs: "all",
+    run: featureVectorizer,
+  },
+  "ai.onnx.ml.Imputer": {
+    opsets: [1, 5],
+    attributes: ["imputed_value_floats", "imputed_value_int64s", "replaced_value_float", "replaced_value_int64"],
+    run: imputer,
   },
   "ai.onnx.ml.LabelEncoder": {
     opsets: [1, 5],
@@ -73,15 +111,18 @@ export const TABULAR: OnnxOps = {
     ignoredAttributes: ["classes_strings", "default_string", "keys_strings", "values_strings"],
     run: labelEncoder,
   },
-  "ai.onnx.ml.LinearRegressor": {
-    opsets: [1, 5],
-    attributes: ["coefficients", "intercepts", "post_transform", "targets"],
-    run: linearRegressor,
-  },
   "ai.onnx.ml.Normalizer": { opsets: [1, 5], attributes: ["norm"], run: normalizer },
+  "ai.onnx.ml.OneHotEncoder": {
+    opsets: [1, 5],
+    attributes: ["cats_int64s", "zeros"],
+    // Strings are refused.
+    ignoredAttributes: ["cats_strings"],
+    run: oneHotEncoder,
+  },
   "ai.onnx.ml.Scaler": {
     opsets: [1, 5],
     attributes: ["offset", "scale"],
     run: ([x], node) => x.sub(node.tensor("offset")).mul(node.tensor("scale")).astype("float32"),
   },
+  "ai.onnx.ml.ZipMap": { opsets: [1, 5], attributes: ["classlabels_int64s", "classlabels_strings"], run: zipMap },
 };

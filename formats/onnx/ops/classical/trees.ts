@@ -1,113 +1,195 @@
 import { fail } from "../../../../compiler/ir/location.ts";
 import { range } from "../../../../compiler/ir/types.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { lax, np } from "../../../../library/namespaces.ts";
+import { np } from "../../../../library/namespaces.ts";
 import { numbersOf } from "../../../imported/known.ts";
+import { requireRank } from "../../../imported/required-inputs.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
-import { postTransformed } from "./tabular.ts";
+import { choiceOf } from "../operands.ts";
+import { AGGREGATES, type Branch, type Forest, forestScores, MEMBERSHIP, type Vote } from "./forest.ts";
+import { bothClasses, classesOf, postTransformed, postTransformOf, refusePostTransform, rowsOf } from "./scores.ts";
 
-// Every example walks down every tree at once, a level at a time. Branches and leaves are numbered together, the
-// branches first, and a leaf leads to itself.
+// Reads the two ways in which ONNX stores trees. TreeEnsemble lists branches and leaves apart. TreeEnsembleClassifier
+// and TreeEnsembleRegressor have one list of nodes, each known by the id of its tree and its own id in that tree.
 
-const COMPARISONS = ["lessEqual", "less", "greaterEqual", "greater", "equal", "notEqual"] as const;
-const MEMBERSHIP = COMPARISONS.length;
 const POST_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"];
+const MODE_NAMES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"];
 
-/** The number of steps after which every walk from `roots` is at a leaf. */
-function depthOf(roots: readonly number[], ways: readonly number[][], branches: number): number {
-  let level = roots;
-  for (let depth = 0; depth <= branches; depth++) {
-    if (!level.every((at) => at >= 0 && at < ways[0].length)) break;
-    const open = [...new Set(level)].filter((at) => at < branches);
-    if (open.length === 0) return depth;
-    level = open.flatMap((at) => ways.map((way) => way[at]));
-  }
-  return fail("invalid-model", "One of its trees has a cycle, or a branch that leads nowhere.");
+/** Gives `lists` back if each is as long as the first. */
+function parallel<Lists extends (readonly unknown[])[]>(what: string, ...lists: Lists): Lists {
+  if (lists.some(({ length }) => length !== lists[0].length))
+    fail("invalid-model", `Its lists of ${what} differ in length.`);
+  return lists;
 }
 
-/** The set of each node, filled up with NaN, which equals nothing. */
-function memberTable(node: OnnxNode, modes: readonly number[]): Float64Array[] {
-  const members = numbersOf(node.tensor("membership_values")).values();
-  const sets = modes.map((mode) => {
-    const set: number[] = [];
-    while (mode === MEMBERSHIP) {
-      const { value = Number.NaN } = members.next();
-      if (Number.isNaN(value)) break;
-      set.push(value);
-    }
-    return set;
-  });
-  const width = sets.reduce((most, set) => Math.max(most, set.length), 0);
-  return range(0, width).map((i) => Float64Array.from(sets, (set) => set[i] ?? Number.NaN));
+/** Whether NaN takes the true side, for each of `count` nodes. */
+function missingFlags(node: OnnxNode, count: number): readonly number[] {
+  const flags = node.ints("nodes_missing_value_tracks_true", []);
+  return flags.length > 0 ? flags : new Array(count).fill(0);
 }
 
-/** The leaf that each row of `x` reaches in each tree. */
-function leavesOf(x: Tensor, node: OnnxNode): Tensor {
-  const [features, roots] = [node.ints("nodes_featureids"), node.ints("tree_roots")];
-  const leaves = range(features.length, features.length + node.ints("leaf_targetids").length);
-  const column = (values: readonly number[]): number[] =>
-    values.length === features.length
-      ? [...values, ...leaves.map(() => 0)]
-      : fail("invalid-model", "Its lists of nodes differ in length.");
-  const ways = ["true", "false"].map((side) => {
-    const ends = node.ints(`nodes_${side}leafs`);
-    const leaf = (id: number): number => leaves[id] ?? fail("invalid-model", `It has no leaf ${id}.`);
-    return [...node.ints(`nodes_${side}nodeids`).map((id, i) => (ends[i] ? leaf(id) : id)), ...leaves];
-  });
+/** The next set of membership_values. Each ends with NaN. */
+function nextSet(values: Iterator<number>): number[] {
+  const set: number[] = [];
+  for (let next = values.next(); !next.done && !Number.isNaN(next.value); next = values.next()) set.push(next.value);
+  return set;
+}
+
+function forestOfBranches(node: OnnxNode): Forest {
   const modes = numbersOf(node.tensor("nodes_modes"));
-  if (modes.some((mode) => mode > MEMBERSHIP)) node.refuse("One of its nodes_modes is not known.");
-  if (features.some((id) => id < 0 || id >= x.shape[1])) node.refuse(`It tests more than ${x.shape[1]} features.`);
-  const missing = node.ints(
-    "nodes_missing_value_tracks_true",
-    features.map(() => 0),
-  );
-  const integers = [column(features), column(modes), column(missing), ...ways].map((list) =>
-    np.array(list, { dtype: "int32" }),
-  );
-  const members = modes.includes(MEMBERSHIP) ? memberTable(node, column(modes)) : [];
-  const splits = Float64Array.from(column(numbersOf(node.tensor("nodes_splits"))));
-  const floats = [splits, ...members].map((list) => np.array(list, { dtype: x.dtype }));
-
-  const descend = (_: Tensor, at: Tensor): Tensor => {
-    const [feature, mode, ifMissing, yes, no, split, ...set] = [...integers, ...floats].map((table) => table.get(at));
-    const value = np.takeAlongAxis(x, feature, { axis: 1, mode: "clip" });
-    const tests = COMPARISONS.flatMap((name, i) =>
-      modes.includes(i) ? [np.logicalAnd(mode.equal(i), value[name](split))] : [],
-    );
-    const holds = [...tests, ...set.map((member) => value.equal(member))].reduce(
-      (any, test) => np.logicalOr(any, test),
-      np.logicalAnd(np.isnan(value), ifMissing),
-    );
-    return np.where(holds, yes, no);
+  if (modes.some((mode) => mode < 0 || mode > MEMBERSHIP)) node.refuse("One of its nodes_modes is not known.");
+  const [targets, weights] = parallel("leaves", node.ints("leaf_targetids"), numbersOf(node.tensor("leaf_weights")));
+  const children = (side: string): number[] => {
+    const [ids, isLeaf] = parallel("nodes", node.ints(`nodes_${side}nodeids`), node.ints(`nodes_${side}leafs`));
+    const leaf = (id: number): number =>
+      id in targets ? modes.length + id : fail("invalid-model", `It has no leaf ${id}.`);
+    return ids.map((id, i) => (isLeaf[i] ? leaf(id) : id));
   };
-  const start = np.broadcastTo(np.array([...roots], { dtype: "int32" }), [x.shape[0], roots.length]);
-  return lax.foriLoop(0, depthOf(roots, ways, features.length), descend, start).sub(features.length);
+  const [features, splits, missing, ifTrue, ifFalse] = parallel(
+    "nodes",
+    node.ints("nodes_featureids"),
+    numbersOf(node.tensor("nodes_splits")),
+    missingFlags(node, modes.length),
+    children("true"),
+    children("false"),
+    modes,
+  );
+  const members = (modes.includes(MEMBERSHIP) ? numbersOf(node.tensor("membership_values")) : []).values();
+  return {
+    roots: node.ints("tree_roots"),
+    branches: modes.map((mode, i) => ({
+      feature: features[i],
+      mode,
+      split: splits[i],
+      members: mode === MEMBERSHIP ? nextSet(members) : [],
+      missingIsTrue: missing[i] !== 0,
+      ifTrue: ifTrue[i],
+      ifFalse: ifFalse[i],
+    })),
+    leaves: targets.map((target, i) => [{ target, weight: weights[i] }]),
+    targets: node.int("n_targets"),
+  };
 }
 
-const treeEnsemble: OnnxOp = ([input], node) => {
-  if (input.ndim !== 2) fail("shape-mismatch", `X must be a matrix, but it has ${input.ndim} axes.`);
-  const leaves = np.expandDims(leavesOf(lax.stopGradient(input), node), -1);
-  const weights = node.tensor("leaf_weights").astype(input.dtype).get(leaves);
-  const targets = np.arange(node.int("n_targets"), { dtype: "int32" });
-  const where = np
-    .array([...node.ints("leaf_targetids")], { dtype: "int32" })
-    .get(leaves)
-    .equal(targets);
-  const sum = (): Tensor => np.where(where, weights, 0).sum({ axis: 1 });
-  const extreme = (which: "min" | "max", neutral: number): Tensor =>
-    np.where(where.any({ axis: 1 }), np.where(where, weights, neutral)[which]({ axis: 1 }), 0);
-  const aggregates = [
-    () => sum().div(leaves.shape[1]),
-    sum,
-    () => extreme("min", Infinity),
-    () => extreme("max", -Infinity),
-  ];
+/** A list of floats, which is a tensor under another name if it holds float64. */
+const floatsOf = (node: OnnxNode, name: string): readonly number[] =>
+  node.has(`${name}_as_tensor`) ? numbersOf(node.tensor(`${name}_as_tensor`)) : node.floats(name, []);
+
+/** `prefix` starts the names of the attributes that hold the votes. */
+function forestOfNodes(node: OnnxNode, prefix: "class" | "target", targets: number): Forest {
+  const modes = node.strings("nodes_modes");
+  const [trees, ids, features, splits, missing, ifTrue, ifFalse] = parallel(
+    "nodes",
+    node.ints("nodes_treeids"),
+    node.ints("nodes_nodeids"),
+    node.ints("nodes_featureids"),
+    floatsOf(node, "nodes_values"),
+    missingFlags(node, modes.length),
+    node.ints("nodes_truenodeids"),
+    node.ints("nodes_falsenodeids"),
+    modes,
+  );
+  const branchRows = range(0, modes.length).filter((row) => modes[row] !== "LEAF");
+  const leafRows = range(0, modes.length).filter((row) => modes[row] === "LEAF");
+  const numbers = new Map<number, Map<number, number>>();
+  for (const [number, row] of branchRows.concat(leafRows).entries()) {
+    const inTree = numbers.get(trees[row]) ?? new Map<number, number>();
+    if (inTree.has(ids[row])) fail("invalid-model", `Its tree ${trees[row]} has two nodes ${ids[row]}.`);
+    numbers.set(trees[row], inTree.set(ids[row], number));
+  }
+  const numberOf = (tree: number, id: number): number =>
+    numbers.get(tree)?.get(id) ?? fail("invalid-model", `Its tree ${tree} has no node ${id}.`);
+
+  const branches = branchRows.map(
+    (row): Branch => ({
+      feature: features[row],
+      mode: MODE_NAMES.includes(modes[row])
+        ? MODE_NAMES.indexOf(modes[row])
+        : node.refuse(`The mode ${modes[row]} is not known.`),
+      split: splits[row],
+      members: [],
+      missingIsTrue: missing[row] !== 0,
+      ifTrue: numberOf(trees[row], ifTrue[row]),
+      ifFalse: numberOf(trees[row], ifFalse[row]),
+    }),
+  );
+  const leaves = leafRows.map((): Vote[] => []);
+  const [voteTrees, voteNodes, voteTargets, weights] = parallel(
+    "leaves",
+    node.ints(`${prefix}_treeids`),
+    node.ints(`${prefix}_nodeids`),
+    node.ints(`${prefix}_ids`),
+    floatsOf(node, `${prefix}_weights`),
+  );
+  for (const [i, weight] of weights.entries()) {
+    // Old converters also give weights to branches, where no walk ends.
+    leaves[numberOf(voteTrees[i], voteNodes[i]) - branches.length]?.push({ target: voteTargets[i], weight });
+  }
+  // The first node of each tree is its root.
+  const roots = new Map<number, number>();
+  for (const [row, tree] of trees.entries()) if (!roots.has(tree)) roots.set(tree, numberOf(tree, ids[row]));
+  return { roots: [...roots.values()], branches, leaves, targets };
+}
+
+/** Integer features are compared as float32. */
+const featuresOf = (x: Tensor): Tensor => rowsOf(x.dtype === "float64" ? x : x.astype("float32"));
+
+/** `scores` plus the node's base values, as float32. */
+function withBaseValues(scores: Tensor, node: OnnxNode): Tensor {
+  const base = floatsOf(node, "base_values");
+  if (base.length === 0) return scores.astype("float32");
+  if (base.length !== scores.shape[1]) node.refuse(`It has ${base.length} base values for ${scores.shape[1]} scores.`);
+  return scores.add(np.array([...base], { dtype: scores.dtype })).astype("float32");
+}
+
+const treeEnsemble: OnnxOp = ([x], node) => {
   const aggregate =
-    aggregates[node.int("aggregate_function", 1)] ?? node.refuse("Its aggregate_function is not known.");
+    AGGREGATES[node.int("aggregate_function", 1)] ?? node.refuse("Its aggregate_function is not known.");
   const code = node.int("post_transform", 0);
   const transform = POST_TRANSFORMS[code] ?? node.refuse(`Its post_transform, ${code}, is not known.`);
-  return postTransformed(aggregate(), transform, node);
+  return postTransformed(forestScores(requireRank("input", x, 2), forestOfBranches(node), aggregate), node, transform);
 };
+
+const treeRegressor: OnnxOp = ([x], node) => {
+  const aggregate = choiceOf(node, "aggregate_function", ["SUM", "AVERAGE", "MIN", "MAX"]);
+  const scores = forestScores(featuresOf(x), forestOfNodes(node, "target", node.int("n_targets")), aggregate);
+  return postTransformed(withBaseValues(scores, node), node);
+};
+
+const treeClassifier: OnnxOp = ([x], node) => {
+  const { count, labelsAt } = classesOf(node, "classlabels_int64s");
+  const voted = new Set(node.ints("class_ids"));
+  const hasOneScore = count === 2 && voted.size === 1;
+  if (hasOneScore && !voted.has(0))
+    node.refuse("Runtimes disagree on two classes of which only the second has weights.");
+  const forest = forestOfNodes(node, "class", hasOneScore ? 1 : count);
+  const scores = withBaseValues(forestScores(featuresOf(x), forest, "SUM"), node);
+  if (!hasOneScore) return [labelsAt(scores.argmax({ axis: 1 })), postTransformed(scores, node)];
+
+  // The one score is that of the second class, although it is stored under the first. It is a probability in a random
+  // forest, and a margin in a boosted model. As in ONNX Runtime, a negative weight is what tells them apart.
+  const isLogistic = postTransformOf(node) === "LOGISTIC";
+  if (!isLogistic) refusePostTransform(node, "two classes with one score");
+  const isMargin = isLogistic || floatsOf(node, "class_weights").some((weight) => weight < 0);
+  if (isMargin) return [labelsAt(scores.greater(0)), postTransformed(bothClasses(scores.neg(), scores), node)];
+  return [labelsAt(scores.greater(0.5)), bothClasses(np.subtract(1, scores), scores)];
+};
+
+const nodeListAttributes = (prefix: string): string[] => [
+  ...["base_values", "nodes_values", `${prefix}_weights`].flatMap((name) => [name, `${name}_as_tensor`]),
+  "nodes_falsenodeids",
+  "nodes_featureids",
+  "nodes_missing_value_tracks_true",
+  "nodes_modes",
+  "nodes_nodeids",
+  "nodes_treeids",
+  "nodes_truenodeids",
+  "post_transform",
+  `${prefix}_ids`,
+  `${prefix}_nodeids`,
+  `${prefix}_treeids`,
+];
+const SPEED_HINTS = ["nodes_hitrates", "nodes_hitrates_as_tensor"];
 
 export const TREES: OnnxOps = {
   "ai.onnx.ml.TreeEnsemble": {
@@ -129,8 +211,19 @@ export const TREES: OnnxOps = {
       "post_transform",
       "tree_roots",
     ],
-    // A hint for speed.
-    ignoredAttributes: ["nodes_hitrates"],
+    ignoredAttributes: SPEED_HINTS,
     run: treeEnsemble,
+  },
+  "ai.onnx.ml.TreeEnsembleClassifier": {
+    opsets: [1, 5],
+    attributes: [...nodeListAttributes("class"), "classlabels_int64s", "classlabels_strings"],
+    ignoredAttributes: SPEED_HINTS,
+    run: treeClassifier,
+  },
+  "ai.onnx.ml.TreeEnsembleRegressor": {
+    opsets: [1, 5],
+    attributes: [...nodeListAttributes("target"), "aggregate_function", "n_targets"],
+    ignoredAttributes: SPEED_HINTS,
+    run: treeRegressor,
   },
 };
