@@ -64,7 +64,11 @@ test("a ZipMap is declared as its tensor of scores", () => {
 });
 
 describe("a classifier with string labels", () => {
-  const attributes = { classlabels_strings: texts(["no", "yes"]), coefficients: floats([-1, 1]), intercepts: floats([0, 1]) };
+  const attributes = {
+    classlabels_strings: texts(["no", "yes"]),
+    coefficients: floats([-1, 1]),
+    intercepts: floats([0, 1]),
+  };
   const nodes = [node("ai.onnx.ml:LinearClassifier", "x", "label,scores", attributes)];
   const outputs = [port("label", ["rows"], STRING), port("scores", ["rows", 2])];
 
@@ -99,12 +103,18 @@ describe("a tree classifier", () => {
     class_weights: floats([0.25, 1]),
   };
   const run = (changes) =>
-    modelOf([node("ai.onnx.ml:TreeEnsembleClassifier", "x", "label,scores", { ...stump, ...changes })], "label,scores").call({
+    modelOf(
+      [node("ai.onnx.ml:TreeEnsembleClassifier", "x", "label,scores", { ...stump, ...changes })],
+      "label,scores",
+    ).call({
       x: [[-1], [1]],
     });
 
   test("with a score for each of two classes gives the label of the greater", () =>
     expectTensor(run({ class_ids: [0, 1] }).label.astype("int32"), { data: [4, 9] }));
+
+  test("adds the base value of a class that gets no vote", () =>
+    expectTensor(run({ class_ids: [0, 1], base_values: floats([2, 4]) }).scores, { data: [2.25, 4, 2, 5] }));
 
   test.each([
     [{ nodes_truenodeids: [0, 0, 0] }, "invalid-model", "has a cycle"],

@@ -151,8 +151,10 @@ const treeEnsemble: OnnxOp = ([x], node) => {
 };
 
 const treeRegressor: OnnxOp = ([x], node) => {
+  const targets = node.int("n_targets");
+  if (targets === 1 && postTransformOf(node) !== "PROBIT") refusePostTransform(node, "one target");
   const aggregate = choiceOf(node, "aggregate_function", ["SUM", "AVERAGE", "MIN", "MAX"]);
-  const scores = forestScores(featuresOf(x), forestOfNodes(node, "target", node.int("n_targets")), aggregate);
+  const scores = forestScores(featuresOf(x), forestOfNodes(node, "target", targets), aggregate);
   return postTransformed(withBaseValues(scores, node), node);
 };
 
@@ -164,7 +166,12 @@ const treeClassifier: OnnxOp = ([x], node) => {
     node.refuse("Runtimes disagree on two classes of which only the second has weights.");
   const forest = forestOfNodes(node, "class", hasOneScore ? 1 : count);
   const scores = withBaseValues(forestScores(featuresOf(x), forest, "SUM"), node);
-  if (!hasOneScore) return [labelsAt(scores.argmax({ axis: 1 })), postTransformed(scores, node)];
+  if (!hasOneScore) {
+    const transformed = postTransformed(scores, node);
+    // Only SOFTMAX_ZERO reorders the classes. The other transforms could round close scores to a tie.
+    const ranked = postTransformOf(node) === "SOFTMAX_ZERO" ? transformed : scores;
+    return [labelsAt(ranked.argmax({ axis: 1 })), transformed];
+  }
 
   // The one score is that of the second class, although it is stored under the first. It is a probability in a random
   // forest, and a margin in a boosted model. As in ONNX Runtime, a negative weight is what tells them apart.
