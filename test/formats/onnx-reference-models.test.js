@@ -15,18 +15,8 @@ const DATA_FILES = ["data.safetensors", "data-2.safetensors"];
 /** The error allowed in an output, as a share of its largest value. Rounding to 16 or 8 bits between ops needs more. */
 const toleranceOf = (name) => (/fp16|int8|qdq/.test(name) ? 3e-2 : 1e-3);
 
-const lacks = (op) => ({
-  eagerly: ["unsupported", op],
-  "under jit": ["unsupported", op],
-  "as an artefact": ["unsupported", op],
-});
-
 /** What does not work yet, by model and way of running it: the code of the error, and a part of its message. */
 const REFUSALS = {
-  "sk-forest": lacks("ai.onnx.ml.TreeEnsembleClassifier"),
-  "sk-gbr": lacks("ai.onnx.ml.TreeEnsembleRegressor"),
-  "sk-imputer-ridge": lacks("ai.onnx.ml.Imputer"),
-  "sk-logreg-nozip": lacks("ai.onnx.ml.LinearClassifier"),
   ssdlite: { "under jit": ["traced-value", "(NonZero)"], "as an artefact": ["traced-value", "(NonZero)"] },
   "vits-plain-duration": { "under jit": ["traced-value", "(Range)"], "as an artefact": ["traced-value", "(Range)"] },
 };
