@@ -25,7 +25,6 @@ const ALLOWED = {
       "ir",
       "loops/math/double/fits.ts",
       "tracing/scopes.ts",
-      "tracing/find-sizes.ts",
       "tracing/guards.ts",
       "codegen-wasm/binaryen/load.ts",
     ),

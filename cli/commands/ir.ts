@@ -37,7 +37,8 @@ export async function ir(model: string, flags: IrFlags): Promise<void> {
   if (flags.diff && flags.stage === "traced")
     refuse("usage", "No pass has run by --stage traced, so --diff has nothing to show.");
   if (flags.diff && format !== "text") refuse("usage", `--diff gives text, and cannot go with --format ${format}.`);
-  const { graph } = await loadFunction(model, flags);
+  const loaded = await loadFunction(model, flags);
+  const graph = loaded.variants?.standalone() ?? loaded.graph;
   const options = compilerOptions(flags);
   const drawn =
     format !== "text" && (await (await import("../viewer/index.ts")).render(format, model, graph, stage, options));

@@ -50,7 +50,8 @@ export async function opt(file: string | undefined, flags: OptFlags): Promise<vo
     refuse("usage", "opt needs an .ir file. tracefuse ir MODEL --out FILE.ir makes one.");
   }
 
-  const { graph } = await loadFunction(file, { dim: flags.dim });
+  const loaded = await loadFunction(file, { dim: flags.dim });
+  const graph = loaded.variants?.standalone() ?? loaded.graph;
   const changes = diff ? new PassChanges(flags.dump?.record) : undefined;
   const options = { dump: changes?.record ?? flags.dump?.record };
   dumpTraced(graph, options);

@@ -1,9 +1,8 @@
 import { allOf, type Condition, formatCondition } from "../../compiler/ir/conditions.ts";
-import { type Dim, namedDim, symbolsOf } from "../../compiler/ir/dim.ts";
+import { addDims, type Dim, lowerBound, namedDim, subDims, substituteDim } from "../../compiler/ir/dim.ts";
 import { typesOf } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { formatType, type Shape } from "../../compiler/ir/types.ts";
-import { findSizes } from "../../compiler/tracing/find-sizes.ts";
 import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
 import { currentContext } from "../../library/core/dispatch.ts";
 import { readFlag } from "../../library/core/flags.ts";
@@ -76,15 +75,11 @@ function areAlike(traced: readonly (Region | TracefuseError)[]): traced is Regio
   return summaries.every((summary) => summary !== undefined && summary === summaries[0]);
 }
 
-/** Whether two shapes can be equal in a call that has no empty axis. `[past + n]` and `[n]` cannot. */
+/** False if two shapes are sure to differ in any call that has no empty axis, as `[past + n]` and `[n]` are. */
 function canBeEqual(a: Shape, b: Shape): boolean {
-  if (!mayMatch(a, b)) return false;
-  const equalities = a.flatMap((left, axis): Condition[] =>
-    left === b[axis] ? [] : [{ left, relation: "==", right: b[axis] }],
-  );
-  const names = equalities.flatMap(({ left, right }) => [left, right].flatMap(symbolsOf));
-  const notEmpty = names.map((name): Condition => ({ left: namedDim(name), relation: ">=", right: 1 }));
-  return findSizes([], [...notEmpty, ...equalities]) !== undefined;
+  const exceeds = (left: Dim, right: Dim): boolean =>
+    lowerBound(substituteDim(subDims(left, right), (name) => addDims(namedDim(name), 1))) > 0;
+  return mayMatch(a, b) && !a.some((size, axis) => exceeds(size, b[axis]) || exceeds(b[axis], size));
 }
 
 function differInShape(traced: readonly (Region | TracefuseError)[]): boolean {
