@@ -30,6 +30,9 @@ export interface ImportedModel {
   ) => Record<string, Tensor>;
 }
 
+/** The optional input, an int32 scalar, of a model that draws random numbers. */
+export const SEED_INPUT = "random_seed";
+
 /** What a format's loader knows of a model. */
 export interface ModelParts extends Omit<ImportedModel, "call"> {
   /** The values of the inputs that may be left out. */

@@ -6,6 +6,7 @@ import type { Environment } from "./environment.ts";
 import type { Body, Slot, Step } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OpRecord, ValueOpRecord } from "./ops/record.ts";
+import { checkUint64 } from "./uint64.ts";
 import { asTensor, type OnnxValue, type Subgraph } from "./values.ts";
 
 /** `checkOps` has refused any model with an op that has no record. */
@@ -62,7 +63,10 @@ function evaluate(step: Step, values: Environment): readonly OnnxValue[] {
     return record.runOnValues(inputs, step.node, (attribute) => subgraphOf(step, record, attribute, values));
   }
   const tensors = step.inputs.map((slot, i) => slot && asTensor(inputs[i], `Its input "${slot.name}"`));
-  return [record.run(tensors as Tensor[], step.node)].flat();
+  if ("draw" in record) return [record.draw(values.keyOf(step), tensors as Tensor[], step.node)];
+  const results = [record.run(tensors as Tensor[], step.node)].flat();
+  if (step.outputs[0]?.isUint64) checkUint64(step, tensors[0] as Tensor, results[0] as Tensor);
+  return results;
 }
 
 /** Runs or traces `body`, whose inputs, constants and captures are among `values`. */
