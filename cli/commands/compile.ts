@@ -36,7 +36,7 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
     const { noteTrial, noteWeights } = await import("../display/quantization.ts");
     for (const [i, { graph }] of functions.entries()) {
       noteWeights(graph.name, quantize, reports[i]);
-      if (reports[i].tensors > 0) await noteTrial(graph, readFor(graph), quantize);
+      if (reports[i].tensors > 0) await noteTrial(functions[i], readFor(graph), quantize);
     }
   }
 

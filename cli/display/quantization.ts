@@ -1,7 +1,9 @@
+import type { ModelFunction } from "../../compiler/artefact/index.ts";
 import { type Graph, namedSizesOf } from "../../compiler/ir/graph.ts";
 import { outputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import type { BuildOptions, Quantization, QuantizationReport } from "../../compiler/options.ts";
+import { readFlag } from "../../library/core/flags.ts";
 import { dataOf } from "../../library/core/tensor.ts";
 import { type Inputs, makeExecutable } from "../../library/execution/executable.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
@@ -66,7 +68,7 @@ export async function noteOutputs(
 
 /** Runs `graph` on wasm with and without `quantize`. The inputs that are not `given` are random. */
 export async function noteTrial(
-  graph: Graph,
+  { graph, variants }: ModelFunction,
   given: ReadonlyMap<string, Input>,
   quantize: Quantization,
 ): Promise<void> {
@@ -78,8 +80,9 @@ export async function noteTrial(
   const options = { timeout: isRandom ? TRIAL_MILLISECONDS : undefined };
   try {
     const { inputs } = bindInputs(graph, withRandomInputs(specialize(graph, sizes), given));
-    const rounded = await resultsOf(graph, inputs, { ...options, quantize });
-    await noteOutputs(graph, inputs, rounded, options, isRandom ? random : undefined);
+    const variant = variants?.at(sizes, (position) => readFlag(inputs[position])) ?? graph;
+    const rounded = await resultsOf(variant, inputs, { ...options, quantize });
+    await noteOutputs(variant, inputs, rounded, options, isRandom ? random : undefined);
   } catch (error) {
     if (!isRandom || !(error instanceof TracefuseError)) throw error;
     note(`note: to see the error in the results, give each --input. The run on ${random} failed: ${error.reason}`);
