@@ -2,13 +2,16 @@ import { BRANCHES } from "../control/if.ts";
 import { LOOPS } from "../control/loop.ts";
 import { SCANS } from "../control/scan.ts";
 import { SEQUENCES } from "../control/sequences.ts";
+import { LINEAR_MODELS } from "./classical/linear.ts";
 import { NGRAMS } from "./classical/ngrams.ts";
+import { SUPPORT_VECTOR_MACHINES } from "./classical/svm.ts";
 import { TABULAR } from "./classical/tabular.ts";
 import { TREES } from "./classical/trees.ts";
 import { ACTIVATIONS } from "./layers/activations.ts";
 import { ATTENTION } from "./layers/attention.ts";
 import { FUSED_ATTENTION } from "./layers/fused-attention.ts";
 import { FUSED_LAYERS } from "./layers/fused-layers.ts";
+import { GROUP_QUERY_ATTENTION } from "./layers/group-query-attention.ts";
 import { LOSSES } from "./layers/losses.ts";
 import { NORMALIZATION } from "./layers/normalization.ts";
 import { RECURRENT } from "./layers/recurrent.ts";
@@ -51,7 +54,9 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   GATHER_BLOCKS,
   GATHERING,
   GRIDS,
+  GROUP_QUERY_ATTENTION,
   INTEGER_PRODUCTS,
+  LINEAR_MODELS,
   LOOPS,
   LOSSES,
   NGRAMS,
@@ -71,6 +76,7 @@ const FAMILIES: readonly Readonly<Record<string, OpRecord>>[] = [
   SEQUENCES,
   SHAPES,
   SLICING,
+  SUPPORT_VECTOR_MACHINES,
   TABULAR,
   TREES,
 ];
