@@ -128,6 +128,13 @@ describe.each(Object.entries(FORMS))("GroupQueryAttention, %s", (_, form) => {
 });
 
 describe("GroupQueryAttention", () => {
+  test("agrees with ONNX Runtime on a second prompt that is long enough to be taken in blocks", async () => {
+    const form = { attributes: { local_window_size: 200 } };
+    const inputs = inputsOf({ tokens: 300, past: 250, lengths: [550] }, form);
+    const bytes = modelOf(inputs, form);
+    await expectOutputs(jit(loadOnnx(bytes).call)(given(inputs)), await onnxRuntime(bytes, given(inputs)), "the call");
+  });
+
   test.each(modes)("does not read what lies past an example's keys: %s", async (_, prepare) => {
     const form = FORMS["packed and rotary"];
     const inputs = inputsOf(CALLS["a token into a buffer"], form);
