@@ -1,8 +1,9 @@
-import { initThreads, jit, np, spec, trace } from "tracefuse";
+import { compile, initThreads, jit, lax, np, spec, trace } from "tracefuse";
 import { beforeAll, expect, test } from "vitest";
 import { stageText } from "../../compiler/stages.ts";
 import { dequantize } from "../../library/primitives/dequantize.ts";
 import { narrow } from "../../library/primitives/views.ts";
+import { loadFiles } from "../support/artefacts.js";
 
 // Products with weights of 4 and 8 bits on wasm, against sums in float64.
 
@@ -62,6 +63,8 @@ test.each([
   // So few zero points are folded to float32.
   { depth: 256, columns: 96, block: 32, zeros: true },
   { depth: 40, columns: 500, block: 64 },
+  // Several strips of columns, each of which the epilogue takes in whole steps.
+  { depth: 576, columns: 1536, block: 32 },
   { depth: 2048, columns: 2051, block: 32, bits: 8, zeros: true },
   { depth: 2051, columns: 2050, block: 2051, bits: 8, signed: true },
 ])("%j gives a row the same result in any batch and on any threads", (form) => {
@@ -120,4 +123,58 @@ test.each([
   expectRounded(f, np.array(data));
   const [product] = jit(f)(np.array(data));
   expectClose(product.data(), times(data));
+});
+
+test.each([
+  ["int4", 256, 512, 5.25],
+  ["int8", 2048, 2056, 8.02],
+])("an artefact in %s holds a matrix of %i × %i once, packed", async (quantize, depth, columns, bits) => {
+  const matrix = np.array(floats(depth * columns)).reshape(depth, columns);
+  const compiled = await compile((x) => x.matmul(matrix), [spec("float32", ["n", depth])], { name: "m", quantize });
+  expect(compiled.files["m.weights.bin"].length).toBeLessThan((depth * columns * bits) / 8 + 1024);
+  const [method] = Object.values(await loadFiles(compiled));
+  const row = floats(depth);
+  expectClose(method(row).data, [...np.array(row).matmul(matrix).data()], quantize === "int4" ? 0.2 : 0.02);
+});
+
+test.each([
+  ["heads that are reduced", (y) => y.reshape(-1, 4, 24).max(1)],
+  ["heads with a bias each", (y) => y.reshape(-1, 4, 24).add(np.arange(4).astype("float32").reshape(4, 1))],
+  ["heads that lead", (y) => y.reshape(-1, 4, 24).transpose(1, 0, 2)],
+  ["a transpose", (y) => y.T],
+])("the product is right before %s", (_, after) => {
+  const { matrix } = quantizedMatrix(SMALL);
+  const f = (x) => after(x.T.matmul(matrix()));
+  for (const rows of [1, 7]) {
+    const x = np.array(floats(rows * 256)).reshape(256, rows);
+    expectRounded(f, x);
+    expectClose(jit(f)(x).data(), [...jit(f, { target: "interpreter" })(x).data()]);
+  }
+});
+
+test("a product inside a loop takes the tiles too", () => {
+  const { matrix, times } = quantizedMatrix({ depth: 160, columns: 160, block: 32 });
+  const f = (x) => {
+    const weights = matrix();
+    return lax.foriLoop(0, 3, (_, state) => state.matmul(weights), x);
+  };
+  const data = floats(160);
+  expectRounded(f, np.array(data));
+  expectClose(jit(f)(np.array(data)).data(), times(times(times(data))));
+});
+
+test("an artefact reads scales that it stores in 16 bits", async () => {
+  const codes = np.array(new Uint8Array(256 * 8 * 16).map((_, i) => noise(i))).reshape(256, 8, 16);
+  const scales = np
+    .array(floats(256 * 8))
+    .reshape(256, 8, 1)
+    .astype("float16");
+  const f = (x) => x.matmul(dequantize(codes, "uint4", np.full([], 8, { dtype: "uint8" }), scales).reshape(256, -1).T);
+  const compiled = await compile(f, [spec("float32", [1, 256])], { name: "m" });
+  // In panels the scales are float32.
+  expect(compiled.files["m.weights.bin"].length).toBeGreaterThan(256 * 8 * 20);
+  expect(compiled.files["m.weights.bin"].length).toBeLessThan(256 * 8 * 20 + 256);
+  const [method] = Object.values(await loadFiles(compiled));
+  const row = floats(256);
+  expectClose(method(row).data, [...jit(f, { target: "interpreter" })(np.array(row)).data()]);
 });

@@ -10,11 +10,8 @@ import { atRow, packRow } from "../product/emit.ts";
 import { anywhere, emitShared } from "../sharing.ts";
 import { roundFunction } from "./activations.ts";
 import { groupLayout, TILE } from "./format.ts";
-import { panelBytes, type QuantizedSchedule } from "./schedule.ts";
+import { COLUMN_STEP, panelBytes, type QuantizedSchedule } from "./schedule.ts";
 import { multiplyFunction } from "./tiles.ts";
-
-// Each piece of a shared kernel rounds the rows for itself, so it should have this many columns to use them on.
-const SHARED_COLUMNS = 64;
 
 /** For each strip of columns and each tile of rows: round the rows, multiply, run the epilogue. Returns the bytes of work space. */
 export function emitQuantized(kernel: ProductKernel, schedule: QuantizedSchedule, body: KernelBody): number {
@@ -61,7 +58,7 @@ export function emitQuantized(kernel: ProductKernel, schedule: QuantizedSchedule
   if (padding > 0) e.push(w.zeroFill(e.scalar(k.add(floatRow, 4 * weights.depth)), w.i32(4 * padding)));
   const shared = [
     ...anywhere(batch),
-    { extent: columns.extent, step: SHARED_COLUMNS },
+    { extent: columns.extent, step: COLUMN_STEP },
     { extent: tripCount(rows), step: TILE.rows },
   ];
   emitShared(e, shared, (subranges) => {

@@ -133,7 +133,7 @@ export function prepackingOf(schedule: QuantizedSchedule): Prepacking {
   const [scales, zeros] = [weights.scale, weights.zero].map((table) => tableReader(table, buffers));
   return {
     factor: columnFactor,
-    name: `${formatName(format)} panels`,
+    name: `${formatName(format)} panels in blocks of ${weights.blockSize}`,
     loops: [...batch, columns, depth],
     bytes,
     write: panelWriter(geometryOf(schedule), buffers.indexOf(weights.codes), scales, zeros),

@@ -38,6 +38,12 @@ const GROUP_SIZES = [32, 16];
 const STRIP_BYTES = 256 * 1024;
 const STRIP_COLUMNS = { least: 256, most: 2048 };
 
+/**
+ * Strips, and the pieces that threads share, are cut at multiples of this, which every step of an epilogue divides. Each
+ * piece rounds the rows for itself, so it should have this many columns to use them on.
+ */
+export const COLUMN_STEP = 64;
+
 export const blockBytes = ({ format, groupsInBlock }: Pick<QuantizedSchedule, "format" | "groupsInBlock">): number =>
   headerBytes(format) + groupsInBlock * wordsInGroup(format) * STEP_BYTES;
 
@@ -87,7 +93,7 @@ export function quantizedCandidates(kernel: ProductKernel, { locations }: Progra
   const format: Format = { bits, groupSize, zero };
   const groupsInBlock = Math.ceil(Math.min(weights.blockSize, weights.depth) / groupSize);
   const fitting = Math.floor(STRIP_BYTES / (blocks * blockBytes({ format, groupsInBlock }))) * TILE.columns;
-  const stripColumns = Math.min(Math.max(fitting, STRIP_COLUMNS.least), STRIP_COLUMNS.most);
+  const stripColumns = Math.min(Math.max(fitting - (fitting % COLUMN_STEP), STRIP_COLUMNS.least), STRIP_COLUMNS.most);
   const loops = { batch, rows, columns, depth: asLoop(inner[0]) };
   return [{ ...loops, rowFactor, columnFactor, weights, format, bias, blocks, groupsInBlock, stripColumns }];
 }

@@ -74,7 +74,10 @@ export function quantizedFactorOf(
   const matrix = op.inputs[1];
   const variables = matrix.type.shape.map(newVariable);
   const [term, column] = variables.slice(-2);
-  const decoded = behindInlinedViews(context, { value: matrix, index: variables.map(atomIndex) });
+  const decoded = behindInlinedViews(context, {
+    value: matrix,
+    index: variables.map((variable) => (variable.extent === 1 ? ZERO : atomIndex(variable))),
+  });
   const { producer, type } = decoded.value;
   if (producer?.kind !== "dequantize" || type.dtype !== "float32" || !context.inlined.has(decoded.value))
     return undefined;
