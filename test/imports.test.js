@@ -59,6 +59,7 @@ const PACKAGES = {
     "formats/onnx/file.ts",
     "formats/tensorflow/load.ts",
   ],
+  "@huggingface/tokenizers": ["examples/chat"],
   pngjs: ["examples/ocr"],
   tracefuse: ["examples", "playground/examples"],
   codemirror: ["playground/editor"],
