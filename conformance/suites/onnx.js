@@ -48,6 +48,9 @@ const THROUGH_CONTROL_FLOW = [
   [/^test_range_.*_expanded$/, "start,limit,delta"],
 ];
 
+/** ONNX names no generator, and the cases of Bernoulli record one draw of NumPy's. Only their dtype and shape bind. */
+const ANY_DRAW = { rtol: 0, atol: 1 };
+
 function toleranceOf({ dtype, data }) {
   if (!/float|complex/.test(dtype)) return { rtol: 0, atol: 0 };
   const largest = data.reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 1);
@@ -75,7 +78,8 @@ async function check(files, { name, flags, shapeInputs }, prepare) {
   const f = (given) => model.call({ ...fixed, ...given });
   const outputs = (flags.includes("data-dependent-shape") ? f : prepare(f))(traced);
   for (const [i, port] of model.outputs.entries()) {
-    await compare(outputs[port.name], expected[i], toleranceOf(expected[i]), `output "${port.name}"`);
+    const tolerance = name.startsWith("test_bernoulli") ? ANY_DRAW : toleranceOf(expected[i]);
+    await compare(outputs[port.name], expected[i], tolerance, `output "${port.name}"`);
   }
 }
 

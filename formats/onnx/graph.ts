@@ -15,6 +15,8 @@ export interface Slot {
   producer?: Step;
   /** Reads it, if it is an initializer. */
   stored?: () => Tensor;
+  /** Whether it is uint64 in the model, and so held as int64. */
+  isUint64?: boolean;
 }
 
 /** A node, whose `op` is its key in the table of ops. */

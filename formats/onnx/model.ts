@@ -1,20 +1,25 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
+import { np } from "../../library/namespaces.ts";
 import { refuseImpostor } from "../bytes/impostors.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
 import { checkInlining } from "../imported/inlining.ts";
-import { type ImportedModel, importedModel, type ModelPort } from "../imported/model.ts";
+import { type ImportedModel, importedModel, type ModelPort, SEED_INPUT } from "../imported/model.ts";
 import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
 import type { GraphProto, NodeProto } from "../schemas/onnx/onnx_pb.ts";
 import { checkAttributes, checkOpset } from "./check-node.ts";
+import { checkPackedUses } from "./check-packed.ts";
 import { Environment } from "./environment.ts";
 import type { ExternalFiles } from "./external.ts";
 import { allSteps, type Body, bodyOf, functionKey, opKey, opsetsOf } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 import type { OpRecord } from "./ops/record.ts";
+import { packingOf } from "./packed.ts";
 import { portOf } from "./ports.ts";
+import { RandomKeys } from "./random-keys.ts";
 import { runBody } from "./run.ts";
+import { markUint64 } from "./uint64.ts";
 import { asTensor } from "./values.ts";
 import { constantsOf } from "./weights.ts";
 import { readModel } from "./wire.ts";
@@ -48,15 +53,25 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
   });
 
   const constants = constantsOf(main);
+  checkPackedUses(main, constants.values);
+  markUint64(main, constants.values);
   const weights = new Map(
     Array.from(constants.weights, ([name, slot]) => [name, constants.values.get(slot) as Tensor]),
   );
   // An initializer that is listed among the inputs is that input's default.
-  const optional = main.inputs.filter((slot) => constants.values.has(slot));
+  const optional = main.inputs.filter(
+    (slot) => constants.values.has(slot) && !slot.isUint64 && !packingOf(constants.values.get(slot)),
+  );
   const defaults = new Map(optional.map((slot) => [slot.name, constants.values.get(slot) as Tensor]));
+  const keys = new RandomKeys(main);
+  // An input that the file itself has under that name is no seed.
+  const takesSeed = keys.areNeeded && !main.inputs.some(({ name }) => name === SEED_INPUT);
+  const noSeed = np.zeros([], { dtype: "int32" });
+  if (takesSeed) defaults.set(SEED_INPUT, noSeed);
 
   function run(given: ReadonlyMap<string, Tensor>, parameters: ReadonlyMap<string, Tensor>): Tensor[] {
-    const values = new Environment();
+    const seed = takesSeed ? given.get(SEED_INPUT) : undefined;
+    const values = new Environment((step) => keys.keyOf(step, seed === noSeed ? undefined : seed));
     for (const [slot, value] of constants.values) values.set(slot, value);
     for (const [name, slot] of constants.weights) values.set(slot, parameters.get(name));
     for (const slot of main.inputs) {
@@ -67,9 +82,10 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
     return main.outputs.map((slot) => asTensor(values.getDeclared(slot), `The output "${slot.name}"`));
   }
 
+  // Any seed gives the same types, and without one there would be a warning.
   const traced = declared.every((port) => port?.shape)
     ? undefined
-    : tracedTypes(inputs, (given) => run(given, weights));
+    : tracedTypes(inputs, (given) => run(new Map([[SEED_INPUT, np.ones([], { dtype: "int32" })], ...given]), weights));
   const outputs = main.outputs.map(({ name }, i): ModelPort => {
     const stated = declared[i] ?? { name, dtype: "float32", shape: undefined };
     return stated.shape ? stated : { ...stated, ...traced?.[i] };

@@ -1,3 +1,4 @@
+import type { Tensor } from "../../../library/core/tensor.ts";
 import type { Slot, Step } from "../graph.ts";
 import type { ValueOp } from "../values.ts";
 import type { OnnxNode, OnnxOp } from "./node.ts";
@@ -29,6 +30,8 @@ interface OpSchema {
   readonly settingInputs?: Positions;
   /** Whether its result is known once the shape of its input is. */
   readonly readsOnlyShape?: boolean;
+  /** The inputs that may be constants of under 8 bits, which come as bytes with a `Packing`. */
+  readonly packedInputs?: readonly number[];
   /** Ops get 16-bit floats as float32, except in these inputs. */
   readonly unwidenedInputs?: readonly number[];
   /**
@@ -50,4 +53,9 @@ export interface ValueOpRecord extends OpSchema {
   readonly runOnValues: ValueOp;
 }
 
-export type OpRecord = TensorOpRecord | ValueOpRecord;
+/** All that is known of an op that draws random numbers. */
+export interface RandomOpRecord extends OpSchema {
+  readonly draw: (key: Tensor, inputs: readonly Tensor[], node: OnnxNode) => Tensor;
+}
+
+export type OpRecord = TensorOpRecord | RandomOpRecord | ValueOpRecord;
