@@ -4,6 +4,7 @@ import { WASM_FAMILIES } from "../../compiler/codegen-wasm/families.ts";
 import { WGSL_FAMILIES } from "../../compiler/codegen-wgsl/families.ts";
 import { scheduleSettings } from "../../compiler/kernels/scheduling.ts";
 import { stageText } from "../../compiler/stages.ts";
+import { dequantize } from "../../library/primitives/dequantize.ts";
 import { hasGpu } from "../support/gpu.js";
 import { expectTensor, sample, tensorFrom, valuesOf } from "../support/tensors.js";
 
@@ -16,6 +17,10 @@ const filters = floats([9, 5, 3, 3], 3);
 const taps = floats([6, 1, 3, 3], 4);
 const depthwise = (x) =>
   lax.convGeneralDilated(x.transpose(0, 3, 1, 2), taps, [1, 1], "SAME", { featureGroupCount: 6 }).transpose(0, 2, 3, 1);
+const codes = integers([173, 3, 16], "int8", 5).astype("uint8");
+const scales = floats([173, 3, 1], 6).mul(0.01);
+const quantized = (x) =>
+  x.matmul(dequantize(codes, "uint4", np.full([], 8, { dtype: "uint8" }), scales).reshape(173, 96).T);
 
 /** Each is `[function, arguments, options]`. The sizes leave part of a vector and part of a tile over. */
 const CASES = {
@@ -26,6 +31,7 @@ const CASES = {
   "thin product": [matmul, [floats([2, 3]), floats([3, 5], 2)]],
   "deep product": [matmul, [floats([5, 2100]), floats([2100, 6], 2)]],
   "constant factor": [(x) => x.matmul(weights), [floats([6, 37])]],
+  "quantized product": [quantized, [floats([6, 96])]],
   "integer product": [
     (a, b) => a.astype("int32").matmul(b.astype("int32")),
     [integers([7, 21], "int8"), integers([21, 11], "int8", 2)],
