@@ -123,3 +123,24 @@ describe("a Loop of a symbolic count that appends to a sequence", () => {
     expect(() => doubling(node("SequenceErase", "list", "y"))({ x })).toThrow(/SequenceErase.*must be a number/);
   });
 });
+
+describe("a subgraph that does not fit and does not run", () => {
+  const x = np.array([[1, 2, 3]]);
+  const resultOf = (model) => jit(model.call, { specs: specsOf(model) })({ x }).y.toArray();
+
+  test("may be the body of a loop whose symbolic count is negative", () => {
+    const squeezing = [node("Squeeze", "x,axis", "s"), node("Add", "state,s", "next"), node("Identity", "go", "on")];
+    const body = graph("i,go,state", squeezing, "on,next");
+    const nodes = [node("Size", "x", "size"), node("Neg", "size", "count"), node("Loop", "count,,x", "y", { body })];
+    const model = load(graph([port("x", [1, "n"])], nodes, "y", [ints("axis", [1], [5])]));
+    expect(resultOf(model)).toEqual([[1, 2, 3]]);
+  });
+
+  test("may be a branch with a Gemm of vectors", () => {
+    const gemm = graph("", [node("Squeeze", "x,axis", "v"), node("Gemm", "v,x", "r")], "r");
+    const branches = { then_branch: gemm, else_branch: graph("", [node("Neg", "x", "r")], "r") };
+    const nodes = [node("ReduceSum", "x", "sum"), node("IsNaN", "sum", "odd"), node("If", "odd", "y", branches)];
+    const model = load(graph([port("x", [1, "n"])], nodes, "y", [ints("axis", [1], [0])]));
+    expect(resultOf(model)).toEqual([[-1, -2, -3]]);
+  });
+});

@@ -42,7 +42,9 @@ const noEntries = (types: Survey["entries"]): Tensor[] =>
 
 /** Trip by trip, the state may be a sequence or change its shape, and the body knows its index. */
 function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
-  const [limit] = loop.limit ? numbersOf(loop.limit, "its trip count") : [Infinity];
+  // A symbolic count that is never positive is known to be 0.
+  const known = knownLimit(loop.limit);
+  const [limit] = typeof known === "number" ? [known] : numbersOf(loop.limit as Tensor, "its trip count");
   const entries: (readonly Tensor[])[] = [];
   let [goesOn, state] = [loop.starts, loop.first];
   while (entries.length < limit && loneNumber(goesOn, "its condition")) {

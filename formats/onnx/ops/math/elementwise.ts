@@ -1,4 +1,5 @@
 import { DTYPE_NAMES, isFloat, isInexact } from "../../../../compiler/ir/dtype.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np, special } from "../../../../library/namespaces.ts";
 import { reshape } from "../../../../library/primitives/views.ts";
@@ -17,7 +18,8 @@ type Binary = (x: Tensor, y: Tensor) => Tensor;
 function linedUp(node: OnnxNode, x: Tensor, y: Tensor): Tensor {
   if (node.opset >= 7 || !node.int("broadcast", 0) || !node.has("axis") || y.size === 1) return y;
   const after = x.ndim - axisOf(node, x.ndim) - y.ndim;
-  if (after < 0) node.refuse(`An operand of rank ${y.ndim} does not fit one of rank ${x.ndim} from that axis on.`);
+  if (after < 0)
+    fail("shape-mismatch", `An operand of rank ${y.ndim} does not fit one of rank ${x.ndim} from that axis on.`);
   return reshape(y, [...y.shape, ...Array(after).fill(1)]);
 }
 

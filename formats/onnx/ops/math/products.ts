@@ -1,4 +1,5 @@
 import { isFloat } from "../../../../compiler/ir/dtype.ts";
+import { fail } from "../../../../compiler/ir/location.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { linalg, np } from "../../../../library/namespaces.ts";
 import { checkBroadcastable } from "../../../../library/primitives/views.ts";
@@ -12,7 +13,8 @@ export const scaled = (x: Tensor, factor: number): Tensor =>
   factor === 1 ? x : (isFloat(x.dtype) || Number.isInteger(factor) ? x : x.astype("float64")).mul(factor);
 
 export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
-  if (a.ndim !== 2 || b.ndim !== 2) node.refuse(`It multiplies matrices, but got ${a.ndim} and ${b.ndim} axes.`);
+  if (a.ndim !== 2 || b.ndim !== 2)
+    fail("shape-mismatch", `It multiplies matrices, but got ${a.ndim} and ${b.ndim} axes.`);
   const product = transposedIf(a, node.int("transA", 0)).matmul(transposedIf(b, node.int("transB", 0)));
   const [y, beta] = [scaled(product, node.float("alpha", 1)), node.float("beta", 1)];
   if (!c || beta === 0) return y.astype(a.dtype);
