@@ -75,6 +75,7 @@ async function check(files, { name, flags, shapeInputs }, prepare) {
   for (const [i, port] of model.inputs.entries()) {
     (shapeInputs.includes(port.name) ? fixed : traced)[port.name] = tensorOf(inputs[i]);
   }
+  if (name.startsWith("test_bernoulli")) fixed.random_seed = 1;
   const f = (given) => model.call({ ...fixed, ...given });
   const outputs = (flags.includes("data-dependent-shape") ? f : prepare(f))(traced);
   for (const [i, port] of model.outputs.entries()) {

@@ -6,7 +6,7 @@ import { isPlainObject } from "../../library/core/arguments.ts";
 import { isTypedArray } from "../../library/core/data.ts";
 import { toTensor, tracedNumber } from "../../library/core/operands.ts";
 import { Tensor, type TensorLike } from "../../library/core/tensor.ts";
-import { declareInputs } from "../../library/transforms/jit-models.ts";
+import { declareInputs, declareSeed } from "../../library/transforms/jit-models.ts";
 import { noteNatural, withOwnSizes } from "./size-algebra.ts";
 
 /** An input or an output of an imported model. */
@@ -37,6 +37,8 @@ export const SEED_INPUT = "random_seed";
 export interface ModelParts extends Omit<ImportedModel, "call"> {
   /** The values of the inputs that may be left out. */
   readonly defaults?: ReadonlyMap<string, Tensor>;
+  /** Set where each call needs a new `SEED_INPUT`, unless it is given one. */
+  readonly needsFreshSeed?: boolean;
   /** Takes checked inputs and all the weights, and gives the outputs in order. */
   run(inputs: ReadonlyMap<string, Tensor>, weights: ReadonlyMap<string, Tensor>): readonly Tensor[];
 }
@@ -87,7 +89,7 @@ function checked(what: string, { name, dtype, shape }: ModelPort, given: TensorL
 }
 
 /** The model of `parts`, whose `call` checks its arguments. */
-export function importedModel({ inputs, outputs, weights, defaults, run }: ModelParts): ImportedModel {
+export function importedModel({ inputs, outputs, weights, defaults, needsFreshSeed, run }: ModelParts): ImportedModel {
   const call: ImportedModel["call"] = (given, replaced = {}) => {
     checkNames("input", given, [...inputs.map(({ name }) => name), ...(defaults?.keys() ?? [])]);
     checkNames("weight", replaced, Object.keys(weights));
@@ -114,6 +116,7 @@ export function importedModel({ inputs, outputs, weights, defaults, run }: Model
     call: (given, replaced) => asOneCall(() => call(given, replaced)),
   };
   declareInputs(model.call, inputs);
+  if (needsFreshSeed) declareSeed(model.call, SEED_INPUT);
   return model;
 }
 

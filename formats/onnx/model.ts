@@ -82,7 +82,7 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
     return main.outputs.map((slot) => asTensor(values.getDeclared(slot), `The output "${slot.name}"`));
   }
 
-  // Any seed gives the same types, and without one there would be a warning.
+  // Any seed gives the same types, and without one tracing would be refused.
   const traced = declared.every((port) => port?.shape)
     ? undefined
     : tracedTypes(inputs, (given) => run(new Map([[SEED_INPUT, np.ones([], { dtype: "int32" })], ...given]), weights));
@@ -90,7 +90,14 @@ function modelOf(graph: GraphProto, main: Body, prune: boolean): ImportedModel {
     const stated = declared[i] ?? { name, dtype: "float32", shape: undefined };
     return stated.shape ? stated : { ...stated, ...traced?.[i] };
   });
-  return importedModel({ inputs, outputs, weights: Object.fromEntries(weights), defaults, run });
+  return importedModel({
+    inputs,
+    outputs,
+    weights: Object.fromEntries(weights),
+    defaults,
+    needsFreshSeed: takesSeed && keys.areFresh,
+    run,
+  });
 }
 
 /** Reads `file`, which errors call `name`, as far as `outputs` need it. */

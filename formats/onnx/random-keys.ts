@@ -28,7 +28,6 @@ const bitsOf = (seed: number): number => new Int32Array(Float32Array.of(seed).bu
 /** The keys of the random nodes of a model. */
 export class RandomKeys {
   readonly #steps: readonly Step[];
-  #hasWarned = false;
 
   constructor(main: Body) {
     const steps = allSteps(main);
@@ -38,6 +37,11 @@ export class RandomKeys {
 
   get areNeeded(): boolean {
     return this.#steps.length > 0;
+  }
+
+  /** Whether some node must draw afresh at each call. */
+  get areFresh(): boolean {
+    return this.#steps.some(({ node }) => !node.has("seed"));
   }
 
   /** The key of `step` in a call that was given `seed`, or none. */
@@ -51,13 +55,10 @@ export class RandomKeys {
 
   #defaultSeed({ name, op }: Step): number {
     if (valuesAreVisible()) return Math.floor(Math.random() * 2 ** 31);
-    if (!this.#hasWarned) {
-      console.warn(
-        `tracefuse: the node "${name}" (${op}) is compiled without a seed, so it draws the same numbers at every call. ` +
-          `Pass the model an int32 as its input ${SEED_INPUT}, and vary it. On the command line, add --spec '${SEED_INPUT}=int32[]'.`,
-      );
-    }
-    this.#hasWarned = true;
-    return 0;
+    return fail(
+      "unsupported",
+      `The node "${name}" (${op}) has no seed, so once compiled it would draw the same numbers at every call. ` +
+        `Pass the model an int32 as its input ${SEED_INPUT}, and vary it. On the command line, add --spec '${SEED_INPUT}=int32[]'.`,
+    );
   }
 }

@@ -33,7 +33,7 @@ import type { IsTensorLike } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { CompileLog } from "./compile-log.ts";
 import { type AnyFunction, checkArgnums } from "./functions.ts";
-import { type CachingFunction, jitModel } from "./jit-models.ts";
+import { type CachingFunction, jitModel, withFreshSeeds } from "./jit-models.ts";
 import { ArgumentSpecs, atSizes, type SpecTree, withScalars } from "./jit-specs.ts";
 import { wraps } from "./parameter-names.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
@@ -148,7 +148,7 @@ export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F
   if (read.specs || read.statics.length > 0) return wraps(f, cachingFunction(f, read)) as Jitted<F>;
   const jitWith = (specs?: SpecTree) =>
     cachingFunction(f, { ...read, specs: specs ? new ArgumentSpecs(f, [specs]) : undefined });
-  return wraps(f, jitModel(f, jitWith)) as Jitted<F>;
+  return wraps(f, withFreshSeeds(f, jitModel(f, jitWith))) as Jitted<F>;
 }
 
 function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>): CachingFunction {

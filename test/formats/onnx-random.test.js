@@ -1,6 +1,6 @@
-import { jit, np } from "tracefuse";
+import { compile, jit, np } from "tracefuse";
 import { loadOnnx } from "tracefuse/onnx";
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { expectFailure } from "../support/errors.js";
 import { FLOAT16, floats, graph, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
 
@@ -9,9 +9,6 @@ const float = (f) => ({ type: 1, f });
 const load = (nodes, outputs = "y", constants = [], inputs = []) =>
   loadOnnx(modelBytes(graph(inputs, nodes, outputs, constants)));
 const valuesOf = ({ y }) => [...y.data()];
-const silenced = () => vi.spyOn(console, "warn").mockImplementation(() => {});
-
-afterEach(() => vi.restoreAllMocks());
 
 test.each([
   ["RandomNormal", "", { shape: [N], mean: float(3), scale: float(2) }, 3, 2],
@@ -44,23 +41,19 @@ test("a draw like its input has that one's dtype and shape", () => {
 
 const uniform = (output, attributes) => node("RandomUniform", "", output, { shape: [8], ...attributes });
 
-test("without a seed, eager calls differ, and compiling warns that its calls do not", () => {
-  const warn = silenced();
+test("without a seed, calls differ, eagerly and under jit, and what would repeat its draws is refused", async () => {
   const { call } = load([uniform("y")]);
-  expect(valuesOf(call({}))).not.toEqual(valuesOf(call({})));
-  expect(warn).not.toHaveBeenCalled();
-  jit(call)({});
-  expect(warn.mock.calls).toEqual([[expect.stringMatching(/"y" \(RandomUniform\).*same numbers.*random_seed/)]]);
+  for (const run of [call, jit(call)]) expect(valuesOf(run({}))).not.toEqual(valuesOf(run({})));
+  expectFailure(() => jit(() => jit(call)({}))(), "unsupported", "random_seed");
+  await expect(compile(() => call({}), [])).rejects.toThrow(/"y" \(RandomUniform\) has no seed/);
 });
 
 test.each([{}, { seed: float(0.5) }])("random_seed decides the draws of a node with %j", (attributes) => {
-  const warn = silenced();
   const { call } = load([uniform("y", attributes)]);
   const compiled = jit(call);
   const seeded = (seed) => ({ random_seed: np.array(seed, { dtype: "int32" }) });
   expect(valuesOf(compiled(seeded(1)))).toEqual(valuesOf(call(seeded(1))));
   expect(valuesOf(compiled(seeded(2)))).not.toEqual(valuesOf(compiled(seeded(1))));
-  expect(warn).not.toHaveBeenCalled();
 });
 
 test("the attribute seed repeats a draw, and two nodes without one differ", () => {
