@@ -1,6 +1,6 @@
-import { createWriteStream, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { progressBar } from "../mnist/progress.ts";
 
 const FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
@@ -27,7 +27,7 @@ export async function download(name: string, folder: string): Promise<void> {
       const response = await fetch(url);
       if (!response.ok) throw new Error(`the server answered ${response.status}`);
       mkdirSync(folder, { recursive: true });
-      await pipeline(withProgress(file, response), createWriteStream(partial));
+      await writeFile(partial, withProgress(file, response));
       renameSync(partial, join(folder, file));
     } catch (error) {
       rmSync(partial, { force: true });
