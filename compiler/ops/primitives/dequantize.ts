@@ -31,8 +31,8 @@ export function decodedShape(shape: Shape, encoding: EncodingName): Shape {
 function checkDTypes([stored, zero, scale]: readonly TensorType[], encoding: EncodingName): void {
   const refuse = (what: string, { dtype }: TensorType): never =>
     fail("dtype-mismatch", `dequantize of the encoding ${encoding} cannot take ${what} of ${dtype}.`);
-  if (!ENCODINGS[encoding].storedAs.includes(stored.dtype)) refuse("stored elements", stored);
-  const holdsFloats = ["float16", "bfloat16", "fp4", "nf4"].includes(encoding);
+  const { storedAs, holdsFloats } = ENCODINGS[encoding];
+  if (!storedAs.includes(stored.dtype)) refuse("stored elements", stored);
   if (!RESULT_DTYPES.includes(scale.dtype) || (holdsFloats && !isFloat(scale.dtype))) refuse("a scale", scale);
   const isNarrowInteger = isInteger(zero.dtype) && DTYPES[zero.dtype].bits < 32;
   if (!isNarrowInteger && zero.dtype !== scale.dtype) refuse("a zero point", zero);

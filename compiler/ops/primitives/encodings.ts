@@ -9,6 +9,8 @@ import type { Emitter } from "../emitter.ts";
 export interface Encoding {
   readonly storedAs: readonly DType[];
   readonly fields: number;
+  /** Set where the values need not be whole, so that the result must be a float. */
+  readonly holdsFloats?: boolean;
   /** The reference value of one field of a stored element. */
   evaluate(stored: number, field: number): number;
   /** The same in a kernel. `field` is an i32. */
@@ -33,6 +35,7 @@ const TIMES_TWO = 1 << 23;
 /** It holds finite values only, which spares decoding a third of its work. */
 const float16: Encoding = {
   storedAs: ["int16"],
+  holdsFloats: true,
   fields: 1,
   evaluate(stored) {
     const exponent = (stored >> 10) & 0x1f;
@@ -57,6 +60,7 @@ const float16: Encoding = {
 
 const bfloat16: Encoding = {
   storedAs: ["int16"],
+  holdsFloats: true,
   fields: 1,
   evaluate: (stored) => halfValue("bfloat16", stored),
   lower: (k, stored) => k.bitcast(k.shl(stored, 16), "f32"),
@@ -90,6 +94,7 @@ function codebook(entries: readonly number[]): Encoding {
   return {
     storedAs: ["uint8"],
     fields: 2,
+    holdsFloats: true,
     evaluate: (stored, field) => table[(stored >> (4 - 4 * field)) & 15],
     lower(k, stored, field) {
       const position = k.shr(k.bitcast(stored, "i32"), k.mul(k.sub(1, field), 4));

@@ -114,38 +114,31 @@ const multiHeadAttention: OnnxOp = (inputs, node) => {
   return [fusedAttention([q, ...present], mask, scoreBias, node), ...present];
 };
 
+/** Those that all three ops have. */
+const ATTRIBUTES = [
+  "do_rotary",
+  "mask_filter_value",
+  "num_heads",
+  "past_present_share_buffer",
+  "scale",
+  "unidirectional",
+];
+
 export const FUSED_ATTENTION: OnnxOps = {
   "com.microsoft.Attention": {
     opsets: [1, 1],
-    attributes: [
-      "do_rotary",
-      "mask_filter_value",
-      "num_heads",
-      "past_present_share_buffer",
-      "scale",
-      "unidirectional",
-      "qkv_hidden_sizes",
-      "rotary_embedding_dim",
-    ],
+    attributes: [...ATTRIBUTES, "qkv_hidden_sizes", "rotary_embedding_dim"],
     requiredInputs: [0, 1],
     run: ([x, w, bias, ...rest], node) => selfAttention(biased(x.matmul(w), bias), rest, node),
   },
   "com.microsoft.MultiHeadAttention": {
     opsets: [1, 1],
-    attributes: ["do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer", "scale", "unidirectional"],
+    attributes: ATTRIBUTES,
     run: multiHeadAttention,
   },
   "com.microsoft.QAttention": {
     opsets: [1, 1],
-    attributes: [
-      "do_rotary",
-      "mask_filter_value",
-      "num_heads",
-      "past_present_share_buffer",
-      "scale",
-      "unidirectional",
-      "qkv_hidden_sizes",
-    ],
+    attributes: [...ATTRIBUTES, "qkv_hidden_sizes"],
     requiredInputs: [0, 1, 2, 3, 4],
     run([x, w, bias, xScale, wScale, mask, xZero, wZero, past], node) {
       const all = floatProduct({ values: x, scale: xScale, zero: xZero }, { values: w, scale: wScale, zero: wZero });

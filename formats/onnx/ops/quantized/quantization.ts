@@ -127,40 +127,28 @@ const dequantizeLinear: OnnxOp = ([x, scale, givenZero], node) => {
   return y.astype(dtype);
 };
 
+// ONNX Runtime's domain has these two as well.
+const DEQUANTIZE_LINEAR = {
+  attributes: ["axis", "block_size", "output_dtype"],
+  requiredInputs: [0, 1],
+  unwidenedInputs: [1],
+  dtypesFrom: [],
+  packedInputs: [0, 2],
+  run: dequantizeLinear,
+};
+
+const QUANTIZE_LINEAR = {
+  attributes: ["axis", "block_size", "output_dtype", "precision"],
+  requiredInputs: [0, 1],
+  packedInputs: [2],
+  run: quantizeLinear,
+};
+
 export const QUANTIZATION: OnnxOps = {
-  DequantizeLinear: {
-    opsets: [10, 27],
-    attributes: ["axis", "block_size", "output_dtype"],
-    requiredInputs: [0, 1],
-    unwidenedInputs: [1],
-    dtypesFrom: [],
-    packedInputs: [0, 2],
-    run: dequantizeLinear,
-  },
+  DequantizeLinear: { ...DEQUANTIZE_LINEAR, opsets: [10, 27] },
   DynamicQuantizeLinear: { opsets: [11, 29], run: ([x]) => dynamicallyQuantized(x) },
-  QuantizeLinear: {
-    opsets: [10, 27],
-    attributes: ["axis", "block_size", "output_dtype", "precision"],
-    // It concerns only 8-bit floats, which are refused.
-    ignoredAttributes: ["saturate"],
-    requiredInputs: [0, 1],
-    packedInputs: [2],
-    run: quantizeLinear,
-  },
-  "com.microsoft.DequantizeLinear": {
-    opsets: [1, 1],
-    attributes: ["axis", "block_size", "output_dtype"],
-    requiredInputs: [0, 1],
-    unwidenedInputs: [1],
-    dtypesFrom: [],
-    packedInputs: [0, 2],
-    run: dequantizeLinear,
-  },
-  "com.microsoft.QuantizeLinear": {
-    opsets: [1, 1],
-    attributes: ["axis", "block_size", "output_dtype", "precision"],
-    requiredInputs: [0, 1],
-    packedInputs: [2],
-    run: quantizeLinear,
-  },
+  // `saturate` concerns only 8-bit floats, which are refused.
+  QuantizeLinear: { ...QUANTIZE_LINEAR, opsets: [10, 27], ignoredAttributes: ["saturate"] },
+  "com.microsoft.DequantizeLinear": { ...DEQUANTIZE_LINEAR, opsets: [1, 1] },
+  "com.microsoft.QuantizeLinear": { ...QUANTIZE_LINEAR, opsets: [1, 1] },
 };
