@@ -8,6 +8,7 @@ import { checkOptions, describe, isPlainObject } from "./core/arguments.ts";
 import { finishUnlessAborted } from "./execution/abortable.ts";
 import { checkDebugOptions } from "./execution/debug-options.ts";
 import type { AnyFunction } from "./transforms/functions.ts";
+import { withSeedSpec } from "./transforms/model-seeds.ts";
 import { traceVariants } from "./transforms/tracing.ts";
 
 export interface CompileOptions extends ArtefactOptions {
@@ -81,7 +82,7 @@ export async function compile(
     reported.quantization = report;
   };
   function* phases(): Phases<ArtefactFiles> {
-    const variants = isGraph ? undefined : traceVariants(source, (args ?? []) as unknown[]);
+    const variants = isGraph ? undefined : traceVariants(source, withSeedSpec(source, (args ?? []) as unknown[]));
     const graph = variants?.usual ?? (source as Graph);
     yield;
     return yield* artefactPhases(name ?? graph.name.replace(/[^\p{L}\p{N}_$-]+/gu, "_"), [{ graph, variants }], {

@@ -4,6 +4,7 @@ import type { Graph, Value } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
 import { formatShape, isStatic, sameShape, type TensorType } from "../../compiler/ir/types.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
+import { freshSeed, SEED_INPUT } from "../../runtime/seed.ts";
 import { SizeBindings } from "../../runtime/sizes.ts";
 import type { Input } from "../arrays/array-file.ts";
 import { refuse } from "../report.ts";
@@ -18,8 +19,11 @@ interface Argument {
 const describeType = ({ dtype, shape }: TensorType): string =>
   dtype === NUMBER_DTYPE ? "a number" : dtype + formatShape(shape);
 
-function matchByName(graph: Graph, given: ReadonlyMap<string, Input>): Argument[] {
+const seedInput = (): Input => ({ dtype: "int32", shape: [], data: freshSeed() });
+
+function matchByName(graph: Graph, named: ReadonlyMap<string, Input>): Argument[] {
   const names = inputNames(signatureOf(graph));
+  const given = new Map([[SEED_INPUT, seedInput()], ...named]);
   const missing = graph.parameters.flatMap(({ type }, i) => {
     const value = type.dtype === NUMBER_DTYPE ? "NUMBER" : `FILE.npy (${describeType(type)})`;
     return given.has(names[i]) ? [] : [`--input ${names[i]}=${value}`];

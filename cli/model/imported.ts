@@ -1,4 +1,6 @@
-import { type ModelPort, SEED_INPUT } from "../../formats/imported/model.ts";
+import type { ImportedModel, ModelPort } from "../../formats/imported/model.ts";
+import { needsSeed } from "../../library/transforms/model-seeds.ts";
+import { SEED_INPUT } from "../../runtime/seed.ts";
 import { traceWithConstants } from "../fixed/trace.ts";
 import { blameFlags, refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
@@ -26,10 +28,10 @@ function declared(file: string, { name, dtype, shape }: ModelPort, { specs, exam
   return { kind: "tensor", dtype, shape, text: dtype, position: undefined };
 }
 
-/** The inputs of the model, and its optional seed if the command line names that. */
-function portsOf(inputs: readonly ModelPort[], { specs, examples, fixed }: Request): readonly ModelPort[] {
+/** The inputs of the model, and its optional seed if it needs one or the command line names that. */
+function portsOf({ inputs, call }: ImportedModel, { specs, examples, fixed }: Request): readonly ModelPort[] {
   const isNamed = specs.has(SEED_INPUT) || examples?.has(SEED_INPUT) || fixed.paths.includes(SEED_INPUT);
-  if (!isNamed || inputs.some(({ name }) => name === SEED_INPUT)) return inputs;
+  if (!(isNamed || needsSeed(call)) || inputs.some(({ name }) => name === SEED_INPUT)) return inputs;
   return [...inputs, { name: SEED_INPUT, dtype: "int32", shape: [] }];
 }
 
@@ -37,7 +39,7 @@ function portsOf(inputs: readonly ModelPort[], { specs, examples, fixed }: Reque
 export async function traceImported(file: string, load: Loader, request: Request): Promise<ModelFunction> {
   const model = await read(file, load, request);
   const builder = new ArgumentBuilder(request);
-  const parameters = portsOf(model.inputs, request).map((port) => ({
+  const parameters = portsOf(model, request).map((port) => ({
     name: port.name,
     type: declared(file, port, request),
   }));

@@ -1,5 +1,6 @@
 import { ARRAY_TYPES } from "../../runtime/arrays.ts";
 import type { FunctionManifest, InputSlot, Structure, TensorSlot } from "../../runtime/manifest.ts";
+import { SEED_INPUT, seedSlot } from "../../runtime/seed.ts";
 import { namedSizesIn } from "../../runtime/sizes.ts";
 import type { CompiledTarget } from "../options.ts";
 
@@ -82,15 +83,19 @@ const RESERVED =
 
 const isIdentifier = (name: string): boolean => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.test(name);
 const key = (name: string): string => (isIdentifier(name) ? name : JSON.stringify(name));
-const record = (fields: readonly (readonly [string, string])[]): string =>
+/** `optional` names a field that may be left out. */
+const record = (fields: readonly (readonly [string, string])[], optional?: string): string =>
   fields.length > 0
-    ? `{ ${fields.map(([name, type]) => `${key(name)}: ${type}`).join("; ")} }`
+    ? `{ ${fields.map(([name, type]) => `${key(name)}${name === optional ? "?" : ""}: ${type}`).join("; ")} }`
     : "Record<string, never>";
 
-function nested(structure: Structure, leaf: (position: number) => string): string {
+function nested(structure: Structure, leaf: (position: number) => string, optional?: string): string {
   if (structure === null || typeof structure === "number") return structure === null ? "null" : leaf(structure);
   if (Array.isArray(structure)) return `[${structure.map((child) => nested(child, leaf)).join(", ")}]`;
-  return record(Object.entries(structure).map(([name, child]) => [name, nested(child, leaf)]));
+  return record(
+    Object.entries(structure).map(([name, child]) => [name, nested(child, leaf)]),
+    optional,
+  );
 }
 
 const arrayOf = ({ dtype }: TensorSlot): string => ARRAY_TYPES[dtype].name;
@@ -138,7 +143,9 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
   );
   const about = [...(doc ? [doc, ""] : []), ...shapes, ...carried];
   const parameters = (growth ? [] : signature.parameters).map(({ name: own, structure }, i) => {
-    const type = structure === null ? "unknown" : nested(structure, (leaf) => inputType(slots.get(leaf) as InputSlot));
+    const optional = i === 0 && seedSlot(variants[0]) ? SEED_INPUT : undefined;
+    const type =
+      structure === null ? "unknown" : nested(structure, (leaf) => inputType(slots.get(leaf) as InputSlot), optional);
     return `${isIdentifier(own) ? own : `arg${i}`}: ${type}`;
   });
   const views = [

@@ -1,5 +1,6 @@
 import type { Stamps } from "../../runtime/artefact/assets.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { seedSlot } from "../../runtime/seed.ts";
 import { ALIGNMENT } from "../../runtime/wasm/memory.ts";
 import { hashBytes } from "../../runtime/weights.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
@@ -247,7 +248,8 @@ export function* artefactPhases(
   const needsAll = programs.some(
     ({ manifest: { log, growth, timeLimit, flags } }) => flags || log || growth || timeLimit,
   );
-  const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll ? "full" : "basic"];
+  const isSeeded = programs.some(({ manifest }) => seedSlot(manifest));
+  const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll || isSeeded ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc }));
   return {

@@ -6,7 +6,8 @@ import { isPlainObject } from "../../library/core/arguments.ts";
 import { isTypedArray } from "../../library/core/data.ts";
 import { toTensor, tracedNumber } from "../../library/core/operands.ts";
 import { Tensor, type TensorLike } from "../../library/core/tensor.ts";
-import { declareInputs, declareSeed } from "../../library/transforms/jit-models.ts";
+import { declareInputs } from "../../library/transforms/jit-models.ts";
+import { declareSeed } from "../../library/transforms/model-seeds.ts";
 import { noteNatural, withOwnSizes } from "./size-algebra.ts";
 
 /** An input or an output of an imported model. */
@@ -29,9 +30,6 @@ export interface ImportedModel {
     weights?: Readonly<Record<string, Tensor>>,
   ) => Record<string, Tensor>;
 }
-
-/** The optional input, an int32 scalar, of a model that draws random numbers. */
-export const SEED_INPUT = "random_seed";
 
 /** What a format's loader knows of a model. */
 export interface ModelParts extends Omit<ImportedModel, "call"> {
@@ -116,7 +114,7 @@ export function importedModel({ inputs, outputs, weights, defaults, needsFreshSe
     call: (given, replaced) => asOneCall(() => call(given, replaced)),
   };
   declareInputs(model.call, inputs);
-  if (needsFreshSeed) declareSeed(model.call, SEED_INPUT);
+  if (needsFreshSeed) declareSeed(model.call);
   return model;
 }
 

@@ -1,10 +1,11 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { np } from "../../library/namespaces.ts";
+import { SEED_INPUT } from "../../runtime/seed.ts";
 import { refuseImpostor } from "../bytes/impostors.ts";
 import type { RandomAccess } from "../bytes/random-access.ts";
 import { checkInlining } from "../imported/inlining.ts";
-import { type ImportedModel, importedModel, type ModelPort, SEED_INPUT } from "../imported/model.ts";
+import { type ImportedModel, importedModel, type ModelPort } from "../imported/model.ts";
 import { refuseMissingOps } from "../imported/nodes.ts";
 import { tracedTypes } from "../imported/outputs.ts";
 import type { GraphProto, NodeProto } from "../schemas/onnx/onnx_pb.ts";

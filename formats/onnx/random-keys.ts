@@ -1,8 +1,8 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { random } from "../../library/namespaces.ts";
+import { freshSeed, SEED_INPUT } from "../../runtime/seed.ts";
 import { valuesAreVisible } from "../imported/known.ts";
-import { SEED_INPUT } from "../imported/model.ts";
 import { allSteps, type Body, type Step } from "./graph.ts";
 import { OPS } from "./ops/index.ts";
 
@@ -54,11 +54,11 @@ export class RandomKeys {
   }
 
   #defaultSeed({ name, op }: Step): number {
-    if (valuesAreVisible()) return Math.floor(Math.random() * 2 ** 31);
+    if (valuesAreVisible()) return freshSeed()[0];
     return fail(
       "unsupported",
       `The node "${name}" (${op}) has no seed, so once compiled it would draw the same numbers at every call. ` +
-        `Pass the model an int32 as its input ${SEED_INPUT}, and vary it. On the command line, add --spec '${SEED_INPUT}=int32[]'.`,
+        `Pass the model an int32 as its input ${SEED_INPUT}, and vary it. Or compile model.call itself, which gets a new seed at each call.`,
     );
   }
 }

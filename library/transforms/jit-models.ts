@@ -5,7 +5,7 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
-import { Tensor, tensorOf } from "../core/tensor.ts";
+import { Tensor } from "../core/tensor.ts";
 import type { AnyFunction } from "./functions.ts";
 import { type Spec, spec, typeOfLeaf } from "./tracing.ts";
 
@@ -30,26 +30,6 @@ const modelInputs = new WeakMap<AnyFunction, readonly DeclaredInput[]>();
 /** Tells `jit` that the first argument of `call` is an object of these `inputs`. */
 export function declareInputs(call: AnyFunction, inputs: readonly DeclaredInput[]): void {
   if (inputs.some(({ shape }) => shape?.some((size) => typeof size === "string"))) modelInputs.set(call, inputs);
-}
-
-const seedInputs = new WeakMap<AnyFunction, string>();
-
-/** Tells `jit` that `call` draws random numbers from its input `name`, which a caller may leave out. */
-export function declareSeed(call: AnyFunction, name: string): void {
-  seedInputs.set(call, name);
-}
-
-/** `compiled`, with a new seed for each call that has none, if `f` is a model's `call` that needs one. */
-export function withFreshSeeds(f: AnyFunction, compiled: CachingFunction): CachingFunction {
-  const name = seedInputs.get(f);
-  if (name === undefined) return compiled;
-  const call = (given: unknown, ...rest: unknown[]): unknown => {
-    // An enclosing trace would keep this one seed as a constant.
-    if (currentTrace() || !isPlainObject(given)) return compiled(given, ...rest);
-    const seed = tensorOf({ dtype: "int32", shape: [], data: Int32Array.of(Math.random() * 2 ** 31) });
-    return compiled({ [name]: seed, ...given }, ...rest);
-  };
-  return Object.assign(call, { clearCache: compiled.clearCache });
 }
 
 const isArray = (value: unknown): value is Tensor | TypedArray => value instanceof Tensor || isTypedArray(value);

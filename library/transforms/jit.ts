@@ -33,8 +33,9 @@ import type { IsTensorLike } from "../tree.ts";
 import { CallKey } from "./call-key.ts";
 import { CompileLog } from "./compile-log.ts";
 import { type AnyFunction, checkArgnums } from "./functions.ts";
-import { type CachingFunction, jitModel, withFreshSeeds } from "./jit-models.ts";
+import { type CachingFunction, jitModel } from "./jit-models.ts";
 import { ArgumentSpecs, atSizes, type SpecTree, withScalars } from "./jit-specs.ts";
+import { withFreshSeeds, withSeedSpec } from "./model-seeds.ts";
 import { wraps } from "./parameter-names.ts";
 import { type TracedFunction, traceFunction } from "./tracing.ts";
 
@@ -136,7 +137,7 @@ function readOptions(f: AnyFunction, options: JitOptions | undefined) {
     settings: { ...settings, debug: inspection },
     statics,
     donated,
-    specs: specs === undefined ? undefined : new ArgumentSpecs(f, specs),
+    specs: specs === undefined ? undefined : new ArgumentSpecs(f, withSeedSpec(f, specs)),
     log: logCompiles ? new CompileLog(f) : undefined,
   };
 }
@@ -145,7 +146,7 @@ function readOptions(f: AnyFunction, options: JitOptions | undefined) {
 export function jit<F extends AnyFunction>(f: F, options?: JitOptions): Jitted<F> {
   checkFunction("jit", f);
   const read = readOptions(f, options);
-  if (read.specs || read.statics.length > 0) return wraps(f, cachingFunction(f, read)) as Jitted<F>;
+  if (read.specs || read.statics.length > 0) return wraps(f, withFreshSeeds(f, cachingFunction(f, read))) as Jitted<F>;
   const jitWith = (specs?: SpecTree) =>
     cachingFunction(f, { ...read, specs: specs ? new ArgumentSpecs(f, [specs]) : undefined });
   return wraps(f, withFreshSeeds(f, jitModel(f, jitWith))) as Jitted<F>;

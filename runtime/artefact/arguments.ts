@@ -2,6 +2,7 @@ import { ARRAY_TYPES, storedLength, type TypedArray } from "../arrays.ts";
 import { type ErrorCode, TracefuseError } from "../errors.ts";
 import type { FunctionManifest, InputSlot, Structure } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
+import { freshSeed, SEED_INPUT, seedSlot } from "../seed.ts";
 import { formatSizes, namedSizesIn, SizeBindings, type Sizes, shapeOf } from "../sizes.ts";
 
 // Checks the arguments of an artefact's method against its manifest, and works out the named sizes from them.
@@ -88,6 +89,8 @@ export function bindArguments(
       `${args.length} of them`,
     );
   }
+  // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+  OPTIONAL: if (seedSlot(manifest)) args = [{ [SEED_INPUT]: freshSeed(), ...(args[0] as object) }, ...args.slice(1)];
   const leaves: unknown[] = [];
   for (const [i, { name, structure }] of parameters.entries()) collect(structure, args[i], name, leaves, reject);
   const inputs = manifest.inputs.map((slot) => readInput(slot, leaves[slot.leaf], reject));

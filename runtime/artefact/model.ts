@@ -7,6 +7,7 @@ import { unflatten } from "../structure.ts";
 import { bindArguments, bindSizes } from "./arguments.ts";
 import { checkOptionNames } from "./assets.ts";
 import { prepareGrowing } from "./growing.ts";
+import { renewSeeds } from "./prepared.ts";
 import { State, type StateHandle, type StateTensor } from "./state.ts";
 
 /** A prepared call on one target. */
@@ -111,6 +112,8 @@ export function createModel<Tensor extends StateTensor>(
     const handle = options.state ?? {};
     const state = options.state ? sharedState(handle, declared.name) : new State<Tensor>(stateNames);
     let call: PreparedCall | undefined = startCall(declared, given, handle, state);
+    // biome-ignore lint/correctness/noUnusedLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: renewSeeds(declared, call);
     state.users++;
     states.set(handle, state);
 

@@ -1,6 +1,7 @@
 import type { TypedArray } from "../arrays.ts";
 import type { FunctionManifest } from "../manifest.ts";
 import { checkedNumber } from "../numbers.ts";
+import { freshSeed, seedSlot } from "../seed.ts";
 
 /** Zeroes an array of any type: `false` converts to a number and to a `bigint` alike. */
 export const clear = (data: TypedArray): unknown => data.fill(false as never);
@@ -36,5 +37,18 @@ export function preparedViews(fn: FunctionManifest, inputs: readonly TypedArray[
           to[0] = checkedNumber(slot, from[0]);
       }
     },
+  };
+}
+
+/** Gives `call` a new seed now and after each run, if `fn` takes one. The caller may write its own before a run. */
+export function renewSeeds(fn: FunctionManifest, call: { readonly inputs: object; run(): unknown }): void {
+  const slot = seedSlot(fn);
+  if (!slot) return;
+  const renew = (): void => (call.inputs as Record<string, Int32Array>)[slot.name].set(freshSeed());
+  const run = call.run.bind(call);
+  renew();
+  call.run = () => {
+    const running = run();
+    return running instanceof Promise ? running.then(renew) : renew();
   };
 }

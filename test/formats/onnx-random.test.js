@@ -1,9 +1,12 @@
-import { compile, jit, np } from "tracefuse";
+import { compile, jit, np, spec } from "tracefuse";
 import { loadOnnx } from "tracefuse/onnx";
 import { expect, test } from "vitest";
+import { loadFiles } from "../support/artefacts.js";
+import { callCli, useFolders } from "../support/cli.js";
 import { expectFailure } from "../support/errors.js";
 import { FLOAT16, floats, graph, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
 
+const makeFolder = useFolders();
 const N = 20_000;
 const float = (f) => ({ type: 1, f });
 const load = (nodes, outputs = "y", constants = [], inputs = []) =>
@@ -46,6 +49,40 @@ test("without a seed, calls differ, eagerly and under jit, and what would repeat
   for (const run of [call, jit(call)]) expect(valuesOf(run({}))).not.toEqual(valuesOf(run({})));
   expectFailure(() => jit(() => jit(call)({}))(), "unsupported", "random_seed");
   await expect(compile(() => call({}), [])).rejects.toThrow(/"y" \(RandomUniform\) has no seed/);
+});
+
+test("an artefact draws anew at each call and each run, unless it is given a seed", async () => {
+  const { call } = load([node("RandomUniformLike", "x", "y")], "y", [], [port("x", ["n"])]);
+  const specs = [{ x: spec("float32", ["n"]) }];
+  const x = new Float32Array(8);
+  const expected = valuesOf(call({ x, random_seed: 5 }));
+  const jitted = jit(call, { specs });
+  expect(valuesOf(jitted({ x }))).not.toEqual(valuesOf(jitted({ x })));
+
+  const compiled = await compile(call, specs);
+  expect(compiled.files["call.d.ts"]).toContain("random_seed?:");
+  const artefact = await loadFiles(compiled);
+  expect(artefact.call({ x }).y.data).not.toEqual(artefact.call({ x }).y.data);
+  expect([...artefact.call({ x, random_seed: 5 }).y.data]).toEqual(expected);
+
+  const prepared = artefact.call.prepare({ n: 8 });
+  const draw = () => {
+    prepared.run();
+    return [...prepared.outputs.y];
+  };
+  expect(draw()).not.toEqual(draw());
+  const seedName = Object.keys(prepared.inputs).find((name) => name.endsWith("random_seed"));
+  prepared.inputs[seedName][0] = 5;
+  expect(draw()).toEqual(expected);
+  expect(draw()).not.toEqual(expected);
+});
+
+test("the command line runs and compiles a model that draws, with no seed given", async () => {
+  const folder = makeFolder({ "noise.onnx": modelBytes(graph([], [uniform("y")], "y", [])) });
+  const draw = async (flags = "") => (await callCli(folder, `run noise.onnx --json ${flags}`)).stdout;
+  expect(await draw()).not.toEqual(await draw());
+  expect(await draw("--input random_seed=3")).toEqual(await draw("--input random_seed=3"));
+  expect((await callCli(folder, "compile noise.onnx --out dist")).status).toBe(0);
 });
 
 test.each([{}, { seed: float(0.5) }])("random_seed decides the draws of a node with %j", (attributes) => {
