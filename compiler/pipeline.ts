@@ -5,6 +5,7 @@ import { type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { hostHasRelaxedSimd } from "./codegen-wasm/relaxed-simd.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { WgslBuild } from "./codegen-wgsl/module.ts";
+import { checkSizeScopes, refuseDataSizes } from "./ir/data-sizes.ts";
 import type { Graph } from "./ir/graph.ts";
 import { hasLoop } from "./ir/operations.ts";
 import { finish, type Phases } from "./ir/phases.ts";
@@ -23,6 +24,13 @@ import { targetNamed, withFeatures, withOneBufferLess } from "./target.ts";
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
   const { timeout, donated, rollsBack, debug: watch } = options;
   const named = withFeatures(targetNamed(options.target), options.features ?? {});
+  if (named.memory === "bindings") {
+    refuseDataSizes(
+      graph,
+      "That compiles on wasm, but not on WebGPU. In np, fix it with the option { size } or { length }.",
+    );
+  }
+  checkSizeScopes(graph);
   const primitives = yield* legalize(yield* optimizePhases(graph, options), named, options);
   if (!named.features.float64) checkNoFloat64(primitives);
   const savesProgress = timeout !== undefined && !named.features.clock && primitives.operations.some(hasLoop);

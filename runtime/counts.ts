@@ -9,7 +9,7 @@ export const MAX_COUNT = 2 ** 31 - 1;
 export const tooManyToCount = (name: string, what: string, count: number): string =>
   `${name} would have to count to ${count} for ${what}. The limit is ${MAX_COUNT}. Work on smaller parts.`;
 
-export function checkCounts({ name, counts = [] }: FunctionManifest, sizes: Sizes): void {
+export function checkCounts({ name, counts = [] }: Pick<FunctionManifest, "name" | "counts">, sizes: Sizes): void {
   for (const { size, text } of counts) {
     const count = evaluateSize(size, sizes);
     if (count <= MAX_COUNT) continue;

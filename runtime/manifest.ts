@@ -87,6 +87,28 @@ export interface Growth {
   readonly count: Size;
 }
 
+/** A buffer whose size depends on data. The host writes its address to `word` of the function's table. */
+export interface StagedBuffer {
+  readonly word: number;
+  readonly bytes: Size;
+  /** Set if it holds an output. */
+  readonly output?: number;
+}
+
+/** What the host does when a call has computed some sizes from its data, and is about to use them. */
+export interface StageManifest {
+  /** Names those sizes in errors. */
+  readonly what: string;
+  readonly position?: SourcePosition;
+  /** The sizes, each with the word of the table that has its value. One that is bound `again` must keep its value. */
+  readonly binds: readonly { readonly name: string; readonly word: number; readonly again?: boolean }[];
+  readonly conditions: readonly SizeCondition[];
+  readonly counts?: readonly CountLimit[];
+  /** What it works out in floats, and writes to the table. */
+  readonly formulas: readonly { readonly word: number; readonly size: Size }[];
+  readonly buffers: readonly StagedBuffer[];
+}
+
 /** What the runtime must know to call one compiled function, on any target. */
 export interface FunctionManifest {
   /** Several functions of one name are variants of one method. A call runs the first whose `conditions` hold. */
@@ -104,6 +126,8 @@ export interface FunctionManifest {
   readonly timeLimit?: TimeLimit;
   /** Set if its state holds a cache that grows. Its last input is then an empty one, whose first axis is the length. */
   readonly growth?: Growth;
+  /** Set if it has sizes that depend on data, which are named `#0`, `#1` and so on. The shapes of its outputs may mention them. */
+  readonly stages?: readonly StageManifest[];
   readonly checks: readonly CheckSite[];
   /** Set if the function prints or asserts. Its status word is then the first of the log. */
   readonly log?: LogLayout;

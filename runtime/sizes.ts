@@ -51,6 +51,11 @@ export class SizeBindings<Value = number> {
   }
 }
 
+export function fails({ size, equal }: SizeCondition, sizes: Sizes): boolean {
+  const value = evaluateSize(size, sizes);
+  return equal ? value !== 0 : value < 0;
+}
+
 /** The position of the first function named `name` whose conditions hold at `sizes`. */
 export function selectVariant(
   functions: readonly Pick<FunctionManifest, "name" | "conditions">[],
@@ -60,10 +65,7 @@ export function selectVariant(
   let unmet: SizeCondition | undefined;
   for (const [position, fn] of functions.entries()) {
     if (fn.name !== name) continue;
-    const failed = fn.conditions.find(({ size, equal }) => {
-      const value = evaluateSize(size, sizes);
-      return equal ? value !== 0 : value < 0;
-    });
+    const failed = fn.conditions.find((condition) => fails(condition, sizes));
     if (!failed) return position;
     unmet ??= failed;
   }

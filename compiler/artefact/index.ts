@@ -7,12 +7,14 @@ import { WasmBuild } from "../codegen-wasm/module.ts";
 import { embedRelaxedTiles } from "../codegen-wasm/relaxed-simd.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
+import { refuseDataSizes } from "../ir/data-sizes.ts";
 import type { Graph } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import { sameType } from "../ir/types.ts";
 import type { Program } from "../kernels/kernel.ts";
 import { inputsOf, portable } from "../kernels/manifest.ts";
+import { stagesOf } from "../kernels/stages.ts";
 import type { BuildOptions, CompiledTarget, CompilerOptions, Quantization } from "../options.ts";
 import { programPhases } from "../pipeline.ts";
 import type { Variants } from "../tracing/variants.ts";
@@ -99,6 +101,8 @@ function checkMethodNames(names: readonly string[], threaded: boolean): void {
 
 /** The program for `graph`, whose manifest says what it carries. */
 function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptions): Phases<Program> {
+  if (carries.size > 0)
+    refuseDataSizes(graph, "A prepared call has fixed buffers, so this function cannot carry state.");
   const program = yield* programPhases(graph, {
     ...options,
     rawInputs: true,
@@ -245,9 +249,9 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const needsAll = programs.some(
-    ({ manifest: { log, growth, timeLimit, flags } }) => flags || log || growth || timeLimit,
-  );
+  const needsAll =
+    programs.some(({ steps }) => stagesOf(steps).length > 0) ||
+    programs.some(({ manifest: { log, growth, timeLimit, flags } }) => flags || log || growth || timeLimit);
   const isSeeded = programs.some(({ manifest }) => seedSlot(manifest));
   const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll || isSeeded ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));

@@ -1,5 +1,6 @@
-import { isCondition, isKernel, type Kernel, type ProgramStep } from "../kernels/kernel.ts";
-import type { Buffer } from "../loops/expr.ts";
+import type { Dim } from "../ir/dim.ts";
+import { isCondition, isKernel, type Kernel, type ProgramStep, type StageStep } from "../kernels/kernel.ts";
+import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 import { emitCount } from "./loops.ts";
@@ -13,6 +14,9 @@ interface Host {
   call(kernel: Kernel): Code;
   pointer(buffer: Buffer): Code;
   status(): Code;
+  beginStage(stage: StageStep): Code[];
+  /** The value of `size` at this point. */
+  size(size: Dim): Expr;
 }
 
 export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramStep[], host: Host): void {
@@ -22,6 +26,8 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramS
   for (const step of steps) {
     if (isKernel(step)) {
       e.push(host.call(step));
+    } else if (step.control === "stage") {
+      e.push(...host.beginStage(step));
     } else if (step.control === "branch") {
       const choose = (rest: Code[], branch: Code[], i: number): Code[] => [
         w.if(w.op("i32.le_s", read(step.index), w.i32(i)), branch, rest),
@@ -39,7 +45,7 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramS
       );
     } else if (polling.isOn) {
       const left = e.local("i32");
-      e.push(w.set(left, e.scalar(e.size(step.repeats))));
+      e.push(w.set(left, e.scalar(host.size(step.repeats))));
       e.push(
         polling.forever(step, (exitIf) => [
           exitIf(w.op("i32.le_s", w.get(left), w.i32(0))),
@@ -48,7 +54,7 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramS
         ]),
       );
     } else {
-      emitCount(e, e.size(step.repeats), () => emitSteps(e, polling, step.body, host));
+      emitCount(e, host.size(step.repeats), () => emitSteps(e, polling, step.body, host));
     }
   }
 }

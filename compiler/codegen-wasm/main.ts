@@ -1,17 +1,21 @@
 import { LOG } from "../../runtime/log.ts";
-import { FRAME } from "../../runtime/wasm/frame.ts";
+import type { Size } from "../../runtime/manifest.ts";
+import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
-import { addDims, type Dim, maxDim, roundUpDim } from "../ir/dim.ts";
+import { dependsOnData, isDataFormula } from "../ir/data-sizes.ts";
+import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
 import type { BufferLocation, Program } from "../kernels/kernel.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
 import { plainWeight, type WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
+import type { Buffer } from "../loops/expr.ts";
 import type { Code, Local, WasmModule } from "./binaryen/builder.ts";
 import { emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { Polling } from "./polling.ts";
 import { placeSlots } from "./slots.ts";
+import { dataSymbolsOf, StageTable } from "./stage-table.ts";
 
 /** How one kernel of a program is called. */
 export interface KernelCall {
@@ -21,6 +25,8 @@ export interface KernelCall {
   readonly locations: readonly (BufferLocation | undefined)[];
   /** The position of its packed constant among the weights. */
   readonly packed: number | undefined;
+  /** The sizes from data that it takes after those of the manifest. */
+  readonly dataSymbols: readonly Size[];
 }
 
 interface MainParts {
@@ -35,17 +41,22 @@ interface MainParts {
 export const weightAddress = (w: WasmModule, statics: Local, position: number): Code =>
   w.op("i32.add", w.get(statics), w.access("i32.load", w.get(statics), 4 * position));
 
-/** Defines the function that reads a frame and runs the steps of `program`. Gives the bytes of scratch space that it needs. */
+/** Defines the function that reads a frame and runs the steps of `program`. Gives its manifest. */
 export function defineMain(
   w: WasmModule,
   name: string,
   program: Program,
   { calls, loops, table, timed }: MainParts,
-): Dim {
+): WasmFunctionManifest {
   const { manifest, slots } = program;
-  const workBytes = [...new Set(calls.map((call) => call.workBytes))].reduce(maxDim, 0);
+  const staged = new StageTable(program);
+  const workBytes = [...new Set(calls.map((call) => call.workBytes))]
+    .filter((bytes) => !dependsOnData(bytes))
+    .reduce(maxDim, 0);
   const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
-  const slotBytes = slots.map((bytes) => roundUpDim(bytes, ALIGNMENT));
+  const slotBytes = slots.map((bytes, index) =>
+    staged.wordOfLocation({ kind: "slot", index }) === undefined ? roundUpDim(bytes, ALIGNMENT) : 0,
+  );
 
   w.define(name, 1, ([frame], local) => {
     const e = new Emitter(w, new ExprBuilder(), local);
@@ -65,9 +76,18 @@ export function defineMain(
     for (const position of header) e.push(storeScalar(w, "int32", [w.get(log as Local), 4 * position], w.i32(0)));
     const slot = placeSlots(e, log ? keep(w.offset(log, logBytes)) : keep(word(FRAME.scratch)), slotBytes);
     const work = keep(slot(slots.length));
+    // The table of the stages follows the work space.
+    const hasStages = staged.stages.length > 0;
+    const stageTable = hasStages
+      ? keep(w.op("i32.add", w.get(work), e.scalar(e.bytes(roundUpDim(workBytes, ALIGNMENT)))))
+      : work;
+    const stageWord = (position: number): Code => w.access("i32.load", w.get(stageTable), 4 * position);
+    if (hasStages) w.importFunction("stage", 2);
 
     const firstInput = FRAME.sizes + sizes.length;
     const pointer = (location: BufferLocation): Code => {
+      const allocated = staged.wordOfLocation(location);
+      if (allocated !== undefined) return stageWord(allocated);
       if (location.kind === "constant") return weightAddress(w, statics, table.positionOf(plainWeight(location.data)));
       if (location.kind === "status") return log ? w.get(log) : w.offset(frame, 4 * FRAME.status);
       if (location.kind === "slot") return slot(location.index);
@@ -76,17 +96,32 @@ export function defineMain(
     const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
     const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
     if (timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
+    const addressOf = (buffer: Buffer): Code => pointer(program.locations.get(buffer) as BufferLocation);
     emitSteps(e, new Polling(e, loops), program.steps, {
-      pointer: (buffer) => pointer(program.locations.get(buffer) as BufferLocation),
+      pointer: addressOf,
+      beginStage: (stage) => [
+        ...stage.values.map((value, i) => {
+          const offset = 4 * staged.wordOfSymbol(stage.sizes[i]);
+          return w.access("i32.store", w.get(stageTable), offset, w.access("i32.load", addressOf(value), 0));
+        }),
+        w.call("stage", [w.i32(staged.stages.indexOf(stage)), w.get(stageTable)]),
+      ],
+      size(size) {
+        for (const symbol of dataSymbolsOf([size])) {
+          e.setSymbol(String(symbol), e.fromLocal(keep(stageWord(staged.wordOfSymbol(symbol)))));
+        }
+        return e.size(size);
+      },
       status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
       call: (kernel) => {
         const number = numbers.get(kernel) as number;
-        const { name, locations, packed } = calls[number];
+        const { name, locations, packed, dataSymbols, workBytes: own } = calls[number];
         const run = w.call(name, [
           ...locations.map((location) => (location ? pointer(location) : w.i32(0))),
-          w.get(work),
+          dependsOnData(own) ? stageWord(staged.wordOfWorkSpace(kernel, own)) : w.get(work),
           packed === undefined ? w.i32(0) : weightAddress(w, statics, packed),
           ...sizes.map(w.get),
+          ...dataSymbols.map((symbol) => stageWord(staged.wordOfSymbol(symbol))),
         ]);
         return timed ? w.block([run, tick(number)]) : run;
       },
@@ -98,5 +133,13 @@ export function defineMain(
     }
     return e.statements;
   });
-  return [logBytes, ...slotBytes].reduce(addDims, workBytes);
+  const scratch = [logBytes, ...slotBytes].reduce(addDims, workBytes);
+  if (staged.stages.length === 0) return { ...manifest, scratch: toSize(scratch) };
+  const stages = staged.manifests();
+  return {
+    ...manifest,
+    counts: manifest.counts?.filter(({ size }) => !isDataFormula(size)),
+    stages,
+    scratch: toSize(addDims(scratch, ALIGNMENT + staged.bytes)),
+  };
 }

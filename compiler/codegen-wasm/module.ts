@@ -1,6 +1,7 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
+import type { Size } from "../../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
-import { type Dim, maxDim, toSize } from "../ir/dim.ts";
+import { type Dim, maxDim } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import {
   type BufferLocation,
@@ -12,6 +13,7 @@ import {
 } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import type { Candidate, Threshold } from "../kernels/scheduling.ts";
+import { dataDimsOf, stagesOf } from "../kernels/stages.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
@@ -25,11 +27,16 @@ import { defineMain, type KernelCall, weightAddress } from "./main.ts";
 import { PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
+import { dataSymbolsOf } from "./stage-table.ts";
+
+/** The sizes from data that the function of `kernel` takes. A program may bind hundreds, so it takes only its own. */
+const dataSymbolsFor = (kernel: Kernel, isStaged: boolean): Size[] =>
+  isStaged ? dataSymbolsOf(dataDimsOf(kernel)) : [];
 
 /** Text that is equal for two kernels that one function serves. */
-function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers): string {
+function functionKey(kernel: Kernel, { locations }: Program, symbols: readonly Size[], loops?: LoopNumbers): string {
   const polled = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop)) : [];
-  return `${polled}${JSON.stringify(manifest.symbols)}${kernelKey(kernel, locations)}`;
+  return `${polled}${JSON.stringify(symbols)}${kernelKey(kernel, locations)}`;
 }
 
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
@@ -48,6 +55,8 @@ interface KernelFunction {
 interface KernelSetting {
   readonly kernel: Kernel;
   readonly program: Program;
+  /** The sizes that its function takes. */
+  readonly symbols: readonly Size[];
   readonly loops: LoopNumbers | undefined;
   readonly sharesMath: boolean;
 }
@@ -139,7 +148,7 @@ export class WasmBuild {
     setting: KernelSetting,
   ): KernelFunction {
     const { kernel, program, loops, sharesMath } = setting;
-    const symbols = program.manifest.symbols.map(String);
+    const symbols = setting.symbols.map(String);
     const buffers = buffersOf(kernel);
     let workBytes: Dim = 0;
     const { threads = 1 } = program;
@@ -168,7 +177,7 @@ export class WasmBuild {
   ): KernelFunction {
     if (usual.packing && small.packing) throw new Error("A kernel can have only one prepacked constant.");
     const entry = `choose_${usual.name}`;
-    const { symbols } = setting.program.manifest;
+    const { symbols } = setting;
     const firstSize = buffersOf(setting.kernel).length + 2;
     this.#define(entry, new ExprBuilder(), [], firstSize + symbols.length, (e, parameters) => {
       for (const [i, symbol] of symbols.entries()) e.setSymbol(String(symbol), parameters[firstSize + i]);
@@ -200,14 +209,17 @@ export class WasmBuild {
     const w = this.module;
     const loops = loopNumbers(program);
     const calls: KernelCall[] = [];
-    const keys = program.kernels.map((kernel) => functionKey(kernel, program, loops));
+    const isStaged = stagesOf(program.steps).length > 0;
+    const dataSymbols = program.kernels.map((kernel) => dataSymbolsFor(kernel, isStaged));
+    const symbols = dataSymbols.map((own) => [...program.manifest.symbols, ...own]);
+    const keys = program.kernels.map((kernel, i) => functionKey(kernel, program, symbols[i], loops));
     const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
     const sharingMath = kernelsSharingMath([...firsts.values()]);
     for (const [i, kernel] of program.kernels.entries()) {
       const locations = buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
       const code =
         this.#kernels.get(keys[i]) ??
-        this.#kernelFunction({ kernel, program, loops, sharesMath: sharingMath.has(kernel) });
+        this.#kernelFunction({ kernel, program, symbols: symbols[i], loops, sharesMath: sharingMath.has(kernel) });
       this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
       calls.push({
@@ -215,13 +227,14 @@ export class WasmBuild {
         workBytes: code.workBytes,
         locations: locations.map((location, i) => (code.unread?.includes(i) ? undefined : location)),
         packed: this.#packedPosition(code, locations),
+        dataSymbols: dataSymbols[i],
       });
       yield;
     }
     const name = `main_${this.functions.length}`;
-    const scratch = defineMain(w, name, program, { calls, loops, table: this.table, timed: this.#timed });
+    const manifest = defineMain(w, name, program, { calls, loops, table: this.table, timed: this.#timed });
     w.export(name, String(this.functions.length));
-    this.functions.push({ ...program.manifest, scratch: toSize(scratch) });
+    this.functions.push(manifest);
   }
 }
 

@@ -186,6 +186,7 @@ export class WgslBuild {
     const convert = (block: readonly ProgramStep[]): GpuStep[] =>
       block.flatMap((step): GpuStep | GpuStep[] => {
         if (isKernel(step)) return stepsOf(step);
+        if (step.control === "stage") throw new Error("A program with stages has reached the WGSL back end.");
         if (step.control === "branch") return { index: place(step.index), branches: step.branches.map(convert) };
         const { repeats } = step;
         const loop = loops?.get(step);

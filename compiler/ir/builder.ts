@@ -1,6 +1,7 @@
 import type { Signature } from "../../runtime/manifest.ts";
 import type { Attributes } from "./attributes.ts";
 import { Conditions, formatCondition } from "./conditions.ts";
+import { isDataCondition } from "./data-sizes.ts";
 import { NUMBER_DTYPE } from "./dtype.ts";
 import {
   type Dialect,
@@ -142,13 +143,15 @@ export class GraphBuilder {
     const { attributes = NO_ATTRIBUTES, regions = NO_REGIONS, location, scope } = options;
     this.#count(regions, options);
     const types = inferred ?? this.inferTypes(kind, inputs, options);
+    const traits = this.signatureOf(kind);
     for (const { conditions } of regions) {
       for (const condition of conditions) {
+        // A loop or branch checks this one itself, and only if it runs.
+        if (traits.control && isDataCondition(condition)) continue;
         if (!this.sizes.assume(condition)) fail("shape-mismatch", `${kind} needs ${formatCondition(condition)}.`);
       }
     }
     const results = new Array<Value>(types.length);
-    const traits = this.signatureOf(kind);
     const producer: Operation = { kind, traits, inputs, attributes, regions, results, location, scope };
     for (let i = 0; i < types.length; i++) results[i] = { type: types[i], producer };
     this.#operations.push(producer);

@@ -2,6 +2,8 @@
 export type OpKind =
   // Constants
   | ("arith.constant" | "const" | "dim" | "iota")
+  // Sizes from data
+  | "bind_size"
   // Elementwise
   | ("neg" | "abs" | "sign" | "floor" | "ceil" | "trunc" | "round")
   | ("add" | "sub" | "mul" | "div" | "rem" | "min" | "max" | "pow")

@@ -1,5 +1,6 @@
 import { inferTypes } from "./builder.ts";
-import { Conditions, formatCondition } from "./conditions.ts";
+import { type Condition, Conditions, formatCondition } from "./conditions.ts";
+import { isDataCondition } from "./data-sizes.ts";
 import type { Dialect, Graph } from "./graph.ts";
 import { fail } from "./location.ts";
 import { leafPaths } from "./signature.ts";
@@ -17,6 +18,22 @@ function verifySignature({ name, signature, parameters, results }: Graph): void 
   }
 }
 
+function rejectUnstated({ name }: Graph, condition: Condition): never {
+  return fail("invalid-ir", `@${name} relies on ${formatCondition(condition)} without requiring it.`);
+}
+
+/** A loop's or a branch's region states its own conditions on data sizes. The graph around it states the others. */
+function verifyControlRegion(region: Graph, dialect: Dialect, outer: Conditions): void {
+  const sizes = new Conditions();
+  for (const condition of region.conditions.filter(isDataCondition)) sizes.assume(condition);
+  const stated = sizes.all.length;
+  verifyBody(region, dialect, sizes);
+  for (const condition of sizes.all.slice(stated)) {
+    if (isDataCondition(condition)) rejectUnstated(region, condition);
+    outer.assume(condition);
+  }
+}
+
 function verifyBody(graph: Graph, dialect: Dialect, sizes: Conditions): void {
   const defined = new Set(graph.parameters);
   for (const op of graph.operations) {
@@ -24,7 +41,10 @@ function verifyBody(graph: Graph, dialect: Dialect, sizes: Conditions): void {
       fail("invalid-ir", `${op.kind} in @${graph.name} ${reason}.`, op.location);
     const signature = dialect(op.kind) ?? reject("is not a known op");
     if (!op.inputs.every((input) => defined.has(input))) reject("uses a value that is not defined before it");
-    for (const region of op.regions) verifyBody(region, dialect, sizes);
+    for (const region of op.regions) {
+      if (op.traits.control) verifyControlRegion(region, dialect, sizes);
+      else verifyBody(region, dialect, sizes);
+    }
     const inputs = op.inputs.map((input) => input.type);
     const types = inferTypes(signature, inputs, op.attributes, { sizes, regions: op.regions });
     if (types.length !== op.results.length || !types.every((type, i) => sameType(type, op.results[i].type))) {
@@ -47,6 +67,6 @@ export function verify(graph: Graph, dialect: Dialect): void {
   const stated = sizes.all.length;
   verifyBody(graph, dialect, sizes);
   const [missing] = sizes.all.slice(stated);
-  if (missing) fail("invalid-ir", `@${graph.name} relies on ${formatCondition(missing)} without requiring it.`);
+  if (missing) rejectUnstated(graph, missing);
   verifySignature(graph);
 }

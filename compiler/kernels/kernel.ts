@@ -1,5 +1,6 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { FunctionManifest } from "../../runtime/manifest.ts";
+import type { Condition } from "../ir/conditions.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Operation, Value } from "../ir/graph.ts";
 import type { Location } from "../ir/location.ts";
@@ -119,7 +120,28 @@ export interface BranchStep {
   readonly branches: readonly (readonly ProgramStep[])[];
 }
 
-export type ProgramStep = Kernel | LoopStep | BranchStep;
+/**
+ * Begins a stage: the part of a program from where some data sizes are known to the end of the block. Here the host checks
+ * the conditions on them, and allocates the buffers whose sizes depend on them. A loop does so on each trip.
+ */
+export interface StageStep {
+  readonly control: "stage";
+  /** The `bind_size`, or the loop or branch whose region begins or has ended here. */
+  readonly op: Operation;
+  /** The data sizes that become known. */
+  readonly sizes: readonly string[];
+  /** A scalar for each of `sizes`, unless a branch has just bound them. */
+  readonly values: readonly Buffer[];
+  /** Those of `sizes` that were in scope before, and must keep their values. */
+  readonly repeated: readonly string[];
+  /** Every data size that is in scope from here on. */
+  readonly known: ReadonlySet<string>;
+  readonly conditions: readonly Condition[];
+  /** Set where a branch has bound the sizes of its results: the stage after the `cond`, whose buffers are allocated here. */
+  readonly exit?: StageStep;
+}
+
+export type ProgramStep = Kernel | LoopStep | BranchStep | StageStep;
 
 export const isKernel = (step: ProgramStep): step is Kernel => !("control" in step);
 export const isCondition = (repeats: LoopStep["repeats"]): repeats is LoopCondition =>
@@ -135,6 +157,7 @@ export const stepsInside = ({ repeats, body }: LoopStep): ProgramStep[] => [
 export const kernelsOf = (steps: readonly ProgramStep[]): Kernel[] =>
   steps.flatMap((step) => {
     if (isKernel(step)) return step;
+    if (step.control === "stage") return [];
     if (step.control === "branch") return step.branches.flatMap(kernelsOf);
     return kernelsOf(stepsInside(step));
   });
@@ -157,6 +180,8 @@ export interface Program {
   readonly values: ReadonlyMap<Buffer, Value>;
   /** The size of each slot, in bytes. */
   readonly slots: readonly Dim[];
+  /** The stage that allocates each slot and output whose size depends on data. */
+  readonly allocatedBy: ReadonlyMap<Buffer, StageStep>;
   /** How many threads share its large kernels on wasm. The default is 1. */
   readonly threads?: number;
   /** Whether a schedule may round more than a plain sum does. */

@@ -115,7 +115,9 @@ export function countLimits(graph: Graph, program: Program): CountLimit[] {
   if (risky) for (const kernel of program.kernels) noteKernel(kernel, execution === "grid", note);
 
   const bytes = new Set(
-    [...program.locations.keys()].map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))),
+    [...program.locations.keys()]
+      .filter((buffer) => !program.allocatedBy.has(buffer))
+      .map(({ size, dtype }) => mulDims(size, limits.elementBytes(dtype))),
   );
   return [...counts].flatMap(([count, { what, location }]) => {
     // No buffer has 2³² bytes.

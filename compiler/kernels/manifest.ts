@@ -7,7 +7,8 @@ import type {
   TensorSlot,
 } from "../../runtime/manifest.ts";
 import { dimsIn } from "../ir/attributes.ts";
-import { differenceOf, formatCondition } from "../ir/conditions.ts";
+import { type Condition, differenceOf, formatCondition } from "../ir/conditions.ts";
+import { allBoundSizes, bindsSizes, isDataCondition, isDataFormula } from "../ir/data-sizes.ts";
 import { type Dim, formulasOf, symbolsOf, toSize } from "../ir/dim.ts";
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
@@ -50,19 +51,24 @@ export function symbolsIn(graph: Graph): Size[] {
   const settled = new Set(axes.map(toSize).filter((size) => typeof size === "string"));
   const mentioned = new Set<Dim>([...axes, ...graph.conditions.flatMap(({ left, right }) => [left, right])]);
   for (const op of allOperations(graph)) for (const dim of dimsIn(op.attributes)) mentioned.add(dim);
-  const loose = [...mentioned].flatMap(symbolsOf).find((name) => !settled.has(name));
+  const bound = bindsSizes(graph) ? allBoundSizes(graph) : [];
+  const loose = [...mentioned].flatMap(symbolsOf).find((name) => !settled.has(name) && !bound.includes(name));
   if (loose !== undefined)
     fail("shape-mismatch", `The size ${loose} of ${graph.name} is not an axis of any of its inputs.`);
-  const formulas = new Map([...mentioned].flatMap(formulasOf).map((formula) => [String(formula), formula]));
+  const onEntry = [...mentioned].flatMap(formulasOf).filter((formula) => !isDataFormula(formula));
+  const formulas = new Map(onEntry.map((formula) => [String(formula), formula]));
   return [...settled, ...formulas.values()];
 }
 
+export const toSizeCondition = (condition: Condition): SizeCondition => ({
+  size: differenceOf(condition),
+  equal: condition.relation === "==",
+  text: formatCondition(condition),
+});
+
+/** The conditions that are checked before a call. Those on data sizes are left to its stages. */
 export const conditionsOf = (graph: Graph): SizeCondition[] =>
-  graph.conditions.map((condition) => ({
-    size: differenceOf(condition),
-    equal: condition.relation === "==",
-    text: formatCondition(condition),
-  }));
+  graph.conditions.filter((condition) => !isDataCondition(condition)).map(toSizeCondition);
 
 export function manifestOf(graph: Graph, checks: readonly Operation[], log?: LogLayout): FunctionManifest {
   const signature = signatureOf(graph);
@@ -105,5 +111,6 @@ export const portable = <M extends FunctionManifest>(manifest: M): M => ({
     ...manifest.timeLimit,
     loops: manifest.timeLimit.loops.map((position) => position && withoutFolders(position)),
   },
+  stages: manifest.stages?.map((stage) => ({ ...stage, position: stage.position && withoutFolders(stage.position) })),
   checks: manifest.checks.map(({ position, ...site }) => ({ ...site, position: position && withoutFolders(position) })),
 });

@@ -1,4 +1,6 @@
 import { formatElement, formatNumber } from "../../runtime/format.ts";
+import { formatCondition } from "../ir/conditions.ts";
+import { namedDim } from "../ir/dim.ts";
 import type { Operation } from "../ir/graph.ts";
 import { withoutFolders } from "../ir/location.ts";
 import { labelOf, pathOf } from "../ir/names.ts";
@@ -189,6 +191,10 @@ export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => s
     if (isKernel(step)) {
       const body = [...opLines(step), ...traffic(step), `schedule: ${scheduleOf(step)}`, ...kernelLines(step, nameOf)];
       return ["", `kernel ${numbers.get(step)}: ${describeKernel(step)}`, ...body.map((line) => `  ${line}`)];
+    }
+    if (step.control === "stage") {
+      const bindings = step.values.map((value, i) => `  bind ${namedDim(step.sizes[i])} = ${nameOf(value)}`);
+      return ["", "stage:", ...bindings, ...step.conditions.map((own) => `  require ${formatCondition(own)}`)];
     }
     if (step.control === "branch")
       return step.branches.flatMap((branch, i) => nested(`case ${i} of ${nameOf(step.index)}:`, branch));

@@ -1,3 +1,4 @@
+import { bindsSizes } from "../ir/data-sizes.ts";
 import type { Graph, Value } from "../ir/graph.ts";
 import { isCheck } from "../ir/operations.ts";
 import { sizeOf } from "../ir/types.ts";
@@ -24,7 +25,9 @@ export interface ProgramOptions {
 
 /** Fuses a graph of primitives into kernels, and plans its memory. */
 export function buildProgram(graph: Graph, target: TargetInfo, options: ProgramOptions = {}): Program {
-  const { donated, watch = {} } = options;
+  const { watch = {} } = options;
+  // A stage can end the call midway, with no chance to undo an update in place.
+  const donated = bindsSizes(graph) ? undefined : options.donated;
   const { limits } = target;
   const log = logLayoutOf(graph, watch.printOutputs);
   const context: ProgramContext = {

@@ -1,4 +1,5 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
+import { type DueConditions, dueConditions, sizesBoundBy, usesDataSizes } from "../ir/data-sizes.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { hasEffect } from "../ir/operations.ts";
@@ -12,7 +13,7 @@ import type { TargetLimits } from "../target.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
-import { buffersOf, type Kernel, type ProgramStep } from "./kernel.ts";
+import { buffersOf, type Kernel, type ProgramStep, type StageStep } from "./kernel.ts";
 import { radixSortKernel } from "./routines/radix-sort.ts";
 import { isSmall, scalarize } from "./routines/scalarize.ts";
 
@@ -50,6 +51,16 @@ function fillingOps(value: Value): Operation[] | undefined {
   return producer.traits.literal ? [producer] : [producer.inputs[0].producer as Operation, producer];
 }
 
+/** Where a block stands among the stages of its program. */
+interface Surroundings {
+  /** The loop or branch that it is a region of. */
+  readonly owner?: Operation;
+  /** The data sizes that are in scope. */
+  readonly known: ReadonlySet<string>;
+  /** The stage that follows `owner`, if that leaves sizes bound. */
+  readonly exit?: StageStep;
+}
+
 /** The steps of one graph or region. */
 class BlockBuilder {
   readonly steps: ProgramStep[] = [];
@@ -60,11 +71,30 @@ class BlockBuilder {
   /** The ops that have no kernel yet, and their values that must be stored even if no later op reads them. */
   #pending = new Set<Operation>();
   #wanted = new Set<Value>();
+  /** The data sizes that are in scope. */
+  #known: ReadonlySet<string>;
+  readonly #due: DueConditions;
+  /** The stage after the branch that this block is, until the op that binds the last of its sizes. */
+  #exit: StageStep | undefined;
 
-  /** `known` has the buffers of what is given. The results go to `targets`. */
-  constructor(context: ProgramContext, graph: Graph, known: ReadonlyMap<Value, Buffer>, targets: readonly Buffer[]) {
+  /** `given` has the buffers of the parameters. The results go to `targets`. */
+  constructor(
+    context: ProgramContext,
+    graph: Graph,
+    given: ReadonlyMap<Value, Buffer>,
+    targets: readonly Buffer[],
+    { owner, known, exit }: Surroundings,
+  ) {
     this.#context = context;
-    this.#buffers = new Map(known);
+    this.#buffers = new Map(given);
+    this.#known = known;
+    this.#due = dueConditions(graph, known);
+    this.#exit = exit;
+    // A branch that is not taken must neither check its conditions nor take memory.
+    const isStaged = owner?.kind === "cond" && known.size > 0 && graph.operations.some(usesDataSizes);
+    if (owner && (isStaged || this.#due.onEntry.length > 0)) {
+      this.steps.push(this.#stage(owner, [], this.#due.onEntry));
+    }
     const { operations, results } = graph;
     for (const [position, op] of operations.entries())
       for (const input of op.inputs) this.#lastUse.set(input, position);
@@ -78,6 +108,7 @@ class BlockBuilder {
     for (const [position, op] of operations.entries()) {
       if (op.traits.control) this.#control(op, position);
       else if (op.kind === "radix_sort") this.#sort(op, position);
+      else if (op.kind === "bind_size") this.#bind(op, position);
       else this.#add(op);
     }
     for (const i of copied) this.#copy(results[i], targets[i]);
@@ -155,6 +186,28 @@ class BlockBuilder {
     this.steps.push(radixSortKernel(op, operands, this.#bufferOf(op.results[0])));
   }
 
+  /** A stage at this point, in which `sizes` become known. */
+  #stage(op: Operation, sizes: readonly string[], conditions = this.#due.after.get(op) ?? []): StageStep {
+    const known = new Set([...this.#known, ...sizes]);
+    const repeated = op.kind === "bind_size" ? sizes.filter((name) => this.#known.has(name)) : [];
+    const closes = this.#exit?.sizes.every((name) => known.has(name));
+    const exit = closes ? this.#exit : undefined;
+    if (closes) this.#exit = undefined;
+    return { control: "stage", op, sizes, values: [], repeated, known, conditions, exit };
+  }
+
+  #begin(stage: StageStep): void {
+    this.steps.push(stage);
+    this.#known = stage.known;
+  }
+
+  #bind(op: Operation, position: number): void {
+    const values = op.inputs.map((input) => this.#operand(input));
+    if (this.#lastUse.has(op.results[0])) this.#copy(op.inputs[0], this.#bufferOf(op.results[0]));
+    this.#flush(position);
+    this.#begin({ ...this.#stage(op, sizesBoundBy(op)), values });
+  }
+
   /** `op` as one kernel of scalar code, if it suits that and the target. */
   #routine(op: Operation): Kernel | undefined {
     const { limits, status, checks } = this.#context;
@@ -174,12 +227,22 @@ class BlockBuilder {
       if (!routine || !isSmall(initial)) this.#copy(initial, results[i]);
     }
     this.#flush(position);
-    this.steps.push(routine ?? this.#regions(op, fixed, results));
+    const bound = sizesBoundBy(op).filter((name) => !this.#known.has(name));
+    const exit = bound.length > 0 ? this.#stage(op, bound) : undefined;
+    this.steps.push(routine ?? this.#regions(op, fixed, results, exit));
+    if (exit) this.#begin(exit);
   }
 
-  #regions(op: Operation, fixed: readonly Buffer[], results: readonly Buffer[]): ProgramStep {
+  #regions(op: Operation, fixed: readonly Buffer[], results: readonly Buffer[], exit?: StageStep): ProgramStep {
+    const surroundings = { owner: op, known: this.#known, exit };
     const build = (region: Graph, inputs: readonly Buffer[], targets: readonly Buffer[]): ProgramStep[] =>
-      stepsOf(this.#context, region, new Map(region.parameters.map((parameter, i) => [parameter, inputs[i]])), targets);
+      stepsOf(
+        this.#context,
+        region,
+        new Map(region.parameters.map((parameter, i) => [parameter, inputs[i]])),
+        targets,
+        surroundings,
+      );
     if (op.kind === "cond") {
       return {
         control: "branch",
@@ -208,6 +271,7 @@ class BlockBuilder {
 export const stepsOf = (
   context: ProgramContext,
   graph: Graph,
-  known: ReadonlyMap<Value, Buffer>,
+  given: ReadonlyMap<Value, Buffer>,
   targets: readonly Buffer[],
-): ProgramStep[] => new BlockBuilder(context, graph, known, targets).steps;
+  surroundings: Surroundings = { known: new Set() },
+): ProgramStep[] => new BlockBuilder(context, graph, given, targets, surroundings).steps;

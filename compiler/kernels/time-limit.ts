@@ -25,6 +25,7 @@ export const routineLoops = (statements: readonly Statement[]): RoutineLoop[] =>
 const loopsOf = (steps: readonly ProgramStep[]): (LoopStep | RoutineLoop)[] =>
   steps.flatMap((step) => {
     if (isKernel(step)) return routineLoops(statementsOf(step));
+    if (step.control === "stage") return [];
     return step.control === "branch" ? step.branches.flatMap(loopsOf) : [step, ...loopsOf(stepsInside(step))];
   });
 

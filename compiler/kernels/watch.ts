@@ -88,6 +88,7 @@ export function watchSteps(context: ProgramContext, steps: readonly ProgramStep[
   const visit = (block: readonly ProgramStep[]): ProgramStep[] =>
     block.flatMap((step, i): ProgramStep | ProgramStep[] => {
       if (!isKernel(step)) {
+        if (step.control === "stage") return step;
         if (step.control === "branch") return { ...step, branches: step.branches.map(visit) };
         const { repeats: own } = step;
         const repeats = isCondition(own)

@@ -5,6 +5,7 @@ import { fail } from "../ir/location.ts";
 import type { OpTraits } from "../ir/traits.ts";
 import type { Primitive } from "./primitive.ts";
 import { attention } from "./primitives/attention/attention.ts";
+import { bindSize } from "./primitives/bind-size.ts";
 import { composite } from "./primitives/composite/composite.ts";
 import { arithConstant, constant, dimValue, iota } from "./primitives/constants.ts";
 import * as contractions from "./primitives/contractions.ts";
@@ -53,6 +54,7 @@ const RECORDS: Record<OpKind, Primitive> = {
   const: constant,
   dim: dimValue,
   iota,
+  bind_size: bindSize,
   ...arithmetic,
   ...transcendental,
   ...comparisonsAndLogic,

@@ -1,13 +1,18 @@
 import type { TensorData } from "../../runtime/arrays.ts";
 import { Deadline } from "../../runtime/timeout.ts";
+import { mapDims } from "../ir/attributes.ts";
+import { bindsSizes, checkSizeScopes } from "../ir/data-sizes.ts";
+import { type Dim, substituteDim } from "../ir/dim.ts";
 import { joinParts, partOf, rounded } from "../ir/elements.ts";
 import type { Graph, Operation } from "../ir/graph.ts";
 import { checkTensorSize } from "../ir/limits.ts";
 import { atCallSite } from "../ir/location.ts";
 import { allOperations } from "../ir/operations.ts";
-import { isComplexType } from "../ir/types.ts";
+import { isComplexType, isStatic } from "../ir/types.ts";
+import { BoundSizes } from "./bound-sizes.ts";
 import { primitiveOf } from "./index.ts";
 import type { StaticType } from "./primitive.ts";
+import { branchAt } from "./primitives/control/cond.ts";
 import { walk } from "./walk.ts";
 
 /** Called with an op each time that one of its regions has run. */
@@ -34,8 +39,12 @@ export function evaluate(
   return outputs.map(({ dtype, shape }, i) => ({ dtype, shape, data: rounded(dtype, results[i]) }));
 }
 
-/** Runs a graph of static shapes op by op, in JavaScript. This is the oracle for every target. */
+/** Runs a graph op by op, in JavaScript. This is the oracle for every target. Its only named sizes are those from data. */
 export function interpret(graph: Graph, inputs: readonly TensorData[], after?: AfterRegion): TensorData[] {
+  if (bindsSizes(graph)) {
+    checkSizeScopes(graph);
+    return interpretBinding(graph, inputs, new BoundSizes(graph), after);
+  }
   return walk(graph, inputs, (op, operands) =>
     evaluate(
       op,
@@ -51,6 +60,37 @@ export function interpret(graph: Graph, inputs: readonly TensorData[], after?: A
   );
 }
 
+/** `interpret`, for a graph with data sizes. Each op is run with the values that they have by then. */
+function interpretBinding(
+  graph: Graph,
+  inputs: readonly TensorData[],
+  sizes: BoundSizes,
+  after?: AfterRegion,
+): TensorData[] {
+  const fix = (dim: Dim): number => substituteDim(dim, (name) => sizes.values.get(name)) as number;
+  return walk(graph, inputs, (op, operands) => {
+    if (op.kind === "bind_size") {
+      sizes.bind(
+        op,
+        operands.map(({ data }) => data[0]),
+      );
+      return operands.slice(0, 1);
+    }
+    const run = (region: Graph, given: readonly TensorData[]): TensorData[] => {
+      const inner = new BoundSizes(region, sizes.values);
+      const results = interpretBinding(region, given, inner, after);
+      sizes.adopt(op, inner);
+      after?.(op);
+      return results;
+    };
+    // The shapes of these results may be known only once the region has run.
+    if (op.kind === "cond") return run(branchAt(op.regions, operands[0].data[0]), operands.slice(1));
+    if (op.traits.call) return run(op.regions[0], operands.slice(0, op.regions[0].parameters.length));
+    const outputs = op.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(fix) }));
+    return evaluate({ ...op, attributes: mapDims(op.attributes, fix) }, operands, outputs, run);
+  });
+}
+
 /** `interpret`, with loops that stop after `milliseconds`, if that is given. */
 export function interpretWithin(
   milliseconds: number | undefined,
@@ -59,7 +99,7 @@ export function interpretWithin(
 ): TensorData[] {
   // The interpreter stores every value. One that is too large is refused before the work that leads up to it.
   for (const { results, location } of graph.operations) {
-    for (const { type } of results) checkTensorSize(type.dtype, type.shape as number[], location);
+    for (const { type } of results) if (isStatic(type.shape)) checkTensorSize(type.dtype, type.shape, location);
   }
   if (milliseconds === undefined) return interpret(graph, inputs);
   const loops = allOperations(graph).filter(({ traits }) => traits.control === "loop");

@@ -1,7 +1,8 @@
 import { type Attributes, mapDims, Opaque } from "../ir/attributes.ts";
 import { formatCondition, substituteCondition } from "../ir/conditions.ts";
+import { allBoundSizes, bindsSizes } from "../ir/data-sizes.ts";
 import { type Dim, substituteDim } from "../ir/dim.ts";
-import { Graph } from "../ir/graph.ts";
+import { Graph, type Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
@@ -32,8 +33,23 @@ export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph
   }
   const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(fixType(type), name));
   const results = splice(b, graph, parameters, (_, op, inputs) => {
-    const regions = op.regions.map((region) => specialize(region, sizes));
-    return b.emit(op.kind, inputs, specializeRule(mapDims(op.attributes, fix), sizes), regions);
+    const { attributes, regions } = specializeOperation(op, sizes);
+    return b.emit(op.kind, inputs, attributes, regions);
   });
   return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
+}
+
+/** The attributes and regions of `op` with the named sizes in `sizes` fixed. */
+export const specializeOperation = (op: Operation, sizes: ReadonlyMap<string, Dim>) => ({
+  attributes: specializeRule(
+    mapDims(op.attributes, (dim) => substituteDim(dim, (name) => sizes.get(name))),
+    sizes,
+  ),
+  regions: op.regions.map((region) => specialize(region, sizes)),
+});
+
+/** `graph` with the data sizes that it binds renamed. `nameAt` is given the position of each among them. */
+export function renameDataSizes(graph: Graph, nameAt: (position: number) => Dim): Graph {
+  if (!bindsSizes(graph)) return graph;
+  return specialize(graph, new Map(allBoundSizes(graph).map((name, i) => [name, nameAt(i)])));
 }

@@ -8,7 +8,9 @@ import {
   substituteCondition,
   truthOf,
 } from "../ir/conditions.ts";
+import { isDataCondition } from "../ir/data-sizes.ts";
 import { type Dim, substituteDim, symbolsOf } from "../ir/dim.ts";
+import { findSizes } from "./find-sizes.ts";
 
 // What an imported model does can hang on a size: an axis of 1 broadcasts, and a 0 in a Reshape copies. A trace takes one
 // side of each such question, and notes it as a guard. Sizes that fail a guard get a trace of their own, called a variant.
@@ -43,10 +45,14 @@ function note(guard: Guard): void {
   if (!guard.implied || !scope?.guards.has(key)) scope?.guards.set(key, guard);
 }
 
-/** Whether `condition` holds for the sizes that this trace serves. `usual` is the answer for most calls. */
+/**
+ * Whether `condition` holds for the sizes that this trace serves. `usual` is the answer for most calls. No variant can
+ * serve a data size, so for one of those the answer is `usual`, and the caller's graph must check that.
+ */
 export function decide(condition: Condition, usual: boolean, implied = false): boolean {
   const truth = truthOf(condition);
   if (truth !== undefined) return truth;
+  if (isDataCondition(condition)) return usual;
   const holds = scope?.example ? holdsAt(condition, scope.example) : usual;
   note({ condition: holds ? condition : negate(condition), usual: holds === usual, implied });
   return holds;
@@ -69,9 +75,11 @@ export function exampleFor(sizes: ReadonlyMap<string, Dim>): Sizes | undefined {
 
 /**
  * Whether this trace assumes `condition`, which says that a symbolic size does not broadcast. One trace assumes all such
- * conditions and one other none, since a variant for each mixture of them would be too many.
+ * conditions and one other none, since a variant for each mixture of them would be too many. One on a data size has no
+ * variant, so it is assumed only if a search finds no size that fails it.
  */
 export function assumesNoBroadcast(condition: Condition): boolean {
+  if (isDataCondition(condition)) return !findSizes([], [negate(condition)]);
   if (scope && !scope.noBroadcast) return false;
   if (truthOf(condition) === undefined) {
     scope?.noBroadcast?.push(condition);

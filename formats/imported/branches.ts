@@ -1,18 +1,20 @@
 import { allOf, type Condition, formatCondition } from "../../compiler/ir/conditions.ts";
+import { dependsOnData, isDataCondition, newDataSize } from "../../compiler/ir/data-sizes.ts";
 import { addDims, type Dim, lowerBound, namedDim, subDims, substituteDim } from "../../compiler/ir/dim.ts";
 import { typesOf } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatType, type Shape } from "../../compiler/ir/types.ts";
+import { obtain } from "../../compiler/ir/maps.ts";
+import { formatType, type Shape, type TensorType } from "../../compiler/ir/types.ts";
 import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
-import { currentContext } from "../../library/core/dispatch.ts";
+import { apply, currentContext } from "../../library/core/dispatch.ts";
 import { readFlag } from "../../library/core/flags.ts";
 import { replay } from "../../library/core/replay.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { closeRegions, type Region, traceRegion } from "../../library/lax/control/region.ts";
 import { debug } from "../../library/namespaces.ts";
-import { mayMatch } from "../../library/primitives/views.ts";
+import { mayMatch, slice } from "../../library/primitives/views.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { valueNow } from "./known.ts";
+import { settle, sizeTensor, valueNow } from "./known.ts";
 import type { NodeLabel } from "./nodes.ts";
 import { withOwnSizes } from "./size-algebra.ts";
 
@@ -30,8 +32,10 @@ export const isMisfit = (error: unknown): error is TracefuseError =>
 
 /** Why a subgraph that needs `conditions` cannot run on the sizes that this trace serves, if it cannot. */
 export function unmetConditions(conditions: readonly Condition[]): string | undefined {
-  if (decide(allOf(conditions), true, true)) return undefined;
-  return `It needs ${conditions.map(formatCondition).join(" and ")}.`;
+  // A subgraph checks its conditions on data sizes itself, if it runs.
+  const onEntry = conditions.filter((condition) => !isDataCondition(condition));
+  if (decide(allOf(onEntry), true, true)) return undefined;
+  return `It needs ${onEntry.map(formatCondition).join(" and ")}.`;
 }
 
 /** Fails the call unless `skipped` is true, for a subgraph that does not fit for `reason`. */
@@ -68,7 +72,7 @@ function applyCond(index: Tensor, regions: readonly Region[]): Tensor[] {
 /** Whether one `cond` over `traced` is right for every size. */
 function areAlike(traced: readonly (Region | TracefuseError)[]): traced is Region[] {
   const summaries = traced.map((region) =>
-    region instanceof Error || region.graph.conditions.length > 0
+    region instanceof Error || !region.graph.conditions.every(isDataCondition)
       ? undefined
       : typesOf(region.graph.results).map(formatType).join(),
   );
@@ -82,29 +86,66 @@ function canBeEqual(a: Shape, b: Shape): boolean {
   return mayMatch(a, b) && !a.some((size, axis) => exceeds(size, b[axis]) || exceeds(b[axis], size));
 }
 
+const isRegion = (traced: Region | TracefuseError): traced is Region => !(traced instanceof Error);
+
 function differInShape(traced: readonly (Region | TracefuseError)[]): boolean {
-  const regions = traced.filter((region): region is Region => !(region instanceof Error));
+  const regions = traced.filter(isRegion);
   return new Set(regions.map(({ graph }) => typesOf(graph.results).map(formatType).join())).size > 1;
 }
 
-function checkSameShapes([first, ...others]: readonly Region[]): void {
-  for (const { graph } of others) {
-    for (const [i, { type }] of first.graph.results.entries()) {
-      const other = graph.results[i]?.type ?? type;
-      if (canBeEqual(type.shape, other.shape)) continue;
-      const advice = "Fix what it comes from: an input as a concrete tensor (--const), or the sizes (--dim, --spec).";
-      fail(
-        "traced-value",
-        `One branch gives ${formatType(type)} and the other ${formatType(other)}, so the condition must be known to compile it, but it depends on data. ${advice}`,
-      );
-    }
-  }
+const shapesOf = ({ graph }: Region): Shape[] => graph.results.map(({ type }) => type.shape);
+
+/** The types of a result that has different ranks in two of `regions`, if there is one. */
+function rankConflict([first, ...others]: readonly Region[]): TensorType[] | undefined {
+  return others
+    .flatMap(({ graph }) => first.graph.results.map(({ type }, i) => [type, graph.results[i]?.type ?? type]))
+    .find(([a, b]) => a.shape.length !== b.shape.length);
 }
 
-/** The position that `index`, which depends on named sizes alone, has in this trace. */
+/** Whether the results of `regions` have the same shapes, at the sizes that this trace serves. */
+function haveSameShapes([first, ...others]: readonly Region[]): boolean {
+  const pairs = others.flatMap((other) => shapesOf(first).map((shape, i) => [shape, shapesOf(other)[i] ?? shape]));
+  if (!pairs.every(([a, b]) => canBeEqual(a, b))) return false;
+  const conditions = pairs
+    .flatMap(([a, b]) => a.map((left, axis): Condition => ({ left, relation: "==", right: b[axis] })))
+    .filter(({ left, right }) => left !== right);
+  return !conditions.some(isDataCondition) && decide(allOf(conditions), true, true);
+}
+
+/** `regions`, each of which ends by binding the same new size for every axis on which their results differ. */
+function withCommonSizes(regions: readonly Region[]): Region[] {
+  const all = regions.map(shapesOf);
+  // Axes that differ in the same way share a size.
+  const open = new Map<string, { readonly size: Dim; readonly values: Dim[] }>();
+  const common = all[0].map((shape, i) =>
+    shape.map((size, axis) => {
+      const values = all.map((shapes) => shapes[i][axis]);
+      if (values.every((value) => value === size)) return size;
+      return obtain(open, values.join(";"), () => ({ size: newDataSize(), values })).size;
+    }),
+  );
+  if (open.size === 0) return [...regions];
+  const sizes = [...open.values()].map(({ size }) => size);
+  return regions.map(({ graph, captures }, position) =>
+    traceRegion("branch", [], () => {
+      const results = replay(graph, captures);
+      const scalars = [...open.values()].map(({ values }) => sizeTensor(values[position]));
+      apply("bind_size", scalars, { sizes, what: "the shape that a branch gives" });
+      return results.map((x, i) =>
+        slice(
+          x,
+          common[i].map(() => 0),
+          common[i],
+        ),
+      );
+    }),
+  );
+}
+
+/** The position that `index`, which depends on sizes alone, has in this trace. */
 function decidePosition(index: Dim, count: number): number {
   for (let position = count - 1; position > 0; position--) {
-    if (decide({ left: index, relation: "==", right: position }, typicalValue(index) === position)) return position;
+    if (settle({ left: index, relation: "==", right: position }, typicalValue(index) === position)) return position;
   }
   return 0;
 }
@@ -124,7 +165,9 @@ export function runBranch<T>(
   if (typeof known === "number") return branches[known].run();
   const traced = branches.map(({ run }) => traceBranch(() => toTensors(run())));
   if (areAlike(traced)) return applyCond(index, traced);
-  if (known !== undefined) return branches[decidePosition(known, branches.length)].run();
+  // No variant can serve a data size, so the program takes the branch, unless that would decide a rank.
+  const isDecided = known !== undefined && (!dependsOnData(known) || rankConflict(traced.filter(isRegion)));
+  if (isDecided) return branches[decidePosition(known, branches.length)].run();
   const value = flag && differInShape(traced) ? readFlag(flag) : undefined;
   if (value !== undefined) {
     // `jit` and an artefact's method pick the variant by the flag. A prepared call is told its value, and may be given the other.
@@ -142,9 +185,14 @@ export function runBranch<T>(
   const [first, ...others] = fitting.filter((region) => region !== undefined);
   if (!first) return branches[branches.length - 1].run();
   if (others.length === 0) return replay(first.graph, first.captures);
-  checkSameShapes([first, ...others]);
-  return applyCond(
-    index,
-    fitting.map((region) => region ?? first),
-  );
+  const conflict = rankConflict([first, ...others])?.map(formatType);
+  if (conflict) {
+    const advice = "Fix what it comes from: an input as a concrete tensor (--const), or the sizes (--dim, --spec).";
+    fail(
+      "traced-value",
+      `One branch gives ${conflict[0]} and the other ${conflict[1]}, so the condition must be known to compile it, but it depends on data. ${advice}`,
+    );
+  }
+  const regions = fitting.map((region) => region ?? first);
+  return applyCond(index, haveSameShapes(regions) ? regions : withCommonSizes(regions));
 }

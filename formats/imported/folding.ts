@@ -3,6 +3,7 @@ import type { DType } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import type { Operation, Value } from "../../compiler/ir/graph.ts";
 import { isStatic, range, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
+import { currentTrace } from "../../library/core/dispatch.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { Trace } from "../../library/core/trace.ts";
 import { eager } from "../../library/execution/eager.ts";
@@ -115,4 +116,9 @@ export function knownElements(tensor: Tensor): readonly Element[] | undefined {
   const { source } = tensor;
   if (source instanceof Storage) return tensor.device === "cpu" ? plainElements(tensor) : undefined;
   return source.number ? undefined : foldValue(source.trace, source.value);
+}
+
+/** Notes that the elements of `tensor` have been bound to sizes. Those of a region would not be in scope outside it. */
+export function noteElements({ source }: Tensor, elements: readonly Element[]): void {
+  if (!(source instanceof Storage) && source.trace === currentTrace()) folded.set(source.value, elements);
 }

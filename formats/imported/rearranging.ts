@@ -1,15 +1,16 @@
 import { addDims, type Dim, lowerBound, subDims } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { axesOf, formatShape, omit } from "../../compiler/ir/types.ts";
-import { decide, typicalValue } from "../../compiler/tracing/guards.ts";
+import { typicalValue } from "../../compiler/tracing/guards.ts";
 import type { Tensor } from "../../library/core/tensor.ts";
 import { np } from "../../library/namespaces.ts";
 import { broadcast, iota, mayEqual, narrow, reshape } from "../../library/primitives/views.ts";
 import { checkedBetween } from "./indices.ts";
+import { settle } from "./known.ts";
 import type { NodeLabel } from "./nodes.ts";
 
 const isOne = (size: Dim): boolean =>
-  lowerBound(size) <= 1 && decide({ left: size, relation: "==", right: 1 }, typicalValue(size) === 1);
+  lowerBound(size) <= 1 && settle({ left: size, relation: "==", right: 1 }, typicalValue(size) === 1);
 
 /** The axes of size 1, for the sizes that this trace serves. */
 export const singleAxes = ({ shape }: Tensor): number[] => axesOf(shape).filter((axis) => isOne(shape[axis]));

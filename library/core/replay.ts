@@ -1,21 +1,65 @@
+import { bindsSizes, refuseDataSizes, sizesBoundBy, usesDataSizes } from "../../compiler/ir/data-sizes.ts";
 import { type DType, NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
-import type { Graph } from "../../compiler/ir/graph.ts";
+import type { Graph, Operation } from "../../compiler/ir/graph.ts";
+import { BoundSizes } from "../../compiler/ops/bound-sizes.ts";
+import { branchAt } from "../../compiler/ops/primitives/control/cond.ts";
+import { specializeOperation } from "../../compiler/ops/specialize.ts";
 import { walk } from "../../compiler/ops/walk.ts";
 import { findNaN, hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import { markUsed } from "./conditions.ts";
+import { valuesAreVisible } from "./data-sizes.ts";
 import { currentContext, currentTrace } from "./dispatch.ts";
 import { toTensor } from "./operands.ts";
-import type { Tensor } from "./tensor.ts";
+import { dataOf, type Tensor } from "./tensor.ts";
 
-/** Runs or records the ops of `graph` in the present context. A number parameter takes a number, traced or not. */
-export function replay(graph: Graph, inputs: readonly (Tensor | number)[]): Tensor[] {
+function replayOperation(
+  graph: Graph,
+  op: Operation,
+  operands: (Tensor | number)[],
+  context = currentContext(),
+): Tensor[] {
+  return op.inputs[0]?.type.dtype === NUMBER_DTYPE
+    ? [toTensor(graph.name, operands[0], op.attributes.dtype as DType)]
+    : context.apply(op.kind, operands as Tensor[], op);
+}
+
+/** `replay` where values can be looked at. Each data size is read, and the ops after it get that number. */
+function replayReading(graph: Graph, inputs: readonly (Tensor | number)[], sizes: BoundSizes): Tensor[] {
+  const read = (scalar: Tensor | number): number => Number(dataOf(scalar as Tensor).data[0]);
+  return walk(graph, inputs, (op, operands) => {
+    if (op.kind === "bind_size") {
+      sizes.bind(op, operands.map(read));
+      return operands.slice(0, 1);
+    }
+    if (!usesDataSizes(op)) return replayOperation(graph, op, operands);
+    if (op.kind !== "cond" && sizesBoundBy(op).length === 0) {
+      return replayOperation(graph, { ...op, ...specializeOperation(op, sizes.values) }, operands);
+    }
+    // A branch that is not taken may not fit the sizes.
+    const isBranch = op.kind === "cond";
+    const region = isBranch ? branchAt(op.regions, read(operands[0])) : op.regions[0];
+    if (op.kind === "custom_derivative") refuseDataSizes(region, "Its custom rule then works only under jit.");
+    const inner = new BoundSizes(region, sizes.values);
+    const results = replayReading(region, operands.slice(isBranch ? 1 : 0), inner);
+    sizes.adopt(op, inner);
+    return results;
+  }) as Tensor[];
+}
+
+/**
+ * Runs or records the ops of `graph` in the present context. A number parameter takes a number, traced or not. Where data
+ * sizes are read on the way, they are added to `read`, for a backward pass that mentions them.
+ */
+export function replay(graph: Graph, inputs: readonly (Tensor | number)[], read = new Map<string, number>()): Tensor[] {
   markUsed(inputs);
+  const checked = !currentTrace() && hasWatchedOps(graph) ? findNaN(graph, false) : graph;
+  if (read.size > 0 || (bindsSizes(graph) && valuesAreVisible())) {
+    const sizes = new BoundSizes(checked, read);
+    const results = replayReading(checked, inputs, sizes);
+    for (const [name, value] of sizes.values) read.set(name, value);
+    return results;
+  }
   for (const condition of graph.conditions) currentTrace()?.require(condition);
   const context = currentContext();
-  const checked = !currentTrace() && hasWatchedOps(graph) ? findNaN(graph, false) : graph;
-  return walk(checked, inputs, (op, operands) =>
-    op.inputs[0]?.type.dtype === NUMBER_DTYPE
-      ? [toTensor(graph.name, operands[0], op.attributes.dtype as DType)]
-      : context.apply(op.kind, operands as Tensor[], op),
-  ) as Tensor[];
+  return walk(checked, inputs, (op, operands) => replayOperation(graph, op, operands, context)) as Tensor[];
 }

@@ -1,3 +1,4 @@
+import { bindsSizes, isDataCondition } from "../../compiler/ir/data-sizes.ts";
 import { type Dim, substituteDim, toSize } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
@@ -10,21 +11,34 @@ import type { Tensor } from "../core/tensor.ts";
 /** The named sizes of one call, and the types of its results. */
 export interface CallSizes {
   readonly sizes: Sizes;
-  readonly results: readonly StaticType[];
+  /** `undefined` if the graph has sizes that depend on data. */
+  readonly results: readonly StaticType[] | undefined;
+}
+
+function valueOfDim(dim: Dim, sizes: Sizes): number {
+  const size = substituteDim(dim, (name) => sizes.get(name));
+  if (typeof size === "number") return size;
+  return fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
+}
+
+export function resultTypesAt(graph: Graph, sizes: Sizes): StaticType[] {
+  const results = graph.results.map(({ type }) => ({
+    dtype: type.dtype,
+    shape: type.shape.map((dim) => valueOfDim(dim, sizes)),
+  }));
+  for (const { dtype, shape } of results) checkTensorSize(dtype, shape);
+  return results;
 }
 
 function settle(graph: Graph, sizes: Sizes): CallSizes {
-  const fix = (dim: Dim): number => {
-    const size = substituteDim(dim, (name) => sizes.get(name));
-    if (typeof size === "number") return size;
-    return fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
-  };
+  const isStaged = bindsSizes(graph);
   // This refuses a size of a trace that has ended, which would pass any condition.
-  for (const { left, right } of graph.conditions) for (const side of [left, right]) fix(side);
+  for (const condition of graph.conditions) {
+    if (!(isStaged && isDataCondition(condition)))
+      for (const side of [condition.left, condition.right]) valueOfDim(side, sizes);
+  }
   selectVariant([{ name: graph.name, conditions: conditionsOf(graph) }], graph.name, sizes);
-  const results = graph.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(fix) }));
-  for (const { dtype, shape } of results) checkTensorSize(dtype, shape);
-  return { sizes, results };
+  return { sizes, results: isStaged ? undefined : resultTypesAt(graph, sizes) };
 }
 
 /**

@@ -16,7 +16,7 @@ import { checkedNumber } from "../../runtime/numbers.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { availableThreads } from "../threads.ts";
 import { currentGpu } from "../webgpu.ts";
-import { type CallSizes, callSizesOf } from "./call-sizes.ts";
+import { type CallSizes, callSizesOf, resultTypesAt } from "./call-sizes.ts";
 
 export type Inputs = readonly (Tensor | number)[];
 
@@ -47,18 +47,25 @@ function interpreted(source: Graph, options: BuildOptions): Compiled {
   return { run };
 }
 
-const inSession = (compiled: JittedFunction | JittedGpuFunction): Compiled => ({
+const inSession = (graph: Graph, compiled: JittedFunction | JittedGpuFunction): Compiled => ({
   run(inputs, { sizes, results }) {
     const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
-    return compiled.call(leaves, sizes).map((storage, i) => new Tensor(results[i], storage));
+    // The call adds the sizes that it finds in the data.
+    const own = results ? sizes : new Map(sizes);
+    const outputs = compiled.call(leaves, own);
+    const types = results ?? resultTypesAt(graph, own);
+    return outputs.map((storage, i) => new Tensor(types[i], storage));
   },
   release: () => compiled.release(),
 });
 
 const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
   wasm: (graph, options) =>
-    inSession(new JittedFunction(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }))),
-  webgpu: (graph, options) => inSession(new JittedGpuFunction(compileForGpu(graph, options), currentGpu)),
+    inSession(
+      graph,
+      new JittedFunction(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) })),
+    ),
+  webgpu: (graph, options) => inSession(graph, new JittedGpuFunction(compileForGpu(graph, options), currentGpu)),
   interpreter: interpreted,
 };
 

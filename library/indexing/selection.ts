@@ -1,10 +1,12 @@
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { fail } from "../../compiler/ir/location.ts";
-import { formatShape, type Shape, sameShape } from "../../compiler/ir/types.ts";
+import { formatShape, type Shape } from "../../compiler/ir/types.ts";
 import { stridesOf } from "../../compiler/ops/rules/strided.ts";
-import { unlessTraced } from "../core/arguments.ts";
+import { valuesAreVisible } from "../core/data-sizes.ts";
+import { currentTrace } from "../core/dispatch.ts";
 import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
-import { commonShape } from "../primitives/views.ts";
+import { Compaction } from "../np/sorting/compaction.ts";
+import { broadcast, commonShape, flattened, mayMatch } from "../primitives/views.ts";
 import { type Entry, type Index, parseIndex } from "./parse.ts";
 import { wrapPositions } from "./positions.ts";
 import { type Run, resolveSlice, wrapPosition } from "./slices.ts";
@@ -31,17 +33,24 @@ const wholeAxis = (size: Dim): AxisPick => ({ kind: "slice", size, first: 0, cou
 const axesTaken = (entry: Entry): number =>
   entry.kind === "mask" ? entry.mask.ndim : entry.kind === "new" || entry.kind === "ellipsis" ? 0 : 1;
 
-function maskValues(caller: string, mask: Tensor): ArrayLike<number> {
-  const reason = `${caller} cannot use a traced mask: the shape would depend on its values.`;
-  return unlessTraced(`${reason} Use np.where, which keeps the shape.`, () => dataOf(mask).data);
+/** `maskPicks`, for a mask that only the running program can read. */
+function tracedMaskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
+  const shape = mask.ndim === 0 ? [1] : sizes;
+  const found = new Compaction(caller, flattened(broadcast(mask, sizes)), undefined);
+  return found
+    .coordinates(shape)
+    .map((positions, axis) => ({ kind: "array", size: shape[axis], added: mask.ndim === 0, positions }));
 }
 
 /** A mask as the positions of its true elements. A scalar one picks from a new axis. */
 function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
-  const values = maskValues(caller, mask);
-  if (!sameShape(mask.shape, sizes)) {
+  if (!mayMatch(mask.type.shape, sizes)) {
     fail("shape-mismatch", `${caller} got a mask of ${formatShape(mask.shape)} for axes of ${formatShape(sizes)}.`);
   }
+  for (const [axis, size] of sizes.entries())
+    currentTrace()?.require({ left: mask.type.shape[axis], relation: "==", right: size });
+  if (mask.traced && !valuesAreVisible()) return tracedMaskPicks(caller, mask, sizes);
+  const values = dataOf(mask).data;
   const offsets = Int32Array.from(values, (_, i) => i).filter((i) => values[i] !== 0);
   const shape = mask.ndim === 0 ? [1] : mask.shape;
   return stridesOf(shape).map((stride, axis) => {

@@ -1,9 +1,11 @@
 import { markOptions } from "../../compiler/inherited-options.ts";
+import { newDataSize } from "../../compiler/ir/data-sizes.ts";
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail, keepingNoStacks } from "../../compiler/ir/location.ts";
 import { hasEffect } from "../../compiler/ir/operations.ts";
+import { renameDataSizes } from "../../compiler/ops/specialize.ts";
 import {
   COMPILER_OPTION_NAMES,
   type CompilerOptions,
@@ -215,7 +217,9 @@ function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>
 
   /** An outer transformation gets the graph as traced: passes would have taken out its stopGradient barriers. */
   function asTraced(graph: Graph, inputs: readonly (Tensor | number)[], args: readonly unknown[]): Graph {
-    const sized = specs ? atSizes(graph, specs.bind(args, staticIn(args)).sizes, inputs) : graph;
+    // Each call binds sizes of its own.
+    const own = renameDataSizes(graph, newDataSize);
+    const sized = specs ? atSizes(own, specs.bind(args, staticIn(args)).sizes, inputs) : own;
     const kept = settings.removeChecks ? withoutChecks(sized) : sized;
     return markOptions(settings.debug.findNaN ? watch(kept) : kept, settings);
   }

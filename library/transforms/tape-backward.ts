@@ -20,9 +20,14 @@ function graphOf({ action, inputs }: TapeEntry): Graph {
 }
 
 /** Runs `forward`, which was made from the `graph` of a step. The op of the step itself is not run again. */
-function residualsOf({ action, inputs, outputs }: TapeEntry, graph: Graph, forward: Graph): Tensor[] {
+function residualsOf(
+  { action, inputs, outputs }: TapeEntry,
+  graph: Graph,
+  forward: Graph,
+  sizes: Map<string, number>,
+): Tensor[] {
   const needed = withoutDeadCode(new Graph({ ...forward, results: forward.results.slice(outputs.length) }));
-  if (action instanceof Graph) return replay(needed, inputs);
+  if (action instanceof Graph) return replay(needed, inputs, sizes);
   const [{ kind, attributes, regions }] = graph.operations;
   return walk(needed, inputs as Tensor[], (op, operands) => {
     const isSame = op.kind === kind && op.attributes === attributes && op.regions === regions;
@@ -39,7 +44,8 @@ function pullBack(step: TapeEntry, active: Mask, cotangents: readonly Cotangent[
   if (!seeded.includes(true)) return [];
   const seeds = cotangents.filter((_, i) => seeded[i]) as Tensor[];
   const sparse = withoutDeadCode(new Graph({ ...backward, results: backward.results.filter((_, i) => reached[i]) }));
-  const parts = replay(sparse, [...residualsOf(step, graph, forward), ...seeds]);
+  const sizes = new Map<string, number>();
+  const parts = replay(sparse, [...residualsOf(step, graph, forward, sizes), ...seeds], sizes);
   let [position, next] = [0, 0];
   return active.map((isActive) => (isActive && reached[position++] ? parts[next++] : undefined));
 }

@@ -1,13 +1,16 @@
+import { numberedDataSize } from "../../compiler/ir/data-sizes.ts";
 import { namedDim, symbolsOf } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { inputNames } from "../../compiler/ir/signature.ts";
 import type { Shape, TensorType } from "../../compiler/ir/types.ts";
+import { renameDataSizes } from "../../compiler/ops/specialize.ts";
 import { type FlagReader, Variants } from "../../compiler/tracing/variants.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
+import { currentTrace } from "../core/dispatch.ts";
 import { offerFlag } from "../core/flags.ts";
 import { isWeak, isWhole } from "../core/operands.ts";
 import { withoutTapes } from "../core/recording.ts";
@@ -130,7 +133,8 @@ export function traceFunction(f: AnyFunction, args: readonly unknown[], settings
       result = structure;
       return { results, signature: { parameters, result } };
     });
-    return { graph, result };
+    // So that the text of a graph does not depend on what was traced before it. An enclosing trace may have those names.
+    return { graph: currentTrace() ? graph : renameDataSizes(graph, numberedDataSize), result };
   }
 
   const trace = new Trace("function", name);

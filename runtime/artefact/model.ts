@@ -96,6 +96,11 @@ export function createModel<Tensor extends StateTensor>(
     state: State<Tensor>,
   ): PreparedCall {
     const prepareAt = (position: number, sizes: Sizes, range?: Iterable<Sizes>): PreparedCall => {
+      // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+      OPTIONAL: if (functions[position].stages) {
+        const reason = `${declared.name} cannot be prepared, since a prepared call has fixed buffers, and ${functions[position].stages?.[0].what} depends on data. Call it directly.`;
+        throw new TracefuseError("unsupported", reason);
+      }
       if (state.users > 0) state.checkSharing(functions[position], sizes);
       return open().prepare(position, sizes, state, range);
     };

@@ -68,6 +68,8 @@ export class JittedFunction {
       const hasNews = program.run(0, frame, sizes);
       // The results come first, since whoever has replaced `console.log` may run compiled code in this memory.
       const results = outputs.map(({ dtype, length, offset }, i) => {
+        const staged = program.stagedOutputs?.[i];
+        if (staged) return new Storage(dtype, staged.length, staged);
         const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
         const block = blocks[i];
         const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));

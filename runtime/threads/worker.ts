@@ -53,7 +53,13 @@ export function serve(port: MessagePort): void {
     } else {
       received++;
       // No piece calls an import.
-      const env = { memory: data.memory as WebAssembly.Memory, share: Number, poll: Number, tick: Number };
+      const env = {
+        memory: data.memory as WebAssembly.Memory,
+        share: Number,
+        poll: Number,
+        stage: Number,
+        tick: Number,
+      };
       if (data.module) instances.set(data.id, instantiate(data.module, env, data.relaxedTiles));
       else instances.delete(data.id);
     }

@@ -49,7 +49,8 @@ export function layOutCall(manifest: WasmFunctionManifest, sizes: Sizes, inlineB
   const tensors: PlacedTensor[] = [];
   for (const [i, slot] of slots.entries()) {
     const shape = shapeOf(slot, sizes);
-    const length = storedLength(slot.dtype, shape);
+    // An output whose size depends on data takes no room here: a stage allocates it.
+    const length = storedLength(slot.dtype, shape) || 0;
     const bytes = length * bytesPerElement(slot.dtype);
     const { reuses } = slot as OutputSlot;
     const offset = reuses !== undefined ? tensors[reuses].offset : bytes <= inlineBytes ? end : undefined;

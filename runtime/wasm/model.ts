@@ -69,7 +69,10 @@ export class WasmCalls implements Calls<WasmStateTensor> {
 
   call(position: number, inputs: readonly TypedArray[], sizes: Sizes): TypedArray[] {
     const layout = layOutCall(this.#code.functions[position], sizes);
-    const { session, program } = this.#instanceWithRoom(layout.bytes);
+    // Nothing bounds what stages allocate, so they need a memory that can grow.
+    const { session, program } = this.#instanceWithRoom(
+      this.#code.functions[position].stages ? Infinity : layout.bytes,
+    );
     const { heap } = session;
     const block = heap.allocate(layout.bytes);
     const frame = block.address;
@@ -81,7 +84,7 @@ export class WasmCalls implements Calls<WasmStateTensor> {
       }
       for (const [i, tensor] of layout.inputs.entries()) view(tensor).set(inputs[i]);
       if (program.run(position, frame, sizes)) program.report(position, frame, sizes);
-      return layout.outputs.map((tensor) => copyOf(tensor.dtype, view(tensor)));
+      return layout.outputs.map((tensor, i) => program.stagedOutputs?.[i] ?? copyOf(tensor.dtype, view(tensor)));
     } finally {
       heap.free(block);
     }

@@ -1,3 +1,4 @@
+import type { TypedArray } from "../arrays.ts";
 import { statusFailure } from "../checks.ts";
 import { readLog } from "../log.ts";
 import type { Program } from "../session.ts";
@@ -8,6 +9,7 @@ import type { WeightRef } from "../weights.ts";
 import { type CallLayout, FRAME, type Link, type WasmExports, type WasmFunctionManifest } from "./frame.ts";
 import type { Heap } from "./heap.ts";
 import { instantiate } from "./relaxed-tiles.ts";
+import { StagedCall } from "./stages.ts";
 
 /** A compiled module, and what a session needs to run it. */
 export interface WasmCode {
@@ -51,6 +53,10 @@ export class WasmProgram implements Program {
   readonly #deadlines: readonly (Deadline | undefined)[] = [];
   /** The clock of the running call. */
   #deadline: Deadline | undefined;
+  /** The stages of the running call. */
+  declare private staged: StagedCall;
+  /** The outputs of the last run whose sizes depend on data. They do not lie where the frame says. */
+  declare stagedOutputs: (TypedArray | undefined)[] | undefined;
   readonly weights: WeightTable;
 
   constructor(heap: Heap, store: WasmWeights, pool: Pool | undefined, code: WasmCode) {
@@ -59,7 +65,10 @@ export class WasmProgram implements Program {
     // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
     OPTIONAL: this.#deadlines = code.functions.map(({ name, timeLimit }) => timeLimit && new Deadline(name, timeLimit));
 
-    const link = linkWith({ ...code.imports, poll: this.#poll.bind(this) }, code.relaxedTiles);
+    const imports: WebAssembly.ModuleImports = { ...code.imports, poll: this.#poll.bind(this) };
+    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: imports.stage = (number: number, table: number) => this.staged.begin(number, table);
+    const link = linkWith(imports, code.relaxedTiles);
     const exports = (pool?.linking(code.threads ?? 1, link, code.relaxedTiles) ?? link)(code.module, heap.memory);
     this.#entries = code.functions.map((_, position) => exports[position]);
     this.weights = store.tableFor(code.weights ?? [], exports.setup);
@@ -85,17 +94,33 @@ export class WasmProgram implements Program {
     for (let i = 0; i < symbols.length; i++) words[first + FRAME.sizes + i] = evaluateSize(symbols[i], sizes);
   }
 
-  /** Runs a function, and says whether it has printed something or failed a check. */
+  /** Runs a function, and says whether it has printed something or failed a check. One with stages adds to `sizes`. */
   run(position: number, frame: number, sizes: Sizes): boolean {
     this.#deadline = this.#deadlines[position];
     this.#deadline?.start();
-    const entry = this.#entries[position];
+    let entry = this.#entries[position];
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: {
+      const fn = this.functions[position];
+      this.stagedOutputs = undefined;
+      if (fn.stages) {
+        entry = () => {
+          this.staged = new StagedCall(this.#heap, fn, sizes);
+          try {
+            this.#entries[position](frame);
+            this.stagedOutputs = this.staged.outputs();
+          } finally {
+            this.staged.free();
+          }
+        };
+      }
+    }
     try {
       entry(frame);
-    } catch (timeout) {
+    } catch (interruption) {
       // What was printed or has failed by now comes first.
       this.report(position, frame, sizes);
-      throw timeout;
+      throw interruption;
     }
     return this.#heap.words[(frame >>> 2) + FRAME.status] !== 0;
   }

@@ -15,12 +15,6 @@ const DATA_FILES = ["data.safetensors", "data-2.safetensors"];
 /** The error allowed in an output, as a share of its largest value. Rounding to 16 or 8 bits between ops needs more. */
 const toleranceOf = (name) => (/fp16|int8|qdq/.test(name) ? 3e-2 : 1e-3);
 
-/** What does not work yet, by model and way of running it: the code of the error, and a part of its message. */
-const REFUSALS = {
-  ssdlite: { "under jit": ["traced-value", "(NonZero)"], "as an artefact": ["traced-value", "(NonZero)"] },
-  "vits-plain-duration": { "under jit": ["traced-value", "(Range)"], "as an artefact": ["traced-value", "(Range)"] },
-};
-
 const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, f(x)]));
 const specsOf = ({ inputs }) => [
   Object.fromEntries(inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)])),
@@ -67,10 +61,6 @@ async function expectStoredOutputs(name, prepare) {
 const names = hasReference(FOLDER) ? readdirSync(referencePath(FOLDER)) : [];
 
 describe.skipIf(names.length === 0)("the reference models", () => {
-  test("include each that has a refusal listed", () => {
-    expect(names).toEqual(expect.arrayContaining(Object.keys(REFUSALS)));
-  });
-
   test.each(["llama-gqa", "llama-gqa-rotary-packed"])(
     "%s generates its stored tokens from a cache that grows",
     async (name) => {
@@ -99,16 +89,7 @@ describe.skipIf(names.length === 0)("the reference models", () => {
 
   describe.each(names)("%s", (name) => {
     for (const [way, prepare] of Object.entries(WAYS)) {
-      const refusal = REFUSALS[name]?.[way];
-      if (refusal) {
-        test(`is refused ${way}`, async () => {
-          const [code, message] = refusal;
-          const error = { code, message: expect.stringContaining(message) };
-          await expect(expectStoredOutputs(name, prepare)).rejects.toMatchObject(error);
-        });
-      } else {
-        test(`gives ONNX Runtime's results ${way}`, () => expectStoredOutputs(name, prepare));
-      }
+      test(`gives ONNX Runtime's results ${way}`, () => expectStoredOutputs(name, prepare));
     }
   });
 });

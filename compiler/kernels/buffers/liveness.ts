@@ -1,6 +1,7 @@
 import type { Buffer } from "../../loops/expr.ts";
 import { denseOrder } from "../fusion/alignment.ts";
 import { type BufferLocation, buffersOf, isCondition, isKernel, type Kernel, type ProgramStep } from "../kernel.ts";
+import { type OpenStages, openedBy } from "../stages.ts";
 
 /** The first and last position of a loop, and the loop around it. */
 interface Span {
@@ -20,6 +21,7 @@ export interface Use {
   readonly loop: Span | undefined;
   /** For each choice around it, the branch that it stands in. */
   readonly branches: ReadonlyMap<ProgramStep, number>;
+  readonly stages: OpenStages;
   readonly kernel?: Kernel;
   /** Set for a kernel that does nothing but copy one buffer to another. */
   readonly copy?: { readonly from: Buffer; readonly to: Buffer };
@@ -51,6 +53,8 @@ export class Liveness {
   readonly uses: Use[] = [];
   readonly dropped = new Set<Kernel | undefined>();
   readonly #fixed: ReadonlyMap<Buffer, BufferLocation>;
+  /** The stages that are open where the walk has got to, and in the end those that the caller finds open. */
+  stages: OpenStages = [];
 
   constructor(steps: readonly ProgramStep[], fixed: ReadonlyMap<Buffer, BufferLocation>) {
     this.#fixed = fixed;
@@ -72,6 +76,7 @@ export class Liveness {
         depth,
         branches,
         loop: around,
+        stages: this.stages,
         kernel,
         copy: kernel && copiedBy(kernel),
       };
@@ -79,19 +84,27 @@ export class Liveness {
       return this.uses.push(use) - 1;
     };
     for (const step of steps) {
+      const { stages } = this;
       if (isKernel(step)) {
         record(buffersOf(step), step);
+      } else if (step.control === "stage") {
+        record(step.values);
+        this.stages = [...stages, ...openedBy(step)];
       } else if (step.control === "branch") {
         record([step.index]);
-        for (const [i, branch] of step.branches.entries())
+        for (const [i, branch] of step.branches.entries()) {
           this.#visit(branch, depth, new Map(branches).set(step, i), loop);
+          this.stages = stages;
+        }
       } else {
         const span = { start: record(step.state), end: 0, outer: loop };
         if (isCondition(step.repeats)) {
           this.#visit(step.repeats.steps, depth + 1, branches, span);
           record([step.repeats.flag], undefined, span);
+          this.stages = stages;
         }
         this.#visit(step.body, depth + 1, branches, span);
+        this.stages = stages;
         span.end = record(step.state);
       }
     }

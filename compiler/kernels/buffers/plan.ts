@@ -1,15 +1,29 @@
+import { dataSizesOf, dependsOnData } from "../../ir/data-sizes.ts";
 import { type Dim, estimateDim, maxDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
-import { addTo } from "../../ir/maps.ts";
+import { fail } from "../../ir/location.ts";
+import { addTo, obtain } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
 import type { TargetLimits } from "../../target.ts";
-import { type BufferLocation, isCondition, isKernel, type Program, type ProgramStep } from "../kernel.ts";
+import {
+  type BufferLocation,
+  isCondition,
+  isKernel,
+  type Program,
+  type ProgramStep,
+  type StageStep,
+} from "../kernel.ts";
 import { endOf, type Life, Liveness } from "./liveness.ts";
 
-/** The slots of temporaries. One that is free again goes to the next temporary that it suits. */
+/** The slots of the temporaries of one stage. One that is free again goes to the next temporary that it suits. */
 class Slots {
-  readonly sizes: Dim[] = [];
+  /** Those of all stages. */
+  readonly sizes: Dim[];
   /** By size. */
   readonly #free = new Map<Dim, number[]>();
+
+  constructor(sizes: Dim[]) {
+    this.sizes = sizes;
+  }
 
   take(bytes: Dim): number {
     const size = this.#free.has(bytes) ? bytes : this.#nearestFree(bytes);
@@ -77,6 +91,7 @@ function acceptOffers(liveness: Liveness, { outputs, allows }: Offers): Map<Buff
 function without(steps: readonly ProgramStep[], dropped: Liveness["dropped"]): ProgramStep[] {
   return steps.flatMap((step): ProgramStep | [] => {
     if (isKernel(step)) return dropped.has(step) ? [] : step;
+    if (step.control === "stage") return step;
     if (step.control === "branch")
       return { ...step, branches: step.branches.map((branch) => without(branch, dropped)) };
     const repeats = isCondition(step.repeats)
@@ -86,9 +101,28 @@ function without(steps: readonly ProgramStep[], dropped: Liveness["dropped"]): P
   });
 }
 
-export interface BufferPlan extends Pick<Program, "steps" | "locations" | "slots"> {
+export interface BufferPlan extends Pick<Program, "steps" | "locations" | "slots" | "allocatedBy"> {
   /** For each output that is computed in place, the donated input whose memory it takes. */
   readonly reused: ReadonlyMap<Buffer, Buffer>;
+}
+
+/** For each buffer whose size depends on data, the latest stage that is open at all of its uses. */
+function allocatingStages(liveness: Liveness): Map<Buffer, StageStep> {
+  const allocatedBy = new Map<Buffer, StageStep>();
+  if (liveness.uses.every(({ stages }) => stages.length === 0) && liveness.stages.length === 0) return allocatedBy;
+  for (const { buffers, uses, location } of new Set(liveness.lives.values())) {
+    if (uses.length === 0 || !dependsOnData(buffers[0].size)) continue;
+    const [first, ...others] = new Set([...uses.map(({ stages }) => stages), ...(location ? [liveness.stages] : [])]);
+    const stage = first.findLast((open) => others.every((stages) => stages.includes(open)));
+    if (!stage || !dataSizesOf(buffers[0].size).every((name) => stage.known.has(name))) {
+      fail(
+        "invalid-ir",
+        `A branch writes a result of ${buffers[0].size} elements before it has bound all of its sizes.`,
+      );
+    }
+    for (const buffer of buffers) allocatedBy.set(buffer, stage);
+  }
+  return allocatedBy;
 }
 
 /** Gives every buffer that is not in `fixed` a slot, from liveness. */
@@ -112,13 +146,18 @@ export function planBuffers(
     ending[endOf(life)].push(life);
   }
 
-  const slots = new Slots();
+  const allocatedBy = allocatingStages(liveness);
+  const sizes: Dim[] = [];
+  const byStage = new Map<StageStep | undefined, Slots>();
+  const slotsFor = ([buffer]: readonly Buffer[]): Slots =>
+    obtain(byStage, allocatedBy.get(buffer), () => new Slots(sizes));
   for (const { position } of liveness.uses) {
     for (const { buffers } of starting[position]) {
-      const index = slots.take(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));
+      const index = slotsFor(buffers).take(mulDims(buffers[0].size, limits.elementBytes(buffers[0].dtype)));
       for (const buffer of buffers) locations.set(buffer, { kind: "slot", index });
     }
-    for (const { buffers } of ending[position]) slots.release((locations.get(buffers[0]) as { index: number }).index);
+    for (const { buffers } of ending[position])
+      slotsFor(buffers).release((locations.get(buffers[0]) as { index: number }).index);
   }
-  return { steps: without(steps, liveness.dropped), locations, slots: slots.sizes, reused };
+  return { steps: without(steps, liveness.dropped), locations, slots: sizes, allocatedBy, reused };
 }

@@ -1,4 +1,6 @@
+import { dataSizesOf } from "../../ir/data-sizes.ts";
 import { estimateDim, mulDims, productOf } from "../../ir/dim.ts";
+import { obtain } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
 import type { TargetLimits } from "../../target.ts";
 import {
@@ -10,8 +12,10 @@ import {
   kernelsOf,
   type LoopStep,
   type ProgramStep,
+  type StageStep,
 } from "../kernel.ts";
 import { describeKernel } from "../print.ts";
+import { openedBy } from "../stages.ts";
 import type { BufferPlan, Offers } from "./plan.ts";
 
 // Checks a buffer plan without the liveness analysis that made it. It walks the steps as they were before the plan, tracks
@@ -23,11 +27,14 @@ interface MemoryState {
   readonly held: Map<unknown, ReadonlySet<Buffer>>;
   /** The buffers that have been overwritten, each with the kernel that did it. */
   readonly overwritten: Map<Buffer, Kernel>;
+  /** The stages that are sure to have allocated their buffers. */
+  readonly allocated: Set<StageStep>;
 }
 
-const copyOf = ({ held, overwritten }: MemoryState): MemoryState => ({
+const copyOf = ({ held, overwritten, allocated }: MemoryState): MemoryState => ({
   held: new Map(held),
   overwritten: new Map(overwritten),
+  allocated: new Set(allocated),
 });
 
 /** Adds to `state` what `other` says of the buffers that `includes` accepts. */
@@ -37,6 +44,7 @@ function join(state: MemoryState, other: MemoryState, includes = (_: Buffer): bo
     if (own !== buffers) state.held.set(place, new Set([...(own ?? []), ...[...buffers].filter(includes)]));
   }
   for (const [buffer, kernel] of other.overwritten) if (includes(buffer)) state.overwritten.set(buffer, kernel);
+  for (const stage of state.allocated) if (!other.allocated.has(stage)) state.allocated.delete(stage);
   return state;
 }
 
@@ -82,6 +90,9 @@ class PlanVerifier {
   }
 
   read(state: MemoryState, buffer: Buffer, reader: () => string): void {
+    const stage = this.#plan.allocatedBy.get(buffer);
+    if (stage && !state.allocated.has(stage))
+      reject(`${reader()} needs ${bufferName(buffer)}, which may not be allocated`);
     const culprit = state.overwritten.get(buffer);
     if (culprit && buffer.size !== 0) {
       reject(`${reader()} needs ${bufferName(buffer)}, which ${kernelName(culprit)} has overwritten`);
@@ -95,6 +106,9 @@ class PlanVerifier {
       if (isKernel(step)) {
         if (this.#kept.has(step)) this.#kernel(step, state);
         else this.#droppedCopy(step, state);
+      } else if (step.control === "stage") {
+        for (const value of step.values) this.read(state, value, () => "a stage");
+        for (const stage of openedBy(step)) state.allocated.add(stage);
       } else if (step.control === "branch") {
         this.read(state, step.index, () => "a branch");
         state = step.branches.map((branch) => this.walk(branch, copyOf(state))).reduce((a, b) => join(a, b));
@@ -158,7 +172,15 @@ export function verifyPlan(
   offers: Offers,
   plan: BufferPlan,
 ): void {
+  const stageOfSlot = new Map<number, StageStep | undefined>();
   for (const [buffer, location] of plan.locations) {
+    if (location.kind === "slot") {
+      const stage = plan.allocatedBy.get(buffer);
+      if (obtain(stageOfSlot, location.index, () => stage) !== stage) reject(`slot ${location.index} is in two stages`);
+      if (!dataSizesOf(plan.slots[location.index]).every((name) => stage?.known.has(name))) {
+        reject(`slot ${location.index} is allocated before its size is known`);
+      }
+    }
     const bytes = mulDims(buffer.size, limits.elementBytes(buffer.dtype));
     if (location.kind === "slot" && estimateDim(bytes) > estimateDim(plan.slots[location.index])) {
       reject(`${bufferName(buffer)} does not fit slot ${location.index}`);
@@ -169,7 +191,7 @@ export function verifyPlan(
       reject(`an output takes the place of ${bufferName(input)}, which is not donated`);
   }
   const verifier = new PlanVerifier(plan);
-  const start: MemoryState = { held: new Map(), overwritten: new Map() };
+  const start: MemoryState = { held: new Map(), overwritten: new Map(), allocated: new Set() };
   for (const buffer of given) verifier.hold(start, buffer);
   const end = verifier.walk(steps, start);
   const donated = new Set(plan.reused.values());

@@ -1,3 +1,4 @@
+import { isDataCondition } from "../../ir/data-sizes.ts";
 import { type Dim, productOf } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { allOperations, hasEffect } from "../../ir/operations.ts";
@@ -30,6 +31,9 @@ type Cell =
 class TooLarge {}
 
 export const isSmall = ({ type }: Value): boolean => fitsLocals(type.shape);
+
+const hasDataConditions = ({ regions }: Operation): boolean =>
+  regions.some(({ conditions }) => conditions.some(isDataCondition));
 
 export interface RoutineContext {
   readonly status: Buffer;
@@ -69,7 +73,7 @@ class Scalarizer extends StatementWriter {
   operation(op: Operation, inputs: readonly Cell[]): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.traits.control === "loop") return this.#loop(op, inputs);
-    if (op.kind === "radix_sort") throw new TooLarge();
+    if (op.kind === "radix_sort" || op.kind === "bind_size") throw new TooLarge();
     const [result] = op.results;
     if (op.traits.literal) return [this.given(result)];
 
@@ -243,6 +247,8 @@ export function scalarize(
   context: RoutineContext,
   needed: (result: Value) => boolean,
 ): Kernel | undefined {
+  // Only a stage can check a condition on a data size.
+  if ([op, ...op.regions.flatMap(allOperations)].some(hasDataConditions)) return undefined;
   const scalarizer = new Scalarizer(context);
   const { k } = scalarizer;
   const firstState = op.kind === "cond" ? op.inputs.length : (op.attributes.constants as number);

@@ -54,7 +54,8 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
   return b.emit(op.kind, [...selector, ...passed, ...state], attributes, regions);
 }
 
-const interrupts = (op: Operation): boolean => op.traits.control !== undefined || op.kind === "radix_sort";
+const interrupts = (op: Operation): boolean =>
+  op.traits.control !== undefined || op.kind === "radix_sort" || op.kind === "bind_size";
 
 /** `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {

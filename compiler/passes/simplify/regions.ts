@@ -1,10 +1,12 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
+import { isDataCondition } from "../../ir/data-sizes.ts";
 import { Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
 import { hasOperation, isControl } from "../../ir/operations.ts";
 import type { TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { runs } from "../../ops/masks.ts";
 import { broadcastLiteralOf, fillOf } from "../../ops/primitives/constants.ts";
+import { branchAt } from "../../ops/primitives/control/cond.ts";
 import { invariantPart } from "../../ops/primitives/control/residuals.ts";
 import { buildRegion } from "../../ops/regions.ts";
 import { inline, rebuild, splice } from "../../ops/walk.ts";
@@ -50,13 +52,14 @@ function hoistInvariants(b: Emitter, op: Operation, inputs: readonly Value[], re
   const hoisted = inline(b, new Graph({ ...invariant, results: values }), inputs);
   const positions = new Map(values.map((value, i) => [value, i]));
   const slimmer = regions.map((region) =>
-    buildRegion(region, [typesOf(values), typesOf(region.parameters)], (r, given, parameters) =>
-      splice(r, region, parameters, (_, inner, operands) =>
+    buildRegion(region, [typesOf(values), typesOf(region.parameters)], (r, given, parameters) => {
+      for (const condition of region.conditions.filter(isDataCondition)) r.builder.sizes.assume(condition);
+      return splice(r, region, parameters, (_, inner, operands) =>
         region === body && positions.has(inner.results[0])
           ? inner.results.map((result) => given[positions.get(result) as number])
           : r.repeat(inner, operands),
-      ),
-    ),
+      );
+    }),
   );
   return b.emit(op.kind, [...hoisted, ...inputs], { ...op.attributes, constants: constants + values.length }, slimmer);
 }
@@ -82,6 +85,6 @@ export function simplifyRegions(graph: Graph): Graph {
     }
     const index = fillOf(inputs[0]);
     if (index === undefined) return b.emit(op.kind, inputs, op.attributes, regions);
-    return inline(b, regions[Math.min(Math.max(index, 0), regions.length - 1)], inputs.slice(1));
+    return inline(b, branchAt(regions, index), inputs.slice(1));
   });
 }

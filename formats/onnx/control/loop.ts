@@ -1,3 +1,4 @@
+import { dependsOnData } from "../../../compiler/ir/data-sizes.ts";
 import { type Dim, maxDim, mulDims } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatType, interleave, omit, pick, range } from "../../../compiler/ir/types.ts";
@@ -6,7 +7,7 @@ import { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import { assertSkipped, isMisfit, unmetConditions } from "../../imported/branches.ts";
-import { loneNumber, numbersOf, sizeTensor, valueNow, valuesAreVisible } from "../../imported/known.ts";
+import { loneNumber, loneSize, numbersOf, sizeTensor, valueNow, valuesAreVisible } from "../../imported/known.ts";
 import { withOwnSizes } from "../../imported/size-algebra.ts";
 import type { OnnxNode } from "../ops/node.ts";
 import { asTensors, itemsOf, type OnnxValue, Sequence, type ValueOp, type ValueOps } from "../values.ts";
@@ -127,10 +128,26 @@ function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
   const misfit = unmetConditions(found.conditions);
   if (misfit) return [...skipped(node, loop, misfit), ...noEntries(found.entries)];
   const changes = found.state.some((type, i) => formatType(type) !== formatType(loop.first[i].type));
+  const resized = found.state.findIndex(({ shape }, i) =>
+    shape.some((size, axis) => dependsOnData(size) && size !== loop.first[i].shape[axis]),
+  );
   const trips = most === undefined || found.trips === undefined ? Infinity : fewer(most, found.trips);
   if (trips !== Infinity && starts !== undefined) {
     const length = mulDims(trips, starts);
-    return changes && typeof length === "number" ? unrolled(general) : counted(loop, length);
+    // Unrolled, sizes that follow the number of the trip are constants, and the state may change its shape.
+    if ((changes || found.bindsSizes) && typeof length === "number") return unrolled(general);
+    if (resized < 0) return counted(loop, length);
+  }
+  if (resized >= 0 && !valuesAreVisible()) {
+    const types = [loop.first[resized].type, found.state[resized]].map(formatType);
+    fail(
+      "traced-value",
+      `Its state goes from ${types.join(" to ")}, which depends on data, but a compiled loop keeps the shape of its state. Call the model outside jit.`,
+    );
+  }
+  if (loop.scanOutputs > 0 && loop.limit && found.trips === Infinity && !valuesAreVisible()) {
+    const count = np.where(loop.starts, np.maximum(loop.limit, 0), 0);
+    return counted(loop, loneSize(count, "its trip count"));
   }
   if (loop.scanOutputs > 0 || valuesAreVisible()) return unrolled(general);
   return conditional(loop, most);

@@ -1,4 +1,5 @@
 import type { Condition } from "../../../compiler/ir/conditions.ts";
+import { bindsSizes } from "../../../compiler/ir/data-sizes.ts";
 import { addDims, type Dim, maxDim, minDim, subDims } from "../../../compiler/ir/dim.ts";
 import type { Value } from "../../../compiler/ir/graph.ts";
 import type { TensorType } from "../../../compiler/ir/types.ts";
@@ -21,6 +22,8 @@ export interface Survey {
   readonly trips: Dim | undefined;
   /** What a trip needs of the named sizes. */
   readonly conditions: readonly Condition[];
+  /** Whether a trip has sizes that depend on its number or on data. */
+  readonly bindsSizes: boolean;
 }
 
 /** The lesser of two counts, of which either may be `Infinity`. */
@@ -37,7 +40,7 @@ function plain(value: Value): Value {
 
 /** Traces one trip to learn about the loop. It follows conditions that hold while counters are below known bounds. */
 export function survey(first: readonly Tensor[], trip: (index: Tensor, state: readonly Tensor[]) => Trip): Survey {
-  let found: Omit<Survey, "conditions"> | undefined;
+  let found: Omit<Survey, "conditions" | "bindsSizes"> | undefined;
   const { graph } = traceRegion(
     "loop",
     [{ dtype: "int64", shape: [] }, ...first.map(({ type }) => type)],
@@ -86,5 +89,5 @@ export function survey(first: readonly Tensor[], trip: (index: Tensor, state: re
       return [];
     },
   );
-  return { ...(found as Survey), conditions: graph.conditions };
+  return { ...(found as Survey), conditions: graph.conditions, bindsSizes: bindsSizes(graph) };
 }

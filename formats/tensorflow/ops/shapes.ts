@@ -5,7 +5,7 @@ import { checkAxes } from "../../../library/core/arguments.ts";
 import type { Tensor } from "../../../library/core/tensor.ts";
 import { lax, np, tf } from "../../../library/namespaces.ts";
 import { broadcastInto, expand } from "../../imported/broadcasting.ts";
-import { loneNumber, loneSize, numbersOf, sizesOf, sizeTensor } from "../../imported/known.ts";
+import { loneNumber, numbersOf, signedSizesOf, sizesOf, sizeTensor } from "../../imported/known.ts";
 import { singleAxes, squeezed } from "../../imported/rearranging.ts";
 import type { TfNode, TfOp, TfOps } from "./node.ts";
 
@@ -20,9 +20,14 @@ function pairsOf(matrix: Tensor): Dim[][] {
 const range: TfOp = ([start, limit, delta]) => {
   const { dtype } = start;
   if (isInteger(dtype))
-    return np.arange(loneSize(start, "the start"), loneSize(limit, "the limit"), loneNumber(delta, "the step"), {
-      dtype,
-    });
+    return np.arange(
+      signedSizesOf(start, "the start")[0],
+      signedSizesOf(limit, "the limit")[0],
+      loneNumber(delta, "the step"),
+      {
+        dtype,
+      },
+    );
   const count = loneNumber(limit.sub(start).div(delta).ceil());
   return lax.iota(dtype, count).mul(delta).add(start);
 };
@@ -60,7 +65,7 @@ export const SHAPES: TfOps = {
   Rank: ([x]) => np.array(x.ndim, { dtype: "int32" }),
   Reshape: ([x, shape]) => tf.Reshape(x, sizesOf(shape)),
   ReverseV2: ([x, axes]) => lax.rev(x, numbersOf(axes)),
-  Roll: ([x, shifts, axes]) => np.roll(x, sizesOf(shifts), { axis: numbersOf(axes) }),
+  Roll: ([x, shifts, axes]) => np.roll(x, signedSizesOf(shifts), { axis: numbersOf(axes) }),
   Shape: ([x], node) => shapeOf(x, node),
   ShapeN: (inputs, node) => inputs.map((x) => shapeOf(x, node)),
   Size: ([x], node) => sizeTensor(productOf(x.shape), node.dtype("out_type", "int32")),

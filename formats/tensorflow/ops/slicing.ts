@@ -6,7 +6,7 @@ import type { Tensor } from "../../../library/core/tensor.ts";
 import type { Index } from "../../../library/indexing/parse.ts";
 import { lax, np } from "../../../library/namespaces.ts";
 import { checkedBetween } from "../../imported/indices.ts";
-import { loneNumber, loneSize, numbersOf, sizesOf, tryKnown } from "../../imported/known.ts";
+import { loneNumber, loneSize, numbersOf, signedSizesOf, sizesOf, tryKnown } from "../../imported/known.ts";
 import { splitInto } from "../../imported/rearranging.ts";
 import type { TfOp, TfOps } from "./node.ts";
 
@@ -15,7 +15,7 @@ const stridedSlice: TfOp = ([x, begin, end, strides], node) => {
   const has = (mask: string, i: number): boolean => ((node.int(`${mask}_mask`, 0) >> i) & 1) === 1;
   // A bound that a mask hides need not be known, and the entry that `x[:, i]` picks may be chosen at run time.
   const bound = (mask: string, bounds: Tensor, i: number): Dim | null =>
-    has(mask, i) ? null : sizesOf(bounds.get(i))[0];
+    has(mask, i) ? null : signedSizesOf(bounds.get(i))[0];
   /** The size of the axis that entry `i` of the index applies to. After an ellipsis, entries count from the last axis. */
   const sizeAt = (i: number): Dim => {
     const entries = range(0, steps.length).filter((k) => has("ellipsis", k) || !has("new_axis", k));

@@ -1,9 +1,11 @@
+import { dependsOnData } from "../../../compiler/ir/data-sizes.ts";
 import { type DType, isInteger } from "../../../compiler/ir/dtype.ts";
 import { TracefuseError } from "../../../runtime/errors.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { flatten, unflatten } from "../../core/trees.ts";
+import { broadcast, mayMatch } from "../../primitives/views.ts";
 import { accessPaths, checkAgreement, matchingLeaves, settle } from "./agreement.ts";
 import { dtypesMet, type Region, type Slot } from "./region.ts";
 
@@ -33,6 +35,16 @@ export interface TracedLoop {
   readonly structure: Structure;
 }
 
+/** `next` with the shape of its slot, where its own depends on data. The body then checks on each trip that the two agree. */
+function keepingShape(next: Tensor, slot: Slot): Tensor {
+  const { shape } = next.type;
+  if (!("shape" in slot) || !shape.some(dependsOnData) || !mayMatch(shape, slot.shape)) return next;
+  return broadcast(
+    next,
+    shape.map((size, axis) => (dependsOnData(size) ? slot.shape[axis] : size)),
+  );
+}
+
 /**
  * Traces a loop's regions, whose first slots are the state. A number in `init` takes the dtype that the body gives it,
  * which takes further traces to find.
@@ -56,7 +68,7 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
       next: (tree) => {
         const results = matchingLeaves(structure, tree, `In ${caller}, the body's next state`);
         givenWeak = results.map(isWeak);
-        next = results.map((result, i) => settle(`The body of ${caller}`, result, guess[i]));
+        next = results.map((result, i) => keepingShape(settle(`The body of ${caller}`, result, guess[i]), slots[i]));
         return next;
       },
     });

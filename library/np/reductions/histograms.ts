@@ -3,6 +3,7 @@ import { workingDType } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
+import { MAX_COUNT } from "../../../runtime/counts.ts";
 import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
@@ -42,7 +43,12 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
   const bins = op("max", toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? numeric(x) : x), 0);
   if (bins.ndim !== 1) fail("shape-mismatch", `${caller} needs a vector, but got ${formatShape(bins.shape)}.`);
   checkCount(caller, "minlength", minlength);
-  const needed = (): number => Math.max(knownLength(caller, reduce("max", bins, [0]), "length") + 1, minlength);
+  const needed = (): Dim =>
+    knownLength(
+      caller,
+      op("max", op("add", op("min", reduce("max", bins, [0]), MAX_COUNT - 1), 1), minlength),
+      "length",
+    );
   const size = length === null ? needed() : checkSize(caller, "length", length);
   const terms = termsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights));
   return inWorkingDType(terms, (wide) => binned(wide, bins, size));

@@ -1,31 +1,33 @@
-import type { Dim } from "../../../compiler/ir/dim.ts";
+import { type Dim, productOf } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
-import { checkSize, unlessTraced } from "../../core/arguments.ts";
+import type { Shape } from "../../../compiler/ir/types.ts";
+import { checkSize } from "../../core/arguments.ts";
+import { sizesFromData } from "../../core/data-sizes.ts";
 import { apply } from "../../core/dispatch.ts";
 import { cast, toTensor } from "../../core/operands.ts";
-import { dataOf, type Tensor, type TensorLike } from "../../core/tensor.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { cumulate } from "../../primitives/cumulative.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt } from "../../primitives/sort.ts";
 import { iota, padAxis, reshape } from "../../primitives/views.ts";
 
-// Results whose length depends on data. Eagerly it is read off the data; traced, the caller gives it.
+// Results whose length depends on data. It is read off the data, when the program runs, unless the caller gives it.
 
 /** How to fix the length of a result that depends on the values. */
 export interface SizeOptions {
-  /** The length of the result, which is cut or filled up to it. It is needed under `jit` and `vmap`, and on the GPU. */
+  /** The length of the result, which is cut or filled up to it. It is needed under `vmap`, and on the GPU. */
   readonly size?: Dim | null;
   /** What fills the result up to `size`. */
   readonly fillValue?: TensorLike | null;
 }
 
 /** The value of the int32 scalar `length`, which decides a shape. `option` is how a caller can give it instead. */
-export function knownLength(caller: string, length: Tensor, option: string): number {
+export function knownLength(caller: string, length: Tensor, option: string): Dim {
   const problem = `The shape that ${caller} gives depends on values`;
   const advice = `Fix it with the option { ${option} }.`;
   if (length.device === "webgpu") fail("wrong-device", `${problem} that are on the GPU. ${advice}`);
-  return unlessTraced(`${problem} that are traced. ${advice}`, () => Number(dataOf(length).data[0]));
+  return sizesFromData([length], `the length of ${caller}`)[0];
 }
 
 /** A vector of `size` sums of the vector `terms`, each of which goes to its bin. Those outside are dropped. */
@@ -54,6 +56,16 @@ export class Compaction {
       size === undefined || size === null ? knownLength(caller, this.#count, "size") : checkSize(caller, "size", size);
     this.places = op("sub", cumulate("sum", ones, 0), 1);
     this.positions = binned(iota(mask.type.shape, 0), op("select", mask, this.places, -1), this.size);
+  }
+
+  /** `positions` as one vector for each axis of `shape`, which the mask was flattened from. */
+  coordinates(shape: Shape): Tensor[] {
+    if (shape.includes(0)) return shape.map(() => filled([this.size], 0, "int32"));
+    const span = (axis: number): Tensor => toTensor("np.nonzero", productOf(shape.slice(axis)), "int32");
+    return shape.map((_, axis) => {
+      const within = axis === 0 ? this.positions : op("rem", this.positions, span(axis));
+      return axis === shape.length - 1 ? within : op("div", within, span(axis + 1));
+    });
   }
 
   /** `x`, which has an entry for each place, with `fill` in those that have no element. */

@@ -1,13 +1,12 @@
-import { minDim, productOf } from "../../../compiler/ir/dim.ts";
+import { minDim } from "../../../compiler/ir/dim.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape } from "../../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
 import { checkList, checkOptions } from "../../core/arguments.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import { filled, toBool, toScalar } from "../../primitives/pointwise.ts";
+import { toBool, toScalar } from "../../primitives/pointwise.ts";
 import { agree, alongAxis, flattened, mayEqual, moveAxis, narrow } from "../../primitives/views.ts";
-import { floorDivide, remainder } from "../elementwise/arithmetic.ts";
 import { stack } from "../shapes/joining.ts";
 import { Compaction, type SizeOptions } from "./compaction.ts";
 
@@ -25,23 +24,22 @@ function positionsIn(caller: string, mask: Tensor, options: NonzeroOptions | und
     ? checkList(caller, "fillValue", fillValue, shape.length)
     : shape.map(() => fillValue);
   const found = new Compaction(caller, flattened(mask), size);
-  return shape.map((length, axis) => {
-    const within = axis === 0 ? found.positions : remainder(found.positions, productOf(shape.slice(axis)));
-    const positions = axis === shape.length - 1 ? within : floorDivide(within, productOf(shape.slice(axis + 1)));
-    const fill = toScalar(caller, "fillValue", (fills[axis] ?? 0) as TensorLike, "int32");
-    return found.fill(length === 0 ? filled([found.size], 0, "int32") : positions, fill);
-  });
+  return found
+    .coordinates(shape)
+    .map((positions, axis) =>
+      found.fill(positions, toScalar(caller, "fillValue", (fills[axis] ?? 0) as TensorLike, "int32")),
+    );
 }
 
-/** The int32 positions of the elements that are not zero, as one vector for each axis. Traced, it needs `size`. */
+/** The int32 positions of the elements that are not zero, as one vector for each axis. Under `vmap` and on the GPU it needs `size`. */
 export const nonzero = (x: TensorLike, options?: NonzeroOptions): Tensor[] =>
   positionsIn("np.nonzero", toBool("np.nonzero", x), options);
 
-/** The int32 positions of the elements that are not zero in the flattened tensor. Traced, it needs `size`. */
+/** The int32 positions of the elements that are not zero in the flattened tensor. Under `vmap` and on the GPU it needs `size`. */
 export const flatnonzero = (x: TensorLike, options?: NonzeroOptions): Tensor =>
   positionsIn("np.flatnonzero", flattened(toBool("np.flatnonzero", x)), options)[0];
 
-/** The int32 positions of the elements that are not zero, as one row for each. Traced, it needs `size`. */
+/** The int32 positions of the elements that are not zero, as one row for each. Under `vmap` and on the GPU it needs `size`. */
 export function argwhere(x: TensorLike, options?: NonzeroOptions): Tensor {
   const mask = toBool("np.argwhere", x);
   const rows = stack(positionsIn("np.argwhere", mask.ndim === 0 ? flattened(mask) : mask, options), { axis: 1 });
@@ -52,7 +50,7 @@ function kept(caller: string, mask: Tensor, x: Tensor, { size, fillValue }: Size
   return new Compaction(caller, mask, size).take(x, toScalar(caller, "fillValue", fillValue ?? 0, x.dtype));
 }
 
-/** The elements of `x` where `condition` holds, both flattened. Traced, it needs `size`, and fills with 0. */
+/** The elements of `x` where `condition` holds, both flattened. Under `vmap` and on the GPU it needs `size`, and fills with 0. */
 export function extract(condition: TensorLike, x: TensorLike, options?: SizeOptions): Tensor {
   const caller = "np.extract";
   const [mask, a] = [toBool(caller, condition), toTensor(caller, x)].map(flattened);
@@ -67,7 +65,7 @@ export interface CompressOptions extends SizeOptions {
   readonly axis?: number | null;
 }
 
-/** The entries along an axis where the vector `condition`, which may be shorter, holds. Traced, it needs `size`. */
+/** The entries along an axis where the vector `condition`, which may be shorter, holds. Under `vmap` and on the GPU it needs `size`. */
 export function compress(condition: TensorLike, x: TensorLike, options?: CompressOptions): Tensor {
   const caller = "np.compress";
   const { axis = null, ...sizing } = checkOptions(caller, options, ["axis", "size", "fillValue"]);

@@ -73,7 +73,7 @@ function runsIn(vector: Tensor): ReturnType<typeof runsOf> {
   return { ...runs, sorted: flattened(runs.sorted) };
 }
 
-/** The distinct values that are in either tensor, in order. Traced, it needs `size`. */
+/** The distinct values that are in either tensor, in order. Under `vmap` and on the GPU it needs `size`. */
 export function union1d(x: TensorLike, y: TensorLike, options?: SizeOptions): Tensor {
   const caller = "np.union1d";
   const checked = checkOptions(caller, options, SIZING);
@@ -82,7 +82,7 @@ export function union1d(x: TensorLike, y: TensorLike, options?: SizeOptions): Te
   return new Compaction(caller, starts, checked.size).take(sorted, fill);
 }
 
-/** The distinct values that are in both tensors, in order. Traced, it needs `size`. */
+/** The distinct values that are in both tensors, in order. Under `vmap` and on the GPU it needs `size`. */
 export function intersect1d(
   x: TensorLike,
   y: TensorLike,
@@ -109,7 +109,7 @@ export function intersect1d(x: TensorLike, y: TensorLike, options?: IntersectOpt
   return [values, common.take(order, past), common.fill(inOther, otherPast)];
 }
 
-/** The distinct values of `x` that are not in `y`: in order, or with `assumeUnique` as they stand. Traced, it needs `size`. */
+/** The distinct values of `x` that are not in `y`: in order, or with `assumeUnique` as they stand. Under `vmap` and on the GPU it needs `size`. */
 export function setdiff1d(x: TensorLike, y: TensorLike, options?: SetOptions): Tensor {
   const caller = "np.setdiff1d";
   const checked = checkOptions(caller, options, [...SIZING, "assumeUnique"]);
@@ -123,7 +123,7 @@ export function setdiff1d(x: TensorLike, y: TensorLike, options?: SetOptions): T
   );
 }
 
-/** The distinct values that are in just one of the tensors, in order. Traced, it needs `size`. */
+/** The distinct values that are in just one of the tensors, in order. Under `vmap` and on the GPU it needs `size`. */
 export function setxor1d(x: TensorLike, y: TensorLike, options?: SetOptions): Tensor {
   const caller = "np.setxor1d";
   const checked = checkOptions(caller, options, [...SIZING, "assumeUnique"]);

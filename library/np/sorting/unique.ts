@@ -51,7 +51,7 @@ function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras:
   return [values, ...extras.map((extra) => makers[extra]())];
 }
 
-/** The distinct values in order, or an array of them and what else is asked for. Traced, it needs `size`, and fills with the least. */
+/** The distinct values in order, or an array of them and what else is asked for. Under `vmap` and on the GPU it needs `size`, and fills with the least. */
 export function unique(x: TensorLike, options?: UniqueOptions & { readonly [Name in Extra]?: false }): Tensor;
 export function unique(
   x: TensorLike,

@@ -1,5 +1,7 @@
+import { allBoundSizes, dataSizesOf } from "../../../ir/data-sizes.ts";
 import { isInexact } from "../../../ir/dtype.ts";
 import { type Graph, typesOf, type Value } from "../../../ir/graph.ts";
+import { fail } from "../../../ir/location.ts";
 import { sameType, type TensorType } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
 import { countOf, dropped, either, kept, type Mask, merged, present, runs } from "../../masks.ts";
@@ -102,6 +104,10 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
 /** With an index for each lane, every branch runs, and each lane keeps the results of its own. */
 function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transforms }: BatchInput<Cond>) {
   const [[index, ...operands], flags] = [inputs, batched.slice(1)];
+  const bound = allBoundSizes(regions[0]);
+  if (regions[0].results.some(({ type }) => type.shape.flatMap(dataSizesOf).some((name) => bound.includes(name)))) {
+    fail("traced-value", "Under vmap, the examples may take different branches, whose results differ in shape.");
+  }
   const all = regions[0].results.map(() => true);
   const clamped = b.op("max", [b.op("min", [index, regions.length - 1]), 0]);
   let outputs: Value[] = [];
@@ -122,6 +128,10 @@ function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transf
   return { outputs, batched: all };
 }
 
+/** The one of `branches` that `index` picks. */
+export const branchAt = (branches: readonly Graph[], index: number): Graph =>
+  branches[Math.min(Math.max(index, 0), branches.length - 1)];
+
 /** Runs the region that its first operand picks, on the other operands. The index is clamped. */
 export const cond = multiPrimitive<Cond>({
   name: "cond",
@@ -139,7 +149,7 @@ export const cond = multiPrimitive<Cond>({
   },
 
   evaluate: ([index, ...operands], _, { regions, run }) =>
-    run(regions[Math.min(Math.max(index.data[0], 0), regions.length - 1)], operands).map(({ data }) => data),
+    run(branchAt(regions, index.data[0]), operands).map(({ data }) => data),
 
   jvp: (b, { inputs, tangents: [, ...tangents], regions, transforms }) => {
     const given = tangents.map(Boolean);

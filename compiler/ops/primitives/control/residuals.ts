@@ -1,3 +1,4 @@
+import { isDataCondition, usesDataSizes } from "../../../ir/data-sizes.ts";
 import { Graph, type Value } from "../../../ir/graph.ts";
 import { usedValues } from "../../../ir/operations.ts";
 import { countOf, dropped, kept, type Mask, runs } from "../../masks.ts";
@@ -30,9 +31,17 @@ export function invariantPart(body: Graph, constants: number): Graph {
   const parameters = body.parameters.slice(0, constants);
   const values = new Set(parameters);
   const varies = body.operations.map((op) => {
-    if (!op.inputs.every((input) => values.has(input)) || !isHarmless(op)) return true;
+    // An op with a data size stays behind the op that binds it, and behind the check of the body's conditions.
+    if (!op.inputs.every((input) => values.has(input)) || !isHarmless(op) || usesDataSizes(op)) return true;
     for (const result of op.results) values.add(result);
     return false;
   });
-  return new Graph({ ...body, parameters, operations: dropped(body.operations, varies), results: [...values] });
+  const conditions = body.conditions.filter((condition) => !isDataCondition(condition));
+  return new Graph({
+    ...body,
+    parameters,
+    conditions,
+    operations: dropped(body.operations, varies),
+    results: [...values],
+  });
 }

@@ -1,3 +1,4 @@
+import { dependsOnData } from "../../../../compiler/ir/data-sizes.ts";
 import { addDims, type Dim, distanceBetween, maxDim, minDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
@@ -57,7 +58,7 @@ function rotationAt(positions: Tensor, cosCache: Tensor, sinCache: Tensor, node:
 /** The length of the present cache. Usually it grows by the new tokens, and saying so lets an artefact carry it with `grow`. */
 function cacheLength(tokens: Dim, past: Dim, total: Dim): Dim {
   const grown = addDims(past, tokens);
-  return decide({ left: total, relation: "==", right: grown }, true) ? grown : maxDim(total, past);
+  return decide({ left: total, relation: "==", right: grown }, !dependsOnData(total)) ? grown : maxDim(total, past);
 }
 
 /** A cache of `length` entries: for each example, `start` entries of `past`, then `fresh`, then zeros. */

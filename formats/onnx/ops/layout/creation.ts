@@ -2,16 +2,18 @@ import { ceilDivDims, type Dim, mulDims } from "../../../../compiler/ir/dim.ts";
 import { isInteger } from "../../../../compiler/ir/dtype.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { formatShape } from "../../../../compiler/ir/types.ts";
+import { sizesFromData } from "../../../../library/core/data-sizes.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { wrapPositions } from "../../../../library/indexing/positions.ts";
 import { lax, nn, np } from "../../../../library/namespaces.ts";
 import { knownGap } from "../../../imported/gaps.ts";
-import { loneNumber, loneSize, sizesOf, tryKnown } from "../../../imported/known.ts";
+import { assertAt } from "../../../imported/indices.ts";
+import { loneNumber, loneSize, sizesOf, tryKnown, valuesAreVisible } from "../../../imported/known.ts";
 import { requireRank } from "../../../imported/required-inputs.ts";
 import { most } from "../../../imported/size-algebra.ts";
 import { packingOf } from "../../packed.ts";
-import type { OnnxOp, OnnxOps } from "../node.ts";
+import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { scalar } from "../operands.ts";
 
 function stepOf(delta: Tensor): number {
@@ -33,11 +35,32 @@ function wholeSteps(start: Tensor, limit: Tensor, delta: Tensor): Dim {
   return ceilDivDims(most(mulDims(span, Math.sign(step)), 0), Math.abs(step));
 }
 
-const range: OnnxOp = (inputs) => {
+/** The length of a range that depends on data. */
+function stepsFromData(node: OnnxNode, span: Tensor, delta: Tensor): Dim {
+  if (tryKnown(delta)) stepOf(delta);
+  else assertAt(node, delta.notEqual(0), "The step of a range cannot be 0.");
+  const whole = isInteger(span.dtype);
+  const steps = whole ? np.floorDivide(span.neg(), delta).neg() : np.minimum(span.div(delta).ceil(), 2 ** 32);
+  const count = np.where(delta.equal(0), 0, np.maximum(steps, 0)).astype("int64");
+  return sizesFromData([toIndex(node.op, count)], "the length of a range")[0];
+}
+
+function lengthOfRange(node: OnnxNode, start: Tensor, limit: Tensor, delta: Tensor): Dim {
+  const span = limit.sub(start);
+  const whole = isInteger(span.dtype);
+  const isKnown = (): boolean =>
+    typeof tryKnown(delta)?.[0] === "number" &&
+    (whole ? (tryKnown(span) ?? knownGap(start, limit)) : (tryKnown(span) ?? tryKnown(span.div(delta).ceil()))) !==
+      undefined;
+  if (!valuesAreVisible() && !isKnown()) return stepsFromData(node, span, delta);
+  return whole ? wholeSteps(start, limit, delta) : stepsOver(span, delta);
+}
+
+const range: OnnxOp = (inputs, node) => {
   const { dtype } = inputs[0];
   const wide = isInteger(dtype) || dtype === "float64" ? dtype : "float32";
   const [start, limit, delta] = inputs.map((x) => scalar(x).astype(wide));
-  const count = isInteger(dtype) ? wholeSteps(start, limit, delta) : stepsOver(limit.sub(start), delta);
+  const count = lengthOfRange(node, start, limit, delta);
   return lax.iota(wide, count).mul(delta).add(start).astype(dtype);
 };
 

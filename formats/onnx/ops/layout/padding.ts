@@ -1,11 +1,10 @@
 import { addDims, ceilDivDims, type Dim, floorDivDims, subDims } from "../../../../compiler/ir/dim.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
-import { decide } from "../../../../compiler/tracing/guards.ts";
 import { currentTrace } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { slice } from "../../../../library/primitives/views.ts";
-import { sizesOf } from "../../../imported/known.ts";
+import { settle, signedSizesOf, sizesOf } from "../../../imported/known.ts";
 import { most } from "../../../imported/size-algebra.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, checkCounts, choiceOf, scalar } from "../operands.ts";
@@ -27,13 +26,13 @@ function cropped(x: Tensor, widths: Widths): Tensor {
 /** The `widths` by which an axis of `size` is extended with its own entries. An empty axis allows only widths of 0. */
 function borderOf(size: Dim, widths: Dim[]): Dim[] {
   const total = addDims(widths[0], widths[1]);
-  if (typeof total === "number" || decide({ left: size, relation: ">=", right: 1 }, true)) return widths;
+  if (typeof total === "number" || settle({ left: size, relation: ">=", right: 1 }, true)) return widths;
   currentTrace()?.require({ left: total, relation: "==", right: 0 });
   return [0, 0];
 }
 
 const pad: OnnxOp = ([x, given, value, axesInput], node) => {
-  const pads = given ? sizesOf(given, "the pads") : node.ints("pads");
+  const pads = given ? signedSizesOf(given, "the pads") : node.ints("pads");
   const axes = axesIn(node, axesInput, x.ndim) ?? axesOf(x.shape);
   checkCounts(axes, { pads }, 2);
   const widths = x.shape.map((_, axis) => {

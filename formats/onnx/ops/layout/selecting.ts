@@ -1,40 +1,54 @@
+import { provablyAtMost } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
+import { memoized, obtain } from "../../../../compiler/ir/maps.ts";
+import { currentTrace, within } from "../../../../library/core/dispatch.ts";
+import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
+import type { Trace } from "../../../../library/core/trace.ts";
 import { gather } from "../../../../library/indexing/gather.ts";
 import { np } from "../../../../library/namespaces.ts";
-import { numbersOf } from "../../../imported/known.ts";
+import { checkedIndices } from "../../../imported/indices.ts";
+import { tryKnown, valuesAreVisible } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { axisOf } from "../operands.ts";
 
-// Ops whose shapes depend on data. They run eagerly, or on constants.
+// Ops whose shapes depend on data.
 
-const DECIDES = "the operand that decides the size of its result";
+/** Exporters write `x[mask]` as a NonZero for each `x`. With one length for all, their shapes are seen to agree. */
+const foundIn = memoized((_: Trace) => new WeakMap<Tensor, Tensor>());
 
-const nonzeroPlaces = (x: Tensor): number[] => numbersOf(x, DECIDES).flatMap((value, i) => (value === 0 ? [] : i));
+function positionsOfNonzero(x: Tensor): Tensor {
+  const known = valuesAreVisible() ? undefined : tryKnown(x);
+  // The length of a constant's is a number.
+  const size = known?.every((value) => typeof value === "number") ? known.filter(Boolean).length : undefined;
+  return np.argwhere(x, { size }).transpose([1, 0]).astype("int64");
+}
 
 const nonZero: OnnxOp = ([x]) => {
-  const places = nonzeroPlaces(x);
-  const rows = x.shape.flatMap((size, axis) => {
-    const stride = x.shape.slice(axis + 1).reduce((a, b) => a * b, 1);
-    return places.map((place) => Math.floor(place / stride) % size);
-  });
-  return np.array(BigInt64Array.from(rows, BigInt), { shape: [x.ndim, places.length] });
+  const trace = currentTrace();
+  return trace ? obtain(foundIn(trace), x, positionsOfNonzero) : positionsOfNonzero(x);
 };
 
 const compress: OnnxOp = ([given, condition], node) => {
   const [x, axis] = node.has("axis") ? [given, axisOf(node, given.ndim)] : [given.ravel(), 0];
-  const places = nonzeroPlaces(condition);
-  const [last = -1, size] = [places.at(-1), x.type.shape[axis]];
-  if (typeof size === "number" && last >= size) {
+  const places = positionsOfNonzero(condition.ravel()).get(0);
+  const size = x.type.shape[axis];
+  if (provablyAtMost(condition.size, size)) return gather(node.op, x, [axis], [toIndex(node.op, places)], axis);
+  const last = tryKnown(places)?.at(-1);
+  if (typeof size === "number" && typeof last === "number" && last >= size) {
     fail("invalid-index", `Its condition keeps entry ${last} of an axis of size ${size}.`);
   }
-  return gather(node.op, x, [axis], [np.array(Int32Array.from(places))], axis);
+  return gather(node.op, x, [axis], [checkedIndices(node, places, size)], axis);
 };
 
 const unique: OnnxOp = ([given], node) => {
-  numbersOf(given, DECIDES);
   const [x, axis] = node.has("axis") ? [given, axisOf(node, given.ndim)] : [given.ravel(), 0];
-  const wanted = { axis, returnIndex: true, returnInverse: true, returnCounts: true } as const;
+  // The length of a constant's is a number.
+  const known = valuesAreVisible() ? undefined : tryKnown(x);
+  const size = known?.every((value) => typeof value === "number")
+    ? within(undefined, () => np.unique(np.array(known, { dtype: x.dtype, shape: x.shape }), { axis }).shape[axis])
+    : undefined;
+  const wanted = { axis, size, returnIndex: true, returnInverse: true, returnCounts: true } as const;
   const [values, firsts, inverse, counts] = np.unique(x, wanted) as Tensor[];
   const order = node.int("sorted", 1) ? np.arange(firsts.size) : np.argsort(firsts);
   const places = [firsts.get(order), np.argsort(order).get(inverse.ravel()), counts.get(order)];

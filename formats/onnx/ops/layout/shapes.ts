@@ -1,3 +1,5 @@
+import type { Condition } from "../../../../compiler/ir/conditions.ts";
+import { dependsOnData, isDataCondition } from "../../../../compiler/ir/data-sizes.ts";
 import {
   addDims,
   type Dim,
@@ -10,33 +12,40 @@ import {
   subDims,
 } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
-import { formatShape, isStatic, omit } from "../../../../compiler/ir/types.ts";
+import { formatShape, isStatic, omit, range, sizeOf } from "../../../../compiler/ir/types.ts";
 import { decide, typicalValue } from "../../../../compiler/tracing/guards.ts";
 import { checkPositives } from "../../../../library/core/arguments.ts";
+import { sizesFromData } from "../../../../library/core/data-sizes.ts";
+import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { reshape, transpose } from "../../../../library/primitives/views.ts";
 import { expand } from "../../../imported/broadcasting.ts";
-import { sizesOf, sizeTensor } from "../../../imported/known.ts";
+import { knownAt, needsBinding, settle, sizesOf, sizeTensor } from "../../../imported/known.ts";
 import { singleAxes, squeezed } from "../../../imported/rearranging.ts";
-import { isNatural } from "../../../imported/size-algebra.ts";
+import { isNatural, noteNatural } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { axesIn, axisOf, choiceOf, listedAxes, ofOneType } from "../operands.ts";
 
 /** `asked` with a literal -1 for a symbolic size that is negative at the call. */
 function markInferred(asked: Dim): Dim {
   if (typeof asked === "number" || isNatural(asked)) return asked;
-  if (decide({ left: asked, relation: ">=", right: 0 }, typicalValue(asked) >= 0)) return asked;
-  if (decide({ left: asked, relation: "==", right: -1 }, true)) return -1;
+  if (settle({ left: asked, relation: ">=", right: 0 }, typicalValue(asked) >= 0)) return asked;
+  if (settle({ left: asked, relation: "==", right: -1 }, true)) return -1;
   return fail("invalid-argument", `The size ${asked} in its shape is less than -1.`);
 }
 
 /** A 0 in the shape stands for the size that `x` has along that axis. */
-function copyIfZero(x: Tensor, asked: Dim, axis: number): Dim {
+function copyIfZero(x: Tensor, asked: Dim, axis: number, infers: boolean): Dim {
   const own: Dim | undefined = x.type.shape[axis];
   // Where the size that it would copy is 0 too, it makes no difference.
   const isSafe =
     asked !== 0 && (typeof asked === "number" || (own !== undefined && exactQuotient(own, asked) !== undefined));
+  if (!isSafe && dependsOnData(asked)) {
+    // Where 0 means that `x` is empty, and no size is inferred, copying another size could only fail to fit.
+    if (own === undefined || (!infers && exactQuotient(sizeOf(x.type), asked) !== undefined)) return asked;
+    return noteNatural(addDims(asked, mulDims(subDims(1, minDim(asked, 1)), own)));
+  }
   if (isSafe || decide({ left: asked, relation: ">=", right: 1 }, true)) return asked;
   return own ?? fail("shape-mismatch", `Its shape copies axis ${axis}, which ${formatShape(x.shape)} does not have.`);
 }
@@ -54,16 +63,45 @@ function inferredBesideEmpty(x: Tensor, others: readonly Dim[]): Dim | undefined
   }
   const isPlain = !isStatic(others) && isStatic(unmatched) && !unmatched.includes(0);
   if (isPlain) return floorDivDims(productOf(remaining), productOf(unmatched));
-  if (decide({ left: productOf(others), relation: ">=", right: 1 }, true)) return undefined;
+  const isFilled: Condition = { left: productOf(others), relation: ">=", right: 1 };
+  if (decide(isFilled, !isDataCondition(isFilled))) return undefined;
   const zerosIn = (sizes: readonly Dim[]): Dim => sizes.map((size) => subDims(1, minDim(size, 1))).reduce(addDims, 0);
   const hasSpareZero = minDim(maxDim(subDims(zerosIn(x.shape), zerosIn(others)), 0), 1);
   const counted = (sizes: readonly Dim[]): Dim => productOf(sizes.map((size) => maxDim(size, 1)));
   return mulDims(subDims(1, hasSpareZero), floorDivDims(counted(x.shape), counted(others)));
 }
 
+/** The shape `given`, of which some entries depend on data. The program replaces a 0 and a -1 before it binds them. */
+function shapeFromData(x: Tensor, given: Tensor, copiesZeros: boolean): Dim[] {
+  const entries = toIndex("Reshape", given).ravel();
+  const known = range(0, entries.size).map((axis) => knownAt(given, axis));
+  const sizes = known.map((_, axis) => {
+    const entry = entries.get(axis);
+    return copiesZeros && axis < x.ndim ? np.where(entry.equal(0), sizeTensor(x.shape[axis]), entry) : entry;
+  });
+  // As in `inferredBesideEmpty`, zeros on both sides cancel.
+  const zerosIn = (all: readonly Tensor[]) =>
+    all.reduce((sum, size) => sum.add(size.equal(0).astype("int32")), sizeTensor(0));
+  const counted = (all: readonly Tensor[]) =>
+    all.reduce((product, size) => product.mul(np.maximum(size, 1)), sizeTensor(1));
+  const own = x.shape.map((size) => sizeTensor(size));
+  const inferred = np.where(zerosIn(own).greater(zerosIn(sizes)), 0, np.floorDivide(counted(own), counted(sizes)));
+  const isFixed = (size: Dim | undefined, axis: number): size is Dim =>
+    size !== undefined && (typeof size === "number" ? size > 0 : size === x.type.shape[axis]);
+  const open = sizes.filter((_, axis) => !isFixed(known[axis], axis));
+  const bound = sizesFromData(
+    open.map((size) => np.where(size.equal(-1), inferred, size)),
+    "the shape",
+  );
+  return known.map((size, axis) => (isFixed(size, axis) ? size : (bound.shift() as Dim)));
+}
+
 const reshaped: OnnxOp = ([x, given], node) => {
+  if (needsBinding(given)) return reshape(x, shapeFromData(x, given, !node.int("allowzero", 0)));
   const asked = sizesOf(given, "the shape").map(markInferred);
-  const sizes = node.int("allowzero", 0) ? asked : asked.map((size, axis) => copyIfZero(x, size, axis));
+  const sizes = node.int("allowzero", 0)
+    ? asked
+    : asked.map((size, axis) => copyIfZero(x, size, axis, asked.includes(-1)));
   const open = sizes.indexOf(-1);
   const inferred =
     open >= 0 && open === sizes.lastIndexOf(-1) ? inferredBesideEmpty(x, omit(sizes, [open])) : undefined;
@@ -87,7 +125,7 @@ const concat: OnnxOp = (inputs, node) => {
   // Exporters write an empty vector where a part of any rank is missing.
   const joinsMatrices = inputs.some((x) => x?.ndim > 1) || ![0, -1].includes(node.int("axis", 0));
   const isMissing = ({ shape }: Tensor): boolean =>
-    shape.length === 1 && (joinsMatrices ? decide({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
+    shape.length === 1 && (joinsMatrices ? settle({ left: shape[0], relation: "==", right: 0 }, true) : shape[0] === 0);
   const parts = ofOneType(node, inputs).filter((x) => !isMissing(x));
   return parts.length === 0 ? inputs[0] : np.concatenate(parts, { axis: axisOf(node, parts[0].ndim) });
 };

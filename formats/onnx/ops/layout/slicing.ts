@@ -2,6 +2,7 @@ import { ceilDivDims, type Dim, mulDims, subDims } from "../../../../compiler/ir
 import { DTYPES } from "../../../../compiler/ir/dtype.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
+import { sizesFromData } from "../../../../library/core/data-sizes.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { wrapPositions } from "../../../../library/indexing/positions.ts";
@@ -9,7 +10,7 @@ import { type Run, wrapPosition } from "../../../../library/indexing/slices.ts";
 import { debug, lax, np } from "../../../../library/namespaces.ts";
 import { reverse, slice } from "../../../../library/primitives/views.ts";
 import { knownGap } from "../../../imported/gaps.ts";
-import { knownAt, numbersOf, sizesOf } from "../../../imported/known.ts";
+import { knownAt, needsBinding, numbersOf, sizesOf, sizeTensor } from "../../../imported/known.ts";
 import { splitInto } from "../../../imported/rearranging.ts";
 import { isNatural, least, most } from "../../../imported/size-algebra.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
@@ -32,6 +33,19 @@ function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
   const from = most(oriented(most(placeOf(start, size), 0)), 0);
   const to = least(oriented(placeOf(end, size)), size);
   return { first: least(from, size), count: ceilDivDims(most(subDims(to, from), 0), stride), stride, reversed };
+}
+
+/** `runOf`, for bounds that depend on data. The program clamps them. A start that is `known` stays so. */
+function runFromData(size: Dim, bounds: readonly Tensor[], known: Dim | undefined, step: number): Run {
+  const { first, stride, reversed } = runOf(size, known ?? 0, 0, step);
+  const length = sizeTensor(size);
+  const [start, end] = bounds.map((bound) => np.clip(wrapPositions(toIndex("Slice", bound), size), -1, length));
+  const oriented = (place: Tensor): Tensor => (reversed ? length.sub(1).sub(place) : place);
+  const from = np.clip(oriented(np.maximum(start, 0)), 0, length);
+  const span = np.minimum(oriented(end), length).sub(from);
+  const count = np.maximum(np.floorDivide(span.sub(1), stride).add(1), 0);
+  const sizes = sizesFromData(known === undefined ? [count, from] : [count], "the length of a slice");
+  return { first: sizes[1] ?? first, count: sizes[0], stride, reversed };
 }
 
 function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
@@ -69,7 +83,9 @@ const sliced: OnnxOp = ([data, starts, ends, axesInput, stepsInput], node) => {
     const gap = starts && steps[i] === 1 && knownAt(starts, i) === undefined ? knownGap(starts, ends, i) : undefined;
     const fits = gap !== undefined && isNatural(gap) && !isNatural(subDims(subDims(gap, x.shape[axis]), 1));
     if (fits) x = windowAt(node, x, axis, starts.get(i), gap);
-    else runs.set(axis, runOf(x.shape[axis], boundAt(starts, "starts", i), boundAt(ends, "ends", i), steps[i]));
+    else if (starts && [starts, ends].some((bounds) => needsBinding(bounds) && knownAt(bounds, i) === undefined)) {
+      runs.set(axis, runFromData(x.shape[axis], [starts.get(i), ends.get(i)], knownAt(starts, i), steps[i]));
+    } else runs.set(axis, runOf(x.shape[axis], boundAt(starts, "starts", i), boundAt(ends, "ends", i), steps[i]));
   }
   return sliceRuns(x, runs);
 };

@@ -6,11 +6,12 @@ import { lax, np } from "../../../../library/namespaces.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
 import { iota, mayMatch, reshape } from "../../../../library/primitives/views.ts";
 import { checkedIndices } from "../../../imported/indices.ts";
-import { numbersOf, tryKnown } from "../../../imported/known.ts";
+import { numbersOf, tryKnown, valuesAreVisible } from "../../../imported/known.ts";
 import type { OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
 import { clamped, sumOf, tapsAround, weightedPixels } from "./interpolation.ts";
 import { toChannelsFirst, toChannelsLast } from "./spatial.ts";
+import { suppress } from "./suppression.ts";
 
 /** Each trip of the loop takes one sample in every bin. Without a `sampling_ratio`, the largest region decides how many. */
 const roiAlign: OnnxOp = ([x, rois, indices], node) => {
@@ -69,16 +70,19 @@ function overlapOf(a: Box, b: Box): number {
   return shared > 0 ? f32(shared / f32(f32(areaOf(a) + areaOf(b)) - shared)) : 0;
 }
 
-/** The size of its result depends on the data, so it runs on the host. */
+/** Where its operands can be read, it runs on the host, and has nothing to compile. */
 const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
   const fits = scores.ndim === 3 && mayMatch(boxes.shape, [scores.shape[0], scores.shape[2], 4]);
   checkShapes(node, fits, "boxes of [batch, count, 4] and scores of [batch, classes, count]", boxes, scores);
+  const byCentre = node.int("center_point_box", 0) !== 0;
+  const isConstant = (x: Tensor | undefined) => !x || tryKnown(x)?.every((value) => typeof value === "number");
+  if (!valuesAreVisible() && ![boxes, scores, ...limits].every(isConstant))
+    return suppress(boxes, scores, limits, byCentre);
   const [coordinates, points] = [numbersOf(boxes, "boxes"), numbersOf(scores, "scores")];
   const [most = 0, mostOverlap = 0, leastScore] = range(0, 3).map(
     (i) => limits[i] && numbersOf(limits[i], "a threshold")[0],
   );
   const [images, classes, count] = scores.shape;
-  const byCentre = node.int("center_point_box", 0) !== 0;
   const boxAt = (i: number): Box =>
     [0, 1].map((axis) => {
       const [a, b] = [coordinates[4 * i + axis], coordinates[4 * i + axis + 2]];

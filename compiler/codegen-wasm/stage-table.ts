@@ -1,0 +1,122 @@
+import type { Size, StagedBuffer, StageManifest } from "../../runtime/manifest.ts";
+import { roundUp } from "../../runtime/wasm/memory.ts";
+import { dataSizesInFormula, dataSizesOf, describeBinding, isDataFormula } from "../ir/data-sizes.ts";
+import { type Dim, formulasOf, maxDim, mulDims, toSize } from "../ir/dim.ts";
+import { fail } from "../ir/location.ts";
+import { addTo, obtain } from "../ir/maps.ts";
+import type { BufferLocation, Kernel, Program, StageStep } from "../kernels/kernel.ts";
+import { toSizeCondition } from "../kernels/manifest.ts";
+import { isSettledAt, openedBy, stagesOf, stagesOfKernels } from "../kernels/stages.ts";
+
+/** The data sizes among `dims`, and the formulas in floats that are made of them. Code is given both as it is named sizes. */
+export function dataSymbolsOf(dims: readonly Dim[]): Size[] {
+  const symbols = [...dims.flatMap(dataSizesOf), ...dims.flatMap(formulasOf).filter(isDataFormula)];
+  return [...new Map(symbols.map((symbol) => [String(symbol), symbol])).values()];
+}
+
+const keyOf = (location: BufferLocation): string => ("index" in location ? `${location.kind} ${location.index}` : "");
+
+/**
+ * The words through which a function and the host talk at the start of each stage. The function writes the sizes that it
+ * has computed. The host writes the formulas of those, and the addresses of the buffers that it has allocated.
+ */
+export class StageTable {
+  readonly stages: readonly StageStep[];
+  readonly #program: Program;
+  #length = 0;
+  readonly #symbols = new Map<string, { readonly symbol: Size; readonly word: number }>();
+  readonly #locations = new Map<string, number>();
+  readonly #buffers = new Map<StageStep, StagedBuffer[]>();
+  readonly #stageOfKernel: ReadonlyMap<Kernel, StageStep>;
+  readonly #workSpaces = new Map<StageStep, { readonly word: number; bytes: Dim }>();
+
+  constructor(program: Program) {
+    this.#program = program;
+    this.stages = stagesOf(program.steps);
+    this.#stageOfKernel = stagesOfKernels(program.steps);
+    for (const [buffer, stage] of program.allocatedBy) {
+      const location = program.locations.get(buffer) as Extract<BufferLocation, { index: number }>;
+      if (this.#locations.has(keyOf(location))) continue;
+      const word = this.#length++;
+      this.#locations.set(keyOf(location), word);
+      const isOutput = location.kind === "output";
+      const bytes = isOutput
+        ? mulDims(buffer.size, program.target.limits.elementBytes(buffer.dtype))
+        : program.slots[location.index];
+      addTo(this.#buffers, stage, { word, bytes: toSize(bytes), ...(isOutput && { output: location.index }) });
+    }
+    this.#checkLoggedSizes();
+  }
+
+  /** The log is read after the call, by when a size that a loop binds has only its last value. */
+  #checkLoggedSizes(): void {
+    const { steps, manifest } = this.#program;
+    if (this.stages.length === 0) return;
+    const inLoops = (block: Program["steps"]): StageStep[] =>
+      block.flatMap((step) => {
+        if (!("control" in step) || step.control === "stage") return [];
+        return step.control === "loop" ? stagesOf([step]) : inLoops(step.branches.flat());
+      });
+    const varying = inLoops(steps).flatMap(({ sizes }) => sizes);
+    for (const { values = [], position } of manifest.checks) {
+      const names = values.flatMap(({ shape }) => shape.flatMap(dataSizesInFormula));
+      if (!names.some((name) => varying.includes(name))) continue;
+      fail("unsupported", "A value whose shape changes from trip to trip of a loop cannot be printed or shown.", {
+        position,
+      });
+    }
+  }
+
+  /** The bytes of the table, once all code is made. */
+  get bytes(): number {
+    return roundUp(4 * this.#length);
+  }
+
+  /** The word with the value of a data size, or of a formula of them. */
+  wordOfSymbol(symbol: Size): number {
+    return obtain(this.#symbols, String(symbol), () => ({ symbol, word: this.#length++ })).word;
+  }
+
+  /** The word with the address of `location`, if a stage allocates it. */
+  wordOfLocation(location: BufferLocation): number | undefined {
+    return this.#locations.get(keyOf(location));
+  }
+
+  /** The word with the address of a work space of `bytes`, which the stage that `kernel` runs in allocates. */
+  wordOfWorkSpace(kernel: Kernel, bytes: Dim): number {
+    const stage = this.#stageOfKernel.get(kernel) as StageStep;
+    const space = obtain(this.#workSpaces, stage, () => ({ word: this.#length++, bytes }));
+    space.bytes = maxDim(space.bytes, bytes);
+    return space.word;
+  }
+
+  /** What the host must do at the start of each stage, once all code is made. */
+  manifests(): StageManifest[] {
+    const exits = new Set(this.stages.map(({ exit }) => exit));
+    const formulas = [...this.#symbols.values()].filter(({ symbol }) => typeof symbol === "object");
+    return this.stages.map((stage) => {
+      const { op, sizes, values, repeated, conditions } = stage;
+      // The buffers of the stage after a `cond` include its results, so the branch has allocated them already.
+      const own = exits.has(stage) ? [] : openedBy(stage).flatMap((opened) => this.#buffers.get(opened) ?? []);
+      const work = this.#workSpaces.get(stage);
+      return {
+        what:
+          op.kind === "bind_size"
+            ? describeBinding(op)
+            : `a size of ${op.kind}${op.scope ? ` (in "${op.scope}")` : ""}`,
+        position: op.location?.position,
+        binds: values.map((_, i) => ({
+          name: sizes[i],
+          word: this.wordOfSymbol(sizes[i]),
+          ...(repeated.includes(sizes[i]) && { again: true }),
+        })),
+        conditions: conditions.map(toSizeCondition),
+        counts: this.#program.manifest.counts?.filter(({ size }) => isSettledAt(stage, size)),
+        formulas: formulas
+          .filter(({ symbol }) => isSettledAt(stage, symbol))
+          .map(({ symbol, word }) => ({ word, size: symbol })),
+        buffers: work ? [...own, { word: work.word, bytes: toSize(work.bytes) }] : own,
+      };
+    });
+  }
+}

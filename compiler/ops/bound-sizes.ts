@@ -1,0 +1,46 @@
+import { checkBoundSize, unmetCondition } from "../../runtime/data-sizes.ts";
+import { type Condition, formatCondition, holdsAt } from "../ir/conditions.ts";
+import { describeBinding, dueConditions, sizesBoundBy } from "../ir/data-sizes.ts";
+import type { Graph, Operation } from "../ir/graph.ts";
+
+/** The values of the data sizes while one graph or region is run op by op. It checks each condition when that is due. */
+export class BoundSizes {
+  readonly values: Map<string, number>;
+  readonly #graph: Graph;
+  readonly #due: ReadonlyMap<Operation, readonly Condition[]>;
+
+  constructor(graph: Graph, outer: ReadonlyMap<string, number> = new Map()) {
+    this.values = new Map(outer);
+    this.#graph = graph;
+    const { onEntry, after } = dueConditions(graph, outer.keys());
+    this.#due = after;
+    this.#check(onEntry);
+  }
+
+  /** Runs the `bind_size` op `op`, whose operands are `operands`. */
+  bind(op: Operation, operands: readonly number[]): void {
+    for (const [i, name] of sizesBoundBy(op).entries()) {
+      checkBoundSize(
+        { what: describeBinding(op), position: op.location?.position },
+        operands[i],
+        this.values.get(name),
+      );
+      this.values.set(name, operands[i]);
+    }
+    this.#check(this.#due.get(op) ?? [], op);
+  }
+
+  /** Takes the sizes that `op` leaves bound from `inner`, which are those at the end of the region that it ran. */
+  adopt(op: Operation, inner: BoundSizes): void {
+    for (const name of sizesBoundBy(op)) this.values.set(name, inner.values.get(name) as number);
+    this.#check(this.#due.get(op) ?? [], op);
+  }
+
+  #check(conditions: readonly Condition[], op?: Operation): void {
+    const unmet = conditions.find((condition) => !holdsAt(condition, this.values));
+    if (!unmet) return;
+    const what = op?.kind === "bind_size" ? describeBinding(op) : "a size";
+    const site = { what, position: op?.location?.position };
+    throw unmetCondition(this.#graph.name, site, formatCondition(unmet), this.values);
+  }
+}
