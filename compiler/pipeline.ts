@@ -5,6 +5,7 @@ import { type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { hostHasRelaxedSimd } from "./codegen-wasm/relaxed-simd.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { WgslBuild } from "./codegen-wgsl/module.ts";
+import { residentPrograms } from "./growth/resident.ts";
 import type { Graph } from "./ir/graph.ts";
 import { hasLoop } from "./ir/operations.ts";
 import { finish, type Phases } from "./ir/phases.ts";
@@ -52,12 +53,12 @@ export function programForThisHost(graph: Graph, options: BuildOptions): Program
 }
 
 export function jittedModuleOf({ module, functions, table }: WasmBuild, options: BuildOptions): JittedModule {
-  return { binary: module.binary(), manifest: functions[0], weights: table.weights, threads: options.threads ?? 1 };
+  return { binary: module.binary(), functions, weights: table.weights, threads: options.threads ?? 1 };
 }
 
 /** The module that `jit` runs on wasm. */
 export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModule =>
-  withWasm([programForThisHost(graph, options)], (build) => jittedModuleOf(build, options));
+  withWasm(residentPrograms(graph, options, programForThisHost), (build) => jittedModuleOf(build, options));
 
 /** The module that `jit` runs on WebGPU. */
 export function compileForGpu(

@@ -23,7 +23,7 @@ export interface TensorSlot {
 }
 
 export interface InputSlot extends TensorSlot {
-  /** The leaf of the arguments that fills this slot. A number fills one slot for each dtype that it meets. */
+  /** The leaf of the arguments that fills this slot. A number fills one slot for each dtype that it meets. It is -1 for an empty slot that only names sizes. */
   readonly leaf: number;
   /** Set when the leaf is a JavaScript number. */
   readonly number?: true;
@@ -87,6 +87,24 @@ export interface Growth {
   readonly count: Size;
 }
 
+/** An output that is an input with further entries along `axis`. The function takes both as one buffer, with room to spare. */
+export interface ResidentAppend {
+  readonly input: number;
+  readonly output: number;
+  readonly axis: number;
+  /** The named size that the buffer has along `axis`. The runtime chooses it. */
+  readonly capacity: string;
+  /** Set if the entries may go before the end: the output of the module's next function that says where, for each example. */
+  readonly starts?: number;
+}
+
+/** The outputs that share the memory of an input, in a function whose tensors stay in wasm memory between calls. */
+export interface ResidentResults {
+  readonly appends: readonly ResidentAppend[];
+  /** Each output that equals an input. The function does not write it. */
+  readonly aliases: readonly { readonly input: number; readonly output: number }[];
+}
+
 /** What the runtime must know to call one compiled function, on any target. */
 export interface FunctionManifest {
   /** Several functions of one name are variants of one method. A call runs the first whose `conditions` hold. */
@@ -104,6 +122,7 @@ export interface FunctionManifest {
   readonly timeLimit?: TimeLimit;
   /** Set if its state holds a cache that grows. Its last input is then an empty one, whose first axis is the length. */
   readonly growth?: Growth;
+  readonly resident?: ResidentResults;
   readonly checks: readonly CheckSite[];
   /** Set if the function prints or asserts. Its status word is then the first of the log. */
   readonly log?: LogLayout;

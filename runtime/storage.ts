@@ -1,13 +1,20 @@
 import { copyOf, type DType, type TypedArray, viewOf } from "./arrays.ts";
 import { TracefuseError } from "./errors.ts";
-import type { Block } from "./wasm/heap.ts";
+import type { GrowingBuffer } from "./wasm/growing-buffer.ts";
+import type { Block, Heap } from "./wasm/heap.ts";
 
-/** The elements of a tensor: in the JavaScript heap, in a block of wasm memory, or in both. They never change. */
+function pinOrEvict(heap: Heap, block: Block): void {
+  if (block.heap === heap) block.lastCall = heap.call;
+  else block.heap.evict(block);
+}
+
+/** The elements of a tensor: in the JavaScript heap, in a block of wasm memory, or at the start of a growing buffer. They never change. */
 export class Storage {
   readonly dtype: DType;
   readonly length: number;
   #array: TypedArray | undefined;
   #block: Block | undefined;
+  #buffer: GrowingBuffer | undefined;
 
   constructor(dtype: DType, length: number, array?: TypedArray) {
     this.dtype = dtype;
@@ -24,14 +31,21 @@ export class Storage {
     return copyOf(this.dtype, this.view());
   }
 
-  /** @internal The block that holds the elements at present, if any. */
+  /** @internal The block that holds the elements at present, in row-major order, if any. */
   get block(): Block | undefined {
-    return this.#block?.live ? this.#block : undefined;
+    if (this.#block?.live) return this.#block;
+    return this.#buffer?.isContiguous(this.length) ? this.#buffer.block : undefined;
   }
 
-  /** The elements where they are. The view is good until the next compiled call. */
+  /** @internal The buffer that this is a prefix of, if any. Other storages may share it. */
+  get buffer(): GrowingBuffer | undefined {
+    return this.#buffer;
+  }
+
+  /** The elements, where they are if they are in one piece. The view is good until the next compiled call. */
   view(): TypedArray {
     if (this.#array) return this.#array;
+    if (this.#buffer) return this.#buffer.prefix(this.length);
     if (!this.#block) throw new TracefuseError("disposed-tensor", "This tensor has been disposed.");
     return viewOf(this.dtype, this.#block.heap.memory.buffer, this.#block.address, this.length);
   }
@@ -47,21 +61,37 @@ export class Storage {
   settle(block: Block): void {
     this.#block = block;
     // With nothing to save, the block must not keep this storage and its array alive.
-    block.onEvict = this.#array ? undefined : () => void this.array();
+    block.onEvict = this.#array || this.#buffer ? undefined : () => void this.array();
   }
 
-  /** Disposes of this storage, and leaves its block to the caller to overwrite. Its array may be shared, but a block never is. */
+  /** @internal Becomes a prefix of `buffer`, which must hold its elements. Any block of its own must be that buffer's by now. */
+  join(buffer: GrowingBuffer): this {
+    this.#buffer?.leave();
+    this.#block = undefined;
+    this.#buffer = buffer;
+    buffer.users++;
+    return this;
+  }
+
+  /** @internal Keeps what it has in `heap` there during the running call, and takes out what it has in any other. */
+  pin(heap: Heap): void {
+    if (this.#block) pinOrEvict(heap, this.#block);
+    if (this.#buffer?.block) pinOrEvict(heap, this.#buffer.block);
+  }
+
+  /** Disposes of this storage, and leaves its block to the caller to overwrite. It must not be a prefix of a buffer. */
   surrenderBlock(): void {
     if (this.#block) this.#block.onEvict = undefined;
     this.#block = this.#array = undefined;
   }
 
   get disposed(): boolean {
-    return !this.#array && !this.#block;
+    return !this.#array && !this.#block && !this.#buffer;
   }
 
   dispose(): void {
     this.#block?.heap.free(this.#block);
-    this.#block = this.#array = undefined;
+    this.#buffer?.leave();
+    this.#block = this.#array = this.#buffer = undefined;
   }
 }

@@ -6,7 +6,7 @@ import type { CompilerOptions } from "../../compiler/options.ts";
 import { jittedModuleOf, programForThisHost } from "../../compiler/pipeline.ts";
 import { storageOf } from "../../library/core/tensor.ts";
 import type { Inputs } from "../../library/execution/executable.ts";
-import { JittedFunction, type JittedModule } from "../../runtime/jit/function.ts";
+import { type JittedModule, loadJitted } from "../../runtime/jit/function.ts";
 import { evaluateSize } from "../../runtime/sizes.ts";
 import { layOutCall } from "../../runtime/wasm/frame.ts";
 import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
@@ -19,7 +19,7 @@ function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssemb
   const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
   setFlagsFromString("--no-liftoff");
   try {
-    const compiled = new JittedFunction(module, imports);
+    const compiled = loadJitted(module, imports);
     const call = (): void => {
       for (const result of compiled.call(leaves, NO_SIZES)) result.dispose();
     };
@@ -35,7 +35,7 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
   const program = programForThisHost(graph, options);
   const module = withWasm([program], (build) => jittedModuleOf(build, options));
   const compileMilliseconds = performance.now() - start;
-  const layout = layOutCall(module.manifest, NO_SIZES);
+  const layout = layOutCall(module.functions[0], NO_SIZES);
 
   function profiler(): Profiler {
     const count = program.kernels.length;
@@ -78,7 +78,7 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
       weights: sum(module.weights.map(({ bytes }) => bytes)),
       inputs: sum(layout.inputs.map(({ bytes }) => bytes)),
       outputs: sum(layout.outputs.map(({ bytes }) => bytes)),
-      temporaries: evaluateSize(module.manifest.scratch, NO_SIZES),
+      temporaries: evaluateSize(module.functions[0].scratch, NO_SIZES),
     },
     call: optimizedCall(module, inputs),
     profiler,

@@ -1,40 +1,22 @@
 import type { Growth } from "../../runtime/manifest.ts";
+import { appendOf } from "../growth/appends.ts";
+import { type Cache, withBuffers } from "../growth/buffers.ts";
 import { addDims, type Dim, namedDim, provablyAtMost, subDims, substituteDim, symbolsOf, toSize } from "../ir/dim.ts";
-import { Graph, namedSizesOf, type Operation, type Value } from "../ir/graph.ts";
+import { type Graph, namedSizesOf } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
-import { NameSupply } from "../ir/names.ts";
 import { inputNames, outputNames, signatureOf } from "../ir/signature.ts";
 import { formatShape } from "../ir/types.ts";
-import type { Emitter } from "../ops/emitter.ts";
-import { remake, splice } from "../ops/walk.ts";
 import { type Carries, growingAxis } from "./carry.ts";
 
-// A cache that grows becomes a buffer of a fixed capacity, whose start is the cache:
-//
-//   func @step(%keys: f32[past, 64], …)            func @step(%buffer: f32[capacity, 64], …, %length: f32[past, 0])
-//     %all = concatenate %keys, %new          →      %next = dynamic_update_slice %buffer, %new, past, 0
-//     return %all                                    %all = slice %next : f32[n + past, 64]
-//                                                    return %next
-//
-// That is ordinary state, which the buffer plan updates in place. The empty parameter is there to name the length.
+// The option `grow`: carried state becomes the start of a buffer whose capacity is fixed when a call is prepared.
 
 const CAPACITY = "capacity";
 
 export interface GrowingFunction {
   readonly graph: Graph;
   readonly growth: Growth;
-}
-
-/** Writes `parts` into `buffer` one after another along `axis`, from `start` on. */
-function writeAt(b: Emitter, buffer: Value, parts: readonly Value[], axis: number, start: Dim): Value {
-  let result = buffer;
-  let next = start;
-  for (const part of parts) {
-    const starts = part.type.shape.map((_, i) => b.size(i === axis ? next : 0));
-    result = b.op("dynamic_update_slice", [result, part, ...starts]);
-    next = addDims(next, part.type.shape[axis]);
-  }
-  return result;
+  /** The graph as it was declared. Its dtypes hold, though a buffer for 16-bit floats may be float32 in `graph`. */
+  readonly declared: Graph;
 }
 
 /** How many entries a run of `graph` appends to each of its caches, which must be the same for all. */
@@ -85,49 +67,20 @@ function withGrowingBuffers(
   if (namedSizesOf(graph).includes(CAPACITY)) {
     fail("invalid-option", `A cache that grows has a size "${CAPACITY}", and so has ${graph.name}. Rename that.`);
   }
-  const length = namedDim(sizes[0]);
   const count = appendedCount(graph, carries, sizes);
-
-  /** By op: the cache that it appends to, where its result is the next value of that cache. */
-  const appends = new Map<Operation, number>();
-  for (const [parameter, result] of carries) {
-    const op = graph.results[result].producer;
-    if (op?.kind !== "concatenate" || op.attributes.axis !== axes[parameter]) continue;
-    if (op.inputs[0] === graph.parameters[parameter]) appends.set(op, parameter);
+  const caches = new Map<number, Cache>();
+  for (const [parameter, axis] of axes.entries()) {
+    if (axis < 0) continue;
+    const result = carries.get(parameter);
+    const append = result === undefined ? undefined : appendOf(graph, result);
+    const extendsIt = append?.parameter === parameter && append.axis === axis;
+    caches.set(parameter, { axis, capacity: CAPACITY, result, append: extendsIt ? append : undefined });
   }
-
-  const remade = remake(graph, (b) => {
-    const buffers = graph.parameters.map(({ type, name }, i) =>
-      b.builder.addParameter(
-        axes[i] < 0 ? type : { ...type, shape: type.shape.with(axes[i], namedDim(CAPACITY)) },
-        name,
-      ),
-    );
-    b.builder.addParameter({ dtype: "float32", shape: [length, 0] }, "length");
-    const inputs = buffers.map((buffer, i) => (axes[i] < 0 ? buffer : b.narrow(buffer, axes[i], 0, length)));
-    const updated = new Map<number, Value>();
-    const results = splice(b, graph, inputs, (_, op, operands) => {
-      const cache = appends.get(op);
-      if (cache === undefined) return b.repeat(op, operands);
-      const next = writeAt(b, buffers[cache], operands.slice(1), axes[cache], length);
-      updated.set(cache, next);
-      return [b.narrow(next, axes[cache], 0, addDims(length, count))];
-    });
-    for (const [cache, result] of carries) {
-      if (axes[cache] < 0) continue;
-      // A next value that is not a plain append is written whole.
-      results[result] = updated.get(cache) ?? writeAt(b, buffers[cache], [results[result]], axes[cache], 0);
-    }
-    return results;
-  });
-  // Under the name of another function's state, the new parameter would be taken for that.
-  const supply = new NameSupply();
-  for (const name of stateNames) supply.take(name);
-  const parameters = [...signature.parameters, { name: supply.take("length"), structure: graph.parameters.length }];
-  const grown = new Graph({ ...remade, signature: { ...signature, parameters } });
+  // Under the name of another function's state, the added parameter would be taken for that.
+  const grown = withBuffers(graph, caches, stateNames);
   checkShapes(grown, stateNames, sizes);
   const own = sizes.filter((size) => namedSizesOf(grown).includes(size));
-  return { graph: grown, growth: { sizes: own, capacity: CAPACITY, count: toSize(count) } };
+  return { graph: grown, declared: graph, growth: { sizes: own, capacity: CAPACITY, count: toSize(count) } };
 }
 
 /** For each of `graphs` that has a cache which grows along `sizes[0]`: the function to compile in its place. */

@@ -117,12 +117,17 @@ function* statefulProgram(graph: Graph, carries: Carries, options: CompilerOptio
 
 /** The one program of a method whose cache grows. It has no variants, since a prepared call cannot change its function. */
 function* growingProgram(
-  { graph, growth }: GrowingFunction,
+  { graph, growth, declared }: GrowingFunction,
   carries: Carries,
   options: CompilerOptions,
 ): Phases<Program> {
   const program = yield* statefulProgram(graph, carries, options);
-  return { ...program, manifest: { ...program.manifest, growth } };
+  const { manifest } = program;
+  const inputs = manifest.inputs.map((slot) =>
+    carries.has(slot.leaf) ? { ...slot, dtype: declared.parameters[slot.leaf].type.dtype } : slot,
+  );
+  const outputs = manifest.outputs.map((slot, i) => ({ ...slot, dtype: declared.results[i].type.dtype }));
+  return { ...program, manifest: { ...manifest, inputs, outputs, growth } };
 }
 
 /** Whether a method that was declared for `usual` can run `other` too: it takes the same inputs, and keeps its state. */

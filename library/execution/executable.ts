@@ -10,7 +10,7 @@ import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
 import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
-import { JittedFunction } from "../../runtime/jit/function.ts";
+import { type JittedFunction, loadJitted } from "../../runtime/jit/function.ts";
 import { JittedGpuFunction } from "../../runtime/jit/gpu-function.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
@@ -57,7 +57,7 @@ const inSession = (compiled: JittedFunction | JittedGpuFunction): Compiled => ({
 
 const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
   wasm: (graph, options) =>
-    inSession(new JittedFunction(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }))),
+    inSession(loadJitted(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }))),
   webgpu: (graph, options) => inSession(new JittedGpuFunction(compileForGpu(graph, options), currentGpu)),
   interpreter: interpreted,
 };

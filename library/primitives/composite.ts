@@ -16,6 +16,7 @@ export const COMPOSITE_NAMES = [
   "layer_norm",
   "window_max",
   "dot_product_attention",
+  "update_cache",
   ...([...FORMULAS.keys()] as FormulaName[]),
 ] as const;
 

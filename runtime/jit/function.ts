@@ -2,21 +2,28 @@ import { bytesPerElement } from "../arrays.ts";
 import { checkCounts } from "../counts.ts";
 import { TracefuseError } from "../errors.ts";
 import { checkedNumber } from "../numbers.ts";
-import type { Sizes } from "../sizes.ts";
+import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { Storage } from "../storage.ts";
 import { type CallLayout, layOutCall, type PlacedTensor, type WasmFunctionManifest } from "../wasm/frame.ts";
 import type { Block, Heap } from "../wasm/heap.ts";
 import { MAX_MEMORY_BYTES, memoryShortage, roundUp } from "../wasm/memory.ts";
 import type { WasmProgram } from "../wasm/program.ts";
 import type { WeightRef } from "../weights.ts";
+import { aliasOf, PendingAppend, withCapacities } from "./appends.ts";
 import { sharedWasmSession } from "./sessions.ts";
 
 // Copying a tensor of this size costs less than keeping track of it.
 const INLINE_BYTES = 1024;
 
+// A buffer that this many calls in a row have not appended to is evicted. Its tensors are usually garbage by then.
+const IDLE_CALLS = 16;
+
+type Leaves = readonly (Storage | number)[];
+
 export interface JittedModule {
   readonly binary: Uint8Array<ArrayBuffer>;
-  readonly manifest: WasmFunctionManifest;
+  /** The function to call, and then any that it needs. */
+  readonly functions: readonly WasmFunctionManifest[];
   readonly weights: readonly WeightRef[];
   readonly threads: number;
 }
@@ -24,18 +31,37 @@ export interface JittedModule {
 const staticBytesOf = (weights: readonly WeightRef[]): number =>
   weights.reduce((sum, { bytes }) => sum + roundUp(bytes), roundUp(4 * weights.length));
 
+/** Loads `module` into the shared session. */
+export function loadJitted(
+  { binary, functions, weights, threads }: JittedModule,
+  imports?: WebAssembly.ModuleImports,
+): JittedFunction {
+  const session = sharedWasmSession(threads);
+  const program = session.load({ module: new WebAssembly.Module(binary), functions, weights, threads, imports });
+  return new JittedFunction(session.heap, program, 0, staticBytesOf(weights));
+}
+
 /** The address of a call's frame, and the block of each result that lies outside it. */
 interface Placement {
   readonly frame: number;
   readonly blocks: readonly (Block | undefined)[];
 }
 
-/** A compiled function, running in the shared session. Its large inputs and results stay there. */
+const NO_APPENDS: readonly PendingAppend[] = [];
+
+/** A compiled function, running in any wasm session. Its large inputs and results stay in that memory. */
 export class JittedFunction {
   readonly #heap: Heap;
   readonly #program: WasmProgram;
+  readonly #position: number;
   readonly #manifest: WasmFunctionManifest;
   readonly #staticBytes: number;
+  /** The inputs that need no place of their own: those that are appended to, and one that only names sizes. */
+  readonly #placelessInputs: readonly boolean[];
+  /** The outputs that share the memory of an input. */
+  readonly #sharingOutputs: readonly boolean[];
+  /** Says where the new entries of each example go, if that depends on data. */
+  readonly #starts: JittedFunction | undefined;
   /** The layout of the previous call, and the sizes that it is for. */
   #layout!: CallLayout;
   #sizes: Sizes | undefined;
@@ -44,41 +70,101 @@ export class JittedFunction {
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
 
-  constructor({ binary, manifest, weights, threads }: JittedModule, imports?: WebAssembly.ModuleImports) {
-    const session = sharedWasmSession(threads);
-    const module = new WebAssembly.Module(binary);
-    this.#heap = session.heap;
-    this.#program = session.load({ module, functions: [manifest], weights, threads, imports });
+  /** The blocks that it has appended to in place, and in which of its calls that last happened. */
+  readonly #grown = new Map<Block, number>();
+  #calls = 0;
+  /** By output: the results that the running call appends to. */
+  #claimed: Storage[] = [];
+
+  /** The function at `position` of `program`, which is loaded in the session of `heap`. Its weights take `staticBytes` there. */
+  constructor(heap: Heap, program: WasmProgram, position = 0, staticBytes = 0) {
+    const manifest = program.functions[position];
+    const { appends = [], aliases = [] } = manifest.resident ?? {};
+    this.#heap = heap;
+    this.#program = program;
+    this.#position = position;
     this.#manifest = manifest;
-    this.#staticBytes = staticBytesOf(weights);
+    this.#staticBytes = staticBytes;
+    const appended = new Set(appends.map(({ input }) => input));
+    const sharing = new Set([...appends, ...aliases].map(({ output }) => output));
+    this.#placelessInputs = manifest.inputs.map(({ leaf }, i) => leaf < 0 || appended.has(i));
+    this.#sharingOutputs = manifest.outputs.map((_, i) => sharing.has(i));
+    if (appends.some(({ starts }) => starts !== undefined)) {
+      this.#starts = new JittedFunction(heap, program, position + 1, staticBytes);
+    }
   }
 
   /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
-  call(leaves: readonly (Storage | number)[], sizes: Sizes): Storage[] {
+  call(leaves: Leaves, given: Sizes): Storage[] {
     const heap = this.#heap;
     const program = this.#program;
-    if (sizes !== this.#sizes) this.#layOut(sizes);
+    const position = this.#position;
+    const pending = this.#manifest.resident ? this.#appendsOf(leaves, given) : NO_APPENDS;
+    const { frame, blocks } = this.#placeSomehow(leaves, given, pending);
+    const sizes = this.#sizes as Sizes;
+    const claimed = this.#claimed;
     const { outputs } = this.#layout;
-    const { frame, blocks } = this.#placeSomehow(leaves);
     for (let i = 0; i < outputs.length; i++) {
-      heap.words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
+      heap.words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset ?? 0);
     }
-    program.fillFrame(0, frame, this.#layout, sizes);
+    if (pending.length > 0) this.#pointAtBuffers(frame, pending);
+    program.fillFrame(position, frame, this.#layout, sizes);
     try {
-      const hasNews = program.run(0, frame, sizes);
+      const hasNews = program.run(position, frame, sizes);
       // The results come first, since whoever has replaced `console.log` may run compiled code in this memory.
       const results = outputs.map(({ dtype, length, offset }, i) => {
+        if (this.#sharingOutputs[i]) return claimed[i];
         const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
         const block = blocks[i];
         const storage = new Storage(dtype, length, block ? undefined : heap.view(dtype).slice(start, start + length));
         if (block) storage.settle(block);
         return storage;
       });
-      if (hasNews) program.report(0, frame, sizes);
+      for (const { input, output } of this.#manifest.resident?.aliases ?? []) {
+        results[output] = aliasOf(this.#leafOf(input, leaves));
+      }
+      if (hasNews) program.report(position, frame, sizes);
       return results;
     } catch (failure) {
       for (const block of blocks) if (block) heap.free(block);
+      for (const each of pending) each.undo(claimed[each.append.output]);
       throw failure;
+    }
+  }
+
+  #leafOf(input: number, leaves: Leaves): Storage {
+    return leaves[this.#manifest.inputs[input].leaf] as Storage;
+  }
+
+  #appendsOf(leaves: Leaves, sizes: Sizes): PendingAppend[] {
+    const { inputs, outputs, resident } = this.#manifest;
+    const starts = this.#starts?.call(leaves, sizes);
+    return (resident?.appends ?? []).map((append) => {
+      const before = evaluateSize(inputs[append.input].shape[append.axis], sizes);
+      const shape = shapeOf(outputs[append.output], sizes);
+      const own = append.starts === undefined ? undefined : starts?.[append.starts].array();
+      return new PendingAppend(append, this.#leafOf(append.input, leaves), before, shape, own);
+    });
+  }
+
+  /** Gives each append a buffer that holds its past. */
+  #claimBuffers(pending: readonly PendingAppend[]): void {
+    const sizes = this.#sizes as Sizes;
+    const allocate = (bytes: number): Block => this.#allocate(bytes);
+    for (const each of pending) {
+      const { output, capacity } = each.append;
+      this.#claimed[output] = each.claim(sizes.get(capacity) as number, this.#heap.call, allocate);
+    }
+  }
+
+  #pointAtBuffers(frame: number, pending: readonly PendingAppend[]): void {
+    const { inputs, outputs } = this.#layout;
+    const { words } = this.#heap;
+    for (const { append } of pending) {
+      const block = this.#claimed[append.output].buffer?.block as Block;
+      words[frame / 4 + inputs[append.input].word] = block.address;
+      words[frame / 4 + outputs[append.output].word] = block.address;
+      if (block.lasting) this.#grown.set(block, this.#calls);
     }
   }
 
@@ -89,7 +175,9 @@ export class JittedFunction {
   #layOut(sizes: Sizes): void {
     const manifest = this.#manifest;
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);
-    const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
+    const isApart = (output: number): boolean =>
+      manifest.outputs[output].reuses === undefined && !this.#sharingOutputs[output];
+    const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => isApart(i))];
     const bytesOf = (tensors: readonly PlacedTensor[]): number => tensors.reduce((sum, { bytes }) => sum + bytes, 0);
     const own = layout.bytes + this.#staticBytes;
     const needed = own + bytesOf(apart.filter(({ offset }) => offset === undefined));
@@ -104,30 +192,40 @@ export class JittedFunction {
   }
 
   /** `#place`, in an emptied heap if what earlier calls have left is in the way. */
-  #placeSomehow(leaves: readonly (Storage | number)[], again = false): Placement {
+  #placeSomehow(leaves: Leaves, given: Sizes, pending: readonly PendingAppend[], again = false): Placement {
+    const sizes = pending.length > 0 ? withCapacities(given, pending, again) : given;
+    if (sizes !== this.#sizes) this.#layOut(sizes);
     try {
-      return this.#place(leaves);
+      return this.#place(leaves, pending);
     } catch (error) {
+      for (const each of pending) {
+        const result = this.#claimed[each.append.output];
+        if (result) each.undo(result);
+      }
       if (!(error instanceof TracefuseError && error.code === "out-of-memory")) throw error;
       this.#heap.evictAll();
       if (again) throw memoryShortage(this.#needed);
-      return this.#placeSomehow(leaves, true);
+      return this.#placeSomehow(leaves, given, pending, true);
     }
   }
 
   /** Brings the inputs in, and finds room for the results. If that fails, no donated input has been given up yet. */
-  #place(leaves: readonly (Storage | number)[]): Placement {
+  #place(leaves: Leaves, pending: readonly PendingAppend[]): Placement {
     const heap = this.#heap;
     const manifest = this.#manifest;
     const { inputs, outputs } = this.#layout;
+    if (pending.length > 0) this.#claimed = [];
     const frame = this.#reserve(leaves);
+    // These come first, since a buffer that moves takes with it any other input that is a prefix of it.
+    if (pending.length > 0) this.#claimBuffers(pending);
     for (let i = 0; i < inputs.length; i++) {
+      if (this.#placelessInputs[i]) continue;
       const address = this.#bringIn(inputs[i], leaves[manifest.inputs[i].leaf], frame);
       heap.words[frame / 4 + inputs[i].word] = address;
     }
     const given: Storage[] = [];
     const blocks = outputs.map(({ offset, bytes }, i) => {
-      if (offset !== undefined) return undefined;
+      if (offset !== undefined || this.#sharingOutputs[i]) return undefined;
       const { reuses } = manifest.outputs[i];
       return reuses === undefined ? this.#allocate(bytes) : this.#takeOver(reuses, leaves, frame, given);
     });
@@ -138,13 +236,13 @@ export class JittedFunction {
     return { frame, blocks };
   }
 
-  /** The block of a donated input, which joins `given`, for a result to be computed in. If the call reads it elsewhere too, it is a copy. */
-  #takeOver(input: number, leaves: readonly (Storage | number)[], frame: number, given: Storage[]): Block {
+  /** The block of a donated input, which joins `given`, for a result to be computed in. If the call reads it elsewhere too, or others may share it, it is a copy. */
+  #takeOver(input: number, leaves: Leaves, frame: number, given: Storage[]): Block {
     const heap = this.#heap;
     const { word, bytes } = this.#layout.inputs[input];
     const storage = leaves[this.#manifest.inputs[input].leaf] as Storage;
     const block = storage.block as Block;
-    if (leaves.indexOf(storage) === leaves.lastIndexOf(storage)) {
+    if (!storage.buffer && leaves.indexOf(storage) === leaves.lastIndexOf(storage)) {
       given.push(storage);
       return block;
     }
@@ -155,20 +253,18 @@ export class JittedFunction {
   }
 
   /** Starts a call: pins what it needs, frees what the last one left, and gives the address of its frame. */
-  #reserve(leaves: readonly (Storage | number)[]): number {
+  #reserve(leaves: Leaves): number {
     const heap = this.#heap;
     const call = ++heap.call;
-    for (const leaf of leaves) {
-      if (typeof leaf === "number" || !leaf.block) continue;
-      if (leaf.block.heap === heap) leaf.block.lastCall = call;
-      else leaf.block.heap.evict(leaf.block);
-    }
+    for (const leaf of leaves) if (typeof leaf !== "number") leaf.pin(heap);
     if (heap.workspace) heap.workspace.lastCall = call;
     // They would have to go some time, and now their memory is still in the cache for this call to reuse.
     if (this.#recent.length > 0) {
       for (const block of this.#recent) if (block.lastCall !== call && !block.lasting) heap.evict(block);
       this.#recent = this.#recent.filter((block) => block.live && !block.lasting);
     }
+    this.#calls++;
+    if (this.#grown.size > 0) this.#evictIdleBuffers();
 
     this.#program.weights.place?.();
     if (!heap.workspace?.live || heap.workspace.bytes < this.#layout.bytes) {
@@ -176,6 +272,13 @@ export class JittedFunction {
       heap.workspace = heap.allocate(this.#layout.bytes);
     }
     return heap.workspace.address;
+  }
+
+  #evictIdleBuffers(): void {
+    for (const [block, lastAppend] of this.#grown) {
+      if (this.#calls - lastAppend > IDLE_CALLS && block.lastCall !== this.#heap.call) this.#heap.evict(block);
+      if (!block.live) this.#grown.delete(block);
+    }
   }
 
   #allocate(bytes: number): Block {

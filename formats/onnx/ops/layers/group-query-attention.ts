@@ -6,6 +6,7 @@ import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
 import { type Attention, attend } from "../../../../library/nn/attention-op.ts";
+import { composite } from "../../../../library/primitives/composite.ts";
 import { iota, mayEqual, mayMatch, narrow, padAxis, reshape } from "../../../../library/primitives/views.ts";
 import { broadcastInto } from "../../../imported/broadcasting.ts";
 import { checkedBetween, lookUp } from "../../../imported/indices.ts";
@@ -67,6 +68,12 @@ function updatedCache(past: Tensor | undefined, fresh: Tensor, start: Tensor, le
     const shapes = `${formatShape(past.shape)} and ${formatShape(fresh.shape)}`;
     fail("shape-mismatch", `Its past and new entries may differ only in length, but have the shapes ${shapes}.`);
   }
+  // Under that name the compiler can write only the new entries, where the cache grows by just those.
+  if (length !== addDims(past.shape[2], fresh.shape[2])) return rebuiltCache(past, fresh, start, length);
+  return composite("update_cache", [past, fresh, start], {}, (...own) => rebuiltCache(own[0], own[1], own[2], length));
+}
+
+function rebuiltCache(past: Tensor, fresh: Tensor, start: Tensor, length: Dim): Tensor {
   const sinceStart = iota([1, 1, length, 1], 2).sub(start);
   const earlier = padAxis("GroupQueryAttention", past, 2, 0, subDims(length, past.shape[2]));
   const placed = np.takeAlongAxis(fresh, np.maximum(sinceStart, 0), { axis: 2, mode: "clip" });

@@ -1,0 +1,126 @@
+import { addDims, type Dim, namedDim } from "../ir/dim.ts";
+import { Graph, type Value } from "../ir/graph.ts";
+import { NameSupply } from "../ir/names.ts";
+import { signatureOf } from "../ir/signature.ts";
+import type { Shape } from "../ir/types.ts";
+import type { Emitter } from "../ops/emitter.ts";
+import { remake, splice } from "../ops/walk.ts";
+import type { Append } from "./appends.ts";
+
+// A cache that grows becomes a buffer with room to spare, whose start is the cache:
+//
+//   func @step(%keys: f32[past, 64], …)            func @step(%buffer: f32[capacity, 64], …, %length: f32[past, 0])
+//     %all = concatenate %keys, %new          →      %next = dynamic_update_slice %buffer, %new, past, 0
+//     return %all                                    %all = slice %next : f32[n + past, 64]
+//                                                    return %next
+//
+// That is an ordinary update, which the buffer plan makes in place. The empty parameter is there to name the length.
+
+/** A parameter that is to become the start of a buffer. */
+export interface Cache {
+  readonly axis: number;
+  /** The named size that the buffer has along `axis`. */
+  readonly capacity: string;
+  /** The result that becomes the next value of the buffer. */
+  readonly result?: number;
+  /** Set if that result only adds entries. Any other is written whole. */
+  readonly append?: Append;
+}
+
+/** Writes `parts` into `buffer` one after another along `axis`, from `start` on. */
+function writeAt(b: Emitter, buffer: Value, parts: readonly Value[], axis: number, start: Dim): Value {
+  let result = buffer;
+  let next = start;
+  for (const part of parts) {
+    const starts = part.type.shape.map((_, i) => b.size(i === axis ? next : 0));
+    result = b.op("dynamic_update_slice", [result, part, ...starts]);
+    next = addDims(next, part.type.shape[axis]);
+  }
+  return result;
+}
+
+/** Writes `fresh`, of `[batch, heads, tokens, size]`, into each example of `buffer` from its own start on. */
+function writeByExample(b: Emitter, buffer: Value, fresh: Value, starts: Value): Value {
+  const [batch, , tokens] = fresh.type.shape;
+  const shape = [batch, tokens];
+  const positions = b.add(b.iota(shape, 1), b.reshape(starts, [batch, 1]));
+  const operands = [buffer, b.transpose(fresh, [0, 2, 1, 3]), b.iota(shape, 0), positions];
+  return b.op("scatter", operands, { axes: [0, 2], combine: "set" });
+}
+
+/** Writes the new entries of `append`, whose op has the `operands`, each passed through `change`. */
+function writeAppended(
+  b: Emitter,
+  buffer: Value,
+  { axis, starts }: Append,
+  [past, ...operands]: readonly Value[],
+  change = (entries: Value): Value => entries,
+): Value {
+  const length = past.type.shape[axis];
+  if (!starts) return writeAt(b, buffer, operands.map(change), axis, length);
+  const [fresh, ownStarts] = operands;
+  // An example with padding does not reach the new end.
+  const cleared = writeAt(b, buffer, [b.zeros(fresh.type)], axis, length);
+  return writeByExample(b, cleared, change(fresh), ownStarts);
+}
+
+/** Adds an empty parameter whose axes name `sizes`. */
+export const addSizeParameter = (b: Emitter, sizes: Shape): Value =>
+  b.builder.addParameter({ dtype: "float32", shape: [...sizes, 0] }, "length");
+
+/** `graph` with a buffer for each of `caches`, by the position of its parameter. The added parameter has no name of `taken`. */
+export function withBuffers(graph: Graph, caches: ReadonlyMap<number, Cache>, taken: Iterable<string> = []): Graph {
+  const { parameters } = graph;
+  const lengthOf = (parameter: number, { axis }: Cache): Dim => parameters[parameter].type.shape[axis];
+  const appends = new Map([...caches.values()].flatMap(({ append }) => (append ? [[append.op, append]] : [])));
+
+  const remade = remake(graph, (b) => {
+    const buffers = parameters.map(({ type, name }, i) => {
+      const cache = caches.get(i);
+      if (!cache) return b.builder.addParameter(type, name);
+      // 16-bit floats are stored as float32, so the memory is the same.
+      const dtype = cache.append?.widened ? "float32" : type.dtype;
+      return b.builder.addParameter({ dtype, shape: type.shape.with(cache.axis, namedDim(cache.capacity)) }, name);
+    });
+    addSizeParameter(b, [...new Set([...caches].map(([i, cache]) => lengthOf(i, cache)))]);
+
+    /** A parameter as its buffer holds it by now. To read an earlier value of the buffer would cost the update a copy. */
+    function currentValue(parameter: number): Value {
+      const cache = caches.get(parameter);
+      if (!cache) return buffers[parameter];
+      const prefix = b.narrow(buffers[parameter], cache.axis, 0, lengthOf(parameter, cache));
+      return b.convert(prefix, parameters[parameter].type.dtype);
+    }
+
+    const written = new Map<Append, Value[]>();
+    const inputs = parameters.map((_, i) => currentValue(i));
+    const extended = new Map<Value, Value>();
+    const results = splice(b, graph, inputs, (_, op, given) => {
+      const operands = given.map((operand) => extended.get(operand) ?? operand);
+      const append = appends.get(op);
+      if (!append) return b.repeat(op, operands);
+      const { parameter, axis } = append;
+      buffers[parameter] = writeAppended(b, buffers[parameter], append, operands);
+      written.set(append, operands);
+      extended.set(inputs[parameter], currentValue(parameter));
+      return [b.narrow(buffers[parameter], axis, 0, op.results[0].type.shape[axis])];
+    }).map((result) => extended.get(result) ?? result);
+
+    for (const [parameter, { axis, result, append }] of caches) {
+      if (result === undefined) continue;
+      const buffer = buffers[parameter];
+      const round = (x: Value): Value => b.convert(b.convert(x, parameters[parameter].type.dtype), "float32");
+      if (!append) results[result] = writeAt(b, buffer, [results[result]], axis, 0);
+      else if (!append.widened) results[result] = buffer;
+      // This call has read its new entries unrounded.
+      else results[result] = writeAppended(b, buffer, append, written.get(append) as Value[], round);
+    }
+    return results;
+  });
+
+  const supply = new NameSupply();
+  for (const name of taken) supply.take(name);
+  const signature = signatureOf(graph);
+  const added = { name: supply.take("length"), structure: parameters.length };
+  return new Graph({ ...remade, signature: { ...signature, parameters: [...signature.parameters, added] } });
+}

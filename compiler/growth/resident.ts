@@ -1,0 +1,132 @@
+import type { ResidentAppend, ResidentResults } from "../../runtime/manifest.ts";
+import { GraphBuilder } from "../ir/builder.ts";
+import { type Dim, namedDim, toSize } from "../ir/dim.ts";
+import { NUMBER_DTYPE } from "../ir/dtype.ts";
+import { Graph, namedSizesOf, type Value } from "../ir/graph.ts";
+import { NameSupply } from "../ir/names.ts";
+import type { Program } from "../kernels/kernel.ts";
+import { conditionsOf } from "../kernels/manifest.ts";
+import { Emitter } from "../ops/emitter.ts";
+import { remake, splice, withoutDeadCode } from "../ops/walk.ts";
+import type { BuildOptions } from "../options.ts";
+import { withoutChecks } from "../passes/pipeline.ts";
+import { type Append, appendOf, passedThrough } from "./appends.ts";
+import { addSizeParameter, type Cache, withBuffers } from "./buffers.ts";
+
+// Compiles a function whose tensors stay in wasm memory between calls, so that a result which extends an argument, or is
+// one, shares its memory. `runtime/jit/appends.ts` is the other half.
+
+type Build = (graph: Graph, options: BuildOptions) => Program;
+
+/** The parameters that a result extends along a named size. Those of one length have one capacity, so they can share kernels. */
+function findCaches(graph: Graph): Map<number, Cache & { readonly append: Append }> {
+  const supply = new NameSupply();
+  for (const name of namedSizesOf(graph)) supply.take(name);
+  const capacities = new Map<Dim, string>();
+  const caches = new Map<number, Cache & { append: Append }>();
+  for (const result of graph.results.keys()) {
+    const append = appendOf(graph, result);
+    if (!append || caches.has(append.parameter)) continue;
+    const { parameter, axis } = append;
+    const length = graph.parameters[parameter].type.shape[axis];
+    if (typeof length === "number") continue;
+    const capacity = capacities.get(length) ?? supply.take("capacity");
+    capacities.set(length, capacity);
+    caches.set(parameter, { axis, capacity, result, append });
+  }
+  return caches;
+}
+
+/** By the position of a result: the parameter that it is. A donated one is already given to its result. */
+function findAliases(graph: Graph, { donated }: BuildOptions): Map<number, number> {
+  const aliases = new Map<number, number>();
+  for (const [result, { type }] of graph.results.entries()) {
+    const parameter = passedThrough(graph, result);
+    if (parameter >= 0 && !donated?.has(parameter) && type.dtype !== NUMBER_DTYPE) aliases.set(result, parameter);
+  }
+  return aliases;
+}
+
+/** `graph` with an empty tensor for each result among `aliases`. */
+const withoutAliases = (graph: Graph, aliases: ReadonlyMap<number, number>): Graph =>
+  remake(graph, (b) => {
+    const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
+    const results = splice(b, graph, parameters, (_, op, operands) => b.repeat(op, operands));
+    return results.map((result, i) => (aliases.has(i) ? b.zeros({ dtype: "float32", shape: [0] }) : result));
+  });
+
+/** A function of the parameters that `starts` depend on, which are at `leaves` among those of `graph`. */
+function startsFunction(graph: Graph, starts: readonly Value[]): { graph: Graph; leaves: number[] } {
+  const needed = withoutDeadCode(withoutChecks(new Graph({ ...graph, results: starts, signature: undefined })));
+  const read = new Set([...needed.results, ...needed.operations.flatMap(({ inputs }) => inputs)]);
+  const leaves = [...needed.parameters.keys()].filter((i) => read.has(needed.parameters[i]));
+  const pruned = new Graph({ ...needed, parameters: leaves.map((i) => needed.parameters[i]) });
+  const b = new Emitter(new GraphBuilder(`${graph.name}.starts`, graph.dialect));
+  const parameters = pruned.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
+  addSizeParameter(b, namedSizesOf(graph).map(namedDim));
+  const results = splice(b, pruned, parameters, (_, op, operands) => b.repeat(op, operands));
+  return { graph: b.builder.finalize(results), leaves };
+}
+
+/** `program`, whose inputs are filled from `leaves`. The one that only names sizes has none. */
+function takingLeaves(program: Program, leaves: readonly number[]): Program {
+  const inputs = program.manifest.inputs.map((slot) => ({ ...slot, leaf: leaves[slot.leaf] ?? -1 }));
+  return { ...program, manifest: { ...program.manifest, inputs } };
+}
+
+/** `program`, which was made of a rewritten `graph`, with the types and conditions that the caller knows. */
+function declaredAs(program: Program, graph: Graph, resident: ResidentResults): Program {
+  const { manifest } = takingLeaves(program, [...graph.parameters.keys()]);
+  const typeOf = ({ type }: Value) => ({ dtype: type.dtype, shape: type.shape.map(toSize) });
+  const inputs = manifest.inputs.map((slot) =>
+    slot.number || slot.leaf < 0 ? slot : { ...slot, ...typeOf(graph.parameters[slot.leaf]) },
+  );
+  const grown = new Set(resident.appends.map(({ output }) => output));
+  const outputs = manifest.outputs.map((slot, i) => ({
+    ...slot,
+    ...typeOf(graph.results[i]),
+    reuses: grown.has(i) ? undefined : slot.reuses,
+  }));
+  return { ...program, manifest: { ...manifest, inputs, outputs, conditions: conditionsOf(graph), resident } };
+}
+
+/**
+ * The programs of one module that runs `graph` on resident tensors. A second one, if any, tells the runtime before a call
+ * where each example's new entries will go.
+ */
+export function residentPrograms(graph: Graph, options: BuildOptions, build: Build): Program[] {
+  // The options that watch kernels would show the unwritten part of a buffer.
+  const isWatched = Object.values(options.debug ?? {}).some(Boolean);
+  if (isWatched || namedSizesOf(graph).length === 0) return [build(graph, options)];
+  const aliases = findAliases(graph, options);
+  const slim = aliases.size > 0 ? withoutAliases(graph, aliases) : graph;
+  const caches = findCaches(slim);
+  if (caches.size + aliases.size === 0) return [build(graph, options)];
+
+  const donated = new Map(options.donated);
+  for (const [parameter, { append }] of caches) donated.set(parameter, append.result);
+  const program = build(caches.size > 0 ? withBuffers(slim, caches) : slim, { ...options, donated });
+  const { inputs, outputs } = program.manifest;
+  const inputOf = (parameter: number): number => inputs.findIndex(({ leaf }) => leaf === parameter);
+  const isInPlace = [...caches].every(
+    ([parameter, { append }]) => outputs[append.result].reuses === inputOf(parameter),
+  );
+  if (!isInPlace) return [build(graph, options)];
+
+  const starts = [...new Set([...caches.values()].flatMap(({ append }) => append.starts ?? []))];
+  const appends = [...caches].map(
+    ([parameter, { axis, capacity, append }]): ResidentAppend => ({
+      input: inputOf(parameter),
+      output: append.result,
+      axis,
+      capacity,
+      starts: append.starts && starts.indexOf(append.starts),
+    }),
+  );
+  const shared = [...aliases].map(([output, parameter]) => ({ input: inputOf(parameter), output }));
+  const main = declaredAs(program, graph, { appends, aliases: shared });
+  if (starts.length === 0) return [main];
+  const second = startsFunction(slim, starts);
+  const quiet = { ...options, donated: undefined, dump: undefined };
+  return [main, takingLeaves(build(second.graph, quiet), second.leaves)];
+}

@@ -1,0 +1,108 @@
+import { ARRAY_TYPES, bytesPerElement, type DType, type TypedArray, viewOf } from "../arrays.ts";
+import type { Block } from "./heap.ts";
+
+// Below this many elements, a loop copies a row faster than a view and a call of `set` do.
+const SHORT_ROW = 32;
+
+/** Copies the first `length` elements of each of `rows` rows. Rows begin `fromStride` and `toStride` elements apart. */
+export function copyRows(
+  from: TypedArray,
+  fromStride: number,
+  to: TypedArray,
+  toStride: number,
+  rows: number,
+  length: number,
+): void {
+  if (length >= SHORT_ROW) {
+    for (let row = 0; row < rows; row++) {
+      to.set(from.subarray(row * fromStride, row * fromStride + length), row * toStride);
+    }
+    return;
+  }
+  for (let row = 0; row < rows; row++) {
+    for (let i = 0; i < length; i++) to[row * toStride + i] = from[row * fromStride + i];
+  }
+}
+
+/**
+ * The memory of tensors that extend one another along an axis. It has a row for each index of the axes before that one,
+ * and each tensor is the same part of every row:
+ *
+ *     a b c d . . . .     mark 4, capacity 8
+ *     e f g h . . . .     [[a, b], [e, f]] and [[a, b, c, d], [e, f, g, h]] are both prefixes
+ *
+ * Nothing before the mark changes while a tensor covers it. Like any block it can be evicted, to the JavaScript heap.
+ */
+export class GrowingBuffer {
+  readonly dtype: DType;
+  readonly rows: number;
+  /** How many elements of each row are written. */
+  mark = 0;
+  /** How many elements each row has room for. */
+  capacity = 0;
+  /** How many storages are prefixes of it, and not disposed. */
+  users = 0;
+  /** The number of the last call that appended to it. */
+  lastAppend = 0;
+  block: Block | undefined;
+  #array: TypedArray | undefined;
+
+  constructor(dtype: DType, rows: number) {
+    this.dtype = dtype;
+    this.rows = rows;
+  }
+
+  /** All its rows. The view is good until the next allocation. */
+  elements(): TypedArray {
+    const { block } = this;
+    if (!block) return this.#array as TypedArray;
+    return viewOf(this.dtype, block.heap.memory.buffer, block.address, this.rows * this.capacity);
+  }
+
+  bytesAt(capacity: number): number {
+    return this.rows * capacity * bytesPerElement(this.dtype);
+  }
+
+  /** Whether the prefix of `length` elements in all has no gaps. */
+  isContiguous(length: number): boolean {
+    return this.rows === 1 || length === this.rows * this.capacity;
+  }
+
+  /** The prefix of `length` elements in all, in row-major order: a view if it has no gaps, or else a copy. */
+  prefix(length: number): TypedArray {
+    if (this.isContiguous(length)) return this.elements().subarray(0, length);
+    return this.#compacted(length / this.rows);
+  }
+
+  #compacted(rowLength: number): TypedArray {
+    const array = new ARRAY_TYPES[this.dtype](this.rows * rowLength);
+    copyRows(this.elements(), this.capacity, array, rowLength, this.rows, rowLength);
+    return array;
+  }
+
+  /** Moves what is written to `block`, which has rows of `capacity` elements. Every prefix moves with it. */
+  moveTo(block: Block, capacity: number): void {
+    if (this.mark > 0) {
+      const target = viewOf(this.dtype, block.heap.memory.buffer, block.address, this.rows * capacity);
+      copyRows(this.elements(), this.capacity, target, capacity, this.rows, this.mark);
+    }
+    this.#replace(block);
+    this.capacity = capacity;
+    block.onEvict = () => {
+      this.#array = this.#compacted(this.mark);
+      this.capacity = this.mark;
+      this.block = undefined;
+    };
+  }
+
+  /** One storage fewer is a prefix of it. */
+  leave(): void {
+    if (--this.users === 0) this.#replace(undefined);
+  }
+
+  #replace(block: Block | undefined): void {
+    this.block?.heap.free(this.block);
+    this.block = block;
+    this.#array = undefined;
+  }
+}

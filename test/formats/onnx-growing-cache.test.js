@@ -1,0 +1,126 @@
+import { readFileSync } from "node:fs";
+import { jit, np } from "tracefuse";
+import { loadOnnx } from "tracefuse/onnx";
+import { describe, expect, test } from "vitest";
+import { hasReference, referencePath } from "../../conformance/shared.js";
+import { sharedWasmSession } from "../../runtime/jit/sessions.ts";
+import { blockOf, randomTree } from "../support/growth.js";
+import { expectTensor, sample, tensorFrom } from "../support/tensors.js";
+
+// Generation under `jit(model.call)`, against the same model run eagerly, which copies its cache.
+
+const read = (name, file) => readFileSync(referencePath(`onnx-models/${name}/${file}`));
+const int64 = (values) => np.array(values, { dtype: "int32" }).astype("int64");
+const isPast = ({ name }) => name.startsWith("past_key_values");
+const presentOf = (name) => name.replace("past_key_values", "present");
+const { heap } = sharedWasmSession(1);
+
+function expectClose(actual, expected) {
+  for (const [name, wanted] of Object.entries(expected)) {
+    expect(actual[name].shape, name).toEqual(wanted.shape);
+    const values = wanted.data();
+    const error = actual[name].data().reduce((most, x, i) => Math.max(most, Math.abs(x - values[i])), 0);
+    expect(error, name).toBeLessThan(2e-3);
+  }
+}
+
+/** `jit(model.call)`, and a list that gets an entry for each compilation. */
+function counted(model) {
+  const compilations = [];
+  const dump = ({ pass }) => pass === "EliminateDeadCode" || compilations.push(pass);
+  return {
+    run: jit(model.call, { dump }),
+    count: () => compilations.filter((pass) => pass === compilations[0]).length,
+  };
+}
+
+/** The outputs that a decoder's first call is given as its past. */
+const emptyCache = (model, batch) =>
+  Object.fromEntries(
+    model.inputs.filter(isPast).map(({ name, shape }) => [presentOf(name), np.zeros([batch, shape[1], 0, shape[3]])]),
+  );
+
+/** The inputs for `tokens`, of `[batch, n]`, after the outputs `before`. The last example has `padding` tokens fewer than the others. */
+function feedsOf(model, before, tokens, padding = 0) {
+  const pasts = model.inputs.filter(isPast).map(({ name }) => [name, before[presentOf(name)]]);
+  const past = pasts[0][1].shape[2];
+  const total = past + tokens[0].length;
+  const lengths = tokens.map((_, i) => (i === tokens.length - 1 ? total - padding : total));
+  const feeds = {
+    ...Object.fromEntries(pasts),
+    input_ids: int64(tokens),
+    attention_mask: int64(lengths.map((length) => Array.from({ length: total }, (_, i) => Number(i < length)))),
+    position_ids: int64(tokens.map((row) => row.map((_, i) => (past + i) % 32))),
+  };
+  return Object.fromEntries(model.inputs.map(({ name }) => [name, feeds[name]]));
+}
+
+describe.skipIf(!hasReference("onnx-models"))("a decoder's cache under jit", () => {
+  describe.each(["gpt2", "llama-gqa-rotary-packed", "llama-mha-8bit"])("%s", (name) => {
+    const model = hasReference("onnx-models") && loadOnnx(read(name, "model.onnx"));
+    const { run, count } = model && counted(model);
+
+    test("generates the stored tokens in place, with two compilations", () => {
+      const { prompt, tokens } = JSON.parse(read(name, "gen.json"));
+      let outputs = run(feedsOf(model, emptyCache(model, 1), [prompt]));
+      const blocks = new Set();
+      for (const token of tokens) {
+        expect(outputs.logits.get(0, -1).argmax().item()).toBe(token);
+        outputs = run(feedsOf(model, outputs, [[token]]));
+        blocks.add(blockOf(outputs["present.1.value"]));
+      }
+      expect(blocks.size).toBeLessThanOrEqual(3);
+      expect(count()).toBe(2);
+    });
+
+    test("gives the eager results in a random tree of continuations, with and without padding", () => {
+      const root = { actual: emptyCache(model, 2), expected: emptyCache(model, 2), length: 0 };
+      const start = { ...root, actual: emptyCache(model, 2) };
+      randomTree({
+        steps: 25,
+        root,
+        extend(node, pick) {
+          const { actual, expected, length } = node.length > 12 ? start : node;
+          const row = Array.from({ length: 1 + pick(2) }, () => pick(100));
+          const tokens = [row, row.map((token) => 99 - token)];
+          const padding = length > 2 && pick(4) === 0 ? 2 : 0;
+          return {
+            actual: run(feedsOf(model, actual, tokens, padding)),
+            expected: model.call(feedsOf(model, expected, tokens, padding)),
+            length: length + row.length,
+          };
+        },
+        check: ({ actual, expected }) => expectClose(actual, expected),
+        dispose: ({ actual }) => Object.values(actual).map((tensor) => tensor.dispose()),
+        disturb: () => heap.evictAll(),
+      });
+    });
+  });
+
+  test("a merged decoder grows its own cache, and leaves the encoder's where it is", async () => {
+    const model = loadOnnx(read("whisper-merged", "model.onnx"));
+    const { run, count } = counted(model);
+    const encoder_hidden_states = tensorFrom(sample([1, 24, 32], 1));
+    const pasts = model.inputs.filter(isPast).map(({ name }) => name);
+    function generate(call) {
+      const feeds = {
+        ...Object.fromEntries(pasts.map((name) => [name, np.zeros([1, 4, 0, 8])])),
+        encoder_hidden_states,
+      };
+      return Array.from({ length: 8 }, (_, i) => {
+        const outputs = call({ ...feeds, input_ids: int64([[i]]), use_cache_branch: np.array([i > 0]) });
+        for (const name of pasts) if (i === 0 || name.includes("decoder")) feeds[name] = outputs[presentOf(name)];
+        const own = feeds["past_key_values.0.decoder.key"].source.buffer?.block;
+        return { logits: outputs.logits, own, cross: feeds["past_key_values.0.encoder.key"].source.block };
+      });
+    }
+    const steps = generate(run);
+    const expected = generate(model.call);
+    const { logits } = expected.at(-1);
+    await expectTensor(steps.at(-1).logits, { data: logits.data(), shape: logits.shape }, { rtol: 0, atol: 1e-4 });
+    expect(new Set(steps.slice(1).map(({ own }) => own)).size).toBe(3);
+    expect(steps[0].cross).toBeDefined();
+    expect(steps.at(-1).cross).toBe(steps[0].cross);
+    expect(count()).toBe(2);
+  });
+});
