@@ -26,6 +26,7 @@ const LONG_SUITES = [
   "hosts/faults",
   "hosts/library",
   "runtime/large-memory",
+  "runtime/large-weights",
   "runtime/scale",
   "runtime/webgpu",
 ];

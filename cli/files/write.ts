@@ -1,4 +1,5 @@
 import {
+  appendFileSync,
   existsSync,
   lstatSync,
   mkdirSync,
@@ -12,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, isAbsolute, join, sep } from "node:path";
-import { causeOf, openFile } from "../../formats/bytes/disk.ts";
+import { causeOf, LONGEST_TRANSFER, openFile } from "../../formats/bytes/disk.ts";
 import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { refuse } from "../report.ts";
@@ -87,6 +88,14 @@ function removeLeftovers(target: string): void {
 const missingFolders = (folder: string): string[] =>
   existsSync(folder) || dirname(folder) === folder ? [] : [folder, ...missingFolders(dirname(folder))];
 
+function writeNewFile(path: string, content: Uint8Array | string): void {
+  const bytes = typeof content === "string" ? Buffer.from(content) : content;
+  writeFileSync(path, bytes.subarray(0, LONGEST_TRANSFER), { flag: "wx", flush: true });
+  for (let start = LONGEST_TRANSFER; start < bytes.length; start += LONGEST_TRANSFER) {
+    appendFileSync(path, bytes.subarray(start, start + LONGEST_TRANSFER), { flush: true });
+  }
+}
+
 function tidy(action: () => void): void {
   try {
     action();
@@ -119,7 +128,7 @@ export function writeFiles(files: Files, permission: Permission): void {
       if (targets.has(target)) refuse("write-failed", `Cannot write ${path}: it is ${targets.get(target)} too.`);
       tidy(() => removeLeftovers(target));
       targets.set(target, path);
-      writeFileSync(temporaryFor(target), files.get(path) ?? "", { flag: "wx", flush: true });
+      writeNewFile(temporaryFor(target), files.get(path) ?? "");
     }
     for (const [target, given] of [...targets].reverse()) {
       path = given;

@@ -61,9 +61,10 @@ function noteKernel(kernel: Kernel, flat: boolean, note: Note): void {
 /** Throws if the buffers of `program` are sure to take more memory than wasm has. */
 function checkLinearMemory({ locations, slots, manifest, target }: Program): void {
   const { elementBytes } = target.limits;
-  const tensors = new Map<unknown, Dim>();
+  const weights = new Set<ArrayBufferView>();
+  const tensors = new Map<string, Dim>();
   for (const [{ size, dtype }, location] of locations) {
-    if (location.kind === "constant") tensors.set(location.data, location.data.byteLength);
+    if (location.kind === "constant") weights.add(location.data);
     if (
       location.kind === "input" ||
       (location.kind === "output" && manifest.outputs[location.index].reuses === undefined)
@@ -71,7 +72,14 @@ function checkLinearMemory({ locations, slots, manifest, target }: Program): voi
       tensors.set(`${location.kind} ${location.index}`, mulDims(size, elementBytes(dtype)));
     }
   }
-  const bytes = [...tensors.values(), ...slots].filter((size) => typeof size === "number").reduce((a, b) => a + b, 0);
+  const weightBytes = [...weights].reduce((total, { byteLength }) => total + byteLength, 0);
+  if (weightBytes > LIMITS.memoryBytes) {
+    const sizes = `The weights take ${weightBytes} bytes, and WebAssembly has ${LIMITS.memoryBytes} (4 GiB) at most.`;
+    fail("out-of-memory", `${sizes} Store them in fewer bits, as compile does with quantize.`);
+  }
+  const bytes = [weightBytes, ...tensors.values(), ...slots]
+    .filter((size) => typeof size === "number")
+    .reduce((a, b) => a + b, 0);
   if (bytes > LIMITS.memoryBytes) fail("out-of-memory", memoryShortage(bytes).reason);
 }
 

@@ -3,8 +3,8 @@ import { getSystemErrorMap } from "node:util";
 import { fail } from "../../compiler/ir/location.ts";
 import type { RandomAccess } from "./random-access.ts";
 
-/** `readSync` takes a length of 31 bits. */
-const LONGEST_READ = 2 ** 30;
+/** Node reads and writes less than 2 GiB at a time. */
+export const LONGEST_TRANSFER = 2 ** 30;
 
 /** The system's words for a failure, such as "permission denied". */
 export function causeOf(error: unknown): string {
@@ -30,7 +30,7 @@ export const readBytes = (file: string): Uint8Array => reading(file, () => readF
 /** Fills `bytes` with those of an open file from `offset` on. It gives false if the file ends first. */
 export function fill(bytes: Uint8Array, descriptor: number, offset: number): boolean {
   for (let at = 0; at < bytes.length; ) {
-    const count = readSync(descriptor, bytes, at, Math.min(bytes.length - at, LONGEST_READ), offset + at);
+    const count = readSync(descriptor, bytes, at, Math.min(bytes.length - at, LONGEST_TRANSFER), offset + at);
     if (count === 0) return false;
     at += count;
   }

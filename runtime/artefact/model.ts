@@ -112,7 +112,7 @@ export function createModel<Tensor extends StateTensor>(
     const handle = options.state ?? {};
     const state = options.state ? sharedState(handle, declared.name) : new State<Tensor>(stateNames);
     let call: PreparedCall | undefined = startCall(declared, given, handle, state);
-    // biome-ignore lint/correctness/noUnusedLabels: scripts/build.js drops it from artefacts that do not need it.
+    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
     OPTIONAL: renewSeeds(declared, call);
     state.users++;
     states.set(handle, state);
