@@ -155,7 +155,15 @@ export class WasmBuild {
     const prepacking = family.prepacking?.(schedule);
     const packed = prepacking && this.#packingOf(`pack_${name}`, kernel, prepacking);
     if (!shared) return { name, workBytes, ...packed };
-    const own = { name, number: this.#sharedCount++, buffers: buffers.length, symbols, workBytes, loops: piece?.loops };
+    const own = {
+      name,
+      number: this.#sharedCount++,
+      buffers: buffers.length,
+      symbols,
+      workBytes,
+      loops: piece?.loops,
+      reusesWork: piece?.reusesWork,
+    };
     return { name, ...packed, ...defineSharing(this.module, kernel, own, threads) };
   }
 

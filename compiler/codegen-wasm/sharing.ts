@@ -25,6 +25,8 @@ export interface Piece {
   readonly number: Expr;
   readonly wanted: Expr;
   loops?: readonly SharedLoop[];
+  /** Set by a schedule whose pieces reuse what the thread's last one left. The first word of each work space is then 0 as a call begins. */
+  reusesWork?: boolean;
 }
 
 // Rough times in nanoseconds: of a multiply-add in a product, and of a unit of `costOf` for one element.
@@ -130,6 +132,7 @@ export interface PieceFunction {
   readonly symbols: readonly string[];
   readonly workBytes: Dim;
   readonly loops: readonly SharedLoop[] | undefined;
+  readonly reusesWork: boolean | undefined;
 }
 
 /**
@@ -139,7 +142,7 @@ export interface PieceFunction {
 export function defineSharing(
   w: WasmModule,
   kernel: Kernel,
-  { name, number, buffers, symbols, workBytes, loops = [] }: PieceFunction,
+  { name, number, buffers, symbols, workBytes, loops = [], reusesWork }: PieceFunction,
   threads: number,
 ): { entry: string; workBytes: Dim } {
   const count = buffers + 2 + symbols.length;
@@ -173,8 +176,13 @@ export function defineSharing(
     const pieces = e.value(counts.reduce((a, b) => e.k.mul(a, b), e.k.constant("i32", 1)));
     const operands = [...parameters, wanted];
     const post = operands.map((operand, i) => w.access("i32.store", w.get(job), 4 * i, w.get(operand)));
-    const shared = [...post, w.call("share", [w.i32(number), w.get(job), pieces.get(0)])];
-    const whole = [w.call(name, [...operands.map(w.get), w.i32(0)])];
+    const clear = (offsets: readonly Dim[]): Code[] =>
+      (reusesWork ? offsets : []).map((offset) =>
+        w.access("i32.store", w.op("i32.add", w.get(job), e.scalar(e.bytes(offset))), 0, w.i32(0)),
+      );
+    const workSpaces = range(0, threads).map((thread) => addDims(jobBytes, mulDims(ownBytes, thread)));
+    const shared = [...post, ...clear(workSpaces), w.call("share", [w.i32(number), w.get(job), pieces.get(0)])];
+    const whole = [...clear([0]), w.call(name, [...operands.map(w.get), w.i32(0)])];
     e.push(w.if(w.op("i32.gt_s", pieces.get(0), w.i32(1)), shared, whole));
     return e.statements;
   });

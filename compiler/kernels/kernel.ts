@@ -57,12 +57,15 @@ export interface QuantizedFactor {
   readonly blockSize: number;
   /** The column that a point of the kernel reads. */
   readonly column: Index;
-  /** The codes of a column are neighbours. Those of the next begin `columnStride` codes further on. */
   readonly codes: Buffer;
+  /** How many codes apart neighbours lie in a column, and in a row. One of the two is 1. */
+  readonly termStride: number;
   readonly columnStride: number;
   readonly encoding: EncodingName;
   readonly zero: BlockTable;
   readonly scale: BlockTable;
+  /** Set if the model lets the other factor be rounded to 8 bits. */
+  readonly allowsInt8: boolean;
 }
 
 /** Each point sums the product of two `factors` over the inner loops. The stores see that sum as `result`. */

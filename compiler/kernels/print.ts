@@ -146,7 +146,8 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
   const traits = buffers.map(
     (buffer) => `${buffer.dtype} ${locations.get(buffer)?.kind === "constant" && buffer.size}`,
   );
-  const kind = kernel.kind === "product" && kernel.shortFactors ? "short product" : kernel.kind;
+  const kind =
+    kernel.kind === "product" ? `product ${kernel.shortFactors} ${kernel.quantizedFactor?.allowsInt8}` : kernel.kind;
   return [kind, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join("\n");
 }
 

@@ -1,3 +1,4 @@
+import type { Dequantization } from "../../compiler/ops/primitives/dequantize.ts";
 import { ENCODINGS, type EncodingName } from "../../compiler/ops/primitives/encodings.ts";
 import { apply } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
@@ -14,7 +15,8 @@ export function dequantize(
   encoding: EncodingName,
   zero = toTensor("dequantize", 0, "uint8"),
   scale = toTensor("dequantize", 1, "float32"),
+  options: Pick<Dequantization, "activations"> = {},
 ): Tensor {
   const offset = isNarrowInteger(zero) ? zero : cast(zero, "float32");
-  return apply("dequantize", [stored, offset, cast(scale, "float32")], { encoding });
+  return apply("dequantize", [stored, offset, cast(scale, "float32")], { encoding, ...options });
 }

@@ -11,7 +11,7 @@ const noise = (i) => (Math.imul(i + 1, 0x9e3779b1) ^ Math.imul(i >> 3, 0x85ebca6
 const floats = (length) => Float32Array.from({ length }, (_, i) => Math.sin(i * i));
 
 /** A matrix in the form of ONNX's MatMulNBits, and its element at a term and a column. */
-function quantizedMatrix({ depth, columns, block, bits = 4, zeros = false, signed = false }) {
+function quantizedMatrix({ depth, columns, block, bits = 4, zeros = false, signed = false, activations }) {
   const blocks = Math.ceil(depth / block);
   const Codes = signed ? Int8Array : Uint8Array;
   const codes = new Codes((columns * blocks * block * bits) / 8).map((_, i) => noise(i));
@@ -33,7 +33,12 @@ function quantizedMatrix({ depth, columns, block, bits = 4, zeros = false, signe
     const zero = zeros
       ? narrow(dequantize(storedZeros, encoding), 1, 0, blocks).reshape(columns, blocks, 1)
       : np.full([], middle, { dtype: "uint8" });
-    return narrow(dequantize(stored, encoding, zero, scale).reshape(columns, -1), 1, 0, depth).T;
+    return narrow(
+      dequantize(stored, encoding, zero, scale, activations && { activations }).reshape(columns, -1),
+      1,
+      0,
+      depth,
+    ).T;
   };
   const times = (x) =>
     Array.from({ length: (x.length / depth) * columns }, (_, i) => {
@@ -177,4 +182,78 @@ test("an artefact reads scales that it stores in 16 bits", async () => {
   const [method] = Object.values(await loadFiles(compiled));
   const row = floats(256);
   expectClose(method(row).data, [...jit(f, { target: "interpreter" })(np.array(row)).data()]);
+});
+
+test("rows in several blocks, with some left over, get the same results on threads, call after call", () => {
+  const { matrix, times } = quantizedMatrix(SMALL);
+  const f = (x) => x.matmul(matrix());
+  const shared = jit(f, { specs: [spec("float32", ["n", 256])], threads: 2 });
+  for (const [i, rows] of [263, 70, 70, 1, 1].entries()) {
+    const data = floats(rows * 256).map((x) => x + i);
+    const x = np.array(data).reshape(rows, 256);
+    expectClose(shared(x).data(), times(data));
+    expect(shared(x).data()).toEqual(jit(f)(x).data());
+  }
+});
+
+test("tiny activations keep their precision", () => {
+  const { matrix, times } = quantizedMatrix(SMALL);
+  const data = floats(256).map((x) => x * 2 ** -105);
+  expectClose(jit((x) => x.matmul(matrix()))(np.array(data)).data(), times(data));
+});
+
+/** `x` with each group rounded to 255 levels that span its largest magnitude. */
+function roundedToInt8(x, group) {
+  return Array.from(x, (value, i) => {
+    const first = i - (i % group);
+    const step = Math.max(...x.subarray(first, first + group).map(Math.abs)) / 127;
+    return Math.round(value / step) * step;
+  });
+}
+
+test.each([{ depth: 128, columns: 160, block: 32 }, { depth: 160, columns: 1031, block: 16, zeros: true }, SMALL])(
+  "%j rounds activations to int8 where the weights allow it",
+  async (form) => {
+    const { depth, columns, block } = form;
+    const { matrix, times } = quantizedMatrix({ ...form, activations: "int8" });
+    const f = (x) => x.matmul(matrix());
+    const data = floats(5 * depth);
+    const x = np.array(data).reshape(5, depth);
+    const wanted = times(roundedToInt8(data, block));
+    const all = jit(f)(x).data();
+    expectClose(all, wanted, 1e-5);
+    expect(jit(f)(np.array(data.slice(0, depth))).data()).toEqual(all.slice(0, columns));
+    const compiled = (options) => compile(f, [spec("float32", ["n", depth])], { name: "m", ...options });
+    const run = async (options) => Object.values(await loadFiles(await compiled(options)))[0](data).data;
+    expectClose(await run({}), wanted, 1e-5);
+    expect(await run({ deterministic: true })).toEqual(jit(f, { deterministic: true })(x).data());
+    expect(jit(f)(np.array(data.with(3, NaN)).reshape(5, depth)).data()[0]).toBeNaN();
+  },
+);
+
+test.each([
+  { depth: 2051, columns: 2050, blocks: 1, bits: 8 },
+  { depth: 256, columns: 134, blocks: 4, bits: 4 },
+])("codes that lie row by row, %j, take the tiles, whoever packs them", ({ depth, columns, blocks, bits }) => {
+  const codes = new Uint8Array((depth * columns * bits) / 8).map((_, i) => noise(i));
+  const zeros = new Uint8Array(blocks * columns).map((_, i) => noise(3 * i) % 2 ** bits);
+  const scales = floats(blocks * columns);
+  const stored = np.array(codes).reshape(blocks, depth / blocks, -1);
+  const [zero, scale] = [zeros, scales].map((table) => np.array(table).reshape(blocks, 1, columns));
+  const matrix = () => dequantize(stored, bits === 4 ? "uint4" : "integer", zero, scale).reshape(depth, columns);
+  const data = floats(depth);
+  const wanted = Array.from({ length: columns }, (_, column) =>
+    data.reduce((sum, x, term) => {
+      const i = term * columns + column;
+      const code = bits === 8 ? codes[i] : (codes[i >> 1] >> (4 * (i & 1))) & 15;
+      const entry = Math.floor((term * blocks) / depth) * columns + column;
+      return sum + x * (code - zeros[entry]) * scales[entry];
+    }, 0),
+  );
+  const alone = (x) => [x.matmul(matrix())];
+  const withPlain = (x) => [...alone(x), matrix().mul(x.reshape(-1, 1)).max(0)];
+  for (const f of [alone, withPlain]) {
+    expectRounded(f, np.array(data));
+    expectClose(jit(f)(np.array(data))[0].data(), wanted);
+  }
 });

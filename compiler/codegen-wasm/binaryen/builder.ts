@@ -87,7 +87,7 @@ export class WasmModule {
   #labels = 0;
   #locals = 0;
   #mostLocals = 0;
-  #multiplyAdds = 0;
+  #relaxedChoices = 0;
   /** The tile functions in the table, in its order. */
   readonly #table: { name: string; generate: TileGenerator }[] = [];
 
@@ -127,13 +127,27 @@ export class WasmModule {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
+  /** Whether relaxed SIMD may be used. A tile function that asks gets a relaxed copy in an artefact. */
+  choosesRelaxed(): boolean {
+    this.#relaxedChoices++;
+    return this.options.relaxedSimd ?? false;
+  }
+
+  /** Binaryen has no builders for relaxed SIMD. */
+  #relaxed(operation: string, a: Code, b: Code, c: Code): Code {
+    const raw = binaryen as unknown as { _BinaryenSIMDTernary: Builder; Operations: Record<string, number> };
+    return raw._BinaryenSIMDTernary(this.#module.ptr, raw.Operations[operation], a, b, c);
+  }
+
   /** `a * b + c` on four floats. With relaxed SIMD it is one instruction, which may round once. */
   multiplyAdd(a: Code, b: Code, c: Code): Code {
-    this.#multiplyAdds++;
-    if (!this.options.relaxedSimd) return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
-    // Binaryen has no builders for relaxed SIMD.
-    const raw = binaryen as unknown as { _BinaryenSIMDTernary: Builder; Operations: Record<string, number> };
-    return raw._BinaryenSIMDTernary(this.#module.ptr, raw.Operations.RelaxedMaddVecF32x4, a, b, c);
+    if (this.choosesRelaxed()) return this.#relaxed("RelaxedMaddVecF32x4", a, b, c);
+    return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
+  }
+
+  /** Adds four products of bytes to each lane of `sums`. It needs relaxed SIMD, and is exact if `small` is in 0…127. */
+  addByteProducts(signed: Code, small: Code, sums: Code): Code {
+    return this.#relaxed("RelaxedDotI8x16I7x16AddSToVecI32x4", signed, small, sums);
   }
 
   get = (local: Local): Code => this.#module.local.get(local.index, binaryen[local.type]) as Code;
@@ -208,11 +222,11 @@ export class WasmModule {
     this.#module.addCustomSection(name, contents);
   }
 
-  /** Calls a tile function, whose operands are i32. Only one with a `multiplyAdd` is worth replacing. */
+  /** Calls a tile function, whose operands are i32. Only one that asks `choosesRelaxed` is worth replacing. */
   callTile(generate: TileGenerator, operands: readonly Code[]): Code {
-    const before = this.#multiplyAdds;
+    const before = this.#relaxedChoices;
     const name = generate(this);
-    if (this.options.replaceableTiles && this.#multiplyAdds > before) this.#table.push({ name, generate });
+    if (this.options.replaceableTiles && this.#relaxedChoices > before) this.#table.push({ name, generate });
     const slot = this.#table.findIndex((tile) => tile.name === name);
     if (slot < 0) return this.call(name, operands);
     const signature = binaryen.createType(operands.map(() => binaryen.i32));

@@ -9,63 +9,85 @@ import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
 import { atRow, packRow } from "../product/emit.ts";
 import { anywhere, emitShared } from "../sharing.ts";
 import { roundFunction } from "./activations.ts";
-import { groupLayout, TILE } from "./format.ts";
-import { COLUMN_STEP, panelBytes, type QuantizedSchedule } from "./schedule.ts";
-import { multiplyFunction } from "./tiles.ts";
+import { groupLayout, STRIP_COLUMNS, SUM_ROW_BYTES, TILE, UNPACKED_HEADER_BYTES } from "./format.ts";
+import { multiplyFunction } from "./multiply.ts";
+import { panelBytes, type QuantizedSchedule } from "./schedule.ts";
 
-/** For each strip of columns and each tile of rows: round the rows, multiply, run the epilogue. Returns the bytes of work space. */
+// The pieces that threads share are cut at multiples of this, which every step of an epilogue divides.
+const COLUMN_STEP = 32;
+
+/** For each block of rows: round it, and for each strip of columns, multiply and run the epilogue. Returns the bytes of work space. */
 export function emitQuantized(kernel: ProductKernel, schedule: QuantizedSchedule, body: KernelBody): number {
   const { e, work, packed } = body;
   const { w, k } = e;
-  const { batch, rows, columns, depth, rowFactor, weights, format, blocks, groupsInBlock, stripColumns } = schedule;
+  const { batch, rows, columns, depth, rowFactor, weights, format, blocks, groupsInBlock, blockRows } = schedule;
   const groups = blocks * groupsInBlock;
   const groupBytes = groupLayout(format).bytes;
   const paddedDepth = groups * format.groupSize;
-  const sumRowBytes = 4 * stripColumns;
   let workBytes = 0;
   const reserve = (bytes: number): Expr => {
     const address = k.add(work, workBytes);
     workBytes += roundUp(bytes);
     return address;
   };
+  // Where the block of rows ends that this thread rounded last.
+  const roundedEnd = reserve(4);
   const floatRow = reserve(4 * paddedDepth);
-  const roundedRows = reserve(TILE.rows * groups * groupBytes);
-  const sums = reserve(TILE.rows * sumRowBytes);
+  const roundedRows = reserve(blockRows * groups * groupBytes);
+  const sums = reserve(blockRows * SUM_ROW_BYTES);
+  const unpacked = reserve(blocks * UNPACKED_HEADER_BYTES + 2 * paddedDepth * TILE.columns);
   const zero = k.constant("i32", 0);
 
-  const multiplyTile = (strip: LoopRange | undefined, tile: LoopRange | undefined): void => {
+  const eachRow = ({ start, end }: LoopRange, visit: (row: Expr) => void): void =>
+    emitCount(e, k.sub(end, start), (row) => atRow(e, rows, k.add(start, row), () => visit(row)));
+
+  const roundRows = (block: LoopRange): void => {
+    const padding = paddedDepth - weights.depth;
+    if (padding > 0) e.push(w.zeroFill(e.scalar(k.add(floatRow, 4 * weights.depth)), w.i32(4 * padding)));
+    eachRow(block, (row) => {
+      packRow(e, { rowFactor, rowDepth: [depth], pairs: false }, floatRow);
+      const firstGroup = k.add(k.mul(k.and(row, -TILE.rows), groups), k.and(row, TILE.rows - 1));
+      const target = k.add(roundedRows, k.mul(firstGroup, groupBytes));
+      e.call((module) => roundFunction(module, format), [floatRow, groups, target]);
+    });
+  };
+
+  /** A thread takes many pieces of the same rows, and rounds them only for the first. */
+  const roundRowsOnce = (block: LoopRange): void => {
+    if (!e.piece) return roundRows(block);
+    e.piece.reusesWork = true;
+    const differs = w.op("i32.ne", w.access("i32.load", e.scalar(roundedEnd), 0), e.scalar(block.end));
+    const note = w.access("i32.store", e.scalar(roundedEnd), 0, e.scalar(block.end));
+    e.push(w.if(differs, [...e.nested(() => roundRows(block)), note]));
+  };
+
+  const multiplyStrip = (block: LoopRange, strip: LoopRange | undefined): void => {
     const start = strip?.start ?? zero;
     const columnCount = strip ? k.sub(strip.end, start) : e.size(columns.extent);
-    const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
-    const eachRow = (visit: (row: Expr) => void): void =>
-      emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => visit(row)));
-
-    eachRow((row) => {
-      packRow(e, { rowFactor, rowDepth: [depth], pairs: false }, floatRow);
-      e.call(roundFunction(w, format), [floatRow, groups, k.add(roundedRows, k.mul(row, groupBytes))]);
-    });
     const firstColumn = k.add(e.position(subIndex(weights.column, atomIndex(columns.variable)), "first"), start);
     const panel = k.add(packed, k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), panelBytes(schedule)));
+    const rowOperands = [roundedRows, k.sub(block.end, block.start)];
     const columnOperands = [panel, columnCount, panelBytes(schedule), blocks, groupsInBlock];
-    e.call(multiplyFunction(w, format), [roundedRows, rowCount, ...columnOperands, sums, sumRowBytes]);
-    eachRow((row) => {
-      const own = e.bufferAt("float32", k.sub(k.add(sums, k.mul(row, sumRowBytes)), k.shl(start, 2)));
+    e.call((module) => multiplyFunction(module, format), [...rowOperands, ...columnOperands, sums, unpacked]);
+    eachRow(block, (row) => {
+      const own = e.bufferAt("float32", k.sub(k.add(sums, k.mul(row, SUM_ROW_BYTES)), k.shl(start, 2)));
       emitEpilogue(e, kernel, k.load(own, atomIndex(columns.variable)), columns, strip);
     });
   };
 
-  const padding = paddedDepth - weights.depth;
-  if (padding > 0) e.push(w.zeroFill(e.scalar(k.add(floatRow, 4 * weights.depth)), w.i32(4 * padding)));
   const shared = [
+    { extent: tripCount(rows), step: blockRows },
     ...anywhere(batch),
     { extent: columns.extent, step: COLUMN_STEP },
-    { extent: tripCount(rows), step: TILE.rows },
   ];
-  emitShared(e, shared, (subranges) => {
-    const [ownColumns, ownRows] = subranges.slice(batch.length);
-    const multiplyStrip = (strip: LoopRange | undefined): void =>
-      emitBlocks(e, tripCount(rows), TILE.rows, (tile) => multiplyTile(strip, tile), ownRows);
-    emitLoops(e, batch, () => emitBlocks(e, columns.extent, stripColumns, multiplyStrip, ownColumns), subranges);
+  emitShared(e, shared, ([ownRows, ...subranges]) => {
+    const multiplyBlock = (block: LoopRange = { start: zero, end: e.size(tripCount(rows)) }): void => {
+      roundRowsOnce(block);
+      const strips = (): void =>
+        emitBlocks(e, columns.extent, STRIP_COLUMNS, (strip) => multiplyStrip(block, strip), subranges[batch.length]);
+      emitLoops(e, batch, strips, subranges);
+    };
+    emitBlocks(e, tripCount(rows), blockRows, multiplyBlock, ownRows);
   });
   return workBytes;
 }

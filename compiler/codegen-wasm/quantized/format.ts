@@ -1,3 +1,4 @@
+import type { WasmModule } from "../binaryen/builder.ts";
 import { LANES } from "../instructions.ts";
 
 // Weights are packed in panels of 8 columns. A panel is its blocks, end to end, and a block is:
@@ -10,11 +11,14 @@ import { LANES } from "../instructions.ts";
 //
 // Activations are rounded in groups, each of which lies within one block. A group of one row is:
 //
-//   int16       its terms, in the pairs that a tile takes from a word of codes
+//   int16       its terms, in the pairs that a tile takes from a word of codes; for byte products, int8 in fours
 //   float32     its scale
-//   32 bits     minus the sum of its terms: an int32 times the zero point if all blocks share one, or else a float32
+//   32 bits     minus the sum of its terms: an int32, times the zero point if all blocks share one, or a float32 if those are
 //
 // The groups of the rows of a tile take turns.
+//
+// For many rows a panel is first unpacked into work space. A block is then its scales, its zero points in 32 bits, and for
+// each step of a tile, 32 bits of each column as the dot product takes them.
 
 // 4 rows × 2 vectors: 8 accumulators and their operands fit V8's 15 vector registers on x64.
 export const TILE = { rows: 4, columns: 2 * LANES };
@@ -25,13 +29,28 @@ export const STEP_BYTES = 4 * TILE.columns;
 /** What the code of a tile depends on. */
 export interface Format {
   readonly bits: 4 | 8;
+  /** What activations are rounded to. */
+  readonly activationBits: 8 | 16;
   /** How many activations share a scale. */
   readonly groupSize: number;
   /** The zero point of all blocks, if they share one, or else how each is stored. Codes are unsigned. */
   readonly zero: number | "bytes" | "floats";
 }
 
-export const formatName = ({ bits, groupSize, zero }: Format): string => `q${bits}_${groupSize}_${zero}`;
+export const formatName = ({ bits, activationBits, groupSize, zero }: Format): string =>
+  `q${bits}_a${activationBits}_${groupSize}_${zero}`;
+
+/** The width of a term in a dot product. Plain SIMD has none of bytes, so it takes the same exact sums in int16. */
+export const termBits = (w: WasmModule, { activationBits }: Format): 8 | 16 =>
+  activationBits === 8 && w.choosesRelaxed() ? 8 : 16;
+
+export const UNPACKED_HEADER_BYTES = 2 * STEP_BYTES;
+
+/** How many columns are multiplied before their epilogue runs. */
+export const STRIP_COLUMNS = 256;
+
+/** From the sums of one row to those of the next. The spare cache line keeps the rows out of each other's cache sets. */
+export const SUM_ROW_BYTES = 4 * STRIP_COLUMNS + 64;
 
 /** The bytes of a block before its codes. */
 export const headerBytes = ({ zero }: Format): number =>

@@ -4,7 +4,7 @@ import { emitQuantized } from "./emit.ts";
 import { prepackingOf } from "./panels.ts";
 import { describeQuantized, type QuantizedSchedule, quantizedCandidates, quantizedCost } from "./schedule.ts";
 
-/** Products with constant weights of 4 or 8 bits, as integer dot products with activations that are rounded to int16. */
+/** Products with constant weights of 4 or 8 bits, as integer dot products with activations that are rounded to int16 or int8. */
 export const quantized: WasmFamily<ProductKernel, QuantizedSchedule> = {
   name: "quantized",
   kinds: ["product"],

@@ -1,12 +1,14 @@
+import { range } from "../../ir/types.ts";
 import type { BlockTable } from "../../kernels/kernel.ts";
 import type { Buffer, Expr } from "../../loops/expr.ts";
 import { computedIndex, ZERO } from "../../loops/index-math.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
+import type { Code } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Prepacking } from "../family.ts";
 import { emitCount } from "../loops.ts";
 import { sourcesOf } from "../packed-weights.ts";
-import { formatName, headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
+import { headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
 import { blockBytes, panelBytes, type QuantizedSchedule } from "./schedule.ts";
 
 // Packs weights as `format.ts` describes, on the host or in the module. The last group of a column may run past its codes.
@@ -22,8 +24,11 @@ function geometryOf(schedule: QuantizedSchedule) {
     /** Flips the sign bit of each of four codes, which adds the bias. */
     flip: bias * 0x01010101,
     words: groupsInBlock * wordsInGroup(format),
-    sourceColumnBytes: (weights.columnStride * format.bits) / 8,
-    sourceBlockBytes: (weights.blockSize * format.bits) / 8,
+    bits: format.bits,
+    depth: weights.depth,
+    blockSize: weights.blockSize,
+    termStride: weights.termStride,
+    columnStride: weights.columnStride,
     zero: format.zero,
     header: headerBytes(format),
     blockBytes: blockBytes(schedule),
@@ -52,22 +57,34 @@ function tableReader(table: BlockTable, buffers: readonly Buffer[]): TableReader
 
 const viewOf = ({ buffer, byteOffset, length }: Uint8Array): DataView => new DataView(buffer, byteOffset, length);
 
-/** The word at `at`, which runs past the end of `bytes`. */
-const partialWord = (bytes: Uint8Array, at: number): number =>
-  bytes.subarray(at).reduce((word, byte, i) => word | (byte << (8 * i)), 0);
+type Geometry = ReturnType<typeof geometryOf>;
+
+/** Gives what reads the word of a column's `codes` that begins at a term. */
+function wordReader({ bits, termStride, columnStride }: Geometry, codes: Uint8Array) {
+  const view = viewOf(codes);
+  const inByte = 8 / bits;
+  return (column: number, term: number): number => {
+    let position = column * columnStride + term * termStride;
+    if (termStride === 1 && position / inByte + 4 <= codes.length) return view.getInt32(position / inByte, true);
+    let word = 0;
+    for (let shift = 0; shift < 32; shift += bits, position += termStride) {
+      const byte = codes[Math.floor(position / inByte)] ?? 0;
+      word |= ((byte >> ((position & (inByte - 1)) * bits)) & ((1 << bits) - 1)) << shift;
+    }
+    return word;
+  };
+}
 
 function panelWriter(
-  geometry: ReturnType<typeof geometryOf>,
+  geometry: Geometry,
   codesSource: number,
   scales: TableReader,
   zeros: TableReader,
 ): Prepacking["write"] {
-  const { columns, blocks, bias, flip, words, sourceColumnBytes, sourceBlockBytes, zero, header } = geometry;
+  const { columns, blocks, bias, flip, words, bits, blockSize, zero, header } = geometry;
   return (sources, target) => {
-    const codes = sources[codesSource];
-    const from = viewOf(codes);
+    const wordAt = wordReader(geometry, sources[codesSource]);
     const to = viewOf(target);
-    const lastWord = codes.length - 4;
     const scaleAt = scales(sources);
     const zeroAt = zeros(sources);
     // The spare columns of the last panel.
@@ -80,8 +97,7 @@ function panelWriter(
         if (zero === "floats") to.setFloat32(start + STEP_BYTES + 4 * lane, zeroAt(column, block), true);
         if (zero === "bytes") target[start + STEP_BYTES + lane] = zeroAt(column, block) + bias;
         for (let i = 0; i < words; i++) {
-          const at = column * sourceColumnBytes + block * sourceBlockBytes + 4 * i;
-          const word = at <= lastWord ? from.getInt32(at, true) : partialWord(codes, at);
+          const word = wordAt(column, block * blockSize + (32 / bits) * i);
           to.setInt32(start + header + i * STEP_BYTES + 4 * lane, word ^ flip, true);
         }
       }
@@ -97,6 +113,24 @@ function tableEntry({ k }: Emitter, table: BlockTable, column: Expr, block: Expr
   return lower(k, stored, k.and(position, fields - 1));
 }
 
+/** The same as `wordReader`, in the module. */
+function emitWord(e: Emitter, geometry: Geometry, codes: Buffer, column: Expr, term: Expr): Code {
+  const { w, k } = e;
+  const { bits, depth, termStride, columnStride } = geometry;
+  const inByte = 8 / bits;
+  const positionOf = (own: Expr): Expr => k.add(k.mul(column, columnStride), k.mul(own, termStride));
+  const addressOf = (position: Expr): Code =>
+    e.scalar(k.add(e.address(codes, ZERO, "first"), k.shr(position, Math.log2(inByte))));
+  if (termStride === 1) return w.access("i32.load", addressOf(positionOf(term)), 0);
+  const fields = range(0, 32 / bits).map((i) => {
+    const position = positionOf(k.min(k.add(term, i), depth - 1));
+    const shift = e.scalar(k.mul(k.and(position, inByte - 1), bits));
+    const shifted = w.op("i32.shr_u", w.access("i32.load8_u", addressOf(position), 0), shift);
+    return w.op("i32.shl", w.op("i32.and", shifted, w.i32(2 ** bits - 1)), w.i32(i * bits));
+  });
+  return fields.reduce((a, b) => w.op("i32.or", a, b));
+}
+
 function emitPacking(e: Emitter, schedule: QuantizedSchedule, packed: Expr, bytes: number): void {
   const { w, k } = e;
   const { codes, scale, zero } = schedule.weights;
@@ -106,7 +140,6 @@ function emitPacking(e: Emitter, schedule: QuantizedSchedule, packed: Expr, byte
   repeat(geometry.columns, (column) => {
     const lane = k.and(column, TILE.columns - 1);
     const panel = k.add(packed, k.mul(k.shr(column, Math.log2(TILE.columns)), geometry.panelBytes));
-    const source = k.add(e.address(codes, ZERO, "first"), k.mul(column, geometry.sourceColumnBytes));
     repeat(geometry.blocks, (block) => {
       const start = k.add(panel, k.mul(block, geometry.blockBytes));
       const own = k.add(start, k.shl(lane, 2));
@@ -118,8 +151,8 @@ function emitPacking(e: Emitter, schedule: QuantizedSchedule, packed: Expr, byte
         e.push(w.access("i32.store8", e.scalar(k.add(start, lane)), STEP_BYTES, e.scalar(point)));
       }
       repeat(geometry.words, (i) => {
-        const at = k.add(k.add(source, k.mul(block, geometry.sourceBlockBytes)), k.shl(i, 2));
-        const word = w.op("i32.xor", w.access("i32.load", e.scalar(at), 0), w.i32(geometry.flip));
+        const term = k.add(k.mul(block, geometry.blockSize), k.mul(i, 32 / geometry.bits));
+        const word = w.op("i32.xor", emitWord(e, geometry, codes, column, term), w.i32(geometry.flip));
         e.push(w.access("i32.store", e.scalar(k.add(own, k.mul(i, STEP_BYTES))), geometry.header, word));
       });
     });
@@ -133,7 +166,7 @@ export function prepackingOf(schedule: QuantizedSchedule): Prepacking {
   const [scales, zeros] = [weights.scale, weights.zero].map((table) => tableReader(table, buffers));
   return {
     factor: columnFactor,
-    name: `${formatName(format)} panels in blocks of ${weights.blockSize}`,
+    name: `q${format.bits}_${format.groupSize}_${format.zero} panels in blocks of ${weights.blockSize}`,
     loops: [...batch, columns, depth],
     bytes,
     write: panelWriter(geometryOf(schedule), buffers.indexOf(weights.codes), scales, zeros),

@@ -8,7 +8,7 @@ import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { sourcesOf } from "../packed-weights.ts";
 import { hasFewEncoded } from "../product/schedule.ts";
-import { type Format, headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
+import { type Format, groupLayout, headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
 
 export interface QuantizedSchedule {
   /** The loops that choose among runs of `columns`, as the heads of an attention layer do. */
@@ -24,8 +24,8 @@ export interface QuantizedSchedule {
   readonly bias: number;
   readonly blocks: number;
   readonly groupsInBlock: number;
-  /** How many columns meet all the rows before the next do. */
-  readonly stripColumns: number;
+  /** How many rows are rounded, and multiplied by all the columns, before the next. */
+  readonly blockRows: number;
 }
 
 // A smaller matrix takes a few microseconds either way, so it keeps its exact activations.
@@ -34,15 +34,9 @@ const LEAST_WEIGHTS = 2 ** 14;
 // An outlier costs precision only to the activations of its group. Larger groups would save little time.
 const GROUP_SIZES = [32, 16];
 
-// The panels of a strip stay in L2. Rows are rounded again for each strip, which its least width makes cheap.
-const STRIP_BYTES = 256 * 1024;
-const STRIP_COLUMNS = { least: 256, most: 2048 };
-
-/**
- * Strips, and the pieces that threads share, are cut at multiples of this, which every step of an epilogue divides. Each
- * piece rounds the rows for itself, so it should have this many columns to use them on.
- */
-export const COLUMN_STEP = 64;
+// The rounded rows of a block stay in L2. Each panel is unpacked again for each block, which its least height makes cheap.
+const BLOCK_BYTES = 256 * 1024;
+const BLOCK_TILES = { least: 8, most: 32 };
 
 export const blockBytes = ({ format, groupsInBlock }: Pick<QuantizedSchedule, "format" | "groupsInBlock">): number =>
   headerBytes(format) + groupsInBlock * wordsInGroup(format) * STEP_BYTES;
@@ -90,12 +84,18 @@ export function quantizedCandidates(kernel: ProductKernel, { locations }: Progra
   );
   if (!groupSize || !columns || !startsAtPanel || rowFactor.variables.has(columns.variable)) return [];
 
-  const format: Format = { bits, groupSize, zero };
+  if (batch.some(({ variable }) => rowFactor.variables.has(variable))) return [];
+
+  // Codes of 8 bits are too wide for the relaxed product of bytes, so narrow activations would gain them nothing.
+  const activationBits = bits === 4 && weights.allowsInt8 ? 8 : 16;
+  const format: Format = { bits, activationBits, groupSize, zero };
   const groupsInBlock = Math.ceil(Math.min(weights.blockSize, weights.depth) / groupSize);
-  const fitting = Math.floor(STRIP_BYTES / (blocks * blockBytes({ format, groupsInBlock }))) * TILE.columns;
-  const stripColumns = Math.min(Math.max(fitting - (fitting % COLUMN_STEP), STRIP_COLUMNS.least), STRIP_COLUMNS.most);
+  const fitting = Math.floor(BLOCK_BYTES / (TILE.rows * blocks * groupsInBlock * groupLayout(format).bytes));
+  const rowCount = tripCount(rows);
+  const needed = typeof rowCount === "number" ? Math.ceil(rowCount / TILE.rows) : Infinity;
+  const blockRows = TILE.rows * Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most, needed);
   const loops = { batch, rows, columns, depth: asLoop(inner[0]) };
-  return [{ ...loops, rowFactor, columnFactor, weights, format, bias, blocks, groupsInBlock, stripColumns }];
+  return [{ ...loops, rowFactor, columnFactor, weights, format, bias, blocks, groupsInBlock, blockRows }];
 }
 
 /** A dot product takes two terms in each lane. This is the cheapest for any number of rows, so a row is always rounded alike. */
@@ -104,4 +104,4 @@ export const quantizedCost = ({ batch, rows, columns, depth }: QuantizedSchedule
 
 export const describeQuantized = ({ batch, rows, columns, depth, format }: QuantizedSchedule): string =>
   `${describeShape(batch, rows, [depth], [columns])} in ${TILE.rows} × ${TILE.columns} tiles, ` +
-  `${format.bits}-bit columns packed once, rows rounded to int16 in groups of ${format.groupSize}`;
+  `${format.bits}-bit columns packed once, rows rounded to int${format.activationBits} in groups of ${format.groupSize}`;

@@ -1,147 +1,151 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
-import { type Format, formatName, groupLayout, headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
+import { codeMask, packedCodes, packedZeroPoints, stepsInGroup, unpacksCentred, VECTORS } from "./codes.ts";
+import {
+  type Format,
+  groupLayout,
+  headerBytes,
+  STEP_BYTES,
+  SUM_ROW_BYTES,
+  TILE,
+  termBits,
+  UNPACKED_HEADER_BYTES,
+  wordsInGroup,
+} from "./format.ts";
 
-const VECTORS = range(0, TILE.columns / LANES);
+/** A tile's function as it is being emitted. */
+interface Tile {
+  readonly w: WasmModule;
+  readonly format: Format;
+  /** One row reads a panel as it is packed, and a whole tile reads it unpacked. */
+  readonly unpacked: boolean;
+  /** Pointers to the present group of activations and of codes, to the header of their block, and to the result. */
+  readonly rows: Local;
+  readonly codes: Local;
+  readonly header: Local;
+  readonly result: Local;
+  readonly mask: Local;
+  /** The operands of a step: 32 bits of a row in every lane, and a vector for every four columns. */
+  readonly factor: Local;
+  readonly vectors: readonly Local[];
+  /** The sums of the present group, by row and vector. */
+  readonly sums: readonly (readonly Local[])[];
+}
+
+const loadVectors = ({ w, vectors }: Tile, load: (i: number) => Code): Code[] =>
+  vectors.map((vector, i) => w.set(vector, load(i)));
+
+/** For each row, loads the word at `offset` in its group as the `factor`, and runs `use` for each of its sums. */
+function withEachRow(tile: Tile, offset: number, use: (sum: Local, i: number, row: number) => Code): Code[] {
+  const { w, format, rows, factor, sums } = tile;
+  return sums.flatMap((line, row) => [
+    w.set(factor, w.access("v128.load32_splat", w.get(rows), row * groupLayout(format).bytes + offset)),
+    ...line.map((sum, i) => use(sum, i, row)),
+  ]);
+}
+
+function loadZeroPoints(tile: Tile): Code[] {
+  const { w, format, unpacked, header } = tile;
+  return loadVectors(tile, (i) =>
+    unpacked
+      ? w.access("v128.load", w.get(header), STEP_BYTES + i * VECTOR_BYTES)
+      : packedZeroPoints(w, format, header, i),
+  );
+}
+
+/** Starts each sum with what an integer zero point takes off it. It is empty if there is none to take. */
+function startSums(tile: Tile): Code[] {
+  const { w, format, unpacked, factor, vectors } = tile;
+  const { sum: offset } = groupLayout(format);
+  if (format.zero === "floats" || (unpacked && unpacksCentred(w, format))) return [];
+  if (format.zero !== "bytes") return withEachRow(tile, offset, (sum) => w.set(sum, w.get(factor)));
+  const start = (sum: Local, i: number): Code => w.set(sum, w.op("i32x4.mul", w.get(factor), w.get(vectors[i])));
+  return [...loadZeroPoints(tile), ...withEachRow(tile, offset, start)];
+}
+
+/** Adds the products of a step to the sums, or if they are `empty`, starts them with those. */
+function multiplyStep(tile: Tile, step: number, empty: boolean): Code[] {
+  const { w, format, unpacked, codes, mask, factor, vectors } = tile;
+  const load = (i: number): Code =>
+    unpacked
+      ? w.access("v128.load", w.get(codes), step * STEP_BYTES + i * VECTOR_BYTES)
+      : packedCodes(w, format, codes, mask, step, i);
+  const added = (sum: Local, i: number): Code => {
+    if (termBits(w, format) === 8)
+      return w.addByteProducts(w.get(factor), w.get(vectors[i]), empty ? w.v128(new Int32Array(LANES)) : w.get(sum));
+    const products = w.op("i32x4.dot_i16x8_s", w.get(vectors[i]), w.get(factor));
+    return empty ? products : w.op("i32x4.add", w.get(sum), products);
+  };
+  return [...loadVectors(tile, load), ...withEachRow(tile, 4 * step, (sum, i) => w.set(sum, added(sum, i)))];
+}
+
+/** Takes the exact int32 sums of a group. */
+function sumGroup(tile: Tile): Code[] {
+  const { w, format, codes } = tile;
+  const start = startSums(tile);
+  // V8 moves all the loads of a basic block to its top, and then spills them. Branches that are never taken keep them
+  // among the arithmetic, as long as the code that they lead to needs the sums.
+  const steps = w.escapable((exitIf) =>
+    range(0, stepsInGroup(w, format)).flatMap((step) => [
+      ...(step > 0 ? [exitIf(w.op("i32.eq", w.get(codes), w.i32(step)))] : []),
+      ...multiplyStep(tile, step, step === 0 && start.length === 0),
+    ]),
+  );
+  return [...start, steps];
+}
+
+/** Scales the sums of a group, and adds them to the result. */
+function finishGroup(tile: Tile): Code[] {
+  const { w, format, header, result, factor, vectors, sums } = tile;
+  const layout = groupLayout(format);
+  const lessZeroPoint = (sum: Local, i: number): Code =>
+    w.set(sum, w.multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum)));
+  const addToResult = (sum: Local, i: number, row: number): Code => {
+    const offset = row * SUM_ROW_BYTES + i * VECTOR_BYTES;
+    const weighted = w.op("f32x4.mul", w.get(sum), w.get(vectors[i]));
+    const total = w.multiplyAdd(weighted, w.get(factor), w.access("v128.load", w.get(result), offset));
+    return w.access("v128.store", w.get(result), offset, total);
+  };
+  return [
+    ...sums.flat().map((sum) => w.set(sum, w.op("f32x4.convert_i32x4_s", w.get(sum)))),
+    ...(format.zero === "floats" ? [...loadZeroPoints(tile), ...withEachRow(tile, layout.sum, lessZeroPoint)] : []),
+    ...loadVectors(tile, (i) => w.access("v128.load", w.get(header), i * VECTOR_BYTES)),
+    ...withEachRow(tile, layout.scale, addToResult),
+  ];
+}
 
 /**
- * `tile(rows, panel, blocks, groupsInBlock, result, resultBytes)` multiplies `rowCount` rounded rows by one panel. The sum
- * of a group is an exact int32, which is scaled and added to the result. A row takes the same steps in any tile.
+ * Defines `name(rows, panel, blocks, groupsInBlock, result)`, which multiplies `rowCount` rounded rows by one panel. The
+ * sum of a group is exact, and is scaled in the same steps in any tile, so a row's result does not depend on the others.
  */
-function defineTile(w: WasmModule, name: string, format: Format, rowCount: number): void {
-  const { bits } = format;
-  const layout = groupLayout(format);
-  const pairsInWord = 16 / bits;
-  w.define(name, 6, ([rows, panel, blocks, groupsInBlock, result, resultBytes], local) => {
+export function defineTile(w: WasmModule, name: string, format: Format, rowCount: number): void {
+  const unpacked = rowCount > 1;
+  w.define(name, 5, ([rows, codes, blocks, groupsInBlock, result], local) => {
     const [header, groups] = range(0, 2).map(() => local("i32"));
     const [mask, factor] = range(0, 2).map(() => local("v128"));
     const vectors = VECTORS.map(() => local("v128"));
     const sums = range(0, rowCount).map(() => VECTORS.map(() => local("v128")));
-    const results = sums.map((_, row) => (row === 0 ? result : local("i32")));
+    const tile: Tile = { w, format, unpacked, rows, codes, header, result, mask, factor, vectors, sums };
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
-    const loadFactor = (row: number, offset: number): Code =>
-      w.set(factor, w.access("v128.load32_splat", w.get(rows), row * layout.bytes + offset));
-
-    // A zero point comes off once for each group, times the sum of its activations. One that is shared does so at the start.
-    const sharesZero = typeof format.zero === "number";
-    const startGroup = (): Code[] =>
-      sums.flatMap((line, row) => [
-        sharesZero ? loadFactor(row, layout.sum) : w.set(factor, w.v128(new Int32Array(LANES))),
-        ...line.map((sum) => w.set(sum, w.get(factor))),
-      ]);
-    const zeroPoints = (i: number): Code => {
-      if (format.zero === "floats") return w.access("v128.load", w.get(header), STEP_BYTES + i * VECTOR_BYTES);
-      const bytes = w.access("v128.load32_zero", w.get(header), STEP_BYTES + i * LANES);
-      return w.op("f32x4.convert_i32x4_s", w.op("i32x4.extend_low_i16x8_u", w.op("i16x8.extend_low_i8x16_u", bytes)));
-    };
-    const subtractZeroPoints = (): Code[] => [
-      ...vectors.map((vector, i) => w.set(vector, zeroPoints(i))),
-      ...sums.flatMap((line, row) => [
-        loadFactor(row, layout.sum),
-        ...line.map((sum, i) =>
-          w.set(sum, w.op("f32x4.add", w.get(sum), w.op("f32x4.mul", w.get(factor), w.get(vectors[i])))),
-        ),
-      ]),
-    ];
-    /** Two codes of each column, as int16. */
-    const codes = (pair: number, i: number): Code => {
-      const word = w.access("v128.load", w.get(panel), Math.floor(pair / pairsInWord) * STEP_BYTES + i * VECTOR_BYTES);
-      const shift = (pair % pairsInWord) * bits;
-      const shifted = shift === 0 ? word : w.op("i16x8.shr_u", word, w.i32(shift));
-      return shift + bits === 16 ? shifted : w.op("v128.and", shifted, w.get(mask));
-    };
-    const multiplyPair = (pair: number): Code[] => [
-      ...vectors.map((vector, i) => w.set(vector, codes(pair, i))),
-      ...sums.flatMap((line, row) => [
-        loadFactor(row, 4 * pair),
-        ...line.map((sum, i) =>
-          w.set(sum, w.op("i32x4.add", w.get(sum), w.op("i32x4.dot_i16x8_s", w.get(vectors[i]), w.get(factor)))),
-        ),
-      ]),
-    ];
-    const finishGroup = (): Code[] => [
-      ...sums.flat().map((sum) => w.set(sum, w.op("f32x4.convert_i32x4_s", w.get(sum)))),
-      ...(sharesZero ? [] : subtractZeroPoints()),
-      ...vectors.map((vector, i) => w.set(vector, w.access("v128.load", w.get(header), i * VECTOR_BYTES))),
-      ...sums.flatMap((line, row) => [
-        loadFactor(row, layout.scale),
-        ...line.map((sum, i) => {
-          const weighted = w.op("f32x4.mul", w.get(sum), w.get(vectors[i]));
-          const before = w.access("v128.load", w.get(results[row]), i * VECTOR_BYTES);
-          const total = w.op("f32x4.add", before, w.op("f32x4.mul", weighted, w.get(factor)));
-          return w.access("v128.store", w.get(results[row]), i * VECTOR_BYTES, total);
-        }),
-      ]),
-    ];
-    // V8 moves all the loads of a basic block to its top, and then spills them. Branches that are never taken keep them
-    // among the arithmetic, as long as the code that they lead to needs the sums.
-    const multiplyGroup = (): Code =>
-      w.escapable((exitIf) => {
-        const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
-        return range(0, format.groupSize / 2).flatMap((pair) => [...barrier(pair), ...multiplyPair(pair)]);
-      });
-    const group = (): Code[] => [
-      ...startGroup(),
-      multiplyGroup(),
-      ...finishGroup(),
-      advance(rows, TILE.rows * layout.bytes),
-      advance(panel, wordsInGroup(format) * STEP_BYTES),
+    const group = [
+      ...sumGroup(tile),
+      ...finishGroup(tile),
+      advance(rows, TILE.rows * groupLayout(format).bytes),
+      advance(codes, (unpacked ? stepsInGroup(w, format) : wordsInGroup(format)) * STEP_BYTES),
       advance(groups, -1),
     ];
-    const block = (): Code[] => [
-      w.set(header, w.get(panel)),
-      advance(panel, headerBytes(format)),
+    const block = [
+      w.set(header, w.get(codes)),
+      advance(codes, unpacked ? UNPACKED_HEADER_BYTES : headerBytes(format)),
       w.set(groups, w.get(groupsInBlock)),
-      w.doWhile(group(), w.get(groups)),
+      w.doWhile(group, w.get(groups)),
       advance(blocks, -1),
     ];
-    const clear = (pointer: Local): Code[] =>
-      VECTORS.map((i) => w.access("v128.store", w.get(pointer), i * VECTOR_BYTES, w.v128(new Float32Array(LANES))));
-
-    return [
-      w.set(mask, w.v128(new Int32Array(LANES).fill((2 ** bits - 1) * 0x10001))),
-      ...results.slice(1).map((own, i) => w.set(own, w.op("i32.add", w.get(results[i]), w.get(resultBytes)))),
-      ...results.flatMap(clear),
-      w.doWhile(block(), w.get(blocks)),
-    ];
-  });
-}
-
-/**
- * The name of `multiply(rows, rowCount, panel, columns, panelBytes, blocks, groupsInBlock, result, resultBytes)`, which is
- * added to the module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
- */
-export function multiplyFunction(w: WasmModule, format: Format): string {
-  const name = `multiply_${formatName(format)}`;
-  if (w.has(name)) return name;
-  w.define(
-    name,
-    9,
-    ([rows, rowCount, panel, columns, panelBytes, blocks, groupsInBlock, result, resultBytes], local) => {
-      const row = local("i32");
-      const callTile = (height: number): Code => {
-        const tile = `tile_${height}_${formatName(format)}`;
-        defineTile(w, tile, format, height);
-        const atRow = (first: Local, stride: Code): Code =>
-          w.op("i32.add", w.get(first), w.op("i32.mul", w.get(row), stride));
-        const source = atRow(rows, w.i32(groupLayout(format).bytes));
-        const target = atRow(result, w.get(resultBytes));
-        return w.call(tile, [source, ...[panel, blocks, groupsInBlock].map(w.get), target, w.get(resultBytes)]);
-      };
-      const rowByRow = w.doWhile(
-        [callTile(1), w.set(row, w.offset(row, 1))],
-        w.op("i32.lt_s", w.get(row), w.get(rowCount)),
+    const clear = (row: number): Code[] =>
+      VECTORS.map((i) =>
+        w.access("v128.store", w.get(result), row * SUM_ROW_BYTES + i * VECTOR_BYTES, w.v128(new Float32Array(LANES))),
       );
-      const onePanel = [
-        w.set(row, w.i32(0)),
-        w.if(w.op("i32.eq", w.get(rowCount), w.i32(TILE.rows)), [callTile(TILE.rows)], [rowByRow]),
-        w.set(panel, w.op("i32.add", w.get(panel), w.get(panelBytes))),
-        w.set(result, w.offset(result, STEP_BYTES)),
-        w.set(columns, w.offset(columns, -TILE.columns)),
-      ];
-      return [w.while(() => w.op("i32.gt_s", w.get(columns), w.i32(0)), onePanel)];
-    },
-  );
-  return name;
+    return [w.set(mask, codeMask(w, format)), ...range(0, rowCount).flatMap(clear), w.doWhile(block, w.get(blocks))];
+  });
 }

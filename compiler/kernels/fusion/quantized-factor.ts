@@ -1,4 +1,5 @@
 import type { Operation, Value } from "../../ir/graph.ts";
+import type { Shape } from "../../ir/types.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
 import { atomIndex, flatten, type Index, newVariable, strideOf, type Variable, ZERO } from "../../loops/index-math.ts";
 import { fillOf } from "../../ops/primitives/constants.ts";
@@ -8,7 +9,7 @@ import { broadcastIndex } from "../../ops/rules/elementwise.ts";
 import type { BlockTable, QuantizedFactor } from "../kernel.ts";
 import type { KernelContext } from "./form-kernels.ts";
 
-// Recognises `matmul(x, views(dequantize(codes, zero, scale)))` where the codes of each column lie end to end.
+// Recognises `matmul(x, views(dequantize(codes, zero, scale)))` where the codes lie column by column, or row by row.
 
 type Context = Pick<KernelContext, "inlined" | "bufferOf">;
 
@@ -64,6 +65,37 @@ function tableOf(context: Context, element: Element, column: Variable, block: Va
   return { buffer: context.bufferOf(stored), encoding, columnStride: strides[0], blockStride: strides[1] };
 }
 
+interface Blocking {
+  readonly blockSize: number;
+  /** What each axis of the decoded values counts, unless its size is 1. */
+  readonly axes: readonly ("column" | "block" | "within" | undefined)[];
+}
+
+/** How the decoded values of `shape` divide a matrix into blocks, if that lies in them with the given strides. */
+function blockingOf(
+  shape: Shape,
+  {
+    depth,
+    columns,
+    termStride,
+    columnStride,
+  }: Pick<QuantizedFactor, "depth" | "columns" | "termStride" | "columnStride">,
+): Blocking | undefined {
+  const [height, width] = shape.slice(-2);
+  if (typeof height !== "number" || typeof width !== "number") return undefined;
+  const leading = shape.slice(0, -2);
+  const ones = leading.every((size) => size === 1) && leading.map(() => undefined);
+  if (termStride === 1 && columnStride >= depth) {
+    if (shape.length === 3 && columnStride === height * width)
+      return { blockSize: width, axes: ["column", "block", "within"] };
+    if (ones && columnStride === width) return { blockSize: width, axes: [...ones, "column", "within"] };
+  } else if (columnStride === 1 && termStride === width && columns <= width) {
+    if (ones) return { blockSize: height, axes: [...ones, "within", "column"] };
+    if (shape.length === 3) return { blockSize: height, axes: ["block", "within", "column"] };
+  }
+  return undefined;
+}
+
 /** The second factor of the product `op`, if it is a quantized matrix. `index` is that of the result in its kernel. */
 export function quantizedFactorOf(
   context: Context,
@@ -83,20 +115,14 @@ export function quantizedFactorOf(
     return undefined;
   const { extent: depth } = term;
   const { extent: columns } = column;
-  const blockSize = type.shape.at(-1);
-  if (typeof depth !== "number" || typeof columns !== "number" || typeof blockSize !== "number") return undefined;
+  if (typeof depth !== "number" || typeof columns !== "number") return undefined;
   const [termStride, columnStride] = stridesAlong(flatten(decoded.index, type.shape), [term, column]) ?? [];
-  if (termStride !== 1 || columnStride < depth) return undefined;
-
-  // The decoded values are [columns, blocks, blockSize]. With one block, they may also be [1, columns, blockSize] or a matrix.
+  const blocking = blockingOf(type.shape, { depth, columns, termStride, columnStride });
+  if (!blocking) return undefined;
+  const { blockSize, axes } = blocking;
   const block = newVariable(Math.ceil(depth / blockSize));
-  const inBlocks = type.shape.length === 3 && type.shape[1] === columnStride / blockSize;
-  const byColumn = columnStride === blockSize && type.shape.slice(0, -2).every((size) => size === 1);
-  if (!inBlocks && !byColumn) return undefined;
-  const within = atomIndex(newVariable(blockSize));
-  const position = inBlocks
-    ? [atomIndex(column), atomIndex(block), within]
-    : [...type.shape.slice(0, -2).map(() => ZERO), atomIndex(column), within];
+  const counters = { column, block, within: newVariable(blockSize) };
+  const position = axes.map((axis) => (axis ? atomIndex(counters[axis]) : ZERO));
 
   const encoding = encodingOf(producer);
   const codes = storedAs(context, producer.inputs[0]);
@@ -105,6 +131,15 @@ export function quantizedFactorOf(
     .slice(1)
     .map((value) => tableOf(context, { value, index: broadcastIndex(position, value.type.shape) }, column, block));
   if (!codes || isBroadcast || zero === undefined || scale === undefined) return undefined;
-  const sizes = { depth, columns, blockSize, columnStride };
-  return { ...sizes, column: index[index.length - 1], codes: context.bufferOf(codes), encoding, zero, scale };
+  const sizes = { depth, columns, blockSize, termStride, columnStride };
+  const allowsInt8 = (producer.attributes as Dequantization).activations === "int8";
+  return {
+    ...sizes,
+    allowsInt8,
+    column: index[index.length - 1],
+    codes: context.bufferOf(codes),
+    encoding,
+    zero,
+    scale,
+  };
 }

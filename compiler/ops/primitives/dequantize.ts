@@ -16,7 +16,11 @@ import { broadcastData } from "../rules/strided.ts";
 import { fillOf } from "./constants.ts";
 import { ENCODINGS, type EncodingName } from "./encodings.ts";
 
-export type Dequantization = { encoding: EncodingName };
+export type Dequantization = {
+  encoding: EncodingName;
+  /** Lets a matmul by these values round its other factor to 8 bits, in blocks. No target has to. */
+  activations?: "int8";
+};
 
 const RESULT_DTYPES: readonly DType[] = ["float32", "float16", "bfloat16", "int32"];
 
@@ -50,7 +54,10 @@ export const dequantize = primitive<Dequantization>({
   name: "dequantize",
   view: true,
   arity: 3,
-  attributes: { encoding: attribute.oneOf(...(Object.keys(ENCODINGS) as EncodingName[])) },
+  attributes: {
+    encoding: attribute.oneOf(...(Object.keys(ENCODINGS) as EncodingName[])),
+    activations: attribute.optional(attribute.oneOf("int8")),
+  },
   infer(inputs, { encoding }, sizes) {
     checkDTypes(inputs, encoding);
     const [stored, zero, scale] = inputs;

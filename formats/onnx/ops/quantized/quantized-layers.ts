@@ -52,6 +52,9 @@ const concat: OnnxOp = (inputs, node) => {
   return quantized(np.concatenate(parts, { axis: node.int("axis") }), inputs, inputs[2].dtype);
 };
 
+// The `accuracy_level` at which activations may be int8. The others allow 16-bit floats, which would be no faster.
+const INT8_ACCURACY = 4;
+
 /** The product with weights of a few bits each, which have a scale for each block of a column. */
 const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => {
   const [inner, columns, bits, block] = [node.int("K"), node.int("N"), node.int("bits", 4), node.int("block_size")];
@@ -62,6 +65,7 @@ const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => 
   const unpacked = (bytes: Tensor): Tensor => narrow(dequantize(bytes.reshape(columns, -1), encoding), 1, 0, blocks);
   const middle = np.full([], 2 ** (bits - 1), { dtype: "uint8" });
   const zero = zeros ? byBlock(zeros.dtype === "uint8" ? unpacked(zeros) : zeros) : middle;
+  const options = node.int("accuracy_level", 0) === INT8_ACCURACY ? ({ activations: "int8" } as const) : {};
   if (groups) {
     checkShapes(node, mayMatch(a.shape.slice(-1), [inner]), `an input whose last size is ${inner}`, a);
     const sorted = sortedByGroup(node, packed, groups);
@@ -69,11 +73,11 @@ const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => 
     // Rows that only fill up a block are multiplied by 0.
     const zeroColumn = np.zeros(a.shape.with(-1, 1), { dtype: a.dtype });
     const activations = np.take(np.concatenate([a, zeroColumn], { axis: -1 }), sorted.rows, { axis: -1 });
-    const weights = dequantize(sorted.packed, encoding, ofBlocks(zero), ofBlocks(byBlock(scales)));
+    const weights = dequantize(sorted.packed, encoding, ofBlocks(zero), ofBlocks(byBlock(scales)), options);
     return biased(activations.matmul(weights.reshape(columns, -1).T), bias);
   }
   const values = packed.reshape(columns, blocks, (block * bits) / 8);
-  const weights = dequantize(values, encoding, zero, byBlock(scales));
+  const weights = dequantize(values, encoding, zero, byBlock(scales), options);
   return biased(a.matmul(narrow(weights.reshape(columns, -1), 1, 0, inner).T), bias);
 };
 
@@ -113,9 +117,7 @@ export const QUANTIZED_LAYERS: OnnxOps = {
   },
   "com.microsoft.MatMulNBits": {
     opsets: [1, 1],
-    attributes: ["K", "N", "bits", "block_size", "weight_prepacked"],
-    // Intermediate values always have at least the precision of float32.
-    ignoredAttributes: ["accuracy_level"],
+    attributes: ["K", "N", "bits", "block_size", "weight_prepacked", "accuracy_level"],
     requiredInputs: [0, 1, 2],
     run: matMulNBits,
   },
