@@ -15,6 +15,6 @@ export function sizesFromData(scalars: readonly Tensor[], what: string): Dim[] {
     return scalars.map((scalar) => Number(dataOf(scalar).data[0]));
   }
   const sizes = scalars.map(newDataSize);
-  apply("bind_size", scalars, { sizes, what });
+  apply("bind_size", scalars, { sizes: [...sizes], what });
   return sizes;
 }
