@@ -35,6 +35,8 @@ export interface TargetInfo {
   readonly features: TargetFeatures;
   /** The most threads in a workgroup. */
   readonly workgroupSize: number;
+  /** Whether it has schedules for attention as one kernel. */
+  readonly fusesAttention: boolean;
 }
 
 /** WebAssembly with plain SIMD, which every host has. */
@@ -45,6 +47,7 @@ export const WASM: TargetInfo = {
   limits: { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement },
   features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false },
   workgroupSize: 1,
+  fusesAttention: true,
 };
 
 /** WebGPU with the limits and features that every device has. */
@@ -54,6 +57,7 @@ export const WEBGPU: TargetInfo = {
   limits: { buffers: 8, elementBytes: (dtype) => gpuBytes(dtype, 1) },
   features: { float64: false, clock: false, relaxedSimd: false, shaderF16: false, subgroups: false },
   workgroupSize: 256,
+  fusesAttention: false,
 };
 
 export const withFeatures = (target: TargetInfo, features: Partial<TargetFeatures>): TargetInfo => ({

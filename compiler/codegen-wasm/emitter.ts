@@ -129,10 +129,11 @@ export class Emitter {
   }
 
   /** Runs `body` with each key of `replacements` read as its value. */
-  replacing(replacements: ReadonlyMap<Expr, Expr>, body: () => void): void {
+  replacing<T>(replacements: ReadonlyMap<Expr, Expr>, body: () => T): T {
     for (const [expr, replacement] of replacements) this.#replacements.set(expr, replacement);
-    body();
+    const result = body();
     for (const expr of replacements.keys()) this.#replacements.delete(expr);
+    return result;
   }
 
   setPointer(buffer: Buffer, address: Expr): void {
@@ -162,7 +163,7 @@ export class Emitter {
   }
 
   /** Runs `body` with `variable` at `first`, or with that and the values after it in `parts` vectors. */
-  counting(variable: Variable, first: Expr, parts: number, body: () => void): void {
+  counting<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
     const saved = this.lanes;
     let all = first;
     if (parts > 0) {
@@ -171,9 +172,21 @@ export class Emitter {
       this.lanes = { variable, parts };
     }
     this.#counters.set(variable, { first, all, depth: this.#scope.depth });
-    body();
+    const result = body();
     this.#counters.delete(variable);
     this.lanes = saved;
+    return result;
+  }
+
+  /** Like `counting`, for a counter that takes several values in one scope: what depends on it is forgotten afterwards. */
+  at<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
+    const result = this.counting(variable, first, parts, body);
+    for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
+      for (const table of [scope.values, scope.splats]) {
+        for (const expr of table.keys()) if (expr.variables.has(variable)) table.delete(expr);
+      }
+    }
+    return result;
   }
 
   /** `start + index * scale`: in the first lane alone, or in `all`. */

@@ -1,5 +1,6 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
 import { type Choice, chooseSchedule } from "../kernels/scheduling.ts";
+import { attention } from "./attention/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import type { WasmFamily } from "./family.ts";
 import { nest } from "./nest/index.ts";
@@ -10,9 +11,10 @@ import { winograd } from "./winograd/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
 export const WASM_FAMILIES: readonly WasmFamily[] = [
-  // Between them, these two can run any kernel.
+  // Between them, these three can run any kernel.
   routine,
   nest,
+  attention,
   product,
   depthwise,
   winograd,

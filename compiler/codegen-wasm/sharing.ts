@@ -88,6 +88,11 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
   const time = (expressions: readonly Expr[]): number =>
     (NANOSECONDS.unit * expressions.reduce((sum, expr) => sum + costOf(expr), stores.length)) / PIECE_NANOSECONDS;
   const variables = [...outer, ...inner];
+  if (kernel.kind === "attention") {
+    const { depth, column } = kernel.axes;
+    const each = NANOSECONDS.multiplyAdd / PIECE_NANOSECONDS;
+    return [depth, column].map((other) => ({ each, variables: variables.filter((own) => own !== other) }));
+  }
   if (kernel.kind !== "product") return [{ each: time(expressionsOf(kernel)), variables }];
   return [
     { each: NANOSECONDS.multiplyAdd / PIECE_NANOSECONDS, variables },

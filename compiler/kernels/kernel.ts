@@ -8,6 +8,7 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
+import type { AttentionFormulas, AttentionUnknowns } from "../ops/lowering.ts";
 import type { EncodingName } from "../ops/primitives/encodings.ts";
 import type { TargetInfo } from "../target.ts";
 
@@ -18,7 +19,7 @@ interface KernelBase {
   readonly builder: ExprBuilder;
   /** The loops whose points are independent of each other. */
   readonly outer: readonly Variable[];
-  /** The loops that are reduced. Only a reduction and a product have any. */
+  /** The loops that are reduced. Only a reduction, a product and an attention have any. */
   readonly inner: readonly Variable[];
   readonly stores: readonly Store[];
   /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
@@ -76,6 +77,28 @@ export interface ProductKernel extends KernelBase {
   readonly result: Expr;
 }
 
+/** The counters of an attention. Each is there even if its extent is 1. */
+export interface AttentionAxes {
+  readonly batch: Variable;
+  readonly keyHead: Variable;
+  /** Counts the query heads that share a key head. */
+  readonly member: Variable;
+  readonly query: Variable;
+  /** Counts the features of a value. */
+  readonly column: Variable;
+  readonly key: Variable;
+  /** Counts the features of a query and a key. */
+  readonly depth: Variable;
+}
+
+/** Each point sums a column of the values, weighted by the softmax of its row of scores. No score is ever stored. */
+export interface AttentionKernel extends KernelBase {
+  readonly kind: "attention";
+  readonly axes: AttentionAxes;
+  readonly formulas: AttentionFormulas;
+  readonly unknowns: AttentionUnknowns;
+}
+
 /** A routine runs `count` times, in any order. `position` tells it which time this is. */
 export interface Spread {
   readonly count: Dim;
@@ -94,7 +117,7 @@ export interface RoutineKernel extends KernelBase {
 export type LoopKernel = MapKernel | ScatterKernel | ReductionKernel | ProductKernel;
 
 /** What runs as one function on wasm, or one dispatch on a GPU. */
-export type Kernel = LoopKernel | RoutineKernel;
+export type Kernel = LoopKernel | AttentionKernel | RoutineKernel;
 
 /** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
 export interface LoopCondition {
@@ -170,6 +193,10 @@ export const statementsOf = (kernel: Kernel): readonly Statement[] =>
 /** What `kernel` multiplies and sums, which only a product does. */
 export const factorsOf = (kernel: Kernel): readonly Expr[] => (kernel.kind === "product" ? kernel.factors : []);
 
+/** The formulas of `kernel` by name, which only an attention has. */
+export const formulasOf = (kernel: Kernel): [name: string, formula: Expr][] =>
+  kernel.kind === "attention" ? Object.entries(kernel.formulas).filter(([, formula]) => formula) : [];
+
 /** Every store of `kernel`, those among its statements too. */
 export const storesOf = (kernel: Kernel): readonly Store[] => [
   ...allStatements(statementsOf(kernel)).flatMap((statement) => (statement.kind === "store" ? statement.store : [])),
@@ -180,6 +207,7 @@ export const storesOf = (kernel: Kernel): readonly Store[] => [
 export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
   reachable([
     ...factorsOf(kernel),
+    ...formulasOf(kernel).map(([, formula]) => formula),
     ...allStatements(statementsOf(kernel)).flatMap(statementRoots),
     ...kernel.stores.flatMap(storeRoots),
   ]),

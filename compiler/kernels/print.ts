@@ -14,6 +14,7 @@ import {
   buffersRead,
   buffersWritten,
   factorsOf,
+  formulasOf,
   isCondition,
   isKernel,
   type Kernel,
@@ -88,7 +89,7 @@ function kernelLines(
     if (expr.op === "reduce") return `reduce ${expr.reducer} of ${operands}`;
     if (kernel.kind === "product" && expr === kernel.result)
       return `reduce add of ${kernel.factors.map((factor) => names.get(factor)).join(" * ")}`;
-    return `${"name" in expr ? expr.name : expr.op} ${operands}`;
+    return `${"name" in expr ? expr.name : expr.op} ${operands}`.trimEnd();
   };
   const storeText = ({ buffer, index, value, condition, combine, inner: inside }: Store): string => {
     const target = `${nameOf(buffer)}[${indexText(index)}] ${combine ?? ""}= ${names.get(value)}`;
@@ -136,6 +137,7 @@ function kernelLines(
     }
   };
   print(statementsOf(kernel), "  ");
+  for (const [name, formula] of formulasOf(kernel)) lines.push(`  ${name} is ${define([formula], "  ")}`);
   define([...factorsOf(kernel), ...stores.flatMap(storeRoots)], "  ");
   return [...lines, ...stores.map((store) => `  ${storeText(store)}`)];
 }

@@ -1,7 +1,7 @@
-import { addDims, type Dim } from "../ir/dim.ts";
+import { addDims, type Dim, mulDims } from "../ir/dim.ts";
 import type { Expr } from "../loops/expr.ts";
 import { extentOf } from "../loops/loops.ts";
-import { expressionsOf, type Kernel } from "./kernel.ts";
+import { type AttentionKernel, expressionsOf, type Kernel } from "./kernel.ts";
 
 const ARITHMETIC = new Set<Expr["op"]>([
   "add",
@@ -17,13 +17,20 @@ const ARITHMETIC = new Set<Expr["op"]>([
   "reduce",
 ]);
 
+/** The terms of both products of an attention, those of hidden keys included. */
+export function attentionTerms({ axes }: Pick<AttentionKernel, "axes">): Dim {
+  const { batch, keyHead, member, query, key, depth, column } = axes;
+  return mulDims(extentOf([batch, keyHead, member, query, key]), addDims(depth.extent, column.extent));
+}
+
 /**
  * The floating-point operations in one run of `kernel`: two for each term of a product, and one for any other arithmetic,
- * `exp` and its like included. The work of a routine depends on its data, and is `undefined`.
+ * `exp` and its like included. Of an attention only the products count. The work of a routine depends on its data, and is `undefined`.
  */
 export function flopsOf(kernel: Kernel): Dim | undefined {
   const { outer, inner, stores } = kernel;
   if (kernel.kind === "routine") return undefined;
+  if (kernel.kind === "attention") return mulDims(attentionTerms(kernel), 2);
   const points = extentOf([...outer, ...inner]);
   const counts = expressionsOf(kernel)
     .filter(({ op, type }) => type === "f32" && ARITHMETIC.has(op))

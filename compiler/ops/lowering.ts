@@ -42,6 +42,44 @@ export interface ContractionLowering {
   factors(point: Point): [Expr, Expr];
 }
 
+/** What a schedule works out in the course of an attention, and puts into its formulas. */
+export interface AttentionUnknowns {
+  /** The dot product of a query and a key. */
+  readonly product: Expr;
+  /** The exponential of a score less the greatest of its row. In a row of -Infinity it is 0. */
+  readonly power: Expr;
+  /** The sum of the powers of a row. */
+  readonly total: Expr;
+  /** The sum of the values, each times its weight. */
+  readonly sum: Expr;
+}
+
+export interface AttentionFormulas {
+  readonly query: Expr;
+  readonly key: Expr;
+  readonly value: Expr;
+  /** From `product`, in which it is monotonic. */
+  readonly score: Expr;
+  /** From `power` and `total`. */
+  readonly weight: Expr;
+  /** From `sum`. */
+  readonly result: Expr;
+  /** The position of the query among the keys. It is set if keys may be hidden, and those whose power is 0 may be left out. */
+  readonly diagonal?: Expr;
+}
+
+/** Two products with a softmax between them. */
+export interface AttentionLowering {
+  readonly kind: "attention";
+  /** `[batch, keyHeads, group, queries, width]`. */
+  readonly shape: Shape;
+  /** `[keys, depth]`. */
+  readonly over: Shape;
+  /** The operands that are broadcast over the scores. The others are copied, packed or streamed about once. */
+  readonly repeats: readonly number[];
+  at(k: ExprBuilder, point: Point, unknowns: AttentionUnknowns): AttentionFormulas;
+}
+
 /** One value, and where in the result it goes. */
 export interface Placement {
   readonly target: readonly Index[];
@@ -85,7 +123,8 @@ export interface CheckLowering {
 }
 
 /** An op as loops, in a form that no target has shaped yet. */
-export type Lowering = ElementLowering | ReduceLowering | ContractionLowering | WritesLowering | CheckLowering;
+export type Lowering =
+  ElementLowering | ReduceLowering | ContractionLowering | AttentionLowering | WritesLowering | CheckLowering;
 
 /** A loop keeps tensors of up to this many elements in locals. Beyond four vectors' worth, kernels that work in vectors are quicker. */
 export const MOST_LOCALS = 16;

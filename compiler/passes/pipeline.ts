@@ -5,7 +5,7 @@ import { finish, type Phases } from "../ir/phases.ts";
 import { type TargetInfo, WASM, WEBGPU } from "../target.ts";
 import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
 import { findAttention } from "./attention/find.ts";
-import { lowerAttention } from "./attention/lower.ts";
+import { lowerAttention, lowerAttentionFor, staysWhole } from "./attention/lower.ts";
 import { inlineDequantize } from "./encodings/expand.ts";
 import { encodeHalves, holdsHalves, isLargeHalfConstant, widenHalfConstants } from "./encodings/halves.ts";
 import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
@@ -55,9 +55,13 @@ const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOver
 const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const layouts: Pass = { name: "KeepLayout", run: keepLayout };
 const attentionSearch: Pass = { name: "FindAttention", run: findAttention };
-const attentionBlocks = ({ execution }: TargetInfo): Pass => ({
+const attentionBlocks = (target: TargetInfo): Pass => ({
   name: "BlockAttention",
-  run: (graph) => blockAttention(graph, execution === "loops" ? FOR_CACHE : FOR_GRID),
+  run: (graph) =>
+    blockAttention(graph, {
+      ...(target.execution === "loops" ? FOR_CACHE : FOR_GRID),
+      exempt: (op) => staysWhole(op, target),
+    }),
 });
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const sinking: Pass = { name: "SinkDequantize", run: sinkDequantize };
@@ -125,7 +129,11 @@ const LEGALIZE: readonly Stage[] = [
       ...ifUsed(lowerCumulative),
       ...when(() => target.execution === "loops", ...ifUsed(blockFourier)),
       ...[lowerFourier, inlineComposite, inlineCustom].flatMap(ifUsed),
-      ...when(mayAttend, ...when(optimizing, attentionSearch, attentionBlocks(target)), passOf(lowerAttention)),
+      ...when(
+        mayAttend,
+        ...when(optimizing, attentionSearch, attentionBlocks(target)),
+        passOf(lowerAttentionFor(target)),
+      ),
     ];
     const last = when((graph) => matches(graph, inlineRecomputation), passOf(inlineRecomputation), deadCode);
     return when(() => inlining.length > 0, ...inlining, ...cleanUp(context), ...last);

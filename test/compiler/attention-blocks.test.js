@@ -3,8 +3,9 @@ import { expect, test } from "vitest";
 import { stageText } from "../../compiler/stages.ts";
 import { CLOSE, expectTensor, sample, tensorFrom } from "../support/tensors.js";
 
-const random = (shape, seed) => tensorFrom(sample(shape, seed));
-const floats = (...shapes) => shapes.map((shape) => spec("float32", shape));
+// On wasm, attention in float32 is one kernel and needs no blocks.
+const random = (shape, seed) => tensorFrom(sample(shape, seed)).astype("float64");
+const floats = (...shapes) => shapes.map((shape) => spec("float64", shape));
 const kernelsOf = (f, args) => stageText(trace(f, args), "kernels", {});
 const isBlocked = (f, args) => /^repeat /m.test(kernelsOf(f, args));
 const scoresOf = (q, k) => q.matmul(np.swapaxes(k, -1, -2));
@@ -64,7 +65,7 @@ test("a length of 4,096 needs a hundredth of the memory of its scores, causal ma
   const shape = [4096, 12, 8];
   const slots = [...kernelsOf(f, floats(shape, shape, shape)).matchAll(/slot \d+: (\d+) bytes/g)];
   expect(slots.length).toBeGreaterThan(0);
-  expect(slots.reduce((sum, [, bytes]) => sum + Number(bytes), 0)).toBeLessThan((2 * 4 * 12 * 4096 ** 2) / 100);
+  expect(slots.reduce((sum, [, bytes]) => sum + Number(bytes), 0)).toBeLessThan((2 * 8 * 12 * 4096 ** 2) / 100);
 });
 
 test("two blocked attentions of one shape take twice the kernels of one", () => {

@@ -252,7 +252,8 @@ test.each(targets.filter((target) => target !== "interpreter"))(
       return nn.dotProductAttention(queries, values, values, { localWindowSize: [2, 0] });
     };
     const positions = np.arange(length, { dtype: "float32" }).reshape(length, 1, 1);
-    expect(stageText(trace(f, [positions]), "kernels", { target })).toMatch(/^repeat /m);
+    const inParts = target === "wasm" ? /schedule: attention/ : /^repeat /m;
+    expect(stageText(trace(f, [positions]), "kernels", { target })).toMatch(inParts);
     // The queries are zero, so each result is the mean of the positions in its window.
     const wanted = tabulate([length, 2, 1], ([i]) => (i + Math.max(i - 2, 0)) / 2);
     await expectTensor(jit(f, { target })(positions), wanted, { rtol: 1e-5, atol: 0 });

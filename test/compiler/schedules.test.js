@@ -38,6 +38,7 @@ const CASES = {
   ],
   convolution: [(x) => lax.conv(x, filters, [1, 1], "SAME"), [floats([2, 5, 7, 9])], { fastMath: true }],
   "depthwise convolution": [depthwise, [floats([2, 5, 11, 6])]],
+  attention: [nn.dotProductAttention, [floats([9, 6, 12]), floats([21, 2, 12], 2), floats([21, 2, 12], 3)]],
   "colliding additions": [(x, y) => x.at(places).add(y), [floats([10, 6]), floats([9, 6], 2)]],
   "colliding writes": [(x, y) => x.at(places).set(y), [floats([10, 6]), floats([9, 6], 2)]],
   "colliding int64 maxima": [(x, y) => x.at(places).max(y), [integers([10], "int64"), integers([9], "int64", 2)]],

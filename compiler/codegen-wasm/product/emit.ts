@@ -20,7 +20,13 @@ import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
 
 /** Packs the columns of `subrange` into panels, the first of them at `panels`. */
-function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, subrange: LoopRange | undefined): void {
+export function packColumns(
+  e: Emitter,
+  schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor" | "panelBytes" | "pairs">,
+  panels: Expr,
+  subrange: LoopRange | undefined,
+  inLanes = true,
+): void {
   const { w, k } = e;
   const { columns, depth, columnFactor, panelBytes } = schedule;
   const within = (column: Expr): Expr => (subrange ? k.sub(column, subrange.start) : column);
@@ -41,7 +47,7 @@ function packColumns(e: Emitter, schedule: ProductSchedule, panels: Expr, subran
     for (let part = 0; part < e.parts; part++)
       e.push(w.access("v128.store", address.get(0), 4 * LANES * part, value.get(part)));
   };
-  const steps = [TILE.columns, 1];
+  const steps = inLanes ? [TILE.columns, 1] : [1];
   if (columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1) {
     // The source is read in the order in which it lies.
     return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, subrange));

@@ -10,7 +10,12 @@ import { TILE } from "./tiles.ts";
 // panels and tiles then have the layout of a float product of half the depth.
 
 /** Packs the present term of the present columns, the first of which is `column` and has its first pair at `start`. */
-export function packIntoPairs(e: Emitter, schedule: ProductSchedule, column: Expr, start: Expr): void {
+export function packIntoPairs(
+  e: Emitter,
+  schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor">,
+  column: Expr,
+  start: Expr,
+): void {
   const { k } = e;
   const { columns, depth, columnFactor } = schedule;
   const term = e.position(tripIndex(depth), "first");

@@ -2,6 +2,7 @@
 export const FUSION_BLOCKERS = {
   factor: "a product reads each element of its factors many times",
   update: "an update or a concatenation writes its result in pieces, with loops of its own",
+  attention: "an attention is a kernel of its own",
   effect: "a check or a print is a kernel of its own",
   reduction: "a reduction joins only another reduction over the same rows",
   elsewhere: "it is read at other elements than the one being computed",

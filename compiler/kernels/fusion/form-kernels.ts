@@ -2,9 +2,9 @@ import { FLAG_BITS } from "../../../runtime/checks.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
-import { flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
+import { atomIndex, flatten, type Index, loopsOver, newVariable, type Variable, ZERO } from "../../loops/index-math.ts";
 import type { Store } from "../../loops/routine.ts";
-import type { CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
+import type { AttentionLowering, CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
 import { fitsInt16 } from "../../ops/primitives/dequantize.ts";
 import type { Kernel, ProductKernel } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
@@ -74,6 +74,28 @@ function fusedKernel(context: KernelContext, { outer, inner, members }: Group): 
   if (product) return { kind: "product", ...nest, ...product };
   const reduces = members.some(({ node }) => node.lowering.kind === "reduce");
   return { kind: reduces ? "reduction" : "map", ...nest };
+}
+
+function attentionKernel(context: KernelContext, op: Operation, lowering: AttentionLowering): Kernel {
+  const outer = lowering.shape.map(newVariable);
+  const inner = lowering.over.map(newVariable);
+  const [batch, keyHead, member, query, column] = outer;
+  const [key, depth] = inner;
+  const { k, reader, opsWith } = begin(context, outer);
+  const row = [batch, keyHead, member, query];
+  const unknowns = {
+    product: k.given("product", "f32", [...row, key]),
+    power: k.given("power", "f32", [...row, key]),
+    total: k.given("total", "f32", row),
+    sum: k.given("sum", "f32", outer),
+  };
+  const positionOf = (variable: Variable): Index => (variable.extent === 1 ? ZERO : atomIndex(variable));
+  const index = outer.map(positionOf);
+  const formulas = lowering.at(k, reader.point(op, index, inner.map(positionOf)), unknowns);
+  const buffer = context.bufferOf(op.results[0]);
+  const stores = [{ buffer, index: flatten(index, lowering.shape), value: formulas.result }];
+  const axes = { batch, keyHead, member, query, column, key, depth };
+  return { kind: "attention", ops: opsWith([op]), builder: k, outer, inner, stores, axes, formulas, unknowns };
 }
 
 function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
@@ -156,6 +178,7 @@ export function formKernels(context: KernelContext, group: Group): Kernel[] {
   if (lowering.kind === "writes" && lowering.runs) return [runsKernel(context, op, lowering.runs)];
   if (lowering.kind === "writes") return writeKernels(context, op, lowering);
   if (lowering.kind === "check") return effectKernels(context, op, lowering);
+  if (lowering.kind === "attention") return [attentionKernel(context, op, lowering)];
   const kernel = fusedKernel(context, group);
   return kernel.stores.length > 0 ? [kernel] : [];
 }

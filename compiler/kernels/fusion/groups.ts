@@ -156,6 +156,7 @@ export class Fusion {
     const { node } = alone;
     const reduces = node.lowering.kind === "reduce";
     if (group.kind === "writes") return "update";
+    if (group.kind === "attention") return "attention";
     if (reduces && group.kind !== "reduce") return "reduction";
     const links = alone.reads
       .map(({ value, flat }) => ({ member: group.members.find((own) => resultOf(own) === value), flat }))
@@ -236,6 +237,7 @@ export class Fusion {
 /** Why a node of this kind joins no producer, if it never does. */
 function blockerOfKind(kind: Group["kind"]): FusionBlocker | undefined {
   if (kind === "element" || kind === "reduce") return undefined;
+  if (kind === "attention") return "attention";
   return kind === "contraction" ? "factor" : kind === "writes" ? "update" : "effect";
 }
 

@@ -46,7 +46,7 @@ export function isGiven(value: Value): boolean {
 
 /** The axes that a node's result is computed over. */
 export const shapeOf = ({ op, lowering }: Node): Shape =>
-  lowering.kind === "contraction" ? lowering.shape : op.results[0].type.shape;
+  "shape" in lowering ? lowering.shape : op.results[0].type.shape;
 
 /** The axes that a node reduces. */
 export const reducedShapeOf = ({ lowering }: Node): Shape => ("over" in lowering ? lowering.over : []);
@@ -72,7 +72,7 @@ function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: Re
     const passesOn = isView(operations[position]) && !results.has(own[0]);
     const all = lowering.kind === "contraction" || lowering.kind === "check" || (passesOn && repeatedly.has(own[0]));
     for (let i = 0; i < inputs.length; i++) {
-      if (all || once.has(inputs[i]) || (lowering.kind === "element" && lowering.repeats?.includes(i)))
+      if (all || once.has(inputs[i]) || ("repeats" in lowering && lowering.repeats?.includes(i)))
         repeatedly.add(inputs[i]);
     }
     for (const input of inputs) once.add(input);

@@ -75,6 +75,7 @@ class Scalarizer extends StatementWriter {
 
     const { k } = this;
     const lowering = lower(op);
+    if (lowering.kind === "attention") throw new TooLarge();
     if (lowering.kind === "writes" && lowering.runs) throw new TooLarge();
     const read: Point["read"] = (operand, index) => this.#read(inputs[operand], op.inputs[operand].type, index);
     if (!isSmall(result)) {

@@ -85,7 +85,7 @@ function written(
 export function unroll(
   k: UnrollingBuilder,
   op: Operation,
-  lowering: Exclude<Lowering, { kind: "check" }>,
+  lowering: Exclude<Lowering, { kind: "check" | "attention" }>,
   read: Read,
 ): Expr[] {
   const { type } = op.results[0];

@@ -19,6 +19,8 @@ export interface Blocking {
   readonly blockRows: number;
   /** Whether attention is blocked when both of its lengths are symbolic. The blocks are then sized at each call. */
   readonly symbolic: boolean;
+  /** Which attentions need no blocks, as they never store their scores. */
+  readonly exempt?: (op: Operation) => boolean;
 }
 
 /**
@@ -40,8 +42,9 @@ function extentsOf([query, key]: readonly Value[]): { keyHeads: Dim; group: Dim;
   return { keyHeads: mulDims(batch, keyHeads), group: groupSize(heads, keyHeads) as Dim, queries, keys };
 }
 
-function isWorthBlocking({ kind, inputs, attributes }: Operation, blocking: Blocking): boolean {
-  if (kind !== "attention" || attributes.stop_at) return false;
+function isWorthBlocking(op: Operation, blocking: Blocking): boolean {
+  const { kind, inputs, attributes } = op;
+  if (kind !== "attention" || attributes.stop_at || blocking.exempt?.(op)) return false;
   const { keyHeads, group, queries, keys } = extentsOf(inputs);
   if (typeof queries !== "number" && typeof keys !== "number") return blocking.symbolic;
   const least = (size: Dim): number => (typeof size === "number" ? size : 1);

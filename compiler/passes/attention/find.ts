@@ -7,6 +7,7 @@ import type { Emitter } from "../../ops/emitter.ts";
 import { type Attention, type AttentionSettings, operandsOf } from "../../ops/primitives/attention/form.ts";
 import { fillOf } from "../../ops/primitives/constants.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
+import { withoutRepeatedHeads } from "./repeated-heads.ts";
 
 // Raises attention that is spelled out to the op, where the op gives the same bits:
 //
@@ -202,7 +203,7 @@ function emitAttention(b: Emitter, match: Match, mixing: Operation, copyOf: (val
       attention = { ...attention, [op.kind === "mul" ? "scale" : "divisor"]: first };
     }
   }
-  return b.reshape(b.op("attention", ...operandsOf(attention)), mixing.results[0].type.shape);
+  return b.reshape(b.op("attention", ...operandsOf(withoutRepeatedHeads(b, attention))), mixing.results[0].type.shape);
 }
 
 const hasSpelledOutAttention = (graph: Graph): boolean =>

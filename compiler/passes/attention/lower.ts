@@ -1,6 +1,15 @@
+import { type Operation, typesOf } from "../../ir/graph.ts";
 import { decomposition } from "../../ops/primitives/attention/decompose.ts";
+import { fitsOneKernel } from "../../ops/primitives/attention/lower.ts";
 import { inline, splice } from "../../ops/walk.ts";
+import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
+
+/** Whether the attention `op` stays whole on `target`, which has a kernel for it. */
+export const staysWhole = (
+  { inputs, attributes }: Pick<Operation, "inputs" | "attributes">,
+  target: TargetInfo,
+): boolean => target.fusesAttention && fitsOneKernel(typesOf(inputs), attributes);
 
 /** Fusion makes kernels of the two products, and of the softmax between them. */
 export const lowerAttention: Pattern = {
@@ -11,3 +20,9 @@ export const lowerAttention: Pattern = {
       op.kind === "composite" ? inline(b, op.regions[0], operands) : b.repeat(op, operands),
     ),
 };
+
+/** `lowerAttention`, for those that `target` has no kernel for. */
+export const lowerAttentionFor = (target: TargetInfo): Pattern => ({
+  ...lowerAttention,
+  rewrite: (b, op) => (staysWhole(op, target) ? undefined : lowerAttention.rewrite(b, op)),
+});

@@ -11,6 +11,7 @@ import { moveAxis, withExampleRank } from "../../rules/batching.ts";
 import { commonDType, FLOATS, shapeMismatch } from "../../rules/operands.ts";
 import { decomposition } from "./decompose.ts";
 import { type AttentionAttributes, attentionOf, groupSize, OPTIONAL_OPERANDS, type OptionalOperand } from "./form.ts";
+import { lowerToKernel } from "./lower.ts";
 import { evaluateAttention } from "./reference.ts";
 
 const POSITIONS: readonly OptionalOperand[] = ["offset", "query_lengths", "key_lengths"];
@@ -90,5 +91,5 @@ export const attention = multiPrimitive<AttentionAttributes>({
     differentiate(decomposition(b, inputs, attributes), inputs, tangents),
   transpose: null,
   batch: (b, op) => ({ outputs: [batch(b, op)], batched: [true] }),
-  lower: null,
+  lower: lowerToKernel,
 });

@@ -1,0 +1,115 @@
+import { ceilDivDims, type Dim, mulDims } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
+import type { AttentionKernel } from "../../kernels/kernel.ts";
+import type { Expr } from "../../loops/expr.ts";
+import type { Variable } from "../../loops/index-math.ts";
+import { asLoop, tripCount } from "../../loops/loops.ts";
+import type { Emitter } from "../emitter.ts";
+import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
+import { atRow, packColumns } from "../product/emit.ts";
+import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
+import { anywhere, emitShared } from "../sharing.ts";
+import { copyQuery, emitSoftmax, type Rows, reserveTile, storeResult, WorkSpace } from "./rows.ts";
+import { fitsLanes } from "./schedule.ts";
+import { greatestMagnitude, maySkipKeys, neededKeys } from "./skipping.ts";
+
+// Attention for many queries, in the tiles of a product:
+//
+//   for each key head
+//     pack its keys and its values into panels
+//     for each 4 rows
+//       scores = queries × keys      only for the keys that the masks leave
+//       softmax of each row, in place
+//       result = scores × values
+//
+// A row is whole, so there is no running maximum to correct, and four of them stay in L1 up to about 2,000 keys.
+
+// A thread packs a head again for each piece that it takes, which is a small part of the work on this many rows.
+const LEAST_SHARED_ROWS = 128;
+
+/** A matrix that is the second factor of a product. */
+interface Panels {
+  readonly start: Expr;
+  /** The bytes of one panel, and of all. */
+  readonly panelBytes: Expr;
+  readonly bytes: Expr;
+  pack(): void;
+}
+
+function reservePanels(e: Emitter, space: WorkSpace, element: Expr, depth: Variable, column: Variable): Panels {
+  const panelBytes = mulDims(depth.extent, 4 * TILE.columns);
+  const bytes = mulDims(panelBytes, ceilDivDims(column.extent, TILE.columns));
+  const start = space.reserve(bytes);
+  const matrix = { columns: asLoop(column), depth: [asLoop(depth)], columnFactor: element, panelBytes, pairs: false };
+  const pack = (): void => packColumns(e, matrix, start, undefined, fitsLanes(element, column));
+  return { start, panelBytes: e.size(panelBytes), bytes: e.bytes(bytes), pack };
+}
+
+/** What the greatest magnitude in a query is multiplied by to bound its products. It is NaN if a value is not finite. */
+function productGain(e: Emitter, { axes }: AttentionKernel, keys: Panels, values: Panels): Expr {
+  const { k } = e;
+  // The factor of 2 more than covers rounding.
+  const gain = k.mul(greatestMagnitude(e, keys.start, keys.bytes), 2 * (axes.depth.extent as number));
+  return k.select(k.isFinite(greatestMagnitude(e, values.start, values.bytes)), gain, Number.NaN);
+}
+
+/** Emits `kernel` over packed keys and values. Gives the number of bytes that it needs at `work`. */
+export function emitPacked(e: Emitter, kernel: AttentionKernel, work: Expr): Dim {
+  const { w, k } = e;
+  const { axes, formulas } = kernel;
+  const space = new WorkSpace(e, work);
+  const rowPointers = space.reserve(RUN_POINTER_BYTES);
+  const { queries, scores, sums } = reserveTile(space, kernel, TILE.rows);
+  const keys = reservePanels(e, space, formulas.key, axes.depth, axes.key);
+  const values = reservePanels(e, space, formulas.value, axes.key, axes.column);
+  const heads = [axes.batch, axes.keyHead].map(asLoop);
+  // The heads of a group count fastest, so that the rows of a tile have nearly the same mask.
+  const rows = [axes.query, axes.member].map(asLoop);
+  const zero = k.constant("i32", 0);
+
+  const pointAt = (source: Rows, offset: Expr): void => {
+    for (const row of range(0, TILE.rows))
+      e.push(w.access("i32.store", e.scalar(rowPointers), 4 * row, e.scalar(k.add(source.at(row), offset))));
+  };
+
+  const attendTile = (tile: LoopRange | undefined, gain: Expr | undefined): void => {
+    const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
+    const eachRow = (body: (row: Expr) => void): void =>
+      emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
+    eachRow((row) => copyQuery(e, kernel, queries.at(row)));
+
+    const bound = gain && k.mul(greatestMagnitude(e, queries.start, k.mul(queries.stride, rowCount)), gain);
+    const needed = bound && neededKeys(e, kernel, bound, eachRow);
+    const firstKey = needed?.start ?? zero;
+    const keyCount = k.sub(needed?.end ?? e.size(axes.key.extent), firstKey);
+    const skippedBytes = k.shl(firstKey, 2);
+
+    const depth = e.size(axes.depth.extent);
+    const keyPanels = k.add(keys.start, k.mul(skippedBytes, depth));
+    const scoreRows = [k.add(scores.start, skippedBytes), scores.stride];
+    pointAt(queries, zero);
+    e.call(multiplyFunction, [rowPointers, rowCount, depth, keyPanels, keyCount, depth, keys.panelBytes, ...scoreRows]);
+
+    eachRow((row) => emitSoftmax(e, kernel, scores.at(row), needed));
+
+    const valuePanels = k.add(values.start, k.mul(skippedBytes, TILE.columns));
+    const valueOperands = [valuePanels, e.size(axes.column.extent), keyCount, values.panelBytes];
+    pointAt(scores, skippedBytes);
+    e.call(multiplyFunction, [rowPointers, rowCount, keyCount, ...valueOperands, sums.start, sums.stride]);
+    eachRow((row) => storeResult(e, kernel, sums.at(row)));
+  };
+
+  const skips = maySkipKeys(kernel);
+  // The spare floats after each query count towards the bound, so they must not hold what an earlier kernel left.
+  if (skips) e.push(w.zeroFill(e.scalar(queries.start), e.scalar(k.mul(queries.stride, TILE.rows))));
+  emitShared(e, [...anywhere(heads), { extent: tripCount(rows), step: LEAST_SHARED_ROWS }], (subranges) => {
+    const attendHead = (): void => {
+      keys.pack();
+      values.pack();
+      const gain = skips ? productGain(e, kernel, keys, values) : undefined;
+      emitBlocks(e, tripCount(rows), TILE.rows, (tile) => attendTile(tile, gain), subranges[heads.length]);
+    };
+    emitLoops(e, heads, attendHead, subranges);
+  });
+  return space.bytes;
+}

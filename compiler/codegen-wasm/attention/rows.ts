@@ -1,0 +1,166 @@
+import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
+import { addDims, type Dim, mulDims, roundUpDim } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
+import type { AttentionKernel } from "../../kernels/kernel.ts";
+import type { Expr } from "../../loops/expr.ts";
+import { atomIndex, type Variable } from "../../loops/index-math.ts";
+import { asLoop } from "../../loops/loops.ts";
+import { expOfNonPositive } from "../../loops/math/exponential.ts";
+import { emitStore } from "../accesses.ts";
+import type { Code, Local } from "../binaryen/builder.ts";
+import type { Emitter } from "../emitter.ts";
+import { LANES, laneCode } from "../instructions.ts";
+import { emitBlocks, emitLoop, type LoopRange, vectorSteps } from "../loops.ts";
+import { TILE } from "../product/tiles.ts";
+import { fitsLanes } from "./schedule.ts";
+
+// What both schedules do with one row: copy its query, turn its products into weights, and store its result.
+
+// The exponentials of a row move into a 64-bit total after this many keys.
+const SUM_BLOCK = 1024;
+
+/** The bytes of a row of `length` floats, with room for a whole last tile. */
+export const paddedRowBytes = (length: Dim): Dim => mulDims(roundUpDim(length, TILE.columns), 4);
+
+/** Hands out the work space of a kernel. */
+export class WorkSpace {
+  bytes: Dim = 0;
+  readonly #e: Emitter;
+  readonly #start: Expr;
+
+  constructor(e: Emitter, start: Expr) {
+    this.#e = e;
+    this.#start = start;
+  }
+
+  reserve(bytes: Dim): Expr {
+    const address = this.#e.k.add(this.#start, this.#e.bytes(this.bytes));
+    this.bytes = addDims(this.bytes, roundUpDim(bytes, ALIGNMENT));
+    return address;
+  }
+
+  /** `count` rows of `length` floats. */
+  rows(count: number, length: Dim): Rows {
+    const { k } = this.#e;
+    const bytes = paddedRowBytes(length);
+    const start = this.reserve(mulDims(bytes, count));
+    const stride = this.#e.size(bytes);
+    return { start, stride, at: (row) => k.add(start, k.mul(stride, row)) };
+  }
+}
+
+export interface Rows {
+  readonly start: Expr;
+  /** The bytes from one row to the next. */
+  readonly stride: Expr;
+  at(row: Expr | number): Expr;
+}
+
+/** The queries, scores and results of the rows that are worked out together. */
+export interface RowTile {
+  readonly queries: Rows;
+  readonly scores: Rows;
+  readonly sums: Rows;
+}
+
+export const reserveTile = (space: WorkSpace, { axes }: AttentionKernel, rows: number): RowTile => ({
+  queries: space.rows(rows, axes.depth.extent),
+  scores: space.rows(rows, axes.key.extent),
+  sums: space.rows(rows, axes.column.extent),
+});
+
+/** The floats from `address` on, as a function of `variable`. */
+function floatsAt(e: Emitter, address: Expr, variable: Variable): { element: Expr; store(value: Expr): void } {
+  const buffer = e.bufferAt("float32", address);
+  const index = atomIndex(variable);
+  return { element: e.k.load(buffer, index), store: (value) => emitStore(e, { buffer, index, value }) };
+}
+
+const stepsOf = (expr: Expr, variable: Variable): number[] =>
+  fitsLanes(expr, variable) ? vectorSteps(TILE.columns / LANES) : [1];
+
+/** An expression for what a float `local` holds from here to the end of the scope. */
+export const floatIn = (e: Emitter, local: Local): Expr =>
+  e.bind(e.k.given("local", "f32"), false, () => e.w.get(local));
+
+/** Stores `value` for each key of `keys`, and gives the sum of what it stored, or the greatest that is not NaN. */
+function storeAndReduce(
+  e: Emitter,
+  key: Variable,
+  keys: LoopRange | undefined,
+  store: (value: Expr) => void,
+  value: Expr,
+  reducer: "add" | "pmax",
+): Code {
+  const { w } = e;
+  const identity = reducer === "add" ? 0 : -Infinity;
+  const scalar = e.local("f32");
+  const vectors = range(0, TILE.columns / LANES).map(() => e.local("v128"));
+  const joinVectors = (a: Code, b: Code): Code => w.op(`f32x4.${reducer}`, a, b);
+  const join = (next: () => Code): Code =>
+    w.set(
+      scalar,
+      reducer === "add"
+        ? w.op("f32.add", w.get(scalar), next())
+        : w.select(w.op("f32.lt", w.get(scalar), next()), next(), w.get(scalar)),
+    );
+  e.push(w.set(scalar, w.op("f32.const", identity)));
+  e.push(...vectors.map((vector) => w.set(vector, w.v128(new Float32Array(LANES).fill(identity)))));
+  const step = (): void => {
+    store(value);
+    if (!e.lanes) return e.push(join(() => e.scalar(value)));
+    const held = e.vector(value);
+    e.push(...range(0, e.parts).map((i) => w.set(vectors[i], joinVectors(w.get(vectors[i]), held.get(i)))));
+  };
+  emitLoop(e, asLoop(key), stepsOf(value, key), step, keys);
+  e.push(w.set(vectors[0], vectors.map(w.get).reduce(joinVectors)));
+  e.push(...range(0, LANES).map((lane) => join(() => laneCode(w, "f32", w.get(vectors[0]), lane))));
+  return w.get(scalar);
+}
+
+/** Copies the present query to `address`. */
+export function copyQuery(e: Emitter, { axes, formulas }: AttentionKernel, address: Expr): void {
+  const { store } = floatsAt(e, address, axes.depth);
+  emitLoop(e, asLoop(axes.depth), stepsOf(formulas.query, axes.depth), () => store(formulas.query));
+}
+
+/** Replaces the products of the present query with `keys`, or with all keys, by their weights. The row begins at `address`. */
+export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, keys?: LoopRange): void {
+  const { w, k } = e;
+  const { key } = kernel.axes;
+  const { formulas, unknowns } = kernel;
+  const { element, store } = floatsAt(e, address, key);
+
+  const peak = e.local("f32");
+  e.replacing(new Map([[unknowns.product, element]]), () =>
+    e.push(w.set(peak, storeAndReduce(e, key, keys, store, formulas.score, "pmax"))),
+  );
+  const greatest = floatIn(e, peak);
+  const shift = k.select(k.compare("eq", greatest, -Infinity), 0, greatest);
+
+  const wideTotal = e.local("f64");
+  const power = expOfNonPositive(k, k.sub(element, shift));
+  const addBlock = (block: LoopRange | undefined): void => {
+    const sum = storeAndReduce(e, key, block, store, power, "add");
+    e.push(w.set(wideTotal, w.op("f64.add", w.get(wideTotal), w.op("f64.promote", sum))));
+  };
+  e.push(w.set(wideTotal, w.op("f64.const", 0)));
+  emitBlocks(e, key.extent, SUM_BLOCK, addBlock, keys);
+
+  const total = e.local("f32");
+  e.push(w.set(total, w.op("f32.demote", w.get(wideTotal))));
+  const known = new Map([
+    [unknowns.power, element],
+    [unknowns.total, floatIn(e, total)],
+  ]);
+  e.replacing(known, () => emitLoop(e, asLoop(key), stepsOf(formulas.weight, key), () => store(formulas.weight), keys));
+}
+
+/** Stores the result of the present query, whose weighted sum of the values is at `address`. */
+export function storeResult(e: Emitter, { axes, unknowns, stores }: AttentionKernel, address: Expr): void {
+  const { column } = axes;
+  const [store] = stores;
+  e.replacing(new Map([[unknowns.sum, floatsAt(e, address, column).element]]), () =>
+    emitLoop(e, asLoop(column), stepsOf(store.value, column), () => emitStore(e, store)),
+  );
+}

@@ -1,0 +1,50 @@
+import { mulDims } from "../../ir/dim.ts";
+import type { AttentionAxes, AttentionKernel } from "../../kernels/kernel.ts";
+import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
+import { attentionTerms } from "../../kernels/work.ts";
+import { type Expr, isWideType, reachable } from "../../loops/expr.ts";
+import type { Variable } from "../../loops/index-math.ts";
+import { TERM_COST } from "../family.ts";
+import { LANES } from "../instructions.ts";
+import { TILE } from "../product/tiles.ts";
+
+export interface AttentionSchedule {
+  /** Whether the keys and values of a head are `packed` for the product's tiles, or `streamed` from where they lie. */
+  readonly method: "packed" | "streamed";
+  /** How many rows of scores are worked out together. */
+  readonly rows: number;
+  readonly axes: AttentionAxes;
+}
+
+// Packing a head takes about as long as the tiles save on this many queries.
+const LEAST_PACKED_QUERIES = 8;
+
+// A streamed term takes about this many times as long as one in a tile.
+const STREAMED_SLOWDOWN = 1.5;
+
+/** Whether `expr` can be worked out with `variable` in lanes, which hold no value of 64 bits. */
+export const fitsLanes = (expr: Expr, variable: Variable): boolean =>
+  !reachable([expr]).some(({ type, variables }) => isWideType(type) && variables.has(variable));
+
+export function attentionCandidates({ axes, formulas }: AttentionKernel): AttentionSchedule[] {
+  const packed: AttentionSchedule = { method: "packed", rows: TILE.rows, axes };
+  const fillsVectors = (expr: Expr, variable: Variable): boolean =>
+    (variable.extent as number) % LANES === 0 && fitsLanes(expr, variable);
+  if (!fillsVectors(formulas.key, axes.depth) || !fillsVectors(formulas.value, axes.column)) return [packed];
+  // The heads of a group, in the fewest tiles of one size.
+  const group = typeof axes.member.extent === "number" ? Math.max(axes.member.extent, 1) : 1;
+  const rows = Math.ceil(group / Math.ceil(group / TILE.rows));
+  return [packed, { method: "streamed", rows, axes }];
+}
+
+export function attentionCost({ method, axes }: AttentionSchedule, sizeOf: SizeEstimate): number {
+  return sizeOf(attentionTerms({ axes })) * TERM_COST * (method === "packed" ? 1 : STREAMED_SLOWDOWN);
+}
+
+export const attentionThreshold = ({ method, axes }: AttentionSchedule): Threshold | undefined =>
+  method === "packed" ? { size: axes.query.extent, least: LEAST_PACKED_QUERIES } : undefined;
+
+export function describeAttention({ method, rows, axes }: AttentionSchedule): string {
+  const scores = `${mulDims(axes.member.extent, axes.query.extent)} × ${axes.key.extent}`;
+  return `attention of ${scores} for each key head, ${rows} at a time over ${method} keys`;
+}
