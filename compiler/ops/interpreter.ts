@@ -61,11 +61,12 @@ export function interpret(graph: Graph, inputs: readonly TensorData[], after?: A
 }
 
 /** `interpret`, for a graph with data sizes. Each op is run with the values that they have by then. */
-function interpretBinding(
+export function interpretBinding(
   graph: Graph,
   inputs: readonly TensorData[],
   sizes: BoundSizes,
   after?: AfterRegion,
+  evaluateOp = evaluate,
 ): TensorData[] {
   const fix = (dim: Dim): number => substituteDim(dim, (name) => sizes.values.get(name)) as number;
   return walk(graph, inputs, (op, operands) => {
@@ -78,7 +79,7 @@ function interpretBinding(
     }
     const run = (region: Graph, given: readonly TensorData[]): TensorData[] => {
       const inner = new BoundSizes(region, sizes.values);
-      const results = interpretBinding(region, given, inner, after);
+      const results = interpretBinding(region, given, inner, after, evaluateOp);
       sizes.adopt(op, inner);
       after?.(op);
       return results;
@@ -87,7 +88,7 @@ function interpretBinding(
     if (op.kind === "cond") return run(branchAt(op.regions, operands[0].data[0]), operands.slice(1));
     if (op.traits.call) return run(op.regions[0], operands.slice(0, op.regions[0].parameters.length));
     const outputs = op.results.map(({ type }) => ({ dtype: type.dtype, shape: type.shape.map(fix) }));
-    return evaluate({ ...op, attributes: mapDims(op.attributes, fix) }, operands, outputs, run);
+    return evaluateOp({ ...op, attributes: mapDims(op.attributes, fix) }, operands, outputs, run);
   });
 }
 

@@ -65,6 +65,16 @@ function readTensors(files, name, kind) {
 }
 
 /** The inputs that decide a shape are closed over, and the others are traced. */
+/** A case whose shapes depend on data runs eagerly on WebGPU, which refuses to compile it. */
+function compiledIfAble(f, prepare, inputs) {
+  try {
+    return prepare(f)(inputs);
+  } catch (error) {
+    if (error.code !== "traced-value" || !error.message.includes("not on WebGPU")) throw error;
+    return f(inputs);
+  }
+}
+
 async function check(files, { name, flags, shapeInputs }, prepare) {
   const model = loadOnnx(files.get(`node/${name}/model.onnx`));
   const [inputs, expected] = ["input", "output"].map((kind) => readTensors(files, name, kind));
@@ -77,7 +87,7 @@ async function check(files, { name, flags, shapeInputs }, prepare) {
   }
   if (name.startsWith("test_bernoulli")) fixed.random_seed = 1;
   const f = (given) => model.call({ ...fixed, ...given });
-  const outputs = (flags.includes("data-dependent-shape") ? f : prepare(f))(traced);
+  const outputs = flags.includes("data-dependent-shape") ? compiledIfAble(f, prepare, traced) : prepare(f)(traced);
   for (const [i, port] of model.outputs.entries()) {
     const tolerance = name.startsWith("test_bernoulli") ? ANY_DRAW : toleranceOf(expected[i]);
     await compare(outputs[port.name], expected[i], tolerance, `output "${port.name}"`);

@@ -1,12 +1,14 @@
 // What the fuzzer needs of the built package: its public surface, and the parts that work on a graph.
+export { bindsSizes, checkSizeScopes, isDataSize } from "../../dist/compiler/ir/data-sizes.js";
 export { namedDim, substituteDim, symbolsOf } from "../../dist/compiler/ir/dim.js";
 export { DTYPE_NAMES, DTYPES, isFloat, isInexact, isInteger } from "../../dist/compiler/ir/dtype.js";
 export { elementsOf, rounded } from "../../dist/compiler/ir/elements.js";
 export { atOneCallSite } from "../../dist/compiler/ir/location.js";
 export { allOperations } from "../../dist/compiler/ir/operations.js";
+export { BoundSizes } from "../../dist/compiler/ops/bound-sizes.js";
 export { Emitter } from "../../dist/compiler/ops/emitter.js";
 export { newBuilder, PRIMITIVES } from "../../dist/compiler/ops/index.js";
-export { evaluate, interpret } from "../../dist/compiler/ops/interpreter.js";
+export { evaluate, interpret, interpretBinding } from "../../dist/compiler/ops/interpreter.js";
 export { decomposition } from "../../dist/compiler/ops/primitives/attention/decompose.js";
 export { specialize } from "../../dist/compiler/ops/specialize.js";
 export { inline, walk, withoutDeadCode } from "../../dist/compiler/ops/walk.js";

@@ -1,7 +1,10 @@
 import {
   allOperations,
+  bindsSizes,
+  checkSizeScopes,
   DTYPE_NAMES,
   elementCount,
+  isDataSize,
   namedDim,
   PRIMITIVES,
   Spec,
@@ -44,7 +47,8 @@ class Scope {
       ? namedDim(this.pick([...this.world.names.keys()]))
       : this.fixedSize();
   dtype = () => this.pick(this.world.dtypes);
-  sizesOf = (shape) => shape.map((size) => substituteDim(size, (name) => this.world.names.get(name)));
+  sizesOf = (shape) =>
+    shape.map((size) => substituteDim(size, (name) => (isDataSize(name) ? 1 : this.world.names.get(name))));
   slot = (dtype, shape) => ({ dtype, shape, sizes: this.sizesOf(shape), ndim: shape.length });
 
   /** A new input or constant. */
@@ -100,6 +104,8 @@ class Scope {
       free.map(({ dtype, shape }) => new Spec(dtype, shape)),
     );
     if (graph.conditions.length > 0) specialize(graph, this.world.names);
+    this.require(this.world.dataSizes || !bindsSizes(graph));
+    checkSizeScopes(graph);
     const operations = allOperations(graph);
     const types = operations.flatMap((op) => op.results.map(({ type }) => type));
     this.require(types.every(({ shape }) => elementCount(this.sizesOf(shape)) <= 12 * this.most));
@@ -132,7 +138,7 @@ class Scope {
 }
 
 /** The program of a seed. */
-export function generate(seed, { float64 = true } = {}) {
+export function generate(seed, { float64 = true, dataSizes = true } = {}) {
   const dice = new Dice(seed);
   const { sizes, steps, most, length, start } = randomTheme(dice);
   const named = ["n", "m"].slice(0, dice.pick([0, 0, 0, 1, 2]));
@@ -145,7 +151,7 @@ export function generate(seed, { float64 = true } = {}) {
     dice.pick(usable),
     dice.pick(usable),
   ];
-  const scope = new Scope({ dice, sizes, names, dtypes, steps, float64 }, [], 0, most);
+  const scope = new Scope({ dice, sizes, names, dtypes, steps, float64, dataSizes }, [], 0, most);
   scope.slots.push(start ? start(scope) : scope.firstInput());
   scope.addSteps(dice.between(2, length));
   const others = scope.slots.filter((_, i) => dice.chance(i === 0 ? 0.03 : 0.25));

@@ -66,7 +66,7 @@ function featuresOf(program, graph) {
  * `{ failure: { message, cases } }`. `judge` stands in for the comparison of a case with the interpreter.
  */
 export async function fuzzProgram(seed, target, judge = checkCase) {
-  const program = generate(seed, { float64: target !== "webgpu" });
+  const program = generate(seed, { float64: target !== "webgpu", dataSizes: target !== "webgpu" });
   const dice = new Dice(~seed);
   const [setup, eager] = [randomSetup(dice, target), dice.chance(0.15) && target === "wasm"];
   const whole = caseOf(program);

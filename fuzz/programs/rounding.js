@@ -1,4 +1,14 @@
-import { decomposition, Emitter, evaluate, isInexact, newBuilder, PRIMITIVES, rounded, walk } from "./compiler.js";
+import {
+  BoundSizes,
+  decomposition,
+  Emitter,
+  evaluate,
+  interpretBinding,
+  isInexact,
+  newBuilder,
+  PRIMITIVES,
+  rounded,
+} from "./compiler.js";
 
 // A target may round some ops in another way than the interpreter. To learn how far that can move a result, through
 // whatever follows, the interpreter is run again with each of those roundings disturbed at random. Every other op
@@ -163,20 +173,17 @@ function disturb(op, inputs, result, dice, licence) {
  */
 export function interpretDisturbed(graph, inputs, dice, licence) {
   let runs = 0;
-  const run = (region, given) => {
+  const countRun = () => {
     if (++runs > 100_000) throw new Error("A disturbed loop does not end.");
-    return walk(region, given, (op, operands) => {
-      // Attention rounds as its products and its softmax do.
-      if (op.kind === "attention")
-        return run(decomposition(new Emitter(newBuilder(op.kind)), op.inputs, op.attributes), operands);
-      const results = evaluate(
-        op,
-        operands,
-        op.results.map(({ type }) => type),
-        run,
-      );
-      return op.regions.length > 0 ? results : results.map((result) => disturb(op, operands, result, dice, licence));
-    });
   };
-  return run(graph, inputs);
+  const evaluateDisturbed = (op, operands, outputs, run) => {
+    // Attention rounds as its products and its softmax do.
+    if (op.kind === "attention") {
+      const values = operands.map(({ dtype, shape }) => ({ type: { dtype, shape } }));
+      return run(decomposition(new Emitter(newBuilder(op.kind)), values, op.attributes), operands);
+    }
+    const results = evaluate(op, operands, outputs, run);
+    return op.regions.length > 0 ? results : results.map((result) => disturb(op, operands, result, dice, licence));
+  };
+  return interpretBinding(graph, inputs, new BoundSizes(graph), countRun, evaluateDisturbed);
 }

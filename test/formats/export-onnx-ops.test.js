@@ -48,6 +48,8 @@ async function expectOpsAgree(dtype, inputs, use) {
 const PREPARED_AWAY = [
   ...["attention", "composite", "checkpoint", "custom_derivative", "custom_linear", "stop_gradient"],
   ...["complex", "real", "imag", "dequantize"],
+  // It refuses a graph that has this one.
+  "bind_size",
 ];
 
 test("every primitive has a rule, is gone before the writer runs, or is refused", () => {

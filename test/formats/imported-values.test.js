@@ -74,6 +74,6 @@ test("a value stays known inside a branch", () => {
 });
 
 test("a value that is needed and not known names the node", () => {
-  expectFailure(() => folded((_, x) => x.argmax(), sizesOf), "traced-value", /"probe" \(Test\).*depends on data/);
+  expectFailure(() => folded((_, x) => x.argmax(), numbersOf), "traced-value", /"probe" \(Test\).*depends on data/);
   expectFailure(() => folded((s) => s, numbersOf), "traced-value", /"probe".*the size n/);
 });

@@ -29,7 +29,10 @@ async function expectLikeOnnxRuntime(main, calls) {
   const specs = [Object.fromEntries(model.inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)]))];
   const artefact = await loadFiles(await compile(model.call, specs));
   const interpreted = jit(model.call, { specs, target: "interpreter" });
-  const { results: wanted } = await runOnnx(bytes, ...calls.map((inputs) => model.inputs.map(({ name }) => stored(inputs[name]))));
+  const { results: wanted } = await runOnnx(
+    bytes,
+    ...calls.map((inputs) => model.inputs.map(({ name }) => stored(inputs[name]))),
+  );
   for (const [i, inputs] of calls.entries()) {
     const expected = wanted[i].map(plain);
     expect(Object.values(artefact.call(mapValues(inputs, stored))).map(plain)).toEqual(expected);
@@ -43,30 +46,102 @@ const withEach = (x, name, lists) => lists.map((list) => ({ x, [name]: i64(list)
 const branch = (nodes, output, initializers) => ({ name: "branch", ...graph("", nodes, output, initializers) });
 
 test.each([
-  ["NonZero", one("NonZero", [MATRIX]), [f32([1, 0, 0, 2, 3, 0], [2, 3]), f32([0, 0], [1, 2]), f32([], [0, 2])].map((x) => ({ x }))],
+  [
+    "NonZero",
+    one("NonZero", [MATRIX]),
+    [f32([1, 0, 0, 2, 3, 0], [2, 3]), f32([0, 0], [1, 2]), f32([], [0, 2])].map((x) => ({ x })),
+  ],
   ["Compress", graph([X], KEEP_POSITIVES, "kept", [ZERO]), VECTORS],
   ["Unique", one("Unique", [X], { sorted: 0 }, "y,first,inverse,counts"), VECTORS.slice(0, 3)],
   [
     "Range",
-    one("Range", ["start", "limit", "step"].map((name) => port(name, [], INT64))),
-    [[0, 5, 1], [3, -8, -3], [4, 1, 2], [-2, 7, 4]].map(([start, limit, step]) => mapValues({ start, limit, step }, i64)),
+    one(
+      "Range",
+      ["start", "limit", "step"].map((name) => port(name, [], INT64)),
+    ),
+    [
+      [0, 5, 1],
+      [3, -8, -3],
+      [4, 1, 2],
+      [-2, 7, 4],
+    ].map(([start, limit, step]) => mapValues({ start, limit, step }, i64)),
   ],
   [
     "Range of floats",
-    one("Range", ["start", "limit", "step"].map((name) => port(name, []))),
-    [[0, 2.1, 0.5], [1, -1, -0.25], [4, 1, 2]].map(([start, limit, step]) => mapValues({ start, limit, step }, f32)),
+    one(
+      "Range",
+      ["start", "limit", "step"].map((name) => port(name, [])),
+    ),
+    [
+      [0, 2.1, 0.5],
+      [1, -1, -0.25],
+      [4, 1, 2],
+    ].map(([start, limit, step]) => mapValues({ start, limit, step }, f32)),
   ],
   ["TopK", one("TopK", [X, vector("k", 1)], {}, "y,places"), withEach(any(6), "k", [[2], [6], [0]])],
-  ["Reshape", one("Reshape", [MATRIX, vector("to", 3)]), withEach(any(4, 6), "to", [[2, 3, 4], [0, -1, 2], [-1, 0, 1]])],
-  ["Expand", one("Expand", [MATRIX, vector("to", 2)]), [...withEach(any(3, 1), "to", [[3, 4], [1, 2], [1, 1]]), ...withEach(any(1, 2), "to", [[0, 1]])]],
-  ["ConstantOfShape", one("ConstantOfShape", [vector("to", 2)]), [[2, 3], [0, 4]].map((to) => ({ to: i64(to) }))],
-  ["Tile", one("Tile", [MATRIX, vector("times", 2)]), withEach(any(2, 3), "times", [[2, 1], [1, 3], [0, 2]])],
-  ["Pad", one("Pad", [MATRIX, vector("pads", 4)]), withEach(any(3, 4), "pads", [[1, 0, 2, 1], [-1, 2, 0, -2]])],
-  ["Split", one("Split", [X, vector("parts", 2)], {}, "y,z"), withEach(any(5), "parts", [[2, 3], [5, 0]])],
+  [
+    "Reshape",
+    one("Reshape", [MATRIX, vector("to", 3)]),
+    withEach(any(4, 6), "to", [
+      [2, 3, 4],
+      [0, -1, 2],
+      [-1, 0, 1],
+    ]),
+  ],
+  [
+    "Expand",
+    one("Expand", [MATRIX, vector("to", 2)]),
+    [
+      ...withEach(any(3, 1), "to", [
+        [3, 4],
+        [1, 2],
+        [1, 1],
+      ]),
+      ...withEach(any(1, 2), "to", [[0, 1]]),
+    ],
+  ],
+  [
+    "ConstantOfShape",
+    one("ConstantOfShape", [vector("to", 2)]),
+    [
+      [2, 3],
+      [0, 4],
+    ].map((to) => ({ to: i64(to) })),
+  ],
+  [
+    "Tile",
+    one("Tile", [MATRIX, vector("times", 2)]),
+    withEach(any(2, 3), "times", [
+      [2, 1],
+      [1, 3],
+      [0, 2],
+    ]),
+  ],
+  [
+    "Pad",
+    one("Pad", [MATRIX, vector("pads", 4)]),
+    withEach(any(3, 4), "pads", [
+      [1, 0, 2, 1],
+      [-1, 2, 0, -2],
+    ]),
+  ],
+  [
+    "Split",
+    one("Split", [X, vector("parts", 2)], {}, "y,z"),
+    withEach(any(5), "parts", [
+      [2, 3],
+      [5, 0],
+    ]),
+  ],
   ...[1, 2, -1, -3].map((step) => [
     `Slice in steps of ${step}`,
-    graph([X, vector("from", 1), vector("to", 1)], [node("Slice", "x,from,to,axis,step", "y")], "y", [ints("axis", [1], [0]), ints("step", [1], [step])]),
-    [-99, -3, 0, 2, 7, 2 ** 40].flatMap((from) => [-(2 ** 40), -2, 0, 5, 99].map((to) => ({ x: any(7), from: i64([from]), to: i64([to]) }))),
+    graph([X, vector("from", 1), vector("to", 1)], [node("Slice", "x,from,to,axis,step", "y")], "y", [
+      ints("axis", [1], [0]),
+      ints("step", [1], [step]),
+    ]),
+    [-99, -3, 0, 2, 7, 2 ** 40].flatMap((from) =>
+      [-(2 ** 40), -2, 0, 5, 99].map((to) => ({ x: any(7), from: i64([from]), to: i64([to]) })),
+    ),
   ]),
   [
     "a broadcast between such sizes",
@@ -80,7 +155,10 @@ test.each([
       [
         node("ReduceSum", "x", "total", { keepdims: 0 }),
         node("Greater", "total,zero", "rises"),
-        node("If", "rises", "picked", { then_branch: branch([node("Neg", "x", "a")], "a"), else_branch: branch([node("Abs", "z", "b")], "b") }),
+        node("If", "rises", "picked", {
+          then_branch: branch([node("Neg", "x", "a")], "a"),
+          else_branch: branch([node("Abs", "z", "b")], "b"),
+        }),
         node("Concat", "picked,x", "y", { axis: 0 }),
       ],
       "y,picked",
@@ -98,7 +176,9 @@ test.each([
         node("Less", "count,two", "few"),
         node("If", "few", "y", {
           then_branch: branch([node("Identity", "filler", "a")], "a", [floats("filler", [3], [7, 8, 9])]),
-          else_branch: branch([node("TopK", "kept,k", "best,places"), node("Unique", "best", "b")], "b", [ints("k", [1], [2])]),
+          else_branch: branch([node("TopK", "kept,k", "best,places"), node("Unique", "best", "b")], "b", [
+            ints("k", [1], [2]),
+          ]),
         }),
       ],
       "y",
@@ -110,7 +190,18 @@ test.each([
     "a Loop that stacks as many entries as the data says",
     graph(
       [port("trips", [], INT64)],
-      [node("Loop", "trips,", "y", { body: { name: "body", ...graph([port("i", [], INT64), port("on", [], BOOL)], [node("Identity", "on", "still"), node("Mul", "i,i", "square")], [port("still", [], BOOL), port("square", [], INT64)]) } })],
+      [
+        node("Loop", "trips,", "y", {
+          body: {
+            name: "body",
+            ...graph(
+              [port("i", [], INT64), port("on", [], BOOL)],
+              [node("Identity", "on", "still"), node("Mul", "i,i", "square")],
+              [port("still", [], BOOL), port("square", [], INT64)],
+            ),
+          },
+        }),
+      ],
       "y",
     ),
     [4, 1].map((trips) => ({ trips: i64(trips) })),
@@ -122,7 +213,11 @@ test.each([
   ["centres, and no score threshold", 1, ["most", "overlap"]],
 ])("NonMaxSuppression compiles, with %s", (_, centred, limits) => {
   const ports = { most: vector("most", 1), overlap: port("overlap", [1]), least: port("least", [1]) };
-  const inputs = [port("boxes", ["images", "n", 4]), port("scores", ["images", "classes", "n"]), ...limits.map((name) => ports[name])];
+  const inputs = [
+    port("boxes", ["images", "n", 4]),
+    port("scores", ["images", "classes", "n"]),
+    ...limits.map((name) => ports[name]),
+  ];
   const call = (images, classes, count, most, overlap, least) => ({
     boxes: any(images, count, 4).abs(),
     // Rounded, so that some scores are equal.
@@ -131,22 +226,35 @@ test.each([
     overlap: f32([overlap]),
     ...(limits.includes("least") && { least: f32([least]) }),
   });
-  const calls = [call(2, 3, 90, 2 ** 40, 0.3, 0), call(1, 2, 40, 3, 0.1, -99), call(1, 1, 5, 9, 0.5, 99), call(1, 1, 1, 0, 0.5, 0), call(1, 2, 0, 4, 0.5, 0)];
+  const calls = [
+    call(2, 3, 90, 2 ** 40, 0.3, 0),
+    call(1, 2, 40, 3, 0.1, -99),
+    call(1, 1, 5, 9, 0.5, 99),
+    call(1, 1, 1, 0, 0.5, 0),
+    call(1, 2, 0, 4, 0.5, 0),
+  ];
   return expectLikeOnnxRuntime(one("NonMaxSuppression", inputs, { center_point_box: centred }), calls);
 });
 
 test("bad sizes are errors that name the node", () => {
   const fill = jit(loadOnnx(modelBytes(one("ConstantOfShape", [vector("to", 2)]))).call);
-  expectFailure(() => fill({ to: i64([2, -3]) }), "invalid-argument", /ConstantOfShape.*negative/);
-  expectFailure(() => fill({ to: i64([2, 2 ** 32 + 1]) }), "limit-exceeded", "ConstantOfShape");
-  expectFailure(() => fill({ to: i64([2 ** 20, 2 ** 20]) }), "out-of-memory", "ConstantOfShape");
+  expectFailure(() => fill({ to: i64([2, -3]) }), "invalid-argument", /in "y".*negative/);
+  expectFailure(() => fill({ to: i64([2, 2 ** 32 + 1]) }), "limit-exceeded", 'in "y"');
+  expectFailure(() => fill({ to: i64([2 ** 20, 2 ** 20]) }), "out-of-memory", 'in "y"');
   const top = jit(loadOnnx(modelBytes(one("TopK", [X, vector("k", 1)], {}, "y,places"))).call);
-  expectFailure(() => top({ x: any(3), k: i64([4]) }), "shape-mismatch", "TopK");
+  expectFailure(() => top({ x: any(3), k: i64([4]) }), "shape-mismatch", 'in "y"');
 });
 
 test("branches of different ranks are refused when they are compiled", async () => {
-  const branches = { then_branch: branch([node("Neg", "x", "a")], "a"), else_branch: branch([node("Identity", "total", "b")], "b") };
-  const nodes = [node("ReduceSum", "x", "total", { keepdims: 0 }), node("Greater", "total,zero", "rises"), node("If", "rises", "y", branches)];
+  const branches = {
+    then_branch: branch([node("Neg", "x", "a")], "a"),
+    else_branch: branch([node("Identity", "total", "b")], "b"),
+  };
+  const nodes = [
+    node("ReduceSum", "x", "total", { keepdims: 0 }),
+    node("Greater", "total,zero", "rises"),
+    node("If", "rises", "y", branches),
+  ];
   const { call } = loadOnnx(modelBytes(graph([X], nodes, "y", [ZERO])));
   await expect(compile(call, [{ x: spec("float32", ["n"]) }])).rejects.toThrow(/\(If\): One branch gives/);
 });

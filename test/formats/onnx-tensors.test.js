@@ -79,7 +79,6 @@ test("what would give a wrong answer is an error that names the node", () => {
   expectFailure(() => run("GatherElements", 13, [np.ones([1, 2]), int64([[0], [0]])], { axis: 1 }), "invalid-index");
   expectFailure(() => run("Add", 14, [digits, int64(1)]), "dtype-mismatch", "float32 and int64");
   expectFailure(() => run("Dropout", 13, [digits, np.array(0.5), np.array(true)]), "unsupported", "training");
-  expectFailure(() => jit((x) => run("Compress", 11, [x, x.greater(0)]))(digits), "traced-value", '"only"');
   const window = jit((i) => run("Slice", 13, [digits, i, i.add(2)]));
   expect([8, -3].map((i) => valuesOf(window(int64([i]))))).toEqual([
     [8, 9],

@@ -196,11 +196,16 @@ describe("GraphDefs", () => {
     expect(call({}).a.toArray()).toEqual([-1, -2, -2, -2]);
   });
 
-  test("a shape that depends on data works eagerly, and is refused when traced", () => {
+  test("a shape that depends on data works eagerly and compiled", () => {
     const sizes = { ...node("sizes", "Cast", "x"), attr: { DstT: attribute("type", 3) } };
     const model = load([x, sizes, node("shaped", "Reshape", "x", "sizes")]);
     expect(model.call({ x: [2, 1] }).shaped.shape).toEqual([2, 1]);
-    expectFailure(() => trace(model.call, specsOf(model)), "traced-value", '"shaped" (Reshape)');
+    const compiled = jit(model.call);
+    for (const shape of [
+      [2, 1],
+      [1, 2],
+    ])
+      expect(compiled({ x: np.array(shape) }).shaped.shape).toEqual(shape);
   });
 
   test("a graph may be deeper than the stack", () => {

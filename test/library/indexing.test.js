@@ -142,10 +142,10 @@ test("integers and slices are not gathers", () => {
   expect(operations.map(({ kind }) => kind)).toEqual(["reverse", "slice", "reshape"]);
 });
 
-test("a mask may be computed under grad, but not under jit", () => {
+test("a mask may be computed under grad and under jit", () => {
   const f = (x) => x.get(x.greater(0)).square().sum();
   expect(grad(f)(np.array([-1, 2, 3])).toArray()).toEqual([0, 4, 6]);
-  expectFailure(() => jit(f)(np.ones([3])), "traced-value", "np.where");
+  expect(jit(f)(np.array([-1, 2, 3])).item()).toBe(13);
 });
 
 test("bad indices are refused", () => {

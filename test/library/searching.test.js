@@ -129,7 +129,6 @@ test("findNaN passes over a median", () => {
 });
 
 test.each([
-  ["traced-value", () => jit((x) => np.nonzero(x))(np.array([1]))],
   ["traced-value", () => vmap((x) => np.unique(x))(np.array([[1]]))],
   ["shape-mismatch", () => np.nonzero(1)],
   ["shape-mismatch", () => np.searchsorted([[1]], 1)],

@@ -21,6 +21,22 @@ export const INDEXING = {
     const { slots, indexOf } = tensorIndex(s, a);
     return use((x, ...positions) => x.get(...indexOf(positions)), a, ...slots);
   },
+  /** Works on the entries that a mask picks, whose number depends on data, and comes back to a shape that does not. */
+  mask(s, a) {
+    s.require(a.ndim > 0);
+    const finish = s.pick([
+      (x, mask) => x.at(mask).set(np.flip(x.get(mask), { axis: 0 })),
+      (x, mask) => np.concatenate([x.get(mask), x.get(np.logicalNot(mask))]).reshape(x.shape),
+      (x, mask) => np.cumsum(x.get(mask), { axis: 0 }).sum({ axis: 0 }),
+      (x, mask) =>
+        np
+          .unique(np.remainder(np.flatnonzero(mask), 3))
+          .sum()
+          .reshape([1])
+          .add(x.get(mask).shape[0]),
+    ]);
+    return use(finish, a, s.operand("bool", a.shape.slice(0, 1)));
+  },
   takeAlongAxis(s, a) {
     const axis = s.axis(a);
     return use(

@@ -4,7 +4,7 @@ import { binsOf } from "../../../../compiler/ops/primitives/fourier/transforms.t
 import { checkAxis } from "../../../../library/core/arguments.ts";
 import { apply } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { np } from "../../../../library/namespaces.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
 import {
   along,
   asSignal,
@@ -55,6 +55,18 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
   return np.stack(result, { axis: -1 });
 };
 
+/**
+ * `bins` of frames, of which none is exactly 0 unless its frame is silent. Terms that cancel can leave an exact 0 here,
+ * where a transform that rounds in another order leaves noise. Vocoders take the phase as `atan(im / re)`, and count on that
+ * noise to avoid 0 / 0. What is added is far below the rounding error of the frame.
+ */
+function withoutExactZeros([re, im]: Parts): Parts {
+  const loudest = lax.stopGradient(re.abs().max({ axis: -1, keepdims: true }));
+  const floor = loudest.mul(re.dtype === "float64" ? 2 ** -70 : 2 ** -40);
+  const isZero = np.logicalAnd(np.logicalAnd(re.equal(0), im.equal(0)), np.isfinite(loudest));
+  return [np.where(isZero, re.add(floor), re), im];
+}
+
 const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
   // PyTorch's exporter leaves out the last axis of a real signal.
   const parts = signal.ndim === 2 ? [signal] : partsOf(signal);
@@ -68,7 +80,7 @@ const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
     const cut = reshape(all, all.shape.toSpliced(2, 1));
     return window ? cut.mul(window) : cut;
   });
-  return np.stack(spectrum(frames, node.int("onesided", 1), node), { axis: -1 });
+  return np.stack(withoutExactZeros(spectrum(frames, node.int("onesided", 1), node)), { axis: -1 });
 };
 
 /** The window whose `k`th weight multiplies the cosine of `k` turns over its length. */

@@ -39,10 +39,9 @@ function overlapsWith({ low, high, area }: Boxes, position: Tensor): Tensor {
 
 /** The positions of the `scores` that are above `threshold`, the highest first. */
 function candidatesOf(scores: Tensor, threshold: Tensor | undefined): Tensor {
-  const ranked = (own: Tensor): Tensor => np.argsort(own, { descending: true, stable: true });
-  if (!threshold) return ranked(scores);
-  const passing = np.flatnonzero(scores.greater(threshold));
-  return entriesAt(passing, ranked(entriesAt(scores, passing)));
+  // Even without a threshold their number is a data size, so that the loop over them needs one only if it runs.
+  const passing = np.flatnonzero(threshold ? scores.greater(threshold) : filled(scores.shape, 1, "bool"));
+  return entriesAt(passing, np.argsort(entriesAt(scores, passing), { descending: true, stable: true }));
 }
 
 /** The `candidates` that no better one suppresses, `most` at most, and then -1 up to the length `capacity`. */
