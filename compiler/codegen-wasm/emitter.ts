@@ -207,7 +207,7 @@ export class Emitter {
         const lanes = expr.type === "f32" ? new Float32Array(LANES) : new Int32Array(LANES);
         return this.#splat([], () => w.v128(lanes.fill(expr.type === "bool" ? -expr.value : expr.value)));
       }
-      const direct = expr.op === "load" && emitSplatLoad(this, expr);
+      const direct = expr.op === "load" && !this.#replacements.has(expr) && emitSplatLoad(this, expr);
       if (direct) return this.#splat([direct.address], direct.code);
       const held = this.value(expr);
       return held.vector ? held : this.#splat([held], () => splatCode(w, expr.type, held.get(0)));

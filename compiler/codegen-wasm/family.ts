@@ -2,7 +2,8 @@ import type { Dim } from "../ir/dim.ts";
 import type { Kernel } from "../kernels/kernel.ts";
 import type { ScheduleFamily } from "../kernels/scheduling.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
-import type { Expr } from "../loops/expr.ts";
+import type { Buffer, Expr } from "../loops/expr.ts";
+import type { Index } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
 import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
@@ -20,6 +21,13 @@ export interface KernelBody {
   readonly loops: LoopNumbers | undefined;
 }
 
+/** How another kernel finds the elements of `source` in its packed form. */
+export interface PanelReader {
+  readonly source: Buffer;
+  /** What a load of `source` at `index` gives. */
+  read(e: Emitter, packed: Expr, index: Index): Expr;
+}
+
 /** A constant `factor` that a schedule reads in a layout of its own. */
 export interface Prepacking {
   readonly factor: Expr;
@@ -33,6 +41,8 @@ export interface Prepacking {
   emit(e: Emitter, packed: Expr): void;
   /** Packs it on the host, from the constants of `sourcesOf(factor)`, so that the module needs no other copy of those. */
   readonly write?: (sources: readonly Uint8Array[], target: Uint8Array) => void;
+  /** Set if the packed form holds every element of one of those constants. */
+  readonly reader?: PanelReader;
 }
 
 export interface WasmFamily<K extends Kernel = Kernel, S = unknown> extends ScheduleFamily<K, S> {

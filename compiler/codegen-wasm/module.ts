@@ -22,15 +22,20 @@ import { Emitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
 import type { Prepacking, WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
-import { PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
+import { layoutOf, PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
+import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weights.ts";
 
 /** Text that is equal for two kernels that one function serves. */
-function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers): string {
+function functionKey(kernel: Kernel, { manifest, locations }: Program, loops?: LoopNumbers, tied?: TiedWeight): string {
+  const panels = tied ? `${buffersOf(kernel).indexOf(tied.buffer)} ${layoutOf(tied.prepacking)}` : "";
   const polled = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop)) : [];
-  return `${polled}${JSON.stringify(manifest.symbols)}${kernelKey(kernel, locations)}`;
+  return `${panels}${polled}${JSON.stringify(manifest.symbols)}${kernelKey(kernel, locations)}`;
 }
+
+const locationsOf = (kernel: Kernel, program: Program): BufferLocation[] =>
+  buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
 
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
 interface KernelFunction {
@@ -50,6 +55,7 @@ interface KernelSetting {
   readonly program: Program;
   readonly loops: LoopNumbers | undefined;
   readonly sharesMath: boolean;
+  readonly tied: TiedWeight | undefined;
 }
 
 interface WasmBuildOptions extends Pick<ModuleOptions, "replaceableTiles"> {
@@ -85,7 +91,8 @@ export class WasmBuild {
   /** Fills the module with the code of the `programs` that it was made for. */
   *emit(programs: readonly Program[]): Phases<void> {
     const w = this.module;
-    for (const program of programs) yield* this.#addProgram(program);
+    const tiedWeights = findTiedWeights(programs);
+    for (const program of programs) yield* this.#addProgram(program, tiedWeights);
     const setupSteps = this.#packed.settle();
     w.define("setup", 1, ([statics]) =>
       setupSteps.map(({ name, sources, target }) =>
@@ -138,7 +145,7 @@ export class WasmBuild {
     { family, schedule }: Candidate<WasmFamily>,
     setting: KernelSetting,
   ): KernelFunction {
-    const { kernel, program, loops, sharesMath } = setting;
+    const { kernel, program, loops, sharesMath, tied } = setting;
     const symbols = program.manifest.symbols.map(String);
     const buffers = buffersOf(kernel);
     let workBytes: Dim = 0;
@@ -149,7 +156,9 @@ export class WasmBuild {
       e.sharesMath = sharesMath;
       if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
+      e.replacing(tied ? loadsFromPanels(e, kernel, tied, packed) : new Map(), () => {
+        workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
+      });
     });
 
     const prepacking = family.prepacking?.(schedule);
@@ -198,31 +207,41 @@ export class WasmBuild {
   }
 
   /** The position among the weights of a kernel's packed constant. */
-  #packedPosition({ packing }: KernelFunction, locations: readonly BufferLocation[]): number | undefined {
+  #packedPosition(
+    { packing }: Pick<KernelFunction, "packing">,
+    locations: readonly BufferLocation[],
+  ): number | undefined {
     if (!packing) return undefined;
     const constantAt = (i: number): TypedArray => (locations[i] as Extract<BufferLocation, { kind: "constant" }>).data;
     return this.#packed.positionOf(packing, packing.sources.map(constantAt));
   }
 
-  *#addProgram(program: Program): Phases<void> {
+  /** The position among the weights of the panels that a gather shares with a product. */
+  #tiedPosition({ product, program, prepacking }: TiedWeight, name: string): number | undefined {
+    return this.#packedPosition(this.#packingOf(`pack_${name}`, product, prepacking), locationsOf(product, program));
+  }
+
+  *#addProgram(program: Program, tiedWeights: ReadonlyMap<Kernel, TiedWeight>): Phases<void> {
     const w = this.module;
     const loops = loopNumbers(program);
     const calls: KernelCall[] = [];
-    const keys = program.kernels.map((kernel) => functionKey(kernel, program, loops));
+    const keys = program.kernels.map((kernel) => functionKey(kernel, program, loops, tiedWeights.get(kernel)));
     const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
     const sharingMath = kernelsSharingMath([...firsts.values()]);
     for (const [i, kernel] of program.kernels.entries()) {
-      const locations = buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
+      const locations = locationsOf(kernel, program);
+      const tied = tiedWeights.get(kernel);
       const code =
         this.#kernels.get(keys[i]) ??
-        this.#kernelFunction({ kernel, program, loops, sharesMath: sharingMath.has(kernel) });
+        this.#kernelFunction({ kernel, program, loops, sharesMath: sharingMath.has(kernel), tied });
       this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
+      const unread = tied ? [buffersOf(kernel).indexOf(tied.buffer)] : code.unread;
       calls.push({
         name: code.entry ?? code.name,
         workBytes: code.workBytes,
-        locations: locations.map((location, i) => (code.unread?.includes(i) ? undefined : location)),
-        packed: this.#packedPosition(code, locations),
+        locations: locations.map((location, i) => (unread?.includes(i) ? undefined : location)),
+        packed: tied ? this.#tiedPosition(tied, code.name) : this.#packedPosition(code, locations),
       });
       yield;
     }

@@ -2,17 +2,15 @@ import type { TypedArray } from "../../runtime/arrays.ts";
 import type { WeightRef } from "../../runtime/weights.ts";
 import { addTo } from "../ir/maps.ts";
 import { plainWeight, WeightTable } from "../kernels/weights.ts";
-import { type Buffer, type Expr, reachable } from "../loops/expr.ts";
+import { type Buffer, type Expr, loadsOf, reachable } from "../loops/expr.ts";
 import type { Atom, Index } from "../loops/index-math.ts";
 import type { Prepacking } from "./family.ts";
 
 /** The buffers that `factor` loads from. */
-export const sourcesOf = (factor: Expr): Buffer[] => [
-  ...new Set(reachable([factor]).flatMap((expr) => (expr.op === "load" ? expr.buffer : []))),
-];
+export const sourcesOf = (factor: Expr): Buffer[] => [...new Set(loadsOf(factor).map(({ buffer }) => buffer))];
 
 /** Text that is equal wherever the same constants would be packed to the same bytes, whatever else their kernels do. */
-function layoutOf({ name, factor, loops }: Prepacking): string {
+export function layoutOf({ name, factor, loops }: Prepacking): string {
   const expressions = reachable([factor]);
   const sources = sourcesOf(factor);
   const atomText = (atom: Atom): string | undefined => {

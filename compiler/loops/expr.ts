@@ -127,3 +127,5 @@ export const DTYPE_OF: Readonly<Record<ScalarType, DType>> = {
   f64: "float64",
   i64: "int64",
 };
+
+export const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");

@@ -7,7 +7,13 @@ import { blockAttention, FOR_CACHE, FOR_GRID } from "./attention/block.ts";
 import { findAttention } from "./attention/find.ts";
 import { lowerAttention } from "./attention/lower.ts";
 import { inlineDequantize } from "./encodings/expand.ts";
-import { encodeHalves, holdsHalves, isLargeHalfConstant, widenHalfConstants } from "./encodings/halves.ts";
+import {
+  encodeHalfMatrices,
+  encodeHalves,
+  holdsHalves,
+  isLargeHalfConstant,
+  widenHalfConstants,
+} from "./encodings/halves.ts";
 import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
 import { quantizeWeights } from "./encodings/quantize.ts";
 import { isDecoding, sinkDequantize } from "./encodings/sink.ts";
@@ -153,8 +159,12 @@ const DECODE: Stage = ({ when }) => [
   ...when((graph) => hasOperation(graph, isLargeHalfConstant), passOf(widenHalfConstants), deadCode),
 ];
 
-/** What makes an artefact's weights small. It sees them as they are after folding. These cannot be run by name. */
-const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights, weightChannels = new Map() }, when }) => [
+/** What makes weights small. It sees them as they are after folding. These cannot be run by name. */
+const COMPRESS: Stage = ({
+  options: { quantize, onQuantized, compactWeights, weightChannels = new Map() },
+  target,
+  when,
+}) => [
   ...(quantize
     ? [
         {
@@ -166,6 +176,10 @@ const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights, wei
   ...when((graph) => compactWeights && hasOperation(graph, holdsHalves), {
     name: "EncodeHalves",
     run: (graph) => encodeHalves(graph, weightChannels),
+  }),
+  ...when((graph) => !compactWeights && target.memory === "linear" && hasOperation(graph, holdsHalves), {
+    name: "EncodeHalves",
+    run: encodeHalfMatrices,
   }),
 ];
 

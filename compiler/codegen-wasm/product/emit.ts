@@ -13,7 +13,10 @@ import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../l
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
-import { depthSteps, type ProductSchedule, packedBytes, sharedLoops } from "./schedule.ts";
+import type { NarrowEncoding } from "./narrow-factor.ts";
+import { widenFunction } from "./narrow-format.ts";
+import { emitNarrowPacking } from "./narrow-panels.ts";
+import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
@@ -99,9 +102,11 @@ const prepackedPanels = (e: Emitter, schedule: ProductSchedule, packed: Expr): E
 
 /** Packs a constant column factor, all of it, at `packed`. */
 export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Expr): void {
-  emitLoops(e, schedule.prepacked?.batch ?? [], () =>
-    packColumns(e, schedule, prepackedPanels(e, schedule, packed), undefined),
-  );
+  emitLoops(e, schedule.prepacked?.batch ?? [], () => {
+    const panels = prepackedPanels(e, schedule, packed);
+    if (schedule.narrow) emitNarrowPacking(e, schedule, schedule.narrow, panels);
+    else packColumns(e, schedule, panels, undefined);
+  });
 }
 
 /** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
@@ -113,7 +118,7 @@ export function emitProduct(
   packed: Expr,
 ): Dim {
   const { w, k } = e;
-  const { batch, rows, columns, rowDepth, blockColumns, panelBytes, prepacked, inPlace } = schedule;
+  const { batch, rows, columns, rowDepth, blockColumns, panelBytes, prepacked, narrow, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.bytes(workBytes));
@@ -125,11 +130,20 @@ export function emitProduct(
   const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
   const strip = reserve(TILE.rows * stripRowBytes);
   const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
-  const block = reserve(prepacked ? 0 : mulDims(panelBytes, blockColumns / TILE.columns));
+  const block = reserve(prepacked && !narrow ? 0 : mulDims(workPanelBytes(schedule), blockColumns / TILE.columns));
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
 
   const zero = k.constant("i32", 0);
+  const steps = e.size(depthSteps(schedule));
+  const widePanelBytes = e.size(workPanelBytes(schedule));
+
+  /** Emits one of two ways to read narrow panels, by whether the rows fill a tile. It chooses now if it can. */
+  const byRowCount = (many: () => void, few: () => void): void => {
+    const count = tripCount(rows);
+    if (typeof count === "number") return count >= TILE.rows ? many() : few();
+    e.push(w.if(e.scalar(k.compare("lt", e.size(count), TILE.rows)), e.nested(few), e.nested(many)));
+  };
 
   const multiplyBlock = (subrange: LoopRange | undefined, ownRows: LoopRange | undefined): void => {
     const firstColumn = subrange?.start ?? zero;
@@ -137,6 +151,13 @@ export function emitProduct(
     const skipped = k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
     if (!prepacked) packColumns(e, schedule, block, subrange);
+    if (narrow) {
+      const operands = [panels, columnCount, steps, block, widePanelBytes];
+      byRowCount(
+        () => e.call(widenFunction(w, narrow.encoding), operands),
+        () => {},
+      );
+    }
 
     const multiplyTile = (tile: LoopRange | undefined): void => {
       const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
@@ -147,10 +168,13 @@ export function emitProduct(
         const spare = inPlace ? spareRows : k.add(spareRows, k.mul(row, e.size(spareRowBytes)));
         pointAtRow(e, schedule, k.add(rowPointers, k.shl(row, 2)), spare);
       });
-      const rowOperands = [rowPointers, rowCount, e.size(run)];
-      const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
-      const operands = [...rowOperands, ...columnOperands, strip, e.size(stripRowBytes)];
-      e.call((module) => multiplyFunction(module, schedule.pairs), operands);
+      const multiply = (source: Expr, stride: Expr, encoding?: NarrowEncoding): void => {
+        const operands = [rowPointers, rowCount, e.size(run), source, columnCount, steps, stride, strip, stripRowBytes];
+        e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding }), operands);
+      };
+      const asPacked = (): void => multiply(panels, e.size(panelBytes), narrow?.encoding);
+      if (narrow) byRowCount(() => multiply(block, widePanelBytes), asPacked);
+      else asPacked();
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

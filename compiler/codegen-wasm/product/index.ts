@@ -1,7 +1,7 @@
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { WasmFamily } from "../family.ts";
-import { emitPrepacking, emitProduct } from "./emit.ts";
-import { panelWriter } from "./panels.ts";
+import { emitProduct } from "./emit.ts";
+import { prepackingOf } from "./prepacking.ts";
 import { describeProduct, type ProductSchedule, productCandidates, productCost, productThreshold } from "./schedule.ts";
 
 /** Matmul and convolution as register tiles over packed panels. */
@@ -13,13 +13,5 @@ export const product: WasmFamily<ProductKernel, ProductSchedule> = {
   threshold: productThreshold,
   describe: describeProduct,
   emit: (schedule, kernel, { e, work, packed }) => emitProduct(e, kernel, schedule, work, packed),
-  prepacking: (schedule) =>
-    schedule.prepacked && {
-      factor: schedule.columnFactor,
-      name: schedule.pairs ? "pairs" : "panels",
-      loops: [...schedule.prepacked.batch, schedule.columns, ...schedule.depth],
-      bytes: schedule.prepacked.bytes,
-      write: panelWriter(schedule),
-      emit: (e, packed) => emitPrepacking(e, schedule, packed),
-    },
+  prepacking: prepackingOf,
 };

@@ -1,7 +1,11 @@
-import { strideOf } from "../../loops/index-math.ts";
-import type { Loop } from "../../loops/loops.ts";
+import { ceilDivDims } from "../../ir/dim.ts";
+import type { Expr, LoadExpr } from "../../loops/expr.ts";
+import { flatten, type Index, strideOf, unflatten } from "../../loops/index-math.ts";
+import { type Loop, tripCount } from "../../loops/loops.ts";
 import { offsetsOf } from "../../ops/rules/strided.ts";
+import type { Emitter } from "../emitter.ts";
 import type { Prepacking } from "../family.ts";
+import { isStridedLoad } from "./narrow-factor.ts";
 import type { ProductSchedule } from "./schedule.ts";
 import { TILE } from "./tiles.ts";
 
@@ -14,26 +18,37 @@ const STRETCH = 64;
 const wordsOf = ({ buffer, byteOffset, length }: Uint8Array): Int32Array =>
   new Int32Array(buffer, byteOffset, length / 4);
 
-/** What packs the constant column factor of `schedule` on the host, if that is a strided view of float32. */
-export function panelWriter({ columnFactor, columns, depth, prepacked, pairs }: ProductSchedule): Prepacking["write"] {
-  if (!prepacked || pairs || columnFactor.op !== "load" || columnFactor.operands.length > 0) return undefined;
-  const { index } = columnFactor;
-  if (index.terms.some(({ atom }) => atom.kind !== "variable")) return undefined;
+/** Where a strided `load` of the constant column factor of `schedule` finds its elements. */
+export function stridedMatrices({ columns, depth, prepacked }: ProductSchedule, { index }: LoadExpr): StridedMatrices {
   const strideAlong = ({ variable }: Loop): number => strideOf(index, variable) as number;
   const stridedOver = (loops: readonly Loop[]): [extents: number[], strides: number[]] => [
     loops.map(({ extent }) => extent as number),
     loops.map(strideAlong),
   ];
-  return stridedPanels({
+  return {
     first: index.offset as number,
-    batch: stridedOver(prepacked.batch),
+    batch: stridedOver(prepacked?.batch ?? []),
     depth: stridedOver(depth),
     columns: columns.extent as number,
     columnStride: strideAlong(columns),
-  });
+  };
 }
 
-interface StridedMatrices {
+/** What packs the constant column factor of `schedule` on the host, if that is a strided view of float32. */
+export const panelWriter = (schedule: ProductSchedule): Prepacking["write"] =>
+  !schedule.pairs && isStridedLoad(schedule.columnFactor)
+    ? stridedPanels(stridedMatrices(schedule, schedule.columnFactor))
+    : undefined;
+
+/** The float of a `column` and a `term`, from the panels at `panels`. */
+export function readFloat(e: Emitter, schedule: ProductSchedule, panels: Expr, [column, term]: readonly Index[]): Expr {
+  const count = ceilDivDims(schedule.columns.extent, TILE.columns);
+  const [panel, lane] = unflatten(column, [count, TILE.columns]);
+  const index = flatten([panel, term, lane], [count, tripCount(schedule.depth), TILE.columns]);
+  return e.k.load(e.bufferAt("float32", panels), index);
+}
+
+export interface StridedMatrices {
   readonly first: number;
   readonly batch: [extents: number[], strides: number[]];
   readonly depth: [extents: number[], strides: number[]];

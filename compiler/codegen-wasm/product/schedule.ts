@@ -5,12 +5,14 @@ import { memoized } from "../../ir/maps.ts";
 import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { describeShape, shapeOfProduct } from "../../kernels/product-shape.ts";
 import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
-import { type Expr, type LoadExpr, reachable } from "../../loops/expr.ts";
+import { type Expr, type LoadExpr, loadsOf, reachable } from "../../loops/expr.ts";
 import { strideOf } from "../../loops/index-math.ts";
 import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
+import { type NarrowFactor, narrowFactorOf } from "./narrow-factor.ts";
+import { NARROW } from "./narrow-format.ts";
 import { TILE } from "./tiles.ts";
 
 /** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
@@ -33,6 +35,8 @@ export interface ProductSchedule {
   readonly panelBytes: Dim;
   /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
+  /** Set when those panels stay encoded. A few rows decode them as they go, and for more, each block is first widened. */
+  readonly narrow?: NarrowFactor;
 }
 
 // A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
@@ -47,11 +51,13 @@ const LEAST_DEPTH = 4;
 // A run that is shorter spends too long on its pointers, so its row is packed instead.
 const LEAST_RUN = 16;
 
-const loadsOf = (expr: Expr): LoadExpr[] => reachable([expr]).filter((part) => part.op === "load");
-
 /** How many steps a tile takes along the depth, each over 32 bits of a row. */
 export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
   pairs ? ceilDivDims(tripCount(depth), 2) : tripCount(depth);
+
+// The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
+export const workPanelBytes = (schedule: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
+  addDims(mulDims(depthSteps(schedule), 4 * TILE.columns), ALIGNMENT);
 
 /** The bytes of all the panels of one batch entry. */
 export const packedBytes = ({ columns, panelBytes }: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
@@ -110,16 +116,18 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
 
   const depthCount = estimateDim(tripCount(depth));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
-  const constant =
-    (pairs || !isEncoded(columnFactor) || hasFewEncoded(locations)) &&
-    isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
+  const known = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
+  const staysEncoded = isEncoded(columnFactor) && !hasFewEncoded(locations);
+  const narrow = known && staysEncoded ? narrowFactorOf(kernel.builder, columnFactor, depth) : undefined;
+  const constant = known && (pairs || !staysEncoded || narrow !== undefined);
 
   const width = TILE.columns;
   const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
   const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
-  // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
-  const panelBytes = addDims(mulDims(depthSteps({ depth, pairs }), 4 * width), constant ? 0 : ALIGNMENT);
+  const steps = depthSteps({ depth, pairs });
+  const packedOnce = narrow ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes) : mulDims(steps, 4 * width);
+  const panelBytes = constant ? packedOnce : workPanelBytes({ depth, pairs });
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
@@ -136,6 +144,7 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
     blockColumns,
     panelBytes,
     prepacked,
+    narrow,
   };
   return [schedule];
 }
@@ -169,8 +178,8 @@ export function productThreshold({
 const TILES_PER_PACKING = 16;
 
 /** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
-export function sharedLoops({ batch, rows, columns, blockColumns, prepacked }: ProductSchedule): SharedLoop[] {
-  const rowStep = TILE.rows * (prepacked ? 1 : TILES_PER_PACKING);
+export function sharedLoops({ batch, rows, columns, blockColumns, prepacked, narrow }: ProductSchedule): SharedLoop[] {
+  const rowStep = TILE.rows * (prepacked && !narrow ? 1 : TILES_PER_PACKING);
   const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
   return [
     ...anywhere(batch),
@@ -187,7 +196,9 @@ export function describeProduct({
   blockColumns,
   prepacked,
   pairs,
+  narrow,
 }: ProductSchedule): string {
-  const packing = `columns packed ${pairs ? "as pairs of int16 " : ""}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
+  const form = narrow ? `as ${narrow.encoding} ` : pairs ? "as pairs of int16 " : "";
+  const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
   return `${describeShape(batch, rows, depth, [columns])} in ${TILE.rows} × ${TILE.columns} tiles, ${packing}`;
 }

@@ -1,6 +1,8 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import type { NarrowEncoding } from "./narrow-factor.ts";
+import { decodeVector, decodingMask, NARROW } from "./narrow-format.ts";
 
 // The inner loops of every matmul and convolution. They are functions of their own, shared by all kernels, because an
 // engine optimises a function only between calls.
@@ -10,6 +12,8 @@ export const TILE = { rows: 4, columns: 2 * LANES };
 
 // A lone row takes four panels at once, for the same 8 independent accumulators.
 const PANELS_FOR_ONE_ROW = 4;
+// The headers of narrow panels take registers too.
+const NARROW_PANELS_FOR_ONE_ROW = 2;
 
 // A tile's accumulators are added to its result after this many terms, so that a long sum is taken in blocks.
 const BLOCK_TERMS = 512;
@@ -20,16 +24,29 @@ const UNROLL = 8;
 /** The pointers of one run, one for each row of a tile. */
 export const RUN_POINTER_BYTES = 4 * TILE.rows;
 
+/** What panels hold. */
+export interface PanelForm {
+  /** Two int16 stand in the place of each float, and the sums are int32. */
+  readonly pairs?: boolean;
+  /** Set for narrow panels, which only one row at a time reads. */
+  readonly encoding?: NarrowEncoding;
+}
+
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
- * `rows` points at their pointers. That lets a convolution read its windows where they are. With `pairs`, two int16
- * stand in the place of each float, and the sums are int32.
+ * `rows` points at their pointers. That lets a convolution read its windows where they are.
  */
-function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, pairs: boolean): void {
+function defineTile(
+  w: WasmModule,
+  name: string,
+  rowCount: number,
+  panelCount: number,
+  { pairs, encoding }: PanelForm,
+): void {
   // The few rows that are left over from whole tiles are not worth the code.
   const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
-  const stepBytes = 4 * TILE.columns;
+  const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
   const vectorsInStep = TILE.columns / LANES;
   w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
@@ -41,14 +58,28 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
     const sums = rowPointers.map(() => vectors.map(() => local("v128")));
     const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop] = range(0, 6).map(() => local("i32"));
     const factor = local("v128");
+    const headers = encoding ? vectors.map(() => local("v128")) : [];
+    const mask = encoding && local("v128");
     const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
 
     const multiplyAdd = (a: Code, b: Code, sum: Code): Code =>
       pairs ? w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b)) : w.multiplyAdd(a, b, sum);
-    const loadVector = (i: number, offset: number): Code => {
-      const [pointer, part] = [panelPointers[Math.floor(i / vectorsInStep)], i % vectorsInStep];
-      return w.set(vectors[i], w.access("v128.load", w.get(pointer), offset * stepBytes + part * VECTOR_BYTES));
+    const placeOf = (i: number) => ({ panel: panelPointers[Math.floor(i / vectorsInStep)], part: i % vectorsInStep });
+    const loadWhole = (i: number, offset: number): Code =>
+      w.access("v128.load", w.get(placeOf(i).panel), offset + placeOf(i).part * VECTOR_BYTES);
+    const loadVector = (i: number, step: number): Code => {
+      const offset = step * stepBytes;
+      const decoded = encoding && mask && decodeVector(w, encoding, { ...placeOf(i), offset }, headers[i], mask);
+      return w.set(vectors[i], decoded ?? loadWhole(i, offset));
     };
+    const readHeaders = (): Code[] =>
+      encoding && mask
+        ? [
+            w.set(mask, decodingMask(w, encoding)),
+            ...headers.map((header, i) => w.set(header, loadWhole(i, 0))),
+            ...panelPointers.map((pointer) => advance(pointer, NARROW.headerBytes)),
+          ]
+        : [];
     /** One term for each sum. A vector is loaded just before its first use, and a row's factor likewise. */
     const step = (offset: number, halfway: Code[] = []): Code[] =>
       sums.flatMap((line, row) =>
@@ -103,6 +134,7 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
 
     return [
       ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, ahead(times(panelBytes, i + 1)))),
+      ...readHeaders(),
       w.set(end, ahead(times(depth, stepBytes))),
       ...startBlock(),
       w.set(firstBlockEnd, w.get(blockEnd)),
@@ -125,13 +157,13 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
  */
-export function multiplyFunction(w: WasmModule, pairs = false): string {
-  const suffix = pairs ? "_pairs" : "";
+export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
+  const suffix = form.encoding ? `_${form.encoding}` : form.pairs ? "_pairs" : "";
   const name = `multiply${suffix}`;
   if (w.has(name)) return name;
   const tile = (rows: number, panels: number): string => {
     const own = `tile_${rows}x${panels}${suffix}`;
-    defineTile(w, own, rows, panels, pairs);
+    defineTile(w, own, rows, panels, form);
     return own;
   };
 
@@ -152,7 +184,7 @@ export function multiplyFunction(w: WasmModule, pairs = false): string {
     const rowByRow = w.doWhile(
       [
         ...restart(),
-        sweep(1, PANELS_FOR_ONE_ROW),
+        sweep(1, form.encoding ? NARROW_PANELS_FOR_ONE_ROW : PANELS_FOR_ONE_ROW),
         sweep(1, 1),
         increase(rows, w.i32(4)),
         increase(result, w.get(resultBytes)),
@@ -160,6 +192,7 @@ export function multiplyFunction(w: WasmModule, pairs = false): string {
       ],
       w.get(rowCount),
     );
+    if (form.encoding) return [rowByRow];
     return [w.if(w.op("i32.eq", w.get(rowCount), w.i32(TILE.rows)), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
   });
   return name;

@@ -1,12 +1,13 @@
 import { range } from "../../ir/types.ts";
 import type { BlockTable } from "../../kernels/kernel.ts";
 import type { Buffer, Expr } from "../../loops/expr.ts";
-import { computedIndex, ZERO } from "../../loops/index-math.ts";
+import { addIndex, computedIndex, scaleIndex, unflatten, ZERO } from "../../loops/index-math.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
 import type { Code } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
-import type { Prepacking } from "../family.ts";
+import type { PanelReader, Prepacking } from "../family.ts";
 import { emitCount } from "../loops.ts";
+import { matrixPosition } from "../matrix-position.ts";
 import { sourcesOf } from "../packed-weights.ts";
 import { headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
 import { blockBytes, panelBytes, type QuantizedSchedule } from "./schedule.ts";
@@ -159,6 +160,37 @@ function emitPacking(e: Emitter, schedule: QuantizedSchedule, packed: Expr, byte
   });
 }
 
+/** How a gather reads the bytes of the codes, if each column is whole blocks of them. */
+function readerOf(schedule: QuantizedSchedule): PanelReader | undefined {
+  const { codes } = schedule.weights;
+  const geometry = geometryOf(schedule);
+  const { bits, columns, blocks, blockSize, termStride, columnStride, bias } = geometry;
+  const inByte = 8 / bits;
+  const sourceBlockBytes = blockSize / inByte;
+  // Where codes lie row by row, each must have a byte of its own, and rows past the depth are not packed.
+  if (termStride !== 1 && (inByte > 1 || geometry.depth !== blocks * blockSize)) return undefined;
+  const layout = { depth: blocks * sourceBlockBytes, columns, termStride, columnStride: columnStride / inByte };
+  const locate = sourceBlockBytes <= 4 * geometry.words && matrixPosition(layout, codes.size as number);
+  if (!locate) return undefined;
+  const read: PanelReader["read"] = (e, packed, index) => {
+    const { k } = e;
+    const [column, byteInColumn] = locate(index);
+    const [panel, lane] = unflatten(column, [Math.ceil(columns / TILE.columns), TILE.columns]);
+    const [block, byteInBlock] = unflatten(byteInColumn, [blocks, sourceBlockBytes]);
+    const [word, byte] = unflatten(byteInBlock, [geometry.words, 4]);
+    const position = [
+      scaleIndex(panel, geometry.panelBytes),
+      scaleIndex(block, geometry.blockBytes, geometry.header),
+      scaleIndex(word, STEP_BYTES),
+      scaleIndex(lane, 4),
+      byte,
+    ].reduce(addIndex);
+    const code = k.load(e.bufferAt("uint8", packed), position);
+    return bias === 0 ? code : k.sub(k.bitcast(code, "i32"), bias);
+  };
+  return { source: codes, read };
+}
+
 export function prepackingOf(schedule: QuantizedSchedule): Prepacking {
   const { weights, columnFactor, format, batch, columns, depth } = schedule;
   const buffers = sourcesOf(columnFactor);
@@ -170,6 +202,7 @@ export function prepackingOf(schedule: QuantizedSchedule): Prepacking {
     loops: [...batch, columns, depth],
     bytes,
     write: panelWriter(geometryOf(schedule), buffers.indexOf(weights.codes), scales, zeros),
+    reader: readerOf(schedule),
     emit: (e, packed) => emitPacking(e, schedule, packed, bytes),
   };
 }

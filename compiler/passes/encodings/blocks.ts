@@ -20,8 +20,6 @@ export interface BlockWeight extends Channels {
   /** `[channels, blocks]`, as are the `zeros`. */
   readonly scales: Float32Array;
   readonly zeros: Uint8Array;
-  /** The norm of the change, over the norm of the values. It is not finite if some value is not. */
-  readonly error: number;
 }
 
 interface Grid {
@@ -79,8 +77,6 @@ export function asBlocks(exact: TypedArray, layout: Channels): BlockWeight | und
   const scales = new Float32Array(channels * blocks);
   const zeros = new Uint8Array(channels * blocks);
   const block = new Float32Array(BLOCK_SIZE);
-  let changed = 0;
-  let total = 0;
   for (let index = 0; index < scales.length; index++) {
     const firstTerm = (index % blocks) * BLOCK_SIZE;
     const start = Math.floor(index / blocks) * run + firstTerm * termStride;
@@ -92,11 +88,19 @@ export function asBlocks(exact: TypedArray, layout: Channels): BlockWeight | und
     for (let i = 0; i < BLOCK_SIZE; i++) {
       const code = codeOf(block[i] * inverse, zero);
       codes[index * (BLOCK_SIZE / 2) + (i >> 1)] |= code << (4 * (i & 1));
-      const change = Math.fround((code - zero) * scale) - block[i];
-      changed += change * change;
-      total += block[i] * block[i];
     }
   }
-  const error = changed === 0 ? 0 : Math.sqrt(changed / total);
-  return { ...layout, encoding: "uint4", terms, codes, scales, zeros, error };
+  return { ...layout, encoding: "uint4", terms, codes, scales, zeros };
+}
+
+/** The value that `weight` holds in the place of the one at `position` in the matrix. */
+export function blockValue(
+  { channels, terms, interleaved, codes, scales, zeros }: BlockWeight,
+  position: number,
+): number {
+  const channel = interleaved ? position % channels : Math.floor(position / terms);
+  const term = interleaved ? Math.floor(position / channels) : position % terms;
+  const index = channel * (scales.length / channels) + Math.floor(term / BLOCK_SIZE);
+  const byte = codes[(index * BLOCK_SIZE + (term % BLOCK_SIZE)) >>> 1];
+  return (((byte >> (4 * (term & 1))) & LARGEST_CODE) - zeros[index]) * scales[index];
 }

@@ -25,6 +25,8 @@ export type WeightChannels = Map<TypedArray, Channels>;
 export interface Weight {
   readonly dtype: DType;
   readonly channels: Channels;
+  /** What its first use is. */
+  readonly role: "table" | "right factor" | "other factor";
 }
 
 /** A view of a constant. `offsetOf` says how far apart its elements lie there. */
@@ -88,12 +90,12 @@ function channelsOfTable({ inputs: [table], attributes }: Operation, view: Const
 export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray, Weight> {
   const weights = new Map<TypedArray, Weight>();
   const views = new Map<Value, ConstantView | undefined>();
-  const note = ({ data, dtype }: ConstantView, found: Channels | undefined): void => {
+  const note = ({ data, dtype }: ConstantView, found: Channels | undefined, role: Weight["role"]): void => {
     if (!found || weights.has(data)) return;
     const divides = Number.isInteger(found.channels) && data.length % (found.channels * found.run) === 0;
     const channels = known.get(data) ?? (divides ? found : { channels: 1, run: data.length });
     known.set(data, channels);
-    weights.set(data, { dtype, channels });
+    weights.set(data, { dtype, channels, role });
   };
   const visit = (op: Operation): void => {
     const [result] = op.results;
@@ -103,9 +105,10 @@ export function findWeights(graph: Graph, known: WeightChannels): Map<TypedArray
     if (literal && isFloat(literal.dtype)) {
       views.set(result, { ...literal, offsetOf: (index) => flatten(index, literal.shape) });
     } else if (op.traits.product) {
-      for (const [i, view] of operands.entries()) if (view) note(view, channelsOfFactor(op, i, view));
+      const roleOf = (i: number) => (op.kind === "matmul" && i === 1 ? "right factor" : "other factor");
+      for (const [i, view] of operands.entries()) if (view) note(view, channelsOfFactor(op, i, view), roleOf(i));
     } else if (source && op.kind === "gather") {
-      note(source, channelsOfTable(op, source));
+      note(source, channelsOfTable(op, source), "table");
     } else if (source && (op.traits.view || widensHalves(op)) && op.kind !== "windows") {
       views.set(result, { ...source, offsetOf: (index) => source.offsetOf(indexInOperand(op, index)) });
     }

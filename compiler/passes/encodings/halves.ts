@@ -2,6 +2,7 @@ import type { TypedArray } from "../../../runtime/arrays.ts";
 import { isHalf } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
 import { type HalfDType, halfBits } from "../../ir/half.ts";
+import { memoized, obtain } from "../../ir/maps.ts";
 import { allOperations } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { type Literal, literalOf } from "../../ops/primitives/constants.ts";
@@ -10,7 +11,8 @@ import { any, op, pattern } from "../pattern.ts";
 import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
 import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
-// A tensor holds 16-bit floats as float32, so `jit` shares those arrays. An artefact holds only the 16 bits.
+// A tensor holds 16-bit floats as float32. An artefact holds only the 16 bits, and so does the wasm memory of `jit` for the
+// matrices of a large model.
 
 /** For the data of a constant that was widened, the dtype that holds its values. */
 const widenedFrom = new WeakMap<TypedArray, HalfDType>();
@@ -52,14 +54,47 @@ export function asHalves(values: TypedArray, encoding: HalfDType, channels: Chan
   return { ...channels, encoding, dtype: "int16", codes };
 }
 
+/** The dtype of each large constant of 16-bit floats. */
+function halfConstants(graph: Graph): Map<TypedArray, HalfDType> {
+  const found = new Map<TypedArray, HalfDType>();
+  for (const op of allOperations(graph)) {
+    const dtype = halfDTypeOf(op);
+    if (dtype) found.set((op.attributes as unknown as Literal).data, dtype);
+  }
+  return found;
+}
+
+const oneChannel = ({ length }: TypedArray): Channels => ({ channels: 1, run: length });
+
 /** `graph` with each large constant of 16-bit floats stored in 16 bits. */
 export function encodeHalves(graph: Graph, known: WeightChannels): Graph {
-  findWeights(graph, known);
+  const weights = findWeights(graph, known);
   const encoded = new Map<TypedArray, EncodedWeight>();
-  for (const op of allOperations(graph)) {
-    const { data } = op.attributes as unknown as Literal;
-    const encoding = encoded.has(data) ? undefined : halfDTypeOf(op);
-    const weight = encoding && asHalves(data, encoding, known.get(data) ?? { channels: 1, run: data.length });
+  for (const [data, encoding] of halfConstants(graph)) {
+    // Another function of the artefact may have it as a weight, where this one does not.
+    const channels = weights.get(data)?.channels ?? known.get(data) ?? oneChannel(data);
+    const weight = asHalves(data, encoding, channels);
+    if (weight) encoded.set(data, weight);
+  }
+  return withEncodedWeights(graph, encoded);
+}
+
+// Fewer weights than this stay in the cache, where float32 is the faster.
+const LEAST_STREAMED = 2 ** 22;
+
+/** Each shape that `jit` compiles for shares the codes of a constant. */
+const encodingsOf = memoized((_: TypedArray) => new Map<HalfDType, EncodedWeight | undefined>());
+
+/** The same for `jit`: only the weights that wasm reads as fast in 16 bits, and only if they are many. */
+export function encodeHalfMatrices(graph: Graph): Graph {
+  const weights = findWeights(graph, new Map());
+  const matrices = [...halfConstants(graph)].filter(
+    ([data]) => (weights.get(data)?.role ?? "other factor") !== "other factor",
+  );
+  if (matrices.reduce((sum, [data]) => sum + data.length, 0) <= LEAST_STREAMED) return graph;
+  const encoded = new Map<TypedArray, EncodedWeight>();
+  for (const [data, encoding] of matrices) {
+    const weight = obtain(encodingsOf(data), encoding, () => asHalves(data, encoding, oneChannel(data)));
     if (weight) encoded.set(data, weight);
   }
   return withEncodedWeights(graph, encoded);

@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
 import type { Graph } from "../../ir/graph.ts";
 import { ENCODINGS } from "../../ops/primitives/encodings.ts";
-import { asBlocks } from "./blocks.ts";
+import { asBlocks, blockValue } from "./blocks.ts";
 import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
 import { asHalves } from "./halves.ts";
 import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
@@ -44,16 +44,21 @@ const ROUNDINGS: Record<Quantization, (exact: TypedArray, channels: Channels) =>
   float16: (exact, channels) => asHalves(exact, "float16", channels),
 };
 
-/** It is not finite if the encoding cannot hold some value. */
-function relativeError(exact: TypedArray, weight: EncodedWeight): number {
-  if (weight.encoding === "uint4") return weight.error;
+/** The value that `weight` holds at each position. */
+function valuesOf(weight: EncodedWeight): (position: number) => number {
+  if (weight.encoding === "uint4") return (position) => blockValue(weight, position);
   const { codes, scales } = weight;
   const { evaluate } = ENCODINGS[weight.encoding];
+  return (position) => evaluate(codes[position], 0) * (scales ? scales[channelOf(weight, position)] : 1);
+}
+
+/** The norm of the change, over the norm of the values. It is not finite if the encoding cannot hold some value. */
+function relativeError(exact: TypedArray, weight: EncodedWeight): number {
+  const valueAt = valuesOf(weight);
   let changed = 0;
   let total = 0;
   for (let i = 0; i < exact.length; i++) {
-    const rounded = Math.fround(evaluate(codes[i], 0) * (scales ? scales[channelOf(weight, i)] : 1));
-    changed += (rounded - exact[i]) ** 2;
+    changed += (Math.fround(valueAt(i)) - exact[i]) ** 2;
     total += exact[i] ** 2;
   }
   return changed === 0 ? 0 : Math.sqrt(changed / total);
