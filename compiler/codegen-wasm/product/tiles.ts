@@ -12,8 +12,6 @@ export const TILE = { rows: 4, columns: 2 * LANES };
 
 // A lone row takes four panels at once, for the same 8 independent accumulators.
 const PANELS_FOR_ONE_ROW = 4;
-// The headers of narrow panels take registers too.
-const NARROW_PANELS_FOR_ONE_ROW = 2;
 
 // A tile's accumulators are added to its result after this many terms, so that a long sum is taken in blocks.
 const BLOCK_TERMS = 512;
@@ -184,7 +182,7 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
     const rowByRow = w.doWhile(
       [
         ...restart(),
-        sweep(1, form.encoding ? NARROW_PANELS_FOR_ONE_ROW : PANELS_FOR_ONE_ROW),
+        sweep(1, PANELS_FOR_ONE_ROW),
         sweep(1, 1),
         increase(rows, w.i32(4)),
         increase(result, w.get(resultBytes)),
