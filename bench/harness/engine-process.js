@@ -1,13 +1,15 @@
 import { fork } from "node:child_process";
 
-/** The parent's handle on `worker.js`. The process starts on the first request, and again after a crash. */
+/** The parent's handle on a `worker` script. The process starts on the first request, and again after a crash. */
 export class EngineProcess {
   #options;
+  #worker;
   #child;
 
-  constructor(engine, options) {
+  constructor(engine, options, worker = new URL("./worker.js", import.meta.url)) {
     this.engine = engine;
     this.#options = options;
+    this.#worker = worker;
   }
 
   /** Runs one of the worker's commands. One request at a time. */
@@ -32,7 +34,8 @@ export class EngineProcess {
 
   #start() {
     // Whatever an engine prints goes to stderr, so that stdout holds the report alone.
-    return fork(new URL("./worker.js", import.meta.url), [this.engine.name, JSON.stringify(this.#options)], {
+    return fork(this.#worker, [this.engine.name, JSON.stringify(this.#options)], {
+      serialization: "advanced",
       stdio: ["ignore", process.stderr, process.stderr, "ipc"],
     });
   }
