@@ -8,6 +8,7 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
+import type { AttentionFormulas, AttentionUnknowns } from "../ops/lowering.ts";
 import type { EncodingName } from "../ops/primitives/encodings.ts";
 import type { TargetInfo } from "../target.ts";
 
@@ -18,7 +19,7 @@ interface KernelBase {
   readonly builder: ExprBuilder;
   /** The loops whose points are independent of each other. */
   readonly outer: readonly Variable[];
-  /** The loops that are reduced. Only a reduction and a product have any. */
+  /** The loops that are reduced. Only a reduction, a product and an attention have any. */
   readonly inner: readonly Variable[];
   readonly stores: readonly Store[];
   /** The buffers that it reads from kernels which fusion left apart from it, each with the reason. */
@@ -57,12 +58,15 @@ export interface QuantizedFactor {
   readonly blockSize: number;
   /** The column that a point of the kernel reads. */
   readonly column: Index;
-  /** The codes of a column are neighbours. Those of the next begin `columnStride` codes further on. */
   readonly codes: Buffer;
+  /** How many codes apart neighbours lie in a column, and in a row. One of the two is 1. */
+  readonly termStride: number;
   readonly columnStride: number;
   readonly encoding: EncodingName;
   readonly zero: BlockTable;
   readonly scale: BlockTable;
+  /** Set if the model lets the other factor be rounded to 8 bits. */
+  readonly allowsInt8: boolean;
 }
 
 /** Each point sums the product of two `factors` over the inner loops. The stores see that sum as `result`. */
@@ -74,6 +78,28 @@ export interface ProductKernel extends KernelBase {
   /** Set when the second factor is such a matrix. */
   readonly quantizedFactor?: QuantizedFactor;
   readonly result: Expr;
+}
+
+/** The counters of an attention. Each is there even if its extent is 1. */
+export interface AttentionAxes {
+  readonly batch: Variable;
+  readonly keyHead: Variable;
+  /** Counts the query heads that share a key head. */
+  readonly member: Variable;
+  readonly query: Variable;
+  /** Counts the features of a value. */
+  readonly column: Variable;
+  readonly key: Variable;
+  /** Counts the features of a query and a key. */
+  readonly depth: Variable;
+}
+
+/** Each point sums a column of the values, weighted by the softmax of its row of scores. No score is ever stored. */
+export interface AttentionKernel extends KernelBase {
+  readonly kind: "attention";
+  readonly axes: AttentionAxes;
+  readonly formulas: AttentionFormulas;
+  readonly unknowns: AttentionUnknowns;
 }
 
 /** A routine runs `count` times, in any order. `position` tells it which time this is. */
@@ -94,7 +120,7 @@ export interface RoutineKernel extends KernelBase {
 export type LoopKernel = MapKernel | ScatterKernel | ReductionKernel | ProductKernel;
 
 /** What runs as one function on wasm, or one dispatch on a GPU. */
-export type Kernel = LoopKernel | RoutineKernel;
+export type Kernel = LoopKernel | AttentionKernel | RoutineKernel;
 
 /** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
 export interface LoopCondition {
@@ -170,6 +196,10 @@ export const statementsOf = (kernel: Kernel): readonly Statement[] =>
 /** What `kernel` multiplies and sums, which only a product does. */
 export const factorsOf = (kernel: Kernel): readonly Expr[] => (kernel.kind === "product" ? kernel.factors : []);
 
+/** The formulas of `kernel` by name, which only an attention has. */
+export const formulasOf = (kernel: Kernel): [name: string, formula: Expr][] =>
+  kernel.kind === "attention" ? Object.entries(kernel.formulas).filter(([, formula]) => formula) : [];
+
 /** Every store of `kernel`, those among its statements too. */
 export const storesOf = (kernel: Kernel): readonly Store[] => [
   ...allStatements(statementsOf(kernel)).flatMap((statement) => (statement.kind === "store" ? statement.store : [])),
@@ -180,6 +210,7 @@ export const storesOf = (kernel: Kernel): readonly Store[] => [
 export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
   reachable([
     ...factorsOf(kernel),
+    ...formulasOf(kernel).map(([, formula]) => formula),
     ...allStatements(statementsOf(kernel)).flatMap(statementRoots),
     ...kernel.stores.flatMap(storeRoots),
   ]),
