@@ -24,20 +24,31 @@ import { Emitter } from "./emitter.ts";
 import { scheduleOf } from "./families.ts";
 import type { Prepacking, WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
-import { PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
+import { layoutOf, PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
 import { dataSymbolsOf } from "./stage-table.ts";
+import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weights.ts";
 
 /** The sizes from data that the function of `kernel` takes. A program may bind hundreds, so it takes only its own. */
 const dataSymbolsFor = (kernel: Kernel, isStaged: boolean): Size[] =>
   isStaged ? dataSymbolsOf(dataDimsOf(kernel)) : [];
 
 /** Text that is equal for two kernels that one function serves. */
-function functionKey(kernel: Kernel, { locations }: Program, symbols: readonly Size[], loops?: LoopNumbers): string {
+function functionKey(
+  kernel: Kernel,
+  { locations }: Program,
+  symbols: readonly Size[],
+  loops?: LoopNumbers,
+  tied?: TiedWeight,
+): string {
+  const panels = tied ? `${buffersOf(kernel).indexOf(tied.buffer)} ${layoutOf(tied.prepacking)}` : "";
   const polled = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop)) : [];
-  return `${polled}${JSON.stringify(symbols)}${kernelKey(kernel, locations)}`;
+  return `${panels}${polled}${JSON.stringify(symbols)}${kernelKey(kernel, locations)}`;
 }
+
+const locationsOf = (kernel: Kernel, program: Program): BufferLocation[] =>
+  buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
 
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
 interface KernelFunction {
@@ -59,6 +70,7 @@ interface KernelSetting {
   readonly symbols: readonly Size[];
   readonly loops: LoopNumbers | undefined;
   readonly sharesMath: boolean;
+  readonly tied: TiedWeight | undefined;
 }
 
 interface WasmBuildOptions extends Pick<ModuleOptions, "replaceableTiles"> {
@@ -94,7 +106,8 @@ export class WasmBuild {
   /** Fills the module with the code of the `programs` that it was made for. */
   *emit(programs: readonly Program[]): Phases<void> {
     const w = this.module;
-    for (const program of programs) yield* this.#addProgram(program);
+    const tiedWeights = findTiedWeights(programs);
+    for (const program of programs) yield* this.#addProgram(program, tiedWeights);
     const setupSteps = this.#packed.settle();
     w.define("setup", 1, ([statics]) =>
       setupSteps.map(({ name, sources, target }) =>
@@ -147,7 +160,7 @@ export class WasmBuild {
     { family, schedule }: Candidate<WasmFamily>,
     setting: KernelSetting,
   ): KernelFunction {
-    const { kernel, program, loops, sharesMath } = setting;
+    const { kernel, program, loops, sharesMath, tied } = setting;
     const symbols = setting.symbols.map(String);
     const buffers = buffersOf(kernel);
     let workBytes: Dim = 0;
@@ -158,7 +171,9 @@ export class WasmBuild {
       e.sharesMath = sharesMath;
       if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
+      e.replacing(tied ? loadsFromPanels(e, kernel, tied, packed) : new Map(), () => {
+        workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
+      });
     });
 
     const prepacking = family.prepacking?.(schedule);
@@ -207,34 +222,53 @@ export class WasmBuild {
   }
 
   /** The position among the weights of a kernel's packed constant. */
-  #packedPosition({ packing }: KernelFunction, locations: readonly BufferLocation[]): number | undefined {
+  #packedPosition(
+    { packing }: Pick<KernelFunction, "packing">,
+    locations: readonly BufferLocation[],
+  ): number | undefined {
     if (!packing) return undefined;
     const constantAt = (i: number): TypedArray => (locations[i] as Extract<BufferLocation, { kind: "constant" }>).data;
     return this.#packed.positionOf(packing, packing.sources.map(constantAt));
   }
 
-  *#addProgram(program: Program): Phases<void> {
+  /** The position among the weights of the panels that a gather shares with a product. */
+  #tiedPosition({ product, program, prepacking }: TiedWeight, name: string): number | undefined {
+    return this.#packedPosition(this.#packingOf(`pack_${name}`, product, prepacking), locationsOf(product, program));
+  }
+
+  *#addProgram(program: Program, tiedWeights: ReadonlyMap<Kernel, TiedWeight>): Phases<void> {
     const w = this.module;
     const loops = loopNumbers(program);
     const calls: KernelCall[] = [];
     const isStaged = stagesOf(program.steps).length > 0;
     const dataSymbols = program.kernels.map((kernel) => dataSymbolsFor(kernel, isStaged));
     const symbols = dataSymbols.map((own) => [...program.manifest.symbols, ...own]);
-    const keys = program.kernels.map((kernel, i) => functionKey(kernel, program, symbols[i], loops));
+    const keys = program.kernels.map((kernel, i) =>
+      functionKey(kernel, program, symbols[i], loops, tiedWeights.get(kernel)),
+    );
     const firsts = new Map(program.kernels.map((kernel, i) => [keys[i], kernel] as const).reverse());
     const sharingMath = kernelsSharingMath([...firsts.values()]);
     for (const [i, kernel] of program.kernels.entries()) {
-      const locations = buffersOf(kernel).map((buffer) => program.locations.get(buffer) as BufferLocation);
+      const locations = locationsOf(kernel, program);
+      const tied = tiedWeights.get(kernel);
       const code =
         this.#kernels.get(keys[i]) ??
-        this.#kernelFunction({ kernel, program, symbols: symbols[i], loops, sharesMath: sharingMath.has(kernel) });
+        this.#kernelFunction({
+          kernel,
+          program,
+          symbols: symbols[i],
+          loops,
+          sharesMath: sharingMath.has(kernel),
+          tied,
+        });
       this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
+      const unread = tied ? [buffersOf(kernel).indexOf(tied.buffer)] : code.unread;
       calls.push({
         name: code.entry ?? code.name,
         workBytes: code.workBytes,
-        locations: locations.map((location, i) => (code.unread?.includes(i) ? undefined : location)),
-        packed: this.#packedPosition(code, locations),
+        locations: locations.map((location, i) => (unread?.includes(i) ? undefined : location)),
+        packed: tied ? this.#tiedPosition(tied, code.name) : this.#packedPosition(code, locations),
         dataSymbols: dataSymbols[i],
       });
       yield;

@@ -2,7 +2,7 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { create, toBinary } from "@bufbuild/protobuf";
-import { grad, jit, np, spec, TracefuseError, trace, vmap } from "tracefuse";
+import { grad, jit, np, spec, TracefuseError, vmap } from "tracefuse";
 import { loadTensorFlow } from "tracefuse/node";
 import { describe, expect, test } from "vitest";
 import { hasReference, referencePath } from "../../conformance/shared.js";
