@@ -161,6 +161,6 @@ describe("an artefact", () => {
     expect(compiled.files["total.d.ts"]).not.toContain("prepare(");
     const model = await loadFiles(compiled);
     expect(() => model.total.prepare({ n: 2 })).toThrow("depends on data");
-    await expect(compile(total, [VECTOR], { carry: { result: "x" } })).rejects.toThrow("cannot carry state");
+    await expect(compile(total, [VECTOR], { carry: { output: "x" } })).rejects.toThrow("cannot carry state");
   });
 });

@@ -83,10 +83,12 @@ describe("an If whose branches differ in shape", () => {
     expect([...outputs.y]).toEqual([1, 2, 0]);
   });
 
-  test("is refused by name where one graph must serve both branches", async () => {
-    expect(() => trace(merged.call, specsOf(merged))).toThrow(/node "y" \(If\)/);
+  test("binds the shape where one graph must serve both branches", async () => {
+    expect(String(trace(merged.call, specsOf(merged)))).toContain("bind_size");
     const computed = load(graph(ports, [node("Not", "cached", "c"), node("If", "c", "y", branches)], "y"));
-    await expect(artefactOf(computed)).rejects.toThrow(/node "y" \(If\)/);
+    const { call } = await artefactOf(computed);
+    const results = [0, 1].map((cached) => [...call({ past, x, cached: Uint8Array.of(cached) }).y.data]);
+    expect(results).toEqual([[1, 2, 3], [-3]]);
   });
 });
 
