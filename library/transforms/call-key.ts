@@ -1,3 +1,5 @@
+import { toSize } from "../../compiler/ir/dim.ts";
+import type { Value } from "../../compiler/ir/graph.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { Storage } from "../../runtime/storage.ts";
 import { checkDType, isPlainObject } from "../core/arguments.ts";
@@ -18,6 +20,8 @@ export class CallKey {
   readonly inputs: (Tensor | number)[] = [];
   /** Where the inputs of each argument begin. */
   readonly starts: number[] = [];
+  /** By input: where its shape begins among the tokens. A number has none. */
+  readonly #shapeStarts: number[] = [];
   #nodes = 0;
 
   addArgument(argument: unknown, isStatic: boolean): void {
@@ -37,7 +41,7 @@ export class CallKey {
     } else {
       const tensor = node instanceof Tensor ? node : borrow(node);
       const { dtype, shape } = tensor.type;
-      tokens.push(dtype, shape.length);
+      this.#shapeStarts[inputs.length] = tokens.push(dtype, shape.length);
       for (let axis = 0; axis < shape.length; axis++) tokens.push(shape[axis]);
       inputs.push(tensor);
     }
@@ -74,6 +78,35 @@ export class CallKey {
     if (tokens.length !== this.tokens.length) return false;
     for (let i = 0; i < tokens.length; i++) if (tokens[i] !== this.tokens[i]) return false;
     return true;
+  }
+
+  /** By token: the name of the size there, if `parameters`, which the inputs are passed to, have one. */
+  sizeNames(parameters: readonly Value[]): (string | undefined)[] {
+    const names = this.tokens.map((): string | undefined => undefined);
+    for (const [input, start] of this.#shapeStarts.entries()) {
+      if (start === undefined) continue;
+      for (const [axis, size] of parameters[input].type.shape.map(toSize).entries()) {
+        if (typeof size === "string") names[start + axis] = size;
+      }
+    }
+    return names;
+  }
+
+  /** The values of `names`, if this key differs from `tokens` only in those sizes, and gives each name one value. */
+  sizesAgainst(tokens: readonly unknown[], names: readonly (string | undefined)[]): Map<string, number> | undefined {
+    if (tokens.length !== this.tokens.length) return undefined;
+    const sizes = new Map<string, number>();
+    for (let i = 0; i < tokens.length; i++) {
+      const name = names[i];
+      const token = this.tokens[i];
+      if (name === undefined) {
+        if (token !== tokens[i]) return undefined;
+      } else if (sizes.get(name) !== token) {
+        if (sizes.has(name) || typeof token !== "number") return undefined;
+        sizes.set(name, token);
+      }
+    }
+    return sizes;
   }
 
   toString(): string {

@@ -23,6 +23,8 @@ type InputSpecs = Record<string, Spec | null>;
 export interface CachingFunction {
   (...args: unknown[]): unknown;
   clearCache(): void;
+  /** Whether `args` differ from those of the last call only in the named sizes of its specs. */
+  resemblesLast?(args: readonly unknown[]): boolean;
 }
 
 const modelInputs = new WeakMap<AnyFunction, readonly DeclaredInput[]>();
@@ -80,6 +82,20 @@ export function jitModel(f: AnyFunction, jitWith: (specs?: InputSpecs) => Cachin
   let needsFixedSizes = false;
   /** By the names of the inputs and of their sizes. */
   const symbolic = new Map<string, CachingFunction>();
+  /** The one of those that ran last. */
+  let general: CachingFunction | undefined;
+
+  const symbolicFor = (given: Record<string, unknown>): CachingFunction => {
+    const specs = symbolicSpecs(inputs, given);
+    const key = JSON.stringify(
+      Object.keys(specs)
+        .sort()
+        .map((name) => [name, specs[name]?.dtype, specs[name]?.shape.join()]),
+    );
+    const compiled = symbolic.get(key) ?? jitWith(specs);
+    symbolic.set(key, compiled);
+    return compiled;
+  };
 
   const call = (...args: unknown[]): unknown => {
     const [given] = args;
@@ -90,14 +106,7 @@ export function jitModel(f: AnyFunction, jitWith: (specs?: InputSpecs) => Cachin
       firstSizes = sizes;
       return results;
     }
-    const specs = symbolicSpecs(inputs, given);
-    const key = JSON.stringify(
-      Object.keys(specs)
-        .sort()
-        .map((name) => [name, specs[name]?.dtype, specs[name]?.shape.join()]),
-    );
-    const general = symbolic.get(key) ?? jitWith(specs);
-    symbolic.set(key, general);
+    if (!general?.resemblesLast?.(args)) general = symbolicFor(given);
     try {
       return general(...args);
     } catch (error) {
@@ -111,6 +120,7 @@ export function jitModel(f: AnyFunction, jitWith: (specs?: InputSpecs) => Cachin
   call.clearCache = (): void => {
     for (const each of [fixed, ...symbolic.values()]) each.clearCache();
     symbolic.clear();
+    general = undefined;
     firstSizes = undefined;
     needsFixedSizes = false;
   };

@@ -1,4 +1,5 @@
 import { markOptions } from "../../compiler/inherited-options.ts";
+import { holdsAt } from "../../compiler/ir/conditions.ts";
 import type { Dim } from "../../compiler/ir/dim.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
@@ -17,6 +18,7 @@ import { attemptAt, exampleFor, type Guard, passesGuards } from "../../compiler/
 import { guarded } from "../../compiler/tracing/variants.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import type { Sizes } from "../../runtime/sizes.ts";
 import { checkFunction, checkOptions } from "../core/arguments.ts";
 import { expectUse } from "../core/conditions.ts";
 import { currentTrace } from "../core/dispatch.ts";
@@ -91,6 +93,29 @@ interface Variant extends TracedFunction {
   readonly guards: readonly Guard[];
   executable?: Executable;
 }
+
+/** What the previous call looked like, and the variants for such calls. */
+interface RecentCall {
+  readonly tokens: readonly unknown[];
+  readonly variants: Variant[];
+  readonly sizes: BoundSizes;
+  /** The variant whose guards are known to hold at `sizes`. */
+  passed?: Variant;
+  /** Which of `tokens` are named sizes, once a call has run. */
+  sizeNames?: readonly (string | undefined)[];
+}
+
+/** `recent` for `key`, if they differ only in named sizes, as the calls of a generation do. */
+function resized(recent: RecentCall | undefined, key: CallKey): RecentCall | undefined {
+  if (!recent?.sizeNames) return undefined;
+  const { variants, sizeNames } = recent;
+  const sizes = key.sizesAgainst(recent.tokens, sizeNames);
+  return sizes && { tokens: key.tokens, variants, sizes, sizeNames };
+}
+
+/** Outside a trace every size is a number, and nothing needs to hear of the guards. */
+const holdsGuards = ({ guards }: Variant, sizes: BoundSizes): boolean =>
+  currentTrace() ? passesGuards(guards, sizes) : guards.every(({ condition }) => holdsAt(condition, sizes as Sizes));
 
 const isTraced = (input: Tensor | number): boolean => input instanceof Tensor && input.traced;
 
@@ -170,7 +195,7 @@ function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>
     for (const { executable } of variants) executable?.release();
   });
   let generation = tracingGeneration();
-  let recent: { tokens: readonly unknown[]; variants: Variant[]; sizes: BoundSizes; passed?: Variant } | undefined;
+  let recent: RecentCall | undefined;
 
   function clear(reason: string): void {
     generation = tracingGeneration();
@@ -181,7 +206,8 @@ function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>
 
   function cachedVariant(key: CallKey, args: readonly unknown[]): Variant | undefined {
     if (generation !== tracingGeneration()) clear("the tracing engine or a gradient has changed");
-    if (!recent || !key.matches(recent.tokens)) {
+    if (recent && !key.matches(recent.tokens)) recent = resized(recent, key);
+    if (!recent) {
       const bound = specs?.bind(args, staticIn(args));
       const variants = cache.obtain(String(bound ? keyOf(bound.general) : key), () => []);
       recent = { tokens: key.tokens, variants, sizes: bound?.sizes ?? new Map() };
@@ -190,7 +216,7 @@ function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>
     for (const variant of variants) {
       if (!suits(variant, key.inputs) || embedsFollowed(variant.graph)) continue;
       // An enclosing trace must be told of the guards each time.
-      if ((variant !== recent.passed || currentTrace()) && !passesGuards(variant.guards, sizes)) continue;
+      if ((variant !== recent.passed || currentTrace()) && !holdsGuards(variant, sizes)) continue;
       recent.passed = variant;
       return variant;
     }
@@ -253,6 +279,7 @@ function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>
       return replayed;
     }
     log?.note(variant, targetOf(graph, settings, inputs), generalize(args), staticIn(args));
+    if (specs && recent?.passed === variant) recent.sizeNames ??= key.sizeNames(graph.parameters);
     variant.executable ??= executableFor(graph, key);
     const { executable } = variant;
     const outputs = donated.length > 0 ? runDonating(executable, inputs, key) : executable(inputs);
@@ -264,6 +291,7 @@ function cachingFunction(f: AnyFunction, options: ReturnType<typeof readOptions>
     const key = keyOf(args);
     return call(cachedVariant(key, args) ?? newVariant(key, args), key, args);
   };
+  jitted.resemblesLast = (args: readonly unknown[]): boolean => resized(recent, keyOf(args)) !== undefined;
   jitted.clearCache = (): void => clear("its cache was cleared");
   return jitted;
 }
