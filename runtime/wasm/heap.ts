@@ -36,6 +36,8 @@ export class Heap {
   readonly #gaps: { address: number; bytes: number }[] = [];
   #views: Partial<Record<DType, TypedArray>> = {};
   #top = MARGIN;
+  /** The highest that `#top` has been. */
+  #touched = 0;
   #used = 0;
   #budget = SPARE_BYTES;
   /** The end of what may be allocated, once the memory is pinned. */
@@ -97,6 +99,14 @@ export class Heap {
     return block;
   }
 
+  /** A block of zeros. Memory that was never used is zero already, and writing there would make the host commit its pages. */
+  allocateZeroed(size: number): Block {
+    const touched = this.#touched;
+    const block = this.allocate(size);
+    this.words.fill(0, block.address / 4, Math.min(block.address + block.bytes, touched) / 4);
+    return block;
+  }
+
   /** Evicts every block, those of the running call too, so that it can begin again without gaps. */
   evictAll(): void {
     for (const block of this.#blocks) this.evict(block);
@@ -137,6 +147,7 @@ export class Heap {
     if (i < 0) {
       this.#growTo(this.#top + bytes);
       this.#top += bytes;
+      this.#touched = Math.max(this.#touched, this.#top);
       return this.#top - bytes;
     }
     const gap = this.#gaps[i];

@@ -30,9 +30,8 @@ const viewAt = (heap: Heap, address: number, { dtype, length }: PlacedTensor): T
   viewOf(dtype, heap.memory.buffer, address, length);
 
 function newStateTensor(heap: Heap, tensor: PlacedTensor): WasmStateTensor {
-  const block = heap.allocate(tensor.bytes);
+  const block = heap.allocateZeroed(tensor.bytes);
   const view = viewAt(heap, block.address, tensor);
-  clear(view);
   return { heap, view, reset: () => clear(view), free: () => heap.free(block) };
 }
 
@@ -111,11 +110,9 @@ export class WasmCalls implements Calls<WasmStateTensor> {
     const blocks = [heap.allocate(layout.bytes)];
     const frame = blocks[0].address;
     const newView = (tensor: PlacedTensor): TypedArray => {
-      const block = heap.allocate(tensor.bytes);
+      const block = heap.allocateZeroed(tensor.bytes);
       blocks.push(block);
-      const view = viewAt(heap, block.address, tensor);
-      clear(view);
-      return view;
+      return viewAt(heap, block.address, tensor);
     };
     const shared = state.join(fn, sizes, (i) => newStateTensor(heap, layout.inputs[i]));
     const inputs = layout.inputs.map((tensor, i) => (shared[i]?.heap === heap ? shared[i].view : newView(tensor)));

@@ -1,10 +1,12 @@
 import { readFileSync } from "node:fs";
-import { jit, np } from "tracefuse";
+import { compile, jit, np, spec } from "tracefuse";
 import { loadOnnx } from "tracefuse/onnx";
 import { describe, expect, test } from "vitest";
 import { hasReference, referencePath } from "../../conformance/shared.js";
 import { sharedWasmSession } from "../../runtime/jit/sessions.ts";
+import { loadFiles } from "../support/artefacts.js";
 import { blockOf, randomTree } from "../support/growth.js";
+import { targets } from "../support/targets.js";
 import { expectTensor, sample, tensorFrom } from "../support/tensors.js";
 
 // Generation under `jit(model.call)`, against the same model run eagerly, which copies its cache.
@@ -123,4 +125,40 @@ describe.skipIf(!hasReference("onnx-models"))("a decoder's cache under jit", () 
     expect(steps.at(-1).cross).toBe(steps[0].cross);
     expect(count()).toBe(2);
   });
+});
+
+describe.skipIf(!hasReference("onnx-models"))("the cache of GroupQueryAttention under the option grow", () => {
+  test.each(targets.filter((target) => target !== "interpreter"))(
+    "serves a batch with padding on %s, and survives a failed run",
+    async (target) => {
+      const model = loadOnnx(read("llama-gqa", "model.onnx"));
+      const specs = [Object.fromEntries(model.inputs.map(({ name, dtype, shape }) => [name, spec(dtype, shape)]))];
+      const carry = { present: "feeds.past_key_values" };
+      const grow = ["past_sequence_length", "total_sequence_length"];
+      const call = (feeds) => model.call(feeds);
+      const artefact = await loadFiles(await compile(call, specs, { target, carry, grow }));
+      const prepare = (n, options) =>
+        artefact.call.prepare({ capacity: 16, batch_size: 2, sequence_length: n, total_sequence_length: n }, options);
+      const prompt = prepare(4);
+      const step = prepare(1, { state: prompt.state });
+      if (target === "wasm") expect(step.outputs["present.0.key"]).toBe(step.inputs["feeds.past_key_values.0.key"]);
+
+      let expected = emptyCache(model, 2);
+      for (const row of [[5, 17, 3, 42], [7], [8], [9]]) {
+        const feeds = feedsOf(model, expected, [row, row.map((token) => 99 - token)], 2);
+        const prepared = row.length > 1 ? prompt : step;
+        if (row[0] === 8) {
+          step.inputs["feeds.attention_mask"].fill(0n);
+          await expect(async () => step.run()).rejects.toMatchObject({ code: "check-failed" });
+        }
+        for (const name of ["input_ids", "attention_mask", "position_ids"]) {
+          prepared.inputs[`feeds.${name}`].set(feeds[name].data());
+        }
+        await prepared.run();
+        expected = model.call(feeds);
+        const { shape } = expected.logits;
+        expectClose({ logits: { shape, data: () => prepared.outputs.logits } }, { logits: expected.logits });
+      }
+    },
+  );
 });
