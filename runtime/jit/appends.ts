@@ -1,4 +1,4 @@
-import { copyOf, elementCount, type TypedArray } from "../arrays.ts";
+import { copyOf, elementCount } from "../arrays.ts";
 import type { ResidentAppend } from "../manifest.ts";
 import type { Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
@@ -18,10 +18,10 @@ export class PendingAppend {
   readonly #before: number;
   readonly #after: number;
   /** Where the new entries of each example go, if for some example that is not at the end. */
-  readonly #starts: TypedArray | undefined;
+  readonly #starts: Int32Array | undefined;
 
   /** `past` has `before` entries, and the result has `shape`. */
-  constructor(append: ResidentAppend, past: Storage, before: number, shape: readonly number[], starts?: TypedArray) {
+  constructor(append: ResidentAppend, past: Storage, before: number, shape: readonly number[], starts?: Int32Array) {
     const { axis } = append;
     this.append = append;
     this.#past = past;
@@ -35,7 +35,7 @@ export class PendingAppend {
   /** The buffer of the past, if the new entries can follow it there without any tensor noticing. */
   #ownBuffer(): GrowingBuffer | undefined {
     const { buffer } = this.#past;
-    if (!buffer || this.#starts || buffer.rows !== this.#rows || this.#past.length === 0) return undefined;
+    if (!buffer || buffer.rows !== this.#rows || this.#past.length === 0) return undefined;
     return buffer.mark === this.#before * this.#width || buffer.users === 1 ? buffer : undefined;
   }
 
@@ -53,17 +53,24 @@ export class PendingAppend {
   /** The result, in a buffer of `capacity` entries that holds the past. `call` is the number of the running call. */
   claim(capacity: number, call: number, allocate: (bytes: number) => Block): Storage {
     const rowCapacity = capacity * this.#width;
+    const written = this.#before * this.#width;
     const own = this.#ownBuffer();
     // Another append of this call may have been given the same buffer.
     const inPlace = own !== undefined && own.lastAppend !== call;
-    const buffer = inPlace ? own : new GrowingBuffer(this.#past.dtype, this.#rows);
+    let buffer = inPlace ? own : new GrowingBuffer(this.#past.dtype, this.#rows);
     if (!buffer.block || buffer.capacity !== rowCapacity) {
-      const block = allocate(buffer.bytesAt(rowCapacity));
-      if (inPlace) buffer.mark = this.#before * this.#width;
-      buffer.moveTo(block, rowCapacity);
+      buffer.moveTo(allocate(buffer.bytesAt(rowCapacity)), rowCapacity, inPlace ? written : 0);
     }
+    buffer.mark = written;
     if (inPlace) (buffer.block as Block).lasting = true;
     else this.#copyPast(buffer);
+    const starts = this.#starts;
+    if (starts) {
+      // The new entries of an example with padding overwrite that padding, which the past must keep.
+      const lowest = starts.reduce((a, b) => Math.min(a, b), this.#before);
+      if (inPlace) buffer = buffer.handOver(lowest * this.#width);
+      this.#clearPadding(buffer, starts);
+    }
     buffer.mark = this.#after * this.#width;
     buffer.lastAppend = call;
     return new Storage(buffer.dtype, this.#rows * buffer.mark).join(buffer);
@@ -88,12 +95,15 @@ export class PendingAppend {
       rows,
       length,
     );
-    const starts = this.#starts;
-    if (!starts) return;
-    // The padding of an example is dropped. The function itself writes only as many entries as are new.
+  }
+
+  /** Zeroes each example from its start to the mark. The function itself writes only as many entries as are new. */
+  #clearPadding(buffer: GrowingBuffer, starts: Int32Array): void {
+    const { rows, capacity, mark } = buffer;
+    const elements = buffer.elements();
     for (let row = 0; row < rows; row++) {
       const start = starts[Math.floor((row * starts.length) / rows)];
-      target.fill(0, row * buffer.capacity + start * this.#width, row * buffer.capacity + length);
+      elements.fill(0, row * capacity + start * this.#width, row * capacity + mark);
     }
   }
 }
@@ -113,7 +123,7 @@ export function aliasOf(input: Storage): Storage {
   const { dtype, length, block } = input;
   if (block && block !== input.buffer?.block) {
     const buffer = new GrowingBuffer(dtype, 1);
-    buffer.moveTo(block, length);
+    buffer.moveTo(block, length, 0);
     buffer.mark = length;
     input.join(buffer);
   }

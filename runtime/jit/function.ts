@@ -142,7 +142,7 @@ export class JittedFunction {
     return (resident?.appends ?? []).map((append) => {
       const before = evaluateSize(inputs[append.input].shape[append.axis], sizes);
       const shape = shapeOf(outputs[append.output], sizes);
-      const own = append.starts === undefined ? undefined : starts?.[append.starts].array();
+      const own = append.starts === undefined ? undefined : (starts?.[append.starts].array() as Int32Array);
       return new PendingAppend(append, this.#leafOf(append.input, leaves), before, shape, own);
     });
   }

@@ -24,6 +24,13 @@ export function copyRows(
   }
 }
 
+/** How a buffer differs from the `successor` that took its memory: its rows had the elements `saved`, from `first` on. */
+interface Patch {
+  readonly successor: GrowingBuffer;
+  readonly first: number;
+  readonly saved: TypedArray;
+}
+
 /**
  * The memory of tensors that extend one another along an axis. It has a row for each index of the axes before that one,
  * and each tensor is the same part of every row:
@@ -40,12 +47,13 @@ export class GrowingBuffer {
   mark = 0;
   /** How many elements each row has room for. */
   capacity = 0;
-  /** How many storages are prefixes of it, and not disposed. */
+  /** How many storages are prefixes of it, and not disposed. A buffer that it is the successor of counts too. */
   users = 0;
   /** The number of the last call that appended to it. */
   lastAppend = 0;
   block: Block | undefined;
   #array: TypedArray | undefined;
+  #patch: Patch | undefined;
 
   constructor(dtype: DType, rows: number) {
     this.dtype = dtype;
@@ -55,7 +63,7 @@ export class GrowingBuffer {
   /** All its rows. The view is good until the next allocation. */
   elements(): TypedArray {
     const { block } = this;
-    if (!block) return this.#array as TypedArray;
+    if (!block) return this.#array ?? this.#rebuild();
     return viewOf(this.dtype, block.heap.memory.buffer, block.address, this.rows * this.capacity);
   }
 
@@ -80,11 +88,11 @@ export class GrowingBuffer {
     return array;
   }
 
-  /** Moves what is written to `block`, which has rows of `capacity` elements. Every prefix moves with it. */
-  moveTo(block: Block, capacity: number): void {
-    if (this.mark > 0) {
+  /** Moves to `block`, which has rows of `capacity` elements, with the first `kept` of each. Every prefix moves with it. */
+  moveTo(block: Block, capacity: number, kept: number): void {
+    if (kept > 0) {
       const target = viewOf(this.dtype, block.heap.memory.buffer, block.address, this.rows * capacity);
-      copyRows(this.elements(), this.capacity, target, capacity, this.rows, this.mark);
+      copyRows(this.elements(), this.capacity, target, capacity, this.rows, kept);
     }
     this.#replace(block);
     this.capacity = capacity;
@@ -95,14 +103,56 @@ export class GrowingBuffer {
     };
   }
 
+  /**
+   * A buffer that takes the memory of this one, and may overwrite each row from `first` on. This one keeps only those
+   * elements, and is rebuilt if it is ever read. It must be in a block.
+   */
+  handOver(first: number): GrowingBuffer {
+    const { rows, mark, capacity } = this;
+    const saved = new ARRAY_TYPES[this.dtype](rows * (mark - first));
+    copyRows(this.elements().subarray(first), capacity, saved, mark - first, rows, mark - first);
+    const successor = new GrowingBuffer(this.dtype, rows);
+    successor.moveTo(this.block as Block, capacity, 0);
+    successor.mark = mark;
+    successor.users++;
+    this.#patch = { successor, first, saved };
+    this.block = undefined;
+    this.capacity = mark;
+    return successor;
+  }
+
+  /** Undoes the patches between this buffer and the last successor, from the last to the first, in a copy. */
+  #rebuild(): TypedArray {
+    const { rows, mark } = this;
+    const patches: Patch[] = [];
+    let last: GrowingBuffer = this;
+    for (; last.#patch; last = last.#patch.successor) patches.push(last.#patch);
+    const array = last.#compacted(mark);
+    for (const { first, saved } of patches.reverse()) {
+      const stride = saved.length / rows;
+      if (first < mark) copyRows(saved, stride, array.subarray(first), mark, rows, Math.min(stride, mark - first));
+    }
+    this.#replace(undefined);
+    this.#array = array;
+    return array;
+  }
+
   /** One storage fewer is a prefix of it. */
   leave(): void {
-    if (--this.users === 0) this.#replace(undefined);
+    // A chain of successors is as long as a generation, so this must not recurse.
+    for (let buffer: GrowingBuffer | undefined = this; buffer && --buffer.users === 0; ) {
+      const successor: GrowingBuffer | undefined = buffer.#patch?.successor;
+      buffer.#patch = undefined;
+      buffer.#replace(undefined);
+      buffer = successor;
+    }
   }
 
   #replace(block: Block | undefined): void {
     this.block?.heap.free(this.block);
     this.block = block;
     this.#array = undefined;
+    this.#patch?.successor.leave();
+    this.#patch = undefined;
   }
 }

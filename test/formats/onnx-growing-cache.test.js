@@ -99,6 +99,29 @@ describe.skipIf(!hasReference("onnx-models"))("a decoder's cache under jit", () 
     });
   });
 
+  test("a batch with padding grows in place too, and every earlier cache keeps its padding", () => {
+    const model = loadOnnx(read("llama-gqa", "model.onnx"));
+    const blocks = new Set();
+    function generate(call, note) {
+      const prompt = [5, 17, 3, 42, 9];
+      const steps = [call(feedsOf(model, emptyCache(model, 2), [prompt, prompt], 3))];
+      for (let token = 0; token < 10; token++) {
+        const feeds = feedsOf(model, steps.at(-1), [[token], [token + 1]], 3);
+        if (token === 6) {
+          const attention_mask = np.zerosLike(feeds.attention_mask);
+          expect(() => call({ ...feeds, attention_mask })).toThrow("seqlens_k");
+        }
+        steps.push(call(feeds));
+        note?.(steps.at(-1)["present.0.key"]);
+      }
+      return steps;
+    }
+    const steps = generate(jit(model.call), (cache) => blocks.add(blockOf(cache)));
+    const expected = generate(model.call);
+    expect(blocks.size).toBeLessThanOrEqual(3);
+    for (const i of [3, 1, 8, 7, 0, 10, 2, 9, 5, 4, 6]) expectClose(steps[i], expected[i]);
+  });
+
   test("a merged decoder grows its own cache, and leaves the encoder's where it is", async () => {
     const model = loadOnnx(read("whisper-merged", "model.onnx"));
     const { run, count } = counted(model);
