@@ -54,6 +54,8 @@ export class GrowingBuffer {
   block: Block | undefined;
   #array: TypedArray | undefined;
   #patch: Patch | undefined;
+  /** How many elements of each row the chain of patches that ends at this buffer has saved. */
+  #chainLength = 0;
 
   constructor(dtype: DType, rows: number) {
     this.dtype = dtype;
@@ -118,6 +120,10 @@ export class GrowingBuffer {
     this.#patch = { successor, first, saved };
     this.block = undefined;
     this.capacity = mark;
+    // An old tensor keeps every later patch alive, so a chain is cut once it holds as much as a copy would.
+    const chainLength = this.#chainLength + mark - first;
+    if (chainLength > mark) this.#rebuild();
+    else successor.#chainLength = chainLength;
     return successor;
   }
 
@@ -139,7 +145,7 @@ export class GrowingBuffer {
 
   /** One storage fewer is a prefix of it. */
   leave(): void {
-    // A chain of successors is as long as a generation, so this must not recurse.
+    // A chain of successors may be very long, so this must not recurse.
     for (let buffer: GrowingBuffer | undefined = this; buffer && --buffer.users === 0; ) {
       const successor: GrowingBuffer | undefined = buffer.#patch?.successor;
       buffer.#patch = undefined;
