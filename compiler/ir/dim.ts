@@ -282,9 +282,11 @@ function substituteInFormula(size: Size, lookup: (name: string) => Dim | undefin
 }
 
 /** Replaces the named sizes for which `lookup` has a value. */
-export const substituteDim = (dim: Dim, lookup: (name: string) => Dim | undefined): Dim =>
-  foldDim<Dim>(dim, {
-    ...DIM_FUNCTIONS,
+export function substituteDim(dim: Dim, lookup: (name: string) => Dim | undefined): Dim {
+  if (typeof dim === "number") return dim;
+  return foldDim<Dim>(dim, {
+    min: minDim,
+    max: maxDim,
     // As at run time: a divisor is 0 only where the quotient is not used, or its tensor is empty.
     floordiv: (a, b) => floorDivDims(a, b === 0 ? 1 : b),
     number: (value) => value,
@@ -293,6 +295,7 @@ export const substituteDim = (dim: Dim, lookup: (name: string) => Dim | undefine
     add: addDims,
     mul: mulDims,
   });
+}
 
 /** The formulas in floats that `dim` is made of. */
 export const formulasOf = (dim: Dim): Size[] =>
