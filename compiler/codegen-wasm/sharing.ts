@@ -29,8 +29,9 @@ export interface Piece {
   reusesWork?: boolean;
 }
 
-// Rough times in nanoseconds: of a multiply-add in a product, and of a unit of `costOf` for one element.
-const NANOSECONDS = { multiplyAdd: 0.06, unit: 0.08 };
+// Rough times in nanoseconds: of a multiply-add in a product, of fetching and unpacking a quantized weight, and of a unit of
+// `costOf` for one element.
+const NANOSECONDS = { multiplyAdd: 0.06, quantizedWeight: 0.03, unit: 0.08 };
 
 // A piece takes at least this long, which is ten times what handing it over does. A kernel of less than two stays whole.
 const PIECE_NANOSECONDS = 10_000;
@@ -96,7 +97,9 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
     return [depth, column].map((other) => ({ each, variables: variables.filter((own) => own !== other) }));
   }
   if (kernel.kind !== "product") return [{ each: time(expressionsOf(kernel)), variables }];
+  const { depth = 0, columns = 0 } = kernel.quantizedFactor ?? {};
   return [
+    { each: (depth * columns * NANOSECONDS.quantizedWeight) / PIECE_NANOSECONDS, variables: [] },
     { each: NANOSECONDS.multiplyAdd / PIECE_NANOSECONDS, variables },
     { each: time(reachable(stores.flatMap(storeRoots))), variables: outer },
   ];
@@ -123,10 +126,16 @@ function piecesWanted(e: Emitter, kernel: Kernel, threads: number): Code {
   const times = (code: Code, { extent }: Variable): Code =>
     w.op("f32.mul", code, w.op("f32.convert_i32_s", e.scalar(e.size(extent))));
   const time = timeOf(kernel)
+    .filter(({ each }) => each > 0)
     .map(({ each, variables }) => variables.reduce(times, float(each)))
-    .reduce((a, b) => w.op("f32.add", a, b));
+    .reduce((a, b) => w.op("f32.add", a, b), float(0));
   const bounded = w.op("f32.max", w.op("f32.min", time, float(PIECES_PER_THREAD * threads)), float(1));
-  return w.op("i32.trunc_sat_f32_s", bounded);
+  const { k } = e;
+  const local = e.local("i32");
+  e.push(w.set(local, w.op("i32.trunc_sat_f32_s", bounded)));
+  const count = e.fromLocal(local);
+  // Two threads finish two halves sooner than three thirds.
+  return e.scalar(k.select(k.compare("lt", count, threads), count, k.mul(k.div(count, threads), threads)));
 }
 
 /** The function `name` of a kernel. It takes `buffers` pointers, its work space, its packed constant, `symbols`, and a `Piece`. */

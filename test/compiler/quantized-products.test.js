@@ -257,3 +257,13 @@ test.each([
     expectClose(jit(f)(np.array(data))[0].data(), wanted);
   }
 });
+
+test("the largest codes by the largest activations do not overflow", () => {
+  const codes = np.full([512, 2, 16], 255, { dtype: "uint8" });
+  const f = (x) => x.matmul(dequantize(codes, "uint4").reshape(512, 64).T);
+  for (const rows of [1, 4]) {
+    const x = np.full([rows, 64], -3);
+    expectRounded(f, x);
+    expectClose(jit(f)(x).data(), new Array(rows * 512).fill(-3 * 15 * 64), 1e-6);
+  }
+});

@@ -15,10 +15,10 @@ export const stepsInGroup = (w: WasmModule, format: Format): number => (format.g
 export const unpacksCentred = (w: WasmModule, format: Format): boolean =>
   format.zero !== "floats" && termBits(w, format) === 16;
 
-/** The vector that keeps one code in each term. */
-export function codeMask(w: WasmModule, format: Format): Code {
+/** The vector that keeps one code in each term, `shift` bits up. */
+export function codeMask(w: WasmModule, format: Format, shift = 0): Code {
   const ones = termBits(w, format) === 8 ? 0x01010101 : 0x00010001;
-  return w.v128(new Int32Array(LANES).fill((2 ** format.bits - 1) * ones));
+  return w.v128(new Int32Array(LANES).fill(((2 ** format.bits - 1) * ones) << shift));
 }
 
 /** The `i`th vector of codes for a `step` of the group at `codes`. */

@@ -14,6 +14,16 @@ import {
   wordsInGroup,
 } from "./format.ts";
 
+// The codes of 4 bits in an int16.
+const NIBBLES = 4;
+
+/** The sums of one nibble that is not shifted down, so they are 16 or 256 times too large. A group's still fit int32. */
+interface InPlace {
+  readonly nibble: number;
+  readonly mask: Local;
+  readonly sums: readonly Local[];
+}
+
 /** A tile's function as it is being emitted. */
 interface Tile {
   readonly w: WasmModule;
@@ -31,6 +41,7 @@ interface Tile {
   readonly vectors: readonly Local[];
   /** The sums of the present group, by row and vector. */
   readonly sums: readonly (readonly Local[])[];
+  readonly inPlace: readonly InPlace[];
 }
 
 const loadVectors = ({ w, vectors }: Tile, load: (i: number) => Code): Code[] =>
@@ -80,19 +91,38 @@ function multiplyStep(tile: Tile, step: number, empty: boolean): Code[] {
   return [...loadVectors(tile, load), ...withEachRow(tile, 4 * step, (sum, i) => w.set(sum, added(sum, i)))];
 }
 
+/** The same for one row and the two middle nibbles of 16 bits, which are masked where they lie. That spares two shifts in four steps. */
+function multiplyInPlace(tile: Tile, step: number, { mask, sums }: InPlace): Code[] {
+  const { w, codes, factor } = tile;
+  const word = Math.floor(step / NIBBLES);
+  return withEachRow(tile, 4 * step, (_, i) => {
+    const words = w.access("v128.load", w.get(codes), word * STEP_BYTES + i * VECTOR_BYTES);
+    const products = w.op("i32x4.dot_i16x8_s", w.op("v128.and", words, w.get(mask)), w.get(factor));
+    return w.set(sums[i], word === 0 ? products : w.op("i32x4.add", w.get(sums[i]), products));
+  });
+}
+
 /** Takes the exact int32 sums of a group. */
 function sumGroup(tile: Tile): Code[] {
-  const { w, format, codes } = tile;
+  const { w, format, codes, inPlace } = tile;
   const start = startSums(tile);
+  const multiply = (step: number): Code[] => {
+    const own = inPlace.find(({ nibble }) => nibble === step % NIBBLES);
+    return own ? multiplyInPlace(tile, step, own) : multiplyStep(tile, step, step === 0 && start.length === 0);
+  };
+  const join = ({ nibble, sums }: InPlace): Code[] =>
+    tile.sums[0].map((sum, i) =>
+      w.set(sum, w.op("i32x4.add", w.get(sum), w.op("i32x4.shr_s", w.get(sums[i]), w.i32(4 * nibble)))),
+    );
   // V8 moves all the loads of a basic block to its top, and then spills them. Branches that are never taken keep them
   // among the arithmetic, as long as the code that they lead to needs the sums.
   const steps = w.escapable((exitIf) =>
     range(0, stepsInGroup(w, format)).flatMap((step) => [
       ...(step > 0 ? [exitIf(w.op("i32.eq", w.get(codes), w.i32(step)))] : []),
-      ...multiplyStep(tile, step, step === 0 && start.length === 0),
+      ...multiply(step),
     ]),
   );
-  return [...start, steps];
+  return [...start, steps, ...inPlace.flatMap(join)];
 }
 
 /** Scales the sums of a group, and adds them to the result. */
@@ -126,7 +156,13 @@ export function defineTile(w: WasmModule, name: string, format: Format, rowCount
     const [mask, factor] = range(0, 2).map(() => local("v128"));
     const vectors = VECTORS.map(() => local("v128"));
     const sums = range(0, rowCount).map(() => VECTORS.map(() => local("v128")));
-    const tile: Tile = { w, format, unpacked, rows, codes, header, result, mask, factor, vectors, sums };
+    const middleNibbles = !unpacked && format.bits === 4 && termBits(w, format) === 16 ? [1, 2] : [];
+    const inPlace = middleNibbles.map((nibble) => ({
+      nibble,
+      mask: local("v128"),
+      sums: VECTORS.map(() => local("v128")),
+    }));
+    const tile: Tile = { w, format, unpacked, rows, codes, header, result, mask, factor, vectors, sums, inPlace };
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
     const group = [
       ...sumGroup(tile),
@@ -146,6 +182,7 @@ export function defineTile(w: WasmModule, name: string, format: Format, rowCount
       VECTORS.map((i) =>
         w.access("v128.store", w.get(result), row * SUM_ROW_BYTES + i * VECTOR_BYTES, w.v128(new Float32Array(LANES))),
       );
-    return [w.set(mask, codeMask(w, format)), ...range(0, rowCount).flatMap(clear), w.doWhile(block, w.get(blocks))];
+    const masks = [{ nibble: 0, mask }, ...inPlace].map((own) => w.set(own.mask, codeMask(w, format, 4 * own.nibble)));
+    return [...masks, ...range(0, rowCount).flatMap(clear), w.doWhile(block, w.get(blocks))];
   });
 }
