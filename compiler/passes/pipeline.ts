@@ -133,7 +133,7 @@ const LEGALIZE: readonly Stage[] = [
     const { target, when } = context;
     const ifUsed = (pattern: Pattern): Pass[] => when((graph) => matches(graph, pattern), passOf(pattern));
     const inlining = [
-      ...ifUsed(lowerCumulative),
+      ...ifUsed(lowerCumulative(target)),
       ...when(() => target.execution === "loops", ...ifUsed(blockFourier)),
       ...[lowerFourier, inlineComposite, inlineCustom].flatMap(ifUsed),
       ...when(

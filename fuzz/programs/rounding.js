@@ -183,7 +183,8 @@ export function interpretDisturbed(graph, inputs, dice, licence) {
       return run(decomposition(new Emitter(newBuilder(op.kind)), values, op.attributes), operands);
     }
     const results = evaluate(op, operands, outputs, run);
-    return op.regions.length > 0 ? results : results.map((result) => disturb(op, operands, result, dice, licence));
+    const sized = { ...op, results: outputs.map((type) => ({ type })) };
+    return op.regions.length > 0 ? results : results.map((result) => disturb(sized, operands, result, dice, licence));
   };
   return interpretBinding(graph, inputs, new BoundSizes(graph), countRun, evaluateDisturbed);
 }

@@ -1,5 +1,6 @@
 import { outcomeOf } from "./compare.js";
 import {
+  bindsSizes,
   Emitter,
   evaluate,
   Graph,
@@ -92,6 +93,8 @@ async function* smallerCases(given) {
   const { graph, names } = given;
   const { operations, results } = graph;
   if (names.size > 0) yield { ...given, graph: specialize(graph, names), names: new Map() };
+  // A value whose size depends on data cannot become a parameter.
+  if (bindsSizes(graph)) return;
   const data = await valuesOf(given);
   const attempt = function* (...parts) {
     try {

@@ -2,6 +2,7 @@ import { hasBinaryen } from "../../compiler/codegen-wasm/binaryen/toolkit.ts";
 import { inheritedOptions } from "../../compiler/inherited-options.ts";
 import { inferTypes } from "../../compiler/ir/builder.ts";
 import { Conditions } from "../../compiler/ir/conditions.ts";
+import { bindsSizes } from "../../compiler/ir/data-sizes.ts";
 import { productOf, SymbolicDim } from "../../compiler/ir/dim.ts";
 import { NO_ATTRIBUTES, NO_REGIONS, type Operation, type OperationOptions, typesOf } from "../../compiler/ir/graph.ts";
 import type { OpKind } from "../../compiler/ir/kinds.ts";
@@ -42,6 +43,8 @@ function workOf(
   let work = 0;
   for (const type of outputs) work = Math.max(work, sizeOf(type) as number);
   if (traits.selects) return work;
+  // Only running it can tell, and its regions are worth compiling once.
+  if (regions.some(bindsSizes)) return Infinity;
   if (kind === "cond") {
     for (const op of regions.flatMap((branch) => branch.operations)) {
       work = Math.max(work, workOf(op, typesOf(op.inputs), typesOf(op.results)));

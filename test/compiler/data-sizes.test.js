@@ -24,10 +24,22 @@ describe.each(["interpreter", "wasm"])("on the target %s", (target) => {
     ["a mask", positives, (x) => above(x, 0)],
     ["np.nonzero", (x) => np.nonzero(x)[0], (x) => x.flatMap((value, i) => (value ? i : []))],
     ["np.unique", (x) => np.unique(x), (x) => [...new Set(x)].sort((a, b) => a - b)],
-    ["one stage after another", (x) => np.unique(positives(x.sub(1))), (x) => [...new Set(above(x, 1))].map((value) => value - 1).sort()],
+    [
+      "one stage after another",
+      (x) => np.unique(positives(x.sub(1))),
+      (x) => [...new Set(above(x, 1))].map((value) => value - 1).sort(),
+    ],
     ["a masked update", (x) => x.at(x.less(0)).set(9), (x) => x.map((value) => (value < 0 ? 9 : value))],
-    ["a product", (x) => np.matmul(np.outer(positives(x), np.ones([9])), np.ones([9, 8])).sum({ axis: 1 }), (x) => above(x, 0).map((value) => 72 * value)],
-    ["a loop over the result", (x) => lax.scan((total, y) => [total.add(y), total], np.zeros([]), positives(x))[1], (x) => above(x, 0).map((_, i, all) => sum(all.slice(0, i)))],
+    [
+      "a product",
+      (x) => np.matmul(np.outer(positives(x), np.ones([9])), np.ones([9, 8])).sum({ axis: 1 }),
+      (x) => above(x, 0).map((value) => 72 * value),
+    ],
+    [
+      "a loop over the result",
+      (x) => lax.scan((total, y) => [total.add(y), total], np.zeros([]), positives(x))[1],
+      (x) => above(x, 0).map((_, i, all) => sum(all.slice(0, i))),
+    ],
     [
       "a stage in a loop",
       (x) => lax.map((least) => np.sort(x.get(x.greater(least))).sum(), np.array([5, -9, 2, 0])),
@@ -35,7 +47,14 @@ describe.each(["interpreter", "wasm"])("on the target %s", (target) => {
     ],
     [
       "a stage in a branch",
-      (x) => lax.cond(x.sum().greater(0), () => positives(x).sum(), () => positives(x.neg()).sum()).reshape([1]),
+      (x) =>
+        lax
+          .cond(
+            x.sum().greater(0),
+            () => positives(x).sum(),
+            () => positives(x.neg()).sum(),
+          )
+          .reshape([1]),
       (x) => [sum(above(sum(x) > 0 ? x : x.map((value) => -value), 0))],
     ],
     [
@@ -44,7 +63,13 @@ describe.each(["interpreter", "wasm"])("on the target %s", (target) => {
         const inner = jit(positives);
         return np.concatenate([inner(x), inner(x.neg())]);
       },
-      (x) => [...above(x, 0), ...above(x.map((value) => -value), 0)],
+      (x) => [
+        ...above(x, 0),
+        ...above(
+          x.map((value) => -value),
+          0,
+        ),
+      ],
     ],
     ["a gradient", grad((x) => positives(x).square().sum()), (x) => x.map((value) => (value > 0 ? 2 * value : 0))],
   ])("%s is compiled once for any data", (_, f, expected) => {
@@ -59,14 +84,22 @@ describe.each(["interpreter", "wasm"])("on the target %s", (target) => {
   test("a condition on a size is checked when the size is known", () => {
     const f = compiled((x) => positives(x).add(positives(x.neg())));
     expect(listOf(f(np.array([1, -2, 3, -4])))).toEqual([3, 7]);
-    expectFailure(() => f(np.array([1, -2, 3])), "shape-mismatch", /#0 = 2, #1 = 1, where the length of get depends on data/);
+    expectFailure(
+      () => f(np.array([1, -2, 3])),
+      "shape-mismatch",
+      /#0 = 2, #1 = 1, where the length of get depends on data/,
+    );
     expect(listOf(f(np.array([1, -1])))).toEqual([2]);
   });
 
   test("a branch that is not taken does not constrain a size", () => {
     const f = compiled((x) => {
       const kept = positives(x);
-      return lax.cond(x.sum().greater(5), () => kept.reshape([2]).prod(), () => kept.sum());
+      return lax.cond(
+        x.sum().greater(5),
+        () => kept.reshape([2]).prod(),
+        () => kept.sum(),
+      );
     });
     expect(f(np.array([1, 1, 1])).item()).toBe(3);
     expect(f(np.array([3, -1, 4])).item()).toBe(12);
@@ -122,8 +155,26 @@ test("a jitted function with such a size can be transformed", () => {
   expect(listOf(tape.gradient(loss(x), x))).toEqual([2, 0, 6]);
 });
 
+test("a branch outside jit may have such a size inside it", () => {
+  const pick = (x) =>
+    lax.cond(
+      x.sum().greater(0),
+      () => positives(x).sum(),
+      () => x.sum(),
+    );
+  expect(
+    [
+      [3, -1, 2],
+      [1, -5, 1],
+    ].map((list) => pick(np.array(list)).item()),
+  ).toEqual([5, -3]);
+});
+
 test("vmap takes a size that the examples share, and refuses one that differs", () => {
-  const rows = np.array([[1, -2, 3], [4, 5, -6]]);
+  const rows = np.array([
+    [1, -2, 3],
+    [4, 5, -6],
+  ]);
   const pick = jit(vmap((row, mask) => row.get(mask), { inAxes: [0, null] }));
   expect(listOf(pick(rows, np.array([true, false, true])))).toEqual([1, 3, 4, -6]);
   expectFailure(() => jit(vmap(positives))(rows), "traced-value", "differ between the examples");
@@ -131,8 +182,10 @@ test("vmap takes a size that the examples share, and refuses one that differs", 
 
 test("the IR text is the same for each trace, and parses", () => {
   const text = String(trace((x) => np.unique(positives(x)), [VECTOR]));
-  expect(text).toContain('bind_size');
-  expect(String(trace((x) => np.unique(positives(x)), [VECTOR])).replace(/loc\(.*/g, "")).toBe(text.replace(/loc\(.*/g, ""));
+  expect(text).toContain("bind_size");
+  expect(String(trace((x) => np.unique(positives(x)), [VECTOR])).replace(/loc\(.*/g, "")).toBe(
+    text.replace(/loc\(.*/g, ""),
+  );
   expect(String(parseIR(text))).toBe(text);
 });
 

@@ -6,6 +6,7 @@ import { sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { fitsLocals } from "../../ops/lowering.ts";
 import { CUMULATIVE_REDUCERS, type CumulativeKind, identityOf } from "../../ops/rules/reducers.ts";
+import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
 
 // The totals of blocks are scanned first, in the same way, and then each block is scanned by itself. So a long row gives a
@@ -97,14 +98,17 @@ function byLevels(b: Emitter, kind: CumulativeKind, x: Value): Value {
   return result;
 }
 
-function prefixesOf(b: Emitter, kind: CumulativeKind, x: Value): Value {
+function prefixesOf(b: Emitter, kind: CumulativeKind, x: Value, { execution }: TargetInfo): Value {
   if (fitsLocals(x.type.shape)) return byMasking(b, kind, x);
+  // A symbolic length would take every level of blocks. Where runs go one after another, integers gain nothing from that.
+  const isSymbolic = typeof x.type.shape[1] !== "number";
+  if (execution === "loops" && isSymbolic && !isFloat(x.type.dtype)) return withinBlocks(b, kind, x);
   const rounds = isFloat(x.type.dtype) && (kind === "cumsum" || kind === "cumprod");
   return rounds ? byLevels(b, kind, x) : byBlocks(b, kind, x, BLOCKS);
 }
 
 /** A cumulative op becomes the totals of blocks, and a run along each block. */
-export const lowerCumulative: Pattern = {
+export const lowerCumulative = (target: TargetInfo): Pattern => ({
   name: "LowerCumulative",
   kinds: Object.keys(CUMULATIVE_REDUCERS) as CumulativeKind[],
   rewrite(b, { kind, inputs: [x], attributes }) {
@@ -112,6 +116,6 @@ export const lowerCumulative: Pattern = {
     const axis = attributes.axis as number;
     if (shape[axis] === 1 || sizeOf(x.type) === 0) return [x];
     const lines = b.reshape(x, [productOf(shape.slice(0, axis)), shape[axis], productOf(shape.slice(axis + 1))]);
-    return [b.reshape(prefixesOf(b, kind as CumulativeKind, lines), shape)];
+    return [b.reshape(prefixesOf(b, kind as CumulativeKind, lines, target), shape)];
   },
-};
+});

@@ -16,6 +16,7 @@ import { formatShape, isStatic, omit, range, sizeOf } from "../../../../compiler
 import { decide, typicalValue } from "../../../../compiler/tracing/guards.ts";
 import { checkPositives } from "../../../../library/core/arguments.ts";
 import { sizesFromData } from "../../../../library/core/data-sizes.ts";
+import { currentTrace } from "../../../../library/core/dispatch.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { np } from "../../../../library/namespaces.ts";
@@ -35,17 +36,34 @@ function markInferred(asked: Dim): Dim {
   return fail("invalid-argument", `The size ${asked} in its shape is less than -1.`);
 }
 
-/** A 0 in the shape stands for the size that `x` has along that axis. */
-function copyIfZero(x: Tensor, asked: Dim, axis: number, infers: boolean): Dim {
+/** `copyIfZero` for a size that depends on data, in a form that is right whether it is 0 or not. */
+function copyIfZeroAtRunTime(x: Tensor, shape: readonly Dim[], axis: number): Dim {
+  const asked = shape[axis];
+  const own = x.type.shape.at(axis);
+  if (own === undefined) return asked;
+  const isZero = (size: Dim): Dim => subDims(1, minDim(size, 1));
+  if (shape.includes(-1) || exactQuotient(sizeOf(x.type), asked) === undefined) {
+    return noteNatural(addDims(asked, mulDims(isZero(asked), own)));
+  }
+  // A 0 means that `x` is empty. A copied size that is not 0 then fits only if another size is 0 too, and that call is refused.
+  const others = productOf(
+    omit(
+      shape.map((size, i) => (size === 0 ? (x.type.shape[i] ?? 0) : size)),
+      [axis],
+    ),
+  );
+  currentTrace()?.require({ left: [asked, others, isZero(own)].reduce(addDims), relation: ">=", right: 1 });
+  return asked;
+}
+
+/** A 0 in `shape` stands for the size that `x` has along that axis. */
+function copyIfZero(x: Tensor, shape: readonly Dim[], axis: number): Dim {
+  const asked = shape[axis];
   const own: Dim | undefined = x.type.shape[axis];
   // Where the size that it would copy is 0 too, it makes no difference.
   const isSafe =
     asked !== 0 && (typeof asked === "number" || (own !== undefined && exactQuotient(own, asked) !== undefined));
-  if (!isSafe && dependsOnData(asked)) {
-    // Where 0 means that `x` is empty, and no size is inferred, copying another size could only fail to fit.
-    if (own === undefined || (!infers && exactQuotient(sizeOf(x.type), asked) !== undefined)) return asked;
-    return noteNatural(addDims(asked, mulDims(subDims(1, minDim(asked, 1)), own)));
-  }
+  if (!isSafe && dependsOnData(asked)) return copyIfZeroAtRunTime(x, shape, axis);
   if (isSafe || decide({ left: asked, relation: ">=", right: 1 }, true)) return asked;
   return own ?? fail("shape-mismatch", `Its shape copies axis ${axis}, which ${formatShape(x.shape)} does not have.`);
 }
@@ -99,9 +117,7 @@ function shapeFromData(x: Tensor, given: Tensor, copiesZeros: boolean): Dim[] {
 const reshaped: OnnxOp = ([x, given], node) => {
   if (needsBinding(given)) return reshape(x, shapeFromData(x, given, !node.int("allowzero", 0)));
   const asked = sizesOf(given, "the shape").map(markInferred);
-  const sizes = node.int("allowzero", 0)
-    ? asked
-    : asked.map((size, axis) => copyIfZero(x, size, axis, asked.includes(-1)));
+  const sizes = node.int("allowzero", 0) ? asked : asked.map((_, axis) => copyIfZero(x, asked, axis));
   const open = sizes.indexOf(-1);
   const inferred =
     open >= 0 && open === sizes.lastIndexOf(-1) ? inferredBesideEmpty(x, omit(sizes, [open])) : undefined;

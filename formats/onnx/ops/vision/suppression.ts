@@ -1,11 +1,12 @@
-import { type Dim, maxDim, minDim, mulDims } from "../../../../compiler/ir/dim.ts";
+import { type Dim, mulDims } from "../../../../compiler/ir/dim.ts";
+import { sizesFromData } from "../../../../library/core/data-sizes.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
 import { entriesAt } from "../../../../library/primitives/sort.ts";
 import { broadcast, iota, reshape } from "../../../../library/primitives/views.ts";
-import { sizeTensor, tryKnown } from "../../../imported/known.ts";
+import { sizeTensor } from "../../../imported/known.ts";
 import { scalar } from "../operands.ts";
 
 // NonMaxSuppression as traced loops. For each image and class, the boxes that pass the score threshold are compacted and
@@ -76,19 +77,21 @@ export function suppress(
 ): Tensor {
   const [images, classes, count] = scores.shape;
   const [limit, mostOverlap = np.zeros([]), leastScore] = limits.map((given) => given && scalar(given));
-  const known = limit ? tryKnown(limit)?.[0] : 0;
-  const isBounded = typeof known === "number" && known < 2 ** 31;
-  const capacity = isBounded ? minDim(maxDim(known, 0), count) : count;
-  if (!limit || [images, classes, capacity].includes(0)) return np.zeros([0, 3], { dtype: "int64" });
+  if (!limit || scores.shape.includes(0)) return np.zeros([0, 3], { dtype: "int64" });
+  const most = toIndex("NonMaxSuppression", limit);
+  // Few boxes pass the threshold, so room for as many as the fullest class has is far less than room for all.
+  const passing = leastScore
+    ? scores.greater(leastScore).astype("int32").sum({ axis: 2 }).max({ initial: 0 })
+    : sizeTensor(count);
+  const [capacity] = sizesFromData([np.maximum(np.minimum(passing, most), 0)], "the number of boxes");
+  if (capacity === 0) return np.zeros([0, 3], { dtype: "int64" });
 
   const rows = mulDims(images, classes);
   const allBoxes = reshape(broadcast(lax.stopGradient(boxes), [images, count, 4]), [mulDims(images, count), 4]);
   const keptOfRow = ([own, image]: Tensor[]): Tensor => {
     const candidates = candidatesOf(own, leastScore);
-    // With one entry to spare, there is always one to read.
-    const padded = (x: Tensor): Tensor => np.pad(x, [[0, 1], ...x.shape.slice(1).map(() => [0, 0])]);
-    const chosen = entriesAt(padded(allBoxes), candidates.add(image.mul(count)));
-    return survivors(boxesOf(chosen, byCentre), candidates, toIndex("NonMaxSuppression", limit), mostOverlap, capacity);
+    const chosen = entriesAt(allBoxes, candidates.add(image.mul(count)));
+    return survivors(boxesOf(chosen, byCentre), candidates, most, mostOverlap, capacity);
   };
   const kept = lax.map(keptOfRow, [
     reshape(lax.stopGradient(scores), [rows, count]),
