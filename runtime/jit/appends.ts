@@ -1,4 +1,4 @@
-import { copyOf, elementCount } from "../arrays.ts";
+import { bytesPerElement, copyOf, elementCount } from "../arrays.ts";
 import type { ResidentAppend } from "../manifest.ts";
 import type { Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
@@ -30,6 +30,11 @@ export class PendingAppend {
     this.#before = before;
     this.#after = shape[axis];
     this.#starts = starts?.some((start) => start !== this.#before) ? starts : undefined;
+  }
+
+  /** The least memory that the result takes. */
+  get bytes(): number {
+    return this.#rows * this.#after * this.#width * bytesPerElement(this.#past.dtype);
   }
 
   /** The buffer of the past, if the new entries can follow it there without any tensor noticing. */

@@ -60,6 +60,8 @@ export class JittedFunction {
   readonly #placelessInputs: readonly boolean[];
   /** The outputs that share the memory of an input. */
   readonly #sharingOutputs: readonly boolean[];
+  /** The manifest with both of those empty, as the frame sees them. */
+  readonly #placed: WasmFunctionManifest;
   /** Says where the new entries of each example go, if that depends on data. */
   readonly #starts: JittedFunction | undefined;
   /** The layout of the previous call, and the sizes that it is for. */
@@ -89,6 +91,11 @@ export class JittedFunction {
     const sharing = new Set([...appends, ...aliases].map(({ output }) => output));
     this.#placelessInputs = manifest.inputs.map(({ leaf }, i) => leaf < 0 || appended.has(i));
     this.#sharingOutputs = manifest.outputs.map((_, i) => sharing.has(i));
+    this.#placed = {
+      ...manifest,
+      inputs: manifest.inputs.map((slot, i) => (this.#placelessInputs[i] ? { ...slot, shape: [0] } : slot)),
+      outputs: manifest.outputs.map((slot, i) => (this.#sharingOutputs[i] ? { ...slot, shape: [0] } : slot)),
+    };
     if (appends.some(({ starts }) => starts !== undefined)) {
       this.#starts = new JittedFunction(heap, program, position + 1, staticBytes);
     }
@@ -105,7 +112,7 @@ export class JittedFunction {
     const claimed = this.#claimed;
     const { outputs } = this.#layout;
     for (let i = 0; i < outputs.length; i++) {
-      heap.words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset ?? 0);
+      heap.words[frame / 4 + outputs[i].word] = blocks[i]?.address ?? frame + (outputs[i].offset as number);
     }
     if (pending.length > 0) this.#pointAtBuffers(frame, pending);
     program.fillFrame(position, frame, this.#layout, sizes);
@@ -172,14 +179,12 @@ export class JittedFunction {
     this.#program.release();
   }
 
-  #layOut(sizes: Sizes): void {
-    const manifest = this.#manifest;
+  #layOut(sizes: Sizes, pending: readonly PendingAppend[]): void {
+    const manifest = this.#placed;
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);
-    const isApart = (output: number): boolean =>
-      manifest.outputs[output].reuses === undefined && !this.#sharingOutputs[output];
-    const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => isApart(i))];
+    const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
     const bytesOf = (tensors: readonly PlacedTensor[]): number => tensors.reduce((sum, { bytes }) => sum + bytes, 0);
-    const own = layout.bytes + this.#staticBytes;
+    const own = pending.reduce((sum, { bytes }) => sum + bytes, layout.bytes + this.#staticBytes);
     const needed = own + bytesOf(apart.filter(({ offset }) => offset === undefined));
     // Inputs may be one tensor, so only the largest is sure to take room.
     const largest = layout.inputs.reduce((most, { bytes }) => Math.max(most, bytes), 0);
@@ -194,7 +199,7 @@ export class JittedFunction {
   /** `#place`, in an emptied heap if what earlier calls have left is in the way. */
   #placeSomehow(leaves: Leaves, given: Sizes, pending: readonly PendingAppend[], again = false): Placement {
     const sizes = pending.length > 0 ? withCapacities(given, pending, again) : given;
-    if (sizes !== this.#sizes) this.#layOut(sizes);
+    if (sizes !== this.#sizes) this.#layOut(sizes, pending);
     try {
       return this.#place(leaves, pending);
     } catch (error) {
@@ -225,7 +230,7 @@ export class JittedFunction {
     }
     const given: Storage[] = [];
     const blocks = outputs.map(({ offset, bytes }, i) => {
-      if (offset !== undefined || this.#sharingOutputs[i]) return undefined;
+      if (offset !== undefined) return undefined;
       const { reuses } = manifest.outputs[i];
       return reuses === undefined ? this.#allocate(bytes) : this.#takeOver(reuses, leaves, frame, given);
     });

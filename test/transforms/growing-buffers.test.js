@@ -1,6 +1,12 @@
-import { checkNumerics, initThreads, jit, np, spec } from "tracefuse";
+import { checkNumerics, initThreads, jit, np, spec, trace } from "tracefuse";
 import { describe, expect, test } from "vitest";
+import { compileForWasm } from "../../compiler/pipeline.ts";
+import { JittedFunction } from "../../runtime/jit/function.ts";
 import { sharedWasmSession } from "../../runtime/jit/sessions.ts";
+import { Storage } from "../../runtime/storage.ts";
+import { newMemory } from "../../runtime/wasm/memory.ts";
+import { WasmSession } from "../../runtime/wasm/session.ts";
+import { StoredWeights } from "../../runtime/wasm/stored-weights.ts";
 import { expectFailure } from "../support/errors.js";
 import { blockOf, randomTree } from "../support/growth.js";
 import { sample, tensorFrom } from "../support/tensors.js";
@@ -160,6 +166,38 @@ describe("appending under jit", () => {
     }
     expect([...blocks].filter(({ live }) => live).length).toBeLessThanOrEqual(4);
   });
+});
+
+test("a call that differs from the last only in sizes must still fit the specs", () => {
+  const add = jit((x, y) => x.add(y), { specs: [spec("float32", ["n", 2]), spec("float32", ["n", 2])] });
+  for (const n of [3, 4, 5])
+    expect(
+      add(np.ones([n, 2]), np.ones([n, 2]))
+        .sum()
+        .item(),
+    ).toBe(4 * n);
+  expectFailure(() => add(np.ones([6, 2]), np.ones([1, 2])), "shape-mismatch", "n = 6");
+  for (const n of [3, 4]) add(np.ones([n, 2]), np.ones([n, 2]));
+  expectFailure(() => add(np.ones([6, 3]), np.ones([6, 3])), "shape-mismatch", "float32[n, 2]");
+});
+
+test("a manifest that has been through JSON grows a cache in a session of its own, whose memory stays level", () => {
+  const { binary, functions } = compileForWasm(trace(join, SPECS), {});
+  const session = new WasmSession(newMemory(), (own) => new StoredWeights(own));
+  // As for the weights of a file, which are never evicted.
+  session.heap.expect(Infinity);
+  const code = { module: new WebAssembly.Module(binary), functions: JSON.parse(JSON.stringify(functions)) };
+  const compiled = new JittedFunction(session.heap, session.load(code));
+  const sizesOfMemory = Array.from({ length: 40 }, () => {
+    let cache = new Storage("float32", 0, new Float32Array());
+    for (let past = 0; past < 30; past++) {
+      const added = new Storage("float32", 400, new Float32Array(400).fill(past));
+      [cache] = compiled.call([cache, added], new Map(Object.entries({ past, n: 1 })));
+    }
+    expect(cache.view().every((x, i) => x === Math.floor(i / 200) % 30)).toBe(true);
+    return session.heap.memory.buffer.byteLength;
+  });
+  expect(sizesOfMemory.at(-1)).toBe(sizesOfMemory[9]);
 });
 
 describe("an argument that is returned as it is", () => {
