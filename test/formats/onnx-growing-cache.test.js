@@ -6,6 +6,7 @@ import { hasReference, referencePath } from "../../conformance/shared.js";
 import { sharedWasmSession } from "../../runtime/jit/sessions.ts";
 import { loadFiles } from "../support/artefacts.js";
 import { blockOf, randomTree } from "../support/growth.js";
+import { FLOAT16, graph, modelBytes, node, port } from "../support/onnx-graphs.js";
 import { targets } from "../support/targets.js";
 import { expectTensor, sample, tensorFrom } from "../support/tensors.js";
 
@@ -184,4 +185,55 @@ describe.skipIf(!hasReference("onnx-models"))("the cache of GroupQueryAttention 
       }
     },
   );
+});
+
+describe("other forms of a cache under jit", () => {
+  /** Feeds each of `names` back for ten calls, and gives how many blocks each has lain in. */
+  function blocksOfGeneration(bytes, first, names, freshAt) {
+    const model = loadOnnx(bytes);
+    const run = jit(model.call);
+    const blocks = names.map(() => new Set());
+    let actual = first;
+    let expected = first;
+    for (let step = 0; step < 10; step++) {
+      const feeds = (outputs) => ({
+        ...freshAt(step),
+        ...Object.fromEntries(names.map((name) => [name, outputs[`next_${name}`]])),
+      });
+      actual = run(feeds(actual));
+      expected = model.call(feeds(expected));
+      expectClose(actual, expected);
+      if (step > 0) for (const [i, name] of names.entries()) blocks[i].add(blockOf(actual[`next_${name}`]));
+    }
+    return blocks.map(({ size }) => size);
+  }
+
+  test("a float16 cache grows in place, and one that is passed through stays where it is", () => {
+    const half = (shape, seed) => tensorFrom(sample(shape, seed)).astype("float16");
+    const inputs = [
+      port("past", [2, "past", 8], FLOAT16),
+      port("cross", [2, "source", 8], FLOAT16),
+      port("x", [2, 1, 8], FLOAT16),
+    ];
+    const nodes = [
+      node("Mul", "x,x", "fresh"),
+      node("Concat", "past,fresh", "next_past", { axis: 1 }),
+      node("Identity", "cross", "next_cross"),
+    ];
+    const outputs = [port("next_past", [2, "total", 8], FLOAT16), port("next_cross", [2, "source", 8], FLOAT16)];
+    const first = { next_past: half([2, 0, 8], 0), next_cross: half([2, 50, 8], 1) };
+    const bytes = modelBytes(graph(inputs, nodes, outputs));
+    expect(blocksOfGeneration(bytes, first, ["past", "cross"], (step) => ({ x: half([2, 1, 8], step) }))).toEqual([
+      3, 1,
+    ]);
+  });
+
+  test("the stacked cache of fused Attention grows in place", () => {
+    const inputs = [port("x", [1, 1, 8]), port("w", [8, 24]), port("b", [24]), port("past", [2, 1, 2, "past", 4])];
+    const nodes = [node("com.microsoft:Attention", "x,w,b,,past", "y,next_past", { num_heads: 2, unidirectional: 1 })];
+    const bytes = modelBytes(graph(inputs, nodes, "y,next_past"), { domains: ["com.microsoft"] });
+    const random = (shape, seed) => tensorFrom(sample(shape, seed));
+    const freshAt = (step) => ({ x: random([1, 1, 8], step), w: random([8, 24], 20), b: random([24], 21) });
+    expect(blocksOfGeneration(bytes, { next_past: np.zeros([2, 1, 2, 0, 4]) }, ["past"], freshAt)).toEqual([3]);
+  });
 });

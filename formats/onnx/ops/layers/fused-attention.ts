@@ -74,8 +74,10 @@ function selfAttention(all: Tensor, [mask, past, bias]: readonly Tensor[], node:
     const x = splitHeads(part, node.int("num_heads"), node);
     return i < 2 && node.int("do_rotary", 0) ? neoxRotated(x, past?.shape[3] ?? 0, node) : x;
   });
-  const present = fresh.map((x, i) => afterPast(past?.get(i), x));
-  return [fusedAttention([q, ...present], mask, bias, node), node.wants(1) ? np.stack(present) : undefined];
+  if (!past) return [fusedAttention([q, ...fresh], mask, bias, node), node.wants(1) ? np.stack(fresh) : undefined];
+  // As one concatenation onto the past, the cache can grow in place.
+  const present = np.concatenate([past, np.stack(fresh)], { axis: 3 });
+  return [fusedAttention([q, present.get(0), present.get(1)], mask, bias, node), present];
 }
 
 /** The `count` operands in `packed`, `[batch, length, heads, count, size]`, each as `[batch, length, heads * size]`. */
