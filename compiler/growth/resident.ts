@@ -1,3 +1,4 @@
+import { bindsSizes } from "../ir/data-sizes.ts";
 import type { ResidentAppend, ResidentResults } from "../../runtime/manifest.ts";
 import { GraphBuilder } from "../ir/builder.ts";
 import { type Dim, namedDim, toSize } from "../ir/dim.ts";
@@ -98,6 +99,8 @@ export function residentPrograms(graph: Graph, options: BuildOptions, build: Bui
   // The options that watch kernels would show the unwritten part of a buffer.
   const isWatched = Object.values(options.debug ?? {}).some(Boolean);
   if (isWatched || namedSizesOf(graph).length === 0) return [build(graph, options)];
+  // A program with stages updates nothing in place.
+  if (bindsSizes(graph)) return [build(graph, options)];
   const aliases = findAliases(graph, options);
   const slim = aliases.size > 0 ? withoutAliases(graph, aliases) : graph;
   const caches = findCaches(slim);

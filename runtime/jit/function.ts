@@ -120,6 +120,8 @@ export class JittedFunction {
       const hasNews = program.run(position, frame, sizes);
       // The results come first, since whoever has replaced `console.log` may run compiled code in this memory.
       const results = outputs.map(({ dtype, length, offset }, i) => {
+        const staged = program.stagedOutputs?.[i];
+        if (staged) return new Storage(dtype, staged.length, staged);
         if (this.#sharingOutputs[i]) return claimed[i];
         const start = (frame + (offset ?? 0)) / bytesPerElement(dtype);
         const block = blocks[i];
