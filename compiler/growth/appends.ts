@@ -1,6 +1,5 @@
-import { symbolsOf } from "../ir/dim.ts";
 import { isHalf } from "../ir/dtype.ts";
-import { type Graph, namedSizesOf, type Operation, type Value } from "../ir/graph.ts";
+import type { Graph, Operation, Value } from "../ir/graph.ts";
 import { labelOf } from "../ir/names.ts";
 
 /** A result of a graph that is one of its parameters with further entries along one axis. */
@@ -56,9 +55,6 @@ export function appendOf(graph: Graph, position: number): Append | undefined {
   const [past] = op.inputs;
   const parameter = parameterBehind(graph, past, result);
   if (parameter < 0) return undefined;
-  // The room for new entries is found before the call, so their number must not depend on data.
-  const named = namedSizesOf(graph);
-  if (!result.type.shape.flatMap(symbolsOf).every((name) => named.includes(name))) return undefined;
   const append = { parameter, result: position, op, widened: past !== graph.parameters[parameter] };
   if (!isUpdate) return { ...append, axis: op.attributes.axis as number };
   // It may overwrite padding, which another reader of the past would see.

@@ -1,6 +1,6 @@
-import { bindsSizes } from "../ir/data-sizes.ts";
 import type { ResidentAppend, ResidentResults } from "../../runtime/manifest.ts";
 import { GraphBuilder } from "../ir/builder.ts";
+import { bindsSizes } from "../ir/data-sizes.ts";
 import { type Dim, namedDim, toSize } from "../ir/dim.ts";
 import { NUMBER_DTYPE } from "../ir/dtype.ts";
 import { Graph, namedSizesOf, type Value } from "../ir/graph.ts";

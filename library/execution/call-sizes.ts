@@ -3,9 +3,11 @@ import { type Dim, substituteDim, toSize } from "../../compiler/ir/dim.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
+import { memoized } from "../../compiler/ir/maps.ts";
+import { formatType } from "../../compiler/ir/types.ts";
 import { conditionsOf } from "../../compiler/kernels/manifest.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
-import { SizeBindings, type Sizes, selectVariant } from "../../runtime/sizes.ts";
+import { type Sizes, selectVariant } from "../../runtime/sizes.ts";
 import type { Tensor } from "../core/tensor.ts";
 
 /** The named sizes of one call, and the types of its results. */
@@ -21,14 +23,32 @@ function valueOfDim(dim: Dim, sizes: Sizes): number {
   return fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");
 }
 
+/** By result: the position of the first result of its type. The caches of a decoder are dozens of one type. */
+const firstOfSameType = memoized(({ results }: Graph): number[] => {
+  const firsts = new Map<string, number>();
+  return results.map(({ type }, i) => {
+    const text = formatType(type);
+    if (!firsts.has(text)) firsts.set(text, i);
+    return firsts.get(text) as number;
+  });
+});
+
 export function resultTypesAt(graph: Graph, sizes: Sizes): StaticType[] {
-  const results = graph.results.map(({ type }) => ({
-    dtype: type.dtype,
-    shape: type.shape.map((dim) => valueOfDim(dim, sizes)),
-  }));
-  for (const { dtype, shape } of results) checkTensorSize(dtype, shape);
-  return results;
+  const types: StaticType[] = [];
+  for (const first of firstOfSameType(graph)) {
+    if (first < types.length) {
+      types.push(types[first]);
+      continue;
+    }
+    const { dtype, shape: declared } = graph.results[first].type;
+    const shape = declared.map((dim) => valueOfDim(dim, sizes));
+    checkTensorSize(dtype, shape);
+    types.push({ dtype, shape });
+  }
+  return types;
 }
+
+const asOnlyVariant = memoized((graph: Graph) => [{ name: graph.name, conditions: conditionsOf(graph) }]);
 
 function settle(graph: Graph, sizes: Sizes): CallSizes {
   const isStaged = bindsSizes(graph);
@@ -37,7 +57,7 @@ function settle(graph: Graph, sizes: Sizes): CallSizes {
     if (!(isStaged && isDataCondition(condition)))
       for (const side of [condition.left, condition.right]) valueOfDim(side, sizes);
   }
-  selectVariant([{ name: graph.name, conditions: conditionsOf(graph) }], graph.name, sizes);
+  selectVariant(asOnlyVariant(graph), graph.name, sizes);
   return { sizes, results: isStaged ? undefined : resultTypesAt(graph, sizes) };
 }
 
@@ -47,9 +67,11 @@ function settle(graph: Graph, sizes: Sizes): CallSizes {
  */
 export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]) => CallSizes {
   const declared = graph.parameters.map(({ type }) => type.shape.map(toSize));
-  const axes = declared.flatMap((shape, leaf) =>
+  const named = declared.flatMap((shape, leaf) =>
     shape.flatMap((name, axis) => (typeof name === "string" ? { name, leaf, axis } : [])),
   );
+  // The first axis to show a name decides it.
+  const axes = named.filter(({ name }, i) => named.findIndex((other) => other.name === name) === i);
   if (axes.length === 0) {
     const only = settle(graph, new Map());
     return () => only;
@@ -58,11 +80,7 @@ export function callSizesOf(graph: Graph): (inputs: readonly (Tensor | number)[]
   return (inputs) => {
     const sizeAt = ({ leaf, axis }: (typeof axes)[number]) => (inputs[leaf] as Tensor).type.shape[axis] as number;
     if (last && axes.every((place) => last?.sizes.get(place.name) === sizeAt(place))) return last;
-    const bindings = new SizeBindings();
-    for (const [leaf, input] of inputs.entries()) {
-      if (typeof input !== "number") bindings.bind(String(leaf), declared[leaf], input.type.shape as number[]);
-    }
-    last = settle(graph, bindings.sizes);
+    last = settle(graph, new Map(axes.map((place) => [place.name, sizeAt(place)])));
     return last;
   };
 }
