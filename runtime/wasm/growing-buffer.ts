@@ -111,19 +111,22 @@ export class GrowingBuffer {
    */
   handOver(first: number): GrowingBuffer {
     const { rows, mark, capacity } = this;
-    const saved = new ARRAY_TYPES[this.dtype](rows * (mark - first));
-    copyRows(this.elements().subarray(first), capacity, saved, mark - first, rows, mark - first);
     const successor = new GrowingBuffer(this.dtype, rows);
+    // An old tensor keeps every later patch alive, so a chain is cut once it would hold more than a copy.
+    const chainLength = this.#chainLength + mark - first;
+    if (chainLength > mark) {
+      this.#array = this.#compacted(mark);
+    } else {
+      const saved = new ARRAY_TYPES[this.dtype](rows * (mark - first));
+      copyRows(this.elements().subarray(first), capacity, saved, mark - first, rows, mark - first);
+      this.#patch = { successor, first, saved };
+      successor.#chainLength = chainLength;
+      successor.users++;
+    }
     successor.moveTo(this.block as Block, capacity, 0);
     successor.mark = mark;
-    successor.users++;
-    this.#patch = { successor, first, saved };
     this.block = undefined;
     this.capacity = mark;
-    // An old tensor keeps every later patch alive, so a chain is cut once it holds as much as a copy would.
-    const chainLength = this.#chainLength + mark - first;
-    if (chainLength > mark) this.#rebuild();
-    else successor.#chainLength = chainLength;
     return successor;
   }
 

@@ -86,7 +86,7 @@ describe.skipIf(!hasReference("onnx-models"))("a decoder's cache under jit", () 
           const { actual, expected, length } = node.length > 12 ? start : node;
           const row = Array.from({ length: 1 + pick(2) }, () => pick(100));
           const tokens = [row, row.map((token) => 99 - token)];
-          const padding = length > 2 && pick(4) === 0 ? 2 : 0;
+          const padding = length > 2 && pick(2) === 0 ? 1 + pick(2) : 0;
           return {
             actual: run(feedsOf(model, actual, tokens, padding)),
             expected: model.call(feedsOf(model, expected, tokens, padding)),
