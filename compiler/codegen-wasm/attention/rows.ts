@@ -16,6 +16,9 @@ import { fitsLanes } from "./schedule.ts";
 
 // What both schedules do with one row: copy its query, turn its products into weights, and store its result.
 
+// A loop along a row takes one panel of keys at a time, so that it can start at any panel.
+const PARTS = TILE.columns / LANES;
+
 // The exponentials of a row move into a 64-bit total after this many keys.
 const SUM_BLOCK = 1024;
 
@@ -45,12 +48,13 @@ export class WorkSpace {
     const bytes = paddedRowBytes(length);
     const start = this.reserve(mulDims(bytes, count));
     const stride = this.#e.size(bytes);
-    return { start, stride, at: (row) => k.add(start, k.mul(stride, row)) };
+    return { start, count, stride, at: (row) => k.add(start, k.mul(stride, row)) };
   }
 }
 
 export interface Rows {
   readonly start: Expr;
+  readonly count: number;
   /** The bytes from one row to the next. */
   readonly stride: Expr;
   at(row: Expr | number): Expr;
@@ -76,8 +80,7 @@ function floatsAt(e: Emitter, address: Expr, variable: Variable): { element: Exp
   return { element: e.k.load(buffer, index), store: (value) => emitStore(e, { buffer, index, value }) };
 }
 
-const stepsOf = (expr: Expr, variable: Variable): number[] =>
-  fitsLanes(expr, variable) ? vectorSteps(TILE.columns / LANES) : [1];
+const stepsOf = (expr: Expr, variable: Variable): number[] => (fitsLanes(expr, variable) ? vectorSteps(PARTS) : [1]);
 
 /** An expression for what a float `local` holds from here to the end of the scope. */
 export const floatIn = (e: Emitter, local: Local): Expr =>
@@ -95,7 +98,7 @@ function storeAndReduce(
   const { w } = e;
   const identity = reducer === "add" ? 0 : -Infinity;
   const scalar = e.local("f32");
-  const vectors = range(0, TILE.columns / LANES).map(() => e.local("v128"));
+  const vectors = range(0, PARTS).map(() => e.local("v128"));
   const joinVectors = (a: Code, b: Code): Code => w.op(`f32x4.${reducer}`, a, b);
   const join = (next: () => Code): Code =>
     w.set(

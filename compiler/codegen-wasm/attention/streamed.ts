@@ -8,16 +8,25 @@ import type { Emitter } from "../emitter.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { anywhere, emitShared } from "../sharing.ts";
-import { copyQuery, emitSoftmax, paddedRowBytes, type RowTile, reserveTile, storeResult, WorkSpace } from "./rows.ts";
+import {
+  copyQuery,
+  emitSoftmax,
+  paddedRowBytes,
+  type Rows,
+  type RowTile,
+  reserveTile,
+  storeResult,
+  WorkSpace,
+} from "./rows.ts";
 
 // Attention for a few queries, as when a model decodes one token. Nothing is packed: the rows of the keys and values are read
 // where they lie, with their features in lanes, and each vector that is loaded serves all the heads of a tile.
 
-// With their operands, this many accumulators fit V8's 15 vector registers on x64.
-const ACCUMULATORS = 8;
+// The values are summed in blocks of this many keys, which keeps the rounding of a long sum small.
+const SUM_BLOCK = 256;
 
-// The values of this many keys stay in L1 while they are read a few columns at a time.
-const VALUE_BLOCK = 16;
+// Two keys share each load of a query or a sum. With more, the reads jump about too much for the processor's prefetcher.
+const KEYS_TOGETHER = 2;
 
 /** A grid of vectors that start at zero. */
 function accumulators(e: Emitter, rows: number, columns: number): Local[][] {
@@ -48,13 +57,14 @@ function sumLanes({ w }: Emitter, vector: Local): Code[] {
 function multiplyByKeys(e: Emitter, { axes, formulas }: AttentionKernel, tile: RowTile, rows: number): void {
   const { w, k } = e;
   const rowBytes = paddedRowBytes(axes.depth.extent) as number;
-  const together = rows === 1 ? 4 : 2;
   const keyCount = e.size(axes.key.extent);
-  emitCount(e, k.div(k.add(keyCount, together - 1), together), (step) => {
-    const first = k.mul(step, together);
+  emitCount(e, k.div(k.add(keyCount, KEYS_TOGETHER - 1), KEYS_TOGETHER), (step) => {
+    const first = k.mul(step, KEYS_TOGETHER);
     // A last step that is not full repeats the last key, into the spare room of the row.
-    const positions = range(0, together).map((i) => (i === 0 ? first : k.min(k.add(first, i), k.sub(keyCount, 1))));
-    const sums = accumulators(e, rows, together);
+    const positions = range(0, KEYS_TOGETHER).map((i) =>
+      i === 0 ? first : k.min(k.add(first, i), k.sub(keyCount, 1)),
+    );
+    const sums = accumulators(e, rows, KEYS_TOGETHER);
     emitLoop(e, asLoop(axes.depth), [LANES], (term) => {
       const keys = positions.map((position) => e.at(axes.key, position, 0, () => e.vector(formulas.key)));
       const queries = k.add(tile.queries.start, k.shl(term, 2));
@@ -76,37 +86,69 @@ function multiplyByKeys(e: Emitter, { axes, formulas }: AttentionKernel, tile: R
   });
 }
 
-/** Fills the sums of `tile` with the products of its weights and the values. */
-function multiplyByValues(e: Emitter, { axes, formulas }: AttentionKernel, tile: RowTile, rows: number): void {
+/** Adds the values of `count` keys from `first` on to `sums`, each times its weight in `weights`. */
+function addValues(e: Emitter, kernel: AttentionKernel, weights: Rows, sums: Rows, first: Expr, count: number): void {
   const { w, k } = e;
-  const steps = [8, 4, 2, 1].filter((parts) => parts * rows <= ACCUMULATORS).map((parts) => parts * LANES);
-  const addColumns = (keys: LoopRange | undefined, column: Expr): void => {
-    const sums = accumulators(e, rows, e.parts);
-    const addKey = (key: Expr): void => {
-      const values = e.vector(formulas.value);
-      for (const [row, own] of sums.entries()) {
-        const weight = w.access("v128.load32_splat", e.scalar(k.add(tile.scores.at(row), k.shl(key, 2))), 0);
-        accumulate(
-          e,
-          own,
-          weight,
-          own.map((_, part) => values.get(part)),
+  const { axes, formulas } = kernel;
+  const rowBytes = paddedRowBytes(axes.column.extent) as number;
+  const factors = range(0, sums.count).map((row) =>
+    range(0, count).map((i) => {
+      const factor = e.local("v128");
+      e.push(w.set(factor, w.access("v128.load32_splat", e.scalar(k.add(weights.at(row), k.shl(first, 2))), 4 * i)));
+      return factor;
+    }),
+  );
+  emitLoop(e, asLoop(axes.column), [2 * LANES, LANES], (column) => {
+    const values = range(0, count).map((i) => e.at(axes.key, k.add(first, i), 0, () => e.vector(formulas.value)));
+    const target = e.value(k.add(sums.start, k.shl(column, 2)));
+    for (const part of range(0, e.parts)) {
+      for (const [row, own] of factors.entries()) {
+        const offset = row * rowBytes + part * VECTOR_BYTES;
+        const terms = own.map((factor, i) => w.op("f32x4.mul", w.get(factor), values[i].get(part)));
+        const total = [...terms, w.access("v128.load", target.get(0), offset)].reduce((a, b) =>
+          w.op("f32x4.add", a, b),
         );
-      }
-    };
-    emitLoop(e, asLoop(axes.key), [1], addKey, keys);
-    for (const [row, own] of sums.entries()) {
-      const target = e.value(k.add(tile.sums.at(row), k.shl(column, 2)));
-      for (const [part, sum] of own.entries()) {
-        const total = w.op("f32x4.add", w.access("v128.load", target.get(0), part * VECTOR_BYTES), w.get(sum));
-        e.push(w.access("v128.store", target.get(0), part * VECTOR_BYTES, total));
+        e.push(w.access("v128.store", target.get(0), offset, total));
       }
     }
-  };
-  e.push(w.zeroFill(e.scalar(tile.sums.start), e.scalar(k.mul(tile.sums.stride, rows))));
-  emitBlocks(e, axes.key.extent, VALUE_BLOCK, (keys) =>
-    emitLoop(e, asLoop(axes.column), steps, (column) => addColumns(keys, column)),
-  );
+  });
+}
+
+/**
+ * Fills the sums of `tile` with the products of its weights and the values. The sums stay in L1 and not in registers, so that
+ * the values are read in the order in which they lie. A cache that has left the processor's own is then fetched twice as fast.
+ */
+function multiplyByValues(e: Emitter, kernel: AttentionKernel, tile: RowTile, blockSums: Rows): void {
+  const { w, k } = e;
+  const keys = kernel.axes.key.extent;
+  const bytes = e.value(k.mul(blockSums.stride, blockSums.count));
+  e.push(w.zeroFill(e.scalar(tile.sums.start), bytes.get(0)));
+  emitBlocks(e, keys, SUM_BLOCK, (block) => {
+    const start = block?.start ?? k.constant("i32", 0);
+    const length = k.sub(block?.end ?? e.size(keys), start);
+    const steps = k.div(length, KEYS_TOGETHER);
+    const done = k.mul(steps, KEYS_TOGETHER);
+    const add = (offset: Expr, count: number): void =>
+      addValues(e, kernel, tile.scores, blockSums, k.add(start, offset), count);
+    e.push(w.zeroFill(e.scalar(blockSums.start), bytes.get(0)));
+    emitCount(e, steps, (step) => add(k.mul(step, KEYS_TOGETHER), KEYS_TOGETHER));
+    emitCount(e, k.sub(length, done), (i) => add(k.add(done, i), 1));
+    addRows(e, tile.sums, blockSums);
+  });
+}
+
+/** Adds `terms` to `sums`, which has as many rows of the same length. */
+function addRows(e: Emitter, sums: Rows, terms: Rows): void {
+  const { w, k } = e;
+  emitCount(e, k.div(k.mul(sums.stride, sums.count), VECTOR_BYTES), (i) => {
+    const vectorOf = ({ start }: Rows): Code => e.scalar(k.add(start, k.mul(i, VECTOR_BYTES)));
+    const total = w.op(
+      "f32x4.add",
+      w.access("v128.load", vectorOf(sums), 0),
+      w.access("v128.load", vectorOf(terms), 0),
+    );
+    e.push(w.access("v128.store", vectorOf(sums), 0, total));
+  });
 }
 
 /** Emits `kernel` for `rows` heads of a group at a time. Gives the number of bytes that it needs at `work`. */
@@ -115,6 +157,7 @@ export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, 
   const { batch, keyHead, query, member } = kernel.axes;
   const space = new WorkSpace(e, work);
   const tile = reserveTile(space, kernel, rows);
+  const blockSums = space.rows(rows, kernel.axes.column.extent);
   const outer = [batch, keyHead, query].map(asLoop);
 
   const attendTile = (members: LoopRange | undefined): void => {
@@ -127,7 +170,7 @@ export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, 
     eachRow((row) => copyQuery(e, kernel, tile.queries.at(row)));
     multiplyByKeys(e, kernel, tile, rows);
     eachRow((row) => emitSoftmax(e, kernel, tile.scores.at(row)));
-    multiplyByValues(e, kernel, tile, rows);
+    multiplyByValues(e, kernel, tile, blockSums);
     eachRow((row) => storeResult(e, kernel, tile.sums.at(row)));
   };
   emitShared(e, [...anywhere(outer), { extent: member.extent, step: rows }], (subranges) =>
