@@ -205,7 +205,7 @@ function* runStages(stages: readonly Stage[], given: Graph, target: TargetInfo, 
   return graph;
 }
 
-/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's, and blocks are sized for a cache. */
+/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's, blocks are sized for a cache, and no attention stays whole. */
 export function allPasses(): Pass[] {
   const context: StageContext = {
     options: { debug: { findNaN: true } },

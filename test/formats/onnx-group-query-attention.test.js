@@ -128,7 +128,32 @@ describe.each(Object.entries(FORMS))("GroupQueryAttention, %s", (_, form) => {
 });
 
 describe("GroupQueryAttention", () => {
-  test("agrees with ONNX Runtime on a second prompt that is long enough to be taken in blocks", async () => {
+  // ONNX Runtime has norm weights only on a GPU, so it is given queries and keys that are normalized already.
+  test("normalizes each head of the queries and keys before it rotates them", async () => {
+    const form = { pairs: SIZE / 2, attributes: { qk_norm_epsilon: float(0.25) } };
+    const plain = inputsOf(CALLS["a second prompt"], form);
+    const norms = { keyScale: false, valueScale: false, queryNorm: random([SIZE], 10), keyNorm: random([SIZE], 11) };
+    const normalized = (x, weight) => {
+      const heads = x.reshape(-1, SIZE);
+      const rms = heads.square().mean({ axis: 1, keepdims: true }).add(0.25).sqrt();
+      return heads.div(rms).mul(weight).reshape(x.shape);
+    };
+    const before = {
+      ...plain,
+      query: normalized(plain.query, norms.queryNorm),
+      key: normalized(plain.key, norms.keyNorm),
+    };
+    const call = (inputs) => loadOnnx(modelOf(inputs, form)).call(given(inputs));
+    await expectOutputs(
+      call({ ...plain, ...norms }),
+      await onnxRuntime(modelOf(before, form), given(before)),
+      "the call",
+    );
+    expectFailure(() => call({ ...plain, ...norms, keyNorm: false }), "unsupported", "both of q_norm_weight");
+    expectFailure(() => call({ ...plain, ...norms, keyNorm: random([1], 1) }), "shape-mismatch", "norm weights");
+  });
+
+  test("agrees with ONNX Runtime on a second prompt that is long enough for its window to hide keys", async () => {
     const form = { attributes: { local_window_size: 200 } };
     const inputs = inputsOf({ tokens: 300, past: 250, lengths: [550] }, form);
     const bytes = modelOf(inputs, form);

@@ -9,7 +9,7 @@ import { fillOf } from "../../ops/primitives/constants.ts";
 import { rebuild, withoutDeadCode } from "../../ops/walk.ts";
 import { withoutRepeatedHeads } from "./repeated-heads.ts";
 
-// Raises attention that is spelled out to the op, where the op gives the same bits:
+// Raises attention that is spelled out to the op, where the op takes the same steps:
 //
 //   %s = matmul %q, %k                    %t = transpose %k
 //   %d = div %s, %eight             ->    %y = attention %q, %t, %v, %eight, %bias {operands = ["divisor", "bias"]}

@@ -4,7 +4,7 @@ import { formatShape } from "../../../../compiler/ir/types.ts";
 import { decide } from "../../../../compiler/tracing/guards.ts";
 import { toTensor } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { np } from "../../../../library/namespaces.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
 import { type Attention, attend } from "../../../../library/nn/attention-op.ts";
 import { composite } from "../../../../library/primitives/composite.ts";
 import { iota, mayEqual, mayMatch, narrow, padAxis, reshape } from "../../../../library/primitives/views.ts";
@@ -35,6 +35,18 @@ function headsOf([query, key, value]: readonly Tensor[], node: OnnxNode): Tensor
   if (Boolean(key) !== Boolean(value)) node.refuse("It needs both of key and value, or neither.");
   if (key) return [splitHeads(query, heads, node), splitHeads(key, keyHeads, node), splitHeads(value, keyHeads, node)];
   return np.split(splitHeads(query, heads + 2 * keyHeads, node), [heads, heads + keyHeads], { axis: 1 });
+}
+
+/** The RMS norm of each head of `x`, times `weight`. */
+function normalizedHeads(x: Tensor, weight: Tensor, node: OnnxNode): Tensor {
+  if (!mayMatch(weight.shape, x.shape.slice(3))) {
+    fail(
+      "shape-mismatch",
+      `Its norm weights must have the shape [${x.shape[3]}], but one has ${formatShape(weight.shape)}.`,
+    );
+  }
+  const meanSquare = x.square().mean({ axis: 3, keepdims: true });
+  return x.mul(lax.rsqrt(meanSquare.add(node.float("qk_norm_epsilon", 1e-6)))).mul(weight);
 }
 
 /** The positions of the new tokens, `[batch, tokens]`. Of `given` ones, a prompt uses the first and counts on from it. */
@@ -117,10 +129,9 @@ function withSink(attention: Attention<Tensor>, sink: Tensor): Attention<Tensor>
 }
 
 function refuseOtherForms(laterInputs: readonly Tensor[], node: OnnxNode): void {
-  const [keyScale, valueScale, ...normWeights] = laterInputs;
+  const [keyScale, valueScale] = laterInputs;
   const isQuantized = ["k_quant_type", "v_quant_type"].some((name) => node.string(name, "NONE") !== "NONE");
   if (isQuantized || keyScale || valueScale) node.refuse("A quantized cache is not supported.");
-  if (normWeights.some(Boolean)) node.refuse("The inputs q_norm_weight and k_norm_weight are not supported.");
   if (node.int("sliding_window_cache", 0)) node.refuse("The attribute sliding_window_cache is not supported.");
   if (node.wants(3)) node.refuse("The output output_qk is not supported.");
 }
@@ -148,6 +159,13 @@ const groupQueryAttention: OnnxOp = (inputs, node) => {
   const counts = keyCounts(lastKeys, tokens, past, total, node);
   const start = np.maximum(counts.sub(tokens), 0);
 
+  const [queryNorm, keyNorm] = inputs.slice(14);
+  if (Boolean(queryNorm) !== Boolean(keyNorm))
+    node.refuse("It needs both of q_norm_weight and k_norm_weight, or neither.");
+  if (queryNorm) {
+    query = normalizedHeads(query, queryNorm, node);
+    key = normalizedHeads(key, keyNorm, node);
+  }
   if (node.int("do_rotary", 0) === 1) {
     requireInputs(inputs, [7, 8]);
     const rotation = rotationAt(positionsOf(positionIds, start, tokens, total), cosCache, sinCache, node);
@@ -191,6 +209,7 @@ export const GROUP_QUERY_ATTENTION: OnnxOps = {
       "kv_num_heads",
       "local_window_size",
       "num_heads",
+      "qk_norm_epsilon",
       "rotary_interleaved",
       "scale",
       "sliding_window_cache",
@@ -199,7 +218,7 @@ export const GROUP_QUERY_ATTENTION: OnnxOps = {
       "v_quant_type",
     ],
     // They concern only inputs and outputs that are refused.
-    ignoredAttributes: ["kv_cache_bit_width", "qk_output", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"],
+    ignoredAttributes: ["kv_cache_bit_width", "qk_output"],
     requiredInputs: [0, 5, 6],
     shapeInputs: [6],
     run: groupQueryAttention,
