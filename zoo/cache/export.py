@@ -93,9 +93,9 @@ def write_tokenizer(source, folder):
 
 def write_configs(source, folder):
     """Old repositories leave settings to Python's defaults. Saving them anew spells those out for transformers.js."""
-    for name in ["config.json", "generation_config.json"]:
-        if (source / name).exists():
-            shutil.copyfile(source / name, folder / name)
+    transformers.AutoConfig.from_pretrained(source).to_json_file(folder / "config.json")
+    if (source / "generation_config.json").exists():
+        shutil.copyfile(source / "generation_config.json", folder / "generation_config.json")
     if (source / "tokenizer_config.json").exists():
         write_tokenizer(source, folder)
     if (source / "preprocessor_config.json").exists():

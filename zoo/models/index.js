@@ -38,7 +38,7 @@ export const models = [
   model("whisper", whisper),
   model("wav2vec2", wav2vec2),
   model("vit", imageClassifier),
-  model("resnet50", imageClassifier),
+  model("resnet-50", imageClassifier, { folder: "resnet50" }),
   model("detr", detector),
   model("piper", piper, { note: "its noise is turned off, so that engines can be compared." }),
   // The vocoder takes the phases of bins that are almost zero, so even two builds of ONNX Runtime give different samples.
