@@ -1,3 +1,4 @@
+import { refuseDataSizes } from "../ir/data-sizes.ts";
 import type { Graph } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
 import { hasOperation } from "../ir/operations.ts";
@@ -242,6 +243,7 @@ export interface UnsupportedFeatures {
 
 /** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
 export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures, options: PassOptions = {}): Graph {
+  refuseDataSizes(graph, "That cannot be exported. In np, fix it with the option { size } or { length }.");
   const optimized = optimize(graph, options);
   const inlining = [
     inlineComposite,
