@@ -122,9 +122,11 @@ export interface Method {
   /** The first serves the usual sizes. The others may differ from it in the shapes of their results. */
   readonly variants: readonly FunctionManifest[];
   readonly doc: string | undefined;
+  /** Whether its usual variant has sizes that depend on data. */
+  readonly isStaged: boolean;
 }
 
-function method({ variants, doc }: Method, target: CompiledTarget): string {
+function method({ variants, doc, isStaged }: Method, target: CompiledTarget): string {
   const { name, signature, outputs, growth } = variants[0];
   // The runtime supplies the length of a cache that grows, and the input that names it.
   const inputs = growth ? variants[0].inputs.slice(0, -1) : variants[0].inputs;
@@ -141,7 +143,8 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
   const carried = outputs.flatMap(({ name: output, carriesTo }) =>
     carriesTo === undefined ? [] : `- a prepared call carries ${output} into ${inputs[carriesTo].name}`,
   );
-  const about = [...(doc ? [doc, ""] : []), ...shapes, ...carried];
+  const staged = isStaged ? ["- it has sizes that depend on data, so it cannot be prepared"] : [];
+  const about = [...(doc ? [doc, ""] : []), ...shapes, ...carried, ...staged];
   const parameters = (growth ? [] : signature.parameters).map(({ name: own, structure }, i) => {
     const optional = i === 0 && seedSlot(variants[0]) ? SEED_INPUT : undefined;
     const type =
@@ -154,8 +157,8 @@ function method({ variants, doc }: Method, target: CompiledTarget): string {
   ];
   const sizes = `sizes${symbols.length > 0 ? "" : "?"}: ${record(symbols.map((symbol) => [symbol, "number"]))}`;
   const call = `\n    (${parameters.join(", ")}): ${resultOn(target, nested(signature.result, resultType))};`;
-  return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {${growth ? "" : call}
-    prepare(${sizes}, options?: PrepareOptions): Prepared<${views.join(", ")}>;
+  const prepare = `\n    prepare(${sizes}, options?: PrepareOptions): Prepared<${views.join(", ")}>;`;
+  return `${about.length > 0 ? comment(about, "  ") : ""}  ${key(name)}: {${growth ? "" : call}${isStaged ? "" : prepare}
   };
 `;
 }
