@@ -3,6 +3,7 @@ import { afterEach, describe, expect, test } from "vitest";
 import { scheduleSettings } from "../../compiler/kernels/scheduling.ts";
 import { stageText } from "../../compiler/stages.ts";
 import { attend } from "../../library/nn/attention-op.ts";
+import { hasGpu } from "../support/gpu.js";
 import { CLOSE, expectTensor, sample, tensorFrom } from "../support/tensors.js";
 
 const random = (shape, seed) => tensorFrom(sample(shape, seed));
@@ -137,6 +138,11 @@ describe("heads that a model repeats", () => {
     const f = spelledOut(repeated, repeated);
     expect(kernelsOf(f, args).match(/schedule: .*/g)).toEqual([expect.stringContaining("attention of 6 × 9 ")]);
     await expectAgreement(jit(f), f, args);
+  });
+
+  test.skipIf(!hasGpu)("give the same result on WebGPU", async () => {
+    const f = spelledOut(repeated, repeated);
+    await expectAgreement(jit(f, { target: "webgpu" }), f, args);
   });
 
   test.each([
