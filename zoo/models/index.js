@@ -41,6 +41,7 @@ export const models = [
   model("resnet-50", imageClassifier, { folder: "resnet50" }),
   model("detr", detector),
   model("piper", piper, { note: "its noise is turned off, so that engines can be compared." }),
-  // The vocoder takes the phases of bins that are almost zero, so even two builds of ONNX Runtime give different samples.
-  model("kokoro", kokoro, { tolerance: 0.05, measureError: spectralError }),
+  // The vocoder takes the phases of bins that are almost zero, so it hears the rounding errors of the STFT.
+  // ONNX Runtime's own result moves by 0.07 when it is given an exact STFT.
+  model("kokoro", kokoro, { tolerance: 0.1, measureError: spectralError }),
 ];

@@ -59,12 +59,16 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
  * `bins` of frames, of which none is exactly 0 unless its frame is silent. Terms that cancel can leave an exact 0 here,
  * where a transform that rounds in another order leaves noise. Vocoders take the phase as `atan(im / re)`, and count on that
  * noise to avoid 0 / 0. What is added is far below the rounding error of the frame.
+ *
+ * A bin on the negative real axis is lifted off it by as much. Its phase is π in PyTorch, but the exported `atan2` adds π only
+ * if `im > 0`, and would give -π. The first bin is always real, and a voice that reads it so comes out a fifth too quiet.
  */
 function withoutExactZeros([re, im]: Parts): Parts {
   const loudest = lax.stopGradient(re.abs().max({ axis: -1, keepdims: true }));
   const floor = loudest.mul(re.dtype === "float64" ? 2 ** -70 : 2 ** -40);
-  const isZero = np.logicalAnd(np.logicalAnd(re.equal(0), im.equal(0)), np.isfinite(loudest));
-  return [np.where(isZero, re.add(floor), re), im];
+  const isReal = np.logicalAnd(im.equal(0), np.isfinite(loudest));
+  const lifted = (part: Tensor, where: Tensor): Tensor => np.where(np.logicalAnd(isReal, where), part.add(floor), part);
+  return [lifted(re, re.equal(0)), lifted(im, re.less(0))];
 }
 
 const stft: OnnxOp = ([signal, frameStep, window, frameLength], node) => {
