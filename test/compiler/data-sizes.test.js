@@ -170,6 +170,15 @@ test("a branch outside jit may have such a size inside it", () => {
   ).toEqual([5, -3]);
 });
 
+test("the options that watch a function work across stages", () => {
+  const logs = (x) => np.log(positives(x).sub(2)).sum();
+  for (const options of [{ findNaN: true }, { checkOutputNumerics: true }]) {
+    const f = jit(logs, { debug: options });
+    expect(f(np.array([3, -1, 3])).item()).toBe(0);
+    expectFailure(() => f(np.array([3, -1, 1])), "check-failed", "NaN");
+  }
+});
+
 test("vmap takes a size that the examples share, and refuses one that differs", () => {
   const rows = np.array([
     [1, -2, 3],

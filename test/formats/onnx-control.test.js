@@ -68,7 +68,7 @@ test("a Loop whose condition counts up to a bound is a scan too", () => {
   ]);
 });
 
-test("a Loop that data ends compiles, but its scan outputs work only eagerly", () => {
+test("a Loop that data ends compiles, with its scan outputs", () => {
   const body = graph("i,c,v", [times, node("Less", "w,top", "d")], "d,w,w");
   const stored = [truth("yes", true), floats("top", [], [10]), ints("most", [], [5])];
   const until = (inputs, outputs) =>
@@ -80,7 +80,7 @@ test("a Loop that data ends compiles, but its scan outputs work only eagerly", (
   expect(list(compiled(slope(until("most,yes,x", "y")))(two))).toBe(32);
   expect(list(slope(until(",yes,x", "y"))(two))).toBe(32);
   expect(list(until(",yes,x", "y,all").call({ x: two }).all)).toEqual([4, 8, 16]);
-  expect(() => compiled(until(",yes,x", "y,all").call)({ x: two })).toThrow(/node "y" \(Loop\).*depends on data/);
+  expect(list(jit(until(",yes,x", "y,all").call)({ x: two }).all)).toEqual([4, 8, 16]);
 });
 
 test("a Loop whose state grows, or is a sequence, is unrolled", () => {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { loadFiles } from "../support/artefacts.js";
 import { expectFailure } from "../support/errors.js";
 import { runOnnx } from "../support/onnx-export.js";
-import { BOOL, floats, graph, INT64, ints, modelBytes, node, port } from "../support/onnx-graphs.js";
+import { BOOL, floats, graph, INT64, ints, modelBytes, node, port, truth } from "../support/onnx-graphs.js";
 import { sample } from "../support/tensors.js";
 
 // Models whose shapes depend on data. Each is compiled once, and must give what ONNX Runtime gives.
@@ -205,6 +205,27 @@ test.each([
       "y",
     ),
     [4, 1].map((trips) => ({ trips: i64(trips) })),
+  ],
+  [
+    "a Loop that stacks entries until its condition fails",
+    graph(
+      [port("x", [])],
+      [
+        node("Loop", ",yes,x", "last,y", {
+          body: {
+            name: "body",
+            ...graph(
+              [port("i", [], INT64), port("on", [], BOOL), port("value", [])],
+              [node("Sub", "value,two", "less"), node("Greater", "less,zero", "still"), node("Neg", "value", "entry")],
+              [port("still", [], BOOL), port("less", []), port("entry", [])],
+            ),
+          },
+        }),
+      ],
+      "last,y",
+      [ZERO, floats("two", [], [2]), truth("yes", true)],
+    ),
+    [7, -1].map((x) => ({ x: f32(x) })),
   ],
 ])("%s compiles for any data", (_, main, calls) => expectLikeOnnxRuntime(main, calls));
 

@@ -81,6 +81,7 @@ function counted({ first, trip }: Loop<Tensor>, length: Dim): Tensor[] {
   return [...state, ...stacks];
 }
 
+/** Gives the number of trips and the last condition, and then the state. */
 function conditional({ limit, starts, first, trip }: Loop<Tensor>, most: Dim | undefined): Tensor[] {
   const step = ([index, , ...state]: Tensor[]): Tensor[] => {
     const next = trip(index, state);
@@ -94,10 +95,10 @@ function conditional({ limit, starts, first, trip }: Loop<Tensor>, most: Dim | u
         () => step(all),
         () => all,
       );
-    return lax.foriLoop(0, most, stepOrIdle, initial).slice(2);
+    return lax.foriLoop(0, most, stepOrIdle, initial);
   }
   const goesOn = ([index, truth]: Tensor[]): Tensor => (limit ? np.logicalAnd(truth, index.less(limit)) : truth);
-  return lax.whileLoop(goesOn, step, initial).slice(2);
+  return lax.whileLoop(goesOn, step, initial);
 }
 
 function knownLimit(limit: Tensor | undefined): Dim | undefined {
@@ -145,12 +146,14 @@ function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
       `Its state goes from ${types.join(" to ")}, which depends on data, but a compiled loop keeps the shape of its state. Call the model outside jit.`,
     );
   }
-  if (loop.scanOutputs > 0 && loop.limit && found.trips === Infinity && !valuesAreVisible()) {
-    const count = np.where(loop.starts, np.maximum(loop.limit, 0), 0);
-    return counted(loop, loneSize(count, "its trip count"));
-  }
-  if (loop.scanOutputs > 0 || valuesAreVisible()) return unrolled(general);
-  return conditional(loop, most);
+  if (valuesAreVisible()) return unrolled(general);
+  if (loop.scanOutputs === 0) return conditional(loop, most).slice(2);
+  // The scan outputs are allocated before the first trip. If the condition ends the loop, a first run of it counts the trips.
+  const count =
+    loop.limit && found.trips === Infinity
+      ? np.where(loop.starts, np.maximum(loop.limit, 0), 0)
+      : conditional(loop, undefined)[0];
+  return counted(loop, loneSize(count, "its trip count"));
 }
 
 /** Traces a loop that only appends to the sequences at `lists` of its state. Each is collected as a scan output is. */
