@@ -1,7 +1,8 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import type { Size } from "../../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
-import { type Dim, maxDim } from "../ir/dim.ts";
+import { dependsOnData, withDataSizesRenumbered } from "../ir/data-sizes.ts";
+import { type Dim, maxDim, namedDim, substituteDim } from "../ir/dim.ts";
 import { finish, type Phases } from "../ir/phases.ts";
 import {
   type BufferLocation,
@@ -34,6 +35,12 @@ import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weight
 const dataSymbolsFor = (kernel: Kernel, isStaged: boolean): Size[] =>
   isStaged ? dataSymbolsOf(dataDimsOf(kernel)) : [];
 
+/** `size`, which is in terms of the symbols `from`, in terms of those at the same positions of `to`. */
+function withSymbols(size: Dim, from: readonly Size[], to: readonly Size[]): Dim {
+  if (from === to || !dependsOnData(size)) return size;
+  return substituteDim(size, (name) => (from.includes(name) ? namedDim(to[from.indexOf(name)] as string) : undefined));
+}
+
 /** Text that is equal for two kernels that one function serves. */
 function functionKey(
   kernel: Kernel,
@@ -44,7 +51,7 @@ function functionKey(
 ): string {
   const panels = tied ? `${buffersOf(kernel).indexOf(tied.buffer)} ${layoutOf(tied.prepacking)}` : "";
   const polled = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop)) : [];
-  return `${panels}${polled}${JSON.stringify(symbols)}${kernelKey(kernel, locations)}`;
+  return withDataSizesRenumbered(`${panels}${polled}${JSON.stringify(symbols)}${kernelKey(kernel, locations)}`);
 }
 
 const locationsOf = (kernel: Kernel, program: Program): BufferLocation[] =>
@@ -88,7 +95,8 @@ export class WasmBuild {
   readonly functions: WasmFunctionManifest[] = [];
   /** The name of the function that runs each kernel. */
   readonly functionNames = new Map<Kernel, string>();
-  readonly #kernels = new Map<string, KernelFunction>();
+  /** Each function, with the symbols of the kernel that it was made for. */
+  readonly #kernels = new Map<string, KernelFunction & { readonly symbols: readonly Size[] }>();
   readonly #packed = new PackedWeights(this.table);
   readonly #timed: boolean;
   /** How many functions of kernels threads share so far. */
@@ -251,22 +259,23 @@ export class WasmBuild {
     for (const [i, kernel] of program.kernels.entries()) {
       const locations = locationsOf(kernel, program);
       const tied = tiedWeights.get(kernel);
-      const code =
-        this.#kernels.get(keys[i]) ??
-        this.#kernelFunction({
+      const code = this.#kernels.get(keys[i]) ?? {
+        ...this.#kernelFunction({
           kernel,
           program,
           symbols: symbols[i],
           loops,
           sharesMath: sharingMath.has(kernel),
           tied,
-        });
+        }),
+        symbols: symbols[i],
+      };
       this.#kernels.set(keys[i], code);
       this.functionNames.set(kernel, code.name);
       const unread = tied ? [buffersOf(kernel).indexOf(tied.buffer)] : code.unread;
       calls.push({
         name: code.entry ?? code.name,
-        workBytes: code.workBytes,
+        workBytes: withSymbols(code.workBytes, code.symbols, symbols[i]),
         locations: locations.map((location, i) => (unread?.includes(i) ? undefined : location)),
         packed: tied ? this.#tiedPosition(tied, code.name) : this.#packedPosition(code, locations),
         dataSymbols: dataSymbols[i],

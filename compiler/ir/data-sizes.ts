@@ -4,7 +4,7 @@ import { type Condition, formatCondition } from "./conditions.ts";
 import { type Dim, namedDim, type SymbolicDim, symbolsOf } from "./dim.ts";
 import type { Graph, Operation, Origin } from "./graph.ts";
 import { fail } from "./location.ts";
-import { memoized } from "./maps.ts";
+import { memoized, obtain } from "./maps.ts";
 import { allOperations } from "./operations.ts";
 
 // A data size is a named size whose value the program computes, as the length of a NonZero is. The op `bind_size` gives it
@@ -26,6 +26,12 @@ const dataSizesOfSymbolic = memoized((dim: SymbolicDim) => symbolsOf(dim).filter
 export const dataSizesOf = (dim: Dim): readonly string[] => (typeof dim === "number" ? NONE : dataSizesOfSymbolic(dim));
 
 export const dependsOnData = (dim: Dim): boolean => dataSizesOf(dim).length > 0;
+
+/** `text`, which quotes its data sizes, with those numbered as they come. Code that differs only in their names gives one text. */
+export function withDataSizesRenumbered(text: string): string {
+  const numbers = new Map<string, number>();
+  return text.replace(/"#\d+"/g, (name) => `"#${obtain(numbers, name, () => numbers.size)}"`);
+}
 
 /** The data sizes that a size of a manifest mentions. */
 export function dataSizesInFormula(size: Size): string[] {

@@ -1,5 +1,5 @@
+import { withDataSizesRenumbered } from "../../compiler/ir/data-sizes.ts";
 import { Graph, type Operation, type Value } from "../../compiler/ir/graph.ts";
-import { obtain } from "../../compiler/ir/maps.ts";
 import { isControl } from "../../compiler/ir/operations.ts";
 import { namedConstants } from "../../compiler/ir/text/printer.ts";
 import type { OpTraits } from "../../compiler/ir/traits.ts";
@@ -11,15 +11,11 @@ import { objectId } from "../core/object-id.ts";
 
 type Call = Pick<Operation, "kind" | "attributes" | "regions"> & { readonly traits: OpTraits };
 
-/** `text` with its data sizes numbered as they come, since each trace gives them new names. */
-function renumbered(text: string): string {
-  const numbers = new Map<string, number>();
-  return text.replace(/\$"#\d+"/g, (name) => `$"#${obtain(numbers, name, () => numbers.size)}"`);
-}
-
 /** Text that tells regions apart. Their IR gives a large constant by name alone, so its identity is added. */
 export const regionsKey = (regions: readonly Graph[]): string =>
-  renumbered(regions.map((region) => `${region}${[...namedConstants(region).keys()].map(objectId)}`).join(""));
+  withDataSizesRenumbered(
+    regions.map((region) => `${region}${[...namedConstants(region).keys()].map(objectId)}`).join(""),
+  );
 
 /** 0 and ±1 stay, as they are seldom data and much simplifies around them. */
 function isScalarDatum({ traits, attributes }: Call): boolean {

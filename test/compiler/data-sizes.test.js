@@ -1,5 +1,6 @@
 import { compile, debug, GradientTape, grad, jit, jvp, lax, np, parseIR, spec, trace, vmap } from "tracefuse";
 import { describe, expect, test, vi } from "vitest";
+import { withWasm } from "../../compiler/codegen-wasm/module.ts";
 import { passSettings } from "../../compiler/passes/pass.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import { programOf } from "../../compiler/pipeline.ts";
@@ -177,6 +178,19 @@ test("the options that watch a function work across stages", () => {
     expect(f(np.array([3, -1, 3])).item()).toBe(0);
     expectFailure(() => f(np.array([3, -1, 1])), "check-failed", "NaN");
   }
+});
+
+test("stages that do the same share their kernels, each with a work space of its own size", () => {
+  const gram = (x) => {
+    const table = np.outer(np.ones([40]), positives(x));
+    return np.matmul(table, np.matmul(table.transpose(), table)).sum();
+  };
+  const both = (x) => np.stack([gram(x), gram(x.neg())]);
+  const x = np.array(Array.from({ length: 300 }, (_, i) => (i < 3 ? 1 : -1)));
+  expect(listOf(jit(both)(x))).toEqual([1600 * 3 ** 2, 1600 * 297 ** 2].map((total) => expect.closeTo(total, -3)));
+  const functionsOf = (f) =>
+    withWasm([programOf(trace(f, [VECTOR]), {})], (build) => new Set(build.functionNames.values()).size);
+  expect(functionsOf(both)).toBeLessThan(1.7 * functionsOf(gram));
 });
 
 test("vmap takes a size that the examples share, and refuses one that differs", () => {
