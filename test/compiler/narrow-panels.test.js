@@ -40,7 +40,7 @@ describe.each(["float16", "bfloat16"])("weights in %s", (dtype) => {
     expect(kernelsOf(times, rows(1))).toContain(`packed as ${dtype} once`);
     expect(heldBytes(times, rows(1))).toBeLessThan(2.02 * data.length);
     const shared = jit(times, { specs, threads: 2 });
-    for (const count of [1, 3, 9]) expectSame(shared(rows(count)).data(), wanted(rows(count)).data());
+    for (const count of [1, 3, 9, 70]) expectSame(shared(rows(count)).data(), wanted(rows(count)).data());
     expectSame(jit(times)(rows(4)).data(), wanted(rows(4)).data());
   });
 

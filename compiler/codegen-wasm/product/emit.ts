@@ -14,7 +14,6 @@ import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import type { NarrowEncoding } from "./narrow-factor.ts";
-import { widenFunction } from "./narrow-format.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
 import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
@@ -144,26 +143,12 @@ export function emitProduct(
   const steps = e.size(depthSteps(schedule));
   const widePanelBytes = e.size(workPanelBytes(schedule));
 
-  /** Emits one of two ways to read narrow panels, by whether the rows fill a tile. It chooses now if it can. */
-  const byRowCount = (many: () => void, few: () => void): void => {
-    const count = tripCount(rows);
-    if (typeof count === "number") return count >= TILE.rows ? many() : few();
-    e.push(w.if(e.scalar(k.compare("lt", e.size(count), TILE.rows)), e.nested(few), e.nested(many)));
-  };
-
   const multiplyBlock = (subrange: LoopRange | undefined, ownRows: LoopRange | undefined): void => {
     const firstColumn = subrange?.start ?? zero;
     const columnCount = subrange ? k.sub(subrange.end, subrange.start) : e.size(columns.extent);
     const skipped = k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
     if (!prepacked) packColumns(e, schedule, block, subrange);
-    if (narrow) {
-      const operands = [panels, columnCount, steps, block, widePanelBytes];
-      byRowCount(
-        () => e.call(widenFunction(w, narrow.encoding), operands),
-        () => {},
-      );
-    }
 
     const multiplyTile = (tile: LoopRange | undefined): void => {
       const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
@@ -176,11 +161,21 @@ export function emitProduct(
       });
       const multiply = (source: Expr, stride: Expr, encoding?: NarrowEncoding): void => {
         const operands = [rowPointers, rowCount, e.size(run), source, columnCount, steps, stride, strip, stripRowBytes];
-        e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding }), operands);
+        const widening = encoding ? [block, widePanelBytes] : [];
+        e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding }), [...operands, ...widening]);
       };
       const asPacked = (): void => multiply(panels, e.size(panelBytes), narrow?.encoding);
-      if (narrow) byRowCount(() => multiply(block, widePanelBytes), asPacked);
-      else asPacked();
+      if (narrow && tile) {
+        // The first tile widens the block as it goes, so that fetching the weights overlaps with arithmetic.
+        const isWidened = e.scalar(k.compare("ne", tile.start, ownRows?.start ?? zero));
+        e.push(
+          w.if(
+            isWidened,
+            e.nested(() => multiply(block, widePanelBytes)),
+            e.nested(asPacked),
+          ),
+        );
+      } else asPacked();
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

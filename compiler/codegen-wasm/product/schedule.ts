@@ -35,7 +35,7 @@ export interface ProductSchedule {
   readonly panelBytes: Dim;
   /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
-  /** Set when those panels stay encoded. A few rows decode them as they go, and for more, each block is first widened. */
+  /** Set when those panels stay encoded. The first tile of rows decodes a block of them, for itself and for the rest. */
   readonly narrow?: NarrowFactor;
 }
 

@@ -26,14 +26,15 @@ export const RUN_POINTER_BYTES = 4 * TILE.rows;
 export interface PanelForm {
   /** Two int16 stand in the place of each float, and the sums are int32. */
   readonly pairs?: boolean;
-  /** Set for narrow panels, which only one row at a time reads. */
+  /** Set for narrow panels. A whole tile that reads one also stores it widened, for the tiles that follow. */
   readonly encoding?: NarrowEncoding;
 }
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
- * `rows` points at their pointers. That lets a convolution read its windows where they are.
+ * `rows` points at their pointers. That lets a convolution read its windows where they are. A tile that
+ * widens its panel takes where to, as a last parameter.
  */
 function defineTile(
   w: WasmModule,
@@ -46,7 +47,8 @@ function defineTile(
   const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
   const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
   const vectorsInStep = TILE.columns / LANES;
-  w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
+  const widens = encoding !== undefined && rowCount > 1;
+  w.define(name, widens ? 8 : 7, ([rows, run, panel, depth, panelBytes, result, resultBytes, wide], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
@@ -70,6 +72,8 @@ function defineTile(
       const decoded = encoding && mask && decodeVector(w, encoding, { ...placeOf(i), offset }, headers[i], mask);
       return w.set(vectors[i], decoded ?? loadWhole(i, offset));
     };
+    const storeWidened = (i: number, step: number): Code[] =>
+      widens ? [w.access("v128.store", w.get(wide), (step * vectorsInStep + i) * VECTOR_BYTES, w.get(vectors[i]))] : [];
     const readHeaders = (): Code[] =>
       encoding && mask
         ? [
@@ -83,7 +87,7 @@ function defineTile(
       sums.flatMap((line, row) =>
         line.flatMap((sum, i) => [
           ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
-          ...(row === 0 ? [loadVector(i, offset)] : []),
+          ...(row === 0 ? [loadVector(i, offset), ...storeWidened(i, offset)] : []),
           ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
           w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
         ]),
@@ -91,6 +95,7 @@ function defineTile(
     const advanceAll = (steps: number): Code[] => [
       ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
       ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
+      ...(widens ? [advance(wide, steps * vectorsInStep * VECTOR_BYTES)] : []),
     ];
     // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
@@ -153,7 +158,8 @@ function defineTile(
 
 /**
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
- * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
+ * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`. For narrow panels it also takes
+ * where to widen the first, and the bytes from there to the next.
  */
 export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
   const suffix = form.encoding ? `_${form.encoding}` : form.pairs ? "_pairs" : "";
@@ -165,15 +171,19 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
     return own;
   };
 
-  w.define(name, 9, ([rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes], local) => {
+  w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
+    const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, wideBytes] = parameters;
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
       const more = (): Code =>
         w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
+      const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
+      const widens = form.encoding && height > 1;
       return w.while(more, [
-        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
+        w.call(tile(height, count), widens ? [...operands, w.get(wide)] : operands),
+        ...(widens ? [increase(wide, w.get(wideBytes))] : []),
         increase(column, w.i32(count * TILE.columns)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
@@ -190,7 +200,6 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
       ],
       w.get(rowCount),
     );
-    if (form.encoding) return [rowByRow];
     return [w.if(w.op("i32.eq", w.get(rowCount), w.i32(TILE.rows)), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
   });
   return name;
