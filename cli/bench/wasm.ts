@@ -20,8 +20,10 @@ function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssemb
   setFlagsFromString("--no-liftoff");
   try {
     const compiled = loadJitted(module, imports);
+    // A call adds the sizes that it finds in the data.
+    const sizes = new Map();
     const call = (): void => {
-      for (const result of compiled.call(leaves, NO_SIZES)) result.dispose();
+      for (const result of compiled.call(leaves, sizes)) result.dispose();
     };
     call();
     return call;

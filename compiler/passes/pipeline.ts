@@ -1,3 +1,4 @@
+import { refuseDataSizes } from "../ir/data-sizes.ts";
 import type { Graph } from "../ir/graph.ts";
 import type { OpKind } from "../ir/kinds.ts";
 import { hasOperation } from "../ir/operations.ts";
@@ -205,7 +206,7 @@ function* runStages(stages: readonly Stage[], given: Graph, target: TargetInfo, 
   return graph;
 }
 
-/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's, and blocks are sized for a cache. */
+/** Every pass, in the order in which each first runs. Those that take a limit take WebGPU's, blocks are sized for a cache, and no attention stays whole. */
 export function allPasses(): Pass[] {
   const context: StageContext = {
     options: { debug: { findNaN: true } },
@@ -242,6 +243,7 @@ export interface UnsupportedFeatures {
 
 /** `graph` for another engine: optimized, without composites or custom rules. Loops stay as they are. */
 export function prepareForExport(graph: Graph, unsupported: UnsupportedFeatures, options: PassOptions = {}): Graph {
+  refuseDataSizes(graph, "That cannot be exported. In np, fix it with the option { size } or { length }.");
   const optimized = optimize(graph, options);
   const inlining = [
     inlineComposite,
