@@ -1,4 +1,4 @@
-import { compile, initThreads, jit, np, spec, trace } from "tracefuse";
+import { compile, initThreads, jit, lax, nn, np, spec, trace } from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { compileForWasm } from "../../compiler/pipeline.ts";
 import { stageText } from "../../compiler/stages.ts";
@@ -123,5 +123,26 @@ describe("a tied embedding", () => {
     const wanted = tiedTo(() => plain)(ids(3, 1001))[1];
     const actual = np.array(method(Int32Array.of(3, 1001)).data).reshape(wanted.shape);
     expect(actual.sub(wanted).abs().max().item()).toBeLessThan(1e-4);
+  });
+});
+
+describe("in a large model", () => {
+  const ballast = np.array(new Int8Array(2 ** 22));
+  const halves = (...shape) =>
+    np
+      .array(floats(shape.reduce((a, b) => a * b)))
+      .reshape(shape)
+      .astype("float16");
+  const filters = lax.bitcastConvertType(halves(3, 3, 20, 43), "int16");
+  const matrix = lax.bitcastConvertType(halves(20, 96), "int16");
+  const x = halves(2, 9, 5, 20).astype("float32");
+
+  test.each([
+    ["a padded convolution", (y) => nn.conv(y, dequantize(filters, "float16"), { padding: "same" })],
+    ["heads", (y) => y.matmul(dequantize(matrix, "float16")).reshape(90, 4, 24).transpose(1, 0, 2).add(1)],
+  ])("narrow panels serve %s", (_, layer) => {
+    const f = (y, i) => [layer(y), np.take(ballast, i)];
+    expect(kernelsOf(f, x, ids(0))).toContain("packed as float16 once");
+    expect(jit(f)(x, ids(0))[0].sub(layer(x)).abs().max().item()).toBeLessThan(1e-4);
   });
 });

@@ -13,7 +13,6 @@ import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../l
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
-import type { NarrowEncoding } from "./narrow-factor.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
 import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
 import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
@@ -123,7 +122,7 @@ export function emitProduct(
   packed: Expr,
 ): Dim {
   const { w, k } = e;
-  const { batch, rows, columns, rowDepth, blockColumns, panelBytes, prepacked, narrow, inPlace } = schedule;
+  const { batch, rows, columns, rowDepth, blockColumns, panelBytes, blockRows, prepacked, narrow, inPlace } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.bytes(workBytes));
@@ -131,17 +130,24 @@ export function emitProduct(
     return address;
   };
   const run = inPlace ? tripCount(rowDepth.slice(-1)) : depthSteps(schedule);
-  const [stripRowBytes, spareRowBytes] = [4 * blockColumns, addDims(mulDims(run, 4), ALIGNMENT)];
-  const rowPointers = reserve(mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES));
-  const strip = reserve(TILE.rows * stripRowBytes);
-  const spareRows = reserve(mulDims(spareRowBytes, TILE.rows));
-  const block = reserve(prepacked && !narrow ? 0 : mulDims(workPanelBytes(schedule), blockColumns / TILE.columns));
+  // The spare cache line keeps many rows out of each other's cache sets.
+  const stripRowBytes = 4 * blockColumns + (narrow ? ALIGNMENT : 0);
+  const spareRowBytes = addDims(mulDims(run, 4), ALIGNMENT);
+  const tilePointerBytes = mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES);
+  const rowPointers = reserve(mulDims(tilePointerBytes, blockRows / TILE.rows));
+  const strip = reserve(blockRows * stripRowBytes);
+  const spareRows = reserve(mulDims(spareRowBytes, blockRows));
+  const panelsInWork = narrow ? 1 : prepacked ? 0 : blockColumns / TILE.columns;
+  const block = reserve(mulDims(workPanelBytes(schedule), panelsInWork));
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
 
   const zero = k.constant("i32", 0);
-  const steps = e.size(depthSteps(schedule));
-  const widePanelBytes = e.size(workPanelBytes(schedule));
+  const pointersOf = (row: Expr): Expr => {
+    if (blockRows === TILE.rows) return k.add(rowPointers, k.shl(row, 2));
+    const tile = k.mul(k.shr(row, Math.log2(TILE.rows)), e.size(tilePointerBytes));
+    return k.add(k.add(rowPointers, tile), k.shl(k.and(row, TILE.rows - 1), 2));
+  };
 
   const multiplyBlock = (subrange: LoopRange | undefined, ownRows: LoopRange | undefined): void => {
     const firstColumn = subrange?.start ?? zero;
@@ -157,25 +163,13 @@ export function emitProduct(
 
       eachRow((row) => {
         const spare = inPlace ? spareRows : k.add(spareRows, k.mul(row, e.size(spareRowBytes)));
-        pointAtRow(e, schedule, k.add(rowPointers, k.shl(row, 2)), spare);
+        pointAtRow(e, schedule, pointersOf(row), spare);
       });
-      const multiply = (source: Expr, stride: Expr, encoding?: NarrowEncoding): void => {
-        const operands = [rowPointers, rowCount, e.size(run), source, columnCount, steps, stride, strip, stripRowBytes];
-        const widening = encoding ? [block, widePanelBytes] : [];
-        e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding }), [...operands, ...widening]);
-      };
-      const asPacked = (): void => multiply(panels, e.size(panelBytes), narrow?.encoding);
-      if (narrow && tile) {
-        // The first tile widens the block as it goes, so that fetching the weights overlaps with arithmetic.
-        const isWidened = e.scalar(k.compare("ne", tile.start, ownRows?.start ?? zero));
-        e.push(
-          w.if(
-            isWidened,
-            e.nested(() => multiply(block, widePanelBytes)),
-            e.nested(asPacked),
-          ),
-        );
-      } else asPacked();
+      const rowOperands = [rowPointers, rowCount, e.size(run)];
+      const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
+      const widening = narrow ? [block, e.size(tilePointerBytes)] : [];
+      const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening];
+      e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding: narrow?.encoding }), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],
@@ -184,7 +178,7 @@ export function emitProduct(
         emitEpilogue(e, kernel, k.load(sums, atomIndex(columns.variable)), columns, subrange);
       });
     };
-    emitBlocks(e, tripCount(rows), TILE.rows, multiplyTile, ownRows);
+    emitBlocks(e, tripCount(rows), blockRows, multiplyTile, ownRows);
   };
   emitShared(e, sharedLoops(schedule), (subranges) => {
     const [ownColumns, ownRows] = subranges.slice(batch.length);

@@ -31,11 +31,13 @@ export interface ProductSchedule {
   readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
+  /** How many rows meet those columns before the next do: a tile, or as many as share the decoding of a narrow panel. */
+  readonly blockRows: number;
   /** From one panel of packed columns to the next. */
   readonly panelBytes: Dim;
   /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
-  /** Set when those panels stay encoded. The first tile of rows decodes a block of them, for itself and for the rest. */
+  /** Set when those panels stay encoded. */
   readonly narrow?: NarrowFactor;
 }
 
@@ -43,6 +45,9 @@ export interface ProductSchedule {
 // narrower one costs more passes over the rows.
 const BLOCK_BYTES = 512 * 1024;
 const BLOCK_COLUMNS = { least: 32, most: 512 };
+
+// The rows that share a narrow panel stay in L2, beside their results.
+const NARROW_ROWS = { bytes: 256 * 1024, least: 16, most: 64 };
 
 // Below this many multiplications, or this depth, plain loops finish before tiles have paid for their calls.
 const LEAST_WORK = 4096;
@@ -99,6 +104,11 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
   return depth.length === 1 || estimateDim(extent) >= LEAST_RUN ? load : undefined;
 }
 
+function rowsSharingDecoding(rows: Dim, steps: number): number {
+  const fitting = Math.min(Math.max(NARROW_ROWS.bytes / (4 * steps), NARROW_ROWS.least), NARROW_ROWS.most);
+  return Math.ceil(Math.min(fitting, typeof rows === "number" ? rows : Infinity) / TILE.rows) * TILE.rows;
+}
+
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
 export function productCandidates(kernel: ProductKernel, { locations }: Program): ProductSchedule[] {
   const pairs = kernel.shortFactors;
@@ -142,6 +152,7 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
     columnFactor,
     inPlace,
     blockColumns,
+    blockRows: narrow ? rowsSharingDecoding(tripCount(rows), steps as number) : TILE.rows,
     panelBytes,
     prepacked,
     narrow,
@@ -178,8 +189,15 @@ export function productThreshold({
 const TILES_PER_PACKING = 16;
 
 /** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
-export function sharedLoops({ batch, rows, columns, blockColumns, prepacked, narrow }: ProductSchedule): SharedLoop[] {
-  const rowStep = TILE.rows * (prepacked && !narrow ? 1 : TILES_PER_PACKING);
+export function sharedLoops({
+  batch,
+  rows,
+  columns,
+  blockColumns,
+  blockRows,
+  prepacked,
+}: ProductSchedule): SharedLoop[] {
+  const rowStep = blockRows * (prepacked ? 1 : TILES_PER_PACKING);
   const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
   return [
     ...anywhere(batch),

@@ -30,6 +30,8 @@ export interface PanelForm {
   readonly encoding?: NarrowEncoding;
 }
 
+const suffixOf = ({ pairs, encoding }: PanelForm): string => (encoding ? `_${encoding}` : pairs ? "_pairs" : "");
+
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
@@ -158,32 +160,30 @@ function defineTile(
 
 /**
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
- * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`. For narrow panels it also takes
- * where to widen the first, and the bytes from there to the next.
+ * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
+ *
+ * For narrow panels it takes any number of rows, and two more parameters: work space for one widened panel, and the bytes
+ * from the pointers of one tile to those of the next.
  */
 export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
-  const suffix = form.encoding ? `_${form.encoding}` : form.pairs ? "_pairs" : "";
-  const name = `multiply${suffix}`;
+  const name = `multiply${suffixOf(form)}`;
   if (w.has(name)) return name;
-  const tile = (rows: number, panels: number): string => {
-    const own = `tile_${rows}x${panels}${suffix}`;
-    defineTile(w, own, rows, panels, form);
-    return own;
+  const tile = (rows: number, panels: number, own = form): string => {
+    const tileName = `tile_${rows}x${panels}${suffixOf(own)}`;
+    if (!w.has(tileName)) defineTile(w, tileName, rows, panels, own);
+    return tileName;
   };
 
   w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
-    const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, wideBytes] = parameters;
+    const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
       const more = (): Code =>
         w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
-      const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
-      const widens = form.encoding && height > 1;
       return w.while(more, [
-        w.call(tile(height, count), widens ? [...operands, w.get(wide)] : operands),
-        ...(widens ? [increase(wide, w.get(wideBytes))] : []),
+        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
         increase(column, w.i32(count * TILE.columns)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
@@ -200,7 +200,35 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
       ],
       w.get(rowCount),
     );
-    return [w.if(w.op("i32.eq", w.get(rowCount), w.i32(TILE.rows)), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
+    const hasTile = (count: Local) => (): Code => w.op("i32.ge_s", w.get(count), w.i32(TILE.rows));
+    if (!form.encoding) return [w.if(hasTile(rowCount)(), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
+
+    const [source, target, left] = range(0, 3).map(() => local("i32"));
+    const nextTile = (pointers: Local, sums: Local, count: Local): Code[] => [
+      increase(pointers, w.get(tileBytes)),
+      increase(sums, w.op("i32.mul", w.get(resultBytes), w.i32(TILE.rows))),
+      increase(count, w.i32(-TILE.rows)),
+    ];
+    const runTile = (own: PanelForm, from: Local, ...extra: Local[]): Code[] => [
+      w.call(tile(TILE.rows, 1, own), [source, run, from, depth, panelBytes, target, resultBytes, ...extra].map(w.get)),
+      ...nextTile(source, target, left),
+    ];
+    // The first tile widens the panel as it goes, so fetching it overlaps with arithmetic. The others find it in L1.
+    const onePanel = [
+      w.set(source, w.get(rows)),
+      w.set(target, w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)))),
+      w.set(left, w.get(rowCount)),
+      ...runTile(form, panel, wide),
+      w.while(hasTile(left), runTile({ pairs: form.pairs }, wide)),
+      increase(column, w.i32(TILE.columns)),
+      increase(panel, w.get(panelBytes)),
+    ];
+    return [
+      ...restart(),
+      w.if(hasTile(rowCount)(), [w.doWhile(onePanel, w.op("i32.lt_s", w.get(column), w.get(columns)))]),
+      w.while(hasTile(rowCount), nextTile(rows, result, rowCount)),
+      w.if(w.get(rowCount), [rowByRow]),
+    ];
   });
   return name;
 }
