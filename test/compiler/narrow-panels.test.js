@@ -1,4 +1,4 @@
-import { compile, initThreads, jit, lax, nn, np, spec, trace } from "tracefuse";
+import { compile, initThreads, jit, lax, np, spec, trace } from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { compileForWasm } from "../../compiler/pipeline.ts";
 import { stageText } from "../../compiler/stages.ts";
@@ -136,9 +136,13 @@ describe("in a large model", () => {
   const filters = lax.bitcastConvertType(halves(3, 3, 20, 43), "int16");
   const matrix = lax.bitcastConvertType(halves(20, 96), "int16");
   const x = halves(2, 9, 5, 20).astype("float32");
+  const channelsLast = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"] };
 
   test.each([
-    ["a padded convolution", (y) => nn.conv(y, dequantize(filters, "float16"), { padding: "same" })],
+    [
+      "a padded convolution",
+      (y) => lax.convGeneralDilated(y, dequantize(filters, "float16"), [1, 1], "SAME", channelsLast),
+    ],
     ["heads", (y) => y.matmul(dequantize(matrix, "float16")).reshape(90, 4, 24).transpose(1, 0, 2).add(1)],
   ])("narrow panels serve %s", (_, layer) => {
     const f = (y, i) => [layer(y), np.take(ballast, i)];
