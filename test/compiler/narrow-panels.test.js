@@ -1,4 +1,4 @@
-import { compile, initThreads, jit, np, spec, trace } from "tracefuse";
+import { compile, initThreads, jit, lax, np, spec, trace } from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { compileForWasm } from "../../compiler/pipeline.ts";
 import { stageText } from "../../compiler/stages.ts";
@@ -40,7 +40,7 @@ describe.each(["float16", "bfloat16"])("weights in %s", (dtype) => {
     expect(kernelsOf(times, rows(1))).toContain(`packed as ${dtype} once`);
     expect(heldBytes(times, rows(1))).toBeLessThan(2.02 * data.length);
     const shared = jit(times, { specs, threads: 2 });
-    for (const count of [1, 3, 9]) expectSame(shared(rows(count)).data(), wanted(rows(count)).data());
+    for (const count of [1, 3, 9, 70]) expectSame(shared(rows(count)).data(), wanted(rows(count)).data());
     expectSame(jit(times)(rows(4)).data(), wanted(rows(4)).data());
   });
 
@@ -123,5 +123,30 @@ describe("a tied embedding", () => {
     const wanted = tiedTo(() => plain)(ids(3, 1001))[1];
     const actual = np.array(method(Int32Array.of(3, 1001)).data).reshape(wanted.shape);
     expect(actual.sub(wanted).abs().max().item()).toBeLessThan(1e-4);
+  });
+});
+
+describe("in a large model", () => {
+  const ballast = np.array(new Int8Array(2 ** 22));
+  const halves = (...shape) =>
+    np
+      .array(floats(shape.reduce((a, b) => a * b)))
+      .reshape(shape)
+      .astype("float16");
+  const filters = lax.bitcastConvertType(halves(3, 3, 20, 43), "int16");
+  const matrix = lax.bitcastConvertType(halves(20, 96), "int16");
+  const x = halves(2, 9, 5, 20).astype("float32");
+  const channelsLast = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"] };
+
+  test.each([
+    [
+      "a padded convolution",
+      (y) => lax.convGeneralDilated(y, dequantize(filters, "float16"), [1, 1], "SAME", channelsLast),
+    ],
+    ["heads", (y) => y.matmul(dequantize(matrix, "float16")).reshape(90, 4, 24).transpose(1, 0, 2).add(1)],
+  ])("narrow panels serve %s", (_, layer) => {
+    const f = (y, i) => [layer(y), np.take(ballast, i)];
+    expect(kernelsOf(f, x, ids(0))).toContain("packed as float16 once");
+    expect(jit(f)(x, ids(0))[0].sub(layer(x)).abs().max().item()).toBeLessThan(1e-4);
   });
 });

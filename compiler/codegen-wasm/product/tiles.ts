@@ -26,14 +26,17 @@ export const RUN_POINTER_BYTES = 4 * TILE.rows;
 export interface PanelForm {
   /** Two int16 stand in the place of each float, and the sums are int32. */
   readonly pairs?: boolean;
-  /** Set for narrow panels, which only one row at a time reads. */
+  /** Set for narrow panels. A whole tile that reads one also stores it widened, for the tiles that follow. */
   readonly encoding?: NarrowEncoding;
 }
+
+const suffixOf = ({ pairs, encoding }: PanelForm): string => (encoding ? `_${encoding}` : pairs ? "_pairs" : "");
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
- * `rows` points at their pointers. That lets a convolution read its windows where they are.
+ * `rows` points at their pointers. That lets a convolution read its windows where they are. A tile that
+ * widens its panel takes where to, as a last parameter.
  */
 function defineTile(
   w: WasmModule,
@@ -46,7 +49,8 @@ function defineTile(
   const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
   const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
   const vectorsInStep = TILE.columns / LANES;
-  w.define(name, 7, ([rows, run, panel, depth, panelBytes, result, resultBytes], local) => {
+  const widens = encoding !== undefined && rowCount > 1;
+  w.define(name, widens ? 8 : 7, ([rows, run, panel, depth, panelBytes, result, resultBytes, wide], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
@@ -70,6 +74,8 @@ function defineTile(
       const decoded = encoding && mask && decodeVector(w, encoding, { ...placeOf(i), offset }, headers[i], mask);
       return w.set(vectors[i], decoded ?? loadWhole(i, offset));
     };
+    const storeWidened = (i: number, step: number): Code[] =>
+      widens ? [w.access("v128.store", w.get(wide), (step * vectorsInStep + i) * VECTOR_BYTES, w.get(vectors[i]))] : [];
     const readHeaders = (): Code[] =>
       encoding && mask
         ? [
@@ -83,7 +89,7 @@ function defineTile(
       sums.flatMap((line, row) =>
         line.flatMap((sum, i) => [
           ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
-          ...(row === 0 ? [loadVector(i, offset)] : []),
+          ...(row === 0 ? [loadVector(i, offset), ...storeWidened(i, offset)] : []),
           ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
           w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
         ]),
@@ -91,6 +97,7 @@ function defineTile(
     const advanceAll = (steps: number): Code[] => [
       ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
       ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
+      ...(widens ? [advance(wide, steps * vectorsInStep * VECTOR_BYTES)] : []),
     ];
     // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
@@ -154,18 +161,21 @@ function defineTile(
 /**
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
+ *
+ * For narrow panels it takes any number of rows, and two more parameters: work space for one widened panel, and the bytes
+ * from the pointers of one tile to those of the next.
  */
 export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
-  const suffix = form.encoding ? `_${form.encoding}` : form.pairs ? "_pairs" : "";
-  const name = `multiply${suffix}`;
+  const name = `multiply${suffixOf(form)}`;
   if (w.has(name)) return name;
-  const tile = (rows: number, panels: number): string => {
-    const own = `tile_${rows}x${panels}${suffix}`;
-    defineTile(w, own, rows, panels, form);
-    return own;
+  const tile = (rows: number, panels: number, own = form): string => {
+    const tileName = `tile_${rows}x${panels}${suffixOf(own)}`;
+    if (!w.has(tileName)) defineTile(w, tileName, rows, panels, own);
+    return tileName;
   };
 
-  w.define(name, 9, ([rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes], local) => {
+  w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
+    const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
@@ -190,8 +200,35 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
       ],
       w.get(rowCount),
     );
-    if (form.encoding) return [rowByRow];
-    return [w.if(w.op("i32.eq", w.get(rowCount), w.i32(TILE.rows)), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
+    const hasTile = (count: Local) => (): Code => w.op("i32.ge_s", w.get(count), w.i32(TILE.rows));
+    if (!form.encoding) return [w.if(hasTile(rowCount)(), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
+
+    const [source, target, left] = range(0, 3).map(() => local("i32"));
+    const nextTile = (pointers: Local, sums: Local, count: Local): Code[] => [
+      increase(pointers, w.get(tileBytes)),
+      increase(sums, w.op("i32.mul", w.get(resultBytes), w.i32(TILE.rows))),
+      increase(count, w.i32(-TILE.rows)),
+    ];
+    const runTile = (own: PanelForm, from: Local, ...extra: Local[]): Code[] => [
+      w.call(tile(TILE.rows, 1, own), [source, run, from, depth, panelBytes, target, resultBytes, ...extra].map(w.get)),
+      ...nextTile(source, target, left),
+    ];
+    // The first tile widens the panel as it goes, so fetching it overlaps with arithmetic. The others find it in L1.
+    const onePanel = [
+      w.set(source, w.get(rows)),
+      w.set(target, w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)))),
+      w.set(left, w.get(rowCount)),
+      ...runTile(form, panel, wide),
+      w.while(hasTile(left), runTile({ pairs: form.pairs }, wide)),
+      increase(column, w.i32(TILE.columns)),
+      increase(panel, w.get(panelBytes)),
+    ];
+    return [
+      ...restart(),
+      w.if(hasTile(rowCount)(), [w.doWhile(onePanel, w.op("i32.lt_s", w.get(column), w.get(columns)))]),
+      w.while(hasTile(rowCount), nextTile(rows, result, rowCount)),
+      w.if(w.get(rowCount), [rowByRow]),
+    ];
   });
   return name;
 }
