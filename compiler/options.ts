@@ -64,6 +64,8 @@ export interface BuildOptions extends CompilerOptions {
   readonly rollsBack?: boolean;
   /** Set where the inputs are bare arrays, whose 16-bit floats no tensor has rounded. */
   readonly rawInputs?: boolean;
+  /** Whether the caller waits for the results, so that a GPU can read back the sizes that depend on data. */
+  readonly awaitsResults?: boolean;
   /** What the host is known to have, beyond what every host of the target has. */
   readonly features?: Partial<TargetFeatures>;
   /** Set where the program holds the only copy of its weights, so that storing 16-bit floats in 16 bits saves memory. */

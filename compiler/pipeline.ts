@@ -14,6 +14,7 @@ import type { Program } from "./kernels/kernel.ts";
 import { checkMemory, countLimits } from "./kernels/limits.ts";
 import { withComplexSlots } from "./kernels/manifest.ts";
 import { buildProgram } from "./kernels/program.ts";
+import { checkLoggedSizes } from "./kernels/stages.ts";
 import { withTimeLimit } from "./kernels/time-limit.ts";
 import type { BuildOptions } from "./options.ts";
 import { roundInputs } from "./passes/lower/round-inputs.ts";
@@ -25,10 +26,10 @@ import { targetNamed, withFeatures, withOneBufferLess } from "./target.ts";
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
   const { timeout, donated, rollsBack, debug: watch } = options;
   const named = withFeatures(targetNamed(options.target), options.features ?? {});
-  if (named.memory === "bindings") {
+  if (named.memory === "bindings" && !options.awaitsResults) {
     refuseDataSizes(
       graph,
-      "That compiles on wasm, but not on WebGPU. In np, fix it with the option { size } or { length }.",
+      "That compiles on wasm and in artefacts, but not on WebGPU under jit, which must give shapes at once. In np, fix it with the option { size } or { length }.",
     );
   }
   checkSizeScopes(graph);
@@ -43,6 +44,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
     timeout,
   );
   checkMemory(program);
+  checkLoggedSizes(program);
   const counts = countLimits(prepared, program);
   return {
     ...program,

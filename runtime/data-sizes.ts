@@ -1,6 +1,7 @@
 import { MAX_COUNT } from "./counts.ts";
 import { type SourcePosition, TracefuseError } from "./errors.ts";
-import { formatSizes, type Sizes } from "./sizes.ts";
+import type { StageManifest } from "./manifest.ts";
+import { fails, formatSizes, type Sizes } from "./sizes.ts";
 
 // The errors of sizes that depend on data, which compiled code and the interpreter share.
 
@@ -33,4 +34,20 @@ export function unmetCondition(name: string, { what, position }: BindingSite, co
   const mentioned = new Map([...sizes].filter(([size]) => condition.includes(size)));
   const reason = `${name} needs ${condition}, but got ${formatSizes(mentioned)}, where ${what} depends on data.`;
   return new TracefuseError("shape-mismatch", reason, position);
+}
+
+/** Adds the sizes that `stage` of the function `name` binds to `sizes`, and checks its conditions. `read` gives a word. */
+export function bindStage(
+  name: string,
+  stage: StageManifest,
+  sizes: Map<string, number>,
+  read: (word: number) => number,
+): void {
+  for (const bound of stage.binds) {
+    const value = read(bound.word);
+    checkBoundSize(stage, value, bound.again ? sizes.get(bound.name) : value);
+    sizes.set(bound.name, value);
+  }
+  const unmet = stage.conditions.find((condition) => fails(condition, sizes));
+  if (unmet) throw unmetCondition(name, stage, unmet.text, sizes);
 }

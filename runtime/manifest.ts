@@ -87,7 +87,7 @@ export interface Growth {
   readonly count: Size;
 }
 
-/** A buffer whose size depends on data. The host writes its address to `word` of the function's table. */
+/** A buffer whose size depends on data. The host writes its address to `word` of the function's table. On a GPU, `word` is its slot. */
 export interface StagedBuffer {
   readonly word: number;
   readonly bytes: Size;

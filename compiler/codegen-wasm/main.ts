@@ -5,6 +5,7 @@ import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { dependsOnData, isDataFormula } from "../ir/data-sizes.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
 import type { BufferLocation, Program } from "../kernels/kernel.ts";
+import { dataSymbolsOf } from "../kernels/stages.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
 import { plainWeight, type WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
@@ -15,7 +16,7 @@ import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { Polling } from "./polling.ts";
 import { placeSlots } from "./slots.ts";
-import { dataSymbolsOf, StageTable } from "./stage-table.ts";
+import { StageTable } from "./stage-table.ts";
 
 /** How one kernel of a program is called. */
 export interface KernelCall {

@@ -14,7 +14,7 @@ import {
 } from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import type { Candidate, Threshold } from "../kernels/scheduling.ts";
-import { dataDimsOf, stagesOf } from "../kernels/stages.ts";
+import { dataDimsOf, dataSymbolsOf, stagesOf } from "../kernels/stages.ts";
 import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
@@ -28,7 +28,6 @@ import { defineMain, type KernelCall, weightAddress } from "./main.ts";
 import { layoutOf, PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
 import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
-import { dataSymbolsOf } from "./stage-table.ts";
 import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weights.ts";
 
 /** The sizes from data that the function of `kernel` takes. A program may bind hundreds, so it takes only its own. */

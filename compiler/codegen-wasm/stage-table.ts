@@ -1,18 +1,9 @@
 import type { Size, StagedBuffer, StageManifest } from "../../runtime/manifest.ts";
 import { roundUp } from "../../runtime/wasm/memory.ts";
-import { dataSizesInFormula, dataSizesOf, describeBinding, isDataFormula } from "../ir/data-sizes.ts";
-import { type Dim, formulasOf, maxDim, mulDims, toSize } from "../ir/dim.ts";
-import { fail } from "../ir/location.ts";
+import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
 import { addTo, obtain } from "../ir/maps.ts";
 import type { BufferLocation, Kernel, Program, StageStep } from "../kernels/kernel.ts";
-import { toSizeCondition } from "../kernels/manifest.ts";
-import { isSettledAt, openedBy, stagesOf, stagesOfKernels } from "../kernels/stages.ts";
-
-/** The data sizes among `dims`, and the formulas in floats that are made of them. Code is given both as it is named sizes. */
-export function dataSymbolsOf(dims: readonly Dim[]): Size[] {
-  const symbols = [...dims.flatMap(dataSizesOf), ...dims.flatMap(formulasOf).filter(isDataFormula)];
-  return [...new Map(symbols.map((symbol) => [String(symbol), symbol])).values()];
-}
+import { isSettledAt, openedBy, stageChecks, stagesOf, stagesOfKernels } from "../kernels/stages.ts";
 
 const keyOf = (location: BufferLocation): string => ("index" in location ? `${location.kind} ${location.index}` : "");
 
@@ -45,26 +36,6 @@ export class StageTable {
         : program.slots[location.index];
       addTo(this.#buffers, stage, { word, bytes: toSize(bytes), ...(isOutput && { output: location.index }) });
     }
-    this.#checkLoggedSizes();
-  }
-
-  /** The log is read after the call, by when a size that a loop binds has only its last value. */
-  #checkLoggedSizes(): void {
-    const { steps, manifest } = this.#program;
-    if (this.stages.length === 0) return;
-    const inLoops = (block: Program["steps"]): StageStep[] =>
-      block.flatMap((step) => {
-        if (!("control" in step) || step.control === "stage") return [];
-        return step.control === "loop" ? stagesOf([step]) : inLoops(step.branches.flat());
-      });
-    const varying = inLoops(steps).flatMap(({ sizes }) => sizes);
-    for (const { values = [], position } of manifest.checks) {
-      const names = values.flatMap(({ shape }) => shape.flatMap(dataSizesInFormula));
-      if (!names.some((name) => varying.includes(name))) continue;
-      fail("unsupported", "A value whose shape changes from trip to trip of a loop cannot be printed or shown.", {
-        position,
-      });
-    }
   }
 
   /** The bytes of the table, once all code is made. */
@@ -95,23 +66,11 @@ export class StageTable {
     const exits = new Set(this.stages.map(({ exit }) => exit));
     const formulas = [...this.#symbols.values()].filter(({ symbol }) => typeof symbol === "object");
     return this.stages.map((stage) => {
-      const { op, sizes, values, repeated, conditions } = stage;
       // The buffers of the stage after a `cond` include its results, so the branch has allocated them already.
       const own = exits.has(stage) ? [] : openedBy(stage).flatMap((opened) => this.#buffers.get(opened) ?? []);
       const work = this.#workSpaces.get(stage);
       return {
-        what:
-          op.kind === "bind_size"
-            ? describeBinding(op)
-            : `a size of ${op.kind}${op.scope ? ` (in "${op.scope}")` : ""}`,
-        position: op.location?.position,
-        binds: values.map((_, i) => ({
-          name: sizes[i],
-          word: this.wordOfSymbol(sizes[i]),
-          ...(repeated.includes(sizes[i]) && { again: true }),
-        })),
-        conditions: conditions.map(toSizeCondition),
-        counts: this.#program.manifest.counts?.filter(({ size }) => isSettledAt(stage, size)),
+        ...stageChecks(this.#program, stage, (name) => this.wordOfSymbol(name)),
         formulas: formulas
           .filter(({ symbol }) => isSettledAt(stage, symbol))
           .map(({ symbol, word }) => ({ word, size: symbol })),

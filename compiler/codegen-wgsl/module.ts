@@ -6,6 +6,7 @@ import {
   type GpuStep,
   KERNEL_MARK,
 } from "../../runtime/gpu/manifest.ts";
+import { dependsOnData } from "../ir/data-sizes.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
 import { DTYPES, isInteger } from "../ir/dtype.ts";
 import { fail } from "../ir/location.ts";
@@ -17,9 +18,11 @@ import {
   type Kernel,
   type Program,
   type ProgramStep,
+  type StageStep,
   statementsOf,
 } from "../kernels/kernel.ts";
 import { describeKernel, kernelKey } from "../kernels/print.ts";
+import { stagesOf, stagesOfKernels } from "../kernels/stages.ts";
 import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { bytesIn, plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
@@ -27,6 +30,7 @@ import { WEBGPU } from "../target.ts";
 import { dispatchPlans } from "./families.ts";
 import type { DispatchPlan } from "./family.ts";
 import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
+import { dataSymbolsIn, stageFields } from "./stages.ts";
 import { comment, storedType, typeName } from "./syntax.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
 
@@ -106,8 +110,9 @@ export class WgslBuild {
   }
 
   /** Gives no entry for a dispatch that writes nothing, as a loop over empty state does: wgpu refuses one without bindings. */
-  #write(kernel: Kernel, plan: DispatchPlan, { manifest, locations }: Program): Entry | [] {
-    const symbols = manifest.symbols.map(String);
+  #write(kernel: Kernel, plan: DispatchPlan, program: Program): Entry | [] {
+    const { manifest, locations } = program;
+    const symbols = [...manifest.symbols, ...dataSymbolsIn(program)].map(String);
     const w = new Writer(kernel.builder, this.#prelude, symbols);
     for (const buffer of buffersOf(kernel)) {
       if (locations.get(buffer)?.kind === "constant" && isPackable(buffer)) w.packed.add(buffer);
@@ -138,12 +143,18 @@ export class WgslBuild {
     const progress = newBuffer("int32", words);
     // The parts of a split product take a slot of their own, which all such products share.
     let partBytes: Dim = 0;
-    const place = (buffer: Buffer): Dispatch["buffers"][number] => {
+    const stages = stagesOf(steps);
+    const stageOfKernel = stagesOfKernels(steps);
+    const stagedParts = new Map<StageStep, Dim>();
+    const place = (buffer: Buffer, kernel?: Kernel): Dispatch["buffers"][number] => {
       if (buffer === progress) return ["slot", slots.length + 1];
       const location = locations.get(buffer);
       if (location?.kind === "constant") return ["constant", this.#constant(location.data, buffer)];
       if (location) return [location.kind, location.kind === "status" ? 0 : location.index];
-      partBytes = maxDim(partBytes, mulDims(buffer.size, 4));
+      const stage = kernel && dependsOnData(buffer.size) ? stageOfKernel.get(kernel) : undefined;
+      if (stage) stagedParts.set(stage, maxDim(stagedParts.get(stage) ?? 0, mulDims(buffer.size, 4)));
+      // The slot must exist before a stage can enlarge it.
+      partBytes = maxDim(partBytes, stage ? 4 : mulDims(buffer.size, 4));
       return ["slot", slots.length];
     };
     /** The first of the kernels that are alike: its buffers, and what was written for it. */
@@ -159,7 +170,7 @@ export class WgslBuild {
       if (key !== undefined) written.set(key, model);
       return model.entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {
         addTo(this.entryPoints, kernel, position);
-        const buffers = bindings.map((buffer) => place(own[model.buffers.indexOf(buffer)] ?? buffer));
+        const buffers = bindings.map((buffer) => place(own[model.buffers.indexOf(buffer)] ?? buffer, kernel));
         const dispatch: Dispatch = {
           kernel: position,
           groups: toSize(groups),
@@ -186,7 +197,8 @@ export class WgslBuild {
     const convert = (block: readonly ProgramStep[]): GpuStep[] =>
       block.flatMap((step): GpuStep | GpuStep[] => {
         if (isKernel(step)) return stepsOf(step);
-        if (step.control === "stage") throw new Error("A program with stages has reached the WGSL back end.");
+        if (step.control === "stage")
+          return { stage: stages.indexOf(step), values: step.values.map((value) => place(value)) };
         if (step.control === "branch") return { index: place(step.index), branches: step.branches.map(convert) };
         const { repeats } = step;
         const loop = loops?.get(step);
@@ -196,6 +208,12 @@ export class WgslBuild {
       });
     const dispatches = convert(steps);
     const extra = loops ? [partBytes, 4 * words] : partBytes === 0 ? [] : [partBytes];
-    return { ...manifest, slots: [...slots, ...extra].map(toSize), dispatches, ...(mayNotEnd && { mayNotEnd }) };
+    return {
+      ...manifest,
+      ...stageFields(program, stagedParts),
+      slots: [...slots, ...extra].map((bytes) => (dependsOnData(bytes) ? 0 : toSize(bytes))),
+      dispatches,
+      ...(mayNotEnd && { mayNotEnd }),
+    };
   }
 }

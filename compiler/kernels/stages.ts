@@ -1,15 +1,25 @@
-import type { Size } from "../../runtime/manifest.ts";
-import { dataSizesInFormula, dependsOnData, dimsOf } from "../ir/data-sizes.ts";
-import type { Dim } from "../ir/dim.ts";
+import type { Size, StageManifest } from "../../runtime/manifest.ts";
+import {
+  dataSizesInFormula,
+  dataSizesOf,
+  dependsOnData,
+  describeBinding,
+  dimsOf,
+  isDataFormula,
+} from "../ir/data-sizes.ts";
+import { type Dim, formulasOf } from "../ir/dim.ts";
+import { fail } from "../ir/location.ts";
 import {
   buffersOf,
   isCondition,
   isKernel,
   type Kernel,
+  type Program,
   type ProgramStep,
   type StageStep,
   stepsInside,
 } from "./kernel.ts";
+import { toSizeCondition } from "./manifest.ts";
 
 // Questions about the stages of a program whose sizes depend on data.
 
@@ -61,3 +71,47 @@ export const dataDimsOf = (kernel: Kernel): Dim[] =>
       ...[...kernel.outer, ...kernel.inner].map(({ extent }) => extent),
     ]),
   ].filter(dependsOnData);
+
+/** The data sizes among `dims`, and the formulas in floats that are made of them. Code is given both as it is named sizes. */
+export function dataSymbolsOf(dims: readonly Dim[]): Size[] {
+  const symbols = [...dims.flatMap(dataSizesOf), ...dims.flatMap(formulasOf).filter(isDataFormula)];
+  return [...new Map(symbols.map((symbol) => [String(symbol), symbol])).values()];
+}
+
+/** The log is read after the call, by when a size that a loop binds has only its last value. */
+export function checkLoggedSizes({ steps, manifest }: Program): void {
+  const inLoops = (block: Program["steps"]): StageStep[] =>
+    block.flatMap((step) => {
+      if (!("control" in step) || step.control === "stage") return [];
+      return step.control === "loop" ? stagesOf([step]) : inLoops(step.branches.flat());
+    });
+  const varying = inLoops(steps).flatMap(({ sizes }) => sizes);
+  for (const { values = [], position } of manifest.checks) {
+    const names = values.flatMap(({ shape }) => shape.flatMap(dataSizesInFormula));
+    if (!names.some((name) => varying.includes(name))) continue;
+    fail("unsupported", "A value whose shape changes from trip to trip of a loop cannot be printed or shown.", {
+      position,
+    });
+  }
+}
+
+/** What the host checks at the start of `stage`, on any target. `wordOf` says where it finds the value of a size. */
+export function stageChecks(
+  { manifest }: Program,
+  stage: StageStep,
+  wordOf: (name: string) => number,
+): Omit<StageManifest, "formulas" | "buffers"> {
+  const { op, sizes, values, repeated, conditions } = stage;
+  return {
+    what:
+      op.kind === "bind_size" ? describeBinding(op) : `a size of ${op.kind}${op.scope ? ` (in "${op.scope}")` : ""}`,
+    position: op.location?.position,
+    binds: values.map((_, i) => ({
+      name: sizes[i],
+      word: wordOf(sizes[i]),
+      ...(repeated.includes(sizes[i]) && { again: true }),
+    })),
+    conditions: conditions.map(toSizeCondition),
+    counts: manifest.counts?.filter(({ size }) => isSettledAt(stage, size)),
+  };
+}

@@ -51,6 +51,13 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
         const branch = Math.max(Math.min(yield step.index, step.branches.length - 1), 0);
         yield* encode(step.branches[branch]);
         poll(step.loops?.[branch]);
+      } else if ("stage" in step) {
+        // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+        OPTIONAL: {
+          const values: number[] = [];
+          for (const place of step.values) values.push(yield place);
+          submission.stages?.begin(step.stage, values);
+        }
       } else {
         submission.dispatch(step);
       }
@@ -87,6 +94,9 @@ export function runSteps(
   return (async () => {
     while (!done) {
       const [[answer], status] = await collect();
+      // After a failed check the sizes mean nothing, so the call ends.
+      // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+      OPTIONAL: if (status?.[0] && fn.stages) encoding.return();
       // After a failed check the state may never meet a loop's condition.
       collect = advance(status?.[0] ? 0 : answer);
     }

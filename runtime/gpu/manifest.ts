@@ -18,6 +18,7 @@ export interface Dispatch {
 /** A dispatch, or control flow that does not fit one kernel, and that the host therefore drives. Under a timeout, `loop` and `loops` are positions in the time limit. */
 export type GpuStep =
   | Dispatch
+  | { readonly stage: number; readonly values: readonly BufferPlace[] }
   | { readonly loop?: number; readonly trips: Size; readonly body: readonly GpuStep[] }
   | {
       readonly loop?: number;
@@ -34,6 +35,8 @@ export type GpuStep =
 export interface GpuFunctionManifest extends FunctionManifest {
   /** The bytes of each temporary buffer. */
   readonly slots: readonly Size[];
+  /** The sizes from data, and their formulas, which follow `symbols` in the uniform buffer. */
+  readonly dataSymbols?: readonly Size[];
   readonly dispatches: readonly GpuStep[];
   /** Set if it has a `while` loop. */
   readonly mayNotEnd?: true;

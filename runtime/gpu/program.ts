@@ -8,6 +8,7 @@ import { PLAIN, type WeightRef } from "../weights.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease, markFilled, type Outcome, USAGE } from "./device.ts";
 import { runSteps } from "./flow.ts";
 import { type GpuConstant, type GpuFunctionManifest, type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
+import { GpuStages } from "./stages.ts";
 import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
 
 /** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
@@ -135,7 +136,7 @@ export class GpuProgram implements Program {
     const borrowed = new Set<Lease>();
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
-      const lengths = fn.outputs.map((slot) => storedLength(slot.dtype, shapeOf(slot, sizes)));
+      const lengths = fn.outputs.map((slot) => storedLength(slot.dtype, shapeOf(slot, sizes)) || 0);
       const values = Int32Array.from(fn.symbols, (symbol) => evaluateSize(symbol, sizes));
       const slot = fn.slots.map((bytes) => borrow(gpu.acquire(evaluateSize(bytes, sizes))));
       const input = inputs.map((given, i) =>
@@ -165,7 +166,14 @@ export class GpuProgram implements Program {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
         pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
       };
-      const drive = () => runSteps(new Submission(gpu, table, sizes, setUp, passFor), fn, wanted);
+      const submission = new Submission(gpu, table, sizes, setUp, passFor);
+      let stagedLeases: Set<Lease> | undefined;
+      // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+      OPTIONAL: if (fn.stages) {
+        stagedLeases = new Set();
+        submission.stages = new GpuStages(gpu, fn, sizes, table, wanted, stagedLeases);
+      }
+      const drive = () => runSteps(submission, fn, wanted);
       // On the bytes that failed work has left, a loop might never end. So it waits until its inputs are known to be good.
       // So does an update of state in place, which must not follow a run that fails a check and undoes its own.
       const updatesState = fn.outputs.some(({ reuses, carriesTo }) => reuses !== undefined && carriesTo !== undefined);
@@ -186,8 +194,19 @@ export class GpuProgram implements Program {
         OPTIONAL: if (fn.log) readLog(fn, status.buffer, 0, sizes);
         return status[0] ? statusFailure(fn.checks, status[0]) : undefined;
       };
-      const outcome = firstFailure([inherited, finish().catch((failure) => failure)]) as Outcome;
+      const finished = finish().catch((failure) => failure);
+      const outcome = firstFailure([inherited, finished]) as Outcome;
       if (fn.log) gpu.lastLog = outcome;
+      // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+      OPTIONAL: if (stagedLeases) {
+        const kept = stagedLeases;
+        for (const lease of borrowed) kept.add(lease);
+        borrowed.clear();
+        finished.then(() => {
+          for (const lease of kept) gpu.release(lease);
+        });
+        return { outputs: [], outcome, downloads };
+      }
       for (const output of table.output) {
         borrowed.delete(output);
         markFilled(output, outcome);

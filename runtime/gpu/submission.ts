@@ -1,6 +1,7 @@
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Collect, Download, Gpu, Lease } from "./device.ts";
 import type { BufferKind, Dispatch } from "./manifest.ts";
+import type { GpuStages } from "./stages.ts";
 
 const MAX_GROUPS = 65535;
 
@@ -21,6 +22,8 @@ export type SetUp = (pass: GPUComputePassEncoder, kernel: number, buffers: reado
 export class Submission {
   readonly table: Table;
   readonly sizes: Sizes;
+  /** Set if the function has sizes that depend on data. */
+  declare stages: GpuStages | undefined;
   readonly #gpu: Gpu;
   readonly #setUp: SetUp;
   readonly #passFor: PassFor | undefined;

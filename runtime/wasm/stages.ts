@@ -1,9 +1,9 @@
 import { bytesPerElement, copyOf, type TypedArray, viewOf } from "../arrays.ts";
 import { checkCounts } from "../counts.ts";
-import { checkBoundSize, unmetCondition } from "../data-sizes.ts";
+import { bindStage } from "../data-sizes.ts";
 import { TracefuseError } from "../errors.ts";
 import type { FunctionManifest, StageManifest } from "../manifest.ts";
-import { evaluateSize, fails, type Sizes } from "../sizes.ts";
+import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Block, Heap } from "./heap.ts";
 import { MAX_MEMORY_BYTES, roundUp } from "./memory.ts";
 
@@ -29,13 +29,7 @@ export class StagedCall {
     const { name } = this.#fn;
     const sizes = this.#sizes;
     const first = table >>> 2;
-    for (const bound of stage.binds) {
-      const value = this.#heap.words[first + bound.word] | 0;
-      checkBoundSize(stage, value, bound.again ? sizes.get(bound.name) : value);
-      sizes.set(bound.name, value);
-    }
-    const unmet = stage.conditions.find((condition) => fails(condition, sizes));
-    if (unmet) throw unmetCondition(name, stage, unmet.text, sizes);
+    bindStage(name, stage, sizes, (word) => this.#heap.words[first + word] | 0);
 
     // A buffer has a negative size only if a condition that is checked before its first use fails.
     const lengths = stage.buffers.map(({ bytes }) => Math.max(evaluateSize(bytes, sizes), 0));

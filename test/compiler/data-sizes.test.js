@@ -212,7 +212,7 @@ test("the IR text is the same for each trace, and parses", () => {
   expect(String(parseIR(text))).toBe(text);
 });
 
-test("WebGPU and the exporters refuse it when they compile", () => {
+test("jit on WebGPU and the exporters refuse it when they compile", () => {
   const graph = trace(positives, [VECTOR]);
   expectFailure(() => programOf(graph, { target: "webgpu" }), "traced-value", /length of get.*not on WebGPU/);
   expectFailure(() => prepareForExport(graph, {}), "traced-value", "cannot be exported");

@@ -1,0 +1,65 @@
+import { storedLength } from "../arrays.ts";
+import { checkCounts } from "../counts.ts";
+import { bindStage } from "../data-sizes.ts";
+import type { StageManifest } from "../manifest.ts";
+import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
+import { type Download, type Gpu, type Lease, USAGE } from "./device.ts";
+import type { GpuFunctionManifest } from "./manifest.ts";
+import type { Table } from "./submission.ts";
+
+/**
+ * The host's part in one call of a function whose sizes depend on data. Its stages take buffers from the pool while the call
+ * runs, so the call keeps all of its `borrowed` buffers to its end.
+ */
+export class GpuStages {
+  readonly #gpu: Gpu;
+  readonly #fn: GpuFunctionManifest;
+  readonly #sizes: Map<string, number>;
+  readonly #table: Table;
+  readonly #wanted: Download[];
+  readonly #borrowed: Set<Lease>;
+
+  /** `table` and `wanted`, which ends with the outputs, are kept up to date. The data sizes are added to `sizes`. */
+  constructor(gpu: Gpu, fn: GpuFunctionManifest, sizes: Sizes, table: Table, wanted: Download[], borrowed: Set<Lease>) {
+    this.#gpu = gpu;
+    this.#fn = fn;
+    this.#sizes = sizes as Map<string, number>;
+    this.#table = table;
+    this.#wanted = wanted;
+    this.#borrowed = borrowed;
+    const values = this.#uniformValues();
+    if (values.length === 0) return;
+    table.sizes = [gpu.upload("int32", values, USAGE.uniform)];
+    borrowed.add(table.sizes[0]);
+  }
+
+  /** A size that is not known yet is 0. */
+  #uniformValues(): Int32Array<ArrayBuffer> {
+    const { symbols, dataSymbols = [] } = this.#fn;
+    return Int32Array.from([...symbols, ...dataSymbols], (symbol) => evaluateSize(symbol, this.#sizes));
+  }
+
+  /** Begins a stage, whose sizes have been read back as `values`. */
+  begin(number: number, values: readonly number[]): void {
+    const { name, stages, outputs } = this.#fn;
+    const stage = stages?.[number] as StageManifest;
+    const sizes = this.#sizes;
+    bindStage(name, stage, sizes, (word) => values[word]);
+    checkCounts({ name, counts: stage.counts }, sizes);
+    for (const { word, bytes, output } of stage.buffers) {
+      const leases = (output === undefined ? this.#table.slot : this.#table.output) as Lease[];
+      const needed = evaluateSize(bytes, sizes);
+      if (leases[word].bytes < needed) {
+        leases[word] = this.#gpu.acquire(needed);
+        this.#borrowed.add(leases[word]);
+      }
+      if (output === undefined) continue;
+      const { dtype } = outputs[output];
+      const length = storedLength(dtype, shapeOf(outputs[output], sizes));
+      this.#wanted[this.#wanted.length - outputs.length + output] = { lease: leases[word], dtype, length };
+    }
+    // The dispatches that read the old sizes were submitted when the values were read. This call has its turn, so the write need not wait.
+    const [uniform] = this.#table.sizes;
+    if (uniform) this.#gpu.device.queue.writeBuffer(uniform.buffer, 0, this.#uniformValues());
+  }
+}
