@@ -47,7 +47,7 @@ export const withWaits = (steps: readonly GpuStep[]): GpuStep[] =>
   steps.flatMap((step): GpuStep[] => {
     if ("kernel" in step) return [step, { index: step.buffers[0], branches: [[]] }];
     if ("branches" in step) return [{ ...step, branches: step.branches.map(withWaits) }];
-    if ("stage" in step) return [];
+    if ("stage" in step) return [step];
     return [{ ...step, ...("test" in step && { test: withWaits(step.test) }), body: withWaits(step.body) }];
   });
 
