@@ -260,7 +260,11 @@ export function* artefactPhases(
   const isSeeded = programs.some(({ manifest }) => seedSlot(manifest));
   const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll || isSeeded ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
-  const methods = compiled.map((own, i) => ({ variants: own.map(({ manifest }) => manifest), doc: functions[i].doc, isStaged: stagesOf(own[0].steps).length > 0 }));
+  const methods = compiled.map((own, i) => ({
+    variants: own.map(({ manifest }) => manifest),
+    doc: functions[i].doc,
+    isStaged: stagesOf(own[0].steps).length > 0,
+  }));
   return {
     [`${name}.js`]: source,
     [`${name}.d.ts`]: declarations(methods, target, threads > 1),

@@ -97,6 +97,18 @@ test("an outlier leaves the result within 1e-3, and a row of zeros gives zeros",
   expect(f(np.zeros([256])).data()).toEqual(new Float32Array(96));
 });
 
+test.each([1, 6])("an outlier does not swamp the other terms of its group, in the last of %i rows", (rows) => {
+  const { matrix, times } = quantizedMatrix(SMALL);
+  const position = (rows - 1) * 256 + 37;
+  const data = floats(rows * 256).with(position, 30_000);
+  const actual = jit((x) => x.matmul(matrix()))(np.array(data).reshape(rows, 256)).data();
+  // Where the outlier meets a weight of 0, a result is only the small terms.
+  const outlierPart = times(new Float32Array(data.length).with(position, 1));
+  const smallOnes = (values) => [...values].filter((_, i) => outlierPart[i] === 0);
+  expect(smallOnes(actual).length).toBeGreaterThan((rows - 1) * 96);
+  expectClose(smallOnes(actual), smallOnes(times(data)));
+});
+
 test.each([NaN, Infinity, -Infinity])("%f comes through, in its own row only", (special) => {
   const { matrix, times } = quantizedMatrix(SMALL);
   const data = floats(4 * 256).with(70, special);

@@ -25,9 +25,10 @@ function acrossLanes(w: WasmModule, op: Instruction, vector: Local): Code[] {
 /**
  * The name of `round(source, groups, target)`, which rounds a row of floats to the groups of `format.ts`. The scale of a
  * group with a NaN is NaN. That of a group with an infinity is infinite, and only its infinite terms are not 0.
+ * For the `"residual"`, it writes no groups, and replaces each float by what rounding it would leave over.
  */
-export function roundFunction(w: WasmModule, format: Format): string {
-  const name = `round_${formatName(format)}`;
+export function roundFunction(w: WasmModule, format: Format, result: "groups" | "residual" = "groups"): string {
+  const name = `round_${result}_${formatName(format)}`;
   if (w.has(name)) return name;
   const layout = groupLayout(format);
   const floats = (value: number): Code => w.v128(new Float32Array(LANES).fill(value));
@@ -68,13 +69,25 @@ export function roundFunction(w: WasmModule, format: Format): string {
       return [narrow, store];
     };
     const magnitudes = terms.map((term) => w.op("f32x4.abs", w.get(term)));
-    const scale = w.op("f32.div", magnitude(), w.op("f32.const", largestTerm));
-    const total = w.op("i32x4.extract_lane", w.get(sum), 0);
-    const correction = w.op("i32.mul", total, w.i32(typeof format.zero === "number" ? -format.zero : -1));
-    const storeCorrection =
-      format.zero === "floats"
-        ? w.access("f32.store", w.get(target), layout.sum, w.op("f32.convert_i32_s", correction))
-        : w.access("i32.store", w.get(target), layout.sum, correction);
+    const scale = (): Code => w.op("f32.div", magnitude(), w.op("f32.const", largestTerm));
+    const storeGroup = (): Code[] => {
+      const total = w.op("i32x4.extract_lane", w.get(sum), 0);
+      const correction = w.op("i32.mul", total, w.i32(typeof format.zero === "number" ? -format.zero : -1));
+      return [
+        w.set(sum, joined("i32x4.add", terms.map(w.get))),
+        ...acrossLanes(w, "i32x4.add", sum),
+        ...range(0, terms.length / 2).flatMap(storeEight),
+        w.access("f32.store", w.get(target), layout.scale, scale()),
+        format.zero === "floats"
+          ? w.access("f32.store", w.get(target), layout.sum, w.op("f32.convert_i32_s", correction))
+          : w.access("i32.store", w.get(target), layout.sum, correction),
+      ];
+    };
+    const storeResidual = (term: Local, i: number): Code => {
+      const kept = w.op("f32x4.mul", w.op("f32x4.convert_i32x4_s", w.get(term)), w.op("f32x4.splat", scale()));
+      const original = w.access("v128.load", w.get(source), i * VECTOR_BYTES);
+      return w.access("v128.store", w.get(source), i * VECTOR_BYTES, w.op("f32x4.sub", original, kept));
+    };
     const group = [
       ...terms.map((term, i) => w.set(term, w.access("v128.load", w.get(source), i * VECTOR_BYTES))),
       // As integers, magnitudes keep their order, and NaN is the largest.
@@ -86,11 +99,7 @@ export function roundFunction(w: WasmModule, format: Format): string {
         [...terms.flatMap(divide), w.set(factor, floats(largestTerm))],
       ),
       ...terms.map(round),
-      w.set(sum, joined("i32x4.add", terms.map(w.get))),
-      ...acrossLanes(w, "i32x4.add", sum),
-      ...range(0, terms.length / 2).flatMap(storeEight),
-      w.access("f32.store", w.get(target), layout.scale, scale),
-      storeCorrection,
+      ...(result === "groups" ? storeGroup() : terms.map(storeResidual)),
       w.set(source, w.offset(source, 4 * format.groupSize)),
       w.set(target, w.offset(target, TILE.rows * layout.bytes)),
       w.set(groups, w.offset(groups, -1)),

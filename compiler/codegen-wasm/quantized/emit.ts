@@ -11,6 +11,7 @@ import { anywhere, emitShared } from "../sharing.ts";
 import { roundFunction } from "./activations.ts";
 import { groupLayout, STRIP_COLUMNS, SUM_ROW_BYTES, TILE, UNPACKED_HEADER_BYTES } from "./format.ts";
 import { multiplyFunction } from "./multiply.ts";
+import { addRowFunction, refineFunction } from "./outliers.ts";
 import { panelBytes, type QuantizedSchedule } from "./schedule.ts";
 
 // The pieces that threads share are cut at multiples of this, which every step of an epilogue divides.
@@ -36,19 +37,31 @@ export function emitQuantized(kernel: ProductKernel, schedule: QuantizedSchedule
   const roundedRows = reserve(blockRows * groups * groupBytes);
   const sums = reserve(blockRows * SUM_ROW_BYTES);
   const unpacked = reserve(blocks * UNPACKED_HEADER_BYTES + 2 * paddedDepth * TILE.columns);
+  // A model that allows 8-bit activations does not need the precision.
+  const refines = format.activationBits === 16;
+  const outlierFlags = reserve(refines ? 4 * blockRows : 0);
+  const residualRows = reserve(refines ? blockRows * groups * groupBytes : 0);
+  const residualSums = reserve(refines ? SUM_ROW_BYTES : 0);
   const zero = k.constant("i32", 0);
 
   const eachRow = ({ start, end }: LoopRange, visit: (row: Expr) => void): void =>
     emitCount(e, k.sub(end, start), (row) => atRow(e, rows, k.add(start, row), () => visit(row)));
+
+  const rowIn = (rounded: Expr, row: Expr): Expr => {
+    const firstGroup = k.add(k.mul(k.and(row, -TILE.rows), groups), k.and(row, TILE.rows - 1));
+    return k.add(rounded, k.mul(firstGroup, groupBytes));
+  };
+  const flagOf = (row: Expr): Expr => k.add(outlierFlags, k.shl(row, 2));
 
   const roundRows = (block: LoopRange): void => {
     const padding = paddedDepth - weights.depth;
     if (padding > 0) e.push(w.zeroFill(e.scalar(k.add(floatRow, 4 * weights.depth)), w.i32(4 * padding)));
     eachRow(block, (row) => {
       packRow(e, { rowFactor, rowDepth: [depth], pairs: false }, floatRow);
-      const firstGroup = k.add(k.mul(k.and(row, -TILE.rows), groups), k.and(row, TILE.rows - 1));
-      const target = k.add(roundedRows, k.mul(firstGroup, groupBytes));
-      e.call((module) => roundFunction(module, format), [floatRow, groups, target]);
+      const operands = [floatRow, groups, rowIn(roundedRows, row)];
+      e.call((module) => roundFunction(module, format), operands);
+      if (refines)
+        e.call((module) => refineFunction(module, format), [...operands, rowIn(residualRows, row), flagOf(row)]);
     });
   };
 
@@ -66,11 +79,18 @@ export function emitQuantized(kernel: ProductKernel, schedule: QuantizedSchedule
     const columnCount = strip ? k.sub(strip.end, start) : e.size(columns.extent);
     const firstColumn = k.add(e.position(subIndex(weights.column, atomIndex(columns.variable)), "first"), start);
     const panel = k.add(packed, k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), panelBytes(schedule)));
-    const rowOperands = [roundedRows, k.sub(block.end, block.start)];
     const columnOperands = [panel, columnCount, panelBytes(schedule), blocks, groupsInBlock];
-    e.call((module) => multiplyFunction(module, format), [...rowOperands, ...columnOperands, sums, unpacked]);
+    const multiply = (first: Expr, rowCount: Expr | number, result: Expr): void =>
+      e.call((module) => multiplyFunction(module, format), [first, rowCount, ...columnOperands, result, unpacked]);
+    multiply(roundedRows, k.sub(block.end, block.start), sums);
     eachRow(block, (row) => {
-      const own = e.bufferAt("float32", k.sub(k.add(sums, k.mul(row, SUM_ROW_BYTES)), k.shl(start, 2)));
+      const rowSums = k.add(sums, k.mul(row, SUM_ROW_BYTES));
+      const addResidual = (): void => {
+        multiply(rowIn(residualRows, row), 1, residualSums);
+        e.call(addRowFunction, [residualSums, rowSums, columnCount]);
+      };
+      if (refines) e.push(w.if(w.access("i32.load", e.scalar(flagOf(row)), 0), e.nested(addResidual)));
+      const own = e.bufferAt("float32", k.sub(rowSums, k.shl(start, 2)));
       emitEpilogue(e, kernel, k.load(own, atomIndex(columns.variable)), columns, strip);
     });
   };
