@@ -316,9 +316,28 @@ export function symbolsOf(dim: Dim): string[] {
 // What cost models take an unknown size to be.
 const TYPICAL_SIZE = 256;
 
-/** A plausible value of `dim`, for choosing between schedules that are both right. */
-export const estimateDim = (dim: Dim): number =>
-  typeof dim === "number" ? dim : (substituteDim(dim, () => TYPICAL_SIZE) as number);
+// Dividing a size by more than this would leave almost nothing of a typical one.
+const LARGE_STRIDE = 64;
+
+/** The most that `dim` divides a named size by: 320 for the frames of a sound after strides of 5, 8 and 8. */
+function strideIn(dim: Dim): number {
+  if (typeof dim === "number") return 1;
+  const strideOf = (factor: Factor): number => {
+    if (factor.kind === "symbol" || factor.kind === "formula") return 1;
+    const { kind, left, right } = factor;
+    return kind === "floordiv" && typeof right === "number"
+      ? strideIn(left) * right
+      : Math.max(strideIn(left), strideIn(right));
+  };
+  return Math.max(1, ...dim.terms.flatMap(({ factors }) => factors.map(strideOf)));
+}
+
+/** A plausible value of `dim`, for choosing between schedules that are both right. A size with a large stride must be long. */
+export function estimateDim(dim: Dim): number {
+  if (typeof dim === "number") return dim;
+  const stride = strideIn(dim);
+  return substituteDim(dim, () => (stride > LARGE_STRIDE ? (stride * TYPICAL_SIZE) / 4 : TYPICAL_SIZE)) as number;
+}
 
 /** The form in which a manifest carries `dim`. */
 export const toSize = (dim: Dim): Size =>

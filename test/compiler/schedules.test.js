@@ -127,3 +127,9 @@ describe("a product with a symbolic number of rows", () => {
     await expectTensor(jit(matmul, { specs })(...args), { data, shape: [rows, 50] }, TOLERANCE);
   });
 });
+
+test("a product over a symbolic length gets tiles, however far that has been downsampled", () => {
+  const weights = floats([64, 64]);
+  const f = (sound) => lax.reduceWindow(sound, 0, np.add, [320, 1], { windowStrides: [320, 1] }).matmul(weights);
+  expect(stageText(trace(f, [spec("float32", ["samples", 64])]), "kernels", {})).toContain("in 4 × 8 tiles");
+});
