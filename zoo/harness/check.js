@@ -17,6 +17,12 @@ export function elementError(actual, expected) {
   return worst;
 }
 
+/** The largest difference over the largest expected magnitude. It is NaN if any element is. */
+export function peakError(actual, expected) {
+  const largest = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+  return largest(expected.map((value, i) => actual[i] - value)) / largest(expected);
+}
+
 /** The norm of the difference over the norm of `expected`. */
 export function normError(actual, expected) {
   return rootMeanSquare(expected.map((value, i) => actual[i] - value)) / rootMeanSquare(expected);

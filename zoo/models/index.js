@@ -1,4 +1,4 @@
-import { normError, spectralError } from "../harness/check.js";
+import { normError, peakError, spectralError } from "../harness/check.js";
 import { languageModel, t5, whisper } from "./decoders.js";
 import { kokoro, piper, wav2vec2 } from "./speech.js";
 import { embedder, textClassifier } from "./text.js";
@@ -23,7 +23,7 @@ const model = (name, plan, more) => ({ name, folder: name, plan, tolerance: 1e-3
 
 const QUESTION = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n";
 const llama = languageModel("model_q4", QUESTION, [64, 1024]);
-const LLAMA = { artefact: true, fourBit: true };
+const LLAMA = { measureError: peakError, artefact: true, fourBit: true };
 
 /** @type {Model[]} */
 export const models = [
