@@ -25,6 +25,7 @@ const LONG_SUITES = [
   "hosts/artefact",
   "hosts/faults",
   "hosts/library",
+  "hosts/switch",
   "runtime/large-memory",
   "runtime/large-weights",
   "runtime/scale",

@@ -16,6 +16,7 @@ import {
   optionsInQuery,
   type PluginOptions,
 } from "./options.ts";
+import { ortConfig } from "./ort.ts";
 import { TypesFile } from "./types-file.ts";
 
 export type { ModelOptions, PluginOptions };
@@ -25,7 +26,8 @@ const MODEL_IMPORT = /^([^?]+)(?:\?((?:.*&)?tracefuse(?:[=&].*)?)|(?<=\.onnx))$/
 
 /** The Vite plugin that makes `./model.ts?tracefuse` and `./model.onnx` import the compiled model. */
 export function tracefuse(options: PluginOptions = {}): Plugin {
-  const { models: byPath = {}, dts, ...common } = options;
+  const { models: byPath = {}, dts, ort = false, ...common } = options;
+  if (typeof ort !== "boolean") throw new TracefuseError("invalid-option", "The option ort must be true or false.");
   for (const each of [common, ...Object.values(byPath)]) checkOptions(each);
   let config: ResolvedConfig;
   let models: Models;
@@ -95,7 +97,7 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
   return {
     ...importing,
     // A build bundles each worker with plugins of its own.
-    config: () => ({ worker: { plugins: () => [{ ...importing }] } }),
+    config: () => ({ ...(ort && ortConfig()), worker: { plugins: () => [{ ...importing }] } }),
 
     configResolved(resolved) {
       config = resolved;

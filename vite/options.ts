@@ -41,6 +41,8 @@ export interface PluginOptions extends ModelOptions {
   readonly models?: Readonly<Record<string, ModelOptions>>;
   /** The file that gets the types of the imports, or false. The default is `tracefuse-env.d.ts`, in `src` if there is one. */
   readonly dts?: string | false;
+  /** Gives `tracefuse/ort` to whatever imports `onnxruntime-web`, as transformers.js does. */
+  readonly ort?: boolean;
 }
 
 type Kind = "switch" | "value" | "list" | "record";

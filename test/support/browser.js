@@ -18,18 +18,23 @@ const QUIET = [
   "--disable-sync",
 ];
 
-export const launchChromium = () =>
-  chromium.launch({ executablePath: chromiumPath, args: ["--enable-unsafe-webgpu", ...QUIET] });
+const LAUNCH = { executablePath: chromiumPath, args: ["--enable-unsafe-webgpu", ...QUIET] };
+
+export const launchChromium = () => chromium.launch(LAUNCH);
+
+/** A browser context that keeps its storage in the folder `profile`, as a user's browser does. */
+export const launchWithProfile = (profile) => chromium.launchPersistentContext(profile, LAUNCH);
 
 /** Serves `folder` on the loopback address. A missing file is a 404 or, as with a dev server, the file `fallback`. */
-export async function serveFolder(folder, { headers = {}, fallback } = {}) {
+export async function serveFolder(folder, { headers = {}, fallback, types = {} } = {}) {
   const read = (path) => readFile(join(folder, normalize(path))).catch(() => undefined);
   const server = createServer(async (request, response) => {
     const wanted = decodeURIComponent(request.url.replace(/\?.*/, ""));
     const found = await read(wanted);
     const [path, content] = found || !fallback ? [wanted, found] : [fallback, await read(fallback)];
-    const type = TYPES[extname(path)] ?? "application/octet-stream";
-    response.writeHead(content ? 200 : 404, { ...headers, "content-type": type }).end(content);
+    const type = { ...TYPES, ...types }[extname(path)] ?? "application/octet-stream";
+    const described = { "content-type": type, "content-length": content?.length ?? 0 };
+    response.writeHead(content ? 200 : 404, { ...headers, ...described }).end(content);
   });
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   const close = () => {

@@ -1,0 +1,2 @@
+export * from "tracefuse/ort";
+export { default } from "tracefuse/ort";
