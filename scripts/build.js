@@ -1,6 +1,6 @@
 // Builds dist/: first the worker, the runtimes that artefacts carry and the viewer's page, as text, and then the package.
 import { execFileSync } from "node:child_process";
-import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -57,4 +57,14 @@ const manifest = createRequire(import.meta.url).resolve("typescript/package.json
 const tsc = join(dirname(manifest), JSON.parse(readFileSync(manifest, "utf8")).bin.tsc);
 if (process.argv.includes("--clean")) rmSync(join(root, "dist"), { recursive: true, force: true });
 execFileSync(process.execPath, [tsc], { cwd: root, stdio: ["ignore", 2, 2] });
+// `require("tracefuse/ort")` gets the CommonJS build of onnxruntime-common, and imports the rest at its first `create`.
+buildSync({
+  entryPoints: [join(root, "dist/ort/index.js")],
+  outfile: join(root, "dist/ort/index.cjs"),
+  bundle: true,
+  format: "cjs",
+  platform: "node",
+  external: ["onnxruntime-common", "./session.js"],
+});
+copyFileSync(join(root, "dist/ort/index.d.ts"), join(root, "dist/ort/index.d.cts"));
 chmodSync(join(root, "dist/cli/main.js"), 0o755);

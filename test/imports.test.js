@@ -32,6 +32,8 @@ const ALLOWED = {
     ...compiler("ops/primitives/windows.ts", "ops/primitives/fourier/transforms.ts"),
     "library",
   ],
+  "ort/compiler": ["compiler", "library", "formats", "ort"],
+  ort: [],
   cli: ["compiler", "library", "formats"],
   vite: ["cli"],
   examples: [],
@@ -49,6 +51,7 @@ const PACKAGES = {
   fflate: ["formats/arrays/zip.ts", "formats/arrays/npz.ts"],
   "@viz-js/viz": ["cli"],
   "@bufbuild/protobuf": ["formats"],
+  "onnxruntime-common": ["ort"],
   snappyjs: ["formats/checkpoint"],
   node: [
     "cli",
@@ -57,6 +60,7 @@ const PACKAGES = {
     "formats/bytes/disk.ts",
     "formats/checkpoint",
     "formats/onnx/file.ts",
+    "ort/compiler/disk.ts",
     "formats/tensorflow/load.ts",
   ],
   "@huggingface/tokenizers": ["examples/chat"],
@@ -80,7 +84,7 @@ const read = (file) => readFileSync(new URL(file, root), "utf8");
 
 /** The text of each source file, by its path. */
 const SOURCES = new Map(
-  ["runtime", "compiler", "library", "formats", "cli", "vite", "examples", "playground"].flatMap((folder) =>
+  ["runtime", "compiler", "library", "formats", "ort", "cli", "vite", "examples", "playground"].flatMap((folder) =>
     readdirSync(new URL(folder, root), { recursive: true })
       .filter((name) => name.endsWith(".ts"))
       .map((name) => `${folder}/${name.replaceAll("\\", "/")}`)

@@ -1,6 +1,6 @@
 import type { DType } from "../../runtime/arrays.ts";
 
-import type { HalfDType } from "./half.ts";
+import type { HalfDType } from "../../runtime/half.ts";
 
 export type { DType };
 

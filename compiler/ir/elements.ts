@@ -1,6 +1,6 @@
 import { ARRAY_TYPES, copyOf, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
+import { roundToHalf } from "../../runtime/half.ts";
 import { DTYPES, type DType, isFloat, isHalf } from "./dtype.ts";
-import { roundToHalf } from "./half.ts";
 
 // Between plain values and the arrays that hold them, for the dtypes where that takes more than a copy.
 

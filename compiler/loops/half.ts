@@ -1,4 +1,4 @@
-import type { HalfDType } from "../ir/half.ts";
+import type { HalfDType } from "../../runtime/half.ts";
 import type { ExprBuilder } from "./builder.ts";
 import type { Expr } from "./expr.ts";
 

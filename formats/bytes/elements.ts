@@ -1,5 +1,5 @@
-import { type HalfDType, halfBits, halfValue } from "../../compiler/ir/half.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
+import { type HalfDType, halfBits, halfValue } from "../../runtime/half.ts";
 
 // Between the little-endian bytes of a file and the arrays that hold elements in memory.
 

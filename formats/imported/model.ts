@@ -86,6 +86,12 @@ function checked(what: string, { name, dtype, shape }: ModelPort, given: TensorL
   return tensor;
 }
 
+const defaultsByModel = new WeakMap<ImportedModel, ModelParts["defaults"]>();
+
+/** The values of the inputs of `model` that may be left out. */
+export const defaultsOf = (model: ImportedModel): ReadonlyMap<string, Tensor> =>
+  defaultsByModel.get(model) ?? new Map();
+
 /** The model of `parts`, whose `call` checks its arguments. */
 export function importedModel({ inputs, outputs, weights, defaults, needsFreshSeed, run }: ModelParts): ImportedModel {
   const call: ImportedModel["call"] = (given, replaced = {}) => {
@@ -113,6 +119,7 @@ export function importedModel({ inputs, outputs, weights, defaults, needsFreshSe
     weights,
     call: (given, replaced) => asOneCall(() => call(given, replaced)),
   };
+  defaultsByModel.set(model, defaults);
   declareInputs(model.call, inputs);
   if (needsFreshSeed) declareSeed(model.call);
   return model;

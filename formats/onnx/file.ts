@@ -30,7 +30,8 @@ function isInside(folder: string, path: string): boolean {
   return !isAbsolute(within) && within.split(sep)[0] !== "..";
 }
 
-function filesBeside(model: string, descriptors: number[]): ExternalFiles {
+/** The files of external data that lie in the folder of `model`. The caller closes the `descriptors`. */
+export function filesBeside(model: string, descriptors: number[]): ExternalFiles {
   const opened = new Map<string, RandomAccess>();
   return (location, subject) => {
     const path = join(dirname(model), location);

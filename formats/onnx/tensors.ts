@@ -1,11 +1,11 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { bigElements, type Scalar } from "../../compiler/ir/elements.ts";
-import { halfValue } from "../../compiler/ir/half.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { dataOf, type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { ARRAY_TYPES, elementCount, type TypedArray } from "../../runtime/arrays.ts";
+import { halfValue } from "../../runtime/half.ts";
 import { decodeElements, widthOf } from "../bytes/elements.ts";
 import {
   TensorProto_DataType as DataType,

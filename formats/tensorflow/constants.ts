@@ -1,11 +1,11 @@
 import { type DType, isHalf } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
-import { halfValue } from "../../compiler/ir/half.ts";
 import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import { apply } from "../../library/core/dispatch.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import { elementCount, type TypedArray } from "../../runtime/arrays.ts";
+import { halfValue } from "../../runtime/half.ts";
 import { decodeElements, widthOf } from "../bytes/elements.ts";
 import type { TensorProto } from "../schemas/tensorflow/core/framework/tensor_pb.ts";
 import type { TensorShapeProto } from "../schemas/tensorflow/core/framework/tensor_shape_pb.ts";

@@ -107,6 +107,24 @@ export class Heap {
     return block;
   }
 
+  /** Takes `block` out of the cache, so that it is neither evicted nor counted in the budget. Gives the function that frees it. */
+  exempt(block: Block): () => void {
+    this.#blocks.delete(block);
+    this.#used -= block.bytes;
+    return () => {
+      this.#blocks.add(block);
+      this.#used += block.bytes;
+      this.free(block);
+    };
+  }
+
+  /** Evicts every block and lets go of the memory, which a tensor that once had a block would otherwise keep alive. */
+  close(): void {
+    this.evictAll();
+    this.#views = {};
+    Object.assign(this, { memory: undefined, words: undefined });
+  }
+
   /** Evicts every block, those of the running call too, so that it can begin again without gaps. */
   evictAll(): void {
     for (const block of this.#blocks) this.evict(block);

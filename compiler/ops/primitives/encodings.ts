@@ -1,6 +1,6 @@
+import { halfValue } from "../../../runtime/half.ts";
 import type { DType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
-import { halfValue } from "../../ir/half.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";

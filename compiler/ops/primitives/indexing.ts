@@ -1,10 +1,10 @@
 import { elementCount, type TensorData } from "../../../runtime/arrays.ts";
+import { roundToHalf } from "../../../runtime/half.ts";
 import { attribute } from "../../ir/attributes.ts";
 import type { Conditions } from "../../ir/conditions.ts";
 import { type Dim, lowerBound, minDim, productOf, subDims } from "../../ir/dim.ts";
 import { isFloat, isHalf, workingDType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
-import { roundToHalf } from "../../ir/half.ts";
 import { fail } from "../../ir/location.ts";
 import { formatShape, interleave, omit, type Shape, type TensorType } from "../../ir/types.ts";
 import type { Reducer } from "../../loops/expr.ts";

@@ -1,7 +1,7 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
+import { type HalfDType, halfBits } from "../../../runtime/half.ts";
 import { isHalf } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { type HalfDType, halfBits } from "../../ir/half.ts";
 import { memoized, obtain } from "../../ir/maps.ts";
 import { allOperations } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";

@@ -1,7 +1,7 @@
 import { ARRAY_TYPES } from "../../../../runtime/arrays.ts";
+import { halfBits, halfValue } from "../../../../runtime/half.ts";
 import { attribute } from "../../../ir/attributes.ts";
 import { DTYPES, type DType, isHalf } from "../../../ir/dtype.ts";
-import { halfBits, halfValue } from "../../../ir/half.ts";
 import { fail } from "../../../ir/location.ts";
 import type { ExprBuilder } from "../../../loops/builder.ts";
 import { type Expr, scalarTypeOf } from "../../../loops/expr.ts";

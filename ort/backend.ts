@@ -1,0 +1,62 @@
+import type * as common from "onnxruntime-common";
+import type { OrtEnv } from "./index.ts";
+import type { SessionOptions } from "./options.ts";
+
+/** One build of onnxruntime-common. Its CommonJS and ES builds each have their own classes, `env` and backends. */
+export type CommonApi = Pick<typeof common, "InferenceSession" | "Tensor" | "env" | "registerBackend">;
+
+// ONNX Runtime may be loaded too, and share this onnxruntime-common. So that each entry runs its own engine, ours asks for a
+// backend by a name of its own, and takes the usual names at a lower priority than ONNX Runtime does.
+const OWN_NAME = "tracefuse";
+
+/** The one provider that onnxruntime-common is shown. It carries those that the caller asked for. */
+interface OwnProvider {
+  readonly name: typeof OWN_NAME;
+  readonly requested: SessionOptions["executionProviders"];
+}
+
+function register({ registerBackend, Tensor, env }: CommonApi): void {
+  const backend: common.Backend = {
+    async init() {},
+    async createInferenceSessionHandler(model, options = {}) {
+      // The entries for `import` and for `require` share this module, and so their threads and their tensors.
+      const { createSession } = await import("./session.ts");
+      const [first] = (options.executionProviders ?? []) as OwnProvider[];
+      const executionProviders = first?.name === OWN_NAME ? first.requested : options.executionProviders;
+      return createSession(model, { ...options, executionProviders }, { Tensor, env: env as OrtEnv });
+    },
+  };
+  try {
+    registerBackend(OWN_NAME, backend, -1);
+    for (const name of ["wasm", "cpu", "webgpu"]) registerBackend(name, backend, 0);
+  } catch {
+    // Another copy of this package has taken the names, and serves this one too.
+  }
+}
+
+function withOwnProvider(options: unknown): unknown {
+  // onnxruntime-common refuses these itself.
+  if (options !== undefined && (typeof options !== "object" || options === null)) return options;
+  const provider: OwnProvider = { name: OWN_NAME, requested: (options as SessionOptions)?.executionProviders };
+  return { ...options, executionProviders: [provider] };
+}
+
+/** Registers the backend with `api`, and gives the entry's `InferenceSession`. */
+export function install(api: CommonApi): unknown {
+  register(api);
+  api.env.tracefuse ??= {};
+  const Base = api.InferenceSession as unknown as (new () => object) & { create(...args: unknown[]): unknown };
+
+  class InferenceSession extends Base {
+    static override [Symbol.hasInstance] = (value: unknown): boolean => value instanceof Base;
+
+    /** The model may be followed by an offset and a length. */
+    static override create(model: unknown, ...rest: unknown[]): unknown {
+      const range = rest.slice(0, 2).filter((argument) => typeof argument === "number");
+      const options = range.length === 1 ? (rest[1] ?? rest[2]) : rest[range.length];
+      if (range.length === 1) range.push((model as ArrayBuffer).byteLength - range[0]);
+      return Base.create(model instanceof URL ? model.href : model, ...range, withOwnProvider(options));
+    }
+  }
+  return InferenceSession;
+}

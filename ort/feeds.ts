@@ -1,0 +1,106 @@
+import type { Tensor } from "onnxruntime-common";
+import { copyOf, elementCount, type TypedArray } from "../runtime/arrays.ts";
+import { TracefuseError } from "../runtime/errors.ts";
+import { MOST_FIXED_ELEMENTS, type ModelPorts, type Port, type RequestedInput } from "./model-compiler.ts";
+import { residentOutputs, type SharedStorage, storageOf, storedElements } from "./tensors.ts";
+
+/** A checked input of one run. */
+export class Feed implements RequestedInput {
+  readonly name: string;
+  readonly dtype: Port["dtype"];
+  readonly dims: readonly number[];
+  /** `undefined` for a GPU buffer of the caller's. */
+  shared: SharedStorage | undefined;
+  readonly gpuBuffer: GPUBuffer | undefined;
+  /** The caller's own array, while `shared` is a view of it. */
+  #borrowed: TypedArray | undefined;
+  /** The elements of a small input that is on the GPU, once they have been read back. */
+  downloaded: TypedArray | undefined;
+
+  constructor(port: Port, tensor: Tensor) {
+    const { name, dtype } = port;
+    const label = `The input "${name}"`;
+    checkTensor(label, port, tensor);
+    this.name = name;
+    this.dtype = dtype;
+    this.dims = [...tensor.dims];
+    const resident = residentOutputs.get(tensor);
+    if (!resident && tensor.location === "gpu-buffer") {
+      this.gpuBuffer = tensor.gpuBuffer as GPUBuffer;
+      return;
+    }
+    const shared = resident ?? storageOf(dtype, storedElements(label, dtype, tensor.data));
+    const { length } = shared.storage;
+    if (length !== elementCount(this.dims)) {
+      throw new TracefuseError("shape-mismatch", `${label} has the dims [${this.dims}], but ${length} elements.`);
+    }
+    this.shared = resident?.retain() ?? shared;
+    if (!resident) this.#borrowed = shared.storage.view();
+  }
+
+  get isSmall(): boolean {
+    return elementCount(this.dims) <= MOST_FIXED_ELEMENTS;
+  }
+
+  get isOnGpu(): boolean {
+    return this.shared?.storage.device !== "cpu";
+  }
+
+  get value(): TypedArray | undefined {
+    if (this.isOnGpu) return this.downloaded;
+    return this.isSmall ? this.shared?.storage.view() : undefined;
+  }
+
+  /** Copies the caller's elements, for a run that must wait: the caller may change them once `run` has returned. */
+  snapshot(): void {
+    if (this.#borrowed) this.shared = storageOf(this.dtype, copyOf(this.dtype, this.#borrowed));
+    this.#borrowed = undefined;
+  }
+
+  /** It as plain data. */
+  toRequest(): RequestedInput {
+    const { name, dtype, dims, value } = this;
+    return { name, dtype, dims, value: value && copyOf(dtype, value) };
+  }
+
+  release(): void {
+    this.shared?.release();
+  }
+}
+
+/** Throws unless `tensor` has the dtype, the rank and the fixed sizes of `port`. */
+function checkTensor(label: string, { dtype, shape }: Port, tensor: Tensor): void {
+  if (typeof tensor?.type !== "string" || !Array.isArray(tensor.dims)) {
+    throw new TracefuseError("invalid-argument", `${label} must be a Tensor.`);
+  }
+  const { type, dims, location } = tensor;
+  if (location === "none") throw new TracefuseError("disposed-tensor", `${label} has been disposed.`);
+  if (type !== dtype) throw new TracefuseError("dtype-mismatch", `${label} must be ${dtype}, but it is ${type}.`);
+  if (!dims.every((size) => Number.isSafeInteger(size) && size >= 0)) {
+    throw new TracefuseError("invalid-argument", `${label} has the dims [${dims}], which are not all sizes.`);
+  }
+  if (!shape) return;
+  if (shape.length === dims.length && shape.every((size, i) => typeof size === "string" || size === dims[i])) return;
+  const wanted = shape.map((size) => (size === "" ? "?" : size)).join(", ");
+  throw new TracefuseError("shape-mismatch", `${label} must have the shape [${wanted}], but has [${dims.join(", ")}].`);
+}
+
+/** The tensors of `feeds`, in the order of the ports. The caller releases each. */
+export function checkedFeeds({ inputs, optionalInputs }: ModelPorts, feeds: Readonly<Record<string, Tensor>>): Feed[] {
+  const given = [...inputs, ...optionalInputs.filter(({ name }) => Object.hasOwn(feeds, name))];
+  const names = Object.keys(feeds);
+  const stranger =
+    names.length > given.length ? names.find((key) => !given.some(({ name }) => name === key)) : undefined;
+  if (stranger !== undefined) {
+    const known = inputs.map(({ name }) => `"${name}"`).join(", ") || "none";
+    throw new TracefuseError("invalid-argument", `The model has no input "${stranger}". Its inputs are ${known}.`);
+  }
+  const checked: Feed[] = [];
+  try {
+    for (const port of given) checked.push(new Feed(port, feeds[port.name]));
+    return checked;
+  } catch (error) {
+    for (const feed of checked) feed.release();
+    throw error;
+  }
+}

@@ -1,0 +1,167 @@
+import { TracefuseError } from "../../runtime/errors.ts";
+import { JittedFunction } from "../../runtime/jit/function.ts";
+import { shapeOf } from "../../runtime/sizes.ts";
+import type { Storage } from "../../runtime/storage.ts";
+import { newSharedMemory } from "../../runtime/threads/memory.ts";
+import type { Pool } from "../../runtime/threads/pool.ts";
+import { checkWasmAllowed } from "../../runtime/wasm/allowed.ts";
+import { Heap } from "../../runtime/wasm/heap.ts";
+import { newMemory } from "../../runtime/wasm/memory.ts";
+import { type WasmCode, WasmProgram, type WasmWeights } from "../../runtime/wasm/program.ts";
+import type { Feed } from "../feeds.ts";
+import type { ModelCompiler, Variant, WasmVariantCode } from "../model-compiler.ts";
+import { cpuTensor, type TensorClass } from "../tensors.ts";
+import { checkPreallocated, fillTensor } from "./preallocated.ts";
+import type { Call, Executable, Outputs, Provider } from "./provider.ts";
+import { sharedPool, stopWorkers } from "./threads.ts";
+import { NamedWeights } from "./weights.ts";
+
+/** A part of the memory that is never evicted. */
+interface Reserved {
+  readonly address: number;
+  free(): void;
+}
+
+function storageOfFeed({ name, shared, isOnGpu }: Feed): Storage {
+  if (shared && !isOnGpu) return shared.storage;
+  const reason = `The input "${name}" is on the GPU, but this session runs on wasm. First await its getData().`;
+  throw new TracefuseError("wrong-device", reason);
+}
+
+/** A session's own wasm memory. Its weights stay for good; inputs and outputs stay while there is room, as under `jit`. */
+export class WasmProvider implements Provider {
+  readonly threads: number;
+  readonly Tensor: TensorClass;
+  readonly heap: Heap;
+  readonly weights = new NamedWeights<Reserved>((place) => place.free());
+
+  constructor(threads: number, Tensor: TensorClass) {
+    checkWasmAllowed("In workerd, use an artefact that `tracefuse compile` has made.");
+    this.threads = threads;
+    this.Tensor = Tensor;
+    this.heap = new Heap(threads > 1 ? newSharedMemory() : newMemory());
+  }
+
+  reserve(bytes: number): Reserved {
+    const block = this.heap.allocateZeroed(bytes);
+    return { address: block.address, free: this.heap.exempt(block) };
+  }
+
+  async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<Executable[]> {
+    const executables: WasmExecutable[] = [];
+    /** The addresses of the weights that are new, and that no `setup` computes. */
+    const unread = new Map<string, number>();
+    try {
+      const workers = this.threads > 1 ? sharedPool(this.threads) : undefined;
+      for (const variant of variants) {
+        const executable = new WasmExecutable(this, variant);
+        executables.push(executable);
+        executable.placeWeights(unread);
+      }
+      const write = (name: string, offset: number, piece: Uint8Array): void =>
+        this.heap.view("uint8").set(piece, (unread.get(name) as number) + offset);
+      await compiler.readWeights([...unread.keys()], write);
+      await workers?.spawned;
+      for (const executable of executables) await executable.instantiate(workers?.pool);
+      return executables;
+    } catch (error) {
+      for (const executable of executables) executable.release();
+      throw error;
+    }
+  }
+
+  async readBack(feeds: readonly Feed[]): Promise<void> {
+    feeds.forEach(storageOfFeed);
+  }
+
+  close(): void {
+    this.heap.close();
+    if (this.threads > 1) stopWorkers();
+  }
+}
+
+class WasmExecutable implements Executable {
+  readonly #provider: WasmProvider;
+  readonly #variant: Variant;
+  /** The names of the weights that it holds a share of. */
+  readonly #held: string[] = [];
+  #table: Reserved | undefined;
+  #needsSetup = false;
+  #code!: WasmCode;
+  #function!: JittedFunction;
+  /** The pool that `#function` was linked with. */
+  #pool: Pool | undefined;
+
+  constructor(provider: WasmProvider, variant: Variant) {
+    this.#provider = provider;
+    this.#variant = variant;
+  }
+
+  /** Finds room for the weights, and writes their table. Those that must be read are added to `unread`. */
+  placeWeights(unread: Map<string, number>): void {
+    const provider = this.#provider;
+    const addresses = this.#variant.weights.map(({ name, bytes, computed }) => {
+      const { address } = provider.weights.acquire(name, () => {
+        const place = provider.reserve(bytes);
+        if (computed) this.#needsSetup = true;
+        else unread.set(name, place.address);
+        return place;
+      });
+      this.#held.push(name);
+      return address;
+    });
+    const table = provider.reserve(4 * addresses.length);
+    this.#table = table;
+    // A distance may be negative: the addition in the module wraps around.
+    provider.heap.words.set(
+      addresses.map((address) => address - table.address),
+      table.address / 4,
+    );
+  }
+
+  async instantiate(pool: Pool | undefined): Promise<void> {
+    const { binary, functions } = this.#variant.code as WasmVariantCode;
+    this.#code = { module: await WebAssembly.compile(binary), functions, threads: this.#provider.threads };
+    this.#link(pool);
+  }
+
+  #link(pool: Pool | undefined): void {
+    const { heap } = this.#provider;
+    const { address } = this.#table as Reserved;
+    const weights: WasmWeights = {
+      tableFor: (_, setup) => {
+        if (this.#needsSetup) setup(address);
+        this.#needsSetup = false;
+        return { address };
+      },
+    };
+    this.#function = new JittedFunction(heap, new WasmProgram(heap, weights, pool, this.#code));
+    this.#pool = pool;
+  }
+
+  run({ feeds, seed, sizes, destinations }: Call): Outputs {
+    const { threads, Tensor } = this.#provider;
+    const workers = threads > 1 ? sharedPool(threads) : undefined;
+    // Until then the old pool, which has no workers left, runs all the pieces on this thread.
+    if (workers?.isSpawned && workers.pool !== this.#pool) this.#link(workers.pool);
+    const leaves = feeds.map(storageOfFeed);
+    const results = this.#function.call(seed ? [...leaves, seed] : leaves, sizes);
+    return this.#code.functions[0].outputs.map((slot, i) => {
+      const destination = destinations[i];
+      if (typeof destination === "string") return cpuTensor(Tensor, results[i], shapeOf(slot, sizes));
+      try {
+        if (!destination) return undefined;
+        checkPreallocated(slot.name, destination, slot.dtype, shapeOf(slot, sizes));
+        return fillTensor(destination, results[i].view());
+      } finally {
+        results[i].dispose();
+      }
+    });
+  }
+
+  release(): void {
+    this.#provider.weights.release(this.#held);
+    this.#table?.free();
+    this.#table = undefined;
+  }
+}
