@@ -83,11 +83,13 @@ async function expectBuiltPage(project) {
   }
 }
 
-const { overrides, ...withoutOverrides } = JSON.parse(recipe("json", "overrides"));
+const SWITCHED = JSON.parse(recipe("json", "overrides"));
+const notOnnxRuntime = Object.entries(SWITCHED.dependencies).filter(([name]) => !name.startsWith("onnxruntime"));
+const UNSWITCHED = { type: "module", dependencies: Object.fromEntries(notOnnxRuntime) };
 
 describe("with overrides", () => {
   const project = join(scratch, "overrides");
-  beforeAll(() => install(project, { ...withoutOverrides, overrides }), INSTALL_MILLISECONDS);
+  beforeAll(() => install(project, SWITCHED), INSTALL_MILLISECONDS);
 
   test("neither package of ONNX Runtime is installed", () => {
     const { packages } = JSON.parse(readFileSync(join(project, "package-lock.json"), "utf8"));
@@ -130,7 +132,7 @@ describe.skipIf(!chromiumPath)("in a page whose project has ONNX Runtime Web", (
   const project = join(scratch, "aliases");
   const viteConfig = join(project, "vite.config.js");
   beforeAll(async () => {
-    await install(project, withoutOverrides);
+    await install(project, UNSWITCHED);
     writeFileSync(viteConfig, recipe("js", "vite.config.js"));
   }, INSTALL_MILLISECONDS);
 
