@@ -23,7 +23,7 @@ export class Feed implements RequestedInput {
     checkTensor(label, port, tensor);
     this.name = name;
     this.dtype = dtype;
-    this.dims = [...tensor.dims];
+    this.dims = port.shape?.length === 0 ? [] : [...tensor.dims];
     const resident = residentOutputs.get(tensor);
     if (!resident && tensor.location === "gpu-buffer") {
       this.gpuBuffer = tensor.gpuBuffer as GPUBuffer;
@@ -80,6 +80,8 @@ function checkTensor(label: string, { dtype, shape }: Port, tensor: Tensor): voi
     throw new TracefuseError("invalid-argument", `${label} has the dims [${dims}], which are not all sizes.`);
   }
   if (!shape) return;
+  // ONNX Runtime does not check the rank of a scalar, and @ricky0123/vad-web gives its sample rate the dims [1].
+  if (shape.length === 0 && elementCount(dims) === 1) return;
   if (shape.length === dims.length && shape.every((size, i) => typeof size === "string" || size === dims[i])) return;
   const wanted = shape.map((size) => (size === "" ? "?" : size)).join(", ");
   throw new TracefuseError("shape-mismatch", `${label} must have the shape [${wanted}], but has [${dims.join(", ")}].`);

@@ -24,7 +24,11 @@ export function installSwitchedProject() {
   const dependencies = { ...switched.dependencies, ...Object.fromEntries(libraries) };
   writeFileSync(join(folder, "package.json"), JSON.stringify({ ...manifest, ...switched, dependencies }));
   cpSync(join(ZOO, "package-lock.json"), join(folder, "package-lock.json"));
-  run("npm", ["install", "--loglevel=error", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"], folder);
+  run(
+    "npm",
+    ["install", "--loglevel=error", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"],
+    folder,
+  );
   for (const name of ["onnxruntime-node", "onnxruntime-web"]) {
     if (existsSync(join(folder, "node_modules", name, "dist"))) throw new Error(`npm did not replace ${name}.`);
   }
