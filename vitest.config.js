@@ -25,6 +25,8 @@ const LONG_SUITES = [
   "hosts/artefact",
   "hosts/faults",
   "hosts/library",
+  "ort/memory",
+  "ort/reference-models",
   "runtime/large-memory",
   "runtime/large-weights",
   "runtime/scale",
@@ -41,6 +43,7 @@ export default defineConfig({
       { find: /^tracefuse\/io$/, replacement: source("formats/io.ts") },
       { find: /^tracefuse\/onnx$/, replacement: source("formats/onnx.ts") },
       { find: /^tracefuse\/node$/, replacement: source("formats/node.ts") },
+      { find: /^tracefuse\/ort$/, replacement: source("ort/index.ts") },
     ],
   },
   test: {

@@ -14,6 +14,7 @@ const USAGE = `Usage: npm run conformance -- [SUITE] [FILTER…] [--targets A,B]
 Runs the reference cases whose name holds one of the filters, or that use an ONNX op of that name, or all of them.
 The suites are ${suites.map(({ name }) => name).join(", ")}. The start of a name will do.
 The targets are ${TARGETS.join(", ")}. The default is eager, wasm, and webgpu if there is an adapter.
+ort runs the ONNX cases through tracefuse/ort.
 --update adds the cases that newly pass to the list of those that must.`;
 
 function stop(status, message) {
@@ -51,8 +52,10 @@ function chooseCases(words) {
 
 async function run(cases, target) {
   const outcomes = [];
-  for (const { name, check, beyondWebGpu, mayBeRefused, beyondScope, disputed } of cases) {
-    const error = await check(target.prepare).catch((thrown) => thrown);
+  for (const each of cases) {
+    const { name, check, checkThroughOrt, mayBeRefused, beyondScope, disputed } = each;
+    if (target.name === "ort" && !checkThroughOrt) continue;
+    const error = await (target.name === "ort" ? checkThroughOrt() : check(target.prepare)).catch((thrown) => thrown);
     const refused = mayBeRefused && error instanceof TracefuseError;
     outcomes.push({
       name,
@@ -60,7 +63,7 @@ async function run(cases, target) {
       refused,
       beyondScope,
       disputed,
-      apart: target.name === "webgpu" ? beyondWebGpu : undefined,
+      apart: target.name === "webgpu" ? each.beyondWebGpu : target.name === "ort" ? each.beyondOrt : undefined,
     });
   }
   return outcomes;

@@ -44,7 +44,8 @@ function departures({ name: suite, runs, mustPass }) {
     .filter(({ target }) => target !== "webgpu")
     .flatMap(({ target, outcomes }) => {
       const passing = new Set(outcomes.filter(({ error }) => !error).map(({ name }) => name));
-      const lost = [...mustPass].filter((name) => !passing.has(name));
+      const apart = new Set(outcomes.filter((outcome) => outcome.apart).map(({ name }) => name));
+      const lost = [...mustPass].filter((name) => !passing.has(name) && !apart.has(name));
       const gained = [...passing].filter((name) => !mustPass.has(name));
       return [
         ...lost.map((name) => `${suite}, ${target}, ${name}: It is listed as passing, but does not pass.`),
@@ -62,7 +63,7 @@ export function report(results) {
   const apartSections = [...reasons].sort().flatMap((reason) => {
     const outcomes = all.filter(({ apart }) => apart === reason);
     const lines = outcomes.map(({ name, error }) => `${name}: ${error ? firstLine(error) : "agrees"}`);
-    return section(`Apart on webgpu, for ${reason}: ${score(outcomes)} agree.`, lines);
+    return section(`Apart on ${outcomes[0].target}, for ${reason}: ${score(outcomes)} agree.`, lines);
   });
   const line = ({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`;
   const refusals = all.filter(({ refused, beyondScope, apart }) => refused && !beyondScope && !apart).map(line);

@@ -1,7 +1,7 @@
 import { initWebGpu, jit } from "tracefuse";
 import { gpuEnvironment } from "../test/support/gpu.js";
 
-export const TARGETS = ["eager", "interpreter", "wasm", "webgpu"];
+export const TARGETS = ["eager", "interpreter", "wasm", "webgpu", "ort"];
 
 /** Starts WebGPU on a real adapter, or else on Chromium's software one. False if there is neither. */
 async function startGpu() {

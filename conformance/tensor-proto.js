@@ -12,10 +12,18 @@ const LISTS = new Map([
   [FIELDS.doubleData, "double"],
 ]);
 
-function fromFloat16(bits) {
+export function fromFloat16(bits) {
   const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
   if (exponent === 31) return fraction ? Number.NaN : sign * Infinity;
   return sign * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
+}
+
+let float16Bits;
+
+/** The bits of a value that a float16 can hold exactly. */
+export function toFloat16(value) {
+  float16Bits ??= new Map(Array.from({ length: 2 ** 15 }, (_, bits) => [fromFloat16(bits), bits]));
+  return float16Bits.get(Math.abs(value)) + (value < 0 || Object.is(value, -0) ? 2 ** 15 : 0);
 }
 
 const fromBfloat16 = (bits) => new Float32Array(Uint32Array.of(bits << 16).buffer)[0];

@@ -151,7 +151,7 @@ class Session implements InferenceSessionHandler {
     const execute = ({ variant, sizes }: Match): Outputs | Promise<Outputs> => {
       checkNotTerminated(options);
       const seed = variant.takesSeed ? new Storage("int32", 1, freshSeed()) : undefined;
-      return variant.executable.run({ feeds, seed, sizes, destinations });
+      return variant.executable.run({ feeds, seed, sizes, outputNames: this.outputNames, destinations });
     };
     try {
       // A run that need not wait reads the caller's arrays where they are.

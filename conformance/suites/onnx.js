@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { parseTar } from "nanotar";
 import { loadOnnx } from "tracefuse/onnx";
+import { runThroughOrt } from "../ort.js";
 import { referencePath } from "../shared.js";
 import { readTensorProto } from "../tensor-proto.js";
 import { compare, tensorOf } from "../tensors.js";
@@ -88,10 +89,26 @@ async function check(files, { name, flags, shapeInputs }, prepare) {
   if (name.startsWith("test_bernoulli")) fixed.random_seed = 1;
   const f = (given) => model.call({ ...fixed, ...given });
   const outputs = flags.includes("data-dependent-shape") ? compiledIfAble(f, prepare, traced) : prepare(f)(traced);
-  for (const [i, port] of model.outputs.entries()) {
-    const tolerance = name.startsWith("test_bernoulli") ? ANY_DRAW : toleranceOf(expected[i]);
-    await compare(outputs[port.name], expected[i], tolerance, `output "${port.name}"`);
+  await compareOutputs(
+    name,
+    model.outputs.map((port) => [port.name, outputs[port.name]]),
+    expected,
+  );
+}
+
+/** `outputs` are pairs of a name and a tensor, in the model's order. */
+async function compareOutputs(name, outputs, expected) {
+  for (const [i, recorded] of expected.entries()) {
+    const [output, tensor] = outputs[i];
+    const tolerance = name.startsWith("test_bernoulli") ? ANY_DRAW : toleranceOf(recorded);
+    await compare(tensor, recorded, tolerance, `output "${output}"`);
   }
+}
+
+/** The session is not told which inputs decide a shape. */
+async function checkThroughOrt(files, name) {
+  const outputs = await runThroughOrt(files.get(`node/${name}/model.onnx`), () => readTensors(files, name, "input"));
+  await compareOutputs(name, outputs, readTensors(files, name, "output"));
 }
 
 function beyondWebGpu(files, name, dtypes) {
@@ -117,6 +134,8 @@ function load() {
       get beyondWebGpu() {
         return beyondScope ? undefined : beyondWebGpu(files, name, inputTypes + outputTypes);
       },
+      beyondOrt: /bfloat16|complex/.test(inputTypes + outputTypes) ? "a dtype that no ort.Tensor has" : undefined,
+      checkThroughOrt: () => checkThroughOrt(files, name),
       check: (prepare) => check(files, { name, flags, shapeInputs: shapeInputs.split(",") }, prepare),
     };
   });

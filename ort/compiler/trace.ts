@@ -40,13 +40,12 @@ export function traceModel(model: ImportedModel, inputs: readonly TracedInput[],
   const takesSeed = needsSeed(model.call);
   const all: readonly TracedInput[] = takesSeed ? [...inputs, { name: SEED_INPUT, dtype: "int32", shape: [] }] : inputs;
 
-  function run(...parameters: Tensor[]): Record<string, Tensor>[] {
+  function run(...parameters: Tensor[]): Tensor[] {
     const given = all.map(({ name, dtype, shape, value }, i) => {
       return [name, value ? tensorOf({ dtype, shape: shape as number[], data: value }) : parameters[i]] as const;
     });
     const outputs = model.call(Object.fromEntries(given));
-    // An object would put the names that are numbers first.
-    return model.outputs.map(({ name }) => ({ [name]: outputs[name] }));
+    return model.outputs.map(({ name }) => outputs[name]);
   }
 
   const specs = all.map(({ dtype, shape }) => spec(dtype, shape));

@@ -12,7 +12,8 @@ export interface Call {
   readonly seed: Storage | undefined;
   /** The sizes that the run finds in its data are added. */
   readonly sizes: Map<string, number>;
-  /** One for each output of the model. */
+  readonly outputNames: readonly string[];
+  /** One for each output. */
   readonly destinations: readonly Destination[];
 }
 

@@ -139,7 +139,7 @@ class WasmExecutable implements Executable {
     this.#pool = pool;
   }
 
-  run({ feeds, seed, sizes, destinations }: Call): Outputs {
+  run({ feeds, seed, sizes, outputNames, destinations }: Call): Outputs {
     const { threads, Tensor } = this.#provider;
     const workers = threads > 1 ? sharedPool(threads) : undefined;
     // Until then the old pool, which has no workers left, runs all the pieces on this thread.
@@ -151,7 +151,7 @@ class WasmExecutable implements Executable {
       if (typeof destination === "string") return cpuTensor(Tensor, results[i], shapeOf(slot, sizes));
       try {
         if (!destination) return undefined;
-        checkPreallocated(slot.name, destination, slot.dtype, shapeOf(slot, sizes));
+        checkPreallocated(outputNames[i], destination, slot.dtype, shapeOf(slot, sizes));
         return fillTensor(destination, results[i].view());
       } finally {
         results[i].dispose();

@@ -101,7 +101,7 @@ export class GpuProvider implements Provider {
     }
   }
 
-  async #run(program: GpuProgram, { feeds, seed, sizes, destinations }: Call): Promise<Outputs> {
+  async #run(program: GpuProgram, { feeds, seed, sizes, outputNames, destinations }: Call): Promise<Outputs> {
     const gpu = this.#gpu;
     const [fn] = program.functions;
     checkCounts(fn, sizes);
@@ -124,7 +124,8 @@ export class GpuProvider implements Provider {
 
       const tensors: Outputs = [];
       for (const [i, slot] of fn.outputs.entries()) {
-        const { name, dtype } = slot;
+        const { dtype } = slot;
+        const name = outputNames[i];
         const destination = destinations[i];
         const dims = shapeOf(slot, sizes);
         if (isForGpu(destination)) leases[i] ??= gpu.upload(dtype, downloads[i]);

@@ -19,6 +19,7 @@ const engine = (name, role) => ({ name, role, load: () => import(`./${name}.js`)
 /** A subject is checked and timed against the peer. The artefact is checked, and only its start is timed. */
 export const engines = [
   engine("tracefuse", "subject"),
+  engine("tracefuse-ort", "subject"),
   engine("onnxruntime-web", "peer"),
   engine("artefact", "artefact"),
 ];
