@@ -67,6 +67,39 @@ function zeroReader({ zero }: NarrowMatrices, sources: readonly Uint8Array[]) {
   };
 }
 
+/** How far from its first code a panel finds each term, and the next column. */
+interface CodeSteps {
+  readonly terms: Int32Array;
+  readonly columnStride: number;
+}
+
+// One loop for each type of array, so that the engine compiles each once, for that type.
+
+function writeBytes(
+  from: Int8Array,
+  origin: number,
+  steps: CodeSteps,
+  used: number,
+  bias: number,
+  to: Int8Array,
+): void {
+  const { terms, columnStride } = steps;
+  for (let term = 0; term < terms.length; term++) {
+    const row = origin + terms[term];
+    const first = 14 * (term >> 1) + term;
+    for (let lane = 0; lane < used; lane++) to[first + 2 * lane] = from[row + lane * columnStride] - bias;
+  }
+}
+
+function writeHalves(from: Int16Array, origin: number, steps: CodeSteps, used: number, to: Int16Array): void {
+  const { terms, columnStride } = steps;
+  for (let term = 0; term < terms.length; term++) {
+    const row = origin + terms[term];
+    for (let lane = 0; lane < used; lane++)
+      to[8 * term + 2 * (lane & 3) + (lane >> 2)] = from[row + lane * columnStride];
+  }
+}
+
 function narrowWriter(matrices: NarrowMatrices): Prepacking["write"] {
   const { encoding, bias, panelBytes } = matrices;
   const { source, first, batch, depth, columns, columnStride } = matrices.codes;
@@ -76,23 +109,16 @@ function narrowWriter(matrices: NarrowMatrices): Prepacking["write"] {
   return (sources, target) => {
     const from = codesIn(sources[source]);
     const zeroAt = zeroReader(matrices, sources);
-    const terms = offsetsOf(...depth);
-    const writeCodes = (to: Int8Array | Int16Array, origin: number, used: number): void => {
-      for (let term = 0; term < terms.length; term++) {
-        for (let lane = 0; lane < used; lane++) {
-          const code = from[origin + terms[term] + lane * columnStride];
-          if (encoding === "bytes") to[14 * (term >> 1) + term + 2 * lane] = code - bias;
-          else to[8 * term + 2 * (lane & 3) + (lane >> 2)] = code;
-        }
-      }
-    };
+    const steps = { terms: Int32Array.from(offsetsOf(...depth)), columnStride };
     let next = 0;
     for (const [matrix, start] of offsetsOf(...batch).entries()) {
       for (let column = 0; column < columns; column += TILE.columns, next += panelBytes) {
         const panel = target.subarray(next, next + panelBytes).fill(0);
         const codes = codesIn(panel.subarray(NARROW.headerBytes));
         const used = Math.min(columns - column, TILE.columns);
-        writeCodes(codes, first + start + column * columnStride, used);
+        const origin = first + start + column * columnStride;
+        if (encoding === "bytes") writeBytes(from as Int8Array, origin, steps, used, bias, codes as Int8Array);
+        else writeHalves(from as Int16Array, origin, steps, used, codes as Int16Array);
         if (encoding === "float16")
           new Float32Array(panel.buffer, panel.byteOffset, used).fill(raisePanel(codes as Int16Array));
         if (encoding !== "bytes") continue;

@@ -44,11 +44,13 @@ function tableReader(table: BlockTable, buffers: readonly Buffer[]): TableReader
   const { columnStride, blockStride } = table;
   const { dtype } = table.buffer;
   const { fields, evaluate } = ENCODINGS[table.encoding ?? "integer"];
+  const isPlain = (table.encoding ?? "integer") === "integer";
   const source = buffers.indexOf(table.buffer);
   const Elements = { uint8: Uint8Array, int8: Int8Array, int16: Int16Array }[dtype as string] ?? Float32Array;
   return (sources) => {
     const { buffer, byteOffset, length } = sources[source];
     const elements = new Elements(buffer as ArrayBuffer, byteOffset, length / Elements.BYTES_PER_ELEMENT);
+    if (isPlain) return (column, block) => elements[column * columnStride + block * blockStride];
     return (column, block) => {
       const position = column * columnStride + block * blockStride;
       return evaluate(elements[Math.floor(position / fields)], position % fields);
@@ -76,14 +78,21 @@ function wordReader({ bits, termStride, columnStride }: Geometry, codes: Uint8Ar
   };
 }
 
+/** Copies `count` words that lie side by side to the same lane of successive steps. */
+function spreadWords(from: DataView, source: number, to: DataView, target: number, count: number, flip: number): void {
+  for (let i = 0; i < count; i++)
+    to.setInt32(target + i * STEP_BYTES, from.getInt32(source + 4 * i, true) ^ flip, true);
+}
+
 function panelWriter(
   geometry: Geometry,
   codesSource: number,
   scales: TableReader,
   zeros: TableReader,
 ): Prepacking["write"] {
-  const { columns, blocks, bias, flip, words, bits, blockSize, zero, header } = geometry;
+  const { columns, blocks, bias, flip, words, bits, blockSize, zero, header, termStride, columnStride } = geometry;
   return (sources, target) => {
+    const from = viewOf(sources[codesSource]);
     const wordAt = wordReader(geometry, sources[codesSource]);
     const to = viewOf(target);
     const scaleAt = scales(sources);
@@ -97,6 +106,11 @@ function panelWriter(
         to.setFloat32(start + 4 * lane, scaleAt(column, block), true);
         if (zero === "floats") to.setFloat32(start + STEP_BYTES + 4 * lane, zeroAt(column, block), true);
         if (zero === "bytes") target[start + STEP_BYTES + lane] = zeroAt(column, block) + bias;
+        const source = ((column * columnStride + block * blockSize) * bits) / 8;
+        if (termStride === 1 && source + 4 * words <= from.byteLength) {
+          spreadWords(from, source, to, start + header + 4 * lane, words, flip);
+          continue;
+        }
         for (let i = 0; i < words; i++) {
           const word = wordAt(column, block * blockSize + (32 / bits) * i);
           to.setInt32(start + header + i * STEP_BYTES + 4 * lane, word ^ flip, true);
