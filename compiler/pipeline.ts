@@ -1,8 +1,8 @@
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jit/function.ts";
+import { hostHasRelaxedSimd } from "../runtime/wasm/relaxed-probe.ts";
 import type { WeightRef } from "../runtime/weights.ts";
 import { type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
-import { hostHasRelaxedSimd } from "./codegen-wasm/relaxed-simd.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { WgslBuild } from "./codegen-wgsl/module.ts";
 import { residentPrograms } from "./growth/resident.ts";

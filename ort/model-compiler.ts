@@ -92,6 +92,9 @@ export interface Variant {
 /** Takes the bytes of the weight `name` from `offset` on, which is a multiple of 8. `piece` is valid only during the call. */
 export type WeightSink = (name: string, offset: number, piece: Uint8Array) => void;
 
+/** What `readWeights` throws when a cache has lost a weight of the variants that it gave. The next `compile` makes them anew. */
+export class WeightsLost extends Error {}
+
 /** Compiles one model with one `CompileSettings`. A session calls one method at a time. */
 export interface ModelCompiler {
   /** Rejects if the model is damaged, or has ops that are not supported. */

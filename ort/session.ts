@@ -4,7 +4,14 @@ import { freshSeed } from "../runtime/seed.ts";
 import { Storage } from "../runtime/storage.ts";
 import { checkedFeeds, type Feed } from "./feeds.ts";
 import type { OrtEnv } from "./index.ts";
-import type { ModelCompiler, ModelPorts, ModelSource, Port, Variant } from "./model-compiler.ts";
+import {
+  type ModelCompiler,
+  type ModelPorts,
+  type ModelSource,
+  type Port,
+  type Variant,
+  WeightsLost,
+} from "./model-compiler.ts";
 import { openCompiler } from "./open-compiler.ts";
 import {
   checkSupported,
@@ -58,7 +65,13 @@ class CompiledModel {
   /** Compiles for a run with `feeds`, or for the usual runs. */
   async compile(feeds?: readonly Feed[]): Promise<void> {
     const variants = await this.#compiler.compile(feeds?.map((feed) => feed.toRequest()));
-    const executables = await this.#provider.load(variants, this.#compiler);
+    let executables: Executable[];
+    try {
+      executables = await this.#provider.load(variants, this.#compiler);
+    } catch (error) {
+      if (error instanceof WeightsLost) return this.compile(feeds);
+      throw error;
+    }
     this.#variants.unshift(
       ...variants.map(({ inputs, conditions, takesSeed }, i) => ({
         inputs,

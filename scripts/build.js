@@ -1,10 +1,11 @@
-// Builds dist/: first the worker, the runtimes that artefacts carry and the viewer's page, as text, and then the package.
+// Builds dist/: first the workers, the runtimes that artefacts carry and the viewer's page, as text, and then the package.
 import { execFileSync } from "node:child_process";
 import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
+import { buildCompilerWorker } from "./build-compiler-worker.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -52,6 +53,8 @@ export const PAGE_SCRIPT: string = ${page("main.ts")};
 export const PAGE_STYLE: string = ${page("style.css")};
 `,
 );
+
+buildCompilerWorker(root);
 
 const manifest = createRequire(import.meta.url).resolve("typescript/package.json");
 const tsc = join(dirname(manifest), JSON.parse(readFileSync(manifest, "utf8")).bin.tsc);

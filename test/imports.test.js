@@ -61,6 +61,7 @@ const PACKAGES = {
     "formats/checkpoint",
     "formats/onnx/file.ts",
     "ort/compiler/disk.ts",
+    "ort/node",
     "formats/tensorflow/load.ts",
   ],
   "@huggingface/tokenizers": ["examples/chat"],

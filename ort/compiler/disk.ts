@@ -1,41 +1,58 @@
-import { closeSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { openFile } from "../../formats/bytes/disk.ts";
+import { closeSync, fstatSync, openSync } from "node:fs";
+import { fill } from "../../formats/bytes/disk.ts";
 import type { RandomAccess } from "../../formats/bytes/random-access.ts";
-import type { ExternalFiles } from "../../formats/onnx/external.ts";
 import { filesBeside } from "../../formats/onnx/file.ts";
+import { changedFile, type DiskHandle, stampOf } from "../open-file.ts";
 
 // The files of a model in Node. The `browser` field of package.json keeps this module out of a page's bundle.
 
-const pathOf = (location: string): string => (/^file:/i.test(location) ? fileURLToPath(location) : location);
+function isCurrent({ descriptor, stamp }: DiskHandle): boolean {
+  try {
+    return stampOf(fstatSync(descriptor)) === stamp;
+  } catch {
+    return false;
+  }
+}
 
-/** Files that stay open, so that they can be read again after they have been deleted or replaced. */
-export class OpenFiles {
+/** Reads the files that a session holds open. If one has been written to, its weights would not be those of the session. */
+export class DiskReader {
+  readonly #handles: DiskHandle[] = [];
+  /** The descriptors that were opened here. */
   readonly #descriptors: number[] = [];
 
-  open(location: string): RandomAccess {
-    return openFile(pathOf(location), this.#descriptors);
-  }
-
-  beside(model: string): ExternalFiles {
-    return filesBeside(pathOf(model), this.#descriptors);
-  }
-
-  /** A copy of `bytes` in a temporary file that has no name, unless there is no room for one. */
-  spill(bytes: Uint8Array): RandomAccess | undefined {
-    let folder: string | undefined;
+  /** A worker of Deno's cannot use the descriptors of another thread. */
+  #reopened(handle: DiskHandle): DiskHandle {
     try {
-      folder = mkdtempSync(join(tmpdir(), "tracefuse-"));
-      const file = join(folder, "model");
-      writeFileSync(file, bytes);
-      return this.open(file);
+      const descriptor = openSync(handle.path, "r");
+      this.#descriptors.push(descriptor);
+      return { ...handle, descriptor };
     } catch {
-      return undefined;
-    } finally {
-      if (folder) rmSync(folder, { recursive: true, force: true });
+      throw changedFile(handle.path);
     }
+  }
+
+  open(given: DiskHandle): RandomAccess {
+    const handle = isCurrent(given) ? given : this.#reopened(given);
+    if (!isCurrent(handle)) throw changedFile(handle.path);
+    this.#handles.push(handle);
+    return {
+      length: fstatSync(handle.descriptor).size,
+      subarray(begin, end) {
+        const bytes = new Uint8Array(Math.max(end - begin, 0));
+        if (!fill(bytes, handle.descriptor, begin)) throw changedFile(handle.path);
+        return bytes;
+      },
+    };
+  }
+
+  /** A file of external data in the folder of the file `model`. */
+  openBeside(model: string, location: string, subject: string): { file: RandomAccess; stamp: string } {
+    const file = filesBeside(model, this.#descriptors)(location, subject);
+    return { file, stamp: stampOf(fstatSync(this.#descriptors.at(-1) as number)) };
+  }
+
+  checkUnchanged(): void {
+    for (const handle of this.#handles) if (!isCurrent(handle)) throw changedFile(handle.path);
   }
 
   close(): void {

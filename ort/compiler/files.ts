@@ -3,104 +3,84 @@ import type { ImportedModel } from "../../formats/imported/model.ts";
 import type { ExternalFiles } from "../../formats/onnx/external.ts";
 import { openOnnx } from "../../formats/onnx/model.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import type { ModelFile, ModelSource } from "../model-compiler.ts";
-import type { OpenFiles } from "./disk.ts";
+import { plainPath } from "../kept-source.ts";
+import type { FileHandle } from "../open-file.ts";
+import type { PostedSource } from "../worker/protocol.ts";
+import type { DiskReader } from "./disk.ts";
 
-// A later variant needs the model again. So its files are kept, but outside the JavaScript heap: as open files, or as Blobs.
+// A file is read a part at a time, each into a buffer of its own that becomes a tensor. So it is never in memory twice.
 
-/** A file that is smaller is not worth a temporary file. */
-const LEAST_SPILLED_BYTES = 2 ** 20;
+/** Only a browser's workers have it. */
+declare const FileReaderSync: (new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer }) | undefined;
 
-type Reader = () => Promise<RandomAccess>;
+// Reading any part of a Blob is a round trip to another process, and a model has thousands of small parts.
+const READ_AHEAD_BYTES = 2 ** 16;
 
-const plainPath = (path: string): string => path.replace(/^(?:\.\/)+/, "");
-
-const bytesOf = async (blob: Blob): Promise<Uint8Array> => new Uint8Array(await blob.arrayBuffer());
-
-/** The parts of `bytes` as copies, which the reader of a model may keep and change. */
-const copying = (bytes: RandomAccess): RandomAccess =>
-  bytes instanceof Uint8Array
-    ? { length: bytes.length, subarray: (begin, end) => new Uint8Array(bytes.subarray(begin, end)) }
-    : bytes;
-
-const readerOf =
-  (file: RandomAccess | Blob): Reader =>
-  async () =>
-    file instanceof Blob ? bytesOf(file) : file;
-
-/** `file` in a form that stays as it is now. */
-async function kept(file: ModelFile, disk: OpenFiles | undefined): Promise<RandomAccess | Blob> {
-  if (typeof file === "string") return (disk as OpenFiles).open(file);
-  const size = file instanceof Blob ? file.size : file.length;
-  // Node holds a Blob in memory.
-  const spilled = disk && size >= LEAST_SPILLED_BYTES && disk.spill(file instanceof Blob ? await bytesOf(file) : file);
-  if (spilled) return spilled;
-  if (file instanceof Blob) return file;
-  // A Blob cannot be made of shared memory.
-  return new Blob([(file.buffer instanceof ArrayBuffer ? file : new Uint8Array(file)) as Uint8Array<ArrayBuffer>]);
+function withReadAhead(length: number, read: (begin: number, end: number) => Uint8Array): RandomAccess {
+  let start = 0;
+  let ahead: Uint8Array = new Uint8Array();
+  return {
+    length,
+    subarray(begin, wantedEnd) {
+      const end = Math.min(wantedEnd, length);
+      if (end - begin > READ_AHEAD_BYTES) return read(begin, end);
+      if (begin < start || end > start + ahead.length) {
+        start = begin;
+        ahead = read(begin, Math.min(begin + READ_AHEAD_BYTES, length));
+      }
+      return ahead.slice(begin - start, end - start);
+    },
+  };
 }
 
-/** The files of a model, which can be read any number of times. */
-export class ModelFiles {
-  readonly #name: string;
-  readonly #disk: OpenFiles | undefined;
-  readonly #beside: ExternalFiles | undefined;
-  #model!: Reader;
-  /** The files of external data, by path. */
-  readonly #external = new Map<string, Reader>();
+const copying = (bytes: Uint8Array): RandomAccess => ({
+  length: bytes.length,
+  subarray: (begin, end) => new Uint8Array(bytes.subarray(begin, end)),
+});
 
-  private constructor(path: string | undefined, disk: OpenFiles | undefined) {
-    this.#name = path ?? "The model";
-    this.#disk = disk;
-    this.#beside = path === undefined ? undefined : disk?.beside(path);
+async function randomAccess(handle: FileHandle, disk: DiskReader | undefined): Promise<RandomAccess> {
+  if (handle instanceof Uint8Array) return copying(handle);
+  if (!(handle instanceof Blob)) {
+    const file = (disk as DiskReader).open(handle);
+    return withReadAhead(file.length, file.subarray);
   }
+  if (typeof FileReaderSync === "undefined") return copying(new Uint8Array(await handle.arrayBuffer()));
+  const reader = new FileReaderSync();
+  return withReadAhead(handle.size, (begin, end) => new Uint8Array(reader.readAsArrayBuffer(handle.slice(begin, end))));
+}
 
-  static async open({ model, externalData }: ModelSource): Promise<ModelFiles> {
-    const disk = globalThis.process?.versions?.node ? new (await import("./disk.ts")).OpenFiles() : undefined;
-    const files = new ModelFiles(typeof model === "string" ? model : undefined, disk);
-    try {
-      files.#model = readerOf(await kept(model, disk));
-      for (const [path, file] of Object.entries(externalData)) {
-        files.#external.set(plainPath(path), readerOf(await kept(file, disk)));
-      }
-      return files;
-    } catch (error) {
-      files.close();
-      throw error;
+function missingFile(location: string, subject: string): never {
+  const option = `externalData: [{ path: ${JSON.stringify(location)}, data }]`;
+  throw new TracefuseError("file-not-found", `${subject} is stored in the file "${location}". Pass ${option}.`);
+}
+
+/** The model, and the stamps of the files that were found beside it. Throws if it has ops that are not supported. */
+export async function readModel(source: PostedSource): Promise<{ model: ImportedModel; beside: Map<string, string> }> {
+  const { path, externalData } = source;
+  const isOnDisk = path !== undefined || [source.model, ...externalData.values()].some((file) => "descriptor" in file);
+  const disk = isOnDisk ? new (await import("./disk.ts")).DiskReader() : undefined;
+  const external = new Map<string, RandomAccess>();
+  const beside = new Map<string, string>();
+  const externalFile: ExternalFiles = (location, subject) => {
+    const plain = plainPath(location);
+    if (!external.has(plain)) {
+      if (!disk || path === undefined) missingFile(location, subject);
+      const { file, stamp } = disk.openBeside(path, location, subject);
+      external.set(plain, file);
+      beside.set(plain, stamp);
     }
-  }
-
-  /** Throws if the model has ops that are not supported. */
-  async read(): Promise<ImportedModel> {
-    const external = new Map<string, RandomAccess>();
-    for (const [path, read] of this.#external) external.set(path, copying(await read()));
-    const externalFile: ExternalFiles = (location, subject) => {
-      const path = plainPath(location);
-      const file = external.get(path) ?? this.#openBeside(location, subject);
-      external.set(path, file);
-      return file;
-    };
-    const file = openOnnx(await this.#model(), this.#name, externalFile);
-    try {
-      file.checkOps();
-      return file.model();
-    } finally {
-      // The model's nodes refer to `externalFile`, but have read all that they need.
-      external.clear();
-    }
-  }
-
-  #openBeside(location: string, subject: string): RandomAccess {
-    if (!this.#beside) {
-      const option = `externalData: [{ path: ${JSON.stringify(location)}, data }]`;
-      throw new TracefuseError("file-not-found", `${subject} is stored in the file "${location}". Pass ${option}.`);
-    }
-    const file = this.#beside(location, subject);
-    this.#external.set(plainPath(location), readerOf(file));
-    return file;
-  }
-
-  close(): void {
-    this.#disk?.close();
+    return external.get(plain) as RandomAccess;
+  };
+  try {
+    for (const [location, handle] of externalData) external.set(location, await randomAccess(handle, disk));
+    const file = openOnnx(await randomAccess(source.model, disk), path ?? "The model", externalFile);
+    file.checkOps();
+    const model = file.model();
+    disk?.checkUnchanged();
+    return { model, beside };
+  } finally {
+    // The model's nodes refer to `externalFile`, but have read all that they need.
+    external.clear();
+    disk?.close();
   }
 }

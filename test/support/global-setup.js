@@ -5,6 +5,8 @@ import { chromiumPath, gpuEnvironment } from "./gpu.js";
  * sets, runs every op test on WebGPU too, and fails if it cannot.
  */
 export default function setup() {
+  // No test, and no process that one starts, may write to the user's cache.
+  process.env.TRACEFUSE_CACHE = "false";
   const wanted = process.env.TRACEFUSE_GPU;
   const environment = wanted === "off" ? undefined : gpuEnvironment();
   if (wanted === "required" && !(environment && chromiumPath))

@@ -1,0 +1,52 @@
+import type { OpenFile } from "../open-file.ts";
+
+/** What one model takes in a store. */
+export interface Usage {
+  readonly model: string;
+  readonly bytes: number;
+  /** When it was last touched, in milliseconds since 1970. */
+  readonly lastUsed: number;
+}
+
+/**
+ * Where a cache keeps its files, grouped by model. Models and files are both named by `sha256`. Other processes may
+ * use the store at the same time, and any method may fail.
+ */
+export interface Store {
+  open(model: string, name: string): Promise<OpenFile | undefined>;
+  /** Readers see the whole file or none of it. */
+  write(model: string, name: string, pieces: AsyncIterable<Uint8Array>): Promise<void>;
+  /** Notes that the model was used now. */
+  touch(model: string): Promise<void>;
+  remove(model: string): Promise<void>;
+  usage(): Promise<Usage[]>;
+  /** The most bytes that it should hold. */
+  limit(): Promise<number>;
+}
+
+export const MOST_BYTES = 4 * 2 ** 30;
+
+// Making room looks at every model, so very many small ones would make each compilation slow.
+const MOST_MODELS = 128;
+
+/** What a model's folder or cache is called. Nothing with another name is ever removed. */
+export const groupName = (model: string): string => `tracefuse-ort-${model}`;
+
+export const modelOfGroup = (name: string): string | undefined => /^tracefuse-ort-([0-9a-f]{64})$/.exec(name)?.[1];
+
+/** Removes the models that were used longest ago, other than `kept`, until `bytes` more fit. Gives whether they do. */
+export async function makeRoom(store: Store, bytes: number, kept: string): Promise<boolean> {
+  const models = await store.usage();
+  const limit = await store.limit();
+  const others = models.filter(({ model }) => model !== kept).sort((a, b) => a.lastUsed - b.lastUsed);
+  const total = (list: readonly Usage[]): number => list.reduce((sum, usage) => sum + usage.bytes, 0);
+  let excess = total(models) + bytes - limit;
+  // Nothing is evicted for what would not fit anyway.
+  if (excess > total(others)) return false;
+  for (const [removed, other] of others.entries()) {
+    if (excess <= 0 && others.length - removed < MOST_MODELS) break;
+    await store.remove(other.model);
+    excess -= other.bytes;
+  }
+  return true;
+}

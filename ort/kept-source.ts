@@ -1,0 +1,96 @@
+import type { Entries } from "./cache/entries.ts";
+import { hashFile } from "./cache/hash.ts";
+import type { ModelFile, ModelSource } from "./model-compiler.ts";
+import { copyToMemory, type DiskHandle, type OpenFile, openBlob, openBytes } from "./open-file.ts";
+import type { Platform } from "./platform.ts";
+import type { PostedSource } from "./worker/protocol.ts";
+
+// A later variant needs the model again, but the caller may change its bytes or delete its file once `create` has resolved.
+// So a session keeps the files, outside memory where it can: a path as an open file, and bytes as a copy in the cache.
+
+/** A file of up to this size is simply kept in memory. */
+const SMALL_BYTES = 2 ** 20;
+
+/** The key of the model's own file among those of external data. No path is like it. */
+const MODEL = "\0";
+
+export const plainPath = (path: string): string => path.replace(/^(?:\.\/)+/, "");
+
+const diskHandleOf = ({ handle }: OpenFile): DiskHandle | undefined => ("descriptor" in handle ? handle : undefined);
+
+function open(file: ModelFile, platform: Platform): OpenFile | Promise<OpenFile> {
+  if (typeof file === "string") return platform.openPath(file);
+  return file instanceof Blob ? openBlob(file) : openBytes(file);
+}
+
+/** The files of one session's model. */
+export class KeptSource {
+  readonly #platform: Platform;
+  readonly #files = new Map<string, OpenFile>();
+  /** Where the model is, if it is a file on disk. */
+  #path: string | undefined;
+
+  private constructor(platform: Platform) {
+    this.#platform = platform;
+  }
+
+  /** It reads the caller's bytes where they are, until `keep` has resolved. */
+  static async open({ model, externalData }: ModelSource, platform: Platform): Promise<KeptSource> {
+    const source = new KeptSource(platform);
+    try {
+      const own = await open(model, platform);
+      source.#set(MODEL, own);
+      source.#path = diskHandleOf(own)?.path;
+      if (own.size <= SMALL_BYTES) source.#set(MODEL, await copyToMemory(own));
+      for (const [path, file] of Object.entries(externalData)) source.#set(plainPath(path), await open(file, platform));
+      return source;
+    } catch (error) {
+      source.close();
+      throw error;
+    }
+  }
+
+  #set(path: string, file: OpenFile): void {
+    const old = this.#files.get(path);
+    if (old !== file) old?.close();
+    this.#files.set(path, file);
+  }
+
+  /** Text that is equal for two sources with the same contents. */
+  async fingerprint(): Promise<string> {
+    const hashes: string[][] = [];
+    for (const [path, file] of this.#files) hashes.push([path, await hashFile(file)]);
+    return JSON.stringify(hashes.sort());
+  }
+
+  /** Replaces what the caller could change by copies, in `cache` if it has room. */
+  async keep(cache: Entries | undefined): Promise<void> {
+    for (const [path, file] of this.#files) {
+      if (diskHandleOf(file)) continue;
+      if (file.size <= SMALL_BYTES) this.#set(path, await copyToMemory(file));
+      else this.#set(path, (await cache?.copyOf(`file ${path}`, file)) ?? (await this.#platform.copy(file)));
+    }
+  }
+
+  /** Opens a file of external data in the model's folder. It belongs to the caller, who may `add` it. */
+  async openBeside(location: string): Promise<OpenFile> {
+    if (this.#path === undefined) throw new Error("The model is in no folder.");
+    return this.#platform.openPath(location, this.#path);
+  }
+
+  add(location: string, file: OpenFile): void {
+    this.#set(location, file);
+  }
+
+  toPosted(): PostedSource {
+    const handles = new Map([...this.#files].map(([path, { handle }]) => [path, handle]));
+    const model = (this.#files.get(MODEL) as OpenFile).handle;
+    handles.delete(MODEL);
+    return { path: this.#path, model, externalData: handles };
+  }
+
+  close(): void {
+    for (const file of this.#files.values()) file.close();
+    this.#files.clear();
+  }
+}

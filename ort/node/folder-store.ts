@@ -1,0 +1,80 @@
+import { lstat, mkdir, readdir, rename, rm, rmdir, utimes, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { groupName, MOST_BYTES, modelOfGroup, type Store, type Usage } from "../cache/store.ts";
+import type { OpenFile } from "../open-file.ts";
+import { openDiskFile } from "./disk-file.ts";
+
+// Each model has a folder, whose time of change says when the model was last used. A file is written under a name of its
+// own and then renamed, so processes need no lock.
+
+/** A finished file, or one that is being written or whose writer was stopped. */
+const OWN_FILE = /^[0-9a-f]{64}\.(?:bin|[0-9a-f-]{36}\.part)$/;
+
+/** For what another process may have removed meanwhile. */
+const nothing = (): undefined => undefined;
+
+export class FolderStore implements Store {
+  readonly #root: string;
+  readonly #limit: number;
+
+  constructor(root: string, limit = MOST_BYTES) {
+    this.#root = root;
+    this.#limit = limit;
+  }
+
+  #folder(model: string): string {
+    return join(this.#root, groupName(model));
+  }
+
+  async #files(model: string): Promise<string[]> {
+    const folder = this.#folder(model);
+    const names = (await readdir(folder).catch(nothing)) ?? [];
+    return names.filter((name) => OWN_FILE.test(name)).map((name) => join(folder, name));
+  }
+
+  open(model: string, name: string): Promise<OpenFile | undefined> {
+    return openDiskFile(join(this.#folder(model), `${name}.bin`)).catch(nothing);
+  }
+
+  async write(model: string, name: string, pieces: AsyncIterable<Uint8Array>): Promise<void> {
+    const folder = this.#folder(model);
+    const unfinished = join(folder, `${name}.${crypto.randomUUID()}.part`);
+    // The cache holds weights, which may be private.
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    try {
+      await writeFile(unfinished, pieces, { flag: "wx" });
+      await rename(unfinished, join(folder, `${name}.bin`));
+    } catch (error) {
+      await rm(unfinished, { force: true });
+      throw error;
+    }
+  }
+
+  touch(model: string): Promise<void> {
+    const now = new Date();
+    return utimes(this.#folder(model), now, now);
+  }
+
+  async remove(model: string): Promise<void> {
+    await Promise.all((await this.#files(model)).map((file) => rm(file, { force: true })));
+    // It stays if it holds anything else.
+    await rmdir(this.#folder(model)).catch(nothing);
+  }
+
+  async usage(): Promise<Usage[]> {
+    const entries = (await readdir(this.#root, { withFileTypes: true }).catch(nothing)) ?? [];
+    const models = entries.flatMap((entry) => (entry.isDirectory() && modelOfGroup(entry.name)) || []);
+    const statsOf = (path: string) => lstat(path).catch(nothing);
+    return Promise.all(
+      models.map(async (model) => {
+        const files = await Promise.all((await this.#files(model)).map(statsOf));
+        const bytes = files.reduce((sum, stats) => sum + (stats?.size ?? 0), 0);
+        return { model, bytes, lastUsed: (await statsOf(this.#folder(model)))?.mtimeMs ?? 0 };
+      }),
+    );
+  }
+
+  async limit(): Promise<number> {
+    return this.#limit;
+  }
+}

@@ -1,0 +1,81 @@
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { dirname, isAbsolute, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { Worker } from "node:worker_threads";
+import { TracefuseError } from "../../runtime/errors.ts";
+import { copiedPieces, copyToMemory, type OpenFile } from "../open-file.ts";
+import type { Platform } from "../platform.ts";
+import { openDiskFile } from "./disk-file.ts";
+import { FolderStore } from "./folder-store.ts";
+
+// The platform of Node, Bun and Deno.
+
+const pathOf = (location: string): string => (/^file:/i.test(location) ? fileURLToPath(location) : location);
+
+function userCacheFolder(): string {
+  const { XDG_CACHE_HOME, LOCALAPPDATA } = process.env;
+  if (XDG_CACHE_HOME && isAbsolute(XDG_CACHE_HOME)) return XDG_CACHE_HOME;
+  if (process.platform === "win32" && LOCALAPPDATA) return LOCALAPPDATA;
+  // Deno needs a further permission for `homedir`.
+  return join(process.env.HOME || homedir(), process.platform === "darwin" ? "Library/Caches" : ".cache");
+}
+
+async function openPath(given: string, beside?: string): Promise<OpenFile> {
+  const path = beside === undefined ? pathOf(given) : join(dirname(beside), given);
+  try {
+    return await openDiskFile(resolve(path));
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ENOTDIR") throw new TracefuseError("file-not-found", `${path} does not exist.`);
+    const reason = code === "EISDIR" ? `${path} is a folder, not a file.` : `Cannot read ${path}: ${message}.`;
+    throw new TracefuseError("invalid-file", reason);
+  }
+}
+
+/** A copy of `file` in a temporary file that has no name, so that nothing is left of it however the process ends. */
+async function copyToTemporaryFile(file: OpenFile): Promise<OpenFile> {
+  const folder = await mkdtemp(join(tmpdir(), "tracefuse-"));
+  try {
+    const path = join(folder, "model");
+    await writeFile(path, copiedPieces(file));
+    return await openDiskFile(path);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** The modules that the bundled compiler requires. Not every host gives a worker `require`. */
+const REQUIRED = ["node:fs", "node:path", "node:util"];
+
+const workerScript = (source: string): string => `
+  Promise.all(${JSON.stringify(["node:worker_threads", ...REQUIRED])}.map((name) => import(name))).then(([threads, ...modules]) => {
+    const require = (name) => modules[${JSON.stringify(REQUIRED)}.indexOf(name)];
+    ${source}.serve(threads.parentPort);
+  })`;
+
+export const node: Platform = {
+  store(folder = process.env.TRACEFUSE_CACHE) {
+    if (/^(?:false|off|0)$/i.test(folder ?? "")) return undefined;
+    const isUsual = !folder || /^(?:true|on|1)$/i.test(folder);
+    return new FolderStore(isUsual ? join(userCacheFolder(), "tracefuse", "ort") : resolve(pathOf(folder)));
+  },
+
+  openPath,
+
+  // A worker of Deno's cannot use this thread's descriptors, so it could not read a file that has no name.
+  copy: (file) =>
+    "Deno" in globalThis ? copyToMemory(file) : copyToTemporaryFile(file).catch(() => copyToMemory(file)),
+
+  spawn(source, { onMessage, onFailure }) {
+    const worker = new Worker(workerScript(source), { eval: true, execArgv: [] });
+    worker.on("message", onMessage);
+    worker.on("error", (error) => onFailure(error.message));
+    worker.on("exit", () => onFailure("it has ended"));
+    return {
+      send: (message) => worker.postMessage(message),
+      keepAlive: (wanted) => (wanted ? worker.ref() : worker.unref()),
+      stop: () => void worker.terminate(),
+    };
+  },
+};

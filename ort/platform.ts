@@ -1,0 +1,69 @@
+import { BrowserStore } from "./cache/browser-store.ts";
+import type { Store } from "./cache/store.ts";
+import { type OpenFile, openBlob } from "./open-file.ts";
+import { mapFewAtOnce, piecesOf } from "./pieces.ts";
+
+/** A worker of any host. */
+export interface Thread {
+  send(message: unknown): void;
+  /** Whether it keeps a process from ending. */
+  keepAlive(wanted: boolean): void;
+  stop(): void;
+}
+
+export interface ThreadEvents {
+  onMessage(message: unknown): void;
+  onFailure(reason: string): void;
+}
+
+/** What differs between a browser and Node, Bun or Deno. */
+export interface Platform {
+  /** The cache, if there is one. `folder` is undefined for the usual place. It may throw where access is forbidden. */
+  store(folder: string | undefined): Store | undefined;
+  /** Opens the file at `path`, which may be relative to the folder of the file `beside`. */
+  openPath(path: string, beside?: string): Promise<OpenFile>;
+  /** A copy of `file` that only the caller has, outside the JavaScript heap if that can be. */
+  copy(file: OpenFile): Promise<OpenFile>;
+  /** Runs `source`, an expression, on a worker, and passes the worker's port to its method `serve`. */
+  spawn(source: string, events: ThreadEvents): Thread;
+}
+
+const browser: Platform = {
+  // A page that is not served securely has neither Cache Storage nor Web Crypto.
+  store: () => (globalThis.caches && globalThis.crypto?.subtle ? new BrowserStore() : undefined),
+
+  openPath: (path) => Promise.reject(new Error(`A browser cannot open the path ${path}.`)),
+
+  // A browser keeps a Blob in another process, and moves it to disk when memory is short.
+  async copy(file) {
+    if (file.handle instanceof Blob) return file;
+    const toBlob = (bytes: Uint8Array): Blob => new Blob([new Uint8Array(bytes)]);
+    const parts = await mapFewAtOnce(piecesOf(file.size), ([begin, end]) => file.read(begin, end, toBlob));
+    return openBlob(new Blob(parts));
+  },
+
+  spawn(source, { onMessage, onFailure }) {
+    const url = URL.createObjectURL(new Blob([source, ".serve(self)"], { type: "text/javascript" }));
+    const worker = new Worker(url, { name: "tracefuse compiler" });
+    worker.onmessage = ({ data }) => onMessage(data);
+    worker.onmessageerror = () => onFailure("its answer could not be received");
+    worker.onerror = (event) => {
+      event.preventDefault();
+      onFailure(event.message ?? "it was not allowed to start");
+    };
+    return {
+      send: (message) => worker.postMessage(message),
+      keepAlive() {},
+      stop() {
+        worker.terminate();
+        URL.revokeObjectURL(url);
+      },
+    };
+  },
+};
+
+export async function currentPlatform(): Promise<Platform> {
+  if (!globalThis.process?.versions?.node) return browser;
+  // The `browser` field of package.json empties this module in a page's bundle, which Electron may run.
+  return (await import("./node/index.ts")).node ?? browser;
+}

@@ -1,0 +1,45 @@
+import type { ErrorCode } from "../../runtime/errors.ts";
+import type { CompileSettings, ModelPorts, RequestedInput, Variant } from "../model-compiler.ts";
+import type { FileHandle } from "../open-file.ts";
+
+// The messages between a session and the compiler's worker.
+
+export interface PostedSource {
+  /** Where the model is, if it is a file on disk. External data that is not given is looked for beside it. */
+  readonly path: string | undefined;
+  readonly model: FileHandle;
+  readonly externalData: ReadonlyMap<string, FileHandle>;
+}
+
+export interface OpenedModel {
+  readonly ports: ModelPorts;
+  /** The stamp of each file of external data that was found beside the model, by its location. */
+  readonly beside: ReadonlyMap<string, string>;
+}
+
+/** What the worker does for a model, which is known by a number. */
+export interface Calls {
+  open(model: number, source: PostedSource, settings: CompileSettings): Promise<OpenedModel>;
+  compile(model: number, inputs: readonly RequestedInput[] | undefined): Promise<Variant[]>;
+  /** A weight of the last `compile`, as kernels read it. */
+  pack(model: number, name: string): Promise<Uint8Array<ArrayBuffer>>;
+  close(model: number): Promise<void>;
+}
+
+export type Request =
+  | { readonly id: number; readonly call: keyof Calls; readonly args: readonly unknown[] }
+  | { readonly binaryen: WebAssembly.Module };
+
+/** An error. Posting it as it is would lose its class and its code. */
+export interface Failure {
+  readonly code: ErrorCode | undefined;
+  readonly message: string;
+  readonly stack: string | undefined;
+}
+
+export type Reply = "ready" | { readonly id: number; readonly result?: unknown; readonly failure?: Failure };
+
+export interface WorkerPort {
+  onmessage: ((event: { data: Request }) => void) | null;
+  postMessage(reply: Reply, transfer?: ArrayBuffer[]): void;
+}
