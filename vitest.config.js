@@ -26,6 +26,8 @@ const LONG_SUITES = [
   "hosts/faults",
   "hosts/library",
   "hosts/switch",
+  "ort/memory",
+  "ort/reference-models",
   "runtime/large-memory",
   "runtime/large-weights",
   "runtime/scale",
@@ -42,6 +44,7 @@ export default defineConfig({
       { find: /^tracefuse\/io$/, replacement: source("formats/io.ts") },
       { find: /^tracefuse\/onnx$/, replacement: source("formats/onnx.ts") },
       { find: /^tracefuse\/node$/, replacement: source("formats/node.ts") },
+      { find: /^tracefuse\/ort$/, replacement: source("ort/index.ts") },
     ],
   },
   test: {

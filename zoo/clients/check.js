@@ -31,7 +31,7 @@ function runInNode(project, task, threads) {
   const child = fork(
     join(project.folder, "clients/hosts/node.js"),
     [JSON.stringify({ task: programOf(task), threads, folders })],
-    // Code that an earlier build of the same version cached must not be what is checked.
+    // A cache in the new project, so that the compiler runs, and the cache of the user is left alone.
     { stdio: ["ignore", 2, 2, "ipc"], env: { ...process.env, TRACEFUSE_CACHE: join(BUILD, "project/cache") } },
   );
   return new Promise((resolve, reject) => {
