@@ -158,8 +158,9 @@ describe.skipIf(!chromiumPath)("in a page whose project has ONNX Runtime Web", (
     writeFileSync(file, recipe("js", "webpack.config.js"));
     const { default: config } = await import(pathToFileURL(file));
     const webpack = promisify(createRequire(import.meta.url)("webpack"));
+    const place = { context: project, output: { path: join(project, "dist") } };
     // Minifying would only take time.
-    const stats = await webpack({ ...config, context: project, mode: "production", optimization: { minimize: false } });
+    const stats = await webpack({ ...config, ...place, mode: "production", optimization: { minimize: false } });
     expect(stats.toJson({ all: false, errors: true }).errors).toEqual([]);
     await expectBuiltPage(project);
   });
