@@ -32,9 +32,11 @@ const SCENARIOS = {
   /** A session that is made from bytes, which the program then drops. An unread output outlives it. */
   async weights(megabytes, threads) {
     const options = { intraOpNumThreads: threads };
-    await (await ort.InferenceSession.create(lookUp(1), options)).release();
+    // In a function of its own, since one that waits would keep the bytes alive.
+    const create = (size) => ort.InferenceSession.create(lookUp(size), options);
+    await (await create(1)).release();
     const start = await settled();
-    const session = await ort.InferenceSession.create(lookUp(megabytes), options);
+    const session = await create(megabytes);
     const { y } = await session.run({ ids });
     const created = (await settled()) - start;
     await session.release();
