@@ -79,3 +79,9 @@ export function checkSupported({ optimizedModelFilePath }: SessionOptions): void
   if (!optimizedModelFilePath) return;
   throw new TracefuseError("unsupported", "optimizedModelFilePath is not supported: there is no optimized ONNX model.");
 }
+
+/** The `logSeverityLevel` of a warning. */
+const WARNING = 2;
+
+export const showsWarnings = ({ logSeverityLevel }: SessionOptions, { logLevel }: Env): boolean =>
+  logSeverityLevel === undefined ? logLevel !== "error" && logLevel !== "fatal" : logSeverityLevel <= WARNING;

@@ -20,6 +20,7 @@ import {
   providersOf,
   requestedThreads,
   type SessionOptions,
+  showsWarnings,
   staysOnGpu,
 } from "./options.ts";
 import { sharedDevice } from "./providers/device.ts";
@@ -83,8 +84,12 @@ class CompiledModel {
     for (const { executable } of this.#variants.splice(Math.max(MOST_VARIANTS, variants.length))) executable.release();
   }
 
-  /** A variant for `feeds`, if there is one already. */
-  find(feeds: readonly Feed[]): Match | undefined {
+  /** A variant for `feeds`, if one can run at once. */
+  ready(feeds: readonly Feed[]): Match | undefined {
+    return this.#provider.isReady ? this.#find(feeds) : undefined;
+  }
+
+  #find(feeds: readonly Feed[]): Match | undefined {
     for (const [position, variant] of this.#variants.entries()) {
       const sizes = bindSizes(variant, feeds);
       if (!sizes) continue;
@@ -96,9 +101,10 @@ class CompiledModel {
 
   /** A variant for `feeds`, which is compiled if need be. */
   async obtain(feeds: readonly Feed[]): Promise<Match> {
-    await this.#provider.readBack(feeds);
-    if (!this.find(feeds)) await this.compile(feeds);
-    const match = this.find(feeds);
+    await this.#provider.getReady();
+    if (!this.#find(feeds)) await this.#provider.readBack(feeds);
+    if (!this.#find(feeds)) await this.compile(feeds);
+    const match = this.#find(feeds);
     if (match) return match;
     throw new Error("The compiler gave no variant that serves these inputs.");
   }
@@ -168,7 +174,7 @@ class Session implements InferenceSessionHandler {
     };
     try {
       // A run that need not wait reads the caller's arrays where they are.
-      const match = this.#queue ? undefined : model.find(feeds);
+      const match = this.#queue ? undefined : model.ready(feeds);
       if (!match) for (const feed of feeds) feed.snapshot();
       const started = match ? execute(match) : this.#afterQueue(model, feeds, options).then(execute);
       const outputs = started instanceof Promise ? await this.#enqueue(started) : started;
@@ -185,7 +191,7 @@ class Session implements InferenceSessionHandler {
   ): Promise<Match> {
     await this.#queue;
     checkNotTerminated(options);
-    return model.find(feeds) ?? model.obtain(feeds);
+    return model.obtain(feeds);
   }
 
   /** Makes later runs wait for `work`. */
@@ -248,12 +254,18 @@ export async function createSession(
   checkSupported(options);
   const choices = providersOf(options);
   const source = await readSource(model, options.externalData);
-  for (const choice of choices.slice(0, -1)) {
+  let passedOver: TracefuseError | undefined;
+  for (const choice of choices) {
     try {
-      return await createOn(choice, source, options, host);
+      const session = await createOn(choice, source, options, host);
+      if (passedOver && showsWarnings(options, host.env)) {
+        console.warn(`tracefuse: this session runs on ${choice.target}, not on ${choices[0].target}. ${passedOver.reason}`);
+      }
+      return session;
     } catch (error) {
       if (!(error instanceof TracefuseError)) throw error;
+      passedOver = error;
     }
   }
-  return createOn(choices[choices.length - 1], source, options, host);
+  throw passedOver;
 }

@@ -32,6 +32,9 @@ export interface Executable {
 export interface Provider {
   /** How many threads its code is to be compiled for. */
   readonly threads: number;
+  /** False while a run would have to do without its threads. */
+  readonly isReady: boolean;
+  getReady(): Promise<void>;
   /** Loads the answer to a `compile`, with those of its weights that are not here yet. */
   load(variants: readonly Variant[], compiler: ModelCompiler): Promise<Executable[]>;
   /** Reads the small feeds that are on a GPU back, since their values may decide a shape. */

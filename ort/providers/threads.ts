@@ -18,28 +18,49 @@ export async function usableThreads(requested: number): Promise<number> {
 }
 
 /** A pool, and the most threads that it serves. */
-export interface SharedPool {
-  readonly pool: Pool;
+class SharedPool {
+  readonly pool = new Pool();
   readonly threads: number;
-  /** Resolves once its workers exist. They are sent only the programs that are loaded from then on. */
-  readonly spawned: Promise<unknown>;
-  isSpawned: boolean;
+  /**
+   * Resolves once its workers have started, have failed to, or have been stopped. A caller must wait for that: a loop of runs
+   * never yields to the event loop, so it would never hear from them.
+   */
+  readonly settled: Promise<void>;
+  isSettled = false;
+  #isStopped = false;
+  #settle!: () => void;
+
+  constructor(threads: number) {
+    this.threads = threads;
+    this.settled = new Promise((resolve) => {
+      this.#settle = resolve;
+    });
+    void this.#start();
+  }
+
+  async #start(): Promise<void> {
+    const { started } = await this.pool.grow(this.threads, importer);
+    if (this.#isStopped) this.pool.shrink(1);
+    await started;
+    this.isSettled = true;
+    this.#settle();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.pool.shrink(1);
+    this.#settle();
+  }
 }
 
 let current: SharedPool | undefined;
 
-/** The pool for a session of `threads`. If it is not the one that a program was loaded with, that must be loaded again. */
+/** The pool for a session of `threads`. If it is not the one that a program was linked with, that must be linked again. */
 export function sharedPool(threads: number): SharedPool {
   if (current && current.threads >= threads) return current;
   stopWorkers();
-  const pool = new Pool();
-  const spawned = pool.grow(threads, importer).then(() => {
-    if (current === shared) shared.isSpawned = true;
-    else pool.shrink(1);
-  });
-  const shared: SharedPool = { pool, threads, spawned, isSpawned: false };
-  current = shared;
-  return shared;
+  current = new SharedPool(threads);
+  return current;
 }
 
 /**
@@ -47,6 +68,6 @@ export function sharedPool(threads: number): SharedPool {
  * work allocates nothing, so it never collects the instances that it has been told to forget.
  */
 export function stopWorkers(): void {
-  current?.pool.shrink(1);
+  current?.stop();
   current = undefined;
 }

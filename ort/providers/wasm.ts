@@ -52,6 +52,7 @@ export class WasmProvider implements Provider {
     /** The addresses of the weights that are new, and that no `setup` computes. */
     const unread = new Map<string, number>();
     try {
+      // The workers start while the weights are read.
       const workers = this.threads > 1 ? sharedPool(this.threads) : undefined;
       for (const variant of variants) {
         const executable = new WasmExecutable(this, variant);
@@ -61,13 +62,21 @@ export class WasmProvider implements Provider {
       const write = (name: string, offset: number, piece: Uint8Array): void =>
         this.heap.view("uint8").set(piece, (unread.get(name) as number) + offset);
       await compiler.readWeights([...unread.keys()], write);
-      await workers?.spawned;
+      await workers?.settled;
       for (const executable of executables) await executable.instantiate(workers?.pool);
       return executables;
     } catch (error) {
       for (const executable of executables) executable.release();
       throw error;
     }
+  }
+
+  get isReady(): boolean {
+    return this.threads === 1 || sharedPool(this.threads).isSettled;
+  }
+
+  async getReady(): Promise<void> {
+    if (this.threads > 1) await sharedPool(this.threads).settled;
   }
 
   async readBack(feeds: readonly Feed[]): Promise<void> {
@@ -142,8 +151,8 @@ class WasmExecutable implements Executable {
   run({ feeds, seed, sizes, outputNames, destinations }: Call): Outputs {
     const { threads, Tensor } = this.#provider;
     const workers = threads > 1 ? sharedPool(threads) : undefined;
-    // Until then the old pool, which has no workers left, runs all the pieces on this thread.
-    if (workers?.isSpawned && workers.pool !== this.#pool) this.#link(workers.pool);
+    // Workers hear only of what is linked after they have started. An old pool has none, and runs every piece on this thread.
+    if (workers?.isSettled && workers.pool !== this.#pool) this.#link(workers.pool);
     const leaves = feeds.map(storageOfFeed);
     const results = this.#function.call(seed ? [...leaves, seed] : leaves, sizes);
     return this.#code.functions[0].outputs.map((slot, i) => {

@@ -28,6 +28,7 @@ const isForGpu = (destination: Destination): boolean =>
 /** A session's own buffers, on a device that other sessions may share. */
 export class GpuProvider implements Provider {
   readonly threads = 1;
+  readonly isReady = true;
   readonly #session: GpuSession;
   readonly #gpu: Gpu;
   readonly #Tensor: TensorClass;
@@ -38,6 +39,8 @@ export class GpuProvider implements Provider {
     this.#session = new GpuSession(this.#gpu);
     this.#Tensor = Tensor;
   }
+
+  async getReady(): Promise<void> {}
 
   async load(variants: readonly Variant[], compiler: ModelCompiler): Promise<Executable[]> {
     const held = variants.map((): string[] => []);

@@ -6,8 +6,9 @@ import { Project, ts } from "ts-morph";
 export const pathOf = (relative) => fileURLToPath(new URL(`../../${relative}`, import.meta.url));
 
 const { exports } = JSON.parse(readFileSync(pathOf("package.json"), "utf8"));
+// The API of tracefuse/ort is that of onnxruntime-common, which documents it.
 const files = Object.entries(exports).flatMap(([name, { types }]) =>
-  types ? [[`tracefuse${name.slice(1)}`, pathOf(types)]] : [],
+  types && name !== "./ort" ? [[`tracefuse${name.slice(1)}`, pathOf(types)]] : [],
 );
 const project = new Project({
   compilerOptions: { module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ESNext, strict: true, types: [] },

@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 import * as web from "onnxruntime-web";
 import entry, { env, InferenceSession, Tensor } from "tracefuse/ort";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { sharedPool } from "../../ort/providers/threads.ts";
 import {
   BOOL,
   externalModel,
@@ -343,12 +344,11 @@ test("sessions share threads, which outlast the release of another session", asy
   const first = await openSession(model, { intraOpNumThreads: 2 });
   const second = await openSession(model, { intraOpNumThreads: 3 });
   for (const sessions of [[first, second], [second]]) {
-    for (let round = 0; round < 10; round++) {
-      for (const session of sessions) {
-        const { y } = await session.run({ x });
-        expect(Buffer.from(y.data.buffer).equals(Buffer.from(expected.data.buffer))).toBe(true);
-      }
-      await new Promise((resolve) => setTimeout(resolve, 20));
+    // Nothing here yields to the event loop, as nothing does in a generation.
+    for (const session of [...sessions, ...sessions]) {
+      const { y } = await session.run({ x });
+      expect(Buffer.from(y.data.buffer).equals(Buffer.from(expected.data.buffer))).toBe(true);
+      expect(sharedPool(2).pool.size).toBe(3);
     }
     await first.release();
   }

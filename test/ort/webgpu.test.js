@@ -1,5 +1,5 @@
 import { Tensor } from "tracefuse/ort";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { hasGpu } from "../support/gpu.js";
 import { FLOAT, FLOAT16, floats, graph, INT64, modelBytes, node, port } from "../support/onnx-graphs.js";
 import { float32, int64, openSession, watchWasm } from "../support/ort.js";
@@ -80,7 +80,10 @@ describe.skipIf(!hasGpu)("the provider webgpu", () => {
     const executionProviders = [{ name: "webgpu", device: globalThis.testDevice }, "wasm"];
     await openSession(appending(), { executionProviders });
     expect(wasm.variants()).toBe(0);
+    const warn = vi.spyOn(console, "warn").mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
     await openSession(appending(DOUBLE), { executionProviders });
+    expect(warn).toHaveBeenCalledWith(expect.stringMatching(/runs on wasm.*float64/s));
     expect(wasm.variants()).toBe(1);
     await expect(onGpu(appending(DOUBLE))).rejects.toThrow(/float64/);
   });

@@ -7,8 +7,9 @@ import { decode, emptyCache } from "./ort-decoder.js";
 
 ort.env.tracefuse.cache = false;
 
-/** The resident memory, once all garbage is gone. */
+/** The resident memory, once all garbage is gone, and the compiler's worker has ended. */
 async function settled() {
+  await new Promise((resolve) => setTimeout(resolve, 2000));
   for (let i = 0; i < 4; i++) {
     globalThis.gc();
     await new Promise((resolve) => setTimeout(resolve, 30));
