@@ -259,7 +259,9 @@ export async function createSession(
     try {
       const session = await createOn(choice, source, options, host);
       if (passedOver && showsWarnings(options, host.env)) {
-        console.warn(`tracefuse: this session runs on ${choice.target}, not on ${choices[0].target}. ${passedOver.reason}`);
+        console.warn(
+          `tracefuse: this session runs on ${choice.target}, not on ${choices[0].target}. ${passedOver.reason}`,
+        );
       }
       return session;
     } catch (error) {

@@ -18,6 +18,26 @@ const mayBeMended = (error: unknown): boolean => error instanceof TracefuseError
 const isLargeAndFixed = ({ shape }: TracedInput): boolean =>
   shape.every((size) => typeof size === "number") && elementCount(shape as number[]) > MOST_FIXED_ELEMENTS;
 
+/**
+ * Traces for the usual sizes, with every flag set to `flag`. A merged decoder's first run gets an empty cache that it does not read,
+ * whose length the file names like that of the encoder's output. So the inputs that a branch leaves unread get sizes of their own.
+ */
+function traceUsual(model: ImportedModel, inputs: readonly TracedInput[], flag: boolean): Traced {
+  const example = { sizes: undefined, flagAt: () => flag };
+  const traced = traceModel(model, inputs, example);
+  if (traced.flags.size === 0 || flag) return traced;
+  const { parameters, operations, results } = traced.graph;
+  const read = new Set([...results, ...operations.flatMap((op) => op.inputs)]);
+  const isUnread = (position: number): boolean => !read.has(parameters[position]);
+  const namesInUse = new Set(inputs.flatMap(({ shape }, i) => (isUnread(i) ? [] : shape)));
+  const isShared = (size: number | string): boolean => typeof size === "string" && namesInUse.has(size);
+  if (!inputs.some(({ shape }, i) => isUnread(i) && shape.some(isShared))) return traced;
+  const apart = inputs.map((input, i) =>
+    isUnread(i) ? { ...input, shape: input.shape.map((size) => (isShared(size) ? `unread ${size}` : size)) } : input,
+  );
+  return traceModel(model, apart, example);
+}
+
 /** The variants for the ranks and sizes that the file declares, and for both values of a flag. None if a run must tell more. */
 export function usualVariants<T>(model: ImportedModel, ports: readonly ModelPort[], build: Build<T>): T[] {
   if (ports.some(({ shape }) => !shape)) return [];
@@ -25,7 +45,7 @@ export function usualVariants<T>(model: ImportedModel, ports: readonly ModelPort
   const variants: T[] = [];
   try {
     for (const value of [false, true]) {
-      const traced = traceModel(model, inputs, { sizes: undefined, flagAt: () => value });
+      const traced = traceUsual(model, inputs, value);
       variants.push(build(traced));
       if (traced.flags.size === 0) break;
     }

@@ -303,6 +303,20 @@ describe("a session compiles", () => {
     expect(wasm.variants()).toBe(1);
   });
 
+  test("both branches of a merged decoder in create, though its first cache is empty", async () => {
+    const first = graph([], [node("Neg", "encoded", "fresh")], "fresh");
+    const later = graph([], [node("Concat", "past,encoded", "joined", { axis: 0 })], "joined");
+    const inputs = [port("encoded", ["n"]), port("past", ["n"]), port("use_cache_branch", [1], BOOL)];
+    const branch = node("If", "use_cache_branch", "y", { else_branch: first, then_branch: later });
+    const wasm = watchWasm();
+    const session = await openSession(modelBytes(graph(inputs, [branch], [port("y", ["m"])])));
+    const step = async (past, flag) =>
+      (await session.run({ encoded: float32([1, 2]), past, use_cache_branch: new Tensor([flag]) })).y;
+    const past = await step(float32([]), false);
+    expect(valuesOf(await step(past, true))).toEqual([-1, -2, 1, 2]);
+    expect(wasm.variants()).toBe(2);
+  });
+
   test("for axes of one name that differ, and for one that broadcasts", async () => {
     const main = graph([port("a", ["n"]), port("b", ["n"])], [node("Add", "a,b", "y")], [port("y", ["n"])]);
     const session = await openSession(modelBytes(main));
