@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 import * as web from "onnxruntime-web";
 import entry, { env, InferenceSession, Tensor } from "tracefuse/ort";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { sharedPool } from "../../ort/providers/threads.ts";
 import {
   BOOL,
   externalModel,
@@ -302,6 +303,20 @@ describe("a session compiles", () => {
     expect(wasm.variants()).toBe(1);
   });
 
+  test("both branches of a merged decoder in create, though its first cache is empty", async () => {
+    const first = graph([], [node("Neg", "encoded", "fresh")], "fresh");
+    const later = graph([], [node("Concat", "past,encoded", "joined", { axis: 0 })], "joined");
+    const inputs = [port("encoded", ["n"]), port("past", ["n"]), port("use_cache_branch", [1], BOOL)];
+    const branch = node("If", "use_cache_branch", "y", { else_branch: first, then_branch: later });
+    const wasm = watchWasm();
+    const session = await openSession(modelBytes(graph(inputs, [branch], [port("y", ["m"])])));
+    const step = async (past, flag) =>
+      (await session.run({ encoded: float32([1, 2]), past, use_cache_branch: new Tensor([flag]) })).y;
+    const past = await step(float32([]), false);
+    expect(valuesOf(await step(past, true))).toEqual([-1, -2, 1, 2]);
+    expect(wasm.variants()).toBe(2);
+  });
+
   test("for axes of one name that differ, and for one that broadcasts", async () => {
     const main = graph([port("a", ["n"]), port("b", ["n"])], [node("Add", "a,b", "y")], [port("y", ["n"])]);
     const session = await openSession(modelBytes(main));
@@ -343,12 +358,11 @@ test("sessions share threads, which outlast the release of another session", asy
   const first = await openSession(model, { intraOpNumThreads: 2 });
   const second = await openSession(model, { intraOpNumThreads: 3 });
   for (const sessions of [[first, second], [second]]) {
-    for (let round = 0; round < 10; round++) {
-      for (const session of sessions) {
-        const { y } = await session.run({ x });
-        expect(Buffer.from(y.data.buffer).equals(Buffer.from(expected.data.buffer))).toBe(true);
-      }
-      await new Promise((resolve) => setTimeout(resolve, 20));
+    // Nothing here yields to the event loop, as nothing does in a generation.
+    for (const session of [...sessions, ...sessions]) {
+      const { y } = await session.run({ x });
+      expect(Buffer.from(y.data.buffer).equals(Buffer.from(expected.data.buffer))).toBe(true);
+      expect(sharedPool(2).pool.size).toBe(3);
     }
     await first.release();
   }
