@@ -5,7 +5,7 @@ import { callInPage, withPage, withPeakMemory, withProfile } from "./browser.js"
 import { compare, programOf } from "./check.js";
 
 /** How long the second visit goes on calling after its first result. */
-const CALLING_SECONDS = 2;
+const CALLING_SECONDS = 6;
 
 async function timeVisits(project, task, threads) {
   const { origin } = await project.site();
