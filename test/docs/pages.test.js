@@ -42,8 +42,8 @@ test("every source file that the docs name exists", () => {
 });
 
 test("docs/architecture.md names no file that has moved or gone", () => {
-  const sources = ["runtime", "compiler", "library", "formats", "cli", "scripts", "test/support"].flatMap((folder) =>
-    readdirSync(join(ROOT, folder), { recursive: true }).map((file) => `/${folder}/${file}`),
+  const sources = ["runtime", "compiler", "library", "formats", "ort", "cli", "scripts", "test/support"].flatMap(
+    (folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((file) => `/${folder}/${file}`),
   );
   const named = textOf("docs/architecture.md").match(/(?<=`)[\w/-]+\.ts(?=`)/g);
   expect(named.filter((file) => !sources.some((source) => source.endsWith(`/${file}`)))).toEqual([]);

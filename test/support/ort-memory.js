@@ -1,5 +1,7 @@
 // Run with --expose-gc, the name of a scenario and its arguments. It prints what the scenario measured, in megabytes.
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import * as ort from "tracefuse/ort";
 import { referencePath } from "../../conformance/shared.js";
 import { FLOAT, graph, INT64, modelBytes, node, port } from "./onnx-graphs.js";
@@ -45,8 +47,11 @@ const SCENARIOS = {
     return { created, released, value: y.data[0], names: session.inputNames };
   },
 
-  /** Keeps every released session and its unread output. */
+  /** Keeps every released session and its unread output. The cache is on, as by default, so only the first round compiles. */
   async rounds(count, threads) {
+    const folder = mkdtempSync(join(tmpdir(), "tracefuse-ort-"));
+    process.on("exit", () => rmSync(folder, { recursive: true }));
+    ort.env.tracefuse.cache = folder;
     const model = lookUp(4);
     const kept = [];
     let start;
