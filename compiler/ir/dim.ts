@@ -319,24 +319,36 @@ const TYPICAL_SIZE = 256;
 // Dividing a size by more than this would leave almost nothing of a typical one.
 const LARGE_STRIDE = 64;
 
+// A division by this or more that rounds up is a count of tiles or blocks, which says nothing about the size.
+const LEAST_BLOCK = 8;
+
+function countsBlocks(numerator: Dim, divisor: number): boolean {
+  const constant =
+    typeof numerator === "number" ? undefined : numerator.terms.find(({ factors }) => factors.length === 0);
+  return divisor >= LEAST_BLOCK && constant?.coefficient === divisor - 1;
+}
+
 /** The most that `dim` divides a named size by: 320 for the frames of a sound after strides of 5, 8 and 8. */
 function strideIn(dim: Dim): number {
   if (typeof dim === "number") return 1;
   const strideOf = (factor: Factor): number => {
     if (factor.kind === "symbol" || factor.kind === "formula") return 1;
     const { kind, left, right } = factor;
-    return kind === "floordiv" && typeof right === "number"
-      ? strideIn(left) * right
-      : Math.max(strideIn(left), strideIn(right));
+    if (kind !== "floordiv" || typeof right !== "number") return Math.max(strideIn(left), strideIn(right));
+    return strideIn(left) * (countsBlocks(left, right) ? 1 : right);
   };
   return Math.max(1, ...dim.terms.flatMap(({ factors }) => factors.map(strideOf)));
 }
+
+/** `dim` with every named size at one typical value. Unlike `estimateDim`, this keeps the order of any two sizes. */
+export const atTypicalSizes = (dim: Dim): number => substituteDim(dim, () => TYPICAL_SIZE) as number;
 
 /** A plausible value of `dim`, for choosing between schedules that are both right. A size with a large stride must be long. */
 export function estimateDim(dim: Dim): number {
   if (typeof dim === "number") return dim;
   const stride = strideIn(dim);
-  return substituteDim(dim, () => (stride > LARGE_STRIDE ? (stride * TYPICAL_SIZE) / 4 : TYPICAL_SIZE)) as number;
+  if (stride <= LARGE_STRIDE) return atTypicalSizes(dim);
+  return substituteDim(dim, () => (stride * TYPICAL_SIZE) / 4) as number;
 }
 
 /** The form in which a manifest carries `dim`. */

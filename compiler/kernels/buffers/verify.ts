@@ -1,5 +1,5 @@
 import { dataSizesOf } from "../../ir/data-sizes.ts";
-import { type Dim, mulDims, productOf, substituteDim } from "../../ir/dim.ts";
+import { atTypicalSizes, mulDims, productOf } from "../../ir/dim.ts";
 import { obtain } from "../../ir/maps.ts";
 import type { Buffer } from "../../loops/expr.ts";
 import type { TargetLimits } from "../../target.ts";
@@ -20,9 +20,6 @@ import type { BufferPlan, Offers } from "./plan.ts";
 
 // Checks a buffer plan without the liveness analysis that made it. It walks the steps as they were before the plan, tracks
 // which buffers each piece of memory holds, and fails where a buffer is read after another has overwritten it.
-
-/** Two sizes are compared with every named size at one value. */
-const atSampleSizes = (size: Dim): number => substituteDim(size, () => 4096) as number;
 
 /** What may be so at one point of a program, on any path that reaches it. */
 interface MemoryState {
@@ -185,7 +182,7 @@ export function verifyPlan(
       }
     }
     const bytes = mulDims(buffer.size, limits.elementBytes(buffer.dtype));
-    if (location.kind === "slot" && atSampleSizes(bytes) > atSampleSizes(plan.slots[location.index])) {
+    if (location.kind === "slot" && atTypicalSizes(bytes) > atTypicalSizes(plan.slots[location.index])) {
       reject(`${bufferName(buffer)} does not fit slot ${location.index}`);
     }
   }

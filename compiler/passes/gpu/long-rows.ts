@@ -1,5 +1,5 @@
 import { INFINITY_FLAG, NAN_FLAG } from "../../../runtime/checks.ts";
-import { ceilDivDims, estimateDim, mulDims, productOf, subDims } from "../../ir/dim.ts";
+import { atTypicalSizes, ceilDivDims, mulDims, productOf, subDims } from "../../ir/dim.ts";
 import type { Value } from "../../ir/graph.ts";
 import { axesOf, omit, pick } from "../../ir/types.ts";
 import { kindsWhere } from "../../ops/index.ts";
@@ -13,7 +13,7 @@ const LONG_ROW = 2 ** 16;
 const RUN = 2048;
 
 const isLong = (x: Value, axes: readonly number[]): boolean =>
-  estimateDim(productOf(pick(x.type.shape, axes))) > LONG_ROW;
+  atTypicalSizes(productOf(pick(x.type.shape, axes))) > LONG_ROW;
 
 const splitLongReduction = pattern(
   "SplitLongReduction",
