@@ -12,6 +12,7 @@ import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
+import { multiplyBytesFunction } from "./byte-tiles.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
 import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
@@ -169,7 +170,9 @@ export function emitProduct(
       const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
       const widening = narrow ? [block, e.size(tilePointerBytes)] : [];
       const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening];
-      e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding: narrow?.encoding }), operands);
+      if (narrow?.encoding === "bytes") e.call(multiplyBytesFunction, [...operands, e.size(spareRowBytes)]);
+      else
+        e.call((module) => multiplyFunction(module, { pairs: schedule.pairs, encoding: narrow?.encoding }), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

@@ -1,0 +1,265 @@
+import { range } from "../../ir/types.ts";
+import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
+import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { NARROW } from "./narrow-format.ts";
+import { multiplyFunction, TILE } from "./tiles.ts";
+
+// Multiplies rows of int16 by narrow panels of bytes with the relaxed dot product, which takes four terms in a lane where
+// `dot_i16x8_s` takes two. The rows x of a quantized model are bytes less a zero point, so some offset m makes them
+// bytes again. For a column of codes b with the zero point z,
+//
+//   Σ x (b - z)  =  Σ (x - m) b  +  m Σ b  -  z Σ x
+//
+// All of it is in wrapping int32, so the result has the bits of the int16 path. That path runs instead if the rows span
+// more than a byte, or if the host's instruction is not exact on whole bytes.
+
+const VECTORS = range(0, TILE.columns / LANES);
+
+/** A panel as a tile reads it: `m Σ b` and `z` for each column, and then steps of four terms for each column. */
+const QUADS = { zerosAt: 4 * TILE.columns, headerBytes: 8 * TILE.columns, stepBytes: 4 * TILE.columns };
+
+// A packed row is followed by a spare cache line. Zeros there round it up to whole vectors, and then comes `Σ x`.
+const ROW_PADDING = 2 * VECTOR_BYTES;
+
+const UNROLL = 8;
+
+const splat32 = (w: WasmModule, value: number): Code => w.v128(new Int32Array(LANES).fill(value));
+const advance = (w: WasmModule, pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
+const below = (w: WasmModule, a: Local, b: Local) => (): Code => w.op("i32.lt_u", w.get(a), w.get(b));
+const plus = (w: WasmModule, base: Local, count: Local, bytes: number): Code =>
+  w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.i32(bytes)));
+
+/**
+ * `second_operand_bias(byte)`, called with 0x80, gives what to take off a byte in 0…255 so that the host multiplies it
+ * exactly: 0 if it reads the second operand as unsigned, as x64 with VNNI does, and 128 if as signed, as arm64 does. It gives
+ * -1 if pairs of products overflow int16. The byte is a parameter so that no compiler folds the test by its own rules.
+ */
+function defineProbe(w: WasmModule): void {
+  w.defineTyped("second_operand_bias", ["i32"], "i32", ([byte]) => {
+    const lowest = (): Code => w.op("i8x16.splat", w.get(byte));
+    const gives = (second: Code, product: number): Code =>
+      w.op(
+        "i32x4.all_true",
+        w.op("i32x4.eq", w.addByteProducts(lowest(), second, splat32(w, 0)), splat32(w, 4 * product)),
+      );
+    const isUnsigned = gives(w.op("i8x16.splat", w.offset(byte, 127)), -128 * 255);
+    const isSigned = gives(lowest(), -128 * -128);
+    return [w.select(isUnsigned, w.i32(0), w.select(isSigned, w.i32(128), w.i32(-1)))];
+  });
+}
+
+/** Runs `step` for each `ROW_PADDING` bytes of each row, with `at` pointing at them, and then `finish` for that row. */
+function scanRows(
+  w: WasmModule,
+  [firstRow, rowCount, rowBytes, pairs]: readonly Local[],
+  { at, end }: { at: Local; end: Local },
+  { start, step, finish = [] }: { start: Code[]; step: Code[]; finish?: Code[] },
+): Code {
+  return w.doWhile(
+    [
+      w.set(at, w.get(firstRow)),
+      w.set(end, plus(w, firstRow, pairs, 4)),
+      ...start,
+      w.doWhile([...step, advance(w, at, ROW_PADDING)], below(w, at, end)()),
+      ...finish,
+      w.set(firstRow, w.op("i32.add", w.get(firstRow), w.get(rowBytes))),
+      advance(w, rowCount, -1),
+    ],
+    w.get(rowCount),
+  );
+}
+
+/** `lowest_of_rows(firstRow, rowCount, rowBytes, pairs)` pads the rows, and gives their minimum with 0, or 1 if they span more than a byte. */
+function defineLowest(w: WasmModule): void {
+  w.defineTyped("lowest_of_rows", ["i32", "i32", "i32", "i32"], "i32", (parameters, local) => {
+    const [at, end] = range(0, 2).map(() => local("i32"));
+    const [lowest, highest] = range(0, 2).map(() => local("v128"));
+    const load = (part: number): Code => w.access("v128.load", w.get(at), part * VECTOR_BYTES);
+    const fold = (op: "min" | "max", into: Local, other: Code): Code =>
+      w.set(into, w.op(`i16x8.${op}_s`, w.get(into), other));
+    const acrossLanes = (op: "min" | "max", vector: Local): Code[] =>
+      [8, 4, 2].map((bytes) => {
+        const swapped = range(0, VECTOR_BYTES).map((i) => i ^ bytes);
+        return fold(op, vector, w.op("i8x16.shuffle", w.get(vector), w.get(vector), swapped));
+      });
+    const first = (vector: Local): Code => w.op("i16x8.extract_lane_s", w.get(vector), 0);
+    const start = [0, 1].map((part) => w.access("v128.store", w.get(end), part * VECTOR_BYTES, splat32(w, 0)));
+    const step = [
+      fold("min", lowest, w.op("i16x8.min_s", load(0), load(1))),
+      fold("max", highest, w.op("i16x8.max_s", load(0), load(1))),
+    ];
+    const fits = w.op("i32.le_s", w.op("i32.sub", first(highest), first(lowest)), w.i32(255));
+    return [
+      scanRows(w, parameters, { at, end }, { start, step }),
+      ...acrossLanes("min", lowest),
+      ...acrossLanes("max", highest),
+      w.select(fits, first(lowest), w.i32(1)),
+    ];
+  });
+}
+
+/** `narrow_rows(firstRow, rowCount, rowBytes, pairs, offset)` overwrites each row with the bytes `x - offset`, and notes its sum. */
+function defineNarrowing(w: WasmModule): void {
+  w.define("narrow_rows", 5, (parameters, local) => {
+    const [at, end, to] = range(0, 3).map(() => local("i32"));
+    const [offsets, lowBytes, low, high, sum] = range(0, 5).map(() => local("v128"));
+    const byteOf = (half: Local): Code =>
+      w.op("v128.and", w.op("i16x8.sub", w.get(half), w.get(offsets)), w.get(lowBytes));
+    const both = w.op("i32x4.extadd_pairwise_i16x8_s", w.op("i16x8.add", w.get(low), w.get(high)));
+    const step = [
+      w.set(low, w.access("v128.load", w.get(at), 0)),
+      w.set(high, w.access("v128.load", w.get(at), VECTOR_BYTES)),
+      w.access("v128.store", w.get(to), 0, w.op("i8x16.narrow_i16x8_u", byteOf(low), byteOf(high))),
+      w.set(sum, w.op("i32x4.add", w.get(sum), both)),
+      advance(w, to, VECTOR_BYTES),
+    ];
+    const total = range(0, LANES)
+      .map((lane) => w.op("i32x4.extract_lane", w.get(sum), lane))
+      .reduce((a, b) => w.op("i32.add", a, b));
+    const start = [w.set(to, w.get(at)), w.set(sum, splat32(w, 0))];
+    const finish = [w.access("i32.store", w.get(end), ROW_PADDING, total)];
+    return [
+      w.set(offsets, w.op("i16x8.splat", w.get(parameters[4]))),
+      w.set(lowBytes, splat32(w, 0x00ff00ff)),
+      scanRows(w, parameters, { at, end }, { start, step, finish }),
+    ];
+  });
+}
+
+/** `interleave_panel(panel, pairs, offset, quads)` writes a narrow panel in the form of `QUADS`. */
+function defineInterleaving(w: WasmModule): void {
+  w.define("interleave_panel", 4, ([panel, pairs, offset, quads], local) => {
+    const [to, lastPair] = range(0, 2).map(() => local("i32"));
+    const [first, second, quad, ones] = range(0, 4).map(() => local("v128"));
+    const sums = VECTORS.map(() => local("v128"));
+    // Two bytes of the first step, then two of the second, for each column of the vector.
+    const lanesOf = (vector: number): number[] =>
+      range(0, VECTOR_BYTES).map((i) => 8 * vector + 2 * (i >> 2) + (i & 1) + (i & 2 ? VECTOR_BYTES : 0));
+    const step = (secondPair: Code): Code[] => [
+      w.set(first, w.access("v128.load", w.get(panel), 0)),
+      w.set(second, secondPair),
+      ...sums.flatMap((sum, i) => [
+        w.set(quad, w.op("i8x16.shuffle", w.get(first), w.get(second), lanesOf(i))),
+        w.access("v128.store", w.get(to), QUADS.headerBytes + i * VECTOR_BYTES, w.get(quad)),
+        w.set(sum, w.addByteProducts(w.get(quad), w.get(ones), w.get(sum))),
+      ]),
+      advance(w, panel, 2 * NARROW.stepBytes),
+      advance(w, to, QUADS.stepBytes),
+    ];
+    const zerosOf = (i: number): Code =>
+      w.op("i32x4.shr_s", w.access("v128.load", w.get(panel), i * VECTOR_BYTES), w.i32(16));
+    const timesOffset = (sum: Local): Code => w.op("i32x4.mul", w.get(sum), w.op("i32x4.splat", w.get(offset)));
+    return [
+      ...VECTORS.map((i) => w.access("v128.store", w.get(quads), QUADS.zerosAt + i * VECTOR_BYTES, zerosOf(i))),
+      advance(w, panel, NARROW.headerBytes),
+      w.set(ones, splat32(w, 0x01010101)),
+      w.set(to, w.get(quads)),
+      w.set(lastPair, w.op("i32.sub", plus(w, panel, pairs, NARROW.stepBytes), w.i32(NARROW.stepBytes))),
+      w.while(below(w, panel, lastPair), step(w.access("v128.load", w.get(panel), NARROW.stepBytes))),
+      w.if(w.op("i32.and", w.get(pairs), w.i32(1)), step(splat32(w, 0))),
+      ...sums.map((sum, i) => w.access("v128.store", w.get(quads), i * VECTOR_BYTES, timesOffset(sum))),
+    ];
+  });
+}
+
+/** `tile_quads(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies a tile of narrowed rows by an interleaved panel. */
+function defineTile(w: WasmModule): void {
+  w.define("tile_quads", 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
+    const rows = range(0, TILE.rows).map(() => local("i32"));
+    const sums = rows.map(() => VECTORS.map(() => local("v128")));
+    const codes = VECTORS.map(() => local("v128"));
+    const factor = local("v128");
+    const [steps, stop] = range(0, 2).map(() => local("i32"));
+    const header = (at: number, i: number): Code => w.access("v128.load", w.get(quads), at + i * VECTOR_BYTES);
+    const startRow = (row: Local, r: number): Code[] => [
+      w.set(row, r === 0 ? w.get(firstRow) : w.op("i32.add", w.get(rows[r - 1]), w.get(rowBytes))),
+      w.set(factor, w.access("v128.load32_splat", plus(w, row, pairs, 4), ROW_PADDING)),
+      ...sums[r].map((sum, i) =>
+        w.set(sum, w.op("i32x4.sub", header(0, i), w.op("i32x4.mul", header(QUADS.zerosAt, i), w.get(factor)))),
+      ),
+    ];
+    const step = (n: number): Code[] => [
+      ...codes.map((code, i) => w.set(code, header(QUADS.headerBytes + n * QUADS.stepBytes, i))),
+      ...rows.flatMap((row, r) => [
+        w.set(factor, w.access("v128.load32_splat", w.get(row), 4 * n)),
+        ...sums[r].map((sum, i) => w.set(sum, w.addByteProducts(w.get(codes[i]), w.get(factor), w.get(sum)))),
+      ]),
+    ];
+    const advanceAll = (count: number): Code[] => [
+      ...rows.map((row) => advance(w, row, 4 * count)),
+      advance(w, quads, count * QUADS.stepBytes),
+    ];
+    // As in the other tiles, a branch that is never taken stops V8 from moving all the loads to the top.
+    const unrolled = w.escapable((exitIf) => {
+      const barrier = (n: number): Code[] => (n > 0 ? [exitIf(w.op("i32.eq", w.get(quads), w.i32(n)))] : []);
+      const body = range(0, UNROLL).flatMap((n) => [...barrier(n), ...step(n)]);
+      return [w.while(below(w, quads, stop), [...body, ...advanceAll(UNROLL)])];
+    });
+    const stopAfter = (count: Code): Code =>
+      w.set(stop, w.op("i32.add", w.get(quads), w.op("i32.mul", count, w.i32(QUADS.stepBytes))));
+    return [
+      ...rows.flatMap(startRow),
+      w.set(steps, w.op("i32.shr_u", w.offset(pairs, 1), w.i32(1))),
+      stopAfter(w.op("i32.and", w.get(steps), w.i32(-UNROLL))),
+      unrolled,
+      stopAfter(w.op("i32.and", w.get(steps), w.i32(UNROLL - 1))),
+      w.while(below(w, quads, stop), [...step(0), ...advanceAll(1)]),
+      ...sums.flatMap((line, r) =>
+        line.map((sum, i) => w.access("v128.store", plus(w, result, resultBytes, r), i * VECTOR_BYTES, w.get(sum))),
+      ),
+    ];
+  });
+}
+
+/**
+ * The name of a function like `multiplyFunction`'s for narrow panels of bytes, with one more parameter: the bytes from one
+ * packed row to the next. It may overwrite the rows.
+ */
+export function multiplyBytesFunction(w: WasmModule): string {
+  const name = "multiply_quads_or_pairs";
+  if (w.has(name)) return name;
+  const inPairs = multiplyFunction(w, { pairs: true, encoding: "bytes" });
+  w.define(name, 12, (parameters, local) => {
+    const remainingRows = w.call(inPairs, parameters.slice(0, -1).map(w.get));
+    if (!w.choosesRelaxed()) return [remainingRows];
+    for (const define of [defineProbe, defineLowest, defineNarrowing, defineInterleaving, defineTile]) define(w);
+
+    const [rows, rowCount, , panels, columns, pairs, panelBytes, result, resultBytes, quads, tileBytes, rowBytes] =
+      parameters;
+    const [tiledRows, bias, offset, firstRow, row, column, panel] = range(0, 7).map(() => local("i32"));
+    const after = (base: Local, count: Local, bytes: Local): Code =>
+      w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.get(bytes)));
+    const block = (): Code[] => [firstRow, tiledRows, rowBytes, pairs].map(w.get);
+    const target = w.op("i32.add", after(result, row, resultBytes), w.op("i32.shl", w.get(column), w.i32(2)));
+    const oneTile = [after(firstRow, row, rowBytes), ...[rowBytes, pairs, quads].map(w.get), target];
+    const onePanel = [
+      w.call("interleave_panel", [panel, pairs, offset, quads].map(w.get)),
+      w.set(row, w.i32(0)),
+      w.doWhile(
+        [w.call("tile_quads", [...oneTile, w.get(resultBytes)]), advance(w, row, TILE.rows)],
+        below(w, row, tiledRows)(),
+      ),
+      advance(w, column, TILE.columns),
+      w.set(panel, w.op("i32.add", w.get(panel), w.get(panelBytes))),
+    ];
+    const tiles = w.op("i32.div_u", w.get(tiledRows), w.i32(TILE.rows));
+    const inQuads = w.escapable((exitIf) => [
+      w.set(tiledRows, w.op("i32.and", w.get(rowCount), w.i32(-TILE.rows))),
+      exitIf(w.op("i32.eqz", w.get(tiledRows))),
+      w.set(bias, w.call("second_operand_bias", [w.i32(0x80)], "i32")),
+      exitIf(w.op("i32.lt_s", w.get(bias), w.i32(0))),
+      w.set(firstRow, w.access("i32.load", w.get(rows), 0)),
+      w.set(offset, w.call("lowest_of_rows", block(), "i32")),
+      exitIf(w.op("i32.gt_s", w.get(offset), w.i32(0))),
+      w.set(offset, w.op("i32.add", w.get(offset), w.get(bias))),
+      w.call("narrow_rows", [...block(), w.get(offset)]),
+      w.set(panel, w.get(panels)),
+      w.doWhile(onePanel, below(w, column, columns)()),
+      w.set(rows, w.op("i32.add", w.get(rows), w.op("i32.mul", tiles, w.get(tileBytes)))),
+      w.set(result, after(result, tiledRows, resultBytes)),
+      w.set(rowCount, w.op("i32.sub", w.get(rowCount), w.get(tiledRows))),
+    ]);
+    return [inQuads, remainingRows];
+  });
+  return name;
+}

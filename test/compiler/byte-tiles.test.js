@@ -1,0 +1,103 @@
+import { execFileSync } from "node:child_process";
+import { compile, jit, np, spec } from "tracefuse";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { WasmModule } from "../../compiler/codegen-wasm/binaryen/builder.ts";
+import { temporaryFolder } from "../support/folders.js";
+
+// Integer products through the relaxed dot product of bytes, which hosts take in different ways.
+
+const COLUMNS = 43;
+const noise = (i) => (Math.imul(i + 1, 0x9e3779b1) ^ Math.imul(i >> 3, 0x85ebca6b)) >>> 12;
+// Only a large model keeps its weights as bytes.
+const ballast = np.array(new Int8Array(2 ** 22));
+
+/** A product of `depth` terms, with the extreme codes side by side in its first column. */
+function layerOf(depth) {
+  const codes = new Int8Array(depth * COLUMNS).map((_, i) => (i % COLUMNS === 0 ? -128 : noise(i)));
+  const zeros = new Int8Array(COLUMNS).map((_, i) => noise(5 * i));
+  const stored = np.array(codes).reshape(depth, COLUMNS);
+  const times = (x, i) => [
+    x.astype("int32").matmul(stored.astype("int32").sub(np.array(zeros).astype("int32"))),
+    np.take(ballast, i),
+  ];
+  function wanted(x) {
+    const sums = new Int32Array((x.length / depth) * COLUMNS);
+    for (let i = 0; i < x.length; i++) {
+      for (let column = 0; column < COLUMNS; column++)
+        sums[Math.floor(i / depth) * COLUMNS + column] +=
+          x[i] * (codes[(i % depth) * COLUMNS + column] - zeros[column]);
+    }
+    return [...sums];
+  }
+  // Bytes less a zero point, and then rows that span one value too many, or all of int16.
+  const inputs = [
+    [70, 0, 256],
+    [4, -255, 256],
+    [11, -77, 256],
+    [3, -77, 256],
+    [8, -1, 257],
+    [8, -32768, 65536],
+  ].map(([rows, lowest, span]) =>
+    new Int16Array(rows * depth).map((_, i) => lowest + (i < 4 ? span - 1 : i < 8 ? 0 : noise(3 * i) % span)),
+  );
+  return { times, wanted, inputs, specs: [spec("int16", ["n", depth]), spec("int32", [1])] };
+}
+
+/** The relaxed dot product in plain SIMD. It reads `second` by `sign`, and may saturate each pair of products. */
+const emulated = (sign, saturates) =>
+  function (first, second, sums) {
+    const name = "emulated_dot";
+    if (!this.has(name)) {
+      this.defineTyped(name, ["v128", "v128", "v128"], "v128", ([a, b, c], local) => {
+        const [low, high] = [local("v128"), local("v128")];
+        const pairs = (half) => {
+          const widened = (x, as) => this.op(`i16x8.extend_${half}_i8x16_${as}`, this.get(x));
+          return this.op("i32x4.dot_i16x8_s", widened(a, "s"), widened(b, sign));
+        };
+        const lanes = (start) => {
+          const bytes = Array.from({ length: 16 }, (_, i) => 8 * (i >> 2) + 4 * start + (i & 3));
+          return this.op("i8x16.shuffle", this.get(low), this.get(high), bytes);
+        };
+        const quads = saturates
+          ? this.op("i32x4.extadd_pairwise_i16x8_s", this.op("i16x8.narrow_i32x4_s", this.get(low), this.get(high)))
+          : this.op("i32x4.add", lanes(0), lanes(1));
+        return [this.set(low, pairs("low")), this.set(high, pairs("high")), this.op("i32x4.add", quads, this.get(c))];
+      });
+    }
+    return this.call(name, [first, second, sums], "v128");
+  };
+
+afterEach(() => vi.restoreAllMocks());
+
+describe.each([37, 64, 150])("a product of %i terms is exact", (depth) => {
+  test.each([
+    ["unsigned, as x64 with VNNI does", emulated("u", false)],
+    ["signed, as arm64 does", emulated("s", false)],
+    ["unsigned and saturates, as x64 without VNNI does", emulated("u", true)],
+    ["signed and saturates", emulated("s", true)],
+  ])("on a host that reads bytes as %s", (_, instruction) => {
+    vi.spyOn(WasmModule.prototype, "choosesRelaxed").mockReturnValue(true);
+    const dot = vi.spyOn(WasmModule.prototype, "addByteProducts").mockImplementation(instruction);
+    const { times, wanted, inputs, specs } = layerOf(depth);
+    const f = jit(times, { specs });
+    for (const x of inputs)
+      expect([...f(np.array(x).reshape(-1, depth), np.array(Int32Array.of(0)))[0].data()]).toEqual(wanted(x));
+    expect(dot).toHaveBeenCalled();
+  });
+});
+
+test("an artefact gives the same sums with this host's relaxed SIMD and without", async () => {
+  const { times, wanted, inputs, specs } = layerOf(151);
+  const { files } = await compile(times, specs, { name: "times", threads: 2 });
+  const main = `import { load } from "./times.js";
+    const model = await load();
+    const inputs = ${JSON.stringify(inputs.map((x) => [...x]))};
+    console.log(JSON.stringify(inputs.map((x) => [...model.times(Int16Array.from(x), Int32Array.of(0))[0].data])));`;
+  const cwd = temporaryFolder({ ...files, "package.json": '{ "type": "module" }', "main.js": main });
+  // Node 20 has relaxed SIMD behind a flag that later versions refuse.
+  const relaxed = Number.parseInt(process.versions.node, 10) < 21 ? [["--experimental-wasm-relaxed-simd"]] : [];
+  for (const flags of [[], ...relaxed]) {
+    const output = execFileSync(process.execPath, [...flags, "main.js"], { cwd, encoding: "utf8" });
+    expect(JSON.parse(output)).toEqual(inputs.map(wanted));
+  }
+});
