@@ -4,6 +4,7 @@ import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { asLoop, tripCount } from "../../loops/loops.ts";
+import type { TileGenerator } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
 import { atRow, packColumns } from "../product/emit.ts";
@@ -17,15 +18,15 @@ import { greatestMagnitude, maySkipKeys, neededKeys } from "./skipping.ts";
 //
 //   for each key head
 //     pack its keys and its values into panels
-//     for each 4 rows
+//     for each tile of 4 or 5 rows
 //       scores = queries × keys      only for the keys that the masks leave
 //       softmax of each row, in place
 //       result = scores × values
 //
-// A row is whole, so there is no running maximum to correct, and four of them stay in L1 up to about 2,000 keys.
+// A row is whole, so there is no running maximum to correct, and a tile of them stays in L1 up to about 2,000 keys.
 
-// A thread packs a head again for each piece that it takes, which is a small part of the work on this many rows.
-const LEAST_SHARED_ROWS = 128;
+// A thread packs a head again for each piece that it takes, which is a small part of the work on this many tiles of rows.
+const LEAST_SHARED_TILES = 32;
 
 /** A matrix that is the second factor of a product. */
 interface Panels {
@@ -53,13 +54,13 @@ function productGain(e: Emitter, { axes }: AttentionKernel, keys: Panels, values
   return k.select(k.isFinite(greatestMagnitude(e, values.start, values.bytes)), gain, Number.NaN);
 }
 
-/** Emits `kernel` over packed keys and values. Gives the number of bytes that it needs at `work`. */
-export function emitPacked(e: Emitter, kernel: AttentionKernel, work: Expr): Dim {
+/** Emits `kernel` over packed keys and values, `tileRows` rows at a time. Gives the number of bytes that it needs at `work`. */
+export function emitPacked(e: Emitter, kernel: AttentionKernel, tileRows: number, work: Expr): Dim {
   const { w, k } = e;
   const { axes, formulas } = kernel;
   const space = new WorkSpace(e, work);
   const rowPointers = space.reserve(RUN_POINTER_BYTES);
-  const { queries, scores, sums } = reserveTile(space, kernel, TILE.rows);
+  const { queries, scores, sums } = reserveTile(space, kernel, tileRows);
   const keys = reservePanels(e, space, formulas.key, axes.depth, axes.key);
   const values = reservePanels(e, space, formulas.value, axes.key, axes.column);
   const heads = [axes.batch, axes.keyHead].map(asLoop);
@@ -67,8 +68,9 @@ export function emitPacked(e: Emitter, kernel: AttentionKernel, work: Expr): Dim
   const rows = [axes.query, axes.member].map(asLoop);
   const zero = k.constant("i32", 0);
 
+  const multiply: TileGenerator = (module) => multiplyFunction(module, {}, tileRows);
   const pointAt = (source: Rows, offset: Expr): void => {
-    for (const row of range(0, TILE.rows))
+    for (const row of range(0, tileRows))
       e.push(w.access("i32.store", e.scalar(rowPointers), 4 * row, e.scalar(k.add(source.at(row), offset))));
   };
 
@@ -88,26 +90,26 @@ export function emitPacked(e: Emitter, kernel: AttentionKernel, work: Expr): Dim
     const keyPanels = k.add(keys.start, k.mul(skippedBytes, depth));
     const scoreRows = [k.add(scores.start, skippedBytes), scores.stride];
     pointAt(queries, zero);
-    e.call(multiplyFunction, [rowPointers, rowCount, depth, keyPanels, keyCount, depth, keys.panelBytes, ...scoreRows]);
+    e.call(multiply, [rowPointers, rowCount, depth, keyPanels, keyCount, depth, keys.panelBytes, ...scoreRows]);
 
     eachRow((row) => emitSoftmax(e, kernel, scores.at(row), needed));
 
     const valuePanels = k.add(values.start, k.mul(skippedBytes, TILE.columns));
     const valueOperands = [valuePanels, e.size(axes.column.extent), keyCount, values.panelBytes];
     pointAt(scores, skippedBytes);
-    e.call(multiplyFunction, [rowPointers, rowCount, keyCount, ...valueOperands, sums.start, sums.stride]);
+    e.call(multiply, [rowPointers, rowCount, keyCount, ...valueOperands, sums.start, sums.stride]);
     eachRow((row) => storeResult(e, kernel, sums.at(row)));
   };
 
   const skips = maySkipKeys(kernel);
   // The spare floats after each query count towards the bound, so they must not hold what an earlier kernel left.
-  if (skips) e.push(w.zeroFill(e.scalar(queries.start), e.scalar(k.mul(queries.stride, TILE.rows))));
-  emitShared(e, [...anywhere(heads), { extent: tripCount(rows), step: LEAST_SHARED_ROWS }], (subranges) => {
+  if (skips) e.push(w.zeroFill(e.scalar(queries.start), e.scalar(k.mul(queries.stride, tileRows))));
+  emitShared(e, [...anywhere(heads), { extent: tripCount(rows), step: LEAST_SHARED_TILES * tileRows }], (subranges) => {
     const attendHead = (): void => {
       keys.pack();
       values.pack();
       const gain = skips ? productGain(e, kernel, keys, values) : undefined;
-      emitBlocks(e, tripCount(rows), TILE.rows, (tile) => attendTile(tile, gain), subranges[heads.length]);
+      emitBlocks(e, tripCount(rows), tileRows, (tile) => attendTile(tile, gain), subranges[heads.length]);
     };
     emitLoops(e, heads, attendHead, subranges);
   });

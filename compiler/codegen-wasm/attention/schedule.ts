@@ -1,12 +1,12 @@
 import { mulDims } from "../../ir/dim.ts";
-import type { AttentionAxes, AttentionKernel } from "../../kernels/kernel.ts";
+import type { AttentionAxes, AttentionKernel, Program } from "../../kernels/kernel.ts";
 import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
 import { attentionTerms } from "../../kernels/work.ts";
 import { type Expr, isWideType, reachable } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { TERM_COST } from "../family.ts";
 import { LANES } from "../instructions.ts";
-import { TILE } from "../product/tiles.ts";
+import { floatTileRows, TILE } from "../product/tiles.ts";
 
 export interface AttentionSchedule {
   /** Whether the keys and values of a head are `packed` for the product's tiles, or `streamed` from where they lie. */
@@ -26,8 +26,8 @@ const STREAMED_SLOWDOWN = 1.5;
 export const fitsLanes = (expr: Expr, variable: Variable): boolean =>
   !reachable([expr]).some(({ type, variables }) => isWideType(type) && variables.has(variable));
 
-export function attentionCandidates({ axes, formulas }: AttentionKernel): AttentionSchedule[] {
-  const packed: AttentionSchedule = { method: "packed", rows: TILE.rows, axes };
+export function attentionCandidates({ axes, formulas }: AttentionKernel, { target }: Program): AttentionSchedule[] {
+  const packed: AttentionSchedule = { method: "packed", rows: floatTileRows(target), axes };
   const fillsVectors = (expr: Expr, variable: Variable): boolean =>
     (variable.extent as number) % LANES === 0 && fitsLanes(expr, variable);
   if (!fillsVectors(formulas.key, axes.depth) || !fillsVectors(formulas.value, axes.column)) return [packed];

@@ -1,6 +1,6 @@
 import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
-import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
+import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost, substituteDim } from "../../ir/dim.ts";
 import { memoized } from "../../ir/maps.ts";
 import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { describeShape, shapeOfProduct } from "../../kernels/product-shape.ts";
@@ -13,7 +13,7 @@ import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
 import { type NarrowFactor, narrowFactorOf } from "./narrow-factor.ts";
 import { NARROW } from "./narrow-format.ts";
-import { TILE } from "./tiles.ts";
+import { floatTileRows, TILE } from "./tiles.ts";
 
 /** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
 export interface ProductSchedule {
@@ -31,6 +31,8 @@ export interface ProductSchedule {
   readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
+  /** The rows of a whole tile. */
+  readonly tileRows: number;
   /** How many rows meet those columns before the next do: a tile, or as many as share the decoding of a narrow panel. */
   readonly blockRows: number;
   /** From one panel of packed columns to the next. */
@@ -39,12 +41,18 @@ export interface ProductSchedule {
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
   /** Set when those panels stay encoded. */
   readonly narrow?: NarrowFactor;
+  /** Set when the tiles of one block of columns bring the next block into the cache. */
+  readonly prefetches?: boolean;
 }
 
 // A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
 // narrower one costs more passes over the rows.
 const BLOCK_BYTES = 512 * 1024;
 const BLOCK_COLUMNS = { least: 32, most: 512 };
+
+// Weights come from memory, which is slower than one tile multiplies them. So with few rows, the first tile's wait is a good
+// part of the time, unless the block was prefetched. Two such blocks must fit L2.
+const PREFETCHING = { blockBytes: BLOCK_BYTES / 2, leastRows: 2 * TILE.rows, mostRows: 512 };
 
 // The rows that share a narrow panel stay in L2, beside their results.
 const NARROW_ROWS = { bytes: 256 * 1024, least: 16, most: 64 };
@@ -109,8 +117,15 @@ function rowsSharingDecoding(rows: Dim, steps: number): number {
   return Math.ceil(Math.min(fitting, typeof rows === "number" ? rows : Infinity) / TILE.rows) * TILE.rows;
 }
 
+/** Whether a product of `rows` by constant floats of `bytes` may gain from prefetching them. */
+function isWorthPrefetching(rows: Dim, bytes: number): boolean {
+  if (bytes <= BLOCK_BYTES || provablyAtMost(rows, PREFETCHING.leastRows - 1)) return false;
+  // Named sizes may be small, but `1500 * batch` rows are many.
+  return (substituteDim(rows, () => 1) as number) <= PREFETCHING.mostRows;
+}
+
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
-export function productCandidates(kernel: ProductKernel, { locations }: Program): ProductSchedule[] {
+export function productCandidates(kernel: ProductKernel, { locations, target }: Program): ProductSchedule[] {
   const pairs = kernel.shortFactors;
   if (!(pairs || kernel.result.type === "f32")) return [];
   if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];
@@ -132,15 +147,21 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
   const constant = known && (pairs || !staysEncoded || narrow !== undefined);
 
   const width = TILE.columns;
-  const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
-  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
-  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
   const steps = depthSteps({ depth, pairs });
   const packedOnce = narrow ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes) : mulDims(steps, 4 * width);
   const panelBytes = constant ? packedOnce : workPanelBytes({ depth, pairs });
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
+
+  const hasFloatPanels = !pairs && !narrow;
+  const tileRows = hasFloatPanels ? floatTileRows(target) : TILE.rows;
+  // Rows that are packed would be packed again for each of the narrower blocks.
+  const prefetches = hasFloatPanels && constant && inPlace !== undefined && isWorthPrefetching(tripCount(rows), bytes);
+  const blockBytes = prefetches ? PREFETCHING.blockBytes : BLOCK_BYTES;
+  const fitting = Math.floor(blockBytes / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
+  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
+  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
   const schedule = {
     batch,
     rows,
@@ -152,10 +173,12 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
     columnFactor,
     inPlace,
     blockColumns,
-    blockRows: narrow ? rowsSharingDecoding(tripCount(rows), steps as number) : TILE.rows,
+    tileRows,
+    blockRows: narrow ? rowsSharingDecoding(tripCount(rows), steps as number) : tileRows,
     panelBytes,
     prepacked,
     narrow,
+    prefetches,
   };
   return [schedule];
 }
@@ -215,8 +238,10 @@ export function describeProduct({
   prepacked,
   pairs,
   narrow,
+  tileRows,
+  prefetches,
 }: ProductSchedule): string {
   const form = narrow ? `as ${narrow.encoding} ` : pairs ? "as pairs of int16 " : "";
-  const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
-  return `${describeShape(batch, rows, depth, [columns])} in ${TILE.rows} × ${TILE.columns} tiles, ${packing}`;
+  const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in ${prefetches ? "prefetched " : ""}blocks of ${blockColumns}`;
+  return `${describeShape(batch, rows, depth, [columns])} in ${tileRows} × ${TILE.columns} tiles, ${packing}`;
 }

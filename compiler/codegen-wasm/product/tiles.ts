@@ -1,4 +1,5 @@
 import { range } from "../../ir/types.ts";
+import type { TargetInfo } from "../../target.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import type { NarrowEncoding } from "./narrow-factor.ts";
@@ -10,6 +11,13 @@ import { decodeVector, decodingMask, NARROW } from "./narrow-format.ts";
 // 4 rows × 2 vectors: 8 accumulators and their operands fit V8's 15 vector registers on x64.
 export const TILE = { rows: 4, columns: 2 * LANES };
 
+// A fused multiply-add needs no register for the product, and has a longer latency to hide, so a fifth row fits and pays.
+// A sixth is a little faster on Node 24, but spills on Node 22, at half the speed.
+const TALL_TILE_ROWS = 5;
+
+/** The rows of a tile of floats. No result depends on it. */
+export const floatTileRows = ({ features }: TargetInfo): number => (features.relaxedSimd ? TALL_TILE_ROWS : TILE.rows);
+
 // A lone row takes four panels at once, for the same 8 independent accumulators.
 const PANELS_FOR_ONE_ROW = 4;
 
@@ -19,8 +27,11 @@ const BLOCK_TERMS = 512;
 // V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
 const UNROLL = 8;
 
-/** The pointers of one run, one for each row of a tile. */
-export const RUN_POINTER_BYTES = 4 * TILE.rows;
+/** The pointers of one run, one for each row of the tallest tile. */
+export const RUN_POINTER_BYTES = 4 * TALL_TILE_ROWS;
+
+/** A tile that prefetches covers one byte for this many of its own panel. That is a cache line for each trip of its loop. */
+export const PREFETCH_RATIO = 4;
 
 /** What panels hold. */
 export interface PanelForm {
@@ -28,29 +39,36 @@ export interface PanelForm {
   readonly pairs?: boolean;
   /** Set for narrow panels. A whole tile that reads one also stores it widened, for the tiles that follow. */
   readonly encoding?: NarrowEncoding;
+  /** Set for panels of floats that come from memory. Whole tiles then bring later panels into the cache as they work. */
+  readonly prefetches?: boolean;
 }
 
-const suffixOf = ({ pairs, encoding }: PanelForm): string => (encoding ? `_${encoding}` : pairs ? "_pairs" : "");
+const suffixOf = ({ pairs, encoding, prefetches }: PanelForm): string =>
+  encoding ? `_${encoding}` : pairs ? "_pairs" : prefetches ? "_prefetching" : "";
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
  * `rows` points at their pointers. That lets a convolution read its windows where they are. A tile that
- * widens its panel takes where to, as a last parameter.
+ * widens its panel takes where to, as a last parameter. One that prefetches takes an offset there, and reads
+ * from `panel / PREFETCH_RATIO + offset` on.
  */
 function defineTile(
   w: WasmModule,
   name: string,
   rowCount: number,
   panelCount: number,
-  { pairs, encoding }: PanelForm,
+  { pairs, encoding, prefetches }: PanelForm,
 ): void {
   // The few rows that are left over from whole tiles are not worth the code.
   const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
   const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
   const vectorsInStep = TILE.columns / LANES;
+  const middle =
+    rowCount > 1 ? Math.floor(rowCount / 2) * panelCount * vectorsInStep : (panelCount * vectorsInStep) / 2;
   const widens = encoding !== undefined && rowCount > 1;
-  w.define(name, widens ? 8 : 7, ([rows, run, panel, depth, panelBytes, result, resultBytes, wide], local) => {
+  w.define(name, widens || prefetches ? 8 : 7, (parameters, local) => {
+    const [rows, run, panel, depth, panelBytes, result, resultBytes, wide] = parameters;
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
@@ -88,7 +106,7 @@ function defineTile(
     const step = (offset: number, halfway: Code[] = []): Code[] =>
       sums.flatMap((line, row) =>
         line.flatMap((sum, i) => [
-          ...(2 * (row * line.length + i) === rowCount * line.length ? halfway : []),
+          ...(row * line.length + i === middle ? halfway : []),
           ...(row === 0 ? [loadVector(i, offset), ...storeWidened(i, offset)] : []),
           ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
           w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
@@ -99,6 +117,11 @@ function defineTile(
       ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
       ...(widens ? [advance(wide, steps * vectorsInStep * VECTOR_BYTES)] : []),
     ];
+    // Wasm has no prefetch instruction. A load may trap, so engines keep it although nothing reads its value.
+    const prefetch = (offset: Local): Code => {
+      const address = add(w.op("i32.shr_u", w.get(panel), w.i32(Math.log2(PREFETCH_RATIO))), w.get(offset));
+      return w.set(local("i32"), w.access("i32.load", address, 0));
+    };
     // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
     const unrolled = (): Code[] => [
@@ -108,7 +131,8 @@ function defineTile(
       w.escapable((exitIf) => {
         const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
         const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
-        return [w.while(before(unrolledStop), [...steps, ...advanceAll(unroll)])];
+        const prefetching = prefetches ? [prefetch(parameters[7])] : [];
+        return [w.while(before(unrolledStop), [...steps, ...prefetching, ...advanceAll(unroll)])];
       }),
     ];
     const finish = (accumulate: boolean): Code[] =>
@@ -160,13 +184,15 @@ function defineTile(
 
 /**
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
- * module on first use. It multiplies up to `TILE.rows` rows by as many panels as hold `columns`.
+ * module on first use. It multiplies up to `tileRows` rows by as many panels as hold `columns`. If it prefetches, it takes
+ * the offset for that as one more parameter.
  *
  * For narrow panels it takes any number of rows, and two more parameters: work space for one widened panel, and the bytes
  * from the pointers of one tile to those of the next.
  */
-export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
-  const name = `multiply${suffixOf(form)}`;
+export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows = TILE.rows): string {
+  const isTall = tileRows > TILE.rows;
+  const name = `multiply${isTall ? "_tall" : ""}${suffixOf(form)}`;
   if (w.has(name)) return name;
   const tile = (rows: number, panels: number, own = form): string => {
     const tileName = `tile_${rows}x${panels}${suffixOf(own)}`;
@@ -174,7 +200,7 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
     return tileName;
   };
 
-  w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
+  w.define(name, form.encoding ? 11 : form.prefetches ? 10 : 9, (parameters, local) => {
     const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
@@ -182,8 +208,11 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
       const more = (): Code =>
         w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
+      const prefetches = form.prefetches && height === tileRows;
+      const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
+      if (prefetches) operands.push(w.get(parameters[9]));
       return w.while(more, [
-        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
+        w.call(tile(height, count, { ...form, prefetches }), operands),
         increase(column, w.i32(count * TILE.columns)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
@@ -200,9 +229,14 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}): string {
       ],
       w.get(rowCount),
     );
-    const hasTile = (count: Local) => (): Code => w.op("i32.ge_s", w.get(count), w.i32(TILE.rows));
-    if (!form.encoding) return [w.if(hasTile(rowCount)(), [...restart(), sweep(TILE.rows, 1)], [rowByRow])];
+    if (!form.encoding) {
+      const inTilesOf = (height: number, otherwise: Code): Code =>
+        w.if(w.op("i32.ge_s", w.get(rowCount), w.i32(height)), [...restart(), sweep(height, 1)], [otherwise]);
+      const upToFour = inTilesOf(TILE.rows, rowByRow);
+      return [isTall ? inTilesOf(tileRows, upToFour) : upToFour];
+    }
 
+    const hasTile = (count: Local) => (): Code => w.op("i32.ge_s", w.get(count), w.i32(TILE.rows));
     const [source, target, left] = range(0, 3).map(() => local("i32"));
     const nextTile = (pointers: Local, sums: Local, count: Local): Code[] => [
       increase(pointers, w.get(tileBytes)),
