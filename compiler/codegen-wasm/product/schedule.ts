@@ -51,7 +51,7 @@ const BLOCK_BYTES = 512 * 1024;
 const BLOCK_COLUMNS = { least: 32, most: 512 };
 
 // Weights come from memory, which is slower than one tile multiplies them. So with few rows, the first tile's wait is a good
-// part of the time, unless the block was prefetched. Two such blocks must fit L2.
+// part of the time, unless the block was prefetched. Blocks are then halved, so that two fit L2.
 const PREFETCHING = { blockBytes: BLOCK_BYTES / 2, leastRows: 2 * TILE.rows, mostRows: 512 };
 
 // The rows that share a narrow panel stay in L2, beside their results.
@@ -156,9 +156,9 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
 
   const hasFloatPanels = !pairs && !narrow;
   const tileRows = hasFloatPanels ? floatTileRows(target) : TILE.rows;
+  const prefetches = hasFloatPanels && constant && isWorthPrefetching(tripCount(rows), bytes);
   // Rows that are packed would be packed again for each of the narrower blocks.
-  const prefetches = hasFloatPanels && constant && inPlace !== undefined && isWorthPrefetching(tripCount(rows), bytes);
-  const blockBytes = prefetches ? PREFETCHING.blockBytes : BLOCK_BYTES;
+  const blockBytes = prefetches && inPlace ? PREFETCHING.blockBytes : BLOCK_BYTES;
   const fitting = Math.floor(blockBytes / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
   const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
