@@ -1,33 +1,16 @@
 import { execFileSync } from "node:child_process";
-import { np, spec, trace } from "tracefuse";
-import { describe, expect, test } from "vitest";
+import { spec, trace } from "tracefuse";
+import { expect, test } from "vitest";
 import { stageText } from "../../compiler/stages.ts";
 import { temporaryFolder } from "../support/folders.js";
 
 // Node 20 has relaxed SIMD behind a flag that later versions refuse.
 const WITH_RELAXED = Number.parseInt(process.versions.node, 10) < 21 ? ["--experimental-wasm-relaxed-simd"] : [];
 
-describe("the schedule of a product by weights", () => {
-  const weights = np.array(
-    Float32Array.from({ length: 512 * 512 }, (_, i) => i),
-    { shape: [512, 512] },
-  );
-  const kernels = (rows, options = {}) =>
-    stageText(
-      trace((x) => x.matmul(weights), [spec("float32", [...rows, 512])]),
-      "kernels",
-      options,
-    );
-
-  test("has a fifth row where multiply-adds are fused", () => {
-    expect(kernels([40])).toContain("in 4 × 8 tiles");
-    expect(kernels([40], { features: { relaxedSimd: true } })).toContain("in 5 × 8 tiles");
-  });
-
-  test("prefetches unless the rows are very few or many", () => {
-    for (const rows of [[40], ["batch", "tokens"]]) expect(kernels(rows)).toContain("prefetched");
-    for (const rows of [[4], [1500], ["batch", 1500]]) expect(kernels(rows)).not.toContain("prefetched");
-  });
+test("a tile has a fifth row where multiply-adds are fused", () => {
+  const graph = trace((x, y) => x.matmul(y), [spec("float32", [40, 64]), spec("float32", [64, 64])]);
+  expect(stageText(graph, "kernels", {})).toContain("in 4 × 8 tiles");
+  expect(stageText(graph, "kernels", { features: { relaxedSimd: true } })).toContain("in 5 × 8 tiles");
 });
 
 // Sums of small integers are exact in any order, fused or not. The script prints the cases that differ from plain loops.

@@ -7,7 +7,7 @@ let seed = 0;
 const normal = (...shape) => random.normal(random.key(seed++), { shape });
 const layout = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"] };
 const conv = (x, w, options) => lax.convGeneralDilated(x, w, [1, 1], "SAME", { ...layout, ...options });
-const [dense, filters, taps] = [normal(600, 220), normal(3, 3, 32, 32), normal(3, 3, 1, 32)];
+const [dense, filters, taps] = [normal(600, 40), normal(3, 3, 32, 32), normal(3, 3, 1, 32)];
 const narrow = (x) => x.mul(20).astype("int8").astype("int32");
 
 function printing(x) {
@@ -19,7 +19,7 @@ function printing(x) {
 const PROGRAMS = {
   "loop nests": [(x) => [x.tanh().mul(x), x.T.add(1), x.greater(0)], normal(301, 259)],
   reductions: [(x) => [x.sum(), x.max({ axis: 0 }), nn.softmax(x), np.argmax(x, { axis: 1 })], normal(301, 259)],
-  "prefetched weights": [(x) => nn.relu(x.matmul(dense)), normal(23, 600)],
+  "packed weights": [(x) => nn.relu(x.matmul(dense)), normal(101, 600)],
   products: [(x) => x.matmul(x.T.tanh()), normal(70, 600)],
   "integer products": [(x) => narrow(x).matmul(narrow(x.T)), normal(70, 130)],
   convolutions: [(x) => conv(x, filters.get(":2")), normal(2, 13, 13, 32)],

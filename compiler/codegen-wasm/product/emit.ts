@@ -16,7 +16,7 @@ import { multiplyBytesFunction } from "./byte-tiles.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
 import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
-import { multiplyFunction, PREFETCH_RATIO, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
+import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
@@ -114,29 +114,6 @@ export function emitPrepacking(e: Emitter, schedule: ProductSchedule, packed: Ex
   });
 }
 
-/**
- * The offset with which the tiles from `firstRow` on prefetch, while they multiply the `columnCount` columns at `panels`. Tiles of
- * rows take the parts of the next block in turn. The last block has no next one, and reads its own end.
- */
-function prefetchOffset(
-  e: Emitter,
-  { panelBytes, tileRows, prepacked }: ProductSchedule,
-  packed: Expr,
-  panels: Expr,
-  columnCount: Expr,
-  firstRow: Expr,
-): Expr {
-  const { k } = e;
-  const panelCount = k.div(k.add(columnCount, TILE.columns - 1), TILE.columns);
-  const partBytes = k.mul(panelCount, (panelBytes as number) / PREFETCH_RATIO);
-  const part = k.and(k.div(firstRow, tileRows), PREFETCH_RATIO - 1);
-  const wanted = k.mul(k.add(part, PREFETCH_RATIO), partBytes);
-  const remaining = k.sub(k.add(packed, e.bytes(prepacked?.bytes ?? 0)), panels);
-  const start = k.add(panels, k.min(wanted, k.sub(remaining, partBytes)));
-  // An address above 2 GiB is negative as an int32, and the tile divides it as unsigned.
-  return k.sub(start, k.and(k.shr(panels, Math.log2(PREFETCH_RATIO)), 2 ** 32 / PREFETCH_RATIO - 1));
-}
-
 /** Emits `kernel` in tiles. Gives the number of bytes that it needs at `work`. */
 export function emitProduct(
   e: Emitter,
@@ -147,7 +124,7 @@ export function emitProduct(
 ): Dim {
   const { w, k } = e;
   const { batch, rows, columns, rowDepth, blockColumns, panelBytes, blockRows, prepacked, narrow, inPlace } = schedule;
-  const { pairs, tileRows, prefetches } = schedule;
+  const { pairs, tileRows } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.bytes(workBytes));
@@ -182,10 +159,9 @@ export function emitProduct(
     if (!prepacked) packColumns(e, schedule, block, subrange);
 
     const multiplyTile = (tile: LoopRange | undefined): void => {
-      const firstRow = tile?.start ?? zero;
       const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
       const eachRow = (body: (row: Expr) => void): void =>
-        emitCount(e, rowCount, (row) => atRow(e, rows, k.add(firstRow, row), () => body(row)));
+        emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
 
       eachRow((row) => {
         const spare = inPlace ? spareRows : k.add(spareRows, k.mul(row, e.size(spareRowBytes)));
@@ -194,14 +170,9 @@ export function emitProduct(
       const rowOperands = [rowPointers, rowCount, e.size(run)];
       const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
       const widening = narrow ? [block, e.size(tilePointerBytes)] : [];
-      const prefetching = prefetches ? [prefetchOffset(e, schedule, packed, panels, columnCount, firstRow)] : [];
-      const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening, ...prefetching];
+      const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening];
       if (narrow?.encoding === "bytes") e.call(multiplyBytesFunction, [...operands, e.size(spareRowBytes)]);
-      else
-        e.call(
-          (module) => multiplyFunction(module, { pairs, encoding: narrow?.encoding, prefetches }, tileRows),
-          operands,
-        );
+      else e.call((module) => multiplyFunction(module, { pairs, encoding: narrow?.encoding }, tileRows), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

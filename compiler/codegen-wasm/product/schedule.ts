@@ -1,6 +1,6 @@
 import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
-import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost, substituteDim } from "../../ir/dim.ts";
+import { addDims, ceilDivDims, type Dim, estimateDim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { memoized } from "../../ir/maps.ts";
 import { indicesOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { describeShape, shapeOfProduct } from "../../kernels/product-shape.ts";
@@ -41,18 +41,12 @@ export interface ProductSchedule {
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
   /** Set when those panels stay encoded. */
   readonly narrow?: NarrowFactor;
-  /** Set when the tiles of one block of columns bring the next block into the cache. */
-  readonly prefetches?: boolean;
 }
 
 // A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
 // narrower one costs more passes over the rows.
 const BLOCK_BYTES = 512 * 1024;
 const BLOCK_COLUMNS = { least: 32, most: 512 };
-
-// Weights come from memory, which is slower than one tile multiplies them. So with few rows, the first tile's wait is a good
-// part of the time, unless the block was prefetched. Blocks are then halved, so that two fit L2.
-const PREFETCHING = { blockBytes: BLOCK_BYTES / 2, leastRows: 2 * TILE.rows, mostRows: 512 };
 
 // The rows that share a narrow panel stay in L2, beside their results.
 const NARROW_ROWS = { bytes: 256 * 1024, least: 16, most: 64 };
@@ -117,12 +111,9 @@ function rowsSharingDecoding(rows: Dim, steps: number): number {
   return Math.ceil(Math.min(fitting, typeof rows === "number" ? rows : Infinity) / TILE.rows) * TILE.rows;
 }
 
-/** Whether a product of `rows` by constant floats of `bytes` may gain from prefetching them. */
-function isWorthPrefetching(rows: Dim, bytes: number): boolean {
-  if (bytes <= BLOCK_BYTES || provablyAtMost(rows, PREFETCHING.leastRows - 1)) return false;
-  // Named sizes may be small, but `1500 * batch` rows are many.
-  return (substituteDim(rows, () => 1) as number) <= PREFETCHING.mostRows;
-}
+/** Such rows would lose more by those left over from taller tiles, which are multiplied one at a time, than those tiles gain. */
+const isFewWholeTiles = (rows: Dim): boolean =>
+  typeof rows === "number" && rows % TILE.rows === 0 && rows <= 3 * TILE.rows;
 
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
 export function productCandidates(kernel: ProductKernel, { locations, target }: Program): ProductSchedule[] {
@@ -147,21 +138,16 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
   const constant = known && (pairs || !staysEncoded || narrow !== undefined);
 
   const width = TILE.columns;
+  const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
+  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
+  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
   const steps = depthSteps({ depth, pairs });
   const packedOnce = narrow ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes) : mulDims(steps, 4 * width);
   const panelBytes = constant ? packedOnce : workPanelBytes({ depth, pairs });
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
-
-  const hasFloatPanels = !pairs && !narrow;
-  const tileRows = hasFloatPanels ? floatTileRows(target) : TILE.rows;
-  const prefetches = hasFloatPanels && constant && isWorthPrefetching(tripCount(rows), bytes);
-  // Rows that are packed would be packed again for each of the narrower blocks.
-  const blockBytes = prefetches && inPlace ? PREFETCHING.blockBytes : BLOCK_BYTES;
-  const fitting = Math.floor(blockBytes / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
-  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
-  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
+  const tileRows = pairs || narrow || isFewWholeTiles(tripCount(rows)) ? TILE.rows : floatTileRows(target);
   const schedule = {
     batch,
     rows,
@@ -178,7 +164,6 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
     panelBytes,
     prepacked,
     narrow,
-    prefetches,
   };
   return [schedule];
 }
@@ -239,9 +224,8 @@ export function describeProduct({
   pairs,
   narrow,
   tileRows,
-  prefetches,
 }: ProductSchedule): string {
   const form = narrow ? `as ${narrow.encoding} ` : pairs ? "as pairs of int16 " : "";
-  const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in ${prefetches ? "prefetched " : ""}blocks of ${blockColumns}`;
+  const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
   return `${describeShape(batch, rows, depth, [columns])} in ${tileRows} × ${TILE.columns} tiles, ${packing}`;
 }

@@ -15,7 +15,7 @@ export const TILE = { rows: 4, columns: 2 * LANES };
 // A sixth is a little faster on Node 24, but spills on Node 22, at half the speed.
 const TALL_TILE_ROWS = 5;
 
-/** The rows of a tile of floats. No result depends on it. */
+/** The rows of a tile of floats. It does not change the order of a product's sums. */
 export const floatTileRows = ({ features }: TargetInfo): number => (features.relaxedSimd ? TALL_TILE_ROWS : TILE.rows);
 
 // A lone row takes four panels at once, for the same 8 independent accumulators.
@@ -30,45 +30,38 @@ const UNROLL = 8;
 /** The pointers of one run, one for each row of the tallest tile. */
 export const RUN_POINTER_BYTES = 4 * TALL_TILE_ROWS;
 
-/** A tile that prefetches covers one byte for this many of its own panel. That is a cache line for each trip of its loop. */
-export const PREFETCH_RATIO = 4;
-
 /** What panels hold. */
 export interface PanelForm {
   /** Two int16 stand in the place of each float, and the sums are int32. */
   readonly pairs?: boolean;
   /** Set for narrow panels. A whole tile that reads one also stores it widened, for the tiles that follow. */
   readonly encoding?: NarrowEncoding;
-  /** Set for panels of floats that come from memory. Whole tiles then bring later panels into the cache as they work. */
-  readonly prefetches?: boolean;
 }
 
-const suffixOf = ({ pairs, encoding, prefetches }: PanelForm): string =>
-  encoding ? `_${encoding}` : pairs ? "_pairs" : prefetches ? "_prefetching" : "";
+const suffixOf = ({ pairs, encoding }: PanelForm): string => (encoding ? `_${encoding}` : pairs ? "_pairs" : "");
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
  * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
  * `rows` points at their pointers. That lets a convolution read its windows where they are. A tile that
- * widens its panel takes where to, as a last parameter. One that prefetches takes an offset there, and reads
- * from `panel / PREFETCH_RATIO + offset` on.
+ * widens its panel takes where to, as a last parameter.
  */
 function defineTile(
   w: WasmModule,
   name: string,
   rowCount: number,
   panelCount: number,
-  { pairs, encoding, prefetches }: PanelForm,
+  { pairs, encoding }: PanelForm,
 ): void {
   // The few rows that are left over from whole tiles are not worth the code.
   const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
   const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
   const vectorsInStep = TILE.columns / LANES;
+  // The sum before which a step is split in two. With several rows, it is the first of one.
   const middle =
     rowCount > 1 ? Math.floor(rowCount / 2) * panelCount * vectorsInStep : (panelCount * vectorsInStep) / 2;
   const widens = encoding !== undefined && rowCount > 1;
-  w.define(name, widens || prefetches ? 8 : 7, (parameters, local) => {
-    const [rows, run, panel, depth, panelBytes, result, resultBytes, wide] = parameters;
+  w.define(name, widens ? 8 : 7, ([rows, run, panel, depth, panelBytes, result, resultBytes, wide], local) => {
     const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
     const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
     const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
@@ -117,11 +110,6 @@ function defineTile(
       ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
       ...(widens ? [advance(wide, steps * vectorsInStep * VECTOR_BYTES)] : []),
     ];
-    // Wasm has no prefetch instruction. A load may trap, so engines keep it although nothing reads its value.
-    const prefetch = (offset: Local): Code => {
-      const address = add(w.op("i32.shr_u", w.get(panel), w.i32(Math.log2(PREFETCH_RATIO))), w.get(offset));
-      return w.set(local("i32"), w.access("i32.load", address, 0));
-    };
     // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
     // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
     const unrolled = (): Code[] => [
@@ -131,8 +119,7 @@ function defineTile(
       w.escapable((exitIf) => {
         const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
         const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
-        const prefetching = prefetches ? [prefetch(parameters[7])] : [];
-        return [w.while(before(unrolledStop), [...steps, ...prefetching, ...advanceAll(unroll)])];
+        return [w.while(before(unrolledStop), [...steps, ...advanceAll(unroll)])];
       }),
     ];
     const finish = (accumulate: boolean): Code[] =>
@@ -184,8 +171,7 @@ function defineTile(
 
 /**
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
- * module on first use. It multiplies up to `tileRows` rows by as many panels as hold `columns`. If it prefetches, it takes
- * the offset for that as one more parameter.
+ * module on first use. It multiplies up to `tileRows` rows by as many panels as hold `columns`.
  *
  * For narrow panels it takes any number of rows, and two more parameters: work space for one widened panel, and the bytes
  * from the pointers of one tile to those of the next.
@@ -200,7 +186,7 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows =
     return tileName;
   };
 
-  w.define(name, form.encoding ? 11 : form.prefetches ? 10 : 9, (parameters, local) => {
+  w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
     const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;
     const [column, panel] = [local("i32"), local("i32")];
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
@@ -208,11 +194,8 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows =
       const more = (): Code =>
         w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
       const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
-      const prefetches = form.prefetches && height === tileRows;
-      const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
-      if (prefetches) operands.push(w.get(parameters[9]));
       return w.while(more, [
-        w.call(tile(height, count, { ...form, prefetches }), operands),
+        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
         increase(column, w.i32(count * TILE.columns)),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
