@@ -76,3 +76,17 @@ test("a reshaped outer product is summed without being stored, and without divis
   const { kernels, slots } = program(f, f32("n", 5, 1), f32("n", 1, 7));
   expect([slots, kernels.map(({ inner }) => inner.map(({ extent }) => extent))]).toEqual([[], [[5, 7]]]);
 });
+
+test("scales that are worked out after a product do not keep their use out of its epilogue", () => {
+  const f = (x, w, a, b) => x.matmul(w).mul(a.mul(b).exp()).tanh();
+  const made = program(f, f32("n", 16), f32(16, 32), f32(32), f32());
+  expect(made.kernels.map(({ kind }) => kind)).toEqual(["map", "product"]);
+});
+
+test("scales that depend on a product stay after it", () => {
+  const f = (x, w) => {
+    const y = x.matmul(w);
+    return y.mul(y.get(0).exp()).tanh();
+  };
+  expect(program(f, f32(8, 16), f32(16, 32)).kernels.map(({ kind }) => kind)).toEqual(["product", "map", "map"]);
+});

@@ -23,6 +23,9 @@ const ROW_PADDING = 2 * VECTOR_BYTES;
 
 const UNROLL = 8;
 
+// The dot product adds to its sum in place, so 12 accumulators and their 3 operands fit V8's 15 vector registers on x64.
+const TALL_ROWS = 6;
+
 const splat32 = (w: WasmModule, value: number): Code => w.v128(new Int32Array(LANES).fill(value));
 const advance = (w: WasmModule, pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
 const below = (w: WasmModule, a: Local, b: Local) => (): Code => w.op("i32.lt_u", w.get(a), w.get(b));
@@ -162,10 +165,10 @@ function defineInterleaving(w: WasmModule): void {
   });
 }
 
-/** `tile_quads(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies a tile of narrowed rows by an interleaved panel. */
-function defineTile(w: WasmModule): void {
-  w.define("tile_quads", 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
-    const rows = range(0, TILE.rows).map(() => local("i32"));
+/** `tile_quads_N(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies N narrowed rows by an interleaved panel. */
+function defineTile(w: WasmModule, height: number): void {
+  w.define(`tile_quads_${height}`, 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
+    const rows = range(0, height).map(() => local("i32"));
     const sums = rows.map(() => VECTORS.map(() => local("v128")));
     const codes = VECTORS.map(() => local("v128"));
     const factor = local("v128");
@@ -222,7 +225,8 @@ export function multiplyBytesFunction(w: WasmModule): string {
   w.define(name, 12, (parameters, local) => {
     const remainingRows = w.call(inPairs, parameters.slice(0, -1).map(w.get));
     if (!w.choosesRelaxed()) return [remainingRows];
-    for (const define of [defineProbe, defineLowest, defineNarrowing, defineInterleaving, defineTile]) define(w);
+    for (const define of [defineProbe, defineLowest, defineNarrowing, defineInterleaving]) define(w);
+    for (const height of [TILE.rows, TALL_ROWS]) defineTile(w, height);
 
     const [rows, rowCount, , panels, columns, pairs, panelBytes, result, resultBytes, quads, tileBytes, rowBytes] =
       parameters;
@@ -230,15 +234,18 @@ export function multiplyBytesFunction(w: WasmModule): string {
     const after = (base: Local, count: Local, bytes: Local): Code =>
       w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.get(bytes)));
     const block = (): Code[] => [firstRow, tiledRows, rowBytes, pairs].map(w.get);
-    const target = w.op("i32.add", after(result, row, resultBytes), w.op("i32.shl", w.get(column), w.i32(2)));
-    const oneTile = [after(firstRow, row, rowBytes), ...[rowBytes, pairs, quads].map(w.get), target];
+    const runTile = (height: number): Code[] => {
+      const target = w.op("i32.add", after(result, row, resultBytes), w.op("i32.shl", w.get(column), w.i32(2)));
+      const operands = [after(firstRow, row, rowBytes), ...[rowBytes, pairs, quads].map(w.get), target];
+      return [w.call(`tile_quads_${height}`, [...operands, w.get(resultBytes)]), advance(w, row, height)];
+    };
+    // Tiles of 6 rows, until 4 or 8 are left.
+    const rowsLeft = (): Code => w.op("i32.sub", w.get(tiledRows), w.get(row));
+    const isShort = w.op("i32.or", ...[1, 2].map((count) => w.op("i32.eq", rowsLeft(), w.i32(count * TILE.rows))));
     const onePanel = [
       w.call("interleave_panel", [panel, pairs, offset, quads].map(w.get)),
       w.set(row, w.i32(0)),
-      w.doWhile(
-        [w.call("tile_quads", [...oneTile, w.get(resultBytes)]), advance(w, row, TILE.rows)],
-        below(w, row, tiledRows)(),
-      ),
+      w.doWhile([w.if(isShort, runTile(TILE.rows), runTile(TALL_ROWS))], below(w, row, tiledRows)()),
       advance(w, column, TILE.columns),
       w.set(panel, w.op("i32.add", w.get(panel), w.get(panelBytes))),
     ];

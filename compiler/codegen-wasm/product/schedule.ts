@@ -134,7 +134,9 @@ export function productCandidates(kernel: ProductKernel, { locations }: Program)
   const width = TILE.columns;
   const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
-  const blockColumns = Math.min(Math.max(fitting, BLOCK_COLUMNS.least), BLOCK_COLUMNS.most, needed);
+  // A panel of bytes is fetched once for many rows, so it need not stay in the cache, and those are packed again for each block.
+  const wanted = pairs && narrow ? BLOCK_COLUMNS.most : Math.max(fitting, BLOCK_COLUMNS.least);
+  const blockColumns = Math.min(wanted, BLOCK_COLUMNS.most, needed);
   const steps = depthSteps({ depth, pairs });
   const packedOnce = narrow ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes) : mulDims(steps, 4 * width);
   const panelBytes = constant ? packedOnce : workPanelBytes({ depth, pairs });
@@ -188,6 +190,9 @@ export function productThreshold({
 // Columns that a piece packs for itself should meet this many tiles of rows.
 const TILES_PER_PACKING = 16;
 
+// A piece packs its rows of integers for itself, which takes about as long as multiplying them by 16 columns of bytes.
+const LEAST_BYTE_COLUMNS = 3 * BLOCK_COLUMNS.least;
+
 /** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
 export function sharedLoops({
   batch,
@@ -196,12 +201,14 @@ export function sharedLoops({
   blockColumns,
   blockRows,
   prepacked,
+  narrow,
 }: ProductSchedule): SharedLoop[] {
+  const leastColumns = narrow?.encoding === "bytes" ? LEAST_BYTE_COLUMNS : BLOCK_COLUMNS.least;
   const rowStep = blockRows * (prepacked ? 1 : TILES_PER_PACKING);
   const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
   return [
     ...anywhere(batch),
-    { extent: columns.extent, step: fewRows ? BLOCK_COLUMNS.least : blockColumns },
+    { extent: columns.extent, step: fewRows ? leastColumns : blockColumns },
     { extent: tripCount(rows), step: rowStep },
   ];
 }

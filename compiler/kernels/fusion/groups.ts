@@ -1,3 +1,4 @@
+import { estimateDim } from "../../ir/dim.ts";
 import type { Graph, Value } from "../../ir/graph.ts";
 import { addTo } from "../../ir/maps.ts";
 import { sizeOf } from "../../ir/types.ts";
@@ -27,7 +28,8 @@ export interface Member {
 
 export interface Group {
   readonly kind: Node["lowering"]["kind"];
-  readonly position: number;
+  /** Groups run in the order of their positions, which are all different. */
+  position: number;
   readonly outer: readonly Variable[];
   readonly inner: readonly Variable[];
   /** In program order. */
@@ -64,6 +66,9 @@ export class Fusion {
     const live = nodes.filter(({ op }) => sizeOf(op.results[0].type) !== 0);
     for (const node of live) for (const source of node.sources) addTo(this.#readers, source, node);
     for (const node of live) this.#place(node);
+    const ordered = [...this.groups].sort((a, b) => a.position - b.position);
+    this.groups.clear();
+    for (const group of ordered) this.groups.add(group);
   }
 
   /** Whether anything but `members` needs the result of `member`. */
@@ -96,6 +101,7 @@ export class Fusion {
     const { kind } = node.lowering;
     const fusible = kind === "element" || kind === "reduce";
     const producers = alone.reads.map(({ value }) => this.#groupOf.get(value)).filter((own) => own !== undefined);
+    if (kind === "element") this.#hoistBeforeProduct(alone, outer.variables, producers);
     // Everything else that the node reads is ready before the last of its producers, so joining that makes no cycle.
     const last = producers.reduce<Group | undefined>((a, b) => (a && a.position > b.position ? a : b), undefined);
     const joined = fusible && last ? this.#join(alone, [...outer.variables, ...inner.variables], last) : undefined;
@@ -118,6 +124,28 @@ export class Fusion {
       if (producer !== last || producer.kind === "element") refusals.set(producer, stop);
     }
     if (refusals.size > 0) this.#refusals.set(node, refusals);
+  }
+
+  /**
+   * In `matmul(x, w) * (a * b)`, the scales `a * b` come after the product, and would keep the multiplication out of its
+   * epilogue. So smaller maps among the `producers` of `alone` move ahead of the product, if they can run that early.
+   */
+  #hoistBeforeProduct(alone: Member, variables: readonly Variable[], producers: readonly Group[]): void {
+    const ordered = [...new Set(producers)].sort((a, b) => a.position - b.position);
+    const product = ordered.findLast(({ kind }) => kind !== "element");
+    if (product?.kind !== "contraction") return;
+    const maps = ordered.filter(({ position }) => position > product.position);
+    // This falls between the product and the node before it, and differs for each map.
+    const earlier = (map: Group): number => product.position - 1 / (map.members[0].node.order + 2);
+    const isReady = (map: Group, source: Value): boolean => {
+      const producer = this.#groupOf.get(source);
+      return !producer || producer === map || producer.position < earlier(map);
+    };
+    const canMove = (map: Group): boolean =>
+      estimateDim(extentOf(map.outer)) < estimateDim(extentOf(product.outer)) &&
+      map.members.every(({ node }) => [...node.sources].every((source) => isReady(map, source)));
+    if (maps.length === 0 || !maps.every(canMove) || typeof this.#join(alone, variables, product) === "string") return;
+    for (const map of maps) map.position = earlier(map);
   }
 
   #join(alone: Member, variables: readonly Variable[], group: Group): Member | FusionBlocker {
