@@ -92,7 +92,10 @@ export interface Variant {
 /** Takes the bytes of the weight `name` from `offset` on, which is a multiple of 8. `piece` is valid only during the call. */
 export type WeightSink = (name: string, offset: number, piece: Uint8Array) => void;
 
-/** What `readWeights` throws when a cache has lost a weight of the variants that it gave. The next `compile` makes them anew. */
+/**
+ * What `readWeights` throws when a cache has lost or damaged a weight. Nothing that it delivered may be used.
+ * The next `compile` makes the variants anew.
+ */
 export class WeightsLost extends Error {}
 
 /** Compiles one model with one `CompileSettings`. A session calls one method at a time. */

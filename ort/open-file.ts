@@ -1,5 +1,5 @@
 import { TracefuseError } from "../runtime/errors.ts";
-import { discard, pause, piecesOf } from "./pieces.ts";
+import { PIECE_BYTES, pause, piecesOf } from "./pieces.ts";
 
 /** A file on disk that another thread can read: by its descriptor, or where threads do not share those, by its path. */
 export interface DiskHandle {
@@ -12,12 +12,18 @@ export interface DiskHandle {
 /** A file in a form that can be posted to a worker. */
 export type FileHandle = Uint8Array | Blob | DiskHandle;
 
+/** Reads a file from its start. In a browser that is several times cheaper than reading ranges. */
+export interface SequentialReader {
+  /** The next `length` bytes, which are at most a piece, and are valid until the next call. It fails if the file ends first. */
+  next(length: number): Promise<Uint8Array>;
+  close(): void;
+}
+
 /** A file that is open for reading. It stays readable if it is deleted or replaced meanwhile. */
 export interface OpenFile {
   readonly handle: FileHandle;
   readonly size: number;
-  /** Lends `use` the bytes from `begin` up to `end`. It fails if the file ends first. */
-  read<T>(begin: number, end: number, use: (bytes: Uint8Array) => T | Promise<T>): Promise<T>;
+  reader(): SequentialReader;
   close(): void;
 }
 
@@ -30,33 +36,97 @@ export const changedFile = (path: string): TracefuseError =>
 export const openBytes = (bytes: Uint8Array): OpenFile => ({
   handle: bytes,
   size: bytes.length,
-  read: async (begin, end, use) => use(bytes.subarray(begin, end)),
-  close() {},
-});
-
-export const openBlob = (blob: Blob): OpenFile => ({
-  handle: blob,
-  size: blob.size,
-  async read(begin, end, use) {
-    const bytes = new Uint8Array(await blob.slice(begin, end).arrayBuffer());
-    if (bytes.length !== end - begin) throw new Error("The file is cut off.");
-    const result = await use(bytes);
-    discard(bytes);
-    return result;
+  reader() {
+    let position = 0;
+    return {
+      async next(length) {
+        position += length;
+        if (position > bytes.length) throw new Error("The file is cut off.");
+        return bytes.subarray(position - length, position);
+      },
+      close() {},
+    };
   },
   close() {},
 });
 
-/** The pieces of `file`, each in a buffer of its own. */
-export async function* copiedPieces(file: OpenFile): AsyncIterable<Uint8Array> {
-  for (const [begin, end] of piecesOf(file.size)) {
-    await pause();
-    yield file.read(begin, end, (bytes) => new Uint8Array(bytes));
+// Chromium collects a reader that nothing refers to, even during a read into a buffer, and that read then never settles.
+const openReaders = new Set<ReadableStreamGenericReader>();
+
+/** Keeps `reader` alive, and gives the function that closes it. */
+function holdOpen(reader: ReadableStreamGenericReader): () => void {
+  openReaders.add(reader);
+  return () => {
+    openReaders.delete(reader);
+    reader.cancel().catch(() => {});
+  };
+}
+
+/** Gives the chunks of `blob`, each valid until the next. Where the host can, they all come in one buffer. */
+function chunksOf(blob: Blob): { next(): Promise<Uint8Array | undefined>; close(): void } {
+  const stream = blob.stream();
+  try {
+    const reader = stream.getReader({ mode: "byob" });
+    let chunk: Uint8Array<ArrayBuffer> = new Uint8Array(Math.min(blob.size, PIECE_BYTES) || 1);
+    const next = async (): Promise<Uint8Array | undefined> => {
+      const { done, value } = await reader.read(new Uint8Array(chunk.buffer));
+      if (done) return undefined;
+      chunk = value;
+      return chunk;
+    };
+    return { next, close: holdOpen(reader) };
+  } catch {
+    const reader = stream.getReader();
+    return { next: async () => (await reader.read()).value, close: holdOpen(reader) };
+  }
+}
+
+function blobReader(blob: Blob): SequentialReader {
+  const chunks = chunksOf(blob);
+  const piece = new Uint8Array(Math.min(blob.size, PIECE_BYTES));
+  let unread: Uint8Array = new Uint8Array();
+  return {
+    async next(length) {
+      for (let filled = 0; filled < length; ) {
+        const chunk = unread.length > 0 ? unread : await chunks.next();
+        if (!chunk) throw new Error("The file is cut off.");
+        const part = chunk.subarray(0, length - filled);
+        piece.set(part, filled);
+        filled += part.length;
+        unread = chunk.subarray(part.length);
+      }
+      return piece.subarray(0, length);
+    },
+    close: chunks.close,
+  };
+}
+
+export const openBlob = (blob: Blob): OpenFile => ({
+  handle: blob,
+  size: blob.size,
+  reader: () => blobReader(blob),
+  close() {},
+});
+
+/** The pieces of `file`, each valid until the next. */
+export async function* readPieces(file: OpenFile): AsyncIterable<Uint8Array> {
+  const reader = file.reader();
+  try {
+    for (const [begin, end] of piecesOf(file.size)) {
+      await pause();
+      yield await reader.next(end - begin);
+    }
+  } finally {
+    reader.close();
   }
 }
 
 export async function copyToMemory(file: OpenFile): Promise<OpenFile> {
   const copy = new Uint8Array(file.size);
-  for (const [begin, end] of piecesOf(file.size)) await file.read(begin, end, (bytes) => copy.set(bytes, begin));
+  let filled = 0;
+  for await (const piece of readPieces(file)) {
+    copy.set(piece, filled);
+    filled += piece.length;
+  }
   return openBytes(copy);
 }

@@ -1,9 +1,7 @@
 // Large data is hashed, copied and stored in pieces, so that no step holds up a page or doubles its memory.
 
-export const PIECE_BYTES = 2 ** 22;
-
-// The platform may read, write and hash on other threads meanwhile.
-const MOST_AT_ONCE = 4;
+// Web Crypto copies what it hashes. Copies of this size reuse the same memory, and larger ones each get fresh pages.
+export const PIECE_BYTES = 2 ** 19;
 
 const LONGEST_TASK_MILLISECONDS = 20;
 
@@ -17,6 +15,8 @@ export function piecesOf(size: number, pieceBytes = PIECE_BYTES): Range[] {
 
 /** A timer would do, but a page in the background gets only one a second. */
 function nextTask(): Promise<void> {
+  // In Node the first message on a channel loads an HTTP client.
+  if (typeof setImmediate === "function") return new Promise((resolve) => setImmediate(resolve));
   const { port1, port2 } = new MessageChannel();
   return new Promise((resolve) => {
     port1.onmessage = () => {
@@ -38,27 +38,6 @@ export function pause(): Promise<void> | undefined {
     pausing = undefined;
   });
   return pausing;
-}
-
-/** Calls `action` on each item, a few at a time, and gives the results in order. If one fails, it first waits for those begun. */
-export async function mapFewAtOnce<T, R>(items: readonly T[], action: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  const failures: unknown[] = [];
-  let next = 0;
-  const work = async (): Promise<void> => {
-    while (next < items.length && failures.length === 0) {
-      const position = next++;
-      try {
-        await pause();
-        results[position] = await action(items[position]);
-      } catch (error) {
-        failures.push(error);
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: MOST_AT_ONCE }, work));
-  if (failures.length > 0) throw failures[0];
-  return results;
 }
 
 /** Frees the buffer of `bytes` now, where the engine can. Pieces come faster than the collector would take them. */

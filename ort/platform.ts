@@ -1,7 +1,6 @@
 import { BrowserStore } from "./cache/browser-store.ts";
 import type { Store } from "./cache/store.ts";
-import { type OpenFile, openBlob } from "./open-file.ts";
-import { mapFewAtOnce, piecesOf } from "./pieces.ts";
+import { type OpenFile, openBlob, readPieces } from "./open-file.ts";
 
 /** A worker of any host. */
 export interface Thread {
@@ -37,8 +36,8 @@ const browser: Platform = {
   // A browser keeps a Blob in another process, and moves it to disk when memory is short.
   async copy(file) {
     if (file.handle instanceof Blob) return file;
-    const toBlob = (bytes: Uint8Array): Blob => new Blob([new Uint8Array(bytes)]);
-    const parts = await mapFewAtOnce(piecesOf(file.size), ([begin, end]) => file.read(begin, end, toBlob));
+    const parts: Blob[] = [];
+    for await (const piece of readPieces(file)) parts.push(new Blob([new Uint8Array(piece)]));
     return openBlob(new Blob(parts));
   },
 

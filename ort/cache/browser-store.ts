@@ -1,5 +1,5 @@
 import { type OpenFile, openBlob } from "../open-file.ts";
-import { groupName, MOST_BYTES, modelOfGroup, type Store, type Usage } from "./store.ts";
+import { groupName, MOST_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "./store.ts";
 
 // Each model has a cache of its own in Cache Storage, so that evicting it is one call.
 
@@ -7,27 +7,25 @@ import { groupName, MOST_BYTES, modelOfGroup, type Store, type Usage } from "./s
 const keyOf = (name: string): string => `https://tracefuse.invalid/${name}`;
 const LAST_USED = keyOf("last-used");
 
-function streamOf(pieces: AsyncIterable<Uint8Array>): ReadableStream<Uint8Array> {
-  const iterator = pieces[Symbol.asyncIterator]();
-  return new ReadableStream({
-    async pull(controller) {
-      const { done, value } = await iterator.next();
-      if (done) controller.close();
-      else controller.enqueue(value);
-    },
-    cancel: async () => void (await iterator.return?.()),
-  });
-}
-
 export class BrowserStore implements Store {
   async open(model: string, name: string): Promise<OpenFile | undefined> {
     const response = await caches.match(keyOf(name), { cacheName: groupName(model) });
     return response && openBlob(await response.blob());
   }
 
-  async write(model: string, name: string, pieces: AsyncIterable<Uint8Array>): Promise<void> {
+  async create(model: string, name: string): Promise<NewFile> {
     const cache = await caches.open(groupName(model));
-    await cache.put(keyOf(name), new Response(streamOf(pieces)));
+    const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
+    const writer = writable.getWriter();
+    const stored = cache.put(keyOf(name), new Response(readable));
+    // A browser that runs out of room may just stop reading, and a write would then wait for ever.
+    const orFailure = async (step: Promise<void>): Promise<void> => void (await Promise.race([step, stored]));
+    stored.catch(() => {});
+    return {
+      write: (piece) => orFailure(writer.write(new Uint8Array(piece))),
+      commit: () => orFailure(writer.close()).then(() => stored),
+      abort: () => orFailure(writer.abort()),
+    };
   }
 
   async touch(model: string): Promise<void> {

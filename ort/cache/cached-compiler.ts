@@ -8,20 +8,19 @@ import {
   WeightsLost,
 } from "../model-compiler.ts";
 import type { OpenFile } from "../open-file.ts";
-import { mapFewAtOnce } from "../pieces.ts";
 import { bindSizes } from "../variants.ts";
 import type { WorkerCompiler } from "../worker/worker-compiler.ts";
-import { type Entries, storedSize } from "./entries.ts";
+import type { Entries } from "./entries.ts";
 import { hashFile, sha256 } from "./hash.ts";
 
 // The entries of a model:
 //
-//   ports               its inputs and outputs, and the hashes of any files of external data that lie beside it
-//   usual               the variants that `create` compiles
-//   others              the runs that each further variant serves
-//   variant HASH        one of those
-//   code HASH           the wasm of a variant
-//   weight NAME         a weight, as kernels read it
+//   ports          its inputs and outputs, and the hashes of any files of external data that lie beside it
+//   usual          the variants that `create` compiles
+//   others         the runs that each further variant serves
+//   variant HASH   one of those
+//   code HASH      the wasm of a variant
+//   pack HASH      the weights that were new to a session, as kernels read them. Cache Storage takes milliseconds over each entry.
 //
 // An entry is written after those that it refers to, but any may be missing or damaged.
 
@@ -36,6 +35,17 @@ interface PortsEntry {
 /** A variant as JSON, and the name of the entry that has its wasm. */
 interface StoredVariant extends Variant {
   readonly binaryEntry?: string;
+}
+
+interface Pack {
+  readonly entry: string;
+  readonly weights: readonly (readonly [name: string, bytes: number])[];
+}
+
+interface VariantsEntry {
+  readonly variants: readonly StoredVariant[];
+  /** Those that hold their weights. */
+  readonly packs: readonly Pack[];
 }
 
 interface OtherVariant extends Pick<Variant, "inputs" | "conditions"> {
@@ -56,6 +66,8 @@ export class CachedCompiler implements ModelCompiler {
   readonly #worker: WorkerCompiler;
   /** It begins the name of every entry but `ports`, which is how the files beside the model become part of the key. */
   #prefix = "";
+  /** Where each weight that the session has met is stored. */
+  readonly #packs = new Map<string, Pack>();
   #compiled: Compiled | undefined;
   /** Set when the weights of a stored variant turn out to be lost. */
   #mustCompile = false;
@@ -118,46 +130,69 @@ export class CachedCompiler implements ModelCompiler {
 
   async #find(inputs: readonly RequestedInput[] | undefined): Promise<Variant[] | undefined> {
     const entry = inputs ? (await this.#others()).findLast((other) => bindSizes(other, inputs))?.entry : "usual";
-    const stored = entry && (await this.#entries.readJson<StoredVariant[]>(`${this.#prefix} ${entry}`));
+    const stored = entry && (await this.#entries.readJson<VariantsEntry>(`${this.#prefix} ${entry}`));
     if (!stored) return undefined;
     const variants: Variant[] = [];
-    for (const { binaryEntry, ...variant } of stored) {
+    for (const { binaryEntry, ...variant } of stored.variants) {
       const binary = binaryEntry && (await this.#entries.readWhole(binaryEntry));
       if (binaryEntry && !binary) return undefined;
       variants.push(binary ? ({ ...variant, code: { ...variant.code, binary } } as Variant) : variant);
     }
+    for (const pack of stored.packs) this.#note(pack);
     return variants;
   }
 
-  #weightEntry(name: string): string {
-    return `${this.#prefix} weight ${name}`;
+  #note(pack: Pack): void {
+    for (const [name] of pack.weights) this.#packs.set(name, pack);
   }
 
   async readWeights(names: readonly string[], sink: WeightSink): Promise<void> {
     const compiled = this.#compiled;
     this.#compiled = undefined;
     if (compiled) return this.#receiveAndStore(compiled, names, sink);
-    await mapFewAtOnce(names, async (name) => {
-      if (await this.#entries.read(this.#weightEntry(name), (offset, piece) => sink(name, offset, piece))) return;
+    const unread = new Set(names);
+    for (const name of unread) {
+      const pack = this.#packs.get(name);
+      if (pack && (await this.#readPack(pack, unread, sink))) continue;
       this.#mustCompile = true;
       throw new WeightsLost();
-    });
+    }
     await this.#isKept;
+  }
+
+  /** Delivers the weights of `pack` that are `unread`, and takes them off that set. They are right only if it gives true. */
+  #readPack({ entry, weights }: Pack, unread: Set<string>, sink: WeightSink): Promise<boolean> {
+    return this.#entries.read(
+      entry,
+      weights.map(([, bytes]) => bytes),
+      (part, offset, piece) => {
+        const [name, bytes] = weights[part];
+        if (!unread.has(name)) return;
+        sink(name, offset, piece);
+        if (offset + piece.length === bytes) unread.delete(name);
+      },
+    );
   }
 
   async #receiveAndStore({ variants, areUsual }: Compiled, names: readonly string[], sink: WeightSink): Promise<void> {
     const sizes = new Map(variants.flatMap(({ weights }) => weights.map(({ name, bytes }) => [name, bytes] as const)));
-    const weightBytes = names.reduce((sum, name) => sum + storedSize(sizes.get(name) as number), 0);
-    const codeBytes = variants.reduce(
-      (sum, { code }) => sum + (code.target === "wasm" ? code.binary : code.wgsl).length,
-      0,
-    );
-    const others = areUsual ? [] : await this.#others();
-    let isStoring = others.length < MOST_OTHER_VARIANTS && (await this.#entries.reserve(weightBytes + codeBytes));
-    await this.#worker.readWeights(names, sink, async (name, bytes) => {
-      if (isStoring && !(await this.#entries.write(this.#weightEntry(name), bytes))) isStoring = false;
-    });
-    if (isStoring) await this.#storeVariants(variants, areUsual);
+    const weights = names.map((name) => [name, sizes.get(name) as number] as const);
+    const pack: Pack = { entry: `pack ${await sha256(`${this.#prefix} ${names}`)}`, weights };
+    const codeSizes = variants.map(({ code }) => (code.target === "wasm" ? code.binary : code.wgsl).length);
+    const bytes = [...codeSizes, ...weights.map(([, size]) => size)].reduce((sum, size) => sum + size, 0);
+    const isWanted = areUsual || (await this.#others()).length < MOST_OTHER_VARIANTS;
+    if (!isWanted || !(await this.#entries.reserve(bytes))) return this.#worker.readWeights(names, sink);
+
+    const writer = await this.#entries.create(pack.entry);
+    try {
+      await this.#worker.readWeights(names, sink, (weight) => writer.add(weight));
+    } catch (error) {
+      await writer.abort();
+      throw error;
+    }
+    if (!(await writer.finish())) return;
+    this.#note(pack);
+    await this.#storeVariants(variants, areUsual);
   }
 
   async #storeVariants(variants: readonly Variant[], areUsual: boolean): Promise<void> {
@@ -170,8 +205,15 @@ export class CachedCompiler implements ModelCompiler {
         stored.push({ ...variant, code, binaryEntry });
       } else stored.push(variant);
     }
+    const packs = new Set(
+      variants.flatMap(({ weights }) => weights.flatMap(({ name }) => this.#packs.get(name) ?? [])),
+    );
     const entry = areUsual ? "usual" : `variant ${await sha256(JSON.stringify(stored))}`;
-    if (!(await this.#entries.writeJson(`${this.#prefix} ${entry}`, stored)) || areUsual) return;
+    if (
+      !(await this.#entries.writeJson(`${this.#prefix} ${entry}`, { variants: stored, packs: [...packs] })) ||
+      areUsual
+    )
+      return;
     // If two processes get here at once, the variant of one is left out, and is compiled again some day.
     const others = (await this.#others()).filter((other) => other.entry !== entry);
     const added = variants.map(({ inputs, conditions }) => ({ inputs, conditions, entry }));

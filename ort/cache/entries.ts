@@ -1,30 +1,16 @@
-import { copiedPieces, type OpenFile } from "../open-file.ts";
-import { mapFewAtOnce, PIECE_BYTES, pause, piecesOf } from "../pieces.ts";
+import { digest } from "../digest.ts";
+import { type OpenFile, readPieces } from "../open-file.ts";
+import { pause, piecesOf } from "../pieces.ts";
 import { sha256 } from "./hash.ts";
-import { makeRoom, type Store } from "./store.ts";
+import { makeRoom, type NewFile, type Store } from "./store.ts";
 
-// An entry is a file of pieces, each followed by a checksum. That also covers the entry's name, its length and the place of
-// the piece, so a file that is cut off, or has been swapped for another, fails like one whose bytes have changed.
+// An entry is a file of some parts and then a checksum. That also covers the file's name, so an entry that has been swapped
+// for another fails like one whose bytes have changed.
 
 const CHECKSUM_BYTES = 64;
 
-const checksum = async (name: string, fileSize: number, position: number, piece: Uint8Array): Promise<string> =>
-  sha256(`${name} ${fileSize} ${position} ${await sha256(piece)}`);
-
-/** The size of the file that holds `bytes` bytes. */
-export const storedSize = (bytes: number): number => bytes + CHECKSUM_BYTES * piecesOf(bytes).length;
-
-async function* withChecksums(name: string, bytes: Uint8Array): AsyncIterable<Uint8Array> {
-  const fileSize = storedSize(bytes.length);
-  for (const [position, [begin, end]] of piecesOf(bytes.length).entries()) {
-    await pause();
-    const piece = bytes.subarray(begin, end);
-    const sum = await checksum(name, fileSize, position, piece);
-    // A stream of Cache Storage's takes no empty piece.
-    if (piece.length > 0) yield piece;
-    yield new TextEncoder().encode(sum);
-  }
-}
+/** The checksum of the file `name`, from the digests of its pieces. */
+const checksumOf = (name: string, digests: readonly string[]): Promise<string> => sha256(`${name} ${digests}`);
 
 function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
   const left = new DataView(a.buffer, a.byteOffset, a.length);
@@ -38,10 +24,13 @@ function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
 
 async function sameFile(a: OpenFile, b: OpenFile): Promise<boolean> {
   if (a.size !== b.size) return false;
-  const same = await mapFewAtOnce(piecesOf(a.size), ([begin, end]) =>
-    a.read(begin, end, (left) => b.read(begin, end, (right) => sameBytes(left, right))),
-  );
-  return same.every(Boolean);
+  const other = b.reader();
+  try {
+    for await (const piece of readPieces(a)) if (!sameBytes(piece, await other.next(piece.length))) return false;
+    return true;
+  } finally {
+    other.close();
+  }
 }
 
 /** What `action` gives, or `undefined` if it fails. A cache that is full, damaged or forbidden costs only time. */
@@ -50,6 +39,79 @@ async function attempt<T>(action: () => Promise<T>): Promise<T | undefined> {
     return await action();
   } catch {
     return undefined;
+  }
+}
+
+/** Writes one entry. Once the store has failed, it does nothing more. */
+export class EntryWriter {
+  readonly #name: string;
+  readonly #digests: string[] = [];
+  #file: NewFile | undefined;
+
+  constructor(name: string, file: NewFile | undefined) {
+    this.#name = name;
+    this.#file = file;
+  }
+
+  async #step(action: (file: NewFile) => Promise<unknown>): Promise<boolean> {
+    if (!this.#file) return false;
+    try {
+      await action(this.#file);
+      return true;
+    } catch {
+      await this.abort();
+      return false;
+    }
+  }
+
+  async add(part: Uint8Array): Promise<void> {
+    await this.#step(async (file) => {
+      for (const [begin, end] of piecesOf(part.length)) {
+        await pause();
+        const piece = part.subarray(begin, end);
+        this.#digests.push(digest(piece));
+        if (piece.length > 0) await file.write(piece);
+      }
+    });
+  }
+
+  /** Gives whether the entry is stored. */
+  finish(): Promise<boolean> {
+    return this.#step(async (file) => {
+      await file.write(new TextEncoder().encode(await checksumOf(this.#name, this.#digests)));
+      await file.commit();
+    });
+  }
+
+  async abort(): Promise<void> {
+    const file = this.#file;
+    this.#file = undefined;
+    await attempt(async () => file?.abort());
+  }
+}
+
+/** Takes the bytes of a part from `offset` on. `piece` is valid only during the call. */
+type TakePiece = (part: number, offset: number, piece: Uint8Array) => void;
+
+/** Gives whether `file` is sound, which is known only at its end. A failure of `take` is passed on. */
+async function readParts(file: OpenFile, name: string, sizes: readonly number[], take: TakePiece): Promise<boolean> {
+  if (file.size !== sizes.reduce((sum, size) => sum + size, CHECKSUM_BYTES)) return false;
+  const reader = file.reader();
+  const digests: string[] = [];
+  try {
+    for (const [part, size] of sizes.entries()) {
+      for (const [begin, end] of piecesOf(size)) {
+        await pause();
+        const piece = await attempt(() => reader.next(end - begin));
+        if (!piece) return false;
+        digests.push(digest(piece));
+        take(part, begin, piece);
+      }
+    }
+    const checksum = await attempt(() => reader.next(CHECKSUM_BYTES));
+    return new TextDecoder().decode(checksum) === (await checksumOf(name, digests));
+  } finally {
+    reader.close();
   }
 }
 
@@ -76,41 +138,30 @@ export class Entries {
     return (await attempt(() => makeRoom(this.#store, bytes, this.#model))) ?? false;
   }
 
-  /** Lends `take` each piece that is sound, in any order, and gives whether all were. */
-  async read(entry: string, take: (offset: number, piece: Uint8Array) => void): Promise<boolean> {
+  async #withFile<T>(entry: string, use: (file: OpenFile, name: string) => Promise<T>): Promise<T | undefined> {
     const name = await this.#fileName(entry);
     const file = await attempt(() => this.#store.open(this.#model, name));
-    if (!file) return false;
-    // A failure of `take` is the caller's, and is passed on.
-    const failures: unknown[] = [];
-    const readPiece = async (position: number, stored: Uint8Array): Promise<void> => {
-      const piece = stored.subarray(0, -CHECKSUM_BYTES);
-      const expected = new TextDecoder().decode(stored.subarray(piece.length));
-      if (expected !== (await checksum(name, file.size, position, piece))) throw new Error("The entry is damaged.");
-      try {
-        take(position * PIECE_BYTES, piece);
-      } catch (error) {
-        failures.push(error);
-      }
-    };
-    const pieces = [...piecesOf(file.size, PIECE_BYTES + CHECKSUM_BYTES).entries()];
-    const read = await attempt(() =>
-      mapFewAtOnce(pieces, ([position, [begin, end]]) => file.read(begin, end, (bytes) => readPiece(position, bytes))),
-    );
-    file.close();
-    if (failures.length > 0) throw failures[0];
-    return read !== undefined;
+    try {
+      return file && (await use(file, name));
+    } finally {
+      file?.close();
+    }
   }
 
-  async readWhole(entry: string): Promise<Uint8Array<ArrayBuffer> | undefined> {
-    const pieces: Uint8Array[] = [];
-    const isSound = await this.read(entry, (offset, piece) => {
-      pieces[offset / PIECE_BYTES] = piece.slice();
-    });
-    if (!isSound) return undefined;
-    const bytes = new Uint8Array(pieces.reduce((sum, { length }) => sum + length, 0));
-    for (const [position, piece] of pieces.entries()) bytes.set(piece, position * PIECE_BYTES);
-    return bytes;
+  /** Reads an entry whose parts have `sizes`. What `take` was given is right only if this gives true. */
+  async read(entry: string, sizes: readonly number[], take: TakePiece): Promise<boolean> {
+    return (await this.#withFile(entry, (file, name) => readParts(file, name, sizes, take))) ?? false;
+  }
+
+  /** Reads an entry of one part. */
+  readWhole(entry: string): Promise<Uint8Array<ArrayBuffer> | undefined> {
+    return attempt(() =>
+      this.#withFile(entry, async (file, name) => {
+        const bytes = new Uint8Array(file.size - CHECKSUM_BYTES);
+        const isSound = await readParts(file, name, [bytes.length], (_, offset, piece) => bytes.set(piece, offset));
+        return isSound ? bytes : undefined;
+      }),
+    );
   }
 
   async readJson<T>(entry: string): Promise<T | undefined> {
@@ -118,19 +169,22 @@ export class Entries {
     return bytes && JSON.parse(new TextDecoder().decode(bytes));
   }
 
-  async write(entry: string, bytes: Uint8Array): Promise<boolean> {
+  async create(entry: string): Promise<EntryWriter> {
     const name = await this.#fileName(entry);
-    const written = await attempt(() =>
-      this.#store.write(this.#model, name, withChecksums(name, bytes)).then(() => true),
-    );
-    return written ?? false;
+    return new EntryWriter(name, await attempt(() => this.#store.create(this.#model, name)));
+  }
+
+  async write(entry: string, bytes: Uint8Array): Promise<boolean> {
+    const writer = await this.create(entry);
+    await writer.add(bytes);
+    return writer.finish();
   }
 
   writeJson(entry: string, value: unknown): Promise<boolean> {
     return this.write(entry, new TextEncoder().encode(JSON.stringify(value)));
   }
 
-  /** A copy of `file` in the store, which is made unless it is there. It has no checksums, as it is compared with `file`. */
+  /** A copy of `file` in the store, which is made unless it is there. It has no checksum, as it is compared with `file`. */
   async copyOf(entry: string, file: OpenFile): Promise<OpenFile | undefined> {
     const name = await this.#fileName(entry);
     const open = () => this.#store.open(this.#model, name);
@@ -139,6 +193,15 @@ export class Entries {
     found?.close();
     if (!(await this.reserve(file.size))) return undefined;
     await this.touch();
-    return attempt(() => this.#store.write(this.#model, name, copiedPieces(file)).then(open));
+    const copy = await attempt(() => this.#store.create(this.#model, name));
+    if (!copy) return undefined;
+    try {
+      for await (const piece of readPieces(file)) await copy.write(piece);
+      await copy.commit();
+      return await open();
+    } catch {
+      await attempt(() => copy.abort());
+      return undefined;
+    }
   }
 }

@@ -1,5 +1,4 @@
-import type { OpenFile } from "../open-file.ts";
-import { mapFewAtOnce, piecesOf } from "../pieces.ts";
+import { type OpenFile, readPieces } from "../open-file.ts";
 
 /** The SHA-256 of `data`, in hexadecimal. */
 export async function sha256(data: Uint8Array | string): Promise<string> {
@@ -11,8 +10,18 @@ export async function sha256(data: Uint8Array | string): Promise<string> {
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
+// The platform may hash on other threads, each with a copy of its piece.
+const MOST_UNFINISHED = 4;
+
 /** A hash of the hashes of the pieces of `file`. Web Crypto can take a message only whole, and copies it. */
 export async function hashFile(file: OpenFile): Promise<string> {
-  const hashes = await mapFewAtOnce(piecesOf(file.size), ([begin, end]) => file.read(begin, end, sha256));
-  return sha256(hashes.join());
+  const hashes: Promise<string>[] = [];
+  for await (const piece of readPieces(file)) {
+    const hash = sha256(piece);
+    // It is reported at the end.
+    hash.catch(() => {});
+    hashes.push(hash);
+    await hashes.at(-MOST_UNFINISHED);
+  }
+  return sha256((await Promise.all(hashes)).join());
 }

@@ -8,14 +8,21 @@ export interface Usage {
   readonly lastUsed: number;
 }
 
+/** A file that is being written. Readers see none of it until `commit`. */
+export interface NewFile {
+  /** The caller may change `piece` once this has resolved. */
+  write(piece: Uint8Array): Promise<void>;
+  commit(): Promise<void>;
+  abort(): Promise<void>;
+}
+
 /**
  * Where a cache keeps its files, grouped by model. Models and files are both named by `sha256`. Other processes may
  * use the store at the same time, and any method may fail.
  */
 export interface Store {
   open(model: string, name: string): Promise<OpenFile | undefined>;
-  /** Readers see the whole file or none of it. */
-  write(model: string, name: string, pieces: AsyncIterable<Uint8Array>): Promise<void>;
+  create(model: string, name: string): Promise<NewFile>;
   /** Notes that the model was used now. */
   touch(model: string): Promise<void>;
   remove(model: string): Promise<void>;

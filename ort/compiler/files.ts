@@ -54,13 +54,30 @@ function missingFile(location: string, subject: string): never {
   throw new TracefuseError("file-not-found", `${subject} is stored in the file "${location}". Pass ${option}.`);
 }
 
-/** The model, and the stamps of the files that were found beside it. Throws if it has ops that are not supported. */
-export async function readModel(source: PostedSource): Promise<{ model: ImportedModel; beside: Map<string, string> }> {
+export interface ReadModel {
+  readonly model: ImportedModel;
+  /** The stamps of the files that were found beside it. */
+  readonly beside: Map<string, string>;
+  /** The buffers that its files were read into. Nothing but this model refers to them. */
+  readonly ownBuffers: WeakSet<ArrayBufferLike>;
+}
+
+/** Throws if the model has ops that are not supported. */
+export async function readModel(source: PostedSource): Promise<ReadModel> {
   const { path, externalData } = source;
   const isOnDisk = path !== undefined || [source.model, ...externalData.values()].some((file) => "descriptor" in file);
   const disk = isOnDisk ? new (await import("./disk.ts")).DiskReader() : undefined;
   const external = new Map<string, RandomAccess>();
   const beside = new Map<string, string>();
+  const ownBuffers = new WeakSet<ArrayBufferLike>();
+  const notingBuffers = (file: RandomAccess): RandomAccess => ({
+    length: file.length,
+    subarray(begin, end) {
+      const bytes = file.subarray(begin, end);
+      if (bytes.length > READ_AHEAD_BYTES) ownBuffers.add(bytes.buffer);
+      return bytes;
+    },
+  });
   const externalFile: ExternalFiles = (location, subject) => {
     const plain = plainPath(location);
     if (!external.has(plain)) {
@@ -69,15 +86,15 @@ export async function readModel(source: PostedSource): Promise<{ model: Imported
       external.set(plain, file);
       beside.set(plain, stamp);
     }
-    return external.get(plain) as RandomAccess;
+    return notingBuffers(external.get(plain) as RandomAccess);
   };
   try {
     for (const [location, handle] of externalData) external.set(location, await randomAccess(handle, disk));
-    const file = openOnnx(await randomAccess(source.model, disk), path ?? "The model", externalFile);
+    const file = openOnnx(notingBuffers(await randomAccess(source.model, disk)), path ?? "The model", externalFile);
     file.checkOps();
     const model = file.model();
     disk?.checkUnchanged();
-    return { model, beside };
+    return { model, beside, ownBuffers };
   } finally {
     // The model's nodes refer to `externalFile`, but have read all that they need.
     external.clear();

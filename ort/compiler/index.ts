@@ -4,6 +4,8 @@ import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { ImportedModel } from "../../formats/imported/model.ts";
 import type { WeightRef } from "../../runtime/weights.ts";
 import type { CompileSettings, ModelPorts, RequestedInput, Variant } from "../model-compiler.ts";
+import { discard } from "../pieces.ts";
+import type { ReadModel } from "./files.ts";
 import { portsOf, withFixedSizes } from "./ports.ts";
 import { usualVariants, variantFor } from "./specialize.ts";
 import type { Traced } from "./trace.ts";
@@ -25,9 +27,13 @@ export class LocalCompiler {
   readonly #settings: CompileSettings;
   /** The weights of the variants that it has compiled, by name. */
   readonly #weights = new Map<string, WeightRef>();
+  readonly #ownBuffers: ReadModel["ownBuffers"];
+  /** How many sources of those weights are in each buffer. */
+  readonly #uses = new Map<ArrayBufferLike, number>();
 
-  constructor(model: ImportedModel, settings: CompileSettings) {
+  constructor({ model, ownBuffers }: ReadModel, settings: CompileSettings) {
     this.#model = model;
+    this.#ownBuffers = ownBuffers;
     this.#settings = settings;
   }
 
@@ -47,17 +53,29 @@ export class LocalCompiler {
     const weights = refs.map((ref) => {
       const name = nameOf(ref);
       // One module may compute in its `setup` what the host must write for another.
-      if (ref.write) this.#weights.set(name, ref);
+      if (ref.write && !this.#weights.has(name)) {
+        this.#weights.set(name, ref);
+        for (const { buffer } of ref.sources) this.#uses.set(buffer, (this.#uses.get(buffer) ?? 0) + 1);
+      }
       return { name, bytes: ref.bytes, computed: !ref.write };
     });
     return { inputs, takesSeed, conditions, code, weights };
   }
 
-  /** The weight `name` as kernels read it, in a buffer of its own. */
+  /**
+   * The weight `name` as kernels read it, in a buffer of its own. The model's constants are freed as they are handed over, so
+   * each weight can be packed once, and nothing can be compiled afterwards.
+   */
   pack(name: string): Uint8Array<ArrayBuffer> {
     const ref = this.#weights.get(name) as WeightRef;
     const bytes = new Uint8Array(ref.bytes);
     ref.write?.(bytes);
+    this.#weights.delete(name);
+    for (const source of ref.sources) {
+      const uses = (this.#uses.get(source.buffer) as number) - 1;
+      this.#uses.set(source.buffer, uses);
+      if (uses === 0 && this.#ownBuffers.has(source.buffer)) discard(source);
+    }
     return bytes;
   }
 }

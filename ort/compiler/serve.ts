@@ -24,7 +24,7 @@ export function serve(port: WorkerPort): void {
   const calls: Calls = {
     async open(model, source, settings) {
       const read = await readModel(source);
-      const compiler = new LocalCompiler(read.model, settings);
+      const compiler = new LocalCompiler(read, settings);
       compilers.set(model, compiler);
       return { ports: compiler.ports(), beside: read.beside };
     },

@@ -1,22 +1,22 @@
 import { closeSync, fstatSync, open, read, readFile } from "node:fs";
 import { promisify } from "node:util";
 import { changedFile, type OpenFile, openBytes, stampOf } from "../open-file.ts";
-import { discard } from "../pieces.ts";
+import { PIECE_BYTES } from "../pieces.ts";
 
 // Plain descriptors, since Node warns when a FileHandle is collected, as that of a session which is never released would be.
 
-async function readRange(descriptor: number, begin: number, end: number): Promise<Uint8Array | undefined> {
-  const bytes = new Uint8Array(end - begin);
+/** Fills `bytes` with those of a file from `position` on. It gives false if the file ends first. */
+async function fill(bytes: Uint8Array, descriptor: number, position: number): Promise<boolean> {
   for (let filled = 0; filled < bytes.length; ) {
     const count = await new Promise<number>((resolve, reject) =>
-      read(descriptor, bytes, filled, bytes.length - filled, begin + filled, (error, bytesRead) =>
+      read(descriptor, bytes, filled, bytes.length - filled, position + filled, (error, bytesRead) =>
         error ? reject(error) : resolve(bytesRead),
       ),
     );
-    if (count === 0) return undefined;
+    if (count === 0) return false;
     filled += count;
   }
-  return bytes;
+  return true;
 }
 
 /** A pipe can be read only once, so it is read whole. */
@@ -36,13 +36,19 @@ export async function openDiskFile(path: string): Promise<OpenFile> {
   return {
     handle: { path, descriptor, stamp: stampOf(stats) },
     size: stats.size,
-    async read(begin, end, use) {
-      // Once it is closed, the descriptor may belong to another file.
-      const bytes = isOpen && (await readRange(descriptor, begin, end));
-      if (!bytes) throw changedFile(path);
-      const result = await use(bytes);
-      discard(bytes);
-      return result;
+    reader() {
+      const piece = new Uint8Array(Math.min(stats.size, PIECE_BYTES));
+      let position = 0;
+      return {
+        async next(length) {
+          const bytes = piece.subarray(0, length);
+          // Once it is closed, the descriptor may belong to another file.
+          if (!isOpen || bytes.length < length || !(await fill(bytes, descriptor, position))) throw changedFile(path);
+          position += length;
+          return bytes;
+        },
+        close() {},
+      };
     },
     close() {
       if (isOpen) closeSync(descriptor);

@@ -1,6 +1,6 @@
-import { lstat, mkdir, readdir, rename, rm, rmdir, utimes, writeFile } from "node:fs/promises";
+import { lstat, mkdir, open, readdir, rename, rm, rmdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { groupName, MOST_BYTES, modelOfGroup, type Store, type Usage } from "../cache/store.ts";
+import { groupName, MOST_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "../cache/store.ts";
 import type { OpenFile } from "../open-file.ts";
 import { openDiskFile } from "./disk-file.ts";
 
@@ -36,18 +36,25 @@ export class FolderStore implements Store {
     return openDiskFile(join(this.#folder(model), `${name}.bin`)).catch(nothing);
   }
 
-  async write(model: string, name: string, pieces: AsyncIterable<Uint8Array>): Promise<void> {
+  async create(model: string, name: string): Promise<NewFile> {
     const folder = this.#folder(model);
     const unfinished = join(folder, `${name}.${crypto.randomUUID()}.part`);
     // The cache holds weights, which may be private.
     await mkdir(folder, { recursive: true, mode: 0o700 });
-    try {
-      await writeFile(unfinished, pieces, { flag: "wx" });
-      await rename(unfinished, join(folder, `${name}.bin`));
-    } catch (error) {
-      await rm(unfinished, { force: true });
-      throw error;
-    }
+    const file = await open(unfinished, "wx");
+    return {
+      async write(piece) {
+        for (let at = 0; at < piece.length; ) at += (await file.write(piece.subarray(at))).bytesWritten;
+      },
+      async commit() {
+        await file.close();
+        await rename(unfinished, join(folder, `${name}.bin`));
+      },
+      async abort() {
+        await file.close().catch(nothing);
+        await rm(unfinished, { force: true });
+      },
+    };
   }
 
   touch(model: string): Promise<void> {

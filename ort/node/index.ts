@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { copiedPieces, copyToMemory, type OpenFile } from "../open-file.ts";
+import { copyToMemory, type OpenFile, readPieces } from "../open-file.ts";
 import type { Platform } from "../platform.ts";
 import { openDiskFile } from "./disk-file.ts";
 import { FolderStore } from "./folder-store.ts";
@@ -38,7 +38,7 @@ async function copyToTemporaryFile(file: OpenFile): Promise<OpenFile> {
   const folder = await mkdtemp(join(tmpdir(), "tracefuse-"));
   try {
     const path = join(folder, "model");
-    await writeFile(path, copiedPieces(file));
+    await writeFile(path, readPieces(file));
     return await openDiskFile(path);
   } finally {
     await rm(folder, { recursive: true, force: true });
@@ -51,7 +51,10 @@ const REQUIRED = ["node:fs", "node:path", "node:util"];
 const workerScript = (source: string): string => `
   Promise.all(${JSON.stringify(["node:worker_threads", ...REQUIRED])}.map((name) => import(name))).then(([threads, ...modules]) => {
     const require = (name) => modules[${JSON.stringify(REQUIRED)}.indexOf(name)];
-    ${source}.serve(threads.parentPort);
+    const { parentPort } = threads;
+    const port = { postMessage: (...args) => parentPort.postMessage(...args) };
+    parentPort.on("message", (data) => port.onmessage({ data }));
+    ${source}.serve(port);
   })`;
 
 export const node: Platform = {

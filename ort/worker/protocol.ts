@@ -21,7 +21,7 @@ export interface OpenedModel {
 export interface Calls {
   open(model: number, source: PostedSource, settings: CompileSettings): Promise<OpenedModel>;
   compile(model: number, inputs: readonly RequestedInput[] | undefined): Promise<Variant[]>;
-  /** A weight of the last `compile`, as kernels read it. */
+  /** A weight of the last `compile`, as kernels read it. Only `pack` of other weights and `close` may follow. */
   pack(model: number, name: string): Promise<Uint8Array<ArrayBuffer>>;
   close(model: number): Promise<void>;
 }

@@ -8,9 +8,12 @@ import type {
   WeightSink,
 } from "../model-compiler.ts";
 import { changedFile, type DiskHandle, type OpenFile } from "../open-file.ts";
-import { discard, mapFewAtOnce, pause, piecesOf } from "../pieces.ts";
+import { discard, pause, piecesOf } from "../pieces.ts";
 import type { Platform } from "../platform.ts";
 import { Connection } from "./connection.ts";
+
+// The worker packs this many weights while the session takes one. More would only hold memory.
+const WEIGHTS_AHEAD = 4;
 
 let models = 0;
 
@@ -82,23 +85,31 @@ export class WorkerCompiler implements ModelCompiler {
     }
   }
 
-  /** Each weight is also lent whole to `store`. Only a few are in transit at a time. */
+  /** Each weight is also lent whole to `store`, in the order of `names`. */
   async readWeights(
     names: readonly string[],
     sink: WeightSink,
-    store?: (name: string, bytes: Uint8Array) => Promise<void>,
+    store?: (bytes: Uint8Array) => Promise<void>,
   ): Promise<void> {
     const connection = this.#connection as Connection;
+    const asked: Promise<Uint8Array>[] = [];
+    let next = 0;
     try {
-      await mapFewAtOnce(names, async (name) => {
-        const bytes = await connection.call("pack", this.#model, name);
+      for (const name of names) {
+        while (next < names.length && asked.length < WEIGHTS_AHEAD) {
+          const packed = connection.call("pack", this.#model, names[next++]);
+          // It is reported in its turn, unless an earlier one has failed.
+          packed.catch(() => {});
+          asked.push(packed);
+        }
+        const bytes = await (asked.shift() as Promise<Uint8Array>);
         for (const [begin, end] of piecesOf(bytes.length)) {
           await pause();
           sink(name, begin, bytes.subarray(begin, end));
         }
-        await store?.(name, bytes);
+        await store?.(bytes);
         discard(bytes);
-      });
+      }
     } finally {
       this.letGo();
     }
