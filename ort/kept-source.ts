@@ -1,7 +1,7 @@
 import type { Entries } from "./cache/entries.ts";
 import { hashFile } from "./cache/hash.ts";
 import type { ModelFile, ModelSource } from "./model-compiler.ts";
-import { copyToMemory, type DiskHandle, type OpenFile, openBlob, openBytes } from "./open-file.ts";
+import { copyToMemory, type DiskHandle, type FileHandle, type OpenFile, openBlob, openBytes } from "./open-file.ts";
 import type { Platform } from "./platform.ts";
 import type { PostedSource } from "./worker/protocol.ts";
 
@@ -82,9 +82,11 @@ export class KeptSource {
     this.#set(location, file);
   }
 
-  toPosted(): PostedSource {
-    const handles = new Map([...this.#files].map(([path, { handle }]) => [path, handle]));
-    const model = (this.#files.get(MODEL) as OpenFile).handle;
+  /** With `asBytes`, the files are read into memory. */
+  async toPosted({ asBytes }: { asBytes: boolean }): Promise<PostedSource> {
+    const handles = new Map<string, FileHandle>();
+    for (const [path, file] of this.#files) handles.set(path, (asBytes ? await copyToMemory(file) : file).handle);
+    const model = handles.get(MODEL) as FileHandle;
     handles.delete(MODEL);
     return { path: this.#path, model, externalData: handles };
   }

@@ -8,7 +8,6 @@ import { BUILD_VERSION } from "./cache/version.generated.ts";
 import type { OrtEnv } from "./index.ts";
 import { KeptSource } from "./kept-source.ts";
 import type { CompileSettings, ModelCompiler, ModelSource } from "./model-compiler.ts";
-
 import { currentPlatform, type Platform } from "./platform.ts";
 import { WorkerCompiler } from "./worker/worker-compiler.ts";
 

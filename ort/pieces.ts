@@ -40,7 +40,17 @@ export function pause(): Promise<void> | undefined {
   return pausing;
 }
 
-/** Frees the buffer of `bytes` now, where the engine can. Pieces come faster than the collector would take them. */
-export function discard({ buffer }: Uint8Array): void {
-  (buffer as { transfer?(length: number): unknown }).transfer?.(0);
+/** A smaller buffer is left to the collector. */
+export const SMALLEST_DISCARDED_BYTES = 2 ** 16;
+
+/** Frees the buffer of `bytes` now, where the engine can. Weights come faster than the collector would take them. */
+export function discard(bytes: Uint8Array): void {
+  const buffer = bytes.buffer as ArrayBuffer & { transfer?(length: number): unknown };
+  if (buffer.byteLength < SMALLEST_DISCARDED_BYTES) return;
+  if (globalThis.process?.versions?.node) return void buffer.transfer?.(0);
+  // In Chromium, `transfer` does not free a buffer that came from a Blob or a message. A message that is never delivered does.
+  const { port1, port2 } = new MessageChannel();
+  port1.postMessage(null, [buffer]);
+  port1.close();
+  port2.close();
 }

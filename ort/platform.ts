@@ -17,6 +17,8 @@ export interface ThreadEvents {
 
 /** What differs between a browser and Node, Bun or Deno. */
 export interface Platform {
+  /** Set if a worker cannot use the descriptors of this thread, and so opens each file again by its path. */
+  readonly workersReopenFiles: boolean;
   /** The cache, if there is one. `folder` is undefined for the usual place. It may throw where access is forbidden. */
   store(folder: string | undefined): Store | undefined;
   /** Opens the file at `path`, which may be relative to the folder of the file `beside`. */
@@ -28,6 +30,8 @@ export interface Platform {
 }
 
 const browser: Platform = {
+  workersReopenFiles: false,
+
   // A page that is not served securely has neither Cache Storage nor Web Crypto.
   store: () => (globalThis.caches && globalThis.crypto?.subtle ? new BrowserStore() : undefined),
 

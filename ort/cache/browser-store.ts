@@ -1,4 +1,5 @@
 import { type OpenFile, openBlob } from "../open-file.ts";
+import { discard } from "../pieces.ts";
 import { groupName, MOST_BYTES, modelOfGroup, type NewFile, type Store, type Usage } from "./store.ts";
 
 // Each model has a cache of its own in Cache Storage, so that evicting it is one call.
@@ -21,8 +22,15 @@ export class BrowserStore implements Store {
     // A browser that runs out of room may just stop reading, and a write would then wait for ever.
     const orFailure = async (step: Promise<void>): Promise<void> => void (await Promise.race([step, stored]));
     stored.catch(() => {});
+    let previous = new Uint8Array();
     return {
-      write: (piece) => orFailure(writer.write(new Uint8Array(piece))),
+      async write(piece) {
+        const copy = new Uint8Array(piece);
+        await orFailure(writer.write(copy));
+        // The stream has no queue, so the browser has asked for this piece, and is done with the one before.
+        discard(previous);
+        previous = copy;
+      },
       commit: () => orFailure(writer.close()).then(() => stored),
       abort: () => orFailure(writer.abort()),
     };

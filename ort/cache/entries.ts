@@ -198,7 +198,10 @@ export class Entries {
     try {
       for await (const piece of readPieces(file)) await copy.write(piece);
       await copy.commit();
-      return await open();
+      const written = await open();
+      if (written?.size === file.size) return written;
+      written?.close();
+      return undefined;
     } catch {
       await attempt(() => copy.abort());
       return undefined;

@@ -35,10 +35,11 @@ export class DiskReader {
     const handle = isCurrent(given) ? given : this.#reopened(given);
     if (!isCurrent(handle)) throw changedFile(handle.path);
     this.#handles.push(handle);
+    const { size } = fstatSync(handle.descriptor);
     return {
-      length: fstatSync(handle.descriptor).size,
+      length: size,
       subarray(begin, end) {
-        const bytes = new Uint8Array(Math.max(end - begin, 0));
+        const bytes = new Uint8Array(Math.max(Math.min(end, size) - begin, 0));
         if (!fill(bytes, handle.descriptor, begin)) throw changedFile(handle.path);
         return bytes;
       },

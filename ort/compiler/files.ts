@@ -5,6 +5,7 @@ import { openOnnx } from "../../formats/onnx/model.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { plainPath } from "../kept-source.ts";
 import type { FileHandle } from "../open-file.ts";
+import { discard, SMALLEST_DISCARDED_BYTES } from "../pieces.ts";
 import type { PostedSource } from "../worker/protocol.ts";
 import type { DiskReader } from "./disk.ts";
 
@@ -14,7 +15,7 @@ import type { DiskReader } from "./disk.ts";
 declare const FileReaderSync: (new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer }) | undefined;
 
 // Reading any part of a Blob is a round trip to another process, and a model has thousands of small parts.
-const READ_AHEAD_BYTES = 2 ** 16;
+const READ_AHEAD_BYTES = 2 ** 22;
 
 function withReadAhead(length: number, read: (begin: number, end: number) => Uint8Array): RandomAccess {
   let start = 0;
@@ -23,8 +24,9 @@ function withReadAhead(length: number, read: (begin: number, end: number) => Uin
     length,
     subarray(begin, wantedEnd) {
       const end = Math.min(wantedEnd, length);
-      if (end - begin > READ_AHEAD_BYTES) return read(begin, end);
+      if (end - begin > READ_AHEAD_BYTES / 4) return read(begin, end);
       if (begin < start || end > start + ahead.length) {
+        discard(ahead);
         start = begin;
         ahead = read(begin, Math.min(begin + READ_AHEAD_BYTES, length));
       }
@@ -40,10 +42,7 @@ const copying = (bytes: Uint8Array): RandomAccess => ({
 
 async function randomAccess(handle: FileHandle, disk: DiskReader | undefined): Promise<RandomAccess> {
   if (handle instanceof Uint8Array) return copying(handle);
-  if (!(handle instanceof Blob)) {
-    const file = (disk as DiskReader).open(handle);
-    return withReadAhead(file.length, file.subarray);
-  }
+  if (!(handle instanceof Blob)) return (disk as DiskReader).open(handle);
   if (typeof FileReaderSync === "undefined") return copying(new Uint8Array(await handle.arrayBuffer()));
   const reader = new FileReaderSync();
   return withReadAhead(handle.size, (begin, end) => new Uint8Array(reader.readAsArrayBuffer(handle.slice(begin, end))));
@@ -74,7 +73,7 @@ export async function readModel(source: PostedSource): Promise<ReadModel> {
     length: file.length,
     subarray(begin, end) {
       const bytes = file.subarray(begin, end);
-      if (bytes.length > READ_AHEAD_BYTES) ownBuffers.add(bytes.buffer);
+      if (bytes.length >= SMALLEST_DISCARDED_BYTES) ownBuffers.add(bytes.buffer);
       return bytes;
     },
   });

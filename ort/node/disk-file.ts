@@ -32,9 +32,10 @@ export async function openDiskFile(path: string): Promise<OpenFile> {
   const descriptor = await promisify(open)(path, "r");
   const stats = fstatSync(descriptor);
   if (!stats.isFile()) return readWhole(descriptor);
+  const stamp = stampOf(stats);
   let isOpen = true;
   return {
-    handle: { path, descriptor, stamp: stampOf(stats) },
+    handle: { path, descriptor, stamp },
     size: stats.size,
     reader() {
       const piece = new Uint8Array(Math.min(stats.size, PIECE_BYTES));
@@ -44,6 +45,7 @@ export async function openDiskFile(path: string): Promise<OpenFile> {
           const bytes = piece.subarray(0, length);
           // Once it is closed, the descriptor may belong to another file.
           if (!isOpen || bytes.length < length || !(await fill(bytes, descriptor, position))) throw changedFile(path);
+          if (!isOpen || stampOf(fstatSync(descriptor)) !== stamp) throw changedFile(path);
           position += length;
           return bytes;
         },

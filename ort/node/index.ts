@@ -57,7 +57,11 @@ const workerScript = (source: string): string => `
     ${source}.serve(port);
   })`;
 
+const IN_DENO = "Deno" in globalThis;
+
 export const node: Platform = {
+  workersReopenFiles: IN_DENO,
+
   store(folder = process.env.TRACEFUSE_CACHE) {
     if (/^(?:false|off|0)$/i.test(folder ?? "")) return undefined;
     const isUsual = !folder || /^(?:true|on|1)$/i.test(folder);
@@ -66,9 +70,8 @@ export const node: Platform = {
 
   openPath,
 
-  // A worker of Deno's cannot use this thread's descriptors, so it could not read a file that has no name.
-  copy: (file) =>
-    "Deno" in globalThis ? copyToMemory(file) : copyToTemporaryFile(file).catch(() => copyToMemory(file)),
+  // A worker of Deno's could not open a file that has no name.
+  copy: (file) => (IN_DENO ? copyToMemory(file) : copyToTemporaryFile(file).catch(() => copyToMemory(file))),
 
   spawn(source, { onMessage, onFailure }) {
     const worker = new Worker(workerScript(source), { eval: true, execArgv: [] });

@@ -1,3 +1,4 @@
+import type { TracefuseError } from "../../runtime/errors.ts";
 import type { KeptSource } from "../kept-source.ts";
 import type {
   CompileSettings,
@@ -11,6 +12,7 @@ import { changedFile, type DiskHandle, type OpenFile } from "../open-file.ts";
 import { discard, pause, piecesOf } from "../pieces.ts";
 import type { Platform } from "../platform.ts";
 import { Connection } from "./connection.ts";
+import type { OpenedModel } from "./protocol.ts";
 
 // The worker packs this many weights while the session takes one. More would only hold memory.
 const WEIGHTS_AHEAD = 4;
@@ -47,7 +49,7 @@ export class WorkerCompiler implements ModelCompiler {
     this.#model = ++models;
     try {
       await this.#isKept;
-      const { ports, beside } = await connection.call("open", this.#model, this.#source.toPosted(), this.#settings);
+      const { ports, beside } = await this.#post(connection);
       for (const [location, stamp] of beside) {
         const file = await this.#source.openBeside(location);
         this.#source.add(location, file);
@@ -58,6 +60,18 @@ export class WorkerCompiler implements ModelCompiler {
       return connection;
     } catch (error) {
       this.letGo();
+      throw error;
+    }
+  }
+
+  async #post(connection: Connection): Promise<OpenedModel> {
+    const post = async (asBytes: boolean): Promise<OpenedModel> =>
+      connection.call("open", this.#model, await this.#source.toPosted({ asBytes }), this.#settings);
+    try {
+      return await post(false);
+    } catch (error) {
+      // If a file has been deleted or replaced, only this thread can still read it.
+      if (this.#platform.workersReopenFiles && (error as TracefuseError).code === "invalid-file") return post(true);
       throw error;
     }
   }
