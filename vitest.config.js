@@ -25,6 +25,7 @@ const LONG_SUITES = [
   "hosts/artefact",
   "hosts/faults",
   "hosts/library",
+  "hosts/ort-cache",
   "hosts/switch",
   "ort/memory",
   "ort/reference-models",

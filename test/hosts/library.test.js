@@ -1,30 +1,14 @@
-import { cpSync, mkdirSync, readFileSync, realpathSync, symlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { cpSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ISOLATED } from "../support/browser.js";
 import { chromiumPath, hasGpu } from "../support/gpu.js";
 import { floats, graph, modelBytes, node, port } from "../support/onnx-graphs.js";
 import { esbuild, viteBuild, viteDev } from "./support/bundlers.js";
 import { projectOf } from "./support/model.js";
+import { projectWith } from "./support/package.js";
 import { pageWith, policy, useChromium } from "./support/pages.js";
 import { PROGRAMS, RUNTIMES, runIn } from "./support/runtimes.js";
-
-const root = fileURLToPath(new URL("../..", import.meta.url));
-
-/** A project with a copy of the built package, and links to what that depends on. */
-function projectWith(tree) {
-  const folder = projectOf({ ...tree, "index.html": pageWith("./main.js") });
-  for (const part of ["dist", "package.json"]) {
-    cpSync(join(root, part), join(folder, "node_modules/tracefuse", part), { recursive: true });
-  }
-  for (const name of Object.keys(JSON.parse(readFileSync(join(root, "package.json"), "utf8")).dependencies)) {
-    const link = join(folder, "node_modules", name);
-    mkdirSync(dirname(link), { recursive: true });
-    symlinkSync(realpathSync(join(root, "node_modules", name)), link, "junction");
-  }
-  return folder;
-}
 
 const layer = [node("MatMul", "x,w", "h"), node("Relu", "h", "y")];
 const ONNX = modelBytes(graph([port("x", [1, 2])], layer, "y", [floats("w", [2, 2], [1, -2, 3, -4])]));

@@ -6,19 +6,11 @@ import { makeRoom } from "../../ort/cache/store.ts";
 import { FolderStore } from "../../ort/node/folder-store.ts";
 import { Connection } from "../../ort/worker/connection.ts";
 import { temporaryFolder } from "../support/folders.js";
-import { floats, graph, modelBytes, node, port } from "../support/onnx-graphs.js";
+import { externalModel } from "../support/onnx-graphs.js";
+import { countWrong, scaling } from "../support/ort-cache.js";
 
-const SIZE = 300;
-
-/** y = x * w, where w counts up from `first`. */
-function scaling(first) {
-  const w = floats(
-    "w",
-    [SIZE],
-    Array.from({ length: SIZE }, (_, i) => first + i),
-  );
-  return modelBytes(graph([port("x", [SIZE])], [node("Mul", "x,w", "y")], [port("y", [SIZE])], [w]));
-}
+// The weight takes several pieces, but the model is too small to be copied into the cache.
+const SIZE = 200_000;
 
 function useCache(folder = temporaryFolder()) {
   const before = env.tracefuse.cache;
@@ -29,23 +21,21 @@ function useCache(folder = temporaryFolder()) {
   return folder;
 }
 
-/** Checks the result of a new session of `scaling(first)`. */
 async function check(first) {
-  const session = await InferenceSession.create(scaling(first), { intraOpNumThreads: 1 });
-  const { y } = await session.run({ x: new Tensor("float32", new Float32Array(SIZE).fill(2)) });
-  expect([...y.data]).toEqual(Array.from({ length: SIZE }, (_, i) => 2 * (first + i)));
-  await session.release();
+  expect(await countWrong({ InferenceSession, Tensor }, scaling(first, SIZE), first, SIZE)).toBe(0);
 }
 
-async function usesCompiler(first) {
+async function startsCompiler(action) {
   const hold = vi.spyOn(Connection, "hold");
   try {
-    await check(first);
+    await action();
     return hold.mock.calls.length > 0;
   } finally {
     hold.mockRestore();
   }
 }
+
+const usesCompiler = (first) => startsCompiler(() => check(first));
 
 const filesIn = (folder) =>
   readdirSync(folder, { recursive: true })
@@ -61,6 +51,7 @@ test("a hit needs no compiler, and other weights miss", async () => {
 
 test.each([
   ["has a bit flipped", (bytes) => bytes.map((byte, i) => (i === 9 ? byte ^ 1 : byte))],
+  ["has a bit flipped near its end", (bytes) => bytes.map((byte, i) => (i === bytes.length - 65 ? byte ^ 1 : byte))],
   ["is cut off", (bytes) => bytes.subarray(0, -1)],
   ["is empty", () => new Uint8Array()],
 ])("an entry that %s is compiled again, and mended", async (_, damage) => {
@@ -79,6 +70,39 @@ test("sessions may fill one cache at once", async () => {
   useCache();
   await Promise.all([check(1), check(1), check(1)]);
   expect(await usesCompiler(1)).toBe(false);
+});
+
+test("the cache's copy of a model is mended before a later variant is compiled from it", async () => {
+  const folder = useCache();
+  const size = 2 * SIZE;
+  const model = scaling(1, size, false);
+  await (await InferenceSession.create(model, { intraOpNumThreads: 1 })).release();
+  const copy = filesIn(folder).find((file) => statSync(file).size === model.length);
+  writeFileSync(copy, scaling(2, size, false));
+  expect(await countWrong({ InferenceSession, Tensor }, model, 1, size)).toBe(0);
+});
+
+test("a model whose external data has changed gives the new results", async () => {
+  useCache();
+  const folder = temporaryFolder({ "model.onnx": externalModel("w.bin") });
+  const beside = (w) => {
+    writeFileSync(join(folder, "w.bin"), Float32Array.of(w));
+    return InferenceSession.create(join(folder, "model.onnx"));
+  };
+  const given = (w) =>
+    InferenceSession.create(externalModel("w.bin"), { externalData: [{ path: "w.bin", data: Float32Array.of(w) }] });
+  for (const create of [beside, given]) {
+    const compiled = [];
+    for (const w of [3, 3, 5, 5, 3]) {
+      async function run() {
+        const session = await create(w);
+        expect([...(await session.run({ x: new Tensor("float32", [2]) })).y.data]).toEqual([2 * w]);
+        await session.release();
+      }
+      compiled.push(await startsCompiler(run));
+    }
+    expect(compiled.slice(0, 4)).toEqual([true, false, true, false]);
+  }
 });
 
 test("a cache that cannot be written costs only time", async () => {

@@ -47,7 +47,10 @@ const SCENARIOS = {
     return { created, released, value: y.data[0], names: session.inputNames };
   },
 
-  /** Keeps every released session and its unread output. The cache is on, as by default, so only the first round compiles. */
+  /**
+   * Keeps every released session and its unread output. The cache is on, as by default, so only the first round compiles.
+   * With a compilation in each round, resident memory wanders by some 20 MB either way, which would hide a small leak.
+   */
   async rounds(count, threads) {
     const folder = mkdtempSync(join(tmpdir(), "tracefuse-ort-"));
     process.on("exit", () => rmSync(folder, { recursive: true }));
