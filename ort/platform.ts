@@ -1,7 +1,6 @@
 import { BrowserStore } from "./cache/browser-store.ts";
 import type { Store } from "./cache/store.ts";
-import { type OpenFile, openBlob } from "./open-file.ts";
-import { mapFewAtOnce, piecesOf } from "./pieces.ts";
+import { type OpenFile, openBlob, readPieces } from "./open-file.ts";
 
 /** A worker of any host. */
 export interface Thread {
@@ -18,6 +17,8 @@ export interface ThreadEvents {
 
 /** What differs between a browser and Node, Bun or Deno. */
 export interface Platform {
+  /** Set if a worker cannot use the descriptors of this thread, and so opens each file again by its path. */
+  readonly workersReopenFiles: boolean;
   /** The cache, if there is one. `folder` is undefined for the usual place. It may throw where access is forbidden. */
   store(folder: string | undefined): Store | undefined;
   /** Opens the file at `path`, which may be relative to the folder of the file `beside`. */
@@ -29,6 +30,8 @@ export interface Platform {
 }
 
 const browser: Platform = {
+  workersReopenFiles: false,
+
   // A page that is not served securely has neither Cache Storage nor Web Crypto.
   store: () => (globalThis.caches && globalThis.crypto?.subtle ? new BrowserStore() : undefined),
 
@@ -37,8 +40,8 @@ const browser: Platform = {
   // A browser keeps a Blob in another process, and moves it to disk when memory is short.
   async copy(file) {
     if (file.handle instanceof Blob) return file;
-    const toBlob = (bytes: Uint8Array): Blob => new Blob([new Uint8Array(bytes)]);
-    const parts = await mapFewAtOnce(piecesOf(file.size), ([begin, end]) => file.read(begin, end, toBlob));
+    const parts: Blob[] = [];
+    for await (const piece of readPieces(file)) parts.push(new Blob([new Uint8Array(piece)]));
     return openBlob(new Blob(parts));
   },
 

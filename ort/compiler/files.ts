@@ -5,6 +5,7 @@ import { openOnnx } from "../../formats/onnx/model.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { plainPath } from "../kept-source.ts";
 import type { FileHandle } from "../open-file.ts";
+import { discard, SMALLEST_DISCARDED_BYTES } from "../pieces.ts";
 import type { PostedSource } from "../worker/protocol.ts";
 import type { DiskReader } from "./disk.ts";
 
@@ -14,7 +15,7 @@ import type { DiskReader } from "./disk.ts";
 declare const FileReaderSync: (new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer }) | undefined;
 
 // Reading any part of a Blob is a round trip to another process, and a model has thousands of small parts.
-const READ_AHEAD_BYTES = 2 ** 16;
+const READ_AHEAD_BYTES = 2 ** 22;
 
 function withReadAhead(length: number, read: (begin: number, end: number) => Uint8Array): RandomAccess {
   let start = 0;
@@ -23,8 +24,9 @@ function withReadAhead(length: number, read: (begin: number, end: number) => Uin
     length,
     subarray(begin, wantedEnd) {
       const end = Math.min(wantedEnd, length);
-      if (end - begin > READ_AHEAD_BYTES) return read(begin, end);
+      if (end - begin > READ_AHEAD_BYTES / 4) return read(begin, end);
       if (begin < start || end > start + ahead.length) {
+        discard(ahead);
         start = begin;
         ahead = read(begin, Math.min(begin + READ_AHEAD_BYTES, length));
       }
@@ -40,10 +42,7 @@ const copying = (bytes: Uint8Array): RandomAccess => ({
 
 async function randomAccess(handle: FileHandle, disk: DiskReader | undefined): Promise<RandomAccess> {
   if (handle instanceof Uint8Array) return copying(handle);
-  if (!(handle instanceof Blob)) {
-    const file = (disk as DiskReader).open(handle);
-    return withReadAhead(file.length, file.subarray);
-  }
+  if (!(handle instanceof Blob)) return (disk as DiskReader).open(handle);
   if (typeof FileReaderSync === "undefined") return copying(new Uint8Array(await handle.arrayBuffer()));
   const reader = new FileReaderSync();
   return withReadAhead(handle.size, (begin, end) => new Uint8Array(reader.readAsArrayBuffer(handle.slice(begin, end))));
@@ -54,13 +53,30 @@ function missingFile(location: string, subject: string): never {
   throw new TracefuseError("file-not-found", `${subject} is stored in the file "${location}". Pass ${option}.`);
 }
 
-/** The model, and the stamps of the files that were found beside it. Throws if it has ops that are not supported. */
-export async function readModel(source: PostedSource): Promise<{ model: ImportedModel; beside: Map<string, string> }> {
+export interface ReadModel {
+  readonly model: ImportedModel;
+  /** The stamps of the files that were found beside it. */
+  readonly beside: Map<string, string>;
+  /** The buffers that its files were read into. Nothing but this model refers to them. */
+  readonly ownBuffers: WeakSet<ArrayBufferLike>;
+}
+
+/** Throws if the model has ops that are not supported. */
+export async function readModel(source: PostedSource): Promise<ReadModel> {
   const { path, externalData } = source;
   const isOnDisk = path !== undefined || [source.model, ...externalData.values()].some((file) => "descriptor" in file);
   const disk = isOnDisk ? new (await import("./disk.ts")).DiskReader() : undefined;
   const external = new Map<string, RandomAccess>();
   const beside = new Map<string, string>();
+  const ownBuffers = new WeakSet<ArrayBufferLike>();
+  const notingBuffers = (file: RandomAccess): RandomAccess => ({
+    length: file.length,
+    subarray(begin, end) {
+      const bytes = file.subarray(begin, end);
+      if (bytes.length >= SMALLEST_DISCARDED_BYTES) ownBuffers.add(bytes.buffer);
+      return bytes;
+    },
+  });
   const externalFile: ExternalFiles = (location, subject) => {
     const plain = plainPath(location);
     if (!external.has(plain)) {
@@ -69,15 +85,15 @@ export async function readModel(source: PostedSource): Promise<{ model: Imported
       external.set(plain, file);
       beside.set(plain, stamp);
     }
-    return external.get(plain) as RandomAccess;
+    return notingBuffers(external.get(plain) as RandomAccess);
   };
   try {
     for (const [location, handle] of externalData) external.set(location, await randomAccess(handle, disk));
-    const file = openOnnx(await randomAccess(source.model, disk), path ?? "The model", externalFile);
+    const file = openOnnx(notingBuffers(await randomAccess(source.model, disk)), path ?? "The model", externalFile);
     file.checkOps();
     const model = file.model();
     disk?.checkUnchanged();
-    return { model, beside };
+    return { model, beside, ownBuffers };
   } finally {
     // The model's nodes refer to `externalFile`, but have read all that they need.
     external.clear();

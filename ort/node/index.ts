@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { copiedPieces, copyToMemory, type OpenFile } from "../open-file.ts";
+import { copyToMemory, type OpenFile, readPieces } from "../open-file.ts";
 import type { Platform } from "../platform.ts";
 import { openDiskFile } from "./disk-file.ts";
 import { FolderStore } from "./folder-store.ts";
@@ -38,7 +38,7 @@ async function copyToTemporaryFile(file: OpenFile): Promise<OpenFile> {
   const folder = await mkdtemp(join(tmpdir(), "tracefuse-"));
   try {
     const path = join(folder, "model");
-    await writeFile(path, copiedPieces(file));
+    await writeFile(path, readPieces(file));
     return await openDiskFile(path);
   } finally {
     await rm(folder, { recursive: true, force: true });
@@ -51,10 +51,17 @@ const REQUIRED = ["node:fs", "node:path", "node:util"];
 const workerScript = (source: string): string => `
   Promise.all(${JSON.stringify(["node:worker_threads", ...REQUIRED])}.map((name) => import(name))).then(([threads, ...modules]) => {
     const require = (name) => modules[${JSON.stringify(REQUIRED)}.indexOf(name)];
-    ${source}.serve(threads.parentPort);
+    const { parentPort } = threads;
+    const port = { postMessage: (...args) => parentPort.postMessage(...args) };
+    parentPort.on("message", (data) => port.onmessage({ data }));
+    ${source}.serve(port);
   })`;
 
+const IN_DENO = "Deno" in globalThis;
+
 export const node: Platform = {
+  workersReopenFiles: IN_DENO,
+
   store(folder = process.env.TRACEFUSE_CACHE) {
     if (/^(?:false|off|0)$/i.test(folder ?? "")) return undefined;
     const isUsual = !folder || /^(?:true|on|1)$/i.test(folder);
@@ -63,9 +70,8 @@ export const node: Platform = {
 
   openPath,
 
-  // A worker of Deno's cannot use this thread's descriptors, so it could not read a file that has no name.
-  copy: (file) =>
-    "Deno" in globalThis ? copyToMemory(file) : copyToTemporaryFile(file).catch(() => copyToMemory(file)),
+  // A worker of Deno's could not open a file that has no name.
+  copy: (file) => (IN_DENO ? copyToMemory(file) : copyToTemporaryFile(file).catch(() => copyToMemory(file))),
 
   spawn(source, { onMessage, onFailure }) {
     const worker = new Worker(workerScript(source), { eval: true, execArgv: [] });
