@@ -86,6 +86,19 @@ describe.each([37, 64, 150])("a product of %i terms is exact", (depth) => {
   });
 });
 
+test.each(["u", "s"])("the dot product is used where it is exact (%s)", (sign) => {
+  const exact = emulated(sign, false);
+  vi.spyOn(WasmModule.prototype, "choosesRelaxed").mockReturnValue(true);
+  // This passes the module's test, whose sums start at zero, and spoils every longer sum.
+  vi.spyOn(WasmModule.prototype, "addByteProducts").mockImplementation(function (first, second, sums) {
+    return exact.call(this, first, second, this.op("i32x4.neg", sums));
+  });
+  const { times, wanted, inputs, specs } = layerOf(64);
+  const f = jit(times, { specs });
+  for (const x of inputs.slice(0, 3))
+    expect([...f(np.array(x).reshape(-1, 64), np.array(Int32Array.of(0)))[0].data()]).not.toEqual(wanted(x));
+});
+
 test("an artefact gives the same sums with this host's relaxed SIMD and without", async () => {
   const { times, wanted, inputs, specs } = layerOf(151);
   const { files } = await compile(times, specs, { name: "times", threads: 2 });
