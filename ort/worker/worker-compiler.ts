@@ -1,3 +1,4 @@
+import type { TracefuseError } from "../../runtime/errors.ts";
 import type { KeptSource } from "../kept-source.ts";
 import type {
   CompileSettings,
@@ -8,9 +9,13 @@ import type {
   WeightSink,
 } from "../model-compiler.ts";
 import { changedFile, type DiskHandle, type OpenFile } from "../open-file.ts";
-import { discard, mapFewAtOnce, pause, piecesOf } from "../pieces.ts";
+import { discard, pause, piecesOf } from "../pieces.ts";
 import type { Platform } from "../platform.ts";
 import { Connection } from "./connection.ts";
+import type { OpenedModel } from "./protocol.ts";
+
+// The worker packs this many weights while the session takes one. More would only hold memory.
+const WEIGHTS_AHEAD = 4;
 
 let models = 0;
 
@@ -44,7 +49,7 @@ export class WorkerCompiler implements ModelCompiler {
     this.#model = ++models;
     try {
       await this.#isKept;
-      const { ports, beside } = await connection.call("open", this.#model, this.#source.toPosted(), this.#settings);
+      const { ports, beside } = await this.#post(connection);
       for (const [location, stamp] of beside) {
         const file = await this.#source.openBeside(location);
         this.#source.add(location, file);
@@ -55,6 +60,18 @@ export class WorkerCompiler implements ModelCompiler {
       return connection;
     } catch (error) {
       this.letGo();
+      throw error;
+    }
+  }
+
+  async #post(connection: Connection): Promise<OpenedModel> {
+    const post = async (asBytes: boolean): Promise<OpenedModel> =>
+      connection.call("open", this.#model, await this.#source.toPosted({ asBytes }), this.#settings);
+    try {
+      return await post(false);
+    } catch (error) {
+      // If a file has been deleted or replaced, only this thread can still read it.
+      if (this.#platform.workersReopenFiles && (error as TracefuseError).code === "invalid-file") return post(true);
       throw error;
     }
   }
@@ -82,23 +99,31 @@ export class WorkerCompiler implements ModelCompiler {
     }
   }
 
-  /** Each weight is also lent whole to `store`. Only a few are in transit at a time. */
+  /** Each weight is also lent whole to `store`, in the order of `names`. */
   async readWeights(
     names: readonly string[],
     sink: WeightSink,
-    store?: (name: string, bytes: Uint8Array) => Promise<void>,
+    store?: (bytes: Uint8Array) => Promise<void>,
   ): Promise<void> {
     const connection = this.#connection as Connection;
+    const asked: Promise<Uint8Array>[] = [];
+    let next = 0;
     try {
-      await mapFewAtOnce(names, async (name) => {
-        const bytes = await connection.call("pack", this.#model, name);
+      for (const name of names) {
+        while (next < names.length && asked.length < WEIGHTS_AHEAD) {
+          const packed = connection.call("pack", this.#model, names[next++]);
+          // It is reported in its turn, unless an earlier one has failed.
+          packed.catch(() => {});
+          asked.push(packed);
+        }
+        const bytes = await (asked.shift() as Promise<Uint8Array>);
         for (const [begin, end] of piecesOf(bytes.length)) {
           await pause();
           sink(name, begin, bytes.subarray(begin, end));
         }
-        await store?.(name, bytes);
+        await store?.(bytes);
         discard(bytes);
-      });
+      }
     } finally {
       this.letGo();
     }
