@@ -76,44 +76,56 @@ async function damageLargeEntries() {
   }
 }
 
-test.skipIf(!chromiumPath)("a page fetches the compiler only on a miss, or when an entry is damaged", async () => {
-  const site = temporaryFolder({
-    "index.html": "<!doctype html><title>tracefuse</title>",
-    "model.onnx": scaling(1, SIZE),
-  });
-  const stdin = { contents: PAGE, resolveDir: site };
-  await build({ stdin, bundle: true, splitting: true, format: "esm", outdir: site, entryNames: "page" });
-  const [server, browser] = await Promise.all([serveFolder(site), launchWithProfile(temporaryFolder())]);
-  const [page] = browser.pages();
-  const devtools = await browser.newCDPSession(page);
-  let scriptBytes = 0;
-  page.on("request", (request) => {
-    const { pathname, protocol } = new URL(request.url());
-    if (protocol === "http:" && pathname.endsWith(".js")) scriptBytes += readFileSync(join(site, pathname)).length;
-  });
+test.skipIf(!chromiumPath)(
+  "a page fetches the compiler only on a miss, or if the cache is damaged or full",
+  async () => {
+    const site = temporaryFolder({
+      "index.html": "<!doctype html><title>tracefuse</title>",
+      "model.onnx": scaling(1, SIZE),
+    });
+    const stdin = { contents: PAGE, resolveDir: site };
+    await build({ stdin, bundle: true, splitting: true, format: "esm", outdir: site, entryNames: "page" });
+    const [server, browser] = await Promise.all([serveFolder(site), launchWithProfile(temporaryFolder())]);
+    const [page] = browser.pages();
+    const devtools = await browser.newCDPSession(page);
+    let scriptBytes = 0;
+    page.on("request", (request) => {
+      const { pathname, protocol } = new URL(request.url());
+      if (protocol === "http:" && pathname.endsWith(".js")) scriptBytes += readFileSync(join(site, pathname)).length;
+    });
 
-  /** Makes two sessions at once, and gives the megabytes of script that the page has fetched. */
-  async function visit() {
-    scriptBytes = 0;
-    await page.goto(`${server.origin}/index.html`);
-    // A read of the cache must survive the collector.
-    const collecting = setInterval(() => devtools.send("HeapProfiler.collectGarbage").catch(() => {}), 100);
-    try {
-      expect(await page.evaluate('import("./page.js").then(({ run }) => Promise.all([run(), run()]))')).toEqual([0, 0]);
-    } finally {
-      clearInterval(collecting);
+    /** Makes two sessions at once, and gives the megabytes of script that the page has fetched. */
+    async function visit() {
+      scriptBytes = 0;
+      await page.goto(`${server.origin}/index.html`);
+      // A read of the cache must survive the collector.
+      const collecting = setInterval(() => devtools.send("HeapProfiler.collectGarbage").catch(() => {}), 100);
+      try {
+        expect(await page.evaluate('import("./page.js").then(({ run }) => Promise.all([run(), run()]))')).toEqual([
+          0, 0,
+        ]);
+      } finally {
+        clearInterval(collecting);
+      }
+      return scriptBytes / 1e6;
     }
-    return scriptBytes / 1e6;
-  }
 
-  try {
-    expect(await visit()).toBeGreaterThan(3);
-    expect(await visit()).toBeLessThan(0.5);
-    await page.evaluate(damageLargeEntries);
-    expect(await visit()).toBeGreaterThan(3);
-    expect(await visit()).toBeLessThan(0.5);
-  } finally {
-    await browser.close();
-    server.close();
-  }
-});
+    try {
+      expect(await visit()).toBeGreaterThan(3);
+      expect(await visit()).toBeLessThan(0.5);
+      await page.evaluate(damageLargeEntries);
+      expect(await visit()).toBeGreaterThan(3);
+      expect(await visit()).toBeLessThan(0.5);
+
+      // The room runs out in the middle of a write, though the browser's estimate has promised enough.
+      await devtools.send("Storage.clearDataForOrigin", { origin: server.origin, storageTypes: "cache_storage" });
+      await devtools.send("Storage.overrideQuotaForOrigin", { origin: server.origin, quotaSize: 2e6 });
+      await page.addInitScript("navigator.storage.estimate = async () => ({ quota: 1e12 })");
+      expect(await visit()).toBeGreaterThan(3);
+      expect(await visit()).toBeGreaterThan(3);
+    } finally {
+      await browser.close();
+      server.close();
+    }
+  },
+);
