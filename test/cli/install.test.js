@@ -74,7 +74,9 @@ describe("the tarball", () => {
   beforeAll(async () => {
     // `prepare` would empty the dist/ that other suites are running, so what is packed is a copy without it.
     const source = join(scratch, "source");
-    const present = readdirSync(root).filter((name) => !["node_modules", ".git", "bench", "test"].includes(name));
+    const present = readdirSync(root).filter(
+      (name) => !["node_modules", ".git", "bench", "test", "zoo", "build"].includes(name),
+    );
     for (const name of present) cpSync(join(root, name), join(source, name), { recursive: true });
     write(source, { "package.json": JSON.stringify({ ...manifest, scripts: {} }) });
     tarball = join(source, (await run(source, "npm", "pack", "--silent")).trim());
@@ -86,7 +88,7 @@ describe("the tarball", () => {
 
   test("holds only the code that runs and its types, and everything that those import", () => {
     const files = readdirSync(installed, { recursive: true }).filter((file) => /\.|LICENSE/.test(file));
-    const code = /^dist\/(?:runtime|compiler|library|formats|cli|vite)\/.*\.(?:c?js|d\.ts)$/;
+    const code = /^dist\/(?:runtime|compiler|library|formats|cli|vite|ort)\/.*\.(?:c?js|d\.c?ts)$/;
     expect(files.filter((file) => !code.test(file)).sort()).toEqual(["LICENSE", "README.md", "package.json"]);
     const packages = new Set();
     for (const file of files.filter((name) => name.endsWith(".js"))) {
@@ -116,8 +118,11 @@ describe("the tarball", () => {
     );
   });
 
-  // The plugin's types need Vite's, which this project lacks.
-  const USES = `${entries.flatMap((entry, i) => (entry.endsWith("vite") ? [] : `export * as entry${i} from "${entry}";`)).join("\n")}
+  // The plugin's types need Vite's, which this project lacks. ONNX Runtime's own types need the DOM's.
+  const isTypable = (entry, lib) => !entry.endsWith("vite") && (!entry.endsWith("ort") || lib.includes("dom"));
+  const usesWith = (
+    lib,
+  ) => `${entries.flatMap((entry, i) => (!isTypable(entry, lib) ? [] : `export * as entry${i} from "${entry}";`)).join("\n")}
     import { np } from "tracefuse";
     // @ts-expect-error
     np.ones([2]).matmul();`;
@@ -127,7 +132,7 @@ describe("the tarball", () => {
     ["esnext", "bundler", ["es2022", "dom"]],
   ])("the types stand alone, in TypeScript 6 and 7, with %s, %s and %j", async (module, moduleResolution, lib) => {
     const config = { compilerOptions: { ...OPTIONS, module, moduleResolution, lib, noEmit: true }, files: ["uses.ts"] };
-    write(project, { "uses.ts": USES, "uses.json": JSON.stringify(config) });
+    write(project, { "uses.ts": usesWith(lib), "uses.json": JSON.stringify(config) });
     await node(project, TSC, "-p", "uses.json");
 
     const program = new Project({ tsConfigFilePath: join(project, "uses.json") }).getProgram().compilerObject;
