@@ -6,7 +6,7 @@ import type { SessionOptions } from "./options.ts";
 export type CommonApi = Pick<typeof common, "InferenceSession" | "Tensor" | "env" | "registerBackend">;
 
 // ONNX Runtime may be loaded too, and share this onnxruntime-common. So that each entry runs its own engine, ours asks for a
-// backend by a name of its own, and takes the usual names at a lower priority than ONNX Runtime does.
+// backend by a name of its own. It must not take "wasm", "cpu" or "webgpu": the first backend of a name keeps it, whatever its priority.
 const OWN_NAME = "tracefuse";
 
 /** The one provider that onnxruntime-common is shown. It carries those that the caller asked for. */
@@ -27,10 +27,10 @@ function register({ registerBackend, Tensor, env }: CommonApi): void {
     },
   };
   try {
-    registerBackend(OWN_NAME, backend, -1);
-    for (const name of ["wasm", "cpu", "webgpu"]) registerBackend(name, backend, 0);
+    // Below ONNX Runtime's priority, so that a session that names no provider is ours only without ONNX Runtime.
+    registerBackend(OWN_NAME, backend, 0);
   } catch {
-    // Another copy of this package has taken the names, and serves this one too.
+    // Another copy of this package has taken the name, and serves this one too.
   }
 }
 

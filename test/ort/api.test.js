@@ -387,6 +387,23 @@ describe("the entry", () => {
     expect(valuesOf((await session.run({ x: new Other("float32", [1, 2], [1, 2]) })).sum)).toEqual([11, 102]);
   });
 
+  test("leaves ONNX Runtime its engine when that is loaded later", () => {
+    const program = `
+      const ours = await import("tracefuse/ort");
+      const theirs = await import("onnxruntime-web");
+      ours.env.tracefuse.cache = false;
+      theirs.env.wasm.numThreads = 1;
+      for (const { InferenceSession } of [ours, theirs]) {
+        for (const options of [{}, { executionProviders: ["wasm"] }]) {
+          const session = await InferenceSession.create(Uint8Array.of(${AFFINE}), options);
+          console.log(await session.run({ x: new ours.Tensor("int32", [1]) }).catch((error) => error.name));
+          await session.release();
+        }
+      }`;
+    const output = execFileSync(process.execPath, ["--input-type=module", "-e", program], { encoding: "utf8" });
+    expect(output).toBe("TracefuseError\nTracefuseError\nError\nError\n");
+  });
+
   test("can be required, and then gives tensors of the CommonJS build", () => {
     const program = `
       const ort = require("tracefuse/ort");
