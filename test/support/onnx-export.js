@@ -5,7 +5,6 @@ import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import { writeOnnx } from "../../formats/export/onnx/write.ts";
 
 ort.env.wasm.numThreads = 1;
-ort.env.logLevel = "error";
 
 export const exported = (graph) => writeOnnx(prepareForExport(graph, { complex: true }));
 
