@@ -185,6 +185,12 @@ function* programsOf(
   return programs;
 }
 
+/** Whether `program` needs any of the runtime's statements that are labelled `OPTIONAL`. */
+function needsFullRuntime({ manifest, steps }: Program): boolean {
+  const { flags, log, growth, timeLimit } = manifest;
+  return Boolean(flags || log || growth || timeLimit || seedSlot(manifest)) || stagesOf(steps).length > 0;
+}
+
 /** The `.js` file: the runtime, and then what tells it of this model. `assets` are fields of source. */
 function moduleSource(runtime: string, manifest: object, assets: readonly string[], needsScriptUrl: boolean): string {
   return `// Compiled by tracefuse.
@@ -255,11 +261,7 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const needsAll =
-    programs.some(({ steps }) => stagesOf(steps).length > 0) ||
-    programs.some(({ manifest: { log, growth, timeLimit, flags } }) => flags || log || growth || timeLimit);
-  const isSeeded = programs.some(({ manifest }) => seedSlot(manifest));
-  const runtime = RUNTIMES[threads > 1 ? "threads" : target][needsAll || isSeeded ? "full" : "basic"];
+  const runtime = RUNTIMES[threads > 1 ? "threads" : target][programs.some(needsFullRuntime) ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({
     variants: own.map(({ manifest }) => manifest),
