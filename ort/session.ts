@@ -102,9 +102,13 @@ class CompiledModel {
   /** A variant for `feeds`, which is compiled if need be. */
   async obtain(feeds: readonly Feed[]): Promise<Match> {
     await this.#provider.getReady();
-    if (!this.#find(feeds)) await this.#provider.readBack(feeds);
-    if (!this.#find(feeds)) await this.compile(feeds);
-    const match = this.#find(feeds);
+    let match = this.#find(feeds);
+    if (match) return match;
+    await this.#provider.readBack(feeds);
+    match = this.#find(feeds);
+    if (match) return match;
+    await this.compile(feeds);
+    match = this.#find(feeds);
     if (match) return match;
     throw new Error("The compiler gave no variant that serves these inputs.");
   }
