@@ -43,6 +43,7 @@ const SUMMARIES: Record<string, string> = {
   LowerAttention: "spells out an attention as two products and a softmax",
   InlineRecomputation: "replaces a checkpoint of the backward pass by its body",
   LowerComplex: "replaces each complex value by its two parts",
+  MultiplyInIntegers: "for wasm, a product of dequantized bytes -> an integer product, times their scales",
   KeepLayout: "keeps what follows a convolution channels last",
   FastMath: "only under fastMath, applies these patterns:",
   MultiplyByZero: "x * 0 -> 0",

@@ -16,6 +16,7 @@ import {
   widenHalfConstants,
 } from "./encodings/halves.ts";
 import { encodeIntegerFactors, isIntegerProduct } from "./encodings/integer-factors.ts";
+import { isQuantizedProduct, multiplyInIntegers } from "./encodings/integer-products.ts";
 import { quantizeWeights } from "./encodings/quantize.ts";
 import { isDecoding, sinkDequantize } from "./encodings/sink.ts";
 import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
@@ -151,7 +152,10 @@ const LEGALIZE: readonly Stage[] = [
 const PREPARE: Stage = (context) => {
   const { target, when } = context;
   const convolves = (graph: Graph): boolean => optimizing() && hasOperation(graph, ({ kind }) => kind === "conv");
-  const reshaping = [...when(hasComplex, complexParts), ...when(convolves, layouts)];
+  const hasQuantizedProduct = (graph: Graph): boolean =>
+    optimizing() && target.execution === "loops" && hasOperation(graph, isQuantizedProduct);
+  const integers = when(hasQuantizedProduct, passOf(multiplyInIntegers), deadCode);
+  const reshaping = [...when(hasComplex, complexParts), ...integers, ...when(convolves, layouts)];
   return [
     ...when(() => reshaping.length > 0, ...reshaping, deadCode),
     // Inlining and layouts have brought more scales next to their products.

@@ -8,39 +8,39 @@ import { temporaryFolder } from "../support/folders.js";
 
 const COLUMNS = 43;
 const noise = (i) => (Math.imul(i + 1, 0x9e3779b1) ^ Math.imul(i >> 3, 0x85ebca6b)) >>> 12;
-// Only a large model keeps its weights as bytes.
-const ballast = np.array(new Int8Array(2 ** 22));
 
 /** A product of `depth` terms, with the extreme codes side by side in its first column. */
-function layerOf(depth) {
+function layerOf(depth, dtype = "uint8") {
   const codes = new Int8Array(depth * COLUMNS).map((_, i) => (i % COLUMNS === 0 ? -128 : noise(i)));
   const zeros = new Int8Array(COLUMNS).map((_, i) => noise(5 * i));
   const stored = np.array(codes).reshape(depth, COLUMNS);
-  const times = (x, i) => [
-    x.astype("int32").matmul(stored.astype("int32").sub(np.array(zeros).astype("int32"))),
-    np.take(ballast, i),
-  ];
-  function wanted(x) {
+  const centred = (x, zero) => x.astype("int32").sub(zero.astype("int32"));
+  const times = (x, zero) => centred(x, zero).matmul(centred(stored, np.array(zeros)));
+  function wanted([x, [zero]]) {
     const sums = new Int32Array((x.length / depth) * COLUMNS);
     for (let i = 0; i < x.length; i++) {
       for (let column = 0; column < COLUMNS; column++)
         sums[Math.floor(i / depth) * COLUMNS + column] +=
-          x[i] * (codes[(i % depth) * COLUMNS + column] - zeros[column]);
+          (x[i] - zero) * (codes[(i % depth) * COLUMNS + column] - zeros[column]);
     }
     return [...sums];
   }
-  // Bytes less a zero point, and then rows that span one value too many, or all of int16.
+  const Bytes = dtype === "uint8" ? Uint8Array : Int8Array;
+  const lowest = dtype === "uint8" ? 0 : -128;
   const inputs = [
-    [70, 0, 256],
-    [4, -255, 256],
-    [11, -77, 256],
-    [3, -77, 256],
-    [8, -1, 257],
-    [8, -32768, 65536],
-  ].map(([rows, lowest, span]) =>
-    new Int16Array(rows * depth).map((_, i) => lowest + (i < 4 ? span - 1 : i < 8 ? 0 : noise(3 * i) % span)),
-  );
-  return { times, wanted, inputs, specs: [spec("int16", ["n", depth]), spec("int32", [1])] };
+    [70, 0],
+    [4, 255],
+    [11, 77],
+    [3, 77],
+    [8, 128],
+  ].map(([rows, zero]) => [
+    new Bytes(rows * depth).map((_, i) => lowest + (i < 4 ? 255 : i < 8 ? 0 : noise(3 * i) % 256)),
+    Bytes.of(lowest + zero),
+  ]);
+  const specs = [spec(dtype, ["n", depth]), spec(dtype, [1])];
+  const compiled = jit(times, { specs });
+  const got = ([x, zero]) => [...compiled(np.array(x).reshape(-1, depth), np.array(zero)).data()];
+  return { times, got, wanted, inputs, specs };
 }
 
 /** The relaxed dot product in plain SIMD. It reads `second` by `sign`, and may saturate each pair of products. */
@@ -69,7 +69,11 @@ const emulated = (sign, saturates) =>
 
 afterEach(() => vi.restoreAllMocks());
 
-describe.each([37, 64, 150])("a product of %i terms is exact", (depth) => {
+describe.each([
+  [37, "uint8"],
+  [64, "int8"],
+  [150, "uint8"],
+])("a product of %i terms of %s is exact", (depth, dtype) => {
   test.each([
     ["unsigned, as x64 with VNNI does", emulated("u", false)],
     ["signed, as arm64 does", emulated("s", false)],
@@ -78,10 +82,8 @@ describe.each([37, 64, 150])("a product of %i terms is exact", (depth) => {
   ])("on a host that reads bytes as %s", (_, instruction) => {
     vi.spyOn(WasmModule.prototype, "choosesRelaxed").mockReturnValue(true);
     const dot = vi.spyOn(WasmModule.prototype, "addByteProducts").mockImplementation(instruction);
-    const { times, wanted, inputs, specs } = layerOf(depth);
-    const f = jit(times, { specs });
-    for (const x of inputs)
-      expect([...f(np.array(x).reshape(-1, depth), np.array(Int32Array.of(0)))[0].data()]).toEqual(wanted(x));
+    const { got, wanted, inputs } = layerOf(depth, dtype);
+    for (const input of inputs) expect(got(input)).toEqual(wanted(input));
     expect(dot).toHaveBeenCalled();
   });
 });
@@ -93,10 +95,8 @@ test.each(["u", "s"])("the dot product is used where it is exact (%s)", (sign) =
   vi.spyOn(WasmModule.prototype, "addByteProducts").mockImplementation(function (first, second, sums) {
     return exact.call(this, first, second, this.op("i32x4.neg", sums));
   });
-  const { times, wanted, inputs, specs } = layerOf(64);
-  const f = jit(times, { specs });
-  for (const x of inputs.slice(0, 3))
-    expect([...f(np.array(x).reshape(-1, 64), np.array(Int32Array.of(0)))[0].data()]).not.toEqual(wanted(x));
+  const { got, wanted, inputs } = layerOf(64);
+  for (const input of inputs.slice(0, 3)) expect(got(input)).not.toEqual(wanted(input));
 });
 
 test("an artefact gives the same sums with this host's relaxed SIMD and without", async () => {
@@ -104,8 +104,8 @@ test("an artefact gives the same sums with this host's relaxed SIMD and without"
   const { files } = await compile(times, specs, { name: "times", threads: 2 });
   const main = `import { load } from "./times.js";
     const model = await load();
-    const inputs = ${JSON.stringify(inputs.map((x) => [...x]))};
-    console.log(JSON.stringify(inputs.map((x) => [...model.times(Int16Array.from(x), Int32Array.of(0))[0].data])));`;
+    const inputs = ${JSON.stringify(inputs.map(([x, zero]) => [[...x], [...zero]]))};
+    console.log(JSON.stringify(inputs.map((input) => [...model.times(...input.map((x) => Uint8Array.from(x))).data])));`;
   const cwd = temporaryFolder({ ...files, "package.json": '{ "type": "module" }', "main.js": main });
   // Node 20 has relaxed SIMD behind a flag that later versions refuse.
   const relaxed = Number.parseInt(process.versions.node, 10) < 21 ? [["--experimental-wasm-relaxed-simd"]] : [];

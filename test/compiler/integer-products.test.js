@@ -61,6 +61,29 @@ test("a padded convolution", () => {
   expectExact(f, args, [spec("uint8", ["n", 3, "h", "w"]), spec("uint8", [])]);
 });
 
+test.each([
+  ["uint8", 21],
+  ["int8", 32],
+  ["int8", 5],
+])("a padded convolution of %s copies runs of %i channels", (dtype, channels) => {
+  const weights = integers("int8", [3, 3, channels, 19], 1).astype("int32");
+  const options = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"] };
+  const f = (x, zero) => lax.convGeneralDilated(centred(x, zero), weights, [1, 2], "SAME", options);
+  const args = [integers(dtype, [2, 7, 9, channels], 2), integers(dtype, [], 3)];
+  expect(kernelsOf(f, args)).toContain("as bytes once");
+  expectExact(f, args, [spec(dtype, ["n", "h", "w", channels]), spec(dtype, [])]);
+  expectExact((x) => f(x, np.array(100, { dtype })), args.slice(0, 1));
+});
+
+test("rows whose zero point is of another dtype, or their own, are not taken for bytes", () => {
+  const weights = integers("int8", [40, 17], 1).astype("int32");
+  const f = (x, zero) => centred(x, zero).matmul(weights);
+  const x = integers("uint8", [20, 40], 2);
+  expectExact(f, [x, np.array(-100, { dtype: "int8" })]);
+  expectExact(f, [x, integers("uint8", [20, 1], 3)]);
+  expectExact((a) => f(a, np.array(-100, { dtype: "int8" })), [x]);
+});
+
 test("a factor that may not fit int16 is not cut short, even beside a like product that does", () => {
   const [x, y] = [integers("int16", [9, 40], 1), integers("uint16", [40, 17], 2)];
   expectExact((a, b) => a.astype("int32").matmul(b.astype("int32")), [x, y]);

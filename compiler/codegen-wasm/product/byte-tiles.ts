@@ -4,22 +4,22 @@ import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { NARROW } from "./narrow-format.ts";
 import { multiplyFunction, TILE } from "./tiles.ts";
 
-// Multiplies rows of int16 by narrow panels of bytes with the relaxed dot product, which takes four terms in a lane where
-// `dot_i16x8_s` takes two. The rows x of a quantized model are bytes less a zero point, so some offset m makes them
-// bytes again. For a column of codes b with the zero point z,
+// Multiplies the rows of `byte-rows.ts` by narrow panels of bytes. The relaxed dot product takes four terms in a lane where
+// `dot_i16x8_s` takes two. A row x is bytes less a zero point, so some offset m makes it bytes again, signed or unsigned as the
+// host wants them. For a column of codes b with the zero point z,
 //
 //   Σ x (b - z)  =  Σ (x - m) b  +  m Σ b  -  z Σ x
 //
-// All of it is in wrapping int32, so the result has the bits of the int16 path. That path runs instead if the rows span
-// more than a byte, or if the host's instruction is not exact on whole bytes.
+// All of it is in wrapping int32, so the result has the bits of the int16 path. The rows are widened for that path if the
+// host has no such instruction, or one that is not exact on whole bytes.
 
 const VECTORS = range(0, TILE.columns / LANES);
 
 /** A panel as a tile reads it: `m Σ b` and `z` for each column, and then steps of four terms for each column. */
 const QUADS = { zerosAt: 4 * TILE.columns, headerBytes: 8 * TILE.columns, stepBytes: 4 * TILE.columns };
 
-// A packed row is followed by a spare cache line. Zeros there round it up to whole vectors, and then comes `Σ x`.
-const ROW_PADDING = 2 * VECTOR_BYTES;
+// A row has room for its terms as int16, and then a spare cache line. `Σ x` is this far into that.
+const ROW_SUM_AT = 2 * VECTOR_BYTES;
 
 const UNROLL = 8;
 
@@ -51,80 +51,68 @@ function defineProbe(w: WasmModule): void {
   });
 }
 
-/** Runs `step` for each `ROW_PADDING` bytes of each row, with `at` pointing at them, and then `finish` for that row. */
-function scanRows(
-  w: WasmModule,
-  [firstRow, rowCount, rowBytes, pairs]: readonly Local[],
-  { at, end }: { at: Local; end: Local },
-  { start, step, finish = [] }: { start: Code[]; step: Code[]; finish?: Code[] },
-): Code {
-  return w.doWhile(
-    [
-      w.set(at, w.get(firstRow)),
-      w.set(end, plus(w, firstRow, pairs, 4)),
-      ...start,
-      w.doWhile([...step, advance(w, at, ROW_PADDING)], below(w, at, end)()),
-      ...finish,
-      w.set(firstRow, w.op("i32.add", w.get(firstRow), w.get(rowBytes))),
-      advance(w, rowCount, -1),
-    ],
-    w.get(rowCount),
+/** Runs `body` with `row` at each of `rowCount` rows, which may be none. */
+const eachRow = (w: WasmModule, [row, rowCount, rowBytes]: readonly Local[], body: Code[]): Code =>
+  w.while(
+    () => w.get(rowCount),
+    [...body, w.set(row, w.op("i32.add", w.get(row), w.get(rowBytes))), advance(w, rowCount, -1)],
   );
-}
 
-/** `lowest_of_rows(firstRow, rowCount, rowBytes, pairs)` pads the rows, and gives their minimum with 0, or 1 if they span more than a byte. */
-function defineLowest(w: WasmModule): void {
-  w.defineTyped("lowest_of_rows", ["i32", "i32", "i32", "i32"], "i32", (parameters, local) => {
-    const [at, end] = range(0, 2).map(() => local("i32"));
-    const [lowest, highest] = range(0, 2).map(() => local("v128"));
-    const load = (part: number): Code => w.access("v128.load", w.get(at), part * VECTOR_BYTES);
-    const fold = (op: "min" | "max", into: Local, other: Code): Code =>
-      w.set(into, w.op(`i16x8.${op}_s`, w.get(into), other));
-    const acrossLanes = (op: "min" | "max", vector: Local): Code[] =>
-      [8, 4, 2].map((bytes) => {
-        const swapped = range(0, VECTOR_BYTES).map((i) => i ^ bytes);
-        return fold(op, vector, w.op("i8x16.shuffle", w.get(vector), w.get(vector), swapped));
-      });
-    const first = (vector: Local): Code => w.op("i16x8.extract_lane_s", w.get(vector), 0);
-    const start = [0, 1].map((part) => w.access("v128.store", w.get(end), part * VECTOR_BYTES, splat32(w, 0)));
-    const step = [
-      fold("min", lowest, w.op("i16x8.min_s", load(0), load(1))),
-      fold("max", highest, w.op("i16x8.max_s", load(0), load(1))),
-    ];
-    const fits = w.op("i32.le_s", w.op("i32.sub", first(highest), first(lowest)), w.i32(255));
+/** The bytes of the whole vectors that hold a row of `pairs`. */
+const rowLength = (w: WasmModule, pairs: Local): Code =>
+  w.op(
+    "i32.and",
+    w.op("i32.add", w.op("i32.shl", w.get(pairs), w.i32(1)), w.i32(VECTOR_BYTES - 1)),
+    w.i32(-VECTOR_BYTES),
+  );
+
+/** `widen_rows(firstRow, rowCount, rowBytes, pairs, zero)` overwrites each row with x as int16, from its end. */
+function defineWidening(w: WasmModule): void {
+  w.define("widen_rows", 5, (parameters, local) => {
+    const [row, , , pairs, zero] = parameters;
+    const [from, to] = range(0, 2).map(() => local("i32"));
+    const zeros = local("v128");
+    const widen = (half: number): Code => {
+      const words = w.access("v128.load8x8_u", w.get(from), (half * VECTOR_BYTES) / 2);
+      return w.access("v128.store", w.get(to), half * VECTOR_BYTES, w.op("i16x8.sub", words, w.get(zeros)));
+    };
+    const step = [advance(w, from, -VECTOR_BYTES), advance(w, to, -2 * VECTOR_BYTES), widen(1), widen(0)];
     return [
-      scanRows(w, parameters, { at, end }, { start, step }),
-      ...acrossLanes("min", lowest),
-      ...acrossLanes("max", highest),
-      w.select(fits, first(lowest), w.i32(1)),
+      w.set(zeros, w.op("i16x8.splat", w.get(zero))),
+      eachRow(w, parameters, [
+        w.set(from, w.op("i32.add", w.get(row), rowLength(w, pairs))),
+        w.set(to, w.op("i32.add", w.get(from), rowLength(w, pairs))),
+        w.doWhile(step, below(w, row, from)()),
+      ]),
     ];
   });
 }
 
-/** `narrow_rows(firstRow, rowCount, rowBytes, pairs, offset)` overwrites each row with the bytes `x - offset`, and notes its sum. */
-function defineNarrowing(w: WasmModule): void {
-  w.define("narrow_rows", 5, (parameters, local) => {
-    const [at, end, to] = range(0, 3).map(() => local("i32"));
-    const [offsets, lowBytes, low, high, sum] = range(0, 5).map(() => local("v128"));
-    const byteOf = (half: Local): Code =>
-      w.op("v128.and", w.op("i16x8.sub", w.get(half), w.get(offsets)), w.get(lowBytes));
-    const both = w.op("i32x4.extadd_pairwise_i16x8_s", w.op("i16x8.add", w.get(low), w.get(high)));
+/** `sum_rows(firstRow, rowCount, rowBytes, pairs, bias, offset)` takes `bias` off each byte, which leaves `x - offset`, and notes `Σ x`. */
+function defineSumming(w: WasmModule): void {
+  w.define("sum_rows", 6, (parameters, local) => {
+    const [row, , , pairs, bias, offset] = parameters;
+    const [at, end] = range(0, 2).map(() => local("i32"));
+    const [biases, ones, bytes, sum] = range(0, 4).map(() => local("v128"));
     const step = [
-      w.set(low, w.access("v128.load", w.get(at), 0)),
-      w.set(high, w.access("v128.load", w.get(at), VECTOR_BYTES)),
-      w.access("v128.store", w.get(to), 0, w.op("i8x16.narrow_i16x8_u", byteOf(low), byteOf(high))),
-      w.set(sum, w.op("i32x4.add", w.get(sum), both)),
-      advance(w, to, VECTOR_BYTES),
+      w.set(bytes, w.op("v128.xor", w.access("v128.load", w.get(at), 0), w.get(biases))),
+      w.access("v128.store", w.get(at), 0, w.get(bytes)),
+      w.set(sum, w.op("i32x4.add", w.get(sum), w.addByteProducts(w.get(ones), w.get(bytes), splat32(w, 0)))),
+      advance(w, at, VECTOR_BYTES),
     ];
     const total = range(0, LANES)
       .map((lane) => w.op("i32x4.extract_lane", w.get(sum), lane))
-      .reduce((a, b) => w.op("i32.add", a, b));
-    const start = [w.set(to, w.get(at)), w.set(sum, splat32(w, 0))];
-    const finish = [w.access("i32.store", w.get(end), ROW_PADDING, total)];
+      .reduce((a, b) => w.op("i32.add", a, b), w.op("i32.mul", rowLength(w, pairs), w.get(offset)));
     return [
-      w.set(offsets, w.op("i16x8.splat", w.get(parameters[4]))),
-      w.set(lowBytes, splat32(w, 0x00ff00ff)),
-      scanRows(w, parameters, { at, end }, { start, step, finish }),
+      w.set(biases, w.op("i8x16.splat", w.get(bias))),
+      w.set(ones, splat32(w, 0x01010101)),
+      eachRow(w, parameters, [
+        w.set(at, w.get(row)),
+        w.set(end, w.op("i32.add", w.get(row), rowLength(w, pairs))),
+        w.set(sum, splat32(w, 0)),
+        w.doWhile(step, below(w, at, end)()),
+        w.access("i32.store", plus(w, row, pairs, 4), ROW_SUM_AT, total),
+      ]),
     ];
   });
 }
@@ -165,7 +153,7 @@ function defineInterleaving(w: WasmModule): void {
   });
 }
 
-/** `tile_quads_N(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies N narrowed rows by an interleaved panel. */
+/** `tile_quads_N(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies N rows of bytes by an interleaved panel. */
 function defineTile(w: WasmModule, height: number): void {
   w.define(`tile_quads_${height}`, 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
     const rows = range(0, height).map(() => local("i32"));
@@ -176,7 +164,7 @@ function defineTile(w: WasmModule, height: number): void {
     const header = (at: number, i: number): Code => w.access("v128.load", w.get(quads), at + i * VECTOR_BYTES);
     const startRow = (row: Local, r: number): Code[] => [
       w.set(row, r === 0 ? w.get(firstRow) : w.op("i32.add", w.get(rows[r - 1]), w.get(rowBytes))),
-      w.set(factor, w.access("v128.load32_splat", plus(w, row, pairs, 4), ROW_PADDING)),
+      w.set(factor, w.access("v128.load32_splat", plus(w, row, pairs, 4), ROW_SUM_AT)),
       ...sums[r].map((sum, i) =>
         w.set(sum, w.op("i32x4.sub", header(0, i), w.op("i32x4.mul", header(QUADS.zerosAt, i), w.get(factor)))),
       ),
@@ -215,25 +203,42 @@ function defineTile(w: WasmModule, height: number): void {
 }
 
 /**
- * The name of a function like `multiplyFunction`'s for narrow panels of bytes, with one more parameter: the bytes from one
- * packed row to the next. It may overwrite the rows.
+ * The name of a function like `multiplyFunction`'s for narrow panels of bytes, whose rows are bytes too. It has two more parameters:
+ * the bytes from one packed row to the next, and their zero point. It overwrites the rows.
  */
 export function multiplyBytesFunction(w: WasmModule): string {
   const name = "multiply_quads_or_pairs";
   if (w.has(name)) return name;
   const inPairs = multiplyFunction(w, { pairs: true, encoding: "bytes" });
-  w.define(name, 12, (parameters, local) => {
-    const remainingRows = w.call(inPairs, parameters.slice(0, -1).map(w.get));
+  defineWidening(w);
+  w.define(name, 13, (parameters, local) => {
+    const [
+      rows,
+      rowCount,
+      ,
+      panels,
+      columns,
+      pairs,
+      panelBytes,
+      result,
+      resultBytes,
+      quads,
+      tileBytes,
+      rowBytes,
+      zero,
+    ] = parameters;
+    const firstPointer = (): Code => w.access("i32.load", w.get(rows), 0);
+    const remainingRows = w.if(w.get(rowCount), [
+      w.call("widen_rows", [firstPointer(), ...[rowCount, rowBytes, pairs, zero].map(w.get)]),
+      w.call(inPairs, parameters.slice(0, -2).map(w.get)),
+    ]);
     if (!w.choosesRelaxed()) return [remainingRows];
-    for (const define of [defineProbe, defineLowest, defineNarrowing, defineInterleaving]) define(w);
+    for (const define of [defineProbe, defineSumming, defineInterleaving]) define(w);
     for (const height of [TILE.rows, TALL_ROWS]) defineTile(w, height);
 
-    const [rows, rowCount, , panels, columns, pairs, panelBytes, result, resultBytes, quads, tileBytes, rowBytes] =
-      parameters;
     const [tiledRows, bias, offset, firstRow, row, column, panel] = range(0, 7).map(() => local("i32"));
     const after = (base: Local, count: Local, bytes: Local): Code =>
       w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.get(bytes)));
-    const block = (): Code[] => [firstRow, tiledRows, rowBytes, pairs].map(w.get);
     const runTile = (height: number): Code[] => {
       const target = w.op("i32.add", after(result, row, resultBytes), w.op("i32.shl", w.get(column), w.i32(2)));
       const operands = [after(firstRow, row, rowBytes), ...[rowBytes, pairs, quads].map(w.get), target];
@@ -255,11 +260,9 @@ export function multiplyBytesFunction(w: WasmModule): string {
       exitIf(w.op("i32.eqz", w.get(tiledRows))),
       w.set(bias, w.call("second_operand_bias", [w.i32(0x80)], "i32")),
       exitIf(w.op("i32.lt_s", w.get(bias), w.i32(0))),
-      w.set(firstRow, w.access("i32.load", w.get(rows), 0)),
-      w.set(offset, w.call("lowest_of_rows", block(), "i32")),
-      exitIf(w.op("i32.gt_s", w.get(offset), w.i32(0))),
-      w.set(offset, w.op("i32.add", w.get(offset), w.get(bias))),
-      w.call("narrow_rows", [...block(), w.get(offset)]),
+      w.set(firstRow, firstPointer()),
+      w.set(offset, w.op("i32.sub", w.get(bias), w.get(zero))),
+      w.call("sum_rows", [firstRow, tiledRows, rowBytes, pairs, bias, offset].map(w.get)),
       w.set(panel, w.get(panels)),
       w.doWhile(onePanel, below(w, column, columns)()),
       w.set(rows, w.op("i32.add", w.get(rows), w.op("i32.mul", tiles, w.get(tileBytes)))),

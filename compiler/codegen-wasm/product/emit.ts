@@ -12,6 +12,7 @@ import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
+import { packByteRow } from "./byte-rows.ts";
 import { multiplyBytesFunction } from "./byte-tiles.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
@@ -88,8 +89,9 @@ function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, spare
   const { rowDepth, inPlace } = schedule;
   const buffer = e.bufferAt("int32", pointers);
   if (!inPlace) {
-    packRow(e, schedule, spare);
-    if (schedule.pairs) endRowOfPairs(e, schedule, spare);
+    if (schedule.byteRows) packByteRow(e, schedule.byteRows, rowDepth, spare);
+    else packRow(e, schedule, spare);
+    if (schedule.pairs && !schedule.byteRows) endRowOfPairs(e, schedule, spare);
     return emitStore(e, { buffer, index: ZERO, value: spare });
   }
   const runs = rowDepth.slice(0, -1);
@@ -171,7 +173,8 @@ export function emitProduct(
       const columnOperands = [panels, columnCount, e.size(depthSteps(schedule)), e.size(panelBytes)];
       const widening = narrow ? [block, e.size(tilePointerBytes)] : [];
       const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening];
-      if (narrow?.encoding === "bytes") e.call(multiplyBytesFunction, [...operands, e.size(spareRowBytes)]);
+      if (schedule.byteRows)
+        e.call(multiplyBytesFunction, [...operands, e.size(spareRowBytes), schedule.byteRows.zero]);
       else e.call((module) => multiplyFunction(module, { pairs, encoding: narrow?.encoding }, tileRows), operands);
       eachRow((row) => {
         const sums = e.bufferAt(

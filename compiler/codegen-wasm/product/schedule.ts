@@ -11,6 +11,7 @@ import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
+import { type ByteFactor, byteFactorOf } from "./byte-rows.ts";
 import { type NarrowFactor, narrowFactorOf } from "./narrow-factor.ts";
 import { NARROW } from "./narrow-format.ts";
 import { floatTileRows, TILE } from "./tiles.ts";
@@ -41,6 +42,8 @@ export interface ProductSchedule {
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
   /** Set when those panels stay encoded. */
   readonly narrow?: NarrowFactor;
+  /** Set when those panels are bytes, and the rows are packed as bytes too. */
+  readonly byteRows?: ByteFactor;
 }
 
 // A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
@@ -133,7 +136,10 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
   const depthCount = estimateDim(tripCount(depth));
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
   const known = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
-  const staysEncoded = isEncoded(columnFactor) && !hasFewEncoded(locations);
+  const bytesInRows = pairs ? byteFactorOf(kernel.builder, rowFactor) : undefined;
+  // Only narrow panels can take the relaxed dot product, and many rows share their decoding.
+  const prefersBytes = bytesInRows !== undefined && estimateDim(tripCount(rows)) >= NARROW_ROWS.least;
+  const staysEncoded = isEncoded(columnFactor) && (prefersBytes || !hasFewEncoded(locations));
   const narrow = known && staysEncoded ? narrowFactorOf(kernel.builder, columnFactor, depth) : undefined;
   const constant = known && (pairs || !staysEncoded || narrow !== undefined);
 
@@ -166,6 +172,7 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
     panelBytes,
     prepacked,
     narrow,
+    byteRows: narrow && bytesInRows,
   };
   return [schedule];
 }

@@ -42,7 +42,7 @@ function checkDTypes([stored, zero, scale]: readonly TensorType[], encoding: Enc
   if (!isNarrowInteger && zero.dtype !== scale.dtype) refuse("a zero point", zero);
 }
 
-const isByte = ({ dtype }: TensorType): boolean => dtype === "int8" || dtype === "uint8";
+export const isByte = ({ dtype }: TensorType): boolean => dtype === "int8" || dtype === "uint8";
 
 const isConstant = (expr: Expr, value: number): boolean => expr.op === "constant" && Object.is(expr.value, value);
 

@@ -64,7 +64,8 @@ function reshaped(b: Emitter, { stored, order }: Laid, shape: Shape): Moved | un
 function inLayout(b: Emitter, op: Operation, inputs: readonly Laid[]): Moved | undefined {
   const { kind, attributes } = op;
   const [{ stored, order }] = inputs;
-  if (op.traits.elementwise) return elementwise(b, op, inputs);
+  if (op.traits.elementwise || (kind === "dequantize" && attributes.encoding === "integer"))
+    return elementwise(b, op, inputs);
   if (kind === "reshape") return reshaped(b, inputs[0], op.results[0].type.shape);
   if (op.traits.reducer) {
     const axes = attributes.axes as number[];
