@@ -84,7 +84,7 @@ export function buildCompilerWorker(root) {
   const binaryen = splitBinaryen();
   const header = "// @ts-nocheck\n// Made from Binaryen's index.js by scripts/build-compiler-worker.js.\n";
   writeFileSync(join(root, "compiler/codegen-wasm/binaryen/script.generated.ts"), header + binaryen.script);
-  const wasmFile = "ort/worker/binaryen.generated.ts";
+  const wasmFile = "compiler/codegen-wasm/binaryen/wasm.generated.ts";
   if (!existsSync(join(root, wasmFile)) || !readFileSync(join(root, wasmFile), "utf8").includes(binaryen.digest)) {
     const note = ` Binaryen (Apache-2.0), from the index.js whose SHA-256 is ${binaryen.digest}.`;
     write(wasmFile, "BINARYEN_GZIP_BASE64", gzipSync(binaryen.wasm()).toString("base64"), note);

@@ -28,8 +28,10 @@ function plainPath(file: string): string {
   return decodeURIComponent(file.slice("file://".length).replace(/[?#].*$/, "")).replace(/^\/(?=\w:)/, "");
 }
 
+// In the package this file is a part of the bundle that scripts/bundle-library.js makes.
+const THIS_FILE = /(?:compiler\/ir\/location\.ts|dist\/library\/bundle\.js)$/;
 // workerd has no import.meta.url.
-const PACKAGE_ROOT = plainPath(import.meta.url ?? "").replace(/(?:dist\/)?compiler\/ir\/location\.[jt]s$/, "");
+const PACKAGE_ROOT = plainPath(import.meta.url ?? "").replace(THIS_FILE, "");
 
 // Vite's dev server bundles packages into chunks in one folder.
 const CHUNK_FOLDER = /^.*\/node_modules\/\.vite\//.exec(PACKAGE_ROOT)?.[0];

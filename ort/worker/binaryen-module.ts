@@ -1,6 +1,6 @@
+import { BINARYEN_GZIP_BASE64 } from "../../compiler/codegen-wasm/binaryen/wasm.generated.ts";
 import { decodeBase64 } from "../../runtime/artefact/base64.ts";
 import { pause, piecesOf } from "../pieces.ts";
-import { BINARYEN_GZIP_BASE64 } from "./binaryen.generated.ts";
 
 // Whole groups of four characters, which inflate to about a megabyte.
 const PIECE_CHARACTERS = 2 ** 18;

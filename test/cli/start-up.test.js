@@ -26,7 +26,11 @@ const folder = useFolders()({
   "w.bin": Float32Array.of(2),
 });
 
-const HEAVY = { binaryen: "/node_modules/binaryen/", "ts-morph": "/node_modules/ts-morph/", formats: "/dist/formats/" };
+const HEAVY = {
+  binaryen: "/binaryen/wasm.generated.js",
+  "ts-morph": "/node_modules/ts-morph/",
+  formats: "/dist/formats/",
+};
 
 /** Runs Node, and gives what it printed and which of the heavy parts it loaded. */
 async function loading(...args) {

@@ -330,7 +330,7 @@ describe("hosts", () => {
     const copy = temporaryFolder();
     for (const part of ["dist", "package.json"]) cpSync(join(root, part), join(copy, part), { recursive: true });
     mkdirSync(join(copy, "node_modules"));
-    for (const name of ["binaryen", "commander", "ts-morph"])
+    for (const name of ["fflate", "commander", "ts-morph"])
       symlinkSync(join(root, "node_modules", name), join(copy, "node_modules", name), "junction");
     const { stderr, status } = runOnGpu(join(copy, "dist/cli/main.js"));
     expect([stderr, status]).toEqual([expect.stringContaining("npm install webgpu"), 1]);

@@ -7,7 +7,7 @@ type Factory = (options: {
   instantiateWasm(imports: WebAssembly.Imports, receive: (instance: WebAssembly.Instance) => void): void;
 }) => Promise<typeof Binaryen>;
 
-/** What load.ts does, for a caller that has compiled Binaryen's wasm itself. It needs no top-level await. */
+/** Starts Binaryen from its compiled wasm, unless it has started already. */
 export async function startBinaryen(module: WebAssembly.Module): Promise<void> {
   if (hasBinaryen()) return;
   const started = await new Promise<typeof Binaryen>((resolve, reject) => {

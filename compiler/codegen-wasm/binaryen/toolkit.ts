@@ -1,6 +1,6 @@
 import type Binaryen from "binaryen";
 
-// Binaryen takes a second to start, and a model can be read and traced without it. So the back end does not import it:
+// Binaryen is slow to start, and a model can be read and traced without it. So the back end does not import it:
 // each entry that may compile imports load.ts, which puts it here.
 
 export let binaryen: typeof Binaryen;
