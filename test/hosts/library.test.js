@@ -122,7 +122,7 @@ describe.skipIf(!PROGRAMS.Deno || !hasGpu)("on Deno's WebGPU", () => {
 describe.skipIf(!chromiumPath)("in Chromium", () => {
   const { open, visit } = useChromium();
   const STRICT = { headers: { ...ISOLATED, ...policy("'wasm-unsafe-eval'; worker-src blob:") } };
-  const ESBUILD = "source.js --bundle --format=esm --external:node:* --outfile=main.js";
+  const ESBUILD = "source.js --bundle --format=esm --outfile=main.js";
 
   /** The report of a page whose first script tells of the failure of its second. */
   async function underPolicyWithoutWasm(folder) {
