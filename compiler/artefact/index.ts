@@ -59,6 +59,8 @@ interface Payload {
   readonly code: Uint8Array | string;
   readonly weights: Uint8Array;
   readonly manifest: Pick<Stamps, "moduleStamp">;
+  /** Whether the runtime is to pick among tiles, which only the full one can. */
+  readonly probesTiles?: boolean;
 }
 
 const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
@@ -74,7 +76,8 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
       yield* embedRelaxedTiles(module);
-      return { kind: "wasm", code: module.binary(), weights, manifest: { ...manifest, threads } };
+      const probesTiles = functions.some(({ tileFamilies }) => tileFamilies);
+      return { kind: "wasm", code: module.binary(), weights, manifest: { ...manifest, threads }, probesTiles };
     } finally {
       build.module.dispose();
     }
@@ -244,7 +247,7 @@ export function* artefactPhases(
   const programs = compiled.flat();
   const deterministic =
     options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
-  const { kind, code, weights, manifest } = yield* PAYLOADS[target](programs, { deterministic, threads });
+  const { kind, code, weights, manifest, probesTiles } = yield* PAYLOADS[target](programs, { deterministic, threads });
   const stamps: Stamps = {
     ...manifest,
     weightBytes: weights.length,
@@ -261,7 +264,8 @@ export function* artefactPhases(
     asset(kind, `${name}.${kind}`, code, inline),
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
-  const runtime = RUNTIMES[threads > 1 ? "threads" : target][programs.some(needsFullRuntime) ? "full" : "basic"];
+  const runtime =
+    RUNTIMES[threads > 1 ? "threads" : target][probesTiles || programs.some(needsFullRuntime) ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({
     variants: own.map(({ manifest }) => manifest),

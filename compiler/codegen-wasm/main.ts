@@ -15,6 +15,7 @@ import { emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { Polling } from "./polling.ts";
+import { PROBE_BYTES, probedFamilies } from "./product/tile-family.ts";
 import { placeSlots } from "./slots.ts";
 import { StageTable } from "./stage-table.ts";
 
@@ -51,9 +52,10 @@ export function defineMain(
 ): WasmFunctionManifest {
   const { manifest, slots } = program;
   const staged = new StageTable(program);
+  const tileFamilies = probedFamilies(w, program);
   const workBytes = [...new Set(calls.map((call) => call.workBytes))]
     .filter((bytes) => !dependsOnData(bytes))
-    .reduce(maxDim, 0);
+    .reduce(maxDim, tileFamilies ? PROBE_BYTES : 0);
   const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
   const slotBytes = slots.map((bytes, index) =>
     staged.wordOfLocation({ kind: "slot", index }) === undefined ? roundUpDim(bytes, ALIGNMENT) : 0,
@@ -135,12 +137,13 @@ export function defineMain(
     return e.statements;
   });
   const scratch = [logBytes, ...slotBytes].reduce(addDims, workBytes);
-  if (staged.stages.length === 0) return { ...manifest, scratch: toSize(scratch) };
+  if (staged.stages.length === 0) return { ...manifest, tileFamilies, scratch: toSize(scratch) };
   const stages = staged.manifests();
   return {
     ...manifest,
     counts: manifest.counts?.filter(({ size }) => !isDataFormula(size)),
     stages,
+    tileFamilies,
     scratch: toSize(addDims(scratch, ALIGNMENT + staged.bytes)),
   };
 }

@@ -2,6 +2,7 @@ import { bytesPerElement, storedLength } from "../arrays.ts";
 import type { FunctionManifest, OutputSlot, Size, TensorSlot } from "../manifest.ts";
 import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
 import { roundUp } from "./memory.ts";
+import type { TileFamily } from "./tile-probe.ts";
 
 /**
  * A compiled function takes one argument: the address of its frame, a list of 32-bit words. After these come the named
@@ -12,6 +13,8 @@ export const FRAME = { status: 0, statics: 1, scratch: 2, sizes: 3 } as const;
 export interface WasmFunctionManifest extends FunctionManifest {
   /** The bytes of temporaries that a call needs. */
   readonly scratch: Size;
+  /** The families of tiles that it takes the fastest from. */
+  readonly tileFamilies?: readonly TileFamily[];
 }
 
 /**

@@ -10,6 +10,7 @@ import { type CallLayout, FRAME, type Link, type WasmExports, type WasmFunctionM
 import type { Heap } from "./heap.ts";
 import { instantiate } from "./relaxed-tiles.ts";
 import { StagedCall } from "./stages.ts";
+import { tileSetter } from "./tile-probe.ts";
 
 /** A compiled module, and what a session needs to run it. */
 export interface WasmCode {
@@ -57,6 +58,8 @@ export class WasmProgram implements Program {
   declare private staged: StagedCall;
   /** The outputs of the last run whose sizes depend on data. They do not lie where the frame says. */
   declare stagedOutputs: (TypedArray | undefined)[] | undefined;
+  /** For each function, what sets the tiles of its products. */
+  declare private tileSetters: ReturnType<typeof tileSetter>[][];
   readonly weights: WeightTable;
 
   constructor(heap: Heap, store: WasmWeights, pool: Pool | undefined, code: WasmCode) {
@@ -71,6 +74,10 @@ export class WasmProgram implements Program {
     const link = linkWith(imports, code.relaxedTiles);
     const exports = (pool?.linking(code.threads ?? 1, link, code.relaxedTiles) ?? link)(code.module, heap.memory);
     this.#entries = code.functions.map((_, position) => exports[position]);
+    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: this.tileSetters = code.functions.map(({ tileFamilies = [] }) =>
+      tileFamilies.map((family) => tileSetter(family, exports as unknown as WebAssembly.Exports, !!code.relaxedTiles)),
+    );
     this.weights = store.tableFor(code.weights ?? [], exports.setup);
   }
 
@@ -96,6 +103,10 @@ export class WasmProgram implements Program {
 
   /** Runs a function, and says whether it has printed something or failed a check. One with stages adds to `sizes`. */
   run(position: number, frame: number, sizes: Sizes): boolean {
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: for (const setTile of this.tileSetters[position]) {
+      setTile(this.#heap.words, this.#heap.words[(frame >>> 2) + FRAME.scratch]);
+    }
     this.#deadline = this.#deadlines[position];
     this.#deadline?.start();
     let entry = this.#entries[position];

@@ -19,7 +19,5 @@ export const attention: WasmFamily<AttentionKernel, AttentionSchedule> = {
   threshold: attentionThreshold,
   describe: describeAttention,
   emit: (schedule, kernel, { e, work }) =>
-    schedule.method === "packed"
-      ? emitPacked(e, kernel, schedule.rows, work)
-      : emitStreamed(e, kernel, schedule.rows, work),
+    schedule.method === "packed" ? emitPacked(e, kernel, schedule, work) : emitStreamed(e, kernel, schedule.rows, work),
 };

@@ -4,14 +4,14 @@ import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { asLoop, tripCount } from "../../loops/loops.ts";
-import type { TileGenerator } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
 import { atRow, packColumns } from "../product/emit.ts";
-import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
+import { multiplyGenerator } from "../product/tile-family.ts";
+import { RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
 import { anywhere, emitShared } from "../sharing.ts";
 import { copyQuery, emitSoftmax, type Rows, reserveTile, storeResult, WorkSpace } from "./rows.ts";
-import { fitsLanes } from "./schedule.ts";
+import { type AttentionSchedule, fitsLanes } from "./schedule.ts";
 import { greatestMagnitude, maySkipKeys, neededKeys } from "./skipping.ts";
 
 // Attention for many queries, in the tiles of a product:
@@ -54,8 +54,9 @@ function productGain(e: Emitter, { axes }: AttentionKernel, keys: Panels, values
   return k.select(k.isFinite(greatestMagnitude(e, values.start, values.bytes)), gain, Number.NaN);
 }
 
-/** Emits `kernel` over packed keys and values, `tileRows` rows at a time. Gives the number of bytes that it needs at `work`. */
-export function emitPacked(e: Emitter, kernel: AttentionKernel, tileRows: number, work: Expr): Dim {
+/** Emits `kernel` over packed keys and values, a tile of rows at a time. Gives the number of bytes that it needs at `work`. */
+export function emitPacked(e: Emitter, kernel: AttentionKernel, schedule: AttentionSchedule, work: Expr): Dim {
+  const { rows: tileRows, inFamily = false } = schedule;
   const { w, k } = e;
   const { axes, formulas } = kernel;
   const space = new WorkSpace(e, work);
@@ -68,7 +69,7 @@ export function emitPacked(e: Emitter, kernel: AttentionKernel, tileRows: number
   const rows = [axes.query, axes.member].map(asLoop);
   const zero = k.constant("i32", 0);
 
-  const multiply: TileGenerator = (module) => multiplyFunction(module, {}, tileRows);
+  const multiply = multiplyGenerator(tileRows, inFamily);
   const pointAt = (source: Rows, offset: Expr): void => {
     for (const row of range(0, tileRows))
       e.push(w.access("i32.store", e.scalar(rowPointers), 4 * row, e.scalar(k.add(source.at(row), offset))));

@@ -6,6 +6,7 @@ import { type Expr, isWideType, reachable } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { TERM_COST } from "../family.ts";
 import { LANES } from "../instructions.ts";
+import { takesTileFamily } from "../product/tile-family.ts";
 import { floatTileRows, TILE } from "../product/tiles.ts";
 
 export interface AttentionSchedule {
@@ -13,6 +14,8 @@ export interface AttentionSchedule {
   readonly method: "packed" | "streamed";
   /** How many rows of scores are worked out together. */
   readonly rows: number;
+  /** Whether the host picks the shape of the tiles. The rows stay, since they decide which keys are skipped. */
+  readonly inFamily?: boolean;
   readonly axes: AttentionAxes;
 }
 
@@ -26,8 +29,9 @@ const STREAMED_SLOWDOWN = 1.5;
 export const fitsLanes = (expr: Expr, variable: Variable): boolean =>
   !reachable([expr]).some(({ type, variables }) => isWideType(type) && variables.has(variable));
 
-export function attentionCandidates({ axes, formulas }: AttentionKernel, { target }: Program): AttentionSchedule[] {
-  const packed: AttentionSchedule = { method: "packed", rows: floatTileRows(target), axes };
+export function attentionCandidates({ axes, formulas }: AttentionKernel, program: Program): AttentionSchedule[] {
+  const inFamily = takesTileFamily(program, axes.query.extent);
+  const packed: AttentionSchedule = { method: "packed", rows: floatTileRows(program.target), inFamily, axes };
   const fillsVectors = (expr: Expr, variable: Variable): boolean =>
     (variable.extent as number) % LANES === 0 && fitsLanes(expr, variable);
   if (!fillsVectors(formulas.key, axes.depth) || !fillsVectors(formulas.value, axes.column)) return [packed];

@@ -226,7 +226,8 @@ export class WasmModule {
   callTile(generate: TileGenerator, operands: readonly Code[]): Code {
     const before = this.#relaxedChoices;
     const name = generate(this);
-    if (this.options.replaceableTiles && this.#relaxedChoices > before) this.#table.push({ name, generate });
+    const isNew = !this.#table.some((tile) => tile.name === name);
+    if (this.options.replaceableTiles && isNew && this.#relaxedChoices > before) this.#table.push({ name, generate });
     const slot = this.#table.findIndex((tile) => tile.name === name);
     if (slot < 0) return this.call(name, operands);
     const signature = binaryen.createType(operands.map(() => binaryen.i32));

@@ -16,7 +16,8 @@ import { multiplyBytesFunction } from "./byte-tiles.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
 import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
-import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
+import { multiplyGenerator } from "./tile-family.ts";
+import { RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
@@ -124,7 +125,7 @@ export function emitProduct(
 ): Dim {
   const { w, k } = e;
   const { batch, rows, columns, rowDepth, blockColumns, panelBytes, blockRows, prepacked, narrow, inPlace } = schedule;
-  const { pairs, tileRows } = schedule;
+  const { pairs, tileRows, inFamily } = schedule;
   let workBytes: Dim = 0;
   const reserve = (bytes: Dim): Expr => {
     const address = k.add(work, e.bytes(workBytes));
@@ -133,7 +134,7 @@ export function emitProduct(
   };
   const run = inPlace ? tripCount(rowDepth.slice(-1)) : depthSteps(schedule);
   // The spare cache line keeps many rows out of each other's cache sets.
-  const stripRowBytes = 4 * blockColumns + (narrow ? ALIGNMENT : 0);
+  const stripRowBytes = 4 * blockColumns + (narrow || inFamily ? ALIGNMENT : 0);
   const spareRowBytes = addDims(mulDims(run, 4), ALIGNMENT);
   const tilePointerBytes = mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES);
   const rowPointers = reserve(mulDims(tilePointerBytes, blockRows / tileRows));
@@ -172,7 +173,7 @@ export function emitProduct(
       const widening = narrow ? [block, e.size(tilePointerBytes)] : [];
       const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening];
       if (narrow?.encoding === "bytes") e.call(multiplyBytesFunction, [...operands, e.size(spareRowBytes)]);
-      else e.call((module) => multiplyFunction(module, { pairs, encoding: narrow?.encoding }, tileRows), operands);
+      else e.call(multiplyGenerator(tileRows, inFamily, { pairs, encoding: narrow?.encoding }), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],

@@ -13,7 +13,8 @@ import { isWideAlong } from "../nest/schedule.ts";
 import { anywhere, type SharedLoop } from "../sharing.ts";
 import { type NarrowFactor, narrowFactorOf } from "./narrow-factor.ts";
 import { NARROW } from "./narrow-format.ts";
-import { floatTileRows, TILE } from "./tiles.ts";
+import { takesTileFamily } from "./tile-family.ts";
+import { FAMILY_ROWS, floatTileRows, TILE } from "./tiles.ts";
 
 /** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
 export interface ProductSchedule {
@@ -31,7 +32,9 @@ export interface ProductSchedule {
   readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
-  /** The rows of a whole tile. */
+  /** Whether the host picks the shape of the tiles, from `tile-family.ts`. */
+  readonly inFamily: boolean;
+  /** The rows of a whole tile, or those that the family takes at once. */
   readonly tileRows: number;
   /** How many rows meet those columns before the next do: a tile, or as many as share the decoding of a narrow panel. */
   readonly blockRows: number;
@@ -116,7 +119,8 @@ const isFewWholeTiles = (rows: Dim): boolean =>
   typeof rows === "number" && rows % TILE.rows === 0 && rows <= 3 * TILE.rows;
 
 /** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
-export function productCandidates(kernel: ProductKernel, { locations, target }: Program): ProductSchedule[] {
+export function productCandidates(kernel: ProductKernel, program: Program): ProductSchedule[] {
+  const { locations, target } = program;
   const pairs = kernel.shortFactors;
   if (!(pairs || kernel.result.type === "f32")) return [];
   if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];
@@ -149,7 +153,9 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
   const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
-  const tileRows = pairs || narrow || isFewWholeTiles(tripCount(rows)) ? TILE.rows : floatTileRows(target);
+  const inFamily = !narrow && takesTileFamily(program, tripCount(rows));
+  const fixedRows = pairs || narrow || isFewWholeTiles(tripCount(rows)) ? TILE.rows : floatTileRows(target);
+  const tileRows = inFamily ? FAMILY_ROWS : fixedRows;
   const schedule = {
     batch,
     rows,
@@ -161,6 +167,7 @@ export function productCandidates(kernel: ProductKernel, { locations, target }: 
     columnFactor,
     inPlace,
     blockColumns,
+    inFamily,
     tileRows,
     blockRows: narrow ? rowsSharingDecoding(tripCount(rows), steps as number) : tileRows,
     panelBytes,
@@ -195,8 +202,8 @@ export function productThreshold({
   return { size: tripCount(rows), least: contiguous && !fitsCache ? 2 : TILE.rows };
 }
 
-// Columns that a piece packs for itself should meet this many tiles of rows.
-const TILES_PER_PACKING = 16;
+// Columns that a piece packs for itself should meet this many rows.
+const ROWS_PER_PACKING = 64;
 
 // A piece packs its rows of integers for itself, which takes about as long as multiplying them by 16 columns of bytes.
 const LEAST_BYTE_COLUMNS = 3 * BLOCK_COLUMNS.least;
@@ -212,7 +219,7 @@ export function sharedLoops({
   narrow,
 }: ProductSchedule): SharedLoop[] {
   const leastColumns = narrow?.encoding === "bytes" ? LEAST_BYTE_COLUMNS : BLOCK_COLUMNS.least;
-  const rowStep = blockRows * (prepacked ? 1 : TILES_PER_PACKING);
+  const rowStep = blockRows * (prepacked ? 1 : Math.ceil(ROWS_PER_PACKING / blockRows));
   const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
   return [
     ...anywhere(batch),
@@ -230,9 +237,11 @@ export function describeProduct({
   prepacked,
   pairs,
   narrow,
+  inFamily,
   tileRows,
 }: ProductSchedule): string {
   const form = narrow ? `as ${narrow.encoding} ` : pairs ? "as pairs of int16 " : "";
+  const tiles = inFamily ? "the host's fastest tiles" : `${tileRows} × ${TILE.columns} tiles`;
   const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
-  return `${describeShape(batch, rows, depth, [columns])} in ${tileRows} × ${TILE.columns} tiles, ${packing}`;
+  return `${describeShape(batch, rows, depth, [columns])} in ${tiles}, ${packing}`;
 }

@@ -12,7 +12,6 @@ import { decodeVector, decodingMask, NARROW } from "./narrow-format.ts";
 export const TILE = { rows: 4, columns: 2 * LANES };
 
 // A fused multiply-add needs no register for the product, and has a longer latency to hide, so a fifth row fits and pays.
-// A sixth is a little faster on Node 24, but spills on Node 22, at half the speed.
 const TALL_TILE_ROWS = 5;
 
 /** The rows of a tile of floats. It does not change the order of a product's sums. */
@@ -27,8 +26,11 @@ const BLOCK_TERMS = 512;
 // V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
 const UNROLL = 8;
 
-/** The pointers of one run, one for each row of the tallest tile. */
-export const RUN_POINTER_BYTES = 4 * TALL_TILE_ROWS;
+/** The rows that the family of tiles (`tile-family.ts`) takes at once: 5 × 4, 4 × 5, or 6 + 6 + 4 + 4. */
+export const FAMILY_ROWS = 20;
+
+/** The pointers of one run, one for each row that can be taken at once. */
+export const RUN_POINTER_BYTES = 4 * FAMILY_ROWS;
 
 /** What panels hold. */
 export interface PanelForm {
@@ -39,6 +41,15 @@ export interface PanelForm {
 }
 
 const suffixOf = ({ pairs, encoding }: PanelForm): string => (encoding ? `_${encoding}` : pairs ? "_pairs" : "");
+
+/**
+ * Stores `vectors` side by side. V8's revectorizer, which joins two operations of 128 bits into one of 256, starts from
+ * stores like these: from one local, the higher first, and with no load between them.
+ */
+export const storeVectors = (w: WasmModule, address: Local, offset: number, vectors: readonly Local[]): Code[] =>
+  vectors
+    .map((vector, i) => w.access("v128.store", w.get(address), offset + i * VECTOR_BYTES, w.get(vector)))
+    .reverse();
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
@@ -53,8 +64,8 @@ function defineTile(
   panelCount: number,
   { pairs, encoding }: PanelForm,
 ): void {
-  // The few rows that are left over from whole tiles are not worth the code.
-  const unroll = rowCount > 1 ? UNROLL : panelCount > 1 ? UNROLL / 4 : 1;
+  // A wider tile has longer steps. The few rows that are left over from whole tiles are not worth the code.
+  const unroll = rowCount > 1 ? UNROLL / panelCount : panelCount > 1 ? UNROLL / 4 : 1;
   const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
   const vectorsInStep = TILE.columns / LANES;
   // The sum before which a step is split in two. With several rows, it is the first of one.
@@ -69,7 +80,7 @@ function defineTile(
     const panelPointers = range(0, panelCount).map((i) => (i === 0 ? panel : local("i32")));
     const vectors = range(0, panelCount * vectorsInStep).map(() => local("v128"));
     const sums = rowPointers.map(() => vectors.map(() => local("v128")));
-    const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop] = range(0, 6).map(() => local("i32"));
+    const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop, resultRow] = range(0, 7).map(() => local("i32"));
     const factor = local("v128");
     const headers = encoding ? vectors.map(() => local("v128")) : [];
     const mask = encoding && local("v128");
@@ -123,15 +134,16 @@ function defineTile(
       }),
     ];
     const finish = (accumulate: boolean): Code[] =>
-      sums.flatMap((row, r) =>
-        row.map((sum, i) => {
-          const at = (): Code => (r === 0 ? w.get(result) : add(w.get(result), times(resultBytes, r)));
-          const total = accumulate
-            ? w.op(pairs ? "i32x4.add" : "f32x4.add", w.access("v128.load", at(), i * VECTOR_BYTES), w.get(sum))
-            : w.get(sum);
-          return w.access("v128.store", at(), i * VECTOR_BYTES, total);
-        }),
-      );
+      sums.flatMap((line, row) => {
+        const earlierSum = (i: number): Code => w.access("v128.load", w.get(resultRow), i * VECTOR_BYTES);
+        const addEarlier = (sum: Local, i: number): Code =>
+          w.set(sum, w.op(pairs ? "i32x4.add" : "f32x4.add", earlierSum(i), w.get(sum)));
+        return [
+          w.set(resultRow, row === 0 ? w.get(result) : add(w.get(resultRow), w.get(resultBytes))),
+          ...(accumulate ? line.map(addEarlier) : []),
+          ...storeVectors(w, resultRow, 0, line),
+        ];
+      });
     const ahead = (bytes: Code): Code => add(w.get(panel), bytes);
     const reached = (limit: Local): Code => w.op("i32.eq", w.get(panel), w.get(limit));
     const earlier = (a: Local, b: Local): Code => w.select(w.op("i32.lt_u", w.get(a), w.get(b)), w.get(a), w.get(b));
@@ -169,6 +181,13 @@ function defineTile(
   });
 }
 
+/** The name of the tile of `rows` rows by `panels` panels, which is added to the module on first use. */
+export function tileFunction(w: WasmModule, rows: number, panels: number, form: PanelForm): string {
+  const name = `tile_${rows}x${panels}${suffixOf(form)}`;
+  if (!w.has(name)) defineTile(w, name, rows, panels, form);
+  return name;
+}
+
 /**
  * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
  * module on first use. It multiplies up to `tileRows` rows by as many panels as hold `columns`.
@@ -179,12 +198,10 @@ function defineTile(
 export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows = TILE.rows): string {
   const isTall = tileRows > TILE.rows;
   const name = `multiply${isTall ? "_tall" : ""}${suffixOf(form)}`;
+  // It is worth a relaxed copy even if another function has already added it, or its tiles.
+  if (!form.pairs) w.choosesRelaxed();
   if (w.has(name)) return name;
-  const tile = (rows: number, panels: number, own = form): string => {
-    const tileName = `tile_${rows}x${panels}${suffixOf(own)}`;
-    if (!w.has(tileName)) defineTile(w, tileName, rows, panels, own);
-    return tileName;
-  };
+  const tile = (rows: number, panels: number, own = form): string => tileFunction(w, rows, panels, own);
 
   w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
     const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;

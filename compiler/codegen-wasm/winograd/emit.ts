@@ -11,7 +11,8 @@ import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
-import { multiplyFunction, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
+import { multiplyGenerator } from "../product/tile-family.ts";
+import { FAMILY_ROWS, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
 import { emitShared } from "../sharing.ts";
 import { TAPS } from "./forms.ts";
 import { emitBrightest, emitGuard } from "./guard.ts";
@@ -120,21 +121,22 @@ function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace,
 /** Multiplies the first `count` rows of each plane of inputs by the weights of its point. */
 function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace, count: Expr, packed: Expr): void {
   const { w, k } = e;
-  const { form, channels, features, pointBytes } = schedule;
+  const { form, channels, features, pointBytes, inFamily, blockTiles } = schedule;
+  const groupRows = inFamily ? Math.min(FAMILY_ROWS, blockTiles) : TILE.rows;
   const depth = channels.extent;
   emitCount(e, k.constant("i32", pointsOf(form)), (point) => {
     const panels = k.add(packed, k.mul(point, pointBytes));
-    emitCount(e, k.binary("div", k.add(count, TILE.rows - 1), TILE.rows), (group) => {
-      const first = k.mul(group, TILE.rows);
+    emitCount(e, k.binary("div", k.add(count, groupRows - 1), groupRows), (group) => {
+      const first = k.mul(group, groupRows);
       const rows = k.add(k.add(space.inputs, k.mul(point, space.inputPlane)), k.mul(first, space.channelBytes));
       const result = k.add(k.add(space.products, k.mul(point, space.productPlane)), k.mul(first, space.featureBytes));
-      for (const row of range(0, TILE.rows))
+      for (const row of range(0, groupRows))
         e.push(
           w.access("i32.store", e.scalar(space.pointers), 4 * row, e.scalar(k.add(rows, row * space.channelBytes))),
         );
-      const rowOperands = [space.pointers, k.min(k.sub(count, first), TILE.rows), depth];
+      const rowOperands = [space.pointers, k.min(k.sub(count, first), groupRows), depth];
       const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
-      e.call(multiplyFunction, [...rowOperands, ...columnOperands, result, space.featureBytes]);
+      e.call(multiplyGenerator(groupRows, inFamily), [...rowOperands, ...columnOperands, result, space.featureBytes]);
     });
   });
 }

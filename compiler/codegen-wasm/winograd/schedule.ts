@@ -7,6 +7,7 @@ import { asLoop, byStride, type Loop, tripCount } from "../../loops/loops.ts";
 import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { inPlaceLoad, isConstant } from "../product/schedule.ts";
+import { takesTileFamily } from "../product/tile-family.ts";
 import { TILE } from "../product/tiles.ts";
 import { FOUR_BY_FOUR, TAPS, TWO_BY_TWO, type WinogradForm } from "./forms.ts";
 
@@ -35,6 +36,8 @@ export interface WinogradSchedule extends Convolution {
   readonly form: WinogradForm;
   /** How many tiles are transformed, and multiplied by all the weights, before the next. */
   readonly blockTiles: number;
+  /** Whether the host picks the shape of the tiles that multiply the planes. */
+  readonly inFamily: boolean;
   /** The size of the transformed weights for one point of a tile. */
   readonly pointBytes: number;
   /** The size of those for all points, and of the floor for each feature that follows them (see `floors.ts`). */
@@ -97,13 +100,14 @@ function asConvolution(
   };
 }
 
-function inForm(convolution: Convolution, form: WinogradForm): WinogradSchedule {
+function inForm(convolution: Convolution, form: WinogradForm, program: Program): WinogradSchedule {
   const [channels, features] = [convolution.channels.extent, paddedFeatures(convolution)];
   const fitting = Math.floor(BLOCK_BYTES / (4 * pointsOf(form) * (channels + features)) / TILE.rows) * TILE.rows;
   const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most);
   const pointBytes = 4 * channels * features;
   const packedBytes = pointsOf(form) * pointBytes + 4 * features;
-  return { ...convolution, form, blockTiles, pointBytes, packedBytes };
+  const inFamily = takesTileFamily(program, productOf(tileCounts(convolution, form)));
+  return { ...convolution, form, blockTiles, inFamily, pointBytes, packedBytes };
 }
 
 export function winogradCost(schedule: WinogradSchedule, sizeOf: SizeEstimate): number {
@@ -119,7 +123,8 @@ export function winogradCost(schedule: WinogradSchedule, sizeOf: SizeEstimate): 
 }
 
 /** Each of Winograd's forms that is accurate enough for `kernel`, if that is such a convolution. */
-export function winogradCandidates(kernel: ProductKernel, { locations, fastMath }: Program): WinogradSchedule[] {
+export function winogradCandidates(kernel: ProductKernel, program: Program): WinogradSchedule[] {
+  const { locations, fastMath } = program;
   const { outer, inner, stores } = kernel;
   if (kernel.result.type !== "f32" || inner.length !== 3) return [];
   if (stores.some(({ condition, combine }) => condition || combine)) return [];
@@ -129,7 +134,7 @@ export function winogradCandidates(kernel: ProductKernel, { locations, fastMath 
     return [];
   return (fastMath ? [TWO_BY_TWO, FOUR_BY_FOUR] : [TWO_BY_TWO])
     .filter(({ mostChannels }) => convolution.channels.extent <= mostChannels)
-    .map((form) => inForm(convolution, form));
+    .map((form) => inForm(convolution, form, program));
 }
 
 export function describeWinograd(schedule: WinogradSchedule): string {
