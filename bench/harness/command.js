@@ -2,7 +2,11 @@
 
 import { cpus } from "node:os";
 
-export const host = () => ({ node: process.version, cpu: cpus()[0]?.model.trim() ?? "unknown CPU" });
+/** `node` is its version, with any flags, which the engines' processes inherit. */
+export const host = () => ({
+  node: [process.version, ...process.execArgv].join(" "),
+  cpu: cpus()[0]?.model.trim() ?? "unknown CPU",
+});
 
 export function countOption(values, name) {
   const count = Number(values[name]);

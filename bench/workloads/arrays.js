@@ -66,7 +66,7 @@ export const channelsFirst = (program) => async (data, options) => {
   const images = new Map(data.calls.map((call) => [call, { x: relayout(call.x, "NHWC", "NCHW") }]));
   const calls = [...images.values()];
   const w = relayout(data.constants.w, "HWIO", "OIHW");
-  const runner = await program({ calls, constants: { w } }, options);
+  const runner = await program({ ...data, calls, constants: { w } }, options);
   const shape = calls[0].x.shape.with(1, w.shape[0]);
   return {
     ...runner,

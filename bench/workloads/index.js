@@ -18,7 +18,6 @@ import { sampling, transformerStep } from "./transformer.js";
  * @property {(data: Data) => object[]} reference  The output expected of each of `calls`; see `checkOutput`.
  * @property {number | Record<string, number>} goal  The ratio to reach, or one for each variant of tracefuse; 0 is none.
  * @property {string[]} [engines]  The engines that it runs on, if not all that implement it.
- * @property {string} [title]  What a chart calls a whole model.
  * @property {Record<string, (number | string)[]>} [symbolic]  The shapes of a whole model's inputs, with named sizes.
  * @property {Baseline} [baseline]  A further goal, against something other than the fastest peer.
  * @property {number} [repeats]  How many times a call does the thing whose time is reported.
@@ -60,12 +59,13 @@ const THREADED = MODELS.filter(({ name }) => /detector|minilm/.test(name)).map((
 
 /** @type {Workload[]} */
 const WASM = [
-  { name: "matmul-256", ...make.matmul(256, 256, 256), goal: 1.2 },
+  { name: "matmul-256", ...make.matmul(256, 256, 256), goal: 1.25 },
   { name: "matmul-1024", ...make.matmul(1024, 1024, 1024), goal: byNode(1.25, 1.8) },
   { name: "matmul-1000x777x513", ...make.matmul(1000, 777, 513), goal: 0, keepsRate: { of: "matmul-1024", goal: 0.8 } },
   { name: "conv-3x3-56x56x64", ...make.convolution(56, 64), goal: { NHWC: byNode(1.5, 2), NCHW: byNode(1.5, 2) } },
+  { name: "depthwise-3x3-112x112x32", ...make.depthwise(112, 32), goal: { NHWC: 1.25, NCHW: 1.25 } },
   { name: "attention-12x256x64", ...make.attention(12, 256, 64), goal: byNode(1.5, 2) },
-  { name: "softmax-512x1024", ...make.softmax(512, 1024), goal: 1.1 },
+  { name: "softmax-512x1024", ...make.softmax(512, 1024), goal: 1.25 },
   { name: "layer-norm-512x768", ...make.layerNorm(512, 768), goal: 1.5 },
   { name: "bias-gelu-tanh-1M", ...make.biasGelu(1024, 1024), goal: 1.5 },
   { name: "sum-4M", ...make.sum(2 ** 22), goal: 1.5 },

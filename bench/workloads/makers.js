@@ -28,6 +28,19 @@ export const convolution = (side, channels) => ({
   reference: eachCall(({ x, w }) => reference.convolution(x, w)),
 });
 
+/** 3×3 over each channel of one square image by itself. */
+export const depthwise = (side, channels) => ({
+  program: "depthwise",
+  size: `${side}×${side}×${channels}`,
+  flops: 2 * side * side * 3 * 3 * channels,
+  create: seeded(({ uniform }) => ({
+    calls: [{ x: uniform([1, side, side, channels]) }],
+    constants: { w: uniform([3, 3, 1, channels]) },
+    groups: channels,
+  })),
+  reference: eachCall(({ x, w }) => reference.convolution(x, w)),
+});
+
 export const attention = (heads, tokens, depth) => ({
   program: "attention",
   size: `${heads}×${tokens}×${depth}`,

@@ -29,13 +29,13 @@ export const onnxModel = ({ read, inputs, fixed = {}, ...description }) => ({
   },
 });
 
-function partOfSign(box, height, width) {
+/** A part of the OCR example's picture, as the OCR models take it. */
+export function partOfSign(box, height, width) {
   const sign = readPicture(fileURLToPath(new URL("../../examples/ocr/sign.png", import.meta.url)));
   return crop(sign, { ...box, angle: 0 }, height, width);
 }
 
 export const detector = onnxModel({
-  title: "OCR detector",
   size: "1×3×480×640",
   read: ocr("ch_PP-OCRv4_det"),
   inputs: () => ({ x: partOfSign({ x: 190, y: 110, width: 380, height: 285 }, 480, 640) }),
@@ -43,7 +43,6 @@ export const detector = onnxModel({
 });
 
 export const recogniser = onnxModel({
-  title: "OCR recogniser",
   size: "1×3×48×320",
   read: ocr("ch_PP-OCRv4_rec"),
   inputs: () => ({ x: partOfSign({ x: 190, y: 78, width: 300, height: 45 }, 48, 320) }),
@@ -52,7 +51,6 @@ export const recogniser = onnxModel({
 
 // Noise leaves the classifier in doubt, which shows an error better than a probability of 1 does.
 export const classifier = onnxModel({
-  title: "OCR classifier",
   size: "1×3×48×192",
   read: ocr("ch_ppocr_mobile_v2.0_cls"),
   inputs: ({ uniform }) => ({ x: uniform([1, 3, 48, 192]) }),
@@ -60,7 +58,6 @@ export const classifier = onnxModel({
 });
 
 export const silero = onnxModel({
-  title: "Silero VAD",
   size: "1×576",
   read: fromPackage("@ricky0123/vad-web/dist/silero_vad_v5.onnx"),
   inputs: ({ uniform }) => ({ input: uniform([1, 576], -0.3), state: uniform([2, 1, 128], -0.1) }),
@@ -69,7 +66,6 @@ export const silero = onnxModel({
 });
 
 export const mobileNet = onnxModel({
-  title: "MobileNetV2",
   size: "1×3×224×224",
   read: encodeMobileNet,
   inputs: ({ uniform }) => ({ image: uniform([1, 3, 224, 224], -2) }),
@@ -95,11 +91,10 @@ const encoder = {
   symbolic: { input_ids: batchOfTokens, attention_mask: batchOfTokens, token_type_ids: batchOfTokens },
 };
 
-export const miniLm = onnxModel({ ...encoder, title: "MiniLM-L6", read: () => encodeMiniLm(floatLayers) });
+export const miniLm = onnxModel({ ...encoder, read: () => encodeMiniLm(floatLayers) });
 
 export const quantizedMiniLm = onnxModel({
   ...encoder,
-  title: "MiniLM-L6, int8",
   read: () => encodeMiniLm(quantizedLayers),
   // Two right engines differ by up to 0.12 at the worst element. An encoder that ignores its mask is off by 0.5.
   tolerance: 0.15,

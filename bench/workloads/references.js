@@ -40,15 +40,16 @@ export function matmul(a, b) {
 
 /** One NHWC image under HWIO weights of odd size, with stride 1 and SAME padding. */
 export function convolution(image, weights) {
-  const [, height, width] = image.shape;
+  const [, height, width, channels] = image.shape;
   const [tapRows, tapColumns, inputs, outputs] = weights.shape;
+  const outputsInGroup = outputs / (channels / inputs);
   const at = (index) => {
     const [pixel, output] = [Math.floor(index / outputs), index % outputs];
     return sumOver(tapRows * tapColumns, (tap) => {
       const y = Math.floor(pixel / width) + Math.floor(tap / tapColumns) - (tapRows >> 1);
       const x = (pixel % width) + (tap % tapColumns) - (tapColumns >> 1);
       if (y < 0 || y >= height || x < 0 || x >= width) return 0;
-      const start = (y * width + x) * inputs;
+      const start = (y * width + x) * channels + Math.floor(output / outputsInGroup) * inputs;
       return sumOver(inputs, (c) => image.data[start + c] * weights.data[(tap * inputs + c) * outputs + output]);
     });
   };

@@ -10,7 +10,7 @@ export const ISOLATED = { "cross-origin-opener-policy": "same-origin", "cross-or
 const TYPES = { ".js": "text/javascript", ".html": "text/html", ".css": "text/css" };
 
 // Without these, Chromium calls its maker's servers as it starts.
-const QUIET = [
+export const QUIET_CHROMIUM = [
   "--disable-quic",
   "--no-first-run",
   "--disable-background-networking",
@@ -18,17 +18,21 @@ const QUIET = [
   "--disable-sync",
 ];
 
-const LAUNCH = { executablePath: chromiumPath, args: ["--enable-unsafe-webgpu", ...QUIET] };
+const LAUNCH = { executablePath: chromiumPath, args: ["--enable-unsafe-webgpu", ...QUIET_CHROMIUM] };
 
 export const launchChromium = () => chromium.launch(LAUNCH);
 
 /** A browser context that keeps its storage in the folder `profile`, as a user's browser does. */
 export const launchWithProfile = (profile) => chromium.launchPersistentContext(profile, LAUNCH);
 
-/** Serves `folder` on the loopback address. A missing file is a 404 or, as with a dev server, the file `fallback`. */
-export async function serveFolder(folder, { headers = {}, fallback, types = {} } = {}) {
+/**
+ * Serves `folder` on the loopback address. A missing file is a 404 or, as with a dev server, the file `fallback`.
+ * `onPost(request, response)` answers any POST.
+ */
+export async function serveFolder(folder, { headers = {}, fallback, types = {}, onPost } = {}) {
   const read = (path) => readFile(join(folder, normalize(path))).catch(() => undefined);
   const server = createServer(async (request, response) => {
+    if (onPost && request.method === "POST") return onPost(request, response);
     const wanted = decodeURIComponent(request.url.replace(/\?.*/, ""));
     const found = await read(wanted);
     const [path, content] = found || !fallback ? [wanted, found] : [fallback, await read(fallback)];

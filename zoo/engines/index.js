@@ -14,12 +14,20 @@
  * @typedef {import("../harness/arrays.js").HostArray} HostArray
  */
 
-const engine = (name, role) => ({ name, role, load: () => import(`./${name}.js`) });
+const engine = (name, role, { portable = false } = {}) => ({
+  name,
+  role,
+  portable,
+  load: () => import(`./${name}.js`),
+});
 
-/** A subject is checked and timed against the peer. The artefact is checked, and only its start is timed. */
+/**
+ * A subject is checked and timed against the peer. The artefact is checked, and only its start is timed.
+ * A portable engine is also in `hosts/client.js`, so it runs outside Node too.
+ */
 export const engines = [
   engine("tracefuse", "subject"),
-  engine("tracefuse-ort", "subject"),
-  engine("onnxruntime-web", "peer"),
+  engine("tracefuse-ort", "subject", { portable: true }),
+  engine("onnxruntime-web", "peer", { portable: true }),
   engine("artefact", "artefact"),
 ];

@@ -28,6 +28,12 @@ async function planJobs(model) {
   }
 }
 
+async function startEngine(engine, host, options) {
+  if (host === "node") return new EngineProcess(engine, options, WORKER);
+  const { HostProcess } = await import("../hosts/process.js");
+  return new HostProcess(host, engine, options);
+}
+
 /** One engine's attempt at one model. After its first error it does nothing more. */
 class Entry {
   /** What goes into the report. */
@@ -41,11 +47,11 @@ class Entry {
   }
 
   /** Runs and checks every job in a new process. */
-  check(model, { cases, describe }, { threads }, scratch) {
+  check(model, { cases, describe }, { threads, host }, scratch) {
     return this.#attempt(async () => {
       const isArtefact = this.engine.role === "artefact";
       const { artefact, weightBytes } = isArtefact ? await compileArtefact(cases[0].job.file, scratch, threads) : {};
-      this.#child = new EngineProcess(this.engine, { threads, artefact }, WORKER);
+      this.#child = await startEngine(this.engine, host, { threads, artefact });
       Object.assign(this.outcome, { weightBytes, largestError: 0 });
       for (const { job, expected } of isArtefact ? cases.slice(0, 1) : cases) {
         await this.#child
@@ -79,7 +85,7 @@ class Entry {
   }
 
   close() {
-    this.#child?.close();
+    return this.#child?.close();
   }
 
   async #attempt(action) {
@@ -115,7 +121,7 @@ export async function runModel(model, engines, options) {
     const plan = await planJobs(model);
     for (const entry of entries) {
       await entry.check(model, plan, options, scratch);
-      if (entry.engine.role === "artefact" || options.mode !== "time") entry.close();
+      if (entry.engine.role === "artefact" || options.mode !== "time") await entry.close();
       report.engines.push(entry.outcome);
     }
     const timed = entries.filter(({ engine }) => engine.role !== "artefact");
@@ -128,7 +134,7 @@ export async function runModel(model, engines, options) {
   } catch (error) {
     report.failure = error.message;
   } finally {
-    for (const entry of entries) entry.close();
+    for (const entry of entries) await entry.close();
     rmSync(scratch, { recursive: true, force: true });
   }
   return report;

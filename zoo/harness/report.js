@@ -17,14 +17,20 @@ export function buildReport(setting, engines, outcomes) {
   return { ...setting, peer, subjects, models, means, failures: models.flatMap(failuresOf) };
 }
 
+export const modelRatio = ({ rows }, engine) => geometricMean(rows.map(({ ratios }) => ratios[engine]));
+
 /** Each model counts once, however many rows it has. The 4-bit models' large ratios could carry the mean, so it is also given without them. */
 function meanOf(engine, models) {
   const timed = models.filter(({ rows }) => rows.length > 0 && rows.every(({ ratios }) => engine in ratios));
   const groups = { "all models": timed, "without 4-bit models": timed.filter(({ fourBit }) => !fourBit) };
-  const modelRatio = ({ rows }) => geometricMean(rows.map(({ ratios }) => ratios[engine]));
   return Object.entries(groups)
     .filter(([, group]) => group.length > 0)
-    .map(([of, group]) => ({ engine, of, models: group.length, ratio: geometricMean(group.map(modelRatio)) }));
+    .map(([of, group]) => ({
+      engine,
+      of,
+      models: group.length,
+      ratio: geometricMean(group.map((model) => modelRatio(model, engine))),
+    }));
 }
 
 const failuresOf = ({ model, failure, engines }) =>
@@ -37,9 +43,9 @@ const formatMegabytes = (bytes) => (bytes === undefined ? "-" : `${Math.round(by
 const formatRatio = (ratio) => (ratio === undefined ? "-" : `${ratio.toFixed(2)}×`);
 
 export function formatReport(report) {
-  const { node, cpu, threads, mode, models, failures } = report;
+  const { node, host, cpu, threads, mode, models, failures } = report;
   return formatSections([
-    [`Node ${node}, ${cpu}, ${threads > 1 ? `${threads} threads` : "one thread"}`],
+    [`${host === "node" ? `Node ${node}` : host}, ${cpu}, ${threads > 1 ? `${threads} threads` : "one thread"}`],
     ...models.flatMap(formatProfiles),
     formatChecks(models),
     formatAnswers(models),

@@ -1,5 +1,6 @@
 import { normError, peakError, spectralError } from "../harness/check.js";
 import { languageModel, t5, whisper } from "./decoders.js";
+import { ocrClassifier, ocrDetector, ocrRecogniser } from "./ocr.js";
 import { kokoro, piper, wav2vec2 } from "./speech.js";
 import { embedder, textClassifier } from "./text.js";
 import { detector, imageClassifier } from "./vision.js";
@@ -40,6 +41,9 @@ export const models = [
   model("vit", imageClassifier),
   model("resnet-50", imageClassifier, { folder: "resnet50" }),
   model("detr", detector),
+  model("ocr-detector", ocrDetector, { folder: "ocr" }),
+  model("ocr-recogniser", ocrRecogniser, { folder: "ocr" }),
+  model("ocr-classifier", ocrClassifier, { folder: "ocr" }),
   model("piper", piper, { note: "its noise is turned off, so that engines can be compared." }),
   // The vocoder takes the phases of bins that are almost zero, so it hears the rounding errors of the STFT.
   // ONNX Runtime's own result moves by 0.07 when it is given an exact STFT.

@@ -4,6 +4,7 @@ const hiddenLayer = (op, x, w, b) => op("Relu", [op("Gemm", [x, w, b])]);
 
 export const matmul = (op, { a, b }) => op("MatMul", [a, b]);
 export const convolution = (op, { x, w }) => op("Conv", [x, w], { pads: [1, 1, 1, 1] });
+export const depthwise = (op, { x, w }, { groups }) => op("Conv", [x, w], { pads: [1, 1, 1, 1], group: groups });
 export const softmax = (op, { x }) => op("Softmax", [x]);
 export const layerNorm = (op, { x, scale, bias }, { epsilon }) =>
   op("LayerNormalization", [x, scale, bias], { epsilon });

@@ -27,6 +27,7 @@ export function sessionPrograms(ort, openSession) {
     onnx,
     matmul: model(models.matmul),
     convolution: channelsFirst(model(models.convolution)),
+    depthwise: channelsFirst(model(models.depthwise)),
     attention: { MatMul: model(models.attention), MultiHeadAttention: model(models.fusedAttention) },
   };
   return { toTensor, model, programs };

@@ -78,6 +78,7 @@ function transformerToken(data) {
 export const programs = {
   matmul: eager(models.matmul),
   convolution: eager(models.convolution),
+  depthwise: eager(({ x }, { w }, { groups }) => tf.depthwiseConv2d(x, tf.reshape(w, [3, 3, groups, 1]), 1, "same")),
   attention: eager(models.attention),
   softmax: eager(models.softmax),
   layerNorm: eager(models.layerNorm),

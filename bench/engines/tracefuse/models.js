@@ -12,7 +12,8 @@ export const biasGelu = ({ x }, { bias }) => nn.gelu(x.add(bias));
 export const denseGelu = ({ x }, { w, bias }) => nn.gelu(dense(x, w, bias));
 
 export function convolution(...dimensionNumbers) {
-  return ({ x }, { w }) => lax.convGeneralDilated(x, w, [1, 1], "SAME", { dimensionNumbers });
+  return ({ x }, { w }, { groups }) =>
+    lax.convGeneralDilated(x, w, [1, 1], "SAME", { dimensionNumbers, featureGroupCount: groups });
 }
 
 /** The function takes [batch, tokens, heads, depth], so each head is a batch entry of its own. */

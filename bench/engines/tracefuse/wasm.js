@@ -130,14 +130,17 @@ async function onnx(data, options) {
   return jitted((inputs, constants) => model.call({ ...inputs, ...constants })[model.outputs[0].name])(data, options);
 }
 
+const convolution = {
+  NHWC: jitted(models.convolution("NHWC", "HWIO", "NHWC")),
+  NCHW: channelsFirst(jitted(models.convolution("NCHW", "OIHW", "NCHW"))),
+};
+
 export const programs = {
   onnx,
   smallOps,
   matmul: jitted(models.matmul),
-  convolution: {
-    NHWC: jitted(models.convolution("NHWC", "HWIO", "NHWC")),
-    NCHW: channelsFirst(jitted(models.convolution("NCHW", "OIHW", "NCHW"))),
-  },
+  convolution,
+  depthwise: convolution,
   attention: jitted(models.attention),
   softmax: jitted(models.softmax),
   layerNorm: jitted(models.layerNorm),

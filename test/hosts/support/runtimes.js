@@ -28,13 +28,24 @@ export const PROGRAMS = {
 /** Those that run a file and can read others. */
 export const RUNTIMES = ["Node", "Bun", "Deno"];
 
-const FLAGS = { Node: [], Bun: ["--no-install"], Deno: ["run", "--no-remote", "--no-lock", "--allow-read"] };
+export const FLAGS = { Node: [], Bun: ["--no-install"], Deno: ["run", "--no-remote", "--no-lock", "--allow-read"] };
+
+export const QUIET_ENVIRONMENT = {
+  DENO_NO_UPDATE_CHECK: "1",
+  DO_NOT_TRACK: "1",
+  BUN_ENABLE_CRASH_REPORTING: "0",
+  NO_COLOR: "1",
+};
 
 /** The report of a program, which must end by itself and well. */
 function reportOf(host, cwd, args) {
-  const quiet = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1", BUN_ENABLE_CRASH_REPORTING: "0", NO_COLOR: "1" };
   const caches = { DENO_DIR: join(cwd, ".deno"), BUN_RUNTIME_TRANSPILER_CACHE_PATH: "0" };
-  const options = { cwd, env: { ...process.env, ...quiet, ...caches }, timeout: 100_000, maxBuffer: 2 ** 26 };
+  const options = {
+    cwd,
+    env: { ...process.env, ...QUIET_ENVIRONMENT, ...caches },
+    timeout: 100_000,
+    maxBuffer: 2 ** 26,
+  };
   return new Promise((resolve, reject) => {
     execFile(PROGRAMS[host], args, options, (error, stdout, stderr) => {
       const line = /^[{[]["{[\d].*/m.exec(stdout + stderr);

@@ -1,15 +1,17 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { runCommand } from "./harness/command.js";
-import { MODELS } from "./workloads/index.js";
+import { runCommand } from "../bench/harness/command.js";
+import { geometricMean } from "../bench/harness/statistics.js";
+import { modelRatio } from "./harness/report.js";
 
-const USAGE = `Usage: node bench/chart.js REPORT [REPORT] > docs/images/models.svg
+const USAGE = `Usage: node zoo/chart.js REPORT [REPORT] > docs/images/models.svg
 
-Draws the models' ratios from one or two reports of "node bench/main.js model- --json", one for each version of Node.`;
+Draws the models' ratios from one or two reports of "node zoo/main.js --json", one for each version of Node. It leaves
+out the 4-bit models, whose bars would dwarf the rest.`;
 
 // The picture brings its own background, since it cannot know the colour of the page. It follows the reader's scheme.
 const STYLE = `
-  text { font: 13px system-ui, sans-serif; fill: #1f2328 } .strong { font-weight: 600 } .faint { fill: #59636e }
+  text { font: 12px system-ui, sans-serif; fill: #1f2328 } .strong { font-weight: 600 } .faint { fill: #59636e }
   .card { fill: #fff; stroke: #d1d9e0 } .level { stroke: #1f2328; stroke-dasharray: 3 3 }
   .series0 { fill: #80b7f0 } .series1 { fill: #0b5cc4 }
   @media (prefers-color-scheme: dark) {
@@ -17,9 +19,10 @@ const STYLE = `
     .card { fill: #0d1117; stroke: #3d444d } .level { stroke: #f0f6fc }
     .series0 { fill: #2b62a8 } .series1 { fill: #79c0ff }
   }`;
+const ENGINE = "tracefuse";
 const TITLE = "Times as fast as ONNX Runtime Web, on one thread";
 const [WIDTH, MARGIN, LEFT, RIGHT, TOP] = [720, 20, 150, 650, 76];
-const [BAR, ROW_GAP] = [15, 12];
+const [BAR, ROW_GAP] = [12, 8];
 
 const escapeText = (value) => value.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 const round = (value) => Number(value.toFixed(1));
@@ -29,11 +32,15 @@ const rectangle = (x, y, width, height, style) =>
   `<rect x="${x}" y="${y}" width="${round(width)}" height="${height}" rx="2" class="${style}"/>`;
 
 function rowsOf(reports) {
-  const ratioOf = ({ rows }, name) => rows.find(({ workload }) => workload === name).ratio;
-  return [
-    ...MODELS.map(({ name, title }) => ({ title, ratios: reports.map((report) => ratioOf(report, name)) })),
-    { title: "Geometric mean", style: "strong", ratios: reports.map(({ models }) => models.mean.ratio) },
-  ];
+  const ratioOf = ({ models }, name) =>
+    modelRatio(
+      models.find(({ model }) => model === name),
+      ENGINE,
+    );
+  const names = reports[0].models.filter(({ fourBit }) => !fourBit).map(({ model }) => model);
+  const rows = names.map((title) => ({ title, ratios: reports.map((report) => ratioOf(report, title)) }));
+  const means = reports.map((_, series) => geometricMean(rows.map(({ ratios }) => ratios[series])));
+  return [...rows, { title: "geometric mean", style: "strong", ratios: means }];
 }
 
 function drawChart(reports) {
@@ -45,11 +52,11 @@ function drawChart(reports) {
 
   const drawKey = ({ node }, series) => [
     rectangle(LEFT + 100 * series, 46, 12, 12, `series${series}`),
-    text(LEFT + 100 * series + 18, 57, `Node ${node.match(/\d+/)}`),
+    text(LEFT + 100 * series + 18, 57, `Node ${node.replace(/^v(\d+)\S*/, "$1")}`),
   ];
   const drawBar = (top, style) => (ratio, series) => [
     rectangle(LEFT, top + series * BAR, ratio * unit, BAR - 1, `series${series}`),
-    text(LEFT + Math.max(ratio, 1) * unit + 6, top + series * BAR + 12, `${ratio.toFixed(1)}×`, { style }),
+    text(LEFT + Math.max(ratio, 1) * unit + 6, top + series * BAR + 10, `${ratio.toFixed(1)}×`, { style }),
   ];
   const drawRow = ({ title, ratios, style }, row) => [
     text(LEFT - 10, TOP + row * pitch + (ratios.length * BAR) / 2 + 4, title, { style, anchor: "end" }),
@@ -72,7 +79,7 @@ function drawChart(reports) {
 
 function readReport(path) {
   const report = JSON.parse(readFileSync(path, "utf8"));
-  if (!report.models?.mean) throw new Error(`${path} does not have a ratio for every model.`);
+  if (report.mode !== "time" || report.failures.length > 0) throw new Error(`${path} does not time all its models.`);
   return report;
 }
 
