@@ -19,12 +19,13 @@ function list(items: readonly string[]): string {
 
 function table(kernels: readonly KernelProfile[]): string[] {
   const figures = (cells: readonly string[]): string => `${cells.map((cell) => cell.padStart(8)).join(" ")}  `;
-  const heading = figures(["kernel", "time", "share", "GFLOP/s", "calls"]);
-  const rows = kernels.flatMap(({ kernel, milliseconds, share, gflopsPerSecond, calls, ...about }) => {
+  const heading = figures(["kernel", "time", "share", "GFLOP/s", "calls", "of limit", "limit"]);
+  const rows = kernels.flatMap(({ kernel, milliseconds, share, gflopsPerSecond, calls, limit, ...about }) => {
     const rate = gflopsPerSecond === null ? "-" : rounded(gflopsPerSecond);
+    const reached = limit ? [`${(100 * limit.share).toFixed(0)}%`, limit.by] : ["-", "-"];
     const ops = list([...new Set(about.ops)].map(quoted)) || "copy";
     return [
-      figures([`${kernel}`, formatTime(milliseconds), `${(100 * share).toFixed(1)}%`, rate, `${calls}`]) +
+      figures([`${kernel}`, formatTime(milliseconds), `${(100 * share).toFixed(1)}%`, rate, `${calls}`, ...reached]) +
         (about.lines.length > 0 ? `${ops} at ${list(about.lines)}` : ops),
       `${" ".repeat(heading.length)}${list(about.reads) || "nothing"} → ${list(about.writes)}; ${about.schedule}`,
     ];

@@ -11,7 +11,7 @@ import { randomInputs } from "../inputs/random.ts";
 import { refuse } from "../report.ts";
 import { startThreads } from "../threads.ts";
 import { gpuSubject } from "./gpu.ts";
-import { type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
+import { type Bound, type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
 import { wasmSubject } from "./wasm.ts";
 
 export interface BenchOptions extends CompilerOptions {
@@ -34,6 +34,8 @@ export interface KernelProfile {
   /** Over all its calls; `null` where that depends on the data. */
   readonly flops: number | null;
   readonly gflopsPerSecond: number | null;
+  /** On wasm, what bounds it, and the share of that rate which it reaches. */
+  readonly limit: { readonly by: Bound["by"]; readonly share: number } | null;
   readonly ops: readonly string[];
   readonly lines: readonly string[];
   readonly reads: readonly string[];
@@ -87,7 +89,10 @@ async function timeCalls({ call }: Subject, duration: number): Promise<number[]>
   return collect(duration, SAMPLES.least, sample);
 }
 
-async function profileKernels({ program, sample, scheduleOf }: Profiler, duration: number): Promise<KernelProfile[]> {
+async function profileKernels(
+  { program, sample, scheduleOf, boundOf }: Profiler,
+  duration: number,
+): Promise<KernelProfile[]> {
   await collect(duration * WARM_UP, 2, sample);
   const samples = await collect(duration, SAMPLES.least, sample);
   const times = program.kernels.map((_, i) => median(samples.map(({ milliseconds }) => milliseconds[i])));
@@ -96,6 +101,7 @@ async function profileKernels({ program, sample, scheduleOf }: Profiler, duratio
   const profiles = program.kernels.map((kernel, i): KernelProfile => {
     const [milliseconds, calls, each] = [times[i], samples[0].calls[i], flopsOf(kernel)];
     const flops = typeof each === "number" ? each * calls : null;
+    const bound = milliseconds > 0 ? boundOf?.(kernel) : undefined;
     return {
       kernel: i,
       milliseconds,
@@ -103,6 +109,7 @@ async function profileKernels({ program, sample, scheduleOf }: Profiler, duratio
       calls,
       flops,
       gflopsPerSecond: flops && milliseconds > 0 ? flops / milliseconds / 1e6 : null,
+      limit: bound ? { by: bound.by, share: (calls * bound.milliseconds) / milliseconds } : null,
       ops: kernel.ops.map(pathOf),
       lines: sourceLines(kernel.ops),
       reads: buffersRead(kernel).map(typeOf),

@@ -10,10 +10,17 @@ export interface KernelTimes {
 /** How kernels are timed: by a clock between them, by the GPU's own clock, or by waiting for the GPU after each. */
 export type Clock = "host" | "timestamps" | "round-trips";
 
+/** The least time that one run of a kernel could take, and whether the rate of a bare tile or that of memory sets it. */
+export interface Bound {
+  readonly by: "tile" | "memory";
+  readonly milliseconds: number;
+}
+
 export interface Profiler {
   readonly program: Program;
   readonly clock: Clock;
   scheduleOf(kernel: Kernel): string;
+  boundOf?(kernel: Kernel): Bound | undefined;
   /** Makes one call. */
   sample(): KernelTimes | Promise<KernelTimes>;
 }

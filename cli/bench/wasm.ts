@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import { describeSchedule } from "../../compiler/codegen-wasm/families.ts";
 import { withWasm } from "../../compiler/codegen-wasm/module.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
@@ -9,16 +8,15 @@ import type { Inputs } from "../../library/execution/executable.ts";
 import { type JittedModule, loadJitted } from "../../runtime/jit/function.ts";
 import { evaluateSize } from "../../runtime/sizes.ts";
 import { layOutCall } from "../../runtime/wasm/frame.ts";
+import { measureCeilings } from "./ceilings.ts";
+import { optimizing } from "./optimizing.ts";
+import { boundOf } from "./roofline.ts";
 import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
 
-/**
- * Gives a call of `module` whose code is already optimised. Left to itself, V8 keeps a short kernel in its baseline tier,
- * several times slower, for thousands of calls. It compiles a function when that is first called.
- */
+/** Gives a call of `module` whose code is already optimised. */
 function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssembly.ModuleImports) {
   const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
-  setFlagsFromString("--no-liftoff");
-  try {
+  return optimizing(() => {
     const compiled = loadJitted(module, imports);
     // A call adds the sizes that it finds in the data.
     const sizes = new Map();
@@ -27,9 +25,7 @@ function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssemb
     };
     call();
     return call;
-  } finally {
-    setFlagsFromString("--liftoff");
-  }
+  });
 }
 
 export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptions): Subject {
@@ -38,6 +34,7 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
   const module = withWasm([program], (build) => jittedModuleOf(build, options));
   const compileMilliseconds = performance.now() - start;
   const layout = layOutCall(module.functions[0], NO_SIZES);
+  const weightBytes = sum(module.weights.map(({ bytes }) => bytes));
 
   function profiler(): Profiler {
     const count = program.kernels.length;
@@ -56,11 +53,13 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
       inputs,
       { tick },
     );
+    const ceilings = measureCeilings(program.target.features.relaxedSimd);
     let tickCost = Infinity;
     return {
       program,
       clock: "host",
       scheduleOf: (kernel) => describeSchedule(kernel, program),
+      boundOf: (kernel) => boundOf(kernel, program, ceilings, weightBytes),
       sample() {
         milliseconds.fill(0);
         calls.fill(0);
@@ -77,7 +76,7 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
   return {
     compileMilliseconds,
     memory: {
-      weights: sum(module.weights.map(({ bytes }) => bytes)),
+      weights: weightBytes,
       inputs: sum(layout.inputs.map(({ bytes }) => bytes)),
       outputs: sum(layout.outputs.map(({ bytes }) => bytes)),
       temporaries: evaluateSize(module.functions[0].scratch, NO_SIZES),

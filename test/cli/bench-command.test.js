@@ -1,6 +1,8 @@
-import { lax, spec, trace } from "tracefuse";
+import { lax, np, spec, trace } from "tracefuse";
 import { describe, expect, test } from "vitest";
 import { benchmark } from "../../cli/bench/measure.ts";
+import { boundOf } from "../../cli/bench/roofline.ts";
+import { programOf } from "../../compiler/pipeline.ts";
 import { stageText } from "../../compiler/stages.ts";
 import { callCli, useFolders } from "../support/cli.js";
 import { defaultDevice, hasGpu } from "../support/gpu.js";
@@ -32,6 +34,30 @@ test("a profile counts the calls and the work of each kernel, in loops too", asy
   expectProfile(await benchmark(graph, { profile: true, duration: 0 }), "wasm");
 });
 
+test("a kernel's bound is that of its arithmetic or of its bytes, whichever takes longer", () => {
+  // Weights of 1 MB in all are read at 100 bytes a millisecond, and anything smaller at 1,000.
+  const ceilings = {
+    tileRate: (arithmetic) => ({ float32: 2000, int8: 8000 })[arithmetic],
+    bandwidth: (bytes) => (bytes === 1e6 ? 100 : 1000),
+  };
+  const boundFor = (f, ...specs) => {
+    const program = programOf(trace(f, specs), { target: "wasm" });
+    return boundOf(program.kernels.at(-1), program, ceilings, 1e6);
+  };
+  const square = f32(64, 64);
+  expect(boundFor((a, b) => a.matmul(b), square, square)).toEqual({ by: "tile", milliseconds: (2 * 64 ** 3) / 2000 });
+  const bytes = spec("int8", [128, 128]);
+  expect(boundFor((a, b) => a.astype("int32").matmul(b.astype("int32")), bytes, bytes)).toEqual({
+    by: "tile",
+    milliseconds: (2 * 128 ** 3) / 8000,
+  });
+  const weights = np.arange(64 * 64, { dtype: "float32" }).reshape([64, 64]);
+  expect(boundFor((row) => row.matmul(weights), f32(1, 64))).toEqual({
+    by: "memory",
+    milliseconds: (4 * 64 * 64) / 100 + (2 * 4 * 64) / 1000,
+  });
+});
+
 test("an ordinary build has no clock", () => {
   expect(stageText(graph, "wat", {}).match(/\(import /g)).toHaveLength(1);
 });
@@ -59,7 +85,9 @@ describe("the command", () => {
     expect(status).toBe(0);
     expect(stdout).toMatch(/^scale on wasm: median [\d.]+ [µm]s/);
     expect(stdout).toMatch(/peak memory .*inputs 4\.0 KB/);
-    expect(stdout).toMatch(/ 0 +[\d.]+ [µm]s +100\.0% +[\d.]+ +1 {2}.*mul.* at .*\n.*f32\[250, 4\]/);
+    expect(stdout).toMatch(
+      / 0 +[\d.]+ [µm]s +100\.0% +[\d.]+ +1 +\d+% +(tile|memory) {2}.*mul.* at .*\n.*f32\[250, 4\]/,
+    );
   });
 
   test.each([
