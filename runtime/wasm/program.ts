@@ -103,7 +103,7 @@ export class WasmProgram implements Program {
 
   /** Runs a function, and says whether it has printed something or failed a check. One with stages adds to `sizes`. */
   run(position: number, frame: number, sizes: Sizes): boolean {
-    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    // biome-ignore lint/correctness/noUnusedLabels: scripts/build.js drops it from artefacts that do not need it.
     OPTIONAL: for (const setTile of this.tileSetters[position]) {
       setTile(this.#heap.words, this.#heap.words[(frame >>> 2) + FRAME.scratch]);
     }

@@ -130,8 +130,8 @@ describe("every tile gives the same bits", () => {
   // Each import has a runtime, and so a choice, of its own. The last has no clock.
   const script = `const outcomes = [];
     for (wanted of [0, 1, 2, 3, 4, undefined]) {
-      const model = await (await import("./layers.js?" + wanted)).load();
       if (wanted === undefined) globalThis.performance = undefined;
+      const model = await (await import("./layers.js?" + wanted)).load();
       const call = (rows) => model.layers(noise(rows * ${DEPTH}), noise(32 * 26 * 26), noise(603 * 24)).map(({ data }) => data);
       call(1);
       const bits = digest([5, 11, 18, 37, 43].flatMap(call));
