@@ -10,6 +10,7 @@ import type { Emitter } from "../emitter.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
 import { emitCount, emitLoop, emitLoops } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
+import { withoutBitcast } from "./narrow-factor.ts";
 
 // The activations of a quantized network are bytes less one zero point. They are packed as unsigned bytes, with the zero
 // point where there is padding, and the tiles take it off.
@@ -23,8 +24,6 @@ export interface ByteFactor {
   /** The zero point plus `bias`, which is in 0…255. */
   readonly zero: Expr;
 }
-
-const withoutBitcast = (expr: Expr): Expr => (expr.op === "bitcast" ? withoutBitcast(expr.operands[0]) : expr);
 
 /** `value`, which `k` built, as a `ByteFactor`, if it is one. */
 export function byteFactorOf(k: ExprBuilder, value: Expr): ByteFactor | undefined {

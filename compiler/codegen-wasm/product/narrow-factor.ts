@@ -16,13 +16,14 @@ export interface NarrowFactor {
 export const isStridedLoad = (expr: Expr): expr is LoadExpr =>
   expr.op === "load" && expr.operands.length === 0 && expr.index.terms.every(({ atom }) => atom.kind === "variable");
 
+export const withoutBitcast = (expr: Expr): Expr => (expr.op === "bitcast" ? withoutBitcast(expr.operands[0]) : expr);
+
 function byteLoad(expr: Expr): LoadExpr | undefined {
-  if (expr.op === "bitcast") return byteLoad(expr.operands[0]);
   return isStridedLoad(expr) && ["int8", "uint8"].includes(expr.buffer.dtype) ? expr : undefined;
 }
 
 function bytesOf(factor: Expr, depth: readonly Loop[]): NarrowFactor | undefined {
-  const [stored, offset] = factor.op === "sub" ? factor.operands : [factor];
+  const [stored, offset] = (factor.op === "sub" ? factor.operands : [factor]).map(withoutBitcast);
   const codes = byteLoad(stored);
   const zero = !offset ? 0 : offset.op === "constant" ? offset.value : byteLoad(offset);
   if (!codes || zero === undefined || depth.some(({ variable }) => offset?.variables.has(variable))) return undefined;
