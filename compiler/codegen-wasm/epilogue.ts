@@ -10,7 +10,7 @@ import { bodyCost, stepsFor } from "./nest/schedule.ts";
 /** Runs the stores of a product `kernel` along `loop`, or a `subrange` of it, with `sum` as the finished product. */
 export function emitEpilogue(
   e: Emitter,
-  { result, stores }: ProductKernel,
+  { result, stores }: Pick<ProductKernel, "result" | "stores">,
   sum: Expr,
   loop: Loop,
   subrange?: LoopRange,

@@ -4,6 +4,7 @@ import { attention } from "./attention/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import type { WasmFamily } from "./family.ts";
 import { nest } from "./nest/index.ts";
+import { planar } from "./planar/index.ts";
 import { product } from "./product/index.ts";
 import { quantized } from "./quantized/index.ts";
 import { routine } from "./routine/index.ts";
@@ -17,6 +18,7 @@ export const WASM_FAMILIES: readonly WasmFamily[] = [
   attention,
   product,
   depthwise,
+  planar,
   winograd,
   quantized,
 ];

@@ -38,6 +38,11 @@ const CASES = {
   ],
   convolution: [(x) => lax.conv(x, filters, [1, 1], "SAME"), [floats([2, 5, 7, 9])], { fastMath: true }],
   "depthwise convolution": [depthwise, [floats([2, 5, 11, 6])]],
+  "depthwise convolution, channels first": [
+    (x) => lax.convGeneralDilated(x, taps, [2, 2], "SAME", { featureGroupCount: 6 }),
+    [floats([2, 6, 9, 23])],
+  ],
+  pooling: [(x) => lax.reduceWindow(x, -Infinity, np.maximum, [1, 3, 3], { padding: "SAME" }), [floats([2, 7, 19])]],
   attention: [nn.dotProductAttention, [floats([9, 6, 12]), floats([21, 2, 12], 2), floats([21, 2, 12], 3)]],
   "colliding additions": [(x, y) => x.at(places).add(y), [floats([10, 6]), floats([9, 6], 2)]],
   "colliding writes": [(x, y) => x.at(places).set(y), [floats([10, 6]), floats([9, 6], 2)]],

@@ -98,6 +98,8 @@ export const matmul = primitive({
 const SHORT_RUN = 8;
 // With fewer windows in a picture that cost is too small to be worth a kernel and a buffer.
 const MANY_WINDOWS = 2048;
+// With no more features than this, a schedule that copies the input for itself is fastest.
+const FEW_FEATURES = 4;
 
 export type Convolution = { strides: readonly number[]; dilation: readonly number[]; groups: number };
 
@@ -204,6 +206,7 @@ export const conv = primitive<Convolution>({
       depthwise: groups > 1 && last(over) === 1,
       shortRuns:
         groups === 1 &&
+        estimateDim(last(w.shape)) > FEW_FEATURES &&
         estimateDim(productOf(spatial(output.shape))) >= MANY_WINDOWS &&
         estimateDim(last(over)) < SHORT_RUN &&
         over.slice(0, -1).some((taps) => taps !== 1),

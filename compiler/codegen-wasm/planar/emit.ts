@@ -1,0 +1,233 @@
+import { ALIGNMENT, roundUp } from "../../../runtime/wasm/memory.ts";
+import type { Dim } from "../../ir/dim.ts";
+import { range } from "../../ir/types.ts";
+import type { Kernel } from "../../kernels/kernel.ts";
+import type { Expr } from "../../loops/expr.ts";
+import { atomIndex, scaleIndex, type Variable } from "../../loops/index-math.ts";
+import { asLoop, tripIndex } from "../../loops/loops.ts";
+import type { Code } from "../binaryen/builder.ts";
+import type { Emitter } from "../emitter.ts";
+import { emitEpilogue } from "../epilogue.ts";
+import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
+import { anywhere, emitShared } from "../sharing.ts";
+import { copiesVectors, featureCount, haloOf, type PlanarSchedule, planeCount, unitCounter } from "./schedule.ts";
+import { reduceFunction, termBytes, tileVectors } from "./tiles.ts";
+import type { Axis } from "./windows.ts";
+
+/** The pixels of a block along one axis. */
+interface Span {
+  readonly first: Expr;
+  readonly count: Expr;
+}
+
+interface Block {
+  readonly rows: Span;
+  readonly columns: Span;
+  /** The floats from one row to the next, in a plane of the input and of the results. */
+  readonly pitch: Expr;
+}
+
+/** The work space: the planes of the input, those of the results of a tile's features, and the list of the window's terms. */
+function workSpace(e: Emitter, schedule: PlanarSchedule, work: Expr) {
+  const { rows, columns, blockRows, blockColumns, tile, terms } = schedule;
+  const pitch = blockColumns + haloOf(columns);
+  // The last tile may pass the end of a plane. An odd number of cache lines keeps planes out of each other's cache sets.
+  const bytesOf = (height: number): number =>
+    roundUp(4 * height * pitch + tileVectors(tile) * VECTOR_BYTES) | ALIGNMENT;
+  const planeBytes = bytesOf(blockRows + haloOf(rows));
+  const featureBytes = bytesOf(blockRows);
+  const inputBytes = planeCount(schedule) * planeBytes;
+  const termsStart = inputBytes + Math.max(tile.features, 1) * featureBytes;
+  return {
+    input: work,
+    results: e.k.add(work, inputBytes),
+    terms: e.k.add(work, termsStart),
+    planeBytes,
+    featureBytes,
+    inputBytes,
+    bytes: termsStart + terms * termBytes(tile),
+  };
+}
+
+type WorkSpace = ReturnType<typeof workSpace>;
+
+/** Runs `body` with `variable`, if there is one, at `value`. */
+function withCounter(e: Emitter, variable: Variable | undefined, value: Expr, body: () => void): void {
+  if (variable) e.counting(variable, value, 0, body);
+  else body();
+}
+
+/** How many pixels of the input the windows of `span` cover. */
+const reachOf = ({ k }: Emitter, { taps, stride, dilation }: Axis, { count }: Span): Expr =>
+  k.add(k.mul(count, stride), (taps - 1) * dilation + 1 - stride);
+
+/** Runs `body` at the pixel of the input that is `position` past the first that `span` reads, or `parts` vectors from there. */
+function atInput(e: Emitter, axis: Axis, { first }: Span, position: Expr, parts: number, body: () => void): void {
+  const { k } = e;
+  const { pixel, tap } = axis;
+  // Either counter may run on past its extent, as the input depends only on where the two lead.
+  if (unitCounter(axis) === tap) e.counting(pixel, first, 0, () => e.counting(tap, position, parts, body));
+  else withCounter(e, tap, k.constant("i32", 0), () => e.counting(pixel, k.add(first, position), parts, body));
+}
+
+/** Where the pixel at `position` goes: its phase picks a plane, and it takes the next place there. */
+function dealtOffset({ k }: Emitter, stride: number, position: Expr, phaseBytes: number, placeBytes: Expr | number) {
+  if (stride === 1) return k.mul(position, placeBytes);
+  const place = stride === 2 ? k.shr(position, 1) : k.div(position, stride);
+  return k.add(k.mul(k.sub(position, k.mul(place, stride)), phaseBytes), k.mul(place, placeBytes));
+}
+
+/** The bytes that pick every other lane of two vectors, from lane `phase` on. */
+const everyOtherLane = (phase: number): number[] =>
+  range(0, LANES).flatMap((lane) => range(0, 4).map((byte) => 4 * (2 * lane + phase) + byte));
+
+/** Copies the present row of the input to `target`, and its later phases to the planes that follow. */
+function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: WorkSpace, span: Span, target: Expr): void {
+  const { w, k } = e;
+  const { stride } = columns;
+  const copy = (position: Expr): void => {
+    const address = e.value(k.add(target, dealtOffset(e, stride, position, space.planeBytes, 4)));
+    if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(input)));
+    const value = e.vector(input);
+    for (const part of range(0, e.parts)) {
+      const dealt =
+        stride === 1 ? value.get(part) : w.op("i8x16.shuffle", value.get(0), value.get(1), everyOtherLane(part));
+      e.push(w.access("v128.store", address.get(0), part * (stride === 1 ? VECTOR_BYTES : space.planeBytes), dealt));
+    }
+  };
+  const reach = reachOf(e, columns, span);
+  const position = e.local("i32");
+  e.push(w.set(position, w.i32(0)));
+  for (const parts of !copiesVectors(columns) ? [0] : stride === 1 ? [4, 1, 0] : [2, 0]) {
+    const step = Math.max(parts * LANES, 1);
+    const last = e.value(k.sub(reach, step));
+    const statements = e.nested(() => {
+      const current = e.fromLocal(position);
+      atInput(e, columns, span, current, parts, () => copy(current));
+      e.push(w.set(position, w.offset(position, step)));
+    });
+    e.push(w.while((): Code => w.op("i32.le_s", w.get(position), last.get(0)), statements));
+  }
+}
+
+/** The offset of the first phase of the present plane. */
+const planeOffset = (e: Emitter, { planes, rows, columns }: PlanarSchedule, { planeBytes }: WorkSpace): Expr =>
+  e.position(scaleIndex(tripIndex(planes), (rows?.stride ?? 1) * columns.stride * planeBytes), "first");
+
+function copyPlanes(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, block: Block): void {
+  const { k } = e;
+  const { planes, rows, columns } = schedule;
+  const eachPlane = (rowOffset: Expr | number): void =>
+    emitLoops(e, planes, () => {
+      const target = k.add(k.add(space.input, rowOffset), planeOffset(e, schedule, space));
+      copyRow(e, schedule, space, block.columns, target);
+    });
+  if (!rows) return eachPlane(0);
+  emitCount(e, reachOf(e, rows, block.rows), (row) => {
+    const offset = dealtOffset(e, rows.stride, row, columns.stride * space.planeBytes, k.shl(block.pitch, 2));
+    atInput(e, rows, block.rows, row, 0, () => eachPlane(offset));
+  });
+}
+
+/** Runs `body` for each term of the window, with its address in the list of terms. */
+function eachTerm(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, body: (address: Expr) => void): void {
+  const { planes, rows, columns, tile } = schedule;
+  const loops = [...planes, ...[rows?.tap, columns.tap].flatMap((tap) => (tap ? asLoop(tap) : []))];
+  emitLoops(e, loops, () => body(e.position(tripIndex(loops), "first", termBytes(tile), space.terms)));
+}
+
+function listOffsets(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, pitch: Expr): void {
+  const { w, k } = e;
+  const { rows, columns } = schedule;
+  const tapOffset = (axis: Axis | undefined, phaseBytes: number, placeBytes: Expr | number): Expr | number => {
+    if (!axis?.tap) return 0;
+    const position = e.position(atomIndex(axis.tap), "first", axis.dilation);
+    return dealtOffset(e, axis.stride, position, phaseBytes, placeBytes);
+  };
+  eachTerm(e, schedule, space, (address) => {
+    const row = k.add(
+      planeOffset(e, schedule, space),
+      tapOffset(rows, columns.stride * space.planeBytes, k.shl(pitch, 2)),
+    );
+    e.push(w.access("i32.store", e.scalar(address), 0, e.scalar(k.add(row, tapOffset(columns, space.planeBytes, 4)))));
+  });
+}
+
+/** Works out the `features` of a block from its planes, and runs the epilogue on them. */
+function reduceFeatures(
+  e: Emitter,
+  { stores }: Kernel,
+  schedule: PlanarSchedule,
+  space: WorkSpace,
+  block: Block,
+  features: Span,
+): void {
+  const { w, k } = e;
+  const { rows, columns, weights, result, tile, terms } = schedule;
+  const eachOf = (variable: Variable | undefined, { first, count }: Span, body: (offset: Expr) => void): void => {
+    if (variable) emitCount(e, count, (offset) => e.counting(variable, k.add(first, offset), 0, () => body(offset)));
+    else body(k.constant("i32", 0));
+  };
+  if (weights) {
+    // A last tile with fewer features keeps the weights of the tile before in its other places.
+    eachOf(schedule.features, features, (feature) =>
+      eachTerm(e, schedule, space, (address) =>
+        e.push(w.access("f32.store", e.scalar(k.add(address, k.shl(feature, 2))), 4, e.scalar(weights))),
+      ),
+    );
+  }
+  const termsEnd = k.add(space.terms, terms * termBytes(tile));
+  const pixels = k.sub(k.mul(block.rows.count, block.pitch), haloOf(columns));
+  const operands = [space.terms, termsEnd, space.input, pixels, space.results, space.featureBytes];
+  e.call((module) => reduceFunction(module, tile), operands);
+
+  const { first, count } = block.columns;
+  eachOf(rows?.pixel, block.rows, (row) =>
+    eachOf(schedule.features, features, (feature) => {
+      const offset = k.add(k.shl(k.sub(k.mul(row, block.pitch), first), 2), k.mul(feature, space.featureBytes));
+      const value = k.load(e.bufferAt("float32", k.add(space.results, offset)), atomIndex(columns.pixel));
+      emitEpilogue(e, { result, stores }, value, asLoop(columns.pixel), { start: first, end: k.add(first, count) });
+    }),
+  );
+}
+
+/** Emits `kernel` a block of pixels at a time. Gives the number of bytes that it needs at `work`. */
+export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule, work: Expr): Dim {
+  const { w, k } = e;
+  const { batch, groups, rows, columns, blockRows, blockColumns, tile } = schedule;
+  const space = workSpace(e, schedule, work);
+  const height = rows?.pixel.extent ?? 1;
+  const width = columns.pixel.extent;
+  const eachSpan = (extent: Dim, step: number, body: (span: Span) => void, within?: LoopRange): void => {
+    const spanOf = (part: LoopRange | undefined): Span =>
+      part
+        ? { first: part.start, count: k.sub(part.end, part.start) }
+        : { first: k.constant("i32", 0), count: e.size(extent) };
+    emitBlocks(e, extent, step, (part) => body(spanOf(part)), within);
+  };
+  const oneBlock = (block: Block): void => {
+    copyPlanes(e, schedule, space, block);
+    listOffsets(e, schedule, space, block.pitch);
+    eachSpan(featureCount(schedule), Math.max(tile.features, 1), (features) =>
+      reduceFeatures(e, kernel, schedule, space, block, features),
+    );
+  };
+
+  // What the tiles read between and past the rows is never stored, but a subnormal there would be slow.
+  e.push(w.zeroFill(e.scalar(space.input), w.i32(space.inputBytes)));
+  const axes = [
+    { extent: height, step: blockRows },
+    { extent: width, step: blockColumns },
+  ];
+  emitShared(e, [...anywhere(batch), ...axes, ...anywhere(groups)], (subranges) => {
+    const [ownRows, ownColumns, ...ownGroups] = subranges.slice(batch.length);
+    const eachGroup = (rows: Span, columns: Span): void => {
+      const block = { rows, columns, pitch: k.add(columns.count, haloOf(schedule.columns)) };
+      emitLoops(e, groups, () => oneBlock(block), ownGroups);
+    };
+    const oneBand = (rows: Span): void => eachSpan(width, blockColumns, (own) => eachGroup(rows, own), ownColumns);
+    emitLoops(e, batch, () => eachSpan(height, blockRows, oneBand, ownRows), subranges);
+  });
+  return space.bytes;
+}
