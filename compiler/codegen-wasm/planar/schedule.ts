@@ -37,9 +37,9 @@ const BLOCK_COLUMNS = { least: 64, ofUnknownWidth: 128 };
 // The epilogue takes up to four vectors at a time, and a block begins at a multiple of that.
 const COLUMN_STEP = 4 * LANES;
 
-// Costs, in about the time of one vector instruction: of the loops over one row, of listing a term or a weight for a
-// block, of the rest of a block, and of a store whose lanes are apart.
-const COST = { row: 12, listing: 3, block: 60, scatter: 5 };
+// Costs, in about the time of one vector instruction: of finding a term's input in a tile, of the loops over one row, of
+// listing a term or a weight for a block, of the rest of a block, and of a store whose lanes are apart.
+const COST = { term: 2, row: 12, listing: 3, block: 60, scatter: 5 };
 
 /** How many pixels a plane has along `axis` beyond those of its block. */
 export const haloOf = (axis: Axis | undefined): number =>
@@ -107,8 +107,8 @@ export function planarCost(schedule: PlanarSchedule, sizeOf: SizeEstimate): numb
 
   const features = featureCount(schedule);
   const tileFeatures = Math.max(tile.features, 1);
-  const vectors = Math.ceil(((blockRows - 1) * pitch + blockColumns) / LANES / tileVectors(tile)) * tileVectors(tile);
-  const onePass = terms * (tileFeatures * vectors + COST.listing * (1 + tile.features));
+  const tiles = Math.ceil(((blockRows - 1) * pitch + blockColumns) / LANES / tileVectors(tile));
+  const onePass = terms * (tiles * (tileFeatures * tileVectors(tile) + COST.term) + COST.listing * (1 + tile.features));
   const finishing = features * blockRows * (blockColumns * (2 / LANES + scatterCost) + COST.row);
   const blocks = (sizeOf(tripCount([...batch, ...groups])) * height * width) / (blockRows * blockColumns);
   return blocks * (copying + Math.ceil(features / tileFeatures) * onePass + finishing + COST.block);
