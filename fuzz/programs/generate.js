@@ -59,7 +59,7 @@ class Scope {
     this.require(symbolic.every((size) => size === namedDim(symbolsOf(size)[0])));
     // A constant of one value is what the patterns for 0, 1 and their kin look for.
     const uniform = constant && !draw && this.chance(0.2) && this.pick(dtype === "bool" ? [0, 1] : [0, 1, -1, 2]);
-    const data = randomData(this, dtype, slot.sizes, uniform === false ? draw : () => uniform);
+    const data = randomData(this, dtype, slot.sizes, uniform === false ? (draw ?? this.world.draw) : () => uniform);
     if (constant && this.chance(0.1)) data.data.fill(data.data[0] ?? (dtype === "int64" ? 0n : 0));
     return { ...slot, data, constant: constant && symbolic.length === 0 };
   }
@@ -137,10 +137,11 @@ class Scope {
   }
 }
 
-/** The program of a seed. */
-export function generate(seed, { float64 = true, dataSizes = true } = {}) {
+/** The program of a seed. A `theme` may also set `names`, `dtypes`, and how elements are drawn, which are otherwise random. */
+export function generate(seed, { float64 = true, dataSizes = true, theme = randomTheme } = {}) {
   const dice = new Dice(seed);
-  const { sizes, steps, most, length, start } = randomTheme(dice);
+  const { most, length, start, ...chosen } = theme(dice);
+  const { sizes } = chosen;
   const named = ["n", "m"].slice(0, dice.pick([0, 0, 0, 1, 2]));
   const names = new Map(named.map((name) => [name, dice.chance(0.12) ? 0 : dice.pick(sizes)]));
   const usable = DTYPE_NAMES.filter((dtype) => float64 || dtype !== "float64");
@@ -151,10 +152,10 @@ export function generate(seed, { float64 = true, dataSizes = true } = {}) {
     dice.pick(usable),
     dice.pick(usable),
   ];
-  const scope = new Scope({ dice, sizes, names, dtypes, steps, float64, dataSizes }, [], 0, most);
+  const scope = new Scope({ dice, names, dtypes, float64, dataSizes, ...chosen }, [], 0, most);
   scope.slots.push(start ? start(scope) : scope.firstInput());
   scope.addSteps(dice.between(2, length));
   const others = scope.slots.filter((_, i) => dice.chance(i === 0 ? 0.03 : 0.25));
   const last = scope.steps.at(-1)?.results ?? scope.slots;
-  return { ...programOf(scope.steps, [...last, ...others]), names };
+  return { ...programOf(scope.steps, [...last, ...others]), names: scope.world.names };
 }

@@ -7,7 +7,7 @@ import { STEPS } from "./steps/index.js";
 const SMALL = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9];
 const LARGE = [1, 2, 3, 4, 6, 8, 12, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 129, 300, 1030];
 
-const named = (names) => names.split(" ").map((name) => STEPS.find(([kind]) => kind === name));
+export const named = (names) => names.split(" ").map((name) => STEPS.find(([kind]) => kind === name));
 const TRANSFORMATIONS = named("grad grad jvp vmap vmap jacobian wrap");
 const LOOPS = named("scan cond whileLoop foriLoop updateRows");
 const UPDATES = named("dynamicUpdateSlice dynamicUpdateSlice scatter updateSlice concatenate");
