@@ -82,12 +82,13 @@ const recurrent =
     const ends = lengths && reshape(checkedBetween(node, "sequence length", lengths, 0, length), [batch, 1]);
     const live = ends ? [iota([length, 1, 1], 0).less(ends)] : [];
     const runs = reversed.map((reverse, d) => {
-      const recurrence = entry(r, d).T;
       const biases = b && reshape(entry(b, d), [2, width]);
       const { bias, step } = cell.make({
         node,
         hidden,
-        recur: (h, first = 0, gates = cell.gates) => product(h, gatesOf(recurrence, hidden, first, gates), "state", d),
+        // The views are taken inside the loop. Outside it they would be a copy made at each call, and no constant to pack once.
+        recur: (h, first = 0, gates = cell.gates) =>
+          product(h, gatesOf(entry(r, d).T, hidden, first, gates), "state", d),
         biases: biases && [entry(biases, 0), entry(biases, 1)],
         peepholes: p && entry(p, d),
         activations: activations.slice(d * cell.activations.length),
