@@ -10,6 +10,8 @@ export interface TargetLimits {
   readonly buffers: number;
   /** Whether a view that a product reads in short runs is better stored first. */
   readonly storesShortRuns?: boolean;
+  /** Whether a kernel that handles 64-bit values runs on scalars, where any other has vectors. */
+  readonly wideIsScalar?: boolean;
   /** The bytes that an element takes in memory. */
   elementBytes(dtype: DType): number;
 }
@@ -44,7 +46,7 @@ export const WASM: TargetInfo = {
   execution: "loops",
   memory: "linear",
   // Every pointer that a kernel walks takes a register or a stack slot.
-  limits: { buffers: 48, storesShortRuns: true, elementBytes: bytesPerElement },
+  limits: { buffers: 48, storesShortRuns: true, wideIsScalar: true, elementBytes: bytesPerElement },
   features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false },
   workgroupSize: 1,
   fusesAttention: true,

@@ -14,6 +14,7 @@ export const FUSION_BLOCKERS = {
   overwritten: "what it is computed from is updated in place before this kernel runs",
   code: "together they would have more ops than one kernel may",
   buffers: "together they would need more buffers than the target allows one kernel",
+  width: "64-bit values would take the other ops out of vector lanes",
   control: "a loop or a branch lies between them",
 } as const;
 
@@ -27,6 +28,7 @@ const MATERIALIZE_REASONS = {
   code: "its expression has reached the limit on ops",
   reshapes: "its positions have been through too many reshapes",
   buffers: "it would bring too many buffers into its reader",
+  width: "only one of it and its reader handles 64-bit values",
   overwritten: "it reads what a later op updates in place",
 } as const;
 

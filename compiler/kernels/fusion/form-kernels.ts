@@ -1,14 +1,16 @@
 import { FLAG_BITS } from "../../../runtime/checks.ts";
 import type { Operation, Value } from "../../ir/graph.ts";
 import { ExprBuilder } from "../../loops/builder.ts";
-import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
+import { type Buffer, type Expr, loadsOf, scalarTypeOf } from "../../loops/expr.ts";
 import { atomIndex, flatten, type Index, loopsOver, newVariable, type Variable, ZERO } from "../../loops/index-math.ts";
+import { asLoop, tripIndex } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import type { AttentionLowering, CheckLowering, Runs, Write, WritesLowering } from "../../ops/lowering.ts";
 import { fitsInt16 } from "../../ops/primitives/dequantize.ts";
 import type { Kernel, ProductKernel } from "../kernel.ts";
 import { LogWriter, loadHeader, storeHeader } from "../routines/log.ts";
 import { runRoutine } from "../routines/runs.ts";
+import { divisionIn, replaceVariable } from "./alignment.ts";
 import { type Fusion, flatOf, type Group, resultOf } from "./groups.ts";
 import type { Inlining } from "./nodes.ts";
 import { quantizedFactorOf } from "./quantized-factor.ts";
@@ -98,29 +100,38 @@ function attentionKernel(context: KernelContext, op: Operation, lowering: Attent
   return { kind: "attention", ops: opsWith([op]), builder: k, outer, inner, stores, axes, formulas, unknowns };
 }
 
-function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
+/** The kernel of one `write` of `op`. As in a group, a loop whose counter a reshape divides is made into two. */
+function writeKernel(context: KernelContext, op: Operation, write: Write, loops = loopsOver(write.shape)): Kernel {
+  const { variables, index } = loops;
   const [result] = op.results;
-  const { shape } = result.type;
+  const { k, reader, opsWith } = begin(context, variables);
+  const buffer = context.bufferOf(result);
+  const stores = [write.at(k, reader.point(op, index))].flat().map(({ target, value, condition }) => ({
+    buffer,
+    index: flatten(target, result.type.shape),
+    value,
+    condition,
+    combine: write.combine,
+  }));
+  const split = divisionIn(stores.flatMap(({ value }) => loadsOf(value).map((load) => load.index)));
+  if (split) {
+    const { variable, parts } = split;
+    return writeKernel(context, op, write, {
+      variables: variables.flatMap((each) => (each === variable ? parts : each)),
+      index: index.map((position) => replaceVariable(position, variable, tripIndex(parts.map(asLoop)))),
+    });
+  }
+  const kind = write.collides ? "scatter" : "map";
+  return { kind, ops: opsWith([op]), builder: k, outer: variables, inner: [], stores };
+}
+
+function writeKernels(context: KernelContext, op: Operation, { base, writes }: WritesLowering): Kernel[] {
+  const { shape } = op.results[0].type;
   const copies: Write[] =
     base === undefined ? [] : [{ shape, at: (_, { index, read }) => ({ target: index, value: read(base, index) }) }];
   return [...copies, ...writes]
     .filter((write) => !write.shape.includes(0))
-    .map(({ shape: own, at, combine, collides }) => {
-      const { variables, index } = loopsOver(own);
-      const { k, reader, opsWith } = begin(context, variables);
-      const buffer = context.bufferOf(result);
-      const stores = [at(k, reader.point(op, index))]
-        .flat()
-        .map(({ target, value, condition }) => ({ buffer, index: flatten(target, shape), value, condition, combine }));
-      return {
-        kind: collides ? "scatter" : "map",
-        ops: opsWith([op]),
-        builder: k,
-        outer: variables,
-        inner: [],
-        stores,
-      };
-    });
+    .map((write) => writeKernel(context, op, write));
 }
 
 function runsKernel(context: KernelContext, op: Operation, runs: Runs): Kernel {

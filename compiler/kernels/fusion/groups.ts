@@ -251,6 +251,8 @@ export class Fusion {
   #excess(members: readonly Member[]): FusionBlocker | undefined {
     if (members.reduce((sum, { node }) => sum + node.weight, 0) > MAX_GROUP_WEIGHT) return "code";
     if (members.filter(({ node }) => node.lowering.kind === "reduce").length > MAX_REDUCTIONS) return "code";
+    const hasWidth = (width: Node["width"]): boolean => members.some(({ node }) => node.width === width);
+    if (hasWidth("wide") && hasWidth("vector")) return "width";
     if (members.reduce((most, { node }) => most + node.sources.size + 1, 0) <= this.#limits.buffers) return undefined;
     const buffers = new Set<Value>();
     for (const { node } of members) for (const source of node.sources) buffers.add(source);

@@ -8,6 +8,7 @@ import { literalOf } from "../../ops/primitives/constants.ts";
 import { decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
 import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
+import { NO_WIDTHS, type Width, widthsOf } from "./widths.ts";
 
 // The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
 
@@ -23,6 +24,7 @@ export interface Node {
   readonly sources: ReadonlySet<Value>;
   /** For an elementwise op, why it is not inlined. */
   readonly kept?: MaterializeReason;
+  readonly width?: Width;
 }
 
 export interface Inlining {
@@ -163,6 +165,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   const repeated = readRepeatedly(lowerings, results);
   const allowance = bufferAllowance(computed, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
+  const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
   const readInShortRuns = new Set<Value>();
   for (const [{ inputs }, lowering] of limits.storesShortRuns ? lowerings : []) {
     if (lowering.kind === "contraction" && lowering.shortRuns && isFloat(inputs[0].type.dtype))
@@ -188,6 +191,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";
       if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
+      if (widths.borders.has(result)) return "width";
       if (tree.weight >= MAX_NODE_WEIGHT) return "code";
       if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
@@ -195,10 +199,12 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     };
     const kept = element && whyMaterialized();
     const inline = element && !kept;
-    if (!inline) nodes.push({ op, lowering, order: nodes.length, kept, weight: tree.weight, sources: tree.sources });
     if (inline) {
       inlined.set(result, element);
       trees.set(result, tree);
+    } else {
+      const { weight, sources } = tree;
+      nodes.push({ op, lowering, order: nodes.length, kept, weight, sources, width: widths.ofOp.get(op) });
     }
   }
   return { nodes, inlined };

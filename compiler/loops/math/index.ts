@@ -31,6 +31,8 @@ const EXPANSIONS: Record<MathFunction, Expand> = {
   fmod,
 };
 
+export const isMathFunction = (name: string): boolean => Object.hasOwn(EXPANSIONS, name);
+
 /** Whether `x` is a value less the greatest of its row. */
 function isBelowPeak({ op, operands: [value, peak] }: Expr): boolean {
   return op === "sub" && peak.op === "reduce" && peak.reducer === "max" && peak.operands[0] === value;

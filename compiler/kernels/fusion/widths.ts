@@ -1,0 +1,57 @@
+import { estimateDim } from "../../ir/dim.ts";
+import type { Operation, Value } from "../../ir/graph.ts";
+import { sizeOf } from "../../ir/types.ts";
+import { isWideType, scalarTypeOf } from "../../loops/expr.ts";
+import { isMathFunction } from "../../loops/math/index.ts";
+import type { Lowering } from "../../ops/lowering.ts";
+
+// One 64-bit value takes a whole kernel out of vector lanes: `matmul(a, b).astype("float64")` would multiply scalars, with
+// no tiles. So the ops that handle such values are kept apart from those that lose most by it.
+
+/** `wide` ops handle 64-bit values. `vector` ops are narrow, and gain more by their lanes than a trip through memory costs. */
+export type Width = "wide" | "vector";
+
+// On fewer elements than this, another kernel costs more than lanes save.
+const LEAST_ELEMENTS = 1024;
+
+const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
+const isWide = ({ type }: Value): boolean => isWideType(scalarTypeOf(type.dtype));
+
+function widthOf(op: Operation, { kind }: Lowering): Width | undefined {
+  const [result] = op.results;
+  // A smaller operand, such as the indices of a gather of rows, is the same in all lanes.
+  if (isWide(result) || op.inputs.some((input) => isWide(input) && countOf(input) >= countOf(result))) return "wide";
+  const isHeavy = kind === "contraction" || kind === "reduce" || isMathFunction(op.kind);
+  return isHeavy && op.inputs.some((input) => countOf(input) >= LEAST_ELEMENTS) ? "vector" : undefined;
+}
+
+export interface Widths {
+  /** The width of each op, together with the elementwise ops that can share its kernel. */
+  readonly ofOp: ReadonlyMap<Operation, Width>;
+  /** The values that are stored, because one width computes them and the other reads them. */
+  readonly borders: ReadonlySet<Value>;
+}
+
+export const NO_WIDTHS: Widths = { ofOp: new Map(), borders: new Set() };
+
+export function widthsOf(lowerings: ReadonlyMap<Operation, Lowering>): Widths {
+  const operations = [...lowerings.keys()];
+  if (!operations.some(({ inputs, results }) => inputs.some(isWide) || results.some(isWide))) return NO_WIDTHS;
+  const ofOp = new Map<Operation, Width>();
+  const borders = new Set<Value>();
+  for (const [op, lowering] of lowerings) {
+    // A product packs its factors, and an update has loops of its own.
+    const inlines = lowering.kind === "element" || lowering.kind === "reduce";
+    const inherited = (input: Value): Width | undefined => {
+      const { producer } = input;
+      const isElementwise = producer && lowerings.get(producer)?.kind === "element";
+      return inlines && isElementwise && countOf(input) >= countOf(op.results[0]) ? ofOp.get(producer) : undefined;
+    };
+    const widths = op.inputs.map(inherited);
+    const width = widthOf(op, lowering) ?? (widths.includes("vector") ? "vector" : widths.find(Boolean));
+    if (!width) continue;
+    ofOp.set(op, width);
+    for (const [i, input] of op.inputs.entries()) if (widths[i] && widths[i] !== width) borders.add(input);
+  }
+  return { ofOp, borders };
+}
