@@ -99,7 +99,7 @@ describe("a product with a symbolic number of rows", () => {
   const scheduleOf = (f, args) => /schedule: (.*)/.exec(stageText(trace(f, args), "kernels", {}))[1];
 
   test("keeps plain loops for too few rows, beside its tiles", () => {
-    expect(scheduleOf(matmul, specs)).toMatch(/tiles.*; if rows < 2, loops rows × keys \(16 at a time\)/);
+    expect(scheduleOf(matmul, specs)).toMatch(/tiles.*; if rows < 2, loops rows × keys \(\d+ at a time\)/);
   });
 
   test("has tiles alone if its columns are packed once, or its rows always fill a tile", () => {

@@ -1,6 +1,7 @@
-import { addDims, type Dim, mulDims } from "../../ir/dim.ts";
+import { type Dim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { type Kernel, reductionsOf } from "../../kernels/kernel.ts";
 import { type Expr, newBuffer, reachable } from "../../loops/expr.ts";
+import { addIndex, atomIndex, scaleIndex, strideOf } from "../../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
 import { emitStore } from "../accesses.ts";
@@ -10,14 +11,24 @@ import { emitShared } from "../sharing.ts";
 import { emitReduction } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
 
+// Rows in lanes keep this many values at most, which stay in L2. Longer ones work them out again.
+const MOST_INTERLEAVED = 2 ** 16;
+
+/** Whether `expr` takes longer to work out, along the loop `last`, than to store and load. */
+function isCostly(expr: Expr, last: Loop): boolean {
+  if (expr.type !== "f32" || !expr.variables.has(last.variable)) return false;
+  if (expr.op !== "load") return expr.op === "call" || expr.op === "sqrt" || expr.op === "div";
+  return strideOf(expr.index, last.variable) !== 1;
+}
+
 /** For each sweep along a row, the costly values that it is the first to need and that a later sweep needs again. */
-function worthKeeping(kernel: Kernel, sweeps: readonly (readonly Expr[])[]): Expr[][] {
+function worthKeeping(kernel: Kernel, last: Loop, sweeps: readonly (readonly Expr[])[]): Expr[][] {
   const inRow = (expr: Expr): boolean => kernel.inner.some((variable) => expr.variables.has(variable));
   const first = new Map<Expr, number>();
   const kept = new Set<Expr>();
   for (const [sweep, roots] of sweeps.entries()) {
     for (const expr of reachable(roots, (inside) => !inRow(inside) || first.has(inside))) {
-      if (expr.op !== "call" || expr.type !== "f32" || !inRow(expr)) continue;
+      if (!inRow(expr) || !isCostly(expr, last)) continue;
       if (first.has(expr)) kept.add(expr);
       else first.set(expr, sweep);
     }
@@ -30,7 +41,7 @@ function emitSweep(
   e: Emitter,
   loops: readonly Loop[],
   steps: readonly number[],
-  body: () => void,
+  body: (counter?: Expr) => void,
   subranges: readonly (LoopRange | undefined)[] = [],
 ): void {
   const last = loops.at(-1);
@@ -50,16 +61,18 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
   const rowStores = kernel.stores.filter((store) => store.inner);
   const sweeps = [...reductions.map(({ body }) => [body]), rowStores.flatMap(storeRoots)];
 
-  // Such as the exponentials of a softmax, which are summed and then scaled. With rows in lanes they are worked out again.
-  let workBytes: Dim = 0;
-  const keeping = (outerSteps[0] > 1 ? sweeps.map(() => []) : worthKeeping(kernel, sweeps)).map((values) =>
-    values.map((value): Store => {
-      const buffer = newBuffer("float32", tripCount(inner));
-      e.setPointer(buffer, k.add(work, e.size(workBytes)));
-      workBytes = addDims(workBytes, mulDims(buffer.size, 4));
-      return { buffer, index: tripIndex(inner), value };
-    }),
+  // Such as the exponentials of a softmax, which are summed and then scaled. Rows that are in lanes are kept interleaved.
+  const [width] = outerSteps;
+  const rowsInLanes = width > 1 ? outer[outer.length - 1] : undefined;
+  const position = tripIndex(inner);
+  const index = rowsInLanes ? addIndex(scaleIndex(position, width), atomIndex(rowsInLanes.variable)) : position;
+  const size = mulDims(tripCount(inner), width);
+  const fits = !rowsInLanes || provablyAtMost(size, MOST_INTERLEAVED);
+  const kept = fits ? worthKeeping(kernel, rowsInLanes ?? inner[inner.length - 1], sweeps) : sweeps.map(() => []);
+  const keeping = kept.map((values) =>
+    values.map((value): Store => ({ buffer: newBuffer("float32", size), index, value })),
   );
+  const buffers = keeping.flat().map(({ buffer }) => buffer);
   const keptBefore = (sweep: number): Map<Expr, Expr> =>
     new Map(
       keeping
@@ -70,7 +83,11 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
     for (const store of stores) emitStore(e, store);
   };
 
-  const point = (): void => {
+  const point = (firstRow?: Expr): void => {
+    for (const [i, buffer] of buffers.entries()) {
+      const address = k.add(work, e.bytes(mulDims(size, 4 * i)));
+      e.setPointer(buffer, rowsInLanes && firstRow ? k.sub(address, k.mul(firstRow, 4)) : address);
+    }
     for (const [sweep, reduction] of reductions.entries()) {
       e.replacing(keptBefore(sweep), () =>
         emitReduction(e, reduction, inner, innerSteps, () => storeAll(keeping[sweep])),
@@ -82,5 +99,5 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
   };
   const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? outerSteps[0] : 1 }));
   emitShared(e, shared, (subranges) => emitSweep(e, outer, outerSteps, point, subranges));
-  return workBytes;
+  return mulDims(size, 4 * buffers.length);
 }

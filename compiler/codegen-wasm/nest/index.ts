@@ -2,6 +2,8 @@ import type { LoopKernel } from "../../kernels/kernel.ts";
 import type { WasmFamily } from "../family.ts";
 import { emitNest } from "./emit.ts";
 import { describeNest, type NestSchedule, nestCandidates, nestCost } from "./schedule.ts";
+import { emitStreamed } from "./streamed.ts";
+import { emitTransposed } from "./transposed.ts";
 
 /** Plain loops, with at most one of them in vector lanes. */
 export const nest: WasmFamily<LoopKernel, NestSchedule> = {
@@ -10,5 +12,8 @@ export const nest: WasmFamily<LoopKernel, NestSchedule> = {
   candidates: nestCandidates,
   cost: nestCost,
   describe: describeNest,
-  emit: (schedule, kernel, { e, work }) => emitNest(e, kernel, schedule, work),
+  emit(schedule, kernel, { e, work }) {
+    const emit = schedule.streamed ? emitStreamed : schedule.transposed ? emitTransposed : emitNest;
+    return emit(e, kernel, schedule, work);
+  },
 };

@@ -9,10 +9,10 @@ import { emitBlocks, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 
 // No float accumulator takes many more terms than this in a row. Then it is added to a 64-bit total, so the error of a sum
 // does not grow with its length.
-const BLOCK_TERMS = 128;
+export const BLOCK_TERMS = 128;
 
 /** A running value: one scalar, or a row of vectors. */
-class Accumulator {
+export class Accumulator {
   readonly #e: Emitter;
   readonly #reducer: Reducer;
   readonly #type: ScalarType;
@@ -69,20 +69,29 @@ class Accumulator {
     return w.op("v128.bitselect", w.v128(new Float32Array(LANES).fill(Number.NaN)), total, w.get(this.#nans[part]));
   }
 
+  /** Combines the vector `part` into the first. */
+  #addPart(part: number): void {
+    const { w } = this.#e;
+    const join = (locals: readonly Local[], combine: (a: Get, b: Get) => Code): void => {
+      const [first, other] = [0, part].map((i) => () => w.get(locals[i]));
+      this.#e.push(w.set(locals[0], combine(first, other)));
+    };
+    if (this.#nans.length === 0) {
+      join(this.#locals, (a, b) => this.combine(a, b));
+    } else {
+      join(this.#locals, (a, b) => w.op(`f32x4.p${this.#reducer}`, a(), b()));
+      join(this.#nans, (a, b) => w.op("v128.or", a(), b()));
+    }
+  }
+
   /** Combines all lanes into the scalar `target`. */
   drainInto(target: Accumulator): void {
     const e = this.#e;
     const { w } = e;
     const folded = e.local("v128");
     const all = (): Code => w.get(folded);
+    for (const part of this.parts.slice(1)) this.#addPart(part);
     e.push(w.set(folded, this.get(0)));
-    for (const part of this.parts.slice(1))
-      e.push(
-        w.set(
-          folded,
-          this.combine(all, () => this.get(part)),
-        ),
-      );
     for (const distance of [8, 4]) {
       const swapped = (): Code =>
         w.op(

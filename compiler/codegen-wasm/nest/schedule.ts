@@ -1,13 +1,14 @@
 import { estimateDim } from "../../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel, reductionsOf } from "../../kernels/kernel.ts";
 import type { SizeEstimate } from "../../kernels/scheduling.ts";
-import { type Expr, isWideType } from "../../loops/expr.ts";
+import { type Expr, isWideType, type LoadExpr } from "../../loops/expr.ts";
 import { type Index, strideOf, type Variable } from "../../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import { TERM_COST } from "../family.ts";
 import { LANES } from "../instructions.ts";
 import { vectorSteps } from "../loops.ts";
+import { localVariant } from "./locality.ts";
 
 /** How a kernel runs as plain loops. At most one of the two lists of steps has vectors; they are for its last loop. */
 export interface NestSchedule {
@@ -20,10 +21,22 @@ export interface NestSchedule {
   readonly vectorCost?: number;
   /** What each point costs beside its expressions: the multiply-add of a product. */
   readonly termCost: number;
+  /** What each row costs if its inner loop is in lanes, which must then be combined. */
+  readonly joiningCost: number;
+  /** Set if the last outer loop runs inside the inner one, with its totals in the work space. */
+  readonly streamed?: boolean;
+  /** Set if the last two outer loops run in tiles: the loads whose tiles are transposed into the work space first. */
+  readonly transposed?: readonly LoadExpr[];
 }
 
 // Costs, in about the time of one vector instruction.
-const COST = { call: 25, strided: 5, irregular: 12, acrossLanes: 12, loop: 2 };
+const COST = { call: 25, strided: 5, distant: 6, irregular: 12, acrossLanes: 12, extremeAcrossLanes: 80, loop: 2 };
+
+// From this stride on, each lane is in a cache line of its own.
+const DISTANT_STRIDE = 16;
+
+// The share of its time that a nest still takes once it reads memory in order.
+const IN_ORDER = 0.7;
 
 // Four vectors at a time hide the latency of an accumulator or a polynomial. A long body hides it by itself.
 const partsFor = (cost: number): number => (cost <= 60 ? 4 : cost <= 120 ? 2 : 1);
@@ -32,7 +45,9 @@ export const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : 
 
 function accessCost(index: Index, variable: Variable): number {
   const stride = strideOf(index, variable);
-  return stride === undefined ? COST.irregular : stride === 0 || stride === 1 ? 1 : COST.strided;
+  if (stride === undefined) return COST.irregular;
+  if (stride === 0 || stride === 1) return 1;
+  return Math.abs(estimateDim(stride)) < DISTANT_STRIDE ? COST.strided : COST.distant;
 }
 
 /** The cost of the work that is repeated for each step of `variable`: on scalars, or on one vector. */
@@ -68,7 +83,7 @@ export function isWideAlong(kernel: Kernel, variable: Variable): boolean {
   return [...results, ...varying].some(({ type }) => isWideType(type));
 }
 
-/** Scalar loops, and each loop that can be in lanes, from the innermost out. */
+/** Scalar loops, and each loop that can be in lanes, from the innermost out. Then their variants for the cache. */
 export function nestCandidates(kernel: Kernel): NestSchedule[] {
   const { stores } = kernel;
   const collides = kernel.kind === "scatter";
@@ -85,7 +100,12 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
   const scalarCost = repeated.reduce((sum, expr) => sum + costOf(expr), repeatedStores.length + COST.loop);
 
   const termCost = kernel.kind === "product" ? TERM_COST : 0;
-  const scalar: NestSchedule = { outer, inner, outerSteps: [1], innerSteps: [1], scalarCost, termCost };
+  // The exact `min` and `max` of floats are long chains of instructions, and the next sweep waits for them.
+  const hasExtreme = reductionsOf(kernel).some(
+    ({ reducer, body }) => body.type === "f32" && (reducer === "min" || reducer === "max"),
+  );
+  const joiningCost = hasExtreme ? COST.extremeAcrossLanes : COST.acrossLanes;
+  const scalar: NestSchedule = { outer, inner, outerSteps: [1], innerSteps: [1], scalarCost, termCost, joiningCost };
 
   const inLanes = (loop: Loop): NestSchedule | [] => {
     const { variable } = loop;
@@ -101,7 +121,8 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
       ? { ...scalar, vectorCost, inner: movedLast(inner), innerSteps: steps }
       : { ...scalar, vectorCost, outer: movedLast(outer), outerSteps: steps };
   };
-  return [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
+  const plain = [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
+  return [...plain, ...plain.flatMap((schedule) => localVariant(kernel, schedule))];
 }
 
 function costOfPoint(schedule: NestSchedule, sizeOf: SizeEstimate): number {
@@ -115,17 +136,20 @@ function costOfPoint(schedule: NestSchedule, sizeOf: SizeEstimate): number {
   const vectors = Math.floor(extent / LANES) * (vectorCost + (COST.loop * LANES) / step);
   // An estimate says nothing of the remainder.
   const tail = typeof loop.extent === "number" ? (extent % LANES) * scalarCost : 0;
-  const joiningLanes = isInner ? COST.acrossLanes / Math.max(sizeOf(tripCount(inner)), 1) : 0;
+  const joiningLanes = isInner ? schedule.joiningCost / Math.max(sizeOf(tripCount(inner)), 1) : 0;
   return (vectors + tail) / extent + joiningLanes;
 }
 
 export function nestCost(schedule: NestSchedule, sizeOf: SizeEstimate): number {
   const points = Math.max(sizeOf(tripCount([...schedule.outer, ...schedule.inner])), 1);
-  return points * (costOfPoint(schedule, sizeOf) + schedule.termCost);
+  const share = schedule.streamed || schedule.transposed ? IN_ORDER : 1;
+  return points * (share * costOfPoint(schedule, sizeOf) + schedule.termCost);
 }
 
-export function describeNest({ outer, inner, outerSteps, innerSteps }: NestSchedule): string {
+export function describeNest({ outer, inner, outerSteps, innerSteps, streamed, transposed }: NestSchedule): string {
   const list = (loops: readonly Loop[], [step]: readonly number[]): string =>
     loops.map(({ extent }) => extent).join(" × ") + (step > 1 ? ` (${step} at a time)` : "");
-  return `loops ${list(outer, outerSteps) || "none"}${inner.length > 0 ? `, along ${list(inner, innerSteps)}` : ""}`;
+  const along = inner.length > 0 ? `, along ${list(inner, innerSteps)}` : "";
+  const variant = streamed ? ", streamed by rows" : transposed ? ", in transposed tiles" : "";
+  return `loops ${list(outer, outerSteps) || "none"}${along}${variant}`;
 }

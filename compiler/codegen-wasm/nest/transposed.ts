@@ -1,0 +1,112 @@
+import { bytesPerElement } from "../../../runtime/arrays.ts";
+import { range } from "../../ir/types.ts";
+import type { Kernel } from "../../kernels/kernel.ts";
+import { DTYPE_OF, type Expr, type LoadExpr } from "../../loops/expr.ts";
+import { addIndex, atomIndex, scaleIndex } from "../../loops/index-math.ts";
+import type { Loop } from "../../loops/loops.ts";
+import { emitStore } from "../accesses.ts";
+import type { Emitter } from "../emitter.ts";
+import { type Get, LANES } from "../instructions.ts";
+import { emitBlocks, emitLoop, emitLoops, type LoopRange, vectorSteps } from "../loops.ts";
+import { anywhere, emitShared } from "../sharing.ts";
+import type { NestSchedule } from "./schedule.ts";
+import { emitUnrolled, rangeOf } from "./unroll.ts";
+
+// A map that writes along rows and reads down columns, a tile at a time. Each such operand is first transposed into the work
+// space, so that the map and its operands all go through memory in order. Read in place, a column takes a cache line for each
+// element, and at a stride of a power of two those lines evict each other before the next column can use them.
+
+// 16 KB of floats, which stay in L1.
+const TILE = { rows: 64, columns: 64 };
+
+// The spare vector keeps the rows of a tile out of each other's cache sets.
+const PITCH = TILE.columns + LANES;
+
+/** The columns of the 4 × 4 matrix that has the rows `vectors`. */
+function transposeVectors(e: Emitter, [a, b, c, d]: readonly Get[]): Get[] {
+  const shuffle = (x: Get, y: Get, lanes: readonly number[]): Get => {
+    const local = e.local("v128");
+    const bytes = lanes.flatMap((lane) => range(4 * lane, 4 * lane + 4));
+    e.push(e.w.set(local, e.w.op("i8x16.shuffle", x(), y(), bytes)));
+    return () => e.w.get(local);
+  };
+  return [0, 2].flatMap((lane) => {
+    const interleaved = [lane, lane + 4, lane + 1, lane + 5];
+    const left = shuffle(a, b, interleaved);
+    const right = shuffle(c, d, interleaved);
+    return [shuffle(left, right, [0, 1, 4, 5]), shuffle(left, right, [2, 3, 6, 7])];
+  });
+}
+
+/** A loop, and the part of it that one tile covers. */
+interface Side {
+  readonly loop: Loop;
+  readonly subrange: LoopRange | undefined;
+}
+
+/** Copies a tile of `source` to `address`. Returns the load that reads the copy. */
+function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: Side, columns: Side): Expr {
+  const { k, w } = e;
+  // A bool is copied as a word, like any narrow integer.
+  const value = source.type === "bool" ? k.convert(source, "i32") : source;
+  const dtype = DTYPE_OF[value.type];
+  const bytes = bytesPerElement(dtype);
+  const startOf = ({ loop, subrange }: Side): Expr => rangeOf(e, loop, subrange).start;
+  const buffer = e.bufferAt(dtype, k.sub(address, k.mul(k.add(k.mul(startOf(rows), PITCH), startOf(columns)), bytes)));
+  const index = addIndex(scaleIndex(atomIndex(rows.loop.variable), PITCH), atomIndex(columns.loop.variable));
+  const atColumn = <T>(column: Expr, body: () => T): T => e.at(columns.loop.variable, column, 0, body);
+
+  const copy = (counters: readonly Expr[]): void => {
+    if (!e.lanes) {
+      for (const column of counters) atColumn(column, () => emitStore(e, { buffer, index, value }));
+      return;
+    }
+    const loaded = counters.map((column) => atColumn(column, () => e.vector(value)));
+    const corner = atColumn(counters[0], () => e.value(e.address(buffer, index, "first")));
+    for (const part of range(0, e.parts)) {
+      const vectors = loaded.map((held) => () => held.get(part));
+      for (const [row, vector] of transposeVectors(e, vectors).entries())
+        e.push(w.access("v128.store", corner.get(0), (part * LANES + row) * PITCH * bytes, vector()));
+    }
+  };
+  const copyColumns = (counters: readonly Expr[]): void => {
+    const steps = bytes === 4 && counters.length === LANES ? vectorSteps(1) : [1];
+    emitLoop(e, rows.loop, steps, () => copy(counters), rows.subrange);
+  };
+  emitUnrolled(e, columns.loop, LANES, copyColumns, columns.subrange);
+  const copied = k.load(buffer, index);
+  return source.type === "bool" ? k.compare("ne", copied, 0) : copied;
+}
+
+/** Emits a map in tiles of its last two loops. Returns the bytes that it needs at `work`. */
+export function emitTransposed(e: Emitter, { stores }: Kernel, schedule: NestSchedule, work: Expr): number {
+  const { outer, outerSteps, transposed = [] } = schedule;
+  const batch = outer.slice(0, -2);
+  const [rowLoop, columnLoop] = outer.slice(-2);
+  const tileBytes = TILE.rows * PITCH * 8;
+  const storeAll = (): void => {
+    for (const store of stores) emitStore(e, store);
+  };
+  const emitTile = (rows: Side, columns: Side): void => {
+    const copies = transposed.map((load, i) => copyTile(e, load, e.k.add(work, i * tileBytes), rows, columns));
+    const emitRow = (): void => emitLoop(e, columnLoop, outerSteps, storeAll, columns.subrange);
+    e.replacing(new Map(transposed.map((load, i) => [load, copies[i]])), () =>
+      emitLoop(e, rowLoop, [1], emitRow, rows.subrange),
+    );
+  };
+  const shared = [
+    ...anywhere(batch),
+    { extent: rowLoop.extent, step: TILE.rows },
+    { extent: columnLoop.extent, step: TILE.columns },
+  ];
+  emitShared(e, shared, (subranges) => {
+    const forEachSide = (loop: Loop, size: number, body: (side: Side) => void): void =>
+      emitBlocks(e, loop.extent, size, (subrange) => body({ loop, subrange }), subranges[outer.indexOf(loop)]);
+    const emitTiles = (): void =>
+      forEachSide(rowLoop, TILE.rows, (rows) =>
+        forEachSide(columnLoop, TILE.columns, (columns) => emitTile(rows, columns)),
+      );
+    emitLoops(e, batch, emitTiles, subranges);
+  });
+  return transposed.length * tileBytes;
+}
