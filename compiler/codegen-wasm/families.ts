@@ -1,6 +1,7 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
 import { type Choice, chooseSchedule } from "../kernels/scheduling.ts";
 import { attention } from "./attention/index.ts";
+import { byteDepthwise } from "./byte-depthwise/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import type { WasmFamily } from "./family.ts";
 import { nest } from "./nest/index.ts";
@@ -18,6 +19,7 @@ export const WASM_FAMILIES: readonly WasmFamily[] = [
   attention,
   product,
   depthwise,
+  byteDepthwise,
   planar,
   winograd,
   quantized,

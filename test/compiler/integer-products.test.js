@@ -75,6 +75,19 @@ test.each([
   expectExact((x) => f(x, np.array(100, { dtype })), args.slice(0, 1));
 });
 
+test.each([
+  { dtype: "uint8", channels: 16, window: [3, 3], strides: [1, 1] },
+  { dtype: "int8", channels: 21, window: [2, 5], strides: [1, 2] },
+  { dtype: "uint8", channels: 530, window: [3, 1], strides: [2, 1], rhsDilation: [2, 1] },
+])("a depthwise convolution of bytes: %j", ({ dtype, channels, window, strides, rhsDilation }) => {
+  const weights = [integers("uint8", [...window, 1, channels], 1), integers("uint8", [channels], 4)];
+  const options = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"], featureGroupCount: channels, rhsDilation };
+  const f = (x, zero) => lax.convGeneralDilated(centred(x, zero), centred(...weights), strides, "SAME", options);
+  const args = [integers(dtype, [2, 7, 9, channels], 2), integers(dtype, [], 3)];
+  expect(kernelsOf(f, args)).toContain("depthwise bytes");
+  expectExact(f, args, [spec(dtype, ["n", "h", "w", channels]), spec(dtype, [])]);
+});
+
 test("rows whose zero point is of another dtype, or their own, are not taken for bytes", () => {
   const weights = integers("int8", [40, 17], 1).astype("int32");
   const f = (x, zero) => centred(x, zero).matmul(weights);

@@ -36,6 +36,14 @@ const CASES = {
     (a, b) => a.astype("int32").matmul(b.astype("int32")),
     [integers([7, 21], "int8"), integers([21, 11], "int8", 2)],
   ],
+  "depthwise convolution of bytes": [
+    (x) =>
+      lax.convGeneralDilated(x.astype("int32"), integers([3, 3, 1, 9], "int8", 2).astype("int32"), [1, 1], "SAME", {
+        featureGroupCount: 9,
+        dimensionNumbers: ["NHWC", "HWIO", "NHWC"],
+      }),
+    [integers([2, 5, 7, 9], "int8")],
+  ],
   convolution: [(x) => lax.conv(x, filters, [1, 1], "SAME"), [floats([2, 5, 7, 9])], { fastMath: true }],
   "depthwise convolution": [depthwise, [floats([2, 5, 11, 6])]],
   "depthwise convolution, channels first": [
