@@ -1,4 +1,6 @@
 // A fast hash, for the names of weights and the checksums of the cache. It is not cryptographic.
+// `hashBytes` cannot serve: weights with one name are taken to be equal, for which its 32 bits are too few. Nor can this
+// replace that, whose values are in weights files.
 
 const rotate = (word: number, bits: number): number => (word << bits) | (word >>> (32 - bits));
 

@@ -45,10 +45,12 @@ export const isDataFormula = (size: Size): boolean => dataSizesInFormula(size).l
 export const isDataCondition = ({ left, right }: Condition): boolean => dependsOnData(left) || dependsOnData(right);
 
 /** The sizes in the attributes of `op`, and in the types of its operands and results. */
-export const dimsOf = ({ attributes, inputs, results }: Operation): Dim[] => [
-  ...dimsIn(attributes),
-  ...[...inputs, ...results].flatMap(({ type }) => type.shape),
-];
+export function dimsOf({ attributes, inputs, results }: Operation): Dim[] {
+  const dims: Dim[] = dimsIn(attributes);
+  for (const { type } of inputs) dims.push(...type.shape);
+  for (const { type } of results) dims.push(...type.shape);
+  return dims;
+}
 
 /** Whether `op`, or an op in its regions, mentions a data size. */
 export const usesDataSizes = (op: Operation): boolean =>
@@ -117,7 +119,8 @@ export function refuseDataSizes(graph: Graph, reason: string): void {
 export function checkSizeScopes(graph: Graph): void {
   if (!bindsSizes(graph)) return;
   function check(dims: readonly Dim[], known: ReadonlySet<string>, use: string, { location }: Origin): void {
-    const stray = dims.flatMap(dataSizesOf).find((name) => !known.has(name));
+    const isStray = (name: string): boolean => !known.has(name);
+    const stray = dataSizesOf(dims.find((dim) => dataSizesOf(dim).some(isStray)) ?? 0).find(isStray);
     if (stray === undefined) return;
     const binder = findBinding(graph, stray);
     if (!binder) fail("leaked-tracer", "A symbolic size was used after the trace that it belongs to had ended.");

@@ -2,6 +2,7 @@ import type { Size } from "../../runtime/manifest.ts";
 import { evaluateSize } from "../../runtime/sizes.ts";
 import { checkLimit, LIMITS } from "./limits.ts";
 import { fail } from "./location.ts";
+import { memoized, obtain } from "./maps.ts";
 
 /** A size: a number, or an expression over named sizes. Equal expressions are one object, so `===` compares them. */
 export type Dim = number | SymbolicDim;
@@ -158,9 +159,29 @@ const mayBeNegative = (size: Size): boolean =>
     ? size[0] === "log" || operandsOf(size).some(mayBeNegative)
     : typeof size === "number" && size < 0;
 
+/** `f`, worked out once for each pair of sizes, of which one must be symbolic. Its operands must commute. A model repeats a few such pairs at every op. */
+function memoizedPairs(f: (a: Dim, b: Dim) => Dim): (a: Dim, b: Dim) => Dim {
+  const resultsWith = memoized((_: SymbolicDim) => new Map<Dim, Dim>());
+  return (a, b) =>
+    typeof a === "number"
+      ? obtain(resultsWith(b as SymbolicDim), a, () => f(a, b))
+      : obtain(resultsWith(a), b, () => f(a, b));
+}
+
+const addSymbolic = memoizedPairs((a, b) => fromTerms([...termsOf(a), ...termsOf(b)]));
+
+const mulTerms = (x: Term, y: Term): Term => ({
+  coefficient: x.coefficient * y.coefficient,
+  factors: [...x.factors, ...y.factors].sort((p, q) => compareText(p.text, q.text)),
+});
+
+const mulSymbolic = memoizedPairs((a, b) =>
+  fromTerms(termsOf(a).flatMap((x) => termsOf(b).map((y) => mulTerms(x, y)))),
+);
+
 export function addDims(a: Dim, b: Dim): Dim {
   if (typeof a === "number" && typeof b === "number") return a + b;
-  return a === 0 ? b : b === 0 ? a : fromTerms([...termsOf(a), ...termsOf(b)]);
+  return a === 0 ? b : b === 0 ? a : addSymbolic(a, b);
 }
 
 export const subDims = (a: Dim, b: Dim): Dim => addDims(a, mulDims(b, -1));
@@ -168,11 +189,7 @@ export const subDims = (a: Dim, b: Dim): Dim => addDims(a, mulDims(b, -1));
 export function mulDims(a: Dim, b: Dim): Dim {
   if (typeof a === "number" && typeof b === "number") return a * b || 0;
   if (a === 1 || b === 1) return a === 1 ? b : a;
-  const times = (x: Term, y: Term): Term => ({
-    coefficient: x.coefficient * y.coefficient,
-    factors: [...x.factors, ...y.factors].sort((p, q) => compareText(p.text, q.text)),
-  });
-  return fromTerms(termsOf(a).flatMap((x) => termsOf(b).map((y) => times(x, y))));
+  return mulSymbolic(a, b);
 }
 
 export const productOf = (dims: readonly Dim[]): Dim => dims.reduce(mulDims, 1);
@@ -227,8 +244,9 @@ function factorLowerBound(factor: Factor): number {
 }
 
 /** A number that `dim` is never below, given that named sizes are not negative. */
-export function lowerBound(dim: Dim): number {
-  if (typeof dim === "number") return dim;
+export const lowerBound = (dim: Dim): number => (typeof dim === "number" ? dim : symbolicLowerBound(dim));
+
+const symbolicLowerBound = memoized((dim: SymbolicDim): number => {
   let bound = 0;
   for (const { coefficient, factors } of dim.terms) {
     const bounds = factors.map(factorLowerBound);
@@ -236,7 +254,7 @@ export function lowerBound(dim: Dim): number {
     bound += bounds.reduce((product, factor) => product * factor, coefficient);
   }
   return bound;
-}
+});
 
 export const provablyAtMost = (a: Dim, b: Dim): boolean => lowerBound(subDims(b, a)) >= 0;
 
@@ -344,12 +362,13 @@ function strideIn(dim: Dim): number {
 export const atTypicalSizes = (dim: Dim): number => substituteDim(dim, () => TYPICAL_SIZE) as number;
 
 /** A plausible value of `dim`, for choosing between schedules that are both right. A size with a large stride must be long. */
-export function estimateDim(dim: Dim): number {
-  if (typeof dim === "number") return dim;
+export const estimateDim = (dim: Dim): number => (typeof dim === "number" ? dim : estimateSymbolic(dim));
+
+const estimateSymbolic = memoized((dim: SymbolicDim): number => {
   const stride = strideIn(dim);
   if (stride <= LARGE_STRIDE) return atTypicalSizes(dim);
   return substituteDim(dim, () => (stride * TYPICAL_SIZE) / 4) as number;
-}
+});
 
 /** The form in which a manifest carries `dim`. */
 export const toSize = (dim: Dim): Size =>

@@ -19,7 +19,8 @@ export const isStatic = (shape: Shape): shape is readonly number[] => shape.ever
 /** Whether two lists of sizes or axes are the same, entry for entry. */
 export const sameShape = (a: Shape, b: Shape): boolean =>
   a === b || (a.length === b.length && a.every((dim, i) => dim === b[i]));
-export const sameType = (a: TensorType, b: TensorType): boolean => a.dtype === b.dtype && sameShape(a.shape, b.shape);
+export const sameType = (a: TensorType, b: TensorType): boolean =>
+  a === b || (a.dtype === b.dtype && sameShape(a.shape, b.shape));
 
 /** The whole numbers from `start` up to, but not including, `stop`. */
 export function range(start: number, stop: number): number[] {

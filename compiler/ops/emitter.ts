@@ -27,17 +27,24 @@ export interface Padding {
   readonly interior: readonly number[];
 }
 
-/** Whether inferring the types of `op` on `inputs` would give those that it has, and assume nothing about named sizes. */
-const keepsTypes = (op: Operation, inputs: readonly Value[]): boolean =>
-  inputs.length === op.inputs.length &&
-  inputs.every(({ type }, i) => sameType(type, op.inputs[i].type) && isStatic(type.shape)) &&
-  (op.attributes === NO_ATTRIBUTES || dimsIn(op.attributes).length === 0);
+/** Whether `inputs` have the types of those of `op`, so that it would give the same types on them. */
+function hasSameTypes(op: Operation, inputs: readonly Value[]): boolean {
+  if (inputs.length !== op.inputs.length) return false;
+  for (let i = 0; i < inputs.length; i++) if (!sameType(inputs[i].type, op.inputs[i].type)) return false;
+  return true;
+}
+
+/** Whether inferring the types of `op` assumes nothing about named sizes. */
+const needsNoConditions = ({ inputs, attributes }: Operation): boolean =>
+  inputs.every(({ type }) => isStatic(type.shape)) && (attributes === NO_ATTRIBUTES || dimsIn(attributes).length === 0);
 
 /** The vocabulary that rules and patterns write new ops in. It leaves out ops that would change nothing. */
 export class Emitter {
   readonly builder: GraphBuilder;
   /** Given to every op that is emitted. */
   origin: Origin = {};
+  /** The op that `rebuild` is at. The builder has the conditions of its graph already, so a copy needs no type inference. */
+  rebuilding: Operation | undefined;
 
   constructor(builder: GraphBuilder) {
     this.builder = builder;
@@ -73,7 +80,8 @@ export class Emitter {
     const { kind, attributes, regions } = op;
     if (regions.length > 0)
       return this.emit(kind, inputs, attributes, change ? regions.map((own) => change(own)) : regions);
-    return this.emit(kind, inputs, attributes, NO_REGIONS, keepsTypes(op, inputs) ? typesOf(op.results) : undefined);
+    const keepsTypes = hasSameTypes(op, inputs) && (op === this.rebuilding || needsNoConditions(op));
+    return this.emit(kind, inputs, attributes, NO_REGIONS, keepsTypes ? typesOf(op.results) : undefined);
   }
 
   op(kind: OpKind, inputs: readonly Operand[], attributes?: Attributes): Value {

@@ -1,13 +1,21 @@
 import { type Attributes, mapDims, Opaque } from "../ir/attributes.ts";
 import { formatCondition, substituteCondition } from "../ir/conditions.ts";
 import { allBoundSizes, bindsSizes } from "../ir/data-sizes.ts";
-import { type Dim, substituteDim } from "../ir/dim.ts";
+import { type Dim, namedDim, substituteDim } from "../ir/dim.ts";
 import { Graph, type Operation } from "../ir/graph.ts";
 import { fail } from "../ir/location.ts";
+import { obtain } from "../ir/maps.ts";
 import type { TensorType } from "../ir/types.ts";
 import { Emitter } from "./emitter.ts";
 import { newBuilder } from "./index.ts";
 import { splice } from "./walk.ts";
+
+/** Fixes the named `sizes` in a size, once for each. */
+function substitutionOf(sizes: ReadonlyMap<string, Dim>): (dim: Dim) => Dim {
+  const known = new Map<Dim, Dim>();
+  const substitute = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
+  return (dim) => obtain(known, dim, substitute);
+}
 
 /** A custom rule gives its graph on demand, in the sizes that it was traced with. */
 function specializeRule(attributes: Attributes, sizes: ReadonlyMap<string, Dim>): Attributes {
@@ -23,7 +31,7 @@ function specializeRule(attributes: Attributes, sizes: ReadonlyMap<string, Dim>)
 /** `graph` with the named sizes in `sizes` fixed. */
 export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph {
   if (sizes.size === 0) return graph;
-  const fix = (dim: Dim): Dim => substituteDim(dim, (name) => sizes.get(name));
+  const fix = substitutionOf(sizes);
   const fixType = ({ dtype, shape }: TensorType): TensorType => ({ dtype, shape: shape.map(fix) });
   const b = new Emitter(newBuilder(graph.name));
   for (const condition of graph.conditions) {
@@ -33,23 +41,21 @@ export function specialize(graph: Graph, sizes: ReadonlyMap<string, Dim>): Graph
   }
   const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(fixType(type), name));
   const results = splice(b, graph, parameters, (_, op, inputs) => {
-    const { attributes, regions } = specializeOperation(op, sizes);
+    const { attributes, regions } = specializeOperation(op, sizes, fix);
     return b.emit(op.kind, inputs, attributes, regions);
   });
   return new Graph({ ...b.builder.finalize(results, graph.signature), optimized: graph.optimized });
 }
 
 /** The attributes and regions of `op` with the named sizes in `sizes` fixed. */
-export const specializeOperation = (op: Operation, sizes: ReadonlyMap<string, Dim>) => ({
-  attributes: specializeRule(
-    mapDims(op.attributes, (dim) => substituteDim(dim, (name) => sizes.get(name))),
-    sizes,
-  ),
+export const specializeOperation = (op: Operation, sizes: ReadonlyMap<string, Dim>, fix = substitutionOf(sizes)) => ({
+  attributes: specializeRule(mapDims(op.attributes, fix), sizes),
   regions: op.regions.map((region) => specialize(region, sizes)),
 });
 
 /** `graph` with the data sizes that it binds renamed. `nameAt` is given the position of each among them. */
 export function renameDataSizes(graph: Graph, nameAt: (position: number) => Dim): Graph {
   if (!bindsSizes(graph)) return graph;
-  return specialize(graph, new Map(allBoundSizes(graph).map((name, i) => [name, nameAt(i)])));
+  const renamed = new Map(allBoundSizes(graph).map((name, i) => [name, nameAt(i)]));
+  return [...renamed].every(([name, size]) => size === namedDim(name)) ? graph : specialize(graph, renamed);
 }

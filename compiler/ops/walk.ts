@@ -73,7 +73,10 @@ export function remake(
 export function rebuild(graph: Graph, rewrite: Rewrite, emitter?: Emitter): Graph {
   const body = (b: Emitter): Value[] => {
     const parameters = graph.parameters.map(({ type, name }) => b.builder.addParameter(type, name));
-    return splice(b, graph, parameters, rewrite);
+    return splice(b, graph, parameters, (_, op, inputs) => {
+      b.rebuilding = op;
+      return rewrite(b, op, inputs);
+    });
   };
   return remake(graph, body, emitter);
 }

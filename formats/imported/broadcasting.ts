@@ -8,7 +8,7 @@ import {
   type SymbolicDim,
   subDims,
 } from "../../compiler/ir/dim.ts";
-import { range, type Shape } from "../../compiler/ir/types.ts";
+import { isStatic, range, type Shape } from "../../compiler/ir/types.ts";
 import { assumesNoBroadcast, typicalValue } from "../../compiler/tracing/guards.ts";
 import { checkShape } from "../../library/core/arguments.ts";
 import { currentTrace } from "../../library/core/dispatch.ts";
@@ -81,7 +81,7 @@ function resized(x: Tensor, axis: number, size: Dim): Tensor {
 /** `operands`, fit to be broadcast. `labels` has a list for each, and axes with the same label meet. */
 function broadcastByLabel<Label>(operands: readonly Tensor[], labels: readonly (readonly Label[])[]): Tensor[] {
   const results = [...operands];
-  if (!currentTrace()) return results;
+  if (!currentTrace() || operands.every(({ type }) => isStatic(type.shape))) return results;
   for (const label of new Set(labels.flat())) {
     const places = labels.flatMap((own, operand) =>
       own.flatMap((each, axis) => (each === label ? { operand, axis } : [])),

@@ -22,11 +22,11 @@ const isPlain = (x: Element): x is Scalar => typeof x === "number" || typeof x =
 const isSymbolic = (attribute: unknown): boolean =>
   Array.isArray(attribute) && attribute.some((entry) => typeof entry === "object");
 
+const elementsIn = (data: ArrayLike<Scalar>): Element[] =>
+  Array.from(data, (x) => (typeof x === "bigint" && Number.isSafeInteger(Number(x)) ? Number(x) : x));
+
 /** The elements of a tensor that has them. */
-export const plainElements = (tensor: Tensor): Element[] =>
-  Array.from(dataOf(tensor).data as ArrayLike<Scalar>, (x) =>
-    typeof x === "bigint" && Number.isSafeInteger(Number(x)) ? Number(x) : x,
-  );
+export const plainElements = (tensor: Tensor): Element[] => elementsIn(dataOf(tensor).data);
 
 const tensorFrom = (dtype: DType, shape: readonly Dim[], values: readonly Element[]): Tensor =>
   tensorOf({ dtype, shape: shape as number[], data: elementsOf(dtype, values as Scalar[]) });
@@ -48,6 +48,7 @@ function moved(op: Operation, operands: readonly (readonly Element[])[], count: 
 function elementwise(op: Operation, operands: readonly (readonly Element[])[]): Element[] {
   const { type } = op.results[0];
   const spread = op.inputs.map((input, i) => {
+    if (operands[i].length === sizeOf(type)) return operands[i];
     const positions = tensorFrom("int32", input.type.shape, range(0, operands[i].length));
     const [wide] = eager.apply("broadcast", [positions], { attributes: { shape: type.shape } });
     return plainElements(wide).map((position) => operands[i][position as number]);
@@ -68,8 +69,11 @@ function elementwise(op: Operation, operands: readonly (readonly Element[])[]): 
 function fold(op: Operation, operands: readonly (readonly Element[])[]): readonly Element[] | undefined {
   const { kind, traits, attributes, inputs } = op;
   if (kind === "dim") return [attributes.size as Dim];
+  const data = attributes.data as ArrayLike<Scalar>;
+  if (traits.literal && data.length === sizeOf(op.results[0].type)) return elementsIn(data);
   if (kind === "check_numerics") return operands[0];
   if (Object.values(attributes).some(isSymbolic)) return undefined;
+  if (kind === "reshape") return operands[0];
   if (operands.every((elements) => elements.every(isPlain))) {
     return run(
       op,

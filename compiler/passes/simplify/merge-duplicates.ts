@@ -1,6 +1,7 @@
 import type { TypedArray } from "../../../runtime/arrays.ts";
+import type { Attributes } from "../../ir/attributes.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { obtain } from "../../ir/maps.ts";
+import { memoized, obtain } from "../../ir/maps.ts";
 import { hasEffect } from "../../ir/operations.ts";
 import { formatAttributes, INLINE_LIMIT } from "../../ir/text/printer.ts";
 import { formatType } from "../../ir/types.ts";
@@ -13,12 +14,20 @@ function numbering(): (object: object) => number {
   return (object) => obtain(numbers, object, next);
 }
 
+/** The text of `attributes`, without any `data` that is too large to compare. Passes hand the same object on, so it is made once. */
+const describeAttributes = memoized((attributes: Attributes): string => {
+  const { data, ...others } = attributes as { data?: TypedArray };
+  const isInline = data && data.length <= INLINE_LIMIT;
+  return (
+    formatAttributes(others) + (isInline ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength).join() : "")
+  );
+});
+
 /** Text that is equal for two ops only if they do the same to their inputs. */
 function describe(op: Operation, identityOf: (data: TypedArray) => number): string {
-  if (op.regions.length === 0 && Object.keys(op.attributes).length === 0) return `${op.kind}:`;
-  const { data, ...attributes } = op.attributes as { data?: TypedArray };
-  const bytes = data && new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  const payload = !data ? "" : data.length > INLINE_LIMIT ? `@${identityOf(data)}` : bytes?.join();
+  const { data } = op.attributes as { data?: TypedArray };
+  const own =
+    op.kind + describeAttributes(op.attributes) + (data && data.length > INLINE_LIMIT ? `@${identityOf(data)}` : "");
   const regions = op.regions.map((region) => {
     const numberOf = numbering();
     const parameters = region.parameters.map((value) => `${numberOf(value)}${formatType(value.type)}`);
@@ -27,7 +36,7 @@ function describe(op: Operation, identityOf: (data: TypedArray) => number): stri
     );
     return `<${parameters}|${body}|${region.results.map(numberOf)}>`;
   });
-  return `${op.kind}${formatAttributes(attributes)}${payload}${regions}:`;
+  return `${own}${regions}:`;
 }
 
 /** Common subexpression elimination. Effects are never merged. */
