@@ -34,7 +34,8 @@ export function noteNatural(size: Dim): Dim {
 /** Whether `size` is known not to be negative. */
 export function isNatural(size: Dim): boolean {
   if (typeof size === "number") return size >= 0;
-  return lowerBound(size) >= 0 || [...naturals].some((natural) => lowerBound(subDims(size, natural)) >= 0);
+  if (naturals.has(size) || lowerBound(size) >= 0) return true;
+  return [...naturals].some((natural) => lowerBound(subDims(size, natural)) >= 0);
 }
 
 const atMost = (a: Dim, b: Dim): boolean => isNatural(subDims(b, a));

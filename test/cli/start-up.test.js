@@ -48,6 +48,20 @@ test("the library loads Binaryen, and neither ts-morph nor the formats", async (
   expect((await script(`import ${built("library/index.js")};`)).parts).toEqual(["binaryen"]);
 });
 
+test("the library is a few dozen modules", async () => {
+  await script(`import ${built("library/index.js")};`);
+  expect(readFileSync(join(folder, "loaded.txt"), "utf8").split("\n").length).toBeLessThan(80);
+});
+
+test("its bundle keeps the names of the source, and is the only copy", async () => {
+  const { stdout } = await script(`import * as library from ${built("library/index.js")};
+    import { Tensor } from ${built("library/core/tensor.js")};
+    const names = (functions) => Object.values(functions).flatMap((f) => f?.name ?? []).sort();
+    console.log(JSON.stringify([Tensor === library.Tensor, Tensor.name, names(library.np)]));`);
+  const names = Object.values(np).flatMap((f) => f?.name ?? []);
+  expect(JSON.parse(stdout)).toEqual([true, "Tensor", names.sort()]);
+});
+
 test.each(["io", "onnx", "node"])("tracefuse/%s gives tensors that can compile", async (entry) => {
   expect((await script(`import ${built(`formats/${entry}.js`)};`)).parts).toEqual(["binaryen", "formats"]);
 });
