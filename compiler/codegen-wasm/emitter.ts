@@ -19,6 +19,7 @@ import {
   uniformShiftCode,
   vectorCode,
 } from "./instructions.ts";
+import { saturateByAdding } from "./saturation.ts";
 import type { Piece } from "./sharing.ts";
 
 /** A list of statements, such as the body of a loop, with the values that it has worked out. */
@@ -341,7 +342,8 @@ export class Emitter {
       const [vector, count] = [this.vector(a), this.value(b)];
       return this.hold(to, true, [vector, count], (part) => uniformShiftCode(w, step, vector.get(part), count.get(0)));
     }
-    const cheaper = to === "f32" && (op === "min" || op === "max") && boundByConstant(k, op, a, b);
+    const bounds = op === "min" || op === "max";
+    const cheaper = bounds && (to === "f32" ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
     if (cheaper) return this.value(cheaper);
     if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
       return this.#simple({ ...step, op: "and" }, [a, b]);

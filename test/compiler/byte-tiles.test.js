@@ -46,7 +46,7 @@ function layerOf(depth, dtype = "uint8") {
 /** The relaxed dot product in plain SIMD. It reads `second` by `sign`, and may saturate each pair of products. */
 const emulated = (sign, saturates) =>
   function (first, second, sums) {
-    const name = "emulated_dot";
+    const name = `emulated_dot_${saturates}`;
     if (!this.has(name)) {
       this.defineTyped(name, ["v128", "v128", "v128"], "v128", ([a, b, c], local) => {
         const [low, high] = [local("v128"), local("v128")];
@@ -97,6 +97,26 @@ test.each(["u", "s"])("the dot product is used where it is exact (%s)", (sign) =
   });
   const { got, wanted, inputs } = layerOf(64);
   for (const input of inputs.slice(0, 3)) expect(got(input)).not.toEqual(wanted(input));
+});
+
+test.each(["u", "s"])("a tile is exact while its compiler is less so than the probe's (%s)", (sign) => {
+  vi.spyOn(WasmModule.prototype, "choosesRelaxed").mockReturnValue(true);
+  const defineTyped = WasmModule.prototype.defineTyped;
+  const defining = [];
+  vi.spyOn(WasmModule.prototype, "defineTyped").mockImplementation(function (name, ...rest) {
+    defining.push(name);
+    defineTyped.call(this, name, ...rest);
+    defining.pop();
+  });
+  const probes = [];
+  vi.spyOn(WasmModule.prototype, "addByteProducts").mockImplementation(function (...operands) {
+    const inProbe = defining.includes("second_operand_extreme");
+    probes.push(inProbe);
+    return emulated(sign, !inProbe).apply(this, operands);
+  });
+  const { got, wanted, inputs } = layerOf(64);
+  for (const input of inputs) expect(got(input)).toEqual(wanted(input));
+  expect(probes).toContain(true);
 });
 
 test("an artefact gives the same sums with this host's relaxed SIMD and without", async () => {

@@ -105,3 +105,15 @@ test("a factor that may not fit int16 is not cut short, even beside a like produ
   const both = jit((a) => [short, long].map((weights) => a.astype("int32").matmul(weights)))(x);
   expect(both[1].data()).toEqual(jit((a) => a.astype("int32").matmul(long), { target: "interpreter" })(x).data());
 });
+
+test.each([
+  ["uint8", 0],
+  ["uint8", 101],
+  ["int8", -128],
+  ["int8", 7],
+  ["int16", 300],
+])("rounding to %s with the zero point %i saturates, and takes ties to even", (dtype, zero) => {
+  const edges = [NaN, Infinity, -Infinity, 3e9, -3e9, 2 ** 23 + 1, -0, 0.49999997, 32467.5, -33068.5];
+  const x = np.array(Float32Array.from({ length: 1600 }, (_, i) => edges[i] ?? (i - 800) / 2));
+  expectExact((steps) => steps.round().add(zero).astype(dtype), [x]);
+});

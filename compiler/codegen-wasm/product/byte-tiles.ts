@@ -33,22 +33,22 @@ const plus = (w: WasmModule, base: Local, count: Local, bytes: number): Code =>
   w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.i32(bytes)));
 
 /**
- * `second_operand_bias(byte)`, called with 0x80, gives what to take off a byte in 0…255 so that the host multiplies it
- * exactly: 0 if it reads the second operand as unsigned, as x64 with VNNI does, and 128 if as signed, as arm64 does. It gives
- * -1 if pairs of products overflow int16. The byte is a parameter so that no compiler folds the test by its own rules.
+ * Whether the dot product, in the function that this code is in, is exact for a second operand whose `extreme` is 255 or -128.
+ * That comes from a parameter, so that no compiler folds the test by its own rules.
+ */
+function isExactUpTo(w: WasmModule, extreme: Local): Code {
+  const sums = w.addByteProducts(splat32(w, 0x80808080), w.op("i8x16.splat", w.get(extreme)), splat32(w, 0));
+  return w.op("i32.eq", w.op("i32x4.extract_lane", sums, 0), w.op("i32.mul", w.get(extreme), w.i32(4 * -128)));
+}
+
+/**
+ * `second_operand_extreme(255, -128)` gives the first if the host multiplies unsigned bytes exactly, as x64 with VNNI does, and
+ * the second if signed ones, as arm64 with `sdot` does. It gives 0 if pairs of products overflow int16.
  */
 function defineProbe(w: WasmModule): void {
-  w.defineTyped("second_operand_bias", ["i32"], "i32", ([byte]) => {
-    const lowest = (): Code => w.op("i8x16.splat", w.get(byte));
-    const gives = (second: Code, product: number): Code =>
-      w.op(
-        "i32x4.all_true",
-        w.op("i32x4.eq", w.addByteProducts(lowest(), second, splat32(w, 0)), splat32(w, 4 * product)),
-      );
-    const isUnsigned = gives(w.op("i8x16.splat", w.offset(byte, 127)), -128 * 255);
-    const isSigned = gives(lowest(), -128 * -128);
-    return [w.select(isUnsigned, w.i32(0), w.select(isSigned, w.i32(128), w.i32(-1)))];
-  });
+  w.defineTyped("second_operand_extreme", ["i32", "i32"], "i32", ([unsigned, signed]) => [
+    w.select(isExactUpTo(w, unsigned), w.get(unsigned), w.select(isExactUpTo(w, signed), w.get(signed), w.i32(0))),
+  ]);
 }
 
 /** Runs `body` with `row` at each of `rowCount` rows, which may be none. */
@@ -88,24 +88,25 @@ function defineWidening(w: WasmModule): void {
   });
 }
 
-/** `sum_rows(firstRow, rowCount, rowBytes, pairs, bias, offset)` takes `bias` off each byte, which leaves `x - offset`, and notes `Σ x`. */
+/** `sum_rows(firstRow, rowCount, rowBytes, pairs, bias, zero)` notes `Σ x` for each row, and takes `bias`, 0 or 128, off its bytes. */
 function defineSumming(w: WasmModule): void {
   w.define("sum_rows", 6, (parameters, local) => {
-    const [row, , , pairs, bias, offset] = parameters;
+    const [row, , , pairs, bias, zero] = parameters;
     const [at, end] = range(0, 2).map(() => local("i32"));
-    const [biases, ones, bytes, sum] = range(0, 4).map(() => local("v128"));
+    const [biases, bytes, sum] = range(0, 3).map(() => local("v128"));
+    const quadSums = w.op("i32x4.extadd_pairwise_i16x8_s", w.op("i16x8.extadd_pairwise_i8x16_u", w.get(bytes)));
     const step = [
-      w.set(bytes, w.op("v128.xor", w.access("v128.load", w.get(at), 0), w.get(biases))),
-      w.access("v128.store", w.get(at), 0, w.get(bytes)),
-      w.set(sum, w.op("i32x4.add", w.get(sum), w.addByteProducts(w.get(ones), w.get(bytes), splat32(w, 0)))),
+      w.set(bytes, w.access("v128.load", w.get(at), 0)),
+      w.access("v128.store", w.get(at), 0, w.op("v128.xor", w.get(bytes), w.get(biases))),
+      w.set(sum, w.op("i32x4.add", w.get(sum), quadSums)),
       advance(w, at, VECTOR_BYTES),
     ];
-    const total = range(0, LANES)
+    const ofBytes = range(0, LANES)
       .map((lane) => w.op("i32x4.extract_lane", w.get(sum), lane))
-      .reduce((a, b) => w.op("i32.add", a, b), w.op("i32.mul", rowLength(w, pairs), w.get(offset)));
+      .reduce((a, b) => w.op("i32.add", a, b));
+    const total = w.op("i32.sub", ofBytes, w.op("i32.mul", rowLength(w, pairs), w.get(zero)));
     return [
       w.set(biases, w.op("i8x16.splat", w.get(bias))),
-      w.set(ones, splat32(w, 0x01010101)),
       eachRow(w, parameters, [
         w.set(at, w.get(row)),
         w.set(end, w.op("i32.add", w.get(row), rowLength(w, pairs))),
@@ -153,9 +154,14 @@ function defineInterleaving(w: WasmModule): void {
   });
 }
 
-/** `tile_quads_N(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies N rows of bytes by an interleaved panel. */
+/**
+ * `tile_quads_N(firstRow, rowBytes, pairs, quads, result, resultBytes, extreme)` multiplies N rows of bytes by an interleaved panel.
+ *
+ * It repeats the probe, because an engine's compilers can disagree: on arm64, V8's optimising one is exact and its baseline
+ * one is not. Until the tile is optimised too, it takes the top bit of each byte apart from the rest, which is always exact.
+ */
 function defineTile(w: WasmModule, height: number): void {
-  w.define(`tile_quads_${height}`, 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
+  w.define(`tile_quads_${height}`, 7, ([firstRow, rowBytes, pairs, quads, result, resultBytes, extreme], local) => {
     const rows = range(0, height).map(() => local("i32"));
     const sums = rows.map(() => VECTORS.map(() => local("v128")));
     const codes = VECTORS.map(() => local("v128"));
@@ -169,11 +175,18 @@ function defineTile(w: WasmModule, height: number): void {
         w.set(sum, w.op("i32x4.sub", header(0, i), w.op("i32x4.mul", header(QUADS.zerosAt, i), w.get(factor)))),
       ),
     ];
-    const step = (n: number): Code[] => [
+    const addWhole = (code: Local, sum: Local): Code => w.addByteProducts(w.get(code), w.get(factor), w.get(sum));
+    const addInParts = (code: Local, sum: Local): Code => {
+      const low = w.op("v128.and", w.get(factor), splat32(w, 0x7f7f7f7f));
+      const top = w.addByteProducts(w.get(code), w.op("i8x16.shr_u", w.get(factor), w.i32(7)), splat32(w, 0));
+      const topValue = w.op("i32x4.splat", w.op("i32.and", w.get(extreme), w.i32(-128)));
+      return w.op("i32x4.add", w.addByteProducts(w.get(code), low, w.get(sum)), w.op("i32x4.mul", top, topValue));
+    };
+    const step = (n: number, add = addWhole): Code[] => [
       ...codes.map((code, i) => w.set(code, header(QUADS.headerBytes + n * QUADS.stepBytes, i))),
       ...rows.flatMap((row, r) => [
         w.set(factor, w.access("v128.load32_splat", w.get(row), 4 * n)),
-        ...sums[r].map((sum, i) => w.set(sum, w.addByteProducts(w.get(codes[i]), w.get(factor), w.get(sum)))),
+        ...sums[r].map((sum, i) => w.set(sum, add(codes[i], sum))),
       ]),
     ];
     const advanceAll = (count: number): Code[] => [
@@ -188,16 +201,26 @@ function defineTile(w: WasmModule, height: number): void {
     });
     const stopAfter = (count: Code): Code =>
       w.set(stop, w.op("i32.add", w.get(quads), w.op("i32.mul", count, w.i32(QUADS.stepBytes))));
-    return [
+    const sumBy = (loops: Code[]): Code[] => [
       ...rows.flatMap(startRow),
-      w.set(steps, w.op("i32.shr_u", w.offset(pairs, 1), w.i32(1))),
+      ...loops,
+      ...sums.flatMap((line, r) =>
+        line.map((sum, i) => w.access("v128.store", plus(w, result, resultBytes, r), i * VECTOR_BYTES, w.get(sum))),
+      ),
+    ];
+    const whole = [
       stopAfter(w.op("i32.and", w.get(steps), w.i32(-UNROLL))),
       unrolled,
       stopAfter(w.op("i32.and", w.get(steps), w.i32(UNROLL - 1))),
       w.while(below(w, quads, stop), [...step(0), ...advanceAll(1)]),
-      ...sums.flatMap((line, r) =>
-        line.map((sum, i) => w.access("v128.store", plus(w, result, resultBytes, r), i * VECTOR_BYTES, w.get(sum))),
-      ),
+    ];
+    const inParts = [
+      stopAfter(w.get(steps)),
+      w.while(below(w, quads, stop), [...step(0, addInParts), ...advanceAll(1)]),
+    ];
+    return [
+      w.set(steps, w.op("i32.shr_u", w.offset(pairs, 1), w.i32(1))),
+      w.if(isExactUpTo(w, extreme), sumBy(whole), sumBy(inParts)),
     ];
   });
 }
@@ -236,13 +259,16 @@ export function multiplyBytesFunction(w: WasmModule): string {
     for (const define of [defineProbe, defineSumming, defineInterleaving]) define(w);
     for (const height of [TILE.rows, TALL_ROWS]) defineTile(w, height);
 
-    const [tiledRows, bias, offset, firstRow, row, column, panel] = range(0, 7).map(() => local("i32"));
+    const [tiledRows, extreme, bias, offset, firstRow, row, column, panel] = range(0, 8).map(() => local("i32"));
     const after = (base: Local, count: Local, bytes: Local): Code =>
       w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.get(bytes)));
     const runTile = (height: number): Code[] => {
       const target = w.op("i32.add", after(result, row, resultBytes), w.op("i32.shl", w.get(column), w.i32(2)));
       const operands = [after(firstRow, row, rowBytes), ...[rowBytes, pairs, quads].map(w.get), target];
-      return [w.call(`tile_quads_${height}`, [...operands, w.get(resultBytes)]), advance(w, row, height)];
+      return [
+        w.call(`tile_quads_${height}`, [...operands, w.get(resultBytes), w.get(extreme)]),
+        advance(w, row, height),
+      ];
     };
     // Tiles of 6 rows, until 4 or 8 are left.
     const rowsLeft = (): Code => w.op("i32.sub", w.get(tiledRows), w.get(row));
@@ -258,11 +284,12 @@ export function multiplyBytesFunction(w: WasmModule): string {
     const inQuads = w.escapable((exitIf) => [
       w.set(tiledRows, w.op("i32.and", w.get(rowCount), w.i32(-TILE.rows))),
       exitIf(w.op("i32.eqz", w.get(tiledRows))),
-      w.set(bias, w.call("second_operand_bias", [w.i32(0x80)], "i32")),
-      exitIf(w.op("i32.lt_s", w.get(bias), w.i32(0))),
+      w.set(extreme, w.call("second_operand_extreme", [w.i32(255), w.i32(-128)], "i32")),
+      exitIf(w.op("i32.eqz", w.get(extreme))),
+      w.set(bias, w.select(w.op("i32.lt_s", w.get(extreme), w.i32(0)), w.i32(128), w.i32(0))),
       w.set(firstRow, firstPointer()),
       w.set(offset, w.op("i32.sub", w.get(bias), w.get(zero))),
-      w.call("sum_rows", [firstRow, tiledRows, rowBytes, pairs, bias, offset].map(w.get)),
+      w.call("sum_rows", [firstRow, tiledRows, rowBytes, pairs, bias, zero].map(w.get)),
       w.set(panel, w.get(panels)),
       w.doWhile(onePanel, below(w, column, columns)()),
       w.set(rows, w.op("i32.add", w.get(rows), w.op("i32.mul", tiles, w.get(tileBytes)))),

@@ -1,0 +1,30 @@
+import type { ExprBuilder } from "../loops/builder.ts";
+import type { Expr } from "../loops/expr.ts";
+
+// A float that has this added has no bits left for a fraction, so it is rounded, ties to even, and its low bits are that integer.
+const ROUNDER = { value: 1.5 * 2 ** 23, bits: 0x4b400000 };
+
+const LARGEST_BOUND = 2 ** 16;
+
+const isSmallInteger = (expr: Expr): expr is Expr & { op: "constant" } =>
+  expr.op === "constant" && Number.isInteger(expr.value) && Math.abs(expr.value) <= LARGEST_BOUND;
+
+/**
+ * A cheaper form of `op(a, b)`, if that is how a quantized activation ends: `max(min(int(nearest(x) + zero), high), low)`.
+ * On x64 the saturating conversion alone is seven instructions. Here x is clamped as a float, and one addition rounds and converts.
+ */
+export function saturateByAdding(k: ExprBuilder, op: "min" | "max", a: Expr, low: Expr): Expr | undefined {
+  if (op !== "max" || a.op !== "min" || a.type !== "i32") return undefined;
+  const [converted, high] = a.operands;
+  if (converted.op !== "convert" || converted.operands[0].type !== "f32") return undefined;
+  const [whole] = converted.operands;
+  const [rounded, zero] = whole.op === "add" ? whole.operands : [whole, k.constant("f32", 0)];
+  if (rounded.op !== "nearest" || !isSmallInteger(zero) || !isSmallInteger(low) || !isSmallInteger(high))
+    return undefined;
+  if (low.value > 0 || high.value < 0) return undefined;
+  const [x] = rounded.operands;
+  // `pmax` gives its first operand where the second is NaN. NaN must become 0, so a lower bound other than that needs a mask.
+  const clamped = k.binary("pmin", k.binary("pmax", low.value - zero.value, x), high.value - zero.value);
+  const result = k.sub(k.bitcast(k.add(clamped, ROUNDER.value), "i32"), ROUNDER.bits - zero.value);
+  return low.value === 0 ? result : k.select(k.compare("eq", x, x), result, 0);
+}
