@@ -111,7 +111,9 @@ function write(e: Emitter, buffer: Buffer, places: Places, value: Expr): void {
     return;
   }
   const held = e.vector(value);
-  for (const part of range(0, e.parts)) {
+  const parts = range(0, e.parts);
+  // V8's revectorizer joins two neighbouring stores, and the arithmetic behind them, only if the higher comes first.
+  for (const part of places.contiguous ? parts.reverse() : parts) {
     const get = (): Code => held.get(part);
     if (places.contiguous) e.push(storeVector(w, buffer.dtype, places.at(part * LANES), get));
     else e.push(...storeLanes(w, buffer.dtype, (lane) => places.at(part * LANES + lane), get));

@@ -97,7 +97,7 @@ const RIGGED_HOST = `import { createHash } from "node:crypto";
         memory = imports.env.memory;
         exports[name] = (scratch) => {
           probe(scratch);
-          now += chosen(name === "probe_pairs" ? 1 : 0) === wanted ? 0.1 : 0.3;
+          now += chosen(name === "probe_pairs" ? 5 : 4) === wanted ? 0.1 : 0.3;
         };
       }
       return { exports };
@@ -135,7 +135,7 @@ describe("every tile gives the same bits", () => {
       const call = (rows) => model.layers(noise(rows * ${DEPTH}), noise(32 * 26 * 26), noise(603 * 24)).map(({ data }) => data);
       call(1);
       const bits = digest([5, 11, 18, 37, 43].flatMap(call));
-      outcomes.push({ tiles: [chosen(0), chosen(1)], bits });
+      outcomes.push({ tiles: [chosen(4), chosen(5)], bits });
     }
     console.log(JSON.stringify(outcomes));`;
 
@@ -159,7 +159,7 @@ describe("every tile gives the same bits", () => {
       const call = (size) => square(np.array(noise(size * size), { shape: [size, size] })).data();
       call(64);
       const smallIsProbed = memory !== undefined;
-      const calls = [1, 2].map(() => ({ bits: digest([call(263)]), tile: chosen(0) }));
+      const calls = [1, 2].map(() => ({ bits: digest([call(263)]), tile: chosen(4) }));
       const x = noise(263 * 263);
       const exact = (i) => x.subarray(0, 263).reduce((sum, _, t) => sum + x[i - (i % 263) + t] * x[263 * t + (i % 263)], 0);
       const isRight = call(263).every((value, i) => i % 7 > 0 || Math.abs(value - exact(i)) < 1e-3);

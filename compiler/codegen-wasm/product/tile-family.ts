@@ -55,8 +55,8 @@ export const takesTileFamily = ({ kernels }: Program, rows: Dim): boolean =>
 
 const familyName = ({ pairs }: PanelForm): string => (pairs ? "multiply_family_pairs" : "multiply_family");
 
-/** The word of the memory that holds the number of the chosen shape. */
-const choiceWord = ({ pairs }: PanelForm): number => (pairs ? 1 : 0);
+/** The word of the memory that holds the number of the chosen shape. A load whose guard fails reads the first four. */
+const choiceWord = ({ pairs }: PanelForm): number => (pairs ? 5 : 4);
 
 /** Runs the code of the one of `cases` whose number `chosen` holds, or else that of the case 0. */
 const switchOn = (w: WasmModule, chosen: Local, cases: readonly Code[][]): Code[] =>
