@@ -2,7 +2,7 @@ import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { NARROW } from "./narrow-format.ts";
-import { multiplyFunction, TILE } from "./tiles.ts";
+import { multiplyFunction, storeVectors, TILE } from "./tiles.ts";
 
 // Multiplies rows of int16 by narrow panels of bytes with the relaxed dot product, which takes four terms in a lane where
 // `dot_i16x8_s` takes two. The rows x of a quantized model are bytes less a zero point, so some offset m makes them
@@ -207,9 +207,7 @@ function defineTile(w: WasmModule, height: number): void {
       unrolled,
       stopAfter(w.op("i32.and", w.get(steps), w.i32(UNROLL - 1))),
       w.while(below(w, quads, stop), [...step(0), ...advanceAll(1)]),
-      ...sums.flatMap((line, r) =>
-        line.map((sum, i) => w.access("v128.store", plus(w, result, resultBytes, r), i * VECTOR_BYTES, w.get(sum))),
-      ),
+      ...sums.flatMap((line) => [...storeVectors(w, result, 0, line), w.set(result, plus(w, result, resultBytes, 1))]),
     ];
   });
 }

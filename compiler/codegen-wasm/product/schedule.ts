@@ -58,6 +58,9 @@ const NARROW_ROWS = { bytes: 256 * 1024, least: 16, most: 64 };
 const LEAST_WORK = 4096;
 const LEAST_DEPTH = 4;
 
+// A shallower product spends much of its time on its results, which must then be few enough to stay in L1.
+const LEAST_DEPTH_FOR_MANY_ROWS = 64;
+
 // A run that is shorter spends too long on its pointers, so its row is packed instead.
 const LEAST_RUN = 16;
 
@@ -155,7 +158,7 @@ export function productCandidates(kernel: ProductKernel, program: Program): Prod
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
   const inFamily = !narrow && takesTileFamily(program, tripCount(rows));
   const fixedRows = pairs || narrow || isFewWholeTiles(tripCount(rows)) ? TILE.rows : floatTileRows(target);
-  const tileRows = inFamily ? FAMILY_ROWS : fixedRows;
+  const tileRows = inFamily && depthCount >= LEAST_DEPTH_FOR_MANY_ROWS ? FAMILY_ROWS : fixedRows;
   const schedule = {
     batch,
     rows,

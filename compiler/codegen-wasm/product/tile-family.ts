@@ -104,16 +104,17 @@ export function multiplyFamilyFunction(w: WasmModule, form: Pick<PanelForm, "pai
       const isNoWorse = w.op("i32.or", leaves(TILE.rows), w.op("i32.eqz", leaves(height)));
       return w.op("i32.and", rowsAre("ge_s", height), isNoWorse);
     };
+    const fused = !form.pairs && w.choosesRelaxed();
     const nextTile = ({ rows: height, panels: width }: TileShape): Code[] => {
-      const tall = Math.max(height, TILE.rows + 1);
-      const isTall = height > TILE.rows ? takesTall(height) : rowsAre("eq", tall);
-      return [w.if(isTall, multiplyRows(tall, width), multiplyRows(TILE.rows, width))];
+      const short = multiplyRows(TILE.rows, width);
+      // Five rows, as attention brings them, are better in one tile. Without a fused multiply-add that may spill.
+      const rest = fused ? [w.if(rowsAre("eq", 5), multiplyRows(5, width), short)] : short;
+      return height > TILE.rows ? [w.if(takesTall(height), multiplyRows(height, width), rest)] : rest;
     };
 
-    const shapes = shapesFor(!form.pairs && w.choosesRelaxed());
     return [
       w.set(chosen, w.access("i32.load", w.i32(0), 4 * choiceWord(form))),
-      w.while(() => rowsAre("ge_s", TILE.rows), switchOn(w, chosen, shapes.map(nextTile))),
+      w.while(() => rowsAre("ge_s", TILE.rows), switchOn(w, chosen, shapesFor(fused).map(nextTile))),
       w.if(w.get(rowCount), [w.call(multiplyFunction(w, form), parameters.map(w.get))]),
     ];
   });

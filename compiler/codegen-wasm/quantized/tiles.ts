@@ -1,6 +1,7 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { storeVectors } from "../product/tiles.ts";
 import { codeMask, packedCodes, packedZeroPoints, stepsInGroup, unpacksCentred, VECTORS } from "./codes.ts";
 import {
   type Format,
@@ -132,10 +133,11 @@ function finishGroup(tile: Tile): Code[] {
   const lessZeroPoint = (sum: Local, i: number): Code =>
     w.set(sum, w.multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum)));
   const addToResult = (sum: Local, i: number, row: number): Code => {
-    const offset = row * SUM_ROW_BYTES + i * VECTOR_BYTES;
+    const earlier = w.access("v128.load", w.get(result), row * SUM_ROW_BYTES + i * VECTOR_BYTES);
     const weighted = w.op("f32x4.mul", w.get(sum), w.get(vectors[i]));
-    const total = w.multiplyAdd(weighted, w.get(factor), w.access("v128.load", w.get(result), offset));
-    return w.access("v128.store", w.get(result), offset, total);
+    const total = w.set(sum, w.multiplyAdd(weighted, w.get(factor), earlier));
+    const endsRow = i === VECTORS.length - 1;
+    return endsRow ? w.block([total, ...storeVectors(w, result, row * SUM_ROW_BYTES, sums[row])]) : total;
   };
   return [
     ...sums.flat().map((sum) => w.set(sum, w.op("f32x4.convert_i32x4_s", w.get(sum)))),
