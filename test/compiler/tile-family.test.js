@@ -114,12 +114,12 @@ describe("every tile gives the same bits", () => {
   // The depth passes a block of 512 terms, and the columns end in an odd, partial panel.
   const DEPTH = 531;
   const constant = (...shape) => np.array(noise(shape.reduce((a, b) => a * b)), { shape });
-  const bytes = (x) => x.mul(100).astype("int8").astype("int32");
+  const shorts = (x) => x.mul(1000).astype("int16").astype("int32");
   function layers(x, image, tokens) {
     const weights = constant(DEPTH, 307);
     return [
       x.matmul(weights),
-      bytes(x).matmul(bytes(weights)),
+      shorts(x).matmul(shorts(weights)),
       lax.conv(image, constant(40, 32, 3, 3), [1, 1], "SAME"),
       lax.conv(image.transpose(0, 3, 1, 2), constant(24, 26, 3, 3), [2, 2], "SAME"),
       nn.dotProductAttention(tokens, tokens, tokens, { isCausal: true }),

@@ -2,6 +2,7 @@ import { range } from "../../ir/types.ts";
 import { identityOf } from "../../loops/expr.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { storeVectors } from "../product/tiles.ts";
 import type { WindowReducer } from "./windows.ts";
 
 // The inner loop of every planar kernel.
@@ -59,7 +60,7 @@ export function reduceFunction(w: WasmModule, tile: PlanarTile): string {
       w.doWhile(oneTerm, w.op("i32.ne", w.get(term), w.get(termsEnd))),
       ...totals.flatMap((row, feature) => [
         w.set(address, feature === 0 ? w.get(target) : w.op("i32.add", w.get(address), w.get(featureBytes))),
-        ...row.map((total, i) => w.access("v128.store", w.get(address), i * VECTOR_BYTES, w.get(total))),
+        ...storeVectors(w, address, 0, row),
       ]),
       advance(source, inputs.length * VECTOR_BYTES),
       advance(target, inputs.length * VECTOR_BYTES),
