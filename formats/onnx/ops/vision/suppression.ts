@@ -1,8 +1,9 @@
-import { type Dim, mulDims } from "../../../../compiler/ir/dim.ts";
+import { addDims, type Dim, mulDims } from "../../../../compiler/ir/dim.ts";
 import { sizesFromData } from "../../../../library/core/data-sizes.ts";
 import { toIndex } from "../../../../library/core/operands.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { lax, np } from "../../../../library/namespaces.ts";
+import { neverEmpty } from "../../../../library/np/sorting/compaction.ts";
 import { filled } from "../../../../library/primitives/pointwise.ts";
 import { entriesAt } from "../../../../library/primitives/sort.ts";
 import { broadcast, iota, reshape } from "../../../../library/primitives/views.ts";
@@ -10,62 +11,104 @@ import { sizeTensor } from "../../../imported/known.ts";
 import { scalar } from "../operands.ts";
 
 // NonMaxSuppression as traced loops. For each image and class, the boxes that pass the score threshold are compacted and
-// sorted, both in linear time. Each box that is kept then takes one vectorised sweep over those candidates.
+// sorted, both in linear time. Each in turn is then compared with those that have been kept, until there are enough.
+// What a loop reads is `neverEmpty`, or else the host would have to check its size at each trip.
 
-/** The least and the greatest coordinate along each of two axes, and the area. Each is a vector, or a scalar for one box. */
-interface Boxes {
-  readonly low: readonly Tensor[];
-  readonly high: readonly Tensor[];
-  readonly area: Tensor;
-}
+// A box is five numbers: its least coordinate along each of two axes, its greatest along each, and its area.
+const FIELDS = 5;
 
-const areaOf = (low: readonly Tensor[], high: readonly Tensor[]): Tensor =>
-  np.maximum(high[0].sub(low[0]), 0).mul(np.maximum(high[1].sub(low[1]), 0));
+// A candidate meets this many kept boxes at once, in vectors, and no more once one of them suppresses it.
+const BOXES_AT_ONCE = 32;
 
-function boxesOf(rows: Tensor, byCentre: boolean): Boxes {
+/** A row of `FIELDS` for each of `rows`, which hold two corners, or a centre and two sides. */
+function boxesOf(rows: Tensor, byCentre: boolean): Tensor {
   const pairs = [0, 1].map((axis) => [rows.get(":", axis), rows.get(":", axis + 2)]);
   const low = pairs.map(([a, b]) => (byCentre ? a.sub(b.mul(0.5)) : np.minimum(a, b)));
   const high = pairs.map(([a, b]) => (byCentre ? a.add(b.mul(0.5)) : np.maximum(a, b)));
-  return { low, high, area: areaOf(low, high) };
+  const [height, width] = [0, 1].map((axis) => np.maximum(high[axis].sub(low[axis]), 0));
+  return np.stack([...low, ...high, height.mul(width)], { axis: 1 });
 }
 
-/** For each box, the area that it shares with the one at `position`, over that which the two cover. */
-function overlapsWith({ low, high, area }: Boxes, position: Tensor): Tensor {
-  const shared = areaOf(
-    low.map((edges) => np.maximum(edges, entriesAt(edges, position))),
-    high.map((edges) => np.minimum(edges, entriesAt(edges, position))),
+/** For each column of `others`, the area that it shares with `box`, over that which the two cover. */
+function overlaps(box: Tensor, others: Tensor): Tensor {
+  // These are cheaper than `maximum` and `minimum`. They may drop a NaN, but the box's area still has it.
+  const greater = (a: Tensor, b: Tensor): Tensor => np.where(a.greater(b), a, b);
+  const lesser = (a: Tensor, b: Tensor): Tensor => np.where(a.less(b), a, b);
+  const [height, width] = [0, 1].map((axis) =>
+    np.maximum(lesser(others.get(axis + 2), box.get(axis + 2)).sub(greater(others.get(axis), box.get(axis))), 0),
   );
-  return np.where(shared.greater(0), shared.div(area.add(entriesAt(area, position)).sub(shared)), 0);
+  const shared = height.mul(width);
+  return np.where(shared.greater(0), shared.div(others.get(4).add(box.get(4)).sub(shared)), 0);
 }
 
-/** The positions of the `scores` that are above `threshold`, the highest first. */
-function candidatesOf(scores: Tensor, threshold: Tensor | undefined): Tensor {
-  // Even without a threshold their number is a data size, so that the loop over them needs one only if it runs.
-  const passing = np.flatnonzero(threshold ? scores.greater(threshold) : filled(scores.shape, 1, "bool"));
+/** Whether any of the first `total` columns of `kept` overlaps `box` by more than `mostOverlap`. The others are zeros. */
+function isSuppressed(box: Tensor, kept: Tensor, total: Tensor, mostOverlap: Tensor): Tensor {
+  const zero = sizeTensor(0);
+  const { found } = lax.whileLoop(
+    ({ first, found }) => np.logicalAnd(first.less(total), np.logicalNot(found)),
+    ({ first }) => {
+      const others = lax.dynamicSlice(kept, [zero, first], [FIELDS, BOXES_AT_ONCE]);
+      return { first: first.add(BOXES_AT_ONCE), found: overlaps(box, others).greater(mostOverlap).any() };
+    },
+    { first: zero, found: filled([], 0, "bool") },
+  );
+  return found;
+}
+
+/** The positions of the `count` `scores` that are above `threshold`, the highest first. */
+function candidatesOf(scores: Tensor, count: Tensor, threshold: Tensor | undefined): Tensor {
+  if (!threshold) return np.argsort(scores, { descending: true, stable: true });
+  const [size] = sizesFromData([count], "the number of boxes");
+  const zero = sizeTensor(0);
+  const readable = neverEmpty(scores);
+  // One pass that ends at the last of them, where `flatnonzero` takes several over all.
+  const { passing } = lax.whileLoop(
+    ({ total }) => total.less(count),
+    ({ next, total, passing }) => {
+      const found = lax.whileLoop(
+        (position) => np.logicalNot(entriesAt(readable, position).greater(threshold)),
+        (position) => position.add(1),
+        next,
+      );
+      return { next: found.add(1), total: total.add(1), passing: passing.at(total).set(found) };
+    },
+    { next: zero, total: zero, passing: filled([size], 0, "int32") },
+  );
   return entriesAt(passing, np.argsort(entriesAt(scores, passing), { descending: true, stable: true }));
 }
 
 /** The `candidates` that no better one suppresses, `most` at most, and then -1 up to the length `capacity`. */
-function survivors(boxes: Boxes, candidates: Tensor, most: Tensor, mostOverlap: Tensor, capacity: Dim): Tensor {
-  const [count] = candidates.shape;
-  const [places, end] = [iota([count], 0), sizeTensor(count)];
+function survivors(
+  boxAt: (position: Tensor) => Tensor,
+  candidates: Tensor,
+  most: Tensor,
+  mostOverlap: Tensor,
+  capacity: Dim,
+): Tensor {
+  const readable = neverEmpty(candidates);
+  const end = sizeTensor(candidates.shape[0]);
   const zero = sizeTensor(0);
-  const { kept } = lax.whileLoop(
+  const { positions } = lax.whileLoop(
     ({ next, total }) => np.logicalAnd(next.less(end), total.less(most)),
-    ({ next, total, open, kept }) => {
-      // A candidate that is still open has its place here, and any other has `end`.
-      const closes = np.logicalOr(overlapsWith(boxes, next).greater(mostOverlap), places.equal(next));
-      const left = np.where(closes, end, open);
+    ({ next, total, kept, positions }) => {
+      const position = entriesAt(readable, next);
+      const box = boxAt(position);
+      const survives = np.logicalNot(isSuppressed(box, kept, total, mostOverlap));
       return {
-        next: np.minimum(left.min({ initial: 2 ** 31 - 1 }), end),
-        total: total.add(1),
-        open: left,
-        kept: kept.at(total).set(entriesAt(candidates, next)),
+        next: next.add(1),
+        total: total.add(survives.astype("int32")),
+        kept: kept.at(":", total).set(np.where(survives, box, 0)),
+        positions: positions.at(total).set(np.where(survives, position, -1)),
       };
     },
-    { next: zero, total: zero, open: places, kept: filled([capacity], -1, "int32") },
+    {
+      next: zero,
+      total: zero,
+      kept: filled([FIELDS, addDims(capacity, BOXES_AT_ONCE)], 0, boxAt(zero).dtype),
+      positions: filled([capacity], -1, "int32"),
+    },
   );
-  return kept;
+  return positions;
 }
 
 /** The rows `[image, class, box]` of the boxes that are kept. `limits` are the node's three optional inputs. */
@@ -79,22 +122,24 @@ export function suppress(
   const [limit, mostOverlap = np.zeros([]), leastScore] = limits.map((given) => given && scalar(given));
   if (!limit || scores.shape.includes(0)) return np.zeros([0, 3], { dtype: "int64" });
   const most = toIndex("NonMaxSuppression", limit);
-  // Few boxes pass the threshold, so room for as many as the fullest class has is far less than room for all.
   const passing = leastScore
-    ? scores.greater(leastScore).astype("int32").sum({ axis: 2 }).max({ initial: 0 })
-    : sizeTensor(count);
-  const [capacity] = sizesFromData([np.maximum(np.minimum(passing, most), 0)], "the number of boxes");
+    ? scores.greater(leastScore).astype("int32").sum({ axis: 2 })
+    : broadcast(sizeTensor(count), [images, classes]);
+  // Few boxes pass the threshold, so room for as many as the fullest class has is far less than room for all.
+  const fullest = passing.max({ initial: 0 });
+  const [capacity] = sizesFromData([np.maximum(np.minimum(fullest, most), 0)], "the number of boxes");
   if (capacity === 0) return np.zeros([0, 3], { dtype: "int64" });
 
   const rows = mulDims(images, classes);
-  const allBoxes = reshape(broadcast(lax.stopGradient(boxes), [images, count, 4]), [mulDims(images, count), 4]);
-  const keptOfRow = ([own, image]: Tensor[]): Tensor => {
-    const candidates = candidatesOf(own, leastScore);
-    const chosen = entriesAt(allBoxes, candidates.add(image.mul(count)));
-    return survivors(boxesOf(chosen, byCentre), candidates, most, mostOverlap, capacity);
+  const corners = reshape(broadcast(lax.stopGradient(boxes), [images, count, 4]), [mulDims(images, count), 4]);
+  const allBoxes = neverEmpty(boxesOf(corners, byCentre));
+  const keptOfRow = ([own, ownPassing, image]: Tensor[]): Tensor => {
+    const boxAt = (position: Tensor): Tensor => entriesAt(allBoxes, position.add(image.mul(count)));
+    return survivors(boxAt, candidatesOf(own, ownPassing, leastScore), most, mostOverlap, capacity);
   };
   const kept = lax.map(keptOfRow, [
     reshape(lax.stopGradient(scores), [rows, count]),
+    reshape(passing, [rows]),
     reshape(iota([images, classes], 0), [rows]),
   ]);
   const byClass = reshape(kept, [images, classes, capacity]);
