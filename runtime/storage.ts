@@ -1,7 +1,7 @@
 import { copyOf, type DType, type TypedArray, viewOf } from "./arrays.ts";
 import { TracefuseError } from "./errors.ts";
 import type { GrowingBuffer } from "./wasm/growing-buffer.ts";
-import type { Block, Heap } from "./wasm/heap.ts";
+import { type Block, type Heap, noteReturn } from "./wasm/heap.ts";
 
 function pinOrEvict(heap: Heap, block: Block): void {
   if (block.heap === heap) block.lastCall = heap.call;
@@ -59,6 +59,7 @@ export class Storage {
 
   /** @internal Takes `block` as a home until the heap wants it back. */
   settle(block: Block): void {
+    noteReturn(this.#block);
     this.#block = block;
     // With nothing to save, the block must not keep this storage and its array alive.
     block.onEvict = this.#array || this.#buffer ? undefined : () => void this.array();

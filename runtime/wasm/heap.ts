@@ -12,12 +12,28 @@ export interface Block {
   live: boolean;
   /** Set once it has been updated in place: it is state that will be back, and goes only when the heap is short of room. */
   lasting?: boolean;
+  /** Set if it was evicted to make room for others. */
+  crowdedOut?: boolean;
   /** Saves what the block holds, just before the heap takes it back. */
   onEvict?: () => void;
 }
 
 // Beyond four times what the largest call has needed, blocks of earlier calls may take this much before any is evicted.
 const SPARE_BYTES = 32 * 2 ** 20;
+
+// What is used again and again may take this much, however little one call needs.
+const MOST_RECURRING_BYTES = 2 ** 30;
+
+/**
+ * Notes that what `evicted` held is wanted again. If it was crowded out, then the budget grows to hold it. Otherwise functions
+ * that take turns would evict each other's weights, and copy them back in at every call.
+ */
+export function noteReturn(evicted: Block | undefined): void {
+  if (!evicted?.crowdedOut) return;
+  evicted.crowdedOut = false;
+  const { heap, bytes } = evicted;
+  if (heap.budget + bytes <= MOST_RECURRING_BYTES) heap.budget += bytes;
+}
 
 /**
  * The blocks of one wasm memory. Under `jit` it is a cache: any block can be evicted, so nothing depends on finalizers,
@@ -31,6 +47,8 @@ export class Heap {
   workspace: Block | undefined;
   /** The number of the running call. */
   call = 0;
+  /** The bytes that blocks may take before any is evicted. */
+  budget = SPARE_BYTES;
   readonly #blocks = new Set<Block>();
   /** The gaps below `#top`, by address. */
   readonly #gaps: { address: number; bytes: number }[] = [];
@@ -39,7 +57,6 @@ export class Heap {
   /** The highest that `#top` has been. */
   #touched = 0;
   #used = 0;
-  #budget = SPARE_BYTES;
   /** The end of what may be allocated, once the memory is pinned. */
   #limit = Infinity;
 
@@ -56,7 +73,7 @@ export class Heap {
 
   /** Makes room in the budget for a call that needs `bytes` in all. */
   expect(bytes: number): void {
-    this.#budget = Math.max(this.#budget, Math.min(SPARE_BYTES + 4 * bytes, 2 ** 30 + bytes));
+    this.budget = Math.max(this.budget, Math.min(SPARE_BYTES + 4 * bytes, 2 ** 30 + bytes));
   }
 
   /** Whether `bytes` fit, if need be by growing. */
@@ -85,7 +102,7 @@ export class Heap {
 
   allocate(size: number): Block {
     const bytes = roundUp(Math.max(size, 1));
-    if (this.#used + bytes > this.#budget) this.#evictDownTo(this.#budget * 0.75 - bytes);
+    if (this.#used + bytes > this.budget) this.#evictDownTo(this.budget * 0.75 - bytes);
     let address: number;
     try {
       address = this.#take(bytes);
@@ -177,6 +194,7 @@ export class Heap {
   #evictDownTo(bytes: number): void {
     for (const block of [...this.#blocks].sort((a, b) => a.lastCall - b.lastCall)) {
       if (this.#used <= bytes || block.lastCall === this.call) return;
+      block.crowdedOut = true;
       this.evict(block);
     }
   }

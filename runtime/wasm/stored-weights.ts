@@ -1,6 +1,6 @@
 import { type Resident, WeightStore } from "../weight-store.ts";
 import type { WeightRef } from "../weights.ts";
-import type { Block, Heap } from "./heap.ts";
+import { type Block, type Heap, noteReturn } from "./heap.ts";
 import type { Setup, WasmWeights, WeightTable } from "./program.ts";
 
 /** The block of a weight. It is `filled` once the weight has been written, or computed by `setup`. */
@@ -56,6 +56,7 @@ class StoredTable implements WeightTable {
     if (this.#block) heap.free(this.#block);
     for (const [i, ref] of this.#refs.entries()) {
       if (residents[i]?.ref) continue;
+      noteReturn(residents[i]?.place);
       const resident = this.#store.acquire(ref, "", () => heap.allocate(ref.bytes));
       resident.place.lastCall = heap.call;
       resident.place.onEvict = this.#store.forget.bind(this.#store, resident);

@@ -43,7 +43,7 @@ describe("on wasm", () => {
       return block;
     };
     onTestFinished(() => delete heap.allocate);
-    return { heap, live: () => blocks.filter(({ live }) => live).length };
+    return { heap, blocks, live: () => blocks.filter(({ live }) => live).length };
   }
 
   test("shapes and functions share one copy of a weight, until the last lets go of it", () => {
@@ -66,6 +66,24 @@ describe("on wasm", () => {
       expect(functions.map((f) => f(rowNumbers(1, 599)).data()[0])).toEqual([599, -1]);
       heap.evictAll();
     }
+  });
+
+  test.each([
+    ["constants", (table) => jit(lookUpIn(table))],
+    ["arguments", (table) => jit((own, ids) => lookUpIn(own)(ids)).bind(undefined, table)],
+  ])("functions that take turns keep their weights in memory, as %s", (_, bind) => {
+    const { heap, blocks } = watchBlocks();
+    // Together they are nearly twice what the heap would hold.
+    heap.evictAll();
+    heap.budget = 0;
+    const functions = Array.from({ length: 16 }, (_, i) => bind(tableOf(1500 + i)));
+    const copiesInRound = () => {
+      const before = blocks.length;
+      for (const f of functions) expect(f(rowNumbers(1, 7)).data()[0]).toBe(7);
+      return blocks.length - before;
+    };
+    const copies = Array.from({ length: 4 }, copiesInRound);
+    expect([copies[0], copies[3]]).toEqual([16, 0]);
   });
 
   test("a packed weight comes back after an eviction, whichever function packed it first", () => {
