@@ -1,4 +1,4 @@
-import { initThreads, jit, nn, np, spec, trace } from "tracefuse";
+import { initThreads, jit, lax, nn, np, spec, trace } from "tracefuse";
 import { beforeAll, describe, expect, test } from "vitest";
 import { interpret } from "../../compiler/ops/interpreter.ts";
 import { stageText } from "../../compiler/stages.ts";
@@ -31,7 +31,7 @@ async function expectSchedule(f, inputs, pattern) {
 describe("a reduction down long columns reads memory row by row", () => {
   // The sizes leave part of a block of columns, of a block of terms, of a group of rows and of a vector over.
   test.each([
-    ["a sum", (x) => x.sum({ axis: 0 }), [values([131, 1101])]],
+    ["a sum", (x) => x.sum({ axis: 0 }), [values([131, 4173])]],
     ["a batch of maxima", (x) => x.max({ axis: 1 }), [values([2, 70, 133])]],
     ["a maximum that meets NaN", (x) => np.where(x.greater(8.9), NaN, x).max({ axis: 0 }), [values([70, 133])]],
     ["argmin", (x) => x.argmin({ axis: 0 }), [values([70, 133])]],
@@ -74,6 +74,13 @@ describe("rows in lanes", () => {
     expectSchedule((x) => nn.softmax(x), [values([103, classes])], /^loops 103 \(4 at a time\)/),
   );
 
+  test("math on the sums of short rows has a row in each lane", () =>
+    expectSchedule(
+      (x) => nn.sigmoid(x.sum({ axis: 1 })).log(),
+      [values([103, 16]).abs()],
+      /^loops 103 \(4 at a time\)/,
+    ));
+
   test("a softmax down columns works out each exponential once", () => {
     const roundings = (axis) => {
       const text = stageText(
@@ -98,6 +105,18 @@ describe("fusion does not slow a kernel down", () => {
     const schedules = schedulesOf(f, [input]);
     expect(schedules).toHaveLength(2);
     expect(schedules.join("\n")).toMatch(pattern);
+  });
+
+  test("a convolution to two channels has pixels in its lanes when their magnitude follows", () => {
+    const filters = values([2, 16, 3, 3]);
+    const magnitude = (x) => lax.conv(x, filters, [1, 1], "SAME").square().sum({ axis: 1 }).sqrt();
+    expect(schedulesOf(magnitude, [spec("float32", [1, 16, 64, 64])]).join("\n")).toMatch(/^planar/m);
+  });
+
+  test("columns are not streamed into a transposed result", () => {
+    expect(
+      schedulesOf((x) => x.T.sub(x.T.min({ axis: 1, keepdims: true })), [spec("float32", [256, 256])])[0],
+    ).not.toMatch(/streamed/);
   });
 
   test("light ops still share a kernel with 64-bit ones", () => {

@@ -40,6 +40,7 @@ function streamed(kernel: Kernel, schedule: NestSchedule): NestSchedule | undefi
   const [rows] = inner;
   if (estimateDim(columns.extent) < LEAST_COLUMNS.streamed || estimateDim(rows.extent) < LEAST_STREAMED_ROWS)
     return undefined;
+  if (kernel.stores.some(({ inner, index }) => inner && strideOf(index, columns.variable) !== 1)) return undefined;
   // Math functions take longer than memory does, and the plain nest keeps their results for its next sweep.
   if (expressionsOf(kernel).some(({ op, variables }) => op === "call" && variables.has(rows.variable)))
     return undefined;

@@ -23,6 +23,8 @@ export interface NestSchedule {
   readonly termCost: number;
   /** What each row costs if its inner loop is in lanes, which must then be combined. */
   readonly joiningCost: number;
+  /** The cost of the math functions that are worked out once for each row, as in `sigmoid(x.sum({ axis: 1 }))`. */
+  readonly rowCost: number;
   /** Set if the last outer loop runs inside the inner one, with its totals in the work space. */
   readonly streamed?: boolean;
   /** Set if the last two outer loops run in tiles: the loads whose tiles are transposed into the work space first. */
@@ -105,7 +107,17 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
     ({ reducer, body }) => body.type === "f32" && (reducer === "min" || reducer === "max"),
   );
   const joiningCost = hasExtreme ? COST.extremeAcrossLanes : COST.acrossLanes;
-  const scalar: NestSchedule = { outer, inner, outerSteps: [1], innerSteps: [1], scalarCost, termCost, joiningCost };
+  const rowCost = COST.call * expressions.filter((expr) => expr.op === "call" && !inRow(expr)).length;
+  const scalar: NestSchedule = {
+    outer,
+    inner,
+    outerSteps: [1],
+    innerSteps: [1],
+    scalarCost,
+    termCost,
+    joiningCost,
+    rowCost,
+  };
 
   const inLanes = (loop: Loop): NestSchedule | [] => {
     const { variable } = loop;
@@ -143,7 +155,8 @@ function costOfPoint(schedule: NestSchedule, sizeOf: SizeEstimate): number {
 export function nestCost(schedule: NestSchedule, sizeOf: SizeEstimate): number {
   const points = Math.max(sizeOf(tripCount([...schedule.outer, ...schedule.inner])), 1);
   const share = schedule.streamed || schedule.transposed ? IN_ORDER : 1;
-  return points * (share * costOfPoint(schedule, sizeOf) + schedule.termCost);
+  const rows = sizeOf(tripCount(schedule.outer)) / (schedule.outerSteps[0] > 1 ? LANES : 1);
+  return points * (share * costOfPoint(schedule, sizeOf) + schedule.termCost) + rows * schedule.rowCost;
 }
 
 export function describeNest({ outer, inner, outerSteps, innerSteps, streamed, transposed }: NestSchedule): string {

@@ -23,10 +23,10 @@ import { emitUnrolled, rangeOf } from "./unroll.ts";
 // Walking down a column defeats the prefetcher, and at a stride of a power of two all its lines fall in a few cache sets.
 // Each column still takes its terms in the same order, so the result has the same bits.
 
-// The totals of a block stay in L1, and each row of it is at least a page.
-const BLOCK_COLUMNS = 1024;
+// The totals of a block stay in L1, and each row of it is long enough to be fetched ahead.
+const BLOCK_COLUMNS = 4096;
 
-// A thread's share of a row is long enough to be fetched ahead.
+// A thread takes at least this much of each row.
 const LEAST_SHARED_COLUMNS = 256;
 
 // This many terms share one load and store of their total.
