@@ -19,6 +19,10 @@ export class WeightStore<Place> {
     this.#free = free;
   }
 
+  get isEmpty(): boolean {
+    return this.#byKey.size === 0;
+  }
+
   /**
    * The copy of `ref`, which `create` makes if there is none. Copies that are stored differently have different `form`s.
    * The caller should keep the `ref` of the result in place of its own, whose sources may be a second copy.

@@ -83,6 +83,15 @@ export class Heap {
     this.#limit = this.memory.buffer.byteLength - MARGIN;
   }
 
+  /** Grows the memory once for `bytes` that are about to be allocated. Each growth costs a system call and some collecting. */
+  growAhead(bytes: number): void {
+    try {
+      this.#growTo(this.#top + bytes);
+    } catch {
+      // They may fit in gaps, or after an eviction.
+    }
+  }
+
   allocate(size: number): Block {
     const bytes = roundUp(Math.max(size, 1));
     if (this.#used + bytes > this.#budget) this.#evictDownTo(this.#budget * 0.75 - bytes);

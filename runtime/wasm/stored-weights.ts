@@ -1,6 +1,7 @@
 import { type Resident, WeightStore } from "../weight-store.ts";
-import type { WeightRef } from "../weights.ts";
+import { PLAIN, type WeightRef } from "../weights.ts";
 import type { Block, Heap } from "./heap.ts";
+import { roundUp } from "./memory.ts";
 import type { Setup, WasmWeights, WeightTable } from "./program.ts";
 
 /** The block of a weight. It is `filled` once the weight has been written, or computed by `setup`. */
@@ -54,6 +55,8 @@ class StoredTable implements WeightTable {
     const residents = this.#residents;
     // Without its block the table counts as incomplete, should an allocation below fail.
     if (this.#block) heap.free(this.#block);
+    // The first weights of a session are all new, and may be hundreds.
+    if (this.#store.isEmpty) heap.growAhead(this.#refs.reduce((sum, { bytes }) => sum + roundUp(bytes), 0));
     for (const [i, ref] of this.#refs.entries()) {
       if (residents[i]?.ref) continue;
       const resident = this.#store.acquire(ref, "", () => heap.allocate(ref.bytes));
@@ -70,7 +73,9 @@ class StoredTable implements WeightTable {
 
     const empty = residents.flatMap(({ place }, i) => (place.filled ? [] : { place, ref: this.#refs[i] }));
     for (const { ref, place } of empty) {
-      ref.write?.(new Uint8Array(heap.memory.buffer, place.address, ref.bytes).fill(0));
+      const target = new Uint8Array(heap.memory.buffer, place.address, ref.bytes);
+      // Only a packed layout has gaps.
+      ref.write?.(ref.layout === PLAIN ? target : target.fill(0));
     }
     if (empty.some(({ ref }) => !ref.write)) this.#setup(block.address);
     for (const { place } of empty) place.filled = true;
