@@ -2,7 +2,7 @@ import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { NARROW } from "./narrow-format.ts";
-import { multiplyFunction, TILE } from "./tiles.ts";
+import { multiplyFunction, storeVectors, TILE } from "./tiles.ts";
 
 // Multiplies the rows of `byte-rows.ts` by narrow panels of bytes. The relaxed dot product takes four terms in a lane where
 // `dot_i16x8_s` takes two. A row x is bytes less a zero point, so some offset m makes it bytes again, signed or unsigned as the
@@ -204,9 +204,7 @@ function defineTile(w: WasmModule, height: number): void {
     const sumBy = (loops: Code[]): Code[] => [
       ...rows.flatMap(startRow),
       ...loops,
-      ...sums.flatMap((line, r) =>
-        line.map((sum, i) => w.access("v128.store", plus(w, result, resultBytes, r), i * VECTOR_BYTES, w.get(sum))),
-      ),
+      ...sums.flatMap((line) => [...storeVectors(w, result, 0, line), w.set(result, plus(w, result, resultBytes, 1))]),
     ];
     const whole = [
       stopAfter(w.op("i32.and", w.get(steps), w.i32(-UNROLL))),

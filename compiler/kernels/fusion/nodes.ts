@@ -168,8 +168,10 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
   const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
   const readInShortRuns = new Set<Value>();
   for (const [{ inputs }, lowering] of limits.storesShortRuns ? lowerings : []) {
-    if (lowering.kind === "contraction" && lowering.shortRuns && isFloat(inputs[0].type.dtype))
-      readInShortRuns.add(inputs[0]);
+    if (lowering.kind !== "contraction" || !lowering.shortRuns) continue;
+    const [input] = inputs;
+    if (isFloat(input.type.dtype)) readInShortRuns.add(input);
+    else if (input.producer?.kind === "dequantize") readInShortRuns.add(input.producer.inputs[0]);
   }
   // The weights of a depthwise convolution are few, and each is read for every pixel.
   const decodedOnce = new Set<Value>();

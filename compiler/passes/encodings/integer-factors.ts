@@ -1,8 +1,10 @@
 import { DTYPES, type DType } from "../../ir/dtype.ts";
 import { elementsOf } from "../../ir/elements.ts";
-import type { Value } from "../../ir/graph.ts";
+import { typesOf, type Value } from "../../ir/graph.ts";
+import { sameShape, sizeOf } from "../../ir/types.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { fillOf, literalOf } from "../../ops/primitives/constants.ts";
+import { type Convolution, conv } from "../../ops/primitives/contractions.ts";
 import { decode } from "../../ops/primitives/dequantize.ts";
 import type { Candidate, Pattern } from "../pattern.ts";
 
@@ -47,6 +49,42 @@ function encoded(factor: Value): Emit | undefined {
   return stored && ((b) => widened(b, stored));
 }
 
+/** Bytes and the one zero point that is taken off them. */
+interface Bytes {
+  readonly stored: Emit;
+  readonly zero: Emit;
+}
+
+/** The bytes of `factor`, if it is a view of a `dequantize` of some, under the same view. Their padding is the zero point. */
+function viewOfBytes({ producer: op }: Value): Bytes | undefined {
+  if (op?.kind === "dequantize") {
+    const [stored, zero, scale] = op.inputs;
+    const { dtype } = stored.type;
+    const isPlain = op.attributes.encoding === "integer" && BYTES.includes(dtype) && fillOf(scale) === 1;
+    if (!isPlain || !sameShape(stored.type.shape, op.results[0].type.shape)) return undefined;
+    if (fillOf(zero) === 0) return { stored: () => stored, zero: (b) => b.scalar(0, dtype) };
+    const isOne = zero.type.dtype === dtype && sizeOf(zero.type) === 1;
+    return isOne ? { stored: () => stored, zero: (b) => b.reshape(zero, []) } : undefined;
+  }
+  const pads = op?.kind === "pad" && fillOf(op.inputs[1]) === 0;
+  const source = op && (pads || op.traits.layout) ? viewOfBytes(op.inputs[0]) : undefined;
+  if (!op || !source) return undefined;
+  const others = (b: Emitter): Value[] => (pads ? [source.zero(b)] : op.inputs.slice(1));
+  return { ...source, stored: (b) => b.op(op.kind, [source.stored(b), ...others(b)], op.attributes) };
+}
+
+/** The input of a convolution of few channels, decoded after its padding. Fusion then stores that, and each line of a window is one run. */
+function decodedLast({ kind, inputs, attributes, results }: Candidate): Emit | undefined {
+  if (kind !== "conv" || inputs[0].producer?.kind === "dequantize") return undefined;
+  const lowering = conv.lower?.({
+    inputs: typesOf(inputs),
+    output: results[0].type,
+    attributes: attributes as Convolution,
+  });
+  const bytes = lowering?.kind === "contraction" && lowering.shortRuns ? viewOfBytes(inputs[0]) : undefined;
+  return bytes && ((b) => decode(b, bytes.stored(b), { encoding: "integer", dtype: "int32", zero: bytes.zero(b) }));
+}
+
 export const isIntegerProduct = ({ traits, inputs }: Candidate): boolean =>
   Boolean(traits.product) && inputs[0].type.dtype === "int32";
 
@@ -56,7 +94,7 @@ export const encodeIntegerFactors: Pattern = {
   rewrite(b, candidate) {
     if (!isIntegerProduct(candidate)) return undefined;
     const { kind, inputs, attributes } = candidate;
-    const factors = inputs.map(encoded);
+    const factors = [encoded(inputs[0]) ?? decodedLast(candidate), encoded(inputs[1])];
     if (factors.every((factor) => !factor)) return undefined;
     return [
       b.op(
