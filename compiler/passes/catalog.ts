@@ -44,6 +44,7 @@ const SUMMARIES: Record<string, string> = {
   InlineRecomputation: "replaces a checkpoint of the backward pass by its body",
   LowerComplex: "replaces each complex value by its two parts",
   MultiplyInIntegers: "for wasm, a product of dequantized bytes -> an integer product, times their scales",
+  SplitTransposedConv: "for wasm, a convolution of a spread input -> a plain one for each phase of its result",
   KeepLayout: "keeps what follows a convolution channels last",
   FastMath: "only under fastMath, applies these patterns:",
   MultiplyByZero: "x * 0 -> 0",

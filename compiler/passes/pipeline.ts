@@ -51,6 +51,7 @@ import { pruneRegions } from "./simplify/prune-regions.ts";
 import { simplifyRegions } from "./simplify/regions.ts";
 import { blockFourier } from "./wasm/block-fourier.ts";
 import { lowerSortToRadix } from "./wasm/radix-sort.ts";
+import { isTransposedConv, splitTransposedConv } from "./wasm/split-transposed-conv.ts";
 
 const checks = keepingDerivative(passOf(removeCheckNumerics));
 const deadCode = keepingDerivative({ name: "EliminateDeadCode", run: pruneRegions });
@@ -150,12 +151,15 @@ const LEGALIZE: readonly Stage[] = [
 
 /** The last passes before fusion. None may merge duplicates, which would undo a checkpoint. */
 const PREPARE: Stage = (context) => {
-  const { target, when } = context;
+  const { options, target, when } = context;
   const convolves = (graph: Graph): boolean => optimizing() && hasOperation(graph, ({ kind }) => kind === "conv");
   const hasQuantizedProduct = (graph: Graph): boolean =>
     optimizing() && target.execution === "loops" && hasOperation(graph, isQuantizedProduct);
   const integers = when(hasQuantizedProduct, passOf(multiplyInIntegers), deadCode);
-  const reshaping = [...when(hasComplex, complexParts), ...integers, ...when(convolves, layouts)];
+  const spreads = (graph: Graph): boolean =>
+    optimizing() && target.execution === "loops" && hasOperation(graph, isTransposedConv);
+  const phases = when(spreads, passOf(splitTransposedConv(options.fastMath)));
+  const reshaping = [...when(hasComplex, complexParts), ...integers, ...phases, ...when(convolves, layouts)];
   return [
     ...when(() => reshaping.length > 0, ...reshaping, deadCode),
     // Inlining and layouts have brought more scales next to their products.

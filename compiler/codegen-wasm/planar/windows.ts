@@ -15,7 +15,7 @@ import { asLoop, byStride, type Loop } from "../../loops/loops.ts";
 /** An axis of an image. The input depends on its two counters only through `pixel * stride + tap * dilation`. */
 export interface Axis {
   readonly pixel: Variable;
-  /** Not set if the window is one pixel wide along this axis. */
+  /** Not set unless windows overlap along this axis. */
   readonly tap?: Variable;
   readonly taps: number;
   /** At least one of these two is 1. */
@@ -53,7 +53,7 @@ const wholeRatio = (a: Dim, b: Dim, most: number): number | undefined => {
   return typeof ratio === "number" && ratio >= 1 && ratio <= most ? ratio : undefined;
 };
 
-/** The axis of `pixel` and `tap`, if they slide together in all of `indices` and their windows leave no gaps. */
+/** The axis of `pixel` and `tap`, if they slide together in all of `indices` and their windows overlap. */
 function slidingAxis(pixel: Variable, tap: Variable, indices: readonly Index[]): Axis | undefined {
   const moved = indices.find((index) => scaleOf(index, tap) !== 0 && scaleOf(index, pixel) !== 0);
   if (!moved) return undefined;
@@ -62,7 +62,7 @@ function slidingAxis(pixel: Variable, tap: Variable, indices: readonly Index[]):
   const slides = (index: Index): boolean =>
     mulDims(scaleOf(index, pixel), dilation) === mulDims(scaleOf(index, tap), stride);
   const taps = tap.extent as number;
-  return taps >= stride && indices.every(slides) ? { pixel, tap, taps, stride, dilation } : undefined;
+  return taps > stride && indices.every(slides) ? { pixel, tap, taps, stride, dilation } : undefined;
 }
 
 /** The axis of `pixel`, with the one of `counters` that slides most closely with it. */
@@ -103,7 +103,7 @@ export function slidingWindowOf(kernel: ProductKernel | ReductionKernel): Slidin
   const columns = axisOf(pixels[pixels.length - 1], inner, indices);
   const others = inner.filter((variable) => variable !== columns.tap);
   const rows = pixels.length > 1 ? axisOf(pixels[pixels.length - 2], others, indices) : undefined;
-  if (![rows, columns].some((axis) => axis && axis.taps > axis.stride)) return undefined;
+  if (!columns.tap && !rows?.tap) return undefined;
 
   const features = outer.findLast(
     (variable) =>

@@ -1,0 +1,84 @@
+import { addDims, ceilDivDims, estimateDim, mulDims, productOf } from "../../ir/dim.ts";
+import type { Value } from "../../ir/graph.ts";
+import { range } from "../../ir/types.ts";
+import { fillOf, literalOf } from "../../ops/primitives/constants.ts";
+import type { Convolution } from "../../ops/primitives/contractions.ts";
+import type { Candidate, Pattern } from "../pattern.ts";
+import { constantBehind } from "../simplify/fold-constants.ts";
+
+// A transposed convolution, like the gradient of a strided one, slides over an input with zeros between its pixels:
+//
+//   input    a 0 b 0 c 0      even results:  u·a + w·b,  u·b + w·c, …
+//   window   u v w            odd results:   v·b,  v·c, …
+//
+// The results that lie a spacing apart, a phase, meet pixels with the same taps. So each phase is a plain convolution, with
+// none of the products by zero.
+
+// Each phase is a kernel of its own, which a small convolution does not repay.
+const MOST_PHASES = 16;
+const LEAST_TERMS = 2 ** 20;
+
+type Padding = { low: number[]; high: number[]; interior: number[] };
+
+/** A product by zero may be dropped only if its other factor is finite. */
+function isFiniteConstant(value: Value): boolean {
+  const source = constantBehind(value);
+  return source?.type.dtype === "float32" && Boolean(literalOf(source)?.data.every(Number.isFinite));
+}
+
+/** The padding of the input of `conv`, if that spreads its pixels and the convolution is worth splitting. */
+function spreadingOf({ inputs: [x, w], attributes, results }: Candidate): Padding | undefined {
+  if (x.producer?.kind !== "pad" || x.type.dtype !== "float32" || fillOf(x.producer.inputs[1]) !== 0) return undefined;
+  const padding = x.producer.attributes as Padding;
+  const { strides, dilation } = attributes as Convolution;
+  const spacing = padding.interior.slice(1, -1).map((gap) => gap + 1);
+  const phases = productOf(spacing) as number;
+  const fits = (size: number, i: number): boolean => {
+    const taps = w.type.shape[i];
+    const isFixed = typeof taps === "number" && typeof padding.low[i + 1] === "number";
+    return isFixed && taps >= size && strides[i] === 1 && dilation[i] === 1;
+  };
+  const terms = estimateDim(productOf([...results[0].type.shape, ...w.type.shape.slice(0, -1)]));
+  return phases > 1 && phases <= MOST_PHASES && terms >= LEAST_TERMS && spacing.every(fits) ? padding : undefined;
+}
+
+export const isTransposedConv = (op: Candidate): boolean => op.kind === "conv" && spreadingOf(op) !== undefined;
+
+/** Under `fastMath` it also splits those whose weights are not known to be finite. */
+export const splitTransposedConv = (fastMath = false): Pattern => ({
+  name: "SplitTransposedConv",
+  kinds: ["conv"],
+  rewrite(b, candidate) {
+    const padding = spreadingOf(candidate);
+    const [x, w] = candidate.inputs;
+    if (!padding || !(fastMath || isFiniteConstant(w))) return undefined;
+    const { shape } = candidate.results[0].type;
+    const [batch, ...space] = shape.slice(0, -1);
+    const features = shape[shape.length - 1];
+    const spacing = padding.interior.slice(1, -1).map((gap) => gap + 1);
+    const counts = space.map((size, i) => ceilDivDims(size, spacing[i]));
+    // Room for the results that round the phases up to one length.
+    const high = padding.high.map((width, axis) => addDims(width, spacing[axis - 1] ?? 0));
+    const spread = b.pad(x.producer?.inputs[0] as Value, { ...padding, high });
+
+    const convolvePhase = (phase: readonly number[]): Value => {
+      const firstTaps = spacing.map((size, i) => (padding.low[i + 1] + size - phase[i]) % size);
+      const taps = spacing.map((size, i) => Math.ceil(((w.type.shape[i] as number) - firstTaps[i]) / size));
+      const start = [0, ...phase.map((offset, i) => offset + firstTaps[i]), 0];
+      const reach = [batch, ...counts.map((count, i) => addDims(count, taps[i] - 1)), ...x.type.shape.slice(-1)];
+      const pixels = b.slice(spread, start, reach, [1, ...spacing, 1]);
+      const weights = b.slice(w, [...firstTaps, 0, 0], [...taps, ...w.type.shape.slice(-2)], [...spacing, 1, 1]);
+      return b.op("conv", [pixels, weights], candidate.attributes);
+    };
+    const phases = spacing.reduce<number[][]>(
+      (before, size) => before.flatMap((phase) => range(0, size).map((offset) => [...phase, offset])),
+      [[]],
+    );
+    const rank = space.length;
+    const joined = b.op("concatenate", phases.map(convolvePhase), { axis: rank + 1 });
+    const order = [0, ...range(1, rank + 1).flatMap((axis) => [axis, rank + axis]), 2 * rank + 1];
+    const woven = b.transpose(b.reshape(joined, [batch, ...counts, ...spacing, features]), order);
+    const whole = b.reshape(woven, [batch, ...counts.map((count, i) => mulDims(count, spacing[i])), features]);
+    return [b.slice(whole, new Array(rank + 2).fill(0), shape)];
+  },
+});
