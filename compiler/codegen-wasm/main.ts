@@ -15,7 +15,7 @@ import { emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { Polling } from "./polling.ts";
-import { PROBE_BYTES, probedFamilies } from "./product/tile-family.ts";
+import { PROBE_BYTES, probedFamilies } from "./product/probes.ts";
 import { placeSlots } from "./slots.ts";
 import { StageTable } from "./stage-table.ts";
 

@@ -97,7 +97,7 @@ const RIGGED_HOST = `import { createHash } from "node:crypto";
         memory = imports.env.memory;
         exports[name] = (scratch) => {
           probe(scratch);
-          now += chosen(name === "probe_pairs" ? 5 : 4) === wanted ? 0.1 : 0.3;
+          now += chosen({ floats: 4, pairs: 5, bytes: 6 }[name.split("_")[1]]) === wanted ? 0.1 : 0.3;
         };
       }
       return { exports };
@@ -115,11 +115,14 @@ describe("every tile gives the same bits", () => {
   const DEPTH = 531;
   const constant = (...shape) => np.array(noise(shape.reduce((a, b) => a * b)), { shape });
   const shorts = (x) => x.mul(1000).astype("int16").astype("int32");
+  const bytes = (x) => x.mul(100).astype("int8").astype("int32");
+  const codes = np.array(Int8Array.from(noise(DEPTH * 307), (x) => 128 * x)).reshape(DEPTH, 307);
   function layers(x, image, tokens) {
     const weights = constant(DEPTH, 307);
     return [
       x.matmul(weights),
       shorts(x).matmul(shorts(weights)),
+      bytes(x).matmul(codes.astype("int32")),
       lax.conv(image, constant(40, 32, 3, 3), [1, 1], "SAME"),
       lax.conv(image.transpose(0, 3, 1, 2), constant(24, 26, 3, 3), [2, 2], "SAME"),
       nn.dotProductAttention(tokens, tokens, tokens, { isCausal: true }),
@@ -135,7 +138,7 @@ describe("every tile gives the same bits", () => {
       const call = (rows) => model.layers(noise(rows * ${DEPTH}), noise(32 * 26 * 26), noise(603 * 24)).map(({ data }) => data);
       call(1);
       const bits = digest([5, 11, 18, 37, 43].flatMap(call));
-      outcomes.push({ tiles: [chosen(4), chosen(5)], bits });
+      outcomes.push({ tiles: [chosen(4), chosen(5), chosen(6)], bits });
     }
     console.log(JSON.stringify(outcomes));`;
 
@@ -147,7 +150,7 @@ describe("every tile gives the same bits", () => {
     async (_, flags, threads) => {
       const outcomes = run(script, flags, (await compile(layers, specs, { threads })).files);
       const [{ bits }] = outcomes;
-      expect(outcomes).toEqual([0, 1, 2, 3, 4, 0].map((tile) => ({ tiles: [tile, tile], bits })));
+      expect(outcomes).toEqual([0, 1, 2, 3, 4, 0].map((tile) => ({ tiles: [tile, tile, tile < 2 ? tile : 0], bits })));
     },
     60_000,
   );

@@ -1,7 +1,9 @@
+import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { NARROW } from "./narrow-format.ts";
+import { chosenTile } from "./tile-family.ts";
 import { multiplyFunction, storeVectors, TILE } from "./tiles.ts";
 
 // Multiplies the rows of `byte-rows.ts` by narrow panels of bytes. The relaxed dot product takes four terms in a lane where
@@ -25,6 +27,11 @@ const UNROLL = 8;
 
 // The dot product adds to its sum in place, so 12 accumulators and their 3 operands fit V8's 15 vector registers on x64.
 const TALL_ROWS = 6;
+
+/** The host picks the tile 0, which is tall, or 1, which is 4 rows by two panels and suits arm64 and V8's revectorizer. */
+export const BYTE_TILE_COUNT = 2;
+
+export const MULTIPLY_BYTES = "multiply_quads_or_pairs";
 
 const splat32 = (w: WasmModule, value: number): Code => w.v128(new Int32Array(LANES).fill(value));
 const advance = (w: WasmModule, pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
@@ -153,15 +160,21 @@ function defineInterleaving(w: WasmModule): void {
   });
 }
 
-/** `tile_quads_N(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies N rows of bytes by an interleaved panel. */
-function defineTile(w: WasmModule, height: number): void {
-  w.define(`tile_quads_${height}`, 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
+/** Where a second interleaved panel lies. The work space has room for two panels of int16, each with a spare cache line. */
+const secondPanel = (w: WasmModule, quads: Local, pairs: Local): Code =>
+  w.op("i32.add", plus(w, quads, pairs, 4 * TILE.columns), w.i32(ALIGNMENT));
+
+/** `tile_quads_RxP(firstRow, rowBytes, pairs, quads, result, resultBytes)` multiplies R rows of bytes by P interleaved panels. */
+function defineTile(w: WasmModule, height: number, width: 1 | 2): void {
+  w.define(`tile_quads_${height}x${width}`, 6, ([firstRow, rowBytes, pairs, quads, result, resultBytes], local) => {
     const rows = range(0, height).map(() => local("i32"));
-    const sums = rows.map(() => VECTORS.map(() => local("v128")));
-    const codes = VECTORS.map(() => local("v128"));
+    const panels = width === 1 ? [quads] : [quads, local("i32")];
+    const codes = range(0, width * VECTORS.length).map(() => local("v128"));
+    const sums = rows.map(() => codes.map(() => local("v128")));
     const factor = local("v128");
     const [steps, stop] = range(0, 2).map(() => local("i32"));
-    const header = (at: number, i: number): Code => w.access("v128.load", w.get(quads), at + i * VECTOR_BYTES);
+    const header = (at: number, i: number): Code =>
+      w.access("v128.load", w.get(panels[Math.floor(i / VECTORS.length)]), at + (i % VECTORS.length) * VECTOR_BYTES);
     const startRow = (row: Local, r: number): Code[] => [
       w.set(row, r === 0 ? w.get(firstRow) : w.op("i32.add", w.get(rows[r - 1]), w.get(rowBytes))),
       w.set(factor, w.access("v128.load32_splat", plus(w, row, pairs, 4), ROW_SUM_AT)),
@@ -178,7 +191,7 @@ function defineTile(w: WasmModule, height: number): void {
     ];
     const advanceAll = (count: number): Code[] => [
       ...rows.map((row) => advance(w, row, 4 * count)),
-      advance(w, quads, count * QUADS.stepBytes),
+      ...panels.map((panel) => advance(w, panel, count * QUADS.stepBytes)),
     ];
     // As in the other tiles, a branch that is never taken stops V8 from moving all the loads to the top.
     const unrolled = w.escapable((exitIf) => {
@@ -189,6 +202,7 @@ function defineTile(w: WasmModule, height: number): void {
     const stopAfter = (count: Code): Code =>
       w.set(stop, w.op("i32.add", w.get(quads), w.op("i32.mul", count, w.i32(QUADS.stepBytes))));
     return [
+      ...panels.slice(1).map((panel) => w.set(panel, secondPanel(w, quads, pairs))),
       ...rows.flatMap(startRow),
       w.set(steps, w.op("i32.shr_u", w.offset(pairs, 1), w.i32(1))),
       stopAfter(w.op("i32.and", w.get(steps), w.i32(-UNROLL))),
@@ -205,7 +219,7 @@ function defineTile(w: WasmModule, height: number): void {
  * the bytes from one packed row to the next, and their zero point. It overwrites the rows.
  */
 export function multiplyBytesFunction(w: WasmModule): string {
-  const name = "multiply_quads_or_pairs";
+  const name = MULTIPLY_BYTES;
   if (w.has(name)) return name;
   const inPairs = multiplyFunction(w, { pairs: true, encoding: "bytes" });
   defineWidening(w);
@@ -232,25 +246,37 @@ export function multiplyBytesFunction(w: WasmModule): string {
     ]);
     if (!w.choosesRelaxed()) return [remainingRows];
     for (const define of [defineProbe, defineSumming, defineInterleaving]) define(w);
-    for (const height of [TILE.rows, TALL_ROWS]) defineTile(w, height);
+    for (const height of [TILE.rows, TALL_ROWS]) defineTile(w, height, 1);
+    defineTile(w, TILE.rows, 2);
 
     const [tiledRows, bias, offset, firstRow, row, column, panel] = range(0, 7).map(() => local("i32"));
     const after = (base: Local, count: Local, bytes: Local): Code =>
       w.op("i32.add", w.get(base), w.op("i32.mul", w.get(count), w.get(bytes)));
-    const runTile = (height: number): Code[] => {
+    const runTile = (height: number, width = 1): Code[] => {
       const target = w.op("i32.add", after(result, row, resultBytes), w.op("i32.shl", w.get(column), w.i32(2)));
       const operands = [after(firstRow, row, rowBytes), ...[rowBytes, pairs, quads].map(w.get), target];
-      return [w.call(`tile_quads_${height}`, [...operands, w.get(resultBytes)]), advance(w, row, height)];
+      return [w.call(`tile_quads_${height}x${width}`, [...operands, w.get(resultBytes)]), advance(w, row, height)];
     };
     // Tiles of 6 rows, until 4 or 8 are left.
     const rowsLeft = (): Code => w.op("i32.sub", w.get(tiledRows), w.get(row));
     const isShort = w.op("i32.or", ...[1, 2].map((count) => w.op("i32.eq", rowsLeft(), w.i32(count * TILE.rows))));
+    const interleaveNext = (target: Code): Code[] => [
+      w.call("interleave_panel", [...[panel, pairs, offset].map(w.get), target]),
+      w.set(panel, w.op("i32.add", w.get(panel), w.get(panelBytes))),
+    ];
+    const twoPanels = [
+      ...interleaveNext(w.get(quads)),
+      ...interleaveNext(secondPanel(w, quads, pairs)),
+      w.set(row, w.i32(0)),
+      w.doWhile(runTile(TILE.rows, 2), below(w, row, tiledRows)()),
+      advance(w, column, 2 * TILE.columns),
+    ];
+    const hasTwoPanels = (): Code => w.op("i32.lt_u", w.offset(column, TILE.columns), w.get(columns));
     const onePanel = [
-      w.call("interleave_panel", [panel, pairs, offset, quads].map(w.get)),
+      ...interleaveNext(w.get(quads)),
       w.set(row, w.i32(0)),
       w.doWhile([w.if(isShort, runTile(TILE.rows), runTile(TALL_ROWS))], below(w, row, tiledRows)()),
       advance(w, column, TILE.columns),
-      w.set(panel, w.op("i32.add", w.get(panel), w.get(panelBytes))),
     ];
     const tiles = w.op("i32.div_u", w.get(tiledRows), w.i32(TILE.rows));
     const inQuads = w.escapable((exitIf) => [
@@ -262,7 +288,8 @@ export function multiplyBytesFunction(w: WasmModule): string {
       w.set(offset, w.op("i32.sub", w.get(bias), w.get(zero))),
       w.call("sum_rows", [firstRow, tiledRows, rowBytes, pairs, bias, offset].map(w.get)),
       w.set(panel, w.get(panels)),
-      w.doWhile(onePanel, below(w, column, columns)()),
+      w.if(chosenTile(w, "bytes"), [w.while(hasTwoPanels, twoPanels)]),
+      w.while(below(w, column, columns), onePanel),
       w.set(rows, w.op("i32.add", w.get(rows), w.op("i32.mul", tiles, w.get(tileBytes)))),
       w.set(result, after(result, tiledRows, resultBytes)),
       w.set(rowCount, w.op("i32.sub", w.get(rowCount), w.get(tiledRows))),

@@ -142,7 +142,7 @@ export function emitProduct(
   const rowPointers = reserve(mulDims(tilePointerBytes, blockRows / tileRows));
   const strip = reserve(blockRows * stripRowBytes);
   const spareRows = reserve(mulDims(spareRowBytes, blockRows));
-  const panelsInWork = narrow ? 1 : prepacked ? 0 : blockColumns / TILE.columns;
+  const panelsInWork = schedule.byteRows ? 2 : narrow ? 1 : prepacked ? 0 : blockColumns / TILE.columns;
   const block = reserve(mulDims(workPanelBytes(schedule), panelsInWork));
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));

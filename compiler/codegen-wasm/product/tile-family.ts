@@ -1,4 +1,3 @@
-import type { TileFamily } from "../../../runtime/wasm/tile-probe.ts";
 import { type Dim, estimateDim } from "../../ir/dim.ts";
 import { memoized } from "../../ir/maps.ts";
 import { range } from "../../ir/types.ts";
@@ -6,7 +5,7 @@ import type { Kernel, Program } from "../../kernels/kernel.ts";
 import { attentionTerms } from "../../kernels/work.ts";
 import { extentOf } from "../../loops/loops.ts";
 import type { Code, Local, TileGenerator, WasmModule } from "../binaryen/builder.ts";
-import { FAMILY_ROWS, multiplyFunction, type PanelForm, TILE, tileFunction } from "./tiles.ts";
+import { multiplyFunction, type PanelForm, TILE, tileFunction } from "./tiles.ts";
 
 // Large products take whichever of a family of tiles is fastest on the host (`runtime/wasm/tile-probe.ts`). Every tile adds
 // the terms of a sum in the same order and reads the same panels, so the choice changes neither a bit nor a file.
@@ -17,7 +16,7 @@ interface TileShape {
 }
 
 // A panel is two vectors wide. V8 has 15 vector registers on x64 and 28 on arm64.
-const SHAPES: readonly TileShape[] = [
+export const SHAPES: readonly TileShape[] = [
   // 8 accumulators, with room for the product of a multiply and an add.
   { rows: 4, panels: 1 },
   // 10 hide more of the latency of a fused multiply-add.
@@ -44,7 +43,7 @@ function termsOf(kernel: Kernel): Dim {
   return kernel.kind === "product" ? extentOf([...kernel.outer, ...kernel.inner]) : 0;
 }
 
-const hasLargeProducts = memoized((kernels: Program["kernels"]): boolean => {
+export const hasLargeProducts = memoized((kernels: Program["kernels"]): boolean => {
   const counted = (terms: Dim): number => (typeof terms === "number" ? terms : estimateDim(terms) / SYMBOLIC_DISCOUNT);
   return kernels.reduce((sum, kernel) => sum + counted(termsOf(kernel)), 0) >= LARGE_PROGRAM_TERMS;
 });
@@ -53,10 +52,13 @@ const hasLargeProducts = memoized((kernels: Program["kernels"]): boolean => {
 export const takesTileFamily = ({ kernels }: Program, rows: Dim): boolean =>
   estimateDim(rows) >= TILE.rows && hasLargeProducts(kernels);
 
-const familyName = ({ pairs }: PanelForm): string => (pairs ? "multiply_family_pairs" : "multiply_family");
+export const familyName = ({ pairs }: PanelForm): string => (pairs ? "multiply_family_pairs" : "multiply_family");
 
-/** The word of the memory that holds the number of the chosen shape. A load whose guard fails reads the first four. */
-const choiceWord = ({ pairs }: PanelForm): number => (pairs ? 5 : 4);
+/** The words of the memory that hold the numbers of the chosen tiles. A load whose guard fails reads the first four. */
+export const CHOICE_WORDS = { floats: 4, pairs: 5, bytes: 6 } as const;
+
+export const chosenTile = (w: WasmModule, kind: keyof typeof CHOICE_WORDS): Code =>
+  w.access("i32.load", w.i32(0), 4 * CHOICE_WORDS[kind]);
 
 /** Runs the code of the one of `cases` whose number `chosen` holds, or else that of the case 0. */
 const switchOn = (w: WasmModule, chosen: Local, cases: readonly Code[][]): Code[] =>
@@ -113,7 +115,7 @@ export function multiplyFamilyFunction(w: WasmModule, form: Pick<PanelForm, "pai
     };
 
     return [
-      w.set(chosen, w.access("i32.load", w.i32(0), 4 * choiceWord(form))),
+      w.set(chosen, chosenTile(w, form.pairs ? "pairs" : "floats")),
       w.while(() => rowsAre("ge_s", TILE.rows), switchOn(w, chosen, shapesFor(fused).map(nextTile))),
       w.if(w.get(rowCount), [w.call(multiplyFunction(w, form), parameters.map(w.get))]),
     ];
@@ -126,45 +128,3 @@ export const multiplyGenerator =
   (rows: number, inFamily: boolean, form: PanelForm = {}): TileGenerator =>
   (w) =>
     inFamily ? multiplyFamilyFunction(w, form) : multiplyFunction(w, form, rows);
-
-// The product that is timed stays in L1, and takes some microseconds. It is all zeros, and its rows lie on its panels.
-const PROBE = { depth: 256, columns: 2 * TILE.columns, repeats: 4 };
-const PROBE_PANEL_BYTES = 4 * TILE.columns * PROBE.depth;
-const PROBE_RESULT_AT = 4 * PROBE.columns * PROBE.depth;
-const PROBE_POINTERS_AT = PROBE_RESULT_AT + 4 * PROBE.columns * FAMILY_ROWS;
-
-/** The scratch space that a probe needs. */
-export const PROBE_BYTES = PROBE_POINTERS_AT + 4 * FAMILY_ROWS;
-
-function defineProbe(w: WasmModule, name: string, form: PanelForm): void {
-  w.define(name, 1, ([scratch]) => {
-    const multiply = (): Code =>
-      w.callTile(multiplyGenerator(FAMILY_ROWS, true, form), [
-        w.offset(scratch, PROBE_POINTERS_AT),
-        ...[FAMILY_ROWS, PROBE.depth].map(w.i32),
-        w.get(scratch),
-        ...[PROBE.columns, PROBE.depth, PROBE_PANEL_BYTES].map(w.i32),
-        w.offset(scratch, PROBE_RESULT_AT),
-        w.i32(4 * PROBE.columns),
-      ]);
-    const pointAt = (row: number): Code =>
-      w.access("i32.store", w.get(scratch), PROBE_POINTERS_AT + 4 * row, w.get(scratch));
-    return [
-      w.zeroFill(w.get(scratch), w.i32(PROBE_RESULT_AT)),
-      ...range(0, FAMILY_ROWS).map(pointAt),
-      ...range(0, PROBE.repeats).map(multiply),
-    ];
-  });
-  w.export(name, name);
-}
-
-/** The families of tiles that `program` may use, once its kernels are in `w`. Their probes are added to the module. */
-export function probedFamilies(w: WasmModule, { kernels }: Program): TileFamily[] | undefined {
-  const used = [{ pairs: false }, { pairs: true }].filter((form) => w.has(familyName(form)));
-  if (used.length === 0 || !hasLargeProducts(kernels)) return undefined;
-  return used.map((form) => {
-    const probe = `probe_${form.pairs ? "pairs" : w.options.relaxedSimd ? "fused" : "floats"}`;
-    if (!w.has(probe)) defineProbe(w, probe, form);
-    return { probe, word: choiceWord(form), count: SHAPES.length };
-  });
-}
