@@ -88,6 +88,14 @@ test.each([
   expectExact(f, args, [spec(dtype, ["n", "h", "w", channels]), spec(dtype, [])]);
 });
 
+test.each(["uint8", "int8"])("a large picture of %s is padded once, with its zero point", (dtype) => {
+  const weights = integers("int8", [9, 3, 3, 3], 1).astype("int32");
+  const f = (x, zero) => lax.conv(centred(x, zero), weights, [1, 1], "SAME").transpose(0, 2, 3, 1);
+  const args = [integers(dtype, [1, 3, 46, 47], 2), integers(dtype, [], 3)];
+  expect(kernelsOf(f, args)).toContain("8[1, 48, 49, 3]");
+  expectExact(f, args, [spec(dtype, ["n", 3, "h", "w"]), spec(dtype, [])]);
+});
+
 test("rows whose zero point is of another dtype, or their own, are not taken for bytes", () => {
   const weights = integers("int8", [40, 17], 1).astype("int32");
   const f = (x, zero) => centred(x, zero).matmul(weights);
@@ -104,4 +112,20 @@ test("a factor that may not fit int16 is not cut short, even beside a like produ
   const [short, long] = [integers("int8", [40, 17], 3).astype("int32"), y.astype("int32")];
   const both = jit((a) => [short, long].map((weights) => a.astype("int32").matmul(weights)))(x);
   expect(both[1].data()).toEqual(jit((a) => a.astype("int32").matmul(long), { target: "interpreter" })(x).data());
+});
+
+test.each([
+  ["uint8", 0],
+  ["uint8", 101],
+  ["int8", -128],
+  ["int8", 7],
+  ["int16", 300],
+])("rounding to %s with the zero point %i saturates, and takes ties to even", (dtype, zero) => {
+  const edges = [NaN, Infinity, -Infinity, 3e9, -3e9, 2 ** 23 + 1, -0, 0.49999997, 32467.5, -33068.5];
+  const x = np.array(Float32Array.from({ length: 1600 }, (_, i) => edges[i] ?? (i - 800) / 2));
+  expectExact((steps) => steps.round().add(zero).astype(dtype), [x]);
+  expectExact(
+    (steps, given) => steps.round().add(given.astype("float32")).astype(dtype),
+    [x, np.array(zero, { dtype })],
+  );
 });

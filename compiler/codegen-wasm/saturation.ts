@@ -1,0 +1,39 @@
+import type { ExprBuilder } from "../loops/builder.ts";
+import type { Expr } from "../loops/expr.ts";
+import { withoutBitcast } from "./product/narrow-factor.ts";
+
+// A float that has this added has no bits left for a fraction, so it is rounded, ties to even, and its low bits are that integer.
+const ROUNDER = { value: 1.5 * 2 ** 23, bits: 0x4b400000 };
+
+const LARGEST_BOUND = 2 ** 16;
+
+const isSmallInteger = (expr: Expr): expr is Expr & { op: "constant" } =>
+  expr.op === "constant" && Number.isInteger(expr.value) && Math.abs(expr.value) <= LARGEST_BOUND;
+
+/** The float `zero` as an i32, if it is sure to be a small integer. */
+function asInteger(k: ExprBuilder, zero: Expr): Expr | undefined {
+  if (isSmallInteger(zero)) return k.constant("i32", zero.value);
+  const source = zero.op === "convert" ? withoutBitcast(zero.operands[0]) : undefined;
+  const isByte = source?.op === "load" && ["int8", "uint8"].includes(source.buffer.dtype);
+  return isByte ? k.bitcast(source, "i32") : undefined;
+}
+
+/**
+ * A cheaper form of `op(a, b)`, if that is how a quantized activation ends: `max(min(int(nearest(x) + zero), high), low)`.
+ * On x64 the saturating conversion alone is seven instructions. Here x is clamped as a float, and one addition rounds and converts.
+ */
+export function saturateByAdding(k: ExprBuilder, op: "min" | "max", a: Expr, low: Expr): Expr | undefined {
+  if (op !== "max" || a.op !== "min" || a.type !== "i32") return undefined;
+  const [converted, high] = a.operands;
+  if (converted.op !== "convert" || converted.operands[0].type !== "f32") return undefined;
+  const [whole] = converted.operands;
+  const [rounded, zero] = whole.op === "add" ? whole.operands : [whole, k.constant("f32", 0)];
+  const offset = asInteger(k, zero);
+  if (rounded.op !== "nearest" || !offset || !isSmallInteger(low) || !isSmallInteger(high)) return undefined;
+  if (low.value > 0 || high.value < 0) return undefined;
+  const [x] = rounded.operands;
+  // `pmax` gives its first operand where the second is NaN. NaN must become 0, so a lower bound other than that needs a mask.
+  const clamped = k.binary("pmin", k.binary("pmax", k.sub(low.value, zero), x), k.sub(high.value, zero));
+  const result = k.sub(k.bitcast(k.add(clamped, ROUNDER.value), "i32"), k.sub(ROUNDER.bits, offset));
+  return low.value === 0 ? result : k.select(k.compare("eq", x, x), result, 0);
+}
