@@ -97,7 +97,7 @@ const RIGGED_HOST = `import { createHash } from "node:crypto";
         memory = imports.env.memory;
         exports[name] = (scratch) => {
           probe(scratch);
-          now += chosen(name === "probe_pairs" ? 1 : 0) === wanted ? 0.1 : 0.3;
+          now += chosen(name === "probe_pairs" ? 5 : 4) === wanted ? 0.1 : 0.3;
         };
       }
       return { exports };
@@ -114,12 +114,12 @@ describe("every tile gives the same bits", () => {
   // The depth passes a block of 512 terms, and the columns end in an odd, partial panel.
   const DEPTH = 531;
   const constant = (...shape) => np.array(noise(shape.reduce((a, b) => a * b)), { shape });
-  const bytes = (x) => x.mul(100).astype("int8").astype("int32");
+  const shorts = (x) => x.mul(1000).astype("int16").astype("int32");
   function layers(x, image, tokens) {
     const weights = constant(DEPTH, 307);
     return [
       x.matmul(weights),
-      bytes(x).matmul(bytes(weights)),
+      shorts(x).matmul(shorts(weights)),
       lax.conv(image, constant(40, 32, 3, 3), [1, 1], "SAME"),
       lax.conv(image.transpose(0, 3, 1, 2), constant(24, 26, 3, 3), [2, 2], "SAME"),
       nn.dotProductAttention(tokens, tokens, tokens, { isCausal: true }),
@@ -135,7 +135,7 @@ describe("every tile gives the same bits", () => {
       const call = (rows) => model.layers(noise(rows * ${DEPTH}), noise(32 * 26 * 26), noise(603 * 24)).map(({ data }) => data);
       call(1);
       const bits = digest([5, 11, 18, 37, 43].flatMap(call));
-      outcomes.push({ tiles: [chosen(0), chosen(1)], bits });
+      outcomes.push({ tiles: [chosen(4), chosen(5)], bits });
     }
     console.log(JSON.stringify(outcomes));`;
 
@@ -159,7 +159,7 @@ describe("every tile gives the same bits", () => {
       const call = (size) => square(np.array(noise(size * size), { shape: [size, size] })).data();
       call(64);
       const smallIsProbed = memory !== undefined;
-      const calls = [1, 2].map(() => ({ bits: digest([call(263)]), tile: chosen(0) }));
+      const calls = [1, 2].map(() => ({ bits: digest([call(263)]), tile: chosen(4) }));
       const x = noise(263 * 263);
       const exact = (i) => x.subarray(0, 263).reduce((sum, _, t) => sum + x[i - (i % 263) + t] * x[263 * t + (i % 263)], 0);
       const isRight = call(263).every((value, i) => i % 7 > 0 || Math.abs(value - exact(i)) < 1e-3);
