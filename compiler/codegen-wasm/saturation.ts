@@ -10,12 +10,19 @@ const LARGEST_BOUND = 2 ** 16;
 const isSmallInteger = (expr: Expr): expr is Expr & { op: "constant" } =>
   expr.op === "constant" && Number.isInteger(expr.value) && Math.abs(expr.value) <= LARGEST_BOUND;
 
+/** Whether the integer `expr` is a stored byte, or is clamped to small bounds. */
+function isNarrow(expr: Expr): boolean {
+  if (expr.op === "load") return ["int8", "uint8"].includes(expr.buffer.dtype);
+  const [inner, low] = expr.operands;
+  if (expr.op !== "max" || expr.type !== "i32" || inner.op !== "min") return false;
+  return isSmallInteger(low) && isSmallInteger(inner.operands[1]);
+}
+
 /** The float `zero` as an i32, if it is sure to be a small integer. */
 function asInteger(k: ExprBuilder, zero: Expr): Expr | undefined {
   if (isSmallInteger(zero)) return k.constant("i32", zero.value);
   const source = zero.op === "convert" ? withoutBitcast(zero.operands[0]) : undefined;
-  const isByte = source?.op === "load" && ["int8", "uint8"].includes(source.buffer.dtype);
-  return isByte ? k.bitcast(source, "i32") : undefined;
+  return source && isNarrow(source) ? k.bitcast(source, "i32") : undefined;
 }
 
 /**

@@ -94,6 +94,9 @@ test.each(["uint8", "int8"])("a large picture of %s is padded once, with its zer
   const args = [integers(dtype, [1, 3, 46, 47], 2), integers(dtype, [], 3)];
   expect(kernelsOf(f, args)).toContain("8[1, 48, 49, 3]");
   expectExact(f, args, [spec(dtype, ["n", 3, "h", "w"]), spec(dtype, [])]);
+  const known = (x) => f(x, np.array(7, { dtype }));
+  expect(kernelsOf(known, args.slice(0, 1))).toContain("8[1, 48, 49, 3]");
+  expectExact(known, args.slice(0, 1));
 });
 
 test("rows whose zero point is of another dtype, or their own, are not taken for bytes", () => {

@@ -60,6 +60,15 @@ test.each([UINT8, INT8])("products of the type %i are taken in integers", (type)
   expect(kernelsOf(gemm, [17, 40], [40, 40], { axis: 0, type })).toContain(IN_INTEGERS);
 });
 
+test("so is a depthwise convolution, though its filters are small", () => {
+  const conv = [
+    node("Transpose", "xd", "t", { perm: [0, 3, 1, 2] }),
+    node("Conv", "t,wd", "c", { pads: [1, 1, 1, 1], group: 24 }),
+    node("Transpose", "c", "y", { perm: [0, 2, 3, 1] }),
+  ];
+  expect(kernelsOf(conv, [1, 7, 6, 24], [24, 1, 3, 3], { axis: 0 })).toContain("depthwise bytes");
+});
+
 test("scales along the sum, or too small to multiply, stay in a product of floats", () => {
   expect(kernelsOf(matmul, [17, 40], [40, 40], { axis: 0 })).not.toContain(IN_INTEGERS);
   expect(kernelsOf(matmul, [17, 40], [40, 40], { scale: () => 2 ** -124 })).not.toContain(IN_INTEGERS);

@@ -62,7 +62,9 @@ function viewOfBytes({ producer: op }: Value): Bytes | undefined {
     const { dtype } = stored.type;
     const isPlain = op.attributes.encoding === "integer" && BYTES.includes(dtype) && fillOf(scale) === 1;
     if (!isPlain || !sameShape(stored.type.shape, op.results[0].type.shape)) return undefined;
-    if (fillOf(zero) === 0) return { stored: () => stored, zero: (b) => b.scalar(0, dtype) };
+    const known = fillOf(zero);
+    if (typeof known === "number" && known >= DTYPES[dtype].lowest && known <= DTYPES[dtype].highest)
+      return { stored: () => stored, zero: (b) => b.scalar(known, dtype) };
     const isOne = zero.type.dtype === dtype && sizeOf(zero.type) === 1;
     return isOne ? { stored: () => stored, zero: (b) => b.reshape(zero, []) } : undefined;
   }

@@ -18,6 +18,8 @@ import type { Candidate, Pattern } from "../pattern.ts";
 // The reference evaluator does this many steps in about half a second.
 export const MAX_WORK = 2 ** 26;
 
+const FILTER_RANK = 4;
+
 export const hasSymbols = ({ attributes }: Candidate): boolean => dimsIn(attributes).length > 0;
 
 /** Weights are narrow so that they are small, which they would not be with their wider copies beside them. */
@@ -31,7 +33,8 @@ function worthFolding(candidate: Candidate): boolean {
   const size = elementCount(output.shape);
   if (kind === "convert" && size > INLINE_LIMIT && widensIntegers(inputs[0].type.dtype, output.dtype)) return false;
   if (size >= LEAST_ENCODED && widensHalves(candidate)) return false;
-  if (kind === "dequantize") return size <= INLINE_LIMIT;
+  // However small a filter is, as floats it would keep its convolution from being taken in integers.
+  if (kind === "dequantize") return size <= INLINE_LIMIT && output.shape.length < FILTER_RANK;
   // A view costs nothing where it is read. Folded, it would be a second copy of a weight, or a fill spelled out.
   if (traits.view) return size === 1;
   const lowering = primitiveOf(kind).lower?.({ inputs: inputs.map((input) => input.type), output, attributes });
