@@ -63,6 +63,8 @@ const CASES = [
   ["ConvTranspose", { strides: [2, 3], group: 2, pads: [1, 0, 2, 1], output_padding: [1, 2] }, [noise([4, 3, 4, 2]), noise([6])]],
   ["ConvTranspose", { strides: [2, 1], dilations: [3, 2] }, [noise([4, 2, 2, 3])]],
   ["ConvTranspose", { strides: [2, 2], auto_pad: "SAME_LOWER" }, [noise([4, 2, 3, 5])]],
+  ["ConvTranspose", { strides: [2, 2], pads: [1, 1, 1, 1], output_padding: [1, 1] }, [noise([4, 8, 3, 3]), noise([8])]],
+  ["ConvTranspose", { strides: [3, 2], group: 2, pads: [0, 2, 1, 0] }, [noise([4, 5, 4, 3])]],
   ["MaxPool", { kernel_shape: [3, 2], strides: [2, 3], pads: [1, 0, 0, 1], ceil_mode: 1 }, [], { indices: true }],
   ["MaxPool", { kernel_shape: [2, 2], dilations: [2, 1], storage_order: 1 }, [], { indices: true }],
   ["AveragePool", { kernel_shape: [3, 3], strides: [2, 3], pads: [1, 1, 0, 1], ceil_mode: 1, count_include_pad: 1 }, []],

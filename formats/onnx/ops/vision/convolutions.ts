@@ -1,10 +1,11 @@
 import { addDims, ceilDivDims, type Dim, floorDivDims, maxDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
-import { range, type Shape } from "../../../../compiler/ir/types.ts";
+import { isStatic, range, type Shape } from "../../../../compiler/ir/types.ts";
 import { dilatedSize } from "../../../../compiler/ops/primitives/windows.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
 import { channelsLast } from "../../../../library/lax/products/conv-layouts.ts";
-import { lax } from "../../../../library/namespaces.ts";
+import { lax, np } from "../../../../library/namespaces.ts";
 import { mayEqual, mayMatch, reshape, reverse, transpose } from "../../../../library/primitives/views.ts";
+import { elementCount } from "../../../../runtime/arrays.ts";
 import type { OnnxNode, OnnxOp, OnnxOps } from "../node.ts";
 import { checkShapes, WINDOW_ATTRIBUTES } from "../operands.ts";
 import {
@@ -48,6 +49,15 @@ export function convolve(node: OnnxNode, x: Tensor, w: Tensor, bias?: Tensor): T
   return toChannelsFirst(withBias(node, y, bias));
 }
 
+/** Moves the phases among the channels of `phases`, which are `[groups, ...strides, features]`, into its space. */
+function interleave(phases: Tensor, groups: number, strides: readonly number[], features: Dim): Tensor {
+  const rank = strides.length;
+  const [batch, ...space] = phases.type.shape.slice(0, -1);
+  const order = [0, ...alternate(range(1, rank + 1), range(rank + 2, 2 * rank + 2)), rank + 1, 2 * rank + 2];
+  const woven = transpose(reshape(phases, [batch, ...space, groups, ...strides, features]), order);
+  return reshape(woven, [batch, ...space.map((size, i) => mulDims(size, strides[i])), mulDims(groups, features)]);
+}
+
 /**
  * A transposed convolution, uncut and channels-last. The places of the result that are a stride apart take the same
  * taps, so each such phase is a plain convolution. They are worked out as features, and then interleaved.
@@ -83,11 +93,44 @@ function spread(
     groups === 1 && taps.every((count) => count === 1)
       ? x.matmul(kernel.reshape([each, -1]))
       : lax.convGeneralDilated(x, kernel, Array(rank).fill(1), padding, options);
+  return interleave(phases, groups, strides, features);
+}
 
-  const [batch, ...space] = phases.type.shape.slice(0, -1);
-  const order = [0, ...alternate(range(1, rank + 1), range(rank + 2, 2 * rank + 2)), rank + 1, 2 * rank + 2];
-  const woven = transpose(reshape(phases, [batch, ...space, groups, ...strides, features]), order);
-  return reshape(woven, [batch, ...space.map((size, i) => mulDims(size, strides[i])), mulDims(groups, features)]);
+// Each phase that is a convolution of its own is a kernel too, and its features should fill the columns of a tile.
+const SEPARATE_PHASES = { most: 9, leastFeatures: 8, leastSaving: 1.5 };
+
+/** Whether `spread` would fill so much of the window with zeros that `spreadByPhases` is faster. 3 taps in strides of 2 are. */
+function hasUnevenPhases(w: Tensor, groups: number, strides: readonly number[], dilations: readonly number[]): boolean {
+  const { shape } = w.type;
+  if (!isStatic(shape) || dilations.some((dilation) => dilation !== 1)) return false;
+  const [, features, ...window] = shape;
+  const filled = window.map((size, i) => Math.ceil(size / strides[i]) * strides[i]);
+  return (
+    window.every((size, i) => size >= strides[i]) &&
+    elementCount(strides) <= SEPARATE_PHASES.most &&
+    groups * features >= SEPARATE_PHASES.leastFeatures &&
+    elementCount(filled) >= SEPARATE_PHASES.leastSaving * elementCount(window)
+  );
+}
+
+/** What `spread` gives for an undilated window, with a convolution for each phase that has only the taps of that phase. */
+function spreadByPhases(x: Tensor, w: Tensor, groups: number, strides: readonly number[]): Tensor {
+  const rank = strides.length;
+  const [channels, features, ...window] = w.shape as number[];
+  const split = reshape(w, [groups, channels / groups, features, ...window]);
+  const kernel = transpose(split, [...range(3, rank + 3), 1, 0, 2]).reshape([...window, channels / groups, -1]);
+  const convolvePhase = (phase: readonly number[]): Tensor => {
+    const taps = kernel.get(...phase.map((offset, i) => `${offset}::${strides[i]}`));
+    const padding = window.map((size, i) => [subDims(taps.shape[i], 1), Math.ceil(size / strides[i]) - 1]);
+    const options = { dimensionNumbers: channelsLast(x.ndim), featureGroupCount: groups };
+    return lax.convGeneralDilated(x, reverse(taps, range(0, rank)), Array(rank).fill(1), padding, options);
+  };
+  const phases = strides.reduce<number[][]>(
+    (before, stride) => before.flatMap((phase) => range(0, stride).map((offset) => [...phase, offset])),
+    [[]],
+  );
+  const joined = np.concatenate(phases.map(convolvePhase), { axis: -1 });
+  return interleave(joined, 1, strides, groups * features);
 }
 
 /** The `[start, size]` of the part of each axis that is kept, where the whole result has the sizes `whole`. */
@@ -121,7 +164,9 @@ const convTranspose: OnnxOp = ([x, w, bias], node) => {
     mayEqual(w.shape[0], mulDims(floorDivDims(w.shape[0], groups), groups));
   checkShapes(node, fits, `weights for each channel of its input, in ${groups} equal groups`, x, w);
 
-  const y = spread(toChannelsLast(x), w, groups, strides, dilations);
+  const y = hasUnevenPhases(w, groups, strides, dilations)
+    ? spreadByPhases(toChannelsLast(x), w, groups, strides)
+    : spread(toChannelsLast(x), w, groups, strides, dilations);
   const whole = space.map((size, i) =>
     addDims(mulDims(subDims(size, 1), strides[i]), addDims(dilatedSize(window[i], dilations[i]), extra[i])),
   );
