@@ -99,6 +99,7 @@ describe("the planar schedule", () => {
       convolution([3, 3, 1, 32], [1, 1], "SAME", { ...depthwise, dimensionNumbers: CHANNELS_LAST }),
       [1, 56, 56, 32],
     ],
+    ["product", convolution([64, 128, 3], [2], "SAME"), [1, 128, "frames"]],
     ["product", convolution([5, 5, 16, 32], [1, 1], "SAME", { dimensionNumbers: CHANNELS_LAST }), [1, 28, 28, 16]],
   ])("is chosen only where channels cannot fill the lanes: %s, case %#", (family, f, shape) => {
     expect(stageText(trace(f, [spec("float32", shape)]), "kernels", {})).toContain(`schedule: ${family}`);

@@ -34,6 +34,9 @@ const PLANES_FLOATS = { wanted: 32 * 1024, most: 256 * 1024 };
 // An image of unknown width may be narrow, and then only the height of a block gives it some size.
 const BLOCK_COLUMNS = { least: 64, ofUnknownWidth: 128 };
 
+// A width that is not known may be a few frames of a stream. Listing the weights of more features would then be most of the time.
+const MOST_FEATURES_OF_UNKNOWN_WIDTH = 12;
+
 // The epilogue takes up to four vectors at a time, and a block begins at a multiple of that.
 const COLUMN_STEP = 4 * LANES;
 
@@ -98,6 +101,8 @@ export function planarCandidates(kernel: ProductKernel | ReductionKernel): Plana
 
 export function planarCost(schedule: PlanarSchedule, sizeOf: SizeEstimate): number {
   const { batch, groups, rows, columns, tile, terms, copyCost, scatterCost } = schedule;
+  const features = featureCount(schedule);
+  if (typeof columns.pixel.extent !== "number" && features > MOST_FEATURES_OF_UNKNOWN_WIDTH) return Infinity;
   const height = sizeOf(rows?.pixel.extent ?? 1);
   const width = sizeOf(columns.pixel.extent);
   const blockRows = Math.min(schedule.blockRows, height);
@@ -105,7 +110,6 @@ export function planarCost(schedule: PlanarSchedule, sizeOf: SizeEstimate): numb
   const pitch = blockColumns + haloOf(columns);
   const copying = planeCount(schedule) * (blockRows + haloOf(rows)) * (pitch * copyCost + COST.row / columns.stride);
 
-  const features = featureCount(schedule);
   const tileFeatures = Math.max(tile.features, 1);
   const tiles = Math.ceil(((blockRows - 1) * pitch + blockColumns) / LANES / tileVectors(tile));
   const onePass = terms * (tiles * (tileFeatures * tileVectors(tile) + COST.term) + COST.listing * (1 + tile.features));
