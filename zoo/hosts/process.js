@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { text } from "node:stream/consumers";
@@ -54,7 +55,8 @@ export class HostProcess {
     this.#child?.kill();
     await this.#ended?.catch(() => {});
     this.#server?.close();
-    rmSync(this.#folder, { recursive: true, force: true, maxRetries: 5 });
+    // A browser's other processes write to the profile for a moment longer.
+    await rm(this.#folder, { recursive: true, force: true, maxRetries: 10 });
   }
 
   async #start(host, setup) {
