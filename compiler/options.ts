@@ -1,3 +1,4 @@
+import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
 import { fail } from "./ir/location.ts";
 import type { WeightChannels } from "./passes/encodings/channels.ts";
 import type { Quantization, QuantizationReport } from "./passes/encodings/quantize.ts";
@@ -68,6 +69,8 @@ export interface BuildOptions extends CompilerOptions {
   readonly awaitsResults?: boolean;
   /** What the host is known to have, beyond what every host of the target has. */
   readonly features?: Partial<TargetFeatures>;
+  /** The GPU that will run the program. Without it, the code runs on every GPU. */
+  readonly device?: GpuCapabilities;
   /** Set where the program holds the only copy of its weights, so that storing 16-bit floats in 16 bits saves memory. */
   readonly compactWeights?: boolean;
   /** Shared by the programs of one artefact, so that they encode a weight alike. */

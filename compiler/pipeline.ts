@@ -25,7 +25,7 @@ import { targetNamed, withFeatures, withOneBufferLess } from "./target.ts";
 /** From a graph as it was traced to kernels and a buffer plan. */
 export function* programPhases(graph: Graph, options: BuildOptions): Phases<Program> {
   const { timeout, donated, rollsBack, debug: watch } = options;
-  const named = withFeatures(targetNamed(options.target), options.features ?? {});
+  const named = withFeatures(targetNamed(options.target, options.device), options.features ?? {});
   if (named.memory === "bindings" && !options.awaitsResults) {
     refuseDataSizes(
       graph,

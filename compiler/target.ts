@@ -1,4 +1,5 @@
 import { bytesPerElement } from "../runtime/arrays.ts";
+import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
 import { gpuBytes } from "../runtime/gpu/device.ts";
 import type { DType } from "./ir/dtype.ts";
 
@@ -8,6 +9,10 @@ import type { DType } from "./ir/dtype.ts";
 export interface TargetLimits {
   /** How many buffers one kernel may touch. */
   readonly buffers: number;
+  /** How many more the target allows, which are set aside for the code generator. */
+  readonly reservedBuffers?: number;
+  /** The most bytes in one buffer, where each is a binding. */
+  readonly bindingBytes?: number;
   /** Whether a view that a product reads in short runs is better stored first. */
   readonly storesShortRuns?: boolean;
   /** Whether a kernel that handles 64-bit values runs on scalars, where any other has vectors. */
@@ -23,9 +28,11 @@ export interface TargetFeatures {
   readonly clock: boolean;
   /** Wasm's relaxed SIMD, whose multiply-add may round once. */
   readonly relaxedSimd: boolean;
-  /** WebGPU's optional `shader-f16` and `subgroups`. */
+  /** WebGPU's optional `shader-f16` and `subgroups`. A subgroup may have any size from 4 to 128. */
   readonly shaderF16: boolean;
   readonly subgroups: boolean;
+  /** WGSL's `dot4I8Packed` and the other functions of `packed_4x8_integer_dot_product`. */
+  readonly packedDot: boolean;
 }
 
 export interface TargetInfo {
@@ -37,6 +44,8 @@ export interface TargetInfo {
   readonly features: TargetFeatures;
   /** The most threads in a workgroup. */
   readonly workgroupSize: number;
+  /** The most bytes of memory that the threads of a workgroup share. */
+  readonly workgroupBytes: number;
   /** Whether it has schedules for attention as one kernel. */
   readonly fusesAttention: boolean;
 }
@@ -47,20 +56,42 @@ export const WASM: TargetInfo = {
   memory: "linear",
   // Every pointer that a kernel walks takes a register or a stack slot.
   limits: { buffers: 48, storesShortRuns: true, wideIsScalar: true, elementBytes: bytesPerElement },
-  features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false },
+  features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false, packedDot: false },
   workgroupSize: 1,
+  workgroupBytes: 0,
   fusesAttention: true,
 };
 
-/** WebGPU with the limits and features that every device has. */
-export const WEBGPU: TargetInfo = {
+/** WebGPU on a device with these limits and features. */
+export const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
   execution: "grid",
   memory: "bindings",
-  limits: { buffers: 8, elementBytes: (dtype) => gpuBytes(dtype, 1) },
-  features: { float64: false, clock: false, relaxedSimd: false, shaderF16: false, subgroups: false },
-  workgroupSize: 256,
+  limits: { buffers: device.buffers, bindingBytes: device.bindingBytes, elementBytes: (dtype) => gpuBytes(dtype, 1) },
+  features: {
+    float64: false,
+    clock: false,
+    relaxedSimd: false,
+    shaderF16: device.shaderF16,
+    subgroups: device.subgroups,
+    packedDot: device.packedDot,
+  },
+  workgroupSize: device.workgroupSize,
+  workgroupBytes: device.workgroupBytes,
   fusesAttention: false,
+});
+
+/** What every device has, one in compatibility mode included. Artefacts are compiled for it. */
+export const LEAST_GPU: GpuCapabilities = {
+  workgroupSize: 128,
+  workgroupBytes: 16384,
+  buffers: 8,
+  bindingBytes: 2 ** 27,
+  shaderF16: false,
+  subgroups: false,
+  packedDot: false,
 };
+
+export const WEBGPU: TargetInfo = gpuTarget(LEAST_GPU);
 
 export const withFeatures = (target: TargetInfo, features: Partial<TargetFeatures>): TargetInfo => ({
   ...target,
@@ -70,8 +101,9 @@ export const withFeatures = (target: TargetInfo, features: Partial<TargetFeature
 /** `target`, with one of a kernel's buffers set aside. */
 export const withOneBufferLess = (target: TargetInfo): TargetInfo => ({
   ...target,
-  limits: { ...target.limits, buffers: target.limits.buffers - 1 },
+  limits: { ...target.limits, buffers: target.limits.buffers - 1, reservedBuffers: 1 },
 });
 
 /** The target that the option `target` names. Asked for the kernels of the interpreter, which has none, it gives wasm. */
-export const targetNamed = (name: string | undefined): TargetInfo => (name === "webgpu" ? WEBGPU : WASM);
+export const targetNamed = (name: string | undefined, device = LEAST_GPU): TargetInfo =>
+  name === "webgpu" ? gpuTarget(device) : WASM;

@@ -24,5 +24,8 @@ export async function initWebGpu(device?: GPUDevice): Promise<GPUDevice> {
 }
 
 /** @internal */
+export const startedGpu = (): Gpu | undefined => current;
+
+/** @internal */
 export const currentGpu = (): Gpu =>
   current ?? fail("no-webgpu", "WebGPU has not been started. Call await initWebGpu() first.");

@@ -1,4 +1,5 @@
 import type { DType, TypedArray } from "../runtime/arrays.ts";
+import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { SizeCondition } from "../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../runtime/wasm/frame.ts";
@@ -17,6 +18,8 @@ export interface ModelSource {
 export interface CompileSettings {
   readonly target: "wasm" | "webgpu";
   readonly threads: number;
+  /** Set on WebGPU. */
+  readonly device?: GpuCapabilities;
   /** Set to leave out relaxed SIMD. */
   readonly deterministic: boolean;
   /** The named sizes that `freeDimensionOverrides` fixes. */

@@ -234,6 +234,7 @@ async function createOn(choice: ProviderChoice, source: ModelSource, options: Se
   const settings = {
     target: choice.target,
     threads: provider.threads,
+    device: provider.capabilities,
     deterministic: env.wasm.simd === "fixed",
     fixedSizes,
   };

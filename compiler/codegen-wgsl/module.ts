@@ -26,7 +26,6 @@ import { stagesOf, stagesOfKernels } from "../kernels/stages.ts";
 import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
 import { bytesIn, plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
-import { WEBGPU } from "../target.ts";
 import { dispatchPlans } from "./families.ts";
 import type { DispatchPlan } from "./family.ts";
 import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
@@ -119,11 +118,13 @@ export class WgslBuild {
     }
     const code = writeDispatch(plan, w, symbols.length);
     if (![...w.bindings.values()].some(({ written }) => written)) return [];
-    if (w.bindings.size > WEBGPU.limits.buffers) {
+    // A buffer that was set aside for the progress of a routine is among the bindings.
+    const most = program.target.limits.buffers + (program.target.limits.reservedBuffers ?? 0);
+    if (w.bindings.size > most) {
       const op = kernel.ops[kernel.ops.length - 1];
       fail(
         "device-limit",
-        `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${WEBGPU.limits.buffers}.`,
+        `${op.kind} needs ${w.bindings.size} buffers at once, and WebGPU allows ${most}.`,
         op.location,
       );
     }

@@ -2,6 +2,7 @@ import { withInheritedOptions } from "../../compiler/inherited-options.ts";
 import { NUMBER_DTYPE } from "../../compiler/ir/dtype.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { atCallSite, fail } from "../../compiler/ir/location.ts";
+import { memoized } from "../../compiler/ir/maps.ts";
 import { inputsOf } from "../../compiler/kernels/manifest.ts";
 import { watchOperations } from "../../compiler/kernels/watch.ts";
 import { interpretWithin } from "../../compiler/ops/interpreter.ts";
@@ -10,12 +11,15 @@ import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
 import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
+import { capabilitiesOf } from "../../runtime/gpu/capabilities.ts";
+import type { Gpu } from "../../runtime/gpu/device.ts";
+import type { GpuStorage } from "../../runtime/gpu/storage.ts";
 import { type JittedFunction, loadJitted } from "../../runtime/jit/function.ts";
 import { JittedGpuFunction } from "../../runtime/jit/gpu-function.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { availableThreads } from "../threads.ts";
-import { currentGpu } from "../webgpu.ts";
+import { currentGpu, startedGpu } from "../webgpu.ts";
 import { type CallSizes, callSizesOf, resultTypesAt } from "./call-sizes.ts";
 
 export type Inputs = readonly (Tensor | number)[];
@@ -78,16 +82,30 @@ export function targetOf(graph: Graph, options: BuildOptions, inputs: Inputs): T
   return target;
 }
 
+/** The GPU that a call on WebGPU runs on: that of its tensors, or else the current one, if there is any. */
+function gpuOf(inputs: Inputs): Gpu | undefined {
+  const resident = inputs.find(isOnGpu) as Tensor | undefined;
+  return resident ? (storageOf(resident) as GpuStorage).gpu : startedGpu();
+}
+
+/** Devices with the same limits and features share their code. */
+const codeKeyOf = memoized((gpu: Gpu): string => JSON.stringify(capabilitiesOf(gpu.device)));
+
 /** Compiles for a target when it is first needed. The inputs must fit the parameters: they settle the named sizes. */
 export function makeExecutable(graph: Graph, options: BuildOptions): Executable {
   const sizesOf = callSizesOf(graph);
-  const compiled: Partial<Record<Target, Compiled>> = {};
+  const compiled: Record<string, Compiled> = {};
   const executable = (inputs: Inputs): Tensor[] =>
     atCallSite(() => {
       const target = targetOf(graph, options, inputs);
       const call = sizesOf(inputs);
-      compiled[target] ??= BACK_ENDS[target](graph, withInheritedOptions(graph, options));
-      return compiled[target].run(inputs, call);
+      const gpu = target === "webgpu" ? gpuOf(inputs) : undefined;
+      const key = gpu ? codeKeyOf(gpu) : target;
+      compiled[key] ??= BACK_ENDS[target](graph, {
+        ...withInheritedOptions(graph, options),
+        device: gpu && capabilitiesOf(gpu.device),
+      });
+      return compiled[key].run(inputs, call);
     });
   executable.release = (): void => {
     for (const own of Object.values(compiled)) own.release?.();

@@ -12,12 +12,16 @@ import type { Traced } from "./trace.ts";
 import { nameOf } from "./weight-names.ts";
 
 function codeFor(graph: Graph, settings: CompileSettings): { code: Variant["code"]; refs: readonly WeightRef[] } {
-  const { target, threads, deterministic } = settings;
+  const { target, threads, deterministic, device } = settings;
   if (target === "wasm") {
     const { binary, functions, weights } = compileForWasm(graph, { threads, deterministic });
     return { code: { target, binary, functions }, refs: weights };
   }
-  const { code, functions, constants, weights } = compileForGpu(graph, { awaitsResults: true, compactWeights: true });
+  const { code, functions, constants, weights } = compileForGpu(graph, {
+    awaitsResults: true,
+    compactWeights: true,
+    device,
+  });
   return { code: { target, wgsl: code, functions, constants }, refs: weights };
 }
 

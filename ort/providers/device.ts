@@ -1,5 +1,5 @@
 import type { Env } from "onnxruntime-common";
-import { defaultDevice } from "../../runtime/gpu/default-device.ts";
+import { defaultDevice, deviceOf } from "../../runtime/gpu/default-device.ts";
 
 // The device that all sessions share, so that a tensor on the GPU can pass from one to another.
 
@@ -9,7 +9,7 @@ let shared: Promise<GPUDevice> | undefined;
 const lost = new WeakSet<GPUDevice>();
 
 async function newDevice(adapter: GPUAdapter | undefined): Promise<GPUDevice> {
-  const device = await (adapter?.requestDevice() ?? defaultDevice());
+  const device = await (adapter ? deviceOf(adapter) : defaultDevice());
   device.lost.then(() => {
     lost.add(device);
     shared = undefined;

@@ -1,4 +1,5 @@
 import type { Tensor } from "onnxruntime-common";
+import type { GpuCapabilities } from "../../runtime/gpu/capabilities.ts";
 import type { Storage } from "../../runtime/storage.ts";
 import type { Feed } from "../feeds.ts";
 import type { ModelCompiler, Variant } from "../model-compiler.ts";
@@ -32,6 +33,8 @@ export interface Executable {
 export interface Provider {
   /** How many threads its code is to be compiled for. */
   readonly threads: number;
+  /** The GPU that its code is to be compiled for. */
+  readonly capabilities?: GpuCapabilities;
   /** False while a run would have to do without its threads. */
   readonly isReady: boolean;
   getReady(): Promise<void>;

@@ -2,6 +2,7 @@ import type { Tensor } from "onnxruntime-common";
 import { bytesPerElement, type DType, elementCount, type TypedArray, viewOf } from "../../runtime/arrays.ts";
 import { checkCounts } from "../../runtime/counts.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
+import { capabilitiesOf, type GpuCapabilities } from "../../runtime/gpu/capabilities.ts";
 import { firstFailure, Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
 import type { GpuProgram } from "../../runtime/gpu/program.ts";
 import { GpuSession } from "../../runtime/gpu/session.ts";
@@ -29,6 +30,7 @@ const isForGpu = (destination: Destination): boolean =>
 export class GpuProvider implements Provider {
   readonly threads = 1;
   readonly isReady = true;
+  readonly capabilities: GpuCapabilities;
   readonly #session: GpuSession;
   readonly #gpu: Gpu;
   readonly #Tensor: TensorClass;
@@ -37,6 +39,7 @@ export class GpuProvider implements Provider {
   constructor(device: GPUDevice, Tensor: TensorClass) {
     this.#gpu = new Gpu(device);
     this.#session = new GpuSession(this.#gpu);
+    this.capabilities = capabilitiesOf(device);
     this.#Tensor = Tensor;
   }
 

@@ -1,5 +1,6 @@
 import { TracefuseError } from "../errors.ts";
-import { requestDevice } from "./device.ts";
+import { WANTED_FEATURES, WANTED_LIMITS } from "./capabilities.ts";
+import { requestAdapter, requestDevice } from "./device.ts";
 
 /** Dawn aborts the process if this is collected while a device lives. */
 let dawn: GPU | undefined;
@@ -20,15 +21,17 @@ async function loadDawn(flags: readonly string[]): Promise<GPU> {
   }
 }
 
+const ADVICE = 'It needs a GPU with its driver and, in a browser, a secure page. Or use the target "wasm".';
+
+/** A device with all that `adapter` has of what kernels can use, and of `features`. */
+export const deviceOf = (adapter: GPUAdapter, features: readonly GPUFeatureName[] = []): Promise<GPUDevice> =>
+  requestDevice(adapter, ADVICE, [...WANTED_FEATURES, ...features], WANTED_LIMITS);
+
 /** A new device of the host's best adapter. `dawnFlags` count only in Node, and only for the first device. */
 export async function defaultDevice(
   features: readonly GPUFeatureName[] = [],
   dawnFlags: readonly string[] = [],
 ): Promise<GPUDevice> {
   const gpu = globalThis.navigator?.gpu ?? (globalThis.process?.versions?.node ? await loadDawn(dawnFlags) : undefined);
-  return requestDevice(
-    gpu,
-    'It needs a GPU with its driver and, in a browser, a secure page. Or use the target "wasm".',
-    features,
-  );
+  return deviceOf(await requestAdapter(gpu, ADVICE), features);
 }

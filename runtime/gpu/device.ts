@@ -278,20 +278,26 @@ export class Gpu {
   }
 }
 
-/** A device of the best adapter that `gpu` has, which allows buffers as large as that adapter can. It has those of `features` that the adapter has. */
-export async function requestDevice(
-  gpu: GPU | undefined,
+/** The best adapter that `gpu` has. A GPU that is too old for core WebGPU may still have one in compatibility mode. */
+export async function requestAdapter(gpu: GPU | undefined, advice: string): Promise<GPUAdapter> {
+  const powerPreference = "high-performance";
+  const adapter =
+    (await gpu?.requestAdapter({ powerPreference })) ??
+    (await gpu?.requestAdapter({ powerPreference, featureLevel: "compatibility" }));
+  if (adapter) return adapter;
+  throw new TracefuseError("no-webgpu", `${gpu ? "WebGPU found no adapter" : "This host has no WebGPU"}. ${advice}`);
+}
+
+/** A device with those of `features` that `adapter` has, and with `limits` as high as it allows. */
+export function requestDevice(
+  adapter: GPUAdapter,
   advice: string,
   features: readonly GPUFeatureName[] = [],
+  limits: readonly (keyof GPUSupportedLimits)[] = ["maxBufferSize", "maxStorageBufferBindingSize"],
 ): Promise<GPUDevice> {
-  const adapter = await gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter)
-    throw new TracefuseError("no-webgpu", `${gpu ? "WebGPU found no adapter" : "This host has no WebGPU"}. ${advice}`);
-  const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
   const requiredFeatures = features.filter((feature) => adapter.features.has(feature));
-  return adapter
-    .requestDevice({ requiredFeatures, requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } })
-    .catch((cause) => {
-      throw new TracefuseError("no-webgpu", `The WebGPU adapter gave no device (${cause.message}). ${advice}`);
-    });
+  const requiredLimits = Object.fromEntries(limits.map((name) => [name, adapter.limits[name] as number]));
+  return adapter.requestDevice({ requiredFeatures, requiredLimits }).catch((cause) => {
+    throw new TracefuseError("no-webgpu", `The WebGPU adapter gave no device (${cause.message}). ${advice}`);
+  });
 }

@@ -11,7 +11,7 @@ import {
 } from "../artefact/assets.ts";
 import { createModel } from "../artefact/model.ts";
 import { WeightsReader } from "../artefact/weights-reader.ts";
-import { Gpu, gpuBytes, type Lease, requestDevice } from "./device.ts";
+import { Gpu, gpuBytes, type Lease, requestAdapter, requestDevice } from "./device.ts";
 import type { GpuModelManifest } from "./manifest.ts";
 import { gpuCalls } from "./model.ts";
 import type { GpuProgram } from "./program.ts";
@@ -85,7 +85,8 @@ export function loadSync(artefact: GpuArtefact, options: LoadOptions = {}): obje
 export async function load(artefact: GpuArtefact, options: LoadOptions = {}): Promise<object> {
   checkOptionNames(options, OPTIONS);
   const advice = 'Pass one as load({ device }); in Node the package "webgpu" provides it.';
-  const device = options.device ?? (await requestDevice(globalThis.navigator?.gpu, advice));
+  const device =
+    options.device ?? (await requestDevice(await requestAdapter(globalThis.navigator?.gpu, advice), advice));
   try {
     return await loadOn(device, artefact, options);
   } catch (error) {
