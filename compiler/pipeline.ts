@@ -1,7 +1,6 @@
-import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { JittedModule } from "../runtime/jit/function.ts";
+import type { JittedGpuModule } from "../runtime/jit/gpu-function.ts";
 import { hostHasRelaxedSimd } from "../runtime/wasm/relaxed-probe.ts";
-import type { WeightRef } from "../runtime/weights.ts";
 import { type WasmBuild, withWasm } from "./codegen-wasm/module.ts";
 import { checkNoFloat64 } from "./codegen-wgsl/float64.ts";
 import { WgslBuild } from "./codegen-wgsl/module.ts";
@@ -70,11 +69,26 @@ export function jittedModuleOf({ module, functions, table }: WasmBuild, options:
 export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModule =>
   withWasm(residentPrograms(graph, options, programForThisHost), (build) => jittedModuleOf(build, options));
 
-/** The module that `jit` runs on WebGPU. */
-export function compileForGpu(
-  graph: Graph,
-  options: BuildOptions,
-): GpuModelManifest & { code: string; weights: readonly WeightRef[] } {
-  const { code, functions, constants, table } = new WgslBuild([programOf(graph, { ...options, target: "webgpu" })]);
+const programForGpu = (graph: Graph, options: BuildOptions): Program =>
+  programOf(graph, { ...options, target: "webgpu" });
+
+function gpuModuleOf(program: Program): JittedGpuModule {
+  const { code, functions, constants, table } = new WgslBuild([program]);
   return { code, functions, constants, weights: table.weights };
+}
+
+/** A WebGPU module that gives every result a buffer of its own. */
+export const compileCopyingForGpu = (graph: Graph, options: BuildOptions): JittedGpuModule =>
+  gpuModuleOf(programForGpu(graph, options));
+
+/** The module that `jit` runs on WebGPU. Where a cache is written is worked out in wasm, which needs no read-back. */
+export function compileForGpu(graph: Graph, options: BuildOptions): JittedGpuModule {
+  const [main, second] = residentPrograms(graph, options, programForGpu, (starts) =>
+    programOf(starts, { target: "wasm" }),
+  );
+  if (!second) return gpuModuleOf(main);
+  const { binary, functions, weights } = withWasm([second], (build) => jittedModuleOf(build, {}));
+  // If weights decide where entries go, the host would have to run much of the model too.
+  if (weights.length > 0) return compileCopyingForGpu(graph, options);
+  return { ...gpuModuleOf(main), starts: { binary: [...binary], functions } };
 }

@@ -5,7 +5,7 @@ import type { Graph } from "./ir/graph.ts";
 import { printProgram } from "./kernels/print.ts";
 import type { CompilerOptions } from "./options.ts";
 import { optimize } from "./passes/pipeline.ts";
-import { compileForGpu, programOf } from "./pipeline.ts";
+import { compileCopyingForGpu, programOf } from "./pipeline.ts";
 
 export const STAGES = ["traced", "optimized", "kernels", "wat", "wgsl"] as const;
 
@@ -24,7 +24,7 @@ const PRINTERS: Record<Stage, (graph: Graph, options: CompilerOptions) => string
       module.shrink();
       return module.text();
     }),
-  wgsl: (graph, options) => compileForGpu(graph, options).code,
+  wgsl: (graph, options) => compileCopyingForGpu(graph, options).code,
 };
 
 /** What the compiler has made of `graph` by `stage`. */

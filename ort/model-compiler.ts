@@ -1,6 +1,7 @@
 import type { DType, TypedArray } from "../runtime/arrays.ts";
 import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
 import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
+import type { StartsCode } from "../runtime/jit/gpu-call.ts";
 import type { SizeCondition } from "../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../runtime/wasm/frame.ts";
 
@@ -78,6 +79,7 @@ export interface WasmVariantCode {
 export interface GpuVariantCode extends GpuModelManifest {
   readonly target: "webgpu";
   readonly wgsl: string;
+  readonly starts?: StartsCode;
 }
 
 /** The model, compiled for the runs that `bindSizes` accepts. */

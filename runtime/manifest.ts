@@ -116,11 +116,11 @@ export interface ResidentAppend {
   readonly axis: number;
   /** The named size that the buffer has along `axis`. The runtime chooses it. */
   readonly capacity: string;
-  /** Set if the entries may go before the end: the output of the module's next function that says where, for each example. */
+  /** Set if the entries may go before the end: the output of the starts function that says where, for each example. */
   readonly starts?: number;
 }
 
-/** The outputs that share the memory of an input, in a function whose tensors stay in wasm memory between calls. */
+/** The outputs that share the memory of an input, in a function whose tensors stay on their device between calls. */
 export interface ResidentResults {
   readonly appends: readonly ResidentAppend[];
   /** Each output that equals an input. The function does not write it. */

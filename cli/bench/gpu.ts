@@ -52,7 +52,7 @@ export async function gpuSubject(
     return gpu.upload(slot.dtype, data);
   });
   async function call(position = 0, passFor?: PassFor): Promise<void> {
-    const { outputs, outcome } = module.call(position, inputs, NO_SIZES, false, passFor);
+    const { outputs, outcome } = module.call(position, inputs, NO_SIZES, [], passFor);
     const failure = await outcome;
     await device.queue.onSubmittedWorkDone();
     for (const output of outputs) gpu.release(output);

@@ -25,6 +25,8 @@ export interface Cache {
   readonly result?: number;
   /** Set if that result only adds entries. Any other is written whole. */
   readonly append?: Append;
+  /** Set if the host zeroes the padding before the call, so that the function writes only the new entries. */
+  readonly hostClears?: boolean;
 }
 
 /** Writes `parts` into `buffer` one after another along `axis`, from `start` on. */
@@ -48,19 +50,19 @@ function writeByExample(b: Emitter, buffer: Value, fresh: Value, starts: Value):
   return b.op("scatter", operands, { axes: [0, 2], combine: "set" });
 }
 
-/** Writes the new entries of `append`, whose op has the `operands`, each passed through `change`. */
+/** Writes the new entries of a cache, whose op has the `operands`, each passed through `change`. */
 function writeAppended(
   b: Emitter,
   buffer: Value,
-  { axis, starts }: Append,
+  { axis, append, hostClears }: Cache,
   [past, ...operands]: readonly Value[],
   change = (entries: Value): Value => entries,
 ): Value {
   const length = past.type.shape[axis];
-  if (!starts) return writeAt(b, buffer, operands.map(change), axis, length);
+  if (!append?.starts) return writeAt(b, buffer, operands.map(change), axis, length);
   const [fresh, ownStarts] = operands;
   // An example with padding does not reach the new end.
-  const cleared = writeAt(b, buffer, [b.zeros(fresh.type)], axis, length);
+  const cleared = hostClears ? buffer : writeAt(b, buffer, [b.zeros(fresh.type)], axis, length);
   return writeByExample(b, cleared, change(fresh), ownStarts);
 }
 
@@ -100,20 +102,21 @@ export function withBuffers(graph: Graph, caches: ReadonlyMap<number, Cache>, ta
       const append = appends.get(op);
       if (!append) return b.repeat(op, operands);
       const { parameter, axis } = append;
-      buffers[parameter] = writeAppended(b, buffers[parameter], append, operands);
+      buffers[parameter] = writeAppended(b, buffers[parameter], caches.get(parameter) as Cache, operands);
       written.set(append, operands);
       extended.set(inputs[parameter], currentValue(parameter));
       return [b.narrow(buffers[parameter], axis, 0, op.results[0].type.shape[axis])];
     }).map((result) => extended.get(result) ?? result);
 
-    for (const [parameter, { axis, result, append }] of caches) {
+    for (const [parameter, cache] of caches) {
+      const { axis, result, append } = cache;
       if (result === undefined) continue;
       const buffer = buffers[parameter];
       const round = (x: Value): Value => b.convert(b.convert(x, parameters[parameter].type.dtype), "float32");
       if (!append) results[result] = writeAt(b, buffer, [results[result]], axis, 0);
       else if (!append.widened) results[result] = buffer;
       // This call has read its new entries unrounded.
-      else results[result] = writeAppended(b, buffer, append, written.get(append) as Value[], round);
+      else results[result] = writeAppended(b, buffer, cache, written.get(append) as Value[], round);
     }
     return results;
   });

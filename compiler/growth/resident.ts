@@ -14,8 +14,8 @@ import { withoutChecks } from "../passes/pipeline.ts";
 import { type Append, appendOf, passedThrough } from "./appends.ts";
 import { addSizeParameter, type Cache, withBuffers } from "./buffers.ts";
 
-// Compiles a function whose tensors stay in wasm memory between calls, so that a result which extends an argument, or is
-// one, shares its memory. `runtime/jit/appends.ts` is the other half.
+// Compiles a function whose tensors stay on their device between calls, so that a result which extends an argument, or is
+// one, shares its memory. `runtime/jit/pending-append.ts` is the other half.
 
 type Build = (graph: Graph, options: BuildOptions) => Program;
 
@@ -33,7 +33,7 @@ function findCaches(graph: Graph): Map<number, Cache & { readonly append: Append
     if (typeof length === "number") continue;
     const capacity = capacities.get(length) ?? supply.take("capacity");
     capacities.set(length, capacity);
-    caches.set(parameter, { axis, capacity, result, append });
+    caches.set(parameter, { axis, capacity, result, append, hostClears: true });
   }
   return caches;
 }
@@ -82,20 +82,24 @@ function declaredAs(program: Program, graph: Graph, resident: ResidentResults): 
   const inputs = manifest.inputs.map((slot) =>
     slot.number || slot.leaf < 0 ? slot : { ...slot, ...typeOf(graph.parameters[slot.leaf]) },
   );
-  const grown = new Set(resident.appends.map(({ output }) => output));
+  const isLinear = program.target.memory === "linear";
+  // On wasm the caller writes the address of a growing buffer twice. On a GPU its input is its output, as for any donation.
+  const grown = new Set(isLinear ? resident.appends.map(({ output }) => output) : []);
+  // On a GPU an alias stays empty, or each call would find a buffer for it.
+  const empty = new Set(isLinear ? [] : resident.aliases.map(({ output }) => output));
   const outputs = manifest.outputs.map((slot, i) => ({
     ...slot,
-    ...typeOf(graph.results[i]),
+    ...(!empty.has(i) && typeOf(graph.results[i])),
     reuses: grown.has(i) ? undefined : slot.reuses,
   }));
   return { ...program, manifest: { ...manifest, inputs, outputs, conditions: conditionsOf(graph), resident } };
 }
 
 /**
- * The programs of one module that runs `graph` on resident tensors. A second one, if any, tells the runtime before a call
- * where each example's new entries will go.
+ * The program that runs `graph` on resident tensors. A second one, if any, is made by `buildStarts`, and tells the runtime
+ * before a call where each example's new entries will go.
  */
-export function residentPrograms(graph: Graph, options: BuildOptions, build: Build): Program[] {
+export function residentPrograms(graph: Graph, options: BuildOptions, build: Build, buildStarts = build): Program[] {
   // The options that watch kernels would show the unwritten part of a buffer.
   const isWatched = Object.values(options.debug ?? {}).some(Boolean);
   if (isWatched || namedSizesOf(graph).length === 0) return [build(graph, options)];
@@ -131,5 +135,5 @@ export function residentPrograms(graph: Graph, options: BuildOptions, build: Bui
   if (starts.length === 0) return [main];
   const second = startsFunction(slim, starts);
   const quiet = { ...options, donated: undefined, dump: undefined };
-  return [main, takingLeaves(build(second.graph, quiet), second.leaves)];
+  return [main, takingLeaves(buildStarts(second.graph, quiet), second.leaves)];
 }

@@ -9,7 +9,7 @@ import { interpretWithin } from "../../compiler/ops/interpreter.ts";
 import { specialize } from "../../compiler/ops/specialize.ts";
 import type { BuildOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
-import { compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
+import { compileCopyingForGpu, compileForGpu, compileForWasm } from "../../compiler/pipeline.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { capabilitiesOf } from "../../runtime/gpu/capabilities.ts";
 import type { Gpu } from "../../runtime/gpu/device.ts";
@@ -51,7 +51,7 @@ function interpreted(source: Graph, options: BuildOptions): Compiled {
   return { run };
 }
 
-const inSession = (graph: Graph, compiled: JittedFunction | JittedGpuFunction): Compiled => ({
+const inSession = (graph: Graph, compiled: Pick<JittedFunction, "call" | "release">): Compiled => ({
   run(inputs, { sizes, results }) {
     const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
     // The call adds the sizes that it finds in the data.
@@ -63,10 +63,27 @@ const inSession = (graph: Graph, compiled: JittedFunction | JittedGpuFunction): 
   release: () => compiled.release(),
 });
 
+/** A cache grows in place, unless the mask that says where is itself on the GPU. Such a call gets code that copies the cache. */
+function onGpu(graph: Graph, options: BuildOptions): Compiled {
+  const resident = new JittedGpuFunction(compileForGpu(graph, options), currentGpu);
+  let copying: JittedGpuFunction | undefined;
+  return inSession(graph, {
+    call(leaves, sizes) {
+      if (resident.accepts(leaves)) return resident.call(leaves, sizes);
+      copying ??= new JittedGpuFunction(compileCopyingForGpu(graph, options), currentGpu);
+      return copying.call(leaves, sizes);
+    },
+    release() {
+      resident.release();
+      copying?.release();
+    },
+  });
+}
+
 const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
   wasm: (graph, options) =>
     inSession(graph, loadJitted(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }))),
-  webgpu: (graph, options) => inSession(graph, new JittedGpuFunction(compileForGpu(graph, options), currentGpu)),
+  webgpu: onGpu,
   interpreter: interpreted,
 };
 

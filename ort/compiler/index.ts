@@ -17,12 +17,12 @@ function codeFor(graph: Graph, settings: CompileSettings): { code: Variant["code
     const { binary, functions, weights } = compileForWasm(graph, { threads, deterministic });
     return { code: { target, binary, functions }, refs: weights };
   }
-  const { code, functions, constants, weights } = compileForGpu(graph, {
+  const { code, functions, constants, starts, weights } = compileForGpu(graph, {
     awaitsResults: true,
     compactWeights: true,
     device,
   });
-  return { code: { target, wgsl: code, functions, constants }, refs: weights };
+  return { code: { target, wgsl: code, functions, constants, starts }, refs: weights };
 }
 
 /** Compiles one model on the calling thread, which is usually a worker. Binaryen must have started before `compile`. */

@@ -44,9 +44,14 @@ export function gpuTensor(Base: TensorClass, storage: GpuStorage, dims: readonly
     },
   });
   Object.assign(tensor, { type: dtype });
-  if (!SAME_LAYOUT.includes(dtype)) {
-    Object.defineProperty(tensor, "gpuBuffer", { get: () => checkLayout("This output", dtype) });
-  }
+  const plainBuffer = (): unknown => Reflect.get(Base.prototype, "gpuBuffer", tensor);
+  Object.defineProperty(tensor, "gpuBuffer", {
+    get() {
+      checkLayout("This output", dtype);
+      // A cache has gaps between its rows, and shares its buffer, until other code asks for that.
+      return residentOutputs.has(tensor) ? storage.expose() : plainBuffer();
+    },
+  });
   residentOutputs.set(tensor, shared);
   return tensor;
 }

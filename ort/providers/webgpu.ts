@@ -1,13 +1,16 @@
 import type { Tensor } from "onnxruntime-common";
 import { bytesPerElement, type DType, elementCount, type TypedArray, viewOf } from "../../runtime/arrays.ts";
-import { checkCounts } from "../../runtime/counts.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { capabilitiesOf, type GpuCapabilities } from "../../runtime/gpu/capabilities.ts";
 import { firstFailure, Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
 import type { GpuProgram } from "../../runtime/gpu/program.ts";
 import { GpuSession } from "../../runtime/gpu/session.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";
+import type { JittedFunction } from "../../runtime/jit/function.ts";
+import { callResident, loadStarts, type StartsCode, startsLeavesOnGpu } from "../../runtime/jit/gpu-call.ts";
+import type { FunctionManifest, TensorSlot } from "../../runtime/manifest.ts";
 import { shapeOf } from "../../runtime/sizes.ts";
+import { Storage } from "../../runtime/storage.ts";
 import type { Feed } from "../feeds.ts";
 import type { GpuVariantCode, ModelCompiler, Variant } from "../model-compiler.ts";
 import { ortData, type TensorClass } from "../tensors.ts";
@@ -21,6 +24,18 @@ interface Upload {
   readonly lease: Lease;
   readonly dtype: DType;
   readonly length: number;
+}
+
+interface LoadedCode {
+  readonly program: GpuProgram;
+  readonly starts: StartsCode | undefined;
+  readonly findStarts: JittedFunction | undefined;
+}
+
+/** The slot that has the type of an output. One that equals an input is not written, and has that input's. */
+function slotOfOutput({ inputs, outputs, resident }: FunctionManifest, position: number): TensorSlot {
+  const alias = resident?.aliases.find(({ output }) => output === position);
+  return alias ? inputs[alias.input] : outputs[position];
 }
 
 const isForGpu = (destination: Destination): boolean =>
@@ -59,10 +74,11 @@ export class GpuProvider implements Provider {
       const written = [...unread.values()].flat().map(({ lease }) => lease.filled);
       const failure = await firstFailure([...programs.map(({ compiled }) => compiled), ...written]);
       if (failure) throw failure;
-      return programs.map((program, i) => ({
-        run: (call) => this.#run(program, call),
-        release: () => this.#weights.release(held[i]),
-      }));
+      return programs.map((program, i) => {
+        const { starts } = variants[i].code as GpuVariantCode;
+        const loaded = { program, starts, findStarts: starts && loadStarts(starts) };
+        return { run: (call) => this.#run(loaded, call), release: () => this.#weights.release(held[i]) };
+      });
     } catch (error) {
       for (const names of held) this.#weights.release(names);
       throw error;
@@ -91,69 +107,88 @@ export class GpuProvider implements Provider {
     if (count > 0) this.#gpu.write(lease, dtype, viewOf(dtype, buffer, byteOffset, count), offset / size);
   }
 
-  #inputOf({ name, dtype, dims, shared, gpuBuffer }: Feed): Lease | TypedArray {
-    if (!shared) return callersLease(`The input "${name}"`, gpuBuffer as GPUBuffer, dtype, elementCount(dims));
+  #storageOf({ name, dtype, dims, shared, gpuBuffer }: Feed): Storage {
+    if (!shared) {
+      const length = elementCount(dims);
+      const lease = callersLease(`The input "${name}"`, gpuBuffer as GPUBuffer, dtype, length);
+      const storage = new GpuStorage(this.#gpu, dtype, length, lease);
+      storage.expose();
+      return storage;
+    }
     const { storage } = shared;
-    if (!(storage instanceof GpuStorage)) return storage.view();
-    if (storage.gpu.device === this.#gpu.device) return storage.lease;
+    if (!(storage instanceof GpuStorage) || storage.gpu.device === this.#gpu.device) return storage;
     throw new TracefuseError("wrong-device", `The input "${name}" is on another device. First await its getData().`);
   }
 
   async readBack(feeds: readonly Feed[]): Promise<void> {
-    for (const feed of feeds) {
-      if (!feed.isOnGpu || !feed.isSmall) continue;
-      const lease = this.#inputOf(feed) as Lease;
-      [feed.downloaded] = await this.#gpu.read([{ lease, dtype: feed.dtype, length: elementCount(feed.dims) }]);
-    }
+    for (const feed of feeds) if (feed.isOnGpu && feed.isSmall) feed.downloaded = await this.#storageOf(feed).read();
   }
 
-  async #run(program: GpuProgram, { feeds, seed, sizes, outputNames, destinations }: Call): Promise<Outputs> {
-    const gpu = this.#gpu;
+  async #run({ program, starts, findStarts }: LoadedCode, call: Call): Promise<Outputs> {
+    const { feeds, seed, sizes, destinations } = call;
     const [fn] = program.functions;
-    checkCounts(fn, sizes);
-    const leaves = feeds.map((feed) => this.#inputOf(feed));
-    if (seed) leaves.push(seed.view());
-    const inputs = fn.inputs.map(({ leaf }) => leaves[leaf]);
+    const leavesOf = (): Storage[] => feeds.map((feed) => this.#storageOf(feed)).concat(seed ?? []);
+    let leaves = leavesOf();
+    const unread = startsLeavesOnGpu(starts, leaves);
+    if (unread.length > 0) {
+      // A mask on the GPU says where the cache is written, so this run waits for it.
+      for (const feed of feeds) feed.snapshot();
+      leaves = leavesOf();
+      for (const i of unread) leaves[i] = new Storage(leaves[i].dtype, leaves[i].length, await leaves[i].read());
+    }
     // A function whose sizes depend on data gives its outputs only as downloads.
-    const downloadsAll = Boolean(fn.stages) || destinations.every((each) => each && !isForGpu(each));
-    const { outputs, outcome, downloads } = program.call(0, inputs, sizes, downloadsAll);
-    const leases: (Lease | undefined)[] = [...outputs];
+    const wanted = [...destinations.keys()].filter((i) => fn.stages || (destinations[i] && !isForGpu(destinations[i])));
+    const { results, outcome, downloads } = callResident(
+      program,
+      leaves,
+      sizes,
+      findStarts?.call(leaves, sizes),
+      wanted,
+    );
     try {
-      const wanted = [...destinations.keys()].filter(
-        (i) => !downloadsAll && destinations[i] && !isForGpu(destinations[i]),
-      );
-      const lengthOf = (i: number): number => elementCount(shapeOf(fn.outputs[i], sizes));
-      const reads = wanted.map((i) => ({ lease: outputs[i], dtype: fn.outputs[i].dtype, length: lengthOf(i) }));
-      const [failure, read] = await Promise.all([outcome, reads.length > 0 ? gpu.read(reads) : []]);
+      const failure = await outcome;
       if (failure) throw failure;
-      for (const [position, i] of wanted.entries()) downloads[i] = read[position];
-
-      const tensors: Outputs = [];
-      for (const [i, slot] of fn.outputs.entries()) {
-        const { dtype } = slot;
-        const name = outputNames[i];
-        const destination = destinations[i];
-        const dims = shapeOf(slot, sizes);
-        if (isForGpu(destination)) leases[i] ??= gpu.upload(dtype, downloads[i]);
-        if (destination === "cpu")
-          tensors[i] = new this.#Tensor(dtype as Tensor.Type, ortData(dtype, downloads[i]), dims);
-        else if (destination === "gpu-buffer") {
-          tensors[i] = gpuTensor(this.#Tensor, new GpuStorage(gpu, dtype, lengthOf(i), leases[i] as Lease), dims);
-          leases[i] = undefined;
-        } else if (destination) {
-          checkPreallocated(name, destination, dtype, dims);
-          if (isForGpu(destination)) await this.#copyInto(destination, name, leases[i] as Lease);
-          else fillTensor(destination, downloads[i]);
-          tensors[i] = destination;
-        }
-      }
-      return tensors;
+      const elements = downloads();
+      await Promise.all(wanted.map(async (i) => (elements[i] ??= await results[i].read())));
+      return await this.#deliver(fn, call, results, elements as TypedArray[]);
     } finally {
-      for (const lease of leases) if (lease) gpu.release(lease);
+      for (const result of results) result?.dispose();
     }
   }
 
-  async #copyInto(target: Tensor, name: string, { buffer: source }: Lease): Promise<void> {
+  /** A tensor for each output that has a destination. The results that a tensor takes over are removed from `results`. */
+  async #deliver(
+    fn: FunctionManifest,
+    { sizes, outputNames, destinations }: Call,
+    results: (GpuStorage | undefined)[],
+    downloads: readonly TypedArray[],
+  ): Promise<Outputs> {
+    const gpu = this.#gpu;
+    const tensors: Outputs = [];
+    for (const [i, destination] of destinations.entries()) {
+      const slot = slotOfOutput(fn, i);
+      const { dtype } = slot;
+      const dims = shapeOf(slot, sizes);
+      if (isForGpu(destination)) {
+        results[i] ??= new GpuStorage(gpu, dtype, elementCount(dims), gpu.upload(dtype, downloads[i]));
+      }
+      if (destination === "cpu") {
+        tensors[i] = new this.#Tensor(dtype as Tensor.Type, ortData(dtype, downloads[i]), dims);
+      } else if (destination === "gpu-buffer") {
+        tensors[i] = gpuTensor(this.#Tensor, results[i] as GpuStorage, dims);
+        results[i] = undefined;
+      } else if (destination) {
+        checkPreallocated(outputNames[i], destination, dtype, dims);
+        if (isForGpu(destination))
+          await this.#copyInto(destination, outputNames[i], (results[i] as GpuStorage).expose());
+        else fillTensor(destination, downloads[i]);
+        tensors[i] = destination;
+      }
+    }
+    return tensors;
+  }
+
+  async #copyInto(target: Tensor, name: string, source: GPUBuffer): Promise<void> {
     const gpu = this.#gpu;
     const dtype = target.type as DType;
     const { buffer } = callersLease(`The output "${name}"`, target.gpuBuffer as GPUBuffer, dtype, target.size);

@@ -63,7 +63,8 @@ export class Gpu {
   readonly device: GPUDevice;
   /** The last call that may print. The next waits for it, so that lines come in call order. */
   lastLog: Outcome | undefined;
-  readonly #limit: number;
+  /** The most bytes in one buffer. */
+  readonly bindingBytes: number;
   readonly #free = new Map<string, Lease[]>();
   readonly #idle = new Set<Lease>();
   #idleBytes = 0;
@@ -78,7 +79,7 @@ export class Gpu {
       throw new TracefuseError("invalid-argument", "The device must be a GPUDevice, from adapter.requestDevice().");
     }
     this.device = device;
-    this.#limit = Math.min(device.limits.maxBufferSize, device.limits.maxStorageBufferBindingSize, 2 ** 32);
+    this.bindingBytes = Math.min(device.limits.maxBufferSize, device.limits.maxStorageBufferBindingSize, 2 ** 32);
     device.lost.then((info) => {
       this.#lost = info;
     });
@@ -123,9 +124,13 @@ export class Gpu {
     );
   }
 
-  /** A buffer of at least `wanted` bytes. There are eight sizes to an octave, so that the pool often has one. */
+  /**
+   * A buffer of at least `wanted` bytes. There are few sizes, so that the pool often has one, and a temporary that grows
+   * with each token seldom changes its buffer: powers of two from 1 KiB, and above 1 MiB eight sizes to an octave.
+   */
   acquire(wanted: number, usage = USAGE.storage): Lease {
-    return this.#acquire(wanted, usage, 2 ** (Math.floor(Math.log2(wanted)) - 3));
+    const octave = Math.floor(Math.log2(wanted));
+    return this.#acquire(wanted, usage, 2 ** (octave < 20 ? Math.max(octave, 10) : octave - 3));
   }
 
   /** A buffer for a weight, which stays too long to be given room to spare. */
@@ -135,16 +140,16 @@ export class Gpu {
 
   #acquire(wanted: number, usage: number, step: number): Lease {
     if (this.#lost) throw this.lostFailure();
-    if (wanted > this.#limit) {
+    if (wanted > this.bindingBytes) {
       const advice = "Use smaller batches, or a device with a higher maxStorageBufferBindingSize and maxBufferSize.";
       throw new TracefuseError(
         "device-limit",
-        `A tensor needs ${wanted} bytes on the GPU, but this device binds at most ${this.#limit}. ${advice}`,
+        `A tensor needs ${wanted} bytes on the GPU, but this device binds at most ${this.bindingBytes}. ${advice}`,
       );
     }
     // A buffer is a whole number of vectors.
     const grain = Math.max(step, 16);
-    const bytes = Math.min(Math.ceil(Math.max(wanted, 1) / grain) * grain, this.#limit);
+    const bytes = Math.min(Math.ceil(Math.max(wanted, 1) / grain) * grain, this.bindingBytes);
     const key = `${usage} ${bytes}`;
     const reused = this.#free.get(key)?.pop();
     if (reused) {

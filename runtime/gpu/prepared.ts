@@ -39,21 +39,14 @@ export function prepareOnGpu(
     convertNumbers();
     for (const tensor of tensors) tensor.takeWrites();
     const buffers = inputs.map((view, i) => shared[i]?.lease ?? view);
-    const call = program.call(position, buffers, now, false);
+    const call = program.call(position, buffers, now, passing);
     const updates = carries.map(({ input, output }) => shared[input]?.advance(call.outputs[output]));
-    const downloads = gpu.read(
-      passing.map((i) => ({
-        lease: call.outputs[i],
-        dtype: fn.outputs[i].dtype,
-        length: lengthOf(fn.outputs[i], now),
-      })),
-    );
     for (const output of passing) gpu.release(call.outputs[output]);
 
-    return Promise.all([call.outcome, downloads.catch(() => {})]).then(async ([failure]) => {
+    return call.outcome.then((failure) => {
       for (const settle of updates) settle?.(failure);
       if (failure) throw failure;
-      for (const [i, result] of (await downloads).entries()) outputs[passing[i]].set(result);
+      for (const [i, result] of call.downloads.entries()) outputs[passing[i]].set(result);
     });
   }
 

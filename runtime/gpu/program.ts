@@ -27,7 +27,7 @@ export interface GpuCall {
   readonly outputs: readonly Lease[];
   /** Covers the work behind the inputs too. */
   readonly outcome: Outcome;
-  /** The elements of the outputs, if they were asked for. They are there once the call has succeeded. */
+  /** The elements of the outputs that were asked for. They are there once the call has succeeded. */
   readonly downloads: TypedArray[];
 }
 
@@ -122,13 +122,13 @@ export class GpuProgram implements Program {
 
   /**
    * Queues a call. It is one submit, unless a loop or a branch has to read its condition back. An input is a buffer, or
-   * data to upload for this call alone.
+   * data to upload for this call alone. The outputs at `download` are read back in that submit: all, if there are stages.
    */
   call(
     position: number,
     inputs: readonly (Lease | TypedArray)[],
     sizes: Sizes,
-    download: boolean,
+    download: readonly number[],
     passFor?: PassFor,
   ): GpuCall {
     const { gpu } = this;
@@ -158,9 +158,7 @@ export class GpuProgram implements Program {
 
       const wanted = [
         ...table.status.map((lease) => ({ lease, dtype: "int32" as const, length })),
-        ...(download
-          ? table.output.map((lease, i) => ({ lease, dtype: fn.outputs[i].dtype, length: lengths[i] }))
-          : []),
+        ...download.map((i) => ({ lease: table.output[i], dtype: fn.outputs[i].dtype, length: lengths[i] })),
       ];
       const setUp: SetUp = (pass, kernel, buffers) => {
         pass.setPipeline(this.#pipelines[kernel].pipeline);
@@ -219,7 +217,9 @@ export class GpuProgram implements Program {
 
   /** Uploads `inputs`, runs a function, and gives the elements of its outputs. */
   async callAndRead(position: number, inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
-    const { outputs, outcome, downloads } = this.call(position, inputs, sizes, true);
+    const { outputs, outcome, downloads } = this.call(position, inputs, sizes, [
+      ...this.functions[position].outputs.keys(),
+    ]);
     for (const output of outputs) this.gpu.release(output);
     const failure = await outcome;
     if (failure) throw failure;

@@ -2,14 +2,15 @@ import { bytesPerElement } from "../arrays.ts";
 import { checkCounts } from "../counts.ts";
 import { TracefuseError } from "../errors.ts";
 import { checkedNumber } from "../numbers.ts";
-import { evaluateSize, type Sizes, shapeOf } from "../sizes.ts";
+import type { Sizes } from "../sizes.ts";
 import { Storage } from "../storage.ts";
 import { type CallLayout, layOutCall, type PlacedTensor, type WasmFunctionManifest } from "../wasm/frame.ts";
 import type { Block, Heap } from "../wasm/heap.ts";
 import { MAX_MEMORY_BYTES, memoryShortage, roundUp } from "../wasm/memory.ts";
 import type { WasmProgram } from "../wasm/program.ts";
 import type { WeightRef } from "../weights.ts";
-import { aliasOf, PendingAppend, withCapacities } from "./appends.ts";
+import { aliasOf, WasmAppend } from "./appends.ts";
+import { withCapacities } from "./pending-append.ts";
 import { sharedWasmSession } from "./sessions.ts";
 
 // Copying a tensor of this size costs less than keeping track of it.
@@ -47,7 +48,7 @@ interface Placement {
   readonly blocks: readonly (Block | undefined)[];
 }
 
-const NO_APPENDS: readonly PendingAppend[] = [];
+const NO_APPENDS: readonly WasmAppend[] = [];
 
 /** A compiled function, running in any wasm session. Its large inputs and results stay in that memory. */
 export class JittedFunction {
@@ -145,19 +146,14 @@ export class JittedFunction {
     return leaves[this.#manifest.inputs[input].leaf] as Storage;
   }
 
-  #appendsOf(leaves: Leaves, sizes: Sizes): PendingAppend[] {
-    const { inputs, outputs, resident } = this.#manifest;
+  #appendsOf(leaves: Leaves, sizes: Sizes): WasmAppend[] {
+    const manifest = this.#manifest;
     const starts = this.#starts?.call(leaves, sizes);
-    return (resident?.appends ?? []).map((append) => {
-      const before = evaluateSize(inputs[append.input].shape[append.axis], sizes);
-      const shape = shapeOf(outputs[append.output], sizes);
-      const own = append.starts === undefined ? undefined : (starts?.[append.starts].array() as Int32Array);
-      return new PendingAppend(append, this.#leafOf(append.input, leaves), before, shape, own);
-    });
+    return (manifest.resident?.appends ?? []).map((append) => new WasmAppend(manifest, append, leaves, sizes, starts));
   }
 
   /** Gives each append a buffer that holds its past. */
-  #claimBuffers(pending: readonly PendingAppend[]): void {
+  #claimBuffers(pending: readonly WasmAppend[]): void {
     const sizes = this.#sizes as Sizes;
     const allocate = (bytes: number): Block => this.#allocate(bytes);
     for (const each of pending) {
@@ -166,7 +162,7 @@ export class JittedFunction {
     }
   }
 
-  #pointAtBuffers(frame: number, pending: readonly PendingAppend[]): void {
+  #pointAtBuffers(frame: number, pending: readonly WasmAppend[]): void {
     const { inputs, outputs } = this.#layout;
     const { words } = this.#heap;
     for (const { append } of pending) {
@@ -181,7 +177,7 @@ export class JittedFunction {
     this.#program.release();
   }
 
-  #layOut(sizes: Sizes, pending: readonly PendingAppend[]): void {
+  #layOut(sizes: Sizes, pending: readonly WasmAppend[]): void {
     const manifest = this.#placed;
     const layout = layOutCall(manifest, sizes, INLINE_BYTES);
     const apart = [...layout.inputs, ...layout.outputs.filter((_, i) => manifest.outputs[i].reuses === undefined)];
@@ -199,7 +195,7 @@ export class JittedFunction {
   }
 
   /** `#place`, in an emptied heap if what earlier calls have left is in the way. */
-  #placeSomehow(leaves: Leaves, given: Sizes, pending: readonly PendingAppend[], again = false): Placement {
+  #placeSomehow(leaves: Leaves, given: Sizes, pending: readonly WasmAppend[], again = false): Placement {
     const sizes = pending.length > 0 ? withCapacities(given, pending, again) : given;
     if (sizes !== this.#sizes) this.#layOut(sizes, pending);
     try {
@@ -217,7 +213,7 @@ export class JittedFunction {
   }
 
   /** Brings the inputs in, and finds room for the results. If that fails, no donated input has been given up yet. */
-  #place(leaves: Leaves, pending: readonly PendingAppend[]): Placement {
+  #place(leaves: Leaves, pending: readonly WasmAppend[]): Placement {
     const heap = this.#heap;
     const manifest = this.#manifest;
     const { inputs, outputs } = this.#layout;
