@@ -72,4 +72,7 @@ buildSync({
   external: ["onnxruntime-common", "./session.js"],
 });
 copyFileSync(join(root, "dist/ort/index.d.ts"), join(root, "dist/ort/index.d.cts"));
+// The package holds Binaryen's code, so it must hold its licence.
+const binaryenFolder = dirname(fileURLToPath(import.meta.resolve("binaryen")));
+copyFileSync(join(binaryenFolder, "LICENSE"), join(root, "dist/compiler/codegen-wasm/binaryen/LICENSE"));
 chmodSync(join(root, "dist/cli/main.js"), 0o755);
