@@ -29,6 +29,7 @@ const LONG_SUITES = [
   "hosts/switch",
   "ort/memory",
   "ort/reference-models",
+  "runtime/gpu-cache",
   "runtime/large-memory",
   "runtime/large-weights",
   "runtime/scale",
