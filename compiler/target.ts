@@ -46,8 +46,6 @@ export interface TargetInfo {
   readonly workgroupSize: number;
   /** The most bytes of memory that the threads of a workgroup share. */
   readonly workgroupBytes: number;
-  /** Whether it has schedules for attention as one kernel. */
-  readonly fusesAttention: boolean;
 }
 
 /** WebAssembly with plain SIMD, which every host has. */
@@ -59,7 +57,6 @@ export const WASM: TargetInfo = {
   features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false, packedDot: false },
   workgroupSize: 1,
   workgroupBytes: 0,
-  fusesAttention: true,
 };
 
 /** WebGPU on a device with these limits and features. */
@@ -77,7 +74,6 @@ export const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
   },
   workgroupSize: device.workgroupSize,
   workgroupBytes: device.workgroupBytes,
-  fusesAttention: false,
 });
 
 /** What every device has, one in compatibility mode included. Artefacts are compiled for it. */

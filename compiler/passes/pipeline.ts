@@ -221,7 +221,10 @@ export function allPasses(): Pass[] {
     target: { ...WEBGPU, execution: "loops" },
     when: (_, ...passes) => passes,
   };
-  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE, DECODE, SINK].flatMap((stage) => stage(context));
+  const unfused = { ...context, target: { ...context.target, limits: { ...WEBGPU.limits, buffers: 0 } } };
+  const passes = [...OPTIMIZE, ...LEGALIZE, PREPARE, DECODE, SINK].flatMap((stage) =>
+    stage(LEGALIZE.includes(stage) ? unfused : context),
+  );
   return passes.filter((pass, i) => passes.findIndex(({ name }) => name === pass.name) === i);
 }
 

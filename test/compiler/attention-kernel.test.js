@@ -7,7 +7,7 @@ import { hasGpu } from "../support/gpu.js";
 import { CLOSE, expectTensor, sample, tensorFrom } from "../support/tensors.js";
 
 const random = (shape, seed) => tensorFrom(sample(shape, seed));
-const kernelsOf = (f, args) => stageText(trace(f, args), "kernels", {});
+const kernelsOf = (f, args, target) => stageText(trace(f, args), "kernels", { target });
 
 async function expectAgreement(compiled, f, args, label) {
   const wanted = jit(f, { target: "interpreter" })(...args);
@@ -58,16 +58,23 @@ const MASKS = {
 const attendUnder = (mask) => (query, key, value) =>
   attend({ query, key, value, settings: {}, ...mask(ahead(query, key)) });
 
-describe.each(["packed", "streamed"])("over %s keys", (method) => {
+/** Each is a target, how its schedule is described, and a test for that schedule. */
+const SCHEDULES = [
+  ...["packed", "streamed"].map((name) => ["wasm", `over ${name} keys`, ({ method }) => method === name]),
+  ...(hasGpu ? [16, 32, 4] : []).map((count) => ["webgpu", `up to ${count} queries`, ({ rows }) => rows === count]),
+];
+
+describe.each(SCHEDULES)("on %s, %s", (target, description, isWanted) => {
   const pickMethod = () => {
-    scheduleSettings.pick = (candidates) => candidates.find(({ schedule }) => schedule.method === method);
+    scheduleSettings.pick = (candidates) =>
+      candidates.find(({ family, schedule }) => family.name === "attention" && isWanted(schedule));
   };
 
   test.each(Object.keys(MASKS))("%s", async (name) => {
     pickMethod();
     const f = attendUnder(MASKS[name]);
-    expect(kernelsOf(f, SPECS)).toContain(`over ${method} keys`);
-    const compiled = jit(f, { specs: SPECS });
+    expect(kernelsOf(f, SPECS, target)).toContain(description);
+    const compiled = jit(f, { specs: SPECS, target });
     for (const sizes of [
       [1, 1],
       [1, 67],
@@ -98,10 +105,32 @@ describe.each(["packed", "streamed"])("over %s keys", (method) => {
   test.each([1, 2, 4, 7])("groups of %i heads, and more keys than one block of a sum", async (group) => {
     pickMethod();
     const f = attendUnder(MASKS.none);
-    await expectAgreement(jit(f), f, shapesOf(2, 1031, group).map(random));
+    await expectAgreement(jit(f, { target }), f, shapesOf(2, 1031, group).map(random));
   });
 
-  test("threads do not change the bits", async () => {
+  test.each([
+    [1, 1],
+    [7, 5],
+    [72, 136],
+    [67, 65],
+  ])("keys of %i features and values of %i", async (depth, width) => {
+    pickMethod();
+    const f = attendUnder(MASKS.causal);
+    const shapes = [
+      [1, 2, 5, depth],
+      [1, 1, 9, depth],
+      [1, 1, 9, width],
+    ];
+    await expectAgreement(jit(f, { target }), f, shapes.map(random));
+  });
+
+  test("values near the largest float do not overflow", async () => {
+    pickMethod();
+    const f = (query, key, value) => attendUnder(MASKS.none)(query, key, value.abs().add(1).mul(5e37));
+    await expectAgreement(jit(f, { target }), f, shapesOf(17, 90, 1).map(random));
+  });
+
+  test.runIf(target === "wasm")("threads do not change the bits", async () => {
     await initThreads(2);
     pickMethod();
     const f = attendUnder(MASKS["a bias of -10,000 and a negative scale"]);
@@ -109,6 +138,12 @@ describe.each(["packed", "streamed"])("over %s keys", (method) => {
     const [alone, shared] = [1, 2].map((threads) => jit(f, { threads })(...args).data());
     expect(alone.findIndex((value, i) => value !== shared[i])).toBe(-1);
   });
+});
+
+test.skipIf(!hasGpu)("more operands than WebGPU can bind", async () => {
+  const f = (query, key, value, ...biases) => attend({ query, key, value, biases, settings: {} });
+  const args = [...shapesOf(3, 5), ...Array(5).fill([3, 5])].map(random);
+  await expectAgreement(jit(f, { target: "webgpu" }), f, args);
 });
 
 test("operands and masks that are worked out in 64 bits", async () => {
