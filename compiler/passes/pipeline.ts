@@ -23,6 +23,7 @@ import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
 import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
 import { packLoops } from "./gpu/pack-loops.ts";
+import { isLargeWeight, splitLargeWeights } from "./gpu/split-weights.ts";
 import { inlineComposite, inlineCustom, inlineRecomputation } from "./lower/calls.ts";
 import { hasComplex, lowerComplex } from "./lower/complex.ts";
 import { lowerControl } from "./lower/control.ts";
@@ -202,6 +203,14 @@ const COMPRESS: Stage = ({
 
 const SINK: Stage = ({ when }) => when((graph) => hasOperation(graph, isDecoding), sinking);
 
+/** It sees weights as they are stored, and so cannot be run by name either. */
+const SPLIT: Stage = ({ target, when }) => {
+  const limit = target.limits.bindingBytes;
+  if (limit === undefined) return [];
+  const hasLargeWeight = (graph: Graph): boolean => hasOperation(graph, (op) => isLargeWeight(op, limit));
+  return when(hasLargeWeight, passOf(splitLargeWeights(limit)), deadCode);
+};
+
 const contextFor = (graph: Graph, target: TargetInfo, options: PassOptions): StageContext => ({
   options,
   target,
@@ -242,7 +251,7 @@ export const legalize = (graph: Graph, target: TargetInfo, options: PassOptions)
   runStages(LEGALIZE, graph, target, options);
 
 export const prepareForFusion = (graph: Graph, target: TargetInfo, options: PassOptions): Phases<Graph> =>
-  runStages([PREPARE, DECODE, COMPRESS, SINK], graph, target, options);
+  runStages([PREPARE, DECODE, COMPRESS, SINK, SPLIT], graph, target, options);
 
 /** What another engine has no op for, and so must be spelled out. */
 export interface UnsupportedFeatures {
