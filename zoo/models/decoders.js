@@ -7,7 +7,7 @@ const CHECKED_TOKENS = 12;
 const PROMPT_TOKENS = 64;
 
 /** The inputs of a decoder's first step, with an empty cache. */
-async function firstInputs(folder, reference, file, tokens) {
+export async function firstInputs(folder, reference, file, tokens) {
   const { inputNames, inputMetadata } = await reference.session(file);
   const inputs = tokenInputs(inputNames, tokens, 0);
   for (const { name, shape } of inputMetadata.filter(({ name }) => isCache(name))) {

@@ -1,28 +1,11 @@
-import { setFlagsFromString } from "node:v8";
 import * as ort from "onnxruntime-web/webgpu";
-import { describeAdapter } from "../../harness/webgpu/dawn.js";
+import { SOFTWARE } from "../../harness/webgpu/onnxruntime-on-dawn.js";
 import { mapValues } from "../../workloads/arrays.js";
 import { residentRunner } from "../resident.js";
 import { encodeModel } from "./encode.js";
 import * as models from "./models.js";
 
 ort.env.wasm.numThreads = 1;
-
-const SOFTWARE = (await describeAdapter()).software;
-// V8 spends minutes of processor time optimising this build, which is wasted when nothing is timed.
-if (SOFTWARE) setFlagsFromString("--no-wasm-dynamic-tiering --no-wasm-tier-up");
-
-// ONNX Runtime uploads from its shared wasm memory. Browsers accept that, but Dawn's Node binding needs a private copy.
-const { writeBuffer } = GPUQueue.prototype;
-GPUQueue.prototype.writeBuffer = function (buffer, offset, data, ...range) {
-  return writeBuffer.call(
-    this,
-    buffer,
-    offset,
-    data.buffer instanceof SharedArrayBuffer ? data.slice() : data,
-    ...range,
-  );
-};
 
 /** Gives a session that leaves its outputs on the GPU, and the means to put its inputs there. */
 async function createSession(signature, build) {

@@ -1,6 +1,15 @@
 // Counts what an engine asks of WebGPU, by wrapping the API, so that all engines are measured alike.
 
-const noCounts = () => ({ dispatches: 0, submits: 0, pipelines: 0, bindGroups: 0, bound: 0, copied: 0, uploaded: 0 });
+const noCounts = () => ({
+  dispatches: 0,
+  submits: 0,
+  pipelines: 0,
+  buffers: 0,
+  bindGroups: 0,
+  bound: 0,
+  copied: 0,
+  uploaded: 0,
+});
 
 /** What each bind group and layout holds. One that is made while nothing watches cannot be counted later. */
 const storageBytes = new WeakMap();
@@ -22,10 +31,13 @@ export function watch({ prototype }, method, observe) {
 /**
  * Starts to count. `take()` gives the counts since it was last called, and `stop()` restores the API. Bytes are `bound`
  * as storage to a dispatch, `copied` (or cleared) on the GPU, or `uploaded` from the host; `bytesMoved` is their sum.
+ * `heldBytes()` gives the size of the buffers that have been made since the start, and not destroyed.
  */
 export function startCounting() {
   let counts = noCounts();
   const groupsOfPass = new WeakMap();
+  const held = new WeakSet();
+  let heldBytes = 0;
 
   function onDispatch(_result, _args, pass) {
     counts.dispatches++;
@@ -43,8 +55,14 @@ export function startCounting() {
       counts.bindGroups++;
       storageBytes.set(group, storageBytesOf(descriptor));
     }),
-    watch(GPUDevice, "createBuffer", (_, [{ size, mappedAtCreation }]) => {
+    watch(GPUDevice, "createBuffer", (buffer, [{ size, mappedAtCreation }]) => {
+      counts.buffers++;
+      held.add(buffer);
+      heldBytes += size;
       if (mappedAtCreation) counts.uploaded += size;
+    }),
+    watch(GPUBuffer, "destroy", (_result, _args, buffer) => {
+      if (held.delete(buffer)) heldBytes -= buffer.size;
     }),
     watch(GPUComputePassEncoder, "setBindGroup", (_, [index, group], pass) => {
       const groups = groupsOfPass.get(pass) ?? new Map();
@@ -73,6 +91,7 @@ export function startCounting() {
       counts = noCounts();
       return { ...taken, bytesMoved: taken.bound + taken.copied + taken.uploaded };
     },
+    heldBytes: () => heldBytes,
     stop() {
       for (const stop of stops) stop();
     },
