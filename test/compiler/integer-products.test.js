@@ -23,16 +23,16 @@ function expectExact(f, args, specs) {
 }
 
 test.each([
-  [1, 131, 77],
-  [7, 33, 21],
-  [6, 1101, 9],
-  [9, 16, 530],
-])("%i × %i × %i with constant weights and zero points is one kernel", (m, k, n) => {
+  [1, 131, 77, "as bytes"],
+  [7, 33, 21, PAIRS],
+  [6, 1101, 9, "as bytes"],
+  [9, 16, 530, "as bytes"],
+])("%i × %i × %i with constant weights and zero points is one kernel", (m, k, n, packed) => {
   const [weights, zeros] = [integers("int8", [k, n], 1), integers("int8", [n], 2)];
   const f = (x, zero) => centred(x, zero).matmul(centred(weights, zeros)).astype("float32").mul(0.25);
   const args = [integers("uint8", [m, k], 3), integers("uint8", [], 4)];
   const text = kernelsOf(f, args);
-  expect(text).toContain(`${PAIRS} once`);
+  expect(text).toContain(`${packed} once`);
   expect(text).not.toContain("loops ");
   expectExact(f, args, [spec("uint8", ["m", k]), spec("uint8", [])]);
 });

@@ -144,9 +144,8 @@ export function productCandidates(kernel: ProductKernel, program: Program): Prod
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
   const known = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
   const bytesInRows = pairs ? byteFactorOf(kernel.builder, rowFactor) : undefined;
-  // Only narrow panels can take the relaxed dot product, and many rows share their decoding.
-  const prefersBytes = bytesInRows !== undefined && estimateDim(tripCount(rows)) >= NARROW_ROWS.least;
-  const staysEncoded = isEncoded(columnFactor) && (prefersBytes || !hasFewEncoded(locations));
+  // Only narrow panels can take the relaxed dot product. The number of rows has no say: a weight has one layout for all shapes.
+  const staysEncoded = isEncoded(columnFactor) && (bytesInRows !== undefined || !hasFewEncoded(locations));
   const narrow = known && staysEncoded ? narrowFactorOf(kernel.builder, columnFactor, depth) : undefined;
   const constant = known && (pairs || !staysEncoded || narrow !== undefined);
 
