@@ -41,17 +41,38 @@ export const scheduleSettings: {
   pick?: <F extends ScheduleFamily>(candidates: readonly Candidate<F>[]) => Candidate<F> | undefined;
 } = {};
 
-/** The first of those that cost least. */
-function cheapest<F extends ScheduleFamily>(candidates: readonly Candidate<F>[], sizeOf: SizeEstimate): Candidate<F> {
-  const costs = candidates.map(({ family, schedule }) => {
+export function candidatesOf<F extends ScheduleFamily>(
+  families: readonly F[],
+  kernel: Kernel,
+  program: Program,
+): Candidate<F>[] {
+  return families
+    .filter(({ kinds }) => kinds.includes(kernel.kind))
+    .flatMap((family) => family.candidates(kernel, program).map((schedule) => ({ family, schedule })));
+}
+
+/** The cost of each candidate, which is infinite below its threshold. */
+export function costsAt(candidates: readonly Candidate<ScheduleFamily>[], sizeOf: SizeEstimate): number[] {
+  return candidates.map(({ family, schedule }) => {
     const threshold = family.threshold?.(schedule);
     return threshold && sizeOf(threshold.size) < threshold.least ? Infinity : family.cost(schedule, sizeOf);
   });
+}
+
+/** The first of those that cost least. */
+function cheapest<F extends ScheduleFamily>(candidates: readonly Candidate<F>[], sizeOf: SizeEstimate): Candidate<F> {
+  const costs = costsAt(candidates, sizeOf);
   return candidates[costs.reduce((best, cost, i) => (cost < costs[best] ? i : best), 0)];
 }
 
 /** A symbolic size is never taken to be empty, which would make all candidates cost the same. */
 const estimateTypical: SizeEstimate = (size) => (typeof size === "number" ? size : Math.max(estimateDim(size), 1));
+
+/** Takes each named size to be what `valueFor` gives, or else to be typical. */
+export const estimateWith =
+  (valueFor: (name: string) => number | undefined): SizeEstimate =>
+  (size) =>
+    typeof size === "number" ? size : Math.max(estimateDim(substituteDim(size, valueFor)), 1);
 
 /** Takes each named size in `small` to be 1, and any other to be typical. */
 function estimateWithSmall(small: Dim): SizeEstimate {
@@ -68,9 +89,7 @@ export function chooseSchedule<F extends ScheduleFamily>(
   kernel: Kernel,
   program: Program,
 ): Choice<F> {
-  const candidates = families
-    .filter(({ kinds }) => kinds.includes(kernel.kind))
-    .flatMap((family) => family.candidates(kernel, program).map((schedule) => ({ family, schedule })));
+  const candidates = candidatesOf(families, kernel, program);
   const picked = scheduleSettings.pick?.(candidates);
   if (picked) return picked;
   const best = cheapest(candidates, estimateTypical);

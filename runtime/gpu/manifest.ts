@@ -13,6 +13,32 @@ export interface Dispatch {
   readonly groups: Size;
   /** In the order of their bindings. */
   readonly buffers: readonly BufferPlace[];
+  /** Set if it runs only where this candidate is picked, for this one of the function's `choices`. */
+  readonly when?: readonly [choice: number, candidate: number];
+}
+
+/** The ranges of a named size that may get different default schedules. The compiler costs each at its `example`, or a typical value. */
+export const SIZE_LEVELS: readonly { readonly below: number; readonly example?: number }[] = [
+  { below: 4, example: 1 },
+  { below: 32, example: 8 },
+  { below: 256, example: 64 },
+  { below: Infinity },
+];
+
+/** How many of a kernel's named sizes decide its default schedule. */
+export const SPLITTING_SYMBOLS = 3;
+
+/** The candidate schedules of a kernel, and of those that are like it. Candidate 0 is the default at typical sizes. */
+export interface ScheduleChoice {
+  /** The named sizes in its loops, those of the results first. */
+  readonly symbols: readonly string[];
+  /** The candidates to consider, with the default first, for each combination of levels of the first symbols. The last changes fastest. */
+  readonly shortlists: readonly (readonly number[])[];
+  /** The bytes that each candidate needs for partial results, in the slot `partsSlot`. */
+  readonly parts: readonly Size[];
+  readonly partsSlot: number;
+  /** Set if the candidates are to be timed: a hash of their code, and how many terms the kernel sums. */
+  readonly timing?: { readonly hash: string; readonly terms: Size };
 }
 
 /** A dispatch, or control flow that does not fit one kernel, and that the host therefore drives. Under a timeout, `loop` and `loops` are positions in the time limit. */
@@ -38,6 +64,7 @@ export interface GpuFunctionManifest extends FunctionManifest {
   /** The sizes from data, and their formulas, which follow `symbols` in the uniform buffer. */
   readonly dataSymbols?: readonly Size[];
   readonly dispatches: readonly GpuStep[];
+  readonly choices?: readonly ScheduleChoice[];
   /** Set if it has a `while` loop. */
   readonly mayNotEnd?: true;
 }

@@ -1,0 +1,93 @@
+import { SIZE_LEVELS, SPLITTING_SYMBOLS } from "../../runtime/gpu/manifest.ts";
+import { dependsOnData } from "../ir/data-sizes.ts";
+import { type Dim, productOf, symbolsOf } from "../ir/dim.ts";
+import { buffersRead, type Kernel, type Program } from "../kernels/kernel.ts";
+import { type Candidate, candidatesOf, costsAt, estimateWith, scheduleSettings } from "../kernels/scheduling.ts";
+import { WGSL_FAMILIES } from "./families.ts";
+import type { WgslFamily } from "./family.ts";
+
+// Which schedules of a kernel a module carries, for the runtime to choose among.
+
+/** Each kernel gets one schedule, or the cheapest for each range of its sizes, or also some rivals to time on the device. */
+export type ScheduleChoosing = "fixed" | "by-size" | "timed";
+
+// A kernel is heavy with this many terms when its named sizes are 1, or when they are typical.
+const HEAVY_TERMS = { smallest: 2 ** 19, typical: 2 ** 26 };
+// A shortlist has at most this many schedules. One that costs far more than the cheapest would only stall the GPU.
+const SHORTLIST = { length: 3, costRatio: 10 };
+
+export interface Shortlists {
+  /** The first is the default at typical sizes. */
+  readonly candidates: readonly Candidate<WgslFamily>[];
+  /** As in `ScheduleChoice`. */
+  readonly symbols: readonly string[];
+  readonly shortlists: readonly (readonly number[])[];
+  /** Set if the candidates are to be timed. */
+  readonly terms: Dim | undefined;
+}
+
+const extentsOf = ({ outer, inner }: Kernel): Dim[] => [...outer, ...inner].map(({ extent }) => extent);
+
+export function isHeavy(kernel: Kernel): boolean {
+  if (kernel.inner.length === 0) return false;
+  const termsAt = (value: number | undefined): number => {
+    const sizeOf = estimateWith(() => value);
+    return extentsOf(kernel).reduce<number>((terms, extent) => terms * sizeOf(extent), 1);
+  };
+  return termsAt(1) >= HEAVY_TERMS.smallest || termsAt(undefined) >= HEAVY_TERMS.typical;
+}
+
+/** Candidates are timed on zeros. With zero for a length or an index, a kernel does other work than in a real call. */
+const readsIndices = (kernel: Kernel, { locations }: Program): boolean =>
+  buffersRead(kernel).some(
+    (buffer) => (buffer.dtype === "int32" || buffer.dtype === "int64") && locations.get(buffer)?.kind !== "constant",
+  );
+
+/** Each combination of levels of `symbols`, with the last symbol changing fastest. The last has all at typical values. */
+function levelGrid(symbols: readonly string[]): Map<string, number | undefined>[] {
+  return symbols.reduce(
+    (points, symbol) => points.flatMap((point) => SIZE_LEVELS.map(({ example }) => new Map(point).set(symbol, example))),
+    [new Map<string, number | undefined>()],
+  );
+}
+
+/** The positions of the costs that are worth a try, cheapest first. */
+function rank(costs: readonly number[]): number[] {
+  const [best, ...others] = [...costs.keys()].sort((a, b) => costs[a] - costs[b] || a - b);
+  return [best, ...others.filter((i) => Number.isFinite(costs[i]) && costs[i] <= SHORTLIST.costRatio * costs[best])];
+}
+
+/** Gives nothing if one schedule serves every call of `kernel`. */
+export function shortlistsOf(kernel: Kernel, program: Program, choosing: ScheduleChoosing): Shortlists | undefined {
+  const extents = extentsOf(kernel);
+  if (choosing === "fixed" || kernel.inner.length === 0 || extents.some(dependsOnData)) return undefined;
+  const symbols = [...new Set(extents.flatMap(symbolsOf))];
+  const timed = choosing === "timed" && isHeavy(kernel) && !readsIndices(kernel, program);
+  if (scheduleSettings.pick || (symbols.length === 0 && !timed)) return undefined;
+
+  const all = candidatesOf(WGSL_FAMILIES, kernel, program);
+  const rankings = levelGrid(symbols.slice(0, SPLITTING_SYMBOLS)).map((point) =>
+    rank(
+      costsAt(
+        all,
+        estimateWith((name) => point.get(name)),
+      ),
+    ),
+  );
+  const typical = rankings[rankings.length - 1];
+  // Rivals are taken only for the smallest sizes and for typical ones, so that the module stays small.
+  const rivals = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, SHORTLIST.length)) : [];
+  const kept = [...new Set([typical[0], ...rankings.map(([best]) => best), ...rivals])];
+  if (kept.length === 1) return undefined;
+  return {
+    candidates: kept.map((i) => all[i]),
+    symbols,
+    shortlists: rankings.map((ranking) =>
+      ranking
+        .filter((i) => kept.includes(i))
+        .slice(0, timed ? SHORTLIST.length : 1)
+        .map((i) => kept.indexOf(i)),
+    ),
+    terms: timed ? productOf(extents) : undefined,
+  };
+}

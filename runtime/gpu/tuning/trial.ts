@@ -1,0 +1,105 @@
+import type { Size } from "../../manifest.ts";
+import { evaluateSize, type Sizes } from "../../sizes.ts";
+import { type Gpu, type Lease, USAGE } from "../device.ts";
+import type { BufferKind, Dispatch } from "../manifest.ts";
+import { type SetUp, Submission, type Table } from "../submission.ts";
+import { pause } from "./queue.ts";
+import { race } from "./race.ts";
+
+/** The most memory that timing may take. A kernel that needs more keeps its default. */
+const MOST_SCRATCH_BYTES = 256 * 2 ** 20;
+
+/** The candidates of one kernel, at the sizes of a call that ran it. */
+export interface Trial {
+  /** The dispatches of each. The first is the default. */
+  readonly candidates: readonly (readonly Dispatch[])[];
+  readonly sizes: Sizes;
+  /** The formulas in the function's uniform buffer. */
+  readonly symbols: readonly Size[];
+  /** The program's weights, which kernels only read. */
+  readonly constants: readonly Lease[];
+  /** The sizes of the call's buffers, by their kind. */
+  readonly bytes: Readonly<Record<string, readonly number[]>>;
+}
+
+/** The pipelines of a program. */
+export interface Pipelines {
+  /** Compiles a kernel without holding up other work. It rejects if the driver cannot. */
+  compileInBackground(kernel: number): Promise<void>;
+  readonly setUp: SetUp;
+}
+
+/** The clock of all measurements. Tests replace it. */
+export const tuningClock = { now: (): number => performance.now() };
+
+/** The buffers that stand in for those of a call. They are new and so hold zeros, and the pool is left as it was. */
+function scratchPlaces({ candidates, bytes }: Trial): { kind: BufferKind; index: number; bytes: number }[] {
+  const places = candidates.flat().flatMap(({ buffers }) => buffers.filter(([kind]) => kind !== "constant"));
+  const distinct = new Map(places.map((place) => [String(place), place]));
+  return [...distinct.values()].map(([kind, index]) => ({ kind, index, bytes: bytes[kind][index] }));
+}
+
+/**
+ * The position of the fastest candidate of `trial`, or `undefined` if they cannot be timed. It rejects if the device
+ * fails, and once `isCancelled`.
+ */
+export async function runTrial(
+  gpu: Gpu,
+  pipelines: Pipelines,
+  trial: Trial,
+  isCancelled: () => boolean,
+): Promise<number | undefined> {
+  const { device } = gpu;
+  const { candidates, sizes, constants } = trial;
+  const places = scratchPlaces(trial);
+  if (places.reduce((total, { bytes }) => total + bytes, 0) > MOST_SCRATCH_BYTES) return undefined;
+
+  async function takeTurn(): Promise<void> {
+    await pause();
+    if (isCancelled()) throw new Error("The trial was cancelled.");
+  }
+
+  /** The positions of the candidates that the driver can compile. */
+  const usable: number[] = [];
+  for (const [position, dispatches] of candidates.entries()) {
+    await takeTurn();
+    const compiled = await Promise.allSettled(dispatches.map(({ kernel }) => pipelines.compileInBackground(kernel)));
+    if (compiled.every(({ status }) => status === "fulfilled")) usable.push(position);
+  }
+  if (usable[0] !== 0) return undefined;
+
+  const scratch = { input: [], output: [], slot: [], status: [], sizes: [] } as unknown as Record<BufferKind, Lease[]>;
+  const table: Table = { ...scratch, constant: constants };
+  function allocate(): void {
+    for (const { kind, index, bytes } of places) {
+      const buffer = device.createBuffer({ size: bytes, usage: kind === "sizes" ? USAGE.uniform : USAGE.storage });
+      scratch[kind][index] = { buffer, age: -1, key: "", bytes };
+    }
+    const values = Int32Array.from(trial.symbols, (symbol) => evaluateSize(symbol, sizes));
+    for (const { buffer } of scratch.sizes) device.queue.writeBuffer(buffer, 0, values);
+  }
+
+  async function time(candidate: number, runs: number): Promise<number> {
+    await takeTurn();
+    // The program's own work must not count.
+    await device.queue.onSubmittedWorkDone();
+    const submission = new Submission(gpu, table, sizes, pipelines.setUp);
+    const collect = submission.submit(() => {
+      for (let run = 0; run < runs; run++) for (const step of candidates[usable[candidate]]) submission.dispatch(step);
+      return [];
+    });
+    const start = tuningClock.now();
+    const [end] = await Promise.all([device.queue.onSubmittedWorkDone().then(() => tuningClock.now()), collect()]);
+    return end - start;
+  }
+
+  try {
+    await takeTurn();
+    const failure = await gpu.watch("find room to time a kernel", allocate, "out-of-memory");
+    if (failure) throw failure;
+    const winner = await race({ time }, usable.length);
+    return winner === undefined ? undefined : usable[winner];
+  } finally {
+    for (const { kind, index } of places) scratch[kind][index]?.buffer.destroy();
+  }
+}
