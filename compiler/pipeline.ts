@@ -75,6 +75,7 @@ export function compileForGpu(
   graph: Graph,
   options: BuildOptions,
 ): GpuModelManifest & { code: string; weights: readonly WeightRef[] } {
-  const { code, functions, constants, table } = new WgslBuild([programOf(graph, { ...options, target: "webgpu" })]);
+  const program = programOf(graph, { ...options, target: "webgpu" });
+  const { code, functions, constants, table } = new WgslBuild([program], options.deterministic ? "by-size" : "timed");
   return { code, functions, constants, weights: table.weights };
 }

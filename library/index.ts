@@ -14,6 +14,7 @@ export {
 } from "../compiler/tracing/engines.ts";
 export { namedScope } from "../compiler/tracing/scopes.ts";
 export { type ErrorCode, TracefuseError } from "../runtime/errors.ts";
+export { tuneWebGpu } from "../runtime/gpu/tuning/queue.ts";
 export { checkNumerics } from "./check-numerics.ts";
 export { type CompileOptions, compile } from "./compile.ts";
 export { Tensor, type TensorLike } from "./core/tensor.ts";

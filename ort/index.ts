@@ -10,6 +10,8 @@ export interface OrtEnv extends common.Env {
   readonly tracefuse: {
     /** `false` turns the cache of compiled code off. In Node, a string is its folder. */
     cache?: boolean | string;
+    /** Set for the same bits at every run: new sessions leave out relaxed SIMD, and are not tuned on a GPU. */
+    deterministic?: boolean;
   };
 }
 
@@ -37,9 +39,13 @@ export declare namespace InferenceSession {
 /** The settings that all sessions share. */
 export const env = common.env as OrtEnv;
 
+/** Resolves when the heavy kernels that sessions have run so far on WebGPU use their fastest schedules. */
+export const tuneWebGpu = async (): Promise<void> => (await import("./session.ts")).tuneWebGpu();
+
 const ort: Omit<typeof common, "InferenceSession" | "env"> & {
   InferenceSession: typeof InferenceSession;
   env: OrtEnv;
-} = { ...common, InferenceSession, env };
+  tuneWebGpu: typeof tuneWebGpu;
+} = { ...common, InferenceSession, env, tuneWebGpu };
 
 export default ort;

@@ -20,7 +20,7 @@ export interface CompileSettings {
   readonly threads: number;
   /** Set on WebGPU. */
   readonly device?: GpuCapabilities;
-  /** Set to leave out relaxed SIMD. */
+  /** Set to leave out relaxed SIMD, and tuning on a GPU. */
   readonly deterministic: boolean;
   /** The named sizes that `freeDimensionOverrides` fixes. */
   readonly fixedSizes: Readonly<Record<string, number>>;

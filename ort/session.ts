@@ -32,6 +32,8 @@ import { readSource } from "./source.ts";
 import type { TensorClass } from "./tensors.ts";
 import { bindSizes } from "./variants.ts";
 
+export { tuneWebGpu } from "../runtime/gpu/tuning/queue.ts";
+
 /** The class and the settings of the build of onnxruntime-common that a session was made through. */
 export interface Host {
   readonly Tensor: TensorClass;
@@ -235,7 +237,7 @@ async function createOn(choice: ProviderChoice, source: ModelSource, options: Se
     target: choice.target,
     threads: provider.threads,
     device: provider.capabilities,
-    deterministic: env.wasm.simd === "fixed",
+    deterministic: Boolean(env.tracefuse.deterministic) || env.wasm.simd === "fixed",
     fixedSizes,
   };
   const compiler = await openCompiler(source, settings, env);

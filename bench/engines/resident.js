@@ -4,6 +4,7 @@ import { mapValues } from "../workloads/arrays.js";
  * @typedef {object} GpuRunner
  * @property {(inputs: Record<string, HostArray>) => void | Promise<void>} run  Queues one call and does not wait for it.
  * @property {() => void} [flush]  Submits the work that the engine is holding back.
+ * @property {() => Promise<void>} [tune]  Waits until the engine has chosen its kernels for the calls so far.
  * @property {() => Promise<Float32Array>} read  Downloads the result of the latest call.
  * @property {(output: Float32Array) => Float32Array} [toReferenceLayout]
  *
@@ -14,7 +15,7 @@ import { mapValues } from "../workloads/arrays.js";
  * Uploads the inputs of all `calls` once, and gives a `GpuRunner` that hands them to `compute`. Each result stays on
  * the GPU until the next call frees it.
  */
-export function residentRunner({ upload, read, free, flush }, calls, compute) {
+export function residentRunner({ upload, read, free, flush, tune }, calls, compute) {
   const uploaded = new Map(calls.map((inputs) => [inputs, mapValues(inputs, upload)]));
   let latest;
   function keep(result) {
@@ -28,6 +29,7 @@ export function residentRunner({ upload, read, free, flush }, calls, compute) {
       return result instanceof Promise ? result.then(keep) : keep(result);
     },
     flush,
+    tune,
     read: () => read(latest),
   };
 }

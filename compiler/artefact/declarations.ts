@@ -19,6 +19,11 @@ const READ_STATE = `
   /** Brings the carried state from the GPU into its views. They can be read and written until the next run uploads them. */
   readState(): Promise<void>;`;
 
+const TUNE = `
+/** Resolves when the heavy kernels that have been called so far use the schedules that are fastest on this GPU. */
+export function tuneWebGpu(): Promise<void>;
+`;
+
 const GROWING_STATE = `{
   /** How many entries the cache holds. Lower it to forget the last ones. */
   length: number;
@@ -76,7 +81,7 @@ export function loadSync(options?: LoadOptions): Model;
 
 /** Closes the model, even if one of its functions is named \`close\`. */
 export function unload(model: Model): void;
-`;
+${target === "webgpu" ? TUNE : ""}`;
 
 const RESERVED =
   /^(?:break|case|catch|class|const|continue|debugger|default|delete|do|else|enum|export|extends|false|finally|for|function|if|import|in|instanceof|new|null|return|super|switch|this|throw|true|try|typeof|var|void|while|with)$/;

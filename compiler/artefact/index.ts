@@ -6,6 +6,7 @@ import { hashBytes } from "../../runtime/weights.ts";
 import { WasmBuild } from "../codegen-wasm/module.ts";
 import { embedRelaxedTiles } from "../codegen-wasm/relaxed-simd.ts";
 import { WgslBuild } from "../codegen-wgsl/module.ts";
+import { isHeavy } from "../codegen-wgsl/shortlists.ts";
 import { inheritedOptions, withInheritedOptions } from "../inherited-options.ts";
 import { refuseDataSizes } from "../ir/data-sizes.ts";
 import type { Graph } from "../ir/graph.ts";
@@ -59,8 +60,8 @@ interface Payload {
   readonly code: Uint8Array | string;
   readonly weights: Uint8Array;
   readonly manifest: Pick<Stamps, "moduleStamp">;
-  /** Whether the runtime is to pick among tiles, which only the full one can. */
-  readonly probesTiles?: boolean;
+  /** Whether the runtime is to pick among schedules, which only the full one can. */
+  readonly picksSchedules?: boolean;
 }
 
 const stampOf = (code: Uint8Array): string => `build ${(hashBytes(code) >>> 0).toString(16)}`;
@@ -76,19 +77,23 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
       const manifest = { functions: functions.map(portable), staticBytes, moduleStamp: stampOf(module.binary()) };
       module.export("setup", manifest.moduleStamp);
       yield* embedRelaxedTiles(module);
-      const probesTiles = functions.some(({ tileFamilies }) => tileFamilies);
-      return { kind: "wasm", code: module.binary(), weights, manifest: { ...manifest, threads }, probesTiles };
+      const picksSchedules = functions.some(({ tileFamilies }) => tileFamilies);
+      return { kind: "wasm", code: module.binary(), weights, manifest: { ...manifest, threads }, picksSchedules };
     } finally {
       build.module.dispose();
     }
   },
-  *webgpu(programs) {
-    const { code, table, functions, constants } = new WgslBuild(programs);
+  *webgpu(programs, { deterministic }) {
+    // Choosing takes the full runtime, which a model of light kernels is better without.
+    const chooses = programs.some((program) => program.kernels.some(isHeavy) || needsFullRuntime(program));
+    const choosing = deterministic ? "by-size" : "timed";
+    const { code, table, functions, constants } = new WgslBuild(programs, chooses ? choosing : "fixed");
     const { file: weights, offsets } = weightImage(table.weights, 8, false);
     yield;
     const moduleStamp = stampOf(new TextEncoder().encode(code));
     const manifest = { functions: functions.map(portable), constants, offsets, moduleStamp };
-    return { kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest };
+    const picksSchedules = functions.some(({ choices }) => choices);
+    return { kind: "wgsl", code: `${code}\n// ${moduleStamp}\n`, weights, manifest, picksSchedules };
   },
 };
 
@@ -247,7 +252,10 @@ export function* artefactPhases(
   const programs = compiled.flat();
   const deterministic =
     options.deterministic || graphs.some((graph) => inheritedOptions(graph.operations)?.deterministic);
-  const { kind, code, weights, manifest, probesTiles } = yield* PAYLOADS[target](programs, { deterministic, threads });
+  const { kind, code, weights, manifest, picksSchedules } = yield* PAYLOADS[target](programs, {
+    deterministic,
+    threads,
+  });
   const stamps: Stamps = {
     ...manifest,
     weightBytes: weights.length,
@@ -265,7 +273,7 @@ export function* artefactPhases(
     asset("weights", `${name}.weights.bin`, weights, inlineWeights),
   ];
   const runtime =
-    RUNTIMES[threads > 1 ? "threads" : target][probesTiles || programs.some(needsFullRuntime) ? "full" : "basic"];
+    RUNTIMES[threads > 1 ? "threads" : target][picksSchedules || programs.some(needsFullRuntime) ? "full" : "basic"];
   const source = moduleSource(runtime, stamps, assets, !Object.values(files).every(fitsBundle));
   const methods = compiled.map((own, i) => ({
     variants: own.map(({ manifest }) => manifest),
@@ -273,7 +281,7 @@ export function* artefactPhases(
     isStaged: stagesOf(own[0].steps).length > 0,
   }));
   return {
-    [`${name}.js`]: source,
+    [`${name}.js`]: target === "webgpu" ? `${source}export const tuneWebGpu = runtime.tuneWebGpu;\n` : source,
     [`${name}.d.ts`]: declarations(methods, target, threads > 1),
     ...files,
   };

@@ -1,11 +1,14 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
+import { TracefuseError } from "../../runtime/errors.ts";
 import {
   type Dispatch,
   type GpuConstant,
   type GpuFunctionManifest,
   type GpuStep,
   KERNEL_MARK,
+  type ScheduleChoice,
 } from "../../runtime/gpu/manifest.ts";
+import { hashBytes } from "../../runtime/weights.ts";
 import { dependsOnData } from "../ir/data-sizes.ts";
 import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
 import { DTYPES, isInteger } from "../ir/dtype.ts";
@@ -29,6 +32,7 @@ import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { dispatchPlans } from "./families.ts";
 import type { DispatchPlan } from "./family.ts";
 import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
+import { type ScheduleChoosing, type Shortlists, shortlistsOf } from "./shortlists.ts";
 import { dataSymbolsIn, stageFields } from "./stages.ts";
 import { comment, storedType, typeName } from "./syntax.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
@@ -70,6 +74,32 @@ interface Entry {
   readonly groups: Dim;
   readonly bindings: readonly Buffer[];
   readonly usesSizes: boolean;
+  readonly code: string;
+}
+
+/** What was written for a kernel: the entries of each of its candidates, and their `choice` if there are several. */
+interface WrittenKernel {
+  readonly buffers: readonly Buffer[];
+  readonly candidates: readonly (readonly Entry[])[];
+  readonly choice?: number;
+}
+
+/** What the runtime is told of the `candidates` of a kernel. A buffer that the plan has no place for holds partial results. */
+function choiceOf(
+  { symbols, shortlists, terms }: Shortlists,
+  candidates: WrittenKernel["candidates"],
+  { locations, slots }: Program,
+): ScheduleChoice {
+  const parts = candidates.map((entries) =>
+    entries
+      .flatMap(({ bindings }) => bindings.filter((buffer) => !locations.has(buffer)))
+      .reduce<Dim>((most, { size }) => maxDim(most, mulDims(size, 4)), 0),
+  );
+  const choice = { symbols, shortlists, parts: parts.map(toSize), partsSlot: slots.length };
+  if (terms === undefined) return choice;
+  const code = candidates.flatMap((entries) => entries.map((entry) => entry.code)).join("");
+  const hash = (hashBytes(new TextEncoder().encode(code)) >>> 0).toString(36);
+  return { ...choice, timing: { hash, terms: toSize(terms) } };
 }
 
 /** One WGSL module for some programs, which share their weights and any kernels that are alike. */
@@ -86,7 +116,10 @@ export class WgslBuild {
   /** The number and the heading of each kernel, by its code. */
   readonly #kernels = new Map<string, { position: number; heading: string }>();
 
-  constructor(programs: readonly Program[]) {
+  readonly #choosing: ScheduleChoosing;
+
+  constructor(programs: readonly Program[], choosing: ScheduleChoosing = "fixed") {
+    this.#choosing = choosing;
     this.functions = programs.map((program) => this.#addProgram(program));
   }
 
@@ -133,7 +166,31 @@ export class WgslBuild {
       heading: `${comment(describeKernel(kernel)).slice("// ".length)}\n${comment(plan.description)}`,
     };
     this.#kernels.set(code, known);
-    return { position: known.position, groups: plan.groups, bindings: [...w.bindings.keys()], usesSizes: w.usesSizes };
+    return {
+      position: known.position,
+      groups: plan.groups,
+      bindings: [...w.bindings.keys()],
+      usesSizes: w.usesSizes,
+      code,
+    };
+  }
+
+  #writeAll(kernel: Kernel, plans: readonly DispatchPlan[], program: Program): Entry[] {
+    return plans.flatMap((plan) => this.#write(kernel, plan, program));
+  }
+
+  /** The first candidate stands in for any other that needs more bindings than the device has. */
+  #writeCandidates(kernel: Kernel, { candidates }: Shortlists, program: Program): Entry[][] {
+    const written: Entry[][] = [];
+    for (const { family, schedule } of candidates) {
+      try {
+        written.push(this.#writeAll(kernel, family.emit(schedule, kernel, program.target), program));
+      } catch (error) {
+        if (written.length === 0 || !(error instanceof TracefuseError && error.code === "device-limit")) throw error;
+        written.push(written[0]);
+      }
+    }
+    return written;
   }
 
   #addProgram(program: Program): GpuFunctionManifest {
@@ -158,28 +215,48 @@ export class WgslBuild {
       partBytes = maxDim(partBytes, stage ? 4 : mulDims(buffer.size, 4));
       return ["slot", slots.length];
     };
-    /** The first of the kernels that are alike: its buffers, and what was written for it. */
-    const written = new Map<string | undefined, { buffers: readonly Buffer[]; entries: Entry[] }>();
+    const choices: ScheduleChoice[] = [];
+    // A stage allocates buffers while the call runs, so their sizes are not known when a trial is set up.
+    const choosing = this.#choosing === "timed" && stages.length > 0 ? "by-size" : this.#choosing;
+    const writeKernel = (kernel: Kernel, plans?: DispatchPlan[]): WrittenKernel => {
+      const buffers = buffersOf(kernel);
+      const lists = plans || stageOfKernel.get(kernel) ? undefined : shortlistsOf(kernel, program, choosing);
+      if (!lists)
+        return { buffers, candidates: [this.#writeAll(kernel, plans ?? dispatchPlans(kernel, program), program)] };
+      const candidates = this.#writeCandidates(kernel, lists, program);
+      choices.push(choiceOf(lists, candidates, program));
+      return { buffers, candidates, choice: choices.length - 1 };
+    };
+    /** The first of the kernels that are alike. */
+    const written = new Map<string | undefined, WrittenKernel>();
     const dispatchesOf = (kernel: Kernel, plans?: DispatchPlan[]): Dispatch[] => {
       const own = buffersOf(kernel);
       const key =
         kernel.kind === "routine" ? undefined : `${own.map(({ size }) => size)}\n${kernelKey(kernel, locations)}`;
-      const model = written.get(key) ?? {
-        buffers: own,
-        entries: (plans ?? dispatchPlans(kernel, program)).flatMap((plan) => this.#write(kernel, plan, program)),
-      };
+      const model = written.get(key) ?? writeKernel(kernel, plans);
       if (key !== undefined) written.set(key, model);
-      return model.entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {
-        addTo(this.entryPoints, kernel, position);
-        const buffers = bindings.map((buffer) => place(own[model.buffers.indexOf(buffer)] ?? buffer, kernel));
-        const dispatch: Dispatch = {
-          kernel: position,
-          groups: toSize(groups),
-          buffers: usesSizes ? [...buffers, ["sizes", 0]] : buffers,
-        };
-        this.kernelOf.set(dispatch, kernel);
-        return dispatch;
-      });
+      const { choice } = model;
+      const placeOwn = (binding: Buffer): Dispatch["buffers"][number] => {
+        const buffer = own[model.buffers.indexOf(binding)] ?? binding;
+        if (choice === undefined || locations.has(buffer)) return place(buffer, kernel);
+        // The runtime enlarges the slot for the candidate that it picks, so a call never pays for the parts of another.
+        partBytes = maxDim(partBytes, 4);
+        return ["slot", slots.length];
+      };
+      return model.candidates.flatMap((entries, candidate) =>
+        entries.map(({ position, groups, bindings, usesSizes }): Dispatch => {
+          addTo(this.entryPoints, kernel, position);
+          const buffers = bindings.map(placeOwn);
+          const dispatch: Dispatch = {
+            kernel: position,
+            groups: toSize(groups),
+            buffers: usesSizes ? [...buffers, ["sizes", 0]] : buffers,
+            ...(choice !== undefined && { when: [choice, candidate] }),
+          };
+          this.kernelOf.set(dispatch, kernel);
+          return dispatch;
+        }),
+      );
     };
     const stepsOf = (kernel: Kernel): GpuStep[] => {
       const numbers = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop) as number) : [];
@@ -214,6 +291,7 @@ export class WgslBuild {
       ...stageFields(program, stagedParts),
       slots: [...slots, ...extra].map((bytes) => (dependsOnData(bytes) ? 0 : toSize(bytes))),
       dispatches,
+      ...(choices.length > 0 && { choices }),
       ...(mayNotEnd && { mayNotEnd }),
     };
   }

@@ -2,7 +2,14 @@ import { SIZE_LEVELS, SPLITTING_SYMBOLS } from "../../runtime/gpu/manifest.ts";
 import { dependsOnData } from "../ir/data-sizes.ts";
 import { type Dim, productOf, symbolsOf } from "../ir/dim.ts";
 import { buffersRead, type Kernel, type Program } from "../kernels/kernel.ts";
-import { type Candidate, candidatesOf, costsAt, estimateWith, scheduleSettings } from "../kernels/scheduling.ts";
+import {
+  type Candidate,
+  candidatesOf,
+  costsAt,
+  estimateWith,
+  type SizeEstimate,
+  scheduleSettings,
+} from "../kernels/scheduling.ts";
 import { WGSL_FAMILIES } from "./families.ts";
 import type { WgslFamily } from "./family.ts";
 
@@ -13,8 +20,9 @@ export type ScheduleChoosing = "fixed" | "by-size" | "timed";
 
 // A kernel is heavy with this many terms when its named sizes are 1, or when they are typical.
 const HEAVY_TERMS = { smallest: 2 ** 19, typical: 2 ** 26 };
-// A shortlist has at most this many schedules. One that costs far more than the cheapest would only stall the GPU.
-const SHORTLIST = { length: 3, costRatio: 10 };
+const SHORTLIST_LENGTH = 3;
+// A rival that costs this many times the default would only stall the GPU. A kernel of few terms is short under any schedule.
+const COST_RATIO = { most: 10, fewTerms: 2 ** 24 };
 
 export interface Shortlists {
   /** The first is the default at typical sizes. */
@@ -28,13 +36,17 @@ export interface Shortlists {
 
 const extentsOf = ({ outer, inner }: Kernel): Dim[] => [...outer, ...inner].map(({ extent }) => extent);
 
+const termsOf = (kernel: Kernel, sizeOf: SizeEstimate): number =>
+  extentsOf(kernel).reduce<number>((terms, extent) => terms * sizeOf(extent), 1);
+
 export function isHeavy(kernel: Kernel): boolean {
   if (kernel.inner.length === 0) return false;
-  const termsAt = (value: number | undefined): number => {
-    const sizeOf = estimateWith(() => value);
-    return extentsOf(kernel).reduce<number>((terms, extent) => terms * sizeOf(extent), 1);
-  };
-  return termsAt(1) >= HEAVY_TERMS.smallest || termsAt(undefined) >= HEAVY_TERMS.typical;
+  const termsAt = (value?: number): number =>
+    termsOf(
+      kernel,
+      estimateWith(() => value),
+    );
+  return termsAt(1) >= HEAVY_TERMS.smallest || termsAt() >= HEAVY_TERMS.typical;
 }
 
 /** Candidates are timed on zeros. With zero for a length or an index, a kernel does other work than in a real call. */
@@ -46,15 +58,16 @@ const readsIndices = (kernel: Kernel, { locations }: Program): boolean =>
 /** Each combination of levels of `symbols`, with the last symbol changing fastest. The last has all at typical values. */
 function levelGrid(symbols: readonly string[]): Map<string, number | undefined>[] {
   return symbols.reduce(
-    (points, symbol) => points.flatMap((point) => SIZE_LEVELS.map(({ example }) => new Map(point).set(symbol, example))),
+    (points, symbol) =>
+      points.flatMap((point) => SIZE_LEVELS.map(({ example }) => new Map(point).set(symbol, example))),
     [new Map<string, number | undefined>()],
   );
 }
 
-/** The positions of the costs that are worth a try, cheapest first. */
-function rank(costs: readonly number[]): number[] {
+/** The positions of the costs that are within `ratio` of the least, cheapest first. */
+function rank(costs: readonly number[], ratio: number): number[] {
   const [best, ...others] = [...costs.keys()].sort((a, b) => costs[a] - costs[b] || a - b);
-  return [best, ...others.filter((i) => Number.isFinite(costs[i]) && costs[i] <= SHORTLIST.costRatio * costs[best])];
+  return [best, ...others.filter((i) => Number.isFinite(costs[i]) && costs[i] <= ratio * costs[best])];
 }
 
 /** Gives nothing if one schedule serves every call of `kernel`. */
@@ -66,17 +79,14 @@ export function shortlistsOf(kernel: Kernel, program: Program, choosing: Schedul
   if (scheduleSettings.pick || (symbols.length === 0 && !timed)) return undefined;
 
   const all = candidatesOf(WGSL_FAMILIES, kernel, program);
-  const rankings = levelGrid(symbols.slice(0, SPLITTING_SYMBOLS)).map((point) =>
-    rank(
-      costsAt(
-        all,
-        estimateWith((name) => point.get(name)),
-      ),
-    ),
-  );
+  const rankings = levelGrid(symbols.slice(0, SPLITTING_SYMBOLS)).map((point) => {
+    const sizeOf = estimateWith((name) => point.get(name));
+    const isShort = symbols.every((name) => point.get(name)) && termsOf(kernel, sizeOf) <= COST_RATIO.fewTerms;
+    return rank(costsAt(all, sizeOf), isShort ? Infinity : COST_RATIO.most);
+  });
   const typical = rankings[rankings.length - 1];
   // Rivals are taken only for the smallest sizes and for typical ones, so that the module stays small.
-  const rivals = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, SHORTLIST.length)) : [];
+  const rivals = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, SHORTLIST_LENGTH)) : [];
   const kept = [...new Set([typical[0], ...rankings.map(([best]) => best), ...rivals])];
   if (kept.length === 1) return undefined;
   return {
@@ -85,7 +95,7 @@ export function shortlistsOf(kernel: Kernel, program: Program, choosing: Schedul
     shortlists: rankings.map((ranking) =>
       ranking
         .filter((i) => kept.includes(i))
-        .slice(0, timed ? SHORTLIST.length : 1)
+        .slice(0, timed ? SHORTLIST_LENGTH : 1)
         .map((i) => kept.indexOf(i)),
     ),
     terms: timed ? productOf(extents) : undefined,

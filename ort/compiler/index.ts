@@ -20,6 +20,7 @@ function codeFor(graph: Graph, settings: CompileSettings): { code: Variant["code
   const { code, functions, constants, weights } = compileForGpu(graph, {
     awaitsResults: true,
     compactWeights: true,
+    deterministic,
     device,
   });
   return { code: { target, wgsl: code, functions, constants }, refs: weights };

@@ -88,6 +88,10 @@ export class Gpu {
     return this.#lost !== undefined;
   }
 
+  get closed(): boolean {
+    return this.#closed;
+  }
+
   /** The failure to report when the device no longer answers. */
   lostFailure(): TracefuseError {
     const reason = this.#lost?.message ? ` (${this.#lost.message.trim()})` : "";

@@ -16,10 +16,16 @@ import type { GpuModelManifest } from "./manifest.ts";
 import { gpuCalls } from "./model.ts";
 import type { GpuProgram } from "./program.ts";
 import { GpuSession } from "./session.ts";
+import { tuneWebGpu as tune } from "./tuning/queue.ts";
 
 // The entry of the runtime of a WebGPU artefact.
 
 export { unload } from "../artefact/model.ts";
+
+export async function tuneWebGpu(): Promise<void> {
+  // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+  OPTIONAL: await tune();
+}
 
 type GpuArtefact = Artefact<GpuModelManifest & { readonly offsets: readonly number[] }> & { readonly wgsl: Asset };
 

@@ -7,20 +7,11 @@ import type { Resident, WeightStore } from "../weight-store.ts";
 import { PLAIN, type WeightRef } from "../weights.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease, markFilled, type Outcome, USAGE } from "./device.ts";
 import { runSteps } from "./flow.ts";
-import { type GpuConstant, type GpuFunctionManifest, type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
+import type { GpuConstant, GpuFunctionManifest, GpuModelManifest } from "./manifest.ts";
+import { Pipelines } from "./pipelines.ts";
 import { GpuStages } from "./stages.ts";
-import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
-
-/** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
-interface BindGroups {
-  readonly next: WeakMap<GPUBuffer, BindGroups>;
-  group?: GPUBindGroup;
-}
-
-interface Pipeline {
-  readonly pipeline: GPUComputePipeline;
-  readonly groups: BindGroups;
-}
+import { type PassFor, Submission, type Table } from "./submission.ts";
+import { ScheduleChooser, typicalKernels } from "./tuning/chooser.ts";
 
 export interface GpuCall {
   /** They are the caller's to release. */
@@ -59,30 +50,33 @@ export class GpuProgram implements Program {
   /** One for each constant. */
   readonly #residents: Resident<Lease>[] = [];
   readonly #hasChecks: boolean;
-  #pipelines: Pipeline[] = [];
+  readonly #pipelines: Pipelines;
+  /** Set if a function has kernels with several schedules. */
+  readonly #chooser: ScheduleChooser | undefined;
 
   constructor(gpu: Gpu, store: WeightStore<Lease>, code: GpuCode) {
-    const { device } = gpu;
     this.gpu = gpu;
     this.functions = code.functions;
     this.#code = code;
     this.#hasChecks = code.functions.some(({ checks }) => checks.length > 0);
     this.#store = store;
     if (code.weights?.length) store.releaseAfter(this, this.#residents);
-    // A driver reads the whole module for each pipeline, so each kernel gets a module of its own.
-    const [shared, ...kernels] = code.code.split(KERNEL_MARK);
-    const create = (): void => {
-      this.#pipelines = kernels.map((kernel) => {
-        const module = device.createShaderModule({ code: shared + KERNEL_MARK + kernel });
-        return {
-          pipeline: device.createComputePipeline({ layout: "auto", compute: { module } }),
-          groups: { next: new WeakMap() },
-        };
-      });
-    };
-    this.compiled = gpu.watch("compile a kernel", create, "internal");
-    this.compiled.then((failure) => {
-      if (!failure) this.compiled = undefined;
+    this.#pipelines = new Pipelines(gpu, code.code);
+    let kernels = [...this.#pipelines.sources.keys()];
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (code.functions.some(({ choices }) => choices)) {
+      this.#chooser = new ScheduleChooser(gpu, this.#pipelines);
+      // The other candidates are compiled when a call or a trial first needs them.
+      kernels = [...new Set(code.functions.flatMap(typicalKernels))];
+    }
+    this.#compile(kernels);
+  }
+
+  #compile(kernels: readonly number[]): void {
+    const compiled = firstFailure([this.compiled, this.#pipelines.compile(kernels)]) as Outcome;
+    this.compiled = compiled;
+    compiled.then((failure) => {
+      if (!failure && this.compiled === compiled) this.compiled = undefined;
     });
   }
 
@@ -103,21 +97,9 @@ export class GpuProgram implements Program {
   }
 
   release(): void {
+    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: this.#chooser?.cancel();
     this.#store.release(this.#residents);
-  }
-
-  #bindGroup({ pipeline, groups }: Pipeline, buffers: readonly GPUBuffer[]): GPUBindGroup {
-    let node = groups;
-    for (const buffer of buffers) {
-      const next = node.next.get(buffer) ?? { next: new WeakMap() };
-      node.next.set(buffer, next);
-      node = next;
-    }
-    node.group ??= this.gpu.device.createBindGroup({
-      layout: pipeline.getBindGroupLayout(0),
-      entries: buffers.map((buffer, binding) => ({ binding, resource: { buffer } })),
-    });
-    return node.group;
   }
 
   /**
@@ -132,7 +114,14 @@ export class GpuProgram implements Program {
     passFor?: PassFor,
   ): GpuCall {
     const { gpu } = this;
-    const fn = this.functions[position];
+    let fn = this.functions[position];
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (this.#chooser && fn.choices) {
+      const selection = this.#chooser.select(fn, sizes);
+      const missing = selection.kernels.filter((kernel) => !this.#pipelines.has(kernel));
+      if (missing.length > 0) this.#compile(missing);
+      fn = selection.fn;
+    }
     const borrowed = new Set<Lease>();
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
@@ -153,6 +142,8 @@ export class GpuProgram implements Program {
           ({ dtype, reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(gpuBytes(dtype, lengths[i]))),
         ),
       };
+      // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+      OPTIONAL: this.#chooser?.noteCall(this.functions[position], sizes, table);
       const leases = Object.values(table).flat();
       const inherited = firstFailure([this.compiled, ...leases.map((lease) => lease.filled)]);
 
@@ -162,11 +153,7 @@ export class GpuProgram implements Program {
           ? table.output.map((lease, i) => ({ lease, dtype: fn.outputs[i].dtype, length: lengths[i] }))
           : []),
       ];
-      const setUp: SetUp = (pass, kernel, buffers) => {
-        pass.setPipeline(this.#pipelines[kernel].pipeline);
-        pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
-      };
-      const submission = new Submission(gpu, table, sizes, setUp, passFor);
+      const submission = new Submission(gpu, table, sizes, this.#pipelines.setUp, passFor);
       let stagedLeases: Set<Lease> | undefined;
       // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
       OPTIONAL: if (fn.stages) {

@@ -1,4 +1,4 @@
-import { initWebGpu, jit, np } from "../../../dist/library/index.js";
+import { initWebGpu, jit, np, tuneWebGpu } from "../../../dist/library/index.js";
 import { mapValues } from "../../workloads/arrays.js";
 import { residentRunner } from "../resident.js";
 import * as models from "./models.js";
@@ -9,6 +9,7 @@ const gpu = {
   upload: ({ data, shape }) => np.array(data, { shape }).to("webgpu"),
   read: (tensor) => tensor.read(),
   free: (tensor) => tensor.dispose(),
+  tune: tuneWebGpu,
 };
 
 /** A program that jits `f(inputs, constants, data)`. */

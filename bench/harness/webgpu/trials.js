@@ -23,15 +23,15 @@ export async function gpuTrials() {
 
   return async (createRunner, calls, checkAll) => {
     const counter = startCounting();
-    const trial = await countedTrial(counter, devices, createRunner, calls, checkAll).finally(counter.stop);
+    const trial = await countedTrial(counter, devices, adapter, createRunner, calls, checkAll).finally(counter.stop);
     const { check, counts, run, finish } = trial;
     // A software adapter's times say nothing about a GPU's, so they are never taken.
     return { check, counts, time: adapter.software ? undefined : await createTimer(run, calls, { finish, ...BATCH }) };
   };
 }
 
-async function countedTrial(counter, devices, createRunner, calls, checkAll) {
-  const { run, flush, read, toReferenceLayout } = await createRunner();
+async function countedTrial(counter, devices, adapter, createRunner, calls, checkAll) {
+  const { run, flush, tune, read, toReferenceLayout } = await createRunner();
   async function outputOf(inputs) {
     await run(inputs);
     return read();
@@ -49,6 +49,11 @@ async function countedTrial(counter, devices, createRunner, calls, checkAll) {
 
   const check = () => checkAll(outputOf, toReferenceLayout);
   await check();
+  if (tune && !adapter.software) {
+    await tune();
+    // The kernels that are timed must be the ones that were checked.
+    await check();
+  }
   for (let call = 0; call < WARM_CALLS; call++) await countCall();
   const counts = await countCall();
   if (counts.dispatches === 0 || counts.submits === 0) throw new Error("A warm call gave the GPU no work");

@@ -9,10 +9,11 @@ import {
   SIZE_LEVELS,
   SPLITTING_SYMBOLS,
 } from "../manifest.ts";
+import type { Pipelines } from "../pipelines.ts";
 import type { Table } from "../submission.ts";
 import { describeAdapter, type Winners, winnersOn } from "./adapter.ts";
 import { requestTuning, type TuningClient } from "./queue.ts";
-import { type Pipelines, runTrial, type Trial } from "./trial.ts";
+import { runTrial, type Trial } from "./trial.ts";
 
 // With fewer terms than this, launching a kernel takes longer than running it, under any schedule.
 const LEAST_TERMS = 2 ** 18;
@@ -40,7 +41,11 @@ function keepPicked(steps: readonly GpuStep[], picks: readonly number[]): GpuSte
     if ("kernel" in step) return !step.when || picks[step.when[0]] === step.when[1] ? step : [];
     if ("branches" in step) return { ...step, branches: step.branches.map((branch) => keepPicked(branch, picks)) };
     if (!("body" in step)) return step;
-    return { ...step, ...("test" in step && { test: keepPicked(step.test, picks) }), body: keepPicked(step.body, picks) };
+    return {
+      ...step,
+      ...("test" in step && { test: keepPicked(step.test, picks) }),
+      body: keepPicked(step.body, picks),
+    };
   });
 }
 

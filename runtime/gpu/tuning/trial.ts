@@ -2,7 +2,8 @@ import type { Size } from "../../manifest.ts";
 import { evaluateSize, type Sizes } from "../../sizes.ts";
 import { type Gpu, type Lease, USAGE } from "../device.ts";
 import type { BufferKind, Dispatch } from "../manifest.ts";
-import { type SetUp, Submission, type Table } from "../submission.ts";
+import type { Pipelines } from "../pipelines.ts";
+import { Submission, type Table } from "../submission.ts";
 import { pause } from "./queue.ts";
 import { race } from "./race.ts";
 
@@ -22,13 +23,6 @@ export interface Trial {
   readonly bytes: Readonly<Record<string, readonly number[]>>;
 }
 
-/** The pipelines of a program. */
-export interface Pipelines {
-  /** Compiles a kernel without holding up other work. It rejects if the driver cannot. */
-  compileInBackground(kernel: number): Promise<void>;
-  readonly setUp: SetUp;
-}
-
 /** The clock of all measurements. Tests replace it. */
 export const tuningClock = { now: (): number => performance.now() };
 
@@ -37,6 +31,20 @@ function scratchPlaces({ candidates, bytes }: Trial): { kind: BufferKind; index:
   const places = candidates.flat().flatMap(({ buffers }) => buffers.filter(([kind]) => kind !== "constant"));
   const distinct = new Map(places.map((place) => [String(place), place]));
   return [...distinct.values()].map(([kind, index]) => ({ kind, index, bytes: bytes[kind][index] }));
+}
+
+/** Compiles a kernel without holding up other work. Gives whether the driver could. */
+async function compileInBackground(gpu: Gpu, pipelines: Pipelines, kernel: number): Promise<boolean> {
+  if (pipelines.has(kernel)) return true;
+  let creation!: Promise<GPUComputePipeline | undefined>;
+  const create = (): void => {
+    creation = gpu.device.createComputePipelineAsync(pipelines.describe(kernel)).catch(() => undefined);
+  };
+  const failure = await gpu.watch("compile a kernel", create, "internal");
+  const pipeline = await creation;
+  if (failure || !pipeline) return false;
+  pipelines.add(kernel, pipeline);
+  return true;
 }
 
 /**
@@ -63,8 +71,8 @@ export async function runTrial(
   const usable: number[] = [];
   for (const [position, dispatches] of candidates.entries()) {
     await takeTurn();
-    const compiled = await Promise.allSettled(dispatches.map(({ kernel }) => pipelines.compileInBackground(kernel)));
-    if (compiled.every(({ status }) => status === "fulfilled")) usable.push(position);
+    const compiled = await Promise.all(dispatches.map(({ kernel }) => compileInBackground(gpu, pipelines, kernel)));
+    if (compiled.every(Boolean)) usable.push(position);
   }
   if (usable[0] !== 0) return undefined;
 
