@@ -49,8 +49,9 @@ export function isHeavy(kernel: Kernel): boolean {
   return termsAt(1) >= HEAVY_TERMS.smallest || termsAt() >= HEAVY_TERMS.typical;
 }
 
-/** Candidates are timed on zeros. With zero for a length or an index, a kernel does other work than in a real call. */
-const readsIndices = (kernel: Kernel, { locations }: Program): boolean =>
+/** Candidates are timed on zeros. An attention that reads its lengths or positions would then skip most keys. */
+const mayReadLengths = (kernel: Kernel, { locations }: Program): boolean =>
+  kernel.kind === "attention" &&
   buffersRead(kernel).some(
     (buffer) => (buffer.dtype === "int32" || buffer.dtype === "int64") && locations.get(buffer)?.kind !== "constant",
   );
@@ -75,7 +76,7 @@ export function shortlistsOf(kernel: Kernel, program: Program, choosing: Schedul
   const extents = extentsOf(kernel);
   if (choosing === "fixed" || kernel.inner.length === 0 || extents.some(dependsOnData)) return undefined;
   const symbols = [...new Set(extents.flatMap(symbolsOf))];
-  const timed = choosing === "timed" && isHeavy(kernel) && !readsIndices(kernel, program);
+  const timed = choosing === "timed" && isHeavy(kernel) && !mayReadLengths(kernel, program);
   if (scheduleSettings.pick || (symbols.length === 0 && !timed)) return undefined;
 
   const all = candidatesOf(WGSL_FAMILIES, kernel, program);
