@@ -28,9 +28,10 @@ import { bytesIn, plainWeight, WeightTable } from "../kernels/weights.ts";
 import { type Buffer, newBuffer, scalarTypeOf } from "../loops/expr.ts";
 import { dispatchPlans } from "./families.ts";
 import type { DispatchPlan } from "./family.ts";
+import { OPAQUE_ZERO } from "./rounding.ts";
 import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
 import { dataSymbolsIn, stageFields } from "./stages.ts";
-import { comment, storedType, typeName } from "./syntax.ts";
+import { atomicType, comment, storedType, typeName } from "./syntax.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
 
 /** The declarations and the entry point of one dispatch, with `OWN` before its names. */
@@ -39,6 +40,7 @@ function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): stri
     "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) local: u32";
   w.line(`@compute @workgroup_size(${plan.threads})`);
   w.block(`fn ${OWN}main(${inputs})`, () => {
+    w.line(`${OPAQUE_ZERO} = id.z;`);
     // One dimension holds at most 65,535 workgroups, so the runtime folds them into two, with a few to spare.
     const group = w.named(w.let("i32(id.y * count.x + id.x)", "group"));
     w.line(`if (${w.code(w.k.compare("ge", group, w.size(plan.groups)))}) { return; }`);
@@ -46,7 +48,8 @@ function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): stri
     plan.write(w);
   });
   const bindings = [...w.bindings].map(([{ dtype }, { name, form, written }]) => {
-    const element = form === "atomic" ? "atomic<u32>" : typeName(storedType(scalarTypeOf(dtype)), form === "wide");
+    const element =
+      form === "atomic" ? `atomic<${atomicType(dtype)}>` : typeName(storedType(scalarTypeOf(dtype)), form === "wide");
     return `var<storage${written ? ", read_write" : ""}> ${name}: array<${element}>;`;
   });
   if (w.usesSizes) bindings.push(`var<uniform> ${OWN}sizes: array<vec4<i32>, ${Math.ceil(symbolCount / 4)}>;`);

@@ -1,21 +1,37 @@
-import { type Expr, scalarTypeOf } from "../loops/expr.ts";
+import { DTYPES } from "../ir/dtype.ts";
+import { type Expr, type Reducer, scalarTypeOf } from "../loops/expr.ts";
 import type { Store } from "../loops/routine.ts";
-import { storedType, typeName } from "./syntax.ts";
+import { atomicType, storedType, typeName } from "./syntax.ts";
 import type { Writer } from "./writer.ts";
 
-/** WGSL has no float atomics, so the word is swapped until no other thread has come between. */
+const ATOMICS: Partial<Record<Reducer, string>> = {
+  add: "atomicAdd",
+  min: "atomicMin",
+  max: "atomicMax",
+  and: "atomicAnd",
+  or: "atomicOr",
+};
+
+/**
+ * Integers combine in one atomic step. WGSL has none for floats, for products, or for a sum that wraps at fewer than 32
+ * bits: there the word is swapped until no other thread has come between.
+ */
 function combineAtomically(
   w: Writer,
   { buffer, value, combine }: Required<Pick<Store, "buffer" | "value" | "combine">>,
   place: string,
 ): void {
   const { k } = w;
+  const word = atomicType(buffer.dtype);
+  const wrapsEarly = combine === "add" && DTYPES[buffer.dtype].bits < 32;
+  const atomic = value.type === "f32" || wrapsEarly ? undefined : ATOMICS[combine];
+  if (atomic) return w.line(`${atomic}(&${place}, ${w.code(k.convert(value, word))});`);
   w.value(value);
   const seen = w.fresh("seen");
   w.line(`var ${seen} = atomicLoad(&${place});`);
   w.block("loop", () => {
-    const old = k.bitcast(w.named(seen, "u32"), value.type);
-    const updated = k.bitcast(k.wrap(k.binary(combine, old, value), buffer.dtype), "u32");
+    const old = k.bitcast(w.named(seen, word), value.type);
+    const updated = k.bitcast(k.wrap(k.binary(combine, old, value), buffer.dtype), word);
     const swap = w.let(`atomicCompareExchangeWeak(&${place}, ${seen}, ${w.code(updated)})`);
     w.line(`if (${swap}.exchanged) { break; }`);
     w.line(`${seen} = ${swap}.old_value;`);

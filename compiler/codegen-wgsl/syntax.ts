@@ -1,6 +1,8 @@
 import { formatElement } from "../../runtime/format.ts";
-import type { ScalarType, TypedOp } from "../loops/expr.ts";
+import type { DType } from "../ir/dtype.ts";
+import { type ScalarType, scalarTypeOf, type TypedOp } from "../loops/expr.ts";
 import { INT64_HELPERS, int64Helper, int64Literal } from "./int64.ts";
+import { ROUNDING_HELPERS } from "./rounding.ts";
 
 // How WGSL spells the ops of the scalar IR, where its own operators would give another result.
 
@@ -10,9 +12,13 @@ export const typeName = (type: ScalarType, vector = false): string =>
 /** Storage has no bool, so it takes 32 bits there. */
 export const storedType = (type: ScalarType): ScalarType => (type === "bool" ? "u32" : type);
 
+/** The word that atomics take an element of `dtype` as. An int64 is two of them. */
+export const atomicType = (dtype: DType): ScalarType => (scalarTypeOf(dtype) === "i32" ? "i32" : "u32");
+
 /** The functions that generated code may call, and those that they call in turn. */
 export const HELPERS = {
   ...INT64_HELPERS,
+  ...ROUNDING_HELPERS,
   // A NaN or an infinity may not be a constant expression, but a call is not one.
   from_bits: { needs: [], code: "fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }" },
   is_nan: { needs: [], code: "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }" },
@@ -74,7 +80,8 @@ export function helperFor(step: TypedOp): Helper | undefined {
   const { op, from, to } = step;
   if (from === "i64" || to === "i64") return int64Helper(step);
   if (from !== "f32") return undefined;
-  return op === "min" || op === "max" ? `${op}_f32` : op === "convert" ? (`to_${to}` as Helper) : undefined;
+  if (op === "min" || op === "max" || op === "div" || op === "sqrt") return `${op}_f32`;
+  return op === "convert" ? (`to_${to}` as Helper) : undefined;
 }
 
 /** `step` on operands that are all scalars, or all vectors. */

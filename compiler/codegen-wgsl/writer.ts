@@ -14,6 +14,7 @@ import {
 import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
 import { expandMath } from "../loops/math/index.ts";
+import { mayRegroup, OPAQUE_ZERO } from "./rounding.ts";
 import {
   floatBits,
   HELPERS,
@@ -56,7 +57,7 @@ export interface Binding {
 
 /** The functions of a module, in an order in which each follows those that it calls. */
 export class Prelude {
-  readonly functions = new Map<string, string>();
+  readonly functions = new Map([[OPAQUE_ZERO, `var<private> ${OPAQUE_ZERO}: u32;`]]);
 
   helper(name: Helper): string {
     for (const needed of HELPERS[name].needs) this.helper(needed as Helper);
@@ -104,6 +105,8 @@ export class Writer {
   /** Declarations of workgroup memory. */
   readonly shared = new Set<string>();
   usesSizes = false;
+  /** Set by a schedule whose threads never step past the end of a loop, so that only loads under a guard are clamped. */
+  staysInLoops = false;
   frame: Frame = { values: new Map(), counters: new Map() };
   /** The counter that takes four values at once. */
   lanes: Variable | undefined;
@@ -291,7 +294,11 @@ export class Writer {
     const helper = helperFor(step);
     if (helper) return this.#laneByLane(this.prelude.helper(helper), operands);
     const vector = operands.map((operand) => this.value(operand).vector).includes(true);
-    const codes = operands.map((operand) => this.code(operand, vector));
+    const codes = operands.map((operand) => {
+      const code = this.code(operand, vector);
+      if (!mayRegroup(step.op, operands, operand)) return code;
+      return `${this.prelude.helper(vector ? "opaque4" : "opaque")}(${code})`;
+    });
     // Of literals alone it would be a constant expression, in which an overflow is an error.
     if (operands.every((operand) => this.value(operand).literal)) codes[0] = this.#atRunTime(codes[0]);
     const code = spell(step, codes, vector);
@@ -308,27 +315,32 @@ export class Writer {
     return { code: this.let(vector ? `vec4(${LANE_NAMES.map(call).join(", ")})` : call("")), vector };
   }
 
-  /** WGSL keeps every access within its buffer, so a load needs no guard. */
-  #load({ buffer, index }: LoadExpr): Term {
+  /** The element `at` of the binding `name`, or its last if `at` is outside. A driver may trap on a read out of bounds. */
+  clamped(name: string, at: string): string {
+    return `${name}[min(u32(${at}), arrayLength(&${name}) - 1u)]`;
+  }
+
+  #load({ buffer, index, operands: [guard] }: LoadExpr): Term {
     const { name, form } = this.binding(buffer);
+    const read = (at: string): string => (this.staysInLoops && !guard ? `${name}[${at}]` : this.clamped(name, at));
     const type = scalarTypeOf(buffer.dtype);
     const loaded = (code: string, vector: boolean): Term => ({
       code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code),
       vector,
     });
     if (form === "wide" && this.lanes && isAligned(index, this.lanes)) {
-      return loaded(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`, true);
+      return loaded(read(this.code(this.k.shr(this.position(index, "first"), 2))), true);
     }
     const { bits } = DTYPES[buffer.dtype];
     const perWord = 32 / bits;
     const field = (word: string, place: string): string => `extractBits(${word}, ${place} * ${bits}u, ${bits}u)`;
     if (form === "packed" && perWord === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
-      const word = this.let(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`);
+      const word = this.let(read(this.code(this.k.shr(this.position(index, "first"), 2))));
       return loaded(`vec4(${LANE_NAMES.map((_, lane) => field(word, `${lane}u`)).join(", ")})`, true);
     }
     const element = (at: string): string => {
-      if (form === "packed") return field(`${name}[${at} >> ${Math.log2(perWord)}u]`, `u32(${at} & ${perWord - 1}i)`);
-      return form === "wide" ? `${name}[${at} >> 2u][${at} & 3i]` : `${name}[${at}]`;
+      if (form === "packed") return field(read(`${at} >> ${Math.log2(perWord)}u`), `u32(${at} & ${perWord - 1}i)`);
+      return form === "wide" ? `${read(`${at} >> 2u`)}[${at} & 3i]` : read(at);
     };
     const { code, vector } = this.subscript(this.position(index, "all"));
     return loaded(

@@ -1,5 +1,6 @@
 // The process that checks programs or models. It is sent one seed at a time, so that a crash or a hang has a seed to its name.
 import { writeNpz, writeSafetensors } from "../../dist/formats/io.js";
+import { defaultDevice } from "../../test/support/gpu.js";
 import { fuzzModel } from "../models/index.js";
 import { initThreads, initWebGpu, tensorOf } from "./compiler.js";
 import { fuzzProgram } from "./index.js";
@@ -32,7 +33,7 @@ async function check(seed) {
 
 // Random programs leave bools unused, which the library warns of.
 console.warn = () => {};
-if (target === "webgpu") globalThis.testDevice = await initWebGpu();
+if (target === "webgpu") globalThis.testDevice = await initWebGpu(await defaultDevice());
 else if (target === "wasm") await initThreads(2);
 
 process.on("message", async (seed) => {

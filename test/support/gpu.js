@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
+import { makeHarsh } from "./harsh-driver.js";
 
 /** The Chromium on the PATH, or the one that CHROMIUM names. */
 export const chromiumPath =
@@ -21,6 +22,8 @@ export function softwareDriver() {
 
 /** Asks in another process, since Dawn reads its environment only once. */
 function hasAdapter(env) {
+  // Deno has WebGPU built in. Without an adapter, the first test fails.
+  if (globalThis.Deno) return true;
   const script =
     'globalThis.gpu = (await import("webgpu")).create([]); process.exit(await gpu.requestAdapter() ? 0 : 1);';
   try {
@@ -47,8 +50,16 @@ export const hasGpu = process.env.TRACEFUSE_TEST_GPU === "1";
 /** A software GPU takes minutes to compile a kernel for every op test, so those run on WebGPU only when it is required. */
 export const everyOpOnGpu = hasGpu && process.env.TRACEFUSE_GPU === "required";
 
-/** A new device with the default limits, which are the least that any device has. */
+/** An adapter of the host's WebGPU: Deno's own, or Dawn. */
+export function testAdapter(options) {
+  globalThis.gpuForTests ??= globalThis.navigator?.gpu ?? import("webgpu").then(({ create }) => create([]));
+  return Promise.resolve(globalThis.gpuForTests).then((gpu) => gpu.requestAdapter(options));
+}
+
+/** A new device with the default limits, and the optional features of its adapter. TRACEFUSE_DRIVER=harsh makes it harsh. */
 export async function defaultDevice() {
-  globalThis.dawnForTests ??= (await import("webgpu")).create([]);
-  return (await globalThis.dawnForTests.requestAdapter()).requestDevice();
+  const adapter = await testAdapter();
+  const requiredFeatures = ["shader-f16", "subgroups"].filter((feature) => adapter.features.has(feature));
+  const device = await adapter.requestDevice({ requiredFeatures });
+  return process.env.TRACEFUSE_DRIVER === "harsh" ? makeHarsh(device) : device;
 }

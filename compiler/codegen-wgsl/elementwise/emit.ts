@@ -1,4 +1,4 @@
-import { ceilDivDims } from "../../ir/dim.ts";
+import { ceilDivDims, exactQuotient } from "../../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel } from "../../kernels/kernel.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import { type DispatchPlan, USUAL_THREADS } from "../family.ts";
@@ -26,6 +26,7 @@ export function planElementwise(kernel: Kernel, { loops, width }: ElementwiseSch
     groups: ceilDivDims(count, USUAL_THREADS * width),
     write(w) {
       w.lanes = lanes;
+      w.staysInLoops = exactQuotient(count, width) !== undefined;
       for (const access of [...expressions.filter((expr) => expr.op === "load"), ...stores]) {
         if (lanes && isAligned(access.index, lanes)) w.forms.set(access.buffer, "wide");
       }
