@@ -172,13 +172,13 @@ describe.skipIf(!hasGpu)("a device in compatibility mode", () => {
     const jitted = jit(normalize, { target: "webgpu" });
     const data = await valuesOf(jitted(x));
     await use(await compatible());
-    await expectTensor(jitted(x), { data, shape: [1, 1600] }, { rtol: 1e-5 });
+    await expectTensor(jitted(x), { data, shape: [1, 1600] }, { rtol: 1e-5, atol: 0 });
   });
 
   test("runs an artefact", async () => {
     const artefact = await compile(normalize, [spec("float32", [40, 9])], { target: "webgpu" });
     const model = await loadFiles(artefact, { device: await compatible() });
     const { data } = await model.normalize(x.data());
-    await expectTensor(np.array(data), { data: await interpreted(normalize, x), shape: [1600] }, { rtol: 1e-5 });
+    await expectTensor(np.array(data), { data: await interpreted(normalize, x), shape: [1600] }, { rtol: 1e-5, atol: 0 });
   });
 });
