@@ -7,27 +7,18 @@ import type { Resident, WeightStore } from "../weight-store.ts";
 import { PLAIN, type WeightRef } from "../weights.ts";
 import { firstFailure, type Gpu, gpuBytes, type Lease, markFilled, type Outcome, USAGE } from "./device.ts";
 import { runSteps } from "./flow.ts";
-import { type GpuConstant, type GpuFunctionManifest, type GpuModelManifest, KERNEL_MARK } from "./manifest.ts";
+import type { GpuConstant, GpuFunctionManifest, GpuModelManifest } from "./manifest.ts";
+import { Pipelines } from "./pipelines.ts";
 import { GpuStages } from "./stages.ts";
-import { type PassFor, type SetUp, Submission, type Table } from "./submission.ts";
-
-/** The bind groups of a pipeline, by their buffers. It holds none of them alive. */
-interface BindGroups {
-  readonly next: WeakMap<GPUBuffer, BindGroups>;
-  group?: GPUBindGroup;
-}
-
-interface Pipeline {
-  readonly pipeline: GPUComputePipeline;
-  readonly groups: BindGroups;
-}
+import { type PassFor, Submission, type Table } from "./submission.ts";
+import { ScheduleChooser, typicalKernels } from "./tuning/chooser.ts";
 
 export interface GpuCall {
   /** They are the caller's to release. */
   readonly outputs: readonly Lease[];
   /** Covers the work behind the inputs too. */
   readonly outcome: Outcome;
-  /** The elements of the outputs, if they were asked for. They are there once the call has succeeded. */
+  /** The elements of the outputs that were asked for. They are there once the call has succeeded. */
   readonly downloads: TypedArray[];
 }
 
@@ -59,30 +50,33 @@ export class GpuProgram implements Program {
   /** One for each constant. */
   readonly #residents: Resident<Lease>[] = [];
   readonly #hasChecks: boolean;
-  #pipelines: Pipeline[] = [];
+  readonly #pipelines: Pipelines;
+  /** Set if a function has kernels with several schedules. */
+  readonly #chooser: ScheduleChooser | undefined;
 
   constructor(gpu: Gpu, store: WeightStore<Lease>, code: GpuCode) {
-    const { device } = gpu;
     this.gpu = gpu;
     this.functions = code.functions;
     this.#code = code;
     this.#hasChecks = code.functions.some(({ checks }) => checks.length > 0);
     this.#store = store;
     if (code.weights?.length) store.releaseAfter(this, this.#residents);
-    // A driver reads the whole module for each pipeline, so each kernel gets a module of its own.
-    const [shared, ...kernels] = code.code.split(KERNEL_MARK);
-    const create = (): void => {
-      this.#pipelines = kernels.map((kernel) => {
-        const module = device.createShaderModule({ code: shared + KERNEL_MARK + kernel });
-        return {
-          pipeline: device.createComputePipeline({ layout: "auto", compute: { module } }),
-          groups: { next: new WeakMap() },
-        };
-      });
-    };
-    this.compiled = gpu.watch("compile a kernel", create, "internal");
-    this.compiled.then((failure) => {
-      if (!failure) this.compiled = undefined;
+    this.#pipelines = new Pipelines(gpu, code.code);
+    let kernels = [...this.#pipelines.sources.keys()];
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (code.functions.some(({ choices }) => choices)) {
+      this.#chooser = new ScheduleChooser(gpu, this.#pipelines);
+      // The other candidates are compiled when a call or a trial first needs them.
+      kernels = [...new Set(code.functions.flatMap(typicalKernels))];
+    }
+    this.#compile(kernels);
+  }
+
+  #compile(kernels: readonly number[]): void {
+    const compiled = firstFailure([this.compiled, this.#pipelines.compile(kernels)]) as Outcome;
+    this.compiled = compiled;
+    compiled.then((failure) => {
+      if (!failure && this.compiled === compiled) this.compiled = undefined;
     });
   }
 
@@ -103,36 +97,31 @@ export class GpuProgram implements Program {
   }
 
   release(): void {
+    // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: this.#chooser?.cancel();
     this.#store.release(this.#residents);
-  }
-
-  #bindGroup({ pipeline, groups }: Pipeline, buffers: readonly GPUBuffer[]): GPUBindGroup {
-    let node = groups;
-    for (const buffer of buffers) {
-      const next = node.next.get(buffer) ?? { next: new WeakMap() };
-      node.next.set(buffer, next);
-      node = next;
-    }
-    node.group ??= this.gpu.device.createBindGroup({
-      layout: pipeline.getBindGroupLayout(0),
-      entries: buffers.map((buffer, binding) => ({ binding, resource: { buffer } })),
-    });
-    return node.group;
   }
 
   /**
    * Queues a call. It is one submit, unless a loop or a branch has to read its condition back. An input is a buffer, or
-   * data to upload for this call alone.
+   * data to upload for this call alone. The outputs at `download` are read back in that submit: all, if there are stages.
    */
   call(
     position: number,
     inputs: readonly (Lease | TypedArray)[],
     sizes: Sizes,
-    download: boolean,
+    download: readonly number[],
     passFor?: PassFor,
   ): GpuCall {
     const { gpu } = this;
-    const fn = this.functions[position];
+    let fn = this.functions[position];
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (this.#chooser && fn.choices) {
+      const selection = this.#chooser.select(fn, sizes);
+      const missing = selection.kernels.filter((kernel) => !this.#pipelines.has(kernel));
+      if (missing.length > 0) this.#compile(missing);
+      fn = selection.fn;
+    }
     const borrowed = new Set<Lease>();
     const borrow = (lease: Lease): Lease => borrowed.add(lease) && lease;
     try {
@@ -153,20 +142,16 @@ export class GpuProgram implements Program {
           ({ dtype, reuses }, i) => input[reuses ?? -1] ?? borrow(gpu.acquire(gpuBytes(dtype, lengths[i]))),
         ),
       };
+      // biome-ignore lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+      OPTIONAL: this.#chooser?.noteCall(this.functions[position], sizes, table);
       const leases = Object.values(table).flat();
       const inherited = firstFailure([this.compiled, ...leases.map((lease) => lease.filled)]);
 
       const wanted = [
         ...table.status.map((lease) => ({ lease, dtype: "int32" as const, length })),
-        ...(download
-          ? table.output.map((lease, i) => ({ lease, dtype: fn.outputs[i].dtype, length: lengths[i] }))
-          : []),
+        ...download.map((i) => ({ lease: table.output[i], dtype: fn.outputs[i].dtype, length: lengths[i] })),
       ];
-      const setUp: SetUp = (pass, kernel, buffers) => {
-        pass.setPipeline(this.#pipelines[kernel].pipeline);
-        pass.setBindGroup(0, this.#bindGroup(this.#pipelines[kernel], buffers));
-      };
-      const submission = new Submission(gpu, table, sizes, setUp, passFor);
+      const submission = new Submission(gpu, table, sizes, this.#pipelines.setUp, passFor);
       let stagedLeases: Set<Lease> | undefined;
       // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
       OPTIONAL: if (fn.stages) {
@@ -219,7 +204,9 @@ export class GpuProgram implements Program {
 
   /** Uploads `inputs`, runs a function, and gives the elements of its outputs. */
   async callAndRead(position: number, inputs: readonly TypedArray[], sizes: Sizes): Promise<TypedArray[]> {
-    const { outputs, outcome, downloads } = this.call(position, inputs, sizes, true);
+    const { outputs, outcome, downloads } = this.call(position, inputs, sizes, [
+      ...this.functions[position].outputs.keys(),
+    ]);
     for (const output of outputs) this.gpu.release(output);
     const failure = await outcome;
     if (failure) throw failure;
