@@ -72,23 +72,23 @@ export const compileForWasm = (graph: Graph, options: BuildOptions): JittedModul
 const programForGpu = (graph: Graph, options: BuildOptions): Program =>
   programOf(graph, { ...options, target: "webgpu" });
 
-function gpuModuleOf(program: Program): JittedGpuModule {
-  const { code, functions, constants, table } = new WgslBuild([program]);
+function gpuModuleOf(program: Program, { deterministic }: BuildOptions): JittedGpuModule {
+  const { code, functions, constants, table } = new WgslBuild([program], deterministic ? "by-size" : "timed");
   return { code, functions, constants, weights: table.weights };
 }
 
 /** A WebGPU module that gives every result a buffer of its own. */
 export const compileCopyingForGpu = (graph: Graph, options: BuildOptions): JittedGpuModule =>
-  gpuModuleOf(programForGpu(graph, options));
+  gpuModuleOf(programForGpu(graph, options), options);
 
 /** The module that `jit` runs on WebGPU. Where a cache is written is worked out in wasm, which needs no read-back. */
 export function compileForGpu(graph: Graph, options: BuildOptions): JittedGpuModule {
   const [main, second] = residentPrograms(graph, options, programForGpu, (starts) =>
     programOf(starts, { target: "wasm" }),
   );
-  if (!second) return gpuModuleOf(main);
+  if (!second) return gpuModuleOf(main, options);
   const { binary, functions, weights } = withWasm([second], (build) => jittedModuleOf(build, {}));
   // If weights decide where entries go, the host would have to run much of the model too.
   if (weights.length > 0) return compileCopyingForGpu(graph, options);
-  return { ...gpuModuleOf(main), starts: { binary: [...binary], functions } };
+  return { ...gpuModuleOf(main, options), starts: { binary: [...binary], functions } };
 }
