@@ -1,4 +1,4 @@
-// What the two pages share.
+// What the pages share.
 
 export const byId = <T extends HTMLElement = HTMLElement>(id: string): T => document.getElementById(id) as T;
 

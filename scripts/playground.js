@@ -40,7 +40,9 @@ const config = {
     outDir: site,
     emptyOutDir: true,
     reportCompressedSize: false,
-    rolldownOptions: { input: ["index.html", "digits.html"].map((page) => join(root, "playground", page)) },
+    rolldownOptions: {
+      input: ["index.html", "digits.html", "benchmark.html"].map((page) => join(root, "playground", page)),
+    },
   },
   // To find the user's line, the library skips the stack frames in its own file, so it must be one file.
   worker: { format: "es", rolldownOptions: { output: { codeSplitting: false } } },

@@ -574,4 +574,32 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
       expect(await reading()).toBe("7");
     });
   });
+
+  describe("the benchmark page", () => {
+    test("checks and times each workload, and copies a table with the adapter's name", async () => {
+      const page = await newPage({ permissions: ["clipboard-read", "clipboard-write"] });
+      await page.goto(`${url}benchmark.html`);
+      await page.click("#run");
+      await page.click("#copy", { timeout: 150_000 });
+      await page.getByText("Copied").waitFor();
+      const copied = await page.evaluate(() => navigator.clipboard.readText());
+      const { vendor, isFallbackAdapter } = await page.evaluate(async () => {
+        const { info } = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+        return { vendor: info.vendor, isFallbackAdapter: info.isFallbackAdapter };
+      });
+      expect(copied).toContain(`- Adapter: ${vendor}`);
+      expect(copied.includes("software adapter")).toBe(isFallbackAdapter);
+      expect(copied.match(/\| right \(.*\) \| [\d.]+ [µm]?s \|/g), copied).toHaveLength(9);
+      await page.setViewportSize({ width: 360, height: 640 });
+      expect(await overflows(page)).toBe(false);
+    }, 180_000);
+
+    test("says so where there is no WebGPU", async () => {
+      const page = await newPage();
+      await page.addInitScript(() => delete Navigator.prototype.gpu);
+      await page.goto(`${url}benchmark.html`);
+      await page.getByText("This host has no WebGPU").waitFor();
+      expect(await page.isDisabled("#run")).toBe(true);
+    });
+  });
 });

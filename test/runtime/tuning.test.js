@@ -75,10 +75,9 @@ const [DEPTH, COLUMNS] = [1024, 512];
 const ramp = (length) => Float32Array.from({ length }, (_, i) => ((i * 7) % 11) - 5);
 const weights = ramp(DEPTH * COLUMNS);
 const w = np.array(weights, { shape: [DEPTH, COLUMNS] });
-const rowsOf = (count) => np.array(ramp(count * DEPTH), { shape: [count, DEPTH] });
+const rowsOf = (count, depth = DEPTH) => np.array(ramp(count * depth), { shape: [count, depth] });
 const project = (x) => x.matmul(w);
 const specs = [spec("float32", ["rows", DEPTH])];
-const expected = (count) => project(rowsOf(count)).data();
 
 test("an artefact carries rivals only for heavy kernels, and none when it is deterministic", async () => {
   const sourceOf = async (f, shape, options) =>
@@ -147,9 +146,10 @@ describe.skipIf(!hasGpu)("on a device", () => {
     });
     const numbers = new Map();
     /** Checks what `call` gives for `count` rows, and returns the numbers of the pipelines that it ran. */
-    fake.run = async (call, count) => {
+    fake.run = async (call, count, reference = project, depth = DEPTH) => {
+      const x = rowsOf(count, depth);
       recorded = [];
-      expect(await call(rowsOf(count))).toEqual(expected(count));
+      expect(await call(x)).toEqual(reference(x).data());
       const pipelines = recorded;
       recorded = undefined;
       return pipelines.map((pipeline) => numbers.get(pipeline) ?? numbers.set(pipeline, numbers.size).size - 1);
@@ -204,6 +204,19 @@ describe.skipIf(!hasGpu)("on a device", () => {
     await second.run(call, 8);
     await tuneWebGpu();
     expect(second.timed).toBe(0);
+  });
+
+  test("a deep product is right at each level of sizes, before and after tuning", async () => {
+    // Its candidates split the depth, and so need a buffer of partial sums that grows with the rows.
+    const fake = await fakeDevice();
+    const deep = np.array(ramp(8192 * 64), { shape: [8192, 64] });
+    const f = (x) => x.matmul(deep);
+    const call = jitted({ specs: [spec("float32", ["rows", 8192])] }, f);
+    for (const rows of [1, 5, 33]) {
+      await fake.run(call, rows, f, 8192);
+      await tuneWebGpu();
+      await fake.run(call, rows, f, 8192);
+    }
   });
 
   test("kernels in a loop are tuned too", async () => {
