@@ -19,6 +19,7 @@ const LONG_SUITES = [
   "examples/playground",
   "formats/export-onnx-ops",
   "formats/onnx-models",
+  "formats/onnx-reference-webgpu",
   "fuzz/parsers",
   "fuzz/programs",
   "fuzz/random-graphs",

@@ -3,6 +3,7 @@ import { loadOnnx } from "tracefuse/onnx";
 import * as ort from "tracefuse/ort";
 import { describe, expect, test } from "vitest";
 import { hasReference } from "../../conformance/shared.js";
+import { USAGE } from "../../runtime/gpu/device.ts";
 import { loadFiles } from "../support/artefacts.js";
 import { hasGpu } from "../support/gpu.js";
 import { ONE_SUBMIT, watchGpu } from "../support/gpu-work.js";
@@ -116,6 +117,18 @@ test.skipIf(!hasGpu)("a token of an artefact with grow is one submit, read-back 
 });
 
 describe.skipIf(!hasGpu || !hasReference("onnx-models"))("a decoder's cache on the GPU", () => {
+  /** `session`, whose runs take their mask from a buffer of the caller's. */
+  const withMaskOnGpu = (session) => ({
+    inputNames: session.inputNames,
+    inputMetadata: session.inputMetadata,
+    run(feeds) {
+      const { data, dims } = feeds.attention_mask;
+      const buffer = globalThis.testDevice.createBuffer({ size: 1024, usage: USAGE.storage });
+      globalThis.testDevice.queue.writeBuffer(buffer, 0, data.buffer);
+      return session.run({ ...feeds, attention_mask: ort.Tensor.fromGpuBuffer(buffer, { dataType: "int64", dims }) });
+    },
+  });
+
   function openOnGpu(name, { outputNames }) {
     const caches = outputNames.filter((output) => output.startsWith("present"));
     return openSession(referenceModel(name), {
@@ -130,8 +143,8 @@ describe.skipIf(!hasGpu || !hasReference("onnx-models"))("a decoder's cache on t
       const cpu = await openSession(referenceModel(name));
       const gpu = await openOnGpu(name, cpu);
       const work = watchGpu(globalThis.testDevice);
-      async function extend(node, tokens) {
-        const actual = await decode(ort, gpu, node.actual, [tokens]);
+      async function extend(node, tokens, session = gpu) {
+        const actual = await decode(ort, session, node.actual, [tokens]);
         const expected = await decode(ort, cpu, node.expected, [tokens]);
         expectClose(actual.logits.data, expected.logits.data);
         return { actual, expected };
@@ -145,6 +158,7 @@ describe.skipIf(!hasGpu || !hasReference("onnx-models"))("a decoder's cache on t
         if (token > 2) expect(work.take()).toEqual(ONE_SUBMIT);
       }
       nodes.push(await extend(await extend(nodes[2], [9]), [10]));
+      nodes.push(await extend(nodes.at(-1), [12], withMaskOnGpu(gpu)));
 
       const key = "present.0.key";
       const { gpuBuffer, dims } = nodes[3].actual[key];
