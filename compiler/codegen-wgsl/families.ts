@@ -1,5 +1,7 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
 import { chooseSchedule } from "../kernels/scheduling.ts";
+import { depthwise } from "./depthwise/index.ts";
+import { matvec } from "./matvec/index.ts";
 import { elementwise } from "./elementwise/index.ts";
 import type { DispatchPlan, WgslFamily } from "./family.ts";
 import { routine } from "./routine/index.ts";
@@ -8,7 +10,7 @@ import { scatter } from "./scatter/index.ts";
 import { tiles } from "./tiles/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
-export const WGSL_FAMILIES: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles];
+export const WGSL_FAMILIES: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles, matvec, depthwise];
 
 export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
   const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);

@@ -30,6 +30,9 @@ export const THREADS_AT_ONCE = 16384;
 /** Two warps, or one wavefront: enough to fill any GPU, and little to waste on a small tensor. */
 export const USUAL_THREADS = 64;
 
+/** No float accumulator takes more terms than this in a row, which bounds its rounding error. */
+export const MOST_TERMS_IN_A_ROW = 64;
+
 export const oneThread = (description: string, write: DispatchPlan["write"]): DispatchPlan => ({
   description,
   threads: 1,

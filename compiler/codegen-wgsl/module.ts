@@ -95,7 +95,7 @@ export class WgslBuild {
       ([code, { position, heading }]) =>
         `${KERNEL_MARK}${position}: ${heading}\n${code.replaceAll(OWN, `k${position}_`)}\n`,
     );
-    return `// Compiled by tracefuse.\n${[...this.#prelude.functions.values()].map((code) => `\n${code}\n`).join("")}${kernels.join("")}`;
+    return `// Compiled by tracefuse.\n${this.#prelude.declarations.map((code) => `\n${code}\n`).join("")}${kernels.join("")}`;
   }
 
   #constant(elements: TypedArray, buffer: Buffer): number {

@@ -7,6 +7,7 @@ import {
   type Expr,
   type LoadExpr,
   type MathFunction,
+  reachable,
   type ScalarType,
   scalarTypeOf,
   type TypedOp,
@@ -14,6 +15,9 @@ import {
 import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
 import { expandMath } from "../loops/math/index.ts";
+import { obtain } from "../ir/maps.ts";
+import { ENCODINGS } from "../ops/primitives/encodings.ts";
+import { splitIndex } from "./access.ts";
 import {
   floatBits,
   HELPERS,
@@ -49,14 +53,25 @@ export interface Frame {
 
 export interface Binding {
   readonly name: string;
-  /** As `array<vec4<…>>`, as atomic words, as words that each hold several narrow elements, or element by element. */
-  readonly form: "wide" | "atomic" | "packed" | "plain";
+  /** As `array<vec4<…>>`, as atomic words, or word by word. */
+  readonly form: "wide" | "atomic" | "plain";
   written: boolean;
 }
 
 /** The functions of a module, in an order in which each follows those that it calls. */
 export class Prelude {
   readonly functions = new Map<string, string>();
+  readonly #extensions = new Set<string>();
+
+  /** The text of each directive and function. */
+  get declarations(): string[] {
+    return [...[...this.#extensions].map((name) => `enable ${name};`), ...this.functions.values()];
+  }
+
+  /** Lets the module use an optional part of WGSL, which its target must have. */
+  enable(extension: "subgroups" | "f16"): void {
+    this.#extensions.add(extension);
+  }
 
   helper(name: Helper): string {
     for (const needed of HELPERS[name].needs) this.helper(needed as Helper);
@@ -91,6 +106,15 @@ function timesZero(k: ExprBuilder, [a, b]: readonly Expr[]): Expr {
   return k.bitcast(k.select(k.and(k.isFinite(a), k.isFinite(b)), sign, 0x7fc00000), "f32");
 }
 
+/** The 16 bits that `expr` decodes, if it is the decoding of the encoding float16. WGSL has one instruction for that. */
+export function storedFloat16(k: ExprBuilder, expr: Expr): Expr | undefined {
+  // The decoding ends by putting the sign back, `or(…, and(stored, SIGN))`, and equal expressions are one object.
+  const sign = expr.op === "bitcast" && expr.operands[0].op === "or" ? expr.operands[0].operands[1] : undefined;
+  const stored = sign?.op === "and" && sign.type === "i32" ? sign.operands[0] : undefined;
+  const isInt16 = stored?.op === "load" && stored.buffer.dtype === "int16";
+  return isInt16 && ENCODINGS.float16.lower(k, stored, stored) === expr ? stored : undefined;
+}
+
 /** Writes the body of one WGSL function. A driver hoists what it can, so each value is simply named where it is first needed. */
 export class Writer {
   readonly k: ExprBuilder;
@@ -99,7 +123,7 @@ export class Writer {
   readonly bindings = new Map<Buffer, Binding>();
   /** The buffers that are not bound element by element. */
   readonly forms = new Map<Buffer, Binding["form"]>();
-  /** The buffers that are packed, whatever form a schedule would like. */
+  /** The buffers whose words each hold several narrow elements. */
   readonly packed = new Set<Buffer>();
   /** Declarations of workgroup memory. */
   readonly shared = new Set<string>();
@@ -109,6 +133,8 @@ export class Writer {
   lanes: Variable | undefined;
   readonly #symbols: readonly string[];
   readonly #symbolValues = new Map<string, Expr>();
+  /** Stands for a word or a vector of a buffer, so that the loads of its parts share it. */
+  readonly #fetches = new Map<string, Expr>();
   readonly #root = this.frame;
   #indent = "";
   #names = 0;
@@ -212,11 +238,25 @@ export class Writer {
   }
 
   binding(buffer: Buffer, written = false): Binding {
-    const form = this.packed.has(buffer) ? "packed" : (this.forms.get(buffer) ?? "plain");
+    const form = this.forms.get(buffer) ?? "plain";
     const binding = this.bindings.get(buffer) ?? { name: `${OWN}b${this.bindings.size}`, form, written };
     binding.written ||= written;
     this.bindings.set(buffer, binding);
     return binding;
+  }
+
+  /** Binds as vectors each buffer of which `roots` read a whole aligned `vec4`, unless it is bound already or is `written`. */
+  readVectors(roots: readonly Expr[], written: readonly Buffer[]): void {
+    const elementsRead = new Map<string, Set<number>>();
+    for (const expr of reachable(roots)) {
+      if (expr.op !== "load" || expr.type === "i64") continue;
+      const { buffer, index } = expr;
+      const perVector = LANE_NAMES.length * this.#perWord(buffer);
+      const split = this.bindings.has(buffer) || written.includes(buffer) ? undefined : splitIndex(index, perVector);
+      if (!split) continue;
+      const elements = obtain(elementsRead, `${buffer.id} ${split.whole.key}`, () => new Set<number>());
+      if (elements.add(split.rest).size === perVector) this.forms.set(buffer, "wide");
+    }
   }
 
   value(expr: Expr): Term {
@@ -252,6 +292,8 @@ export class Writer {
   }
 
   #compute(expr: Expr): Term {
+    const half = storedFloat16(this.k, expr);
+    if (half) return this.#laneByLane(this.prelude.helper("from_float16"), [half]);
     switch (expr.op) {
       case "constant":
         return {

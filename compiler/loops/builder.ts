@@ -157,7 +157,11 @@ export class ExprBuilder {
   }
 
   load(buffer: Buffer, index: Index): Expr {
-    const guard = this.#guard ? [this.#guard] : [];
+    return this.guardedLoad(buffer, index, this.#guard ? [this.#guard] : []);
+  }
+
+  /** A load with the given `guard`, which is one condition or none. */
+  guardedLoad(buffer: Buffer, index: Index, guard: readonly Expr[]): Expr {
     return this.#make({ op: "load", buffer, index }, scalarTypeOf(buffer.dtype), guard, `${buffer.id} ${index.key}`);
   }
 
@@ -182,6 +186,13 @@ export class ExprBuilder {
 
   call(name: MathFunction, ...operands: Expr[]): Expr {
     return this.#make({ op: "call", name }, operands[0].type, operands, name);
+  }
+
+  /** The op or the call `expr`, on other operands. */
+  withOperands(expr: Expr, operands: readonly Expr[]): Expr {
+    if (expr.op === "call") return this.call(expr.name, ...operands);
+    if (expr.op === "reduce" || expr.operands.length === 0) throw new Error(`A ${expr.op} cannot be rebuilt.`);
+    return this.#make({ op: expr.op } as ExprForm, expr.type, operands);
   }
 
   unary(op: UnaryOp, x: Expr): Expr {

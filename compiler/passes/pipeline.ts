@@ -179,7 +179,6 @@ const DECODE: Stage = ({ when }) => [
 /** What makes weights small. It sees them as they are after folding. These cannot be run by name. */
 const COMPRESS: Stage = ({
   options: { quantize, onQuantized, compactWeights, weightChannels = new Map() },
-  target,
   when,
 }) => [
   ...(quantize
@@ -194,7 +193,7 @@ const COMPRESS: Stage = ({
     name: "EncodeHalves",
     run: (graph) => encodeHalves(graph, weightChannels),
   }),
-  ...when((graph) => !compactWeights && target.memory === "linear" && hasOperation(graph, holdsHalves), {
+  ...when((graph) => !compactWeights && hasOperation(graph, holdsHalves), {
     name: "EncodeHalves",
     run: encodeHalfMatrices,
   }),

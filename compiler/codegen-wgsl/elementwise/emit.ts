@@ -27,7 +27,7 @@ export function planElementwise(kernel: Kernel, { loops, width }: ElementwiseSch
     write(w) {
       w.lanes = lanes;
       for (const access of [...expressions.filter((expr) => expr.op === "load"), ...stores]) {
-        if (lanes && isAligned(access.index, lanes)) w.forms.set(access.buffer, "wide");
+        if (lanes && isAligned(access.index, lanes) && !w.packed.has(access.buffer)) w.forms.set(access.buffer, "wide");
       }
       for (const { buffer, combine } of stores) if (kernel.kind === "scatter" && combine) w.forms.set(buffer, "atomic");
       const element = w.named(w.let(`(group * ${USUAL_THREADS}i + thread)${lanes ? " * 4i" : ""}`, "element"));

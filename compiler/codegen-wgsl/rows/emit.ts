@@ -4,14 +4,13 @@ import { type Kernel, type Reduction, reductionsOf } from "../../kernels/kernel.
 import { DTYPE_OF, type Expr, identityOf, reachable } from "../../loops/expr.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import { storeRoots } from "../../loops/routine.ts";
-import type { DispatchPlan } from "../family.ts";
+import { type DispatchPlan, MOST_TERMS_IN_A_ROW } from "../family.ts";
 import { writeStores } from "../stores.ts";
+import { reduceInSubgroups } from "../subgroups.ts";
+import { describeTeam, placeInTeam, type Teams } from "../teams.ts";
 import { typeName } from "../syntax.ts";
 import { OWN, type Writer } from "../writer.ts";
-import { MOST_KEPT, type RowsSchedule, type Teams, variesInRow } from "./schedule.ts";
-
-// No float accumulator takes more terms than this in a row.
-const BLOCK_TERMS = 64;
+import { MOST_KEPT, type RowsSchedule, variesInRow } from "./schedule.ts";
 
 /** Runs its argument at each element of the row that is this thread's. */
 type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
@@ -35,7 +34,7 @@ function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr)
         w.locate(inner, at);
         visit(undefined);
       });
-    const span = BLOCK_TERMS * size;
+    const span = MOST_TERMS_IN_A_ROW * size;
     if (!block || (typeof length === "number" && length <= span)) return run(lane, w.size(length));
     w.loop("start", w.code(lane), w.code(w.size(length)), span, (start) =>
       block(() => run(start, k.min(k.add(start, span), w.size(length)))),
@@ -43,7 +42,8 @@ function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr)
   };
 }
 
-function reduce(w: Writer, { result, reducer, body }: Reduction, teams: Teams, sweep: Sweep): void {
+function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Sweep): void {
+  const { result, reducer, body } = reduction;
   const { k } = w;
   const { type } = body;
   const identity = k.constant(type, identityOf(reducer, DTYPE_OF[type]));
@@ -68,6 +68,11 @@ function reduce(w: Writer, { result, reducer, body }: Reduction, teams: Teams, s
   w.shared.add(`var<workgroup> ${parts}: array<${typeName(type)}, ${teams.size * teams.count}>;`);
   w.line(`${parts}[thread] = ${total};`);
   w.line("workgroupBarrier();");
+  if (teams.subgroups) {
+    w.bind(result, reduceInSubgroups(w, reduction, parts, teams.size)[0]);
+    w.line("workgroupBarrier();");
+    return;
+  }
   w.block(`for (var half = ${teams.size / 2}i; half > 0i; half >>= 1u)`, () => {
     w.line(
       `if (lane < half) { ${parts}[thread] = ${combine(`${parts}[thread]`, `${parts}[thread + ${scaled("half")}]`)}; }`,
@@ -84,15 +89,11 @@ export function planRows(kernel: Kernel, { outer, inner, teams }: RowsSchedule):
   const rows = tripCount(outer);
   const length = tripCount(inner);
   return {
-    description: `${rows} rows of ${length}, ${teams.size === 1 ? "a thread" : `a tree of ${teams.size} threads`} for each`,
+    description: `${rows} rows of ${length}, ${teams.size > 1 && !teams.subgroups ? "a tree of " : ""}${describeTeam(teams)} for each`,
     threads: teams.size * teams.count,
     groups: ceilDivDims(rows, teams.count),
     write(w) {
-      const [inTeam, team] = teams.adjacent
-        ? [`% ${teams.size}i`, `/ ${teams.size}i`]
-        : [`/ ${teams.count}i`, `% ${teams.count}i`];
-      const lane = w.named(w.let(`thread ${inTeam}`, "lane"));
-      const row = w.named(w.let(`group * ${teams.count}i + thread ${team}`, "row"));
+      const { lane, team: row } = placeInTeam(w, teams);
       // A spare team repeats the last row, because every thread must reach the barriers.
       w.locate(outer, k.min(row, w.size(subDims(rows, 1))));
       const sweep = sweeper(w, inner, teams, lane);

@@ -4,8 +4,8 @@ import { planRows } from "./emit.ts";
 import { type RowsSchedule, rowsCandidates, rowsCost } from "./schedule.ts";
 
 /**
- * A team of threads shares each row, and combines its parts in a tree. A team of one gives pooling and depthwise
- * convolution; a matrix times a vector is a team for each result.
+ * A team of threads shares each row, and combines its parts in a tree or by subgroups. A team of one gives pooling.
+ * It can run any product, with a team for each result.
  */
 export const rows: WgslFamily<ReductionKernel | ProductKernel, RowsSchedule> = {
   name: "rows",

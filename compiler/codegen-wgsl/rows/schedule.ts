@@ -1,11 +1,13 @@
 import { estimateDim } from "../../ir/dim.ts";
-import { expressionsOf, indicesOf, type Kernel } from "../../kernels/kernel.ts";
+import { expressionsOf, indicesOf, type Kernel, reductionsOf } from "../../kernels/kernel.ts";
 import type { SizeEstimate } from "../../kernels/scheduling.ts";
 import type { Expr } from "../../loops/expr.ts";
 import { strideOf } from "../../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
 import { powerOfTwoAbove, THREADS_AT_ONCE, USUAL_THREADS } from "../family.ts";
+import { reducesInSubgroups } from "../subgroups.ts";
+import { LEAST_SUBGROUP_TEAM, type Teams } from "../teams.ts";
 
 /** A thread that has at most this many elements keeps them, so softmax and layer norm read memory once. 9 is a 3×3 window. */
 export const MOST_KEPT = 9;
@@ -14,15 +16,7 @@ const ROWS_ABREAST = 16;
 // Threads that each walk a row of their own still share transactions, if those rows are no longer than this.
 const SHORT_ROW = 32;
 // What a term costs when a team's barriers are added to it, and when most threads are idle or each reads far from the next.
-const SLOWDOWN = { team: 2, poorUse: 4 };
-
-export interface Teams {
-  readonly size: number;
-  /** How many share a workgroup. */
-  readonly count: number;
-  /** Set when neighbouring threads are in one team, rather than at one place in neighbouring rows. */
-  readonly adjacent: boolean;
-}
+const SLOWDOWN = { team: 2, subgroups: 1.5, poorUse: 4 };
 
 export interface RowsSchedule {
   readonly outer: readonly Loop[];
@@ -33,8 +27,8 @@ export interface RowsSchedule {
 export const variesInRow = ({ inner }: Kernel, expr: Expr): boolean =>
   inner.some((variable) => expr.variables.has(variable));
 
-/** A thread for each row; and, unless rows are very short, a team that leaves about four elements to each thread. */
-export function rowsCandidates(kernel: Kernel, { workgroupSize }: TargetInfo): RowsSchedule[] {
+/** A thread for each row; and, unless rows are very short, a team that leaves about four elements to each thread, with subgroups or without. */
+export function rowsCandidates(kernel: Kernel, { workgroupSize, features }: TargetInfo): RowsSchedule[] {
   const { stores } = kernel;
   const expressions = expressionsOf(kernel);
   const indices = indicesOf(expressions, stores);
@@ -46,17 +40,19 @@ export function rowsCandidates(kernel: Kernel, { workgroupSize }: TargetInfo): R
   const adjacent = !walked || outer.length === 0 || strideOf(walked.index, inner[inner.length - 1].variable) === 1;
   const abreast = adjacent ? 1 : Math.min(powerOfTwoAbove(estimateDim(tripCount(outer))), ROWS_ABREAST);
   const teamSize = Math.min(powerOfTwoAbove(estimateDim(tripCount(inner)) / 4), workgroupSize / abreast);
-  return [...new Set([1, teamSize])].map((size) => ({
-    outer,
-    inner,
-    teams: { size, count: Math.max(USUAL_THREADS / size, abreast), adjacent },
-  }));
+  const choices = [...new Set([1, teamSize])].map(
+    (size): Teams => ({ size, count: Math.max(USUAL_THREADS / size, abreast), adjacent }),
+  );
+  const suitsSubgroups = abreast === 1 && teamSize >= LEAST_SUBGROUP_TEAM;
+  if (features.subgroups && suitsSubgroups && reductionsOf(kernel).every(reducesInSubgroups))
+    choices.push({ size: teamSize, count: 1, adjacent, subgroups: true });
+  return choices.map((teams) => ({ outer, inner, teams }));
 }
 
 export function rowsCost({ outer, inner, teams }: RowsSchedule, sizeOf: SizeEstimate): number {
   const rows = sizeOf(tripCount(outer));
   const length = sizeOf(tripCount(inner));
-  if (teams.size > 1) return rows * length * SLOWDOWN.team;
+  if (teams.size > 1) return rows * length * (teams.subgroups ? SLOWDOWN.subgroups : SLOWDOWN.team);
   const suitsOneThread = length <= MOST_KEPT || (rows >= THREADS_AT_ONCE && (!teams.adjacent || length <= SHORT_ROW));
   return rows * length * (suitsOneThread ? 1 : SLOWDOWN.poorUse);
 }

@@ -2,8 +2,8 @@ import { ceilDivDims, estimateDim, mulDims } from "../../ir/dim.ts";
 import { range } from "../../ir/types.ts";
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import { describeShape } from "../../kernels/product-shape.ts";
-import { type Expr, newBuffer, reachable } from "../../loops/expr.ts";
-import { addIndex, atomIndex, newVariable, scaleIndex, strideOf, type Variable } from "../../loops/index-math.ts";
+import { DTYPE_OF, type Expr, newBuffer } from "../../loops/expr.ts";
+import { addIndex, atomIndex, newVariable, scaleIndex, type Variable } from "../../loops/index-math.ts";
 import { asLoop, byStride, tripCount, tripIndex } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { DispatchPlan } from "../family.ts";
@@ -11,47 +11,78 @@ import { planRows } from "../rows/emit.ts";
 import { rowsCandidates, rowsCost } from "../rows/schedule.ts";
 import { writeStores } from "../stores.ts";
 import { LANE_NAMES, OWN, type Writer } from "../writer.ts";
-import { edgeOf, type Side, type TilesSchedule, tileCount, tilesAlong } from "./schedule.ts";
+import { loadTile, locateRun } from "./load.ts";
+import { edgeOf, type TilesSchedule, termsAtOnce, threadsOf, tileCount, tilesAlong } from "./schedule.ts";
 
-/** Declares the tile of one side, and gives what fills it with the terms from `start` up to `end`. */
-function tileLoader(w: Writer, { depth, tiling }: TilesSchedule, { name, factor, loops }: Side, origin: Expr) {
-  const { k } = w;
-  const across = edgeOf(tiling) / 4;
-  const threads = tiling.side ** 2;
-  // The spare vector in each line spreads the threads that write down a column over the banks.
-  w.shared.add(`var<workgroup> ${OWN}${name}: array<array<vec4<f32>, ${across + 1}>, ${tiling.depth}>;`);
-  // Neighbouring threads read neighbouring elements, whichever way the factor lies.
-  const deep = reachable([factor]).some(
-    (expr) => expr.op === "load" && strideOf(expr.index, depth[depth.length - 1].variable) === 1,
-  );
-  const turns = range(0, (across * tiling.depth) / threads).map((turn) => {
-    const at = turn === 0 ? "thread" : w.let(`thread + ${turn * threads}i`);
-    const [term, place] = (deep ? [`% ${tiling.depth}i`, `/ ${tiling.depth}i`] : [`/ ${across}i`, `% ${across}i`]).map(
-      (part) => w.named(w.let(`${at} ${part}`)),
-    );
-    const positions = range(0, 4).map((lane) => k.add(k.add(origin, k.mul(place, 4)), lane));
-    for (const position of positions) w.value(position);
-    return { term, place, positions };
+/** A thread's place among those of its workgroup, for each side. */
+const PLACES = ["down", "across"];
+
+const sumName = (row: number, vector: number): string => `sum${row}_${vector}`;
+
+/** Whether the packed dot needs the sums of the bytes of `side`, which the other side's offset multiplies. */
+function needsByteSums({ sides }: TilesSchedule, side: number): boolean {
+  const { offset } = sides[1 - side];
+  return offset !== undefined && !(offset.op === "constant" && offset.value === 0);
+}
+
+/** Reads a thread's blocks of one side from `line` on. Returns, for each block and each of its 4 terms, a vec4 of positions. */
+function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): string[][] {
+  const { name, alongDepth, halves } = sides[side];
+  return range(0, tiling.vectors).map((vector) => {
+    // A thread's blocks lie apart, so that neighbouring threads read neighbouring vectors.
+    const block = `${PLACES[side]}${vector > 0 ? ` + ${vector * tiling.threads[side]}i` : ""}`;
+    const lines = range(0, 4).map((i) => {
+      const stored = `${OWN}${name}[line + ${i}i][${block}]`;
+      return w.let(halves ? `vec4<f32>(${stored})` : stored, w.fresh(name));
+    });
+    if (!alongDepth) return lines;
+    return LANE_NAMES.map((lane) => w.let(`vec4(${lines.map((line) => `${line}.${lane}`).join(", ")})`, w.fresh(name)));
   });
-  return (start: Expr, end: Expr): void => {
-    for (const { term, place, positions } of turns) {
-      w.within(w.newFrame(), () => {
-        const at = k.add(start, term);
-        w.locate(depth, at);
-        // Rows and columns past the edge hold anything, since their results are not stored. Terms past the end must be 0.
-        const lanes = positions.map((position) =>
-          w.within(w.newFrame(), () => {
-            w.locate(loops, position);
-            return w.code(factor);
-          }),
-        );
-        const inside = w.code(k.compare("lt", at, end));
-        w.line(
-          `${OWN}${name}[${w.code(term)}][${w.code(place)}] = select(vec4<f32>(), vec4(${lanes.join(", ")}), ${inside});`,
-        );
-      });
+}
+
+/** Adds the product of the two tiles to a thread's sums. */
+function multiplyTiles(w: Writer, schedule: TilesSchedule): void {
+  const { sides, tiling } = schedule;
+  const times = (scalar: string, vector: string): string =>
+    sides[0].offset
+      ? `vec4(${LANE_NAMES.map((lane) => `dot4I8Packed(${scalar}, ${vector}.${lane})`).join(", ")})`
+      : `${scalar} * ${vector}`;
+  w.loop("line", "0i", `${tiling.depth}i`, 4, () => {
+    const blocks = sides.map((_, side) => readBlocks(w, schedule, side));
+    const [a, b] = blocks;
+    for (const row of range(0, 4 * tiling.vectors)) {
+      for (const [vector, terms] of b.entries()) {
+        const products = terms.map((term, i) => times(`${a[row >> 2][i]}.${LANE_NAMES[row % 4]}`, term));
+        w.line(`${sumName(row, vector)} = ${[sumName(row, vector), ...products].join(" + ")};`);
+      }
     }
-  };
+    for (const [side, { name }] of sides.entries()) {
+      if (!needsByteSums(schedule, side)) continue;
+      for (const [vector, terms] of blocks[side].entries())
+        w.line(`${name}_sums[${vector}] += ${terms.map((term) => times("0x01010101u", term)).join(" + ")};`);
+    }
+  });
+}
+
+/** The sum of `terms` products, given `product`, that of their signed bytes. See `bytes.ts`. */
+function withOffsets(w: Writer, schedule: TilesSchedule, product: Expr, terms: Expr): Expr {
+  const { k } = w;
+  const offsets = schedule.sides.flatMap(({ offset }) => offset ?? []);
+  if (offsets.length === 0) return product;
+  let total = k.add(product, k.mul(k.mul(terms, offsets[0]), offsets[1]));
+  for (const [side, counter] of ["row", "column"].entries()) {
+    if (!needsByteSums(schedule, side)) continue;
+    const sum = w.named(w.let(`${schedule.sides[side].name}_sums[${counter} / 4i][${counter} % 4i]`));
+    total = k.add(total, k.mul(sum, offsets[1 - side]));
+  }
+  return total;
+}
+
+function describeTiles(schedule: TilesSchedule): string {
+  const { batch, sides, depth, tiling } = schedule;
+  const form = sides[0].offset ? " of packed bytes" : sides.some(({ halves }) => halves) ? " of f16" : "";
+  const shape = describeShape(batch, sides[0].loops, depth, sides[1].loops);
+  return `${shape} in ${edgeOf(tiling, 0)} × ${edgeOf(tiling, 1)} tiles${form}`;
 }
 
 /** The tiled dispatch. With `split`, its counter says which run of `terms` terms a workgroup takes. */
@@ -60,60 +91,54 @@ function planTiled(
   schedule: TilesSchedule,
   split?: { variable: Variable; terms: number },
 ): DispatchPlan {
-  const { builder: k, stores } = kernel;
+  const { builder: k, stores, result } = kernel;
   const { batch, sides, depth, tiling } = schedule;
-  const { side, vectors } = tiling;
-  const edge = edgeOf(tiling);
+  const { threads, vectors } = tiling;
   return {
-    description: `${describeShape(batch, sides[0].loops, depth, sides[1].loops)} in ${edge} × ${edge} tiles${split ? `, split ${split.variable.extent} ways` : ""}`,
-    threads: side * side,
+    description: `${describeTiles(schedule)}${split ? `, split ${split.variable.extent} ways` : ""}`,
+    threads: threadsOf(tiling),
     groups: mulDims(tileCount(schedule), split?.variable.extent ?? 1),
     write(w) {
-      const tiles = sides.map((each) => newVariable(tilesAlong(each, tiling)));
-      w.locate([...(split ? [asLoop(split.variable)] : []), ...batch, ...tiles.map(asLoop)], w.named("group"));
-      const origins = tiles.map((tile) => w.position(scaleIndex(atomIndex(tile), edge), "first"));
-      const loaders = sides.map((each, i) => tileLoader(w, schedule, each, origins[i]));
+      const point = newVariable(tripCount(batch));
+      const tiles = tilesAlong(schedule).map(newVariable);
+      w.locate([...(split ? [split.variable] : []), point, ...tiles].map(asLoop), w.named("group"));
+      const inBatch = w.position(atomIndex(point), "first");
+      w.locate(batch, inBatch);
+      const [batchCounters] = locateRun(w, batch, inBatch, 1);
+      const origins = tiles.map((tile, side) => w.position(scaleIndex(atomIndex(tile), edgeOf(tiling, side)), "first"));
       const first = split
         ? w.position(scaleIndex(atomIndex(split.variable), split.terms), "first")
         : k.constant("i32", 0);
       const end = split ? k.min(k.add(first, split.terms), w.size(tripCount(depth))) : w.size(tripCount(depth));
 
-      // A thread's groups of 4 lie `side` vectors apart, so that neighbouring threads read neighbouring vectors.
-      const own = [w.let(`thread / ${side}i`, "down"), w.let(`thread % ${side}i`, "across")];
-      const sums = range(0, 4 * vectors).map((row) => range(0, vectors).map((column) => `sum${row}_${column}`));
-      for (const sum of sums.flat()) w.line(`var ${sum} = vec4<f32>();`);
-      w.loop("start", w.code(first), w.code(end), tiling.depth, (start) => {
-        for (const load of loaders) load(start, end);
+      w.let(`thread / ${threads[1]}i`, PLACES[0]);
+      w.let(`thread % ${threads[1]}i`, PLACES[1]);
+      const sums = range(0, 4 * vectors).flatMap((row) => range(0, vectors).map((vector) => sumName(row, vector)));
+      for (const sum of sums) w.line(`var ${sum} = vec4<${result.type}>();`);
+      for (const [side, { name }] of sides.entries())
+        if (needsByteSums(schedule, side)) w.line(`var ${name}_sums = array<vec4<i32>, ${vectors}>();`);
+      w.loop("start", w.code(first), w.code(end), termsAtOnce(schedule), (start) => {
+        for (const [side, origin] of origins.entries())
+          loadTile(w, kernel, schedule, side, origin, { batch: batchCounters, start, end });
         w.line("workgroupBarrier();");
-        w.loop("term", "0i", `${tiling.depth}i`, 1, () => {
-          const [a, b] = sides.map(({ name }, i) =>
-            range(0, vectors).map((v) =>
-              w.let(`${OWN}${name}[term][${own[i]}${v > 0 ? ` + ${v * side}i` : ""}]`, `${name}${v}`),
-            ),
-          );
-          for (const [row, line] of sums.entries()) {
-            for (const [column, sum] of line.entries())
-              w.line(`${sum} += ${a[row >> 2]}.${LANE_NAMES[row % 4]} * ${b[column]};`);
-          }
-        });
+        multiplyTiles(w, schedule);
         w.line("workgroupBarrier();");
       });
 
       // Only this copy is indexed at run time, so the sums can stay in registers.
-      w.line(`var results = array(${sums.flat().join(", ")});`);
-      const eachOf = (i: number, name: string, body: () => void): void =>
+      w.line(`var results = array(${sums.join(", ")});`);
+      const eachOf = (side: number, name: string, body: () => void): void =>
         w.loop(name, "0i", `${4 * vectors}i`, 1, () => {
-          const position = k.add(
-            origins[i],
-            w.named(w.let(`(${own[i]} + ${name} / 4i * ${side}i) * 4i + ${name} % 4i`)),
-          );
-          w.line(`if (${w.code(k.compare("ge", position, w.size(tripCount(sides[i].loops))))}) { break; }`);
-          w.locate(sides[i].loops, position);
+          const inTile = w.let(`(${PLACES[side]} + ${name} / 4i * ${threads[side]}i) * 4i + ${name} % 4i`);
+          const position = k.add(origins[side], w.named(inTile));
+          w.line(`if (${w.code(k.compare("ge", position, w.size(tripCount(sides[side].loops))))}) { break; }`);
+          w.locate(sides[side].loops, position);
           body();
         });
       eachOf(0, "row", () =>
         eachOf(1, "column", () => {
-          w.bind(kernel.result, w.let(`results[row * ${vectors}i + column / 4i][column % 4i]`));
+          const product = w.named(w.let(`results[row * ${vectors}i + column / 4i][column % 4i]`), result.type);
+          w.bind(result, w.code(withOffsets(w, schedule, product, k.sub(end, first))));
           writeStores(w, stores);
         }),
       );
@@ -128,10 +153,10 @@ export function planTiles(schedule: TilesSchedule, kernel: ProductKernel, target
   const run = newVariable(ceilDivDims(tripCount(depth), terms));
   // In the order in which the loops were merged, so that the merging holds for this index too.
   const ordered = byStride(kernel.outer, kernel.stores[0].index).map(asLoop);
-  const buffer = newBuffer("float32", mulDims(run.extent, tripCount(ordered)));
+  const buffer = newBuffer(DTYPE_OF[kernel.result.type], mulDims(run.extent, tripCount(ordered)));
   const index = addIndex(scaleIndex(atomIndex(run), tripCount(ordered)), tripIndex(ordered));
   const parts: ProductKernel = { ...kernel, stores: [{ buffer, index, value: kernel.result }] };
-  const sum: ProductKernel = { ...kernel, inner: [run], factors: [k.load(buffer, index), k.constant("f32", 1)] };
+  const sum: ProductKernel = { ...kernel, inner: [run], factors: [k.load(buffer, index), k.constant(kernel.result.type, 1)] };
   const [rows] = rowsCandidates(sum, target).sort((a, b) => rowsCost(a, estimateDim) - rowsCost(b, estimateDim));
   return [planTiled(parts, schedule, { variable: run, terms }), planRows(sum, rows)];
 }

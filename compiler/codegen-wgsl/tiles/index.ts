@@ -1,7 +1,7 @@
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { WgslFamily } from "../family.ts";
 import { planTiles } from "./emit.ts";
-import { type TilesSchedule, tilesCandidates, tilesCost } from "./schedule.ts";
+import { type TilesSchedule, tilesCandidates, tilesCost, tilesThreshold } from "./schedule.ts";
 
 /**
  * Matmul in workgroup memory. The factors are any expressions, worked out as a tile is loaded, so a convolution is the same
@@ -12,5 +12,6 @@ export const tiles: WgslFamily<ProductKernel, TilesSchedule> = {
   kinds: ["product"],
   candidates: (kernel, { target }) => tilesCandidates(kernel, target),
   cost: tilesCost,
+  threshold: tilesThreshold,
   emit: planTiles,
 };

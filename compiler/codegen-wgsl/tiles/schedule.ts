@@ -1,92 +1,142 @@
 import { ceilDivDims, type Dim, estimateDim, productOf } from "../../ir/dim.ts";
 import { expressionsOf, indicesOf, type ProductKernel } from "../../kernels/kernel.ts";
 import { shapeOfProduct } from "../../kernels/product-shape.ts";
-import type { SizeEstimate } from "../../kernels/scheduling.ts";
+import type { SizeEstimate, Threshold } from "../../kernels/scheduling.ts";
 import type { Expr } from "../../loops/expr.ts";
 import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
+import { stepsInVector } from "../access.ts";
+import { USUAL_THREADS } from "../family.ts";
+import { storedFloat16 } from "../writer.ts";
+import { byteOffset } from "./bytes.ts";
 
-/** `side × side` threads, each with `vectors` groups of 4 rows and of 4 columns, taking `depth` terms between barriers. */
+/** A grid of `threads`, each with `vectors` groups of 4 rows and of 4 columns, taking `depth` lines between barriers. */
 interface Tiling {
-  readonly side: number;
+  readonly threads: readonly [down: number, across: number];
   readonly vectors: number;
   readonly depth: number;
 }
 
-// 128², 64² and 32² results. Each keeps its two tiles within the 16 KB of workgroup memory that every device has.
+// Each keeps its two tiles within the 16 KB of workgroup memory that every device has.
 const TILINGS: readonly Tiling[] = [
-  { side: 16, vectors: 2, depth: 8 },
-  { side: 16, vectors: 1, depth: 16 },
-  { side: 8, vectors: 1, depth: 16 },
+  { threads: [16, 16], vectors: 2, depth: 8 }, // 128 × 128 results
+  { threads: [16, 8], vectors: 2, depth: 8 }, // 128 × 64
+  { threads: [16, 16], vectors: 1, depth: 16 }, // 64 × 64
+  { threads: [16, 8], vectors: 1, depth: 16 }, // 64 × 32
+  { threads: [4, 16], vectors: 1, depth: 16 }, // 16 × 64
+  { threads: [16, 4], vectors: 1, depth: 16 }, // 64 × 16
+  { threads: [8, 8], vectors: 1, depth: 16 }, // 32 × 32
 ];
 
 // A larger tile reads less memory for each result, but is taken only if it leaves this many workgroups.
 const ENOUGH_GROUPS = 128;
-const LEAST = { side: 4, depth: 8 };
-// A product of few tiles and a long depth is split into runs of about `terms`, which a second dispatch sums.
-const SPLIT = { mostTiles: 32, leastDepth: 2048, terms: 512, mostGroups: 8192 };
+const LEAST = { side: 4, depth: 8, symbolicSide: 9 };
+// A product of few tiles and a long depth is split into runs, which a second dispatch sums. That repays the dispatch from
+// `usualDepth` on. From `leastDepth` on it may, which only the clock can tell.
+const SPLIT = { mostTiles: 32, leastDepth: 1024, usualDepth: 2048, terms: [512, 256], mostGroups: 8192 };
 // What a term costs when too few workgroups leave the GPU idle, and what splitting does with few tiles and with many.
-const SLOWDOWN = { fewGroups: 8, neededSplit: 0.5, needlessSplit: 2 };
+const SLOWDOWN = { fewGroups: 8, neededSplit: 0.5, needlessSplit: 1.25 };
+// The same for a tile that holds four bytes in a word, and for each factor that it holds in 16 bits.
+const SPEEDUP = { packedDot: 0.5, halves: 0.95 };
 
 const SMALLEST = TILINGS[TILINGS.length - 1];
 
-export const edgeOf = ({ side, vectors }: Tiling): number => 4 * side * vectors;
+/** The rows of a tile, for the side 0, or its columns. */
+export const edgeOf = ({ threads, vectors }: Tiling, side: number): number => 4 * threads[side] * vectors;
+export const threadsOf = ({ threads }: Tiling): number => threads[0] * threads[1];
 
 /** One factor, with the loops that only it depends on. */
 export interface Side {
   readonly name: "a" | "b";
   readonly factor: Expr;
   readonly loops: readonly Loop[];
+  /** Whether its terms lie side by side in memory. */
+  readonly alongDepth: boolean;
+  /** Set on both sides for the packed dot: the factor less this is a signed byte. */
+  readonly offset?: Expr;
+  /** Set if its tile holds 16-bit floats, which is what the factor is decoded from. */
+  readonly halves?: boolean;
 }
 
 export interface TilesSchedule {
   readonly batch: readonly Loop[];
-  readonly sides: readonly [rows: Side, columns: Side];
+  readonly sides: readonly Side[];
   readonly depth: readonly Loop[];
   readonly tiling: Tiling;
   /** Set when the depth is split into runs of this many terms, which a second dispatch sums. */
   readonly splitTerms?: number;
 }
 
-export const tilesAlong = ({ loops }: Side, tiling: Tiling): Dim => ceilDivDims(tripCount(loops), edgeOf(tiling));
-export const tileCount = ({ batch, sides, tiling }: TilesSchedule): Dim =>
-  productOf([tripCount(batch), ...sides.map((side) => tilesAlong(side, tiling))]);
+export const termsInWord = ({ sides }: TilesSchedule): number => (sides[0].offset ? 4 : 1);
 
-/** Each tiling of a float product that has both rows and columns, and the smallest with a long depth split. */
-export function tilesCandidates(kernel: ProductKernel, { workgroupSize }: TargetInfo): TilesSchedule[] {
-  if (kernel.result.type !== "f32") return [];
+/** How many terms a workgroup takes between barriers. */
+export const termsAtOnce = (schedule: TilesSchedule): number => schedule.tiling.depth * termsInWord(schedule);
+
+export const tilesAlong = ({ sides, tiling }: TilesSchedule): Dim[] =>
+  sides.map(({ loops }, side) => ceilDivDims(tripCount(loops), edgeOf(tiling, side)));
+export const tileCount = (schedule: TilesSchedule): Dim => productOf([tripCount(schedule.batch), ...tilesAlong(schedule)]);
+
+/** `sides` as they are, and in the narrower form that the target's features allow, if there is one. */
+function formsOf(kernel: ProductKernel, sides: readonly Side[], { features }: TargetInfo): (readonly Side[])[] {
+  if (kernel.result.type === "i32") {
+    const bytes = sides.map((side) => ({ ...side, offset: byteOffset(kernel, side.factor) }));
+    return features.packedDot && bytes.every(({ offset }) => offset) ? [sides, bytes] : [sides];
+  }
+  const narrow = sides.map((side) => ({ ...side, halves: storedFloat16(kernel.builder, side.factor) !== undefined }));
+  return features.shaderF16 && narrow.some(({ halves }) => halves) ? [sides, narrow] : [sides];
+}
+
+/** `whole` with its depth split in each way, if that is long. */
+function splitsOf(whole: TilesSchedule): TilesSchedule[] {
+  const length = tripCount(whole.depth);
+  if (typeof length !== "number" || length < SPLIT.leastDepth) return [];
+  const least = (length * estimateDim(tileCount(whole))) / SPLIT.mostGroups;
+  const step = termsAtOnce(whole);
+  const runs = SPLIT.terms.map((terms) => Math.ceil(Math.max(terms, least) / step) * step);
+  return [...new Set(runs)].map((splitTerms) => ({ ...whole, splitTerms }));
+}
+
+/** Each tiling of a product that has both rows and columns, and the smallest with a long depth split. */
+export function tilesCandidates(kernel: ProductKernel, target: TargetInfo): TilesSchedule[] {
+  if (kernel.result.type !== "f32" && kernel.result.type !== "i32") return [];
   const shape = shapeOfProduct(kernel);
   const { batch, rows, columns } = shape;
   const depth = mergeLoops(shape.depth, indicesOf(expressionsOf(kernel), kernel.stores));
   if ([rows, columns, depth].some((loops) => loops.length === 0 || tripCount(loops) === 0)) return [];
-  const sides = [
-    { name: "a", factor: shape.rowFactor, loops: rows },
-    { name: "b", factor: shape.columnFactor, loops: columns },
-  ] as const;
-  const whole = TILINGS.filter(({ side }) => side * side <= workgroupSize).map((tiling) => ({
-    batch,
-    sides,
-    depth,
-    tiling,
-  }));
-
-  const length = tripCount(depth);
-  if (typeof length !== "number" || length < SPLIT.leastDepth) return whole;
-  const smallest = { batch, sides, depth, tiling: SMALLEST };
-  const terms = Math.max(SPLIT.terms, (length * estimateDim(tileCount(smallest))) / SPLIT.mostGroups);
-  return [...whole, { ...smallest, splitTerms: Math.ceil(terms / SMALLEST.depth) * SMALLEST.depth }];
+  const sideOf = (name: Side["name"], factor: Expr, loops: readonly Loop[]): Side => ({
+    name,
+    factor,
+    loops,
+    alongDepth: stepsInVector(factor, depth[depth.length - 1].variable) > 1,
+  });
+  const plain = [sideOf("a", shape.rowFactor, rows), sideOf("b", shape.columnFactor, columns)];
+  const tilings = TILINGS.filter((tiling) => threadsOf(tiling) <= target.workgroupSize);
+  return formsOf(kernel, plain, target).flatMap((sides) => [
+    ...tilings.toReversed().map((tiling) => ({ batch, sides, depth, tiling })),
+    ...splitsOf({ batch, sides, depth, tiling: SMALLEST }),
+  ]);
 }
 
 export function tilesCost(schedule: TilesSchedule, sizeOf: SizeEstimate): number {
-  const { batch, sides, depth, tiling, splitTerms } = schedule;
-  const [rows, columns] = sides.map(({ loops }) => sizeOf(tripCount(loops)));
+  const { sides, depth, tiling, splitTerms } = schedule;
+  const sizes = sides.map(({ loops }) => sizeOf(tripCount(loops)));
   const length = sizeOf(tripCount(depth));
-  if (Math.min(rows, columns) < LEAST.side || length < LEAST.depth) return Infinity;
-  // A workgroup reads each element of both factors once for a whole edge of results.
-  const reads = (2 * sizeOf(tripCount(batch)) * rows * columns * length) / edgeOf(tiling);
+  if (Math.min(...sizes) < LEAST.side || length < LEAST.depth) return Infinity;
   const groups = sizeOf(tileCount(schedule));
-  if (splitTerms !== undefined)
-    return reads * (groups <= SPLIT.mostTiles ? SLOWDOWN.neededSplit : SLOWDOWN.needlessSplit);
-  const fillsGpu = Math.min(rows, columns) >= edgeOf(tiling) && groups >= ENOUGH_GROUPS;
-  return reads * (fillsGpu || tiling === SMALLEST ? 1 : SLOWDOWN.fewGroups);
+  const terms = Math.ceil(length / termsAtOnce(schedule)) * termsAtOnce(schedule);
+  const speedup = sides[0].offset ? SPEEDUP.packedDot : SPEEDUP.halves ** sides.filter(({ halves }) => halves).length;
+  // For each term, a workgroup reads both edges of its tile.
+  const reads = speedup * groups * terms * (edgeOf(tiling, 0) + edgeOf(tiling, 1));
+  if (splitTerms !== undefined) {
+    const isNeeded = groups <= SPLIT.mostTiles && length >= SPLIT.usualDepth;
+    return reads * (isNeeded ? SLOWDOWN.neededSplit : SLOWDOWN.needlessSplit);
+  }
+  const fillsGpu = sizes.every((size, side) => size >= edgeOf(tiling, side)) && groups >= ENOUGH_GROUPS;
+  return reads * (fillsGpu || threadsOf(tiling) === USUAL_THREADS ? 1 : SLOWDOWN.fewGroups);
+}
+
+/** A few rows would leave most of each tile empty, and too few workgroups to keep memory busy. */
+export function tilesThreshold({ sides }: TilesSchedule): Threshold | undefined {
+  const size = sides.map(({ loops }) => tripCount(loops)).find((each) => typeof each !== "number");
+  return size && { size, least: LEAST.symbolicSide };
 }

@@ -11,7 +11,7 @@ import { any, op, pattern } from "../pattern.ts";
 import { type Channels, findWeights, type WeightChannels } from "./channels.ts";
 import { type EncodedWeight, LEAST_ENCODED, withEncodedWeights } from "./stored.ts";
 
-// A tensor holds 16-bit floats as float32. An artefact holds only the 16 bits, and so does the wasm memory of `jit` for the
+// A tensor holds 16-bit floats as float32. An artefact holds only the 16 bits, and so does the memory of `jit` for the
 // matrices of a large model.
 
 /** For the data of a constant that was widened, the dtype that holds its values. */
@@ -85,7 +85,7 @@ const LEAST_STREAMED = 2 ** 22;
 /** Each shape that `jit` compiles for shares the codes of a constant. */
 const encodingsOf = memoized((_: TypedArray) => new Map<HalfDType, EncodedWeight | undefined>());
 
-/** The same for `jit`: only the weights that wasm reads as fast in 16 bits, and only if they are many. */
+/** The same for `jit`: only the weights that products read as fast in 16 bits, and only if they are many. */
 export function encodeHalfMatrices(graph: Graph): Graph {
   const weights = findWeights(graph, new Map());
   const matrices = [...halfConstants(graph)].filter(

@@ -1,0 +1,64 @@
+import type { ProductKernel } from "../../kernels/kernel.ts";
+import type { Variable } from "../../loops/index-math.ts";
+import { byStride, extentOf } from "../../loops/loops.ts";
+import { divides, mainLoad, meanStride } from "../access.ts";
+import { THREADS_AT_ONCE, USUAL_THREADS, type WgslFamily } from "../family.ts";
+import { copyCount, fitsRegisterTile, planRegisterTile, type RegisterTile, stepCount } from "../register-tile.ts";
+
+// A line of the window is unrolled, so it must be short.
+const MOST_TAPS = 9;
+const PIXELS = [4, 2];
+
+export interface DepthwiseSchedule extends RegisterTile {
+  /** The reads of a thread for one line of the window. A `vec4` counts as one. */
+  readonly reads: number;
+}
+
+function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
+  const [filter, image] = kernel.factors.toSorted((a, b) => a.variables.size - b.variables.size);
+  const index = mainLoad(image)?.index;
+  const isDepthwise = [...filter.variables].every((variable) => image.variables.has(variable));
+  if (!index || !isDepthwise || !fitsRegisterTile(kernel)) return [];
+  const window = byStride(kernel.inner, index);
+  const tap = window[window.length - 1];
+  const pixel = byStride(kernel.outer, index).findLast((variable) => !filter.variables.has(variable));
+  const taps = tap.extent;
+  if (!pixel || typeof taps !== "number" || taps > MOST_TAPS) return [];
+  const stride = meanStride(index, pixel) / meanStride(index, tap);
+  // Without overlap between their windows, neighbouring pixels have nothing to share.
+  if (!(stride > 0 && stride < taps)) return [];
+  const channel = kernel.outer.find(
+    (variable) => filter.variables.has(variable) && meanStride(index, variable) === 1 && divides(4, variable.extent),
+  );
+  const fits = (pixels: number): boolean =>
+    typeof pixel.extent === "number" ? pixels <= pixel.extent : divides(pixels, pixel.extent);
+  return [...PIXELS.filter(fits), ...(channel ? [1] : [])].map((pixels) => {
+    const countOf = (variable: Variable): number => (variable === pixel ? pixels : variable === channel ? 4 : 1);
+    return {
+      outer: byStride(kernel.outer, index).map((variable) => ({ variable, count: countOf(variable) })),
+      inner: window.map((variable) => ({ variable, count: variable === tap ? taps : 1 })),
+      teams: { size: 1, count: USUAL_THREADS, adjacent: true },
+      reads: 2 * taps + (pixels - 1) * stride,
+    };
+  });
+}
+
+/**
+ * Depthwise convolution. A thread takes a few pixels of a line, whose windows overlap, so it reads each input and each
+ * weight once for all of them. Where channels come last it takes four, as a `vec4`.
+ */
+export const depthwise: WgslFamily<ProductKernel, DepthwiseSchedule> = {
+  name: "depthwise",
+  kinds: ["product"],
+  candidates: depthwiseCandidates,
+  cost({ outer, inner, reads }, sizeOf) {
+    const threads = sizeOf(stepCount(outer));
+    const idleness = Math.sqrt(Math.max(THREADS_AT_ONCE / threads, 1));
+    // The other families count a term, which reads both factors, as one read.
+    return (threads * sizeOf(stepCount(inner)) * reads * idleness) / 2;
+  },
+  emit(schedule, kernel) {
+    const sizes = `${extentOf(kernel.outer)} depthwise windows of ${extentOf(kernel.inner)}`;
+    return [planRegisterTile(kernel, schedule, `${sizes}, ${copyCount(schedule.outer)} for each thread`)];
+  },
+};

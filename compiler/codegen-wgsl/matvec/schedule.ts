@@ -1,0 +1,130 @@
+import { type Dim, estimateDim } from "../../ir/dim.ts";
+import type { ProductKernel } from "../../kernels/kernel.ts";
+import type { SizeEstimate } from "../../kernels/scheduling.ts";
+import type { Expr } from "../../loops/expr.ts";
+import type { Variable } from "../../loops/index-math.ts";
+import { byStride, extentOf } from "../../loops/loops.ts";
+import type { TargetInfo } from "../../target.ts";
+import { mainLoad, powerOfTwoIn, stepsInVector } from "../access.ts";
+import { powerOfTwoAbove, THREADS_AT_ONCE, USUAL_THREADS } from "../family.ts";
+import { copyCount, fitsRegisterTile, type RegisterTile, sharedBytes, stepCount } from "../register-tile.ts";
+import { LEAST_SUBGROUP_TEAM, type Teams } from "../teams.ts";
+
+const MOST_VECTORS = 16;
+const LEAST_DEPTH = 16;
+// What one thread takes at once. More products would make a kernel slow to compile, and spill its registers.
+const MOST_AT_ONCE = { vectors: 4, columns: 8, products: 128 };
+
+/** The columns of a thread and the most threads in a team, for a matrix whose terms lie side by side. */
+const ALONG_TERMS = [
+  { columns: 4, team: 8 },
+  { columns: 4, team: 32 },
+  { columns: 2, team: 64 },
+  { columns: 8, team: 32 },
+];
+
+/** For one whose columns do, the teams that read a row of it together, and the most threads in each. */
+const ALONG_COLUMNS = [
+  { abreast: 16, team: 8 },
+  { abreast: 4, team: 32 },
+  { abreast: 8, team: 32 },
+  { abreast: 2, team: 64 },
+];
+
+// What a term costs beside a scalar read of `rows`, and the products that the time to combine a team's sums would do.
+const TERM_COST = 0.25;
+const COMBINING = { bySubgroups: 16, forEachMember: 1 };
+
+export interface MatvecSchedule extends RegisterTile {
+  /** The sizes, for the description. */
+  readonly shape: string;
+  /** How many vectors each element that is read of the matrix serves. */
+  readonly vectors: number;
+}
+
+/** A factor, with the outer loops that only it depends on. */
+interface Side {
+  readonly factor: Expr;
+  readonly loops: readonly Variable[];
+  readonly count: Dim;
+}
+
+/** The factor that has few vectors, and the matrix. A symbolic number may turn out to be few, as that of tokens does. */
+function sidesOf({ factors, outer }: ProductKernel): [vectors: Side, matrix: Side] | undefined {
+  const [a, b] = factors.map((factor, i): Side => {
+    const own = outer.filter((variable) => factor.variables.has(variable) && !factors[1 - i].variables.has(variable));
+    return { factor, loops: byStride(own, mainLoad(factor)?.index), count: extentOf(own) };
+  });
+  const likely = ({ count }: Side): number => (typeof count === "number" ? count : MOST_AT_ONCE.vectors + 0.5);
+  const [vectors, matrix] = likely(a) <= likely(b) ? [a, b] : [b, a];
+  return matrix.loops.length > 0 && likely(vectors) <= MOST_VECTORS ? [vectors, matrix] : undefined;
+}
+
+/** As many steps of `variable` as a thread can take, up to `most`. */
+const stepsOf = ({ extent }: Variable, most: number): number =>
+  typeof extent === "number" ? Math.min(extent, most) : powerOfTwoIn(extent, most);
+
+export function matvecCandidates(kernel: ProductKernel, target: TargetInfo): MatvecSchedule[] {
+  const sides = fitsRegisterTile(kernel) ? sidesOf(kernel) : undefined;
+  const depth = extentOf(kernel.inner);
+  if (!sides || estimateDim(depth) < LEAST_DEPTH) return [];
+  const [few, matrix] = sides;
+  const terms = byStride(kernel.inner, mainLoad(matrix.factor)?.index);
+  const term = terms[terms.length - 1];
+  const column = matrix.loops[matrix.loops.length - 1];
+  const row = few.loops.at(-1);
+  const vectors = row ? stepsOf(row, MOST_AT_ONCE.vectors) : 1;
+  const batch = kernel.outer.filter((variable) => !few.loops.includes(variable) && !matrix.loops.includes(variable));
+  const order = [...batch, ...few.loops, ...matrix.loops];
+
+  const tileOf = (mostColumns: number, mostTerms: number, teamsFor: (steps: number) => Teams): MatvecSchedule => {
+    const columns = stepsOf(column, mostColumns);
+    const run = powerOfTwoIn(term.extent, Math.min(mostTerms, MOST_AT_ONCE.products / (columns * vectors)));
+    const inner = terms.map((variable) => ({ variable, count: variable === term ? run : 1 }));
+    return {
+      shape: `product of ${few.count} × ${depth} × ${matrix.count}`,
+      vectors,
+      outer: order.map((variable) => ({ variable, count: variable === column ? columns : variable === row ? vectors : 1 })),
+      inner,
+      teams: teamsFor(powerOfTwoAbove(estimateDim(stepCount(inner)))),
+    };
+  };
+
+  const columnsInVector = stepsInVector(matrix.factor, column);
+  const termsInVector = stepsInVector(matrix.factor, term);
+  const tiles =
+    columnsInVector > termsInVector
+      ? ALONG_COLUMNS.map(({ abreast, team }) =>
+          tileOf(powerOfTwoAbove(Math.min(columnsInVector, MOST_AT_ONCE.columns)), 4, (steps) => ({
+            size: Math.min(steps, team),
+            count: Math.max(abreast, USUAL_THREADS / Math.min(steps, team)),
+            adjacent: false,
+          })),
+        )
+      : ALONG_TERMS.map(({ columns, team }) =>
+          tileOf(columns, Math.max(termsInVector, 4), (steps) => {
+            const size = Math.min(steps, team);
+            return { size, count: USUAL_THREADS / size, adjacent: true };
+          }),
+        );
+  const inSubgroups = tiles
+    .filter(({ teams }) => target.features.subgroups && teams.adjacent && teams.size >= LEAST_SUBGROUP_TEAM)
+    .map((tile) => ({ ...tile, teams: { ...tile.teams, count: 1, subgroups: true } }));
+  const allowed = [...tiles, ...inSubgroups].filter(
+    (tile) =>
+      tile.teams.size * tile.teams.count <= target.workgroupSize && sharedBytes(kernel, tile) <= target.workgroupBytes,
+  );
+  const keyOf = ({ outer, inner, teams }: RegisterTile): string =>
+    JSON.stringify([copyCount(outer), copyCount(inner), teams]);
+  return [...new Map(allowed.map((tile) => [keyOf(tile), tile])).values()];
+}
+
+export function matvecCost({ outer, inner, teams, vectors }: MatvecSchedule, sizeOf: SizeEstimate): number {
+  const threads = sizeOf(stepCount(outer)) * teams.size;
+  const trips = Math.ceil(sizeOf(stepCount(inner)) / teams.size);
+  const products = trips * copyCount(inner) * copyCount(outer);
+  const combining = teams.subgroups ? COMBINING.bySubgroups : COMBINING.forEachMember * teams.size;
+  // A thread has several loads under way at once, so a GPU with too few threads slows down less than in proportion.
+  const idleness = Math.sqrt(Math.max(THREADS_AT_ONCE / threads, 1));
+  return (TERM_COST * threads * (products + combining) * idleness) / vectors;
+}

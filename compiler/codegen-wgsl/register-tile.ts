@@ -1,0 +1,203 @@
+import { ceilDivDims, type Dim, exactQuotient, productOf, subDims } from "../ir/dim.ts";
+import { obtain } from "../ir/maps.ts";
+import { range } from "../ir/types.ts";
+import { buffersWritten, type ProductKernel, type Reduction, reductionsOf } from "../kernels/kernel.ts";
+import { type Expr, reachable } from "../loops/expr.ts";
+import { atomIndex, type Index, newVariable, scaleIndex, shiftIndex, type Variable } from "../loops/index-math.ts";
+import { asLoop, extentOf } from "../loops/loops.ts";
+import { type Substitution, substitute } from "../loops/substitute.ts";
+import { divides } from "./access.ts";
+import { type DispatchPlan, MOST_TERMS_IN_A_ROW } from "./family.ts";
+import { writeStores } from "./stores.ts";
+import { reduceInSubgroups } from "./subgroups.ts";
+import { placeInTeam, type Teams } from "./teams.ts";
+import { OWN, type Writer } from "./writer.ts";
+
+// A product in which each thread keeps a few results in registers, and reads its factors straight from memory. The loops
+// over those results, and a run of terms, are unrolled. Copies then share their loads, and neighbours become one vec4.
+
+/** A loop of which a thread takes `count` neighbouring steps at once. */
+export interface Unrolled {
+  readonly variable: Variable;
+  readonly count: number;
+}
+
+export interface RegisterTile {
+  /** Every outer loop, with that of neighbouring teams last. A `count` divides its extent, or else is at most that number. */
+  readonly outer: readonly Unrolled[];
+  /** Every inner loop. A `count` divides its extent. */
+  readonly inner: readonly Unrolled[];
+  /** The threads of a team share the steps of one tile. */
+  readonly teams: Teams;
+}
+
+/** Whether a register tile can run `kernel`: it has only sums of 32 bits, none of which needs another. */
+export function fitsRegisterTile(kernel: ProductKernel): boolean {
+  const isPlainSum = ({ reducer, body }: Reduction): boolean =>
+    reducer === "add" &&
+    (body.type === "f32" || body.type === "i32") &&
+    !reachable([body]).some(({ op }) => op === "reduce" || op === "given");
+  return (
+    kernel.inner.length > 0 &&
+    ![...kernel.outer, ...kernel.inner].some(({ extent }) => extent === 0) &&
+    !kernel.stores.some((store) => store.inner) &&
+    reductionsOf(kernel).every(isPlainSum)
+  );
+}
+
+const stepsAlong = ({ variable, count }: Unrolled): Dim =>
+  exactQuotient(variable.extent, count) ?? ceilDivDims(variable.extent, count);
+
+/** How many times `loops` run, once they are unrolled. */
+export const stepCount = (loops: readonly Unrolled[]): Dim => productOf(loops.map(stepsAlong));
+
+export const copyCount = (loops: readonly Unrolled[]): number => loops.reduce((all, { count }) => all * count, 1);
+
+/** The positions of each copy of `loops`, in row-major order, given those of the first. */
+function copiesOf(loops: readonly Unrolled[], firsts: readonly Index[]): Substitution[] {
+  let copies: [Variable, Index][][] = [[]];
+  for (const [i, { variable, count }] of loops.entries()) {
+    copies = copies.flatMap((copy) =>
+      range(0, count).map((offset): [Variable, Index][] => [...copy, [variable, shiftIndex(firsts[i], offset)]]),
+    );
+  }
+  return copies.map((copy) => new Map(copy));
+}
+
+/** Where a tile starts along one loop, and where the results start that no other tile stores. */
+interface Origin {
+  readonly first: Index;
+  readonly ownFirst: Index;
+}
+
+/** The last tile of a loop that its count does not divide moves back, and overlaps the one before. So no read is past the edge. */
+function locateTile(w: Writer, outer: readonly Unrolled[], tile: Expr): Origin[] {
+  const counters = outer.map((loop) => newVariable(stepsAlong(loop)));
+  w.locate(counters.map(asLoop), tile);
+  return outer.map(({ variable, count }, i) => {
+    const ownFirst = scaleIndex(atomIndex(counters[i]), count);
+    if (divides(count, variable.extent)) return { first: ownFirst, ownFirst };
+    const last = subDims(variable.extent, count);
+    const moved = newVariable(subDims(variable.extent, count - 1));
+    w.locate([asLoop(moved)], w.k.min(w.position(ownFirst, "first"), w.size(last)));
+    return { first: atomIndex(moved), ownFirst };
+  });
+}
+
+/** Sums this thread's share of the terms. Returns, for each reduction, the name of its sum for each result of the tile. */
+function accumulate(w: Writer, kernel: ProductKernel, { inner, teams }: RegisterTile, results: Substitution[], lane: Expr) {
+  const { k } = w;
+  const counters = inner.map((loop) => newVariable(stepsAlong(loop)));
+  const run = copiesOf(
+    inner,
+    inner.map(({ count }, i) => scaleIndex(atomIndex(counters[i]), count)),
+  );
+  // Results whose terms are the same, as those of a row's norm are, have one sum.
+  const sums = new Map<string, { name: string; terms: Expr[] }>();
+  const names = reductionsOf(kernel).map(({ body }) =>
+    results.map((result) => {
+      const terms = run.map((term) => substitute(k, body, new Map([...result, ...term])));
+      return obtain(sums, terms.map(({ id }) => id).join(), () => ({ name: w.fresh("sum"), terms })).name;
+    }),
+  );
+  const all = [...sums.values()];
+  w.readVectors(
+    all.flatMap(({ terms }) => terms),
+    buffersWritten(kernel),
+  );
+  const declare = (suffix: string): void => {
+    for (const { name, terms } of all) w.line(`var ${name}${suffix} = ${terms[0].type}();`);
+  };
+  const sumSteps = (start: Expr, end: Expr, suffix: string): void =>
+    w.loop("at", w.code(start), w.code(end), teams.size, (at) => {
+      w.locate(counters.map(asLoop), at);
+      for (const { name, terms } of all) {
+        // Integers are added one by one, since a sum of literals must not overflow.
+        const [sum, added] = [name + suffix, terms.map((term) => w.code(term)).join(" + ")];
+        w.line(terms[0].type === "f32" ? `${sum} += ${added};` : `${sum} = ${sum} + ${added};`);
+      }
+    });
+
+  declare("");
+  const steps = extentOf(counters);
+  const span = MOST_TERMS_IN_A_ROW * teams.size;
+  if (typeof steps === "number" && steps <= span) sumSteps(lane, w.size(steps), "");
+  else {
+    w.loop("start", w.code(lane), w.code(w.size(steps)), span, (start) => {
+      declare("_part");
+      sumSteps(start, k.min(k.add(start, span), w.size(steps)), "_part");
+      for (const { name } of all) w.line(`${name} += ${name}_part;`);
+    });
+  }
+  return names;
+}
+
+/** Brings together the `sums` of a team's threads. Returns what emits the total for the result that `slot` counts. */
+function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams: Teams): () => string {
+  const inArray = (values: readonly string[]): (() => string) => {
+    const results = w.fresh("results");
+    w.line(`var ${results} = array(${values.join(", ")});`);
+    return () => w.let(`${results}[slot]`);
+  };
+  if (teams.size === 1) return inArray(sums);
+  const { type } = reduction.body;
+  const threads = teams.size * teams.count;
+  // The spare element spreads over the banks the threads that each add up a different result.
+  const line = teams.subgroups ? threads : threads + 1;
+  const parts = OWN + w.fresh("parts");
+  w.shared.add(`var<workgroup> ${parts}: array<${type}, ${line * sums.length}>;`);
+  for (const [slot, sum] of sums.entries()) w.line(`${parts}[${slot * line}i + thread] = ${sum};`);
+  w.line("workgroupBarrier();");
+  if (teams.subgroups) return inArray(reduceInSubgroups(w, reduction, parts, threads, sums.length));
+  const apart = teams.adjacent ? 1 : teams.count;
+  return () => {
+    const total = w.fresh("total");
+    w.line(`var ${total} = ${type}();`);
+    w.loop("member", "0i", `${teams.size}i`, 1, () =>
+      w.line(`${total} += ${parts}[slot * ${line}i + thread + (member - lane) * ${apart}i];`),
+    );
+    return total;
+  };
+}
+
+/** The workgroup memory that `tile` needs. */
+export const sharedBytes = (kernel: ProductKernel, { outer, teams }: RegisterTile): number =>
+  4 * reductionsOf(kernel).length * copyCount(outer) * (teams.size * teams.count + 4);
+
+export function planRegisterTile(kernel: ProductKernel, tile: RegisterTile, description: string): DispatchPlan {
+  const { builder: k } = kernel;
+  const { outer, teams } = tile;
+  const tiles = stepCount(outer);
+  return {
+    description,
+    threads: teams.size * teams.count,
+    groups: ceilDivDims(tiles, teams.count),
+    write(w) {
+      const { lane, team } = placeInTeam(w, teams);
+      // A spare team repeats the last tile, because every thread must reach the barrier.
+      const origins = locateTile(w, outer, k.min(team, w.size(subDims(tiles, 1))));
+      const results = copiesOf(
+        outer,
+        origins.map(({ first }) => first),
+      );
+      const sums = accumulate(w, kernel, tile, results, lane);
+      const reductions = reductionsOf(kernel);
+      const totals = reductions.map((reduction, i) => combine(w, reduction, sums[i], teams));
+      w.line(`if (${w.code(k.compare("ge", team, w.size(tiles)))}) { return; }`);
+
+      // The threads of a team share the results, so the epilogue is written once.
+      w.loop("slot", "lane", `${results.length}i`, teams.size, (slot) => {
+        const offsets = outer.map(({ count }) => newVariable(count));
+        w.locate(offsets.filter(({ extent }) => extent !== 1).map(asLoop), slot);
+        for (const [i, { first, ownFirst }] of origins.entries()) {
+          const position = k.add(w.position(first, "first"), w.position(atomIndex(offsets[i]), "first"));
+          if (first !== ownFirst)
+            w.line(`if (${w.code(k.compare("lt", position, w.position(ownFirst, "first")))}) { continue; }`);
+          w.locate([asLoop(outer[i].variable)], position);
+        }
+        for (const [i, { result }] of reductions.entries()) w.bind(result, totals[i]());
+        writeStores(w, kernel.stores);
+      });
+    },
+  };
+}
