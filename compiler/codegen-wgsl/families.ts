@@ -1,9 +1,10 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
 import { chooseSchedule } from "../kernels/scheduling.ts";
 import { depthwise } from "./depthwise/index.ts";
-import { matvec } from "./matvec/index.ts";
 import { elementwise } from "./elementwise/index.ts";
+import { withFallback } from "./fallback.ts";
 import type { DispatchPlan, WgslFamily } from "./family.ts";
+import { matvec } from "./matvec/index.ts";
 import { routine } from "./routine/index.ts";
 import { rows } from "./rows/index.ts";
 import { scatter } from "./scatter/index.ts";
@@ -13,11 +14,14 @@ import { tiles } from "./tiles/index.ts";
 export const WGSL_FAMILIES: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles, matvec, depthwise];
 
 export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
-  const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);
-  return family.emit(schedule, kernel, program.target);
+  const { family, schedule, fallback } = chooseSchedule(WGSL_FAMILIES, kernel, program);
+  const plans = family.emit(schedule, kernel, program.target);
+  if (!fallback) return plans;
+  return withFallback(plans, fallback.family.emit(fallback.schedule, kernel, program.target), fallback);
 }
 
 export const describeDispatches = (kernel: Kernel, program: Program): string =>
   dispatchPlans(kernel, program)
     .map(({ description }) => description)
-    .join("; then ");
+    .join("; then ")
+    .replaceAll("; then if ", "; if ");

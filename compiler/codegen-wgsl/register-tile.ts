@@ -85,7 +85,13 @@ function locateTile(w: Writer, outer: readonly Unrolled[], tile: Expr): Origin[]
 }
 
 /** Sums this thread's share of the terms. Returns, for each reduction, the name of its sum for each result of the tile. */
-function accumulate(w: Writer, kernel: ProductKernel, { inner, teams }: RegisterTile, results: Substitution[], lane: Expr) {
+function accumulate(
+  w: Writer,
+  kernel: ProductKernel,
+  { inner, teams }: RegisterTile,
+  results: Substitution[],
+  lane: Expr,
+) {
   const { k } = w;
   const counters = inner.map((loop) => newVariable(stepsAlong(loop)));
   const run = copiesOf(

@@ -15,7 +15,10 @@ export const HELPERS = {
   ...INT64_HELPERS,
   // A NaN or an infinity may not be a constant expression, but a call is not one.
   from_bits: { needs: [], code: "fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }" },
-  from_float16: { needs: [], code: "fn from_float16(bits: i32) -> f32 { return unpack2x16float(bitcast<u32>(bits)).x; }" },
+  from_float16: {
+    needs: [],
+    code: "fn from_float16(bits: i32) -> f32 { return unpack2x16float(bitcast<u32>(bits)).x; }",
+  },
   is_nan: { needs: [], code: "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }" },
   // The built-in min and max drop a NaN.
   min_f32: {

@@ -1,5 +1,6 @@
 import { type Dim, exactQuotient } from "../ir/dim.ts";
 import { DTYPES } from "../ir/dtype.ts";
+import { obtain } from "../ir/maps.ts";
 import { type Counters, indexArithmetic, quotientArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import {
@@ -15,7 +16,6 @@ import {
 import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
 import { expandMath } from "../loops/math/index.ts";
-import { obtain } from "../ir/maps.ts";
 import { ENCODINGS } from "../ops/primitives/encodings.ts";
 import { splitIndex } from "./access.ts";
 import {
@@ -283,6 +283,10 @@ export class Writer {
     return term.literal && term.code.includes("-") ? { code: this.#atRunTime(term.code), vector: false } : term;
   }
 
+  #perWord(buffer: Buffer): number {
+    return this.packed.has(buffer) ? 32 / DTYPES[buffer.dtype].bits : 1;
+  }
+
   #find<T>(lookup: (frame: Frame) => T | undefined): T | undefined {
     for (let frame: Frame | undefined = this.frame; frame; frame = frame.parent) {
       const found = lookup(frame);
@@ -353,24 +357,43 @@ export class Writer {
   /** WGSL keeps every access within its buffer, so a load needs no guard. */
   #load({ buffer, index }: LoadExpr): Term {
     const { name, form } = this.binding(buffer);
+    const read = (at: string): string => `${name}[${at}]`;
     const type = scalarTypeOf(buffer.dtype);
     const loaded = (code: string, vector: boolean): Term => ({
       code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code),
       vector,
     });
-    if (form === "wide" && this.lanes && isAligned(index, this.lanes)) {
-      return loaded(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`, true);
+    const wide = form === "wide";
+    const perWord = this.#perWord(buffer);
+    const perEntry = wide ? LANE_NAMES.length * perWord : perWord;
+    const bits = 32 / perWord;
+    const field = (word: string, shift: string): string =>
+      perWord === 1 ? word : `extractBits(${word}, ${shift}, ${bits}u)`;
+    /** The element at a known place in an entry of the binding. */
+    const partOf = (entry: string, place: number): string =>
+      field(wide ? `${entry}.${LANE_NAMES[Math.floor(place / perWord)]}` : entry, `${(place % perWord) * bits}u`);
+
+    if (perEntry === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
+      const entry = read(this.code(this.k.shr(this.position(index, "first"), 2)));
+      if (wide) return loaded(entry, true);
+      const word = this.let(entry);
+      return loaded(`vec4(${LANE_NAMES.map((_, lane) => partOf(word, lane)).join(", ")})`, true);
     }
-    const { bits } = DTYPES[buffer.dtype];
-    const perWord = 32 / bits;
-    const field = (word: string, place: string): string => `extractBits(${word}, ${place} * ${bits}u, ${bits}u)`;
-    if (form === "packed" && perWord === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
-      const word = this.let(`${name}[${this.code(this.k.shr(this.position(index, "first"), 2))}]`);
-      return loaded(`vec4(${LANE_NAMES.map((_, lane) => field(word, `${lane}u`)).join(", ")})`, true);
+    const split = perEntry > 1 && !this.lanes ? splitIndex(index, perEntry) : undefined;
+    if (split) {
+      const position = this.position(split.whole, "first");
+      const fetch = obtain(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
+      if (!this.#find((frame) => frame.values.get(fetch)))
+        this.bind(fetch, this.let(read(this.subscript(position).code)));
+      const part = partOf(this.code(fetch), split.rest);
+      return type === "bool" || perWord > 1 ? loaded(part, false) : { code: part, vector: false };
     }
     const element = (at: string): string => {
-      if (form === "packed") return field(`${name}[${at} >> ${Math.log2(perWord)}u]`, `u32(${at} & ${perWord - 1}i)`);
-      return form === "wide" ? `${name}[${at} >> 2u][${at} & 3i]` : `${name}[${at}]`;
+      const word = perWord === 1 ? at : `(${at} >> ${Math.log2(perWord)}u)`;
+      return field(
+        wide ? `${read(`${word} >> 2u`)}[${word} & 3i]` : read(word),
+        `u32(${at} & ${perWord - 1}i) * ${bits}u`,
+      );
     };
     const { code, vector } = this.subscript(this.position(index, "all"));
     return loaded(

@@ -177,10 +177,7 @@ const DECODE: Stage = ({ when }) => [
 ];
 
 /** What makes weights small. It sees them as they are after folding. These cannot be run by name. */
-const COMPRESS: Stage = ({
-  options: { quantize, onQuantized, compactWeights, weightChannels = new Map() },
-  when,
-}) => [
+const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights, weightChannels = new Map() }, when }) => [
   ...(quantize
     ? [
         {

@@ -84,7 +84,10 @@ export function matvecCandidates(kernel: ProductKernel, target: TargetInfo): Mat
     return {
       shape: `product of ${few.count} × ${depth} × ${matrix.count}`,
       vectors,
-      outer: order.map((variable) => ({ variable, count: variable === column ? columns : variable === row ? vectors : 1 })),
+      outer: order.map((variable) => ({
+        variable,
+        count: variable === column ? columns : variable === row ? vectors : 1,
+      })),
       inner,
       teams: teamsFor(powerOfTwoAbove(estimateDim(stepCount(inner)))),
     };

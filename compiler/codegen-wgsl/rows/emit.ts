@@ -7,8 +7,8 @@ import { storeRoots } from "../../loops/routine.ts";
 import { type DispatchPlan, MOST_TERMS_IN_A_ROW } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { reduceInSubgroups } from "../subgroups.ts";
-import { describeTeam, placeInTeam, type Teams } from "../teams.ts";
 import { typeName } from "../syntax.ts";
+import { describeTeam, placeInTeam, type Teams } from "../teams.ts";
 import { OWN, type Writer } from "../writer.ts";
 import { MOST_KEPT, type RowsSchedule, variesInRow } from "./schedule.ts";
 

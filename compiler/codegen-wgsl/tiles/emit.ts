@@ -156,7 +156,11 @@ export function planTiles(schedule: TilesSchedule, kernel: ProductKernel, target
   const buffer = newBuffer(DTYPE_OF[kernel.result.type], mulDims(run.extent, tripCount(ordered)));
   const index = addIndex(scaleIndex(atomIndex(run), tripCount(ordered)), tripIndex(ordered));
   const parts: ProductKernel = { ...kernel, stores: [{ buffer, index, value: kernel.result }] };
-  const sum: ProductKernel = { ...kernel, inner: [run], factors: [k.load(buffer, index), k.constant(kernel.result.type, 1)] };
+  const sum: ProductKernel = {
+    ...kernel,
+    inner: [run],
+    factors: [k.load(buffer, index), k.constant(kernel.result.type, 1)],
+  };
   const [rows] = rowsCandidates(sum, target).sort((a, b) => rowsCost(a, estimateDim) - rowsCost(b, estimateDim));
   return [planTiled(parts, schedule, { variable: run, terms }), planRows(sum, rows)];
 }

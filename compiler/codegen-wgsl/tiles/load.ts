@@ -78,7 +78,9 @@ export function loadTile(
     );
     w.readVectors(values, buffersWritten(kernel));
     const codes = values.map((value) => w.code(value));
-    const lanes = offset ? range(0, 4).map((lane) => `pack4xI8(vec4(${codes.slice(4 * lane, 4 * lane + 4).join(", ")}))`) : codes;
+    const lanes = offset
+      ? range(0, 4).map((lane) => `pack4xI8(vec4(${codes.slice(4 * lane, 4 * lane + 4).join(", ")}))`)
+      : codes;
     const line = alongDepth ? k.add(k.mul(minor, 4), k.and(major, 3)) : major;
     const block = alongDepth ? k.shr(major, 2) : minor;
     const vector = `vec4(${lanes.join(", ")})`;

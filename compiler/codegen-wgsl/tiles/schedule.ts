@@ -74,7 +74,8 @@ export const termsAtOnce = (schedule: TilesSchedule): number => schedule.tiling.
 
 export const tilesAlong = ({ sides, tiling }: TilesSchedule): Dim[] =>
   sides.map(({ loops }, side) => ceilDivDims(tripCount(loops), edgeOf(tiling, side)));
-export const tileCount = (schedule: TilesSchedule): Dim => productOf([tripCount(schedule.batch), ...tilesAlong(schedule)]);
+export const tileCount = (schedule: TilesSchedule): Dim =>
+  productOf([tripCount(schedule.batch), ...tilesAlong(schedule)]);
 
 /** `sides` as they are, and in the narrower form that the target's features allow, if there is one. */
 function formsOf(kernel: ProductKernel, sides: readonly Side[], { features }: TargetInfo): (readonly Side[])[] {
