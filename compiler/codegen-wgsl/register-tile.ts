@@ -179,6 +179,7 @@ export function planRegisterTile(kernel: ProductKernel, tile: RegisterTile, desc
     threads: teams.size * teams.count,
     groups: ceilDivDims(tiles, teams.count),
     write(w) {
+      w.staysInLoops = true;
       const { lane, team } = placeInTeam(w, teams);
       // A spare team repeats the last tile, because every thread must reach the barrier.
       const origins = locateTile(w, outer, k.min(team, w.size(subDims(tiles, 1))));

@@ -126,7 +126,9 @@ async function checkCandidates(name, wanted) {
       count = Math.max(count, own.length);
       return own[position];
     };
-    const result = jit((...inputs) => f(...inputs), { target: "webgpu", specs })(...args);
+    // Folding would decode matrices as small as these.
+    const options = { target: "webgpu", specs, debug: { disableConstantFolding: true } };
+    const result = jit((...inputs) => f(...inputs), options)(...args);
     await expectTensor(result, reference, tolerance, `candidate ${position}`);
   }
   return count;

@@ -99,6 +99,7 @@ function planTiled(
     threads: threadsOf(tiling),
     groups: mulDims(tileCount(schedule), split?.variable.extent ?? 1),
     write(w) {
+      w.staysInLoops = true;
       const point = newVariable(tripCount(batch));
       const tiles = tilesAlong(schedule).map(newVariable);
       w.locate([...(split ? [split.variable] : []), point, ...tiles].map(asLoop), w.named("group"));
