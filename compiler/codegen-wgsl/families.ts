@@ -3,7 +3,6 @@ import { chooseSchedule } from "../kernels/scheduling.ts";
 import { attention } from "./attention/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import { elementwise } from "./elementwise/index.ts";
-import { withFallback } from "./fallback.ts";
 import type { DispatchPlan, WgslFamily } from "./family.ts";
 import { matvec } from "./matvec/index.ts";
 import { routine } from "./routine/index.ts";
@@ -12,17 +11,23 @@ import { scatter } from "./scatter/index.ts";
 import { tiles } from "./tiles/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
-export const WGSL_FAMILIES: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles, matvec, depthwise, attention];
+export const WGSL_FAMILIES: readonly WgslFamily[] = [
+  routine,
+  elementwise,
+  scatter,
+  rows,
+  tiles,
+  matvec,
+  depthwise,
+  attention,
+];
 
 export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
-  const { family, schedule, fallback } = chooseSchedule(WGSL_FAMILIES, kernel, program);
-  const plans = family.emit(schedule, kernel, program.target);
-  if (!fallback) return plans;
-  return withFallback(plans, fallback.family.emit(fallback.schedule, kernel, program.target), fallback);
+  const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);
+  return family.emit(schedule, kernel, program.target);
 }
 
 export const describeDispatches = (kernel: Kernel, program: Program): string =>
   dispatchPlans(kernel, program)
     .map(({ description }) => description)
-    .join("; then ")
-    .replaceAll("; then if ", "; if ");
+    .join("; then ");

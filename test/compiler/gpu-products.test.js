@@ -1,9 +1,8 @@
-import { initWebGpu, jit, lax, nn, spec, trace } from "tracefuse";
-import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
+import { jit, lax, nn, spec, trace } from "tracefuse";
+import { afterEach, describe, expect, test } from "vitest";
 import { scheduleSettings } from "../../compiler/kernels/scheduling.ts";
 import { stageText } from "../../compiler/stages.ts";
 import { dequantize } from "../../library/primitives/dequantize.ts";
-import { WANTED_FEATURES } from "../../runtime/gpu/capabilities.ts";
 import { hasGpu } from "../support/gpu.js";
 import { expectTensor, sample, tensorFrom, valuesOf } from "../support/tensors.js";
 
@@ -104,15 +103,12 @@ const SUBSETS = {
   smallest: ({ schedule }) => String(schedule.tiling?.threads) === "8,8",
 };
 
-const needsFeature = ({ schedule: { teams, sides } }) =>
-  Boolean(teams?.subgroups || sides?.some(({ halves }) => halves));
-
 afterEach(() => {
   scheduleSettings.pick = undefined;
 });
 
-/** Runs the candidates of a case that `wanted` accepts against the interpreter, and gives their number. */
-async function checkCandidates(name, wanted) {
+/** Runs the candidates of a case against the interpreter, and gives their number. */
+async function checkCandidates(name) {
   const [family, f, args, shapes] = CASES[name];
   const specs = shapes?.map((shape, i) => spec(args[i].dtype, shape));
   const expected = jit(f, { target: "interpreter" })(...args);
@@ -122,7 +118,7 @@ async function checkCandidates(name, wanted) {
   let count = 0;
   for (let position = 0; position === 0 || position < count; position++) {
     scheduleSettings.pick = (candidates) => {
-      const own = candidates.filter((candidate) => belongs(candidate) && wanted(candidate));
+      const own = candidates.filter(belongs);
       count = Math.max(count, own.length);
       return own[position];
     };
@@ -134,9 +130,10 @@ async function checkCandidates(name, wanted) {
   return count;
 }
 
-describe.skipIf(!hasGpu)("on a device without optional features", () => {
+// The device has the optional features of its adapter. Those add candidates, and leave the others as they are.
+describe.skipIf(!hasGpu)("on WebGPU", () => {
   test.each(Object.keys(CASES))("every candidate for %s is right", async (name) => {
-    expect(await checkCandidates(name, (candidate) => !needsFeature(candidate))).toBeGreaterThan(0);
+    expect(await checkCandidates(name)).toBeGreaterThan(0);
   });
 
   test.each([0, 1, 8, 9])("a product with a symbolic number of rows is right for %i", async (rows) => {
@@ -147,38 +144,15 @@ describe.skipIf(!hasGpu)("on a device without optional features", () => {
   });
 });
 
-describe.skipIf(!hasGpu)("on a device with the features of its adapter", () => {
-  let device;
-  beforeAll(async () => {
-    const adapter = await globalThis.dawnForTests.requestAdapter();
-    device = await adapter.requestDevice({
-      requiredFeatures: WANTED_FEATURES.filter((name) => adapter.features.has(name)),
-    });
-    await initWebGpu(device);
-  });
-  afterAll(() => initWebGpu(globalThis.testDevice));
-
-  test.for([
-    ["subgroups", "a vector by float32 rows"],
-    ["subgroups", "a symbolic matrix by a vector"],
-    ["subgroups", "vectors by 4 bits"],
-    ["subgroups", "softmax"],
-    ["subgroups", "maxima with a NaN"],
-    ["subgroups", "minima of integers"],
-    ["shader-f16", "rows by float16"],
-  ])("every candidate with %s for %s is right", async ([feature, name], { skip }) => {
-    if (!device.features.has(feature)) skip();
-    expect(await checkCandidates(name, needsFeature)).toBeGreaterThan(0);
-  });
-});
-
 describe("the default schedule", () => {
   const textOf = (stage, f, specs, features) => stageText(trace(f, specs), stage, { target: "webgpu", features });
   const tokens = [spec("float32", ["tokens", 512])];
   const project = times(fourBits("uint4", 16, 512));
 
   test("for a symbolic number of rows has tiles for many, and reads the matrix once for few", () => {
-    expect(textOf("kernels", project, tokens)).toMatch(/schedule: .* tiles; if tokens < 9, matrix-vector/);
+    const code = textOf("wgsl", project, tokens);
+    expect(code).toMatch(/product of tokens × 512 × 512 in .* tiles/);
+    expect(code).toContain("matrix-vector product of tokens × 512 × 512");
   });
 
   test("reads 4-bit codes and the vector as vec4", () => {

@@ -65,8 +65,8 @@ describe("WGSL", () => {
     ["splits a thin, deep product", "split 16 ways", (a, b) => a.matmul(b), f32(8, 8192), f32(8192, 8)],
     ["takes large tiles for a large one", "128 × 128 tiles", (a, b) => a.matmul(b), f32(2048, 2048), f32(2048, 2048)],
     [
-      "gives a matrix times a vector a tree for each row",
-      "a tree of 256 threads",
+      "gives a matrix times a vector a team for a few rows",
+      "matrix-vector product",
       (a, b) => a.matmul(b),
       f32(512, 4096),
       f32(4096),
