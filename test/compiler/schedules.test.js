@@ -66,10 +66,14 @@ afterEach(() => {
   scheduleSettings.pick = undefined;
 });
 
+/** A software GPU takes a second to compile each shape of tile, so all but the smallest are left to the long run. */
+const isQuickToCompile = ({ family, schedule }) => family.name !== "tiles" || String(schedule.tiling.threads) === "8,8";
+
 /** Makes each kernel take its candidate at `position`, if it has that many. Gives `choices`, which fills as kernels are compiled. */
 function pickCandidate(position) {
   const choices = [];
-  scheduleSettings.pick = (candidates) => {
+  scheduleSettings.pick = (offered) => {
+    const candidates = process.env.TRACEFUSE_TESTS === "all" ? offered : offered.filter(isQuickToCompile);
     choices.push({ count: candidates.length, family: candidates[position]?.family });
     return candidates[position];
   };
