@@ -7,6 +7,7 @@ import { checkNumerics, compile, grad, initWebGpu, jit, lax, nn, np, spec, trace
 import { writeNpy } from "tracefuse/io";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { stageText } from "../../compiler/stages.ts";
+import { LEAST_GPU } from "../../compiler/target.ts";
 import { loadFiles } from "../support/artefacts.js";
 import { inChromium } from "../support/browser.js";
 import { expectFailure } from "../support/errors.js";
@@ -18,7 +19,7 @@ const root = fileURLToPath(new URL("../..", import.meta.url));
 const f32 = (...shape) => spec("float32", shape);
 const onGpu = (data, options) => np.array(data, options).to("webgpu");
 const random = (shape, seed) => tensorFrom(sample(shape, seed));
-const wgslOf = (f, ...args) => stageText(trace(f, args), "wgsl", {});
+const wgslOf = (f, ...args) => stageText(trace(f, args), "wgsl", { device: { ...LEAST_GPU, workgroupSize: 256 } });
 
 /** Switches to a real device of its own for one test, and counts the calls that are made on it. */
 async function watchedDevice() {
@@ -188,7 +189,7 @@ describe.skipIf(!hasGpu)("under the default limits", () => {
   test.each([
     ["64 × 64 tiles", (a, b) => a.matmul(b), [700, 17], [17, 770]],
     ["128 × 128 tiles", (a, b) => a.T.matmul(b.T), [9, 1450], [1430, 9]],
-    ["split 5 ways", (a, b) => nn.relu(a.matmul(b).add(1)).mul(0.01), [2, 9, 2100], [2, 2100, 7]],
+    ["split 5 ways", (a, b) => nn.relu(a.matmul(b).add(1)).mul(0.01), [2, 19, 2100], [2, 2100, 17]],
     [
       "rows of 9, a thread",
       (x, w) => lax.convGeneralDilated(x, w, [1, 1], "SAME", { ...NHWC, featureGroupCount: 8 }),
