@@ -84,6 +84,12 @@ function locateTile(w: Writer, outer: readonly Unrolled[], tile: Expr): Origin[]
   });
 }
 
+/** A term of a sum. The driver is left free to regroup a product, as it is to regroup the sum. */
+function termCode(w: Writer, term: Expr): string {
+  const isPlainProduct = term.op === "mul" && term.operands.every(({ op }) => op !== "constant");
+  return isPlainProduct ? term.operands.map((factor) => w.code(factor)).join(" * ") : w.code(term);
+}
+
 /** Sums this thread's share of the terms. Returns, for each reduction, the name of its sum for each result of the tile. */
 function accumulate(
   w: Writer,
@@ -118,8 +124,9 @@ function accumulate(
     w.loop("at", w.code(start), w.code(end), teams.size, (at) => {
       w.locate(counters.map(asLoop), at);
       for (const { name, terms } of all) {
+        const sum = name + suffix;
+        const added = terms.map((term) => termCode(w, term)).join(" + ");
         // Integers are added one by one, since a sum of literals must not overflow.
-        const [sum, added] = [name + suffix, terms.map((term) => w.code(term)).join(" + ")];
         w.line(terms[0].type === "f32" ? `${sum} += ${added};` : `${sum} = ${sum} + ${added};`);
       }
     });

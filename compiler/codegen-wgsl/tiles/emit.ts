@@ -17,6 +17,9 @@ import { edgeOf, type TilesSchedule, termsAtOnce, threadsOf, tileCount, tilesAlo
 /** A thread's place among those of its workgroup, for each side. */
 const PLACES = ["down", "across"];
 
+/** Where a workgroup's tile starts, for each side. */
+const ORIGINS = ["top", "left"];
+
 const sumName = (row: number, vector: number): string => `sum${row}_${vector}`;
 
 /** Whether the packed dot needs the sums of the bytes of `side`, which the other side's offset multiplies. */
@@ -32,7 +35,7 @@ function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): 
     // A thread's blocks lie apart, so that neighbouring threads read neighbouring vectors.
     const block = `${PLACES[side]}${vector > 0 ? ` + ${vector * tiling.threads[side]}i` : ""}`;
     const lines = range(0, 4).map((i) => {
-      const stored = `${OWN}${name}[line + ${i}i][${block}]`;
+      const stored = `${OWN}${name}[line${i > 0 ? ` + ${i}i` : ""}][${block}]`;
       return w.let(halves ? `vec4<f32>(${stored})` : stored, w.fresh(name));
     });
     if (!alongDepth) return lines;
@@ -106,7 +109,9 @@ function planTiled(
       const inBatch = w.position(atomIndex(point), "first");
       w.locate(batch, inBatch);
       const [batchCounters] = locateRun(w, batch, inBatch, 1);
-      const origins = tiles.map((tile, side) => w.position(scaleIndex(atomIndex(tile), edgeOf(tiling, side)), "first"));
+      const origins = tiles.map((tile, side) =>
+        w.named(w.let(w.code(w.position(scaleIndex(atomIndex(tile), edgeOf(tiling, side)), "first")), ORIGINS[side])),
+      );
       const first = split
         ? w.position(scaleIndex(atomIndex(split.variable), split.terms), "first")
         : k.constant("i32", 0);
