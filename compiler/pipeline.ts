@@ -34,7 +34,7 @@ export function* programPhases(graph: Graph, options: BuildOptions): Phases<Prog
   checkSizeScopes(graph);
   const primitives = yield* legalize(yield* optimizePhases(graph, options), named, options);
   if (!named.features.float64) checkNoFloat64(primitives);
-  const savesProgress = timeout !== undefined && !named.features.clock && primitives.operations.some(hasLoop);
+  const savesProgress = !named.features.clock && primitives.operations.some(hasLoop);
   const target = savesProgress ? withOneBufferLess(named) : named;
   const lowered = yield* prepareForFusion(primitives, target, options);
   const prepared = options.rawInputs ? roundInputs(lowered) : lowered;

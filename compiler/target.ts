@@ -24,7 +24,7 @@ export interface TargetLimits {
 /** What a target may or may not be able to do. */
 export interface TargetFeatures {
   readonly float64: boolean;
-  /** Whether a kernel can look at the clock. One that cannot saves its progress under a timeout, in a buffer of its own. */
+  /** Whether a kernel can look at the clock. One that cannot saves the progress of a long loop in a buffer of its own. */
   readonly clock: boolean;
   /** Wasm's relaxed SIMD, whose multiply-add may round once. */
   readonly relaxedSimd: boolean;

@@ -1,6 +1,7 @@
 import type { TypedArray } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import {
+  DISPATCH_WORK,
   type Dispatch,
   type GpuConstant,
   type GpuFunctionManifest,
@@ -36,17 +37,18 @@ import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
 import { type ScheduleChoosing, type Shortlists, shortlistsOf } from "./shortlists.ts";
 import { dataSymbolsIn, stageFields } from "./stages.ts";
 import { atomicType, comment, storedType, typeName } from "./syntax.ts";
+import { isDivisible, mayRunLong, workOf } from "./watchdog.ts";
 import { OWN, Prelude, Writer } from "./writer.ts";
 
 /** The declarations and the entry point of one dispatch, with `OWN` before its names. */
-function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): string {
+function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number, divisible: boolean): string {
   const inputs =
     "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) local: u32";
   w.line(`@compute @workgroup_size(${plan.threads})`);
   w.block(`fn ${OWN}main(${inputs})`, () => {
     w.line(`${OPAQUE_ZERO} = id.z;`);
     // One dimension holds at most 65,535 workgroups, so the runtime folds them into two, with a few to spare.
-    const group = w.named(w.let("i32(id.y * count.x + id.x)", "group"));
+    const group = w.named(w.let(`i32(id.y * count.x + id.x)${divisible ? ` + ${OWN}first_group` : ""}`, "group"));
     w.line(`if (${w.code(w.k.compare("ge", group, w.size(plan.groups)))}) { return; }`);
     w.let("i32(local)", "thread");
     plan.write(w);
@@ -57,6 +59,7 @@ function writeDispatch(plan: DispatchPlan, w: Writer, symbolCount: number): stri
     return `var<storage${written ? ", read_write" : ""}> ${name}: array<${element}>;`;
   });
   if (w.usesSizes) bindings.push(`var<uniform> ${OWN}sizes: array<vec4<i32>, ${Math.ceil(symbolCount / 4)}>;`);
+  if (divisible) bindings.push(`var<uniform> ${OWN}first_group: i32;`);
   return [...bindings.map((binding, i) => `@group(0) @binding(${i}) ${binding}`), ...w.shared, ...w.lines].join("\n");
 }
 
@@ -70,6 +73,13 @@ const wordsOf = memoized((data: TypedArray): Uint32Array => {
   const bytes = data.byteOffset % 4 === 0 ? bytesIn(data) : bytesIn(data).slice();
   return new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length / 4);
 });
+
+/** What the runtime needs to keep a dispatch of `kernel` from running too long. */
+function workFields(kernel: Kernel, groups: Dim): Pick<Dispatch, "work" | "divisible"> {
+  const work = workOf(kernel);
+  if (typeof work === "number" && work < DISPATCH_WORK) return {};
+  return { work: toSize(work), ...(isDivisible(kernel, groups) && { divisible: true }) };
+}
 
 /** An entry point of the code, and what a dispatch of it needs. */
 interface Entry {
@@ -152,7 +162,7 @@ export class WgslBuild {
     for (const buffer of buffersOf(kernel)) {
       if (locations.get(buffer)?.kind === "constant" && isPackable(buffer)) w.packed.add(buffer);
     }
-    const code = writeDispatch(plan, w, symbols.length);
+    const code = writeDispatch(plan, w, symbols.length, isDivisible(kernel, plan.groups));
     if (![...w.bindings.values()].some(({ written }) => written)) return [];
     // A buffer that was set aside for the progress of a routine is among the bindings.
     const most = program.target.limits.buffers + (program.target.limits.reservedBuffers ?? 0);
@@ -199,8 +209,9 @@ export class WgslBuild {
   #addProgram(program: Program): GpuFunctionManifest {
     const { manifest, steps, locations, slots } = program;
     const loops = loopNumbers(program);
-    // Under a timeout the last slot, after that of the parts, holds the progress of whichever routine is running.
-    const words = loops ? program.kernels.reduce((most, kernel) => Math.max(most, progressWords(kernel)), 1) : 0;
+    // Where routines run in slices, the last slot, after that of the parts, holds the progress of whichever is running.
+    const hasSlices = loops !== undefined || program.kernels.some(mayRunLong);
+    const words = hasSlices ? program.kernels.reduce((most, kernel) => Math.max(most, progressWords(kernel)), 1) : 0;
     const progress = newBuffer("int32", words);
     // The parts of a split product take a slot of their own, which all such products share.
     let partBytes: Dim = 0;
@@ -253,6 +264,7 @@ export class WgslBuild {
           const dispatch: Dispatch = {
             kernel: position,
             groups: toSize(groups),
+            ...workFields(kernel, groups),
             buffers: usesSizes ? [...buffers, ["sizes", 0]] : buffers,
             ...(choice !== undefined && { when: [choice, candidate] }),
           };
@@ -263,9 +275,13 @@ export class WgslBuild {
     };
     const stepsOf = (kernel: Kernel): GpuStep[] => {
       const numbers = loops ? routineLoops(statementsOf(kernel)).map((loop) => loops.get(loop) as number) : [];
-      if (kernel.kind !== "routine" || numbers.length === 0) return dispatchesOf(kernel);
-      const [restart, slice] = dispatchesOf(kernel, [planRestart(progress), planSlice(kernel, progress)]);
+      if (kernel.kind !== "routine" || (numbers.length === 0 && !mayRunLong(kernel))) return dispatchesOf(kernel);
+      const [restart, slice] = dispatchesOf(kernel, [
+        planRestart(progress),
+        planSlice(kernel, progress, loops !== undefined),
+      ]);
       const flag = place(progress);
+      if (!loops) return [restart, { test: [slice], flag, body: [] }];
       // Between slices the flag is one of the routine's loops, counted from 1.
       const reported = [numbers[0], ...numbers];
       const report = { index: flag, branches: reported.map(() => []), loops: reported };
@@ -288,7 +304,7 @@ export class WgslBuild {
         return { loop, test: convert(repeats.steps), flag: place(repeats.flag), body: convert(step.body) };
       });
     const dispatches = convert(steps);
-    const extra = loops ? [partBytes, 4 * words] : partBytes === 0 ? [] : [partBytes];
+    const extra = hasSlices ? [partBytes, 4 * words] : partBytes === 0 ? [] : [partBytes];
     return {
       ...manifest,
       ...stageFields(program, stagedParts),

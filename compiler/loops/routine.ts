@@ -1,3 +1,4 @@
+import type { Dim } from "../ir/dim.ts";
 import type { Location } from "../ir/location.ts";
 import { type Buffer, computedIn, type Expr, type Reducer } from "./expr.ts";
 import type { Index } from "./index-math.ts";
@@ -33,6 +34,8 @@ export type Statement =
       readonly location?: Location;
       /** Set for a loop over the elements of a value, which no timeout needs to watch. */
       readonly brief?: boolean;
+      /** How many trips it makes, if no data decides that. A brief loop does not say. */
+      readonly trips?: Dim;
       readonly initial: readonly Expr[];
       readonly variables: readonly Expr[];
       readonly test: Block;

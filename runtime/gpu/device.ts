@@ -71,8 +71,9 @@ export class Gpu {
   /** The end of the work that waits behind a loop or a branch. */
   #backlog: Promise<unknown> | undefined;
   #count = 0;
-  #lost: GPUDeviceLostInfo | undefined;
+  #lost: { readonly message: string } | undefined;
   #closed = false;
+  #firstGroup: GPUBuffer | undefined;
 
   constructor(device: GPUDevice) {
     if (typeof device?.createComputePipeline !== "function") {
@@ -85,6 +86,12 @@ export class Gpu {
     });
   }
 
+  /** The uniform that tells a divisible dispatch its first workgroup. It holds 0, except while one runs in parts. */
+  get firstGroup(): GPUBuffer {
+    this.#firstGroup ??= this.device.createBuffer({ size: 16, usage: USAGE.uniform });
+    return this.#firstGroup;
+  }
+
   get lost(): boolean {
     return this.#lost !== undefined;
   }
@@ -95,7 +102,9 @@ export class Gpu {
 
   /** The failure to report when the device no longer answers. */
   lostFailure(): TracefuseError {
-    const reason = this.#lost?.message ? ` (${this.#lost.message.trim()})` : "";
+    // A read may fail before `device.lost` settles, and the caller who then starts again must get a new device.
+    this.#lost ??= { message: "" };
+    const reason = this.#lost.message ? ` (${this.#lost.message.trim()})` : "";
     return new TracefuseError(
       "device-lost",
       `The WebGPU device was lost${reason}, and its tensors with it. Start again with a new one.`,
@@ -206,6 +215,7 @@ export class Gpu {
   /** Destroys the pool's buffers, and from now on each buffer that is released. */
   close(): void {
     this.#closed = true;
+    this.inOrder(() => this.#firstGroup?.destroy());
     for (const lease of this.#idle) this.destroy(lease);
   }
 
@@ -242,14 +252,19 @@ export class Gpu {
     markFilled(lease, firstFailure([lease.filled, Promise.resolve(queued).then(([written]) => written)]));
   }
 
-  /** Submits the commands that `record` encodes, followed by the downloads that it returns. */
-  submit(record: (encoder: GPUCommandEncoder) => readonly Download[]): Collect {
+  /** Submits the commands that `record` encodes, followed by the downloads that it returns. `flush` submits those so far, and gives a new encoder. */
+  submit(record: (encoder: GPUCommandEncoder, flush: () => GPUCommandEncoder) => readonly Download[]): Collect {
     const { device } = this;
     let copies: Download[];
     let mapping: Promise<unknown>;
     const submitted = this.watch("run its commands", () => {
-      const encoder = device.createCommandEncoder();
-      copies = record(encoder).map(({ lease, dtype, length }) => {
+      let encoder = device.createCommandEncoder();
+      const flush = (): GPUCommandEncoder => {
+        device.queue.submit([encoder.finish()]);
+        encoder = device.createCommandEncoder();
+        return encoder;
+      };
+      copies = record(encoder, flush).map(({ lease, dtype, length }) => {
         const staging = this.acquire(gpuBytes(dtype, length), USAGE.readback);
         encoder.copyBufferToBuffer(lease.buffer, 0, staging.buffer, 0, gpuBytes(dtype, length));
         return { lease: staging, dtype, length };

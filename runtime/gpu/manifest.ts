@@ -4,6 +4,12 @@ import type { FunctionManifest, Size } from "../manifest.ts";
 /** Begins each kernel in a WGSL module. What stands before the first is shared by all, and each can be compiled with that alone. */
 export const KERNEL_MARK = "\n// Kernel ";
 
+/** The most work in one submit, in arithmetic operations: under a second on the slowest GPUs, and a millisecond on the fastest. */
+export const SUBMIT_WORK = 2 ** 35;
+
+/** What any dispatch counts as, beside its `work`. */
+export const DISPATCH_WORK = 2 ** 22;
+
 export type BufferKind = "input" | "output" | "slot" | "constant" | "status" | "sizes";
 
 export type BufferPlace = readonly [kind: BufferKind, index: number];
@@ -11,6 +17,10 @@ export type BufferPlace = readonly [kind: BufferKind, index: number];
 export interface Dispatch {
   readonly kernel: number;
   readonly groups: Size;
+  /** Roughly its arithmetic operations, unless they are fewer than `DISPATCH_WORK`. */
+  readonly work?: Size;
+  /** Set if it can run a range of its workgroups. One more binding, a uniform, then holds the first of them. */
+  readonly divisible?: true;
   /** In the order of their bindings. */
   readonly buffers: readonly BufferPlace[];
   /** Set if it runs only where this candidate is picked, for this one of the function's `choices`. */

@@ -1,6 +1,6 @@
 import { evaluateSize, type Sizes } from "../sizes.ts";
 import type { Collect, Download, Gpu, Lease } from "./device.ts";
-import type { BufferKind, Dispatch } from "./manifest.ts";
+import { type BufferKind, DISPATCH_WORK, type Dispatch, SUBMIT_WORK } from "./manifest.ts";
 import type { GpuStages } from "./stages.ts";
 
 const MAX_GROUPS = 65535;
@@ -18,7 +18,7 @@ export type PassFor = (
 /** Sets the pipeline and the bind group of a kernel. */
 export type SetUp = (pass: GPUComputePassEncoder, kernel: number, buffers: readonly GPUBuffer[]) => void;
 
-/** Encodes the dispatches of one call. */
+/** Encodes the dispatches of one call, in as many submits as keep each short of a watchdog. */
 export class Submission {
   readonly table: Table;
   readonly sizes: Sizes;
@@ -29,6 +29,9 @@ export class Submission {
   readonly #passFor: PassFor | undefined;
   #encoder!: GPUCommandEncoder;
   #pass!: GPUComputePassEncoder;
+  #nextEncoder!: () => GPUCommandEncoder;
+  /** The work that the encoder holds. */
+  #work = 0;
 
   constructor(gpu: Gpu, table: Table, sizes: Sizes, setUp: SetUp, passFor?: PassFor) {
     this.table = table;
@@ -41,21 +44,46 @@ export class Submission {
   dispatch(step: Dispatch): void {
     const count = evaluateSize(step.groups, this.sizes);
     if (count <= 0) return;
+    const work = DISPATCH_WORK + evaluateSize(step.work ?? 0, this.sizes);
+    if (this.#work > 0 && this.#work + work > SUBMIT_WORK) this.#flush();
+    this.#work += work;
+    if (!step.divisible || work <= SUBMIT_WORK) return this.#encode(step, count);
+    // A part is never folded, since its spare workgroups would repeat some of the next part.
+    const part = Math.min(Math.ceil(count / Math.ceil(work / SUBMIT_WORK)), MAX_GROUPS);
+    for (let first = 0; first < count; first += part) {
+      this.#encode(step, Math.min(part, count - first));
+      this.#flush();
+      const next = first + part < count ? first + part : 0;
+      this.#gpu.device.queue.writeBuffer(this.#gpu.firstGroup, 0, Int32Array.of(next));
+    }
+  }
+
+  #encode(step: Dispatch, count: number): void {
     const rows = Math.ceil(count / MAX_GROUPS);
+    const buffers = step.buffers.map(([kind, index]) => this.table[kind][index].buffer);
+    if (step.divisible) buffers.push(this.#gpu.firstGroup);
     if (this.#passFor) this.#pass = this.#passFor(step, this.#pass, this.#encoder);
-    this.#setUp(
-      this.#pass,
-      step.kernel,
-      step.buffers.map(([kind, index]) => this.table[kind][index].buffer),
-    );
+    this.#setUp(this.#pass, step.kernel, buffers);
     this.#pass.dispatchWorkgroups(Math.ceil(count / rows), rows);
+  }
+
+  #begin(encoder: GPUCommandEncoder): void {
+    this.#encoder = encoder;
+    this.#pass = encoder.beginComputePass();
+    this.#work = 0;
+  }
+
+  /** Submits what has been encoded, and goes on without waiting for it. */
+  #flush(): void {
+    this.#pass.end();
+    this.#begin(this.#nextEncoder());
   }
 
   /** Submits the dispatches that `encode` makes, followed by the downloads that it returns. */
   submit(encode: () => readonly Download[]): Collect {
-    return this.#gpu.submit((encoder) => {
-      this.#encoder = encoder;
-      this.#pass = encoder.beginComputePass();
+    return this.#gpu.submit((encoder, flush) => {
+      this.#nextEncoder = flush;
+      this.#begin(encoder);
       const wanted = encode();
       this.#pass.end();
       return wanted;

@@ -2,7 +2,7 @@ import type { RoutineKernel } from "../../kernels/kernel.ts";
 import type { WgslFamily } from "../family.ts";
 import { planRoutine, planSpread } from "./emit.ts";
 
-/** Scalar code runs as it is written, so there is nothing to choose. Under a timeout, `sliced.ts` takes over its loops. */
+/** Scalar code runs as it is written, so there is nothing to choose. `sliced.ts` takes over the loops that may run long. */
 export const routine: WgslFamily<RoutineKernel, object> = {
   name: "routine",
   kinds: ["routine"],

@@ -4,13 +4,15 @@ import type { Buffer, ScalarType } from "../../loops/expr.ts";
 import { type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
+import { MOST_TRIPS, SERIAL_STEPS } from "../watchdog.ts";
 import type { Writer } from "../writer.ts";
 import { bindAll, type RoutineForm, writeInto, writeStatements } from "./emit.ts";
 
-// A shader has no clock and cannot be interrupted. So under a timeout a routine does a slice of its work, saves the state
-// of its loops, and is dispatched again. It then replays its way to the loop that it left, with no trips and no stores.
+// A shader has no clock and cannot be interrupted. So under a timeout, or where it may run for long, a routine does a slice
+// of its work, saves the state of its loops, and is dispatched again. It then replays its way to the loop that it left, with
+// no trips and no stores.
 
-// The elements worked out in one dispatch: few enough that a slow device, on slow ops, still stops near the deadline.
+// The elements worked out in one dispatch under a timeout: few enough that a slow device still stops near the deadline.
 const WORK_PER_SLICE = 2 ** 17;
 
 /**
@@ -34,8 +36,10 @@ export const planRestart = (progress: Buffer): DispatchPlan =>
     w.line(`${w.binding(progress, true).name}[${PROGRESS.resume}] = 0i;`),
   );
 
-function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: Buffer): void {
+function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: Buffer, timed: boolean): void {
   const word = (position: number): string => `${w.binding(progress, true).name}[${position}]`;
+  const fuel = timed ? WORK_PER_SLICE : SERIAL_STEPS;
+  const leastSteps = fuel / MOST_TRIPS;
   const loops = routineLoops(statements);
   const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
   const saved = states
@@ -48,7 +52,7 @@ function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: 
     .map((state, i) => ({ ...state, place: word(PROGRESS.state + i) }));
   w.line(`var resume = ${word(PROGRESS.resume)};`);
   w.line(`var moved = ${loops.length}i;`);
-  w.line(`var fuel = ${WORK_PER_SLICE}i;`);
+  w.line(`var fuel = ${fuel}i;`);
   for (const { name, type } of states.flat()) w.line(`var ${name}: ${typeName(type)};`);
   for (const { name, type, place } of saved) w.line(`${name} = ${fromWord(place, type)};`);
 
@@ -73,7 +77,7 @@ function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: 
         w.line(`if (!${w.code(test.values[0])}) { break; }`);
         writeInto(w, body, names, form);
         w.line(`moved = min(moved, ${number}i);`);
-        w.line(`fuel -= ${routineTripWork(statement)}i;`);
+        w.line(`fuel -= ${Math.max(routineTripWork(statement), leastSteps)}i;`);
         w.block("if (fuel < 0i)", () => suspend(number));
       });
     });
@@ -86,5 +90,5 @@ function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: 
   w.line(`${word(PROGRESS.moved)} = 0i;`);
 }
 
-export const planSlice = (kernel: RoutineKernel, progress: Buffer): DispatchPlan =>
-  oneThread("scalar code on one thread, a slice of its trips at a time", (w) => writeSlice(w, kernel, progress));
+export const planSlice = (kernel: RoutineKernel, progress: Buffer, timed: boolean): DispatchPlan =>
+  oneThread("scalar code on one thread, a slice of its trips at a time", (w) => writeSlice(w, kernel, progress, timed));

@@ -211,7 +211,7 @@ class Scalarizer extends StatementWriter {
       if (next.some((cell, i) => bufferIn(cell) !== bufferIn(state[i]))) throw new TooLarge();
       return [...this.#scalars(next), k.add(trip, 1)];
     });
-    this.statements.push({ kind: "loop", location: op.location, initial, variables, test, body, results });
+    this.statements.push({ kind: "loop", location: op.location, trips, initial, variables, test, body, results });
     const after = this.#refill(state, results);
     for (const cell of state) if (cell.kind === "sink") cell.spent = true;
     return after;

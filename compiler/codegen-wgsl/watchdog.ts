@@ -1,0 +1,60 @@
+import { SUBMIT_WORK } from "../../runtime/gpu/manifest.ts";
+import { addDims, type Dim, mulDims } from "../ir/dim.ts";
+import { memoized } from "../ir/maps.ts";
+import { buffersOf, expressionsOf, type Kernel, statementsOf } from "../kernels/kernel.ts";
+import { routineLoops, routineTripWork } from "../kernels/time-limit.ts";
+import { attentionTerms } from "../kernels/work.ts";
+import { extentOf } from "../loops/loops.ts";
+import { allStatements } from "../loops/routine.ts";
+
+// A system resets a GPU that is busy with one submit for about two seconds. So each dispatch says roughly how much work it
+// is, and the runtime ends a submit, or divides a dispatch, at `SUBMIT_WORK`. A long loop on one thread runs in slices.
+
+/** In arithmetic operations of a busy GPU: an element that comes from memory, a math function, and a step of a lone thread. */
+const COST = { element: 16, call: 64, serial: 4096 };
+
+/** The steps that one thread may take in a dispatch. */
+export const SERIAL_STEPS = SUBMIT_WORK / COST.serial / 2;
+
+/** The trips that it may make. Mesa's software driver silently ends a shader's loops after 65,535. */
+export const MOST_TRIPS = 2 ** 15;
+
+/** The most steps that the loops of a routine take. The loops inside one are counted as if each held the next. */
+function serialSteps(kernel: Kernel): number {
+  const loops = routineLoops(statementsOf(kernel));
+  const inner = new Set(loops.flatMap((loop) => routineLoops([loop]).slice(1)));
+  const stepsOf = (loop: (typeof loops)[number]): number =>
+    routineLoops([loop]).reduce(
+      (steps, { trips }) => steps * (typeof trips === "number" ? Math.max(trips, 1) : Infinity),
+      Math.max(routineTripWork(loop), SERIAL_STEPS / MOST_TRIPS),
+    );
+  return loops.reduce((sum, loop) => sum + (inner.has(loop) ? 0 : stepsOf(loop)), 0);
+}
+
+/** Whether `kernel` is a routine whose loops are not known to end soon. */
+export const mayRunLong = (kernel: Kernel): boolean => serialSteps(kernel) > SERIAL_STEPS;
+
+function arithmeticOf(kernel: Kernel): Dim {
+  if (kernel.kind === "attention") return mulDims(attentionTerms(kernel), 4);
+  if (kernel.kind === "routine" && !kernel.spread) return Math.min(serialSteps(kernel), SERIAL_STEPS) * COST.serial;
+  if (kernel.kind === "routine")
+    return mulDims(kernel.spread?.count ?? 1, COST.element * allStatements(kernel.statements).length);
+  const points = extentOf([...kernel.outer, ...kernel.inner]);
+  const each = expressionsOf(kernel).reduce((sum, { op }) => sum + (op === "call" ? COST.call : 1), COST.element);
+  return kernel.kind === "product"
+    ? addDims(mulDims(points, 2), mulDims(extentOf(kernel.outer), each))
+    : mulDims(points, each);
+}
+
+/** Roughly the work of `kernel`, in the unit of `SUBMIT_WORK`. A product with one row is bound by reading its matrix. */
+export const workOf = memoized((kernel: Kernel): Dim => {
+  const read = kernel.kind === "product" ? buffersOf(kernel) : [];
+  const elements = read.reduce((sum, { size }) => sum + (typeof size === "number" ? size : 0), 0);
+  return addDims(arithmeticOf(kernel), COST.element * elements);
+});
+
+/** Whether the `groups` workgroups of a dispatch of `kernel` may have to run a range at a time. */
+export function isDivisible(kernel: Kernel, groups: Dim): boolean {
+  const work = workOf(kernel);
+  return groups !== 1 && (typeof work !== "number" || work > SUBMIT_WORK);
+}
