@@ -127,7 +127,7 @@ describe.skipIf(!hasGpu)("a failure on the GPU", () => {
     const negate = (x) => x.neg();
     const model = await loadFiles(await compile(negate, [vector], { target: "webgpu" }), { device });
     await model.negate(Float32Array.of(7));
-    const length = fault === "allocation" ? 100 : 1;
+    const length = fault === "allocation" ? 1000 : 1;
     expect(await codeOf(during(fault, () => model.negate(new Float32Array(length))))).toBe("device-failed");
     expect((await model.negate(new Float32Array(length).fill(2))).data[0]).toBe(-2);
   });
@@ -180,7 +180,8 @@ test.skipIf(!hasGpu)(
     device.createBuffer = (descriptor) => ++buffers && create(descriptor);
     const x = new Float32Array(2);
     const calls = Array.from({ length: 20 }, (_, i) => model.doubleUp(x.fill(300 + i)));
-    expect(buffers).toBe(2);
+    // The argument, the result, the progress of the loop, and one to read that back.
+    expect(buffers).toBe(4);
     expect((await Promise.all(calls)).map(({ data }) => data[0])).toEqual(calls.map((_, i) => 2 * (300 + i)));
   },
 );

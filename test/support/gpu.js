@@ -41,7 +41,10 @@ function hasAdapter(env) {
 export function gpuEnvironment() {
   const quiet = { XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? tmpdir() };
   const driver = softwareDriver();
-  return [quiet, ...(driver ? [{ ...quiet, VK_ICD_FILENAMES: driver }] : [])].find(hasAdapter);
+  // A driver that was asked for by name gets no stand-in.
+  return [quiet, ...(driver && !process.env.VK_ICD_FILENAMES ? [{ ...quiet, VK_ICD_FILENAMES: driver }] : [])].find(
+    hasAdapter,
+  );
 }
 
 /** Set by the global setup. */
