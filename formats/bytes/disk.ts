@@ -1,5 +1,5 @@
 import { closeSync, openSync, readFileSync, readSync, statSync } from "node:fs";
-import { getSystemErrorMap } from "node:util";
+import util from "node:util";
 import { fail } from "../../compiler/ir/location.ts";
 import type { RandomAccess } from "./random-access.ts";
 
@@ -10,7 +10,8 @@ export const LONGEST_TRANSFER = 2 ** 30;
 export function causeOf(error: unknown): string {
   const { code, errno, message } = error as NodeJS.ErrnoException;
   if (code === "EEXIST" || code === "ENOTDIR") return "a file stands where a folder should be";
-  return getSystemErrorMap().get(errno ?? 0)?.[1] ?? message;
+  // Deno 2.8 has no such map.
+  return util.getSystemErrorMap?.().get(errno ?? 0)?.[1] ?? message;
 }
 
 /** Runs `action`, and turns what the system throws into a coded error about `file`. */
