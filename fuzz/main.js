@@ -2,8 +2,10 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parseArgs } from "node:util";
 import { gpuEnvironment } from "../test/support/gpu.js";
-import { fuzzParser, PARSERS } from "./parsers/index.js";
 import { fuzzPrograms } from "./programs/campaign.js";
+
+// The parsers include those of the command line, which needs Node. Deno is here for its WebGPU.
+const { fuzzParser, PARSERS } = globalThis.Deno ? { PARSERS: {} } : await import("./parsers/index.js");
 
 const USUAL_COUNTS = { wasm: 2000, webgpu: 100, models: 500 };
 const SECONDS_FOR_A_PARSER = 3;
