@@ -1,15 +1,26 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
 import { chooseSchedule } from "../kernels/scheduling.ts";
 import { attention } from "./attention/index.ts";
+import { depthwise } from "./depthwise/index.ts";
 import { elementwise } from "./elementwise/index.ts";
 import type { DispatchPlan, WgslFamily } from "./family.ts";
+import { matvec } from "./matvec/index.ts";
 import { routine } from "./routine/index.ts";
 import { rows } from "./rows/index.ts";
 import { scatter } from "./scatter/index.ts";
 import { tiles } from "./tiles/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
-export const WGSL_FAMILIES: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles, attention];
+export const WGSL_FAMILIES: readonly WgslFamily[] = [
+  routine,
+  elementwise,
+  scatter,
+  rows,
+  tiles,
+  matvec,
+  depthwise,
+  attention,
+];
 
 export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
   const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);

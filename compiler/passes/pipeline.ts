@@ -178,11 +178,7 @@ const DECODE: Stage = ({ when }) => [
 ];
 
 /** What makes weights small. It sees them as they are after folding. These cannot be run by name. */
-const COMPRESS: Stage = ({
-  options: { quantize, onQuantized, compactWeights, weightChannels = new Map() },
-  target,
-  when,
-}) => [
+const COMPRESS: Stage = ({ options: { quantize, onQuantized, compactWeights, weightChannels = new Map() }, when }) => [
   ...(quantize
     ? [
         {
@@ -195,7 +191,7 @@ const COMPRESS: Stage = ({
     name: "EncodeHalves",
     run: (graph) => encodeHalves(graph, weightChannels),
   }),
-  ...when((graph) => !compactWeights && target.memory === "linear" && hasOperation(graph, holdsHalves), {
+  ...when((graph) => !compactWeights && hasOperation(graph, holdsHalves), {
     name: "EncodeHalves",
     run: encodeHalfMatrices,
   }),
