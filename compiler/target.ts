@@ -17,6 +17,8 @@ export interface TargetLimits {
   readonly storesShortRuns?: boolean;
   /** Whether a kernel that handles 64-bit values runs on scalars, where any other has vectors. */
   readonly wideIsScalar?: boolean;
+  /** Whether launching a kernel takes longer than a small one runs, so that fewer kernels are worth some repeated work. */
+  readonly costlyLaunches?: boolean;
   /** The bytes that an element takes in memory. */
   elementBytes(dtype: DType): number;
 }
@@ -63,7 +65,7 @@ export const WASM: TargetInfo = {
 export const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
   execution: "grid",
   memory: "bindings",
-  limits: { buffers: device.buffers, bindingBytes: device.bindingBytes, elementBytes: (dtype) => gpuBytes(dtype, 1) },
+  limits: { buffers: device.buffers, bindingBytes: device.bindingBytes, costlyLaunches: true, elementBytes: (dtype) => gpuBytes(dtype, 1) },
   features: {
     float64: false,
     clock: false,

@@ -120,8 +120,29 @@ export interface RoutineKernel extends KernelBase {
 /** A kernel that is a nest of loops. */
 export type LoopKernel = MapKernel | ScatterKernel | ReductionKernel | ProductKernel;
 
+/** A map or a reduction that fills `rows`, which every part of its bundle sums along. */
+export interface Prologue {
+  readonly kernel: Kernel;
+  readonly rows: Buffer;
+  /** Whether a kernel outside the bundle reads `rows` too. */
+  readonly storesRows: boolean;
+}
+
+/** Kernels that do not depend on each other, and so can share a dispatch. Its own loops are those of the first part. */
+export interface BundleKernel extends KernelBase {
+  readonly kind: "bundle";
+  readonly prologue?: Prologue;
+  readonly parts: readonly Kernel[];
+}
+
 /** What runs as one function on wasm, or one dispatch on a GPU. */
-export type Kernel = LoopKernel | AttentionKernel | RoutineKernel;
+export type Kernel = LoopKernel | AttentionKernel | RoutineKernel | BundleKernel;
+
+/** The kernels of a bundle in the order in which they may run, or else `kernel` itself. */
+export function membersOf(kernel: Kernel): readonly Kernel[] {
+  if (kernel.kind !== "bundle") return [kernel];
+  return kernel.prologue ? [kernel.prologue.kernel, ...kernel.parts] : kernel.parts;
+}
 
 /** Steps that leave in `flag` whether a loop goes on. It also ends once a check has failed, if it is `checked`. */
 export interface LoopCondition {
@@ -233,7 +254,7 @@ export const storesOf = (kernel: Kernel): readonly Store[] => [
 
 /** Every expression of `kernel`, operands before their users. */
 export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
-  reachable([
+  kernel.kind === "bundle" ? membersOf(kernel).flatMap(expressionsOf) : reachable([
     ...factorsOf(kernel),
     ...formulasOf(kernel).map(([, formula]) => formula),
     ...allStatements(statementsOf(kernel)).flatMap(statementRoots),

@@ -10,7 +10,7 @@ import { allOperations, hasOperation } from "../ir/operations.ts";
 import { formatShape, regroupings, type Shape } from "../ir/types.ts";
 import { boundsOf } from "../loops/index-math.ts";
 import { extentOf } from "../loops/loops.ts";
-import { expressionsOf, indicesOf, type Kernel, type Program, storesOf } from "./kernel.ts";
+import { membersOf,  expressionsOf, indicesOf, type Kernel, type Program, storesOf  } from "./kernel.ts";
 
 // Kernels count in int32, and a value that is never stored can pass that at no cost in memory. Addresses may wrap, but
 // whatever is compared or divided must not.
@@ -120,7 +120,7 @@ export function countLimits(graph: Graph, program: Program): CountLimit[] {
   for (const { size } of program.locations.keys()) note(size, () => "the elements of a stored tensor");
   // Only a value that is too large as a whole gives a kernel too many points.
   const risky = hasOperation(graph, ({ results }) => results.some(({ type }) => !isCountable(type.shape)));
-  if (risky) for (const kernel of program.kernels) noteKernel(kernel, execution === "grid", note);
+  if (risky) for (const kernel of program.kernels.flatMap(membersOf)) noteKernel(kernel, execution === "grid", note);
 
   const bytes = new Set(
     [...program.locations.keys()]

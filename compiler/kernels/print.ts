@@ -20,6 +20,7 @@ import {
   isCondition,
   isKernel,
   type Kernel,
+  membersOf,
   type Program,
   type ProgramStep,
   statementsOf,
@@ -64,6 +65,12 @@ function kernelLines(
   nameOf: (buffer: Buffer) => string,
   format: typeof formatElement = formatElement,
 ): string[] {
+  if (kernel.kind === "bundle") {
+    return membersOf(kernel).flatMap((member) => [
+      `${member === kernel.prologue?.kernel ? "prologue" : "part"}:`,
+      ...kernelLines(member, nameOf, format).map((line) => `  ${line}`),
+    ]);
+  }
   const { outer, inner, stores } = kernel;
   const names = new Map<Expr | Variable, string>([
     ...outer.map((variable, i) => [variable, `i${i}`] as const),
@@ -150,9 +157,11 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
   const traits = buffers.map(
     (buffer) => `${buffer.dtype} ${locations.get(buffer)?.kind === "constant" && buffer.size}`,
   );
-  const kind =
-    kernel.kind === "product" ? `product ${kernel.shortFactors} ${kernel.quantizedFactor?.allowsInt8}` : kernel.kind;
-  return [kind, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join("\n");
+  const kinds = membersOf(kernel).map((member) =>
+    member.kind === "product" ? `product ${member.shortFactors} ${member.quantizedFactor?.allowsInt8}` : member.kind,
+  );
+  if (kernel.kind === "bundle") kinds.push(`bundle ${kernel.prologue?.storesRows}`);
+  return [...kinds, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join("\n");
 }
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */

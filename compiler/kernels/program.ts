@@ -32,6 +32,8 @@ export function buildProgram(graph: Graph, target: TargetInfo, options: ProgramO
   const log = logLayoutOf(graph, watch.printOutputs);
   const context: ProgramContext = {
     limits,
+    // The options that watch kernels read buffers between them.
+    bundles: Boolean(limits.costlyLaunches) && !watchesKernels(watch),
     status: newBuffer("int32", log?.words ?? 1),
     checks: [],
     constants: new Map(),

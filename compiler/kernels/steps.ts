@@ -10,6 +10,7 @@ import { loopsOver } from "../loops/index-math.ts";
 import { primitiveOf } from "../ops/index.ts";
 import { fillOf, literalOf } from "../ops/primitives/constants.ts";
 import type { TargetLimits } from "../target.ts";
+import { bundleKernels } from "./fusion/bundles.ts";
 import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
@@ -22,6 +23,8 @@ import { isSmall, scalarize } from "./routines/scalarize.ts";
 /** What the blocks of one program share. */
 export interface ProgramContext {
   readonly limits: TargetLimits;
+  /** Whether kernels that do not depend on each other are made into bundles. */
+  readonly bundles: boolean;
   readonly status: Buffer;
   /** The ops that check, in order. */
   readonly checks: Operation[];
@@ -165,10 +168,13 @@ class BlockBuilder {
       bufferOf: this.#bufferOf,
       orderOf: (op: Operation) => order.get(op) as number,
     };
+    const kernels: Kernel[] = [];
     for (const group of fusion.groups) {
       const blockers = new Map([...fusion.blockersOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
-      for (const kernel of formKernels(context, group)) this.steps.push(Object.assign(kernel, { blockers }));
+      for (const kernel of formKernels(context, group)) kernels.push(Object.assign(kernel, { blockers }));
     }
+    const launches = this.#context.bundles ? bundleKernels(kernels, new Set(results.map(this.#bufferOf)), limits) : kernels;
+    for (const kernel of launches) this.steps.push(kernel);
     [this.#pending, this.#wanted] = [new Set(), new Set()];
   }
 

@@ -1,7 +1,7 @@
 import { addDims, type Dim, mulDims } from "../ir/dim.ts";
 import type { Expr } from "../loops/expr.ts";
 import { extentOf } from "../loops/loops.ts";
-import { type AttentionKernel, expressionsOf, type Kernel } from "./kernel.ts";
+import { type AttentionKernel, expressionsOf, type Kernel, membersOf } from "./kernel.ts";
 
 const ARITHMETIC = new Set<Expr["op"]>([
   "add",
@@ -30,6 +30,7 @@ export function attentionTerms({ axes }: Pick<AttentionKernel, "axes">): Dim {
 export function flopsOf(kernel: Kernel): Dim | undefined {
   const { outer, inner, stores } = kernel;
   if (kernel.kind === "routine") return undefined;
+  if (kernel.kind === "bundle") return membersOf(kernel).reduce<Dim>((sum, part) => addDims(sum, flopsOf(part) ?? 0), 0);
   if (kernel.kind === "attention") return mulDims(attentionTerms(kernel), 2);
   const points = extentOf([...outer, ...inner]);
   const counts = expressionsOf(kernel)

@@ -113,6 +113,8 @@ export interface WritesLowering {
   readonly base?: number;
   readonly writes: readonly Write[];
   readonly runs?: Runs;
+  /** The same result element by element. That does more work, but in one kernel, and can be inlined. */
+  readonly asElements?: ElementLowering;
 }
 
 /** The result is the first operand. The call fails if `flags` is not 0 at some point of `over`. `kernels/routines/log.ts` adds what is logged. */

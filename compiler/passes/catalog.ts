@@ -56,6 +56,7 @@ const SUMMARIES: Record<string, string> = {
   ScaleBeforeShift: "(x + a) * b -> x * b + a * b",
   ScaleWeights: "matmul(x, w) * c -> matmul(x, w * c), and likewise conv",
   PackLoops: "for WebGPU, packs the small operands of a loop into few buffers",
+  DropRepeatedAssertions: "for WebGPU, drops each assertion of a condition that an earlier one has asserted",
   SplitLongRows: "for WebGPU, applies these patterns:",
   SplitLongReduction: "a reduction of more than 65,536 values -> two stages",
   SummariseLongCheck: "a check of more than 65,536 values -> a reduction and a check of two",

@@ -23,6 +23,7 @@ import { findNaN, hasWatchedOps } from "./find-nan/index.ts";
 import { LONG_ROW_PATTERNS } from "./gpu/long-rows.ts";
 import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
 import { packLoops } from "./gpu/pack-loops.ts";
+import { dropRepeatedAssertions } from "./gpu/repeated-assertions.ts";
 import { inlineComposite, inlineCustom, inlineRecomputation } from "./lower/calls.ts";
 import { hasComplex, lowerComplex } from "./lower/complex.ts";
 import { lowerControl } from "./lower/control.ts";
@@ -61,6 +62,7 @@ const barriers = passOf(removeStopGradient);
 const duplicates = keepingDerivative({ name: "MergeDuplicates", run: mergeDuplicates });
 const longRows = patternPass("SplitLongRows", LONG_ROW_PATTERNS);
 const overwrittenUpdates: Pass = { name: "DropOverwrittenUpdates", run: dropOverwrittenUpdates };
+const repeatedAssertions: Pass = { name: "DropRepeatedAssertions", run: dropRepeatedAssertions };
 const complexParts: Pass = { name: "LowerComplex", run: lowerComplex };
 const layouts: Pass = { name: "KeepLayout", run: keepLayout };
 const attentionSearch: Pass = { name: "FindAttention", run: findAttention };
@@ -165,6 +167,7 @@ const PREPARE: Stage = (context) => {
     // Inlining and layouts have brought more scales next to their products.
     ...inexact(context),
     ...when(() => target.memory === "bindings", packing(target.limits.buffers)),
+    ...when((graph) => target.limits.costlyLaunches && hasOperation(graph, ({ kind }) => kind === "assert"), repeatedAssertions),
     ...when(() => target.execution === "grid", longRows, overwrittenUpdates, deadCode),
     loops,
   ];

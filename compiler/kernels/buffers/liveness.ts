@@ -35,7 +35,8 @@ export interface Life {
   location: BufferLocation | undefined;
 }
 
-function copiedBy({ stores, inner, kind }: Kernel): Use["copy"] {
+/** The buffers of a kernel that does nothing but copy one to the other. */
+export function copiedBy({ stores, inner, kind }: Kernel): Use["copy"] {
   if (kind === "routine" || stores.length !== 1 || inner.length > 0) return undefined;
   const [{ buffer, index, value, condition, combine }] = stores;
   if (condition || combine || value.op !== "load" || value.index.key !== index.key) return undefined;

@@ -5,7 +5,7 @@ import { atomIndex, flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
 import { extentOf } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import type { TargetLimits } from "../../target.ts";
-import { buffersOf, isKernel, type Kernel, kernelsOf, type ProgramStep, storesOf } from "../kernel.ts";
+import { buffersOf, isKernel, type Kernel, kernelsOf, membersOf, type ProgramStep, storesOf } from "../kernel.ts";
 import type { BufferPlan } from "./plan.ts";
 
 // Lets a function that can fail a check update its state in place, by keeping an undo log of each update:
@@ -71,6 +71,7 @@ export function undoLogsOf(output: Buffer, plan: BufferPlan, limits: TargetLimit
 
   function addLogs(step: ProgramStep, conditional: boolean): boolean {
     if (!isKernel(step) && step.control === "branch") return step.branches.flat().every((own) => addLogs(own, true));
+    if (isKernel(step) && step.kind === "bundle") return membersOf(step).every((own) => addLogs(own, conditional));
     if (!isKernel(step) || (step.kind !== "map" && step.kind !== "scatter")) {
       return kernelsOf([step]).every((kernel) => storesThere(kernel).length === 0);
     }
@@ -104,7 +105,7 @@ export function withRollback(
   }
   const withSaves = (block: readonly ProgramStep[]): ProgramStep[] =>
     block.flatMap((step): ProgramStep | ProgramStep[] => {
-      if (isKernel(step)) return [...logs.filter(({ writer }) => writer === step).map(saveKernel), step];
+      if (isKernel(step)) return [...logs.filter(({ writer }) => membersOf(step).includes(writer)).map(saveKernel), step];
       return step.control === "branch" ? { ...step, branches: step.branches.map(withSaves) } : step;
     });
   const steps = [

@@ -15,6 +15,7 @@ export const FUSION_BLOCKERS = {
   code: "together they would have more ops than one kernel may",
   buffers: "together they would need more buffers than the target allows one kernel",
   width: "64-bit values would take the other ops out of vector lanes",
+  siblings: "it is left out of the epilogue so that two products of one input can share a dispatch",
   control: "a loop or a branch lies between them",
 } as const;
 

@@ -1,4 +1,4 @@
-import { estimateDim } from "../../ir/dim.ts";
+import { estimateDim, productOf } from "../../ir/dim.ts";
 import type { Graph, Value } from "../../ir/graph.ts";
 import { addTo } from "../../ir/maps.ts";
 import { sizeOf } from "../../ir/types.ts";
@@ -10,6 +10,7 @@ import type { TargetLimits } from "../../target.ts";
 import { denseOrder, divisionIn, replaceVariable, solve } from "./alignment.ts";
 import { explainBlocker, type FusionBlocker } from "./blockers.ts";
 import { baseOf, type Inlining, type Node, reducedShapeOf, shapeOf } from "./nodes.ts";
+import { mayBeFewRows } from "./prologue.ts";
 import { Reader } from "./reader.ts";
 
 // The second half of fusion. Nodes share a loop nest when each reads the others only at the very element that the nest
@@ -148,7 +149,22 @@ export class Fusion {
     for (const map of maps) map.position = earlier(map);
   }
 
+  /**
+   * Whether `node` combines two products of one input for a third, as in `matmul(silu(gate) * up, down)`. In the epilogue of
+   * `up` it would make that wait for `gate`. Left out, it lets those share a dispatch, and can be the prologue of `down`.
+   */
+  #gatesSiblings(node: Node, group: Group): boolean {
+    const inputOf = (own: Group | undefined): Value | undefined =>
+      own?.members.find((member) => member.node.op.kind === "matmul")?.node.op.inputs[0];
+    const input = this.#limits.costlyLaunches ? inputOf(group) : undefined;
+    if (!input || !mayBeFewRows(productOf(input.type.shape.slice(0, -1)))) return false;
+    const others = [...node.sources].map((source) => this.#groupOf.get(source)).filter((own) => own !== group);
+    const readers = this.#readers.get(node.op.results[0]) ?? [];
+    return others.some((own) => inputOf(own) === input) && readers.some(({ op }) => op.kind === "matmul");
+  }
+
   #join(alone: Member, variables: readonly Variable[], group: Group): Member | FusionBlocker {
+    if (this.#gatesSiblings(alone.node, group)) return "siblings";
     const aligned = this.#align(alone, variables, group);
     return typeof aligned === "string" ? aligned : (this.#excess([...group.members, aligned]) ?? aligned);
   }

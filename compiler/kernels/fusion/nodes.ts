@@ -1,5 +1,6 @@
 import { isFloat, NUMBER_DTYPE } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import type { ByKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
 import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
@@ -58,6 +59,11 @@ export function lower(op: Operation): Lowering {
   return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
 }
 
+function lowerFor(op: Operation, { costlyLaunches }: TargetLimits): Lowering {
+  const lowering = lower(op);
+  return (costlyLaunches && lowering.kind === "writes" && lowering.asElements) || lowering;
+}
+
 /** Whether `op` is repeated in each reader. Activations that are decoded to floats are as well stored, like any others. */
 const isView = (op: Operation): boolean =>
   op.kind === "dequantize"
@@ -82,14 +88,22 @@ function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: Re
   return repeatedly;
 }
 
+/** The operand that has most to gain from being inlined: the query of an attention, or the new elements of an update. */
+const MAIN_OPERANDS: ByKind<number> = { attention: 0, scatter: 1, dynamic_update_slice: 1 };
+
 /** How many buffers each value may bring into its readers, which share what the target allows among their operands. */
-function bufferAllowance(operations: readonly Operation[], limits: TargetLimits): Map<Value, number> {
+function bufferAllowance(lowerings: ReadonlyMap<Operation, Lowering>, limits: TargetLimits): Map<Value, number> {
   const allowance = new Map<Value, number>();
-  for (const { kind, inputs } of operations) {
-    // The pieces of a concatenation are kernels of their own, and a literal needs no buffer.
-    const sharing = kind === "concatenate" ? 1 : inputs.filter((input) => literalOf(input)?.data.length !== 1).length;
-    const share = Math.max(Math.floor((limits.buffers - 1) / Math.max(sharing, 1)), 1);
-    for (const input of inputs) allowance.set(input, Math.min(allowance.get(input) ?? share, share));
+  for (const [{ kind, inputs }, lowering] of lowerings) {
+    // The pieces of a concatenation may be kernels of their own, and a literal needs no buffer.
+    const inPieces = kind === "concatenate" && lowering.kind === "writes";
+    const sharing = inPieces ? 1 : inputs.filter((input) => literalOf(input)?.data.length !== 1).length;
+    const evenShare = Math.floor((limits.buffers - 1) / Math.max(sharing, 1));
+    const main = limits.costlyLaunches ? MAIN_OPERANDS[kind] : undefined;
+    for (const [i, input] of inputs.entries()) {
+      const share = Math.max(main === undefined ? evenShare : i === main ? limits.buffers - sharing : 1, 1);
+      allowance.set(input, Math.min(allowance.get(input) ?? share, share));
+    }
   }
   return allowance;
 }
@@ -160,10 +174,10 @@ function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
 
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
-  const lowerings = new Map(computed.map((op) => [op, lower(op)]));
+  const lowerings = new Map(computed.map((op) => [op, lowerFor(op, limits)]));
   const results = new Set(graph.results);
   const repeated = readRepeatedly(lowerings, results);
-  const allowance = bufferAllowance(computed, limits);
+  const allowance = bufferAllowance(lowerings, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
   const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
   const readInShortRuns = new Set<Value>();

@@ -3,6 +3,8 @@ import { addDims, type Dim, maxDim, mulDims, subDims } from "../../ir/dim.ts";
 import { fail } from "../../ir/location.ts";
 import { formatShape, type TensorType } from "../../ir/types.ts";
 import { divideIndex, scaleIndex, shiftIndex, subIndex } from "../../loops/index-math.ts";
+import { scalarTypeOf } from "../../loops/expr.ts";
+import type { ElementLowering } from "../lowering.ts";
 import { byParts, primitive } from "../primitive.ts";
 import { allBatched, withExampleRank } from "../rules/batching.ts";
 import { checkAxes, checkLengths, commonDType, shapeMismatch } from "../rules/operands.ts";
@@ -128,6 +130,9 @@ function boundaries(parts: readonly TensorType[], axis: number): Dim[] {
   return starts;
 }
 
+// Element by element, a concatenation works out every part at every position.
+const MOST_SELECTED_PARTS = 3;
+
 export const concatenate = primitive({
   name: "concatenate",
   moves: Infinity,
@@ -159,8 +164,17 @@ export const concatenate = primitive({
   batch: (b, op) => b.op("concatenate", allBatched(b, op), { axis: op.attributes.axis + 1 }),
   lower: ({ inputs, attributes: { axis } }) => {
     const starts = boundaries(inputs, axis);
+    const at: ElementLowering["at"] = (k, { index, read }) =>
+      inputs.reduce(
+        (earlier, { shape }, i) => {
+          const position = shiftIndex(index[axis], subDims(0, starts[i]));
+          return k.where(k.inRange(position, shape[axis]), () => read(i, index.with(axis, position)), earlier);
+        },
+        k.constant(scalarTypeOf(inputs[0].dtype), 0),
+      );
     return {
       kind: "writes",
+      asElements: inputs.length <= MOST_SELECTED_PARTS ? { kind: "element", at } : undefined,
       writes: inputs.map(({ shape }, i) => ({
         shape,
         at: (_, { index, read }) => ({

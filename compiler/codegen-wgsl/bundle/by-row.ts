@@ -1,0 +1,128 @@
+import { type Dim, mulDims } from "../../ir/dim.ts";
+import { type RowLoops, rowsRead, rowsWritten } from "../../kernels/fusion/prologue.ts";
+import { type ProductKernel, type Prologue, reductionsOf } from "../../kernels/kernel.ts";
+import { type Buffer, type Expr, newBuffer } from "../../loops/expr.ts";
+import { addIndex, atomIndex, computedIndex, divideIndex, type Index } from "../../loops/index-math.ts";
+import { asLoop, extentOf, tripIndex } from "../../loops/loops.ts";
+import { substitute } from "../../loops/substitute.ts";
+import type { DispatchPlan } from "../family.ts";
+import { reduce, sweeper } from "../rows/emit.ts";
+import { writeStores } from "../stores.ts";
+import { OWN, type Writer } from "../writer.ts";
+import { withGroup } from "./side-by-side.ts";
+
+// A bundle and its prologue as one dispatch. Each workgroup belongs to one row, which it first works out into workgroup
+// memory. It then runs its share of the products of that row alone, which any family can schedule.
+
+// Threads that each read a run of terms would all meet in one bank, so a row has a spare float after every so many.
+const BANKS = 32;
+
+const padded = (position: Index): Index => addIndex(position, divideIndex(position, BANKS));
+
+export interface RowForm {
+  readonly prologue: Prologue;
+  readonly count: Dim;
+  readonly length: number;
+  /** The row in workgroup memory. */
+  readonly row: Buffer;
+  /** The parts of the bundle for one row, which they read from `row`. */
+  readonly products: readonly ProductKernel[];
+  /** Gives a value to each position that `products` have in the place of a counter, from the number of the row. */
+  locate(w: Writer, number: Expr): void;
+}
+
+export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): RowForm {
+  const length = extentOf(parts[0].inner) as number;
+  const row = newBuffer("float32", length + Math.floor(length / BANKS));
+  const forms = parts.map((part) => {
+    const k = part.builder;
+    const { across, along } = rowsRead(part, prologue.rows) as RowLoops;
+    const givens = across.map(() => k.given("position", "i32"));
+    const outer = part.outer.filter((variable) => !across.includes(variable));
+    const positions = new Map([
+      ...[...outer, ...part.inner].map((variable) => [variable, atomIndex(variable)] as const),
+      ...across.map((variable, i) => [variable, computedIndex(givens[i])] as const),
+    ]);
+    const result = k.given("product", part.result.type, outer);
+    const element = k.load(row, padded(tripIndex(along.map(asLoop))));
+    const inRow = (root: Expr): Expr =>
+      substitute(k, root, positions, (expr) => {
+        if (expr === part.result) return result;
+        return expr.op === "load" && expr.buffer === prologue.rows ? element : undefined;
+      });
+    const product: ProductKernel = {
+      ...part,
+      outer,
+      result,
+      factors: [inRow(part.factors[0]), inRow(part.factors[1])],
+      stores: part.stores.map((store) => ({
+        ...store,
+        index: k.position(inRow(k.index(store.index))),
+        value: inRow(store.value),
+      })),
+    };
+    return { product, across, givens };
+  });
+  return {
+    prologue,
+    count: extentOf(forms[0].across),
+    length,
+    row,
+    products: forms.map(({ product }) => product),
+    locate(w, number) {
+      for (const { across, givens } of forms) {
+        w.locate(across.map(asLoop), number);
+        for (const [i, given] of givens.entries())
+          w.bind(given, w.let(w.code(w.position(atomIndex(across[i]), "first"))));
+      }
+    },
+  };
+}
+
+/** Works out the row `number` with all the threads of a workgroup. Where `isFirst` holds, it also stores what later kernels read. */
+function writePrologue(w: Writer, { prologue, length, row }: RowForm, threads: number, number: Expr, isFirst: string): void {
+  const { kernel, rows, storesRows } = prologue;
+  const { across, along } = rowsWritten(kernel, rows, length) as RowLoops;
+  const teams = { size: threads, count: 1, adjacent: true };
+  w.locate(across.map(asLoop), number);
+  const sweep = sweeper(w, along.map(asLoop), teams, w.named(w.let("thread", "lane")));
+  for (const reduction of reductionsOf(kernel)) reduce(w, reduction, teams, sweep);
+
+  const index = padded(tripIndex(along.map(asLoop)));
+  const own = kernel.stores.filter(({ buffer }) => buffer === rows).map(({ value }) => ({ buffer: row, index, value }));
+  const kept = kernel.stores.filter(({ buffer }) => buffer !== rows || storesRows);
+  const isAlong = (store: (typeof kept)[number]): boolean => kernel.kind === "map" || Boolean(store.inner);
+  sweep((valid) => {
+    w.block(valid ? `if (${w.code(valid)})` : "", () => {
+      w.value(own[0].value);
+      writeStores(w, own);
+      if (kept.some(isAlong)) w.block(`if (${isFirst})`, () => writeStores(w, kept.filter(isAlong)));
+    });
+  });
+  const once = kept.filter((store) => !isAlong(store));
+  if (once.length > 0) w.block(`if (${isFirst} && thread == 0i)`, () => writeStores(w, once));
+}
+
+/** `products`, the dispatch of one row, for every row of `form`. */
+export function planByRow(form: RowForm, products: DispatchPlan): DispatchPlan {
+  const { prologue, count, length, row } = form;
+  const { threads } = products;
+  return {
+    description: `for each of ${count} rows, a prologue of ${length} in every workgroup; then ${products.description}`,
+    threads,
+    groups: mulDims(count, products.groups),
+    write(w) {
+      const groupsOfRow = w.code(w.size(products.groups));
+      const number = w.named(w.let(`group / ${groupsOfRow}`));
+      const inRow = w.let(`group % ${groupsOfRow}`);
+      w.inWorkgroupMemory(row, `${OWN}row`, () => {
+        w.block("", () =>
+          w.forKernel(prologue.kernel.builder, () => writePrologue(w, form, threads, number, `${inRow} == 0i`)),
+        );
+        w.line("workgroupBarrier();");
+        form.locate(w, number);
+        withGroup(w, inRow, () => products.write(w));
+      });
+    },
+  };
+}

@@ -1,0 +1,84 @@
+import { addDims, type Dim } from "../../ir/dim.ts";
+import { type BundleKernel, type Kernel, membersOf, type Program, type ProductKernel } from "../../kernels/kernel.ts";
+import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";
+import type { TargetInfo } from "../../target.ts";
+import type { DispatchPlan, WgslFamily } from "../family.ts";
+import { planByRow, type RowForm, rowFormOf } from "./by-row.ts";
+import { fitsOneDispatch, planSideBySide } from "./side-by-side.ts";
+
+// A dispatch takes some tens of microseconds in a browser, in which a GPU reads about this many elements.
+const DISPATCH_COST = 2 ** 21;
+
+// What a workgroup pays for an element of its row, whose operands other workgroups have brought into the cache.
+const PROLOGUE_COST = 1;
+
+interface Scheduled extends Candidate<WgslFamily> {
+  readonly kernel: Kernel;
+}
+
+interface BundleSchedule {
+  readonly prologue?: Scheduled;
+  readonly parts: readonly Scheduled[];
+  /** Set if each workgroup works out its own row of the prologue. `parts` are then the products of one row. */
+  readonly byRow?: {
+    readonly form: RowForm;
+    /** The workgroups of one row. */
+    readonly groups: Dim;
+    /** What runs instead if the parts turn out not to fit one dispatch. */
+    readonly otherwise: BundleSchedule;
+  };
+}
+
+const plansOf = ({ family, schedule, kernel }: Scheduled, target: TargetInfo): DispatchPlan[] =>
+  family.emit(schedule, kernel, target);
+
+/** The dispatches of `schedule`. Parts that cannot share a dispatch, for its threads or its memory, take one each. */
+function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, target: TargetInfo): DispatchPlan[] {
+  const plans = parts.map((part) => plansOf(part, target));
+  const areAlike = plans.every((own) => own.length === 1 && own[0].threads === plans[0][0].threads);
+  let joined = areAlike ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder }))) : undefined;
+  if (joined && byRow) joined = planByRow(byRow.form, joined);
+  if (joined && !fitsOneDispatch(joined, bundle, target)) joined = undefined;
+  if (byRow) return joined ? [joined] : emit(byRow.otherwise, bundle, target);
+  return [...(prologue ? plansOf(prologue, target) : []), ...(joined ? [joined] : plans.flat())];
+}
+
+/** Runs the kernels of a bundle, each by a schedule of one of the other `families`. */
+export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKernel, BundleSchedule> {
+  const usual = (kernel: Kernel, program: Program): Scheduled => ({ ...chooseSchedule(families, kernel, program), kernel });
+
+  /** For each candidate of the first kernel, the one that stands in the same place of the same family for each other. */
+  function alikeSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
+    const lists = kernels.map((kernel) => candidatesOf(families, kernel, program));
+    const defaults = kernels.map((kernel) => usual(kernel, program));
+    return lists[0].map((first) => {
+      const ofFamily = lists.map((list) => list.filter(({ family }) => family === first.family));
+      const place = ofFamily[0].indexOf(first);
+      return defaults.map((fallback, i) => ({ ...fallback, ...ofFamily[i][place] }));
+    });
+  }
+
+  return {
+    name: "bundle",
+    kinds: ["bundle"],
+    candidates(bundle, program) {
+      if (bundle.inner.length === 0 && !bundle.prologue) return [{ parts: membersOf(bundle).map((part) => usual(part, program)) }];
+      const prologue = bundle.prologue && usual(bundle.prologue.kernel, program);
+      const apart = alikeSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
+      if (!bundle.prologue) return apart;
+      const form = rowFormOf(bundle.prologue, bundle.parts as ProductKernel[]);
+      const byRow = alikeSchedules(form.products, program).map((parts) => {
+        const otherwise = apart.find((own) => own.parts[0].family === parts[0].family) ?? apart[0];
+        const groups = parts.map((part) => plansOf(part, program.target)[0].groups).reduce(addDims);
+        return { parts, byRow: { form, groups, otherwise } };
+      });
+      return [...apart, ...byRow];
+    },
+    cost({ prologue, parts, byRow }, sizeOf) {
+      const work = costsAt(prologue ? [prologue, ...parts] : parts, sizeOf).reduce((a, b) => a + b);
+      if (!byRow) return work + (prologue ? DISPATCH_COST : 0);
+      return sizeOf(byRow.form.count) * (work + sizeOf(byRow.groups) * byRow.form.length * PROLOGUE_COST);
+    },
+    emit,
+  };
+}
