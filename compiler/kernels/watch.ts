@@ -21,7 +21,7 @@ import { describeKernel, sourceLines } from "./print.ts";
 import { type ProgramContext, stepsOf } from "./steps.ts";
 
 // The debug options that look at every kernel. They add kernels of their own once fusion and the buffer plan are done, so
-// the kernels that they look at are the ones that run without them.
+// the kernels that they look at are the ones that run without them, though not in bundles.
 
 export interface Watch {
   readonly printOutputs?: boolean;
