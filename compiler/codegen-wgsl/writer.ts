@@ -1,5 +1,6 @@
 import { type Dim, exactQuotient } from "../ir/dim.ts";
 import { DTYPES } from "../ir/dtype.ts";
+import { obtain } from "../ir/maps.ts";
 import { type Counters, indexArithmetic, quotientArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import {
@@ -7,6 +8,7 @@ import {
   type Expr,
   type LoadExpr,
   type MathFunction,
+  reachable,
   type ScalarType,
   scalarTypeOf,
   type TypedOp,
@@ -14,6 +16,8 @@ import {
 import { type Index, strideOf, type Variable } from "../loops/index-math.ts";
 import type { Loop } from "../loops/loops.ts";
 import { expandMath } from "../loops/math/index.ts";
+import { ENCODINGS } from "../ops/primitives/encodings.ts";
+import { splitIndex } from "./access.ts";
 import { mayRegroup, OPAQUE_ZERO } from "./rounding.ts";
 import {
   floatBits,
@@ -50,14 +54,25 @@ export interface Frame {
 
 export interface Binding {
   readonly name: string;
-  /** As `array<vec4<…>>`, as atomic words, as words that each hold several narrow elements, or element by element. */
-  readonly form: "wide" | "atomic" | "packed" | "plain";
+  /** As `array<vec4<…>>`, as atomic words, or word by word. */
+  readonly form: "wide" | "atomic" | "plain";
   written: boolean;
 }
 
 /** The functions of a module, in an order in which each follows those that it calls. */
 export class Prelude {
   readonly functions = new Map([[OPAQUE_ZERO, `var<private> ${OPAQUE_ZERO}: u32;`]]);
+  readonly #extensions = new Set<string>();
+
+  /** The text of each directive and function. */
+  get declarations(): string[] {
+    return [...[...this.#extensions].map((name) => `enable ${name};`), ...this.functions.values()];
+  }
+
+  /** Lets the module use an optional part of WGSL, which its target must have. */
+  enable(extension: "subgroups" | "f16"): void {
+    this.#extensions.add(extension);
+  }
 
   helper(name: Helper): string {
     for (const needed of HELPERS[name].needs) this.helper(needed as Helper);
@@ -92,15 +107,24 @@ function timesZero(k: ExprBuilder, [a, b]: readonly Expr[]): Expr {
   return k.bitcast(k.select(k.and(k.isFinite(a), k.isFinite(b)), sign, 0x7fc00000), "f32");
 }
 
+/** The 16 bits that `expr` decodes, if it is the decoding of the encoding float16. WGSL has one instruction for that. */
+export function storedFloat16(k: ExprBuilder, expr: Expr): Expr | undefined {
+  // The decoding ends by putting the sign back, `or(…, and(stored, SIGN))`, and equal expressions are one object.
+  const sign = expr.op === "bitcast" && expr.operands[0].op === "or" ? expr.operands[0].operands[1] : undefined;
+  const stored = sign?.op === "and" && sign.type === "i32" ? sign.operands[0] : undefined;
+  const isInt16 = stored?.op === "load" && stored.buffer.dtype === "int16";
+  return isInt16 && ENCODINGS.float16.lower(k, stored, stored) === expr ? stored : undefined;
+}
+
 /** Writes the body of one WGSL function. A driver hoists what it can, so each value is simply named where it is first needed. */
 export class Writer {
-  readonly k: ExprBuilder;
+  k: ExprBuilder;
   readonly prelude: Prelude;
   readonly lines: string[] = [];
   readonly bindings = new Map<Buffer, Binding>();
   /** The buffers that are not bound element by element. */
   readonly forms = new Map<Buffer, Binding["form"]>();
-  /** The buffers that are packed, whatever form a schedule would like. */
+  /** The buffers whose words each hold several narrow elements. */
   readonly packed = new Set<Buffer>();
   /** Declarations of workgroup memory. */
   readonly shared = new Set<string>();
@@ -112,6 +136,10 @@ export class Writer {
   lanes: Variable | undefined;
   readonly #symbols: readonly string[];
   readonly #symbolValues = new Map<string, Expr>();
+  /** Stands for a word or a vector of a buffer, so that the loads of its parts share it. */
+  readonly #fetches = new Map<string, Expr>();
+  /** The lengths of the buffers in workgroup memory, by name. */
+  readonly #fixedLengths = new Map<string, number>();
   readonly #root = this.frame;
   #indent = "";
   #names = 0;
@@ -138,9 +166,26 @@ export class Writer {
     return result;
   }
 
+  /** Runs `body`, which writes one kernel of a bundle, with the builder of that kernel. Its settings end with it. */
+  forKernel(k: ExprBuilder, body: () => void): void {
+    const { k: outer, lanes, staysInLoops } = this;
+    this.k = k;
+    body();
+    Object.assign(this, { k: outer, lanes, staysInLoops });
+  }
+
+  /** Runs `body` with the floats of `buffer` in the workgroup array `name`, where they take no binding. */
+  inWorkgroupMemory(buffer: Buffer, name: string, body: () => void): void {
+    this.shared.add(`var<workgroup> ${name}: array<f32, ${buffer.size}>;`);
+    this.#fixedLengths.set(name, buffer.size as number);
+    this.bindings.set(buffer, { name, form: "plain", written: true });
+    body();
+    this.bindings.delete(buffer);
+  }
+
   /** `header { … }`, with a frame of its own. */
   block(header: string, body: () => void): void {
-    this.line(`${header} {`);
+    this.line(`${header} {`.trimStart());
     this.#indent += "  ";
     this.within(this.newFrame(), body);
     this.#indent = this.#indent.slice(2);
@@ -215,11 +260,25 @@ export class Writer {
   }
 
   binding(buffer: Buffer, written = false): Binding {
-    const form = this.packed.has(buffer) ? "packed" : (this.forms.get(buffer) ?? "plain");
+    const form = this.forms.get(buffer) ?? "plain";
     const binding = this.bindings.get(buffer) ?? { name: `${OWN}b${this.bindings.size}`, form, written };
     binding.written ||= written;
     this.bindings.set(buffer, binding);
     return binding;
+  }
+
+  /** Binds as vectors each buffer of which `roots` read a whole aligned `vec4`, unless it is bound already or is `written`. */
+  readVectors(roots: readonly Expr[], written: readonly Buffer[]): void {
+    const elementsRead = new Map<string, Set<number>>();
+    for (const expr of reachable(roots)) {
+      if (expr.op !== "load" || expr.type === "i64") continue;
+      const { buffer, index } = expr;
+      const perVector = LANE_NAMES.length * this.#perWord(buffer);
+      const split = this.bindings.has(buffer) || written.includes(buffer) ? undefined : splitIndex(index, perVector);
+      if (!split) continue;
+      const elements = obtain(elementsRead, `${buffer.id} ${split.whole.key}`, () => new Set<number>());
+      if (elements.add(split.rest).size === perVector) this.forms.set(buffer, "wide");
+    }
   }
 
   value(expr: Expr): Term {
@@ -246,6 +305,10 @@ export class Writer {
     return term.literal && term.code.includes("-") ? { code: this.#atRunTime(term.code), vector: false } : term;
   }
 
+  #perWord(buffer: Buffer): number {
+    return this.packed.has(buffer) ? 32 / DTYPES[buffer.dtype].bits : 1;
+  }
+
   #find<T>(lookup: (frame: Frame) => T | undefined): T | undefined {
     for (let frame: Frame | undefined = this.frame; frame; frame = frame.parent) {
       const found = lookup(frame);
@@ -255,6 +318,8 @@ export class Writer {
   }
 
   #compute(expr: Expr): Term {
+    const half = storedFloat16(this.k, expr);
+    if (half) return this.#laneByLane(this.prelude.helper("from_float16"), [half]);
     switch (expr.op) {
       case "constant":
         return {
@@ -317,7 +382,8 @@ export class Writer {
 
   /** The element `at` of the binding `name`, or its last if `at` is outside. A driver may trap on a read out of bounds. */
   clamped(name: string, at: string): string {
-    return `${name}[min(u32(${at}), arrayLength(&${name}) - 1u)]`;
+    const length = this.#fixedLengths.get(name);
+    return `${name}[min(u32(${at}), ${length ? `${length}u` : `arrayLength(&${name})`} - 1u)]`;
   }
 
   #load({ buffer, index, operands: [guard] }: LoadExpr): Term {
@@ -328,19 +394,37 @@ export class Writer {
       code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code),
       vector,
     });
-    if (form === "wide" && this.lanes && isAligned(index, this.lanes)) {
-      return loaded(read(this.code(this.k.shr(this.position(index, "first"), 2))), true);
+    const wide = form === "wide";
+    const perWord = this.#perWord(buffer);
+    const perEntry = wide ? LANE_NAMES.length * perWord : perWord;
+    const bits = 32 / perWord;
+    const field = (word: string, shift: string): string =>
+      perWord === 1 ? word : `extractBits(${word}, ${shift}, ${bits}u)`;
+    /** The element at a known place in an entry of the binding. */
+    const partOf = (entry: string, place: number): string =>
+      field(wide ? `${entry}.${LANE_NAMES[Math.floor(place / perWord)]}` : entry, `${(place % perWord) * bits}u`);
+
+    if (perEntry === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
+      const entry = read(this.code(this.k.shr(this.position(index, "first"), 2)));
+      if (wide) return loaded(entry, true);
+      const word = this.let(entry);
+      return loaded(`vec4(${LANE_NAMES.map((_, lane) => partOf(word, lane)).join(", ")})`, true);
     }
-    const { bits } = DTYPES[buffer.dtype];
-    const perWord = 32 / bits;
-    const field = (word: string, place: string): string => `extractBits(${word}, ${place} * ${bits}u, ${bits}u)`;
-    if (form === "packed" && perWord === LANE_NAMES.length && this.lanes && isAligned(index, this.lanes)) {
-      const word = this.let(read(this.code(this.k.shr(this.position(index, "first"), 2))));
-      return loaded(`vec4(${LANE_NAMES.map((_, lane) => field(word, `${lane}u`)).join(", ")})`, true);
+    const split = perEntry > 1 && !this.lanes ? splitIndex(index, perEntry) : undefined;
+    if (split) {
+      const position = this.position(split.whole, "first");
+      const fetch = obtain(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
+      if (!this.#find((frame) => frame.values.get(fetch)))
+        this.bind(fetch, this.let(read(this.subscript(position).code)));
+      const part = partOf(this.code(fetch), split.rest);
+      return type === "bool" || perWord > 1 ? loaded(part, false) : { code: part, vector: false };
     }
     const element = (at: string): string => {
-      if (form === "packed") return field(read(`${at} >> ${Math.log2(perWord)}u`), `u32(${at} & ${perWord - 1}i)`);
-      return form === "wide" ? `${read(`${at} >> 2u`)}[${at} & 3i]` : read(at);
+      const word = perWord === 1 ? at : `(${at} >> ${Math.log2(perWord)}u)`;
+      return field(
+        wide ? `${read(`${word} >> 2u`)}[${word} & 3i]` : read(word),
+        `u32(${at} & ${perWord - 1}i) * ${bits}u`,
+      );
     };
     const { code, vector } = this.subscript(this.position(index, "all"));
     return loaded(

@@ -43,7 +43,7 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
       ...[...outer, ...part.inner].map((variable) => [variable, atomIndex(variable)] as const),
       ...across.map((variable, i) => [variable, computedIndex(givens[i])] as const),
     ]);
-    const result = k.given("product", part.result.type, outer);
+    const result = across.length > 0 ? k.given("product", part.result.type, outer) : part.result;
     const element = k.load(row, padded(tripIndex(along.map(asLoop))));
     const inRow = (root: Expr): Expr =>
       substitute(k, root, positions, (expr) => {

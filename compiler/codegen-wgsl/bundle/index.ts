@@ -79,6 +79,7 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
       if (!byRow) return work + (prologue ? DISPATCH_COST : 0);
       return sizeOf(byRow.form.count) * (work + sizeOf(byRow.groups) * byRow.form.length * PROLOGUE_COST);
     },
+    threshold: ({ parts: [{ family, schedule }], byRow }) => (byRow ? undefined : family.threshold?.(schedule)),
     emit,
   };
 }

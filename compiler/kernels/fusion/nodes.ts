@@ -35,6 +35,8 @@ export interface Inlining {
 
 // Bounds the depth to which lowering recurses, and the size of the code for one node.
 const MAX_NODE_WEIGHT = 32;
+// Where a kernel more is a launch more, a node may be as large as a rotary embedding with all of its views.
+const MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH = 48;
 // Each reshape that moves data between axes can multiply the size of the index arithmetic before it.
 const MAX_NESTED_RESHAPES = 5;
 // Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
@@ -193,6 +195,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     if (lowering.kind === "contraction" && lowering.depthwise && dequantizeBehind(inputs[1]))
       decodedOnce.add(inputs[1]);
   }
+  const mostWeight = limits.costlyLaunches ? MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH : MAX_NODE_WEIGHT;
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
   const trees = new Map<Value, Tree>();
@@ -208,7 +211,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
       if (!cheap) return "repeated";
       if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
       if (widths.borders.has(result)) return "width";
-      if (tree.weight >= MAX_NODE_WEIGHT) return "code";
+      if (tree.weight >= mostWeight) return "code";
       if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
       return isUrgent(op, tree.sources) ? "overwritten" : undefined;
