@@ -65,7 +65,12 @@ export const WASM: TargetInfo = {
 export const gpuTarget = (device: GpuCapabilities): TargetInfo => ({
   execution: "grid",
   memory: "bindings",
-  limits: { buffers: device.buffers, bindingBytes: device.bindingBytes, costlyLaunches: true, elementBytes: (dtype) => gpuBytes(dtype, 1) },
+  limits: {
+    buffers: device.buffers,
+    bindingBytes: device.bindingBytes,
+    costlyLaunches: true,
+    elementBytes: (dtype) => gpuBytes(dtype, 1),
+  },
   features: {
     float64: false,
     clock: false,

@@ -13,7 +13,16 @@ import { scatter } from "./scatter/index.ts";
 import { tiles } from "./tiles/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
-const SINGLE_KERNELS: readonly WgslFamily[] = [routine, elementwise, scatter, rows, tiles, matvec, depthwise, attention];
+const SINGLE_KERNELS: readonly WgslFamily[] = [
+  routine,
+  elementwise,
+  scatter,
+  rows,
+  tiles,
+  matvec,
+  depthwise,
+  attention,
+];
 
 export const WGSL_FAMILIES: readonly WgslFamily[] = [...SINGLE_KERNELS, bundleOf(SINGLE_KERNELS)];
 

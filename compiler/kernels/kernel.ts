@@ -254,12 +254,14 @@ export const storesOf = (kernel: Kernel): readonly Store[] => [
 
 /** Every expression of `kernel`, operands before their users. */
 export const expressionsOf = memoized((kernel: Kernel): readonly Expr[] =>
-  kernel.kind === "bundle" ? membersOf(kernel).flatMap(expressionsOf) : reachable([
-    ...factorsOf(kernel),
-    ...formulasOf(kernel).map(([, formula]) => formula),
-    ...allStatements(statementsOf(kernel)).flatMap(statementRoots),
-    ...kernel.stores.flatMap(storeRoots),
-  ]),
+  kernel.kind === "bundle"
+    ? membersOf(kernel).flatMap(expressionsOf)
+    : reachable([
+        ...factorsOf(kernel),
+        ...formulasOf(kernel).map(([, formula]) => formula),
+        ...allStatements(statementsOf(kernel)).flatMap(statementRoots),
+        ...kernel.stores.flatMap(storeRoots),
+      ]),
 );
 
 /** Every position that `expressions` and `stores` work out. */

@@ -10,7 +10,7 @@ import { allOperations, hasOperation } from "../ir/operations.ts";
 import { formatShape, regroupings, type Shape } from "../ir/types.ts";
 import { boundsOf } from "../loops/index-math.ts";
 import { extentOf } from "../loops/loops.ts";
-import { membersOf,  expressionsOf, indicesOf, type Kernel, type Program, storesOf  } from "./kernel.ts";
+import { expressionsOf, indicesOf, type Kernel, membersOf, type Program, storesOf } from "./kernel.ts";
 
 // Kernels count in int32, and a value that is never stored can pass that at no cost in memory. Addresses may wrap, but
 // whatever is compared or divided must not.

@@ -161,7 +161,9 @@ export function kernelKey(kernel: Kernel, locations: Program["locations"]): stri
     member.kind === "product" ? `product ${member.shortFactors} ${member.quantizedFactor?.allowsInt8}` : member.kind,
   );
   if (kernel.kind === "bundle") kinds.push(`bundle ${kernel.prologue?.storesRows}`);
-  return [...kinds, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join("\n");
+  return [...kinds, ...traits, ...kernelLines(kernel, (buffer) => `b${buffers.indexOf(buffer)}`, formatNumber)].join(
+    "\n",
+  );
 }
 
 /** The `kernels` stage. `scheduleOf` says how the target runs a kernel. */

@@ -173,7 +173,9 @@ class BlockBuilder {
       const blockers = new Map([...fusion.blockersOf(group)].map(([value, why]) => [this.#bufferOf(value), why]));
       for (const kernel of formKernels(context, group)) kernels.push(Object.assign(kernel, { blockers }));
     }
-    const launches = this.#context.bundles ? bundleKernels(kernels, new Set(results.map(this.#bufferOf)), limits) : kernels;
+    const launches = this.#context.bundles
+      ? bundleKernels(kernels, new Set(results.map(this.#bufferOf)), limits)
+      : kernels;
     for (const kernel of launches) this.steps.push(kernel);
     [this.#pending, this.#wanted] = [new Set(), new Set()];
   }

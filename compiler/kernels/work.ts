@@ -30,7 +30,8 @@ export function attentionTerms({ axes }: Pick<AttentionKernel, "axes">): Dim {
 export function flopsOf(kernel: Kernel): Dim | undefined {
   const { outer, inner, stores } = kernel;
   if (kernel.kind === "routine") return undefined;
-  if (kernel.kind === "bundle") return membersOf(kernel).reduce<Dim>((sum, part) => addDims(sum, flopsOf(part) ?? 0), 0);
+  if (kernel.kind === "bundle")
+    return membersOf(kernel).reduce<Dim>((sum, part) => addDims(sum, flopsOf(part) ?? 0), 0);
   if (kernel.kind === "attention") return mulDims(attentionTerms(kernel), 2);
   const points = extentOf([...outer, ...inner]);
   const counts = expressionsOf(kernel)

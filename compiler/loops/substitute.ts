@@ -27,7 +27,12 @@ const FOLDS: Partial<Record<Expr["op"], (a: number, b: number) => number>> = {
  * for `r`, the load `codes[r / 2]` becomes `codes[4 * step + 1]`. What two copies have in common is one expression.
  * `replace` may give something else for any part that depends on a counter.
  */
-export function substitute(k: ExprBuilder, root: Expr, positions: Substitution, replace?: (expr: Expr) => Expr | undefined): Expr {
+export function substitute(
+  k: ExprBuilder,
+  root: Expr,
+  positions: Substitution,
+  replace?: (expr: Expr) => Expr | undefined,
+): Expr {
   const done = new Map<Expr, Expr>();
   const inAtom = (atom: Atom): Index => {
     if (atom.kind === "variable") return positions.get(atom) ?? ZERO;
@@ -45,6 +50,7 @@ export function substitute(k: ExprBuilder, root: Expr, positions: Substitution, 
     if (fold && a.op === "constant" && b.op === "constant") return k.constant("i32", fold(a.value, b.value));
     return k.withOperands(expr, operands);
   };
-  const inExpr = (expr: Expr): Expr => (expr.variables.size === 0 ? expr : obtain(done, expr, () => replace?.(expr) ?? rebuild(expr)));
+  const inExpr = (expr: Expr): Expr =>
+    expr.variables.size === 0 ? expr : obtain(done, expr, () => replace?.(expr) ?? rebuild(expr));
   return inExpr(root);
 }

@@ -167,7 +167,10 @@ const PREPARE: Stage = (context) => {
     // Inlining and layouts have brought more scales next to their products.
     ...inexact(context),
     ...when(() => target.memory === "bindings", packing(target.limits.buffers)),
-    ...when((graph) => target.limits.costlyLaunches && hasOperation(graph, ({ kind }) => kind === "assert"), repeatedAssertions),
+    ...when(
+      (graph) => target.limits.costlyLaunches && hasOperation(graph, ({ kind }) => kind === "assert"),
+      repeatedAssertions,
+    ),
     ...when(() => target.execution === "grid", longRows, overwrittenUpdates, deadCode),
     loops,
   ];

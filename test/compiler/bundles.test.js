@@ -28,12 +28,22 @@ afterEach(() => {
 const WIDTH = 72;
 const gain = random([WIDTH], 1);
 const matrix = (seed, columns, rows = WIDTH) => random([rows, columns], seed).mul(0.2);
-const [wq, wk, wv, gate, up, down] = [matrix(2, 40), matrix(3, 13), matrix(4, 8), matrix(5, 100), matrix(6, 100), matrix(7, WIDTH, 100)];
+const [wq, wk, wv, gate, up, down] = [
+  matrix(2, 40),
+  matrix(3, 13),
+  matrix(4, 8),
+  matrix(5, 100),
+  matrix(6, 100),
+  matrix(7, WIDTH, 100),
+];
 const rmsNorm = (x) => x.mul(lax.rsqrt(x.square().mean({ axis: -1, keepdims: true }).add(1e-5))).mul(gain);
 
 /** Each is a function of `[batch, tokens, WIDTH]`, and its launches. */
 const CASES = {
-  "a norm and its projections": [(x) => [wq, wk, wv].map((w) => rmsNorm(x).matmul(w)), ["reduction: product product product"]],
+  "a norm and its projections": [
+    (x) => [wq, wk, wv].map((w) => rmsNorm(x).matmul(w)),
+    ["reduction: product product product"],
+  ],
   "a gated layer": [
     (x) => [nn.silu(rmsNorm(x).matmul(gate)).mul(rmsNorm(x).matmul(up)).matmul(down).add(x)],
     ["reduction: product product", "map: product"],
@@ -54,7 +64,10 @@ const CASES = {
     (x) => [rmsNorm(x).matmul(up.matmul(down)).add(rmsNorm(x))],
     ["reduction", "product"],
   ],
-  "maps of different sizes": [(x) => [x.get(":", ":", "3:10").exp(), x.add(gain), gain.add(x.get(0, 0))], ["map map map"]],
+  "maps of different sizes": [
+    (x) => [x.get(":", ":", "3:10").exp(), x.add(gain), gain.add(x.get(0, 0))],
+    ["map map map"],
+  ],
 };
 const SPECS = [spec("float32", ["batch", "tokens", WIDTH])];
 
@@ -67,7 +80,11 @@ describe.each(Object.keys(CASES))("%s", (name) => {
 
   test.skipIf(!hasGpu)("are right for a token and for a prompt", async () => {
     const compiled = jit(f, { specs: SPECS, target: "webgpu" });
-    for (const sizes of [[1, 1], [2, 1], [2, 37]])
+    for (const sizes of [
+      [1, 1],
+      [2, 1],
+      [2, 37],
+    ])
       await expectAgreement(compiled, f, [random([...sizes, WIDTH])], `at ${sizes}`);
   });
 });
@@ -99,7 +116,10 @@ describe("updates at positions that count on from a start", () => {
   const args = [random([2, 9]), random([2, 3], 1), np.array([[1], [2]], { dtype: "int32" })];
 
   test.skipIf(!hasGpu)("still let the last win where two examples meet", async () => {
-    const f = (x, fresh, starts) => [x.at(examples.mul(0), counted(starts)).set(fresh), x.get(0).at(counted(starts)).set(fresh)];
+    const f = (x, fresh, starts) => [
+      x.at(examples.mul(0), counted(starts)).set(fresh),
+      x.get(0).at(counted(starts)).set(fresh),
+    ];
     await expectAgreement(jit(f, { target: "webgpu" }), f, args, "");
   });
 });

@@ -80,7 +80,13 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
 }
 
 /** Works out the row `number` with all the threads of a workgroup. Where `isFirst` holds, it also stores what later kernels read. */
-function writePrologue(w: Writer, { prologue, length, row }: RowForm, threads: number, number: Expr, isFirst: string): void {
+function writePrologue(
+  w: Writer,
+  { prologue, length, row }: RowForm,
+  threads: number,
+  number: Expr,
+  isFirst: string,
+): void {
   const { kernel, rows, storesRows } = prologue;
   const { across, along } = rowsWritten(kernel, rows, length) as RowLoops;
   const teams = { size: threads, count: 1, adjacent: true };

@@ -1,5 +1,5 @@
 import { addDims, type Dim } from "../../ir/dim.ts";
-import { type BundleKernel, type Kernel, membersOf, type Program, type ProductKernel } from "../../kernels/kernel.ts";
+import { type BundleKernel, type Kernel, membersOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { DispatchPlan, WgslFamily } from "../family.ts";
@@ -32,11 +32,14 @@ interface BundleSchedule {
 const plansOf = ({ family, schedule, kernel }: Scheduled, target: TargetInfo): DispatchPlan[] =>
   family.emit(schedule, kernel, target);
 
+/** Whether each part is one dispatch, and all have as many threads. */
+const areAlike = (plans: readonly DispatchPlan[][]): boolean =>
+  plans.every((own) => own.length === 1 && own[0].threads === plans[0][0].threads);
+
 /** The dispatches of `schedule`. Parts that cannot share a dispatch, for its threads or its memory, take one each. */
 function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, target: TargetInfo): DispatchPlan[] {
   const plans = parts.map((part) => plansOf(part, target));
-  const areAlike = plans.every((own) => own.length === 1 && own[0].threads === plans[0][0].threads);
-  let joined = areAlike ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder }))) : undefined;
+  let joined = areAlike(plans) ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder }))) : undefined;
   if (joined && byRow) joined = planByRow(byRow.form, joined);
   if (joined && !fitsOneDispatch(joined, bundle, target)) joined = undefined;
   if (byRow) return joined ? [joined] : emit(byRow.otherwise, bundle, target);
@@ -45,7 +48,10 @@ function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, 
 
 /** Runs the kernels of a bundle, each by a schedule of one of the other `families`. */
 export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKernel, BundleSchedule> {
-  const usual = (kernel: Kernel, program: Program): Scheduled => ({ ...chooseSchedule(families, kernel, program), kernel });
+  const usual = (kernel: Kernel, program: Program): Scheduled => ({
+    ...chooseSchedule(families, kernel, program),
+    kernel,
+  });
 
   /** For each candidate of the first kernel, the one that stands in the same place of the same family for each other. */
   function alikeSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
@@ -62,14 +68,17 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
     name: "bundle",
     kinds: ["bundle"],
     candidates(bundle, program) {
-      if (bundle.inner.length === 0 && !bundle.prologue) return [{ parts: membersOf(bundle).map((part) => usual(part, program)) }];
+      if (bundle.inner.length === 0 && !bundle.prologue)
+        return [{ parts: membersOf(bundle).map((part) => usual(part, program)) }];
       const prologue = bundle.prologue && usual(bundle.prologue.kernel, program);
       const apart = alikeSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
       if (!bundle.prologue) return apart;
       const form = rowFormOf(bundle.prologue, bundle.parts as ProductKernel[]);
-      const byRow = alikeSchedules(form.products, program).map((parts) => {
+      const byRow = alikeSchedules(form.products, program).flatMap((parts) => {
+        const plans = parts.map((part) => plansOf(part, program.target));
+        if (!areAlike(plans)) return [];
         const otherwise = apart.find((own) => own.parts[0].family === parts[0].family) ?? apart[0];
-        const groups = parts.map((part) => plansOf(part, program.target)[0].groups).reduce(addDims);
+        const groups = plans.map(([plan]) => plan.groups).reduce(addDims);
         return { parts, byRow: { form, groups, otherwise } };
       });
       return [...apart, ...byRow];

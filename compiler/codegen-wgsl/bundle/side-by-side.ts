@@ -27,7 +27,8 @@ export function withGroup(w: Writer, number: string, body: () => void): void {
 export function planSideBySide(parts: readonly Part[]): DispatchPlan {
   const plans = parts.map(({ plan }) => plan);
   if (plans.length === 1) return plans[0];
-  const groupsBefore = (count: number): Dim => plans.slice(0, count).reduce<Dim>((sum, { groups }) => addDims(sum, groups), 0);
+  const groupsBefore = (count: number): Dim =>
+    plans.slice(0, count).reduce<Dim>((sum, { groups }) => addDims(sum, groups), 0);
   return {
     description: plans.map(({ description }) => description).join("; beside "),
     threads: plans[0].threads,

@@ -105,7 +105,8 @@ export function withRollback(
   }
   const withSaves = (block: readonly ProgramStep[]): ProgramStep[] =>
     block.flatMap((step): ProgramStep | ProgramStep[] => {
-      if (isKernel(step)) return [...logs.filter(({ writer }) => membersOf(step).includes(writer)).map(saveKernel), step];
+      if (isKernel(step))
+        return [...logs.filter(({ writer }) => membersOf(step).includes(writer)).map(saveKernel), step];
       return step.control === "branch" ? { ...step, branches: step.branches.map(withSaves) } : step;
     });
   const steps = [

@@ -122,7 +122,10 @@ class PlanVerifier {
 
   #kernel(kernel: Kernel, state: MemoryState): void {
     const written = buffersWritten(kernel);
-    const needed = [...buffersRead(kernel), ...written.filter((buffer) => !membersOf(kernel).some((member) => fills(member, buffer)))];
+    const needed = [
+      ...buffersRead(kernel),
+      ...written.filter((buffer) => !membersOf(kernel).some((member) => fills(member, buffer))),
+    ];
     for (const buffer of needed) this.read(state, buffer, () => kernelName(kernel));
     for (const buffer of written) {
       const place = this.placeOf(buffer);

@@ -134,5 +134,8 @@ function readsOnlyRows(kernel: Kernel, { kernel: prologue, rows }: Pick<Prologue
 }
 
 /** `kernels` in fewer launches. Later steps read the buffers among `results`. */
-export const bundleKernels = (kernels: readonly Kernel[], results: ReadonlySet<Buffer>, limits: TargetLimits): Kernel[] =>
-  new Bundler(kernels, results, limits).kernels;
+export const bundleKernels = (
+  kernels: readonly Kernel[],
+  results: ReadonlySet<Buffer>,
+  limits: TargetLimits,
+): Kernel[] => new Bundler(kernels, results, limits).kernels;

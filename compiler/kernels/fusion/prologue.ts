@@ -47,7 +47,9 @@ export function rowsWritten(kernel: Kernel, buffer: Buffer, length: number): Row
   if ((kernel.kind !== "map" && kernel.kind !== "reduction") || buffer.dtype !== "float32") return undefined;
   const { stores, outer, inner } = kernel;
   const own = stores.filter((store) => store.buffer === buffer);
-  const isPlain = stores.every((store) => !store.condition && !store.combine && !buffersRead(kernel).includes(store.buffer));
+  const isPlain = stores.every(
+    (store) => !store.condition && !store.combine && !buffersRead(kernel).includes(store.buffer),
+  );
   const loops = isPlain && own.length === 1 ? rowLoopsOf(own[0].index, buffer, length) : undefined;
   if (!loops || mulDims(extentOf(outer), extentOf(inner)) !== buffer.size) return undefined;
   return kernel.kind === "map" || isSameSet(loops.along, inner) ? loops : undefined;
