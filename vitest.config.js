@@ -13,6 +13,7 @@ const LONG_SUITES = [
   "cli/viewer",
   "cli/vite-plugin",
   "cli/watch",
+  "compiler/bundles",
   "debugging/cancellation",
   "docs/code",
   "docs/contributing",

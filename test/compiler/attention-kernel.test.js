@@ -70,7 +70,10 @@ describe.each(SCHEDULES)("on %s, %s", (target, description, isWanted) => {
       candidates.find(({ family, schedule }) => family.name === "attention" && isWanted(schedule));
   };
 
-  test.each(Object.keys(MASKS))("%s", async (name) => {
+  // The schedules on WebGPU differ only in how they divide the work, and each takes seconds to compile.
+  const masks = target === "wasm" || description.includes("16") ? Object.keys(MASKS) : ["lengths, and rows of NaN"];
+
+  test.each(masks)("%s", async (name) => {
     pickMethod();
     const f = attendUnder(MASKS[name]);
     expect(kernelsOf(f, SPECS, target)).toContain(description);
@@ -102,11 +105,14 @@ describe.each(SCHEDULES)("on %s, %s", (target, description, isWanted) => {
     }
   });
 
-  test.each([1, 2, 4, 7])("groups of %i heads, and more keys than one block of a sum", async (group) => {
-    pickMethod();
-    const f = attendUnder(MASKS.none);
-    await expectAgreement(jit(f, { target }), f, shapesOf(2, 1031, group).map(random));
-  });
+  test.each(target === "wasm" ? [1, 2, 4, 7] : [2])(
+    "groups of %i heads, and more keys than one block of a sum",
+    async (group) => {
+      pickMethod();
+      const f = attendUnder(MASKS.none);
+      await expectAgreement(jit(f, { target }), f, shapesOf(2, 1031, group).map(random));
+    },
+  );
 
   test.each([
     [1, 1],

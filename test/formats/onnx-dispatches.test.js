@@ -11,7 +11,9 @@ test.skipIf(!hasReference("onnx-models")).each(["llama-gqa", "llama-f32", "llama
   (name) => {
     const model = loadOnnx(referenceModel(name));
     const named = (size) => (typeof size === "string" ? size.replace(/\W+/g, "_") : size);
-    const specs = Object.fromEntries(model.inputs.map((input) => [input.name, spec(input.dtype, input.shape.map(named))]));
+    const specs = Object.fromEntries(
+      model.inputs.map((input) => [input.name, spec(input.dtype, input.shape.map(named))]),
+    );
     const { code, functions } = compileForGpu(trace(model.call, [specs]), {});
     const [{ dispatches, choices }] = functions;
     // The first shortlist is for the smallest sizes.

@@ -39,7 +39,9 @@ const areAlike = (plans: readonly DispatchPlan[][]): boolean =>
 /** The dispatches of `schedule`. Parts that cannot share a dispatch, for its threads or its memory, take one each. */
 function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, target: TargetInfo): DispatchPlan[] {
   const plans = parts.map((part) => plansOf(part, target));
-  let joined = areAlike(plans) ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder }))) : undefined;
+  let joined = areAlike(plans)
+    ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder })))
+    : undefined;
   if (joined && byRow) joined = planByRow(byRow.form, joined);
   if (joined && !fitsOneDispatch(joined, bundle, target)) joined = undefined;
   if (byRow) return joined ? [joined] : emit(byRow.otherwise, bundle, target);
