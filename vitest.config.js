@@ -14,6 +14,7 @@ const LONG_SUITES = [
   "cli/vite-plugin",
   "cli/watch",
   "compiler/bundles",
+  "compiler/gpu-products",
   "debugging/cancellation",
   "docs/code",
   "docs/contributing",

@@ -4,7 +4,6 @@ import { attention } from "./attention/index.ts";
 import { bundleOf } from "./bundle/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import { elementwise } from "./elementwise/index.ts";
-import { withFallback } from "./fallback.ts";
 import type { DispatchPlan, WgslFamily } from "./family.ts";
 import { matvec } from "./matvec/index.ts";
 import { routine } from "./routine/index.ts";
@@ -27,14 +26,11 @@ const SINGLE_KERNELS: readonly WgslFamily[] = [
 export const WGSL_FAMILIES: readonly WgslFamily[] = [...SINGLE_KERNELS, bundleOf(SINGLE_KERNELS)];
 
 export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
-  const { family, schedule, fallback } = chooseSchedule(WGSL_FAMILIES, kernel, program);
-  const plans = family.emit(schedule, kernel, program.target);
-  if (!fallback) return plans;
-  return withFallback(plans, fallback.family.emit(fallback.schedule, kernel, program.target), fallback);
+  const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);
+  return family.emit(schedule, kernel, program.target);
 }
 
 export const describeDispatches = (kernel: Kernel, program: Program): string =>
   dispatchPlans(kernel, program)
     .map(({ description }) => description)
-    .join("; then ")
-    .replaceAll("; then if ", "; if ");
+    .join("; then ");
