@@ -3,7 +3,7 @@ import { labelOf } from "../../compiler/ir/names.ts";
 import { hasEffect } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import { formatType } from "../../compiler/ir/types.ts";
-import { buffersRead, type Program, storesOf } from "../../compiler/kernels/kernel.ts";
+import { buffersRead, membersOf, type Program, storesOf } from "../../compiler/kernels/kernel.ts";
 import { describeKernel } from "../../compiler/kernels/print.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
@@ -114,7 +114,7 @@ export function diagramOfKernels({ kernels }: Program): Diagram {
   const writers = new Map<Buffer, DiagramNode>();
   return kernels.map((kernel, row) => {
     const node: DiagramNode = {
-      role: kernel.kind === "product" ? "product" : kernel.kind === "routine" ? "control" : "op",
+      role: membersOf(kernel).some(({ kind }) => kind === "product") ? "product" : kernel.kind === "routine" ? "control" : "op",
       title: `kernel ${row}`,
       detail: describeKernel(kernel),
       row,

@@ -1,7 +1,7 @@
 import { SUBMIT_WORK } from "../../runtime/gpu/manifest.ts";
 import { addDims, type Dim, mulDims } from "../ir/dim.ts";
 import { memoized } from "../ir/maps.ts";
-import { buffersOf, expressionsOf, type Kernel, statementsOf } from "../kernels/kernel.ts";
+import { buffersOf, expressionsOf, type Kernel, membersOf, statementsOf } from "../kernels/kernel.ts";
 import { routineLoops, routineTripWork } from "../kernels/time-limit.ts";
 import { attentionTerms } from "../kernels/work.ts";
 import { extentOf } from "../loops/loops.ts";
@@ -48,6 +48,7 @@ function arithmeticOf(kernel: Kernel): Dim {
 
 /** Roughly the work of `kernel`, in the unit of `SUBMIT_WORK`. A product with one row is bound by reading its matrix. */
 export const workOf = memoized((kernel: Kernel): Dim => {
+  if (kernel.kind === "bundle") return membersOf(kernel).map(workOf).reduce(addDims);
   const read = kernel.kind === "product" ? buffersOf(kernel) : [];
   const elements = read.reduce((sum, { size }) => sum + (typeof size === "number" ? size : 0), 0);
   return addDims(arithmeticOf(kernel), COST.element * elements);

@@ -1,4 +1,4 @@
-import { addDims, type Dim } from "../../ir/dim.ts";
+import { addDims } from "../../ir/dim.ts";
 import { type BundleKernel, type Kernel, membersOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";
 import type { TargetInfo } from "../../target.ts";
@@ -23,7 +23,7 @@ interface BundleSchedule {
   readonly byRow?: {
     readonly form: RowForm;
     /** The workgroups of one row. */
-    readonly groups: Dim;
+    readonly groups: number;
     /** What runs instead if the parts turn out not to fit one dispatch. */
     readonly otherwise: BundleSchedule;
   };
@@ -81,6 +81,8 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
         if (!areAlike(plans)) return [];
         const otherwise = apart.find((own) => own.parts[0].family === parts[0].family) ?? apart[0];
         const groups = plans.map(([plan]) => plan.groups).reduce(addDims);
+        // In a call whose products are empty, no workgroup would be left to store the rows.
+        if (typeof groups !== "number") return [];
         return { parts, byRow: { form, groups, otherwise } };
       });
       return [...apart, ...byRow];
@@ -88,7 +90,7 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
     cost({ prologue, parts, byRow }, sizeOf) {
       const work = costsAt(prologue ? [prologue, ...parts] : parts, sizeOf).reduce((a, b) => a + b);
       if (!byRow) return work + (prologue ? DISPATCH_COST : 0);
-      return sizeOf(byRow.form.count) * (work + sizeOf(byRow.groups) * byRow.form.length * PROLOGUE_COST);
+      return sizeOf(byRow.form.count) * (work + byRow.groups * byRow.form.length * PROLOGUE_COST);
     },
     threshold: ({ parts: [{ family, schedule }], byRow }) => (byRow ? undefined : family.threshold?.(schedule)),
     emit,
