@@ -114,7 +114,11 @@ export function diagramOfKernels({ kernels }: Program): Diagram {
   const writers = new Map<Buffer, DiagramNode>();
   return kernels.map((kernel, row) => {
     const node: DiagramNode = {
-      role: membersOf(kernel).some(({ kind }) => kind === "product") ? "product" : kernel.kind === "routine" ? "control" : "op",
+      role: membersOf(kernel).some(({ kind }) => kind === "product")
+        ? "product"
+        : kernel.kind === "routine"
+          ? "control"
+          : "op",
       title: `kernel ${row}`,
       detail: describeKernel(kernel),
       row,
