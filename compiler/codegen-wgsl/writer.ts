@@ -38,6 +38,12 @@ const LONGEST_FORMULA = 48;
 
 export const LANE_NAMES = ["x", "y", "z", "w"];
 
+/** The `vec4` of four scalars, which is just `v` if they are the lanes of `v` in order. */
+export function vectorOf(lanes: readonly string[]): string {
+  const whole = lanes[0].slice(0, -".x".length);
+  return lanes.every((lane, i) => lane === `${whole}.${LANE_NAMES[i]}`) ? whole : `vec4(${lanes.join(", ")})`;
+}
+
 /** A value as WGSL text: a name or a literal. */
 export interface Term {
   readonly code: string;

@@ -10,7 +10,7 @@ import type { DispatchPlan } from "../family.ts";
 import { planRows } from "../rows/emit.ts";
 import { rowsCandidates, rowsCost } from "../rows/schedule.ts";
 import { writeStores } from "../stores.ts";
-import { LANE_NAMES, OWN, type Writer } from "../writer.ts";
+import { LANE_NAMES, OWN, vectorOf, type Writer } from "../writer.ts";
 import { loadTile, locateRun } from "./load.ts";
 import { edgeOf, type TilesSchedule, termsAtOnce, threadsOf, tileCount, tilesAlong } from "./schedule.ts";
 
@@ -28,8 +28,8 @@ function needsByteSums({ sides }: TilesSchedule, side: number): boolean {
   return offset !== undefined && !(offset.op === "constant" && offset.value === 0);
 }
 
-/** Reads a thread's blocks of one side from `line` on. Returns, for each block and each of its 4 terms, a vec4 of positions. */
-function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): string[][] {
+/** Reads a thread's blocks of one side from `line` on. Returns, for each block and each of its 4 terms, its 4 positions. */
+function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): string[][][] {
   const { name, alongDepth, halves } = sides[side];
   return range(0, tiling.vectors).map((vector) => {
     // A thread's blocks lie apart, so that neighbouring threads read neighbouring vectors.
@@ -38,24 +38,24 @@ function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): 
       const stored = `${OWN}${name}[line${i > 0 ? ` + ${i}i` : ""}][${block}]`;
       return w.let(halves ? `vec4<f32>(${stored})` : stored, w.fresh(name));
     });
-    if (!alongDepth) return lines;
-    return LANE_NAMES.map((lane) => w.let(`vec4(${lines.map((line) => `${line}.${lane}`).join(", ")})`, w.fresh(name)));
+    if (!alongDepth) return lines.map((line) => LANE_NAMES.map((lane) => `${line}.${lane}`));
+    return LANE_NAMES.map((lane) => lines.map((line) => `${line}.${lane}`));
   });
 }
 
 /** Adds the product of the two tiles to a thread's sums. */
 function multiplyTiles(w: Writer, schedule: TilesSchedule): void {
   const { sides, tiling } = schedule;
-  const times = (scalar: string, vector: string): string =>
+  const times = (scalar: string, lanes: readonly string[]): string =>
     sides[0].offset
-      ? `vec4(${LANE_NAMES.map((lane) => `dot4I8Packed(${scalar}, ${vector}.${lane})`).join(", ")})`
-      : `${scalar} * ${vector}`;
+      ? `vec4(${lanes.map((lane) => `dot4I8Packed(${scalar}, ${lane})`).join(", ")})`
+      : `${scalar} * ${vectorOf(lanes)}`;
   w.loop("line", "0i", `${tiling.depth}i`, 4, () => {
     const blocks = sides.map((_, side) => readBlocks(w, schedule, side));
     const [a, b] = blocks;
     for (const row of range(0, 4 * tiling.vectors)) {
       for (const [vector, terms] of b.entries()) {
-        const products = terms.map((term, i) => times(`${a[row >> 2][i]}.${LANE_NAMES[row % 4]}`, term));
+        const products = terms.map((term, i) => times(a[row >> 2][i][row % 4], term));
         w.line(`${sumName(row, vector)} = ${[sumName(row, vector), ...products].join(" + ")};`);
       }
     }
@@ -105,10 +105,11 @@ function planTiled(
       w.staysInLoops = true;
       const point = newVariable(tripCount(batch));
       const tiles = tilesAlong(schedule).map(newVariable);
-      w.locate([...(split ? [split.variable] : []), point, ...tiles].map(asLoop), w.named("group"));
+      const grid = [...(split ? [split.variable] : []), point, ...tiles].filter(({ extent }) => extent !== 1);
+      w.locate(grid.map(asLoop), w.named("group"));
       const inBatch = w.position(atomIndex(point), "first");
       w.locate(batch, inBatch);
-      const [batchCounters] = locateRun(w, batch, inBatch, 1);
+      const [batchCounters] = locateRun(w, batch, inBatch, 1, true);
       const origins = tiles.map((tile, side) =>
         w.named(w.let(w.code(w.position(scaleIndex(atomIndex(tile), edgeOf(tiling, side)), "first")), ORIGINS[side])),
       );
@@ -135,7 +136,8 @@ function planTiled(
       w.line(`var results = array(${sums.join(", ")});`);
       const eachOf = (side: number, name: string, body: () => void): void =>
         w.loop(name, "0i", `${4 * vectors}i`, 1, () => {
-          const inTile = w.let(`(${PLACES[side]} + ${name} / 4i * ${threads[side]}i) * 4i + ${name} % 4i`);
+          const inOwn = vectors === 1 ? name : `${name} / 4i * ${4 * threads[side]}i + ${name} % 4i`;
+          const inTile = w.let(`${PLACES[side]} * 4i + ${inOwn}`);
           const position = k.add(origins[side], w.named(inTile));
           w.line(`if (${w.code(k.compare("ge", position, w.size(tripCount(sides[side].loops))))}) { break; }`);
           w.locate(sides[side].loops, position);
@@ -143,7 +145,8 @@ function planTiled(
         });
       eachOf(0, "row", () =>
         eachOf(1, "column", () => {
-          const product = w.named(w.let(`results[row * ${vectors}i + column / 4i][column % 4i]`), result.type);
+          const place = vectors === 1 ? "[row][column]" : `[row * ${vectors}i + column / 4i][column % 4i]`;
+          const product = w.named(w.let(`results${place}`), result.type);
           w.bind(result, w.code(withOffsets(w, schedule, product, k.sub(end, first))));
           writeStores(w, stores);
         }),

@@ -6,7 +6,7 @@ import { atomIndex, newVariable, scaleIndex } from "../../loops/index-math.ts";
 import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
 import { type Substitution, substitute } from "../../loops/substitute.ts";
 import { divides } from "../access.ts";
-import { OWN, type Writer } from "../writer.ts";
+import { OWN, vectorOf, type Writer } from "../writer.ts";
 import { edgeOf, type Side, type TilesSchedule, termsAtOnce, termsInWord, threadsOf } from "./schedule.ts";
 
 // A factor's tile in workgroup memory is made of blocks of 4 positions by 4 terms. A block is one vec4 in each of four lines.
@@ -14,12 +14,19 @@ import { edgeOf, type Side, type TilesSchedule, termsAtOnce, termsInWord, thread
 
 /**
  * The counters of `loops` at `count` steps in a row from `first`, which is a multiple of `count`. A step past the end repeats
- * an earlier one. Where `count` divides the last loop, the steps differ by constants, so their loads can become one.
+ * an earlier one, unless all are known to be `inside`.
+ * Where `count` divides the last loop, the steps differ by constants, so their loads can become one.
  */
-export function locateRun(w: Writer, loops: readonly Loop[], first: Expr, count: number): Substitution[] {
+export function locateRun(
+  w: Writer,
+  loops: readonly Loop[],
+  first: Expr,
+  count: number,
+  inside: boolean,
+): Substitution[] {
   const locate = (extents: readonly Dim[], step: Expr) => {
     const counters = extents.map(newVariable).map(asLoop);
-    w.locate(counters, w.k.min(step, w.size(subDims(tripCount(counters), 1))));
+    w.locate(counters, inside ? step : w.k.min(step, w.size(subDims(tripCount(counters), 1))));
     return new Map(loops.map(({ variable }, i) => [variable, atomIndex(counters[i].variable)]));
   };
   const extents = loops.map(({ extent }) => extent);
@@ -67,8 +74,8 @@ export function loadTile(
     const major = k.shr(at, Math.log2(inLine));
     const firstPosition = k.add(origin, alongDepth ? major : k.mul(minor, 4));
     const firstTerm = k.add(start, alongDepth ? k.mul(minor, 4 * inWord) : k.mul(major, inWord));
-    const positions = locateRun(w, loops, firstPosition, alongDepth ? 1 : 4);
-    const terms = locateRun(w, depth, firstTerm, alongDepth ? 4 * inWord : inWord);
+    const positions = locateRun(w, loops, firstPosition, alongDepth ? 1 : 4, divides(4 * blocks, tripCount(loops)));
+    const terms = locateRun(w, depth, firstTerm, alongDepth ? 4 * inWord : inWord, endsEvenly);
     // Rows and columns past the edge hold anything, since their results are not stored. Terms past the end must be 0.
     const values = positions.flatMap((position) =>
       terms.map((term, i) => {
@@ -83,7 +90,7 @@ export function loadTile(
       : codes;
     const line = alongDepth ? k.add(k.mul(minor, 4), k.and(major, 3)) : major;
     const block = alongDepth ? k.shr(major, 2) : minor;
-    const vector = `vec4(${lanes.join(", ")})`;
+    const vector = vectorOf(lanes);
     w.line(`${OWN}${name}[${w.code(line)}][${w.code(block)}] = ${side.halves ? `vec4<f16>(${vector})` : vector};`);
   });
 }
