@@ -3,7 +3,7 @@
 const PRELUDE = `
 var<private> trapped: bool;
 fn noted(at: u32, length: u32) -> u32 { trapped |= at >= length; return at; }
-fn unless_trapped(at: u32, length: u32) -> u32 { trapped |= at >= length; return select(at, 0u, trapped); }
+fn unless_trapped(at: u32, length: u32) -> u32 { trapped |= at >= length; return select(at, length - 1u, trapped); }
 // Moves a normal float by 2 ulp, up or down as its bits have it. With the rounding before, that is up to 2.5.
 fn off(x: f32) -> f32 {
   let bits = bitcast<u32>(x);
@@ -30,7 +30,7 @@ function replaceBracketed(code, opening, replace) {
   }, code);
 }
 
-/** After an access out of bounds, all the stores of the thread go to element 0. */
+/** After an access out of bounds, all the stores of the thread go to the last element. */
 function withTraps(code) {
   return replaceBracketed(code, /\b(k\d+_b\d+)\[/g, (at, name) => {
     const check = code.includes(`read_write> ${name}:`) ? "unless_trapped" : "noted";
