@@ -13,6 +13,7 @@ const LONG_SUITES = [
   "cli/viewer",
   "cli/vite-plugin",
   "cli/watch",
+  "compiler/bundles",
   "compiler/gpu-products",
   "debugging/cancellation",
   "docs/code",

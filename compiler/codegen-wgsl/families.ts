@@ -1,6 +1,7 @@
 import type { Kernel, Program } from "../kernels/kernel.ts";
 import { chooseSchedule } from "../kernels/scheduling.ts";
 import { attention } from "./attention/index.ts";
+import { bundleOf } from "./bundle/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import { elementwise } from "./elementwise/index.ts";
 import type { DispatchPlan, WgslFamily } from "./family.ts";
@@ -11,7 +12,7 @@ import { scatter } from "./scatter/index.ts";
 import { tiles } from "./tiles/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
-export const WGSL_FAMILIES: readonly WgslFamily[] = [
+const SINGLE_KERNELS: readonly WgslFamily[] = [
   routine,
   elementwise,
   scatter,
@@ -21,6 +22,8 @@ export const WGSL_FAMILIES: readonly WgslFamily[] = [
   depthwise,
   attention,
 ];
+
+export const WGSL_FAMILIES: readonly WgslFamily[] = [...SINGLE_KERNELS, bundleOf(SINGLE_KERNELS)];
 
 export function dispatchPlans(kernel: Kernel, program: Program): DispatchPlan[] {
   const { family, schedule } = chooseSchedule(WGSL_FAMILIES, kernel, program);

@@ -118,7 +118,7 @@ export function storedFloat16(k: ExprBuilder, expr: Expr): Expr | undefined {
 
 /** Writes the body of one WGSL function. A driver hoists what it can, so each value is simply named where it is first needed. */
 export class Writer {
-  readonly k: ExprBuilder;
+  k: ExprBuilder;
   readonly prelude: Prelude;
   readonly lines: string[] = [];
   readonly bindings = new Map<Buffer, Binding>();
@@ -138,6 +138,8 @@ export class Writer {
   readonly #symbolValues = new Map<string, Expr>();
   /** Stands for a word or a vector of a buffer, so that the loads of its parts share it. */
   readonly #fetches = new Map<string, Expr>();
+  /** The lengths of the buffers in workgroup memory, by name. */
+  readonly #fixedLengths = new Map<string, number>();
   readonly #root = this.frame;
   #indent = "";
   #names = 0;
@@ -164,9 +166,26 @@ export class Writer {
     return result;
   }
 
+  /** Runs `body`, which writes one kernel of a bundle, with the builder of that kernel. Its settings end with it. */
+  forKernel(k: ExprBuilder, body: () => void): void {
+    const { k: outer, lanes, staysInLoops } = this;
+    this.k = k;
+    body();
+    Object.assign(this, { k: outer, lanes, staysInLoops });
+  }
+
+  /** Runs `body` with the floats of `buffer` in the workgroup array `name`, where they take no binding. */
+  inWorkgroupMemory(buffer: Buffer, name: string, body: () => void): void {
+    this.shared.add(`var<workgroup> ${name}: array<f32, ${buffer.size}>;`);
+    this.#fixedLengths.set(name, buffer.size as number);
+    this.bindings.set(buffer, { name, form: "plain", written: true });
+    body();
+    this.bindings.delete(buffer);
+  }
+
   /** `header { … }`, with a frame of its own. */
   block(header: string, body: () => void): void {
-    this.line(`${header} {`);
+    this.line(`${header} {`.trimStart());
     this.#indent += "  ";
     this.within(this.newFrame(), body);
     this.#indent = this.#indent.slice(2);
@@ -363,7 +382,8 @@ export class Writer {
 
   /** The element `at` of the binding `name`, or its last if `at` is outside. A driver may trap on a read out of bounds. */
   clamped(name: string, at: string): string {
-    return `${name}[min(u32(${at}), arrayLength(&${name}) - 1u)]`;
+    const length = this.#fixedLengths.get(name);
+    return `${name}[min(u32(${at}), ${length ? `${length}u` : `arrayLength(&${name})`} - 1u)]`;
   }
 
   #load({ buffer, index, operands: [guard] }: LoadExpr): Term {

@@ -15,7 +15,7 @@ import { MOST_KEPT, type RowsSchedule, variesInRow } from "./schedule.ts";
 /** Runs its argument at each element of the row that is this thread's. */
 type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
 
-function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr): Sweep {
+export function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr): Sweep {
   const { k } = w;
   const length = tripCount(inner);
   if (typeof length === "number" && length <= MOST_KEPT * size) {
@@ -42,7 +42,7 @@ function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr)
   };
 }
 
-function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Sweep): void {
+export function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Sweep): void {
   const { result, reducer, body } = reduction;
   const { k } = w;
   const { type } = body;

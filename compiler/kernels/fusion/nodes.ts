@@ -1,5 +1,6 @@
 import { isFloat, NUMBER_DTYPE } from "../../ir/dtype.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
+import type { ByKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
 import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
@@ -34,6 +35,8 @@ export interface Inlining {
 
 // Bounds the depth to which lowering recurses, and the size of the code for one node.
 const MAX_NODE_WEIGHT = 32;
+// Where a kernel more is a launch more, a node may be as large as a rotary embedding with all of its views.
+const MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH = 48;
 // Each reshape that moves data between axes can multiply the size of the index arithmetic before it.
 const MAX_NESTED_RESHAPES = 5;
 // Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
@@ -56,6 +59,11 @@ export const reducedShapeOf = ({ lowering }: Node): Shape => ("over" in lowering
 export function lower(op: Operation): Lowering {
   const rule = primitiveOf(op.kind).lower ?? fail("unsupported", `${op.kind} cannot be compiled.`, op.location);
   return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
+}
+
+function lowerFor(op: Operation, { costlyLaunches }: TargetLimits): Lowering {
+  const lowering = lower(op);
+  return (costlyLaunches && lowering.kind === "writes" && lowering.asElements) || lowering;
 }
 
 /** Whether `op` is repeated in each reader. Activations that are decoded to floats are as well stored, like any others. */
@@ -82,14 +90,22 @@ function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: Re
   return repeatedly;
 }
 
+/** The operand that has most to gain from being inlined: the query of an attention, or the new elements of an update. */
+const MAIN_OPERANDS: ByKind<number> = { attention: 0, scatter: 1, dynamic_update_slice: 1 };
+
 /** How many buffers each value may bring into its readers, which share what the target allows among their operands. */
-function bufferAllowance(operations: readonly Operation[], limits: TargetLimits): Map<Value, number> {
+function bufferAllowance(lowerings: ReadonlyMap<Operation, Lowering>, limits: TargetLimits): Map<Value, number> {
   const allowance = new Map<Value, number>();
-  for (const { kind, inputs } of operations) {
-    // The pieces of a concatenation are kernels of their own, and a literal needs no buffer.
-    const sharing = kind === "concatenate" ? 1 : inputs.filter((input) => literalOf(input)?.data.length !== 1).length;
-    const share = Math.max(Math.floor((limits.buffers - 1) / Math.max(sharing, 1)), 1);
-    for (const input of inputs) allowance.set(input, Math.min(allowance.get(input) ?? share, share));
+  for (const [{ kind, inputs }, lowering] of lowerings) {
+    // The pieces of a concatenation may be kernels of their own, and a literal needs no buffer.
+    const inPieces = kind === "concatenate" && lowering.kind === "writes";
+    const sharing = inPieces ? 1 : inputs.filter((input) => literalOf(input)?.data.length !== 1).length;
+    const evenShare = Math.floor((limits.buffers - 1) / Math.max(sharing, 1));
+    const main = limits.costlyLaunches ? MAIN_OPERANDS[kind] : undefined;
+    for (const [i, input] of inputs.entries()) {
+      const share = Math.max(main === undefined ? evenShare : i === main ? limits.buffers - sharing : 1, 1);
+      allowance.set(input, Math.min(allowance.get(input) ?? share, share));
+    }
   }
   return allowance;
 }
@@ -160,10 +176,10 @@ function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
 
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
-  const lowerings = new Map(computed.map((op) => [op, lower(op)]));
+  const lowerings = new Map(computed.map((op) => [op, lowerFor(op, limits)]));
   const results = new Set(graph.results);
   const repeated = readRepeatedly(lowerings, results);
-  const allowance = bufferAllowance(computed, limits);
+  const allowance = bufferAllowance(lowerings, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
   const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
   const readInShortRuns = new Set<Value>();
@@ -179,6 +195,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     if (lowering.kind === "contraction" && lowering.depthwise && dequantizeBehind(inputs[1]))
       decodedOnce.add(inputs[1]);
   }
+  const mostWeight = limits.costlyLaunches ? MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH : MAX_NODE_WEIGHT;
   const nodes: Node[] = [];
   const inlined = new Map<Value, ElementLowering>();
   const trees = new Map<Value, Tree>();
@@ -194,7 +211,7 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
       if (!cheap) return "repeated";
       if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
       if (widths.borders.has(result)) return "width";
-      if (tree.weight >= MAX_NODE_WEIGHT) return "code";
+      if (tree.weight >= mostWeight) return "code";
       if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
       return isUrgent(op, tree.sources) ? "overwritten" : undefined;
