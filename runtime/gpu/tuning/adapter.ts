@@ -5,7 +5,9 @@ const SOFTWARE = /swiftshader|llvmpipe|lavapipe|software|basic render/i;
 // A page keeps this many winners, and forgets the oldest.
 const MOST_STORED = 2000;
 
-export function describeAdapter({ adapterInfo }: GPUDevice): { name: string; isSoftware: boolean } {
+export function describeAdapter(gpuDevice: GPUDevice): { name: string; isSoftware: boolean } {
+  // Deno aborts the process if this is read once the adapter has been collected.
+  const adapterInfo = "Deno" in globalThis ? undefined : gpuDevice.adapterInfo;
   const { vendor, architecture, device, description, isFallbackAdapter } = adapterInfo ?? {};
   const name = [vendor, architecture, device, description].filter(Boolean).join(", ");
   return { name, isSoftware: Boolean(isFallbackAdapter) || SOFTWARE.test(name) };
