@@ -15,7 +15,7 @@ type CountedLoop = Extract<GpuStep, { trips: unknown }>;
 const BATCH_MILLISECONDS = 10;
 
 function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Sizes): Encoding {
-  const deadline = fn.timeLimit && new Deadline(fn.name, fn.timeLimit);
+  let deadline: Deadline | undefined;
   // The last slot of a function with a timeout is there to be waited for.
   const idle: BufferPlace = ["slot", fn.slots.length - 1];
   const batches = new Map<CountedLoop, { size: number; queued: number; since: number }>();
@@ -40,7 +40,8 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
       if ("trips" in step) {
         for (let trips = evaluateSize(step.trips, sizes); trips > 0; trips--) {
           yield* encode(step.body);
-          if (deadline) yield* endTrip(step);
+          // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+          OPTIONAL: if (deadline) yield* endTrip(step);
         }
       } else if ("test" in step) {
         for (yield* encode(step.test); yield step.flag; yield* encode(step.test)) {
@@ -64,7 +65,9 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
     }
   }
 
-  if (deadline) {
+  // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+  OPTIONAL: if (fn.timeLimit) {
+    deadline = new Deadline(fn.name, fn.timeLimit);
     // The work of earlier calls does not count.
     yield idle;
     deadline.start();
