@@ -232,8 +232,11 @@ describe("on WebGPU", () => {
   const kernelsAt = (length) =>
     stageText(trace(causal, Array(3).fill(spec("float32", [length, 12, 8]))), "kernels", { target: "webgpu" });
 
-  test("a small attention is three kernels", () => {
-    expect(kernelsAt(512).match(/^ *kernel /gm)).toHaveLength(3);
+  test("an attention is one kernel, and another puts its heads last", () => {
+    expect(kernelsAt(512).match(/^kernel .*/gm)).toEqual([
+      expect.stringContaining("attention"),
+      expect.stringContaining("transpose"),
+    ]);
   });
 
   test("no buffer of a long one passes 64 MiB, though its scores are 12 GiB", () => {
@@ -244,7 +247,7 @@ describe("on WebGPU", () => {
 });
 
 test.each(targets.filter((target) => target !== "interpreter"))(
-  "blocks keep a window in place on %s",
+  "a long attention keeps its window in place on %s",
   async (target) => {
     const length = 2903;
     const f = (values) => {
@@ -252,8 +255,7 @@ test.each(targets.filter((target) => target !== "interpreter"))(
       return nn.dotProductAttention(queries, values, values, { localWindowSize: [2, 0] });
     };
     const positions = np.arange(length, { dtype: "float32" }).reshape(length, 1, 1);
-    const inParts = target === "wasm" ? /schedule: attention/ : /^repeat /m;
-    expect(stageText(trace(f, [positions]), "kernels", { target })).toMatch(inParts);
+    expect(stageText(trace(f, [positions]), "kernels", { target })).toMatch(/schedule: attention/);
     // The queries are zero, so each result is the mean of the positions in its window.
     const wanted = tabulate([length, 2, 1], ([i]) => (i + Math.max(i - 2, 0)) / 2);
     await expectTensor(jit(f, { target })(positions), wanted, { rtol: 1e-5, atol: 0 });

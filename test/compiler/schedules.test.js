@@ -52,10 +52,7 @@ const CASES = {
   ],
   pooling: [(x) => lax.reduceWindow(x, -Infinity, np.maximum, [1, 3, 3], { padding: "SAME" }), [floats([2, 7, 19])]],
   attention: [nn.dotProductAttention, [floats([9, 6, 12]), floats([21, 2, 12], 2), floats([21, 2, 12], 3)]],
-  "two projections": [
-    (x, a, b) => np.concatenate([x.matmul(a), x.matmul(b)], { axis: 1 }),
-    [floats([5, 9]), floats([9, 6], 2), floats([9, 4], 3)],
-  ],
+  "two independent maps": [(x, y) => x.tanh().matmul(y.exp()), [floats([2, 3]), floats([3, 5], 2)]],
   "colliding additions": [(x, y) => x.at(places).add(y), [floats([10, 6]), floats([9, 6], 2)]],
   "colliding writes": [(x, y) => x.at(places).set(y), [floats([10, 6]), floats([9, 6], 2)]],
   "colliding int64 maxima": [(x, y) => x.at(places).max(y), [integers([10], "int64"), integers([9], "int64", 2)]],

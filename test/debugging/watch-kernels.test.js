@@ -35,7 +35,9 @@ describe.each(compiled)("on %s", (target) => {
     const name = `exp at "watch-kernels.test.js":${LINE}`;
     expect(error.reason).toBe(`Output 0, f32[1, 2], of kernel 0 (${name}) : Tensor had Inf values`);
     expect(error).toMatchObject({ code: "check-failed", position: { line: LINE } });
-    expect(stageText(trace(hidden, [large, w]), "kernels", { target })).toContain(`kernel 0: ${name}\n`);
+    // On WebGPU the option turns bundles off, so the stage needs it too.
+    const options = target === "webgpu" ? { target, debug } : { target };
+    expect(stageText(trace(hidden, [large, w]), "kernels", options)).toContain(`kernel 0: ${name}\n`);
     expect((await run(hidden, target, debug, small, w))[0]).toBeCloseTo(Math.tanh(2), 5);
   });
 
@@ -57,11 +59,11 @@ describe.each(compiled)("on %s", (target) => {
 
   test("printOutputs prints each result, once it is whole", async () => {
     const lines = captureLines();
-    const joined = (x) => np.concatenate([x.add(1), x.mul(3)]).argmax();
-    expect(await run(joined, target, { printOutputs: true }, np.array([1, 2]))).toEqual([3]);
+    const joined = (x) => np.concatenate([x.add(1), x, x, x.mul(3)]).argmax();
+    expect(await run(joined, target, { printOutputs: true }, np.array([2]))).toEqual([3]);
     expect(lines).toEqual([
-      expect.stringMatching(/^Output 0, f32\[4\], of kernels 0 to 1 \(.*concatenate.*\): \[2, 3, 3, 6\]$/),
-      expect.stringMatching(/^Output 0, i32\[\], of kernel 2 \(argmax at .*\): 3$/),
+      expect.stringMatching(/^Output 0, f32\[4\], of kernels 0 to 3 \(.*concatenate.*\): \[3, 2, 2, 6\]$/),
+      expect.stringMatching(/^Output 0, i32\[\], of kernel 4 \(argmax at .*\): 3$/),
     ]);
   });
 });
