@@ -179,6 +179,10 @@ describe.skipIf(!hasGpu)("a device in compatibility mode", () => {
     const artefact = await compile(normalize, [spec("float32", [40, 9])], { target: "webgpu" });
     const model = await loadFiles(artefact, { device: await compatible() });
     const { data } = await model.normalize(x.data());
-    await expectTensor(np.array(data), { data: await interpreted(normalize, x), shape: [1600] }, { rtol: 1e-5, atol: 0 });
+    await expectTensor(
+      np.array(data),
+      { data: await interpreted(normalize, x), shape: [1600] },
+      { rtol: 1e-5, atol: 0 },
+    );
   });
 });
