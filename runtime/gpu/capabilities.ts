@@ -16,10 +16,8 @@ export interface GpuCapabilities {
 /** The optional features that kernels use where a device has them. */
 export const WANTED_FEATURES: readonly GPUFeatureName[] = ["shader-f16", "subgroups"];
 
-/** The limits that are raised to the adapter's, for a device that code is compiled for. */
+/** The limits that, beside those of buffers, are raised to the adapter's, for a device that code is compiled for. */
 export const WANTED_LIMITS = [
-  "maxBufferSize",
-  "maxStorageBufferBindingSize",
   "maxComputeInvocationsPerWorkgroup",
   "maxComputeWorkgroupSizeX",
   "maxComputeWorkgroupStorageSize",

@@ -25,7 +25,12 @@ const ADVICE = 'It needs a GPU with its driver and, in a browser, a secure page.
 
 /** A device with all that `adapter` has of what kernels can use, and of `features`. */
 export const deviceOf = (adapter: GPUAdapter, features: readonly GPUFeatureName[] = []): Promise<GPUDevice> =>
-  requestDevice(adapter, ADVICE, [...WANTED_FEATURES, ...features], WANTED_LIMITS);
+  requestDevice(
+    adapter,
+    ADVICE,
+    [...WANTED_FEATURES, ...features].filter((feature) => adapter.features.has(feature)),
+    Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]])),
+  );
 
 /** A new device of the host's best adapter. `dawnFlags` count only in Node, and only for the first device. */
 export async function defaultDevice(

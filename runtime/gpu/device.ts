@@ -312,15 +312,15 @@ export async function requestAdapter(gpu: GPU | undefined, advice: string): Prom
   throw new TracefuseError("no-webgpu", `${gpu ? "WebGPU found no adapter" : "This host has no WebGPU"}. ${advice}`);
 }
 
-/** A device with those of `features` that `adapter` has, and with `limits` as high as it allows. */
+/** A device with these features and limits, and with buffers as large as `adapter` allows. */
 export function requestDevice(
   adapter: GPUAdapter,
   advice: string,
-  features: readonly GPUFeatureName[] = [],
-  limits: readonly (keyof GPUSupportedLimits)[] = ["maxBufferSize", "maxStorageBufferBindingSize"],
+  requiredFeatures: GPUFeatureName[] = [],
+  limits?: Record<string, number>,
 ): Promise<GPUDevice> {
-  const requiredFeatures = features.filter((feature) => adapter.features.has(feature));
-  const requiredLimits = Object.fromEntries(limits.map((name) => [name, adapter.limits[name] as number]));
+  const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
+  const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, ...limits };
   return adapter.requestDevice({ requiredFeatures, requiredLimits }).catch((cause) => {
     throw new TracefuseError("no-webgpu", `The WebGPU adapter gave no device (${cause.message}). ${advice}`);
   });

@@ -21,7 +21,8 @@ function* encodeCall(submission: Submission, fn: GpuFunctionManifest, sizes: Siz
   const batches = new Map<CountedLoop, { size: number; queued: number; since: number }>();
 
   function poll(loop: number | undefined): void {
-    if (loop !== undefined) deadline?.poll(loop);
+    // biome-ignore lint/correctness/noUnusedLabels lint/suspicious/noConfusingLabels: scripts/build.js drops it from artefacts that do not need it.
+    OPTIONAL: if (loop !== undefined) deadline?.poll(loop);
   }
 
   /** Waits for the GPU and looks at the clock, if the trip that has just been encoded fills a batch. */
