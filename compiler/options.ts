@@ -1,4 +1,4 @@
-import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
+import type { GpuCapabilities } from "../runtime/gpu/manifest.ts";
 import { fail } from "./ir/location.ts";
 import type { WeightChannels } from "./passes/encodings/channels.ts";
 import type { Quantization, QuantizationReport } from "./passes/encodings/quantize.ts";

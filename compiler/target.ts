@@ -1,6 +1,6 @@
 import { bytesPerElement } from "../runtime/arrays.ts";
-import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
 import { gpuBytes } from "../runtime/gpu/device.ts";
+import type { GpuCapabilities } from "../runtime/gpu/manifest.ts";
 import type { DType } from "./ir/dtype.ts";
 
 // All that the passes, fusion and the schedules know of the machine that will run a program.

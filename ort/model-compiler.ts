@@ -1,6 +1,5 @@
 import type { DType, TypedArray } from "../runtime/arrays.ts";
-import type { GpuCapabilities } from "../runtime/gpu/capabilities.ts";
-import type { GpuModelManifest } from "../runtime/gpu/manifest.ts";
+import type { GpuCapabilities, GpuModelManifest } from "../runtime/gpu/manifest.ts";
 import type { StartsCode } from "../runtime/jit/gpu-call.ts";
 import type { SizeCondition } from "../runtime/manifest.ts";
 import type { WasmFunctionManifest } from "../runtime/wasm/frame.ts";

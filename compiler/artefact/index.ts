@@ -86,7 +86,7 @@ const PAYLOADS: Record<CompiledTarget, (programs: readonly Program[], options: C
   *webgpu(programs, { deterministic }) {
     // Choosing takes the full runtime, which a model of light kernels is better without.
     const chooses = programs.some((program) => program.kernels.some(isHeavy) || needsFullRuntime(program));
-    const choosing = deterministic ? "by-size" : "timed";
+    const choosing = deterministic ? "by-size" : "compact";
     const { code, table, functions, constants } = new WgslBuild(programs, chooses ? choosing : "fixed");
     const { file: weights, offsets } = weightImage(table.weights, 8, false);
     yield;

@@ -34,7 +34,7 @@ import { dispatchPlans } from "./families.ts";
 import type { DispatchPlan } from "./family.ts";
 import { OPAQUE_ZERO } from "./rounding.ts";
 import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
-import { type ScheduleChoosing, type Shortlists, shortlistsOf } from "./shortlists.ts";
+import { isTimed, type ScheduleChoosing, type Shortlists, shortlistsOf } from "./shortlists.ts";
 import { dataSymbolsIn, stageFields } from "./stages.ts";
 import { atomicType, comment, storedType, typeName } from "./syntax.ts";
 import { isDivisible, mayRunLong, workOf } from "./watchdog.ts";
@@ -231,7 +231,7 @@ export class WgslBuild {
     };
     const choices: ScheduleChoice[] = [];
     // A stage allocates buffers while the call runs, so their sizes are not known when a trial is set up.
-    const choosing = this.#choosing === "timed" && stages.length > 0 ? "by-size" : this.#choosing;
+    const choosing = isTimed(this.#choosing) && stages.length > 0 ? "by-size" : this.#choosing;
     const writeKernel = (kernel: Kernel, plans?: DispatchPlan[]): WrittenKernel => {
       const buffers = buffersOf(kernel);
       const lists = plans || stageOfKernel.get(kernel) ? undefined : shortlistsOf(kernel, program, choosing);

@@ -15,8 +15,13 @@ import type { WgslFamily } from "./family.ts";
 
 // Which schedules of a kernel a module carries, for the runtime to choose among.
 
-/** Each kernel gets one schedule, or the cheapest for each range of its sizes, or also some rivals to time on the device. */
-export type ScheduleChoosing = "fixed" | "by-size" | "timed";
+/**
+ * Each kernel gets one schedule, or the cheapest for each range of its sizes, or also some rivals to time on the device.
+ * A module that is downloaded is `compact`: it is timed too, but a kernel that has several defaults carries fewer rivals.
+ */
+export type ScheduleChoosing = "fixed" | "by-size" | "timed" | "compact";
+
+export const isTimed = (choosing: ScheduleChoosing): boolean => choosing === "timed" || choosing === "compact";
 
 // A kernel is heavy with this many terms when its named sizes are 1, or when they are typical.
 const HEAVY_TERMS = { smallest: 2 ** 19, typical: 2 ** 26 };
@@ -76,7 +81,7 @@ export function shortlistsOf(kernel: Kernel, program: Program, choosing: Schedul
   const extents = extentsOf(kernel);
   if (choosing === "fixed" || kernel.inner.length === 0 || extents.some(dependsOnData)) return undefined;
   const symbols = [...new Set(extents.flatMap(symbolsOf))];
-  const timed = choosing === "timed" && isHeavy(kernel) && !mayReadLengths(kernel, program);
+  const timed = isTimed(choosing) && isHeavy(kernel) && !mayReadLengths(kernel, program);
   if (scheduleSettings.pick || (symbols.length === 0 && !timed)) return undefined;
 
   const all = candidatesOf(WGSL_FAMILIES, kernel, program);
@@ -87,7 +92,8 @@ export function shortlistsOf(kernel: Kernel, program: Program, choosing: Schedul
   });
   const typical = rankings[rankings.length - 1];
   // Rivals are taken only for the smallest sizes and for typical ones, so that the module stays small.
-  const rivals = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, SHORTLIST_LENGTH)) : [];
+  const rivalCount = choosing === "compact" && symbols.length > 0 ? SHORTLIST_LENGTH - 1 : SHORTLIST_LENGTH;
+  const rivals = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, rivalCount)) : [];
   const kept = [...new Set([typical[0], ...rankings.map(([best]) => best), ...rivals])];
   if (kept.length === 1) return undefined;
   return {

@@ -1,5 +1,5 @@
 import type { Tensor } from "onnxruntime-common";
-import type { GpuCapabilities } from "../../runtime/gpu/capabilities.ts";
+import type { GpuCapabilities } from "../../runtime/gpu/manifest.ts";
 import type { Storage } from "../../runtime/storage.ts";
 import type { Feed } from "../feeds.ts";
 import type { ModelCompiler, Variant } from "../model-compiler.ts";

@@ -1,8 +1,9 @@
 import type { Tensor } from "onnxruntime-common";
 import { bytesPerElement, type DType, elementCount, type TypedArray, viewOf } from "../../runtime/arrays.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { capabilitiesOf, type GpuCapabilities } from "../../runtime/gpu/capabilities.ts";
+import { capabilitiesOf } from "../../runtime/gpu/capabilities.ts";
 import { firstFailure, Gpu, gpuBytes, type Lease } from "../../runtime/gpu/device.ts";
+import type { GpuCapabilities } from "../../runtime/gpu/manifest.ts";
 import type { GpuProgram } from "../../runtime/gpu/program.ts";
 import { GpuSession } from "../../runtime/gpu/session.ts";
 import { GpuStorage } from "../../runtime/gpu/storage.ts";

@@ -1,17 +1,4 @@
-/** What the compiler is told of a device. It is plain data, so that it can be posted to a worker and be part of a cache's key. */
-export interface GpuCapabilities {
-  /** The most threads in a workgroup of one dimension. */
-  readonly workgroupSize: number;
-  /** The most bytes of `var<workgroup>` in one kernel. */
-  readonly workgroupBytes: number;
-  /** The most storage buffers in one kernel. */
-  readonly buffers: number;
-  /** The most bytes in one storage buffer. */
-  readonly bindingBytes: number;
-  readonly shaderF16: boolean;
-  readonly subgroups: boolean;
-  readonly packedDot: boolean;
-}
+import type { GpuCapabilities } from "./manifest.ts";
 
 /** The optional features that kernels use where a device has them. */
 export const WANTED_FEATURES: readonly GPUFeatureName[] = ["shader-f16", "subgroups"];

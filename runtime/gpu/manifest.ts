@@ -10,6 +10,21 @@ export const SUBMIT_WORK = 2 ** 35;
 /** What any dispatch counts as, beside its `work`. */
 export const DISPATCH_WORK = 2 ** 22;
 
+/** What the compiler is told of a device. It is plain data, so that it can be posted to a worker and be part of a cache's key. */
+export interface GpuCapabilities {
+  /** The most threads in a workgroup of one dimension. */
+  readonly workgroupSize: number;
+  /** The most bytes of `var<workgroup>` in one kernel. */
+  readonly workgroupBytes: number;
+  /** The most storage buffers in one kernel. */
+  readonly buffers: number;
+  /** The most bytes in one storage buffer. */
+  readonly bindingBytes: number;
+  readonly shaderF16: boolean;
+  readonly subgroups: boolean;
+  readonly packedDot: boolean;
+}
+
 export type BufferKind = "input" | "output" | "slot" | "constant" | "status" | "sizes";
 
 export type BufferPlace = readonly [kind: BufferKind, index: number];

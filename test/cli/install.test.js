@@ -89,7 +89,12 @@ describe("the tarball", () => {
   test("holds only the code that runs and its types, and everything that those import", () => {
     const files = readdirSync(installed, { recursive: true }).filter((file) => /\.|LICENSE/.test(file));
     const code = /^dist\/(?:runtime|compiler|library|formats|cli|vite|ort)\/.*\.(?:c?js|d\.c?ts)$/;
-    expect(files.filter((file) => !code.test(file)).sort()).toEqual(["LICENSE", "README.md", "package.json"]);
+    expect(files.filter((file) => !code.test(file)).sort()).toEqual([
+      "LICENSE",
+      "README.md",
+      "dist/compiler/codegen-wasm/binaryen/LICENSE",
+      "package.json",
+    ]);
     const packages = new Set();
     for (const file of files.filter((name) => name.endsWith(".js"))) {
       for (const { fileName } of ts.preProcessFile(readFileSync(join(installed, file), "utf8")).importedFiles) {

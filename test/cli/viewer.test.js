@@ -161,7 +161,8 @@ describe("--format html, in Chromium with no network", () => {
       await click("#source .row", "tanh");
       await click("#code .row.marked", "@compute");
       expect(await marked("code")).toMatch(/^\/\/ Kernel \d+: tanh/);
-      expect(await markedNodes()).toEqual(["tanh"]);
+      // The step of the loop's counter shares that dispatch.
+      expect(await markedNodes()).toEqual(["scan", "arg 0", "tanh", "arg 1", "return"]);
     });
   });
 });

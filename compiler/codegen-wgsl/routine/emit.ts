@@ -40,21 +40,28 @@ export function writeStatements(w: Writer, statements: readonly Statement[], for
   }
 }
 
+/** Writes a loop that runs to its end, and gives the names of its state. */
+export function writeWholeLoop(
+  w: Writer,
+  { initial, variables, test, body }: RoutineLoop,
+  form: RoutineForm,
+): string[] {
+  const names = variables.map(() => w.fresh("state"));
+  for (const [i, value] of initial.entries()) w.line(`var ${names[i]} = ${w.code(value)};`);
+  w.block("loop", () => {
+    bindAll(w, variables, names);
+    writeStatements(w, test.statements, form);
+    w.line(`if (!${w.code(test.values[0])}) { break; }`);
+    writeInto(w, body, names, form);
+  });
+  return names;
+}
+
 /** The form of a routine that runs to its end in one dispatch. */
 function wholeForm(w: Writer): RoutineForm {
   const form: RoutineForm = {
     store: (store) => writeStores(w, [store]),
-    loop({ initial, variables, test, body }) {
-      const names = variables.map(() => w.fresh("state"));
-      for (const [i, value] of initial.entries()) w.line(`var ${names[i]} = ${w.code(value)};`);
-      w.block("loop", () => {
-        bindAll(w, variables, names);
-        writeStatements(w, test.statements, form);
-        w.line(`if (!${w.code(test.values[0])}) { break; }`);
-        writeInto(w, body, names, form);
-      });
-      return names;
-    },
+    loop: (statement) => writeWholeLoop(w, statement, form),
   };
   return form;
 }

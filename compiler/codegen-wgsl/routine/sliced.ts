@@ -6,7 +6,7 @@ import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
 import { MOST_TRIPS, SERIAL_STEPS } from "../watchdog.ts";
 import type { Writer } from "../writer.ts";
-import { bindAll, type RoutineForm, writeInto, writeStatements } from "./emit.ts";
+import { bindAll, type RoutineForm, writeInto, writeStatements, writeWholeLoop } from "./emit.ts";
 
 // A shader has no clock and cannot be interrupted. So under a timeout, or where it may run for long, a routine does a slice
 // of its work, saves the state of its loops, and is dispatched again. It then replays its way to the loop that it left, with
@@ -64,6 +64,7 @@ function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: 
   }
 
   function loop(statement: RoutineLoop): string[] {
+    if (statement.brief) return writeWholeLoop(w, statement, form);
     const { initial, variables, test, body } = statement;
     const number = loops.indexOf(statement) + 1;
     const last = number + routineLoops([statement]).length - 1;
