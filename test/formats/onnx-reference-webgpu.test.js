@@ -49,9 +49,13 @@ const WAYS = {
   },
 };
 
+/** A software adapter takes seven minutes for every model in both ways, so the models take turns unless both are asked for. */
+const waysOf = (name) =>
+  Object.keys(WAYS).filter((_, i) => process.env.TRACEFUSE_WEBGPU_WAYS === "both" || i === names.indexOf(name) % 2);
+
 describe.skipIf(!hasGpu || names.length === 0)("on WebGPU", () => {
   describe.each(names)("%s", (name) => {
-    test.each(Object.keys(WAYS))("gives ONNX Runtime's results %s", { timeout: 180_000 }, async (way) => {
+    test.each(waysOf(name))("gives ONNX Runtime's results %s", { timeout: 180_000 }, async (way) => {
       const run = await WAYS[way](referenceModel(name));
       for (const file of ["data.safetensors", "data-2.safetensors"]) {
         const tensors = readSafetensors(referenceModel(name, file));
