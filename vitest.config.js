@@ -3,24 +3,29 @@ import { defineConfig } from "vitest/config";
 
 const source = (path) => fileURLToPath(new URL(path, import.meta.url));
 
-/** The suites that start many processes, compile large models or search at random. CI runs them; they would triple `npm test`. */
+/** The suites that start many processes, compile large models or many shaders, or search at random. CI runs them. */
 const LONG_SUITES = [
   "cli/bench-command",
   "cli/cli-signatures",
   "cli/install",
   "cli/interrupted-writes",
   "cli/start-up",
+  "cli/text-memory",
   "cli/viewer",
   "cli/vite-plugin",
   "cli/watch",
+  "compiler/attention-kernel",
   "compiler/bundles",
   "compiler/gpu-products",
+  "compiler/schedules",
+  "conformance/reference",
   "debugging/cancellation",
   "docs/code",
   "docs/contributing",
   "examples/playground",
   "formats/export-onnx-ops",
   "formats/onnx-models",
+  "formats/onnx-reference-models",
   "formats/onnx-reference-webgpu",
   "fuzz/parsers",
   "fuzz/programs",
@@ -30,12 +35,14 @@ const LONG_SUITES = [
   "hosts/library",
   "hosts/ort-cache",
   "hosts/switch",
+  "library/singular-points",
   "ort/memory",
   "ort/reference-models",
   "runtime/gpu-cache",
   "runtime/large-memory",
   "runtime/large-weights",
   "runtime/scale",
+  "runtime/tuning",
   "runtime/webgpu",
 ];
 const named = process.argv.some((argument) => argument.includes(".test."));
