@@ -5,6 +5,7 @@ import { type Code, type Local, WasmModule } from "../../compiler/codegen-wasm/b
 import { VECTOR_BYTES } from "../../compiler/codegen-wasm/instructions.ts";
 import { obtain } from "../../compiler/ir/maps.ts";
 import { range } from "../../compiler/ir/types.ts";
+import { PAGE_BYTES } from "../../runtime/wasm/memory.ts";
 import { optimizing } from "./optimizing.ts";
 
 /** What a tile multiplies: floats, pairs of int16, or bytes in fours. */
@@ -37,7 +38,6 @@ const TILE_DEPTH = 256;
 const TILE_REPEATS = 200;
 const STREAMS = 4;
 const STREAMED_BYTES = { least: 2 ** 14, most: 2 ** 28, inSample: 2 ** 24 };
-const PAGE_BYTES = 65536;
 const SAMPLES = 8;
 
 type Locals = (type: "i32" | "v128") => Local;

@@ -1,4 +1,5 @@
 import { firstFailure, type Gpu, type Lease, markFilled } from "./device.ts";
+import { MAX_GROUPS } from "./submission.ts";
 
 /** Rows to copy from one buffer to another. All lengths count 32-bit words. */
 export interface RowCopy {
@@ -13,7 +14,6 @@ export interface RowCopy {
 }
 
 const THREADS = 64;
-const MOST_GROUPS = 65535;
 
 // There may be millions of short rows, which is too many for a copy command each.
 const SHADER = `
@@ -56,7 +56,7 @@ export function copyRowsOnGpu(gpu: Gpu, copies: readonly RowCopy[]): void {
     for (const [i, { from, to, length, kept }] of copies.entries()) {
       const entries = [parameters[i], from, to].map(({ buffer }, binding) => ({ binding, resource: { buffer } }));
       pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
-      pass.dispatchWorkgroups(Math.min(Math.ceil((kept.length * length + 1) / THREADS), MOST_GROUPS));
+      pass.dispatchWorkgroups(Math.min(Math.ceil((kept.length * length + 1) / THREADS), MAX_GROUPS));
     }
     pass.end();
     return [];

@@ -3,7 +3,7 @@ import type { Collect, Download, Gpu, Lease } from "./device.ts";
 import { type BufferKind, DISPATCH_WORK, type Dispatch, SUBMIT_WORK } from "./manifest.ts";
 import type { GpuStages } from "./stages.ts";
 
-const MAX_GROUPS = 65535;
+export const MAX_GROUPS = 65535;
 
 /** The buffers of one call. */
 export type Table = Record<BufferKind, readonly Lease[]>;

@@ -6,7 +6,7 @@ export const ALIGNMENT = 64;
 /** Kept free at both ends of a memory: a vector load at the edge of a padded tensor may reach this far outside it. */
 export const MARGIN = 64;
 
-const PAGE_BYTES = 65536;
+export const PAGE_BYTES = 65536;
 
 /** All that a 32-bit address can reach. */
 export const MAX_MEMORY_BYTES = 4_294_967_296;
