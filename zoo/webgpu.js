@@ -42,6 +42,7 @@ const USAGE = `Usage: node zoo/webgpu.js [filter...] [options]
 
 Runs each model whose name contains one of the filters on WebGPU, through tracefuse/ort and through ONNX Runtime Web on
 the same adapter. It checks both against native ONNX Runtime, and counts what a warm sentence or token asks of the GPU.
+On a real GPU it also times the rows that \`npm run zoo\` has for the model.
 
   --engines A,B  run only these of ${ENGINES.map(({ name }) => name).join(", ")}
   --json         print the report as JSON, and its table on stderr
@@ -63,32 +64,39 @@ function parseCommandLine() {
 }
 
 /** Each engine gets a process, since both register the provider "webgpu" with onnxruntime-common. */
-async function runInProcess(engine, job) {
+async function runInProcess(engine, job, timed) {
   const child = fork(WORKER, { serialization: "advanced", stdio: ["ignore", 2, 2, "ipc"] });
   let answer;
   child.on("message", (message) => {
     answer = message;
   });
-  child.send({ engine, job });
+  child.send({ engine, job, timed });
   const [status, signal] = await once(child, "close");
   if (!answer) throw new Error(`its process ended with ${signal ?? `the status ${status}`}`);
   return answer;
 }
 
-async function* rowsOf(model, engines) {
+async function* rowsOf(model, engines, adapter) {
   const folder = await modelFolder(model.folder);
   const reference = new Runner(referenceEngine);
   const job = await JOBS[model.name](folder, reference);
   const expected = await reference.evaluate(job);
+  const timed = adapter.software ? [] : (await model.plan(folder, reference)).jobs.filter((each) => each.timed);
+  const expectedOfTimed = [];
+  for (const each of timed) expectedOfTimed.push(await reference.evaluate(each));
   await reference.close();
   const sizes = { layers: readJson(folder, "config").num_hidden_layers, weightBytes: statSync(job.file).size };
   for (const { name: engine } of engines) {
     console.error(`${model.name} on ${engine}`);
     const row = { model: model.name, engine, ...sizes };
     try {
-      const { result, counts } = await runInProcess(engine, job);
+      const { result, counts, measured } = await runInProcess(engine, job, timed);
       Object.assign(row, counts);
       row.error = checkResult(result, expected, model);
+      row.times = measured.map(({ result: tuned, seconds }, i) => {
+        checkResult(tuned, expectedOfTimed[i], model);
+        return { job: timed[i].name, seconds };
+      });
     } catch (error) {
       row.failure = error.message;
     }
@@ -124,8 +132,11 @@ function formatReport({ adapter, rows }) {
       .join("  ")
       .trimEnd(),
   );
+  const times = rows.flatMap(({ model, engine, times: measured = [] }) =>
+    measured.map(({ job, seconds }) => `${model}, ${job}, on ${engine}: ${(seconds * 1e3).toPrecision(3)} ms`),
+  );
   const faults = rows.filter((row) => row.failure).map((row) => `FAILED ${row.model} on ${row.engine}: ${row.failure}`);
-  return [`Adapter: ${adapter.name}`, "", ...table, ...faults].join("\n");
+  return [`Adapter: ${adapter.name}`, "", ...table, ...times.sort(), ...faults].join("\n");
 }
 
 async function run({ models: chosen, engines, json }) {
@@ -135,7 +146,7 @@ async function run({ models: chosen, engines, json }) {
     return 1;
   }
   const rows = [];
-  for (const model of chosen) for await (const row of rowsOf(model, engines)) rows.push(row);
+  for (const model of chosen) for await (const row of rowsOf(model, engines, adapter)) rows.push(row);
   const failures = rows.filter(({ engine, failure }) => failure && engine === "tracefuse");
   return print({ adapter, rows, failures }, formatReport, json);
 }

@@ -1,7 +1,8 @@
-// Runs one job of zoo/webgpu.js on one engine, and counts what its last call asks of the GPU.
+// Runs one model of zoo/webgpu.js on one engine. It counts what the last call of `job` asks of the GPU, and times each of `timed`.
 
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { median } from "../../bench/harness/statistics.js";
 import { startCounting } from "../../bench/harness/webgpu/counter.js";
 import { installDawn } from "../../bench/harness/webgpu/dawn.js";
 import { ortEngine } from "../engines/ort-api.js";
@@ -10,6 +11,7 @@ import { Runner } from "./runner.js";
 
 // A pool that alternates between two buffers has seen both by the third call.
 const CALLS = 3;
+const TURNS = { warmUp: 4, timed: 7 };
 
 const LOADERS = {
   async tracefuse() {
@@ -25,7 +27,7 @@ const LOADERS = {
   },
 };
 
-const [{ engine, job }] = await once(process, "message");
+const [{ engine, job, timed }] = await once(process, "message");
 await installDawn();
 const ort = await LOADERS[engine]();
 const counter = startCounting();
@@ -55,4 +57,20 @@ async function openCounted(file) {
 const runner = new Runner(ortEngine(ort, openCounted));
 let result;
 for (let call = 0; call < (job.steps ? 1 : CALLS); call++) result = await runner.evaluate(job);
-process.send({ result, counts }, () => process.exit(0));
+const counted = { result, counts };
+counter.stop();
+
+/** The result of a job under the schedules that tuning chose, and the median time of one call or token. */
+async function measure(timedJob) {
+  await runner.time(timedJob);
+  await ort.tuneWebGpu?.();
+  const tuned = await runner.evaluate(timedJob);
+  for (let turn = 0; turn < TURNS.warmUp; turn++) await runner.time(timedJob);
+  const times = [];
+  for (let turn = 0; turn < TURNS.timed; turn++) times.push(...(await runner.time(timedJob)));
+  return { result: tuned, seconds: median(times) };
+}
+
+const measured = [];
+for (const timedJob of timed) measured.push(await measure(timedJob));
+process.send({ ...counted, measured }, () => process.exit(0));
