@@ -20,7 +20,7 @@ export type OpKind =
   // Along axes
   | ("reduce_sum" | "reduce_prod" | "reduce_min" | "reduce_max" | "reduce_and" | "reduce_or" | "argmin" | "argmax")
   | ("cumsum" | "cumprod" | "cummin" | "cummax" | "block_prefixes")
-  | ("sort" | "radix_sort")
+  | ("sort" | "radix_sort" | "smallest_positions" | "rank_positions" | "true_positions")
   | ("fft" | "rfft" | "irfft" | "fft_stage" | "fft_mirror")
   // Products
   | ("matmul" | "conv" | "attention")

@@ -34,6 +34,8 @@ export interface OpTraits {
 
   /** Only the passes for tracefuse's own targets make it. No transform meets it, and no export takes it. */
   readonly lowered?: boolean;
+  /** Its kernel is scalar code of its own, listed in `kernels/routines/handwritten.ts`. Nothing fuses with it. */
+  readonly handwritten?: boolean;
   /** Its reference result shares the data of an operand or an attribute, so no kernel could be faster. */
   readonly sharesData?: boolean;
   /**

@@ -15,7 +15,7 @@ import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
 import { buffersOf, type Kernel, type ProgramStep, type StageStep } from "./kernel.ts";
-import { radixSortKernel } from "./routines/radix-sort.ts";
+import { handwrittenKernel } from "./routines/handwritten.ts";
 import { isSmall, scalarize } from "./routines/scalarize.ts";
 
 // From a graph to kernels, loops and branches. The ops between two ops with regions are fused on their own.
@@ -110,7 +110,7 @@ class BlockBuilder {
     });
     for (const [position, op] of operations.entries()) {
       if (op.traits.control) this.#control(op, position);
-      else if (op.kind === "radix_sort") this.#sort(op, position);
+      else if (op.traits.handwritten) this.#handwritten(op, position);
       else if (op.kind === "bind_size") this.#bind(op, position);
       else this.#add(op);
     }
@@ -188,10 +188,10 @@ class BlockBuilder {
     return buffer;
   }
 
-  #sort(op: Operation, position: number): void {
+  #handwritten(op: Operation, position: number): void {
     const operands = op.inputs.map((input) => this.#operand(input));
     this.#flush(position);
-    this.steps.push(radixSortKernel(op, operands, this.#bufferOf(op.results[0])));
+    this.steps.push(handwrittenKernel(op, operands, this.#bufferOf(op.results[0])));
   }
 
   /** A stage at this point, in which `sizes` become known. */

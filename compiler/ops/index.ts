@@ -42,6 +42,7 @@ import {
   reduceProd,
   reduceSum,
 } from "./primitives/reductions.ts";
+import { rankPositions, smallestPositions, truePositions } from "./primitives/selection.ts";
 import { concatenate, pad, slice } from "./primitives/slicing.ts";
 import { radixSort, sort } from "./primitives/sort.ts";
 import { overlapAdd, windows } from "./primitives/windows.ts";
@@ -93,6 +94,9 @@ const RECORDS: Record<OpKind, Primitive> = {
   block_prefixes: blockPrefixes,
   sort,
   radix_sort: radixSort,
+  smallest_positions: smallestPositions,
+  rank_positions: rankPositions,
+  true_positions: truePositions,
   fft,
   rfft,
   irfft,

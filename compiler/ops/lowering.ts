@@ -1,7 +1,7 @@
 import { elementCount } from "../../runtime/arrays.ts";
 import { isStatic, type Shape } from "../ir/types.ts";
 import type { ExprBuilder } from "../loops/builder.ts";
-import type { Expr, Reducer } from "../loops/expr.ts";
+import type { Expr, Reducer, ScalarType } from "../loops/expr.ts";
 import type { Index } from "../loops/index-math.ts";
 
 /** One place in an op's loops. */
@@ -101,6 +101,7 @@ export interface Write {
 /** For each point of `shape`, a loop that carries a total and writes at each step. The step is the point's `inner[0]`. */
 export interface Runs {
   readonly shape: Shape;
+  readonly totalType: ScalarType;
   at(
     k: ExprBuilder,
     point: Point,

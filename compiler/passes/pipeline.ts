@@ -52,6 +52,9 @@ import { mergeDuplicates } from "./simplify/merge-duplicates.ts";
 import { pruneRegions } from "./simplify/prune-regions.ts";
 import { simplifyRegions } from "./simplify/regions.ts";
 import { blockFourier } from "./wasm/block-fourier.ts";
+import { findCompaction } from "./wasm/compaction.ts";
+import { isSearch, searchEvenEntries } from "./wasm/even-search.ts";
+import { selectInsteadOfSorting } from "./wasm/partial-sort.ts";
 import { lowerSortToRadix } from "./wasm/radix-sort.ts";
 import { isTransposedConv, splitTransposedConv } from "./wasm/split-transposed-conv.ts";
 
@@ -75,6 +78,7 @@ const attentionBlocks = (target: TargetInfo): Pass => ({
       exempt: (op) => staysWhole(op, target),
     }),
 });
+const selections: Pass = { name: "SelectInsteadOfSorting", run: selectInsteadOfSorting };
 const loops: Pass = { name: "LowerControl", run: lowerControl };
 const sinking: Pass = { name: "SinkDequantize", run: sinkDequantize };
 const packing = (buffers: number): Pass => ({ name: "PackLoops", run: (graph) => packLoops(graph, buffers) });
@@ -124,9 +128,19 @@ const OPTIMIZE: readonly Stage[] = [
 
 /** The stages that leave nothing but primitives that can be lowered. */
 const LEGALIZE: readonly Stage[] = [
+  ({ target, when }) => {
+    const mayCompact = (graph: Graph): boolean =>
+      matches(graph, findCompaction) && hasOperation(graph, ({ kind }) => kind === "cumsum");
+    const searches = (graph: Graph): boolean => hasOperation(graph, isSearch);
+    const passes = [
+      ...when(mayCompact, passOf(findCompaction), deadCode),
+      ...when(searches, passOf(searchEvenEntries)),
+    ];
+    return when(() => optimizing() && target.execution === "loops", ...passes);
+  },
   (context) => {
     const { target, when } = context;
-    const radix = when(() => target.execution === "loops", passOf(lowerSortToRadix));
+    const radix = when(() => target.execution === "loops", ...when(optimizing, selections), passOf(lowerSortToRadix));
     return when(
       (graph) => hasOperation(graph, ({ kind }) => kind === "sort"),
       ...radix,

@@ -12,7 +12,7 @@ import type { InheritedOptions } from "../../compiler/ir/marks.ts";
 import { hasLoop } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import type { OpTraits } from "../../compiler/ir/traits.ts";
-import { formatType, isStatic, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
+import { formatType, isStatic, type Shape, sizeOf, type TensorType } from "../../compiler/ir/types.ts";
 import { newBuilder, primitiveOf } from "../../compiler/ops/index.ts";
 import { evaluate } from "../../compiler/ops/interpreter.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
@@ -23,6 +23,7 @@ import { BoundedCache } from "./bounded-cache.ts";
 import { runCall } from "./eager-calls.ts";
 import { liftScalars, regionsKey } from "./eager-control.ts";
 import { type Executable, makeExecutable } from "./executable.ts";
+import { NamedSizes } from "./named-sizes.ts";
 
 // The reference evaluator takes about 0.2 ms for this many elements. Compiling a kernel takes some tens of such calls.
 export const KERNEL_THRESHOLD = 2 ** 15;
@@ -31,6 +32,22 @@ export const KERNEL_THRESHOLD = 2 ** 15;
 const NO_CONDITIONS = new Conditions();
 
 type Call = Pick<Operation, "kind" | "attributes" | "regions" | "location"> & { readonly traits: OpTraits };
+
+const OTHERS_WITH_NAMED_SIZES: ReadonlySet<OpKind> = new Set<OpKind>([
+  "iota",
+  "reverse",
+  "pad",
+  "concatenate",
+  "gather",
+  "scatter",
+  "argmin",
+  "argmax",
+  "sort",
+  "cumsum",
+  "cumprod",
+  "cummin",
+  "cummax",
+]);
 
 const kernels = new BoundedCache<Executable>(512, (kernel) => kernel.release());
 
@@ -63,18 +80,37 @@ function kernelFor(
   { kind, attributes, regions, location }: Call,
   types: readonly TensorType[],
   options?: InheritedOptions,
+  operandCount = types.length,
 ): Executable {
   // A check on the GPU fails later, when its caller is gone, so its kernel must know the line. An inherited option reports it too.
   const position = primitiveOf(kind).effect || options ? (location ?? callSite()).position : undefined;
   const key = `${kind}${formatAttributes(attributes)}${types.map(formatType)}${regionsKey(regions)}${JSON.stringify([position, options, regions.map(hasWatchedOps)])}`;
   return kernels.obtain(key, () => {
     const builder = newBuilder(kind);
-    const inputs = types.map((type) => builder.addParameter(type));
+    const inputs = types.map((type) => builder.addParameter(type)).slice(0, operandCount);
     return makeExecutable(
       builder.finalize(builder.addOperation(kind, inputs, { attributes, regions, location: { position } })),
       options ?? {},
     );
   });
+}
+
+/** Whether a kernel of this op is as quick with named sizes as with numbers. */
+const suitsNamedSizes = ({ kind, traits }: Call): boolean =>
+  Boolean(traits.elementwise || traits.layout || traits.reducer) || OTHERS_WITH_NAMED_SIZES.has(kind);
+
+/** Runs `call` as a kernel that serves other lengths too. */
+function runWithNamedSizes(call: Call, inputs: readonly Tensor[], output: TensorType): Tensor[] {
+  const shape = call.attributes.shape as Shape | undefined;
+  // A size that only the result has is passed as that of an operand without elements.
+  const carriers = shape
+    ? [tensorOf({ dtype: "bool", shape: [...(output.shape as number[]), 0], data: new Uint8Array(0) })]
+    : [];
+  const operands = [...inputs, ...carriers];
+  const sizes = new NamedSizes(operands.map(({ type }) => type));
+  const attributes = shape ? { ...call.attributes, shape: sizes.inShape(shape) } : call.attributes;
+  const types = operands.map(({ type }) => sizes.inType(type));
+  return kernelFor({ ...call, attributes }, types, undefined, inputs.length)(operands);
 }
 
 /** Runs each op at once: a small one on the reference evaluator, a large one, a loop, one on the GPU, or one with options of `jit`, as a cached kernel. */
@@ -104,6 +140,7 @@ export const eager: Context<Tensor> = {
     if (inputs.some((input) => input.device === "webgpu")) return kernelFor(call, types, inherited)(inputs);
     // A large op or a loop is compiled only for speed, so it can do without Binaryen.
     if (hasOptions || ((isLarge || hasLoop(call)) && hasBinaryen())) {
+      if (!hasOptions && suitsNamedSizes(call)) return runWithNamedSizes(call, inputs, outputs[0]);
       const general = liftScalars(call, inputs, tensorOf);
       const operandTypes = general.inputs.map((input) => input.type);
       return kernelFor(general.call, operandTypes, inherited)(general.inputs);

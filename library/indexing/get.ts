@@ -1,7 +1,9 @@
 import { maxDim, minDim, subDims } from "../../compiler/ir/dim.ts";
+import { sameShape } from "../../compiler/ir/types.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { toTensor } from "../core/operands.ts";
-import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { fused } from "../primitives/fused.ts";
 import { op } from "../primitives/pointwise.ts";
 import { broadcast, reshape, reverse, slice } from "../primitives/views.ts";
 import { fillFor, INDEX_OPTIONS, type IndexOptions, readBounds } from "./bounds.ts";
@@ -44,7 +46,14 @@ function read(x: Tensor, { picks, arrayShape, place }: Selection): Tensor {
 
 export function get(tensor: Tensor, index: readonly Index[]): Tensor {
   const x = toTensor("get", tensor);
-  return read(x, select("get", x.type.shape, index));
+  const pick = (source: Tensor, ...items: Index[]): Tensor[] => [read(source, select("get", source.type.shape, items))];
+  const [mask] = index;
+  const isOneMask =
+    index.length === 1 &&
+    mask instanceof Tensor &&
+    mask.dtype === "bool" &&
+    sameShape(mask.shape, x.shape.slice(0, mask.ndim));
+  return (isOneMask ? fused("get", [x, mask], pick) : pick(x, ...index))[0];
 }
 
 export interface GetOptions extends IndexOptions {

@@ -42,6 +42,17 @@ function tracedMaskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[]
     .map((positions, axis) => ({ kind: "array", size: shape[axis], added: mask.ndim === 0, positions }));
 }
 
+function trueOffsets(mask: Uint8Array): Int32Array {
+  const offsets = new Int32Array(mask.length);
+  let count = 0;
+  // Every offset is stored and only a true one is counted, so there is no branch to mispredict.
+  for (let i = 0; i < mask.length; i++) {
+    offsets[count] = i;
+    count += Number(mask[i] !== 0);
+  }
+  return offsets.slice(0, count);
+}
+
 /** A mask as the positions of its true elements. A scalar one picks from a new axis. */
 function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
   if (!mayMatch(mask.type.shape, sizes)) {
@@ -50,11 +61,10 @@ function maskPicks(caller: string, mask: Tensor, sizes: Shape): AxisPick[] {
   for (const [axis, size] of sizes.entries())
     currentTrace()?.require({ left: mask.type.shape[axis], relation: "==", right: size });
   if (mask.traced && !valuesAreVisible()) return tracedMaskPicks(caller, mask, sizes);
-  const values = dataOf(mask).data;
-  const offsets = Int32Array.from(values, (_, i) => i).filter((i) => values[i] !== 0);
+  const offsets = trueOffsets(dataOf(mask).data as Uint8Array);
   const shape = mask.ndim === 0 ? [1] : mask.shape;
   return stridesOf(shape).map((stride, axis) => {
-    const data = offsets.map((offset) => Math.floor(offset / stride) % shape[axis]);
+    const data = shape.length === 1 ? offsets : offsets.map((offset) => Math.floor(offset / stride) % shape[axis]);
     const positions = tensorOf({ dtype: "int32", shape: [data.length], data });
     return { kind: "array", size: shape[axis], added: mask.ndim === 0, positions };
   });

@@ -7,6 +7,7 @@ import { checkAxis, checkFlag, checkInteger, checkOptions, checkSize } from "../
 import { isTypedArray } from "../core/data.ts";
 import { bitcast, cast, toTensor } from "../core/operands.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { fused } from "../primitives/fused.ts";
 import { checkReal, op } from "../primitives/pointwise.ts";
 import { orderBy, permuted, sortedBy } from "../primitives/sort.ts";
 import { agree, mayMatch, narrow } from "../primitives/views.ts";
@@ -92,6 +93,9 @@ export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [value
   if (provablyAtMost(subDims(length, count), -1)) {
     fail("invalid-argument", `The k of ${caller} is ${count}, but axis ${axis} has only ${length} elements.`);
   }
-  const indices = narrow(orderBy(axis, [op("not", isFloat(x.dtype) ? totalOrder(x) : x)]), axis, 0, count);
-  return [permuted(x, indices, axis), indices];
+  const select = (a: Tensor): Tensor[] => {
+    const indices = narrow(orderBy(axis, [op("not", isFloat(a.dtype) ? totalOrder(a) : a)]), axis, 0, count);
+    return [permuted(a, indices, axis), indices];
+  };
+  return fused(`topK ${count} ${axis}`, [x], select) as [Tensor, Tensor];
 }

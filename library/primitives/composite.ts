@@ -24,7 +24,8 @@ export type CompositeName = (typeof COMPOSITE_NAMES)[number];
 
 /** `body(...inputs)` as one op with a name, which dumps show and which rules can attach to. */
 export function composite(
-  name: CompositeName,
+  // The ranks of a search are integers, which have no gradient to register.
+  name: CompositeName | "searchsorted",
   inputs: readonly Tensor[],
   attributes: Attributes,
   body: (...inputs: Tensor[]) => Tensor,

@@ -29,7 +29,10 @@ test("no stored file has changed or gone", () => {
 
 describe("stored IR text", () => {
   /** Only passes after the optimized stage make these. */
-  const NOT_STORED = "block_prefixes radix_sort fft_stage fft_mirror repeat empty take_row put_row".split(" ");
+  const NOT_STORED =
+    "block_prefixes radix_sort smallest_positions rank_positions true_positions fft_stage fft_mirror repeat empty take_row put_row".split(
+      " ",
+    );
   const texts = files.filter((file) => file.endsWith(".ir"));
   const graphOf = (file) => readIrFiles(join(root, file), read(file, "utf8"));
 

@@ -95,8 +95,11 @@ describe("npm run fuzz", { timeout: 600_000 }, () => {
       "fft_stage",
       "put_row",
       "radix_sort",
+      "rank_positions",
       "repeat",
+      "smallest_positions",
       "take_row",
+      "true_positions",
     ];
     // The op of a custom reverse rule is transposed away while it is traced, so its step stands for it.
     const ops = [...PRIMITIVES.keys()].filter((kind) => !madeByPasses.includes(kind) && kind !== "custom_linear");

@@ -1,7 +1,7 @@
 import { productOf } from "../../ir/dim.ts";
 import type { Operation } from "../../ir/graph.ts";
 import type { ExprBuilder } from "../../loops/builder.ts";
-import { type Buffer, computedIn, reachable, scalarTypeOf } from "../../loops/expr.ts";
+import { type Buffer, computedIn, reachable } from "../../loops/expr.ts";
 import { flatten, ZERO } from "../../loops/index-math.ts";
 import { type Statement, storeRoots } from "../../loops/routine.ts";
 import type { Runs } from "../../ops/lowering.ts";
@@ -17,7 +17,7 @@ export function runRoutine(
   buffer: Buffer,
 ): Pick<RoutineKernel, "statements" | "spread"> {
   const [result] = op.results;
-  const type = scalarTypeOf(result.type.dtype);
+  const type = runs.totalType;
   const [position, step, total] = [k.given("run", "i32"), k.given("step", "i32"), k.given("total", type)];
   const index = runs.shape.map(() => ZERO);
   let rest = position;

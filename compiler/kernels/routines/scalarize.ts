@@ -73,7 +73,7 @@ class Scalarizer extends StatementWriter {
   operation(op: Operation, inputs: readonly Cell[]): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.traits.control === "loop") return this.#loop(op, inputs);
-    if (op.kind === "radix_sort" || op.kind === "bind_size") throw new TooLarge();
+    if (op.traits.handwritten || op.kind === "bind_size") throw new TooLarge();
     const [result] = op.results;
     if (op.traits.literal) return [this.given(result)];
 

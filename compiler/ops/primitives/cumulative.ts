@@ -4,7 +4,7 @@ import { type Dim, productOf } from "../../ir/dim.ts";
 import { type DType, isFloat } from "../../ir/dtype.ts";
 import { bigElements } from "../../ir/elements.ts";
 import type { Value } from "../../ir/graph.ts";
-import { type Expr, identityOf } from "../../loops/expr.ts";
+import { type Expr, identityOf, scalarTypeOf } from "../../loops/expr.ts";
 import { addIndex, scaleIndex } from "../../loops/index-math.ts";
 import type { Emitter } from "../emitter.ts";
 import { prefixTree } from "../prefix-tree.ts";
@@ -97,13 +97,17 @@ export const cummax = cumulative("cummax");
 
 /**
  * What a cumulative op becomes on its way to kernels. The middle axis of `x` is cut into blocks of `block` entries. Each
- * has its own prefixes, which are then combined with its entry of `offsets`.
+ * has its own prefixes, which are then combined with its entry of `offsets`. With `wide`, totals of floats are kept in float64.
  */
-export const blockPrefixes = primitive<{ combine: Combiner; block: Dim }>({
+export const blockPrefixes = primitive<{ combine: Combiner; block: Dim; wide?: boolean }>({
   name: "block_prefixes",
   lowered: true,
   arity: 2,
-  attributes: { combine: attribute.oneOf(...Object.values(CUMULATIVE_REDUCERS)), block: attribute.dim },
+  attributes: {
+    combine: attribute.oneOf(...Object.values(CUMULATIVE_REDUCERS)),
+    block: attribute.dim,
+    wide: attribute.optionalFlag,
+  },
   infer: ([x, offsets], { block }, sizes) => {
     const fits = x.shape.length === 3 && sizes.sameShape(x.shape.toSpliced(1, 1), offsets.shape.toSpliced(1, 1));
     if (!fits || !sizes.atLeast(productOf([offsets.shape[1], block]), x.shape[1])) {
@@ -125,21 +129,24 @@ export const blockPrefixes = primitive<{ combine: Combiner; block: Dim }>({
     return result;
   },
   ...NO_TRANSFORMS,
-  lower: ({ inputs: [x, offsets], attributes: { combine, block } }) => ({
+  lower: ({ inputs: [x, offsets], attributes: { combine, block, wide } }) => ({
     kind: "writes",
     writes: [],
     runs: {
       shape: offsets.shape,
+      totalType: wide ? "f64" : scalarTypeOf(x.dtype),
       at(k, { index, inner: [step], read }) {
         const start = scaleIndex(index[1], block);
         const target = index.with(1, addIndex(start, step));
-        const joined = (p: Expr, q: Expr): Expr => k.wrap(k.binary(combine, p, q), x.dtype);
+        const narrowed = (value: Expr): Expr => k.wrap(k.convert(value, scalarTypeOf(x.dtype)), x.dtype);
+        const joined = (p: Expr, q: Expr): Expr => narrowed(k.binary(combine, p, q));
         return {
           length: k.min(k.size(block), k.index(scaleIndex(start, -1, x.shape[1]))),
           initial: identityOf(combine, x.dtype),
-          next: (total) => joined(total, read(0, target)),
+          next: (total) =>
+            wide ? k.binary(combine, total, k.convert(read(0, target), "f64")) : joined(total, read(0, target)),
           target,
-          value: (total) => joined(read(1, index), total),
+          value: (total) => joined(read(1, index), wide ? narrowed(total) : total),
         };
       },
     },

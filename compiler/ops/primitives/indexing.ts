@@ -45,10 +45,16 @@ function forEachSelected(
 ): void {
   const strides = stridesOf(x.shape);
   const rest = offsetsOf(omit(x.shape, axes), omit(strides, axes));
-  for (let i = 0; i < elementCount(positions[0].shape); i++) {
-    const clamped = axes.map((axis, j) => Math.min(Math.max(positions[j].data[i], 0), x.shape[axis] - 1));
-    const inRange = clamped.every((position, j) => position >= 0 && position === positions[j].data[i]);
-    const start = clamped.reduce((sum, position, j) => sum + position * strides[axes[j]], 0);
+  const count = elementCount(positions[0].shape);
+  for (let i = 0; i < count; i++) {
+    let start = 0;
+    let inRange = true;
+    for (let j = 0; j < axes.length; j++) {
+      const position = positions[j].data[i];
+      const last = x.shape[axes[j]] - 1;
+      if (position < 0 || position > last) inRange = false;
+      start += Math.min(Math.max(position, 0), last) * strides[axes[j]];
+    }
     for (let j = 0; j < rest.length; j++) visit(i * rest.length + j, start + rest[j], inRange);
   }
 }

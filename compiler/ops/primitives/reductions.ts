@@ -1,4 +1,4 @@
-import type { TensorData } from "../../../runtime/arrays.ts";
+import type { TensorData, TypedArray } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import type { Conditions } from "../../ir/conditions.ts";
 import { productOf } from "../../ir/dim.ts";
@@ -28,6 +28,13 @@ function runsOf(x: TensorData, axes: readonly number[]): { starts: Int32Array; s
   };
 }
 
+/** The commonest eager reduction, without a table of offsets or a call for each term. */
+function sumOf(terms: TypedArray): number {
+  let total = 0;
+  for (let i = 0; i < terms.length; i++) total += terms[i];
+  return total;
+}
+
 function checkNotEmpty(op: string, x: TensorType, axes: readonly number[], sizes: Conditions): void {
   if (axes.every((axis) => sizes.atLeast(x.shape[axis], 1))) return;
   fail("shape-mismatch", `${op} has no answer over an empty axis, but got the shape ${formatShape(x.shape)}.`);
@@ -51,6 +58,9 @@ const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: Reduction
       return { dtype: commonDType(name, [x], accepts), shape: omit(x.shape, axes) };
     },
     evaluate: ([x], { axes }, output) => {
+      if (reducer === "add" && isFloat(x.dtype) && axes.length === x.shape.length) {
+        return allocate(output).fill(sumOf(x.data));
+      }
       const { starts, steps } = runsOf(x, axes);
       if (x.dtype === "int64") {
         const [values, result] = [bigElements(x.data), allocate(output)];

@@ -2,7 +2,7 @@ import type { TensorData } from "../../../runtime/arrays.ts";
 import { attribute } from "../../ir/attributes.ts";
 import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
-import { axesOf } from "../../ir/types.ts";
+import { axesOf, type TensorType } from "../../ir/types.ts";
 import type { Emitter } from "../emitter.ts";
 import { multiPrimitive, NO_TRANSFORMS, primitive } from "../primitive.ts";
 import { allBatched } from "../rules/batching.ts";
@@ -19,7 +19,7 @@ export function permuted(b: Emitter, x: Value, order: Value, axis: number): Valu
 const compare = (x: number, y: number): number => (x < y ? -1 : x > y ? 1 : +Number.isNaN(x) - +Number.isNaN(y));
 
 /** For each element of the sorted `keys`, the offset that it had before. */
-function sortedOffsets({ data, shape }: TensorData, axis: number): Int32Array {
+export function sortedOffsets({ data, shape }: TensorData, axis: number): Int32Array {
   const strides = stridesOf(shape);
   const offsets = new Int32Array(data.length);
   for (const start of offsetsOf(shape.with(axis, 1), strides)) {
@@ -63,21 +63,28 @@ export const sort = multiPrimitive<{ axis: number }>({
   lower: null,
 });
 
-/** What a long sort becomes on wasm: each row of the second operand, in the stable order of that row of the int32 keys. */
+/** Throws unless `keys` are a matrix of int32 or int64. */
+export function checkIntegerRows(op: string, { dtype, shape }: TensorType): void {
+  if (dtype !== "int32" && dtype !== "int64")
+    fail("dtype-mismatch", `${op} needs int32 or int64 keys, but got ${dtype}.`);
+  if (shape.length !== 2) shapeMismatch(op, "a matrix of keys", [shape]);
+}
+
+/** What a long sort becomes on wasm: each row of the second operand, in the stable order of that row of the keys. */
 export const radixSort = primitive({
   name: "radix_sort",
   lowered: true,
+  handwritten: true,
   arity: 2,
   attributes: {},
   infer: ([keys, values], _, sizes) => {
-    if (keys.dtype !== "int32") fail("dtype-mismatch", `radix_sort needs int32 keys, but got ${keys.dtype}.`);
-    if (keys.shape.length !== 2 || !sizes.sameShape(keys.shape, values.shape)) {
+    checkIntegerRows("radix_sort", keys);
+    if (!sizes.sameShape(keys.shape, values.shape)) {
       shapeMismatch("radix_sort", "two matrices of one shape", [keys.shape, values.shape]);
     }
     return values;
   },
   evaluate: ([keys, values]) => take(values, sortedOffsets(keys, 1)),
   ...NO_TRANSFORMS,
-  // Its kernel is in `kernels/routines/radix-sort.ts`.
   lower: null,
 });

@@ -33,11 +33,12 @@ function wholeBlocks(b: Emitter, x: Value, block: number): Value {
 }
 
 /** The prefixes within each block of `block` entries. Without a `block`, those of the whole axis. */
-function withinBlocks(b: Emitter, kind: CumulativeKind, x: Value, block?: number): Value {
+function withinBlocks(b: Emitter, kind: CumulativeKind, x: Value, block?: number, wide = false): Value {
   const { shape } = x.type;
   const count = block === undefined ? 1 : addDims(floorDivDims(shape[1], block), 1);
   const offsets = b.broadcast(identityFor(b, kind, x), shape.with(1, count));
-  return b.op("block_prefixes", [x, offsets], { combine: CUMULATIVE_REDUCERS[kind], block: block ?? shape[1] });
+  const attributes = { combine: CUMULATIVE_REDUCERS[kind], block: block ?? shape[1] };
+  return b.op("block_prefixes", [x, offsets], wide ? { ...attributes, wide } : attributes);
 }
 
 const withFirst = (b: Emitter, first: Value, x: Value): Value =>
@@ -100,10 +101,14 @@ function byLevels(b: Emitter, kind: CumulativeKind, x: Value): Value {
 
 function prefixesOf(b: Emitter, kind: CumulativeKind, x: Value, { execution }: TargetInfo): Value {
   if (fitsLocals(x.type.shape)) return byMasking(b, kind, x);
-  // A symbolic length would take every level of blocks. Where runs go one after another, integers gain nothing from that.
-  const isSymbolic = typeof x.type.shape[1] !== "number";
-  if (execution === "loops" && isSymbolic && !isFloat(x.type.dtype)) return withinBlocks(b, kind, x);
+  const [, length, columns] = x.type.shape;
   const rounds = isFloat(x.type.dtype) && (kind === "cumsum" || kind === "cumprod");
+  if (execution === "loops") {
+    // Where runs go one after another, a row is best taken in one pass. A total in float64 is more accurate than blocks are.
+    if (columns === 1) return withinBlocks(b, kind, x, undefined, rounds);
+    // A symbolic length would take every level of blocks, from which integers gain nothing.
+    if (typeof length !== "number" && !isFloat(x.type.dtype)) return withinBlocks(b, kind, x);
+  }
   return rounds ? byLevels(b, kind, x) : byBlocks(b, kind, x, BLOCKS);
 }
 

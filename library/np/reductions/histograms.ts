@@ -7,6 +7,7 @@ import { MAX_COUNT } from "../../../runtime/counts.ts";
 import { checkCount, checkFlag, checkList, checkOptions, checkSize } from "../../core/arguments.ts";
 import { cast, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import { Tensor, type TensorLike } from "../../core/tensor.ts";
+import { fused, sizeCarrier } from "../../primitives/fused.ts";
 import { checkKind, filled, numeric, op, toScalar } from "../../primitives/pointwise.ts";
 import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
 import { entriesAt, equals } from "../../primitives/sort.ts";
@@ -14,13 +15,26 @@ import { broadcast, flattened, iota, mayMatch, narrow } from "../../primitives/v
 import { ranksIn } from "../sorting/bisection.ts";
 import { binned, knownLength } from "../sorting/compaction.ts";
 
-/** What each element of `x` adds to its bin, as a vector. */
-function termsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tensor {
+/** What each element of `x` adds to its bin, as a list of one vector, or of none without `weights`. */
+function weightsOf(caller: string, x: Tensor, weights: Tensor | undefined): Tensor[] {
   const { shape } = x.type;
-  if (!weights) return flattened(filled(shape, 1, "int32"));
+  if (!weights) return [];
   if (!mayMatch(shape, weights.type.shape))
     shapeMismatch(caller, "a weight for each element", [shape, weights.type.shape]);
-  return flattened(broadcast(numeric(weights), shape));
+  return [flattened(broadcast(numeric(weights), shape))];
+}
+
+/** The sum of the weights in each of `size` bins. Without weights the sums are integers, which stay exact past 2²⁴. */
+function totals(bins: Tensor, size: Dim, weights = filled(bins.type.shape, 1, "int32")): Tensor {
+  return inWorkingDType(weights, (wide) => binned(wide, bins, size));
+}
+
+/** `totals`, for the bins between `edges`. */
+function totalsBetween(edges: Tensor, x: Tensor, weights?: Tensor): Tensor[] {
+  const values = flattened(x);
+  const count = subDims(edges.type.shape[0], 1);
+  const isLastEdge = equals(values, entriesAt(edges, toIndex("np.histogram", count)), false);
+  return [totals(op("sub", op("select", isLastEdge, count, ranksIn(edges, values, "right")), 1), count, weights)];
 }
 
 export interface BincountOptions {
@@ -40,18 +54,20 @@ export function bincount(x: TensorLike, options?: BincountOptions): Tensor {
     minlength = 0,
     length = null,
   } = checkOptions(caller, options, ["weights", "minlength", "length"]);
-  const bins = op("max", toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? numeric(x) : x), 0);
+  const bins = toIndex(caller, x instanceof Tensor && x.dtype === "bool" ? numeric(x) : x);
   if (bins.ndim !== 1) fail("shape-mismatch", `${caller} needs a vector, but got ${formatShape(bins.shape)}.`);
   checkCount(caller, "minlength", minlength);
   const needed = (): Dim =>
     knownLength(
       caller,
-      op("max", op("add", op("min", reduce("max", bins, [0]), MAX_COUNT - 1), 1), minlength),
+      op("max", op("add", op("min", reduce("max", op("max", bins, 0), [0]), MAX_COUNT - 1), 1), minlength),
       "length",
     );
   const size = length === null ? needed() : checkSize(caller, "length", length);
-  const terms = termsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights));
-  return inWorkingDType(terms, (wide) => binned(wide, bins, size));
+  const terms = weightsOf(caller, bins, weights === null ? undefined : toTensor(caller, weights));
+  return fused("bincount", [sizeCarrier(size), bins, ...terms], ({ type }, given, own) => [
+    totals(op("max", given, 0), type.shape[0], own),
+  ])[0];
 }
 
 export interface BinOptions {
@@ -116,12 +132,8 @@ export function histogram(x: TensorLike, options?: HistogramOptions): [counts: T
   const a = toTensor(caller, x, dtype);
   const edges = edgesOf(caller, a, binning);
   const count = subDims(edges.type.shape[0], 1);
-  const values = flattened(a);
-  const isLastEdge = equals(values, entriesAt(edges, toIndex(caller, count)), false);
-  const bins = op("sub", op("select", isLastEdge, count, ranksIn(edges, values, "right")), 1);
-  // Without weights the sums are integers, which stay exact past 2²⁴.
-  const terms = termsOf(caller, a, weights === null ? undefined : toTensor(caller, weights, workingDType(dtype)));
-  const counts = cast(binned(terms, bins, count), workingDType(dtype));
+  const terms = weightsOf(caller, a, weights === null ? undefined : toTensor(caller, weights, workingDType(dtype)));
+  const counts = cast(fused("histogram", [edges, a, ...terms], totalsBetween)[0], workingDType(dtype));
   if (!checkFlag(caller, "density", density ?? false)) return [cast(counts, dtype), edges];
   const widths = cast(op("sub", narrow(edges, 0, 1, count), narrow(edges, 0, 0, count)), counts.dtype);
   return [cast(op("div", op("div", counts, widths), reduce("sum", counts, [0])), dtype), edges];

@@ -7,10 +7,12 @@ import { apply } from "../../core/dispatch.ts";
 import { cast, resultType, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { cumulate } from "../../primitives/cumulative.ts";
+import { fused } from "../../primitives/fused.ts";
 import { checkKind, op, toFloat } from "../../primitives/pointwise.ts";
 import { type Axis, reduce } from "../../primitives/reduce.ts";
-import { orderBy, permuted, sortedBy } from "../../primitives/sort.ts";
+import { orderBy, permuted } from "../../primitives/sort.ts";
 import { iota, reshape, transpose } from "../../primitives/views.ts";
+import { stack, unstack } from "../shapes/joining.ts";
 import { spreadWeights } from "./plan.ts";
 
 const METHODS = ["linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf"] as const;
@@ -31,21 +33,24 @@ export interface QuantileOptions extends MedianOptions {
 
 // Below, the data is a matrix with a row for each result, and `q` is a column. Results are quantiles by rows.
 
-/** The elements of the rows of `sorted` at `places`, which are whole numbers, kept below `counts`. */
-function elementsAt(sorted: Tensor, places: Tensor, counts: Tensor): Tensor {
-  const columns = op("min", cast(places, "int32"), op("sub", counts, 1));
-  return apply("gather", [sorted, iota(columns.type.shape, 1), columns], { axes: [0, 1] });
+/** The elements of `rows` at `places` in their `order`. The places are whole numbers, kept below `counts`. */
+function elementsAt(rows: Tensor, order: Tensor, places: Tensor, counts: Tensor): Tensor {
+  const ranks = op("min", cast(places, "int32"), op("sub", counts, 1));
+  const read = (matrix: Tensor, columns: Tensor): Tensor =>
+    apply("gather", [matrix, iota(columns.type.shape, columns.ndim - 1), columns], { axes: [0, 1] });
+  return read(rows, read(order, ranks));
 }
 
-function unweighted(sorted: Tensor, q: Tensor, counts: Tensor, method: Method): Tensor {
-  const at = (places: Tensor): Tensor => elementsAt(sorted, places, counts);
+function unweighted(rows: Tensor, q: Tensor, counts: Tensor, method: Method): Tensor {
+  // The order is read once, so that a pass can make it one selection.
+  const at = (places: Tensor): Tensor => elementsAt(rows, orderBy(1, [rows]), places, counts);
   if (method === "inverted_cdf") return at(op("sub", op("ceil", op("mul", q, cast(counts, q.dtype))), 1));
   const place = op("mul", q, cast(op("sub", counts, 1), q.dtype));
   const [below, above] = [op("floor", place), op("ceil", place)];
   if (method === "lower" || method === "higher") return at(method === "lower" ? below : above);
   const share = op("sub", place, below);
   if (method === "nearest") return at(op("select", op("le", share, 0.5), below, above));
-  const [low, high] = [cast(at(below), q.dtype), cast(at(above), q.dtype)];
+  const [low, high] = unstack(cast(at(stack([below, above])), q.dtype));
   if (method === "midpoint") return op("mul", op("add", low, high), 0.5);
   return op("add", op("mul", low, op("sub", 1, share)), op("mul", high, share));
 }
@@ -56,7 +61,7 @@ function weighted(rows: Tensor, weights: Tensor, q: Tensor, counts: Tensor): Ten
   const totals = cumulate("sum", permuted(op("select", op("is_nan", rows), 0, weights), order, 1), 1);
   const wanted = op("mul", q, reduce("max", totals, [1]));
   const short = op("lt", totals, reshape(wanted, [...wanted.type.shape, 1]));
-  return elementsAt(permuted(rows, order, 1), reduce("sum", cast(short, "int32"), [2]), counts);
+  return elementsAt(rows, order, reduce("sum", cast(short, "int32"), [2]), counts);
 }
 
 function quantilesOf(
@@ -80,17 +85,20 @@ function quantilesOf(
   const dtype = workingDType(resultType(caller, [a, fractions], "float"));
   const given = checkKind(caller, toTensor(caller, fractions, dtype), ["float"]);
   const q = reshape(whole === 1 ? given : op("div", given, whole), [productOf(given.type.shape), 1]);
-  const rows = asRows(a);
-  const counts = reduce("sum", cast(op("not", op("is_nan", rows)), "int32"), [1]);
-
-  let found: Tensor;
-  if (weights === undefined || weights === null) found = unweighted(sortedBy(1, rows), q, counts, method);
-  else if (method !== "inverted_cdf")
+  const isWeighted = weights !== undefined && weights !== null;
+  if (isWeighted && method !== "inverted_cdf")
     fail("invalid-option", `${caller} takes weights only with the method "inverted_cdf".`);
-  else found = weighted(rows, asRows(spreadWeights(caller, toTensor(caller, weights, dtype), a, axes)), q, counts);
 
-  // NaN is sorted last, so the counts have left it out so far.
-  if (!skipNaN) found = expectingNaN(() => op("select", op("lt", counts, length), Number.NaN, found));
+  const ofRows = (rows: Tensor, shares: Tensor, rowWeights?: Tensor): Tensor[] => {
+    // NaN is sorted last, so these counts leave it out.
+    const counts = reduce("sum", cast(op("not", op("is_nan", rows)), "int32"), [1]);
+    const found = rowWeights ? weighted(rows, rowWeights, shares, counts) : unweighted(rows, shares, counts, method);
+    if (skipNaN) return [found];
+    return [expectingNaN(() => op("select", op("lt", counts, rows.type.shape[1]), Number.NaN, found))];
+  };
+  const [found] = isWeighted
+    ? ofRows(asRows(a), q, asRows(spreadWeights(caller, toTensor(caller, weights, dtype), a, axes)))
+    : fused(`quantile ${method} ${skipNaN}`, [asRows(a), q], ofRows);
   const kept = keepdims ? shape.map((size, i) => (axes.includes(i) ? 1 : size)) : omit(shape, axes);
   return reshape(cast(found, a.dtype), [...given.type.shape, ...kept]);
 }

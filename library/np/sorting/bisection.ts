@@ -1,17 +1,24 @@
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
+import { composite } from "../../primitives/composite.ts";
+import { fused } from "../../primitives/fused.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { entriesAt, precedes } from "../../primitives/sort.ts";
 import { neverEmpty } from "./compaction.ts";
 
 export type Side = "left" | "right";
 
-/**
- * For each of `queries`, how many elements of the sorted vector come before it, with its equals if the side is the right.
- * It is a bisection in which all queries take steps of the same length, so that they share vectors.
- */
+/** For each of `queries`, how many elements of the sorted vector come before it, with its equals if the side is the right. */
 export function ranksIn(sorted: Tensor, queries: Tensor, side: Side): Tensor {
+  const search = (...operands: Tensor[]): Tensor[] => [
+    composite("searchsorted", operands, { side }, (entries, x) => bisect(entries, x, side)),
+  ];
+  return fused(`searchsorted ${side}`, [sorted, queries], search)[0];
+}
+
+/** All queries take steps of the same length, so that they share vectors. */
+function bisect(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   const [length] = sorted.type.shape;
   const entries = neverEmpty(sorted);
   const advance = (ranks: Tensor, step: Tensor | number): Tensor => {

@@ -7,6 +7,7 @@ import { apply } from "../../core/dispatch.ts";
 import { cast, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { cumulate } from "../../primitives/cumulative.ts";
+import { fused, sizeCarrier } from "../../primitives/fused.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt } from "../../primitives/sort.ts";
@@ -40,22 +41,27 @@ export function neverEmpty(x: Tensor): Tensor {
   return typeof length === "number" && length > 0 ? x : padAxis("np.pad", x, 0, 0, 1);
 }
 
+/** For each element of a bool vector, the place of the latest true one among the true ones. */
+export const placesOf = (mask: Tensor): Tensor => op("sub", cumulate("sum", cast(mask, "int32"), 0), 1);
+
 /** The true elements of a bool vector, moved to the front of `size` places. */
 export class Compaction {
   readonly size: Dim;
-  /** For each element, the place of the latest true one. */
-  readonly places: Tensor;
   /** For each place, the position of its element, or 0 if it has none. */
   readonly positions: Tensor;
   readonly #count: Tensor;
+  /** Whether every place has an element. */
+  readonly #isFull: boolean;
 
   constructor(caller: string, mask: Tensor, size: Dim | null | undefined) {
-    const ones = cast(mask, "int32");
-    this.#count = reduce("sum", ones, [0]);
+    [this.#count] = fused("count", [mask], (bools) => [reduce("sum", cast(bools, "int32"), [0])]);
     this.size =
       size === undefined || size === null ? knownLength(caller, this.#count, "size") : checkSize(caller, "size", size);
-    this.places = op("sub", cumulate("sum", ones, 0), 1);
-    this.positions = binned(iota(mask.type.shape, 0), op("select", mask, this.places, -1), this.size);
+    // The pass `FindCompaction` knows this form.
+    [this.positions] = fused("compact", [mask, sizeCarrier(this.size)], (bools, { type }) => [
+      binned(iota(bools.type.shape, 0), op("select", bools, placesOf(bools), -1), type.shape[0]),
+    ]);
+    this.#isFull = size === undefined || size === null;
   }
 
   /** `positions` as one vector for each axis of `shape`, which the mask was flattened from. */
@@ -70,6 +76,7 @@ export class Compaction {
 
   /** `x`, which has an entry for each place, with `fill` in those that have no element. */
   fill(x: Tensor, fill: Tensor): Tensor {
+    if (this.#isFull) return x;
     const taken = op("lt", iota([this.size], 0), this.#count);
     return op("select", reshape(taken, [this.size, ...x.shape.slice(1).map(() => 1)]), x, fill);
   }
@@ -77,6 +84,7 @@ export class Compaction {
   /** The entries of `x` where the mask holds. After them comes `fill`, or else the first of them, or else 0. */
   take(x: Tensor, fill?: Tensor): Tensor {
     const taken = entriesAt(neverEmpty(x), this.positions);
+    if (this.#isFull) return taken;
     const first = (): Tensor => entriesAt(neverEmpty(taken), toTensor("np.take", 0, "int32"));
     return this.fill(taken, fill ?? op("select", op("gt", this.#count, 0), first(), 0));
   }

@@ -1,5 +1,6 @@
 import type { Tensor } from "../../core/tensor.ts";
 import { scan } from "../../lax/control/loops.ts";
+import { fused } from "../../primitives/fused.ts";
 import { op } from "../../primitives/pointwise.ts";
 import { reduce } from "../../primitives/reduce.ts";
 import { entriesAt, equals, orderBy, sortedBy } from "../../primitives/sort.ts";
@@ -18,9 +19,14 @@ function orderOfRows(rows: Tensor): Tensor {
 
 /** The rows of a matrix in order, where each came from, and which of them start a run of equal ones. */
 export function runsOf(rows: Tensor, equalNan: boolean): { order: Tensor; sorted: Tensor; starts: Tensor } {
+  const [order, sorted, starts] = fused(`runs ${equalNan}`, [rows], (matrix) => findRuns(matrix, equalNan));
+  return { order, sorted, starts };
+}
+
+function findRuns(rows: Tensor, equalNan: boolean): Tensor[] {
   const order = orderOfRows(rows);
   const sorted = entriesAt(rows, order);
   const places = iota(order.type.shape, 0);
   const repeats = reduce("min", equals(sorted, entriesAt(sorted, op("sub", places, 1)), equalNan), [1]);
-  return { order, sorted, starts: op("or", op("eq", places, 0), op("not", repeats)) };
+  return [order, sorted, op("or", op("eq", places, 0), op("not", repeats))];
 }

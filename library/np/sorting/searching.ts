@@ -7,6 +7,7 @@ import { checkChoice, checkFlag, checkOptions } from "../../core/arguments.ts";
 import { cast, promote, resultType, toIndex, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { wrapPositions } from "../../indexing/positions.ts";
+import { fused } from "../../primitives/fused.ts";
 import { checkReal, op, toScalar } from "../../primitives/pointwise.ts";
 import { entriesAt, orderBy } from "../../primitives/sort.ts";
 import { agree, checkedBroadcast, mayMatch, narrow, reverse } from "../../primitives/views.ts";
@@ -94,6 +95,19 @@ function wrapAround(knots: Tensor, values: Tensor, period: Tensor): [Tensor, Ten
   ];
 }
 
+/** The value at each of `at` of the line through the two points around it, or through the nearest two. */
+function alongSegments(at: Tensor, knots: Tensor, values: Tensor): Tensor[] {
+  const last = subDims(knots.type.shape[0], 1);
+  const upper = op("min", op("max", ranksIn(knots, at, "right"), 1), last);
+  const lower = op("sub", upper, 1);
+  const [x0, y0] = [entriesAt(knots, lower), entriesAt(values, lower)];
+  const [dx, dy] = [op("sub", entriesAt(knots, upper), x0), op("sub", entriesAt(values, upper), y0)];
+  // Points closer than the square of the dtype's precision count as one, so that no gradient overflows.
+  const coincide = op("le", op("abs", dx), at.dtype === "float32" ? 2 ** -46 : 2 ** -104);
+  const share = cast(op("div", op("sub", at, x0), op("select", coincide, 1, dx)), values.dtype);
+  return [op("select", coincide, y0, op("add", y0, op("mul", share, dy)))];
+}
+
 /** The piecewise linear function through the points `(xp, fp)`, at `x`. `xp` must be sorted. */
 export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: InterpOptions): Tensor {
   const caller = "np.interp";
@@ -112,16 +126,8 @@ export function interp(x: TensorLike, xp: TensorLike, fp: TensorLike, options?: 
     [at, [knots, values]] = [remainder(at, span), wrapAround(knots, values, span)];
   }
 
+  let [result] = fused("interp", [at, knots, values], alongSegments);
   const last = subDims(knots.type.shape[0], 1);
-  const upper = op("min", op("max", ranksIn(knots, at, "right"), 1), last);
-  const lower = op("sub", upper, 1);
-  const [x0, y0] = [entriesAt(knots, lower), entriesAt(values, lower)];
-  const [dx, dy] = [op("sub", entriesAt(knots, upper), x0), op("sub", entriesAt(values, upper), y0)];
-  // Points closer than the square of the dtype's precision count as one, so that no gradient overflows.
-  const coincide = op("le", op("abs", dx), real === "float32" ? 2 ** -46 : 2 ** -104);
-  const share = cast(op("div", op("sub", at, x0), op("select", coincide, 1, dx)), wide);
-  let result = op("select", coincide, y0, op("add", y0, op("mul", share, dy)));
-
   const ends = [
     ["left", left, "lt", 0],
     ["right", right, "gt", last],

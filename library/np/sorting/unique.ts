@@ -5,7 +5,7 @@ import { toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
 import { filled, toStored } from "../../primitives/pointwise.ts";
 import { alongAxis, checkBroadcastable, moveAxis, reshape } from "../../primitives/views.ts";
-import { binned, Compaction, type SizeOptions } from "./compaction.ts";
+import { binned, Compaction, placesOf, type SizeOptions } from "./compaction.ts";
 import { runsOf } from "./runs.ts";
 
 export interface UniqueOptions extends SizeOptions {
@@ -45,8 +45,8 @@ function distinct(caller: string, x: TensorLike, options: UniqueOptions, extras:
   const values = moveAxis(runs.take(reshape(sorted, entries.type.shape), fill), 0, along);
   const makers = {
     returnIndex: () => runs.take(order),
-    returnInverse: () => reshape(binned(runs.places, order, length), axis === null ? given.type.shape : [length]),
-    returnCounts: () => binned(filled([length], 1, "int32"), runs.places, runs.size),
+    returnInverse: () => reshape(binned(placesOf(starts), order, length), axis === null ? given.type.shape : [length]),
+    returnCounts: () => binned(filled([length], 1, "int32"), placesOf(starts), runs.size),
   };
   return [values, ...extras.map((extra) => makers[extra]())];
 }

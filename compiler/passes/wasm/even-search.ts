@@ -1,0 +1,72 @@
+import { type Dim, subDims } from "../../ir/dim.ts";
+import { type Operation, typesOf, type Value } from "../../ir/graph.ts";
+import { sizeOf } from "../../ir/types.ts";
+import type { Emitter } from "../../ops/emitter.ts";
+import { buildRegion } from "../../ops/regions.ts";
+import { inline } from "../../ops/walk.ts";
+import type { Pattern } from "../pattern.ts";
+
+// Among evenly spaced entries, such as the edges of a histogram, arithmetic finds the entry nearest to a query, and one
+// comparison with that entry gives the rank. The guess never falls as the query rises. So if it is right for every entry,
+// it is one of the two neighbours for every query, and the rank is exactly that of a bisection. The program checks that first.
+
+// A bisection of fewer entries takes no longer, and fewer queries do not repay the check.
+const LEAST_ENTRIES = 8;
+const LEAST_QUERIES = 1024;
+
+const isBelow = (size: Dim, least: number): boolean => typeof size === "number" && size < least;
+
+const entriesAt = (b: Emitter, entries: Value, positions: Value): Value =>
+  b.op("gather", [entries, positions], { axes: [0] });
+
+/** The line through the first and the last of `length` entries: its slope, and the nearest position that it gives for a value. */
+function lineThrough(b: Emitter, entries: Value, length: Dim): { slope: Value; guess(x: Value): Value } {
+  const toFloat = (x: Value): Value => b.convert(x, entries.type.dtype === "float64" ? "float64" : "float32");
+  const last = b.size(subDims(length, 1));
+  const [low, high] = [b.size(0), last].map((position) => toFloat(entriesAt(b, entries, position)));
+  const top = toFloat(last);
+  const slope = b.div(top, b.sub(high, low));
+  const guess = (x: Value): Value => {
+    const place = b.op("round", [b.mul(b.sub(toFloat(x), low), slope)]);
+    // NaN, which is sorted last, fails this comparison.
+    return b.op("max", [b.convert(b.select(b.op("lt", [place, top]), place, top), "int32"), 0]);
+  };
+  return { slope, guess };
+}
+
+export const isSearch = ({ kind, attributes }: Pick<Operation, "kind" | "attributes">): boolean =>
+  kind === "composite" && attributes.name === "searchsorted";
+
+export const searchEvenEntries: Pattern = {
+  name: "SearchEvenEntries",
+  kinds: ["composite"],
+  rewrite(outer, { kind, inputs, attributes, regions: [bisection] }) {
+    if (!isSearch({ kind, attributes })) return undefined;
+    const [given, { type: queries }] = inputs;
+    const [length] = given.type.shape;
+    const count = sizeOf(queries);
+    const isWorthwhile =
+      !isBelow(length, LEAST_ENTRIES) && !isBelow(count, LEAST_QUERIES) && !isBelow(subDims(count, length), 0);
+    if (!isWorthwhile || queries.dtype === "bool" || queries.dtype === "complex64") return undefined;
+
+    // A symbolic length may be 0, and a gather needs an entry to read.
+    const padded = outer.pad(given, { low: [0], high: [typeof length === "number" ? 0 : 1], interior: [0] });
+    const { slope, guess } = lineThrough(outer, padded, length);
+    const isRight = outer.op("reduce_and", [outer.eq(guess(given), outer.iota([length], 0))], { axes: [0] });
+    const isEven = outer.op("and", [isRight, outer.op("gt", [slope, 0])]);
+
+    const operands = [padded, ...inputs];
+    const branch = (name: string, body: (b: Emitter, operands: Value[]) => Value[]) =>
+      buildRegion(outer.header(name), [typesOf(operands)], (b, parameters) => {
+        b.origin = outer.origin;
+        return body(b, parameters);
+      });
+    const uneven = branch("uneven", (b, [, ...own]) => inline(b, bisection, own));
+    const even = branch("even", (b, [entries, , x]) => {
+      const nearest = lineThrough(b, entries, length).guess(x);
+      const isBefore = b.op(attributes.side === "left" ? "le" : "lt", [x, entriesAt(b, entries, nearest)]);
+      return [b.select(isBefore, nearest, b.add(nearest, 1))];
+    });
+    return outer.emit("cond", [outer.convert(isEven, "int32"), ...operands], {}, [uneven, even]);
+  },
+};
