@@ -14,8 +14,9 @@ import type { TensorData } from "../../runtime/arrays.ts";
 import { capabilitiesOf } from "../../runtime/gpu/capabilities.ts";
 import type { Gpu } from "../../runtime/gpu/device.ts";
 import type { GpuStorage } from "../../runtime/gpu/storage.ts";
-import { type JittedFunction, loadJitted } from "../../runtime/jit/function.ts";
+import type { JittedFunction } from "../../runtime/jit/function.ts";
 import { JittedGpuFunction } from "../../runtime/jit/gpu-function.ts";
+import { loadRecomputing } from "../../runtime/jit/recompute.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { availableThreads } from "../threads.ts";
@@ -82,7 +83,10 @@ function onGpu(graph: Graph, options: BuildOptions): Compiled {
 
 const BACK_ENDS: Record<Target, (graph: Graph, options: BuildOptions) => Compiled> = {
   wasm: (graph, options) =>
-    inSession(graph, loadJitted(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) }))),
+    inSession(
+      graph,
+      loadRecomputing(compileForWasm(graph, { ...options, threads: availableThreads(options.threads) })),
+    ),
   webgpu: onGpu,
   interpreter: interpreted,
 };

@@ -1,7 +1,7 @@
 import { toSize } from "../../compiler/ir/dim.ts";
 import type { Value } from "../../compiler/ir/graph.ts";
 import type { TypedArray } from "../../runtime/arrays.ts";
-import { Storage } from "../../runtime/storage.ts";
+import { BorrowedStorage } from "../../runtime/storage.ts";
 import { checkDType, isPlainObject } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
@@ -118,5 +118,5 @@ export class CallKey {
 function borrow(array: TypedArray): Tensor {
   if (currentTrace() || isRecording()) return toTensor("jit", array);
   const dtype = checkDType("jit", dtypeOfArray(array));
-  return new Tensor({ dtype, shape: [array.length] }, new Storage(dtype, array.length, array));
+  return new Tensor({ dtype, shape: [array.length] }, new BorrowedStorage(dtype, array.length, array));
 }

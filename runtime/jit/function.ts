@@ -16,10 +16,13 @@ import { sharedWasmSession } from "./sessions.ts";
 // Copying a tensor of this size costs less than keeping track of it.
 const INLINE_BYTES = 1024;
 
+// A smaller result is copied out in a few microseconds.
+export const LARGE_BYTES = 2 ** 17;
+
 // A buffer that this many calls in a row have not appended to is evicted. Its tensors are usually garbage by then.
 const IDLE_CALLS = 16;
 
-type Leaves = readonly (Storage | number)[];
+export type Leaves = readonly (Storage | number)[];
 
 export interface JittedModule {
   readonly binary: Uint8Array<ArrayBuffer>;
@@ -48,10 +51,14 @@ interface Placement {
   readonly blocks: readonly (Block | undefined)[];
 }
 
+const hasRecipe = (leaf: Storage | number): leaf is Storage => typeof leaf !== "number" && leaf.recipe !== undefined;
+
 const NO_APPENDS: readonly WasmAppend[] = [];
 
 /** A compiled function, running in any wasm session. Its large inputs and results stay in that memory. */
 export class JittedFunction {
+  /** How long the compiled code took in the last call, if that had a large result. */
+  runMs: number | undefined;
   readonly #heap: Heap;
   readonly #program: WasmProgram;
   readonly #position: number;
@@ -70,6 +77,7 @@ export class JittedFunction {
   #sizes: Sizes | undefined;
   /** The bytes that a call with those sizes takes in all. */
   #needed = 0;
+  #hasLargeResult = false;
   /** The blocks that the previous call filled or read. */
   #recent: Block[] = [];
 
@@ -103,7 +111,30 @@ export class JittedFunction {
   }
 
   /** `leaves` are the leaves of the arguments. One that a result is computed in may be disposed, even if a check fails. */
-  call(leaves: Leaves, given: Sizes): Storage[] {
+  call(leaves: Leaves, sizes: Sizes): Storage[] {
+    if (!leaves.some(hasRecipe)) return this.#run(leaves, sizes);
+    const droppable = leaves.filter(hasRecipe);
+    for (const leaf of droppable) leaf.readers++;
+    try {
+      for (const leaf of droppable) leaf.restore();
+      return this.#run(leaves, sizes);
+    } finally {
+      for (const leaf of droppable) leaf.readers--;
+    }
+  }
+
+  /** A call that does not evict the results of the previous one, and whose own results the next one does not evict. */
+  callAside(leaves: Leaves, sizes: Sizes): Storage[] {
+    const recent = this.#recent;
+    this.#recent = [];
+    try {
+      return this.call(leaves, sizes);
+    } finally {
+      this.#recent = recent;
+    }
+  }
+
+  #run(leaves: Leaves, given: Sizes): Storage[] {
     const heap = this.#heap;
     const program = this.#program;
     const position = this.#position;
@@ -118,7 +149,9 @@ export class JittedFunction {
     if (pending.length > 0) this.#pointAtBuffers(frame, pending);
     program.fillFrame(position, frame, this.#layout, sizes);
     try {
+      const startMs = this.#hasLargeResult ? performance.now() : undefined;
       const hasNews = program.run(position, frame, sizes);
+      this.runMs = startMs === undefined ? undefined : performance.now() - startMs;
       // The results come first, since whoever has replaced `console.log` may run compiled code in this memory.
       const results = outputs.map(({ dtype, length, offset }, i) => {
         const staged = program.stagedOutputs?.[i];
@@ -191,6 +224,7 @@ export class JittedFunction {
     this.#layout = layout;
     this.#sizes = sizes;
     this.#needed = needed;
+    this.#hasLargeResult = layout.outputs.some(({ bytes }) => bytes >= LARGE_BYTES);
     this.#heap.expect(own + bytesOf(layout.inputs) + bytesOf(layout.outputs));
   }
 

@@ -47,6 +47,8 @@ export function callResident(
   const [fn] = program.functions;
   const { appends = [], aliases = [] } = fn.resident ?? {};
   const results: GpuStorage[] = [];
+  // Running a recipe below would spoil the views of the inputs before it.
+  for (const leaf of leaves) if (typeof leaf !== "number" && leaf.recipe) leaf.array();
   const copies: Lease[] = [];
   const donated: GpuStorage[] = [];
   try {
