@@ -15,7 +15,7 @@ export interface TargetLimits {
   readonly bindingBytes?: number;
   /** Whether a view that a product reads in short runs is better stored first. */
   readonly storesShortRuns?: boolean;
-  /** Whether a kernel that handles 64-bit values runs on scalars, where any other has vectors. */
+  /** Whether a kernel that handles 64-bit values may lose the vectors or the tiles that it would otherwise have. */
   readonly wideIsScalar?: boolean;
   /** Whether launching a kernel takes longer than a small one runs, so that fewer kernels are worth some repeated work. */
   readonly costlyLaunches?: boolean;

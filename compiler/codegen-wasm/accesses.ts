@@ -6,7 +6,7 @@ import { type Index, strideOf } from "../loops/index-math.ts";
 import type { Store } from "../loops/routine.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { EmittedValue, Emitter } from "./emitter.ts";
-import { type Get, LANES } from "./instructions.ts";
+import { type Get, LANES, lanesPerVector } from "./instructions.ts";
 import { type Address, loadLanes, loadScalar, loadVector, storeLanes, storeScalar, storeVector } from "./memory.ts";
 
 // How the lanes of a value lie in memory decides how it is loaded and stored. Where a guard fails, a load reads from
@@ -69,20 +69,22 @@ function load(
         dtype,
         at(0, () => mask.get(0)),
       );
+  const width = lanesPerVector(scalarTypeOf(dtype));
+  const maskOf = (lane: number): Code => mask.get(Math.floor(lane / LANES));
   if (places.contiguous) {
     // If any lane is in bounds, the others are within the margin of the memory.
-    const some = (part: number): EmittedValue =>
-      e.hold("bool", false, [mask], () => w.op("v128.any_true", mask.get(part)));
-    return (part) =>
+    const some = (lane: number): EmittedValue =>
+      e.hold("bool", false, [mask], () => w.op("v128.any_true", maskOf(lane)));
+    return (i) =>
       loadVector(
         w,
         dtype,
-        at(part * LANES, () => (mask.vector ? some(part) : mask).get(0)),
+        at(i * width, () => (mask.vector ? some(i * width) : mask).get(0)),
       );
   }
-  const laneOf = (part: number, lane: number): Code =>
-    mask.vector ? w.op("i32x4.extract_lane", mask.get(part), lane) : mask.get(0);
-  return (part) => loadLanes(w, dtype, (lane) => at(part * LANES + lane, () => laneOf(part, lane)));
+  const laneAt = (lane: number): Address =>
+    at(lane, () => (mask.vector ? w.op("i32x4.extract_lane", maskOf(lane), lane % LANES) : mask.get(0)));
+  return (i) => loadLanes(w, dtype, (lane) => laneAt(i * width + lane));
 }
 
 export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
@@ -99,9 +101,10 @@ export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
 
 /** One element into all lanes, in a single instruction, if `expr` is such a load. */
 export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedValue; code: Get } | undefined {
-  if (e.varies(expr) || expr.operands.length > 0 || bytesPerElement(expr.buffer.dtype) !== 4) return undefined;
+  const bits = 8 * bytesPerElement(expr.buffer.dtype);
+  if (e.varies(expr) || expr.operands.length > 0 || bits < 32) return undefined;
   const address = e.value(e.address(expr.buffer, expr.index, "first"));
-  return { address, code: () => e.w.access("v128.load32_splat", address.get(0), 0) };
+  return { address, code: () => e.w.access(`v128.load${bits}_splat`, address.get(0), 0) };
 }
 
 function write(e: Emitter, buffer: Buffer, places: Places, value: Expr): void {
@@ -111,12 +114,13 @@ function write(e: Emitter, buffer: Buffer, places: Places, value: Expr): void {
     return;
   }
   const held = e.vector(value);
-  const parts = range(0, e.parts);
+  const vectors = range(0, e.vectorsOf(value.type));
+  const width = lanesPerVector(value.type);
   // V8's revectorizer joins two neighbouring stores, and the arithmetic behind them, only if the higher comes first.
-  for (const part of places.contiguous ? parts.reverse() : parts) {
-    const get = (): Code => held.get(part);
-    if (places.contiguous) e.push(storeVector(w, buffer.dtype, places.at(part * LANES), get));
-    else e.push(...storeLanes(w, buffer.dtype, (lane) => places.at(part * LANES + lane), get));
+  for (const i of places.contiguous ? vectors.reverse() : vectors) {
+    const get = (): Code => held.get(i);
+    if (places.contiguous) e.push(storeVector(w, buffer.dtype, places.at(i * width), get));
+    else e.push(...storeLanes(w, buffer.dtype, (lane) => places.at(i * width + lane), get));
   }
 }
 

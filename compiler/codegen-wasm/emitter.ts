@@ -4,20 +4,34 @@ import type { DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
 import { byteArithmetic, type Counters, indexArithmetic, sizeArithmetic } from "../loops/arithmetic.ts";
 import { ExprBuilder } from "../loops/builder.ts";
-import { type Buffer, type Expr, newBuffer, type ScalarType, type TypedOp } from "../loops/expr.ts";
+import {
+  type Buffer,
+  type Expr,
+  isFloatType,
+  isWideType,
+  newBuffer,
+  type ScalarType,
+  type TypedOp,
+} from "../loops/expr.ts";
 import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath, expansionOf } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
 import type { Code, Local, TileGenerator, ValueType, WasmModule } from "./binaryen/builder.ts";
 import {
   constantCode,
+  constantVectorCode,
   type Get,
   LANES,
+  laneShape,
+  lowWords,
+  narrowCode,
   scalarCode,
   scalarValueType,
   splatCode,
   uniformShiftCode,
   vectorCode,
+  vectorsPerPart,
+  widenCode,
 } from "./instructions.ts";
 import { saturateByAdding } from "./saturation.ts";
 import type { Piece } from "./sharing.ts";
@@ -37,10 +51,13 @@ export interface Scope {
 export interface EmittedValue {
   readonly scope: Scope;
   readonly vector: boolean;
-  get(part: number): Code;
+  /** The vector at a position in the row. */
+  get(position: number): Code;
+  /** For bools that come from comparing 64-bit values: the same masks in 64-bit lanes, as a `select` of such values takes them. */
+  readonly wideMasks?: EmittedValue;
 }
 
-/** The counter whose neighbouring values lie side by side in vectors, and how many vectors there are of each value. */
+/** The counter whose neighbouring values lie side by side in vectors, and how many parts of `LANES` values it takes at once. */
 interface Lanes {
   readonly variable: Variable;
   readonly parts: number;
@@ -88,9 +105,14 @@ export class Emitter {
     return this.#scope.statements;
   }
 
-  /** How many vectors a value has that varies along the lanes. */
+  /** How many vectors a 32-bit value has that varies along the lanes. */
   get parts(): number {
     return this.lanes?.parts ?? 1;
+  }
+
+  /** How many vectors a value of `type` has that varies along the lanes. */
+  vectorsOf(type: ScalarType): number {
+    return this.parts * vectorsPerPart(type);
   }
 
   push(...statements: Code[]): void {
@@ -217,10 +239,7 @@ export class Emitter {
   vector(expr: Expr): EmittedValue {
     return this.#remembered("splats", expr, () => {
       const { w } = this;
-      if (expr.op === "constant") {
-        const lanes = expr.type === "f32" ? new Float32Array(LANES) : new Int32Array(LANES);
-        return this.#splat([], () => w.v128(lanes.fill(expr.type === "bool" ? -expr.value : expr.value)));
-      }
+      if (expr.op === "constant") return this.#splat([], () => constantVectorCode(w, expr.type, expr.value));
       const direct = expr.op === "load" && !this.#replacements.has(expr) && emitSplatLoad(this, expr);
       if (direct) return this.#splat([direct.address], direct.code);
       const held = this.value(expr);
@@ -235,7 +254,7 @@ export class Emitter {
     operands: readonly EmittedValue[],
     code: (part: number) => Code,
   ): EmittedValue {
-    return this.#keep(vector ? "v128" : scalarValueType(type), vector ? this.parts : 1, operands, code);
+    return this.#keep(vector ? "v128" : scalarValueType(type), vector ? this.vectorsOf(type) : 1, operands, code);
   }
 
   #splat(operands: readonly EmittedValue[], code: Get): EmittedValue {
@@ -303,7 +322,7 @@ export class Emitter {
     const held = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
     const valueType = vector ? "v128" : scalarValueType(type);
     const { label, expand } = expansionOf(name, operands, !vector);
-    const callee = `${label}_${valueType}`;
+    const callee = `${label}_${vector ? laneShape(type) : valueType}`;
     if (!w.has(callee)) {
       w.defineTyped(callee, new Array(held.length).fill(valueType), valueType, (parameters, local) => {
         const e = new Emitter(w, new ExprBuilder(), local);
@@ -330,7 +349,7 @@ export class Emitter {
 
   #simple(step: TypedOp, operands: readonly Expr[]): EmittedValue {
     const { w, k } = this;
-    const { op, to } = step;
+    const { op, from, to } = step;
     const getters = (held: readonly EmittedValue[], part: number): Get[] =>
       held.map((operand) => () => operand.get(part));
     if (!operands.map((operand) => this.varies(operand)).includes(true)) {
@@ -342,13 +361,45 @@ export class Emitter {
       const [vector, count] = [this.vector(a), this.value(b)];
       return this.hold(to, true, [vector, count], (part) => uniformShiftCode(w, step, vector.get(part), count.get(0)));
     }
+    if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(step, this.vector(a));
     const bounds = op === "min" || op === "max";
-    const cheaper = bounds && (to === "f32" ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
+    const cheaper = bounds && (isFloatType(to) ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
     if (cheaper) return this.value(cheaper);
     if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
       return this.#simple({ ...step, op: "and" }, [a, b]);
-    const held = operands.map((operand) => this.vector(operand));
-    return this.hold(to, true, held, (part) => vectorCode(w, step, getters(held, part)));
+    const isWideSelection = (operand: Expr): boolean => operand.type === "bool" && isWideType(to);
+    const held = operands.map((x) => (isWideSelection(x) ? this.#wideMasks(x) : this.vector(x)));
+    const apply = (type: ScalarType, values: readonly EmittedValue[]): EmittedValue =>
+      this.hold(type, true, values, (i) => vectorCode(w, step, getters(values, i)));
+    if (to !== "bool") return apply(to, held);
+    if (isWideType(from)) return this.#fromWideMasks(apply("i64", held));
+    const wide = held.flatMap(({ wideMasks }) => wideMasks ?? []);
+    const isLogic = op === "and" || op === "or" || op === "xor" || op === "not";
+    return isLogic && wide.length === held.length ? this.#fromWideMasks(apply("i64", wide)) : apply(to, held);
+  }
+
+  /** Converts vectors from 32 bits to 64, or back. */
+  #resize(step: TypedOp, source: EmittedValue): EmittedValue {
+    const { w } = this;
+    const vectorAt = (i: number) => (): Code => source.get(i);
+    return this.hold(step.to, true, [source], (i) =>
+      isWideType(step.to)
+        ? widenCode(w, step, vectorAt(i >> 1), i % 2)
+        : narrowCode(w, step, [2 * i, 2 * i + 1].map(vectorAt)),
+    );
+  }
+
+  /** The masks of `condition`, in 64-bit lanes. */
+  #wideMasks(condition: Expr): EmittedValue {
+    const masks = this.vector(condition);
+    if (!this.varies(condition)) return masks;
+    return masks.wideMasks ?? this.#resize({ op: "convert", from: "i32", to: "i64" }, masks);
+  }
+
+  /** Bools in both forms. The narrow one is made only where it is read. */
+  #fromWideMasks(wideMasks: EmittedValue): EmittedValue {
+    const get = (part: number): Code => lowWords(this.w, wideMasks.get(2 * part), wideMasks.get(2 * part + 1));
+    return { scope: wideMasks.scope, vector: true, get, wideMasks };
   }
 
   #rarely({ operands: [condition, rare, usual], type }: Expr): EmittedValue {
@@ -356,14 +407,17 @@ export class Emitter {
     const vector = [condition, usual].map((operand) => this.varies(operand)).includes(true);
     const read = (operand: Expr): EmittedValue => (vector ? this.vector(operand) : this.value(operand));
     const [test, fallback] = [read(condition), read(usual)];
-    const parts = range(0, vector ? this.parts : 1);
+    const parts = range(0, vector ? this.vectorsOf(type) : 1);
     const locals = parts.map(() => this.local(vector ? "v128" : scalarValueType(type)));
     this.push(...parts.map((part) => w.set(locals[part], fallback.get(part))));
     const repair = this.nested(() => {
       const chosen = read(this.k.select(condition, rare, usual));
       this.push(...parts.map((part) => w.set(locals[part], chosen.get(part))));
     }, true);
-    const any = parts.map((part) => test.get(part)).reduce((x, y) => w.op("v128.or", x, y));
+    const masks = test.wideMasks ?? test;
+    const any = range(0, vector ? this.vectorsOf(test.wideMasks ? "i64" : "bool") : 1)
+      .map((i) => masks.get(i))
+      .reduce((x, y) => w.op("v128.or", x, y));
     this.push(w.if(vector ? w.op("v128.any_true", any) : any, repair));
     return { scope: this.#scope, vector, get: (part) => w.get(locals[part]) };
   }

@@ -1,5 +1,5 @@
 import type { ProductKernel } from "../kernels/kernel.ts";
-import { type Expr, reachable } from "../loops/expr.ts";
+import { type Expr, isWideType, reachable } from "../loops/expr.ts";
 import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
 import { emitStore } from "./accesses.ts";
@@ -15,7 +15,8 @@ export function emitEpilogue(
   loop: Loop,
   subrange?: LoopRange,
 ): void {
-  const steps = stepsFor(loop, bodyCost(reachable(stores.flatMap(storeRoots)), stores, loop.variable, true));
+  const cost = bodyCost(reachable(stores.flatMap(storeRoots)), stores, loop.variable, true);
+  const steps = stepsFor(loop, cost, isWideType(result.type));
   const storeAll = (): void => {
     for (const store of stores) emitStore(e, store);
   };

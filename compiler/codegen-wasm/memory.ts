@@ -3,7 +3,7 @@ import { DTYPES, type DType } from "../ir/dtype.ts";
 import { range } from "../ir/types.ts";
 import { scalarTypeOf } from "../loops/expr.ts";
 import type { Code, ValueType, WasmModule } from "./binaryen/builder.ts";
-import { fromLanes, type Get, LANES, scalarValueType } from "./instructions.ts";
+import { fromLanes, type Get, LANES, lanesPerVector, scalarValueType } from "./instructions.ts";
 
 // Loads and stores of each dtype. Narrow integers are widened to 32 bits on the way in.
 
@@ -12,6 +12,7 @@ export type Address = readonly [address: Code, offset: number];
 
 const bitsOf = (dtype: DType): number => 8 * bytesPerElement(dtype);
 const valueTypeOf = (dtype: DType): ValueType => scalarValueType(scalarTypeOf(dtype));
+const lanesOf = (dtype: DType): number => lanesPerVector(scalarTypeOf(dtype));
 const signOf = (dtype: DType): "s" | "u" => (DTYPES[dtype].kind === "signed" ? "s" : "u");
 const zeros = (w: WasmModule): Code => w.v128(new Int32Array(LANES));
 
@@ -31,7 +32,7 @@ const asMaskIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
 
 export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
   const [bits, sign] = [bitsOf(dtype), signOf(dtype)];
-  if (bits === 32) return w.access("v128.load", ...at);
+  if (bits >= 32) return w.access("v128.load", ...at);
   if (bits === 16) return w.access(`v128.load16x4_${sign}`, ...at);
   const halves = w.op(`i16x8.extend_low_i8x16_${sign}`, w.access("v128.load32_zero", ...at));
   return asMaskIfBool(w, dtype, w.op(`i32x4.extend_low_i16x8_${sign}`, halves));
@@ -45,8 +46,10 @@ export function loadLanes(w: WasmModule, dtype: DType, at: (lane: number) => Add
       dtype,
       fromLanes(w, "i32", (lane) => loadWidened(w, dtype, at(lane))),
     );
-  let vector = w.access("v128.load32_zero", ...at(0));
-  for (let lane = 1; lane < LANES; lane++) vector = w.access("v128.load32_lane", ...at(lane), lane, vector);
+  const bits = bitsOf(dtype);
+  let vector = w.access(`v128.load${bits}_zero`, ...at(0));
+  for (let lane = 1; lane < lanesOf(dtype); lane++)
+    vector = w.access(`v128.load${bits}_lane`, ...at(lane), lane, vector);
   return vector;
 }
 
@@ -60,7 +63,7 @@ const asNumberIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
 
 export function storeVector(w: WasmModule, dtype: DType, at: Address, value: Get): Code {
   const bytes = bytesPerElement(dtype);
-  if (bytes === 4) return w.access("v128.store", ...at, value());
+  if (bytes >= 4) return w.access("v128.store", ...at, value());
   const lowBytes = range(0, 16).map((i) => (4 * Math.floor(i / bytes) + (i % bytes)) % 16);
   const packed = w.op("i8x16.shuffle", asNumberIfBool(w, dtype, value()), zeros(w), lowBytes);
   return w.access(`v128.store${32 * bytes}_lane`, ...at, 0, packed);
@@ -69,7 +72,7 @@ export function storeVector(w: WasmModule, dtype: DType, at: Address, value: Get
 /** Stores each lane at an address of its own, the first lane first. */
 export function storeLanes(w: WasmModule, dtype: DType, at: (lane: number) => Address, value: Get): Code[] {
   const bits = bitsOf(dtype);
-  return range(0, LANES).map((lane) =>
-    w.access(`v128.store${bits}_lane`, ...at(lane), (lane * 32) / bits, asNumberIfBool(w, dtype, value())),
+  return range(0, lanesOf(dtype)).map((lane) =>
+    w.access(`v128.store${bits}_lane`, ...at(lane), lane * Math.max(32 / bits, 1), asNumberIfBool(w, dtype, value())),
   );
 }

@@ -15,7 +15,7 @@ export const scalarTypeOf = (dtype: DType): ScalarType =>
 
 export const isFloatType = (type: ScalarType): boolean => type === "f32" || type === "f64";
 
-/** Whether `type` takes 64 bits, so that no target puts it in vector lanes. */
+/** Whether `type` takes 64 bits. */
 export const isWideType = (type: ScalarType): boolean => type === "f64" || type === "i64";
 
 /** A flat array in memory. Where it lives is settled last, by the buffer plan. */

@@ -36,11 +36,13 @@ const SCRIPT = `import { initThreads, jit, lax, nn, np, spec } from "${new URL("
   const weights = tensor(w, depth, columns);
   const dense = jit((x) => x.matmul(weights), { threads, specs: [spec("float32", ["rows", depth])] });
   const product = jit((x, y) => x.neg().matmul(y).neg(), { threads, specs: [spec("float32", ["rows", depth]), spec("float32", [depth, columns])] });
+  const doubles = jit((x, y) => x.astype("float64").matmul(y), { threads, specs: [spec("float32", ["rows", depth]), spec("float64", [depth, columns])] });
   for (const rows of [1, 3, 4, 5, 6, 9, 10, 14, 43]) {
     const x = integers(rows * depth, rows);
     const expectedAt = (i) => sum(depth, (t) => x[Math.floor(i / columns) * depth + t] * w[t * columns + (i % columns)]);
     check("weights by " + rows, dense(tensor(x, rows, depth)), rows * columns, expectedAt);
     check("arguments by " + rows, product(tensor(x, rows, depth), weights), rows * columns, expectedAt);
+    check("float64 by " + rows, doubles(tensor(x, rows, depth), weights.astype("float64")), rows * columns, expectedAt);
   }
 
   // A padded window is three runs, each with its own pointer.

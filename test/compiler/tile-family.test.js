@@ -97,7 +97,7 @@ const RIGGED_HOST = `import { createHash } from "node:crypto";
         memory = imports.env.memory;
         exports[name] = (scratch) => {
           probe(scratch);
-          now += chosen({ floats: 4, pairs: 5, bytes: 6 }[name.split("_")[1]]) === wanted ? 0.1 : 0.3;
+          now += chosen({ floats: 4, pairs: 5, bytes: 6, doubles: 7 }[name.split("_")[1]]) === wanted ? 0.1 : 0.3;
         };
       }
       return { exports };
@@ -121,6 +121,7 @@ describe("every tile gives the same bits", () => {
     const weights = constant(DEPTH, 307);
     return [
       x.matmul(weights),
+      x.astype("float64").matmul(weights.astype("float64")),
       shorts(x).matmul(shorts(weights)),
       bytes(x).matmul(codes.astype("int32")),
       lax.conv(image, constant(40, 32, 3, 3), [1, 1], "SAME"),
@@ -138,7 +139,7 @@ describe("every tile gives the same bits", () => {
       const call = (rows) => model.layers(noise(rows * ${DEPTH}), noise(32 * 26 * 26), noise(603 * 24)).map(({ data }) => data);
       call(1);
       const bits = digest([5, 11, 18, 37, 43].flatMap(call));
-      outcomes.push({ tiles: [chosen(4), chosen(5), chosen(6)], bits });
+      outcomes.push({ tiles: [chosen(4), chosen(5), chosen(6), chosen(7)], bits });
     }
     console.log(JSON.stringify(outcomes));`;
 
@@ -150,7 +151,9 @@ describe("every tile gives the same bits", () => {
     async (_, flags, threads) => {
       const outcomes = run(script, flags, (await compile(layers, specs, { threads })).files);
       const [{ bits }] = outcomes;
-      expect(outcomes).toEqual([0, 1, 2, 3, 4, 0].map((tile) => ({ tiles: [tile, tile, tile < 2 ? tile : 0], bits })));
+      expect(outcomes).toEqual(
+        [0, 1, 2, 3, 4, 0].map((tile) => ({ tiles: [tile, tile, tile < 2 ? tile : 0, tile], bits })),
+      );
     },
     60_000,
   );

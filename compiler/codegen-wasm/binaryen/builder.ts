@@ -13,7 +13,7 @@ export type Code = number & { readonly code: unique symbol };
 export type ValueType = "i32" | "i64" | "f32" | "f64" | "v128";
 
 /** An instruction's name in the text format, such as `f32x4.add`. */
-export type Instruction = `${ValueType | "i8x16" | "i16x8" | "i32x4" | "f32x4" | "f64x2"}.${string}`;
+export type Instruction = `${ValueType | "i8x16" | "i16x8" | "i32x4" | "i64x2" | "f32x4" | "f64x2"}.${string}`;
 
 export interface Local {
   readonly index: number;
@@ -122,8 +122,8 @@ export class WasmModule {
 
   i32 = (value: number): Code => this.op("i32.const", value | 0);
 
-  /** Four lanes of 32 bits. */
-  v128(lanes: Float32Array | Int32Array): Code {
+  /** A constant vector: `lanes` has 16 bytes. */
+  v128(lanes: Float32Array | Int32Array | Float64Array | BigInt64Array): Code {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
@@ -139,10 +139,11 @@ export class WasmModule {
     return raw._BinaryenSIMDTernary(this.#module.ptr, raw.Operations[operation], a, b, c);
   }
 
-  /** `a * b + c` on four floats. With relaxed SIMD it is one instruction, which may round once. */
-  multiplyAdd(a: Code, b: Code, c: Code): Code {
-    if (this.choosesRelaxed()) return this.#relaxed("RelaxedMaddVecF32x4", a, b, c);
-    return this.op("f32x4.add", this.op("f32x4.mul", a, b), c);
+  /** `a * b + c` on vectors of floats. With relaxed SIMD it is one instruction, which may round once. */
+  multiplyAdd(a: Code, b: Code, c: Code, shape: "f32x4" | "f64x2" = "f32x4"): Code {
+    const relaxed = shape === "f32x4" ? "RelaxedMaddVecF32x4" : "RelaxedMaddVecF64x2";
+    if (this.choosesRelaxed()) return this.#relaxed(relaxed, a, b, c);
+    return this.op(`${shape}.add`, this.op(`${shape}.mul`, a, b), c);
   }
 
   /** Adds four products of bytes to each lane of `sums`. It needs relaxed SIMD, and is exact if `small` is in 0…127. */

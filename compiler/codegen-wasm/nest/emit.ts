@@ -1,6 +1,7 @@
+import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { type Dim, mulDims, provablyAtMost } from "../../ir/dim.ts";
 import { type Kernel, reductionsOf } from "../../kernels/kernel.ts";
-import { type Expr, newBuffer, reachable } from "../../loops/expr.ts";
+import { DTYPE_OF, type Expr, isFloatType, newBuffer, reachable } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex, strideOf } from "../../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
@@ -16,7 +17,7 @@ const MOST_INTERLEAVED = 2 ** 16;
 
 /** Whether `expr` takes longer to work out, along the loop `last`, than to store and load. */
 function isCostly(expr: Expr, last: Loop): boolean {
-  if (expr.type !== "f32" || !expr.variables.has(last.variable)) return false;
+  if (!isFloatType(expr.type) || !expr.variables.has(last.variable)) return false;
   if (expr.op !== "load") return expr.op === "call" || expr.op === "sqrt" || expr.op === "div";
   return strideOf(expr.index, last.variable) !== 1;
 }
@@ -70,9 +71,10 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
   const fits = !rowsInLanes || provablyAtMost(size, MOST_INTERLEAVED);
   const kept = fits ? worthKeeping(kernel, rowsInLanes ?? inner[inner.length - 1], sweeps) : sweeps.map(() => []);
   const keeping = kept.map((values) =>
-    values.map((value): Store => ({ buffer: newBuffer("float32", size), index, value })),
+    values.map((value): Store => ({ buffer: newBuffer(DTYPE_OF[value.type], size), index, value })),
   );
   const buffers = keeping.flat().map(({ buffer }) => buffer);
+  const elementBytes = buffers.some(({ dtype }) => dtype === "float64") ? 8 : 4;
   const keptBefore = (sweep: number): Map<Expr, Expr> =>
     new Map(
       keeping
@@ -85,8 +87,11 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
 
   const point = (firstRow?: Expr): void => {
     for (const [i, buffer] of buffers.entries()) {
-      const address = k.add(work, e.bytes(mulDims(size, 4 * i)));
-      e.setPointer(buffer, rowsInLanes && firstRow ? k.sub(address, k.mul(firstRow, 4)) : address);
+      const address = k.add(work, e.bytes(mulDims(size, elementBytes * i)));
+      e.setPointer(
+        buffer,
+        rowsInLanes && firstRow ? k.sub(address, k.mul(firstRow, bytesPerElement(buffer.dtype))) : address,
+      );
     }
     for (const [sweep, reduction] of reductions.entries()) {
       e.replacing(keptBefore(sweep), () =>
@@ -99,5 +104,5 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
   };
   const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? outerSteps[0] : 1 }));
   emitShared(e, shared, (subranges) => emitSweep(e, outer, outerSteps, point, subranges));
-  return mulDims(size, 4 * buffers.length);
+  return mulDims(size, elementBytes * buffers.length);
 }

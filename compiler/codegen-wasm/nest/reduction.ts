@@ -1,10 +1,22 @@
 import { range } from "../../ir/types.ts";
 import type { Reduction } from "../../kernels/kernel.ts";
-import { DTYPE_OF, identityOf, type Reducer, type ScalarType } from "../../loops/expr.ts";
+import { DTYPE_OF, identityOf, isFloatType, isWideType, type Reducer, type ScalarType } from "../../loops/expr.ts";
 import type { Loop } from "../../loops/loops.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
 import type { EmittedValue, Emitter } from "../emitter.ts";
-import { type Get, LANES, laneCode, scalarCode, scalarValueType, vectorCode } from "../instructions.ts";
+import {
+  constantVectorCode,
+  type Get,
+  LANES,
+  laneCode,
+  laneShape,
+  narrowCode,
+  scalarCode,
+  scalarValueType,
+  vectorCode,
+  vectorsPerPart,
+  widenCode,
+} from "../instructions.ts";
 import { emitBlocks, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 
 // No float accumulator takes many more terms than this in a row. Then it is added to a 64-bit total, so the error of a sum
@@ -27,11 +39,13 @@ export class Accumulator {
     this.#reducer = reducer;
     this.#type = body.type;
     this.#vector = parts > 0;
-    this.#locals = range(0, Math.max(parts, 1)).map(() => e.local(parts > 0 ? "v128" : scalarValueType(body.type)));
-    const tracksNaN = body.type === "f32" && (reducer === "min" || reducer === "max");
-    this.#nans = range(0, tracksNaN ? parts : 0).map(() => e.local("v128"));
+    const vectors = parts * vectorsPerPart(body.type);
+    this.#locals = range(0, Math.max(vectors, 1)).map(() => e.local(parts > 0 ? "v128" : scalarValueType(body.type)));
+    const tracksNaN = isFloatType(body.type) && (reducer === "min" || reducer === "max");
+    this.#nans = range(0, tracksNaN ? vectors : 0).map(() => e.local("v128"));
   }
 
+  /** The positions of its vectors, or 0 alone for a scalar. */
   get parts(): number[] {
     return range(0, this.#locals.length);
   }
@@ -56,9 +70,10 @@ export class Accumulator {
     const { w } = this.#e;
     const [local, nans] = [this.#locals[part], this.#nans[part]];
     const total = nans
-      ? w.op(`f32x4.p${this.#reducer}`, value(), w.get(local))
+      ? w.op(`${laneShape(this.#type)}.p${this.#reducer}`, value(), w.get(local))
       : this.combine(() => w.get(local), value);
-    if (nans) this.#e.push(w.set(nans, w.op("v128.or", w.get(nans), w.op("f32x4.ne", value(), value()))));
+    if (nans)
+      this.#e.push(w.set(nans, w.op("v128.or", w.get(nans), w.op(`${laneShape(this.#type)}.ne`, value(), value()))));
     this.#e.push(w.set(local, total));
   }
 
@@ -66,7 +81,7 @@ export class Accumulator {
     const { w } = this.#e;
     const total = w.get(this.#locals[part]);
     if (!this.#nans[part]) return total;
-    return w.op("v128.bitselect", w.v128(new Float32Array(LANES).fill(Number.NaN)), total, w.get(this.#nans[part]));
+    return w.op("v128.bitselect", constantVectorCode(w, this.#type, Number.NaN), total, w.get(this.#nans[part]));
   }
 
   /** Combines the vector `part` into the first. */
@@ -79,7 +94,7 @@ export class Accumulator {
     if (this.#nans.length === 0) {
       join(this.#locals, (a, b) => this.combine(a, b));
     } else {
-      join(this.#locals, (a, b) => w.op(`f32x4.p${this.#reducer}`, a(), b()));
+      join(this.#locals, (a, b) => w.op(`${laneShape(this.#type)}.p${this.#reducer}`, a(), b()));
       join(this.#nans, (a, b) => w.op("v128.or", a(), b()));
     }
   }
@@ -92,7 +107,7 @@ export class Accumulator {
     const all = (): Code => w.get(folded);
     for (const part of this.parts.slice(1)) this.#addPart(part);
     e.push(w.set(folded, this.get(0)));
-    for (const distance of [8, 4]) {
+    for (const distance of isWideType(this.#type) ? [8] : [8, 4]) {
       const swapped = (): Code =>
         w.op(
           "i8x16.shuffle",
@@ -109,17 +124,11 @@ export class Accumulator {
 /** The 64-bit totals behind the float accumulators of a long sum. */
 function wideTotals(e: Emitter, accumulator: Accumulator, vector: boolean) {
   const { w } = e;
-  const HIGH_HALF = range(0, 16).map((byte) => byte | 8);
-  const LOW_HALVES = [...range(0, 8), ...range(16, 24)];
   const totals = accumulator.parts.map(() => (vector ? [e.local("v128"), e.local("v128")] : [e.local("f64")]));
   e.push(...totals.flat().map((total) => w.set(total, vector ? w.v128(new Int32Array(LANES)) : w.op("f64.const", 0))));
   const widened = (part: number, half: number): Code => {
-    const value = accumulator.get(part);
-    if (!vector) return w.op("f64.promote", value);
-    return w.op(
-      "f64x2.promote_low_f32x4",
-      half === 0 ? value : w.op("i8x16.shuffle", value, accumulator.get(part), HIGH_HALF),
-    );
+    const value = (): Code => accumulator.get(part);
+    return vector ? widenCode(w, { op: "convert", from: "f32", to: "f64" }, value, half) : w.op("f64.promote", value());
   };
   return {
     add(): void {
@@ -132,10 +141,10 @@ function wideTotals(e: Emitter, accumulator: Accumulator, vector: boolean) {
       }
     },
     get(part: number): Code {
-      const [low, high] = totals[part].map((total) =>
-        w.op(vector ? "f32x4.demote_f64x2_zero" : "f32.demote", w.get(total)),
-      );
-      return vector ? w.op("i8x16.shuffle", low, high, LOW_HALVES) : low;
+      const halves = totals[part].map((total) => () => w.get(total));
+      return vector
+        ? narrowCode(w, { op: "convert", from: "f64", to: "f32" }, halves)
+        : w.op("f32.demote", halves[0]());
     },
   };
 }
@@ -171,7 +180,7 @@ export function emitReduction(
   const visit = (): void => {
     const value = e.lanes ? e.vector(body) : e.value(body);
     const target = e.lanes && partial ? partial : total;
-    for (const part of range(0, e.parts)) target.add(part, () => value.get(part));
+    for (const part of range(0, e.lanes ? e.vectorsOf(body.type) : 1)) target.add(part, () => value.get(part));
     alongside();
   };
   const descend = (level: number, subrange?: LoopRange): void => {

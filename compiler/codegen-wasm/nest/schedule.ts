@@ -1,12 +1,12 @@
 import { estimateDim } from "../../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel, reductionsOf } from "../../kernels/kernel.ts";
 import type { SizeEstimate } from "../../kernels/scheduling.ts";
-import { type Expr, isWideType, type LoadExpr } from "../../loops/expr.ts";
+import { type Expr, isFloatType, isWideType, type LoadExpr, type ScalarType } from "../../loops/expr.ts";
 import { type Index, strideOf, type Variable } from "../../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import { TERM_COST } from "../family.ts";
-import { LANES } from "../instructions.ts";
+import { LANES, vectorsPerPart } from "../instructions.ts";
 import { vectorSteps } from "../loops.ts";
 import { localVariant } from "./locality.ts";
 
@@ -43,6 +43,9 @@ const IN_ORDER = 0.7;
 // Four vectors at a time hide the latency of an accumulator or a polynomial. A long body hides it by itself.
 const partsFor = (cost: number): number => (cost <= 60 ? 4 : cost <= 120 ? 2 : 1);
 
+// A part of 64-bit values is two vectors, and their math functions are twice as long.
+const widePartsFor = (cost: number): number => (cost < 2 * COST.call ? 2 : 1);
+
 export const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : expr.op === "constant" ? 0 : 1);
 
 function accessCost(index: Index, variable: Variable): number {
@@ -52,7 +55,7 @@ function accessCost(index: Index, variable: Variable): number {
   return Math.abs(estimateDim(stride)) < DISTANT_STRIDE ? COST.strided : COST.distant;
 }
 
-/** The cost of the work that is repeated for each step of `variable`: on scalars, or on one vector. */
+/** The cost of the work that is repeated for each step of `variable`: on scalars, or on one part of `LANES` values. */
 export function bodyCost(
   expressions: readonly Expr[],
   stores: readonly Store[],
@@ -60,16 +63,21 @@ export function bodyCost(
   vector: boolean,
 ): number {
   const varying = expressions.filter((expr) => expr.variables.has(variable) && expr.op !== "reduce");
-  const price = (index: Index): number => (vector ? accessCost(index, variable) : 1);
-  const work = varying.reduce((sum, expr) => sum + (expr.op === "load" ? price(expr.index) : costOf(expr)), 0);
-  return stores.reduce((sum, { index }) => sum + price(index), work);
+  const vectors = ({ type }: Expr): number => (vector ? vectorsPerPart(type) : 1);
+  const access = (index: Index, value: Expr): number =>
+    vector ? Math.max(accessCost(index, variable), vectors(value)) : 1;
+  const price = (expr: Expr): number => (expr.op === "load" ? access(expr.index, expr) : costOf(expr) * vectors(expr));
+  const work = varying.reduce((sum, expr) => sum + price(expr), 0);
+  return stores.reduce((sum, { index, value }) => sum + access(index, value), work);
 }
 
-/** The steps for a loop in lanes, without those that are too large for it. */
-export function stepsFor({ extent }: Loop, cost: number): number[] {
+/** The steps for a loop in lanes, without those that are too large for it. A `wide` body has 64-bit values. */
+export function stepsFor({ extent }: Loop, cost: number, wide = false): number[] {
   const fitting = typeof extent === "number" ? Math.floor(extent / LANES) : Infinity;
   if (fitting === 0) return [1];
-  return vectorSteps(Math.min(partsFor(cost), 2 ** Math.floor(Math.log2(Math.min(fitting, 4)))));
+  return vectorSteps(
+    Math.min((wide ? widePartsFor : partsFor)(cost), 2 ** Math.floor(Math.log2(Math.min(fitting, 4)))),
+  );
 }
 
 /** Whether a store that depends on data can take all lanes of `variable` at once. */
@@ -78,12 +86,16 @@ function allowsLanes({ index, condition, combine }: Store, variable: Variable, c
   return !(combine || collides) || ![undefined, 0].includes(strideOf(index, variable) as number | undefined);
 }
 
-/** Whether `kernel` would have to hold values of 64 bits in vectors, were `variable` in lanes. */
-export function isWideAlong(kernel: Kernel, variable: Variable): boolean {
+/** The types of the values that `kernel` would hold in vectors, were `variable` in lanes. */
+function typesAlong(kernel: Kernel, variable: Variable): ScalarType[] {
   const results = [...kernel.stores.map(({ value }) => value), ...reductionsOf(kernel).map(({ result }) => result)];
   const varying = expressionsOf(kernel).filter((expr) => expr.variables.has(variable));
-  return [...results, ...varying].some(({ type }) => isWideType(type));
+  return [...results, ...varying].map(({ type }) => type);
 }
+
+/** Whether `kernel` would have to hold values of 64 bits in vectors, were `variable` in lanes. */
+export const isWideAlong = (kernel: Kernel, variable: Variable): boolean =>
+  typesAlong(kernel, variable).some(isWideType);
 
 /** Scalar loops, and each loop that can be in lanes, from the innermost out. Then their variants for the cache. */
 export function nestCandidates(kernel: Kernel): NestSchedule[] {
@@ -104,7 +116,7 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
   const termCost = kernel.kind === "product" ? TERM_COST : 0;
   // The exact `min` and `max` of floats are long chains of instructions, and the next sweep waits for them.
   const hasExtreme = reductionsOf(kernel).some(
-    ({ reducer, body }) => body.type === "f32" && (reducer === "min" || reducer === "max"),
+    ({ reducer, body }) => isFloatType(body.type) && (reducer === "min" || reducer === "max"),
   );
   const joiningCost = hasExtreme ? COST.extremeAcrossLanes : COST.acrossLanes;
   const rowCost = COST.call * expressions.filter((expr) => expr.op === "call" && !inRow(expr)).length;
@@ -122,12 +134,16 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
   const inLanes = (loop: Loop): NestSchedule | [] => {
     const { variable } = loop;
     const isInner = inner.includes(loop);
-    if (estimateDim(loop.extent) < LANES || isWideAlong(kernel, variable)) return [];
+    if (estimateDim(loop.extent) < LANES) return [];
+    const types = typesAlong(kernel, variable);
+    // Without float64 beside it, int64 is mostly a few positions or token ids, which would not repay the longer code.
+    if (types.includes("i64") && !types.includes("f64")) return [];
     if (!isInner && !stores.every((store) => allowsLanes(store, variable, collides))) return [];
     const vectorCost = bodyCost(repeated, repeatedStores, variable, true);
     // Gathering lanes is bound by its loads, so unrolling it would only add code.
-    const gathers = vectorCost > bodyCost(repeated, repeatedStores, variable, false);
-    const steps = gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, vectorCost);
+    const gathers = vectorCost > bodyCost(repeated, repeatedStores, variable, false) * (types.includes("f64") ? 2 : 1);
+    const steps =
+      gathers && !isInner && inner.length > 0 ? vectorSteps(1) : stepsFor(loop, vectorCost, types.includes("f64"));
     const movedLast = (loops: readonly Loop[]): Loop[] => [...loops.filter((other) => other !== loop), loop];
     return isInner
       ? { ...scalar, vectorCost, inner: movedLast(inner), innerSteps: steps }

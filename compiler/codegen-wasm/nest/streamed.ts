@@ -1,6 +1,5 @@
 import { bytesPerElement } from "../../../runtime/arrays.ts";
 import type { DType } from "../../ir/dtype.ts";
-import { range } from "../../ir/types.ts";
 import { type Kernel, type Reduction, reductionsOf } from "../../kernels/kernel.ts";
 import { DTYPE_OF, type Expr, identityOf, type LoadExpr, reachable } from "../../loops/expr.ts";
 import { atomIndex } from "../../loops/index-math.ts";
@@ -97,7 +96,7 @@ class ColumnBlock {
       const total = new Accumulator(e, reduction, vector ? e.parts : 0);
       const add = (term: Expr): void => {
         const value = vector ? e.vector(term) : e.value(term);
-        for (const part of range(0, e.parts)) total.add(part, () => value.get(part));
+        for (const part of total.parts) total.add(part, () => value.get(part));
       };
       total.reset();
       add(totals);

@@ -8,7 +8,7 @@ import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
-import { LANES } from "../instructions.ts";
+import { VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { emitShared } from "../sharing.ts";
@@ -18,7 +18,7 @@ import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
 import { depthSteps, type ProductSchedule, packedBytes, sharedLoops, workPanelBytes } from "./schedule.ts";
 import { multiplyGenerator } from "./tile-family.ts";
-import { RUN_POINTER_BYTES, TILE } from "./tiles.ts";
+import { elementBytes, PANEL_STEP_BYTES, panelColumns, RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 
 // Both factors are any expressions, so padding, transposes and the windows of a convolution are worked out as they are
 // packed, a few rows or a block of columns at a time. The epilogue runs on each finished strip while that is in L1.
@@ -26,32 +26,34 @@ import { RUN_POINTER_BYTES, TILE } from "./tiles.ts";
 /** Packs the columns of `subrange` into panels, the first of them at `panels`. */
 export function packColumns(
   e: Emitter,
-  schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor" | "panelBytes" | "pairs">,
+  schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor" | "panelBytes" | "pairs" | "doubles">,
   panels: Expr,
   subrange: LoopRange | undefined,
   inLanes = true,
 ): void {
   const { w, k } = e;
   const { columns, depth, columnFactor, panelBytes } = schedule;
+  const width = panelColumns(schedule);
   const within = (column: Expr): Expr => (subrange ? k.sub(column, subrange.start) : column);
   const panelOf = (column: Expr): Expr =>
-    k.add(panels, k.mul(k.shr(within(column), Math.log2(TILE.columns)), e.size(panelBytes)));
-  if (exactQuotient(columns.extent, TILE.columns) === undefined) {
+    k.add(panels, k.mul(k.shr(within(column), Math.log2(width)), e.size(panelBytes)));
+  if (exactQuotient(columns.extent, width) === undefined) {
     // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
     const end = subrange?.end ?? e.size(columns.extent);
-    const partial = k.compare("ne", k.and(end, TILE.columns - 1), 0);
+    const partial = k.compare("ne", k.and(end, width - 1), 0);
     e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
   }
   const copy = (column: Expr): void => {
-    const start = k.add(panelOf(column), k.shl(k.and(column, TILE.columns - 1), 2));
+    const start = k.add(panelOf(column), k.shl(k.and(column, width - 1), Math.log2(elementBytes(schedule))));
     if (schedule.pairs) return packIntoPairs(e, schedule, column, start);
-    const address = e.value(e.position(scaleIndex(tripIndex(depth), 4 * TILE.columns), "first", 1, start));
-    if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(columnFactor)));
+    const address = e.value(e.position(scaleIndex(tripIndex(depth), PANEL_STEP_BYTES), "first", 1, start));
+    if (!e.lanes)
+      return e.push(w.access(schedule.doubles ? "f64.store" : "f32.store", address.get(0), 0, e.scalar(columnFactor)));
     const value = e.vector(columnFactor);
-    for (let part = 0; part < e.parts; part++)
-      e.push(w.access("v128.store", address.get(0), 4 * LANES * part, value.get(part)));
+    for (let i = 0; i < e.vectorsOf(columnFactor.type); i++)
+      e.push(w.access("v128.store", address.get(0), i * VECTOR_BYTES, value.get(i)));
   };
-  const steps = inLanes ? [TILE.columns, 1] : [1];
+  const steps = inLanes ? [width, 1] : [1];
   if (columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1) {
     // The source is read in the order in which it lies.
     return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, subrange));
@@ -79,9 +81,10 @@ export function packRow(
   { rowFactor, rowDepth: depth, pairs }: Pick<ProductSchedule, "rowFactor" | "rowDepth" | "pairs">,
   spare: Expr,
 ): void {
-  const store = { buffer: e.bufferAt(pairs ? "int16" : "float32", spare), index: tripIndex(depth), value: rowFactor };
+  const dtype = pairs ? "int16" : DTYPE_OF[rowFactor.type];
+  const store = { buffer: e.bufferAt(dtype, spare), index: tripIndex(depth), value: rowFactor };
   const last = depth[depth.length - 1];
-  const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true));
+  const steps = stepsFor(last, bodyCost(reachable([rowFactor]), [store], last.variable, true), dtype === "float64");
   emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
 }
 
@@ -127,22 +130,24 @@ export function emitProduct(
 ): Dim {
   const { w, k } = e;
   const { batch, rows, columns, rowDepth, blockColumns, panelBytes, blockRows, prepacked, narrow, inPlace } = schedule;
-  const { pairs, tileRows, inFamily } = schedule;
+  const { pairs, doubles, tileRows, inFamily } = schedule;
+  const bytes = elementBytes(schedule);
+  const width = panelColumns(schedule);
   let workBytes: Dim = 0;
-  const reserve = (bytes: Dim): Expr => {
+  const reserve = (size: Dim): Expr => {
     const address = k.add(work, e.bytes(workBytes));
-    workBytes = addDims(workBytes, roundUpDim(bytes, ALIGNMENT));
+    workBytes = addDims(workBytes, roundUpDim(size, ALIGNMENT));
     return address;
   };
   const run = inPlace ? tripCount(rowDepth.slice(-1)) : depthSteps(schedule);
   // The spare cache line keeps many rows out of each other's cache sets.
-  const stripRowBytes = 4 * blockColumns + (narrow || inFamily ? ALIGNMENT : 0);
-  const spareRowBytes = addDims(mulDims(run, 4), ALIGNMENT);
+  const stripRowBytes = bytes * blockColumns + (narrow || inFamily ? ALIGNMENT : 0);
+  const spareRowBytes = addDims(mulDims(run, bytes), ALIGNMENT);
   const tilePointerBytes = mulDims(inPlace ? tripCount(rowDepth.slice(0, -1)) : 1, RUN_POINTER_BYTES);
   const rowPointers = reserve(mulDims(tilePointerBytes, blockRows / tileRows));
   const strip = reserve(blockRows * stripRowBytes);
   const spareRows = reserve(mulDims(spareRowBytes, blockRows));
-  const panelsInWork = schedule.byteRows ? 2 : narrow ? 1 : prepacked ? 0 : blockColumns / TILE.columns;
+  const panelsInWork = schedule.byteRows ? 2 : narrow ? 1 : prepacked ? 0 : blockColumns / width;
   const block = reserve(mulDims(workPanelBytes(schedule), panelsInWork));
 
   if (inPlace?.operands.length) e.push(w.zeroFill(e.scalar(spareRows), e.scalar(e.size(spareRowBytes))));
@@ -157,7 +162,7 @@ export function emitProduct(
   const multiplyBlock = (subrange: LoopRange | undefined, ownRows: LoopRange | undefined): void => {
     const firstColumn = subrange?.start ?? zero;
     const columnCount = subrange ? k.sub(subrange.end, subrange.start) : e.size(columns.extent);
-    const skipped = k.mul(k.shr(firstColumn, Math.log2(TILE.columns)), e.size(panelBytes));
+    const skipped = k.mul(k.shr(firstColumn, Math.log2(width)), e.size(panelBytes));
     const panels = prepacked ? k.add(prepackedPanels(e, schedule, packed), skipped) : block;
     if (!prepacked) packColumns(e, schedule, block, subrange);
 
@@ -176,11 +181,11 @@ export function emitProduct(
       const operands = [...rowOperands, ...columnOperands, strip, stripRowBytes, ...widening];
       if (schedule.byteRows)
         e.call(multiplyBytesFunction, [...operands, e.size(spareRowBytes), schedule.byteRows.zero]);
-      else e.call(multiplyGenerator(tileRows, inFamily, { pairs, encoding: narrow?.encoding }), operands);
+      else e.call(multiplyGenerator(tileRows, inFamily, { pairs, doubles, encoding: narrow?.encoding }), operands);
       eachRow((row) => {
         const sums = e.bufferAt(
           DTYPE_OF[schedule.rowFactor.type],
-          k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, 2)),
+          k.sub(k.add(strip, k.mul(row, stripRowBytes)), k.shl(firstColumn, Math.log2(bytes))),
         );
         emitEpilogue(e, kernel, k.load(sums, atomIndex(columns.variable)), columns, subrange);
       });

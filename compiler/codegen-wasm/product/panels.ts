@@ -7,9 +7,9 @@ import type { Emitter } from "../emitter.ts";
 import type { Prepacking } from "../family.ts";
 import { isStridedLoad } from "./narrow-factor.ts";
 import type { ProductSchedule } from "./schedule.ts";
-import { TILE } from "./tiles.ts";
+import { panelColumns, TILE } from "./tiles.ts";
 
-// A panel is `TILE.columns` neighbouring columns, with those of each step of the depth side by side. The last panel is
+// A panel is `panelColumns` neighbouring columns, with those of each step of the depth side by side. The last panel is
 // filled up with zeros. A weights file holds this layout, so it must not depend on the host.
 
 // The depth is copied in stretches, so that the cache lines which one panel begins are still there for the next.
@@ -17,6 +17,11 @@ const STRETCH = 64;
 
 const wordsOf = ({ buffer, byteOffset, length }: Uint8Array): Int32Array =>
   new Int32Array(buffer, byteOffset, length / 4);
+
+const doublesOf = ({ buffer, byteOffset, length }: Uint8Array): Float64Array =>
+  new Float64Array(buffer, byteOffset, length / 8);
+
+type Elements = Int32Array | Float64Array;
 
 /** Where a strided `load` of the constant column factor of `schedule` finds its elements. */
 export function stridedMatrices({ columns, depth, prepacked }: ProductSchedule, { index }: LoadExpr): StridedMatrices {
@@ -34,18 +39,19 @@ export function stridedMatrices({ columns, depth, prepacked }: ProductSchedule, 
   };
 }
 
-/** What packs the constant column factor of `schedule` on the host, if that is a strided view of float32. */
+/** What packs the constant column factor of `schedule` on the host, if that is a strided view of floats. */
 export const panelWriter = (schedule: ProductSchedule): Prepacking["write"] =>
   !schedule.pairs && isStridedLoad(schedule.columnFactor)
-    ? stridedPanels(stridedMatrices(schedule, schedule.columnFactor))
+    ? stridedPanels(stridedMatrices(schedule, schedule.columnFactor), schedule.doubles)
     : undefined;
 
 /** The float of a `column` and a `term`, from the panels at `panels`. */
 export function readFloat(e: Emitter, schedule: ProductSchedule, panels: Expr, [column, term]: readonly Index[]): Expr {
-  const count = ceilDivDims(schedule.columns.extent, TILE.columns);
-  const [panel, lane] = unflatten(column, [count, TILE.columns]);
-  const index = flatten([panel, term, lane], [count, tripCount(schedule.depth), TILE.columns]);
-  return e.k.load(e.bufferAt("float32", panels), index);
+  const width = panelColumns(schedule);
+  const count = ceilDivDims(schedule.columns.extent, width);
+  const [panel, lane] = unflatten(column, [count, width]);
+  const index = flatten([panel, term, lane], [count, tripCount(schedule.depth), width]);
+  return e.k.load(e.bufferAt(schedule.doubles ? "float64" : "float32", panels), index);
 }
 
 export interface StridedMatrices {
@@ -58,11 +64,11 @@ export interface StridedMatrices {
 
 /** Copies some `steps` of the depth of a panel whose first column is at `origin`. Its eight columns are written out, which is twice as fast as a loop. */
 function copyWholePanel(
-  from: Int32Array,
+  from: Elements,
   origin: number,
   steps: Int32Array,
   stride: number,
-  to: Int32Array,
+  to: Elements,
   start: number,
 ): void {
   for (let step = 0, next = start; step < steps.length; step++, next += 8) {
@@ -78,37 +84,41 @@ function copyWholePanel(
   }
 }
 
-/** `copyWholePanel`, for a last panel that has only `used` columns. */
-function copyPartialPanel(
-  from: Int32Array,
+/** `copyWholePanel`, for a panel of any `width`, of which `used` columns are filled. */
+function copyPanel(
+  from: Elements,
   origin: number,
   steps: Int32Array,
   stride: number,
-  to: Int32Array,
+  to: Elements,
   start: number,
   used: number,
+  width: number,
 ): void {
   for (let step = 0, next = start; step < steps.length; step++) {
     const row = origin + steps[step];
-    for (let lane = 0; lane < TILE.columns; lane++) to[next++] = lane < used ? from[row + lane * stride] : 0;
+    for (let lane = 0; lane < width; lane++) to[next++] = lane < used ? from[row + lane * stride] : 0;
   }
 }
 
-function stridedPanels({ first, batch, depth, columns, columnStride }: StridedMatrices): Prepacking["write"] {
+function stridedPanels(
+  { first, batch, depth, columns, columnStride }: StridedMatrices,
+  doubles?: boolean,
+): Prepacking["write"] {
+  const width = panelColumns({ doubles });
   return ([source], target) => {
-    const from = wordsOf(source);
-    const to = wordsOf(target);
+    const [from, to] = [source, target].map<Elements>(doubles ? doublesOf : wordsOf);
     const steps = offsetsOf(...depth);
-    const paddedColumns = Math.ceil(columns / TILE.columns) * TILE.columns;
+    const paddedColumns = Math.ceil(columns / width) * width;
     for (const [matrix, start] of offsetsOf(...batch).entries()) {
       for (let begin = 0; begin < steps.length; begin += STRETCH) {
         const stretch = steps.subarray(begin, begin + STRETCH);
-        for (let column = 0; column < columns; column += TILE.columns) {
-          const used = Math.min(columns - column, TILE.columns);
+        for (let column = 0; column < columns; column += width) {
+          const used = Math.min(columns - column, width);
           const origin = first + start + column * columnStride;
-          const next = (matrix * paddedColumns + column) * steps.length + begin * TILE.columns;
+          const next = (matrix * paddedColumns + column) * steps.length + begin * width;
           if (used === TILE.columns) copyWholePanel(from, origin, stretch, columnStride, to, next);
-          else copyPartialPanel(from, origin, stretch, columnStride, to, next, used);
+          else copyPanel(from, origin, stretch, columnStride, to, next, used, width);
         }
       }
     }

@@ -5,7 +5,7 @@ import type { Program } from "../../kernels/kernel.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { BYTE_TILE_COUNT, MULTIPLY_BYTES, multiplyBytesFunction } from "./byte-tiles.ts";
 import { CHOICE_WORDS, familyName, hasLargeProducts, multiplyGenerator, SHAPES } from "./tile-family.ts";
-import { FAMILY_ROWS, TILE } from "./tiles.ts";
+import { elementBytes, FAMILY_ROWS, panelColumns, TILE } from "./tiles.ts";
 
 // The products that the runtime times to pick a tile. Each is of zeros, stays in L1, and takes some microseconds.
 
@@ -29,15 +29,18 @@ export const PROBE_BYTES = POINTERS_AT + 4 * FAMILY_ROWS;
 type Kind = keyof typeof CHOICE_WORDS;
 
 function multiplyOnce(w: WasmModule, kind: Kind, scratch: Local): Code {
+  const form = { pairs: kind === "pairs", doubles: kind === "doubles" };
+  // A row of float64 takes twice the bytes for each step.
+  const steps = (4 * STEPS) / elementBytes(form);
   const operands = [
     w.offset(scratch, POINTERS_AT),
-    ...[FAMILY_ROWS, STEPS].map(w.i32),
+    ...[FAMILY_ROWS, steps].map(w.i32),
     w.offset(scratch, PANELS_AT),
-    ...[COLUMNS, STEPS, PANEL_BYTES].map(w.i32),
+    ...[2 * panelColumns(form), steps, PANEL_BYTES].map(w.i32),
     w.offset(scratch, RESULT_AT),
     w.i32(RESULT_ROW_BYTES),
   ];
-  if (kind !== "bytes") return w.callTile(multiplyGenerator(FAMILY_ROWS, true, { pairs: kind === "pairs" }), operands);
+  if (kind !== "bytes") return w.callTile(multiplyGenerator(FAMILY_ROWS, true, form), operands);
   const tilePointerBytes = 4 * TILE.rows;
   const zeroPoint = 0;
   const forBytes = [w.offset(scratch, WORK_AT), ...[tilePointerBytes, ROW_BYTES, zeroPoint].map(w.i32)];
@@ -63,6 +66,7 @@ export function probedFamilies(w: WasmModule, { kernels }: Program): TileFamily[
   const kinds: Kind[] = [];
   if (w.has(familyName({}))) kinds.push("floats");
   if (w.has(familyName({ pairs: true }))) kinds.push("pairs");
+  if (w.has(familyName({ doubles: true }))) kinds.push("doubles");
   if (w.has(MULTIPLY_BYTES) && (relaxedSimd || replaceableTiles)) kinds.push("bytes");
   if (kinds.length === 0 || !hasLargeProducts(kernels)) return undefined;
   return kinds.map((kind) => {

@@ -15,7 +15,7 @@ import { type ByteFactor, byteFactorOf } from "./byte-rows.ts";
 import { type NarrowFactor, narrowFactorOf } from "./narrow-factor.ts";
 import { NARROW } from "./narrow-format.ts";
 import { takesTileFamily } from "./tile-family.ts";
-import { FAMILY_ROWS, floatTileRows, TILE } from "./tiles.ts";
+import { elementBytes, FAMILY_ROWS, floatTileRows, PANEL_STEP_BYTES, panelColumns, TILE } from "./tiles.ts";
 
 /** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
 export interface ProductSchedule {
@@ -27,6 +27,8 @@ export interface ProductSchedule {
   readonly rowDepth: readonly Loop[];
   /** Set when the factors are integers, packed as pairs of int16. */
   readonly pairs?: boolean;
+  /** Set when the factors are float64. */
+  readonly doubles?: boolean;
   readonly rowFactor: Expr;
   readonly columnFactor: Expr;
   /** Set when the rows are read where they lie, one run for each trip of the last `rowDepth` loop. Where its guard fails they are zeros. */
@@ -67,17 +69,17 @@ const LEAST_DEPTH_FOR_MANY_ROWS = 64;
 // A run that is shorter spends too long on its pointers, so its row is packed instead.
 const LEAST_RUN = 16;
 
-/** How many steps a tile takes along the depth, each over 32 bits of a row. */
+/** How many steps a tile takes along the depth, each over one float or one pair of a row. */
 export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
   pairs ? ceilDivDims(tripCount(depth), 2) : tripCount(depth);
 
 // The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
 export const workPanelBytes = (schedule: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
-  addDims(mulDims(depthSteps(schedule), 4 * TILE.columns), ALIGNMENT);
+  addDims(mulDims(depthSteps(schedule), PANEL_STEP_BYTES), ALIGNMENT);
 
 /** The bytes of all the panels of one batch entry. */
-export const packedBytes = ({ columns, panelBytes }: Pick<ProductSchedule, "columns" | "panelBytes">): Dim =>
-  mulDims(ceilDivDims(columns.extent, TILE.columns), panelBytes);
+export const packedBytes = (schedule: Pick<ProductSchedule, "columns" | "panelBytes" | "doubles">): Dim =>
+  mulDims(ceilDivDims(schedule.columns.extent, panelColumns(schedule)), schedule.panelBytes);
 
 /** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
 export function isConstant(factor: Expr, count: Dim, locations: Program["locations"]): boolean {
@@ -128,8 +130,9 @@ const isFewWholeTiles = (rows: Dim): boolean =>
 export function productCandidates(kernel: ProductKernel, program: Program): ProductSchedule[] {
   const { locations, target } = program;
   const pairs = kernel.shortFactors;
-  if (!(pairs || kernel.result.type === "f32")) return [];
-  if ([...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];
+  const doubles = kernel.result.type === "f64";
+  if (!(pairs || doubles || kernel.result.type === "f32")) return [];
+  if (!doubles && [...kernel.outer, ...kernel.inner].some((variable) => isWideAlong(kernel, variable))) return [];
   const shape = shapeOfProduct(kernel);
   const { outer, rows, rowFactor, columnFactor, depth: inner } = shape;
   const columns = outer.at(-1);
@@ -146,19 +149,22 @@ export function productCandidates(kernel: ProductKernel, program: Program): Prod
   const bytesInRows = pairs ? byteFactorOf(kernel.builder, rowFactor) : undefined;
   // Only narrow panels can take the relaxed dot product. The number of rows has no say: a weight has one layout for all shapes.
   const staysEncoded = isEncoded(columnFactor) && (bytesInRows !== undefined || !hasFewEncoded(locations));
-  const narrow = known && staysEncoded ? narrowFactorOf(kernel.builder, columnFactor, depth) : undefined;
+  const narrow = known && staysEncoded && !doubles ? narrowFactorOf(kernel.builder, columnFactor, depth) : undefined;
   const constant = known && (pairs || !staysEncoded || narrow !== undefined);
 
-  const width = TILE.columns;
-  const fitting = Math.floor(BLOCK_BYTES / ((pairs ? 2 : 4) * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
+  const width = panelColumns({ doubles });
+  const termBytes = pairs ? 2 : elementBytes({ doubles });
+  const fitting = Math.floor(BLOCK_BYTES / (termBytes * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
   // A panel of bytes is fetched once for many rows, so it need not stay in the cache, and those are packed again for each block.
   const wanted = pairs && narrow ? BLOCK_COLUMNS.most : Math.max(fitting, BLOCK_COLUMNS.least);
   const blockColumns = Math.min(wanted, BLOCK_COLUMNS.most, needed);
   const steps = depthSteps({ depth, pairs });
-  const packedOnce = narrow ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes) : mulDims(steps, 4 * width);
+  const packedOnce = narrow
+    ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes)
+    : mulDims(steps, PANEL_STEP_BYTES);
   const panelBytes = constant ? packedOnce : workPanelBytes({ depth, pairs });
-  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes })) as number;
+  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes, doubles })) as number;
   const prepacked = constant ? { batch: varying, bytes } : undefined;
   const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
   const inFamily = !narrow && takesTileFamily(program, tripCount(rows));
@@ -171,6 +177,7 @@ export function productCandidates(kernel: ProductKernel, program: Program): Prod
     depth,
     rowDepth,
     pairs,
+    doubles,
     rowFactor,
     columnFactor,
     inPlace,
@@ -202,12 +209,13 @@ export function productThreshold({
   depth,
   columnFactor,
   prepacked,
+  doubles,
 }: ProductSchedule): Threshold | undefined {
   if (prepacked) return undefined;
   // Plain loops would decode the columns again for each row.
   if (isEncoded(columnFactor)) return { size: tripCount(rows), least: 2 };
   const contiguous = columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1;
-  const fitsCache = provablyAtMost(mulDims(tripCount([columns, ...depth]), 4), BLOCK_BYTES);
+  const fitsCache = provablyAtMost(mulDims(tripCount([columns, ...depth]), elementBytes({ doubles })), BLOCK_BYTES);
   return { size: tripCount(rows), least: contiguous && !fitsCache ? 2 : TILE.rows };
 }
 
@@ -245,12 +253,13 @@ export function describeProduct({
   blockColumns,
   prepacked,
   pairs,
+  doubles,
   narrow,
   inFamily,
   tileRows,
 }: ProductSchedule): string {
   const form = narrow ? `as ${narrow.encoding} ` : pairs ? "as pairs of int16 " : "";
-  const tiles = inFamily ? "the host's fastest tiles" : `${tileRows} × ${TILE.columns} tiles`;
+  const tiles = inFamily ? "the host's fastest tiles" : `${tileRows} × ${panelColumns({ doubles })} tiles`;
   const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
   return `${describeShape(batch, rows, depth, [columns])} in ${tiles}, ${packing}`;
 }

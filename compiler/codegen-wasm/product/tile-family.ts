@@ -5,7 +5,7 @@ import type { Kernel, Program } from "../../kernels/kernel.ts";
 import { attentionTerms } from "../../kernels/work.ts";
 import { extentOf } from "../../loops/loops.ts";
 import type { Code, Local, TileGenerator, WasmModule } from "../binaryen/builder.ts";
-import { multiplyFunction, type PanelForm, TILE, tileFunction } from "./tiles.ts";
+import { elementBytes, multiplyFunction, type PanelForm, panelColumns, suffixOf, TILE, tileFunction } from "./tiles.ts";
 
 // Large products take whichever of a family of tiles is fastest on the host (`runtime/wasm/tile-probe.ts`). Every tile adds
 // the terms of a sum in the same order and reads the same panels, so the choice changes neither a bit nor a file.
@@ -52,10 +52,10 @@ export const hasLargeProducts = memoized((kernels: Program["kernels"]): boolean 
 export const takesTileFamily = ({ kernels }: Program, rows: Dim): boolean =>
   estimateDim(rows) >= TILE.rows && hasLargeProducts(kernels);
 
-export const familyName = ({ pairs }: PanelForm): string => (pairs ? "multiply_family_pairs" : "multiply_family");
+export const familyName = (form: PanelForm): string => `multiply_family${suffixOf(form)}`;
 
 /** The words of the memory that hold the numbers of the chosen tiles. A load whose guard fails reads the first four. */
-export const CHOICE_WORDS = { floats: 4, pairs: 5, bytes: 6 } as const;
+export const CHOICE_WORDS = { floats: 4, pairs: 5, bytes: 6, doubles: 7 } as const;
 
 export const chosenTile = (w: WasmModule, kind: keyof typeof CHOICE_WORDS): Code =>
   w.access("i32.load", w.i32(0), 4 * CHOICE_WORDS[kind]);
@@ -70,7 +70,7 @@ const switchOn = (w: WasmModule, chosen: Local, cases: readonly Code[][]): Code[
     );
 
 /** The name of a function like `multiplyFunction`'s that takes up to `FAMILY_ROWS` rows, in tiles of the chosen shape. */
-export function multiplyFamilyFunction(w: WasmModule, form: Pick<PanelForm, "pairs"> = {}): string {
+export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "encoding"> = {}): string {
   const name = familyName(form);
   if (w.has(name)) return name;
   w.define(name, 9, (parameters, local) => {
@@ -81,12 +81,12 @@ export function multiplyFamilyFunction(w: WasmModule, form: Pick<PanelForm, "pai
     const rowsAre = (test: "eq" | "ge_s", count: number): Code => w.op(`i32.${test}`, w.get(rowCount), w.i32(count));
 
     const sweep = (height: number, width: number): Code => {
-      const more = (): Code => w.op("i32.lt_s", w.offset(column, (width - 1) * TILE.columns), w.get(columns));
-      const target = w.op("i32.add", w.get(result), times(column, 4));
+      const more = (): Code => w.op("i32.lt_s", w.offset(column, (width - 1) * panelColumns(form)), w.get(columns));
+      const target = w.op("i32.add", w.get(result), times(column, elementBytes(form)));
       const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
       return w.while(more, [
         w.call(tileFunction(w, height, width, form), operands),
-        increase(column, w.i32(width * TILE.columns)),
+        increase(column, w.i32(width * panelColumns(form))),
         increase(panel, times(panelBytes, width)),
       ]);
     };
@@ -115,7 +115,7 @@ export function multiplyFamilyFunction(w: WasmModule, form: Pick<PanelForm, "pai
     };
 
     return [
-      w.set(chosen, chosenTile(w, form.pairs ? "pairs" : "floats")),
+      w.set(chosen, chosenTile(w, form.pairs ? "pairs" : form.doubles ? "doubles" : "floats")),
       w.while(() => rowsAre("ge_s", TILE.rows), switchOn(w, chosen, shapesFor(fused).map(nextTile))),
       w.if(w.get(rowCount), [w.call(multiplyFunction(w, form), parameters.map(w.get))]),
     ];

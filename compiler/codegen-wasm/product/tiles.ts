@@ -38,9 +38,20 @@ export interface PanelForm {
   readonly pairs?: boolean;
   /** Set for narrow panels. A whole tile that reads one also stores it widened, for the tiles that follow. */
   readonly encoding?: NarrowEncoding;
+  /** The factors and the sums are float64. A panel is still two vectors wide, so it has half the columns. */
+  readonly doubles?: boolean;
 }
 
-const suffixOf = ({ pairs, encoding }: PanelForm): string => (encoding ? `_${encoding}` : pairs ? "_pairs" : "");
+export const suffixOf = ({ pairs, encoding, doubles }: PanelForm): string =>
+  encoding ? `_${encoding}` : pairs ? "_pairs" : doubles ? "_doubles" : "";
+
+/** The bytes of a sum, and of one step of a row. */
+export const elementBytes = ({ doubles }: PanelForm): number => (doubles ? 8 : 4);
+
+/** The bytes of one step of a panel that is not narrow. */
+export const PANEL_STEP_BYTES = 2 * VECTOR_BYTES;
+
+export const panelColumns = (form: PanelForm): number => PANEL_STEP_BYTES / elementBytes(form);
 
 /**
  * Stores `vectors` side by side. V8's revectorizer, which joins two operations of 128 bits into one of 256, starts from
@@ -53,21 +64,18 @@ export const storeVectors = (w: WasmModule, address: Local, offset: number, vect
 
 /**
  * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
- * panel is `depth` steps of `TILE.columns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
+ * panel is `depth` steps of `panelColumns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
  * `rows` points at their pointers. That lets a convolution read its windows where they are. A tile that
  * widens its panel takes where to, as a last parameter.
  */
-function defineTile(
-  w: WasmModule,
-  name: string,
-  rowCount: number,
-  panelCount: number,
-  { pairs, encoding }: PanelForm,
-): void {
+function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, form: PanelForm): void {
+  const { pairs, encoding } = form;
+  const bytes = elementBytes(form);
+  const shape = form.doubles ? "f64x2" : "f32x4";
   // A wider tile has longer steps. The few rows that are left over from whole tiles are not worth the code.
   const unroll = rowCount > 1 ? UNROLL / panelCount : panelCount > 1 ? UNROLL / 4 : 1;
-  const stepBytes = encoding ? NARROW.stepBytes : 4 * TILE.columns;
-  const vectorsInStep = TILE.columns / LANES;
+  const stepBytes = encoding ? NARROW.stepBytes : PANEL_STEP_BYTES;
+  const vectorsInStep = PANEL_STEP_BYTES / VECTOR_BYTES;
   // The sum before which a step is split in two. With several rows, it is the first of one.
   const middle =
     rowCount > 1 ? Math.floor(rowCount / 2) * panelCount * vectorsInStep : (panelCount * vectorsInStep) / 2;
@@ -87,7 +95,7 @@ function defineTile(
     const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
 
     const multiplyAdd = (a: Code, b: Code, sum: Code): Code =>
-      pairs ? w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b)) : w.multiplyAdd(a, b, sum);
+      pairs ? w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b)) : w.multiplyAdd(a, b, sum, shape);
     const placeOf = (i: number) => ({ panel: panelPointers[Math.floor(i / vectorsInStep)], part: i % vectorsInStep });
     const loadWhole = (i: number, offset: number): Code =>
       w.access("v128.load", w.get(placeOf(i).panel), offset + placeOf(i).part * VECTOR_BYTES);
@@ -96,6 +104,8 @@ function defineTile(
       const decoded = encoding && mask && decodeVector(w, encoding, { ...placeOf(i), offset }, headers[i], mask);
       return w.set(vectors[i], decoded ?? loadWhole(i, offset));
     };
+    const loadFactor = (row: number, step: number): Code =>
+      w.set(factor, w.access(`v128.load${8 * bytes}_splat`, w.get(rowPointers[row]), step * bytes));
     const storeWidened = (i: number, step: number): Code[] =>
       widens ? [w.access("v128.store", w.get(wide), (step * vectorsInStep + i) * VECTOR_BYTES, w.get(vectors[i]))] : [];
     const readHeaders = (): Code[] =>
@@ -112,12 +122,12 @@ function defineTile(
         line.flatMap((sum, i) => [
           ...(row * line.length + i === middle ? halfway : []),
           ...(row === 0 ? [loadVector(i, offset), ...storeWidened(i, offset)] : []),
-          ...(i === 0 ? [w.set(factor, w.access("v128.load32_splat", w.get(rowPointers[row]), offset * 4))] : []),
+          ...(i === 0 ? [loadFactor(row, offset)] : []),
           w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
         ]),
       );
     const advanceAll = (steps: number): Code[] => [
-      ...rowPointers.map((pointer) => advance(pointer, steps * 4)),
+      ...rowPointers.map((pointer) => advance(pointer, steps * bytes)),
       ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
       ...(widens ? [advance(wide, steps * vectorsInStep * VECTOR_BYTES)] : []),
     ];
@@ -137,7 +147,7 @@ function defineTile(
       sums.flatMap((line, row) => {
         const earlierSum = (i: number): Code => w.access("v128.load", w.get(resultRow), i * VECTOR_BYTES);
         const addEarlier = (sum: Local, i: number): Code =>
-          w.set(sum, w.op(pairs ? "i32x4.add" : "f32x4.add", earlierSum(i), w.get(sum)));
+          w.set(sum, w.op(pairs ? "i32x4.add" : `${shape}.add`, earlierSum(i), w.get(sum)));
         return [
           w.set(resultRow, row === 0 ? w.get(result) : add(w.get(resultRow), w.get(resultBytes))),
           ...(accumulate ? line.map(addEarlier) : []),
@@ -209,11 +219,12 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows =
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
       const more = (): Code =>
-        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * TILE.columns)), w.get(columns));
-      const target = w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)));
+        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * panelColumns(form))), w.get(columns));
+      const columnBytes = w.op("i32.shl", w.get(column), w.i32(Math.log2(elementBytes(form))));
+      const target = w.op("i32.add", w.get(result), columnBytes);
       return w.while(more, [
         w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
-        increase(column, w.i32(count * TILE.columns)),
+        increase(column, w.i32(count * panelColumns(form))),
         increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
       ]);
     };

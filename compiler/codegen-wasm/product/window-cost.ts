@@ -5,7 +5,7 @@ import { TERM_COST } from "../family.ts";
 import { LANES } from "../instructions.ts";
 import { bodyCost } from "../nest/schedule.ts";
 import type { ProductSchedule } from "./schedule.ts";
-import { TILE } from "./tiles.ts";
+import { panelColumns } from "./tiles.ts";
 
 // The cost of starting a loop that packs a run.
 const RUN_COST = 4;
@@ -27,7 +27,8 @@ export function windowCost(schedule: ProductSchedule, sizeOf: SizeEstimate): num
   if (pairs || (depth.length === 1 && rowDepth.length === 1)) return 0;
   const count = (loops: readonly Loop[]): number => sizeOf(tripCount(loops));
   const width = sizeOf(columns.extent);
-  const spareLanes = count([...rows, ...depth]) * (Math.ceil(width / TILE.columns) * TILE.columns - width) * TERM_COST;
+  const panel = panelColumns(schedule);
+  const spareLanes = count([...rows, ...depth]) * (Math.ceil(width / panel) * panel - width) * TERM_COST;
   const runs = count([...rows, ...rowDepth.slice(0, -1)]);
   const packingRows = inPlace ? 0 : runs * packingCost(rowFactor, rowDepth[rowDepth.length - 1], sizeOf);
   const packingColumns = prepacked ? 0 : count(depth) * packingCost(columnFactor, columns, sizeOf);

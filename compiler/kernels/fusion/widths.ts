@@ -5,8 +5,8 @@ import { isWideType, scalarTypeOf } from "../../loops/expr.ts";
 import { isMathFunction } from "../../loops/math/index.ts";
 import type { Lowering } from "../../ops/lowering.ts";
 
-// One 64-bit value takes a whole kernel out of vector lanes: `matmul(a, b).astype("float64")` would multiply scalars, with
-// no tiles. So the ops that handle such values are kept apart from those that lose most by it.
+// One int64 takes a whole kernel out of vector lanes, and one float64 takes a float32 product out of its tiles, as in
+// `matmul(a, b).astype("float64")`. So the ops that handle such values are kept apart from those that lose most by it.
 
 /** `wide` ops handle 64-bit values. `vector` ops are narrow, and gain more by their lanes than a trip through memory costs. */
 export type Width = "wide" | "vector";

@@ -46,6 +46,12 @@ export const fromExponentField = (k: ExprBuilder, field: Expr): Expr => fromBits
 export const lowBitsOf = (k: ExprBuilder, n: Expr, offset = 0): Expr =>
   bitsOf(k, k.add(n, 1.5 * 2 ** MANTISSA_BITS + offset));
 
+/** An i64 `n` as a float, for |n| < 2⁵¹. Unlike `convert`, this has vector instructions. */
+export function fromSmallInteger(k: ExprBuilder, n: Expr): Expr {
+  const offset = k.constant("f64", 1.5 * 2 ** MANTISSA_BITS);
+  return k.sub(fromBits(k, k.add(n, bitsOf(k, offset))), offset);
+}
+
 /** `x` as two halves of 26 bits, for |x| < 2⁹⁹⁶. */
 function split(k: ExprBuilder, x: Expr): Wide {
   const spread = k.mul(x, 2 ** 27 + 1);

@@ -6,6 +6,7 @@ import {
   bitsOf,
   exactProduct,
   fromBits,
+  fromSmallInteger,
   isBelow,
   LN2_HIGH,
   LN2_LOW,
@@ -27,7 +28,7 @@ function reduce(k: ExprBuilder, x: Expr): { n: Expr; f: Expr } {
   const normal = k.sub(bitsOf(k, k.mul(x, 2 ** 54)), 54 * 2 ** MANTISSA_BITS);
   const bits = k.rarely(k.compare("lt", x, 2 ** -1022), normal, bitsOf(k, x));
   const n = k.shr(k.sub(bits, k.integer(SQRT_HALF_BITS)), MANTISSA_BITS);
-  return { n: k.convert(n, "f64"), f: k.sub(fromBits(k, k.sub(bits, k.shl(n, MANTISSA_BITS))), 1) };
+  return { n: fromSmallInteger(k, n), f: k.sub(fromBits(k, k.sub(bits, k.shl(n, MANTISSA_BITS))), 1) };
 }
 
 /** Whether `x` is anything but finite and positive. */
