@@ -23,6 +23,7 @@ export type { Index } from "./indexing/parse.ts";
 export { inferProperties, type OpProperties, type TensorProperties } from "./infer-properties.ts";
 export { parseIR } from "./ir-text.ts";
 export { debug, lax, linalg, nn, np, optim, random, special, tf } from "./namespaces.ts";
+export type { PositionalOptions } from "./public-calls/positional.ts";
 export { initThreads } from "./threads.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";
 export { type CheckGradsOptions, checkGrads } from "./transforms/check-grads.ts";

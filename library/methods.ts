@@ -8,6 +8,8 @@ import { addAt, applyUpdate, multiplyAt } from "./indexing/at.ts";
 import { get, getWithin } from "./indexing/get.ts";
 import * as np from "./np/index.ts";
 import { publicCall } from "./public-calls/call.ts";
+import { withNamedOptions } from "./public-calls/positional.ts";
+import { signatureOfMethod } from "./public-calls/signatures.ts";
 
 /** Throws on options given to a method that has none. Other extras pass, as they do for functions. */
 function refuseOptions(method: string, options: unknown): void {
@@ -26,11 +28,16 @@ const binary = <Y = TensorLike>(name: string, f: (x: Tensor, y: Y) => Tensor) =>
     return publicCall(f, this, y);
   };
 
-/** A method that passes all of its arguments on to `f`, which checks them. */
-const forwarding = <Args extends unknown[]>(f: (x: Tensor, ...args: Args) => Tensor) =>
-  function (this: Tensor, ...args: Args): Tensor {
-    return publicCall(f, this, ...args);
+/** A method that passes all of its arguments on to `f`, which checks them. It takes the same options by position. */
+function forwarding<Args extends unknown[], Result>(name: string, f: (x: Tensor, ...args: Args) => Result) {
+  const caller = `The method ${name}`;
+  const signature = signatureOfMethod(name);
+  return function (this: Tensor, ...given: Args): Result {
+    const args = signature ? withNamedOptions(caller, signature, [this, ...given]) : [this, ...given];
+    refuseOptions(name, args[signature ? signature.required + 1 : f.length]);
+    return publicCall(f, ...(args as [Tensor, ...Args]));
   };
+}
 
 /** The methods that `install.ts` attaches to `Tensor`. Their doc comments are in `core/tensor-methods.ts`. */
 export const METHODS: TensorMethods & ThisType<Tensor> = {
@@ -39,13 +46,20 @@ export const METHODS: TensorMethods & ThisType<Tensor> = {
   mul: binary("mul", np.multiply),
   div: binary("div", np.divide),
   pow: binary("pow", np.power),
+  mod: binary("mod", np.remainder),
+  floorDiv: binary("floorDiv", np.floorDivide),
   matmul: binary("matmul", np.matmul),
+  dot: forwarding("dot", np.dot),
   equal: binary("equal", np.equal),
   notEqual: binary("notEqual", np.notEqual),
   less: binary("less", np.less),
   lessEqual: binary("lessEqual", np.lessEqual),
   greater: binary("greater", np.greater),
   greaterEqual: binary("greaterEqual", np.greaterEqual),
+  and: binary("and", np.bitwiseAnd),
+  or: binary("or", np.bitwiseOr),
+  xor: binary("xor", np.bitwiseXor),
+  not: unary("not", np.invert),
 
   neg: unary("neg", np.negative),
   abs: unary("abs", np.abs),
@@ -63,23 +77,32 @@ export const METHODS: TensorMethods & ThisType<Tensor> = {
   tanh: unary("tanh", np.tanh),
   floor: unary("floor", np.floor),
   ceil: unary("ceil", np.ceil),
+  conj: unary("conj", np.conj),
 
-  sum: forwarding(np.sum),
-  prod: forwarding(np.prod),
-  mean: forwarding(np.mean),
-  var: forwarding(np.var),
-  std: forwarding(np.std),
-  max: forwarding(np.max),
-  min: forwarding(np.min),
-  argmax: forwarding(np.argmax),
-  argmin: forwarding(np.argmin),
-  all: forwarding(np.all),
-  any: forwarding(np.any),
+  sum: forwarding("sum", np.sum),
+  prod: forwarding("prod", np.prod),
+  mean: forwarding("mean", np.mean),
+  var: forwarding("var", np.var),
+  std: forwarding("std", np.std),
+  max: forwarding("max", np.max),
+  min: forwarding("min", np.min),
+  argmax: forwarding("argmax", np.argmax),
+  argmin: forwarding("argmin", np.argmin),
+  all: forwarding("all", np.all),
+  any: forwarding("any", np.any),
+  ptp: forwarding("ptp", np.ptp),
+  cumsum: forwarding("cumsum", np.cumsum),
+  cumprod: forwarding("cumprod", np.cumprod),
+  trace: forwarding("trace", np.trace),
+
+  sort: forwarding("sort", np.sort),
+  argsort: forwarding("argsort", np.argsort),
+  argpartition: forwarding("argpartition", np.argpartition),
+  searchsorted: forwarding("searchsorted", np.searchsorted),
+  nonzero: forwarding("nonzero", np.nonzero),
 
   astype: binary("astype", np.astype),
-  round(options) {
-    return publicCall(np.round, this, options);
-  },
+  round: forwarding("round", np.round),
   clip(...bounds) {
     refuseOptions("clip", bounds.at(2));
     return publicCall(np.clip, this, ...bounds);
@@ -94,12 +117,13 @@ export const METHODS: TensorMethods & ThisType<Tensor> = {
   get T() {
     return publicCall(np.transpose, this);
   },
-  ravel(options) {
-    return publicCall(np.ravel, this, isPlainObject(options) ? options : undefined);
-  },
-  squeeze(options) {
-    return publicCall(np.squeeze, this, options);
-  },
+  swapaxes: forwarding("swapaxes", np.swapaxes),
+  ravel: forwarding("ravel", np.ravel),
+  flatten: forwarding("flatten", np.ravel),
+  squeeze: forwarding("squeeze", np.squeeze),
+  diagonal: forwarding("diagonal", np.diagonal),
+  repeat: forwarding("repeat", np.repeat),
+  take: forwarding("take", np.take),
 
   get(...index) {
     return publicCall(get, this, index);

@@ -11,20 +11,25 @@ import * as reductions from "./np/reductions/basic.ts";
 import * as nanReductions from "./np/reductions/skipping-nan.ts";
 import * as optimModule from "./optim/index.ts";
 import { publicCall } from "./public-calls/call.ts";
+import { withNamedOptions } from "./public-calls/positional.ts";
+import { SIGNATURES } from "./public-calls/signatures.ts";
 import * as randomModule from "./random/index.ts";
 import * as specialModule from "./special.ts";
 import * as tfModule from "./tf/index.ts";
 
-// The namespaces as users see them. A function that has no parameter for options must not ignore some that it is given.
+// The namespaces as users see them. A function takes options by position as `public-calls/signatures.ts` says, and one that
+// has no parameter for options must not ignore some that it is given.
 
 type Member = (...args: unknown[]) => unknown;
 
 /** How many arguments each function with a rest parameter takes, which its `length` does not say. */
 type Arities<Module> = { readonly [Name in keyof Module]?: number };
 
-/** `f`, but it throws on options after its `arity` arguments. Other extras pass, since `list.map(np.exp)` brings some. */
-function refusingStrayOptions(caller: string, f: Member, arity: number): Member {
-  const guarded: Member = (...args) => {
+/** `f` with its optional arguments, but it throws on options after its `arity` arguments. Other extras pass, since `list.map(np.exp)` brings some. */
+function publicFunction(caller: string, f: Member, arity: number): Member {
+  const signature = SIGNATURES.get(caller);
+  const guarded: Member = (...given) => {
+    const args = signature ? withNamedOptions(caller, signature, given) : given;
     for (let i = arity; i < args.length; i++) {
       const arg = args[i];
       if (!isPlainObject(arg)) continue;
@@ -41,8 +46,9 @@ function refusingStrayOptions(caller: string, f: Member, arity: number): Member 
 function publish<Module extends object>(namespace: string, module: Module, arities: Arities<Module> = {}): Module {
   const members = Object.entries(module).map(([name, member]) => {
     const caller = `${namespace}.${name}`;
+    if (Object(member) !== member) return [name, member];
     if (typeof member !== "function") return [name, publish(caller, member)];
-    return [name, refusingStrayOptions(caller, member, arities[name as keyof Module] ?? member.length)];
+    return [name, publicFunction(caller, member, arities[name as keyof Module] ?? member.length)];
   });
   return Object.freeze(Object.fromEntries(members));
 }

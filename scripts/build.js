@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
 import { buildCompilerWorker } from "./build-compiler-worker.js";
 import { bundleLibrary } from "./bundle-library.js";
+import { addPositionalTypes } from "./positional-types.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -61,6 +62,7 @@ const manifest = createRequire(import.meta.url).resolve("typescript/package.json
 const tsc = join(dirname(manifest), JSON.parse(readFileSync(manifest, "utf8")).bin.tsc);
 if (process.argv.includes("--clean")) rmSync(join(root, "dist"), { recursive: true, force: true });
 execFileSync(process.execPath, [tsc], { cwd: root, stdio: ["ignore", 2, 2] });
+await addPositionalTypes(join(root, "dist"));
 await bundleLibrary(join(root, "dist"));
 // `require("tracefuse/ort")` gets the CommonJS build of onnxruntime-common, and imports the rest at its first `create`.
 buildSync({

@@ -2,6 +2,7 @@ import type { Dim } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import type { IndexedUpdates } from "../indexing/at.ts";
 import type { Index } from "../indexing/parse.ts";
+import type { ProductOptions } from "../lax/products/options.ts";
 import type * as np from "../np/index.ts";
 import type { NoOptions } from "./arguments.ts";
 import type { Tensor, TensorLike } from "./tensor.ts";
@@ -29,6 +30,15 @@ export interface TensorMethods {
   /** `this ** y`. */
   pow(y: TensorLike, options?: NoOptions): Tensor;
 
+  /** The remainder, with the sign of `y`, as Python's `this % y`. */
+  mod(y: TensorLike, options?: NoOptions): Tensor;
+
+  /** `this / y` rounded down, as Python's `this // y`. */
+  floorDiv(y: TensorLike, options?: NoOptions): Tensor;
+
+  /** The dot product, as `np.dot`. */
+  dot(y: TensorLike, options?: ProductOptions): Tensor;
+
   /** The matrix product, as `np.matmul`. */
   matmul(y: TensorLike, options?: NoOptions): Tensor;
 
@@ -49,6 +59,18 @@ export interface TensorMethods {
 
   /** `this >= y`. */
   greaterEqual(y: TensorLike, options?: NoOptions): Tensor;
+
+  /** `this & y`: logical for bools, and bitwise for integers. */
+  and(y: TensorLike, options?: NoOptions): Tensor;
+
+  /** `this | y`: logical for bools, and bitwise for integers. */
+  or(y: TensorLike, options?: NoOptions): Tensor;
+
+  /** `this ^ y`: logical for bools, and bitwise for integers. */
+  xor(y: TensorLike, options?: NoOptions): Tensor;
+
+  /** `~this`: logical for bools, and bitwise for integers. */
+  not(options?: NoOptions): Tensor;
 
   /** `-this`. */
   neg(options?: NoOptions): Tensor;
@@ -98,6 +120,9 @@ export interface TensorMethods {
   /** Rounds up. */
   ceil(options?: NoOptions): Tensor;
 
+  /** The complex conjugate. */
+  conj(options?: NoOptions): Tensor;
+
   /** Rounds to the nearest, and halves to the even neighbour. */
   round(options?: np.RoundOptions): Tensor;
 
@@ -137,6 +162,33 @@ export interface TensorMethods {
   /** Whether some element is true, as `np.any`. */
   any(...options: np.ReduceArguments<np.ReduceOptions>): Tensor;
 
+  /** The greatest element less the least, as `np.ptp`. */
+  ptp(...options: np.ReduceArguments<Omit<np.ReduceOptions, "where">>): Tensor;
+
+  /** The running sum, as `np.cumsum`. */
+  cumsum(...options: np.ReduceArguments<np.CumsumOptions>): Tensor;
+
+  /** The running product, as `np.cumprod`. */
+  cumprod(...options: np.ReduceArguments<np.CumsumOptions>): Tensor;
+
+  /** The sum of a diagonal, as `np.trace`. */
+  trace(options?: np.TraceOptions): Tensor;
+
+  /** A sorted tensor, as `np.sort`. This one does not change. */
+  sort(options?: np.SortOptions): Tensor;
+
+  /** The positions that would sort it, as `np.argsort`. */
+  argsort(options?: np.ArgsortOptions): Tensor;
+
+  /** The positions that would partition it around its `kth` element, as `np.argpartition`. */
+  argpartition(kth: number, options?: np.AxisOptions): Tensor;
+
+  /** Where `v` would go in this sorted vector, as `np.searchsorted`. */
+  searchsorted(v: TensorLike, options?: np.SearchsortedOptions): Tensor;
+
+  /** The positions of the elements that are not zero, as `np.nonzero`. */
+  nonzero(options?: np.NonzeroOptions): Tensor[];
+
   /** Another dtype. Floats are truncated and saturate, and integers wrap. */
   astype(dtype: DType, options?: NoOptions): Tensor;
 
@@ -149,11 +201,26 @@ export interface TensorMethods {
   /** The axes in reverse order. */
   get T(): Tensor;
 
+  /** With two axes exchanged. */
+  swapaxes(axis1: number, axis2: number): Tensor;
+
   /** The elements as a vector. */
   ravel(options?: np.RavelOptions): Tensor;
 
+  /** The elements as a vector. It is the same as `ravel`, since tensors never change. */
+  flatten(options?: np.RavelOptions): Tensor;
+
   /** Without axes of size 1: those given, or all of them. */
   squeeze(options?: np.AxesOptions): Tensor;
+
+  /** A diagonal, as `np.diagonal`. */
+  diagonal(options?: np.DiagonalAxesOptions): Tensor;
+
+  /** Each element several times over, as `np.repeat`. */
+  repeat(repeats: TensorLike, options?: np.RepeatOptions): Tensor;
+
+  /** The entries at `indices`, as `np.take`. */
+  take(indices: TensorLike, options?: np.TakeOptions): Tensor;
 
   /** Reads as NumPy's `x[...]` does: `x.get(0, "1:", null)`. Positions out of range are clamped. */
   get(...index: Index[]): Tensor;

@@ -16,12 +16,31 @@ import type { Trace } from "./trace.ts";
 export type TensorLike =
   Tensor | Dim | TypedArray | Uint8ClampedArray | NestedArray<number | bigint | boolean | TypedArray | BigInt64Array>;
 
+/** The typed array that holds the elements of `D`. Where the dtype is not known, it is taken to hold numbers. */
+type ArrayOf<D extends DType> = DType extends D ? TypedArray : ArrayTypes[D];
+
+interface ArrayTypes {
+  bool: Uint8Array;
+  int8: Int8Array;
+  uint8: Uint8Array;
+  int16: Int16Array;
+  uint16: Uint16Array;
+  int32: Int32Array;
+  uint32: Uint32Array;
+  int64: BigInt64Array;
+  float16: Float32Array;
+  bfloat16: Float32Array;
+  float32: Float32Array;
+  float64: Float64Array;
+  complex64: Float32Array;
+}
+
 /** A value of a trace. */
 export interface Traced {
   readonly trace: Trace;
   readonly value: Value;
   /** Set for a JavaScript number, which has no dtype until it meets a tensor. */
-  readonly number?: { isWhole(): boolean };
+  readonly number?: { readonly name?: string; isWhole(): boolean };
 }
 
 // `structuredClone` and `postMessage` would copy a tensor without its elements. They refuse a symbol, and quote it.
@@ -29,7 +48,7 @@ const UNCLONEABLE = Symbol("A tensor cannot be cloned or posted. Send its data()
 
 /**
  * An immutable array. The type parameters, as in `Tensor<"float32", ["batch", 784]>`, declare a model's inputs to the
- * command line; to TypeScript all tensors are alike.
+ * command line, and the dtype gives `data()` its type. They are not checked: any tensor can be assigned to any other.
  */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: `install.ts` attaches what the interface declares.
 export class Tensor<
@@ -79,14 +98,22 @@ export class Tensor<
     return !(this.source instanceof Storage);
   }
 
-  /** A row-major copy of the elements. bool comes as a `Uint8Array`, and int64 as a `BigInt64Array`, which `T` can say. */
-  data<T extends TypedArray | BigInt64Array = TypedArray>(): NoInfer<T> {
-    return copyOf(this.dtype, elementsOf(this)) as T;
+  // The dtype is inferred from `this`. If a member mentioned `_DType`, a `Tensor` would no longer be a `Tensor<"float32">`.
+
+  /** A row-major copy of the elements. bool comes as a `Uint8Array`, and int64 as a `BigInt64Array`. */
+  data<D extends DType>(this: Tensor<D>): ArrayOf<D>;
+  /** `data()`, as the typed array `T`, for a tensor whose type does not say its dtype. */
+  data<T extends TypedArray | BigInt64Array = TypedArray>(): NoInfer<T>;
+  data(): TypedArray | BigInt64Array {
+    return copyOf(this.dtype, elementsOf(this));
   }
 
   /** `data()`, for a tensor on any device. */
-  async read<T extends TypedArray | BigInt64Array = TypedArray>(): Promise<NoInfer<T>> {
-    return storageOf(this).read() as Promise<T>;
+  read<D extends DType>(this: Tensor<D>): Promise<ArrayOf<D>>;
+  /** `read()`, as the typed array `T`. */
+  read<T extends TypedArray | BigInt64Array = TypedArray>(): Promise<NoInfer<T>>;
+  async read(): Promise<TypedArray | BigInt64Array> {
+    return storageOf(this).read();
   }
 
   /** The elements as nested arrays. */
@@ -126,6 +153,15 @@ export class Tensor<
 
   [Symbol.toPrimitive](hint: string): string {
     if (hint === "string") return this.toString();
+    const name = this.source instanceof Storage ? undefined : this.source.number?.name;
+    if (name !== undefined) {
+      fail(
+        "not-a-primitive",
+        `The number ${name} became a tensor when its function was traced, and JavaScript's operators and Math do not work on tensors. ` +
+          `Write np.subtract(1, ${name}) for 1 - ${name}, and so on. To keep an argument of a jitted function a plain number, ` +
+          "list it in staticArgnums, which compiles the function again for each value.",
+      );
+    }
     const methods =
       hint === "default"
         ? "x.add(y) for x + y and x.equal(y) for x == y; for text, String(x)"

@@ -83,10 +83,10 @@ export class Trace implements Context<Tensor> {
     return this.#wrap(value);
   }
 
-  /** A parameter that a JavaScript number will be passed to. */
-  numberParameter(name: string, isWhole: () => boolean): Tensor {
-    const value = this.#engine.addParameter({ dtype: NUMBER_DTYPE, shape: [] }, name);
-    return new Tensor(FLOAT_SCALAR, { trace: this, value, number: { isWhole } });
+  /** A parameter that a JavaScript number will be passed to. That of a loop or a branch has no `name`. */
+  numberParameter(name: string | undefined, isWhole: () => boolean): Tensor {
+    const value = this.#engine.addParameter({ dtype: NUMBER_DTYPE, shape: [] }, name ?? "number");
+    return new Tensor(FLOAT_SCALAR, { trace: this, value, number: { name, isWhole } });
   }
 
   /**

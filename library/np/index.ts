@@ -1,3 +1,4 @@
+export * from "./constants.ts";
 export * from "./creation/arrays.ts";
 export * from "./creation/grids.ts";
 export * from "./creation/ranges.ts";

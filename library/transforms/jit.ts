@@ -60,7 +60,7 @@ export interface JitOptions extends CompilerOptions {
 export type Argument<T> = IsTensorLike<T> extends true ? T : ArgumentNode<T>;
 
 type ArgumentNode<T> = T extends Tensor
-  ? Tensor | TypedArray | number
+  ? Tensor | TypedArray | Uint8ClampedArray | BigInt64Array | number
   : T extends AnyFunction | ArrayBufferView
     ? T
     : T extends readonly (infer Item)[]

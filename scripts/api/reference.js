@@ -1,5 +1,6 @@
 // docs/api.md: a row for each export, from its doc comment.
 import { ts } from "ts-morph";
+import { SIGNATURES, signatureOfMethod } from "../../dist/library/public-calls/signatures.js";
 import { checker, ENTRIES, isNamespace, named } from "./exports.js";
 
 /** The exports that have no doc comment. */
@@ -27,6 +28,14 @@ function parameterText(parameter) {
     : `${dotDotDotToken ? "..." : ""}${parameter.name}${questionToken ? "?" : ""}`;
 }
 
+/** The parameters of a function or method, with the options that it also takes by position. */
+function parametersText({ parameters }, prefix, name) {
+  const texts = parameters.flatMap(parameterText);
+  const positional = prefix === "x." ? signatureOfMethod(name) : SIGNATURES.get(prefix + name);
+  if (!positional || !texts.at(-1)?.startsWith("{") || name === "arange") return texts.join(", ");
+  return texts.toSpliced(-1, 0, ...positional.optional.map((option) => `${option}?`)).join(", ");
+}
+
 function row(prefix, name, symbol) {
   const [signature] = signaturesOf(symbol);
   const comments = [signature, symbol].map((source) =>
@@ -34,7 +43,7 @@ function row(prefix, name, symbol) {
   );
   const text = (comments[1].split("\n\n")[0] || comments[0]).replace(/\s+/g, " ").replaceAll("|", "\\|");
   if (!text) undocumented.push(prefix + name);
-  const call = signature ? `(${signature.parameters.flatMap(parameterText).join(", ")})` : "";
+  const call = signature ? `(${parametersText(signature, prefix, name)})` : "";
   return `| \`${prefix}${name}${call}\` | ${text} |`;
 }
 
@@ -54,6 +63,6 @@ function sections(title, prefix, members) {
 
 export const reference = `${[
   "# API reference",
-  "`npm run docs` writes this page from the doc comments. Braces list the options; the types say what each one means.",
+  "`npm run docs` writes this page from the doc comments. Braces list the options, and those with a `?` may also be given by position. The types say what each one means.",
   ...ENTRIES.flatMap(({ name, members }) => sections(name, "", members)),
 ].join("\n\n")}\n`;

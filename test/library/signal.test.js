@@ -69,7 +69,7 @@ test.each([
   [() => np.fft.fft([1, 2], { n: 0 }), "invalid-argument", "The n of np.fft.fft must be positive"],
   [() => np.fft.fft([1, 2], { axis: 1 }), "invalid-axis", "np.fft.fft got axis 1"],
   [() => np.fft.fft([1, 2], { norm: "unit" }), "invalid-option", "The norm of np.fft.fft"],
-  [() => np.fft.fft([1, 2], 4), "invalid-option", "np.fft.fft takes its options as an object"],
+  [() => np.fft.fft([1, 2], 4, 0, "ortho", 1), "invalid-option", "np.fft.fft takes only n, axis, norm by position"],
   [() => np.fft.fft([1, 2], {}, { n: 4 }), "invalid-option", "np.fft.fft takes no options as argument 3"],
   [() => np.fft.fft2([1, 2]), "invalid-axis", "np.fft.fft2"],
   [() => np.fft.fftn([[1]], { axes: [0, -2] }), "invalid-axis", "twice"],

@@ -15,8 +15,8 @@ test("no function ignores options after its last parameter", () => {
       if (f === lax.cond || f === lax.switch) continue;
       // These take any number of tensors, so their options are in the right place.
       const words =
-        f === np.einsum || f === np.meshgrid ? /has no option "out"/ : /no options as argument 6, but got "out"/;
-      expectFailure(() => f(x, x, x, x, x, { out: x }), "invalid-option", words);
+        f === np.einsum || f === np.meshgrid ? /has no option "out"/ : /no options as argument 13|by position/;
+      expectFailure(() => f(...Array(12).fill(x), { out: x }), "invalid-option", words);
     }
   }
 });

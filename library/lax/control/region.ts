@@ -20,7 +20,7 @@ export interface Region {
 export function traceRegion(name: string, slots: readonly Slot[], f: (parameters: Tensor[]) => Tensor[]): Region {
   const trace = new Trace("region", name);
   const standIn = (slot: Slot): Tensor =>
-    "number" in slot ? trace.numberParameter("number", () => isWhole(name, slot.number)) : trace.parameter(slot);
+    "number" in slot ? trace.numberParameter(undefined, () => isWhole(name, slot.number)) : trace.parameter(slot);
   const graph = trace.record(() => ({ results: f(slots.map(standIn)) }));
   return { graph, slots, captures: trace.captures };
 }

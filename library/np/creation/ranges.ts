@@ -19,7 +19,8 @@ export interface ArangeOptions {
 export type ArangeArguments =
   | [options?: ArangeOptions]
   | [stop: Dim, options?: Omit<ArangeOptions, "stop">]
-  | [stop: Dim, step: number, options?: Pick<ArangeOptions, "dtype">];
+  | [stop: Dim, step: number, options?: Pick<ArangeOptions, "dtype">]
+  | [stop: Dim, step: number, dtype: ArangeOptions["dtype"]];
 
 function rangeLength(start: Dim, stop: Dim, step: number): Dim {
   if (step === 0) fail("invalid-argument", "The step of np.arange cannot be zero.");
