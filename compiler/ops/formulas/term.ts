@@ -25,6 +25,9 @@ export interface Formula {
   readonly slopes?: readonly ((result: Term, ...operands: Term[]) => Term)[];
 }
 
+// Each step of Horner's rule waits for the one before, which would be most of the time of a longer series. Only float64 has those.
+const LONGEST_CHAIN = 20;
+
 /** A value in a formula. */
 export class Term {
   readonly algebra: Algebra;
@@ -161,8 +164,19 @@ export class Term {
     return x.signBit().select(this.neg(), this);
   }
 
-  /** The sum of `coefficient(n) * thisⁿ` over the first `terms` powers, by Horner's rule. */
+  /** The sum of `coefficient(n) * thisⁿ` over the first `terms` powers. */
   series(terms: number, coefficient: (n: number) => number): Term {
+    if (terms <= LONGEST_CHAIN) return this.#horner(terms, coefficient);
+    // The terms that decide the rounding come last, one by one. The others are dealt out to chains that run abreast.
+    const fourth = this.square().square();
+    const chain = (first: number): Term =>
+      fourth.#horner(Math.ceil((terms - first) / 4), (n) => coefficient(first + 4 * n));
+    let sum = [4, 5, 6, 7].map(chain).reduceRight((higher, lower) => higher.mul(this).add(lower));
+    for (let n = 3; n >= 0; n--) sum = sum.mul(this).add(coefficient(n));
+    return sum;
+  }
+
+  #horner(terms: number, coefficient: (n: number) => number): Term {
     let sum = this.mul(coefficient(terms - 1));
     for (let n = terms - 2; n > 0; n--) sum = sum.add(coefficient(n)).mul(this);
     return sum.add(coefficient(0));
