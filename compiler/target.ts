@@ -17,6 +17,8 @@ export interface TargetLimits {
   readonly storesShortRuns?: boolean;
   /** Whether a kernel that handles 64-bit values runs on scalars, where any other has vectors. */
   readonly wideIsScalar?: boolean;
+  /** Whether a loop whose examples are independent runs as one kernel, a few examples at a time. */
+  readonly loopsByExample?: boolean;
   /** Whether launching a kernel takes longer than a small one runs, so that fewer kernels are worth some repeated work. */
   readonly costlyLaunches?: boolean;
   /** The bytes that an element takes in memory. */
@@ -55,7 +57,7 @@ export const WASM: TargetInfo = {
   execution: "loops",
   memory: "linear",
   // Every pointer that a kernel walks takes a register or a stack slot.
-  limits: { buffers: 48, storesShortRuns: true, wideIsScalar: true, elementBytes: bytesPerElement },
+  limits: { buffers: 48, storesShortRuns: true, loopsByExample: true, wideIsScalar: true, elementBytes: bytesPerElement },
   features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false, packedDot: false },
   workgroupSize: 1,
   workgroupBytes: 0,

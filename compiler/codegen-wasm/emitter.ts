@@ -9,6 +9,7 @@ import type { Index, Variable } from "../loops/index-math.ts";
 import { expandMath, expansionOf } from "../loops/math/index.ts";
 import { emitLoad, emitSplatLoad } from "./accesses.ts";
 import type { Code, Local, TileGenerator, ValueType, WasmModule } from "./binaryen/builder.ts";
+import { divideByConstant } from "./constant-division.ts";
 import {
   constantCode,
   type Get,
@@ -345,6 +346,8 @@ export class Emitter {
     const bounds = op === "min" || op === "max";
     const cheaper = bounds && (to === "f32" ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
     if (cheaper) return this.value(cheaper);
+    const divided = (op === "div" || op === "rem") && divideByConstant(this, op, a, b);
+    if (divided) return this.value(divided);
     if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
       return this.#simple({ ...step, op: "and" }, [a, b]);
     const held = operands.map((operand) => this.vector(operand));

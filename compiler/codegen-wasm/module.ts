@@ -172,7 +172,9 @@ export class WasmBuild {
     const buffers = buffersOf(kernel);
     let workBytes: Dim = 0;
     const { threads = 1 } = program;
-    const shared = threads > 1 && isWorthSharing(kernel);
+    // Only the calling thread can look at the clock.
+    const polls = loops !== undefined && kernel.kind === "routine";
+    const shared = threads > 1 && !polls && isWorthSharing(kernel);
     let piece: Piece | undefined;
     this.#define(name, kernel.builder, buffers, (shared ? 4 : 2) + symbols.length, (e, [work, packed, ...sizes]) => {
       e.sharesMath = sharesMath;

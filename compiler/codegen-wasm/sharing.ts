@@ -36,6 +36,9 @@ const NANOSECONDS = { multiplyAdd: 0.06, quantizedWeight: 0.03, unit: 0.08 };
 // A piece takes at least this long, which is ten times what handing it over does. A kernel of less than two stays whole.
 const PIECE_NANOSECONDS = 10_000;
 
+// What the loop of each example of a routine is taken to make.
+const TYPICAL_TRIPS = 32;
+
 // With this many for each thread, those that finish first wait for a few percent of the kernel's time.
 const PIECES_PER_THREAD = 16;
 
@@ -96,6 +99,7 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
     const each = NANOSECONDS.multiplyAdd / PIECE_NANOSECONDS;
     return [depth, column].map((other) => ({ each, variables: variables.filter((own) => own !== other) }));
   }
+  if (kernel.kind === "routine") return [{ each: TYPICAL_TRIPS * time(expressionsOf(kernel)), variables }];
   if (kernel.kind !== "product") return [{ each: time(expressionsOf(kernel)), variables }];
   const { depth = 0, columns = 0 } = kernel.quantizedFactor ?? {};
   return [
@@ -108,7 +112,7 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
 /** Whether the points of `kernel` can run in any order, and may be worth two pieces. Named sizes leave that to the call. */
 export function isWorthSharing(kernel: Kernel): boolean {
   if (
-    kernel.kind === "routine" ||
+    (kernel.kind === "routine" && kernel.outer.length === 0) ||
     kernel.kind === "scatter" ||
     kernel.stores.some((store) => store.combine || store.condition)
   )

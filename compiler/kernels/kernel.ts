@@ -109,7 +109,10 @@ export interface Spread {
   readonly position: Expr;
 }
 
-/** Scalar code that runs before the stores. Its only loops are those of its `statements`. */
+/**
+ * Scalar code that runs before the stores. With `outer` loops, it runs at each of their points. A loop among its statements may then
+ * make more trips than its test asks for, if that test differs between points: such trips change nothing.
+ */
 export interface RoutineKernel extends KernelBase {
   readonly kind: "routine";
   readonly statements: readonly Statement[];

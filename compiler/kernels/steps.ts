@@ -16,7 +16,7 @@ import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
 import { buffersOf, type Kernel, type ProgramStep, type StageStep } from "./kernel.ts";
 import { radixSortKernel } from "./routines/radix-sort.ts";
-import { isSmall, scalarize } from "./routines/scalarize.ts";
+import { isSmall, scalarize, scalarizeExamples } from "./routines/scalarize.ts";
 
 // From a graph to kernels, loops and branches. The ops between two ops with regions are fused on their own.
 
@@ -220,7 +220,10 @@ class BlockBuilder {
   #routine(op: Operation): Kernel | undefined {
     const { limits, status, checks } = this.#context;
     const earlier = checks.length;
-    const kernel = scalarize(op, { status, checks, bufferOf: this.#bufferOf }, (result) => this.#lastUse.has(result));
+    const context = { status, checks, bufferOf: this.#bufferOf };
+    const needed = (result: Value): boolean => this.#lastUse.has(result);
+    const kernel =
+      scalarize(op, context, needed) ?? (limits.loopsByExample ? scalarizeExamples(op, context, needed) : undefined);
     if (kernel && buffersOf(kernel).length <= limits.buffers) return kernel;
     checks.length = earlier;
     return undefined;
@@ -232,7 +235,8 @@ class BlockBuilder {
     const fixed = routine ? [] : op.inputs.slice(0, firstState).map((input) => this.#operand(input));
     const results = op.results.map(this.#bufferOf);
     for (const [i, initial] of op.inputs.slice(firstState).entries()) {
-      if (!routine || !isSmall(initial)) this.#copy(initial, results[i]);
+      const isInLocals = routine && (isSmall(initial) || routine.outer.length > 0);
+      if (!isInLocals) this.#copy(initial, results[i]);
     }
     this.#flush(position);
     const bound = sizesBoundBy(op).filter((name) => !this.#known.has(name));

@@ -37,7 +37,7 @@ function worthKeeping(kernel: Kernel, last: Loop, sweeps: readonly (readonly Exp
 }
 
 /** Runs `body` inside `loops`, the last of them with `steps`. */
-function emitSweep(
+export function emitSweep(
   e: Emitter,
   loops: readonly Loop[],
   steps: readonly number[],

@@ -1,3 +1,4 @@
+import { range } from "../../ir/types.ts";
 import type { RoutineKernel, Spread } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Block, Statement } from "../../loops/routine.ts";
@@ -5,22 +6,51 @@ import { emitStore } from "../accesses.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import { scalarValueType } from "../instructions.ts";
+import { emitSweep } from "../nest/emit.ts";
 import type { Polling } from "../polling.ts";
+import { emitShared } from "../sharing.ts";
+import type { RoutineSchedule } from "./schedule.ts";
 
-const localsFor = (e: Emitter, values: readonly Expr[]): Local[] =>
-  values.map(({ type }) => e.local(scalarValueType(type)));
-
-function bindAll(e: Emitter, values: readonly Expr[], locals: readonly Local[]): void {
-  for (const [i, value] of values.entries()) e.bind(value, false, () => e.w.get(locals[i]));
+/** Where a variable of a loop or a result of a branch is kept: in one scalar, or in a row of vectors if examples differ in it. */
+interface Register {
+  readonly variable: Expr;
+  readonly vector: boolean;
+  readonly locals: readonly Local[];
 }
 
-/** Runs `block`, and leaves its values in `locals`. All are read before any is written, since they may swap. */
-function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, locals: readonly Local[]): void {
+function registerFor(e: Emitter, variable: Expr): Register {
+  const vector = e.lanes !== undefined && variable.variables.has(e.lanes.variable);
+  const locals = vector ? range(0, e.parts).map(() => e.local("v128")) : [e.local(scalarValueType(variable.type))];
+  return { variable, vector, locals };
+}
+
+function bindAll(e: Emitter, values: readonly Expr[], registers: readonly Register[]): void {
+  for (const [i, { vector, locals }] of registers.entries()) e.bind(values[i], vector, (part) => e.w.get(locals[vector ? part : 0]));
+}
+
+/** Runs `block`, and leaves its values in `registers`. All are read before any is written, since they may swap. */
+function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, registers: readonly Register[]): void {
   const { w } = e;
   emitStatements(e, polling, statements);
-  const copies = localsFor(e, values);
-  for (const [i, value] of values.entries()) e.push(w.set(copies[i], e.scalar(value)));
-  e.push(...locals.map((local, i) => w.set(local, w.get(copies[i]))));
+  const copies = registers.map(({ variable }) => registerFor(e, variable));
+  for (const [i, { vector, locals }] of copies.entries()) {
+    const held = vector ? e.vector(values[i]) : e.value(values[i]);
+    e.push(...locals.map((local, part) => w.set(local, held.get(part))));
+  }
+  for (const [i, { locals }] of registers.entries())
+    e.push(...locals.map((local, part) => w.set(local, w.get(copies[i].locals[part]))));
+}
+
+/** Whether `condition` holds for any of the examples at hand. */
+function holdsForAny(e: Emitter, condition: Expr): Code {
+  const { w } = e;
+  const held = e.value(condition);
+  if (!held.vector) return held.get(0);
+  const parts = range(0, e.parts).map((part) => held.get(part));
+  return w.op(
+    "v128.any_true",
+    parts.reduce((a, b) => w.op("v128.or", a, b)),
+  );
 }
 
 function emitStatements(e: Emitter, polling: Polling, statements: readonly Statement[]): void {
@@ -30,23 +60,23 @@ function emitStatements(e: Emitter, polling: Polling, statements: readonly State
     if (statement.kind === "store") emitStore(e, statement.store);
     if (statement.kind === "let" || statement.kind === "store") continue;
 
-    const locals = localsFor(e, statement.results);
+    const registers = statement.results.map((result) => registerFor(e, result));
     if (statement.kind === "branch") {
       const condition = e.scalar(statement.condition);
-      const [then, otherwise] = statement.arms.map((arm) => e.nested(() => emitInto(e, polling, arm, locals), true));
+      const [then, otherwise] = statement.arms.map((arm) => e.nested(() => emitInto(e, polling, arm, registers), true));
       e.push(w.if(condition, then, otherwise));
     } else {
       const { initial, variables, test, body } = statement;
-      emitInto(e, polling, { statements: [], values: initial }, locals);
+      emitInto(e, polling, { statements: [], values: initial }, registers);
       const trip = (exitIf: (condition: Code) => Code) => (): void => {
-        bindAll(e, variables, locals);
+        bindAll(e, variables, registers);
         emitStatements(e, polling, test.statements);
-        e.push(exitIf(w.op("i32.eqz", e.scalar(test.values[0]))));
-        emitInto(e, polling, body, locals);
+        e.push(exitIf(w.op("i32.eqz", holdsForAny(e, test.values[0]))));
+        emitInto(e, polling, body, registers);
       };
       e.push(polling.forever(statement, (exitIf) => e.nested(trip(exitIf))));
     }
-    bindAll(e, statement.results, locals);
+    bindAll(e, statement.results, registers);
   }
 }
 
@@ -61,7 +91,12 @@ const inTurn = ({ k }: Emitter, statements: readonly Statement[], { count, posit
   results: [k.given("last", "i32")],
 });
 
-export function emitRoutine(e: Emitter, polling: Polling, { statements, spread, stores }: RoutineKernel): void {
-  emitStatements(e, polling, spread ? [inTurn(e, statements, spread)] : statements);
-  for (const store of stores) emitStore(e, store);
+export function emitRoutine(e: Emitter, polling: Polling, kernel: RoutineKernel, { outer, steps }: RoutineSchedule): void {
+  const { statements, spread, stores } = kernel;
+  const run = (): void => {
+    emitStatements(e, polling, spread ? [inTurn(e, statements, spread)] : statements);
+    for (const store of stores) emitStore(e, store);
+  };
+  const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? steps[0] : 1 }));
+  emitShared(e, shared, (subranges) => emitSweep(e, outer, steps, run, subranges));
 }

@@ -35,6 +35,16 @@ export class UnrollingBuilder extends ExprBuilder {
 export const positionsOf = (shape: Shape): Index[][] =>
   range(0, elementCount(shape as number[])).map((flat) => unflatten(constantIndex(flat), shape));
 
+/** The elements of a tensor that a routine holds. */
+export interface Positions {
+  /** Their positions, in order. */
+  all(shape: Shape): Index[][];
+  /** Which of them is at `index`. */
+  offset(index: readonly Index[], shape: Shape): Index;
+}
+
+export const WHOLE_TENSOR: Positions = { all: positionsOf, offset: flatten };
+
 type Read = Point["read"];
 
 /** One element of a reduction. The lowering is run along the row once for each `k.reduce` in it, and once more for the result. */
@@ -64,14 +74,15 @@ function written(
   { base, writes }: WritesLowering,
   { dtype, shape }: TensorType,
   read: Read,
+  positions: Positions,
 ): Expr[] {
-  let elements = positionsOf(shape).map((index) =>
+  let elements = positions.all(shape).map((index) =>
     base === undefined ? k.constant(scalarTypeOf(dtype), 0) : read(base, index),
   );
   for (const { shape: own, at, combine } of writes) {
-    const placements = positionsOf(own).flatMap((index) => at(k, { index, inner: [], read }));
+    const placements = positions.all(own).flatMap((index) => at(k, { index, inner: [], read }));
     for (const { target, value, condition = k.constant("bool", 1) } of placements) {
-      const place = k.index(flatten(target, shape));
+      const place = k.index(positions.offset(target, shape));
       elements = elements.map((old, i) => {
         const here = place.op === "constant" ? k.constant("bool", +(place.value === i)) : k.compare("eq", place, i);
         return k.select(k.and(condition, here), combine ? k.wrap(k.binary(combine, old, value), dtype) : value, old);
@@ -81,16 +92,19 @@ function written(
   return elements;
 }
 
-/** The elements of the result of `op`, in row-major order. */
+export type Unrollable = Exclude<Lowering, { kind: "check" | "attention" }>;
+
+/** The elements of the result of `op` that are at `positions`. */
 export function unroll(
   k: UnrollingBuilder,
   op: Operation,
-  lowering: Exclude<Lowering, { kind: "check" | "attention" }>,
+  lowering: Unrollable,
   read: Read,
+  positions: Positions,
 ): Expr[] {
   const { type } = op.results[0];
-  if (lowering.kind === "writes") return written(k, lowering, type, read);
-  return positionsOf(lowering.kind === "contraction" ? lowering.shape : type.shape).map((index) => {
+  if (lowering.kind === "writes") return written(k, lowering, type, read, positions);
+  return positions.all(lowering.kind === "contraction" ? lowering.shape : type.shape).map((index) => {
     if (lowering.kind === "element") return lowering.at(k, { index, inner: [], read });
     if (lowering.kind === "reduce")
       return reduceRow(k, (inner) => lowering.at(k, { index, inner, read }), lowering.over);

@@ -1,6 +1,6 @@
 import type { Dim } from "../../../ir/dim.ts";
 import { isInexact } from "../../../ir/dtype.ts";
-import type { Value } from "../../../ir/graph.ts";
+import type { Graph, Value } from "../../../ir/graph.ts";
 import { axesOf } from "../../../ir/types.ts";
 import type { Emitter } from "../../emitter.ts";
 import type { Mask } from "../../masks.ts";
@@ -21,6 +21,30 @@ export const selectLanes = (b: Emitter, lanes: Value, x: Value, y: Value): Value
   const condition = b.keepAxes(lanes, x.type.shape, axesOf(x.type.shape).slice(1));
   return b.marking({ showsLanes: lanes }, () => b.select(condition, x, y));
 };
+
+/**
+ * Recognises the regions of a `while` that goes on as long as any lane is running, and leaves the other lanes as they are:
+ *
+ *     while (any(running)) { x = select(running, …, x); running = and(running, …); }
+ *
+ * Gives the position of `running` among the parameters.
+ */
+export function runningLanesOf([condition, body]: readonly Graph[]): number | undefined {
+  let [flags] = condition.results;
+  while (flags.producer?.kind === "reduce_or") [flags] = flags.producer.inputs;
+  const position = condition.parameters.indexOf(flags);
+  if (position < 0) return undefined;
+  const isRunning = (value: Value): boolean =>
+    value.producer?.traits.layout ? isRunning(value.producer.inputs[0]) : value === body.parameters[position];
+  const state = body.parameters.slice(-body.results.length);
+  const staysIfIdle = (next: Value, i: number): boolean => {
+    if (next === state[i]) return true;
+    const { kind, inputs = [] } = next.producer ?? {};
+    if (kind === "and") return state[i] === body.parameters[position] && inputs.includes(state[i]);
+    return kind === "select" && isRunning(inputs[0]) && inputs[2] === state[i];
+  };
+  return body.results.every(staysIfIdle) ? position : undefined;
+}
 
 /** Calls `emit`, whose ops run in every lane but count only in `lanes`. */
 export const forLanes = <T>(b: Emitter, lanes: Value, emit: () => T): T =>

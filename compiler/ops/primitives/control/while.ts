@@ -6,7 +6,7 @@ import { countOf, dropped, kept, merged, runs } from "../../masks.ts";
 import { type BatchInput, multiPrimitive } from "../../primitive.ts";
 import { buildRegion, checkTypes, fixedPoint, isHarmless } from "../../regions.ts";
 import { inline } from "../../walk.ts";
-import { anyLane, fillIdleLanes, forLanes, selectLanes, spread } from "./lanes.ts";
+import { anyLane, fillIdleLanes, forLanes, runningLanesOf, selectLanes, spread } from "./lanes.ts";
 import { narrowed } from "./prints.ts";
 
 type While = { constants: number };
@@ -39,9 +39,29 @@ function maskedLoop(b: Emitter, { inputs, batched, size, attributes, regions, tr
     const after = forLanes(r, lanes, () => inline(r, body, [lanes, ...safe])).map((next, i) =>
       selectLanes(r, lanes, next, before[i]),
     );
-    return [...after, ...inline(r, condition, [lanes, ...fixed, ...after])];
+    const [goesOn] = inline(r, condition, [lanes, ...fixed, ...after]);
+    return [...after, r.op("and", [lanes, goesOn])];
   });
   const outputs = emitWhile(b, constants, [...state, ...running], [test, step]).slice(0, -1);
+  return { outputs, batched: outputs.map(() => true) };
+}
+
+/** The batch of a loop that is masked already, as under a second `vmap`. Its own mask keeps the state of lanes that are done. */
+function widenedLoop(b: Emitter, { inputs, batched, size, attributes, regions, transforms }: BatchInput<While>) {
+  const flags = batched.map((flag, i) => flag || i >= attributes.constants);
+  const [condition, body] = regions.map(
+    (region) =>
+      transforms.batch(
+        region,
+        flags,
+        size,
+        region.results.map(() => true),
+      ).graph,
+  );
+  const test = buildRegion(condition, [typesOf(condition.parameters)], (r, all) => [
+    anyLane(r, inline(r, condition, all)[0]),
+  ]);
+  const outputs = b.emit("while", spread(b, inputs, batched, flags, size), attributes, [test, body]);
   return { outputs, batched: outputs.map(() => true) };
 }
 
@@ -130,7 +150,10 @@ export const whileLoop = multiPrimitive<While>({
     });
     const flags = [...batchedConstants, ...state];
     const condition = transforms.batch(regions[0], flags, size);
-    if (condition.batched[0]) return maskedLoop(b, op);
+    if (condition.batched[0]) {
+      const isMasked = runningLanesOf(regions) !== undefined && regions.every((own) => own.operations.every(isHarmless));
+      return isMasked ? widenedLoop(b, op) : maskedLoop(b, op);
+    }
     const outputs = b.emit("while", spread(b, inputs, batched, flags, size), attributes, [condition.graph, body]);
     return { outputs, batched: state };
   },

@@ -1,5 +1,6 @@
 import { DTYPES, type DType, isFloat } from "../../../ir/dtype.ts";
 import type { Value } from "../../../ir/graph.ts";
+import { floatPower } from "../../../loops/small-powers.ts";
 import type { ExprBuilder } from "../../../loops/builder.ts";
 import { DTYPE_OF, type Expr } from "../../../loops/expr.ts";
 import type { Emitter } from "../../emitter.ts";
@@ -182,5 +183,5 @@ export const pow = binary("pow", {
     },
     (b, { x, output, tangent }) => b.mul(tangent, b.mul(b.op("log", [b.select(b.eq(x, 0), 1, x)]), output)),
   ],
-  lower: (k, x, y, dtype) => (isFloat(dtype) ? k.call("pow", x, y) : k.wrap(integerPower(k, x, y), dtype)),
+  lower: (k, x, y, dtype) => (isFloat(dtype) ? floatPower(k, x, y) : k.wrap(integerPower(k, x, y), dtype)),
 });

@@ -1,0 +1,42 @@
+import type { Expr } from "../loops/expr.ts";
+import type { Code } from "./binaryen/builder.ts";
+import type { Emitter } from "./emitter.ts";
+
+// SIMD has no integer division. One by a constant is a multiplication by its reciprocal in fixed point, and shifts.
+
+const HIGH_WORDS = [4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31];
+
+/** The upper 32 bits of `x * factor`, for a vector of u32. */
+function highProduct(e: Emitter, x: Expr, factor: number): Expr {
+  const { w, k } = e;
+  const operands = [e.vector(x), e.vector(k.constant("u32", factor))];
+  const half = (which: "low" | "high", part: number): Code =>
+    w.op(`i64x2.extmul_${which}_i32x4_u`, ...operands.map((operand) => operand.get(part)));
+  const held = e.hold("u32", true, operands, (part) =>
+    w.op("i8x16.shuffle", half("low", part), half("high", part), HIGH_WORDS),
+  );
+  return e.bind(k.given("high", "u32", [...x.variables]), true, held.get);
+}
+
+function unsignedQuotient(e: Emitter, x: Expr, divisor: number): Expr {
+  const { k } = e;
+  const bits = 32 - Math.clz32(divisor - 1);
+  if (2 ** bits === divisor) return k.shr(x, bits);
+  // The reciprocal has 33 bits. Its top bit stands for x itself, which is added by halves so that nothing overflows.
+  const reciprocal = (BigInt(2 ** bits - divisor) << 32n) / BigInt(divisor) + 1n;
+  const high = highProduct(e, x, Number(reciprocal));
+  return k.shr(k.add(high, k.shr(k.sub(x, high), 1)), bits - 1);
+}
+
+/** A cheaper form of `op(x, divisor)` for a vector `x`, if they are 32-bit integers and the divisor is a positive constant. */
+export function divideByConstant(e: Emitter, op: "div" | "rem", x: Expr, divisor: Expr): Expr | undefined {
+  const { k } = e;
+  if ((x.type !== "i32" && x.type !== "u32") || divisor.op !== "constant" || divisor.value <= 0) return undefined;
+  const signedQuotient = (): Expr => {
+    const sign = k.shr(x, 31);
+    const size = unsignedQuotient(e, k.bitcast(k.unary("abs", x), "u32"), divisor.value);
+    return k.sub(k.xor(k.bitcast(size, "i32"), sign), sign);
+  };
+  const quotient = x.type === "u32" ? unsignedQuotient(e, x, divisor.value) : signedQuotient();
+  return op === "div" ? quotient : k.sub(x, k.mul(quotient, divisor));
+}

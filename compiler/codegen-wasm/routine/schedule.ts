@@ -1,0 +1,27 @@
+import { expressionsOf, indicesOf, type RoutineKernel } from "../../kernels/kernel.ts";
+import { type Loop, mergeLoops } from "../../loops/loops.ts";
+import { vectorSteps } from "../loops.ts";
+import { bodyCost, isWideAlong } from "../nest/schedule.ts";
+
+/** The loops over the examples of a routine, if it has any. The last takes `steps`, and so may be in lanes. */
+export interface RoutineSchedule {
+  readonly outer: readonly Loop[];
+  readonly steps: readonly number[];
+}
+
+// Each trip waits for the last, so several vectors must go side by side. More would wait too long for their slowest example.
+const SHORT_BODY = 120;
+
+export function routineSchedule(kernel: RoutineKernel): RoutineSchedule {
+  const outer = mergeLoops(kernel.outer, indicesOf(expressionsOf(kernel), kernel.stores));
+  const last = outer.at(-1);
+  if (!last || isWideAlong(kernel, last.variable)) return { outer, steps: [1] };
+  const cost = bodyCost(expressionsOf(kernel), kernel.stores, last.variable, true);
+  return { outer, steps: vectorSteps(cost <= SHORT_BODY ? 4 : 2) };
+}
+
+export function describeRoutine({ outer, steps: [step] }: RoutineSchedule): string {
+  if (outer.length === 0) return "scalar code, with its state in locals";
+  const examples = outer.map(({ extent }) => extent).join(" × ");
+  return `a loop for each of ${examples} examples${step > 1 ? ` (${step} at a time)` : ""}, with its state in locals`;
+}
