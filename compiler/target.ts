@@ -15,7 +15,7 @@ export interface TargetLimits {
   readonly bindingBytes?: number;
   /** Whether a view that a product reads in short runs is better stored first. */
   readonly storesShortRuns?: boolean;
-  /** Whether a kernel that handles 64-bit values runs on scalars, where any other has vectors. */
+  /** Whether a kernel that handles 64-bit values may lose the vectors or the tiles that it would otherwise have. */
   readonly wideIsScalar?: boolean;
   /** Whether a loop whose examples are independent runs as one kernel, a few examples at a time. */
   readonly loopsByExample?: boolean;
