@@ -57,7 +57,13 @@ export const WASM: TargetInfo = {
   execution: "loops",
   memory: "linear",
   // Every pointer that a kernel walks takes a register or a stack slot.
-  limits: { buffers: 48, storesShortRuns: true, loopsByExample: true, wideIsScalar: true, elementBytes: bytesPerElement },
+  limits: {
+    buffers: 48,
+    storesShortRuns: true,
+    loopsByExample: true,
+    wideIsScalar: true,
+    elementBytes: bytesPerElement,
+  },
   features: { float64: true, clock: true, relaxedSimd: false, shaderF16: false, subgroups: false, packedDot: false },
   workgroupSize: 1,
   workgroupBytes: 0,

@@ -6,6 +6,9 @@ import type { Emitter } from "./emitter.ts";
 
 const HIGH_WORDS = [4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31];
 
+/** How many bits the numbers below `divisor` need. */
+const bitsBelow = (divisor: number): number => 32 - Math.clz32(divisor - 1);
+
 /** The upper 32 bits of `x * factor`, for a vector of u32. */
 function highProduct(e: Emitter, x: Expr, factor: number): Expr {
   const { w, k } = e;
@@ -20,7 +23,7 @@ function highProduct(e: Emitter, x: Expr, factor: number): Expr {
 
 function unsignedQuotient(e: Emitter, x: Expr, divisor: number): Expr {
   const { k } = e;
-  const bits = 32 - Math.clz32(divisor - 1);
+  const bits = bitsBelow(divisor);
   if (2 ** bits === divisor) return k.shr(x, bits);
   // The reciprocal has 33 bits. Its top bit stands for x itself, which is added by halves so that nothing overflows.
   const reciprocal = (BigInt(2 ** bits - divisor) << 32n) / BigInt(divisor) + 1n;
@@ -38,5 +41,7 @@ export function divideByConstant(e: Emitter, op: "div" | "rem", x: Expr, divisor
     return k.sub(k.xor(k.bitcast(size, "i32"), sign), sign);
   };
   const quotient = x.type === "u32" ? unsignedQuotient(e, x, divisor.value) : signedQuotient();
-  return op === "div" ? quotient : k.sub(x, k.mul(quotient, divisor));
+  if (op === "div") return quotient;
+  const bits = bitsBelow(divisor.value);
+  return k.sub(x, 2 ** bits === divisor.value ? k.shl(quotient, bits) : k.mul(quotient, divisor));
 }

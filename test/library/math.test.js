@@ -104,6 +104,19 @@ describe("power", () => {
     expectWithin(4, power, reference, bases, exponents);
   });
 
+  test.each([-4, -3, -2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1.5, 2.5, 3, 3.5, 4, 5])(
+    "is within 4 ulp for the constant %d",
+    (y) => {
+      // The bases whose powers lie around overflow and the subnormals.
+      const edges = [128, -126, -149].flatMap((bits) =>
+        Array.from({ length: 201 }, (_, i) => Math.fround(2 ** (bits / y) * (1 + (i - 100) * 2 ** -24))),
+      );
+      const bases = [...SPECIAL_VALUES, ...edges, ...bitPatterns().filter((_, i) => i % 8 === 0)];
+      const byConstant = (x) => np.power(x, np.array(y));
+      expectWithin(4, byConstant, (x) => reference(x, y), bases);
+    },
+  );
+
   test("is exact for whole powers and square roots that a float can hold", () => {
     const cases = [];
     for (let base = 2; base <= 4096; base++) {

@@ -87,7 +87,7 @@ function allowsLanes({ index, condition, combine }: Store, variable: Variable, c
 }
 
 /** The types of the values that `kernel` would hold in vectors, were `variable` in lanes. */
-function typesAlong(kernel: Kernel, variable: Variable): ScalarType[] {
+export function typesAlong(kernel: Kernel, variable: Variable): ScalarType[] {
   const results = [...kernel.stores.map(({ value }) => value), ...reductionsOf(kernel).map(({ result }) => result)];
   const varying = expressionsOf(kernel).filter((expr) => expr.variables.has(variable));
   return [...results, ...varying].map(({ type }) => type);

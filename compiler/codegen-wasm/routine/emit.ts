@@ -20,12 +20,15 @@ interface Register {
 
 function registerFor(e: Emitter, variable: Expr): Register {
   const vector = e.lanes !== undefined && variable.variables.has(e.lanes.variable);
-  const locals = vector ? range(0, e.parts).map(() => e.local("v128")) : [e.local(scalarValueType(variable.type))];
+  const locals = vector
+    ? range(0, e.vectorsOf(variable.type)).map(() => e.local("v128"))
+    : [e.local(scalarValueType(variable.type))];
   return { variable, vector, locals };
 }
 
 function bindAll(e: Emitter, values: readonly Expr[], registers: readonly Register[]): void {
-  for (const [i, { vector, locals }] of registers.entries()) e.bind(values[i], vector, (part) => e.w.get(locals[vector ? part : 0]));
+  for (const [i, { vector, locals }] of registers.entries())
+    e.bind(values[i], vector, (part) => e.w.get(locals[vector ? part : 0]));
 }
 
 /** Runs `block`, and leaves its values in `registers`. All are read before any is written, since they may swap. */
@@ -91,7 +94,12 @@ const inTurn = ({ k }: Emitter, statements: readonly Statement[], { count, posit
   results: [k.given("last", "i32")],
 });
 
-export function emitRoutine(e: Emitter, polling: Polling, kernel: RoutineKernel, { outer, steps }: RoutineSchedule): void {
+export function emitRoutine(
+  e: Emitter,
+  polling: Polling,
+  kernel: RoutineKernel,
+  { outer, steps }: RoutineSchedule,
+): void {
   const { statements, spread, stores } = kernel;
   const run = (): void => {
     emitStatements(e, polling, spread ? [inTurn(e, statements, spread)] : statements);

@@ -1,7 +1,7 @@
 import { expressionsOf, indicesOf, type RoutineKernel } from "../../kernels/kernel.ts";
 import { type Loop, mergeLoops } from "../../loops/loops.ts";
 import { vectorSteps } from "../loops.ts";
-import { bodyCost, isWideAlong } from "../nest/schedule.ts";
+import { bodyCost, typesAlong } from "../nest/schedule.ts";
 
 /** The loops over the examples of a routine, if it has any. The last takes `steps`, and so may be in lanes. */
 export interface RoutineSchedule {
@@ -15,9 +15,13 @@ const SHORT_BODY = 120;
 export function routineSchedule(kernel: RoutineKernel): RoutineSchedule {
   const outer = mergeLoops(kernel.outer, indicesOf(expressionsOf(kernel), kernel.stores));
   const last = outer.at(-1);
-  if (!last || isWideAlong(kernel, last.variable)) return { outer, steps: [1] };
+  if (!last) return { outer, steps: [1] };
+  const types = typesAlong(kernel, last.variable);
+  // Vectors of int64 multiply and divide a lane at a time.
+  if (types.includes("i64")) return { outer, steps: [1] };
   const cost = bodyCost(expressionsOf(kernel), kernel.stores, last.variable, true);
-  return { outer, steps: vectorSteps(cost <= SHORT_BODY ? 4 : 2) };
+  const vectors = cost <= SHORT_BODY ? 4 : 2;
+  return { outer, steps: vectorSteps(types.includes("f64") ? vectors / 2 : vectors) };
 }
 
 export function describeRoutine({ outer, steps: [step] }: RoutineSchedule): string {

@@ -127,7 +127,8 @@ class Scalarizer extends StatementWriter {
 
   #shareOfResult(op: Operation, lowering: Unrollable, read: Point["read"], examples: Examples): Cell {
     const share = examples.all(op.results[0].type.shape).length;
-    if (lowering.kind === "writes") for (const { shape } of lowering.writes) this.#spend(share * examples.all(shape).length);
+    if (lowering.kind === "writes")
+      for (const { shape } of lowering.writes) this.#spend(share * examples.all(shape).length);
     else if (lowering.kind === "element") this.#spend(share);
     else this.#spend(isStatic(lowering.over) ? productOf([share, ...lowering.over]) : Infinity);
     return { kind: "share", elements: this.#workOut(unroll(this.k, op, lowering, read, examples)) };
@@ -206,8 +207,7 @@ class Scalarizer extends StatementWriter {
   #refill(like: readonly Cell[], scalars: readonly Expr[]): Cell[] {
     const rest = [...scalars];
     const cells = like.map(
-      (cell): Cell =>
-        "elements" in cell ? { ...cell, elements: rest.splice(0, cell.elements.length) } : { ...cell },
+      (cell): Cell => ("elements" in cell ? { ...cell, elements: rest.splice(0, cell.elements.length) } : { ...cell }),
     );
     this.header = rest.slice(0, this.header.length);
     return cells;
@@ -260,7 +260,9 @@ class Scalarizer extends StatementWriter {
       const values = [...this.#scalars(next), k.add(trip, 1)];
       if (running.length !== 1) return values;
       // State that runs on may reach values on which a math function is slow, or an inner loop never ends.
-      const mayRunOn = op.regions[1].operations.every(({ kind, regions }) => regions.length === 0 && !isMathFunction(kind));
+      const mayRunOn = op.regions[1].operations.every(
+        ({ kind, regions }) => regions.length === 0 && !isMathFunction(kind),
+      );
       const isKept = perScalar(state, (_, i) => !mayRunOn || needed(op.results[i]));
       return values.map((value, i) => withCheaperMask(k, value, variables[i], running[0], isKept[i]));
     });
@@ -273,7 +275,7 @@ class Scalarizer extends StatementWriter {
   /** The branches of a `cond` from `first` on. */
   #branch(op: Operation, inputs: readonly Cell[], first: number): Cell[] {
     const [index, ...operands] = inputs;
-    const taken = (): Cell[] => [... this.#run(op.regions[first], operands)];
+    const taken = (): Cell[] => [...this.#run(op.regions[first], operands)];
     if (first === op.regions.length - 1) return taken();
     const fits = this.#examples !== undefined || op.results.every(isSmall);
     if (!fits || operands.some((cell) => cell.kind === "sink")) throw new TooLarge();
@@ -329,7 +331,9 @@ export function scalarize(
     const buffer = context.bufferOf(op.results[i]);
     const { shape } = op.results[i].type;
     const positions = cell.kind === "share" ? (examples as Examples) : WHOLE_TENSOR;
-    return positions.all(shape).map((index, at) => ({ buffer, index: flatten(index, shape), value: cell.elements[at] }));
+    return positions
+      .all(shape)
+      .map((index, at) => ({ buffer, index: flatten(index, shape), value: cell.elements[at] }));
   });
   stores.push(...storeHeader(context.status, scalarizer.header));
   const ops = [op, ...op.regions.flatMap(allOperations)].filter(({ traits }) => !traits.literal);

@@ -76,9 +76,9 @@ function written(
   read: Read,
   positions: Positions,
 ): Expr[] {
-  let elements = positions.all(shape).map((index) =>
-    base === undefined ? k.constant(scalarTypeOf(dtype), 0) : read(base, index),
-  );
+  let elements = positions
+    .all(shape)
+    .map((index) => (base === undefined ? k.constant(scalarTypeOf(dtype), 0) : read(base, index)));
   for (const { shape: own, at, combine } of writes) {
     const placements = positions.all(own).flatMap((index) => at(k, { index, inner: [], read }));
     for (const { target, value, condition = k.constant("bool", 1) } of placements) {

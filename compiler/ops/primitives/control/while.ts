@@ -151,7 +151,8 @@ export const whileLoop = multiPrimitive<While>({
     const flags = [...batchedConstants, ...state];
     const condition = transforms.batch(regions[0], flags, size);
     if (condition.batched[0]) {
-      const isMasked = runningLanesOf(regions) !== undefined && regions.every((own) => own.operations.every(isHarmless));
+      const isMasked =
+        runningLanesOf(regions) !== undefined && regions.every((own) => own.operations.every(isHarmless));
       return isMasked ? widenedLoop(b, op) : maskedLoop(b, op);
     }
     const outputs = b.emit("while", spread(b, inputs, batched, flags, size), attributes, [condition.graph, body]);

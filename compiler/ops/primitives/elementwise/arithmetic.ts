@@ -1,8 +1,8 @@
 import { DTYPES, type DType, isFloat } from "../../../ir/dtype.ts";
 import type { Value } from "../../../ir/graph.ts";
-import { floatPower } from "../../../loops/small-powers.ts";
 import type { ExprBuilder } from "../../../loops/builder.ts";
 import { DTYPE_OF, type Expr } from "../../../loops/expr.ts";
+import { floatPower } from "../../../loops/small-powers.ts";
 import type { Emitter } from "../../emitter.ts";
 import { byParts } from "../../primitive.ts";
 import { binary, unary } from "../../rules/elementwise.ts";
