@@ -14,6 +14,8 @@ import type { Pattern } from "../pattern.ts";
 const LEAST_ENTRIES = 8;
 const LEAST_QUERIES = 1024;
 
+const BITS_OF_2_TO_23 = 0x4b000000;
+
 const isBelow = (size: Dim, least: number): boolean => typeof size === "number" && size < least;
 
 const entriesAt = (b: Emitter, entries: Value, positions: Value): Value =>
@@ -27,9 +29,12 @@ function lineThrough(b: Emitter, entries: Value, length: Dim): { slope: Value; g
   const top = toFloat(last);
   const slope = b.div(top, b.sub(high, low));
   const guess = (x: Value): Value => {
-    const place = b.op("round", [b.mul(b.sub(toFloat(x), low), slope)]);
+    const place = b.mul(b.sub(toFloat(x), low), slope);
     // NaN, which is sorted last, fails this comparison.
-    return b.op("max", [b.convert(b.select(b.op("lt", [place, top]), place, top), "int32"), 0]);
+    const capped = b.convert(b.select(b.op("lt", [place, top]), place, top), "float32");
+    // From 2²³ on, floats are whole numbers and their bits count up. This takes fewer instructions than a conversion.
+    const bits = b.op("bitcast", [b.add(capped, 2 ** 23)], { dtype: "int32" });
+    return b.sub(b.op("max", [bits, BITS_OF_2_TO_23]), BITS_OF_2_TO_23);
   };
   return { slope, guess };
 }
@@ -64,7 +69,9 @@ export const searchEvenEntries: Pattern = {
     const uneven = branch("uneven", (b, [, ...own]) => inline(b, bisection, own));
     const even = branch("even", (b, [entries, , x]) => {
       const nearest = lineThrough(b, entries, length).guess(x);
-      const isBefore = b.op(attributes.side === "left" ? "le" : "lt", [x, entriesAt(b, entries, nearest)]);
+      let isBefore = b.op(attributes.side === "left" ? "le" : "lt", [x, entriesAt(b, entries, nearest)]);
+      if (attributes.closed)
+        isBefore = b.op("or", [isBefore, b.eq(x, entriesAt(b, entries, b.size(subDims(length, 1))))]);
       return [b.select(isBefore, nearest, b.add(nearest, 1))];
     });
     return outer.emit("cond", [outer.convert(isEven, "int32"), ...operands], {}, [uneven, even]);

@@ -10,9 +10,8 @@ import { Tensor, type TensorLike } from "../../core/tensor.ts";
 import { fused, sizeCarrier } from "../../primitives/fused.ts";
 import { checkKind, filled, numeric, op, toScalar } from "../../primitives/pointwise.ts";
 import { inWorkingDType, reduce } from "../../primitives/reduce.ts";
-import { entriesAt, equals } from "../../primitives/sort.ts";
 import { broadcast, flattened, iota, mayMatch, narrow } from "../../primitives/views.ts";
-import { ranksIn } from "../sorting/bisection.ts";
+import { ranksInClosed } from "../sorting/bisection.ts";
 import { binned, knownLength } from "../sorting/compaction.ts";
 
 /** What each element of `x` adds to its bin, as a list of one vector, or of none without `weights`. */
@@ -31,10 +30,8 @@ function totals(bins: Tensor, size: Dim, weights = filled(bins.type.shape, 1, "i
 
 /** `totals`, for the bins between `edges`. */
 function totalsBetween(edges: Tensor, x: Tensor, weights?: Tensor): Tensor[] {
-  const values = flattened(x);
-  const count = subDims(edges.type.shape[0], 1);
-  const isLastEdge = equals(values, entriesAt(edges, toIndex("np.histogram", count)), false);
-  return [totals(op("sub", op("select", isLastEdge, count, ranksIn(edges, values, "right")), 1), count, weights)];
+  const bins = op("sub", ranksInClosed(edges, flattened(x)), 1);
+  return [totals(bins, subDims(edges.type.shape[0], 1), weights)];
 }
 
 export interface BincountOptions {

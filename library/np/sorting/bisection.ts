@@ -1,10 +1,11 @@
+import { subDims } from "../../../compiler/ir/dim.ts";
 import { toTensor } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { whileLoop } from "../../lax/control/loops.ts";
 import { composite } from "../../primitives/composite.ts";
 import { fused } from "../../primitives/fused.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
-import { entriesAt, precedes } from "../../primitives/sort.ts";
+import { entriesAt, equals, precedes } from "../../primitives/sort.ts";
 import { neverEmpty } from "./compaction.ts";
 
 export type Side = "left" | "right";
@@ -16,6 +17,13 @@ export function ranksIn(sorted: Tensor, queries: Tensor, side: Side): Tensor {
   ];
   return fused(`searchsorted ${side}`, [sorted, queries], search)[0];
 }
+
+/** `ranksIn` from the right, except that a query which equals the last of `edges` comes before it, as in a histogram. */
+export const ranksInClosed = (edges: Tensor, queries: Tensor): Tensor =>
+  composite("searchsorted", [edges, queries], { side: "right", closed: true }, (entries, x) => {
+    const last = toTensor("np.histogram", subDims(entries.type.shape[0], 1), "int32");
+    return op("select", equals(x, entriesAt(entries, last), false), last, bisect(entries, x, "right"));
+  });
 
 /** All queries take steps of the same length, so that they share vectors. */
 function bisect(sorted: Tensor, queries: Tensor, side: Side): Tensor {
