@@ -13,6 +13,7 @@ export interface Recipe {
   /** The result, in a block of its own. */
   run(): Storage;
   readonly costMs: number;
+  readonly beatsCopy: boolean;
   /** How many compiled calls `run` makes. */
   readonly calls: number;
   /** The arrays and weights that it keeps alive, and the bytes of each. */
@@ -33,6 +34,7 @@ export class Storage {
   recipe: Recipe | undefined;
   /** @internal How many running calls read it. They cannot stop to run a recipe, so until they end, evicting it saves it. */
   readers = 0;
+  #wasRead = false;
 
   constructor(dtype: DType, length: number, array?: TypedArray) {
     this.dtype = dtype;
@@ -65,8 +67,9 @@ export class Storage {
     return this.#array;
   }
 
-  /** @internal Computes the elements again if the heap has dropped them. That is a compiled call. */
+  /** @internal Comes before each read. Computes the elements again if the heap has dropped them, which is a compiled call. */
   restore(): void {
+    this.#wasRead = true;
     if (!this.recipe || this.#block?.live) return;
     const result = this.recipe.run();
     const block = result.block as Block;
@@ -100,7 +103,8 @@ export class Storage {
   }
 
   #save(): void {
-    if (!this.recipe || this.readers > 0) this.array();
+    const mayDrop = this.recipe && this.readers === 0 && (this.recipe.beatsCopy || this.#wasRead);
+    if (!mayDrop) this.array();
   }
 
   /** @internal Becomes a prefix of `buffer`, which must hold its elements. Any block of its own must be that buffer's by now. */

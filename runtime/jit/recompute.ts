@@ -1,4 +1,4 @@
-import { bytesPerElement, type TypedArray } from "../arrays.ts";
+import { bytesPerElement, copyOf, type TypedArray } from "../arrays.ts";
 import type { Sizes } from "../sizes.ts";
 import { type Recipe, Storage } from "../storage.ts";
 import type { WasmFunctionManifest } from "../wasm/frame.ts";
@@ -9,8 +9,15 @@ import { type JittedFunction, type JittedModule, LARGE_BYTES, type Leaves, loadJ
 // which for a simple function takes several times as long as the call. Such a result gets a recipe instead. The heap drops
 // it without a copy, and in the rare case that it is used after all, the call runs again and gives the same bits.
 
-// A copy into fresh pages goes at about this speed. A recipe must be no slower than the copy that it spares.
-const COPIED_BYTES_PER_MS = 2e6;
+/** About how long a copy into fresh pages takes. */
+const copyMsOf = (bytes: number): number => bytes / 2e6;
+
+// A recipe may take this many times as long as a copy. One that is slower than a copy serves only for a result that has
+// been read, as a temporary in `x.log().sub(y)` has. That is seldom wanted again, whereas an unread one is yet to be used.
+const MAX_COST_RATIO = 6;
+
+// Small inputs that could change or be lost, such as the mean in `x.sub(x.mean(0))`, are copied: up to this share of the result.
+const MAX_COPIED_RATIO = 1 / 16;
 
 // A call that takes up to this many times the fastest one was probably interrupted. Beyond that, its data made it slower.
 const MAX_NOISE = 8;
@@ -19,7 +26,7 @@ const MAX_NOISE = 8;
 const MAX_RETAINED_RATIO = 2.25;
 
 // The most calls that one recipe may repeat. It ends the chain of recipes in `for (…) x = f(x)`.
-const MAX_CALLS = 8;
+const MAX_CALLS = 12;
 
 /** An array that never changes, and the storage that had it. That may still be resident, or have been disposed since. */
 interface Snapshot {
@@ -35,11 +42,18 @@ const isRepeatable = ({ log, timeLimit, stages, resident, outputs }: WasmFunctio
 
 const bytesOf = ({ dtype, length }: Storage): number => length * bytesPerElement(dtype);
 
-/** What stands for `leaf` in a recipe, if anything can without a copy. */
-function ingredientOf(leaf: Storage | number): Ingredient | undefined {
+/** Whether `leaf` can go into a recipe only as a copy. */
+const needsCopy = (leaf: Storage | number): leaf is Storage =>
+  typeof leaf !== "number" && !leaf.immutableArray && !leaf.recipe;
+
+const totalOf = (numbers: Iterable<number>): number => [...numbers].reduce((sum, number) => sum + number, 0);
+
+function ingredientOf(leaf: Storage | number): Ingredient {
   if (typeof leaf === "number") return leaf;
-  const array = leaf.immutableArray;
-  return array ? { storage: leaf, array } : leaf.recipe;
+  if (leaf.recipe) return leaf.recipe;
+  if (leaf.immutableArray) return { storage: leaf, array: leaf.immutableArray };
+  const array = copyOf(leaf.dtype, leaf.view());
+  return { storage: new Storage(leaf.dtype, leaf.length, array), array };
 }
 
 /** A function whose large results carry a recipe, where that is cheaper than saving them. */
@@ -73,14 +87,14 @@ class RecomputingFunction {
   }
 
   #attachRecipes(results: readonly Storage[], leaves: Leaves, sizes: Sizes, ownCostMs: number): void {
-    const ingredients: Ingredient[] = [];
+    const largest = results.reduce((most, result) => Math.max(most, bytesOf(result)), 0);
+    if (ownCostMs > MAX_COST_RATIO * copyMsOf(largest)) return;
+    if (totalOf(leaves.filter(needsCopy).map(bytesOf)) > MAX_COPIED_RATIO * largest) return;
+    const ingredients = leaves.map(ingredientOf);
     const retained = new Map<object, number>(this.#weights.map((weight) => [weight, weight.bytes]));
     let costMs = ownCostMs;
     let calls = 1;
-    for (const leaf of leaves) {
-      const ingredient = ingredientOf(leaf);
-      if (ingredient === undefined) return;
-      ingredients.push(ingredient);
+    for (const ingredient of ingredients) {
       if (typeof ingredient === "number") continue;
       if ("array" in ingredient) {
         retained.set(ingredient.array, ingredient.array.byteLength);
@@ -91,13 +105,14 @@ class RecomputingFunction {
       }
     }
     if (calls > MAX_CALLS) return;
-    const retainedBytes = [...retained.values()].reduce((sum, bytes) => sum + bytes, 0);
+    const retainedBytes = totalOf(retained.values());
     for (const [output, result] of results.entries()) {
       const bytes = bytesOf(result);
-      if (bytes < LARGE_BYTES || costMs > bytes / COPIED_BYTES_PER_MS || retainedBytes > MAX_RETAINED_RATIO * bytes)
-        continue;
+      if (bytes < LARGE_BYTES || retainedBytes > MAX_RETAINED_RATIO * bytes) continue;
+      if (costMs > MAX_COST_RATIO * copyMsOf(bytes)) continue;
+      const beatsCopy = costMs <= copyMsOf(bytes);
       // Unlike a closure, a bound method cannot keep `leaves` and `results` alive.
-      result.recipe = { costMs, calls, retained, run: this.#repeat.bind(this, ingredients, sizes, output) };
+      result.recipe = { costMs, beatsCopy, calls, retained, run: this.#repeat.bind(this, ingredients, sizes, output) };
     }
   }
 

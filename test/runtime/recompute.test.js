@@ -66,7 +66,7 @@ test("a chain of calls keeps every state, and no recipe grows with it", () => {
   const step = jit((x) => x.add(1));
   const states = [np.array(ramp())];
   for (let i = 0; i < 30; i++) states.push(step(states.at(-1)));
-  expect(Math.max(...states.map((x) => x.source.recipe?.calls ?? 0))).toBe(8);
+  expect(Math.max(...states.map((x) => x.source.recipe?.calls ?? 0))).toBe(12);
   for (const [k, state] of states.entries()) expectValues(state, (i) => i + k);
 });
 
@@ -88,6 +88,29 @@ test("a result is copied if its call was slow, or its inputs are much larger", (
   let now = 0;
   performance.now.mockImplementation(() => (now += 10));
   expect(jit(np.negative)(np.array(ramp())).source.recipe).toBeUndefined();
+});
+
+test("a result that is a little slower than a copy is dropped only once it has been read", () => {
+  let now = 0;
+  performance.now.mockImplementation(() => (now += 0.3));
+  const f = jit((x, k) => x.add(k));
+  const x = np.array(ramp());
+  const unread = f(x, 1);
+  const read = f(x, 2);
+  read.data();
+  f(x, 3);
+  expect([unread, read].map(isDropped)).toEqual([false, true]);
+  expectValues(read, (i) => i + 2);
+});
+
+test("a small input that may change is copied into the recipe", () => {
+  const f = jit((x, offsets) => x.add(offsets.sum()));
+  const x = np.array(ramp());
+  const offsets = new Float32Array(512).fill(1);
+  const first = f(x, offsets);
+  f(x, offsets.fill(0));
+  expect(isDropped(first)).toBe(true);
+  expectValues(first, (i) => i + 512);
 });
 
 test("wasm memory stays bounded in a loop that never disposes", () => {
