@@ -11,15 +11,15 @@ import { type Executable, makeExecutable } from "../execution/executable.ts";
 import { NamedSizes } from "../execution/named-sizes.ts";
 import { filled } from "./pointwise.ts";
 
-// Once its small calls have taken this many elements, a function has cost about as much time as compiling it does.
-const HOT_ELEMENTS = 4 * KERNEL_THRESHOLD;
+// Once its small calls have taken this long, a function has cost about as much as compiling it does.
+const HOT_MILLISECONDS = 40;
 
 // Below this many elements a function is never compiled, and costs no look-up.
 const LEAST_ELEMENTS = 128;
 
 type Body = (...inputs: Tensor[]) => Tensor[];
 
-const programs = new BoundedCache<{ elements: number; executable?: Executable }>(128, ({ executable }) =>
+const programs = new BoundedCache<{ milliseconds: number; executable?: Executable }>(128, ({ executable }) =>
   executable?.release(),
 );
 
@@ -42,11 +42,15 @@ export function fused(key: string, inputs: readonly Tensor[], body: Body): Tenso
   if (elements < LEAST_ELEMENTS) return body(...inputs);
   const sizes = new NamedSizes(inputs.map(({ type }) => type));
   const types = inputs.map(({ type }) => sizes.inType(type));
-  const program = programs.obtain(`${key} ${types.map(formatType)}`, () => ({ elements: 0 }));
-  program.elements += elements;
-  if ((elements < KERNEL_THRESHOLD && program.elements < HOT_ELEMENTS) || !hasBinaryen()) return body(...inputs);
-  program.executable ??= compile(types, body);
-  return program.executable(inputs);
+  const program = programs.obtain(`${key} ${types.map(formatType)}`, () => ({ milliseconds: 0 }));
+  if ((elements >= KERNEL_THRESHOLD || program.milliseconds >= HOT_MILLISECONDS) && hasBinaryen()) {
+    program.executable ??= compile(types, body);
+    return program.executable(inputs);
+  }
+  const start = performance.now();
+  const results = body(...inputs);
+  program.milliseconds += performance.now() - start;
+  return results;
 }
 
 /** A tensor without elements whose first size is `size`. It passes a size to `fused` that no other input has. */

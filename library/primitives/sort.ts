@@ -2,6 +2,7 @@ import { isFloat, isInexact } from "../../compiler/ir/dtype.ts";
 import { axesOf } from "../../compiler/ir/types.ts";
 import { apply, currentContext } from "../core/dispatch.ts";
 import type { Tensor } from "../core/tensor.ts";
+import { fused } from "./fused.ts";
 import { op } from "./pointwise.ts";
 import { iota } from "./views.ts";
 
@@ -24,7 +25,9 @@ export function permuted(x: Tensor, order: Tensor, axis: number): Tensor {
 export function sortedBy(axis: number, keys: Tensor, values?: Tensor): Tensor {
   if (keys.dtype === "complex64" || values?.dtype === "complex64")
     return permuted(values ?? keys, orderBy(axis, [keys]), axis);
-  return currentContext().apply("sort", values ? [keys, values] : [keys], { attributes: { axis } })[values ? 1 : 0];
+  const sort = (...operands: Tensor[]): Tensor[] =>
+    currentContext().apply("sort", operands, { attributes: { axis } }).slice(-1);
+  return fused(`sort ${axis}`, values ? [keys, values] : [keys], sort)[0];
 }
 
 /** The positions that sort by the first of `keys`, ties by the second, and so on. Stable sorts from the last give that. */
