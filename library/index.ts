@@ -22,7 +22,7 @@ export type {} from "./host-types.ts";
 export type { Index } from "./indexing/parse.ts";
 export { inferProperties, type OpProperties, type TensorProperties } from "./infer-properties.ts";
 export { parseIR } from "./ir-text.ts";
-export { debug, lax, linalg, nn, np, optim, random, special, tf } from "./namespaces.ts";
+export { debug, image, lax, linalg, nn, np, ops, optim, random, signal, special, tf } from "./namespaces.ts";
 export { initThreads } from "./threads.ts";
 export { type GradOptions, grad, jvp, valueAndGrad, vjp } from "./transforms/autodiff.ts";
 export { type CheckGradsOptions, checkGrads } from "./transforms/check-grads.ts";

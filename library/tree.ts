@@ -1,7 +1,8 @@
 import { fail } from "../compiler/ir/location.ts";
 import type { Structure } from "../runtime/manifest.ts";
-import { checkFunction, checkOptions, describe } from "./core/arguments.ts";
-import type { Tensor, TensorLike } from "./core/tensor.ts";
+import { checkFunction, checkList, checkOptions, describe } from "./core/arguments.ts";
+import { Tensor, type TensorLike } from "./core/tensor.ts";
+import { registerClass } from "./core/tree-classes.ts";
 import * as trees from "./core/trees.ts";
 
 /** How a tree nests, without its leaves. */
@@ -15,6 +16,17 @@ interface TreeOptions {
 /** `TensorLike` nests without end, so a type that walks a tree must stop there. */
 export type IsTensorLike<T> = unknown extends T ? false : [TensorLike] extends [T] ? true : false;
 
+/** Whether `T` looks like an instance of a class. Types cannot tell its meta fields from its leaves. */
+export type HasMethods<T> = T extends readonly unknown[]
+  ? false
+  : [Extract<T[keyof T], Method>] extends [never]
+    ? false
+    : [T[keyof T]] extends [Method]
+      ? false
+      : true;
+
+type Method = (...args: never[]) => unknown;
+
 /** The type of the leaves of `T`. */
 type Leaf<T> = IsTensorLike<T> extends true ? NonNullable<T> : LeafOfNode<T>;
 
@@ -23,7 +35,9 @@ type LeafOfNode<T> = T extends Tensor | ArrayBufferView
   : T extends readonly (infer Item)[]
     ? Leaf<Item>
     : T extends object
-      ? Leaf<T[keyof T]>
+      ? HasMethods<T> extends true
+        ? Tensor
+        : Leaf<T[keyof T]>
       : NonNullable<T>;
 
 /** `T` with each leaf replaced by an `R`. */
@@ -38,7 +52,9 @@ type MappedNode<T, R> = T extends null | undefined
         ? Mapped<Item, R>[]
         : MappedFields<T, R>
       : T extends object
-        ? MappedFields<T, R>
+        ? [HasMethods<T>, R] extends [true, Tensor]
+          ? T
+          : MappedFields<T, R>
         : R;
 
 // Mapping over an array is not deferred, so this is kept from arrays of any length, whose items may nest without end.
@@ -85,4 +101,26 @@ export function map<T, R>(f: (leaf: Leaf<T>, ...others: Leaf<T>[]) => R, tree: T
   const columns = others.map((other, i) => trees.leavesLike(nesting, other, `Tree ${i + 2} of tree.map`) as Leaf<T>[]);
   const results = own.map((leaf, i) => f(leaf, ...columns.map((column) => column[i])));
   return trees.unflatten(nesting, results) as Mapped<T, R>;
+}
+
+/**
+ * Makes the instances of `type`, and of the classes that extend it, nest like plain objects of their own fields. Those in
+ * `metaFields` are no part of the tree: they are passed on as they are, and `jit` compiles again when one changes.
+ */
+export function registerDataclass<Class extends abstract new (...args: never[]) => object>(
+  type: Class,
+  options?: { readonly metaFields?: readonly string[] },
+): Class {
+  const caller = "tree.registerDataclass";
+  const { metaFields = [] } = checkOptions(caller, options, ["metaFields"]);
+  const prototype = typeof type === "function" ? type.prototype : undefined;
+  if (!prototype || [Object, Array, Tensor].some((builtIn) => builtIn.prototype === prototype)) {
+    fail("invalid-argument", `${caller} needs a class of your own, but got ${describe(type)}.`);
+  }
+  const names = checkList(caller, "metaFields", metaFields);
+  const stray = names.findIndex((name) => typeof name !== "string");
+  if (stray >= 0)
+    fail("invalid-option", `The metaFields of ${caller} must be names, but one is ${describe(names[stray])}.`);
+  registerClass(prototype, names as string[]);
+  return type;
 }

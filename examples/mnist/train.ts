@@ -8,27 +8,19 @@ const BATCH = 128;
 const LEARNING_RATE = 0.15;
 const MOMENTUM = 0.9;
 
-/** Glorot's uniform initialisation. */
-function matrix(key: Tensor, rows: number, columns: number): Tensor {
-  const limit = Math.sqrt(6 / (rows + columns));
-  return random.uniform(key, { shape: [rows, columns], minval: -limit, maxval: limit });
-}
-
 const initialParameters = jit((key: Tensor): Parameters => {
   const [first, second] = random.split(key);
+  const glorot = nn.initializers.glorotUniform();
   return {
-    w1: matrix(first, PIXELS, HIDDEN),
+    w1: glorot(first, [PIXELS, HIDDEN]),
     b1: np.zeros([HIDDEN]),
-    w2: matrix(second, HIDDEN, CLASSES),
+    w2: glorot(second, [HIDDEN, CLASSES]),
     b2: np.zeros([CLASSES]),
   };
 });
 
-/** The mean cross-entropy. */
-function loss(parameters: Parameters, pixels: Tensor, labels: Tensor): Tensor {
-  const scores = nn.logSoftmax(logits(parameters, pixels.reshape([BATCH, PIXELS])));
-  return scores.mul(nn.oneHot(labels, CLASSES)).sum().div(-BATCH);
-}
+const loss = (parameters: Parameters, pixels: Tensor, labels: Tensor): Tensor =>
+  optim.softmaxCrossEntropyWithIntegerLabels(logits(parameters, pixels.reshape([BATCH, PIXELS])), labels).mean();
 
 export function train({ count, pixels, labels }: Digits): Parameters {
   const batches = Math.floor(count / BATCH);

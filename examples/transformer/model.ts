@@ -21,8 +21,8 @@ export type Cache = readonly (readonly [keys: Tensor, values: Tensor])[];
 
 export function initialWeights(key: Tensor, vocabulary: number): Weights {
   let drawn = 0;
-  const matrix = (rows: number, columns: number, scale = rows ** -0.5): Tensor =>
-    random.normal(random.foldIn(key, drawn++), { shape: [rows, columns] }).mul(scale);
+  const matrix = (rows: number, columns: number, stddev = rows ** -0.5): Tensor =>
+    nn.initializers.normal({ stddev })(random.foldIn(key, drawn++), [rows, columns]);
   return {
     tokens: matrix(vocabulary, WIDTH, 0.5),
     positions: matrix(CONTEXT, WIDTH, 0.1),

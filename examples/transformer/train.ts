@@ -1,16 +1,11 @@
-import { jit, nn, np, optim, random, type Tensor, valueAndGrad } from "tracefuse";
+import { jit, np, optim, random, type Tensor, valueAndGrad } from "tracefuse";
 import { CONTEXT, initialWeights, predict, type Weights } from "./model.ts";
 
 const BATCH = 8;
 
 /** The mean cross-entropy of each token of `windows` given those before it. */
-function loss(weights: Weights, windows: Tensor): Tensor {
-  const scores = nn.logSoftmax(predict(weights, windows.get(":", ":-1")));
-  return np
-    .takeAlongAxis(scores, windows.get(":", "1:", null), { axis: -1 })
-    .mean()
-    .neg();
-}
+const loss = (weights: Weights, windows: Tensor): Tensor =>
+  optim.softmaxCrossEntropyWithIntegerLabels(predict(weights, windows.get(":", ":-1")), windows.get(":", "1:")).mean();
 
 /** Trains on `text`, a vector of tokens. `report` gets the loss after each step. */
 export function train(

@@ -2,8 +2,38 @@ import { checkLimit, LIMITS } from "../../compiler/ir/limits.ts";
 import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { describe, describeKeys, isPlainObject } from "./arguments.ts";
+import {
+  childrenOf,
+  classNameOf,
+  type Fields,
+  type InstanceInfo,
+  joinInstance,
+  splitInstance,
+} from "./tree-classes.ts";
 
-export { unflatten } from "../../runtime/structure.ts";
+/** Where the structure of an instance keeps its class. IR text and artefacts skip a symbol, and see a plain object. */
+const INSTANCE = Symbol("instance");
+
+const instanceAt = (structure: object): InstanceInfo | undefined =>
+  (structure as { [INSTANCE]?: InstanceInfo })[INSTANCE];
+
+/** The object that `structure` stands for, with `children` in it. */
+function assemble(structure: object, children: [string, unknown][]): object {
+  const instance = instanceAt(structure);
+  const fields = Object.fromEntries(children);
+  return instance ? joinInstance(instance, fields) : fields;
+}
+
+/** Nests `leaves` as `structure` says. */
+export function unflatten(structure: Structure, leaves: readonly unknown[]): unknown {
+  if (typeof structure === "number") return leaves[structure];
+  if (structure === null) return null;
+  if (Array.isArray(structure)) return structure.map((child) => unflatten(child, leaves));
+  return assemble(
+    structure,
+    Object.entries(structure).map(([key, child]) => [key, unflatten(child, leaves)]),
+  );
+}
 
 /** Throws if a tree has an array or object at `depth`, or has shown as many as `nodes`, and that is too much. */
 export function checkTree(depth: number, nodes: number): void {
@@ -28,7 +58,13 @@ export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknow
       nodes += node.length;
       return Array.from(node, (child) => visit(child, depth + 1));
     }
-    if (!isPlainObject(node)) return leaves.push(node) - 1;
+    if (isPlainObject(node)) return visitFields(node, depth);
+    const instance = splitInstance(node);
+    if (!instance) return leaves.push(node) - 1;
+    const { prototype, meta, children } = instance;
+    return Object.assign(visitFields(children, depth), { [INSTANCE]: { prototype, meta: snapshot(meta, depth) } });
+  };
+  const visitFields = (node: Fields, depth: number): Record<string, Structure> => {
     const keys = Object.keys(node);
     nodes += keys.length;
     const children = new Map(keys.toSorted().map((key) => [key, visit(node[key], depth + 1)]));
@@ -37,13 +73,47 @@ export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknow
   return visit(tree, 0);
 }
 
+/** `value` with its arrays and plain objects copied: `jit` keeps a structure, and the original may change. */
+function snapshot(value: unknown, depth: number): unknown {
+  checkTree(depth, 0);
+  if (Array.isArray(value)) return value.map((item) => snapshot(item, depth + 1));
+  if (!isPlainObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, snapshot(field, depth + 1)]));
+}
+
+/** Whether two meta fields are equal: arrays and plain objects by their contents, and the rest by identity. */
+function sameMeta(a: unknown, b: unknown): boolean {
+  const nests = (Array.isArray(a) && Array.isArray(b)) || (isPlainObject(a) && isPlainObject(b));
+  if (!nests) return Object.is(a, b);
+  return Object.keys({ ...a, ...b }).every((key) => sameMeta((a as Fields)[key], (b as Fields)[key]));
+}
+
+/** Throws if `tree` and `structure` are both of instances, and differ in their class or in a meta field. */
+function checkSameClass(structure: object, tree: unknown, name: string): void {
+  const wanted = instanceAt(structure);
+  const given = wanted && splitInstance(tree);
+  if (!given) return;
+  if (given.prototype !== wanted.prototype) {
+    fail("tree-mismatch", `${name} should be a ${classNameOf(wanted)}, but is a ${classNameOf(given)}.`);
+  }
+  for (const key of Object.keys({ ...wanted.meta, ...given.meta })) {
+    if (sameMeta(wanted.meta[key], given.meta[key])) continue;
+    fail(
+      "tree-mismatch",
+      `${name}.${key} is a meta field, so it must stay ${describe(wanted.meta[key])}, but it differs: it is ${describe(given.meta[key])}.`,
+    );
+  }
+}
+
 /** `unflatten`, except that where `tree` has `undefined` so does the result: default parameters depend on it. */
 export function refill(tree: unknown, structure: Structure, leaves: readonly unknown[]): unknown {
   if (structure === null) return tree;
   if (typeof structure === "number") return leaves[structure];
   const node = tree as Record<string, unknown>;
   if (Array.isArray(structure)) return structure.map((child, i) => refill(node[i], child, leaves));
-  return Object.fromEntries(Object.entries(structure).map(([key, child]) => [key, refill(node[key], child, leaves)]));
+  const children = Object.entries(structure).map(([key, child]) => [key, refill(node[key], child, leaves)]);
+  const instance = splitInstance(tree);
+  return instance ? joinInstance(instance, Object.fromEntries(children)) : Object.fromEntries(children);
 }
 
 /** What stands in `tree` at each leaf of `structure`. Throws where the two nest differently; `name` says what `tree` is. */
@@ -58,9 +128,10 @@ export function leavesLike(structure: Structure, tree: unknown, name: string, le
     if (!Array.isArray(tree) || tree.length !== structure.length) return reject(`an array of ${structure.length}`);
     for (const [i, child] of structure.entries()) leavesLike(child, tree[i], `${name}[${i}]`, leaves);
   } else {
-    if (!isPlainObject(tree)) return reject(describeKeys(structure));
-    if (describeKeys(tree) !== describeKeys(structure)) reject(describeKeys(structure), describeKeys(tree));
-    for (const [key, child] of Object.entries(structure)) leavesLike(child, tree[key], `${name}.${key}`, leaves);
+    const fields = childrenOf(tree) ?? reject(describeKeys(structure));
+    checkSameClass(structure, tree, name);
+    if (describeKeys(fields) !== describeKeys(structure)) reject(describeKeys(structure), describeKeys(fields));
+    for (const [key, child] of Object.entries(structure)) leavesLike(child, fields[key], `${name}.${key}`, leaves);
   }
   return leaves;
 }

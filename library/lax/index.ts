@@ -9,7 +9,13 @@ export * from "./dynamic-slices.ts";
 export * from "./elementwise.ts";
 export * from "./layout.ts";
 export type { ConvDimensionNumbers } from "./products/conv-layouts.ts";
-export * from "./products/convolution.ts";
+export {
+  type ConvOptions,
+  type ConvTransposeOptions,
+  conv,
+  convGeneralDilated,
+  convTranspose,
+} from "./products/convolution.ts";
 export * from "./products/dot.ts";
 export type { Precision, ProductOptions } from "./products/options.ts";
 export * from "./reduce.ts";

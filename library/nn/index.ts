@@ -1,7 +1,11 @@
 export { tanh } from "../np/elementwise/transcendental.ts";
 export * from "./activations.ts";
 export * from "./attention.ts";
+export * from "./conv.ts";
+export * from "./dropout.ts";
+export * from "./feature-norms.ts";
 export * from "./glu.ts";
+export * as initializers from "./initializers.ts";
 export * from "./logsumexp.ts";
 export * from "./normalization.ts";
 export * from "./one-hot.ts";

@@ -1,5 +1,7 @@
 export * from "./clipping.ts";
 export * from "./combining.ts";
+export * from "./losses/classification.ts";
+export * from "./losses/regression.ts";
 export { type AdamOptions, type RmsOptions, scaleByAdam, scaleByRms, scaleByStddev, trace } from "./moments.ts";
 export * from "./optimizers.ts";
 export type { Scalar, Schedule } from "./scalars.ts";

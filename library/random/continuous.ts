@@ -11,6 +11,7 @@ import {
   FLOATS,
   type FloatDType,
   gumbelSamples,
+  normalFromUnit,
   sampleShape,
   uniformSamples,
   unitSamples,
@@ -57,10 +58,7 @@ export function normal(key: TensorLike, options?: SampleOptions): Tensor {
       parts.map((part) => part.div(Math.SQRT2)),
     );
   }
-  const [checked, shape, dtype] = readArguments("random.normal", key, options);
-  // At the first float above -1, erfinv is still finite.
-  const lowest = 2 ** -(FLOATS[dtype].bits + 1) - 1;
-  return op("erfinv", unitSamples(checked, shape, dtype).mul(2).add(lowest)).mul(Math.SQRT2);
+  return normalFromUnit(unitSamples(...readArguments("random.normal", key, options)));
 }
 
 /** Exponential, with mean 1. */

@@ -6,7 +6,7 @@ import { bitcast, cast } from "../core/operands.ts";
 import type { Tensor } from "../core/tensor.ts";
 import { op } from "../primitives/pointwise.ts";
 import { checkBroadcastable, commonShape } from "../primitives/views.ts";
-import { randomPairs, randomWords } from "./threefry.ts";
+import { childKey, countersFor, encrypt, wordsOf } from "./threefry.ts";
 
 // What the samplers share.
 
@@ -39,21 +39,36 @@ export function sampleShape(caller: string, shape: unknown, parameters: Record<s
 }
 
 /** Uniform in [0, 1): as many random bits as the mantissa of `dtype` has. */
-export function unitSamples(key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor {
+export const unitSamples = (key: Tensor, shape: Shape, dtype: DType = "float32"): Tensor =>
+  unitFromWords(wordsOf(key), countersFor(shape), dtype);
+
+/** The elements `counters` of `unitSamples`, for the key that has these `words`. */
+export function unitFromWords(words: Tensor[], counters: Tensor | number, dtype: DType): Tensor {
   const { bits } = FLOATS[checkSampleType("random", dtype, FLOAT_TYPES)];
   if (dtype === "float64") {
-    const [high, low] = randomPairs(key, shape);
+    const [high, low] = childKey(words, counters);
     return cast(high, dtype)
       .mul(2 ** -32)
       .add(cast(op("shift_right_logical", low, 64 - bits), dtype).mul(2 ** -bits));
   }
   if (dtype !== "float32") {
     // The top bits of the fewest low bytes that hold them.
-    const mantissas = op("and", op("shift_right_logical", randomWords(key, shape), 8 - (bits % 8)), 2 ** bits - 1);
+    const mantissas = op(
+      "and",
+      op("shift_right_logical", encrypt(words, counters, "xor"), 8 - (bits % 8)),
+      2 ** bits - 1,
+    );
     return cast(mantissas, dtype).mul(2 ** -bits);
   }
-  const mantissas = op("shift_right_logical", randomWords(key, shape), 9);
+  const mantissas = op("shift_right_logical", encrypt(words, counters, "xor"), 9);
   return op("sub", bitcast(op("or", mantissas, ONE_BITS), "float32"), 1);
+}
+
+/** The standard normal samples at the quantiles `unit`. */
+export function normalFromUnit(unit: Tensor): Tensor {
+  // At the first float above -1, erfinv is still finite.
+  const lowest = 2 ** -(FLOATS[unit.dtype as FloatDType].bits + 1) - 1;
+  return op("erfinv", unit.mul(2).add(lowest)).mul(Math.SQRT2);
 }
 
 export const uniformSamples = (key: Tensor, shape: Shape, lowest: Tensor, bound: Tensor): Tensor =>

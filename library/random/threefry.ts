@@ -32,17 +32,20 @@ export function checkKey(caller: string, key: TensorLike): Tensor {
 /** The place of each element of `shape` in row-major order. */
 export const countersFor = (shape: Shape): Tensor => cast(reshape(iota([productOf(shape)], 0), shape), "uint32");
 
-const wordsOf = (key: Tensor): Tensor[] => [0, 1].map((i) => reshape(narrow(key, 0, i, 1), []));
+export const wordsOf = (key: Tensor): Tensor[] => [0, 1].map((i) => reshape(narrow(key, 0, i, 1), []));
 
-const encrypt = (words: Tensor[], counters: Tensor, word: ThreefryWord): Tensor =>
-  apply("threefry", [...words, counters], { word });
+export const encrypt = (words: Tensor[], counters: Tensor | number, word: ThreefryWord): Tensor =>
+  apply("threefry", [...words, toTensor("random", counters, "uint32")], { word });
 
 /** 32 random bits for each element of `shape`. */
 export const randomWords = (key: Tensor, shape: Shape): Tensor => encrypt(wordsOf(key), countersFor(shape), "xor");
 
+/** Key number `counter` of those that a key splits into. Both are given as their two words, which may hold many keys. */
+export const childKey = (words: Tensor[], counter: Tensor | number): Tensor[] =>
+  (["first", "second"] as const).map((word) => encrypt(words, counter, word));
+
 /** 64 random bits for each element of `shape`: the high words, and the low. */
-export const randomPairs = (key: Tensor, shape: Shape): Tensor[] =>
-  (["first", "second"] as const).map((word) => encrypt(wordsOf(key), countersFor(shape), word));
+export const randomPairs = (key: Tensor, shape: Shape): Tensor[] => childKey(wordsOf(key), countersFor(shape));
 
 /** A key for each of `counters`, which are a scalar or have a last axis of 1. */
 export function deriveKeys(key: Tensor, counters: Tensor): Tensor {

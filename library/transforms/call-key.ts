@@ -9,6 +9,7 @@ import { objectId } from "../core/object-id.ts";
 import { toTensor, tracedNumber } from "../core/operands.ts";
 import { isRecording } from "../core/recording.ts";
 import { Tensor } from "../core/tensor.ts";
+import { splitInstance } from "../core/tree-classes.ts";
 import { checkTree } from "../core/trees.ts";
 
 /**
@@ -63,10 +64,21 @@ export class CallKey {
       // Its contents can change, so its identity will not do.
       tokens.push("static array", node[Symbol.toStringTag], node.join());
     } else if (Object(node) === node) {
-      tokens.push("identity", objectId(node as object));
+      this.#addInstance(node as object, isStatic, depth);
     } else {
       tokens.push(`static ${typeof node}`, Object.is(node, -0) ? "-0" : String(node));
     }
+  }
+
+  #addInstance(node: object, isStatic: boolean, depth: number): void {
+    const instance = splitInstance(node);
+    if (!instance) {
+      this.tokens.push("identity", objectId(node));
+      return;
+    }
+    this.tokens.push("instance", objectId(instance.prototype));
+    this.#addNode(instance.meta, true, depth);
+    this.#addNode(instance.children, isStatic, depth);
   }
 
   #enter(children: number, depth: number): void {

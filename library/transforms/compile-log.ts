@@ -5,6 +5,7 @@ import { describe, describeKeys, isPlainObject } from "../core/arguments.ts";
 import { isTypedArray } from "../core/data.ts";
 import { objectId } from "../core/object-id.ts";
 import { Tensor } from "../core/tensor.ts";
+import { splitInstance } from "../core/tree-classes.ts";
 import { type AnyFunction, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
 import { Spec, type TracedFunction, typeOfLeaf } from "./tracing.ts";
@@ -19,7 +20,7 @@ const REMEMBERED = 64;
 const SHOWN_CHANGES = 4;
 
 function wordsFor(node: unknown, isStatic: boolean): string {
-  if (Array.isArray(node)) return describe(node);
+  if (Array.isArray(node) || splitInstance(node)) return describe(node);
   if (isPlainObject(node)) return describeKeys(node);
   if (!isStatic && typeof node === "number") return ANY_NUMBER;
   if (!isStatic && (node instanceof Tensor || node instanceof Spec || isTypedArray(node))) {
@@ -33,8 +34,11 @@ function wordsFor(node: unknown, isStatic: boolean): string {
 
 function addFacts(facts: Facts, path: string, node: unknown, isStatic: boolean): void {
   facts.set(path, wordsFor(node, isStatic));
-  if (!Array.isArray(node) && !isPlainObject(node)) return;
-  for (const [key, child] of Object.entries(node)) addFacts(facts, `${path}.${key}`, child, isStatic);
+  const meta = splitInstance(node)?.meta;
+  if (!meta && !Array.isArray(node) && !isPlainObject(node)) return;
+  for (const [key, child] of Object.entries(node as object)) {
+    addFacts(facts, `${path}.${key}`, child, isStatic || Object.hasOwn(meta ?? {}, key));
+  }
 }
 
 /** Whether a number is whole counts only between two traces that both asked. */

@@ -11,7 +11,7 @@ import { describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { isWeak, toTensor } from "../core/operands.ts";
 import { Tensor } from "../core/tensor.ts";
-import { flatten, leavesLike, unflatten } from "../core/trees.ts";
+import { flatten, leavesLike, refill } from "../core/trees.ts";
 import { type AnyFunction, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
 import { Spec } from "./tracing.ts";
@@ -82,7 +82,7 @@ export class ArgumentSpecs {
         const spec = specs[leaf];
         if (spec) leaves[leaf] = check(spec, leaves[leaf], path);
       }
-      general[i] = unflatten(structure, leaves);
+      general[i] = refill(args[i], structure, leaves);
     }
     return { general, sizes };
   }

@@ -8,6 +8,7 @@ import type { Shape, TensorType } from "../../compiler/ir/types.ts";
 import { renameDataSizes } from "../../compiler/ops/specialize.ts";
 import { type FlagReader, Variants } from "../../compiler/tracing/variants.ts";
 import type { Structure } from "../../runtime/manifest.ts";
+import { unflatten } from "../../runtime/structure.ts";
 import { checkDType, checkFunction, checkShape, describe } from "../core/arguments.ts";
 import { dtypeOfArray, isTypedArray } from "../core/data.ts";
 import { currentTrace } from "../core/dispatch.ts";
@@ -16,7 +17,7 @@ import { isWeak, isWhole } from "../core/operands.ts";
 import { withoutTapes } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { Trace } from "../core/trace.ts";
-import { flatten, refill, unflatten } from "../core/trees.ts";
+import { flatten, refill } from "../core/trees.ts";
 import { refuseBranchOnArguments, type Substitute } from "./argument-branches.ts";
 import { type AnyFunction, callSynchronously, flattenResult, functionName } from "./functions.ts";
 import { parameterNames } from "./parameter-names.ts";
@@ -50,7 +51,8 @@ export function typeOfLeaf(leaf: unknown, name: string): TensorType {
   if (leaf instanceof Spec) return leaf;
   if (typeof leaf === "bigint") return { dtype: "int64", shape: [] };
   if (isTypedArray(leaf)) return { dtype: checkDType(name, dtypeOfArray(leaf)), shape: [leaf.length] };
-  const wanted = "tensors, typed arrays, numbers, booleans and strings, in arrays and plain objects";
+  const wanted =
+    "tensors, typed arrays, numbers, booleans and strings, in arrays, plain objects and classes given to tree.registerDataclass";
   return fail(
     "invalid-argument",
     `${name} is ${describe(leaf)}. A traced function takes ${wanted}; list others in staticArgnums.`,

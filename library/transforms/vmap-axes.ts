@@ -1,6 +1,7 @@
 import { fail } from "../../compiler/ir/location.ts";
 import type { Structure } from "../../runtime/manifest.ts";
-import { checkInteger, describe, describeKeys, isPlainObject } from "../core/arguments.ts";
+import { checkInteger, describe, describeKeys } from "../core/arguments.ts";
+import { childrenOf } from "../core/tree-classes.ts";
 import { flatten } from "../core/trees.ts";
 
 /** An axis, `null` for none, or a tree of them that may stop early: an entry then serves every leaf below it. */
@@ -14,7 +15,8 @@ export function checkAxesTree(option: string, axes: unknown): void {
 }
 
 function describeNode(node: unknown): string {
-  if (isPlainObject(node)) return describeKeys(node);
+  const children = childrenOf(node);
+  if (children) return describeKeys(children);
   return typeof node === "number" ? "a leaf" : describe(node);
 }
 

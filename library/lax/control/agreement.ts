@@ -3,9 +3,10 @@ import { isInexact } from "../../../compiler/ir/dtype.ts";
 import { fail } from "../../../compiler/ir/location.ts";
 import { formatShape, type TensorType } from "../../../compiler/ir/types.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
-import { describe, isPlainObject } from "../../core/arguments.ts";
+import { describe } from "../../core/arguments.ts";
 import { isWeak, isWhole, toTensor } from "../../core/operands.ts";
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { childrenOf } from "../../core/tree-classes.ts";
 import { leavesLike } from "../../core/trees.ts";
 import { mayMatch } from "../../primitives/views.ts";
 
@@ -22,7 +23,7 @@ export function accessPaths(structure: Structure, path = "", paths: string[] = [
 /** The leaves of `tree`, which must nest exactly as `structure` does. `name` says what `tree` is. */
 export function matchingLeaves(structure: Structure, tree: unknown, name: string): TensorLike[] {
   const leaves = leavesLike(structure, tree, name);
-  const stray = leaves.findIndex((leaf) => leaf == null || Array.isArray(leaf) || isPlainObject(leaf));
+  const stray = leaves.findIndex((leaf) => leaf == null || Array.isArray(leaf) || childrenOf(leaf));
   if (stray < 0) return leaves as TensorLike[];
   return fail(
     "tree-mismatch",

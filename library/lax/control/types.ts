@@ -1,5 +1,5 @@
 import type { Tensor, TensorLike } from "../../core/tensor.ts";
-import type { IsTensorLike } from "../../tree.ts";
+import type { HasMethods, IsTensorLike } from "../../tree.ts";
 
 /** A tree of unknown form, such as an optimizer's state. It nests without end, so the types below stop there. */
 type AnyTree = Tensor | null | readonly AnyTree[] | { readonly [name: string]: AnyTree };
@@ -12,7 +12,9 @@ type TensorsNode<T> = T extends null | undefined
   : T extends Tensor | ArrayBufferView
     ? Tensor
     : T extends object
-      ? { -readonly [Key in keyof T]: Tensors<T[Key]> }
+      ? HasMethods<T> extends true
+        ? T
+        : { -readonly [Key in keyof T]: Tensors<T[Key]> }
       : Tensor;
 
 /** What a body or a branch may give in place of `T`: a number will do for a tensor, and an array for a tuple. */
@@ -25,5 +27,7 @@ type LikeNode<T> = T extends null | undefined
     : T extends readonly (infer Item)[]
       ? readonly Like<Item>[]
       : T extends object
-        ? { readonly [Key in keyof T]: Like<T[Key]> }
+        ? HasMethods<T> extends true
+          ? T
+          : { readonly [Key in keyof T]: Like<T[Key]> }
         : TensorLike;

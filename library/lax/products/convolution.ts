@@ -47,7 +47,7 @@ function batchGroupsAsChannels(x: Tensor, groups: number): Tensor {
   return reshape(beside, shape.with(-1, mulDims(groups, shape[x.ndim - 1])));
 }
 
-function convolve(
+export function convolve(
   caller: string,
   x: Tensor,
   w: Tensor,

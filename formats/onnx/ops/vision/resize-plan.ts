@@ -1,23 +1,13 @@
-import { type Dim, exactQuotient, floorDivDims, formulaDim, mulDims, toSize } from "../../../../compiler/ir/dim.ts";
+import { type Dim, floorDivDims, formulaDim, mulDims, toSize } from "../../../../compiler/ir/dim.ts";
 import { fail } from "../../../../compiler/ir/location.ts";
 import { axesOf } from "../../../../compiler/ir/types.ts";
 import { checkAxes } from "../../../../library/core/arguments.ts";
 import { currentTrace } from "../../../../library/core/dispatch.ts";
 import type { Tensor } from "../../../../library/core/tensor.ts";
-import { numbersOf, sizesOf } from "../../../imported/known.ts";
+import { bySize, type Stretch } from "../../../../library/image/places.ts";
+import { numbersOf, sizesOf, tryKnown } from "../../../imported/known.ts";
 import type { OnnxNode } from "../node.ts";
 import { checkShapes, choiceOf } from "../operands.ts";
-
-/** What becomes of one axis. Its scale is the fraction `over / under`, so that ties between pixels are exact. */
-export interface Stretch {
-  readonly axis: number;
-  readonly from: Dim;
-  readonly to: Dim;
-  readonly over: Dim;
-  readonly under: Dim;
-  /** The start and end of the part to keep, as shares of the axis. */
-  readonly region?: readonly Tensor[];
-}
 
 /** The first convergent of the continued fraction of `scale` that is the same float32. */
 function fractionOf(scale: number): number[] {
@@ -51,13 +41,6 @@ function byScale(node: OnnxNode, axis: number, from: Dim, scale: number): Stretc
   return { axis, from, to, over, under };
 }
 
-function bySize(axis: number, from: Dim, to: Dim): Stretch {
-  const factor = from === to ? 1 : exactQuotient(to, from);
-  return typeof factor === "number"
-    ? { axis, from, to, over: factor, under: 1 }
-    : { axis, from, to, over: to, under: from };
-}
-
 /** Gives all the axes the least or the greatest of their scales. */
 function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
   const policy = choiceOf(node, "keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"]);
@@ -69,10 +52,10 @@ function keepingAspect(node: OnnxNode, stretches: Stretch[]): Stretch[] {
   return stretches.map(({ axis, from }) => ({ axis, from, to: Math.round((fixed(from) * over) / under), over, under }));
 }
 
-/** The scale of `stretch` as a number, for a filter whose width depends on it. */
-export function scaleOf(node: OnnxNode, { over, under }: Stretch): number {
-  if (typeof over === "number" && typeof under === "number") return over / under;
-  return needsFixedSize(node, "with antialias", typeof under === "number" ? over : under);
+/** The width of an antialiasing filter depends on the scale, which must then be a number. */
+export function checkFixedScale(node: OnnxNode, { over, under }: Stretch): void {
+  if (typeof over !== "number" || typeof under !== "number")
+    needsFixedSize(node, "with antialias", typeof under === "number" ? over : under);
 }
 
 /** Whether `size` can be 0. If it is symbolic, a call must then make it so. */
@@ -111,5 +94,8 @@ export function stretchesOf(node: OnnxNode, x: Tensor, { scales, sizes, region }
   );
   if (!region) return stretches;
   checkShapes(node, region.size === 2 * axes.length, `a roi of ${2 * axes.length} numbers`, region);
-  return stretches.map((stretch, i) => ({ ...stretch, region: [region.get(i), region.get(axes.length + i)] }));
+  return stretches.map((stretch, i) => {
+    const ends = [region.get(i), region.get(axes.length + i)];
+    return { ...stretch, region: ends, coversAxis: ends.every((share, end) => tryKnown(share)?.[0] === end) };
+  });
 }

@@ -1,13 +1,32 @@
-import { addDims, type Dim, maxDim, minDim, mulDims, subDims } from "../../../../compiler/ir/dim.ts";
-import type { DType } from "../../../../compiler/ir/dtype.ts";
-import { cast } from "../../../../library/core/operands.ts";
-import type { Tensor } from "../../../../library/core/tensor.ts";
-import { lax, np } from "../../../../library/namespaces.ts";
-import { filled } from "../../../../library/primitives/pointwise.ts";
-import { sizeTensor } from "../../../imported/known.ts";
-import type { Stretch } from "./resize-plan.ts";
+import { addDims, type Dim, exactQuotient, maxDim, minDim, mulDims, subDims } from "../../compiler/ir/dim.ts";
+import type { DType } from "../../compiler/ir/dtype.ts";
+import { cast, toTensor } from "../core/operands.ts";
+import type { Tensor } from "../core/tensor.ts";
+import * as lax from "../lax/index.ts";
+import * as np from "../np/index.ts";
+import { filled } from "../primitives/pointwise.ts";
 
 // Where in the input each pixel of a resized axis lies.
+
+/** What becomes of one axis. Its scale is the fraction `over / under`, so that ties between pixels are exact. */
+export interface Stretch {
+  readonly axis: number;
+  readonly from: Dim;
+  readonly to: Dim;
+  readonly over: Dim;
+  readonly under: Dim;
+  /** The start and end of the part to keep, as shares of the axis. */
+  readonly region?: readonly Tensor[];
+  /** Whether the region is known to be the whole axis. */
+  readonly coversAxis?: boolean;
+}
+
+export function bySize(axis: number, from: Dim, to: Dim): Stretch {
+  const factor = from === to ? 1 : exactQuotient(to, from);
+  return typeof factor === "number"
+    ? { axis, from, to, over: factor, under: 1 }
+    : { axis, from, to, over: to, under: from };
+}
 
 /** Pixel `i` of the result lies at `(slope * i + start) / divisor` in the input. */
 type Line = readonly [slope: Dim, start: Dim, divisor: Dim];
@@ -44,14 +63,14 @@ export interface Places {
 }
 
 function placesOnLine(count: Dim, line: Line): Places {
-  const [slope, start, whole] = line.map((size) => sizeTensor(size, "int64"));
+  const [slope, start, whole] = line.map((size) => toTensor("image.resize", size, "int64"));
   const [pixel, rest] = np.divmod(lax.iota("int64", count).mul(slope).add(start), whole);
   return { pixel: cast(pixel, "int32"), rest, whole };
 }
 
 function placesInRegion({ from, to, region = [] }: Stretch, dtype: DType): Places {
   const [start, end] = region.map((share) => cast(share, dtype));
-  const [last, steps] = [from, to].map((size) => sizeTensor(subDims(size, 1), dtype));
+  const [last, steps] = [from, to].map((size) => toTensor("image.resize", subDims(size, 1), dtype));
   const step = lax.iota(dtype, to);
   const between = start.add(step.div(np.maximum(steps, 1)).mul(end.sub(start)));
   // The last is the end itself, lest rounding push it outside.

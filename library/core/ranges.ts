@@ -1,0 +1,26 @@
+import { fail } from "../../compiler/ir/location.ts";
+import { isTypedArray } from "./data.ts";
+
+/** Throws if `value` is a plain number, or holds one, that `accepts` refuses. The values of a tensor are not looked at. */
+export function checkRange(
+  caller: string,
+  what: string,
+  value: unknown,
+  wanted: string,
+  accepts: (x: number) => boolean,
+): void {
+  if (Array.isArray(value) || isTypedArray(value)) {
+    for (const item of value) checkRange(caller, what, item, wanted, accepts);
+  } else if (typeof value === "number" && !accepts(value)) {
+    fail("invalid-argument", `The ${what} of ${caller} must be ${wanted}, but got ${value}.`);
+  }
+}
+
+export const checkFraction = (caller: string, what: string, value: unknown): void =>
+  checkRange(caller, what, value, "from 0 to 1", (x) => x >= 0 && x <= 1);
+
+export const checkAboveZero = (caller: string, what: string, value: unknown): void =>
+  checkRange(caller, what, value, "positive and finite", (x) => x > 0 && x < Infinity);
+
+export const checkNotNegative = (caller: string, what: string, value: unknown): void =>
+  checkRange(caller, what, value, "finite and not negative", (x) => x >= 0 && x < Infinity);

@@ -1,0 +1,75 @@
+import { maxDim, productOf } from "../../compiler/ir/dim.ts";
+import { fail } from "../../compiler/ir/location.ts";
+import type { Shape } from "../../compiler/ir/types.ts";
+import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
+import { checkChoice, checkFlag, checkOptions, checkShape, type ShapeLike } from "../core/arguments.ts";
+import { resultType, toTensor } from "../core/operands.ts";
+import type { Tensor, TensorLike } from "../core/tensor.ts";
+import { checkReal } from "../primitives/pointwise.ts";
+import { fused } from "../transforms/fused.ts";
+import { bySize, type Stretch } from "./places.ts";
+import { type Method, resample } from "./resample.ts";
+
+const MODES = {
+  nearest: "nearest",
+  linear: "linear",
+  bilinear: "linear",
+  trilinear: "linear",
+  triangle: "linear",
+  cubic: "cubic",
+  bicubic: "cubic",
+  tricubic: "cubic",
+  lanczos3: "lanczos3",
+  lanczos5: "lanczos5",
+} as const;
+
+export type ResizeMethod = keyof typeof MODES;
+
+export interface ResizeOptions {
+  /** Whether to widen the filter where an axis shrinks, so that every pixel counts. The default is true. */
+  readonly antialias?: boolean;
+}
+
+const resized = fused(({ x }: { x: Tensor }, { method, stretches }: { method: Method; stretches: Stretch[] }) =>
+  resample(
+    method,
+    method.mode === "nearest" ? x : toTensor("image.resize", x, resultType("image.resize", [x], "float")),
+    stretches,
+  ),
+);
+
+/**
+ * `image` resampled to `shape`, which has a size for every axis, those of the batch and the channels too. Pixels lie at
+ * the centres of their cells. "nearest" keeps the dtype, and the other methods give floats.
+ */
+export function resize(image: TensorLike, shape: ShapeLike, method: ResizeMethod, options?: ResizeOptions): Tensor {
+  const caller = "image.resize";
+  const { antialias = true } = checkOptions(caller, options, ["antialias"]);
+  checkFlag(caller, "antialias", antialias);
+  const mode = MODES[checkChoice(caller, "method", method, Object.keys(MODES) as ResizeMethod[])];
+  const x = toTensor(caller, image);
+  const from: Shape = x.type.shape;
+  const to = checkShape(caller, shape);
+  if (to.length !== x.ndim) shapeMismatch(caller, "a new size for every axis, channels included", [from, to]);
+  if (from.includes(0) && !to.includes(0)) shapeMismatch(caller, "an image that has pixels", [from, to]);
+  const stretches = from.flatMap((size, axis) => (size === to[axis] ? [] : bySize(axis, size, to[axis])));
+  if (mode !== "nearest") {
+    checkReal(caller, x);
+    if (antialias && stretches.some(({ over, under }) => typeof over !== "number" || typeof under !== "number")) {
+      const advice = "Fix those sizes, or pass { antialias: false }.";
+      fail(
+        "traced-value",
+        `The width of the filter of ${caller} depends on the scale from [${from}] to [${to}], which is symbolic. ${advice}`,
+      );
+    }
+  }
+  const settings: Method = {
+    mode,
+    coordinates: "half_pixel",
+    rounding: "round_prefer_ceil",
+    antialias,
+    cubicSlope: -0.5,
+    excludesOutside: true,
+  };
+  return resized(maxDim(x.size, productOf(to)), { x }, { method: settings, stretches });
+}

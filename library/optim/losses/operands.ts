@@ -1,0 +1,53 @@
+import { shapeMismatch } from "../../../compiler/ops/rules/operands.ts";
+import { cast } from "../../core/operands.ts";
+import type { Tensor, TensorLike } from "../../core/tensor.ts";
+import { aligned, checkKind, op, toBool } from "../../primitives/pointwise.ts";
+import { toWorkingDType } from "../../primitives/reduce.ts";
+import { broadcast, checkedBroadcast, commonShape, mayMatch } from "../../primitives/views.ts";
+import { fused } from "../../transforms/fused.ts";
+
+/** What a loss compares, in one float dtype. */
+export type Pair = { predictions: Tensor; targets: Tensor };
+
+/** Throws if broadcasting would make more losses than either has elements: `[n, 1]` against `[n]` is nearly always a mistake. */
+export function pairOf(caller: string, given: TensorLike, wanted: TensorLike): Pair {
+  const [predictions, targets] = aligned(caller, [given, wanted], "float");
+  const shapes = [predictions.type.shape, targets.type.shape];
+  const common = commonShape(caller, shapes);
+  if (!shapes.some((shape) => mayMatch(shape, common))) {
+    shapeMismatch(caller, "predictions and targets of which one broadcasts to the shape of the other", shapes);
+  }
+  return { predictions: checkKind(caller, predictions, ["float"]), targets };
+}
+
+/** A loss of a pair and perhaps more tensors. It gets the pair in at least 32 bits, and its result is rounded once. */
+export function loss<More extends Record<string, Tensor | undefined>, Settings = null>(
+  body: (operands: Pair & More, settings: Settings) => Tensor,
+): (operands: Pair & More, settings: Settings) => Tensor {
+  const run = fused((operands: Pair & More, settings: Settings) => {
+    const { predictions, targets } = operands;
+    const wide = { ...operands, predictions: toWorkingDType(predictions), targets: toWorkingDType(targets) };
+    return cast(body(wide, settings), predictions.dtype);
+  });
+  return (operands, settings) => run(operands.predictions.size, operands, settings);
+}
+
+/** The option `where`, in the shape of `x`. */
+export const maskFor = (caller: string, where: TensorLike | null | undefined, x: Tensor): Tensor | undefined =>
+  where === undefined || where === null
+    ? undefined
+    : checkedBroadcast(caller, "the option where", toBool(caller, where), x.type.shape);
+
+/** `x`, with 0 outside `mask`. */
+export const masked = (x: Tensor, mask: Tensor | undefined): Tensor => (mask ? op("select", mask, x, 0) : x);
+
+/** Two batches of vectors, broadcast to one shape. Here any broadcast will do, as it compares all pairs. */
+export function broadcastPair(caller: string, given: TensorLike, wanted: TensorLike): Pair {
+  const both = aligned(caller, [given, wanted], "float");
+  const shape = commonShape(
+    caller,
+    both.map(({ type }) => type.shape),
+  );
+  const [predictions, targets] = both.map((x) => broadcast(checkKind(caller, x, ["float"]), shape));
+  return { predictions, targets };
+}

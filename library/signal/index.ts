@@ -1,0 +1,3 @@
+export * from "./convolution.ts";
+export * from "./stft.ts";
+export type { Window } from "./windows.ts";
