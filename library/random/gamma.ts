@@ -8,7 +8,7 @@ import { checkAboveZero } from "../core/ranges.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { whileLoop } from "../lax/control/loops.ts";
 import { softmax } from "../nn/softmax.ts";
-import { op } from "../primitives/pointwise.ts";
+import { filled, op } from "../primitives/pointwise.ts";
 import { broadcast, checkBroadcastable, flattened, reshape } from "../primitives/views.ts";
 import { customJvp } from "../transforms/custom.ts";
 import { fused } from "../transforms/fused.ts";
@@ -54,11 +54,12 @@ function drawOne(key: Tensor[], a: Tensor, { inLogs, mayBeSmall }: Form): Tensor
   // Below 1, a sample of the shape a + 1 is scaled down by a uniform one to the power 1 / a.
   const isSmall = a.less(1);
   const d = op("select", isSmall, a.add(1), a).sub(1 / 3);
-  const round = childKey(key, 0);
+  // A rejection in a round with the element's own key leads to the first real round.
+  const start = { round: key, variate: key, cube: filled([], 1, a.dtype), isRejected: filled([], 1, "bool") };
   const { cube } = whileLoop(
     (last) => last.isRejected,
     (last) => retry(last, d),
-    attempt(round, childKey(round, 1), d),
+    start,
   );
   const sample = inLogs ? d.log().add(cube.log()) : d.mul(cube);
   if (!mayBeSmall) return sample;

@@ -1,3 +1,4 @@
+import { productOf } from "../../compiler/ir/dim.ts";
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { expectingNaN } from "../../compiler/ir/location.ts";
 import type { Shape } from "../../compiler/ir/types.ts";
@@ -5,10 +6,11 @@ import { checkOptions } from "../core/arguments.ts";
 import { cast, toTensor } from "../core/operands.ts";
 import { checkRange } from "../core/ranges.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
-import { whileLoop } from "../lax/control/loops.ts";
+import { scan, whileLoop } from "../lax/control/loops.ts";
 import { filled, op } from "../primitives/pointwise.ts";
-import { broadcast } from "../primitives/views.ts";
+import { broadcast, flattened, reshape } from "../primitives/views.ts";
 import { fused } from "../transforms/fused.ts";
+import { vmap } from "../transforms/vmap.ts";
 import type { SampleOptions } from "./continuous.ts";
 import { checkSampleType, sampleShape, unitFromWords } from "./sampling.ts";
 import { checkKey, childKey, countersFor, wordsOf } from "./threefry.ts";
@@ -19,17 +21,24 @@ const LARGE_RATE = 10;
 /** The greatest rate whose samples are sure to fit each dtype. */
 const MAX_RATES = { int32: 2e9, int64: 9e18 };
 
+/** At a small rate, the chance of so many events is below 10⁻³⁰. */
+const MAX_COUNT = 64;
+
 /** Knuth's method: how many uniform samples can be multiplied before the product falls to `exp(-rate)`. */
 function byCounting(key: Tensor[], rate: Tensor, shape: Shape): Tensor {
-  const floor = rate.neg().exp();
-  return whileLoop(
-    ({ product }) => product.greater(floor).any(),
-    (last) => {
-      const product = last.product.mul(unitFromWords(childKey(last.key, 1), countersFor(shape), "float32"));
-      return { key: childKey(last.key, 0), product, count: last.count.add(cast(product.greater(floor), "int32")) };
-    },
-    { key, product: filled(shape, 1, "float32"), count: filled(shape, 0, "int32") },
-  ).count;
+  // All elements share the key of each round. With those at hand, each element can stop on its own.
+  const [, roundKeys] = scan((words) => [childKey(words, 0), childKey(words, 1)], key, null, { length: MAX_COUNT });
+  const countFor = (counter: Tensor, floor: Tensor): Tensor =>
+    whileLoop(
+      ({ product }) => product.greater(floor),
+      ({ product, rounds }) => {
+        const words = roundKeys.map((word) => word.get(rounds));
+        return { product: product.mul(unitFromWords(words, counter, "float32")), rounds: rounds.add(1) };
+      },
+      { product: filled([], 1, "float32"), rounds: filled([], 0, "int32") },
+    ).rounds;
+  const rounds = vmap(countFor)(countersFor([productOf(shape)]), flattened(broadcast(rate.neg().exp(), shape)));
+  return reshape(op("max", rounds.sub(1), 0), shape);
 }
 
 /** The logarithm of the chance of `rate + excess` events. By Stirling's series, whose large terms cancel on paper and not in float32. */

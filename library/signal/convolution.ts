@@ -1,5 +1,4 @@
 import { addDims, type Dim, floorDivDims, mulDims, subDims } from "../../compiler/ir/dim.ts";
-import { range } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { checkChoice, checkOptions } from "../core/arguments.ts";
 import { cast, promote } from "../core/operands.ts";
@@ -7,7 +6,7 @@ import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { sumOfProducts } from "../lax/products/contract.ts";
 import { conj } from "../np/elementwise/complex.ts";
 import { toWorkingDType } from "../primitives/reduce.ts";
-import { padWithZeros, reshape, reverse, slice } from "../primitives/views.ts";
+import { padWithZeros, reshape, reverse } from "../primitives/views.ts";
 import { fused } from "../transforms/fused.ts";
 
 export interface Convolve2dOptions {
@@ -21,9 +20,6 @@ interface Span {
   readonly count: Dim;
 }
 
-// Up to this many taps are written out as shifted copies, which fuse into one loop along the rows.
-const FEW_TAPS = 49;
-
 /** Slides `kernel` over `image`, which has zeros around it. */
 const slide = fused(({ image, kernel }: Record<"image" | "kernel", Tensor>, spans: Span[]) => {
   const window = kernel.type.shape;
@@ -31,24 +27,10 @@ const slide = fused(({ image, kernel }: Record<"image" | "kernel", Tensor>, span
   const before = spans.map(({ first }, axis) => subDims(window[axis], addDims(first, 1)));
   const after = spans.map(({ first, count }, axis) => subDims(addDims(first, count), image.type.shape[axis]));
   const padded = padWithZeros("signal.convolve2d", toWorkingDType(image), before, after);
-  const weights = toWorkingDType(kernel);
-  const [rows, columns] = window;
-  if (typeof rows !== "number" || typeof columns !== "number" || rows * columns > FEW_TAPS) {
-    const attributes = { strides: [1, 1], dilation: [1, 1], groups: 1 };
-    const sums = sumOfProducts(
-      "conv",
-      reshape(padded, [1, ...padded.shape, 1]),
-      reshape(weights, [...window, 1, 1]),
-      attributes,
-    );
-    return cast(reshape(sums, shape), image.dtype);
-  }
-  const taps = range(0, rows).flatMap((row) => range(0, columns).map((column) => [row, column]));
-  const terms = taps.map((tap) => slice(padded, tap, shape).mul(slice(weights, tap, [1, 1])));
-  return cast(
-    terms.reduce((sum, term) => sum.add(term)),
-    image.dtype,
-  );
+  const weights = reshape(toWorkingDType(kernel), [...window, 1, 1]);
+  const attributes = { strides: [1, 1], dilation: [1, 1], groups: 1 };
+  const sums = sumOfProducts("conv", reshape(padded, [1, ...padded.shape, 1]), weights, attributes);
+  return cast(reshape(sums, shape), image.dtype);
 });
 
 /** Whether `a` is known to be shorter than `b`. A symbolic size is taken for that of the image. */
