@@ -113,7 +113,7 @@ test.each([
   [() => nn.batchNorm(x, null, { bias: [1, 2] }), "shape-mismatch", /a bias/],
   [() => nn.conv(x, np.ones([3, 3])), "shape-mismatch", /nn.conv/],
   [() => nn.initializers.heNormal()(key, [3]), "shape-mismatch", /axis of inputs/],
-  [() => nn.initializers.heNormal(key, [3, 3]), "invalid-option", /heNormal/],
+  [() => nn.initializers.heNormal()([3, 3]), "invalid-argument", /heNormal/],
   [() => optim.squaredError(np.ones([3, 1]), np.ones([3])), "shape-mismatch", /squaredError/],
   [() => optim.softmaxCrossEntropy(np.ones([3, 2]), [0, 1, 1]), "shape-mismatch", /WithIntegerLabels/],
   [() => optim.softmaxCrossEntropyWithIntegerLabels(x, [0, 1]), "shape-mismatch", /labels/],
