@@ -8,14 +8,19 @@ function pinOrEvict(heap: Heap, block: Block): void {
   else block.heap.evict(block);
 }
 
+/** The inputs that a running recipe has made so far, by what they were made from. */
+export type Temporaries = Map<object, Storage>;
+
 /** How to compute a result again, so that the heap need not save it. See `jit/recompute.ts`. */
 export interface Recipe {
   /** The result, in a block of its own. */
-  run(): Storage;
-  readonly costMs: number;
+  run(temporaries?: Temporaries): Storage;
+  /** The recipes of its inputs, of their inputs, and so on. `run` runs each once. */
+  readonly steps: ReadonlySet<Recipe>;
+  /** The time of its own call, without those steps. */
+  readonly ownCostMs: number;
+  /** Whether all of it is quicker than a copy of the result. */
   readonly beatsCopy: boolean;
-  /** How many compiled calls `run` makes. */
-  readonly calls: number;
   /** The arrays and weights that it keeps alive, and the bytes of each. */
   readonly retained: ReadonlyMap<object, number>;
 }

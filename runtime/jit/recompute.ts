@@ -1,6 +1,6 @@
 import { bytesPerElement, copyOf, type TypedArray } from "../arrays.ts";
 import type { Sizes } from "../sizes.ts";
-import { type Recipe, Storage } from "../storage.ts";
+import { type Recipe, Storage, type Temporaries } from "../storage.ts";
 import type { WasmFunctionManifest } from "../wasm/frame.ts";
 import { type JittedFunction, type JittedModule, LARGE_BYTES, type Leaves, loadJitted } from "./function.ts";
 
@@ -56,6 +56,19 @@ function ingredientOf(leaf: Storage | number): Ingredient {
   return { storage: new Storage(leaf.dtype, leaf.length, array), array };
 }
 
+/** What to pass for `ingredient` when a call is repeated. */
+function leafOf(ingredient: Ingredient, temporaries: Temporaries): Storage | number {
+  if (typeof ingredient === "number") return ingredient;
+  if ("array" in ingredient && !ingredient.storage.disposed) return ingredient.storage;
+  let leaf = temporaries.get(ingredient);
+  leaf ??=
+    "array" in ingredient
+      ? new Storage(ingredient.storage.dtype, ingredient.storage.length, ingredient.array)
+      : ingredient.run(temporaries);
+  temporaries.set(ingredient, leaf);
+  return leaf;
+}
+
 /** A function whose large results carry a recipe, where that is cheaper than saving them. */
 class RecomputingFunction {
   readonly #function: JittedFunction;
@@ -92,19 +105,18 @@ class RecomputingFunction {
     if (totalOf(leaves.filter(needsCopy).map(bytesOf)) > MAX_COPIED_RATIO * largest) return;
     const ingredients = leaves.map(ingredientOf);
     const retained = new Map<object, number>(this.#weights.map((weight) => [weight, weight.bytes]));
-    let costMs = ownCostMs;
-    let calls = 1;
+    const steps = new Set<Recipe>();
     for (const ingredient of ingredients) {
       if (typeof ingredient === "number") continue;
       if ("array" in ingredient) {
         retained.set(ingredient.array, ingredient.array.byteLength);
       } else {
         for (const [holder, bytes] of ingredient.retained) retained.set(holder, bytes);
-        costMs += ingredient.costMs;
-        calls += ingredient.calls;
+        for (const step of [...ingredient.steps, ingredient]) steps.add(step);
       }
     }
-    if (calls > MAX_CALLS) return;
+    if (steps.size >= MAX_CALLS) return;
+    const costMs = ownCostMs + totalOf([...steps].map((step) => step.ownCostMs));
     const retainedBytes = totalOf(retained.values());
     for (const [output, result] of results.entries()) {
       const bytes = bytesOf(result);
@@ -112,29 +124,26 @@ class RecomputingFunction {
       if (costMs > MAX_COST_RATIO * copyMsOf(bytes)) continue;
       const beatsCopy = costMs <= copyMsOf(bytes);
       // Unlike a closure, a bound method cannot keep `leaves` and `results` alive.
-      result.recipe = { costMs, beatsCopy, calls, retained, run: this.#repeat.bind(this, ingredients, sizes, output) };
+      result.recipe = {
+        ownCostMs,
+        beatsCopy,
+        steps,
+        retained,
+        run: this.#repeat.bind(this, ingredients, sizes, output),
+      };
     }
   }
 
-  /** Runs a call again, and gives its result at `output`. */
-  #repeat(ingredients: readonly Ingredient[], sizes: Sizes, output: number): Storage {
-    const temporaries: Storage[] = [];
-    const leafOf = (ingredient: Ingredient): Storage | number => {
-      if (typeof ingredient === "number") return ingredient;
-      if ("array" in ingredient && !ingredient.storage.disposed) return ingredient.storage;
-      const temporary =
-        "array" in ingredient
-          ? new Storage(ingredient.storage.dtype, ingredient.storage.length, ingredient.array)
-          : ingredient.run();
-      temporaries.push(temporary);
-      return temporary;
-    };
+  /** Runs a call again, and gives its result at `output`. `shared` is given if this is a step of another recipe. */
+  #repeat(ingredients: readonly Ingredient[], sizes: Sizes, output: number, shared?: Temporaries): Storage {
+    const temporaries: Temporaries = shared ?? new Map();
     try {
-      const results = this.#function.callAside(ingredients.map(leafOf), sizes);
-      temporaries.push(...results.filter((_, i) => i !== output));
+      const leaves = ingredients.map((ingredient) => leafOf(ingredient, temporaries));
+      const results = this.#function.callAside(leaves, sizes);
+      for (const [i, result] of results.entries()) if (i !== output) result.dispose();
       return results[output];
     } finally {
-      for (const temporary of temporaries) temporary.dispose();
+      if (!shared) for (const temporary of temporaries.values()) temporary.dispose();
       if (this.#released) this.#function.release();
     }
   }
