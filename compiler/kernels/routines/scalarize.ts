@@ -84,7 +84,7 @@ class Scalarizer extends StatementWriter {
   operation(op: Operation, inputs: readonly Cell[], needed: (result: Value) => boolean = () => true): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.traits.control === "loop") return this.#loop(op, inputs, needed);
-    if (op.kind === "radix_sort" || op.kind === "bind_size") throw new TooLarge();
+    if (op.traits.handwritten || op.kind === "bind_size") throw new TooLarge();
     const [result] = op.results;
     if (op.traits.literal) return [this.given(result)];
 
