@@ -112,6 +112,19 @@ export class Storage {
     if (!mayDrop) this.array();
   }
 
+  /**
+   * @internal A second storage for the same elements that takes over the block, if this one has a recipe to fall back on.
+   * Only an unread result gives its block away: in `x.add(1).reshape(shape)` it is garbage from here on.
+   */
+  handOver(): Storage | undefined {
+    if (!this.recipe || this.#wasRead || !this.#block?.live) return undefined;
+    const successor = new Storage(this.dtype, this.length);
+    successor.recipe = this.recipe;
+    successor.settle(this.#block);
+    this.#block = undefined;
+    return successor;
+  }
+
   /** @internal Becomes a prefix of `buffer`, which must hold its elements. Any block of its own must be that buffer's by now. */
   join(buffer: GrowingBuffer): this {
     this.#buffer?.leave();
@@ -134,7 +147,7 @@ export class Storage {
   }
 
   get disposed(): boolean {
-    return !this.#array && !this.#block && !this.#buffer;
+    return !this.#array && !this.#block && !this.#buffer && !this.recipe;
   }
 
   dispose(): void {

@@ -18,7 +18,7 @@ import { evaluate } from "../../compiler/ops/interpreter.ts";
 import type { StaticType } from "../../compiler/ops/primitive.ts";
 import { hasWatchedOps } from "../../compiler/passes/find-nan/index.ts";
 import type { Context } from "../../compiler/tracing/context.ts";
-import { dataOf, type Tensor, tensorOf } from "../core/tensor.ts";
+import { dataOf, storageOf, Tensor, tensorOf } from "../core/tensor.ts";
 import { BoundedCache } from "./bounded-cache.ts";
 import { runCall } from "./eager-calls.ts";
 import { liftScalars, regionsKey } from "./eager-control.ts";
@@ -145,6 +145,9 @@ export const eager: Context<Tensor> = {
       const operandTypes = general.inputs.map((input) => input.type);
       return kernelFor(general.call, operandTypes, inherited)(general.inputs);
     }
+    // The evaluator would copy a large result out of wasm memory, only to share it.
+    const reshaped = kind === "reshape" && storageOf(inputs[0]).handOver();
+    if (reshaped) return [new Tensor(outputs[0], reshaped)];
     return evaluate(call, inputs.map(dataOf), outputs as StaticType[]).map(tensorOf);
   },
 };
