@@ -109,7 +109,7 @@ test("a draw is one cipher op", () => {
 test.each([
   [() => random.normal(42), "invalid-argument", /random.key\(seed\)/],
   [() => random.normal(random.split(key)), "shape-mismatch", /vmap/],
-  [() => random.normal(key, [2, 3]), "invalid-option", /shape, dtype/],
+  [() => random.normal(key, { size: [2, 3] }), "invalid-option", /shape, dtype/],
   [() => random.uniform(key, { dtype: "int32" }), "unsupported-dtype", /float32/],
   [() => random.uniform(key, { minval: [0, 1] }), "shape-mismatch", /minval/],
   [() => random.key(0.5), "invalid-argument", /integer/],

@@ -1,6 +1,7 @@
 import { debug, jit, np, spec } from "tracefuse";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { expectFailure } from "../support/errors.js";
+import { hasGpu } from "../support/gpu.js";
 
 const N = 2 ** 16;
 const ramp = () => Float32Array.from({ length: N }, (_, i) => i);
@@ -78,6 +79,25 @@ test("a temporary that is used twice is one step of a recipe", () => {
   expect(isDropped(x)).toBe(true);
   expect(x.source.recipe.steps.size).toBe(5);
   expectValues(x, (i) => 64 * i);
+});
+
+test("reshaping a new result copies nothing, and either tensor can be disposed alone", () => {
+  const x = np.array(ramp());
+  for (const disposed of [0, 1]) {
+    const flat = x.add(1);
+    const both = [flat, flat.reshape(2, -1)];
+    expect(both.map(({ source }) => source.immutableArray)).toEqual([undefined, undefined]);
+    both[disposed].dispose();
+    x.add(2);
+    expectValues(both[1 - disposed], (i) => i + 1);
+  }
+});
+
+test.skipIf(!hasGpu)("dropped results are restored for a call on WebGPU", async () => {
+  const x = np.array(ramp());
+  const [a, b] = [1, 2, 3].map((k) => x.add(k));
+  const sum = await jit(np.add, { target: "webgpu" })(a, b).toCpu();
+  expectValues(sum, (i) => 2 * i + 3);
 });
 
 test("a function that prints is not run again", () => {
