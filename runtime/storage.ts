@@ -16,13 +16,13 @@ export interface Recipe {
   /** The result, in a block of its own. */
   run(temporaries?: Temporaries): Storage;
   /** The recipes of its inputs, of their inputs, and so on. `run` runs each once. */
-  readonly steps: ReadonlySet<Recipe>;
+  readonly steps: readonly Recipe[];
   /** The time of its own call, without those steps. */
   readonly ownCostMs: number;
   /** Whether all of it is quicker than a copy of the result. */
   readonly beatsCopy: boolean;
-  /** The arrays and weights that it keeps alive, and the bytes of each. */
-  readonly retained: ReadonlyMap<object, number>;
+  /** The arrays and weights that it keeps alive. */
+  readonly retained: readonly { readonly byteLength: number }[];
 }
 
 /**

@@ -22,9 +22,10 @@ export type PositionalOptions<Options, Names extends unknown[]> = Names extends 
 
 /** Whether `args` end in `element, index, array`, as those from `array.map` and `array.reduce` do. */
 function isFromArrayMethod(args: readonly unknown[]): boolean {
-  const [element, index, array] = args.slice(-3);
-  if (!(Array.isArray(array) || isTypedArray(array)) || typeof index !== "number") return false;
-  return index in array && Object.is(array[index], element);
+  const array = args.at(-1);
+  const index = args.at(-2);
+  if (args.length < 3 || typeof index !== "number" || !(Array.isArray(array) || isTypedArray(array))) return false;
+  return index in array && Object.is(array[index], args.at(-3));
 }
 
 /** `args`, with the optional arguments that are given by position moved into the object of options. */
@@ -38,11 +39,14 @@ export function withNamedOptions(caller: string, { required, optional }: Signatu
       `${caller} was used as a callback, so it got an index and an array. Wrap it in an arrow function.`,
     );
   }
-  const values = args.slice(required);
-  while (values.length > 0 && values.at(-1) === undefined) values.pop();
-  const options = isPlainObject(values.at(-1)) ? { ...(values.pop() as Record<string, unknown>) } : {};
-  for (const [i, value] of values.entries()) {
-    const name = optional[i];
+  let end = args.length;
+  while (end > required && args[end - 1] === undefined) end--;
+  const last = args[end - 1];
+  const hasObject = end > required && isPlainObject(last);
+  const options: Record<string, unknown> = hasObject ? { ...last } : {};
+  for (let i = required; i < (hasObject ? end - 1 : end); i++) {
+    const value = args[i];
+    const name = optional[i - required];
     if (isPlainObject(value)) fail("invalid-option", `${caller} takes one object of options, as its last argument.`);
     // As with Python's None, null leaves the default, but for an axis it means all of them.
     if (value === undefined || (value === null && name !== "axis")) continue;
@@ -55,5 +59,7 @@ export function withNamedOptions(caller: string, { required, optional }: Signatu
     if (options[name] !== undefined) fail("invalid-option", `${caller} got ${name} both by position and by name.`);
     options[name] = value;
   }
-  return [...args.slice(0, required), options];
+  const named = args.slice(0, required + 1);
+  named[required] = options;
+  return named;
 }

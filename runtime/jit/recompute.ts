@@ -28,6 +28,9 @@ const MAX_RETAINED_RATIO = 2.25;
 // The most calls that one recipe may repeat. It ends the chain of recipes in `for (…) x = f(x)`.
 const MAX_CALLS = 12;
 
+// The most arrays that one recipe may refer to.
+const MAX_RETAINED = 64;
+
 /** An array that never changes, and the storage that had it. That may still be resident, or have been disposed since. */
 interface Snapshot {
   readonly storage: Storage;
@@ -46,7 +49,10 @@ const bytesOf = ({ dtype, length }: Storage): number => length * bytesPerElement
 const needsCopy = (leaf: Storage | number): leaf is Storage =>
   typeof leaf !== "number" && !leaf.immutableArray && !leaf.recipe;
 
-const totalOf = (numbers: Iterable<number>): number => [...numbers].reduce((sum, number) => sum + number, 0);
+/** For lists this short, a `Set` would take longer than the rest of a call. */
+function addOnce<T>(list: T[], item: T): void {
+  if (!list.includes(item)) list.push(item);
+}
 
 function ingredientOf(leaf: Storage | number): Ingredient {
   if (typeof leaf === "number") return leaf;
@@ -72,7 +78,7 @@ function leafOf(ingredient: Ingredient, temporaries: Temporaries): Storage | num
 /** A function whose large results carry a recipe, where that is cheaper than saving them. */
 class RecomputingFunction {
   readonly #function: JittedFunction;
-  readonly #weights: JittedModule["weights"];
+  readonly #weights: { readonly byteLength: number };
   /** The sizes of the last timed call, and the shortest time of a call with those. */
   #sizes: Sizes | undefined;
   #fastestMs = Infinity;
@@ -80,7 +86,7 @@ class RecomputingFunction {
 
   constructor(module: JittedModule) {
     this.#function = loadJitted(module);
-    this.#weights = module.weights;
+    this.#weights = { byteLength: module.weights.reduce((sum, { bytes }) => sum + bytes, 0) };
   }
 
   call(leaves: Leaves, sizes: Sizes): Storage[] {
@@ -102,35 +108,32 @@ class RecomputingFunction {
   #attachRecipes(results: readonly Storage[], leaves: Leaves, sizes: Sizes, ownCostMs: number): void {
     const largest = results.reduce((most, result) => Math.max(most, bytesOf(result)), 0);
     if (ownCostMs > MAX_COST_RATIO * copyMsOf(largest)) return;
-    if (totalOf(leaves.filter(needsCopy).map(bytesOf)) > MAX_COPIED_RATIO * largest) return;
+    const copied = leaves.reduce<number>((sum, leaf) => sum + (needsCopy(leaf) ? bytesOf(leaf) : 0), 0);
+    if (copied > MAX_COPIED_RATIO * largest) return;
     const ingredients = leaves.map(ingredientOf);
-    const retained = new Map<object, number>(this.#weights.map((weight) => [weight, weight.bytes]));
-    const steps = new Set<Recipe>();
+    const retained: Recipe["retained"][number][] = [this.#weights];
+    const steps: Recipe[] = [];
     for (const ingredient of ingredients) {
       if (typeof ingredient === "number") continue;
       if ("array" in ingredient) {
-        retained.set(ingredient.array, ingredient.array.byteLength);
+        addOnce(retained, ingredient.array);
       } else {
-        for (const [holder, bytes] of ingredient.retained) retained.set(holder, bytes);
-        for (const step of [...ingredient.steps, ingredient]) steps.add(step);
+        for (const holder of ingredient.retained) addOnce(retained, holder);
+        for (const step of ingredient.steps) addOnce(steps, step);
+        addOnce(steps, ingredient);
       }
+      if (steps.length >= MAX_CALLS || retained.length > MAX_RETAINED) return;
     }
-    if (steps.size >= MAX_CALLS) return;
-    const costMs = ownCostMs + totalOf([...steps].map((step) => step.ownCostMs));
-    const retainedBytes = totalOf(retained.values());
-    for (const [output, result] of results.entries()) {
-      const bytes = bytesOf(result);
+    const costMs = steps.reduce((sum, step) => sum + step.ownCostMs, ownCostMs);
+    const retainedBytes = retained.reduce((sum, { byteLength }) => sum + byteLength, 0);
+    for (let output = 0; output < results.length; output++) {
+      const bytes = bytesOf(results[output]);
       if (bytes < LARGE_BYTES || retainedBytes > MAX_RETAINED_RATIO * bytes) continue;
       if (costMs > MAX_COST_RATIO * copyMsOf(bytes)) continue;
       const beatsCopy = costMs <= copyMsOf(bytes);
       // Unlike a closure, a bound method cannot keep `leaves` and `results` alive.
-      result.recipe = {
-        ownCostMs,
-        beatsCopy,
-        steps,
-        retained,
-        run: this.#repeat.bind(this, ingredients, sizes, output),
-      };
+      const run = this.#repeat.bind(this, ingredients, sizes, output);
+      results[output].recipe = { run, steps, ownCostMs, beatsCopy, retained };
     }
   }
 

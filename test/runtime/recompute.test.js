@@ -67,7 +67,7 @@ test("a chain of calls keeps every state, and no recipe grows with it", () => {
   const step = jit((x) => x.add(1));
   const states = [np.array(ramp())];
   for (let i = 0; i < 30; i++) states.push(step(states.at(-1)));
-  expect(Math.max(...states.map((x) => x.source.recipe?.steps.size ?? 0))).toBe(11);
+  expect(Math.max(...states.map((x) => x.source.recipe?.steps.length ?? 0))).toBe(11);
   for (const [k, state] of states.entries()) expectValues(state, (i) => i + k);
 });
 
@@ -77,7 +77,7 @@ test("a temporary that is used twice is one step of a recipe", () => {
   for (let i = 0; i < 6; i++) x = twice(x);
   twice(np.array(ramp()));
   expect(isDropped(x)).toBe(true);
-  expect(x.source.recipe.steps.size).toBe(5);
+  expect(x.source.recipe.steps.length).toBe(5);
   expectValues(x, (i) => 64 * i);
 });
 
