@@ -8,16 +8,21 @@ function pinOrEvict(heap: Heap, block: Block): void {
   else block.heap.evict(block);
 }
 
+/** The inputs that a running recipe has made so far, by what they were made from. */
+export type Temporaries = Map<object, Storage>;
+
 /** How to compute a result again, so that the heap need not save it. See `jit/recompute.ts`. */
 export interface Recipe {
   /** The result, in a block of its own. */
-  run(): Storage;
-  readonly costMs: number;
+  run(temporaries?: Temporaries): Storage;
+  /** The recipes of its inputs, of their inputs, and so on. `run` runs each once. */
+  readonly steps: readonly Recipe[];
+  /** The time of its own call, without those steps. */
+  readonly ownCostMs: number;
+  /** Whether all of it is quicker than a copy of the result. */
   readonly beatsCopy: boolean;
-  /** How many compiled calls `run` makes. */
-  readonly calls: number;
-  /** The arrays and weights that it keeps alive, and the bytes of each. */
-  readonly retained: ReadonlyMap<object, number>;
+  /** The arrays and weights that it keeps alive. */
+  readonly retained: readonly { readonly byteLength: number }[];
 }
 
 /**
@@ -107,6 +112,19 @@ export class Storage {
     if (!mayDrop) this.array();
   }
 
+  /**
+   * @internal A second storage for the same elements that takes over the block, if this one has a recipe to fall back on.
+   * Only an unread result gives its block away: in `x.add(1).reshape(shape)` it is garbage from here on.
+   */
+  handOver(): Storage | undefined {
+    if (!this.recipe || this.#wasRead || !this.#block?.live) return undefined;
+    const successor = new Storage(this.dtype, this.length);
+    successor.recipe = this.recipe;
+    successor.settle(this.#block);
+    this.#block = undefined;
+    return successor;
+  }
+
   /** @internal Becomes a prefix of `buffer`, which must hold its elements. Any block of its own must be that buffer's by now. */
   join(buffer: GrowingBuffer): this {
     this.#buffer?.leave();
@@ -129,7 +147,7 @@ export class Storage {
   }
 
   get disposed(): boolean {
-    return !this.#array && !this.#block && !this.#buffer;
+    return !this.#array && !this.#block && !this.#buffer && !this.recipe;
   }
 
   dispose(): void {

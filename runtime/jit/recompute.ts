@@ -1,6 +1,6 @@
 import { bytesPerElement, copyOf, type TypedArray } from "../arrays.ts";
 import type { Sizes } from "../sizes.ts";
-import { type Recipe, Storage } from "../storage.ts";
+import { type Recipe, Storage, type Temporaries } from "../storage.ts";
 import type { WasmFunctionManifest } from "../wasm/frame.ts";
 import { type JittedFunction, type JittedModule, LARGE_BYTES, type Leaves, loadJitted } from "./function.ts";
 
@@ -28,6 +28,9 @@ const MAX_RETAINED_RATIO = 2.25;
 // The most calls that one recipe may repeat. It ends the chain of recipes in `for (…) x = f(x)`.
 const MAX_CALLS = 12;
 
+// The most arrays that one recipe may refer to.
+const MAX_RETAINED = 64;
+
 /** An array that never changes, and the storage that had it. That may still be resident, or have been disposed since. */
 interface Snapshot {
   readonly storage: Storage;
@@ -46,7 +49,10 @@ const bytesOf = ({ dtype, length }: Storage): number => length * bytesPerElement
 const needsCopy = (leaf: Storage | number): leaf is Storage =>
   typeof leaf !== "number" && !leaf.immutableArray && !leaf.recipe;
 
-const totalOf = (numbers: Iterable<number>): number => [...numbers].reduce((sum, number) => sum + number, 0);
+/** For lists this short, a `Set` would take longer than the rest of a call. */
+function addOnce<T>(list: T[], item: T): void {
+  if (!list.includes(item)) list.push(item);
+}
 
 function ingredientOf(leaf: Storage | number): Ingredient {
   if (typeof leaf === "number") return leaf;
@@ -56,10 +62,23 @@ function ingredientOf(leaf: Storage | number): Ingredient {
   return { storage: new Storage(leaf.dtype, leaf.length, array), array };
 }
 
+/** What to pass for `ingredient` when a call is repeated. */
+function leafOf(ingredient: Ingredient, temporaries: Temporaries): Storage | number {
+  if (typeof ingredient === "number") return ingredient;
+  if ("array" in ingredient && !ingredient.storage.disposed) return ingredient.storage;
+  let leaf = temporaries.get(ingredient);
+  leaf ??=
+    "array" in ingredient
+      ? new Storage(ingredient.storage.dtype, ingredient.storage.length, ingredient.array)
+      : ingredient.run(temporaries);
+  temporaries.set(ingredient, leaf);
+  return leaf;
+}
+
 /** A function whose large results carry a recipe, where that is cheaper than saving them. */
 class RecomputingFunction {
   readonly #function: JittedFunction;
-  readonly #weights: JittedModule["weights"];
+  readonly #weights: { readonly byteLength: number };
   /** The sizes of the last timed call, and the shortest time of a call with those. */
   #sizes: Sizes | undefined;
   #fastestMs = Infinity;
@@ -67,7 +86,7 @@ class RecomputingFunction {
 
   constructor(module: JittedModule) {
     this.#function = loadJitted(module);
-    this.#weights = module.weights;
+    this.#weights = { byteLength: module.weights.reduce((sum, { bytes }) => sum + bytes, 0) };
   }
 
   call(leaves: Leaves, sizes: Sizes): Storage[] {
@@ -89,52 +108,45 @@ class RecomputingFunction {
   #attachRecipes(results: readonly Storage[], leaves: Leaves, sizes: Sizes, ownCostMs: number): void {
     const largest = results.reduce((most, result) => Math.max(most, bytesOf(result)), 0);
     if (ownCostMs > MAX_COST_RATIO * copyMsOf(largest)) return;
-    if (totalOf(leaves.filter(needsCopy).map(bytesOf)) > MAX_COPIED_RATIO * largest) return;
+    const copied = leaves.reduce<number>((sum, leaf) => sum + (needsCopy(leaf) ? bytesOf(leaf) : 0), 0);
+    if (copied > MAX_COPIED_RATIO * largest) return;
     const ingredients = leaves.map(ingredientOf);
-    const retained = new Map<object, number>(this.#weights.map((weight) => [weight, weight.bytes]));
-    let costMs = ownCostMs;
-    let calls = 1;
+    const retained: Recipe["retained"][number][] = [this.#weights];
+    const steps: Recipe[] = [];
     for (const ingredient of ingredients) {
       if (typeof ingredient === "number") continue;
       if ("array" in ingredient) {
-        retained.set(ingredient.array, ingredient.array.byteLength);
+        addOnce(retained, ingredient.array);
       } else {
-        for (const [holder, bytes] of ingredient.retained) retained.set(holder, bytes);
-        costMs += ingredient.costMs;
-        calls += ingredient.calls;
+        for (const holder of ingredient.retained) addOnce(retained, holder);
+        for (const step of ingredient.steps) addOnce(steps, step);
+        addOnce(steps, ingredient);
       }
+      if (steps.length >= MAX_CALLS || retained.length > MAX_RETAINED) return;
     }
-    if (calls > MAX_CALLS) return;
-    const retainedBytes = totalOf(retained.values());
-    for (const [output, result] of results.entries()) {
-      const bytes = bytesOf(result);
+    const costMs = steps.reduce((sum, step) => sum + step.ownCostMs, ownCostMs);
+    const retainedBytes = retained.reduce((sum, { byteLength }) => sum + byteLength, 0);
+    for (let output = 0; output < results.length; output++) {
+      const bytes = bytesOf(results[output]);
       if (bytes < LARGE_BYTES || retainedBytes > MAX_RETAINED_RATIO * bytes) continue;
       if (costMs > MAX_COST_RATIO * copyMsOf(bytes)) continue;
       const beatsCopy = costMs <= copyMsOf(bytes);
       // Unlike a closure, a bound method cannot keep `leaves` and `results` alive.
-      result.recipe = { costMs, beatsCopy, calls, retained, run: this.#repeat.bind(this, ingredients, sizes, output) };
+      const run = this.#repeat.bind(this, ingredients, sizes, output);
+      results[output].recipe = { run, steps, ownCostMs, beatsCopy, retained };
     }
   }
 
-  /** Runs a call again, and gives its result at `output`. */
-  #repeat(ingredients: readonly Ingredient[], sizes: Sizes, output: number): Storage {
-    const temporaries: Storage[] = [];
-    const leafOf = (ingredient: Ingredient): Storage | number => {
-      if (typeof ingredient === "number") return ingredient;
-      if ("array" in ingredient && !ingredient.storage.disposed) return ingredient.storage;
-      const temporary =
-        "array" in ingredient
-          ? new Storage(ingredient.storage.dtype, ingredient.storage.length, ingredient.array)
-          : ingredient.run();
-      temporaries.push(temporary);
-      return temporary;
-    };
+  /** Runs a call again, and gives its result at `output`. `shared` is given if this is a step of another recipe. */
+  #repeat(ingredients: readonly Ingredient[], sizes: Sizes, output: number, shared?: Temporaries): Storage {
+    const temporaries: Temporaries = shared ?? new Map();
     try {
-      const results = this.#function.callAside(ingredients.map(leafOf), sizes);
-      temporaries.push(...results.filter((_, i) => i !== output));
+      const leaves = ingredients.map((ingredient) => leafOf(ingredient, temporaries));
+      const results = this.#function.callAside(leaves, sizes);
+      for (const [i, result] of results.entries()) if (i !== output) result.dispose();
       return results[output];
     } finally {
-      for (const temporary of temporaries) temporary.dispose();
+      if (!shared) for (const temporary of temporaries.values()) temporary.dispose();
       if (this.#released) this.#function.release();
     }
   }
