@@ -19,6 +19,8 @@ export interface TargetLimits {
   readonly wideIsScalar?: boolean;
   /** Whether a loop whose examples are independent runs as one kernel, a few examples at a time. */
   readonly loopsByExample?: boolean;
+  /** Whether a loop over a last axis of two to four entries is written out. */
+  readonly unrollsShortAxes?: boolean;
   /** Whether launching a kernel takes longer than a small one runs, so that fewer kernels are worth some repeated work. */
   readonly costlyLaunches?: boolean;
   /** The bytes that an element takes in memory. */
@@ -61,6 +63,7 @@ export const WASM: TargetInfo = {
     buffers: 48,
     storesShortRuns: true,
     loopsByExample: true,
+    unrollsShortAxes: true,
     wideIsScalar: true,
     elementBytes: bytesPerElement,
   },

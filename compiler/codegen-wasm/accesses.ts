@@ -7,7 +7,17 @@ import type { Store } from "../loops/routine.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { EmittedValue, Emitter } from "./emitter.ts";
 import { type Get, LANES, lanesPerVector } from "./instructions.ts";
-import { type Address, loadLanes, loadScalar, loadVector, storeLanes, storeScalar, storeVector } from "./memory.ts";
+import {
+  type Address,
+  canDeinterleave,
+  loadInterleaved,
+  loadLanes,
+  loadScalar,
+  loadVector,
+  storeLanes,
+  storeScalar,
+  storeVector,
+} from "./memory.ts";
 
 // How the lanes of a value lie in memory decides how it is loaded and stored. Where a guard fails, a load reads from
 // address 0 instead, which needs no branch.
@@ -18,6 +28,8 @@ interface Places {
   readonly needs: readonly EmittedValue[];
   /** Set when the lanes of each vector are neighbours. */
   readonly contiguous: boolean;
+  /** The bytes from each lane to the next, if that is a constant. */
+  readonly step?: number;
   at(lane: number): Address;
 }
 
@@ -35,7 +47,7 @@ function placesOf(e: Emitter, buffer: Buffer, index: Index): Places {
   const first = e.value(e.address(buffer, index, "first"));
   const step = mulDims(stride, bytesPerElement(buffer.dtype));
   if (typeof step === "number" && step >= 0) {
-    return { needs: [first], contiguous: stride === 1, at: (lane) => [first.get(0), lane * step] };
+    return { needs: [first], contiguous: stride === 1, step, at: (lane) => [first.get(0), lane * step] };
   }
   const distances = range(0, e.parts * LANES).map((lane) => e.value(e.size(mulDims(step, lane))));
   return {
@@ -82,6 +94,9 @@ function load(
         at(i * width, () => (mask.vector ? some(i * width) : mask).get(0)),
       );
   }
+  const { step } = places;
+  if (!guard && step !== undefined && canDeinterleave(dtype, step))
+    return (i) => loadInterleaved(w, dtype, step, () => places.at(i * width));
   const laneAt = (lane: number): Address =>
     at(lane, () => (mask.vector ? w.op("i32x4.extract_lane", maskOf(lane), lane % LANES) : mask.get(0)));
   return (i) => loadLanes(w, dtype, (lane) => laneAt(i * width + lane));

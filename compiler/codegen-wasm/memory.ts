@@ -38,6 +38,31 @@ export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
   return asMaskIfBool(w, dtype, w.op(`i32x4.extend_low_i16x8_${sign}`, halves));
 }
 
+/** Whether elements that lie `step` bytes apart are quicker to pick out of whole vectors than to load one by one. */
+export const canDeinterleave = (dtype: DType, step: number): boolean =>
+  bitsOf(dtype) < 32 ? step <= 4 : bitsOf(dtype) === 32 && step === 8;
+
+/** Loads lanes that lie `step` bytes apart, such as one colour of four pixels. It may read into the margin of the memory. */
+export function loadInterleaved(w: WasmModule, dtype: DType, step: number, at: () => Address): Code {
+  const bytes = bytesPerElement(dtype);
+  const vectorAt = (distance: number): Code => {
+    const [address, offset] = at();
+    return w.access("v128.load", address, offset + distance);
+  };
+  if (bytes === 4) {
+    const evenWords = range(0, 16).map((i) => 8 * (i >> 2) + (i % 4));
+    return w.op("i8x16.shuffle", vectorAt(0), vectorAt(16), evenWords);
+  }
+  // A signed element goes to the top of its lane, from where a shift extends its sign. A position of 255 picks a zero.
+  const below = signOf(dtype) === "s" ? 4 - bytes : 0;
+  const positions = Uint8Array.from(range(0, 16), (i) => {
+    const byte = (i % 4) - below;
+    return byte >= 0 && byte < bytes ? step * (i >> 2) + byte : 255;
+  });
+  const picked = w.op("i8x16.swizzle", vectorAt(0), w.v128(new Int32Array(positions.buffer)));
+  return below > 0 ? w.op("i32x4.shr_s", picked, w.i32(8 * below)) : asMaskIfBool(w, dtype, picked);
+}
+
 /** Loads each lane from an address of its own. */
 export function loadLanes(w: WasmModule, dtype: DType, at: (lane: number) => Address): Code {
   if (bitsOf(dtype) < 32)

@@ -25,8 +25,17 @@ function asInteger(k: ExprBuilder, zero: Expr): Expr | undefined {
   return source && isNarrow(source) ? k.bitcast(source, "i32") : undefined;
 }
 
+/** The whole part of `value` as `nearest(x) + zero`, which is how a quantized activation ends. `offset` is `zero` as an i32. */
+function asRounded(k: ExprBuilder, value: Expr): { x: Expr; zero: Expr; offset: Expr } {
+  const none = k.constant("f32", 0);
+  const [rounded, zero] = value.op === "add" ? value.operands : [value, none];
+  const offset = asInteger(k, zero);
+  if (rounded.op === "nearest" && offset) return { x: rounded.operands[0], zero, offset };
+  return { x: k.unary("trunc", value), zero: none, offset: k.constant("i32", 0) };
+}
+
 /**
- * A cheaper form of `op(a, b)`, if that is how a quantized activation ends: `max(min(int(nearest(x) + zero), high), low)`.
+ * A cheaper form of `op(a, b)`, if that converts a float to a narrow integer: `max(min(int(nearest(x) + zero), high), low)`.
  * On x64 the saturating conversion alone is seven instructions. Here x is clamped as a float, and one addition rounds and converts.
  */
 export function saturateByAdding(k: ExprBuilder, op: "min" | "max", a: Expr, low: Expr): Expr | undefined {
@@ -34,11 +43,8 @@ export function saturateByAdding(k: ExprBuilder, op: "min" | "max", a: Expr, low
   const [converted, high] = a.operands;
   if (converted.op !== "convert" || converted.operands[0].type !== "f32") return undefined;
   const [whole] = converted.operands;
-  const [rounded, zero] = whole.op === "add" ? whole.operands : [whole, k.constant("f32", 0)];
-  const offset = asInteger(k, zero);
-  if (rounded.op !== "nearest" || !offset || !isSmallInteger(low) || !isSmallInteger(high)) return undefined;
-  if (low.value > 0 || high.value < 0) return undefined;
-  const [x] = rounded.operands;
+  if (!isSmallInteger(low) || !isSmallInteger(high) || low.value > 0 || high.value < 0) return undefined;
+  const { x, zero, offset } = asRounded(k, whole);
   // `pmax` gives its first operand where the second is NaN. NaN must become 0, so a lower bound other than that needs a mask.
   const clamped = k.binary("pmin", k.binary("pmax", k.sub(low.value, zero), x), k.sub(high.value, zero));
   const result = k.sub(k.bitcast(k.add(clamped, ROUNDER.value), "i32"), k.sub(ROUNDER.bits, offset));

@@ -64,6 +64,12 @@ function completed(form: ExprForm, type: ScalarType, operands: readonly Expr[], 
   return expr as Expr;
 }
 
+/** Whether `expr` is `a < b || a > b` on i32, as "finite or NaN" is on the bits of a float. */
+function isUnequalIntegers({ op, operands: [less, greater] }: Expr): boolean {
+  if (op !== "or" || less.op !== "lt" || greater.op !== "gt") return false;
+  return less.operands.every((operand, i) => operand.type === "i32" && operand === greater.operands[i]);
+}
+
 /** Builds the scalar expressions of one kernel, and shares those that are equal. */
 export class ExprBuilder {
   /** The expressions that have a detail, by their text; and the others, by their newest operand. */
@@ -196,6 +202,7 @@ export class ExprBuilder {
   }
 
   unary(op: UnaryOp, x: Expr): Expr {
+    if (op === "not" && isUnequalIntegers(x)) return this.compare("eq", ...(x.operands[0].operands as [Expr, Expr]));
     return this.#make({ op }, x.type, [x]);
   }
 

@@ -1,6 +1,6 @@
 import { bytesPerElement } from "../../../runtime/arrays.ts";
 import { type Dim, mulDims, provablyAtMost } from "../../ir/dim.ts";
-import { type Kernel, reductionsOf } from "../../kernels/kernel.ts";
+import { type Kernel, type Reduction, reductionsOf } from "../../kernels/kernel.ts";
 import { DTYPE_OF, type Expr, isFloatType, newBuffer, reachable } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex, strideOf } from "../../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
@@ -9,7 +9,7 @@ import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { emitShared } from "../sharing.ts";
-import { emitReduction } from "./reduction.ts";
+import { emitReductions } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
 
 // Rows in lanes keep this many values at most, which stay in L2. Longer ones work them out again.
@@ -37,6 +37,21 @@ function worthKeeping(kernel: Kernel, last: Loop, sweeps: readonly (readonly Exp
   return sweeps.map((_, sweep) => [...kept].filter((expr) => first.get(expr) === sweep));
 }
 
+/** `reductions` in groups that can each share a sweep: of one kind, and needing only the results of earlier groups. */
+function bySweep(reductions: readonly Reduction[]): Reduction[][] {
+  const groups: Reduction[][] = [];
+  for (const reduction of reductions) {
+    const needed = new Set(reachable([reduction.body]));
+    const ready = groups.slice(groups.findLastIndex((group) => group.some(({ result }) => needed.has(result))) + 1);
+    const alike = ready.find(
+      ([{ reducer, body }]) => reducer === reduction.reducer && body.type === reduction.body.type,
+    );
+    if (alike) alike.push(reduction);
+    else groups.push([reduction]);
+  }
+  return groups;
+}
+
 /** Runs `body` inside `loops`, the last of them with `steps`. */
 export function emitSweep(
   e: Emitter,
@@ -58,9 +73,9 @@ export function emitSweep(
 export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, work: Expr): Dim {
   const { k } = e;
   const { outer, inner, outerSteps, innerSteps } = schedule;
-  const reductions = reductionsOf(kernel);
+  const reductions = schedule.unrolled ? bySweep(reductionsOf(kernel)) : reductionsOf(kernel).map((one) => [one]);
   const rowStores = kernel.stores.filter((store) => store.inner);
-  const sweeps = [...reductions.map(({ body }) => [body]), rowStores.flatMap(storeRoots)];
+  const sweeps = [...reductions.map((together) => together.map(({ body }) => body)), rowStores.flatMap(storeRoots)];
 
   // Such as the exponentials of a softmax, which are summed and then scaled. Rows that are in lanes are kept interleaved.
   const [width] = outerSteps;
@@ -93,9 +108,9 @@ export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, wor
         rowsInLanes && firstRow ? k.sub(address, k.mul(firstRow, bytesPerElement(buffer.dtype))) : address,
       );
     }
-    for (const [sweep, reduction] of reductions.entries()) {
+    for (const [sweep, together] of reductions.entries()) {
       e.replacing(keptBefore(sweep), () =>
-        emitReduction(e, reduction, inner, innerSteps, () => storeAll(keeping[sweep])),
+        emitReductions(e, together, inner, innerSteps, () => storeAll(keeping[sweep])),
       );
     }
     storeAll(kernel.stores.filter((store) => !store.inner));

@@ -2,6 +2,7 @@ import type { LoopKernel } from "../../kernels/kernel.ts";
 import type { WasmFamily } from "../family.ts";
 import { emitNest } from "./emit.ts";
 import { describeNest, type NestSchedule, nestCandidates, nestCost } from "./schedule.ts";
+import { withShortLoopUnrolled } from "./short-loop.ts";
 import { emitStreamed } from "./streamed.ts";
 import { emitTransposed } from "./transposed.ts";
 
@@ -14,6 +15,6 @@ export const nest: WasmFamily<LoopKernel, NestSchedule> = {
   describe: describeNest,
   emit(schedule, kernel, { e, work }) {
     const emit = schedule.streamed ? emitStreamed : schedule.transposed ? emitTransposed : emitNest;
-    return emit(e, kernel, schedule, work);
+    return emit(e, schedule.unrolled ? (withShortLoopUnrolled(kernel) as LoopKernel) : kernel, schedule, work);
   },
 };

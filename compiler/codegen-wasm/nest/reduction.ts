@@ -162,25 +162,27 @@ function blocking(loops: readonly Loop[], step: number): { level: number; length
 }
 
 /**
- * Works out `reduction` over `loops` and binds its result. The last loop runs with `steps`; if an outer loop is in lanes
- * already, each lane has a result of its own. `alongside` emits whatever else is wanted at each point.
+ * Works out `reductions`, which have one reducer and type, in one sweep over `loops`, and binds their results. The last loop
+ * runs with `steps`; if an outer loop is in lanes already, each lane has a result of its own. `alongside` emits whatever else is
+ * wanted at each point.
  */
-export function emitReduction(
+export function emitReductions(
   e: Emitter,
-  reduction: Reduction,
+  reductions: readonly Reduction[],
   loops: readonly Loop[],
   steps: readonly number[],
   alongside: () => void,
 ): void {
-  const { result, reducer, body } = reduction;
+  const { reducer, body } = reductions[0];
   const perLane = e.lanes !== undefined;
-  const total = new Accumulator(e, reduction, perLane ? e.parts : 0);
-  const partial = steps[0] > 1 ? new Accumulator(e, reduction, steps[0] / LANES) : undefined;
+  const totals = reductions.map((reduction) => new Accumulator(e, reduction, perLane ? e.parts : 0));
+  const partials = steps[0] > 1 ? reductions.map((reduction) => new Accumulator(e, reduction, steps[0] / LANES)) : [];
 
   const visit = (): void => {
-    const value = e.lanes ? e.vector(body) : e.value(body);
-    const target = e.lanes && partial ? partial : total;
-    for (const part of range(0, e.lanes ? e.vectorsOf(body.type) : 1)) target.add(part, () => value.get(part));
+    for (const [i, target] of (e.lanes && partials.length > 0 ? partials : totals).entries()) {
+      const value = e.lanes ? e.vector(reductions[i].body) : e.value(reductions[i].body);
+      for (const part of range(0, e.lanes ? e.vectorsOf(body.type) : 1)) target.add(part, () => value.get(part));
+    }
     alongside();
   };
   const descend = (level: number, subrange?: LoopRange): void => {
@@ -188,28 +190,29 @@ export function emitReduction(
     else emitLoop(e, loops[level], level === loops.length - 1 ? steps : [1], () => descend(level + 1), subrange);
   };
   const accumulate = (level: number, subrange?: LoopRange): void => {
-    total.reset();
-    partial?.reset();
+    for (const accumulator of [...totals, ...partials]) accumulator.reset();
     descend(level, subrange);
-    partial?.drainInto(total);
+    for (const [i, partial] of partials.entries()) partial.drainInto(totals[i]);
   };
 
   const blocks = reducer === "add" && body.type === "f32" ? blocking(loops, steps[0]) : undefined;
-  let source: { get(part: number): Code } = total;
+  let sources: readonly { get(part: number): Code }[] = totals;
   if (blocks) {
     const { level, length } = blocks;
-    const wide = wideTotals(e, total, perLane);
+    const wides = totals.map((total) => wideTotals(e, total, perLane));
     emitLoops(e, loops.slice(0, level), () =>
       emitBlocks(e, loops[level].extent, length, (subrange) => {
         accumulate(level, subrange);
-        wide.add();
+        for (const wide of wides) wide.add();
       }),
     );
-    source = wide;
+    sources = wides;
   } else {
     accumulate(0);
   }
-  const locals = total.parts.map(() => e.local(perLane ? "v128" : scalarValueType(body.type)));
-  e.push(...locals.map((local, part) => e.w.set(local, source.get(part))));
-  e.bind(result, perLane, (part) => e.w.get(locals[part]));
+  for (const [i, { result }] of reductions.entries()) {
+    const locals = totals[i].parts.map(() => e.local(perLane ? "v128" : scalarValueType(body.type)));
+    e.push(...locals.map((local, part) => e.w.set(local, sources[i].get(part))));
+    e.bind(result, perLane, (part) => e.w.get(locals[part]));
+  }
 }

@@ -9,6 +9,7 @@ import { TERM_COST } from "../family.ts";
 import { LANES, vectorsPerPart } from "../instructions.ts";
 import { vectorSteps } from "../loops.ts";
 import { localVariant } from "./locality.ts";
+import { withShortLoopUnrolled } from "./short-loop.ts";
 
 /** How a kernel runs as plain loops. At most one of the two lists of steps has vectors; they are for its last loop. */
 export interface NestSchedule {
@@ -29,6 +30,8 @@ export interface NestSchedule {
   readonly streamed?: boolean;
   /** Set if the last two outer loops run in tiles: the loads whose tiles are transposed into the work space first. */
   readonly transposed?: readonly LoadExpr[];
+  /** Set if a short outer loop is written out. The other fields then describe the kernel that is left. */
+  readonly unrolled?: boolean;
 }
 
 // Costs, in about the time of one vector instruction.
@@ -47,6 +50,8 @@ const partsFor = (cost: number): number => (cost <= 60 ? 4 : cost <= 120 ? 2 : 1
 const widePartsFor = (cost: number): number => (cost < 2 * COST.call ? 2 : 1);
 
 export const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : expr.op === "constant" ? 0 : 1);
+
+const totalCost = (expressions: readonly Expr[]): number => expressions.reduce((sum, expr) => sum + costOf(expr), 0);
 
 function accessCost(index: Index, variable: Variable): number {
   const stride = strideOf(index, variable);
@@ -97,8 +102,8 @@ export function typesAlong(kernel: Kernel, variable: Variable): ScalarType[] {
 export const isWideAlong = (kernel: Kernel, variable: Variable): boolean =>
   typesAlong(kernel, variable).some(isWideType);
 
-/** Scalar loops, and each loop that can be in lanes, from the innermost out. Then their variants for the cache. */
-export function nestCandidates(kernel: Kernel): NestSchedule[] {
+/** Scalar loops, and each loop that can be in lanes, from the innermost out. */
+function plainNests(kernel: Kernel): NestSchedule[] {
   const { stores } = kernel;
   const collides = kernel.kind === "scatter";
   const expressions = expressionsOf(kernel);
@@ -111,7 +116,7 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
     inner.length === 0 || kernel.inner.some((variable) => expr.variables.has(variable));
   const repeated = expressions.filter(inRow);
   const repeatedStores = stores.filter((store) => store.inner || inner.length === 0);
-  const scalarCost = repeated.reduce((sum, expr) => sum + costOf(expr), repeatedStores.length + COST.loop);
+  const scalarCost = totalCost(repeated) + repeatedStores.length + COST.loop;
 
   const termCost = kernel.kind === "product" ? TERM_COST : 0;
   // The exact `min` and `max` of floats are long chains of instructions, and the next sweep waits for them.
@@ -139,7 +144,10 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
     // Without float64 beside it, int64 is mostly a few positions or token ids, which would not repay the longer code.
     if (types.includes("i64") && !types.includes("f64")) return [];
     if (!isInner && !stores.every((store) => allowsLanes(store, variable, collides))) return [];
-    const vectorCost = bodyCost(repeated, repeatedStores, variable, true);
+    // What is the same in all lanes is worked out on scalars. That counts where the whole loop is one vector.
+    const isShared = ({ variables }: Expr): boolean => variables.size > 0 && !variables.has(variable);
+    const sharedCost = loop.extent === LANES && inner.length === 0 ? totalCost(repeated.filter(isShared)) : 0;
+    const vectorCost = bodyCost(repeated, repeatedStores, variable, true) + sharedCost;
     // Gathering lanes is bound by its loads, so unrolling it would only add code.
     const gathers = vectorCost > bodyCost(repeated, repeatedStores, variable, false) * (types.includes("f64") ? 2 : 1);
     const steps =
@@ -149,8 +157,15 @@ export function nestCandidates(kernel: Kernel): NestSchedule[] {
       ? { ...scalar, vectorCost, inner: movedLast(inner), innerSteps: steps }
       : { ...scalar, vectorCost, outer: movedLast(outer), outerSteps: steps };
   };
-  const plain = [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
-  return [...plain, ...plain.flatMap((schedule) => localVariant(kernel, schedule))];
+  return [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
+}
+
+/** The plain nests, their variants for the cache, and those with a short loop written out. */
+export function nestCandidates(kernel: Kernel): NestSchedule[] {
+  const plain = plainNests(kernel);
+  const shorter = withShortLoopUnrolled(kernel);
+  const unrolled = shorter ? plainNests(shorter).map((schedule) => ({ ...schedule, unrolled: true })) : [];
+  return [...plain, ...plain.flatMap((schedule) => localVariant(kernel, schedule)), ...unrolled];
 }
 
 function costOfPoint(schedule: NestSchedule, sizeOf: SizeEstimate): number {
@@ -175,10 +190,11 @@ export function nestCost(schedule: NestSchedule, sizeOf: SizeEstimate): number {
   return points * (share * costOfPoint(schedule, sizeOf) + schedule.termCost) + rows * schedule.rowCost;
 }
 
-export function describeNest({ outer, inner, outerSteps, innerSteps, streamed, transposed }: NestSchedule): string {
+export function describeNest(schedule: NestSchedule): string {
+  const { outer, inner, outerSteps, innerSteps, streamed, transposed, unrolled } = schedule;
   const list = (loops: readonly Loop[], [step]: readonly number[]): string =>
     loops.map(({ extent }) => extent).join(" × ") + (step > 1 ? ` (${step} at a time)` : "");
   const along = inner.length > 0 ? `, along ${list(inner, innerSteps)}` : "";
   const variant = streamed ? ", streamed by rows" : transposed ? ", in transposed tiles" : "";
-  return `loops ${list(outer, outerSteps) || "none"}${along}${variant}`;
+  return `loops ${list(outer, outerSteps) || "none"}${along}${variant}${unrolled ? ", with the last axis unrolled" : ""}`;
 }

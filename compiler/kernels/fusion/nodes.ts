@@ -4,11 +4,13 @@ import type { ByKind } from "../../ir/kinds.ts";
 import { fail } from "../../ir/location.ts";
 import { type Shape, sameShape, sizeOf } from "../../ir/types.ts";
 import { primitiveOf } from "../../ops/index.ts";
-import type { ElementLowering, Lowering } from "../../ops/lowering.ts";
+import type { ContractionLowering, ElementLowering, Lowering } from "../../ops/lowering.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
 import type { TargetLimits } from "../../target.ts";
 import type { MaterializeReason } from "./blockers.ts";
+import { isCheapSpread, repeatsAlongShortAxis, writtenOut } from "./short-axes.ts";
+import { asStencil, findStencils, NO_STENCILS } from "./stencils.ts";
 import { NO_WIDTHS, type Width, widthsOf } from "./widths.ts";
 
 // The first half of fusion. An op is either inlined, and computed afresh wherever it is read, or a node, computed once.
@@ -39,6 +41,8 @@ const MAX_NODE_WEIGHT = 32;
 const MAX_NODE_WEIGHT_TO_SAVE_A_LAUNCH = 48;
 // Each reshape that moves data between axes can multiply the size of the index arithmetic before it.
 const MAX_NESTED_RESHAPES = 5;
+// Each sum that is written out multiplies the code of what is inlined into it.
+const MAX_NESTED_UNROLLED = 1;
 // Up to this many ops, a scalar or a function of positions alone is cheaper to repeat than to store.
 const MAX_TRIVIAL_WEIGHT = 8;
 
@@ -61,8 +65,24 @@ export function lower(op: Operation): Lowering {
   return rule({ inputs: op.inputs.map((input) => input.type), output: op.results[0].type, attributes: op.attributes });
 }
 
-function lowerFor(op: Operation, { costlyLaunches }: TargetLimits): Lowering {
+function withSeveralReaders(operations: readonly Operation[]): Set<Value> {
+  const read = new Set<Value>();
+  const shared = new Set<Value>();
+  for (const { inputs } of operations) {
+    for (const input of inputs) if (read.has(input)) shared.add(input);
+    for (const input of inputs) read.add(input);
+  }
+  return shared;
+}
+
+function lowerFor(
+  op: Operation,
+  { costlyLaunches, unrollsShortAxes }: TargetLimits,
+  shared: ReadonlySet<Value>,
+): Lowering {
   const lowering = lower(op);
+  const unrolled = unrollsShortAxes && writtenOut(op, lowering, shared);
+  if (unrolled) return unrolled;
   return (costlyLaunches && lowering.kind === "writes" && lowering.asElements) || lowering;
 }
 
@@ -73,7 +93,11 @@ const isView = (op: Operation): boolean =>
     : Boolean(op.traits.view) || widensHalves(op);
 
 /** The values whose elements would be worked out more than once if they were inlined. */
-function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: ReadonlySet<Value>): Set<Value> {
+function readRepeatedly(
+  lowerings: ReadonlyMap<Operation, Lowering>,
+  results: ReadonlySet<Value>,
+  limits: TargetLimits,
+): Set<Value> {
   const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
   const [operations, lowered] = [[...lowerings.keys()], [...lowerings.values()]];
   for (let position = operations.length - 1; position >= 0; position--) {
@@ -82,8 +106,9 @@ function readRepeatedly(lowerings: ReadonlyMap<Operation, Lowering>, results: Re
     const passesOn = isView(operations[position]) && !results.has(own[0]);
     const all = lowering.kind === "contraction" || lowering.kind === "check" || (passesOn && repeatedly.has(own[0]));
     for (let i = 0; i < inputs.length; i++) {
-      if (all || once.has(inputs[i]) || ("repeats" in lowering && lowering.repeats?.includes(i)))
-        repeatedly.add(inputs[i]);
+      const repeats = "repeats" in lowering && lowering.repeats?.includes(i);
+      const isShared = repeats && limits.unrollsShortAxes && repeatsAlongShortAxis(operations[position], inputs[i]);
+      if (all || once.has(inputs[i]) || (repeats && !isShared)) repeatedly.add(inputs[i]);
     }
     for (const input of inputs) once.add(input);
   }
@@ -152,14 +177,22 @@ function regroups({ kind, inputs, results }: Operation): boolean {
 interface Tree extends Pick<Node, "weight" | "sources"> {
   /** The most reshapes that regroup on one path through it. */
   readonly reshapes: number;
+  /** The most reductions and products on one path through it. Those that are inlined are written out. */
+  readonly unrolled: number;
 }
 
 /** `inlined` has the tree of each value that is inlined. */
 function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
   const { inputs } = op;
   const only = inputs.length === 1 && inlined.get(inputs[0]);
-  if (only) return { weight: only.weight + 1, sources: only.sources, reshapes: only.reshapes + +regroups(op) };
-  let [weight, reshapes] = [inputs.length > 0 ? 1 : 0, 0];
+  const sums = op.traits.reducer || op.traits.product ? 1 : 0;
+  if (only) {
+    const { weight, sources, reshapes, unrolled } = only;
+    return { weight: weight + 1, sources, reshapes: reshapes + +regroups(op), unrolled: unrolled + sums };
+  }
+  let weight = inputs.length > 0 ? 1 : 0;
+  let reshapes = 0;
+  let unrolled = 0;
   const sources = new Set<Value>();
   for (const input of new Set(inputs)) {
     const tree = inlined.get(input);
@@ -169,16 +202,20 @@ function treeOf(op: Operation, inlined: ReadonlyMap<Value, Tree>): Tree {
     }
     weight += tree.weight;
     reshapes = Math.max(reshapes, tree.reshapes);
+    unrolled = Math.max(unrolled, tree.unrolled);
     for (const source of tree.sources) sources.add(source);
   }
-  return { weight, sources, reshapes: reshapes + +regroups(op) };
+  return { weight, sources, reshapes: reshapes + +regroups(op), unrolled: unrolled + sums };
 }
 
 export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits: TargetLimits): Inlining {
   const computed = graph.operations.filter((op) => !isGiven(op.results[0]));
-  const lowerings = new Map(computed.map((op) => [op, lowerFor(op, limits)]));
+  const shared = withSeveralReaders(computed);
+  const lowerings = new Map(computed.map((op) => [op, lowerFor(op, limits, shared)]));
   const results = new Set(graph.results);
-  const repeated = readRepeatedly(lowerings, results);
+  const stencils = limits.unrollsShortAxes ? findStencils(computed, results) : NO_STENCILS;
+  for (const op of stencils.convolutions) lowerings.set(op, asStencil(op, lower(op) as ContractionLowering));
+  const repeated = readRepeatedly(lowerings, results, limits);
   const allowance = bufferAllowance(lowerings, limits);
   const isUrgent = readsBeforeUpdate(lowerings);
   const widths = limits.wideIsScalar ? widthsOf(lowerings) : NO_WIDTHS;
@@ -205,13 +242,16 @@ export function chooseNodes(graph: Pick<Graph, "operations" | "results">, limits
     const tree = treeOf(op, trees);
     const element = lowering.kind === "element" ? lowering : undefined;
     const trivial = tree.weight <= MAX_TRIVIAL_WEIGHT && (tree.sources.size === 0 || sizeOf(result.type) === 1);
-    const cheap = (isView(op) && !decodedOnce.has(result)) || trivial || !repeated.has(result);
+    const isSpread = () => limits.unrollsShortAxes && isCheapSpread(op, tree.weight, tree.sources);
+    const isFree =
+      (isView(op) && !decodedOnce.has(result) && !stencils.features.has(result)) || stencils.convolutions.has(op);
+    const cheap = isFree || trivial || !repeated.has(result) || isSpread();
     const whyMaterialized = (): MaterializeReason | undefined => {
       if (results.has(result)) return "result";
       if (!cheap) return "repeated";
       if (readInShortRuns.has(result) && op.kind !== "reshape" && tree.sources.size > 0) return "windows";
       if (widths.borders.has(result)) return "width";
-      if (tree.weight >= mostWeight) return "code";
+      if (tree.weight >= mostWeight || tree.unrolled > MAX_NESTED_UNROLLED) return "code";
       if (tree.reshapes > MAX_NESTED_RESHAPES) return "reshapes";
       if (tree.sources.size > (allowance.get(result) ?? 1)) return "buffers";
       return isUrgent(op, tree.sources) ? "overwritten" : undefined;

@@ -30,7 +30,8 @@ function overSquares(leg: Term, x: Term, y: Operand): Term {
 }
 
 function hypot(x: Term, y: Term): Term {
-  const [size, limit] = [x.abs().op("max", y.abs()), safeToSquare(x)];
+  const limit = safeToSquare(x);
+  const size = x.abs().add(y.abs());
   // A power of two, so that scaling loses nothing.
   const scale = size.gt(limit).select(1 / (limit * limit), size.lt(1 / limit).select(limit * limit, 1));
   const length = x.mul(scale).square().add(y.mul(scale).square()).sqrt().div(scale);

@@ -35,10 +35,20 @@ export const trueDivide = (x: TensorLike, y: TensorLike): Tensor =>
 const roundedUp = (rest: Tensor, divisor: Tensor): Tensor =>
   op("and", op("ne", rest, 0), op("ne", op("lt", rest, 0), op("lt", divisor, 0)));
 
+/** The exponent of `divisor`, if that is a power of two by which the signed integers `x` can be divided with a shift. */
+function shiftFor(x: Tensor, divisor: TensorLike): number | undefined {
+  const { kind, highest } = DTYPES[x.dtype];
+  if (kind !== "signed" || typeof divisor !== "number" || divisor < 1 || divisor >= highest) return undefined;
+  const bits = Math.round(Math.log2(divisor));
+  return bits < 31 && 2 ** bits === divisor ? bits : undefined;
+}
+
 /** `x / y`, rounded down. */
 export function floorDivide(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = aligned("np.floorDivide", [x, y]).map(numeric);
   if (DTYPES[a.dtype].kind === "unsigned") return op("div", a, b);
+  const shift = shiftFor(a, y);
+  if (shift !== undefined) return op("shift_right_arithmetic", a, shift);
   const rest = op("rem", a, b);
   const lowered = (quotient: Tensor): Tensor => op("select", roundedUp(rest, b), op("sub", quotient, 1), quotient);
   // As in JAX, a divisor of 0 differs in sign from any other dividend, which so gives -2.
@@ -55,6 +65,8 @@ const truncatedRest = (a: Tensor, b: Tensor): Tensor =>
 
 function flooredRest(caller: string, x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = aligned(caller, [x, y]).map(numeric);
+  const shift = shiftFor(a, y);
+  if (shift !== undefined) return op("and", a, 2 ** shift - 1);
   const rest = truncatedRest(a, b);
   return DTYPES[a.dtype].kind === "unsigned" ? rest : op("select", roundedUp(rest, b), op("add", rest, b), rest);
 }

@@ -1,0 +1,73 @@
+import { type Dim, estimateDim, mulDims } from "../../ir/dim.ts";
+import { isFloat } from "../../ir/dtype.ts";
+import type { Operation, Value } from "../../ir/graph.ts";
+import { range, sizeOf } from "../../ir/types.ts";
+import type { ExprBuilder } from "../../loops/builder.ts";
+import type { Expr, Reducer } from "../../loops/expr.ts";
+import { constantIndex, type Index } from "../../loops/index-math.ts";
+import { isMathFunction } from "../../loops/math/index.ts";
+import type { ElementLowering, Lowering, Point } from "../../ops/lowering.ts";
+
+// The last axis of many tensors is short: the coordinates of a point, or the colours of a pixel. A loop over it is written
+// out, by fusion where it is reduced and by the schedule elsewhere. What its entries have in common is then worked out once.
+
+export const isShortAxis = (size: Dim | undefined): size is number =>
+  typeof size === "number" && size >= 2 && size <= 4;
+
+// A smaller tensor stays in the cache, however it is fused.
+const LEAST_ELEMENTS = 512;
+
+// A value that is this many times larger than what it is made from, by this few ops, is not worth storing.
+const SPREAD = { leastGrowth: 8, mostWeight: 8 };
+
+const countOf = ({ type }: Value): number => estimateDim(sizeOf(type));
+
+export const hasShortLastAxis = (value: Value): boolean =>
+  isShortAxis(value.type.shape.at(-1)) && countOf(value) >= LEAST_ELEMENTS;
+
+type TermAt = (k: ExprBuilder, point: Point, entry: Index) => Expr;
+
+/**
+ * `op` element by element, if it reduces a short last axis, or multiplies by a matrix whose sides are that short. `shared` are the
+ * values that have several readers.
+ */
+export function writtenOut(op: Operation, lowering: Lowering, shared: ReadonlySet<Value>): ElementLowering | undefined {
+  const [x] = op.inputs;
+  if (!x || !hasShortLastAxis(x)) return undefined;
+  const { dtype, shape } = x.type;
+  const entries = range(0, shape.at(-1) as number).map((i) => constantIndex(i));
+  const combined = (reducer: Reducer, terms: TermAt): ElementLowering["at"] => {
+    return (k, point) => {
+      const total = entries.map((entry) => terms(k, point, entry)).reduce((a, b) => k.binary(reducer, a, b));
+      // A sum starts from 0, which turns a -0 into 0.
+      return k.wrap(reducer === "add" ? k.add(total, 0) : total, dtype);
+    };
+  };
+  const { reducer } = op.traits;
+  if (reducer) {
+    const [axis, ...others] = op.attributes.axes as number[];
+    if (axis !== shape.length - 1 || others.length > 0) return undefined;
+    // Pooling has schedules of its own. Rows that are read again, as in a softmax, fuse with their reductions as they are.
+    if (x.producer?.kind === "windows" || shared.has(x)) return undefined;
+    return { kind: "element", at: combined(reducer, (_, { index, read }, entry) => read(0, [...index, entry])) };
+  }
+  const columns = op.results[0].type.shape.at(-1);
+  const isThin = op.kind === "matmul" && isFloat(dtype) && (columns === 1 || isShortAxis(columns));
+  if (!isThin || lowering.kind !== "contraction") return undefined;
+  const at = combined("add", (k, point, entry) => k.mul(...lowering.factors({ ...point, inner: [entry] })));
+  return { kind: "element", repeats: [1], at };
+}
+
+/** Whether `op` broadcasts `input` along a short last axis, and along no other. */
+export function repeatsAlongShortAxis({ kind, traits, results: [result] }: Operation, input: Value): boolean {
+  if (!(traits.elementwise || kind === "broadcast") || !hasShortLastAxis(result)) return false;
+  const { shape } = input.type;
+  return shape.at(-1) === 1 && mulDims(sizeOf(input.type), result.type.shape.at(-1) as number) === sizeOf(result.type);
+}
+
+/** Whether the result of `op` is like the differences of all pairs of points: quicker to work out again than to load. */
+export function isCheapSpread(op: Operation, weight: number, sources: ReadonlySet<Value>): boolean {
+  const [result] = op.results;
+  if (!hasShortLastAxis(result) || weight > SPREAD.mostWeight || isMathFunction(op.kind)) return false;
+  return [...sources].every((source) => countOf(source) * SPREAD.leastGrowth <= countOf(result));
+}
