@@ -7,7 +7,8 @@ import { isFloat, isHalf, workingDType } from "../../ir/dtype.ts";
 import type { Value } from "../../ir/graph.ts";
 import { fail } from "../../ir/location.ts";
 import { formatShape, interleave, omit, type Shape, type TensorType } from "../../ir/types.ts";
-import type { Reducer } from "../../loops/expr.ts";
+import type { ExprBuilder } from "../../loops/builder.ts";
+import type { Expr, Reducer } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";
 import type { Point } from "../lowering.ts";
 import { byParts, primitive, type SingleJvpInput, type Tangent } from "../primitive.ts";
@@ -45,10 +46,16 @@ function forEachSelected(
 ): void {
   const strides = stridesOf(x.shape);
   const rest = offsetsOf(omit(x.shape, axes), omit(strides, axes));
-  for (let i = 0; i < elementCount(positions[0].shape); i++) {
-    const clamped = axes.map((axis, j) => Math.min(Math.max(positions[j].data[i], 0), x.shape[axis] - 1));
-    const inRange = clamped.every((position, j) => position >= 0 && position === positions[j].data[i]);
-    const start = clamped.reduce((sum, position, j) => sum + position * strides[axes[j]], 0);
+  const count = elementCount(positions[0].shape);
+  for (let i = 0; i < count; i++) {
+    let start = 0;
+    let inRange = true;
+    for (let j = 0; j < axes.length; j++) {
+      const position = positions[j].data[i];
+      const last = x.shape[axes[j]] - 1;
+      if (position < 0 || position > last) inRange = false;
+      start += Math.min(Math.max(position, 0), last) * strides[axes[j]];
+    }
     for (let j = 0; j < rest.length; j++) visit(i * rest.length + j, start + rest[j], inRange);
   }
 }
@@ -171,6 +178,12 @@ export function landedUpdates(b: Emitter, x: TensorType, positions: Value[], { a
   return b.reshape(all, [...shape, ...omit(x.shape, axes).map(() => 1)]);
 }
 
+/** Whether `position` lies in `[0, extent)`. For one that comes from data, an unsigned comparison tests both ends. */
+function isInRange(k: ExprBuilder, position: Expr, extent: Dim): Expr {
+  if (position.op === "index" || position.op === "constant") return k.inRange(k.position(position), extent);
+  return k.compare("lt", k.bitcast(position, "u32"), k.bitcast(k.size(extent), "u32"));
+}
+
 /** Updates out of range are dropped. Of several that `set` one place, the last wins. */
 export const scatter = primitive<Scatter>({
   name: "scatter",
@@ -231,8 +244,7 @@ export const scatter = primitive<Scatter>({
         collides: productOf(shape) !== 1,
         at: (k, point) => {
           const { positions, rest } = selection(point, 2, axes.length, shape.length);
-          const extents = axes.map((axis) => x.shape[axis]);
-          const inRange = positions.map((position, i) => k.inRange(k.position(position), extents[i]));
+          const inRange = positions.map((position, i) => isInRange(k, position, x.shape[axes[i]]));
           return {
             target: interleave(
               axes,
