@@ -3,7 +3,7 @@ import { labelOf } from "../../compiler/ir/names.ts";
 import { hasEffect } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import { formatType } from "../../compiler/ir/types.ts";
-import { buffersRead, membersOf, type Program, storesOf } from "../../compiler/kernels/kernel.ts";
+import { buffersRead, buffersWritten, membersOf, type Program } from "../../compiler/kernels/kernel.ts";
 import { describeKernel } from "../../compiler/kernels/print.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
@@ -125,7 +125,7 @@ export function diagramOfKernels({ kernels }: Program): Diagram {
       within: [],
       inputs: buffersRead(kernel).flatMap((buffer) => writers.get(buffer) ?? []),
     };
-    for (const { buffer } of storesOf(kernel)) writers.set(buffer, node);
+    for (const buffer of buffersWritten(kernel)) writers.set(buffer, node);
     return node;
   });
 }

@@ -4,6 +4,7 @@ import { attention } from "./attention/index.ts";
 import { byteDepthwise } from "./byte-depthwise/index.ts";
 import { depthwise } from "./depthwise/index.ts";
 import type { WasmFamily } from "./family.ts";
+import { linalg } from "./linalg/index.ts";
 import { nest } from "./nest/index.ts";
 import { planar } from "./planar/index.ts";
 import { product } from "./product/index.ts";
@@ -13,10 +14,11 @@ import { winograd } from "./winograd/index.ts";
 
 /** Of two candidates that cost the same, that of the earlier family is taken. */
 export const WASM_FAMILIES: readonly WasmFamily[] = [
-  // Between them, these three can run any kernel.
+  // Between them, these four can run any kernel.
   routine,
   nest,
   attention,
+  linalg,
   product,
   depthwise,
   byteDepthwise,

@@ -109,6 +109,7 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
 export function isWorthSharing(kernel: Kernel): boolean {
   if (
     kernel.kind === "routine" ||
+    kernel.kind === "linalg" ||
     kernel.kind === "scatter" ||
     kernel.stores.some((store) => store.combine || store.condition)
   )

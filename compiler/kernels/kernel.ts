@@ -10,6 +10,7 @@ import { type Buffer, type Expr, nestedIndices, type Reducer, reachable } from "
 import type { Index, Variable } from "../loops/index-math.ts";
 import { allStatements, type Statement, type Store, statementRoots, storeRoots } from "../loops/routine.ts";
 import type { AttentionFormulas, AttentionUnknowns } from "../ops/lowering.ts";
+import type { LinalgName } from "../ops/primitives/composite/linalg.ts";
 import type { EncodingName } from "../ops/primitives/encodings.ts";
 import type { TargetInfo } from "../target.ts";
 
@@ -117,6 +118,16 @@ export interface RoutineKernel extends KernelBase {
   readonly spread?: Spread;
 }
 
+/** A factorisation or a triangular solve, which the target has procedures for. It has no loops or stores of its own. */
+export interface LinalgKernel extends KernelBase {
+  readonly kind: "linalg";
+  readonly name: LinalgName;
+  readonly operands: readonly Buffer[];
+  readonly results: readonly Buffer[];
+  /** Whether anything reads each result. One that is not wanted may be left unwritten. */
+  readonly wanted: readonly boolean[];
+}
+
 /** A kernel that is a nest of loops. */
 export type LoopKernel = MapKernel | ScatterKernel | ReductionKernel | ProductKernel;
 
@@ -136,7 +147,7 @@ export interface BundleKernel extends KernelBase {
 }
 
 /** What runs as one function on wasm, or one dispatch on a GPU. */
-export type Kernel = LoopKernel | AttentionKernel | RoutineKernel | BundleKernel;
+export type Kernel = LoopKernel | AttentionKernel | RoutineKernel | LinalgKernel | BundleKernel;
 
 /** The kernels of a bundle in the order in which they may run, or else `kernel` itself. */
 export function membersOf(kernel: Kernel): readonly Kernel[] {
@@ -270,13 +281,17 @@ export const indicesOf = (expressions: readonly Expr[], stores: readonly Store[]
 
 export const buffersRead = (kernel: Kernel): Buffer[] => [
   ...new Set(
-    expressionsOf(kernel)
-      .filter((expr) => expr.op === "load")
-      .map(({ buffer }) => buffer),
+    kernel.kind === "linalg"
+      ? kernel.operands
+      : expressionsOf(kernel)
+          .filter((expr) => expr.op === "load")
+          .map(({ buffer }) => buffer),
   ),
 ];
 
-export const buffersWritten = (kernel: Kernel): Buffer[] => [...new Set(storesOf(kernel).map(({ buffer }) => buffer))];
+export const buffersWritten = (kernel: Kernel): Buffer[] => [
+  ...new Set(kernel.kind === "linalg" ? kernel.results : storesOf(kernel).map(({ buffer }) => buffer)),
+];
 
 /** The buffers that `kernel` reads, and then those that it only writes. */
 export const buffersOf = memoized((kernel: Kernel): readonly Buffer[] => [

@@ -4,7 +4,7 @@ import { namedDim } from "../ir/dim.ts";
 import type { Operation } from "../ir/graph.ts";
 import { withoutFolders } from "../ir/location.ts";
 import { labelOf, pathOf } from "../ir/names.ts";
-import { quoted } from "../ir/text/printer.ts";
+import { formatAttributes, quoted } from "../ir/text/printer.ts";
 import { formatType, type TensorType } from "../ir/types.ts";
 import { type Buffer, DTYPE_OF, type Expr, reachable } from "../loops/expr.ts";
 import type { Atom, Index, Variable } from "../loops/index-math.ts";
@@ -70,6 +70,14 @@ function kernelLines(
       `${member === kernel.prologue?.kernel ? "prologue" : "part"}:`,
       ...kernelLines(member, nameOf, format).map((line) => `  ${line}`),
     ]);
+  }
+  if (kernel.kind === "linalg") {
+    const [{ inputs, results, attributes }] = kernel.ops;
+    const operands = kernel.operands.map((buffer, i) => `${nameOf(buffer)}: ${formatType(inputs[i].type)}`);
+    const targets = kernel.results.map(
+      (buffer, i) => `${kernel.wanted[i] ? nameOf(buffer) : "_"}: ${formatType(results[i].type)}`,
+    );
+    return [`${targets.join(", ")} = call ${operands.join(", ")} ${formatAttributes(attributes)}`];
   }
   const { outer, inner, stores } = kernel;
   const names = new Map<Expr | Variable, string>([

@@ -15,6 +15,7 @@ import { formKernels } from "./fusion/form-kernels.ts";
 import { Fusion } from "./fusion/groups.ts";
 import { chooseNodes, isGiven } from "./fusion/nodes.ts";
 import { buffersOf, type Kernel, type ProgramStep, type StageStep } from "./kernel.ts";
+import { linalgKernel } from "./linalg.ts";
 import { radixSortKernel } from "./routines/radix-sort.ts";
 import { isSmall, scalarize } from "./routines/scalarize.ts";
 
@@ -111,6 +112,7 @@ class BlockBuilder {
     for (const [position, op] of operations.entries()) {
       if (op.traits.control) this.#control(op, position);
       else if (op.kind === "radix_sort") this.#sort(op, position);
+      else if (op.kind === "composite") this.#linalg(op, position);
       else if (op.kind === "bind_size") this.#bind(op, position);
       else this.#add(op);
     }
@@ -192,6 +194,13 @@ class BlockBuilder {
     const operands = op.inputs.map((input) => this.#operand(input));
     this.#flush(position);
     this.steps.push(radixSortKernel(op, operands, this.#bufferOf(op.results[0])));
+  }
+
+  #linalg(op: Operation, position: number): void {
+    const operands = op.inputs.map((input) => this.#operand(input));
+    this.#flush(position);
+    const wanted = op.results.map((result) => this.#lastUse.has(result));
+    this.steps.push(linalgKernel(op, operands, op.results.map(this.#bufferOf), wanted));
   }
 
   /** A stage at this point, in which `sizes` become known. */

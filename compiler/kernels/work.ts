@@ -25,11 +25,11 @@ export function attentionTerms({ axes }: Pick<AttentionKernel, "axes">): Dim {
 
 /**
  * The floating-point operations in one run of `kernel`: two for each term of a product, and one for any other arithmetic,
- * `exp` and its like included. Of an attention only the products count. The work of a routine depends on its data, and is `undefined`.
+ * `exp` and its like included. Of an attention only the products count. The work of a routine or a factorisation depends on its data, and is `undefined`.
  */
 export function flopsOf(kernel: Kernel): Dim | undefined {
   const { outer, inner, stores } = kernel;
-  if (kernel.kind === "routine") return undefined;
+  if (kernel.kind === "routine" || kernel.kind === "linalg") return undefined;
   if (kernel.kind === "bundle")
     return membersOf(kernel).reduce<Dim>((sum, part) => addDims(sum, flopsOf(part) ?? 0), 0);
   if (kernel.kind === "attention") return mulDims(attentionTerms(kernel), 2);

@@ -25,7 +25,7 @@ import { dropOverwrittenUpdates } from "./gpu/overwritten-updates.ts";
 import { packLoops } from "./gpu/pack-loops.ts";
 import { dropRepeatedAssertions } from "./gpu/repeated-assertions.ts";
 import { isLargeWeight, splitLargeWeights } from "./gpu/split-weights.ts";
-import { inlineComposite, inlineCustom, inlineRecomputation } from "./lower/calls.ts";
+import { inlineComposite, inlineCompositeFor, inlineCustom, inlineRecomputation } from "./lower/calls.ts";
 import { hasComplex, lowerComplex } from "./lower/complex.ts";
 import { lowerControl } from "./lower/control.ts";
 import { lowerCumulative } from "./lower/cumulative.ts";
@@ -140,7 +140,7 @@ const LEGALIZE: readonly Stage[] = [
     const inlining = [
       ...ifUsed(lowerCumulative(target)),
       ...when(() => target.execution === "loops", ...ifUsed(blockFourier)),
-      ...[lowerFourier, inlineComposite, inlineCustom].flatMap(ifUsed),
+      ...[lowerFourier, inlineCompositeFor(target), inlineCustom].flatMap(ifUsed),
       ...when(
         mayAttend,
         ...when(optimizing, attentionSearch, attentionBlocks(target)),

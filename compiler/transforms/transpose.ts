@@ -1,10 +1,10 @@
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { fail } from "../ir/location.ts";
 import { marked } from "../ir/marks.ts";
 import { Emitter } from "../ops/emitter.ts";
 import { newBuilder, primitiveOf } from "../ops/index.ts";
 import type { Mask } from "../ops/masks.ts";
 import type { Tangent, Transforms } from "../ops/primitive.ts";
+import { refuseNonlinear } from "../ops/rules/linearity.ts";
 import { withoutDeadCode } from "../ops/walk.ts";
 
 /** Whether `op` multiplies two tangents or divides by one, as only a faulty custom rule can make it. */
@@ -57,10 +57,7 @@ export function transposeWith(
     b.origin = { location: marked(op.location, { transposed: true, ...gradientOf }), scope: op.scope };
     const { transpose } = primitiveOf(op.kind);
     const inputs = op.inputs.map((input) => known.get(input));
-    if (!transpose || isNonlinearUse(op, inputs)) {
-      const advice = "The tangent from a customJvp rule must be linear in the tangents that it is given.";
-      fail("not-differentiable", `A derivative passes through ${op.kind}, which is not linear. ${advice}`, op.location);
-    }
+    if (!transpose || isNonlinearUse(op, inputs)) refuseNonlinear(op.kind, op.location);
     const types = op.inputs.map((input) => input.type);
     const parts = transpose(b, {
       transforms,

@@ -4,6 +4,7 @@ export * from "./norms.ts";
 export * from "./products.ts";
 export { type EighOptions, eigh, eigvalsh, type HermitianOptions, type SvdOptions, svd, svdvals } from "./spectra.ts";
 export {
+  choSolve,
   det,
   inv,
   type SlogdetOptions,

@@ -1,3 +1,9 @@
+import type { Dim } from "../../compiler/ir/dim.ts";
+import { obtain } from "../../compiler/ir/maps.ts";
+import { formatType } from "../../compiler/ir/types.ts";
+import { isFollowed } from "../core/recording.ts";
+import { BoundedCache } from "../execution/bounded-cache.ts";
+import { type Spec, spec } from "../transforms/tracing.ts";
 import { workingDType } from "../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { currentTrace } from "../core/dispatch.ts";
@@ -6,8 +12,8 @@ import { Tensor, type TensorLike } from "../core/tensor.ts";
 import { toFloat } from "../primitives/pointwise.ts";
 import { broadcast, mayEqual } from "../primitives/views.ts";
 import type { AnyFunction } from "../transforms/functions.ts";
-import { jit } from "../transforms/jit.ts";
-import { batchOf, heightOf, widthOf } from "./algorithms/matrices.ts";
+import { type Jitted, jit } from "../transforms/jit.ts";
+import { batchOf, heightOf, isComplex, widthOf } from "./algorithms/matrices.ts";
 
 export function checkMatrices(caller: string, a: Tensor): Tensor {
   return a.ndim < 2 ? shapeMismatch(caller, "a matrix or a batch of matrices", [a.shape]) : a;
@@ -28,9 +34,26 @@ export const toSquare = (caller: string, a: TensorLike): Tensor => checkSquare(c
 export const toThreshold = (caller: string, value: TensorLike, a: Tensor): Tensor =>
   toTensor(caller, value, a.dtype === "float64" ? a.dtype : "float32");
 
+// How many combinations of dtypes, ranks and small sizes each function keeps compiled.
+const CACHED_FORMS = 64;
+
+// Smaller sizes stay numbers: 1 broadcasts, and `det` has closed forms up to 3 × 3.
+const LEAST_NAMED_SIZE = 4;
+
+/** A spec for each tensor of `args`, with one name for equal sizes. So square matrices are known to be square. */
+function specsFor(args: readonly unknown[]): (Spec | null)[] {
+  const names = new Map<Dim, string>();
+  const named = (size: Dim) => ((size as number) < LEAST_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`));
+  return args.map((x) => (x instanceof Tensor ? spec(x.dtype, x.type.shape.map(named)) : null));
+}
+
+/** Only wasm's kernels are as fast at named sizes, and a derivative's rule may depend on which side is the longer. */
+const suitsNamedSizes = (x: unknown): boolean =>
+  !(x instanceof Tensor) || (x.device === "cpu" && !isComplex(x) && !isFollowed(x));
+
 /**
- * `f`, computed in the working dtype of its first argument. Outside a trace it is compiled once for each shape; inside
- * one it is traced anew, so that its ops carry the line of this call.
+ * `f`, computed in the working dtype of its first argument. Outside a trace it is compiled with named sizes, once for all
+ * shapes; inside one it is traced anew, so that its ops carry the line of this call.
  */
 export function routine<F extends (a: Tensor, ...rest: never[]) => Tensor | Tensor[]>(f: F): F {
   const linalg = (a: Tensor, ...rest: unknown[]): unknown => {
@@ -39,10 +62,11 @@ export function routine<F extends (a: Tensor, ...rest: never[]) => Tensor | Tens
     const result = (f as AnyFunction)(widen(a), ...rest.map(widen));
     return Array.isArray(result) ? result.map(round) : round(result);
   };
-  let compiled: AnyFunction | undefined;
+  const compiled = new BoundedCache<Jitted<AnyFunction>>(CACHED_FORMS, (jitted) => jitted.clearCache());
   return ((a: Tensor, ...rest: unknown[]) => {
     if (currentTrace()) return linalg(a, ...rest);
-    compiled ??= jit(linalg);
-    return compiled(a, ...rest);
+    const specs = [a, ...rest].every(suitsNamedSizes) ? specsFor([a, ...rest]) : undefined;
+    const key = String(specs?.map((own) => own && formatType(own)));
+    return compiled.obtain(key, () => jit(linalg as AnyFunction, { specs }))(a, ...rest);
   }) as unknown as F;
 }

@@ -1,5 +1,6 @@
+import { fail } from "../../compiler/ir/location.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
-import { checkChoice, checkFlag, checkOptions } from "../core/arguments.ts";
+import { checkChoice, checkFlag, checkOptions, describe } from "../core/arguments.ts";
 import { promote } from "../core/operands.ts";
 import type { Tensor, TensorLike } from "../core/tensor.ts";
 import { agree, commonShape, mayEqual } from "../primitives/views.ts";
@@ -20,6 +21,8 @@ function solving(caller: string, a: Tensor, b: Tensor, isVector: boolean, solver
   const x = solver(checkSquare(caller, square), sides);
   return isVector ? asVector(x) : x;
 }
+
+const holdsVectors = (a: Tensor, b: Tensor): boolean => b.ndim === 1 || b.ndim === a.ndim - 1;
 
 const runSolve = routine(solveSquare);
 
@@ -52,8 +55,27 @@ export function solveTriangular(a: TensorLike, b: TensorLike, options?: SolveTri
   const form = checkChoice(caller, "option trans", typeof trans === "number" ? (forms[trans] ?? trans) : trans, forms);
   const flags = [checkFlag(caller, "lower", lower), checkFlag(caller, "unitDiagonal", unitDiagonal)] as const;
   const [left, right] = promote(caller, [a, b], "float");
-  const isVector = right.ndim === 1 || right.ndim === left.ndim - 1;
-  return solving(caller, left, right, isVector, (x, y) => runTriangular(x, y, form, ...flags));
+  return solving(caller, left, right, holdsVectors(left, right), (x, y) => runTriangular(x, y, form, ...flags));
+}
+
+const runChoSolve = routine((c: Tensor, b: Tensor, lower: boolean) => {
+  const l = lower ? c : adjoint(c);
+  return solveUpper(adjoint(l), solveLower(l, b, false), false);
+});
+
+/**
+ * The `x` with `a x = b`, given `[c, lower]`: a Cholesky factor of `a`, and whether it is the lower one. Only that triangle
+ * of `c` is read. A `b` with one axis fewer than `c` holds vectors.
+ */
+export function choSolve(cAndLower: readonly [c: TensorLike, lower: boolean], b: TensorLike): Tensor {
+  const caller = "linalg.choSolve";
+  if (!Array.isArray(cAndLower) || cAndLower.length !== 2 || typeof cAndLower[1] !== "boolean") {
+    const wanted = "a factor and whether it is the lower one, such as [linalg.cholesky(a), true]";
+    fail("invalid-argument", `The first argument of ${caller} must be ${wanted}, but is ${describe(cAndLower)}.`);
+  }
+  const [c, lower] = cAndLower;
+  const [left, right] = promote(caller, [c, b], "float");
+  return solving(caller, left, right, holdsVectors(left, right), (x, y) => runChoSolve(x, y, lower));
 }
 
 export const runInv = routine(invert);

@@ -5,7 +5,16 @@ import { atomIndex, flatten, loopsOver, ZERO } from "../../loops/index-math.ts";
 import { extentOf } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import type { TargetLimits } from "../../target.ts";
-import { buffersOf, isKernel, type Kernel, kernelsOf, membersOf, type ProgramStep, storesOf } from "../kernel.ts";
+import {
+  buffersOf,
+  buffersWritten,
+  isKernel,
+  type Kernel,
+  kernelsOf,
+  membersOf,
+  type ProgramStep,
+  storesOf,
+} from "../kernel.ts";
 import type { BufferPlan } from "./plan.ts";
 
 // Lets a function that can fail a check update its state in place, by keeping an undo log of each update:
@@ -73,7 +82,9 @@ export function undoLogsOf(output: Buffer, plan: BufferPlan, limits: TargetLimit
     if (!isKernel(step) && step.control === "branch") return step.branches.flat().every((own) => addLogs(own, true));
     if (isKernel(step) && step.kind === "bundle") return membersOf(step).every((own) => addLogs(own, conditional));
     if (!isKernel(step) || (step.kind !== "map" && step.kind !== "scatter")) {
-      return kernelsOf([step]).every((kernel) => storesThere(kernel).length === 0);
+      return kernelsOf([step])
+        .flatMap(buffersWritten)
+        .every((buffer) => plan.locations.get(buffer) !== location);
     }
     const points = extentOf(step.outer);
     for (const store of storesThere(step)) {

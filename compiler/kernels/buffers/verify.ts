@@ -58,9 +58,10 @@ const kernelName = (kernel: Kernel): string => `the kernel "${describeKernel(ker
 
 /** Whether `kernel` stores to every element of `buffer`, so that it does not matter what that held. */
 const fills = (kernel: Kernel, buffer: Buffer): boolean =>
-  kernel.kind === "map" &&
-  productOf(kernel.outer.map(({ extent }) => extent)) === buffer.size &&
-  kernel.stores.some((store) => store.buffer === buffer && !store.condition && !store.combine);
+  kernel.kind === "linalg" ||
+  (kernel.kind === "map" &&
+    productOf(kernel.outer.map(({ extent }) => extent)) === buffer.size &&
+    kernel.stores.some((store) => store.buffer === buffer && !store.condition && !store.combine));
 
 class PlanVerifier {
   readonly #plan: BufferPlan;

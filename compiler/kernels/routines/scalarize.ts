@@ -74,6 +74,7 @@ class Scalarizer extends StatementWriter {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.traits.control === "loop") return this.#loop(op, inputs);
     if (op.kind === "radix_sort" || op.kind === "bind_size") throw new TooLarge();
+    if (op.kind === "composite") throw new TooLarge();
     const [result] = op.results;
     if (op.traits.literal) return [this.given(result)];
 

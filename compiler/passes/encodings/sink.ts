@@ -55,7 +55,7 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
 }
 
 const interrupts = (op: Operation): boolean =>
-  op.traits.control !== undefined || op.kind === "radix_sort" || op.kind === "bind_size";
+  op.regions.length > 0 || op.kind === "radix_sort" || op.kind === "bind_size";
 
 /** `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {

@@ -1,4 +1,6 @@
+import { isRealLinalg } from "../../ops/primitives/composite/linalg.ts";
 import { inline } from "../../ops/walk.ts";
+import type { TargetInfo } from "../../target.ts";
 import type { Pattern } from "../pattern.ts";
 
 /** Differentiation is over by now, so a custom rule has nothing left to say. */
@@ -24,3 +26,9 @@ export const inlineComposite: Pattern = {
   kinds: ["composite"],
   rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
 };
+
+/** The same, but for the composites of linear algebra that `target` has kernels for. */
+export const inlineCompositeFor = (target: TargetInfo): Pattern => ({
+  ...inlineComposite,
+  rewrite: (b, op) => (target.execution === "loops" && isRealLinalg(op) ? undefined : inlineComposite.rewrite(b, op)),
+});

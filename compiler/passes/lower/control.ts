@@ -28,11 +28,12 @@ function lowerScan(b: Emitter, { attributes, regions: [step], results }: Operati
 
 function lowerOperation(b: Emitter, op: Operation, inputs: Value[]): Value[] {
   if (op.kind === "scan") return lowerScan(b, op, inputs);
+  if (op.kind === "composite") return b.repeat(op, inputs);
   const results = b.repeat(op, inputs, lowerControl);
   // A check keeps its place among the kernels whether or not anything waits for it, so its readers need not.
   return op.traits.effect ? inputs.slice(0, 1) : results;
 }
 
-/** Leaves `repeat`, `while` and `cond` as the only ops with regions, and the results of checks unused. */
+/** Leaves `repeat`, `while` and `cond` as the only loops and branches, and the results of checks unused. */
 export const lowerControl = (graph: Graph): Graph =>
   graph.operations.some((op) => op.regions.length > 0 || op.traits.effect) ? rebuild(graph, lowerOperation) : graph;

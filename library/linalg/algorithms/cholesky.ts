@@ -2,6 +2,7 @@ import { expectingNaN } from "../../../compiler/ir/location.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { tril } from "../../np/creation/triangles.ts";
 import { real } from "../../np/elementwise/complex.ts";
+import { withKernel } from "./composites.ts";
 import {
   adjoint,
   columnAt,
@@ -19,7 +20,7 @@ import {
   zerosFor,
 } from "./matrices.ts";
 import { withRule } from "./rules.ts";
-import { invertLower } from "./triangular.ts";
+import { solveLower } from "./triangular.ts";
 
 /** It builds the transpose of the factor, so that each step reads and writes whole rows. */
 function factor(a: Tensor): Tensor {
@@ -36,11 +37,10 @@ function factor(a: Tensor): Tensor {
 /** The lower factor, from the lower triangle of `a`. It is NaN unless `a` is positive definite. */
 export const choleskyFactor: typeof factor = withRule(
   "cholesky",
-  (a: Tensor) => expectingNaN(() => factor(a)),
+  (a: Tensor) => expectingNaN(() => withKernel("linalg.cholesky", [a], (x) => [factor(x)])[0]),
   ([a], [da]) => {
     const l = choleskyFactor(a);
-    const inverse = invertLower(l);
-    const whitened = inverse.matmul(da).matmul(adjoint(inverse));
+    const whitened = adjoint(solveLower(l, adjoint(solveLower(l, da, false)), false));
     return [l, l.matmul(select(onDiagonal(a), whitened.mul(0.5), tril(whitened)))];
   },
 );

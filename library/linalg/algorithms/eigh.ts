@@ -2,6 +2,7 @@ import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
 import { takeAlongAxis } from "../../np/shapes/take.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
+import { withKernel } from "./composites.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import {
   adjoint,
@@ -25,6 +26,7 @@ import {
 } from "./matrices.ts";
 import { withRule } from "./rules.ts";
 import { limitsOf, unitOf } from "./scaling.ts";
+import { negatedWhere, pointsBackward } from "./signs.ts";
 
 /** The eigenvalues as a column, in no order, and then `carried` with the same rotations of its rows. */
 function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
@@ -53,13 +55,23 @@ function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
   return [values.mul(unit), ...rest].map((result) => orNaN(valid, result));
 }
 
+function systemByJacobi(a: Tensor): [values: Tensor, vectors: Tensor] {
+  const [unsorted, rows] = diagonalize(a, [identityFor(a, heightOf(a))]);
+  const [values, vectors] = inOrder(unsorted, rows, false);
+  return [values, adjoint(vectors)];
+}
+
+function valuesByJacobi(a: Tensor): [values: Tensor] {
+  const [values] = diagonalize(a, []);
+  return [inOrder(values, values, false)[0]];
+}
+
 /** The eigenvalues of Hermitian matrices as a rising column, and the eigenvectors. */
 export const eigenSystem: (a: Tensor) => [values: Tensor, vectors: Tensor] = withRule(
   "eigh",
   (a: Tensor): [Tensor, Tensor] => {
-    const [unsorted, rows] = diagonalize(a, [identityFor(a, heightOf(a))]);
-    const [values, vectors] = inOrder(unsorted, rows, false);
-    return [values, adjoint(vectors)];
+    const [values, vectors] = withKernel("linalg.eigh", [a], systemByJacobi);
+    return [values, negatedWhere(pointsBackward(vectors), vectors)];
   },
   ([a], [da]) => {
     const [values, vectors] = eigenSystem(a);
@@ -87,10 +99,7 @@ export const offDiagonalOverGaps = (x: Tensor, gaps: Tensor): Tensor =>
 
 export const eigenvalues = withRule(
   "eigvalsh",
-  (a: Tensor): Tensor => {
-    const [values] = diagonalize(a, []);
-    return inOrder(values, values, false)[0];
-  },
+  (a: Tensor): Tensor => withKernel("linalg.eigh", [a], valuesByJacobi)[0],
   ([a], [da]) => {
     const [values, vectors] = eigenSystem(a);
     return [values, diagonalOf(real(adjoint(vectors).matmul(da).matmul(vectors)))];

@@ -3,6 +3,7 @@ import type { Tensor } from "../../core/tensor.ts";
 import { tril, triu } from "../../np/creation/triangles.ts";
 import { filled, op } from "../../primitives/pointwise.ts";
 import { padWithZeros } from "../../primitives/views.ts";
+import { withKernel } from "./composites.ts";
 import {
   alongside,
   batchOf,
@@ -63,14 +64,18 @@ function completed(factor: Tensor, size = heightOf(factor)): Tensor {
   return select(added, 1, square);
 }
 
-export const luFactors: typeof eliminate = withRule("lu", eliminate, ([a], [da]) => {
-  const factors = luFactors(a);
-  const [packed, order] = factors;
-  const [l, u] = [completed(lowerOf(packed)), completed(upperOf(packed), widthOf(a))];
-  const left = invertLower(l, true).matmul(takeRows(da, order));
-  const lower = tril(left.matmul(invertUpper(u)), { k: -1 });
-  return [factors, [l.matmul(lower).add(triu(left.sub(lower.matmul(u)))), null, null]];
-});
+export const luFactors: typeof eliminate = withRule(
+  "lu",
+  (a: Tensor) => withKernel("linalg.lu", [a], eliminate),
+  ([a], [da]) => {
+    const factors = luFactors(a);
+    const [packed, order] = factors;
+    const [l, u] = [completed(lowerOf(packed)), completed(upperOf(packed), widthOf(a))];
+    const left = invertLower(l, true).matmul(takeRows(da, order));
+    const lower = tril(left.matmul(invertUpper(u)), { k: -1 });
+    return [factors, [l.matmul(lower).add(triu(left.sub(lower.matmul(u)))), null, null]];
+  },
+);
 
 const solveWith = ([packed, order]: Factors, b: Tensor): Tensor =>
   solveUpper(packed, solveLower(packed, takeRows(alongside(packed, b), order), true), false);

@@ -3,6 +3,7 @@ import type { Tensor } from "../../core/tensor.ts";
 import { tril, triu } from "../../np/creation/triangles.ts";
 import { conj, imag, real } from "../../np/elementwise/complex.ts";
 import { op } from "../../primitives/pointwise.ts";
+import { withKernel } from "./composites.ts";
 import { upperOf } from "./lu.ts";
 import {
   adjoint,
@@ -34,7 +35,7 @@ type Reflections = readonly [packed: Tensor, scales: Tensor];
 const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(adjoint(v).matmul(x).mul(scale)));
 
 /** Householder's method, with LAPACK's signs. A column that is already zero below the diagonal is not reflected. */
-export function reflect(a: Tensor): Reflections {
+function householder(a: Tensor): Reflections {
   const count = diagonalLength(a);
   return repeat(count, [a, zerosFor(a, count, 1)], (j, [packed, scales]): Reflections => {
     const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
@@ -51,8 +52,9 @@ export function reflect(a: Tensor): Reflections {
   });
 }
 
-/** The first `width` columns of Q. */
-export function orthogonalOf([packed, scales]: Reflections, width: Dim): Tensor {
+export const reflect = (a: Tensor): Reflections => withKernel("linalg.householder", [a], householder);
+
+function householderProduct([packed, scales]: Reflections, width: Dim): Tensor {
   const count = heightOf(scales);
   return repeat(count, [identityFor(packed, heightOf(packed), width)], (step, [q]) => {
     const [j, rows] = [op("sub", subDims(count, 1), step), rowNumbers(packed)];
@@ -60,6 +62,12 @@ export function orthogonalOf([packed, scales]: Reflections, width: Dim): Tensor 
     return [reflected(q, v, rowAt(scales, j))] as const;
   })[0];
 }
+
+/** The first `width` columns of Q. */
+export const orthogonalOf = (reflections: Reflections, width: Dim): Tensor =>
+  withKernel("linalg.householder_product", reflections, (packed, scales) => [
+    householderProduct([packed, scales], width),
+  ])[0];
 
 export const reducedQr: (a: Tensor) => [q: Tensor, r: Tensor] = withRule(
   "qr",

@@ -3,6 +3,7 @@ import { toTensor } from "../../core/operands.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { conj, real } from "../../np/elementwise/complex.ts";
 import { op } from "../../primitives/pointwise.ts";
+import { withKernel } from "./composites.ts";
 import { offDiagonalOverGaps, overGaps } from "./eigh.ts";
 import { inOrder, rotateRows, rotationFor, sweep } from "./jacobi.ts";
 import { upperOf } from "./lu.ts";
@@ -33,6 +34,7 @@ import {
 import { orthogonalOf, reflect } from "./qr.ts";
 import { withoutRule, withRule } from "./rules.ts";
 import { lengthOf, limitsOf, unitOf } from "./scaling.ts";
+import { negatedWhere, pointsBackward } from "./signs.ts";
 
 /** `a = u diag(values) vᴴ`, with the values as a falling column. */
 export type Decomposition = [u: Tensor, values: Tensor, v: Tensor];
@@ -72,13 +74,22 @@ function basisAlong(x: Tensor, width: Dim): Tensor {
   return select(down("max", op("and", onDiagonal(q), pivots.less(0))), q.neg(), q);
 }
 
-function decompose(a: Tensor, full: boolean): Decomposition {
-  if (isWide(a)) return decompose(adjoint(a), full).reverse() as Decomposition;
+function byJacobi(a: Tensor, full: boolean): Decomposition {
+  if (isWide(a)) return byJacobi(adjoint(a), full).reverse() as Decomposition;
   const { valid, scaled, rows, values } = spectrum(a);
   const count = diagonalLength(a);
   const v = orthogonalOf(reflect(adjoint(rows)), full ? widthOf(a) : count);
   const u = basisAlong(scaled.matmul(firstColumns(v, count)), full ? heightOf(a) : count);
   return [orNaN(valid, u), values, orNaN(valid, v)];
+}
+
+function decompose(a: Tensor, full: boolean): Decomposition {
+  const [values, u, v] = withKernel("linalg.svd", [a], (x) => {
+    const [left, column, right] = byJacobi(x, full);
+    return [column, left, right];
+  });
+  const backward = pointsBackward(v);
+  return [negatedWhere(backward, u, diagonalLength(a)), values, negatedWhere(backward, v)];
 }
 
 export const reducedSvd: (a: Tensor) => Decomposition = withRule(
@@ -117,7 +128,7 @@ export const fullSvd = withoutRule(
 
 export const singularValues = withRule(
   "svdvals",
-  (a: Tensor): Tensor => spectrum(isWide(a) ? adjoint(a) : a).values,
+  (a: Tensor): Tensor => withKernel("linalg.svd", [a], (x) => [spectrum(isWide(x) ? adjoint(x) : x).values])[0],
   ([a], [da]) => {
     const [u, values, v] = reducedSvd(a);
     return [values, transposed(down("sum", real(conj(u).mul(da.matmul(v)))))];

@@ -1,6 +1,9 @@
+import { range } from "../../../compiler/ir/types.ts";
+import type { SolveForm } from "../../../compiler/ops/primitives/composite/linalg.ts";
 import type { Tensor } from "../../core/tensor.ts";
 import { tril } from "../../np/creation/triangles.ts";
 import { reverse } from "../../primitives/views.ts";
+import { withKernel } from "./composites.ts";
 import { alongside, diagonalOf, heightOf, identityFor, repeat, rowAt, widthOf, withRow, zerosFor } from "./matrices.ts";
 import { withRule } from "./rules.ts";
 
@@ -13,10 +16,16 @@ function substitute(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
   })[0];
 }
 
+function solveByKernel(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
+  const right = alongside(a, b);
+  const form: SolveForm = { unitDiagonal, transposed: false, batchAxes: range(right.ndim - a.ndim, right.ndim - 2) };
+  return withKernel("linalg.triangular_solve", [a, right], (l, y) => [substitute(l, y, unitDiagonal)], form)[0];
+}
+
 /** Solves `a x = b`, reading only the lower triangle of `a`. */
 export const solveLower: typeof substitute = withRule(
   "triangular_solve",
-  substitute,
+  solveByKernel,
   ([a, b, unitDiagonal], [da, db]) => {
     const x = solveLower(a, b, unitDiagonal);
     return [x, solveLower(a, db.sub(tril(da, { k: unitDiagonal ? -1 : 0 }).matmul(x)), unitDiagonal)];

@@ -4,6 +4,7 @@ import { FORMULAS } from "../../formulas/index.ts";
 import type { BatchInput } from "../../primitive.ts";
 import { shiftAxes } from "../../rules/batching.ts";
 import { splice } from "../../walk.ts";
+import { batchLinalg, isLinalgName } from "./linalg.ts";
 
 const same = (attributes: Attributes): Attributes => attributes;
 const alongAxes = (attributes: Attributes): Attributes => ({
@@ -24,6 +25,7 @@ const KEPT = new Map([
 
 /** A formula is itself whichever operands are batches. Any other composite dissolves into its body, since a rule attached to its name would misread the operands. */
 export function batchComposite(b: Emitter, op: BatchInput<{ name: string }>) {
+  if (isLinalgName(op.attributes.name)) return batchLinalg(b, op);
   const { inputs, attributes, regions, size, transforms } = op;
   const { graph, batched } = transforms.batch(regions[0], op.batched, size);
   const kept = op.batched.includes(true, 1) ? undefined : KEPT.get(attributes.name);

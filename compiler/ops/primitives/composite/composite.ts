@@ -9,6 +9,7 @@ import { multiPrimitive } from "../../primitive.ts";
 import { evaluateCall, inferCall } from "../custom/calls.ts";
 import { batchComposite } from "./batching.ts";
 import { geluSlope } from "./gelu.ts";
+import { transposeComposite } from "./linalg.ts";
 
 type Derivative = (b: Emitter, op: { x: Value; output: Value; tangent: Value; attributes: Attributes }) => Value;
 
@@ -55,7 +56,7 @@ export const composite = multiPrimitive<{ name: string }>({
     const op = { x: inputs[0], output: outputs[0], tangent: tangents[0] as Value, attributes };
     return { outputs, tangents: [DERIVATIVES[attributes.name](b, op)] };
   },
-  transpose: null,
+  transpose: transposeComposite,
   batch: batchComposite,
   lower: null,
 });

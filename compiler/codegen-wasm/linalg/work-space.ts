@@ -1,0 +1,38 @@
+import { addDims, ceilDivDims, type Dim, mulDims } from "../../ir/dim.ts";
+import type { Expr } from "../../loops/expr.ts";
+import type { Emitter } from "../emitter.ts";
+import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
+
+/** What the procedures of a kernel get from the function around them: sizes, addresses, and pieces of its work space. */
+export class WorkSpace {
+  /** How much has been handed out. */
+  bytes: Dim = 0;
+  readonly #e: Emitter;
+  readonly #start: Expr;
+
+  constructor(e: Emitter, start: Expr) {
+    this.#e = e;
+    this.#start = start;
+  }
+
+  /** An i32, which is worked out before any procedure runs. */
+  term(expr: Expr): Term {
+    const value = this.#e.value(expr);
+    return new Term("i32", () => value.get(0));
+  }
+
+  size(dim: Dim): Term {
+    return this.term(this.#e.size(dim));
+  }
+
+  vector(type: Scalar, length: Dim): Vector {
+    const address = this.term(this.#e.k.add(this.#start, this.#e.bytes(this.bytes)));
+    // Pieces of narrow elements are rounded up to pairs, so that every float64 is aligned.
+    this.bytes = addDims(this.bytes, mulDims(type === "f64" ? length : ceilDivDims(length, 2), 8));
+    return new Vector(type, address);
+  }
+
+  matrix(type: Scalar, rows: Dim, columns: Dim): Matrix {
+    return this.vector(type, mulDims(rows, columns)).asMatrix(this.size(columns));
+  }
+}
