@@ -1,18 +1,17 @@
-import type { Dim } from "../../compiler/ir/dim.ts";
+import { workingDType } from "../../compiler/ir/dtype.ts";
 import { obtain } from "../../compiler/ir/maps.ts";
 import { formatType } from "../../compiler/ir/types.ts";
-import { isFollowed } from "../core/recording.ts";
-import { BoundedCache } from "../execution/bounded-cache.ts";
-import { type Spec, spec } from "../transforms/tracing.ts";
-import { workingDType } from "../../compiler/ir/dtype.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
 import { currentTrace } from "../core/dispatch.ts";
 import { cast, toTensor } from "../core/operands.ts";
+import { isFollowed } from "../core/recording.ts";
 import { Tensor, type TensorLike } from "../core/tensor.ts";
+import { BoundedCache } from "../execution/bounded-cache.ts";
 import { toFloat } from "../primitives/pointwise.ts";
 import { broadcast, mayEqual } from "../primitives/views.ts";
 import type { AnyFunction } from "../transforms/functions.ts";
 import { type Jitted, jit } from "../transforms/jit.ts";
+import { type Spec, spec } from "../transforms/tracing.ts";
 import { batchOf, heightOf, isComplex, widthOf } from "./algorithms/matrices.ts";
 
 export function checkMatrices(caller: string, a: Tensor): Tensor {
@@ -42,9 +41,10 @@ const LEAST_NAMED_SIZE = 4;
 
 /** A spec for each tensor of `args`, with one name for equal sizes. So square matrices are known to be square. */
 function specsFor(args: readonly unknown[]): (Spec | null)[] {
-  const names = new Map<Dim, string>();
-  const named = (size: Dim) => ((size as number) < LEAST_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`));
-  return args.map((x) => (x instanceof Tensor ? spec(x.dtype, x.type.shape.map(named)) : null));
+  const names = new Map<number, string>();
+  const named = (size: number) =>
+    size < LEAST_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`);
+  return args.map((x) => (x instanceof Tensor ? spec(x.dtype, x.shape.map(named)) : null));
 }
 
 /** Only wasm's kernels are as fast at named sizes, and a derivative's rule may depend on which side is the longer. */

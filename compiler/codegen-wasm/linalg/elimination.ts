@@ -41,34 +41,45 @@ export const solveLower: Procedure<
 const STRIP = 32;
 
 /** Replaces the upper triangle of `u` by the factor with `uᵀ u = a`. It spoils the lower triangle. */
-export const factorUpper: Procedure<[u: Matrix, n: Term, packing: Vector]> = procedure("factor_upper", (p, u, n, packing) =>
-  p.if(
-    n.le(LEAF),
-    () =>
-      p.for(0, n, (i) =>
-        p.for(i, n, (j) => {
-          const sum = p.let(termOf(u.type, 0));
-          p.for(0, i, (k) => p.add(sum, u.at(k, i).mul(u.at(k, j))));
-          const rest = p.let(u.at(i, j).sub(sum));
-          p.if(
-            j.eq(i),
-            () => p.set(u.at(i, j), rest.sqrt()),
-            () => p.set(u.at(i, j), rest.div(u.at(i, i))),
-          );
-        }),
-      ),
-    () => {
-      const half = halfOf(p, n);
-      const right = u.from(0, half);
-      const corner = u.from(half, half);
-      factorUpper(p, u, half, packing);
-      solveLower(p, u.transposed(), right, half, n.sub(half), 0, packing);
-      p.blocks(n.sub(half), STRIP, (j, count) =>
-        subtractProduct(p, corner.from(0, j), right.transposed(), right.from(0, j), j.add(count), count, half, packing),
-      );
-      factorUpper(p, corner, n.sub(half), packing);
-    },
-  ),
+export const factorUpper: Procedure<[u: Matrix, n: Term, packing: Vector]> = procedure(
+  "factor_upper",
+  (p, u, n, packing) =>
+    p.if(
+      n.le(LEAF),
+      () =>
+        p.for(0, n, (i) =>
+          p.for(i, n, (j) => {
+            const sum = p.let(termOf(u.type, 0));
+            p.for(0, i, (k) => p.add(sum, u.at(k, i).mul(u.at(k, j))));
+            const rest = p.let(u.at(i, j).sub(sum));
+            p.if(
+              j.eq(i),
+              () => p.set(u.at(i, j), rest.sqrt()),
+              () => p.set(u.at(i, j), rest.div(u.at(i, i))),
+            );
+          }),
+        ),
+      () => {
+        const half = halfOf(p, n);
+        const right = u.from(0, half);
+        const corner = u.from(half, half);
+        factorUpper(p, u, half, packing);
+        solveLower(p, u.transposed(), right, half, n.sub(half), 0, packing);
+        p.blocks(n.sub(half), STRIP, (j, count) =>
+          subtractProduct(
+            p,
+            corner.from(0, j),
+            right.transposed(),
+            right.from(0, j),
+            j.add(count),
+            count,
+            half,
+            packing,
+          ),
+        );
+        factorUpper(p, corner, n.sub(half), packing);
+      },
+    ),
 );
 
 /** The lower factor of the lower triangle of `a`. It is NaN unless `a` is positive definite. */

@@ -23,6 +23,9 @@ export function packingSize(side: Dim): Dim {
   return addDims(panels, TILE.rows * widest);
 }
 
+const multiplyAdd = (a: Term, b: Term, sum: Term): Term =>
+  new Term(sum.type, (w) => w.multiplyAdd(a.code(w), b.code(w), sum.code(w), sum.type as "f32x4" | "f64x2"));
+
 /** The sums of one tile: the first `rows` rows of `a`, times a packed panel. The last row stands in for any that are missing. */
 function sumTile(p: Writer, a: Matrix, rows: Term, panel: Vector, depth: Term): Term[][] {
   const type = vectorOf(a.type);
@@ -35,7 +38,7 @@ function sumTile(p: Writer, a: Matrix, rows: Term, panel: Vector, depth: Term): 
     const vectors = range(0, TILE.vectors).map((j) => p.let(memoryAt(type, step, j * VECTOR_BYTES)));
     for (const [i, start] of starts.entries()) {
       const factor = p.let(new Term(type, (w) => w.access(splat, start.code(w), 0)));
-      for (const [j, vector] of vectors.entries()) p.add(sums[i][j], factor.mul(vector));
+      for (const [j, vector] of vectors.entries()) p.set(sums[i][j], multiplyAdd(factor, vector, sums[i][j]));
       p.add(start, a.columnStep);
     }
     p.add(step, TILE.vectors * VECTOR_BYTES);

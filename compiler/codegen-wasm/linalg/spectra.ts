@@ -1,5 +1,5 @@
-import { factorUpper } from "./elimination.ts";
 import { type Dim, maxDim, minDim } from "../../ir/dim.ts";
+import { factorUpper } from "./elimination.ts";
 import {
   bidiagonalize,
   factorRows,
