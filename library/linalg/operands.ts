@@ -1,4 +1,5 @@
 import { workingDType } from "../../compiler/ir/dtype.ts";
+import { atOneCallSite } from "../../compiler/ir/location.ts";
 import { obtain } from "../../compiler/ir/maps.ts";
 import { formatType } from "../../compiler/ir/types.ts";
 import { shapeMismatch } from "../../compiler/ops/rules/operands.ts";
@@ -36,14 +37,13 @@ export const toThreshold = (caller: string, value: TensorLike, a: Tensor): Tenso
 // How many combinations of dtypes, ranks and small sizes each function keeps compiled.
 const CACHED_FORMS = 64;
 
-// Smaller sizes stay numbers: 1 broadcasts, and `det` has closed forms up to 3 × 3.
-const LEAST_NAMED_SIZE = 4;
+// Smaller sizes stay numbers: 1 broadcasts, `det` has closed forms, and tiny matrices are faster in code of their own.
+const LEAST_NAMED_SIZE = 5;
 
 /** A spec for each tensor of `args`, with one name for equal sizes. So square matrices are known to be square. */
 function specsFor(args: readonly unknown[]): (Spec | null)[] {
   const names = new Map<number, string>();
-  const named = (size: number) =>
-    size < LEAST_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`);
+  const named = (size: number) => (size < LEAST_NAMED_SIZE ? size : obtain(names, size, () => `n${names.size}`));
   return args.map((x) => (x instanceof Tensor ? spec(x.dtype, x.shape.map(named)) : null));
 }
 
@@ -59,7 +59,7 @@ export function routine<F extends (a: Tensor, ...rest: never[]) => Tensor | Tens
   const linalg = (a: Tensor, ...rest: unknown[]): unknown => {
     const widen = (x: unknown) => (x instanceof Tensor ? cast(x, workingDType(x.dtype)) : x);
     const round = (x: Tensor): Tensor => (x.dtype === workingDType(a.dtype) ? cast(x, a.dtype) : x);
-    const result = (f as AnyFunction)(widen(a), ...rest.map(widen));
+    const result = atOneCallSite(() => (f as AnyFunction)(widen(a), ...rest.map(widen)));
     return Array.isArray(result) ? result.map(round) : round(result);
   };
   const compiled = new BoundedCache<Jitted<AnyFunction>>(CACHED_FORMS, (jitted) => jitted.clearCache());

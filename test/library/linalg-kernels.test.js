@@ -86,12 +86,14 @@ describe.each(PRECISIONS)("in $dtype", (precision) => {
     const product = (values) => values.reduce((all, x, i) => all * (x / 16 ** (i + 1 - n)), 1);
     const error = (values) => Math.abs(product([...values.data()].sort((p, q) => p - q)) / 0.75 ** (n - 1) - 1);
     const x = tensorOf(a, dtype);
-    for (const values of [linalg.eigvalsh(x), linalg.eigvalsh(x.neg()).neg(), linalg.svdvals(x)])
+    for (const values of [linalg.eigvalsh(x), linalg.eigvalsh(x.neg()).neg()])
       expect(error(values)).toBeLessThan(bound);
+    // An SVD cannot make use of definiteness, so it has less to go by.
+    expect(error(linalg.svdvals(x))).toBeLessThan(10 * bound);
   });
 
   test("cholesky and the solvers leave small residuals", () => {
-    for (const n of [4, 9, 150, 270]) {
+    for (const n of [9, 37, 270]) {
       const x = tensorOf(
         matrix(n, n, (i, j) => KINDS.dense(i, j) / n + 2 * (i === j)),
         dtype,
@@ -116,10 +118,21 @@ test("a matrix that is not finite, or not definite, spoils only its own results"
 
 describe("agrees with the interpreter", () => {
   const random = (...shape) =>
-    tensorOf(matrix(shape.reduce((x, y) => x * y), 1, noise), "float64").reshape(...shape);
+    tensorOf(
+      matrix(
+        shape.reduce((x, y) => x * y),
+        1,
+        noise,
+      ),
+      "float64",
+    ).reshape(...shape);
   const definite = (a) => a.matmul(np.swapaxes(a, -1, -2)).add(np.eye(a.shape.at(-1)));
   const solve = (a, b) => linalg.solveTriangular(definite(a), b, { lower: true });
-  const likelihood = (a, b) => linalg.choSolve([linalg.cholesky(definite(a)), true], b).square().sum();
+  const likelihood = (a, b) =>
+    linalg
+      .choSolve([linalg.cholesky(definite(a)), true], b)
+      .square()
+      .sum();
   const CASES = {
     "the signs of vectors": [(a) => [...linalg.eigh(a), ...linalg.svd(a)], [6, 6]],
     "only u of a wide matrix": [(a) => linalg.svd(a, { fullMatrices: false })[0], [2, 4, 7]],

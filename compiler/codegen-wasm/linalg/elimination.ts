@@ -1,11 +1,12 @@
 import { subtractProduct } from "./multiply.ts";
 import { type Procedure, procedure, type Writer } from "./procedure.ts";
 import { choose, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
-import { acrossLanes, divide, subtractMultiple, tabulate } from "./vectors.ts";
+import { acrossLanes, fill, subtractMultiple, subtractRows, tabulate } from "./vectors.ts";
 
 // Substitution, Cholesky and LU. Each splits its matrix in two and calls itself, so nearly all the work is in products.
 
-/** Up to this side a product would not repay its packing. A split is at a multiple of it, which is whole tiles. */
+// A split is at a multiple of this, which is whole tiles. Up to this many columns of LU, or twice as many rows of a triangle, a
+// product would not repay its packing.
 const LEAF = 8;
 
 const halfOf = (p: Writer, n: Term): Term =>
@@ -21,12 +22,11 @@ export const solveLower: Procedure<
   [l: Matrix, x: Matrix, n: Term, columns: Term, unitDiagonal: Term, packing: Vector]
 > = procedure("solve_lower", (p, l, x, n, columns, unitDiagonal, packing) =>
   p.if(
-    n.le(LEAF),
+    n.le(2 * LEAF),
     () =>
       p.for(0, n, (i) => {
-        const row = p.view(x.row(i));
-        p.for(0, i, (j) => subtractMultiple(p, row, l.at(i, j), x.row(j), columns));
-        p.if(unitDiagonal.not(), () => divide(p, row, l.at(i, i), columns));
+        const divisor = p.let(choose(unitDiagonal.not(), l.at(i, i), 1));
+        subtractRows(p, p.view(x.row(i)), p.view(l.row(i)), x, i, columns, divisor);
       }),
     () => {
       const half = halfOf(p, n);
@@ -45,20 +45,17 @@ export const factorUpper: Procedure<[u: Matrix, n: Term, packing: Vector]> = pro
   "factor_upper",
   (p, u, n, packing) =>
     p.if(
-      n.le(LEAF),
+      n.le(2 * LEAF),
       () =>
-        p.for(0, n, (i) =>
-          p.for(i, n, (j) => {
-            const sum = p.let(termOf(u.type, 0));
-            p.for(0, i, (k) => p.add(sum, u.at(k, i).mul(u.at(k, j))));
-            const rest = p.let(u.at(i, j).sub(sum));
-            p.if(
-              j.eq(i),
-              () => p.set(u.at(i, j), rest.sqrt()),
-              () => p.set(u.at(i, j), rest.div(u.at(i, i))),
-            );
-          }),
-        ),
+        p.for(0, n, (i) => {
+          const above = p.view(u.column(i));
+          const squares = p.let(termOf(u.type, 0));
+          p.for(0, i, (k) => p.add(squares, above.at(k).square()));
+          const root = p.let(above.at(i).sub(squares).sqrt());
+          p.set(above.at(i), root);
+          const next = p.let(i.add(1));
+          subtractRows(p, p.view(u.row(i).from(next)), above, p.view(u.from(0, next)), i, p.let(n.sub(next)), root);
+        }),
       () => {
         const half = halfOf(p, n);
         const right = u.from(0, half);
@@ -84,17 +81,25 @@ export const factorUpper: Procedure<[u: Matrix, n: Term, packing: Vector]> = pro
 
 /** The lower factor of the lower triangle of `a`. It is NaN unless `a` is positive definite. */
 export const cholesky = procedure("cholesky", (p, a: Matrix, l: Matrix, n: Term, packing: Vector) => {
-  tabulate(p, l, n, n, (i, j) => a.at(j, i));
+  // The update of a strip also reads below the diagonal, where stale bytes could be slow subnormals.
+  p.if(n.gt(2 * LEAF), () => fill(p, l, n, n, 0));
+  p.for(0, n, (i) => {
+    const row = p.view(l.row(i));
+    const column = p.view(a.column(i));
+    p.for(i, n, (j) => p.set(row.at(j), column.at(j)));
+  });
   factorUpper(p, l, n, packing);
   const valid = p.let(int(1));
   p.for(0, n, (i) => p.set(valid, valid.and(l.at(i, i).gt(0))));
-  p.for(0, n, (i) =>
-    p.for(i, n, (j) => {
-      const value = p.let(choose(valid, l.at(i, j), Number.NaN));
-      p.set(l.at(i, j), 0);
-      p.set(l.at(j, i), value);
-    }),
-  );
+  p.for(0, n, (i) => {
+    const row = p.view(l.row(i));
+    const column = p.view(l.column(i));
+    p.for(i.add(1), n, (j) => {
+      p.set(column.at(j), row.at(j));
+      p.set(row.at(j), 0);
+    });
+  });
+  p.if(valid.not(), () => tabulate(p, l, n, n, (i, j) => choose(j.gt(i), l.at(i, j), Number.NaN)));
 });
 
 /** Eliminates the columns from `first` to before `end`, one at a time. Whole rows are swapped, but only those columns updated. */

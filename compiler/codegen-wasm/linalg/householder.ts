@@ -60,17 +60,43 @@ export const makeReflection = procedure("make_reflection", (p, x: Vector, length
   });
 });
 
-/** Reflects the first `rows` rows of `c`. The first element of `v` is taken to be 1. */
-export const reflectRows = procedure("reflect_rows", (p, c: Matrix, rows: Term, v: Vector, length: Term, scale: Term) =>
-  p.if(scale.ne(0), () =>
+// Rows up to this length are not worth setting up loops in SIMD vectors.
+const SHORT_ROW = 12;
+
+const reflectShortRows = procedure(
+  "reflect_short_rows",
+  (p, c: Matrix, rows: Term, v: Vector, length: Term, scale: Term) =>
+    p.for(0, rows, (i) => {
+      const row = p.view(c.row(i));
+      const along = p.let(row.at(0));
+      p.for(1, length, (j) => p.add(along, row.at(j).mul(v.at(j))));
+      p.set(along, along.mul(scale));
+      p.set(row.at(0), row.at(0).sub(along));
+      p.for(1, length, (j) => p.set(row.at(j), row.at(j).sub(along.mul(v.at(j)))));
+    }),
+);
+
+const reflectLongRows = procedure(
+  "reflect_long_rows",
+  (p, c: Matrix, rows: Term, v: Vector, length: Term, scale: Term) =>
     p.for(0, rows, (i) => {
       const row = p.view(c.row(i));
       const along = p.let(scale.mul(row.at(0).add(longDot(p, row.from(1), v.from(1), length.sub(1)))));
       p.set(row.at(0), row.at(0).sub(along));
       subtractMultiple(p, row.from(1), along, v.from(1), length.sub(1), UNROLLED);
     }),
-  ),
 );
+
+/** Reflects the first `rows` rows of `c`. The first element of `v` is taken to be 1. */
+function reflectRows(p: Writer, c: Matrix, rows: Term, v: Vector, length: Term, scale: Term): void {
+  p.if(scale.ne(0), () =>
+    p.if(
+      length.le(SHORT_ROW),
+      () => reflectShortRows(p, c, rows, v, length, scale),
+      () => reflectLongRows(p, c, rows, v, length, scale),
+    ),
+  );
+}
 
 /** The elements of work space for applying up to `count` reflections to a matrix whose sides are at most `side`. */
 export const reflectionWorkSize = (side: Dim, count: Dim): Dim =>
@@ -91,6 +117,7 @@ const reflectByPanel = procedure(
     count: Term,
     length: Term,
     backward: Term,
+    isIdentity: Term,
     work: Vector,
   ) => {
     const ordered = (m: Matrix): Matrix => p.view(chooseMatrix(backward, m.upFrom(count.sub(1)), m));
@@ -98,7 +125,8 @@ const reflectByPanel = procedure(
     const oneByOne = (): void =>
       p.for(0, count, (step) => {
         const j = p.let(choose(backward, count.sub(step).sub(1), step));
-        reflectRows(p, c.from(0, j), rows, panel.row(j).from(j), length.sub(j), scales.at(j));
+        const top = p.let(choose(isIdentity, j, 0));
+        reflectRows(p, c.from(top, j), rows.sub(top), panel.row(j).from(j), length.sub(j), scales.at(j));
       });
     const together = (): void => {
       let free = work;
@@ -146,6 +174,7 @@ export const factorRows = procedure(
         count,
         length.sub(first),
         0,
+        0,
         work,
       );
     }),
@@ -159,7 +188,18 @@ export const multiplyByQ = procedure(
       const first = p.let(count.sub(done).sub(size));
       const top = p.let(choose(isIdentity, first, 0));
       const panel = a.from(first, first);
-      reflectByPanel(p, c.from(top, first), rows.sub(top), panel, scales.from(first), size, length.sub(first), 1, work);
+      reflectByPanel(
+        p,
+        c.from(top, first),
+        rows.sub(top),
+        panel,
+        scales.from(first),
+        size,
+        length.sub(first),
+        1,
+        isIdentity,
+        work,
+      );
     }),
 );
 

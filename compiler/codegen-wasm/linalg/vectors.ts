@@ -65,6 +65,40 @@ export function subtractMultiple(p: Writer, y: Vector, factor: Term, x: Vector, 
   acrossLanes(p, [y, x], count, { scalars: [factor], unroll }, ([a, b], [f]) => void p.set(a, a.sub(f.mul(b))));
 }
 
+/** `y = (y - Σ factors[k] rows[k]) / divisor`, over the first `count` rows. Each sum stays in a register. */
+export function subtractRows(
+  p: Writer,
+  y: Vector,
+  factors: Vector,
+  rows: Matrix,
+  count: Term,
+  length: Term,
+  divisor: Term,
+): void {
+  const done = p.let(int(0));
+  const vector = vectorOf(y.type);
+  const lanes = lanesOf(y.type);
+  for (const [type, parts, step] of [
+    [vector, UNROLLED, UNROLLED * lanes],
+    [vector, 1, lanes],
+    [y.type, 1, 1],
+  ] as const) {
+    const partsAt = (address: Term): Place[] => range(0, parts).map((i) => memoryAt(type, address, i * VECTOR_BYTES));
+    p.while(done.add(step).le(length), () => {
+      const sums = range(0, parts).map(() => p.let(termOf(type, 0)));
+      const row = p.let(rows.row(0).from(done).address);
+      p.for(0, count, (k) => {
+        const factor = p.let(termOf(type, factors.at(k)));
+        for (const [i, part] of partsAt(row).entries()) p.add(sums[i], factor.mul(part));
+        p.add(row, rows.rowStep);
+      });
+      for (const [i, part] of partsAt(p.let(y.from(done).address)).entries())
+        p.set(part, part.sub(sums[i]).div(divisor));
+      p.add(done, step);
+    });
+  }
+}
+
 export function divide(p: Writer, x: Vector, divisor: Term, count: Operand): void {
   acrossLanes(p, [x], count, { scalars: [divisor] }, ([a], [d]) => void p.set(a, a.div(d)));
 }

@@ -1,7 +1,8 @@
-import { isRealLinalg } from "../../ops/primitives/composite/linalg.ts";
+import { productOf } from "../../ir/dim.ts";
+import { isRealLinalg, type LinalgName } from "../../ops/primitives/composite/linalg.ts";
 import { inline } from "../../ops/walk.ts";
 import type { TargetInfo } from "../../target.ts";
-import type { Pattern } from "../pattern.ts";
+import type { Candidate, Pattern } from "../pattern.ts";
 
 /** Differentiation is over by now, so a custom rule has nothing left to say. */
 export const inlineCustom: Pattern = {
@@ -27,8 +28,18 @@ export const inlineComposite: Pattern = {
   rewrite: (b, { regions: [body], inputs }) => inline(b, body, inputs),
 };
 
-/** The same, but for the composites of linear algebra that `target` has kernels for. */
+// For a matrix of up to this many elements the body is as fast as the kernel: it takes a batch in vector lanes, or is part of a routine.
+const TINY: Partial<Record<LinalgName, number>> = { "linalg.cholesky": 64, "linalg.eigh": 4, "linalg.svd": 9 };
+const TINY_BY_DEFAULT = 16;
+
+function isTiny({ attributes, inputs }: Candidate): boolean {
+  const elements = productOf(inputs[0].type.shape.slice(-2));
+  return typeof elements === "number" && elements <= (TINY[attributes.name as LinalgName] ?? TINY_BY_DEFAULT);
+}
+
+/** `inlineComposite`, except for the composites of linear algebra that `target` has kernels for. */
 export const inlineCompositeFor = (target: TargetInfo): Pattern => ({
   ...inlineComposite,
-  rewrite: (b, op) => (target.execution === "loops" && isRealLinalg(op) ? undefined : inlineComposite.rewrite(b, op)),
+  rewrite: (b, op) =>
+    target.execution === "loops" && isRealLinalg(op) && !isTiny(op) ? undefined : inlineComposite.rewrite(b, op),
 });
