@@ -29,12 +29,19 @@ export const inlineComposite: Pattern = {
 };
 
 // For a matrix of up to this many elements the body is as fast as the kernel: it takes a batch in vector lanes, or is part of a routine.
-const TINY: Partial<Record<LinalgName, number>> = { "linalg.cholesky": 64, "linalg.eigh": 4, "linalg.svd": 9 };
-const TINY_BY_DEFAULT = 16;
+const TINY: Record<LinalgName, number> = {
+  "linalg.cholesky": 64,
+  "linalg.lu": 16,
+  "linalg.triangular_solve": 16,
+  "linalg.householder": 64,
+  "linalg.householder_product": 64,
+  "linalg.eigh": 4,
+  "linalg.svd": 9,
+};
 
 function isTiny({ attributes, inputs }: Candidate): boolean {
   const elements = productOf(inputs[0].type.shape.slice(-2));
-  return typeof elements === "number" && elements <= (TINY[attributes.name as LinalgName] ?? TINY_BY_DEFAULT);
+  return typeof elements === "number" && elements <= TINY[attributes.name as LinalgName];
 }
 
 /** `inlineComposite`, except for the composites of linear algebra that `target` has kernels for. */
