@@ -112,6 +112,7 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
 /** Whether the points of `kernel` can run in any order, and may be worth two pieces. Named sizes leave that to the call. */
 export function isWorthSharing(kernel: Kernel): boolean {
   if (
+    kernel.kind === "linalg" ||
     (kernel.kind === "routine" && kernel.outer.length === 0) ||
     kernel.kind === "scatter" ||
     kernel.stores.some((store) => store.combine || store.condition)
