@@ -1,4 +1,4 @@
-/** The stable codes of {@link TracefuseError}. `docs/errors.md` says when each is raised. */
+/** The stable codes of {@link TracefuseError}. `docs/reference/errors.md` says when each is raised. */
 export type ErrorCode =
   | "shape-mismatch"
   | "dtype-mismatch"

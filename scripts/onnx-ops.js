@@ -1,10 +1,10 @@
-// Writes the table of supported ops into docs/onnx.md, from the built package. With --check it only compares.
+// Writes the table of supported ops into docs/reference/onnx.md, from the built package. With --check it only compares.
 // `npm run format` then lines the table up.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { OPS } from "../dist/formats/onnx/ops/index.js";
 
-const PAGE = new URL("../docs/onnx.md", import.meta.url);
+const PAGE = new URL("../docs/reference/onnx.md", import.meta.url);
 const SECTION = /^## Supported ops\n.*?(?=\n## |$(?!\n|.))/ms;
 
 const keys = [...OPS.keys()].sort();
@@ -33,6 +33,6 @@ const present = readFileSync(PAGE, "utf8");
 const page = SECTION.test(present) ? present.replace(SECTION, () => section) : `${present}\n${section}`;
 if (!process.argv.includes("--check")) writeFileSync(PAGE, page);
 else if (unpadded(page) !== unpadded(present)) {
-  console.error("The table of ops in docs/onnx.md is out of date. Run node scripts/onnx-ops.js.");
+  console.error("The table of ops in docs/reference/onnx.md is out of date. Run node scripts/onnx-ops.js.");
   process.exitCode = 1;
 }

@@ -4,7 +4,7 @@ import { MAX_MEMORY_BYTES } from "../../runtime/wasm/memory.ts";
 import type { DType } from "./dtype.ts";
 import { fail, type Location } from "./location.ts";
 
-/** How large and how deep things may be. `docs/limits.md` states each. */
+/** How large and how deep things may be. `docs/reference/limits.md` states each. */
 export const LIMITS = {
   /** The bytes of a tensor that JavaScript holds. */
   tensorBytes: 2 ** 31 - 1,

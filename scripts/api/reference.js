@@ -1,4 +1,4 @@
-// docs/api.md: a row for each export, from its doc comment.
+// docs/reference/api.md: a row for each export, from its doc comment.
 import { ts } from "ts-morph";
 import { SIGNATURES, signatureOfMethod } from "../../dist/library/public-calls/signatures.js";
 import { checker, ENTRIES, isNamespace, named } from "./exports.js";

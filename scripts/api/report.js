@@ -1,4 +1,4 @@
-// docs/api-report.txt: all that users may rely on, one fact to a line.
+// docs/reference/api-report.txt: all that users may rely on, one fact to a line.
 import { defineCommands } from "../../dist/cli/program.js";
 import { passCatalog } from "../../dist/compiler/passes/catalog.js";
 import { compile, np, spec } from "../../dist/library/index.js";

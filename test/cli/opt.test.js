@@ -31,7 +31,7 @@ test.each(PASS_PAIRS)("$file", async ({ file, pass, before, after }) => {
 });
 
 describe("the list of passes", () => {
-  const docs = readFileSync(new URL("../../docs/ir.md", import.meta.url), "utf8");
+  const docs = readFileSync(new URL("../../docs/reference/ir.md", import.meta.url), "utf8");
 
   test("has a summary, a pair and a row in the docs for each name", async () => {
     const { stdout } = await callCli(pairs, "opt --list");

@@ -42,6 +42,6 @@ test("following CONTRIBUTING.md in a copy of the project adds all that it walks 
       if (output !== undefined && !agrees(printed, output)) expect(printed).toBe(output);
     }
   }
-  const report = readFileSync(join(copy, "docs/api-report.txt"), "utf8").split("\n");
+  const report = readFileSync(join(copy, "docs/reference/api-report.txt"), "utf8").split("\n");
   expect(report).toEqual(expect.arrayContaining(["lax.cube: (x: TensorLike) => Tensor", "DropSignUnderAbs"]));
 }, 300_000);

@@ -31,15 +31,15 @@ const pixels = () => writeNpy(np.zeros([1, 784]));
 /** Lines of the command line that make more of them. */
 export const PREPARED = {
   "README.md": ["export digits.ts --to onnx --out model.onnx"],
-  "docs/artefact.md": ["compile digits.ts --out dist"],
-  "docs/onnx.md": ["export digits.ts --to onnx --out model.onnx"],
-  "docs/threads.md": ["export digits.ts --to onnx --out model.onnx"],
+  "docs/reference/artefact.md": ["compile digits.ts --out dist"],
+  "docs/reference/onnx.md": ["export digits.ts --to onnx --out model.onnx"],
+  "docs/guides/threads.md": ["export digits.ts --to onnx --out model.onnx"],
 };
 
 export const GIVEN = {
   "README.md": () => ({ "digits.ts": DIGITS }),
-  "docs/artefact.md": () => ({ "digits.ts": PLAIN_DIGITS }),
-  "docs/cli.md": () => ({
+  "docs/reference/artefact.md": () => ({ "digits.ts": PLAIN_DIGITS }),
+  "docs/reference/cli.md": () => ({
     "model.js": "export const predict = (params, x) => x.matmul(params.layers[0].w);",
     "trained.safetensors": writeSafetensors(layer()),
     "training.npz": writeNpz({ model: { dense: layer() } }),
@@ -48,17 +48,17 @@ export const GIVEN = {
     "b.npy": writeNpy(layer().b),
     "x.npy": pixels(),
   }),
-  "docs/export.md": () => ({ "digits.ts": PLAIN_DIGITS }),
-  "docs/files.md": () => ({
+  "docs/guides/export.md": () => ({ "digits.ts": PLAIN_DIGITS }),
+  "docs/reference/files.md": () => ({
     "w.npy": writeNpy(layer().w),
     "layer.npz": writeNpz(layer()),
     ...copyOf("examples/checkpoint/saved", "saved"),
   }),
-  "docs/onnx.md": () => ({ "digits.ts": DIGITS, "digits.npy": pixels() }),
-  "docs/tensorflow.md": () => ({
+  "docs/reference/onnx.md": () => ({ "digits.ts": DIGITS, "digits.npy": pixels() }),
+  "docs/reference/tensorflow.md": () => ({
     "points.npy": writeNpy(np.ones([2, 3])),
     ...copyOf("test/fixtures/tf-models/session", "saved_model"),
   }),
-  "docs/threads.md": () => ({ "digits.ts": DIGITS }),
-  "docs/webgpu.md": () => ({ "digits.ts": DIGITS }),
+  "docs/guides/threads.md": () => ({ "digits.ts": DIGITS }),
+  "docs/guides/webgpu.md": () => ({ "digits.ts": DIGITS }),
 };

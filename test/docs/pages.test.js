@@ -49,9 +49,9 @@ test("docs/architecture.md names no file that has moved or gone", () => {
   expect(named.filter((file) => !sources.some((source) => source.endsWith(`/${file}`)))).toEqual([]);
 });
 
-test("docs/errors.md gives a cause and a remedy for each code, and for no other", () => {
+test("docs/reference/errors.md gives a cause and a remedy for each code, and for no other", () => {
   const [, union] = /type ErrorCode =([^;]*);/.exec(textOf("runtime/errors.ts"));
-  const rows = [...textOf("docs/errors.md").matchAll(/^\| `([\w-]+)` +\| \S.* \| \S.* \|$/gm)];
+  const rows = [...textOf("docs/reference/errors.md").matchAll(/^\| `([\w-]+)` +\| \S.* \| \S.* \|$/gm)];
   expect(rows.map(([, code]) => `"${code}"`).sort()).toEqual(union.match(/"[\w-]+"/g).sort());
 });
 

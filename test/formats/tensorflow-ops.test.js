@@ -95,7 +95,7 @@ test("every op of the tf namespace can be imported", () => {
 });
 
 test("the manual lists the ops that there are", () => {
-  const page = readFileSync(new URL("../../docs/tensorflow.md", import.meta.url), "utf8");
+  const page = readFileSync(new URL("../../docs/reference/tensorflow.md", import.meta.url), "utf8");
   const listed = page.split("## Supported ops")[1].trim().split("\n\n")[1].match(/\w+/g);
   expect(listed).toEqual([...OPS.keys()].sort());
 });

@@ -14,7 +14,7 @@ import { esbuild, viteBuild, viteDev } from "./support/bundlers.js";
 import { pageWith, policy, useChromium } from "./support/pages.js";
 import { PROGRAMS, RUNTIMES, runIn } from "./support/runtimes.js";
 
-// The recipes of docs/transformers-js.md, as they are printed there, each in a new project with the real transformers.js.
+// The recipes of docs/guides/transformers-js.md, as they are printed there, each in a new project with the real transformers.js.
 
 const INSTALL_MILLISECONDS = 600_000;
 

@@ -19,7 +19,7 @@ const expectBelow = (ulps, { error, operands, actual, exact }) =>
 
 const expectWithin = (ulps, f, reference, ...columns) => expectBelow(ulps, worstError(f, reference, columns));
 
-test.runIf(process.env.ULP_SAMPLES)("prints the table of docs/accuracy.md", { timeout: 0 }, () => {
+test.runIf(process.env.ULP_SAMPLES)("prints the table of docs/reference/accuracy.md", { timeout: 0 }, () => {
   const lines = ACCURACY.map((row) => {
     const { error, operands } = measure(row, Number(process.env.ULP_SAMPLES));
     const at = operands.map((x) => Number(x.toPrecision(8))).join(", ");
@@ -33,8 +33,8 @@ describe("composed functions", () => {
     expectBelow(row.ulps, measure(row, 6000)),
   );
 
-  test("docs/accuracy.md states every bound", () => {
-    const rows = readFileSync(new URL("../../docs/accuracy.md", import.meta.url), "utf8").matchAll(
+  test("docs/reference/accuracy.md states every bound", () => {
+    const rows = readFileSync(new URL("../../docs/reference/accuracy.md", import.meta.url), "utf8").matchAll(
       /^\| `(\S+)` +\|.*?\| +([\d.]+) +\|/gm,
     );
     expect([...rows].map(([, name, ulps]) => [name, Number(ulps)])).toEqual(

@@ -23,7 +23,7 @@ const [long, short] = [new Float32Array(2 ** 16), Float32Array.of(1, 2)];
 const pairs = (x, y) => x.reshape([-1, 1]).add(y);
 
 test("the page of limits states each of them", () => {
-  const page = readFileSync(new URL("../../docs/limits.md", import.meta.url), "utf8");
+  const page = readFileSync(new URL("../../docs/reference/limits.md", import.meta.url), "utf8");
   const { tensorBytes, memoryBytes, size, ...counts } = LIMITS;
   const figures = [...Object.values(counts), ...Object.values(size)].map((limit) => limit.toLocaleString("en"));
   for (const figure of [...figures, `${(tensorBytes + 1) / 2 ** 30} GiB`, `${memoryBytes / 2 ** 30} GiB`])

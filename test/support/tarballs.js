@@ -26,9 +26,9 @@ export function packInto(folder) {
 
 /** The guide's first block of code in `language` that contains `text`. The recipes are tested as they are printed. */
 export function recipe(language, text) {
-  const guide = readFileSync(join(root, "docs/transformers-js.md"), "utf8");
+  const guide = readFileSync(join(root, "docs/guides/transformers-js.md"), "utf8");
   const blocks = [...guide.matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, "gms"))].map(([, code]) => code);
   const found = blocks.find((code) => code.includes(text));
-  if (!found) throw new Error(`docs/transformers-js.md has no ${language} block with ${text}.`);
+  if (!found) throw new Error(`docs/guides/transformers-js.md has no ${language} block with ${text}.`);
   return found;
 }

@@ -1,4 +1,4 @@
-// A recording, a voice and two photographs, taken out of packages that ship them. docs/zoo.md has the credits.
+// A recording, a voice and two photographs, taken out of packages that ship them. docs/reference/zoo.md has the credits.
 
 import { execSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";

@@ -135,5 +135,5 @@ class Printer {
   }
 }
 
-/** The IR text of `graph`. `docs/ir.md` has the grammar. */
+/** The IR text of `graph`. `docs/reference/ir.md` has the grammar. */
 export const printGraph = (graph: Graph): string => new Printer(graph).text;

@@ -33,7 +33,7 @@ export const REDUCTIONS = {
   cumulative(s, a) {
     const options = { axis: s.axis(a), reverse: s.flip() };
     const extremes = [lax.cummin, lax.cummax, (x) => lax.associativeScan(np.maximum, x, options)];
-    // Over a symbolic length, tied extremes share a gradient in other proportions, as docs/jax.md says.
+    // Over a symbolic length, tied extremes share a gradient in other proportions, as docs/reference/jax.md says.
     const comparable = s.depth === 0 || isFixed(a.shape[options.axis]);
     const f = s.pick([lax.cumsum, lax.cumsum, lax.cumprod, ...(comparable ? extremes : [])]);
     return use((x) => f(x, options), a);
