@@ -32,7 +32,8 @@ function parseCommandLine() {
 }
 
 async function benchArtefacts({ workloads, starts, rounds, json }) {
-  const [models, failures] = [[], []];
+  const models = [];
+  const failures = [];
   for (const [index, workload] of workloads.entries()) {
     console.error(`[${index + 1}/${workloads.length}] ${workload.name}`);
     try {

@@ -13,7 +13,9 @@ const LISTS = new Map([
 ]);
 
 export function fromFloat16(bits) {
-  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
+  const sign = bits >> 15 ? -1 : 1;
+  const exponent = (bits >> 10) & 31;
+  const fraction = (bits & 1023) / 1024;
   if (exponent === 31) return fraction ? Number.NaN : sign * Infinity;
   return sign * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
 }
@@ -47,7 +49,8 @@ const TYPES = {
 
 function readList(reader, wireType, kind) {
   if (wireType !== WireType.LengthDelimited) return [reader[kind]()];
-  const [packed, list] = [new BinaryReader(reader.bytes()), []];
+  const packed = new BinaryReader(reader.bytes());
+  const list = [];
   while (packed.pos < packed.len) list.push(packed[kind]());
   return list;
 }
@@ -55,7 +58,8 @@ function readList(reader, wireType, kind) {
 /** A TensorProto as a recorded tensor. */
 export function readTensorProto(bytes) {
   const reader = new BinaryReader(bytes);
-  const [shape, listed] = [[], []];
+  const shape = [];
+  const listed = [];
   let type, raw;
   while (reader.pos < reader.len) {
     const [field, wireType] = reader.tag();

@@ -32,7 +32,8 @@ const agrees = (got, want, { rtol, atol }) =>
 export async function compare(tensor, recorded, tolerance, label) {
   const [type, wantedType] = [tensor, recorded].map((one) => `${one?.dtype}[${one?.shape}]`);
   if (type !== wantedType) throw new Error(`The ${label} is ${type}, but should be ${wantedType}.`);
-  const [got, want] = [await tensor.read(), dataOf(recorded)];
+  const got = await tensor.read();
+  const want = dataOf(recorded);
   if (got.constructor !== want.constructor || got.length !== want.length) {
     const [found, wanted] = [got, want].map((data) => `${data.constructor.name}(${data.length})`);
     throw new Error(`The ${label} reads as ${found}, but should read as ${wanted}.`);

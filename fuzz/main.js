@@ -29,7 +29,8 @@ function stop(status, message) {
 }
 
 function readArguments() {
-  const [text, flag] = [{ type: "string" }, { type: "boolean" }];
+  const text = { type: "string" };
+  const flag = { type: "boolean" };
   const options = { count: text, seed: text, jobs: text, out: text, coverage: flag, help: flag };
   try {
     const { values, positionals } = parseArgs({ options, allowPositionals: true });

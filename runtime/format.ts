@@ -34,7 +34,8 @@ export function formatValues({ data, shape, dtype }: TensorData, stored = shape,
         ? formatComplex(data[2 * start], data[2 * start + 1])
         : formatElement(data[start], dtype);
     }
-    const [size, stride] = [stored[axis], elementCount(stored.slice(axis + 1))];
+    const size = stored[axis];
+    const stride = elementCount(stored.slice(axis + 1));
     const entries = (first: number, length: number): string[] =>
       Array.from({ length }, (_, i) => format(axis + 1, start + (first + i) * stride));
     const summarised = count > SUMMARY_THRESHOLD && shape[axis] > 2 * edge;

@@ -9,7 +9,8 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 
 for (const folder of [".", ...process.argv.slice(2)]) {
   const cwd = join(root, folder);
-  const [wanted, installed] = [join(cwd, "package-lock.json"), join(cwd, "node_modules/.package-lock.json")];
+  const wanted = join(cwd, "package-lock.json");
+  const installed = join(cwd, "node_modules/.package-lock.json");
   if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(wanted).mtimeMs - 5000) continue;
   execSync("npm ci --include=dev --ignore-scripts", { cwd, stdio: ["ignore", 2, 2] });
 }

@@ -24,7 +24,8 @@ const UNFINISHED = "unfinished-";
 function publish(out: string, name: string): Artefact {
   const { dir: home } = parse(out);
   const text = (ending: string): string => readFileSync(join(out, name + ending), "utf8");
-  const [source, types] = [text(".js"), text(".d.ts")];
+  const source = text(".js");
+  const types = text(".d.ts");
   const version = digest(readdirSync(out).map((file) => readFileSync(join(out, file))));
   const folder = join(home, version);
   if (!existsSync(folder)) renameSync(out, folder);

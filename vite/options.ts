@@ -130,7 +130,8 @@ export function optionsInQuery(query: string): ModelOptions {
 export function flagsOf(options: ModelOptions): string[] {
   const text = (value: unknown): string => (typeof value === "object" ? JSON.stringify(value) : String(value));
   return NAMES.flatMap((name) => {
-    const [value, flag] = [options[name], `--${flagOf(name)}`];
+    const value = options[name];
+    const flag = `--${flagOf(name)}`;
     if (value === undefined || value === false) return [];
     if (KINDS[name] === "switch") return [flag];
     if (KINDS[name] === "record") return Object.entries(value).map(([key, each]) => `${flag}=${key}=${text(each)}`);

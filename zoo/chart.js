@@ -21,8 +21,13 @@ const STYLE = `
   }`;
 const ENGINE = "tracefuse";
 const TITLE = "Times as fast as ONNX Runtime Web, on one thread";
-const [WIDTH, MARGIN, LEFT, RIGHT, TOP] = [720, 20, 150, 650, 76];
-const [BAR, ROW_GAP] = [12, 8];
+const WIDTH = 720;
+const MARGIN = 20;
+const LEFT = 150;
+const RIGHT = 650;
+const TOP = 76;
+const BAR = 12;
+const ROW_GAP = 8;
 
 const escapeText = (value) => value.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 const round = (value) => Number(value.toFixed(1));

@@ -6,7 +6,8 @@ import { PATHS } from "./paths.js";
 import { PROGRAMS } from "./programs.js";
 
 async function timed(action) {
-  const [cpu, wall] = [process.cpuUsage(), performance.now()];
+  const cpu = process.cpuUsage();
+  const wall = performance.now();
   const value = await action();
   const { user, system } = process.cpuUsage(cpu);
   return { value, cpu: (user + system) / 1e6, wall: (performance.now() - wall) / 1e3 };
@@ -48,7 +49,8 @@ async function looping({ count, warmUp, make }, factor) {
   const cold = collected();
   const { value, ...times } = await timed(() => {
     repeat(Math.ceil(warmUp * factor));
-    const [warm, live] = [memory(), collected()];
+    const warm = memory();
+    const live = collected();
     repeat(Math.ceil(count * factor));
     return {
       warming: warm.rss - cold.rss,

@@ -3,7 +3,8 @@
 import { checkpoint, grad, nn, np, spec, vmap } from "../../dist/library/index.js";
 import { assertClose, numbers, sum, times } from "./values.js";
 
-const [BATCH, WIDTH] = [4, 16];
+const BATCH = 4;
+const WIDTH = 16;
 /** Small enough that none of the 64,000 units of a deep network is likely to cross the kink of a relu. */
 const STEP = 1e-10;
 

@@ -68,11 +68,13 @@ export const LOOPS = {
     return (i) => expect(f(np.array(new Float32Array(512)), i).data()[511], i);
   }),
   "calls-dropped": calls(() => {
-    const [f, x] = [jit((y, i) => y.add(i)), np.zeros([1024])];
+    const f = jit((y, i) => y.add(i));
+    const x = np.zeros([1024]);
     return (i) => (i % 1000 === 0 ? expect(f(x, i).data()[0], i) : f(x, i));
   }),
   "calls-arrays": calls(() => {
-    const [f, x] = [jit((y, i) => y.sum().add(i)), Float32Array.of(1, 2, 3)];
+    const f = jit((y, i) => y.sum().add(i));
+    const x = Float32Array.of(1, 2, 3);
     return (i) => expect(f(x, i).item(), 6 + i);
   }),
   "calls-eager": calls(() => (i) => expect(np.array([i, 1]).mul(2).sum().item(), 2 * i + 2)),
@@ -83,14 +85,16 @@ export const LOOPS = {
   }),
   "functions-dropped": functions(() => (i) => expect(jit((x) => x.add(i).sum())(np.ones([4])).item(), 4 * i + 4)),
   "functions-kept": functions(() => {
-    const [kept, x] = [[], np.ones([4])];
+    const kept = [];
+    const x = np.ones([4]);
     return (i) => {
       kept.push(jit((y) => y.add(i).sum()));
       for (const j of [i, i >> 1]) expect(kept[j](x).item(), 4 * j + 4);
     };
   }),
   "functions-weights": functions(() => {
-    const [kept, x] = [[], np.ones([2, 16])];
+    const kept = [];
+    const x = np.ones([2, 16]);
     const values = numbers(16 * 16);
     const total = 2 * values.reduce((a, b) => a + b);
     return (i) => {

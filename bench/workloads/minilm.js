@@ -5,7 +5,11 @@ import { DTYPE, encodeModel, int64Scalar } from "../engines/onnxruntime/encode.j
 import { randomArrays } from "./arrays.js";
 
 export const VOCABULARY = 30_522;
-const [LAYERS, WIDTH, HEADS, HIDDEN, POSITIONS] = [6, 384, 12, 1536, 512];
+const LAYERS = 6;
+const WIDTH = 384;
+const HEADS = 12;
+const HIDDEN = 1536;
+const POSITIONS = 512;
 const DEPTH = WIDTH / HEADS;
 const LOWEST_FLOAT = -3.4028234663852886e38;
 
@@ -31,7 +35,9 @@ function network(op, { input_ids, attention_mask, token_type_ids }, { lookUp, mu
 
   function attend(x, mask) {
     const heads = (...perm) => transpose(reshapeTokens(dense(x, WIDTH, WIDTH), HEADS, DEPTH), ...perm);
-    const [q, k, v] = [heads(0, 2, 1, 3), heads(0, 2, 3, 1), heads(0, 2, 1, 3)];
+    const q = heads(0, 2, 1, 3);
+    const k = heads(0, 2, 3, 1);
+    const v = heads(0, 2, 1, 3);
     const scores = add(op("Div", [op("MatMul", [q, k]), Math.sqrt(DEPTH)]), mask);
     const mixed = op("MatMul", [op("Softmax", [scores], { axis: -1 }), v]);
     return dense(reshapeTokens(transpose(mixed, 0, 2, 1, 3), WIDTH), WIDTH, WIDTH);

@@ -12,7 +12,9 @@ const STAGES = [
   { expansion: 6, channels: 160, blocks: 3, stride: 2 },
   { expansion: 6, channels: 320, blocks: 1, stride: 1 },
 ];
-const [STEM, FEATURES, CLASSES] = [32, 1280, 1000];
+const STEM = 32;
+const FEATURES = 1280;
+const CLASSES = 1000;
 
 function network(op, image) {
   const { uniform } = randomArrays();
@@ -38,7 +40,8 @@ function network(op, image) {
     return stride === 1 && from === to ? op("Add", [x, projected]) : projected;
   }
 
-  let [x, width] = [convolve(image, 3, STEM, { side: 3, stride: 2 }), STEM];
+  let x = convolve(image, 3, STEM, { side: 3, stride: 2 });
+  let width = STEM;
   for (const { expansion, channels, blocks, stride } of STAGES) {
     for (let block = 0; block < blocks; block++) {
       x = invertedResidual(x, width, channels, expansion, block === 0 ? stride : 1);

@@ -72,7 +72,8 @@ export const mobileNet = onnxModel({
   symbolic: { image: ["batch", 3, "height", "width"] },
 });
 
-const [TOKENS, PADDING] = [128, 16];
+const TOKENS = 128;
+const PADDING = 16;
 
 function sentence({ integers }) {
   const row = (at) => ({ data: new BigInt64Array(TOKENS).map((_, i) => BigInt(at(i))), shape: [1, TOKENS] });

@@ -14,7 +14,8 @@ export const sum = (values) => sumOver(values.length, (i) => values[i]);
 export function rfft({ data, shape: [rows, length] }) {
   const width = 2 * (Math.floor(length / 2) + 1);
   const at = (index) => {
-    const [start, bin] = [Math.floor(index / width) * length, (index % width) >> 1];
+    const start = Math.floor(index / width) * length;
+    const bin = (index % width) >> 1;
     const wave = index % 2 === 0 ? Math.cos : Math.sin;
     return sumOver(length, (i) => data[start + i] * wave((-2 * Math.PI * ((i * bin) % length)) / length));
   };
@@ -32,7 +33,8 @@ export function matmul(a, b) {
   const [rows, inner] = a.shape;
   const columns = b.shape[1];
   const at = (index) => {
-    const [row, column] = [Math.floor(index / columns), index % columns];
+    const row = Math.floor(index / columns);
+    const column = index % columns;
     return sumOver(inner, (k) => a.data[row * inner + k] * b.data[k * columns + column]);
   };
   return { length: rows * columns, at };
@@ -44,7 +46,8 @@ export function convolution(image, weights) {
   const [tapRows, tapColumns, inputs, outputs] = weights.shape;
   const outputsInGroup = outputs / (channels / inputs);
   const at = (index) => {
-    const [pixel, output] = [Math.floor(index / outputs), index % outputs];
+    const pixel = Math.floor(index / outputs);
+    const output = index % outputs;
     return sumOver(tapRows * tapColumns, (tap) => {
       const y = Math.floor(pixel / width) + Math.floor(tap / tapColumns) - (tapRows >> 1);
       const x = (pixel % width) + (tap % tapColumns) - (tapColumns >> 1);
@@ -104,7 +107,8 @@ export function elementwiseChain(inputs) {
 export function attention({ q, k, v }) {
   const [, tokens, depth] = q.shape;
   const at = (index) => {
-    const [query, column] = [Math.floor(index / depth), index % depth];
+    const query = Math.floor(index / depth);
+    const column = index % depth;
     const firstKey = query - (query % tokens);
     const weights = new Float64Array(tokens).map((_, key) => {
       const score = sumOver(depth, (d) => q.data[query * depth + d] * k.data[(firstKey + key) * depth + d]);

@@ -82,7 +82,8 @@ function product(tape, a, b) {
 function mapRows(tape, x, f) {
   const y = matrix(x.rows, x.columns);
   for (let row = 0; row < x.rows; row++) {
-    const [start, end] = [row * x.columns, (row + 1) * x.columns];
+    const start = row * x.columns;
+    const end = (row + 1) * x.columns;
     const [values, backward] = f(x.data.subarray(start, end), row);
     y.data.set(values, start);
     tape.push(() => {
@@ -101,7 +102,8 @@ function layerNorm(tape, x, scale, bias, epsilon) {
     const deviation = Math.sqrt(dot(centred, centred) / row.length + epsilon);
     const y = centred.map((value) => value / deviation);
     const backward = (gradient) => {
-      const [total, along] = [sum(gradient), dot(gradient, y)];
+      const total = sum(gradient);
+      const along = dot(gradient, y);
       return gradient.map((value, i) => (value - (total + along * y[i]) / row.length) / deviation);
     };
     return [y, backward];

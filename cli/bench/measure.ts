@@ -99,7 +99,9 @@ async function profileKernels(
   const total = sum(times);
   const typeOf = (buffer: Buffer): string => formatType(bufferType(program, buffer));
   const profiles = program.kernels.map((kernel, i): KernelProfile => {
-    const [milliseconds, calls, each] = [times[i], samples[0].calls[i], flopsOf(kernel)];
+    const milliseconds = times[i];
+    const calls = samples[0].calls[i];
+    const each = flopsOf(kernel);
     const flops = typeof each === "number" ? each * calls : null;
     const bound = milliseconds > 0 ? boundOf?.(kernel) : undefined;
     return {

@@ -38,7 +38,8 @@ function inspectPackedWeights(file: string, { tensor, json }: InspectFlags): str
     refuse("invalid-file", `${file} is not the weights file of an artefact.`);
   }
   if (tensor !== undefined) refuse("usage", `${file} holds weights without their names. Inspect the model instead.`);
-  const [bytes, stamp] = [contents.length - WEIGHTS_HEADER_BYTES, header.readUInt32LE(4).toString(16).padStart(8, "0")];
+  const bytes = contents.length - WEIGHTS_HEADER_BYTES;
+  const stamp = header.readUInt32LE(4).toString(16).padStart(8, "0");
   if (json) return JSON.stringify({ format: "artefact weights", bytes, stamp });
   return `${file}: ${formatBytes(bytes)} of weights, packed for the artefact with the stamp ${stamp}`;
 }

@@ -5,11 +5,13 @@ const CONTEXT_LINES = 2;
 /** Every line of both texts, marked with `-`, `+` or a space. */
 function markLines(before: readonly string[], after: readonly string[]): string[] {
   // The cost of a diff grows with the square of the changes, so lines that one side lacks altogether are kept out of it.
-  const [inBefore, inAfter] = [new Set(before), new Set(after)];
+  const inBefore = new Set(before);
+  const inAfter = new Set(after);
   const shared = [before.filter((line) => inAfter.has(line)), after.filter((line) => inBefore.has(line))];
   const kept = diffArrays(shared[0], shared[1]).flatMap(({ added, removed, value }) => (added || removed ? [] : value));
   const marked: string[] = [];
-  let [i, j] = [0, 0];
+  let i = 0;
+  let j = 0;
   for (const line of [...kept, undefined]) {
     for (; before[i] !== line; i++) marked.push(`-${before[i]}`);
     for (; after[j] !== line; j++) marked.push(`+${after[j]}`);

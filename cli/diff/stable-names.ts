@@ -59,7 +59,8 @@ export class StableNames {
 
   /** The next text of the series. A value that lives on keeps its name, and a new one gets a number never used before. */
   rename(texts: readonly string[]): string[] {
-    const [equal, alike] = [groupBy(this.#earlier, exactKey), groupBy(this.#earlier, ({ form }) => form)];
+    const equal = groupBy(this.#earlier, exactKey);
+    const alike = groupBy(this.#earlier, ({ form }) => form);
     const names = new Map<string, string>();
     let reached = -1;
     for (const given of analyse(texts)) {

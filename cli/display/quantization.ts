@@ -35,9 +35,12 @@ export function noteWeights(name: string, kind: Quantization, report: Quantizati
 }
 
 function describeError(exact: TensorData, rounded: TensorData): string {
-  let [largest, changed, total] = [0, 0, 0];
+  let largest = 0;
+  let changed = 0;
+  let total = 0;
   for (let i = 0; i < exact.data.length; i++) {
-    const [wanted, got] = [Number(exact.data[i]), Number(rounded.data[i])];
+    const wanted = Number(exact.data[i]);
+    const got = Number(rounded.data[i]);
     const difference = Object.is(wanted, got) ? 0 : Math.abs(got - wanted);
     largest = Math.max(largest, difference);
     changed += difference ** 2;

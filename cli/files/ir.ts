@@ -47,7 +47,8 @@ function weightsBeside(file: string, text: string): Safetensors {
   if (!existsSync(path))
     refuse("file-not-found", `${file} needs the weights in ${path}, which does not exist. ${advice}`);
   const weights = parseSafetensors(readBytes(path), path);
-  const [wanted, found] = [STAMP_LINE.exec(text)?.[1], weights.metadata[STAMP_KEY]];
+  const wanted = STAMP_LINE.exec(text)?.[1];
+  const found = weights.metadata[STAMP_KEY];
   if (wanted === found) return weights;
   if (wanted && found) {
     const override = `To pair them anyway, delete the line "// weights ${wanted}".`;

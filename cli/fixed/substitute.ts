@@ -41,7 +41,8 @@ export function substituteConstants(graph: Graph, bindings: Bindings, dims: Read
   const mark = (structure: Structure, path: string): unknown => {
     const constant = bindings.fix(path, declare(graph, structure));
     if (constant) {
-      const [positions, leaves]: [number[], unknown[]] = [[], []];
+      const positions: number[] = [];
+      const leaves: unknown[] = [];
       flatten(structure, positions);
       flatten(constant.value, leaves);
       for (const [i, position] of positions.entries()) values.set(position, leaves[i]);

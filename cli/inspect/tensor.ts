@@ -16,7 +16,8 @@ const SHOWN = { strings: 20, characters: 200 };
 function summarise({ dtype, data }: FileArray) {
   let min: Scalar | undefined;
   let max: Scalar | undefined;
-  let [nans, infinities] = [0, 0];
+  let nans = 0;
+  let infinities = 0;
   const step = dtype === "complex64" ? 2 : 1;
   for (let i = 0; i < data.length; i += step) {
     const value = step === 1 ? data[i] : Math.fround(Math.hypot(Number(data[i]), Number(data[i + 1])));

@@ -118,7 +118,8 @@ export async function createLayout(): Promise<(diagram: Diagram) => Drawing> {
           clusters.push({ title: shortened(title), region, box: [...point(left, high), right - left, high - low] });
         } else if (pos) {
           const { role, title, detail, row } = part[number];
-          const [[x, y], [w, h]] = [numbersIn(pos), sizeOf(part[number])];
+          const [x, y] = numbersIn(pos);
+          const [w, h] = sizeOf(part[number]);
           const box: Box = [...point(x - w / 2, y + h / 2), w, h];
           nodes[first + number] = { role, title: shortened(title), detail: shortened(detail), row, box };
           numbers.set(_gvid, number);

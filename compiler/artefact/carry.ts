@@ -58,8 +58,10 @@ class FunctionCarries {
 
   #addLeaf(result: number, parameter: number): void {
     const { name, results, parameters } = this.#graph;
-    const [output, input] = [this.#outputs[result], this.#inputs[parameter]];
-    const [given, wanted] = [results[result].type, parameters[parameter].type];
+    const output = this.#outputs[result];
+    const input = this.#inputs[parameter];
+    const given = results[result].type;
+    const wanted = parameters[parameter].type;
     const subject = `${name} cannot carry ${output} into ${input}`;
     if (this.carries.has(parameter) || [...this.carries.values()].includes(result)) {
       fail("invalid-option", `${subject}, as one of them is carried already. Name each output and input once.`);

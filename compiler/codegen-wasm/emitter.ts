@@ -359,7 +359,8 @@ export class Emitter {
     }
     const [a, b, c] = operands;
     if ((op === "shl" || op === "shr") && !this.varies(b)) {
-      const [vector, count] = [this.vector(a), this.value(b)];
+      const vector = this.vector(a);
+      const count = this.value(b);
       return this.hold(to, true, [vector, count], (part) => uniformShiftCode(w, step, vector.get(part), count.get(0)));
     }
     if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(step, this.vector(a));
@@ -409,7 +410,8 @@ export class Emitter {
     const { w } = this;
     const vector = [condition, usual].map((operand) => this.varies(operand)).includes(true);
     const read = (operand: Expr): EmittedValue => (vector ? this.vector(operand) : this.value(operand));
-    const [test, fallback] = [read(condition), read(usual)];
+    const test = read(condition);
+    const fallback = read(usual);
     const parts = range(0, vector ? this.vectorsOf(type) : 1);
     const locals = parts.map(() => this.local(vector ? "v128" : scalarValueType(type)));
     this.push(...parts.map((part) => w.set(locals[part], fallback.get(part))));

@@ -50,7 +50,8 @@ export function constantVectorCode(w: WasmModule, type: ScalarType, value: numbe
 }
 
 function conversion({ from, to }: TypedOp): Instruction {
-  const [source, target] = [scalarValueType(from), scalarValueType(to)];
+  const source = scalarValueType(from);
+  const target = scalarValueType(to);
   if (isFloatType(from) && isFloatType(to)) return to === "f64" ? "f64.promote" : "f32.demote";
   if (isFloatType(from)) return `${target}.trunc_sat_${source}_${signOf(to)}`;
   if (isFloatType(to)) return `${target}.convert_${source}_${signOf(from)}`;
@@ -60,7 +61,8 @@ function conversion({ from, to }: TypedOp): Instruction {
 export function scalarCode(w: WasmModule, step: TypedOp, operands: readonly Get[]): Code {
   const { op, from, to } = step;
   const [a, b, c] = operands;
-  const [type, integer] = [scalarValueType(from), !isFloatType(from)];
+  const type = scalarValueType(from);
+  const integer = !isFloatType(from);
   const compare = (comparison: Comparison, x: Get, y: Get): Code => scalarCode(w, { ...step, op: comparison }, [x, y]);
   const zero = (): Code => constantCode(w, from, 0);
   if (op === "select") return w.select(a(), b(), c());

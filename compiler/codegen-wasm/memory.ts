@@ -31,7 +31,8 @@ const asMaskIfBool = (w: WasmModule, dtype: DType, vector: Code): Code =>
   dtype === "bool" ? w.op("i32x4.ne", vector, zeros(w)) : vector;
 
 export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
-  const [bits, sign] = [bitsOf(dtype), signOf(dtype)];
+  const bits = bitsOf(dtype);
+  const sign = signOf(dtype);
   if (bits >= 32) return w.access("v128.load", ...at);
   if (bits === 16) return w.access(`v128.load16x4_${sign}`, ...at);
   const halves = w.op(`i16x8.extend_low_i8x16_${sign}`, w.access("v128.load32_zero", ...at));

@@ -165,7 +165,8 @@ export function defineSharing(
   threads: number,
 ): { entry: string; workBytes: Dim } {
   const count = buffers + 2 + symbols.length;
-  const [jobBytes, ownBytes] = [roundUp(4 * (count + 1)), roundUpDim(workBytes, ALIGNMENT)];
+  const jobBytes = roundUp(4 * (count + 1));
+  const ownBytes = roundUpDim(workBytes, ALIGNMENT);
   const setSizes = (e: Emitter, values: readonly Expr[]): void => {
     for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, values[buffers + 2 + i]);
   };
@@ -187,7 +188,8 @@ export function defineSharing(
   w.importFunction("share", 3);
   w.define(entry, count, (parameters, local) => {
     const e = new Emitter(w, new ExprBuilder(), local);
-    const [job, wanted] = [parameters[buffers], local("i32")];
+    const job = parameters[buffers];
+    const wanted = local("i32");
     const values = parameters.map((parameter) => e.fromLocal(parameter));
     setSizes(e, values);
     e.push(w.set(wanted, piecesWanted(e, kernel, threads)));

@@ -22,7 +22,8 @@ export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slo
   }
   let end = (): Code => after(base, w.i32(fixed));
   for (const [bytes, slots] of symbolic) {
-    const [start, size] = [e.local("i32"), e.value(e.bytes(bytes))];
+    const start = e.local("i32");
+    const size = e.value(e.bytes(bytes));
     e.push(w.set(start, end()));
     const at = (i: number) => (): Code =>
       after(start, i === 0 ? undefined : i === 1 ? size.get(0) : w.op("i32.mul", size.get(0), w.i32(i)));

@@ -238,7 +238,8 @@ export const roundUpDim = (a: Dim, multiple: number): Dim => mulDims(ceilDivDims
 function factorLowerBound(factor: Factor): number {
   if (factor.kind === "symbol") return 0;
   if (factor.kind === "formula") return mayBeNegative(factor.formula) ? -Infinity : 0;
-  const [left, right] = [lowerBound(factor.left), lowerBound(factor.right)];
+  const left = lowerBound(factor.left);
+  const right = lowerBound(factor.right);
   if (factor.kind === "floordiv") return left >= 0 && right >= 0 ? 0 : -Infinity;
   return Math[factor.kind](left, right);
 }

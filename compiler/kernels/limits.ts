@@ -26,7 +26,8 @@ function noteOperation({ kind, inputs, attributes, results, location }: Operatio
   for (const size of dimsIn(attributes)) note(size, () => `the size ${size} of ${kind}`, location);
   if (kind === "repeat") note(attributes.trips as Dim, () => "the trips of a loop", location);
   if (kind === "reshape") {
-    const [from, to] = [inputs[0].type.shape, results[0].type.shape];
+    const from = inputs[0].type.shape;
+    const to = results[0].type.shape;
     for (const group of regroupings(from, to)) {
       note(productOf(from.slice(...group.from)), () => `the axes that are regrouped in ${of(to)}`, location);
     }

@@ -190,7 +190,8 @@ export function printProgram(program: Program, scheduleOf: (kernel: Kernel) => s
   /** The latest kernel so far that writes each buffer. */
   const writers = new Map<Buffer, Kernel>();
   const traffic = (kernel: Kernel): string[] => {
-    const [read, written] = [buffersRead(kernel), buffersWritten(kernel)];
+    const read = buffersRead(kernel);
+    const written = buffersWritten(kernel);
     const blockers = read.flatMap((buffer) => {
       const writer = writers.get(buffer);
       if (!writer || locations.get(buffer)?.kind === "status") return [];

@@ -71,7 +71,8 @@ export function indexArithmetic(k: ExprBuilder, index: Index, counters: Counters
   const parts = start ? [start] : [];
   if (index.offset !== 0) parts.push(size(mulDims(index.offset, scale)));
   for (const term of index.terms.toSorted((a, b) => depth(a.atom) - depth(b.atom))) {
-    const [value, factor] = [atomValue(term.atom), mulDims(term.scale, scale)];
+    const value = atomValue(term.atom);
+    const factor = mulDims(term.scale, scale);
     if (value) parts.push(factor === 1 ? value : k.mul(value, size(factor)));
   }
   return parts.length > 0 ? parts.reduce((sum, part) => k.add(sum, part)) : k.constant("i32", 0);

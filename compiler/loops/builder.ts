@@ -97,7 +97,9 @@ export class ExprBuilder {
   }
 
   #plain(form: ExprForm, type: ScalarType, operands: readonly Expr[]): Expr {
-    const [a, b, c] = [operands[0], operands[1], operands[2]];
+    const a = operands[0];
+    const b = operands[1];
+    const c = operands[2];
     const newest = operands.reduce((x, y) => (y.id > x.id ? y : x));
     for (const user of this.#users.get(newest) ?? []) {
       const own = user.operands;

@@ -7,7 +7,8 @@ import type { Expr } from "./expr.ts";
 const SIGN = 1 << 31;
 const INFINITY = 0x7f800000;
 // As the bits of an f32: the least normal float16, and the first power of two that is too large for one.
-const [FLOAT16_NORMAL, FLOAT16_OVERFLOW] = [113 << 23, 143 << 23];
+const FLOAT16_NORMAL = 113 << 23;
+const FLOAT16_OVERFLOW = 143 << 23;
 
 /** `magnitude` without its `dropped` low bits, rounded to the nearest with ties to even. */
 function dropBits(k: ExprBuilder, magnitude: Expr, dropped: number): Expr {

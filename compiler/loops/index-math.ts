@@ -129,7 +129,8 @@ export const subIndex = (a: Index, b: Index): Index => addIndex(a, scaleIndex(b,
 
 /** The least and greatest values of `index`, where it is a sum of loop counters with scales of known sign. */
 export function boundsOf(index: Index): { low: Dim; high: Dim } | undefined {
-  let [low, high] = [index.offset, index.offset];
+  let low = index.offset;
+  let high = index.offset;
   for (const { atom, scale } of index.terms) {
     if (atom.kind !== "variable") return undefined;
     const reach = mulDims(scale, subDims(atom.extent, 1));

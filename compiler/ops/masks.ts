@@ -13,7 +13,8 @@ export const countOf = (mask: Mask): number => mask.filter(Boolean).length;
 
 /** The inverse of `kept` and `dropped`. */
 export function merged<T, U = undefined>(mask: Mask, set: readonly T[], unset: readonly U[] = []): (T | U)[] {
-  let [i, j] = [0, 0];
+  let i = 0;
+  let j = 0;
   return mask.map((flag) => (flag ? set[i++] : unset[j++]));
 }
 

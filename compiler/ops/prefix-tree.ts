@@ -27,7 +27,8 @@ export function prefixTree<T extends { readonly type: TensorType }>(
   };
 
   // The prefixes of pairs end at the odd positions. Each even one takes a further step from the one before it.
-  const [odds, evens] = [Math.floor(length / 2), Math.floor((length - 1) / 2)];
+  const odds = Math.floor(length / 2);
+  const evens = Math.floor((length - 1) / 2);
   const atOdd = prefixTree(op, combine(take(sequences, 0, odds, 2), take(sequences, 1, odds, 2)), axis, combine);
   const atEven = evens > 0 ? combine(take(atOdd, 0, evens, 1), take(sequences, 2, evens, 2)) : undefined;
   return sequences.map((x, i) => {

@@ -17,7 +17,8 @@ export function partialEvalWith(
   unknown: Mask,
   forced: Mask = [],
 ): ReturnType<Transforms["split"]> {
-  const [now, later] = [new Emitter(newBuilder(graph.name)), new Emitter(newBuilder(graph.name))];
+  const now = new Emitter(newBuilder(graph.name));
+  const later = new Emitter(newBuilder(graph.name));
   const deferred = new Set<Value>();
   const defer = (value: Value): Value => {
     deferred.add(value);
@@ -36,7 +37,8 @@ export function partialEvalWith(
     if (producer && (isBroadcast || literalOf(value)?.data.length === 1)) {
       [copy] = later.repeat(producer, producer.inputs.map(carry));
     } else if (producer && isWatchedSlope(producer)) {
-      const [operands, reader] = [producer.inputs.map(carry), later.origin];
+      const operands = producer.inputs.map(carry);
+      const reader = later.origin;
       later.origin = producer;
       [copy] = later.repeat(producer, operands);
       later.origin = reader;

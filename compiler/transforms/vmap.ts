@@ -21,7 +21,8 @@ export function batchWith(
     batched: batched[i],
   }));
   const results = splice(b, graph, parameters, (_, op, operands) => {
-    const [inputs, flags] = [operands.map(({ value }) => value), operands.map((operand) => operand.batched)];
+    const inputs = operands.map(({ value }) => value);
+    const flags = operands.map((operand) => operand.batched);
     if (!flags.includes(true)) return b.repeat(op, inputs).map((value) => ({ value, batched: false }));
     const { kind, attributes, regions } = perExampleCall(op, graph) ?? op;
     // An op that has no rule has no inputs, or is made only after the transforms have run.

@@ -82,7 +82,8 @@ async function check(files, { name, flags, shapeInputs }, prepare) {
   if (inputs.length !== model.inputs.length || expected.length !== model.outputs.length) {
     throw new Error(`The model should have ${inputs.length} inputs and ${expected.length} outputs.`);
   }
-  const [fixed, traced] = [{}, {}];
+  const fixed = {};
+  const traced = {};
   for (const [i, port] of model.inputs.entries()) {
     (shapeInputs.includes(port.name) ? fixed : traced)[port.name] = tensorOf(inputs[i]);
   }

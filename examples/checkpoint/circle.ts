@@ -8,7 +8,8 @@ const checkpoint = CheckpointReader.open(new URL("saved", import.meta.url));
 
 function dense(layer: string): (x: Tensor) => Tensor {
   const restore = (name: string): Tensor => checkpoint.getTensor(`${layer}/${name}/.ATTRIBUTES/VARIABLE_VALUE`);
-  const [kernel, bias] = [restore("kernel"), restore("bias")];
+  const kernel = restore("kernel");
+  const bias = restore("bias");
   return (x) => x.matmul(kernel).add(bias);
 }
 

@@ -35,7 +35,8 @@ function regionsOf({ shape: [, , height, width], data }: Values): Point[][] {
 
 /** The middle and the length of the shadow of `points` on a direction. */
 function extent(points: readonly Point[], dx: number, dy: number): number[] {
-  let [low, high] = [Infinity, -Infinity];
+  let low = Infinity;
+  let high = -Infinity;
   for (const [x, y] of points) {
     low = Math.min(low, x * dx + y * dy);
     high = Math.max(high, x * dx + y * dy);
@@ -47,8 +48,10 @@ function extent(points: readonly Point[], dx: number, dy: number): number[] {
 function tightestBox(points: readonly Point[]): Box {
   const boxes = Array.from({ length: 90 }, (_, degrees) => {
     const angle = ((degrees - 45) * Math.PI) / 180;
-    const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
-    const [[along, width], [across, height]] = [extent(points, cos, sin), extent(points, -sin, cos)];
+    const cos = Math.cos(angle);
+    const sin = Math.sin(angle);
+    const [along, width] = extent(points, cos, sin);
+    const [across, height] = extent(points, -sin, cos);
     return { x: along * cos - across * sin, y: along * sin + across * cos, width, height, angle };
   });
   return boxes.reduce((best, box) => (box.width * box.height < best.width * best.height ? box : best));
@@ -56,7 +59,8 @@ function tightestBox(points: readonly Point[]): Box {
 
 function grown(box: Box): Box {
   const margins = (GROWTH * box.width * box.height) / (box.width + box.height);
-  const [width, height] = [box.width + margins, box.height + margins];
+  const width = box.width + margins;
+  const height = box.height + margins;
   const isSideways = height > 1.5 * width;
   return isSideways
     ? { ...box, width: height, height: width, angle: box.angle + Math.PI / 2 }
@@ -65,7 +69,8 @@ function grown(box: Box): Box {
 
 /** The lines of text in the detector's map of a picture of `width` by `height`, in reading order. */
 export function boxesOf(map: Values, width: number, height: number): Box[] {
-  const [scaleX, scaleY] = [width / map.shape[3], height / map.shape[2]];
+  const scaleX = width / map.shape[3];
+  const scaleY = height / map.shape[2];
   const onOneLine = (a: Box, b: Box): boolean => Math.abs(a.y - b.y) < Math.min(a.height, b.height) / 2;
   return regionsOf(map)
     .map((region) => tightestBox(region.map(([x, y]) => [(x + 0.5) * scaleX, (y + 0.5) * scaleY])))

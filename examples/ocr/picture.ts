@@ -34,7 +34,8 @@ function levelAt({ width, height, data }: Picture, column: number, row: number, 
 }
 
 function levelBetween(picture: Picture, x: number, y: number, colour: number): number {
-  const [left, top] = [Math.floor(x), Math.floor(y)];
+  const left = Math.floor(x);
+  const top = Math.floor(y);
   const inRow = (row: number): number =>
     levelAt(picture, left, row, colour) * (left + 1 - x) + levelAt(picture, left + 1, row, colour) * (x - left);
   return inRow(top) * (top + 1 - y) + inRow(top + 1) * (y - top);
@@ -43,11 +44,14 @@ function levelBetween(picture: Picture, x: number, y: number, colour: number): n
 /** `box` as the models want it: upright, `height` by `width`, in planes of blue, green and red from -1 to 1, and padded to `stride`. */
 export function crop(picture: Picture, box: Box, height: number, width: number, stride = width): Values {
   const data = new Float32Array(3 * height * stride);
-  const [cos, sin] = [Math.cos(box.angle), Math.sin(box.angle)];
+  const cos = Math.cos(box.angle);
+  const sin = Math.sin(box.angle);
   for (let row = 0; row < height; row++) {
     for (let column = 0; column < width; column++) {
-      const [along, across] = [((column + 0.5) / width - 0.5) * box.width, ((row + 0.5) / height - 0.5) * box.height];
-      const [x, y] = [box.x + along * cos - across * sin - 0.5, box.y + along * sin + across * cos - 0.5];
+      const along = ((column + 0.5) / width - 0.5) * box.width;
+      const across = ((row + 0.5) / height - 0.5) * box.height;
+      const x = box.x + along * cos - across * sin - 0.5;
+      const y = box.y + along * sin + across * cos - 0.5;
       for (let plane = 0; plane < 3; plane++) {
         data[(plane * height + row) * stride + column] = 2 * levelBetween(picture, x, y, 2 - plane) - 1;
       }

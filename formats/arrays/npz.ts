@@ -24,7 +24,8 @@ const MAX_WRITTEN = { entries: 0xffff, bytes: 2 ** 32 - 2 ** 26, name: 0xffff };
 export function parseNpz(file: RandomAccess, name: string): Npz {
   const members = new Map<string, ZipEntry>();
   for (const entry of openZip(file, name).filter(({ path }) => !IGNORED.test(path))) {
-    const [key, quoted] = [entry.path.replace(/\.npy$/, ""), JSON.stringify(entry.path)];
+    const key = entry.path.replace(/\.npy$/, "");
+    const quoted = JSON.stringify(entry.path);
     if (key === entry.path) {
       const advice = key.endsWith(".pkl") ? "Save a PyTorch model as safetensors." : "Write it with numpy.savez.";
       fail("invalid-file", `${name} is a zip archive, but not an .npz: it holds ${quoted}. ${advice}`);

@@ -64,7 +64,8 @@ function headerBytes(bytes: RandomAccess, name: string): Uint8Array {
     fail("invalid-file", `${name} is cut off before its header, at ${bytes.length} bytes.`);
   }
   const claimed = new DataView(head.buffer, head.byteOffset).getBigUint64(0, true);
-  const [held, opensObject] = [bytes.length - PREFIX_BYTES, String.fromCharCode(head[PREFIX_BYTES]) === "{"];
+  const held = bytes.length - PREFIX_BYTES;
+  const opensObject = String.fromCharCode(head[PREFIX_BYTES]) === "{";
   if (claimed > held) {
     const fault = opensObject ? "is cut off" : "is not in the safetensors format";
     fail("invalid-file", `${name} ${fault}: it claims a header of ${claimed} bytes, but ${held} follow.`);
@@ -76,7 +77,9 @@ function headerBytes(bytes: RandomAccess, name: string): Uint8Array {
 
 /** How many fields the JSON object in `text` has. `JSON.parse` does not tell, as it drops a repeated one. */
 function countFields(text: string): number {
-  let [fields, depth, inString] = [0, 0, false];
+  let fields = 0;
+  let depth = 0;
+  let inString = false;
   for (let i = 0; i < text.length; i++) {
     if (text[i] === "\\") i++;
     else if (text[i] === '"') inString = !inString;
@@ -111,7 +114,8 @@ function parseEntry(key: string, field: unknown, name: string): Entry {
   if (!isCounts(offsets) || offsets.length !== 2 || offsets[0] > offsets[1]) return lacks("data_offsets");
   checkRank(`${name} gives ${tensor}`, shape.length);
   if (!Number.isSafeInteger(elementCount(shape.filter(Boolean)))) lacks("shape");
-  const [dtype, [begin, end]] = [DTYPE_OF_CODE.get(code), offsets];
+  const dtype = DTYPE_OF_CODE.get(code);
+  const [begin, end] = offsets;
   const needed = dtype ? elementCount(shape) * widthOf(dtype) : end - begin;
   if (needed !== end - begin) {
     damaged(name, `${tensor} is ${dtype}${formatShape(shape)}, which takes ${needed} bytes, but has ${end - begin}`);
@@ -120,7 +124,8 @@ function parseEntry(key: string, field: unknown, name: string): Entry {
 }
 
 function checkLayout(entries: SafetensorsHeader["entries"], held: number, name: string): void {
-  let [reached, previous] = [0, ""];
+  let reached = 0;
+  let previous = "";
   for (const [key, { begin, end }] of [...entries].sort(([, a], [, b]) => a.begin - b.begin || a.end - b.end)) {
     const tensor = `the tensor ${JSON.stringify(key)}`;
     if (end > held) {

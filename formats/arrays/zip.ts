@@ -18,7 +18,8 @@ export interface ZipEntry {
 
 const SIGNATURES = { local: 0x04034b50, entry: 0x02014b50, end: 0x06054b50, end64: 0x06064b50, locator: 0x07064b50 };
 const BYTES = { local: 30, entry: 46, end: 22, end64: 56, locator: 20, comment: 0xffff };
-const [STORED, DEFLATED] = [0, 8];
+const STORED = 0;
+const DEFLATED = 8;
 const ZIP64_FIELD = 1;
 const IN_ZIP64_FIELD = 0xffffffff;
 /** No deflated stream grows by more than this. */

@@ -63,7 +63,9 @@ export function readBlock(file: string, handle: Handle): Entry[] {
     const entries: Entry[] = [];
     for (let at = 0, key = ""; at < end; ) {
       const header = new BinaryReader(read(at, Math.min(ENTRY_HEADER_BYTES, end - at)));
-      const [shared, added, length] = [header.uint32(), header.uint32(), header.uint32()];
+      const shared = header.uint32();
+      const added = header.uint32();
+      const length = header.uint32();
       const start = at + header.pos + added;
       at = start + length;
       if (shared > key.length || at > end) overrun();

@@ -27,7 +27,8 @@ const SUGGESTIONS = { candidates: 200, characters: 200 };
 
 /** How many characters two names have in common at their beginnings and ends. */
 function sharedEnds(a: string, b: string): number {
-  let [head, tail] = [0, 0];
+  let head = 0;
+  let tail = 0;
   while (head < a.length && a[head] === b[head]) head++;
   while (tail < a.length && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
   return head + tail;

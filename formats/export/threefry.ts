@@ -20,7 +20,8 @@ export function threefryRounds<Word>(
 ): Word {
   const { add, xor, rotateLeft } = ops;
   const key = [first, second, xor(xor(first, second), KEY_PARITY)];
-  let [x, y] = [first, add(counter, second)];
+  let x = first;
+  let y = add(counter, second);
   for (let group = 1; group <= GROUPS; group++) {
     for (const bits of ROTATIONS[(group - 1) % 2]) {
       x = add(x, y);

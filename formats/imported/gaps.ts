@@ -52,7 +52,8 @@ function lineOf(x: Tensor, at: number): Line {
 /** How far element `at` of `end` lies beyond that of `start`, if both are traced and that is the same for all data. */
 export function knownGap(start: Tensor, end: Tensor, at = 0): Dim | undefined {
   if (!start.traced || !end.traced) return undefined;
-  const [from, to] = [lineOf(start, at), lineOf(end, at)];
+  const from = lineOf(start, at);
+  const to = lineOf(end, at);
   const parallel = from.value === to.value && from.at === to.at && from.scale === to.scale;
   return parallel ? subDims(to.offset, from.offset) : undefined;
 }

@@ -88,7 +88,8 @@ function stepOf(proto: NodeProto, outputs: Step["outputs"], scope: Scope, settin
   const attributes = attributesOf(proto, setting.bound);
   const node = viewOf(proto, attributes, setting.opsets.get(plainDomain(proto.domain)) ?? 1, setting.files);
   readTensors(attributes, node);
-  const [name, op] = [node.name, opKey(proto.domain, proto.opType)];
+  const name = node.name;
+  const op = opKey(proto.domain, proto.opType);
   const inputs = proto.input.map((input) => {
     const slot = input === "" ? null : scope(input);
     if (slot !== undefined) return slot ?? undefined;

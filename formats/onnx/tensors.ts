@@ -155,7 +155,8 @@ export function decodeSparse(proto: SparseTensorProto, files: ExternalFiles): Te
   const values = dataOf(decodeTensor(listed, files));
   const indices = proto.indices && dataOf(decodeTensor(proto.indices, files));
   const { dtype } = values;
-  const [parts, count] = [partsOf(dtype), elementCount(values.shape)];
+  const parts = partsOf(dtype);
+  const count = elementCount(values.shape);
   const bounds = indices?.shape.length === 2 ? shape : [elementCount(shape)];
   const positions = Array.from((indices?.data ?? []) as ArrayLike<Scalar>, Number);
   if (positions.length !== count * bounds.length) refuse(`has ${count} values, but not as many positions`);

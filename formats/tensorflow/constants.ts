@@ -68,6 +68,7 @@ export function storedConstant(proto: TensorProto): Tensor {
 }
 
 export function constantOf(proto: TensorProto): Tensor {
-  const [stored, shape] = [storedConstant(proto), partialShape(proto.tensorShape) ?? []];
+  const stored = storedConstant(proto);
+  const shape = partialShape(proto.tensorShape) ?? [];
   return stored.ndim === shape.length ? stored : apply("broadcast", [stored], { shape: shape as number[] });
 }

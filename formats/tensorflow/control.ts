@@ -32,7 +32,8 @@ const choice: TfOp = ([index, ...operands], node) => {
 };
 
 const loop: TfOp = (inputs, node) => {
-  const [[goesOn], [body]] = [node.functions("cond"), node.functions("body")];
+  const [goesOn] = node.functions("cond");
+  const [body] = node.functions("body");
   if (!currentTrace()) {
     // Trip by trip, the state may change its shape.
     let state = inputs;

@@ -64,7 +64,9 @@ const total = (d, x) => d.op("ReduceSum", [x], { keepdims: 0 });
 
 function loop(d) {
   const x = d.tensor();
-  const [trip, goesOn, state] = [d.fresh(), d.fresh(), d.fresh()];
+  const trip = d.fresh();
+  const goesOn = d.fresh();
+  const state = d.fresh();
   const body = d.subgraph([trip, goesOn, state], () => {
     const extra = STEPS[d.dice.pick(["gather", "slice", "binary", "squeeze"])](d);
     return [goesOn, d.op("Add", [state, total(d, extra)])];
@@ -189,7 +191,9 @@ export const STEPS = {
   },
   window(d) {
     const x = d.tensor((shape) => shape.length === 3);
-    const [side, stride, margin] = [d.dice.between(1, 3), d.dice.between(1, 2), d.dice.below(2)];
+    const side = d.dice.between(1, 3);
+    const stride = d.dice.between(1, 2);
+    const margin = d.dice.below(2);
     const attributes = { kernel_shape: [side], strides: [stride], pads: side > 1 ? [margin, margin] : [0, 0] };
     if (d.dice.flip()) return d.op("Conv", [x, d.weights([2, x.shape[1], side])], attributes);
     return d.op(d.dice.pick(["MaxPool", "AveragePool"]), [x], { ...attributes, ceil_mode: d.dice.below(2) });

@@ -10,7 +10,8 @@ const PATIENCE = 20;
 
 function measure() {
   const { user, system } = process.cpuUsage();
-  const [cpu, clock] = [(user + system) / 1e6, performance.now() / 1e3];
+  const cpu = (user + system) / 1e6;
+  const clock = performance.now() / 1e3;
   return { turn: Atomics.load(turn, 0), cpu, clock, megabytes: process.memoryUsage.rss() / 2 ** 20 };
 }
 

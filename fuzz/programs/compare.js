@@ -8,7 +8,8 @@ const MARGIN = 3;
 
 /** What `run` does: its `results`, or the `failure` of a check, and the labels that it prints. */
 export async function outcomeOf(run) {
-  const [printed, { log }] = [[], console];
+  const printed = [];
+  const { log } = console;
   console.log = (line) => printed.push(line.split(":")[0]);
   try {
     return { results: await run(), printed };

@@ -68,7 +68,8 @@ function featuresOf(program, graph) {
 export async function fuzzProgram(seed, target, judge = checkCase) {
   const program = generate(seed, { float64: target !== "webgpu", dataSizes: target !== "webgpu" });
   const dice = new Dice(~seed);
-  const [setup, eager] = [randomSetup(dice, target), dice.chance(0.15) && target === "wasm"];
+  const setup = randomSetup(dice, target);
+  const eager = dice.chance(0.15) && target === "wasm";
   const whole = caseOf(program);
   const reference = await interpreted(whole);
 

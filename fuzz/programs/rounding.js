@@ -146,7 +146,8 @@ function anything(dice, dtype) {
 function disturb(op, inputs, result, dice, licence) {
   const { loose } = licence;
   const kind = op.kind === "scatter" ? `scatter:${op.attributes.combine}` : op.kind;
-  const [errorAt, isFree] = [errorsOf(kind, op, inputs, result, licence), freedomOf(kind, inputs, result, loose)];
+  const errorAt = errorsOf(kind, op, inputs, result, licence);
+  const isFree = freedomOf(kind, inputs, result, loose);
   if (!errorAt && !isFree) return result;
   const unsigned = loose || !APPROXIMATED.has(kind);
   // Errors of one sign add up where scattered ones would cancel, so some runs have those.

@@ -19,7 +19,8 @@ const MOST_TRIES = 600;
 
 /** The last of a chain of ever smaller things, each of which `fails`. */
 async function minimize(first, smaller, fails) {
-  let [best, tries] = [first, 0];
+  let best = first;
+  let tries = 0;
   for (let progress = true; progress; ) {
     progress = false;
     for await (const candidate of smaller(best)) {
@@ -75,7 +76,8 @@ async function valuesOf({ graph, inputs, names }) {
 function caseOf({ graph, names }, data, operations, results, opened) {
   const live = withoutDeadCode(new Graph({ ...graph, operations, results })).operations;
   const b = new Emitter(newBuilder(graph.name));
-  const [copies, inputs] = [new Map(), []];
+  const copies = new Map();
+  const inputs = [];
   const copyOf = (value) => {
     if (!copies.has(value))
       copies.set(value, b.builder.addParameter(value.type, `x${inputs.push(data.get(value)) - 1}`));

@@ -42,7 +42,8 @@ export function checkNesting(caller: string, depth: number): void {
 export function readNested(caller: string, nested: unknown): { shape: number[]; values: Scalar[]; dtype?: DType } {
   const shape = nestedShape(caller, nested);
   const values: Scalar[] = [];
-  let [booleans, bigints] = [0, 0];
+  let booleans = 0;
+  let bigints = 0;
   const visit = (value: unknown, depth: number): void => {
     if (isList(value) ? value.length !== shape[depth] : depth < shape.length && !(value instanceof Tensor)) {
       const wanted = depth < shape.length ? `an array of ${shape[depth]}` : "a number";

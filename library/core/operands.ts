@@ -101,7 +101,8 @@ export function promoteTypes(a: DType, b: DType): DType {
   if (a === "bool") return b;
   if (a === "complex64" || b === "complex64") return "complex64";
   if (isHalf(a) && isHalf(b)) return "float32";
-  const [x, y] = [DTYPES[a], DTYPES[b]];
+  const x = DTYPES[a];
+  const y = DTYPES[b];
   if (x.kind === y.kind) return x.bits > y.bits ? a : b;
   if (isInexact(a) || isInexact(b)) return isInexact(a) ? a : b;
   const [signed, unsigned] = x.kind === "signed" ? [x, y] : [y, x];

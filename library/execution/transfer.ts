@@ -13,7 +13,8 @@ export function moveTo(x: Tensor, device: unknown): Tensor {
   if (x.traced || x.device === device) return x;
   if (device === "cpu") fail("wrong-device", "A tensor cannot leave the GPU at once. Use await x.toCpu().");
   if (x.dtype === "float64") refuseFloat64("this tensor is float64");
-  const [gpu, data] = [currentGpu(), storageOf(x).view()];
+  const gpu = currentGpu();
+  const data = storageOf(x).view();
   const lease = atCallSite(() => gpu.upload(x.dtype, data));
   return recordCopy(x, new Tensor(x.type, new GpuStorage(gpu, x.dtype, data.length, lease)));
 }

@@ -35,7 +35,8 @@ export function wrapPosition(position: Dim, size: Dim): Dim {
 
 /** What a slice takes from an axis of `size`. Bounds out of range are clamped. */
 export function resolveSlice({ start, stop, step }: Bounds, size: Dim): Run {
-  const [reversed, stride] = [step < 0, Math.abs(step)];
+  const reversed = step < 0;
+  const stride = Math.abs(step);
   const place = (bound: Dim): Dim =>
     reversed ? subDims(subDims(size, 1), wrapPosition(bound, size)) : wrapPosition(bound, size);
   // Each bound is clamped on one side only, so that "1:" and ":-1" of a symbolic size get the same count.

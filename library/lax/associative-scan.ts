@@ -59,7 +59,8 @@ export function associativeScan<const Elems>(
   const { axis = 0, reverse: backwards = false } = checkOptions(caller, options, ["axis", "reverse"]);
   const given: TensorLike[] = [];
   const structure = flatten(elems, given);
-  const [leaves, paths] = [given.map((leaf) => toTensor(caller, leaf)), accessPaths(structure)];
+  const leaves = given.map((leaf) => toTensor(caller, leaf));
+  const paths = accessPaths(structure);
   if (leaves.length === 0) fail("invalid-argument", `${caller} needs a tensor in elems.`);
   const scalar = leaves.findIndex((leaf) => leaf.ndim === 0);
   if (scalar >= 0) {
@@ -75,7 +76,8 @@ export function associativeScan<const Elems>(
   const combine: Combine = (earlier, later) => {
     const result = callSynchronously(fn, [unflatten(structure, earlier), unflatten(structure, later)]);
     return leavesLike(structure, result, `The result of the function of ${caller}`).map((leaf, i) => {
-      const [x, { type }] = [toTensor(caller, leaf as TensorLike), later[i]];
+      const x = toTensor(caller, leaf as TensorLike);
+      const { type } = later[i];
       if (x.dtype === type.dtype && mayMatch(x.type.shape, type.shape)) return broadcast(x, type.shape);
       return fail(
         x.dtype === type.dtype ? "shape-mismatch" : "dtype-mismatch",

@@ -34,9 +34,11 @@ export function bitcastConvertType(operand: TensorLike, newDtype: DType): Tensor
   const x = toTensor(caller, operand);
   if (checkDType(caller, newDtype) === x.dtype) return x;
   if (newDtype === "bool") fail("dtype-mismatch", `${caller} cannot give bool. Use astype.`);
-  const [from, to] = [DTYPES[checkKind(caller, x, NUMBERS).dtype].bits, DTYPES[newDtype].bits];
+  const from = DTYPES[checkKind(caller, x, NUMBERS).dtype].bits;
+  const to = DTYPES[newDtype].bits;
   if (from === to) return bitcast(x, newDtype);
-  const [narrow, wide] = [Math.min(from, to), Math.max(from, to)];
+  const narrow = Math.min(from, to);
+  const wide = Math.max(from, to);
   const { shape } = x.type;
   if (to > from && shape.at(-1) !== wide / narrow) shapeMismatch(caller, `a last axis of ${wide / narrow}`, [shape]);
   const words = cast(bitcast(x, unsigned(from)), unsigned(wide));

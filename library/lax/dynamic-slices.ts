@@ -90,7 +90,8 @@ export function dynamicSliceInDim(
   options?: DynamicSliceInDimOptions,
 ): Tensor {
   const caller = "lax.dynamicSliceInDim";
-  const [x, settings] = [toTensor(caller, operand), checkOptions(caller, options, ["axis", ...OPTIONS])];
+  const x = toTensor(caller, operand);
+  const settings = checkOptions(caller, options, ["axis", ...OPTIONS]);
   const axis = checkAxis(caller, settings.axis ?? 0, x.ndim);
   const shape = x.type.shape.with(axis, checkSize(caller, "slice size", sliceSize));
   return read(caller, x, along(x, axis, startIndex), shape, settings);
@@ -113,7 +114,8 @@ export function dynamicUpdateSliceInDim(
 /** The entry at `index` along one axis. The index may be traced, and is clamped. */
 export function dynamicIndexInDim(operand: TensorLike, index: TensorLike, options?: DynamicIndexInDimOptions): Tensor {
   const caller = "lax.dynamicIndexInDim";
-  const [x, settings] = [toTensor(caller, operand), checkOptions(caller, options, ["axis", "keepdims", ...OPTIONS])];
+  const x = toTensor(caller, operand);
+  const settings = checkOptions(caller, options, ["axis", "keepdims", ...OPTIONS]);
   const axis = checkAxis(caller, settings.axis ?? 0, x.ndim);
   const entry = read(caller, x, along(x, axis, index), x.type.shape.with(axis, 1), settings);
   return checkFlag(caller, "keepdims", settings.keepdims ?? true)

@@ -51,7 +51,8 @@ function prepare(caller: string, operand: unknown, initValue: unknown, computati
   const step: Combiner = (totals, entries) => {
     const result = callSynchronously(computation, [unflatten(structure, totals), unflatten(structure, entries)]);
     return leavesLike(structure, result, `The result of the computation of ${caller}`).map((leaf, i) => {
-      const [x, { dtype }] = [toTensor(caller, leaf as TensorLike), tensors[i]];
+      const x = toTensor(caller, leaf as TensorLike);
+      const { dtype } = tensors[i];
       if (x.dtype === dtype && x.ndim === 0) return x;
       return fail(
         x.ndim > 0 ? "shape-mismatch" : "dtype-mismatch",
@@ -84,7 +85,8 @@ function monoidOf(step: Combiner, { type }: Tensor): Reduction | undefined {
 /** Takes in the entries along `axes` one by one, in row-major order, and passes over those that are not `counted`. */
 function fold(step: Combiner, initial: Tensor[], leaves: Tensor[], axes: number[], counted?: Tensor): Tensor[] {
   const { shape } = leaves[0].type;
-  const [kept, order] = [omit(shape, axes), [...axes, ...omit(axesOf(shape), axes)]];
+  const kept = omit(shape, axes);
+  const order = [...axes, ...omit(axesOf(shape), axes)];
   const asRows = (x: Tensor): Tensor => reshape(transpose(x, order), [productOf(pick(shape, axes)), productOf(kept)]);
   const body = (totals: Tensor[], [entries, counts]: [Tensor[], Tensor | null]): [Tensor[], null] => {
     const next: Tensor[] = vmap(step)(totals, entries);

@@ -89,7 +89,8 @@ export function topK(operand: TensorLike, k: Dim, options?: TopKOptions): [value
   const caller = "lax.topK";
   const x = checkReal(caller, toTensor(caller, operand));
   const axis = checkAxis(caller, checkOptions(caller, options, ["axis"]).axis ?? -1, x.ndim);
-  const [count, length] = [checkSize(caller, "k", k), x.type.shape[axis]];
+  const count = checkSize(caller, "k", k);
+  const length = x.type.shape[axis];
   if (provablyAtMost(subDims(length, count), -1)) {
     fail("invalid-argument", `The k of ${caller} is ${count}, but axis ${axis} has only ${length} elements.`);
   }

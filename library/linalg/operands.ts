@@ -21,7 +21,8 @@ export function checkMatrices(caller: string, a: Tensor): Tensor {
 
 /** Where the two sizes are symbolic, their agreement becomes a condition of the graph. */
 export function checkSquare(caller: string, a: Tensor): Tensor {
-  const [height, width] = [heightOf(checkMatrices(caller, a)), widthOf(a)];
+  const height = heightOf(checkMatrices(caller, a));
+  const width = widthOf(a);
   if (!mayEqual(height, width)) shapeMismatch(caller, "square matrices", [a.shape]);
   const n = typeof width === "number" ? width : height;
   return broadcast(a, [...batchOf(a), n, n]);

@@ -12,7 +12,8 @@ import { checkSquare, routine, toSquare } from "./operands.ts";
 
 /** Checks the two sides of `a x = b`, and calls `solver` with `b` as matrices. */
 function solving(caller: string, a: Tensor, b: Tensor, isVector: boolean, solver: (a: Tensor, b: Tensor) => Tensor) {
-  const [left, right] = [checkSquare(caller, a), isVector ? asColumn(b) : b];
+  const left = checkSquare(caller, a);
+  const right = isVector ? asColumn(b) : b;
   if (right.ndim < 2 || !mayEqual(heightOf(left), heightOf(right))) {
     shapeMismatch(caller, "b to have as many rows as a", [a.shape, b.shape]);
   }

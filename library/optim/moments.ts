@@ -59,10 +59,12 @@ export function scaleByAdam(options?: AdamOptions): GradientTransformation {
   checkFlag(caller, "nesterov", nesterov);
   return leafwise(caller, { slots: { mu: 0, nu: 0 }, counts: true }, (earlier) => {
     const count = increment(earlier);
-    const [meanOf, meanSquareOf] = [unbiased(b1, count), unbiased(b2, count)];
+    const meanOf = unbiased(b1, count);
+    const meanSquareOf = unbiased(b2, count);
     const nextMeanOf = nesterov && unbiased(b1, increment(count));
     return (update, before) => {
-      const [mu, nu] = [blend(before.mu, update, b1), blend(before.nu, squaredSize(update), b2)];
+      const mu = blend(before.mu, update, b1);
+      const nu = blend(before.nu, squaredSize(update), b2);
       const mean = nextMeanOf ? blend(nextMeanOf(mu), meanOf(update), b1) : meanOf(mu);
       const meanSquare = meanSquareOf(nu);
       return [mean.div((epsRoot === 0 ? meanSquare : meanSquare.add(epsRoot)).sqrt().add(eps)), { mu, nu }];
@@ -124,7 +126,8 @@ export function scaleByStddev(options?: RmsOptions): GradientTransformation {
   return leafwise("optim.scaleByStddev", { slots: { mu: 0, nu: initialScale }, counts }, (count) => {
     const corrected = correctionAt(count);
     return (update, before) => {
-      const [mu, nu] = [blend(before.mu, update, decay), blend(before.nu, squaredSize(update), decay)];
+      const mu = blend(before.mu, update, decay);
+      const nu = blend(before.nu, squaredSize(update), decay);
       // Under a steady gradient the two terms cancel, and rounding can leave less than zero.
       const variance = corrected(nu).sub(squaredSize(corrected(mu)));
       return [divideByRoot(update, op("select", variance.less(0), 0, variance)), { mu, nu }];

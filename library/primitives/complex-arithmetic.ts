@@ -35,10 +35,12 @@ const product =
 /** Smith's method: scaled by the larger part of the divisor, nothing overflows on the way. */
 function divide([a, b]: Parts, [c, d]: Parts): Parts {
   const mostlyReal = c.abs().greaterEqual(d.abs());
-  const [large, small] = [select(mostlyReal, c, d), select(mostlyReal, d, c)];
+  const large = select(mostlyReal, c, d);
+  const small = select(mostlyReal, d, c);
   const ratio = small.div(select(large.equal(0), 1, large));
   const size = large.add(small.mul(ratio));
-  const [p, q] = [select(mostlyReal, a, b), select(mostlyReal, b, a)];
+  const p = select(mostlyReal, a, b);
+  const q = select(mostlyReal, b, a);
   const im = q.sub(p.mul(ratio)).div(size);
   return [p.add(q.mul(ratio)).div(size), select(mostlyReal, im, im.neg())];
 }
@@ -56,7 +58,8 @@ const log = ([a, b]: Parts): Parts => [hypot(a, b).log(), arctan2(b, a)];
 
 function log1p([a, b]: Parts): Parts {
   const small = a.abs().add(b.abs()).less(0.5);
-  const [p, q] = [select(small, a, 0), select(small, b, 0)];
+  const p = select(small, a, 0);
+  const q = select(small, b, 0);
   const near = p.mul(p.add(2)).add(q.square()).log1p().mul(0.5);
   const [far, angle] = log([a.add(1), b]);
   return [select(small, near, far), angle];
@@ -78,13 +81,15 @@ function sqrt([a, b]: Parts): Parts {
 }
 
 function hyperbolic(x: Tensor): { sinh: Tensor; cosh: Tensor } {
-  const [up, down] = [x.expm1(), x.neg().expm1()];
+  const up = x.expm1();
+  const down = x.neg().expm1();
   return { sinh: up.sub(down).mul(0.5), cosh: up.add(down).mul(0.5).add(1) };
 }
 
 function tanh([a, b]: Parts): Parts {
   const t = a.tanh();
-  const [sin, cos] = [b.sin(), b.cos()];
+  const sin = b.sin();
+  const cos = b.cos();
   return divide([t.mul(cos), sin], [cos, t.mul(sin)]);
 }
 

@@ -41,7 +41,8 @@ export function orderBy(axis: number, keys: readonly Tensor[]): Tensor {
 /** Whether each element of `x` is sorted before that of `y`. */
 export function precedes(x: Tensor, y: Tensor): Tensor {
   if (x.dtype === "complex64") {
-    const [[a, b], [c, d]] = [realKeys(x), realKeys(y)];
+    const [a, b] = realKeys(x);
+    const [c, d] = realKeys(y);
     return op("select", equals(a, c, true), precedes(b, d), precedes(a, c));
   }
   const less = op("lt", x, y);
@@ -57,6 +58,7 @@ const isNan = (x: Tensor): Tensor =>
 export function equals(x: Tensor, y: Tensor, equalNan: boolean): Tensor {
   const same = op("eq", x, y);
   if (!isInexact(x.dtype)) return same;
-  const [first, second] = [isNan(x), isNan(y)];
+  const first = isNan(x);
+  const second = isNan(y);
   return op("select", op("or", first, second), equalNan ? op("and", first, second) : 0, same);
 }

@@ -63,7 +63,8 @@ export const checkedBroadcast = (caller: string, what: string, x: Tensor, shape:
 
 /** `x` and `y` with the same sizes along pairs of axes. Where those are symbolic, their agreement becomes a condition. */
 export function agree(x: Tensor, xAxes: readonly number[], y: Tensor, yAxes: readonly number[]): [Tensor, Tensor] {
-  const [left, right] = [[...x.type.shape], [...y.type.shape]];
+  const left = [...x.type.shape];
+  const right = [...y.type.shape];
   for (const [i, axis] of xAxes.entries()) {
     if (typeof right[yAxes[i]] === "number") left[axis] = right[yAxes[i]];
     else right[yAxes[i]] = left[axis];

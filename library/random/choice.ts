@@ -69,7 +69,8 @@ export function choice(key: TensorLike, a: TensorLike, options?: ChoiceOptions):
   const items = toPopulation(caller, a);
   const along = checkAxis(caller, axis, items.ndim);
   const sizes = checkShape(caller, shape);
-  const [size, draws] = [items.type.shape[along], productOf(sizes)];
+  const size = items.type.shape[along];
+  const draws = productOf(sizes);
   checkFlag(caller, "replace", replace);
   if (typeof size === "number" && typeof draws === "number" && draws > size && (!replace || size === 0)) {
     fail(

@@ -56,10 +56,8 @@ export function randint(
   const caller = "random.randint";
   const keys = splitInTwo(checkKey(caller, key));
   const dtype = checkSampleType(caller, checkOptions(caller, options, ["dtype"]).dtype ?? "int32", INTEGERS);
-  const [{ value: first }, { value: end, above }] = [
-    readBound("minval", minval, dtype),
-    readBound("maxval", maxval, dtype),
-  ];
+  const { value: first } = readBound("minval", minval, dtype);
+  const { value: end, above } = readBound("maxval", maxval, dtype);
   const sizes = sampleShape(caller, checkShape(caller, shape), { minval: first, maxval: end });
   if (dtype === "int64") return int64Samples(keys, sizes, first, end);
   // The whole 32-bit range wraps to a span of 0, and a remainder by 0 changes nothing.

@@ -15,7 +15,8 @@ const ROUNDS_ABOVE = [1, 1625, 2642245];
 /** `x` with each line along `axis` in a random order of its own. */
 export function shuffled(key: Tensor, x: Tensor, axis: number): Tensor {
   const size = sizeOf(x.type);
-  let [rest, result] = [key, x];
+  let rest = key;
+  let result = x;
   for (const threshold of ROUNDS_ABOVE) {
     if (typeof size === "number" && size <= threshold) break;
     const [next, used] = splitInTwo(rest);

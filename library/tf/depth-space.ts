@@ -63,7 +63,8 @@ export function SpaceToDepth(input: TensorLike, options: DepthSpaceOptions): Ten
       const reason = `Image width ${width} and height ${height} should be divisible by block_size: ${side}`;
       reject(caller, "shape-mismatch", reason);
     }
-    const [rows, columns] = [floorDivDims(height, side), floorDivDims(width, side)];
+    const rows = floorDivDims(height, side);
+    const columns = floorDivDims(width, side);
     const blocks = transpose(reshape(x, [batch, rows, side, columns, side, depth]), SWAP_BLOCK_AXES);
     return reshape(blocks, [batch, rows, columns, mulDims(depth, side * side)]);
   });

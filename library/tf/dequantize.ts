@@ -56,8 +56,10 @@ export function Dequantize(
     reject(CALLER, "dtype-mismatch", `input must be one of ${QUANTIZED.join(", ")}, but is ${x.dtype}`);
   if (checkInteger(CALLER, "axis", axis) < -1 || axis >= x.ndim)
     reject(CALLER, "invalid-axis", `axis must be -1, or from 0 to below the rank ${x.ndim}, but got ${axis}`);
-  const [min, max] = [readBound("min_range", minRange, x, axis), readBound("max_range", maxRange, x, axis)];
-  const [lowest, highest] = [Number(DTYPES[x.dtype].lowest), Number(DTYPES[x.dtype].highest)];
+  const min = readBound("min_range", minRange, x, axis);
+  const max = readBound("max_range", maxRange, x, axis);
+  const lowest = Number(DTYPES[x.dtype].lowest);
+  const highest = Number(DTYPES[x.dtype].highest);
   const levels = cast(x, "float32");
 
   if (mode === "SCALED") {

@@ -93,7 +93,8 @@ export function Reshape(tensor: TensorLike, shape: Sizes): Tensor {
   if (open !== undefined) {
     // Beside a 0, the -1 is worked out from the sizes that are not 0.
     const counted = (all: Shape): Dim => productOf(sizes.includes(0) ? all.filter((size) => size !== 0) : all);
-    const [count, known] = [counted(x.type.shape), counted(sizes.with(open, 1))];
+    const count = counted(x.type.shape);
+    const known = counted(sizes.with(open, 1));
     sizes[open] = floorDivDims(count, known);
     if (!mayEqual(mulDims(sizes[open], known), count)) mismatch(count, `requires a multiple of ${known}`);
   }

@@ -20,7 +20,8 @@ export function checkpoint<F extends AnyFunction>(
     if (!currentTrace() && !isRecording()) return f(...args);
     const trace = new Trace("region", functionName(f));
     const leaves: unknown[] = [];
-    let [result, structure]: [unknown, Structure] = [null, null];
+    let result: unknown = null;
+    let structure: Structure = null;
     // The arguments are captured like anything else that `f` uses, so those that are not tensors stay as they are.
     const region = trace.record(() => {
       result = callSynchronously(f, args);

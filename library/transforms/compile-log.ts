@@ -15,7 +15,8 @@ type Facts = Map<string, string>;
 
 const TARGET = "the target";
 const ANY_NUMBER = "a number";
-const [WHOLE, FRACTION] = ["a whole number", "a fraction"];
+const WHOLE = "a whole number";
+const FRACTION = "a fraction";
 const REMEMBERED = 64;
 const SHOWN_CHANGES = 4;
 

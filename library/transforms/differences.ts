@@ -107,7 +107,8 @@ export function worstDisagreement(
     const [above, below] = ends.map((end) => f(...point.with(input, end)).map((result) => result.data()));
     const slopes = modes.includes("fwd") ? jvp(f, point, still.with(input, like(point[input], tangent)))[1] : undefined;
     let worst: Comparison = { mode: modes[0], derivative: 0, difference: 0, excess: 0 };
-    let [sum, variance] = [0, 0];
+    let sum = 0;
+    let variance = 0;
     for (const [position, tensor] of results.entries()) {
       const slope = slopes?.[position].data();
       for (const [element, high] of above[position].entries()) {

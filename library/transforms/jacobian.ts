@@ -52,7 +52,8 @@ const byColumns: Blocks = (point) => {
   const primals = primalTypes(point);
   const { size, vectors, part } = standardBasis("jacfwd", primals);
   const { graph, active } = jvpGraph(point.graph, point.active);
-  const [inputCount, outputCount] = [point.inputs.length, point.graph.results.length];
+  const inputCount = point.inputs.length;
+  const outputCount = point.graph.results.length;
   const from = (first: number, values: readonly unknown[]): boolean[] => values.map((_, i) => i >= first);
   const batch = batchGraph(graph, from(inputCount, graph.parameters), size, from(outputCount, graph.results));
   const computed = replay(batch.graph, [...point.inputs, ...vectors]);

@@ -44,7 +44,9 @@ export function traceAt(
   const trace = new Trace("derivative", name);
   const outputs: unknown[] = [];
   const extras: unknown[] = [];
-  let [result, auxStructure, auxTree]: [Structure, Structure, unknown] = [null, null, null];
+  let result: Structure = null;
+  let auxStructure: Structure = null;
+  let auxTree: unknown = null;
   const isTraced = (leaf: unknown): leaf is Tensor => leaf instanceof Tensor && leaf.traced;
   const graph = trace.record(() => {
     const standIns = actuals.map((actual) => trace.parameterFor(actual));

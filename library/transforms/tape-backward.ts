@@ -46,7 +46,8 @@ function pullBack(step: TapeEntry, active: Mask, cotangents: readonly Cotangent[
   const sparse = withoutDeadCode(new Graph({ ...backward, results: backward.results.filter((_, i) => reached[i]) }));
   const sizes = new Map<string, number>();
   const parts = replay(sparse, [...residualsOf(step, graph, forward, sizes), ...seeds], sizes);
-  let [position, next] = [0, 0];
+  let position = 0;
+  let next = 0;
   return active.map((isActive) => (isActive && reached[position++] ? parts[next++] : undefined));
 }
 

@@ -64,7 +64,8 @@ export class Pad {
   }
 
   #press(event: KeyboardEvent): void {
-    const [arrow, [x, y]] = [ARROWS[event.key], this.#position];
+    const arrow = ARROWS[event.key];
+    const [x, y] = this.#position;
     if (event.altKey || event.ctrlKey || event.metaKey) return;
     if (arrow) this.#moveTo([within(x + KEY_STEP * arrow[0]), within(y + KEY_STEP * arrow[1])]);
     else if (event.key !== " ") return;

@@ -31,7 +31,8 @@ function fitted(strokes: readonly Stroke[]): Stroke[] {
 }
 
 function distanceToSegment([x, y]: Point, [x0, y0]: Point, [x1, y1]: Point): number {
-  const [dx, dy] = [x1 - x0, y1 - y0];
+  const dx = x1 - x0;
+  const dy = y1 - y0;
   const along = Math.min(Math.max(((x - x0) * dx + (y - y0) * dy) / (dx * dx + dy * dy || 1), 0), 1);
   return Math.hypot(x - x0 - along * dx, y - y0 - along * dy);
 }
@@ -48,7 +49,8 @@ function painted(strokes: readonly Stroke[]): Float32Array {
   for (const stroke of strokes) {
     for (const [i, to] of stroke.entries()) {
       const from = stroke[Math.max(i - 1, 0)];
-      const [[left, right], [top, bottom]] = [reach(from[0], to[0]), reach(from[1], to[1])];
+      const [left, right] = reach(from[0], to[0]);
+      const [top, bottom] = reach(from[1], to[1]);
       for (let y = top; y <= bottom; y++) {
         for (let x = left; x <= right; x++) {
           const covered = Math.min(PEN / 2 + 0.5 - distanceToSegment([x + 0.5, y + 0.5], from, to), 1);

@@ -14,7 +14,8 @@ function shownOf(size: number): (number | null)[] {
 
 export function tableOf(name: string, tensor: Tensor): Table {
   const { dtype, shape, data } = dataOf(tensor);
-  const [leading, width] = [shape.slice(0, -1), shape.at(-1) ?? 1];
+  const leading = shape.slice(0, -1);
+  const width = shape.at(-1) ?? 1;
   const parts = dtype === "complex64" ? 2 : 1;
   const textAt = (i: number): string =>
     formatValues({ dtype, shape: [], data: data.subarray(parts * i, parts * (i + 1)) });

@@ -2,7 +2,11 @@ import { bytesPerElement, copyOf, type DType, type TypedArray, viewOf } from "..
 import { TracefuseError } from "../errors.ts";
 
 // The values of GPUBufferUsage, which is not a global in Node.
-const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE] = [1, 4, 8, 64, 128];
+const MAP_READ = 1;
+const COPY_SRC = 4;
+const COPY_DST = 8;
+const UNIFORM = 64;
+const STORAGE = 128;
 export const USAGE = {
   storage: STORAGE | COPY_SRC | COPY_DST,
   uniform: UNIFORM | COPY_DST,

@@ -57,7 +57,8 @@ export class Pool {
       this.#maySleep = maySleep(this.#control);
       this.#collected = new FinalizationRegistry((id) => this.#send(() => ({ id })));
     }
-    const [worker, control] = [spawn(), this.#control];
+    const worker = spawn();
+    const control = this.#control;
     worker.send({ control, thread: this.#workers.push(worker), letters: control[letters] });
   }
 

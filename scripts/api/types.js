@@ -126,7 +126,8 @@ export class TypeWriter {
         .replace(/\/\*.*?\*\//gs, "")
         .replace(/\s+/g, " ");
     const binds = ts.isArrayTypeNode(node) || ts.isIndexedAccessTypeNode(node) || ts.isIntersectionTypeNode(node);
-    let [result, at] = ["", node.getStart()];
+    let result = "";
+    let at = node.getStart();
     node.forEachChild((child) => {
       const inner = ts.isTypeNode(child) ? this.#type(child, scope) : { text: this.#splice(child, scope) };
       result += gap(at, child.getStart()) + (binds ? tight(inner) : inner.text);
@@ -144,7 +145,8 @@ export class TypeWriter {
     const symbol = this.#symbolAt(referenceIn(node));
     if (scope.has(symbol)) return scope.get(symbol);
     const given = (node.typeArguments ?? []).map((each) => this.#type(each, scope));
-    const [query, list] = [ts.isTypeQueryNode(node) ? "typeof " : "", given.map(({ text }) => text).join(", ")];
+    const query = ts.isTypeQueryNode(node) ? "typeof " : "";
+    const list = given.map(({ text }) => text).join(", ");
     const call = (name) => ({ text: `${query}${name}${list && `<${list}>`}` });
     if (!symbol || !isOurs(symbol) || symbol.flags & ts.SymbolFlags.TypeParameter)
       return call(referenceIn(node).getText());

@@ -20,7 +20,8 @@ const CHECKPOINT = Object.fromEntries(
 );
 const dense = ({ layers: [{ w }], b }, x, k) => x.matmul(w).add(b).mul(k);
 const LAYER = { layers: [{ w: spec("float32", [2, "n"]) }], b: spec("float32", ["n"]) };
-const [W, B] = [np.array([1, 2, 3, 4], { shape: [2, 2] }), np.array([10, 20])];
+const W = np.array([1, 2, 3, 4], { shape: [2, 2] });
+const B = np.array([10, 20]);
 const folder = folderWith({
   ...CHECKPOINT,
   "dense.ir": String(trace((p, x, k) => dense(p, x, k), [LAYER, spec("float32", ["batch", 2]), 1])),

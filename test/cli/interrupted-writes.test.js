@@ -59,7 +59,8 @@ const interrupted = (settings, ...args) =>
 
 beforeAll(async () => {
   const { irFiles } = await import("../../cli/files/ir.ts");
-  const [one, two] = [ramp(1), ramp(2)];
+  const one = ramp(1);
+  const two = ramp(2);
   const graphs = {
     a: modelOf(function f(x) {
       return [x.mul(one), x.sub(one)];

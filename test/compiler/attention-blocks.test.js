@@ -31,7 +31,8 @@ test.each([
   ];
   const args = shapes.map(random);
   expect([isBlocked(attend, args), isBlocked(spelledOut, args)]).toEqual([true, false]);
-  const [blocked, whole] = [jit(attend)(...args).data(), jit(spelledOut)(...args)[0].data()];
+  const blocked = jit(attend)(...args).data();
+  const whole = jit(spelledOut)(...args)[0].data();
   expect(whole.findIndex((value, i) => value !== blocked[i])).toBe(-1);
 });
 

@@ -28,14 +28,12 @@ afterEach(() => {
 const WIDTH = 72;
 const gain = random([WIDTH], 1);
 const matrix = (seed, columns, rows = WIDTH) => random([rows, columns], seed).mul(0.2);
-const [wq, wk, wv, gate, up, down] = [
-  matrix(2, 40),
-  matrix(3, 13),
-  matrix(4, 8),
-  matrix(5, 100),
-  matrix(6, 100),
-  matrix(7, WIDTH, 100),
-];
+const wq = matrix(2, 40);
+const wk = matrix(3, 13);
+const wv = matrix(4, 8);
+const gate = matrix(5, 100);
+const up = matrix(6, 100);
+const down = matrix(7, WIDTH, 100);
 const rmsNorm = (x) => x.mul(lax.rsqrt(x.square().mean({ axis: -1, keepdims: true }).add(1e-5))).mul(gain);
 
 /** Each is a function of `[batch, tokens, WIDTH]`, and its launches. */

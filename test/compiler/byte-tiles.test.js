@@ -49,7 +49,8 @@ const emulated = (sign, saturates) =>
     const name = `emulated_dot_${saturates}`;
     if (!this.has(name)) {
       this.defineTyped(name, ["v128", "v128", "v128"], "v128", ([a, b, c], local) => {
-        const [low, high] = [local("v128"), local("v128")];
+        const low = local("v128");
+        const high = local("v128");
         const pairs = (half) => {
           const widened = (x, as) => this.op(`i16x8.extend_${half}_i8x16_${as}`, this.get(x));
           return this.op("i32x4.dot_i16x8_s", widened(a, "s"), widened(b, sign));

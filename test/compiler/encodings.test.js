@@ -71,7 +71,10 @@ test.each(modes)("scales and zero points have derivatives, and may be batched: %
 });
 
 test.each(modes)("MatMulNBits with a ragged block and zero points: %s", async (_, prepare) => {
-  const [depth, columns, block, blocks] = [70, 24, 32, 3];
+  const depth = 70;
+  const columns = 24;
+  const block = 32;
+  const blocks = 3;
   const bytes = (name, dims) => {
     const rawData = Uint8Array.from({ length: dims.reduce((a, b) => a * b) }, (_, i) => (i * i * 31 + i * 7) % 256);
     return { name, dims: dims.map(BigInt), dataType: 2, rawData };

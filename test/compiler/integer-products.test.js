@@ -28,7 +28,8 @@ test.each([
   [6, 1101, 9, "as bytes"],
   [9, 16, 530, "as bytes"],
 ])("%i × %i × %i with constant weights and zero points is one kernel", (m, k, n, packed) => {
-  const [weights, zeros] = [integers("int8", [k, n], 1), integers("int8", [n], 2)];
+  const weights = integers("int8", [k, n], 1);
+  const zeros = integers("int8", [n], 2);
   const f = (x, zero) => centred(x, zero).matmul(centred(weights, zeros)).astype("float32").mul(0.25);
   const args = [integers("uint8", [m, k], 3), integers("uint8", [], 4)];
   const text = kernelsOf(f, args);
@@ -109,10 +110,12 @@ test("rows whose zero point is of another dtype, or their own, are not taken for
 });
 
 test("a factor that may not fit int16 is not cut short, even beside a like product that does", () => {
-  const [x, y] = [integers("int16", [9, 40], 1), integers("uint16", [40, 17], 2)];
+  const x = integers("int16", [9, 40], 1);
+  const y = integers("uint16", [40, 17], 2);
   expectExact((a, b) => a.astype("int32").matmul(b.astype("int32")), [x, y]);
   expectExact((a) => a.astype("int32").sub(20000).matmul(a.T.astype("int32")), [x]);
-  const [short, long] = [integers("int8", [40, 17], 3).astype("int32"), y.astype("int32")];
+  const short = integers("int8", [40, 17], 3).astype("int32");
+  const long = y.astype("int32");
   const both = jit((a) => [short, long].map((weights) => a.astype("int32").matmul(weights)))(x);
   expect(both[1].data()).toEqual(jit((a) => a.astype("int32").matmul(long), { target: "interpreter" })(x).data());
 });

@@ -157,7 +157,8 @@ describe("symbolic sizes", () => {
         [-1, -1],
       ];
       for (const [[symbolic, plain], i, j] of program) {
-        const [a, b] = [values[i % values.length], values[j % values.length]];
+        const a = values[i % values.length];
+        const b = values[j % values.length];
         values.push([symbolic(a[0], b[0]), plain(a[1], b[1])]);
       }
       return values.every(([dim, value]) => substituteDim(dim, (name) => ({ m, n })[name]) === value);

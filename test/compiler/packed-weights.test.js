@@ -9,7 +9,10 @@ const whole = (...shape) =>
   np.array(Float32Array.from({ length: shape.reduce((a, b) => a * b) }, (_, i) => ((i * i) % 13) - 6)).reshape(shape);
 const weightsOf = (f, x) => compileForWasm(trace(f, [x]), {}).weights;
 
-const [matrix, stack, kernel, narrow] = [whole(100, 76), whole(3, 100, 40), whole(24, 100, 2), whole(100, 12)];
+const matrix = whole(100, 76);
+const stack = whole(3, 100, 40);
+const kernel = whole(24, 100, 2);
+const narrow = whole(100, 12);
 const stored = matrix.T.add(1);
 
 /** A function of rows of 100, and whether its module holds nothing but panels that the host has written. */

@@ -25,7 +25,8 @@ const textOf = (f, args) => withWasm([programOf(trace(f, args), { target: "wasm"
 test.each(["float32", "float64"])(
   "a large program calls one copy of a math function of %s, for the same bits",
   (dtype) => {
-    const [x, y] = [np.array(VALUES, { dtype }), np.ones([12])];
+    const x = np.array(VALUES, { dtype });
+    const y = np.ones([12]);
     const large = (a, b) => [all(a), busy(b)];
     expect(textOf(large, [x, y]).includes("call $expm1_")).toBe(true);
     expect(textOf(all, [x]).includes("call $expm1_")).toBe(false);

@@ -74,7 +74,8 @@ test.each(
     ],
   ].map((padding) => [padding]),
 )("fixed sizes with an epilogue, padded %j", async (padding) => {
-  const [weights, bias] = [tensorFrom(layer(24, 22)), random([22])];
+  const weights = tensorFrom(layer(24, 22));
+  const bias = random([22]);
   const f = (x) => nn.relu(convolve(x, weights, padding).add(bias));
   const x = random([1, 17, 21, 24]);
   expect(scheduleOf(f, x, FAST)).toContain("winograd:");
@@ -157,7 +158,8 @@ test("channels first are gathered, and a residual is added", async () => {
 });
 
 test("strides, dilation, few features and weights that are arguments keep the plain product", () => {
-  const [x, weights] = [spec("float32", [1, 40, 40, 32]), tensorFrom(layer(32, 32))];
+  const x = spec("float32", [1, 40, 40, 32]);
+  const weights = tensorFrom(layer(32, 32));
   const others = [
     (x) => lax.convGeneralDilated(x, weights, [1, 2], "SAME", LAST),
     (x) => lax.convGeneralDilated(x, weights, [1, 1], "SAME", { ...LAST, rhsDilation: [2, 2] }),

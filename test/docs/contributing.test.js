@@ -10,7 +10,9 @@ function applyEdits(folder, diff) {
   for (const edit of diff.split(/^# /m).slice(1)) {
     const [name, ...lines] = edit.trimEnd().split("\n");
     const side = (mark) => lines.flatMap((line) => (line[0] === mark ? [] : `${line.slice(1)}\n`)).join("");
-    const [file, before, after] = [join(folder, name), side("+"), side("-")];
+    const file = join(folder, name);
+    const before = side("+");
+    const after = side("-");
     const stored = existsSync(file) ? readFileSync(file, "utf8") : "";
     // The formatter pads the cells of a table to widths that any edit may change.
     const text = name.endsWith(".md") ? stored.replace(/ +\|/g, " |") : stored;

@@ -34,7 +34,8 @@ export function blocksOf(text) {
   let end = 0;
   for (const { 0: whole, 1: comment = "", 2: indent, 4: language, 5: body, index } of text.matchAll(FENCE)) {
     const code = body.replace(new RegExp(`^${indent}`, "gm"), "");
-    const [last, adjacent] = [blocks.at(-1), text.slice(end, index).trim() === ""];
+    const last = blocks.at(-1);
+    const adjacent = text.slice(end, index).trim() === "";
     end = index + whole.length;
     const follows = adjacent && ["script", "shell"].includes(last?.kind) && last.output === undefined;
     if (follows && !comment && ["", "text", "diff"].includes(language) && !code.startsWith("$ ")) {

@@ -50,7 +50,8 @@ test("the worklet follows a plain GRU from block to block, and starts afresh aft
     registerProcessor: (_, registered) => (Processor = registered),
   });
   const processor = new Processor();
-  const [output, parameters] = [new Float32Array(128), { mix: Float32Array.of(0.75) }];
+  const output = new Float32Array(128);
+  const parameters = { mix: Float32Array.of(0.75) };
   for (const blocks of [5, 1]) {
     const reference = plainGru(0.75);
     for (let n = 0; n < blocks; n++) {

@@ -27,7 +27,8 @@ function hardValues(dtype) {
 async function expectOpsAgree(dtype, inputs, use) {
   const b = new Emitter(newBuilder("ops"));
   const parameters = inputs.map(({ dtype, shape }) => b.builder.addParameter({ dtype, shape }));
-  const [results, labels] = [[], []];
+  const results = [];
+  const labels = [];
   const attempt = (kind, operands, attributes) => {
     try {
       for (const result of b.emit(kind, operands, attributes)) {
@@ -86,7 +87,8 @@ describe.each(REAL_DTYPES)("in ONNX Runtime, on %s", (dtype) => {
     const inputs = [tensor(dtype, [4, 4], values), tensor(dtype, [1, 5, 3, 4], small)];
     await expectOpsAgree(dtype, inputs, (attempt, b, x, image) => {
       const ints = (shape, data) => b.op("const", [], { dtype: "int32", shape, data: Int32Array.from(data) });
-      const [rows, columns] = [ints([4], [-1, 2, 2, 9]), ints([4], [0, 3, 3, 1])];
+      const rows = ints([4], [-1, 2, 2, 9]);
+      const columns = ints([4], [0, 3, 3, 1]);
       const nothing = b.narrow(x, 0, 0, 0);
       for (const name of ["sum", "prod", "min", "max", "and", "or"]) {
         for (const axes of [[0], [1], [0, 1]]) attempt(`reduce_${name}`, [x], { axes });

@@ -57,7 +57,8 @@ describe("in ONNX Runtime", () => {
       const [updates, next] = optimizer.update(gradients, state);
       return { parameters: optim.applyUpdates(parameters, updates), state: next, loss: value };
     };
-    const [w1, w2] = [wave([PIXELS, HIDDEN], 0.05), wave([HIDDEN, CLASSES], 0.2)];
+    const w1 = wave([PIXELS, HIDDEN], 0.05);
+    const w2 = wave([HIDDEN, CLASSES], 0.2);
     const parameters = { b1: wave([HIDDEN], 0.1), b2: wave([CLASSES], 0.1), w1, w2 };
     const held = [parameters, optimizer.init(parameters)];
     const graph = trace(step, [...held, spec("float32", ["batch", PIXELS]), spec("int32", ["batch"])]);
@@ -155,7 +156,8 @@ describe("in ONNX Runtime", () => {
 
   test("Fourier transforms of any length agree", async () => {
     const transforms = (x) => {
-      const [whole, half] = [np.fft.ifft(np.fft.fft(x).mul(x)), np.fft.rfft(x)];
+      const whole = np.fft.ifft(np.fft.fft(x).mul(x));
+      const half = np.fft.rfft(x);
       return [np.real(whole), np.imag(whole), np.imag(half), np.fft.irfft(half.mul(half), { n: x.shape[1] })];
     };
     await expectAgrees(

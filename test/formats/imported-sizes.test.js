@@ -180,7 +180,8 @@ test("the usual sizes get a graph that stretches nothing, and jit compiles twice
 
 test("a size broadcasts through grad, vmap and an inner jit", async () => {
   const inner = jit(sum.call, { specs: specsOf(sum) });
-  const [n, m] = [spec("float32", ["p"]), spec("float32", ["q"])];
+  const n = spec("float32", ["p"]);
+  const m = spec("float32", ["q"]);
   const slope = grad((a, b) => inner({ a, b }).y.square().sum());
   // The sum of (1 + b)² over b = 1, 2, 3 has the slope 2 (2 + 3 + 4).
   expect(jit(slope, { specs: [n, m] })(counting(1), counting(3)).toArray()).toEqual([18]);

@@ -7,7 +7,8 @@ import { FLOAT, FLOAT16, floats, graph, INT64, modelBytes, node, port } from "..
 
 // The forms in which ONNX models hold large weights. On wasm each must stay as small as it is in the file.
 
-const [UINT8, INT8] = [2, 3];
+const UINT8 = 2;
+const INT8 = 3;
 const DEPTH = 1024;
 const COLUMNS = 4104;
 const COUNT = DEPTH * COLUMNS;

@@ -75,14 +75,12 @@ test("float16 weights may be bits in int32_data, and weights may be sparse", () 
 
 test("fine-tuning the weights makes the loss fall", () => {
   const model = load(DENSE);
-  const [x, target] = [
-    np.array([
-      [1, 0],
-      [0, 1],
-      [1, 1],
-    ]),
-    np.array([[3], [4], [6]]),
-  ];
+  const x = np.array([
+    [1, 0],
+    [0, 1],
+    [1, 1],
+  ]);
+  const target = np.array([[3], [4], [6]]);
   const loss = (weights) => np.square(model.call({ x }, weights).y.sub(target)).mean();
   const step = jit((weights) => {
     const { w, b } = grad(loss)(weights);

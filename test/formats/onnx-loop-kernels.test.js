@@ -21,7 +21,8 @@ test.each([
   expect(loop).toMatch(/product of 1 × 64 .*packed once/);
 });
 
-const [CLASSES, BOXES] = [3, 400];
+const CLASSES = 3;
+const BOXES = 400;
 
 const suppression = modelBytes(
   graph(

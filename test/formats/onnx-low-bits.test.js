@@ -7,7 +7,12 @@ import { FLOAT, floats, graph, modelBytes, node, port } from "../support/onnx-gr
 
 // Weights of under 8 bits. ONNX Runtime gives the expected values.
 
-const [UINT8, INT32, UINT4, INT4, UINT2, INT2] = [2, 6, 21, 22, 25, 26];
+const UINT8 = 2;
+const INT32 = 6;
+const UINT4 = 21;
+const INT4 = 22;
+const UINT2 = 25;
+const INT2 = 26;
 const BITS = { [UINT8]: 8, [UINT4]: 4, [INT4]: 4, [UINT2]: 2, [INT2]: 2 };
 
 const count = (shape) => shape.reduce((a, b) => a * b, 1);

@@ -10,7 +10,8 @@ import { expectTensor } from "../support/tensors.js";
 // The expected values are closed forms.
 
 const RELATIVE = { rtol: 1e-6, atol: 0 };
-const [INT16, BFLOAT16] = [ONNX_TYPES.int16, ONNX_TYPES.bfloat16];
+const INT16 = ONNX_TYPES.int16;
+const BFLOAT16 = ONNX_TYPES.bfloat16;
 const half = (values) => np.array(values, { dtype: "float16" });
 
 /** The function from `x` to the output `y` of `nodes`, whose dtype the file leaves open. */

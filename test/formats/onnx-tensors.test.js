@@ -64,7 +64,8 @@ describe.each([
   });
 
   test("opset 6 lines an operand up at an axis, and a slope with the channels", () => {
-    const [x, y] = [np.full([1, 2, 2], -1), np.array([10, 20])];
+    const x = np.full([1, 2, 2], -1);
+    const y = np.array([10, 20]);
     expect(on(x, "Add", 6, [y], { broadcast: 1, axis: 1 })).toEqual([9, 9, 19, 19]);
     expect(on(x, "Add", 6, [y], { broadcast: 1 })).toEqual([9, 19, 9, 19]);
     expect(on(x, "PRelu", 6, [y])).toEqual([-10, -10, -20, -20]);

@@ -136,7 +136,8 @@ test("MaxUnpool counts its indices in the shape that it is given, as onnxruntime
 });
 
 test("DeformConv with whole offsets is a convolution of the shifted image", async () => {
-  const [w, x] = [noise([6, 2, 2, 2]), tensorFrom(sample([1, 4, 4, 5]))];
+  const w = noise([6, 2, 2, 2]);
+  const x = tensorFrom(sample([1, 4, 4, 5]));
   // The first group of channels reads one row further down, and the second one column further right.
   const moves = np.broadcastTo(np.array([1, 0, 0, 1]).reshape([2, 1, 2, 1]), [2, 4, 2, 12]);
   const deformed = loadOnnx(

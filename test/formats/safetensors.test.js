@@ -28,7 +28,8 @@ describe("files written by the safetensors package", () => {
     const arrays = new Map([...parsed.entries.keys()].map((name) => [name, parsed.read(name)]));
     expect([...arrays.keys()].sort()).toEqual(Object.keys(expected).sort());
     for (const [name, { dtype, shape, data }] of Object.entries(expected)) {
-      const [array, values] = [arrays.get(name), data.map(valueIn(dtype))];
+      const array = arrays.get(name);
+      const values = data.map(valueIn(dtype));
       expect({ ...array, data: [...array.data] }).toEqual({ dtype, shape, data: values });
       if (!isDType(dtype)) continue;
       const tree = readSafetensors(read(file), { like: { [name]: spec(dtype, shape) } });
@@ -156,7 +157,8 @@ describe("trees", () => {
     const plain = { step: 2 ** 24 + 1, rate: 0.1, done: true };
     expect(readSafetensors(writeSafetensors(plain), { like: { step: 0, rate: 0, done: false } })).toEqual(plain);
     expect(readSafetensors(writeSafetensors(np.array([4])), { like: np.zeros([1]) }).toArray()).toEqual([4]);
-    const [adam, w] = [optim.adam(0.1), np.array([1, 2])];
+    const adam = optim.adam(0.1);
+    const w = np.array([1, 2]);
     const [, state] = adam.update(w, adam.init(w));
     const restored = readSafetensors(writeSafetensors(state), { like: adam.init(w) });
     expect(adam.update(w.neg(), restored)[0].toArray()).toEqual(adam.update(w.neg(), state)[0].toArray());

@@ -63,7 +63,8 @@ describe("stored IR text", () => {
   // The optimized text is what a compiler is given in any case, so the traced one need only be interpreted.
   test.each(texts)("%s gives the results that it gave", async (file) => {
     const [stem, stage] = file.split(".");
-    const [out, target] = [join(temporaryFolder(), "y.safetensors"), stage === "traced" ? "interpreter" : "wasm"];
+    const out = join(temporaryFolder(), "y.safetensors");
+    const target = stage === "traced" ? "interpreter" : "wasm";
     const { status, stderr } = await callCli(
       root,
       `run ${file} --input ${stem}.inputs.safetensors --target ${target} --out ${out}`,
@@ -89,7 +90,8 @@ describe("a stored weights file", async () => {
 
   test.each(versionsUpTo(current))("of version %i is inspected, and runs with its artefact", async (version) => {
     const stem = `weights-${version}/dense`;
-    const [wasm, weights] = [read(`${stem}.wasm`), read(`${stem}.weights.bin`)];
+    const wasm = read(`${stem}.wasm`);
+    const weights = read(`${stem}.weights.bin`);
     expect(magicOf(weights)).toBe(`TFW${version}`);
     const { status, stdout } = await callCli(root, `inspect ${stem}.weights.bin`);
     expect([status, stdout]).toEqual([0, expect.stringContaining(["4.8 KB", "5.2 KB"][version - 1])]);

@@ -37,10 +37,8 @@ describe.runIf(hasReference("tf-graphs"))("graphs written by TensorFlow", () => 
   });
 
   test("the IR of mlp has its checks, under their nodes' names, until --remove-checks", async () => {
-    const [traced, stripped] = [
-      await callCli(REFERENCE, "ir mlp/graph.pb"),
-      await callCli(REFERENCE, "ir mlp/graph.pb --remove-checks"),
-    ];
+    const traced = await callCli(REFERENCE, "ir mlp/graph.pb");
+    const stripped = await callCli(REFERENCE, "ir mlp/graph.pb --remove-checks");
     expect(traced.stdout).toMatch(/check_numerics.*CheckNumerics/);
     expect(traced.stdout).toMatch(/stop_gradient.*StopGradient/);
     expect(stripped.stdout).toMatch(/matmul/);

@@ -61,7 +61,8 @@ describe("for random programs", { timeout: TIMEOUT }, () => {
       const [, slopes] = interpreted(() => jvp(f, primals, tangents))();
       const cotangents = directions(slopes, 3);
       const gradients = interpreted(() => vjp(f, ...primals)[1](cotangents))();
-      const [forward, reverse] = [products(slopes, cotangents), products(gradients, tangents)];
+      const forward = products(slopes, cotangents);
+      const reverse = products(gradients, tangents);
       const scale = Math.hypot(...[forward, reverse].map((terms) => Math.sqrt(total(terms.map((term) => term ** 2)))));
       expect(Math.abs(total(forward) - total(reverse))).toBeLessThanOrEqual(1e-4 * (scale + 1));
     });

@@ -6,7 +6,9 @@ import { ANSWER, denseFiles, projectOf, wanted } from "./support/model.js";
 import { pageWith, policy, useChromium } from "./support/pages.js";
 import { PROGRAMS, RUNTIMES, runIn, runInWorkerd } from "./support/runtimes.js";
 
-const [WASM, WGSL, WEIGHTS] = ["dense.wasm", "dense.wgsl", "dense.weights.bin"];
+const WASM = "dense.wasm";
+const WGSL = "dense.wgsl";
+const WEIGHTS = "dense.weights.bin";
 const POINTER = `version https://git-lfs.github.com/spec/v1\noid sha256:${"0".repeat(64)}\nsize 6152\n`;
 
 const refusal = (pattern) => ({ name: "TracefuseError", code: "load-failed", message: expect.stringMatching(pattern) });

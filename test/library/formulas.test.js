@@ -35,7 +35,8 @@ describe.each(rows)("$fn", (row) => {
 
 describe.each(targets)("values and slopes in float32 on %s", (target) => {
   test.each(rows)("$fn", async (row) => {
-    const [f, x] = [lookUp(row.fn), moderate(row, "float32")];
+    const f = lookUp(row.fn);
+    const x = moderate(row, "float32");
     const both = (...operands) => [f(...operands), along(f)(...operands)];
     // findNaN must raise no false alarm. It adds the same ops for every target, and compiles a kernel for each.
     const findNaN = target === "interpreter" || /sinc|mish/.test(row.fn);
@@ -56,7 +57,8 @@ test("a formula is one named op, under vmap and in IR text too", () => {
 
 test("the slope of a batched formula broadcasts a scalar against a row", async () => {
   const batched = vmap((x, y) => np.hypot(x, y), { inAxes: [null, 0] });
-  const [x, y] = [np.array([3, 0]), np.array([4, -3])];
+  const x = np.array([3, 0]);
+  const y = np.array([4, -3]);
   const [, tangent] = jvp((b) => batched(x, b), [y], [np.array([1, 1])]);
   await expectTensor(tangent, { shape: [2, 2], data: [0.8, 1, -Math.SQRT1_2, -1] }, CLOSE);
 });

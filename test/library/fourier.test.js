@@ -16,12 +16,14 @@ const noise = (shape) =>
 
 /** The chosen `bins` of the transform of each row: the real parts, and the imaginary ones. */
 function definition(re, im, bins) {
-  const [n, ims] = [re.shape.at(-1), im?.toArray()];
+  const n = re.shape.at(-1);
+  const ims = im?.toArray();
   const sums = re.toArray().flatMap((row, r) =>
     bins.map((bin) =>
       row.reduce(
         ([x, y], a, j) => {
-          const [angle, b] = [(-2 * Math.PI * ((j * bin) % n)) / n, ims?.[r][j] ?? 0];
+          const angle = (-2 * Math.PI * ((j * bin) % n)) / n;
+          const b = ims?.[r][j] ?? 0;
           return [x + a * Math.cos(angle) - b * Math.sin(angle), y + a * Math.sin(angle) + b * Math.cos(angle)];
         },
         [0, 0],
@@ -43,7 +45,9 @@ async function expectParts(parts, wanted, tolerance) {
 describe.each(targets)("on %s", (target) => {
   // Every radix, first and later; Bluestein's algorithm, which the evaluator starts at a larger prime; odd and even halves.
   test.each([1, 2, 6, 15, 22, 34, 67, 91, 128])("the transforms of length %i", async (n) => {
-    const [re, im, bins] = [noise([5, n]), noise([5, n]), Math.floor(n / 2) + 1];
+    const re = noise([5, n]);
+    const im = noise([5, n]);
+    const bins = Math.floor(n / 2) + 1;
     const all = jit(
       (a, b) => {
         const half = forwardFromReal(a);
@@ -74,7 +78,9 @@ describe.each(targets)("on %s", (target) => {
 });
 
 test.each([2 ** 16, 30011])("a long transform of %i keeps its accuracy", async (n) => {
-  const [re, im, bins] = [noise([1, n]), noise([1, n]), [0, 1, 12345, n - 1]];
+  const re = noise([1, n]);
+  const im = noise([1, n]);
+  const bins = [0, 1, 12345, n - 1];
   const parts = jit((a, b) => forward([a, b]))(re, im).map((part) => part.get(0, bins));
   await expectParts(parts, definition(re, im, bins), toleranceFor(n));
 });
@@ -97,7 +103,8 @@ test.each([5, 6])("each transpose is the adjoint, at length %i", (n) => {
 });
 
 test("vmap shares a part between the examples, and keeps one op", async () => {
-  const [re, im] = [noise([3, 8]), noise([8])];
+  const re = noise([3, 8]);
+  const im = noise([8]);
   const f = vmap((part) => forward([part, im]));
   await expectParts(f(re), definition(re, np.broadcastTo(im, [3, 8]), upTo(8)), toleranceFor(8));
   expect(String(trace(f, [re])).match(/= fft /g)).toHaveLength(1);

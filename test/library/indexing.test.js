@@ -72,7 +72,8 @@ describe.each(modes)("%s", (_, prepare) => {
   test.each(FORMS)("get %s", (_, index, want) => expectTensor(prepare((x) => x.get(...index))(counting(SHAPE)), want));
 
   test.each(FORMS)("at %s", async (_, index, { shape, data: offsets }) => {
-    const [x, values] = [sample(SHAPE, 1), sample(shape, 2)];
+    const x = sample(SHAPE, 1);
+    const values = sample(shape, 2);
     const both = prepare((a, b) => [a.at(...index).set(b), a.at(...index).max(b)]);
     const [replaced, raised] = both(tensorFrom(x), tensorFrom(values));
     await expectTensor(replaced, naiveUpdate("set", x, offsets, values));

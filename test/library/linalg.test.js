@@ -138,7 +138,9 @@ describe("derivatives", () => {
         .flat()
         .map((y) => y.mul(double(y.shape)).sum())
         .reduce((x, y) => x.add(y));
-    const [a, direction, step] = [double(shape), random(shape, 5).astype("float64"), 1e-5];
+    const a = double(shape);
+    const direction = random(shape, 5).astype("float64");
+    const step = 1e-5;
     const slope = (x) => grad(loss)(x).mul(direction).sum();
     for (const g of [loss, slope]) {
       const run = interpreted(g);
@@ -169,7 +171,8 @@ describe("derivatives", () => {
 });
 
 test("bad arguments are named", () => {
-  const [tall, square] = [np.ones([3, 2]), np.eye(2)];
+  const tall = np.ones([3, 2]);
+  const square = np.eye(2);
   expectFailure(() => linalg.inv(tall), "shape-mismatch", "linalg.inv needs square");
   expectFailure(() => linalg.svd([1, 2]), "shape-mismatch", "linalg.svd");
   expectFailure(() => linalg.solve(square, tall), "shape-mismatch", "linalg.solve needs b");

@@ -11,7 +11,9 @@ const windowCount = (length, span, stride) => Math.max(Math.floor((length - span
 
 /** Channels last. */
 function naiveConv(x, w, { strides, pads, lhsDilation, rhsDilation, featureGroupCount = 1 }) {
-  const [space, window, [channels, features]] = [x.shape.slice(1, -1), w.shape.slice(0, -2), w.shape.slice(-2)];
+  const space = x.shape.slice(1, -1);
+  const window = w.shape.slice(0, -2);
+  const [channels, features] = w.shape.slice(-2);
   const [spacing, dilation] = [lhsDilation, rhsDilation].map((given) => given ?? space.map(() => 1));
   const counts = space.map((size, i) =>
     windowCount((size - 1) * spacing[i] + 1 + total(pads[i]), (window[i] - 1) * dilation[i] + 1, strides[i]),
@@ -102,7 +104,8 @@ describe.each(modes)("%s", (_, prepare) => {
   });
 
   test("convolution pairs spatial axes by name, in the kernel's order", async () => {
-    const [x, w] = [sample([2, 5, 4, 2], 1), sample([2, 3, 2, 3], 2)];
+    const x = sample([2, 5, 4, 2], 1);
+    const w = sample([2, 3, 2, 3], 2);
     const f = (a, b) =>
       lax
         .convGeneralDilated(a.transpose(3, 2, 1, 0), b.transpose(3, 0, 2, 1), [2, 1], "VALID", {
@@ -210,7 +213,8 @@ describe.each(modes)("%s", (_, prepare) => {
   ])("%s", (name, naive) => expectLikeNaive(prepare, nn[name], (x) => byRow(x, naive), [sample([3, 5])]));
 
   test("softmax and logsumexp leave out what `where` hides", async () => {
-    const [x, where] = [np.array([0, 50, Math.log(3)]), [true, false, true]];
+    const x = np.array([0, 50, Math.log(3)]);
+    const where = [true, false, true];
     const results = prepare((a) => [nn.softmax(a, { where }), nn.logSoftmax(a, { where }), nn.logsumexp(a, { where })])(
       x,
     );
@@ -269,7 +273,8 @@ test("a channels-last convolution without padding is one op", () => {
 });
 
 test("bad input is refused in the caller's terms", () => {
-  const [x, w] = [np.ones([1, 3, 5, 5]), np.ones([4, 2, 3, 3])];
+  const x = np.ones([1, 3, 5, 5]);
+  const w = np.ones([4, 2, 3, 3]);
   expectFailure(
     () => lax.conv(x, w, [1, 1], "SAME"),
     "shape-mismatch",

@@ -70,13 +70,15 @@ describe.each(targets)("on %s", (target) => {
     [5, 9, 1100],
   ])("a product of %i × %i × %i is exact in every layout", async (m, k, n) => {
     const random = seededRandom(m);
-    const [a, b] = [wholeNumbers(m * k, random), wholeNumbers(k * n, random)];
+    const a = wholeNumbers(m * k, random);
+    const b = wholeNumbers(k * n, random);
     const wanted = Array.from({ length: m * n }, (_, i) => {
       let sum = 0;
       for (let j = 0; j < k; j++) sum += a[Math.floor(i / n) * k + j] * b[j * n + (i % n)];
       return sum;
     });
-    const [x, y] = [np.array(a, { shape: [m, k] }), np.array(b, { shape: [k, n] })];
+    const x = np.array(a, { shape: [m, k] });
+    const y = np.array(b, { shape: [k, n] });
     const forms = [
       [(p, q) => p.matmul(q), x, y],
       [(p) => p.matmul(y), x],

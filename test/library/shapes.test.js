@@ -95,7 +95,8 @@ test("at takes a mode", () => {
 });
 
 test("axes may be given as numbers to a convolution", () => {
-  const [signal, kernel] = [np.arange(4).reshape(1, 4, 1), ints([1, 10]).reshape(2, 1, 1)];
+  const signal = np.arange(4).reshape(1, 4, 1);
+  const kernel = ints([1, 10]).reshape(2, 1, 1);
   const dimensionNumbers = [
     [0, 2, 1],
     [2, 1, 0],

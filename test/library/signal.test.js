@@ -19,7 +19,8 @@ describe.each(targets)("with symbolic sizes, on %s", (target) => {
   test("either operand of a correlation may be the longer", async () => {
     const modes = (a, v) => ["full", "same", "valid"].map((mode) => np.correlate(a, v, { mode }));
     const f = jit(modes, { target, specs: [vector("n"), vector("m")] });
-    const [long, short] = [np.array([1, 2, 3]), np.array([1, 10])];
+    const long = np.array([1, 2, 3]);
+    const short = np.array([1, 10]);
     const wanted = [
       [10, 21, 32, 3],
       [10, 21, 32],

@@ -40,7 +40,8 @@ test("an object reaches every function that has a rest parameter for it", () => 
 });
 
 test("a branch takes objects as operands", () => {
-  const [add, sub] = [(p, q) => p.a.add(q.b), (p, q) => p.a.sub(q.b)];
+  const add = (p, q) => p.a.add(q.b);
+  const sub = (p, q) => p.a.sub(q.b);
   expect(lax.cond(true, add, sub, { a: x }, { b: 2 }).toArray()).toEqual([2, 3]);
   expect(lax.switch(1, [add, sub], { a: x }, { b: 2 }).toArray()).toEqual([-2, -1]);
 });

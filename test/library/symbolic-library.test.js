@@ -38,7 +38,8 @@ const FUNCTIONS = {
   "one hot": (x) => nn.oneHot(x.argmax(1), x.shape[1]).mul(x.transpose(0, 2, 1)),
   "normalization": (x) => nn.layerNorm(nn.logSoftmax(x, { axis: 1 }).add(nn.softmax(x))).mul(nn.logsumexp(x, 1, { keepdims: true })),
   "attention": (x) => {
-    const [q, k] = [x.reshape(...x.shape.slice(0, 2), 2, 2), x.get("...", null, ":2")];
+    const q = x.reshape(...x.shape.slice(0, 2), 2, 2);
+const k = x.get("...", null, ":2");
     return nn.dotProductAttention(q, k, k, { isCausal: true });
   },
   "SAME convolution": (x) => convolve(x, 2, "SAME"),

@@ -51,7 +51,8 @@ describe.each(targets)("on %s", (target) => {
   const run = (f, ...args) => jit(f, { target })(...args);
 
   test("int64 arithmetic is that of bigint", async () => {
-    const [xs, ys] = [scattered(60), scattered(61).slice(1)];
+    const xs = scattered(60);
+    const ys = scattered(61).slice(1);
     const f = (x, y) => [
       x.add(y),
       x.sub(y),
@@ -156,7 +157,8 @@ describe.each(targets)("on %s", (target) => {
       const graph = parseIR(String(traced), { weights: traced.weights });
       expect(String(graph)).toBe(String(traced));
       const artefact = await compile(graph, { target });
-      const [data, places] = [SAMPLES[dtype][0], BigInt64Array.of(3n, 1n, 1199n)];
+      const data = SAMPLES[dtype][0];
+      const places = BigInt64Array.of(3n, 1n, 1199n);
       expect(artefact.files["f.d.ts"]).toContain(data.constructor.name);
       const model = await loadFiles(artefact);
       expect(await model.f(data, places)).toEqual({ dtype, shape: [3], data: data.constructor.from(twice(dtype)) });

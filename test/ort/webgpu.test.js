@@ -5,7 +5,9 @@ import { FLOAT, FLOAT16, floats, graph, INT64, modelBytes, node, port } from "..
 import { float32, int64, openSession, watchWasm } from "../support/ort.js";
 
 const DOUBLE = 11;
-const [COPY_SRC, COPY_DST, STORAGE] = [4, 8, 128];
+const COPY_SRC = 4;
+const COPY_DST = 8;
+const STORAGE = 128;
 
 /** present = past, followed by x * w. */
 const appending = (elemType = FLOAT) =>

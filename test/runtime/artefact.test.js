@@ -149,7 +149,8 @@ describe("a prepared call", () => {
 });
 
 describe.each(targets.filter((target) => target !== "interpreter"))("on %s, 16-bit inputs are rounded", (target) => {
-  const [half, brain] = [spec("float16", [2]), spec("bfloat16", [2])];
+  const half = spec("float16", [2]);
+  const brain = spec("bfloat16", [2]);
 
   test("before any op sees them, and where none does", async () => {
     const f = (x, y) => [

@@ -24,7 +24,8 @@ describe.each(targets.filter((target) => target !== "interpreter"))("carried sta
       return { state: { bins, calls: state.calls.add(1) }, total: bins.sum() };
     };
     const method = await build(count, [{ bins: vector, calls: spec("int32", []) }, 0], { state: "state" });
-    const [a, b] = [method.prepare({ n: 3 }), method.prepare({ n: 2 })];
+    const a = method.prepare({ n: 3 });
+    const b = method.prepare({ n: 2 });
     b.inputs["state.bins"].set([10, 20]);
     for (const i of [0, 2, 2]) {
       a.inputs.i[0] = i;

@@ -19,7 +19,8 @@ const nest = (depth, wrap, innermost) =>
 const refused = (action, message) => expectFailure(action, "limit-exceeded", message);
 const one = np.array(1);
 const specs = [spec("float32", ["n"]), spec("float32", ["m"])];
-const [long, short] = [new Float32Array(2 ** 16), Float32Array.of(1, 2)];
+const long = new Float32Array(2 ** 16);
+const short = Float32Array.of(1, 2);
 const pairs = (x, y) => x.reshape([-1, 1]).add(y);
 
 test("the page of limits states each of them", () => {
@@ -42,7 +43,8 @@ describe("memory", () => {
   });
 
   test("named sizes are refused at the call, and the next call works", async () => {
-    const [jitted, { stored: method }] = [jit(stored, { specs }), await loadFiles(await compile(stored, specs))];
+    const jitted = jit(stored, { specs });
+    const { stored: method } = await loadFiles(await compile(stored, specs));
     const prepared = method.prepare({ n: 2, m: 2 });
     for (const f of [jitted, jitted, method, () => method.prepare({ n: 2 ** 16, m: 2 ** 16 })])
       expect(() => f(long, long)).toThrow(

@@ -7,7 +7,8 @@ import { loadFiles } from "../support/artefacts.js";
 import { callCli, useFolders } from "../support/cli.js";
 import { targets } from "../support/targets.js";
 
-const [ROWS, COLUMNS] = [96, 50];
+const ROWS = 96;
+const COLUMNS = 50;
 const identity = Float32Array.from({ length: ROWS * ROWS }, (_, i) => +(i % (ROWS + 1) === 0));
 // Each column has a magnitude of its own, down to subnormals of float16, and the first is zeros.
 const magnitude = (column) => (column === 0 ? 0 : 2 ** (4 - column / 2));

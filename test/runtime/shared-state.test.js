@@ -80,7 +80,8 @@ describe.each(hasGpu ? ["wasm", "webgpu"] : ["wasm"])("on %s", (target) => {
   });
 
   test("state that does not fit is refused", async () => {
-    const [model, other] = [await loadChat(target), await loadChat(target)];
+    const model = await loadChat(target);
+    const other = await loadChat(target);
     const { state, close } = model.token.prepare({ capacity: 6 });
     const sizes = { capacity: 6 };
     expect(() => model.largest.prepare({ capacity: 7 }, { state })).toThrow(failure("shape-mismatch", "float32[6]"));

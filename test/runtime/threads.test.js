@@ -59,7 +59,8 @@ test("small kernels, sums and colliding updates stay on one thread", () => {
 });
 
 test("tensors pass between functions with and without threads, and can be donated", () => {
-  const [double, increment] = [jit((x) => x.mul(2), { threads: 2, donateArgnums: 0 }), jit((x) => x.add(1))];
+  const double = jit((x) => x.mul(2), { threads: 2, donateArgnums: 0 });
+  const increment = jit((x) => x.add(1));
   let x = np.zeros([200_000]);
   for (let i = 0; i < 4; i++) x = double(double(increment(x)));
   expect(new Set(x.data())).toEqual(new Set([340]));
@@ -82,7 +83,8 @@ test("workers take pieces from the back while the caller is busy at the front", 
     w.access("i32.store8", w.op("i32.add", w.get(job), w.get(piece)), 0, w.get(thread)),
   ]);
   w.export("mark", "piece 7");
-  const [module, memory] = [new WebAssembly.Module(w.binary()), newSharedMemory()];
+  const module = new WebAssembly.Module(w.binary());
+  const memory = newSharedMemory();
   w.dispose();
   const marks = new Uint8Array(memory.buffer, 64, 4);
   const pool = new Pool();

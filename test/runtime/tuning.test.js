@@ -71,7 +71,8 @@ test("a page keeps winners for each adapter, and gets over damaged storage", () 
 });
 
 // Small whole numbers, whose sums are exact in any order.
-const [DEPTH, COLUMNS] = [1024, 512];
+const DEPTH = 1024;
+const COLUMNS = 512;
 const ramp = (length) => Float32Array.from({ length }, (_, i) => ((i * 7) % 11) - 5);
 const weights = ramp(DEPTH * COLUMNS);
 const w = np.array(weights, { shape: [DEPTH, COLUMNS] });

@@ -88,7 +88,8 @@ describe.skipIf(!hasGpu)("tensors on the GPU", () => {
   );
 
   test("draw eager ops, gradients and jit after them", async () => {
-    const [x, w] = [onGpu([[1, -2]]), np.array([[3], [1]])];
+    const x = onGpu([[1, -2]]);
+    const w = np.array([[3], [1]]);
     const results = [
       nn.relu(x.matmul(w).add(1)),
       jit((y) => y.matmul(w))(x),
@@ -114,7 +115,8 @@ describe.skipIf(!hasGpu)("tensors on the GPU", () => {
   });
 
   test("cannot be used once donated or disposed, though a read that has begun ends well", async () => {
-    const [x, y] = [onGpu([1, 2]), onGpu([5])];
+    const x = onGpu([1, 2]);
+    const y = onGpu([5]);
     const reading = x.read();
     const sum = jit(({ a }, b) => a.add(b), { donateArgnums: 0 })({ a: x }, y);
     expectFailure(() => x.add(1), "disposed-tensor", "donated");
@@ -211,7 +213,8 @@ describe.skipIf(!hasGpu)("a warm call", () => {
     ["softmax", (x) => nn.softmax(x), [16, 1024]],
   ])("of %s is one dispatch in one submit, and creates nothing", async (_, f, ...shapes) => {
     const { during } = await watchedDevice();
-    const [call, args] = [jit(f), shapes.map((shape) => random(shape).to("webgpu"))];
+    const call = jit(f);
+    const args = shapes.map((shape) => random(shape).to("webgpu"));
     call(...args).dispose();
     expect(await during(() => call(...args).dispose())).toMatchObject({
       dispatchWorkgroups: 1,
@@ -234,7 +237,8 @@ describe.skipIf(!hasGpu)("a warm call", () => {
       const [value, gradient] = valueAndGrad(loss)(parameters, x, y);
       return [tree.map((p, g) => p.sub(g.mul(0.1)), parameters, gradient), value];
     };
-    const [x, y] = [random([16, 784], 3), nn.oneHot(np.remainder(np.arange(16), 10), 10)];
+    const x = random([16, 784], 3);
+    const y = nn.oneHot(np.remainder(np.arange(16), 10), 10);
     const train = async (step, start) => {
       let parameters = start;
       const losses = [];

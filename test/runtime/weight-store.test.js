@@ -48,7 +48,8 @@ describe("on wasm", () => {
 
   test("shapes and functions share one copy of a weight, until the last lets go of it", () => {
     const { live } = watchBlocks();
-    const [f, g] = [jit(lookUpIn(tableOf(1000))), jit(lookUpIn(tableOf(1000)))];
+    const f = jit(lookUpIn(tableOf(1000)));
+    const g = jit(lookUpIn(tableOf(1000)));
     for (const length of [1, 2, 3]) expect(f(rowNumbers(length, 7)).data()[0]).toBe(7);
     g(rowNumbers(1, 0));
     expect(live()).toBe(1);

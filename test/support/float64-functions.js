@@ -34,7 +34,8 @@ export function gammaln(x) {
   if (x < 0) return Math.log(Math.PI / Math.abs(sinPi(x))) - gammaln(1 - x);
   if (Math.abs(x - 1) < 1e-5) return (x - 1) * ((Math.PI ** 2 / 12) * (x - 1) - EULER) + 0;
   if (Math.abs(x - 2) < 1e-5) return gammaln(x - 1) + Math.log(x - 1);
-  let [y, product] = [x, 1];
+  let y = x;
+  let product = 1;
   while (y < 20) product *= y++;
   const rest = 1 / (12 * y) - 1 / (360 * y ** 3) + 1 / (1260 * y ** 5) - 1 / (1680 * y ** 7);
   return (y - 0.5) * Math.log(y) - y + Math.log(ROOT_TWO_PI / product) + rest;
@@ -43,7 +44,8 @@ export function gammaln(x) {
 export function digamma(x) {
   if (x === -Infinity || (x <= 0 && Number.isInteger(x))) return Number.NaN;
   if (x < 0) return digamma(1 - x) - Math.PI / Math.tan(Math.PI * (x - Math.round(x)));
-  let [y, sum] = [x, 0];
+  let y = x;
+  let sum = 0;
   while (y < 20) sum += 1 / y++;
   return (
     Math.log(y) - sum - 1 / (2 * y) - 1 / (12 * y ** 2) + 1 / (120 * y ** 4) - 1 / (252 * y ** 6) + 1 / (240 * y ** 8)
@@ -51,7 +53,8 @@ export function digamma(x) {
 }
 
 export function betaln(a, b) {
-  const [low, high] = [Math.min(a, b), Math.max(a, b)];
+  const low = Math.min(a, b);
+  const high = Math.max(a, b);
   if (high < 1e6) return gammaln(a) + gammaln(b) - gammaln(a + b);
   return gammaln(low) + low - low * Math.log(high) - (low + high - 0.5) * Math.log1p(low / high);
 }

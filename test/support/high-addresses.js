@@ -7,7 +7,9 @@ let seed = 0;
 const normal = (...shape) => random.normal(random.key(seed++), { shape });
 const layout = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"] };
 const conv = (x, w, options) => lax.convGeneralDilated(x, w, [1, 1], "SAME", { ...layout, ...options });
-const [dense, filters, taps] = [normal(600, 40), normal(3, 3, 32, 32), normal(3, 3, 1, 32)];
+const dense = normal(600, 40);
+const filters = normal(3, 3, 32, 32);
+const taps = normal(3, 3, 1, 32);
 const narrow = (x) => x.mul(20).astype("int8").astype("int32");
 
 function printing(x) {
@@ -40,7 +42,8 @@ const PROGRAMS = {
   "checks and prints": [printing, normal(61, 67)],
 };
 
-const [GIB, MARGIN] = [2 ** 30, 64];
+const GIB = 2 ** 30;
+const MARGIN = 64;
 /** Where memory of `bytes` begins: so that 2 GiB falls at several places within it, below it, and so that it ends the 4 GiB. */
 const basesFor = (bytes) =>
   [...[1, 3, 5, 7, 0].map((eighths) => 2 * GIB - (bytes * eighths) / 8), 4 * GIB - MARGIN - bytes].map(
@@ -66,7 +69,8 @@ function startHeapAt(base) {
   highest = 0;
 }
 
-const [print, printed] = [console.log, []];
+const print = console.log;
+const printed = [];
 console.log = (line) => printed.push(line);
 const observed = (run) => {
   printed.length = 0;

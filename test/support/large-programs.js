@@ -21,7 +21,8 @@ async function load(f, args) {
 /** The table of `x[i] + y[j]` is updated, so it is stored, and then the sums of its rows and columns are. */
 function table(x, y) {
   const sums = x.reshape([-1, 1]).add(y).at(-1, -1).add(1000);
-  const [rows, columns] = [sums.sum({ axis: 1 }), sums.max({ axis: 0 })];
+  const rows = sums.sum({ axis: 1 });
+  const columns = sums.max({ axis: 0 });
   return np.stack([rows.get(0), rows.get(-1), columns.get(-1), lax.dynamicIndexInDim(rows, np.argmax(rows)).get(0)]);
 }
 
@@ -46,7 +47,8 @@ const PROGRAMS = {
   /** Values of more than 2³² elements that are never stored. */
   async views() {
     await initThreads(2);
-    const [n, last] = [66_000, np.zeros([66_000]).at(-1).set(1)];
+    const n = 66_000;
+    const last = np.zeros([66_000]).at(-1).set(1);
     const pairs = (x, y) => x.reshape([-1, 1]).mul(y.reshape([1, -1]));
     const count = (x, y) => pairs(x, y).sum();
     const spread = jit((x) => np.broadcastTo(x, [n, n]).max());

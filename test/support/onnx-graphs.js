@@ -3,7 +3,10 @@ import { ModelProtoSchema } from "../../dist/formats/schemas/onnx/onnx_pb.js";
 
 // Small ONNX models, written by hand.
 
-export const [FLOAT, INT64, BOOL, FLOAT16] = [1, 7, 9, 10];
+export const FLOAT = 1;
+export const INT64 = 7;
+export const BOOL = 9;
+export const FLOAT16 = 10;
 
 const big = (values) => values.map(BigInt);
 

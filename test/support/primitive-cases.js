@@ -24,7 +24,9 @@ function tensorOf(dtype, shape, values) {
 /** A graph of every op without regions that takes `dtype`, with inputs at the edges of its meaning and a label for each result. */
 export function primitivesIn(dtype) {
   const b = new Emitter(newBuilder(dtype));
-  const [inputs, results, labels] = [[], [], []];
+  const inputs = [];
+  const results = [];
+  const labels = [];
   const input = (...description) => {
     const tensor = tensorOf(...description);
     inputs.push(tensor);

@@ -204,7 +204,8 @@ const STEPS = {
   },
   scan: (a, b, d) => {
     if (a.x.ndim === 0) return undefined;
-    const [shift, zeros] = [b.x.ndim < a.x.ndim ? b.x : 1, np.zeros(a.x.shape.slice(1))];
+    const shift = b.x.ndim < a.x.ndim ? b.x : 1;
+    const zeros = np.zeros(a.x.shape.slice(1));
     if (!np.add(zeros, shift).shape.every((size, i) => size === zeros.shape[i])) return undefined;
     // The two states change places, so a batch or a derivative reaches the second only in the second step.
     const step = ([p, q], x) => [[q.add(x), p], p.sub(shift)];
@@ -218,7 +219,8 @@ const STEPS = {
   },
   nestedLoops: (a, _, d) => {
     const alternate = (i, v) => lax.cond(i.equal(1), np.negative, (w) => w.add(a.x), v);
-    const [outer, inner] = [d.below(3), 1 + d.below(3)];
+    const outer = d.below(3);
+    const inner = 1 + d.below(3);
     return combined(
       lax.foriLoop(0, outer, (_, v) => lax.foriLoop(0, inner, alternate, v), a.x),
       7 * a.bound,

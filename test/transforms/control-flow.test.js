@@ -85,7 +85,8 @@ test("scan takes xs or a length in its options, and may be empty", () => {
 
 test("an eager loop sees the present value of what it closes over", () => {
   for (const scale of [2, 3, 4]) {
-    const [small, large] = [np.array(scale), np.full([2000], scale)];
+    const small = np.array(scale);
+    const large = np.full([2000], scale);
     const weights = np.array(new Float32Array(2000).fill(scale));
     const inlined = jit((x) => x.add(weights.get(x.astype("int32"))));
     expect(lax.foriLoop(0, 2, (_, x) => inlined(x.mul(small)).add(large.mean()), 0).item()).toBe(

@@ -28,7 +28,8 @@ const expectSame = async (got, wanted) =>
 /** The same functions as JavaScript loops and `np.where`, which need none of the rules under test. */
 const unrolled = {
   scan(f, init, xs, { reverse } = {}) {
-    const [entries, ys] = [[...[...xs].entries()], []];
+    const entries = [...[...xs].entries()];
+    const ys = [];
     let state = init;
     for (const [i, x] of reverse ? entries.reverse() : entries) [state, ys[i]] = f(state, x);
     return [state, np.stack(ys)];
@@ -68,7 +69,10 @@ const PROGRAMS = {
 };
 
 describe.each(Object.entries(PROGRAMS))("%s", (_, program) => {
-  const [w, xs, ws, xss] = [random([2, 2], 1), random([3, 2], 2), random([4, 2, 2], 3), random([4, 3, 2], 4)];
+  const w = random([2, 2], 1);
+  const xs = random([3, 2], 2);
+  const ws = random([4, 2, 2], 3);
+  const xss = random([4, 3, 2], 4);
   const both = (f) => (a, b) => np.concatenate(grad(f, { argnums: [0, 1] })(a, b));
 
   test.each(modes.slice(0, 3))("has the gradient of its unrolled form, %s", async (_, prepare) => {
@@ -174,14 +178,12 @@ test("a scan differentiates through checkpoint and customVjp, twice, and over an
 });
 
 test.each([0, null])("blocks move in two axes for each lane, with the operand's axis %s", async (axis) => {
-  const [xs, starts] = [
-    random([3, 3, 2, 4], 5),
-    int([
-      [0, 9],
-      [1, -3],
-      [-9, 0],
-    ]),
-  ];
+  const xs = random([3, 3, 2, 4], 5);
+  const starts = int([
+    [0, 9],
+    [1, -3],
+    [-9, 0],
+  ]);
   const f = (x, [i, j]) => {
     const block = lax.dynamicSlice(x, [i, 0, j], [2, 2, 3]);
     return lax.dynamicUpdateSlice(x, block.square(), [j, 0, i]);

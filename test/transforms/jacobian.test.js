@@ -11,7 +11,8 @@ const ofPoint = (f) => (point) => f([...point]);
 
 describe.each(modes)("%s", (_, prepare) => {
   test.each([jacfwd, jacrev])("%o has a row for each output", async (jacobian) => {
-    const [cos, sin] = [Math.cos(0.5), Math.sin(0.5)];
+    const cos = Math.cos(0.5);
+    const sin = Math.sin(0.5);
     const result = prepare(jacobian(ofPoint(cartesian)))(np.array([2, 0.5]));
     await expectTensor(result, { shape: [3, 2], data: [cos, -2 * sin, sin, 2 * cos, 4, 0] }, CLOSE);
   });

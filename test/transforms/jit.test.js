@@ -27,7 +27,8 @@ function counted(f, options) {
 describe.each(["wasm", "interpreter"])("jit on %s", (target) => {
   test("takes and gives trees, and matches keys in any order", () => {
     const [f, traces] = counted(({ a, b }, list) => ({ z: a.sub(b), rest: [list[1], null, a] }), { target });
-    const [a, b] = [np.array([5, 6]), np.array([1, 2])];
+    const a = np.array([5, 6]);
+    const b = np.array([1, 2]);
     const wanted = { z: [4, 4], rest: [[7], null, [5, 6]] };
     expect(plain(f({ a, b }, [null, Float32Array.of(7)]))).toEqual(wanted);
     expect(plain(f({ b, a }, [null, Float32Array.of(7)]))).toEqual(wanted);
@@ -67,7 +68,8 @@ describe.each(["wasm", "interpreter"])("jit on %s", (target) => {
 
   test("reports the first check that fails, and works afterwards", () => {
     const f = (a, b) => checkNumerics(a, "Checking a").add(checkNumerics(b, "Checking b"));
-    const [checked, fine] = [jit(f, { target }), np.array([1, 2])];
+    const checked = jit(f, { target });
+    const fine = np.array([1, 2]);
     expectFailure(
       () => checked(fine, np.array([1, Number.NaN])),
       "check-failed",

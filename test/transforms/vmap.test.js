@@ -192,7 +192,8 @@ describe.each(modes)("vmap, %s,", (_, prepare) => {
 
   test("nests, and closes over the values of outer traces", async () => {
     const outer = (xs, ys) => vmap((x) => vmap((y) => x.mul(y))(ys))(xs);
-    const [xs, ys] = [np.array([1, 2]), np.array([3, 4, 5])];
+    const xs = np.array([1, 2]);
+    const ys = np.array([3, 4, 5]);
     await expectTensor(prepare(outer)(xs, ys), { shape: [2, 3], data: [3, 4, 5, 6, 8, 10] });
     await expectTensor(prepare(grad((y) => outer(xs, y).sum()))(ys), { data: [3, 3, 3] });
   });

@@ -22,7 +22,8 @@ export class Camera {
     this.#scene = scene;
     frame.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     frame.addEventListener("pointerdown", (down) => {
-      const [x, y] = [this.#x - down.clientX, this.#y - down.clientY];
+      const x = this.#x - down.clientX;
+      const y = this.#y - down.clientY;
       frame.onpointermove = ({ clientX, clientY, buttons, pointerId }) => {
         const moved = Math.hypot(clientX - down.clientX, clientY - down.clientY);
         if (buttons === 0 || (moved < SLOP && !frame.hasPointerCapture(pointerId))) return;
@@ -57,7 +58,8 @@ export class Camera {
   /** Brings `box` into view, at a size that can be read. */
   reveal(box: Box): void {
     const [x, y, width, height] = box.map((length) => length * this.#scale);
-    const [left, top] = [x + this.#x, y + this.#y];
+    const left = x + this.#x;
+    const top = y + this.#y;
     const { clientWidth, clientHeight } = this.#frame;
     const inView = left >= 0 && top >= 0 && left + width <= clientWidth && top + height <= clientHeight;
     if (!inView || this.#scale < ZOOM.labels) this.#centre(box, Math.max(this.#scale, ZOOM.readable));
@@ -76,7 +78,8 @@ export class Camera {
   #wheel(event: WheelEvent): void {
     event.preventDefault();
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
-    const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
+    const dx = event.deltaX * unit;
+    const dy = event.deltaY * unit;
     const { left, top } = this.#frame.getBoundingClientRect();
     if (!event.ctrlKey && !event.metaKey) this.#move(this.#x - dx, this.#y - dy);
     else this.zoom(Math.exp(-Math.max(Math.min(dy, 25), -25) / 100), event.clientX - left, event.clientY - top);

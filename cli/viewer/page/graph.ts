@@ -17,7 +17,8 @@ const shape = (element: SVGElement, first: Box, last = first) => ({
 const rectangle = ([x, y, width, height]: Box, rx: number): SVGElement => svg("rect", { x, y, width, height, rx });
 
 function drawNode({ role, title, detail, box }: DrawnNode, index: number): SVGElement {
-  const [x, y] = [box[0] + box[2] / 2, box[1] + 15];
+  const x = box[0] + box[2] / 2;
+  const y = box[1] + 15;
   return svg("g", { class: `node ${role}`, "data-node": index }, [
     rectangle(box, detail ? 6 : 11),
     svg("text", { x, y }, [title]),

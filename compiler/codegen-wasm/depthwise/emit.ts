@@ -17,9 +17,11 @@ import { slideFunction } from "./tiles.ts";
 export function emitDepthwise(e: Emitter, kernel: ProductKernel, schedule: DepthwiseSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { rows, pixels, channels, lines, taps, stride, input, weights, blockPixels } = schedule;
-  const [lineCount, pixelBytes] = [tripCount(lines) as number, 4 * channels.extent];
+  const lineCount = tripCount(lines) as number;
+  const pixelBytes = 4 * channels.extent;
   const span = Math.ceil(((blockPixels - 1) * stride + taps.extent) / LANES) * LANES;
-  const [sumsStart, tableStart] = [roundUp(pixelBytes), roundUp(pixelBytes) + roundUp(blockPixels * pixelBytes)];
+  const sumsStart = roundUp(pixelBytes);
+  const tableStart = roundUp(pixelBytes) + roundUp(blockPixels * pixelBytes);
   const [zeros, sums, pointers] = [0, sumsStart, tableStart].map((offset) => k.add(work, offset));
   const table = e.bufferAt("int32", pointers);
   const [guard] = input.operands;

@@ -68,7 +68,8 @@ export class Accumulator {
 
   add(part: number, value: Get): void {
     const { w } = this.#e;
-    const [local, nans] = [this.#locals[part], this.#nans[part]];
+    const local = this.#locals[part];
+    const nans = this.#nans[part];
     const total = nans
       ? w.op(`${laneShape(this.#type)}.p${this.#reducer}`, value(), w.get(local))
       : this.combine(() => w.get(local), value);

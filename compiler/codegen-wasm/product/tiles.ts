@@ -215,7 +215,8 @@ export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows =
 
   w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
     const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;
-    const [column, panel] = [local("i32"), local("i32")];
+    const column = local("i32");
+    const panel = local("i32");
     const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const sweep = (height: number, count: number): Code => {
       const more = (): Code =>

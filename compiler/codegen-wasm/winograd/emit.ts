@@ -23,7 +23,8 @@ import { inputFunction, outputFunction } from "./transforms.ts";
 function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
   const { form, channels, blockTiles, inPlace } = schedule;
   const points = pointsOf(form);
-  const [channelBytes, featureBytes] = [4 * LANES * Math.ceil(channels.extent / LANES), 4 * paddedFeatures(schedule)];
+  const channelBytes = 4 * LANES * Math.ceil(channels.extent / LANES);
+  const featureBytes = 4 * paddedFeatures(schedule);
   // An odd number of cache lines keeps the planes out of each other's cache sets.
   const [inputPlane, productPlane] = [channelBytes, featureBytes].map((row) => roundUp(blockTiles * row) | ALIGNMENT);
   let bytes = 0;

@@ -38,7 +38,8 @@ export const TWO_BY_TWO: WinogradForm = {
 };
 
 // The worst pixel of a tile rounds a quarter as much at these points as at the usual 1 and 2. Their powers are exact in float32.
-const [P, Q] = [11 / 16, 23 / 16];
+const P = 11 / 16;
+const Q = 23 / 16;
 
 const weightsAt = (point: number, other: number): number[] =>
   [1, point, point ** 2].map((power) => power / (2 * point ** 2 * (point ** 2 - other ** 2)));
@@ -57,7 +58,10 @@ export const FOUR_BY_FOUR: WinogradForm = {
   },
   weights: [[(P * Q) ** -2, 0, 0], weightsAt(P, Q), weightsAt(-P, Q), weightsAt(Q, P), weightsAt(-Q, P), [0, 0, 1]],
   output: ({ add, sub, scale }, [m0, m1, m2, m3, m4, m5]) => {
-    const [evenP, oddP, evenQ, oddQ] = [add(m1, m2), sub(m1, m2), add(m3, m4), sub(m3, m4)];
+    const evenP = add(m1, m2);
+    const oddP = sub(m1, m2);
+    const evenQ = add(m3, m4);
+    const oddQ = sub(m3, m4);
     return [
       add(add(m0, evenQ), evenP),
       scale(P, oddP, scale(Q, oddQ)),

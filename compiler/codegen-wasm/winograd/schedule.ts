@@ -101,7 +101,8 @@ function asConvolution(
 }
 
 function inForm(convolution: Convolution, form: WinogradForm, program: Program): WinogradSchedule {
-  const [channels, features] = [convolution.channels.extent, paddedFeatures(convolution)];
+  const channels = convolution.channels.extent;
+  const features = paddedFeatures(convolution);
   const fitting = Math.floor(BLOCK_BYTES / (4 * pointsOf(form) * (channels + features)) / TILE.rows) * TILE.rows;
   const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most);
   const pointBytes = 4 * channels * features;

@@ -20,7 +20,8 @@ export function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane
   const length = tripCount(inner);
   if (typeof length === "number" && length <= MOST_KEPT * size) {
     const copies = range(0, Math.ceil(length / size)).map((copy) => {
-      const [frame, at] = [w.newFrame(), size === 1 ? k.constant("i32", copy) : k.add(lane, copy * size)];
+      const frame = w.newFrame();
+      const at = size === 1 ? k.constant("i32", copy) : k.add(lane, copy * size);
       w.within(frame, () => w.locate(inner, at));
       return { frame, valid: (copy + 1) * size > length ? k.compare("lt", at, length) : undefined };
     });
@@ -106,7 +107,8 @@ export function planRows(kernel: Kernel, { outer, inner, teams }: RowsSchedule):
       }
       w.line(`if (${w.code(k.compare("ge", row, w.size(rows)))}) { return; }`);
 
-      const [along, once] = [stores.filter((store) => store.inner), stores.filter((store) => !store.inner)];
+      const along = stores.filter((store) => store.inner);
+      const once = stores.filter((store) => !store.inner);
       prepareRow(along.flatMap(storeRoots));
       if (along.length > 0)
         sweep((valid) =>

@@ -55,7 +55,8 @@ class Slots {
 function mergeCopies(liveness: Liveness): void {
   for (const use of liveness.uses) {
     if (!use.copy) continue;
-    const [from, to] = [liveness.lifeOf(use.copy.from), liveness.lifeOf(use.copy.to)];
+    const from = liveness.lifeOf(use.copy.from);
+    const to = liveness.lifeOf(use.copy.to);
     const isLocal = from.uses[0].position >= use.blockStart && !from.location;
     const openings = from !== to && isLocal && from.uses.at(-1) === use && liveness.copiesIfInPlace(from, to, use);
     if (!openings) continue;

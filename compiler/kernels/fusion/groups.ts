@@ -97,7 +97,8 @@ export class Fusion {
   }
 
   #place(node: Node): void {
-    const [outer, inner] = [loopsOver(shapeOf(node)), loopsOver(reducedShapeOf(node))];
+    const outer = loopsOver(shapeOf(node));
+    const inner = loopsOver(reducedShapeOf(node));
     const alone = this.#member(node, outer.index, inner.index, false);
     const { kind } = node.lowering;
     const fusible = kind === "element" || kind === "reduce";

@@ -98,8 +98,10 @@ function readRepeatedly(
   results: ReadonlySet<Value>,
   limits: TargetLimits,
 ): Set<Value> {
-  const [once, repeatedly] = [new Set<Value>(), new Set<Value>()];
-  const [operations, lowered] = [[...lowerings.keys()], [...lowerings.values()]];
+  const once = new Set<Value>();
+  const repeatedly = new Set<Value>();
+  const operations = [...lowerings.keys()];
+  const lowered = [...lowerings.values()];
   for (let position = operations.length - 1; position >= 0; position--) {
     const { inputs, results: own } = operations[position];
     const lowering = lowered[position];
@@ -148,11 +150,9 @@ function readsBeforeUpdate(
 ): (op: Operation, sources: ReadonlySet<Value>) => boolean {
   if (![...lowerings.values()].some((lowering) => lowering.kind === "writes" && lowering.base !== undefined))
     return () => false;
-  const [positions, lastRead, updated] = [
-    new Map<Operation, number>(),
-    new Map<Value, number>(),
-    new Map<Value, number>(),
-  ];
+  const positions = new Map<Operation, number>();
+  const lastRead = new Map<Value, number>();
+  const updated = new Map<Value, number>();
   for (const [op, lowering] of lowerings) {
     const position = positions.size;
     positions.set(op, position);

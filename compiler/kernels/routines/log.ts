@@ -20,7 +20,8 @@ import type { Point } from "../../ops/lowering.ts";
 const ENTRY_WORDS = 2 ** 15;
 
 // An assertion that fails sets the first flag of the status word, and the second once its values are in the log.
-const [FAILED, RECORDED] = [1, 2];
+const FAILED = 1;
+const RECORDED = 2;
 
 export const usesLog = ({ traits }: Operation): boolean => traits.logs === true;
 
@@ -152,7 +153,8 @@ export class LogWriter extends StatementWriter {
     const k = this.#k;
     const nest = (counters: Expr[], before: readonly Expr[]): Expr[] => {
       if (counters.length === shape.length) return body(counters, before);
-      const [extent, zero] = [shape[counters.length], k.index(ZERO)];
+      const extent = shape[counters.length];
+      const zero = k.index(ZERO);
       if (extent === 1) return nest([...counters, zero], before);
       const initial = [zero, ...before];
       const [variables, results] = [0, 1].map(() => initial.map(({ type }) => k.given("state", type)));

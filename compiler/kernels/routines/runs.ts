@@ -18,7 +18,9 @@ export function runRoutine(
 ): Pick<RoutineKernel, "statements" | "spread"> {
   const [result] = op.results;
   const type = runs.totalType;
-  const [position, step, total] = [k.given("run", "i32"), k.given("step", "i32"), k.given("total", type)];
+  const position = k.given("run", "i32");
+  const step = k.given("step", "i32");
+  const total = k.given("total", type);
   const index = runs.shape.map(() => ZERO);
   let rest = position;
   for (const [axis, size] of [...runs.shape.entries()].reverse()) {

@@ -53,7 +53,8 @@ function reduceRow(k: UnrollingBuilder, at: (inner: Index[]) => Expr, over: Shap
   const totals: Expr[] = [];
   for (;;) {
     const terms: Expr[] = [];
-    let [calls, pending]: [number, Reducer | undefined] = [0, undefined];
+    let calls: number = 0;
+    let pending: Reducer | undefined;
     k.onReduce = (reducer, body) => {
       if (calls === totals.length) pending = reducer;
       if (calls === totals.length) terms.push(body);
@@ -64,7 +65,8 @@ function reduceRow(k: UnrollingBuilder, at: (inner: Index[]) => Expr, over: Shap
       const result = at(inner);
       if (!pending) return result;
     }
-    const [reducer, { type }] = [pending as unknown as Reducer, terms[0]];
+    const reducer = pending as unknown as Reducer;
+    const { type } = terms[0];
     totals.push(row.length > 0 ? k.combine(reducer, terms) : k.constant(type, identityOf(reducer, DTYPE_OF[type])));
   }
 }

@@ -118,6 +118,7 @@ export function tanh(k: ExprBuilder, x: Expr): Expr {
   const r = k.sub(bounded, k.mul(n, Math.LN2 / 2));
   const t = k.mul(r, polynomial(k, k.mul(r, r), TANH));
   const power = fromExponentField(k, rounded);
-  const [sum, difference] = [k.add(1, power), k.sub(1, power)];
+  const sum = k.add(1, power);
+  const difference = k.sub(1, power);
   return k.div(k.sub(k.mul(sum, t), difference), k.sub(sum, k.mul(difference, t)));
 }

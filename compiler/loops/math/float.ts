@@ -64,7 +64,8 @@ export function exactSum(k: ExprBuilder, larger: Operand, smaller: Expr): Wide {
 
 /** `x - a·b` where the two nearly cancel. The product is taken in four exact pieces, so its low bits survive. */
 export function subtractProduct(k: ExprBuilder, x: Expr, a: Expr, b: Expr): Expr {
-  const [p, q] = [split(k, a), split(k, b)];
+  const p = split(k, a);
+  const q = split(k, b);
   const pieces = [k.mul(p.high, q.high), k.mul(p.high, q.low), k.mul(p.low, q.high), k.mul(p.low, q.low)];
   return pieces.reduce((rest, piece) => k.sub(rest, piece), x);
 }

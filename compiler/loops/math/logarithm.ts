@@ -79,7 +79,8 @@ export function log1p(k: ExprBuilder, x: Expr): Expr {
 export function wideLog(k: ExprBuilder, x: Expr): Wide {
   const { n, f } = reduce(k, normalizedBits(k, x));
   const s = k.div(f, k.add(f, 2));
-  const [twice, square] = [k.add(s, s), k.mul(s, s)];
+  const twice = k.add(s, s);
+  const square = k.mul(s, s);
   // What the rounding of `s` cost: the remainder of its division, times the slope of the logarithm.
   const lost = k.div(subtractProduct(k, k.sub(f, twice), s, f), k.add(s, 1));
   const linear = exactSum(k, k.mul(n, -LN2_HIGH), twice);

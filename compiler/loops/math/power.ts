@@ -11,7 +11,8 @@ const HUGE_EXPONENT = 2 ** 32;
 function positivePower(k: ExprBuilder, x: Expr, y: Expr): Expr {
   const bounded = clamp(k, y, -HUGE_EXPONENT, HUGE_EXPONENT);
   const logarithm = wideLog(k, x);
-  const [a, b] = [split(k, bounded), split(k, logarithm.high)];
+  const a = split(k, bounded);
+  const b = split(k, logarithm.high);
   const high = k.mul(a.high, b.high);
   const low = k.add(k.mul(a.low, b.high), k.mul(bounded, k.add(b.low, logarithm.low)));
   const { mantissa, n } = wideExp(k, { high: clamp(k, high, -170, 170), low: clamp(k, low, -1, 1) });
@@ -28,7 +29,8 @@ export function withSpecialCases(
   power: Expr,
   withSignOfX: (size: Expr) => Expr,
 ): Expr {
-  const [zero, infinity] = [k.constant(x.type, 0), k.constant(x.type, Number.POSITIVE_INFINITY)];
+  const zero = k.constant(x.type, 0);
+  const infinity = k.constant(x.type, Number.POSITIVE_INFINITY);
   const inverts = k.compare("lt", y, 0);
   const ofNonzero = k.select(k.isFinite(x), power, k.select(inverts, zero, infinity));
   const magnitude = k.select(k.compare("eq", x, 0), k.select(inverts, infinity, zero), ofNonzero);

@@ -42,7 +42,8 @@ function multiplierModulo(k: ExprBuilder, modulus: Expr): (a: Expr, b: Expr) => 
 
 /** `a mod b` for finite `a ≥ b > 0`: 2 is raised to the gap in exponents by squaring, modulo the mantissa of `b`. */
 function remainderOfMantissas(k: ExprBuilder, a: Expr, b: Expr): Expr {
-  const [dividend, divisor] = [decompose(k, a), decompose(k, b)];
+  const dividend = decompose(k, a);
+  const divisor = decompose(k, b);
   const multiply = multiplierModulo(k, divisor.mantissa);
   const gap = k.sub(dividend.field, divisor.field);
   const one = k.constant("i32", 1);
@@ -55,14 +56,16 @@ function remainderOfMantissas(k: ExprBuilder, a: Expr, b: Expr): Expr {
 }
 
 function remainderOfAnyFloats(k: ExprBuilder, a: Expr, b: Expr): Expr {
-  const [aBits, bBits] = [bitsOf(k, a), bitsOf(k, b)];
+  const aBits = bitsOf(k, a);
+  const bBits = bitsOf(k, b);
   const isDivisor = k.and(k.compare("gt", bBits, 0), k.compare("le", bBits, INFINITY_BITS));
   const rest = k.select(k.compare("lt", aBits, bBits), a, remainderOfMantissas(k, a, b));
   return k.select(k.and(k.isFinite(a), isDivisor), rest, Number.NaN);
 }
 
 export function fmod(k: ExprBuilder, x: Expr, y: Expr): Expr {
-  const [a, b] = [k.unary("abs", x), k.unary("abs", y)];
+  const a = k.unary("abs", x);
+  const b = k.unary("abs", y);
   const quotient = k.unary("nearest", k.div(a, b));
   const usual = nonNegative(k, subtractProduct(k, a, quotient, b), b);
   const isUsual = k.and(k.compare("lt", quotient, LARGE_QUOTIENT), k.compare("lt", k.add(a, b), LARGE_OPERAND));

@@ -44,7 +44,8 @@ function reduceSmall(k: ExprBuilder, x: Expr): Angle {
 
 /** The 96 bits of `TWO_OVER_PI` from the u32 position `start` on, as three words. */
 function windowOfTwoOverPi(k: ExprBuilder, start: Expr): Expr[] {
-  const [firstWord, shift] = [k.shr(start, 5), k.and(start, 31)];
+  const firstWord = k.shr(start, 5);
+  const shift = k.and(start, 31);
   const word = (offset: number) =>
     TWO_OVER_PI.slice(offset, offset + 5)
       .map((value) => k.constant("u32", value))
@@ -55,7 +56,8 @@ function windowOfTwoOverPi(k: ExprBuilder, start: Expr): Expr[] {
 
 /** The upper word of the 64-bit product of two u32. */
 function multiplyHigh(k: ExprBuilder, a: Expr, b: Expr): Expr {
-  const [upper, lower] = [(x: Expr) => k.shr(x, 16), (x: Expr) => k.and(x, 0xffff)];
+  const upper = (x: Expr) => k.shr(x, 16);
+  const lower = (x: Expr) => k.and(x, 0xffff);
   const first = k.add(k.mul(upper(a), lower(b)), upper(k.mul(lower(a), lower(b))));
   const second = k.add(k.mul(lower(a), upper(b)), lower(first));
   return k.add(k.mul(upper(a), upper(b)), k.add(upper(first), upper(second)));

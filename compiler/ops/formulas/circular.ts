@@ -2,7 +2,8 @@ import { type Formula, type Operand, safeToSquare, type Term } from "./term.ts";
 
 /** The angle of the point `(x, y)` in the first quadrant. */
 function firstQuadrant(y: Term, x: Operand): Term {
-  const [low, high] = [y.op("min", x), y.op("max", x)];
+  const low = y.op("min", x);
+  const high = y.op("max", x);
   // Two zeros lie on the axis, and two infinities on the diagonal.
   const ratio = low.eq(high).select(low.op("sign"), low.div(high));
   // Past a half, the angle is measured from the diagonal. So the series gains two bits with each term.
@@ -49,7 +50,8 @@ export const withinHalfTurn = (x: Term): Term => x.sub(x.op("round")).mul(Math.P
 
 /** The sine or cosine of `πx`. */
 function ofHalfTurns(kind: "sin" | "cos", x: Term): Term {
-  const [value, half] = [withinHalfTurn(x).op(kind), x.op("round").mul(0.5)];
+  const value = withinHalfTurn(x).op(kind);
+  const half = x.op("round").mul(0.5);
   return half.eq(half.op("floor")).select(value, value.neg());
 }
 
@@ -57,7 +59,8 @@ const factorial = (n: number): number => (n < 2 ? 1 : n * factorial(n - 1));
 
 function sincSlope(sinc: Term, x: Term): Term {
   const near = x.abs().lt(0.5);
-  const [z, far] = [near.select(x, 0).mul(Math.PI), near.select(1, x)];
+  const z = near.select(x, 0).mul(Math.PI);
+  const far = near.select(1, x);
   const series = z.square().series(x.byPrecision(7, 12), (n) => ((-1) ** (n + 1) * (2 * n + 2)) / factorial(2 * n + 3));
   return near.select(series.mul(z).mul(Math.PI), ofHalfTurns("cos", far).sub(sinc).div(far));
 }

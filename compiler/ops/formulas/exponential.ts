@@ -26,7 +26,8 @@ function area(size: Term, excess: Term): Term {
 }
 
 function arcsinh(x: Term): Term {
-  const [size, square] = [x.abs(), x.square()];
+  const size = x.abs();
+  const square = x.square();
   return area(size, size.add(square.div(square.add(1).sqrt().add(1)))).signedLike(x);
 }
 

@@ -79,7 +79,8 @@ function digammaOfRight(x: Term): Term {
 
 function digamma(x: Term): Term {
   const left = x.lt(0);
-  const [right, angle] = [digammaOfRight(left.select(x.from(1), x)), withinHalfTurn(x)];
+  const right = digammaOfRight(left.select(x.from(1), x));
+  const angle = withinHalfTurn(x);
   const reflected = right.sub(angle.op("cos").mul(Math.PI).div(angle.op("sin")));
   return isPole(x).select(Number.NaN, left.select(reflected, right));
 }
@@ -118,9 +119,12 @@ function betaln(a: Term, b: Term): Term {
 }
 
 function betalnByGammas(a: Term, b: Term): Term {
-  const [low, high, total] = [a.op("min", b), a.op("max", b), a.add(b)];
+  const low = a.op("min", b);
+  const high = a.op("max", b);
+  const total = a.add(b);
   // Of large arguments the logarithms nearly cancel, so Stirling's formula is subtracted term by term.
-  const [growth, logHigh] = [low.div(high).log1p(), high.log()];
+  const growth = low.div(high).log1p();
+  const logHigh = high.log();
   const rest = stirlingRest(high).sub(stirlingRest(total));
   const oneLarge = rest.sub(
     total

@@ -49,7 +49,8 @@ function logNdtr(x: Term): Term {
 
 function logNdtrSlope(_: Term, x: Term): Term {
   const isFar = x.lt(tailStart(x));
-  const [far, near] = [isFar.select(x, tailStart(x)), isFar.select(0, x)];
+  const far = isFar.select(x, tailStart(x));
+  const near = isFar.select(0, x);
   return isFar.select(far.neg().div(tailSeries(far)), density(near).div(near.call("ndtr")));
 }
 

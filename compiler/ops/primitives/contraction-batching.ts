@@ -79,7 +79,8 @@ function convAsMatmul(b: Emitter, x: Value, w: Value, conv: Convolution): Value 
   const window = w.type.shape.slice(1, -2);
   const [depth, features] = w.type.shape.slice(-2);
   const counts = windowCounts("conv", space, { ...conv, window }, b.builder.sizes);
-  const [places, taps] = [productOf([images, ...counts]), productOf(window)];
+  const places = productOf([images, ...counts]);
+  const taps = productOf(window);
   const inner = mulDims(taps, depth);
   const read = b.reshape(patches(b, x, counts, window, conv), [size, places, groups, depth, taps]);
   const left = b.reshape(b.transpose(read, [0, 2, 1, 4, 3]), [size, groups, places, inner]);

@@ -23,11 +23,17 @@ interface Factor {
 }
 
 function sumOfProducts(shape: readonly number[], over: readonly number[], x: Factor, y: Factor): TypedArray {
-  const [xStarts, yStarts] = [offsetsOf(shape, x.outer), offsetsOf(shape, y.outer)];
-  const [xSteps, ySteps] = [offsetsOf(over, x.inner), offsetsOf(over, y.inner)];
-  const [left, right, { dtype }] = [x.tensor.data, y.tensor.data, x.tensor];
+  const xStarts = offsetsOf(shape, x.outer);
+  const yStarts = offsetsOf(shape, y.outer);
+  const xSteps = offsetsOf(over, x.inner);
+  const ySteps = offsetsOf(over, y.inner);
+  const left = x.tensor.data;
+  const right = y.tensor.data;
+  const { dtype } = x.tensor;
   if (dtype === "int64") {
-    const [p, q, result] = [bigElements(left), bigElements(right), allocate({ dtype, shape })];
+    const p = bigElements(left);
+    const q = bigElements(right);
+    const result = allocate({ dtype, shape });
     for (let i = 0; i < result.length; i++) {
       for (const [j, step] of xSteps.entries())
         bigElements(result)[i] += p[xStarts[i] + step] * q[yStarts[i] + ySteps[j]];

@@ -21,7 +21,8 @@ type Element = number | bigint;
 
 /** The reference arithmetic of `dtype`, and its elements as an array that can be written to. */
 function arithmeticOf(combine: Combiner, dtype: DType) {
-  const [wide, float] = [dtype === "int64", isFloat(dtype)];
+  const wide = dtype === "int64";
+  const float = isFloat(dtype);
   return {
     elements: (data: TypedArray): Record<number, Element> => (wide ? bigElements(data) : data),
     step: (total: Element, x: Element): Element =>
@@ -56,8 +57,11 @@ function cumulative(name: CumulativeKind): Primitive {
     },
     evaluate: ([{ data, dtype, shape }], { axis }, { outputs }) => {
       const { elements, step } = arithmeticOf(combine, dtype);
-      const [result, stride] = [allocate(outputs[0]), elementCount(shape.slice(axis + 1))];
-      const [from, to, span] = [elements(data), elements(result), shape[axis] * stride];
+      const result = allocate(outputs[0]);
+      const stride = elementCount(shape.slice(axis + 1));
+      const from = elements(data);
+      const to = elements(result);
+      const span = shape[axis] * stride;
       for (let row = 0; row < elementCount(shape); row += span) {
         for (let first = row; first < row + stride; first++) {
           let total = from[first];
@@ -117,11 +121,14 @@ export const blockPrefixes = primitive<{ combine: Combiner; block: Dim; wide?: b
   },
   evaluate: ([{ data, dtype, shape }, offsets], { combine, block }, output) => {
     const { elements, step } = arithmeticOf(combine, dtype);
-    const [result, [, length, columns], size] = [allocate(output), shape, block as number];
+    const result = allocate(output);
+    const [, length, columns] = shape;
+    const size = block as number;
     const [from, starts, to] = [data, offsets.data, result].map(elements);
     const totals: Element[] = [];
     for (let at = 0; at < elementCount(shape); at++) {
-      const [row, position] = [Math.floor(at / columns / length), Math.floor(at / columns) % length];
+      const row = Math.floor(at / columns / length);
+      const position = Math.floor(at / columns) % length;
       totals[at] = position % size > 0 ? step(totals[at - columns], from[at]) : from[at];
       const own = (row * offsets.shape[1] + Math.floor(position / size)) * columns + (at % columns);
       to[at] = step(starts[own], totals[at]);

@@ -143,12 +143,14 @@ function scatterTangent(b: Emitter, { inputs, tangents, attributes, output }: Si
   if (x.type.shape.includes(0)) return tangents[0];
   const { combine, axes } = attributes;
   const { write, read } = atPositions(b, positions, axes);
-  const [dx, du] = [tangents[0] ?? b.zeros(x.type), tangents[1] ?? b.zeros(updates.type)];
+  const dx = tangents[0] ?? b.zeros(x.type);
+  const du = tangents[1] ?? b.zeros(updates.type);
   if (combine === "set" || combine === "add") return write(combine, dx, du);
   const indicator = (condition: Value): Value => b.convert(condition, x.type.dtype);
   if (combine !== "mul") {
     // Whatever ties for the extreme shares the derivative equally.
-    const [kept, taken] = [indicator(b.eq(x, output)), indicator(b.eq(updates, read(output)))];
+    const kept = indicator(b.eq(x, output));
+    const taken = indicator(b.eq(updates, read(output)));
     return b.div(write("add", b.mul(dx, kept), b.mul(du, taken)), write("add", kept, taken));
   }
   const fromBase = tangents[0] && write("mul", dx, updates);
@@ -198,7 +200,8 @@ export const scatter = primitive<Scatter>({
     return { dtype: commonDType("scatter", [x, updates], combine === "set" ? ANY : NUMBERS), shape: x.shape };
   },
   evaluate: ([x, updates, ...positions], { axes, combine }) => {
-    const [result, float] = [x.data.slice(), isFloat(x.dtype)];
+    const result = x.data.slice();
+    const float = isFloat(x.dtype);
     const reducers = (x.dtype === "int64" ? INT64_REDUCERS : REDUCERS) as typeof REDUCERS;
     forEachSelected(x, positions, axes, (selected, offset, inRange) => {
       if (!inRange) return;

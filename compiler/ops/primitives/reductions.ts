@@ -63,14 +63,17 @@ const reduction = (name: OpKind, { reducer, accepts, jvp, transpose }: Reduction
       }
       const { starts, steps } = runsOf(x, axes);
       if (x.dtype === "int64") {
-        const [values, result] = [bigElements(x.data), allocate(output)];
+        const values = bigElements(x.data);
+        const result = allocate(output);
         const totals = bigElements(result).fill(int64Identity(reducer));
         for (const [i, start] of starts.entries()) {
           for (const step of steps) totals[i] = INT64_REDUCERS[reducer](totals[i], values[start + step]);
         }
         return result;
       }
-      const [combine, identity, float] = [REDUCERS[reducer], identityOf(reducer, x.dtype), isFloat(x.dtype)];
+      const combine = REDUCERS[reducer];
+      const identity = identityOf(reducer, x.dtype);
+      const float = isFloat(x.dtype);
       return allocate(output).map((_, i) => {
         let total = identity;
         for (let j = 0; j < steps.length; j++) total = combine(total, x.data[starts[i] + steps[j]], float);
@@ -120,7 +123,8 @@ function productTangent(b: Emitter, { inputs: [x], tangents, attributes: { axes 
   if (count === 0) return undefined;
   const factorsFirst = (value: Value): Value =>
     b.reshape(b.transpose(value, [...axes, ...omit(axesOf(shape), axes)]), [count, ...output.type.shape]);
-  let [factors, tangent] = [factorsFirst(x), factorsFirst(tangents[0] as Value)];
+  let factors = factorsFirst(x);
+  let tangent = factorsFirst(tangents[0] as Value);
   if (typeof count !== "number") return b.sum(b.mul(tangent, productOfOthers(b, factors)), [0]);
   while (count > 1) {
     const half: number = Math.floor(count / 2);
@@ -184,7 +188,8 @@ const argExtreme = (reducer: "min" | "max") =>
       return starts.map((start) => {
         let best = 0;
         for (let j = 1; j < steps.length; j++) {
-          const [leader, value] = [x.data[start + steps[best]], x.data[start + steps[j]]];
+          const leader = x.data[start + steps[best]];
+          const value = x.data[start + steps[j]];
           if (!Number.isNaN(leader) && !(reducer === "max" ? value <= leader : value >= leader)) best = j;
         }
         return best;

@@ -150,7 +150,9 @@ export const concatenate = primitive({
     return { dtype: commonDType("concatenate", parts), shape: shape.with(axis, boundaries(parts, axis)[parts.length]) };
   },
   evaluate: (parts, { axis }, output) => {
-    const [result, strides, starts] = [allocate(output), stridesOf(output.shape), boundaries(parts, axis)];
+    const result = allocate(output);
+    const strides = stridesOf(output.shape);
+    const starts = boundaries(parts, axis);
     for (const [i, { shape, data }] of parts.entries()) {
       place(result, offsetsOf(shape, strides, strides[axis] * (starts[i] as number)), data);
     }

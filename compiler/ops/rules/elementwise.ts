@@ -122,7 +122,8 @@ export function binary(name: OpKind, rules: BinaryRules): Primitive {
     evaluate: ([x, y], _, output) => {
       const special = x.dtype === "int64" ? rules.evaluateInt64 : !isFloat(x.dtype) && rules.evaluateInteger;
       const evaluate = (special || rules.evaluate) as BinaryRules["evaluate"];
-      const [left, right] = [broadcastData(x, output.shape), broadcastData(y, output.shape)];
+      const left = broadcastData(x, output.shape);
+      const right = broadcastData(y, output.shape);
       const result = allocate(output);
       for (let i = 0; i < result.length; i++) result[i] = evaluate(left[i], right[i], x.dtype);
       return result;

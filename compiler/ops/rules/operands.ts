@@ -34,7 +34,8 @@ export function broadcastShapes(op: string, shapes: readonly Shape[], sizes: Con
     const rank = Math.max(a.length, b.length);
     const result = [];
     for (let axis = 0; axis < rank; axis++) {
-      const [x, y] = [a[axis - rank + a.length] ?? 1, b[axis - rank + b.length] ?? 1];
+      const x = a[axis - rank + a.length] ?? 1;
+      const y = b[axis - rank + b.length] ?? 1;
       if (x !== 1 && y !== 1 && !sizes.equal(x, y)) shapeMismatch(op, "shapes that broadcast together", shapes);
       result.push(x === 1 || (y !== 1 && typeof y === "number") ? y : x);
     }

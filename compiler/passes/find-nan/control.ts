@@ -71,7 +71,8 @@ const scan: Rule = (b, op, inputs, around, instrument) => {
   const [constants, state, xs] = scanOperands(inputs, attributes);
   const { extras, receive } = handOver([...constants, ...xs], around);
   const stacks = op.results.slice(state.length).filter(canHoldNaN);
-  const [first, records] = [valuesOf(state), recordsOf(b, state)];
+  const first = valuesOf(state);
+  const records = recordsOf(b, state);
   const operands = [
     [...valuesOf(constants), ...extras],
     [...first, ...records, ...stacks.map(() => b.zeros(RECORD))],
@@ -82,10 +83,8 @@ const scan: Rule = (b, op, inputs, around, instrument) => {
     let results: Tracked[] = [];
     const region = buildRegion(op.regions[0], groups, (r, c, s, [position, ...entries]) => {
       r.origin = b.origin;
-      const [[fixed, handed], [carried, causes, earlier]] = [
-        runs(c, constants.length),
-        runs(s, first.length, records.length),
-      ];
+      const [fixed, handed] = runs(c, constants.length);
+      const [carried, causes, earlier] = runs(s, first.length, records.length);
       const [given, inner] = receive([...fixed, ...entries], handed, loopOf(b, position));
       const parameters = given.toSpliced(fixed.length, 0, ...tracked(carried, causes, stateSites));
       results = instrument(r, op.regions[0], parameters, inner);

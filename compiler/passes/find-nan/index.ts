@@ -72,7 +72,8 @@ class Search {
     if (!probe.canHoldNaN(value)) return { value };
     const b = this.#b;
     const x = value.type.dtype === NUMBER_DTYPE ? b.convert(value, "float32") : value;
-    const [position, report] = [probe.firstOf(b, probe.nans(b, x)), new Report()];
+    const position = probe.firstOf(b, probe.nans(b, x));
+    const report = new Report();
     const index = x.type.shape.length > 0 ? `, at index ${report.show(probe.indexAt(b, x, position))}` : "";
     report.say(`A NaN arrived in the argument ${name} of ${plain(this.#graph.name)}${index}. No op made one.`);
     this.#suspects.push({ failed: probe.isFound(b, position), report, origin: {} });

@@ -22,7 +22,8 @@ const splitLongReduction = pattern(
     const axes = attributes.axes as number[];
     if (!reducer || !isLong(x, axes)) return undefined;
     const { shape, dtype } = x.type;
-    const [kept, length] = [omit(shape, axes), productOf(pick(shape, axes))];
+    const kept = omit(shape, axes);
+    const length = productOf(pick(shape, axes));
     const runs = ceilDivDims(length, RUN);
     const rows = b.reshape(b.transpose(x, [...omit(axesOf(shape), axes), ...axes]), [...kept, length]);
     const none = rows.type.shape.map(() => 0);

@@ -50,7 +50,8 @@ function radicesOf(length: number): number[] {
 }
 
 function byStages(b: Emitter, x: Signal): Signal {
-  let [signal, done] = [x, 1];
+  let signal = x;
+  let done = 1;
   for (const radix of radicesOf(lengthOf(x[0]))) {
     const roots = table(b, stageTable(radix, done), x[0].type.dtype);
     signal = partsOf(b, b.op("fft_stage", [...signal, roots], { radix, done }));

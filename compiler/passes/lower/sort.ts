@@ -35,7 +35,8 @@ const precedes = (b: Emitter, [keys, origins]: Entries, [otherKeys, otherOrigins
 function orderByCounting(b: Emitter, keys: Value): Value {
   const { shape } = keys.type;
   const pairs = [shape[0], ...shape];
-  const [summed, kept] = [b.iota(pairs, 0), b.iota(pairs, 1)];
+  const summed = b.iota(pairs, 0);
+  const kept = b.iota(pairs, 1);
   const alongSummed = (x: Value): Value => b.reshape(x, shape.toSpliced(1, 0, 1));
   const ranks = b.sum(b.convert(precedes(b, [alongSummed(keys), summed], [keys, kept]), "int32"), [0]);
   return b.sum(b.select(b.eq(alongSummed(ranks), kept), summed, 0), [0]);

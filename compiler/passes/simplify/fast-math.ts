@@ -44,7 +44,8 @@ const normalRange = ({ type }: Value): number[] =>
 
 /** The least and the greatest size among the elements of a constant, zeros aside. */
 function sizeRange(value: Value): number[] {
-  let [least, most] = [Infinity, 0];
+  let least = Infinity;
+  let most = 0;
   for (const element of literalOf(constantBehind(value) as Value)?.data ?? []) {
     if (element !== 0) [least, most] = [Math.min(least, Math.abs(element)), Math.max(most, Math.abs(element))];
   }
@@ -53,13 +54,17 @@ function sizeRange(value: Value): number[] {
 
 /** Whether two constants can be made one that is no larger than either, and does not overflow. */
 function canMerge(p: Value, q: Value, kind: "add" | "mul"): boolean {
-  const [[, highest], [, mostP], [, mostQ]] = [normalRange(p), sizeRange(p), sizeRange(q)];
+  const [, highest] = normalRange(p);
+  const [, mostP] = sizeRange(p);
+  const [, mostQ] = sizeRange(q);
   const covers = ({ type: { shape } }: Value, { type }: Value): boolean =>
     type.shape.every((size, axis) => size === 1 || size === shape.at(axis - type.shape.length));
   return (covers(p, q) || covers(q, p)) && (kind === "add" ? mostP + mostQ : mostP * mostQ) <= highest;
 }
 
-const [x, first, second] = [variable("x"), constant("first"), constant("second")];
+const x = variable("x");
+const first = constant("first");
+const second = constant("second");
 
 const multiplyByZero = inexact("MultiplyByZero", eitherWay("mul", any("x"), filledWith(0)), ({ x }, b) =>
   b.scalar(0, x.type.dtype),
@@ -68,7 +73,8 @@ const multiplyByZero = inexact("MultiplyByZero", eitherWay("mul", any("x"), fill
 const dropFloatZero = inexact("DropFloatZero", eitherWay("add", any("x"), filledWith(0)), ({ x }) => x);
 
 const divideByConstant = inexact("DivideByConstant", op("div", x, first), ({ x, first }, b) => {
-  const [[lowest], [least, most]] = [normalRange(x), sizeRange(first)];
+  const [lowest] = normalRange(x);
+  const [least, most] = sizeRange(first);
   return least >= lowest && most <= 1 / lowest ? b.mul(x, b.div(1, first)) : undefined;
 });
 
@@ -108,7 +114,8 @@ const scaleBeforeShift = inexact(
 
 /** `weights` with each entry of the last axis scaled. It is worked out here, since a large op would not be folded. */
 function scaled(b: Emitter, weights: Value, scale: Value): Value {
-  const [{ data, ...type }, factors] = [dataOf(weights), dataOf(scale).data];
+  const { data, ...type } = dataOf(weights);
+  const factors = dataOf(scale).data;
   return b.op("const", [], { ...type, data: data.map((weight, i) => weight * factors[i % factors.length]) });
 }
 

@@ -54,7 +54,8 @@ function reshaped(b: Emitter, { stored, order }: Laid, shape: Shape): Moved | un
   const sized = order.filter((axis) => stored.type.shape[axis] !== 1);
   const wanted = shape.filter((size) => size !== 1);
   if (!sameShape(pick(stored.type.shape, sized), wanted)) return undefined;
-  const [places, ones] = [ranked(sized), shape.length - wanted.length];
+  const places = ranked(sized);
+  const ones = shape.length - wanted.length;
   let next = 0;
   const moved = shape.map((size) => (size === 1 ? next++ : ones + (places.shift() as number)));
   return { stored: b.reshape(stored, inStoredOrder(shape, moved)), order: moved };

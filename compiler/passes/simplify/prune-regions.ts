@@ -22,7 +22,8 @@ const taking = (regions: readonly Graph[], mask: Mask): Graph[] =>
 function pruneCond(op: Operation, wanted: Mask): Operation {
   const branches = op.regions.map((branch) => pruned(branch, wanted));
   const used = usedParameters(branches);
-  const [inputs, results] = [kept(op.inputs, [true, ...used]), kept(op.results, wanted)];
+  const inputs = kept(op.inputs, [true, ...used]);
+  const results = kept(op.results, wanted);
   return { ...op, inputs, results, regions: taking(branches, used) };
 }
 

@@ -15,7 +15,8 @@ export const blockFourier: Pattern = {
   rewrite(b, { kind, inputs, attributes, results }) {
     const { dtype, shape } = inputs[0].type;
     if (!isStatic(shape) || elementCount(shape) <= MOST_AT_ONCE) return undefined;
-    const [lines, length] = [elementCount(shape.slice(0, -1)), shape[shape.length - 1]];
+    const lines = elementCount(shape.slice(0, -1));
+    const length = shape[shape.length - 1];
     let rows = Math.max(Math.floor(BLOCK_VALUES / length), 1);
     while (lines % rows !== 0) rows--;
     if (rows === lines) return undefined;

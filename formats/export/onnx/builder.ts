@@ -168,7 +168,8 @@ export class Builder {
 
   /** A body for Loop or If, which may also use any wire made so far outside it. */
   subgraph(parameters: readonly TensorType[], shapes: readonly Shape[], body: (inputs: Wire[]) => Wire[]): Subgraph {
-    const [name, inputs] = [this.names.take("body"), parameters.map(({ dtype }) => this.wire(dtype))];
+    const name = this.names.take("body");
+    const inputs = parameters.map(({ dtype }) => this.wire(dtype));
     const node: Node[] = [];
     const outputs = this.#within(node, () => body(inputs).map((result) => this.op("Identity", [result])));
     return {

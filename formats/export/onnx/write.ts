@@ -28,7 +28,8 @@ function writeOperation(b: Builder, op: Operation, inputs: Wire[]): Wire[] {
     const cause = traits.lowered ? "which a pass made for one of tracefuse's own targets" : "which ONNX lacks";
     fail("unsupported", `Cannot export the op ${kind}, ${cause}. Export the graph as it was traced.`, op.location);
   }
-  const [types, results] = [typesOf(op.inputs), typesOf(op.results)];
+  const types = typesOf(op.inputs);
+  const results = typesOf(op.results);
   const hasChecks = regions.some((region) => hasOperation(region, isCheck));
   const isNeedless = results.every(isEmpty) && !hasChecks;
   // Runtimes are least reliable on empty tensors, so nothing is computed where that is known to be needless.
@@ -54,7 +55,8 @@ function writeBody(b: Builder, graph: Graph, inputs: readonly Wire[]): Wire[] {
 export function writeOnnx(graph: Graph): Uint8Array {
   const { name, parameters, results } = graph;
   if (results.length === 0) fail("unsupported", `${name} has no results, and an ONNX model needs at least one.`);
-  const [b, signature] = [new Builder(), signatureOf(graph)];
+  const b = new Builder();
+  const signature = signatureOf(graph);
   const named = (wanted: string, { type }: Value): Wire => ({
     name: b.names.take(wanted || "unnamed"),
     dtype: storedAs(type.dtype),

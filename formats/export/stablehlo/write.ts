@@ -67,7 +67,8 @@ export function writeStableHlo(graph: Graph, sharding?: Sharding): Uint8Array {
   checkOps(graph);
   const b = new Builder();
   const signature = signatureOf(graph);
-  const [takes, gives] = [inputNames(signature), outputNames(signature)];
+  const takes = inputNames(signature);
+  const gives = outputNames(signature);
   const inputs = graph.parameters.map(({ type }) => b.fresh(type as Type, "arg"));
   const shardings = sharding && inputShardings(takes, inputs, sharding);
   const outputs = writeGraph(b, graph, inputs);

@@ -47,7 +47,8 @@ function unrolled(loop: Loop<OnnxValue>): OnnxValue[] {
   const known = knownLimit(loop.limit);
   const [limit] = typeof known === "number" ? [known] : numbersOf(loop.limit as Tensor, "its trip count");
   const entries: (readonly Tensor[])[] = [];
-  let [goesOn, state] = [loop.starts, loop.first];
+  let goesOn = loop.starts;
+  let state = loop.first;
   while (entries.length < limit && loneNumber(goesOn, "its condition")) {
     if (entries.length === MOST_UNROLLED && !valuesAreVisible()) {
       fail(
@@ -116,7 +117,8 @@ function skipped(node: OnnxNode, { limit, starts, first }: Loop<Tensor>, reason:
 
 function traced(node: OnnxNode, general: Loop<OnnxValue>): OnnxValue[] {
   const loop = onTensors(general);
-  const [most, starts] = [knownLimit(loop.limit), valueNow(loop.starts)];
+  const most = knownLimit(loop.limit);
+  const starts = valueNow(loop.starts);
   const mayUnroll = typeof most === "number" && typeof starts === "number";
   let found: Survey;
   try {

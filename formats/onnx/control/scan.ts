@@ -51,7 +51,8 @@ const scan: ValueOp = (inputs, node, graph) => {
     const results = asTensors(graph("body")([...state, ...entries]), "A result of its body");
     return [results.slice(0, carried), results.slice(carried)];
   };
-  const [first, sequences] = [given.slice(0, carried), given.slice(carried)];
+  const first = given.slice(0, carried);
+  const sequences = given.slice(carried);
   if (!isBatched) return alongAxes(step, first, sequences, node);
   return inBatches(step, first, sequences, inputs[0] ? asTensor(inputs[0], "Its sequence_lens") : undefined, node);
 };

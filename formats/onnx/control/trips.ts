@@ -79,7 +79,8 @@ export function survey(first: readonly Tensor[], trip: (index: Tensor, state: re
         }
         if ((kind !== "lt" && kind !== "gt") || !isCounter(inputs[0].type)) return undefined;
         const [low, high] = kind === "lt" ? inputs : [inputs[1], inputs[0]];
-        const [start, bound] = [startOf(low), known(high)];
+        const start = startOf(low);
+        const bound = known(high);
         return start === undefined || bound === undefined ? undefined : addDims(maxDim(subDims(bound, start), 0), 1);
       };
 

@@ -39,14 +39,16 @@ const convolveTransposed: TfOp = ([sizes, filter, given], node) => {
   if (!whole && shape.length !== rank - 2)
     fail("shape-mismatch", `It has ${shape.length} input sizes for ${rank} axes.`);
   const space = whole ? spatial(node, shape) : shape;
-  const [strides, dilations] = [steps(node, "strides", rank), steps(node, "dilations", rank)];
+  const strides = steps(node, "strides", rank);
+  const dilations = steps(node, "dilations", rank);
   const window = dilations.map((dilation, i) => dilatedSize(filter.shape[i], dilation));
   const widths = resolvePadding(node.op, paddingOf(node, rank), space, window, strides).map(([before], i) => [
     subDims(subDims(window[i], 1), before),
     subDims(addDims(space[i], before), maxDim(dilatedSize(y.shape[i + 1], strides[i]), 0)),
   ]);
 
-  const [taps, [reads]] = [filter.shape.slice(0, -2), filter.shape.slice(-2)];
+  const taps = filter.shape.slice(0, -2);
+  const [reads] = filter.shape.slice(-2);
   const channels = whole ? shape[spatial(node, range(0, rank))[0] === 1 ? rank - 1 : 1] : reads;
   const groups = groupCount(node, channels, filter);
   const grouped = lax.rev(filter, range(0, rank - 2)).reshape([...taps, reads, groups, -1]);

@@ -35,7 +35,8 @@ function changeToken(text, words, choices) {
 
 /** Drops, repeats, moves or replaces one of `items`. */
 export function changeList(items, choices) {
-  const [at, to] = [choices.below(items.length), choices.below(items.length)];
+  const at = choices.below(items.length);
+  const to = choices.below(items.length);
   const item = items.slice(at, at + 1);
   const rest = items.toSpliced(at, 1);
   return choices.pick([

@@ -59,7 +59,8 @@ export const CONTROL = {
   },
   scan(s, a) {
     s.require(a.ndim > 0);
-    const [row, length] = [s.slot(a.dtype, a.shape.slice(1)), a.sizes[0]];
+    const row = s.slot(a.dtype, a.shape.slice(1));
+    const length = a.sizes[0];
     const state = [s.mate(row), s.mate(row)];
     const { body, turn } = loopBody(s, state, [row], length);
     const options = { reverse: s.flip(), unroll: s.pick([1, 1, 1, 2, 3]) };
@@ -77,7 +78,8 @@ export const CONTROL = {
     return nest([body], scan, a, ...state);
   },
   foriLoop(s, a) {
-    const [state, trips] = [stateOf(s, a), s.below(4)];
+    const state = stateOf(s, a);
+    const trips = s.below(4);
     const { body, turn } = loopBody(s, state, [s.slot("int32", [])], trips);
     const loop = ({ call, plainly }, ...first) => {
       if (!plainly) return lax.foriLoop(0, trips, (i, old) => turn(call, old, i)[0], first);
@@ -103,7 +105,9 @@ export const CONTROL = {
     s.require(a.ndim > 0 && a.sizes[0] > 0);
     const row = s.slot(a.dtype, a.shape.slice(1));
     const { body, turn } = loopBody(s, [row, row], [], 4);
-    const [trips, shift, combine] = [s.between(1, 4), s.between(-1, 1), s.pick(["set", "add"])];
+    const trips = s.between(1, 4);
+    const shift = s.between(-1, 1);
+    const combine = s.pick(["set", "add"]);
     const loop = ({ call, plainly }, x) => {
       const step = (i, [v, before]) => [v.at(i)[combine](turn(call, [v.get(i.add(shift)), before.get(i)])[0][0]), v];
       if (!plainly) return lax.foriLoop(0, trips, step, [x, x]);

@@ -55,7 +55,8 @@ export const ELEMENTWISE = {
   integerPow: (s, a) => use(lax.integerPow, a, s.between(-2, 5)),
   clip: (s, a) => use(np.clip, a, s.mate(a), s.flip() ? s.pick(LITERALS) : s.mate(a)),
   bitwise(s, a) {
-    const [f, dtype] = [s.pick(BITWISE), a.dtype.includes("int") ? a.dtype : "int32"];
+    const f = s.pick(BITWISE);
+    const dtype = a.dtype.includes("int") ? a.dtype : "int32";
     return use((x, y) => f(cast(x, dtype), y), a, s.flip() ? s.pick(LITERALS) : s.mate(a, dtype));
   },
   select(s, a) {

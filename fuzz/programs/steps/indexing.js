@@ -47,7 +47,8 @@ export const INDEXING = {
   },
   scatter(s, a) {
     const { slots, indexOf } = tensorIndex(s, a);
-    const [combine, whole] = [s.pick(["set", "set", "add", "add", "mul", "min", "max"]), s.chance(0.8)];
+    const combine = s.pick(["set", "set", "add", "add", "mul", "min", "max"]);
+    const whole = s.chance(0.8);
     const update = (x, source, ...positions) =>
       x.at(...indexOf(positions))[combine](whole ? np.flip(source.get(...indexOf(positions))) : source);
     return use(update, a, s.operand(a.dtype, whole ? a.shape : []), ...slots);
@@ -71,7 +72,9 @@ export const INDEXING = {
   },
   oneHot: (s, a) => use(nn.oneHot, a, s.between(1, 5)),
   sort(s, a) {
-    const [axis, descending, k] = [s.axis(a), s.flip(), s.between(1, 3)];
+    const axis = s.axis(a);
+    const descending = s.flip();
+    const k = s.between(1, 3);
     const forms = [
       (x) => np.sort(x, { axis, descending }),
       (x) => np.argsort(x, { axis, descending }),
@@ -81,7 +84,8 @@ export const INDEXING = {
     return use(s.pick(forms), a, s.operand(s.dtype(), a.shape));
   },
   search(s, a) {
-    const [size, side] = [s.between(1, 9), s.pick(["left", "right"])];
+    const size = s.between(1, 9);
+    const side = s.pick(["left", "right"]);
     const forms = [
       (x, y) => np.searchsorted(np.sort(np.ravel(y)), x, { side }),
       (x) => np.flatnonzero(x, { size }),

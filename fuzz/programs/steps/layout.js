@@ -14,7 +14,8 @@ export const LAYOUT = {
     return use((x) => np.transpose(x, order), a);
   },
   reshape(s, a) {
-    const [order, axis] = [s.shuffled(axesOf(a)), s.below(a.ndim + 1)];
+    const order = s.shuffled(axesOf(a));
+    const axis = s.below(a.ndim + 1);
     const factor = s.pick([2, 3, 4, 5, 8].filter((each) => isFixed(a.shape[axis]) && a.shape[axis] % each === 0)) ?? 1;
     const form = s.pick([
       (shape) => order.map((each) => shape[each]),
@@ -25,7 +26,8 @@ export const LAYOUT = {
     return use((x) => x.reshape(form(x.shape)), a);
   },
   broadcast(s, a) {
-    const [axis, size] = [s.below(a.ndim + 1), s.fixedSize()];
+    const axis = s.below(a.ndim + 1);
+    const size = s.fixedSize();
     return use((x) => np.broadcastTo(np.expandDims(x, axis), x.shape.toSpliced(axis, 0, size)), a);
   },
   reverse(s, a) {
@@ -69,12 +71,15 @@ export const LAYOUT = {
     return use((x, y) => np.stack([x, y], { axis }), a, s.operand(a.dtype, a.shape));
   },
   repeat(s, a) {
-    const [axis, count, shift] = [s.axis(a), s.between(0, 3), s.between(-5, 5)];
+    const axis = s.axis(a);
+    const count = s.between(0, 3);
+    const shift = s.between(-5, 5);
     const forms = [(x) => np.repeat(x, count, { axis }), (x) => np.tile(x, count), (x) => np.roll(x, shift, { axis })];
     return use(s.pick(forms), a);
   },
   triangle(s, a) {
-    const [f, k] = [s.pick(listed(np, "tril triu diag")), s.between(-2, 2)];
+    const f = s.pick(listed(np, "tril triu diag"));
+    const k = s.between(-2, 2);
     return use(s.chance(0.7) ? (x) => f(x, { k }) : (x) => np.diagonal(x, { offset: k }), a);
   },
 };

@@ -23,7 +23,8 @@ function convolve(s, a) {
     lhsDilation: each([1, 1, 1, 1, 2]),
   };
   const explicit = [...space].map(() => [s.between(-1, 2), s.below(3)]);
-  const [strides, padding] = [each([1, 1, 2, 3]), s.pick(["SAME", "VALID", explicit])];
+  const strides = each([1, 1, 2, 3]);
+  const padding = s.pick(["SAME", "VALID", explicit]);
   return use((x, w) => lax.convGeneralDilated(x, w, strides, padding, options), a, kernel);
 }
 
@@ -50,7 +51,8 @@ function convolveBy(s, a) {
   s.require([3, 4].includes(a.ndim) && a.shape.every(isFixed));
   const space = a.shape.slice(2);
   const image = s.operand(a.dtype, [s.pick([1, 2]), a.shape[1], ...space.map((size) => size + s.below(4))]);
-  const [strides, padding] = [space.map(() => s.between(1, 2)), s.pick(["SAME", "VALID"])];
+  const strides = space.map(() => s.between(1, 2));
+  const padding = s.pick(["SAME", "VALID"]);
   return use((x, w) => lax.conv(x, w, strides, padding), image, a);
 }
 
@@ -110,7 +112,8 @@ export const PRODUCTS = {
   },
   quantizedMatmul(s, a) {
     s.require(a.ndim > 0);
-    const [dtype, zero] = [s.pick(["int8", "uint8", "int16"]), s.pick([0, 3, 128])];
+    const dtype = s.pick(["int8", "uint8", "int16"]);
+    const zero = s.pick([0, 3, 128]);
     const widened = (x) => cast(x, dtype).astype("int32").sub(zero);
     return use((x, y) => widened(x).matmul(widened(y)), a, s.operand(dtype, [a.shape.at(-1), s.size()]));
   },

@@ -10,7 +10,8 @@ const overAxes = (functions) => (s, a) => {
 };
 
 const alongAxis = (functions) => (s, a) => {
-  const [f, axis] = [s.pick(functions), s.flip() ? a.ndim - 1 : s.axis(a)];
+  const f = s.pick(functions);
+  const axis = s.flip() ? a.ndim - 1 : s.axis(a);
   return use((x) => f(x, { axis }), a);
 };
 
@@ -39,13 +40,16 @@ export const REDUCTIONS = {
     return use((x) => f(x, options), a);
   },
   generalReduce(s, a) {
-    const [[f, initial], axes] = [s.pick(MONOIDS), s.some(axesOf(a))];
+    const [f, initial] = s.pick(MONOIDS);
+    const axes = s.some(axesOf(a));
     return use((x) => lax.reduce(x, np.array(initial, { dtype: x.dtype }), f, axes), a);
   },
   window(s, a) {
     const [f, initial] = s.pick(MONOIDS);
     const each = (choices) => a.sizes.map(() => s.pick(choices));
-    const [window, strides, padding] = [each([1, 1, 2, 3]), each([1, 1, 2, 3]), s.pick(["SAME", "VALID"])];
+    const window = each([1, 1, 2, 3]);
+    const strides = each([1, 1, 2, 3]);
+    const padding = s.pick(["SAME", "VALID"]);
     const options = { windowDilation: each([1, 1, 1, 2]), baseDilation: each([1, 1, 1, 1, 2]) };
     return use(
       (x) => lax.reduceWindow(x, np.array(initial, { dtype: x.dtype }), f, window, strides, padding, options),
@@ -53,7 +57,8 @@ export const REDUCTIONS = {
     );
   },
   pool(s, a) {
-    const [f, window] = [s.pick([nn.maxPool, nn.avgPool]), a.sizes.slice(2).map(() => s.between(1, 3))];
+    const f = s.pick([nn.maxPool, nn.avgPool]);
+    const window = a.sizes.slice(2).map(() => s.between(1, 3));
     s.require(window.length > 0);
     const options = { strides: window.map(() => s.between(1, 2)), padding: s.pick(["SAME", "VALID"]) };
     const pooled = (x) => f(x, window, options);

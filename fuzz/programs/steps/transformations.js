@@ -65,7 +65,8 @@ export const TRANSFORMATIONS = {
   },
   vmap(s, a) {
     const axis = s.axis(a);
-    const [size, other] = [a.sizes[axis], s.operand(s.dtype(), s.flip() ? a.shape : [a.shape[axis]])];
+    const size = a.sizes[axis];
+    const other = s.operand(s.dtype(), s.flip() ? a.shape : [a.shape[axis]]);
     const inAxes = [other.ndim === a.ndim ? axis : 0, axis];
     const examples = [other, a].map(({ dtype, shape }, i) => s.slot(dtype, shape.toSpliced(inAxes[i], 1)));
     const body = s.body(examples, size);
@@ -82,7 +83,8 @@ export const TRANSFORMATIONS = {
     return nest([body], mapped, other, a);
   },
   wrap(s, a) {
-    const [body, wrap] = [s.body([like(s, a)]), s.pick([checkpoint, checkpoint, jit])];
+    const body = s.body([like(s, a)]);
+    const wrap = s.pick([checkpoint, checkpoint, jit]);
     return nest([body], ({ call, plainly }, x) => (plainly ? call(body, x) : wrap((v) => call(body, v))(x)), a);
   },
   customRule(s, a) {

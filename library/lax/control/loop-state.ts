@@ -57,7 +57,8 @@ export function traceLoop(caller: string, init: unknown, trace: (state: LoopStat
   const isCounter = (i: number): boolean => weak[i] && isWhole(caller, leaves[i]);
 
   function attempt(guess: Guess): Attempt {
-    let [next, givenWeak]: [Tensor[], boolean[]] = [[], []];
+    let next: Tensor[] = [];
+    let givenWeak: boolean[] = [];
     const slots = guess.map(
       (dtype, i): Slot =>
         !weak[i] ? (leaves[i] as Tensor).type : dtype ? { dtype, shape: [] } : { number: leaves[i] },

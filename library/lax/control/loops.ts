@@ -46,7 +46,8 @@ export function foriLoop<const State>(
   const caller = "lax.foriLoop";
   checkFunction(caller, bodyFun);
   const { unroll } = checkOptions(caller, options, ["unroll"]);
-  const [first, end] = [toBound(caller, lower), toBound(caller, upper)];
+  const first = toBound(caller, lower);
+  const end = toBound(caller, upper);
   const loop = { caller, init: initVal, counter: toIndex(caller, first) };
   if (!isDim(first) || !isDim(end)) {
     if (unroll !== undefined && unroll !== false && unroll !== 1)
@@ -116,7 +117,8 @@ export function map<Xs, Y>(f: (x: Tensors<Xs>) => Y, xs: Xs, options?: MapOption
   const batched: AnyFunction = vmap(f);
   const { count, left, chunks, rest, join } = inChunks(length, Math.max(size, 1));
   if (size === 0 || count === 0) return batched(unflatten(structure, leaves));
-  const [ys, tails]: Tensor[][] = [[], []];
+  const ys: Tensor[] = [];
+  const tails: Tensor[] = [];
   const outputs = flatten(each(batched, unflatten(structure, leaves.map(chunks))), ys);
   if (left !== 0) flatten(batched(unflatten(structure, leaves.map(rest))), tails);
   return unflatten(

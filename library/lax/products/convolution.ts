@@ -74,8 +74,11 @@ export function convolve(
     dimensionNumbers ?? channelsFirst(x.ndim),
     x.ndim,
   );
-  const [input, kernel] = [pick(shapes[0], inputOrder), pick(shapes[1], kernelOrder)];
-  const [channels, [perGroup, features], taps] = [input[x.ndim - 1], kernel.slice(-2), kernel.slice(0, -2)];
+  const input = pick(shapes[0], inputOrder);
+  const kernel = pick(shapes[1], kernelOrder);
+  const channels = input[x.ndim - 1];
+  const [perGroup, features] = kernel.slice(-2);
+  const taps = kernel.slice(0, -2);
   if (!mayEqual(channels, mulDims(perGroup, groups))) {
     const expected = `${perGroup}${groups > 1 ? ` in each of ${groups} groups` : ""}`;
     shapeMismatch(caller, `the input's ${channels} channels to be the kernel's ${expected}`, shapes);
@@ -179,7 +182,8 @@ export function convTranspose(
     const rhsDilation = checkPositives(caller, "rhsDilation", settings.rhsDilation ?? ones, ones.length);
     const dimensionNumbers = settings.dimensionNumbers ?? channelsLast(x.ndim);
     const [, kernelOrder] = layoutOrders(caller, dimensionNumbers, x.ndim);
-    const [taps, [channels, features]] = [kernelOrder.slice(0, -2), kernelOrder.slice(-2)];
+    const taps = kernelOrder.slice(0, -2);
+    const [channels, features] = kernelOrder.slice(-2);
     const window = pick(w.type.shape, taps).map((size, i) => dilatedSize(size, rhsDilation[i]));
     const asked =
       typeof padding === "string"

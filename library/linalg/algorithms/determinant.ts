@@ -78,7 +78,8 @@ export const logDeterminant: (a: Tensor, method: string) => [sign: Tensor, log: 
 /** The adjugate of an upper triangle: back substitution that multiplies the other rows where it would divide one. */
 function adjugateOfUpper(u: Tensor): Tensor {
   const n = heightOf(u);
-  const [above, pivots] = [triu(u, { k: 1 }), diagonalOf(u)];
+  const above = triu(u, { k: 1 });
+  const pivots = diagonalOf(u);
   return repeat(n, [zerosFor(u, n, n), filled([...batchOf(u), 1, 1], 1, u.dtype)], (step, [done, product]) => {
     const i = op("sub", subDims(n, 1), step);
     const row = select(columnNumbers(u).equal(i), product, rowAt(above, i).matmul(done).neg());
@@ -96,7 +97,8 @@ const adjugate: (a: Tensor) => Tensor = withRule(
     return adjugateOfUpper(packed).matmul(elimination).mul(cast(parity, a.dtype));
   },
   ([a], [da]) => {
-    const [value, inverse] = [adjugate(a), invert(a)];
+    const value = adjugate(a);
+    const inverse = invert(a);
     return [value, value.mul(traceOfProduct(inverse, da)).sub(inverse.matmul(da).matmul(value))];
   },
 );

@@ -31,7 +31,8 @@ import { negatedWhere, pointsBackward } from "./signs.ts";
 /** The eigenvalues as a column, in no order, and then `carried` with the same rotations of its rows. */
 function diagonalize(a: Tensor, carried: readonly Tensor[]): Tensor[] {
   const { epsilon } = limitsOf(a.dtype);
-  const [valid, unit] = [allFinite(a), unitOf(a, [a.ndim - 2, a.ndim - 1])];
+  const valid = allFinite(a);
+  const unit = unitOf(a, [a.ndim - 2, a.ndim - 1]);
   const scaled = over(select(valid, a, 0), unit);
   const negligible = overall("max", roughSize(scaled)).mul(epsilon ** 3);
   const start = [select(onDiagonal(a), 0, scaled), diagonalOf(real(scaled)), ...carried];

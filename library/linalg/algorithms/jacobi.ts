@@ -36,7 +36,8 @@ export interface Rotation {
 export function rotationFor(partners: Tensor, diagonal: Tensor, coupling: Tensor): Rotation {
   const gap = takeRows(diagonal, partners).sub(diagonal).mul(0.5);
   const size = nonzero(op("max", gap.abs(), roughSize(coupling)));
-  const [x, y] = [gap.abs().div(size), over(coupling, size)];
+  const x = gap.abs().div(size);
+  const y = over(coupling, size);
   const slope = over(y, nonzero(x.add(x.square().add(squaredSize(y)).sqrt())));
   const forward = select(gap.equal(0), rowNumbers(partners).less(partners), gap.greater(0));
   const tangent = select(forward, slope, slope.neg());

@@ -34,7 +34,8 @@ export type Factors = readonly [packed: Tensor, order: Tensor, parity: Tensor];
 function eliminate(a: Tensor): Factors {
   const start = [a, alongside(a, rowNumbers(a)), filled([...batchOf(a), 1, 1], 1, "int32")] as const;
   return repeat(diagonalLength(a), start, (j, [packed, order, parity]): Factors => {
-    const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
+    const rows = rowNumbers(a);
+    const columns = columnNumbers(a);
     const column = columnAt(packed, j);
     const best = select(rows.less(j), -1, roughSize(column)).argmax({ axis: -2, keepdims: true });
     const swapped = (x: Tensor): Tensor =>
@@ -70,7 +71,8 @@ export const luFactors: typeof eliminate = withRule(
   ([a], [da]) => {
     const factors = luFactors(a);
     const [packed, order] = factors;
-    const [l, u] = [completed(lowerOf(packed)), completed(upperOf(packed), widthOf(a))];
+    const l = completed(lowerOf(packed));
+    const u = completed(upperOf(packed), widthOf(a));
     const left = invertLower(l, true).matmul(takeRows(da, order));
     const lower = tril(left.matmul(invertUpper(u)), { k: -1 });
     return [factors, [l.matmul(lower).add(triu(left.sub(lower.matmul(u)))), null, null]];

@@ -38,9 +38,11 @@ const reflected = (x: Tensor, v: Tensor, scale: Tensor): Tensor => x.sub(v.mul(a
 function householder(a: Tensor): Reflections {
   const count = diagonalLength(a);
   return repeat(count, [a, zerosFor(a, count, 1)], (j, [packed, scales]): Reflections => {
-    const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
+    const rows = rowNumbers(a);
+    const columns = columnNumbers(a);
     const column = columnAt(packed, j);
-    const [head, tail] = [rowAt(column, j), select(rows.greater(j), column, 0)];
+    const head = rowAt(column, j);
+    const tail = select(rows.greater(j), column, 0);
     const length = lengthOf(select(rows.less(j), 0, column), [a.ndim - 2]);
     const needed = op("or", down("max", tail.notEqual(0)), imag(head).notEqual(0));
     const pivot = select(needed, select(real(head).less(0), length, length.neg()), real(head));
@@ -57,7 +59,8 @@ export const reflect = (a: Tensor): Reflections => withKernel("linalg.householde
 function householderProduct([packed, scales]: Reflections, width: Dim): Tensor {
   const count = heightOf(scales);
   return repeat(count, [identityFor(packed, heightOf(packed), width)], (step, [q]) => {
-    const [j, rows] = [op("sub", subDims(count, 1), step), rowNumbers(packed)];
+    const j = op("sub", subDims(count, 1), step);
+    const rows = rowNumbers(packed);
     const v = select(rows.less(j), 0, select(rows.equal(j), 1, columnAt(packed, j)));
     return [reflected(q, v, rowAt(scales, j))] as const;
   })[0];

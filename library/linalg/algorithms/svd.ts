@@ -59,7 +59,8 @@ function orthogonalizeRows(a: Tensor): Tensor {
 
 /** The singular values, and rows that point along the right singular vectors. A QR first makes a tall matrix square. */
 function spectrum(a: Tensor) {
-  const [valid, unit] = [allFinite(a), unitOf(a, [a.ndim - 2, a.ndim - 1])];
+  const valid = allFinite(a);
+  const unit = unitOf(a, [a.ndim - 2, a.ndim - 1]);
   const scaled = over(select(valid, a, 0), unit);
   const orthogonal = orthogonalizeRows(upperOf(reflect(scaled)[0]));
   const [lengths, rows] = inOrder(lengthOf(orthogonal, [a.ndim - 1]), orthogonal, true);
@@ -102,7 +103,8 @@ export const reducedSvd: (a: Tensor) => Decomposition = withRule(
     const symmetric = hermitianPart(within);
     const stretch = offDiagonalOverGaps(symmetric, row.sub(values));
     const turn = offDiagonalOverGaps(within.sub(symmetric), row.add(values));
-    let [du, dv] = [u.matmul(stretch.add(turn)), v.matmul(stretch.sub(turn))];
+    let du = u.matmul(stretch.add(turn));
+    let dv = v.matmul(stretch.sub(turn));
     // The values stay real, so u takes up any change of phase.
     if (isComplex(a)) du = du.add(u.mul(over(transposed(diagonalOf(within.sub(symmetric))), nonzero(row))));
     // On the longer side the vectors can also move out of the space that they span.

@@ -9,7 +9,9 @@ import { withRule } from "./rules.ts";
 
 /** Forward substitution, a row at a time. It is linear in `b` op by op, so the reverse pass is its transpose. */
 function substitute(a: Tensor, b: Tensor, unitDiagonal: boolean): Tensor {
-  const [below, diagonal, right] = [tril(a, { k: -1 }), diagonalOf(a), alongside(a, b)];
+  const below = tril(a, { k: -1 });
+  const diagonal = diagonalOf(a);
+  const right = alongside(a, b);
   return repeat(heightOf(a), [zerosFor(right, heightOf(b), widthOf(b))], (i, [x]) => {
     const rest = rowAt(right, i).sub(rowAt(below, i).matmul(x));
     return [withRow(x, i, unitDiagonal ? rest : rest.div(rowAt(diagonal, i)))] as const;

@@ -44,7 +44,8 @@ const optionalDType = (caller: string, dtype: DType | undefined): DType | undefi
 function holdsTensors(caller: string, data: unknown): data is readonly ArrayData[] {
   if (!Array.isArray(data)) return false;
   nestedShape(caller, data);
-  let [found, entries] = [false, 0];
+  let found = false;
+  let entries = 0;
   const visit = (list: readonly unknown[], depth: number): void => {
     checkNesting(caller, depth);
     entries += list.length;

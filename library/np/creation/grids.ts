@@ -119,7 +119,8 @@ function triangleIndices(caller: string, side: 1 | -1, n: number, options?: Tria
     count += end - first;
   }
   checkTensorSize("int32", [count]);
-  const [rows, columns] = [new Int32Array(count), new Int32Array(count)];
+  const rows = new Int32Array(count);
+  const columns = new Int32Array(count);
   for (let row = top, next = 0; row < bottom; row++) {
     const [first, end] = columnsOf(row);
     rows.fill(row, next, next + end - first);

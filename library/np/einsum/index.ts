@@ -44,7 +44,8 @@ function labelSizes(terms: readonly Term[]): Map<Label, Dim> {
   const sizes = new Map<Label, Dim>();
   for (const [operand, { value, labels }] of terms.entries()) {
     for (const [axis, label] of labels.entries()) {
-      const [size, known] = [value.type.shape[axis], sizes.get(label) ?? 1];
+      const size = value.type.shape[axis];
+      const known = sizes.get(label) ?? 1;
       if (size !== 1 && known !== 1 && !mayEqual(size, known)) {
         const place = `axis ${axis} of operand ${operand}`;
         fail(
@@ -71,7 +72,8 @@ function simplify(term: Term, sizes: ReadonlyMap<Label, Dim>): Term {
     labels.map((label) => sizes.get(label) as Dim),
   );
   for (const label of [...labels]) {
-    const [axis1, axis2] = [labels.indexOf(label), labels.lastIndexOf(label)];
+    const axis1 = labels.indexOf(label);
+    const axis2 = labels.lastIndexOf(label);
     if (axis1 === axis2) continue;
     value = diagonal(value, { axis1, axis2 });
     labels = [...omit(labels, [axis1, axis2]), label];
@@ -99,7 +101,8 @@ function arrange(term: Term, labels: readonly Label[]): Tensor {
 
 /** The product of two terms, summed over the labels that are not `needed`. */
 function multiply(left: Term, right: Term, needed: readonly Label[]): Term {
-  const [a, b] = [sumAllBut(left, [...needed, ...right.labels]), sumAllBut(right, [...needed, ...left.labels])];
+  const a = sumAllBut(left, [...needed, ...right.labels]);
+  const b = sumAllBut(right, [...needed, ...left.labels]);
   const shared = a.labels.filter((label) => b.labels.includes(label));
   const [batch, summed] = [true, false].map((kept) => shared.filter((label) => needed.includes(label) === kept));
   if (summed.length === 0) {

@@ -37,7 +37,8 @@ function optimalOrder(network: Network): OperandPair[] {
     }
     return cost;
   };
-  const [costs, halves] = [new Float64Array(everything + 1), new Int32Array(everything + 1)];
+  const costs = new Float64Array(everything + 1);
+  const halves = new Int32Array(everything + 1);
   for (let subset = 1; subset <= everything; subset++) {
     for (let right = (subset - 1) & subset; right > (subset ^ right); right = (right - 1) & subset) {
       const cost = costs[right] + costs[subset ^ right] + costOf(subset ^ right, right);

@@ -47,7 +47,8 @@ function roundInteger(x: Tensor, digits: number): Tensor {
   if (10 ** digits / 2 > highest) return filled(x.type.shape, 0, x.dtype);
   // Counted in halves of the unit, since the unit itself may not fit.
   const half = toTensor("np.round", 5n * 10n ** BigInt(digits - 1), x.dtype);
-  const [halves, rest] = [op("div", x, half), op("rem", x, half)];
+  const halves = op("div", x, half);
+  const rest = op("rem", x, half);
   const isPastHalf = op("ne", op("and", halves, 1), 0);
   const units = op("div", halves, 2);
   const goesOut = op("and", isPastHalf, op("or", op("ne", rest, 0), op("ne", op("and", units, 1), 0)));

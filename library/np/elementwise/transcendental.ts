@@ -47,7 +47,8 @@ export function logaddexp(x: TensorLike, y: TensorLike): Tensor {
   const [a, b] = given.map(toWorkingDType);
   // One choice orders both, so that the derivative is right at a tie, where those of max and abs would disagree.
   const ordered = op("ge", a, b);
-  const [high, low] = [op("select", ordered, a, b), op("select", ordered, b, a)];
+  const high = op("select", ordered, a, b);
+  const low = op("select", ordered, b, a);
   const gap = expectingNaN(() => op("sub", low, high));
   const sameInfinity = op("and", op("eq", a, b), op("is_nan", gap));
   const sum = op("add", high, op("log1p", op("exp", op("select", sameInfinity, 0, gap))));

@@ -17,17 +17,21 @@ export interface ConvolveOptions {
 
 /** `count` entries of the full convolution of two vectors, from `first` on. */
 function convolution(caller: string, a: Tensor, v: Tensor, first: Dim, count: Dim): Tensor {
-  const [n, m] = [a.type.shape[0], v.type.shape[0]];
+  const n = a.type.shape[0];
+  const m = v.type.shape[0];
   const [signal, taps] = provablyAtMost(n, m) || (typeof n === "number" && typeof m !== "number") ? [v, a] : [a, v];
-  const [length, width] = [signal.type.shape[0], taps.type.shape[0]];
-  const [before, after] = [subDims(width, addDims(first, 1)), subDims(addDims(first, count), length)];
+  const length = signal.type.shape[0];
+  const width = taps.type.shape[0];
+  const before = subDims(width, addDims(first, 1));
+  const after = subDims(addDims(first, count), length);
   const padded = padAxis(caller, reshape(signal, [1, length, 1]), 1, before, after);
   const kernel = reshape(reverse(taps, [0]), [width, 1, 1]);
   return reshape(sumOfProducts("conv", padded, kernel, { strides: [1], dilation: [1], groups: 1 }), [count]);
 }
 
 function slide(name: "convolve" | "correlate", operands: TensorLike[], options?: ConvolveOptions): Tensor {
-  const [caller, correlates] = [`np.${name}`, name === "correlate"];
+  const caller = `np.${name}`;
+  const correlates = name === "correlate";
   const settings = checkOptions(caller, options, ["mode", "preferredElementType"]);
   const { mode = correlates ? "valid" : "full", preferredElementType: preferred } = settings;
   checkChoice(caller, "mode", mode, ["full", "same", "valid"]);
@@ -38,7 +42,8 @@ function slide(name: "convolve" | "correlate", operands: TensorLike[], options?:
     shapeMismatch(caller, "two vectors that are not empty", shapes);
   }
   const [[n], [m]] = shapes;
-  const [short, long] = [minDim(n, m), maxDim(n, m)];
+  const short = minDim(n, m);
+  const long = maxDim(n, m);
   // Where the middle falls between two entries, a correlation with a longer second operand takes the later one.
   const lean = correlates ? minDim(subDims(long, n), 1) : 0;
   const [first, count] = {

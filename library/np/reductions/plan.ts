@@ -56,7 +56,8 @@ export function plan(caller: string, x: Tensor, { axis, keepdims = false, where 
 
 /** `weights` in the shape of `x`. If `axes` are given, they may have just the sizes of those, in that order. */
 export function spreadWeights(caller: string, weights: Tensor, x: Tensor, axes?: readonly number[]): Tensor {
-  const [own, { shape }] = [weights.type.shape, x.type];
+  const own = weights.type.shape;
+  const { shape } = x.type;
   if (mayMatch(own, shape)) return broadcast(weights, shape);
   if (!axes || !mayMatch(own, pick(shape, axes))) {
     return shapeMismatch(caller, "weights in the shape of the tensor, or of the option axis", [shape, own]);

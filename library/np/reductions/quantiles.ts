@@ -46,7 +46,8 @@ function unweighted(rows: Tensor, q: Tensor, counts: Tensor, method: Method): Te
   const at = (places: Tensor): Tensor => elementsAt(rows, orderBy(1, [rows]), places, counts);
   if (method === "inverted_cdf") return at(op("sub", op("ceil", op("mul", q, cast(counts, q.dtype))), 1));
   const place = op("mul", q, cast(op("sub", counts, 1), q.dtype));
-  const [below, above] = [op("floor", place), op("ceil", place)];
+  const below = op("floor", place);
+  const above = op("ceil", place);
   if (method === "lower" || method === "higher") return at(method === "lower" ? below : above);
   const share = op("sub", place, below);
   if (method === "nearest") return at(op("select", op("le", share, 0.5), below, above));

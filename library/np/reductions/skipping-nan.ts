@@ -44,7 +44,8 @@ function unlessAllNaN(
 
 function nanExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nan${reduction}`;
-  const [a, options] = [toTensor(caller, x), readOptions(caller, rest, ["initial", "where"])];
+  const a = toTensor(caller, x);
+  const options = readOptions(caller, rest, ["initial", "where"]);
   const found = extreme(caller, reduction, replacingNaN(a, identityOf(reduction, a.dtype)), options);
   return options.initial === undefined ? unlessAllNaN(caller, a, options, found, Number.NaN) : found;
 }
@@ -59,7 +60,8 @@ export const nanmin = (x: TensorLike, ...options: ReduceArguments<ExtremeOptions
 
 function nanArgExtreme(reduction: "min" | "max", x: TensorLike, rest: readonly unknown[]): Tensor {
   const caller = `np.nanarg${reduction}`;
-  const [a, options] = [toTensor(caller, x), readOptions<ArgExtremeOptions>(caller, rest, [])];
+  const a = toTensor(caller, x);
+  const options = readOptions<ArgExtremeOptions>(caller, rest, []);
   const found = argExtreme(caller, `arg${reduction}`, replacingNaN(a, identityOf(reduction, a.dtype)), options);
   return unlessAllNaN(caller, a, options, found, -1);
 }

@@ -57,7 +57,8 @@ function readWidths(what: string, given: unknown, rank: number): Dim[][] {
 }
 
 function padByConstant(a: Tensor, widths: Dim[][], constantValues: TensorLike): Tensor {
-  const [low, high] = [widths.map(([before]) => before), widths.map(([, after]) => after)];
+  const low = widths.map(([before]) => before);
+  const high = widths.map(([, after]) => after);
   const interior = widths.map(() => 0);
   const fill = toStored("np.pad", constantValues, a.dtype);
   if (fill.ndim === 0) return views.pad("np.pad", a, fill, { low, high, interior });

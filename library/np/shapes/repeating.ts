@@ -80,7 +80,8 @@ export function repeat(x: TensorLike, repeats: TensorLike, options?: RepeatOptio
 /** The elements of `x` in row-major order, cut short or started over to fill `newShape`. */
 export function resize(x: TensorLike, newShape: ShapeLike): Tensor {
   const a = toTensor("np.resize", x);
-  const [shape, size] = [checkShape("np.resize", newShape), sizeOf(a.type)];
+  const shape = checkShape("np.resize", newShape);
+  const size = sizeOf(a.type);
   if (size === 0) return filled(shape, 0, a.dtype);
   const sources = modulo(iota([productOf(shape)], 0), size);
   return reshape(gather("np.resize", reshape(a, [size]), [0], [sources], 0), shape);

@@ -13,7 +13,8 @@ export function resolveShape(caller: string, x: Tensor, shape: ShapeLike): Shape
     fail("invalid-argument", `The shape of ${caller} may hold only one -1, but got ${formatShape(asked)}.`);
   }
   const known = checkShape(caller, open < 0 ? asked : asked.with(open, 1));
-  const [size, product] = [sizeOf(x.type), productOf(known)];
+  const size = sizeOf(x.type);
+  const product = productOf(known);
   const reject = (reason: string): never =>
     fail("shape-mismatch", `${caller} cannot reshape ${formatShape(x.shape)} to ${formatShape(asked)}: ${reason}.`);
   if (open >= 0 && product === 0) reject("beside a 0, the -1 could be any size");

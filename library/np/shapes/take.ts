@@ -58,7 +58,8 @@ export function take(x: TensorLike, indices: TensorLike, options?: TakeOptions):
 
 /** The positions along every axis of `a` that `given` names, when each of its lines indexes a line along `axis`. */
 function linePositions(caller: string, a: Tensor, given: Tensor, axis: number): Tensor[] {
-  const [own, asked]: Shape[] = [a.type.shape, given.type.shape];
+  const own: Shape = a.type.shape;
+  const asked: Shape = given.type.shape;
   const fits = (size: Dim, i: number): boolean =>
     i === axis || size === 1 || asked[i] === 1 || mayEqual(size, asked[i]);
   if (asked.length !== own.length || !own.every(fits)) {

@@ -71,7 +71,8 @@ export function compress(condition: TensorLike, x: TensorLike, options?: Compres
   const { axis = null, ...sizing } = checkOptions(caller, options, ["axis", "size", "fillValue"]);
   const mask = toBool(caller, condition);
   const [a, along] = alongAxis(caller, toTensor(caller, x), axis);
-  const [[asked], length] = [mask.type.shape, a.type.shape[along]];
+  const [asked] = mask.type.shape;
+  const length = a.type.shape[along];
   if (mask.ndim !== 1 || (asked !== length && minDim(asked, length) === length)) {
     fail(
       "shape-mismatch",

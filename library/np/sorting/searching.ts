@@ -86,7 +86,8 @@ export interface InterpOptions {
 function wrapAround(knots: Tensor, values: Tensor, period: Tensor): [Tensor, Tensor] {
   const phases = remainder(knots, period);
   const order = orderBy(0, [phases]);
-  const [xs, ys] = [entriesAt(phases, order), entriesAt(values, order)];
+  const xs = entriesAt(phases, order);
+  const ys = entriesAt(values, order);
   const first = (a: Tensor): Tensor => narrow(a, 0, 0, 1);
   const last = (a: Tensor): Tensor => narrow(a, 0, subDims(a.type.shape[0], 1), 1);
   return [
@@ -100,8 +101,10 @@ function alongSegments(at: Tensor, knots: Tensor, values: Tensor): Tensor[] {
   const last = subDims(knots.type.shape[0], 1);
   const upper = op("min", op("max", ranksIn(knots, at, "right"), 1), last);
   const lower = op("sub", upper, 1);
-  const [x0, y0] = [entriesAt(knots, lower), entriesAt(values, lower)];
-  const [dx, dy] = [op("sub", entriesAt(knots, upper), x0), op("sub", entriesAt(values, upper), y0)];
+  const x0 = entriesAt(knots, lower);
+  const y0 = entriesAt(values, lower);
+  const dx = op("sub", entriesAt(knots, upper), x0);
+  const dy = op("sub", entriesAt(values, upper), y0);
   // Points closer than the square of the dtype's precision count as one, so that no gradient overflows.
   const coincide = op("le", op("abs", dx), at.dtype === "float32" ? 2 ** -46 : 2 ** -104);
   const share = cast(op("div", op("sub", at, x0), op("select", coincide, 1, dx)), values.dtype);

@@ -42,7 +42,8 @@ export function argsort(x: TensorLike, options?: ArgsortOptions): Tensor {
   const caller = "np.argsort";
   const checked = checkOptions(caller, options, ["axis", "descending", "stable", "dtype"]);
   const { keys, along, turned } = readArguments(caller, x, checked);
-  const [dtype, length] = [checkDType(caller, checked.dtype ?? "int32"), keys.type.shape[along]];
+  const dtype = checkDType(caller, checked.dtype ?? "int32");
+  const length = keys.type.shape[along];
   const most = typeof length === "number" ? length - 1 : DTYPES.int32.highest;
   if (!isInteger(dtype) || most > DTYPES[dtype].highest) {
     fail("invalid-option", `The dtype of ${caller} must hold the positions of ${length} elements, but got ${dtype}.`);

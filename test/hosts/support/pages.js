@@ -26,7 +26,8 @@ export function useChromium() {
     const logged = new Promise((resolve, reject) => {
       page.on("pageerror", reject).on("crash", reject);
       page.on("console", (message) => {
-        const [type, text] = [message.type(), message.text()];
+        const type = message.type();
+        const text = message.text();
         if (type === "log") resolve(JSON.parse(text));
         if (/error|warning/.test(type) && !/icon\./.test(message.location().url)) complaints.push(text);
       });

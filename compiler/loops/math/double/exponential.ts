@@ -30,7 +30,8 @@ const curvature = (k: ExprBuilder, r: Expr): Expr => k.mul(k.mul(r, r), polynomi
 /** `exp(x)` as `(1 + growth)·2ⁿ`. */
 function reduce(k: ExprBuilder, x: Expr): { n: Expr; growth: Expr } {
   const n = nearestExponent(k, x);
-  const [high, low] = [k.sub(x, k.mul(n, LN2_HIGH)), k.mul(n, LN2_LOW)];
+  const high = k.sub(x, k.mul(n, LN2_HIGH));
+  const low = k.mul(n, LN2_LOW);
   return { n, growth: k.add(high, k.sub(curvature(k, k.sub(high, low)), low)) };
 }
 

@@ -61,7 +61,8 @@ function split(k: ExprBuilder, x: Expr): Wide {
 
 /** The rounded product and its rounding error. */
 export function exactProduct(k: ExprBuilder, a: Expr, b: Operand): Wide {
-  const [p, q] = [split(k, a), split(k, typeof b === "number" ? k.constant("f64", b) : b)];
+  const p = split(k, a);
+  const q = split(k, typeof b === "number" ? k.constant("f64", b) : b);
   const high = k.mul(a, b);
   const pieces = [k.mul(p.high, q.low), k.mul(p.low, q.high), k.mul(p.low, q.low)];
   return { high, low: pieces.reduce((sum, piece) => k.add(sum, piece), k.sub(k.mul(p.high, q.high), high)) };

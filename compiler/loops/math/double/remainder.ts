@@ -18,7 +18,8 @@ function decompose(k: ExprBuilder, x: Expr): { mantissa: Expr; field: Expr } {
 
 /** `a mod b` for finite `a ≥ b > 0`: 2 is raised to the gap in exponents by squaring, modulo the mantissa of `b`. */
 function remainderOfMantissas(k: ExprBuilder, a: Expr, b: Expr): Expr {
-  const [dividend, divisor] = [decompose(k, a), decompose(k, b)];
+  const dividend = decompose(k, a);
+  const divisor = decompose(k, b);
   const modulus = k.max(divisor.mantissa, 1);
   const float = (x: Expr): Expr => k.convert(x, "f64");
   // The product wraps, but floats estimate its quotient so closely that the difference fits in 64 bits.
@@ -39,7 +40,8 @@ function remainderOfAnyFloats(k: ExprBuilder, a: Expr, b: Expr): Expr {
 }
 
 export function fmod(k: ExprBuilder, x: Expr, y: Expr): Expr {
-  const [a, b] = [k.unary("abs", x), k.unary("abs", y)];
+  const a = k.unary("abs", x);
+  const b = k.unary("abs", y);
   const quotient = k.unary("nearest", k.div(a, b));
   const high = fromBits(k, k.and(bitsOf(k, b), -(2 ** 27)));
   const usual = nonNegative(k, k.sub(k.sub(a, k.mul(quotient, high)), k.mul(quotient, k.sub(b, high))), b);

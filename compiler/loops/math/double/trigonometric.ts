@@ -41,7 +41,8 @@ const upperHalf = (k: ExprBuilder, x: Expr): Expr => lowerHalf(k, k.shr(x, 32));
 
 /** The 192 bits of `TWO_OVER_PI` from the position `start` on, as three words. */
 function windowOfTwoOverPi(k: ExprBuilder, start: Expr): Expr[] {
-  const [firstWord, shift] = [k.shr(start, 6), k.and(start, 63)];
+  const firstWord = k.shr(start, 6);
+  const shift = k.and(start, 63);
   const word = (offset: number): Expr =>
     TWO_OVER_PI.slice(offset, offset + TWO_OVER_PI.length - 3)
       .map((value) => k.integer(BigInt.asIntN(64, value)))
@@ -52,7 +53,8 @@ function windowOfTwoOverPi(k: ExprBuilder, start: Expr): Expr[] {
 
 /** The upper word of the 128-bit product of two words without sign. */
 function multiplyHigh(k: ExprBuilder, a: Expr, b: Expr): Expr {
-  const [upper, lower] = [(x: Expr) => upperHalf(k, x), (x: Expr) => lowerHalf(k, x)];
+  const upper = (x: Expr) => upperHalf(k, x);
+  const lower = (x: Expr) => lowerHalf(k, x);
   const first = k.add(k.mul(upper(a), lower(b)), upper(k.mul(lower(a), lower(b))));
   const second = k.add(k.mul(lower(a), upper(b)), lower(first));
   return k.add(k.mul(upper(a), upper(b)), k.add(upper(first), upper(second)));
@@ -86,7 +88,8 @@ function reduceLarge(k: ExprBuilder, x: Expr): Angle {
 /** The sine of `|x|` and `offset` more quarter turns. */
 function sineOfSize(k: ExprBuilder, x: Expr, offset: number): Expr {
   const evaluate = ({ quarters, rest: { high, low } }: Angle): Expr => {
-    const [square, turned] = [k.mul(high, high), k.add(quarters, offset)];
+    const square = k.mul(high, high);
+    const turned = k.add(quarters, offset);
     const sine = k.add(high, k.add(low, k.mul(k.mul(high, square), polynomial(k, square, SIN))));
     const cosine = k.add(1, k.sub(k.mul(square, polynomial(k, square, COS)), k.mul(high, low)));
     return flipSign(k, k.select(k.compare("eq", k.and(turned, 1), 0), sine, cosine), k.shl(k.shr(turned, 1), 63));

@@ -32,13 +32,15 @@ function split(now: Emitter, later: Emitter, { inputs, deferred, regions, transf
     const outputs = later.emit("cond", inputs.map(carry), {}, regions);
     return { outputs, deferred: outputs.map(() => true) };
   }
-  const [[index, ...operands], waiting] = [inputs, deferred.slice(1)];
+  const [index, ...operands] = inputs;
+  const waiting = deferred.slice(1);
   const [halves, late] = agreeing(
     regions,
     (branch, forced) => transforms.split(branch, waiting, forced),
     (made) => made.deferred,
   );
-  const [ready, awaited] = [dropped(operands, waiting), kept(operands, waiting)];
+  const ready = dropped(operands, waiting);
+  const awaited = kept(operands, waiting);
   const earlyCount = late.length - countOf(late);
 
   // A residual that is an operand goes to the later op directly. Branches share the slots of the others, by type.
@@ -103,7 +105,8 @@ function runForLanes(b: Emitter, branch: Graph, lanes: Value, operands: readonly
 
 /** With an index for each lane, every branch runs, and each lane keeps the results of its own. */
 function selectOverBranches(b: Emitter, { inputs, batched, size, regions, transforms }: BatchInput<Cond>) {
-  const [[index, ...operands], flags] = [inputs, batched.slice(1)];
+  const [index, ...operands] = inputs;
+  const flags = batched.slice(1);
   const bound = allBoundSizes(regions[0]);
   if (regions[0].results.some(({ type }) => type.shape.flatMap(dataSizesOf).some((name) => bound.includes(name)))) {
     fail("traced-value", "Under vmap, the examples may take different branches, whose results differ in shape.");

@@ -21,7 +21,9 @@ export function splitScan(now: Emitter, later: Emitter, op: SplitInput<Scan>) {
   });
   const { known, deferred } = halves;
   const { residuals, needed, unknown } = residualsOf(halves);
-  const [fixed, first, entries] = [dropped(constants, lateConstants), dropped(state, lateState), dropped(xs, lateXs)];
+  const fixed = dropped(constants, lateConstants);
+  const first = dropped(state, lateState);
+  const entries = dropped(xs, lateXs);
 
   const invariant = invariantPart(known, fixed.length);
   const invariants = new Set(invariant.results);
@@ -53,7 +55,8 @@ export function splitScan(now: Emitter, later: Emitter, op: SplitInput<Scan>) {
       [...kept(xs, lateXs), ...varying].map(carry),
     ],
     (r, c, s, x) => {
-      const [[ownConstants, shared], [ownXs, saved]] = [runs(c, countOf(lateConstants)), runs(x, countOf(lateXs))];
+      const [ownConstants, shared] = runs(c, countOf(lateConstants));
+      const [ownXs, saved] = runs(x, countOf(lateXs));
       return inline(r, unknown, [...ownConstants, ...s, ...ownXs, ...merged(isInvariant, shared, saved)]);
     },
   );
@@ -99,7 +102,8 @@ export function transposeScan(b: Emitter, op: TransposeInput<Scan>): Tangent[] {
     { length: attributes.length, reverse: !attributes.reverse },
     [present(constants), [...sums, ...seeds], present([...xs, ...dYs])],
     (r, c, s, x) => {
-      const [[totals, carried], [known, given]] = [runs(s, sums.length), runs(x, present(xs).length)];
+      const [totals, carried] = runs(s, sums.length);
+      const [known, given] = runs(x, present(xs).length);
       const results = inline(r, backward, [...c, ...known, ...carried, ...given]);
       return results.map((result, i) => (i < totals.length ? accumulate(r, totals[i], result) : result));
     },

@@ -87,7 +87,8 @@ export const scan = multiPrimitive<Scan>({
         return [...next, ...dNext, ...y, ...dy];
       },
     );
-    const [[last, dLast], [stacks, dStacks]] = [runs(finalState, state.length), runs(ys, outputCount)];
+    const [last, dLast] = runs(finalState, state.length);
+    const [stacks, dStacks] = runs(ys, outputCount);
     return { outputs: [...last, ...stacks], tangents: merged(dual.active, [...dLast, ...dStacks]) };
   },
 

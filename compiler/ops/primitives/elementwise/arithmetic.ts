@@ -157,7 +157,8 @@ function int64Power(x: bigint, y: bigint): bigint {
 
 /** `x` to the power of the integer `y`, by squaring. A negative power truncates, so it is 0 unless `x` is ±1. */
 function integerPower(k: ExprBuilder, x: Expr, y: Expr): Expr {
-  let [power, square] = [k.constant(x.type, 1), x];
+  let power = k.constant(x.type, 1);
+  let square = x;
   for (let bit = 0; bit < DTYPES[DTYPE_OF[x.type]].bits; bit++) {
     power = k.select(k.compare("ne", k.and(k.shr(y, bit), 1), 0), k.mul(power, square), power);
     square = k.mul(square, square);

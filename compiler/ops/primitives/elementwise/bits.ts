@@ -96,7 +96,8 @@ export const bitcast = primitive<{ dtype: DType }>({
   batch: batchPointwise("bitcast"),
   lower: (op) =>
     pointwise(op, (k, [x]) => {
-      const [own, dtype] = [op.inputs[0].dtype, op.attributes.dtype];
+      const own = op.inputs[0].dtype;
+      const dtype = op.attributes.dtype;
       const bits = isHalf(own) ? half.halfBits(k, x, own) : x;
       return isHalf(dtype) ? half.halfValue(k, k.bitcast(bits, "i32"), dtype) : reread(k, bits, dtype);
     }),

@@ -34,7 +34,8 @@ function encrypt(first: number, second: number, counter: number, word: ThreefryW
 
 function lowerRounds(k: ExprBuilder, [first, second, counter]: Expr[], word: ThreefryWord): Expr {
   const key = [first, second, k.xor(k.xor(first, second), KEY_PARITY)];
-  let [x, y] = [first, k.add(counter, second)];
+  let x = first;
+  let y = k.add(counter, second);
   for (const [done, rotations] of ROTATIONS.entries()) {
     for (const rotation of rotations) {
       x = k.add(x, y);

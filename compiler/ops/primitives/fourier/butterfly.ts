@@ -34,7 +34,8 @@ function join(k: ExprBuilder, x: Complex, y: Complex, bin: number, length: numbe
 
 function evenButterfly(k: ExprBuilder, values: readonly Complex[]): Complex[] {
   const half = (parity: number): Complex[] => values.filter((_, i) => i % 2 === parity);
-  const [even, odd] = [butterfly(k, half(0)), butterfly(k, half(1))];
+  const even = butterfly(k, half(0));
+  const odd = butterfly(k, half(1));
   const pairs = even.map((x, bin) => join(k, x, odd[bin], bin, values.length));
   return [...pairs.map(([low]) => low), ...pairs.map(([, high]) => high)];
 }

@@ -10,7 +10,8 @@ export const newLine = (length: number): Line => [new Float64Array(length), new 
 export function rootOfUnity(k: number, n: number): Parts<number> {
   const quarters = Math.round((4 * k) / n);
   const angle = (Math.PI * (4 * k - quarters * n)) / (2 * n);
-  const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+  const cos = Math.cos(angle);
+  const sin = Math.sin(angle);
   const [re, im] = quarters % 2 === 0 ? [cos, 0 - sin] : [0 - sin, -cos];
   return quarters % 4 < 2 ? [re, im] : [0 - re, 0 - im];
 }
@@ -46,12 +47,14 @@ export const swapped = <T>([re, im]: Parts<T>): Parts<T> => [im, re];
 export function joinTransforms([xRe, xIm]: Line, radix: number, done: number, [cos, sin]: Line): Line {
   const n = xRe.length;
   const [re, im] = newLine(n);
-  const [joined, apart] = [radix * done, n / radix];
+  const joined = radix * done;
+  const apart = n / radix;
   const groups = n / joined;
   for (let group = 0; group < groups; group++) {
     for (let bin = 0; bin < joined; bin++) {
       let from = group * done + (bin % done);
-      let [sumRe, sumIm] = [xRe[from], xIm[from]];
+      let sumRe = xRe[from];
+      let sumIm = xIm[from];
       for (let term = 1, root = 0; term < radix; term++) {
         from += apart;
         root = (root + bin * groups) % n;
@@ -100,7 +103,8 @@ export function transformOfLength(n: number): (x: Line) => Line {
   }
   const roots = rootsOfUnity(n);
   return (x) => {
-    let [line, done] = [x, 1];
+    let line = x;
+    let done = 1;
     for (const radix of factors) [line, done] = [joinTransforms(line, radix, done, roots), done * radix];
     return line;
   };

@@ -113,7 +113,8 @@ export const fftMirror = primitive({
         if (inverse && bin === 0) return [re[0] + re[half], re[0] - re[half]];
         const [p, q] = inverse ? [half - bin, bin] : [bin % half, (half - bin) % half];
         const [cos, sin] = rootOfUnity(bin, 2 * half);
-        const [oddRe, oddIm] = [im[p] + im[q], re[q] - re[p]];
+        const oddRe = im[p] + im[q];
+        const oddIm = re[q] - re[p];
         return [
           scale * (re[p] + re[q] + oddRe * cos - oddIm * sin),
           scale * (im[p] - im[q] + oddRe * sin + oddIm * cos),
@@ -122,22 +123,28 @@ export const fftMirror = primitive({
     );
   },
   lower: ({ inputs: [{ shape }, , table], attributes: { inverse } }) => {
-    const [batch, half] = [shape.slice(0, -1), table.shape[1] as number];
+    const batch = shape.slice(0, -1);
+    const half = table.shape[1] as number;
     const ends = (k: ExprBuilder, point: Point): Placement[] => {
       const { load, store } = lineAt(point, 0);
-      const [first, last] = [load(ZERO), constantIndex(half)];
+      const first = load(ZERO);
+      const last = constantIndex(half);
       const other = inverse ? load(last)[0] : first[1];
-      const [sum, difference, zero] = [k.add(first[0], other), k.sub(first[0], other), k.constant(other.type, 0)];
+      const sum = k.add(first[0], other);
+      const difference = k.sub(first[0], other);
+      const zero = k.constant(other.type, 0);
       return inverse
         ? store(ZERO, [sum, difference])
         : [...store(ZERO, [sum, zero]), ...store(last, [difference, zero])];
     };
     const between = (k: ExprBuilder, point: Point): Placement[] => {
       const { position, load, root, store } = lineAt(point, 1);
-      const [bin, mirror] = [shiftIndex(position[0], 1), scaleIndex(position[0], -1, half - 1)];
+      const bin = shiftIndex(position[0], 1);
+      const mirror = scaleIndex(position[0], -1, half - 1);
       const [p, q] = (inverse ? [mirror, bin] : [bin, mirror]).map(load);
       const odd = times(k, [k.add(p[1], q[1]), k.sub(q[0], p[0])], root(bin));
-      const [re, im] = [k.add(k.add(p[0], q[0]), odd[0]), k.add(k.sub(p[1], q[1]), odd[1])];
+      const re = k.add(k.add(p[0], q[0]), odd[0]);
+      const im = k.add(k.sub(p[1], q[1]), odd[1]);
       return store(bin, inverse ? [re, im] : [k.mul(re, 0.5), k.mul(im, 0.5)]);
     };
     const writes = [

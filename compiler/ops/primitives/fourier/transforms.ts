@@ -52,7 +52,8 @@ export const fft = multiPrimitive({
   },
   evaluate(parts, _, { outputs }) {
     const length = parts[0].shape.at(-1) as number;
-    const [transform, results] = [transformOfLength(length), outputs.map(allocate)];
+    const transform = transformOfLength(length);
+    const results = outputs.map(allocate);
     forEachLine(parts, (line, row) => {
       for (const [i, part] of transform(line).entries()) results[i].set(part, row * length);
     });
@@ -73,7 +74,9 @@ export const rfft = multiPrimitive({
   },
   evaluate(inputs, _, { outputs }) {
     const length = inputs[0].shape.at(-1) as number;
-    const [transform, results, bins] = [transformOfLength(length), outputs.map(allocate), binsOf(length)];
+    const transform = transformOfLength(length);
+    const results = outputs.map(allocate);
+    const bins = binsOf(length);
     forEachLine(inputs, (line, row) => {
       const spectrum = transform(line);
       spectrum[1][0] = 0;
@@ -101,7 +104,9 @@ export const irfft = multiPrimitive<{ length: number }>({
     return [{ dtype, shape: [...batch, length] }];
   },
   evaluate(parts, { length }, { outputs }) {
-    const [transform, result, whole] = [transformOfLength(length), allocate(outputs[0]), newLine(length)];
+    const transform = transformOfLength(length);
+    const result = allocate(outputs[0]);
+    const whole = newLine(length);
     forEachLine(parts, ([re, im], row) => {
       whole[0].set(re);
       for (let bin = 1; 2 * bin < length; bin++) {

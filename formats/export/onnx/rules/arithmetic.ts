@@ -17,14 +17,16 @@ export const clamp = (b: Builder, x: Wire, low: Operand, high: Operand): Wire =>
 
 /** The quotient of integers, which is -1 for a divisor of 0. A machine would trap on that, and on the least by -1. */
 function quotient(b: Builder, x: Wire, y: Wire): Wire {
-  const [byZero, byMinusOne] = [b.eq(y, 0), b.eq(y, -1)];
+  const byZero = b.eq(y, 0);
+  const byMinusOne = b.eq(y, -1);
   const usual = b.div(x, b.where(b.op("Or", [byZero, byMinusOne]), 1, y));
   return b.where(byZero, -1, b.where(byMinusOne, b.op("Neg", [usual]), usual));
 }
 
 /** By squaring, since Pow goes through floats. A negative power is 0 unless `x` is ±1. */
 function integerPower(b: Builder, x: Wire, y: Wire, dtype: DType): Wire {
-  let [power, square] = [b.scalar(1, x.dtype), x];
+  let power = b.scalar(1, x.dtype);
+  let square = x;
   for (let bit = 0; bit < DTYPES[dtype].bits; bit++) {
     const isClear = b.eq(b.op("BitwiseAnd", [y, BigInt.asIntN(64, 1n << BigInt(bit))]), 0);
     if (bit > 0) square = b.mul(square, square);

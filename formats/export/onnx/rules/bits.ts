@@ -36,7 +36,8 @@ const arithmeticShift: Rule = (b, [x, count], { dtype }) => {
 const FRACTION_BITS: Partial<Record<DType, number>> = { float16: 10, bfloat16: 7, float32: 23, float64: 52 };
 
 function layoutOf(dtype: DType) {
-  const [{ bits }, fraction] = [DTYPES[dtype], FRACTION_BITS[dtype] as number];
+  const { bits } = DTYPES[dtype];
+  const fraction = FRACTION_BITS[dtype] as number;
   const exponent = bits - 1 - fraction;
   return { fraction, exponent, bias: 2 ** (exponent - 1) - 1, sign: BigInt.asIntN(64, 1n << BigInt(bits - 1)) };
 }

@@ -60,7 +60,8 @@ const cond: Rule = (b, [index, ...operands], op) => {
 const whileLoop: Rule<{ constants: number }> = (b, inputs, op) => {
   const { results, attributes, inline } = op;
   const [test, step] = op.regions;
-  const [constants, initial] = [inputs.slice(0, attributes.constants), inputs.slice(attributes.constants)];
+  const constants = inputs.slice(0, attributes.constants);
+  const initial = inputs.slice(attributes.constants);
   const goesOn = (state: Wire[]): Wire => inline(test, [...constants, ...state])[0];
   const body = bodyOf(b, op, loopParameters(results), [[], ...results.map(({ shape }) => shape)], ([, , ...state]) => {
     const next = inline(step, [...constants, ...state]);

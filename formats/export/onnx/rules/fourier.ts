@@ -8,7 +8,9 @@ const lengthOf = (shape: Shape): number => shape.at(-1) as number;
 
 /** Both parts of the first `bins` of the transform of `parts`, which are of `shape`: one if the signal is real. */
 function transform(b: Builder, parts: readonly Wire[], shape: Shape, bins = lengthOf(shape)): Wire[] {
-  const [{ dtype }, length, batch] = [parts[0], lengthOf(shape), shape.slice(0, -1)];
+  const { dtype } = parts[0];
+  const length = lengthOf(shape);
+  const batch = shape.slice(0, -1);
   if (length === 1) return [parts[0], parts[1] ?? b.expand(b.scalar(0, dtype), shape)];
   const columns = parts.map((part) => b.reshape(part, [productOf(batch), length, 1]));
   // For a length that is no power of two, ONNX Runtime's float32 loses several digits.
@@ -30,7 +32,8 @@ const rfft: Rule = (b, [x], { shape, types: [signal] }) => {
 
 /** The forward transform of the conjugate of the whole spectrum. */
 const irfft: Rule = (b, [re, given], { shape }) => {
-  const [length, axis] = [lengthOf(shape), shape.length - 1];
+  const length = lengthOf(shape);
+  const axis = shape.length - 1;
   const mirror = b.sizes(range(Math.floor(length / 2) + 1, length).map((bin) => length - bin));
   const whole = (half: Wire, source: Wire): Wire =>
     b.op("Concat", [half, b.op("Gather", [source, mirror], { axis })], { axis });

@@ -44,7 +44,8 @@ function setRows(b: Builder, rows: Wire, count: Dim, targets: Wire, updates: Wir
 const scatter: Rule<{ axes: Axes; combine: string }> = (b, [x, given, ...indices], step) => {
   const { dtype, shape, types, attributes } = step;
   const { axes, combine } = attributes;
-  const [order, sizes] = [toFront(shape, axes), pick(shape, axes)];
+  const order = toFront(shape, axes);
+  const sizes = pick(shape, axes);
   const [count, width, updateCount] = [sizes, omit(shape, axes), types[2].shape].map(productOf);
   const positions = indices.map((position) => b.cast(position, "int64"));
   const inRange = positions
@@ -63,7 +64,8 @@ const scatter: Rule<{ axes: Axes; combine: string }> = (b, [x, given, ...indices
 /** One axis at a time, each of which is moved to the end when it is done. */
 const overlapAdd: Rule<Geometry> = (b, [x], { shape, types: [windows], attributes }) => {
   const order = invertPermutation(unpaired(shape.length));
-  let [sum, sizes] = [b.transpose(x, order), pick(windows.shape, order)];
+  let sum = b.transpose(x, order);
+  let sizes = pick(windows.shape, order);
   for (const [axis, size] of shape.entries()) {
     const [count, window, ...rest] = sizes;
     const matrix = [mulDims(count, window), productOf(rest)];

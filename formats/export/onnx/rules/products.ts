@@ -9,7 +9,8 @@ type Convolution = Geometry & { groups: number };
 
 /** Conv has only float32, so any other dtype multiplies a matrix of windows for each group. */
 const byWindows: Rule<Convolution> = (b, [x, kernel], { shape, types, attributes: { strides, dilation, groups } }) => {
-  const [places, window] = [shape.slice(0, -1), types[1].shape.slice(0, -2)];
+  const places = shape.slice(0, -1);
+  const window = types[1].shape.slice(0, -2);
   const [depth, features] = types[1].shape.slice(-2);
   const geometry = { strides: [1, ...strides, 1], dilation: [1, ...dilation, 1] };
   const all = windowsOf(b, x, [...places, types[0].shape.at(-1) as Dim, 1, ...window, 1], geometry);

@@ -18,7 +18,9 @@ function identityOf(b: Builder, combine: Combine, dtype: DType): Wire {
 /** The combination of each prefix along `axis`. But for sums, that is a loop whose every trip doubles the reach. */
 function prefixes(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: number, dtype: DType): Wire {
   if (combine === "Add") return b.op("CumSum", [x, b.size(axis)]);
-  const [length, identity, axes] = [b.sizes([shape[axis]]), identityOf(b, combine, dtype), b.sizes([axis])];
+  const length = b.sizes([shape[axis]]);
+  const identity = identityOf(b, combine, dtype);
+  const axes = b.sizes([axis]);
   const parameters = [
     { dtype: "int64", shape: [] },
     { dtype: "bool", shape: [] },
@@ -40,7 +42,8 @@ function prefixes(b: Builder, combine: Combine, x: Wire, shape: Shape, axis: num
 
 /** A reduction as the last of the prefixes, where ONNX Runtime has no op that is exact and wraps. */
 function byPrefixes(b: Builder, combine: Combine, x: Wire, shape: Shape, axes: Axes, dtype: DType): Wire {
-  const [kept, length] = [omit(shape, axes), productOf(pick(shape, axes))];
+  const kept = omit(shape, axes);
+  const length = productOf(pick(shape, axes));
   const lines = b.reshape(b.transpose(x, [...axes, ...omit(axesOf(shape), axes)]), [length, ...kept]);
   const started = padded(b, lines, 0, 1, 0, identityOf(b, combine, dtype));
   return b.op("Gather", [prefixes(b, combine, started, [addDims(length, 1), ...kept], 0, dtype), b.size(length)]);

@@ -19,7 +19,8 @@ const erfNearZero: Formula = (b, x) => b.add(x, b.mul(x, polynomial(b, b.mul(x, 
 const tail: Formula = (b, x) => {
   const size = b.op("Min", [b.op("Abs", [x]), ERFC_HIGHEST]);
   const high = b.div(b.op("Floor", [b.mul(size, 2 ** 19)]), 2 ** 19);
-  const [coarse, fine] = [b.mul(b.op("Neg", [high]), high), b.mul(b.sub(high, size), b.add(high, size))];
+  const coarse = b.mul(b.op("Neg", [high]), high);
+  const fine = b.mul(b.sub(high, size), b.add(high, size));
   const fit = polynomial(b, b.div(b.sub(size, 4), b.add(size, 4)), ERFC);
   return b.mul(b.op("Exp", [coarse]), b.div(b.mul(b.op("Exp", [fine]), fit), b.add(size, 0.5)));
 };
@@ -42,7 +43,8 @@ const erfinv: Formula = (b, x) => {
 
 /** ONNX Runtime has Sin in float64, but not Cos. Unlike a shift by π/2, this keeps the digits near the zeros. */
 const cos: Formula = (b, x) => {
-  const [sine, half] = [b.op("Sin", [x]), b.op("Sin", [b.mul(x, 0.5)])];
+  const sine = b.op("Sin", [x]);
+  const half = b.op("Sin", [b.mul(x, 0.5)]);
   const rough = b.sub(1, b.mul(b.mul(half, half), 2));
   const exact = b.div(b.op("Sin", [b.mul(x, 2)]), b.mul(sine, 2));
   return b.where(b.op("And", [isBelow(b, rough, 0.5), isBelow(b, x, Number.MAX_VALUE / 2)]), exact, rough);

@@ -59,7 +59,8 @@ const slice: Rule<{ start: Shape; step: Axes }> = (b, [x], { shape, attributes: 
 
 const pad: Rule<{ low: Shape; high: Shape; interior: Axes }> = (b, [x, fill], { types, attributes }) => {
   const { low, high, interior } = attributes;
-  let [spread, { shape }] = [x, types[0]];
+  let spread = x;
+  let { shape } = types[0];
   for (const [axis, gap] of interior.entries()) {
     if (gap === 0) continue;
     const spaced = padded(b, b.reshape(spread, shape.toSpliced(axis + 1, 0, 1)), axis + 1, 0, gap, fill);

@@ -56,7 +56,8 @@ const isUnsigned = (x: Hlo): boolean => infoOf(x.dtype).kind === "unsigned";
 
 /** By squaring, since XLA reads only the low bits of an exponent. A negative power is 0 unless `x` is ±1. */
 function integerPower(b: Builder, x: Hlo, y: Hlo): Hlo {
-  let [power, square] = [b.full(x, 1), x];
+  let power = b.full(x, 1);
+  let square = x;
   for (let bit = 0; bit < infoOf(x.dtype).bits; bit++) {
     const isSet = b.compare("NE", b.map("and", b.map("shift_right_logical", y, bit), 1), 0);
     power = b.select(isSet, b.map("multiply", power, square), power);

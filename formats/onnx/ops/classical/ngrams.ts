@@ -11,7 +11,8 @@ import { choiceOf } from "../operands.ts";
 
 /** How often each row of `grams` occurs along the last axis of `x`, with its tokens `stride` apart. */
 function occurrences(x: Tensor, grams: Tensor, stride: number): Tensor {
-  const [axis, length] = [x.ndim - 1, grams.shape[1]];
+  const axis = x.ndim - 1;
+  const length = grams.shape[1];
   const places = most(subDims(x.shape[axis], (length - 1) * stride), 0);
   const matches = range(0, length).map((i) =>
     np.expandDims(narrow(x, axis, least(i * stride, x.shape[axis]), places), -1).equal(grams.get(":", i)),
@@ -26,7 +27,8 @@ function occurrences(x: Tensor, grams: Tensor, stride: number): Tensor {
 function frequencies(node: OnnxNode, x: Tensor): Tensor {
   requireRank("input", x, 1, 2);
   if (!node.has("pool_int64s")) node.refuse("Its n-grams are text, and tensors hold no text.");
-  const [pool, starts] = [node.ints("pool_int64s"), node.ints("ngram_counts")];
+  const pool = node.ints("pool_int64s");
+  const starts = node.ints("ngram_counts");
   const groups = starts.map((start, i) => {
     const length = i + 1;
     const grams = np.array(pool.slice(start, starts[length]), { dtype: x.dtype }).reshape([-1, length]);
@@ -39,7 +41,8 @@ function frequencies(node: OnnxNode, x: Tensor): Tensor {
 }
 
 const tfIdf: OnnxOp = ([x], node) => {
-  const [mode, places] = [choiceOf(node, "mode", ["TF", "IDF", "TFIDF"]), node.ints("ngram_indexes")];
+  const mode = choiceOf(node, "mode", ["TF", "IDF", "TFIDF"]);
+  const places = node.ints("ngram_indexes");
   const counts = frequencies(node, x);
   if (counts.shape.at(-1) !== places.length) fail("invalid-model", "It must have one index for each of its n-grams.");
   const weights = mode === "TF" ? [] : node.floats("weights", []);

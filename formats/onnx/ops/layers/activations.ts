@@ -37,7 +37,8 @@ const prelu: OnnxOp = ([x, given], node) => {
 };
 
 const shrink: OnnxOp = ([x], node) => {
-  const [bias, limit] = [node.float("bias", 0), node.float("lambd", 0.5)];
+  const bias = node.float("bias", 0);
+  const limit = node.float("lambd", 0.5);
   const wide = x.dtype.includes("float") ? x : x.astype("float64");
   return np.where(wide.less(-limit), wide.add(bias), np.where(wide.greater(limit), wide.sub(bias), 0)).astype(x.dtype);
 };

@@ -32,7 +32,8 @@ export function activationsOf(
   alphas: readonly number[],
   betas: readonly number[],
 ): Activation[] {
-  const [nextAlpha, nextBeta] = [alphas.values(), betas.values()];
+  const nextAlpha = alphas.values();
+  const nextBeta = betas.values();
   return names.map((name) => {
     const kind = KINDS.get(name.toLowerCase()) ?? node.refuse(`The activation "${name}" is not known.`);
     const alpha = kind.alpha === undefined ? 0 : (nextAlpha.next().value ?? kind.alpha);

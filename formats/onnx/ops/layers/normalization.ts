@@ -78,7 +78,8 @@ const groupNormalization: OnnxOp = ([x, scale, bias], node) => {
 const trailingAxes = (node: OnnxNode, x: Tensor): number[] => range(axisOf(node, x.ndim, -1), x.ndim);
 
 const layerNormalization: OnnxOp = ([x, scale, bias], node) => {
-  const [axis, epsilon] = [trailingAxes(node, x), epsilonOf(node)];
+  const axis = trailingAxes(node, x);
+  const epsilon = epsilonOf(node);
   const y = nn.layerNorm(x, {
     axis,
     epsilon,

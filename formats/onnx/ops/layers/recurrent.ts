@@ -60,14 +60,16 @@ type Product = (x: Tensor, matrix: Tensor, of: "input" | "state", d: number) => 
 const recurrent =
   (cell: Cell, product: Product = (x, matrix) => x.matmul(matrix)): OnnxOp =>
   ([input, w, r, b, lengths, initialH, initialC, p], node) => {
-    const [direction, layout] = [node.string("direction", "forward"), node.int("layout", 0)];
+    const direction = node.string("direction", "forward");
+    const layout = node.int("layout", 0);
     const reversed = DIRECTIONS.get(direction) ?? node.refuse(`The direction "${direction}" is not known.`);
     if (layout !== 0 && layout !== 1) node.refuse(`The layout ${layout} is not known.`);
     if (input.ndim !== 3) fail("shape-mismatch", `X must have 3 axes, but it has ${formatShape(input.shape)}.`);
     const swapped = (x: Tensor): Tensor => (layout ? np.swapaxes(x, 0, 1) : x);
     const x = swapped(input);
     const [length, batch, features] = x.shape;
-    const [count, hidden] = [reversed.length, node.int("hidden_size", r.shape[2])];
+    const count = reversed.length;
+    const hidden = node.int("hidden_size", r.shape[2]);
     const width = cell.gates * hidden;
     const given = [initialH, initialC].slice(0, cell.states).map((state) => state && swapped(state));
     checkShape("W", w, [count, width, features]);

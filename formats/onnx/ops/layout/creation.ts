@@ -23,7 +23,8 @@ function stepOf(delta: Tensor): number {
 
 /** How many steps of `delta` cover `span`. */
 function stepsOver(span: Tensor, delta: Tensor): Dim {
-  const [[length], step] = [tryKnown(span) ?? [], stepOf(delta)];
+  const [length] = tryKnown(span) ?? [];
+  const step = stepOf(delta);
   if (typeof length === "number") return Math.max(Math.ceil(length / step), 0);
   return most(sizesOf(span.div(delta).ceil(), "the length of a range")[0], 0);
 }

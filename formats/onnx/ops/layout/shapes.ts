@@ -171,7 +171,8 @@ const depthToSpace: OnnxOp = ([x], node) => {
 const spaceToDepth: OnnxOp = ([x], node) => {
   const side = blockSide(node, x);
   const [batch, channels, height, width] = x.shape;
-  const [rows, columns] = [floorDivDims(height, side), floorDivDims(width, side)];
+  const rows = floorDivDims(height, side);
+  const columns = floorDivDims(width, side);
   const blocks = transpose(reshape(x, [batch, channels, rows, side, columns, side]), [0, 3, 5, 1, 2, 4]);
   return reshape(blocks, [batch, mulDims(channels, side * side), rows, columns]);
 };

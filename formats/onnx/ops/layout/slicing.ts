@@ -28,7 +28,8 @@ function placeOf(bound: Dim, size: Dim): Dim {
 /** Unlike Python, ONNX clamps a start that lies before the axis to its first entry, also when it steps backwards. */
 function runOf(size: Dim, start: Dim, end: Dim, step: number): Run {
   if (step === 0) fail("invalid-argument", "The step of a slice cannot be zero.");
-  const [reversed, stride] = [step < 0, Math.min(Math.abs(step), LONGEST)];
+  const reversed = step < 0;
+  const stride = Math.min(Math.abs(step), LONGEST);
   const oriented = (place: Dim): Dim => (reversed ? subDims(subDims(size, 1), place) : place);
   const from = most(oriented(most(placeOf(start, size), 0)), 0);
   const to = least(oriented(placeOf(end, size)), size);
@@ -51,7 +52,8 @@ function runFromData(size: Dim, bounds: readonly Tensor[], known: Dim | undefine
 function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
   const runs = x.type.shape.map((count, axis) => given.get(axis) ?? { first: 0, count, stride: 1, reversed: false });
   const backwards = axesOf(x.shape).filter((axis) => runs[axis].reversed);
-  const [firsts, counts] = [runs.map(({ first }) => first), runs.map(({ count }) => count)];
+  const firsts = runs.map(({ first }) => first);
+  const counts = runs.map(({ count }) => count);
   return slice(
     reverse(x, backwards),
     firsts,
@@ -62,7 +64,8 @@ function sliceRuns(x: Tensor, given: ReadonlyMap<number, Run>): Tensor {
 
 /** `count` entries from a `start` that depends on data. Clamping would change the shape, so they must all exist. */
 function windowAt(node: OnnxNode, x: Tensor, axis: number, given: Tensor, count: Dim): Tensor {
-  const [start, size] = [toIndex(node.op, given), x.shape[axis]];
+  const start = toIndex(node.op, given);
+  const size = x.shape[axis];
   const first = wrapPositions(start, size);
   const last = np.where(start.less(0), subDims(subDims(size, count), 1), subDims(size, count));
   const reason = `A compiled slice of ${count} entries cannot reach past an end of its axis. Call the model outside jit.`;

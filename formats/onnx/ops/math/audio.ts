@@ -44,7 +44,8 @@ const dft: OnnxOp = ([x, given, axisInput], node) => {
   const axis = checkAxis("DFT", asked, x.ndim);
   if (axis === x.ndim - 1)
     fail("invalid-axis", "The last axis holds the parts of each number, and is no axis of the signal.");
-  const [inverse, onesided] = [node.int("inverse", 0), node.int("onesided", 0)];
+  const inverse = node.int("inverse", 0);
+  const onesided = node.int("onesided", 0);
   const size = positive(given ?? sizeTensor(x.shape[axis]), "the length of the transform", node);
   const length = inverse && onesided && !given ? 2 * (size - 1) : size;
   const result = along("DFT", parts, axis, inverse && onesided ? binsOf(length) : length, (lines) => {
@@ -92,7 +93,8 @@ const cosineWindow =
   (...weights: number[]): OnnxOp =>
   ([given], node) => {
     const size = loneSize(given, "the size of the window");
-    const [dtype, shorter] = [node.dtype("output_datatype", "float32"), node.int("periodic", 1) ? 0 : 1];
+    const dtype = node.dtype("output_datatype", "float32");
+    const shorter = node.int("periodic", 1) ? 0 : 1;
     if (typeof size === "number") {
       if (size < 0) node.refuse(`Its size is ${size}.`);
       const at = (i: number): number =>

@@ -63,13 +63,15 @@ const average: OnnxOp = (inputs, node) =>
 const clip: OnnxOp = ([x, low, high], node) => {
   const bound = (name: string, input?: Tensor) =>
     input ? scalar(input) : node.has(name) ? node.float(name) : undefined;
-  const [min, max] = [bound("min", low), bound("max", high)];
+  const min = bound("min", low);
+  const max = bound("max", high);
   const raised = min === undefined ? x : np.maximum(x, min);
   return max === undefined ? raised : np.minimum(raised, max);
 };
 
 const isInf: OnnxOp = ([x], node) => {
-  const [negative, positive] = [node.int("detect_negative", 1), node.int("detect_positive", 1)];
+  const negative = node.int("detect_negative", 1);
+  const positive = node.int("detect_positive", 1);
   if (negative) return positive ? np.isinf(x) : np.isneginf(x);
   return positive ? np.isposinf(x) : np.zeros(x.shape, { dtype: "bool" });
 };

@@ -16,7 +16,8 @@ export function gemm([a, b, c]: readonly Tensor[], node: OnnxNode): Tensor {
   if (a.ndim !== 2 || b.ndim !== 2)
     fail("shape-mismatch", `It multiplies matrices, but got ${a.ndim} and ${b.ndim} axes.`);
   const product = transposedIf(a, node.int("transA", 0)).matmul(transposedIf(b, node.int("transB", 0)));
-  const [y, beta] = [scaled(product, node.float("alpha", 1)), node.float("beta", 1)];
+  const y = scaled(product, node.float("alpha", 1));
+  const beta = node.float("beta", 1);
   if (!c || beta === 0) return y.astype(a.dtype);
   return y.add(scaled(checkBroadcastable("Gemm", "C", broadcastInto(c, y.shape), y.shape), beta)).astype(a.dtype);
 }

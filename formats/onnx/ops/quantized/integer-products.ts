@@ -38,7 +38,9 @@ function integerConvolution(node: OnnxNode, x: Integers, w: Integers, bias?: Ten
 }
 
 const qLinearConv: OnnxOp = (inputs, node) => {
-  const [x, w, [scale, zero, bias]] = [quantizedAt(inputs, 0), quantizedAt(inputs, 3), inputs.slice(6)];
+  const x = quantizedAt(inputs, 0);
+  const w = quantizedAt(inputs, 3);
+  const [scale, zero, bias] = inputs.slice(6);
   if ([x.scale, scale, zero].some(({ size }) => size !== 1))
     node.refuse("Its input and its result must each have one scale.");
   const sums = integerConvolution(node, x, w, bias);
@@ -46,7 +48,8 @@ const qLinearConv: OnnxOp = (inputs, node) => {
 };
 
 const qLinearMatMul: OnnxOp = (inputs) => {
-  const [a, b] = [quantizedAt(inputs, 0), quantizedAt(inputs, 3)];
+  const a = quantizedAt(inputs, 0);
+  const b = quantizedAt(inputs, 3);
   return rescaled(integerProduct(a, b), productScale(a, b), inputs[6], inputs[7]);
 };
 

@@ -63,7 +63,8 @@ export function requantized(steps: Tensor, zero: Tensor | undefined, dtype: DTyp
 
 /** `x` as uint8 values that span it and 0, with their scale and zero point. */
 export function dynamicallyQuantized(x: Tensor): [Tensor, Tensor, Tensor] {
-  const [low, high] = [x.min({ initial: 0 }), x.max({ initial: 0 })];
+  const low = x.min({ initial: 0 });
+  const high = x.max({ initial: 0 });
   const scale = np.where(high.equal(low), 1, high.sub(low).div(255));
   const zero = requantized(low.neg().div(scale), undefined, "uint8");
   return [requantized(x.div(scale), zero, "uint8"), scale, zero];

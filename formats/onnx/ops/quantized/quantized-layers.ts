@@ -57,7 +57,10 @@ const INT8_ACCURACY = 4;
 
 /** The product with weights of a few bits each, which have a scale for each block of a column. */
 const matMulNBits: OnnxOp = ([a, packed, scales, zeros, groups, bias], node) => {
-  const [inner, columns, bits, block] = [node.int("K"), node.int("N"), node.int("bits", 4), node.int("block_size")];
+  const inner = node.int("K");
+  const columns = node.int("N");
+  const bits = node.int("bits", 4);
+  const block = node.int("block_size");
   const encoding = ENCODING_OF_BITS[bits] ?? node.refuse(`Weights of ${bits} bits are not supported.`);
   if (node.int("weight_prepacked", 0)) node.refuse("Weights that are prepacked for a GPU are not supported.");
   const blocks = Math.ceil(inner / block);

@@ -154,7 +154,8 @@ function keptPart(node: OnnxNode, whole: Shape, same: Shape): Dim[][] {
 }
 
 const convTranspose: OnnxOp = ([x, w, bias], node) => {
-  const [space, window] = [spaceOf(node, x), windowOf(node, x, w)];
+  const space = spaceOf(node, x);
+  const window = windowOf(node, x, w);
   const [strides, dilations] = ["strides", "dilations"].map((name) => listOf(node, name, space.length, 1));
   const extra = listOf(node, "output_padding", space.length, 0);
   const groups = node.int("group", 1);

@@ -33,7 +33,8 @@ const roiAlign: OnnxOp = ([x, rois, indices], node) => {
     return { size: x.shape[2 + axis], edges, width, samples, most: cast(samples.max({ initial: 1 }), "int32") };
   });
 
-  const [images, batch] = [toChannelsLast(x), reshape(checkedIndices(node, indices, x.shape[0]), [count, 1, 1])];
+  const images = toChannelsLast(x);
+  const batch = reshape(checkedIndices(node, indices, x.shape[0]), [count, 1, 1]);
   const step = (trip: Tensor, total: Tensor): Tensor => {
     const sample = np.divmod(trip, columns.most);
     const taps = [rows, columns].map(({ size, edges, width, samples }, axis) => {
@@ -78,20 +79,23 @@ const nonMaxSuppression: OnnxOp = ([boxes, scores, ...limits], node) => {
   const isConstant = (x: Tensor | undefined) => !x || tryKnown(x)?.every((value) => typeof value === "number");
   if (!valuesAreVisible() && ![boxes, scores, ...limits].every(isConstant))
     return suppress(boxes, scores, limits, byCentre);
-  const [coordinates, points] = [numbersOf(boxes, "boxes"), numbersOf(scores, "scores")];
+  const coordinates = numbersOf(boxes, "boxes");
+  const points = numbersOf(scores, "scores");
   const [most = 0, mostOverlap = 0, leastScore] = range(0, 3).map(
     (i) => limits[i] && numbersOf(limits[i], "a threshold")[0],
   );
   const [images, classes, count] = scores.shape;
   const boxAt = (i: number): Box =>
     [0, 1].map((axis) => {
-      const [a, b] = [coordinates[4 * i + axis], coordinates[4 * i + axis + 2]];
+      const a = coordinates[4 * i + axis];
+      const b = coordinates[4 * i + axis + 2];
       return byCentre ? [f32(a - b / 2), f32(a + b / 2)] : [Math.min(a, b), Math.max(a, b)];
     });
 
   const selected: number[] = [];
   for (const row of range(0, images * classes)) {
-    const [image, kind] = [Math.floor(row / classes), row % classes];
+    const image = Math.floor(row / classes);
+    const kind = row % classes;
     const scoreOf = (i: number): number => points[row * count + i];
     const candidates = range(0, count).filter((i) => leastScore === undefined || scoreOf(i) > leastScore);
     const kept: Box[] = [];

@@ -14,7 +14,8 @@ export interface Tap {
 /** The pixels around each of `places`, some of which may lie outside the image. */
 export function tapsAround(places: Tensor, mode: "nearest" | "linear" | "cubic"): Tap[] {
   if (mode === "nearest") return [{ at: places.round().astype("int32") }];
-  const [pixel, share] = [places.floor().astype("int32"), places.sub(places.floor())];
+  const pixel = places.floor().astype("int32");
+  const share = places.sub(places.floor());
   if (mode === "cubic")
     return [-1, 0, 1, 2].map((step) => ({ at: pixel.add(step), weight: cubicWeight(share.sub(step), -0.75) }));
   return [
@@ -48,7 +49,8 @@ export function weightedPixels(
   );
   return corners.map((taps) => {
     const pixels = images.get(...leading, ...taps.map(({ at }) => at));
-    const [weights, masks] = [taps.flatMap(({ weight }) => weight ?? []), taps.flatMap(({ inside }) => inside ?? [])];
+    const weights = taps.flatMap(({ weight }) => weight ?? []);
+    const masks = taps.flatMap(({ inside }) => inside ?? []);
     const weighted = weights.length > 0 ? pixels.mul(np.expandDims(productOf(weights), -1)) : pixels;
     return masks.length > 0 ? np.where(np.expandDims(allOf(masks), -1), weighted, np.zerosLike(weighted)) : weighted;
   });

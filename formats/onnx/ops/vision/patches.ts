@@ -29,7 +29,8 @@ function patchesOf(node: OnnxNode, space: Shape, window: Shape) {
 }
 
 const col2Im: OnnxOp = ([columns, imageShape, blockShape], node) => {
-  const [space, window] = [sizesOf(imageShape, "image_shape"), sizesOf(blockShape, "block_shape")];
+  const space = sizesOf(imageShape, "image_shape");
+  const window = sizesOf(blockShape, "block_shape");
   const agree = columns.ndim === 3 && space.length === window.length && !window.includes(0);
   checkShapes(node, agree, "an input of rank 3, and an image and a block of one rank", columns, imageShape, blockShape);
   const { padded, places, starts } = patchesOf(node, space, window);
@@ -45,10 +46,12 @@ const col2Im: OnnxOp = ([columns, imageShape, blockShape], node) => {
 
 /** Samples the input at each shifted tap, and multiplies those patches by the weights. */
 const deformConv: OnnxOp = ([x, w, offsets, bias, mask], node) => {
-  const [space, [batch, channels]] = [spaceOf(node, x), x.type.shape];
+  const space = spaceOf(node, x);
+  const [batch, channels] = x.type.shape;
   const { counts, places, starts } = patchesOf(node, space, windowOf(node, x, w));
   const [taps, windows] = places[0].shape;
-  const [groups, shifts] = [node.int("group", 1), node.int("offset_group", 1)];
+  const groups = node.int("group", 1);
+  const shifts = node.int("offset_group", 1);
   const divides = (size: Dim, parts: number): boolean => parts > 0 && (typeof size !== "number" || size % parts === 0);
   const fits =
     mayMatch([channels], [mulDims(w.shape[1], groups)]) && divides(w.shape[0], groups) && divides(channels, shifts);

@@ -11,10 +11,8 @@ import { checkShapes, choiceOf } from "../operands.ts";
 
 /** The first convergent of the continued fraction of `scale` that is the same float32. */
 function fractionOf(scale: number): number[] {
-  let [last, next] = [
-    [1, 0],
-    [Math.floor(scale), 1],
-  ];
+  let last = [1, 0];
+  let next = [Math.floor(scale), 1];
   for (let rest = scale; Math.fround(next[0] / next[1]) !== Math.fround(scale); ) {
     rest = 1 / (rest % 1);
     [last, next] = [next, next.map((part, i) => Math.floor(rest) * part + last[i])];
