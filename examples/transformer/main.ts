@@ -7,7 +7,7 @@ import { train } from "./train.ts";
 
 // Trains on a text file, and samples from the model: node dist/examples/transformer/main.js [FILE] [STEPS]
 
-const [file = "docs/architecture.md", steps = "1000"] = process.argv.slice(2);
+const [file = "docs/reference/library.md", steps = "1000"] = process.argv.slice(2);
 const characters = [...readFileSync(file, "utf8").replace(/\s+/g, " ").trim()];
 if (characters.length <= CONTEXT) throw new Error(`${file} must have more than ${CONTEXT} characters.`);
 const alphabet = [...new Set(characters)].sort();
