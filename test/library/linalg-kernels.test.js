@@ -108,6 +108,27 @@ describe.each(PRECISIONS)("in $dtype", (precision) => {
   });
 });
 
+describe("singular values that differ only by rounding are found", () => {
+  const bidiagonal = (d, e) => matrix(d.length, d.length, (i, j) => (j === i ? d[i] : j === i + 1 ? e[i] : 0));
+
+  test("in a cluster", () => {
+    const d = [1.4188698178245087, -1.4188698178245087, -1.418869817824508, 1.4188698178245083];
+    const a = bidiagonal(d, [6.56713730862053e-16, 5.107777748733411e-16, 6.006603919860004e-16]);
+    expect(
+      gap(
+        rowsOf(linalg.svdvals(tensorOf(a, "float64"))),
+        matrix(4, 1, () => d[0]),
+      ),
+    ).toBeLessThan(1e-14);
+  });
+
+  test("in two blocks that are barely coupled", () => {
+    const golden = (1 + Math.sqrt(5)) / 2;
+    const [, values] = linalg.svd(tensorOf(bidiagonal([1, 1, 1, -1, 1], [1, 1e-8, 1e-30, -1]), "float32"));
+    expect([...values.data()]).toEqual([golden, golden, 1, 1 / golden, 1 / golden].map(Math.fround));
+  });
+});
+
 test("a matrix that is not finite, or not definite, spoils only its own results", () => {
   const spoilt = (value) => np.eye(40).at(39, 39).set(value);
   const batch = np.stack([spoilt(Number.NaN), np.eye(40), spoilt(-Infinity)]);

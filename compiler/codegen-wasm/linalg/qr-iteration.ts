@@ -148,22 +148,20 @@ function sweepWithShift(p: Writer, d: Vector, e: Vector, last: Term, shift: Term
   p.set(e.at(last.sub(1)), kept);
 }
 
+// Two close singular values are about their entry of `e` apart, and a shift is rounded by up to 3 epsilon. One that lands halfway
+// between them only swaps them, sweep after sweep. So an entry is dropped before it is as small as twice that rounding.
+const NEGLIGIBLE = 8 * epsilon;
+
 /** An entry is negligible by Demmel and Kahan's test, which bounds the relative change of every singular value. */
 export const bidiagonalStep = procedure<StepParameters>(
   "bidiagonal_step",
   (p, d, e, last, left, leftWidth, right, rightWidth) => {
     const unreduced = p.let(int(1));
     const dropIfBelow = (i: Term, size: Term): void =>
-      p.if(
-        size
-          .mul(2 * epsilon)
-          .add(FLOOR)
-          .ge(e.at(i).abs()),
-        () => {
-          p.set(e.at(i), 0);
-          p.set(unreduced, 0);
-        },
-      );
+      p.if(size.mul(NEGLIGIBLE).add(FLOOR).ge(e.at(i).abs()), () => {
+        p.set(e.at(i), 0);
+        p.set(unreduced, 0);
+      });
     // An estimate of the smallest singular value of the rows so far.
     const estimate = p.let(d.at(0).abs());
     const smallest = p.let(estimate);
