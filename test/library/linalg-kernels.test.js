@@ -92,6 +92,12 @@ describe.each(PRECISIONS)("in $dtype", (precision) => {
     expect(error(linalg.svdvals(x))).toBeLessThan(10 * bound);
   });
 
+  test.each([3, 20])("qr of %i subnormal columns has an orthogonal q", (n) => {
+    const least = dtype === "float32" ? 2 ** -149 : Number.MIN_VALUE;
+    const a = matrix(n, n, (i, j) => Math.round(20 * noise(i, j)) * least);
+    expect(skewness(rowsOf(linalg.qr(tensorOf(a, dtype))[0]))).toBeLessThan(bound);
+  });
+
   test("cholesky and the solvers leave small residuals", () => {
     for (const n of [9, 37, 270]) {
       const x = tensorOf(

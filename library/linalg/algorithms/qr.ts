@@ -22,11 +22,12 @@ import {
   rowAt,
   rowNumbers,
   select,
+  squaredSize,
   withRow,
   zerosFor,
 } from "./matrices.ts";
 import { withoutRule, withRule } from "./rules.ts";
-import { lengthOf } from "./scaling.ts";
+import { unitOf } from "./scaling.ts";
 import { invertUpper } from "./triangular.ts";
 
 /** LAPACK's form: R, with the vector `v` of each reflection `I - scale v vᴴ` below it, less its leading 1. */
@@ -39,14 +40,17 @@ function householder(a: Tensor): Reflections {
   const count = diagonalLength(a);
   return repeat(count, [a, zerosFor(a, count, 1)], (j, [packed, scales]): Reflections => {
     const [rows, columns] = [rowNumbers(a), columnNumbers(a)];
-    const column = columnAt(packed, j);
+    const unscaled = select(rows.less(j), 0, columnAt(packed, j));
+    // A subnormal length has too few digits to make an orthogonal reflection, so only the pivot is scaled back.
+    const unit = unitOf(unscaled, [a.ndim - 2]);
+    const column = over(unscaled, unit);
     const [head, tail] = [rowAt(column, j), select(rows.greater(j), column, 0)];
-    const length = lengthOf(select(rows.less(j), 0, column), [a.ndim - 2]);
+    const length = down("sum", squaredSize(column)).sqrt();
     const needed = op("or", down("max", tail.notEqual(0)), imag(head).notEqual(0));
     const pivot = select(needed, select(real(head).less(0), length, length.neg()), real(head));
     const scale = select(needed, over(head, nonzero(pivot)).neg().add(1), 0);
     const v = select(rows.equal(j), 1, over(tail, nonzero(pivot)).div(nonzero(scale).neg()));
-    const finished = select(rows.equal(j), pivot, v);
+    const finished = select(rows.equal(j), pivot.mul(unit), v);
     const next = select(columns.equal(j), finished, reflected(packed, v, conj(scale)));
     return [select(op("or", rows.less(j), columns.less(j)), packed, next), withRow(scales, j, scale)];
   });
