@@ -40,6 +40,10 @@ export const hasEffect = (op: OpLike): boolean =>
 /** Whether `op` is an effect that can fail the call. */
 export const isCheck = ({ traits }: Pick<OpLike, "traits">): boolean => traits.effect === true && !traits.prints;
 
+/** Whether `op`, after lowering, is a step of the program by itself. Nothing fuses with it, and no routine holds it. */
+export const isStandalone = ({ kind, traits }: Operation): boolean =>
+  traits.handwritten === true || kind === "composite" || kind === "bind_size";
+
 /** The values that `graph` reads or gives. */
 export const usedValues = (graph: Graph): Set<Value> =>
   new Set([...graph.operations.flatMap((op) => op.inputs), ...graph.results]);

@@ -2,7 +2,7 @@ import type { TypedArray } from "../../runtime/arrays.ts";
 import { type DueConditions, dueConditions, sizesBoundBy, usesDataSizes } from "../ir/data-sizes.ts";
 import type { Dim } from "../ir/dim.ts";
 import type { Graph, Operation, Value } from "../ir/graph.ts";
-import { hasEffect } from "../ir/operations.ts";
+import { hasEffect, isStandalone } from "../ir/operations.ts";
 import { sizeOf } from "../ir/types.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import { type Buffer, newBuffer } from "../loops/expr.ts";
@@ -111,10 +111,10 @@ class BlockBuilder {
     });
     for (const [position, op] of operations.entries()) {
       if (op.traits.control) this.#control(op, position);
+      else if (!isStandalone(op)) this.#add(op);
       else if (op.traits.handwritten) this.#handwritten(op, position);
       else if (op.kind === "composite") this.#linalg(op, position);
-      else if (op.kind === "bind_size") this.#bind(op, position);
-      else this.#add(op);
+      else this.#bind(op, position);
     }
     for (const i of copied) this.#copy(results[i], targets[i]);
     this.#flush(operations.length);

@@ -1,7 +1,7 @@
 import { isDataCondition } from "../../ir/data-sizes.ts";
 import { type Dim, productOf } from "../../ir/dim.ts";
 import type { Graph, Operation, Value } from "../../ir/graph.ts";
-import { allOperations, hasEffect } from "../../ir/operations.ts";
+import { allOperations, hasEffect, isStandalone } from "../../ir/operations.ts";
 import { isStatic, sizeOf, type TensorType } from "../../ir/types.ts";
 import { type Buffer, type Expr, scalarTypeOf } from "../../loops/expr.ts";
 import { flatten, type Index } from "../../loops/index-math.ts";
@@ -84,7 +84,7 @@ class Scalarizer extends StatementWriter {
   operation(op: Operation, inputs: readonly Cell[], needed: (result: Value) => boolean = () => true): Cell[] {
     if (op.kind === "cond") return this.#branch(op, inputs, 0);
     if (op.traits.control === "loop") return this.#loop(op, inputs, needed);
-    if (op.traits.handwritten || op.kind === "composite" || op.kind === "bind_size") throw new TooLarge();
+    if (isStandalone(op)) throw new TooLarge();
     const [result] = op.results;
     if (op.traits.literal) return [this.given(result)];
 

@@ -1,5 +1,5 @@
 import { type Graph, type Operation, typesOf, type Value } from "../../ir/graph.ts";
-import { hasOperation } from "../../ir/operations.ts";
+import { hasOperation, isStandalone } from "../../ir/operations.ts";
 import type { Emitter } from "../../ops/emitter.ts";
 import { literalOf } from "../../ops/primitives/constants.ts";
 import { behindViews, decodesStored, dequantizeBehind, widensHalves } from "../../ops/primitives/dequantize.ts";
@@ -54,8 +54,7 @@ function sinkIntoRegions(b: Emitter, op: Operation, inputs: readonly Value[]): V
   return b.emit(op.kind, [...selector, ...passed, ...state], attributes, regions);
 }
 
-const interrupts = (op: Operation): boolean =>
-  op.regions.length > 0 || op.traits.handwritten || op.kind === "bind_size";
+const interrupts = (op: Operation): boolean => op.traits.control !== undefined || isStandalone(op);
 
 /** `graph` with each decoding of a weight right before the op that reads it. */
 export function sinkDequantize(graph: Graph): Graph {
