@@ -20,18 +20,22 @@ export type PositionalOptions<Options, Names extends unknown[]> = Names extends 
   ? PositionalOptions<Options, Fewer> | AllByPosition<Options, Names>
   : Trailing<Options>;
 
-/** Whether `args` end in `element, index, array`, as those from `array.map` and `array.reduce` do. */
-function isFromArrayMethod(args: readonly unknown[]): boolean {
+/**
+ * Whether `args` are `element, index, array`, as from `array.map`, or those after a total, as from `array.reduce`.
+ * Only a function of two operands can reduce: in `random.beta(key, 2, 1, [2, 2])`, 2 is element 1 of the shape by chance.
+ */
+function isFromArrayMethod(args: readonly unknown[], required: number): boolean {
+  if (args.length !== 3 && !(args.length === 4 && required === 2)) return false;
   const array = args.at(-1);
   const index = args.at(-2);
-  if (args.length < 3 || typeof index !== "number" || !(Array.isArray(array) || isTypedArray(array))) return false;
+  if (typeof index !== "number" || !(Array.isArray(array) || isTypedArray(array))) return false;
   return index in array && Object.is(array[index], args.at(-3));
 }
 
 /** `args`, with the optional arguments that are given by position moved into the object of options. */
 export function withNamedOptions(caller: string, { required, optional }: Signature, args: unknown[]): unknown[] {
   if (args.length <= required || isPlainObject(args[required])) return args;
-  if (isFromArrayMethod(args)) {
+  if (isFromArrayMethod(args, required)) {
     // In `xs.map(np.sum)` the index is no axis.
     if (args.length - 2 >= required) return args.slice(0, -2);
     fail(

@@ -97,6 +97,15 @@ test("a callback does not take its index for an option", () => {
   expectFailure(() => [x].map(np.roll), "invalid-argument", /callback/);
 });
 
+test("arguments that end in an element, its index and an array by chance are taken as they are", () => {
+  const key = random.key(0);
+  const shape = [2, 2];
+  expect(random.beta(key, 2, 1, shape).toArray()).toEqual(random.beta(key, 2, 1, { shape }).toArray());
+  expect(random.truncatedNormal(key, 1, 2, [3, 1, 1]).shape).toEqual([3, 1, 1]);
+  expect(np.diff([3, 7], 1, 0, [1]).toArray()).toEqual([2, 4]);
+  expect(np.diff([3, 7], 1, 0, 0, [0]).toArray()).toEqual([3, 4, -7]);
+});
+
 test.each([
   [() => np.sum(x, 0, "float32", true), /takes only axis, dtype by position, but also got true/],
   [() => x.max(0, true), /The method max takes only axis by position/],
