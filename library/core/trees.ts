@@ -21,7 +21,8 @@ const instanceAt = (structure: object): InstanceInfo | undefined =>
 function assemble(structure: object, children: [string, unknown][]): object {
   const instance = instanceAt(structure);
   const fields = Object.fromEntries(children);
-  return instance ? joinInstance(instance, fields) : fields;
+  if (!instance) return fields;
+  return joinInstance({ prototype: instance.prototype, meta: snapshot(instance.meta, 0) as Fields }, fields);
 }
 
 /** Nests `leaves` as `structure` says. */
@@ -73,7 +74,7 @@ export function flatten(tree: unknown, leaves: unknown[], isLeaf?: (node: unknow
   return visit(tree, 0);
 }
 
-/** `value` with its arrays and plain objects copied: `jit` keeps a structure, and the original may change. */
+/** `value` with its arrays and plain objects copied: `jit` keeps a structure, and the instances that it takes and gives may change. */
 function snapshot(value: unknown, depth: number): unknown {
   checkTree(depth, 0);
   if (Array.isArray(value)) return value.map((item) => snapshot(item, depth + 1));

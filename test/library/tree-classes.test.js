@@ -111,3 +111,9 @@ test("an instance of any other class stays a leaf", () => {
   expectFailure(() => jit((m) => m.w)(other), "invalid-argument", /tree.registerDataclass/);
   for (const type of [other, Object, () => {}]) expectFailure(() => tree.registerDataclass(type), "invalid-argument");
 });
+
+test("changing a meta field of a result does not change later results", () => {
+  const make = jit((w) => new Power(w, [2]));
+  make(np.ones([1])).exponent.push(3);
+  expectPower(make(np.ones([1])), [1], [2]);
+});
