@@ -63,7 +63,10 @@ const crossEntropyAt = loss<{ mask?: Tensor }, number>(({ predictions, targets, 
   return masked(reshape(chosen, targets.type.shape).neg(), mask && reduce("max", mask, [axis]));
 });
 
-/** The cross-entropy of `softmax(logits)` against the number of the right class. A label that is no class gives NaN. */
+/**
+ * The cross-entropy of `softmax(logits)` against the number of the right class. As in optax, a negative label counts from
+ * the end, and one out of range gives NaN. Leave padding out with `where`.
+ */
 export function softmaxCrossEntropyWithIntegerLabels(
   logits: TensorLike,
   labels: TensorLike,
