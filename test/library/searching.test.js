@@ -112,6 +112,12 @@ describe.each(["interpreter", "wasm"])("wide and narrow keys on %s", (target) =>
     expect(order(complex)).toEqual(orderOf(pairs, (a, b) => a[0] - b[0] || a[1] - b[1]));
   });
 
+  test("a quantile that falls on an element is that element, however large", () => {
+    const run = (f, values) => jit(f, { target })(Float32Array.from(values)).toArray();
+    expect(run(np.median, [1, 2 ** 127, 2 ** 127])).toBe(2 ** 127);
+    expect(run((x) => np.quantile(x, [0, 0.5, 1]), [Infinity, 2, -Infinity])).toEqual([-Infinity, 2, Infinity]);
+  });
+
   test("searching and quantiles keep the dtype's precision", () => {
     const run = (f, ...args) => jit(f, { target })(...args);
     const big = 2n ** 60n;

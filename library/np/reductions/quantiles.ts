@@ -51,8 +51,14 @@ function unweighted(rows: Tensor, q: Tensor, counts: Tensor, method: Method): Te
   const share = op("sub", place, below);
   if (method === "nearest") return at(op("select", op("le", share, 0.5), below, above));
   const [low, high] = unstack(cast(at(stack([below, above])), q.dtype));
-  if (method === "midpoint") return op("mul", op("add", low, high), 0.5);
-  return op("add", op("mul", low, op("sub", 1, share)), op("mul", high, share));
+  // A place on an element gives that element. Blending it with itself could overflow, or multiply infinity by 0.
+  const isOnElement = op("eq", share, 0);
+  const [start, end] = [low, high].map((element) => op("select", isOnElement, 0, element));
+  const between =
+    method === "midpoint"
+      ? op("mul", op("add", start, end), 0.5)
+      : op("add", op("mul", start, op("sub", 1, share)), op("mul", end, share));
+  return op("select", isOnElement, low, between);
 }
 
 /** The first element at which the running total of the weights reaches the share `q` of them all. */
