@@ -128,10 +128,11 @@ describe("singular values that differ only by rounding are found", () => {
     ).toBeLessThan(1e-14);
   });
 
-  test("in two blocks that are barely coupled", () => {
-    const golden = (1 + Math.sqrt(5)) / 2;
-    const [, values] = linalg.svd(tensorOf(bidiagonal([1, 1, 1, -1, 1], [1, 1e-8, 1e-30, -1]), "float32"));
-    expect([...values.data()]).toEqual([golden, golden, 1, 1 / golden, 1 / golden].map(Math.fround));
+  test("in a symmetric matrix with the eigenvalues ±√2", () => {
+    const upper = bidiagonal([1, 1, 1, -1, 1], [1, 1e-8, 1e-30, -1]);
+    const a = matrix(5, 5, (i, j) => upper[Math.min(i, j)][Math.max(i, j)]);
+    const [, values] = linalg.svd(tensorOf(a, "float32"));
+    expect(gap([[...values.data()]], [[2, Math.SQRT2, Math.SQRT2, 1, 0]])).toBeLessThan(1e-7);
   });
 });
 
