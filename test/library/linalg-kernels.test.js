@@ -92,6 +92,12 @@ describe.each(PRECISIONS)("in $dtype", (precision) => {
     expect(error(linalg.svdvals(x))).toBeLessThan(10 * bound);
   });
 
+  test.each([3, 20])("qr of %i subnormal columns has an orthogonal q", (n) => {
+    const least = dtype === "float32" ? 2 ** -149 : Number.MIN_VALUE;
+    const a = matrix(n, n, (i, j) => Math.round(20 * noise(i, j)) * least);
+    expect(skewness(rowsOf(linalg.qr(tensorOf(a, dtype))[0]))).toBeLessThan(bound);
+  });
+
   test("cholesky and the solvers leave small residuals", () => {
     for (const n of [9, 37, 270]) {
       const x = tensorOf(
@@ -105,6 +111,28 @@ describe.each(PRECISIONS)("in $dtype", (precision) => {
       expectProduct(b, a, rowsOf(linalg.choSolve([l, true], y)));
       expectProduct(b, a.toReversed(), rowsOf(linalg.solve(np.flip(x, { axis: 0 }), y)));
     }
+  });
+});
+
+describe("singular values that differ only by rounding are found", () => {
+  const bidiagonal = (d, e) => matrix(d.length, d.length, (i, j) => (j === i ? d[i] : j === i + 1 ? e[i] : 0));
+
+  test("in a cluster", () => {
+    const d = [1.4188698178245087, -1.4188698178245087, -1.418869817824508, 1.4188698178245083];
+    const a = bidiagonal(d, [6.56713730862053e-16, 5.107777748733411e-16, 6.006603919860004e-16]);
+    expect(
+      gap(
+        rowsOf(linalg.svdvals(tensorOf(a, "float64"))),
+        matrix(4, 1, () => d[0]),
+      ),
+    ).toBeLessThan(1e-14);
+  });
+
+  test("in a symmetric matrix with the eigenvalues ±√2", () => {
+    const upper = bidiagonal([1, 1, 1, -1, 1], [1, 1e-8, 1e-30, -1]);
+    const a = matrix(5, 5, (i, j) => upper[Math.min(i, j)][Math.max(i, j)]);
+    const [, values] = linalg.svd(tensorOf(a, "float32"));
+    expect(gap([[...values.data()]], [[2, Math.SQRT2, Math.SQRT2, 1, 0]])).toBeLessThan(1e-7);
   });
 });
 
