@@ -88,7 +88,22 @@ const ON_WHOLE_NUMBERS: Rules = {
   select: (condition, a, b) => addDims(b, mulDims(condition, subDims(a, b))),
 };
 
-const ON_INTEGERS: Rules = { ...ON_WHOLE_NUMBERS, div: quotient, rem: remainder };
+// The library divides by a power of two with a shift, and takes the remainder with a mask of the low bits.
+const shiftedRight = (a: Dim, bits: Dim): Dim | undefined =>
+  typeof bits === "number" && bits >= 0 && bits < 31 ? keepingSign(floorDivDims)(a, 2 ** bits) : undefined;
+
+function lowBits(a: Dim, mask: Dim): Dim | undefined {
+  if (typeof mask !== "number" || mask < 0 || mask >= 2 ** 30 || (mask & (mask + 1)) !== 0) return undefined;
+  return noteNatural(subDims(a, mulDims(floorDivDims(a, mask + 1), mask + 1)));
+}
+
+const ON_INTEGERS: Rules = {
+  ...ON_WHOLE_NUMBERS,
+  div: quotient,
+  rem: remainder,
+  shift_right_arithmetic: shiftedRight,
+  and: lowBits,
+};
 
 const ON_BOOLS: Rules = {
   ...ON_WHOLE_NUMBERS,

@@ -1,4 +1,4 @@
-import { jit, lax, nn, np, spec, trace } from "tracefuse";
+import { jit, lax, linalg, nn, np, spec, trace } from "tracefuse";
 import { afterEach, describe, expect, test } from "vitest";
 import { WASM_FAMILIES } from "../../compiler/codegen-wasm/families.ts";
 import { WGSL_FAMILIES } from "../../compiler/codegen-wgsl/families.ts";
@@ -57,6 +57,7 @@ const CASES = {
   "colliding writes": [(x, y) => x.at(places).set(y), [floats([10, 6]), floats([9, 6], 2)]],
   "colliding int64 maxima": [(x, y) => x.at(places).max(y), [integers([10], "int64"), integers([9], "int64", 2)]],
   loop: [(x) => lax.foriLoop(0, 5, (_, state) => state.mul(x).add(1), x), [floats([3])]],
+  factorisation: [(x) => linalg.cholesky(x.matmul(x.T).add(np.eye(9))), [floats([9, 9])]],
   "cumulative sum": [(x) => np.cumsum(x, { axis: 1 }), [floats([3, 40])]],
 };
 

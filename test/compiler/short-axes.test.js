@@ -37,15 +37,16 @@ const mixing = random([3, 3], 5);
 test.each([
   ["distances of all pairs", squaredDistances, [21, 2]],
   ["forces of all pairs", accelerations, [21, 3]],
-  ["forces in float64", (p) => accelerations(p.astype("float64")), [21, 4]],
+  ["forces in float64", accelerations, [21, 4], "float64"],
   ["unit vectors", (p) => p.div(p.square().sum({ axis: -1, keepdims: true }).sqrt()), [203, 3]],
   ["a mix of colours", (p) => p.get(":", ":3").exp().matmul(mixing).tanh(), [203, 4]],
   ["a softmax", (p) => nn.softmax(p), [203, 4]],
   ["columns less their means", (p) => p.sub(p.mean(0)).square().sum(0), [203, 3]],
   ["the features of a small convolution", edges, [19, 25]],
-])("%s are one kernel", async (_, f, shape) => {
-  expect(kernelCount(f, [random(shape)])).toBe(1);
-  await expectSameAsInterpreter(f, [random(shape)], CLOSE);
+])("%s are one kernel", async (_, f, shape, dtype = "float32") => {
+  const args = [random(shape).astype(dtype)];
+  expect(kernelCount(f, args)).toBe(1);
+  await expectSameAsInterpreter(f, args, CLOSE);
 });
 
 test("the sums of a short axis share one sweep, at any size", async () => {

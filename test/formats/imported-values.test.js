@@ -37,6 +37,8 @@ test.each([
   (s) => np.floorDivide(s.sub(5), 3),
   (s) => lax.div(s.sub(5), np.array(-2n)),
   (s) => np.mod(s.sub(4), 3),
+  (s) => np.floorDivide(s.sub(5), 4),
+  (s) => np.mod(s.sub(5), 4),
   (s) => np.where(s.greater(3), s.neg(), s.sub(2).abs()),
   (s) => np.logicalOr(s.equal(2), s.get(0).lessEqual(s)).astype("int32"),
   (s) => float(s).mul(1.5).sub(4).astype("int32"),
