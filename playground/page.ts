@@ -2,9 +2,9 @@
 
 export const byId = <T extends HTMLElement = HTMLElement>(id: string): T => document.getElementById(id) as T;
 
-// A browser may refuse storage, or have none left. None of these then throws.
+// localStorage, under the prefix `tracefuse.`. A browser may block it or have no room left, and none of these throws then.
 
-export function recall(key: string): string | undefined {
+export function readStored(key: string): string | undefined {
   try {
     return localStorage.getItem(`tracefuse.${key}`) ?? undefined;
   } catch {
@@ -13,7 +13,7 @@ export function recall(key: string): string | undefined {
 }
 
 /** The keys that begin with `prefix`. */
-export function recallKeys(prefix: string): string[] {
+export function storedKeys(prefix: string): string[] {
   try {
     const keys = Object.keys(localStorage).filter((key) => key.startsWith(`tracefuse.${prefix}`));
     return keys.map((key) => key.slice("tracefuse.".length));
@@ -22,8 +22,8 @@ export function recallKeys(prefix: string): string[] {
   }
 }
 
-/** Gives whether the browser took it. */
-export function remember(key: string, value: string): boolean {
+/** Returns whether the value was stored. */
+export function writeStored(key: string, value: string): boolean {
   try {
     localStorage.setItem(`tracefuse.${key}`, value);
     return true;
@@ -32,7 +32,7 @@ export function remember(key: string, value: string): boolean {
   }
 }
 
-export function forget(key: string): void {
+export function removeStored(key: string): void {
   try {
     localStorage.removeItem(`tracefuse.${key}`);
   } catch {}
@@ -41,20 +41,16 @@ export function forget(key: string): void {
 /** The page follows the system's theme, unless the reader has switched to the other one. */
 export function enableThemeSwitch(): void {
   const { dataset } = document.documentElement;
-  dataset.theme = recall("theme") ?? "";
+  dataset.theme = readStored("theme") ?? "";
   byId("theme").addEventListener("click", () => {
     const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
     dataset.theme = dataset.theme === other ? "" : other;
-    remember("theme", dataset.theme);
+    writeStored("theme", dataset.theme);
   });
 }
 
 export function formatDuration(milliseconds: number): string {
-  const [value, unit] =
-    milliseconds < 1
-      ? [milliseconds * 1000, "µs"]
-      : milliseconds < 1000
-        ? [milliseconds, "ms"]
-        : [milliseconds / 1000, "s"];
-  return `${value.toFixed(value < 10 ? 1 : 0)} ${unit}`;
+  const format = (value: number, unit: string): string => `${value.toFixed(value < 10 ? 1 : 0)} ${unit}`;
+  if (milliseconds < 1) return format(milliseconds * 1000, "µs");
+  return milliseconds < 1000 ? format(milliseconds, "ms") : format(milliseconds / 1000, "s");
 }

@@ -1,4 +1,5 @@
-// The page posts a source to the worker, which answers with reports, the last of them `done`.
+// The page posts a source to the worker, which answers with reports, from `started` to `done`. A `log` or a `failure` can
+// still follow, from a timer or a promise that the source left behind.
 
 import type { Stage } from "../compiler/stages.ts";
 import type { SourcePosition } from "../runtime/errors.ts";
@@ -15,7 +16,7 @@ export interface Failure {
 
 export interface Cell {
   readonly text: string;
-  /** From -1 to 1: the value against the largest one in the table. */
+  /** From -1 to 1: the value divided by the largest magnitude in the table. */
   readonly weight: number;
 }
 
@@ -29,16 +30,19 @@ export interface Table {
 /** The members of each namespace of the library, and under `""` those of a tensor. */
 export type Members = Readonly<Record<string, readonly string[]>>;
 
+export interface Result {
+  readonly kind: "result";
+  readonly tables: readonly Table[];
+  readonly target: string;
+  readonly milliseconds: number;
+}
+
 export type Report =
   | { readonly kind: "ready"; readonly members: Members }
+  | { readonly kind: "started" }
   | { readonly kind: "log"; readonly text: string }
   | { readonly kind: "stage"; readonly stage: Stage; readonly content: string | Failure }
-  | {
-      readonly kind: "result";
-      readonly tables: readonly Table[];
-      readonly target: string;
-      readonly milliseconds: number;
-    }
+  | Result
   | { readonly kind: "failure"; readonly failure: Failure }
   /** A worker is not `reusable` once a source has changed the library for later ones. */
   | { readonly kind: "done"; readonly reusable: boolean };

@@ -1,6 +1,6 @@
 // Builds playground/ into a static site, and serves it on the loopback address.
 import { execFileSync } from "node:child_process";
-import { readdirSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command, InvalidArgumentError } from "commander";
@@ -30,12 +30,25 @@ function trainIfStale() {
   if (Math.min(...weights) < Math.max(...sources)) node("dist/examples/mnist/main.js");
 }
 
+/** Puts header.html into each page, with the link to that page marked as the current one. */
+const sharedHeader = {
+  name: "shared-header",
+  transformIndexHtml: {
+    order: "pre",
+    handler(html, { path }) {
+      const header = readFileSync(join(root, "playground/header.html"), "utf8");
+      return html.replace("<!-- header.html -->", header.replace(`href=".${path}"`, '$& aria-current="page"'));
+    },
+  },
+};
+
 const config = {
   configFile: false,
   root: join(root, "playground"),
   base: "./",
   appType: "mpa",
   logLevel: "error",
+  plugins: [sharedHeader],
   build: {
     outDir: site,
     emptyOutDir: true,

@@ -1,13 +1,18 @@
+// The kernels and the generated code as text, with the rows that belong to each kernel.
+
+import { describeSchedule } from "../../compiler/codegen-wasm/families.ts";
 import { withWasm } from "../../compiler/codegen-wasm/module.ts";
+import { describeDispatches } from "../../compiler/codegen-wgsl/families.ts";
 import { WgslBuild } from "../../compiler/codegen-wgsl/module.ts";
 import type { Program } from "../../compiler/kernels/kernel.ts";
+import { printProgram } from "../../compiler/kernels/print.ts";
 import type { KernelText, Language, Section } from "./data.ts";
 
 /**
- * Finds the sections of `text`. Each starts at a row in which `heading` captures a name, and goes on while the rows
- * are `inside` it. `names` has those of each kernel: kernels that are alike share their code.
+ * Finds the sections of `text`. A section starts at a row in which `heading` captures a name, and goes on while the rows
+ * are `inside` it. `names[i]` lists the names of kernel i. Kernels that are alike share their code, and so a name.
  */
-function divide(
+function findSections(
   language: Language,
   text: string,
   heading: RegExp,
@@ -31,26 +36,24 @@ function divide(
 
 const isDeeper = (line: string, heading: string): boolean => line.search(/\S/) > heading.search(/\S/);
 
-/** The `kernels` stage, given its text. */
-export const kernelsText = (text: string, { kernels }: Program): KernelText =>
-  divide(
-    "kernels",
-    text,
-    /^ *kernel (\d+):/,
-    isDeeper,
-    kernels.map((_, i) => [String(i)]),
-  );
+/** The text of the `kernels` stage. */
+export function kernelsText(program: Program, target: "wasm" | "webgpu"): KernelText {
+  const describe = target === "webgpu" ? describeDispatches : describeSchedule;
+  const text = printProgram(program, (kernel) => describe(kernel, program));
+  const names = program.kernels.map((_, i) => [String(i)]);
+  return findSections("kernels", text, /^ *kernel (\d+):/, isDeeper, names);
+}
 
 export const watText = (program: Program): KernelText =>
   withWasm([program], ({ module, functionNames }) => {
     module.shrink();
     const names = program.kernels.map((kernel) => [functionNames.get(kernel) as string]);
-    return divide("wat", module.text(), /^ \(func \$(?:pack_|small_)?(\S+)/, isDeeper, names);
+    return findSections("wat", module.text(), /^ \(func \$(?:pack_|small_)?(\S+)/, isDeeper, names);
   });
 
 export function wgslText(program: Program): KernelText {
   const { code, entryPoints } = new WgslBuild([program]);
   const names = program.kernels.map((kernel) => (entryPoints.get(kernel) ?? []).map(String));
   const heading = /^\/\/ Kernel (\d+):/;
-  return divide("wgsl", code, heading, (line) => !heading.test(line), names);
+  return findSections("wgsl", code, heading, (line) => !heading.test(line), names);
 }

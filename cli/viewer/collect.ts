@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { allOperations } from "../../compiler/ir/operations.ts";
 import type { CompilerOptions } from "../../compiler/options.ts";
+import type { PassDump } from "../../compiler/passes/pass.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { type Stage, stageText } from "../../compiler/stages.ts";
 import { kernelsText, watText, wgslText } from "./code.ts";
@@ -15,67 +16,76 @@ import { sourceOf } from "./source.ts";
 /** How many nodes are laid out, over all the passes. It bounds the time taken and the size of the page. */
 const NODE_BUDGET = 24_000;
 
-interface Moment {
-  readonly graph: Graph;
-  readonly text: string;
-}
+/** The dumps of one compilation. A pass that changed nothing shares the dump of the one before. */
+class PassLog {
+  readonly dumps: PassDump[] = [];
+  readonly passes: ViewerData["passes"][number][] = [];
 
-/** Lays out the `opening` moment, then the first and the last, and then the others while the budget lasts. */
-async function draw(moments: readonly Moment[], opening: number): Promise<Map<number, Drawing>> {
-  const layOut = await createLayout();
-  const drawings = new Map<number, Drawing>();
-  let left = NODE_BUDGET;
-  for (const i of new Set([opening, 0, moments.length - 1, ...moments.keys()])) {
-    const { graph, text } = moments[i];
-    const diagram = diagramOf(graph, firstRow(graph, text));
-    if (i !== opening && diagram.length > left) continue;
-    left -= diagram.length;
-    drawings.set(i, layOut(diagram));
+  record(dump: PassDump): void {
+    const previous = this.dumps.at(-1);
+    if (!previous || bodyOf(dump.text) !== bodyOf(previous.text)) this.dumps.push(dump);
+    const fired = Object.entries(dump.patterns).map(([name, count]) => `${name} ×${count}`);
+    this.passes.push({ name: dump.pass, patterns: fired.join(", "), snapshot: this.dumps.length - 1 });
   }
-  return drawings;
 }
 
 /** IR text without its first two lines, where the mark `optimized` comes and goes. */
 const bodyOf = (text: string): string => text.replace(/^.*\n.*\n/, "");
+
+/** The index of the dump that shows `stage`. Any stage after `optimized` opens at the last. */
+function openingDump(dumps: readonly PassDump[], traced: Graph, stage: Stage, options: CompilerOptions): number {
+  if (stage === "traced") return 0;
+  const body = stage === "optimized" ? bodyOf(stageText(traced, stage, options)) : undefined;
+  const found = dumps.findIndex(({ text }) => bodyOf(text) === body);
+  return found < 0 ? dumps.length - 1 : found;
+}
+
+/** Lays out the `opening` dump, then the first and the last, and then the others while the budget lasts. */
+async function draw(dumps: readonly PassDump[], opening: number): Promise<Map<number, Drawing>> {
+  const layOut = await createLayout();
+  const drawings = new Map<number, Drawing>();
+  let budget = NODE_BUDGET;
+  for (const i of new Set([opening, 0, dumps.length - 1, ...dumps.keys()])) {
+    const { graph, text } = dumps[i];
+    const diagram = diagramOf(graph, firstRow(graph, text));
+    if (i !== opening && diagram.length > budget) continue;
+    budget -= diagram.length;
+    drawings.set(i, layOut(diagram));
+  }
+  return drawings;
+}
 
 /** Compiles `traced`, and gathers all that the page shows. The page opens at `stage`. */
 export async function collect(model: string, traced: Graph, stage: Stage, given: CompilerOptions): Promise<ViewerData> {
   const target = stage === "wgsl" || (stage !== "wat" && given.target === "webgpu") ? "webgpu" : "wasm";
   const options: CompilerOptions = { ...given, target, dump: undefined };
   const sites = new Sites(traced);
-  const moments: Moment[] = [];
-  const passes: ViewerData["passes"][number][] = [];
+  const log = new PassLog();
   const program = programOf(sites.graph, {
     ...options,
     dump: (dump) => {
       given.dump?.(dump);
-      const { pass, text, graph, patterns } = dump;
-      if (moments.length === 0 || bodyOf(text) !== bodyOf(moments[moments.length - 1].text))
-        moments.push({ graph, text });
-      const fired = Object.entries(patterns).map(([name, count]) => `${name} ×${count}`);
-      passes.push({ name: pass, patterns: fired.join(", "), snapshot: moments.length - 1 });
+      log.record(dump);
     },
   });
 
-  const stored = stage === "traced" || stage === "optimized" ? bodyOf(stageText(traced, stage, options)) : undefined;
-  const found = moments.findIndex(({ text }) => bodyOf(text) === stored);
-  const opening = found < 0 ? moments.length - 1 : found;
-  const drawings = await draw(moments, opening);
+  const opening = openingDump(log.dumps, traced, stage, options);
+  const drawings = await draw(log.dumps, opening);
   return {
     name: traced.name,
     model: basename(model),
     target,
     source: sourceOf(model, sites.operations),
-    passes,
-    opening: passes.findIndex(({ snapshot }) => snapshot === opening),
-    snapshots: moments.map(({ graph, text }, i) => ({
+    passes: log.passes,
+    opening: log.passes.findIndex(({ snapshot }) => snapshot === opening),
+    snapshots: log.dumps.map(({ graph, text }, i) => ({
       text: text.trimEnd(),
       operations: allOperations(graph).length,
       sites: sitesOfRows(graph, text, sites),
       drawing: drawings.get(i),
     })),
     kernelSites: sites.inKernels(program.kernels),
-    kernels: kernelsText(stageText(traced, "kernels", options), program),
+    kernels: kernelsText(program, target),
     code: target === "webgpu" ? wgslText(program) : watText(program),
   };
 }

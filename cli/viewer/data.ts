@@ -1,5 +1,5 @@
-// What the command hands to the page. A *site* is the number of an op as it was traced: whatever the compiler makes of
-// that op keeps it, and the panes find their counterparts by it. Rows count from 0, and -1 stands for none.
+// The JSON that the command embeds in the page. A *site* is the number of an op in the traced graph. Every op that the
+// compiler derives from it has the same site, which links the panes. Rows count from 0, and -1 stands for none.
 
 export type Language = "source" | "outline" | "ir" | "kernels" | "wat" | "wgsl";
 
@@ -17,20 +17,32 @@ export interface DrawnNode {
   readonly box: Box;
 }
 
+export interface DrawnEdge {
+  /** Indices into the drawing's nodes. */
+  readonly from: number;
+  readonly to: number;
+  /** An SVG path. */
+  readonly path: string;
+  /** Set on the edge from an op to a parameter of one of its regions. */
+  readonly enters?: boolean;
+}
+
+/** The frame around a named scope, or around a region of an op. */
+export interface DrawnCluster {
+  readonly title: string;
+  readonly region: boolean;
+  readonly box: Box;
+}
+
 export interface Drawing {
   readonly nodes: readonly DrawnNode[];
-  readonly edges: readonly {
-    readonly from: number;
-    readonly to: number;
-    readonly path: string;
-    readonly enters?: boolean;
-  }[];
-  readonly clusters: readonly { readonly title: string; readonly region: boolean; readonly box: Box }[];
+  readonly edges: readonly DrawnEdge[];
+  readonly clusters: readonly DrawnCluster[];
   readonly width: number;
   readonly height: number;
 }
 
-/** The IR at one moment. */
+/** The IR after a pass. */
 export interface Snapshot {
   readonly text: string;
   readonly operations: number;

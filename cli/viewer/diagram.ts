@@ -3,7 +3,7 @@ import { labelOf } from "../../compiler/ir/names.ts";
 import { hasEffect } from "../../compiler/ir/operations.ts";
 import { formatAttributes } from "../../compiler/ir/text/printer.ts";
 import { formatType } from "../../compiler/ir/types.ts";
-import { buffersRead, buffersWritten, membersOf, type Program } from "../../compiler/kernels/kernel.ts";
+import { buffersRead, buffersWritten, type Kernel, membersOf, type Program } from "../../compiler/kernels/kernel.ts";
 import { describeKernel } from "../../compiler/kernels/print.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
@@ -29,21 +29,24 @@ export interface DiagramNode extends Omit<DrawnNode, "box"> {
 /** A graph as boxes and arrows, in program order. */
 export type Diagram = readonly DiagramNode[];
 
-/** A place in the tree of scopes. */
-interface Nest {
+/** A node in the tree of named scopes. */
+interface ScopeNode {
   readonly within: readonly Cluster[];
-  readonly children: Map<string, Nest>;
+  readonly children: Map<string, ScopeNode>;
 }
 
-function descend(start: Nest, path: readonly string[]): Nest {
-  return path.reduce((nest, title) => {
-    const child = nest.children.get(title) ?? {
-      within: [...nest.within, { title, region: false }],
+/** The scope at `path` below `root`. Scopes that are not yet in the tree are added. */
+function scopeAt(root: ScopeNode, path: readonly string[]): ScopeNode {
+  let scope = root;
+  for (const title of path) {
+    const child = scope.children.get(title) ?? {
+      within: [...scope.within, { title, region: false }],
       children: new Map(),
     };
-    nest.children.set(title, child);
-    return child;
-  }, start);
+    scope.children.set(title, child);
+    scope = child;
+  }
+  return scope;
 }
 
 function roleOf(op: Operation): Role {
@@ -62,51 +65,78 @@ function describe(op: Operation): Pick<DiagramNode, "title" | "detail" | "note">
   return { title: "const", detail };
 }
 
-/** The ops of `graph`, whose text begins at the row `first`. A composite is one node. */
-export function diagramOf(graph: Graph, first = 0): Diagram {
-  const nodes: DiagramNode[] = [];
-  const add = (node: DiagramNode): DiagramNode => nodes[nodes.push(node) - 1];
+/** Where a function's body, or a region, stands in the IR text and in the diagram. */
+interface BodyContext {
+  /** The row of its first op. */
+  readonly firstRow: number;
+  readonly within: readonly Cluster[];
+  /** The path of the named scope around it. */
+  readonly scope: readonly string[];
+  /** The op that has it as a region. */
+  readonly owner?: DiagramNode;
+}
 
-  const addBody = (body: Graph, start: number, within: readonly Cluster[], scope: string[], owner?: DiagramNode) => {
-    const root: Nest = { within, children: new Map() };
-    const makers = new Map<Value, DiagramNode>();
-    // A parameter comes in just before its first use, so that a weight stays beside its layer.
-    const makerOf = (value: Value): DiagramNode => {
-      const maker =
-        makers.get(value) ??
-        add({
-          role: "parameter",
-          title: value.name ?? `arg ${body.parameters.indexOf(value)}`,
-          detail: formatType(value.type),
-          row: owner ? start - 1 : 1,
-          within,
-          inputs: owner ? [owner] : [],
-          enters: owner !== undefined,
-        });
-      makers.set(value, maker);
-      return maker;
-    };
-
-    let row = start;
-    for (const op of body.operations) {
-      const path = op.scope?.split("/") ?? scope;
-      const differs = path.findIndex((name, i) => name !== scope[i]);
-      const nest = descend(root, differs < 0 ? [] : path.slice(differs));
-      const node = add({ ...describe(op), role: roleOf(op), row, within: nest.within, inputs: op.inputs.map(makerOf) });
-      for (const result of op.results) makers.set(result, node);
-      let heading = row + 1;
-      for (const [i, region] of (node.role === "control" ? op.regions : []).entries()) {
-        const title = op.regions.length > 1 ? `${op.kind}, region ${i}` : op.kind;
-        addBody(region, heading + 1, [...nest.within, { title, region: true }], path, node);
-        heading += bodyHeight(region) + 1;
-      }
-      row += heightOf(op);
-    }
-    for (const parameter of body.parameters) makerOf(parameter);
-    add({ role: "return", title: "return", detail: "", row, within, inputs: body.results.map(makerOf) });
+function parameterNode(body: Graph, value: Value, { firstRow, within, owner }: BodyContext): DiagramNode {
+  return {
+    role: "parameter",
+    title: value.name ?? `arg ${body.parameters.indexOf(value)}`,
+    detail: formatType(value.type),
+    row: owner ? firstRow - 1 : 1,
+    within,
+    inputs: owner ? [owner] : [],
+    enters: owner !== undefined,
   };
-  addBody(graph, first, [], []);
+}
+
+function addRegions(nodes: DiagramNode[], op: Operation, owner: DiagramNode, scope: readonly string[]): void {
+  let headingRow = owner.row + 1;
+  for (const [i, region] of op.regions.entries()) {
+    const title = op.regions.length > 1 ? `${op.kind}, region ${i}` : op.kind;
+    const within = [...owner.within, { title, region: true }];
+    addBody(nodes, region, { firstRow: headingRow + 1, within, scope, owner });
+    headingRow += bodyHeight(region) + 1;
+  }
+}
+
+function addBody(nodes: DiagramNode[], body: Graph, context: BodyContext): void {
+  const root: ScopeNode = { within: context.within, children: new Map() };
+  const producers = new Map<Value, DiagramNode>();
+  // A parameter is added just before its first use, so that a weight stays beside its layer.
+  const nodeOf = (value: Value): DiagramNode => {
+    const known = producers.get(value);
+    if (known) return known;
+    const parameter = parameterNode(body, value, context);
+    producers.set(value, parameter);
+    nodes.push(parameter);
+    return parameter;
+  };
+
+  let row = context.firstRow;
+  for (const op of body.operations) {
+    const path = op.scope?.split("/") ?? context.scope;
+    const firstOwn = path.findIndex((name, i) => name !== context.scope[i]);
+    const { within } = scopeAt(root, firstOwn < 0 ? [] : path.slice(firstOwn));
+    const node = { ...describe(op), role: roleOf(op), row, within, inputs: op.inputs.map(nodeOf) };
+    nodes.push(node);
+    for (const result of op.results) producers.set(result, node);
+    if (node.role === "control") addRegions(nodes, op, node, path);
+    row += heightOf(op);
+  }
+  for (const parameter of body.parameters) nodeOf(parameter);
+  const inputs = body.results.map(nodeOf);
+  nodes.push({ role: "return", title: "return", detail: "", row, within: context.within, inputs });
+}
+
+/** The ops of `graph`, the first of which is at `firstRow` of the IR text. A composite is one node. */
+export function diagramOf(graph: Graph, firstRow = 0): Diagram {
+  const nodes: DiagramNode[] = [];
+  addBody(nodes, graph, { firstRow, within: [], scope: [] });
   return nodes;
+}
+
+function roleOfKernel(kernel: Kernel): Role {
+  if (membersOf(kernel).some(({ kind }) => kind === "product")) return "product";
+  return kernel.kind === "routine" ? "control" : "op";
 }
 
 /** The kernels of `program`, each with an arrow from those that wrote what it reads. */
@@ -114,11 +144,7 @@ export function diagramOfKernels({ kernels }: Program): Diagram {
   const writers = new Map<Buffer, DiagramNode>();
   return kernels.map((kernel, row) => {
     const node: DiagramNode = {
-      role: membersOf(kernel).some(({ kind }) => kind === "product")
-        ? "product"
-        : kernel.kind === "routine"
-          ? "control"
-          : "op",
+      role: roleOfKernel(kernel),
       title: `kernel ${row}`,
       detail: describeKernel(kernel),
       row,

@@ -1,8 +1,8 @@
 import type { Role } from "./data.ts";
 import type { Cluster, Diagram, DiagramNode } from "./diagram.ts";
 
-/** How the parts of a diagram are written. Each gives a list of DOT attributes. */
-export interface DotStyle {
+/** How the parts of a diagram are written. Each method returns a list of DOT attributes. */
+interface DotStyle {
   node(node: DiagramNode): string;
   cluster(cluster: Cluster, number: number): string;
 }
@@ -62,7 +62,7 @@ const FILLS: Record<Role, string> = {
   link: "#f4f4f5",
 };
 
-// Beyond this many nodes, Graphviz is told to settle for a rougher layout.
+// Beyond this many nodes, Graphviz is asked for a quicker, rougher layout.
 const LARGE = 200;
 
 /** `diagram` in the language of Graphviz. */

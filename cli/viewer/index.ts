@@ -16,7 +16,7 @@ function diagramAt(graph: Graph, stage: Stage, options: CompilerOptions): Diagra
   return refuse("usage", `The ${stage} stage is code, not a graph. --format dot draws traced, optimized or kernels.`);
 }
 
-/** What `ir --format` makes of `graph`, the function of the file `model`. */
+/** The output of `ir --format` for `graph`, which was loaded from the file `model`. */
 export async function render(
   format: "dot" | "html",
   model: string,

@@ -1,3 +1,5 @@
+// Works out which row of the printed IR each op is on, from the number of rows that the printer gives to each.
+
 import type { Graph, Operation } from "../../compiler/ir/graph.ts";
 import type { Sites } from "./sites.ts";
 

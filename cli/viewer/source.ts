@@ -24,7 +24,7 @@ function outline(operations: readonly Operation[]): Source {
   return { language: "outline", text: lines.join("\n"), numbers: lines.map((_, i) => i + 1), rows };
 }
 
-/** The files that `operations` were written in, end to end. Only those that ran are read: never one that a model names. */
+/** The files that `operations` were written in, end to end. A path in a model file, such as IR text, is never read. */
 export function sourceOf(model: string, operations: readonly Operation[]): Source {
   const positions = operations.map((op) => op.location?.position);
   const files = [...new Set(isModule(model) ? positions.flatMap((position) => position?.file ?? []) : [])]

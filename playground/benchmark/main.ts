@@ -22,7 +22,7 @@ interface Row {
   readonly failed: boolean;
 }
 
-function say(text: string): void {
+function setStatus(text: string): void {
   byId("status").textContent = text;
 }
 
@@ -78,8 +78,8 @@ async function runAll(): Promise<void> {
   const { device, isSoftware, facts } = await openDevice();
   const rows: Row[] = [];
   for (const workload of [...kernelWorkloads(isSoftware), ...decoderWorkloads(isSoftware)]) {
-    say(`Running ${workload.name}…`);
-    // Compiling holds the page, so it is given a moment to draw first.
+    setStatus(`Running ${workload.name}…`);
+    // Compiling blocks the page, so let it draw first.
     await new Promise((resolve) => setTimeout(resolve, 20));
     rows.push(await rowOf(device, workload, isSoftware));
     showTable(rows);
@@ -87,11 +87,11 @@ async function runAll(): Promise<void> {
   markdown.value = asMarkdown(facts, rows);
   byId("as-text").hidden = false;
   const failures = rows.filter(({ failed }) => failed).length;
-  say(failures > 0 ? `${failures} of ${rows.length} failed` : "All results are right");
+  setStatus(failures > 0 ? `${failures} of ${rows.length} failed` : "All results are right");
 }
 
 function showFailure(error: unknown): void {
-  say("");
+  setStatus("");
   byId("notice").textContent = (error as Error).message;
 }
 
@@ -106,17 +106,17 @@ run.addEventListener("click", async () => {
 copy.addEventListener("click", async () => {
   try {
     await navigator.clipboard.writeText(markdown.value);
-    say("Copied");
+    setStatus("Copied");
   } catch {
     byId<HTMLDetailsElement>("as-text").open = true;
     markdown.select();
-    say("The browser refused. Copy the text below.");
+    setStatus("The browser refused. Copy the text below.");
   }
 });
 
 try {
   await openDevice();
-  say("");
+  setStatus("");
   run.disabled = false;
 } catch (error) {
   showFailure(error);

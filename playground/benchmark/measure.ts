@@ -22,12 +22,12 @@ async function resultOf(runner: Runner): Promise<Float32Array> {
   return (result.read() as Promise<Float32Array>).finally(() => result.dispose());
 }
 
-function relativeError(got: Float32Array, wanted: Float32Array): number {
+function relativeError(actual: Float32Array, expected: Float32Array): number {
   let difference = 0;
   let largest = 0;
-  for (let i = 0; i < wanted.length; i++) {
-    difference = Math.max(difference, Math.abs(got[i] - wanted[i]));
-    largest = Math.max(largest, Math.abs(wanted[i]));
+  for (let i = 0; i < expected.length; i++) {
+    difference = Math.max(difference, Math.abs(actual[i] - expected[i]));
+    largest = Math.max(largest, Math.abs(expected[i]));
   }
   return difference / largest;
 }
@@ -57,14 +57,14 @@ async function withRunner<T>(workload: Workload, setting: Setting, use: (runner:
 }
 
 export async function measure(device: GPUDevice, workload: Workload, isSoftware: boolean): Promise<Measurement> {
-  const wanted = await withRunner(workload, { target: "wasm" }, resultOf);
+  const expected = await withRunner(workload, { target: "wasm" }, resultOf);
   const onGpu = (deterministic: boolean) =>
     withRunner(workload, { target: "webgpu", deterministic }, async (runner) => {
       await resultOf(runner);
       if (!deterministic) await tuneWebGpu();
       const time = await timeCall(device, workload, runner, isSoftware);
       // Checked last, so that it is the timed kernels that are checked, and a device that was lost meanwhile shows.
-      return { time, error: relativeError(await resultOf(runner), wanted) };
+      return { time, error: relativeError(await resultOf(runner), expected) };
     });
   const untuned = await onGpu(true);
   const tuned = isSoftware ? undefined : await onGpu(false);

@@ -16,14 +16,14 @@ export interface Runner {
 export interface Workload {
   readonly name: string;
   readonly sizes: string;
-  /** What one call gets through, in the unit whose rate is shown. */
+  /** The work of one call, in the unit whose rate is shown. */
   readonly work: { readonly amount: number; readonly unit: "GFLOP" | "GB" | "tokens" };
   /** Set if each result is read before the next call, as a decoder's are. */
   readonly readsEachResult?: boolean;
   start(setting: Setting): Runner;
 }
 
-/** Gives tensors for `target` with values between `-scale` and `scale`. Each source gives the same sequence. */
+/** Returns a generator of tensors for `target`, with values between `-scale` and `scale`. The seed is fixed. */
 export function randomSource({ target }: Setting): (shape: number[], scale?: number) => Tensor {
   let state = 1;
   return (shape, scale = 1) => {

@@ -6,7 +6,8 @@ import { type Classifier, downloaded, loadClassifier, timeCall } from "./classif
 import { Pad } from "./pad.ts";
 import { SIDE, type Stroke, toPixels } from "./pixels.ts";
 
-const [undo, clear] = ["undo", "clear"].map((id) => byId<HTMLButtonElement>(id));
+const undo = byId<HTMLButtonElement>("undo");
+const clear = byId<HTMLButtonElement>("clear");
 const rows = Array.from({ length: 10 }, (_, digit) => {
   const percent = html("span", { class: "percent" });
   return { percent, row: html("li", {}, [html("b", {}, [String(digit)]), html("span", { class: "track" }), percent]) };

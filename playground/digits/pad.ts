@@ -11,7 +11,7 @@ const ARROWS: Partial<Record<string, Point>> = {
   ArrowDown: [0, 1],
 };
 
-const within = (value: number): number => Math.min(Math.max(value, 0), SIZE);
+const clamp = (value: number): number => Math.min(Math.max(value, 0), SIZE);
 
 /** A surface to draw on with a mouse, a finger, a pen or the keyboard. */
 export class Pad {
@@ -22,7 +22,7 @@ export class Pad {
   #strokes: Point[][] = [];
   #position: Point = [SIZE / 2, SIZE / 4];
   /** What is drawing the last stroke, until it is lifted. A second finger, or a palm, draws nothing. */
-  #holder: number | "keyboard" | undefined;
+  #drawingWith: number | "keyboard" | undefined;
 
   constructor(element: HTMLElement, changed: (strokes: readonly Stroke[]) => void) {
     this.#element = element;
@@ -30,59 +30,60 @@ export class Pad {
     element.tabIndex = 0;
     element.append(svg("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, "aria-hidden": "true" }, [this.#ink, this.#nib]));
     element.addEventListener("pointerdown", (event) => {
-      if (event.button !== 0 || typeof this.#holder === "number") return;
+      if (event.button !== 0 || typeof this.#drawingWith === "number") return;
       element.setPointerCapture(event.pointerId);
       this.#lower(event.pointerId, this.#pointOf(event));
     });
     element.addEventListener("pointermove", (event) => {
-      if (event.pointerId === this.#holder) this.#moveTo(this.#pointOf(event));
+      if (event.pointerId === this.#drawingWith) this.#moveTo(this.#pointOf(event));
     });
     element.addEventListener("lostpointercapture", ({ pointerId }) => {
-      if (pointerId === this.#holder) this.#holder = undefined;
+      if (pointerId === this.#drawingWith) this.#drawingWith = undefined;
     });
     element.addEventListener("keydown", (event) => this.#press(event));
     this.#update();
   }
 
   undo(): void {
-    this.#keep(this.#strokes.slice(0, -1));
+    this.#setStrokes(this.#strokes.slice(0, -1));
   }
 
   clear(): void {
-    this.#keep([]);
+    this.#setStrokes([]);
   }
 
-  #keep(strokes: Point[][]): void {
+  /** Also lifts the pen. */
+  #setStrokes(strokes: Point[][]): void {
     this.#strokes = strokes;
-    this.#holder = undefined;
+    this.#drawingWith = undefined;
     this.#update();
   }
 
   #pointOf({ clientX, clientY }: PointerEvent): Point {
     const { left, top, width } = this.#element.getBoundingClientRect();
-    return [within(((clientX - left) * SIZE) / width), within(((clientY - top) * SIZE) / width)];
+    return [clamp(((clientX - left) * SIZE) / width), clamp(((clientY - top) * SIZE) / width)];
   }
 
   #press(event: KeyboardEvent): void {
     const arrow = ARROWS[event.key];
     const [x, y] = this.#position;
     if (event.altKey || event.ctrlKey || event.metaKey) return;
-    if (arrow) this.#moveTo([within(x + KEY_STEP * arrow[0]), within(y + KEY_STEP * arrow[1])]);
+    if (arrow) this.#moveTo([clamp(x + KEY_STEP * arrow[0]), clamp(y + KEY_STEP * arrow[1])]);
     else if (event.key !== " ") return;
-    else if (this.#holder === undefined) this.#lower("keyboard", this.#position);
-    else this.#keep(this.#strokes);
+    else if (this.#drawingWith === undefined) this.#lower("keyboard", this.#position);
+    else this.#setStrokes(this.#strokes);
     event.preventDefault();
   }
 
-  #lower(holder: number | "keyboard", point: Point): void {
-    this.#holder = holder;
+  #lower(pointer: number | "keyboard", point: Point): void {
+    this.#drawingWith = pointer;
     this.#strokes.push([]);
     this.#moveTo(point);
   }
 
   #moveTo(point: Point): void {
     this.#position = point;
-    if (this.#holder !== undefined) this.#strokes.at(-1)?.push(point);
+    if (this.#drawingWith !== undefined) this.#strokes.at(-1)?.push(point);
     this.#update();
   }
 
@@ -90,7 +91,7 @@ export class Pad {
     // The first point comes twice, so that a tap leaves a dot.
     this.#ink.setAttribute("d", this.#strokes.map((stroke) => `M${stroke[0]}L${stroke.join(" ")}`).join(""));
     this.#nib.setAttribute("transform", `translate(${this.#position})`);
-    this.#nib.classList.toggle("lowered", this.#holder === "keyboard");
+    this.#nib.classList.toggle("lowered", this.#drawingWith === "keyboard");
     this.#element.classList.toggle("blank", this.#strokes.length === 0);
     this.#changed(this.#strokes);
   }

@@ -1,5 +1,5 @@
 // MNIST's digits were scaled to fit 20 × 20 pixels, and then moved to put their centre of mass in the middle of 28 × 28.
-// Doing that to strokes, not to a bitmap, also gives a drawing of any size the pen of those digits.
+// This is done to the strokes and not to a bitmap, so that a drawing of any size gets the pen width of those digits.
 
 export type Point = readonly [x: number, y: number];
 export type Stroke = readonly Point[];
@@ -14,15 +14,16 @@ const PEN = 2.4;
 const moved = (strokes: readonly Stroke[], move: (point: Point) => Point): Stroke[] =>
   strokes.map((stroke) => stroke.map(move));
 
+function extent(strokes: readonly Stroke[], axis: 0 | 1): [min: number, max: number] {
+  const values = strokes.flat().map((point) => point[axis]);
+  values.sort((a, b) => a - b);
+  return [values[0], values[values.length - 1]];
+}
+
 /** `strokes` in the middle of the image, with the longer side of their ink as long as the box. */
-function fitted(strokes: readonly Stroke[]): Stroke[] {
-  const [[left, right], [top, bottom]] = [0, 1].map((axis) => {
-    const values = strokes
-      .flat()
-      .map((point) => point[axis])
-      .sort((a, b) => a - b);
-    return [values[0], values[values.length - 1]];
-  });
+function fitToBox(strokes: readonly Stroke[]): Stroke[] {
+  const [left, right] = extent(strokes, 0);
+  const [top, bottom] = extent(strokes, 1);
   const scale = (BOX - PEN) / (Math.max(right - left, bottom - top) || 1);
   return moved(strokes, ([x, y]) => [
     SIDE / 2 + (x - (left + right) / 2) * scale,
@@ -37,20 +38,20 @@ function distanceToSegment([x, y]: Point, [x0, y0]: Point, [x1, y1]: Point): num
   return Math.hypot(x - x0 - along * dx, y - y0 - along * dy);
 }
 
-/** The rows, or columns, that ink between `a` and `b` can reach. */
-const reach = (a: number, b: number): [first: number, last: number] => [
+/** The rows, or columns, that ink between `a` and `b` can pixelRange. */
+const pixelRange = (a: number, b: number): [first: number, last: number] => [
   Math.max(Math.floor(Math.min(a, b) - PEN / 2 - 0.5), 0),
   Math.min(Math.floor(Math.max(a, b) + PEN / 2 + 0.5), SIDE - 1),
 ];
 
 /** How much of each pixel the pen covers. */
-function painted(strokes: readonly Stroke[]): Float32Array {
+function rasterize(strokes: readonly Stroke[]): Float32Array {
   const pixels = new Float32Array(SIDE * SIDE);
   for (const stroke of strokes) {
     for (const [i, to] of stroke.entries()) {
       const from = stroke[Math.max(i - 1, 0)];
-      const [left, right] = reach(from[0], to[0]);
-      const [top, bottom] = reach(from[1], to[1]);
+      const [left, right] = pixelRange(from[0], to[0]);
+      const [top, bottom] = pixelRange(from[1], to[1]);
       for (let y = top; y <= bottom; y++) {
         for (let x = left; x <= right; x++) {
           const covered = Math.min(PEN / 2 + 0.5 - distanceToSegment([x + 0.5, y + 0.5], from, to), 1);
@@ -70,8 +71,8 @@ function centreOfMass(pixels: Float32Array): Point {
 
 /** A drawing in any units as the classifier's input: 28 rows of 28 values, from 0 for paper to 1 for ink. */
 export function toPixels(strokes: readonly Stroke[]): Float32Array {
-  if (strokes.length === 0) return painted([]);
-  const boxed = fitted(strokes);
-  const [centreX, centreY] = centreOfMass(painted(boxed));
-  return painted(moved(boxed, ([x, y]) => [x + CENTRE - centreX, y + CENTRE - centreY]));
+  if (strokes.length === 0) return rasterize([]);
+  const boxed = fitToBox(strokes);
+  const [centreX, centreY] = centreOfMass(rasterize(boxed));
+  return rasterize(moved(boxed, ([x, y]) => [x + CENTRE - centreX, y + CENTRE - centreY]));
 }

@@ -1,9 +1,9 @@
 // Everything that the user has typed. Each draft has a key of its own in localStorage, and is written at every
 // keystroke. Only the tab that began a draft changes it: an edit in any other begins a copy, so tabs never collide.
 
-import { forget, recall, recallKeys, remember } from "../page.ts";
+import { readStored, removeStored, storedKeys, writeStored } from "../page.ts";
 import { EXAMPLES } from "./examples.ts";
-import { recallTab, rememberTab, rememberTabOnLeaving, type TabMemory } from "./tab-memory.ts";
+import { loadTabMemory, saveTabMemory, saveTabMemoryOnLeaving, type TabMemory } from "./tab-memory.ts";
 
 export interface Draft {
   /** Its key in the storage. */
@@ -22,7 +22,7 @@ const FIRST_VERSION_KEYS = ["draft", "source"];
 const randomName = (): string => crypto.getRandomValues(new Uint32Array(2)).join("-");
 
 function storedDraft(id: string): Draft | undefined {
-  const text = recall(id);
+  const text = readStored(id);
   try {
     const { source, edited, tab } = JSON.parse(text ?? "");
     return typeof source === "string" ? { id, source, edited, tab } : undefined;
@@ -37,25 +37,25 @@ export class Drafts {
   #shown: string | undefined;
 
   constructor() {
-    const { tab, unsaved = [], shown } = recallTab();
+    const { tab, unsaved = [], shown } = loadTabMemory();
     this.#tab = tab ?? randomName();
     this.#unsaved = new Map(unsaved.map((draft) => [draft.id, draft]));
     const adopted = this.#adoptFirstVersion();
-    this.#shown = [shown, adopted, recall("shown"), EXAMPLES[0].id].find((id) => this.#sourceOf(id) !== undefined);
+    this.#shown = [shown, adopted, readStored("shown"), EXAMPLES[0].id].find((id) => this.#sourceOf(id) !== undefined);
     this.#save();
 
     addEventListener("beforeunload", (event) => {
       this.#save();
-      rememberTabOnLeaving({ ...this.#memory, tab: this.#tab });
+      saveTabMemoryOnLeaving({ ...this.#memory, tab: this.#tab });
       if (this.hasUnsaved) event.preventDefault();
     });
-    addEventListener("pagehide", () => rememberTab({ ...this.#memory, tab: this.#tab }));
+    addEventListener("pagehide", () => saveTabMemory({ ...this.#memory, tab: this.#tab }));
     addEventListener("pageshow", () => this.#save());
   }
 
   /** The drafts of every tab, the latest first. */
   get all(): Draft[] {
-    const stored = recallKeys(PREFIX).flatMap((id) => (this.#unsaved.has(id) ? [] : (storedDraft(id) ?? [])));
+    const stored = storedKeys(PREFIX).flatMap((id) => (this.#unsaved.has(id) ? [] : (storedDraft(id) ?? [])));
     return [...stored, ...this.#unsaved.values()].sort((a, b) => b.edited - a.edited);
   }
 
@@ -76,19 +76,24 @@ export class Drafts {
   show(id: string | undefined): void {
     this.#shown = id;
     this.#save();
-    if (id) remember("shown", id);
+    if (id) writeStored("shown", id);
   }
 
-  /** Keeps `source`, to which the editor has changed. Text that replaced all the earlier text is a new draft. */
+  /** Saves the editor's text after an edit. Text that replaced all the earlier text is a new draft. */
   edit(source: string, replacedAll: boolean): void {
     const current = replacedAll ? undefined : this.#find(this.#shown);
     if (current?.tab === this.#tab) this.show(this.#put(current.id, source));
     else this.show(source === "" ? undefined : this.#add(source));
   }
 
+  /** Shows `source`, which came from a link, as a draft. No other draft changes. */
+  adopt(source: string): void {
+    this.show(this.#findOrAdd(source));
+  }
+
   remove(id: string): void {
     this.#unsaved.delete(id);
-    forget(id);
+    removeStored(id);
     this.show(this.all[0]?.id ?? EXAMPLES[0].id);
   }
 
@@ -104,7 +109,11 @@ export class Drafts {
     return (EXAMPLES.find((example) => example.id === id) ?? this.#find(id))?.source;
   }
 
-  /** Gives the id of a new draft of `source`, unless it is an example. */
+  #findOrAdd(source: string): string {
+    return this.all.find((draft) => draft.source === source)?.id ?? this.#add(source);
+  }
+
+  /** Returns the id of a new draft of `source`, or of the example that has this text. */
   #add(source: string): string {
     return EXAMPLES.find((example) => example.source === source)?.id ?? this.#put(PREFIX + randomName(), source);
   }
@@ -116,24 +125,24 @@ export class Drafts {
 
   #save(): void {
     for (const { id, ...draft } of this.#unsaved.values()) {
-      // A duplicate of a tab holds its unsaved drafts as they once were.
+      // A duplicate of a tab has old copies of that tab's unsaved drafts, which must not replace newer ones.
       const isOutdated = (storedDraft(id)?.edited ?? 0) > draft.edited && draft.tab !== this.#tab;
-      if (isOutdated || remember(id, JSON.stringify(draft))) this.#unsaved.delete(id);
+      if (isOutdated || writeStored(id, JSON.stringify(draft))) this.#unsaved.delete(id);
     }
-    rememberTab(this.#memory);
+    saveTabMemory(this.#memory);
   }
 
-  /** Makes drafts of what version 0.1 stored, and gives the id of the text that was in its editor. */
+  /** Makes drafts of what version 0.1 stored, and returns the id of the text that was in its editor. */
   #adoptFirstVersion(): string | undefined {
     let id: string | undefined;
     for (const key of FIRST_VERSION_KEYS) {
-      const source = recall(key);
+      const source = readStored(key);
       if (!source) continue;
-      id = this.all.find((draft) => draft.source === source)?.id ?? this.#add(source);
+      id = this.#findOrAdd(source);
       this.#save();
-      if (!this.#unsaved.has(id)) forget(key);
+      if (!this.#unsaved.has(id)) removeStored(key);
     }
-    if (id) remember("shown", id);
+    if (id) writeStored("shown", id);
     return id;
   }
 }

@@ -25,7 +25,10 @@ const TOKEN_CLASSES = HighlightStyle.define([
   { tag: tags.number, class: "number" },
 ]);
 
-export interface EditorEvents {
+// CodeMirror's flag is only advice to its commands, so the filter makes sure.
+const READ_ONLY = [EditorState.readOnly.of(true), EditorState.changeFilter.of(() => false)];
+
+interface EditorEvents {
   /** `replacedAll` says that nothing of the earlier text is left. */
   edited(source: string, replacedAll: boolean): void;
   /** The cursor is on `line`. */
@@ -78,8 +81,9 @@ export class Editor {
   }
 
   /** Shows another source. The history starts anew, or Undo would write the last source over this one. */
-  open(source: string): void {
-    this.#view.setState(EditorState.create({ doc: source, extensions: this.#extensions }));
+  open(source: string, { readOnly = false } = {}): void {
+    const extensions = readOnly ? [this.#extensions, READ_ONLY] : this.#extensions;
+    this.#view.setState(EditorState.create({ doc: source, extensions }));
   }
 
   /** Underlines the place of `failure`, and no other. */
@@ -103,10 +107,12 @@ export class Editor {
 
   #complete(context: CompletionContext): CompletionResult | null {
     const match = context.matchBefore(/(?:[A-Za-z_$][\w$]*|[)\]])\.\w*/);
-    if (!match || /\/\//.test(context.state.sliceDoc(context.state.doc.lineAt(match.from).from, match.from)))
-      return null;
+    if (!match) return null;
+    const lineStart = context.state.doc.lineAt(match.from).from;
+    const isInComment = context.state.sliceDoc(lineStart, match.from).includes("//");
+    if (isInComment) return null;
     const [owner] = match.text.split(".");
-    // Nothing here knows types, so a name that is no namespace or global is taken for a tensor.
+    // Nothing here knows types, so any name but a namespace or a global is assumed to be a tensor.
     if (owner in globalThis) return null;
     const names = this.members[Object.hasOwn(this.members, owner) ? owner : ""] ?? [];
     return { from: match.from + owner.length + 1, options: names.map((label) => ({ label })), validFor: /^\w*$/ };

@@ -1,9 +1,9 @@
 import type { Report } from "../protocol.ts";
 
-/** An edit waits this long for the run before it, since a new worker has to load the compiler again. */
-const PATIENCE_MS = 2000;
+/** An edit waits this long for the previous run to end, since stopping it means loading the compiler again. */
+const GRACE_MS = 2000;
 
-export interface Listener {
+interface Listener {
   loading(): void;
   started(): void;
   report(report: Report): void;
@@ -22,6 +22,8 @@ export class Runner {
   #worker: Worker | undefined;
   #state: "loading" | "idle" | "busy" = "loading";
   #next: Job | undefined;
+  /** Whether the worker's reports are about the latest source. A timer of an earlier one can still be printing. */
+  #isCurrent = false;
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(listener: Listener) {
@@ -33,13 +35,15 @@ export class Runner {
   run(source: string, seconds?: number): void {
     const waiting = this.#next !== undefined;
     this.#next = { source, seconds };
+    this.#isCurrent = false;
     if (!this.#worker) this.#restart();
-    else if (this.#state === "busy" && !waiting) this.#after(PATIENCE_MS, () => this.#restart());
-    else this.#advance();
+    else if (this.#state === "busy" && !waiting) this.#after(GRACE_MS, () => this.#restart());
+    else this.#startNext();
   }
 
   stop(reason: string): void {
     this.#next = undefined;
+    this.#isCurrent = false;
     if (this.#state === "busy") this.#restart();
     this.#listener.stopped(reason);
   }
@@ -61,27 +65,27 @@ export class Runner {
     const worker = new Worker(new URL("../worker/main.ts", import.meta.url), { type: "module" });
     worker.addEventListener("message", ({ data }) => worker === this.#worker && this.#receive(data));
     worker.addEventListener("error", ({ message }) => {
-      if (worker !== this.#worker) return;
-      // Once loaded, the worker outlives an error in a timer that the source has set.
-      if (this.#state !== "loading") return this.#listener.report({ kind: "log", text: message });
+      // Once it has loaded, the worker reports errors itself.
+      if (worker !== this.#worker || this.#state !== "loading") return;
       this.#discard();
       this.stop(`The compiler did not load${message ? ` (${message})` : ""}. Run tries again.`);
     });
     this.#worker = worker;
-    this.#advance();
+    this.#startNext();
   }
 
   #receive(report: Report): void {
-    if (report.kind === "ready" || !this.#next) this.#listener.report(report);
+    if (report.kind === "started") this.#isCurrent = !this.#next;
+    if (report.kind === "ready" || this.#isCurrent) this.#listener.report(report);
     if (report.kind === "done" && !report.reusable) this.#restart();
     else if (report.kind === "ready" || report.kind === "done") {
       clearTimeout(this.#timer);
       this.#state = "idle";
-      this.#advance();
+      this.#startNext();
     }
   }
 
-  #advance(): void {
+  #startNext(): void {
     if (!this.#next || this.#state === "busy") return;
     if (this.#state === "loading") return this.#listener.loading();
     const { source, seconds } = this.#next;

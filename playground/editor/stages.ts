@@ -1,10 +1,10 @@
 import type { Language } from "../../cli/viewer/data.ts";
 import { html } from "../../cli/viewer/page/dom.ts";
 import type { Stage } from "../../compiler/stages.ts";
-import { byId, recall, remember } from "../page.ts";
+import { byId, readStored, writeStored } from "../page.ts";
 import type { Failure } from "../protocol.ts";
 import { Listing } from "./listing.ts";
-import { failureBox } from "./outcome.ts";
+import { failureBox } from "./result-pane.ts";
 
 const VIEWS: Record<Stage, { title: string; language: Language; caption: string }> = {
   traced: { title: "Traced", language: "ir", caption: "The ops that the function ran, each with its line." },
@@ -26,7 +26,7 @@ export class Stages {
   );
   readonly #contents = new Map<Stage, string | Failure>();
   readonly #fresh = new Set<Stage>();
-  #chosen = ORDER.find((stage) => stage === recall("stage")) ?? ORDER[0];
+  #chosen = ORDER.find((stage) => stage === readStored("stage")) ?? ORDER[0];
 
   constructor() {
     this.#panel.tabIndex = 0;
@@ -34,18 +34,23 @@ export class Stages {
     for (const [i, tab] of this.#tabs.entries()) {
       tab.addEventListener("click", () => this.#choose(ORDER[i]));
       tab.addEventListener("keydown", (event) => {
-        const wanted = { ArrowLeft: i - 1, ArrowRight: (i + 1) % ORDER.length, Home: 0, End: -1 }[event.key];
-        if (wanted === undefined) return;
+        const next = { ArrowLeft: i - 1, ArrowRight: (i + 1) % ORDER.length, Home: 0, End: -1 }[event.key];
+        if (next === undefined) return;
         event.preventDefault();
-        this.#tabs.at(wanted)?.focus();
-        this.#tabs.at(wanted)?.click();
+        this.#tabs.at(next)?.focus();
+        this.#tabs.at(next)?.click();
       });
     }
     this.#choose(this.#chosen);
   }
 
-  /** Says that what is shown is of an earlier source. */
-  outdate(): void {
+  clear(): void {
+    this.#contents.clear();
+    this.#render();
+  }
+
+  /** Fades what is shown, as it comes from an earlier source. */
+  markStale(): void {
     this.#fresh.clear();
     this.#panel.classList.add("stale");
   }
@@ -62,7 +67,7 @@ export class Stages {
 
   #choose(stage: Stage): void {
     this.#chosen = stage;
-    remember("stage", stage);
+    writeStored("stage", stage);
     for (const [i, tab] of this.#tabs.entries()) {
       tab.ariaSelected = String(ORDER[i] === stage);
       tab.tabIndex = ORDER[i] === stage ? 0 : -1;

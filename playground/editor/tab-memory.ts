@@ -1,19 +1,19 @@
-// What one tab keeps across a reload. It lies in sessionStorage or, where that is full or blocked, in the tab's history.
+// What one tab keeps across a reload. It is in sessionStorage or, if that is full or blocked, in `history.state`.
 
 import type { Draft } from "./drafts.ts";
 
 export interface TabMemory {
   /** The id of the draft or the example in the editor. */
   readonly shown?: string;
-  /** The drafts that the browser's lasting storage has refused. */
+  /** The drafts that localStorage has refused. */
   readonly unsaved?: readonly Draft[];
-  /** The name of the tab. It is stored only as the page goes, so that a duplicate of an open tab gets one of its own. */
+  /** The name of the tab. It is stored only when the page unloads, so that a duplicate of an open tab gets a new one. */
   readonly tab?: string;
 }
 
 const KEY = "tracefuse.tab";
 
-export function recallTab(): TabMemory {
+export function loadTabMemory(): TabMemory {
   const inHistory = history.state?.[KEY];
   if (inHistory) {
     history.replaceState(null, "");
@@ -26,8 +26,8 @@ export function recallTab(): TabMemory {
   }
 }
 
-/** Gives whether sessionStorage took it. */
-export function rememberTab(memory: TabMemory): boolean {
+/** Returns whether sessionStorage accepted it. */
+export function saveTabMemory(memory: TabMemory): boolean {
   try {
     sessionStorage.setItem(KEY, JSON.stringify(memory));
     return true;
@@ -36,7 +36,7 @@ export function rememberTab(memory: TabMemory): boolean {
   }
 }
 
-/** Browsers limit how often the history may change, so it is written only as the page goes. */
-export function rememberTabOnLeaving(memory: TabMemory): void {
-  history.replaceState(rememberTab(memory) ? null : { [KEY]: memory }, "");
+/** Browsers limit how often the history may change, so it is written only when the page unloads. */
+export function saveTabMemoryOnLeaving(memory: TabMemory): void {
+  history.replaceState(saveTabMemory(memory) ? null : { [KEY]: memory }, "");
 }

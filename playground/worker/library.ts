@@ -2,8 +2,8 @@ import { fail } from "../../compiler/ir/location.ts";
 import * as library from "../../library/index.ts";
 import type { Members } from "../protocol.ts";
 
-/** The functions whose effect would outlast the source that calls them. */
-const LASTING = new Set<unknown>([
+/** The functions that change the library for every later source. */
+const STATEFUL = new Set<unknown>([
   library.registerGradient,
   library.registerTracingEngineFactory,
   library.setDefaultTracingEngine,
@@ -20,13 +20,13 @@ const watched = new Proxy(
     get(exports, name: keyof typeof library) {
       if (!(name in exports) && typeof name === "string" && !["__esModule", "then"].includes(name))
         fail("invalid-model", `tracefuse does not export "${name}".`);
-      if (LASTING.has(exports[name])) pristine = false;
+      if (STATEFUL.has(exports[name])) pristine = false;
       return exports[name];
     },
   },
 );
 
-/** What an `import` in the edited source gives. */
+/** Resolves an `import` of the edited source. */
 export const importer = (specifier: string): object =>
   specifier === "tracefuse"
     ? watched

@@ -7,14 +7,18 @@ import { type Tensor, TracefuseError, tree } from "../../library/index.ts";
 import { type Failure, MODEL_FILE, type Report } from "../protocol.ts";
 import { importer, isPristine, MEMBERS } from "./library.ts";
 import { type Model, traceModel } from "./model.ts";
+import { printingMethods, Scope } from "./scope.ts";
 import { Script } from "./script.ts";
 import { tableOf } from "./tables.ts";
 
 // An endless loop that prints must not drown the page in messages.
 const LOG_LIMIT = { lines: 200, length: 2000 };
 
+const NO_RESULT = "The function returns no tensor, so there is nothing to compile. Is a return statement missing?";
+
 const report = (message: Report): void => postMessage(message);
 
+let scope: Scope | undefined;
 let script: Script | undefined;
 let logged = 0;
 
@@ -38,12 +42,15 @@ function log(...values: unknown[]): void {
 
 function failureOf(error: unknown): Failure {
   if (!(error instanceof Error)) return { code: "thrown", message: describe(error) };
-  const [code, message, place] =
+  const { code, message, position }: Failure =
     error instanceof TracefuseError
-      ? [error.code, error.reason, error.position]
-      : [error.name, error.message, userPosition(error.stack ?? "")];
-  const position = place?.file === MODEL_FILE ? (script?.locate(place) ?? place) : undefined;
-  return { code, message: script?.locateAll(message) ?? message, position };
+      ? { code: error.code, message: error.reason, position: error.position }
+      : { code: error.name, message: error.message, position: userPosition(error.stack ?? "") };
+  return {
+    code,
+    message: script?.locateAll(message) ?? message,
+    position: position?.file === MODEL_FILE ? (script?.locate(position) ?? position) : undefined,
+  };
 }
 
 /** One stage may fail alone, as WGSL does for float64. */
@@ -59,6 +66,7 @@ function reportStage(stage: Stage, { graph, options }: Model): void {
 async function reportResult({ graph, options, run }: Model): Promise<void> {
   const start = performance.now();
   const leaves = tree.leaves(run()) as Tensor[];
+  if (leaves.length === 0) throw new TracefuseError("invalid-model", NO_RESULT);
   const tensors = await Promise.all(leaves.map((leaf) => leaf.toCpu()));
   const milliseconds = performance.now() - start;
   const tables = outputNames(signatureOf(graph)).map((name, i) => tableOf(name, tensors[i]));
@@ -68,9 +76,13 @@ async function reportResult({ graph, options, run }: Model): Promise<void> {
 
 const reportFailure = (error: unknown): void => report({ kind: "failure", failure: failureOf(error) });
 
-async function answer(source: string): Promise<void> {
-  [script, logged] = [undefined, 0];
-  script = new Script(source);
+async function runSource(source: string): Promise<void> {
+  scope?.close();
+  scope = new Scope(log);
+  logged = 0;
+  // If the constructor throws, its position must not go through the previous source's map.
+  script = undefined;
+  script = new Script(source, scope.globals);
   const model = traceModel(await script.run(importer));
   // These come before the call, which may never end.
   for (const stage of ["traced", "optimized", "kernels", "wgsl"] as const) reportStage(stage, model);
@@ -78,9 +90,21 @@ async function answer(source: string): Promise<void> {
   reportStage("wat", model);
 }
 
-Object.assign(console, { log, info: log, warn: log, error: log });
+Object.assign(console, printingMethods(log));
+// These catch what a timer throws, and what an async function throws when nothing awaits it.
+addEventListener("error", (event) => {
+  event.preventDefault();
+  reportFailure(event.error ?? event.message);
+});
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  reportFailure(event.reason);
+});
 addEventListener("message", async ({ data }: MessageEvent<string>) => {
-  await answer(data).catch(reportFailure);
+  report({ kind: "started" });
+  await runSource(data).catch(reportFailure);
+  // An unhandled rejection is announced in a later task, and should come before `done`.
+  await new Promise((resolve) => setTimeout(resolve));
   report({ kind: "done", reusable: isPristine() });
 });
 report({ kind: "ready", members: MEMBERS });

@@ -3,9 +3,7 @@ import { transform } from "sucrase";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
 import { MODEL_FILE } from "../protocol.ts";
 
-// It shares the first line with the source, so that every line keeps its number.
-const OPENING = "(async (require, exports) => {";
-const PLACE = new RegExp(`(?<=${MODEL_FILE.replace(".", "\\.")}:)(\\d+):(\\d+)`, "g");
+const POSITION = new RegExp(`(?<=${MODEL_FILE.replace(".", "\\.")}:)(\\d+):(\\d+)`, "g");
 
 function toJavaScript(source: string) {
   try {
@@ -35,7 +33,7 @@ function checkExports(code: string): void {
 }
 
 /** Where the engine finds a syntax error in `code`. What `eval` throws does not say, but a worker that cannot start does. */
-function placeOfError(code: string): Promise<SourcePosition | undefined> {
+function positionOfSyntaxError(code: string): Promise<SourcePosition | undefined> {
   const url = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
   return new Promise((resolve) => {
     new Worker(url).addEventListener("error", (event) => {
@@ -51,8 +49,14 @@ function placeOfError(code: string): Promise<SourcePosition | undefined> {
 export class Script {
   readonly #code: string;
   readonly #map: TraceMap;
+  readonly #globals: Readonly<Record<string, unknown>>;
+  /** The start of the function around the code. It shares the first line, so that every line keeps its number. */
+  readonly #opening: string;
 
-  constructor(source: string) {
+  /** The source sees `globals` in place of the worker's own. */
+  constructor(source: string, globals: Readonly<Record<string, unknown>>) {
+    this.#globals = globals;
+    this.#opening = `(({ ${Object.keys(globals)} }) => async (require, exports) => {`;
     const { code, sourceMap } = toJavaScript(source);
     checkExports(code);
     this.#code = code;
@@ -65,36 +69,37 @@ export class Script {
     });
   }
 
-  /** Runs the module, and gives its exports. */
+  /** Runs the module, and returns its exports. */
   async run(importer: (specifier: string) => unknown): Promise<Record<string, unknown>> {
     const exports = {};
-    await (await this.#parse())(importer, exports);
+    const wrapper = await this.#parse();
+    await wrapper(this.#globals)(importer, exports);
     return exports;
   }
 
-  /** The place in the source of a place in the code that ran. */
+  /** Maps a position in the JavaScript that ran to its position in the TypeScript source. */
   locate({ file, line, column }: SourcePosition): SourcePosition {
-    const start = column - 1 - (line === 1 ? OPENING.length : 0);
+    const start = column - 1 - (line === 1 ? this.#opening.length : 0);
     const original = originalPositionFor(this.#map, { line: Math.max(line, 1), column: Math.max(start, 0) });
     return { file, line, column: (original.column ?? 0) + 1 };
   }
 
-  /** `text`, with each `model.ts:line:column` in it located. */
+  /** Applies `locate` to each `model.ts:line:column` in `text`. */
   locateAll(text: string): string {
     return text.replace(
-      PLACE,
+      POSITION,
       (_, line, column) => `${line}:${this.locate({ file: MODEL_FILE, line: +line, column: +column }).column}`,
     );
   }
 
-  async #parse(): Promise<(importer: unknown, exports: object) => Promise<void>> {
-    const code = `${OPENING}${this.#code}\n})`;
+  async #parse(): Promise<(globals: object) => (importer: unknown, exports: object) => Promise<void>> {
+    const code = `${this.#opening}${this.#code}\n})`;
     try {
-      // biome-ignore lint/security/noGlobalEval: running the reader's own code is what this worker is for.
+      // biome-ignore lint/security/noGlobalEval: running the user's code is what this worker is for.
       return globalThis.eval(`${code}\n//# sourceURL=${MODEL_FILE}`);
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
-      throw new TracefuseError("syntax-error", error.message, await placeOfError(code));
+      throw new TracefuseError("syntax-error", error.message, await positionOfSyntaxError(code));
     }
   }
 }

@@ -7,9 +7,10 @@ import type { Cell, Table } from "../protocol.ts";
 /** A longer axis shows this many entries from each end. */
 const EDGE = 6;
 
-function shownOf(size: number): (number | null)[] {
-  const run = (start: number, length: number): number[] => Array.from({ length }, (_, i) => start + i);
-  return size > 2 * EDGE + 1 ? [...run(0, EDGE), null, ...run(size - EDGE, EDGE)] : run(0, size);
+/** The indices that are shown of an axis of `size`, with `null` for the gap in the middle. */
+function shownIndices(size: number): (number | null)[] {
+  const range = (start: number, length: number): number[] => Array.from({ length }, (_, i) => start + i);
+  return size > 2 * EDGE + 1 ? [...range(0, EDGE), null, ...range(size - EDGE, EDGE)] : range(0, size);
 }
 
 export function tableOf(name: string, tensor: Tensor): Table {
@@ -20,9 +21,9 @@ export function tableOf(name: string, tensor: Tensor): Table {
   const textAt = (i: number): string =>
     formatValues({ dtype, shape: [], data: data.subarray(parts * i, parts * (i + 1)) });
 
-  const rows = tensor.size === 0 ? [] : shownOf(elementCount(leading));
+  const rows = tensor.size === 0 ? [] : shownIndices(elementCount(leading));
   const texts = rows.map((row) =>
-    row === null ? [] : shownOf(width).map((i) => (i === null ? null : textAt(row * width + i))),
+    row === null ? [] : shownIndices(width).map((i) => (i === null ? null : textAt(row * width + i))),
   );
   const largest = Math.max(0, ...texts.flat().map(Number).filter(Number.isFinite).map(Math.abs));
   const cellOf = (text: string | null): Cell | null =>

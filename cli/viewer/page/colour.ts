@@ -64,10 +64,10 @@ const GRAMMARS: Record<Language, RegExp> = {
   }),
 };
 
-// Colouring a line of a thousand constants would cost more than it gives.
+// Only the start of a line is coloured, as a line can hold a thousand constants.
 const COLOURED_LENGTH = 1000;
 
-/** `line` as spans, with every place where `query` matches in a `<mark>`. */
+/** `line` as spans, with every place where `query` matches in a `<mark>`. A match over several tokens has several. */
 export function colour(line: string, language: Language, query: RegExp | undefined): (Node | string)[] {
   const found = query ? [...line.matchAll(query)].map((match) => [match.index, match.index + match[0].length]) : [];
   const pieces: (Node | string)[] = [];
@@ -77,7 +77,10 @@ export function colour(line: string, language: Language, query: RegExp | undefin
     for (const [from, to] of found) {
       if (to <= done || from >= end) continue;
       const start = Math.max(from, done);
-      parts.push(line.slice(done, start), html("mark", {}, [line.slice(start, Math.min(to, end))]));
+      parts.push(
+        line.slice(done, start),
+        html("mark", { "data-column": from }, [line.slice(start, Math.min(to, end))]),
+      );
       done = Math.min(to, end);
     }
     parts.push(line.slice(done, end));

@@ -1,11 +1,11 @@
-import type { Box, Drawing, DrawnNode } from "../data.ts";
+import type { Box, Drawing, DrawnCluster, DrawnNode } from "../data.ts";
 import { Camera } from "./camera.ts";
 import { button, svg } from "./dom.ts";
 import { Pane } from "./pane.ts";
 
 const NOTHING: Drawing = { nodes: [], edges: [], clusters: [], width: 1, height: 1 };
 
-/** Only the shapes in the bands of this height that are in view are in the document, which keeps a long graph quick. */
+/** The drawing is divided into bands of this height. Only those in view are in the DOM, which keeps a long graph quick. */
 const BAND = 1500;
 
 const shape = (element: SVGElement, first: Box, last = first) => ({
@@ -26,7 +26,7 @@ function drawNode({ role, title, detail, box }: DrawnNode, index: number): SVGEl
   ]);
 }
 
-const drawCluster = ({ title, region, box }: Drawing["clusters"][number]): SVGElement =>
+const drawCluster = ({ title, region, box }: DrawnCluster): SVGElement =>
   svg("g", { class: region ? "cluster region" : "cluster" }, [
     rectangle(box, 9),
     svg("text", { x: box[0] + 9, y: box[1] + 15 }, [title]),
@@ -54,7 +54,7 @@ export class GraphPane extends Pane {
   /** The node last clicked. Parameters share a row, so the row alone does not tell them apart. */
   #clicked = -1;
 
-  /** `describe` gives the tooltip of the node at a row. */
+  /** `describe` returns the tooltip of the node at a row. */
   constructor(choose: (row: number) => void, describe: (row: number) => string) {
     super("graph", "Graph");
     this.#choose = choose;
@@ -62,7 +62,7 @@ export class GraphPane extends Pane {
     this.header.append(
       button("−", "Zoom out (-)", () => this.camera.zoom(0.8)),
       button("+", "Zoom in (+)", () => this.camera.zoom(1.25)),
-      button("Fit", "Show the whole graph (f)", () => this.fit()),
+      button("Fit", "Show the whole graph (f)", () => this.camera.fit()),
     );
     this.#scene.addEventListener("click", ({ target }) => {
       const node = (target as Element).closest<SVGElement>(".node")?.dataset.node;
@@ -92,15 +92,11 @@ export class GraphPane extends Pane {
     if (top) this.camera.open([0, 0, width, height], top.box);
   }
 
-  fit(): void {
-    this.camera.fit([0, 0, this.#drawing.width, this.#drawing.height]);
-  }
-
   mark(rows: readonly number[], cursor: number): void {
     const { nodes, edges } = this.#drawing;
     const marked = new Set(rows);
-    const find = (wanted: (node: DrawnNode) => boolean) =>
-      nodes.findIndex((node) => node.role !== "link" && wanted(node));
+    const find = (predicate: (node: DrawnNode) => boolean) =>
+      nodes.findIndex((node) => node.role !== "link" && predicate(node));
     const clicked = nodes[this.#clicked];
     const chosen =
       clicked?.row === cursor && clicked.role !== "link" ? this.#clicked : find(({ row }) => row === cursor);
@@ -121,7 +117,7 @@ export class GraphPane extends Pane {
   }
 
   override reveal(): void {
-    if (this.#focus >= 0 && !this.element.hidden) this.camera.reveal(this.#drawing.nodes[this.#focus].box);
+    if (this.#focus >= 0) this.camera.reveal(this.#drawing.nodes[this.#focus].box);
   }
 
   /** Follows an arrow down to a user of the node, or up to an operand. */
@@ -130,7 +126,10 @@ export class GraphPane extends Pane {
     if (this.#focus < 0) return nodes.length > 0 ? this.#go(0) : undefined;
     const isHere = (i: number): boolean =>
       i === this.#focus || (nodes[i].role === "link" && nodes[i].row === nodes[this.#focus].row);
-    const next = edges.flatMap(({ from, to }) => (direction > 0 ? (isHere(from) ? to : []) : isHere(to) ? from : []));
+    const next =
+      direction > 0
+        ? edges.filter(({ from }) => isHere(from)).map(({ to }) => to)
+        : edges.filter(({ to }) => isHere(to)).map(({ from }) => from);
     if (next.length > 0) this.#go(next.find((i) => nodes[i].role !== "constant") ?? next[0]);
   }
 

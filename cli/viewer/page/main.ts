@@ -37,13 +37,18 @@ const previousPass = (): void => showPass(changed.slice(0, passes.selectedIndex)
 const search = html("input", { type: "search", placeholder: "Search", "aria-label": "Search", spellcheck: "false" });
 search.addEventListener("input", () => viewer.search(search.value));
 
-/** Goes to a match in the active pane, or else in the first that has any. */
+/** Goes to the next match in the active pane. After its last one the search goes on in the next pane, and so round. */
 function nextMatch(direction: 1 | -1): void {
-  const candidates = viewer.listings.filter(({ matches, element }) => matches.length > 0 && !element.hidden);
-  const listing = candidates.find((candidate) => candidate === (active === graph ? ir : active)) ?? candidates[0];
-  if (!listing) return;
-  const ordered = direction > 0 ? listing.matches : listing.matches.toReversed();
-  listing.go(ordered.find((row) => (row - listing.cursor) * direction > 0) ?? ordered[0]);
+  const visible = viewer.listings.filter(({ element }) => !element.hidden);
+  const listings = direction > 0 ? visible : visible.toReversed();
+  const current = listings.findIndex((listing) => listing === (active === graph ? ir : active));
+  if (listings[current]?.stepToMatch(direction)) return;
+  const others = [...listings.slice(current + 1), ...listings.slice(0, current + 1)];
+  const next = others.find(({ matches }) => matches.length > 0);
+  if (!next) return;
+  next.goToEndMatch(direction);
+  active = next;
+  if (document.activeElement !== search) next.body.focus();
 }
 
 function switchTheme(): void {
@@ -75,7 +80,7 @@ const KEYS: Record<string, () => void> = {
   "+": () => graph.camera.zoom(1.25),
   "=": () => graph.camera.zoom(1.25),
   "-": () => graph.camera.zoom(0.8),
-  f: () => graph.fit(),
+  f: () => graph.camera.fit(),
   t: switchTheme,
   Escape: clear,
   ...Object.fromEntries(panes.map((pane, i) => [i + 1, () => pane.toggle.click()])),

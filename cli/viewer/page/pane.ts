@@ -22,6 +22,6 @@ export abstract class Pane {
   /** Brings what is marked into view. */
   abstract reveal(): void;
 
-  /** Chooses what comes after the present choice, or before it. */
+  /** Selects the next item, or the previous one. */
   abstract step(direction: 1 | -1): void;
 }

@@ -2,7 +2,7 @@ import { html } from "./dom.ts";
 
 const SMALLEST = 60;
 
-/** A handle to drag, which shares out the room of its two neighbours. */
+/** A handle to drag, which resizes its two neighbours. */
 export function splitter(axis: "x" | "y"): HTMLElement {
   const handle = html("div", { class: `splitter ${axis}` });
   const sizeOf = (element: HTMLElement): number => (axis === "x" ? element.offsetWidth : element.offsetHeight);

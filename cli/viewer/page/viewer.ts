@@ -5,15 +5,15 @@ import { Listing } from "./listing.ts";
 
 const HINT = "Click a line or a node to see its counterparts in every pane.";
 
-const rowsWhere = (owners: readonly number[], wanted: ReadonlySet<number>): number[] =>
-  owners.flatMap((owner, row) => (wanted.has(owner) ? row : []));
+const rowsWhere = (owners: readonly number[], selected: ReadonlySet<number>): number[] =>
+  owners.flatMap((owner, row) => (selected.has(owner) ? row : []));
 
 const sectionAt = ({ sections }: KernelText, row: number): Section | undefined =>
   sections.find(({ start, end }) => start <= row && row < end);
 
-const rowsOfKernels = ({ sections }: KernelText, wanted: ReadonlySet<number>): number[] =>
+const rowsOfKernels = ({ sections }: KernelText, selected: ReadonlySet<number>): number[] =>
   sections
-    .filter(({ kernels }) => kernels.some((kernel) => wanted.has(kernel)))
+    .filter(({ kernels }) => kernels.some((kernel) => selected.has(kernel)))
     .flatMap(({ start, end }) => Array.from({ length: end - start }, (_, i) => start + i));
 
 /** The five panes, and what is chosen in them. */
@@ -71,7 +71,7 @@ export class Viewer {
     const query = text ? new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "gi") : undefined;
     for (const listing of this.listings) {
       listing.search(query);
-      if (listing.matches.length > 0) listing.reveal(listing.matches[0]);
+      listing.revealFirstMatch();
     }
     this.graph.showMatches(this.ir.matches);
   }
@@ -91,7 +91,7 @@ export class Viewer {
     this.#select(sites, kernels, listing, row);
   }
 
-  /** Marks `sites`, and `kernels` or else all those that hold one of the sites. The choice was made at `row` of `origin`. */
+  /** Marks `sites` and `kernels`, by default those that hold one of the sites. The user chose `row` of the pane `origin`. */
   #select(sites: readonly number[], kernels?: readonly number[], origin?: Listing, row = -1): void {
     const data = this.#data;
     const holds = (own: readonly number[]): boolean => own.some((site) => this.#sites.has(site));
