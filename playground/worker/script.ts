@@ -32,8 +32,13 @@ function checkExports(code: string): void {
   );
 }
 
-/** Where the engine finds a syntax error in `code`. What `eval` throws does not say, but a worker that cannot start does. */
-function positionOfSyntaxError(code: string): Promise<SourcePosition | undefined> {
+/**
+ * The position of `error`, which `eval` threw for `code`. Firefox puts it on the error. Other engines give it only in the
+ * error event of a worker that fails to start.
+ */
+async function positionOfSyntaxError(error: SyntaxError, code: string): Promise<SourcePosition | undefined> {
+  const { lineNumber, columnNumber = 1 } = error as { lineNumber?: number; columnNumber?: number };
+  if (lineNumber) return { file: MODEL_FILE, line: lineNumber, column: columnNumber };
   const url = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
   return new Promise((resolve) => {
     new Worker(url).addEventListener("error", (event) => {
@@ -99,7 +104,7 @@ export class Script {
       return globalThis.eval(`${code}\n//# sourceURL=${MODEL_FILE}`);
     } catch (error) {
       if (!(error instanceof SyntaxError)) throw error;
-      throw new TracefuseError("syntax-error", error.message, await positionOfSyntaxError(code));
+      throw new TracefuseError("syntax-error", error.message, await positionOfSyntaxError(error, code));
     }
   }
 }

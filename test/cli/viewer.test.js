@@ -2,13 +2,15 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { instance } from "@viz-js/viz";
-import { chromium } from "playwright-core";
-import { checkNumerics, grad, lax, namedScope, np, spec, trace } from "tracefuse";
+import { checkNumerics, grad, lax, namedScope, nn, np, spec, trace } from "tracefuse";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { collect } from "../../cli/viewer/collect.ts";
 import { diagramOf } from "../../cli/viewer/diagram.ts";
 import { render } from "../../cli/viewer/index.ts";
 import { createLayout } from "../../cli/viewer/layout.ts";
+import { splitIntoParts } from "../../cli/viewer/parts.ts";
 import { MESSAGE, MODEL_FILE, model, SCOPE } from "../fixtures/viewer-model.js";
+import { hasBrowser, launchChromium } from "../support/browser.js";
 import { callCli, useFolders } from "../support/cli.js";
 import { chromiumPath } from "../support/gpu.js";
 
@@ -84,14 +86,39 @@ test("2,000 ops with long edges are all laid out, with every arrow and no overla
   expect(nodes.filter((a) => nodes.some((b) => a !== b && overlap(a.box, b.box)))).toEqual([]);
 });
 
-describe("--format html, in Chromium with no network", () => {
+test("layers that are alike are cut into parts alike, so that few have to be laid out", () => {
+  const layer = (y, i) => Array.from({ length: 5 }).reduce((z) => np.sin(z).mul(z), np.tanh(y.add(i + 1)).sub(y));
+  const layers = (x) => Array.from({ length: 200 }, (_, i) => i).reduce(layer, x);
+  const parts = splitIntoParts(diagramOf(trace(layers, [spec("float32", [3])])));
+  const shapes = parts.map((part) => part.map(({ role, title }) => (role === "op" ? title : role)).join());
+  expect(parts.length).toBeGreaterThan(30);
+  expect(new Set(shapes).size).toBeLessThanOrEqual(3);
+});
+
+test("a constant or a view that two lines share does not link one line to the other's kernel", async () => {
+  const f = (x, y) => {
+    const first = x.transpose().add(1).matmul(y);
+    const second = first.matmul(x.transpose()).add(1);
+    const third = nn.gelu(second.matmul(y));
+    return nn.gelu(third.matmul(y));
+  };
+  const square = spec("float32", [32, 32]);
+  const { source, kernelSites, kernels } = await collect("m.ir", trace(f, [square, square]), "traced", {});
+  const lines = source.text.split("\n").map((row) => /:(\d+)/.exec(row)[1]);
+  const linked = kernelSites.map((sites) => new Set(sites.map((site) => lines[source.rows[site]] - lines[0])));
+  expect(linked.slice(-3), kernels.text).toEqual([new Set([1]), new Set([2]), new Set([3])]);
+});
+
+const hasChromium = hasBrowser("Chromium", chromiumPath, "the viewer's page");
+
+describe.skipIf(!hasChromium)("--format html, in Chromium with no network", () => {
   let browser;
   let page;
   const requests = [];
   const problems = [];
 
   beforeAll(async () => {
-    browser = await chromium.launch({ executablePath: chromiumPath });
+    browser = await launchChromium();
     page = await browser.newPage({ offline: true, viewport: { width: 1400, height: 900 } });
     page.on("request", (request) => requests.push(request.url()));
     page.on("pageerror", (error) => problems.push(error.message));
@@ -147,6 +174,65 @@ describe("--format html, in Chromium with no network", () => {
       await page.keyboard.press("Escape");
       expect(await page.locator(".marked, mark").count()).toBe(0);
     });
+  });
+
+  describe("on a narrow page", () => {
+    let file;
+    const isInView = (selector) =>
+      page.$$eval(selector, (elements) =>
+        elements.some((element) => {
+          const { x, y, width, height } = element.getBoundingClientRect();
+          return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+        }),
+      );
+    const press = async (...keys) => {
+      for (const key of keys) await page.keyboard.press(key);
+    };
+
+    beforeAll(async () => {
+      file = join(folderWith(), "m.html");
+      writeFileSync(file, await render("html", MODEL_FILE, traced(), "traced", {}));
+      await page.setViewportSize({ width: 900, height: 700 });
+    });
+    afterAll(() => page.setViewportSize({ width: 1400, height: 900 }));
+
+    test("the search goes to every match of every pane, and scrolls sideways to it", () =>
+      visit(file, async () => {
+        const current = () =>
+          page.$eval("mark.current", (mark) =>
+            [mark.closest(".pane").id, mark.closest(".row").dataset.row, mark.dataset.column].join(),
+          );
+        await page.fill("input", "MESSAGE");
+        expect(await isInView("#ir mark")).toBe(true);
+        await page.fill("input", "<b>");
+        const places = [];
+        do {
+          await press("Enter");
+          expect(await isInView("mark.current")).toBe(true);
+          places.push(await current());
+        } while (new Set(places).size === places.length);
+        const count = (text) => text.split("<b>").length - 1;
+        const inPane = (id) => new Set(places.filter((place) => place.startsWith(id))).size;
+        expect(places.at(-1)).toBe(places[0]);
+        expect([inPane("source"), inPane("ir")]).toEqual(
+          [readFileSync(MODEL_FILE, "utf8"), String(traced())].map(count),
+        );
+        await press("Shift+Enter");
+        expect(await current()).toBe(places.at(-2));
+      }));
+
+    test("the graph stays in view when it changes while hidden, is resized, or is scrolled far", () =>
+      visit(file, async () => {
+        const settled = () => page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+        for (const keys of ["3]3", "3f3", "1245", "]", "1245"]) {
+          await press(...keys);
+          await settled();
+          expect(await isInView(".node"), keys).toBe(true);
+        }
+        expect(await page.locator(".far").count()).toBe(0);
+        await page.dispatchEvent("#graph .body", "wheel", { deltaY: -50_000 });
+        expect(await isInView(".node")).toBe(true);
+      }));
   });
 
   test("IR text has an outline for a source, and generated WGSL leads back to its ops", async () => {

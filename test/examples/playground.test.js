@@ -1,11 +1,15 @@
 import { spawn } from "node:child_process";
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync, statSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { toPixels } from "../../playground/digits/pixels.ts";
-import { launchChromium, serveFolder } from "../support/browser.js";
+import { fragmentOf, sourceIn } from "../../playground/editor/link.ts";
+import { hasBrowser, launchChromium, serveFolder } from "../support/browser.js";
+import { useFolders } from "../support/cli.js";
 import { DRAWN_DIGITS } from "../support/drawn-digits.js";
+import { firefoxPath, inFirefox } from "../support/firefox.js";
 import { chromiumPath } from "../support/gpu.js";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
@@ -34,9 +38,58 @@ describe("a drawing as pixels", () => {
   });
 });
 
-if (!chromiumPath) console.warn("Skipping the playground's pages: there is no Chromium.");
+describe("a share link", () => {
+  const source = 'export default () => "π ≈ 3 🙂 #?%";\n';
 
-describe.skipIf(!chromiumPath)("npm run playground", () => {
+  test("holds any text, in characters that need no escape", () => {
+    expect(fragmentOf(source)).toMatch(/^#source=[\w-]+$/);
+    expect(sourceIn(fragmentOf(source))).toBe(source);
+  });
+
+  test("holds nothing once it is cut short", () => {
+    const fragment = fragmentOf(source);
+    for (let end = "#source=".length; end < fragment.length; end++)
+      expect(sourceIn(fragment.slice(0, end))).toBeUndefined();
+  });
+
+  test("is not made of a source that would not open", () => {
+    expect(fragmentOf("x".repeat(300_000))).toBeUndefined();
+  });
+});
+
+const HEAD = 'import { lax, np, spec, type Tensor } from "tracefuse";';
+const LATER_QUOTE = '\n\nexport default () => np.ones([1], { dtype: "int32" });';
+
+/** Sources that follow `HEAD`, and how each fails in any browser. */
+const FAULTS = [
+  ["let x = (;", /^syntax-error model\.ts:2:10 Unexpected token$/],
+  ["const a = 1;\nconst a = 2;", /^syntax-error model\.ts:3:7 .*(already been declared|redeclaration)/],
+  [`import { nn } from "tracefuse;${LATER_QUOTE}`, /^syntax-error model\.ts:2:20 This string has no closing quote\.$/],
+  [`const a = 'it\\'s;${LATER_QUOTE}`, /^syntax-error model\.ts:2:11 This string has no closing quote\.$/],
+  [`const a = \`one\n\${2}${LATER_QUOTE}`, /^syntax-error model\.ts:2:11 .*no closing backtick/],
+  ["const a = /x;\nconst b = 1 / 2 3;", /^syntax-error model\.ts:2:11 .*no closing slash/],
+  [`/* it's${LATER_QUOTE}`, /^syntax-error model\.ts:2:1 This comment has no closing/],
+  ['function f() { // (\n  return "}";\n', /^syntax-error model\.ts:\d+:\d+ .*The "{" on line 2 is never closed\.$/],
+  ['// it\'s\nconst a = "\'", b = /[/"]/;\nlet x = (;', /^syntax-error model\.ts:4:10 Unexpected token$/],
+  ["\nmissing();", /^ReferenceError model\.ts:3:1 missing is not defined/],
+  [
+    "export default () =>\n  (np.ones([3]) as Tensor).add(np.ones([5]));",
+    /^shape-mismatch model\.ts:3:28 .*\[3\] and \[5\]/,
+  ],
+  ["export default () => { np.ones([1]); };", /^invalid-model The function returns no tensor/],
+  ["export default () => ({ y: undefined });", /^invalid-model The function returns no tensor/],
+  ["export default async () => 1;", /because it is async/],
+  [
+    "async function f() {\n  await 0;\n  missing();\n}\nf();\nexport default () => 1;",
+    /^ReferenceError model\.ts:4:3 missing is not defined/,
+  ],
+];
+
+const hasChromium = hasBrowser("Chromium", chromiumPath, "the playground's pages");
+const hasFirefox = hasBrowser("Firefox", firefoxPath, "the playground in Firefox");
+
+describe.skipIf(!hasChromium)("npm run playground", () => {
+  const folderWith = useFolders();
   let command;
   let url;
   let browser;
@@ -57,14 +110,15 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
 
   beforeAll(async () => {
     command = spawn(process.execPath, ["scripts/playground.js", "--port", "0"], { cwd: root });
+    const launching = launchChromium();
     let said = "";
     command.stderr.on("data", (text) => {
       said += text;
     });
     const { value: line = "" } = await createInterface(command.stdout)[Symbol.asyncIterator]().next();
     url = /http:\/\/127\.0\.0\.1:\d+\//.exec(line)?.[0];
+    browser = await launching;
     expect(url, said).toBeDefined();
-    browser = await launchChromium();
   }, 400_000);
 
   afterEach(() => expect(errors.splice(0)).toEqual([]));
@@ -77,7 +131,6 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
   describe("the editor", () => {
     let page;
     const until = (state) => page.waitForSelector(`body[data-state="${state}"]`);
-    const HEAD = 'import { lax, np, spec, type Tensor } from "tracefuse";';
 
     async function write(...lines) {
       await page.click(".cm-content");
@@ -200,9 +253,7 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
     });
 
     test.each([
-      ["let x = (;", /^syntax-error model\.ts:2:10 Unexpected token$/],
-      ["const a = 1;\nconst a = 2;", /^syntax-error model\.ts:3:7 .*already been declared/],
-      ["\nmissing();", /^ReferenceError model\.ts:3:1 missing is not defined/],
+      ...FAULTS,
       ['import fs from "node:fs"; fs.x;', /^invalid-model model\.ts:2:\d+ .*not "node:fs"/],
       ['import { jot } from "tracefuse";\njot();', /^invalid-model model\.ts:3:\d+ .*not export "jot"/],
       ["\nexport const a = 1, b = 2;", /^unsupported model\.ts:3:1 .*an export of its own/],
@@ -220,6 +271,56 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
     ])("explains %j", async (source, wanted) => {
       await run(HEAD, source);
       expect(await failure()).toMatch(wanted);
+      expect([await page.textContent("#status"), await tables()]).toEqual(["Failed", {}]);
+    });
+
+    test.each(["setTimeout(() => missing(), 300);", "new Promise((go) => setTimeout(go, 300)).then(() => missing());"])(
+      "a run that has ended still fails by %s",
+      async (line) => {
+        await run("export default () => 1;", line);
+        await page.waitForSelector("#status:text-is('Failed')");
+        expect(await failure()).toMatch(/^ReferenceError model\.ts:2:/);
+      },
+    );
+
+    test("the timers and callbacks of a source end with it", async () => {
+      await run(
+        'setInterval(() => { globalThis.ticks = 1; console.log("interval"); }, 5);',
+        "(async () => { for (;;) { await new Promise((go) => setTimeout(go, 5)); globalThis.ticks = 1; } })();",
+        'globalThis.callback = () => console.log("callback");',
+        "export default () => 1;",
+      );
+      await page.waitForSelector("#log:has-text('interval')");
+      await run(
+        "globalThis.ticks = 0; callback();",
+        "await new Promise((go) => setTimeout(go, 100));",
+        "console.log(ticks); export default () => 2;",
+      );
+      expect(await page.textContent("#log")).toBe("0\n");
+    });
+
+    test("runs on WebGPU", async () => {
+      const lines = [
+        'import { initWebGpu, np } from "tracefuse";',
+        "export default (x) => x.mul(3).add(1); export const args = [np.array([1, 2, 3])];",
+        'export const options = { target: "webgpu" };',
+      ];
+      await run(...lines);
+      expect(await failure()).toMatch(/^no-webgpu .*initWebGpu/);
+      await run(...lines, "await initWebGpu();");
+      expect(await tables()).toEqual({ "output f32[3]": "4 7 10" });
+      expect(await page.textContent("#status")).toMatch(/^Compiled for webgpu/);
+    });
+
+    test("a link that is opened in a running tab waits for Run", async () => {
+      await run('setInterval(() => console.log("earlier"), 5); export default () => 1;');
+      await page.goto(url + fragmentOf('console.log("shared"); export default () => 44;'));
+      await page.waitForSelector("#link-notice");
+      await page.waitForTimeout(100);
+      expect([await page.textContent("#log"), await page.textContent("#result")]).toEqual(["", ""]);
+      await page.click("#run");
+      await until("done");
+      expect([await page.textContent("#log"), await tables()]).toEqual(["shared\n", { "output f32[]": "44" }]);
     });
 
     test("shows any dtype and shape, and a stage may fail alone", async () => {
@@ -317,10 +418,11 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
     let context;
     let page;
 
-    async function openTab() {
+    async function openTab(address = url, prepare = () => {}) {
       const tab = await context.newPage();
       tab.on("pageerror", (error) => errors.push(error.message));
-      await tab.goto(url);
+      await prepare(tab);
+      await tab.goto(address);
       return tab;
     }
 
@@ -370,20 +472,51 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
         }
       });
 
-    beforeEach(async () => {
-      context = await browser.newContext();
+    const sourcesRunIn = (tab) => tab.evaluate(() => globalThis.sourcesRun);
+
+    beforeAll(async () => {
+      context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
       context.setDefaultTimeout(60_000);
-      // Drafts need no compiler, which is slow to load.
+      // Drafts need no compiler, which is slow to load. This worker notes each source, and is done at once.
       await context.addInitScript(() => {
+        globalThis.sourcesRun = [];
         globalThis.Worker = class extends EventTarget {
-          postMessage() {}
+          constructor() {
+            super();
+            this.#report({ kind: "ready", members: {} });
+          }
+          postMessage(source) {
+            globalThis.sourcesRun.push(source);
+            this.#report({ kind: "started" });
+            this.#report({ kind: "done", reusable: true });
+          }
           terminate() {}
+          #report(data) {
+            queueMicrotask(() => this.dispatchEvent(new MessageEvent("message", { data })));
+          }
         };
       });
-      page = await openTab();
     });
 
-    afterEach(() => context.close());
+    // A new tab is slow to open, so the tests share the first one.
+    beforeEach(async () => {
+      page ??= await openTab();
+      // Storage is cleared from a file that runs no script, as the editor saves its state when it unloads.
+      await page.goto(`${url}model/digits.js`);
+      await page.evaluate(() => {
+        localStorage.clear();
+        sessionStorage.clear();
+      });
+      await page.goto(url);
+    });
+
+    afterEach(async () => {
+      page.removeAllListeners("dialog");
+      await Promise.all(context.pages().flatMap((tab) => (tab === page ? [] : tab.close())));
+      if (page.isClosed()) page = undefined;
+    });
+
+    afterAll(() => context?.close());
 
     test("a function outlives an edit of an example, and a reload at once", async () => {
       const dialogs = acceptDialogs(page);
@@ -453,13 +586,13 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
     });
 
     test("with blocked storage every draft outlives a reload, and can be downloaded", async () => {
-      await context.addInitScript(() => {
+      const blockStorage = () => {
         const get = () => {
           throw new DOMException("Access is denied", "SecurityError");
         };
         for (const name of ["localStorage", "sessionStorage"]) Object.defineProperty(globalThis, name, { get });
-      });
-      const tab = await openTab();
+      };
+      const tab = await openTab(url, (opening) => opening.addInitScript(blockStorage));
       const dialogs = acceptDialogs(tab);
       await replaceAll(tab, FIRST);
       await replaceAll(tab, SECOND);
@@ -468,6 +601,41 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
       const [download] = await Promise.all([tab.waitForEvent("download"), tab.click("#download")]);
       expect(readFileSync(await download.path(), "utf8")).toBe(SECOND);
       expect(await draftsIn(tab)).toEqual([FIRST, SECOND]);
+    });
+
+    test("a link shows its source, runs it only on Run, and changes no draft", async () => {
+      await replaceAll(page, SECOND);
+      await page.click("#share");
+      await page.getByText("Link copied").waitFor();
+      const link = await page.evaluate(() => navigator.clipboard.readText());
+      acceptDialogs(page);
+      await page.click("#delete");
+      await replaceAll(page, FIRST);
+
+      const visitor = await openTab(link);
+      await visitor.reload();
+      await append(visitor, "x");
+      await visitor.waitForTimeout(400);
+      expect([await shown(visitor), await sourcesRunIn(visitor)]).toEqual([SECOND, []]);
+      expect(await visitor.isDisabled("#delete")).toBe(true);
+      expect(await draftsIn(page)).toEqual([FIRST]);
+
+      await visitor.click("#run");
+      expect([visitor.url(), await sourcesRunIn(visitor)]).toEqual([url, [SECOND]]);
+      expect(await visitor.isVisible("#link-notice")).toBe(false);
+      await append(visitor, "x");
+      expect(await draftsIn(visitor)).toEqual([FIRST, `${SECOND}x`]);
+    });
+
+    test("a link that is discarded, or damaged, leaves the draft that was open", async () => {
+      await replaceAll(page, FIRST);
+      await page.goto(url + fragmentOf(SECOND));
+      await page.click("#discard");
+      expect([page.url(), await shown(page)]).toEqual([url, FIRST]);
+      await page.goto(url + fragmentOf(SECOND).slice(0, -5));
+      await page.getByText("The link is damaged").waitFor();
+      expect([await shown(page), await draftsIn(page)]).toEqual([FIRST, [FIRST]]);
+      expect(await sourcesRunIn(page)).not.toContain(SECOND);
     });
 
     test("Delete asks first", async () => {
@@ -508,7 +676,10 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
       expect(await reading()).toBe("");
     });
 
-    afterAll(() => server?.close());
+    afterAll(async () => {
+      await page?.close();
+      server?.close();
+    });
 
     test("loads the artefact and no compiler, and states what that cost", async () => {
       const sizeOf = (name) => statSync(`${root}build/playground/model/${name}`).size;
@@ -517,6 +688,7 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
       );
       expect(fetched.reduce((a, b) => a + b) - sizeOf("digits.weights.bin")).toBeLessThan(50_000);
       expect(page.workers()).toEqual([]);
+      expect(await page.locator("nav [aria-current]").allTextContents()).toEqual(["Digits"]);
       expect(await page.textContent("#code-size")).toBe(
         `${((sizeOf("digits.js") + sizeOf("digits.wasm")) / 1000).toFixed(1)} kB`,
       );
@@ -545,6 +717,21 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
         expect(shown.reduce((a, b) => a + b)).toBeCloseTo(100, 0);
       },
     );
+
+    test.each([
+      [375, 553],
+      [320, 480],
+      [412, 780],
+      [667, 331],
+      [568, 320],
+    ])("the pad and the digit are both in view on a phone of %i × %i", async (width, height) => {
+      await page.setViewportSize({ width, height });
+      for (const id of ["#pad", "#digit"]) {
+        const box = await page.locator(id).boundingBox();
+        expect(box.y + box.height).toBeLessThanOrEqual(height);
+      }
+      expect(await overflows(page)).toBe(false);
+    });
 
     test("reads a finger on a phone before it is lifted, and Undo takes back a stroke", async () => {
       await page.setViewportSize({ width: 360, height: 640 });
@@ -575,7 +762,35 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
     });
   });
 
-  describe("the benchmark page", () => {
+  // Firefox starts while the benchmark page is running.
+  test.concurrent.skipIf(!hasFirefox)("in Firefox, an error has its code, message and line", async () => {
+    /** Runs in the page. Opens each link in a frame, presses Run, and collects the failure. */
+    async function failuresOf(fragments) {
+      const frame = document.body.appendChild(document.createElement("iframe"));
+      const find = (selector) => frame.contentDocument.querySelector(selector);
+      const until = async (selector) => {
+        while (!find(selector)) await new Promise((resolve) => setTimeout(resolve, 10));
+      };
+      const failures = [];
+      for (const fragment of fragments) {
+        frame.src = `site/index.html${fragment}`;
+        await until("#link-notice:not([hidden])");
+        find("#run").click();
+        await until('body[data-state="done"]');
+        const parts = find("#failure").querySelectorAll("code, button, p");
+        failures.push(Array.from(parts, (part) => part.textContent.replace(/\s+/g, " ")).join(" "));
+      }
+      return failures;
+    }
+    const folder = folderWith();
+    symlinkSync(`${root}build/playground`, join(folder, "site"));
+    const fragments = FAULTS.map(([source]) => fragmentOf(`${HEAD}\n${source}`));
+    expect(await inFirefox(folder, failuresOf, fragments)).toEqual(
+      FAULTS.map(([, text]) => expect.stringMatching(text)),
+    );
+  });
+
+  describe.concurrent("the benchmark page", () => {
     test("checks and times each workload, and copies a table with the adapter's name", async () => {
       const page = await newPage({ permissions: ["clipboard-read", "clipboard-write"] });
       await page.goto(`${url}benchmark.html`);
@@ -592,6 +807,7 @@ describe.skipIf(!chromiumPath)("npm run playground", () => {
       expect(copied.match(/\| right \(.*\) \| [\d.]+ [µm]?s \|/g), copied).toHaveLength(9);
       await page.setViewportSize({ width: 360, height: 640 });
       expect(await overflows(page)).toBe(false);
+      await page.close();
     }, 180_000);
 
     test("says so where there is no WebGPU", async () => {

@@ -62,3 +62,11 @@ export async function inChromium(folder, script, headers = {}) {
     server.close();
   }
 }
+
+/** Whether the browser at `path` is installed. If not, it says that `what` is skipped, or in CI it throws. */
+export function hasBrowser(name, path, what) {
+  if (path) return true;
+  if (process.env.TRACEFUSE_HOSTS === "required") throw new Error(`${name} is needed to test ${what}.`);
+  console.warn(`Skipping ${what}: there is no ${name}.`);
+  return false;
+}
