@@ -23,9 +23,9 @@ import {
 // address 0 instead, which needs no branch.
 
 /** Where the lanes of an access are. */
-interface Places {
+interface LaneAddresses {
   /** What the addresses are worked out from. */
-  readonly needs: readonly EmittedValue[];
+  readonly dependencies: readonly EmittedValue[];
   /** Set when the lanes of each vector are neighbours. */
   readonly contiguous: boolean;
   /** The bytes from each lane to the next, if that is a constant. */
@@ -33,7 +33,7 @@ interface Places {
   at(lane: number): Address;
 }
 
-function placesOf(e: Emitter, buffer: Buffer, index: Index): Places {
+function laneAddressesOf(e: Emitter, buffer: Buffer, index: Index): LaneAddresses {
   const { w } = e;
   const stride = e.lanes ? strideOf(index, e.lanes.variable) : 0;
   if (stride === undefined) {
@@ -42,16 +42,16 @@ function placesOf(e: Emitter, buffer: Buffer, index: Index): Places {
       w.op("i32x4.extract_lane", all.get(Math.floor(lane / LANES)), lane % LANES),
       0,
     ];
-    return { needs: [all], contiguous: false, at };
+    return { dependencies: [all], contiguous: false, at };
   }
   const first = e.value(e.address(buffer, index, "first"));
   const step = mulDims(stride, bytesPerElement(buffer.dtype));
   if (typeof step === "number" && step >= 0) {
-    return { needs: [first], contiguous: stride === 1, step, at: (lane) => [first.get(0), lane * step] };
+    return { dependencies: [first], contiguous: stride === 1, step, at: (lane) => [first.get(0), lane * step] };
   }
   const distances = range(0, e.parts * LANES).map((lane) => e.value(e.size(mulDims(step, lane))));
   return {
-    needs: [first],
+    dependencies: [first],
     contiguous: false,
     at: (lane) => [w.op("i32.add", first.get(0), distances[lane].get(0)), 0],
   };
@@ -63,54 +63,46 @@ const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Addre
   0,
 ];
 
+/** Returns a function that makes the load of each vector of a value, or of its one scalar. */
 function load(
   e: Emitter,
   { dtype }: Buffer,
-  places: Places,
+  addresses: LaneAddresses,
   vector: boolean,
   guard?: EmittedValue,
 ): (part: number) => Code {
   const { w } = e;
-  const at = (lane: number, condition: Get): Address =>
-    guard ? guarded(e, places.at(lane), condition()) : places.at(lane);
-  const mask = guard as EmittedValue;
-  if (!vector)
-    return () =>
-      loadScalar(
-        w,
-        dtype,
-        at(0, () => mask.get(0)),
-      );
+  /** The address of `lane`. A guard that varies along the lanes is reduced to one condition by `test`. */
+  const addressOf = (lane: number, test: (mask: Get) => Code): Address => {
+    const address = addresses.at(lane);
+    if (!guard) return address;
+    return guarded(e, address, guard.vector ? test(() => guard.get(Math.floor(lane / LANES))) : guard.get(0));
+  };
+  const ofLane = (lane: number): Address => addressOf(lane, (mask) => w.op("i32x4.extract_lane", mask(), lane % LANES));
+  if (!vector) return () => loadScalar(w, dtype, ofLane(0));
+
   const width = lanesPerVector(scalarTypeOf(dtype));
-  const maskOf = (lane: number): Code => mask.get(Math.floor(lane / LANES));
-  if (places.contiguous) {
-    // If any lane is in bounds, the others are within the margin of the memory.
-    const some = (lane: number): EmittedValue =>
-      e.hold("bool", false, [mask], () => w.op("v128.any_true", maskOf(lane)));
-    return (i) =>
-      loadVector(
-        w,
-        dtype,
-        at(i * width, () => (mask.vector ? some(i * width) : mask).get(0)),
-      );
+  if (addresses.contiguous) {
+    // If any lane is in bounds, the whole vector is safe to load: the memory has a margin at both ends.
+    const anyLane = (mask: Get): Code =>
+      e.materialize("bool", false, [guard as EmittedValue], () => w.op("v128.any_true", mask())).get(0);
+    return (i) => loadVector(w, dtype, addressOf(i * width, anyLane));
   }
-  const { step } = places;
+  const { step } = addresses;
   if (!guard && step !== undefined && canDeinterleave(dtype, step))
-    return (i) => loadInterleaved(w, dtype, step, () => places.at(i * width));
-  const laneAt = (lane: number): Address =>
-    at(lane, () => (mask.vector ? w.op("i32x4.extract_lane", maskOf(lane), lane % LANES) : mask.get(0)));
-  return (i) => loadLanes(w, dtype, (lane) => laneAt(i * width + lane));
+    return (i) => loadInterleaved(w, dtype, step, () => addresses.at(i * width));
+  return (i) => loadLanes(w, dtype, (lane) => ofLane(i * width + lane));
 }
 
 export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
   const [guard] = expr.operands.map((operand) => e.value(operand));
-  const places = placesOf(e, expr.buffer, expr.index);
+  const addresses = laneAddressesOf(e, expr.buffer, expr.index);
   const vector = e.varies(expr);
-  return e.hold(
+  return e.materialize(
     expr.type,
     vector,
-    guard ? [...places.needs, guard] : places.needs,
-    load(e, expr.buffer, places, vector, guard),
+    guard ? [...addresses.dependencies, guard] : addresses.dependencies,
+    load(e, expr.buffer, addresses, vector, guard),
   );
 }
 
@@ -122,37 +114,41 @@ export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedVal
   return { address, code: () => e.w.access(`v128.load${bits}_splat`, address.get(0), 0) };
 }
 
-function write(e: Emitter, buffer: Buffer, places: Places, value: Expr): void {
+function write(e: Emitter, buffer: Buffer, addresses: LaneAddresses, value: Expr): void {
   const { w } = e;
   if (!e.lanes) {
-    e.push(storeScalar(w, buffer.dtype, places.at(0), e.scalar(value)));
+    e.push(storeScalar(w, buffer.dtype, addresses.at(0), e.scalar(value)));
     return;
   }
-  const held = e.vector(value);
+  const emitted = e.vector(value);
   const vectors = range(0, e.vectorsOf(value.type));
   const width = lanesPerVector(value.type);
   // V8's revectorizer joins two neighbouring stores, and the arithmetic behind them, only if the higher comes first.
-  for (const i of places.contiguous ? vectors.reverse() : vectors) {
-    const get = (): Code => held.get(i);
-    if (places.contiguous) e.push(storeVector(w, buffer.dtype, places.at(i * width), get));
-    else e.push(...storeLanes(w, buffer.dtype, (lane) => places.at(i * width + lane), get));
+  for (const i of addresses.contiguous ? vectors.reverse() : vectors) {
+    const get = (): Code => emitted.get(i);
+    if (addresses.contiguous) e.push(storeVector(w, buffer.dtype, addresses.at(i * width), get));
+    else e.push(...storeLanes(w, buffer.dtype, (lane) => addresses.at(i * width + lane), get));
   }
 }
 
 /** A store with a condition or a `combine` must have one condition for all lanes, and a place of its own for each. */
 export function emitStore(e: Emitter, { buffer, index, value, condition, combine }: Omit<Store, "inner">): void {
-  const places = placesOf(e, buffer, index);
+  const addresses = laneAddressesOf(e, buffer, index);
   const update = (): void => {
-    if (!combine) return write(e, buffer, places, value);
+    if (!combine) return write(e, buffer, addresses, value);
     const vector = e.lanes !== undefined;
     const type = scalarTypeOf(buffer.dtype);
-    const old = e.hold(type, vector, [], load(e, buffer, places, vector));
+    const old = e.materialize(type, vector, [], load(e, buffer, addresses, vector));
     const joined = e.k.binary(combine, e.bind(e.k.given("old", type), vector, old.get), value);
-    write(e, buffer, places, e.k.wrap(joined, buffer.dtype));
+    write(e, buffer, addresses, e.k.wrap(joined, buffer.dtype));
   };
   if (!condition && !combine) return update();
   if (e.lanes) e.vector(value);
   else e.value(value);
   const body = e.nested(update, true);
   e.push(condition ? e.w.if(e.scalar(condition), body) : e.w.block(body));
+}
+
+export function emitStores(e: Emitter, stores: readonly Store[]): void {
+  for (const store of stores) emitStore(e, store);
 }

@@ -15,10 +15,10 @@ function highProduct(e: Emitter, x: Expr, factor: number): Expr {
   const operands = [e.vector(x), e.vector(k.constant("u32", factor))];
   const half = (which: "low" | "high", part: number): Code =>
     w.op(`i64x2.extmul_${which}_i32x4_u`, ...operands.map((operand) => operand.get(part)));
-  const held = e.hold("u32", true, operands, (part) =>
+  const emitted = e.materialize("u32", true, operands, (part) =>
     w.op("i8x16.shuffle", half("low", part), half("high", part), HIGH_WORDS),
   );
-  return e.bind(k.given("high", "u32", [...x.variables]), true, held.get);
+  return e.bind(k.given("high", "u32", [...x.variables]), true, emitted.get);
 }
 
 function unsignedQuotient(e: Emitter, x: Expr, divisor: number): Expr {

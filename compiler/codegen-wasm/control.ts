@@ -10,7 +10,7 @@ import type { Polling } from "./polling.ts";
 // Loops and branches over the kernels of a program.
 
 /** How the function that runs a program reaches its parts. */
-interface Host {
+export interface StepContext {
   call(kernel: Kernel): Code;
   pointer(buffer: Buffer): Code;
   status(): Code;
@@ -19,15 +19,15 @@ interface Host {
   size(size: Dim): Expr;
 }
 
-export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramStep[], host: Host): void {
+export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramStep[], context: StepContext): void {
   const { w } = e;
-  const read = (buffer: Buffer): Code => loadScalar(w, buffer.dtype, [host.pointer(buffer), 0]);
-  const block = (inside: readonly ProgramStep[]): Code[] => e.nested(() => emitSteps(e, polling, inside, host));
+  const read = (buffer: Buffer): Code => loadScalar(w, buffer.dtype, [context.pointer(buffer), 0]);
+  const block = (inside: readonly ProgramStep[]): Code[] => e.nested(() => emitSteps(e, polling, inside, context));
   for (const step of steps) {
     if (isKernel(step)) {
-      e.push(host.call(step));
+      e.push(context.call(step));
     } else if (step.control === "stage") {
-      e.push(...host.beginStage(step));
+      e.push(...context.beginStage(step));
     } else if (step.control === "branch") {
       const choose = (rest: Code[], branch: Code[], i: number): Code[] => [
         w.if(w.op("i32.le_s", read(step.index), w.i32(i)), branch, rest),
@@ -39,13 +39,13 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramS
         polling.forever(step, (exitIf) => [
           ...block(test),
           exitIf(w.op("i32.eqz", read(flag))),
-          ...(checked ? [exitIf(host.status())] : []),
+          ...(checked ? [exitIf(context.status())] : []),
           ...block(step.body),
         ]),
       );
     } else if (polling.isOn) {
       const left = e.local("i32");
-      e.push(w.set(left, e.scalar(host.size(step.repeats))));
+      e.push(w.set(left, e.scalar(context.size(step.repeats))));
       e.push(
         polling.forever(step, (exitIf) => [
           exitIf(w.op("i32.le_s", w.get(left), w.i32(0))),
@@ -54,7 +54,7 @@ export function emitSteps(e: Emitter, polling: Polling, steps: readonly ProgramS
         ]),
       );
     } else {
-      emitCount(e, host.size(step.repeats), () => emitSteps(e, polling, step.body, host));
+      emitCount(e, context.size(step.repeats), () => emitSteps(e, polling, step.body, context));
     }
   }
 }

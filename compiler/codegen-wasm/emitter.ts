@@ -35,14 +35,14 @@ import {
   widenCode,
 } from "./instructions.ts";
 import { saturateByAdding } from "./saturation.ts";
-import type { Piece } from "./sharing.ts";
+import type { Piece } from "./threads.ts";
 
 /** A list of statements, such as the body of a loop, with the values that it has worked out. */
 export interface Scope {
   readonly parent: Scope | undefined;
   readonly depth: number;
   /** The innermost scope, this one included, that nothing may be hoisted out of. */
-  floor: Scope;
+  hoistLimit: Scope;
   readonly statements: Code[];
   readonly values: Map<Expr, EmittedValue>;
   readonly splats: Map<Expr, EmittedValue>;
@@ -72,7 +72,7 @@ function newScope(parent: Scope | undefined, sealed: boolean): Scope {
     values: new Map(),
     splats: new Map(),
   } as unknown as Scope;
-  scope.floor = sealed || !parent ? scope : parent.floor;
+  scope.hoistLimit = sealed || !parent ? scope : parent.hoistLimit;
   return scope;
 }
 
@@ -153,7 +153,7 @@ export class Emitter {
   }
 
   /** Runs `body` with each key of `replacements` read as its value. */
-  replacing<T>(replacements: ReadonlyMap<Expr, Expr>, body: () => T): T {
+  withReplacements<T>(replacements: ReadonlyMap<Expr, Expr>, body: () => T): T {
     for (const [expr, replacement] of replacements) this.#replacements.set(expr, replacement);
     const result = body();
     for (const expr of replacements.keys()) this.#replacements.delete(expr);
@@ -187,7 +187,7 @@ export class Emitter {
   }
 
   /** Runs `body` with `variable` at `first`, or with that and the values after it in `parts` vectors. */
-  counting<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
+  withCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
     const saved = this.lanes;
     let all = first;
     if (parts > 0) {
@@ -202,9 +202,9 @@ export class Emitter {
     return result;
   }
 
-  /** Like `counting`, for a counter that takes several values in one scope: what depends on it is forgotten afterwards. */
-  at<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
-    const result = this.counting(variable, first, parts, body);
+  /** Like `withCounter`, for a counter that takes several values in one scope: what depends on it is forgotten afterwards. */
+  withUnrolledCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
+    const result = this.withCounter(variable, first, parts, body);
     for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
       for (const table of [scope.values, scope.splats]) {
         for (const expr of table.keys()) if (expr.variables.has(variable)) table.delete(expr);
@@ -233,55 +233,68 @@ export class Emitter {
   }
 
   value(expr: Expr): EmittedValue {
-    return this.#remembered("values", expr, () => this.#compute(expr));
+    return this.#cached("values", expr, () => this.#compute(expr));
   }
 
   /** `expr` as vectors, even if all its lanes are alike. */
   vector(expr: Expr): EmittedValue {
-    return this.#remembered("splats", expr, () => {
+    return this.#cached("splats", expr, () => {
       const { w } = this;
       if (expr.op === "constant") return this.#splat([], () => constantVectorCode(w, expr.type, expr.value));
       const direct = expr.op === "load" && !this.#replacements.has(expr) && emitSplatLoad(this, expr);
       if (direct) return this.#splat([direct.address], direct.code);
-      const held = this.value(expr);
-      return held.vector ? held : this.#splat([held], () => splatCode(w, expr.type, held.get(0)));
+      const emitted = this.value(expr);
+      return emitted.vector ? emitted : this.#splat([emitted], () => splatCode(w, expr.type, emitted.get(0)));
     });
   }
 
   /** Keeps what `code` makes in locals, in the outermost scope that has all of `operands`. */
-  hold(
+  materialize(
     type: ScalarType,
     vector: boolean,
     operands: readonly EmittedValue[],
     code: (part: number) => Code,
   ): EmittedValue {
-    return this.#keep(vector ? "v128" : scalarValueType(type), vector ? this.vectorsOf(type) : 1, operands, code);
+    return this.#assignLocals(
+      vector ? "v128" : scalarValueType(type),
+      vector ? this.vectorsOf(type) : 1,
+      operands,
+      code,
+    );
   }
 
   #splat(operands: readonly EmittedValue[], code: Get): EmittedValue {
-    const held = this.#keep("v128", 1, operands, code);
-    return { ...held, get: () => held.get(0) };
+    const emitted = this.#assignLocals("v128", 1, operands, code);
+    return { ...emitted, get: () => emitted.get(0) };
   }
 
   #scopeFor(operands: readonly EmittedValue[]): Scope {
-    return operands.reduce((deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest), this.#scope.floor);
+    return operands.reduce(
+      (deepest, { scope }) => (scope.depth > deepest.depth ? scope : deepest),
+      this.#scope.hoistLimit,
+    );
   }
 
-  #keep(type: ValueType, count: number, operands: readonly EmittedValue[], code: (part: number) => Code): EmittedValue {
+  #assignLocals(
+    type: ValueType,
+    count: number,
+    operands: readonly EmittedValue[],
+    code: (part: number) => Code,
+  ): EmittedValue {
     const scope = this.#scopeFor(operands);
     const locals = range(0, count).map(() => this.local(type));
     scope.statements.push(...locals.map((local, part) => this.w.set(local, code(part))));
     return { scope, vector: type === "v128", get: (part) => this.w.get(locals[part]) };
   }
 
-  #remembered(table: "values" | "splats", expr: Expr, make: () => EmittedValue): EmittedValue {
+  #cached(table: "values" | "splats", expr: Expr, make: () => EmittedValue): EmittedValue {
     for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
       const known = scope[table].get(expr);
       if (known) return known;
     }
-    const held = make();
-    held.scope[table].set(expr, held);
-    return held;
+    const emitted = make();
+    emitted.scope[table].set(expr, emitted);
+    return emitted;
   }
 
   #compute(expr: Expr): EmittedValue {
@@ -291,7 +304,7 @@ export class Emitter {
     switch (expr.op) {
       case "constant":
         return {
-          scope: this.#scope.floor,
+          scope: this.#scope.hoistLimit,
           vector: false,
           get: () => constantCode(w, expr.type, expr.value),
         };
@@ -300,10 +313,10 @@ export class Emitter {
       case "load":
         return emitLoad(this, expr);
       case "call": {
-        const held = expr.operands.map((operand) => this.value(operand));
-        const scalar = !held.some(({ vector }) => vector);
+        const emitted = expr.operands.map((operand) => this.value(operand));
+        const scalar = !emitted.some(({ vector }) => vector);
         if (this.sharesMath) return this.#callMath(expr, !scalar);
-        return this.#within(this.#scopeFor(held), () =>
+        return this.#within(this.#scopeFor(emitted), () =>
           this.value(expandMath(this.k, expr.name, expr.operands, scalar)),
         );
       }
@@ -313,29 +326,29 @@ export class Emitter {
       case "given":
         throw new Error(`The schedule has not supplied the value of a ${expr.op}.`);
       default:
-        return this.#simple({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
+        return this.#plainOp({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
     }
   }
 
   /** Calls the module's one copy of a math function, which the first such call defines. */
   #callMath({ name, type, operands }: Extract<Expr, { op: "call" }>, vector: boolean): EmittedValue {
     const { w } = this;
-    const held = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
+    const emitted = operands.map((operand) => (vector ? this.vector(operand) : this.value(operand)));
     const valueType = vector ? "v128" : scalarValueType(type);
     const { label, expand } = expansionOf(name, operands, !vector);
     const callee = `${label}_${vector ? laneShape(type) : valueType}`;
     if (!w.has(callee)) {
-      w.defineTyped(callee, new Array(held.length).fill(valueType), valueType, (parameters, local) => {
+      w.defineTyped(callee, new Array(emitted.length).fill(valueType), valueType, (parameters, local) => {
         const e = new Emitter(w, new ExprBuilder(), local);
         const given = parameters.map((own) => e.bind(e.k.given("operand", type), vector, () => w.get(own)));
         const result = e.value(expand(e.k, ...given));
         return [...e.statements, result.get(0)];
       });
     }
-    return this.hold(type, vector, held, (part) =>
+    return this.materialize(type, vector, emitted, (part) =>
       w.call(
         callee,
-        held.map((operand) => operand.get(part)),
+        emitted.map((operand) => operand.get(part)),
         valueType,
       ),
     );
@@ -348,48 +361,50 @@ export class Emitter {
     return this.lanes !== undefined && expr.variables.has(this.lanes.variable);
   }
 
-  #simple(step: TypedOp, operands: readonly Expr[]): EmittedValue {
+  #plainOp(typedOp: TypedOp, operands: readonly Expr[]): EmittedValue {
     const { w, k } = this;
-    const { op, from, to } = step;
-    const getters = (held: readonly EmittedValue[], part: number): Get[] =>
-      held.map((operand) => () => operand.get(part));
+    const { op, from, to } = typedOp;
+    const getters = (emitted: readonly EmittedValue[], part: number): Get[] =>
+      emitted.map((operand) => () => operand.get(part));
     if (!operands.map((operand) => this.varies(operand)).includes(true)) {
-      const held = operands.map((operand) => this.value(operand));
-      return this.hold(to, false, held, () => scalarCode(w, step, getters(held, 0)));
+      const emitted = operands.map((operand) => this.value(operand));
+      return this.materialize(to, false, emitted, () => scalarCode(w, typedOp, getters(emitted, 0)));
     }
     const [a, b, c] = operands;
     if ((op === "shl" || op === "shr") && !this.varies(b)) {
       const vector = this.vector(a);
       const count = this.value(b);
-      return this.hold(to, true, [vector, count], (part) => uniformShiftCode(w, step, vector.get(part), count.get(0)));
+      return this.materialize(to, true, [vector, count], (part) =>
+        uniformShiftCode(w, typedOp, vector.get(part), count.get(0)),
+      );
     }
-    if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(step, this.vector(a));
+    if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(typedOp, this.vector(a));
     const bounds = op === "min" || op === "max";
     const cheaper = bounds && (isFloatType(to) ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
     if (cheaper) return this.value(cheaper);
     const divided = (op === "div" || op === "rem") && divideByConstant(this, op, a, b);
     if (divided) return this.value(divided);
     if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
-      return this.#simple({ ...step, op: "and" }, [a, b]);
+      return this.#plainOp({ ...typedOp, op: "and" }, [a, b]);
     const isWideSelection = (operand: Expr): boolean => operand.type === "bool" && isWideType(to);
-    const held = operands.map((x) => (isWideSelection(x) ? this.#wideMasks(x) : this.vector(x)));
+    const emitted = operands.map((x) => (isWideSelection(x) ? this.#wideMasks(x) : this.vector(x)));
     const apply = (type: ScalarType, values: readonly EmittedValue[]): EmittedValue =>
-      this.hold(type, true, values, (i) => vectorCode(w, step, getters(values, i)));
-    if (to !== "bool") return apply(to, held);
-    if (isWideType(from)) return this.#fromWideMasks(apply("i64", held));
-    const wide = held.flatMap(({ wideMasks }) => wideMasks ?? []);
+      this.materialize(type, true, values, (i) => vectorCode(w, typedOp, getters(values, i)));
+    if (to !== "bool") return apply(to, emitted);
+    if (isWideType(from)) return this.#fromWideMasks(apply("i64", emitted));
+    const wide = emitted.flatMap(({ wideMasks }) => wideMasks ?? []);
     const isLogic = op === "and" || op === "or" || op === "xor" || op === "not";
-    return isLogic && wide.length === held.length ? this.#fromWideMasks(apply("i64", wide)) : apply(to, held);
+    return isLogic && wide.length === emitted.length ? this.#fromWideMasks(apply("i64", wide)) : apply(to, emitted);
   }
 
   /** Converts vectors from 32 bits to 64, or back. */
-  #resize(step: TypedOp, source: EmittedValue): EmittedValue {
+  #resize(typedOp: TypedOp, source: EmittedValue): EmittedValue {
     const { w } = this;
     const vectorAt = (i: number) => (): Code => source.get(i);
-    return this.hold(step.to, true, [source], (i) =>
-      isWideType(step.to)
-        ? widenCode(w, step, vectorAt(i >> 1), i % 2)
-        : narrowCode(w, step, [2 * i, 2 * i + 1].map(vectorAt)),
+    return this.materialize(typedOp.to, true, [source], (i) =>
+      isWideType(typedOp.to)
+        ? widenCode(w, typedOp, vectorAt(i >> 1), i % 2)
+        : narrowCode(w, typedOp, [2 * i, 2 * i + 1].map(vectorAt)),
     );
   }
 

@@ -2,7 +2,7 @@ import type { ProductKernel } from "../kernels/kernel.ts";
 import { type Expr, isWideType, reachable } from "../loops/expr.ts";
 import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
-import { emitStore } from "./accesses.ts";
+import { emitStores } from "./accesses.ts";
 import type { Emitter } from "./emitter.ts";
 import { emitLoop, type LoopRange } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest/schedule.ts";
@@ -17,8 +17,5 @@ export function emitEpilogue(
 ): void {
   const cost = bodyCost(reachable(stores.flatMap(storeRoots)), stores, loop.variable, true);
   const steps = stepsFor(loop, cost, isWideType(result.type));
-  const storeAll = (): void => {
-    for (const store of stores) emitStore(e, store);
-  };
-  e.replacing(new Map([[result, sum]]), () => emitLoop(e, loop, steps, storeAll, subrange));
+  e.withReplacements(new Map([[result, sum]]), () => emitLoop(e, loop, steps, () => emitStores(e, stores), subrange));
 }

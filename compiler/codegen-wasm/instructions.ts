@@ -58,15 +58,16 @@ function conversion({ from, to }: TypedOp): Instruction {
   return to === "i64" ? `i64.extend_${signOf(from)}` : "i32.wrap";
 }
 
-export function scalarCode(w: WasmModule, step: TypedOp, operands: readonly Get[]): Code {
-  const { op, from, to } = step;
+export function scalarCode(w: WasmModule, typedOp: TypedOp, operands: readonly Get[]): Code {
+  const { op, from, to } = typedOp;
   const [a, b, c] = operands;
   const type = scalarValueType(from);
   const integer = !isFloatType(from);
-  const compare = (comparison: Comparison, x: Get, y: Get): Code => scalarCode(w, { ...step, op: comparison }, [x, y]);
+  const compare = (comparison: Comparison, x: Get, y: Get): Code =>
+    scalarCode(w, { ...typedOp, op: comparison }, [x, y]);
   const zero = (): Code => constantCode(w, from, 0);
   if (op === "select") return w.select(a(), b(), c());
-  if (op === "convert") return w.op(conversion(step), a());
+  if (op === "convert") return w.op(conversion(typedOp), a());
   if (op === "bitcast") return type === scalarValueType(to) ? a() : w.op(`${scalarValueType(to)}.reinterpret`, a());
   if (op === "not") return from === "bool" ? w.op("i32.eqz", a()) : w.op(`${type}.xor`, a(), constantCode(w, from, -1));
   if (op === "pmin" || (op === "min" && integer)) return w.select(compare("lt", b, a), b(), a());
@@ -74,7 +75,7 @@ export function scalarCode(w: WasmModule, step: TypedOp, operands: readonly Get[
   if (op === "neg" && integer) return w.op(`${type}.sub`, zero(), a());
   if (op === "abs" && integer)
     return w.select(w.op(`${type}.lt_s`, a(), zero()), w.op(`${type}.sub`, zero(), a()), a());
-  return w.op(mnemonic(type, step), ...operands.map((operand) => operand()));
+  return w.op(mnemonic(type, typedOp), ...operands.map((operand) => operand()));
 }
 
 /** A vector of the scalars that `lane` makes. */
@@ -93,8 +94,8 @@ export function laneCode(w: WasmModule, type: ScalarType, vector: Code, lane: nu
 }
 
 /** One vector of a result whose lanes are as wide as those of its operands. So a comparison of 64-bit values gives 64-bit masks. */
-export function vectorCode(w: WasmModule, step: TypedOp, operands: readonly Get[]): Code {
-  const { op, from, to } = step;
+export function vectorCode(w: WasmModule, typedOp: TypedOp, operands: readonly Get[]): Code {
+  const { op, from, to } = typedOp;
   const [a, b, c] = operands;
   if (op === "select") return w.op("v128.bitselect", b(), c(), a());
   if (op === "convert" && !isWideType(from)) {
@@ -108,14 +109,14 @@ export function vectorCode(w: WasmModule, step: TypedOp, operands: readonly Get[
   // SIMD has no integer division and no conversion between i64 and f64, and shifts all lanes by one count.
   if (op === "convert" || (!isFloatType(from) && (op === "div" || op === "rem" || op === "shl" || op === "shr"))) {
     const lanesOf = (lane: number): Get[] => operands.map((operand) => () => laneCode(w, from, operand(), lane));
-    return fromLanes(w, to, (lane) => scalarCode(w, step, lanesOf(lane)));
+    return fromLanes(w, to, (lane) => scalarCode(w, typedOp, lanesOf(lane)));
   }
-  return w.op(mnemonic(laneShape(from), step), ...all());
+  return w.op(mnemonic(laneShape(from), typedOp), ...all());
 }
 
 /** Shifts every lane by the same scalar count. */
-export const uniformShiftCode = (w: WasmModule, step: TypedOp, vector: Code, count: Code): Code =>
-  w.op(mnemonic(laneShape(step.from), step), vector, step.from === "i64" ? w.op("i32.wrap", count) : count);
+export const uniformShiftCode = (w: WasmModule, typedOp: TypedOp, vector: Code, count: Code): Code =>
+  w.op(mnemonic(laneShape(typedOp.from), typedOp), vector, typedOp.from === "i64" ? w.op("i32.wrap", count) : count);
 
 /** The 32-bit words of `a` and `b` at the positions `words`, of which those of `b` are 4 to 7. */
 export const shuffleWords = (w: WasmModule, a: Code, b: Code, words: readonly number[]): Code =>
@@ -130,20 +131,20 @@ export const shuffleWords = (w: WasmModule, a: Code, b: Code, words: readonly nu
 export const lowWords = (w: WasmModule, low: Code, high: Code): Code => shuffleWords(w, low, high, [0, 2, 4, 6]);
 
 /** Converts the low (0) or the high (1) `half` of the 32-bit lanes of `source` to 64 bits. A mask stays a mask. */
-export function widenCode(w: WasmModule, step: TypedOp, source: Get, half: number): Code {
-  const { from, to } = step;
+export function widenCode(w: WasmModule, typedOp: TypedOp, source: Get, half: number): Code {
+  const { from, to } = typedOp;
   if (from === "f32" && to === "i64")
-    return fromLanes(w, to, (lane) => w.op(conversion(step), laneCode(w, from, source(), 2 * half + lane)));
+    return fromLanes(w, to, (lane) => w.op(conversion(typedOp), laneCode(w, from, source(), 2 * half + lane)));
   if (to !== "f64") return w.op(`i64x2.extend_${half === 0 ? "low" : "high"}_i32x4_${signOf(from)}`, source());
   const low = half === 0 ? source() : shuffleWords(w, source(), source(), [2, 3, 2, 3]);
   return w.op(from === "f32" ? "f64x2.promote_low_f32x4" : `f64x2.convert_low_i32x4_${signOf(from)}`, low);
 }
 
 /** Converts the 64-bit lanes of two vectors to 32 bits. */
-export function narrowCode(w: WasmModule, step: TypedOp, halves: readonly Get[]): Code {
-  const { from, to } = step;
+export function narrowCode(w: WasmModule, typedOp: TypedOp, halves: readonly Get[]): Code {
+  const { from, to } = typedOp;
   if (from === "i64" && to === "f32")
-    return fromLanes(w, to, (lane) => w.op(conversion(step), laneCode(w, from, halves[lane >> 1](), lane % 2)));
+    return fromLanes(w, to, (lane) => w.op(conversion(typedOp), laneCode(w, from, halves[lane >> 1](), lane % 2)));
   if (from === "i64") return lowWords(w, halves[0](), halves[1]());
   const name: Instruction = to === "f32" ? "f32x4.demote_f64x2_zero" : `i32x4.trunc_sat_f64x2_${signOf(to)}_zero`;
   return shuffleWords(w, w.op(name, halves[0]()), w.op(name, halves[1]()), [0, 1, 4, 5]);

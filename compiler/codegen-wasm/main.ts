@@ -4,13 +4,14 @@ import { FRAME, type WasmFunctionManifest } from "../../runtime/wasm/frame.ts";
 import { ALIGNMENT, roundUp } from "../../runtime/wasm/memory.ts";
 import { dependsOnData, isDataFormula } from "../ir/data-sizes.ts";
 import { addDims, type Dim, maxDim, roundUpDim, toSize } from "../ir/dim.ts";
-import type { BufferLocation, Program } from "../kernels/kernel.ts";
+import type { BufferLocation, Kernel, Program, StageStep } from "../kernels/kernel.ts";
 import { dataSymbolsOf } from "../kernels/stages.ts";
 import type { LoopNumbers } from "../kernels/time-limit.ts";
 import { plainWeight, type WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
-import type { Buffer } from "../loops/expr.ts";
+import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Code, Local, WasmModule } from "./binaryen/builder.ts";
+import type { StepContext } from "./control.ts";
 import { emitSteps } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
@@ -39,103 +40,169 @@ interface MainParts {
   readonly timed: boolean;
 }
 
-/** The address of the weight at `position` in the table that `statics` points at. */
+/** The parts of a call's scratch space, in their order. The stage table, if there is one, comes last. */
+interface ScratchLayout {
+  readonly logBytes: number;
+  /** 0 for a slot that a stage allocates. */
+  readonly slotBytes: readonly Dim[];
+  /** All kernels use the same work space, so this is the most that any needs. */
+  readonly workBytes: Dim;
+}
+
+const LOG_HEADER = [LOG.status, LOG.used, LOG.dropped];
+
+/** The address of the weight at `position`. `statics` points at a table of offsets from itself. */
 export const weightAddress = (w: WasmModule, statics: Local, position: number): Code =>
   w.op("i32.add", w.get(statics), w.access("i32.load", w.get(statics), 4 * position));
 
-/** Defines the function that reads a frame and runs the steps of `program`. Gives its manifest. */
-export function defineMain(
-  w: WasmModule,
-  name: string,
-  program: Program,
-  { calls, loops, table, timed }: MainParts,
-): WasmFunctionManifest {
+/** Emits the body of a main function, which reads its arguments from a frame (`runtime/wasm/frame.ts`) and calls the kernels. */
+class MainEmitter implements StepContext {
+  readonly #e: Emitter;
+  readonly #program: Program;
+  readonly #parts: MainParts;
+  readonly #stages: StageTable;
+  readonly #kernelNumbers: ReadonlyMap<Kernel, number>;
+  // The rest are locals of the function.
+  readonly #frame: Local;
+  readonly #statics: Local;
+  readonly #sizes: readonly Local[];
+  /** Set if the program prints or asserts: the address of its log, which then holds the status word. */
+  readonly #log: Local | undefined;
+  readonly #slotAddress: (slot: number) => Code;
+  readonly #work: Local;
+  readonly #stageTable: Local;
+
+  /** Emits the prologue, which reads the frame and lays out the scratch space. */
+  constructor(e: Emitter, frame: Local, program: Program, parts: MainParts, stages: StageTable, layout: ScratchLayout) {
+    const { w } = e;
+    const { manifest, kernels, slots } = program;
+    this.#e = e;
+    this.#program = program;
+    this.#parts = parts;
+    this.#stages = stages;
+    this.#kernelNumbers = new Map(kernels.map((kernel, i) => [kernel, i]));
+    this.#frame = frame;
+    this.#statics = this.#toLocal(this.#word(frame, FRAME.statics));
+    this.#sizes = manifest.symbols.map((_, i) => this.#toLocal(this.#word(frame, FRAME.sizes + i)));
+    for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(String(symbol), e.fromLocal(this.#sizes[i]));
+
+    const log = manifest.log && this.#toLocal(this.#word(frame, FRAME.scratch));
+    if (log) e.push(...LOG_HEADER.map((word) => storeScalar(w, "int32", [w.get(log), 4 * word], w.i32(0))));
+    this.#log = log;
+    const firstSlot = this.#toLocal(log ? w.offset(log, layout.logBytes) : this.#word(frame, FRAME.scratch));
+    this.#slotAddress = placeSlots(e, firstSlot, layout.slotBytes);
+    this.#work = this.#toLocal(this.#slotAddress(slots.length));
+    this.#stageTable = this.#work;
+    if (stages.stages.length > 0) {
+      const workBytes = e.scalar(e.bytes(roundUpDim(layout.workBytes, ALIGNMENT)));
+      this.#stageTable = this.#toLocal(w.op("i32.add", w.get(this.#work), workBytes));
+      w.importFunction("stage", 2);
+    }
+  }
+
+  emitBody(): void {
+    const e = this.#e;
+    const { w } = e;
+    const { calls, loops, timed } = this.#parts;
+    if (timed) e.push(this.#tick(calls.length), this.#tick(calls.length), this.#tick(calls.length + 1));
+    emitSteps(e, new Polling(e, loops), this.#program.steps, this);
+    const log = this.#log;
+    if (!log) return;
+    // The frame's status word tells the runtime whether the log has anything to read.
+    const hasEntries = LOG_HEADER.map((word) => this.#word(log, word)).reduce((a, b) => w.op("i32.or", a, b));
+    e.push(storeScalar(w, "int32", [w.get(this.#frame), 4 * FRAME.status], hasEntries));
+  }
+
+  call(kernel: Kernel): Code {
+    const { w } = this.#e;
+    const number = this.#kernelNumbers.get(kernel) as number;
+    const { name, locations, packed, dataSymbols, workBytes } = this.#parts.calls[number];
+    const call = w.call(name, [
+      ...locations.map((location) => (location ? this.#addressOf(location) : w.i32(0))),
+      dependsOnData(workBytes) ? this.#stageWord(this.#stages.wordOfWorkSpace(kernel, workBytes)) : w.get(this.#work),
+      packed === undefined ? w.i32(0) : weightAddress(w, this.#statics, packed),
+      ...this.#sizes.map(w.get),
+      ...dataSymbols.map((symbol) => this.#stageWord(this.#stages.wordOfSymbol(symbol))),
+    ]);
+    return this.#parts.timed ? w.block([call, this.#tick(number)]) : call;
+  }
+
+  pointer(buffer: Buffer): Code {
+    return this.#addressOf(this.#program.locations.get(buffer) as BufferLocation);
+  }
+
+  status(): Code {
+    return this.#log ? this.#word(this.#log, LOG.status) : this.#word(this.#frame, FRAME.status);
+  }
+
+  beginStage(stage: StageStep): Code[] {
+    const { w } = this.#e;
+    const writeSizes = stage.values.map((value, i) => {
+      const offset = 4 * this.#stages.wordOfSymbol(stage.sizes[i]);
+      return w.access("i32.store", w.get(this.#stageTable), offset, w.access("i32.load", this.pointer(value), 0));
+    });
+    return [...writeSizes, w.call("stage", [w.i32(this.#stages.stages.indexOf(stage)), w.get(this.#stageTable)])];
+  }
+
+  size(size: Dim): Expr {
+    const e = this.#e;
+    for (const symbol of dataSymbolsOf([size])) {
+      const value = this.#toLocal(this.#stageWord(this.#stages.wordOfSymbol(symbol)));
+      e.setSymbol(String(symbol), e.fromLocal(value));
+    }
+    return e.size(size);
+  }
+
+  #addressOf(location: BufferLocation): Code {
+    const { w } = this.#e;
+    const allocated = this.#stages.wordOfLocation(location);
+    if (allocated !== undefined) return this.#stageWord(allocated);
+    if (location.kind === "constant")
+      return weightAddress(w, this.#statics, this.#parts.table.positionOf(plainWeight(location.data)));
+    if (location.kind === "status") return this.#log ? w.get(this.#log) : w.offset(this.#frame, 4 * FRAME.status);
+    if (location.kind === "slot") return this.#slotAddress(location.index);
+    const firstInput = FRAME.sizes + this.#sizes.length;
+    const firstOutput = firstInput + this.#program.manifest.inputs.length;
+    return this.#word(this.#frame, (location.kind === "output" ? firstOutput : firstInput) + location.index);
+  }
+
+  #word(base: Local, position: number): Code {
+    return this.#e.w.access("i32.load", this.#e.w.get(base), 4 * position);
+  }
+
+  #stageWord(position: number): Code {
+    return this.#word(this.#stageTable, position);
+  }
+
+  #toLocal(code: Code): Local {
+    const local = this.#e.local("i32");
+    this.#e.push(this.#e.w.set(local, code));
+    return local;
+  }
+
+  #tick(number: number): Code {
+    return this.#e.w.call("tick", [this.#e.w.i32(number)]);
+  }
+}
+
+/** Defines the function that runs `program`, and returns its manifest. */
+export function defineMain(w: WasmModule, name: string, program: Program, parts: MainParts): WasmFunctionManifest {
   const { manifest, slots } = program;
   const staged = new StageTable(program);
   const tileFamilies = probedFamilies(w, program);
-  const workBytes = [...new Set(calls.map((call) => call.workBytes))]
+  const workBytes = [...new Set(parts.calls.map((call) => call.workBytes))]
     .filter((bytes) => !dependsOnData(bytes))
     .reduce(maxDim, tileFamilies ? PROBE_BYTES : 0);
   const logBytes = roundUp(4 * (manifest.log?.words ?? 0));
   const slotBytes = slots.map((bytes, index) =>
     staged.wordOfLocation({ kind: "slot", index }) === undefined ? roundUpDim(bytes, ALIGNMENT) : 0,
   );
-
   w.define(name, 1, ([frame], local) => {
     const e = new Emitter(w, new ExprBuilder(), local);
-    const word = (position: number): Code => w.access("i32.load", w.get(frame), 4 * position);
-    const keep = (code: Code): Local => {
-      const kept = local("i32");
-      e.push(w.set(kept, code));
-      return kept;
-    };
-    const statics = keep(word(FRAME.statics));
-    const sizes = manifest.symbols.map((_, i) => keep(word(FRAME.sizes + i)));
-    for (const [i, symbol] of manifest.symbols.entries()) e.setSymbol(String(symbol), e.fromLocal(sizes[i]));
-    // A log opens the scratch space, and has the status word.
-    const log = manifest.log && keep(word(FRAME.scratch));
-    const header = log ? [LOG.status, LOG.used, LOG.dropped] : [];
-    const logWord = (position: number): Code => w.access("i32.load", w.get(log as Local), 4 * position);
-    for (const position of header) e.push(storeScalar(w, "int32", [w.get(log as Local), 4 * position], w.i32(0)));
-    const slot = placeSlots(e, log ? keep(w.offset(log, logBytes)) : keep(word(FRAME.scratch)), slotBytes);
-    const work = keep(slot(slots.length));
-    // The table of the stages follows the work space.
-    const hasStages = staged.stages.length > 0;
-    const stageTable = hasStages
-      ? keep(w.op("i32.add", w.get(work), e.scalar(e.bytes(roundUpDim(workBytes, ALIGNMENT)))))
-      : work;
-    const stageWord = (position: number): Code => w.access("i32.load", w.get(stageTable), 4 * position);
-    if (hasStages) w.importFunction("stage", 2);
-
-    const firstInput = FRAME.sizes + sizes.length;
-    const pointer = (location: BufferLocation): Code => {
-      const allocated = staged.wordOfLocation(location);
-      if (allocated !== undefined) return stageWord(allocated);
-      if (location.kind === "constant") return weightAddress(w, statics, table.positionOf(plainWeight(location.data)));
-      if (location.kind === "status") return log ? w.get(log) : w.offset(frame, 4 * FRAME.status);
-      if (location.kind === "slot") return slot(location.index);
-      return word(firstInput + (location.kind === "output" ? manifest.inputs.length : 0) + location.index);
-    };
-    const numbers = new Map(program.kernels.map((kernel, i) => [kernel, i]));
-    const tick = (number: number): Code => w.call("tick", [w.i32(number)]);
-    if (timed) e.push(tick(calls.length), tick(calls.length), tick(calls.length + 1));
-    const addressOf = (buffer: Buffer): Code => pointer(program.locations.get(buffer) as BufferLocation);
-    emitSteps(e, new Polling(e, loops), program.steps, {
-      pointer: addressOf,
-      beginStage: (stage) => [
-        ...stage.values.map((value, i) => {
-          const offset = 4 * staged.wordOfSymbol(stage.sizes[i]);
-          return w.access("i32.store", w.get(stageTable), offset, w.access("i32.load", addressOf(value), 0));
-        }),
-        w.call("stage", [w.i32(staged.stages.indexOf(stage)), w.get(stageTable)]),
-      ],
-      size(size) {
-        for (const symbol of dataSymbolsOf([size])) {
-          e.setSymbol(String(symbol), e.fromLocal(keep(stageWord(staged.wordOfSymbol(symbol)))));
-        }
-        return e.size(size);
-      },
-      status: () => (log ? logWord(LOG.status) : word(FRAME.status)),
-      call: (kernel) => {
-        const number = numbers.get(kernel) as number;
-        const { name, locations, packed, dataSymbols, workBytes: own } = calls[number];
-        const run = w.call(name, [
-          ...locations.map((location) => (location ? pointer(location) : w.i32(0))),
-          dependsOnData(own) ? stageWord(staged.wordOfWorkSpace(kernel, own)) : w.get(work),
-          packed === undefined ? w.i32(0) : weightAddress(w, statics, packed),
-          ...sizes.map(w.get),
-          ...dataSymbols.map((symbol) => stageWord(staged.wordOfSymbol(symbol))),
-        ]);
-        return timed ? w.block([run, tick(number)]) : run;
-      },
-    });
-    if (log) {
-      // The frame's own status word tells the runtime whether there is anything to read.
-      const news = header.map(logWord).reduce((a, b) => w.op("i32.or", a, b));
-      e.push(storeScalar(w, "int32", [w.get(frame), 4 * FRAME.status], news));
-    }
+    new MainEmitter(e, frame, program, parts, staged, { logBytes, slotBytes, workBytes }).emitBody();
     return e.statements;
   });
+
   const scratch = [logBytes, ...slotBytes].reduce(addDims, workBytes);
   if (staged.stages.length === 0) return { ...manifest, tileFamilies, scratch: toSize(scratch) };
   const stages = staged.manifests();

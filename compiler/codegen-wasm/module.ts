@@ -27,7 +27,7 @@ import type { Prepacking, WasmFamily } from "./family.ts";
 import { defineMain, type KernelCall, weightAddress } from "./main.ts";
 import { layoutOf, PackedWeights, type Packing, sourcesOf } from "./packed-weights.ts";
 import { kernelsSharingMath } from "./shared-math.ts";
-import { defineSharing, isWorthSharing, type Piece } from "./sharing.ts";
+import { defineParallelEntry, isWorthParallelizing, type Piece } from "./threads.ts";
 import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weights.ts";
 
 /** The sizes from data that the function of `kernel` takes. A program may bind hundreds, so it takes only its own. */
@@ -69,7 +69,7 @@ interface KernelFunction {
 }
 
 /** What the code of a kernel depends on, beside its schedule. */
-interface KernelSetting {
+interface KernelContext {
   readonly kernel: Kernel;
   readonly program: Program;
   /** The sizes that its function takes. */
@@ -99,7 +99,7 @@ export class WasmBuild {
   readonly #packed = new PackedWeights(this.table);
   readonly #timed: boolean;
   /** How many functions of kernels threads share so far. */
-  #sharedCount = 0;
+  #parallelCount = 0;
 
   constructor(programs: readonly Program[], { timed = false, replaceableTiles }: WasmBuildOptions = {}) {
     const shared = programs.some(({ threads = 1 }) => threads > 1);
@@ -115,7 +115,7 @@ export class WasmBuild {
     const w = this.module;
     const tiedWeights = findTiedWeights(programs);
     for (const program of programs) yield* this.#addProgram(program, tiedWeights);
-    const setupSteps = this.#packed.settle();
+    const setupSteps = this.#packed.assignPackers();
     w.define("setup", 1, ([statics]) =>
       setupSteps.map(({ name, sources, target }) =>
         w.call(
@@ -165,39 +165,40 @@ export class WasmBuild {
   #scheduledFunction(
     name: string,
     { family, schedule }: Candidate<WasmFamily>,
-    setting: KernelSetting,
+    context: KernelContext,
   ): KernelFunction {
-    const { kernel, program, loops, sharesMath, tied } = setting;
-    const symbols = setting.symbols.map(String);
+    const { kernel, program, loops, sharesMath, tied } = context;
+    const symbols = context.symbols.map(String);
     const buffers = buffersOf(kernel);
     let workBytes: Dim = 0;
     const { threads = 1 } = program;
     // Only the calling thread can look at the clock.
     const polls = loops !== undefined && kernel.kind === "routine";
-    const shared = threads > 1 && !polls && isWorthSharing(kernel);
+    const parallel = threads > 1 && !polls && isWorthParallelizing(kernel);
     let piece: Piece | undefined;
-    this.#define(name, kernel.builder, buffers, (shared ? 4 : 2) + symbols.length, (e, [work, packed, ...sizes]) => {
+    this.#define(name, kernel.builder, buffers, (parallel ? 4 : 2) + symbols.length, (e, [work, packed, ...sizes]) => {
       e.sharesMath = sharesMath;
-      if (shared) e.piece = piece = { wanted: sizes[symbols.length], number: sizes[symbols.length + 1] };
+      if (parallel) piece = { targetCount: sizes[symbols.length], number: sizes[symbols.length + 1] };
+      e.piece = piece;
       for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, sizes[i]);
-      e.replacing(tied ? loadsFromPanels(e, kernel, tied, packed) : new Map(), () => {
+      e.withReplacements(tied ? loadsFromPanels(e, kernel, tied, packed) : new Map(), () => {
         workBytes = family.emit(schedule, kernel, { e, work, packed, loops });
       });
     });
 
     const prepacking = family.prepacking?.(schedule);
     const packed = prepacking && this.#packingOf(`pack_${name}`, kernel, prepacking);
-    if (!shared) return { name, workBytes, ...packed };
+    if (!parallel) return { name, workBytes, ...packed };
     const own = {
       name,
-      number: this.#sharedCount++,
+      number: this.#parallelCount++,
       buffers: buffers.length,
       symbols,
       workBytes,
       loops: piece?.loops,
       reusesWork: piece?.reusesWork,
     };
-    return { name, ...packed, ...defineSharing(this.module, kernel, own, threads) };
+    return { name, ...packed, ...defineParallelEntry(this.module, kernel, own, threads) };
   }
 
   /** `usual`, behind an entry that calls `small` in its place for sizes below the threshold. */
@@ -205,12 +206,12 @@ export class WasmBuild {
     usual: KernelFunction,
     small: KernelFunction,
     { size, least }: Threshold,
-    setting: KernelSetting,
+    context: KernelContext,
   ): KernelFunction {
     if (usual.packing && small.packing) throw new Error("A kernel can have only one prepacked constant.");
     const entry = `choose_${usual.name}`;
-    const { symbols } = setting;
-    const firstSize = buffersOf(setting.kernel).length + 2;
+    const { symbols } = context;
+    const firstSize = buffersOf(context.kernel).length + 2;
     this.#define(entry, new ExprBuilder(), [], firstSize + symbols.length, (e, parameters) => {
       for (const [i, symbol] of symbols.entries()) e.setSymbol(String(symbol), parameters[firstSize + i]);
       const call = (callee: KernelFunction) => e.nested(() => e.call(callee.entry ?? callee.name, parameters));
@@ -220,14 +221,14 @@ export class WasmBuild {
     return { name: usual.name, entry, workBytes, packing: usual.packing ?? small.packing };
   }
 
-  #kernelFunction(setting: KernelSetting): KernelFunction {
-    const { kernel, program } = setting;
+  #kernelFunction(context: KernelContext): KernelFunction {
+    const { kernel, program } = context;
     const mainOp = kernel.kind === "routine" ? kernel.ops[0] : kernel.ops.findLast((op) => op.kind !== "reshape");
     const name = `kernel_${this.#kernels.size}_${mainOp?.kind ?? "copy"}`;
     const { fallback, ...chosen } = scheduleOf(kernel, program);
-    const usual = this.#scheduledFunction(name, chosen, setting);
+    const usual = this.#scheduledFunction(name, chosen, context);
     if (!fallback) return usual;
-    return this.#withFallback(usual, this.#scheduledFunction(`small_${name}`, fallback, setting), fallback, setting);
+    return this.#withFallback(usual, this.#scheduledFunction(`small_${name}`, fallback, context), fallback, context);
   }
 
   /** The position among the weights of a kernel's packed constant. */

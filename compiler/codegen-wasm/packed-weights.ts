@@ -55,9 +55,9 @@ interface PackedWeight {
 }
 
 // Packed copies take the place of a constant if together they are at most this much larger.
-const MOST_GROWTH = 1.125;
+const MAX_GROWTH = 1.125;
 // A quantized weight may grow by more, since its scales and zero points are widened to float32 and bytes.
-const MOST_GROWTH_WITH_SCALES = 1.25;
+const MAX_GROWTH_WITH_SCALES = 1.25;
 
 /** The packed constants of a module. */
 export class PackedWeights {
@@ -85,7 +85,7 @@ export class PackedWeights {
    * Settles who writes each, once all code is emitted. The host does, where that spares the plain constant. If that is
    * needed anyway, or is much the smaller, then `setup` does, so that a weights file holds each constant only once.
    */
-  settle(): SetupStep[] {
+  assignPackers(): SetupStep[] {
     const table = this.#table;
     const distinct = new WeightTable();
     // The largest source is the bulk of a weight. Any others are its scales and zero points, which weights may share.
@@ -97,7 +97,7 @@ export class PackedWeights {
     const computed = new Map(this.#packed);
     for (const [source, users] of usersOf) {
       const [[, { sources }]] = users;
-      const growth = sources.length > 1 ? MOST_GROWTH_WITH_SCALES : MOST_GROWTH;
+      const growth = sources.length > 1 ? MAX_GROWTH_WITH_SCALES : MAX_GROWTH;
       const plainBytes = sources.reduce((sum, { bytes }) => sum + bytes, 0);
       const bytes = users.reduce((sum, [, { packing }]) => sum + packing.bytes, 0);
       if (table.has(distinct.weights[source]) || bytes > growth * plainBytes) continue;

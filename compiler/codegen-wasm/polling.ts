@@ -37,7 +37,7 @@ export class Polling {
       this.#enclosing.push(counter);
       const body = trip(exitIf);
       this.#enclosing.pop();
-      const count = w.set(counter, w.op("i32.add", w.get(counter), w.i32(1)));
+      const count = w.increment(counter, 1);
       // The call stands outside the hot loop, where it would cost registers. The loops around report their next trip.
       return [
         w.doWhile([...body, count], w.op("i32.lt_s", w.get(counter), w.i32(trips))),

@@ -3,7 +3,7 @@ import type { Phases } from "../ir/phases.ts";
 import { WasmModule } from "./binaryen/builder.ts";
 
 // Relaxed SIMD has a multiply-add that may round once, and a module that uses it is refused whole by a host without it.
-// `jit` compiles for the host that it is on. An artefact must run anywhere, so its module is plain, and calls its tile
+// `jit` compiles for the host that it is on. An artefact must run splitAnywhere, so its module is plain, and calls its tile
 // functions through a table. Where the host allows, a second module fills that table with relaxed copies of them.
 
 /** Puts the second module in a custom section of `plain`, unless that has no tile function that would gain. */

@@ -9,7 +9,7 @@ import { expandMath } from "../loops/math/index.ts";
 // engine minutes to compile, so a large program calls one copy from all but its busiest kernels. The bits are the same.
 
 // About 60 sines or 500 exponentials, which no model that is not an unrolled loop comes near.
-const MOST_INLINED = 16_000;
+const MAX_INLINED = 16_000;
 
 const lengths = new Map<string, number>();
 
@@ -34,8 +34,8 @@ export function kernelsSharingMath(kernels: readonly Kernel[]): Set<Kernel> {
   const costs = kernels.map((kernel) => ({ kernel, length: mathIn(kernel) })).filter(({ length }) => length > 0);
   const total = costs.reduce((sum, { length }) => sum + length, 0);
   const sharing = new Set<Kernel>();
-  if (total <= MOST_INLINED) return sharing;
-  let room = MOST_INLINED;
+  if (total <= MAX_INLINED) return sharing;
+  let room = MAX_INLINED;
   for (const { kernel, length } of costs.sort((a, b) => pointsOf(b.kernel) - pointsOf(a.kernel))) {
     room -= length;
     if (room < 0) sharing.add(kernel);

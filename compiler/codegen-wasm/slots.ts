@@ -25,8 +25,10 @@ export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slo
     const start = e.local("i32");
     const size = e.value(e.bytes(bytes));
     e.push(w.set(start, end()));
-    const at = (i: number) => (): Code =>
-      after(start, i === 0 ? undefined : i === 1 ? size.get(0) : w.op("i32.mul", size.get(0), w.i32(i)));
+    const at = (i: number) => (): Code => {
+      if (i === 0) return w.get(start);
+      return after(start, i === 1 ? size.get(0) : w.op("i32.mul", size.get(0), w.i32(i)));
+    };
     for (const [i, slot] of slots.entries()) addresses[slot] = at(i);
     end = at(slots.length);
   }

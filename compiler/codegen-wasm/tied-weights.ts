@@ -12,7 +12,7 @@ import { sourcesOf } from "./packed-weights.ts";
 // so the gather reads the panels too, and the plain matrix is never held.
 
 // A smaller table is not worth the slower gather.
-const LEAST_TIED_BYTES = 64 * 1024;
+const MIN_TIED_BYTES = 64 * 1024;
 
 /** A constant of a kernel that gathers, and the product that packs the same constant. */
 export interface TiedWeight {
@@ -25,7 +25,7 @@ export interface TiedWeight {
 
 function largeConstant({ locations }: Program, buffer: Buffer): TypedArray | undefined {
   const location = locations.get(buffer);
-  return location?.kind === "constant" && location.data.byteLength >= LEAST_TIED_BYTES ? location.data : undefined;
+  return location?.kind === "constant" && location.data.byteLength >= MIN_TIED_BYTES ? location.data : undefined;
 }
 
 const gathers = ({ kind, ops }: Kernel): boolean =>

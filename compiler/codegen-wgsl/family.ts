@@ -22,16 +22,16 @@ export interface WgslFamily<K extends Kernel = Kernel, S = unknown> extends Sche
 }
 
 /** The least power of two that is not below `size`. */
-export const powerOfTwoAbove = (size: number): number => 2 ** Math.ceil(Math.log2(Math.max(size, 1)));
+export const nextPowerOfTwo = (size: number): number => 2 ** Math.ceil(Math.log2(Math.max(size, 1)));
 
 /** About how many threads keep a GPU busy. */
-export const THREADS_AT_ONCE = 16384;
+export const SATURATING_THREADS = 16384;
 
 /** Two warps, or one wavefront: enough to fill any GPU, and little to waste on a small tensor. */
-export const USUAL_THREADS = 64;
+export const DEFAULT_THREADS = 64;
 
 /** No float accumulator takes more terms than this in a row, which bounds its rounding error. */
-export const MOST_TERMS_IN_A_ROW = 64;
+export const MAX_TERMS_IN_A_ROW = 64;
 
 export const oneThread = (description: string, write: DispatchPlan["write"]): DispatchPlan => ({
   description,

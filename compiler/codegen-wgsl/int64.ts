@@ -88,7 +88,7 @@ export const INT64_HELPERS = Object.fromEntries(
   ]),
 ) as Record<Int64Helper, { needs: string[]; code: string }>;
 
-/** The function for a `step` that has an i64, unless the op works on each word alone. */
+/** The function for a `typedOp` that has an i64, unless the op works on each word alone. */
 export function int64Helper({ op, from, to }: TypedOp): Int64Helper | undefined {
   const name = op === "convert" ? `${from}_to_${to}` : `${op.replace(/^p/, "")}_i64`;
   return name in FUNCTIONS ? (name as Int64Helper) : undefined;

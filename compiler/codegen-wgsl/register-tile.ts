@@ -7,26 +7,26 @@ import { atomIndex, type Index, newVariable, scaleIndex, shiftIndex, type Variab
 import { asLoop, extentOf } from "../loops/loops.ts";
 import { type Substitution, substitute } from "../loops/substitute.ts";
 import { divides } from "./access.ts";
-import { type DispatchPlan, MOST_TERMS_IN_A_ROW } from "./family.ts";
+import { type DispatchPlan, MAX_TERMS_IN_A_ROW } from "./family.ts";
 import { writeStores } from "./stores.ts";
 import { reduceInSubgroups } from "./subgroups.ts";
 import { placeInTeam, type Teams } from "./teams.ts";
-import { OWN, type Writer } from "./writer.ts";
+import { KERNEL_PREFIX, type Writer } from "./writer.ts";
 
 // A product in which each thread keeps a few results in registers, and reads its factors straight from memory. The loops
 // over those results, and a run of terms, are unrolled. Copies then share their loads, and neighbours become one vec4.
 
 /** A loop of which a thread takes `count` neighbouring steps at once. */
-export interface Unrolled {
+export interface UnrolledLoop {
   readonly variable: Variable;
   readonly count: number;
 }
 
 export interface RegisterTile {
   /** Every outer loop, with that of neighbouring teams last. A `count` divides its extent, or else is at most that number. */
-  readonly outer: readonly Unrolled[];
+  readonly outer: readonly UnrolledLoop[];
   /** Every inner loop. A `count` divides its extent. */
-  readonly inner: readonly Unrolled[];
+  readonly inner: readonly UnrolledLoop[];
   /** The threads of a team share the steps of one tile. */
   readonly teams: Teams;
 }
@@ -45,16 +45,16 @@ export function fitsRegisterTile(kernel: ProductKernel): boolean {
   );
 }
 
-const stepsAlong = ({ variable, count }: Unrolled): Dim =>
+const stepsAlong = ({ variable, count }: UnrolledLoop): Dim =>
   exactQuotient(variable.extent, count) ?? ceilDivDims(variable.extent, count);
 
 /** How many times `loops` run, once they are unrolled. */
-export const stepCount = (loops: readonly Unrolled[]): Dim => productOf(loops.map(stepsAlong));
+export const stepCount = (loops: readonly UnrolledLoop[]): Dim => productOf(loops.map(stepsAlong));
 
-export const copyCount = (loops: readonly Unrolled[]): number => loops.reduce((all, { count }) => all * count, 1);
+export const copyCount = (loops: readonly UnrolledLoop[]): number => loops.reduce((all, { count }) => all * count, 1);
 
 /** The positions of each copy of `loops`, in row-major order, given those of the first. */
-function copiesOf(loops: readonly Unrolled[], firsts: readonly Index[]): Substitution[] {
+function copiesOf(loops: readonly UnrolledLoop[], firsts: readonly Index[]): Substitution[] {
   let copies: [Variable, Index][][] = [[]];
   for (const [i, { variable, count }] of loops.entries()) {
     copies = copies.flatMap((copy) =>
@@ -71,15 +71,15 @@ interface Origin {
 }
 
 /** The last tile of a loop that its count does not divide moves back, and overlaps the one before. So no read is past the edge. */
-function locateTile(w: Writer, outer: readonly Unrolled[], tile: Expr): Origin[] {
+function locateTile(w: Writer, outer: readonly UnrolledLoop[], tile: Expr): Origin[] {
   const counters = outer.map((loop) => newVariable(stepsAlong(loop)));
-  w.locate(counters.map(asLoop), tile);
+  w.setCounters(counters.map(asLoop), tile);
   return outer.map(({ variable, count }, i) => {
     const ownFirst = scaleIndex(atomIndex(counters[i]), count);
     if (divides(count, variable.extent)) return { first: ownFirst, ownFirst };
     const last = subDims(variable.extent, count);
     const moved = newVariable(subDims(variable.extent, count - 1));
-    w.locate([asLoop(moved)], w.k.min(w.position(ownFirst, "first"), w.size(last)));
+    w.setCounters([asLoop(moved)], w.k.min(w.position(ownFirst, "first"), w.size(last)));
     return { first: atomIndex(moved), ownFirst };
   });
 }
@@ -122,7 +122,7 @@ function accumulate(
   };
   const sumSteps = (start: Expr, end: Expr, suffix: string): void =>
     w.loop("at", w.code(start), w.code(end), teams.size, (at) => {
-      w.locate(counters.map(asLoop), at);
+      w.setCounters(counters.map(asLoop), at);
       for (const { name, terms } of all) {
         const sum = name + suffix;
         const added = terms.map((term) => termCode(w, term)).join(" + ");
@@ -133,7 +133,7 @@ function accumulate(
 
   declare("");
   const steps = extentOf(counters);
-  const span = MOST_TERMS_IN_A_ROW * teams.size;
+  const span = MAX_TERMS_IN_A_ROW * teams.size;
   if (typeof steps === "number" && steps <= span) sumSteps(lane, w.size(steps), "");
   else {
     w.loop("start", w.code(lane), w.code(w.size(steps)), span, (start) => {
@@ -157,8 +157,8 @@ function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams
   const threads = teams.size * teams.count;
   // The spare element spreads over the banks the threads that each add up a different result.
   const line = teams.subgroups ? threads : threads + 1;
-  const parts = OWN + w.fresh("parts");
-  w.shared.add(`var<workgroup> ${parts}: array<${type}, ${line * sums.length}>;`);
+  const parts = KERNEL_PREFIX + w.fresh("parts");
+  w.workgroupVariables.add(`var<workgroup> ${parts}: array<${type}, ${line * sums.length}>;`);
   for (const [slot, sum] of sums.entries()) w.line(`${parts}[${slot * line}i + thread] = ${sum};`);
   w.line("workgroupBarrier();");
   if (teams.subgroups) return inArray(reduceInSubgroups(w, reduction, parts, threads, sums.length));
@@ -177,8 +177,30 @@ function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams
 export const sharedBytes = (kernel: ProductKernel, { outer, teams }: RegisterTile): number =>
   4 * reductionsOf(kernel).length * copyCount(outer) * (teams.size * teams.count + 4);
 
+/** Runs the epilogue. The threads of a team share the tile's results in a loop, so the epilogue is written only once. */
+function storeResults(
+  w: Writer,
+  kernel: ProductKernel,
+  { outer, teams }: RegisterTile,
+  origins: readonly Origin[],
+  totals: readonly (() => string)[],
+): void {
+  const { k } = w;
+  w.loop("slot", "lane", `${copyCount(outer)}i`, teams.size, (slot) => {
+    const offsets = outer.map(({ count }) => newVariable(count));
+    w.setCounters(offsets.filter(({ extent }) => extent !== 1).map(asLoop), slot);
+    for (const [i, { first, ownFirst }] of origins.entries()) {
+      const position = k.add(w.position(first, "first"), w.position(atomIndex(offsets[i]), "first"));
+      if (first !== ownFirst)
+        w.line(`if (${w.code(k.compare("lt", position, w.position(ownFirst, "first")))}) { continue; }`);
+      w.setCounters([asLoop(outer[i].variable)], position);
+    }
+    for (const [i, { result }] of reductionsOf(kernel).entries()) w.bind(result, totals[i]());
+    writeStores(w, kernel.stores);
+  });
+}
+
 export function planRegisterTile(kernel: ProductKernel, tile: RegisterTile, description: string): DispatchPlan {
-  const { builder: k } = kernel;
   const { outer, teams } = tile;
   const tiles = stepCount(outer);
   return {
@@ -188,30 +210,13 @@ export function planRegisterTile(kernel: ProductKernel, tile: RegisterTile, desc
     write(w) {
       w.staysInLoops = true;
       const { lane, team } = placeInTeam(w, teams);
-      // A spare team repeats the last tile, because every thread must reach the barrier.
-      const origins = locateTile(w, outer, k.min(team, w.size(subDims(tiles, 1))));
-      const results = copiesOf(
-        outer,
-        origins.map(({ first }) => first),
-      );
-      const sums = accumulate(w, kernel, tile, results, lane);
-      const reductions = reductionsOf(kernel);
-      const totals = reductions.map((reduction, i) => combine(w, reduction, sums[i], teams));
-      w.line(`if (${w.code(k.compare("ge", team, w.size(tiles)))}) { return; }`);
-
-      // The threads of a team share the results, so the epilogue is written once.
-      w.loop("slot", "lane", `${results.length}i`, teams.size, (slot) => {
-        const offsets = outer.map(({ count }) => newVariable(count));
-        w.locate(offsets.filter(({ extent }) => extent !== 1).map(asLoop), slot);
-        for (const [i, { first, ownFirst }] of origins.entries()) {
-          const position = k.add(w.position(first, "first"), w.position(atomIndex(offsets[i]), "first"));
-          if (first !== ownFirst)
-            w.line(`if (${w.code(k.compare("lt", position, w.position(ownFirst, "first")))}) { continue; }`);
-          w.locate([asLoop(outer[i].variable)], position);
-        }
-        for (const [i, { result }] of reductions.entries()) w.bind(result, totals[i]());
-        writeStores(w, kernel.stores);
-      });
+      // A team past the end repeats the last tile, because every thread must reach the barrier.
+      const origins = locateTile(w, outer, w.k.min(team, w.size(subDims(tiles, 1))));
+      const firsts = origins.map(({ first }) => first);
+      const sums = accumulate(w, kernel, tile, copiesOf(outer, firsts), lane);
+      const totals = reductionsOf(kernel).map((reduction, i) => combine(w, reduction, sums[i], teams));
+      w.returnUnlessBelow(team, tiles);
+      storeResults(w, kernel, tile, origins, totals);
     },
   };
 }

@@ -19,15 +19,15 @@ import type { WgslFamily } from "./family.ts";
  * Each kernel gets one schedule, or the cheapest for each range of its sizes, or also some rivals to time on the device.
  * A module that is downloaded is `compact`: it is timed too, but a kernel that has several defaults carries fewer rivals.
  */
-export type ScheduleChoosing = "fixed" | "by-size" | "timed" | "compact";
+export type SchedulePolicy = "fixed" | "by-size" | "timed" | "compact";
 
-export const isTimed = (choosing: ScheduleChoosing): boolean => choosing === "timed" || choosing === "compact";
+export const isTimed = (policy: SchedulePolicy): boolean => policy === "timed" || policy === "compact";
 
 // A kernel is heavy with this many terms when its named sizes are 1, or when they are typical.
 const HEAVY_TERMS = { smallest: 2 ** 19, typical: 2 ** 26 };
 const SHORTLIST_LENGTH = 3;
 // A rival that costs this many times the default would only stall the GPU. A kernel of few terms is short under any schedule.
-const COST_RATIO = { most: 10, fewTerms: 2 ** 24 };
+const COST_RATIO = { max: 10, fewTerms: 2 ** 24 };
 
 export interface Shortlists {
   /** The first is the default at typical sizes. */
@@ -77,24 +77,24 @@ function rank(costs: readonly number[], ratio: number): number[] {
 }
 
 /** Gives nothing if one schedule serves every call of `kernel`. */
-export function shortlistsOf(kernel: Kernel, program: Program, choosing: ScheduleChoosing): Shortlists | undefined {
+export function shortlistsOf(kernel: Kernel, program: Program, policy: SchedulePolicy): Shortlists | undefined {
   const extents = extentsOf(kernel);
-  if (choosing === "fixed" || kernel.inner.length === 0 || extents.some(dependsOnData)) return undefined;
+  if (policy === "fixed" || kernel.inner.length === 0 || extents.some(dependsOnData)) return undefined;
   const symbols = [...new Set(extents.flatMap(symbolsOf))];
-  const timed = isTimed(choosing) && isHeavy(kernel) && !mayReadLengths(kernel, program);
+  const timed = isTimed(policy) && isHeavy(kernel) && !mayReadLengths(kernel, program);
   if (scheduleSettings.pick || (symbols.length === 0 && !timed)) return undefined;
 
   const all = candidatesOf(WGSL_FAMILIES, kernel, program);
   const rankings = levelGrid(symbols.slice(0, SPLITTING_SYMBOLS)).map((point) => {
     const sizeOf = estimateWith((name) => point.get(name));
     const isShort = symbols.every((name) => point.get(name)) && termsOf(kernel, sizeOf) <= COST_RATIO.fewTerms;
-    return rank(costsAt(all, sizeOf), isShort ? Infinity : COST_RATIO.most);
+    return rank(costsAt(all, sizeOf), isShort ? Infinity : COST_RATIO.max);
   });
   const typical = rankings[rankings.length - 1];
   // Rivals are taken only for the smallest sizes and for typical ones, so that the module stays small.
-  const rivalCount = choosing === "compact" && symbols.length > 0 ? SHORTLIST_LENGTH - 1 : SHORTLIST_LENGTH;
-  const rivals = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, rivalCount)) : [];
-  const kept = [...new Set([typical[0], ...rankings.map(([best]) => best), ...rivals])];
+  const alternativeCount = policy === "compact" && symbols.length > 0 ? SHORTLIST_LENGTH - 1 : SHORTLIST_LENGTH;
+  const alternatives = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, alternativeCount)) : [];
+  const kept = [...new Set([typical[0], ...rankings.map(([best]) => best), ...alternatives])];
   if (kept.length === 1) return undefined;
   return {
     candidates: kept.map((i) => all[i]),

@@ -53,7 +53,8 @@ export function literal(value: number, type: ScalarType): string | undefined {
   if (type === "bool") return value ? "true" : "false";
   if (type === "i64") return int64Literal(value === 2 ** 63 ? 2n ** 63n - 1n : BigInt(value));
   if (type === "u32") return `${value}u`;
-  if (type === "i32") return value === -(2 ** 31) ? "i32(-2147483648)" : value < 0 ? `(${value}i)` : `${value}i`;
+  if (type === "i32" && value === -(2 ** 31)) return "i32(-2147483648)";
+  if (type === "i32") return value < 0 ? `(${value}i)` : `${value}i`;
   const size = Math.abs(value);
   // Rounded to the shortest decimal, the largest float would be out of range. A compiler may flush a subnormal, or -0.
   if (!(size < 2 ** 127) || Object.is(value, -0) || (size > 0 && size < 2 ** -126)) return undefined;
@@ -79,16 +80,16 @@ const OPERATORS = {
   ge: ">=",
 } as const;
 
-/** The scalar function that stands for `step`, if WGSL has nothing of its own for it. */
-export function helperFor(step: TypedOp): Helper | undefined {
-  const { op, from, to } = step;
-  if (from === "i64" || to === "i64") return int64Helper(step);
+/** The scalar function that stands for `typedOp`, if WGSL has nothing of its own for it. */
+export function helperFor(typedOp: TypedOp): Helper | undefined {
+  const { op, from, to } = typedOp;
+  if (from === "i64" || to === "i64") return int64Helper(typedOp);
   if (from !== "f32") return undefined;
   if (op === "min" || op === "max" || op === "div" || op === "sqrt") return `${op}_f32`;
   return op === "convert" ? (`to_${to}` as Helper) : undefined;
 }
 
-/** `step` on operands that are all scalars, or all vectors. */
+/** `typedOp` on operands that are all scalars, or all vectors. */
 export function spell({ op, from, to }: TypedOp, [a, b, c]: readonly string[], vector: boolean): string {
   switch (op) {
     case "select":
@@ -117,8 +118,10 @@ export function spell({ op, from, to }: TypedOp, [a, b, c]: readonly string[], v
     case "pmax":
       return `select(${a}, ${b}, (${a} < ${b}))`;
     case "shl":
-    case "shr":
-      return `${a} ${op === "shl" ? "<<" : ">>"} ${/^\d+[iu]$/.test(b) ? `${b.slice(0, -1)}u` : `${typeName("u32", vector)}(${b})`}`;
+    case "shr": {
+      const count = /^\d+[iu]$/.test(b) ? `${b.slice(0, -1)}u` : `${typeName("u32", vector)}(${b})`;
+      return `${a} ${op === "shl" ? "<<" : ">>"} ${count}`;
+    }
     // Some drivers make `!=` false when an operand is NaN.
     case "ne":
       return `!(${a} == ${b})`;
@@ -132,7 +135,7 @@ export const comment = (text: string): string =>
   `// ${text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)}`;
 
 /** Drops the parentheses that enclose a whole subscript, or that stand directly within others. */
-export function withoutSpareBrackets(line: string): string {
+export function withoutRedundantParentheses(line: string): string {
   const characters = [...line];
   const open: number[] = [];
   for (const [end, character] of [...line].entries()) {

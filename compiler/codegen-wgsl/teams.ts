@@ -13,7 +13,7 @@ export interface Teams {
 }
 
 /** A smaller workgroup would leave part of a warp idle. */
-export const LEAST_SUBGROUP_TEAM = 32;
+export const MIN_SUBGROUP_TEAM = 32;
 
 /** Declares `lane`, a thread's place in its team, and `team`, the number of that team in the dispatch. */
 export function placeInTeam(w: Writer, { size, count, adjacent }: Teams): { lane: Expr; team: Expr } {

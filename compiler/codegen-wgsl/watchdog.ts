@@ -17,7 +17,7 @@ const COST = { element: 16, call: 64, serial: 4096 };
 export const SERIAL_STEPS = SUBMIT_WORK / COST.serial / 2;
 
 /** The trips that it may make. Mesa's software driver silently ends a shader's loops after 65,535. */
-export const MOST_TRIPS = 2 ** 15;
+export const MAX_TRIPS = 2 ** 15;
 
 /** The most steps that the loops of a routine take. The loops inside one are counted as if each held the next. */
 function serialSteps(kernel: Kernel): number {
@@ -26,7 +26,7 @@ function serialSteps(kernel: Kernel): number {
   const stepsOf = (loop: (typeof loops)[number]): number =>
     routineLoops([loop]).reduce(
       (steps, { trips }) => steps * (typeof trips === "number" ? Math.max(trips, 1) : Infinity),
-      Math.max(routineTripWork(loop), SERIAL_STEPS / MOST_TRIPS),
+      Math.max(routineTripWork(loop), SERIAL_STEPS / MAX_TRIPS),
     );
   return loops.reduce((sum, loop) => sum + (inner.has(loop) ? 0 : stepsOf(loop)), 0);
 }

@@ -28,11 +28,11 @@ import {
   spell,
   storedType,
   typeName,
-  withoutSpareBrackets,
+  withoutRedundantParentheses,
 } from "./syntax.ts";
 
 /** Stands before the names of a kernel's own globals until the kernel has its number. */
-export const OWN = "§";
+export const KERNEL_PREFIX = "§";
 
 const LONGEST_FORMULA = 48;
 
@@ -45,16 +45,16 @@ export function vectorOf(lanes: readonly string[]): string {
 }
 
 /** A value as WGSL text: a name or a literal. */
-export interface Term {
+export interface WgslValue {
   readonly code: string;
   readonly vector: boolean;
   readonly literal?: boolean;
 }
 
-/** What is known at one point of the loops. Several frames may share a block, as the copies of an unrolled loop do. */
-export interface Frame {
-  readonly parent?: Frame;
-  readonly values: Map<Expr, Term>;
+/** What is known at one point of the loops. Several scopes may share a block, as the copies of an unrolled loop do. */
+export interface Scope {
+  readonly parent?: Scope;
+  readonly values: Map<Expr, WgslValue>;
   readonly counters: Map<Variable, { readonly first: Expr; readonly all: Expr }>;
 }
 
@@ -129,15 +129,15 @@ export class Writer {
   readonly lines: string[] = [];
   readonly bindings = new Map<Buffer, Binding>();
   /** The buffers that are not bound element by element. */
-  readonly forms = new Map<Buffer, Binding["form"]>();
+  readonly bindingForms = new Map<Buffer, Binding["form"]>();
   /** The buffers whose words each hold several narrow elements. */
   readonly packed = new Set<Buffer>();
   /** Declarations of workgroup memory. */
-  readonly shared = new Set<string>();
+  readonly workgroupVariables = new Set<string>();
   usesSizes = false;
   /** Set by a schedule whose threads never step past the end of a loop, so that only loads under a guard are clamped. */
   staysInLoops = false;
-  frame: Frame = { values: new Map(), counters: new Map() };
+  scope: Scope = { values: new Map(), counters: new Map() };
   /** The counter that takes four values at once. */
   lanes: Variable | undefined;
   readonly #symbols: readonly string[];
@@ -146,7 +146,7 @@ export class Writer {
   readonly #fetches = new Map<string, Expr>();
   /** The lengths of the buffers in workgroup memory, by name. */
   readonly #fixedLengths = new Map<string, number>();
-  readonly #root = this.frame;
+  readonly #root = this.scope;
   #indent = "";
   #names = 0;
 
@@ -157,18 +157,18 @@ export class Writer {
   }
 
   line(text: string): void {
-    this.lines.push(this.#indent + withoutSpareBrackets(text));
+    this.lines.push(this.#indent + withoutRedundantParentheses(text));
   }
 
-  newFrame(): Frame {
-    return { parent: this.frame, values: new Map(), counters: new Map() };
+  newScope(): Scope {
+    return { parent: this.scope, values: new Map(), counters: new Map() };
   }
 
-  within<T>(frame: Frame, body: () => T): T {
-    const saved = this.frame;
-    this.frame = frame;
+  within<T>(scope: Scope, body: () => T): T {
+    const saved = this.scope;
+    this.scope = scope;
     const result = body();
-    this.frame = saved;
+    this.scope = saved;
     return result;
   }
 
@@ -182,18 +182,18 @@ export class Writer {
 
   /** Runs `body` with the floats of `buffer` in the workgroup array `name`, where they take no binding. */
   inWorkgroupMemory(buffer: Buffer, name: string, body: () => void): void {
-    this.shared.add(`var<workgroup> ${name}: array<f32, ${buffer.size}>;`);
+    this.workgroupVariables.add(`var<workgroup> ${name}: array<f32, ${buffer.size}>;`);
     this.#fixedLengths.set(name, buffer.size as number);
     this.bindings.set(buffer, { name, form: "plain", written: true });
     body();
     this.bindings.delete(buffer);
   }
 
-  /** `header { … }`, with a frame of its own. */
+  /** `header { … }`, with a scope of its own. */
   block(header: string, body: () => void): void {
     this.line(`${header} {`.trimStart());
     this.#indent += "  ";
-    this.within(this.newFrame(), body);
+    this.within(this.newScope(), body);
     this.#indent = this.#indent.slice(2);
     this.line("}");
   }
@@ -202,6 +202,11 @@ export class Writer {
   loop(name: string, start: string, end: string, step: number, body: (counter: Expr) => void): void {
     const advance = step === 1 ? `${name}++` : `${name} += ${step}i`;
     this.block(`for (var ${name} = ${start}; ${name} < ${end}; ${advance})`, () => body(this.named(name, "i32")));
+  }
+
+  /** Ends the thread if `position` is past the last of `count` items. */
+  returnUnlessBelow(position: Expr, count: Dim): void {
+    this.line(`if (${this.code(this.k.compare("ge", position, this.size(count)))}) { return; }`);
   }
 
   /** A name that nothing else in the function has. */
@@ -221,9 +226,9 @@ export class Writer {
     return name;
   }
 
-  /** From here to the end of the frame, `expr` is `code`. */
+  /** From here to the end of the scope, `expr` is `code`. */
   bind(expr: Expr, code: string, vector = false): Expr {
-    this.frame.values.set(expr, { code, vector });
+    this.scope.values.set(expr, { code, vector });
     return expr;
   }
 
@@ -236,7 +241,10 @@ export class Writer {
     const position = this.#symbols.indexOf(name);
     const value = this.#symbolValues.get(name) ?? this.k.given(name, "i32");
     this.#symbolValues.set(name, value);
-    this.#root.values.set(value, { code: `${OWN}sizes[${position >> 2}].${LANE_NAMES[position % 4]}`, vector: false });
+    this.#root.values.set(value, {
+      code: `${KERNEL_PREFIX}sizes[${position >> 2}].${LANE_NAMES[position % 4]}`,
+      vector: false,
+    });
     this.usesSizes = true;
     return value;
   };
@@ -246,7 +254,7 @@ export class Writer {
   }
 
   /** Sets the counters of `loops` to the row-major position `flat`. */
-  locate(loops: readonly Loop[], flat: Expr): void {
+  setCounters(loops: readonly Loop[], flat: Expr): void {
     const { k } = this;
     let rest = flat;
     for (const [i, { variable, extent }] of [...loops.entries()].reverse()) {
@@ -254,20 +262,20 @@ export class Writer {
       const first = i === 0 ? rest : k.sub(rest, k.mul(before, this.size(extent)));
       const all =
         variable === this.lanes ? k.add(first, this.named(this.let("vec4(0i, 1i, 2i, 3i)"), "i32", true)) : first;
-      this.frame.counters.set(variable, { first, all });
+      this.scope.counters.set(variable, { first, all });
       rest = before;
     }
   }
 
   /** `index` in the first lane alone, or in `all`. */
   position(index: Index, which: "first" | "all"): Expr {
-    const counter: Counters["counter"] = (variable) => this.#find((frame) => frame.counters.get(variable))?.[which];
+    const counter: Counters["counter"] = (variable) => this.#find((scope) => scope.counters.get(variable))?.[which];
     return indexArithmetic(this.k, index, { symbol: this.symbol, counter, depth: () => 0 });
   }
 
   binding(buffer: Buffer, written = false): Binding {
-    const form = this.forms.get(buffer) ?? "plain";
-    const binding = this.bindings.get(buffer) ?? { name: `${OWN}b${this.bindings.size}`, form, written };
+    const form = this.bindingForms.get(buffer) ?? "plain";
+    const binding = this.bindings.get(buffer) ?? { name: `${KERNEL_PREFIX}b${this.bindings.size}`, form, written };
     binding.written ||= written;
     this.bindings.set(buffer, binding);
     return binding;
@@ -283,13 +291,13 @@ export class Writer {
       const split = this.bindings.has(buffer) || written.includes(buffer) ? undefined : splitIndex(index, perVector);
       if (!split) continue;
       const elements = obtain(elementsRead, `${buffer.id} ${split.whole.key}`, () => new Set<number>());
-      if (elements.add(split.rest).size === perVector) this.forms.set(buffer, "wide");
+      if (elements.add(split.rest).size === perVector) this.bindingForms.set(buffer, "wide");
     }
   }
 
-  value(expr: Expr): Term {
-    const term = this.#find((frame) => frame.values.get(expr)) ?? this.#compute(expr);
-    this.frame.values.set(expr, term);
+  value(expr: Expr): WgslValue {
+    const term = this.#find((scope) => scope.values.get(expr)) ?? this.#compute(expr);
+    this.scope.values.set(expr, term);
     return term;
   }
 
@@ -299,14 +307,14 @@ export class Writer {
     return vector && !term.vector ? `vec4(${term.code})` : term.code;
   }
 
-  /** `step` on scalars that the schedule has named. */
-  apply(step: TypedOp, operands: readonly string[]): string {
-    const helper = helperFor(step);
-    return helper ? `${this.prelude.helper(helper)}(${operands.join(", ")})` : spell(step, operands, false);
+  /** `typedOp` on scalars that the schedule has named. */
+  apply(typedOp: TypedOp, operands: readonly string[]): string {
+    const helper = helperFor(typedOp);
+    return helper ? `${this.prelude.helper(helper)}(${operands.join(", ")})` : spell(typedOp, operands, false);
   }
 
   /** A position in a buffer. One that is known to be negative, under a guard that never holds, must not be a literal. */
-  subscript(position: Expr): Term {
+  subscript(position: Expr): WgslValue {
     const term = this.value(position);
     return term.literal && term.code.includes("-") ? { code: this.#atRunTime(term.code), vector: false } : term;
   }
@@ -315,15 +323,15 @@ export class Writer {
     return this.packed.has(buffer) ? 32 / DTYPES[buffer.dtype].bits : 1;
   }
 
-  #find<T>(lookup: (frame: Frame) => T | undefined): T | undefined {
-    for (let frame: Frame | undefined = this.frame; frame; frame = frame.parent) {
-      const found = lookup(frame);
+  #find<T>(lookup: (scope: Scope) => T | undefined): T | undefined {
+    for (let scope: Scope | undefined = this.scope; scope; scope = scope.parent) {
+      const found = lookup(scope);
       if (found) return found;
     }
     return undefined;
   }
 
-  #compute(expr: Expr): Term {
+  #compute(expr: Expr): WgslValue {
     const half = storedFloat16(this.k, expr);
     if (half) return this.#laneByLane(this.prelude.helper("from_float16"), [half]);
     switch (expr.op) {
@@ -350,35 +358,30 @@ export class Writer {
       case "given":
         throw new Error(`The schedule has not supplied the value of a ${expr.op}.`);
       default:
-        return this.#plain({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
+        return this.#plainOp({ op: expr.op, from: (expr.operands.at(-1) as Expr).type, to: expr.type }, expr.operands);
     }
   }
 
-  #plain(step: TypedOp, operands: readonly Expr[]): Term {
-    if (
-      step.op === "mul" &&
-      step.to === "f32" &&
-      operands.some((operand) => operand.op === "constant" && operand.value === 0)
-    ) {
-      return this.value(timesZero(this.k, operands));
-    }
-    const helper = helperFor(step);
+  #plainOp(typedOp: TypedOp, operands: readonly Expr[]): WgslValue {
+    const hasZero = operands.some((operand) => operand.op === "constant" && operand.value === 0);
+    if (typedOp.op === "mul" && typedOp.to === "f32" && hasZero) return this.value(timesZero(this.k, operands));
+    const helper = helperFor(typedOp);
     if (helper) return this.#laneByLane(this.prelude.helper(helper), operands);
     const vector = operands.map((operand) => this.value(operand).vector).includes(true);
     const codes = operands.map((operand) => {
       const code = this.code(operand, vector);
-      if (!mayRegroup(step.op, operands, operand)) return code;
+      if (!mayRegroup(typedOp.op, operands, operand)) return code;
       return `${this.prelude.helper(vector ? "opaque4" : "opaque")}(${code})`;
     });
     // Of literals alone it would be a constant expression, in which an overflow is an error.
     if (operands.every((operand) => this.value(operand).literal)) codes[0] = this.#atRunTime(codes[0]);
-    const code = spell(step, codes, vector);
-    // Positions read better as formulas than as a name for each step.
-    const inline = step.from === "i32" && !vector && code.length <= LONGEST_FORMULA;
+    const code = spell(typedOp, codes, vector);
+    // Positions read better as formulas than as a name for each typedOp.
+    const inline = typedOp.from === "i32" && !vector && code.length <= LONGEST_FORMULA;
     return { code: inline ? `(${code})` : this.let(code), vector };
   }
 
-  #laneByLane(name: string, operands: readonly Expr[]): Term {
+  #laneByLane(name: string, operands: readonly Expr[]): WgslValue {
     const terms = operands.map((operand) => this.value(operand));
     const call = (lane: string): string =>
       `${name}(${terms.map(({ code, vector }) => (vector ? `${code}.${lane}` : code)).join(", ")})`;
@@ -392,11 +395,11 @@ export class Writer {
     return `${name}[min(u32(${at}), ${length ? `${length}u` : `arrayLength(&${name})`} - 1u)]`;
   }
 
-  #load({ buffer, index, operands: [guard] }: LoadExpr): Term {
+  #load({ buffer, index, operands: [guard] }: LoadExpr): WgslValue {
     const { name, form } = this.binding(buffer);
     const read = (at: string): string => (this.staysInLoops && !guard ? `${name}[${at}]` : this.clamped(name, at));
     const type = scalarTypeOf(buffer.dtype);
-    const loaded = (code: string, vector: boolean): Term => ({
+    const loaded = (code: string, vector: boolean): WgslValue => ({
       code: this.let(type === "bool" ? `${code} != ${typeName(storedType(type), vector)}()` : code),
       vector,
     });
@@ -420,7 +423,7 @@ export class Writer {
     if (split) {
       const position = this.position(split.whole, "first");
       const fetch = obtain(this.#fetches, `${buffer.id} ${position.id}`, () => this.k.given("entry", "u32"));
-      if (!this.#find((frame) => frame.values.get(fetch)))
+      if (!this.#find((scope) => scope.values.get(fetch)))
         this.bind(fetch, this.let(read(this.subscript(position).code)));
       const part = partOf(this.code(fetch), split.rest);
       return type === "bool" || perWord > 1 ? loaded(part, false) : { code: part, vector: false };

@@ -3,14 +3,17 @@ import { range } from "../../ir/types.ts";
 import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
+import type { Loop } from "../../loops/loops.ts";
 import { asLoop, tripCount } from "../../loops/loops.ts";
 import type { Emitter } from "../emitter.ts";
-import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
-import { atRow, packColumns } from "../product/emit.ts";
+import { emitBlocks, emitLoops, type LoopRange, rowsIn } from "../loops.ts";
+import { packColumns } from "../product/packing.ts";
 import { multiplyGenerator } from "../product/tile-family.ts";
 import { RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
-import { anywhere, emitShared } from "../sharing.ts";
-import { copyQuery, emitSoftmax, type Rows, reserveTile, storeResult, WorkSpace } from "./rows.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
+import { WorkSpace } from "../work-space.ts";
+import type { RowTile } from "./rows.ts";
+import { copyQuery, emitSoftmax, type Rows, reserveTile, storeResult } from "./rows.ts";
 import { type AttentionSchedule, fitsLanes } from "./schedule.ts";
 import { greatestMagnitude, maySkipKeys, neededKeys } from "./skipping.ts";
 
@@ -26,7 +29,7 @@ import { greatestMagnitude, maySkipKeys, neededKeys } from "./skipping.ts";
 // A row is whole, so there is no running maximum to correct, and a tile of them stays in L1 up to about 2,000 keys.
 
 // A thread packs a head again for each piece that it takes, which is a small part of the work on this many tiles of rows.
-const LEAST_SHARED_TILES = 32;
+const MIN_SHARED_TILES = 32;
 
 /** A matrix that is the second factor of a product. */
 interface Panels {
@@ -54,63 +57,86 @@ function productGain(e: Emitter, { axes }: AttentionKernel, keys: Panels, values
   return k.select(k.isFinite(greatestMagnitude(e, values.start, values.bytes)), gain, Number.NaN);
 }
 
-/** Emits `kernel` over packed keys and values, a tile of rows at a time. Gives the number of bytes that it needs at `work`. */
+/** The work space of a kernel. */
+interface PackedBuffers extends RowTile {
+  /** The pointers through which a tile function finds its rows. */
+  readonly rowPointers: Expr;
+  readonly keys: Panels;
+  readonly values: Panels;
+}
+
+/** The loops over the rows of one key head. The heads of a group count fastest, so the rows of a tile have nearly the same mask. */
+const rowLoops = ({ axes }: AttentionKernel): Loop[] => [asLoop(axes.query), asLoop(axes.member)];
+
+/** Points the tile function at `rows`, starting `offset` bytes into each. */
+function pointAtRows(e: Emitter, pointers: Expr, rows: Rows, offset: Expr): void {
+  for (const row of range(0, rows.count))
+    e.push(e.w.access("i32.store", e.scalar(pointers), 4 * row, e.scalar(e.k.add(rows.at(row), offset))));
+}
+
+/** Computes the rows in `tile`. If there is a `gain`, from `productGain`, hidden keys are skipped. */
+function attendTile(
+  e: Emitter,
+  kernel: AttentionKernel,
+  schedule: AttentionSchedule,
+  { rowPointers, queries, scores, sums, keys, values }: PackedBuffers,
+  tile: LoopRange | undefined,
+  gain: Expr | undefined,
+): void {
+  const { k } = e;
+  const { axes } = kernel;
+  const zero = k.constant("i32", 0);
+  const multiply = multiplyGenerator(schedule.rows, schedule.usesTileFamily ?? false);
+  const { rowCount, eachRow } = rowsIn(e, rowLoops(kernel), tile);
+  eachRow((row) => copyQuery(e, kernel, queries.at(row)));
+
+  const bound = gain && k.mul(greatestMagnitude(e, queries.start, k.mul(queries.stride, rowCount)), gain);
+  const needed = bound && neededKeys(e, kernel, bound, eachRow);
+  const firstKey = needed?.start ?? zero;
+  const keyCount = k.sub(needed?.end ?? e.size(axes.key.extent), firstKey);
+  const skippedBytes = k.shl(firstKey, 2);
+
+  const depth = e.size(axes.depth.extent);
+  const keyPanels = k.add(keys.start, k.mul(skippedBytes, depth));
+  const scoreRows = [k.add(scores.start, skippedBytes), scores.stride];
+  pointAtRows(e, rowPointers, queries, zero);
+  e.call(multiply, [rowPointers, rowCount, depth, keyPanels, keyCount, depth, keys.panelBytes, ...scoreRows]);
+
+  eachRow((row) => emitSoftmax(e, kernel, scores.at(row), needed));
+
+  const valuePanels = k.add(values.start, k.mul(skippedBytes, TILE.columns));
+  const valueOperands = [valuePanels, e.size(axes.column.extent), keyCount, values.panelBytes];
+  pointAtRows(e, rowPointers, scores, skippedBytes);
+  e.call(multiply, [rowPointers, rowCount, keyCount, ...valueOperands, sums.start, sums.stride]);
+  eachRow((row) => storeResult(e, kernel, sums.at(row)));
+}
+
+/** Emits `kernel` over packed keys and values, a tile of rows at a time. Returns the bytes of work space that it needs. */
 export function emitPacked(e: Emitter, kernel: AttentionKernel, schedule: AttentionSchedule, work: Expr): Dim {
-  const { rows: tileRows, inFamily = false } = schedule;
   const { w, k } = e;
   const { axes, formulas } = kernel;
   const space = new WorkSpace(e, work);
-  const rowPointers = space.reserve(RUN_POINTER_BYTES);
-  const { queries, scores, sums } = reserveTile(space, kernel, tileRows);
-  const keys = reservePanels(e, space, formulas.key, axes.depth, axes.key);
-  const values = reservePanels(e, space, formulas.value, axes.key, axes.column);
-  const heads = [axes.batch, axes.keyHead].map(asLoop);
-  // The heads of a group count fastest, so that the rows of a tile have nearly the same mask.
-  const rows = [axes.query, axes.member].map(asLoop);
-  const zero = k.constant("i32", 0);
-
-  const multiply = multiplyGenerator(tileRows, inFamily);
-  const pointAt = (source: Rows, offset: Expr): void => {
-    for (const row of range(0, tileRows))
-      e.push(w.access("i32.store", e.scalar(rowPointers), 4 * row, e.scalar(k.add(source.at(row), offset))));
+  const buffers: PackedBuffers = {
+    rowPointers: space.reserve(RUN_POINTER_BYTES),
+    ...reserveTile(e, space, kernel, schedule.rows),
+    keys: reservePanels(e, space, formulas.key, axes.depth, axes.key),
+    values: reservePanels(e, space, formulas.value, axes.key, axes.column),
   };
-
-  const attendTile = (tile: LoopRange | undefined, gain: Expr | undefined): void => {
-    const rowCount = tile ? k.sub(tile.end, tile.start) : e.size(tripCount(rows));
-    const eachRow = (body: (row: Expr) => void): void =>
-      emitCount(e, rowCount, (row) => atRow(e, rows, k.add(tile?.start ?? zero, row), () => body(row)));
-    eachRow((row) => copyQuery(e, kernel, queries.at(row)));
-
-    const bound = gain && k.mul(greatestMagnitude(e, queries.start, k.mul(queries.stride, rowCount)), gain);
-    const needed = bound && neededKeys(e, kernel, bound, eachRow);
-    const firstKey = needed?.start ?? zero;
-    const keyCount = k.sub(needed?.end ?? e.size(axes.key.extent), firstKey);
-    const skippedBytes = k.shl(firstKey, 2);
-
-    const depth = e.size(axes.depth.extent);
-    const keyPanels = k.add(keys.start, k.mul(skippedBytes, depth));
-    const scoreRows = [k.add(scores.start, skippedBytes), scores.stride];
-    pointAt(queries, zero);
-    e.call(multiply, [rowPointers, rowCount, depth, keyPanels, keyCount, depth, keys.panelBytes, ...scoreRows]);
-
-    eachRow((row) => emitSoftmax(e, kernel, scores.at(row), needed));
-
-    const valuePanels = k.add(values.start, k.mul(skippedBytes, TILE.columns));
-    const valueOperands = [valuePanels, e.size(axes.column.extent), keyCount, values.panelBytes];
-    pointAt(scores, skippedBytes);
-    e.call(multiply, [rowPointers, rowCount, keyCount, ...valueOperands, sums.start, sums.stride]);
-    eachRow((row) => storeResult(e, kernel, sums.at(row)));
-  };
+  const { queries, keys, values } = buffers;
+  const heads = [asLoop(axes.batch), asLoop(axes.keyHead)];
+  const rowCount = tripCount(rowLoops(kernel));
 
   const skips = maySkipKeys(kernel);
-  // The spare floats after each query count towards the bound, so they must not hold what an earlier kernel left.
-  if (skips) e.push(w.zeroFill(e.scalar(queries.start), e.scalar(k.mul(queries.stride, tileRows))));
-  emitShared(e, [...anywhere(heads), { extent: tripCount(rows), step: LEAST_SHARED_TILES * tileRows }], (subranges) => {
+  // The padding after each query counts towards the bound, so it must not hold what an earlier kernel left there.
+  if (skips) e.push(w.zeroFill(e.scalar(queries.start), e.scalar(k.mul(queries.stride, schedule.rows))));
+  const parallel = [...splitAnywhere(heads), { extent: rowCount, step: MIN_SHARED_TILES * schedule.rows }];
+  emitParallel(e, parallel, (subranges) => {
     const attendHead = (): void => {
       keys.pack();
       values.pack();
       const gain = skips ? productGain(e, kernel, keys, values) : undefined;
-      emitBlocks(e, tripCount(rows), tileRows, (tile) => attendTile(tile, gain), subranges[heads.length]);
+      const ownRows = subranges[heads.length];
+      emitBlocks(e, rowCount, schedule.rows, (tile) => attendTile(e, kernel, schedule, buffers, tile, gain), ownRows);
     };
     emitLoops(e, heads, attendHead, subranges);
   });

@@ -1,5 +1,4 @@
-import { ALIGNMENT } from "../../../runtime/wasm/memory.ts";
-import { addDims, type Dim, mulDims, roundUpDim } from "../../ir/dim.ts";
+import { type Dim, mulDims, roundUpDim } from "../../ir/dim.ts";
 import { range } from "../../ir/types.ts";
 import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
@@ -12,6 +11,7 @@ import type { Emitter } from "../emitter.ts";
 import { LANES, laneCode } from "../instructions.ts";
 import { emitBlocks, emitLoop, type LoopRange, vectorSteps } from "../loops.ts";
 import { TILE } from "../product/tiles.ts";
+import type { WorkSpace } from "../work-space.ts";
 import { fitsLanes } from "./schedule.ts";
 
 // What both schedules do with one row: copy its query, turn its products into weights, and store its result.
@@ -25,31 +25,12 @@ const SUM_BLOCK = 1024;
 /** The bytes of a row of `length` floats, with room for a whole last tile. */
 export const paddedRowBytes = (length: Dim): Dim => mulDims(roundUpDim(length, TILE.columns), 4);
 
-/** Hands out the work space of a kernel. */
-export class WorkSpace {
-  bytes: Dim = 0;
-  readonly #e: Emitter;
-  readonly #start: Expr;
-
-  constructor(e: Emitter, start: Expr) {
-    this.#e = e;
-    this.#start = start;
-  }
-
-  reserve(bytes: Dim): Expr {
-    const address = this.#e.k.add(this.#start, this.#e.bytes(this.bytes));
-    this.bytes = addDims(this.bytes, roundUpDim(bytes, ALIGNMENT));
-    return address;
-  }
-
-  /** `count` rows of `length` floats. */
-  rows(count: number, length: Dim): Rows {
-    const { k } = this.#e;
-    const bytes = paddedRowBytes(length);
-    const start = this.reserve(mulDims(bytes, count));
-    const stride = this.#e.size(bytes);
-    return { start, count, stride, at: (row) => k.add(start, k.mul(stride, row)) };
-  }
+/** Reserves `count` rows of `length` floats. */
+export function reserveRows(e: Emitter, space: WorkSpace, count: number, length: Dim): Rows {
+  const bytes = paddedRowBytes(length);
+  const start = space.reserve(mulDims(bytes, count));
+  const stride = e.size(bytes);
+  return { start, count, stride, at: (row) => e.k.add(start, e.k.mul(stride, row)) };
 }
 
 export interface Rows {
@@ -67,10 +48,10 @@ export interface RowTile {
   readonly sums: Rows;
 }
 
-export const reserveTile = (space: WorkSpace, { axes }: AttentionKernel, rows: number): RowTile => ({
-  queries: space.rows(rows, axes.depth.extent),
-  scores: space.rows(rows, axes.key.extent),
-  sums: space.rows(rows, axes.column.extent),
+export const reserveTile = (e: Emitter, space: WorkSpace, { axes }: AttentionKernel, rows: number): RowTile => ({
+  queries: reserveRows(e, space, rows, axes.depth.extent),
+  scores: reserveRows(e, space, rows, axes.key.extent),
+  sums: reserveRows(e, space, rows, axes.column.extent),
 });
 
 /** The floats from `address` on, as a function of `variable`. */
@@ -112,8 +93,8 @@ function storeAndReduce(
   const step = (): void => {
     store(value);
     if (!e.lanes) return e.push(join(() => e.scalar(value)));
-    const held = e.vector(value);
-    e.push(...range(0, e.parts).map((i) => w.set(vectors[i], joinVectors(w.get(vectors[i]), held.get(i)))));
+    const emitted = e.vector(value);
+    e.push(...range(0, e.parts).map((i) => w.set(vectors[i], joinVectors(w.get(vectors[i]), emitted.get(i)))));
   };
   emitLoop(e, asLoop(key), stepsOf(value, key), step, keys);
   e.push(w.set(vectors[0], vectors.map(w.get).reduce(joinVectors)));
@@ -135,7 +116,7 @@ export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, 
   const { element, store } = floatsAt(e, address, key);
 
   const peak = e.local("f32");
-  e.replacing(new Map([[unknowns.product, element]]), () =>
+  e.withReplacements(new Map([[unknowns.product, element]]), () =>
     e.push(w.set(peak, storeAndReduce(e, key, keys, store, formulas.score, "pmax"))),
   );
   const greatest = floatIn(e, peak);
@@ -156,14 +137,16 @@ export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, 
     [unknowns.power, element],
     [unknowns.total, floatIn(e, total)],
   ]);
-  e.replacing(known, () => emitLoop(e, asLoop(key), stepsOf(formulas.weight, key), () => store(formulas.weight), keys));
+  e.withReplacements(known, () =>
+    emitLoop(e, asLoop(key), stepsOf(formulas.weight, key), () => store(formulas.weight), keys),
+  );
 }
 
 /** Stores the result of the present query, whose weighted sum of the values is at `address`. */
 export function storeResult(e: Emitter, { axes, unknowns, stores }: AttentionKernel, address: Expr): void {
   const { column } = axes;
   const [store] = stores;
-  e.replacing(new Map([[unknowns.sum, floatsAt(e, address, column).element]]), () =>
+  e.withReplacements(new Map([[unknowns.sum, floatsAt(e, address, column).element]]), () =>
     emitLoop(e, asLoop(column), stepsOf(store.value, column), () => emitStore(e, store)),
   );
 }

@@ -15,12 +15,12 @@ export interface AttentionSchedule {
   /** How many rows of scores are worked out together. */
   readonly rows: number;
   /** Whether the host picks the shape of the tiles. The rows stay, since they decide which keys are skipped. */
-  readonly inFamily?: boolean;
+  readonly usesTileFamily?: boolean;
   readonly axes: AttentionAxes;
 }
 
 // Packing a head takes about as long as the tiles save on this many queries.
-const LEAST_PACKED_QUERIES = 8;
+const MIN_PACKED_QUERIES = 8;
 
 // A streamed term takes about this many times as long as one in a tile.
 const STREAMED_SLOWDOWN = 1.5;
@@ -30,8 +30,8 @@ export const fitsLanes = (expr: Expr, variable: Variable): boolean =>
   !reachable([expr]).some(({ type, variables }) => isWideType(type) && variables.has(variable));
 
 export function attentionCandidates({ axes, formulas }: AttentionKernel, program: Program): AttentionSchedule[] {
-  const inFamily = takesTileFamily(program, axes.query.extent);
-  const packed: AttentionSchedule = { method: "packed", rows: floatTileRows(program.target), inFamily, axes };
+  const usesTileFamily = takesTileFamily(program, axes.query.extent);
+  const packed: AttentionSchedule = { method: "packed", rows: floatTileRows(program.target), usesTileFamily, axes };
   const fillsVectors = (expr: Expr, variable: Variable): boolean =>
     (variable.extent as number) % LANES === 0 && fitsLanes(expr, variable);
   if (!fillsVectors(formulas.key, axes.depth) || !fillsVectors(formulas.value, axes.column)) return [packed];
@@ -46,7 +46,7 @@ export function attentionCost({ method, axes }: AttentionSchedule, sizeOf: SizeE
 }
 
 export const attentionThreshold = ({ method, axes }: AttentionSchedule): Threshold | undefined =>
-  method === "packed" ? { size: axes.query.extent, least: LEAST_PACKED_QUERIES } : undefined;
+  method === "packed" ? { size: axes.query.extent, least: MIN_PACKED_QUERIES } : undefined;
 
 export function describeAttention({ method, rows, axes }: AttentionSchedule): string {
   const scores = `${mulDims(axes.member.extent, axes.query.extent)} × ${axes.key.extent}`;

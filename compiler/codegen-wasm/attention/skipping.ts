@@ -23,11 +23,11 @@ import { fitsLanes } from "./schedule.ts";
 const VANISHING_GAP = -128;
 
 // With fewer keys than this, looking for hidden ones takes longer than it can save.
-const LEAST_KEYS = 32;
+const MIN_KEYS = 32;
 
 /** Whether the code of `kernel` should look for keys to leave out. */
 export function maySkipKeys({ axes: { key }, formulas }: AttentionKernel): boolean {
-  const isShort = typeof key.extent === "number" && key.extent < LEAST_KEYS;
+  const isShort = typeof key.extent === "number" && key.extent < MIN_KEYS;
   return formulas.diagonal !== undefined && !isShort && fitsLanes(formulas.score, key);
 }
 
@@ -62,8 +62,8 @@ function atBothBounds(
   parts: number,
 ): EmittedValue[] {
   return [bound, e.k.unary("neg", bound)].map((product) =>
-    e.at(axes.key, position, parts, () =>
-      e.replacing(new Map([[unknowns.product, product]]), () => (parts > 0 ? e.vector(expr) : e.value(expr))),
+    e.withUnrolledCounter(axes.key, position, parts, () =>
+      e.withReplacements(new Map([[unknowns.product, product]]), () => (parts > 0 ? e.vector(expr) : e.value(expr))),
     ),
   );
 }
@@ -99,7 +99,7 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
         const tests = atBothBounds(e, kernel, vanishes, bound, e.fromLocal(panel), parts);
         const vectors = tests.flatMap((test) => range(0, parts).map((part) => test.get(part)));
         const all = vectors.reduce((a, b) => w.op("v128.and", a, b));
-        e.push(exitIf(w.op("i32.eqz", w.op("i32x4.all_true", all))), w.set(panel, w.offset(panel, step)));
+        e.push(exitIf(w.op("i32.eqz", w.op("i32x4.all_true", all))), w.increment(panel, step));
       };
       return [exitIf(done()), ...e.nested(pass)];
     });
@@ -134,7 +134,7 @@ export function neededKeys(
     e.push(w.set(start, e.scalar(keys)), w.set(end, w.i32(1)));
     eachRow(() => includeKeysOfRow(e, kernel, bound, start, end));
   }, true);
-  const applies = k.and(k.isFinite(bound), k.compare("ge", keys, LEAST_KEYS));
+  const applies = k.and(k.isFinite(bound), k.compare("ge", keys, MIN_KEYS));
   e.push(w.if(e.scalar(applies), search, [w.set(start, w.i32(0)), w.set(end, e.scalar(keys))]));
   const wholePanels = k.and(k.add(e.fromLocal(end), TILE.columns - 1), -TILE.columns);
   return { start: e.fromLocal(start), end: k.min(wholePanels, keys) };

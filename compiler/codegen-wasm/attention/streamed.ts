@@ -5,18 +5,19 @@ import type { Expr } from "../../loops/expr.ts";
 import { asLoop } from "../../loops/loops.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
-import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { LANES, shuffleWords, VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
-import { anywhere, emitShared } from "../sharing.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
+import { WorkSpace } from "../work-space.ts";
 import {
   copyQuery,
   emitSoftmax,
   paddedRowBytes,
   type Rows,
   type RowTile,
+  reserveRows,
   reserveTile,
   storeResult,
-  WorkSpace,
 } from "./rows.ts";
 
 // Attention for a few queries, as when a model decodes one token. Nothing is packed: the rows of the keys and values are read
@@ -38,18 +39,16 @@ function accumulators(e: Emitter, rows: number, columns: number): Local[][] {
 /** Adds `factor` times each of `vectors` to its own of `sums`. */
 function accumulate(e: Emitter, sums: readonly Local[], factor: Code, vectors: readonly Code[]): void {
   const { w } = e;
-  const held = e.local("v128");
-  e.push(w.set(held, factor));
+  const emitted = e.local("v128");
+  e.push(w.set(emitted, factor));
   for (const [i, sum] of sums.entries())
-    e.push(w.set(sum, w.op("f32x4.add", w.get(sum), w.op("f32x4.mul", w.get(held), vectors[i]))));
+    e.push(w.set(sum, w.op("f32x4.add", w.get(sum), w.op("f32x4.mul", w.get(emitted), vectors[i]))));
 }
 
 /** Leaves the sum of the lanes of `vector` in its first lane. */
 function sumLanes({ w }: Emitter, vector: Local): Code[] {
-  const addShuffled = (lanes: readonly number[]): Code => {
-    const bytes = lanes.flatMap((lane) => range(4 * lane, 4 * lane + 4));
-    return w.set(vector, w.op("f32x4.add", w.get(vector), w.op("i8x16.shuffle", w.get(vector), w.get(vector), bytes)));
-  };
+  const addShuffled = (lanes: readonly number[]): Code =>
+    w.set(vector, w.op("f32x4.add", w.get(vector), shuffleWords(w, w.get(vector), w.get(vector), lanes)));
   return [addShuffled([2, 3, 0, 1]), addShuffled([1, 0, 3, 2])];
 }
 
@@ -66,7 +65,9 @@ function multiplyByKeys(e: Emitter, { axes, formulas }: AttentionKernel, tile: R
     );
     const sums = accumulators(e, rows, KEYS_TOGETHER);
     emitLoop(e, asLoop(axes.depth), [LANES], (term) => {
-      const keys = positions.map((position) => e.at(axes.key, position, 0, () => e.vector(formulas.key)));
+      const keys = positions.map((position) =>
+        e.withUnrolledCounter(axes.key, position, 0, () => e.vector(formulas.key)),
+      );
       const queries = k.add(tile.queries.start, k.shl(term, 2));
       for (const [row, own] of sums.entries()) {
         const query = w.access("v128.load", e.scalar(queries), row * rowBytes);
@@ -99,7 +100,9 @@ function addValues(e: Emitter, kernel: AttentionKernel, weights: Rows, sums: Row
     }),
   );
   emitLoop(e, asLoop(axes.column), [2 * LANES, LANES], (column) => {
-    const values = range(0, count).map((i) => e.at(axes.key, k.add(first, i), 0, () => e.vector(formulas.value)));
+    const values = range(0, count).map((i) =>
+      e.withUnrolledCounter(axes.key, k.add(first, i), 0, () => e.vector(formulas.value)),
+    );
     const target = e.value(k.add(sums.start, k.shl(column, 2)));
     for (const part of range(0, e.parts)) {
       for (const [row, own] of factors.entries()) {
@@ -156,8 +159,8 @@ export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, 
   const { k } = e;
   const { batch, keyHead, query, member } = kernel.axes;
   const space = new WorkSpace(e, work);
-  const tile = reserveTile(space, kernel, rows);
-  const blockSums = space.rows(rows, kernel.axes.column.extent);
+  const tile = reserveTile(e, space, kernel, rows);
+  const blockSums = reserveRows(e, space, rows, kernel.axes.column.extent);
   const outer = [batch, keyHead, query].map(asLoop);
 
   const attendTile = (members: LoopRange | undefined): void => {
@@ -165,7 +168,7 @@ export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, 
     // A last tile that is not full repeats its last head.
     const eachRow = (body: (row: Expr) => void): void =>
       emitCount(e, k.constant("i32", rows), (row) =>
-        e.counting(member, k.min(k.add(row, members?.start ?? 0), last), 0, () => body(row)),
+        e.withCounter(member, k.min(k.add(row, members?.start ?? 0), last), 0, () => body(row)),
       );
     eachRow((row) => copyQuery(e, kernel, tile.queries.at(row)));
     multiplyByKeys(e, kernel, tile, rows);
@@ -173,7 +176,7 @@ export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, 
     multiplyByValues(e, kernel, tile, blockSums);
     eachRow((row) => storeResult(e, kernel, tile.sums.at(row)));
   };
-  emitShared(e, [...anywhere(outer), { extent: member.extent, step: rows }], (subranges) =>
+  emitParallel(e, [...splitAnywhere(outer), { extent: member.extent, step: rows }], (subranges) =>
     emitLoops(e, outer, () => emitBlocks(e, member.extent, rows, attendTile, subranges[outer.length]), subranges),
   );
   return space.bytes;

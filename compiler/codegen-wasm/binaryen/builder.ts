@@ -20,7 +20,10 @@ export interface Local {
   readonly type: ValueType;
 }
 
-type FunctionBody = (parameters: Local[], local: (type: ValueType) => Local) => readonly Code[];
+/** Declares a new local in the function that is being defined. */
+export type NewLocal = (type: ValueType) => Local;
+
+type FunctionBody = (parameters: Local[], local: NewLocal) => readonly Code[];
 
 const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? "none"];
 
@@ -62,9 +65,9 @@ const SHRINKING_PASSES = [
 ];
 
 // A whole vision model has a few thousand. Past this, the passes would take many seconds to save a tenth of the gzipped size.
-const MOST_LOCALS_SHRUNK = 20_000;
+const MAX_LOCALS_SHRUNK = 20_000;
 // From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into minutes.
-const MOST_LOCALS_COALESCED = 8191;
+const MAX_LOCALS_COALESCED = 8191;
 
 export interface ModuleOptions {
   /** Threads need a shared memory. */
@@ -86,7 +89,7 @@ export class WasmModule {
   readonly #builders = buildersOf(this.#module);
   #labels = 0;
   #locals = 0;
-  #mostLocals = 0;
+  #maxLocals = 0;
   #relaxedChoices = 0;
   /** The tile functions in the table, in its order. */
   readonly #table: { name: string; generate: TileGenerator }[] = [];
@@ -156,6 +159,10 @@ export class WasmModule {
   /** The address `bytes` after the one in `base`. */
   offset = (base: Local, bytes: number): Code =>
     bytes === 0 ? this.get(base) : this.op("i32.add", this.get(base), this.i32(bytes));
+  /** `local += amount`, for an i32 local and a constant. */
+  increment = (local: Local, amount: number): Code => this.addTo(local, this.i32(amount));
+  /** `local += amount`, for an i32 local. */
+  addTo = (local: Local, amount: Code): Code => this.set(local, this.op("i32.add", this.get(local), amount));
   select = (condition: Code, a: Code, b: Code): Code => this.#module.select(condition, a, b) as Code;
   block = (body: readonly Code[]): Code => this.#module.block(null, [...body]) as Code;
   call = (name: string, operands: readonly Code[], result?: ValueType): Code =>
@@ -201,7 +208,7 @@ export class WasmModule {
     const code = this.#module.block(null, [...statements], typeOf(result));
     this.#module.addFunction(name, signature, typeOf(result), types.map(typeOf), code);
     this.#locals += types.length;
-    this.#mostLocals = Math.max(this.#mostLocals, takes.length + types.length);
+    this.#maxLocals = Math.max(this.#maxLocals, takes.length + types.length);
   }
 
   /** Imports `env.name`, a function like those of `define`, unless that is done already. */
@@ -264,9 +271,9 @@ export class WasmModule {
   }
 
   *shrinkPhases(): Phases<void> {
-    if (this.#locals > MOST_LOCALS_SHRUNK) return;
+    if (this.#locals > MAX_LOCALS_SHRUNK) return;
     for (const pass of SHRINKING_PASSES) {
-      if (pass === "coalesce-locals" && this.#mostLocals > MOST_LOCALS_COALESCED) continue;
+      if (pass === "coalesce-locals" && this.#maxLocals > MAX_LOCALS_COALESCED) continue;
       this.#module.runPasses([pass]);
       yield;
     }

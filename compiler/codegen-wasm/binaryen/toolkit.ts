@@ -18,13 +18,13 @@ export function newModule(): Binaryen.Module {
 }
 
 const wrappers = new Map<number, Binaryen.Module>();
-const MOST_WRAPPERS = 32;
+const MAX_WRAPPERS = 32;
 
 /** The methods of the module at `address`. Making them costs 46 KB of long-lived garbage, and addresses come round again. */
 function wrapperAt(address: number): Binaryen.Module {
   const known = wrappers.get(address);
   if (known) return known;
-  if (wrappers.size === MOST_WRAPPERS) wrappers.clear();
+  if (wrappers.size === MAX_WRAPPERS) wrappers.clear();
   const wrapper = binaryen.wrapModule(address);
   wrappers.set(address, wrapper);
   return wrapper;

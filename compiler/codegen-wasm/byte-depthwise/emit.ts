@@ -1,4 +1,3 @@
-import { roundUp } from "../../../runtime/wasm/memory.ts";
 import type { Dim } from "../../ir/dim.ts";
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
@@ -8,9 +7,10 @@ import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES, VECTOR_BYTES } from "../instructions.ts";
-import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange, rangeOf } from "../loops.ts";
 import { inEachByte } from "../product/byte-rows.ts";
-import { anywhere, emitShared } from "../sharing.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
+import { WorkSpace } from "../work-space.ts";
 import type { ByteDepthwiseSchedule } from "./schedule.ts";
 import { CHANNELS_AT_ONCE, sumTapsFunction } from "./tiles.ts";
 
@@ -56,7 +56,15 @@ function pointAtInputs(
   emitLoops(e, taps, () => emitLoop(e, { ...pixels, extent: blockPixels }, [LANES], point, inVectors));
 }
 
-/** Emits `kernel` a block of pixels at a time. Gives the number of bytes that it needs at `work`. */
+/** Repeats the int32 `word` over `bytes` at `address`, which must be a whole number of vectors. */
+function fillWithWord(e: Emitter, address: Expr, bytes: number, word: Expr): void {
+  const { w, k } = e;
+  emitCount(e, e.size(bytes / VECTOR_BYTES), (i) =>
+    e.push(w.access("v128.store", e.scalar(k.add(address, k.mul(i, VECTOR_BYTES))), 0, e.vector(word).get(0))),
+  );
+}
+
+/** Emits `kernel` as the loop nest that `index.ts` shows. Returns the bytes of work space that it needs. */
 export function emitByteDepthwise(e: Emitter, kernel: ProductKernel, schedule: ByteDepthwiseSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { rows, pixels, channels, taps, input, blockPixels } = schedule;
@@ -64,39 +72,32 @@ export function emitByteDepthwise(e: Emitter, kernel: ProductKernel, schedule: B
   const rowBytes = 4 * width;
   const tapBytes = 4 * blockPixels;
   const pairs = Math.ceil((tripCount(taps) as number) / 2);
-  let workBytes = 0;
-  const reserve = (bytes: number): Expr => {
-    const address = k.add(work, workBytes);
-    workBytes += roundUp(bytes);
-    return address;
-  };
-  const padding = reserve(width);
-  const weights = reserve((pairs + 1) * rowBytes);
-  const table = reserve(2 * pairs * tapBytes);
-  const sums = reserve(blockPixels * rowBytes);
-  const fill = (address: Expr, bytes: number, word: Expr): void =>
-    emitCount(e, e.size(bytes / VECTOR_BYTES), (i) =>
-      e.push(w.access("v128.store", e.scalar(k.add(address, k.mul(i, VECTOR_BYTES))), 0, e.vector(word).get(0))),
-    );
+  const space = new WorkSpace(e, work);
+  const padding = space.reserve(width);
+  const weights = space.reserve((pairs + 1) * rowBytes);
+  const table = space.reserve(2 * pairs * tapBytes);
+  const sums = space.reserve(blockPixels * rowBytes);
 
   const zero = k.sub(input.zero, input.bias);
-  fill(padding, width, inEachByte(k, k.and(zero, 0xff)));
+  fillWithWord(e, padding, width, inEachByte(k, k.and(zero, 0xff)));
   // An odd last tap is paired with padding, whose weight is 0.
-  fill(k.add(table, (2 * pairs - 1) * tapBytes), tapBytes, padding);
+  fillWithWord(e, k.add(table, (2 * pairs - 1) * tapBytes), tapBytes, padding);
   e.push(w.zeroFill(e.scalar(weights), w.i32((pairs + 1) * rowBytes)));
   packWeights(e, schedule, zero, weights, rowBytes);
 
-  const finish = (pixel: Expr): void => {
+  const finishPixel = (pixel: Expr): void => {
     const sum = k.load(e.bufferAt("int32", k.add(sums, k.mul(pixel, rowBytes))), atomIndex(channels.variable));
     emitEpilogue(e, kernel, sum, channels);
   };
-  const sumBlock = (block: LoopRange = { start: k.constant("i32", 0), end: e.size(pixels.extent) }): void => {
+  const sumBlock = (block = rangeOf(e, pixels)): void => {
     const count = k.sub(block.end, block.start);
     pointAtInputs(e, schedule, block, table, padding);
     e.call((module) => sumTapsFunction(module, input.bias > 0), [table, tapBytes, pairs, count, width, weights, sums]);
-    emitCount(e, count, (pixel) => e.counting(pixels.variable, k.add(block.start, pixel), 0, () => finish(pixel)));
+    emitCount(e, count, (pixel) =>
+      e.withCounter(pixels.variable, k.add(block.start, pixel), 0, () => finishPixel(pixel)),
+    );
   };
   const sumRow = (): void => emitBlocks(e, pixels.extent, blockPixels, sumBlock);
-  emitShared(e, anywhere(rows), (subranges) => emitLoops(e, rows, sumRow, subranges));
-  return workBytes;
+  emitParallel(e, splitAnywhere(rows), (subranges) => emitLoops(e, rows, sumRow, subranges));
+  return space.bytes;
 }

@@ -21,7 +21,7 @@ export interface ByteDepthwiseSchedule {
 }
 
 // With fewer, most of each vector of bytes would be wasted.
-const LEAST_CHANNELS = 8;
+const MIN_CHANNELS = 8;
 // A block of sums stays in a quarter of L1.
 const BLOCK_SUMS = 2048;
 
@@ -33,7 +33,7 @@ export function byteDepthwiseCandidates(kernel: ProductKernel): ByteDepthwiseSch
   const outer = byStride(kernel.outer, kernel.stores[0].index).map(asLoop);
   const [pixels, channels] = outer.slice(-2);
   const { extent } = channels;
-  if (typeof extent !== "number" || extent < LEAST_CHANNELS || !isRun(input, channels)) return [];
+  if (typeof extent !== "number" || extent < MIN_CHANNELS || !isRun(input, channels)) return [];
   if (outer.slice(0, -1).some(({ variable }) => weights.variables.has(variable))) return [];
   if (kernel.outer.some((variable) => isWideAlong(kernel, variable))) return [];
   return [

@@ -19,12 +19,11 @@ export function sumTapsFunction(w: WasmModule, signed: boolean): string {
     const [channel, tap, weight, rowBytes, pairsLeft] = range(0, 5).map(() => local("i32"));
     const totals = range(0, CHANNELS_AT_ONCE / LANES).map(() => local("v128"));
     const [first, second, both] = range(0, 3).map(() => local("v128"));
-    const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const weightVector = (i: number): Code => w.access("v128.load", w.get(weight), i * VECTOR_BYTES);
 
     const loadTap = (bytes: Local): Code[] => [
       w.set(bytes, w.access("v128.load", w.op("i32.add", w.access("i32.load", w.get(tap), 0), w.get(channel)), 0)),
-      increase(tap, w.get(tapBytes)),
+      w.addTo(tap, w.get(tapBytes)),
     ];
     const addHalf = (half: number): Code[] => {
       const lanes = range(0, VECTOR_BYTES).map((i) => 8 * half + (i >> 1) + (i & 1) * VECTOR_BYTES);
@@ -43,12 +42,12 @@ export function sumTapsFunction(w: WasmModule, signed: boolean): string {
       ];
     };
     const onePair = [
-      increase(weight, w.get(rowBytes)),
+      w.addTo(weight, w.get(rowBytes)),
       ...loadTap(first),
       ...loadTap(second),
       ...addHalf(0),
       ...addHalf(1),
-      increase(pairsLeft, w.i32(-1)),
+      w.increment(pairsLeft, -1),
     ];
     const oneVector = [
       w.set(weight, w.op("i32.add", w.get(weights), w.op("i32.shl", w.get(channel), w.i32(2)))),
@@ -57,14 +56,14 @@ export function sumTapsFunction(w: WasmModule, signed: boolean): string {
       w.set(pairsLeft, w.get(pairs)),
       w.doWhile(onePair, w.get(pairsLeft)),
       ...totals.map((total, i) => w.access("v128.store", w.get(sums), i * VECTOR_BYTES, w.get(total))),
-      increase(sums, w.i32(4 * CHANNELS_AT_ONCE)),
-      increase(channel, w.i32(CHANNELS_AT_ONCE)),
+      w.increment(sums, 4 * CHANNELS_AT_ONCE),
+      w.increment(channel, CHANNELS_AT_ONCE),
     ];
     const onePixel = [
       w.set(channel, w.i32(0)),
       w.doWhile(oneVector, w.op("i32.lt_u", w.get(channel), w.get(channels))),
-      increase(table, w.i32(4)),
-      increase(pixels, w.i32(-1)),
+      w.increment(table, 4),
+      w.increment(pixels, -1),
     ];
     return [w.set(rowBytes, w.op("i32.shl", w.get(channels), w.i32(2))), w.while(() => w.get(pixels), onePixel)];
   });

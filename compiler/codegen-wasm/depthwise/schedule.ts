@@ -31,7 +31,7 @@ export interface DepthwiseSchedule {
 }
 
 // The weights of a line, and an accumulator for each pixel, must fit the registers.
-const MOST_TAPS = 7;
+const MAX_TAPS = 7;
 // A block of sums stays in a quarter of L1.
 const BLOCK_FLOATS = 2048;
 
@@ -43,7 +43,7 @@ function withFactors(kernel: Kernel, factor: Expr, weights: Expr): DepthwiseSche
   const [pixels, channels] = outer.slice(-2);
   const taps = inner[inner.length - 1];
   if (typeof channels.extent !== "number" || channels.extent < LANES) return undefined;
-  if (typeof taps.extent !== "number" || taps.extent > MOST_TAPS) return undefined;
+  if (typeof taps.extent !== "number" || taps.extent > MAX_TAPS) return undefined;
   if (weights.index.key !== tripIndex([...inner, channels]).key) return undefined;
 
   const input = inPlaceLoad(factor, [channels]);

@@ -16,16 +16,16 @@ export function slideFunction(w: WasmModule, taps: number, stride: number): stri
   if (w.has(name)) return name;
   w.define(name, 7, ([table, lineBytes, lines, pixels, pixelBytes, weights, sums], local) => {
     const [channel, last, line, end, weight, target] = range(0, 6).map(() => local("i32"));
-    const [totals, factors] = [PIXELS_AT_ONCE, taps].map((count) => range(0, count).map(() => local("v128")));
+    const totals = range(0, PIXELS_AT_ONCE).map(() => local("v128"));
+    const factors = range(0, taps).map(() => local("v128"));
     const value = local("v128");
     const sum = (a: Local, b: Code): Code => w.op("i32.add", w.get(a), b);
-    const advance = (pointer: Local, by: Code): Code => w.set(pointer, sum(pointer, by));
 
     /** Each input is loaded once, for all the pixels whose windows hold it. */
     const oneLine = (count: number): Code[] => [
       ...factors.flatMap((factor) => [
         w.set(factor, w.access("v128.load", w.get(weight), 0)),
-        advance(weight, w.get(pixelBytes)),
+        w.addTo(weight, w.get(pixelBytes)),
       ]),
       ...range(0, (count - 1) * stride + taps).flatMap((position) => [
         w.set(value, w.access("v128.load", sum(channel, w.access("i32.load", w.get(line), 4 * position)), 0)),
@@ -34,7 +34,7 @@ export function slideFunction(w: WasmModule, taps: number, stride: number): stri
           return factor ? w.set(total, w.multiplyAdd(w.get(value), w.get(factor), w.get(total))) : [];
         }),
       ]),
-      advance(line, w.get(lineBytes)),
+      w.addTo(line, w.get(lineBytes)),
     ];
     const oneVector = (count: number): Code[] => [
       // The last vector overlaps the one before, rather than leaving a tail.
@@ -48,9 +48,9 @@ export function slideFunction(w: WasmModule, taps: number, stride: number): stri
         .slice(0, count)
         .flatMap((total) => [
           w.access("v128.store", w.get(target), 0, w.get(total)),
-          advance(target, w.get(pixelBytes)),
+          w.addTo(target, w.get(pixelBytes)),
         ]),
-      advance(channel, w.i32(VECTOR_BYTES)),
+      w.increment(channel, VECTOR_BYTES),
     ];
     const sweep = (count: number): Code =>
       w.while(
@@ -59,9 +59,9 @@ export function slideFunction(w: WasmModule, taps: number, stride: number): stri
           w.set(channel, w.i32(0)),
           w.set(end, sum(table, w.op("i32.mul", w.get(lines), w.get(lineBytes)))),
           w.doWhile(oneVector(count), w.op("i32.lt_s", w.get(channel), w.get(pixelBytes))),
-          advance(table, w.i32(4 * count * stride)),
-          advance(sums, w.op("i32.mul", w.get(pixelBytes), w.i32(count))),
-          advance(pixels, w.i32(-count)),
+          w.increment(table, 4 * count * stride),
+          w.addTo(sums, w.op("i32.mul", w.get(pixelBytes), w.i32(count))),
+          w.increment(pixels, -count),
         ],
       );
     return [w.set(last, sum(pixelBytes, w.i32(-VECTOR_BYTES))), sweep(PIXELS_AT_ONCE), sweep(1)];

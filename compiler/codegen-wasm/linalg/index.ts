@@ -13,10 +13,10 @@ import { Writer } from "./procedure.ts";
 import { eigh, svd } from "./spectra.ts";
 import { int, type Matrix, type Scalar, type Term, Vector } from "./terms.ts";
 import { copy, setIdentity } from "./vectors.ts";
-import { WorkSpace } from "./work-space.ts";
+import { MatrixWorkSpace } from "./work-space.ts";
 
 /** One matrix of a batch. */
-interface Example {
+interface BatchMatrix {
   readonly matrix: Matrix;
   readonly height: Dim;
   readonly width: Dim;
@@ -24,16 +24,26 @@ interface Example {
   readonly wanted: boolean;
 }
 
-type Method = (p: Writer, space: WorkSpace, operands: Example[], results: Example[], op: Operation) => void;
+type Method = (
+  p: Writer,
+  space: MatrixWorkSpace,
+  operands: BatchMatrix[],
+  results: BatchMatrix[],
+  op: Operation,
+) => void;
 
-const sizesOf = (space: WorkSpace, { height, width }: Example): [Term, Term] => [space.size(height), space.size(width)];
-const longerSide = ({ height, width }: Example): Dim => maxDim(height, width);
-const packingFor = (space: WorkSpace, x: Example): Vector => space.vector(x.matrix.type, packingSize(longerSide(x)));
-const reflectionWorkFor = (space: WorkSpace, x: Example): Vector =>
+const sizesOf = (space: MatrixWorkSpace, { height, width }: BatchMatrix): [Term, Term] => [
+  space.size(height),
+  space.size(width),
+];
+const longerSide = ({ height, width }: BatchMatrix): Dim => maxDim(height, width);
+const packingFor = (space: MatrixWorkSpace, x: BatchMatrix): Vector =>
+  space.vector(x.matrix.type, packingSize(longerSide(x)));
+const reflectionWorkFor = (space: MatrixWorkSpace, x: BatchMatrix): Vector =>
   space.vector(x.matrix.type, reflectionWorkSize(longerSide(x), minDim(x.height, x.width)));
 
 /** The columns of `x` as the rows of a matrix in the work space. */
-function columnsOf(p: Writer, space: WorkSpace, x: Example): Matrix {
+function columnsOf(p: Writer, space: MatrixWorkSpace, x: BatchMatrix): Matrix {
   const columns = space.matrix(x.matrix.type, x.width, x.height);
   copy(p, columns.transposed(), x.matrix, ...sizesOf(space, x));
   return columns;
@@ -86,7 +96,7 @@ const METHODS: Record<LinalgName, Method> = {
 };
 
 /** Which matrix of an operand belongs to the example `number`. Its batch has the sizes `own`, along the `axes` of `batch`. */
-function positionIn(space: WorkSpace, number: Term, batch: Shape, own: Shape, axes: readonly number[]): Term {
+function positionIn(space: MatrixWorkSpace, number: Term, batch: Shape, own: Shape, axes: readonly number[]): Term {
   return axes.reduce((position, axis, i) => {
     const index = number.div(space.size(productOf(batch.slice(axis + 1))));
     return position.mul(space.size(own[i])).add(index.rem(space.size(own[i])));
@@ -102,8 +112,8 @@ export const linalg: WasmFamily<LinalgKernel, object> = {
   describe: () => "blocked procedures, one matrix at a time",
   emit(_, { name, ops: [op], operands, results, wanted }, { e, work }) {
     const p = new Writer(e.w, e.local);
-    const space = new WorkSpace(e, work);
-    const exampleOf = (buffer: Buffer, shape: Shape, position: Term, isWanted: boolean): Example => {
+    const space = new MatrixWorkSpace(e, work);
+    const batchMatrixOf = (buffer: Buffer, shape: Shape, position: Term, isWanted: boolean): BatchMatrix => {
       const [height, width] = shape.slice(-2);
       const all = new Vector(scalarTypeOf(buffer.dtype) as Scalar, space.term(e.address(buffer, ZERO, "first")));
       const start = p.let(all.from(position.mul(space.size(mulDims(height, width)))).address);
@@ -114,9 +124,9 @@ export const linalg: WasmFamily<LinalgKernel, object> = {
       const inputs = op.inputs.map(({ type: { shape } }, i) => {
         const axes = name === "linalg.triangular_solve" && i === 0 && solveFormOf(op.attributes).batchAxes;
         const position = axes ? positionIn(space, number, batch, shape, axes) : number;
-        return exampleOf(operands[i], shape, position, true);
+        return batchMatrixOf(operands[i], shape, position, true);
       });
-      const outputs = op.results.map(({ type }, i) => exampleOf(results[i], type.shape, number, wanted[i]));
+      const outputs = op.results.map(({ type }, i) => batchMatrixOf(results[i], type.shape, number, wanted[i]));
       METHODS[name](p, space, inputs, outputs, op);
     });
     e.push(...p.statements);

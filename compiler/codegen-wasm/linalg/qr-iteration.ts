@@ -53,7 +53,7 @@ type StepParameters = [
 ];
 
 /** Either sets negligible entries of `e` to zero, or sweeps from the first row to the `last`. No entry of `e` is zero yet. */
-type Step = Procedure<StepParameters>;
+type QrStep = Procedure<StepParameters>;
 
 /** A sweep has Wilkinson's shift. The matrix is symmetric, so only one side's rows are rotated: `iterate` is given them twice. */
 export const tridiagonalStep = procedure<StepParameters>("tridiagonal_step", (p, d, e, last, vectors, width) => {
@@ -193,7 +193,7 @@ export const bidiagonalStep = procedure<StepParameters>(
 );
 
 /** The rows that take the rotations from one side. A width of 0 means that they are not wanted. */
-export interface Side {
+export interface RotatedRows {
   readonly rows: Matrix;
   readonly width: Term;
 }
@@ -202,7 +202,15 @@ export interface Side {
  * Takes steps on the last block that has no zero in `e`, until `d` is all that is left. Returns whether it got there. A block
  * whose larger end is its last is seen upside down, which exchanges the sides, so that a sweep runs from large to small.
  */
-export function iterate(p: Writer, step: Step, d: Vector, e: Vector, n: Term, left: Side, right: Side): Term {
+export function iterate(
+  p: Writer,
+  step: QrStep,
+  d: Vector,
+  e: Vector,
+  n: Term,
+  left: RotatedRows,
+  right: RotatedRows,
+): Term {
   const last = p.let(n.sub(1));
   const previousFirst = p.let(n);
   const upsideDown = p.let(int(0));
@@ -210,7 +218,7 @@ export function iterate(p: Writer, step: Step, d: Vector, e: Vector, n: Term, le
   p.while(last.gt(0).and(stepsLeft.gt(0)), () => {
     const first = p.let(last);
     p.while(first.gt(0).and(e.at(first.max(1).sub(1)).ne(0)), () => p.add(first, -1));
-    const sideOf = (usual: Side, other: Side): [Matrix, Term] => [
+    const sideOf = (usual: RotatedRows, other: RotatedRows): [Matrix, Term] => [
       chooseMatrix(upsideDown, other.rows.upFrom(last), usual.rows.from(first, 0)),
       choose(upsideDown, other.width, usual.width),
     ];

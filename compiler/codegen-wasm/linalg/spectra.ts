@@ -12,7 +12,7 @@ import { procedure, type Writer } from "./procedure.ts";
 import { bidiagonalStep, iterate, tridiagonalStep } from "./qr-iteration.ts";
 import { choose, chooseMatrix, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import { fill, largestOf, setIdentity, sortLargest, tabulate, unitFor } from "./vectors.ts";
-import type { WorkSpace } from "./work-space.ts";
+import type { MatrixWorkSpace } from "./work-space.ts";
 
 // Eigenvalues and singular values, by reduction to a band. That alone would round every value by a share of the largest. So
 // the work is in float64 for either dtype, and rows and columns are first sorted by size, which keeps the small values of a
@@ -55,7 +55,7 @@ const GRADED = { f32: 2 ** 24, f64: 2 ** 7 };
  * definite, such as a covariance in mixed units, settles even its smallest values to all digits. The tridiagonal form would lose
  * some, so its values are the squared singular values of its Cholesky factor.
  */
-export function eigh(p: Writer, space: WorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
+export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
   const n = space.size(side);
   const [reduced, basis] = [0, 1].map(() => space.matrix("f64", side, side));
   const [d, e, scales, leftScales, spare] = [0, 1, 2, 3, 4].map(() => space.vector("f64", side));
@@ -117,7 +117,7 @@ export interface SingularVectors {
  */
 export function svd(
   p: Writer,
-  space: WorkSpace,
+  space: MatrixWorkSpace,
   [height, width]: readonly Dim[],
   a: Matrix,
   values: Vector,
@@ -133,7 +133,7 @@ export function svd(
   const countOf = (side?: SingularVectors): Term => space.size(side?.count ?? 0);
   const longCount = p.let(choose(isWide, countOf(v), countOf(u)));
   const shortCount = p.let(choose(isWide, countOf(u), countOf(v)));
-  const mostVectors = maxDim(u?.count ?? 0, v?.count ?? 0);
+  const maxVectors = maxDim(u?.count ?? 0, v?.count ?? 0);
 
   const columns = space.matrix("f64", shortSide, longSide);
   const [triangle, leftReflections] = [0, 1].map(() => space.matrix("f64", shortSide, shortSide));
@@ -141,8 +141,8 @@ export function svd(
   const spare = space.vector("f64", longSide);
   const [rowOrder, columnOrder, ranks] = [0, 1, 2].map(() => space.vector("i32", longSide));
   const work = space.vector("f64", reflectionWorkSize(longSide, shortSide));
-  const left = { rows: space.matrix("f64", mostVectors, longSide), width: p.let(longCount.min(n)) };
-  const right = { rows: space.matrix("f64", minDim(mostVectors, shortSide), shortSide), width: shortCount };
+  const left = { rows: space.matrix("f64", maxVectors, longSide), width: p.let(longCount.min(n)) };
+  const right = { rows: space.matrix("f64", minDim(maxVectors, shortSide), shortSide), width: shortCount };
 
   orderRows(p, tall, m, n, n, spare, rowOrder);
   orderRows(p, tall.transposed(), n, m, n, d, columnOrder);
@@ -164,7 +164,8 @@ export function svd(
     p.for(0, n, (i) => p.set(spare.at(i), d.at(i).abs()));
     sortLargest(p, spare, ranks, n, n);
     p.for(0, n, (i) => p.set(values.at(i), spare.at(i).mul(unit)));
-    const [uTarget, vTarget] = [u ?? v, v ?? u].map((side) => side?.target);
+    const uTarget = (u ?? v)?.target;
+    const vTarget = (v ?? u)?.target;
     if (!uTarget || !vTarget) return;
     // The vector of the long side takes the sign of its value.
     p.for(0, left.width, (i) =>

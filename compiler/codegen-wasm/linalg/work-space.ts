@@ -4,7 +4,7 @@ import type { Emitter } from "../emitter.ts";
 import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
 
 /** What the procedures of a kernel get from the function around them: sizes, addresses, and pieces of its work space. */
-export class WorkSpace {
+export class MatrixWorkSpace {
   /** How much has been handed out. */
   bytes: Dim = 0;
   readonly #e: Emitter;

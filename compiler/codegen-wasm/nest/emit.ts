@@ -5,15 +5,15 @@ import { DTYPE_OF, type Expr, isFloatType, newBuffer, reachable } from "../../lo
 import { addIndex, atomIndex, scaleIndex, strideOf } from "../../loops/index-math.ts";
 import { type Loop, tripCount, tripIndex } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
-import { emitStore } from "../accesses.ts";
+import { emitStores } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
-import { emitLoop, emitLoops, type LoopRange } from "../loops.ts";
-import { emitShared } from "../sharing.ts";
+import { emitSweep } from "../loops.ts";
+import { emitParallelSweep } from "../threads.ts";
 import { emitReductions } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
 
 // Rows in lanes keep this many values at most, which stay in L2. Longer ones work them out again.
-const MOST_INTERLEAVED = 2 ** 16;
+const MAX_INTERLEAVED = 2 ** 16;
 
 /** Whether `expr` takes longer to work out, along the loop `last`, than to store and load. */
 function isCostly(expr: Expr, last: Loop): boolean {
@@ -22,19 +22,19 @@ function isCostly(expr: Expr, last: Loop): boolean {
   return strideOf(expr.index, last.variable) !== 1;
 }
 
-/** For each sweep along a row, the costly values that it is the first to need and that a later sweep needs again. */
-function worthKeeping(kernel: Kernel, last: Loop, sweeps: readonly (readonly Expr[])[]): Expr[][] {
+/** For each sweep along a row, the costly values that it computes first and that a later sweep needs again. */
+function worthCaching(kernel: Kernel, last: Loop, sweeps: readonly (readonly Expr[])[]): Expr[][] {
   const inRow = (expr: Expr): boolean => kernel.inner.some((variable) => expr.variables.has(variable));
-  const first = new Map<Expr, number>();
-  const kept = new Set<Expr>();
+  const firstSweep = new Map<Expr, number>();
+  const cached = new Set<Expr>();
   for (const [sweep, roots] of sweeps.entries()) {
-    for (const expr of reachable(roots, (inside) => !inRow(inside) || first.has(inside))) {
+    for (const expr of reachable(roots, (inside) => !inRow(inside) || firstSweep.has(inside))) {
       if (!inRow(expr) || !isCostly(expr, last)) continue;
-      if (first.has(expr)) kept.add(expr);
-      else first.set(expr, sweep);
+      if (firstSweep.has(expr)) cached.add(expr);
+      else firstSweep.set(expr, sweep);
     }
   }
-  return sweeps.map((_, sweep) => [...kept].filter((expr) => first.get(expr) === sweep));
+  return sweeps.map((_, sweep) => [...cached].filter((expr) => firstSweep.get(expr) === sweep));
 }
 
 /** `reductions` in groups that can each share a sweep: of one kind, and needing only the results of earlier groups. */
@@ -52,72 +52,76 @@ function bySweep(reductions: readonly Reduction[]): Reduction[][] {
   return groups;
 }
 
-/** Runs `body` inside `loops`, the last of them with `steps`. */
-export function emitSweep(
-  e: Emitter,
-  loops: readonly Loop[],
-  steps: readonly number[],
-  body: (counter?: Expr) => void,
-  subranges: readonly (LoopRange | undefined)[] = [],
-): void {
-  const last = loops.at(-1);
-  emitLoops(
-    e,
-    loops.slice(0, -1),
-    last ? () => emitLoop(e, last, steps, body, subranges[loops.length - 1]) : body,
-    subranges,
-  );
+/**
+ * Holds the values of one row that several sweeps need, such as the exponentials of a softmax, which are summed and then
+ * scaled. If several rows are in vector lanes, their values are interleaved.
+ */
+class RowCache {
+  /** The bytes of work space that it takes. */
+  readonly bytes: Dim;
+  /** For each sweep, the stores that fill the cache. */
+  readonly stores: readonly (readonly Store[])[];
+  readonly #e: Emitter;
+  readonly #bufferBytes: Dim;
+  readonly #interleaved: boolean;
+
+  constructor(e: Emitter, kernel: Kernel, { outer, inner, outerSteps }: NestSchedule, sweeps: readonly Expr[][]) {
+    const [width] = outerSteps;
+    const rowsInLanes = width > 1 ? outer[outer.length - 1] : undefined;
+    const position = tripIndex(inner);
+    const index = rowsInLanes ? addIndex(scaleIndex(position, width), atomIndex(rowsInLanes.variable)) : position;
+    const size = mulDims(tripCount(inner), width);
+    const fits = !rowsInLanes || provablyAtMost(size, MAX_INTERLEAVED);
+    const cached = fits ? worthCaching(kernel, rowsInLanes ?? inner[inner.length - 1], sweeps) : sweeps.map(() => []);
+    this.stores = cached.map((values) =>
+      values.map((value) => ({ buffer: newBuffer(DTYPE_OF[value.type], size), index, value })),
+    );
+    const elementBytes = cached.flat().some(({ type }) => type === "f64") ? 8 : 4;
+    this.#e = e;
+    this.#interleaved = rowsInLanes !== undefined;
+    this.#bufferBytes = mulDims(size, elementBytes);
+    this.bytes = mulDims(this.#bufferBytes, cached.flat().length);
+  }
+
+  /** Places the buffers in the work space, for the rows that start at `firstRow`. */
+  placeAt(work: Expr, firstRow: Expr | undefined): void {
+    const e = this.#e;
+    const { k } = e;
+    for (const [i, { buffer }] of this.stores.flat().entries()) {
+      let address = k.add(work, e.bytes(mulDims(this.#bufferBytes, i)));
+      if (this.#interleaved && firstRow) address = k.sub(address, k.mul(firstRow, bytesPerElement(buffer.dtype)));
+      e.setPointer(buffer, address);
+    }
+  }
+
+  /** Maps each value that the sweeps before `sweep` have cached to the load that reads it back. */
+  loadsFor(sweep: number): Map<Expr, Expr> {
+    const filled = this.stores.slice(0, sweep).flat();
+    return new Map(filled.map(({ buffer, index, value }) => [value, this.#e.k.load(buffer, index)]));
+  }
 }
 
-/** Emits `kernel` as loops. Gives the number of bytes that it needs at `work`. */
+/** Emits `kernel` as plain loops. Returns the bytes of work space that it needs. */
 export function emitNest(e: Emitter, kernel: Kernel, schedule: NestSchedule, work: Expr): Dim {
-  const { k } = e;
   const { outer, inner, outerSteps, innerSteps } = schedule;
   const reductions = schedule.unrolled ? bySweep(reductionsOf(kernel)) : reductionsOf(kernel).map((one) => [one]);
-  const rowStores = kernel.stores.filter((store) => store.inner);
-  const sweeps = [...reductions.map((together) => together.map(({ body }) => body)), rowStores.flatMap(storeRoots)];
+  const storesPerRow = kernel.stores.filter((store) => !store.inner);
+  const storesAlongRow = kernel.stores.filter((store) => store.inner);
+  const sweeps = [...reductions.map((group) => group.map(({ body }) => body)), storesAlongRow.flatMap(storeRoots)];
+  const cache = new RowCache(e, kernel, schedule, sweeps);
 
-  // Such as the exponentials of a softmax, which are summed and then scaled. Rows that are in lanes are kept interleaved.
-  const [width] = outerSteps;
-  const rowsInLanes = width > 1 ? outer[outer.length - 1] : undefined;
-  const position = tripIndex(inner);
-  const index = rowsInLanes ? addIndex(scaleIndex(position, width), atomIndex(rowsInLanes.variable)) : position;
-  const size = mulDims(tripCount(inner), width);
-  const fits = !rowsInLanes || provablyAtMost(size, MOST_INTERLEAVED);
-  const kept = fits ? worthKeeping(kernel, rowsInLanes ?? inner[inner.length - 1], sweeps) : sweeps.map(() => []);
-  const keeping = kept.map((values) =>
-    values.map((value): Store => ({ buffer: newBuffer(DTYPE_OF[value.type], size), index, value })),
-  );
-  const buffers = keeping.flat().map(({ buffer }) => buffer);
-  const elementBytes = buffers.some(({ dtype }) => dtype === "float64") ? 8 : 4;
-  const keptBefore = (sweep: number): Map<Expr, Expr> =>
-    new Map(
-      keeping
-        .slice(0, sweep)
-        .flatMap((stores) => stores.map(({ buffer, index, value }) => [value, k.load(buffer, index)])),
+  const emitRow = (firstRow?: Expr): void => {
+    cache.placeAt(work, firstRow);
+    for (const [sweep, group] of reductions.entries()) {
+      const fillCache = (): void => emitStores(e, cache.stores[sweep]);
+      e.withReplacements(cache.loadsFor(sweep), () => emitReductions(e, group, inner, innerSteps, fillCache));
+    }
+    emitStores(e, storesPerRow);
+    if (storesAlongRow.length === 0) return;
+    e.withReplacements(cache.loadsFor(reductions.length), () =>
+      emitSweep(e, inner, innerSteps, () => emitStores(e, storesAlongRow)),
     );
-  const storeAll = (stores: readonly Store[]): void => {
-    for (const store of stores) emitStore(e, store);
   };
-
-  const point = (firstRow?: Expr): void => {
-    for (const [i, buffer] of buffers.entries()) {
-      const address = k.add(work, e.bytes(mulDims(size, elementBytes * i)));
-      e.setPointer(
-        buffer,
-        rowsInLanes && firstRow ? k.sub(address, k.mul(firstRow, bytesPerElement(buffer.dtype))) : address,
-      );
-    }
-    for (const [sweep, together] of reductions.entries()) {
-      e.replacing(keptBefore(sweep), () =>
-        emitReductions(e, together, inner, innerSteps, () => storeAll(keeping[sweep])),
-      );
-    }
-    storeAll(kernel.stores.filter((store) => !store.inner));
-    if (rowStores.length === 0) return;
-    e.replacing(keptBefore(reductions.length), () => emitSweep(e, inner, innerSteps, () => storeAll(rowStores)));
-  };
-  const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? outerSteps[0] : 1 }));
-  emitShared(e, shared, (subranges) => emitSweep(e, outer, outerSteps, point, subranges));
-  return mulDims(size, elementBytes * buffers.length);
+  emitParallelSweep(e, outer, outerSteps, emitRow);
+  return cache.bytes;
 }

@@ -1,4 +1,4 @@
-import type { LoopKernel } from "../../kernels/kernel.ts";
+import type { Kernel, LoopKernel } from "../../kernels/kernel.ts";
 import type { WasmFamily } from "../family.ts";
 import { emitNest } from "./emit.ts";
 import { describeNest, type NestSchedule, nestCandidates, nestCost } from "./schedule.ts";
@@ -14,7 +14,8 @@ export const nest: WasmFamily<LoopKernel, NestSchedule> = {
   cost: nestCost,
   describe: describeNest,
   emit(schedule, kernel, { e, work }) {
-    const emit = schedule.streamed ? emitStreamed : schedule.transposed ? emitTransposed : emitNest;
-    return emit(e, schedule.unrolled ? (withShortLoopUnrolled(kernel) as LoopKernel) : kernel, schedule, work);
+    if (schedule.streamed) return emitStreamed(e, kernel, schedule, work);
+    if (schedule.transposed) return emitTransposed(e, kernel, schedule, work);
+    return emitNest(e, schedule.unrolled ? (withShortLoopUnrolled(kernel) as Kernel) : kernel, schedule, work);
   },
 };

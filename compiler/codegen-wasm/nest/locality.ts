@@ -11,13 +11,13 @@ import type { NestSchedule } from "./schedule.ts";
 const CACHE = { lineBytes: 64, l1Bytes: 32 * 1024 };
 
 // Shorter rows than this do not repay the loops around them.
-const LEAST_COLUMNS = { streamed: 64, transposed: 16 };
+const MIN_COLUMNS = { streamed: 64, transposed: 16 };
 
 // A reduction with fewer rows reads them as so many streams, which the processor fetches ahead.
-const LEAST_STREAMED_ROWS = 16;
+const MIN_STREAMED_ROWS = 16;
 
 // The copies of more operands would not fit in L1 together.
-const MOST_TRANSPOSED = 3;
+const MAX_TRANSPOSED = 3;
 
 /** The loads of `kernel` that are contiguous `along` one loop, and reach another cache line with each trip `across` the other. */
 function loadsAcrossLines(kernel: Kernel, along: Loop, across: Loop): LoadExpr[] {
@@ -38,7 +38,7 @@ function streamed(kernel: Kernel, schedule: NestSchedule): NestSchedule | undefi
   const columns = outer.at(-1);
   if (!columns || inner.length !== 1 || innerSteps[0] > 1) return undefined;
   const [rows] = inner;
-  if (estimateDim(columns.extent) < LEAST_COLUMNS.streamed || estimateDim(rows.extent) < LEAST_STREAMED_ROWS)
+  if (estimateDim(columns.extent) < MIN_COLUMNS.streamed || estimateDim(rows.extent) < MIN_STREAMED_ROWS)
     return undefined;
   if (kernel.stores.some(({ inner, index }) => inner && strideOf(index, columns.variable) !== 1)) return undefined;
   // Math functions take longer than memory does, and the plain nest keeps their results for its next sweep.
@@ -53,13 +53,13 @@ function streamed(kernel: Kernel, schedule: NestSchedule): NestSchedule | undefi
 function transposed(kernel: Kernel, schedule: NestSchedule): NestSchedule | undefined {
   const { outer } = schedule;
   const columns = outer.at(-1);
-  if (kernel.kind !== "map" || !columns || estimateDim(columns.extent) < LEAST_COLUMNS.transposed) return undefined;
+  if (kernel.kind !== "map" || !columns || estimateDim(columns.extent) < MIN_COLUMNS.transposed) return undefined;
   if (!kernel.stores.every(({ index }) => strideOf(index, columns.variable) === 1)) return undefined;
   for (const rows of outer.slice(0, -1)) {
     const loads = loadsAcrossLines(kernel, rows, columns)
       .filter((load) => computedIn(load.index).length === 0 && exceedsL1(outer, load))
-      .slice(0, MOST_TRANSPOSED);
-    if (loads.length === 0 || estimateDim(rows.extent) < LEAST_COLUMNS.transposed) continue;
+      .slice(0, MAX_TRANSPOSED);
+    if (loads.length === 0 || estimateDim(rows.extent) < MIN_COLUMNS.transposed) continue;
     const batch = outer.filter((loop) => loop !== rows && loop !== columns);
     return { ...schedule, outer: [...batch, rows, columns], transposed: loads };
   }

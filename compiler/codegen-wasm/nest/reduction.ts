@@ -60,10 +60,8 @@ export class Accumulator {
   }
 
   combine(a: Get, b: Get, vector = this.#vector): Code {
-    return (vector ? vectorCode : scalarCode)(this.#e.w, { op: this.#reducer, from: this.#type, to: this.#type }, [
-      a,
-      b,
-    ]);
+    const typedOp = { op: this.#reducer, from: this.#type, to: this.#type };
+    return (vector ? vectorCode : scalarCode)(this.#e.w, typedOp, [a, b]);
   }
 
   add(part: number, value: Get): void {
@@ -89,8 +87,8 @@ export class Accumulator {
   #addPart(part: number): void {
     const { w } = this.#e;
     const join = (locals: readonly Local[], combine: (a: Get, b: Get) => Code): void => {
-      const [first, other] = [0, part].map((i) => () => w.get(locals[i]));
-      this.#e.push(w.set(locals[0], combine(first, other)));
+      const get = (i: number) => (): Code => w.get(locals[i]);
+      this.#e.push(w.set(locals[0], combine(get(0), get(part))));
     };
     if (this.#nans.length === 0) {
       join(this.#locals, (a, b) => this.combine(a, b));
@@ -109,13 +107,8 @@ export class Accumulator {
     for (const part of this.parts.slice(1)) this.#addPart(part);
     e.push(w.set(folded, this.get(0)));
     for (const distance of isWideType(this.#type) ? [8] : [8, 4]) {
-      const swapped = (): Code =>
-        w.op(
-          "i8x16.shuffle",
-          all(),
-          all(),
-          range(0, 16).map((byte) => byte ^ distance),
-        );
+      const bytes = range(0, 16).map((byte) => byte ^ distance);
+      const swapped = (): Code => w.op("i8x16.shuffle", all(), all(), bytes);
       e.push(w.set(folded, this.combine(all, swapped)));
     }
     target.add(0, () => laneCode(w, this.#type, all(), 0));
@@ -152,12 +145,12 @@ function wideTotals(e: Emitter, accumulator: Accumulator, vector: boolean) {
 
 /** Which of `loops` must run in blocks, and how long those are, for an accumulator to stay within `BLOCK_TERMS`. */
 function blocking(loops: readonly Loop[], step: number): { level: number; length: number } | undefined {
-  let room = BLOCK_TERMS;
+  let termsLeft = BLOCK_TERMS;
   for (let level = loops.length - 1; level >= 0; level--) {
     const { extent } = loops[level];
     const width = level === loops.length - 1 ? step : 1;
-    if (typeof extent !== "number" || extent > room * width) return { level, length: room * width };
-    room = Math.floor(room / Math.max(Math.ceil(extent / width), 1));
+    if (typeof extent !== "number" || extent > termsLeft * width) return { level, length: termsLeft * width };
+    termsLeft = Math.floor(termsLeft / Math.max(Math.ceil(extent / width), 1));
   }
   return undefined;
 }

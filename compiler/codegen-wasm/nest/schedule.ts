@@ -44,12 +44,18 @@ const DISTANT_STRIDE = 16;
 const IN_ORDER = 0.7;
 
 // Four vectors at a time hide the latency of an accumulator or a polynomial. A long body hides it by itself.
-const partsFor = (cost: number): number => (cost <= 60 ? 4 : cost <= 120 ? 2 : 1);
+function partsFor(cost: number): number {
+  if (cost <= 60) return 4;
+  return cost <= 120 ? 2 : 1;
+}
 
 // A part of 64-bit values is two vectors, and their math functions are twice as long.
 const widePartsFor = (cost: number): number => (cost < 2 * COST.call ? 2 : 1);
 
-export const costOf = (expr: Expr): number => (expr.op === "call" ? COST.call : expr.op === "constant" ? 0 : 1);
+export function costOf({ op }: Expr): number {
+  if (op === "call") return COST.call;
+  return op === "constant" ? 0 : 1;
+}
 
 const totalCost = (expressions: readonly Expr[]): number => expressions.reduce((sum, expr) => sum + costOf(expr), 0);
 
@@ -80,15 +86,17 @@ export function bodyCost(
 export function stepsFor({ extent }: Loop, cost: number, wide = false): number[] {
   const fitting = typeof extent === "number" ? Math.floor(extent / LANES) : Infinity;
   if (fitting === 0) return [1];
-  return vectorSteps(
-    Math.min((wide ? widePartsFor : partsFor)(cost), 2 ** Math.floor(Math.log2(Math.min(fitting, 4)))),
-  );
+  const preferred = wide ? widePartsFor(cost) : partsFor(cost);
+  const largestFitting = 2 ** Math.floor(Math.log2(Math.min(fitting, 4)));
+  return vectorSteps(Math.min(preferred, largestFitting));
 }
 
 /** Whether a store that depends on data can take all lanes of `variable` at once. */
 function allowsLanes({ index, condition, combine }: Store, variable: Variable, collides = false): boolean {
   if (condition?.variables.has(variable)) return false;
-  return !(combine || collides) || ![undefined, 0].includes(strideOf(index, variable) as number | undefined);
+  if (!combine && !collides) return true;
+  const stride = strideOf(index, variable);
+  return stride !== undefined && stride !== 0;
 }
 
 /** The types of the values that `kernel` would hold in vectors, were `variable` in lanes. */

@@ -9,7 +9,7 @@ import type { Store } from "../../loops/routine.ts";
 import { substitute } from "../../loops/substitute.ts";
 
 // Bounds the code of a kernel whose short loop is written out.
-const MOST_EXPRESSIONS = 400;
+const MAX_EXPRESSIONS = 400;
 
 /**
  * `kernel` with its innermost outer loop written out, if that is short. Over `[pixels, 3]` it then has three stores for
@@ -25,7 +25,7 @@ export const withShortLoopUnrolled = memoized((kernel: Kernel): Kernel | undefin
     return undefined;
   const expressions = expressionsOf(kernel);
   const last = mergeLoops(byStride(outer, stores[0].index), indicesOf(expressions, stores)).at(-1);
-  if (last?.extent !== variable.extent || expressions.length * variable.extent > MOST_EXPRESSIONS) return undefined;
+  if (last?.extent !== variable.extent || expressions.length * variable.extent > MAX_EXPRESSIONS) return undefined;
 
   const storesAt = (entry: number): Store[] => {
     const positions = new Map([...outer, ...inner].map((own) => [own, atomIndex(own)]));

@@ -5,13 +5,12 @@ import { DTYPE_OF, type Expr, identityOf, type LoadExpr, reachable } from "../..
 import { atomIndex } from "../../loops/index-math.ts";
 import type { Loop } from "../../loops/loops.ts";
 import { type Store, storeRoots } from "../../loops/routine.ts";
-import { emitStore } from "../accesses.ts";
+import { emitStore, emitStores } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
-import { emitBlocks, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
-import { anywhere, emitShared } from "../sharing.ts";
+import { emitBlocks, emitLoop, emitLoops, emitUnrolled, type LoopRange, rangeOf } from "../loops.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
 import { Accumulator, BLOCK_TERMS } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
-import { emitUnrolled, rangeOf } from "./unroll.ts";
 
 // A reduction down the columns of a matrix, with the loops interchanged so that memory is read in order:
 //
@@ -26,7 +25,7 @@ import { emitUnrolled, rangeOf } from "./unroll.ts";
 const BLOCK_COLUMNS = 4096;
 
 // A thread takes at least this much of each row.
-const LEAST_SHARED_COLUMNS = 256;
+const MIN_SHARED_COLUMNS = 256;
 
 // This many terms share one load and store of their total.
 const ROWS_AT_ONCE = 4;
@@ -76,10 +75,7 @@ class ColumnBlock {
   store(stores: readonly Store[]): void {
     const e = this.#e;
     const storeAll = (some: readonly Store[]): void => {
-      if (some.length === 0) return;
-      this.#forEachColumn(() => {
-        for (const store of some) emitStore(e, store);
-      });
+      if (some.length > 0) this.#forEachColumn(() => emitStores(e, some));
     };
     storeAll(stores.filter((store) => !store.inner));
     const inRows = stores.filter((store) => store.inner);
@@ -100,7 +96,7 @@ class ColumnBlock {
       };
       total.reset();
       add(totals);
-      for (const row of counters) e.at(this.#rows.variable, row, 0, () => add(body));
+      for (const row of counters) e.withUnrolledCounter(this.#rows.variable, row, 0, () => add(body));
       const value = e.bind(e.k.given("total", body.type), vector, (part) => total.get(part));
       emitStore(e, { buffer: totals.buffer, index: totals.index, value });
     };
@@ -135,7 +131,7 @@ class ColumnBlock {
   }
 
   #forEachColumn(body: () => void, steps = this.#steps): void {
-    this.#e.replacing(this.#stored, () => emitLoop(this.#e, this.#columns, steps, body, this.#subrange));
+    this.#e.withReplacements(this.#stored, () => emitLoop(this.#e, this.#columns, steps, body, this.#subrange));
   }
 }
 
@@ -150,7 +146,7 @@ export function emitStreamed(e: Emitter, kernel: Kernel, schedule: NestSchedule,
     block.store(kernel.stores);
     workBytes = block.workBytes;
   };
-  emitShared(e, [...anywhere(batch), { extent, step: LEAST_SHARED_COLUMNS }], (subranges) =>
+  emitParallel(e, [...splitAnywhere(batch), { extent, step: MIN_SHARED_COLUMNS }], (subranges) =>
     emitLoops(e, batch, () => emitBlocks(e, extent, BLOCK_COLUMNS, emitBlock, subranges[batch.length]), subranges),
   );
   return workBytes;

@@ -4,13 +4,12 @@ import type { Kernel } from "../../kernels/kernel.ts";
 import { DTYPE_OF, type Expr, type LoadExpr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex } from "../../loops/index-math.ts";
 import type { Loop } from "../../loops/loops.ts";
-import { emitStore } from "../accesses.ts";
+import { emitStore, emitStores } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
-import { type Get, LANES } from "../instructions.ts";
-import { emitBlocks, emitLoop, emitLoops, type LoopRange, vectorSteps } from "../loops.ts";
-import { anywhere, emitShared } from "../sharing.ts";
+import { type Get, LANES, shuffleWords } from "../instructions.ts";
+import { emitBlocks, emitLoop, emitLoops, emitUnrolled, type LoopRange, rangeOf, vectorSteps } from "../loops.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
 import type { NestSchedule } from "./schedule.ts";
-import { emitUnrolled, rangeOf } from "./unroll.ts";
 
 // A map that writes along rows and reads down columns, a tile at a time. Each such operand is first transposed into the work
 // space, so that the map and its operands all go through memory in order. Read in place, a column takes a cache line for each
@@ -26,8 +25,7 @@ const PITCH = TILE.columns + LANES;
 function transposeVectors(e: Emitter, [a, b, c, d]: readonly Get[]): Get[] {
   const shuffle = (x: Get, y: Get, lanes: readonly number[]): Get => {
     const local = e.local("v128");
-    const bytes = lanes.flatMap((lane) => range(4 * lane, 4 * lane + 4));
-    e.push(e.w.set(local, e.w.op("i8x16.shuffle", x(), y(), bytes)));
+    e.push(e.w.set(local, shuffleWords(e.w, x(), y(), lanes)));
     return () => e.w.get(local);
   };
   return [0, 2].flatMap((lane) => {
@@ -39,22 +37,22 @@ function transposeVectors(e: Emitter, [a, b, c, d]: readonly Get[]): Get[] {
 }
 
 /** A loop, and the part of it that one tile covers. */
-interface Side {
+interface TileAxis {
   readonly loop: Loop;
   readonly subrange: LoopRange | undefined;
 }
 
 /** Copies a tile of `source` to `address`. Returns the load that reads the copy. */
-function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: Side, columns: Side): Expr {
+function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: TileAxis, columns: TileAxis): Expr {
   const { k, w } = e;
   // A bool is copied as a word, like any narrow integer.
   const value = source.type === "bool" ? k.convert(source, "i32") : source;
   const dtype = DTYPE_OF[value.type];
   const bytes = bytesPerElement(dtype);
-  const startOf = ({ loop, subrange }: Side): Expr => rangeOf(e, loop, subrange).start;
+  const startOf = ({ loop, subrange }: TileAxis): Expr => rangeOf(e, loop, subrange).start;
   const buffer = e.bufferAt(dtype, k.sub(address, k.mul(k.add(k.mul(startOf(rows), PITCH), startOf(columns)), bytes)));
   const index = addIndex(scaleIndex(atomIndex(rows.loop.variable), PITCH), atomIndex(columns.loop.variable));
-  const atColumn = <T>(column: Expr, body: () => T): T => e.at(columns.loop.variable, column, 0, body);
+  const atColumn = <T>(column: Expr, body: () => T): T => e.withUnrolledCounter(columns.loop.variable, column, 0, body);
 
   const copy = (counters: readonly Expr[]): void => {
     if (!e.lanes) {
@@ -64,7 +62,7 @@ function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: Side, colum
     const loaded = counters.map((column) => atColumn(column, () => e.vector(value)));
     const corner = atColumn(counters[0], () => e.value(e.address(buffer, index, "first")));
     for (const part of range(0, e.parts)) {
-      const vectors = loaded.map((held) => () => held.get(part));
+      const vectors = loaded.map((emitted) => () => emitted.get(part));
       for (const [row, vector] of transposeVectors(e, vectors).entries())
         e.push(w.access("v128.store", corner.get(0), (part * LANES + row) * PITCH * bytes, vector()));
     }
@@ -84,27 +82,24 @@ export function emitTransposed(e: Emitter, { stores }: Kernel, schedule: NestSch
   const batch = outer.slice(0, -2);
   const [rowLoop, columnLoop] = outer.slice(-2);
   const tileBytes = TILE.rows * PITCH * 8;
-  const storeAll = (): void => {
-    for (const store of stores) emitStore(e, store);
-  };
-  const emitTile = (rows: Side, columns: Side): void => {
+  const emitTile = (rows: TileAxis, columns: TileAxis): void => {
     const copies = transposed.map((load, i) => copyTile(e, load, e.k.add(work, i * tileBytes), rows, columns));
-    const emitRow = (): void => emitLoop(e, columnLoop, outerSteps, storeAll, columns.subrange);
-    e.replacing(new Map(transposed.map((load, i) => [load, copies[i]])), () =>
+    const emitRow = (): void => emitLoop(e, columnLoop, outerSteps, () => emitStores(e, stores), columns.subrange);
+    e.withReplacements(new Map(transposed.map((load, i) => [load, copies[i]])), () =>
       emitLoop(e, rowLoop, [1], emitRow, rows.subrange),
     );
   };
-  const shared = [
-    ...anywhere(batch),
+  const parallel = [
+    ...splitAnywhere(batch),
     { extent: rowLoop.extent, step: TILE.rows },
     { extent: columnLoop.extent, step: TILE.columns },
   ];
-  emitShared(e, shared, (subranges) => {
-    const forEachSide = (loop: Loop, size: number, body: (side: Side) => void): void =>
+  emitParallel(e, parallel, (subranges) => {
+    const forEachTileAlong = (loop: Loop, size: number, body: (axis: TileAxis) => void): void =>
       emitBlocks(e, loop.extent, size, (subrange) => body({ loop, subrange }), subranges[outer.indexOf(loop)]);
     const emitTiles = (): void =>
-      forEachSide(rowLoop, TILE.rows, (rows) =>
-        forEachSide(columnLoop, TILE.columns, (columns) => emitTile(rows, columns)),
+      forEachTileAlong(rowLoop, TILE.rows, (rows) =>
+        forEachTileAlong(columnLoop, TILE.columns, (columns) => emitTile(rows, columns)),
       );
     emitLoops(e, batch, emitTiles, subranges);
   });

@@ -8,12 +8,12 @@ import { asLoop, tripIndex } from "../../loops/loops.ts";
 import type { Code } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
-import { LANES, VECTOR_BYTES } from "../instructions.ts";
+import { LANES, shuffleWords, VECTOR_BYTES } from "../instructions.ts";
 import { emitBlocks, emitCount, emitLoops, type LoopRange } from "../loops.ts";
-import { anywhere, emitShared } from "../sharing.ts";
+import { emitParallel, splitAnywhere } from "../threads.ts";
 import { copiesVectors, featureCount, haloOf, type PlanarSchedule, planeCount, unitCounter } from "./schedule.ts";
 import { reduceFunction, termBytes, tileVectors } from "./tiles.ts";
-import type { Axis } from "./windows.ts";
+import type { WindowAxis } from "./windows.ts";
 
 /** The pixels of a block along one axis. */
 interface Span {
@@ -21,7 +21,7 @@ interface Span {
   readonly count: Expr;
 }
 
-interface Block {
+interface PixelBlock {
   readonly rows: Span;
   readonly columns: Span;
   /** The floats from one row to the next, in a plane of the input and of the results. */
@@ -29,7 +29,7 @@ interface Block {
 }
 
 /** The work space: the planes of the input, those of the results of a tile's features, and the list of the window's terms. */
-function workSpace(e: Emitter, schedule: PlanarSchedule, work: Expr) {
+function planarBuffers(e: Emitter, schedule: PlanarSchedule, work: Expr) {
   const { rows, columns, blockRows, blockColumns, tile, terms } = schedule;
   const pitch = blockColumns + haloOf(columns);
   // The last tile may pass the end of a plane. An odd number of cache lines keeps planes out of each other's cache sets.
@@ -50,72 +50,80 @@ function workSpace(e: Emitter, schedule: PlanarSchedule, work: Expr) {
   };
 }
 
-type WorkSpace = ReturnType<typeof workSpace>;
+type PlanarBuffers = ReturnType<typeof planarBuffers>;
 
 /** Runs `body` with `variable`, if there is one, at `value`. */
-function withCounter(e: Emitter, variable: Variable | undefined, value: Expr, body: () => void): void {
-  if (variable) e.counting(variable, value, 0, body);
+function withOptionalCounter(e: Emitter, variable: Variable | undefined, value: Expr, body: () => void): void {
+  if (variable) e.withCounter(variable, value, 0, body);
   else body();
 }
 
 /** How many pixels of the input the windows of `span` cover. */
-const reachOf = ({ k }: Emitter, { taps, stride, dilation }: Axis, { count }: Span): Expr =>
+const reachOf = ({ k }: Emitter, { taps, stride, dilation }: WindowAxis, { count }: Span): Expr =>
   k.add(k.mul(count, stride), (taps - 1) * dilation + 1 - stride);
 
 /** Runs `body` at the pixel of the input that is `position` past the first that `span` reads, or `parts` vectors from there. */
-function atInput(e: Emitter, axis: Axis, { first }: Span, position: Expr, parts: number, body: () => void): void {
+function atInput(e: Emitter, axis: WindowAxis, { first }: Span, position: Expr, parts: number, body: () => void): void {
   const { k } = e;
   const { pixel, tap } = axis;
   // Either counter may run on past its extent, as the input depends only on where the two lead.
-  if (unitCounter(axis) === tap) e.counting(pixel, first, 0, () => e.counting(tap, position, parts, body));
-  else withCounter(e, tap, k.constant("i32", 0), () => e.counting(pixel, k.add(first, position), parts, body));
+  if (unitCounter(axis) === tap) e.withCounter(pixel, first, 0, () => e.withCounter(tap, position, parts, body));
+  else
+    withOptionalCounter(e, tap, k.constant("i32", 0), () => e.withCounter(pixel, k.add(first, position), parts, body));
 }
 
 /** Where the pixel at `position` goes: its phase picks a plane, and it takes the next place there. */
-function dealtOffset({ k }: Emitter, stride: number, position: Expr, phaseBytes: number, placeBytes: Expr | number) {
+function phaseOffset({ k }: Emitter, stride: number, position: Expr, phaseBytes: number, placeBytes: Expr | number) {
   if (stride === 1) return k.mul(position, placeBytes);
   const place = stride === 2 ? k.shr(position, 1) : k.div(position, stride);
   return k.add(k.mul(k.sub(position, k.mul(place, stride)), phaseBytes), k.mul(place, placeBytes));
 }
 
 /** The bytes that pick every other lane of two vectors, from lane `phase` on. */
-const everyOtherLane = (phase: number): number[] =>
-  range(0, LANES).flatMap((lane) => range(0, 4).map((byte) => 4 * (2 * lane + phase) + byte));
+const everyOtherLane = (phase: number): number[] => range(0, LANES).map((lane) => 2 * lane + phase);
+
+/** How many vectors each of the loops that copy a row takes at once. 0 is the scalar tail. */
+function vectorsPerCopy(columns: WindowAxis): number[] {
+  if (!copiesVectors(columns)) return [0];
+  return columns.stride === 1 ? [4, 1, 0] : [2, 0];
+}
 
 /** Copies the present row of the input to `target`, and its later phases to the planes that follow. */
-function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: WorkSpace, span: Span, target: Expr): void {
+function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: PlanarBuffers, span: Span, target: Expr): void {
   const { w, k } = e;
   const { stride } = columns;
   const copy = (position: Expr): void => {
-    const address = e.value(k.add(target, dealtOffset(e, stride, position, space.planeBytes, 4)));
+    const address = e.value(k.add(target, phaseOffset(e, stride, position, space.planeBytes, 4)));
     if (!e.lanes) return e.push(w.access("f32.store", address.get(0), 0, e.scalar(input)));
     const value = e.vector(input);
     for (const part of range(0, e.parts)) {
-      const dealt =
-        stride === 1 ? value.get(part) : w.op("i8x16.shuffle", value.get(0), value.get(1), everyOtherLane(part));
-      e.push(w.access("v128.store", address.get(0), part * (stride === 1 ? VECTOR_BYTES : space.planeBytes), dealt));
+      const deinterleaved =
+        stride === 1 ? value.get(part) : shuffleWords(w, value.get(0), value.get(1), everyOtherLane(part));
+      e.push(
+        w.access("v128.store", address.get(0), part * (stride === 1 ? VECTOR_BYTES : space.planeBytes), deinterleaved),
+      );
     }
   };
   const reach = reachOf(e, columns, span);
   const position = e.local("i32");
   e.push(w.set(position, w.i32(0)));
-  for (const parts of !copiesVectors(columns) ? [0] : stride === 1 ? [4, 1, 0] : [2, 0]) {
+  for (const parts of vectorsPerCopy(columns)) {
     const step = Math.max(parts * LANES, 1);
     const last = e.value(k.sub(reach, step));
     const statements = e.nested(() => {
       const current = e.fromLocal(position);
       atInput(e, columns, span, current, parts, () => copy(current));
-      e.push(w.set(position, w.offset(position, step)));
+      e.push(w.increment(position, step));
     });
     e.push(w.while((): Code => w.op("i32.le_s", w.get(position), last.get(0)), statements));
   }
 }
 
 /** The offset of the first phase of the present plane. */
-const planeOffset = (e: Emitter, { planes, rows, columns }: PlanarSchedule, { planeBytes }: WorkSpace): Expr =>
+const planeOffset = (e: Emitter, { planes, rows, columns }: PlanarSchedule, { planeBytes }: PlanarBuffers): Expr =>
   e.position(scaleIndex(tripIndex(planes), (rows?.stride ?? 1) * columns.stride * planeBytes), "first");
 
-function copyPlanes(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, block: Block): void {
+function copyPlanes(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, block: PixelBlock): void {
   const { k } = e;
   const { planes, rows, columns } = schedule;
   const eachPlane = (rowOffset: Expr | number): void =>
@@ -125,25 +133,25 @@ function copyPlanes(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, bloc
     });
   if (!rows) return eachPlane(0);
   emitCount(e, reachOf(e, rows, block.rows), (row) => {
-    const offset = dealtOffset(e, rows.stride, row, columns.stride * space.planeBytes, k.shl(block.pitch, 2));
+    const offset = phaseOffset(e, rows.stride, row, columns.stride * space.planeBytes, k.shl(block.pitch, 2));
     atInput(e, rows, block.rows, row, 0, () => eachPlane(offset));
   });
 }
 
 /** Runs `body` for each term of the window, with its address in the list of terms. */
-function eachTerm(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, body: (address: Expr) => void): void {
+function eachTerm(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, body: (address: Expr) => void): void {
   const { planes, rows, columns, tile } = schedule;
   const loops = [...planes, ...[rows?.tap, columns.tap].flatMap((tap) => (tap ? asLoop(tap) : []))];
   emitLoops(e, loops, () => body(e.position(tripIndex(loops), "first", termBytes(tile), space.terms)));
 }
 
-function listOffsets(e: Emitter, schedule: PlanarSchedule, space: WorkSpace, pitch: Expr): void {
+function listOffsets(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, pitch: Expr): void {
   const { w, k } = e;
   const { rows, columns } = schedule;
-  const tapOffset = (axis: Axis | undefined, phaseBytes: number, placeBytes: Expr | number): Expr | number => {
+  const tapOffset = (axis: WindowAxis | undefined, phaseBytes: number, placeBytes: Expr | number): Expr | number => {
     if (!axis?.tap) return 0;
     const position = e.position(atomIndex(axis.tap), "first", axis.dilation);
-    return dealtOffset(e, axis.stride, position, phaseBytes, placeBytes);
+    return phaseOffset(e, axis.stride, position, phaseBytes, placeBytes);
   };
   eachTerm(e, schedule, space, (address) => {
     const row = k.add(
@@ -159,14 +167,14 @@ function reduceFeatures(
   e: Emitter,
   { stores }: Kernel,
   schedule: PlanarSchedule,
-  space: WorkSpace,
-  block: Block,
+  space: PlanarBuffers,
+  block: PixelBlock,
   features: Span,
 ): void {
   const { w, k } = e;
   const { rows, columns, weights, result, tile, terms } = schedule;
   const eachOf = (variable: Variable | undefined, { first, count }: Span, body: (offset: Expr) => void): void => {
-    if (variable) emitCount(e, count, (offset) => e.counting(variable, k.add(first, offset), 0, () => body(offset)));
+    if (variable) emitCount(e, count, (offset) => e.withCounter(variable, k.add(first, offset), 0, () => body(offset)));
     else body(k.constant("i32", 0));
   };
   if (weights) {
@@ -196,7 +204,7 @@ function reduceFeatures(
 export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { batch, groups, rows, columns, blockRows, blockColumns, tile } = schedule;
-  const space = workSpace(e, schedule, work);
+  const space = planarBuffers(e, schedule, work);
   const height = rows?.pixel.extent ?? 1;
   const width = columns.pixel.extent;
   const eachSpan = (extent: Dim, step: number, body: (span: Span) => void, within?: LoopRange): void => {
@@ -206,7 +214,7 @@ export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule,
         : { first: k.constant("i32", 0), count: e.size(extent) };
     emitBlocks(e, extent, step, (part) => body(spanOf(part)), within);
   };
-  const oneBlock = (block: Block): void => {
+  const oneBlock = (block: PixelBlock): void => {
     copyPlanes(e, schedule, space, block);
     listOffsets(e, schedule, space, block.pitch);
     eachSpan(featureCount(schedule), Math.max(tile.features, 1), (features) =>
@@ -220,7 +228,7 @@ export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule,
     { extent: height, step: blockRows },
     { extent: width, step: blockColumns },
   ];
-  emitShared(e, [...anywhere(batch), ...axes, ...anywhere(groups)], (subranges) => {
+  emitParallel(e, [...splitAnywhere(batch), ...axes, ...splitAnywhere(groups)], (subranges) => {
     const [ownRows, ownColumns, ...ownGroups] = subranges.slice(batch.length);
     const eachGroup = (rows: Span, columns: Span): void => {
       const block = { rows, columns, pitch: k.add(columns.count, haloOf(schedule.columns)) };

@@ -5,8 +5,8 @@ import { strideOf, type Variable } from "../../loops/index-math.ts";
 import { extentOf, tripCount } from "../../loops/loops.ts";
 import { LANES } from "../instructions.ts";
 import { bodyCost, isWideAlong } from "../nest/schedule.ts";
-import { MOST_TILE_FEATURES, type PlanarTile, tileVectors } from "./tiles.ts";
-import { type Axis, type SlidingWindow, slidingWindowOf } from "./windows.ts";
+import { MAX_TILE_FEATURES, type PlanarTile, tileVectors } from "./tiles.ts";
+import { type SlidingWindow, slidingWindowOf, type WindowAxis } from "./windows.ts";
 
 /**
  * The image is cut into blocks. The input of a block is copied once, with its padding, into a plane for each channel. A
@@ -25,17 +25,17 @@ export interface PlanarSchedule extends SlidingWindow {
 }
 
 // A window is one running sum, so it is no longer than a block of the tiles of a product.
-const MOST_TERMS = 512;
+const MAX_TERMS = 512;
 
 // The results of a block stay in L1, and its planes in L2. A window whose least block is far larger gets no schedule.
 const BLOCK_RESULTS = 4096;
-const PLANES_FLOATS = { wanted: 32 * 1024, most: 256 * 1024 };
+const PLANES_FLOATS = { wanted: 32 * 1024, max: 256 * 1024 };
 
 // An image of unknown width may be narrow, and then only the height of a block gives it some size.
-const BLOCK_COLUMNS = { least: 64, ofUnknownWidth: 128 };
+const BLOCK_COLUMNS = { min: 64, ofUnknownWidth: 128 };
 
 // A width that is not known may be a few frames of a stream. Listing the weights of more features would then be most of the time.
-const MOST_FEATURES_OF_UNKNOWN_WIDTH = 12;
+const MAX_FEATURES_OF_UNKNOWN_WIDTH = 12;
 
 // The epilogue takes up to four vectors at a time, and a block begins at a multiple of that.
 const COLUMN_STEP = 4 * LANES;
@@ -45,14 +45,14 @@ const COLUMN_STEP = 4 * LANES;
 const COST = { term: 2, row: 12, listing: 3, block: 60, scatter: 5 };
 
 /** How many pixels a plane has along `axis` beyond those of its block. */
-export const haloOf = (axis: Axis | undefined): number =>
+export const haloOf = (axis: WindowAxis | undefined): number =>
   axis ? Math.floor((axis.taps - 1) / axis.stride) * axis.dilation : 0;
 
 /** The counter that steps from each pixel of the input to the next. */
-export const unitCounter = ({ pixel, tap, dilation }: Axis): Variable => (tap && dilation === 1 ? tap : pixel);
+export const unitCounter = ({ pixel, tap, dilation }: WindowAxis): Variable => (tap && dilation === 1 ? tap : pixel);
 
-/** Whether the input is copied in vectors. Those are dealt out to two phases by shuffles. */
-export const copiesVectors = ({ stride }: Axis): boolean => stride <= 2;
+/** Whether the input is copied in vectors. Those are deinterleaved out to two phases by shuffles. */
+export const copiesVectors = ({ stride }: WindowAxis): boolean => stride <= 2;
 
 export const planeCount = ({ planes, rows, columns }: SlidingWindow): number =>
   (tripCount(planes) as number) * (rows?.stride ?? 1) * columns.stride;
@@ -60,7 +60,7 @@ export const planeCount = ({ planes, rows, columns }: SlidingWindow): number =>
 export const featureCount = ({ features }: SlidingWindow): number => (features?.extent ?? 1) as number;
 
 /** The length of blocks of at most about `most` that cut `axis` evenly, in multiples of `step` unless one is enough. */
-function blockLength(axis: Axis | undefined, most: number, step: number): number {
+function blockLength(axis: WindowAxis | undefined, most: number, step: number): number {
   const extent = axis?.pixel.extent ?? 1;
   const longest = Math.max(Math.floor(most / step), 1) * step;
   if (typeof extent !== "number") return longest;
@@ -69,13 +69,13 @@ function blockLength(axis: Axis | undefined, most: number, step: number): number
 
 function tileOf(window: SlidingWindow): PlanarTile {
   const count = window.weights ? featureCount(window) : 0;
-  const passes = Math.max(Math.ceil(count / MOST_TILE_FEATURES), 1);
+  const passes = Math.max(Math.ceil(count / MAX_TILE_FEATURES), 1);
   return { features: Math.ceil(count / passes), reducer: window.reducer };
 }
 
 export function planarCandidates(kernel: ProductKernel | ReductionKernel): PlanarSchedule[] {
   const terms = extentOf(kernel.inner);
-  const window = typeof terms === "number" && terms <= MOST_TERMS && slidingWindowOf(kernel);
+  const window = typeof terms === "number" && terms <= MAX_TERMS && slidingWindowOf(kernel);
   if (!window) return [];
   const { rows, columns, input } = window;
   const along = unitCounter(columns);
@@ -84,13 +84,13 @@ export function planarCandidates(kernel: ProductKernel | ReductionKernel): Plana
   const tile = tileOf(window);
   const pixels = Math.min(BLOCK_RESULTS / Math.max(tile.features, 2), PLANES_FLOATS.wanted / planeCount(window));
   // Neighbouring blocks both copy the halo between them, so a block is at least a few halos high.
-  const leastRows = Math.max(2 * haloOf(rows), 1);
+  const minRows = Math.max(2 * haloOf(rows), 1);
   const isUnknown = rows !== undefined && typeof columns.pixel.extent !== "number";
-  const fitting = Math.min(pixels / leastRows, isUnknown ? BLOCK_COLUMNS.ofUnknownWidth : Infinity);
-  const blockColumns = blockLength(columns, Math.max(fitting, 2 * haloOf(columns), BLOCK_COLUMNS.least), COLUMN_STEP);
+  const fitting = Math.min(pixels / minRows, isUnknown ? BLOCK_COLUMNS.ofUnknownWidth : Infinity);
+  const blockColumns = blockLength(columns, Math.max(fitting, 2 * haloOf(columns), BLOCK_COLUMNS.min), COLUMN_STEP);
   const pitch = blockColumns + haloOf(columns);
-  const blockRows = blockLength(rows, Math.max(pixels / pitch, leastRows), 1);
-  if (planeCount(window) * (blockRows + haloOf(rows)) * pitch > PLANES_FLOATS.most) return [];
+  const blockRows = blockLength(rows, Math.max(pixels / pitch, minRows), 1);
+  if (planeCount(window) * (blockRows + haloOf(rows)) * pitch > PLANES_FLOATS.max) return [];
 
   const inLanes = copiesVectors(columns);
   const copyCost = (bodyCost(reachable([input]), [], along, inLanes) + columns.stride) / (inLanes ? LANES : 1);
@@ -102,7 +102,7 @@ export function planarCandidates(kernel: ProductKernel | ReductionKernel): Plana
 export function planarCost(schedule: PlanarSchedule, sizeOf: SizeEstimate): number {
   const { batch, groups, rows, columns, tile, terms, copyCost, scatterCost } = schedule;
   const features = featureCount(schedule);
-  if (typeof columns.pixel.extent !== "number" && features > MOST_FEATURES_OF_UNKNOWN_WIDTH) return Infinity;
+  if (typeof columns.pixel.extent !== "number" && features > MAX_FEATURES_OF_UNKNOWN_WIDTH) return Infinity;
   const height = sizeOf(rows?.pixel.extent ?? 1);
   const width = sizeOf(columns.pixel.extent);
   const blockRows = Math.min(schedule.blockRows, height);

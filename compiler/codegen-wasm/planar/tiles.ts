@@ -13,7 +13,7 @@ export interface PlanarTile {
   readonly reducer: WindowReducer;
 }
 
-export const MOST_TILE_FEATURES = 4;
+export const MAX_TILE_FEATURES = 4;
 
 /** The vectors of pixels in a tile. Its accumulators and their operands fit V8's 15 vector registers on x64. */
 export const tileVectors = ({ features }: PlanarTile): number => [4, 6, 4, 2, 2][features];
@@ -35,7 +35,6 @@ export function reduceFunction(w: WasmModule, tile: PlanarTile): string {
     const inputs = range(0, tileVectors(tile)).map(() => local("v128"));
     const weight = local("v128");
     const totals = range(0, Math.max(features, 1)).map(() => inputs.map(() => local("v128")));
-    const advance = (pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
 
     const combine = (total: Local, input: Local): Code => {
       if (features > 0) return w.multiplyAdd(w.get(input), w.get(weight), w.get(total));
@@ -51,7 +50,7 @@ export function reduceFunction(w: WasmModule, tile: PlanarTile): string {
         ...(features > 0 ? [w.set(weight, w.access("v128.load32_splat", w.get(term), 4 * (1 + feature)))] : []),
         ...row.map((total, i) => w.set(total, combine(total, inputs[i]))),
       ]),
-      advance(term, termBytes(tile)),
+      w.increment(term, termBytes(tile)),
     ];
     const identity = new Float32Array(LANES).fill(identityOf(reducer, "float32"));
     const oneTile = [
@@ -62,9 +61,9 @@ export function reduceFunction(w: WasmModule, tile: PlanarTile): string {
         w.set(address, feature === 0 ? w.get(target) : w.op("i32.add", w.get(address), w.get(featureBytes))),
         ...storeVectors(w, address, 0, row),
       ]),
-      advance(source, inputs.length * VECTOR_BYTES),
-      advance(target, inputs.length * VECTOR_BYTES),
-      advance(pixels, -inputs.length * LANES),
+      w.increment(source, inputs.length * VECTOR_BYTES),
+      w.increment(target, inputs.length * VECTOR_BYTES),
+      w.increment(pixels, -inputs.length * LANES),
     ];
     return [w.doWhile(oneTile, w.op("i32.gt_s", w.get(pixels), w.i32(0)))];
   });

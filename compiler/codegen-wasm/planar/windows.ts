@@ -13,7 +13,7 @@ import { asLoop, byStride, type Loop } from "../../loops/loops.ts";
 // Finds the sliding window in the loops of a kernel.
 
 /** An axis of an image. The input depends on its two counters only through `pixel * stride + tap * dilation`. */
-export interface Axis {
+export interface WindowAxis {
   readonly pixel: Variable;
   /** Not set unless windows overlap along this axis. */
   readonly tap?: Variable;
@@ -33,8 +33,8 @@ export interface SlidingWindow {
   /** What the stores of the kernel read the reduced window as. */
   readonly result: Expr;
   /** Not set if the image is a single row. */
-  readonly rows?: Axis;
-  readonly columns: Axis;
+  readonly rows?: WindowAxis;
+  readonly columns: WindowAxis;
   /** The other reduced loops, usually the channels. Each trip reads another plane of the input. */
   readonly planes: readonly Loop[];
   /** The results that read the same input with other weights. */
@@ -45,8 +45,8 @@ export interface SlidingWindow {
 }
 
 // Past these, two counters that happen to move the same index are unlikely to be a window.
-const MOST_STRIDE = 8;
-const MOST_DILATION = 64;
+const MAX_STRIDE = 8;
+const MAX_DILATION = 64;
 
 const wholeRatio = (a: Dim, b: Dim, most: number): number | undefined => {
   const ratio = exactQuotient(a, b);
@@ -54,11 +54,11 @@ const wholeRatio = (a: Dim, b: Dim, most: number): number | undefined => {
 };
 
 /** The axis of `pixel` and `tap`, if they slide together in all of `indices` and their windows overlap. */
-function slidingAxis(pixel: Variable, tap: Variable, indices: readonly Index[]): Axis | undefined {
+function slidingAxis(pixel: Variable, tap: Variable, indices: readonly Index[]): WindowAxis | undefined {
   const moved = indices.find((index) => scaleOf(index, tap) !== 0 && scaleOf(index, pixel) !== 0);
   if (!moved) return undefined;
-  const stride = wholeRatio(scaleOf(moved, pixel), scaleOf(moved, tap), MOST_STRIDE) ?? 1;
-  const dilation = wholeRatio(scaleOf(moved, tap), scaleOf(moved, pixel), MOST_DILATION) ?? 1;
+  const stride = wholeRatio(scaleOf(moved, pixel), scaleOf(moved, tap), MAX_STRIDE) ?? 1;
+  const dilation = wholeRatio(scaleOf(moved, tap), scaleOf(moved, pixel), MAX_DILATION) ?? 1;
   const slides = (index: Index): boolean =>
     mulDims(scaleOf(index, pixel), dilation) === mulDims(scaleOf(index, tap), stride);
   const taps = tap.extent as number;
@@ -66,7 +66,7 @@ function slidingAxis(pixel: Variable, tap: Variable, indices: readonly Index[]):
 }
 
 /** The axis of `pixel`, with the one of `counters` that slides most closely with it. */
-function axisOf(pixel: Variable, counters: readonly Variable[], indices: readonly Index[]): Axis {
+function axisOf(pixel: Variable, counters: readonly Variable[], indices: readonly Index[]): WindowAxis {
   const axes = counters.flatMap((tap) => slidingAxis(pixel, tap, indices) ?? []);
   const [closest] = axes.sort((a, b) => a.stride * a.dilation - b.stride * b.dilation);
   return closest ?? { pixel, taps: 1, stride: 1, dilation: 1 };

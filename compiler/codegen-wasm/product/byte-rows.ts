@@ -82,7 +82,7 @@ export function packByteRow(e: Emitter, factor: ByteFactor, depth: readonly Loop
   emitLoops(e, depth.slice(0, -1), () => {
     if (isRun(factor, last)) {
       const copy = (): void => copyRun(e, factor, last, e.address(buffer, store.index, "first"));
-      return e.counting(last.variable, k.constant("i32", 0), 0, copy);
+      return e.withCounter(last.variable, k.constant("i32", 0), 0, copy);
     }
     const steps = stepsFor(last, bodyCost(reachable([store.value]), [store], last.variable, true));
     emitLoop(e, last, steps, () => emitStore(e, store));

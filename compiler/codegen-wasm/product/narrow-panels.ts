@@ -21,32 +21,32 @@ const biasOf = ({ codes }: NarrowFactor): number => (codes.buffer.dtype === "uin
 
 // A subnormal float16 would be decoded through a subnormal float32, which some processors take a hundred times as long to
 // multiply. So the host multiplies a panel by 2¹⁰, which leaves none, unless that would overflow. The header undoes it.
-const RAISE = 10;
+const SCALE_BITS = 10;
 const EXPONENT = 0x7c00;
 const FRACTION_BITS = 10;
 
-function raised(code: number): number {
+function scaledUp(code: number): number {
   const magnitude = code & 0x7fff;
-  if (code & EXPONENT) return code + (RAISE << FRACTION_BITS);
+  if (code & EXPONENT) return code + (SCALE_BITS << FRACTION_BITS);
   if (magnitude === 0) return code;
   const shift = Math.clz32(magnitude) - (31 - FRACTION_BITS);
-  return (code & 0x8000) | ((magnitude << shift) + ((RAISE - shift) << FRACTION_BITS));
+  return (code & 0x8000) | ((magnitude << shift) + ((SCALE_BITS - shift) << FRACTION_BITS));
 }
 
-/** The inverse of `raised`, in a kernel. */
-function lowered(k: ExprBuilder, code: Expr): Expr {
+/** The inverse of `scaledUp`, in a kernel. */
+function scaledDown(k: ExprBuilder, code: Expr): Expr {
   const exponent = k.shr(k.and(code, EXPONENT), FRACTION_BITS);
   const significand = k.or(k.and(code, 2 ** FRACTION_BITS - 1), 2 ** FRACTION_BITS);
-  const subnormal = k.or(k.and(code, -0x8000), k.shr(significand, k.sub(RAISE + 1, k.min(exponent, RAISE))));
-  return k.select(k.compare("lt", RAISE, exponent), k.sub(code, RAISE << FRACTION_BITS), subnormal);
+  const subnormal = k.or(k.and(code, -0x8000), k.shr(significand, k.sub(SCALE_BITS + 1, k.min(exponent, SCALE_BITS))));
+  return k.select(k.compare("lt", SCALE_BITS, exponent), k.sub(code, SCALE_BITS << FRACTION_BITS), subnormal);
 }
 
 /** Raises the `codes` of a panel of float16 if they all have room, and gives the factor for its header. */
-function raisePanel(codes: Int16Array): number {
-  const highest = EXPONENT - (RAISE << FRACTION_BITS);
+function scalePanelUp(codes: Int16Array): number {
+  const highest = EXPONENT - (SCALE_BITS << FRACTION_BITS);
   for (let i = 0; i < codes.length; i++) if ((codes[i] & EXPONENT) > highest) return FLOAT16_FACTOR;
-  for (let i = 0; i < codes.length; i++) codes[i] = raised(codes[i]);
-  return FLOAT16_FACTOR / 2 ** RAISE;
+  for (let i = 0; i < codes.length; i++) codes[i] = scaledUp(codes[i]);
+  return FLOAT16_FACTOR / 2 ** SCALE_BITS;
 }
 
 /** What the host's writer needs, in plain data, so that it keeps no part of the kernel alive. */
@@ -120,7 +120,7 @@ function narrowWriter(matrices: NarrowMatrices): Prepacking["write"] {
         if (encoding === "bytes") writeBytes(from as Int8Array, origin, steps, used, bias, codes as Int8Array);
         else writeHalves(from as Int16Array, origin, steps, used, codes as Int16Array);
         if (encoding === "float16")
-          new Float32Array(panel.buffer, panel.byteOffset, used).fill(raisePanel(codes as Int16Array));
+          new Float32Array(panel.buffer, panel.byteOffset, used).fill(scalePanelUp(codes as Int16Array));
         if (encoding !== "bytes") continue;
         const zeros = new Int16Array(panel.buffer, panel.byteOffset, 2 * used);
         for (let i = 0; i < zeros.length; i++) zeros[i] = zeroAt(matrix, column + (i >> 1)) - bias;
@@ -188,5 +188,5 @@ export function readNarrowCode(
   const code = k.load(codesAt(e, narrow, panels), at.code);
   if (narrow.encoding !== "float16") return k.bitcast(k.add(code, biasOf(narrow)), narrow.codes.type);
   const factor = k.load(e.bufferAt("float32", panels), at.header);
-  return k.select(k.compare("eq", factor, FLOAT16_FACTOR), code, lowered(k, code));
+  return k.select(k.compare("eq", factor, FLOAT16_FACTOR), code, scaledDown(k, code));
 }

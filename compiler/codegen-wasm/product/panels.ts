@@ -13,7 +13,7 @@ import { panelColumns, TILE } from "./tiles.ts";
 // filled up with zeros. A weights file holds this layout, so it must not depend on the host.
 
 // The depth is copied in stretches, so that the cache lines which one panel begins are still there for the next.
-const STRETCH = 64;
+const CHUNK_STEPS = 64;
 
 const wordsOf = ({ buffer, byteOffset, length }: Uint8Array): Int32Array =>
   new Int32Array(buffer, byteOffset, length / 4);
@@ -107,18 +107,20 @@ function stridedPanels(
 ): Prepacking["write"] {
   const width = panelColumns({ doubles });
   return ([source], target) => {
-    const [from, to] = [source, target].map<Elements>(doubles ? doublesOf : wordsOf);
+    const elementsIn = doubles ? doublesOf : wordsOf;
+    const from = elementsIn(source);
+    const to = elementsIn(target);
     const steps = offsetsOf(...depth);
     const paddedColumns = Math.ceil(columns / width) * width;
     for (const [matrix, start] of offsetsOf(...batch).entries()) {
-      for (let begin = 0; begin < steps.length; begin += STRETCH) {
-        const stretch = steps.subarray(begin, begin + STRETCH);
+      for (let begin = 0; begin < steps.length; begin += CHUNK_STEPS) {
+        const chunk = steps.subarray(begin, begin + CHUNK_STEPS);
         for (let column = 0; column < columns; column += width) {
           const used = Math.min(columns - column, width);
           const origin = first + start + column * columnStride;
           const next = (matrix * paddedColumns + column) * steps.length + begin * width;
-          if (used === TILE.columns) copyWholePanel(from, origin, stretch, columnStride, to, next);
-          else copyPanel(from, origin, stretch, columnStride, to, next, used, width);
+          if (used === TILE.columns) copyWholePanel(from, origin, chunk, columnStride, to, next);
+          else copyPanel(from, origin, chunk, columnStride, to, next, used, width);
         }
       }
     }

@@ -1,8 +1,8 @@
 import type { PanelReader, Prepacking } from "../family.ts";
 import { matrixPosition } from "../matrix-position.ts";
-import { emitPrepacking } from "./emit.ts";
 import { isStridedLoad } from "./narrow-factor.ts";
 import { narrowPanelWriter, readNarrowCode } from "./narrow-panels.ts";
+import { emitPrepacking } from "./packing.ts";
 import { panelWriter, readFloat, stridedMatrices } from "./panels.ts";
 import type { ProductSchedule } from "./schedule.ts";
 
@@ -11,11 +11,8 @@ function readerOf(schedule: ProductSchedule): PanelReader | undefined {
   const { columnFactor, narrow, pairs } = schedule;
   const load = narrow?.codes ?? columnFactor;
   if (!isStridedLoad(load) || (pairs && !narrow) || schedule.depth.length !== 1) return undefined;
-  const {
-    columns,
-    columnStride,
-    depth: [[depth], [termStride]],
-  } = stridedMatrices(schedule, load);
+  const { columns, columnStride, depth: terms } = stridedMatrices(schedule, load);
+  const [[depth], [termStride]] = terms;
   const locate = matrixPosition({ depth, columns, termStride, columnStride }, load.buffer.size as number);
   return (
     locate && {

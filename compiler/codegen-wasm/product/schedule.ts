@@ -10,7 +10,7 @@ import { strideOf } from "../../loops/index-math.ts";
 import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
-import { anywhere, type SharedLoop } from "../sharing.ts";
+import { type ParallelLoop, splitAnywhere } from "../threads.ts";
 import { type ByteFactor, byteFactorOf } from "./byte-rows.ts";
 import { type NarrowFactor, narrowFactorOf } from "./narrow-factor.ts";
 import { NARROW } from "./narrow-format.ts";
@@ -36,7 +36,7 @@ export interface ProductSchedule {
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
   /** Whether the host picks the shape of the tiles, from `tile-family.ts`. */
-  readonly inFamily: boolean;
+  readonly usesTileFamily: boolean;
   /** The rows of a whole tile, or those that the family takes at once. */
   readonly tileRows: number;
   /** How many rows meet those columns before the next do: a tile, or as many as share the decoding of a narrow panel. */
@@ -54,20 +54,20 @@ export interface ProductSchedule {
 // A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
 // narrower one costs more passes over the rows.
 const BLOCK_BYTES = 512 * 1024;
-const BLOCK_COLUMNS = { least: 32, most: 512 };
+const BLOCK_COLUMNS = { min: 32, max: 512 };
 
 // The rows that share a narrow panel stay in L2, beside their results.
-const NARROW_ROWS = { bytes: 256 * 1024, least: 16, most: 64 };
+const NARROW_ROWS = { bytes: 256 * 1024, min: 16, max: 64 };
 
 // Below this many multiplications, or this depth, plain loops finish before tiles have paid for their calls.
-const LEAST_WORK = 4096;
-const LEAST_DEPTH = 4;
+const MIN_WORK = 4096;
+const MIN_DEPTH = 4;
 
 // A shallower product spends much of its time on its results, which must then be few enough to stay in L1.
-const LEAST_DEPTH_FOR_MANY_ROWS = 64;
+const MIN_DEPTH_FOR_MANY_ROWS = 64;
 
 // A run that is shorter spends too long on its pointers, so its row is packed instead.
-const LEAST_RUN = 16;
+const MIN_RUN = 16;
 
 /** How many steps a tile takes along the depth, each over one float or one pair of a row. */
 export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
@@ -114,11 +114,11 @@ export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | un
   const load = zeroPadded ? inside : factor;
   if (load.op !== "load" || load.operands[0] !== (zeroPadded ? condition : undefined)) return undefined;
   if (strideOf(load.index, variable) !== 1 || load.operands[0]?.variables.has(variable)) return undefined;
-  return depth.length === 1 || estimateDim(extent) >= LEAST_RUN ? load : undefined;
+  return depth.length === 1 || estimateDim(extent) >= MIN_RUN ? load : undefined;
 }
 
 function rowsSharingDecoding(rows: Dim, steps: number): number {
-  const fitting = Math.min(Math.max(NARROW_ROWS.bytes / (4 * steps), NARROW_ROWS.least), NARROW_ROWS.most);
+  const fitting = Math.min(Math.max(NARROW_ROWS.bytes / (4 * steps), NARROW_ROWS.min), NARROW_ROWS.max);
   return Math.ceil(Math.min(fitting, typeof rows === "number" ? rows : Infinity) / TILE.rows) * TILE.rows;
 }
 
@@ -126,9 +126,48 @@ function rowsSharingDecoding(rows: Dim, steps: number): number {
 const isFewWholeTiles = (rows: Dim): boolean =>
   typeof rows === "number" && rows % TILE.rows === 0 && rows <= 3 * TILE.rows;
 
-/** The tiled schedule of `kernel`, if it is a product of floats or short integers that has contiguous columns. */
+/** The fields of a schedule that say how the column factor is stored. */
+type ColumnStorage = Pick<ProductSchedule, "panelBytes" | "prepacked" | "narrow" | "byteRows">;
+
+type ProductLoops = Pick<
+  ProductSchedule,
+  "batch" | "columns" | "depth" | "rowFactor" | "columnFactor" | "pairs" | "doubles"
+>;
+
+/** Decides whether the column factor is packed once or at each call, and whether its panels stay encoded. */
+function columnStorage({ builder }: ProductKernel, { locations }: Program, product: ProductLoops): ColumnStorage {
+  const { batch, columns, depth, rowFactor, columnFactor, pairs, doubles } = product;
+  const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
+  const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
+  const byteRows = pairs ? byteFactorOf(builder, rowFactor) : undefined;
+  // Rows of bytes keep the panels narrow even in a small model, because only narrow panels can use the relaxed dot product.
+  // The number of rows must not matter here: a weight has one layout for all shapes.
+  const staysEncoded = isEncoded(columnFactor) && (byteRows !== undefined || !hasFewEncoded(locations));
+  const narrow = constant && staysEncoded && !doubles ? narrowFactorOf(builder, columnFactor, depth) : undefined;
+  const packedOnce = constant && (pairs || !staysEncoded || narrow !== undefined);
+  if (!packedOnce) return { panelBytes: workPanelBytes(product) };
+
+  const steps = depthSteps(product);
+  const panelBytes = narrow
+    ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes)
+    : mulDims(steps, PANEL_STEP_BYTES);
+  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes, doubles })) as number;
+  return { panelBytes, prepacked: { batch: varying, bytes }, narrow, byteRows: narrow && byteRows };
+}
+
+function columnsPerBlock({ columns, depth, pairs, doubles }: ProductLoops, { narrow }: ColumnStorage): number {
+  const width = panelColumns({ doubles });
+  const columnBytes = (pairs ? 2 : elementBytes({ doubles })) * estimateDim(tripCount(depth));
+  const fitting = Math.floor(BLOCK_BYTES / columnBytes / BLOCK_COLUMNS.min) * BLOCK_COLUMNS.min;
+  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
+  // A panel of bytes is fetched once for many rows, so it need not stay in the cache. The rows are packed again for each
+  // block, so wide blocks are better.
+  const preferred = pairs && narrow ? BLOCK_COLUMNS.max : Math.max(fitting, BLOCK_COLUMNS.min);
+  return Math.min(preferred, BLOCK_COLUMNS.max, needed);
+}
+
+/** The tiled schedule of `kernel`, if it multiplies floats or integers that fit int16, and its result has contiguous columns. */
 export function productCandidates(kernel: ProductKernel, program: Program): ProductSchedule[] {
-  const { locations, target } = program;
   const pairs = kernel.shortFactors;
   const doubles = kernel.result.type === "f64";
   if (!(pairs || doubles || kernel.result.type === "f32")) return [];
@@ -138,64 +177,35 @@ export function productCandidates(kernel: ProductKernel, program: Program): Prod
   const columns = outer.at(-1);
   if (!columns || !shape.columns.includes(columns)) return [];
   if (inner.length === 0 || [...outer, ...inner].some(({ extent }) => extent === 0)) return [];
+
   const batch = outer.filter((loop) => loop !== columns && !rows.includes(loop));
-  const [rowDepth, depth] = [rowFactor, columnFactor].map((factor) =>
-    mergeLoops(inner, indicesOf(reachable([factor]))),
-  );
+  const rowDepth = mergeLoops(inner, indicesOf(reachable([rowFactor])));
+  const depth = mergeLoops(inner, indicesOf(reachable([columnFactor])));
+  const product = { batch, rows, columns, depth, rowDepth, rowFactor, columnFactor, pairs, doubles };
+  const storage = columnStorage(kernel, program, product);
 
-  const depthCount = estimateDim(tripCount(depth));
-  const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
-  const known = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
-  const bytesInRows = pairs ? byteFactorOf(kernel.builder, rowFactor) : undefined;
-  // Only narrow panels can take the relaxed dot product. The number of rows has no say: a weight has one layout for all shapes.
-  const staysEncoded = isEncoded(columnFactor) && (bytesInRows !== undefined || !hasFewEncoded(locations));
-  const narrow = known && staysEncoded && !doubles ? narrowFactorOf(kernel.builder, columnFactor, depth) : undefined;
-  const constant = known && (pairs || !staysEncoded || narrow !== undefined);
-
-  const width = panelColumns({ doubles });
-  const termBytes = pairs ? 2 : elementBytes({ doubles });
-  const fitting = Math.floor(BLOCK_BYTES / (termBytes * depthCount) / BLOCK_COLUMNS.least) * BLOCK_COLUMNS.least;
-  const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
-  // A panel of bytes is fetched once for many rows, so it need not stay in the cache, and those are packed again for each block.
-  const wanted = pairs && narrow ? BLOCK_COLUMNS.most : Math.max(fitting, BLOCK_COLUMNS.least);
-  const blockColumns = Math.min(wanted, BLOCK_COLUMNS.most, needed);
-  const steps = depthSteps({ depth, pairs });
-  const packedOnce = narrow
-    ? addDims(mulDims(steps, NARROW.stepBytes), NARROW.headerBytes)
-    : mulDims(steps, PANEL_STEP_BYTES);
-  const panelBytes = constant ? packedOnce : workPanelBytes({ depth, pairs });
-  const bytes = mulDims(tripCount(varying), packedBytes({ columns, panelBytes, doubles })) as number;
-  const prepacked = constant ? { batch: varying, bytes } : undefined;
-  const inPlace = pairs ? undefined : inPlaceLoad(rowFactor, rowDepth);
-  const inFamily = !narrow && takesTileFamily(program, tripCount(rows));
-  const fixedRows = pairs || narrow || isFewWholeTiles(tripCount(rows)) ? TILE.rows : floatTileRows(target);
-  const tileRows = inFamily && depthCount >= LEAST_DEPTH_FOR_MANY_ROWS ? FAMILY_ROWS : fixedRows;
-  const schedule = {
-    batch,
-    rows,
-    columns,
-    depth,
-    rowDepth,
-    pairs,
-    doubles,
-    rowFactor,
-    columnFactor,
-    inPlace,
-    blockColumns,
-    inFamily,
-    tileRows,
-    blockRows: narrow ? rowsSharingDecoding(tripCount(rows), steps as number) : tileRows,
-    panelBytes,
-    prepacked,
-    narrow,
-    byteRows: narrow && bytesInRows,
-  };
-  return [schedule];
+  const { narrow } = storage;
+  const rowCount = tripCount(rows);
+  const usesTileFamily = !narrow && takesTileFamily(program, rowCount);
+  const isDeep = estimateDim(tripCount(depth)) >= MIN_DEPTH_FOR_MANY_ROWS;
+  const fixedRows = pairs || narrow || isFewWholeTiles(rowCount) ? TILE.rows : floatTileRows(program.target);
+  const tileRows = usesTileFamily && isDeep ? FAMILY_ROWS : fixedRows;
+  return [
+    {
+      ...product,
+      ...storage,
+      inPlace: pairs ? undefined : inPlaceLoad(rowFactor, rowDepth),
+      blockColumns: columnsPerBlock(product, storage),
+      usesTileFamily,
+      tileRows,
+      blockRows: narrow ? rowsSharingDecoding(rowCount, depthSteps(product) as number) : tileRows,
+    },
+  ];
 }
 
 export function productCost({ batch, rows, columns, depth }: ProductSchedule, sizeOf: SizeEstimate): number {
   const terms = sizeOf(tripCount([...rows, columns, ...depth]));
-  if (terms < LEAST_WORK || sizeOf(tripCount(depth)) < LEAST_DEPTH) return Infinity;
+  if (terms < MIN_WORK || sizeOf(tripCount(depth)) < MIN_DEPTH) return Infinity;
   return sizeOf(tripCount(batch)) * terms * TERM_COST;
 }
 
@@ -203,14 +213,8 @@ export function productCost({ batch, rows, columns, depth }: ProductSchedule, si
  * With fewer rows than a tile, packing the columns at each call costs more than multiplying by them. But plain loops walk
  * down contiguous columns once for each row, so where those may not fit the cache, two rows already repay the packing.
  */
-export function productThreshold({
-  rows,
-  columns,
-  depth,
-  columnFactor,
-  prepacked,
-  doubles,
-}: ProductSchedule): Threshold | undefined {
+export function productThreshold(schedule: ProductSchedule): Threshold | undefined {
+  const { rows, columns, depth, columnFactor, prepacked, doubles } = schedule;
   if (prepacked) return undefined;
   // Plain loops would decode the columns again for each row.
   if (isEncoded(columnFactor)) return { size: tripCount(rows), least: 2 };
@@ -223,43 +227,26 @@ export function productThreshold({
 const ROWS_PER_PACKING = 64;
 
 // A piece packs its rows of integers for itself, which takes about as long as multiplying them by 16 columns of bytes.
-const LEAST_BYTE_COLUMNS = 3 * BLOCK_COLUMNS.least;
+const MIN_BYTE_COLUMNS = 3 * BLOCK_COLUMNS.min;
 
 /** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
-export function sharedLoops({
-  batch,
-  rows,
-  columns,
-  blockColumns,
-  blockRows,
-  prepacked,
-  narrow,
-}: ProductSchedule): SharedLoop[] {
-  const leastColumns = narrow?.encoding === "bytes" ? LEAST_BYTE_COLUMNS : BLOCK_COLUMNS.least;
+export function parallelLoops(schedule: ProductSchedule): ParallelLoop[] {
+  const { batch, rows, columns, blockColumns, blockRows, prepacked, narrow } = schedule;
+  const minColumns = narrow?.encoding === "bytes" ? MIN_BYTE_COLUMNS : BLOCK_COLUMNS.min;
   const rowStep = blockRows * (prepacked ? 1 : Math.ceil(ROWS_PER_PACKING / blockRows));
   const fewRows = estimateDim(tripCount(rows)) < 8 * rowStep;
   return [
-    ...anywhere(batch),
-    { extent: columns.extent, step: fewRows ? leastColumns : blockColumns },
+    ...splitAnywhere(batch),
+    { extent: columns.extent, step: fewRows ? minColumns : blockColumns },
     { extent: tripCount(rows), step: rowStep },
   ];
 }
 
-export function describeProduct({
-  batch,
-  rows,
-  columns,
-  depth,
-  blockColumns,
-  prepacked,
-  pairs,
-  doubles,
-  narrow,
-  inFamily,
-  tileRows,
-}: ProductSchedule): string {
+export function describeProduct(schedule: ProductSchedule): string {
+  const { batch, rows, columns, depth, blockColumns, prepacked, pairs, doubles, narrow, usesTileFamily, tileRows } =
+    schedule;
   const form = narrow ? `as ${narrow.encoding} ` : pairs ? "as pairs of int16 " : "";
-  const tiles = inFamily ? "the host's fastest tiles" : `${tileRows} × ${panelColumns({ doubles })} tiles`;
+  const tiles = usesTileFamily ? "the host's fastest tiles" : `${tileRows} × ${panelColumns({ doubles })} tiles`;
   const packing = `columns packed ${form}${prepacked ? "once" : "at each call"}, in blocks of ${blockColumns}`;
   return `${describeShape(batch, rows, depth, [columns])} in ${tiles}, ${packing}`;
 }

@@ -5,7 +5,8 @@ import type { Kernel, Program } from "../../kernels/kernel.ts";
 import { attentionTerms } from "../../kernels/work.ts";
 import { extentOf } from "../../loops/loops.ts";
 import type { Code, Local, TileGenerator, WasmModule } from "../binaryen/builder.ts";
-import { elementBytes, multiplyFunction, type PanelForm, panelColumns, suffixOf, TILE, tileFunction } from "./tiles.ts";
+import { multiplyFunction } from "./multiply.ts";
+import { elementBytes, type PanelForm, panelColumns, suffixOf, TILE, tileFunction } from "./tiles.ts";
 
 // Large products take whichever of a family of tiles is fastest on the host (`runtime/wasm/tile-probe.ts`). Every tile adds
 // the terms of a sum in the same order and reads the same panels, so the choice changes neither a bit nor a file.
@@ -76,7 +77,6 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
   w.define(name, 9, (parameters, local) => {
     const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes] = parameters;
     const [chosen, column, panel] = range(0, 3).map(() => local("i32"));
-    const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
     const times = (value: Local, factor: number): Code => w.op("i32.mul", w.get(value), w.i32(factor));
     const rowsAre = (test: "eq" | "ge_s", count: number): Code => w.op(`i32.${test}`, w.get(rowCount), w.i32(count));
 
@@ -86,8 +86,8 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
       const operands = [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)];
       return w.while(more, [
         w.call(tileFunction(w, height, width, form), operands),
-        increase(column, w.i32(width * panelColumns(form))),
-        increase(panel, times(panelBytes, width)),
+        w.increment(column, width * panelColumns(form)),
+        w.addTo(panel, times(panelBytes, width)),
       ]);
     };
     const multiplyRows = (height: number, width: number): Code[] => [
@@ -95,9 +95,9 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
       w.set(panel, w.get(panels)),
       sweep(height, width),
       ...(width > 1 ? [sweep(height, 1)] : []),
-      increase(rows, w.i32(4 * height)),
-      increase(result, times(resultBytes, height)),
-      increase(rowCount, w.i32(-height)),
+      w.increment(rows, 4 * height),
+      w.addTo(result, times(resultBytes, height)),
+      w.increment(rowCount, -height),
     ];
     // Rows that are left over go one at a time, which is slow. So tall tiles stop where tiles of 4 rows would leave none,
     // unless they would leave none themselves: 12 rows are 4 + 4 + 4, not 5 + 5 + 1 + 1.
@@ -125,6 +125,6 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
 
 /** What multiplies a block of `rows` rows: the family of tiles, or one tile of that height. */
 export const multiplyGenerator =
-  (rows: number, inFamily: boolean, form: PanelForm = {}): TileGenerator =>
+  (rows: number, usesTileFamily: boolean, form: PanelForm = {}): TileGenerator =>
   (w) =>
-    inFamily ? multiplyFamilyFunction(w, form) : multiplyFunction(w, form, rows);
+    usesTileFamily ? multiplyFamilyFunction(w, form) : multiplyFunction(w, form, rows);

@@ -17,9 +17,6 @@ const TALL_TILE_ROWS = 5;
 /** The rows of a tile of floats. It does not change the order of a product's sums. */
 export const floatTileRows = ({ features }: TargetInfo): number => (features.relaxedSimd ? TALL_TILE_ROWS : TILE.rows);
 
-// A lone row takes four panels at once, for the same 8 independent accumulators.
-const PANELS_FOR_ONE_ROW = 4;
-
 // A tile's accumulators are added to its result after this many terms, so that a long sum is taken in blocks.
 const BLOCK_TERMS = 512;
 
@@ -42,8 +39,11 @@ export interface PanelForm {
   readonly doubles?: boolean;
 }
 
-export const suffixOf = ({ pairs, encoding, doubles }: PanelForm): string =>
-  encoding ? `_${encoding}` : pairs ? "_pairs" : doubles ? "_doubles" : "";
+export function suffixOf({ pairs, encoding, doubles }: PanelForm): string {
+  if (encoding) return `_${encoding}`;
+  if (pairs) return "_pairs";
+  return doubles ? "_doubles" : "";
+}
 
 /** The bytes of a sum, and of one step of a row. */
 export const elementBytes = ({ doubles }: PanelForm): number => (doubles ? 8 : 4);
@@ -62,131 +62,222 @@ export const storeVectors = (w: WasmModule, address: Local, offset: number, vect
     .map((vector, i) => w.access("v128.store", w.get(address), offset + i * VECTOR_BYTES, w.get(vector)))
     .reverse();
 
+/** The parameters and locals of the tile function that is being emitted. */
+interface Tile {
+  readonly w: WasmModule;
+  readonly form: PanelForm;
+  /** The size of one step of a panel. */
+  readonly stepBytes: number;
+  /** The address of the row pointers of the next run. */
+  readonly rows: Local;
+  readonly run: Local;
+  readonly result: Local;
+  readonly resultBytes: Local;
+  /** Set if the tile also stores its narrow panel decoded: where the next step goes. */
+  readonly widened: Local | undefined;
+  /** The current term of each row, and the current step of each panel. */
+  readonly rowPointers: readonly Local[];
+  readonly panelPointers: readonly Local[];
+  /** The first of `panelPointers`. It doubles as the loop counter, so all the loop bounds are addresses in this panel. */
+  readonly panel: Local;
+  /** The operands of a step: the vectors of the panels, and one row's term in every lane. */
+  readonly vectors: readonly Local[];
+  readonly factor: Local;
+  /** The accumulators, by row and vector. */
+  readonly sums: readonly (readonly Local[])[];
+  readonly firstBlockEnd: Local;
+  readonly blockEnd: Local;
+  readonly runEnd: Local;
+  readonly end: Local;
+  /** The earlier of `runEnd` and `blockEnd`, and where the unrolled loop must stop so as not to pass that. */
+  readonly stop: Local;
+  readonly unrolledStop: Local;
+  readonly resultRow: Local;
+  /** For narrow panels, the operands of `decodeVector`. */
+  readonly decoding: { encoding: NarrowEncoding; headers: readonly Local[]; mask: Local } | undefined;
+}
+
+const VECTORS_IN_STEP = PANEL_STEP_BYTES / VECTOR_BYTES;
+
+const floatShape = ({ doubles }: PanelForm): "f32x4" | "f64x2" => (doubles ? "f64x2" : "f32x4");
+
+const isBefore = ({ w, panel }: Tile, limit: Local): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
+const isAt = ({ w, panel }: Tile, limit: Local): Code => w.op("i32.eq", w.get(panel), w.get(limit));
+
+/** The address `count * bytes` after the current step. */
+const ahead = ({ w, panel }: Tile, count: Local, bytes: number): Code =>
+  w.op("i32.add", w.get(panel), w.op("i32.mul", w.get(count), w.i32(bytes)));
+
+/** Reads the headers of narrow panels, and moves on to their first step. */
+function readHeaders({ w, decoding, panelPointers }: Tile): Code[] {
+  if (!decoding) return [];
+  const loadHeader = (i: number): Code =>
+    w.access("v128.load", w.get(panelPointers[Math.floor(i / VECTORS_IN_STEP)]), (i % VECTORS_IN_STEP) * VECTOR_BYTES);
+  return [
+    w.set(decoding.mask, decodingMask(w, decoding.encoding)),
+    ...decoding.headers.map((header, i) => w.set(header, loadHeader(i))),
+    ...panelPointers.map((pointer) => w.increment(pointer, NARROW.headerBytes)),
+  ];
+}
+
+/** Loads `vectors[i]` from the panels, `step` steps ahead. */
+function loadPanelVector(
+  { w, stepBytes, panelPointers, vectors, decoding, widened }: Tile,
+  i: number,
+  step: number,
+): Code[] {
+  const panel = panelPointers[Math.floor(i / VECTORS_IN_STEP)];
+  const part = i % VECTORS_IN_STEP;
+  const offset = step * stepBytes;
+  const vector = decoding
+    ? decodeVector(w, decoding.encoding, { panel, part, offset }, decoding.headers[i], decoding.mask)
+    : w.access("v128.load", w.get(panel), offset + part * VECTOR_BYTES);
+  const code = [w.set(vectors[i], vector)];
+  if (widened)
+    code.push(w.access("v128.store", w.get(widened), step * PANEL_STEP_BYTES + i * VECTOR_BYTES, w.get(vectors[i])));
+  return code;
+}
+
+function multiplyAdd({ w, form, factor }: Tile, vector: Local, sum: Local): Code {
+  if (form.pairs) return w.op("i32x4.add", w.get(sum), w.op("i32x4.dot_i16x8_s", w.get(factor), w.get(vector)));
+  return w.multiplyAdd(w.get(factor), w.get(vector), w.get(sum), floatShape(form));
+}
+
+/** Adds one term to each sum. Each operand is loaded just before its first use. `halfway` goes in the middle. */
+function multiplyStep(tile: Tile, step: number, halfway: Code[] = []): Code[] {
+  const { w, form, rowPointers, vectors, factor, sums } = tile;
+  const bytes = elementBytes(form);
+  // With several rows, the middle falls between two rows.
+  const middle = sums.length > 1 ? Math.floor(sums.length / 2) * vectors.length : vectors.length / 2;
+  const code: Code[] = [];
+  for (const [row, rowSums] of sums.entries()) {
+    for (const [i, sum] of rowSums.entries()) {
+      if (row * vectors.length + i === middle) code.push(...halfway);
+      if (row === 0) code.push(...loadPanelVector(tile, i, step));
+      if (i === 0)
+        code.push(w.set(factor, w.access(`v128.load${8 * bytes}_splat`, w.get(rowPointers[row]), step * bytes)));
+      code.push(w.set(sum, multiplyAdd(tile, vectors[i], sum)));
+    }
+  }
+  return code;
+}
+
+const advance = ({ w, form, stepBytes, rowPointers, panelPointers, widened }: Tile, steps: number): Code[] => [
+  ...rowPointers.map((pointer) => w.increment(pointer, steps * elementBytes(form))),
+  ...panelPointers.map((pointer) => w.increment(pointer, steps * stepBytes)),
+  ...(widened ? [w.increment(widened, steps * PANEL_STEP_BYTES)] : []),
+];
+
+/** A wider tile has longer steps, so it unrolls fewer. Single rows are only the remainder, and are not worth much code. */
+function unrollFactor({ rowPointers, panelPointers }: Tile): number {
+  if (rowPointers.length > 1) return UNROLL / panelPointers.length;
+  return panelPointers.length > 1 ? UNROLL / 4 : 1;
+}
+
+/** The innermost loop: takes steps up to `stop`, several at a time and then one at a time. */
+function multiplyUntilStop(tile: Tile): Code[] {
+  const { w, stepBytes, panel, stop, unrolledStop } = tile;
+  const unroll = unrollFactor(tile);
+  // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic.
+  // One between steps avoids spills, and one halfway through each step is worth a quarter of the speed on Zen 3.
+  const unrolled = w.escapable((exitIf) => {
+    const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
+    const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...multiplyStep(tile, i, barrier(2 * i + 1))]);
+    return [w.while(() => isBefore(tile, unrolledStop), [...steps, ...advance(tile, unroll)])];
+  });
+  const code = [
+    w.set(unrolledStop, w.op("i32.add", w.get(stop), w.i32(-(unroll - 1) * stepBytes))),
+    // Near the bottom of the memory, that subtraction wraps around.
+    w.set(unrolledStop, w.select(w.op("i32.gt_u", w.get(unrolledStop), w.get(stop)), w.i32(0), w.get(unrolledStop))),
+    unrolled,
+  ];
+  if (unroll > 1) code.push(w.while(() => isBefore(tile, stop), [...multiplyStep(tile, 0), ...advance(tile, 1)]));
+  return code;
+}
+
+/** Loads the pointers to the next run of each row. */
+function startRun(tile: Tile): Code[] {
+  const { w, stepBytes, rows, run, rowPointers, runEnd } = tile;
+  return [
+    ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),
+    w.increment(rows, RUN_POINTER_BYTES),
+    w.set(runEnd, ahead(tile, run, stepBytes)),
+  ];
+}
+
+/** Clears the sums for the next `BLOCK_TERMS` steps. */
+function startBlock({ w, stepBytes, panel, sums, blockEnd, end }: Tile): Code[] {
+  const blockBytes = BLOCK_TERMS * stepBytes;
+  // Compare the bytes that are left, because near the top of the memory `panel + blockBytes` wraps around.
+  const isLast = w.op("i32.lt_u", w.op("i32.sub", w.get(end), w.get(panel)), w.i32(blockBytes));
+  return [
+    ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
+    w.set(blockEnd, w.select(isLast, w.get(end), w.offset(panel, blockBytes))),
+  ];
+}
+
+/** Stores the sums of a block in the result, or adds them to it. */
+function storeSums({ w, form, sums, result, resultBytes, resultRow }: Tile, mode: "store" | "add"): Code[] {
+  const shape = form.pairs ? "i32x4" : floatShape(form);
+  const addStored = (sum: Local, i: number): Code =>
+    w.set(sum, w.op(`${shape}.add`, w.access("v128.load", w.get(resultRow), i * VECTOR_BYTES), w.get(sum)));
+  return sums.flatMap((rowSums, row) => [
+    row === 0 ? w.set(resultRow, w.get(result)) : w.addTo(resultRow, w.get(resultBytes)),
+    ...(mode === "add" ? rowSums.map(addStored) : []),
+    ...storeVectors(w, resultRow, 0, rowSums),
+  ]);
+}
+
+/** The loop over the depth. Each trip goes as far as the end of the current run or block. */
+function multiplyRuns(tile: Tile): Code {
+  const { w, firstBlockEnd, blockEnd, runEnd, end, stop } = tile;
+  const trip = [
+    w.if(isAt(tile, runEnd), startRun(tile)),
+    w.set(stop, w.select(w.op("i32.lt_u", w.get(runEnd), w.get(blockEnd)), w.get(runEnd), w.get(blockEnd))),
+    ...multiplyUntilStop(tile),
+    w.if(isAt(tile, blockEnd), [
+      w.if(isAt(tile, firstBlockEnd), storeSums(tile, "store"), storeSums(tile, "add")),
+      ...startBlock(tile),
+    ]),
+  ];
+  return w.doWhile(trip, isBefore(tile, end));
+}
+
 /**
- * `tile(rows, run, panel, depth, panelBytes, result, resultBytes)` multiplies `rowCount` rows by `panelCount` panels. A
- * panel is `depth` steps of `panelColumns` floats. A row is `depth` floats too, in runs of `run` that may lie anywhere:
- * `rows` points at their pointers. That lets a convolution read its windows where they are. A tile that
- * widens its panel takes where to, as a last parameter.
+ * Defines `name(rows, run, panel, depth, panelBytes, result, resultBytes)`, which multiplies `rowCount` rows by `panelCount`
+ * panels. A panel is `depth` steps of `panelColumns` floats. A row is `depth` floats, in runs of `run` floats that may be
+ * anywhere in memory: `rows` is the address of the pointers to them. That lets a convolution read its windows in place.
+ * A tile that widens its panel takes the address to store it at as a last parameter.
  */
 function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, form: PanelForm): void {
-  const { pairs, encoding } = form;
-  const bytes = elementBytes(form);
-  const shape = form.doubles ? "f64x2" : "f32x4";
-  // A wider tile has longer steps. The few rows that are left over from whole tiles are not worth the code.
-  const unroll = rowCount > 1 ? UNROLL / panelCount : panelCount > 1 ? UNROLL / 4 : 1;
-  const stepBytes = encoding ? NARROW.stepBytes : PANEL_STEP_BYTES;
-  const vectorsInStep = PANEL_STEP_BYTES / VECTOR_BYTES;
-  // The sum before which a step is split in two. With several rows, it is the first of one.
-  const middle =
-    rowCount > 1 ? Math.floor(rowCount / 2) * panelCount * vectorsInStep : (panelCount * vectorsInStep) / 2;
+  const { encoding } = form;
   const widens = encoding !== undefined && rowCount > 1;
-  w.define(name, widens ? 8 : 7, ([rows, run, panel, depth, panelBytes, result, resultBytes, wide], local) => {
-    const add = (a: Code, b: Code): Code => w.op("i32.add", a, b);
-    const times = (a: Local, factor: number): Code => w.op("i32.mul", w.get(a), w.i32(factor));
-    const advance = (pointer: Local, bytes: number): Code => w.set(pointer, add(w.get(pointer), w.i32(bytes)));
+  w.define(name, widens ? 8 : 7, ([rows, run, panel, depth, panelBytes, result, resultBytes, widened], local) => {
     const rowPointers = range(0, rowCount).map(() => local("i32"));
-    const panelPointers = range(0, panelCount).map((i) => (i === 0 ? panel : local("i32")));
-    const vectors = range(0, panelCount * vectorsInStep).map(() => local("v128"));
-    const sums = rowPointers.map(() => vectors.map(() => local("v128")));
-    const [firstBlockEnd, blockEnd, runEnd, end, stop, unrolledStop, resultRow] = range(0, 7).map(() => local("i32"));
-    const factor = local("v128");
-    const headers = encoding ? vectors.map(() => local("v128")) : [];
-    const mask = encoding && local("v128");
-    const before = (limit: Local) => (): Code => w.op("i32.lt_u", w.get(panel), w.get(limit));
-
-    const multiplyAdd = (a: Code, b: Code, sum: Code): Code =>
-      pairs ? w.op("i32x4.add", sum, w.op("i32x4.dot_i16x8_s", a, b)) : w.multiplyAdd(a, b, sum, shape);
-    const placeOf = (i: number) => ({ panel: panelPointers[Math.floor(i / vectorsInStep)], part: i % vectorsInStep });
-    const loadWhole = (i: number, offset: number): Code =>
-      w.access("v128.load", w.get(placeOf(i).panel), offset + placeOf(i).part * VECTOR_BYTES);
-    const loadVector = (i: number, step: number): Code => {
-      const offset = step * stepBytes;
-      const decoded = encoding && mask && decodeVector(w, encoding, { ...placeOf(i), offset }, headers[i], mask);
-      return w.set(vectors[i], decoded ?? loadWhole(i, offset));
+    const panelPointers = [panel, ...range(1, panelCount).map(() => local("i32"))];
+    const vectors = range(0, panelCount * VECTORS_IN_STEP).map(() => local("v128"));
+    const tile: Tile = {
+      ...{ w, form, rows, run, panel, result, resultBytes, widened, rowPointers, panelPointers, vectors },
+      stepBytes: encoding ? NARROW.stepBytes : PANEL_STEP_BYTES,
+      sums: rowPointers.map(() => vectors.map(() => local("v128"))),
+      firstBlockEnd: local("i32"),
+      blockEnd: local("i32"),
+      runEnd: local("i32"),
+      end: local("i32"),
+      stop: local("i32"),
+      unrolledStop: local("i32"),
+      resultRow: local("i32"),
+      factor: local("v128"),
+      decoding: encoding && { encoding, headers: vectors.map(() => local("v128")), mask: local("v128") },
     };
-    const loadFactor = (row: number, step: number): Code =>
-      w.set(factor, w.access(`v128.load${8 * bytes}_splat`, w.get(rowPointers[row]), step * bytes));
-    const storeWidened = (i: number, step: number): Code[] =>
-      widens ? [w.access("v128.store", w.get(wide), (step * vectorsInStep + i) * VECTOR_BYTES, w.get(vectors[i]))] : [];
-    const readHeaders = (): Code[] =>
-      encoding && mask
-        ? [
-            w.set(mask, decodingMask(w, encoding)),
-            ...headers.map((header, i) => w.set(header, loadWhole(i, 0))),
-            ...panelPointers.map((pointer) => advance(pointer, NARROW.headerBytes)),
-          ]
-        : [];
-    /** One term for each sum. A vector is loaded just before its first use, and a row's factor likewise. */
-    const step = (offset: number, halfway: Code[] = []): Code[] =>
-      sums.flatMap((line, row) =>
-        line.flatMap((sum, i) => [
-          ...(row * line.length + i === middle ? halfway : []),
-          ...(row === 0 ? [loadVector(i, offset), ...storeWidened(i, offset)] : []),
-          ...(i === 0 ? [loadFactor(row, offset)] : []),
-          w.set(sum, multiplyAdd(w.get(factor), w.get(vectors[i]), w.get(sum))),
-        ]),
-      );
-    const advanceAll = (steps: number): Code[] => [
-      ...rowPointers.map((pointer) => advance(pointer, steps * bytes)),
-      ...panelPointers.map((pointer) => advance(pointer, steps * stepBytes)),
-      ...(widens ? [advance(wide, steps * vectorsInStep * VECTOR_BYTES)] : []),
-    ];
-    // V8 moves all the loads of a basic block to its top. Branches that are never taken keep them among the arithmetic:
-    // between steps that avoids spills, and halfway through each it is worth a quarter of the speed on Zen 3.
-    const unrolled = (): Code[] => [
-      w.set(unrolledStop, add(w.get(stop), w.i32(-(unroll - 1) * stepBytes))),
-      // Near the bottom of the memory, that wraps.
-      w.set(unrolledStop, w.select(w.op("i32.gt_u", w.get(unrolledStop), w.get(stop)), w.i32(0), w.get(unrolledStop))),
-      w.escapable((exitIf) => {
-        const barrier = (id: number): Code[] => (id > 0 ? [exitIf(w.op("i32.eq", w.get(panel), w.i32(id)))] : []);
-        const steps = range(0, unroll).flatMap((i) => [...barrier(2 * i), ...step(i, barrier(2 * i + 1))]);
-        return [w.while(before(unrolledStop), [...steps, ...advanceAll(unroll)])];
-      }),
-    ];
-    const finish = (accumulate: boolean): Code[] =>
-      sums.flatMap((line, row) => {
-        const earlierSum = (i: number): Code => w.access("v128.load", w.get(resultRow), i * VECTOR_BYTES);
-        const addEarlier = (sum: Local, i: number): Code =>
-          w.set(sum, w.op(pairs ? "i32x4.add" : `${shape}.add`, earlierSum(i), w.get(sum)));
-        return [
-          w.set(resultRow, row === 0 ? w.get(result) : add(w.get(resultRow), w.get(resultBytes))),
-          ...(accumulate ? line.map(addEarlier) : []),
-          ...storeVectors(w, resultRow, 0, line),
-        ];
-      });
-    const ahead = (bytes: Code): Code => add(w.get(panel), bytes);
-    const reached = (limit: Local): Code => w.op("i32.eq", w.get(panel), w.get(limit));
-    const earlier = (a: Local, b: Local): Code => w.select(w.op("i32.lt_u", w.get(a), w.get(b)), w.get(a), w.get(b));
-    const left = (): Code => w.op("i32.sub", w.get(end), w.get(panel));
-    const wholeBlock = (): Code => w.i32(BLOCK_TERMS * stepBytes);
-    const startBlock = (): Code[] => [
-      ...sums.flat().map((sum) => w.set(sum, w.v128(new Float32Array(LANES)))),
-      // Near the top of the memory, the end of a whole block would wrap.
-      w.set(blockEnd, w.select(w.op("i32.lt_u", left(), wholeBlock()), w.get(end), ahead(wholeBlock()))),
-    ];
-    const startRun = (): Code[] => [
-      ...rowPointers.map((pointer, row) => w.set(pointer, w.access("i32.load", w.get(rows), 4 * row))),
-      advance(rows, RUN_POINTER_BYTES),
-      w.set(runEnd, ahead(times(run, stepBytes))),
-    ];
-
     return [
-      ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, ahead(times(panelBytes, i + 1)))),
-      ...readHeaders(),
-      w.set(end, ahead(times(depth, stepBytes))),
-      ...startBlock(),
-      w.set(firstBlockEnd, w.get(blockEnd)),
-      w.set(runEnd, w.get(panel)),
-      w.doWhile(
-        [
-          w.if(reached(runEnd), startRun()),
-          w.set(stop, earlier(runEnd, blockEnd)),
-          ...unrolled(),
-          ...(unroll > 1 ? [w.while(before(stop), [...step(0), ...advanceAll(1)])] : []),
-          w.if(reached(blockEnd), [w.if(reached(firstBlockEnd), finish(false), finish(true)), ...startBlock()]),
-        ],
-        before(end)(),
-      ),
+      ...panelPointers.slice(1).map((pointer, i) => w.set(pointer, ahead(tile, panelBytes, i + 1))),
+      ...readHeaders(tile),
+      w.set(tile.end, ahead(tile, depth, tile.stepBytes)),
+      ...startBlock(tile),
+      w.set(tile.firstBlockEnd, w.get(tile.blockEnd)),
+      w.set(tile.runEnd, w.get(panel)),
+      multiplyRuns(tile),
     ];
   });
 }
@@ -195,86 +286,5 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
 export function tileFunction(w: WasmModule, rows: number, panels: number, form: PanelForm): string {
   const name = `tile_${rows}x${panels}${suffixOf(form)}`;
   if (!w.has(name)) defineTile(w, name, rows, panels, form);
-  return name;
-}
-
-/**
- * The name of `multiply(rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes)`, which is added to the
- * module on first use. It multiplies up to `tileRows` rows by as many panels as hold `columns`.
- *
- * For narrow panels it takes any number of rows, and two more parameters: work space for one widened panel, and the bytes
- * from the pointers of one tile to those of the next.
- */
-export function multiplyFunction(w: WasmModule, form: PanelForm = {}, tileRows = TILE.rows): string {
-  const isTall = tileRows > TILE.rows;
-  const name = `multiply${isTall ? "_tall" : ""}${suffixOf(form)}`;
-  // It is worth a relaxed copy even if another function has already added it, or its tiles.
-  if (!form.pairs) w.choosesRelaxed();
-  if (w.has(name)) return name;
-  const tile = (rows: number, panels: number, own = form): string => tileFunction(w, rows, panels, own);
-
-  w.define(name, form.encoding ? 11 : 9, (parameters, local) => {
-    const [rows, rowCount, run, panels, columns, depth, panelBytes, result, resultBytes, wide, tileBytes] = parameters;
-    const column = local("i32");
-    const panel = local("i32");
-    const increase = (target: Local, by: Code): Code => w.set(target, w.op("i32.add", w.get(target), by));
-    const sweep = (height: number, count: number): Code => {
-      const more = (): Code =>
-        w.op("i32.lt_s", w.op("i32.add", w.get(column), w.i32((count - 1) * panelColumns(form))), w.get(columns));
-      const columnBytes = w.op("i32.shl", w.get(column), w.i32(Math.log2(elementBytes(form))));
-      const target = w.op("i32.add", w.get(result), columnBytes);
-      return w.while(more, [
-        w.call(tile(height, count), [...[rows, run, panel, depth, panelBytes].map(w.get), target, w.get(resultBytes)]),
-        increase(column, w.i32(count * panelColumns(form))),
-        increase(panel, w.op("i32.mul", w.get(panelBytes), w.i32(count))),
-      ]);
-    };
-    const restart = (): Code[] => [w.set(column, w.i32(0)), w.set(panel, w.get(panels))];
-    const rowByRow = w.doWhile(
-      [
-        ...restart(),
-        sweep(1, PANELS_FOR_ONE_ROW),
-        sweep(1, 1),
-        increase(rows, w.i32(4)),
-        increase(result, w.get(resultBytes)),
-        increase(rowCount, w.i32(-1)),
-      ],
-      w.get(rowCount),
-    );
-    if (!form.encoding) {
-      const inTilesOf = (height: number, otherwise: Code): Code =>
-        w.if(w.op("i32.ge_s", w.get(rowCount), w.i32(height)), [...restart(), sweep(height, 1)], [otherwise]);
-      const upToFour = inTilesOf(TILE.rows, rowByRow);
-      return [isTall ? inTilesOf(tileRows, upToFour) : upToFour];
-    }
-
-    const hasTile = (count: Local) => (): Code => w.op("i32.ge_s", w.get(count), w.i32(TILE.rows));
-    const [source, target, left] = range(0, 3).map(() => local("i32"));
-    const nextTile = (pointers: Local, sums: Local, count: Local): Code[] => [
-      increase(pointers, w.get(tileBytes)),
-      increase(sums, w.op("i32.mul", w.get(resultBytes), w.i32(TILE.rows))),
-      increase(count, w.i32(-TILE.rows)),
-    ];
-    const runTile = (own: PanelForm, from: Local, ...extra: Local[]): Code[] => [
-      w.call(tile(TILE.rows, 1, own), [source, run, from, depth, panelBytes, target, resultBytes, ...extra].map(w.get)),
-      ...nextTile(source, target, left),
-    ];
-    // The first tile widens the panel as it goes, so fetching it overlaps with arithmetic. The others find it in L1.
-    const onePanel = [
-      w.set(source, w.get(rows)),
-      w.set(target, w.op("i32.add", w.get(result), w.op("i32.shl", w.get(column), w.i32(2)))),
-      w.set(left, w.get(rowCount)),
-      ...runTile(form, panel, wide),
-      w.while(hasTile(left), runTile({ pairs: form.pairs }, wide)),
-      increase(column, w.i32(TILE.columns)),
-      increase(panel, w.get(panelBytes)),
-    ];
-    return [
-      ...restart(),
-      w.if(hasTile(rowCount)(), [w.doWhile(onePanel, w.op("i32.lt_s", w.get(column), w.get(columns)))]),
-      w.while(hasTile(rowCount), nextTile(rows, result, rowCount)),
-      w.if(w.get(rowCount), [rowByRow]),
-    ];
-  });
   return name;
 }

@@ -27,7 +27,7 @@ export const TILE = { rows: 4, columns: 2 * LANES };
 export const STEP_BYTES = 4 * TILE.columns;
 
 /** What the code of a tile depends on. */
-export interface Format {
+export interface QuantizedFormat {
   readonly bits: 4 | 8;
   /** What activations are rounded to. */
   readonly activationBits: 8 | 16;
@@ -37,11 +37,11 @@ export interface Format {
   readonly zero: number | "bytes" | "floats";
 }
 
-export const formatName = ({ bits, activationBits, groupSize, zero }: Format): string =>
+export const formatName = ({ bits, activationBits, groupSize, zero }: QuantizedFormat): string =>
   `q${bits}_a${activationBits}_${groupSize}_${zero}`;
 
 /** The width of a term in a dot product. Plain SIMD has none of bytes, so it takes the same exact sums in int16. */
-export const termBits = (w: WasmModule, { activationBits }: Format): 8 | 16 =>
+export const termBits = (w: WasmModule, { activationBits }: QuantizedFormat): 8 | 16 =>
   activationBits === 8 && w.choosesRelaxed() ? 8 : 16;
 
 export const UNPACKED_HEADER_BYTES = 2 * STEP_BYTES;
@@ -53,14 +53,14 @@ export const STRIP_COLUMNS = 256;
 export const SUM_ROW_BYTES = 4 * STRIP_COLUMNS + 64;
 
 /** The bytes of a block before its codes. */
-export const headerBytes = ({ zero }: Format): number =>
+export const headerBytes = ({ zero }: QuantizedFormat): number =>
   STEP_BYTES + (typeof zero === "number" ? 0 : { bytes: TILE.columns, floats: STEP_BYTES }[zero]);
 
 /** How many words of codes a column has in a group. */
-export const wordsInGroup = ({ bits, groupSize }: Format): number => (groupSize * bits) / 32;
+export const wordsInGroup = ({ bits, groupSize }: QuantizedFormat): number => (groupSize * bits) / 32;
 
 /** Where the scale and the sum are in a group of activations, and its size. */
-export function groupLayout({ groupSize }: Format): { scale: number; sum: number; bytes: number } {
+export function groupLayout({ groupSize }: QuantizedFormat): { scale: number; sum: number; bytes: number } {
   const terms = 2 * groupSize;
   return { scale: terms, sum: terms + 4, bytes: terms + 8 };
 }

@@ -1,7 +1,7 @@
 import { range } from "../../ir/types.ts";
 import type { Code, Local, WasmModule } from "../binaryen/builder.ts";
 import { defineUnpacking } from "./codes.ts";
-import { type Format, formatName, groupLayout, STEP_BYTES, SUM_ROW_BYTES, TILE } from "./format.ts";
+import { formatName, groupLayout, type QuantizedFormat, STEP_BYTES, SUM_ROW_BYTES, TILE } from "./format.ts";
 import { defineTile } from "./tiles.ts";
 
 /**
@@ -9,10 +9,11 @@ import { defineTile } from "./tiles.ts";
  * added to the module on first use. It multiplies rounded rows by as many panels as hold `columns`. A panel is unpacked
  * once, into L1, for all the whole tiles of rows. The rows that are left over each read it packed.
  */
-export function multiplyFunction(w: WasmModule, format: Format): string {
-  const [name, unpack, wholeTile, oneRow] = ["multiply", "unpack", `tile_${TILE.rows}`, "tile_1"].map(
-    (prefix) => `${prefix}_${formatName(format)}`,
-  );
+export function multiplyFunction(w: WasmModule, format: QuantizedFormat): string {
+  const name = `multiply_${formatName(format)}`;
+  const unpack = `unpack_${formatName(format)}`;
+  const wholeTile = `tile_${TILE.rows}_${formatName(format)}`;
+  const oneRow = `tile_1_${formatName(format)}`;
   if (w.has(name)) return name;
   defineUnpacking(w, unpack, format);
   defineTile(w, wholeTile, format, TILE.rows);
@@ -20,14 +21,13 @@ export function multiplyFunction(w: WasmModule, format: Format): string {
   const groupBytes = groupLayout(format).bytes;
   w.define(name, 9, ([rows, rowCount, panel, columns, panelBytes, blocks, groupsInBlock, result, unpacked], local) => {
     const [source, target, rowsLeft, tileBytes] = range(0, 4).map(() => local("i32"));
-    const increase = (counter: Local, by: Code): Code => w.set(counter, w.op("i32.add", w.get(counter), by));
     const hasRows = (count: number) => (): Code => w.op("i32.ge_s", w.get(rowsLeft), w.i32(count));
     const sweep = (tile: string, height: number, codes: Local, sourceStep: Code): Code =>
       w.while(hasRows(height), [
         w.call(tile, [source, codes, blocks, groupsInBlock, target].map(w.get)),
-        increase(source, sourceStep),
-        increase(target, w.i32(height * SUM_ROW_BYTES)),
-        increase(rowsLeft, w.i32(-height)),
+        w.addTo(source, sourceStep),
+        w.increment(target, height * SUM_ROW_BYTES),
+        w.increment(rowsLeft, -height),
       ]);
     const onePanel = [
       w.set(source, w.get(rows)),
@@ -36,9 +36,9 @@ export function multiplyFunction(w: WasmModule, format: Format): string {
       w.if(hasRows(TILE.rows)(), [w.call(unpack, [panel, blocks, groupsInBlock, unpacked].map(w.get))]),
       sweep(wholeTile, TILE.rows, unpacked, w.get(tileBytes)),
       sweep(oneRow, 1, panel, w.i32(groupBytes)),
-      increase(panel, w.get(panelBytes)),
-      increase(result, w.i32(STEP_BYTES)),
-      increase(columns, w.i32(-TILE.columns)),
+      w.addTo(panel, w.get(panelBytes)),
+      w.increment(result, STEP_BYTES),
+      w.increment(columns, -TILE.columns),
     ];
     const groups = w.op("i32.mul", w.get(blocks), w.get(groupsInBlock));
     return [

@@ -1,8 +1,8 @@
 import { range } from "../../ir/types.ts";
-import type { Code, WasmModule } from "../binaryen/builder.ts";
+import type { WasmModule } from "../binaryen/builder.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
 import { roundFunction } from "./activations.ts";
-import { type Format, formatName, groupLayout, TILE } from "./format.ts";
+import { formatName, groupLayout, type QuantizedFormat, TILE } from "./format.ts";
 
 // An outlier takes precision from the other terms of its group, and language models have some that are thousands of times
 // the usual size. So a row with one is multiplied twice: as it was rounded, and then what the rounding left over.
@@ -19,7 +19,7 @@ const INFINITE_LOG = 0x7f80;
  * The name of `refine(source, groups, rounded, residual, flag)`. It stores in `flag` whether the row `rounded` has an
  * outlier. If so, it rounds what is left of the floats in `source` into the row `residual`.
  */
-export function refineFunction(w: WasmModule, format: Format): string {
+export function refineFunction(w: WasmModule, format: QuantizedFormat): string {
   const name = `refine_${formatName(format)}`;
   if (w.has(name)) return name;
   const round = roundFunction(w, format);
@@ -30,17 +30,17 @@ export function refineFunction(w: WasmModule, format: Format): string {
     const scan = [
       w.set(log, w.access("i32.load16_u", w.get(group), layout.scale + 2)),
       w.set(largest, w.select(w.op("i32.gt_s", w.get(log), w.get(largest)), w.get(log), w.get(largest))),
-      w.set(total, w.op("i32.add", w.get(total), w.get(log))),
+      w.addTo(total, w.get(log)),
       // A group of zeros is left out of the mean.
       w.set(counted, w.op("i32.add", w.get(counted), w.op("i32.ne", w.get(log), w.i32(0)))),
-      w.set(group, w.offset(group, TILE.rows * layout.bytes)),
-      w.set(left, w.offset(left, -1)),
+      w.increment(group, TILE.rows * layout.bytes),
+      w.increment(left, -1),
     ];
-    const leastMean = w.offset(largest, -Math.round(LOG_STEPS * Math.log2(OUTLIER_RATIO)));
+    const minMean = w.offset(largest, -Math.round(LOG_STEPS * Math.log2(OUTLIER_RATIO)));
     const hasOutlier = w.op(
       "i32.and",
       w.op("i32.lt_s", w.get(largest), w.i32(INFINITE_LOG)),
-      w.op("i32.lt_s", w.get(total), w.op("i32.mul", leastMean, w.get(counted))),
+      w.op("i32.lt_s", w.get(total), w.op("i32.mul", minMean, w.get(counted))),
     );
     return [
       w.set(group, w.get(rounded)),
@@ -61,12 +61,13 @@ export function addRowFunction(w: WasmModule): string {
   const name = "add_row";
   if (w.has(name)) return name;
   w.define(name, 3, ([source, target, count]) => {
-    const [addend, sum] = [source, target].map((pointer): Code => w.access("v128.load", w.get(pointer), 0));
+    const addend = w.access("v128.load", w.get(source), 0);
+    const sum = w.access("v128.load", w.get(target), 0);
     const step = [
       w.access("v128.store", w.get(target), 0, w.op("f32x4.add", sum, addend)),
-      w.set(source, w.offset(source, VECTOR_BYTES)),
-      w.set(target, w.offset(target, VECTOR_BYTES)),
-      w.set(count, w.offset(count, -VECTOR_BYTES / 4)),
+      w.increment(source, VECTOR_BYTES),
+      w.increment(target, VECTOR_BYTES),
+      w.increment(count, -VECTOR_BYTES / 4),
     ];
     return [w.while(() => w.op("i32.gt_s", w.get(count), w.i32(0)), step)];
   });

@@ -209,7 +209,8 @@ export function prepackingOf(schedule: QuantizedSchedule): Prepacking {
   const { weights, columnFactor, format, batch, columns, depth } = schedule;
   const buffers = sourcesOf(columnFactor);
   const bytes = Math.ceil(weights.columns / TILE.columns) * panelBytes(schedule);
-  const [scales, zeros] = [weights.scale, weights.zero].map((table) => tableReader(table, buffers));
+  const scales = tableReader(weights.scale, buffers);
+  const zeros = tableReader(weights.zero, buffers);
   return {
     factor: columnFactor,
     name: `q${format.bits}_${format.groupSize}_${format.zero} panels in blocks of ${weights.blockSize}`,

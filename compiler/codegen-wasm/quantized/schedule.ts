@@ -8,7 +8,7 @@ import { TERM_COST } from "../family.ts";
 import { isWideAlong } from "../nest/schedule.ts";
 import { sourcesOf } from "../packed-weights.ts";
 import { hasFewEncoded } from "../product/schedule.ts";
-import { type Format, groupLayout, headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
+import { groupLayout, headerBytes, type QuantizedFormat, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
 
 export interface QuantizedSchedule {
   /** The loops that choose among runs of `columns`, as the heads of an attention layer do. */
@@ -19,7 +19,7 @@ export interface QuantizedSchedule {
   readonly rowFactor: Expr;
   readonly columnFactor: Expr;
   readonly weights: QuantizedFactor;
-  readonly format: Format;
+  readonly format: QuantizedFormat;
   /** What is added to the codes and zero points to make them unsigned. */
   readonly bias: number;
   readonly blocks: number;
@@ -29,21 +29,21 @@ export interface QuantizedSchedule {
 }
 
 // A smaller matrix takes a few microseconds either way, so it keeps its exact activations.
-const LEAST_WEIGHTS = 2 ** 14;
+const MIN_WEIGHTS = 2 ** 14;
 
 // An outlier costs precision only to the activations of its group. Larger groups would save little time.
 const GROUP_SIZES = [32, 16];
 
 // The rounded rows of a block stay in L2. Each panel is unpacked again for each block, which its least height makes cheap.
 const BLOCK_BYTES = 256 * 1024;
-const BLOCK_TILES = { least: 8, most: 32 };
+const BLOCK_TILES = { min: 8, max: 32 };
 
 export const blockBytes = ({ format, groupsInBlock }: Pick<QuantizedSchedule, "format" | "groupsInBlock">): number =>
   headerBytes(format) + groupsInBlock * wordsInGroup(format) * STEP_BYTES;
 
 export const panelBytes = (schedule: QuantizedSchedule): number => schedule.blocks * blockBytes(schedule);
 
-function bitsOf({ encoding, codes }: QuantizedFactor): Format["bits"] | undefined {
+function bitsOf({ encoding, codes }: QuantizedFactor): QuantizedFormat["bits"] | undefined {
   if (encoding === "uint4") return 4;
   return encoding === "integer" && (codes.dtype === "uint8" || codes.dtype === "int8") ? 8 : undefined;
 }
@@ -52,7 +52,7 @@ const holdsFloats = (table: BlockTable): boolean =>
   typeof table === "number" || ["float32", "float16", "bfloat16"].includes(table.encoding ?? table.buffer.dtype);
 
 /** How panels hold the zero points, with `bias` added, if they can. */
-function zeroFormat(zero: BlockTable, bias: number): Format["zero"] | undefined {
+function zeroFormat(zero: BlockTable, bias: number): QuantizedFormat["zero"] | undefined {
   if (typeof zero === "number")
     return Number.isInteger(zero) && zero + bias >= 0 && zero + bias <= 255 ? zero + bias : undefined;
   if (holdsFloats(zero)) return bias === 0 ? "floats" : undefined;
@@ -61,7 +61,7 @@ function zeroFormat(zero: BlockTable, bias: number): Format["zero"] | undefined 
 
 export function quantizedCandidates(kernel: ProductKernel, { locations }: Program): QuantizedSchedule[] {
   const { quantizedFactor: weights, factors, inner } = kernel;
-  if (!weights || inner.length !== 1 || weights.depth * weights.columns < LEAST_WEIGHTS) return [];
+  if (!weights || inner.length !== 1 || weights.depth * weights.columns < MIN_WEIGHTS) return [];
   const [rowFactor, columnFactor] = factors;
   if (!sourcesOf(columnFactor).every((buffer) => locations.get(buffer)?.kind === "constant")) return [];
   const bits = bitsOf(weights);
@@ -88,12 +88,12 @@ export function quantizedCandidates(kernel: ProductKernel, { locations }: Progra
 
   // Codes of 8 bits are too wide for the relaxed product of bytes, so narrow activations would gain them nothing.
   const activationBits = bits === 4 && weights.allowsInt8 ? 8 : 16;
-  const format: Format = { bits, activationBits, groupSize, zero };
+  const format: QuantizedFormat = { bits, activationBits, groupSize, zero };
   const groupsInBlock = Math.ceil(Math.min(weights.blockSize, weights.depth) / groupSize);
   const fitting = Math.floor(BLOCK_BYTES / (TILE.rows * blocks * groupsInBlock * groupLayout(format).bytes));
   const rowCount = tripCount(rows);
   const needed = typeof rowCount === "number" ? Math.ceil(rowCount / TILE.rows) : Infinity;
-  const blockRows = TILE.rows * Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most, needed);
+  const blockRows = TILE.rows * Math.min(Math.max(fitting, BLOCK_TILES.min), BLOCK_TILES.max, needed);
   const loops = { batch, rows, columns, depth: asLoop(inner[0]) };
   return [{ ...loops, rowFactor, columnFactor, weights, format, bias, blocks, groupsInBlock, blockRows }];
 }

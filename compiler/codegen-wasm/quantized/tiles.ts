@@ -4,9 +4,9 @@ import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import { storeVectors } from "../product/tiles.ts";
 import { codeMask, packedCodes, packedZeroPoints, stepsInGroup, unpacksCentred, VECTORS } from "./codes.ts";
 import {
-  type Format,
   groupLayout,
   headerBytes,
+  type QuantizedFormat,
   STEP_BYTES,
   SUM_ROW_BYTES,
   TILE,
@@ -19,7 +19,7 @@ import {
 const NIBBLES = 4;
 
 /** The sums of one nibble that is not shifted down, so they are 16 or 256 times too large. A group's still fit int32. */
-interface InPlace {
+interface UnshiftedNibble {
   readonly nibble: number;
   readonly mask: Local;
   readonly sums: readonly Local[];
@@ -28,7 +28,7 @@ interface InPlace {
 /** A tile's function as it is being emitted. */
 interface Tile {
   readonly w: WasmModule;
-  readonly format: Format;
+  readonly format: QuantizedFormat;
   /** One row reads a panel as it is packed, and a whole tile reads it unpacked. */
   readonly unpacked: boolean;
   /** Pointers to the present group of activations and of codes, to the header of their block, and to the result. */
@@ -42,7 +42,7 @@ interface Tile {
   readonly vectors: readonly Local[];
   /** The sums of the present group, by row and vector. */
   readonly sums: readonly (readonly Local[])[];
-  readonly inPlace: readonly InPlace[];
+  readonly unshifted: readonly UnshiftedNibble[];
 }
 
 const loadVectors = ({ w, vectors }: Tile, load: (i: number) => Code): Code[] =>
@@ -93,7 +93,7 @@ function multiplyStep(tile: Tile, step: number, empty: boolean): Code[] {
 }
 
 /** The same for one row and the two middle nibbles of 16 bits, which are masked where they lie. That spares two shifts in four steps. */
-function multiplyInPlace(tile: Tile, step: number, { mask, sums }: InPlace): Code[] {
+function multiplyUnshifted(tile: Tile, step: number, { mask, sums }: UnshiftedNibble): Code[] {
   const { w, codes, factor } = tile;
   const word = Math.floor(step / NIBBLES);
   return withEachRow(tile, 4 * step, (_, i) => {
@@ -105,13 +105,13 @@ function multiplyInPlace(tile: Tile, step: number, { mask, sums }: InPlace): Cod
 
 /** Takes the exact int32 sums of a group. */
 function sumGroup(tile: Tile): Code[] {
-  const { w, format, codes, inPlace } = tile;
+  const { w, format, codes, unshifted } = tile;
   const start = startSums(tile);
   const multiply = (step: number): Code[] => {
-    const own = inPlace.find(({ nibble }) => nibble === step % NIBBLES);
-    return own ? multiplyInPlace(tile, step, own) : multiplyStep(tile, step, step === 0 && start.length === 0);
+    const own = unshifted.find(({ nibble }) => nibble === step % NIBBLES);
+    return own ? multiplyUnshifted(tile, step, own) : multiplyStep(tile, step, step === 0 && start.length === 0);
   };
-  const join = ({ nibble, sums }: InPlace): Code[] =>
+  const join = ({ nibble, sums }: UnshiftedNibble): Code[] =>
     tile.sums[0].map((sum, i) =>
       w.set(sum, w.op("i32x4.add", w.get(sum), w.op("i32x4.shr_s", w.get(sums[i]), w.i32(4 * nibble)))),
     );
@@ -123,7 +123,7 @@ function sumGroup(tile: Tile): Code[] {
       ...multiply(step),
     ]),
   );
-  return [...start, steps, ...inPlace.flatMap(join)];
+  return [...start, steps, ...unshifted.flatMap(join)];
 }
 
 /** Scales the sums of a group, and adds them to the result. */
@@ -151,7 +151,7 @@ function finishGroup(tile: Tile): Code[] {
  * Defines `name(rows, panel, blocks, groupsInBlock, result)`, which multiplies `rowCount` rounded rows by one panel. The
  * sum of a group is exact, and is scaled in the same steps in any tile, so a row's result does not depend on the others.
  */
-export function defineTile(w: WasmModule, name: string, format: Format, rowCount: number): void {
+export function defineTile(w: WasmModule, name: string, format: QuantizedFormat, rowCount: number): void {
   const unpacked = rowCount > 1;
   w.define(name, 5, ([rows, codes, blocks, groupsInBlock, result], local) => {
     const [header, groups] = range(0, 2).map(() => local("i32"));
@@ -159,32 +159,33 @@ export function defineTile(w: WasmModule, name: string, format: Format, rowCount
     const vectors = VECTORS.map(() => local("v128"));
     const sums = range(0, rowCount).map(() => VECTORS.map(() => local("v128")));
     const middleNibbles = !unpacked && format.bits === 4 && termBits(w, format) === 16 ? [1, 2] : [];
-    const inPlace = middleNibbles.map((nibble) => ({
+    const unshifted = middleNibbles.map((nibble) => ({
       nibble,
       mask: local("v128"),
       sums: VECTORS.map(() => local("v128")),
     }));
-    const tile: Tile = { w, format, unpacked, rows, codes, header, result, mask, factor, vectors, sums, inPlace };
-    const advance = (pointer: Local, bytes: number): Code => w.set(pointer, w.offset(pointer, bytes));
+    const tile: Tile = { w, format, unpacked, rows, codes, header, result, mask, factor, vectors, sums, unshifted };
     const group = [
       ...sumGroup(tile),
       ...finishGroup(tile),
-      advance(rows, TILE.rows * groupLayout(format).bytes),
-      advance(codes, (unpacked ? stepsInGroup(w, format) : wordsInGroup(format)) * STEP_BYTES),
-      advance(groups, -1),
+      w.increment(rows, TILE.rows * groupLayout(format).bytes),
+      w.increment(codes, (unpacked ? stepsInGroup(w, format) : wordsInGroup(format)) * STEP_BYTES),
+      w.increment(groups, -1),
     ];
     const block = [
       w.set(header, w.get(codes)),
-      advance(codes, unpacked ? UNPACKED_HEADER_BYTES : headerBytes(format)),
+      w.increment(codes, unpacked ? UNPACKED_HEADER_BYTES : headerBytes(format)),
       w.set(groups, w.get(groupsInBlock)),
       w.doWhile(group, w.get(groups)),
-      advance(blocks, -1),
+      w.increment(blocks, -1),
     ];
     const clear = (row: number): Code[] =>
       VECTORS.map((i) =>
         w.access("v128.store", w.get(result), row * SUM_ROW_BYTES + i * VECTOR_BYTES, w.v128(new Float32Array(LANES))),
       );
-    const masks = [{ nibble: 0, mask }, ...inPlace].map((own) => w.set(own.mask, codeMask(w, format, 4 * own.nibble)));
+    const masks = [{ nibble: 0, mask }, ...unshifted].map((own) =>
+      w.set(own.mask, codeMask(w, format, 4 * own.nibble)),
+    );
     return [...masks, ...range(0, rowCount).flatMap(clear), w.doWhile(block, w.get(blocks))];
   });
 }

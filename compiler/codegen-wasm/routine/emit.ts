@@ -6,9 +6,8 @@ import { emitStore } from "../accesses.ts";
 import type { Code, Local } from "../binaryen/builder.ts";
 import type { Emitter } from "../emitter.ts";
 import { scalarValueType } from "../instructions.ts";
-import { emitSweep } from "../nest/emit.ts";
 import type { Polling } from "../polling.ts";
-import { emitShared } from "../sharing.ts";
+import { emitParallelSweep } from "../threads.ts";
 import type { RoutineSchedule } from "./schedule.ts";
 
 /** Where a variable of a loop or a result of a branch is kept: in one scalar, or in a row of vectors if examples differ in it. */
@@ -37,8 +36,8 @@ function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, r
   emitStatements(e, polling, statements);
   const copies = registers.map(({ variable }) => registerFor(e, variable));
   for (const [i, { vector, locals }] of copies.entries()) {
-    const held = vector ? e.vector(values[i]) : e.value(values[i]);
-    e.push(...locals.map((local, part) => w.set(local, held.get(part))));
+    const emitted = vector ? e.vector(values[i]) : e.value(values[i]);
+    e.push(...locals.map((local, part) => w.set(local, emitted.get(part))));
   }
   for (const [i, { locals }] of registers.entries())
     e.push(...locals.map((local, part) => w.set(local, w.get(copies[i].locals[part]))));
@@ -47,9 +46,9 @@ function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, r
 /** Whether `condition` holds for any of the examples at hand. */
 function holdsForAny(e: Emitter, condition: Expr): Code {
   const { w } = e;
-  const held = e.value(condition);
-  if (!held.vector) return held.get(0);
-  const parts = range(0, e.parts).map((part) => held.get(part));
+  const emitted = e.value(condition);
+  if (!emitted.vector) return emitted.get(0);
+  const parts = range(0, e.parts).map((part) => emitted.get(part));
   return w.op(
     "v128.any_true",
     parts.reduce((a, b) => w.op("v128.or", a, b)),
@@ -84,7 +83,11 @@ function emitStatements(e: Emitter, polling: Polling, statements: readonly State
 }
 
 /** A loop that runs a routine at each of its positions. */
-const inTurn = ({ k }: Emitter, statements: readonly Statement[], { count, position }: Spread): Statement => ({
+const loopOverPositions = (
+  { k }: Emitter,
+  statements: readonly Statement[],
+  { count, position }: Spread,
+): Statement => ({
   kind: "loop",
   brief: true,
   initial: [k.constant("i32", 0)],
@@ -102,9 +105,8 @@ export function emitRoutine(
 ): void {
   const { statements, spread, stores } = kernel;
   const run = (): void => {
-    emitStatements(e, polling, spread ? [inTurn(e, statements, spread)] : statements);
+    emitStatements(e, polling, spread ? [loopOverPositions(e, statements, spread)] : statements);
     for (const store of stores) emitStore(e, store);
   };
-  const shared = outer.map(({ extent }, i) => ({ extent, step: i === outer.length - 1 ? steps[0] : 1 }));
-  emitShared(e, shared, (subranges) => emitSweep(e, outer, steps, run, subranges));
+  emitParallelSweep(e, outer, steps, run);
 }

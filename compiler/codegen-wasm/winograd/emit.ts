@@ -13,45 +13,42 @@ import { emitBlocks, emitCount, emitLoop, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { multiplyGenerator } from "../product/tile-family.ts";
 import { FAMILY_ROWS, RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
-import { emitShared } from "../sharing.ts";
+import { emitParallel } from "../threads.ts";
+import { WorkSpace } from "../work-space.ts";
 import { TAPS } from "./forms.ts";
-import { emitBrightest, emitGuard } from "./guard.ts";
+import { emitGuard, emitMaxMagnitude } from "./guard.ts";
 import { paddedFeatures, pointsOf, tileCounts, type WinogradSchedule } from "./schedule.ts";
 import { inputFunction, outputFunction } from "./transforms.ts";
 
 /** The work space. `inputs` and `products` have a plane for each point of a tile, with a row for each tile of the block. */
-function workSpace(e: Emitter, schedule: WinogradSchedule, work: Expr) {
+function winogradBuffers(e: Emitter, schedule: WinogradSchedule, work: Expr) {
   const { form, channels, blockTiles, inPlace } = schedule;
   const points = pointsOf(form);
   const channelBytes = 4 * LANES * Math.ceil(channels.extent / LANES);
   const featureBytes = 4 * paddedFeatures(schedule);
   // An odd number of cache lines keeps the planes out of each other's cache sets.
-  const [inputPlane, productPlane] = [channelBytes, featureBytes].map((row) => roundUp(blockTiles * row) | ALIGNMENT);
-  let bytes = 0;
-  const reserve = (size: number): Expr => {
-    const address = e.k.add(work, bytes);
-    bytes += roundUp(size);
-    return address;
+  const inputPlane = roundUp(blockTiles * channelBytes) | ALIGNMENT;
+  const productPlane = roundUp(blockTiles * featureBytes) | ALIGNMENT;
+  const space = new WorkSpace(e, work);
+  const addresses = {
+    maxMagnitudes: space.reserve(4 * blockTiles),
+    pointers: space.reserve(Math.max(4 * points, RUN_POINTER_BYTES)),
+    zeros: space.reserve(channelBytes),
+    gathered: space.reserve(inPlace ? 0 : points * channelBytes),
+    spare: space.reserve(points * Math.max(channelBytes, featureBytes)),
+    sums: space.reserve(form.side ** 2 * featureBytes),
+    inputs: space.reserve(points * inputPlane),
+    products: space.reserve(points * productPlane),
   };
-  const places = {
-    brightest: reserve(4 * blockTiles),
-    pointers: reserve(Math.max(4 * points, RUN_POINTER_BYTES)),
-    zeros: reserve(channelBytes),
-    gathered: reserve(inPlace ? 0 : points * channelBytes),
-    spare: reserve(points * Math.max(channelBytes, featureBytes)),
-    sums: reserve(form.side ** 2 * featureBytes),
-    inputs: reserve(points * inputPlane),
-    products: reserve(points * productPlane),
-  };
-  return { ...places, channelBytes, featureBytes, inputPlane, productPlane, bytes };
+  return { ...addresses, channelBytes, featureBytes, inputPlane, productPlane, bytes: space.bytes };
 }
 
-type WorkSpace = ReturnType<typeof workSpace>;
+type WinogradBuffers = ReturnType<typeof winogradBuffers>;
 
 /** Runs `body` with each of `variables` at its value. */
-function countingAll(e: Emitter, variables: readonly Variable[], values: readonly Expr[], body: () => void): void {
+function withCounters(e: Emitter, variables: readonly Variable[], values: readonly Expr[], body: () => void): void {
   if (variables.length === 0) body();
-  else e.counting(variables[0], values[0], 0, () => countingAll(e, variables.slice(1), values.slice(1), body));
+  else e.withCounter(variables[0], values[0], 0, () => withCounters(e, variables.slice(1), values.slice(1), body));
 }
 
 /** Runs `body` in the batch entry of a tile, and gives it the tile's first pixel. */
@@ -63,7 +60,7 @@ function atTile(e: Emitter, schedule: WinogradSchedule, tile: Expr, body: (corne
     positions.splice(0, 1, before, k.sub(positions[0], k.mul(before, e.size(count))));
   }
   const corner = positions.slice(-2).map((position) => k.mul(position, schedule.form.side));
-  countingAll(
+  withCounters(
     e,
     schedule.batch.map(({ variable }) => variable),
     positions,
@@ -84,13 +81,13 @@ function eachPixel(
   const along = (axis: number, inside: (offset: Expr) => void): void => {
     const { pixel } = axes[axis];
     const count = k.min(k.sub(e.size(addDims(pixel.extent, beyond)), corner[axis]), side);
-    emitCount(e, count, (offset) => e.counting(pixel, k.add(corner[axis], offset), 0, () => inside(offset)));
+    emitCount(e, count, (offset) => e.withCounter(pixel, k.add(corner[axis], offset), 0, () => inside(offset)));
   };
   along(0, (row) => along(1, (column) => body(k.add(k.mul(row, side), column))));
 }
 
 /** Points at the pixels that a tile reads. Padding, and what lies past the last window, is zeros. */
-function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace, corner: readonly Expr[]): void {
+function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WinogradBuffers, corner: readonly Expr[]): void {
   const { w, k } = e;
   const { form, axes, channels, input, inPlace } = schedule;
   const pointAt = (position: Expr, value: Expr): void =>
@@ -111,7 +108,7 @@ function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace,
     e.push(w.access("v128.store", e.scalar(space.pointers), 4 * LANES * i, e.vector(space.zeros).get(0)));
   // The taps stay at 0, and the pixels run on through the last window.
   const zero = k.constant("i32", 0);
-  countingAll(
+  withCounters(
     e,
     axes.map(({ tap }) => tap),
     [zero, zero],
@@ -120,10 +117,16 @@ function pointAtInputs(e: Emitter, schedule: WinogradSchedule, space: WorkSpace,
 }
 
 /** Multiplies the first `count` rows of each plane of inputs by the weights of its point. */
-function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace, count: Expr, packed: Expr): void {
+function multiplyPlanes(
+  e: Emitter,
+  schedule: WinogradSchedule,
+  space: WinogradBuffers,
+  count: Expr,
+  packed: Expr,
+): void {
   const { w, k } = e;
-  const { form, channels, features, pointBytes, inFamily, blockTiles } = schedule;
-  const groupRows = inFamily ? Math.min(FAMILY_ROWS, blockTiles) : TILE.rows;
+  const { form, channels, features, pointBytes, usesTileFamily, blockTiles } = schedule;
+  const groupRows = usesTileFamily ? Math.min(FAMILY_ROWS, blockTiles) : TILE.rows;
   const depth = channels.extent;
   emitCount(e, k.constant("i32", pointsOf(form)), (point) => {
     const panels = k.add(packed, k.mul(point, pointBytes));
@@ -137,7 +140,12 @@ function multiplyPlanes(e: Emitter, schedule: WinogradSchedule, space: WorkSpace
         );
       const rowOperands = [space.pointers, k.min(k.sub(count, first), groupRows), depth];
       const columnOperands = [panels, features.extent, depth, 4 * TILE.columns * depth];
-      e.call(multiplyGenerator(groupRows, inFamily), [...rowOperands, ...columnOperands, result, space.featureBytes]);
+      e.call(multiplyGenerator(groupRows, usesTileFamily), [
+        ...rowOperands,
+        ...columnOperands,
+        result,
+        space.featureBytes,
+      ]);
     });
   });
 }
@@ -152,10 +160,10 @@ export function emitWinograd(
 ): Dim {
   const { w, k } = e;
   const { form, features, blockTiles } = schedule;
-  const space = workSpace(e, schedule, work);
+  const space = winogradBuffers(e, schedule, work);
   const { channelBytes, featureBytes, spare } = space;
   const tiles = productOf(tileCounts(schedule, form));
-  const brightestOf = (row: Expr): Expr => k.add(space.brightest, k.shl(row, 2));
+  const maxMagnitudeOf = (row: Expr): Expr => k.add(space.maxMagnitudes, k.shl(row, 2));
   const convolveBlock = (block: LoopRange | undefined): void => {
     const count = block ? k.sub(block.end, block.start) : e.size(tiles);
     const eachTile = (body: (row: Expr, corner: Expr[]) => void): void =>
@@ -165,7 +173,7 @@ export function emitWinograd(
     eachTile((row, corner) => {
       pointAtInputs(e, schedule, space, corner);
       const target = k.add(space.inputs, k.mul(row, channelBytes));
-      emitBrightest(e, schedule, space.pointers, brightestOf(row));
+      emitMaxMagnitude(e, schedule, space.pointers, maxMagnitudeOf(row));
       e.call((module) => inputFunction(module, form), [space.pointers, channelBytes, spare, target, space.inputPlane]);
     });
     multiplyPlanes(e, schedule, space, count, packed);
@@ -174,12 +182,14 @@ export function emitWinograd(
       e.call((module) => outputFunction(module, form), [products, space.productPlane, featureBytes, spare, space.sums]);
       eachPixel(e, schedule, corner, 0, (position) => {
         const sums = e.bufferAt("float32", k.add(space.sums, k.mul(position, featureBytes)));
-        emitGuard(e, schedule, sums, brightestOf(row), packed);
+        emitGuard(e, schedule, sums, maxMagnitudeOf(row), packed);
         emitEpilogue(e, kernel, k.load(sums, atomIndex(features.variable)), features);
       });
     });
   };
   e.push(w.zeroFill(e.scalar(space.zeros), w.i32(channelBytes)));
-  emitShared(e, [{ extent: tiles, step: blockTiles }], ([own]) => emitBlocks(e, tiles, blockTiles, convolveBlock, own));
+  emitParallel(e, [{ extent: tiles, step: blockTiles }], ([own]) =>
+    emitBlocks(e, tiles, blockTiles, convolveBlock, own),
+  );
   return space.bytes;
 }

@@ -11,7 +11,7 @@ import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 // Winograd's error outgrows that of a plain sum only where a bright input meets a weight that is faint beside the other taps
 // of its channel. Dense weights have few of those at any one tap, and get the lowest floor. Masked or pruned ones get the highest.
 
-const SHARE_OF_NORM = { least: 2 ** -7, most: 2 ** -2 };
+const SHARE_OF_NORM = { min: 2 ** -7, max: 2 ** -2 };
 
 /** A weight is faint below this share of the largest tap of its channel. */
 const FAINT = 2 ** -5;
@@ -66,7 +66,7 @@ export class FeatureFloor {
     e.push(w.set(faintShare, w.op("f64.div", mostFaint, w.get(this.#peaks))));
     // Twice the cube: the lowest floor up to a sixth of the channels, as chance gives, and the highest from a half on.
     const cubed = range(0, 3).reduce<Code>((product) => w.op("f64.mul", product, w.get(faintShare)), constant(2));
-    const share = w.op("f64.min", this.#largest([cubed, constant(SHARE_OF_NORM.least)]), constant(SHARE_OF_NORM.most));
+    const share = w.op("f64.min", this.#largest([cubed, constant(SHARE_OF_NORM.min)]), constant(SHARE_OF_NORM.max));
     const floor = w.op("f64.mul", share, w.op("f64.sqrt", w.get(this.#squares)));
     e.push(w.access("f32.store", e.scalar(address), 0, w.op("f32.demote", floor)));
   }

@@ -18,7 +18,7 @@ export interface WinogradForm {
   readonly weights: readonly (readonly number[])[];
   readonly output: Transform;
   /** Rounding errors grow with the depth of a sum. Past this many channels they could reach 2e-5 of a typical result. */
-  readonly mostChannels: number;
+  readonly maxChannels: number;
 }
 
 export const TAPS = 3;
@@ -26,7 +26,7 @@ export const TAPS = 3;
 /** At the points 0, ±1 and ∞. */
 export const TWO_BY_TWO: WinogradForm = {
   side: 2,
-  mostChannels: Infinity,
+  maxChannels: Infinity,
   input: ({ add, sub }, [d0, d1, d2, d3]) => [sub(d0, d2), add(d1, d2), sub(d2, d1), sub(d3, d1)],
   weights: [
     [1, 0, 0],
@@ -47,11 +47,12 @@ const weightsAt = (point: number, other: number): number[] =>
 /** At the points 0, ±P, ±Q and ∞. */
 export const FOUR_BY_FOUR: WinogradForm = {
   side: 4,
-  mostChannels: 128,
+  maxChannels: 128,
   input: ({ scale }, d) => {
     const end = (i: number) => scale((P * Q) ** 2, d[i], scale(-(P ** 2 + Q ** 2), d[i + 2], d[i + 4]));
     const pair = (point: number, other: number) => {
-      const [odd, even] = [1, 2].map((i) => scale(-(other ** 2), d[i], d[i + 2]));
+      const odd = scale(-(other ** 2), d[1], d[3]);
+      const even = scale(-(other ** 2), d[2], d[4]);
       return [scale(point, odd, even), scale(-point, odd, even)];
     };
     return [end(0), ...pair(P, Q), ...pair(Q, P), end(1)];

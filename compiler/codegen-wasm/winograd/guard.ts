@@ -19,7 +19,7 @@ import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 // the floor. If they never do, or the result is not finite, the plain sum runs to its end and replaces the result.
 
 /** Stores at `target` the largest magnitude in the pixels of a tile, which are at `pointers`. */
-export function emitBrightest(e: Emitter, { form, channels }: WinogradSchedule, pointers: Expr, target: Expr): void {
+export function emitMaxMagnitude(e: Emitter, { form, channels }: WinogradSchedule, pointers: Expr, target: Expr): void {
   const { w, k } = e;
   const largest = e.local("v128");
   // Magnitudes are compared by their bits, which puts NaN above infinity.
@@ -29,8 +29,8 @@ export function emitBrightest(e: Emitter, { form, channels }: WinogradSchedule, 
     const pointer = k.load(e.bufferAt("int32", k.add(pointers, k.shl(point, 2))), constantIndex(0));
     const magnitude = k.magnitudeBits(k.load(e.bufferAt("float32", pointer), atomIndex(channels.variable)));
     emitLoop(e, channels, vectorSteps(4), () => {
-      const held = e.vector(magnitude);
-      const parts = range(0, e.parts).map((part) => held.get(part));
+      const emitted = e.vector(magnitude);
+      const parts = range(0, e.parts).map((part) => emitted.get(part));
       e.push(w.set(largest, [...parts, w.get(largest)].reduce(larger)));
     });
   });
@@ -64,12 +64,18 @@ function emitPlainSum(e: Emitter, schedule: WinogradSchedule, needed: Expr, stor
   e.push(w.escapable((exitIf) => e.nested(() => sumUnlessProven(exitIf), true)));
 }
 
-/** Replaces those `sums` of one pixel that may be less accurate than plain ones. `emitBrightest` has stored at `brightest`. */
-export function emitGuard(e: Emitter, schedule: WinogradSchedule, sums: Buffer, brightest: Expr, packed: Expr): void {
+/** Replaces those `sums` of one pixel that may be less accurate than plain ones. `emitMaxMagnitude` has stored at `maxMagnitude`. */
+export function emitGuard(
+  e: Emitter,
+  schedule: WinogradSchedule,
+  sums: Buffer,
+  maxMagnitude: Expr,
+  packed: Expr,
+): void {
   const { w, k } = e;
   const index = atomIndex(schedule.features.variable);
   const floors = e.bufferAt("float32", floorsAddress(e, schedule, packed));
-  const floor = k.mul(k.load(floors, index), k.load(e.bufferAt("float32", brightest), constantIndex(0)));
+  const floor = k.mul(k.load(floors, index), k.load(e.bufferAt("float32", maxMagnitude), constantIndex(0)));
   const magnitude = k.unary("abs", k.load(sums, index));
   const finite = k.compare("lt", magnitude, Infinity);
   const proven = k.and(finite, k.compare("ge", magnitude, floor));

@@ -12,7 +12,7 @@ import { TILE } from "../product/tiles.ts";
 import { FOUR_BY_FOUR, TAPS, TWO_BY_TWO, type WinogradForm } from "./forms.ts";
 
 /** An axis of the image. The input depends on a pixel and a tap only through their sum. */
-export interface Axis {
+export interface ImageAxis {
   readonly pixel: Variable;
   readonly tap: Variable;
 }
@@ -22,7 +22,7 @@ type FixedLoop = Loop & { readonly extent: number };
 /** A 3 × 3 convolution in steps of 1 with constant weights. */
 interface Convolution {
   readonly batch: readonly Loop[];
-  readonly axes: readonly Axis[];
+  readonly axes: readonly ImageAxis[];
   readonly channels: FixedLoop;
   readonly features: FixedLoop;
   readonly input: Expr;
@@ -37,7 +37,7 @@ export interface WinogradSchedule extends Convolution {
   /** How many tiles are transformed, and multiplied by all the weights, before the next. */
   readonly blockTiles: number;
   /** Whether the host picks the shape of the tiles that multiply the planes. */
-  readonly inFamily: boolean;
+  readonly usesTileFamily: boolean;
   /** The size of the transformed weights for one point of a tile. */
   readonly pointBytes: number;
   /** The size of those for all points, and of the floor for each feature that follows them (see `floors.ts`). */
@@ -46,15 +46,15 @@ export interface WinogradSchedule extends Convolution {
 
 // The transformed inputs and the products of a block should stay in half of a small L2 cache.
 const BLOCK_BYTES = 256 * 1024;
-const BLOCK_TILES = { least: 2 * TILE.rows, most: 8 * TILE.rows };
+const BLOCK_TILES = { min: 2 * TILE.rows, max: 8 * TILE.rows };
 
 // Costs, in multiply-adds of the tile functions. For each point of a tile: a channel or a feature through its transform,
 // a channel that is gathered first, and the calls and pointers. For each block: a transformed weight, from memory.
 const COST = { transform: 8, gather: 8, point: 150, weight: 2 };
 
 // Transformed weights take more memory and round differently, which a small gain is not worth.
-const LEAST_GAIN = 1.25;
-const LEAST_WORK = 2 ** 20;
+const MIN_GAIN = 1.25;
+const MIN_WORK = 2 ** 20;
 
 export const pointsOf = ({ side }: WinogradForm): number => (side + TAPS - 1) ** 2;
 
@@ -76,7 +76,7 @@ function asConvolution(
 ): Convolution | undefined {
   const outer = byStride(kernel.outer, kernel.stores[0].index);
   const indices = indicesOf(reachable([input]));
-  const slides = ({ pixel, tap }: Axis): boolean =>
+  const slides = ({ pixel, tap }: ImageAxis): boolean =>
     tap.extent === TAPS &&
     input.variables.has(tap) &&
     indices.every((index) => strideOf(index, tap) !== undefined && strideOf(index, tap) === strideOf(index, pixel));
@@ -84,11 +84,12 @@ function asConvolution(
   if (axes.length !== 2 || axes[0].pixel === axes[1].pixel || axes[0].tap === axes[1].tap) return undefined;
 
   const summed = kernel.inner.filter((variable) => !axes.some(({ tap }) => tap === variable));
-  const made = outer.filter((variable) => weights.variables.has(variable));
-  if (summed.length !== 1 || made.length !== 1 || input.variables.has(made[0])) return undefined;
-  if (!isConstant(weights, tripCount([...made, ...kernel.inner].map(asLoop)), locations)) return undefined;
-  const [channels, features] = [summed[0], made[0]].map(asLoop) as FixedLoop[];
-  const batch = outer.filter((variable) => variable !== made[0] && !axes.some(({ pixel }) => pixel === variable));
+  const ofWeights = outer.filter((variable) => weights.variables.has(variable));
+  if (summed.length !== 1 || ofWeights.length !== 1 || input.variables.has(ofWeights[0])) return undefined;
+  if (!isConstant(weights, tripCount([...ofWeights, ...kernel.inner].map(asLoop)), locations)) return undefined;
+  const channels = asLoop(summed[0]) as FixedLoop;
+  const features = asLoop(ofWeights[0]) as FixedLoop;
+  const batch = outer.filter((variable) => variable !== ofWeights[0] && !axes.some(({ pixel }) => pixel === variable));
   return {
     batch: batch.map(asLoop),
     axes,
@@ -104,23 +105,23 @@ function inForm(convolution: Convolution, form: WinogradForm, program: Program):
   const channels = convolution.channels.extent;
   const features = paddedFeatures(convolution);
   const fitting = Math.floor(BLOCK_BYTES / (4 * pointsOf(form) * (channels + features)) / TILE.rows) * TILE.rows;
-  const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.least), BLOCK_TILES.most);
+  const blockTiles = Math.min(Math.max(fitting, BLOCK_TILES.min), BLOCK_TILES.max);
   const pointBytes = 4 * channels * features;
   const packedBytes = pointsOf(form) * pointBytes + 4 * features;
-  const inFamily = takesTileFamily(program, productOf(tileCounts(convolution, form)));
-  return { ...convolution, form, blockTiles, inFamily, pointBytes, packedBytes };
+  const usesTileFamily = takesTileFamily(program, productOf(tileCounts(convolution, form)));
+  return { ...convolution, form, blockTiles, usesTileFamily, pointBytes, packedBytes };
 }
 
 export function winogradCost(schedule: WinogradSchedule, sizeOf: SizeEstimate): number {
   const { form, batch, axes, inPlace, blockTiles } = schedule;
   const channels = schedule.channels.extent;
   const pixels = sizeOf(tripCount([...batch, ...axes.map(({ pixel }) => asLoop(pixel))]));
-  if (pixels * TAPS ** 2 * channels * schedule.features.extent < LEAST_WORK) return Infinity;
+  if (pixels * TAPS ** 2 * channels * schedule.features.extent < MIN_WORK) return Infinity;
   const features = paddedFeatures(schedule);
   const tiles = sizeOf(productOf(tileCounts(schedule, form)));
   const moving = COST.transform * (channels + features) + (inPlace ? 0 : COST.gather * channels) + COST.point;
   const fetching = Math.ceil(tiles / blockTiles) * COST.weight * channels * features;
-  return LEAST_GAIN * TERM_COST * pointsOf(form) * (tiles * (channels * features + moving) + fetching);
+  return MIN_GAIN * TERM_COST * pointsOf(form) * (tiles * (channels * features + moving) + fetching);
 }
 
 /** Each of Winograd's forms that is accurate enough for `kernel`, if that is such a convolution. */
@@ -134,7 +135,7 @@ export function winogradCandidates(kernel: ProductKernel, program: Program): Win
   if (!convolution || [...outer, ...inner].some((variable) => variable.extent === 0 || isWideAlong(kernel, variable)))
     return [];
   return (fastMath ? [TWO_BY_TWO, FOUR_BY_FOUR] : [TWO_BY_TWO])
-    .filter(({ mostChannels }) => convolution.channels.extent <= mostChannels)
+    .filter(({ maxChannels }) => convolution.channels.extent <= maxChannels)
     .map((form) => inForm(convolution, form, program));
 }
 

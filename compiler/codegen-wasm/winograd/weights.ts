@@ -15,8 +15,8 @@ export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, pack
   const weightAt = (row: number, column: number): Local => {
     const weight = e.local("f64");
     const read = (): void => e.push(w.set(weight, w.op("f64.promote", e.scalar(weights))));
-    const inRow = (): void => e.counting(axes[1].tap, k.constant("i32", column), 0, read);
-    e.push(...e.nested(() => e.counting(axes[0].tap, k.constant("i32", row), 0, inRow), true));
+    const inRow = (): void => e.withCounter(axes[1].tap, k.constant("i32", column), 0, read);
+    e.push(...e.nested(() => e.withCounter(axes[0].tap, k.constant("i32", row), 0, inRow), true));
     return weight;
   };
   const transformed = (taps: readonly Local[]): Local[] =>

@@ -7,8 +7,8 @@ import { asLoop } from "../../loops/loops.ts";
 import type { DispatchPlan } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
-import { isAligned, LANE_NAMES, OWN, type Writer } from "../writer.ts";
-import { type AttentionSchedule, groupCount, MOST_FEATURES } from "./schedule.ts";
+import { isAligned, KERNEL_PREFIX, LANE_NAMES, type Writer } from "../writer.ts";
+import { type AttentionSchedule, groupCount, MAX_FEATURES } from "./schedule.ts";
 
 // Each thread runs an online softmax over its slice of the keys of one query, with no barrier:
 //
@@ -55,7 +55,7 @@ class AttentionWriter {
       [formulas.value, axes.column, valueLanes],
     ] as const) {
       for (const { buffer, index } of lanes > 1 ? loadsOf(formula) : [])
-        if (isAligned(index, axis)) this.#w.forms.set(buffer, "wide");
+        if (isAligned(index, axis)) this.#w.bindingForms.set(buffer, "wide");
     }
   }
 
@@ -67,7 +67,7 @@ class AttentionWriter {
     const { threads, rows, queries, keys, panels, columns } = this.#schedule;
     const tile = newVariable(ceilDivDims(queries, rows));
     const panel = newVariable(panels);
-    w.locate([batch, keyHead, member, tile, panel].map(asLoop), w.named("group"));
+    w.setCounters([batch, keyHead, member, tile, panel].map(asLoop), w.named("group"));
     const firstQuery = k.mul(w.position(atomIndex(tile), "first"), rows);
     w.let(w.code(k.mul(w.position(atomIndex(panel), "first"), columns)), "first_column");
     w.let(w.code(k.min(k.sub(w.size(queries), firstQuery), rows)), "rows");
@@ -77,15 +77,15 @@ class AttentionWriter {
     w.let("thread / rows", "slice");
     // A spare thread has no keys, but must reach the barriers.
     w.let("select(keys, slice, slice < slices)", "first_key");
-    w.locate([asLoop(query)], k.add(firstQuery, w.named("row")));
+    w.setCounters([asLoop(query)], k.add(firstQuery, w.named("row")));
   }
 
   /** `formula` at `lanes` features from `position` on. */
   #features(formula: Expr, axis: Variable, position: Expr, lanes: number): string {
     const w = this.#w;
     w.lanes = lanes > 1 ? axis : undefined;
-    const code = w.within(w.newFrame(), () => {
-      w.locate([asLoop(axis)], position);
+    const code = w.within(w.newScope(), () => {
+      w.setCounters([asLoop(axis)], position);
       return w.code(formula, lanes > 1);
     });
     w.lanes = undefined;
@@ -95,7 +95,7 @@ class AttentionWriter {
   #eachKey(body: () => void): void {
     const w = this.#w;
     w.block("for (var key = first_key; key < keys; key += slices)", () => {
-      w.locate([asLoop(this.#kernel.axes.key)], w.named("key"));
+      w.setCounters([asLoop(this.#kernel.axes.key)], w.named("key"));
       body();
     });
   }
@@ -107,7 +107,7 @@ class AttentionWriter {
     const lanes = this.#schedule.keyLanes;
     const depth = axes.depth.extent as number;
     const read = (formula: Expr, position: Expr): string => this.#features(formula, axes.depth, position, lanes);
-    const positions = depth <= MOST_FEATURES ? range(0, depth / lanes).map((i) => w.k.constant("i32", i * lanes)) : [];
+    const positions = depth <= MAX_FEATURES ? range(0, depth / lanes).map((i) => w.k.constant("i32", i * lanes)) : [];
     const query = positions.map((position) => read(formulas.query, position));
     return () => {
       const addTerm = (feature: string, position: Expr): void =>
@@ -180,16 +180,16 @@ class AttentionWriter {
     const w = this.#w;
     const { k } = w;
     for (const name of ["peaks", "totals"])
-      w.shared.add(`var<workgroup> ${OWN}${name}: array<f32, ${this.#schedule.threads}>;`);
-    w.line(`${OWN}peaks[thread] = peak;`);
+      w.workgroupVariables.add(`var<workgroup> ${KERNEL_PREFIX}${name}: array<f32, ${this.#schedule.threads}>;`);
+    w.line(`${KERNEL_PREFIX}peaks[thread] = peak;`);
     w.line("workgroupBarrier();");
     w.line("var row_peak = peak;");
-    this.#eachSlice(`row_peak = max(row_peak, ${OWN}peaks[other]);`);
+    this.#eachSlice(`row_peak = max(row_peak, ${KERNEL_PREFIX}peaks[other]);`);
     const shrink = this.#exp("peak - row_peak");
-    w.line(`${OWN}totals[thread] = total * ${shrink};`);
+    w.line(`${KERNEL_PREFIX}totals[thread] = total * ${shrink};`);
     w.line("workgroupBarrier();");
     w.line("var row_total = 0f;");
-    this.#eachSlice(`row_total += ${OWN}totals[other];`);
+    this.#eachSlice(`row_total += ${KERNEL_PREFIX}totals[other];`);
 
     const total = w.named("row_total", "f32");
     w.block(`if (${w.code(k.and(k.isFinite(total), k.compare("gt", total, 0)))})`, () =>
@@ -212,18 +212,18 @@ class AttentionWriter {
     const columns = this.#sums.flatMap((sum) => (valueLanes > 1 ? LANE_NAMES.map((lane) => `${sum}.${lane}`) : sum));
     // The spare float in each line spreads the threads that read down a column over the banks.
     const lines = Math.min(columns.length, MERGED_COLUMNS);
-    w.shared.add(`var<workgroup> ${OWN}shares: array<array<f32, ${threads + 1}>, ${lines}>;`);
+    w.workgroupVariables.add(`var<workgroup> ${KERNEL_PREFIX}shares: array<array<f32, ${threads + 1}>, ${lines}>;`);
     for (let start = 0; start < columns.length; start += MERGED_COLUMNS) {
       const merged = columns.slice(start, start + MERGED_COLUMNS);
       if (start > 0) w.line("workgroupBarrier();");
-      for (const [i, share] of merged.entries()) w.line(`${OWN}shares[${i}][thread] = ${share};`);
+      for (const [i, share] of merged.entries()) w.line(`${KERNEL_PREFIX}shares[${i}][thread] = ${share};`);
       w.line("workgroupBarrier();");
       const sharers = `(${threads - 1}i - row) / rows + 1i`;
       w.block(`for (var at = slice; at < ${merged.length}i; at += ${sharers})`, () => {
         const column = w.named(w.let(`first_column + ${start}i + at`));
         w.line("var merged = 0f;");
-        this.#eachSlice(`merged += ${OWN}shares[at][other];`);
-        w.locate([asLoop(axes.column)], column);
+        this.#eachSlice(`merged += ${KERNEL_PREFIX}shares[at][other];`);
+        w.setCounters([asLoop(axes.column)], column);
         w.bind(unknowns.sum, "merged");
         w.block(`if (${w.code(k.compare("lt", column, w.size(axes.column.extent)))})`, () => writeStores(w, stores));
       });

@@ -5,7 +5,7 @@ import { type Expr, reachable } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { extentOf } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
-import { THREADS_AT_ONCE } from "../family.ts";
+import { SATURATING_THREADS } from "../family.ts";
 
 /**
  * A workgroup takes up to `rows` queries of one head, and divides its `threads` among those that there are. So one schedule
@@ -37,7 +37,7 @@ const WORKGROUPS: readonly Workgroup[] = [
 ];
 
 /** The most features of a query, and the most sums, that a thread keeps in registers. */
-export const MOST_FEATURES = 64;
+export const MAX_FEATURES = 64;
 
 // Loading its query and merging its sums with the others' cost a thread about as much as this many keys.
 const SETUP_KEYS = 4;
@@ -49,7 +49,7 @@ function lanesOf(formula: Expr, { extent }: Variable): 1 | 4 {
 export function attentionCandidates({ axes, formulas }: AttentionKernel, target: TargetInfo): AttentionSchedule[] {
   const width = axes.column.extent as number;
   const valueLanes = lanesOf(formulas.value, axes.column);
-  const panels = Math.ceil(width / MOST_FEATURES);
+  const panels = Math.ceil(width / MAX_FEATURES);
   return WORKGROUPS.filter(({ threads }) => threads <= target.workgroupSize).map((workgroup) => ({
     ...workgroup,
     heads: extentOf([axes.batch, axes.keyHead, axes.member]),
@@ -71,6 +71,6 @@ export function attentionCost(schedule: AttentionSchedule, sizeOf: SizeEstimate)
   const stepsOfThread = Math.ceil(sizeOf(keys) / threadsOfRow) + SETUP_KEYS;
   // A symbolic number of queries is often 1, and then only the threads of one workgroup share the keys of a head.
   const tokenSteps = typeof queries === "number" ? 0 : sizeOf(keys) / threads;
-  const running = Math.max(sizeOf(groupCount(schedule)) * threads, THREADS_AT_ONCE);
+  const running = Math.max(sizeOf(groupCount(schedule)) * threads, SATURATING_THREADS);
   return running * (stepsOfThread + tokenSteps) * columns;
 }

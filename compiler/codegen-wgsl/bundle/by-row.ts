@@ -8,7 +8,7 @@ import { substitute } from "../../loops/substitute.ts";
 import type { DispatchPlan } from "../family.ts";
 import { reduce, sweeper } from "../rows/emit.ts";
 import { writeStores } from "../stores.ts";
-import { OWN, type Writer } from "../writer.ts";
+import { KERNEL_PREFIX, type Writer } from "../writer.ts";
 import { withGroup } from "./side-by-side.ts";
 
 // A bundle and its prologue as one dispatch. Each workgroup belongs to one row, which it first works out into workgroup
@@ -37,11 +37,11 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
   const forms = parts.map((part) => {
     const k = part.builder;
     const { across, along } = rowsRead(part, prologue.rows) as RowLoops;
-    const givens = across.map(() => k.given("position", "i32"));
+    const placeholders = across.map(() => k.given("position", "i32"));
     const outer = part.outer.filter((variable) => !across.includes(variable));
     const positions = new Map([
       ...[...outer, ...part.inner].map((variable) => [variable, atomIndex(variable)] as const),
-      ...across.map((variable, i) => [variable, computedIndex(givens[i])] as const),
+      ...across.map((variable, i) => [variable, computedIndex(placeholders[i])] as const),
     ]);
     const result = across.length > 0 ? k.given("product", part.result.type, outer) : part.result;
     const element = k.load(row, padded(tripIndex(along.map(asLoop))));
@@ -61,7 +61,7 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
         value: inRow(store.value),
       })),
     };
-    return { product, across, givens };
+    return { product, across, placeholders };
   });
   return {
     prologue,
@@ -70,9 +70,9 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
     row,
     products: forms.map(({ product }) => product),
     locate(w, number) {
-      for (const { across, givens } of forms) {
-        w.locate(across.map(asLoop), number);
-        for (const [i, given] of givens.entries())
+      for (const { across, placeholders } of forms) {
+        w.setCounters(across.map(asLoop), number);
+        for (const [i, given] of placeholders.entries())
           w.bind(given, w.let(w.code(w.position(atomIndex(across[i]), "first"))));
       }
     },
@@ -90,22 +90,24 @@ function writePrologue(
   const { kernel, rows, storesRows } = prologue;
   const { across, along } = rowsWritten(kernel, rows, length) as RowLoops;
   const teams = { size: threads, count: 1, adjacent: true };
-  w.locate(across.map(asLoop), number);
+  w.setCounters(across.map(asLoop), number);
   const sweep = sweeper(w, along.map(asLoop), teams, w.named(w.let("thread", "lane")));
   for (const reduction of reductionsOf(kernel)) reduce(w, reduction, teams, sweep);
 
   const index = padded(tripIndex(along.map(asLoop)));
-  const own = kernel.stores.filter(({ buffer }) => buffer === rows).map(({ value }) => ({ buffer: row, index, value }));
-  const kept = kernel.stores.filter(({ buffer }) => buffer !== rows || storesRows);
-  const isAlong = (store: (typeof kept)[number]): boolean => kernel.kind === "map" || Boolean(store.inner);
+  const intoRow = kernel.stores
+    .filter(({ buffer }) => buffer === rows)
+    .map(({ value }) => ({ buffer: row, index, value }));
+  const stored = kernel.stores.filter(({ buffer }) => buffer !== rows || storesRows);
+  const isAlong = (store: (typeof stored)[number]): boolean => kernel.kind === "map" || Boolean(store.inner);
   sweep((valid) => {
     w.block(valid ? `if (${w.code(valid)})` : "", () => {
-      w.value(own[0].value);
-      writeStores(w, own);
-      if (kept.some(isAlong)) w.block(`if (${isFirst})`, () => writeStores(w, kept.filter(isAlong)));
+      w.value(intoRow[0].value);
+      writeStores(w, intoRow);
+      if (stored.some(isAlong)) w.block(`if (${isFirst})`, () => writeStores(w, stored.filter(isAlong)));
     });
   });
-  const once = kept.filter((store) => !isAlong(store));
+  const once = stored.filter((store) => !isAlong(store));
   if (once.length > 0) w.block(`if (${isFirst} && thread == 0i)`, () => writeStores(w, once));
 }
 
@@ -121,7 +123,7 @@ export function planByRow(form: RowForm, products: DispatchPlan): DispatchPlan {
       const groupsOfRow = w.code(w.size(products.groups));
       const number = w.named(w.let(`group / ${groupsOfRow}`));
       const inRow = w.let(`group % ${groupsOfRow}`);
-      w.inWorkgroupMemory(row, `${OWN}row`, () => {
+      w.inWorkgroupMemory(row, `${KERNEL_PREFIX}row`, () => {
         w.block("", () =>
           w.forKernel(prologue.kernel.builder, () => writePrologue(w, form, threads, number, `${inRow} == 0i`)),
         );

@@ -33,13 +33,13 @@ const plansOf = ({ family, schedule, kernel }: Scheduled, target: TargetInfo): D
   family.emit(schedule, kernel, target);
 
 /** Whether each part is one dispatch, and all have as many threads. */
-const areAlike = (plans: readonly DispatchPlan[][]): boolean =>
+const canShareDispatch = (plans: readonly DispatchPlan[][]): boolean =>
   plans.every((own) => own.length === 1 && own[0].threads === plans[0][0].threads);
 
 /** The dispatches of `schedule`. Parts that cannot share a dispatch, for its threads or its memory, take one each. */
 function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, target: TargetInfo): DispatchPlan[] {
   const plans = parts.map((part) => plansOf(part, target));
-  let joined = areAlike(plans)
+  let joined = canShareDispatch(plans)
     ? planSideBySide(plans.map(([plan], i) => ({ plan, k: parts[i].kernel.builder })))
     : undefined;
   if (joined && byRow) joined = planByRow(byRow.form, joined);
@@ -50,15 +50,15 @@ function emit({ prologue, parts, byRow }: BundleSchedule, bundle: BundleKernel, 
 
 /** Runs the kernels of a bundle, each by a schedule of one of the other `families`. */
 export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKernel, BundleSchedule> {
-  const usual = (kernel: Kernel, program: Program): Scheduled => ({
+  const defaultFor = (kernel: Kernel, program: Program): Scheduled => ({
     ...chooseSchedule(families, kernel, program),
     kernel,
   });
 
   /** For each candidate of the first kernel, the one that stands in the same place of the same family for each other. */
-  function alikeSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
+  function matchingSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
     const lists = kernels.map((kernel) => candidatesOf(families, kernel, program));
-    const defaults = kernels.map((kernel) => usual(kernel, program));
+    const defaults = kernels.map((kernel) => defaultFor(kernel, program));
     return lists[0].map((first) => {
       const ofFamily = lists.map((list) => list.filter(({ family }) => family === first.family));
       const place = ofFamily[0].indexOf(first);
@@ -71,21 +71,21 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
     kinds: ["bundle"],
     candidates(bundle, program) {
       if (bundle.inner.length === 0 && !bundle.prologue)
-        return [{ parts: membersOf(bundle).map((part) => usual(part, program)) }];
-      const prologue = bundle.prologue && usual(bundle.prologue.kernel, program);
-      const apart = alikeSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
-      if (!bundle.prologue) return apart;
+        return [{ parts: membersOf(bundle).map((part) => defaultFor(part, program)) }];
+      const prologue = bundle.prologue && defaultFor(bundle.prologue.kernel, program);
+      const separate = matchingSchedules(bundle.parts, program).map((parts) => ({ prologue, parts }));
+      if (!bundle.prologue) return separate;
       const form = rowFormOf(bundle.prologue, bundle.parts as ProductKernel[]);
-      const byRow = alikeSchedules(form.products, program).flatMap((parts) => {
+      const byRow = matchingSchedules(form.products, program).flatMap((parts) => {
         const plans = parts.map((part) => plansOf(part, program.target));
-        if (!areAlike(plans)) return [];
-        const otherwise = apart.find((own) => own.parts[0].family === parts[0].family) ?? apart[0];
+        if (!canShareDispatch(plans)) return [];
+        const otherwise = separate.find((own) => own.parts[0].family === parts[0].family) ?? separate[0];
         const groups = plans.map(([plan]) => plan.groups).reduce(addDims);
         // In a call whose products are empty, no workgroup would be left to store the rows.
         if (typeof groups !== "number") return [];
         return { parts, byRow: { form, groups, otherwise } };
       });
-      return [...apart, ...byRow];
+      return [...separate, ...byRow];
     },
     cost({ prologue, parts, byRow }, sizeOf) {
       const work = costsAt(prologue ? [prologue, ...parts] : parts, sizeOf).reduce((a, b) => a + b);

@@ -56,7 +56,7 @@ function bytesOf(declaration: string): number {
 export function fitsOneDispatch(plan: DispatchPlan, { builder }: Kernel, target: TargetInfo): boolean {
   const w = new Writer(builder, new Prelude(), []);
   plan.write(w);
-  const declarations = [...w.shared];
+  const declarations = [...w.workgroupVariables];
   const names = new Set(declarations.map((declaration) => declaration.split(":")[0]));
   const bytes = declarations.reduce((sum, declaration) => sum + bytesOf(declaration), 0);
   return names.size === declarations.length && bytes <= target.workgroupBytes;

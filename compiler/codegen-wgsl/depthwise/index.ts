@@ -2,11 +2,11 @@ import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { byStride, extentOf } from "../../loops/loops.ts";
 import { divides, mainLoad, meanStride } from "../access.ts";
-import { THREADS_AT_ONCE, USUAL_THREADS, type WgslFamily } from "../family.ts";
+import { DEFAULT_THREADS, SATURATING_THREADS, type WgslFamily } from "../family.ts";
 import { copyCount, fitsRegisterTile, planRegisterTile, type RegisterTile, stepCount } from "../register-tile.ts";
 
 // A line of the window is unrolled, so it must be short.
-const MOST_TAPS = 9;
+const MAX_TAPS = 9;
 const PIXELS = [4, 2];
 
 export interface DepthwiseSchedule extends RegisterTile {
@@ -23,7 +23,7 @@ function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
   const tap = window[window.length - 1];
   const pixel = byStride(kernel.outer, index).findLast((variable) => !filter.variables.has(variable));
   const taps = tap.extent;
-  if (!pixel || typeof taps !== "number" || taps > MOST_TAPS) return [];
+  if (!pixel || typeof taps !== "number" || taps > MAX_TAPS) return [];
   const stride = meanStride(index, pixel) / meanStride(index, tap);
   // Without overlap between their windows, neighbouring pixels have nothing to share.
   if (!(stride > 0 && stride < taps)) return [];
@@ -37,7 +37,7 @@ function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
     return {
       outer: byStride(kernel.outer, index).map((variable) => ({ variable, count: countOf(variable) })),
       inner: window.map((variable) => ({ variable, count: variable === tap ? taps : 1 })),
-      teams: { size: 1, count: USUAL_THREADS, adjacent: true },
+      teams: { size: 1, count: DEFAULT_THREADS, adjacent: true },
       reads: 2 * taps + (pixels - 1) * stride,
     };
   });
@@ -53,7 +53,7 @@ export const depthwise: WgslFamily<ProductKernel, DepthwiseSchedule> = {
   candidates: depthwiseCandidates,
   cost({ outer, inner, reads }, sizeOf) {
     const threads = sizeOf(stepCount(outer));
-    const idleness = Math.sqrt(Math.max(THREADS_AT_ONCE / threads, 1));
+    const idleness = Math.sqrt(Math.max(SATURATING_THREADS / threads, 1));
     // The other families count a term, which reads both factors, as one read.
     return (threads * sizeOf(stepCount(inner)) * reads * idleness) / 2;
   },

@@ -1,7 +1,7 @@
 import { ceilDivDims, exactQuotient } from "../../ir/dim.ts";
 import { expressionsOf, indicesOf, type Kernel } from "../../kernels/kernel.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
-import { type DispatchPlan, USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS, type DispatchPlan } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { isAligned } from "../writer.ts";
 
@@ -16,24 +16,26 @@ export const elementLoops = (kernel: Kernel): Loop[] =>
   mergeLoops(byStride(kernel.outer, kernel.stores[0].index), indicesOf(expressionsOf(kernel), kernel.stores));
 
 export function planElementwise(kernel: Kernel, { loops, width }: ElementwiseSchedule): DispatchPlan {
-  const { stores, builder: k } = kernel;
+  const { stores } = kernel;
   const expressions = expressionsOf(kernel);
   const lanes = width > 1 ? loops[loops.length - 1].variable : undefined;
   const count = tripCount(loops);
   return {
     description: `${count} elements, ${lanes ? "a vec4" : "one"} for each thread`,
-    threads: USUAL_THREADS,
-    groups: ceilDivDims(count, USUAL_THREADS * width),
+    threads: DEFAULT_THREADS,
+    groups: ceilDivDims(count, DEFAULT_THREADS * width),
     write(w) {
       w.lanes = lanes;
       w.staysInLoops = exactQuotient(count, width) !== undefined;
       for (const access of [...expressions.filter((expr) => expr.op === "load"), ...stores]) {
-        if (lanes && isAligned(access.index, lanes) && !w.packed.has(access.buffer)) w.forms.set(access.buffer, "wide");
+        if (lanes && isAligned(access.index, lanes) && !w.packed.has(access.buffer))
+          w.bindingForms.set(access.buffer, "wide");
       }
-      for (const { buffer, combine } of stores) if (kernel.kind === "scatter" && combine) w.forms.set(buffer, "atomic");
-      const element = w.named(w.let(`(group * ${USUAL_THREADS}i + thread)${lanes ? " * 4i" : ""}`, "element"));
-      w.line(`if (${w.code(k.compare("ge", element, w.size(count)))}) { return; }`);
-      w.locate(loops, element);
+      for (const { buffer, combine } of stores)
+        if (kernel.kind === "scatter" && combine) w.bindingForms.set(buffer, "atomic");
+      const element = w.named(w.let(`(group * ${DEFAULT_THREADS}i + thread)${lanes ? " * 4i" : ""}`, "element"));
+      w.returnUnlessBelow(element, count);
+      w.setCounters(loops, element);
       writeStores(w, stores);
     },
   };

@@ -6,14 +6,14 @@ import type { Variable } from "../../loops/index-math.ts";
 import { byStride, extentOf } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
 import { mainLoad, powerOfTwoIn, stepsInVector } from "../access.ts";
-import { powerOfTwoAbove, THREADS_AT_ONCE, USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS, nextPowerOfTwo, SATURATING_THREADS } from "../family.ts";
 import { copyCount, fitsRegisterTile, type RegisterTile, sharedBytes, stepCount } from "../register-tile.ts";
-import { LEAST_SUBGROUP_TEAM, type Teams } from "../teams.ts";
+import { MIN_SUBGROUP_TEAM, type Teams } from "../teams.ts";
 
-const MOST_VECTORS = 16;
-const LEAST_DEPTH = 16;
+const MAX_VECTORS = 16;
+const MIN_DEPTH = 16;
 // What one thread takes at once. More products would make a kernel slow to compile, and spill its registers.
-const MOST_AT_ONCE = { vectors: 4, columns: 8, products: 128 };
+const MAX_AT_ONCE = { vectors: 4, columns: 8, products: 128 };
 
 /** The columns of a thread and the most threads in a team, for a matrix whose terms lie side by side. */
 const ALONG_TERMS = [
@@ -43,21 +43,21 @@ export interface MatvecSchedule extends RegisterTile {
 }
 
 /** A factor, with the outer loops that only it depends on. */
-interface Side {
+interface Factor {
   readonly factor: Expr;
   readonly loops: readonly Variable[];
   readonly count: Dim;
 }
 
 /** The factor that has few vectors, and the matrix. A symbolic number may turn out to be few, as that of tokens does. */
-function sidesOf({ factors, outer }: ProductKernel): [vectors: Side, matrix: Side] | undefined {
-  const [a, b] = factors.map((factor, i): Side => {
+function vectorsAndMatrixOf({ factors, outer }: ProductKernel): [vectors: Factor, matrix: Factor] | undefined {
+  const [a, b] = factors.map((factor, i): Factor => {
     const own = outer.filter((variable) => factor.variables.has(variable) && !factors[1 - i].variables.has(variable));
     return { factor, loops: byStride(own, mainLoad(factor)?.index), count: extentOf(own) };
   });
-  const likely = ({ count }: Side): number => (typeof count === "number" ? count : MOST_AT_ONCE.vectors + 0.5);
+  const likely = ({ count }: Factor): number => (typeof count === "number" ? count : MAX_AT_ONCE.vectors + 0.5);
   const [vectors, matrix] = likely(a) <= likely(b) ? [a, b] : [b, a];
-  return matrix.loops.length > 0 && likely(vectors) <= MOST_VECTORS ? [vectors, matrix] : undefined;
+  return matrix.loops.length > 0 && likely(vectors) <= MAX_VECTORS ? [vectors, matrix] : undefined;
 }
 
 /** As many steps of `variable` as a thread can take, up to `most`. */
@@ -65,21 +65,21 @@ const stepsOf = ({ extent }: Variable, most: number): number =>
   typeof extent === "number" ? Math.min(extent, most) : powerOfTwoIn(extent, most);
 
 export function matvecCandidates(kernel: ProductKernel, target: TargetInfo): MatvecSchedule[] {
-  const sides = fitsRegisterTile(kernel) ? sidesOf(kernel) : undefined;
+  const sides = fitsRegisterTile(kernel) ? vectorsAndMatrixOf(kernel) : undefined;
   const depth = extentOf(kernel.inner);
-  if (!sides || estimateDim(depth) < LEAST_DEPTH) return [];
+  if (!sides || estimateDim(depth) < MIN_DEPTH) return [];
   const [few, matrix] = sides;
   const terms = byStride(kernel.inner, mainLoad(matrix.factor)?.index);
   const term = terms[terms.length - 1];
   const column = matrix.loops[matrix.loops.length - 1];
   const row = few.loops.at(-1);
-  const vectors = row ? stepsOf(row, MOST_AT_ONCE.vectors) : 1;
+  const vectors = row ? stepsOf(row, MAX_AT_ONCE.vectors) : 1;
   const batch = kernel.outer.filter((variable) => !few.loops.includes(variable) && !matrix.loops.includes(variable));
   const order = [...batch, ...few.loops, ...matrix.loops];
 
-  const tileOf = (mostColumns: number, mostTerms: number, teamsFor: (steps: number) => Teams): MatvecSchedule => {
-    const columns = stepsOf(column, mostColumns);
-    const run = powerOfTwoIn(term.extent, Math.min(mostTerms, MOST_AT_ONCE.products / (columns * vectors)));
+  const tileOf = (maxColumns: number, maxTerms: number, teamsFor: (steps: number) => Teams): MatvecSchedule => {
+    const columns = stepsOf(column, maxColumns);
+    const run = powerOfTwoIn(term.extent, Math.min(maxTerms, MAX_AT_ONCE.products / (columns * vectors)));
     const inner = terms.map((variable) => ({ variable, count: variable === term ? run : 1 }));
     return {
       shape: `product of ${few.count} × ${depth} × ${matrix.count}`,
@@ -89,7 +89,7 @@ export function matvecCandidates(kernel: ProductKernel, target: TargetInfo): Mat
         count: variable === column ? columns : variable === row ? vectors : 1,
       })),
       inner,
-      teams: teamsFor(powerOfTwoAbove(estimateDim(stepCount(inner)))),
+      teams: teamsFor(nextPowerOfTwo(estimateDim(stepCount(inner)))),
     };
   };
 
@@ -98,20 +98,20 @@ export function matvecCandidates(kernel: ProductKernel, target: TargetInfo): Mat
   const tiles =
     columnsInVector > termsInVector
       ? ALONG_COLUMNS.map(({ abreast, team }) =>
-          tileOf(powerOfTwoAbove(Math.min(columnsInVector, MOST_AT_ONCE.columns)), 4, (steps) => ({
+          tileOf(nextPowerOfTwo(Math.min(columnsInVector, MAX_AT_ONCE.columns)), 4, (steps) => ({
             size: Math.min(steps, team),
-            count: Math.max(abreast, USUAL_THREADS / Math.min(steps, team)),
+            count: Math.max(abreast, DEFAULT_THREADS / Math.min(steps, team)),
             adjacent: false,
           })),
         )
       : ALONG_TERMS.map(({ columns, team }) =>
           tileOf(columns, Math.max(termsInVector, 4), (steps) => {
             const size = Math.min(steps, team);
-            return { size, count: USUAL_THREADS / size, adjacent: true };
+            return { size, count: DEFAULT_THREADS / size, adjacent: true };
           }),
         );
   const inSubgroups = tiles
-    .filter(({ teams }) => target.features.subgroups && teams.adjacent && teams.size >= LEAST_SUBGROUP_TEAM)
+    .filter(({ teams }) => target.features.subgroups && teams.adjacent && teams.size >= MIN_SUBGROUP_TEAM)
     .map((tile) => ({ ...tile, teams: { ...tile.teams, count: 1, subgroups: true } }));
   const allowed = [...tiles, ...inSubgroups].filter(
     (tile) =>
@@ -128,6 +128,6 @@ export function matvecCost({ outer, inner, teams, vectors }: MatvecSchedule, siz
   const products = trips * copyCount(inner) * copyCount(outer);
   const combining = teams.subgroups ? COMBINING.bySubgroups : COMBINING.forEachMember * teams.size;
   // A thread has several loads under way at once, so a GPU with too few threads slows down less than in proportion.
-  const idleness = Math.sqrt(Math.max(THREADS_AT_ONCE / threads, 1));
+  const idleness = Math.sqrt(Math.max(SATURATING_THREADS / threads, 1));
   return (TERM_COST * threads * (products + combining) * idleness) / vectors;
 }

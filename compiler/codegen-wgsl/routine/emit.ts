@@ -3,7 +3,7 @@ import type { RoutineKernel, Spread } from "../../kernels/kernel.ts";
 import type { RoutineLoop } from "../../kernels/time-limit.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Block, Statement, Store } from "../../loops/routine.ts";
-import { type DispatchPlan, oneThread, USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS, type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
 import type { Writer } from "../writer.ts";
@@ -74,13 +74,13 @@ export const planRoutine = ({ statements, stores }: RoutineKernel): DispatchPlan
   });
 
 /** A thread for each position at which a routine runs. */
-export const planSpread = ({ statements, builder: k }: RoutineKernel, { count, position }: Spread): DispatchPlan => ({
+export const planSpread = ({ statements }: RoutineKernel, { count, position }: Spread): DispatchPlan => ({
   description: `${count} runs, one for each thread`,
-  threads: USUAL_THREADS,
-  groups: ceilDivDims(count, USUAL_THREADS),
+  threads: DEFAULT_THREADS,
+  groups: ceilDivDims(count, DEFAULT_THREADS),
   write(w) {
-    w.bind(position, w.let(`group * ${USUAL_THREADS}i + thread`, "run"));
-    w.line(`if (${w.code(k.compare("ge", position, w.size(count)))}) { return; }`);
+    w.bind(position, w.let(`group * ${DEFAULT_THREADS}i + thread`, "run"));
+    w.returnUnlessBelow(position, count);
     writeStatements(w, statements, wholeForm(w));
   },
 });

@@ -4,7 +4,7 @@ import type { Buffer, ScalarType } from "../../loops/expr.ts";
 import { type DispatchPlan, oneThread } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
-import { MOST_TRIPS, SERIAL_STEPS } from "../watchdog.ts";
+import { MAX_TRIPS, SERIAL_STEPS } from "../watchdog.ts";
 import type { Writer } from "../writer.ts";
 import { bindAll, type RoutineForm, writeInto, writeStatements, writeWholeLoop } from "./emit.ts";
 
@@ -39,7 +39,7 @@ export const planRestart = (progress: Buffer): DispatchPlan =>
 function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: Buffer, timed: boolean): void {
   const word = (position: number): string => `${w.binding(progress, true).name}[${position}]`;
   const fuel = timed ? WORK_PER_SLICE : SERIAL_STEPS;
-  const leastSteps = fuel / MOST_TRIPS;
+  const minSteps = fuel / MAX_TRIPS;
   const loops = routineLoops(statements);
   const states = loops.map(({ results }) => results.map(({ type }) => ({ name: w.fresh("state"), type })));
   const saved = states
@@ -78,7 +78,7 @@ function writeSlice(w: Writer, { statements, stores }: RoutineKernel, progress: 
         w.line(`if (!${w.code(test.values[0])}) { break; }`);
         writeInto(w, body, names, form);
         w.line(`moved = min(moved, ${number}i);`);
-        w.line(`fuel -= ${Math.max(routineTripWork(statement), leastSteps)}i;`);
+        w.line(`fuel -= ${Math.max(routineTripWork(statement), minSteps)}i;`);
         w.block("if (fuel < 0i)", () => suspend(number));
       });
     });

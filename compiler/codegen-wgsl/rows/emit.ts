@@ -4,38 +4,39 @@ import { type Kernel, type Reduction, reductionsOf } from "../../kernels/kernel.
 import { DTYPE_OF, type Expr, identityOf, reachable } from "../../loops/expr.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import { storeRoots } from "../../loops/routine.ts";
-import { type DispatchPlan, MOST_TERMS_IN_A_ROW } from "../family.ts";
+import { type DispatchPlan, MAX_TERMS_IN_A_ROW } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { reduceInSubgroups } from "../subgroups.ts";
 import { typeName } from "../syntax.ts";
 import { describeTeam, placeInTeam, type Teams } from "../teams.ts";
-import { OWN, type Writer } from "../writer.ts";
-import { MOST_KEPT, type RowsSchedule, variesInRow } from "./schedule.ts";
+import { KERNEL_PREFIX, type Writer } from "../writer.ts";
+import { MAX_IN_REGISTERS, type RowsSchedule, variesInRow } from "./schedule.ts";
 
 /** Runs its argument at each element of the row that is this thread's. */
 type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
 
+/** A short row is unrolled, so that later sweeps reuse the values that earlier ones loaded. A long row is a loop. */
 export function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane: Expr): Sweep {
   const { k } = w;
   const length = tripCount(inner);
-  if (typeof length === "number" && length <= MOST_KEPT * size) {
+  if (typeof length === "number" && length <= MAX_IN_REGISTERS * size) {
     const copies = range(0, Math.ceil(length / size)).map((copy) => {
-      const frame = w.newFrame();
+      const scope = w.newScope();
       const at = size === 1 ? k.constant("i32", copy) : k.add(lane, copy * size);
-      w.within(frame, () => w.locate(inner, at));
-      return { frame, valid: (copy + 1) * size > length ? k.compare("lt", at, length) : undefined };
+      w.within(scope, () => w.setCounters(inner, at));
+      return { scope, valid: (copy + 1) * size > length ? k.compare("lt", at, length) : undefined };
     });
     return (visit) => {
-      for (const { frame, valid } of copies) w.within(frame, () => visit(valid));
+      for (const { scope, valid } of copies) w.within(scope, () => visit(valid));
     };
   }
   return (visit, block) => {
     const run = (start: Expr, end: Expr): void =>
       w.loop("at", w.code(start), w.code(end), size, (at) => {
-        w.locate(inner, at);
+        w.setCounters(inner, at);
         visit(undefined);
       });
-    const span = MOST_TERMS_IN_A_ROW * size;
+    const span = MAX_TERMS_IN_A_ROW * size;
     if (!block || (typeof length === "number" && length <= span)) return run(lane, w.size(length));
     w.loop("start", w.code(lane), w.code(w.size(length)), span, (start) =>
       block(() => run(start, k.min(k.add(start, span), w.size(length)))),
@@ -43,14 +44,17 @@ export function sweeper(w: Writer, inner: readonly Loop[], { size }: Teams, lane
   };
 }
 
-export function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Sweep): void {
-  const { result, reducer, body } = reduction;
+/** Reduces this thread's elements of the row. Returns the name of its partial result. */
+function reduceInThread(w: Writer, reduction: Reduction, sweep: Sweep): string {
   const { k } = w;
-  const { type } = body;
-  const identity = k.constant(type, identityOf(reducer, DTYPE_OF[type]));
-  const combine = (a: string, b: string): string => w.apply({ op: reducer, from: type, to: type }, [a, b]);
+  const { reducer, body } = reduction;
+  const identity = k.constant(body.type, identityOf(reducer, DTYPE_OF[body.type]));
   const total = w.fresh("total");
   let target = total;
+  const addTerm = (valid: Expr | undefined): void => {
+    const term = w.code(valid ? k.select(valid, body, identity) : body);
+    w.line(`${target} = ${combineCode(w, reduction, target, term)};`);
+  };
   const inBlock = (terms: () => void): void => {
     target = "part";
     w.line("var part = 0f;");
@@ -58,29 +62,36 @@ export function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Swe
     w.line(`${total} += part;`);
   };
   w.line(`var ${total} = ${w.code(identity)};`);
-  sweep(
-    (valid) => w.line(`${target} = ${combine(target, w.code(valid ? k.select(valid, body, identity) : body))};`),
-    reducer === "add" && type === "f32" ? inBlock : undefined,
-  );
-  if (teams.size === 1) return void w.bind(result, total);
+  sweep(addTerm, reducer === "add" && body.type === "f32" ? inBlock : undefined);
+  return total;
+}
 
-  const parts = `${OWN}parts_${type}`;
-  const scaled = (lanes: string): string => (teams.adjacent ? lanes : `${lanes} * ${teams.count}i`);
-  w.shared.add(`var<workgroup> ${parts}: array<${typeName(type)}, ${teams.size * teams.count}>;`);
-  w.line(`${parts}[thread] = ${total};`);
-  w.line("workgroupBarrier();");
-  if (teams.subgroups) {
-    w.bind(result, reduceInSubgroups(w, reduction, parts, teams.size)[0]);
-    w.line("workgroupBarrier();");
-    return;
-  }
+const combineCode = (w: Writer, { reducer, body: { type } }: Reduction, a: string, b: string): string =>
+  w.apply({ op: reducer, from: type, to: type }, [a, b]);
+
+/** Combines a team's values in the workgroup array `parts` pairwise, with a barrier for each level. Returns the result's name. */
+function reduceInTree(w: Writer, reduction: Reduction, parts: string, teams: Teams): string {
+  const inThreads = (lanes: string): string => (teams.adjacent ? lanes : `${lanes} * ${teams.count}i`);
   w.block(`for (var half = ${teams.size / 2}i; half > 0i; half >>= 1u)`, () => {
-    w.line(
-      `if (lane < half) { ${parts}[thread] = ${combine(`${parts}[thread]`, `${parts}[thread + ${scaled("half")}]`)}; }`,
-    );
+    const combined = combineCode(w, reduction, `${parts}[thread]`, `${parts}[thread + ${inThreads("half")}]`);
+    w.line(`if (lane < half) { ${parts}[thread] = ${combined}; }`);
     w.line("workgroupBarrier();");
   });
-  w.bind(result, w.let(`${parts}[thread - ${scaled("lane")}]`));
+  return w.let(`${parts}[thread - ${inThreads("lane")}]`);
+}
+
+/** Reduces the row, and binds the result in every thread of the team. */
+export function reduce(w: Writer, reduction: Reduction, teams: Teams, sweep: Sweep): void {
+  const { result, body } = reduction;
+  const total = reduceInThread(w, reduction, sweep);
+  if (teams.size === 1) return void w.bind(result, total);
+
+  const parts = `${KERNEL_PREFIX}parts_${body.type}`;
+  w.workgroupVariables.add(`var<workgroup> ${parts}: array<${typeName(body.type)}, ${teams.size * teams.count}>;`);
+  w.line(`${parts}[thread] = ${total};`);
+  w.line("workgroupBarrier();");
+  if (teams.subgroups) w.bind(result, reduceInSubgroups(w, reduction, parts, teams.size)[0]);
+  else w.bind(result, reduceInTree(w, reduction, parts, teams));
   w.line("workgroupBarrier();");
 }
 
@@ -96,7 +107,7 @@ export function planRows(kernel: Kernel, { outer, inner, teams }: RowsSchedule):
     write(w) {
       const { lane, team: row } = placeInTeam(w, teams);
       // A spare team repeats the last row, because every thread must reach the barriers.
-      w.locate(outer, k.min(row, w.size(subDims(rows, 1))));
+      w.setCounters(outer, k.min(row, w.size(subDims(rows, 1))));
       const sweep = sweeper(w, inner, teams, lane);
       const prepareRow = (roots: readonly Expr[]): void => {
         for (const expr of reachable(roots, (part) => !inRow(part))) if (!inRow(expr)) w.value(expr);
@@ -105,7 +116,7 @@ export function planRows(kernel: Kernel, { outer, inner, teams }: RowsSchedule):
         prepareRow([reduction.body]);
         reduce(w, reduction, teams, sweep);
       }
-      w.line(`if (${w.code(k.compare("ge", row, w.size(rows)))}) { return; }`);
+      w.returnUnlessBelow(row, rows);
 
       const along = stores.filter((store) => store.inner);
       const once = stores.filter((store) => !store.inner);

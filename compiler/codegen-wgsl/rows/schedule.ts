@@ -5,12 +5,12 @@ import type { Expr } from "../../loops/expr.ts";
 import { strideOf } from "../../loops/index-math.ts";
 import { byStride, type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
-import { powerOfTwoAbove, THREADS_AT_ONCE, USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS, nextPowerOfTwo, SATURATING_THREADS } from "../family.ts";
 import { reducesInSubgroups } from "../subgroups.ts";
-import { LEAST_SUBGROUP_TEAM, type Teams } from "../teams.ts";
+import { MIN_SUBGROUP_TEAM, type Teams } from "../teams.ts";
 
 /** A thread that has at most this many elements keeps them, so softmax and layer norm read memory once. 9 is a 3×3 window. */
-export const MOST_KEPT = 9;
+export const MAX_IN_REGISTERS = 9;
 // Where rows lie side by side in memory, this many neighbours make a whole transaction.
 const ROWS_ABREAST = 16;
 // Threads that each walk a row of their own still share transactions, if those rows are no longer than this.
@@ -38,12 +38,12 @@ export function rowsCandidates(kernel: Kernel, { workgroupSize, features }: Targ
   const outer = mergeLoops(byStride(kernel.outer, stores[0].index), indices);
   const inner = mergeLoops(byStride(kernel.inner, walked?.index), indices);
   const adjacent = !walked || outer.length === 0 || strideOf(walked.index, inner[inner.length - 1].variable) === 1;
-  const abreast = adjacent ? 1 : Math.min(powerOfTwoAbove(estimateDim(tripCount(outer))), ROWS_ABREAST);
-  const teamSize = Math.min(powerOfTwoAbove(estimateDim(tripCount(inner)) / 4), workgroupSize / abreast);
+  const abreast = adjacent ? 1 : Math.min(nextPowerOfTwo(estimateDim(tripCount(outer))), ROWS_ABREAST);
+  const teamSize = Math.min(nextPowerOfTwo(estimateDim(tripCount(inner)) / 4), workgroupSize / abreast);
   const choices = [...new Set([1, teamSize])].map(
-    (size): Teams => ({ size, count: Math.max(USUAL_THREADS / size, abreast), adjacent }),
+    (size): Teams => ({ size, count: Math.max(DEFAULT_THREADS / size, abreast), adjacent }),
   );
-  const suitsSubgroups = abreast === 1 && teamSize >= LEAST_SUBGROUP_TEAM;
+  const suitsSubgroups = abreast === 1 && teamSize >= MIN_SUBGROUP_TEAM;
   if (features.subgroups && suitsSubgroups && reductionsOf(kernel).every(reducesInSubgroups))
     choices.push({ size: teamSize, count: 1, adjacent, subgroups: true });
   return choices.map((teams) => ({ outer, inner, teams }));
@@ -53,6 +53,7 @@ export function rowsCost({ outer, inner, teams }: RowsSchedule, sizeOf: SizeEsti
   const rows = sizeOf(tripCount(outer));
   const length = sizeOf(tripCount(inner));
   if (teams.size > 1) return rows * length * (teams.subgroups ? SLOWDOWN.subgroups : SLOWDOWN.team);
-  const suitsOneThread = length <= MOST_KEPT || (rows >= THREADS_AT_ONCE && (!teams.adjacent || length <= SHORT_ROW));
+  const suitsOneThread =
+    length <= MAX_IN_REGISTERS || (rows >= SATURATING_THREADS && (!teams.adjacent || length <= SHORT_ROW));
   return rows * length * (suitsOneThread ? 1 : SLOWDOWN.poorUse);
 }

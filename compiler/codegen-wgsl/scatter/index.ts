@@ -1,7 +1,7 @@
 import type { ScatterKernel } from "../../kernels/kernel.ts";
 import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
 import { elementLoops, planElementwise } from "../elementwise/emit.ts";
-import { type DispatchPlan, oneThread, THREADS_AT_ONCE, type WgslFamily } from "../family.ts";
+import { type DispatchPlan, oneThread, SATURATING_THREADS, type WgslFamily } from "../family.ts";
 import { writeStores } from "../stores.ts";
 import { combinesByWords, planByWords } from "./int64.ts";
 
@@ -19,7 +19,7 @@ function methodsFor({ stores: [{ buffer, combine }] }: ScatterKernel): ScatterSc
 const planSerial = ({ stores }: ScatterKernel, loops: readonly Loop[]): DispatchPlan =>
   oneThread(`${tripCount(loops)} updates, in turn on one thread`, (w) =>
     w.loop("element", "0i", w.code(w.size(tripCount(loops))), 1, (element) => {
-      w.locate(loops, element);
+      w.setCounters(loops, element);
       writeStores(w, stores);
     }),
   );
@@ -33,7 +33,7 @@ export const scatter: WgslFamily<ScatterKernel, ScatterSchedule> = {
       method,
       loops: method === "atomic" ? elementLoops(kernel) : kernel.outer.map(asLoop),
     })),
-  cost: ({ loops, method }, sizeOf) => sizeOf(tripCount(loops)) * (method === "serial" ? THREADS_AT_ONCE : 1),
+  cost: ({ loops, method }, sizeOf) => sizeOf(tripCount(loops)) * (method === "serial" ? SATURATING_THREADS : 1),
   emit({ loops, method }, kernel) {
     if (method === "words") return planByWords(kernel, loops);
     return [method === "atomic" ? planElementwise(kernel, { loops, width: 1 }) : planSerial(kernel, loops)];

@@ -2,7 +2,7 @@ import { ceilDivDims } from "../../ir/dim.ts";
 import type { ScatterKernel } from "../../kernels/kernel.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
-import { type DispatchPlan, USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS, type DispatchPlan } from "../family.ts";
 import type { Writer } from "../writer.ts";
 
 // Updates of int64 that may collide. WGSL's atomics have 32 bits, so each combination is made of steps on single words.
@@ -40,7 +40,7 @@ function writeUpdate(
   { buffer, index, value, condition = w.k.constant("bool", 1) }: Store,
   update: Update,
 ): void {
-  w.forms.set(buffer, "atomic");
+  w.bindingForms.set(buffer, "atomic");
   w.block(`if (${w.code(condition)})`, () => {
     const { name } = w.binding(buffer, true);
     const at = w.let(w.code(w.position(index, "first")));
@@ -55,12 +55,12 @@ export function planByWords({ stores: [store] }: ScatterKernel, loops: readonly 
   const count = tripCount(loops);
   const together = (update: Update): DispatchPlan => ({
     description: `${count} updates, one for each thread, a word at a time`,
-    threads: USUAL_THREADS,
-    groups: ceilDivDims(count, USUAL_THREADS),
+    threads: DEFAULT_THREADS,
+    groups: ceilDivDims(count, DEFAULT_THREADS),
     write(w) {
-      const element = w.named(w.let(`group * ${USUAL_THREADS}i + thread`, "element"));
-      w.line(`if (${w.code(w.k.compare("ge", element, w.size(count)))}) { return; }`);
-      w.locate(loops, element);
+      const element = w.named(w.let(`group * ${DEFAULT_THREADS}i + thread`, "element"));
+      w.returnUnlessBelow(element, count);
+      w.setCounters(loops, element);
       writeUpdate(w, store, update);
     },
   });

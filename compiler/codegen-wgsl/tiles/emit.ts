@@ -5,12 +5,13 @@ import { describeShape } from "../../kernels/product-shape.ts";
 import { DTYPE_OF, type Expr, newBuffer } from "../../loops/expr.ts";
 import { addIndex, atomIndex, newVariable, scaleIndex, type Variable } from "../../loops/index-math.ts";
 import { asLoop, byStride, tripCount, tripIndex } from "../../loops/loops.ts";
+import type { Substitution } from "../../loops/substitute.ts";
 import type { TargetInfo } from "../../target.ts";
 import type { DispatchPlan } from "../family.ts";
 import { planRows } from "../rows/emit.ts";
 import { rowsCandidates, rowsCost } from "../rows/schedule.ts";
 import { writeStores } from "../stores.ts";
-import { LANE_NAMES, OWN, vectorOf, type Writer } from "../writer.ts";
+import { KERNEL_PREFIX, LANE_NAMES, vectorOf, type Writer } from "../writer.ts";
 import { loadTile, locateRun } from "./load.ts";
 import { edgeOf, type TilesSchedule, termsAtOnce, threadsOf, tileCount, tilesAlong } from "./schedule.ts";
 
@@ -35,7 +36,7 @@ function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): 
     // A thread's blocks lie apart, so that neighbouring threads read neighbouring vectors.
     const block = `${PLACES[side]}${vector > 0 ? ` + ${vector * tiling.threads[side]}i` : ""}`;
     const lines = range(0, 4).map((i) => {
-      const stored = `${OWN}${name}[line${i > 0 ? ` + ${i}i` : ""}][${block}]`;
+      const stored = `${KERNEL_PREFIX}${name}[line${i > 0 ? ` + ${i}i` : ""}][${block}]`;
       return w.let(halves ? `vec4<f32>(${stored})` : stored, w.fresh(name));
     });
     if (!alongDepth) return lines.map((line) => LANE_NAMES.map((lane) => `${line}.${lane}`));
@@ -88,69 +89,113 @@ function describeTiles(schedule: TilesSchedule): string {
   return `${shape} in ${edgeOf(tiling, 0)} × ${edgeOf(tiling, 1)} tiles${form}`;
 }
 
-/** The tiled dispatch. With `split`, its counter says which run of `terms` terms a workgroup takes. */
-function planTiled(
+/** A split depth: each value of `variable` has its own workgroups, which sum `terms` terms. */
+interface Split {
+  readonly variable: Variable;
+  readonly terms: number;
+}
+
+/** The part of the product that one workgroup computes. */
+interface Assignment {
+  readonly batch: Substitution;
+  /** Its first row and its first column. */
+  readonly origins: readonly Expr[];
+  /** The range of terms that it sums. */
+  readonly first: Expr;
+  readonly end: Expr;
+}
+
+/** Works out a workgroup's assignment from its number. */
+function locateWorkgroup(w: Writer, schedule: TilesSchedule, split: Split | undefined): Assignment {
+  const { k } = w;
+  const { depth, tiling } = schedule;
+  const point = newVariable(tripCount(schedule.batch));
+  const tiles = tilesAlong(schedule).map(newVariable);
+  const grid = [...(split ? [split.variable] : []), point, ...tiles].filter(({ extent }) => extent !== 1);
+  w.setCounters(grid.map(asLoop), w.named("group"));
+  const inBatch = w.position(atomIndex(point), "first");
+  w.setCounters(schedule.batch, inBatch);
+  const [batch] = locateRun(w, schedule.batch, inBatch, 1, true);
+  const origins = tiles.map((tile, side) => {
+    const origin = w.position(scaleIndex(atomIndex(tile), edgeOf(tiling, side)), "first");
+    return w.named(w.let(w.code(origin), ORIGINS[side]));
+  });
+  if (!split) return { batch, origins, first: k.constant("i32", 0), end: w.size(tripCount(depth)) };
+  const first = w.position(scaleIndex(atomIndex(split.variable), split.terms), "first");
+  return { batch, origins, first, end: k.min(k.add(first, split.terms), w.size(tripCount(depth))) };
+}
+
+/** The names of a thread's `vec4` accumulators, row by row. */
+const sumNames = ({ tiling: { vectors } }: TilesSchedule): string[] =>
+  range(0, 4 * vectors).flatMap((row) => range(0, vectors).map((vector) => sumName(row, vector)));
+
+/** Declares a thread's place in the workgroup, and its accumulators. */
+function declareSums(w: Writer, { result }: ProductKernel, schedule: TilesSchedule): void {
+  const { threads, vectors } = schedule.tiling;
+  w.let(`thread / ${threads[1]}i`, PLACES[0]);
+  w.let(`thread % ${threads[1]}i`, PLACES[1]);
+  for (const sum of sumNames(schedule)) w.line(`var ${sum} = vec4<${result.type}>();`);
+  for (const [side, { name }] of schedule.sides.entries())
+    if (needsByteSums(schedule, side)) w.line(`var ${name}_sums = array<vec4<i32>, ${vectors}>();`);
+}
+
+/** The loop over the depth: load a tile of each factor into workgroup memory, then multiply the two. */
+function sumTerms(
+  w: Writer,
   kernel: ProductKernel,
   schedule: TilesSchedule,
-  split?: { variable: Variable; terms: number },
-): DispatchPlan {
-  const { builder: k, stores, result } = kernel;
-  const { batch, sides, depth, tiling } = schedule;
-  const { threads, vectors } = tiling;
+  { batch, origins, first, end }: Assignment,
+): void {
+  w.loop("start", w.code(first), w.code(end), termsAtOnce(schedule), (start) => {
+    for (const [side, origin] of origins.entries()) loadTile(w, kernel, schedule, side, origin, { batch, start, end });
+    w.line("workgroupBarrier();");
+    multiplyTiles(w, schedule);
+    w.line("workgroupBarrier();");
+  });
+}
+
+/** Runs the epilogue on each of a thread's results that is inside the matrix. */
+function storeResults(
+  w: Writer,
+  kernel: ProductKernel,
+  schedule: TilesSchedule,
+  { origins, first, end }: Assignment,
+): void {
+  const { k } = w;
+  const { sides } = schedule;
+  const { threads, vectors } = schedule.tiling;
+  // Only this copy is indexed at run time, so the sums themselves can stay in registers.
+  w.line(`var results = array(${sumNames(schedule).join(", ")});`);
+  const loopAlong = (side: number, name: string, body: () => void): void =>
+    w.loop(name, "0i", `${4 * vectors}i`, 1, () => {
+      const offset = vectors === 1 ? name : `${name} / 4i * ${4 * threads[side]}i + ${name} % 4i`;
+      const inTile = w.let(`${PLACES[side]} * 4i + ${offset}`);
+      const position = k.add(origins[side], w.named(inTile));
+      w.line(`if (${w.code(k.compare("ge", position, w.size(tripCount(sides[side].loops))))}) { break; }`);
+      w.setCounters(sides[side].loops, position);
+      body();
+    });
+  loopAlong(0, "row", () =>
+    loopAlong(1, "column", () => {
+      const subscripts = vectors === 1 ? "[row][column]" : `[row * ${vectors}i + column / 4i][column % 4i]`;
+      const product = w.named(w.let(`results${subscripts}`), kernel.result.type);
+      w.bind(kernel.result, w.code(withOffsets(w, schedule, product, k.sub(end, first))));
+      writeStores(w, kernel.stores);
+    }),
+  );
+}
+
+function planTiled(kernel: ProductKernel, schedule: TilesSchedule, split?: Split): DispatchPlan {
   return {
     description: `${describeTiles(schedule)}${split ? `, split ${split.variable.extent} ways` : ""}`,
-    threads: threadsOf(tiling),
+    threads: threadsOf(schedule.tiling),
     groups: mulDims(tileCount(schedule), split?.variable.extent ?? 1),
     write(w) {
       w.staysInLoops = true;
-      const point = newVariable(tripCount(batch));
-      const tiles = tilesAlong(schedule).map(newVariable);
-      const grid = [...(split ? [split.variable] : []), point, ...tiles].filter(({ extent }) => extent !== 1);
-      w.locate(grid.map(asLoop), w.named("group"));
-      const inBatch = w.position(atomIndex(point), "first");
-      w.locate(batch, inBatch);
-      const [batchCounters] = locateRun(w, batch, inBatch, 1, true);
-      const origins = tiles.map((tile, side) =>
-        w.named(w.let(w.code(w.position(scaleIndex(atomIndex(tile), edgeOf(tiling, side)), "first")), ORIGINS[side])),
-      );
-      const first = split
-        ? w.position(scaleIndex(atomIndex(split.variable), split.terms), "first")
-        : k.constant("i32", 0);
-      const end = split ? k.min(k.add(first, split.terms), w.size(tripCount(depth))) : w.size(tripCount(depth));
-
-      w.let(`thread / ${threads[1]}i`, PLACES[0]);
-      w.let(`thread % ${threads[1]}i`, PLACES[1]);
-      const sums = range(0, 4 * vectors).flatMap((row) => range(0, vectors).map((vector) => sumName(row, vector)));
-      for (const sum of sums) w.line(`var ${sum} = vec4<${result.type}>();`);
-      for (const [side, { name }] of sides.entries())
-        if (needsByteSums(schedule, side)) w.line(`var ${name}_sums = array<vec4<i32>, ${vectors}>();`);
-      w.loop("start", w.code(first), w.code(end), termsAtOnce(schedule), (start) => {
-        for (const [side, origin] of origins.entries())
-          loadTile(w, kernel, schedule, side, origin, { batch: batchCounters, start, end });
-        w.line("workgroupBarrier();");
-        multiplyTiles(w, schedule);
-        w.line("workgroupBarrier();");
-      });
-
-      // Only this copy is indexed at run time, so the sums can stay in registers.
-      w.line(`var results = array(${sums.join(", ")});`);
-      const eachOf = (side: number, name: string, body: () => void): void =>
-        w.loop(name, "0i", `${4 * vectors}i`, 1, () => {
-          const inOwn = vectors === 1 ? name : `${name} / 4i * ${4 * threads[side]}i + ${name} % 4i`;
-          const inTile = w.let(`${PLACES[side]} * 4i + ${inOwn}`);
-          const position = k.add(origins[side], w.named(inTile));
-          w.line(`if (${w.code(k.compare("ge", position, w.size(tripCount(sides[side].loops))))}) { break; }`);
-          w.locate(sides[side].loops, position);
-          body();
-        });
-      eachOf(0, "row", () =>
-        eachOf(1, "column", () => {
-          const place = vectors === 1 ? "[row][column]" : `[row * ${vectors}i + column / 4i][column % 4i]`;
-          const product = w.named(w.let(`results${place}`), result.type);
-          w.bind(result, w.code(withOffsets(w, schedule, product, k.sub(end, first))));
-          writeStores(w, stores);
-        }),
-      );
+      const assignment = locateWorkgroup(w, schedule, split);
+      declareSums(w, kernel, schedule);
+      sumTerms(w, kernel, schedule, assignment);
+      storeResults(w, kernel, schedule, assignment);
     },
   };
 }

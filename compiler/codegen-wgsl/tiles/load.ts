@@ -6,8 +6,8 @@ import { atomIndex, newVariable, scaleIndex } from "../../loops/index-math.ts";
 import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
 import { type Substitution, substitute } from "../../loops/substitute.ts";
 import { divides } from "../access.ts";
-import { OWN, vectorOf, type Writer } from "../writer.ts";
-import { edgeOf, type Side, type TilesSchedule, termsAtOnce, termsInWord, threadsOf } from "./schedule.ts";
+import { KERNEL_PREFIX, vectorOf, type Writer } from "../writer.ts";
+import { edgeOf, type Factor, type TilesSchedule, termsAtOnce, termsInWord, threadsOf } from "./schedule.ts";
 
 // A factor's tile in workgroup memory is made of blocks of 4 positions by 4 terms. A block is one vec4 in each of four lines.
 // Each vec4 holds what lies side by side in the factor's buffer: 4 positions of one term, or 4 terms of one position.
@@ -26,7 +26,7 @@ export function locateRun(
 ): Substitution[] {
   const locate = (extents: readonly Dim[], step: Expr) => {
     const counters = extents.map(newVariable).map(asLoop);
-    w.locate(counters, inside ? step : w.k.min(step, w.size(subDims(tripCount(counters), 1))));
+    w.setCounters(counters, inside ? step : w.k.min(step, w.size(subDims(tripCount(counters), 1))));
     return new Map(loops.map(({ variable }, i) => [variable, atomIndex(counters[i].variable)]));
   };
   const extents = loops.map(({ extent }) => extent);
@@ -56,14 +56,16 @@ export function loadTile(
 ): void {
   const { k } = w;
   const { depth, tiling } = schedule;
-  const side: Side = schedule.sides[which];
+  const side: Factor = schedule.sides[which];
   const { name, loops, alongDepth, offset } = side;
   const inWord = termsInWord(schedule);
   const blocks = edgeOf(tiling, which) / 4;
   const element = offset ? "u32" : side.halves ? "f16" : side.factor.type;
   if (side.halves) w.prelude.enable("f16");
   // The spare vector in each line spreads the threads that write down a column over the banks.
-  w.shared.add(`var<workgroup> ${OWN}${name}: array<array<vec4<${element}>, ${blocks + 1}>, ${tiling.depth}>;`);
+  w.workgroupVariables.add(
+    `var<workgroup> ${KERNEL_PREFIX}${name}: array<array<vec4<${element}>, ${blocks + 1}>, ${tiling.depth}>;`,
+  );
   const factor = offset ? k.sub(side.factor, offset) : side.factor;
   const endsEvenly = divides(termsAtOnce(schedule), tripCount(depth));
 
@@ -91,6 +93,8 @@ export function loadTile(
     const line = alongDepth ? k.add(k.mul(minor, 4), k.and(major, 3)) : major;
     const block = alongDepth ? k.shr(major, 2) : minor;
     const vector = vectorOf(lanes);
-    w.line(`${OWN}${name}[${w.code(line)}][${w.code(block)}] = ${side.halves ? `vec4<f16>(${vector})` : vector};`);
+    w.line(
+      `${KERNEL_PREFIX}${name}[${w.code(line)}][${w.code(block)}] = ${side.halves ? `vec4<f16>(${vector})` : vector};`,
+    );
   });
 }

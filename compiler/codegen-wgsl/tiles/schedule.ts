@@ -6,7 +6,7 @@ import type { Expr } from "../../loops/expr.ts";
 import { type Loop, mergeLoops, tripCount } from "../../loops/loops.ts";
 import type { TargetInfo } from "../../target.ts";
 import { stepsInVector } from "../access.ts";
-import { USUAL_THREADS } from "../family.ts";
+import { DEFAULT_THREADS } from "../family.ts";
 import { storedFloat16 } from "../writer.ts";
 import { byteOffset } from "./bytes.ts";
 
@@ -33,7 +33,7 @@ const ENOUGH_GROUPS = 128;
 const LEAST = { side: 4, depth: 8, symbolicSide: 9 };
 // A product of few tiles and a long depth is split into runs, which a second dispatch sums. That repays the dispatch from
 // `usualDepth` on. From `leastDepth` on it may, which only the clock can tell.
-const SPLIT = { mostTiles: 32, leastDepth: 1024, usualDepth: 2048, terms: [512, 256], mostGroups: 8192 };
+const SPLIT = { maxTiles: 32, minDepth: 1024, usualDepth: 2048, terms: [512, 256], maxGroups: 8192 };
 // What a term costs when too few workgroups leave the GPU idle, and what splitting does with few tiles and with many.
 const SLOWDOWN = { fewGroups: 8, neededSplit: 0.5, needlessSplit: 1.25 };
 // The same for a tile that holds four bytes in a word, and for each factor that it holds in 16 bits.
@@ -46,7 +46,7 @@ export const edgeOf = ({ threads, vectors }: Tiling, side: number): number => 4 
 export const threadsOf = ({ threads }: Tiling): number => threads[0] * threads[1];
 
 /** One factor, with the loops that only it depends on. */
-export interface Side {
+export interface Factor {
   readonly name: "a" | "b";
   readonly factor: Expr;
   readonly loops: readonly Loop[];
@@ -60,7 +60,7 @@ export interface Side {
 
 export interface TilesSchedule {
   readonly batch: readonly Loop[];
-  readonly sides: readonly Side[];
+  readonly sides: readonly Factor[];
   readonly depth: readonly Loop[];
   readonly tiling: Tiling;
   /** Set when the depth is split into runs of this many terms, which a second dispatch sums. */
@@ -78,7 +78,7 @@ export const tileCount = (schedule: TilesSchedule): Dim =>
   productOf([tripCount(schedule.batch), ...tilesAlong(schedule)]);
 
 /** `sides` as they are, and in the narrower form that the target's features allow, if there is one. */
-function formsOf(kernel: ProductKernel, sides: readonly Side[], { features }: TargetInfo): (readonly Side[])[] {
+function formsOf(kernel: ProductKernel, sides: readonly Factor[], { features }: TargetInfo): (readonly Factor[])[] {
   if (kernel.result.type === "i32") {
     const bytes = sides.map((side) => ({ ...side, offset: byteOffset(kernel, side.factor) }));
     return features.packedDot && bytes.every(({ offset }) => offset) ? [sides, bytes] : [sides];
@@ -90,8 +90,8 @@ function formsOf(kernel: ProductKernel, sides: readonly Side[], { features }: Ta
 /** `whole` with its depth split in each way, if that is long. */
 function splitsOf(whole: TilesSchedule): TilesSchedule[] {
   const length = tripCount(whole.depth);
-  if (typeof length !== "number" || length < SPLIT.leastDepth) return [];
-  const least = (length * estimateDim(tileCount(whole))) / SPLIT.mostGroups;
+  if (typeof length !== "number" || length < SPLIT.minDepth) return [];
+  const least = (length * estimateDim(tileCount(whole))) / SPLIT.maxGroups;
   const step = termsAtOnce(whole);
   const runs = SPLIT.terms.map((terms) => Math.ceil(Math.max(terms, least) / step) * step);
   return [...new Set(runs)].map((splitTerms) => ({ ...whole, splitTerms }));
@@ -104,7 +104,7 @@ export function tilesCandidates(kernel: ProductKernel, target: TargetInfo): Tile
   const { batch, rows, columns } = shape;
   const depth = mergeLoops(shape.depth, indicesOf(expressionsOf(kernel), kernel.stores));
   if ([rows, columns, depth].some((loops) => loops.length === 0 || tripCount(loops) === 0)) return [];
-  const sideOf = (name: Side["name"], factor: Expr, loops: readonly Loop[]): Side => ({
+  const sideOf = (name: Factor["name"], factor: Expr, loops: readonly Loop[]): Factor => ({
     name,
     factor,
     loops,
@@ -129,11 +129,11 @@ export function tilesCost(schedule: TilesSchedule, sizeOf: SizeEstimate): number
   // For each term, a workgroup reads both edges of its tile.
   const reads = speedup * groups * terms * (edgeOf(tiling, 0) + edgeOf(tiling, 1));
   if (splitTerms !== undefined) {
-    const isNeeded = groups <= SPLIT.mostTiles && length >= SPLIT.usualDepth;
+    const isNeeded = groups <= SPLIT.maxTiles && length >= SPLIT.usualDepth;
     return reads * (isNeeded ? SLOWDOWN.neededSplit : SLOWDOWN.needlessSplit);
   }
   const fillsGpu = sizes.every((size, side) => size >= edgeOf(tiling, side)) && groups >= ENOUGH_GROUPS;
-  return reads * (fillsGpu || threadsOf(tiling) === USUAL_THREADS ? 1 : SLOWDOWN.fewGroups);
+  return reads * (fillsGpu || threadsOf(tiling) === DEFAULT_THREADS ? 1 : SLOWDOWN.fewGroups);
 }
 
 /** A few rows would leave most of each tile empty, and too few workgroups to keep memory busy. */

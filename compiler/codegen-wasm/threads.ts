@@ -10,21 +10,22 @@ import { storeRoots } from "../loops/routine.ts";
 import type { Code, WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
 import type { LoopRange } from "./loops.ts";
+import { emitSweep } from "./loops.ts";
 import { costOf } from "./nest/schedule.ts";
 
 // With threads, the function of a large kernel works out one piece of its outer loops. `runtime/threads/` hands them out.
 
 /** A loop whose trips may run on different threads. It is cut only at multiples of `step`. */
-export interface SharedLoop {
+export interface ParallelLoop {
   readonly extent: Dim;
   readonly step: number;
 }
 
-/** The piece that a kernel's function is called for, out of about `wanted`. `emitShared` notes the loops that it has cut. */
+/** The piece that a kernel's function is called for, out of about `targetCount`. `emitParallel` notes the loops that it has cut. */
 export interface Piece {
   readonly number: Expr;
-  readonly wanted: Expr;
-  loops?: readonly SharedLoop[];
+  readonly targetCount: Expr;
+  loops?: readonly ParallelLoop[];
   /** Set by a schedule whose pieces reuse what the thread's last one left. The first word of each work space is then 0 as a call begins. */
   reusesWork?: boolean;
 }
@@ -43,14 +44,15 @@ const TYPICAL_TRIPS = 32;
 const PIECES_PER_THREAD = 16;
 
 /** `loops`, to be cut anywhere. */
-export const anywhere = (loops: readonly Loop[]): SharedLoop[] => loops.map(({ extent }) => ({ extent, step: 1 }));
+export const splitAnywhere = (loops: readonly Loop[]): ParallelLoop[] =>
+  loops.map(({ extent }) => ({ extent, step: 1 }));
 
-/** Cuts each of `loops` into `count` subranges of `length`, the outermost first, until there are `wanted` pieces. */
-function cut(e: Emitter, loops: readonly SharedLoop[], wanted: Expr): { count: Expr; length: Expr }[] {
+/** Cuts each of `loops` into `count` subranges of `length`, the outermost first, until there are `targetCount` pieces. */
+function splitLoops(e: Emitter, loops: readonly ParallelLoop[], targetCount: Expr): { count: Expr; length: Expr }[] {
   const { k } = e;
   // In this form no sum passes the extent, which may be the largest int32.
   const ceilDiv = (a: Expr, b: Expr | number): Expr => k.add(k.div(k.sub(a, 1), b), 1);
-  let missing = wanted;
+  let missing = targetCount;
   return loops.map(({ extent, step }) => {
     const steps = ceilDiv(e.size(maxDim(extent, 1)), step);
     const each = ceilDiv(steps, missing);
@@ -67,19 +69,19 @@ function cut(e: Emitter, loops: readonly SharedLoop[], wanted: Expr): { count: E
  * kernel, it is given none and runs them whole. A schedule calls this once, with outer loops in the order of their
  * nesting and never with a sum. What it emits outside `body` is repeated for each piece, and may write only to its work space.
  */
-export function emitShared(
+export function emitParallel(
   e: Emitter,
-  loops: readonly SharedLoop[],
+  loops: readonly ParallelLoop[],
   body: (subranges: readonly (LoopRange | undefined)[]) => void,
 ): void {
   const { k, piece } = e;
   if (!piece || loops.length === 0) return body([]);
   piece.loops = loops;
-  const cuts = cut(e, loops, piece.wanted);
+  const splits = splitLoops(e, loops, piece.targetCount);
   const subranges: LoopRange[] = [];
   let rest = piece.number;
   for (let i = loops.length - 1; i >= 0; i--) {
-    const { count, length } = cuts[i];
+    const { count, length } = splits[i];
     const before = k.binary("div", rest, count);
     const start = k.mul(k.sub(rest, k.mul(before, count)), length);
     subranges[i] = { start, end: k.add(start, k.min(length, k.sub(e.size(loops[i].extent), start))) };
@@ -88,7 +90,18 @@ export function emitShared(
   body(subranges);
 }
 
-/** The time of `kernel` in pieces, as a sum of terms: `each` for every point of `variables`. */
+/** `emitSweep`, with `loops` split among threads. The last loop is split only between whole vector steps. */
+export function emitParallelSweep(
+  e: Emitter,
+  loops: readonly Loop[],
+  steps: readonly number[],
+  body: (counter?: Expr) => void,
+): void {
+  const parallel = loops.map(({ extent }, i) => ({ extent, step: i === loops.length - 1 ? steps[0] : 1 }));
+  emitParallel(e, parallel, (subranges) => emitSweep(e, loops, steps, body, subranges));
+}
+
+/** The running time of `kernel`, measured in pieces, as a sum. Each summand is `each` times the extents of `variables`. */
 function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] }[] {
   const { outer, inner, stores } = kernel;
   const time = (expressions: readonly Expr[]): number =>
@@ -110,14 +123,10 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
 }
 
 /** Whether the points of `kernel` can run in any order, and may be worth two pieces. Named sizes leave that to the call. */
-export function isWorthSharing(kernel: Kernel): boolean {
-  if (
-    kernel.kind === "linalg" ||
-    (kernel.kind === "routine" && kernel.outer.length === 0) ||
-    kernel.kind === "scatter" ||
-    kernel.stores.some((store) => store.combine || store.condition)
-  )
-    return false;
+export function isWorthParallelizing(kernel: Kernel): boolean {
+  if (kernel.kind === "linalg" || kernel.kind === "scatter") return false;
+  if (kernel.kind === "routine" && kernel.outer.length === 0) return false;
+  if (kernel.stores.some((store) => store.combine || store.condition)) return false;
   const times = timeOf(kernel).map(({ each, variables }) =>
     variables.reduce((time, { extent }) => time * (typeof extent === "number" ? extent : Infinity), each),
   );
@@ -125,7 +134,7 @@ export function isWorthSharing(kernel: Kernel): boolean {
 }
 
 /** How many pieces the time of `kernel` is worth. It is worked out in floats, since a count of points may pass 32 bits. */
-function piecesWanted(e: Emitter, kernel: Kernel, threads: number): Code {
+function targetPieceCount(e: Emitter, kernel: Kernel, threads: number): Code {
   const { w } = e;
   const float = (value: number): Code => w.op("f32.const", value);
   const times = (code: Code, { extent }: Variable): Code =>
@@ -150,62 +159,78 @@ export interface PieceFunction {
   readonly buffers: number;
   readonly symbols: readonly string[];
   readonly workBytes: Dim;
-  readonly loops: readonly SharedLoop[] | undefined;
+  readonly loops: readonly ParallelLoop[] | undefined;
   readonly reusesWork: boolean | undefined;
 }
 
-/**
- * Defines the `entry` that runs all the pieces of a kernel, and exports the function with which a thread runs one. The work
- * space opens with the job, which is the kernel's arguments, and has a part for each thread after that.
- */
-export function defineSharing(
-  w: WasmModule,
-  kernel: Kernel,
-  { name, number, buffers, symbols, workBytes, loops = [], reusesWork }: PieceFunction,
-  threads: number,
-): { entry: string; workBytes: Dim } {
-  const count = buffers + 2 + symbols.length;
-  const jobBytes = roundUp(4 * (count + 1));
-  const ownBytes = roundUpDim(workBytes, ALIGNMENT);
-  const setSizes = (e: Emitter, values: readonly Expr[]): void => {
-    for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, values[buffers + 2 + i]);
-  };
+// With threads, a kernel's work space starts with the job: the kernel's arguments, followed by the target number of pieces.
+// Each thread's own work space comes after that.
 
-  w.define(`piece_of_${name}`, 3, ([job, piece, thread], local) => {
+const argumentCount = ({ buffers, symbols }: PieceFunction): number => buffers + 2 + symbols.length;
+const jobBytes = (fn: PieceFunction): number => roundUp(4 * (argumentCount(fn) + 1));
+const threadBytes = ({ workBytes }: PieceFunction): Dim => roundUpDim(workBytes, ALIGNMENT);
+
+/** The offset of the work space of `thread`. */
+const threadOffset = (fn: PieceFunction, thread: number): Dim =>
+  addDims(jobBytes(fn), mulDims(threadBytes(fn), thread));
+
+function bindSizes(e: Emitter, { buffers, symbols }: PieceFunction, args: readonly Expr[]): void {
+  for (const [i, symbol] of symbols.entries()) e.setSymbol(symbol, args[buffers + 2 + i]);
+}
+
+/** Defines and exports `piece_of_NAME(job, piece, thread)`, which a thread calls to run one piece. */
+function definePieceRunner(w: WasmModule, fn: PieceFunction): void {
+  const name = `piece_of_${fn.name}`;
+  w.define(name, 3, ([job, piece, thread], local) => {
     const e = new Emitter(w, new ExprBuilder(), local);
     const { k } = e;
-    const read = (i: number): Expr =>
+    const jobWord = (i: number): Expr =>
       e.bind(k.given("word", "i32"), false, () => w.access("i32.load", w.get(job), 4 * i));
-    const values = range(0, count + 1).map(read);
-    setSizes(e, values);
-    values[buffers] = k.add(k.add(e.fromLocal(job), jobBytes), k.mul(e.fromLocal(thread), e.bytes(ownBytes)));
-    e.push(w.call(name, [...values.map((value) => e.scalar(value)), w.get(piece)]));
+    const args = range(0, argumentCount(fn) + 1).map(jobWord);
+    bindSizes(e, fn, args);
+    const firstWorkSpace = k.add(e.fromLocal(job), jobBytes(fn));
+    args[fn.buffers] = k.add(firstWorkSpace, k.mul(e.fromLocal(thread), e.bytes(threadBytes(fn))));
+    e.push(w.call(fn.name, [...args.map((arg) => e.scalar(arg)), w.get(piece)]));
     return e.statements;
   });
-  w.export(`piece_of_${name}`, `piece ${number}`);
+  w.export(name, `piece ${fn.number}`);
+}
 
-  const entry = `share_${name}`;
+/**
+ * Defines the function that the program calls in place of `fn`. It counts the pieces, and either posts them to the threads
+ * or, if there is only one, runs it directly. Returns its name, and the bytes of work space for all threads together.
+ */
+export function defineParallelEntry(
+  w: WasmModule,
+  kernel: Kernel,
+  fn: PieceFunction,
+  threads: number,
+): { entry: string; workBytes: Dim } {
+  definePieceRunner(w, fn);
+  const entry = `share_${fn.name}`;
   w.importFunction("share", 3);
-  w.define(entry, count, (parameters, local) => {
+  w.define(entry, argumentCount(fn), (parameters, local) => {
     const e = new Emitter(w, new ExprBuilder(), local);
-    const job = parameters[buffers];
-    const wanted = local("i32");
-    const values = parameters.map((parameter) => e.fromLocal(parameter));
-    setSizes(e, values);
-    e.push(w.set(wanted, piecesWanted(e, kernel, threads)));
-    const counts = cut(e, loops, e.fromLocal(wanted)).map((each) => each.count);
+    const job = parameters[fn.buffers];
+    const targetCount = local("i32");
+    const args = parameters.map((parameter) => e.fromLocal(parameter));
+    bindSizes(e, fn, args);
+    e.push(w.set(targetCount, targetPieceCount(e, kernel, threads)));
+    const counts = splitLoops(e, fn.loops ?? [], e.fromLocal(targetCount)).map(({ count }) => count);
     const pieces = e.value(counts.reduce((a, b) => e.k.mul(a, b), e.k.constant("i32", 1)));
-    const operands = [...parameters, wanted];
-    const post = operands.map((operand, i) => w.access("i32.store", w.get(job), 4 * i, w.get(operand)));
-    const clear = (offsets: readonly Dim[]): Code[] =>
-      (reusesWork ? offsets : []).map((offset) =>
-        w.access("i32.store", w.op("i32.add", w.get(job), e.scalar(e.bytes(offset))), 0, w.i32(0)),
-      );
-    const workSpaces = range(0, threads).map((thread) => addDims(jobBytes, mulDims(ownBytes, thread)));
-    const shared = [...post, ...clear(workSpaces), w.call("share", [w.i32(number), w.get(job), pieces.get(0)])];
-    const whole = [...clear([0]), w.call(name, [...operands.map(w.get), w.i32(0)])];
-    e.push(w.if(w.op("i32.gt_s", pieces.get(0), w.i32(1)), shared, whole));
+
+    const operands = [...parameters, targetCount];
+    const writeJob = operands.map((operand, i) => w.access("i32.store", w.get(job), 4 * i, w.get(operand)));
+    const clearFirstWord = (offset: Dim): Code[] =>
+      fn.reusesWork ? [w.access("i32.store", w.op("i32.add", w.get(job), e.scalar(e.bytes(offset))), 0, w.i32(0))] : [];
+    const inParallel = [
+      ...writeJob,
+      ...range(0, threads).flatMap((thread) => clearFirstWord(threadOffset(fn, thread))),
+      w.call("share", [w.i32(fn.number), w.get(job), pieces.get(0)]),
+    ];
+    const directly = [...clearFirstWord(0), w.call(fn.name, [...operands.map(w.get), w.i32(0)])];
+    e.push(w.if(w.op("i32.gt_s", pieces.get(0), w.i32(1)), inParallel, directly));
     return e.statements;
   });
-  return { entry, workBytes: addDims(jobBytes, mulDims(ownBytes, threads)) };
+  return { entry, workBytes: threadOffset(fn, threads) };
 }
