@@ -1,3 +1,17 @@
+// Factorisations and triangular solves, by LAPACK's algorithms. There is only one candidate.
+//
+//   for each matrix of the batch
+//     call the procedure for the op, with views of its operands and results
+//
+//   elimination.ts    recursive Cholesky, LU and substitution
+//   householder.ts    blocked QR, and the reductions to a band
+//   spectra.ts        `eigh` and `svd`, by the QR iteration on that band (qr-iteration.ts)
+//
+// A procedure is a wasm function that takes sizes and strided views as arguments, so one copy serves every shape.
+// Procedures are written in a small embedded language (`terms.ts`, `procedure.ts`). They beat the op's portable body,
+// a loop over masked whole matrices, because most of their work is one tiled product that updates part of a matrix in
+// place (`multiply.ts`).
+
 import { type Dim, maxDim, minDim, mulDims, productOf } from "../../ir/dim.ts";
 import type { Operation } from "../../ir/graph.ts";
 import type { Shape } from "../../ir/types.ts";
@@ -103,7 +117,6 @@ function positionIn(space: MatrixWorkSpace, number: Term, batch: Shape, own: Sha
   }, int(0));
 }
 
-/** A factorisation or a solve, by procedures in the manner of LAPACK, for one matrix of the batch after another. */
 export const linalg: WasmFamily<LinalgKernel, object> = {
   name: "linalg",
   kinds: ["linalg"],

@@ -10,13 +10,6 @@ import { typeName } from "../syntax.ts";
 import { isAligned, KERNEL_PREFIX, LANE_NAMES, type Writer } from "../writer.ts";
 import { type AttentionSchedule, groupCount, MAX_FEATURES } from "./schedule.ts";
 
-// Each thread runs an online softmax over its slice of the keys of one query, with no barrier:
-//
-//   for key in slice:
-//     if score > peak: total and sums are scaled by exp(peak - score), and peak = score
-//     total += exp(score - peak);  sums += exp(score - peak) * value
-//
-// The slices of a query then agree on one peak, and add up their totals and sums through workgroup memory.
 
 // The peak starts finite, so that a score of -Infinity has the power 0 and no difference is NaN.
 const LOWEST_FLOAT = -(2 - 2 ** -23) * 2 ** 127;

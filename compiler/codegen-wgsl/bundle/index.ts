@@ -1,3 +1,17 @@
+// Runs the kernels of a bundle (`kernels/fusion/bundles.ts`) in as few dispatches as possible, because a dispatch
+// takes longer than a small kernel runs. Each kernel is scheduled by one of the other families.
+//
+//   side by side:   if group < groups of part 0:  part 0                         side-by-side.ts
+//                   else if …:                    part 1
+//
+//   by row:         each workgroup computes its row of the prologue into workgroup memory       by-row.ts
+//                   barrier
+//                   the parts, side by side, for that row alone
+//
+// The prologue is the map or reduction whose rows the products read, such as a norm. "By row" wins for a few rows,
+// where repeating the prologue in every workgroup costs less than a dispatch. For many rows, the prologue is a
+// dispatch of its own.
+
 import { addDims } from "../../ir/dim.ts";
 import { type BundleKernel, type Kernel, membersOf, type ProductKernel, type Program } from "../../kernels/kernel.ts";
 import { type Candidate, candidatesOf, chooseSchedule, costsAt } from "../../kernels/scheduling.ts";

@@ -1,3 +1,13 @@
+// Depthwise convolution. Each thread takes a few neighbouring pixels, and four channels as a `vec4` if channels come
+// last.
+//
+//   for each line of the window
+//     load the line's weights, and the inputs under all the thread's windows
+//     sums[pixel] += input[pixel * stride + tap] * weight[tap]                   unrolled
+//
+// It wins when windows overlap, because a thread reads each input and each weight once for all its pixels, where
+// `rows` would read them again for each. `../register-tile.ts` writes the code.
+
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Variable } from "../../loops/index-math.ts";
 import { byStride, extentOf } from "../../loops/loops.ts";
@@ -43,10 +53,6 @@ function depthwiseCandidates(kernel: ProductKernel): DepthwiseSchedule[] {
   });
 }
 
-/**
- * Depthwise convolution. A thread takes a few pixels of a line, whose windows overlap, so it reads each input and each
- * weight once for all of them. Where channels come last it takes four, as a `vec4`.
- */
 export const depthwise: WgslFamily<ProductKernel, DepthwiseSchedule> = {
   name: "depthwise",
   kinds: ["product"],

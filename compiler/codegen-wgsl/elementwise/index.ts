@@ -1,3 +1,10 @@
+// A map, with one thread for each element or for each `vec4`.
+//
+//   element = (group * 64 + thread) * 4
+//   if element < count:  result[element … element + 3] = f(operands)
+//
+// The `vec4` candidate wins whenever the stores are aligned, because it makes a quarter of the memory accesses.
+
 import { exactQuotient } from "../../ir/dim.ts";
 import { expressionsOf, type MapKernel } from "../../kernels/kernel.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
@@ -17,7 +24,6 @@ function takesVectors(kernel: MapKernel, loops: readonly Loop[]): boolean {
   return fillsBuffers || exactQuotient(last.extent, 4) !== undefined;
 }
 
-/** A thread for each element, or for each `vec4`. */
 export const elementwise: WgslFamily<MapKernel, ElementwiseSchedule> = {
   name: "elementwise",
   kinds: ["map"],

@@ -1,3 +1,12 @@
+// A scatter, whose updates may collide, with one thread for each update.
+//
+//   if the update is in bounds:  atomically combine it into result[index]
+//
+// Integers combine with WGSL's atomics, and floats with a compare-and-swap loop (`../stores.ts`). An int64 is
+// combined one word at a time (`int64.ts`). Updates that overwrite need no atomics: the pass `DropOverwrittenUpdates`
+// has left only the last for each element. The serial candidate loops on one thread, and wins only where no atomic
+// form exists.
+
 import type { ScatterKernel } from "../../kernels/kernel.ts";
 import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
 import { elementLoops, planElementwise } from "../elementwise/emit.ts";
@@ -24,7 +33,6 @@ const planSerial = ({ stores }: ScatterKernel, loops: readonly Loop[]): Dispatch
     }),
   );
 
-/** Updates that may collide. Of those that overwrite each other, the pass `DropOverwrittenUpdates` has left only the last. */
 export const scatter: WgslFamily<ScatterKernel, ScatterSchedule> = {
   name: "scatter",
   kinds: ["scatter"],
