@@ -19,14 +19,14 @@ import {
   storeVector,
 } from "./memory.ts";
 
-// How the lanes of a value lie in memory decides how it is loaded and stored. Where a guard fails, a load reads from
-// address 0 instead, which needs no branch.
+// Emits the loads and stores of a kernel. The stride between the lanes of an access decides which instructions it
+// takes. A load whose guard fails reads from address 0 instead, so it needs no branch.
 
-/** Where the lanes of an access are. */
+/** The address of each lane of a load or store. */
 interface LaneAddresses {
-  /** What the addresses are worked out from. */
+  /** The values that the addresses are computed from. */
   readonly dependencies: readonly EmittedValue[];
-  /** Set when the lanes of each vector are neighbours. */
+  /** Whether the lanes are adjacent in memory. */
   readonly contiguous: boolean;
   /** The bytes from each lane to the next, if that is a constant. */
   readonly step?: number;
@@ -57,7 +57,9 @@ function laneAddressesOf(e: Emitter, buffer: Buffer, index: Index): LaneAddresse
   };
 }
 
-/** `at`, or address 0 unless `condition` holds. The offset is added first: an address before a buffer may be negative. */
+/**
+ * `at`, or address 0 unless `condition` holds. The offset is added first: an address before a buffer may be negative.
+ */
 const guarded = (e: Emitter, [address, offset]: Address, condition: Code): Address => [
   e.w.select(condition, offset === 0 ? address : e.w.op("i32.add", address, e.w.i32(offset)), e.w.i32(0)),
   0,
@@ -83,7 +85,7 @@ function load(
 
   const width = lanesPerVector(scalarTypeOf(dtype));
   if (addresses.contiguous) {
-    // If any lane is in bounds, the whole vector is safe to load: the memory has a margin at both ends.
+    // If any lane is in bounds, the others are within the margin of the memory, so the vector is safe to load.
     const anyLane = (mask: Get): Code =>
       e.materialize("bool", false, [guard as EmittedValue], () => w.op("v128.any_true", mask())).get(0);
     return (i) => loadVector(w, dtype, addressOf(i * width, anyLane));
@@ -106,7 +108,7 @@ export function emitLoad(e: Emitter, expr: LoadExpr): EmittedValue {
   );
 }
 
-/** One element into all lanes, in a single instruction, if `expr` is such a load. */
+/** Loads one element into all lanes with a single instruction. Returns nothing if `expr` cannot be loaded that way. */
 export function emitSplatLoad(e: Emitter, expr: LoadExpr): { address: EmittedValue; code: Get } | undefined {
   const bits = 8 * bytesPerElement(expr.buffer.dtype);
   if (e.varies(expr) || expr.operands.length > 0 || bits < 32) return undefined;
@@ -123,7 +125,8 @@ function write(e: Emitter, buffer: Buffer, addresses: LaneAddresses, value: Expr
   const emitted = e.vector(value);
   const vectors = range(0, e.vectorsOf(value.type));
   const width = lanesPerVector(value.type);
-  // V8's revectorizer joins two neighbouring stores, and the arithmetic behind them, only if the higher comes first.
+  // V8's revectorizer joins two adjacent stores, and the arithmetic behind them, only if the higher address is stored
+  // first.
   for (const i of addresses.contiguous ? vectors.reverse() : vectors) {
     const get = (): Code => emitted.get(i);
     if (addresses.contiguous) e.push(storeVector(w, buffer.dtype, addresses.at(i * width), get));
@@ -131,7 +134,10 @@ function write(e: Emitter, buffer: Buffer, addresses: LaneAddresses, value: Expr
   }
 }
 
-/** A store with a condition or a `combine` must have one condition for all lanes, and a place of its own for each. */
+/**
+ * In a vectorized loop, a `condition` must be the same in all lanes, and a store with a `combine` must not have two
+ * lanes with the same address.
+ */
 export function emitStore(e: Emitter, { buffer, index, value, condition, combine }: Omit<Store, "inner">): void {
   const addresses = laneAddressesOf(e, buffer, index);
   const update = (): void => {

@@ -2,7 +2,8 @@ import type { Expr } from "../loops/expr.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 
-// SIMD has no integer division. One by a constant is a multiplication by its reciprocal in fixed point, and shifts.
+// SIMD has no integer division. Division by a constant becomes a multiplication by its fixed-point reciprocal, and
+// shifts.
 
 const HIGH_WORDS = [4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31];
 
@@ -31,7 +32,10 @@ function unsignedQuotient(e: Emitter, x: Expr, divisor: number): Expr {
   return k.shr(k.add(high, k.shr(k.sub(x, high), 1)), bits - 1);
 }
 
-/** A cheaper form of `op(x, divisor)` for a vector `x`, if they are 32-bit integers and the divisor is a positive constant. */
+/**
+ * A cheaper form of `op(x, divisor)` for a vector `x`, if they are 32-bit integers and the divisor is a positive
+ * constant.
+ */
 export function divideByConstant(e: Emitter, op: "div" | "rem", x: Expr, divisor: Expr): Expr | undefined {
   const { k } = e;
   if ((x.type !== "i32" && x.type !== "u32") || divisor.op !== "constant" || divisor.value <= 0) return undefined;

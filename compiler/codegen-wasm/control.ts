@@ -7,9 +7,9 @@ import { emitCount } from "./loops.ts";
 import { loadScalar } from "./memory.ts";
 import type { Polling } from "./polling.ts";
 
-// Loops and branches over the kernels of a program.
+// Emits the steps of a program: its kernel calls, and the loops and branches around them.
 
-/** How the function that runs a program reaches its parts. */
+/** What the steps need from the main function that they are emitted into. */
 export interface StepContext {
   call(kernel: Kernel): Code;
   pointer(buffer: Buffer): Code;

@@ -37,28 +37,31 @@ import {
 import { saturateByAdding } from "./saturation.ts";
 import type { Piece } from "./threads.ts";
 
-/** A list of statements, such as the body of a loop, with the values that it has worked out. */
+/** A list of statements, such as the body of a loop, with the values that it has computed. */
 export interface Scope {
   readonly parent: Scope | undefined;
   readonly depth: number;
-  /** The innermost scope, this one included, that nothing may be hoisted out of. */
+  /** The outermost scope that code in this scope may be hoisted to. */
   hoistLimit: Scope;
   readonly statements: Code[];
   readonly values: Map<Expr, EmittedValue>;
   readonly splats: Map<Expr, EmittedValue>;
 }
 
-/** A value that is at hand in `scope`: one scalar, or a row of vectors. */
+/** A value that is available in `scope`: one scalar, or several vectors. */
 export interface EmittedValue {
   readonly scope: Scope;
   readonly vector: boolean;
-  /** The vector at a position in the row. */
+  /** Reads one of the vectors, or the scalar. */
   get(position: number): Code;
-  /** For bools that come from comparing 64-bit values: the same masks in 64-bit lanes, as a `select` of such values takes them. */
+  /**
+   * Set for the result of a 64-bit comparison: the same masks in 64-bit lanes, which a `select` of 64-bit values
+   * needs.
+   */
   readonly wideMasks?: EmittedValue;
 }
 
-/** The counter whose neighbouring values lie side by side in vectors, and how many parts of `LANES` values it takes at once. */
+/** The vectorized loop counter. One trip of its loop covers `parts * LANES` of its values. */
 interface Lanes {
   readonly variable: Variable;
   readonly parts: number;
@@ -77,17 +80,18 @@ function newScope(parent: Scope | undefined, sealed: boolean): Scope {
 }
 
 /**
- * Emits the expressions of one function. Each is worked out once, in the outermost scope where its operands are known,
- * and as vectors only if it varies with the counter that the schedule has put in lanes.
+ * Turns expressions into the statements of one wasm function. Each expression is computed once, in the outermost
+ * scope that has its operands. It is computed as vectors only if it depends on the counter that the schedule has
+ * vectorized.
  */
 export class Emitter {
   readonly w: WasmModule;
   readonly k: ExprBuilder;
   readonly local: (type: ValueType) => Local;
   lanes: Lanes | undefined;
-  /** Set in a kernel that threads share. */
+  /** Set if the kernel is split among threads. */
   piece: Piece | undefined;
-  /** Whether math functions are called, and not spelled out. */
+  /** Whether to call the module's one copy of each math function instead of inlining it. */
   sharesMath = false;
   #scope = newScope(undefined, true);
   readonly #pointers = new Map<Buffer, Expr>();
@@ -101,17 +105,17 @@ export class Emitter {
     this.local = local;
   }
 
-  /** The statements of the present scope. */
+  /** The statements of the current scope. */
   get statements(): Code[] {
     return this.#scope.statements;
   }
 
-  /** How many vectors a 32-bit value has that varies along the lanes. */
+  /** How many vectors hold a vectorized 32-bit value. */
   get parts(): number {
     return this.lanes?.parts ?? 1;
   }
 
-  /** How many vectors a value of `type` has that varies along the lanes. */
+  /** How many vectors hold a vectorized value of `type`. */
   vectorsOf(type: ScalarType): number {
     return this.parts * vectorsPerPart(type);
   }
@@ -120,13 +124,19 @@ export class Emitter {
     this.#scope.statements.push(...statements);
   }
 
-  /** Calls a function that gives nothing: one by name, or a tile function, which is generated on first use. */
+  /**
+   * Emits a call that returns nothing. `callee` is a function's name, or a generator that defines a tile function on
+   * first use.
+   */
   call(callee: string | TileGenerator, operands: readonly (Expr | number)[]): void {
     const codes = operands.map((x) => (typeof x === "number" ? this.w.i32(x) : this.scalar(x)));
     this.push(typeof callee === "string" ? this.w.call(callee, codes) : this.w.callTile(callee, codes));
   }
 
-  /** The statements that `body` emits in a new scope. Nothing is hoisted out of a `sealed` one. */
+  /**
+   * Runs `body` in a new scope, and returns its statements. Nothing is hoisted out of a `sealed` scope, such as a
+   * branch.
+   */
   nested(body: () => void, sealed = false): Code[] {
     const scope = newScope(this.#scope, sealed);
     this.#within(scope, body);
@@ -141,7 +151,7 @@ export class Emitter {
     return result;
   }
 
-  /** From here to the end of the scope, `expr` is what `get` reads. */
+  /** Makes `get` the code for `expr`, from here to the end of the scope. */
   bind(expr: Expr, vector: boolean, get: EmittedValue["get"]): Expr {
     this.#scope.values.set(expr, { scope: this.#scope, vector, get });
     return expr;
@@ -152,7 +162,7 @@ export class Emitter {
     return this.bind(this.k.given("local", "i32"), false, () => this.w.get(local));
   }
 
-  /** Runs `body` with each key of `replacements` read as its value. */
+  /** Runs `body`, in which each key of `replacements` is emitted as the expression that it maps to. */
   withReplacements<T>(replacements: ReadonlyMap<Expr, Expr>, body: () => T): T {
     for (const [expr, replacement] of replacements) this.#replacements.set(expr, replacement);
     const result = body();
@@ -186,7 +196,10 @@ export class Emitter {
     return byteArithmetic(this.k, dim, this.symbol);
   }
 
-  /** Runs `body` with `variable` at `first`, or with that and the values after it in `parts` vectors. */
+  /**
+   * Runs `body` with the loop counter `variable` set to `first`. If `parts` is above 0, the counter is vectorized: it
+   * holds the `parts * LANES` consecutive values from `first` on.
+   */
   withCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
     const saved = this.lanes;
     let all = first;
@@ -202,7 +215,10 @@ export class Emitter {
     return result;
   }
 
-  /** Like `withCounter`, for a counter that takes several values in one scope: what depends on it is forgotten afterwards. */
+  /**
+   * Like `withCounter`, for one copy of an unrolled loop. Values that depend on the counter are forgotten afterwards,
+   * so that the next copy computes its own.
+   */
   withUnrolledCounter<T>(variable: Variable, first: Expr, parts: number, body: () => T): T {
     const result = this.withCounter(variable, first, parts, body);
     for (let scope: Scope | undefined = this.#scope; scope; scope = scope.parent) {
@@ -213,7 +229,7 @@ export class Emitter {
     return result;
   }
 
-  /** `start + index * scale`: in the first lane alone, or in `all`. */
+  /** `start + index * scale`, as a scalar for the `first` lane or as vectors for `all` lanes. */
   position(index: Index, which: "first" | "all", scale = 1, start?: Expr): Expr {
     const counters: Counters = {
       symbol: this.symbol,
@@ -227,7 +243,7 @@ export class Emitter {
     return this.position(index, which, bytesPerElement(buffer.dtype), this.#pointers.get(buffer));
   }
 
-  /** The code of a value that does not vary along the lanes. */
+  /** The code for an expression that is the same in all lanes. */
   scalar(expr: Expr): Code {
     return this.value(expr).get(0);
   }
@@ -236,7 +252,7 @@ export class Emitter {
     return this.#cached("values", expr, () => this.#compute(expr));
   }
 
-  /** `expr` as vectors, even if all its lanes are alike. */
+  /** `expr` as vectors. A scalar is splatted. */
   vector(expr: Expr): EmittedValue {
     return this.#cached("splats", expr, () => {
       const { w } = this;
@@ -248,7 +264,7 @@ export class Emitter {
     });
   }
 
-  /** Keeps what `code` makes in locals, in the outermost scope that has all of `operands`. */
+  /** Assigns the results of `code` to new locals, in the outermost scope that has all of `operands`. */
   materialize(
     type: ScalarType,
     vector: boolean,
@@ -354,15 +370,16 @@ export class Emitter {
     );
   }
 
-  /** Whether `expr` is a row of vectors here. */
+  /** Whether `expr` differs between the lanes. */
   varies(expr: Expr): boolean {
     if (expr.op !== "load") return this.value(expr).vector;
-    // A load is not asked itself: if it is the same in all lanes, it may be wanted as a splat only.
+    // Do not emit a load to find out. If it is the same in all lanes, it may only ever be needed as a splat, which is
+    // one instruction.
     return this.lanes !== undefined && expr.variables.has(this.lanes.variable);
   }
 
   #plainOp(typedOp: TypedOp, operands: readonly Expr[]): EmittedValue {
-    const { w, k } = this;
+    const { w } = this;
     const { op, from, to } = typedOp;
     const getters = (emitted: readonly EmittedValue[], part: number): Get[] =>
       emitted.map((operand) => () => operand.get(part));
@@ -379,11 +396,8 @@ export class Emitter {
       );
     }
     if (op === "convert" && isWideType(from) !== isWideType(to)) return this.#resize(typedOp, this.vector(a));
-    const bounds = op === "min" || op === "max";
-    const cheaper = bounds && (isFloatType(to) ? boundByConstant(k, op, a, b) : saturateByAdding(k, op, a, b));
+    const cheaper = this.#cheaperForm(typedOp, a, b);
     if (cheaper) return this.value(cheaper);
-    const divided = (op === "div" || op === "rem") && divideByConstant(this, op, a, b);
-    if (divided) return this.value(divided);
     if (op === "select" && c.op === "constant" && Object.is(c.value, 0))
       return this.#plainOp({ ...typedOp, op: "and" }, [a, b]);
     const isWideSelection = (operand: Expr): boolean => operand.type === "bool" && isWideType(to);
@@ -395,6 +409,13 @@ export class Emitter {
     const wide = emitted.flatMap(({ wideMasks }) => wideMasks ?? []);
     const isLogic = op === "and" || op === "or" || op === "xor" || op === "not";
     return isLogic && wide.length === emitted.length ? this.#fromWideMasks(apply("i64", wide)) : apply(to, emitted);
+  }
+
+  /** An expression with the same value as `typedOp(a, b)` that takes fewer vector instructions, if one is known. */
+  #cheaperForm({ op, to }: TypedOp, a: Expr, b: Expr): Expr | undefined {
+    if (op === "div" || op === "rem") return divideByConstant(this, op, a, b);
+    if (op !== "min" && op !== "max") return undefined;
+    return isFloatType(to) ? boundByConstant(this.k, op, a, b) : saturateByAdding(this.k, op, a, b);
   }
 
   /** Converts vectors from 32 bits to 64, or back. */
@@ -415,12 +436,13 @@ export class Emitter {
     return masks.wideMasks ?? this.#resize({ op: "convert", from: "i32", to: "i64" }, masks);
   }
 
-  /** Bools in both forms. The narrow one is made only where it is read. */
+  /** Bools from 64-bit masks. The 32-bit masks are computed only where they are read. */
   #fromWideMasks(wideMasks: EmittedValue): EmittedValue {
     const get = (part: number): Code => lowWords(this.w, wideMasks.get(2 * part), wideMasks.get(2 * part + 1));
     return { scope: wideMasks.scope, vector: true, get, wideMasks };
   }
 
+  /** Computes the usual value, and branches to the rare one only if the condition holds in some lane. */
   #rarely({ operands: [condition, rare, usual], type }: Expr): EmittedValue {
     const { w } = this;
     const vector = [condition, usual].map((operand) => this.varies(operand)).includes(true);
@@ -444,8 +466,8 @@ export class Emitter {
 }
 
 /**
- * `f32x4.min` and `max` take about eight instructions on x64, and `pmin` and `pmax` one. Against a constant they agree,
- * NaN included, except that `pmax` keeps a -0 beside 0: adding 0 mends that.
+ * On x64, `f32x4.min` and `max` take about eight instructions, and `pmin` and `pmax` take one. Against a constant
+ * they give the same results, even for NaN. The exception is that `pmax(-0, 0)` is -0, which adding 0 corrects.
  */
 function boundByConstant(k: ExprBuilder, op: "min" | "max", a: Expr, b: Expr): Expr | undefined {
   const [x, bound] = a.op === "constant" ? [b, a] : [a, b];

@@ -7,7 +7,10 @@ import type { Emitter } from "./emitter.ts";
 import { emitLoop, type LoopRange } from "./loops.ts";
 import { bodyCost, stepsFor } from "./nest/schedule.ts";
 
-/** Runs the stores of a product `kernel` along `loop`, or a `subrange` of it, with `sum` as the finished product. */
+/**
+ * Emits the epilogue of a product: its stores, along `loop` or a `subrange` of it, with `sum` as the value of the
+ * product.
+ */
 export function emitEpilogue(
   e: Emitter,
   { result, stores }: Pick<ProductKernel, "result" | "stores">,

@@ -12,7 +12,7 @@ import { quantized } from "./quantized/index.ts";
 import { routine } from "./routine/index.ts";
 import { winograd } from "./winograd/index.ts";
 
-/** Of two candidates that cost the same, that of the earlier family is taken. */
+/** If two candidates cost the same, the earlier family wins. */
 export const WASM_FAMILIES: readonly WasmFamily[] = [
   // Between them, these four can run any kernel.
   routine,

@@ -8,30 +8,35 @@ import type { Loop } from "../loops/loops.ts";
 import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 
-/** Costs are in about the time of one vector instruction. At best, one of those takes a term of a product in each lane. */
+// The interface of a family of schedules on wasm. `docs/internals/schedules.md` explains how one is chosen.
+
+/** The least cost of one multiply-add of a product. The unit of cost is about the time of one vector instruction. */
 export const TERM_COST = 1 / LANES;
 
-/** The function of a kernel, which a schedule fills. */
+/** What `emit` is given to write the body of a kernel's function. */
 export interface KernelBody {
   readonly e: Emitter;
   /** The address of the kernel's work space, and that of its prepacked constant. */
   readonly work: Expr;
   readonly packed: Expr;
-  /** Under a timeout, the number by which each loop reports. */
+  /** Set under a timeout: the number that identifies each loop to the host. */
   readonly loops: LoopNumbers | undefined;
 }
 
 /** How another kernel finds the elements of `source` in its packed form. */
 export interface PanelReader {
   readonly source: Buffer;
-  /** What a load of `source` at `index` gives. */
+  /** Returns an expression that equals the load of `source` at `index`. */
   read(e: Emitter, packed: Expr, index: Index): Expr;
 }
 
 /** A constant `factor` that a schedule reads in a layout of its own. */
 export interface Prepacking {
   readonly factor: Expr;
-  /** The layout is settled by its name, and by the factor's value at each point of these loops. */
+  /**
+   * Two kernels share a packed copy if they have the same name, the same loops and the same factor at each point of
+   * them.
+   */
   readonly name: string;
   readonly loops: readonly Loop[];
   readonly bytes: number;
@@ -39,7 +44,10 @@ export interface Prepacking {
   readonly keepsPlain?: boolean;
   /** Emits the code that packs it in the module, at load time. */
   emit(e: Emitter, packed: Expr): void;
-  /** Packs it on the host, from the constants of `sourcesOf(factor)`, so that the module needs no other copy of those. */
+  /**
+   * Packs it on the host, from the constants of `sourcesOf(factor)`. The module then does not need the plain
+   * constants.
+   */
   readonly write?: (sources: readonly Uint8Array[], target: Uint8Array) => void;
   /** Set if the packed form holds every element of one of those constants. */
   readonly reader?: PanelReader;

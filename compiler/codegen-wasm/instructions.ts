@@ -12,14 +12,17 @@ import type { Code, Instruction, ValueType, WasmModule } from "./binaryen/builde
 
 // The instructions for each op of the scalar IR. A bool is 0 or 1 as a scalar, and a mask of all ones in a vector.
 
-/** A loop in lanes takes its counter's values in parts of this many. A part of a 64-bit type fills two vectors. */
+/**
+ * A vectorized loop takes its counter's values in parts of this many. A part is one vector of a 32-bit type, or two
+ * of a 64-bit type.
+ */
 export const LANES = 4;
 export const VECTOR_BYTES = 4 * LANES;
 
 export const vectorsPerPart = (type: ScalarType): number => (isWideType(type) ? 2 : 1);
 export const lanesPerVector = (type: ScalarType): number => LANES / vectorsPerPart(type);
 
-/** Makes a fresh copy of an operand each time, since an instruction may need it twice. */
+/** Returns new code for an operand at each call. `Code` can be used only once, and an op may need its operand twice. */
 export type Get = () => Code;
 
 export const scalarValueType = (type: ScalarType): ValueType => (type === "u32" || type === "bool" ? "i32" : type);
@@ -93,7 +96,10 @@ export function laneCode(w: WasmModule, type: ScalarType, vector: Code, lane: nu
   return type === "bool" ? w.op("i32.and", scalar, w.i32(1)) : scalar;
 }
 
-/** One vector of a result whose lanes are as wide as those of its operands. So a comparison of 64-bit values gives 64-bit masks. */
+/**
+ * One vector of the result of an op whose lanes keep their width. So a comparison of 64-bit values returns 64-bit
+ * masks.
+ */
 export function vectorCode(w: WasmModule, typedOp: TypedOp, operands: readonly Get[]): Code {
   const { op, from, to } = typedOp;
   const [a, b, c] = operands;

@@ -2,19 +2,26 @@ import { type Dim, exactQuotient } from "../ir/dim.ts";
 import { range } from "../ir/types.ts";
 import { quotientArithmetic } from "../loops/arithmetic.ts";
 import type { Expr } from "../loops/expr.ts";
-import type { Loop } from "../loops/loops.ts";
-import { tripCount } from "../loops/loops.ts";
+import { type Loop, tripCount } from "../loops/loops.ts";
 import type { Code } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 import { LANES } from "./instructions.ts";
 
-/** Part of a loop's range. It begins at a multiple of every step that is taken through it, and only the last part may end off one. */
+// Helpers that emit wasm loops: counted, blocked, vectorized and unrolled.
+
+/**
+ * Part of a loop's range. `start` is a multiple of every step that the loop takes, and so is `end`, unless it is the
+ * end of the loop.
+ */
 export interface LoopRange {
   readonly start: Expr;
   readonly end: Expr;
 }
 
-/** Calls `body` with 0, `step`, `2 * step` and so on below `extent`, or `within` a part of that, each time with the subrange up to the next. */
+/**
+ * Loops over `extent`, or the part of it `within`, in blocks of `step`. `body` gets the range of the current block.
+ * If one block covers the whole extent, no loop is emitted, and `body` gets `within`, which may be undefined.
+ */
 export function emitBlocks(
   e: Emitter,
   extent: Dim,
@@ -41,7 +48,7 @@ export function emitBlocks(
   e.push(w.set(counter, within ? e.scalar(within.start) : w.i32(0)), loop);
 }
 
-/** Calls `body` with each whole number from 0 up to `count`. */
+/** Emits `for (counter = 0; counter < count; counter++) body(counter)`. */
 export function emitCount(e: Emitter, count: Expr, body: (counter: Expr) => void): void {
   const { w } = e;
   const counter = e.local("i32");
@@ -56,12 +63,16 @@ export function emitCount(e: Emitter, count: Expr, body: (counter: Expr) => void
   );
 }
 
-/** The steps of a vector loop of `parts` vectors at a time, with its tails. */
+/**
+ * The steps of a loop that takes `parts` vectors at a time, followed by those of its remainder loops: `[16, 4, 1]`
+ * for 4 parts.
+ */
 export const vectorSteps = (parts: number): number[] => (parts > 1 ? [parts * LANES, LANES, 1] : [LANES, 1]);
 
 /**
- * Runs `loop`, or a subrange of it, with the largest of `steps` for as long as that fits, then with the next. A step above
- * 1 puts the counter in lanes. Steps that can never be taken are left out. `body` is given the counter's first value.
+ * Emits `loop`, or a subrange of it, as one wasm loop for each of `steps`. With `[16, 4, 1]`, it takes 16 values at a
+ * time while that many are left, then 4, then 1. A step above 1 vectorizes the counter. A step that can never be
+ * taken is left out. `body` gets the counter's value in the first lane.
  */
 export function emitLoop(
   e: Emitter,
@@ -109,8 +120,9 @@ export const rangeOf = (e: Emitter, { extent }: Pick<Loop, "extent">, subrange?:
   subrange ?? { start: e.k.constant("i32", 0), end: e.size(extent) };
 
 /**
- * Runs `loop`, or a `subrange` of it, `factor` trips at a time and then one at a time. `body` is given the counter's values
- * in those trips, and sets the counter itself with `e.withUnrolledCounter`, so that it can put another loop around them.
+ * Runs `loop`, or a `subrange` of it, `factor` trips at a time and then one at a time. `body` is given the counter's
+ * values in those trips, and sets the counter itself with `e.withUnrolledCounter`, so that it can put another loop
+ * around them.
  */
 export function emitUnrolled(
   e: Emitter,
@@ -128,7 +140,7 @@ export function emitUnrolled(
   emitCount(e, k.sub(end, rest), (i) => body([k.add(rest, i)]));
 }
 
-/** Runs `body` inside `loops`, the last of them with `steps`. */
+/** Runs `body` inside `loops`. The innermost takes `steps`, and so may be vectorized. */
 export function emitSweep(
   e: Emitter,
   loops: readonly Loop[],
@@ -155,7 +167,10 @@ function atRow(e: Emitter, rows: readonly Loop[], row: Expr, body: () => void): 
   e.withCounter(last.variable, position, 0, () => atRow(e, rows.slice(0, -1), before, body));
 }
 
-/** The number of `rows` in `block`, or in all, and a function that loops over them. Its body gets a row's position in the block. */
+/**
+ * The number of `rows` in `block`, or in all, and a function that loops over them. Its body gets a row's position in
+ * the block.
+ */
 export function rowsIn(e: Emitter, rows: readonly Loop[], block: LoopRange | undefined) {
   const { k } = e;
   const first = block?.start ?? k.constant("i32", 0);

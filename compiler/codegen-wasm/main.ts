@@ -11,8 +11,7 @@ import { plainWeight, type WeightTable } from "../kernels/weights.ts";
 import { ExprBuilder } from "../loops/builder.ts";
 import type { Buffer, Expr } from "../loops/expr.ts";
 import type { Code, Local, WasmModule } from "./binaryen/builder.ts";
-import type { StepContext } from "./control.ts";
-import { emitSteps } from "./control.ts";
+import { emitSteps, type StepContext } from "./control.ts";
 import { Emitter } from "./emitter.ts";
 import { storeScalar } from "./memory.ts";
 import { Polling } from "./polling.ts";
@@ -24,11 +23,11 @@ import { StageTable } from "./stage-table.ts";
 export interface KernelCall {
   readonly name: string;
   readonly workBytes: Dim;
-  /** Where its buffers are, but for constants that it reads only packed. */
+  /** Where its buffers are. A constant that it reads only in packed form has no location. */
   readonly locations: readonly (BufferLocation | undefined)[];
   /** The position of its packed constant among the weights. */
   readonly packed: number | undefined;
-  /** The sizes from data that it takes after those of the manifest. */
+  /** The data-dependent sizes that it takes, after the named sizes of the manifest. */
   readonly dataSymbols: readonly Size[];
 }
 
@@ -55,7 +54,10 @@ const LOG_HEADER = [LOG.status, LOG.used, LOG.dropped];
 export const weightAddress = (w: WasmModule, statics: Local, position: number): Code =>
   w.op("i32.add", w.get(statics), w.access("i32.load", w.get(statics), 4 * position));
 
-/** Emits the body of a main function, which reads its arguments from a frame (`runtime/wasm/frame.ts`) and calls the kernels. */
+/**
+ * Emits the body of a main function, which reads its arguments from a frame (`runtime/wasm/frame.ts`) and calls the
+ * kernels.
+ */
 class MainEmitter implements StepContext {
   readonly #e: Emitter;
   readonly #program: Program;

@@ -8,7 +8,10 @@ export interface MatrixLayout {
   readonly columnStride: number;
 }
 
-/** What gives the column and the term at a position in a constant of `size` elements, if the matrix is all of that. */
+/**
+ * Returns a function from a position in a constant of `size` elements to `[column, term]`, if the matrix is the whole
+ * constant.
+ */
 export function matrixPosition(
   { depth, columns, termStride, columnStride }: MatrixLayout,
   size: number,

@@ -43,7 +43,10 @@ export function loadVector(w: WasmModule, dtype: DType, at: Address): Code {
 export const canDeinterleave = (dtype: DType, step: number): boolean =>
   bitsOf(dtype) < 32 ? step <= 4 : bitsOf(dtype) === 32 && step === 8;
 
-/** Loads lanes that lie `step` bytes apart, such as one colour of four pixels. It may read into the margin of the memory. */
+/**
+ * Loads lanes that lie `step` bytes apart, such as one colour of four pixels. It may read into the margin of the
+ * memory.
+ */
 export function loadInterleaved(w: WasmModule, dtype: DType, step: number, at: () => Address): Code {
   const bytes = bytesPerElement(dtype);
   const vectorAt = (distance: number): Code => {

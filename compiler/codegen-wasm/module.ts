@@ -30,17 +30,22 @@ import { kernelsSharingMath } from "./shared-math.ts";
 import { defineParallelEntry, isWorthParallelizing, type Piece } from "./threads.ts";
 import { findTiedWeights, loadsFromPanels, type TiedWeight } from "./tied-weights.ts";
 
-/** The sizes from data that the function of `kernel` takes. A program may bind hundreds, so it takes only its own. */
+// Builds a wasm module: a function for each distinct kernel, a main function for each program, and `setup`.
+
+/**
+ * The data-dependent sizes that the function of `kernel` takes. A program may have hundreds, so it takes only those
+ * that it uses.
+ */
 const dataSymbolsFor = (kernel: Kernel, isStaged: boolean): Size[] =>
   isStaged ? dataSymbolsOf(dataDimsOf(kernel)) : [];
 
-/** `size`, which is in terms of the symbols `from`, in terms of those at the same positions of `to`. */
+/** `size`, with each symbol of `from` replaced by the symbol at the same position of `to`. */
 function withSymbols(size: Dim, from: readonly Size[], to: readonly Size[]): Dim {
   if (from === to || !dependsOnData(size)) return size;
   return substituteDim(size, (name) => (from.includes(name) ? namedDim(to[from.indexOf(name)] as string) : undefined));
 }
 
-/** Text that is equal for two kernels that one function serves. */
+/** A cache key. Kernels with the same key can share one function. */
 function functionKey(
   kernel: Kernel,
   { locations }: Program,
@@ -59,7 +64,7 @@ const locationsOf = (kernel: Kernel, program: Program): BufferLocation[] =>
 /** The function for a kernel. It takes its buffers, its work space, its packed constant and the named sizes. */
 interface KernelFunction {
   readonly name: string;
-  /** What is called in its place, if threads share it or its schedule has a fallback. */
+  /** The wrapper that callers use instead, if the kernel is split among threads or has a fallback schedule. */
   readonly entry?: string;
   readonly workBytes: Dim;
   /** How its constant factor is packed, from the buffers at the positions `sources`. */
@@ -81,13 +86,14 @@ interface KernelContext {
 
 interface WasmBuildOptions extends Pick<ModuleOptions, "replaceableTiles"> {
   /**
-   * A `timed` module imports `env.tick`, and calls it after each kernel with the number of that. A call begins with
-   * the ticks that follow those numbers, which have nothing between them and so show what a tick costs.
+   * For profiling. A `timed` module imports `env.tick`, and calls it after each kernel with that kernel's number.
+   * Each call starts with a few ticks back to back, numbered after the last kernel, which measure what a tick itself
+   * costs.
    */
   readonly timed?: boolean;
 }
 
-/** One module for some programs, which share their weights and any kernels that are alike. */
+/** One module for several programs, which share their weights and any identical kernels. */
 export class WasmBuild {
   readonly module: WasmModule;
   readonly table = new WeightTable();
@@ -98,7 +104,7 @@ export class WasmBuild {
   readonly #kernels = new Map<string, KernelFunction & { readonly symbols: readonly Size[] }>();
   readonly #packed = new PackedWeights(this.table);
   readonly #timed: boolean;
-  /** How many functions of kernels threads share so far. */
+  /** How many kernel functions have been split among threads so far. */
   #parallelCount = 0;
 
   constructor(programs: readonly Program[], { timed = false, replaceableTiles }: WasmBuildOptions = {}) {
@@ -201,7 +207,7 @@ export class WasmBuild {
     return { name, ...packed, ...defineParallelEntry(this.module, kernel, own, threads) };
   }
 
-  /** `usual`, behind an entry that calls `small` in its place for sizes below the threshold. */
+  /** Defines a wrapper that calls `small` for sizes below the threshold, and `usual` otherwise. */
   #withFallback(
     usual: KernelFunction,
     small: KernelFunction,
@@ -291,7 +297,7 @@ export class WasmBuild {
   }
 }
 
-/** Builds a module, and frees it once `use` has taken what it wants. */
+/** Builds a module, passes it to `use`, and frees it. */
 export function withWasm<T>(programs: readonly Program[], use: (build: WasmBuild) => T, timed = false): T {
   const build = new WasmBuild(programs, { timed });
   try {

@@ -6,10 +6,12 @@ import { type Buffer, type Expr, loadsOf, reachable } from "../loops/expr.ts";
 import type { Atom, Index } from "../loops/index-math.ts";
 import type { Prepacking } from "./family.ts";
 
+// Tracks the constants that schedules read in a packed layout, and decides whether the host or the module packs each.
+
 /** The buffers that `factor` loads from. */
 export const sourcesOf = (factor: Expr): Buffer[] => [...new Set(loadsOf(factor).map(({ buffer }) => buffer))];
 
-/** Text that is equal wherever the same constants would be packed to the same bytes, whatever else their kernels do. */
+/** A key for a packed layout. It is equal for two kernels if they would pack the same constants to the same bytes. */
 export function layoutOf({ name, factor, loops }: Prepacking): string {
   const expressions = reachable([factor]);
   const sources = sourcesOf(factor);
@@ -37,14 +39,17 @@ export function layoutOf({ name, factor, loops }: Prepacking): string {
   return `${name} ${loops.map(({ extent }) => extent)}: ${lines.join("; ")}`;
 }
 
-/** A weight that `setup` computes, with the function `name`, from the plain weights at `sources`. All are positions in the table. */
+/**
+ * A weight that `setup` computes, with the function `name`, from the plain weights at `sources`. All are positions in
+ * the table.
+ */
 export interface SetupStep {
   readonly name: string;
   readonly sources: readonly number[];
   readonly target: number;
 }
 
-/** How a kernel's constant is packed. `define` adds the function that does it to the module, and gives its name. */
+/** How a kernel's constant is packed. `define` adds the function that does it to the module, and returns its name. */
 export interface Packing extends Prepacking {
   define(): string;
 }
@@ -54,7 +59,7 @@ interface PackedWeight {
   readonly sources: readonly WeightRef[];
 }
 
-// Packed copies take the place of a constant if together they are at most this much larger.
+// The host's packed copies replace a constant only if together they are at most this many times its size.
 const MAX_GROWTH = 1.125;
 // A quantized weight may grow by more, since its scales and zero points are widened to float32 and bytes.
 const MAX_GROWTH_WITH_SCALES = 1.25;
@@ -82,8 +87,9 @@ export class PackedWeights {
   }
 
   /**
-   * Settles who writes each, once all code is emitted. The host does, where that spares the plain constant. If that is
-   * needed anyway, or is much the smaller, then `setup` does, so that a weights file holds each constant only once.
+   * Decides who packs each weight. Call it once all kernels are emitted. The host packs a weight if the plain
+   * constant can then be dropped. If the plain constant is needed anyway, or is much smaller, `setup` packs it, so
+   * that a weights file holds each constant only once. Returns the steps of `setup`.
    */
   assignPackers(): SetupStep[] {
     const table = this.#table;
@@ -115,7 +121,7 @@ export class PackedWeights {
   }
 }
 
-/** It stands apart so that the reference, which outlives compiling, holds on to nothing else. */
+/** This is a separate function so that the closure, which outlives the compilation, keeps nothing else alive. */
 const writtenBy = (weight: WeightRef, write: Prepacking["write"]): WeightRef => ({
   ...weight,
   write: (target) => write?.(weight.sources, target),

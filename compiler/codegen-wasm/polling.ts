@@ -3,12 +3,16 @@ import { type LoopNumbers, type RoutineLoop, routineTripWork, steppedTripWork } 
 import type { Code, Local } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 
-// The elements worked out between two looks at the clock: about a millisecond at most, and far more than a look costs.
+// How many elements are computed between two checks of the clock. They take at most about a millisecond, and far
+// longer than a check.
 const WORK_PER_POLL = 2 ** 15;
 
 type Trip = (exitIf: (condition: Code) => Code) => readonly Code[];
 
-/** Makes the loops of one function. Under a timeout each counts its trips, and calls the host's `poll` now and then. */
+/**
+ * Emits the loops of one function. Under a timeout, each loop counts its trips and calls the host's `poll` now and
+ * then.
+ */
 export class Polling {
   readonly #e: Emitter;
   readonly #numbers: LoopNumbers | undefined;
@@ -31,14 +35,15 @@ export class Polling {
     if (number === undefined) return w.forever(trip);
     w.importFunction("poll", 1);
     const trips = Math.ceil(WORK_PER_POLL / ("control" in loop ? steppedTripWork(loop) : routineTripWork(loop)));
-    // It starts at 0 with the function, and not with the loop, so that many short runs add up.
+    // The counter is not reset when the loop starts, so that many short runs of the loop add up.
     const counter = this.#e.local("i32");
     return w.forever((exitIf) => {
       this.#enclosing.push(counter);
       const body = trip(exitIf);
       this.#enclosing.pop();
       const count = w.increment(counter, 1);
-      // The call stands outside the hot loop, where it would cost registers. The loops around report their next trip.
+      // The call is outside the hot loop, where it would cost registers. It also makes the enclosing loops poll on
+      // their next trip.
       return [
         w.doWhile([...body, count], w.op("i32.lt_s", w.get(counter), w.i32(trips))),
         w.call("poll", [w.i32(number)]),

@@ -2,7 +2,10 @@ import type { ExprBuilder } from "../loops/builder.ts";
 import type { Expr } from "../loops/expr.ts";
 import { withoutBitcast } from "./product/narrow-factor.ts";
 
-// A float that has this added has no bits left for a fraction, so it is rounded, ties to even, and its low bits are that integer.
+// A fast path for the last step of a quantized layer, which rounds a float and clamps it to a byte.
+
+// Adding this to a small float leaves no bits for a fraction. So the sum is rounded, ties to even, and its low bits
+// are the integer.
 const ROUNDER = { value: 1.5 * 2 ** 23, bits: 0x4b400000 };
 
 const LARGEST_BOUND = 2 ** 16;
@@ -25,7 +28,10 @@ function asInteger(k: ExprBuilder, zero: Expr): Expr | undefined {
   return source && isNarrow(source) ? k.bitcast(source, "i32") : undefined;
 }
 
-/** The whole part of `value` as `nearest(x) + zero`, which is how a quantized activation ends. `offset` is `zero` as an i32. */
+/**
+ * Rewrites `trunc(value)` as `nearest(x) + zero`, which is how a quantized activation ends. `offset` is `zero` as an
+ * i32.
+ */
 function asRounded(k: ExprBuilder, value: Expr): { x: Expr; zero: Expr; offset: Expr } {
   const none = k.constant("f32", 0);
   const [rounded, zero] = value.op === "add" ? value.operands : [value, none];
@@ -35,8 +41,9 @@ function asRounded(k: ExprBuilder, value: Expr): { x: Expr; zero: Expr; offset: 
 }
 
 /**
- * A cheaper form of `op(a, b)`, if that converts a float to a narrow integer: `max(min(int(nearest(x) + zero), high), low)`.
- * On x64 the saturating conversion alone is seven instructions. Here x is clamped as a float, and one addition rounds and converts.
+ * A cheaper form of `op(a, b)`, if that converts a float to a narrow integer: `max(min(int(nearest(x) + zero), high),
+ * low)`. On x64 the saturating conversion alone is seven instructions. Here x is clamped as a float, and one addition
+ * rounds and converts.
  */
 export function saturateByAdding(k: ExprBuilder, op: "min" | "max", a: Expr, low: Expr): Expr | undefined {
   if (op !== "max" || a.op !== "min" || a.type !== "i32") return undefined;
@@ -45,7 +52,8 @@ export function saturateByAdding(k: ExprBuilder, op: "min" | "max", a: Expr, low
   const [whole] = converted.operands;
   if (!isSmallInteger(low) || !isSmallInteger(high) || low.value > 0 || high.value < 0) return undefined;
   const { x, zero, offset } = asRounded(k, whole);
-  // `pmax` gives its first operand where the second is NaN. NaN must become 0, so a lower bound other than that needs a mask.
+  // `pmax` gives its first operand where the second is NaN. NaN must become 0, so a lower bound other than that needs a
+  // mask.
   const clamped = k.binary("pmin", k.binary("pmax", k.sub(low.value, zero), x), k.sub(high.value, zero));
   const result = k.sub(k.bitcast(k.add(clamped, ROUNDER.value), "i32"), k.sub(ROUNDER.bits, offset));
   return low.value === 0 ? result : k.select(k.compare("eq", x, x), result, 0);

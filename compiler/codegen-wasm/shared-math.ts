@@ -5,10 +5,12 @@ import { type Expr, type MathFunction, reachable } from "../loops/expr.ts";
 import { extentOf } from "../loops/loops.ts";
 import { expandMath } from "../loops/math/index.ts";
 
-// A sine is some 250 instructions, and a loop holds up to six copies of it. Spelled out thousands of times, that takes an
-// engine minutes to compile, so a large program calls one copy from all but its busiest kernels. The bits are the same.
+// An inlined sine is about 250 instructions, and a loop holds up to six copies of it. An engine takes minutes to
+// compile thousands of those. So in a large program, all but the busiest kernels call one shared copy. The results
+// have the same bits.
 
-// About 60 sines or 500 exponentials, which no model that is not an unrolled loop comes near.
+// The budget for inlining, in expressions: about 60 sines or 500 exponentials. Only a model that is an unrolled loop
+// comes near it.
 const MAX_INLINED = 16_000;
 
 const lengths = new Map<string, number>();
@@ -29,7 +31,7 @@ const mathIn = (kernel: Kernel): number =>
 const pointsOf = ({ outer, inner, kind }: Kernel): number =>
   kind === "routine" ? Number.MAX_VALUE : estimateDim(extentOf([...outer, ...inner]));
 
-/** Those of `kernels` that call the module's math functions, and do not spell them out. */
+/** The kernels that call the module's math functions instead of inlining them. */
 export function kernelsSharingMath(kernels: readonly Kernel[]): Set<Kernel> {
   const costs = kernels.map((kernel) => ({ kernel, length: mathIn(kernel) })).filter(({ length }) => length > 0);
   const total = costs.reduce((sum, { length }) => sum + length, 0);

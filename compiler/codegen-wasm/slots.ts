@@ -4,8 +4,9 @@ import type { Code, Local } from "./binaryen/builder.ts";
 import type { Emitter } from "./emitter.ts";
 
 /**
- * Lays slots of `sizes` end to end from `base`, and gives the address of each, and after them that of their end. Those
- * of one symbolic size lie together and share a local, since thousands of live locals would slow an engine's compiler.
+ * Places the slots of the buffer plan one after another from `base`. Returns a function from a slot's number to its
+ * address; the number after the last gives their end. Slots of the same symbolic size are adjacent and share a local,
+ * because thousands of live locals would slow an engine's compiler.
  */
 export function placeSlots(e: Emitter, base: Local, sizes: readonly Dim[]): (slot: number) => Code {
   const { w } = e;

@@ -8,8 +8,9 @@ import { isSettledAt, openedBy, stageChecks, stagesOf, stagesOfKernels } from ".
 const keyOf = (location: BufferLocation): string => ("index" in location ? `${location.kind} ${location.index}` : "");
 
 /**
- * The words through which a function and the host talk at the start of each stage. The function writes the sizes that it
- * has computed. The host writes the formulas of those, and the addresses of the buffers that it has allocated.
+ * The table through which a function and the host exchange values at the start of each stage. The function writes the
+ * sizes that it has computed from data. The host writes the values of formulas of those sizes, and the addresses of
+ * the buffers that it has allocated.
  */
 export class StageTable {
   readonly stages: readonly StageStep[];

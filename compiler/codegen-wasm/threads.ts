@@ -9,65 +9,78 @@ import type { Loop } from "../loops/loops.ts";
 import { storeRoots } from "../loops/routine.ts";
 import type { Code, WasmModule } from "./binaryen/builder.ts";
 import { Emitter } from "./emitter.ts";
-import type { LoopRange } from "./loops.ts";
-import { emitSweep } from "./loops.ts";
+import { emitSweep, type LoopRange } from "./loops.ts";
 import { costOf } from "./nest/schedule.ts";
 
-// With threads, the function of a large kernel works out one piece of its outer loops. `runtime/threads/` hands them out.
+// Splits kernels among threads. The function of a large kernel computes one piece of its outer loops, and
+// `runtime/threads/` hands the pieces out.
 
-/** A loop whose trips may run on different threads. It is cut only at multiples of `step`. */
+/** A loop whose trips may run on different threads. It is split only at multiples of `step`. */
 export interface ParallelLoop {
   readonly extent: Dim;
   readonly step: number;
 }
 
-/** The piece that a kernel's function is called for, out of about `targetCount`. `emitParallel` notes the loops that it has cut. */
+/**
+ * The piece that a kernel's function computes: `number`, out of about `targetCount`. `emitParallel` records the
+ * `loops` that it has split.
+ */
 export interface Piece {
   readonly number: Expr;
   readonly targetCount: Expr;
   loops?: readonly ParallelLoop[];
-  /** Set by a schedule whose pieces reuse what the thread's last one left. The first word of each work space is then 0 as a call begins. */
+  /**
+   * Set by a schedule that reuses what the thread's previous piece left in the work space. The first word of each
+   * work space is then cleared at the start of a call.
+   */
   reusesWork?: boolean;
 }
 
-// Rough times in nanoseconds: of a multiply-add in a product, of fetching and unpacking a quantized weight, and of a unit of
-// `costOf` for one element.
+// Rough times in nanoseconds: of a multiply-add in a product, of fetching and unpacking a quantized weight, and of a
+// unit of `costOf` for one element.
 const NANOSECONDS = { multiplyAdd: 0.06, quantizedWeight: 0.03, unit: 0.08 };
 
-// A piece takes at least this long, which is ten times what handing it over does. A kernel of less than two stays whole.
+// A piece takes at least this long, which is ten times the cost of handing it to a thread. A kernel shorter than two
+// pieces is not split.
 const PIECE_NANOSECONDS = 10_000;
 
-// What the loop of each example of a routine is taken to make.
+// How many trips the loop of a routine is assumed to make for each example.
 const TYPICAL_TRIPS = 32;
 
-// With this many for each thread, those that finish first wait for a few percent of the kernel's time.
+// With this many pieces for each thread, the threads that finish first wait for only a few percent of the kernel's
+// time.
 const PIECES_PER_THREAD = 16;
 
-/** `loops`, to be cut anywhere. */
+/** Marks `loops` as splittable at any trip. */
 export const splitAnywhere = (loops: readonly Loop[]): ParallelLoop[] =>
   loops.map(({ extent }) => ({ extent, step: 1 }));
 
-/** Cuts each of `loops` into `count` subranges of `length`, the outermost first, until there are `targetCount` pieces. */
+/**
+ * Splits each of `loops` into `count` subranges of `length`, outermost first, until there are about `targetCount`
+ * pieces.
+ */
 function splitLoops(e: Emitter, loops: readonly ParallelLoop[], targetCount: Expr): { count: Expr; length: Expr }[] {
   const { k } = e;
-  // In this form no sum passes the extent, which may be the largest int32.
+  // Written this way, the division cannot overflow even if the extent is the largest int32.
   const ceilDiv = (a: Expr, b: Expr | number): Expr => k.add(k.div(k.sub(a, 1), b), 1);
   let missing = targetCount;
   return loops.map(({ extent, step }) => {
     const steps = ceilDiv(e.size(maxDim(extent, 1)), step);
     const each = ceilDiv(steps, missing);
     const count = ceilDiv(steps, each);
-    // An inner loop is cut only once this one is down to single steps.
+    // An inner loop is split only if this one has too few steps.
     missing = k.select(k.compare("lt", steps, missing), ceilDiv(missing, steps), k.constant("i32", 1));
-    // The only subrange of a loop may be rounded up beyond int32.
+    // If the loop is not split, use its extent: `each * step` is rounded up, and may overflow.
     return { count, length: k.select(k.compare("lt", each, steps), k.mul(each, step), e.size(extent)) };
   });
 }
 
 /**
- * Shares `loops` out among threads: `body` must run the subrange that it is given of each. Without threads, or in a small
- * kernel, it is given none and runs them whole. A schedule calls this once, with outer loops in the order of their
- * nesting and never with a sum. What it emits outside `body` is repeated for each piece, and may write only to its work space.
+ * Splits `loops` among threads. `body` gets a subrange of each loop, and must run just that. Without threads, or in a
+ * small kernel, it gets no subranges and runs the whole loops.
+ *
+ * A schedule calls this once. The loops must be in nesting order, and none may be a reduction. Code that is emitted
+ * outside `body` runs again for each piece, so it may write only to the work space.
  */
 export function emitParallel(
   e: Emitter,
@@ -101,7 +114,9 @@ export function emitParallelSweep(
   emitParallel(e, parallel, (subranges) => emitSweep(e, loops, steps, body, subranges));
 }
 
-/** The running time of `kernel`, measured in pieces, as a sum. Each summand is `each` times the extents of `variables`. */
+/**
+ * The running time of `kernel`, measured in pieces, as a sum. Each summand is `each` times the extents of `variables`.
+ */
 function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] }[] {
   const { outer, inner, stores } = kernel;
   const time = (expressions: readonly Expr[]): number =>
@@ -122,7 +137,10 @@ function timeOf(kernel: Kernel): { each: number; variables: readonly Variable[] 
   ];
 }
 
-/** Whether the points of `kernel` can run in any order, and may be worth two pieces. Named sizes leave that to the call. */
+/**
+ * Whether the iterations of `kernel` can run in any order, and may be worth two pieces. With named sizes, each call
+ * decides the latter.
+ */
 export function isWorthParallelizing(kernel: Kernel): boolean {
   if (kernel.kind === "linalg" || kernel.kind === "scatter") return false;
   if (kernel.kind === "routine" && kernel.outer.length === 0) return false;
@@ -133,7 +151,10 @@ export function isWorthParallelizing(kernel: Kernel): boolean {
   return times.reduce((a, b) => a + b) >= 2;
 }
 
-/** How many pieces the time of `kernel` is worth. It is worked out in floats, since a count of points may pass 32 bits. */
+/**
+ * How many pieces `kernel` is worth in this call. It is computed in floats, because the number of iterations may
+ * exceed 32 bits.
+ */
 function targetPieceCount(e: Emitter, kernel: Kernel, threads: number): Code {
   const { w } = e;
   const float = (value: number): Code => w.op("f32.const", value);
@@ -152,7 +173,10 @@ function targetPieceCount(e: Emitter, kernel: Kernel, threads: number): Code {
   return e.scalar(k.select(k.compare("lt", count, threads), count, k.mul(k.div(count, threads), threads)));
 }
 
-/** The function `name` of a kernel. It takes `buffers` pointers, its work space, its packed constant, `symbols`, and a `Piece`. */
+/**
+ * The function `name` of a kernel. It takes `buffers` pointers, its work space, its packed constant, `symbols`, and a
+ * `Piece`.
+ */
 export interface PieceFunction {
   readonly name: string;
   readonly number: number;
@@ -163,8 +187,8 @@ export interface PieceFunction {
   readonly reusesWork: boolean | undefined;
 }
 
-// With threads, a kernel's work space starts with the job: the kernel's arguments, followed by the target number of pieces.
-// Each thread's own work space comes after that.
+// With threads, a kernel's work space starts with the job: the kernel's arguments, followed by the target number of
+// pieces. Each thread's own work space comes after that.
 
 const argumentCount = ({ buffers, symbols }: PieceFunction): number => buffers + 2 + symbols.length;
 const jobBytes = (fn: PieceFunction): number => roundUp(4 * (argumentCount(fn) + 1));
@@ -197,8 +221,9 @@ function definePieceRunner(w: WasmModule, fn: PieceFunction): void {
 }
 
 /**
- * Defines the function that the program calls in place of `fn`. It counts the pieces, and either posts them to the threads
- * or, if there is only one, runs it directly. Returns its name, and the bytes of work space for all threads together.
+ * Defines the function that the program calls in place of `fn`. It counts the pieces, and either posts them to the
+ * threads or, if there is only one, runs it directly. Returns its name, and the bytes of work space for all threads
+ * together.
  */
 export function defineParallelEntry(
   w: WasmModule,

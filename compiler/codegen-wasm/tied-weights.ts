@@ -8,13 +8,13 @@ import { scheduleOf } from "./families.ts";
 import type { PanelReader, Prepacking } from "./family.ts";
 import { sourcesOf } from "./packed-weights.ts";
 
-// A language model often looks its tokens up in the matrix that also gives its logits. The product wants that in panels,
-// so the gather reads the panels too, and the plain matrix is never held.
+// A language model often uses one matrix both to embed tokens and to compute logits. The product needs that matrix in
+// panels, so the gather reads the panels too, and the plain matrix is never loaded.
 
 // A smaller table is not worth the slower gather.
 const MIN_TIED_BYTES = 64 * 1024;
 
-/** A constant of a kernel that gathers, and the product that packs the same constant. */
+/** A constant that a kernel gathers from, and the product that packs the same constant. */
 export interface TiedWeight {
   readonly buffer: Buffer;
   readonly product: Kernel;

@@ -3,9 +3,9 @@ import { DTYPES } from "../ir/dtype.ts";
 import { type Expr, type LoadExpr, loadsOf } from "../loops/expr.ts";
 import { addIndex, atomIndex, constantIndex, type Index, scaleIndex, type Variable } from "../loops/index-math.ts";
 
-// How an expression walks through memory.
+// Analyses the strides and alignment with which an expression reads memory.
 
-export const VECTOR_BITS = 128;
+const VECTOR_BITS = 128;
 
 export const divides = (divisor: number, size: Dim): boolean => exactQuotient(size, divisor) !== undefined;
 
@@ -16,7 +16,7 @@ export function powerOfTwoIn(size: Dim, most: number): number {
   return power;
 }
 
-/** `index` as `whole * unit + rest`, if the rest is the same wherever the counters are. */
+/** Splits `index` into `whole * unit + rest`, if `rest` is a constant. */
 export function splitIndex({ terms, offset }: Index, unit: number): { whole: Index; rest: number } | undefined {
   const start = typeof offset === "number" ? Math.floor(offset / unit) : exactQuotient(offset, unit);
   if (start === undefined) return undefined;
@@ -44,7 +44,7 @@ export function meanStride({ terms }: Index, variable: Variable): number {
 export const mainLoad = (factor: Expr): LoadExpr | undefined =>
   loadsOf(factor).sort((a, b) => estimateDim(b.buffer.size) - estimateDim(a.buffer.size))[0];
 
-/** How many steps of `variable` one `vec4` of `factor` holds. It is 1 unless they lie side by side in memory. */
+/** How many steps of `variable` one `vec4` of `factor` holds. It is 1 unless they are adjacent in memory. */
 export function stepsInVector(factor: Expr, variable: Variable): number {
   const load = mainLoad(factor);
   const stride = load ? meanStride(load.index, variable) : 0;

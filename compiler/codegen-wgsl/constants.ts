@@ -24,7 +24,10 @@ export class ConstantTable {
   }
 }
 
-/** WGSL has no narrow integers, so each takes a word. A constant is only read, and so its elements can share words. */
+/**
+ * WGSL has no narrow integers, so each element normally takes a word. A constant is never written, so its elements
+ * can share words.
+ */
 export function isPackable({ dtype, size }: Buffer): boolean {
   const { bits } = DTYPES[dtype];
   return isInteger(dtype) && bits < 32 && ((size as number) * bits) % 32 === 0;

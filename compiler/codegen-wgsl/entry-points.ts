@@ -2,11 +2,9 @@ import { KERNEL_MARK } from "../../runtime/gpu/manifest.ts";
 import type { Dim } from "../ir/dim.ts";
 import { fail } from "../ir/location.ts";
 import { obtain } from "../ir/maps.ts";
-import type { Kernel, Program } from "../kernels/kernel.ts";
-import { buffersOf } from "../kernels/kernel.ts";
+import { buffersOf, type Kernel, type Program } from "../kernels/kernel.ts";
 import { describeKernel } from "../kernels/print.ts";
-import type { Buffer } from "../loops/expr.ts";
-import { scalarTypeOf } from "../loops/expr.ts";
+import { type Buffer, scalarTypeOf } from "../loops/expr.ts";
 import { isPackable } from "./constants.ts";
 import type { DispatchPlan } from "./family.ts";
 import { OPAQUE_ZERO } from "./rounding.ts";
@@ -47,7 +45,9 @@ export class ModuleText {
     return plans.flatMap((plan) => this.#writeOne(kernel, plan, program) ?? []);
   }
 
-  /** Skips a dispatch that writes nothing, such as a loop over empty state: wgpu refuses a dispatch without bindings. */
+  /**
+   * Skips a dispatch that writes nothing, such as a loop over empty state: wgpu refuses a dispatch without bindings.
+   */
   #writeOne(kernel: Kernel, plan: DispatchPlan, program: Program): EntryPoint | undefined {
     const { manifest, locations } = program;
     const symbols = [...manifest.symbols, ...dataSymbolsIn(program)].map(String);

@@ -11,7 +11,7 @@ import { rows } from "./rows/index.ts";
 import { scatter } from "./scatter/index.ts";
 import { tiles } from "./tiles/index.ts";
 
-/** Of two candidates that cost the same, that of the earlier family is taken. */
+/** If two candidates cost the same, the earlier family wins. */
 const SINGLE_KERNELS: readonly WgslFamily[] = [
   routine,
   elementwise,

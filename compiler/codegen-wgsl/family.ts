@@ -13,8 +13,8 @@ export interface DispatchPlan {
 }
 
 /**
- * Costs are in reads of memory on a GPU that is kept busy, times a slowdown where it is not. They rank the candidates of
- * a kernel, and predict no time.
+ * A family of schedules on WebGPU. The unit of cost is one read of memory on a saturated GPU, and a schedule with too
+ * few threads is charged more. Costs rank the candidates of one kernel, and do not predict a time.
  */
 export interface WgslFamily<K extends Kernel = Kernel, S = unknown> extends ScheduleFamily<K, S> {
   /** Returns the dispatches that run `kernel`, in order. */
@@ -30,7 +30,7 @@ export const SATURATING_THREADS = 16384;
 /** Two warps, or one wavefront: enough to fill any GPU, and little to waste on a small tensor. */
 export const DEFAULT_THREADS = 64;
 
-/** No float accumulator takes more terms than this in a row, which bounds its rounding error. */
+/** A float accumulator takes at most this many steps before it is added to a total, which bounds its rounding error. */
 export const MAX_TERMS_IN_A_ROW = 64;
 
 export const oneThread = (description: string, write: DispatchPlan["write"]): DispatchPlan => ({

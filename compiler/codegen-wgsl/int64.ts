@@ -21,7 +21,8 @@ const FUNCTIONS = {
     "let second = p.x * q.y + (first & 0xffffu);",
     "return vec2(a.x * b.x, p.y * q.y + (first >> 16u) + (second >> 16u) + a.x * b.y + a.y * b.x);",
   ],
-  // The quotient and the remainder, without signs. The dividend moves into the rest a bit at a time, and the quotient in behind it.
+  // The quotient and the remainder, without signs. The dividend moves into the rest a bit at a time, and the quotient
+  // in behind it.
   divide_i64: [
     "(a: vec2u, b: vec2u) -> vec4u",
     "if ((a.y | b.y) == 0u) { return vec4(a.x / b.x, 0u, a.x % b.x, 0u); }",

@@ -1,26 +1,36 @@
 import { TracefuseError } from "../../runtime/errors.ts";
-import type { Dispatch, GpuFunctionManifest, GpuStep, ScheduleChoice } from "../../runtime/gpu/manifest.ts";
-import { DISPATCH_WORK } from "../../runtime/gpu/manifest.ts";
+import {
+  DISPATCH_WORK,
+  type Dispatch,
+  type GpuFunctionManifest,
+  type GpuStep,
+  type ScheduleChoice,
+} from "../../runtime/gpu/manifest.ts";
 import { hashBytes } from "../../runtime/weights.ts";
 import { dependsOnData } from "../ir/data-sizes.ts";
-import type { Dim } from "../ir/dim.ts";
-import { maxDim, mulDims, toSize } from "../ir/dim.ts";
+import { type Dim, maxDim, mulDims, toSize } from "../ir/dim.ts";
 import { addTo, obtain } from "../ir/maps.ts";
-import type { Kernel, Program, ProgramStep, RoutineKernel, StageStep } from "../kernels/kernel.ts";
-import { buffersOf, isCondition, isKernel, statementsOf } from "../kernels/kernel.ts";
+import {
+  buffersOf,
+  isCondition,
+  isKernel,
+  type Kernel,
+  type Program,
+  type ProgramStep,
+  type RoutineKernel,
+  type StageStep,
+  statementsOf,
+} from "../kernels/kernel.ts";
 import { kernelKey } from "../kernels/print.ts";
 import { stagesOf, stagesOfKernels } from "../kernels/stages.ts";
-import type { LoopNumbers } from "../kernels/time-limit.ts";
-import { loopNumbers, routineLoops } from "../kernels/time-limit.ts";
-import type { Buffer } from "../loops/expr.ts";
-import { newBuffer } from "../loops/expr.ts";
+import { type LoopNumbers, loopNumbers, routineLoops } from "../kernels/time-limit.ts";
+import { type Buffer, newBuffer } from "../loops/expr.ts";
 import type { ConstantTable } from "./constants.ts";
 import type { EntryPoint, ModuleText } from "./entry-points.ts";
 import { dispatchPlans } from "./families.ts";
 import type { DispatchPlan } from "./family.ts";
 import { planRestart, planSlice, progressWords } from "./routine/sliced.ts";
-import type { SchedulePolicy, Shortlists } from "./shortlists.ts";
-import { isTimed, shortlistsOf } from "./shortlists.ts";
+import { isTimed, type SchedulePolicy, type Shortlists, shortlistsOf } from "./shortlists.ts";
 import { stageFields } from "./stages.ts";
 import { isDivisible, mayRunLong, workOf } from "./watchdog.ts";
 
@@ -34,7 +44,10 @@ export interface ModuleParts {
   readonly entryPoints: Map<Kernel, number[]>;
 }
 
-/** The entry points of each candidate schedule of a kernel. If there are several, `choice` is their position in the manifest's `choices`. */
+/**
+ * The entry points of each candidate schedule of a kernel. If there are several, `choice` is their position in the
+ * manifest's `choices`.
+ */
 interface WrittenKernel {
   readonly buffers: readonly Buffer[];
   readonly candidates: readonly (readonly EntryPoint[])[];
@@ -44,8 +57,8 @@ interface WrittenKernel {
 type BufferRef = Dispatch["buffers"][number];
 
 /**
- * Builds the manifest of one program. It may add two slots after those of the buffer plan. The first holds the partial sums
- * of whichever split product is running, and the second the progress of whichever sliced routine is.
+ * Builds the manifest of one program. It may add two slots after those of the buffer plan. The first holds the partial
+ * sums of whichever split product is running, and the second the progress of whichever sliced routine is.
  */
 export class ManifestBuilder {
   readonly #program: Program;
@@ -115,7 +128,10 @@ export class ManifestBuilder {
     });
   }
 
-  /** A routine that may run long, or that has loops under a timeout, becomes a host loop that dispatches one slice at a time. */
+  /**
+   * A routine that may run long, or that has loops under a timeout, becomes a host loop that dispatches one slice at a
+   * time.
+   */
   #routineSteps(kernel: RoutineKernel): GpuStep[] {
     if (kernel.ops.some(({ kind }) => kind === "while")) this.#mayNotEnd = true;
     const loops = this.#loopNumbers;
@@ -126,8 +142,8 @@ export class ManifestBuilder {
     const flag = this.#refTo(this.#progress);
     if (!loops) return [restart, { test: [slice], flag, body: [] }];
     if (numbers.length === 1) return [restart, { test: [slice], flag, body: [], loop: numbers[0] }];
-    // Between slices the flag holds the number of one of the routine's loops, counted from 1. An empty branch on it tells the
-    // runtime which loop to name if time runs out.
+    // Between slices the flag holds the number of one of the routine's loops, counted from 1. An empty branch on it
+    // tells the runtime which loop to name if time runs out.
     const reported = [numbers[0], ...numbers];
     const report = { index: flag, branches: reported.map(() => []), loops: reported };
     return [restart, { test: [slice], flag, body: [report] }];
@@ -142,7 +158,8 @@ export class ManifestBuilder {
       // The code may have been written for an identical kernel, whose buffers correspond by position.
       const buffer = buffers[written.buffers.indexOf(binding)] ?? binding;
       if (choice === undefined || this.#program.locations.has(buffer)) return this.#refTo(buffer, kernel);
-      // The runtime enlarges the slot for the candidate that it picks, so a call never pays for the partial sums of another.
+      // The runtime enlarges the slot for the candidate that it picks, so a call never pays for the partial sums of
+      // another.
       return this.#partsSlot(4);
     };
     return written.candidates.flatMap((entries, candidate) =>
@@ -226,7 +243,10 @@ function workFields(kernel: Kernel, groups: Dim): Pick<Dispatch, "work" | "divis
   return { work: toSize(work), ...(isDivisible(kernel, groups) && { divisible: true }) };
 }
 
-/** What the runtime is told of the `candidates` of a kernel. A buffer that the plan has no place for holds partial results. */
+/**
+ * The manifest entry from which the runtime picks one of `candidates`. A binding that is not in the buffer plan holds
+ * partial sums.
+ */
 function choiceOf(
   { symbols, shortlists, terms }: Shortlists,
   candidates: WrittenKernel["candidates"],

@@ -13,8 +13,9 @@ import { reduceInSubgroups } from "./subgroups.ts";
 import { placeInTeam, type Teams } from "./teams.ts";
 import { KERNEL_PREFIX, type Writer } from "./writer.ts";
 
-// A product in which each thread keeps a few results in registers, and reads its factors straight from memory. The loops
-// over those results, and a run of terms, are unrolled. Copies then share their loads, and neighbours become one vec4.
+// Writes the code of `matvec` and `depthwise`: a product in which each thread keeps a few results in registers, and
+// reads its factors straight from memory. The loops over those results and over a run of terms are unrolled. The
+// copies then share their loads, and adjacent loads become one `vec4`.
 
 /** A loop of which a thread takes `count` neighbouring steps at once. */
 export interface UnrolledLoop {
@@ -23,7 +24,10 @@ export interface UnrolledLoop {
 }
 
 export interface RegisterTile {
-  /** Every outer loop, with that of neighbouring teams last. A `count` divides its extent, or else is at most that number. */
+  /**
+   * Every outer loop. Neighbouring teams differ in the last. A `count` need not divide a fixed extent, but must not
+   * exceed it.
+   */
   readonly outer: readonly UnrolledLoop[];
   /** Every inner loop. A `count` divides its extent. */
   readonly inner: readonly UnrolledLoop[];
@@ -64,13 +68,19 @@ function copiesOf(loops: readonly UnrolledLoop[], firsts: readonly Index[]): Sub
   return copies.map((copy) => new Map(copy));
 }
 
-/** Where a tile starts along one loop, and where the results start that no other tile stores. */
+/**
+ * Where a tile starts along one loop. If it overlaps the previous tile, it stores only the results from `ownFirst`
+ * on.
+ */
 interface Origin {
   readonly first: Index;
   readonly ownFirst: Index;
 }
 
-/** The last tile of a loop that its count does not divide moves back, and overlaps the one before. So no read is past the edge. */
+/**
+ * The last tile of a loop that its count does not divide moves back, and overlaps the one before. So no read is past
+ * the edge.
+ */
 function locateTile(w: Writer, outer: readonly UnrolledLoop[], tile: Expr): Origin[] {
   const counters = outer.map((loop) => newVariable(stepsAlong(loop)));
   w.setCounters(counters.map(asLoop), tile);
@@ -90,7 +100,9 @@ function termCode(w: Writer, term: Expr): string {
   return isPlainProduct ? term.operands.map((factor) => w.code(factor)).join(" * ") : w.code(term);
 }
 
-/** Sums this thread's share of the terms. Returns, for each reduction, the name of its sum for each result of the tile. */
+/**
+ * Sums this thread's share of the terms. Returns, for each reduction, the name of its sum for each result of the tile.
+ */
 function accumulate(
   w: Writer,
   kernel: ProductKernel,
@@ -145,7 +157,10 @@ function accumulate(
   return names;
 }
 
-/** Brings together the `sums` of a team's threads. Returns what emits the total for the result that `slot` counts. */
+/**
+ * Shares the `sums` of a team's threads. Returns a function that emits the total for the result whose number is in
+ * `slot`.
+ */
 function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams: Teams): () => string {
   const inArray = (values: readonly string[]): (() => string) => {
     const results = w.fresh("results");
@@ -155,7 +170,7 @@ function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams
   if (teams.size === 1) return inArray(sums);
   const { type } = reduction.body;
   const threads = teams.size * teams.count;
-  // The spare element spreads over the banks the threads that each add up a different result.
+  // An extra element in each line avoids bank conflicts between threads that add up different results.
   const line = teams.subgroups ? threads : threads + 1;
   const parts = KERNEL_PREFIX + w.fresh("parts");
   w.workgroupVariables.add(`var<workgroup> ${parts}: array<${type}, ${line * sums.length}>;`);
@@ -177,7 +192,9 @@ function combine(w: Writer, reduction: Reduction, sums: readonly string[], teams
 export const sharedBytes = (kernel: ProductKernel, { outer, teams }: RegisterTile): number =>
   4 * reductionsOf(kernel).length * copyCount(outer) * (teams.size * teams.count + 4);
 
-/** Runs the epilogue. The threads of a team share the tile's results in a loop, so the epilogue is written only once. */
+/**
+ * Runs the epilogue. The threads of a team share the tile's results in a loop, so the epilogue is written only once.
+ */
 function storeResults(
   w: Writer,
   kernel: ProductKernel,

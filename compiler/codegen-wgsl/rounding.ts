@@ -1,6 +1,6 @@
 import type { Expr } from "../loops/expr.ts";
 
-// WGSL lets a driver reassociate floats, and lets its `/` and `sqrt` be a few ulp off. These take both freedoms back.
+// WGSL lets a driver reassociate floats, and lets its `/` and `sqrt` be a few ulp off. These helpers prevent both.
 
 /** A u32 that is 0 in every thread, though no compiler can tell. Each entry point sets it. */
 export const OPAQUE_ZERO = "opaque_zero";

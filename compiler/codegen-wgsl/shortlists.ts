@@ -13,11 +13,15 @@ import {
 import { WGSL_FAMILIES } from "./families.ts";
 import type { WgslFamily } from "./family.ts";
 
-// Which schedules of a kernel a module carries, for the runtime to choose among.
+// Picks the schedules of a kernel that a module carries, for the runtime to choose among.
 
 /**
- * Each kernel gets one schedule, or the cheapest for each range of its sizes, or also some rivals to time on the device.
- * A module that is downloaded is `compact`: it is timed too, but a kernel that has several defaults carries fewer rivals.
+ * How many schedules a kernel gets:
+ *
+ *  - `fixed`: one.
+ *  - `by-size`: the cheapest for each range of its sizes.
+ *  - `timed`: those, and some alternatives to time on the device.
+ *  - `compact`: like `timed`, with fewer alternatives for a kernel of named sizes. It is for modules that are downloaded.
  */
 export type SchedulePolicy = "fixed" | "by-size" | "timed" | "compact";
 
@@ -26,7 +30,8 @@ export const isTimed = (policy: SchedulePolicy): boolean => policy === "timed" |
 // A kernel is heavy with this many terms when its named sizes are 1, or when they are typical.
 const HEAVY_TERMS = { smallest: 2 ** 19, typical: 2 ** 26 };
 const SHORTLIST_LENGTH = 3;
-// A rival that costs this many times the default would only stall the GPU. A kernel of few terms is short under any schedule.
+// Timing a candidate that costs over `max` times the default would only stall the GPU. A kernel of `fewTerms` is
+// short under any schedule.
 const COST_RATIO = { max: 10, fewTerms: 2 ** 24 };
 
 export interface Shortlists {
@@ -61,7 +66,9 @@ const mayReadLengths = (kernel: Kernel, { locations }: Program): boolean =>
     (buffer) => (buffer.dtype === "int32" || buffer.dtype === "int64") && locations.get(buffer)?.kind !== "constant",
   );
 
-/** Each combination of levels of `symbols`, with the last symbol changing fastest. The last has all at typical values. */
+/**
+ * Each combination of levels of `symbols`, with the last symbol changing fastest. The last has all at typical values.
+ */
 function levelGrid(symbols: readonly string[]): Map<string, number | undefined>[] {
   return symbols.reduce(
     (points, symbol) =>
@@ -76,7 +83,7 @@ function rank(costs: readonly number[], ratio: number): number[] {
   return [best, ...others.filter((i) => Number.isFinite(costs[i]) && costs[i] <= ratio * costs[best])];
 }
 
-/** Gives nothing if one schedule serves every call of `kernel`. */
+/** Returns nothing if one schedule serves every call of `kernel`. */
 export function shortlistsOf(kernel: Kernel, program: Program, policy: SchedulePolicy): Shortlists | undefined {
   const extents = extentsOf(kernel);
   if (policy === "fixed" || kernel.inner.length === 0 || extents.some(dependsOnData)) return undefined;
@@ -91,7 +98,7 @@ export function shortlistsOf(kernel: Kernel, program: Program, policy: ScheduleP
     return rank(costsAt(all, sizeOf), isShort ? Infinity : COST_RATIO.max);
   });
   const typical = rankings[rankings.length - 1];
-  // Rivals are taken only for the smallest sizes and for typical ones, so that the module stays small.
+  // Alternatives are taken only for the smallest sizes and for typical ones, so that the module stays small.
   const alternativeCount = policy === "compact" && symbols.length > 0 ? SHORTLIST_LENGTH - 1 : SHORTLIST_LENGTH;
   const alternatives = timed ? [typical, rankings[0]].flatMap((ranking) => ranking.slice(0, alternativeCount)) : [];
   const kept = [...new Set([typical[0], ...rankings.map(([best]) => best), ...alternatives])];

@@ -12,8 +12,9 @@ export const dataSymbolsIn = memoized(({ steps, kernels }: Program): Size[] =>
 );
 
 /**
- * What the manifest of `program` says of its stages, if it has any. The `word` of a buffer is its slot. `parts` has the bytes
- * that the split products of a stage need, in the slot after those of the buffer plan.
+ * The manifest fields for the stages of `program`, if it has any. The `word` of a buffer is its slot. `parts` has the
+ * bytes that each stage needs for the partial sums of split products, which go in the slot after those of the buffer
+ * plan.
  */
 export function stageFields(program: Program, parts: ReadonlyMap<StageStep, Dim>): Partial<GpuFunctionManifest> {
   const stages = stagesOf(program.steps);

@@ -13,8 +13,8 @@ const ATOMICS: Partial<Record<Reducer, string>> = {
 };
 
 /**
- * Integers combine in one atomic step. WGSL has none for floats, for products, or for a sum that wraps at fewer than 32
- * bits: there the word is swapped until no other thread has come between.
+ * Most integer updates are one atomic operation. WGSL has none for floats, for products, or for a sum that wraps at
+ * fewer than 32 bits. Those use a compare-and-swap loop.
  */
 function combineAtomically(
   w: Writer,

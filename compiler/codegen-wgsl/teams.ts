@@ -4,9 +4,12 @@ import type { Writer } from "./writer.ts";
 /** How the threads of a workgroup divide into teams, each of which shares a reduction. */
 export interface Teams {
   readonly size: number;
-  /** How many share a workgroup. */
+  /** The number of teams in a workgroup. */
   readonly count: number;
-  /** Set when neighbouring threads are in one team, rather than at one place in neighbouring teams. */
+  /**
+   * Whether a team is consecutive threads. Otherwise the teams are interleaved, and consecutive threads are in
+   * different teams.
+   */
   readonly adjacent: boolean;
   /** Set when the parts are combined by subgroup operations. The team is then the whole workgroup. */
   readonly subgroups?: boolean;

@@ -7,10 +7,14 @@ import { attentionTerms } from "../kernels/work.ts";
 import { extentOf } from "../loops/loops.ts";
 import { allStatements } from "../loops/routine.ts";
 
-// A system resets a GPU that is busy with one submit for about two seconds. So each dispatch says roughly how much work it
-// is, and the runtime ends a submit, or divides a dispatch, at `SUBMIT_WORK`. A long loop on one thread runs in slices.
+// A system resets a GPU that spends about two seconds on one submit. So each dispatch carries an estimate of its
+// work, and the runtime ends a submit, or divides a dispatch, at `SUBMIT_WORK`. A long loop on one thread runs in
+// slices.
 
-/** In arithmetic operations of a busy GPU: an element that comes from memory, a math function, and a step of a lone thread. */
+/**
+ * In arithmetic operations of a busy GPU: an element that comes from memory, a math function, and a step of a lone
+ * thread.
+ */
 const COST = { element: 16, call: 64, serial: 4096 };
 
 /** The steps that one thread may take in a dispatch. */
@@ -19,7 +23,10 @@ export const SERIAL_STEPS = SUBMIT_WORK / COST.serial / 2;
 /** The trips that it may make. Mesa's software driver silently ends a shader's loops after 65,535. */
 export const MAX_TRIPS = 2 ** 15;
 
-/** The most steps that the loops of a routine take. The loops inside one are counted as if each held the next. */
+/**
+ * An upper bound on the steps that the loops of a routine take. All the loops inside another are counted as if they
+ * were nested.
+ */
 function serialSteps(kernel: Kernel): number {
   const loops = routineLoops(statementsOf(kernel));
   const inner = new Set(loops.flatMap((loop) => routineLoops([loop]).slice(1)));
@@ -46,7 +53,9 @@ function arithmeticOf(kernel: Kernel): Dim {
     : mulDims(points, each);
 }
 
-/** Roughly the work of `kernel`, in the unit of `SUBMIT_WORK`. A product with one row is bound by reading its matrix. */
+/**
+ * Roughly the work of `kernel`, in the unit of `SUBMIT_WORK`. A product with one row is bound by reading its matrix.
+ */
 export const workOf = memoized((kernel: Kernel): Dim => {
   if (kernel.kind === "bundle") return membersOf(kernel).map(workOf).reduce(addDims);
   const read = kernel.kind === "product" ? buffersOf(kernel) : [];

@@ -31,7 +31,10 @@ import {
   withoutRedundantParentheses,
 } from "./syntax.ts";
 
-/** Stands before the names of a kernel's own globals until the kernel has its number. */
+/**
+ * A placeholder before the names of an entry point's globals. It becomes `k0_`, `k1_` and so on once duplicates have
+ * been merged.
+ */
 export const KERNEL_PREFIX = "§";
 
 const LONGEST_FORMULA = 48;
@@ -51,7 +54,10 @@ export interface WgslValue {
   readonly literal?: boolean;
 }
 
-/** What is known at one point of the loops. Several scopes may share a block, as the copies of an unrolled loop do. */
+/**
+ * The values and counters that are in scope. Several scopes may share one WGSL block, as the copies of an unrolled
+ * loop do.
+ */
 export interface Scope {
   readonly parent?: Scope;
   readonly values: Map<Expr, WgslValue>;
@@ -86,7 +92,10 @@ export class Prelude {
     return name;
   }
 
-  /** The built-in functions are too loose: `sin` is good only up to π, `tanh` may overflow, and `pow` needs a positive base. */
+  /**
+   * The built-in functions are too loose: `sin` is good only up to π, `tanh` may overflow, and `pow` needs a positive
+   * base.
+   */
   math(name: MathFunction, arity: number): string {
     const own = `${name}_f32`;
     if (this.functions.has(own)) return own;
@@ -100,20 +109,28 @@ export class Prelude {
   }
 }
 
-/** Whether `index` is at a whole `vec4` wherever `variable` is, and moves with it. */
+/**
+ * Whether `index` has stride 1 along `variable`, and the rest of it is a multiple of 4, so that it can be accessed as
+ * a `vec4`.
+ */
 export const isAligned = (index: Index, variable: Variable): boolean =>
   strideOf(index, variable) === 1 &&
   [index.offset, ...index.terms.flatMap(({ atom, scale }) => (atom === variable ? [] : scale))].every(
     (dim) => exactQuotient(dim, 4) !== undefined,
   );
 
-/** A product with a literal zero, in bits: a driver would fold it to 0, and so lose a NaN or an infinity. */
+/**
+ * Multiplies by a literal zero with integer operations. A driver would fold the float product to 0, and lose a NaN or
+ * an infinity.
+ */
 function timesZero(k: ExprBuilder, [a, b]: readonly Expr[]): Expr {
   const sign = k.and(k.xor(k.bitcast(a, "u32"), k.bitcast(b, "u32")), 2 ** 31);
   return k.bitcast(k.select(k.and(k.isFinite(a), k.isFinite(b)), sign, 0x7fc00000), "f32");
 }
 
-/** The 16 bits that `expr` decodes, if it is the decoding of the encoding float16. WGSL has one instruction for that. */
+/**
+ * The 16 bits that `expr` decodes, if it is the decoding of the encoding float16. WGSL has one instruction for that.
+ */
 export function storedFloat16(k: ExprBuilder, expr: Expr): Expr | undefined {
   // The decoding ends by putting the sign back, `or(…, and(stored, SIGN))`, and equal expressions are one object.
   const sign = expr.op === "bitcast" && expr.operands[0].op === "or" ? expr.operands[0].operands[1] : undefined;
@@ -122,27 +139,32 @@ export function storedFloat16(k: ExprBuilder, expr: Expr): Expr | undefined {
   return isInt16 && ENCODINGS.float16.lower(k, stored, stored) === expr ? stored : undefined;
 }
 
-/** Writes the body of one WGSL function. A driver hoists what it can, so each value is simply named where it is first needed. */
+/**
+ * Writes the body of one WGSL function. Each value is named where it is first needed, and hoisting is left to the
+ * driver.
+ */
 export class Writer {
   k: ExprBuilder;
   readonly prelude: Prelude;
   readonly lines: string[] = [];
   readonly bindings = new Map<Buffer, Binding>();
-  /** The buffers that are not bound element by element. */
+  /** How to bind each buffer that is not a plain array of scalars. */
   readonly bindingForms = new Map<Buffer, Binding["form"]>();
   /** The buffers whose words each hold several narrow elements. */
   readonly packed = new Set<Buffer>();
   /** Declarations of workgroup memory. */
   readonly workgroupVariables = new Set<string>();
   usesSizes = false;
-  /** Set by a schedule whose threads never step past the end of a loop, so that only loads under a guard are clamped. */
+  /**
+   * Set by a schedule whose threads never step past the end of a loop, so that only loads under a guard are clamped.
+   */
   staysInLoops = false;
   scope: Scope = { values: new Map(), counters: new Map() };
-  /** The counter that takes four values at once. */
+  /** The vectorized counter, if any: it takes four values at once, as a `vec4`. */
   lanes: Variable | undefined;
   readonly #symbols: readonly string[];
   readonly #symbolValues = new Map<string, Expr>();
-  /** Stands for a word or a vector of a buffer, so that the loads of its parts share it. */
+  /** A placeholder for each word or vector that has been fetched, so that the loads of its elements share one fetch. */
   readonly #fetches = new Map<string, Expr>();
   /** The lengths of the buffers in workgroup memory, by name. */
   readonly #fixedLengths = new Map<string, number>();
@@ -219,7 +241,10 @@ export class Writer {
     return name;
   }
 
-  /** A name for a constant that no WGSL compiler works out ahead of time. A `let` would not do: naga folds those. */
+  /**
+   * Declares a constant that no WGSL compiler evaluates ahead of time. A `let` would not do, because naga folds
+   * those.
+   */
   #atRunTime(code: string): string {
     const name = this.fresh();
     this.line(`var ${name} = ${code};`);
@@ -232,7 +257,7 @@ export class Writer {
     return expr;
   }
 
-  /** An expression for something that the schedule has declared. */
+  /** An expression that stands for a WGSL name that the schedule has declared. */
   named(code: string, type: ScalarType = "i32", vector = false): Expr {
     return this.bind(this.k.given(code, type), code, vector);
   }
@@ -267,7 +292,7 @@ export class Writer {
     }
   }
 
-  /** `index` in the first lane alone, or in `all`. */
+  /** `index`, as a scalar for the `first` lane or as a vector for `all` lanes. */
   position(index: Index, which: "first" | "all"): Expr {
     const counter: Counters["counter"] = (variable) => this.#find((scope) => scope.counters.get(variable))?.[which];
     return indexArithmetic(this.k, index, { symbol: this.symbol, counter, depth: () => 0 });
@@ -281,7 +306,10 @@ export class Writer {
     return binding;
   }
 
-  /** Binds as vectors each buffer of which `roots` read a whole aligned `vec4`, unless it is bound already or is `written`. */
+  /**
+   * Binds as vectors each buffer of which `roots` read a whole aligned `vec4`, unless it is bound already or is
+   * `written`.
+   */
   readVectors(roots: readonly Expr[], written: readonly Buffer[]): void {
     const elementsRead = new Map<string, Set<number>>();
     for (const expr of reachable(roots)) {
@@ -301,7 +329,7 @@ export class Writer {
     return term;
   }
 
-  /** `expr` as text; as a vector, if `vector` says so, even where its lanes are alike. */
+  /** `expr` as WGSL. With `vector`, a scalar is splatted to a `vec4`. */
   code(expr: Expr, vector = false): string {
     const term = this.value(expr);
     return vector && !term.vector ? `vec4(${term.code})` : term.code;
@@ -313,7 +341,10 @@ export class Writer {
     return helper ? `${this.prelude.helper(helper)}(${operands.join(", ")})` : spell(typedOp, operands, false);
   }
 
-  /** A position in a buffer. One that is known to be negative, under a guard that never holds, must not be a literal. */
+  /**
+   * An array subscript. A negative constant can occur under a guard that never holds, and WGSL would reject it as a
+   * literal.
+   */
   subscript(position: Expr): WgslValue {
     const term = this.value(position);
     return term.literal && term.code.includes("-") ? { code: this.#atRunTime(term.code), vector: false } : term;
@@ -373,7 +404,7 @@ export class Writer {
       if (!mayRegroup(typedOp.op, operands, operand)) return code;
       return `${this.prelude.helper(vector ? "opaque4" : "opaque")}(${code})`;
     });
-    // Of literals alone it would be a constant expression, in which an overflow is an error.
+    // An op on literals alone would be a constant expression, in which an overflow is a compile error.
     if (operands.every((operand) => this.value(operand).literal)) codes[0] = this.#atRunTime(codes[0]);
     const code = spell(typedOp, codes, vector);
     // Positions read better as formulas than as a name for each typedOp.
@@ -389,7 +420,9 @@ export class Writer {
     return { code: this.let(vector ? `vec4(${LANE_NAMES.map(call).join(", ")})` : call("")), vector };
   }
 
-  /** The element `at` of the binding `name`, or its last if `at` is outside. A driver may trap on a read out of bounds. */
+  /**
+   * The element `at` of the binding `name`, or its last if `at` is outside. A driver may trap on a read out of bounds.
+   */
   clamped(name: string, at: string): string {
     const length = this.#fixedLengths.get(name);
     return `${name}[min(u32(${at}), ${length ? `${length}u` : `arrayLength(&${name})`} - 1u)]`;

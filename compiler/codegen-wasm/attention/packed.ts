@@ -3,8 +3,7 @@ import { range } from "../../ir/types.ts";
 import type { AttentionKernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 import type { Variable } from "../../loops/index-math.ts";
-import type { Loop } from "../../loops/loops.ts";
-import { asLoop, tripCount } from "../../loops/loops.ts";
+import { asLoop, type Loop, tripCount } from "../../loops/loops.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitBlocks, emitLoops, type LoopRange, rowsIn } from "../loops.ts";
 import { packColumns } from "../product/packing.ts";
@@ -12,23 +11,16 @@ import { multiplyGenerator } from "../product/tile-family.ts";
 import { RUN_POINTER_BYTES, TILE } from "../product/tiles.ts";
 import { emitParallel, splitAnywhere } from "../threads.ts";
 import { WorkSpace } from "../work-space.ts";
-import type { RowTile } from "./rows.ts";
-import { copyQuery, emitSoftmax, type Rows, reserveTile, storeResult } from "./rows.ts";
+import { copyQuery, emitSoftmax, type Rows, type RowTile, reserveTile, storeResult } from "./rows.ts";
 import { type AttentionSchedule, fitsLanes } from "./schedule.ts";
 import { greatestMagnitude, maySkipKeys, neededKeys } from "./skipping.ts";
 
-// Attention for many queries, in the tiles of a product:
-//
-//   for each key head
-//     pack its keys and its values into panels
-//     for each tile of 4 or 5 rows
-//       scores = queries × keys      only for the keys that the masks leave
-//       softmax of each row, in place
-//       result = scores × values
-//
-// A row is whole, so there is no running maximum to correct, and a tile of them stays in L1 up to about 2,000 keys.
+// Attention for many queries. The keys and values of a head are packed into panels, and both products run in the
+// tiles of `product`, 4 or 5 rows at a time. Each row of scores is computed whole, so there is no running maximum to
+// correct. A tile's rows stay in L1 up to about 2,000 keys.
 
-// A thread packs a head again for each piece that it takes, which is a small part of the work on this many tiles of rows.
+// A thread packs a head again for each piece that it takes. With this many tiles in a piece, that is a small part of
+// the work.
 const MIN_SHARED_TILES = 32;
 
 /** A matrix that is the second factor of a product. */
@@ -49,7 +41,10 @@ function reservePanels(e: Emitter, space: WorkSpace, element: Expr, depth: Varia
   return { start, panelBytes: e.size(panelBytes), bytes: e.bytes(bytes), pack };
 }
 
-/** What the greatest magnitude in a query is multiplied by to bound its products. It is NaN if a value is not finite. */
+/**
+ * A factor such that `|query · key| <= max |query| * factor` for every key. It is NaN if any of the values is not
+ * finite.
+ */
 function productGain(e: Emitter, { axes }: AttentionKernel, keys: Panels, values: Panels): Expr {
   const { k } = e;
   // The factor of 2 more than covers rounding.
@@ -65,7 +60,10 @@ interface PackedBuffers extends RowTile {
   readonly values: Panels;
 }
 
-/** The loops over the rows of one key head. The heads of a group count fastest, so the rows of a tile have nearly the same mask. */
+/**
+ * The loops over the rows of one key head. The heads of a group count fastest, so the rows of a tile have nearly the
+ * same mask.
+ */
 const rowLoops = ({ axes }: AttentionKernel): Loop[] => [asLoop(axes.query), asLoop(axes.member)];
 
 /** Points the tile function at `rows`, starting `offset` bytes into each. */
@@ -111,7 +109,9 @@ function attendTile(
   eachRow((row) => storeResult(e, kernel, sums.at(row)));
 }
 
-/** Emits `kernel` over packed keys and values, a tile of rows at a time. Returns the bytes of work space that it needs. */
+/**
+ * Emits `kernel` over packed keys and values, a tile of rows at a time. Returns the bytes of work space that it needs.
+ */
 export function emitPacked(e: Emitter, kernel: AttentionKernel, schedule: AttentionSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { axes, formulas } = kernel;

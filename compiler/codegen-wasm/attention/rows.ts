@@ -41,7 +41,7 @@ export interface Rows {
   at(row: Expr | number): Expr;
 }
 
-/** The queries, scores and results of the rows that are worked out together. */
+/** The queries, scores and results of the rows that are computed together. */
 export interface RowTile {
   readonly queries: Rows;
   readonly scores: Rows;
@@ -63,11 +63,11 @@ function floatsAt(e: Emitter, address: Expr, variable: Variable): { element: Exp
 
 const stepsOf = (expr: Expr, variable: Variable): number[] => (fitsLanes(expr, variable) ? vectorSteps(PARTS) : [1]);
 
-/** An expression for what a float `local` holds from here to the end of the scope. */
+/** An expression for a float `local`, which must keep its value to the end of the scope. */
 export const floatIn = (e: Emitter, local: Local): Expr =>
   e.bind(e.k.given("local", "f32"), false, () => e.w.get(local));
 
-/** Stores `value` for each key of `keys`, and gives the sum of what it stored, or the greatest that is not NaN. */
+/** Stores `value` for each of `keys`. Returns the sum of the stored values, or their maximum without any NaN. */
 function storeAndReduce(
   e: Emitter,
   key: Variable,
@@ -102,13 +102,16 @@ function storeAndReduce(
   return w.get(scalar);
 }
 
-/** Copies the present query to `address`. */
+/** Copies the current query to `address`. */
 export function copyQuery(e: Emitter, { axes, formulas }: AttentionKernel, address: Expr): void {
   const { store } = floatsAt(e, address, axes.depth);
   emitLoop(e, asLoop(axes.depth), stepsOf(formulas.query, axes.depth), () => store(formulas.query));
 }
 
-/** Replaces the products of the present query with `keys`, or with all keys, by their weights. The row begins at `address`. */
+/**
+ * Replaces the query-key products in the row at `address` by their softmax weights. With `keys`, only that range is
+ * used.
+ */
 export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, keys?: LoopRange): void {
   const { w, k } = e;
   const { key } = kernel.axes;
@@ -142,7 +145,7 @@ export function emitSoftmax(e: Emitter, kernel: AttentionKernel, address: Expr, 
   );
 }
 
-/** Stores the result of the present query, whose weighted sum of the values is at `address`. */
+/** Stores the result of the current query, whose weighted sum of the values is at `address`. */
 export function storeResult(e: Emitter, { axes, unknowns, stores }: AttentionKernel, address: Expr): void {
   const { column } = axes;
   const [store] = stores;

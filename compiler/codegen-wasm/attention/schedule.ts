@@ -10,9 +10,9 @@ import { takesTileFamily } from "../product/tile-family.ts";
 import { floatTileRows, TILE } from "../product/tiles.ts";
 
 export interface AttentionSchedule {
-  /** Whether the keys and values of a head are `packed` for the product's tiles, or `streamed` from where they lie. */
+  /** Whether the keys and values of a head are `packed` for the product's tiles, or `streamed` in place. */
   readonly method: "packed" | "streamed";
-  /** How many rows of scores are worked out together. */
+  /** How many rows of scores are computed together. */
   readonly rows: number;
   /** Whether the host picks the shape of the tiles. The rows stay, since they decide which keys are skipped. */
   readonly usesTileFamily?: boolean;
@@ -25,7 +25,7 @@ const MIN_PACKED_QUERIES = 8;
 // A streamed term takes about this many times as long as one in a tile.
 const STREAMED_SLOWDOWN = 1.5;
 
-/** Whether `expr` can be worked out with `variable` in lanes, which hold no value of 64 bits. */
+/** Whether `expr` can be vectorized along `variable` without 64-bit lanes. */
 export const fitsLanes = (expr: Expr, variable: Variable): boolean =>
   !reachable([expr]).some(({ type, variables }) => isWideType(type) && variables.has(variable));
 
@@ -35,7 +35,7 @@ export function attentionCandidates({ axes, formulas }: AttentionKernel, program
   const fillsVectors = (expr: Expr, variable: Variable): boolean =>
     (variable.extent as number) % LANES === 0 && fitsLanes(expr, variable);
   if (!fillsVectors(formulas.key, axes.depth) || !fillsVectors(formulas.value, axes.column)) return [packed];
-  // The heads of a group, in the fewest tiles of one size.
+  // Divide the heads of a group into as few equal tiles as possible.
   const group = typeof axes.member.extent === "number" ? Math.max(axes.member.extent, 1) : 1;
   const rows = Math.ceil(group / Math.ceil(group / TILE.rows));
   return [packed, { method: "streamed", rows, axes }];

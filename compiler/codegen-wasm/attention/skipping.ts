@@ -52,7 +52,10 @@ export function greatestMagnitude(e: Emitter, address: Expr, bytes: Expr): Expr 
   return floatIn(e, result);
 }
 
-/** `expr` with the products at `bound` and at `-bound`, for the key at `position`, or `parts` vectors of keys from there. */
+/**
+ * `expr` with the products at `bound` and at `-bound`, for the key at `position`, or `parts` vectors of keys from
+ * there.
+ */
 function atBothBounds(
   e: Emitter,
   { axes, unknowns }: AttentionKernel,
@@ -68,7 +71,10 @@ function atBothBounds(
   );
 }
 
-/** A floor under the greatest score of the present query. Most masks show it the first key, or the one on the diagonal. */
+/**
+ * A lower bound on the greatest score of the current query. It tries the first key and the one on the diagonal, as
+ * most masks leave one of them visible.
+ */
 function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
   const { w, k } = e;
   const { score, diagonal } = kernel.formulas;
@@ -82,7 +88,7 @@ function scoreFloor(e: Emitter, kernel: AttentionKernel, bound: Expr): Expr {
   return floatIn(e, floor);
 }
 
-/** Widens the keys from `start` to `end` until they hold each one that the present query may give a weight. */
+/** Widens the range from `start` to `end` until it holds every key that may have a weight for the current query. */
 function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, start: Local, end: Local): void {
   const { w, k } = e;
   const { score } = kernel.formulas;
@@ -117,8 +123,9 @@ function includeKeysOfRow(e: Emitter, kernel: AttentionKernel, bound: Expr, star
 }
 
 /**
- * The keys that a tile needs, in whole panels: at least one, so that a wholly masked row still comes out as NaN. No product
- * exceeds `bound` in magnitude, and all keys are needed unless that is finite. `eachRow` runs its body at each query of the tile.
+ * The range of keys that a tile needs, in whole panels. It has at least one, so that a fully masked row still comes
+ * out as NaN. `bound` bounds the magnitude of every product; if it is not finite, all keys are needed. `eachRow`
+ * loops over the tile's queries.
  */
 export function neededKeys(
   e: Emitter,

@@ -20,13 +20,14 @@ import {
   storeResult,
 } from "./rows.ts";
 
-// Attention for a few queries, as when a model decodes one token. Nothing is packed: the rows of the keys and values are read
-// where they lie, with their features in lanes, and each vector that is loaded serves all the heads of a tile.
+// Attention for a few queries, as when a model decodes one token. Nothing is packed: the rows of the keys and values
+// are read in place, with their features in lanes, and each vector that is loaded serves all the heads of a tile.
 
 // The values are summed in blocks of this many keys, which keeps the rounding of a long sum small.
 const SUM_BLOCK = 256;
 
-// Two keys share each load of a query or a sum. With more, the reads jump about too much for the processor's prefetcher.
+// Two keys share each load of a query or a sum. With more, the reads jump about too much for the processor's
+// prefetcher.
 const KEYS_TOGETHER = 2;
 
 /** A grid of vectors that start at zero. */
@@ -118,8 +119,9 @@ function addValues(e: Emitter, kernel: AttentionKernel, weights: Rows, sums: Row
 }
 
 /**
- * Fills the sums of `tile` with the products of its weights and the values. The sums stay in L1 and not in registers, so that
- * the values are read in the order in which they lie. A cache that has left the processor's own is then fetched twice as fast.
+ * Fills the sums of `tile` with the products of its weights and the values. The sums are in L1 rather than in
+ * registers, so that the values are read in memory order. That is twice as fast once the key-value cache outgrows the
+ * processor's caches.
  */
 function multiplyByValues(e: Emitter, kernel: AttentionKernel, tile: RowTile, blockSums: Rows): void {
   const { w, k } = e;
@@ -154,7 +156,7 @@ function addRows(e: Emitter, sums: Rows, terms: Rows): void {
   });
 }
 
-/** Emits `kernel` for `rows` heads of a group at a time. Gives the number of bytes that it needs at `work`. */
+/** Emits `kernel` for `rows` heads of a group at a time. Returns the bytes of work space that it needs. */
 export function emitStreamed(e: Emitter, kernel: AttentionKernel, rows: number, work: Expr): Dim {
   const { k } = e;
   const { batch, keyHead, query, member } = kernel.axes;

@@ -5,7 +5,7 @@ import { memoized } from "../../ir/maps.ts";
 import { finish, type Phases } from "../../ir/phases.ts";
 import { binaryen, newModule } from "./toolkit.ts";
 
-// The only file that knows Binaryen's API.
+// A small builder for wasm modules, on top of Binaryen. The rest of the back end uses this instead of Binaryen's API.
 
 /** An instruction with its operands. It can be used once: Binaryen's IR is a tree. */
 export type Code = number & { readonly code: unique symbol };
@@ -30,8 +30,8 @@ const typeOf = (type: ValueType | undefined): Binaryen.Type => binaryen[type ?? 
 type Builder = (...operands: unknown[]) => Code;
 
 /**
- * Binaryen's own builders mark a load of 32 bits as signed. Its optimiser then widens even a uint32 to int64 with its sign,
- * and so too the bits of a float, whose load it turns into an integer's.
+ * Binaryen's own builders mark a load of 32 bits as signed. Its optimiser then widens even a uint32 to int64 with its
+ * sign, and so too the bits of a float, whose load it turns into an integer's.
  */
 function unsignedLoad(module: Binaryen.Module, type: Binaryen.Type): Builder {
   const raw = binaryen as unknown as { _BinaryenLoad: Builder };
@@ -50,8 +50,8 @@ function builderOf(module: Binaryen.Module, name: Instruction): Builder | undefi
 
 const buildersOf = memoized((_: Binaryen.Module) => new Map<string, Builder>());
 
-// Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into one
-// function, which an engine could then never tier up.
+// Each removes locals or dead code and keeps the order of the rest. Full optimisation would inline every kernel into
+// one function, which an engine could then never tier up.
 const SHRINKING_PASSES = [
   "simplify-locals-nostructure",
   "precompute",
@@ -64,9 +64,11 @@ const SHRINKING_PASSES = [
   "merge-blocks",
 ];
 
-// A whole vision model has a few thousand. Past this, the passes would take many seconds to save a tenth of the gzipped size.
+// A whole vision model has a few thousand locals. Past this many, the passes would take many seconds to save a tenth
+// of the gzipped size.
 const MAX_LOCALS_SHRUNK = 20_000;
-// From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into minutes.
+// From 8,192 locals in one function, Binaryen keeps their interferences in a hash table, and a second turns into
+// minutes.
 const MAX_LOCALS_COALESCED = 8191;
 
 export interface ModuleOptions {
@@ -77,7 +79,7 @@ export interface ModuleOptions {
   readonly replaceableTiles?: boolean;
 }
 
-/** Adds a tile function to a module, unless it is there already, and gives its name. */
+/** Adds a tile function to a module, unless it is there already, and returns its name. */
 export type TileGenerator = (w: WasmModule) => string;
 
 const TILE_TABLE = "tiles";
@@ -116,7 +118,10 @@ export class WasmModule {
     return builder(...operands);
   }
 
-  /** A load or a store at `address + offset`, with no promise of alignment. The operands that follow are the lane, if it has one, and the value. */
+  /**
+   * A load or a store at `address + offset`, with no promise of alignment. The operands that follow are the lane, if it
+   * has one, and the value.
+   */
   access(name: Instruction, address: Code, offset: number, ...operands: (Code | number)[]): Code {
     return name.endsWith("_lane")
       ? this.op(name, offset, 1, operands[0], address, operands[1])
@@ -130,7 +135,10 @@ export class WasmModule {
     return this.op("v128.const", [...new Uint8Array(lanes.buffer)]);
   }
 
-  /** Whether relaxed SIMD may be used. A tile function that asks gets a relaxed copy in an artefact. */
+  /**
+   * Whether relaxed SIMD may be used. Asking has a side effect: in an artefact, the tile function that asks gets a
+   * relaxed copy.
+   */
   choosesRelaxed(): boolean {
     this.#relaxedChoices++;
     return this.options.relaxedSimd ?? false;
@@ -179,7 +187,7 @@ export class WasmModule {
     return this.#module.loop(label, this.block([...body, this.#module.br(label, again) as Code])) as Code;
   }
 
-  /** Runs `body` again and again, until it leaves through what `exitIf` makes. */
+  /** An endless loop. `exitIf(condition)` returns a branch out of it. */
   forever(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
     return this.escapable((exitIf) => [this.doWhile(body(exitIf), this.i32(1))]);
   }
@@ -188,7 +196,7 @@ export class WasmModule {
     return this.if(condition(), [this.doWhile(body, condition())]);
   }
 
-  /** A block that `body` can leave early, through what `exitIf` makes. */
+  /** A block with an early exit. `exitIf(condition)` returns a branch to the end of the block. */
   escapable(body: (exitIf: (condition: Code) => Code) => readonly Code[]): Code {
     const label = `exit${this.#labels++}`;
     return this.#module.block(label, [...body((condition) => this.#module.br(label, condition) as Code)]) as Code;
@@ -242,12 +250,12 @@ export class WasmModule {
     return this.#module.call_indirect(TILE_TABLE, this.i32(slot), [...operands], signature, binaryen.none) as Code;
   }
 
-  /** What made each function in the table, in its order. */
+  /** The generator of each function in the table, in order. */
   get replaceableTiles(): TileGenerator[] {
     return this.#table.map(({ generate }) => generate);
   }
 
-  /** Adds the table that `callTile` calls through, if it has, and exports it. */
+  /** Adds and exports the table that `callTile` calls through, if any call has used it. */
   exportTable(): void {
     if (this.#table.length === 0) return;
     this.#addTable(this.#table.map(({ name }) => name));

@@ -20,7 +20,10 @@ export function newModule(): Binaryen.Module {
 const wrappers = new Map<number, Binaryen.Module>();
 const MAX_WRAPPERS = 32;
 
-/** The methods of the module at `address`. Making them costs 46 KB of long-lived garbage, and addresses come round again. */
+/**
+ * The JavaScript wrapper of the module at `address`. Creating one leaves 46 KB of long-lived garbage, and addresses
+ * are reused, so they are cached.
+ */
 function wrapperAt(address: number): Binaryen.Module {
   const known = wrappers.get(address);
   if (known) return known;

@@ -14,10 +14,10 @@ import { WorkSpace } from "../work-space.ts";
 import type { ByteDepthwiseSchedule } from "./schedule.ts";
 import { CHANNELS_AT_ONCE, sumTapsFunction } from "./tiles.ts";
 
-// The bytes are multiplied where they lie, with their zero point z still in them: Σ (x - z) w = Σ x w - z Σ w. So each sum
+// The bytes are multiplied in place, with their zero point z still in them: Σ (x - z) w = Σ x w - z Σ w. So each sum
 // starts from `-z Σ w`, and padding is a pixel of z.
 
-/** Writes the weights at `target` as `sumTapsFunction` reads them. That space holds zeros. */
+/** Writes the weights at `target`, in the layout that `sumTapsFunction` reads. That memory must already be zero. */
 function packWeights(e: Emitter, schedule: ByteDepthwiseSchedule, zero: Expr, target: Expr, rowBytes: number): void {
   const { k } = e;
   const { channels, taps, weights } = schedule;
@@ -34,7 +34,7 @@ function packWeights(e: Emitter, schedule: ByteDepthwiseSchedule, zero: Expr, ta
   });
 }
 
-/** For each tap, writes at `table` where its channels are for each pixel of `block`. */
+/** Fills `table` with the address of the input, or of `padding`, for each tap and each pixel of `block`. */
 function pointAtInputs(
   e: Emitter,
   schedule: ByteDepthwiseSchedule,

@@ -6,10 +6,10 @@ import { LANES, VECTOR_BYTES } from "../instructions.ts";
 export const CHANNELS_AT_ONCE = VECTOR_BYTES;
 
 /**
- * The name of `sum_taps(table, tapBytes, pairs, pixels, channels, weights, sums)`, which is added to the module on first use.
- * For each tap, `table` points at the channels of each pixel. `weights` is a row of int32 that the sums start from, and then
- * a row for each pair of taps, with their two int16 side by side. The bytes of two taps are interleaved likewise, so one
- * `dot_i16x8_s` takes both.
+ * Defines `sum_taps(table, tapBytes, pairs, pixels, channels, weights, sums)` on first use, and returns its name. For
+ * each tap, `table` points at the channels of each pixel. `weights` is a row of int32 that the sums start from, and
+ * then a row for each pair of taps, with their two int16 side by side. The bytes of two taps are interleaved likewise,
+ * so one `dot_i16x8_s` takes both.
  */
 export function sumTapsFunction(w: WasmModule, signed: boolean): string {
   const sign = signed ? "s" : "u";

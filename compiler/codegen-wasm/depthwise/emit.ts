@@ -1,5 +1,4 @@
-import type { Dim } from "../../ir/dim.ts";
-import { addDims } from "../../ir/dim.ts";
+import { addDims, type Dim } from "../../ir/dim.ts";
 import type { ProductKernel } from "../../kernels/kernel.ts";
 import type { Buffer, Expr } from "../../loops/expr.ts";
 import { addIndex, atomIndex, scaleIndex, ZERO } from "../../loops/index-math.ts";
@@ -8,8 +7,7 @@ import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { emitEpilogue } from "../epilogue.ts";
 import { LANES } from "../instructions.ts";
-import type { LoopRange } from "../loops.ts";
-import { emitBlocks, emitCount, emitLoop, emitLoops } from "../loops.ts";
+import { emitBlocks, emitCount, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { emitParallel, splitAnywhere } from "../threads.ts";
 import { WorkSpace } from "../work-space.ts";
 import type { DepthwiseSchedule } from "./schedule.ts";
@@ -19,7 +17,10 @@ import { slideFunction } from "./tiles.ts";
 const tableWidth = ({ blockPixels, stride, taps }: DepthwiseSchedule): number =>
   Math.ceil(((blockPixels - 1) * stride + taps.extent) / LANES) * LANES;
 
-/** Fills `table` with a pointer to each input pixel that `count` output pixels from `first` read. Padding points at `zeros`. */
+/**
+ * Fills `table` with a pointer to each input pixel that `count` output pixels from `first` read. Padding points at
+ * `zeros`.
+ */
 function pointAtInputs(
   e: Emitter,
   schedule: DepthwiseSchedule,
@@ -38,7 +39,8 @@ function pointAtInputs(
     const address = e.address(input.buffer, input.index, "all");
     emitStore(e, { buffer: table, index, value: guard ? k.select(guard, address, zeros) : address });
   };
-  // The pixel counter stays at `first`, and the tap counter runs on past its extent through the windows of the other pixels.
+  // The pixel counter stays at `first`, and the tap counter runs on past its extent through the windows of the other
+  // pixels.
   const subrange = { start: k.constant("i32", 0), end: reach };
   e.withCounter(pixels.variable, first, 0, () =>
     emitLoops(e, lines, () => emitLoop(e, { ...taps, extent: width }, [LANES], storePointers, subrange)),

@@ -11,8 +11,8 @@ import { inPlaceLoad } from "../product/schedule.ts";
 import { PIXELS_AT_ONCE } from "./tiles.ts";
 
 /**
- * A product in which each channel slides a window of its own over a row of pixels: a depthwise convolution, channels last.
- * Neighbouring pixels share most of their loads.
+ * A product in which each channel slides a window of its own over a row of pixels: a depthwise convolution, channels
+ * last. Neighbouring pixels share most of their loads.
  */
 export interface DepthwiseSchedule {
   readonly rows: readonly Loop[];
@@ -50,7 +50,7 @@ function withFactors(kernel: Kernel, factor: Expr, weights: Expr): DepthwiseSche
   const tapStride = input && strideOf(input.index, taps.variable);
   const stride = tapStride && exactQuotient(strideOf(input.index, pixels.variable) ?? 0, tapStride);
   if (!input || typeof stride !== "number" || stride < 1 || stride > taps.extent) return undefined;
-  // The input, padding included, must depend on a pixel and a tap only through where they lead.
+  // The input, padding included, must depend on a pixel and a tap only through `pixel * stride + tap`.
   const slides = (index: Index): boolean => {
     const step = strideOf(index, taps.variable);
     return step !== undefined && strideOf(index, pixels.variable) === mulDims(step, stride);

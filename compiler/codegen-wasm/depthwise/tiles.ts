@@ -8,8 +8,8 @@ import { LANES, VECTOR_BYTES } from "../instructions.ts";
 export const PIXELS_AT_ONCE = 4;
 
 /**
- * The name of `slide(table, lineBytes, lines, pixels, pixelBytes, weights, sums)`, which is added to the module on first
- * use. For each of `lines`, `table` points at the channels of every input pixel in turn, or at zeros.
+ * Defines `slide(table, lineBytes, lines, pixels, pixelBytes, weights, sums)` on first use, and returns its name. For
+ * each of `lines`, `table` points at the channels of every input pixel in turn, or at zeros.
  */
 export function slideFunction(w: WasmModule, taps: number, stride: number): string {
   const name = `slide_${taps}_by_${stride}`;

@@ -5,8 +5,8 @@ import { acrossLanes, fill, subtractMultiple, subtractRows, tabulate } from "./v
 
 // Substitution, Cholesky and LU. Each splits its matrix in two and calls itself, so nearly all the work is in products.
 
-// A split is at a multiple of this, which is whole tiles. Up to this many columns of LU, or twice as many rows of a triangle, a
-// product would not repay its packing.
+// A split is at a multiple of this, which is whole tiles. Up to this many columns of LU, or twice as many rows of a
+// triangle, a product would not repay its packing.
 const LEAF = 8;
 
 const halfOf = (p: Writer, n: Term): Term =>
@@ -102,7 +102,10 @@ export const cholesky = procedure("cholesky", (p, a: Matrix, l: Matrix, n: Term,
   p.if(valid.not(), () => tabulate(p, l, n, n, (i, j) => choose(j.gt(i), l.at(i, j), Number.NaN)));
 });
 
-/** Eliminates the columns from `first` to before `end`, one at a time. Whole rows are swapped, but only those columns updated. */
+/**
+ * Eliminates the columns from `first` to before `end`, one at a time. Whole rows are swapped, but only those columns
+ * updated.
+ */
 const eliminatePanel = procedure(
   "eliminate_panel",
   (p, a: Matrix, order: Vector, parity: Vector, rows: Term, columns: Term, first: Term, end: Term) =>
@@ -132,7 +135,10 @@ const eliminatePanel = procedure(
     }),
 );
 
-/** Brings the columns from `middle` to before `end` up to date with the elimination of those from `first` to before `middle`. */
+/**
+ * Brings the columns from `middle` to before `end` up to date with the elimination of those from `first` to before
+ * `middle`.
+ */
 function updateRight(p: Writer, a: Matrix, rows: Term, [first, middle, end]: Term[], packing: Vector): void {
   const upper = a.from(first, middle);
   const depth = middle.sub(first);

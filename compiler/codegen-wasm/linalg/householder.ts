@@ -17,8 +17,8 @@ import {
   unitFor,
 } from "./vectors.ts";
 
-// Reflections `I - scale v vᵀ`, in LAPACK's form and with its signs. They act on rows here, which are contiguous: row `j` of
-// a matrix of reflections holds `v` after its diagonal, and `v` is 1 on the diagonal and 0 before it.
+// Reflections `I - scale v vᵀ`, in LAPACK's form and with its signs. They act on rows here, which are contiguous: row
+// `j` of a matrix of reflections holds `v` after its diagonal, and `v` is 1 on the diagonal and 0 before it.
 
 /** How many reflections are applied together, by products. */
 const PANEL = 16;
@@ -32,8 +32,11 @@ function longDot(p: Writer, x: Vector, y: Vector, count: Term): Term {
   return p.let(termOf(x.type, total));
 }
 
-/** Replaces `x` by the one element that its reflection leaves, and then `v`. If only that one is not zero, the scale is 0. */
-export const makeReflection = procedure("make_reflection", (p, x: Vector, length: Term, scale: Vector) => {
+/**
+ * Replaces `x` by the one element that its reflection leaves, and then `v`. If only that one is not zero, the scale is
+ * 0.
+ */
+const makeReflection = procedure("make_reflection", (p, x: Vector, length: Term, scale: Vector) => {
   const tail = x.from(1);
   const count = p.let(length.sub(1));
   const head = p.let(x.at(0));
@@ -153,7 +156,9 @@ const reflectByPanel = procedure(
   },
 );
 
-/** The QR factorisation of the transpose of `a`, in place: Rᵀ on and below the diagonal, and the reflections after it. */
+/**
+ * The QR factorisation of the transpose of `a`, in place: Rᵀ on and below the diagonal, and the reflections after it.
+ */
 export const factorRows = procedure(
   "factor_rows",
   (p, a: Matrix, rows: Term, length: Term, scales: Vector, work: Vector) =>
@@ -180,7 +185,10 @@ export const factorRows = procedure(
     }),
 );
 
-/** Multiplies each row of `c`, as a column, by Q. If `c` is an identity, a reflection leaves the rows before its own alone. */
+/**
+ * Multiplies each row of `c`, as a column, by Q. If `c` is an identity, a reflection leaves the rows before its own
+ * alone.
+ */
 export const multiplyByQ = procedure(
   "multiply_by_q",
   (p, c: Matrix, rows: Term, a: Matrix, scales: Vector, count: Term, length: Term, isIdentity: Term, work: Vector) =>
@@ -237,7 +245,10 @@ const subtractRankTwo = procedure("subtract_rank_two", (p, a: Matrix, v: Vector,
   }),
 );
 
-/** Reduces the upper triangle of a symmetric `a` to the diagonal `d` and the superdiagonal `e`, and leaves the reflections in it. */
+/**
+ * Reduces the upper triangle of a symmetric `a` to the diagonal `d` and the superdiagonal `e`, and leaves the
+ * reflections in it.
+ */
 export const tridiagonalize = procedure(
   "tridiagonalize",
   (p, a: Matrix, n: Term, d: Vector, e: Vector, scales: Vector, y: Vector) => {
@@ -271,7 +282,9 @@ const reflectColumns = procedure(
   },
 );
 
-/** Reduces a square `a` to the diagonal `d` and the superdiagonal `e`. The reflections from the right are left in it. */
+/**
+ * Reduces a square `a` to the diagonal `d` and the superdiagonal `e`. The reflections from the right are left in it.
+ */
 export const bidiagonalize = procedure(
   "bidiagonalize",
   (p, a: Matrix, n: Term, d: Vector, e: Vector, left: Matrix, leftScales: Vector, rightScales: Vector, y: Vector) =>

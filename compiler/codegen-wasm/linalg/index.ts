@@ -109,7 +109,10 @@ const METHODS: Record<LinalgName, Method> = {
   },
 };
 
-/** Which matrix of an operand belongs to the example `number`. Its batch has the sizes `own`, along the `axes` of `batch`. */
+/**
+ * Which matrix of an operand belongs to the example `number`. Its batch has the sizes `own`, along the `axes` of
+ * `batch`.
+ */
 function positionIn(space: MatrixWorkSpace, number: Term, batch: Shape, own: Shape, axes: readonly number[]): Term {
   return axes.reduce((position, axis, i) => {
     const index = number.div(space.size(productOf(batch.slice(axis + 1))));

@@ -5,8 +5,8 @@ import { procedure, type Writer } from "./procedure.ts";
 import { bytesOf, lanesOf, type Matrix, memoryAt, type Scalar, Term, termOf, type Vector, vectorOf } from "./terms.ts";
 import { copy, fill } from "./vectors.ts";
 
-// The product that the blocked algorithms spend their time in. Unlike a matmul it updates part of a matrix in place, from
-// other parts, and its sizes change from one call to the next.
+// The product that the blocked algorithms spend their time in. Unlike a matmul it updates part of a matrix in place,
+// from other parts, and its sizes change from one call to the next.
 
 // 8 accumulators and their operands fit V8's 15 vector registers on x64.
 const TILE = { rows: 4, vectors: 2 };
@@ -26,7 +26,10 @@ export function packingSize(side: Dim): Dim {
 const multiplyAdd = (a: Term, b: Term, sum: Term): Term =>
   new Term(sum.type, (w) => w.multiplyAdd(a.code(w), b.code(w), sum.code(w), sum.type as "f32x4" | "f64x2"));
 
-/** The sums of one tile: the first `rows` rows of `a`, times a packed panel. The last row stands in for any that are missing. */
+/**
+ * The sums of one tile: the first `rows` rows of `a`, times a packed panel. The last row stands in for any that are
+ * missing.
+ */
 function sumTile(p: Writer, a: Matrix, rows: Term, panel: Vector, depth: Term): Term[][] {
   const type = vectorOf(a.type);
   const splat = a.type === "f64" ? "v128.load64_splat" : "v128.load32_splat";

@@ -20,7 +20,7 @@ export class Writer {
     return variable;
   }
 
-  /** A view whose address and steps are worked out now. */
+  /** A view whose address and steps are computed now. */
   view<V extends Vector | Matrix>(view: V): V {
     return withParts(view, (part) => this.let(part));
   }
@@ -97,7 +97,8 @@ const begun = memoized((_: WasmModule) => new Set<string>());
 
 /**
  * A function of the module, which is defined when it is first called with arguments of some types. Sizes are arguments,
- * so one copy serves every shape. An engine optimises a function only between calls, so each hot loop should have its own.
+ * so one copy serves every shape. An engine optimises a function only between calls, so each hot loop should have its
+ * own.
  */
 export function procedure<Parameters extends Argument[]>(
   stem: string,

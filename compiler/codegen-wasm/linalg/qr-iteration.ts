@@ -2,8 +2,9 @@ import { type Procedure, procedure, type Writer } from "./procedure.ts";
 import { choose, chooseMatrix, chooseVector, int, type Matrix, type Term, termOf, type Vector } from "./terms.ts";
 import { limitsOf, rotate } from "./vectors.ts";
 
-// The implicit QR iteration, in float64, on a matrix with the diagonal `d` and the superdiagonal `e`: symmetric tridiagonal, or
-// bidiagonal. Its entries are of ordinary size or smaller. Rotations from each side are applied to the rows of `left` and `right`.
+// The implicit QR iteration, in float64, on a matrix with the diagonal `d` and the superdiagonal `e`: symmetric
+// tridiagonal, or bidiagonal. Its entries are of ordinary size or smaller. Rotations from each side are applied to the
+// rows of `left` and `right`.
 
 const { epsilon } = limitsOf("f64");
 
@@ -52,10 +53,16 @@ type StepParameters = [
   rightWidth: Term,
 ];
 
-/** Either sets negligible entries of `e` to zero, or sweeps from the first row to the `last`. No entry of `e` is zero yet. */
+/**
+ * Either sets negligible entries of `e` to zero, or sweeps from the first row to the `last`. No entry of `e` is zero
+ * yet.
+ */
 type QrStep = Procedure<StepParameters>;
 
-/** A sweep has Wilkinson's shift. The matrix is symmetric, so only one side's rows are rotated: `iterate` is given them twice. */
+/**
+ * A sweep has Wilkinson's shift. The matrix is symmetric, so only one side's rows are rotated: `iterate` is given them
+ * twice.
+ */
 export const tridiagonalStep = procedure<StepParameters>("tridiagonal_step", (p, d, e, last, vectors, width) => {
   const unreduced = p.let(int(1));
   p.for(0, last, (i) => {
@@ -148,8 +155,9 @@ function sweepWithShift(p: Writer, d: Vector, e: Vector, last: Term, shift: Term
   p.set(e.at(last.sub(1)), kept);
 }
 
-// Two close singular values are about their entry of `e` apart, and a shift is rounded by up to 3 epsilon. One that lands halfway
-// between them only swaps them, sweep after sweep. So an entry is dropped before it is as small as twice that rounding.
+// Two close singular values are about their entry of `e` apart, and a shift is rounded by up to 3 epsilon. One that
+// lands halfway between them only swaps them, sweep after sweep. So an entry is dropped before it is as small as twice
+// that rounding.
 const NEGLIGIBLE = 8 * epsilon;
 
 /** An entry is negligible by Demmel and Kahan's test, which bounds the relative change of every singular value. */
@@ -199,8 +207,9 @@ export interface RotatedRows {
 }
 
 /**
- * Takes steps on the last block that has no zero in `e`, until `d` is all that is left. Returns whether it got there. A block
- * whose larger end is its last is seen upside down, which exchanges the sides, so that a sweep runs from large to small.
+ * Takes steps on the last block that has no zero in `e`, until `d` is all that is left. Returns whether it got there. A
+ * block whose larger end is its last is seen upside down, which exchanges the sides, so that a sweep runs from large to
+ * small.
  */
 export function iterate(
   p: Writer,

@@ -14,11 +14,14 @@ import { choose, chooseMatrix, int, type Matrix, type Term, termOf, type Vector 
 import { fill, largestOf, setIdentity, sortLargest, tabulate, unitFor } from "./vectors.ts";
 import type { MatrixWorkSpace } from "./work-space.ts";
 
-// Eigenvalues and singular values, by reduction to a band. That alone would round every value by a share of the largest. So
-// the work is in float64 for either dtype, and rows and columns are first sorted by size, which keeps the small values of a
-// graded matrix.
+// Eigenvalues and singular values, by reduction to a band. That alone would round every value by a share of the
+// largest. So the work is in float64 for either dtype, and rows and columns are first sorted by size, which keeps the
+// small values of a graded matrix.
 
-/** Writes the largest magnitude of each row to `sizes`, and the positions of the `count` largest to the front of `order`. */
+/**
+ * Writes the largest magnitude of each row to `sizes`, and the positions of the `count` largest to the front of
+ * `order`.
+ */
 const orderRows = procedure(
   "order_rows",
   (p, a: Matrix, rows: Term, columns: Term, count: Term, sizes: Vector, order: Vector) => {
@@ -46,14 +49,15 @@ const scatterVectors = procedure(
     }),
 );
 
-// A diagonal that spans more than this is graded. Below it, rounding by a share of the largest value costs a float64 result at
-// most two digits, and a float32 result none.
+// A diagonal that spans more than this is graded. Below it, rounding by a share of the largest value costs a float64
+// result at most two digits, and a float32 result none.
 const GRADED = { f32: 2 ** 24, f64: 2 ** 7 };
 
 /**
- * `values` of a symmetric `a`, rising, and `vectors` if they are wanted. All are NaN unless `a` is finite. A graded matrix that is
- * definite, such as a covariance in mixed units, settles even its smallest values to all digits. The tridiagonal form would lose
- * some, so its values are the squared singular values of its Cholesky factor.
+ * Computes the eigenvalues of a symmetric `a` in ascending order, and the eigenvectors if `vectors` is given. All are
+ * NaN unless `a` is finite. A graded definite matrix, such as a covariance in mixed units, determines even its
+ * smallest values to all digits. The tridiagonal form would lose some, so its values are computed as the squared
+ * singular values of its Cholesky factor.
  */
 export function eigh(p: Writer, space: MatrixWorkSpace, side: Dim, a: Matrix, values: Vector, vectors?: Matrix): void {
   const n = space.size(side);
@@ -112,8 +116,9 @@ export interface SingularVectors {
 }
 
 /**
- * `values` of `a`, falling, and those of `u` and `v` that are wanted. A wide matrix is transposed. The tall one is factored as
- * Q R, and only R is made bidiagonal, so that just the vectors of the long side cost more than a square's.
+ * Computes the singular values of `a` in descending order, and whichever of `u` and `v` are given. A wide matrix is
+ * transposed. The tall one is factored as Q R, and only R is made bidiagonal. So only the vectors of the long side
+ * cost more than for a square matrix.
  */
 export function svd(
   p: Writer,

@@ -1,8 +1,8 @@
 import type { Code, Instruction, ValueType, WasmModule } from "../binaryen/builder.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
 
-// The expressions that the procedures of this folder are written in. A term is evaluated wherever it is used, so one that
-// reads a variable or memory sees the latest value.
+// The expressions that the procedures of this folder are written in. A `Term` is evaluated again wherever it is used,
+// so one that reads a variable or memory sees the latest value. `p.let(term)` evaluates it once.
 
 export type Scalar = "i32" | "f32" | "f64";
 export type TermType = Scalar | "f32x4" | "f64x2";

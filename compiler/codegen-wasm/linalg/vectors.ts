@@ -173,7 +173,10 @@ export function setIdentity(p: Writer, target: Matrix, rows: Term, columns: Term
   p.for(0, rows.min(columns), (i) => p.set(target.at(i, i), 1));
 }
 
-/** Selection sort: moves the `count` largest of `total` keys to the front, falling. `order` gets where each key came from. */
+/**
+ * Selection sort: moves the `count` largest of `total` keys to the front, falling. `order` gets where each key came
+ * from.
+ */
 export const sortLargest = procedure("sort_largest", (p, keys: Vector, order: Vector, total: Term, count: Term) => {
   p.for(0, total, (i) => p.set(order.at(i), i));
   p.for(0, count, (i) => {

@@ -3,7 +3,10 @@ import type { Expr } from "../../loops/expr.ts";
 import type { Emitter } from "../emitter.ts";
 import { type Matrix, type Scalar, Term, Vector } from "./terms.ts";
 
-/** What the procedures of a kernel get from the function around them: sizes, addresses, and pieces of its work space. */
+/**
+ * Returns procedures the sizes and addresses of the kernel around them, and allocates vectors and matrices in its work
+ * space.
+ */
 export class MatrixWorkSpace {
   /** How much has been handed out. */
   bytes: Dim = 0;
@@ -15,7 +18,7 @@ export class MatrixWorkSpace {
     this.#start = start;
   }
 
-  /** An i32, which is worked out before any procedure runs. */
+  /** An i32, which is computed before any procedure runs. */
   term(expr: Expr): Term {
     const value = this.#e.value(expr);
     return new Term("i32", () => value.get(0));

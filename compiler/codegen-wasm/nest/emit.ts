@@ -12,10 +12,11 @@ import { emitParallelSweep } from "../threads.ts";
 import { emitReductions } from "./reduction.ts";
 import type { NestSchedule } from "./schedule.ts";
 
-// Rows in lanes keep this many values at most, which stay in L2. Longer ones work them out again.
+// With several rows in lanes, at most this many values are cached, so that they stay in L2. Longer rows recompute
+// them.
 const MAX_INTERLEAVED = 2 ** 16;
 
-/** Whether `expr` takes longer to work out, along the loop `last`, than to store and load. */
+/** Whether recomputing `expr` along the loop `last` takes longer than storing and loading it. */
 function isCostly(expr: Expr, last: Loop): boolean {
   if (!isFloatType(expr.type) || !expr.variables.has(last.variable)) return false;
   if (expr.op !== "load") return expr.op === "call" || expr.op === "sqrt" || expr.op === "div";
@@ -37,7 +38,10 @@ function worthCaching(kernel: Kernel, last: Loop, sweeps: readonly (readonly Exp
   return sweeps.map((_, sweep) => [...cached].filter((expr) => firstSweep.get(expr) === sweep));
 }
 
-/** `reductions` in groups that can each share a sweep: of one kind, and needing only the results of earlier groups. */
+/**
+ * Groups `reductions` that can share one sweep along the row. A group has one reducer and type, and needs only the
+ * results of earlier groups.
+ */
 function bySweep(reductions: readonly Reduction[]): Reduction[][] {
   const groups: Reduction[][] = [];
   for (const reduction of reductions) {
@@ -53,8 +57,8 @@ function bySweep(reductions: readonly Reduction[]): Reduction[][] {
 }
 
 /**
- * Holds the values of one row that several sweeps need, such as the exponentials of a softmax, which are summed and then
- * scaled. If several rows are in vector lanes, their values are interleaved.
+ * Holds the values of one row that several sweeps need, such as the exponentials of a softmax, which are summed and
+ * then scaled. If several rows are in vector lanes, their values are interleaved.
  */
 class RowCache {
   /** The bytes of work space that it takes. */

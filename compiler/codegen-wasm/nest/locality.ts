@@ -6,20 +6,24 @@ import { strideOf } from "../../loops/index-math.ts";
 import { type Loop, tripCount } from "../../loops/loops.ts";
 import type { NestSchedule } from "./schedule.ts";
 
-// Variants of a loop nest that walks down the columns of a large matrix, which read it along its rows instead.
+// Finds the loop nests that would walk down the columns of a large matrix, and offers variants that read along its
+// rows.
 
 const CACHE = { lineBytes: 64, l1Bytes: 32 * 1024 };
 
 // Shorter rows than this do not repay the loops around them.
 const MIN_COLUMNS = { streamed: 64, transposed: 16 };
 
-// A reduction with fewer rows reads them as so many streams, which the processor fetches ahead.
+// With fewer rows, the processor prefetches each row as a stream of its own, so the plain nest is fast enough.
 const MIN_STREAMED_ROWS = 16;
 
 // The copies of more operands would not fit in L1 together.
 const MAX_TRANSPOSED = 3;
 
-/** The loads of `kernel` that are contiguous `along` one loop, and reach another cache line with each trip `across` the other. */
+/**
+ * The loads of `kernel` that are contiguous `along` one loop, and reach another cache line with each trip `across` the
+ * other.
+ */
 function loadsAcrossLines(kernel: Kernel, along: Loop, across: Loop): LoadExpr[] {
   return expressionsOf(kernel)
     .filter((expr) => expr.op === "load")
@@ -66,6 +70,6 @@ function transposed(kernel: Kernel, schedule: NestSchedule): NestSchedule | unde
   return undefined;
 }
 
-/** The variant of `schedule` that is kinder to the cache, if it has one. */
+/** The variant of `schedule` that reads memory in order, if there is one. */
 export const localVariant = (kernel: Kernel, schedule: NestSchedule): NestSchedule | [] =>
   streamed(kernel, schedule) ?? transposed(kernel, schedule) ?? [];

@@ -19,11 +19,11 @@ import {
 } from "../instructions.ts";
 import { emitBlocks, emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 
-// No float accumulator takes many more terms than this in a row. Then it is added to a 64-bit total, so the error of a sum
-// does not grow with its length.
+// A float32 accumulator takes about this many terms before it is added to a float64 total. So the error of a sum does
+// not grow with its length.
 export const BLOCK_TERMS = 128;
 
-/** A running value: one scalar, or a row of vectors. */
+/** The running value of a reduction: one scalar, or several vectors. */
 export class Accumulator {
   readonly #e: Emitter;
   readonly #reducer: Reducer;
@@ -156,9 +156,9 @@ function blocking(loops: readonly Loop[], step: number): { level: number; length
 }
 
 /**
- * Works out `reductions`, which have one reducer and type, in one sweep over `loops`, and binds their results. The last loop
- * runs with `steps`; if an outer loop is in lanes already, each lane has a result of its own. `alongside` emits whatever else is
- * wanted at each point.
+ * Computes `reductions`, which have the same reducer and type, in one sweep over `loops`, and binds their results.
+ * The last loop takes `steps`. If an outer loop is vectorized instead, each lane has its own result. `alongside`
+ * emits any other code for each iteration.
  */
 export function emitReductions(
   e: Emitter,

@@ -11,7 +11,10 @@ import { vectorSteps } from "../loops.ts";
 import { localVariant } from "./locality.ts";
 import { withShortLoopUnrolled } from "./short-loop.ts";
 
-/** How a kernel runs as plain loops. At most one of the two lists of steps has vectors; they are for its last loop. */
+/**
+ * How a kernel runs as plain loops. `outerSteps` are the steps of the last outer loop, and `innerSteps` those of the
+ * last inner loop. At most one of the two is vectorized.
+ */
 export interface NestSchedule {
   readonly outer: readonly Loop[];
   readonly inner: readonly Loop[];
@@ -22,15 +25,15 @@ export interface NestSchedule {
   readonly vectorCost?: number;
   /** What each point costs beside its expressions: the multiply-add of a product. */
   readonly termCost: number;
-  /** What each row costs if its inner loop is in lanes, which must then be combined. */
+  /** The cost of combining the lanes of a vectorized inner loop, for each row. */
   readonly joiningCost: number;
-  /** The cost of the math functions that are worked out once for each row, as in `sigmoid(x.sum({ axis: 1 }))`. */
+  /** The cost of the math functions that are computed once for each row, as in `sigmoid(x.sum({ axis: 1 }))`. */
   readonly rowCost: number;
   /** Set if the last outer loop runs inside the inner one, with its totals in the work space. */
   readonly streamed?: boolean;
   /** Set if the last two outer loops run in tiles: the loads whose tiles are transposed into the work space first. */
   readonly transposed?: readonly LoadExpr[];
-  /** Set if a short outer loop is written out. The other fields then describe the kernel that is left. */
+  /** Set if a short outer loop is unrolled. The other fields then describe the unrolled kernel. */
   readonly unrolled?: boolean;
 }
 
@@ -40,7 +43,7 @@ const COST = { call: 25, strided: 5, distant: 6, irregular: 12, acrossLanes: 12,
 // From this stride on, each lane is in a cache line of its own.
 const DISTANT_STRIDE = 16;
 
-// The share of its time that a nest still takes once it reads memory in order.
+// A variant that reads memory in order takes this fraction of the plain nest's time.
 const IN_ORDER = 0.7;
 
 // Four vectors at a time hide the latency of an accumulator or a polynomial. A long body hides it by itself.
@@ -82,7 +85,10 @@ export function bodyCost(
   return stores.reduce((sum, { index, value }) => sum + access(index, value), work);
 }
 
-/** The steps for a loop in lanes, without those that are too large for it. A `wide` body has 64-bit values. */
+/**
+ * The steps of a vectorized loop whose body has this `cost`, without any that exceed its extent. A `wide` body has
+ * 64-bit values.
+ */
 export function stepsFor({ extent }: Loop, cost: number, wide = false): number[] {
   const fitting = typeof extent === "number" ? Math.floor(extent / LANES) : Infinity;
   if (fitting === 0) return [1];
@@ -91,7 +97,10 @@ export function stepsFor({ extent }: Loop, cost: number, wide = false): number[]
   return vectorSteps(Math.min(preferred, largestFitting));
 }
 
-/** Whether a store that depends on data can take all lanes of `variable` at once. */
+/**
+ * Whether a store can be vectorized along `variable`. Its condition must be the same in all lanes, and updates must
+ * not collide.
+ */
 function allowsLanes({ index, condition, combine }: Store, variable: Variable, collides = false): boolean {
   if (condition?.variables.has(variable)) return false;
   if (!combine && !collides) return true;
@@ -99,18 +108,18 @@ function allowsLanes({ index, condition, combine }: Store, variable: Variable, c
   return stride !== undefined && stride !== 0;
 }
 
-/** The types of the values that `kernel` would hold in vectors, were `variable` in lanes. */
+/** The types of the values that `kernel` would hold in vectors if `variable` were vectorized. */
 export function typesAlong(kernel: Kernel, variable: Variable): ScalarType[] {
   const results = [...kernel.stores.map(({ value }) => value), ...reductionsOf(kernel).map(({ result }) => result)];
   const varying = expressionsOf(kernel).filter((expr) => expr.variables.has(variable));
   return [...results, ...varying].map(({ type }) => type);
 }
 
-/** Whether `kernel` would have to hold values of 64 bits in vectors, were `variable` in lanes. */
+/** Whether vectorizing `variable` would put 64-bit values in vectors. */
 export const isWideAlong = (kernel: Kernel, variable: Variable): boolean =>
   typesAlong(kernel, variable).some(isWideType);
 
-/** Scalar loops, and each loop that can be in lanes, from the innermost out. */
+/** The scalar nest, and one nest for each loop that can be vectorized, from the innermost loop outwards. */
 function plainNests(kernel: Kernel): NestSchedule[] {
   const { stores } = kernel;
   const collides = kernel.kind === "scatter";
@@ -152,7 +161,7 @@ function plainNests(kernel: Kernel): NestSchedule[] {
     // Without float64 beside it, int64 is mostly a few positions or token ids, which would not repay the longer code.
     if (types.includes("i64") && !types.includes("f64")) return [];
     if (!isInner && !stores.every((store) => allowsLanes(store, variable, collides))) return [];
-    // What is the same in all lanes is worked out on scalars. That counts where the whole loop is one vector.
+    // What is the same in all lanes is computed on scalars. That counts where the whole loop is one vector.
     const isShared = ({ variables }: Expr): boolean => variables.size > 0 && !variables.has(variable);
     const sharedCost = loop.extent === LANES && inner.length === 0 ? totalCost(repeated.filter(isShared)) : 0;
     const vectorCost = bodyCost(repeated, repeatedStores, variable, true) + sharedCost;
@@ -168,7 +177,7 @@ function plainNests(kernel: Kernel): NestSchedule[] {
   return [scalar, ...[...outer, ...inner].toReversed().flatMap(inLanes)];
 }
 
-/** The plain nests, their variants for the cache, and those with a short loop written out. */
+/** The plain nests, their variants that read memory in order, and the nests with a short loop unrolled. */
 export function nestCandidates(kernel: Kernel): NestSchedule[] {
   const plain = plainNests(kernel);
   const shorter = withShortLoopUnrolled(kernel);
@@ -185,7 +194,7 @@ function costOfPoint(schedule: NestSchedule, sizeOf: SizeEstimate): number {
   const extent = sizeOf(loop.extent);
   if (extent < LANES) return scalarCost;
   const vectors = Math.floor(extent / LANES) * (vectorCost + (COST.loop * LANES) / step);
-  // An estimate says nothing of the remainder.
+  // Count the remainder loop only if the extent is exact.
   const tail = typeof loop.extent === "number" ? (extent % LANES) * scalarCost : 0;
   const joiningLanes = isInner ? schedule.joiningCost / Math.max(sizeOf(tripCount(inner)), 1) : 0;
   return (vectors + tail) / extent + joiningLanes;

@@ -8,12 +8,13 @@ import { byStride, mergeLoops } from "../../loops/loops.ts";
 import type { Store } from "../../loops/routine.ts";
 import { substitute } from "../../loops/substitute.ts";
 
-// Bounds the code of a kernel whose short loop is written out.
+// Limits the code size of an unrolled kernel.
 const MAX_EXPRESSIONS = 400;
 
 /**
- * `kernel` with its innermost outer loop written out, if that is short. Over `[pixels, 3]` it then has three stores for
- * each pixel, which share their loads and arithmetic. Otherwise pixels in lanes would take three passes through memory.
+ * `kernel` with its innermost outer loop fully unrolled, if that loop is short. A kernel over `[pixels, 3]` then has
+ * three stores for each pixel, which share their loads and arithmetic. Without this, vectorizing the pixels would
+ * take three passes through memory.
  */
 export const withShortLoopUnrolled = memoized((kernel: Kernel): Kernel | undefined => {
   const { builder: k, outer, inner, stores } = kernel;

@@ -21,7 +21,7 @@ import type { NestSchedule } from "./schedule.ts";
 // Walking down a column defeats the prefetcher, and at a stride of a power of two all its lines fall in a few cache sets.
 // Each column still takes its terms in the same order, so the result has the same bits.
 
-// The totals of a block stay in L1, and each row of it is long enough to be fetched ahead.
+// The totals of a block stay in L1, and each row of it is long enough to be prefetched.
 const BLOCK_COLUMNS = 4096;
 
 // A thread takes at least this much of each row.
@@ -30,7 +30,7 @@ const MIN_SHARED_COLUMNS = 256;
 // This many terms share one load and store of their total.
 const ROWS_AT_ONCE = 4;
 
-/** One block of columns, and the vectors in the work space that hold a value for each of them. */
+/** One block of columns, and the arrays in the work space that hold a value for each of them. */
 class ColumnBlock {
   workBytes = 0;
   readonly #e: Emitter;
@@ -104,7 +104,7 @@ class ColumnBlock {
     emitUnrolled(e, this.#rows, ROWS_AT_ONCE, (counters) => this.#forEachColumn(() => addRows(counters)), rows);
   }
 
-  /** Stores what `roots` need that is the same in every row, such as the reciprocal of a column's sum. */
+  /** Precomputes the parts of `roots` that are the same in every row, such as the reciprocal of a column's sum. */
   #hoist(roots: readonly Expr[]): void {
     const isInvariant = (expr: Expr): boolean => !expr.variables.has(this.#rows.variable);
     for (const expr of reachable(roots, isInvariant).filter(isInvariant)) {
@@ -115,7 +115,7 @@ class ColumnBlock {
     }
   }
 
-  /** The load of a column's element in a new vector. */
+  /** Allocates one value for each column, and returns the load of the current column's. */
   #allocate(dtype: DType): LoadExpr {
     const e = this.#e;
     const { k } = e;
@@ -135,7 +135,7 @@ class ColumnBlock {
   }
 }
 
-/** Emits `kernel` with its one inner loop outside its last outer one. Returns the bytes that it needs at `work`. */
+/** Emits `kernel` with its one inner loop outside its last outer one. Returns the bytes of work space that it needs. */
 export function emitStreamed(e: Emitter, kernel: Kernel, schedule: NestSchedule, work: Expr): number {
   const batch = schedule.outer.slice(0, -1);
   const { extent } = schedule.outer[batch.length];

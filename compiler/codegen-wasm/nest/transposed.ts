@@ -11,14 +11,15 @@ import { emitBlocks, emitLoop, emitLoops, emitUnrolled, type LoopRange, rangeOf,
 import { emitParallel, splitAnywhere } from "../threads.ts";
 import type { NestSchedule } from "./schedule.ts";
 
-// A map that writes along rows and reads down columns, a tile at a time. Each such operand is first transposed into the work
-// space, so that the map and its operands all go through memory in order. Read in place, a column takes a cache line for each
-// element, and at a stride of a power of two those lines evict each other before the next column can use them.
+// A map that writes along rows and reads down columns, a tile at a time. Each such operand is first transposed into the
+// work space, so that the map and its operands all go through memory in order. Read in place, a column takes a cache
+// line for each element, and at a stride of a power of two those lines evict each other before the next column can use
+// them.
 
 // 16 KB of floats, which stay in L1.
 const TILE = { rows: 64, columns: 64 };
 
-// The spare vector keeps the rows of a tile out of each other's cache sets.
+// The extra vector keeps the rows of a tile out of each other's cache sets.
 const PITCH = TILE.columns + LANES;
 
 /** The columns of the 4 × 4 matrix that has the rows `vectors`. */
@@ -76,7 +77,7 @@ function copyTile(e: Emitter, source: LoadExpr, address: Expr, rows: TileAxis, c
   return source.type === "bool" ? k.compare("ne", copied, 0) : copied;
 }
 
-/** Emits a map in tiles of its last two loops. Returns the bytes that it needs at `work`. */
+/** Emits a map in tiles of its last two loops. Returns the bytes of work space that it needs. */
 export function emitTransposed(e: Emitter, { stores }: Kernel, schedule: NestSchedule, work: Expr): number {
   const { outer, outerSteps, transposed = [] } = schedule;
   const batch = outer.slice(0, -2);

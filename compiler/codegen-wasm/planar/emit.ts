@@ -28,11 +28,15 @@ interface PixelBlock {
   readonly pitch: Expr;
 }
 
-/** The work space: the planes of the input, those of the results of a tile's features, and the list of the window's terms. */
+/**
+ * The work space: the planes of the input, those of the results of a tile's features, and the list of the window's
+ * terms.
+ */
 function planarBuffers(e: Emitter, schedule: PlanarSchedule, work: Expr) {
   const { rows, columns, blockRows, blockColumns, tile, terms } = schedule;
   const pitch = blockColumns + haloOf(columns);
-  // The last tile may pass the end of a plane. An odd number of cache lines keeps planes out of each other's cache sets.
+  // The last tile may pass the end of a plane. An odd number of cache lines keeps planes out of each other's cache
+  // sets.
   const bytesOf = (height: number): number =>
     roundUp(4 * height * pitch + tileVectors(tile) * VECTOR_BYTES) | ALIGNMENT;
   const planeBytes = bytesOf(blockRows + haloOf(rows));
@@ -62,24 +66,30 @@ function withOptionalCounter(e: Emitter, variable: Variable | undefined, value: 
 const reachOf = ({ k }: Emitter, { taps, stride, dilation }: WindowAxis, { count }: Span): Expr =>
   k.add(k.mul(count, stride), (taps - 1) * dilation + 1 - stride);
 
-/** Runs `body` at the pixel of the input that is `position` past the first that `span` reads, or `parts` vectors from there. */
+/**
+ * Runs `body` at the pixel of the input that is `position` past the first that `span` reads, or `parts` vectors from
+ * there.
+ */
 function atInput(e: Emitter, axis: WindowAxis, { first }: Span, position: Expr, parts: number, body: () => void): void {
   const { k } = e;
   const { pixel, tap } = axis;
-  // Either counter may run on past its extent, as the input depends only on where the two lead.
+  // Either counter may run past its extent, because the input depends only on `pixel * stride + tap * dilation`.
   if (unitCounter(axis) === tap) e.withCounter(pixel, first, 0, () => e.withCounter(tap, position, parts, body));
   else
     withOptionalCounter(e, tap, k.constant("i32", 0), () => e.withCounter(pixel, k.add(first, position), parts, body));
 }
 
-/** Where the pixel at `position` goes: its phase picks a plane, and it takes the next place there. */
+/**
+ * The byte offset of the copy of the pixel at `position`. `position % stride` picks the plane, and `position /
+ * stride` the place in it.
+ */
 function phaseOffset({ k }: Emitter, stride: number, position: Expr, phaseBytes: number, placeBytes: Expr | number) {
   if (stride === 1) return k.mul(position, placeBytes);
   const place = stride === 2 ? k.shr(position, 1) : k.div(position, stride);
   return k.add(k.mul(k.sub(position, k.mul(place, stride)), phaseBytes), k.mul(place, placeBytes));
 }
 
-/** The bytes that pick every other lane of two vectors, from lane `phase` on. */
+/** Every other lane of two vectors, starting at lane `phase`. */
 const everyOtherLane = (phase: number): number[] => range(0, LANES).map((lane) => 2 * lane + phase);
 
 /** How many vectors each of the loops that copy a row takes at once. 0 is the scalar tail. */
@@ -88,7 +98,7 @@ function vectorsPerCopy(columns: WindowAxis): number[] {
   return columns.stride === 1 ? [4, 1, 0] : [2, 0];
 }
 
-/** Copies the present row of the input to `target`, and its later phases to the planes that follow. */
+/** Copies the current row of the input to `target`, and its later phases to the planes that follow. */
 function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: PlanarBuffers, span: Span, target: Expr): void {
   const { w, k } = e;
   const { stride } = columns;
@@ -119,7 +129,7 @@ function copyRow(e: Emitter, { columns, input }: PlanarSchedule, space: PlanarBu
   }
 }
 
-/** The offset of the first phase of the present plane. */
+/** The offset of the first phase of the current plane. */
 const planeOffset = (e: Emitter, { planes, rows, columns }: PlanarSchedule, { planeBytes }: PlanarBuffers): Expr =>
   e.position(scaleIndex(tripIndex(planes), (rows?.stride ?? 1) * columns.stride * planeBytes), "first");
 
@@ -145,6 +155,7 @@ function eachTerm(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, bo
   emitLoops(e, loops, () => body(e.position(tripIndex(loops), "first", termBytes(tile), space.terms)));
 }
 
+/** Fills in the offset of each term of the window. */
 function listOffsets(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers, pitch: Expr): void {
   const { w, k } = e;
   const { rows, columns } = schedule;
@@ -162,7 +173,7 @@ function listOffsets(e: Emitter, schedule: PlanarSchedule, space: PlanarBuffers,
   });
 }
 
-/** Works out the `features` of a block from its planes, and runs the epilogue on them. */
+/** Computes the `features` of a block from its planes, and runs the epilogue on them. */
 function reduceFeatures(
   e: Emitter,
   { stores }: Kernel,
@@ -200,7 +211,7 @@ function reduceFeatures(
   );
 }
 
-/** Emits `kernel` a block of pixels at a time. Gives the number of bytes that it needs at `work`. */
+/** Emits `kernel` a block of pixels at a time. Returns the bytes of work space that it needs. */
 export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule, work: Expr): Dim {
   const { w, k } = e;
   const { batch, groups, rows, columns, blockRows, blockColumns, tile } = schedule;
@@ -222,7 +233,8 @@ export function emitPlanar(e: Emitter, kernel: Kernel, schedule: PlanarSchedule,
     );
   };
 
-  // What the tiles read between and past the rows is never stored, but a subnormal there would be slow.
+  // The results for the gaps between and after the rows are never stored, but a stale subnormal there would slow the
+  // arithmetic.
   e.push(w.zeroFill(e.scalar(space.input), w.i32(space.inputBytes)));
   const axes = [
     { extent: height, step: blockRows },

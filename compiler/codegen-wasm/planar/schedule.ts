@@ -9,9 +9,10 @@ import { MAX_TILE_FEATURES, type PlanarTile, tileVectors } from "./tiles.ts";
 import { type SlidingWindow, slidingWindowOf, type WindowAxis } from "./windows.ts";
 
 /**
- * The image is cut into blocks. The input of a block is copied once, with its padding, into a plane for each channel. A
- * stride deals the pixels out to one plane for each phase, so every term of the window is at a fixed offset from its pixel.
- * The rows of a plane lie end to end, and tiles run on across their ends: a narrow image still fills its vectors.
+ * The image is cut into blocks. The input of a block is copied once, with its padding, into a plane for each channel.
+ * With a stride, the pixels are deinterleaved into one plane for each phase, so every term of the window is at a
+ * fixed offset from its pixel. The rows of a plane are contiguous and tiles run across their ends, so a narrow image
+ * still fills its vectors.
  */
 export interface PlanarSchedule extends SlidingWindow {
   readonly tile: PlanarTile;
@@ -19,7 +20,9 @@ export interface PlanarSchedule extends SlidingWindow {
   readonly terms: number;
   readonly blockRows: number;
   readonly blockColumns: number;
-  /** The cost of copying one element of the input into its plane, and what scattered stores add to that of one result. */
+  /**
+   * The cost of copying one element of the input into its plane, and what scattered stores add to that of one result.
+   */
   readonly copyCost: number;
   readonly scatterCost: number;
 }
@@ -27,21 +30,23 @@ export interface PlanarSchedule extends SlidingWindow {
 // A window is one running sum, so it is no longer than a block of the tiles of a product.
 const MAX_TERMS = 512;
 
-// The results of a block stay in L1, and its planes in L2. A window whose least block is far larger gets no schedule.
+// The results of a block stay in L1, and its planes in L2. If even the smallest block is far larger, there is no
+// candidate.
 const BLOCK_RESULTS = 4096;
 const PLANES_FLOATS = { wanted: 32 * 1024, max: 256 * 1024 };
 
 // An image of unknown width may be narrow, and then only the height of a block gives it some size.
 const BLOCK_COLUMNS = { min: 64, ofUnknownWidth: 128 };
 
-// A width that is not known may be a few frames of a stream. Listing the weights of more features would then be most of the time.
+// A width that is not known may be a few frames of a stream. Listing the weights of more features would then be most of
+// the time.
 const MAX_FEATURES_OF_UNKNOWN_WIDTH = 12;
 
 // The epilogue takes up to four vectors at a time, and a block begins at a multiple of that.
 const COLUMN_STEP = 4 * LANES;
 
-// Costs, in about the time of one vector instruction: of finding a term's input in a tile, of the loops over one row, of
-// listing a term or a weight for a block, of the rest of a block, and of a store whose lanes are apart.
+// Costs, in about the time of one vector instruction: of finding a term's input in a tile, of the loops over one row,
+// of listing a term or a weight for a block, of the rest of a block, and of a store whose lanes are apart.
 const COST = { term: 2, row: 12, listing: 3, block: 60, scatter: 5 };
 
 /** How many pixels a plane has along `axis` beyond those of its block. */
@@ -51,7 +56,7 @@ export const haloOf = (axis: WindowAxis | undefined): number =>
 /** The counter that steps from each pixel of the input to the next. */
 export const unitCounter = ({ pixel, tap, dilation }: WindowAxis): Variable => (tap && dilation === 1 ? tap : pixel);
 
-/** Whether the input is copied in vectors. Those are deinterleaved out to two phases by shuffles. */
+/** Whether the input is copied in vectors. Shuffles can deinterleave those into at most two phases. */
 export const copiesVectors = ({ stride }: WindowAxis): boolean => stride <= 2;
 
 export const planeCount = ({ planes, rows, columns }: SlidingWindow): number =>
@@ -59,7 +64,10 @@ export const planeCount = ({ planes, rows, columns }: SlidingWindow): number =>
 
 export const featureCount = ({ features }: SlidingWindow): number => (features?.extent ?? 1) as number;
 
-/** The length of blocks of at most about `most` that cut `axis` evenly, in multiples of `step` unless one is enough. */
+/**
+ * A block length of at most about `most` that divides `axis` evenly. It is a multiple of `step`, unless one block
+ * covers the axis.
+ */
 function blockLength(axis: WindowAxis | undefined, most: number, step: number): number {
   const extent = axis?.pixel.extent ?? 1;
   const longest = Math.max(Math.floor(most / step), 1) * step;

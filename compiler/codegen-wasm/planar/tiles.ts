@@ -7,7 +7,7 @@ import type { WindowReducer } from "./windows.ts";
 
 // The inner loop of every planar kernel.
 
-/** What one tile works out: weighted sums for some `features`, or with none a pooling. */
+/** What one tile computes: weighted sums for some `features`, or with none a pooling. */
 export interface PlanarTile {
   readonly features: number;
   readonly reducer: WindowReducer;
@@ -22,8 +22,8 @@ export const tileVectors = ({ features }: PlanarTile): number => [4, 6, 4, 2, 2]
 export const termBytes = ({ features }: PlanarTile): number => 4 * (1 + features);
 
 /**
- * The name of `reduce(terms, termsEnd, source, pixels, target, featureBytes)`, which is added to the module on first use.
- * It reduces the window of each of `pixels` neighbouring floats from `source` on, rounded up to whole tiles.
+ * Defines `reduce(terms, termsEnd, source, pixels, target, featureBytes)` on first use, and returns its name. It
+ * reduces the window of each of `pixels` neighbouring floats from `source` on, rounded up to whole tiles.
  */
 export function reduceFunction(w: WasmModule, tile: PlanarTile): string {
   const { features, reducer } = tile;

@@ -12,7 +12,8 @@ const VECTORS = range(0, TILE.columns / LANES);
 /** A panel as a tile reads it: `m Σ b` and `z` for each column, and then steps of four terms for each column. */
 export const QUADS = { zerosAt: 4 * TILE.columns, headerBytes: 8 * TILE.columns, stepBytes: 4 * TILE.columns };
 
-// A row has room for its terms as int16, and then a spare cache line. `Σ x` is this far into that.
+// A row has room for its terms as int16, followed by an extra cache line. `Σ x` is stored at this offset in that
+// line.
 export const ROW_SUM_AT = 2 * VECTOR_BYTES;
 
 export const splat32 = (w: WasmModule, value: number): Code => w.v128(new Int32Array(LANES).fill(value));
@@ -56,7 +57,10 @@ export function defineWidening(w: WasmModule): void {
   });
 }
 
-/** `sum_rows(firstRow, rowCount, rowBytes, pairs, bias, zero)` notes `Σ x` for each row, and takes `bias`, 0 or 128, off its bytes. */
+/**
+ * `sum_rows(firstRow, rowCount, rowBytes, pairs, bias, zero)` stores `Σ x` for each row, and subtracts `bias`, 0 or
+ * 128, from its bytes.
+ */
 export function defineSumming(w: WasmModule): void {
   w.define("sum_rows", 6, (parameters, local) => {
     const [row, , , pairs, bias, zero] = parameters;
@@ -122,6 +126,8 @@ export function defineInterleaving(w: WasmModule): void {
   });
 }
 
-/** Where a second interleaved panel lies. The work space has room for two panels of int16, each with a spare cache line. */
+/**
+ * Where a second interleaved panel lies. The work space has room for two panels of int16, each with a extra cache line.
+ */
 export const secondPanel = (w: WasmModule, quads: Local, pairs: Local): Code =>
   w.op("i32.add", plus(w, quads, pairs, 4 * TILE.columns), w.i32(ALIGNMENT));

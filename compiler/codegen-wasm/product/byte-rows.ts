@@ -12,10 +12,10 @@ import { emitCount, emitLoop, emitLoops } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { withoutBitcast } from "./narrow-factor.ts";
 
-// The activations of a quantized network are bytes less one zero point. They are packed as unsigned bytes, with the zero
-// point where there is padding, and the tiles take it off.
+// The activations of a quantized network are bytes minus one zero point. They are packed as unsigned bytes, with the
+// zero point as padding, and the tiles subtract it.
 
-/** A factor that is `codes` less a zero point, or 0 where the guard of `codes` fails. */
+/** A factor that is `codes` minus a zero point, or 0 where the guard of `codes` fails. */
 export interface ByteFactor {
   readonly value: Expr;
   readonly codes: LoadExpr;
@@ -46,11 +46,11 @@ export function byteFactorOf(k: ExprBuilder, value: Expr): ByteFactor | undefine
   return { value, codes, bias, zero: k.add(k.bitcast(k.load(given.buffer, ZERO), "i32"), bias) };
 }
 
-/** Whether the codes are neighbours along `loop`, and all padding or not at all. */
+/** Whether the codes are contiguous along `loop`, and are either all padding or have none. */
 export const isRun = ({ codes }: ByteFactor, { variable }: Loop): boolean =>
   strideOf(codes.index, variable) === 1 && !codes.operands[0]?.variables.has(variable);
 
-/** Copies the present run in whole vectors. What that writes past its end, the next run overwrites. */
+/** Copies the current run in whole vectors. That may write past its end, where the next run overwrites it. */
 function copyRun(e: Emitter, { codes, bias, zero }: ByteFactor, run: Loop, target: Expr): void {
   const { w, k } = e;
   const eachVector = (bytesAt: (offset: Expr) => Code): Code[] =>
@@ -73,7 +73,7 @@ function copyRun(e: Emitter, { codes, bias, zero }: ByteFactor, run: Loop, targe
 
 export const inEachByte = (k: ExprBuilder, byte: Expr): Expr => k.mul(byte, 0x01010101);
 
-/** Packs the present row at `row`, followed by a vector of the zero point. */
+/** Packs the current row at `row`, followed by a vector of the zero point. */
 export function packByteRow(e: Emitter, factor: ByteFactor, depth: readonly Loop[], row: Expr): void {
   const { w, k } = e;
   const last = depth[depth.length - 1];

@@ -17,28 +17,32 @@ import { multiplyFunction } from "./multiply.ts";
 import { chosenTile } from "./tile-family.ts";
 import { storeVectors, TILE } from "./tiles.ts";
 
-// Multiplies the rows of `byte-rows.ts` by narrow panels of bytes. The relaxed dot product takes four terms in a lane where
-// `dot_i16x8_s` takes two. A row x is bytes less a zero point, so some offset m makes it bytes again, signed or unsigned as the
-// host wants them. For a column of codes b with the zero point z,
+// Multiplies the rows of `byte-rows.ts` by narrow panels of bytes. The relaxed dot product takes four terms in a lane
+// (a quad), where `dot_i16x8_s` takes two (a pair). A row x is bytes minus a zero point, so subtracting some offset m
+// makes it bytes again, signed or unsigned as the host needs. For a column of codes b with the zero point z,
 //
 //   Σ x (b - z)  =  Σ (x - m) b  +  m Σ b  -  z Σ x
 //
-// All of it is in wrapping int32, so the result has the bits of the int16 path. The rows are widened for that path if the
-// host has no such instruction, or one that is not exact on whole bytes.
+// All of this is in wrapping int32, so the result has the same bits as the int16 path. Hosts differ in this
+// instruction, so the module tests it. If it is missing or inexact, the rows are widened and take the int16 path.
 
 const UNROLL = 8;
 
-// The dot product adds to its sum in place, so 12 accumulators and their 3 operands fit V8's 15 vector registers on x64.
+// The dot product adds to its sum in place, so 12 accumulators and their 3 operands fit V8's 15 vector registers on
+// x64.
 const TALL_ROWS = 6;
 
-/** The host picks the tile 0, which is tall, or 1, which is 4 rows by two panels and suits arm64 and V8's revectorizer. */
+/**
+ * The host picks the tile 0, which is tall, or 1, which is 4 rows by two panels and suits arm64 and V8's revectorizer.
+ */
 export const BYTE_TILE_COUNT = 2;
 
 export const MULTIPLY_BYTES = "multiply_quads_or_pairs";
 
 /**
- * Whether the dot product, in the function that this code is in, is exact for a second operand whose `extreme` is 255 or -128.
- * That comes from a parameter, so that no compiler folds the test by its own rules.
+ * Tests whether the dot product is exact when its second operand is `extreme`, which is 255 or -128. The answer holds
+ * only for the function that this code is in. `extreme` is a parameter, so that no compiler folds the test by its own
+ * rules.
  */
 function isExactUpTo(w: WasmModule, extreme: Local): Code {
   const sums = w.addByteProducts(splat32(w, 0x80808080), w.op("i8x16.splat", w.get(extreme)), splat32(w, 0));
@@ -46,8 +50,9 @@ function isExactUpTo(w: WasmModule, extreme: Local): Code {
 }
 
 /**
- * `second_operand_extreme(255, -128)` gives the first if the host multiplies unsigned bytes exactly, as x64 with VNNI does, and
- * the second if signed ones, as arm64 with `sdot` does. It gives 0 if pairs of products overflow int16.
+ * `second_operand_extreme(255, -128)` returns 255 if the host multiplies unsigned bytes exactly, as x64 with VNNI
+ * does. It returns -128 if the host multiplies signed bytes exactly, as arm64 with `sdot` does. It returns 0 if pairs
+ * of products overflow int16.
  */
 function defineProbe(w: WasmModule): void {
   w.defineTyped("second_operand_extreme", ["i32", "i32"], "i32", ([unsigned, signed]) => [
@@ -253,7 +258,10 @@ function multiplyOnePanel(w: WasmModule, variables: Variables): Code[] {
   ];
 }
 
-/** If the host's dot product is exact, multiplies all whole groups of 4 rows with it, and moves the parameters past them. */
+/**
+ * If the host's dot product is exact, multiplies all whole groups of 4 rows with it, and moves the parameters past
+ * them.
+ */
 function multiplyInQuads(w: WasmModule, variables: Variables): Code {
   const { rows, rowCount, panels, columns, pairs, result, resultBytes, tilePointerBytes, rowBytes, zero } = variables;
   const { tiledRows, extreme, bias, offset, firstRow, column, panel } = variables;
@@ -280,8 +288,8 @@ function multiplyInQuads(w: WasmModule, variables: Variables): Code {
 }
 
 /**
- * Like `multiplyFunction` for narrow panels of bytes, but the rows are bytes too. The function has two more parameters: the
- * distance in bytes between packed rows, and their zero point. It overwrites the rows.
+ * Like `multiplyFunction` for narrow panels of bytes, but the rows are bytes too. The function has two more parameters:
+ * the distance in bytes between packed rows, and their zero point. It overwrites the rows.
  */
 export function multiplyBytesFunction(w: WasmModule): string {
   const name = MULTIPLY_BYTES;

@@ -50,7 +50,10 @@ function reserveBuffers(space: WorkSpace, schedule: ProductSchedule) {
   };
 }
 
-/** Narrow panels are widened or interleaved in the work space. A factor that is not constant has a whole block packed there. */
+/**
+ * Narrow panels are widened or interleaved in the work space. A factor that is not constant has a whole block packed
+ * there.
+ */
 function panelsInWorkSpace(schedule: ProductSchedule): number {
   if (schedule.byteRows) return 2;
   if (schedule.narrow) return 1;

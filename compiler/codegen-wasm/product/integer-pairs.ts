@@ -6,10 +6,10 @@ import type { Emitter } from "../emitter.ts";
 import type { ProductSchedule } from "./schedule.ts";
 import { TILE } from "./tiles.ts";
 
-// An integer product packs two neighbouring terms of its depth, as int16, where a float product has one float. Its rows,
-// panels and tiles then have the layout of a float product of half the depth.
+// An integer product packs two neighbouring terms of its depth, as int16, where a float product has one float. Its
+// rows, panels and tiles then have the layout of a float product of half the depth.
 
-/** Packs the present term of the present columns, the first of which is `column` and has its first pair at `start`. */
+/** Packs the current term of the current columns, the first of which is `column` and has its first pair at `start`. */
 export function packIntoPairs(
   e: Emitter,
   schedule: Pick<ProductSchedule, "columns" | "depth" | "columnFactor">,
@@ -24,7 +24,10 @@ export function packIntoPairs(
   emitStore(e, { buffer, index: scaleIndex(atomIndex(columns.variable), 2), value: columnFactor });
 }
 
-/** Puts a zero after the last term of the packed `row`, which cancels the spare half of a last pair in the panels. */
+/**
+ * Puts a zero after the last term of the packed `row`. With an odd depth, it cancels the unused half of the last pair
+ * in the panels.
+ */
 export function endRowOfPairs(e: Emitter, { depth }: ProductSchedule, row: Expr): void {
   const { w, k } = e;
   e.push(w.access("i32.store16", e.scalar(k.add(row, k.shl(e.size(tripCount(depth)), 1))), 0, w.i32(0)));

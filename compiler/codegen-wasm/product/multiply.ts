@@ -1,6 +1,5 @@
 import type { Code, Local, NewLocal, WasmModule } from "../binaryen/builder.ts";
-import type { PanelForm } from "./tiles.ts";
-import { elementBytes, panelColumns, suffixOf, TILE, tileFunction } from "./tiles.ts";
+import { elementBytes, type PanelForm, panelColumns, suffixOf, TILE, tileFunction } from "./tiles.ts";
 
 // The functions that a kernel calls to multiply a block of rows by a block of panels. They loop over tile functions.
 
@@ -73,8 +72,8 @@ function multiplyPlainPanels(multiply: Multiply, tileRows: number): Code[] {
 }
 
 /**
- * Multiplies any number of rows, one panel at a time. The first tile decodes the panel and stores it at `widened` as it goes,
- * so the fetch from memory overlaps with arithmetic. The other tiles read the widened panel from L1.
+ * Multiplies any number of rows, one panel at a time. The first tile decodes the panel and stores it at `widened` as it
+ * goes, so the fetch from memory overlaps with arithmetic. The other tiles read the widened panel from L1.
  */
 function multiplyNarrowPanels(multiply: Multiply, widened: Local, tilePointerBytes: Local, local: NewLocal): Code[] {
   const { w, form, rows, rowCount, run, columns, depth, panelBytes, result, resultBytes, column, panel } = multiply;

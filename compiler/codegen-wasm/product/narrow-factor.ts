@@ -5,7 +5,9 @@ import { ENCODINGS } from "../../ops/primitives/encodings.ts";
 
 export type NarrowEncoding = "float16" | "bfloat16" | "bytes";
 
-/** A factor whose panels can stay as narrow as it is stored: 16-bit floats, or bytes less a zero point for each column. */
+/**
+ * A factor whose panels can stay as narrow as it is stored: 16-bit floats, or bytes minus a zero point for each column.
+ */
 export interface NarrowFactor {
   readonly encoding: NarrowEncoding;
   readonly codes: LoadExpr;

@@ -13,7 +13,7 @@ import type { NarrowEncoding } from "./narrow-factor.ts";
 
 export const NARROW = { headerBytes: 2 * VECTOR_BYTES, stepBytes: VECTOR_BYTES };
 
-/** The bits of a float16, moved to their places in a float32, are its value over this. */
+/** Moving the bits of a float16 to their places in a float32 gives its value divided by this. */
 export const FLOAT16_FACTOR = 2 ** 112;
 
 /** Where the code of a `term` is among the codes of a panel, for one of its columns, the `lane`. */
@@ -27,7 +27,10 @@ export function codePosition(encoding: NarrowEncoding, lane: Index, term: Index)
 export const decodingMask = (w: WasmModule, encoding: NarrowEncoding): Code =>
   w.v128(new Int32Array(LANES).fill(encoding === "float16" ? 0x8fffe000 : 0xffff0000));
 
-/** The `part`th vector of the step at `offset` from `panel`, as an ordinary panel holds it. `header` is that of its columns. */
+/**
+ * The `part`th vector of the step at `offset` from `panel`, as an ordinary panel holds it. `header` is that of its
+ * columns.
+ */
 export function decodeVector(
   w: WasmModule,
   encoding: NarrowEncoding,

@@ -16,11 +16,12 @@ import { TILE } from "./tiles.ts";
 
 // Packs the panels of `narrow-format.ts`, on the host or in the module, and reads single codes back from them.
 
-/** What is taken off codes and zero points to make them int8. */
+/** What is subtracted from codes and zero points to make them int8. */
 const biasOf = ({ codes }: NarrowFactor): number => (codes.buffer.dtype === "uint8" ? 128 : 0);
 
-// A subnormal float16 would be decoded through a subnormal float32, which some processors take a hundred times as long to
-// multiply. So the host multiplies a panel by 2¹⁰, which leaves none, unless that would overflow. The header undoes it.
+// A subnormal float16 would be decoded through a subnormal float32, which some processors take a hundred times as long
+// to multiply. So the host multiplies a panel by 2¹⁰, which leaves none, unless that would overflow. The header undoes
+// it.
 const SCALE_BITS = 10;
 const EXPONENT = 0x7c00;
 const FRACTION_BITS = 10;
@@ -41,7 +42,7 @@ function scaledDown(k: ExprBuilder, code: Expr): Expr {
   return k.select(k.compare("lt", SCALE_BITS, exponent), k.sub(code, SCALE_BITS << FRACTION_BITS), subnormal);
 }
 
-/** Raises the `codes` of a panel of float16 if they all have room, and gives the factor for its header. */
+/** Multiplies the `codes` of a float16 panel by 2¹⁰ unless one would overflow. Returns the factor for its header. */
 function scalePanelUp(codes: Int16Array): number {
   const highest = EXPONENT - (SCALE_BITS << FRACTION_BITS);
   for (let i = 0; i < codes.length; i++) if ((codes[i] & EXPONENT) > highest) return FLOAT16_FACTOR;
@@ -67,7 +68,7 @@ function zeroReader({ zero }: NarrowMatrices, sources: readonly Uint8Array[]) {
   };
 }
 
-/** How far from its first code a panel finds each term, and the next column. */
+/** The offset of each term in the source, and the stride between its columns. */
 interface CodeSteps {
   readonly terms: Int32Array;
   readonly columnStride: number;
@@ -156,7 +157,7 @@ function positionsOf({ columns, panelBytes }: ProductSchedule, { encoding }: Nar
 const codesAt = (e: Emitter, { encoding }: NarrowFactor, panels: Expr) =>
   e.bufferAt(encoding === "bytes" ? "int8" : "int16", panels);
 
-/** Packs the matrix of the present batch entry at `panels`. */
+/** Packs the matrix of the current batch entry at `panels`. */
 export function emitNarrowPacking(e: Emitter, schedule: ProductSchedule, narrow: NarrowFactor, panels: Expr): void {
   const { w, k } = e;
   const { columns, depth } = schedule;

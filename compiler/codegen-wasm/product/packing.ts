@@ -1,24 +1,20 @@
 import { exactQuotient } from "../../ir/dim.ts";
-import type { Expr } from "../../loops/expr.ts";
-import { DTYPE_OF, reachable } from "../../loops/expr.ts";
+import { DTYPE_OF, type Expr, reachable } from "../../loops/expr.ts";
 import { scaleIndex, strideOf, ZERO } from "../../loops/index-math.ts";
-import type { Loop } from "../../loops/loops.ts";
-import { tripIndex } from "../../loops/loops.ts";
+import { type Loop, tripIndex } from "../../loops/loops.ts";
 import { emitStore } from "../accesses.ts";
 import type { Emitter } from "../emitter.ts";
 import { VECTOR_BYTES } from "../instructions.ts";
-import type { LoopRange } from "../loops.ts";
-import { emitLoop, emitLoops } from "../loops.ts";
+import { emitLoop, emitLoops, type LoopRange } from "../loops.ts";
 import { bodyCost, stepsFor } from "../nest/schedule.ts";
 import { packByteRow } from "./byte-rows.ts";
 import { endRowOfPairs, packIntoPairs } from "./integer-pairs.ts";
 import { emitNarrowPacking } from "./narrow-panels.ts";
-import type { ProductSchedule } from "./schedule.ts";
-import { packedBytes } from "./schedule.ts";
+import { type ProductSchedule, packedBytes } from "./schedule.ts";
 import { elementBytes, PANEL_STEP_BYTES, panelColumns, RUN_POINTER_BYTES } from "./tiles.ts";
 
-// Emits the code that copies the factors of a product into the layouts that the tile functions read. A factor may be any
-// expression, so padding, transposes and the windows of a convolution are all resolved here.
+// Emits the code that copies the factors of a product into the layouts that the tile functions read. A factor may be
+// any expression, so padding, transposes and the windows of a convolution are all resolved here.
 
 /** Packs the columns of `subrange` into panels, the first of them at `panels`. */
 export function packColumns(
@@ -35,7 +31,7 @@ export function packColumns(
   const panelOf = (column: Expr): Expr =>
     k.add(panels, k.mul(k.shr(within(column), Math.log2(width)), e.size(panelBytes)));
   if (exactQuotient(columns.extent, width) === undefined) {
-    // What the spare lanes of the last panel hold is never stored, but a subnormal there would be slow.
+    // The unused lanes of the last panel are never stored, but a stale subnormal there would slow the arithmetic.
     const end = subrange?.end ?? e.size(columns.extent);
     const partial = k.compare("ne", k.and(end, width - 1), 0);
     e.push(w.if(e.scalar(partial), [w.zeroFill(e.scalar(panelOf(end)), e.scalar(e.size(panelBytes)))]));
@@ -52,7 +48,7 @@ export function packColumns(
   };
   const steps = inLanes ? [width, 1] : [1];
   if (columnFactor.op === "load" && strideOf(columnFactor.index, columns.variable) === 1) {
-    // The source is read in the order in which it lies.
+    // The columns are contiguous, so put them innermost and read the source in order.
     return emitLoops(e, depth, () => emitLoop(e, columns, steps, copy, subrange));
   }
   // The loops that padding depends on go outside, so that its tests are hoisted.
@@ -75,7 +71,10 @@ export function packRow(
   emitLoops(e, depth.slice(0, -1), () => emitLoop(e, last, steps, () => emitStore(e, store)));
 }
 
-/** Writes the pointers to the runs of the present row, from `pointers` on. `target` is a row to pack into, or of zeros. */
+/**
+ * Writes the pointers to the runs of the current row, starting at `pointers`. If the row is packed, it goes to
+ * `target`. If it is read in place, `target` is a row of zeros for the padding.
+ */
 export function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr, target: Expr): void {
   const { rowDepth, inPlace } = schedule;
   const buffer = e.bufferAt("int32", pointers);
@@ -94,7 +93,7 @@ export function pointAtRow(e: Emitter, schedule: ProductSchedule, pointers: Expr
   });
 }
 
-/** Where the prepacked panels of the present batch entry are. */
+/** Where the prepacked panels of the current batch entry are. */
 export const prepackedPanels = (e: Emitter, schedule: ProductSchedule, packed: Expr): Expr =>
   e.position(scaleIndex(tripIndex(schedule.prepacked?.batch ?? []), packedBytes(schedule)), "first", 1, packed);
 

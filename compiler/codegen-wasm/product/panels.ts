@@ -9,10 +9,11 @@ import { isStridedLoad } from "./narrow-factor.ts";
 import type { ProductSchedule } from "./schedule.ts";
 import { panelColumns, TILE } from "./tiles.ts";
 
-// A panel is `panelColumns` neighbouring columns, with those of each step of the depth side by side. The last panel is
-// filled up with zeros. A weights file holds this layout, so it must not depend on the host.
+// Packs plain panels on the host, and reads single elements back from them. A panel is `panelColumns` neighbouring
+// columns, stored term by term. The last panel is padded with zeros. A weights file holds this layout, so it must not
+// depend on the host.
 
-// The depth is copied in stretches, so that the cache lines which one panel begins are still there for the next.
+// The depth is copied in chunks, so that the cache lines that one panel has read are still cached for the next.
 const CHUNK_STEPS = 64;
 
 const wordsOf = ({ buffer, byteOffset, length }: Uint8Array): Int32Array =>
@@ -39,7 +40,7 @@ export function stridedMatrices({ columns, depth, prepacked }: ProductSchedule, 
   };
 }
 
-/** What packs the constant column factor of `schedule` on the host, if that is a strided view of floats. */
+/** The function that packs the constant column factor on the host, if that factor is a strided view of floats. */
 export const panelWriter = (schedule: ProductSchedule): Prepacking["write"] =>
   !schedule.pairs && isStridedLoad(schedule.columnFactor)
     ? stridedPanels(stridedMatrices(schedule, schedule.columnFactor), schedule.doubles)
@@ -62,7 +63,10 @@ export interface StridedMatrices {
   readonly columnStride: number;
 }
 
-/** Copies some `steps` of the depth of a panel whose first column is at `origin`. Its eight columns are written out, which is twice as fast as a loop. */
+/**
+ * Copies some `steps` of the depth of a panel whose first column is at `origin`. Its eight columns are unrolled, which
+ * is twice as fast as a loop.
+ */
 function copyWholePanel(
   from: Elements,
   origin: number,

@@ -7,7 +7,8 @@ import { BYTE_TILE_COUNT, MULTIPLY_BYTES, multiplyBytesFunction } from "./byte-t
 import { CHOICE_WORDS, familyName, hasLargeProducts, multiplyGenerator, SHAPES } from "./tile-family.ts";
 import { elementBytes, FAMILY_ROWS, panelColumns, TILE } from "./tiles.ts";
 
-// The products that the runtime times to pick a tile. Each is of zeros, stays in L1, and takes some microseconds.
+// The probes: small products that the runtime times to pick a tile shape. Each multiplies zeros, stays in L1, and
+// takes a few microseconds.
 
 const STEPS = 128;
 const COLUMNS = 2 * TILE.columns;
@@ -60,7 +61,10 @@ function defineProbe(w: WasmModule, name: string, kind: Kind): void {
   w.export(name, name);
 }
 
-/** The families of tiles that `program` may use, once its kernels are in `w`. Their probes are added to the module. */
+/**
+ * Adds a probe for each tile family that `program` may use, and returns their manifests. Call it after the kernels
+ * are emitted.
+ */
 export function probedFamilies(w: WasmModule, { kernels }: Program): TileFamily[] | undefined {
   const { relaxedSimd, replaceableTiles } = w.options;
   const kinds: Kind[] = [];

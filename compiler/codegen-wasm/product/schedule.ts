@@ -17,12 +17,18 @@ import { NARROW } from "./narrow-format.ts";
 import { takesTileFamily } from "./tile-family.ts";
 import { elementBytes, FAMILY_ROWS, floatTileRows, PANEL_STEP_BYTES, panelColumns, TILE } from "./tiles.ts";
 
-/** A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as `batch`. */
+/**
+ * A `ProductShape` in tiles. Only the contiguous loop is its `columns`; any other of the column factor counts as
+ * `batch`.
+ */
 export interface ProductSchedule {
   readonly batch: readonly Loop[];
   readonly rows: readonly Loop[];
   readonly columns: Loop;
-  /** The same counters in the same order, merged as far as the column factor, and the row factor, allows. */
+  /**
+   * The reduced loops, merged as far as the column factor allows. `rowDepth` is the same loops, merged for the row
+   * factor.
+   */
   readonly depth: readonly Loop[];
   readonly rowDepth: readonly Loop[];
   /** Set when the factors are integers, packed as pairs of int16. */
@@ -31,7 +37,7 @@ export interface ProductSchedule {
   readonly doubles?: boolean;
   readonly rowFactor: Expr;
   readonly columnFactor: Expr;
-  /** Set when the rows are read where they lie, one run for each trip of the last `rowDepth` loop. Where its guard fails they are zeros. */
+  /** Set if the rows are read in place, in runs along the last `rowDepth` loop. A run whose guard fails is zeros. */
   readonly inPlace?: LoadExpr;
   /** How many columns are packed, and multiplied by every row, before the next. */
   readonly blockColumns: number;
@@ -39,11 +45,13 @@ export interface ProductSchedule {
   readonly usesTileFamily: boolean;
   /** The rows of a whole tile, or those that the family takes at once. */
   readonly tileRows: number;
-  /** How many rows meet those columns before the next do: a tile, or as many as share the decoding of a narrow panel. */
+  /** How many rows are multiplied at a time: one tile, or as many as share the decoding of a narrow panel. */
   readonly blockRows: number;
-  /** From one panel of packed columns to the next. */
+  /** The distance in bytes between panels. */
   readonly panelBytes: Dim;
-  /** Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size. */
+  /**
+   * Set when the column factor is a constant, packed once: the batch loops that it varies with, and its packed size.
+   */
   readonly prepacked?: { readonly batch: readonly Loop[]; readonly bytes: number };
   /** Set when those panels stay encoded. */
   readonly narrow?: NarrowFactor;
@@ -51,8 +59,8 @@ export interface ProductSchedule {
   readonly byteRows?: ByteFactor;
 }
 
-// A block of packed columns is about a small L2 cache. It is read in one stream, which the processor fetches ahead, and a
-// narrower one costs more passes over the rows.
+// A block of packed columns is about the size of a small L2 cache. It is read as one stream, which the processor
+// prefetches. A narrower block would cost more passes over the rows.
 const BLOCK_BYTES = 512 * 1024;
 const BLOCK_COLUMNS = { min: 32, max: 512 };
 
@@ -66,14 +74,14 @@ const MIN_DEPTH = 4;
 // A shallower product spends much of its time on its results, which must then be few enough to stay in L1.
 const MIN_DEPTH_FOR_MANY_ROWS = 64;
 
-// A run that is shorter spends too long on its pointers, so its row is packed instead.
+// With shorter runs, a tile spends too long loading pointers, so the row is packed instead.
 const MIN_RUN = 16;
 
 /** How many steps a tile takes along the depth, each over one float or one pair of a row. */
 export const depthSteps = ({ depth, pairs }: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
   pairs ? ceilDivDims(tripCount(depth), 2) : tripCount(depth);
 
-// The spare cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
+// The extra cache line keeps the panels, which packing writes side by side, out of each other's cache sets.
 export const workPanelBytes = (schedule: Pick<ProductSchedule, "depth" | "pairs">): Dim =>
   addDims(mulDims(depthSteps(schedule), PANEL_STEP_BYTES), ALIGNMENT);
 
@@ -81,7 +89,10 @@ export const workPanelBytes = (schedule: Pick<ProductSchedule, "depth" | "pairs"
 export const packedBytes = (schedule: Pick<ProductSchedule, "columns" | "panelBytes" | "doubles">): Dim =>
   mulDims(ceilDivDims(schedule.columns.extent, panelColumns(schedule)), schedule.panelBytes);
 
-/** Whether `factor` is known before any call, and packing its `count` elements would not multiply the weights. */
+/**
+ * Whether `factor` reads only constants, and packing its `count` elements would not take more elements than they
+ * have.
+ */
 export function isConstant(factor: Expr, count: Dim, locations: Program["locations"]): boolean {
   const loads = loadsOf(factor);
   const sizes = indicesOf(reachable([factor])).flatMap(({ terms, offset }) => [
@@ -96,7 +107,8 @@ export function isConstant(factor: Expr, count: Dim, locations: Program["locatio
 /** Whether `factor` is decoded from a narrower form. Packed once, it would take the memory that the encoding saves. */
 const isEncoded = (factor: Expr): boolean => loadsOf(factor).some(({ buffer }) => bytesPerElement(buffer.dtype) < 4);
 
-// Decoded at load time, this many weights take 16 MB. They stay in the cache, where decoding would be most of a product's time.
+// A model with at most this many encoded weights has them decoded at load time. They then take 16 MB and stay in the
+// cache, where decoding at each call would be most of a product's time.
 const FEW_ENCODED = 2 ** 22;
 
 export const hasFewEncoded = memoized((locations: Program["locations"]): boolean => {
@@ -106,7 +118,10 @@ export const hasFewEncoded = memoized((locations: Program["locations"]): boolean
   return [...constants].reduce((sum, data) => sum + (data.BYTES_PER_ELEMENT < 4 ? data.length : 0), 0) <= FEW_ENCODED;
 });
 
-/** The load behind `factor`, if that is runs of neighbouring floats, each of them all padding or not at all. */
+/**
+ * The load behind `factor`, if it can be read in place: as contiguous runs, each of which is either all padding or
+ * has none.
+ */
 export function inPlaceLoad(factor: Expr, depth: readonly Loop[]): LoadExpr | undefined {
   const { variable, extent } = depth[depth.length - 1];
   const [condition, inside, outside] = factor.operands;
@@ -122,7 +137,10 @@ function rowsSharingDecoding(rows: Dim, steps: number): number {
   return Math.ceil(Math.min(fitting, typeof rows === "number" ? rows : Infinity) / TILE.rows) * TILE.rows;
 }
 
-/** Such rows would lose more by those left over from taller tiles, which are multiplied one at a time, than those tiles gain. */
+/**
+ * Whether `rows` is 4, 8 or 12. Taller tiles would leave a remainder, which is multiplied a row at a time and costs
+ * more than they gain.
+ */
 const isFewWholeTiles = (rows: Dim): boolean =>
   typeof rows === "number" && rows % TILE.rows === 0 && rows <= 3 * TILE.rows;
 
@@ -140,8 +158,8 @@ function columnStorage({ builder }: ProductKernel, { locations }: Program, produ
   const varying = batch.filter(({ variable }) => columnFactor.variables.has(variable));
   const constant = isConstant(columnFactor, tripCount([...varying, columns, ...depth]), locations);
   const byteRows = pairs ? byteFactorOf(builder, rowFactor) : undefined;
-  // Rows of bytes keep the panels narrow even in a small model, because only narrow panels can use the relaxed dot product.
-  // The number of rows must not matter here: a weight has one layout for all shapes.
+  // Rows of bytes keep the panels narrow even in a small model, because only narrow panels can use the relaxed dot
+  // product. The number of rows must not matter here: a weight has one layout for all shapes.
   const staysEncoded = isEncoded(columnFactor) && (byteRows !== undefined || !hasFewEncoded(locations));
   const narrow = constant && staysEncoded && !doubles ? narrowFactorOf(builder, columnFactor, depth) : undefined;
   const packedOnce = constant && (pairs || !staysEncoded || narrow !== undefined);
@@ -160,13 +178,16 @@ function columnsPerBlock({ columns, depth, pairs, doubles }: ProductLoops, { nar
   const columnBytes = (pairs ? 2 : elementBytes({ doubles })) * estimateDim(tripCount(depth));
   const fitting = Math.floor(BLOCK_BYTES / columnBytes / BLOCK_COLUMNS.min) * BLOCK_COLUMNS.min;
   const needed = typeof columns.extent === "number" ? Math.ceil(columns.extent / width) * width : Infinity;
-  // A panel of bytes is fetched once for many rows, so it need not stay in the cache. The rows are packed again for each
-  // block, so wide blocks are better.
+  // A panel of bytes is fetched once for many rows, so it need not stay in the cache. The rows are packed again for
+  // each block, so wide blocks are better.
   const preferred = pairs && narrow ? BLOCK_COLUMNS.max : Math.max(fitting, BLOCK_COLUMNS.min);
   return Math.min(preferred, BLOCK_COLUMNS.max, needed);
 }
 
-/** The tiled schedule of `kernel`, if it multiplies floats or integers that fit int16, and its result has contiguous columns. */
+/**
+ * The tiled schedule of `kernel`, if it multiplies floats or integers that fit int16, and its result has contiguous
+ * columns.
+ */
 export function productCandidates(kernel: ProductKernel, program: Program): ProductSchedule[] {
   const pairs = kernel.shortFactors;
   const doubles = kernel.result.type === "f64";
@@ -210,8 +231,9 @@ export function productCost({ batch, rows, columns, depth }: ProductSchedule, si
 }
 
 /**
- * With fewer rows than a tile, packing the columns at each call costs more than multiplying by them. But plain loops walk
- * down contiguous columns once for each row, so where those may not fit the cache, two rows already repay the packing.
+ * With fewer rows than a tile, packing the columns at each call costs more than multiplying by them. But plain loops
+ * walk down contiguous columns once for each row, so where those may not fit the cache, two rows already repay the
+ * packing.
  */
 export function productThreshold(schedule: ProductSchedule): Threshold | undefined {
   const { rows, columns, depth, columnFactor, prepacked, doubles } = schedule;
@@ -223,13 +245,16 @@ export function productThreshold(schedule: ProductSchedule): Threshold | undefin
   return { size: tripCount(rows), least: contiguous && !fitsCache ? 2 : TILE.rows };
 }
 
-// Columns that a piece packs for itself should meet this many rows.
+// A piece that packs its own columns should multiply them by at least this many rows.
 const ROWS_PER_PACKING = 64;
 
 // A piece packs its rows of integers for itself, which takes about as long as multiplying them by 16 columns of bytes.
 const MIN_BYTE_COLUMNS = 3 * BLOCK_COLUMNS.min;
 
-/** How threads share a product: by batch, by blocks of columns, and then by rows. Where rows are few, blocks are cut too. */
+/**
+ * How a product is split among threads: by batch, by blocks of columns, and then by rows. With few rows, the blocks
+ * are split too.
+ */
 export function parallelLoops(schedule: ProductSchedule): ParallelLoop[] {
   const { batch, rows, columns, blockColumns, blockRows, prepacked, narrow } = schedule;
   const minColumns = narrow?.encoding === "bytes" ? MIN_BYTE_COLUMNS : BLOCK_COLUMNS.min;

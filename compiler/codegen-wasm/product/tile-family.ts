@@ -8,8 +8,9 @@ import type { Code, Local, TileGenerator, WasmModule } from "../binaryen/builder
 import { multiplyFunction } from "./multiply.ts";
 import { elementBytes, type PanelForm, panelColumns, suffixOf, TILE, tileFunction } from "./tiles.ts";
 
-// Large products take whichever of a family of tiles is fastest on the host (`runtime/wasm/tile-probe.ts`). Every tile adds
-// the terms of a sum in the same order and reads the same panels, so the choice changes neither a bit nor a file.
+// The tile family is a set of tile shapes. Large products use whichever is fastest on the host
+// (`runtime/wasm/tile-probe.ts`). All shapes read the same panels and add the terms of a sum in the same order, so
+// the choice changes neither the results nor the weights file.
 
 interface TileShape {
   readonly rows: number;
@@ -29,7 +30,10 @@ export const SHAPES: readonly TileShape[] = [
   { rows: 5, panels: 2 },
 ];
 
-/** The shapes by their numbers. The first, which a host without a clock keeps, is that of smaller products. */
+/**
+ * The shapes, in the order of their numbers. The first is the one that small products use, and a host without a clock
+ * keeps it.
+ */
 const shapesFor = (fused: boolean): readonly TileShape[] =>
   fused ? [SHAPES[1], SHAPES[0], ...SHAPES.slice(2)] : SHAPES;
 
@@ -49,19 +53,22 @@ export const hasLargeProducts = memoized((kernels: Program["kernels"]): boolean 
   return kernels.reduce((sum, kernel) => sum + counted(termsOf(kernel)), 0) >= LARGE_PROGRAM_TERMS;
 });
 
-/** Whether a product of `program` that has so many `rows` takes the family of tiles. */
+/** Whether a product of `program` that has so many `rows` takes the tile family. */
 export const takesTileFamily = ({ kernels }: Program, rows: Dim): boolean =>
   estimateDim(rows) >= TILE.rows && hasLargeProducts(kernels);
 
 export const familyName = (form: PanelForm): string => `multiply_family${suffixOf(form)}`;
 
-/** The words of the memory that hold the numbers of the chosen tiles. A load whose guard fails reads the first four. */
+/**
+ * The words of memory in which the runtime stores the number of each chosen shape. Words 0 to 3 are what a load reads
+ * if its guard fails.
+ */
 export const CHOICE_WORDS = { floats: 4, pairs: 5, bytes: 6, doubles: 7 } as const;
 
 export const chosenTile = (w: WasmModule, kind: keyof typeof CHOICE_WORDS): Code =>
   w.access("i32.load", w.i32(0), 4 * CHOICE_WORDS[kind]);
 
-/** Runs the code of the one of `cases` whose number `chosen` holds, or else that of the case 0. */
+/** A switch on `chosen`, in which case 0 is also the default. */
 const switchOn = (w: WasmModule, chosen: Local, cases: readonly Code[][]): Code[] =>
   cases
     .slice(1)
@@ -70,8 +77,11 @@ const switchOn = (w: WasmModule, chosen: Local, cases: readonly Code[][]): Code[
       cases[0],
     );
 
-/** The name of a function like `multiplyFunction`'s that takes up to `FAMILY_ROWS` rows, in tiles of the chosen shape. */
-export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "encoding"> = {}): string {
+/**
+ * Like `multiplyFunction`, but the function takes up to `FAMILY_ROWS` rows, and multiplies them in tiles of the
+ * chosen shape.
+ */
+function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "encoding"> = {}): string {
   const name = familyName(form);
   if (w.has(name)) return name;
   w.define(name, 9, (parameters, local) => {
@@ -99,8 +109,8 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
       w.addTo(result, times(resultBytes, height)),
       w.increment(rowCount, -height),
     ];
-    // Rows that are left over go one at a time, which is slow. So tall tiles stop where tiles of 4 rows would leave none,
-    // unless they would leave none themselves: 12 rows are 4 + 4 + 4, not 5 + 5 + 1 + 1.
+    // Leftover rows go one at a time, which is slow. So a tall tile is not used if the remaining rows divide into
+    // tiles of 4 but not into tall ones: 12 rows are 4 + 4 + 4, not 5 + 5 + 1 + 1.
     const takesTall = (height: number): Code => {
       const leaves = (size: number): Code => w.op("i32.ne", w.op("i32.rem_u", w.get(rowCount), w.i32(size)), w.i32(0));
       const isNoWorse = w.op("i32.or", leaves(TILE.rows), w.op("i32.eqz", leaves(height)));
@@ -109,7 +119,8 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
     const fused = !form.pairs && w.choosesRelaxed();
     const nextTile = ({ rows: height, panels: width }: TileShape): Code[] => {
       const short = multiplyRows(TILE.rows, width);
-      // Five rows, as attention brings them, are better in one tile. Without a fused multiply-add that may spill.
+      // Attention passes five rows, which are faster as one tile. Without a fused multiply-add, that tile may spill
+      // registers.
       const rest = fused ? [w.if(rowsAre("eq", 5), multiplyRows(5, width), short)] : short;
       return height > TILE.rows ? [w.if(takesTall(height), multiplyRows(height, width), rest)] : rest;
     };
@@ -123,7 +134,10 @@ export function multiplyFamilyFunction(w: WasmModule, form: Omit<PanelForm, "enc
   return name;
 }
 
-/** What multiplies a block of `rows` rows: the family of tiles, or one tile of that height. */
+/**
+ * The generator of the function that multiplies a block of `rows` rows: in the tile family, or in one tile of that
+ * height.
+ */
 export const multiplyGenerator =
   (rows: number, usesTileFamily: boolean, form: PanelForm = {}): TileGenerator =>
   (w) =>

@@ -5,13 +5,23 @@ import { LANES, VECTOR_BYTES } from "../instructions.ts";
 import type { NarrowEncoding } from "./narrow-factor.ts";
 import { decodeVector, decodingMask, NARROW } from "./narrow-format.ts";
 
-// The inner loops of every matmul and convolution. They are functions of their own, shared by all kernels, because an
-// engine optimises a function only between calls.
+// The tile functions: the innermost loops of every matmul and convolution. They are separate functions, which all
+// kernels share, because an engine switches to optimised code only between calls. A tile does this:
+//
+//   for each block of 512 terms
+//     sums = 0
+//     for each term, 8 at a time
+//       vectors = panel[term]
+//       for each row:  sums[row] += splat(row[term]) * vectors
+//     result += sums
+//
+// A row may be stored as several runs. At the end of each run, the tile loads the pointers to the next.
 
 // 4 rows × 2 vectors: 8 accumulators and their operands fit V8's 15 vector registers on x64.
 export const TILE = { rows: 4, columns: 2 * LANES };
 
-// A fused multiply-add needs no register for the product, and has a longer latency to hide, so a fifth row fits and pays.
+// A fused multiply-add needs no register for the product, and has a longer latency to hide, so a fifth row fits and
+// pays.
 const TALL_TILE_ROWS = 5;
 
 /** The rows of a tile of floats. It does not change the order of a product's sums. */
@@ -23,13 +33,13 @@ const BLOCK_TERMS = 512;
 // V8 checks the stack once for each trip of a loop, and each pointer takes an add. Eight steps share those.
 const UNROLL = 8;
 
-/** The rows that the family of tiles (`tile-family.ts`) takes at once: 5 × 4, 4 × 5, or 6 + 6 + 4 + 4. */
+/** How many rows the tile family (`tile-family.ts`) takes in one call: five tiles of 4, four of 5, or 6 + 6 + 4 + 4. */
 export const FAMILY_ROWS = 20;
 
-/** The pointers of one run, one for each row that can be taken at once. */
+/** The size of the row pointers of one run. There is room for `FAMILY_ROWS` of them. */
 export const RUN_POINTER_BYTES = 4 * FAMILY_ROWS;
 
-/** What panels hold. */
+/** The element type of the panels. */
 export interface PanelForm {
   /** Two int16 stand in the place of each float, and the sums are int32. */
   readonly pairs?: boolean;
@@ -78,7 +88,9 @@ interface Tile {
   /** The current term of each row, and the current step of each panel. */
   readonly rowPointers: readonly Local[];
   readonly panelPointers: readonly Local[];
-  /** The first of `panelPointers`. It doubles as the loop counter, so all the loop bounds are addresses in this panel. */
+  /**
+   * The first of `panelPointers`. It doubles as the loop counter, so all the loop bounds are addresses in this panel.
+   */
   readonly panel: Local;
   /** The operands of a step: the vectors of the panels, and one row's term in every lane. */
   readonly vectors: readonly Local[];
@@ -168,7 +180,9 @@ const advance = ({ w, form, stepBytes, rowPointers, panelPointers, widened }: Ti
   ...(widened ? [w.increment(widened, steps * PANEL_STEP_BYTES)] : []),
 ];
 
-/** A wider tile has longer steps, so it unrolls fewer. Single rows are only the remainder, and are not worth much code. */
+/**
+ * A wider tile has longer steps, so it unrolls fewer. Single rows are only the remainder, and are not worth much code.
+ */
 function unrollFactor({ rowPointers, panelPointers }: Tile): number {
   if (rowPointers.length > 1) return UNROLL / panelPointers.length;
   return panelPointers.length > 1 ? UNROLL / 4 : 1;
@@ -244,10 +258,10 @@ function multiplyRuns(tile: Tile): Code {
 }
 
 /**
- * Defines `name(rows, run, panel, depth, panelBytes, result, resultBytes)`, which multiplies `rowCount` rows by `panelCount`
- * panels. A panel is `depth` steps of `panelColumns` floats. A row is `depth` floats, in runs of `run` floats that may be
- * anywhere in memory: `rows` is the address of the pointers to them. That lets a convolution read its windows in place.
- * A tile that widens its panel takes the address to store it at as a last parameter.
+ * Defines `name(rows, run, panel, depth, panelBytes, result, resultBytes)`, which multiplies `rowCount` rows by
+ * `panelCount` panels. A panel is `depth` steps of `panelColumns` floats. A row is `depth` floats, in runs of `run`
+ * floats that may be anywhere in memory: `rows` is the address of the pointers to them. That lets a convolution read
+ * its windows in place. A tile that widens its panel takes the address to store it at as a last parameter.
  */
 function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: number, form: PanelForm): void {
   const { encoding } = form;
@@ -282,7 +296,7 @@ function defineTile(w: WasmModule, name: string, rowCount: number, panelCount: n
   });
 }
 
-/** The name of the tile of `rows` rows by `panels` panels, which is added to the module on first use. */
+/** Defines the tile of `rows` rows by `panels` panels on first use, and returns its name. */
 export function tileFunction(w: WasmModule, rows: number, panels: number, form: PanelForm): string {
   const name = `tile_${rows}x${panels}${suffixOf(form)}`;
   if (!w.has(name)) defineTile(w, name, rows, panels, form);

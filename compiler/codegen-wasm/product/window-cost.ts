@@ -18,8 +18,8 @@ function packingCost(factor: Expr, { variable, extent }: Loop, sizeOf: SizeEstim
 }
 
 /**
- * What a convolution costs in tiles beside its terms. Its windows are packed with each pixel once for every tap, and its
- * features are rounded up to a panel. With few features, that is most of its time.
+ * The cost of a convolution in this family beyond its multiply-adds. Each pixel is packed once for every tap, and the
+ * features are rounded up to a whole panel. With few features, that is most of the time.
  */
 export function windowCost(schedule: ProductSchedule, sizeOf: SizeEstimate): number {
   const { batch, rows, columns, depth, rowDepth, rowFactor, columnFactor, inPlace, prepacked, pairs } = schedule;

@@ -9,7 +9,8 @@ const ROUNDER = 1.5 * 2 ** 23;
 // Below this, the factor that takes a magnitude to the largest term may overflow.
 const MIN_INVERTED = 2 ** -100;
 
-// A tile shifts a word of codes and masks its two halves, so it meets each term together with the one 16 bits further on.
+// A tile shifts a word of codes and masks its two halves, so it meets each term together with the one 16 bits further
+// on.
 const TERM_ORDER = { 4: [0, 4, 1, 5, 2, 6, 3, 7], 8: [0, 2, 1, 3, 4, 6, 5, 7] };
 // For byte products it masks all four bytes, and meets every other term.
 const BYTE_TERM_ORDER = [0, 2, 4, 6, 1, 3, 5, 7];
@@ -47,7 +48,10 @@ const largestMagnitude = ({ w, largest }: Rounding): Code => w.op("f32x4.extract
 const scaleOfGroup = (rounding: Rounding): Code =>
   rounding.w.op("f32.div", largestMagnitude(rounding), rounding.w.op("f32.const", largestInteger(rounding.format)));
 
-/** Loads the group, and finds its largest magnitude. Compared as integers, magnitudes keep their order and NaN is the largest. */
+/**
+ * Loads the group, and finds its largest magnitude. Compared as integers, magnitudes keep their order and NaN is the
+ * largest.
+ */
 function loadGroup({ w, source, terms, largest }: Rounding): Code[] {
   const magnitudes = terms.map((term) => w.op("f32x4.abs", w.get(term)));
   const largestInEachLane = magnitudes.reduce((a, b) => w.op("i32x4.max_s", a, b));
@@ -58,7 +62,10 @@ function loadGroup({ w, source, terms, largest }: Rounding): Code[] {
   ];
 }
 
-/** The slow way to scale a term, for a group whose largest magnitude has no reciprocal. ∞ / ∞ is taken as 1, with its sign. */
+/**
+ * The slow way to scale a term, for a group whose largest magnitude has no reciprocal. ∞ / ∞ is taken as 1, with its
+ * sign.
+ */
 function divideByLargest({ w, largest, factor }: Rounding, term: Local): Code[] {
   const sign = w.op("v128.or", w.op("v128.and", w.get(term), floats(w, -0)), floats(w, 1));
   return [
@@ -137,9 +144,10 @@ function storeResidual(rounding: Rounding): Code[] {
 }
 
 /**
- * Defines `round(source, groups, target)` on first use, and returns its name. It rounds a row of floats to the groups that
- * `format.ts` describes. A group with a NaN gets the scale NaN. A group with an infinity gets an infinite scale, and all its
- * finite terms become 0. With `"residual"`, the function writes no groups, and replaces each float by its rounding error.
+ * Defines `round(source, groups, target)` on first use, and returns its name. It rounds a row of floats to the groups
+ * that `format.ts` describes. A group with a NaN gets the scale NaN. A group with an infinity gets an infinite scale,
+ * and all its finite terms become 0. With `"residual"`, the function writes no groups, and replaces each float by its
+ * rounding error.
  */
 export function roundFunction(
   w: WasmModule,

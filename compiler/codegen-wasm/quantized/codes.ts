@@ -20,7 +20,7 @@ export const VECTORS = range(0, TILE.columns / LANES);
 export const stepsInGroup = (w: WasmModule, format: QuantizedFormat): number =>
   (format.groupSize * termBits(w, format)) / 32;
 
-/** Whether unpacking takes the zero points off the codes. The product of bytes cannot have negative ones. */
+/** Whether unpacking subtracts the zero points from the codes. The dot product of bytes cannot take negative codes. */
 export const unpacksCentred = (w: WasmModule, format: QuantizedFormat): boolean =>
   format.zero !== "floats" && termBits(w, format) === 16;
 

@@ -40,7 +40,10 @@ export interface QuantizedFormat {
 export const formatName = ({ bits, activationBits, groupSize, zero }: QuantizedFormat): string =>
   `q${bits}_a${activationBits}_${groupSize}_${zero}`;
 
-/** The width of a term in a dot product. Plain SIMD has none of bytes, so it takes the same exact sums in int16. */
+/**
+ * The width of a term in a dot product. Plain SIMD has no dot product of bytes, so it computes the same exact sums in
+ * int16.
+ */
 export const termBits = (w: WasmModule, { activationBits }: QuantizedFormat): 8 | 16 =>
   activationBits === 8 && w.choosesRelaxed() ? 8 : 16;
 
@@ -49,7 +52,9 @@ export const UNPACKED_HEADER_BYTES = 2 * STEP_BYTES;
 /** How many columns are multiplied before their epilogue runs. */
 export const STRIP_COLUMNS = 256;
 
-/** From the sums of one row to those of the next. The spare cache line keeps the rows out of each other's cache sets. */
+/**
+ * From the sums of one row to those of the next. The extra cache line keeps the rows out of each other's cache sets.
+ */
 export const SUM_ROW_BYTES = 4 * STRIP_COLUMNS + 64;
 
 /** The bytes of a block before its codes. */

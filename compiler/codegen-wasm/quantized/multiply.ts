@@ -5,9 +5,9 @@ import { formatName, groupLayout, type QuantizedFormat, STEP_BYTES, SUM_ROW_BYTE
 import { defineTile } from "./tiles.ts";
 
 /**
- * The name of `multiply(rows, rowCount, panel, columns, panelBytes, blocks, groupsInBlock, result, unpacked)`, which is
- * added to the module on first use. It multiplies rounded rows by as many panels as hold `columns`. A panel is unpacked
- * once, into L1, for all the whole tiles of rows. The rows that are left over each read it packed.
+ * Defines `multiply(rows, rowCount, panel, columns, panelBytes, blocks, groupsInBlock, result, unpacked)` on first use,
+ * and returns its name. It multiplies rounded rows by as many panels as hold `columns`. A panel is unpacked once, into
+ * L1, for all the whole tiles of rows. The rows that are left over each read it packed.
  */
 export function multiplyFunction(w: WasmModule, format: QuantizedFormat): string {
   const name = `multiply_${formatName(format)}`;

@@ -4,11 +4,12 @@ import { VECTOR_BYTES } from "../instructions.ts";
 import { roundFunction } from "./activations.ts";
 import { formatName, groupLayout, type QuantizedFormat, TILE } from "./format.ts";
 
-// An outlier takes precision from the other terms of its group, and language models have some that are thousands of times
-// the usual size. So a row with one is multiplied twice: as it was rounded, and then what the rounding left over.
+// An outlier costs the other terms of its group precision, and language models have activations that are thousands of
+// times the usual size. So a row with an outlier is multiplied twice: first its rounded values, and then its rounding
+// errors.
 
-// A row has an outlier if its largest scale is this many times the geometric mean of its scales. In a Llama of 135M weights
-// that adds about 3% to the work, and takes two thirds off the worst error of a logit.
+// A row has an outlier if its largest scale is this many times the geometric mean of its scales. In a Llama of 135M
+// weights that adds about 3% to the work, and takes two thirds off the worst error of a logit.
 const OUTLIER_RATIO = 12;
 
 // The upper 16 bits of a positive float32 are about 128 times its logarithm to base 2, plus a constant.
@@ -16,8 +17,9 @@ const LOG_STEPS = 128;
 const INFINITE_LOG = 0x7f80;
 
 /**
- * The name of `refine(source, groups, rounded, residual, flag)`. It stores in `flag` whether the row `rounded` has an
- * outlier. If so, it rounds what is left of the floats in `source` into the row `residual`.
+ * Defines `refine(source, groups, rounded, residual, flag)` on first use, and returns its name. It stores in `flag`
+ * whether the row `rounded` has an outlier. If so, it rounds what is left of the floats in `source` into the row
+ * `residual`.
  */
 export function refineFunction(w: WasmModule, format: QuantizedFormat): string {
   const name = `refine_${formatName(format)}`;
@@ -56,7 +58,10 @@ export function refineFunction(w: WasmModule, format: QuantizedFormat): string {
   return name;
 }
 
-/** The name of `add(source, target, count)`, which adds `count` floats, rounded up to whole vectors, to those of `target`. */
+/**
+ * Defines `add(source, target, count)` on first use, and returns its name. It adds `count` floats, rounded up to whole
+ * vectors, to those of `target`.
+ */
 export function addRowFunction(w: WasmModule): string {
   const name = "add_row";
   if (w.has(name)) return name;

@@ -12,8 +12,8 @@ import { sourcesOf } from "../packed-weights.ts";
 import { headerBytes, STEP_BYTES, TILE, wordsInGroup } from "./format.ts";
 import { blockBytes, panelBytes, type QuantizedSchedule } from "./schedule.ts";
 
-// Packs weights as `format.ts` describes, on the host or in the module. The last group of a column may run past its codes.
-// What it holds there does not matter, since it meets activations of zero.
+// Packs weights as `format.ts` describes, on the host or in the module. The last group of a column may run past its
+// codes. What it holds there does not matter, since it meets activations of zero.
 
 /** The sizes that packing needs, in plain numbers, so that the host's writer keeps no part of the kernel alive. */
 function geometryOf(schedule: QuantizedSchedule) {
@@ -62,7 +62,7 @@ const viewOf = ({ buffer, byteOffset, length }: Uint8Array): DataView => new Dat
 
 type Geometry = ReturnType<typeof geometryOf>;
 
-/** Gives what reads the word of a column's `codes` that begins at a term. */
+/** Returns what reads the word of a column's `codes` that begins at a term. */
 function wordReader({ bits, termStride, columnStride }: Geometry, codes: Uint8Array) {
   const view = viewOf(codes);
   const inByte = 8 / bits;
@@ -78,7 +78,7 @@ function wordReader({ bits, termStride, columnStride }: Geometry, codes: Uint8Ar
   };
 }
 
-/** Copies `count` words that lie side by side to the same lane of successive steps. */
+/** Copies `count` words that are adjacent to the same lane of successive steps. */
 function spreadWords(from: DataView, source: number, to: DataView, target: number, count: number, flip: number): void {
   for (let i = 0; i < count; i++)
     to.setInt32(target + i * STEP_BYTES, from.getInt32(source + 4 * i, true) ^ flip, true);

@@ -34,7 +34,8 @@ const MIN_WEIGHTS = 2 ** 14;
 // An outlier costs precision only to the activations of its group. Larger groups would save little time.
 const GROUP_SIZES = [32, 16];
 
-// The rounded rows of a block stay in L2. Each panel is unpacked again for each block, which its least height makes cheap.
+// The rounded rows of a block stay in L2. Each panel is unpacked again for each block, which its least height makes
+// cheap.
 const BLOCK_BYTES = 256 * 1024;
 const BLOCK_TILES = { min: 8, max: 32 };
 
@@ -98,7 +99,10 @@ export function quantizedCandidates(kernel: ProductKernel, { locations }: Progra
   return [{ ...loops, rowFactor, columnFactor, weights, format, bias, blocks, groupsInBlock, blockRows }];
 }
 
-/** A dot product takes two terms in each lane. This is the cheapest for any number of rows, so a row is always rounded alike. */
+/**
+ * A dot product takes two terms in each lane. This is the cheapest for any number of rows, so a row is always rounded
+ * alike.
+ */
 export const quantizedCost = ({ batch, rows, columns, depth }: QuantizedSchedule, sizeOf: SizeEstimate): number =>
   (sizeOf(tripCount([...batch, ...rows, columns, depth])) * TERM_COST) / 2;
 

@@ -18,7 +18,9 @@ import {
 // The codes of 4 bits in an int16.
 const NIBBLES = 4;
 
-/** The sums of one nibble that is not shifted down, so they are 16 or 256 times too large. A group's still fit int32. */
+/**
+ * The sums of one nibble that is not shifted down, so they are 16 or 256 times too large. A group's still fit int32.
+ */
 interface UnshiftedNibble {
   readonly nibble: number;
   readonly mask: Local;
@@ -31,7 +33,7 @@ interface Tile {
   readonly format: QuantizedFormat;
   /** One row reads a panel as it is packed, and a whole tile reads it unpacked. */
   readonly unpacked: boolean;
-  /** Pointers to the present group of activations and of codes, to the header of their block, and to the result. */
+  /** Pointers to the current group of activations and of codes, to the header of their block, and to the result. */
   readonly rows: Local;
   readonly codes: Local;
   readonly header: Local;
@@ -40,7 +42,7 @@ interface Tile {
   /** The operands of a step: 32 bits of a row in every lane, and a vector for every four columns. */
   readonly factor: Local;
   readonly vectors: readonly Local[];
-  /** The sums of the present group, by row and vector. */
+  /** The sums of the current group, by row and vector. */
   readonly sums: readonly (readonly Local[])[];
   readonly unshifted: readonly UnshiftedNibble[];
 }
@@ -66,7 +68,7 @@ function loadZeroPoints(tile: Tile): Code[] {
   );
 }
 
-/** Starts each sum with what an integer zero point takes off it. It is empty if there is none to take. */
+/** Starts each sum with the correction for an integer zero point. Returns no code if none is needed. */
 function startSums(tile: Tile): Code[] {
   const { w, format, unpacked, factor, vectors } = tile;
   const { sum: offset } = groupLayout(format);
@@ -92,7 +94,10 @@ function multiplyStep(tile: Tile, step: number, empty: boolean): Code[] {
   return [...loadVectors(tile, load), ...withEachRow(tile, 4 * step, (sum, i) => w.set(sum, added(sum, i)))];
 }
 
-/** The same for one row and the two middle nibbles of 16 bits, which are masked where they lie. That spares two shifts in four steps. */
+/**
+ * `multiplyStep` for one row and one of the two middle nibbles of an int16, which is masked without a shift. That
+ * saves two shifts in four steps.
+ */
 function multiplyUnshifted(tile: Tile, step: number, { mask, sums }: UnshiftedNibble): Code[] {
   const { w, codes, factor } = tile;
   const word = Math.floor(step / NIBBLES);
@@ -148,8 +153,9 @@ function finishGroup(tile: Tile): Code[] {
 }
 
 /**
- * Defines `name(rows, panel, blocks, groupsInBlock, result)`, which multiplies `rowCount` rounded rows by one panel. The
- * sum of a group is exact, and is scaled in the same steps in any tile, so a row's result does not depend on the others.
+ * Defines `name(rows, panel, blocks, groupsInBlock, result)`, which multiplies `rowCount` rounded rows by one panel.
+ * The sum of a group is exact, and is scaled in the same steps in any tile, so a row's result does not depend on the
+ * others.
  */
 export function defineTile(w: WasmModule, name: string, format: QuantizedFormat, rowCount: number): void {
   const unpacked = rowCount > 1;

@@ -10,7 +10,7 @@ import type { Polling } from "../polling.ts";
 import { emitParallelSweep } from "../threads.ts";
 import type { RoutineSchedule } from "./schedule.ts";
 
-/** Where a variable of a loop or a result of a branch is kept: in one scalar, or in a row of vectors if examples differ in it. */
+/** The locals of a loop variable or a branch result: one scalar, or vectors if it differs between examples. */
 interface Register {
   readonly variable: Expr;
   readonly vector: boolean;
@@ -43,7 +43,7 @@ function emitInto(e: Emitter, polling: Polling, { statements, values }: Block, r
     e.push(...locals.map((local, part) => w.set(local, w.get(copies[i].locals[part]))));
 }
 
-/** Whether `condition` holds for any of the examples at hand. */
+/** Whether `condition` holds for the example in any lane. */
 function holdsForAny(e: Emitter, condition: Expr): Code {
   const { w } = e;
   const emitted = e.value(condition);

@@ -9,7 +9,8 @@ export interface RoutineSchedule {
   readonly steps: readonly number[];
 }
 
-// Each trip waits for the last, so several vectors must go side by side. More would wait too long for their slowest example.
+// Each trip depends on the previous one, so several vectors run side by side to hide the latency: four if the body
+// costs at most this, and otherwise two. With more, all would wait too long for the slowest example.
 const SHORT_BODY = 120;
 
 export function routineSchedule(kernel: RoutineKernel): RoutineSchedule {

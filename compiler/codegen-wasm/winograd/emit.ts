@@ -20,7 +20,9 @@ import { emitGuard, emitMaxMagnitude } from "./guard.ts";
 import { paddedFeatures, pointsOf, tileCounts, type WinogradSchedule } from "./schedule.ts";
 import { inputFunction, outputFunction } from "./transforms.ts";
 
-/** The work space. `inputs` and `products` have a plane for each point of a tile, with a row for each tile of the block. */
+/**
+ * The work space. `inputs` and `products` have a plane for each point of a tile, with a row for each tile of the block.
+ */
 function winogradBuffers(e: Emitter, schedule: WinogradSchedule, work: Expr) {
   const { form, channels, blockTiles, inPlace } = schedule;
   const points = pointsOf(form);
@@ -68,7 +70,10 @@ function atTile(e: Emitter, schedule: WinogradSchedule, tile: Expr, body: (corne
   );
 }
 
-/** Runs `body` at the pixels of a square from `corner` on, up to `beyond` past the result. It gets their row-major positions. */
+/**
+ * Runs `body` at the pixels of a square from `corner` on, up to `beyond` past the result. It gets their row-major
+ * positions.
+ */
 function eachPixel(
   e: Emitter,
   { axes, form }: WinogradSchedule,
@@ -150,7 +155,7 @@ function multiplyPlanes(
   });
 }
 
-/** Emits `kernel` a block of tiles at a time. Gives the number of bytes that it needs at `work`. */
+/** Emits `kernel` a block of tiles at a time. Returns the bytes of work space that it needs. */
 export function emitWinograd(
   e: Emitter,
   kernel: ProductKernel,

@@ -5,11 +5,13 @@ import type { Emitter } from "../emitter.ts";
 import { TAPS } from "./forms.ts";
 import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 
-// The floor of each feature, for the guard (`guard.ts`) and a brightest input of 1: a share of the norm of its weights.
-// A higher floor begins more plain sums, and lets smaller errors pass.
+// Computes each feature's floor for the guard (`guard.ts`): a fraction of the norm of its weights. The guard
+// multiplies that by the tile's largest input. A higher floor lets only smaller errors pass, and starts more plain
+// sums.
 //
-// Winograd's error outgrows that of a plain sum only where a bright input meets a weight that is faint beside the other taps
-// of its channel. Dense weights have few of those at any one tap, and get the lowest floor. Masked or pruned ones get the highest.
+// Winograd's error exceeds that of a plain sum only where a large input meets a weight that is faint: tiny beside the
+// other taps of its channel. Dense weights have few of those at any one tap, and get the lowest floor. Masked or
+// pruned weights get the highest.
 
 const SHARE_OF_NORM = { min: 2 ** -7, max: 2 ** -2 };
 
@@ -20,7 +22,7 @@ const FAINT = 2 ** -5;
 export const floorsAddress = (e: Emitter, { form, pointBytes }: WinogradSchedule, packed: Expr): Expr =>
   e.k.add(packed, pointsOf(form) * pointBytes);
 
-/** Emits the float64 sums from which the floor of one feature is worked out. */
+/** Emits the float64 sums from which the floor of one feature is computed. */
 export class FeatureFloor {
   readonly #e: Emitter;
   /** The sum of the squares of all weights. */

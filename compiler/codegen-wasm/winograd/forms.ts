@@ -1,4 +1,4 @@
-/** What a transform is written in. */
+/** The operations that a transform is written with. */
 export interface Arithmetic<T> {
   add(a: T, b: T): T;
   sub(a: T, b: T): T;
@@ -17,7 +17,9 @@ export interface WinogradForm {
   readonly input: Transform;
   readonly weights: readonly (readonly number[])[];
   readonly output: Transform;
-  /** Rounding errors grow with the depth of a sum. Past this many channels they could reach 2e-5 of a typical result. */
+  /**
+   * Rounding errors grow with the depth of a sum. Past this many channels they could reach 2e-5 of a typical result.
+   */
   readonly maxChannels: number;
 }
 
@@ -37,7 +39,8 @@ export const TWO_BY_TWO: WinogradForm = {
   output: ({ add, sub }, [m0, m1, m2, m3]) => [add(m0, add(m1, m2)), add(sub(m1, m2), m3)],
 };
 
-// The worst pixel of a tile rounds a quarter as much at these points as at the usual 1 and 2. Their powers are exact in float32.
+// The worst pixel of a tile rounds a quarter as much at these points as at the usual 1 and 2. Their powers are exact in
+// float32.
 const P = 11 / 16;
 const Q = 23 / 16;
 

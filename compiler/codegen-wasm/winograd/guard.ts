@@ -10,13 +10,14 @@ import { emitCount, emitLoop, emitLoops, vectorSteps } from "../loops.ts";
 import { floorsAddress } from "./floors.ts";
 import { pointsOf, type WinogradSchedule } from "./schedule.ts";
 
-// The rounding error of a plain sum is in proportion to its terms, Σ|input × weight|. Winograd's transforms mix every
-// pixel of a tile with every tap, so their error is in proportion to the tile's brightest input times the norm of the
-// feature's weights, even where that input meets only zero weights.
+// The rounding error of a plain sum is proportional to Σ|input × weight|. Winograd's transforms mix every pixel of a
+// tile with every tap. So their error is proportional to the tile's largest input times the norm of the feature's
+// weights, even if that input meets only zero weights.
 //
-// So a result is kept only if its terms are proven to reach a floor: a share of that product (`floors.ts`). Usually the result
-// itself reaches the floor, which is proof enough. If not, the plain sum is begun, and dropped as soon as its terms reach
-// the floor. If they never do, or the result is not finite, the plain sum runs to its end and replaces the result.
+// A result is therefore kept only if Σ|input × weight| is proven to reach a floor, which is a fraction of that
+// product (`floors.ts`). Usually the result itself reaches the floor, which is proof enough. If not, the plain sum is
+// started, and abandoned as soon as the magnitudes of its terms reach the floor. If they never do, or the result is
+// not finite, the plain sum replaces the result.
 
 /** Stores at `target` the largest magnitude in the pixels of a tile, which are at `pointers`. */
 export function emitMaxMagnitude(e: Emitter, { form, channels }: WinogradSchedule, pointers: Expr, target: Expr): void {
@@ -38,7 +39,7 @@ export function emitMaxMagnitude(e: Emitter, { form, channels }: WinogradSchedul
   e.push(w.access("i32.store", e.scalar(target), 0, w.op("i32x4.extract_lane", lanes.reduce(larger), 0)));
 }
 
-/** Sums the terms of the present features and gives that to `store`, unless their magnitudes reach `needed` first. */
+/** Sums the terms of the current features and gives that to `store`, unless their magnitudes reach `needed` first. */
 function emitPlainSum(e: Emitter, schedule: WinogradSchedule, needed: Expr, store: (sum: Expr) => void): void {
   const { w, k } = e;
   const { axes, channels, input, weights } = schedule;
@@ -64,7 +65,10 @@ function emitPlainSum(e: Emitter, schedule: WinogradSchedule, needed: Expr, stor
   e.push(w.escapable((exitIf) => e.nested(() => sumUnlessProven(exitIf), true)));
 }
 
-/** Replaces those `sums` of one pixel that may be less accurate than plain ones. `emitMaxMagnitude` has stored at `maxMagnitude`. */
+/**
+ * Replaces those `sums` of one pixel that may be less accurate than plain ones. `emitMaxMagnitude` has stored at
+ * `maxMagnitude`.
+ */
 export function emitGuard(
   e: Emitter,
   schedule: WinogradSchedule,
@@ -79,7 +83,7 @@ export function emitGuard(
   const magnitude = k.unary("abs", k.load(sums, index));
   const finite = k.compare("lt", magnitude, Infinity);
   const proven = k.and(finite, k.compare("ge", magnitude, floor));
-  // Nothing reaches NaN.
+  // No sum reaches a floor of NaN, so a result that is not finite is always replaced.
   const needed = k.select(proven, k.constant("f32", 0), k.select(finite, floor, Number.NaN));
 
   emitLoop(e, schedule.features, [LANES, 1], () => {

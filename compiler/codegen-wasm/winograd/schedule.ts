@@ -19,7 +19,7 @@ export interface ImageAxis {
 
 type FixedLoop = Loop & { readonly extent: number };
 
-/** A 3 × 3 convolution in steps of 1 with constant weights. */
+/** A 3 × 3 convolution in strides of 1 with constant weights. */
 interface Convolution {
   readonly batch: readonly Loop[];
   readonly axes: readonly ImageAxis[];
@@ -27,11 +27,14 @@ interface Convolution {
   readonly features: FixedLoop;
   readonly input: Expr;
   readonly weights: Expr;
-  /** Set when the channels of a pixel are read where they lie. Where its guard fails they are zeros. */
+  /** Set when the channels of a pixel are read in place. Where its guard fails they are zeros. */
   readonly inPlace?: LoadExpr;
 }
 
-/** The image is cut into square tiles, and each point of a transformed tile is a row of one product of channels × features. */
+/**
+ * The image is cut into square tiles, and each point of a transformed tile is a row of one product of channels ×
+ * features.
+ */
 export interface WinogradSchedule extends Convolution {
   readonly form: WinogradForm;
   /** How many tiles are transformed, and multiplied by all the weights, before the next. */
@@ -48,8 +51,9 @@ export interface WinogradSchedule extends Convolution {
 const BLOCK_BYTES = 256 * 1024;
 const BLOCK_TILES = { min: 2 * TILE.rows, max: 8 * TILE.rows };
 
-// Costs, in multiply-adds of the tile functions. For each point of a tile: a channel or a feature through its transform,
-// a channel that is gathered first, and the calls and pointers. For each block: a transformed weight, from memory.
+// Costs, in multiply-adds of the tile functions. For each point of a tile: a channel or a feature through its
+// transform, a channel that is gathered first, and the calls and pointers. For each block: a transformed weight, from
+// memory.
 const COST = { transform: 8, gather: 8, point: 150, weight: 2 };
 
 // Transformed weights take more memory and round differently, which a small gain is not worth.

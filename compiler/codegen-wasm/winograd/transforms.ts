@@ -78,7 +78,10 @@ function transformTile(w: WasmModule, local: (type: ValueType) => Local, tile: T
   return [...splats, ...columns, ...rows];
 }
 
-/** The name of `input(pointers, bytes, spare, target, targetBytes)`, which reads `bytes` of channels at each of the `pointers`. */
+/**
+ * Defines `input(pointers, bytes, spare, target, targetBytes)` on first use, and returns its name. It reads `bytes` of
+ * channels at each of the `pointers`.
+ */
 export function inputFunction(w: WasmModule, { side, input }: WinogradForm): string {
   const name = `winograd_input_${side}`;
   if (w.has(name)) return name;
@@ -90,7 +93,10 @@ export function inputFunction(w: WasmModule, { side, input }: WinogradForm): str
   return name;
 }
 
-/** The name of `output(products, productBytes, bytes, spare, target)`, which writes the pixels of a tile end to end. */
+/**
+ * Defines `output(products, productBytes, bytes, spare, target)` on first use, and returns its name. It writes the
+ * pixels of a tile end to end.
+ */
 export function outputFunction(w: WasmModule, { side, output }: WinogradForm): string {
   const name = `winograd_output_${side}`;
   if (w.has(name)) return name;

@@ -8,7 +8,10 @@ import { FeatureFloor, floorsAddress } from "./floors.ts";
 import { TAPS } from "./forms.ts";
 import type { WinogradSchedule } from "./schedule.ts";
 
-/** Transforms the weights, in float64 so that each is rounded once. Each point of a tile gets its panels at `packed`, and the guard its floors. */
+/**
+ * Transforms the weights, in float64 so that each is rounded once. Each point of a tile gets its panels at `packed`,
+ * and the guard its floors.
+ */
 export function emitWinogradWeights(e: Emitter, schedule: WinogradSchedule, packed: Expr): void {
   const { w, k } = e;
   const { form, axes, channels, features, weights, pointBytes, packedBytes } = schedule;

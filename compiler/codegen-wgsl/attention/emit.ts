@@ -10,7 +10,6 @@ import { typeName } from "../syntax.ts";
 import { isAligned, KERNEL_PREFIX, LANE_NAMES, type Writer } from "../writer.ts";
 import { type AttentionSchedule, groupCount, MAX_FEATURES } from "./schedule.ts";
 
-
 // The peak starts finite, so that a score of -Infinity has the power 0 and no difference is NaN.
 const LOWEST_FLOAT = -(2 - 2 ** -23) * 2 ** 127;
 
@@ -93,7 +92,7 @@ class AttentionWriter {
     });
   }
 
-  /** Loads the query, if it fits in registers. Returns what writes its dot product with the present key. */
+  /** Loads the query, if it fits in registers. Returns what writes its dot product with the current key. */
   #prepareProduct(): () => string {
     const w = this.#w;
     const { axes, formulas } = this.#kernel;
@@ -118,7 +117,7 @@ class AttentionWriter {
     return w.code(w.k.call("exp", w.named(w.let(difference), "f32")));
   }
 
-  /** Adds the values of the present key to the sums, with the weight that `power` has in `total`. */
+  /** Adds the values of the current key to the sums, with the weight that `power` has in `total`. */
   #addValues(power: string, total: string): void {
     const w = this.#w;
     const { k } = w;
@@ -188,7 +187,8 @@ class AttentionWriter {
     w.block(`if (${w.code(k.and(k.isFinite(total), k.compare("gt", total, 0)))})`, () =>
       this.#scaleSums(w.let(`${shrink} * bound / row_total`)),
     );
-    // The row is wholly masked, or has a NaN. Each weight is then 0 or NaN, whatever its power, as the op's settings say.
+    // The row is wholly masked, or has a NaN. Each weight is then 0 or NaN, whatever its power, as the op's settings
+    // say.
     w.block("else", () => {
       for (const sum of this.#sums) w.line(`${sum} = ${typeName("f32", this.#schedule.valueLanes > 1)}();`);
       // `total` stands in for the power. A driver would fold a product with a literal 0, and lose the NaN.
@@ -203,7 +203,7 @@ class AttentionWriter {
     const { axes, unknowns, stores } = this.#kernel;
     const { threads, valueLanes } = this.#schedule;
     const columns = this.#sums.flatMap((sum) => (valueLanes > 1 ? LANE_NAMES.map((lane) => `${sum}.${lane}`) : sum));
-    // The spare float in each line spreads the threads that read down a column over the banks.
+    // An extra float in each line avoids bank conflicts between the threads that read down a column.
     const lines = Math.min(columns.length, MERGED_COLUMNS);
     w.workgroupVariables.add(`var<workgroup> ${KERNEL_PREFIX}shares: array<array<f32, ${threads + 1}>, ${lines}>;`);
     for (let start = 0; start < columns.length; start += MERGED_COLUMNS) {

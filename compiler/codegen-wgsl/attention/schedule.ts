@@ -8,8 +8,9 @@ import type { TargetInfo } from "../../target.ts";
 import { SATURATING_THREADS } from "../family.ts";
 
 /**
- * A workgroup takes up to `rows` queries of one head, and divides its `threads` among those that there are. So one schedule
- * serves a prompt, whose neighbouring threads read the same key, and a token, whose keys are split among all threads.
+ * A workgroup takes up to `rows` queries of one head, and divides its `threads` among those that there are. So one
+ * schedule serves a prompt, whose neighbouring threads read the same key, and a token, whose keys are split among all
+ * threads.
  */
 interface Workgroup {
   readonly threads: number;

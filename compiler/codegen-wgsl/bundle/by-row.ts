@@ -11,10 +11,11 @@ import { writeStores } from "../stores.ts";
 import { KERNEL_PREFIX, type Writer } from "../writer.ts";
 import { withGroup } from "./side-by-side.ts";
 
-// A bundle and its prologue as one dispatch. Each workgroup belongs to one row, which it first works out into workgroup
+// A bundle and its prologue as one dispatch. Each workgroup belongs to one row, which it first computes into workgroup
 // memory. It then runs its share of the products of that row alone, which any family can schedule.
 
-// Threads that each read a run of terms would all meet in one bank, so a row has a spare float after every so many.
+// Threads that each read a run of terms would all hit the same bank, so a row has an extra float after every `BANKS`
+// floats.
 const BANKS = 32;
 
 const padded = (position: Index): Index => addIndex(position, divideIndex(position, BANKS));
@@ -27,7 +28,7 @@ export interface RowForm {
   readonly row: Buffer;
   /** The parts of the bundle for one row, which they read from `row`. */
   readonly products: readonly ProductKernel[];
-  /** Gives a value to each position that `products` have in the place of a counter, from the number of the row. */
+  /** Binds the placeholders that stand for the row counters in `products`, given the number of the row. */
   locate(w: Writer, number: Expr): void;
 }
 
@@ -79,7 +80,10 @@ export function rowFormOf(prologue: Prologue, parts: readonly ProductKernel[]): 
   };
 }
 
-/** Works out the row `number` with all the threads of a workgroup. Where `isFirst` holds, it also stores what later kernels read. */
+/**
+ * Computes the row `number` with all the threads of a workgroup. Where `isFirst` holds, it also stores what later
+ * kernels read.
+ */
 function writePrologue(
   w: Writer,
   { prologue, length, row }: RowForm,

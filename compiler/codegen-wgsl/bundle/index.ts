@@ -33,7 +33,7 @@ interface Scheduled extends Candidate<WgslFamily> {
 interface BundleSchedule {
   readonly prologue?: Scheduled;
   readonly parts: readonly Scheduled[];
-  /** Set if each workgroup works out its own row of the prologue. `parts` are then the products of one row. */
+  /** Set if each workgroup computes its own row of the prologue. `parts` are then the products of one row. */
   readonly byRow?: {
     readonly form: RowForm;
     /** The workgroups of one row. */
@@ -69,7 +69,10 @@ export function bundleOf(families: readonly WgslFamily[]): WgslFamily<BundleKern
     kernel,
   });
 
-  /** For each candidate of the first kernel, the one that stands in the same place of the same family for each other. */
+  /**
+   * For each candidate of the first kernel, a schedule for every kernel: the candidate at the same position of the
+   * same family, or else its default.
+   */
   function matchingSchedules(kernels: readonly Kernel[], program: Program): Scheduled[][] {
     const lists = kernels.map((kernel) => candidatesOf(families, kernel, program));
     const defaults = kernels.map((kernel) => defaultFor(kernel, program));

@@ -21,8 +21,8 @@ export function withGroup(w: Writer, number: string, body: () => void): void {
 }
 
 /**
- * One dispatch with the workgroups of all `parts`, which have as many threads each. A workgroup takes one branch as a whole,
- * so the barriers in it are in uniform control flow.
+ * One dispatch with the workgroups of all `parts`, which have as many threads each. A workgroup takes one branch as a
+ * whole, so the barriers in it are in uniform control flow.
  */
 export function planSideBySide(parts: readonly Part[]): DispatchPlan {
   const plans = parts.map(({ plan }) => plan);
@@ -52,7 +52,10 @@ function bytesOf(declaration: string): number {
   return Math.ceil(bytes / 16) * 16;
 }
 
-/** Whether the workgroup memory of `plan` fits the target. Parts that declare the same array share it, but must agree on its type. */
+/**
+ * Whether the workgroup memory of `plan` fits the target. Parts that declare the same array share it, but must agree on
+ * its type.
+ */
 export function fitsOneDispatch(plan: DispatchPlan, { builder }: Kernel, target: TargetInfo): boolean {
   const w = new Writer(builder, new Prelude(), []);
   plan.write(w);

@@ -15,7 +15,7 @@ const MIN_DEPTH = 16;
 // What one thread takes at once. More products would make a kernel slow to compile, and spill its registers.
 const MAX_AT_ONCE = { vectors: 4, columns: 8, products: 128 };
 
-/** The columns of a thread and the most threads in a team, for a matrix whose terms lie side by side. */
+/** The columns of a thread and the most threads in a team, for a matrix whose terms are adjacent. */
 const ALONG_TERMS = [
   { columns: 4, team: 8 },
   { columns: 4, team: 32 },
@@ -23,7 +23,10 @@ const ALONG_TERMS = [
   { columns: 8, team: 32 },
 ];
 
-/** For one whose columns do, the teams that read a row of it together, and the most threads in each. */
+/**
+ * For a matrix whose columns are contiguous: how many teams read one of its rows together, and the most threads in a
+ * team.
+ */
 const ALONG_COLUMNS = [
   { abreast: 16, team: 8 },
   { abreast: 4, team: 32 },
@@ -31,7 +34,8 @@ const ALONG_COLUMNS = [
   { abreast: 2, team: 64 },
 ];
 
-// What a term costs beside a scalar read of `rows`, and the products that the time to combine a team's sums would do.
+// The cost of a term, relative to a scalar read in `rows`. `COMBINING` is the cost of adding up a team's sums, in
+// terms.
 const TERM_COST = 0.25;
 const COMBINING = { bySubgroups: 16, forEachMember: 1 };
 
@@ -49,7 +53,9 @@ interface Factor {
   readonly count: Dim;
 }
 
-/** The factor that has few vectors, and the matrix. A symbolic number may turn out to be few, as that of tokens does. */
+/**
+ * The factor that has few vectors, and the matrix. A symbolic number may turn out to be few, as that of tokens does.
+ */
 function vectorsAndMatrixOf({ factors, outer }: ProductKernel): [vectors: Factor, matrix: Factor] | undefined {
   const [a, b] = factors.map((factor, i): Factor => {
     const own = outer.filter((variable) => factor.variables.has(variable) && !factors[1 - i].variables.has(variable));

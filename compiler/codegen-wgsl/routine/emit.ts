@@ -8,7 +8,7 @@ import { writeStores } from "../stores.ts";
 import { typeName } from "../syntax.ts";
 import type { Writer } from "../writer.ts";
 
-/** How a routine's stores and loops are written. `loop` gives the variables that hold its results. */
+/** How a routine's stores and loops are written. `loop` returns the variables that hold its results. */
 export interface RoutineForm {
   store(store: Store): void;
   loop(loop: RoutineLoop): string[];
@@ -18,7 +18,10 @@ export function bindAll(w: Writer, values: readonly Expr[], names: readonly stri
   for (const [i, value] of values.entries()) w.bind(value, names[i]);
 }
 
-/** Runs `block`, and leaves its values in the variables `names`. All are read before any is written, since they may swap. */
+/**
+ * Runs `block`, and leaves its values in the variables `names`. All are read before any is written, since they may
+ * swap.
+ */
 export function writeInto(w: Writer, { statements, values }: Block, names: readonly string[], form: RoutineForm): void {
   writeStatements(w, statements, form);
   const copies = values.map((value) => w.let(w.code(value)));
@@ -40,7 +43,7 @@ export function writeStatements(w: Writer, statements: readonly Statement[], for
   }
 }
 
-/** Writes a loop that runs to its end, and gives the names of its state. */
+/** Writes a loop that runs to its end, and returns the names of its state. */
 export function writeWholeLoop(
   w: Writer,
   { initial, variables, test, body }: RoutineLoop,

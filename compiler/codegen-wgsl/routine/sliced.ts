@@ -8,16 +8,17 @@ import { MAX_TRIPS, SERIAL_STEPS } from "../watchdog.ts";
 import type { Writer } from "../writer.ts";
 import { bindAll, type RoutineForm, writeInto, writeStatements, writeWholeLoop } from "./emit.ts";
 
-// A shader has no clock and cannot be interrupted. So under a timeout, or where it may run for long, a routine does a slice
-// of its work, saves the state of its loops, and is dispatched again. It then replays its way to the loop that it left, with
-// no trips and no stores.
+// A shader has no clock and cannot be interrupted. So under a timeout, or if it may run for long, a routine does a
+// slice of its work, saves the state of its loops, and is dispatched again. It then skips forward to the loop that it
+// left, without making any trips or stores on the way.
 
-// The elements worked out in one dispatch under a timeout: few enough that a slow device still stops near the deadline.
+// The elements computed in one dispatch under a timeout: few enough that a slow device still stops near the deadline.
 const WORK_PER_SLICE = 2 ** 17;
 
 /**
- * The words of the progress buffer, in which a routine's loops count from 1: the outermost loop that made a trip in the
- * slice, or 0 at the end; the loop to resume; and the state.
+ * The words of the progress buffer. A routine's loops are numbered from 1. `moved` is the outermost loop that made a
+ * trip in this slice, or 0 once the routine has finished. `resume` is the loop to continue in. The saved variables
+ * start at `state`.
  */
 const PROGRESS = { moved: 0, resume: 1, state: 2 };
 

@@ -12,7 +12,10 @@ import { describeTeam, placeInTeam, type Teams } from "../teams.ts";
 import { KERNEL_PREFIX, type Writer } from "../writer.ts";
 import { MAX_IN_REGISTERS, type RowsSchedule, variesInRow } from "./schedule.ts";
 
-/** Runs its argument at each element of the row that is this thread's. */
+/**
+ * Runs `visit` at each of this thread's elements of the row. `valid` is set where the element may be past the end. If
+ * `block` is given, it wraps each block of a long row.
+ */
 type Sweep = (visit: (valid: Expr | undefined) => void, block?: (terms: () => void) => void) => void;
 
 /** A short row is unrolled, so that later sweeps reuse the values that earlier ones loaded. A long row is a loop. */
@@ -69,7 +72,10 @@ function reduceInThread(w: Writer, reduction: Reduction, sweep: Sweep): string {
 const combineCode = (w: Writer, { reducer, body: { type } }: Reduction, a: string, b: string): string =>
   w.apply({ op: reducer, from: type, to: type }, [a, b]);
 
-/** Combines a team's values in the workgroup array `parts` pairwise, with a barrier for each level. Returns the result's name. */
+/**
+ * Combines a team's values in the workgroup array `parts` pairwise, with a barrier for each level. Returns the result's
+ * name.
+ */
 function reduceInTree(w: Writer, reduction: Reduction, parts: string, teams: Teams): string {
   const inThreads = (lanes: string): string => (teams.adjacent ? lanes : `${lanes} * ${teams.count}i`);
   w.block(`for (var half = ${teams.size / 2}i; half > 0i; half >>= 1u)`, () => {
@@ -106,7 +112,7 @@ export function planRows(kernel: Kernel, { outer, inner, teams }: RowsSchedule):
     groups: ceilDivDims(rows, teams.count),
     write(w) {
       const { lane, team: row } = placeInTeam(w, teams);
-      // A spare team repeats the last row, because every thread must reach the barriers.
+      // A team past the end repeats the last row, because every thread must reach the barriers.
       w.setCounters(outer, k.min(row, w.size(subDims(rows, 1))));
       const sweep = sweeper(w, inner, teams, lane);
       const prepareRow = (roots: readonly Expr[]): void => {

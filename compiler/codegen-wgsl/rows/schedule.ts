@@ -9,13 +9,17 @@ import { DEFAULT_THREADS, nextPowerOfTwo, SATURATING_THREADS } from "../family.t
 import { reducesInSubgroups } from "../subgroups.ts";
 import { MIN_SUBGROUP_TEAM, type Teams } from "../teams.ts";
 
-/** A thread that has at most this many elements keeps them, so softmax and layer norm read memory once. 9 is a 3×3 window. */
+/**
+ * A thread with at most this many elements keeps them in registers, so softmax and layer norm read memory once. 9 is
+ * a 3 × 3 window.
+ */
 export const MAX_IN_REGISTERS = 9;
-// Where rows lie side by side in memory, this many neighbours make a whole transaction.
+// Where rows are adjacent in memory, this many neighbours make a whole transaction.
 const ROWS_ABREAST = 16;
 // Threads that each walk a row of their own still share transactions, if those rows are no longer than this.
 const SHORT_ROW = 32;
-// What a term costs when a team's barriers are added to it, and when most threads are idle or each reads far from the next.
+// What a term costs when a team's barriers are added to it, and when most threads are idle or each reads far from the
+// next.
 const SLOWDOWN = { team: 2, subgroups: 1.5, poorUse: 4 };
 
 export interface RowsSchedule {
@@ -27,7 +31,10 @@ export interface RowsSchedule {
 export const variesInRow = ({ inner }: Kernel, expr: Expr): boolean =>
   inner.some((variable) => expr.variables.has(variable));
 
-/** A thread for each row; and, unless rows are very short, a team that leaves about four elements to each thread, with subgroups or without. */
+/**
+ * The candidates are one thread for each row and, unless rows are very short, a team that leaves about four elements
+ * to each thread. The team may use subgroups.
+ */
 export function rowsCandidates(kernel: Kernel, { workgroupSize, features }: TargetInfo): RowsSchedule[] {
   const { stores } = kernel;
   const expressions = expressionsOf(kernel);

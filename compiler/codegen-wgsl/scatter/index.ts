@@ -16,7 +16,10 @@ import { combinesByWords, planByWords } from "./int64.ts";
 
 interface ScatterSchedule {
   readonly loops: readonly Loop[];
-  /** A thread for each update, which combines it as one `atomic` or as the two `words` of an int64; or one thread for all. */
+  /**
+   * A thread for each update, which combines it as one `atomic` or as the two `words` of an int64; or one thread for
+   * all.
+   */
   readonly method: "atomic" | "words" | "serial";
 }
 

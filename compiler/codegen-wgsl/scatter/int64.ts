@@ -16,7 +16,10 @@ const add: Update = (w, value, low, high) => {
   w.line(`atomicAdd(&${high}, ${value}.y + u32(${old} + ${value}.x < ${old}));`);
 };
 
-/** The high words are settled first, and a low word is reset where its high word gave way. Then the winners offer theirs. */
+/**
+ * A minimum or maximum takes two dispatches. The first decides the high word, and resets the low word wherever the
+ * high word changes. In the second, the updates that have the winning high word combine their low words.
+ */
 const extreme = (beats: "<" | ">", atomic: string, worst: string): Update[] => [
   (w, value, low, high) => {
     w.line(`var seen = atomicLoad(&${high});`);

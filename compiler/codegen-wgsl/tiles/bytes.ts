@@ -2,8 +2,9 @@ import { DTYPES, type DType } from "../../ir/dtype.ts";
 import type { Kernel } from "../../kernels/kernel.ts";
 import type { Expr } from "../../loops/expr.ts";
 
-// The packed dot multiplies signed bytes. A quantized factor is a byte less a zero point, which is `signed + offset` for some
-// signed byte. So Σ a·b = Σ signedA·signedB + offsetB·Σ signedA + offsetA·Σ signedB + terms·offsetA·offsetB, exactly.
+// The packed dot multiplies signed bytes. A quantized factor is a byte minus a zero point, which is `signed + offset`
+// for some signed byte. So Σ a·b = Σ signedA·signedB + offsetB·Σ signedA + offsetA·Σ signedB + terms·offsetA·offsetB,
+// exactly.
 
 /** Whether `x` is sure to be in the range of `dtype`. */
 function isIn(x: Expr, dtype: DType): boolean {
@@ -14,7 +15,10 @@ function isIn(x: Expr, dtype: DType): boolean {
   return x.op === "select" && x.operands.slice(1).every((choice) => isIn(choice, dtype));
 }
 
-/** What leaves a signed byte when it is taken off the i32 `factor`, if there is such a value for all the terms of a sum. */
+/**
+ * An offset such that `factor - offset` is always a signed byte, if there is one that is the same for all the terms
+ * of a sum.
+ */
 export function byteOffset(kernel: Kernel, factor: Expr): Expr | undefined {
   const { builder: k, inner } = kernel;
   const [, inside, outside] = factor.operands;

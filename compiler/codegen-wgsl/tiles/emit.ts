@@ -29,7 +29,9 @@ function needsByteSums({ sides }: TilesSchedule, side: number): boolean {
   return offset !== undefined && !(offset.op === "constant" && offset.value === 0);
 }
 
-/** Reads a thread's blocks of one side from `line` on. Returns, for each block and each of its 4 terms, its 4 positions. */
+/**
+ * Reads a thread's blocks of one side from `line` on. Returns, for each block and each of its 4 terms, its 4 positions.
+ */
 function readBlocks(w: Writer, { sides, tiling }: TilesSchedule, side: number): string[][][] {
   const { name, alongDepth, halves } = sides[side];
   return range(0, tiling.vectors).map((vector) => {
@@ -105,7 +107,7 @@ interface Assignment {
   readonly end: Expr;
 }
 
-/** Works out a workgroup's assignment from its number. */
+/** Computes a workgroup's assignment from its number. */
 function locateWorkgroup(w: Writer, schedule: TilesSchedule, split: Split | undefined): Assignment {
   const { k } = w;
   const { depth, tiling } = schedule;

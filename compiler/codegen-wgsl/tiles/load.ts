@@ -9,13 +9,13 @@ import { divides } from "../access.ts";
 import { KERNEL_PREFIX, vectorOf, type Writer } from "../writer.ts";
 import { edgeOf, type Factor, type TilesSchedule, termsAtOnce, termsInWord, threadsOf } from "./schedule.ts";
 
-// A factor's tile in workgroup memory is made of blocks of 4 positions by 4 terms. A block is one vec4 in each of four lines.
-// Each vec4 holds what lies side by side in the factor's buffer: 4 positions of one term, or 4 terms of one position.
+// A factor's tile in workgroup memory is made of blocks of 4 positions by 4 terms. A block is one vec4 in each of four
+// lines. Each vec4 holds what is adjacent in the factor's buffer: 4 positions of one term, or 4 terms of one position.
 
 /**
- * The counters of `loops` at `count` steps in a row from `first`, which is a multiple of `count`. A step past the end repeats
- * an earlier one, unless all are known to be `inside`.
- * Where `count` divides the last loop, the steps differ by constants, so their loads can become one.
+ * The counters of `loops` at `count` consecutive steps from `first`, which is a multiple of `count`. A step past the
+ * end is clamped, unless all are known to be `inside`. If `count` divides the last loop, the steps differ by
+ * constants, so their loads can be merged.
  */
 export function locateRun(
   w: Writer,
@@ -62,7 +62,7 @@ export function loadTile(
   const blocks = edgeOf(tiling, which) / 4;
   const element = offset ? "u32" : side.halves ? "f16" : side.factor.type;
   if (side.halves) w.prelude.enable("f16");
-  // The spare vector in each line spreads the threads that write down a column over the banks.
+  // An extra vector in each line avoids bank conflicts between the threads that write down a column.
   w.workgroupVariables.add(
     `var<workgroup> ${KERNEL_PREFIX}${name}: array<array<vec4<${element}>, ${blocks + 1}>, ${tiling.depth}>;`,
   );

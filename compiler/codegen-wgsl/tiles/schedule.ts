@@ -10,7 +10,9 @@ import { DEFAULT_THREADS } from "../family.ts";
 import { storedFloat16 } from "../writer.ts";
 import { byteOffset } from "./bytes.ts";
 
-/** A grid of `threads`, each with `vectors` groups of 4 rows and of 4 columns, taking `depth` lines between barriers. */
+/**
+ * A grid of `threads`, each with `vectors` groups of 4 rows and of 4 columns, taking `depth` lines between barriers.
+ */
 interface Tiling {
   readonly threads: readonly [down: number, across: number];
   readonly vectors: number;
@@ -31,8 +33,8 @@ const TILINGS: readonly Tiling[] = [
 // A larger tile reads less memory for each result, but is taken only if it leaves this many workgroups.
 const ENOUGH_GROUPS = 128;
 const LEAST = { side: 4, depth: 8, symbolicSide: 9 };
-// A product of few tiles and a long depth is split into runs, which a second dispatch sums. That repays the dispatch from
-// `usualDepth` on. From `leastDepth` on it may, which only the clock can tell.
+// A product with few tiles and a long depth is split into runs, which a second dispatch adds up. From `usualDepth`
+// on, that repays the extra dispatch. From `minDepth` on it may, so it is a candidate for timing.
 const SPLIT = { maxTiles: 32, minDepth: 1024, usualDepth: 2048, terms: [512, 256], maxGroups: 8192 };
 // What a term costs when too few workgroups leave the GPU idle, and what splitting does with few tiles and with many.
 const SLOWDOWN = { fewGroups: 8, neededSplit: 0.5, needlessSplit: 1.25 };
@@ -41,7 +43,7 @@ const SPEEDUP = { packedDot: 0.5, halves: 0.95 };
 
 const SMALLEST = TILINGS[TILINGS.length - 1];
 
-/** The rows of a tile, for the side 0, or its columns. */
+/** The size of a tile along a side. Side 0 is the rows, and side 1 the columns. */
 export const edgeOf = ({ threads, vectors }: Tiling, side: number): number => 4 * threads[side] * vectors;
 export const threadsOf = ({ threads }: Tiling): number => threads[0] * threads[1];
 
@@ -50,9 +52,9 @@ export interface Factor {
   readonly name: "a" | "b";
   readonly factor: Expr;
   readonly loops: readonly Loop[];
-  /** Whether its terms lie side by side in memory. */
+  /** Whether its terms are adjacent in memory. */
   readonly alongDepth: boolean;
-  /** Set on both sides for the packed dot: the factor less this is a signed byte. */
+  /** Set on both sides for the packed dot: the factor minus this is a signed byte. */
   readonly offset?: Expr;
   /** Set if its tile holds 16-bit floats, which is what the factor is decoded from. */
   readonly halves?: boolean;
