@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parseArgs } from "node:util";
+import { runCommand } from "../bench/harness/command.js";
 import { gpuEnvironment } from "../test/support/gpu.js";
 import { fuzzPrograms } from "./programs/campaign.js";
 
@@ -23,50 +24,41 @@ ${Object.keys(PARSERS).join(", ")}. The default is all.
 --out       where failures are saved; build/fuzz by default
 --coverage  lists how many programs had each op, dtype and kind of step`;
 
-function stop(status, message) {
-  console.error(message);
-  process.exit(status);
+function wholeNumberOption(values, name, min) {
+  const text = values[name];
+  if (text === undefined) return undefined;
+  if (/^\d{1,9}$/.test(text) && Number(text) >= min) return Number(text);
+  throw new Error(`--${name} needs a whole number from ${min} to 999999999, but got "${text}".`);
 }
 
-function readArguments() {
-  const text = { type: "string" };
-  const flag = { type: "boolean" };
-  const options = { count: text, seed: text, jobs: text, out: text, coverage: flag, help: flag };
-  try {
-    const { values, positionals } = parseArgs({ options, allowPositionals: true });
-    const whole = (name, least) => {
-      if (values[name] === undefined) return undefined;
-      if (/^\d{1,9}$/.test(values[name]) && Number(values[name]) >= least) return Number(values[name]);
-      throw new Error(`--${name} needs a whole number from ${least} to 999999999, but got "${values[name]}".`);
-    };
-    const asked = positionals.length > 0 ? positionals : [...Object.keys(USUAL_COUNTS), "parsers"];
-    const subjects = asked.flatMap((name) => (name === "parsers" ? Object.keys(PARSERS) : name));
-    const unknown = subjects.find((name) => !Object.keys({ ...USUAL_COUNTS, ...PARSERS }).includes(name));
-    if (unknown !== undefined) throw new Error(`There is no subject "${unknown}".`);
-    const seed = whole("seed", 0) ?? Math.floor(Math.random() * 9e8);
-    return {
-      out: "build/fuzz",
-      ...values,
-      subjects,
-      positionals,
-      seed,
-      count: whole("count", 1),
-      jobs: whole("jobs", 1) ?? 1,
-    };
-  } catch (error) {
-    return stop(2, `${error.message}\n\n${USAGE}`);
-  }
-}
-
-const { subjects, positionals, seed, count, jobs, out, coverage, help } = readArguments();
-if (help) {
-  console.log(USAGE);
-  process.exit(0);
+function parseCommandLine() {
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: {
+      count: { type: "string" },
+      seed: { type: "string" },
+      jobs: { type: "string", default: "1" },
+      out: { type: "string", default: "build/fuzz" },
+      coverage: { type: "boolean" },
+      help: { type: "boolean" },
+    },
+  });
+  const asked = positionals.length > 0 ? positionals : [...Object.keys(USUAL_COUNTS), "parsers"];
+  const subjects = asked.flatMap((name) => (name === "parsers" ? Object.keys(PARSERS) : name));
+  const unknown = subjects.find((name) => !Object.hasOwn(USUAL_COUNTS, name) && !Object.hasOwn(PARSERS, name));
+  if (unknown !== undefined) throw new Error(`There is no subject "${unknown}".`);
+  return {
+    ...values,
+    subjects,
+    requiresGpu: positionals.includes("webgpu"),
+    seed: wholeNumberOption(values, "seed", 0) ?? Math.floor(Math.random() * 9e8),
+    count: wholeNumberOption(values, "count", 1),
+    jobs: wholeNumberOption(values, "jobs", 1),
+  };
 }
 
 /** Prints a failure, and saves its input. */
-function report(subject, { seed, message, input }) {
-  process.exitCode = 1;
+function reportFailure(subject, { seed, message, input }, out) {
   const folder = join(out, `${subject}-${seed}`);
   rmSync(folder, { recursive: true, force: true });
   for (const [name, content] of Object.entries({ ...input, "failure.txt": `${message}\n` })) {
@@ -76,7 +68,8 @@ function report(subject, { seed, message, input }) {
   console.log(`FAILED: npm run fuzz -- ${subject} --seed ${seed} --count 1\n${message}\nSaved in ${folder}\n`);
 }
 
-async function runPrograms(target) {
+/** Fuzzes programs on `target`, or models, and returns the number of failures. */
+async function runPrograms(target, { seed, count, jobs, out, coverage }) {
   const tally = { programs: 0, exact: 0, calls: 0, failed: 0 };
   const met = new Map();
   const summary = () =>
@@ -91,30 +84,40 @@ async function runPrograms(target) {
     for (const feature of result.features ?? []) met.set(feature, (met.get(feature) ?? 0) + 1);
     if (result.failure) {
       tally.failed++;
-      report(target, { ...result.failure, seed: own });
+      reportFailure(target, { ...result.failure, seed: own }, out);
     }
     if (tally.programs % PROGRESS_EVERY === 0) console.error(summary());
   });
   console.log(summary());
   if (coverage) for (const feature of [...met.keys()].sort()) console.log(`  ${feature}: ${met.get(feature)}`);
+  return tally.failed;
 }
 
-async function runParser(name) {
+async function runParser(name, { seed, count, out }) {
   const usual = SECONDS_FOR_A_PARSER * PARSERS[name].count;
   const { accepted, refused, failures } = await fuzzParser(name, { seed, count: count ?? usual });
-  for (const failure of failures) report(name, failure);
+  for (const failure of failures) reportFailure(name, failure, out);
   console.log(`${name}: inputs from seed ${seed}; ${accepted} accepted, ${refused} refused, ${failures.length} failed`);
+  return failures.length;
 }
 
-function hasAdapter() {
+async function runOnGpu(options) {
   const environment = gpuEnvironment();
+  if (environment) {
+    Object.assign(process.env, environment);
+    return runPrograms("webgpu", options);
+  }
   const reason = "There is no WebGPU adapter. Installing Chromium provides a software one.";
-  if (!environment && positionals.includes("webgpu")) stop(1, reason);
-  if (!environment) console.error(`Leaving out webgpu. ${reason}`);
-  return environment && Object.assign(process.env, environment);
+  console.error(options.requiresGpu ? reason : `Leaving out webgpu. ${reason}`);
+  return options.requiresGpu ? 1 : 0;
 }
 
-for (const subject of subjects) {
-  if (subject in PARSERS) await runParser(subject);
-  else if (subject !== "webgpu" || hasAdapter()) await runPrograms(subject);
-}
+await runCommand(USAGE, parseCommandLine, async (options) => {
+  let failures = 0;
+  for (const subject of options.subjects) {
+    if (subject in PARSERS) failures += await runParser(subject, options);
+    else if (subject === "webgpu") failures += await runOnGpu(options);
+    else failures += await runPrograms(subject, options);
+  }
+  return failures > 0 ? 1 : 0;
+});

@@ -1,13 +1,13 @@
 import { stageText } from "../../dist/compiler/stages.js";
-import { jit, tensorOf } from "../../fuzz/programs/compiler.js";
 import { generate } from "../../fuzz/programs/generate.js";
 import { graphOf, programOf, runBody } from "../../fuzz/programs/program.js";
-import { named } from "../../fuzz/programs/themes.js";
+import { stepsNamed } from "../../fuzz/programs/themes.js";
+import { jit, tensorOf } from "../../fuzz/programs/tracefuse.js";
 import { shortestTimes } from "./time.js";
 
 // The fuzzer's programs, at the sizes of real ones. Each is timed whole, and as two functions for each place to cut it.
 
-const STEPS = named(
+const STEPS = stepsNamed(
   "arithmetic arithmetic arithmetic unary smooth smooth select transpose transpose reshape slice slice pad broadcast " +
     "concatenate stack reduce reduce normalize extremePosition pool matmul matmul matmul convolve convolve layer",
 );
@@ -29,13 +29,13 @@ const SHAPES = [
 const theme = () => ({
   steps: STEPS,
   sizes: [1, 2, 3, 4, 10, 32, 64, 100, 256],
-  most: 600_000,
-  length: 5,
+  maxElements: 600_000,
+  maxSteps: 5,
   names: new Map(),
   dtypes: ["float32"],
   // Subnormal numbers would slow some processors down.
-  draw: (dice) => 0.25 + dice.random(),
-  start: (scope) => scope.fresh("float32", scope.pick(SHAPES), { constant: false }),
+  draw: (rng) => 0.25 + rng.random(),
+  start: (builder) => builder.newInput("float32", builder.pick(SHAPES), { constant: false }),
 });
 
 // A shorter program is mostly the cost of a call.

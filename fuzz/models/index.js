@@ -1,33 +1,31 @@
 import { loadOnnx } from "../../dist/formats/onnx.js";
 import { loadFiles } from "../../test/support/artefacts.js";
-import { compile, jit, spec } from "../programs/compiler.js";
-import { Dice } from "../programs/dice.js";
-import { Draft, inputsAt } from "./draft.js";
+import { compile, jit, spec } from "../programs/tracefuse.js";
+import { Rng } from "../random.js";
+import { inputsAt, ModelBuilder } from "./builder.js";
 import { STEPS } from "./steps.js";
 
 const NAMES = ["n", "m", "k"];
 const CALLS = 8;
 
-const anySize = (dice) => dice.pick([0, 1, 1, 1, 2, 2, 3, 4, 5, 6, 10]);
+const anySize = (rng) => rng.pick([0, 1, 1, 1, 2, 2, 3, 4, 5, 6, 10]);
 
-/** A random model with dynamic axes, which runs at the sizes `draft.base`. */
-function generate(dice) {
-  const ports = Array.from({ length: dice.between(1, 3) }, (_, i) => ({
+/** A random model with dynamic axes, which runs at the sizes `builder.base`. */
+function generate(rng) {
+  const ports = Array.from({ length: rng.between(1, 3) }, (_, i) => ({
     name: `x${i}`,
-    shape: Array.from({ length: dice.between(1, 3) }, () => (dice.chance(0.7) ? dice.pick(NAMES) : dice.between(1, 3))),
+    shape: Array.from({ length: rng.between(1, 3) }, () => (rng.chance(0.7) ? rng.pick(NAMES) : rng.between(1, 3))),
   }));
   // Names that are equal at the base sizes let ops join them, and then differ in other calls.
-  const shared = dice.between(2, 4);
-  const base = Object.fromEntries(NAMES.map((name) => [name, dice.chance(0.7) ? shared : dice.between(1, 4)]));
-  const draft = new Draft(dice, ports, base);
+  const shared = rng.between(2, 4);
+  const base = Object.fromEntries(NAMES.map((name) => [name, rng.chance(0.7) ? shared : rng.between(1, 4)]));
+  const builder = new ModelBuilder(rng, ports, base);
   const steps = [];
-  for (let wanted = dice.between(1, 6), tries = 0; steps.length < wanted && tries < 60; tries++) {
-    const name = dice.chance(0.25)
-      ? dice.pick(["binary", "expand", "reshape", "slice"])
-      : dice.pick(Object.keys(STEPS));
-    if (draft.attempt(() => STEPS[name](draft))) steps.push({ name, end: draft.nodes.length });
+  for (let wanted = rng.between(1, 6), tries = 0; steps.length < wanted && tries < 60; tries++) {
+    const name = rng.chance(0.25) ? rng.pick(["binary", "expand", "reshape", "slice"]) : rng.pick(Object.keys(STEPS));
+    if (builder.attempt(() => STEPS[name](builder))) steps.push({ name, end: builder.nodes.length });
   }
-  return { draft, steps };
+  return { builder, steps };
 }
 
 async function outcomeOf(call) {
@@ -88,18 +86,20 @@ async function check(bytes, calls, asArtefact, prepare) {
  * first step. `prepare` stands in for the compiler.
  */
 export async function fuzzModel(seed, prepare = compiled) {
-  const dice = new Dice(seed);
-  const { draft, steps } = generate(dice);
+  const rng = new Rng(seed);
+  const { builder, steps } = generate(rng);
   const calls = Array.from({ length: CALLS }, (_, i) =>
-    Object.fromEntries(NAMES.map((name) => [name, i === 0 || dice.chance(0.4) ? draft.base[name] : anySize(dice)])),
+    Object.fromEntries(NAMES.map((name) => [name, i === 0 || rng.chance(0.4) ? builder.base[name] : anySize(rng)])),
   );
-  const asArtefact = dice.chance(0.25);
-  const all = draft.nodes;
+  const asArtefact = rng.chance(0.25);
+  const all = builder.nodes;
   const firstSteps = (count) => {
-    draft.nodes = all.slice(0, steps[count - 1].end);
-    return draft.bytes(draft.tensors.slice(draft.ports.length, draft.ports.length + count).map(({ name }) => name));
+    builder.nodes = all.slice(0, steps[count - 1].end);
+    return builder.bytes(
+      builder.tensors.slice(builder.ports.length, builder.ports.length + count).map(({ name }) => name),
+    );
   };
-  const ordered = dice.shuffled(calls);
+  const ordered = rng.shuffled(calls);
   const whole = await check(firstSteps(steps.length), ordered, asArtefact, prepare);
   if (!whole.message) return { calls: whole.results, features: new Set(steps.map(({ name }) => `step ${name}`)) };
   for (let count = 1; ; count++) {

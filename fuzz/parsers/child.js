@@ -49,9 +49,9 @@ process.on("message", async ({ name, input }) => {
   const outcome = await judge(parser, input);
   Atomics.add(turn, 0, 1);
   // Pages that were asked for but never touched escape the watchdog.
-  const isGreedy = process.memoryUsage().arrayBuffers - before > limits.megabytes * 2 ** 20;
-  const greed = `It allocated more than ${limits.megabytes} MB.`;
-  process.send(isGreedy ? { verdict: "failed", fault: greed, message: greed } : outcome);
+  const allocatedTooMuch = process.memoryUsage().arrayBuffers - before > limits.megabytes * 2 ** 20;
+  const complaint = `It allocated more than ${limits.megabytes} MB.`;
+  process.send(allocatedTooMuch ? { verdict: "failed", fault: complaint, message: complaint } : outcome);
 });
 process.on("disconnect", () => process.exit());
 // What a reader remarks on is of no interest. What Node prints as it dies does not come this way.

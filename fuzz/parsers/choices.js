@@ -1,26 +1,13 @@
-import { seededRandom } from "../random.js";
+import { Rng, seededRandom } from "../random.js";
 
 /** The random choices that make one input. */
-export class Choices {
-  #random;
-
+export class Choices extends Rng {
   constructor(seed) {
-    this.#random = seededRandom(seed);
+    super(seed);
+    this.random = seededRandom(seed);
   }
 
-  below(limit) {
-    return Math.floor(this.#random() * limit);
-  }
-
-  chance(probability) {
-    return this.#random() < probability;
-  }
-
-  pick(items) {
-    return items[this.below(items.length)];
-  }
-
-  /** Applies `change` once, and now and then a few times: most faults need one slip, and some need two that agree. */
+  /** Applies `change` once, and sometimes several times: most bugs need one bad field, but some need two that agree. */
   repeat(value, change) {
     let changed = change(value);
     while (this.chance(0.35)) changed = change(changed);

@@ -26,12 +26,12 @@ export function mustWork(what, action) {
   }
 }
 
-export function insist(condition, complaint) {
+export function assertThat(condition, complaint) {
   if (!condition) throw new Error(complaint);
 }
 
 /** Throws unless an array has as many values as its shape says. */
 export function checkLength({ dtype, shape, data }) {
   const length = shape.reduce((product, size) => product * size, dtype === "complex64" ? 2 : 1);
-  insist(data.length === length, `An array of [${shape}] was accepted with ${data.length} values.`);
+  assertThat(data.length === length, `An array of [${shape}] was accepted with ${data.length} values.`);
 }

@@ -10,7 +10,7 @@ import { checkLength, unlessRefused } from "./oracle.js";
 /** The value of every named size. */
 const SIZE = 4;
 /** A graph may well ask for more than this, so it is no fault. It is only not run. */
-const MOST_ELEMENTS = 100_000;
+const MAX_ELEMENTS = 100_000;
 /** Nor is a loop without end a fault. */
 const TIMEOUT_MS = 100;
 
@@ -19,7 +19,7 @@ const countOf = (shape) => shape.reduce((product, size) => product * Math.max(si
 
 const isSmall = ({ parameters, operations }) =>
   [...parameters, ...operations.flatMap(({ results }) => results)].every(
-    ({ type }) => countOf(shapeOf(type)) <= MOST_ELEMENTS,
+    ({ type }) => countOf(shapeOf(type)) <= MAX_ELEMENTS,
   ) && operations.every(({ regions }) => regions.every(isSmall));
 
 function exampleOf(type) {

@@ -6,7 +6,7 @@ import { parentPort, workerData } from "node:worker_threads";
 const { turn, limits } = workerData;
 const PERIOD_MS = 50;
 /** An input that waits without working is stopped too, after this many times its CPU time. */
-const PATIENCE = 20;
+const WALL_TIME_FACTOR = 20;
 
 function measure() {
   const { user, system } = process.cpuUsage();
@@ -25,7 +25,7 @@ setInterval(() => {
   const now = measure();
   if (now.turn !== start.turn || now.turn % 2 === 0) start = now;
   if (now.megabytes - start.megabytes > limits.megabytes) stop(`it took more than ${limits.megabytes} MB`);
-  if (now.cpu - start.cpu > limits.seconds || now.clock - start.clock > PATIENCE * limits.seconds) {
+  if (now.cpu - start.cpu > limits.seconds || now.clock - start.clock > WALL_TIME_FACTOR * limits.seconds) {
     stop(`it ran for more than ${limits.seconds} s`);
   }
 }, PERIOD_MS);

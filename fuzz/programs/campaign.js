@@ -1,20 +1,22 @@
+// Runs many seeds in worker processes, and replaces a worker that crashes or hangs.
+
 import { fork } from "node:child_process";
 
-const PATIENCE_MS = 300_000;
+const TIMEOUT_MS = 300_000;
 const NODE_FLAGS = ["--max-old-space-size=2048", "--max-semi-space-size=64"];
 
 /** The next message of `child`, or a failure if it ends or hangs first. */
 function answerOf(child) {
   return new Promise((resolve) => {
-    const settle = (answer) => {
+    const finish = (answer) => {
       clearTimeout(timer);
-      child.removeListener("message", settle).removeListener("exit", ended);
+      child.removeListener("message", finish).removeListener("exit", ended);
       resolve(answer);
     };
-    const lose = (message) => settle({ lost: true, failure: { message, input: {} } });
+    const lose = (message) => finish({ lost: true, failure: { message, input: {} } });
     const ended = (status, signal) => lose(`The process ended with ${signal ?? `status ${status}`}.`);
-    const timer = setTimeout(() => lose(`There is no answer after ${PATIENCE_MS / 1000} s.`), PATIENCE_MS);
-    child.on("message", settle).on("exit", ended);
+    const timer = setTimeout(() => lose(`There is no answer after ${TIMEOUT_MS / 1000} s.`), TIMEOUT_MS);
+    child.on("message", finish).on("exit", ended);
   });
 }
 

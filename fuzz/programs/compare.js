@@ -1,12 +1,12 @@
-import { Dice } from "./dice.js";
-import { interpretDisturbed } from "./rounding.js";
+import { Rng } from "../random.js";
+import { interpretPerturbed } from "./rounding.js";
 
-/** Few are ever drawn. The rest are for a result beside a pole, or one that most disturbances leave as it is. */
-const MOST_SAMPLES = 400;
-/** A result may be this many times as far off as the farthest that disturbed rounding took it. */
+/** A few perturbed runs usually explain a difference. A result near a pole, or one that rarely moves, needs hundreds. */
+const MAX_SAMPLES = 400;
+/** An element may be wrong by this many times the largest change that a perturbed run caused in it. */
 const MARGIN = 3;
 
-/** What `run` does: its `results`, or the `failure` of a check, and the labels that it prints. */
+/** Calls `run`. Returns its `results` or the `failure` of a check, together with the labels that it `printed`. */
 export async function outcomeOf(run) {
   const printed = [];
   const { log } = console;
@@ -31,44 +31,46 @@ function distance(a, b) {
 const typesOf = (results) => results.map(({ dtype, shape }) => `${dtype}[${shape}]`).join(", ");
 const show = (value) => (Object.is(value, -0) ? "-0" : String(value));
 
-/** What an outcome did beside its results. A log that is full has lost entries, so only its start counts. */
-const effectsOf = ({ failure, printed }, prints) =>
-  `${failure ? `fails with "${failure}"` : "passes its checks"}${prints && !failure ? ` and prints [${printed.slice(0, 12)}]` : ""}`;
+/** Describes the checks and prints of an outcome. Only the first prints count, since a full log drops entries. */
+function effectsOf({ failure, printed }, prints) {
+  if (failure) return `fails with "${failure}"`;
+  return prints ? `passes its checks and prints [${printed.slice(0, 12)}]` : "passes its checks";
+}
 
 /**
- * Compares the outcome `got` with `wanted`, which the interpreter gave for the first of `graphs` on `inputs`. Gives
+ * Compares the outcome `got` with `wanted`, which the interpreter gave for the first of `graphs` on `inputs`. Returns
  * `{ exact }` if rounding in any of `graphs` explains every difference, and otherwise `{ disagreement }`.
  */
 export async function compare(got, wanted, { graphs, inputs, loose = false, fastMath = false, prints = true }) {
-  let effects = effectsOf(got, prints) !== effectsOf(wanted, prints);
+  let effectsDiffer = effectsOf(got, prints) !== effectsOf(wanted, prints);
   const both = got.results && wanted.results;
   if (both && typesOf(got.results) !== typesOf(wanted.results)) {
     return { disagreement: `it gives ${typesOf(got.results)}, not ${typesOf(wanted.results)}` };
   }
-  let open = [];
+  let unexplained = [];
   for (const [result, { data }] of both ? wanted.results.entries() : []) {
     for (const [at, value] of data.entries()) {
       const gap = distance(got.results[result].data[at], value);
-      if (gap > (loose ? Number.MIN_VALUE : 0)) open.push({ result, at, value, gap });
+      if (gap > (loose ? Number.MIN_VALUE : 0)) unexplained.push({ result, at, value, gap });
     }
   }
-  if (!effects && open.length === 0) return { exact: true };
+  if (!effectsDiffer && unexplained.length === 0) return { exact: true };
 
-  const dice = new Dice(0);
-  for (let sample = 0; sample < MOST_SAMPLES && (effects || open.length > 0); sample++) {
+  const rng = new Rng(0);
+  for (let sample = 0; sample < MAX_SAMPLES && (effectsDiffer || unexplained.length > 0); sample++) {
     const graph = graphs[sample % graphs.length];
-    const other = await outcomeOf(() => interpretDisturbed(graph, inputs, dice, { loose, fastMath })).catch(
+    const other = await outcomeOf(() => interpretPerturbed(graph, inputs, rng, { loose, fastMath })).catch(
       () => undefined,
     );
-    if (other && effectsOf(other, prints) !== effectsOf(wanted, prints) && graph === graphs[0]) effects = false;
+    if (other && effectsOf(other, prints) !== effectsOf(wanted, prints) && graph === graphs[0]) effectsDiffer = false;
     if (!other?.results) continue;
     const centre = graph === graphs[0] ? wanted : got;
     const moved = ({ result, at }) => distance(other.results[result].data[at], centre.results[result].data[at]);
-    open = open.filter((element) => element.gap > MARGIN * moved(element));
+    unexplained = unexplained.filter((element) => element.gap > MARGIN * moved(element));
   }
-  if (effects)
+  if (effectsDiffer)
     return { disagreement: `it ${effectsOf(got, prints)}, but the interpreter ${effectsOf(wanted, prints)}` };
-  if (open.length === 0) return { exact: false };
-  const [{ result, at, value }] = open;
+  if (unexplained.length === 0) return { exact: false };
+  const [{ result, at, value }] = unexplained;
   return { disagreement: `result ${result} has ${show(got.results[result].data[at])} at ${at}, not ${show(value)}` };
 }

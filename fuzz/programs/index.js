@@ -1,31 +1,25 @@
+import { Rng } from "../random.js";
 import { compare, outcomeOf } from "./compare.js";
-import { allOperations, atOneCallSite, TracefuseError } from "./compiler.js";
-import { Dice } from "./dice.js";
 import { generate } from "./generate.js";
-import { graphOf, runBody } from "./program.js";
-import { checkCase, interpreted, plainData, randomSetup, tensorsOf } from "./run.js";
+import { caseOf, inputsOf, runBody } from "./program.js";
+import { checkCase, randomSetup, readTensors, runInterpreter, toTensors } from "./run.js";
 import { shrinkCase, shrinkProgram } from "./shrink.js";
+import { allOperations, atOneCallSite, TracefuseError } from "./tracefuse.js";
 
-const inputsOf = ({ parameters }) => parameters.map(({ data }) => data);
-const caseOf = (program, plainly) => ({
-  graph: graphOf(program, plainly),
-  inputs: inputsOf(program),
-  names: program.names,
-});
 const stepsOf = ({ steps }) => steps.flatMap((step) => [step, ...step.bodies.flatMap(stepsOf)]);
 const readsNamedZero = ({ operands }) =>
   operands.some(({ shape, sizes }) => shape?.some((size, axis) => typeof size !== "number" && sizes[axis] === 0));
 
-/** Like its trace, this counts as the library's own code, in which integers may wrap and bools go unused. */
-const runEagerly = (program, inputs) => atOneCallSite(() => runBody(program, tensorsOf(inputs)));
+/** As in the trace, the steps count as the library's own code, so an integer may wrap and a bool may go unused. */
+const runEagerly = (program, inputs) => atOneCallSite(() => runBody(program, toTensors(inputs)));
 
-/** Compares the program as it was traced with its plain form, and then, if `eager`, with its run op by op. */
+/** Compares the traced program with its plain form and, if `eager`, with an eager run. Returns any disagreement. */
 async function checkForms(program, eager, traced) {
-  const { fixed, wanted } = traced ?? (await interpreted(caseOf(program)));
+  const { fixed, wanted } = traced ?? (await runInterpreter(caseOf(program)));
   const inputs = inputsOf(program);
   try {
     const steps = stepsOf(program);
-    // Lanes and recomputations check and print in an order of their own.
+    // Under vmap or checkpoint, checks and prints happen in another order than in the plain form.
     const ordered = !steps.some(({ effect, bodies }) => effect && bodies.length > 0);
     const agree = async (got, graphs, form) => {
       if (!ordered && (got.failure || wanted.failure)) return undefined;
@@ -33,12 +27,12 @@ async function checkForms(program, eager, traced) {
       return disagreement && `${form}, ${disagreement}`;
     };
     if (program.names.size > 0 || steps.some(({ bodies }) => bodies.length > 0)) {
-      const plain = await interpreted(caseOf(program, true));
+      const plain = await runInterpreter(caseOf(program, true));
       const disagreement = await agree(plain.wanted, [fixed, plain.fixed], "in its plain form");
       if (disagreement) return disagreement;
     }
     return (
-      eager && (await agree(await outcomeOf(() => plainData(runEagerly(program, inputs))), [fixed], "run eagerly"))
+      eager && (await agree(await outcomeOf(() => readTensors(runEagerly(program, inputs))), [fixed], "run eagerly"))
     );
   } catch (error) {
     // Some functions refuse a static size of 0, and cannot know that a symbolic size will be that.
@@ -47,7 +41,7 @@ async function checkForms(program, eager, traced) {
   }
 }
 
-/** What a run has met, as names to count. */
+/** The ops, dtypes, steps and kinds of shape in a program, for `--coverage`. */
 function featuresOf(program, graph) {
   const operations = allOperations(graph);
   const types = operations.flatMap(({ results }) => results.map(({ type }) => type));
@@ -62,21 +56,21 @@ function featuresOf(program, graph) {
 }
 
 /**
- * Checks the program of `seed` on `target`. Gives `{ exact, features }`, or, for a disagreement that has been shrunk,
- * `{ failure: { message, cases } }`. `judge` stands in for the comparison of a case with the interpreter.
+ * Checks the program of `seed` on `target`. Returns `{ exact, features }`, or, for a disagreement that has been shrunk,
+ * `{ failure: { message, cases } }`. A test can plant a bug by passing its own `judge`.
  */
 export async function fuzzProgram(seed, target, judge = checkCase) {
   const program = generate(seed, { float64: target !== "webgpu", dataSizes: target !== "webgpu" });
-  const dice = new Dice(~seed);
-  const setup = randomSetup(dice, target);
-  const eager = dice.chance(0.15) && target === "wasm";
+  const rng = new Rng(~seed);
+  const setup = randomSetup(rng, target);
+  const eager = rng.chance(0.15) && target === "wasm";
   const whole = caseOf(program);
-  const reference = await interpreted(whole);
+  const reference = await runInterpreter(whole);
 
   const { disagreement, exact } = await judge(whole, setup, reference);
   if (disagreement) {
-    const kind = (text) => text?.startsWith("it throws");
-    const fails = async (each) => kind((await judge(each, setup)).disagreement) === kind(disagreement);
+    const isCrash = (text) => text?.startsWith("it throws");
+    const fails = async (each) => isCrash((await judge(each, setup)).disagreement) === isCrash(disagreement);
     const short = await shrinkProgram(program, async (each) => fails(caseOf(each)));
     const least = await shrinkCase(caseOf(short), fails);
     const message = `With ${JSON.stringify(setup)}, ${(await judge(least, setup)).disagreement ?? disagreement}`;
@@ -84,9 +78,8 @@ export async function fuzzProgram(seed, target, judge = checkCase) {
   }
   if (await checkForms(program, eager, reference)) {
     const least = await shrinkProgram(program, (each) => checkForms(each, eager));
-    const message = `Of the steps ${stepsOf(least)
-      .map(({ name }) => name)
-      .join(", ")}: ${await checkForms(least, eager)}`;
+    const names = stepsOf(least).map(({ name }) => name);
+    const message = `Of the steps ${names.join(", ")}: ${await checkForms(least, eager)}`;
     const cases = { program: caseOf(least) };
     if (message.includes("in its plain form")) cases.plain = caseOf(least, true);
     return { failure: { message, cases } };

@@ -1,16 +1,24 @@
-import { atOneCallSite, Spec, tensorOf, trace } from "./compiler.js";
+import { atOneCallSite, Spec, tensorOf, trace } from "./tracefuse.js";
 
-// A program is a body: steps, each a call of the library on the values of earlier slots. A slot is a type, with its
-// `shape` as it is traced and the `sizes` that it has in the run. One that has `data` is an input, or a constant.
+// How a random program is represented.
+//
+//   body  `{ parameters, steps, results }`. A program is a body, and so is the inside of a loop or a transformation.
+//   step  One call of the library. It reads the slots `operands`, and defines the slots `results`.
+//   slot  An SSA value: `{ dtype, shape, sizes }`. `shape` may be symbolic, and `sizes` is the shape in the run. The slot
+//         of an input or a constant also has `data`.
 
 /** A step that calls `f` on the tensors of `operands`. A number among them is passed as it is. */
-export const use = (f, ...operands) => ({ operands, bodies: [], apply: (_, tensors) => f(...tensors) });
+export const callStep = (f, ...operands) => ({ operands, bodies: [], apply: (_, tensors) => f(...tensors) });
 
 /**
- * A step with bodies of its own. `f` first gets `{ call, plainly }`: `call(body, ...tensors)` runs one, and `plainly`
- * asks for the same result without the step's transformation, such as by a loop in the place of `vmap`.
+ * A step with bodies of its own. The first argument of `f` is `{ call, plainForm }`. `call(body, ...tensors)` runs a body.
+ * `plainForm` asks for the same result without the step's transformation: for example, with a loop instead of `vmap`.
  */
-export const nest = (bodies, f, ...operands) => ({ operands, bodies, apply: (run, tensors) => f(run, ...tensors) });
+export const regionStep = (bodies, f, ...operands) => ({
+  operands,
+  bodies,
+  apply: (run, tensors) => f(run, ...tensors),
+});
 
 const isVariable = (slot) => typeof slot === "object" && !slot.constant;
 
@@ -23,23 +31,23 @@ export function freeSlots({ parameters = [], steps, results = [] }) {
 
 const read = (values, slot) => (typeof slot !== "object" ? slot : (values.get(slot) ?? tensorOf(slot.data)));
 
-/** The tensors that `step` gives, where `values` has those of the slots that it reads. */
-export function runStep(step, values, plainly) {
-  const call = (body, ...tensors) => runBody(body, tensors, plainly, values);
+/** Runs `step` and returns its results. `values` maps slots to their tensors. */
+export function runStep(step, values, plainForm) {
+  const call = (body, ...tensors) => runBody(body, tensors, plainForm, values);
   const operands = step.operands.map((slot) => read(values, slot));
-  // A weak result would promote in another way than the slot that stands for it.
-  return [step.apply({ call, plainly }, operands)].flat().map((x) => x.astype(x.dtype));
+  // A slot is never weakly typed, so the cast makes each result promote as its slot does.
+  return [step.apply({ call, plainForm }, operands)].flat().map((x) => x.astype(x.dtype));
 }
 
-export function runBody({ parameters, steps, results }, tensors, plainly, outer = new Map()) {
+export function runBody({ parameters, steps, results }, tensors, plainForm, outer = new Map()) {
   const values = new Map([...outer, ...parameters.map((slot, i) => [slot, tensors[i]])]);
   for (const step of steps) {
-    for (const [i, x] of runStep(step, values, plainly).entries()) values.set(step.results[i], x);
+    for (const [i, x] of runStep(step, values, plainForm).entries()) values.set(step.results[i], x);
   }
   return results.map((slot) => read(values, slot));
 }
 
-/** The program of those `steps` that `results` need, and of those that are effects. */
+/** Makes a program of `steps`, without those that have no effect and that `results` do not depend on. */
 export function programOf(steps, results) {
   const needed = new Set(results);
   const live = steps.toReversed().filter((step) => {
@@ -51,12 +59,21 @@ export function programOf(steps, results) {
   return { ...body, parameters: freeSlots(body) };
 }
 
-/** The graph of `f`. Its ops share one source line, since taking a stack for each is half the cost of a trace. */
-export const traceQuickly = (f, specs) => atOneCallSite(() => trace(f, specs));
+/** Traces `f` with one source location for all ops, since capturing a stack for each is half the cost of a trace. */
+export const traceWithoutLocations = (f, specs) => atOneCallSite(() => trace(f, specs));
 
-/** The graph of `program`. The plain one has static sizes, and as few transformations as will give its results. */
-export function graphOf(program, plainly = false) {
-  const specs = program.parameters.map(({ dtype, shape, sizes }) => new Spec(dtype, plainly ? sizes : shape));
-  const main = (...tensors) => runBody(program, tensors, plainly);
-  return traceQuickly(main, specs);
+/** Traces `program`. Its plain form has static sizes, and avoids transformations and loops wherever it can. */
+export function graphOf(program, plainForm = false) {
+  const specs = program.parameters.map(({ dtype, shape, sizes }) => new Spec(dtype, plainForm ? sizes : shape));
+  const main = (...tensors) => runBody(program, tensors, plainForm);
+  return traceWithoutLocations(main, specs);
 }
+
+export const inputsOf = ({ parameters }) => parameters.map(({ data }) => data);
+
+/** `program` as a case for `run.js`. */
+export const caseOf = (program, plainForm) => ({
+  graph: graphOf(program, plainForm),
+  inputs: inputsOf(program),
+  names: program.names,
+});

@@ -1,22 +1,22 @@
 import { loadFiles } from "../../test/support/artefacts.js";
 import { compare, outcomeOf } from "./compare.js";
-import { compile, interpret, makeExecutable, parseIR, passSettings, specialize, tensorOf } from "./compiler.js";
+import { compile, interpret, makeExecutable, parseIR, passSettings, specialize, tensorOf } from "./tracefuse.js";
 
 // A case is `{ graph, inputs, names }`: a graph, plain data for its parameters, and the values of its named sizes.
 
-export const tensorsOf = (inputs) => inputs.map((input) => tensorOf({ ...input, data: input.data.slice() }));
+export const toTensors = (inputs) => inputs.map((input) => tensorOf({ ...input, data: input.data.slice() }));
 
-export const plainData = (tensors) =>
+export const readTensors = (tensors) =>
   Promise.all(tensors.map(async (x) => ({ dtype: x.dtype, shape: x.shape, data: await x.read() })));
 
 /** A way to run a graph on `target`: through an artefact or as `jit` does, and with which options. */
-export function randomSetup(dice, target) {
-  const artefact = dice.chance(0.25);
-  const some = (probability, options) => (dice.chance(probability) ? options : {});
+export function randomSetup(rng, target) {
+  const artefact = rng.chance(0.25);
+  const some = (probability, options) => (rng.chance(probability) ? options : {});
   return {
     artefact,
-    passes: { optimize: dice.chance(0.85), verify: true },
-    donate: !artefact && dice.chance(0.2),
+    passes: { optimize: rng.chance(0.85), verify: true },
+    donate: !artefact && rng.chance(0.2),
     options: {
       target,
       ...some(0.1, { debug: { disableConstantFolding: true } }),
@@ -38,17 +38,18 @@ async function prepare(graph, { artefact, donate, options }) {
   }
   const donated = donate ? new Map(graph.parameters.map((_, i) => [i, "any"])) : undefined;
   const executable = makeExecutable(graph, { ...options, donated });
-  return (inputs) => plainData(executable(tensorsOf(inputs)));
+  return (inputs) => readTensors(executable(toTensors(inputs)));
 }
 
-export async function interpreted({ graph, inputs, names }) {
+/** Returns the graph of a case with its sizes `fixed`, and the `wanted` outcome. */
+export async function runInterpreter({ graph, inputs, names }) {
   const fixed = specialize(graph, names);
   return { fixed, wanted: await outcomeOf(() => interpret(fixed, inputs)) };
 }
 
-/** Compares a target with the interpreter. The second of two calls is judged, as it finds its memory dirty. */
+/** Compares a target with the interpreter. It checks the second of two calls, whose memory is no longer zeroed. */
 export async function checkCase(given, setup, reference) {
-  const { fixed, wanted } = reference ?? (await interpreted(given));
+  const { fixed, wanted } = reference ?? (await runInterpreter(given));
   const { graph, inputs } = given;
   const { target, fastMath } = setup.options;
   const usual = { ...passSettings };

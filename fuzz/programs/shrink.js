@@ -1,4 +1,7 @@
+import { Rng } from "../random.js";
 import { outcomeOf } from "./compare.js";
+import { randomData } from "./data.js";
+import { programOf } from "./program.js";
 import {
   bindsSizes,
   Emitter,
@@ -10,21 +13,18 @@ import {
   specialize,
   walk,
   withoutDeadCode,
-} from "./compiler.js";
-import { randomData } from "./data.js";
-import { Dice } from "./dice.js";
-import { programOf } from "./program.js";
+} from "./tracefuse.js";
 
-const MOST_TRIES = 600;
+const MAX_ATTEMPTS = 600;
 
-/** The last of a chain of ever smaller things, each of which `fails`. */
+/** Greedy shrinking: moves to the first of `smaller(best)` that still `fails`, until none does. */
 async function minimize(first, smaller, fails) {
   let best = first;
   let tries = 0;
   for (let progress = true; progress; ) {
     progress = false;
     for await (const candidate of smaller(best)) {
-      if (++tries > MOST_TRIES) return best;
+      if (++tries > MAX_ATTEMPTS) return best;
       // A candidate may be no valid program at all.
       progress = await fails(candidate).catch(() => false);
       if (progress) {
@@ -43,7 +43,7 @@ function* smallerPrograms({ steps, results, names }) {
     for (const slot of step.results) yield withSteps(steps.slice(0, i + 1), [slot]);
   }
   for (const step of steps.slice(0, -1)) {
-    for (const slot of step.results) slot.data ??= randomData(new Dice(0), slot.dtype, slot.sizes);
+    for (const slot of step.results) slot.data ??= randomData(new Rng(0), slot.dtype, slot.sizes);
     yield withSteps(
       steps.filter((other) => other !== step),
       results,
@@ -51,10 +51,10 @@ function* smallerPrograms({ steps, results, names }) {
   }
 }
 
-/** `program` with one result, and with inputs in the place of as many steps as can go. */
+/** Shrinks `program` to one result, and replaces as many steps as possible by inputs. */
 export const shrinkProgram = (program, fails) => minimize(program, smallerPrograms, fails);
 
-/** The interpreter's data for each value of a case, as far as it gets. */
+/** Interprets a case and returns the data of each value, up to the first failed check. */
 async function valuesOf({ graph, inputs, names }) {
   const fixed = specialize(graph, names);
   const data = new Map(graph.parameters.map((parameter, i) => [parameter, inputs[i]]));
@@ -72,8 +72,8 @@ async function valuesOf({ graph, inputs, names }) {
   return data;
 }
 
-/** The case of the `operations` that `results` need, in which whatever else they read is a parameter. */
-function caseOf({ graph, names }, data, operations, results, opened) {
+/** A case made of the `operations` that `results` need. Other values become parameters, and the op `opened` is inlined. */
+function subgraphCase({ graph, names }, data, operations, results, opened) {
   const live = withoutDeadCode(new Graph({ ...graph, operations, results })).operations;
   const b = new Emitter(newBuilder(graph.name));
   const copies = new Map();
@@ -100,8 +100,8 @@ async function* smallerCases(given) {
   const data = await valuesOf(given);
   const attempt = function* (...parts) {
     try {
-      const made = caseOf(given, data, ...parts);
-      // A parameter whose size is an expression cannot settle the names in it.
+      const made = subgraphCase(given, data, ...parts);
+      // A symbolic size cannot be inferred from a parameter whose size is an expression, such as n + 1.
       const plain = ({ type }) => type.shape.every((size) => /^\w+$/.test(String(size)));
       if (made.graph.parameters.every(plain) && made.inputs.every(Boolean)) yield made;
     } catch {}
@@ -125,5 +125,5 @@ async function* smallerCases(given) {
   }
 }
 
-/** A case with static sizes, few results, and parameters in the place of as many ops as can go. */
+/** Shrinks a case to static sizes and few results, and replaces as many ops as possible by parameters. */
 export const shrinkCase = (given, fails) => minimize(given, smallerCases, fails);

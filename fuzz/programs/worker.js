@@ -1,9 +1,9 @@
-// The process that checks programs or models. It is sent one seed at a time, so that a crash or a hang has a seed to its name.
+// The process that checks programs or models. It gets one seed at a time, so a crash or a hang can be blamed on a seed.
 import { writeNpz, writeSafetensors } from "../../dist/formats/io.js";
 import { defaultDevice } from "../../test/support/gpu.js";
 import { fuzzModel } from "../models/index.js";
-import { initThreads, initWebGpu, tensorOf } from "./compiler.js";
 import { fuzzProgram } from "./index.js";
+import { initThreads, initWebGpu, tensorOf } from "./tracefuse.js";
 
 const [target] = process.argv.slice(2);
 

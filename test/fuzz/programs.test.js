@@ -3,9 +3,9 @@ import { describe, expect, test } from "vitest";
 import { fuzzModel } from "../../fuzz/models/index.js";
 import { STEPS } from "../../fuzz/models/steps.js";
 import { compare } from "../../fuzz/programs/compare.js";
-import { DTYPE_NAMES, np, PRIMITIVES, parseIR, spec, trace } from "../../fuzz/programs/compiler.js";
 import { fuzzProgram } from "../../fuzz/programs/index.js";
-import { checkCase, interpreted } from "../../fuzz/programs/run.js";
+import { checkCase, runInterpreter } from "../../fuzz/programs/run.js";
+import { DTYPE_NAMES, np, PRIMITIVES, parseIR, spec, trace } from "../../fuzz/programs/tracefuse.js";
 import { temporaryFolder } from "../support/folders.js";
 import { hasGpu } from "../support/gpu.js";
 
@@ -15,7 +15,7 @@ describe("the comparison with the interpreter", () => {
   /** What is made of the result of `f` once `change` has been applied to its first element. */
   async function verdict(f, change, loose = false) {
     const graph = trace(f, [spec("float32", [3])]);
-    const { wanted } = await interpreted({ graph, inputs: [input], names: new Map() });
+    const { wanted } = await runInterpreter({ graph, inputs: [input], names: new Map() });
     const [result] = wanted.results;
     const got = { ...wanted, results: [{ ...result, data: result.data.with(0, change(result.data[0])) }] };
     return compare(got, wanted, { graphs: [graph], inputs: [input], loose });
@@ -51,7 +51,7 @@ describe("the comparison with the interpreter", () => {
 test("a planted fault is found, and shrunk to the op that has it", async () => {
   async function withFaultyMin(given, setup) {
     const graph = parseIR(String(given.graph).replaceAll("= min ", "= max "), { weights: given.graph.weights });
-    return checkCase({ ...given, graph }, { ...setup, options: { target: "wasm" } }, await interpreted(given));
+    return checkCase({ ...given, graph }, { ...setup, options: { target: "wasm" } }, await runInterpreter(given));
   }
   const sizes = [];
   for (let seed = 0; sizes.length < 3 && seed < 200; seed++) {

@@ -1,60 +1,73 @@
-import fc from "fast-check";
-import { compile, jit, np, parseIR, spec, trace } from "tracefuse";
-import { afterEach, describe, expect, test } from "vitest";
-import { interpret } from "../../compiler/ops/interpreter.ts";
-import { specialize } from "../../compiler/ops/specialize.ts";
-import { passSettings } from "../../compiler/passes/pass.ts";
+import { beforeAll, describe, expect, test } from "vitest";
+import { caseOf } from "../../fuzz/programs/program.js";
+import { checkCase } from "../../fuzz/programs/run.js";
+import { compile, initWebGpu, parseIR, specialize, storedLength } from "../../fuzz/programs/tracefuse.js";
 import { loadFiles } from "../support/artefacts.js";
 import { everyOpOnGpu } from "../support/gpu.js";
-import { expectSame, inputsFor, runs, TIMEOUT } from "../support/random-checks.js";
-import { buildProgram, programs } from "../support/random-program.js";
+import { expectInterpreterAgrees, finitePrograms, TIMEOUT } from "./support.js";
 
-afterEach(() => {
-  passSettings.optimize = true;
-});
+// Longer programs than `npm run fuzz` makes, each compiled in several ways.
+
+/** The case for the same graph where each symbolic size is `size`, unless the graph rules that size out. */
+function resized({ graph, inputs, names: original }, size) {
+  const names = new Map([...original.keys()].map((name) => [name, size]));
+  try {
+    const resize = ({ type: { dtype, shape } }, i) => {
+      const { data } = inputs[i];
+      const cycled = data.constructor.from({ length: storedLength(dtype, shape) }, (_, j) => data[j % data.length]);
+      return { dtype, shape, data: cycled };
+    };
+    return { graph, names, inputs: specialize(graph, names).parameters.map(resize) };
+  } catch (error) {
+    if (error.name !== "TracefuseError") throw error;
+    return undefined;
+  }
+}
+
+const isSymbolic = ({ parameters }) => parameters.some(({ shape }) => shape.some((size) => typeof size !== "number"));
 
 // A software GPU takes far longer to compile a kernel, so it gets fewer programs.
 describe.each([
   { target: "wasm", fixed: 250, symbolic: 80 },
   ...(everyOpOnGpu ? [{ target: "webgpu", fixed: 60, symbolic: 20 }] : []),
 ])("random graphs on $target", { timeout: TIMEOUT }, ({ target, fixed, symbolic }) => {
+  const onGpu = target === "webgpu";
+  // The fuzzer uses the built package, which needs a device of its own.
+  beforeAll(() => onGpu && initWebGpu(globalThis.testDevice).then(() => {}));
+
   test("equal the interpreter, with passes on and off", async () => {
-    const property = fc.asyncProperty(programs, async (recipe) => {
-      const { f, bounds } = buildProgram(recipe, { halves: true, float64: target !== "webgpu" });
-      const inputs = inputsFor(recipe.shape, recipe.seed);
-      const tensors = inputs.map(({ data, shape }) => np.array(data, { shape }));
-      const wanted = interpret(trace(f, tensors), inputs);
-      for (const [where, optimize] of [
-        ["interpreter", true],
-        [target, true],
-        [target, false],
-      ]) {
-        passSettings.optimize = optimize;
-        const results = jit(f, { target: where })(...tensors);
-        const read = await Promise.all(
-          results.map(async (x) => ({ dtype: x.dtype, shape: x.shape, data: await x.read() })),
-        );
-        expectSame(read, wanted, bounds, `${where} with passes ${optimize ? "on" : "off"}`);
+    const setups = [
+      { options: { target: "interpreter" }, passes: { optimize: true, verify: true } },
+      { options: { target }, passes: { optimize: true, verify: true } },
+      { options: { target }, passes: { optimize: false, verify: true } },
+    ];
+    for (const [program, seed] of finitePrograms(fixed, { float64: !onGpu, names: new Map() })) {
+      const given = caseOf(program);
+      for (const setup of setups) {
+        const { disagreement } = await checkCase(given, setup);
+        expect(disagreement, `seed ${seed} with ${JSON.stringify(setup)}`).toBeUndefined();
       }
-    });
-    await fc.assert(property, runs(fixed));
+    }
   });
 
   test("with a symbolic size survive IR text, and one artefact serves every size", async () => {
-    const property = fc.asyncProperty(programs, fc.nat(3), async (recipe, axis) => {
-      const { f, bounds } = buildProgram(recipe, { halves: true, float64: target !== "webgpu" });
-      const shapeWith = (size) => recipe.shape.with(axis % recipe.shape.length, size);
-      const argument = spec("float32", shapeWith("n"));
-      const traced = trace(f, [argument, argument]);
-      const graph = parseIR(String(traced), { weights: traced.weights });
-      expect(String(graph)).toBe(String(traced));
-      const model = await loadFiles(await compile(graph, { target }));
+    const settings = { float64: !onGpu, names: new Map([["n", 6]]), maxElements: 2000, accept: isSymbolic };
+    let programs = 0;
+    let calls = 0;
+    for (const [program, seed] of finitePrograms(symbolic, settings)) {
+      const given = caseOf(program);
+      const parsed = parseIR(String(given.graph), { weights: given.graph.weights });
+      expect(String(parsed)).toBe(String(given.graph));
+      const model = await loadFiles(await compile(parsed, { target }));
+      programs++;
       for (const size of [1, 6, 19]) {
-        const inputs = inputsFor(shapeWith(size), recipe.seed);
-        const wanted = interpret(specialize(traced, new Map([["n", size]])), inputs);
-        expectSame(await model.f(...inputs), wanted, bounds, `n = ${size}`);
+        const sized = resized(given, size);
+        if (!sized) continue;
+        const results = await model[parsed.name](...sized.inputs);
+        await expectInterpreterAgrees(results, sized, `seed ${seed}, n = ${size}`, { loose: onGpu });
+        calls++;
       }
-    });
-    await fc.assert(property, runs(symbolic));
+    }
+    expect(calls / programs).toBeGreaterThan(2.5);
   });
 });

@@ -1,48 +1,61 @@
-import fc from "fast-check";
-import { jit, jvp, np, vjp, vmap } from "tracefuse";
 import { describe, expect, test } from "vitest";
-import { expectSame, inputsFor, runs, TIMEOUT } from "../support/random-checks.js";
-import { buildProgram, programs } from "../support/random-program.js";
-import { sample, sizeOf, tensorFrom } from "../support/tensors.js";
+import { randomData } from "../../fuzz/programs/data.js";
+import { caseOf, inputsOf, runBody, traceWithoutLocations } from "../../fuzz/programs/program.js";
+import { readTensors, toTensors } from "../../fuzz/programs/run.js";
+import { atOneCallSite, jit, jvp, np, tensorOf, vjp, vmap } from "../../fuzz/programs/tracefuse.js";
+import { Rng } from "../../fuzz/random.js";
+import { expectInterpreterAgrees, finitePrograms, TIMEOUT } from "./support.js";
 
-const plain = (x) => ({ dtype: x.dtype, shape: x.shape, data: x.data() });
-const smallPrograms = programs.filter(({ shape }) => sizeOf(shape) <= 300);
+// The fuzzer transforms bodies of up to three steps. These tests transform whole programs.
+
+const SMALL = { maxElements: 300, names: new Map() };
+
+const functionOf =
+  (program) =>
+  (...tensors) =>
+    atOneCallSite(() => runBody(program, tensors));
+
 const interpreted = (f) => jit(f, { target: "interpreter" });
 
+/** `size` examples of an input, stacked along `axis`. Each is the input rolled by another amount. */
+function batchOf(x, axis, size) {
+  const examples = Array.from({ length: size }, (_, i) => (x.ndim > 0 ? np.roll(x, i) : x.add(i).astype(x.dtype)));
+  return np.stack(examples, { axis });
+}
+
 describe("for random programs", { timeout: TIMEOUT }, () => {
-  test("vmap(f) equals a loop over f", () => {
-    const axes = fc.tuple(fc.constantFrom(0, 1, -1), fc.constantFrom(0, -1, null), fc.boolean());
-    const property = fc.property(
-      smallPrograms,
-      axes,
-      fc.constantFrom(1, 2, 3, 5),
-      (recipe, [one, other, swap], size) => {
-        const { f, bounds } = buildProgram(recipe);
-        const inAxes = swap ? [other, one] : [one, other];
-        const drawn = Array.from({ length: size }, (_, n) => inputsFor(recipe.shape, recipe.seed + n).map(tensorFrom));
-        const examples = drawn.map((pair) => pair.map((x, i) => (inAxes[i] === null ? drawn[0][i] : x)));
-        const stacked = (rows, i, axis) =>
-          np.stack(
-            rows.map((row) => row[i]),
-            { axis },
-          );
-        const batches = inAxes.map((axis, i) => (axis === null ? examples[0][i] : stacked(examples, i, axis)));
-        const once = interpreted(f);
-        const looped = examples.map((pair) => once(...pair));
-        const wanted = looped[0].map((_, i) => plain(stacked(looped, i, 0)));
-        expectSame(jit(vmap(f, { inAxes }))(...batches).map(plain), wanted, bounds, "vmap");
-      },
-    );
-    fc.assert(property, runs(60));
+  test("vmap(f) equals a loop over f", async () => {
+    for (const [program, seed] of finitePrograms(60, SMALL)) {
+      const rng = new Rng(seed);
+      const f = functionOf(program);
+      const size = rng.pick([1, 2, 3, 5]);
+      const inputs = toTensors(inputsOf(program));
+      const alwaysMapped = rng.below(inputs.length);
+      const inAxes = inputs.map((x, i) => rng.pick([0, -1, i === alwaysMapped ? Math.min(x.ndim, 1) : null]));
+      const batches = inputs.map((x, i) => (inAxes[i] === null ? x : batchOf(x, inAxes[i], size)));
+      const loop = (...xs) => {
+        const example = (n) => xs.map((x, i) => (inAxes[i] === null ? x : np.moveaxis(x, inAxes[i], 0).get(n)));
+        const rows = Array.from({ length: size }, (_, n) => f(...example(n)));
+        return rows[0].map((_, i) => np.stack(rows.map((row) => row[i])));
+      };
+      const looped = {
+        graph: traceWithoutLocations(loop, batches),
+        inputs: await readTensors(batches),
+        names: new Map(),
+      };
+      const results = await readTensors(jit(vmap(f, { inAxes }))(...batches));
+      await expectInterpreterAgrees(results, looped, `seed ${seed}`, { loose: true });
+    }
   });
 
-  test("jit(f) equals f", () => {
-    const property = fc.property(smallPrograms, (recipe) => {
-      const { f, bounds } = buildProgram(recipe);
-      const inputs = inputsFor(recipe.shape, recipe.seed).map(tensorFrom);
-      expectSame(jit(f)(...inputs).map(plain), f(...inputs).map(plain), bounds, "jit");
-    });
-    fc.assert(property, runs(40));
+  test("jit(f) and f both equal the interpreter", async () => {
+    for (const [program, seed] of finitePrograms(40, SMALL)) {
+      const f = functionOf(program);
+      const given = caseOf(program);
+      const inputs = toTensors(given.inputs);
+      await expectInterpreterAgrees(await readTensors(jit(f)(...inputs)), given, `seed ${seed} under jit`);
+      await expectInterpreterAgrees(await readTensors(f(...inputs)), given, `seed ${seed}`, { loose: true });
+    }
   });
 
   test("jvp and vjp are transposes", () => {
@@ -52,20 +65,30 @@ describe("for random programs", { timeout: TIMEOUT }, () => {
         return Array.from(x.data(), (value, j) => value * y[j]);
       });
     const total = (terms) => terms.reduce((sum, term) => sum + term, 0);
-    const directions = (xs, seed) => xs.map(({ shape }, i) => tensorFrom(sample(shape, seed + i)));
+    const isFloat32 = ({ dtype }) => dtype === "float32";
+    // Reverse mode cannot differentiate a while loop, and in 16 bits the rounding would exceed the tolerance.
+    const settings = {
+      ...SMALL,
+      without: ["whileLoop"],
+      dtypes: ["float32", "float32", "float32", "int64", "complex64"],
+      accept: ({ parameters, results }) => parameters.some(isFloat32) && results.some(isFloat32),
+    };
 
-    const property = fc.property(smallPrograms, (recipe) => {
-      const { f } = buildProgram(recipe, { reversible: true });
-      const primals = inputsFor(recipe.shape, recipe.seed).map(tensorFrom);
-      const tangents = directions(primals, 1);
+    for (const [program, seed] of finitePrograms(60, settings)) {
+      const rng = new Rng(seed);
+      const direction = ({ shape }) => tensorOf(randomData(rng, "float32", shape, () => 2 * rng.random() - 1));
+      const inputs = toTensors(inputsOf(program));
+      const primals = inputs.filter(isFloat32);
+      const f = (...floats) =>
+        functionOf(program)(...inputs.map((x) => floats[primals.indexOf(x)] ?? x)).filter(isFloat32);
+      const tangents = primals.map(direction);
       const [, slopes] = interpreted(() => jvp(f, primals, tangents))();
-      const cotangents = directions(slopes, 3);
+      const cotangents = slopes.map(direction);
       const gradients = interpreted(() => vjp(f, ...primals)[1](cotangents))();
       const forward = products(slopes, cotangents);
       const reverse = products(gradients, tangents);
-      const scale = Math.hypot(...[forward, reverse].map((terms) => Math.sqrt(total(terms.map((term) => term ** 2)))));
-      expect(Math.abs(total(forward) - total(reverse))).toBeLessThanOrEqual(1e-4 * (scale + 1));
-    });
-    fc.assert(property, runs(60));
+      const scale = Math.sqrt(total([...forward, ...reverse].map((term) => term ** 2)));
+      expect(Math.abs(total(forward) - total(reverse)), `seed ${seed}`).toBeLessThanOrEqual(1e-4 * (scale + 1));
+    }
   });
 });

@@ -6,7 +6,7 @@ import { npyBytes } from "../../../test/support/npy.js";
 import { fixture } from "../fixtures.js";
 import { mutateBytes } from "../mutate/bytes.js";
 import { mutateText } from "../mutate/text.js";
-import { checkLength, insist, mustWork } from "../oracle.js";
+import { assertThat, checkLength, mustWork } from "../oracle.js";
 
 const SHAPES = [[], [5], [2, 3], [0, 2], [2, 1, 2]];
 const NPY_WORDS = [
@@ -39,7 +39,7 @@ function contentsOf(tensor) {
 const roundTrip = (file, read, write, describe) => (input) => {
   const value = read(input[file]);
   const again = mustWork("A round trip", () => read(write(value)));
-  insist(describe(value) === describe(again), "A round trip changed the tensors.");
+  assertThat(describe(value) === describe(again), "A round trip changed the tensors.");
 };
 
 const describeAll = (tensors) =>

@@ -12,7 +12,7 @@ import { fixture, fixturePath, fixturesIn } from "../fixtures.js";
 import { mutateBytes, mutateFile } from "../mutate/bytes.js";
 import { mutateMessage } from "../mutate/messages.js";
 import { changeList, textMutator } from "../mutate/text.js";
-import { checkLength, insist, unlessRefused } from "../oracle.js";
+import { assertThat, checkLength, unlessRefused } from "../oracle.js";
 
 const FOLDER = "fixtures/checkpoints";
 
@@ -58,7 +58,7 @@ async function readEveryVariable(path) {
   const reader = CheckpointReader.open(path);
   const dtypes = reader.getVariableToDataTypeMap();
   for (const [name, shape] of Object.entries(reader.getVariableToShapeMap())) {
-    insist(reader.hasTensor(name), "A variable is listed, but not there.");
+    assertThat(reader.hasTensor(name), "A variable is listed, but not there.");
     const dtype = dtypes[name];
     const data = await unlessRefused(() =>
       dtype === "string" ? reader.getStrings(name) : reader.getTensor(name).data(),

@@ -3,7 +3,7 @@ import { runCommandLine } from "../../../dist/cli/program.js";
 import { TracefuseError } from "../../../dist/runtime/errors.js";
 import { fixture } from "../fixtures.js";
 import { mutateText, textMutator, textOf } from "../mutate/text.js";
-import { insist } from "../oracle.js";
+import { assertThat } from "../oracle.js";
 import { sumModel } from "./onnx.js";
 
 // A value that the command line parses is a file named after its flag. No flag that names a file to write is among them.
@@ -57,7 +57,7 @@ export const flags = {
     // No shell can pass a zero byte.
     const args = given.map((flag) => `${flag}=${textOf(input[flag]).replaceAll("\0", "")}`);
     const [status, stderr] = await runQuietly([...command, join(folder, "model.onnx"), ...args]);
-    insist(!stderr.includes("a fault of its own"), stderr.replace(/^.*\n/, ""));
+    assertThat(!stderr.includes("a fault of its own"), stderr.replace(/^.*\n/, ""));
     if (status !== 0) throw new TracefuseError("usage", stderr);
   },
 };

@@ -5,7 +5,7 @@ import { DTYPES } from "../../../dist/compiler/ir/dtype.js";
 import { fixture, fixturesIn } from "../fixtures.js";
 import { EDGES } from "../mutate/bytes.js";
 import { changeList, textMutator, textOf } from "../mutate/text.js";
-import { insist, mustWork } from "../oracle.js";
+import { assertThat, mustWork } from "../oracle.js";
 import { runGraph } from "../run-graph.js";
 import { mutateSafetensors } from "./arrays.js";
 
@@ -54,7 +54,7 @@ const withoutPositions = (text) => text.replace(/ +loc\(.*\)/g, "");
 function checkPrinting(graph) {
   const text = String(graph);
   const again = mustWork("Its own text", () => String(parseIR(text, { weights: graph.weights })));
-  insist(again === text, `The text changes when it is read and printed.\n${text}${again}`);
+  assertThat(again === text, `The text changes when it is read and printed.\n${text}${again}`);
 }
 
 /** `text` with the types that `error` says it should have, if that is what is wrong. */

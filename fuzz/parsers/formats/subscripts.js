@@ -1,6 +1,6 @@
 import { np, spec, trace } from "tracefuse";
 import { mutateText, textOf } from "../mutate/text.js";
-import { checkLength, insist, unlessRefused } from "../oracle.js";
+import { assertThat, checkLength, unlessRefused } from "../oracle.js";
 
 // The strings that the library parses.
 
@@ -10,7 +10,7 @@ function checkResult(f, shapes) {
   const result = f(...shapes.map(ones));
   checkLength({ dtype: result.dtype, shape: result.shape, data: result.data() });
   const specs = shapes.map((shape) => spec("float32", shape));
-  insist(String(trace(f, specs).results[0].type.shape) === String(result.shape), "Tracing gave another shape.");
+  assertThat(String(trace(f, specs).results[0].type.shape) === String(result.shape), "Tracing gave another shape.");
   return unlessRefused(() =>
     trace(
       f,

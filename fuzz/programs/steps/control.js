@@ -1,40 +1,40 @@
-import { lax, np } from "../compiler.js";
-import { nest } from "../program.js";
+import { regionStep } from "../program.js";
+import { lax, np } from "../tracefuse.js";
 import { cast } from "./elementwise.js";
 
-/** The most turns that the plain form of a loop spells out. */
-export const MOST_UNROLLED = 5;
+/** The plain form unrolls loops of up to this many iterations. */
+export const MAX_UNROLLED = 5;
 
-/** The slot of a parameter that is like `slot`. */
-export const like = (s, { dtype, shape }) => s.slot(dtype, shape);
+/** A new slot of the same type, for a parameter of a body. */
+export const slotLike = (s, { dtype, shape }) => s.slot(dtype, shape);
 
 export const stacked = (rows) => rows[0].map((_, i) => np.stack(rows.map((row) => row[i])));
 
 export const unrolled = (length, f) => Array.from({ length }, (_, i) => f(i));
 
-/** Makes a value of the slot `from` into one of the slot `to`, given another such, so that a body can give its state. */
-function fitter(from, to) {
+/** Returns a function that converts a body's result (of type `from`) into the next state (of type `to`). */
+function stateConverter(from, to) {
   const same = String(from.shape) === String(to.shape);
   return (x, old) => (same ? cast(x, to.dtype) : old.add(cast(np.sum(x), to.dtype)));
 }
 
-/** A body from a state of two values, and from `others`, to the next state and to its own last value. */
+/** A loop body over a `state` of two values and `others`. `iterate` runs it, and returns the next state and an output. */
 function loopBody(s, state, others, times) {
-  const body = s.body([...others, ...state.map((slot) => like(s, slot))].reverse(), times);
-  const fits = state.map((slot, i) => fitter(body.results[i], slot));
-  const swap = s.chance(0.2) && fitter(state[0], state[1]);
-  const turn = (call, old, ...rest) => {
+  const body = s.body([...others, ...state.map((slot) => slotLike(s, slot))].reverse(), times);
+  const fits = state.map((slot, i) => stateConverter(body.results[i], slot));
+  const swap = s.chance(0.2) && stateConverter(state[0], state[1]);
+  const iterate = (call, old, ...rest) => {
     const results = call(body, ...[...rest, ...old].reverse());
     const next = fits.map((fit, i) => fit(results[i], old[i]));
     return [swap ? next.with(1, swap(old[0], old[1])) : next, results[0]];
   };
-  return { body, turn };
+  return { body, iterate };
 }
 
-const stateOf = (s, a) => [a, s.mate(a)];
-const counter = (s, least, most) => s.fresh("int32", [], { draw: () => s.between(least, most) });
+const stateOf = (s, a) => [a, s.broadcastOperand(a)];
+const counter = (s, least, most) => s.newInput("int32", [], { draw: () => s.between(least, most) });
 
-/** A whole number from 0 to 3 that depends on `x`, so that the examples of a batch go different ways. */
+/** A whole number from 0 to 3 that depends on `x`, so that the examples of a batch take different branches. */
 const choiceBy = (x, offset) => np.remainder(np.sum(cast(x, "int32")).add(offset), 4);
 
 export const CONTROL = {
@@ -44,13 +44,13 @@ export const CONTROL = {
     const choose = ({ call }, x, offset) => {
       const index = byData ? choiceBy(x, offset) : offset;
       const functions = branches.map(
-        ({ turn }) =>
+        ({ iterate }) =>
           (v) =>
-            turn(call, [v, x])[0],
+            iterate(call, [v, x])[0],
       );
       return functions.length === 2 ? lax.cond(index.greater(1), ...functions, x) : lax.switch(index, functions, x);
     };
-    return nest(
+    return regionStep(
       branches.map(({ body }) => body),
       choose,
       a,
@@ -61,58 +61,61 @@ export const CONTROL = {
     s.require(a.ndim > 0);
     const row = s.slot(a.dtype, a.shape.slice(1));
     const length = a.sizes[0];
-    const state = [s.mate(row), s.mate(row)];
-    const { body, turn } = loopBody(s, state, [row], length);
+    const state = [s.broadcastOperand(row), s.broadcastOperand(row)];
+    const { body, iterate } = loopBody(s, state, [row], length);
     const options = { reverse: s.flip(), unroll: s.pick([1, 1, 1, 2, 3]) };
-    const scan = ({ call, plainly }, xs, ...first) => {
-      if (!plainly || length === 0 || length > MOST_UNROLLED) {
-        return lax.scan((old, x) => turn(call, old, x), first, xs, options).flat();
+    const scan = ({ call, plainForm }, xs, ...first) => {
+      if (!plainForm || length === 0 || length > MAX_UNROLLED) {
+        return lax.scan((old, x) => iterate(call, old, x), first, xs, options).flat();
       }
       const ys = [];
       let last = first;
       for (const i of unrolled(length, (i) => (options.reverse ? length - 1 - i : i))) {
-        [last, ys[i]] = turn(call, last, xs.get(i));
+        [last, ys[i]] = iterate(call, last, xs.get(i));
       }
       return [...last, np.stack(ys)];
     };
-    return nest([body], scan, a, ...state);
+    return regionStep([body], scan, a, ...state);
   },
   foriLoop(s, a) {
     const state = stateOf(s, a);
     const trips = s.below(4);
-    const { body, turn } = loopBody(s, state, [s.slot("int32", [])], trips);
-    const loop = ({ call, plainly }, ...first) => {
-      if (!plainly) return lax.foriLoop(0, trips, (i, old) => turn(call, old, i)[0], first);
-      return unrolled(trips, (i) => np.array(i, { dtype: "int32" })).reduce((old, i) => turn(call, old, i)[0], first);
+    const { body, iterate } = loopBody(s, state, [s.slot("int32", [])], trips);
+    const loop = ({ call, plainForm }, ...first) => {
+      if (!plainForm) return lax.foriLoop(0, trips, (i, old) => iterate(call, old, i)[0], first);
+      return unrolled(trips, (i) => np.array(i, { dtype: "int32" })).reduce(
+        (old, i) => iterate(call, old, i)[0],
+        first,
+      );
     };
-    return nest([body], loop, ...state);
+    return regionStep([body], loop, ...state);
   },
   whileLoop(s, a) {
     const state = stateOf(s, a);
-    const { body, turn } = loopBody(s, state, [s.slot("int32", [])], 3);
+    const { body, iterate } = loopBody(s, state, [s.slot("int32", [])], 3);
     const loop = ({ call }, offset, ...first) => {
       const trips = choiceBy(first[0], offset);
       return lax.whileLoop(
         ([i]) => i.less(trips),
-        ([i, ...old]) => [i.add(1), ...turn(call, old, i)[0]],
+        ([i, ...old]) => [i.add(1), ...iterate(call, old, i)[0]],
         [0, ...first],
       );
     };
-    return nest([body], loop, counter(s, 0, 3), ...state);
+    return regionStep([body], loop, counter(s, 0, 3), ...state);
   },
   /** A loop that reads and updates rows of its state, which the buffer plan does in place where it may. */
   updateRows(s, a) {
     s.require(a.ndim > 0 && a.sizes[0] > 0);
     const row = s.slot(a.dtype, a.shape.slice(1));
-    const { body, turn } = loopBody(s, [row, row], [], 4);
+    const { body, iterate } = loopBody(s, [row, row], [], 4);
     const trips = s.between(1, 4);
     const shift = s.between(-1, 1);
     const combine = s.pick(["set", "add"]);
-    const loop = ({ call, plainly }, x) => {
-      const step = (i, [v, before]) => [v.at(i)[combine](turn(call, [v.get(i.add(shift)), before.get(i)])[0][0]), v];
-      if (!plainly) return lax.foriLoop(0, trips, step, [x, x]);
+    const loop = ({ call, plainForm }, x) => {
+      const step = (i, [v, before]) => [v.at(i)[combine](iterate(call, [v.get(i.add(shift)), before.get(i)])[0][0]), v];
+      if (!plainForm) return lax.foriLoop(0, trips, step, [x, x]);
       return unrolled(trips, (i) => np.array(i, { dtype: "int32" })).reduce((old, i) => step(i, old), [x, x]);
     };
-    return nest([body], loop, a);
+    return regionStep([body], loop, a);
   },
 };

@@ -6,8 +6,9 @@ import { PRODUCTS } from "./products.js";
 import { REDUCTIONS } from "./reductions.js";
 import { TRANSFORMATIONS } from "./transformations.js";
 
-// A kind of step is a function of the scope and of the slot to work on. It makes all of its random choices at once, and
-// reads a symbolic size only from the tensors that it is later given, so that it can be traced again with static sizes.
+// A kind of step is a function `(s, a) => step`, where `s` is the `BodyBuilder` and `a` is the slot to work on. The step
+// is traced several times, with symbolic and with static sizes. So the function must make all of its random choices at
+// once, and the step must read a symbolic size only from the tensors that it is called with.
 const KINDS = { ...ELEMENTWISE, ...LAYOUT, ...INDEXING, ...REDUCTIONS, ...PRODUCTS, ...CONTROL, ...TRANSFORMATIONS };
 
 const WEIGHTS = {

@@ -1,5 +1,5 @@
-import { lax, nn, np } from "../compiler.js";
-import { use } from "../program.js";
+import { callStep } from "../program.js";
+import { lax, nn, np } from "../tracefuse.js";
 import { axesOf, isFixed } from "./layout.js";
 
 /** Slots of positions for one or more axes of `a`, and a function from their tensors to the index. */
@@ -14,12 +14,12 @@ function tensorIndex(s, a) {
 const blockOf = (s, a) =>
   a.shape.map((size, i) => (isFixed(size) || s.flip() ? s.between(Math.min(size, 1) || 0, a.sizes[i]) : undefined));
 
-const startsOf = (s, a) => a.sizes.map((size) => s.fresh("int32", [], { draw: () => s.between(-2, size + 1) }));
+const startsOf = (s, a) => a.sizes.map((size) => s.newInput("int32", [], { draw: () => s.between(-2, size + 1) }));
 
 export const INDEXING = {
   gather(s, a) {
     const { slots, indexOf } = tensorIndex(s, a);
-    return use((x, ...positions) => x.get(...indexOf(positions)), a, ...slots);
+    return callStep((x, ...positions) => x.get(...indexOf(positions)), a, ...slots);
   },
   /** Works on the entries that a mask picks, whose number depends on data, and comes back to a shape that does not. */
   mask(s, a) {
@@ -35,11 +35,11 @@ export const INDEXING = {
           .reshape([1])
           .add(x.get(mask).shape[0]),
     ]);
-    return use(finish, a, s.operand("bool", a.shape.slice(0, 1)));
+    return callStep(finish, a, s.operand("bool", a.shape.slice(0, 1)));
   },
   takeAlongAxis(s, a) {
     const axis = s.axis(a);
-    return use(
+    return callStep(
       (x, at) => np.takeAlongAxis(x, at, { axis }),
       a,
       s.positions(a.shape.with(axis, s.size()), a.sizes[axis]),
@@ -51,26 +51,26 @@ export const INDEXING = {
     const whole = s.chance(0.8);
     const update = (x, source, ...positions) =>
       x.at(...indexOf(positions))[combine](whole ? np.flip(source.get(...indexOf(positions))) : source);
-    return use(update, a, s.operand(a.dtype, whole ? a.shape : []), ...slots);
+    return callStep(update, a, s.operand(a.dtype, whole ? a.shape : []), ...slots);
   },
   updateSlice(s, a) {
     const index = a.sizes.map(() => s.pick([":", "1:", "::2", ":-1", "::-1", 0, -1]));
     const combine = s.pick(["set", "add", "max"]);
-    return use((x, y) => x.at(...index)[combine](np.flip(y.get(...index))), a, s.operand(a.dtype, a.shape));
+    return callStep((x, y) => x.at(...index)[combine](np.flip(y.get(...index))), a, s.operand(a.dtype, a.shape));
   },
   dynamicSlice(s, a) {
     const block = blockOf(s, a);
     const sizesIn = (x) => block.map((size, i) => size ?? x.shape[i]);
-    return use((x, ...starts) => lax.dynamicSlice(x, starts, sizesIn(x)), a, ...startsOf(s, a));
+    return callStep((x, ...starts) => lax.dynamicSlice(x, starts, sizesIn(x)), a, ...startsOf(s, a));
   },
   dynamicUpdateSlice(s, a) {
     const update = s.operand(
       a.dtype,
       blockOf(s, a).map((size, i) => size ?? a.shape[i]),
     );
-    return use((x, y, ...starts) => lax.dynamicUpdateSlice(x, y, starts), a, update, ...startsOf(s, a));
+    return callStep((x, y, ...starts) => lax.dynamicUpdateSlice(x, y, starts), a, update, ...startsOf(s, a));
   },
-  oneHot: (s, a) => use(nn.oneHot, a, s.between(1, 5)),
+  oneHot: (s, a) => callStep(nn.oneHot, a, s.between(1, 5)),
   sort(s, a) {
     const axis = s.axis(a);
     const descending = s.flip();
@@ -81,7 +81,7 @@ export const INDEXING = {
       (x) => lax.topK(x, k),
       (x, y) => lax.sort([x, y], { dimension: axis, numKeys: Math.min(k, 2) }),
     ];
-    return use(s.pick(forms), a, s.operand(s.dtype(), a.shape));
+    return callStep(s.pick(forms), a, s.operand(s.dtype(), a.shape));
   },
   search(s, a) {
     const size = s.between(1, 9);
@@ -93,6 +93,6 @@ export const INDEXING = {
       (x) => np.bincount(np.ravel(x), { length: size }),
       np.isin,
     ];
-    return use(s.pick(forms), a, s.mate(a, a.dtype));
+    return callStep(s.pick(forms), a, s.broadcastOperand(a, a.dtype));
   },
 };

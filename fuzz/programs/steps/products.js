@@ -1,5 +1,5 @@
-import { lax, linalg, nn, np } from "../compiler.js";
-import { use } from "../program.js";
+import { callStep } from "../program.js";
+import { lax, linalg, nn, np } from "../tracefuse.js";
 import { cast } from "./elementwise.js";
 import { axesOf, isFixed } from "./layout.js";
 
@@ -15,7 +15,9 @@ function convolve(s, a) {
   const each = (choices) => [...space].map(() => (plain ? choices[0] : s.pick(choices)));
   const groups = s.pick([1, 1, channels, channels % 2 ? 1 : 2]);
   const outputs = groups * s.pick(groups > 2 ? [1, 1, 2] : [1, 3, 8, channels, 19]);
-  const kernel = s.fresh(a.dtype, [...each([3, 1, 2, 3, 5]), channels / groups, outputs], { constant: s.chance(0.75) });
+  const kernel = s.newInput(a.dtype, [...each([3, 1, 2, 3, 5]), channels / groups, outputs], {
+    constant: s.chance(0.75),
+  });
   const options = {
     dimensionNumbers: [layout, `${space}IO`, layout],
     featureGroupCount: groups,
@@ -25,7 +27,7 @@ function convolve(s, a) {
   const explicit = [...space].map(() => [s.between(-1, 2), s.below(3)]);
   const strides = each([1, 1, 2, 3]);
   const padding = s.pick(["SAME", "VALID", explicit]);
-  return use((x, w) => lax.convGeneralDilated(x, w, strides, padding, options), a, kernel);
+  return callStep((x, w) => lax.convGeneralDilated(x, w, strides, padding, options), a, kernel);
 }
 
 /** A convolution as networks have them, dense or depthwise, which the wasm back end has schedules of its own for. */
@@ -40,10 +42,10 @@ function layer(s, a) {
   ]);
   const side = groups === 1 ? 3 : s.pick([2, 3, 5]);
   const outputs = groups === 1 ? s.pick([28, 32, 40]) : channels;
-  const kernel = s.fresh(a.dtype, [side, side, channels / groups, outputs], { constant: s.chance(0.9) });
+  const kernel = s.newInput(a.dtype, [side, side, channels / groups, outputs], { constant: s.chance(0.9) });
   const options = { dimensionNumbers: ["NHWC", "HWIO", "NHWC"], featureGroupCount: groups };
   const padding = s.pick(["SAME", "SAME", "VALID"]);
-  return use((x, w) => lax.convGeneralDilated(x, w, [stride, stride], padding, options), a, kernel);
+  return callStep((x, w) => lax.convGeneralDilated(x, w, [stride, stride], padding, options), a, kernel);
 }
 
 /** A convolution of which `a` is the kernel, so that derivatives and batches reach that side too. */
@@ -53,7 +55,7 @@ function convolveBy(s, a) {
   const image = s.operand(a.dtype, [s.pick([1, 2]), a.shape[1], ...space.map((size) => size + s.below(4))]);
   const strides = space.map(() => s.between(1, 2));
   const padding = s.pick(["SAME", "VALID"]);
-  return use((x, w) => lax.conv(x, w, strides, padding), image, a);
+  return callStep((x, w) => lax.conv(x, w, strides, padding), image, a);
 }
 
 /** The square matrices `x`, moved far from any singular one, since a factorisation's errors grow near those. */
@@ -75,7 +77,7 @@ function attention(s, a) {
   }).filter(() => s.chance(0.3));
   const f = (q, k, v, ...given) =>
     nn.dotProductAttention(q, k, v, { ...options, ...Object.fromEntries(masks.map(([name], i) => [name, given[i]])) });
-  return use(f, a, s.operand(a.dtype, shape), s.operand(a.dtype, shape), ...masks.map(([, make]) => make()));
+  return callStep(f, a, s.operand(a.dtype, shape), s.operand(a.dtype, shape), ...masks.map(([, make]) => make()));
 }
 
 /** What the pass FindAttention looks for, with its steps in any order. */
@@ -97,7 +99,7 @@ function spelledOutAttention(s, a) {
     return nn.softmax(logits, { where: masksWeights ? mask : undefined }).matmul(v);
   };
   const floats = [keys, keys, scoreShape()].map((shape) => s.operand(a.dtype, shape));
-  return use(f, a, ...floats, s.operand("bool", scoreShape()));
+  return callStep(f, a, ...floats, s.operand("bool", scoreShape()));
 }
 
 export const PRODUCTS = {
@@ -106,23 +108,24 @@ export const PRODUCTS = {
     const batch = s.chance(0.3) ? a.shape.slice(0, -2).map((size) => (s.flip() ? size : 1)) : [];
     const preferredElementType = s.chance(0.3) ? (a.dtype.includes("int") ? "int32" : "float32") : undefined;
     const product = (x, y) => np.matmul(x, y, { preferredElementType });
-    if (s.chance(0.15)) return use((x) => product(x, np.swapaxes(x, -1, -2)), a);
-    if (s.chance(0.3)) return use(product, s.operand(a.dtype, [...batch, s.size(), a.shape.at(-2) ?? a.shape[0]]), a);
-    return use(product, a, s.operand(a.dtype, [...batch, a.shape.at(-1), s.size()]));
+    if (s.chance(0.15)) return callStep((x) => product(x, np.swapaxes(x, -1, -2)), a);
+    if (s.chance(0.3))
+      return callStep(product, s.operand(a.dtype, [...batch, s.size(), a.shape.at(-2) ?? a.shape[0]]), a);
+    return callStep(product, a, s.operand(a.dtype, [...batch, a.shape.at(-1), s.size()]));
   },
   quantizedMatmul(s, a) {
     s.require(a.ndim > 0);
     const dtype = s.pick(["int8", "uint8", "int16"]);
     const zero = s.pick([0, 3, 128]);
     const widened = (x) => cast(x, dtype).astype("int32").sub(zero);
-    return use((x, y) => widened(x).matmul(widened(y)), a, s.operand(dtype, [a.shape.at(-1), s.size()]));
+    return callStep((x, y) => widened(x).matmul(widened(y)), a, s.operand(dtype, [a.shape.at(-1), s.size()]));
   },
   einsum(s, a) {
     const shared = s.shuffled(s.some(axesOf(a)));
     const [left, right] = [axesOf(a), shared].map((axes) => axes.map((axis) => LETTERS[axis]).join(""));
     const result = s.shuffled([...s.some([...left]), "z"]).join("");
     const b = s.operand(a.dtype, [...shared.map((axis) => a.shape[axis]), s.size()]);
-    return use((x, y) => np.einsum(`${left},${right}z->${result}`, x, y), a, b);
+    return callStep((x, y) => np.einsum(`${left},${right}z->${result}`, x, y), a, b);
   },
   convolve,
   convolveBy,
@@ -133,6 +136,6 @@ export const PRODUCTS = {
     s.require(a.ndim >= 2 && a.sizes.at(-1) <= 5 && s.depth < 2 && s.flip());
     const gram = (x) => dominant(np.swapaxes(x, -1, -2).matmul(x));
     const f = s.pick([linalg.det, linalg.inv, linalg.cholesky, linalg.qr, linalg.eigvalsh, linalg.svdvals]);
-    return use((x) => f(gram(x)), a);
+    return callStep((x) => f(gram(x)), a);
   },
 };

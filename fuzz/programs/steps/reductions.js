@@ -1,18 +1,18 @@
-import { grad, lax, nn, np } from "../compiler.js";
-import { use } from "../program.js";
-import { listed } from "./elementwise.js";
+import { callStep } from "../program.js";
+import { grad, lax, nn, np } from "../tracefuse.js";
+import { functionsOf } from "./elementwise.js";
 import { axesOf, isFixed } from "./layout.js";
 
 const overAxes = (functions) => (s, a) => {
   const f = s.pick(functions);
   const options = { axis: s.chance(0.6) ? s.axis(a) : s.some(axesOf(a)), keepdims: s.flip() };
-  return use((x) => f(x, options), a);
+  return callStep((x) => f(x, options), a);
 };
 
 const alongAxis = (functions) => (s, a) => {
   const f = s.pick(functions);
   const axis = s.flip() ? a.ndim - 1 : s.axis(a);
-  return use((x) => f(x, { axis }), a);
+  return callStep((x) => f(x, { axis }), a);
 };
 
 /** Computations for `lax.reduce` and `lax.reduceWindow`, with their initial values. The last is none of the built-in ones. */
@@ -27,22 +27,22 @@ const MONOIDS = [
 ];
 
 export const REDUCTIONS = {
-  reduce: overAxes(listed(np, "sum sum sum mean max min prod any all")),
-  statistic: overAxes([...listed(np, "var std ptp nansum nanmax nanmean countNonzero median"), nn.logsumexp]),
-  extremePosition: alongAxis(listed(np, "argmax argmin")),
-  normalize: alongAxis(listed(nn, "softmax softmax logSoftmax layerNorm standardize")),
+  reduce: overAxes(functionsOf(np, "sum sum sum mean max min prod any all")),
+  statistic: overAxes([...functionsOf(np, "var std ptp nansum nanmax nanmean countNonzero median"), nn.logsumexp]),
+  extremePosition: alongAxis(functionsOf(np, "argmax argmin")),
+  normalize: alongAxis(functionsOf(nn, "softmax softmax logSoftmax layerNorm standardize")),
   cumulative(s, a) {
     const options = { axis: s.axis(a), reverse: s.flip() };
     const extremes = [lax.cummin, lax.cummax, (x) => lax.associativeScan(np.maximum, x, options)];
     // Over a symbolic length, tied extremes share a gradient in other proportions, as docs/reference/jax.md says.
     const comparable = s.depth === 0 || isFixed(a.shape[options.axis]);
     const f = s.pick([lax.cumsum, lax.cumsum, lax.cumprod, ...(comparable ? extremes : [])]);
-    return use((x) => f(x, options), a);
+    return callStep((x) => f(x, options), a);
   },
   generalReduce(s, a) {
     const [f, initial] = s.pick(MONOIDS);
     const axes = s.some(axesOf(a));
-    return use((x) => lax.reduce(x, np.array(initial, { dtype: x.dtype }), f, axes), a);
+    return callStep((x) => lax.reduce(x, np.array(initial, { dtype: x.dtype }), f, axes), a);
   },
   window(s, a) {
     const [f, initial] = s.pick(MONOIDS);
@@ -51,7 +51,7 @@ export const REDUCTIONS = {
     const strides = each([1, 1, 2, 3]);
     const padding = s.pick(["SAME", "VALID"]);
     const options = { windowDilation: each([1, 1, 1, 2]), baseDilation: each([1, 1, 1, 1, 2]) };
-    return use(
+    return callStep(
       (x) => lax.reduceWindow(x, np.array(initial, { dtype: x.dtype }), f, window, strides, padding, options),
       a,
     );
@@ -63,11 +63,11 @@ export const REDUCTIONS = {
     const options = { strides: window.map(() => s.between(1, 2)), padding: s.pick(["SAME", "VALID"]) };
     const pooled = (x) => f(x, window, options);
     const spreadBack = a.dtype === "float32" && s.flip();
-    return use(spreadBack ? grad((x) => pooled(x).sum()) : pooled, a);
+    return callStep(spreadBack ? grad((x) => pooled(x).sum()) : pooled, a);
   },
   fourier(s, a) {
-    const f = s.pick(listed(np.fft, "fft ifft rfft irfft"));
+    const f = s.pick(functionsOf(np.fft, "fft ifft rfft irfft"));
     const options = { axis: s.axis(a), n: s.flip() ? undefined : s.pick([1, 2, 6, 8, 13, 17, 30, 64, 121]) };
-    return use((x) => f(x, options), a);
+    return callStep((x) => f(x, options), a);
   },
 };

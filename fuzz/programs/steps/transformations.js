@@ -1,3 +1,4 @@
+import { callStep, regionStep } from "../program.js";
 import {
   checkpoint,
   customJvp,
@@ -13,9 +14,8 @@ import {
   valueAndGrad,
   vjp,
   vmap,
-} from "../compiler.js";
-import { nest, use } from "../program.js";
-import { like, MOST_UNROLLED, stacked, unrolled } from "./control.js";
+} from "../tracefuse.js";
+import { MAX_UNROLLED, slotLike, stacked, unrolled } from "./control.js";
 import { cast } from "./elementwise.js";
 
 /** A body to differentiate: `f(call)` is its function, from and to floats. */
@@ -44,24 +44,24 @@ export const TRANSFORMATIONS = {
         return [y, ...back(pattern(y))];
       },
     ]);
-    return nest([body], ({ call }, x) => form(call, cast(x, dtype)), a);
+    return regionStep([body], ({ call }, x) => form(call, cast(x, dtype)), a);
   },
   jvp(s, a) {
     const { body, f, dtype } = differentiable(s, a);
-    return nest([body], ({ call }, x, t) => jvp(f(call), [cast(x, dtype)], [t]), a, s.operand(dtype, a.shape));
+    return regionStep([body], ({ call }, x, t) => jvp(f(call), [cast(x, dtype)], [t]), a, s.operand(dtype, a.shape));
   },
   /** Reverse mode, of which the plain form is forward mode. */
   jacobian(s, a) {
     const count = a.sizes.reduce((product, size) => product * size, 1);
     s.require(count <= 40);
     const { body, f, dtype } = differentiable(s, a, count);
-    const jacobian = ({ call, plainly }, x) =>
-      (plainly ? jacfwd : jacrev)((v) => f(call)(v).astype(dtype))(cast(x, dtype));
+    const jacobian = ({ call, plainForm }, x) =>
+      (plainForm ? jacfwd : jacrev)((v) => f(call)(v).astype(dtype))(cast(x, dtype));
     // Forward mode cannot pass a custom VJP, and a printed gradient is printed only in reverse.
     const oneWay = ({ steps }) =>
       steps.some((step) => ["customRule", "effect"].includes(step.name) || step.bodies.some(oneWay));
     s.require(!oneWay(body));
-    return nest([body], jacobian, a);
+    return regionStep([body], jacobian, a);
   },
   vmap(s, a) {
     const axis = s.axis(a);
@@ -71,21 +71,25 @@ export const TRANSFORMATIONS = {
     const examples = [other, a].map(({ dtype, shape }, i) => s.slot(dtype, shape.toSpliced(inAxes[i], 1)));
     const body = s.body(examples, size);
     const outAxes = s.pick([0, 0, -1]);
-    const mapped = ({ call, plainly }, ...xs) => {
-      if (!plainly || size === 0) return vmap((...example) => call(body, ...example), { inAxes, outAxes })(...xs);
+    const mapped = ({ call, plainForm }, ...xs) => {
+      if (!plainForm || size === 0) return vmap((...example) => call(body, ...example), { inAxes, outAxes })(...xs);
       const rows = xs.map((x, i) => np.moveaxis(x, inAxes[i], 0));
       const results =
-        size > MOST_UNROLLED
+        size > MAX_UNROLLED
           ? lax.map((example) => call(body, ...example), rows)
           : stacked(unrolled(size, (i) => call(body, ...rows.map((x) => x.get(i)))));
       return results.map((y) => np.moveaxis(y, 0, outAxes));
     };
-    return nest([body], mapped, other, a);
+    return regionStep([body], mapped, other, a);
   },
   wrap(s, a) {
-    const body = s.body([like(s, a)]);
+    const body = s.body([slotLike(s, a)]);
     const wrap = s.pick([checkpoint, checkpoint, jit]);
-    return nest([body], ({ call, plainly }, x) => (plainly ? call(body, x) : wrap((v) => call(body, v))(x)), a);
+    return regionStep(
+      [body],
+      ({ call, plainForm }, x) => (plainForm ? call(body, x) : wrap((v) => call(body, v))(x)),
+      a,
+    );
   },
   customRule(s, a) {
     s.require(isFloat(a.dtype));
@@ -93,6 +97,6 @@ export const TRANSFORMATIONS = {
     const forward = customJvp(product, ([x, y], [dx, dy]) => [forward(x, y), dx.mul(3).add(dy.mul(x))]);
     // Both rules are wrong, so that ignoring one shows. They are linear, as a rule must be.
     const reverse = customVjp(product, { fwd: (x, y) => [x.mul(y), y], bwd: (y, g) => [g.mul(y.add(1)), null] });
-    return use(s.pick([forward, reverse]), a, s.operand(a.dtype, a.shape));
+    return callStep(s.pick([forward, reverse]), a, s.operand(a.dtype, a.shape));
   },
 };

@@ -1,6 +1,6 @@
 import { loadOnnx } from "../../dist/formats/onnx.js";
 import { floats, graph, ints, modelBytes, node, port } from "../../test/support/onnx-graphs.js";
-import { np } from "../programs/compiler.js";
+import { np } from "../programs/tracefuse.js";
 
 /** Small whole numbers, so that most results are exact, and in no order that a wrong position could match. */
 const valuesFor = (count, salt) =>
@@ -17,27 +17,27 @@ export const inputsAt = (ports, sizes) =>
   );
 
 /** An ONNX graph that is being written. A tensor is `{ name, shape }`, with its shape at the sizes `base`. */
-export class Draft {
+export class ModelBuilder {
   nodes = [];
   initializers = [];
   #count = 0;
 
-  constructor(dice, ports, base) {
-    Object.assign(this, { dice, ports, base });
+  constructor(rng, ports, base) {
+    Object.assign(this, { rng, ports, base });
     this.tensors = Object.entries(inputsAt(ports, base)).map(([name, { shape }]) => ({ name, shape }));
   }
 
-  fresh = () => `v${this.#count++}`;
+  newName = () => `v${this.#count++}`;
 
   /** Adds a node, and gives the name of its result, or those of `count` results. */
   op(type, inputs, attributes = {}, count = 1) {
-    const outputs = Array.from({ length: count }, this.fresh);
+    const outputs = Array.from({ length: count }, this.newName);
     this.nodes.push(node(type, inputs.map((input) => input.name ?? input).join(), outputs.join(), attributes));
     return count === 1 ? outputs[0] : outputs;
   }
 
   #constant(make, dims, values) {
-    const name = this.fresh();
+    const name = this.newName();
     this.initializers.push(make(name, dims, values));
     return name;
   }
@@ -90,7 +90,7 @@ export class Draft {
   tensor(test = () => true) {
     const suitable = this.tensors.filter(({ shape }) => test(shape));
     if (suitable.length === 0) throw NO_OPERAND;
-    return this.dice.flip() ? suitable.at(-1) : this.dice.pick(suitable);
+    return this.rng.flip() ? suitable.at(-1) : this.rng.pick(suitable);
   }
 }
 

@@ -1,4 +1,4 @@
-// What the fuzzer needs of the built package: its public surface, and the parts that work on a graph.
+// What the fuzzer imports from the built package: the public API, and the internals that work on a graph.
 export { bindsSizes, checkSizeScopes, isDataSize } from "../../dist/compiler/ir/data-sizes.js";
 export { namedDim, substituteDim, symbolsOf } from "../../dist/compiler/ir/dim.js";
 export { DTYPE_NAMES, DTYPES, isFloat, isInexact, isInteger } from "../../dist/compiler/ir/dtype.js";
