@@ -3,7 +3,7 @@ import type { Link } from "../wasm/frame.ts";
 import { spawner, type Thread } from "./spawn.ts";
 import { type Letter, type PieceFunction, PROTOCOL } from "./worker.ts";
 
-const { bell, ticket, back, unfinished, failed, kernel, job, letters, words, pieceBits, mostSpins } = PROTOCOL;
+const { bell, ticket, back, unfinished, failed, kernel, job, letters, pages, words, pieceBits, mostSpins } = PROTOCOL;
 
 const PIECES = 2 ** pieceBits - 1;
 
@@ -78,6 +78,7 @@ export class Pool {
       const functions: PieceFunction[] = [];
       const share = (number: number, address: number, count: number): void => {
         functions[number] ??= (exports as unknown as Record<string, PieceFunction>)[`piece ${number}`];
+        this.#control[pages] = memory.buffer.byteLength / 65536;
         if (this.size > 1) this.#share(id, number, address, count, functions[number]);
         else for (let piece = 0; piece < count; piece++) functions[number](address, piece, 0);
       };

@@ -14,6 +14,8 @@ export const PROTOCOL = {
   job: 21,
   /** How many letters each worker has been sent. */
   letters: 22,
+  /** The size of the running instance's memory, in pages, as the caller sees it. */
+  pages: 23,
   words: 32,
   pieceBits: 12,
   // Looks at a word before sleeping on it. The most take about 0.2 ms, and waking takes about 0.03.
@@ -41,7 +43,7 @@ export interface Letter {
 
 /** The whole of a worker, which `scripts/build.js` bundles into `WORKER_SOURCE`. It answers the greeting once it is ready. */
 export function serve(port: MessagePort): void {
-  const instances = new Map<number, WebAssembly.Exports>();
+  const instances = new Map<number, { exports: WebAssembly.Exports; memory: WebAssembly.Memory; pages?: number }>();
   let greeting: Greeting;
   let received = 0;
 
@@ -60,7 +62,8 @@ export function serve(port: MessagePort): void {
         stage: Number,
         tick: Number,
       };
-      if (data.module) instances.set(data.id, instantiate(data.module, env, data.relaxedTiles));
+      if (data.module)
+        instances.set(data.id, { exports: instantiate(data.module, env, data.relaxedTiles), memory: env.memory });
       else instances.delete(data.id);
     }
 
@@ -72,12 +75,16 @@ export function serve(port: MessagePort): void {
       // A letter is delivered only by the event loop.
       if (Atomics.load(control, p.letters) > received) return;
       const ticket = Atomics.load(control, p.ticket);
-      const exports = ticket & ((1 << p.pieceBits) - 1) && instances.get(ticket >>> p.pieceBits);
-      if (exports) {
+      const instance = ticket & ((1 << p.pieceBits) - 1) && instances.get(ticket >>> p.pieceBits);
+      if (instance) {
         // The job cannot end before a claimed piece does, so its words are read only after the claim.
         if (Atomics.compareExchange(control, p.ticket, ticket, ticket - 1) !== ticket) continue;
         try {
-          const run = exports[`piece ${control[p.kernel]}`] as PieceFunction;
+          // A worker can miss that another thread has grown the memory, and `memory.fill` then traps in the new pages.
+          // Growing by nothing brings this thread's size up to date.
+          if (instance.pages !== control[p.pages]) instance.memory.grow(0);
+          instance.pages = control[p.pages];
+          const run = instance.exports[`piece ${control[p.kernel]}`] as PieceFunction;
           run(control[p.job], Atomics.sub(control, p.back, 1) - 1, thread);
         } catch {
           Atomics.store(control, p.failed, 1);

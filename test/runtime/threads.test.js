@@ -99,6 +99,31 @@ test("workers take pieces from the back while the caller is busy at the front", 
   expect([...marks.slice(1)]).toEqual([1, 1, 1]);
 });
 
+test("workers can fill the pages that the caller has just added to the memory", async () => {
+  const page = 65_536;
+  const w = new WasmModule({ shared: true });
+  w.define("clear", 3, ([address]) => [w.zeroFill(w.get(address), w.i32(page))]);
+  w.export("clear", "piece 0");
+  const module = new WebAssembly.Module(w.binary());
+  w.dispose();
+  const pool = new Pool();
+  await (await pool.grow(2, (name) => import(name))).started;
+  const link = (_module, memory, env) => ({ ...env, ...new WebAssembly.Instance(module, { env: { memory } }).exports });
+  // It is a race, which a worker loses most often while it is taking up a new memory.
+  for (let round = 0; round < 1000; round++) {
+    const memory = newSharedMemory();
+    const { share } = pool.linking(2, link)(module, memory);
+    for (let i = 0; i < 10; i++) {
+      const address = memory.grow(1) * page;
+      new Uint8Array(memory.buffer)[address] = 1;
+      share(0, address, 32);
+      expect(new Uint8Array(memory.buffer)[address]).toBe(0);
+    }
+    await new Promise(setImmediate);
+  }
+  pool.shrink(1);
+});
+
 test("bad counts, and threads that were not started, are refused", async () => {
   for (const threads of [0, 1.5, 65, "2"]) {
     expectFailure(() => jit(np.exp, { threads }), "invalid-option", "from 1 to 64");
