@@ -1,3 +1,6 @@
+// Declares the commands and their flags. The code of a command is imported only when it runs, so that --help does not
+// wait for Binaryen or ts-morph to load.
+
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { QUANTIZATIONS, TARGETS } from "../compiler/options.ts";
@@ -19,8 +22,6 @@ import {
   parseTimeout,
 } from "./flags/parsers.ts";
 import { EXIT_STATUS, report } from "./report.ts";
-
-// Each command is imported when it runs, so that --help waits for neither Binaryen nor ts-morph.
 
 type Job = () => Promise<void>;
 
@@ -60,8 +61,10 @@ function withModelFlags(command: Command): Command {
 }
 
 /**
- * The commands, and the job that parsing chose. That runs outside commander, whose stack frames would pass for the user's.
- * The process of a `Build` compiles once whatever `--watch` says, and leaves its errors to its parent.
+ * Returns the commander `program`. After parsing, `chosen()` returns the job to run. A job runs outside commander,
+ * because commander's stack frames would be mistaken for the user's code when an error is located.
+ *
+ * `isBuild` is set in the child process of a watcher, which ignores `--watch` and lets its parent print the errors.
  */
 export function defineCommands({ isBuild = false } = {}): { program: Command; chosen(): Job | undefined } {
   let job: Job | undefined;
@@ -170,12 +173,17 @@ export function defineCommands({ isBuild = false } = {}): { program: Command; ch
   return { program, chosen: () => job };
 }
 
-/** Does what `args` say, and gives the exit status. */
+/** Parses `args` and runs the command. Throws a `CommanderError` for wrong usage, and after printing help. */
+export async function runCommand(args: readonly string[], options?: { isBuild: boolean }): Promise<void> {
+  const { program, chosen } = defineCommands(options);
+  program.parse(args, { from: "user" });
+  await chosen()?.();
+}
+
+/** Runs the command in `args`, and returns the exit status. */
 export async function runCommandLine(args: readonly string[]): Promise<number> {
   try {
-    const { program, chosen } = defineCommands();
-    program.parse(args, { from: "user" });
-    await chosen()?.();
+    await runCommand(args);
     return EXIT_STATUS.done;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT_STATUS.done : EXIT_STATUS.usage;

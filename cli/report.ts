@@ -1,3 +1,5 @@
+// What the commands print: results on stdout, and notes and errors on stderr.
+
 import { readFileSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
 import { inspect } from "node:util";
@@ -17,21 +19,11 @@ export function refuse(code: ErrorCode, reason: string, position?: SourcePositio
   throw new TracefuseError(code, reason, position);
 }
 
-/** `error`, as wrong usage if it blames an option: here every option came from a flag. */
-export const blameFlags = (error: unknown): unknown =>
+/** Turns an `invalid-option` error into a usage error, since on the command line every option comes from a flag. */
+export const asUsageError = (error: unknown): unknown =>
   error instanceof TracefuseError && error.code === "invalid-option"
     ? new TracefuseError("usage", error.reason)
     : error;
-
-/** `The names are a, b.`, to end a message about a name that is not among them. */
-export const choices = (plural: string, names: readonly string[]): string =>
-  names.length > 0 ? `Its ${plural} are: ${names.join(", ")}.` : `It has no ${plural}.`;
-
-export const counted = (count: number, noun: string): string =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-
-export const formatBytes = (bytes: number): string =>
-  bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
 
 function excerpt({ file, line, column }: SourcePosition): string {
   try {
@@ -42,18 +34,18 @@ function excerpt({ file, line, column }: SourcePosition): string {
       .replace(/\p{Cc}/gu, " ")
       .trim();
   } catch {
-    // IR text remembers the lines of a source that need not be here.
+    // A position in IR text may name a source file that is not on this machine.
     return "";
   }
 }
 
 function formatPosition(position: SourcePosition): string {
   const { file, line, column } = position;
-  const near = isAbsolute(file) ? relative(process.cwd(), file) : file;
-  return `  at ${near.length < file.length ? near : file}:${line}:${column}   ${excerpt(position)}`.trimEnd();
+  const shorter = isAbsolute(file) ? relative(process.cwd(), file) : file;
+  return `  at ${shorter.length < file.length ? shorter : file}:${line}:${column}   ${excerpt(position)}`.trimEnd();
 }
 
-/** Prints `error`, and gives the exit status for it. */
+/** Prints `error`, and returns the exit status for it. */
 export function report(error: unknown): number {
   if (!(error instanceof TracefuseError)) {
     note(`tracefuse failed through a fault of its own. Please report it, with this text:\n${inspect(error)}`);

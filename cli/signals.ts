@@ -1,5 +1,6 @@
-// With no listener the system ends the process on these signals, even inside wasm or Binaryen. A listener would have to
-// wait for JavaScript's turn, so there is one only while files are half written, or other processes do the work.
+// Ctrl-C must end the command at once, even while it is inside wasm or Binaryen. The operating system does that as long
+// as the signal has no listener, whereas a listener would have to wait for the event loop. So a listener is installed
+// only while files are half written, or while child processes do the work.
 
 const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGHUP"];
 
@@ -25,7 +26,7 @@ export function onStopping(cleanUp: () => Promise<void>): void {
 export const signalsDelivered = (): Promise<void> =>
   new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
 
-/** Holds back the stopping signals until the code that is running now has given way to the event loop. */
+/** Defers the stopping signals until the running code returns to the event loop. */
 export function holdSignals(): void {
   if (process.listeners("SIGINT").includes(stop)) return;
   for (const signal of STOPPING_SIGNALS) process.on(signal, stop);

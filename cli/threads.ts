@@ -2,7 +2,7 @@ import type { CompilerOptions } from "../compiler/options.ts";
 import { initThreads } from "../library/threads.ts";
 import { note } from "./report.ts";
 
-/** Starts the threads that `options` ask for, and gives how many to use. */
+/** Starts the threads that `options` ask for, and returns how many to use. */
 export async function startThreads({ target = "wasm", threads = 1 }: CompilerOptions): Promise<number> {
   if (target !== "wasm") return 1;
   const started = await initThreads(threads);

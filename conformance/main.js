@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { TracefuseError } from "tracefuse";
+import { runCommand } from "../bench/harness/command.js";
 import { passSettings } from "../dist/compiler/passes/pass.js";
 import { readPassList, writePassList } from "./pass-list.js";
 import { report } from "./report.js";
@@ -17,22 +18,21 @@ The targets are ${TARGETS.join(", ")}. The default is eager, wasm, and webgpu if
 ort runs the ONNX cases through tracefuse/ort.
 --update adds the cases that newly pass to the list of those that must.`;
 
+/** For a target, the field of a case that gives the reason why a failure there does not count. */
+const EXEMPTIONS = { webgpu: "beyondWebGpu", ort: "beyondOrt" };
+
 function stop(status, message) {
   console.error(message);
   process.exit(status);
 }
 
-function readArguments() {
-  try {
-    const options = { targets: { type: "string" }, update: { type: "boolean" }, help: { type: "boolean" } };
-    const { values, positionals } = parseArgs({ options, allowPositionals: true });
-    const targets = values.targets?.split(",");
-    const unknown = targets?.find((target) => !TARGETS.includes(target));
-    if (unknown !== undefined) throw new Error(`There is no target "${unknown}".`);
-    return { filters: positionals, targets, update: values.update, help: values.help };
-  } catch (error) {
-    return stop(2, `${error.message}\n\n${USAGE}`);
-  }
+function parseCommandLine() {
+  const options = { targets: { type: "string" }, update: { type: "boolean" }, help: { type: "boolean" } };
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const targets = values.targets?.split(",");
+  const unknown = targets?.find((target) => !TARGETS.includes(target));
+  if (unknown !== undefined) throw new Error(`There is no target "${unknown}".`);
+  return { ...values, filters: positionals, targets };
 }
 
 function chooseCases(words) {
@@ -50,7 +50,7 @@ function chooseCases(words) {
   return chosen.filter(({ cases }) => cases.length > 0);
 }
 
-async function run(cases, target) {
+async function runCases(cases, target) {
   const outcomes = [];
   for (const each of cases) {
     const { name, check, checkThroughOrt, mayBeRefused, beyondScope, disputed } = each;
@@ -63,38 +63,37 @@ async function run(cases, target) {
       refused,
       beyondScope,
       disputed,
-      apart: target.name === "webgpu" ? each.beyondWebGpu : target.name === "ort" ? each.beyondOrt : undefined,
+      apart: each[EXEMPTIONS[target.name]],
     });
   }
   return outcomes;
 }
 
-/** It never takes a case off the list: that is a decision, and is made by hand. */
+/** This only adds to the list. Removing a case accepts a regression, so it is done by hand. */
 function addPassing(passList, runs) {
   const passing = runs.flatMap(({ outcomes }) => outcomes.filter(({ error }) => !error).map(({ name }) => name));
   writePassList(passList, [...new Set([...readPassList(passList), ...passing])]);
 }
 
-const { filters, targets: asked, update, help } = readArguments();
-if (help) {
-  console.log(USAGE);
-  process.exit(0);
-}
-const chosen = chooseCases(filters);
-if (chosen.length === 0) stop(2, `No case matches ${filters.join(" or ")}.`);
-const targets = await startTargets(asked).catch((error) => stop(1, error.message));
+async function main({ filters, targets: asked, update }) {
+  const chosen = chooseCases(filters);
+  if (chosen.length === 0) stop(2, `No case matches ${filters.join(" or ")}.`);
+  const targets = await startTargets(asked).catch((error) => stop(1, error.message));
 
-const results = [];
-for (const { name, cases, passList, leftOut } of chosen) {
-  const runs = [];
-  for (const target of targets) {
-    console.error(`Running ${name}: ${target.name}`);
-    runs.push({ target: target.name, outcomes: await run(cases, target) });
+  const results = [];
+  for (const { name, cases, passList, leftOut } of chosen) {
+    const runs = [];
+    for (const target of targets) {
+      console.error(`Running ${name}: ${target.name}`);
+      runs.push({ target: target.name, outcomes: await runCases(cases, target) });
+    }
+    if (passList && update) addPassing(passList, runs);
+    const mustPass = passList && new Set([...readPassList(passList)].filter((listed) => !leftOut.has(listed)));
+    results.push({ name, cases, runs, mustPass });
   }
-  if (passList && update) addPassing(passList, runs);
-  const mustPass = passList && new Set([...readPassList(passList)].filter((listed) => !leftOut.has(listed)));
-  results.push({ name, cases, runs, mustPass });
+  const { text, failures } = report(results);
+  // A GPU device can keep the process alive.
+  process.stdout.write(`${text}\n`, () => process.exit(failures > 0 ? 1 : 0));
 }
-const { text, failures } = report(results);
-// A GPU device can keep the process alive.
-process.stdout.write(`${text}\n`, () => process.exit(failures > 0 ? 1 : 0));
+
+await runCommand(USAGE, parseCommandLine, main);

@@ -1,5 +1,6 @@
 // A result is `{ name, cases, runs, mustPass? }`, a run is `{ target, outcomes }`, and an outcome is
-// `{ name, error?, refused?, beyondScope?, disputed?, apart? }`.
+// `{ name, error?, refused?, beyondScope?, disputed?, apart? }`. `apart` is the reason why the target does not promise this
+// outcome, such as float64 on WebGPU. Such cases are counted separately. `suites/index.js` explains the other fields.
 
 const passes = (outcomes) => outcomes.filter(({ error }) => !error).length;
 const score = (outcomes) => `${passes(outcomes)} of ${outcomes.length}`;
@@ -37,8 +38,8 @@ function table(results) {
 
 const section = (title, lines) => (lines.length > 0 ? [[title, ...lines].join("\n  ")] : []);
 
-/** Where a run departs from `mustPass`, the names of the cases that pass. WebGPU is not held to it. */
-function departures({ name: suite, runs, mustPass }) {
+/** Describes each difference between the cases that passed and the list `mustPass`. WebGPU is exempt. */
+function passListDifferences({ name: suite, runs, mustPass }) {
   if (!mustPass) return [];
   return runs
     .filter(({ target }) => target !== "webgpu")
@@ -67,7 +68,7 @@ export function report(results) {
   });
   const line = ({ suite, target, name, error }) => `${suite}, ${target}, ${name}: ${firstLine(error)}`;
   const refusals = all.filter(({ refused, beyondScope, apart }) => refused && !beyondScope && !apart).map(line);
-  const failures = [...all.filter(isFailure).map(line), ...results.flatMap(departures)];
+  const failures = [...all.filter(isFailure).map(line), ...results.flatMap(passListDifferences)];
   const disputes = new Set(all.filter(({ disputed }) => disputed).map(({ name, disputed }) => `${name}: ${disputed}`));
   const text = [
     ...apartSections,

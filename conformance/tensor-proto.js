@@ -1,6 +1,6 @@
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 
-// Reads the inputs and expected outputs of ONNX's tests without the importer, so that a fault there cannot cancel out.
+// Reads the inputs and expected outputs of ONNX's tests without the importer, so that a bug there cannot cancel out.
 
 const FIELDS = { dims: 1, dataType: 2, floatData: 4, int32Data: 5, int64Data: 7, rawData: 9, doubleData: 10 };
 

@@ -2,6 +2,7 @@ import { np } from "tracefuse";
 
 // A recorded tensor is `{ dtype, shape, data }`, flat and row-major, with strings for what JSON cannot hold.
 
+// The runtime has the same table. This copy is what the runtime's is checked against.
 const ARRAYS = {
   bool: Uint8Array,
   int8: Int8Array,
@@ -30,13 +31,14 @@ const agrees = (got, want, { rtol, atol }) =>
 
 /** Throws unless `tensor` has the recorded dtype, shape and values. NaN, infinities and int64 must match exactly. */
 export async function compare(tensor, recorded, tolerance, label) {
-  const [type, wantedType] = [tensor, recorded].map((one) => `${one?.dtype}[${one?.shape}]`);
+  const type = `${tensor?.dtype}[${tensor?.shape}]`;
+  const wantedType = `${recorded.dtype}[${recorded.shape}]`;
   if (type !== wantedType) throw new Error(`The ${label} is ${type}, but should be ${wantedType}.`);
   const got = await tensor.read();
   const want = dataOf(recorded);
   if (got.constructor !== want.constructor || got.length !== want.length) {
-    const [found, wanted] = [got, want].map((data) => `${data.constructor.name}(${data.length})`);
-    throw new Error(`The ${label} reads as ${found}, but should read as ${wanted}.`);
+    const describe = (data) => `${data.constructor.name}(${data.length})`;
+    throw new Error(`The ${label} reads as ${describe(got)}, but should read as ${describe(want)}.`);
   }
   const wrong = want.findIndex((value, i) => !agrees(got[i], value, tolerance));
   if (wrong >= 0) throw new Error(`Element ${wrong} of the ${label} is ${got[wrong]}, but should be ${want[wrong]}.`);

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join, parse } from "node:path";
 import type { Build, Builder } from "../cli/watch/builder.ts";
-import type { Inputs } from "../cli/watch/inputs.ts";
+import type { Dependencies } from "../cli/watch/dependencies.ts";
 import type { TracefuseError } from "../runtime/errors.ts";
 
 export function digest(parts: readonly (string | Uint8Array)[]): string {
@@ -22,38 +22,37 @@ const UNFINISHED = "unfinished-";
 
 /** Names the folder `out` after its contents, so that no cache can serve an earlier build, and removes the earlier ones. */
 function publish(out: string, name: string): Artefact {
-  const { dir: home } = parse(out);
-  const text = (ending: string): string => readFileSync(join(out, name + ending), "utf8");
+  const { dir: cacheFolder } = parse(out);
+  const text = (suffix: string): string => readFileSync(join(out, name + suffix), "utf8");
   const source = text(".js");
   const types = text(".d.ts");
   const version = digest(readdirSync(out).map((file) => readFileSync(join(out, file))));
-  const folder = join(home, version);
+  const folder = join(cacheFolder, version);
   if (!existsSync(folder)) renameSync(out, folder);
-  for (const other of readdirSync(home).filter((entry) => entry !== version && !entry.startsWith(UNFINISHED))) {
-    rmSync(join(home, other), { recursive: true, force: true });
+  for (const other of readdirSync(cacheFolder).filter((entry) => entry !== version && !entry.startsWith(UNFINISHED))) {
+    rmSync(join(cacheFolder, other), { recursive: true, force: true });
   }
   return { folder, source, types };
 }
 
-/** One build of a model for Vite, whose files go into a folder under `home`. */
+/** One build of a model for Vite, whose files go into a folder under `cacheFolder`. */
 export class Compilation {
   readonly #build: Build;
-  readonly inputs: Inputs;
+  readonly dependencies: Dependencies;
   readonly result: Promise<Artefact | TracefuseError>;
-  /** Whether it has given an artefact. */
   succeeded = false;
 
-  constructor(builder: Builder, file: string, flags: readonly string[], home: string) {
-    const out = join(home, UNFINISHED + randomUUID());
+  constructor(builder: Builder, file: string, flags: readonly string[], cacheFolder: string) {
+    const out = join(cacheFolder, UNFINISHED + randomUUID());
     this.#build = builder.start(file, ["compile", file, "--out", out, ...flags]);
-    this.inputs = this.#build.inputs;
+    this.dependencies = this.#build.dependencies;
     this.result = this.#build.ended
       .then((failure) => {
         this.succeeded = !failure;
         return failure ?? publish(out, parse(file).name);
       })
       .finally(() => rmSync(out, { recursive: true, force: true }));
-    // A compilation that a change set off may never be asked for.
+    // Nobody may ever await a compilation that a file change started.
     this.result.catch(() => {});
   }
 

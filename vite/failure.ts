@@ -15,7 +15,7 @@ function frameOf({ file, line, column }: SourcePosition): string | undefined {
     const caret = (text: string): string => row("", `${text.slice(0, column - 1).replace(/[^\t]/g, " ")}^`);
     return lines.flatMap((text, i) => [row(first + i, text), ...(first + i === line ? [caret(text)] : [])]).join("\n");
   } catch {
-    // IR text remembers the lines of a source that need not be here.
+    // A position in IR text may name a source file that is not on this machine.
     return undefined;
   }
 }

@@ -21,7 +21,7 @@ import { TypesFile } from "./types-file.ts";
 
 export type { ModelOptions, PluginOptions };
 
-/** `x.onnx?url` and its kin are left to Vite. */
+/** `x.onnx?url` and similar imports are left to Vite. */
 const MODEL_IMPORT = /^([^?]+)(?:\?((?:.*&)?tracefuse(?:[=&].*)?)|(?<=\.onnx))$/s;
 
 /** The Vite plugin that makes `./model.ts?tracefuse` and `./model.onnx` import the compiled model. */
@@ -56,7 +56,7 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
     async resolveId(specifier, importer) {
       if (specifier.startsWith(ID_PREFIX)) return specifier;
       const [, path, query = ""] = MODEL_IMPORT.exec(specifier) ?? [];
-      // A request to the development server has the page for its importer. Compiling runs a file, so only an import may ask.
+      // Compiling runs the file, so an HTTP request to the dev server must not trigger it. Such a request has the page as its importer.
       if (!path || !importer || importer.endsWith(".html")) return undefined;
       const found = await this.resolve(path, importer);
       if (!found || found.external || !existsSync(found.id.replace(/\?.*/, ""))) return undefined;
@@ -85,8 +85,8 @@ export function tracefuse(options: PluginOptions = {}): Plugin {
     async load(id) {
       const model = models.find(id);
       if (!model) return undefined;
-      const { inputs, result } = await models.compile(model);
-      if (!models.server) for (const file of inputs.foundFiles) this.addWatchFile(file);
+      const { dependencies, result } = await models.compile(model);
+      if (!models.server) for (const file of dependencies.foundFiles) this.addWatchFile(file);
       const artefact = await result;
       if (artefact instanceof TracefuseError) throw viteError(artefact, model.file);
       declare(model, artefact);

@@ -1,7 +1,7 @@
 import { join, parse, relative } from "node:path";
 import type { ResolvedConfig, ViteDevServer } from "vite";
 import { Builder } from "../cli/watch/builder.ts";
-import { InputWatcher } from "../cli/watch/watcher.ts";
+import { DependencyWatcher } from "../cli/watch/watcher.ts";
 import { Compilation, digest } from "./compilation.ts";
 
 export const ID_PREFIX = "\0tracefuse:";
@@ -12,10 +12,10 @@ export interface Model {
   readonly id: string;
   readonly file: string;
   readonly flags: readonly string[];
-  /** Who imports it, and by what words. */
+  /** The files that import it, and their specifiers. */
   readonly imports: Map<string, { readonly specifier: string; readonly importer: string }>;
   compilation?: Compilation;
-  watcher?: InputWatcher;
+  watcher?: DependencyWatcher;
 }
 
 /** The models that a project imports, each compiled when it is asked for, and again once its inputs have changed. */
@@ -47,7 +47,7 @@ export class Models {
 
   /** The compilation of `model` as its files are now, once it has ended. */
   async compile(model: Model): Promise<Compilation> {
-    if (!model.compilation || model.compilation.inputs.changes().size > 0) this.#start(model);
+    if (!model.compilation || model.compilation.dependencies.changes().size > 0) this.#start(model);
     const compilation = model.compilation as Compilation;
     await compilation.result;
     if (model.compilation !== compilation && this.#models.has(model.id)) return this.compile(model);
@@ -66,12 +66,12 @@ export class Models {
     model.watcher?.close();
     model.compilation?.stop();
     const { cacheDir, logger, command } = this.#config;
-    const home = join(cacheDir, "tracefuse", command, model.id.slice(ID_PREFIX.length));
-    const compilation = new Compilation(this.#builder, model.file, model.flags, home);
+    const cacheFolder = join(cacheDir, "tracefuse", command, model.id.slice(ID_PREFIX.length));
+    const compilation = new Compilation(this.#builder, model.file, model.flags, cacheFolder);
     model.compilation = compilation;
     if (!this.server) return;
-    model.watcher = new InputWatcher(
-      compilation.inputs,
+    model.watcher = new DependencyWatcher(
+      compilation.dependencies,
       () => this.#reload(model, compilation.succeeded),
       ({ message }) => logger.warn(`[tracefuse] Some changes may be missed: ${message}`),
     );

@@ -4,7 +4,7 @@ import type { Artefact } from "./compilation.ts";
 
 const OWN_FILE = /new URL\("\.\/([^"]+)", import\.meta\.url\)/g;
 
-// Vite gives an address from the site's root, or a whole one. An inline worker lives at `blob:` and its page's origin.
+// Vite's asset URLs may be relative to the site's root. In an inline worker, the location is `blob:` plus the page's origin.
 const BASE = 'globalThis.location?.href.replace(/^blob:/, "")';
 
 /** The artefact's module, with each of its files imported as an asset, which Vite then serves, or hashes and emits. */

@@ -49,15 +49,15 @@ function additionsIn(text: string): string {
   return additions && `${additions}\n\n`;
 }
 
-/** An import that ends like `entry`, but has other types. */
-const rivalOf = ({ ending, body }: Entry, entries: readonly Entry[]): Entry | undefined =>
+/** An import with the same ending as `entry` but different types, which one pattern cannot tell apart. */
+const conflictOf = ({ ending, body }: Entry, entries: readonly Entry[]): Entry | undefined =>
   entries.find((other) => other.ending === ending && other.body !== body);
 
 /** At most one of the entries with one ending gets a pattern that an import can match. */
 function patternOf(entry: Entry, entries: readonly Entry[]): string {
   const { model, ending } = entry;
-  // No types are better than those of another model.
-  if (rivalOf(entry, entries)) return `ambiguous:${model}:${ending}`;
+  // It is better to have no types than to have another model's.
+  if (conflictOf(entry, entries)) return `ambiguous:${model}:${ending}`;
   const isRepeated = entries.some((other) => other.ending === ending && other.model < model);
   return isRepeated ? `repeated:${model}:${ending}` : `*/${ending}`;
 }
@@ -83,17 +83,17 @@ export class TypesFile {
       throw new TracefuseError("write-failed", `${this.#path} was not written by tracefuse. Name another file as dts.`);
     }
     const ending = specifier.replace(/^[^?]*\//, "");
-    const near = this.#near(model);
+    const modelPath = this.#relativePath(model);
     const earlier = parseEntries(before).flatMap((entry) => this.#stillImported(entry));
-    const isThis = (entry: Entry): boolean => entry.ending === ending && entry.model === near;
-    const importers = [...new Set([...(earlier.find(isThis)?.importers ?? []), this.#near(importer)])].sort();
-    const entry = { ending, model: near, importers, body: types.replace(/^(?=.)/gm, "  ") };
+    const isThis = (entry: Entry): boolean => entry.ending === ending && entry.model === modelPath;
+    const importers = [...new Set([...(earlier.find(isThis)?.importers ?? []), this.#relativePath(importer)])].sort();
+    const entry = { ending, model: modelPath, importers, body: types.replace(/^(?=.)/gm, "  ") };
     const entries = [...earlier.filter((other) => !isThis(other)), entry];
 
-    const rival = rivalOf(entry, entries);
-    if (rival) {
+    const conflict = conflictOf(entry, entries);
+    if (conflict) {
       const advice = `Label one import, as in "${ending.replace(/\?.*/, "")}?tracefuse=other"`;
-      this.#warn(`TypeScript cannot tell ${near} from ${rival.model}, so neither has types. ${advice}.`);
+      this.#warn(`TypeScript cannot tell ${modelPath} from ${conflict.model}, so neither has types. ${advice}.`);
     }
     const blocks = entries.map((each) => blockOf(each, entries));
     const text = additionsIn(before) + HEADER + blocks.sort().join("");
@@ -106,7 +106,7 @@ export class TypesFile {
     }
   }
 
-  #near(file: string): string {
+  #relativePath(file: string): string {
     return relative(dirname(this.#path), file).replaceAll("\\", "/");
   }
 

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { statSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { print, runCommand, select } from "../bench/harness/command.js";
+import { formatTable } from "../bench/harness/report.js";
 import { findAdapter } from "../bench/harness/webgpu/dawn.js";
 import { mapValues } from "../bench/workloads/arrays.js";
 import { modelFolder } from "./cache/sources.js";
@@ -125,18 +126,11 @@ function formatReport({ adapter, rows }) {
     Object.keys(COLUMNS),
     ...counted.map((row) => Object.values(COLUMNS).map((cell) => String(cell(row)))),
   ];
-  const widths = cells[0].map((_, i) => Math.max(...cells.map((line) => line[i].length)));
-  const table = cells.map((line) =>
-    line
-      .map((cell, i) => cell.padEnd(widths[i]))
-      .join("  ")
-      .trimEnd(),
-  );
   const times = rows.flatMap(({ model, engine, times: measured = [] }) =>
     measured.map(({ job, seconds }) => `${model}, ${job}, on ${engine}: ${(seconds * 1e3).toPrecision(3)} ms`),
   );
   const faults = rows.filter((row) => row.failure).map((row) => `FAILED ${row.model} on ${row.engine}: ${row.failure}`);
-  return [`Adapter: ${adapter.name}`, "", ...table, ...times.sort(), ...faults].join("\n");
+  return [`Adapter: ${adapter.name}`, "", ...formatTable(cells), ...times.sort(), ...faults].join("\n");
 }
 
 async function run({ models: chosen, engines, json }) {

@@ -1,4 +1,4 @@
-// What the benchmark's commands have in common.
+// Argument parsing and reporting for the scripts in bench/, conformance/, fuzz/ and zoo/.
 
 import { cpus } from "node:os";
 
@@ -21,14 +21,14 @@ export function select(noun, items, terms, matches = (name, term) => name.includ
   return items.filter(({ name }) => terms.length === 0 || terms.some((term) => matches(name, term)));
 }
 
-/** Prints a report and gives the exit status. With `json`, the tables go to stderr. */
+/** Prints a report and returns the exit status. With `json`, the tables go to stderr. */
 export function print(report, format, json) {
   if (json) console.error(format(report));
   console.log(json ? JSON.stringify(report, null, 2) : format(report));
   return report.failures.length === 0 ? 0 : 1;
 }
 
-/** `parse()` gives the options, or throws for wrong usage; `run(options)` gives the exit status. */
+/** `parse()` returns the options, or throws for wrong usage. `run(options)` returns the exit status. */
 export async function runCommand(usage, parse, run) {
   let options;
   try {

@@ -55,7 +55,7 @@ function measure(entry, { flops, repeats = 1 }) {
 
 const goalsOf = ({ goal }) => (typeof goal === "number" ? { "": goal } : goal);
 
-/** Each variant of tracefuse has its own row and goal, and faces the best variant of each peer. */
+/** Each variant of tracefuse has its own row and goal, and is compared with the best variant of each peer. */
 function rowsOf({ workload, entries }) {
   const fastestFirst = (keep) =>
     entries
@@ -73,7 +73,7 @@ function rowsOf({ workload, entries }) {
   });
 }
 
-/** The same variants of tracefuse, facing the workload's baseline. */
+/** The same variants of tracefuse, compared with the workload's baseline. */
 function baselineRowsOf({ workload, entries }) {
   if (!workload.baseline) return [];
   const { engine, variant: baseVariant = "", goal } = workload.baseline;
@@ -83,14 +83,16 @@ function baselineRowsOf({ workload, entries }) {
   return Object.keys(goalsOf(workload)).flatMap((variant) => {
     const subject = find(({ role }) => role === "subject", variant);
     if (!subject || !base) return [];
-    const [own, baseline] = [subject, base].map((entry) => measure(entry, workload));
+    const own = measure(subject, workload);
+    const baseline = measure(base, workload);
     return [{ workload: workload.name, variant, own, baseline, ratio: baseline.seconds / own.seconds, goal }];
   });
 }
 
 /** For a workload that should keep part of another's GFLOP/s, the part that each engine keeps. */
 function rateShares({ name, keepsRate }, rows) {
-  const [own, base] = [name, keepsRate?.of].map((wanted) => rows.find(({ workload }) => workload === wanted));
+  const own = rows.find(({ workload }) => workload === name);
+  const base = rows.find(({ workload }) => workload === keepsRate?.of);
   if (!base) return [];
   const shares = Object.values(own.results)
     .filter(({ engine }) => engine in base.results)
@@ -102,7 +104,7 @@ export function formatReport(report) {
   const { node, cpu, rounds, threads, tensors, engines, shares, measurements, failures } = report;
   return formatSections([
     [
-      `Node ${node}, ${cpu}, ${threads > 1 ? `${threads} threads` : "one thread"}, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`,
+      `Node ${node}, ${cpu}, ${formatThreads(threads)}, ${rounds} rounds${tensors ? ", np.array without dispose" : ""}`,
       TIMES_LEGEND,
       ...(engines.includes("native") ? ["native is onnxruntime-node: the ceiling, and no peer."] : []),
     ],
@@ -173,6 +175,10 @@ export const formatVerdict = (ratio, goal) => [
   goal ? `${Number(goal.toPrecision(3))}×` : "-",
   ratio < goal ? "missed" : "",
 ];
+
+export const formatSeconds = (seconds) => (seconds === undefined ? "-" : formatResult({ seconds }));
+export const formatMegabytes = (bytes) => (bytes === undefined ? "-" : `${Math.round(bytes / 1e6)} MB`);
+export const formatThreads = (threads) => (threads > 1 ? `${threads} threads` : "one thread");
 
 export function formatResult({ seconds, gflops }) {
   const [unit, size] = seconds >= 1 ? ["s", 1] : seconds >= 1e-3 ? ["ms", 1e-3] : ["µs", 1e-6];

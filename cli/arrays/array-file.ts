@@ -2,20 +2,20 @@ import type { FileArray } from "../../formats/bytes/elements.ts";
 
 /** An array that the user gave, in a file or on the command line. */
 export interface Input extends FileArray {
-  /** What errors call the file that it came from, unless it was a number on the command line. */
+  /** The file to name in error messages. It is absent for a number on the command line. */
   readonly file?: string;
-  /** Set where it was text, which states no dtype. Its numbers count as float64, though `data` may be narrower. */
+  /** Set for CSV and JSON, which state no dtype. The numbers count as float64, though `data` may be narrower. */
   readonly untyped?: boolean;
-  /** What to add to each of `data` to get all its digits, where a whole number is too long for a double. */
+  /** For integers that a double would round: the exact value is `data[i] + remainders[i]`. */
   readonly remainders?: Int16Array;
-  /** The ways to read a table, likeliest first. The shape that is wanted picks one. */
+  /** The possible shapes of a table, the most likely first: a column may be [n] or [n, 1]. The parameter's shape decides. */
   readonly readings?: readonly Input[];
-  /** What to tell the user when it is used. */
+  /** Notes to print if the array is used, such as which rows of a table were left out. */
   readonly remarks?: readonly string[];
 }
 
 /** What a file says of a tensor. Its dtype may be one that cannot be read. */
-export interface Listed {
+export interface TensorInfo {
   readonly dtype: string;
   readonly shape: readonly number[];
 }
@@ -24,8 +24,8 @@ export interface Listed {
 export interface ArrayFile {
   readonly file: string;
   readonly format: string;
-  readonly entries: ReadonlyMap<string, Listed>;
-  /** The name of the one tensor that the file stands for, if it does. */
+  readonly entries: ReadonlyMap<string, TensorInfo>;
+  /** If the file stands for a single tensor, as a .npy file does, the key of that tensor. */
   readonly lone?: string;
   read(key: string): Input;
   /** The elements of a tensor of strings. */
@@ -35,7 +35,7 @@ export interface ArrayFile {
 const LONE_NAME = "tensor";
 
 /** A file that is one tensor, and gives it no name. */
-export const loneArray = (file: string, format: string, type: Listed, read: () => Input): ArrayFile => ({
+export const loneArray = (file: string, format: string, type: TensorInfo, read: () => Input): ArrayFile => ({
   file,
   format,
   entries: new Map([[LONE_NAME, type]]),
@@ -43,5 +43,5 @@ export const loneArray = (file: string, format: string, type: Listed, read: () =
   read,
 });
 
-/** What errors call a tensor of a file. It is also how a flag names it. */
+/** `FILE:KEY`, which names a tensor of a file in error messages and in flags. */
 export const labelOf = (file: string, key: string): string => `${file}:${key}`;

@@ -7,7 +7,7 @@ import { parseNumber, TextValues } from "./numbers.ts";
 
 type Mark = "." | ",";
 
-/** A number whose thousands are set apart, for each decimal mark. */
+/** For each decimal mark, a number with thousands separators, such as `1,234.5` or `1.234,5`. */
 const GROUPED = {
   ".": /^[+-]?[1-9]\d{0,2}(?:[,'’\s]\d{3})+(?:\.\d*)?$/,
   ",": /^[+-]?[1-9]\d{0,2}(?:[.'’\s]\d{3})+(?:,\d*)?$/,
@@ -29,10 +29,10 @@ function refuseCell({ file }: Table, { line }: Row, index: number, cell: string,
   return refuse("invalid-file", `${file}, line ${line}, column ${index + 1}: ${found} ${fault}.`);
 }
 
-/** The decimal mark of the first cell that can be read in only one way. `usual` settles a table that has none. */
+/** The decimal mark of the first unambiguous cell. If all are ambiguous, as `1,234` is, the mark is `usual`. */
 function decimalMark(table: Table, { first, skipped }: Layout, usual: Mark | undefined): Mark {
   const marks = table.delimiter === "," ? /[."]/ : /[.,]/;
-  let doubtful: { row: Row; index: number; cell: string } | undefined;
+  let ambiguous: { row: Row; index: number; cell: string } | undefined;
   for (const row of table.rows(first)) {
     if (!marks.test(table.text.slice(row.start, row.end))) continue;
     let index = -1;
@@ -40,11 +40,11 @@ function decimalMark(table: Table, { first, skipped }: Layout, usual: Mark | und
       if (++index < skipped || !/[.,]/.test(cell)) continue;
       const isPointed = parseCell(cell, ".") !== undefined;
       if (isPointed !== (parseCell(cell, ",") !== undefined)) return isPointed ? "." : ",";
-      if (isPointed && cell.includes(",")) doubtful ??= { row, index, cell };
+      if (isPointed && cell.includes(",")) ambiguous ??= { row, index, cell };
     }
   }
-  if (!doubtful) return ".";
-  const { row, index, cell } = doubtful;
+  if (!ambiguous) return ".";
+  const { row, index, cell } = ambiguous;
   const advice = "Save the file with decimal points and no thousands separators";
   return (
     usual ?? refuseCell(table, row, index, cell, `may be ${parseCell(cell, ",")} or ${parseCell(cell, ".")}. ${advice}`)

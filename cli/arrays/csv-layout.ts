@@ -1,9 +1,10 @@
-import { counted, refuse } from "../report.ts";
+import { formatCount } from "../display/text.ts";
+import { refuse } from "../report.ts";
 import { isValue } from "./csv-cells.ts";
 import type { Row, Table } from "./csv-table.ts";
 
-// Which rows and columns of a table hold its data. Only a header is left out without a word: any other row is read,
-// refused, or named in a remark.
+// Which rows and columns of a table hold its data. Only a header is skipped silently. Every other row is read,
+// causes an error, or is mentioned in a note.
 
 export interface Layout {
   readonly header?: Row;
@@ -16,7 +17,7 @@ export interface Layout {
   readonly remarks: readonly string[];
 }
 
-/** What stands for a missing value, or is a number with a slip in it, and so does not name a column. */
+/** A marker for a missing value, such as `N/A`, or a mistyped number, such as `1.2.3`. Neither names a column. */
 const NOT_A_NAME = /^(?:#?N\/?A|null|none|#[A-Z/0]+[!?]|[+-]?[.,]*\d[\d.,]*(?:[^\d.,][\d.,]*)?|[-–—?.])$/i;
 /** A number that is not part of a word, as in `5 kg` and unlike `x1`. */
 const HOLDS_NUMBER = /(?<![\p{L}\d_])\d/u;
@@ -35,7 +36,7 @@ function isPandasHeader(table: Table, row: Row): boolean {
 }
 
 /** Titles and a header take a few rows. A longer run of rows without a number is data that cannot be read. */
-const MOST_HEADINGS = 100;
+const MAX_HEADINGS = 100;
 
 /** The rows above the first that holds data, apart from empty ones, and that row. */
 function splitHeadings(table: Table): { headings: Row[]; firstData: Row } {
@@ -44,15 +45,15 @@ function splitHeadings(table: Table): { headings: Row[]; firstData: Row } {
     if (firstFilled(table, row) < 0) continue;
     const isHeading = table.findCell(row, isData) < 0 || (headings.length === 0 && isPandasHeader(table, row));
     if (!isHeading) return { headings, firstData: row };
-    if (headings.length < MOST_HEADINGS) headings.push(row);
+    if (headings.length < MAX_HEADINGS) headings.push(row);
     else return { headings: headings.slice(0, 1), firstData: headings[1] };
   }
   return refuse("invalid-file", `${table.file} holds no numbers.`);
 }
 
 /**
- * The first of `headings` that could name the columns, so that words below it are refused and not passed over. A title
- * is told from it by its width or, above a single column, by an empty line.
+ * The first of `headings` that could name the columns. Taking the first makes any words below it an error, so that no
+ * bad row is skipped. A title differs from a header in its width or, above a single column, by an empty line after it.
  */
 function findHeader(table: Table, headings: readonly Row[], firstData: Row): Row | undefined {
   const widths = headings.map((row) => table.widthOf(row));
@@ -131,6 +132,6 @@ export function layoutOf(table: Table): Layout {
   if (belowBlank && width === 1) {
     remarks.push(`left out the blank lines of ${file}, the first above line ${belowBlank.line}. For a gap, write NaN.`);
   }
-  if (emptyAtEnd > 0) remarks.push(`left out ${counted(emptyAtEnd, "empty row")} at the end of ${file}.`);
+  if (emptyAtEnd > 0) remarks.push(`left out ${formatCount(emptyAtEnd, "empty row")} at the end of ${file}.`);
   return { header, first, rowCount, skipped, width, remarks };
 }

@@ -1,7 +1,7 @@
 import { refuse } from "../report.ts";
 
-// Rows and cells are found as they are asked for, and never held in a list: as strings, the cells of a table take tens
-// of times the size of its file, and one row may be the whole file.
+// Splits CSV text into rows and cells, lazily. CSV libraries return each row as an array of strings, which takes many
+// times the size of its text, and one row may be the whole file.
 
 /** A row that is neither a comment nor a blank line. It is `text` from `start` up to `end`. */
 export interface Row {

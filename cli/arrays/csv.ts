@@ -3,11 +3,11 @@ import { readCells } from "./csv-cells.ts";
 import { type Layout, layoutOf } from "./csv-layout.ts";
 import { Table } from "./csv-table.ts";
 
-/** A comma comes after the others, since beside them it is a decimal mark. */
+/** In order of preference. In a file that also has tabs or semicolons, a comma is a decimal mark. */
 const DELIMITERS = ["\t", ";", "|", ",", " "];
 const SAMPLED = { lines: 50, lineLength: 4096 };
 
-/** The delimiter that sets apart the numbers of the last lines, or failing that those of the first. */
+/** Guesses the delimiter from the last lines that hold numbers, since the first lines may be titles. */
 function delimiterOf(text: string): string {
   const stated = /^"?sep=(.)"?$/m.exec(text.slice(0, 10))?.[1];
   if (stated) return stated;
@@ -26,16 +26,18 @@ function delimiterOf(text: string): string {
   return DELIMITERS.find((delimiter) => 2 * uses(delimiter) > sample.length) ?? ",";
 }
 
-/** A table as a matrix and, if it has one row or one column, before that as a vector or a single value. */
+/** The possible shapes of a table: a scalar if it has one cell, a vector if it has one row or column, and a matrix. */
 function readingsOf(table: Table, layout: Layout, usual?: ",", remark?: string): Input[] {
   const { rowCount, width, remarks } = layout;
   const matrix = { ...readCells(table, layout, usual), remarks: remark ? [...remarks, remark] : remarks };
   const count = rowCount * width;
-  const shapes = count === 1 ? [[], [1]] : width === 1 || rowCount === 1 ? [[count]] : [];
+  const shapes: number[][] = [];
+  if (count === 1) shapes.push([]);
+  if (width === 1 || rowCount === 1) shapes.push([count]);
   return [...shapes.map((shape) => ({ ...matrix, shape })), matrix];
 }
 
-/** With one column there is no semicolon to show that commas are decimal ones. Says whether those of `table` are. */
+/** Whether rows such as `1,5` are one column with decimal commas, and not two columns. */
 function hasDecimalCommas(table: Table, { header, first, rowCount }: Layout): "no" | "maybe" | "yes" {
   if (table.delimiter !== "," || (!header && rowCount < 2)) return "no";
   const forms = new Set<"whole" | "fraction">();
@@ -48,7 +50,8 @@ function hasDecimalCommas(table: Table, { header, first, rowCount }: Layout): "n
     if (!match) return "no";
     if (!match[2]) forms.add(match[1] ? "fraction" : "whole");
   }
-  return !forms.has("fraction") ? "no" : forms.has("whole") ? "yes" : "maybe";
+  if (!forms.has("fraction")) return "no";
+  return forms.has("whole") ? "yes" : "maybe";
 }
 
 function readTable(text: string, file: string): Input[] {

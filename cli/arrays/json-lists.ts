@@ -1,7 +1,7 @@
 import { LIMITS } from "../../compiler/ir/limits.ts";
 import { refuse } from "../report.ts";
 import type { Input } from "./array-file.ts";
-import { parseNumber, TextValues } from "./numbers.ts";
+import { parseNumber, parseValue, TextValues } from "./numbers.ts";
 
 // The lists of numbers in JSON text are read straight into typed arrays. `JSON.parse` would make a JavaScript array of
 // every row, at tens of times the size of its text, so it gets only the objects around them.
@@ -33,7 +33,7 @@ function measureList(text: string, start: number): { end?: number; commas: numbe
   return { commas, breaks };
 }
 
-/** `text`, with `[offset]` in the place of each list that is not one of objects. Every line keeps its number. */
+/** Replaces each list of values by `[offset]`, its position: `{"x":[1,2]}` becomes `{"x":[5]}`. Line numbers are kept. */
 export function cutLists(text: string): string {
   let outline = "";
   let copied = 0;
@@ -84,10 +84,7 @@ export function readList(text: string, start: number, file: string): Input {
   const visit = (first: string): void => {
     const axis = index.length;
     if (axis === rank) {
-      const value =
-        first === "true" || first === "false"
-          ? first === "true"
-          : parseNumber(first[0] === '"' ? first.slice(1, -1) : first);
+      const value = first[0] === '"' ? parseNumber(first.slice(1, -1)) : parseValue(first);
       values.push(value ?? refuseToken(first, "a number"));
       return;
     }

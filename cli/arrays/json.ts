@@ -8,8 +8,8 @@ import { type ArrayFile, type Input, labelOf, loneArray } from "./array-file.ts"
 import { cutLists, readList } from "./json-lists.ts";
 import { parseNumber, singleValue } from "./numbers.ts";
 
-/** An escape, a quote, or what must be quoted to come through `JSON.parse`: Python's NaN and Infinity, and long whole numbers. */
-const FRAGILE = /\\.|"|NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
+/** An escape, a quote, or a token that must be quoted to survive `JSON.parse`: Python's NaN and Infinity, or a long integer. */
+const SPECIAL_TOKEN = /\\.|"|NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
 
 const isRecord = (node: unknown): node is Record<string, unknown> =>
   typeof node === "object" && node !== null && !Array.isArray(node);
@@ -46,7 +46,7 @@ function readTensorForm({ dtype, shape: sizes, data }: Record<string, unknown>, 
 
 function parse(text: string, file: string): unknown {
   let inString = false;
-  const quoted = cutLists(text).replace(FRAGILE, (token) => {
+  const quoted = cutLists(text).replace(SPECIAL_TOKEN, (token) => {
     if (token === '"') inString = !inString;
     return inString || token === '"' || token[0] === "\\" ? token : `"${token}"`;
   });

@@ -1,10 +1,11 @@
 import { nearest } from "../../library/core/nearest.ts";
-import { choices, refuse } from "../report.ts";
+import { listChoices } from "../display/text.ts";
+import { refuse } from "../report.ts";
 import type { ArrayFile } from "./array-file.ts";
 
 const LISTED_NAMES = 8;
-/** Suggesting a name takes time in the product of two lengths. */
-const LONGEST_SUGGESTION = 500;
+/** Longer names are not suggested, since edit distance takes quadratic time. */
+const MAX_SUGGESTION_LENGTH = 500;
 
 /** A tensor's name as a dotted path: `net/w/.ATTRIBUTES/VARIABLE_VALUE` and `net/w:0` are both `net.w`. */
 export const dottedPath = (name: string): string =>
@@ -23,16 +24,16 @@ export function namesByPath({ entries }: ArrayFile): Map<string, string> {
 /** The sentence that ends a message about a name that `arrays` lacks. */
 export function suggestion(name: string, arrays: ArrayFile): string {
   const paths = namesByPath(arrays);
-  const short = [...paths.keys()].filter((path) => path.length <= LONGEST_SUGGESTION);
+  const short = [...paths.keys()].filter((path) => path.length <= MAX_SUGGESTION_LENGTH);
   if (short.length === 0) return paths.size === 0 ? "It has no tensors." : "tracefuse inspect lists its tensors.";
   const hint = `The nearest is ${JSON.stringify(paths.get(nearest(dottedPath(name), short)))}.`;
-  return paths.size > 1 && paths.size <= LISTED_NAMES ? `${hint} ${choices("tensors", [...paths.values()])}` : hint;
+  return paths.size > 1 && paths.size <= LISTED_NAMES ? `${hint} ${listChoices("tensors", [...paths.values()])}` : hint;
 }
 
 export const refuseName = (name: string, arrays: ArrayFile): never =>
   refuse("invalid-argument", `${arrays.file} has no tensor ${JSON.stringify(name)}. ${suggestion(name, arrays)}`);
 
-/** The name under which `arrays` holds the tensor `name`, however its steps are joined. */
+/** The name under which `arrays` holds the tensor `name`, whether its parts are joined by dots or by slashes. */
 export const findName = (arrays: ArrayFile, name: string): string | undefined =>
   arrays.entries.has(name) ? name : namesByPath(arrays).get(dottedPath(name));
 

@@ -18,9 +18,13 @@ export function parseNumber(text: string): Scalar | undefined {
   return word !== undefined && text[0] === "-" ? -word : word;
 }
 
+/** The same, but also accepts `true` and `false`. */
+export const parseValue = (text: string): Scalar | boolean | undefined =>
+  text === "true" || text === "false" ? text === "true" : parseNumber(text);
+
 /** Gathers values that are read from text, in as little memory as keeps them exact. */
 export class TextValues {
-  /** A cell such as `0,` is two bytes of text, so it gets eight in memory only once another value needs them. */
+  /** Starts as float32, and is widened at the first value that float32 would round. */
   #data: Float32Array | Float64Array;
   #remainders: Int16Array | undefined;
   #count = 0;

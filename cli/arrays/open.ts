@@ -8,10 +8,10 @@ import { refuseImpostor } from "../../formats/bytes/impostors.ts";
 import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { refuse } from "../report.ts";
-import { type ArrayFile, type Input, type Listed, labelOf, loneArray } from "./array-file.ts";
+import { type ArrayFile, type Input, labelOf, loneArray, type TensorInfo } from "./array-file.ts";
 import { openJson } from "./json.ts";
 import { select } from "./names.ts";
-import { parseNumber, singleValue } from "./numbers.ts";
+import { parseValue, singleValue } from "./numbers.ts";
 
 type Opener = (bytes: RandomAccess, file: string) => ArrayFile | Promise<ArrayFile>;
 
@@ -27,7 +27,7 @@ function textOf(source: RandomAccess, file: string): string {
   return text;
 }
 
-function listed(describe: () => Listed): Listed {
+function describeOrOther(describe: () => TensorInfo): TensorInfo {
   try {
     return describe();
   } catch (error) {
@@ -44,7 +44,7 @@ const npy: Opener = (bytes, file) => {
 
 const npz: Opener = async (bytes, file) => {
   const { entries, read } = (await import("../../formats/arrays/npz.ts")).parseNpz(bytes, file);
-  const types = new Map([...entries].map(([key, describe]) => [key, listed(describe)]));
+  const types = new Map([...entries].map(([key, describe]) => [key, describeOrOther(describe)]));
   // This is what numpy.savez calls an array that was given no name.
   const lone = types.size === 1 && types.has("arr_0") ? "arr_0" : undefined;
   return { file, format: "npz", entries: types, lone, read: labelled(file, read) };
@@ -74,7 +74,7 @@ const isCheckpointPrefix = (path: string): boolean =>
   existsSync(`${path}.index`) || /[?*]-of-\d+$|\*$/.test(path) || existsSync(`${path}.data-00000-of-00001`);
 const openCheckpoint = async (path: string) => (await import("./checkpoint.ts")).openCheckpoint(path);
 
-/** Opens a file of tensors. Its first bytes tell the format, or else its extension. */
+/** Opens a file of tensors. The format is detected from its first bytes, or else from its extension. */
 export async function openArrays(file: string): Promise<ArrayFile> {
   if (existsSync(file) ? statSync(file).isDirectory() : isCheckpointPrefix(file)) return openCheckpoint(file);
   const bytes = openFile(file);
@@ -96,7 +96,7 @@ export async function openArrays(file: string): Promise<ArrayFile> {
 
 /** Opens what a flag gives: a number, `true` or `false`, JSON, `FILE` or `FILE:KEY`. */
 export async function openValue(text: string): Promise<ArrayFile> {
-  const scalar = text === "true" || text === "false" ? text === "true" : parseNumber(text);
+  const scalar = parseValue(text);
   if (scalar !== undefined) {
     const value = singleValue(scalar);
     return loneArray(text, "value", value, () => value);

@@ -1,11 +1,11 @@
 import { quoted } from "../../compiler/ir/text/printer.ts";
-import { formatBytes } from "../report.ts";
+import { formatBytes, formatSignificant } from "../display/text.ts";
 import type { Benchmark, KernelProfile } from "./measure.ts";
-import { sum } from "./subject.ts";
+import { sum } from "./runner.ts";
 
-const MOST_LISTED = 8;
+const MAX_LISTED = 8;
 
-const rounded = (value: number): string => String(Number(value.toPrecision(3)));
+const rounded = (value: number): string => formatSignificant(value, 3);
 
 function formatTime(milliseconds: number): string {
   if (milliseconds >= 1000) return `${rounded(milliseconds / 1000)} s`;
@@ -13,8 +13,8 @@ function formatTime(milliseconds: number): string {
 }
 
 function list(items: readonly string[]): string {
-  const more = items.length - MOST_LISTED;
-  return items.slice(0, MOST_LISTED).join(", ") + (more > 0 ? ` and ${more} more` : "");
+  const more = items.length - MAX_LISTED;
+  return items.slice(0, MAX_LISTED).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
 function table(kernels: readonly KernelProfile[]): string[] {
@@ -35,8 +35,8 @@ function table(kernels: readonly KernelProfile[]): string[] {
 
 export function formatBenchmark(result: Benchmark): string {
   const { name, target, milliseconds, samples, memory, kernels } = result;
-  const [median, min, max] = [milliseconds.median, milliseconds.min, milliseconds.max].map(formatTime);
-  const lines = [`${name} on ${target}: median ${median} (${min} to ${max} in ${samples} samples)`];
+  const range = `${formatTime(milliseconds.min)} to ${formatTime(milliseconds.max)}`;
+  const lines = [`${name} on ${target}: median ${formatTime(milliseconds.median)} (${range} in ${samples} samples)`];
   if (memory) {
     const { peak, ...parts } = memory;
     const shares = Object.entries(parts).map(([part, bytes]) => `${part} ${formatBytes(bytes)}`);

@@ -2,11 +2,12 @@ import { type Gpu, USAGE } from "../../runtime/gpu/device.ts";
 import type { Dispatch, GpuStep } from "../../runtime/gpu/manifest.ts";
 import type { PassFor } from "../../runtime/gpu/submission.ts";
 
-/** Runs `call`, and gives the milliseconds of each dispatch that it made. */
+/** Runs `call`, and returns the milliseconds of each dispatch that it made. */
 export type DispatchClock = (call: (passFor: PassFor) => Promise<void>) => Promise<[Dispatch, number][]>;
 
-// The most that a query set holds, and the value of GPUBufferUsage.QUERY_RESOLVE.
+// The largest query set that WebGPU allows.
 const SET_SIZE = 4096;
+// GPUBufferUsage.QUERY_RESOLVE, which is not a global in Node.
 const QUERY_RESOLVE = 512;
 
 async function readTimestamps(gpu: Gpu, set: GPUQuerySet): Promise<BigUint64Array> {

@@ -15,7 +15,7 @@ import type { TensorSlot } from "../../runtime/manifest.ts";
 import { checkedNumber } from "../../runtime/numbers.ts";
 import { evaluateSize, shapeOf } from "../../runtime/sizes.ts";
 import { roundTripClock, timestampClock, withWaits } from "./gpu-clocks.ts";
-import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
+import { NO_SIZES, noTimes, type Profiler, type Runner, sum } from "./runner.ts";
 
 // Dawn otherwise rounds timestamps to 65 µs, which is longer than most kernels take.
 const DAWN_FLAGS = ["disable-dawn-features=timestamp_quantization"];
@@ -24,12 +24,12 @@ const bytesOf = (slots: readonly TensorSlot[]): number =>
   sum(slots.map((slot) => gpuBytes(slot.dtype, storedLength(slot.dtype, shapeOf(slot, NO_SIZES)))));
 
 /** The inputs stay on the GPU, and the results are not downloaded. */
-export async function gpuSubject(
+export async function gpuRunner(
   graph: Graph,
   leaves: Inputs,
   options: CompilerOptions,
   given?: GPUDevice,
-): Promise<Subject> {
+): Promise<Runner> {
   const device = given ?? (await defaultDevice(["timestamp-query"], DAWN_FLAGS));
   const gpu = new Gpu(device);
   const start = performance.now();

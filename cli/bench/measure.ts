@@ -10,9 +10,9 @@ import { type Inputs, makeExecutable } from "../../library/execution/executable.
 import { randomInputs } from "../inputs/random.ts";
 import { refuse } from "../report.ts";
 import { startThreads } from "../threads.ts";
-import { gpuSubject } from "./gpu.ts";
-import { type Bound, type Clock, type Memory, type Profiler, type Subject, sum } from "./subject.ts";
-import { wasmSubject } from "./wasm.ts";
+import { gpuRunner } from "./gpu.ts";
+import { type Bound, type Clock, type Memory, type Profiler, type Runner, sum } from "./runner.ts";
+import { wasmRunner } from "./wasm.ts";
 
 export interface BenchOptions extends CompilerOptions {
   /** One for each parameter. The default is seeded random values. */
@@ -34,7 +34,7 @@ export interface KernelProfile {
   /** Over all its calls; `null` where that depends on the data. */
   readonly flops: number | null;
   readonly gflopsPerSecond: number | null;
-  /** On wasm, what bounds it, and the share of that rate which it reaches. */
+  /** On wasm: whether it is bound by arithmetic or by memory, and the fraction of that peak rate which it reaches. */
   readonly limit: { readonly by: Bound["by"]; readonly share: number } | null;
   readonly ops: readonly string[];
   readonly lines: readonly string[];
@@ -51,13 +51,14 @@ export interface Benchmark {
   readonly milliseconds: { readonly median: number; readonly min: number; readonly max: number };
   readonly memory?: Memory & { readonly peak: number };
   readonly clock?: Clock;
-  /** The dearest first. */
+  /** The slowest first. */
   readonly kernels?: readonly KernelProfile[];
 }
 
-const SAMPLES = { least: 5, most: 2000 };
-// The share of the duration that goes to warming up, and the least that one sample of several calls takes.
+const SAMPLES = { min: 5, max: 2000 };
+// The fraction of the duration that is spent warming up.
 const WARM_UP = 0.25;
+// A short call is repeated until one sample takes this long.
 const SAMPLE_MILLISECONDS = 0.5;
 
 function median(values: readonly number[]): number {
@@ -65,15 +66,15 @@ function median(values: readonly number[]): number {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-async function collect<T>(duration: number, least: number, sample: () => T | Promise<T>): Promise<T[]> {
+async function collect<T>(duration: number, min: number, sample: () => T | Promise<T>): Promise<T[]> {
   const end = performance.now() + duration;
   const samples: T[] = [];
-  while (samples.length < least || (samples.length < SAMPLES.most && performance.now() < end))
+  while (samples.length < min || (samples.length < SAMPLES.max && performance.now() < end))
     samples.push(await sample());
   return samples;
 }
 
-async function timeCalls({ call }: Subject, duration: number): Promise<number[]> {
+async function timeCalls({ call }: Runner, duration: number): Promise<number[]> {
   let repeats = 1;
   const sample = async (): Promise<number> => {
     const start = performance.now();
@@ -86,7 +87,7 @@ async function timeCalls({ call }: Subject, duration: number): Promise<number[]>
   await collect(duration * WARM_UP, 2, async () => {
     if ((await sample()) * repeats < SAMPLE_MILLISECONDS) repeats *= 2;
   });
-  return collect(duration, SAMPLES.least, sample);
+  return collect(duration, SAMPLES.min, sample);
 }
 
 async function profileKernels(
@@ -94,7 +95,7 @@ async function profileKernels(
   duration: number,
 ): Promise<KernelProfile[]> {
   await collect(duration * WARM_UP, 2, sample);
-  const samples = await collect(duration, SAMPLES.least, sample);
+  const samples = await collect(duration, SAMPLES.min, sample);
   const times = program.kernels.map((_, i) => median(samples.map(({ milliseconds }) => milliseconds[i])));
   const total = sum(times);
   const typeOf = (buffer: Buffer): string => formatType(bufferType(program, buffer));
@@ -122,7 +123,7 @@ async function profileKernels(
   return profiles.sort((a, b) => b.milliseconds - a.milliseconds);
 }
 
-function interpreterSubject(graph: Graph, inputs: Inputs, options: CompilerOptions): Subject {
+function interpreterRunner(graph: Graph, inputs: Inputs, options: CompilerOptions): Runner {
   const executable = makeExecutable(graph, options);
   return {
     compileMilliseconds: 0,
@@ -138,17 +139,17 @@ export function checkSizesFixed(graph: Graph): void {
     refuse("usage", `To be timed, ${graph.name} needs ${open.map((size) => `--dim ${size}=SIZE`).join(" ")}.`);
 }
 
-/** Times `graph`, whose sizes must be fixed. Its kernels are timed in calls of their own, which leave that time alone. */
+/** Times `graph`, whose sizes must be fixed. Kernels are profiled in separate calls, so as not to slow the timed ones. */
 export async function benchmark(graph: Graph, options: BenchOptions = {}): Promise<Benchmark> {
   checkSizesFixed(graph);
   const { inputs = randomInputs(graph), profile, duration = 1000, device, ...compiler } = options;
   const { target = "wasm" } = compiler;
-  const prepare = { wasm: wasmSubject, webgpu: gpuSubject, interpreter: interpreterSubject }[target];
-  const subject = await prepare(graph, inputs, { ...compiler, threads: await startThreads(compiler) }, device);
+  const prepare = { wasm: wasmRunner, webgpu: gpuRunner, interpreter: interpreterRunner }[target];
+  const runner = await prepare(graph, inputs, { ...compiler, threads: await startThreads(compiler) }, device);
   try {
-    const { compileMilliseconds, memory } = subject;
-    const profiler = profile ? subject.profiler() : undefined;
-    const times = await timeCalls(subject, duration);
+    const { compileMilliseconds, memory } = runner;
+    const profiler = profile ? runner.profiler() : undefined;
+    const times = await timeCalls(runner, duration);
     return {
       name: graph.name,
       target,
@@ -159,6 +160,6 @@ export async function benchmark(graph: Graph, options: BenchOptions = {}): Promi
       ...(profiler && { clock: profiler.clock, kernels: await profileKernels(profiler, duration) }),
     };
   } finally {
-    subject.close?.();
+    runner.close?.();
   }
 }

@@ -1,12 +1,12 @@
-// The least time in which a wasm kernel could run: that of its arithmetic at the bare tile's rate, or that of its bytes.
+// The roofline model: a wasm kernel takes at least as long as its arithmetic, or its memory traffic, at the peak rate.
 
 import { buffersRead, buffersWritten, type Kernel, type Program } from "../../compiler/kernels/kernel.ts";
 import { flopsOf } from "../../compiler/kernels/work.ts";
 import type { Buffer } from "../../compiler/loops/expr.ts";
 import { extentOf } from "../../compiler/loops/loops.ts";
 import { bytesPerElement } from "../../runtime/arrays.ts";
-import type { Arithmetic, Ceilings } from "./ceilings.ts";
-import { type Bound, sum } from "./subject.ts";
+import type { Arithmetic, PeakRates } from "./peak-rates.ts";
+import { type Bound, sum } from "./runner.ts";
 
 function arithmeticOf(kernel: Kernel): Arithmetic {
   if (kernel.kind !== "product") return "float32";
@@ -15,10 +15,16 @@ function arithmeticOf(kernel: Kernel): Arithmetic {
 }
 
 /**
- * The bound on one run of `kernel`, unless its work depends on data. Weights come from wherever all `weightBytes` of the
- * program fit, since a call reads each once. Other buffers were written a moment ago, and come from wherever they alone fit.
+ * A lower bound on the time of one run of `kernel`, or `undefined` if its work depends on data. A call reads each weight
+ * once, so weights come from the level of the memory hierarchy that holds all `weightBytes` of the program. Other buffers
+ * were just written, so they come from the level that holds them alone.
  */
-export function boundOf(kernel: Kernel, program: Program, ceilings: Ceilings, weightBytes: number): Bound | undefined {
+export function boundOf(
+  kernel: Kernel,
+  program: Program,
+  peakRates: PeakRates,
+  weightBytes: number,
+): Bound | undefined {
   const points = extentOf([...kernel.outer, ...kernel.inner]);
   const flops = flopsOf(kernel);
   if (typeof points !== "number" || typeof flops !== "number") return undefined;
@@ -30,9 +36,9 @@ export function boundOf(kernel: Kernel, program: Program, ceilings: Ceilings, we
   const buffers = [...new Set([...buffersRead(kernel), ...buffersWritten(kernel)])];
   const weights = sum(buffers.filter(isWeight).map(bytesOf));
   const others = sum(buffers.map(bytesOf)) - weights;
-  const memory = weights / ceilings.bandwidth(weightBytes) + others / ceilings.bandwidth(others);
+  const memory = weights / peakRates.bandwidth(weightBytes) + others / peakRates.bandwidth(others);
 
   const arithmetic = arithmeticOf(kernel);
-  const tile = (arithmetic === "float32" ? flops : 2 * points) / ceilings.tileRate(arithmetic);
+  const tile = (arithmetic === "float32" ? flops : 2 * points) / peakRates.tileRate(arithmetic);
   return { by: tile > memory ? "tile" : "memory", milliseconds: Math.max(tile, memory) / (program.threads ?? 1) };
 }

@@ -8,12 +8,12 @@ import type { Inputs } from "../../library/execution/executable.ts";
 import { type JittedModule, loadJitted } from "../../runtime/jit/function.ts";
 import { evaluateSize } from "../../runtime/sizes.ts";
 import { layOutCall } from "../../runtime/wasm/frame.ts";
-import { measureCeilings } from "./ceilings.ts";
 import { optimizing } from "./optimizing.ts";
+import { measurePeakRates } from "./peak-rates.ts";
 import { boundOf } from "./roofline.ts";
-import { NO_SIZES, noTimes, type Profiler, type Subject, sum } from "./subject.ts";
+import { NO_SIZES, noTimes, type Profiler, type Runner, sum } from "./runner.ts";
 
-/** Gives a call of `module` whose code is already optimised. */
+/** Returns a function that calls `module`, whose code V8 has already optimised. */
 function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssembly.ModuleImports) {
   const leaves = inputs.map((input) => (typeof input === "number" ? input : storageOf(input)));
   return optimizing(() => {
@@ -28,7 +28,7 @@ function optimizedCall(module: JittedModule, inputs: Inputs, imports?: WebAssemb
   });
 }
 
-export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptions): Subject {
+export function wasmRunner(graph: Graph, inputs: Inputs, options: CompilerOptions): Runner {
   const start = performance.now();
   const program = programForThisHost(graph, options);
   const module = withWasm([program], (build) => jittedModuleOf(build, options));
@@ -53,13 +53,13 @@ export function wasmSubject(graph: Graph, inputs: Inputs, options: CompilerOptio
       inputs,
       { tick },
     );
-    const ceilings = measureCeilings(program.target.features.relaxedSimd);
+    const peakRates = measurePeakRates(program.target.features.relaxedSimd);
     let tickCost = Infinity;
     return {
       program,
       clock: "host",
       scheduleOf: (kernel) => describeSchedule(kernel, program),
-      boundOf: (kernel) => boundOf(kernel, program, ceilings, weightBytes),
+      boundOf: (kernel) => boundOf(kernel, program, peakRates, weightBytes),
       sample() {
         milliseconds.fill(0);
         calls.fill(0);

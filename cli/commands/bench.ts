@@ -6,7 +6,7 @@ import { benchmark, checkSizesFixed } from "../bench/measure.ts";
 import { compilerOptions, type ModelFlags } from "../flags/model.ts";
 import type { InputFlags } from "../flags/parsers.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
-import { openInputs } from "../inputs/given.ts";
+import { openInputs } from "../inputs/open.ts";
 import { withRandomInputs } from "../inputs/random.ts";
 import { loadFunction } from "../model/index.ts";
 import { print } from "../report.ts";

@@ -3,21 +3,22 @@ import { join, parse, resolve } from "node:path";
 import { artefactPhases, type buildArtefact } from "../../compiler/artefact/index.ts";
 import type { QuantizationReport } from "../../compiler/options.ts";
 import { withProgress } from "../display/progress.ts";
+import { formatBytes } from "../display/text.ts";
 import { artefactPaths, isArtefactPart } from "../files/artefact-parts.ts";
 import { canAddManifest, loadsAsModule, MODULE_MANIFEST } from "../files/module-scope.ts";
 import { writeFiles } from "../files/write.ts";
 import { type CompileFlags, checkCompileFlags } from "../flags/compile.ts";
 import { compilerOptions } from "../flags/model.ts";
-import { openInputs } from "../inputs/given.ts";
+import { openInputs } from "../inputs/open.ts";
 import { loadFunctions } from "../model/index.ts";
-import { blameFlags, formatBytes, note, refuse } from "../report.ts";
+import { asUsageError, note, refuse } from "../report.ts";
 import { stopRecordingReads } from "../watch/recorder.ts";
 
 const build: typeof buildArtefact = (...args) => {
   try {
     return withProgress(`compiling ${args[0]}`, artefactPhases(...args));
   } catch (error) {
-    throw blameFlags(error);
+    throw asUsageError(error);
   }
 };
 
@@ -33,22 +34,22 @@ export async function compile(model: string, flags: CompileFlags): Promise<void>
   const onQuantized = (report: QuantizationReport): number => reports.push(report);
   const parts = build(name, functions, { ...compilerOptions(flags), inline, carry, grow, quantize, onQuantized });
   if (quantize) {
-    const { noteTrial, noteWeights } = await import("../display/quantization.ts");
+    const { noteQuantizationError, noteWeights } = await import("../display/quantization.ts");
     for (const [i, { graph }] of functions.entries()) {
       noteWeights(graph.name, quantize, reports[i]);
-      if (reports[i].tensors > 0) await noteTrial(functions[i], readFor(graph), quantize);
+      if (reports[i].tensors > 0) await noteQuantizationError(functions[i], readFor(graph), quantize);
     }
   }
 
   stopRecordingReads();
   const files = new Map(Object.entries(parts).map(([part, content]) => [join(out, part), content]));
-  const loads = loadsAsModule(out);
-  const marks = !loads && canAddManifest(out, Object.keys(parts));
-  if (marks) files.set(join(out, MODULE_MANIFEST.name), MODULE_MANIFEST.text);
+  const isModuleScope = loadsAsModule(out);
+  const addsManifest = !isModuleScope && canAddManifest(out, Object.keys(parts));
+  if (addsManifest) files.set(join(out, MODULE_MANIFEST.name), MODULE_MANIFEST.text);
   writeFiles(files, { isOwn: isArtefactPart, earlier: artefactPaths(join(out, name)) });
 
   for (const [path, content] of files) note(`wrote ${path} (${formatBytes(Buffer.byteLength(content))})`);
-  if (loads || marks) return;
+  if (isModuleScope || addsManifest) return;
   const advice = 'set "type": "module" in package.json, or compile into a folder of its own';
   note(`note: ${name}.js is an ES module, which Node does not expect in ${out}. To import it there, ${advice}.`);
 }

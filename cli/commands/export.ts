@@ -6,11 +6,12 @@ import { isComplexType } from "../../compiler/ir/types.ts";
 import { symbolsIn } from "../../compiler/kernels/manifest.ts";
 import { prepareForExport } from "../../compiler/passes/pipeline.ts";
 import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
+import { formatBytes } from "../display/text.ts";
 import { writeFiles } from "../files/write.ts";
 import { WRITERS } from "../files/writers.ts";
 import { compilerOptions, type ModelFlags } from "../flags/model.ts";
-import { loadFunction } from "../model/index.ts";
-import { formatBytes, note, refuse } from "../report.ts";
+import { loadGraph } from "../model/index.ts";
+import { note, refuse } from "../report.ts";
 
 export interface ExportFlags extends ModelFlags {
   readonly to: string;
@@ -19,7 +20,7 @@ export interface ExportFlags extends ModelFlags {
   readonly devices?: number;
 }
 
-/** The flags that ask something of tracefuse's own runtime, which the file will not run on. */
+/** These flags configure tracefuse's own runtime, so they mean nothing for an exported file. */
 const RUNTIME_FLAGS = [
   "target",
   "threads",
@@ -48,15 +49,16 @@ function shardingOf({ to, shard, devices }: ExportFlags): Sharding | undefined {
 export async function exportModel(model: string, flags: ExportFlags): Promise<void> {
   const { to, out } = flags;
   if (out === "") refuse("usage", "--out needs the name of a file.");
-  const idle = RUNTIME_FLAGS.find((name) => flags[name] !== undefined)?.replace(/[A-Z]/g, "-$&");
-  if (idle) refuse("usage", `--${idle.toLowerCase()} does not apply to export: another engine will run the file.`);
+  const runtimeFlag = RUNTIME_FLAGS.find((name) => flags[name] !== undefined)
+    ?.replace(/[A-Z]/g, "-$&")
+    .toLowerCase();
+  if (runtimeFlag) refuse("usage", `--${runtimeFlag} does not apply to export: another engine will run the file.`);
   const sharding = shardingOf(flags);
 
-  const loaded = await loadFunction(model, flags);
-  const graph = loaded.variants?.standalone() ?? loaded.graph;
+  const graph = await loadGraph(model, flags);
   const { unsupported, write } = WRITERS[to];
   const ready = prepareForExport(graph, unsupported, compilerOptions(flags));
-  // This throws for a size that no input shows, which the file could not work out.
+  // This throws if a symbolic size cannot be read from the shape of an input, as the exported file would have to.
   symbolsIn(ready);
   const content = await write(ready, sharding);
   writeFiles(new Map([[out, content]]), { named: out });

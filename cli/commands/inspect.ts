@@ -1,14 +1,15 @@
 import { openFile } from "../../formats/bytes/disk.ts";
 import { WEIGHTS_HEADER_BYTES } from "../../runtime/artefact/assets.ts";
 import { openArrays } from "../arrays/open.ts";
+import { formatBytes } from "../display/text.ts";
 import { isWeightsFile } from "../files/artefact-parts.ts";
 import { readText } from "../files/read.ts";
 import type { ModelFlags } from "../flags/model.ts";
-import { factsOf, formatTensors } from "../inspect/listing.ts";
-import { type FunctionFacts, formatFunction, functionFacts, functionJson, weightsOf } from "../inspect/model.ts";
+import { formatTensors, summarizeTensor } from "../inspect/listing.ts";
+import { type FunctionSummary, formatFunction, functionJson, summarizeFunction, weightsOf } from "../inspect/model.ts";
 import { showTensor } from "../inspect/tensor.ts";
 import { loaderOf } from "../model/loaders.ts";
-import { formatBytes, print, refuse } from "../report.ts";
+import { print, refuse } from "../report.ts";
 
 export interface InspectFlags extends Pick<ModelFlags, "function" | "spec"> {
   readonly tensor?: string;
@@ -18,8 +19,9 @@ export interface InspectFlags extends Pick<ModelFlags, "function" | "spec"> {
 const isModel = (file: string): boolean => /\.(?:ir|m?[jt]s)$/i.test(file) || loaderOf(file) !== undefined;
 
 /** IR text is listed without the compiler, which is slow to load. */
-async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionFacts[]> {
-  if (/\.ir$/i.test(file)) return [functionFacts((await import("../files/ir.ts")).readIrFiles(file, readText(file)))];
+async function functionsIn(file: string, flags: InspectFlags): Promise<FunctionSummary[]> {
+  if (/\.ir$/i.test(file))
+    return [summarizeFunction((await import("../files/ir.ts")).readIrFiles(file, readText(file)))];
   return (await import("../inspect/functions.ts")).functionsOf(file, flags, flags.tensor === undefined);
 }
 
@@ -48,11 +50,12 @@ async function inspectArrays(file: string, { tensor, json = false }: InspectFlag
   const arrays = await openArrays(file);
   if (tensor !== undefined) return showTensor(arrays, tensor, json);
   const { format, entries } = arrays;
-  const tensors = [...entries].map(([name, type]) => factsOf(name, type));
+  const tensors = [...entries].map(([name, type]) => summarizeTensor(name, type));
   return json ? JSON.stringify({ format, tensors }) : formatTensors(`${file}: ${format},`, tensors).join("\n");
 }
 
 export async function inspect(file: string, flags: InspectFlags): Promise<void> {
-  const show = isModel(file) ? inspectModel : file.endsWith(".weights.bin") ? inspectPackedWeights : inspectArrays;
-  print(await show(file, flags));
+  if (isModel(file)) print(await inspectModel(file, flags));
+  else if (file.endsWith(".weights.bin")) print(inspectPackedWeights(file, flags));
+  else print(await inspectArrays(file, flags));
 }

@@ -1,15 +1,15 @@
 import "../../compiler/codegen-wasm/binaryen/load.ts";
 import type { Graph } from "../../compiler/ir/graph.ts";
-import type { CompilerOptions } from "../../compiler/options.ts";
+import type { CompilerOptions, Target } from "../../compiler/options.ts";
 import { optimize } from "../../compiler/passes/pipeline.ts";
 import { programOf } from "../../compiler/pipeline.ts";
 import { type Stage, stageText } from "../../compiler/stages.ts";
 import { PassChanges } from "../diff/changes.ts";
 import { irFiles, isIrWeights } from "../files/ir.ts";
-import { writeFiles } from "../files/write.ts";
+import { writeOutput } from "../files/write.ts";
 import { compilerOptions, type ModelFlags } from "../flags/model.ts";
-import { loadFunction } from "../model/index.ts";
-import { note, print, refuse } from "../report.ts";
+import { loadGraph } from "../model/index.ts";
+import { print, refuse } from "../report.ts";
 
 export interface IrFlags extends ModelFlags {
   readonly stage?: Stage;
@@ -18,16 +18,17 @@ export interface IrFlags extends ModelFlags {
   readonly out?: string;
 }
 
-/** Runs the passes for the sake of `options.dump`: those that lead to `stage`, or else all. */
-function followPasses(graph: Graph, stage: Stage | undefined, options: CompilerOptions): void {
+const TARGET_OF_STAGE: Partial<Record<Stage, Target>> = { wat: "wasm", wgsl: "webgpu" };
+
+/** Runs the passes that lead to `stage`, or all of them, only so that `options.dump` is called after each. */
+function runForDump(graph: Graph, stage: Stage | undefined, options: CompilerOptions): void {
   if (stage === "optimized") optimize(graph, options);
-  else
-    programOf(graph, { ...options, target: stage === "wgsl" ? "webgpu" : stage === "wat" ? "wasm" : options.target });
+  else programOf(graph, { ...options, target: (stage && TARGET_OF_STAGE[stage]) ?? options.target });
 }
 
 function diffText(graph: Graph, stage: Stage | undefined, options: CompilerOptions): string {
   const changes = new PassChanges(options.dump);
-  followPasses(graph, stage, { ...options, dump: changes.record });
+  runForDump(graph, stage, { ...options, dump: changes.record });
   return `${changes.text}\n`;
 }
 
@@ -37,18 +38,18 @@ export async function ir(model: string, flags: IrFlags): Promise<void> {
   if (flags.diff && flags.stage === "traced")
     refuse("usage", "No pass has run by --stage traced, so --diff has nothing to show.");
   if (flags.diff && format !== "text") refuse("usage", `--diff gives text, and cannot go with --format ${format}.`);
-  const loaded = await loadFunction(model, flags);
-  const graph = loaded.variants?.standalone() ?? loaded.graph;
+  const graph = await loadGraph(model, flags);
   const options = compilerOptions(flags);
-  const drawn =
-    format !== "text" && (await (await import("../viewer/index.ts")).render(format, model, graph, stage, options));
-  const text = (): string =>
-    drawn || (flags.diff ? diffText(graph, flags.stage, options) : stageText(graph, stage, options));
-  if (options.dump && stage === "traced" && !flags.diff && format !== "html") followPasses(graph, undefined, options);
-  if (out === undefined) return print(text());
+  const emit = (text: string): void => (out === undefined ? print(text) : writeOutput(new Map([[out, text]]), out));
 
-  const stored = !drawn && !flags.diff && (stage === "traced" || stage === "optimized");
-  const files = stored ? irFiles(out, stage === "traced" ? graph : optimize(graph, options)) : new Map([[out, text()]]);
-  writeFiles(files, { named: out, isOwn: isIrWeights });
-  for (const path of files.keys()) note(`wrote ${path}`);
+  if (flags.diff) return emit(diffText(graph, flags.stage, options));
+  // No pass runs on the way to the traced stage, unless it is for the HTML viewer.
+  if (options.dump && stage === "traced" && format !== "html") runForDump(graph, undefined, options);
+  if (format !== "text") {
+    const { render } = await import("../viewer/index.ts");
+    return emit(await render(format, model, graph, stage, options));
+  }
+  const isIr = stage === "traced" || stage === "optimized";
+  if (out === undefined || !isIr) return emit(stageText(graph, stage, options));
+  writeOutput(irFiles(out, stage === "traced" ? graph : optimize(graph, options)), out, isIrWeights);
 }

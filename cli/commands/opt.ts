@@ -4,14 +4,15 @@ import { type CatalogEntry, passCatalog } from "../../compiler/passes/catalog.ts
 import { dumpTraced, type Pass, runPasses } from "../../compiler/passes/pass.ts";
 import { nearest } from "../../library/core/nearest.ts";
 import { PassChanges } from "../diff/changes.ts";
+import { formatTable } from "../display/text.ts";
 import { irFiles, isIrWeights } from "../files/ir.ts";
-import { writeFiles } from "../files/write.ts";
+import { writeOutput } from "../files/write.ts";
 import type { ModelFlags } from "../flags/model.ts";
-import { loadFunction } from "../model/index.ts";
-import { note, print, refuse } from "../report.ts";
+import { loadGraph } from "../model/index.ts";
+import { print, refuse } from "../report.ts";
 
 export interface OptFlags extends Pick<ModelFlags, "dump" | "dim"> {
-  /** Each use of the flag, which holds names with commas between. */
+  /** One comma-separated list of names for each use of the flag. */
   readonly passes?: readonly string[];
   readonly list?: boolean;
   readonly diff?: boolean;
@@ -23,11 +24,11 @@ const CATALOG = passCatalog();
 const namesOf = ({ pass, aliases }: CatalogEntry): string[] => [pass.name, ...aliases];
 
 function listing(): string {
-  const labels = CATALOG.map(({ pass, within }) => (within ? `  ${pass.name}` : pass.name));
-  const width = Math.max(...labels.map((label) => label.length));
-  const line = ({ summary, aliases }: CatalogEntry, i: number): string =>
-    `${labels[i].padEnd(width)}  ${summary}${aliases.length > 0 ? ` (alias ${aliases.join(", ")})` : ""}`;
-  return CATALOG.map(line).join("\n");
+  const rows = CATALOG.map(({ pass, within, summary, aliases }) => [
+    within ? `  ${pass.name}` : pass.name,
+    aliases.length > 0 ? `${summary} (alias ${aliases.join(", ")})` : summary,
+  ]);
+  return formatTable(rows).join("\n");
 }
 
 function passNamed(name: string): Pass {
@@ -50,17 +51,12 @@ export async function opt(file: string | undefined, flags: OptFlags): Promise<vo
     refuse("usage", "opt needs an .ir file. tracefuse ir MODEL --out FILE.ir makes one.");
   }
 
-  const loaded = await loadFunction(file, { dim: flags.dim });
-  const graph = loaded.variants?.standalone() ?? loaded.graph;
+  const graph = await loadGraph(file, { dim: flags.dim });
   const changes = diff ? new PassChanges(flags.dump?.record) : undefined;
   const options = { dump: changes?.record ?? flags.dump?.record };
   dumpTraced(graph, options);
   const result = runPasses(graph, passes, options);
-  if (out !== undefined) {
-    const files = irFiles(out, result);
-    writeFiles(files, { named: out, isOwn: isIrWeights });
-    for (const path of files.keys()) note(`wrote ${path}`);
-  }
+  if (out !== undefined) writeOutput(irFiles(out, result), out, isIrWeights);
   if (changes) print(changes.text);
   else if (out === undefined) print(String(result));
 }

@@ -11,11 +11,11 @@ import { makeExecutable } from "../../library/execution/executable.ts";
 import { initWebGpu } from "../../library/webgpu.ts";
 import { noteOutputs, noteWeights } from "../display/quantization.ts";
 import { formatJson, formatReadably, type Result } from "../display/results.ts";
-import { type Files, type Recognizer, writeFiles } from "../files/write.ts";
+import { type Files, type OutputRecognizer, writeOutput } from "../files/write.ts";
 import { compilerOptions, type ModelFlags } from "../flags/model.ts";
 import type { InputFlags } from "../flags/parsers.ts";
 import { bindInputs } from "../inputs/bind.ts";
-import { openInputs } from "../inputs/given.ts";
+import { openInputs } from "../inputs/open.ts";
 import { loadFunction } from "../model/index.ts";
 import { note, print, refuse } from "../report.ts";
 import { startThreads } from "../threads.ts";
@@ -31,11 +31,12 @@ const NPY_EXTENSION = /\.npy$/i;
 const NPZ_EXTENSION = /\.npz$/i;
 const OUT_EXTENSIONS = /\.(?:npy|npz|safetensors)$/i;
 
-// With several results, `--out y.npy` writes to names that the user did not give, such as `y.loss.npy`. The header of a
-// .npy file has no field for its author, but may end in any number of spaces. So these get more than NumPy ever writes.
+// With several results, `--out y.npy` writes files that the user did not name, such as `y.loss.npy`. A later run may
+// replace those only if it can tell that tracefuse wrote them. A .npy header has no field for that, but it may end in any
+// number of spaces, so these files get more spaces than NumPy ever writes.
 const MARK_SPACES = 256;
 
-const isResultFile: Recognizer = (file) =>
+const isResultFile: OutputRecognizer = (file) =>
   Buffer.from(openingOf((length) => file.subarray(0, length))).includes(`${" ".repeat(MARK_SPACES)}\n`);
 
 async function resultFiles(results: readonly Result[], out: string): Promise<Files> {
@@ -81,11 +82,7 @@ export async function run(model: string, flags: RunFlags): Promise<void> {
     noteWeights(graph.name, quantize, reports[0]);
     if (reports[0].tensors > 0) await noteOutputs(sized, inputs, results, compilerOptions(flags));
   }
-  if (out !== undefined) {
-    const files = await resultFiles(results, out);
-    writeFiles(files, { named: out, isOwn: isResultFile });
-    for (const path of files.keys()) note(`wrote ${path}`);
-  }
+  if (out !== undefined) writeOutput(await resultFiles(results, out), out, isResultFile);
   if (json) print(formatJson(results));
   else if (out === undefined) for (const result of results) print(formatReadably(result));
 }

@@ -14,23 +14,23 @@ function formatFirings(patterns: PassDump["patterns"]): string {
 
 /** The report of `--diff`: what each pass did to one function. */
 export class PassChanges {
-  readonly #also: ((step: PassDump) => void) | undefined;
+  readonly #forward: ((step: PassDump) => void) | undefined;
   readonly #sections: string[] = [];
   readonly #weights = new Map<object, number>();
   #last: { names: StableNames; text: string; lines: readonly string[]; ops: number } | undefined;
 
-  /** `also` is given each step in turn. */
-  constructor(also?: (step: PassDump) => void) {
-    this.#also = also;
+  /** Each dump is also passed to `forward`, so that `--dump` works together with `--diff`. */
+  constructor(forward?: (step: PassDump) => void) {
+    this.#forward = forward;
   }
 
   get text(): string {
     return this.#sections.join("\n");
   }
 
-  /** The option `dump`. */
+  /** The callback for the compiler option `dump`. */
   readonly record = (step: PassDump): void => {
-    this.#also?.(step);
+    this.#forward?.(step);
     const heading = `=== ${String(this.#sections.length).padStart(2, "0")} ${step.pass}:`;
     const ops = allOperations(step.graph).length;
     const last = this.#last;
@@ -44,16 +44,16 @@ export class PassChanges {
     this.#sections.push([`${heading} ${outcome}${formatFirings(step.patterns)}`, ...changed].join("\n"));
   };
 
-  /** The text without what shifts when an op comes or goes elsewhere: the numbers of weights and of repeated names. */
+  /** The lines of a dump, with stable numbers for weights and repeated names: those shift when any op is added or removed. */
   #linesOf({ text, graph }: PassDump): string[] {
     const { weights } = graph;
     for (const { data } of Object.values(weights))
       if (!this.#weights.has(data)) this.#weights.set(data, this.#weights.size);
     const [, header, ...body] = text.trimEnd().split("\n");
-    const steady = (line: string): string =>
+    const withStableNumbers = (line: string): string =>
       line
         .replace(WEIGHT, (_, start, name) => `${start}weights.${this.#weights.get(weights[name].data)}`)
         .replace(REPEAT_NUMBER, "$1$2");
-    return [header.replace(/ optimized \{$/, " {"), ...body.map(steady)];
+    return [header.replace(/ optimized \{$/, " {"), ...body.map(withStableNumbers)];
   }
 }

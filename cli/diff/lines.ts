@@ -4,11 +4,14 @@ const CONTEXT_LINES = 2;
 
 /** Every line of both texts, marked with `-`, `+` or a space. */
 function markLines(before: readonly string[], after: readonly string[]): string[] {
-  // The cost of a diff grows with the square of the changes, so lines that one side lacks altogether are kept out of it.
+  // A diff takes time quadratic in the number of changes, so lines that occur on only one side are left out of it.
   const inBefore = new Set(before);
   const inAfter = new Set(after);
-  const shared = [before.filter((line) => inAfter.has(line)), after.filter((line) => inBefore.has(line))];
-  const kept = diffArrays(shared[0], shared[1]).flatMap(({ added, removed, value }) => (added || removed ? [] : value));
+  const sharedBefore = before.filter((line) => inAfter.has(line));
+  const sharedAfter = after.filter((line) => inBefore.has(line));
+  const kept = diffArrays(sharedBefore, sharedAfter).flatMap(({ added, removed, value }) =>
+    added || removed ? [] : value,
+  );
   const marked: string[] = [];
   let i = 0;
   let j = 0;

@@ -1,12 +1,16 @@
-// IR text numbers its values in order, so one op less would change every later line. To compare two texts, each line
-// of the later one takes its names from the line of the earlier one that it most likely came from.
+// IR text numbers its values in order, so removing one op renumbers every later line, and a diff would show them all.
+// To avoid that, each line of the later text takes the names of the earlier line that it most likely came from:
+//
+//   before             after             after renaming
+//   %0 = neg %x
+//   %1 = exp %y        %0 = exp %y       %1 = exp %y
 
 const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
 const VALUE = String.raw`%(?:${STRING}|[\w.]+)`;
 const STRING_OR_VALUE = new RegExp(`${STRING}|${VALUE}`, "g");
 const RESULTS = new RegExp(`^ *(?:${VALUE}, )*${VALUE} =`);
 
-// Of many lines that look alike, only the next few are weighed.
+// When many lines look alike, only this many are compared, which keeps the time linear.
 const CANDIDATES = 16;
 
 interface Line {
@@ -14,9 +18,9 @@ interface Line {
   readonly defines: readonly string[];
   readonly uses: readonly string[];
   /** The line without its names and indentation. */
-  readonly form: string;
-  /** The form of the first line that uses this one, which tells equal constants apart. */
-  reader?: string;
+  readonly pattern: string;
+  /** The pattern of the first line that uses this one. It distinguishes equal constants. */
+  firstUser?: string;
 }
 
 const mapValues = (text: string, change: (name: string) => string): string =>
@@ -29,9 +33,9 @@ function analyse(texts: readonly string[]): Line[] {
   const definers = new Map<string, Line>();
   return texts.map((text, position) => {
     const defines = valuesIn(/^(?:func | *region\()/.test(text) ? text : (RESULTS.exec(text)?.[0] ?? ""));
-    const form = mapValues(text.trim(), () => "%").replaceAll("arith.constant", "const");
-    const line: Line = { position, defines, uses: valuesIn(text).slice(defines.length), form };
-    for (const name of line.uses) (definers.get(name) as Line).reader ??= form;
+    const pattern = mapValues(text.trim(), () => "%").replaceAll("arith.constant", "const");
+    const line: Line = { position, defines, uses: valuesIn(text).slice(defines.length), pattern };
+    for (const name of line.uses) (definers.get(name) as Line).firstUser ??= pattern;
     for (const name of defines) definers.set(name, line);
     return line;
   });
@@ -43,35 +47,35 @@ function groupBy(lines: readonly Line[], keyOf: (line: Line) => string): Map<str
   return groups;
 }
 
-const exactKey = ({ form, uses }: Line): string => `${form}\n${uses}`;
+const exactKey = ({ pattern, uses }: Line): string => `${pattern}\n${uses}`;
 
 /** Follows the values of one function through a series of its texts. */
 export class StableNames {
   #earlier: readonly Line[];
-  #unused = 0;
+  #nextNumber = 0;
 
   constructor(first: readonly string[]) {
     this.#earlier = analyse(first);
     for (const name of this.#earlier.flatMap(({ defines }) => defines)) {
-      if (/^%\d+$/.test(name)) this.#unused = Math.max(this.#unused, Number(name.slice(1)) + 1);
+      if (/^%\d+$/.test(name)) this.#nextNumber = Math.max(this.#nextNumber, Number(name.slice(1)) + 1);
     }
   }
 
   /** The next text of the series. A value that lives on keeps its name, and a new one gets a number never used before. */
   rename(texts: readonly string[]): string[] {
     const equal = groupBy(this.#earlier, exactKey);
-    const alike = groupBy(this.#earlier, ({ form }) => form);
+    const alike = groupBy(this.#earlier, ({ pattern }) => pattern);
     const names = new Map<string, string>();
     let reached = -1;
     for (const given of analyse(texts)) {
       if (given.defines.length === 0) continue;
       const line = { ...given, uses: given.uses.map((name) => names.get(name) as string) };
       const source =
-        likeliest(line, equal.get(exactKey(line)), reached) ?? related(line, alike.get(line.form), reached);
-      for (const [i, name] of line.defines.entries()) names.set(name, source?.defines[i] ?? `%${this.#unused++}`);
+        bestMatch(line, equal.get(exactKey(line)), reached) ?? bestPartialMatch(line, alike.get(line.pattern), reached);
+      for (const [i, name] of line.defines.entries()) names.set(name, source?.defines[i] ?? `%${this.#nextNumber++}`);
       if (!source) continue;
       reached = source.position;
-      for (const group of [equal.get(exactKey(source)), alike.get(source.form)])
+      for (const group of [equal.get(exactKey(source)), alike.get(source.pattern)])
         group?.splice(group.indexOf(source), 1);
     }
     const renamed = texts.map((text) => mapValues(text, (name) => names.get(name) as string));
@@ -80,19 +84,19 @@ export class StableNames {
   }
 }
 
-const likeness = (a: Line, b: Line): number =>
-  2 * a.uses.filter((name, i) => name === b.uses[i]).length + Number(a.reader === b.reader);
+const similarity = (a: Line, b: Line): number =>
+  2 * a.uses.filter((name, i) => name === b.uses[i]).length + Number(a.firstUser === b.firstUser);
 
 /** The one of `lines` that is most like `line`, by preference the first after the position `reached`. */
-function likeliest(line: Line, lines: readonly Line[] | undefined, reached: number): Line | undefined {
+function bestMatch(line: Line, lines: readonly Line[] | undefined, reached: number): Line | undefined {
   if (!lines?.length) return undefined;
   const next = lines.findIndex(({ position }) => position > reached);
   const near = next < 0 ? lines.slice(-CANDIDATES).reverse() : lines.slice(next, next + CANDIDATES);
-  return near.reduce((best, other) => (likeness(line, other) > likeness(line, best) ? other : best));
+  return near.reduce((best, other) => (similarity(line, other) > similarity(line, best) ? other : best));
 }
 
-/** The same among lines with other operands, of which one must share an operand or its reader with `line`. */
-function related(line: Line, lines: readonly Line[] | undefined, reached: number): Line | undefined {
-  const best = likeliest(line, lines, reached);
-  return best && likeness(line, best) > 0 ? best : undefined;
+/** The same for lines with other operands. The match must share an operand or its first user with `line`. */
+function bestPartialMatch(line: Line, lines: readonly Line[] | undefined, reached: number): Line | undefined {
+  const best = bestMatch(line, lines, reached);
+  return best && similarity(line, best) > 0 ? best : undefined;
 }

@@ -1,10 +1,10 @@
 import type { Phases } from "../../compiler/ir/phases.ts";
 import { note } from "../report.ts";
 
-// A compilation that is over sooner than this says nothing.
+// Progress is printed this often, so a shorter compilation prints none.
 const QUIET_MILLISECONDS = 3000;
 
-/** Does all of `phases`, and says now and then that `activity` goes on. */
+/** Runs `phases` to the end, and prints the progress of `activity` every few seconds. */
 export function withProgress<T>(activity: string, phases: Phases<T>, now = () => performance.now()): T {
   const start = now();
   let due = start + QUIET_MILLISECONDS;

@@ -11,17 +11,17 @@ import { TracefuseError } from "../../runtime/errors.ts";
 import type { Input } from "../arrays/array-file.ts";
 import { bindInputs, sizesGivenBy } from "../inputs/bind.ts";
 import { withRandomInputs } from "../inputs/random.ts";
-import { counted, formatBytes, note } from "../report.ts";
+import { note } from "../report.ts";
+import { formatBytes, formatCount, formatSignificant } from "./text.ts";
 
-// What `--quantize` says of the error that it causes.
+// Measures and prints the error that `--quantize` causes.
 
-// A named size that no input settles. Most convolutional networks need a multiple of this.
+// The value of a named size that no input determines. Most convolutional networks need a multiple of this.
 const TRIAL_SIZE = 32;
 // A loop may never end on random inputs.
 const TRIAL_MILLISECONDS = 10_000;
 
-const figure = (value: number): string => String(Number(value.toPrecision(2)));
-const percent = (share: number): string => `${figure(100 * share)}%`;
+const percent = (share: number): string => `${formatSignificant(100 * share, 2)}%`;
 
 export function noteWeights(name: string, kind: Quantization, report: QuantizationReport): void {
   const { tensors, bytesBefore, bytesAfter, error } = report;
@@ -29,7 +29,7 @@ export function noteWeights(name: string, kind: Quantization, report: Quantizati
     note(`note: ${name} has no large float32 weights that ${kind} can hold, so --quantize changes nothing.`);
     return;
   }
-  const count = counted(tensors, "tensor");
+  const count = formatCount(tensors, "tensor");
   note(`quantized ${count} of ${name} to ${kind}, from ${formatBytes(bytesBefore)} to ${formatBytes(bytesAfter)}`);
   note(`  weights: relative error at most ${percent(error)}`);
 }
@@ -46,10 +46,10 @@ function describeError(exact: TensorData, rounded: TensorData): string {
     changed += difference ** 2;
     if (Number.isFinite(wanted)) total += wanted ** 2;
   }
-  return `relative error ${percent(changed && Math.sqrt(changed / total))}, largest difference ${figure(largest)}`;
+  return `relative error ${percent(changed && Math.sqrt(changed / total))}, largest difference ${formatSignificant(largest, 2)}`;
 }
 
-/** Runs `graph` without its prints, which are not what was asked for. */
+/** Runs `graph` without its checks and prints, since the user did not ask for this run. */
 async function resultsOf(graph: Graph, inputs: Inputs, options: BuildOptions): Promise<TensorData[]> {
   const tensors = makeExecutable(graph, { ...options, removeChecks: true })(inputs);
   return Promise.all(tensors.map(async (tensor) => dataOf(await tensor.toCpu())));
@@ -70,16 +70,17 @@ export async function noteOutputs(
 }
 
 /** Runs `graph` on wasm with and without `quantize`. The inputs that are not `given` are random. */
-export async function noteTrial(
+export async function noteQuantizationError(
   { graph, variants }: ModelFunction,
   given: ReadonlyMap<string, Input>,
   quantize: Quantization,
 ): Promise<void> {
   const sizes = sizesGivenBy(graph, given);
-  const open = namedSizesOf(graph).filter((symbol) => !sizes.has(symbol));
-  for (const symbol of open) sizes.set(symbol, TRIAL_SIZE);
+  const unknown = namedSizesOf(graph).filter((symbol) => !sizes.has(symbol));
+  for (const symbol of unknown) sizes.set(symbol, TRIAL_SIZE);
   const isRandom = given.size < graph.parameters.length;
-  const random = `${given.size > 0 ? "partly " : ""}random inputs${open.map((size) => `, ${size} = ${TRIAL_SIZE}`).join("")}`;
+  const assumed = unknown.map((size) => `, ${size} = ${TRIAL_SIZE}`).join("");
+  const random = `${given.size > 0 ? "partly " : ""}random inputs${assumed}`;
   const options = { timeout: isRandom ? TRIAL_MILLISECONDS : undefined };
   try {
     const { inputs } = bindInputs(graph, withRandomInputs(specialize(graph, sizes), given));

@@ -17,7 +17,7 @@ export function formatReadably(result: Result): string {
   return `${name}: ${dtype}${formatShape(shape)}\n${formatValues(result).replace(/(\]+), (\.\.\., )?/g, breakLine)}`;
 }
 
-/** One element as JSON. The numbers that JSON lacks, or that a reader would round, are strings. */
+/** One element as JSON. NaN, the infinities, -0 and an int64 that a double would round are written as strings. */
 export function formatJsonValue(value: number, dtype: DType): string {
   const text = formatElement(value, dtype);
   const isExact =

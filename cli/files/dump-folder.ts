@@ -3,16 +3,16 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { PassDump } from "../../compiler/passes/pass.ts";
 import { note, refuse, report } from "../report.ts";
-import type { Recognizer } from "./write.ts";
+import type { OutputRecognizer } from "./write.ts";
 
 /** `03-Simplify.ir`, or `predict.03-Simplify.ir` where there are several functions. */
 const DUMP_NAME = /^(?:.*\.)?\d{2,}-[A-Za-z]+\.ir$/;
 
-/** A dump ends in a digest of its name and its text, so one that the user has edited or copied is no longer taken for one. */
+/** A dump ends in a hash of its name and text. If the user edits or copies it, the hash is wrong, and the file is kept. */
 const signatureOf = (name: string, text: string): string =>
   `// dump ${createHash("sha256").update(name).update(text).digest("hex").slice(0, 16)}\n`;
 
-const isDump: Recognizer = (file, path) => {
+const isDump: OutputRecognizer = (file, path) => {
   const text = new TextDecoder().decode(file.subarray(0, file.length));
   return text.endsWith(signatureOf(basename(path), text.slice(0, text.lastIndexOf("// dump "))));
 };
@@ -26,13 +26,13 @@ export class DumpFolder {
     this.#path = path;
   }
 
-  /** The option `dump`. Of a function that is compiled twice, the last compilation counts. */
+  /** The callback for the compiler option `dump`. If a function is compiled twice, the last compilation is kept. */
   readonly record = ({ pass, text, graph }: PassDump): void => {
     if (pass === "traced") this.#functions.set(graph.name, []);
     this.#functions.get(graph.name)?.push({ pass, text });
   };
 
-  /** Does `job` and writes the folder, even if the job fails: that is when a dump is wanted most. */
+  /** Runs `job` and then writes the folder, even if the job fails: that is when a dump is most useful. */
   async writeAfter(job: () => Promise<void>): Promise<void> {
     if (this.#path === "") refuse("usage", "--dump needs the name of a folder.");
     if (existsSync(this.#path) && !statSync(this.#path).isDirectory()) {

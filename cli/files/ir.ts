@@ -9,11 +9,11 @@ import { readBytes } from "../../formats/bytes/disk.ts";
 import { encodeElements, type FileArray } from "../../formats/bytes/elements.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import { note, refuse } from "../report.ts";
-import type { Recognizer } from "./write.ts";
+import type { OutputRecognizer } from "./write.ts";
 
-// NAME.ir gives its large constants by name, and NAME.safetensors holds them. Every graph numbers its names from
-// weights.0, so the two also share a stamp: a digest of the weights, in a last comment and in the metadata. The text
-// may be edited freely, but is never paired with the weights of another.
+// NAME.ir refers to its large constants by name, and NAME.safetensors holds their values. Every graph names them
+// weights.0, weights.1 and so on, so the wrong weights file could load without an error. To prevent that, both files
+// carry a hash of the weights: the text in a final comment, and the weights in their metadata. The text may be edited.
 
 const STAMP_KEY = "tracefuse-ir-weights";
 const STAMP_LINE = /^\/\/ weights ([0-9a-f]{16})\s*$/m;
@@ -27,10 +27,11 @@ function stampOf(weights: ReadonlyMap<string, FileArray>): string {
   return hash.digest("hex").slice(0, 16);
 }
 
-/** Whether `file` holds weights that were written for IR text, and not others, such as those that the model loads. */
-export const isIrWeights: Recognizer = (file, path) => parseSafetensors(file, path).metadata[STAMP_KEY] !== undefined;
+/** Whether `file` was written beside IR text, as opposed to being the user's own weights. */
+export const isIrWeights: OutputRecognizer = (file, path) =>
+  parseSafetensors(file, path).metadata[STAMP_KEY] !== undefined;
 
-/** The files that store `graph`: its text at `out` and, if that gives constants by name, their values beside it. */
+/** The files that store `graph`: its text at `out`, and its weights beside that if it has any. */
 export function irFiles(out: string, graph: Graph): Map<string, string | Uint8Array> {
   const weights = new Map(Object.entries(graph.weights));
   if (weights.size === 0) return new Map([[out, String(graph)]]);
@@ -58,7 +59,7 @@ function weightsBeside(file: string, text: string): Safetensors {
   return weights;
 }
 
-/** The graph in `text`, which was read from `file`, with the weights that lie beside that. */
+/** Parses `text`, which was read from `file`, and loads the weights beside that file. */
 export function readIrFiles(file: string, text: string): Graph {
   let weights: Safetensors | undefined;
   const loaded = new Map<string, FileArray>();
@@ -66,7 +67,8 @@ export function readIrFiles(file: string, text: string): Graph {
   const uses = new Map<string, TensorType[]>();
   const mismatch = (name: string, wanted: TensorType): never => {
     const found = loaded.get(name) as FileArray;
-    const [needs, holds] = [wanted, found].map(({ dtype, shape }) => dtype + formatShape(shape));
+    const needs = wanted.dtype + formatShape(wanted.shape);
+    const holds = found.dtype + formatShape(found.shape);
     const code = wanted.dtype === found.dtype ? "shape-mismatch" : "dtype-mismatch";
     return refuse(code, `${file} needs the weight "${name}" as ${needs}, but ${weightsPath(file)} has it as ${holds}.`);
   };

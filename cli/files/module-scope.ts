@@ -16,7 +16,7 @@ function nearestManifest(folder: string): string | undefined {
 
 export function loadsAsModule(folder: string): boolean {
   const manifest = nearestManifest(resolve(folder));
-  // `require` of ES modules came with the detection of syntax or after it, and unlike that can be asked about.
+  // Node has no feature flag for syntax detection, but every version that can `require` an ES module has it.
   if (!manifest) return Reflect.get(process.features, "require_module") === true;
   try {
     return JSON.parse(new TextDecoder().decode(readFileSync(manifest))).type === "module";
@@ -25,7 +25,7 @@ export function loadsAsModule(folder: string): boolean {
   }
 }
 
-/** Whether a package.json in `folder` would govern a script other than those named in `ours`. */
+/** Whether a package.json in `folder` would apply to a script other than those named in `ours`. */
 function holdsScripts(folder: string, ours: readonly string[]): boolean {
   return readdirSync(folder, { withFileTypes: true }).some((entry) => {
     if (!entry.isDirectory()) return /\.[jt]sx?$/.test(entry.name) && !ours.includes(entry.name);
@@ -38,7 +38,7 @@ export function canAddManifest(folder: string, ours: readonly string[]): boolean
   try {
     return !existsSync(folder) || !(existsSync(join(folder, MANIFEST)) || holdsScripts(folder, ours));
   } catch {
-    // What cannot be listed may hold anything.
+    // A folder that cannot be listed might hold scripts.
     return false;
   }
 }

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 // is to wrap `node:fs`. The wrappers report each call and change nothing. They are installed only for a command that writes
 // or watches, in its own process: a program that imports the library or the Vite plugin never gets them.
 
-/** `probed` is a look at whether a file exists, or at its size, and not at its contents. */
+/** `probed` means that only the file's existence or metadata was checked. */
 export type Access = "read" | "probed" | "listed" | "wrote";
 export type Observer = (access: Access, path: string) => void;
 
@@ -28,7 +28,7 @@ function reportOpen(file: unknown, flags: unknown): void {
 
 const reporting = (access: Access) => (file: unknown) => report(access, file);
 
-/** By the name of a function, which stands for its synchronous and promised forms too. */
+/** The functions of `node:fs` to wrap. Each name also covers the `Sync` and the promise form. */
 const REPORTERS: Record<string, (first: unknown, second: unknown) => void> = {
   access: reporting("probed"),
   exists: reporting("probed"),

@@ -4,13 +4,13 @@ import { type Observer, observeFiles } from "./observer.ts";
 
 // The files that the running command has read, none of which it may replace or remove.
 
-// Taken now, before the observer wraps them.
+// These are the original functions, saved before `observer.ts` wraps them.
 const { realpathSync, statSync } = fs;
 
 const identities = new Set<string>();
 const modulePorts: MessagePort[] = [];
 
-/** What is the same for every path to one file, through links, `..` or another case of its letters. */
+/** A key that is the same for every path to one file, whatever links, `..` or letter case the path uses. */
 function identityOf(path: string): string | undefined {
   try {
     const { dev, ino } = statSync(path, { bigint: true });

@@ -1,3 +1,5 @@
+// Writes the output of a command atomically, and never over a file that the user would not want replaced.
+
 import {
   appendFileSync,
   existsSync,
@@ -16,29 +18,29 @@ import { basename, dirname, isAbsolute, join, sep } from "node:path";
 import { causeOf, LONGEST_TRANSFER, openFile } from "../../formats/bytes/disk.ts";
 import type { RandomAccess } from "../../formats/bytes/random-access.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { refuse } from "../report.ts";
+import { note, refuse } from "../report.ts";
 import { holdSignals } from "../signals.ts";
 import { wasRead } from "./reads.ts";
 
 export type Files = ReadonlyMap<string, Uint8Array | string>;
 
 /** Tells from its contents whether an earlier run of the command wrote the file at `path`. */
-export type Recognizer = (file: RandomAccess, path: string) => boolean;
+export type OutputRecognizer = (file: RandomAccess, path: string) => boolean;
 
 /** Which existing files a command may replace or remove. A file that it has read is never among them. */
-export interface Permission {
-  /** The path that the user spelled out, which is replaced whoever wrote it. */
+export interface OverwritePolicy {
+  /** The path that the user gave to `--out`. It is replaced no matter who wrote it. */
   readonly named?: string;
   /** Any other path is replaced or removed only if this recognizes the file. */
-  readonly isOwn?: Recognizer;
-  /** Where an earlier run may have left files, to be removed unless they are written again. */
+  readonly isOwn?: OutputRecognizer;
+  /** Paths at which an earlier run may have left files. Those that this run does not write are removed. */
   readonly earlier?: readonly string[];
 }
 
 const TEMPORARY_NAME = /^(.+)\.tracefuse-(\d+)\.tmp$/s;
 const temporaryFor = (path: string): string => `${path}.tracefuse-${process.pid}.tmp`;
 
-function isOwnFile(path: string, { isOwn }: Permission): boolean {
+function isOwnFile(path: string, { isOwn }: OverwritePolicy): boolean {
   try {
     return isOwn?.(openFile(path), path) === true;
   } catch (error) {
@@ -47,7 +49,7 @@ function isOwnFile(path: string, { isOwn }: Permission): boolean {
   }
 }
 
-/** The file that a write to `path` replaces or makes, through any link. */
+/** Resolves the symbolic links in `path`, even if the file that they lead to does not exist yet. */
 function destination(path: string): string {
   const folder = realpathSync.native(dirname(path));
   if (!lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return join(folder, basename(path));
@@ -55,18 +57,17 @@ function destination(path: string): string {
   return destination(isAbsolute(target) ? target : folder + sep + target);
 }
 
-/** Why the command must not write to `path`, if it must not. */
-function objectionTo(path: string, permission: Permission): string | undefined {
+function reasonNotToWrite(path: string, policy: OverwritePolicy): string | undefined {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) return undefined;
   if (!stats.isFile()) return "it exists, and is not a plain file";
   if (wasRead(path)) return "this command reads it, as the model itself or as an input. Write elsewhere";
-  if (path === permission.named || isOwnFile(path, permission)) return undefined;
+  if (path === policy.named || isOwnFile(path, policy)) return undefined;
   return "tracefuse did not write the file that is there, or it has been changed. Move or delete it, or write elsewhere";
 }
 
-const isStale = (path: string, files: Files, permission: Permission): boolean =>
-  !files.has(path) && lstatSync(path, { throwIfNoEntry: false })?.isFile() === true && !objectionTo(path, permission);
+const isStale = (path: string, files: Files, policy: OverwritePolicy): boolean =>
+  !files.has(path) && lstatSync(path, { throwIfNoEntry: false })?.isFile() === true && !reasonNotToWrite(path, policy);
 
 function isAnotherProcess(pid: number): boolean {
   try {
@@ -96,37 +97,37 @@ function writeNewFile(path: string, content: Uint8Array | string): void {
   }
 }
 
-function tidy(action: () => void): void {
+function ignoringErrors(action: () => void): void {
   try {
     action();
   } catch {
-    // The output is whole, whether or not its folder can be tidied.
+    // Cleaning up is optional: the output is complete without it.
   }
 }
 
 /**
  * Writes every file under a temporary name, and then renames each, so a failed write changes nothing and a kill leaves
- * no file half written. The first file, which refers to the others, is renamed last. Ctrl-C waits for the caller's next
- * pause, so no long work may follow without one.
+ * no file half written. The first file refers to the others, so it is renamed last. Ctrl-C is deferred until control
+ * returns to the event loop, so the caller must not follow this with long synchronous work.
  */
-export function writeFiles(files: Files, permission: Permission): void {
+export function writeFiles(files: Files, policy: OverwritePolicy): void {
   const targets = new Map<string, string>();
   const newFolders: string[] = [];
   let path = "";
   holdSignals();
   try {
     for (path of files.keys()) {
-      const objection = objectionTo(path, permission);
+      const objection = reasonNotToWrite(path, policy);
       if (objection) refuse("write-failed", `Cannot write ${path}: ${objection}.`);
     }
-    const stale = permission.earlier?.filter((earlier) => isStale(earlier, files, permission)) ?? [];
+    const stale = policy.earlier?.filter((earlier) => isStale(earlier, files, policy)) ?? [];
 
     for (path of files.keys()) {
       newFolders.unshift(...missingFolders(dirname(path)));
       mkdirSync(dirname(path), { recursive: true });
       const target = destination(path);
       if (targets.has(target)) refuse("write-failed", `Cannot write ${path}: it is ${targets.get(target)} too.`);
-      tidy(() => removeLeftovers(target));
+      ignoringErrors(() => removeLeftovers(target));
       targets.set(target, path);
       writeNewFile(temporaryFor(target), files.get(path) ?? "");
     }
@@ -134,12 +135,18 @@ export function writeFiles(files: Files, permission: Permission): void {
       path = given;
       renameSync(temporaryFor(target), target);
     }
-    for (const earlier of stale) tidy(() => rmSync(earlier));
+    for (const earlier of stale) ignoringErrors(() => rmSync(earlier));
   } catch (error) {
-    for (const target of targets.keys()) tidy(() => rmSync(temporaryFor(target)));
+    for (const target of targets.keys()) ignoringErrors(() => rmSync(temporaryFor(target)));
     // Only an empty folder is removed: another program may have written there since.
-    for (const folder of newFolders) tidy(() => rmdirSync(folder));
+    for (const folder of newFolders) ignoringErrors(() => rmdirSync(folder));
     if (error instanceof TracefuseError) throw error;
     refuse("write-failed", `Cannot write ${path}: ${causeOf(error)}.`);
   }
+}
+
+/** Writes the files of `--out`, which names `out`, and tells the user of each. */
+export function writeOutput(files: Files, out: string, isOwn?: OutputRecognizer): void {
+  writeFiles(files, { named: out, isOwn });
+  for (const path of files.keys()) note(`wrote ${path}`);
 }

@@ -5,11 +5,11 @@ import type { Sharding } from "../../formats/export/stablehlo/sharding.ts";
 /** A format that `export` writes. */
 export interface Writer {
   readonly unsupported: UnsupportedFeatures;
-  /** The file for a graph that `prepareForExport` has readied. */
+  /** Returns the contents of the file. `graph` must come from `prepareForExport`. */
   write(graph: Graph, sharding?: Sharding): Promise<Uint8Array | string>;
 }
 
-/** By the name that `--to` takes. Each imports its code when it runs. */
+/** The formats of `export --to`. Each imports its code only when it runs. */
 export const WRITERS: Readonly<Record<string, Writer>> = {
   onnx: {
     unsupported: { complex: true },

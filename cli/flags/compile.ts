@@ -12,7 +12,7 @@ export interface CompileFlags extends ModelFlags {
   readonly input?: InputFlags;
 }
 
-/** Refuses the flags that suit no model. */
+/** Rejects the flags that are wrong for any model, so that `--watch` can report them before it starts. */
 export function checkCompileFlags({ out, target, input, quantize }: CompileFlags): void {
   if (out === "") refuse("usage", "--out needs the name of a folder.");
   if (target === "interpreter")

@@ -1,6 +1,6 @@
 import { type CompilerOptions, DEBUG_OPTION_NAMES, type DebugOptions } from "../../compiler/options.ts";
 import type { DumpFolder } from "../files/dump-folder.ts";
-import type { Leaf } from "../model/declaration.ts";
+import type { InputType } from "../model/declaration.ts";
 
 /** The flags that every command takes, as commander names them. */
 export interface ModelFlags extends Omit<CompilerOptions, "debug" | "dump">, Omit<DebugOptions, "findNaN"> {
@@ -9,7 +9,7 @@ export interface ModelFlags extends Omit<CompilerOptions, "debug" | "dump">, Omi
   readonly function?: readonly string[];
   readonly output?: readonly string[];
   readonly dim?: ReadonlyMap<string, number>;
-  readonly spec?: ReadonlyMap<string, Leaf>;
+  readonly spec?: ReadonlyMap<string, InputType>;
   readonly weights?: ReadonlyMap<string, string>;
   readonly const?: ReadonlyMap<string, string>;
 }

@@ -1,14 +1,14 @@
 import { InvalidArgumentError } from "commander";
 import { isThreadCount, THREAD_COUNTS } from "../../compiler/options.ts";
-import type { Leaf } from "../model/declaration.ts";
+import type { InputType } from "../model/declaration.ts";
 
-// What commander calls on the text of each flag.
+// The parsers that commander calls on the text of each flag. Those named `collect…` are for repeatable flags.
 
 function reject(advice: string): never {
   throw new InvalidArgumentError(advice);
 }
 
-/** Gathers a repeatable flag of the form `NAME=VALUE`. `parse` gives `undefined` for a value that it does not accept. */
+/** The parser of a repeatable `NAME=VALUE` flag. `parse` returns `undefined` for an invalid value. */
 function assignments<T>(form: string, parse: (value: string) => T | undefined) {
   return (text: string, earlier?: ReadonlyMap<string, T>): Map<string, T> => {
     const [, left, right] = /^([^=]+)=(.+)$/s.exec(text) ?? reject(`Write ${form}.`);
@@ -20,7 +20,7 @@ function assignments<T>(form: string, parse: (value: string) => T | undefined) {
 
 const parseSize = (text: string): number | undefined => (/^\s*\d{1,15}\s*$/.test(text) ? Number(text) : undefined);
 
-function parseLeaf(text: string): Leaf | undefined {
+function parseInputType(text: string): InputType | undefined {
   if (text.trim() === "number") return "number";
   const [, dtype, list] = /^\s*(\w+)\s*\[(.*)\]\s*$/.exec(text) ?? [];
   if (!dtype) return undefined;
@@ -47,7 +47,7 @@ export function parseDevices(text: string): number {
 export const collectNames = (name: string, earlier: readonly string[] = []): string[] => [...earlier, name];
 export const collectDims = assignments("a name and a whole number, such as batch=1", parseSize);
 export const collectShards = assignments("an input and an axis, such as pixels=0", parseSize);
-export const collectSpecs = assignments("'x=float32[batch,784]' for a tensor, or lr=number", parseLeaf);
+export const collectSpecs = assignments("'x=float32[batch,784]' for a tensor, or lr=number", parseInputType);
 export const collectCarries = assignments(
   "an output and an input, such as state=state",
   (name) => name.trim() || undefined,
@@ -55,7 +55,7 @@ export const collectCarries = assignments(
 export const collectWeights = assignments("a parameter and a file, such as params=FILE.safetensors", (value) => value);
 export const collectConsts = assignments("a parameter and a value, such as steps=10 or 'k=[1,2]'", (value) => value);
 
-/** The values of `--input`: those that have a name, and the files whose tensors go by their own. */
+/** The values of `--input`: `x=x.npy` is `named`, and `all.npz` is one of the `files`, whose tensors have their own names. */
 export interface InputFlags {
   readonly named: ReadonlyMap<string, string>;
   readonly files: readonly string[];

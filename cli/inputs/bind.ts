@@ -8,7 +8,7 @@ import { freshSeed, SEED_INPUT } from "../../runtime/seed.ts";
 import { SizeBindings } from "../../runtime/sizes.ts";
 import type { Input } from "../arrays/array-file.ts";
 import { refuse } from "../report.ts";
-import { convertAloud, convertInput, whatCame } from "./convert.ts";
+import { convertInput, convertWithNotes, describeActual } from "./convert.ts";
 
 interface Argument {
   readonly name: string;
@@ -32,8 +32,8 @@ function matchByName(graph: Graph, named: ReadonlyMap<string, Input>): Argument[
   return graph.parameters.map((parameter, i) => ({ name: names[i], parameter, input: given.get(names[i]) as Input }));
 }
 
-/** The named sizes that the shapes of the inputs settle. The first input to show a size decides it. */
-function sizesShownBy(args: readonly Argument[]): Map<string, number> {
+/** Infers the named sizes from the shapes of the inputs, and checks every shape. The first input with a size sets it. */
+function inferSizes(args: readonly Argument[]): Map<string, number> {
   const bindings = new SizeBindings();
   const { sizes } = bindings;
   for (const { name, parameter, input } of args) bindings.bind(name, parameter.type.shape.map(toSize), input.shape);
@@ -44,7 +44,7 @@ function sizesShownBy(args: readonly Argument[]): Map<string, number> {
     });
     return refuse(
       "shape-mismatch",
-      `The input ${name} must be ${describeType(type)}${origins}, but ${whatCame(input)}.`,
+      `The input ${name} must be ${describeType(type)}${origins}, but ${describeActual(input)}.`,
     );
   };
   const misranked = args.find(({ parameter, input }) => parameter.type.shape.length !== input.shape.length);
@@ -62,21 +62,23 @@ function sizesShownBy(args: readonly Argument[]): Map<string, number> {
 
 function toValue({ name, parameter, input }: Argument): Tensor | number {
   const { dtype } = parameter.type;
-  return dtype === NUMBER_DTYPE ? convertInput(name, input, "float64")[0] : tensorOf(convertAloud(name, input, dtype));
+  return dtype === NUMBER_DTYPE
+    ? convertInput(name, input, "float64")[0]
+    : tensorOf(convertWithNotes(name, input, dtype));
 }
 
-/** The inputs in the order and dtypes of the parameters of `graph`, and the named sizes that they settle. */
+/** The inputs in the order and dtypes of the parameters of `graph`, and the named sizes that they determine. */
 export function bindInputs(graph: Graph, given: ReadonlyMap<string, Input>) {
   const args = matchByName(graph, given);
-  const sizes = sizesShownBy(args);
+  const sizes = inferSizes(args);
   return { inputs: args.map(toValue), sizes };
 }
 
-/** The named sizes that `given`, which may be only some of the inputs of `graph`, settle. */
+/** Infers named sizes from `given`, which may be only some of the inputs of `graph`. */
 export function sizesGivenBy(graph: Graph, given: ReadonlyMap<string, Input>): Map<string, number> {
   const args = inputNames(signatureOf(graph)).flatMap((name, i) => {
     const input = given.get(name);
     return input ? { name, parameter: graph.parameters[i], input } : [];
   });
-  return sizesShownBy(args);
+  return inferSizes(args);
 }

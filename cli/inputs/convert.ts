@@ -2,25 +2,26 @@ import { type DType, isDType, isInexact } from "../../compiler/ir/dtype.ts";
 import { elementsOf, type Scalar } from "../../compiler/ir/elements.ts";
 import { formatShape } from "../../compiler/ir/types.ts";
 import { ARRAY_TYPES, elementCount, type TensorData, type TypedArray } from "../../runtime/arrays.ts";
-import type { Input, Listed } from "../arrays/array-file.ts";
-import type { WrittenType } from "../model/declaration.ts";
+import type { Input, TensorInfo } from "../arrays/array-file.ts";
+import type { TensorAnnotation } from "../model/declaration.ts";
 import { note, refuse } from "../report.ts";
 
-/** The type that an array gives to a parameter which has none. */
-export function typeGivenBy({ dtype, shape }: Listed): WrittenType & { readonly dtype: DType } {
+/** The type that a parameter without an annotation takes from its input. */
+export function defaultTypeFor({ dtype, shape }: TensorInfo): TensorAnnotation & { readonly dtype: DType } {
   if (dtype === "float64") return { dtype: "float32", shape };
-  return { dtype: isDType(dtype) ? dtype : dtype.includes("int") ? "int32" : "float32", shape };
+  if (isDType(dtype)) return { dtype, shape };
+  return { dtype: dtype.includes("int") ? "int32" : "float32", shape };
 }
 
-/** Whatever in `wanted` is not a number is any size. */
+/** An entry of `wanted` that is not a number matches any size. */
 export const hasShape = ({ shape }: Input, wanted: readonly unknown[]): boolean =>
   shape.length === wanted.length && wanted.every((size, i) => typeof size !== "number" || size === shape[i]);
 
 /** What follows "but" in a message about an input of the wrong shape. */
-export const whatCame = ({ file, dtype, shape }: Input): string =>
+export const describeActual = ({ file, dtype, shape }: Input): string =>
   file ? `${file} holds ${dtype}${formatShape(shape)}` : "got a single value";
 
-/** `input`, in the shape that is `wanted` if it is a table that can be read so. */
+/** If `input` is a table, returns the reading of it that has the `wanted` shape, if there is one. */
 export function fitInput(input: Input, wanted: readonly unknown[]): Input {
   const matrix = input.readings?.find(({ shape }) => shape.length === 2);
   if (!input.readings || !matrix) return input;
@@ -81,7 +82,7 @@ export function noteRemarks({ remarks = [] }: Input): void {
 }
 
 /** `convertInput`, with a note on stderr of whatever the user may not expect. */
-export function convertAloud(name: string, input: Input, dtype: DType): TensorData {
+export function convertWithNotes(name: string, input: Input, dtype: DType): TensorData {
   const data = convertInput(name, input, dtype);
   noteRemarks(input);
   if (input.file && !input.untyped && input.dtype !== dtype) {

@@ -1,38 +1,31 @@
 import { isDType } from "../../compiler/ir/dtype.ts";
 import { widthOf } from "../../formats/bytes/elements.ts";
 import { elementCount } from "../../runtime/arrays.ts";
-import type { Listed } from "../arrays/array-file.ts";
-import { counted, formatBytes } from "../report.ts";
+import type { TensorInfo } from "../arrays/array-file.ts";
+import { formatBytes, formatCount, formatTable } from "../display/text.ts";
 
-/** One tensor of a file. `bytes` is what its elements take unpacked, where its dtype tells. */
-export interface TensorFacts extends Listed {
+/** One tensor of a file. `bytes` is its uncompressed size, or `null` for a dtype such as string. */
+export interface TensorSummary extends TensorInfo {
   readonly name: string;
   readonly size: number;
   readonly bytes: number | null;
 }
 
-export function factsOf(name: string, { dtype, shape }: Listed): TensorFacts {
+export function summarizeTensor(name: string, { dtype, shape }: TensorInfo): TensorSummary {
   const size = elementCount(shape);
   return { name, dtype, shape, size, bytes: isDType(dtype) || dtype === "uint64" ? size * widthOf(dtype) : null };
 }
 
-/** A name from a file, with nothing in it that a terminal would act on. */
-export const printable = (name: string): string =>
-  name.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
-
-/** Indented lines with aligned columns. Those from `firstNumber` on are aligned to the right. */
-export function formatRows(rows: readonly (readonly string[])[], firstNumber = Number.POSITIVE_INFINITY): string[] {
-  const cells = rows.map((row) => row.map(printable));
-  const widths = (cells[0] ?? []).map((_, i) => cells.reduce((width, row) => Math.max(width, row[i].length), 0));
-  const pad = (cell: string, i: number): string =>
-    i < firstNumber ? cell.padEnd(widths[i]) : cell.padStart(widths[i]);
-  return cells.map((row) => `  ${row.map(pad).join("  ")}`.trimEnd());
-}
+export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`.trimEnd());
 
 /** A line of totals after `title`, and then a line for each tensor. */
-export function formatTensors(title: string, tensors: readonly TensorFacts[]): string[] {
+export function formatTensors(title: string, tensors: readonly TensorSummary[]): string[] {
   const total = (key: "size" | "bytes"): number => tensors.reduce((sum, tensor) => sum + (tensor[key] ?? 0), 0);
-  const totals = [counted(tensors.length, "tensor"), counted(total("size"), "value"), formatBytes(total("bytes"))];
+  const totals = [
+    formatCount(tensors.length, "tensor"),
+    formatCount(total("size"), "value"),
+    formatBytes(total("bytes")),
+  ];
   const rows = tensors.map(({ name, dtype, shape, size, bytes }) => [
     name,
     dtype,
@@ -40,5 +33,5 @@ export function formatTensors(title: string, tensors: readonly TensorFacts[]): s
     size.toLocaleString("en"),
     bytes === null ? "" : formatBytes(bytes),
   ]);
-  return [`${title} ${totals.join(", ")}`, ...formatRows(rows, 3)];
+  return [`${title} ${totals.join(", ")}`, ...indent(formatTable(rows, 3))];
 }

@@ -6,10 +6,11 @@ import { inputNames, outputNames, signatureOf } from "../../compiler/ir/signatur
 import type { ModelPort } from "../../formats/imported/model.ts";
 import type { TensorData } from "../../runtime/arrays.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
-import { factsOf, formatRows, formatTensors, printable } from "./listing.ts";
+import { escapeControls, formatTable } from "../display/text.ts";
+import { formatTensors, indent, summarizeTensor } from "./listing.ts";
 
 /** One function of a model. */
-export interface FunctionFacts {
+export interface FunctionSummary {
   readonly name: string;
   readonly inputs: readonly ModelPort[];
   readonly outputs: readonly ModelPort[];
@@ -18,13 +19,13 @@ export interface FunctionFacts {
   readonly ops: Readonly<Record<string, number>>;
 }
 
-export function tally(ops: readonly string[]): FunctionFacts["ops"] {
+export function tally(ops: readonly string[]): FunctionSummary["ops"] {
   const counts = new Map<string, number>();
   for (const op of ops) counts.set(op, (counts.get(op) ?? 0) + 1);
   return Object.fromEntries([...counts].sort(([, a], [, b]) => b - a));
 }
 
-export function functionFacts(graph: Graph): FunctionFacts {
+export function summarizeFunction(graph: Graph): FunctionSummary {
   const portsOf = (values: readonly Value[], names: readonly string[]): ModelPort[] =>
     values.map(({ type: { dtype, shape } }, i) => ({
       name: names[i],
@@ -41,37 +42,34 @@ export function functionFacts(graph: Graph): FunctionFacts {
   };
 }
 
-const weightFacts = ({ weights }: FunctionFacts) => Object.entries(weights).map(([name, type]) => factsOf(name, type));
+const summarizeWeights = ({ weights }: FunctionSummary) =>
+  Object.entries(weights).map(([name, type]) => summarizeTensor(name, type));
 
-export const functionJson = (facts: FunctionFacts): object => ({ ...facts, weights: weightFacts(facts) });
+export const functionJson = (summary: FunctionSummary): object => ({ ...summary, weights: summarizeWeights(summary) });
 
-export function formatFunction(facts: FunctionFacts): string {
-  const ports = (list: readonly ModelPort[]): string[] =>
-    formatRows(
-      list.map(({ name, dtype, shape }) => [
-        name,
-        dtype,
-        dtype === NUMBER_DTYPE ? "" : `[${shape?.join(", ") ?? "..."}]`,
-      ]),
-    );
-  const ops = Object.entries(facts.ops);
+export function formatFunction(summary: FunctionSummary): string {
+  const portRow = ({ name, dtype, shape }: ModelPort): string[] => [
+    name,
+    dtype,
+    dtype === NUMBER_DTYPE ? "" : `[${shape?.join(", ") ?? "..."}]`,
+  ];
+  const ports = (list: readonly ModelPort[]): string[] => indent(formatTable(list.map(portRow)));
+  const ops = Object.entries(summary.ops);
+  const opRows = ops.map(([op, count]) => [op, `${count}`]);
   return [
-    `function ${printable(facts.name)}`,
+    `function ${escapeControls(summary.name)}`,
     "inputs:",
-    ...ports(facts.inputs),
+    ...ports(summary.inputs),
     "outputs:",
-    ...ports(facts.outputs),
-    ...formatTensors("weights:", weightFacts(facts)),
+    ...ports(summary.outputs),
+    ...formatTensors("weights:", summarizeWeights(summary)),
     `ops: ${ops.reduce((sum, [, count]) => sum + count, 0)}`,
-    ...formatRows(
-      ops.map(([op, count]) => [op, `${count}`]),
-      1,
-    ),
+    ...indent(formatTable(opRows, 1)),
   ].join("\n");
 }
 
 /** The weights of a model, as a file of tensors. With several functions, a name begins with that of its function. */
-export function weightsOf(file: string, functions: readonly FunctionFacts[]): ArrayFile {
+export function weightsOf(file: string, functions: readonly FunctionSummary[]): ArrayFile {
   const named = functions.flatMap(({ name, weights }) =>
     Object.entries(weights).map(([key, tensor]) => [functions.length > 1 ? `${name}/${key}` : key, tensor] as const),
   );

@@ -6,9 +6,9 @@ import { formatElement } from "../../runtime/format.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { findName, refuseName } from "../arrays/names.ts";
 import { formatJsonValue, formatReadably } from "../display/results.ts";
+import { escapeControls, formatCount } from "../display/text.ts";
 import { noteRemarks } from "../inputs/convert.ts";
-import { counted } from "../report.ts";
-import { factsOf, printable } from "./listing.ts";
+import { summarizeTensor } from "./listing.ts";
 
 const SHOWN = { strings: 20, characters: 200 };
 
@@ -37,12 +37,12 @@ function showStrings(name: string, shape: readonly number[], strings: readonly U
     const text = Buffer.from(bytes).toString();
     return Buffer.from(text).equals(bytes) ? text : { hex: Buffer.from(bytes).toString("hex") };
   };
-  if (json) return JSON.stringify({ ...factsOf(name, { dtype: "string", shape }), data: strings.map(decode) });
+  if (json) return JSON.stringify({ ...summarizeTensor(name, { dtype: "string", shape }), data: strings.map(decode) });
   const shorten = (line: string): string =>
     line.length > SHOWN.characters ? `${line.slice(0, SHOWN.characters)}…` : line;
   const lines = strings.slice(0, SHOWN.strings).map((bytes) => shorten(JSON.stringify(decode(bytes))));
   const rest = strings.length > lines.length ? ["..."] : [];
-  return [`${name}: string[${shape.join(", ")}]`, ...lines, ...rest].map(printable).join("\n");
+  return [`${name}: string[${shape.join(", ")}]`, ...lines, ...rest].map(escapeControls).join("\n");
 }
 
 /** The values of one tensor, their range, and how many are NaN or infinite. */
@@ -56,14 +56,14 @@ export function showTensor(arrays: ArrayFile, wanted: string, json: boolean): st
   // Both print as whole numbers.
   const dtype: DType = array.dtype === "uint64" ? "int64" : array.dtype;
   const data = array.data as TypedArray;
-  const facts = factsOf(name, array);
+  const summary = summarizeTensor(name, array);
   if (json) {
     const [min, max] = range?.map((value) => formatJsonValue(value as number, dtype)) ?? ["null", "null"];
     const values = Array.from(data, (value) => formatJsonValue(value, dtype));
-    return `${JSON.stringify({ ...facts, nans, infinities }).slice(0, -1)},"min":${min},"max":${max},"data":[${values}]}`;
+    return `${JSON.stringify({ ...summary, nans, infinities }).slice(0, -1)},"min":${min},"max":${max},"data":[${values}]}`;
   }
   const [min, max] = range?.map((value) => formatElement(value as number, dtype)) ?? [];
   const extent = range ? [`${dtype === "complex64" ? "magnitudes: " : ""}min ${min}, max ${max}`] : [];
-  const counts = [counted(facts.size, "value"), ...extent, counted(nans, "NaN"), `${infinities} infinite`];
-  return `${formatReadably({ name: printable(name), dtype: array.dtype as DType, shape: array.shape, data })}\n${counts.join(", ")}`;
+  const counts = [formatCount(summary.size, "value"), ...extent, formatCount(nans, "NaN"), `${infinities} infinite`];
+  return `${formatReadably({ name: escapeControls(name), dtype: array.dtype as DType, shape: array.shape, data })}\n${counts.join(", ")}`;
 }

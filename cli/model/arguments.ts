@@ -1,13 +1,14 @@
 import type { DType } from "../../compiler/ir/dtype.ts";
 import { type Spec, spec } from "../../library/transforms/tracing.ts";
 import { type SourcePosition, TracefuseError } from "../../runtime/errors.ts";
-import { choices, refuse } from "../report.ts";
-import type { Declaration, Declared, Gap, Leaf } from "./declaration.ts";
-import type { Request } from "./request.ts";
+import { listChoices } from "../display/text.ts";
+import { refuse } from "../report.ts";
+import type { Declaration, DeclaredType, InputType, TypeProblem } from "./declaration.ts";
+import type { ModelRequest } from "./request.ts";
 
 const TENSOR = 'Tensor<"float32", ["batch", 784]>';
 
-const GAPS: Readonly<Record<Gap | "tensor", (type: string) => [problem: string, fix: string]>> = {
+const PROBLEM_MESSAGES: Readonly<Record<TypeProblem | "tensor", (type: string) => [problem: string, fix: string]>> = {
   tensor: (type) => [`is a ${type}, which does not spell out its dtype and every size`, `Write ${TENSOR}`],
   unannotated: () => ["has no type annotation", `Write one such as ${TENSOR}`],
   unresolved: (type) => [`has the type ${type}, which says nothing here`, `Import the type or write ${TENSOR}`],
@@ -16,31 +17,31 @@ const GAPS: Readonly<Record<Gap | "tensor", (type: string) => [problem: string, 
   other: (type) => [`has the type ${type}`, "Use tensors and numbers, in tuples and plain objects"],
 };
 
-const undeclared = (position: SourcePosition | undefined): Declared => ({
+const undeclared = (position: SourcePosition | undefined): DeclaredType => ({
   kind: "unknown",
-  gap: "unannotated",
+  problem: "unannotated",
   text: "any",
   position,
 });
 
-const declaredBy = (leaf: Leaf, { position }: Declared): Declared =>
+const declaredBy = (leaf: InputType, { position }: DeclaredType): DeclaredType =>
   leaf === "number" ? { kind: "number", text: leaf, position } : { kind: "tensor", text: "Tensor", position, ...leaf };
 
 /** Makes the arguments to trace on, from annotations, `--spec`, `--dim` and the types of inputs. */
 export class ArgumentBuilder {
   /** The named sizes met so far, fixed or not. */
   readonly symbols = new Set<string>();
-  readonly #request: Request;
+  readonly #request: ModelRequest;
   readonly #paths = new Set<string>();
-  #owner = "";
+  #functionName = "";
 
-  constructor(request: Request) {
+  constructor(request: ModelRequest) {
     this.#request = request;
   }
 
   /** The arguments of the function `name`, by the names of its parameters. */
   build(name: string, { parameters, position }: Declaration): Map<string, unknown> {
-    this.#owner = name;
+    this.#functionName = name;
     const declared = parameters ?? this.#keysUnder("").map((key) => ({ name: key, type: undeclared(position) }));
     if (!parameters && declared.length === 0) {
       const advice = "Export a function that lists them, or give each in order with --spec 'x=float32[batch,784]'.";
@@ -53,10 +54,13 @@ export class ArgumentBuilder {
   checkSpecsUsed(file: string): void {
     const stray = [...this.#request.specs.keys()].find((path) => !this.#paths.has(path));
     if (stray === undefined) return;
-    refuse("usage", `--spec names "${stray}", which is no input of ${file}. ${choices("inputs", [...this.#paths])}`);
+    refuse(
+      "usage",
+      `--spec names "${stray}", which is no input of ${file}. ${listChoices("inputs", [...this.#paths])}`,
+    );
   }
 
-  /** The next step of each path on the command line that goes on from `prefix`. */
+  /** The keys directly below `prefix` in the dotted paths of the flags: `params.` and `params.w.0` give `w`. */
   #keysUnder(prefix: string): string[] {
     const paths = [
       ...this.#request.specs.keys(),
@@ -67,7 +71,7 @@ export class ArgumentBuilder {
     return [...new Set(below.map((path) => path.slice(prefix.length).split(".")[0]))];
   }
 
-  #tree(type: Declared, path: string): unknown {
+  #tree(type: DeclaredType, path: string): unknown {
     const given = this.#request.specs.get(path);
     const constant = this.#request.fixed.fix(path, given ? declaredBy(given, type) : type);
     if (constant) {
@@ -86,18 +90,20 @@ export class ArgumentBuilder {
     if (type.kind === "tensor") {
       const other = example === "number" ? { dtype: "float32", shape: [] } : example;
       const { dtype = other?.dtype, shape = other?.shape } = type;
-      return dtype !== undefined && shape ? this.#leaf({ dtype, shape }, path, type.position) : this.#lack(type, path);
+      return dtype !== undefined && shape
+        ? this.#leaf({ dtype, shape }, path, type.position)
+        : this.#refuseUndeclared(type, path);
     }
     if (type.kind === "constant" && type.value !== undefined) return type.value;
     if (example) return this.#leaf(example, path);
     const keys = this.#keysUnder(`${path}.`);
-    if (keys.length === 0) return type.kind === "constant" ? undefined : this.#lack(type, path);
+    if (keys.length === 0) return type.kind === "constant" ? undefined : this.#refuseUndeclared(type, path);
     const child = (key: string | number): unknown => this.#tree(undeclared(type.position), `${path}.${key}`);
     if (keys.every((key) => /^\d+$/.test(key))) return keys.map((_, i) => child(i));
     return Object.fromEntries(keys.map((key) => [key, child(key)]));
   }
 
-  #leaf(leaf: Leaf, path: string, position?: SourcePosition): Spec | number {
+  #leaf(leaf: InputType, path: string, position?: SourcePosition): Spec | number {
     this.#paths.add(path);
     // Any number will do, since it becomes a parameter of the graph.
     if (leaf === "number") return 0;
@@ -112,14 +118,18 @@ export class ArgumentBuilder {
     }
   }
 
-  #lack(type: Declared, path: string): never {
-    const gap = type.kind === "unknown" ? type.gap : "tensor";
-    const [problem, fix] = GAPS[gap](type.text);
-    const inside = gap === "array" ? `${path}.0` : path;
+  #refuseUndeclared(type: DeclaredType, path: string): never {
+    const kind = type.kind === "unknown" ? type.problem : "tensor";
+    const [problem, fix] = PROBLEM_MESSAGES[kind](type.text);
+    const inside = kind === "array" ? `${path}.0` : path;
     const flags = `--spec '${inside}=float32[batch,784]'${this.#request.examples ? ` or --input ${inside}=FILE.npy` : ""}`;
     const isJavaScript = /\.[cm]?js$/.test(type.position?.file ?? "");
     const declare = isJavaScript ? `Declare it with ${flags}.` : `${fix}, or pass ${flags}.`;
     const advice = `${declare} If it holds weights, --weights ${path}=FILE fixes it.`;
-    return refuse("missing-annotation", `The parameter ${path} of ${this.#owner} ${problem}. ${advice}`, type.position);
+    return refuse(
+      "missing-annotation",
+      `The parameter ${path} of ${this.#functionName} ${problem}. ${advice}`,
+      type.position,
+    );
   }
 }

@@ -1,26 +1,30 @@
 import type { ImportedModel, ModelPort } from "../../formats/imported/model.ts";
 import { needsSeed } from "../../library/transforms/model-seeds.ts";
 import { SEED_INPUT } from "../../runtime/seed.ts";
-import { traceWithConstants } from "../fixed/trace.ts";
-import { blameFlags, refuse } from "../report.ts";
+import { traceWithConstants } from "../constants/trace.ts";
+import { asUsageError, refuse } from "../report.ts";
 import { ArgumentBuilder } from "./arguments.ts";
-import type { Declared } from "./declaration.ts";
+import type { DeclaredType } from "./declaration.ts";
 import type { ModelFunction } from "./index.ts";
 import type { Loader } from "./loaders.ts";
-import { checkDims, type Request } from "./request.ts";
+import { checkDims, type ModelRequest } from "./request.ts";
 
 const METHOD = "run";
 
-async function read(file: string, load: Loader, { names = [], outputs }: Request) {
+async function read(file: string, load: Loader, { names = [], outputs }: ModelRequest) {
   if (new Set(names).size > 1) refuse("usage", `An artefact holds one signature of ${file}. Give --function once.`);
   try {
     return await load(file, { signature: names[0] === METHOD ? undefined : names[0], outputs });
   } catch (error) {
-    throw blameFlags(error);
+    throw asUsageError(error);
   }
 }
 
-function declared(file: string, { name, dtype, shape }: ModelPort, { specs, examples, fixed }: Request): Declared {
+function declared(
+  file: string,
+  { name, dtype, shape }: ModelPort,
+  { specs, examples, fixed }: ModelRequest,
+): DeclaredType {
   if (!shape && !specs.has(name) && !examples?.has(name) && !fixed.paths.includes(name)) {
     const advice = `Give it with --spec '${name}=${dtype}[batch,784]'.`;
     refuse("missing-annotation", `${file} does not say what shape its input ${name} has. ${advice}`);
@@ -29,14 +33,14 @@ function declared(file: string, { name, dtype, shape }: ModelPort, { specs, exam
 }
 
 /** The inputs of the model, and its optional seed if it needs one or the command line names that. */
-function portsOf({ inputs, call }: ImportedModel, { specs, examples, fixed }: Request): readonly ModelPort[] {
+function portsOf({ inputs, call }: ImportedModel, { specs, examples, fixed }: ModelRequest): readonly ModelPort[] {
   const isNamed = specs.has(SEED_INPUT) || examples?.has(SEED_INPUT) || fixed.paths.includes(SEED_INPUT);
   if (!(isNamed || needsSeed(call)) || inputs.some(({ name }) => name === SEED_INPUT)) return inputs;
   return [...inputs, { name: SEED_INPUT, dtype: "int32", shape: [] }];
 }
 
 /** Traces a model from another framework as one function, `run({ name: input })`. */
-export async function traceImported(file: string, load: Loader, request: Request): Promise<ModelFunction> {
+export async function traceImported(file: string, load: Loader, request: ModelRequest): Promise<ModelFunction> {
   const model = await read(file, load, request);
   const builder = new ArgumentBuilder(request);
   const parameters = portsOf(model, request).map((port) => ({
@@ -47,7 +51,7 @@ export async function traceImported(file: string, load: Loader, request: Request
   builder.checkSpecsUsed(file);
   request.fixed.checkUsed(file);
   checkDims(file, builder.symbols, request);
-  // A parameter without a name lets flags and messages call each input by its own.
+  // The parameter has an empty name, so flags and messages say `x`, and not `inputs.x`.
   const { variants } = traceWithConstants(model.call, METHOD, new Map([["", inputs]]), request.dims);
   return { graph: variants.usual, variants };
 }

@@ -1,9 +1,10 @@
-import type { Bindings } from "../fixed/bindings.ts";
-import { choices, refuse } from "../report.ts";
-import type { Leaf } from "./declaration.ts";
+import type { ConstantBindings } from "../constants/bindings.ts";
+import { listChoices } from "../display/text.ts";
+import { refuse } from "../report.ts";
+import type { InputType } from "./declaration.ts";
 
-/** What a command wants of a model. */
-export interface Request {
+/** Which functions of a model to trace, and what the flags say about their parameters. */
+export interface ModelRequest {
   /** The functions named by `--function`. */
   readonly names: readonly string[] | undefined;
   /** The tensors of an imported graph named by `--output`. */
@@ -12,16 +13,16 @@ export interface Request {
   readonly single: boolean;
   readonly dims: ReadonlyMap<string, number>;
   /** Types by dotted path, which take the place of annotations. */
-  readonly specs: ReadonlyMap<string, Leaf>;
+  readonly specs: ReadonlyMap<string, InputType>;
   /** The parameters that `--weights` and `--const` fix. */
-  readonly fixed: Bindings;
+  readonly fixed: ConstantBindings;
   /** Types by dotted path, which fill in what neither an annotation nor a spec says. */
-  readonly examples?: ReadonlyMap<string, Leaf>;
+  readonly examples?: ReadonlyMap<string, InputType>;
 }
 
 /** The names, among those `available`, of the functions to trace. */
-export function selectFunctions(file: string, available: readonly string[], { names, single }: Request): string[] {
-  const listing = choices("functions", available);
+export function selectFunctions(file: string, available: readonly string[], { names, single }: ModelRequest): string[] {
+  const listing = listChoices("functions", available);
   const stray = names?.find((name) => !available.includes(name));
   if (stray !== undefined) refuse("usage", `${file} has no function "${stray}". ${listing}`);
   const selected = [...new Set(names ?? available)];
@@ -29,8 +30,9 @@ export function selectFunctions(file: string, available: readonly string[], { na
   return selected;
 }
 
-export function checkDims(file: string, symbols: Iterable<string>, { dims }: Request): void {
+export function checkDims(file: string, symbols: Iterable<string>, { dims }: ModelRequest): void {
   const known = [...new Set(symbols)];
   const stray = [...dims.keys()].find((name) => !known.includes(name));
-  if (stray !== undefined) refuse("usage", `${file} has no size named "${stray}". ${choices("named sizes", known)}`);
+  if (stray !== undefined)
+    refuse("usage", `${file} has no size named "${stray}". ${listChoices("named sizes", known)}`);
 }

@@ -5,17 +5,17 @@ import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { TracefuseError } from "../../runtime/errors.ts";
-import { Inputs } from "./inputs.ts";
+import { Dependencies } from "./dependencies.ts";
 import { MESSAGE_DESCRIPTOR, type Message } from "./messages.ts";
 import { stampOf } from "./stamps.ts";
 
-// Node never forgets a module, so each build gets a process of its own. Nothing of an earlier build can then be served
-// or pile up, and a model that hangs or exits takes only that process with it.
+// Node cannot unload a module, so each build runs in a new process. No stale module can then be reused, no memory
+// accumulates, and a model that hangs or exits ends only that process.
 
 /** One run of `tracefuse compile`. */
 export interface Build {
-  /** What it has read so far. */
-  readonly inputs: Inputs;
+  /** The files and folders that it has read so far. */
+  readonly dependencies: Dependencies;
   /** Resolves when its process has ended, with the failure if there was one. */
   readonly ended: Promise<TracefuseError | undefined>;
   /** Ends it, though not in the middle of writing its files. */
@@ -52,14 +52,14 @@ export class Builder {
     const child = spare?.pid && spare.exitCode === null && spare.signalCode === null ? spare : this.#spawn();
     keepAlive(child, true);
 
-    const inputs = new Inputs();
+    const dependencies = new Dependencies();
     const path = resolve(this.#folder, model);
-    inputs.record({ kind: "read", path, stamp: stampOf(path) });
+    dependencies.record({ kind: "read", path, stamp: stampOf(path) });
     let outcome: Exclude<Message, { path: string }> | undefined;
     createInterface(child.stdio[MESSAGE_DESCRIPTOR] as Socket).on("line", (line) => {
       // A process that is killed may leave half a line.
       const message: Message | undefined = line.endsWith("}") ? JSON.parse(line) : undefined;
-      if (message && "path" in message) inputs.record(message);
+      if (message && "path" in message) dependencies.record(message);
       else outcome ??= message;
     });
     const ended = new Promise<TracefuseError | undefined>((end) => {
@@ -72,7 +72,7 @@ export class Builder {
     });
     child.stdin?.end(JSON.stringify(args));
     return {
-      inputs,
+      dependencies,
       ended,
       async stop() {
         child.kill();

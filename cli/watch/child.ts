@@ -2,7 +2,7 @@ import { json } from "node:stream/consumers";
 import { CommanderError } from "commander";
 import { TracefuseError } from "../../runtime/errors.ts";
 import { runAsProcess } from "../process.ts";
-import { defineCommands } from "../program.ts";
+import { runCommand } from "../program.ts";
 import { EXIT_STATUS, report } from "../report.ts";
 import { send } from "./messages.ts";
 import { recordFiles } from "./recorder.ts";
@@ -11,9 +11,7 @@ import { recordFiles } from "./recorder.ts";
 
 async function build(args: string[]): Promise<number> {
   try {
-    const { program, chosen } = defineCommands({ isBuild: true });
-    program.parse(args, { from: "user" });
-    await chosen()?.();
+    await runCommand(args, { isBuild: true });
     send({ kind: "done" });
     return EXIT_STATUS.done;
   } catch (thrown) {
@@ -26,16 +24,17 @@ async function build(args: string[]): Promise<number> {
 }
 
 await runAsProcess(async () => {
-  let isAwaited = false;
-  // Stdin ends with nothing in it when the parent is gone.
-  const order = json(process.stdin)
+  let hasArguments = false;
+  // If the parent exits without starting a build, stdin ends empty.
+  const received = json(process.stdin)
     .catch(() => process.exit())
     .finally(() => {
-      isAwaited = true;
+      hasArguments = true;
     });
   await import("../commands/compile.ts");
-  if (!isAwaited) await import("../model/module/trace.ts");
-  const args = (await order) as string[];
+  // A process that was started early has time to load ts-morph too, in case the model is a module.
+  if (!hasArguments) await import("../model/module/trace.ts");
+  const args = (await received) as string[];
   recordFiles();
   return build(args);
 });

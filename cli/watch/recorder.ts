@@ -4,19 +4,19 @@ import { type Observer, observeFiles } from "../files/observer.ts";
 import { send } from "./messages.ts";
 import { listingOf, MISSING, NOT_A_FILE, stampOf } from "./stamps.ts";
 
-// Tells the parent process of a build which files it depends on. A file that was looked for in vain is one of them.
+// Tells the parent process of a build which files it depends on. That includes files that were not found.
 
-let readsCount = false;
+let recordsReads = false;
 const sent = new Set<string>();
 
-export const isRecording = (): boolean => readsCount;
+export const isRecording = (): boolean => recordsReads;
 
-/** What is read from here on is no input: it concerns only where the output goes. */
+/** Later reads only inspect the output folder, so they are not dependencies. */
 export function stopRecordingReads(): void {
-  readsCount = false;
+  recordsReads = false;
 }
 
-/** Leaves out the code of packages, and the search for it, which climbs to the root. */
+/** Leaves out the code of packages, and the paths that Node's module resolution probes on its way up to the root. */
 function isWorthWatching(path: string, stamp: string): boolean {
   const plain = path.replaceAll("\\", "/");
   if (stamp === NOT_A_FILE || isOwnFile(plain) || /^\/(?:proc|sys|dev)\//.test(plain)) return false;
@@ -27,7 +27,7 @@ function isWorthWatching(path: string, stamp: string): boolean {
 export const recordAccess: Observer = (access, file) => {
   const kind = access === "probed" ? "read" : access;
   const path = resolve(file);
-  if ((kind !== "wrote" && !readsCount) || sent.has(kind + path)) return;
+  if ((kind !== "wrote" && !recordsReads) || sent.has(kind + path)) return;
   sent.add(kind + path);
   if (kind === "wrote") return send({ kind, path });
   const stamp = kind === "listed" ? listingOf(path) : stampOf(path);
@@ -36,6 +36,6 @@ export const recordAccess: Observer = (access, file) => {
 
 /** From now on, tells the parent process of each file that this thread reads or writes. */
 export function recordFiles(): void {
-  readsCount = true;
+  recordsReads = true;
   observeFiles(recordAccess);
 }

@@ -1,6 +1,6 @@
 import fs from "node:fs";
 
-// Taken now, before the observer wraps them.
+// These are the original functions, saved before `observer.ts` wraps them.
 const { readdirSync, statSync } = fs;
 
 export const MISSING = "missing";

@@ -1,13 +1,13 @@
 import { existsSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { type FSWatcher, watch } from "chokidar";
-import type { Inputs } from "./inputs.ts";
+import type { Dependencies } from "./dependencies.ts";
 
 // Folders are watched and not files, since an editor saves by replacing a file, and an input may not exist yet. An
-// event only prompts a look at the stamps, so one that is spurious, repeated or early does no harm.
+// event only triggers a comparison of stamps, so one that is spurious, repeated or early does no harm.
 
-// Changes count once they have rested for this long, which joins a burst and waits out a file that is being written.
-const REST_MILLISECONDS = 100;
+// A change is reported once the stamps are stable for this long. That merges a burst, and waits for a write to finish.
+const DEBOUNCE_MILLISECONDS = 100;
 
 function throughLinks(path: string): string[] {
   try {
@@ -21,9 +21,9 @@ function throughLinks(path: string): string[] {
 const firstMissing = (path: string): string =>
   dirname(path) === path || existsSync(dirname(path)) ? path : firstMissing(dirname(path));
 
-/** Waits for the inputs of one build to change. */
-export class InputWatcher {
-  readonly #inputs: Inputs;
+/** Waits for the dependencies of one build to change. */
+export class DependencyWatcher {
+  readonly #dependencies: Dependencies;
   readonly #onChange: (paths: string[]) => void;
   readonly #onError: (error: Error) => void;
   #folders: FSWatcher | undefined;
@@ -31,27 +31,27 @@ export class InputWatcher {
   #timer: NodeJS.Timeout | undefined;
   #lastSeen = "";
 
-  /** Calls `onChange` at most once. `inputs` may go on growing. */
-  constructor(inputs: Inputs, onChange: (paths: string[]) => void, onError: (error: Error) => void) {
-    this.#inputs = inputs;
+  /** Calls `onChange` at most once. `dependencies` may go on growing. */
+  constructor(dependencies: Dependencies, onChange: (paths: string[]) => void, onError: (error: Error) => void) {
+    this.#dependencies = dependencies;
     this.#onChange = onChange;
     this.#onError = onError;
-    inputs.on("added", this.#lookSoon);
-    this.#lookSoon();
+    dependencies.on("added", this.#scheduleCheck);
+    this.#scheduleCheck();
   }
 
   close(): void {
-    this.#inputs.off("added", this.#lookSoon);
+    this.#dependencies.off("added", this.#scheduleCheck);
     clearTimeout(this.#timer);
     this.#folders?.close();
   }
 
-  readonly #lookSoon = (): void => {
-    this.#timer ??= setTimeout(() => this.#look(), REST_MILLISECONDS);
+  readonly #scheduleCheck = (): void => {
+    this.#timer ??= setTimeout(() => this.#check(), DEBOUNCE_MILLISECONDS);
   };
 
-  #look(): void {
-    const changes = this.#inputs.changes();
+  #check(): void {
+    const changes = this.#dependencies.changes();
     const seen = JSON.stringify([...changes]);
     if (changes.size > 0 && seen === this.#lastSeen) {
       this.close();
@@ -59,13 +59,15 @@ export class InputWatcher {
     }
     this.#lastSeen = seen;
     this.#timer = undefined;
-    if (changes.size > 0) this.#lookSoon();
+    if (changes.size > 0) this.#scheduleCheck();
     else this.#watchFolders();
   }
 
   #watchFolders(): void {
-    const entries = new Set([...this.#inputs.files, ...this.#inputs.folders].flatMap(throughLinks).map(firstMissing));
-    const listed = this.#inputs.folders.filter(existsSync);
+    const entries = new Set(
+      [...this.#dependencies.files, ...this.#dependencies.folders].flatMap(throughLinks).map(firstMissing),
+    );
+    const listed = this.#dependencies.folders.filter(existsSync);
     const folders = new Set([...[...entries].map(dirname), ...listed]);
     const watched = JSON.stringify([...entries, ...folders]);
     if (watched === this.#watched) return;
@@ -74,9 +76,9 @@ export class InputWatcher {
     const matters = (path: string): boolean => folders.has(path) || entries.has(path) || listed.includes(dirname(path));
     this.#folders = watch([...folders], { depth: 0, ignoreInitial: true, ignored: (path) => !matters(resolve(path)) })
       // Whatever changed while the watch was being set up is found then.
-      .on("ready", this.#lookSoon)
-      .on("raw", this.#lookSoon)
-      .on("all", this.#lookSoon)
+      .on("ready", this.#scheduleCheck)
+      .on("raw", this.#scheduleCheck)
+      .on("all", this.#scheduleCheck)
       .on("error", (error) => this.#onError(error as Error));
   }
 }

@@ -42,14 +42,14 @@ const DISPUTED = {
   test_resize_downsample_scales_linear_align_corners: FRACTIONAL_LENGTH,
 };
 
-/** The index overlooks the inputs that decide a shape through an If or a Loop. */
+/** Inputs that decide a shape through an If or a Loop, which onnx-node-index.tsv does not list. */
 const THROUGH_CONTROL_FLOW = [
   [/^test_affine_grid_.*_expanded$/, "size"],
   [/^test_loop11$/, "trip_count,cond"],
   [/^test_range_.*_expanded$/, "start,limit,delta"],
 ];
 
-/** ONNX names no generator, and the cases of Bernoulli record one draw of NumPy's. Only their dtype and shape bind. */
+/** ONNX names no generator, and the cases of Bernoulli record one draw of NumPy's. Only the dtype and shape are checked. */
 const ANY_DRAW = { rtol: 0, atol: 1 };
 
 function toleranceOf({ dtype, data }) {
@@ -65,7 +65,6 @@ function readTensors(files, name, kind) {
   return tensors;
 }
 
-/** The inputs that decide a shape are closed over, and the others are traced. */
 /** A case whose shapes depend on data runs eagerly on WebGPU, which refuses to compile it. */
 function compiledIfAble(f, prepare, inputs) {
   try {
@@ -76,9 +75,11 @@ function compiledIfAble(f, prepare, inputs) {
   }
 }
 
+/** The inputs that decide a shape are closed over, and the others are traced. */
 async function check(files, { name, flags, shapeInputs }, prepare) {
   const model = loadOnnx(files.get(`node/${name}/model.onnx`));
-  const [inputs, expected] = ["input", "output"].map((kind) => readTensors(files, name, kind));
+  const inputs = readTensors(files, name, "input");
+  const expected = readTensors(files, name, "output");
   if (inputs.length !== model.inputs.length || expected.length !== model.outputs.length) {
     throw new Error(`The model should have ${inputs.length} inputs and ${expected.length} outputs.`);
   }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { np } from "tracefuse";
 import { describe, expect, test } from "vitest";
-import { Bindings } from "../../cli/fixed/bindings.ts";
+import { ConstantBindings } from "../../cli/constants/bindings.ts";
 import { collectSpecs } from "../../cli/flags/parsers.ts";
 import { ArgumentBuilder } from "../../cli/model/arguments.ts";
 import { checkResult } from "../../cli/model/module/check-result.ts";
@@ -22,7 +22,7 @@ function declare(code, { specs = [], dims = {}, file = "m.ts", key = "f" } = {})
   const declaration = readDeclaration(openProgram(join(folderWith({ [file]: text }), file)), key);
   const builder = new ArgumentBuilder({
     dims: new Map(Object.entries(dims)),
-    fixed: new Bindings(),
+    fixed: new ConstantBindings(),
     specs: specs.reduce((earlier, flag) => collectSpecs(flag, earlier), new Map()),
   });
   const args = builder.build(key, declaration);

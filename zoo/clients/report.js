@@ -1,8 +1,12 @@
-import { formatResult, formatSections, formatTable } from "../../bench/harness/report.js";
+import {
+  formatMegabytes,
+  formatSeconds,
+  formatSections,
+  formatTable,
+  formatThreads,
+} from "../../bench/harness/report.js";
 
-const formatSeconds = (seconds) => formatResult({ seconds });
 const formatTask = (seconds) => (seconds > 0 ? formatSeconds(seconds) : "under 50 ms");
-const formatMegabytes = (bytes) => (bytes === undefined ? "-" : `${Math.round(bytes / 1e6)} MB`);
 const speedUp = (ours, theirs) => `${(theirs / ours).toFixed(2)}×`;
 const share = (ours, theirs) => (ours && theirs ? `${Math.round((100 * ours) / theirs)}%` : "-");
 
@@ -37,7 +41,7 @@ function formatChecks(checks) {
 
 export const formatReport = ({ node, cpu, threads, checks, times, failures }) =>
   formatSections([
-    [`Node ${node}, ${cpu}, ${threads > 1 ? `${threads} threads` : "one thread"}`],
+    [`Node ${node}, ${cpu}, ${formatThreads(threads)}`],
     ...formatChecks(checks),
     ...times.map(formatTimes),
     failures.map(({ task, host, error }) => `FAILED ${task} in ${host}: ${error}`),

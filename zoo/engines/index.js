@@ -23,7 +23,7 @@ const engine = (name, role, { portable = false } = {}) => ({
 
 /**
  * A subject is checked and timed against the peer. The artefact is checked, and only its start is timed.
- * A portable engine is also in `hosts/client.js`, so it runs outside Node too.
+ * A portable engine is also listed in `hosts/client.js`, and runs outside Node. There `open` gets the model's bytes.
  */
 export const engines = [
   engine("tracefuse", "subject"),

@@ -1,8 +1,11 @@
-import { readFileSync } from "node:fs";
 import * as ort from "onnxruntime-web";
 import { ortEngine } from "./ort-api.js";
 
-export const { open, tensor, read, free } = ortEngine(ort, (file, { threads }) => {
+// In a page, the server of `hosts/process.js` has the wasm files.
+if (globalThis.location) ort.env.wasm.wasmPaths = `${location.origin}/onnxruntime-web/`;
+
+export const { open, tensor, read, free } = ortEngine(ort, async (model, { threads }) => {
   ort.env.wasm.numThreads = threads;
-  return ort.InferenceSession.create(readFileSync(file), { executionProviders: ["wasm"], logSeverityLevel: 3 });
+  const bytes = typeof model === "string" ? (await import("node:fs")).readFileSync(model) : model;
+  return ort.InferenceSession.create(bytes, { executionProviders: ["wasm"], logSeverityLevel: 3 });
 });

@@ -1,4 +1,10 @@
-import { formatResult, formatSections, formatTable } from "../../bench/harness/report.js";
+import {
+  formatMegabytes,
+  formatSeconds,
+  formatSections,
+  formatTable,
+  formatThreads,
+} from "../../bench/harness/report.js";
 import { geometricMean } from "../../bench/harness/statistics.js";
 
 /** Adds to the outcomes of the models each subject's ratios, their means, and the list of failures. */
@@ -38,14 +44,12 @@ const failuresOf = ({ model, failure, engines }) =>
     .filter((each) => each.failure)
     .map(({ engine, failure }) => ({ model, engine, error: failure }));
 
-const formatSeconds = (seconds) => (seconds === undefined ? "-" : formatResult({ seconds }));
-const formatMegabytes = (bytes) => (bytes === undefined ? "-" : `${Math.round(bytes / 1e6)} MB`);
 const formatRatio = (ratio) => (ratio === undefined ? "-" : `${ratio.toFixed(2)}×`);
 
 export function formatReport(report) {
   const { node, host, cpu, threads, mode, models, failures } = report;
   return formatSections([
-    [`${host === "node" ? `Node ${node}` : host}, ${cpu}, ${threads > 1 ? `${threads} threads` : "one thread"}`],
+    [`${host === "node" ? `Node ${node}` : host}, ${cpu}, ${formatThreads(threads)}`],
     ...models.flatMap(formatProfiles),
     formatChecks(models),
     formatAnswers(models),

@@ -1,31 +1,21 @@
 // One engine in a page or in Bun. It asks the contest's server for each command, and sends the answer with the next request.
 
 import { parse, stringify } from "devalue";
-import { ortEngine } from "../engines/ort-api.js";
 import { createResponder } from "../harness/commands.js";
 
 const origin = globalThis.location?.origin ?? process.argv[2];
 
+// The imports are spelled out, so that the bundler leaves out the engines that need Node.
 const ENGINES = {
-  async "tracefuse-ort"() {
-    const ort = await import("../../dist/ort/index.js");
-    ort.env.tracefuse.cache = false;
-    return ort;
-  },
-  async "onnxruntime-web"() {
-    const ort = await import("onnxruntime-web");
-    if (globalThis.location) ort.env.wasm.wasmPaths = `${origin}/onnxruntime-web/`;
-    return ort;
-  },
+  "tracefuse-ort": () => import("../engines/tracefuse-ort.js"),
+  "onnxruntime-web": () => import("../engines/onnxruntime-web.js"),
 };
 
+/** The engine, changed to open models from the server and not from the disk. */
 async function loadEngine(name) {
-  const ort = await ENGINES[name]();
-  return ortEngine(ort, async (file, { threads }) => {
-    ort.env.wasm.numThreads = threads;
-    const bytes = await (await fetch(`${origin}/zoo/${file}`)).arrayBuffer();
-    return ort.InferenceSession.create(bytes, { executionProviders: ["wasm"], logSeverityLevel: 3 });
-  });
+  const engine = await ENGINES[name]();
+  const download = async (file) => (await fetch(`${origin}/zoo/${file}`)).arrayBuffer();
+  return { ...engine, open: async (file, options) => engine.open(await download(file), options) };
 }
 
 async function exchange(answer) {

@@ -6,8 +6,8 @@ import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts"
 export const thrownAt = (error: unknown): SourcePosition | undefined =>
   error instanceof Error ? userPosition(error.stack?.replace(error.message, "") ?? "") : undefined;
 
-/** Whatever the model's own code threw during `activity`, as a coded error. `fallback` serves where it has no position. */
-export function blameModel(error: unknown, activity: string, fallback?: SourcePosition): TracefuseError {
+/** Wraps what the model's own code threw during `activity`. `fallback` is the position to use if it has none. */
+export function asModelError(error: unknown, activity: string, fallback?: SourcePosition): TracefuseError {
   if (error instanceof TracefuseError) return new TracefuseError(error.code, error.reason, error.position ?? fallback);
   const thrown = error instanceof Error ? `${error.name}: ${error.message}` : inspect(error);
   return new TracefuseError("invalid-model", `${activity} threw ${thrown}`, thrownAt(error) ?? fallback);

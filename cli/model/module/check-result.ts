@@ -5,17 +5,17 @@ import { formatShape } from "../../../compiler/ir/types.ts";
 import type { ErrorCode } from "../../../runtime/errors.ts";
 import type { Structure } from "../../../runtime/manifest.ts";
 import { refuse } from "../../report.ts";
-import type { Declared } from "../declaration.ts";
+import type { DeclaredType } from "../declaration.ts";
 
 /** Throws unless `graph` gives what its return annotation says. `fixed` holds the sizes set by `--dim`. */
-export function checkResult(graph: Graph, annotation: Declared, fixed: ReadonlyMap<string, number>): void {
+export function checkResult(graph: Graph, annotation: DeclaredType, fixed: ReadonlyMap<string, number>): void {
   const sizes = new Map<string, Dim>([...fixed, ...namedSizesOf(graph).map((name) => [name, namedDim(name)] as const)]);
 
   const requiredEqual = (a: Dim, b: Dim): boolean =>
     graph.conditions.some(({ left, relation, right }) => relation === "==" && left === a && right === b);
 
   function sizeMatches(written: number | string, traced: Dim): boolean {
-    // A name that no parameter has stands for whatever it meets first.
+    // A size name that occurs only in the result is bound to the first size that it is compared with.
     if (typeof written === "string" && !sizes.has(written)) sizes.set(written, traced);
     const wanted = typeof written === "string" ? (sizes.get(written) as Dim) : written;
     return wanted === traced || requiredEqual(wanted, traced) || requiredEqual(traced, wanted);
@@ -29,7 +29,7 @@ export function checkResult(graph: Graph, annotation: Declared, fixed: ReadonlyM
     return dtype + formatShape(shape);
   }
 
-  function check(declared: Declared, structure: Structure | undefined, path: readonly (string | number)[]): void {
+  function check(declared: DeclaredType, structure: Structure | undefined, path: readonly (string | number)[]): void {
     const reject = (code: ErrorCode): never => {
       const subject = path.length > 0 ? `The result ${path.join(".")}` : "The result";
       const reason = `${subject} of ${graph.name} is declared as ${declared.text}, but it is ${describe(structure)}.`;

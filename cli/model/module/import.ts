@@ -4,7 +4,7 @@ import { ts } from "ts-morph";
 import { type SourcePosition, TracefuseError } from "../../../runtime/errors.ts";
 import { portForModules } from "../../files/reads.ts";
 import { isRecording } from "../../watch/recorder.ts";
-import { blameModel, thrownAt } from "./blame.ts";
+import { asModelError, thrownAt } from "./blame.ts";
 import type { Transpiled } from "./hooks.ts";
 import type { ModelSource } from "./program.ts";
 import { positionOf, syntaxError, transpile } from "./syntax.ts";
@@ -14,7 +14,7 @@ type LoadError = Error & Partial<Omit<TracefuseError, "name">> & { specifier?: s
 
 const MISSING_EXPORT = /module '(.*)' does not provide an export named '(.*)'/;
 
-/** Whether a diagnostic of the checker is one that JavaScript has too: a fault of grammar, or a name declared twice. */
+/** Whether a diagnostic of the checker is one that JavaScript has too: a grammar error, or a name declared twice. */
 const isEarlyError = ({ code }: ts.Diagnostic): boolean => code < 2000 || [2300, 2323, 2393, 2451, 2528].includes(code);
 
 /** The first import from `specifier` in `files`, or the first that mentions `name`. */
@@ -33,7 +33,7 @@ function findImport(files: readonly ts.SourceFile[], specifier: string, name?: s
 
 /** Node gives no position for a module that does not parse or link, so it is looked up in the program. */
 function explain(thrown: unknown, file: string, { program, files }: ModelSource): TracefuseError {
-  if (!(thrown instanceof Error)) return blameModel(thrown, `Loading ${file}`);
+  if (!(thrown instanceof Error)) return asModelError(thrown, `Loading ${file}`);
   const { name, message, code, reason, position, specifier, parentURL } = thrown as LoadError;
   if (name === "TracefuseError" && code && reason) return new TracefuseError(code, reason, position);
   if (specifier !== undefined) {
@@ -50,7 +50,7 @@ function explain(thrown: unknown, file: string, { program, files }: ModelSource)
     const cause = `"${from}" exports no value named ${missing}.`;
     return new TracefuseError("load-failed", cause, findImport(files, from, missing));
   }
-  if (name !== "SyntaxError" || thrownAt(thrown)) return blameModel(thrown, `Loading ${file}`);
+  if (name !== "SyntaxError" || thrownAt(thrown)) return asModelError(thrown, `Loading ${file}`);
   const [diagnostic] = [
     ...files.flatMap((source) => program.getSyntacticDiagnostics(source)),
     ...files.flatMap((source) => program.getSemanticDiagnostics(source).filter(isEarlyError)),
@@ -58,7 +58,7 @@ function explain(thrown: unknown, file: string, { program, files }: ModelSource)
   return diagnostic ? syntaxError(diagnostic) : new TracefuseError("syntax-error", `Cannot load ${file}: ${message}.`);
 }
 
-/** Runs the model. Its `exports` come wrapped, as a promise would call one that is named `then`. */
+/** Runs the module. Its `exports` are wrapped in an object, because a promise would call an export named `then`. */
 export async function importModel(file: string, source: ModelSource): Promise<{ exports: Record<string, unknown> }> {
   const typed = source.files.filter(({ fileName }) => /\.m?ts$/.test(fileName));
   const transpiled: Transpiled = new Map(

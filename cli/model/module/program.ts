@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { Project, ts } from "ts-morph";
-import { withinStack } from "./syntax.ts";
+import { catchStackOverflow } from "./syntax.ts";
 
 /** A model as TypeScript sees it. */
 export interface ModelSource {
@@ -9,16 +9,16 @@ export interface ModelSource {
   readonly entry: ts.SourceFile;
   /** The entry and what it imports, apart from packages. */
   readonly files: readonly ts.SourceFile[];
-  /** What stands for the package `tracefuse`. */
+  /** The stub that replaces the package `tracefuse`. */
   readonly library: ts.SourceFile;
 }
 
 /** The property that marks a function whose result is no longer the one that its source declares. */
 export const NEW_RESULT = "hasNewResult";
 
-// All that signatures need of the library. Its real types take far longer to load, and its transformations widen their
-// parameters to any tensor, where here they keep the annotations of the function that they wrap. vmap is left out: its
-// arguments have an axis more than those annotations say.
+// A stub of the library's types, with just enough to read a signature. The real types take far longer to load. They also
+// widen the parameters of `jit(f)` to any tensor, whereas these keep the annotations of `f`. vmap is left out, because
+// its arguments have one more axis than the annotations say.
 const LIBRARY_TYPES = `
 export declare class Tensor<D = DType, S = Shape> { private constructor(); }
 export type DType = string;
@@ -47,7 +47,7 @@ export function openProgram(file: string): ModelSource {
     },
   });
   const library = project.createSourceFile(LIBRARY_PATH, LIBRARY_TYPES).compilerNode;
-  const { entry, program } = withinStack(file, () => {
+  const { entry, program } = catchStackOverflow(file, () => {
     const entry = project.addSourceFileAtPath(realpathSync(file)).compilerNode;
     const program = project.getProgram().compilerObject;
     // This binds every file, which a signature needs in any case.

@@ -15,8 +15,8 @@ export function syntaxError({ file, start, messageText }: ts.Diagnostic): Tracef
   return new TracefuseError("syntax-error", reason, file && positionAt(file, start ?? 0));
 }
 
-/** Does `job` on the source of `file`. TypeScript recurses on the syntax, and one chain of about 700 calls fills the stack. */
-export function withinStack<T>(file: string, job: () => T): T {
+/** Runs `job`, and explains a stack overflow. TypeScript recurses on syntax, and a chain of about 700 calls is too deep. */
+export function catchStackOverflow<T>(file: string, job: () => T): T {
   try {
     return job();
   } catch (error) {
@@ -28,7 +28,7 @@ export function withinStack<T>(file: string, job: () => T): T {
 
 /** The JavaScript for a TypeScript file, with a source map so that stack traces give the true line and column. */
 export function transpile(file: string, text: string): string {
-  const { outputText, sourceMapText, diagnostics } = withinStack(file, () =>
+  const { outputText, sourceMapText, diagnostics } = catchStackOverflow(file, () =>
     ts.transpileModule(text, {
       fileName: file,
       reportDiagnostics: true,

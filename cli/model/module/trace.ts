@@ -1,10 +1,10 @@
 import type { AnyFunction } from "../../../library/transforms/functions.ts";
-import { traceWithConstants } from "../../fixed/trace.ts";
+import { traceWithConstants } from "../../constants/trace.ts";
 import { refuse } from "../../report.ts";
 import { ArgumentBuilder } from "../arguments.ts";
 import type { ModelFunction } from "../index.ts";
-import { checkDims, type Request, selectFunctions } from "../request.ts";
-import { blameModel } from "./blame.ts";
+import { checkDims, type ModelRequest, selectFunctions } from "../request.ts";
+import { asModelError } from "./blame.ts";
 import { checkResult } from "./check-result.ts";
 import { importModel } from "./import.ts";
 import { openProgram } from "./program.ts";
@@ -24,7 +24,7 @@ function defaultName(exports: Record<string, unknown>): string {
 }
 
 /** Runs a TypeScript or JavaScript module, and traces its exported functions on their declared types. */
-export async function traceModule(file: string, request: Request): Promise<ModelFunction[]> {
+export async function traceModule(file: string, request: ModelRequest): Promise<ModelFunction[]> {
   const source = openProgram(file);
   const { exports } = await importModel(file, source);
 
@@ -55,7 +55,7 @@ export async function traceModule(file: string, request: Request): Promise<Model
       if (declaration.result) checkResult(graph, declaration.result, sizes);
       return { graph, variants, doc: declaration.doc };
     } catch (error) {
-      throw blameModel(error, `Tracing ${name}`, declaration.position);
+      throw asModelError(error, `Tracing ${name}`, declaration.position);
     }
   });
 }

@@ -1,6 +1,6 @@
 import { ts } from "ts-morph";
 import { LIMITS } from "../../../compiler/ir/limits.ts";
-import type { Declared, Gap, WrittenType } from "../declaration.ts";
+import type { DeclaredType, TensorAnnotation, TypeProblem } from "../declaration.ts";
 import type { ModelSource } from "./program.ts";
 import { positionOf } from "./syntax.ts";
 
@@ -21,12 +21,12 @@ export class TypeReader {
   }
 
   /** `node` is the declaration that errors about `type` should point at. */
-  read(type: ts.Type, node: ts.Node, enclosing: readonly ts.Type[] = []): Declared {
+  read(type: ts.Type, node: ts.Node, enclosing: readonly ts.Type[] = []): DeclaredType {
     const checker = this.#checker;
     const text = checker.typeToString(type).replaceAll("Tensor<string, Shape>", "Tensor").replaceAll(", Shape>", ">");
     const place = { position: positionOf(node), text };
-    const unknown = (gap: Gap): Declared => ({ ...place, kind: "unknown", gap });
-    const readPart = (part: ts.Type, at = node): Declared => this.read(part, at, [...enclosing, type]);
+    const unknown = (problem: TypeProblem): DeclaredType => ({ ...place, kind: "unknown", problem });
+    const readPart = (part: ts.Type, at = node): DeclaredType => this.read(part, at, [...enclosing, type]);
 
     if (hasFlag(type, ts.TypeFlags.Any | ts.TypeFlags.Unknown)) {
       const written = (node as ts.ParameterDeclaration).type;
@@ -44,7 +44,7 @@ export class TypeReader {
     if (items) return { ...place, kind: "tuple", items: items.map((item) => readPart(item)) };
     if (checker.isArrayLikeType(type)) return unknown("array");
     if (!this.#isPlainObject(type)) return unknown("other");
-    const fields = new Map<string, Declared>();
+    const fields = new Map<string, DeclaredType>();
     const optional = new Set<string>();
     for (const property of type.getProperties()) {
       const fieldType = checker.getTypeOfSymbol(property);
@@ -61,7 +61,7 @@ export class TypeReader {
     return symbol?.name === "Tensor" && symbol.valueDeclaration?.getSourceFile() === this.#source.library;
   }
 
-  #tensorType(type: ts.Type): Partial<WrittenType> {
+  #tensorType(type: ts.Type): Partial<TensorAnnotation> {
     const [dtype, shape] = this.#checker.getTypeArguments(type as ts.TypeReference);
     const literal = (size: ts.Type) => (size.isStringLiteral() || size.isNumberLiteral() ? size.value : undefined);
     const sizes = this.#tupleItems(shape)?.map(literal);

@@ -1,19 +1,19 @@
 import { isPlainObject } from "../../library/core/arguments.ts";
 import { refuse } from "../report.ts";
 
-/** A named size, as the shape of a fixed parameter shows it. */
-export interface ShownSize {
+/** The value of a named size, and the parameter (`by`) whose shape determined it. */
+export interface SizeBinding {
   readonly symbol: string;
   readonly size: number;
   readonly by: string;
 }
 
-/** Stands among the arguments of a function for one that `--weights` or `--const` has fixed. */
+/** A node in a tree of arguments whose value `--weights` or `--const` has fixed. It is not an input of the graph. */
 export class Constant {
   readonly value: unknown;
-  readonly sizes: readonly ShownSize[];
+  readonly sizes: readonly SizeBinding[];
 
-  constructor(value: unknown, sizes: readonly ShownSize[]) {
+  constructor(value: unknown, sizes: readonly SizeBinding[]) {
     this.value = value;
     this.sizes = sizes;
   }
@@ -21,15 +21,17 @@ export class Constant {
 
 const isNode = (tree: unknown): tree is Record<string, unknown> => Array.isArray(tree) || isPlainObject(tree);
 
-export const constantsIn = (tree: unknown): Constant[] =>
-  tree instanceof Constant ? [tree] : isNode(tree) ? Object.values(tree).flatMap(constantsIn) : [];
+export function constantsIn(tree: unknown): Constant[] {
+  if (tree instanceof Constant) return [tree];
+  return isNode(tree) ? Object.values(tree).flatMap(constantsIn) : [];
+}
 
-/** Whether nothing of `tree` is left to the caller. */
+/** Whether all the inputs in `tree` are fixed, so that the caller passes nothing for it. */
 export function isFixed(tree: unknown): boolean {
   if (!isNode(tree)) return tree instanceof Constant;
-  const isSettled = (child: unknown): boolean =>
+  const needsNoInput = (child: unknown): boolean =>
     isFixed(child) || child === null || ["undefined", "string", "boolean"].includes(typeof child);
-  return Object.values(tree).some(isFixed) && Object.values(tree).every(isSettled);
+  return Object.values(tree).some(isFixed) && Object.values(tree).every(needsNoInput);
 }
 
 /** `tree` as the caller gives it, with `change` applied to its leaves. An array keeps `null` where an item is fixed. */
@@ -50,8 +52,8 @@ export function withConstants(tree: unknown, given: unknown): unknown {
   return Object.fromEntries(Object.entries(tree).map(([key, child]) => [key, fill(child, key)]));
 }
 
-/** The sizes of `--dim`, and those that `constants` settle. */
-export function settledSizes(constants: readonly Constant[], dims: ReadonlyMap<string, number>): Map<string, number> {
+/** Merges the sizes of `--dim` with those that the shapes of `constants` determine. Throws if they conflict. */
+export function resolveSizes(constants: readonly Constant[], dims: ReadonlyMap<string, number>): Map<string, number> {
   const known = new Map([...dims].map(([symbol, size]) => [symbol, { size, by: "--dim" }]));
   for (const { symbol, size, by } of constants.flatMap(({ sizes }) => sizes)) {
     const first = known.get(symbol) ?? { size, by };

@@ -1,3 +1,5 @@
+// `--weights` and `--const` for IR text. It is already traced, so its graph is copied with constants for parameters.
+
 import { partOf } from "../../compiler/ir/elements.ts";
 import { Graph, type Value } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
@@ -11,12 +13,12 @@ import type { TensorData } from "../../runtime/arrays.ts";
 import type { Structure } from "../../runtime/manifest.ts";
 import { singleValue } from "../arrays/numbers.ts";
 import { convertInput } from "../inputs/convert.ts";
-import type { Declared } from "../model/declaration.ts";
-import type { Bindings } from "./bindings.ts";
-import { constantsIn, isFixed, settledSizes, withoutConstants } from "./constant.ts";
+import type { DeclaredType } from "../model/declaration.ts";
+import type { ConstantBindings } from "./bindings.ts";
+import { constantsIn, isFixed, resolveSizes, withoutConstants } from "./constant.ts";
 import { declarationOf } from "./trace.ts";
 
-function declare(graph: Graph, structure: Structure): Declared {
+function declare(graph: Graph, structure: Structure): DeclaredType {
   if (typeof structure === "number") return declarationOf(graph.parameters[structure].type);
   const place = { position: undefined, text: "a tree" };
   if (structure === null) return { ...place, kind: "constant", value: null };
@@ -35,7 +37,11 @@ function emitConstant(b: Emitter, tensor: TensorData): Value {
 }
 
 /** `graph` with the named sizes of `dims` fixed, and constants in place of the parameters that `bindings` fix. */
-export function substituteConstants(graph: Graph, bindings: Bindings, dims: ReadonlyMap<string, number>): Graph {
+export function substituteConstants(
+  graph: Graph,
+  bindings: ConstantBindings,
+  dims: ReadonlyMap<string, number>,
+): Graph {
   if (bindings.paths.length === 0) return specialize(graph, dims);
   const values = new Map<number, unknown>();
   const mark = (structure: Structure, path: string): unknown => {
@@ -56,7 +62,7 @@ export function substituteConstants(graph: Graph, bindings: Bindings, dims: Read
   };
   const signature = signatureOf(graph);
   const marked = signature.parameters.map(({ name, structure }) => ({ name, tree: mark(structure, name) }));
-  const sized = specialize(graph, settledSizes(constantsIn(marked), dims));
+  const sized = specialize(graph, resolveSizes(constantsIn(marked), dims));
 
   const b = new Emitter(newBuilder(graph.name));
   for (const condition of sized.conditions) b.builder.sizes.assume(condition);

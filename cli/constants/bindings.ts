@@ -2,29 +2,30 @@ import { nearest } from "../../library/core/nearest.ts";
 import { TracefuseError } from "../../runtime/errors.ts";
 import type { ArrayFile } from "../arrays/array-file.ts";
 import { openValue } from "../arrays/open.ts";
+import { listChoices } from "../display/text.ts";
 import type { ModelFlags } from "../flags/model.ts";
-import type { Declared } from "../model/declaration.ts";
-import { choices, refuse } from "../report.ts";
+import type { DeclaredType } from "../model/declaration.ts";
+import { refuse } from "../report.ts";
 import { Constant } from "./constant.ts";
-import { Restorer } from "./restore.ts";
+import { ConstantReader } from "./reader.ts";
 
 interface Binding {
   readonly flag: string;
   readonly text: string;
-  /** A word that names no file is a fault only if the parameter is not a string. */
+  /** The error from opening `text` is kept for later: it is no error if the parameter turns out to be a string. */
   readonly arrays: ArrayFile | TracefuseError;
 }
 
 const STRING_TYPE = /^(?:string|"[^"]*"(?: \| "[^"]*")*)$/;
 
 /** The parameters that `--weights` and `--const` fix, by dotted path. */
-export class Bindings {
+export class ConstantBindings {
   readonly #bindings = new Map<string, Binding>();
-  /** Every path that was asked about. */
-  readonly #met = new Set<string>();
+  /** Every path that `fix` was called with. */
+  readonly #visited = new Set<string>();
 
-  static async open(flags: ModelFlags): Promise<Bindings> {
-    const opened = new Bindings();
+  static async open(flags: ModelFlags): Promise<ConstantBindings> {
+    const opened = new ConstantBindings();
     for (const flag of ["weights", "const"] as const) {
       for (const [path, text] of flags[flag] ?? []) {
         const clash = opened.paths.find((other) => `${path}.`.startsWith(`${other}.`) || other.startsWith(`${path}.`));
@@ -44,8 +45,8 @@ export class Bindings {
   }
 
   /** The constant for the parameter at `path`, if a flag fixes it. `type` is what the model says of it. */
-  fix(path: string, type: Declared): Constant | undefined {
-    this.#met.add(path);
+  fix(path: string, type: DeclaredType): Constant | undefined {
+    this.#visited.add(path);
     const binding = this.#bindings.get(path);
     if (!binding) return undefined;
     const { flag, text, arrays } = binding;
@@ -54,15 +55,15 @@ export class Bindings {
       refuse("usage", `The parameter ${path} must be ${type.text}, but --const gives "${text}".`);
     }
     if (arrays instanceof TracefuseError) throw arrays;
-    return new Restorer(arrays, path).constant(type);
+    return new ConstantReader(arrays, path).constant(type);
   }
 
   /** Throws if a flag names a parameter that `fix` was never asked about. */
   checkUsed(file: string): void {
-    const known = [...this.#met];
+    const known = [...this.#visited];
     for (const [path, { flag }] of this.#bindings) {
-      if (this.#met.has(path)) continue;
-      const hint = known.length > 1 ? `The nearest is "${nearest(path, known)}".` : choices("parameters", known);
+      if (this.#visited.has(path)) continue;
+      const hint = known.length > 1 ? `The nearest is "${nearest(path, known)}".` : listChoices("parameters", known);
       refuse("usage", `${flag} names "${path}", which is no parameter of ${file}. ${hint}`);
     }
   }

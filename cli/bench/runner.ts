@@ -10,7 +10,7 @@ export interface KernelTimes {
 /** How kernels are timed: by a clock between them, by the GPU's own clock, or by waiting for the GPU after each. */
 export type Clock = "host" | "timestamps" | "round-trips";
 
-/** The least time that one run of a kernel could take, and whether the rate of a bare tile or that of memory sets it. */
+/** A lower bound on the time of one run of a kernel, and whether arithmetic (`tile`) or memory bandwidth sets it. */
 export interface Bound {
   readonly by: "tile" | "memory";
   readonly milliseconds: number;
@@ -25,7 +25,7 @@ export interface Profiler {
   sample(): KernelTimes | Promise<KernelTimes>;
 }
 
-/** The bytes that a call holds at its fullest. */
+/** The bytes in use at the peak of a call. */
 export interface Memory {
   readonly weights: number;
   readonly inputs: number;
@@ -34,7 +34,7 @@ export interface Memory {
 }
 
 /** A function that is compiled for one target, with its inputs in place. */
-export interface Subject {
+export interface Runner {
   readonly compileMilliseconds: number;
   readonly memory?: Memory;
   /** Makes one call, as `jit` would, and waits for its end. */

@@ -1,14 +1,15 @@
 import type { Graph } from "../../compiler/ir/graph.ts";
 import { inputNames, signatureOf } from "../../compiler/ir/signature.ts";
-import type { ArrayFile, Input, Listed } from "../arrays/array-file.ts";
+import type { ArrayFile, Input, TensorInfo } from "../arrays/array-file.ts";
 import { dottedPath, findName, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
 import { openValue } from "../arrays/open.ts";
+import { listChoices } from "../display/text.ts";
 import { INPUT_FORMS, type InputFlags } from "../flags/parsers.ts";
-import type { Leaf } from "../model/declaration.ts";
-import { choices, note, refuse } from "../report.ts";
-import { fitInput, typeGivenBy } from "./convert.ts";
+import type { InputType } from "../model/declaration.ts";
+import { note, refuse } from "../report.ts";
+import { defaultTypeFor, fitInput } from "./convert.ts";
 
-/** One `--input`. Without a name, its tensors go by their own. */
+/** One `--input`. If it has no `name`, each tensor fills the input of the same name. */
 interface Source {
   readonly name?: string;
   readonly arrays: ArrayFile;
@@ -16,7 +17,7 @@ interface Source {
 
 export interface GivenInputs {
   /** The types that the inputs give to parameters that have none, by dotted path. */
-  readonly examples: ReadonlyMap<string, Leaf>;
+  readonly examples: ReadonlyMap<string, InputType>;
   /** Reads those inputs of `graph` that were given. */
   readFor(graph: Graph): Map<string, Input>;
 }
@@ -24,7 +25,7 @@ export interface GivenInputs {
 const covers = ({ name }: Source, input: string): boolean =>
   name === undefined || input === name || input.startsWith(`${name}.`);
 
-/** The tensors that `source` offers, by the dotted path of the input that each would fill. */
+/** The keys of the tensors in `source`, by the dotted path of the input that each would fill. */
 function offered({ name, arrays }: Source): Map<string, string> {
   if (name === undefined) return namesByPath(arrays);
   const own = nameFor(arrays, name);
@@ -37,9 +38,9 @@ function offered({ name, arrays }: Source): Map<string, string> {
   return offers;
 }
 
-function exampleOf({ format, entries }: ArrayFile, key: string): Leaf {
-  const type = entries.get(key) as Listed;
-  return format === "value" && type.dtype === "float64" ? "number" : typeGivenBy(type);
+function exampleOf({ format, entries }: ArrayFile, key: string): InputType {
+  const type = entries.get(key) as TensorInfo;
+  return format === "value" && type.dtype === "float64" ? "number" : defaultTypeFor(type);
 }
 
 function readFor(graph: Graph, sources: readonly Source[]): Map<string, Input> {
@@ -50,7 +51,7 @@ function readFor(graph: Graph, sources: readonly Source[]): Map<string, Input> {
     const offers = offered(source);
     const covered = names.filter((input) => covers(source, input) && (arrays.lone === undefined || input === name));
     if (name !== undefined && covered.length === 0) {
-      refuse("usage", `${graph.name} has no input "${name}". ${choices("inputs", names)}`);
+      refuse("usage", `${graph.name} has no input "${name}". ${listChoices("inputs", names)}`);
     }
     const found = covered.filter((input) => offers.has(dottedPath(input)));
     if (found.length === 0 && covered.length > 0) {
@@ -62,8 +63,8 @@ function readFor(graph: Graph, sources: readonly Source[]): Map<string, Input> {
       given.set(input, fitInput(arrays.read(key), graph.parameters[names.indexOf(input)].type.shape));
     }
     const used = new Set(found.map(dottedPath));
-    const spare = name === undefined ? [...offers].filter(([path]) => !used.has(path)).map(([, key]) => key) : [];
-    if (spare.length > 0) note(`note: ${graph.name} has no input for ${spare.join(", ")} of ${arrays.file}.`);
+    const unused = name === undefined ? [...offers].filter(([path]) => !used.has(path)).map(([, key]) => key) : [];
+    if (unused.length > 0) note(`note: ${graph.name} has no input for ${unused.join(", ")} of ${arrays.file}.`);
   }
   return given;
 }
@@ -80,7 +81,7 @@ export async function openInputs(flags: InputFlags | undefined): Promise<GivenIn
       refuse("usage", `--input ${text} does not name its input. Write ${INPUT_FORMS}.`);
     sources.push({ arrays });
   }
-  const examples = new Map<string, Leaf>();
+  const examples = new Map<string, InputType>();
   for (const source of sources) {
     for (const [path, key] of offered(source))
       if (!examples.has(path)) examples.set(path, exampleOf(source.arrays, key));

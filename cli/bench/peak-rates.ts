@@ -1,5 +1,5 @@
-// The most that this processor and engine give a wasm kernel: the rate of a bare tile, and the bandwidth of memory.
-// The loops here share no code with the kernels, so that a fault in those cannot lower its own yardstick.
+// Measures the two limits of the roofline model for wasm on this machine: the arithmetic rate of a bare register tile,
+// and the memory bandwidth. These loops share no code with the kernels, so a slow kernel cannot lower its own limit.
 
 import { type Code, type Local, WasmModule } from "../../compiler/codegen-wasm/binaryen/builder.ts";
 import { VECTOR_BYTES } from "../../compiler/codegen-wasm/instructions.ts";
@@ -11,10 +11,10 @@ import { optimizing } from "./optimizing.ts";
 /** What a tile multiplies: floats, pairs of int16, or bytes in fours. */
 export type Arithmetic = "float32" | "int16" | "int8";
 
-export interface Ceilings {
-  /** In operations a millisecond, two for each term. Without relaxed SIMD, bytes are multiplied as int16. */
+export interface PeakRates {
+  /** Operations per millisecond, where a multiply-add is two. Without relaxed SIMD, bytes are multiplied as int16. */
   tileRate(arithmetic: Arithmetic): number;
-  /** In bytes a millisecond, of reading `bytes` again and again, so from the first cache that holds them. */
+  /** Bytes per millisecond when `bytes` are read repeatedly, and so come from the smallest cache that holds them. */
   bandwidth(bytes: number): number;
 }
 
@@ -23,7 +23,7 @@ interface TileShape {
   readonly vectors: number;
 }
 
-// The first three fit x64's registers, and the others arm64's, or x64's where the engine joins vectors in pairs.
+// The first three fit the registers of x64. The others fit arm64, or x64 if the engine merges vectors into 256 bits.
 const TILE_SHAPES: readonly TileShape[] = [
   { rows: 4, vectors: 2 },
   { rows: 5, vectors: 2 },
@@ -37,7 +37,7 @@ const TERMS_IN_VECTOR = { float32: 4, int16: 8, int8: 16 };
 const TILE_DEPTH = 256;
 const TILE_REPEATS = 200;
 const STREAMS = 4;
-const STREAMED_BYTES = { least: 2 ** 14, most: 2 ** 28, inSample: 2 ** 24 };
+const STREAMED_BYTES = { min: 2 ** 14, max: 2 ** 28, inSample: 2 ** 24 };
 const SAMPLES = 8;
 
 type Locals = (type: "i32" | "v128") => Local;
@@ -119,7 +119,7 @@ function fastestCall(
 }
 
 /** Each figure is measured when it is first asked for. */
-export function measureCeilings(relaxedSimd: boolean): Ceilings {
+export function measurePeakRates(relaxedSimd: boolean): PeakRates {
   const rates = new Map<Arithmetic, number>();
   const bandwidths = new Map<number, number>();
 
@@ -144,7 +144,7 @@ export function measureCeilings(relaxedSimd: boolean): Ceilings {
   return {
     tileRate,
     bandwidth(bytes) {
-      const size = Math.min(Math.max(2 ** Math.floor(Math.log2(bytes)), STREAMED_BYTES.least), STREAMED_BYTES.most);
+      const size = Math.min(Math.max(2 ** Math.floor(Math.log2(bytes)), STREAMED_BYTES.min), STREAMED_BYTES.max);
       return obtain(bandwidths, size, () => bandwidthOf(size));
     },
   };

@@ -3,11 +3,11 @@ import { join } from "node:path";
 import type { Message } from "./messages.ts";
 import { listingOf, MISSING, stampOf } from "./stamps.ts";
 
-/** The files and folders that a build read, each as it was at the time. The event `added` tells of a new one. */
-export class Inputs extends EventEmitter {
+/** The files and folders that a build read, each with its stamp at that time. Emits `added` for each new one. */
+export class Dependencies extends EventEmitter {
   readonly #files = new Map<string, string>();
   readonly #folders = new Map<string, string>();
-  /** What a build writes is never its input, or it would set itself off. */
+  /** A file that the build wrote is not a dependency, or the build would trigger itself. */
   readonly #written = new Set<string>();
 
   record(message: Extract<Message, { path: string }>): void {
@@ -22,7 +22,7 @@ export class Inputs extends EventEmitter {
     this.emit("added");
   }
 
-  /** Those that were missing too. */
+  /** This includes files that the build looked for and did not find. */
   get files(): string[] {
     return [...this.#files.keys()];
   }
@@ -35,7 +35,7 @@ export class Inputs extends EventEmitter {
     return [...this.#folders.keys()];
   }
 
-  /** The present stamp of each input that is no longer as the build saw it. */
+  /** The current stamp of each dependency that has changed since the build read it. */
   changes(): Map<string, string> {
     const changes = new Map<string, string>();
     for (const [path, stamp] of this.#files) {

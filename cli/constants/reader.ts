@@ -3,27 +3,27 @@ import { checkTensorSize } from "../../compiler/ir/limits.ts";
 import { type Tensor, tensorOf } from "../../library/core/tensor.ts";
 import type { ArrayFile, Input } from "../arrays/array-file.ts";
 import { dottedPath, nameFor, namesByPath, suggestion } from "../arrays/names.ts";
-import { convertAloud, fitInput, hasShape, typeGivenBy, whatCame } from "../inputs/convert.ts";
-import type { Declared, WrittenType } from "../model/declaration.ts";
+import { convertWithNotes, defaultTypeFor, describeActual, fitInput, hasShape } from "../inputs/convert.ts";
+import type { DeclaredType, TensorAnnotation } from "../model/declaration.ts";
 import { refuse } from "../report.ts";
-import { Constant, type ShownSize } from "./constant.ts";
+import { Constant, type SizeBinding } from "./constant.ts";
 
 const join = (path: string, key: string | number): string => (path ? `${path}.${key}` : `${key}`);
 const NUMBER_LIST = /^(?:readonly )?number(?:\[\])+$/;
-const isNumbers = (type: Declared): boolean =>
+const isNumbers = (type: DeclaredType): boolean =>
   type.kind === "tuple" ? type.items.every(isNumbers) : type.kind === "number" || NUMBER_LIST.test(type.text);
-const shapeOfNumbers = (type: Declared): unknown[] => {
+const shapeOfNumbers = (type: DeclaredType): unknown[] => {
   if (type.kind === "tuple") return [type.items.length, ...(type.items[0] ? shapeOfNumbers(type.items[0]) : [])];
   return type.kind === "number" ? [] : (type.text.match(/\[\]/g) ?? []).map(() => "any");
 };
 
-/** Makes the value of one parameter from a file. Where its type says too little, the file's names give the nesting. */
-export class Restorer {
+/** Reads the value of one parameter from a file. Where it has no declared type, the names in the file give the nesting. */
+export class ConstantReader {
   readonly #arrays: ArrayFile;
   readonly #parameter: string;
   /** The names of the file's tensors, by their paths below the parameter. */
   readonly #names: ReadonlyMap<string, string>;
-  readonly #sizes: ShownSize[] = [];
+  readonly #sizes: SizeBinding[] = [];
 
   constructor(arrays: ArrayFile, parameter: string) {
     this.#arrays = arrays;
@@ -32,7 +32,7 @@ export class Restorer {
     this.#names = new Map([...namesByPath(arrays)].filter(([, name]) => isReadable(name)));
   }
 
-  constant(type: Declared): Constant {
+  constant(type: DeclaredType): Constant {
     const { lone, file } = this.#arrays;
     const isTree = type.kind === "object" || type.kind === "tuple";
     if (lone !== undefined && isTree && !isNumbers(type)) {
@@ -64,8 +64,8 @@ export class Restorer {
   }
 
   /** The value at `path` in the file, for the `part` of the parameter. */
-  #tree(type: Declared, path: string, part: string): unknown {
-    const child = (inner: Declared, key: string | number): unknown =>
+  #tree(type: DeclaredType, path: string, part: string): unknown {
+    const child = (inner: DeclaredType, key: string | number): unknown =>
       this.#tree(inner, join(path, dottedPath(`${key}`)), join(part, key));
     const name = this.#names.get(path);
     if (type.kind === "object") {
@@ -74,7 +74,7 @@ export class Restorer {
       return Object.fromEntries(fields.map(([key, field]) => [key, child(field, key)]));
     }
     if (type.kind === "tuple" && !(name !== undefined && isNumbers(type))) {
-      // Half of a list of layers would run, and give wrong numbers.
+      // A model that got only the first of its layers would still run, and give wrong numbers.
       const past = join(path, type.items.length);
       if (this.#has(past)) {
         const shorter = `${this.#label(part)} has only ${type.items.length} items`;
@@ -88,7 +88,7 @@ export class Restorer {
     return isOpen && this.#below(path).length > 0 ? this.#undeclared(path, part) : this.#missing(path, part);
   }
 
-  /** All the tensors below `path`. Each is read when the model first asks for it, so an optimizer's state never is. */
+  /** All the tensors below `path`. Each is read on first use, so a checkpoint's optimizer state is never read. */
   #undeclared(path: string, part: string): unknown {
     const start = path ? path.length + 1 : 0;
     const below = this.#below(path);
@@ -102,7 +102,7 @@ export class Restorer {
       const make = () => (name === undefined ? this.#undeclared(at, inner) : this.#tensor({}, name, inner));
       Object.defineProperty(node, key, { enumerable, configurable: true, get: () => (value ??= make()) });
     };
-    // A tensor also goes by its whole name, as in weights["dense/kernel"].
+    // A tensor is also available under its full name, as in weights["dense/kernel"].
     for (const other of below) {
       for (const alias of [other, this.#names.get(other) as string]) define(alias.slice(start), other, false);
     }
@@ -110,14 +110,14 @@ export class Restorer {
     return node;
   }
 
-  #leaf(type: Declared, name: string, part: string): unknown {
+  #leaf(type: DeclaredType, name: string, part: string): unknown {
     if (type.kind === "tensor") return this.#tensor(type, name, part);
     const isSetting = isNumbers(type) || /^(?:boolean|number|true|false)$/.test(type.text);
     if (!isSetting && this.#arrays.format !== "value") return this.#tensor({}, name, part);
     const shape = isNumbers(type) ? shapeOfNumbers(type) : [];
     const input = this.#read(name, shape, isNumbers(type) ? type.text : "a single value", part);
     const isBoolean = type.text === "boolean" || (input.dtype === "bool" && !isNumbers(type));
-    const { data } = convertAloud(this.#label(part), input, isBoolean ? "bool" : "float64");
+    const { data } = convertWithNotes(this.#label(part), input, isBoolean ? "bool" : "float64");
     return isBoolean ? data[0] !== 0 : tensorOf({ dtype: "float64", shape: input.shape, data }).toArray();
   }
 
@@ -127,10 +127,13 @@ export class Restorer {
   #read(name: string, shape: readonly unknown[], wanted: string, part: string): Input {
     const input = fitInput(this.#arrays.read(name), shape);
     if (hasShape(input, shape)) return input;
-    return refuse("shape-mismatch", `The parameter ${this.#label(part)} must be ${wanted}, but ${whatCame(input)}.`);
+    return refuse(
+      "shape-mismatch",
+      `The parameter ${this.#label(part)} must be ${wanted}, but ${describeActual(input)}.`,
+    );
   }
 
-  #tensor({ dtype, shape }: Partial<WrittenType>, name: string, part: string): Tensor {
+  #tensor({ dtype, shape }: Partial<TensorAnnotation>, name: string, part: string): Tensor {
     const by = this.#label(part);
     const input = shape
       ? this.#read(name, shape, `${dtype ?? ""}[${shape.join(", ")}]`, part)
@@ -138,9 +141,9 @@ export class Restorer {
     for (const [axis, symbol] of shape?.entries() ?? []) {
       if (typeof symbol === "string") this.#sizes.push({ symbol, size: input.shape[axis], by });
     }
-    const wanted = dtype ?? typeGivenBy(input).dtype;
+    const wanted = dtype ?? defaultTypeFor(input).dtype;
     if (!isDType(wanted)) refuse("unsupported-dtype", `The parameter ${by} has the unknown dtype "${wanted}".`);
     checkTensorSize(wanted, input.shape);
-    return tensorOf(convertAloud(by, input, wanted));
+    return tensorOf(convertWithNotes(by, input, wanted));
   }
 }
