@@ -27,7 +27,8 @@ function parseCommandLine() {
       help: { type: "boolean", short: "h", default: false },
     },
   });
-  const [starts, rounds] = ["starts", "rounds"].map((name) => countOption(values, name));
+  const starts = countOption(values, "starts");
+  const rounds = countOption(values, "rounds");
   return { ...values, starts, rounds, workloads: select("model", MODELS, filters) };
 }
 

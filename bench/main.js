@@ -41,7 +41,8 @@ function parseCommandLine() {
       help: { type: "boolean", short: "h", default: false },
     },
   });
-  const [rounds, threads] = ["rounds", "threads"].map((name) => countOption(values, name));
+  const rounds = countOption(values, "rounds");
+  const threads = countOption(values, "threads");
   if (values.gpu && threads > 1) throw new Error("--threads does not go with --gpu.");
   if (values.gpu && values.tensors) throw new Error("--tensors does not go with --gpu, whose inputs stay on the GPU.");
   const target = values.gpu ? "webgpu" : "wasm";

@@ -60,7 +60,7 @@ const LOOPING = {
   misses: ({ name }, { added }) => added.rss >= LOOPS[name].megabytes,
 };
 
-/** Prints a row for each of `cases` as it ends, and gives how many failed. */
+/** Prints a row for each of `cases` as it ends, and returns how many failed. */
 async function printTable({ heading, cells, misses }, cases) {
   const row = (texts) =>
     `| ${texts.map((text, i) => text.padEnd(i === 0 ? 18 : Math.max(heading[i].length, 8))).join(" | ")} |`;

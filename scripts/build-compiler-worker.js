@@ -1,5 +1,5 @@
-// Bundles the compiler of `tracefuse/ort` into the source of a worker, which is kept as a string. A string passes through
-// every bundler with no configuration, where a worker's file, Binaryen's top-level await and its imports of Node do not.
+// Bundles the compiler of `tracefuse/ort` into the source of a worker, which is kept as a string. Every bundler handles a
+// string without configuration. That is not true of a worker file, Binaryen's top-level await, or its imports of Node.
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";

@@ -36,7 +36,8 @@ function writeConstant(path, declaration, value) {
 }
 
 writeConstant("runtime/threads/worker.generated.ts", "WORKER_SOURCE: string", bundle("runtime/threads/worker.ts"));
-// The statements labelled OPTIONAL read logs, grow caches, pick tiles and time loops. Most artefacts do none of that, and are 1.5 KB smaller without.
+// The statements labelled OPTIONAL read logs, grow caches, pick tiles and time loops.
+// Most artefacts do none of that, and are 1.5 KB smaller without.
 const runtimes = Object.entries(RUNTIMES).map(([kind, entry]) => [
   kind,
   { full: bundle(entry), basic: bundle(entry, ["OPTIONAL"]) },

@@ -12,7 +12,7 @@ import { mapValues } from "../workloads/arrays.js";
  */
 
 /**
- * Uploads the inputs of all `calls` once, and gives a `GpuRunner` that hands them to `compute`. Each result stays on
+ * Uploads the inputs of all `calls` once, and returns a `GpuRunner` that hands them to `compute`. Each result stays on
  * the GPU until the next call frees it.
  */
 export function residentRunner({ upload, read, free, flush, tune }, calls, compute) {

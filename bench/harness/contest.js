@@ -20,7 +20,7 @@ export class Contest {
   }
 
   /**
-   * Gives one entry for each variant of each engine: its timed `batches` and, on WebGPU, its `counts`, or the `error`
+   * Returns one entry for each variant of each engine: its timed `batches` and, on WebGPU, its `counts`, or the `error`
    * that stopped it.
    */
   async run(workload) {

@@ -1,6 +1,6 @@
 import { EngineProcess } from "./engine-process.js";
 
-/** Stands in for one process of several threads: as many processes of one thread, which all work at the same time. */
+/** Runs one single-threaded process for each thread, all at once, as a baseline for a process with that many threads. */
 export class ProcessGroup {
   #members;
 

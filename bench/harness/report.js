@@ -180,7 +180,7 @@ export const formatSeconds = (seconds) => (seconds === undefined ? "-" : formatR
 export const formatMegabytes = (bytes) => (bytes === undefined ? "-" : `${Math.round(bytes / 1e6)} MB`);
 export const formatThreads = (threads) => (threads > 1 ? `${threads} threads` : "one thread");
 
-export function formatResult({ seconds, gflops }) {
+function formatResult({ seconds, gflops }) {
   const [unit, size] = seconds >= 1 ? ["s", 1] : seconds >= 1e-3 ? ["ms", 1e-3] : ["µs", 1e-6];
   const time = `${Number((seconds / size).toPrecision(3))} ${unit}`;
   return gflops ? `${time} (${gflops.toFixed(1)})` : time;

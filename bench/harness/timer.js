@@ -7,7 +7,7 @@ const TURN_SECONDS = 0.12;
 const WARM_UP = { seconds: 0.35, batches: 3 };
 
 /**
- * Warms `run` up on `inputs`, taken in rotation, and gives a function that times one turn of batches. If `run` only
+ * Warms `run` up on `inputs`, taken in rotation, and returns a function that times one turn of batches. If `run` only
  * queues its work, `finish` waits for it, once in each batch.
  */
 export async function createTimer(run, inputs, { finish, batchSeconds = BATCH_SECONDS, fewestCalls = 1 } = {}) {

@@ -27,7 +27,7 @@ const trialMaker = options.target === "webgpu" ? gpuTrials() : wasmTrial;
 let current;
 
 const commands = {
-  /** Makes a workload the current one, and gives the names of the engine's variants of it. */
+  /** Makes a workload the current one, and returns the names of the engine's variants of it. */
   async open(workloadName) {
     await trialMaker;
     const { programs } = await engine.load(options.target);

@@ -7,7 +7,7 @@ import { tfIdf } from "./text.js";
 
 /**
  * Each job is written as a user would first write it, and is not tuned afterwards: when one loses, the library is to be fixed.
- * `setup()` gives `{ tracefuse, loop }`, which both return a typed array. Those may differ by `tolerance` times the largest value.
+ * `setup()` returns `{ tracefuse, loop }`, which both return a typed array. Those may differ by `tolerance` times the largest value.
  */
 export const JOBS = [blackScholes, sharpe, sepia, lowPass, tfIdf, shortestPaths, density, kMeans, life, heat];
 

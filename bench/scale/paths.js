@@ -1,4 +1,4 @@
-// The ways from a function to a result. Each does the work that is timed, and gives what reads the leaves of the result.
+// The ways from a function to a result. Each does the work that is timed, and returns what reads the leaves of the result.
 
 import { compile, jit, parseIR, trace, tree } from "../../dist/library/index.js";
 

@@ -51,7 +51,7 @@ export const SWEEPS = Object.entries({
   },
 }).map(([name, sweep]) => ({ name, ...sweep }));
 
-/** For each size of a sweep: its time, and its `slowdown`, which is its time for a unit of work over its better neighbour's. */
+/** For each size of a sweep: its time, and its `slowdown` per unit of work relative to its faster neighbour. */
 export function runSweep({ f, dtype = "float32", sizes, shapes, work }) {
   const compiled = jit(f);
   const runs = sizes.map((size) => {

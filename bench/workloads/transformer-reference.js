@@ -78,7 +78,7 @@ function product(tape, a, b) {
   return y;
 }
 
-/** `f(row, index)` gives the new row, and a function from that row's gradient to the old one's. */
+/** `f(row, index)` returns the new row, and a function from that row's gradient to the old one's. */
 function mapRows(tape, x, f) {
   const y = matrix(x.rows, x.columns);
   for (let row = 0; row < x.rows; row++) {

@@ -34,7 +34,7 @@ export interface ArrayFile {
 
 const LONE_NAME = "tensor";
 
-/** A file that is one tensor, and gives it no name. */
+/** A file that is one tensor, and returns it no name. */
 export const loneArray = (file: string, format: string, type: TensorInfo, read: () => Input): ArrayFile => ({
   file,
   format,

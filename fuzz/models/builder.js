@@ -2,7 +2,7 @@ import { loadOnnx } from "../../dist/formats/onnx.js";
 import { floats, graph, ints, modelBytes, node, port } from "../../test/support/onnx-graphs.js";
 import { np } from "../programs/tracefuse.js";
 
-/** Small whole numbers, so that most results are exact, and in no order that a wrong position could match. */
+/** Small whole numbers, so that most results are exact. Their order is irregular, so a wrong index gives a wrong value. */
 const valuesFor = (count, salt) =>
   Float32Array.from({ length: count }, (_, i) => ((i * i + 3 * i + 5 * salt) % 13) - 6);
 
@@ -29,7 +29,7 @@ export class ModelBuilder {
 
   newName = () => `v${this.#count++}`;
 
-  /** Adds a node, and gives the name of its result, or those of `count` results. */
+  /** Adds a node, and returns the name of its result, or those of `count` results. */
   op(type, inputs, attributes = {}, count = 1) {
     const outputs = Array.from({ length: count }, this.newName);
     this.nodes.push(node(type, inputs.map((input) => input.name ?? input).join(), outputs.join(), attributes));
@@ -67,7 +67,7 @@ export class ModelBuilder {
 
   bytes(outputs) {
     const inputs = this.ports.map(({ name, shape }) => port(name, shape));
-    // A declared shape spares the loader a trace. It is never checked.
+    // With a declared shape, the loader need not trace the model to find one. The shape is never checked.
     const results = outputs.map((name) => port(name, []));
     return modelBytes(graph(inputs, this.nodes, results, this.initializers), { opset: 18 });
   }

@@ -83,7 +83,7 @@ async function check(bytes, calls, asArtefact, prepare) {
 
 /**
  * Compiles the model of `seed` once, and compares it with the eager result at several sizes. A failure is shrunk to its
- * first step. `prepare` stands in for the compiler.
+ * first step. A test can plant a bug by passing its own `prepare`.
  */
 export async function fuzzModel(seed, prepare = compiled) {
   const rng = new Rng(seed);

@@ -1,7 +1,7 @@
 import { FLOAT, floats } from "../../test/support/onnx-graphs.js";
 import { randomSize, shapeFrom, sizeAlong, sizeCondition } from "./sizes.js";
 
-// Each step adds some nodes to the builder `d`, and gives the name of a float32 result. It may well be invalid: the draft
+// Each step adds some nodes to the builder `d`, and returns the name of a float32 result. The nodes may be invalid: the builder
 // keeps only those that run.
 
 const LARGEST = 2 ** 53 - 1;
@@ -57,7 +57,7 @@ function slice(d) {
 const branchOf = (d, finish) =>
   d.subgraph([], () => [finish(STEPS[d.rng.pick(Object.keys(STEPS).filter((name) => !/^(if|loop)/.test(name)))](d))]);
 
-/** Whole numbers, so that no tie between them, and no norm of equal values, hangs on how a sum was rounded. */
+/** Whole numbers, so that neither a tie nor the norm of equal values depends on how a sum was rounded. */
 const wholeNear = (d, x) => d.op("Round", [d.op("Add", [x, d.op("Squeeze", [d.float(0.0123)])])]);
 
 const total = (d, x) => d.op("ReduceSum", [x], { keepdims: 0 });

@@ -23,7 +23,7 @@ function writeInput(input) {
   }
 }
 
-/** Two errors are one fault if they come from the same line, and say the same but for names and numbers. */
+/** Two errors count as one `fault` if they come from the same line, and differ only in names and numbers. */
 function failureOf(error) {
   // An imported node wraps what its op threw.
   const message = String((error?.cause ?? error)?.stack ?? error);
@@ -54,6 +54,6 @@ process.on("message", async ({ name, input }) => {
   process.send(allocatedTooMuch ? { verdict: "failed", fault: complaint, message: complaint } : outcome);
 });
 process.on("disconnect", () => process.exit());
-// What a reader remarks on is of no interest. What Node prints as it dies does not come this way.
+// This silences the parsers' notes. Node's fatal errors bypass it, and still reach the parent.
 process.stderr.write = () => true;
 process.send({});

@@ -1,4 +1,6 @@
-/** What an engine says of a slip in our own code. A coded error that quotes it has not named the cause. */
+// Decides whether a parser behaved: it must accept an input, or reject it with a `TracefuseError` that names the cause.
+
+/** V8's messages for a bug in tracefuse. A `TracefuseError` that merely quotes one has not named the cause. */
 const ENGINE_WORDS =
   /Cannot read properties of|is not iterable|is not a function|Cannot destructure|Maximum call stack|Invalid (?:typed )?array length|Array buffer allocation failed/;
 
@@ -16,7 +18,7 @@ export async function unlessRefused(action) {
   }
 }
 
-/** Runs what must work for all that was accepted, so that even a coded error is a fault. */
+/** Runs an action that must succeed on any accepted input, so that even a `TracefuseError` counts as a failure. */
 export function mustWork(what, action) {
   try {
     return action();

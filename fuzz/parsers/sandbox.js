@@ -6,7 +6,7 @@ import { join } from "node:path";
 
 /** What one input may take. The time is CPU time, so a busy machine gives the same verdicts. */
 const LIMITS = { seconds: 10, megabytes: 512 };
-/** The child is replaced before what earlier inputs left behind can count against a later one. */
+/** The child is restarted this often, so that memory left by earlier inputs is not blamed on a later one. */
 const INPUTS_PER_CHILD = 20_000;
 
 /** A child process that reads inputs with the `PARSERS` of the module `from`, and is replaced when it dies. */

@@ -14,7 +14,7 @@ const exportsOf = (members, prefix = "") =>
 
 function entryPoints() {
   const entries = ENTRIES.map(({ name, members }) => [name, exportsOf(members)]);
-  // What is exported twice goes by its first name.
+  // A symbol that is exported twice is listed under its first name.
   const all = entries.flatMap(([, exports]) => exports).reverse();
   const writer = new TypeWriter(checker, new Map(all.map(([name, symbol]) => [symbol, name])));
   return entries.map(([title, exports]) => [title, exports.flatMap(([name, symbol]) => writer.entries(name, symbol))]);

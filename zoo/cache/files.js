@@ -9,7 +9,7 @@ import { pipeline } from "node:stream/promises";
 export const CACHE =
   process.env.TRACEFUSE_ZOO || join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tracefuse", "zoo");
 
-/** Gives a folder of the cache. If it is missing, `fill` writes a temporary one, which gets the name once it is whole. */
+/** Returns a folder of the cache. If it is missing, `fill` writes a temporary one, which is renamed when it is complete. */
 export async function cachedFolder(name, fill) {
   const folder = join(CACHE, name);
   if (existsSync(folder)) return folder;

@@ -9,7 +9,7 @@ const PYTHON = join(ENVIRONMENT, process.platform === "win32" ? "Scripts/python.
 
 /** Runs the Python of the zoo's own virtual environment, which is made or updated first if need be. */
 export function runPython(args) {
-  // An environment cannot be moved, so a copy of the requirements marks it as whole.
+  // A virtual environment cannot be renamed into place, so a copy of the requirements marks it as complete.
   const stamp = join(ENVIRONMENT, "requirements.txt");
   const wanted = readFileSync(REQUIREMENTS, "utf8");
   if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== wanted) {

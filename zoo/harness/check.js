@@ -53,7 +53,7 @@ function spectrogram(samples) {
 /** How much two sounds differ, apart from their phases. */
 export const spectralError = (actual, expected) => normError(spectrogram(actual), spectrogram(expected));
 
-/** Throws unless an engine's result of a job agrees with the reference's. Gives the largest error of its outputs. */
+/** Throws unless an engine's result of a job agrees with the reference's. Returns the largest error of its outputs. */
 export function checkResult(actual, expected, { tolerance, measureError = elementError }) {
   if (String(actual.tokens) !== String(expected.tokens)) {
     throw new Error(`wrong tokens: got ${actual.tokens}, but should be ${expected.tokens}`);
@@ -61,7 +61,8 @@ export function checkResult(actual, expected, { tolerance, measureError = elemen
   let worst = 0;
   for (const [name, wanted] of Object.entries(expected.outputs)) {
     const output = actual.outputs[name];
-    const [got, type] = [output, wanted].map((array) => array && `${array.dtype}[${array.shape}]`);
+    const got = output && `${output.dtype}[${output.shape}]`;
+    const type = `${wanted.dtype}[${wanted.shape}]`;
     if (got !== type) throw new Error(`wrong output: ${name} is ${got ?? "missing"}, but should be ${type}`);
     const error = measureError(output.data, wanted.data);
     if (!(error <= tolerance)) {

@@ -17,7 +17,7 @@ async function tracefuse(args) {
   }
 }
 
-/** Compiles a decoder for a batch of one and any length. Gives the path of the module, and the size of its weights. */
+/** Compiles a decoder for a batch of one and any length. Returns the path of the module, and the size of its weights. */
 export async function compileArtefact(file, folder, threads) {
   await tracefuse(["compile", file, "--out", folder, "--dim", "batch_size=1", "--threads", String(threads)]);
   writeFileSync(join(folder, "package.json"), '{ "type": "module" }');

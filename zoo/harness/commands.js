@@ -2,7 +2,7 @@
 
 import { Runner } from "./runner.js";
 
-/** Gives the function that answers a message with a `result` or an `error`. `loading` is the promise of the engine. */
+/** Returns the function that answers a message with a `result` or an `error`. `loading` is the promise of the engine. */
 export function createResponder(loading, options, peakBytes = () => undefined) {
   let runner;
   /** The jobs that have been evaluated, by name. A job's inputs are sent only once. */

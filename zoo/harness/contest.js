@@ -11,11 +11,11 @@ import { Runner } from "./runner.js";
 
 const WORKER = new URL("./worker.js", import.meta.url);
 
-/** A row gets no more rounds once it has had the fewest and has taken this long. */
+/** After the minimum number of rounds, a row stops once it has taken this long. */
 const ROW_SECONDS = 5;
 const FEWEST_ROUNDS = 2;
 
-/** Gives the model's jobs, each with its `expected` result, and the function that puts a result into words. */
+/** Returns the model's jobs, each with its `expected` result, and the function that puts a result into words. */
 async function planJobs(model) {
   const reference = new Runner(referenceEngine);
   try {

@@ -40,7 +40,7 @@ export class Generation {
     this.#length = past;
   }
 
-  /** Runs the decoder once, and gives the logits of the last position and the token that they choose. */
+  /** Runs the decoder once, and returns the logits of the last position and the token that they choose. */
   async step() {
     const engine = this.#engine;
     const outputs = await this.#session.run(this.#feeds);

@@ -40,7 +40,7 @@ export class Runner {
     return new Generation(this.#engine, await this.session(file), inputs, past);
   }
 
-  /** Gives a job's `outputs` as host arrays. For a generation they are the logits of each step, beside its `tokens`. */
+  /** Returns a job's `outputs` as host arrays. For a generation they are the logits of each step, beside its `tokens`. */
   async evaluate(job) {
     if (job.steps === undefined) {
       const outputs = await this.#call(job);
@@ -60,7 +60,7 @@ export class Runner {
     return { outputs, tokens };
   }
 
-  /** Times one turn, and gives the seconds of each call or token in it. */
+  /** Times one turn, and returns the seconds of each call or token in it. */
   async time(job) {
     if (job.steps === undefined) return timeTurn(() => this.#call(job));
     const generation = await this.generation(job);

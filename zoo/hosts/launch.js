@@ -16,7 +16,7 @@ const FIREFOX_PREFERENCES = 'user_pref("network.dns.disabled", true);';
 const start = (program, args, stderr = "ignore") =>
   spawn(program, args, { env: { ...process.env, ...QUIET_ENVIRONMENT }, stdio: ["ignore", "ignore", stderr] });
 
-/** Each takes the server's origin and an empty folder for a profile, and gives the process. */
+/** Each takes the server's origin and an empty folder for a profile, and returns the process. */
 export const LAUNCHERS = {
   chromium(origin, profile) {
     const flags = ["--headless", "--no-sandbox", `--user-data-dir=${profile}`, ...QUIET_CHROMIUM];

@@ -48,7 +48,7 @@ export const languageModel = (name, prompt, contexts) => async (folder, referenc
   return { jobs, describe: describeTokens(tokenizer) };
 };
 
-/** `prepare` gives the inputs of the encoder, the decoder's first tokens, and any other inputs of the decoder. */
+/** `prepare` returns the inputs of the encoder, the decoder's first tokens, and any other inputs of the decoder. */
 const encoderDecoder = (prepare) => async (folder, reference) => {
   const tokenizer = await loadTokenizer(folder);
   const { encoderInputs, startTokens, decoderInputs } = await prepare(folder, tokenizer);

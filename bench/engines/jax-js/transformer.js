@@ -32,7 +32,7 @@ function logitsOf(params, embedded, attend, { width, heads, epsilon }) {
   return np.matmul(norm(x, params.finalScale, params.finalBias), params.unembedding);
 }
 
-/** Gives the loss and the next parameters. */
+/** Returns the loss and the next parameters. */
 export function sgdStep(params, batch, data) {
   const { vocabulary, context, width, learningRate } = data;
   const causal = () => np.arange(context).lessEqual(np.arange(context).reshape([context, 1]));
@@ -52,7 +52,7 @@ export function sgdStep(params, batch, data) {
 export const emptyCache = ({ layers, context, width, heads }) =>
   Array.from({ length: layers }, () => [0, 1].map(() => np.zeros([1, heads, context, width / heads])));
 
-/** Gives the token after `token`, and the cache with `position` filled in. Both have the shape [1]. */
+/** Returns the token after `token`, and the cache with `position` filled in. Both have the shape [1]. */
 export function nextToken(params, cache, token, position, data) {
   const slots = () => np.arange(data.context);
   const updated = [];

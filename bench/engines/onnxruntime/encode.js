@@ -44,7 +44,7 @@ function typedValue(name, { data, shape }) {
   return { name, type: { tensor: { dtype: DTYPE[data.constructor.name], shape: { dims } } } };
 }
 
-/** Collects the nodes and constants of one graph. `fresh()` gives a name that is new to the whole model. */
+/** Collects the nodes and constants of one graph. `fresh()` returns a name that is new to the whole model. */
 function graphBuilder(fresh) {
   const nodes = [];
   const initializers = [];
@@ -109,7 +109,7 @@ export const int64Scalar = (value) => ({ data: BigInt64Array.of(BigInt(value)), 
  * domain, and an operand may also be a number (a float32 scalar), an array of numbers (int64) or a host array.
  *
  * `op.several(count, type, operands)` adds a node with several results.
- * `op.loop(count, initial, body)` adds a Loop. `body(op, state, index)` gives the next state, then any values to stack.
+ * `op.loop(count, initial, body)` adds a Loop. `body(op, state, index)` returns the next state, then any values to stack.
  */
 export function encodeModel({ inputs, constants = {}, opset = 20 }, build) {
   let count = 0;

@@ -2,7 +2,7 @@ import { channelsFirst, mapValues } from "../../workloads/arrays.js";
 import { encodeModel } from "./encode.js";
 import * as models from "./models.js";
 
-/** What the web and native builds have in common. `openSession(bytes, options)` gives a session of `ort`. */
+/** What the web and native builds have in common. `openSession(bytes, options)` returns a session of `ort`. */
 export function sessionPrograms(ort, openSession) {
   const toTensor = ({ data, shape }) => new ort.Tensor(data, shape);
 

@@ -4,7 +4,7 @@ import { layersOf } from "../../workloads/arrays.js";
 export const emptyCache = ({ layers, width, heads }) =>
   Array.from({ length: 2 * layers }, () => ({ data: new Float32Array(0), shape: [heads, 0, width / heads] }));
 
-/** Gives the token after `token`, then the longer cache. Tokens have the shape [1]. */
+/** Returns the token after `token`, then the longer cache. Tokens have the shape [1]. */
 export function nextToken(op, params, cache, token, position, { width, heads, epsilon }) {
   const depth = width / heads;
   const norm = (x, scale, bias) => op("LayerNormalization", [x, scale, bias], { epsilon });

@@ -7,7 +7,7 @@ import * as models from "./models.js";
 
 ort.env.wasm.numThreads = 1;
 
-/** Gives a session that leaves its outputs on the GPU, and the means to put its inputs there. */
+/** Returns a session that leaves its outputs on the GPU, and the means to put its inputs there. */
 async function createSession(signature, build) {
   const session = await ort.InferenceSession.create(encodeModel(signature, build), {
     executionProviders: ["webgpu"],

@@ -32,7 +32,7 @@ export const elementwiseChain = ({ a, b, c }) =>
 export const perceptron = ({ x }, { w1, b1, w2, b2, w3, b3 }) =>
   dense(dense(dense(x, w1, b1, "relu"), w2, b2, "relu"), w3, b3);
 
-/** Gives the loss and the next parameters. The backward pass is written out, over a `matMul` like `tf.matMul`. */
+/** Returns the loss and the next parameters. The backward pass is written out, over a `matMul` like `tf.matMul`. */
 export function sgdStep(params, { x, labels }, learningRate, matMul = tf.matMul) {
   const { w1, b1, w2, b2 } = params;
   const examples = x.shape[0];

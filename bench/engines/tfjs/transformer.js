@@ -2,7 +2,7 @@ import tf from "@tensorflow/tfjs-core";
 import { dense, layerNorm } from "./models.js";
 
 /**
- * Gives the token after `token`, and the cache with one more position. For each layer the cache holds keys and values
+ * Returns the token after `token`, and the cache with one more position. For each layer the cache holds keys and values
  * of [heads, position, depth]; it starts as `[]`.
  */
 export function nextToken(params, layers, cache, token, position, data) {

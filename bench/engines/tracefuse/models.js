@@ -36,7 +36,7 @@ function crossEntropy({ w1, b1, w2, b2 }, { x, labels }) {
   return nn.logSoftmax(logits).mul(labels).sum().div(-x.shape[0]);
 }
 
-/** Gives the loss and the next parameters. */
+/** Returns the loss and the next parameters. */
 export function sgdStep(params, batch, learningRate) {
   const [loss, gradients] = valueAndGrad(crossEntropy)(params, batch);
   return [loss, mapValues(params, (param, name) => param.sub(gradients[name].mul(learningRate)))];

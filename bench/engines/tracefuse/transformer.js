@@ -16,7 +16,7 @@ function logitsOf(params, embedded, attend, { width, heads, epsilon }) {
   return norm(x, params.finalScale, params.finalBias).matmul(params.unembedding);
 }
 
-/** Gives the loss and the next parameters. */
+/** Returns the loss and the next parameters. */
 export function sgdStep(params, { tokens, targets }, data) {
   const attend = (q, k, v) => nn.dotProductAttention(q, k, v, { isCausal: true });
   function crossEntropy(params) {
@@ -31,7 +31,7 @@ export function sgdStep(params, { tokens, targets }, data) {
 export const emptyCache = ({ layers, context, width, heads }) =>
   Array.from({ length: layers }, () => [0, 1].map(() => np.zeros([1, context, heads, width / heads])));
 
-/** Gives the token after `token`, and the cache with `position` filled in. */
+/** Returns the token after `token`, and the cache with `position` filled in. */
 export function nextToken(params, cache, token, position, data) {
   const mask = np.arange(data.context).lessEqual(position);
   const updated = [];

@@ -41,7 +41,7 @@ async function firstResult(engine, folder) {
   return report;
 }
 
-/** Gives the medians of each engine's starts, and the output of ONNX Runtime, against which the artefact's is checked. */
+/** Returns the medians of each engine's starts, and the output of ONNX Runtime, against which the artefact's is checked. */
 async function measureStarts(folder, tolerance, count) {
   const starts = { tracefuse: [], onnxruntime: [], node: [] };
   for (let start = 0; start < count; start++) {

@@ -15,7 +15,7 @@ const noCounts = () => ({
 const storageBytes = new WeakMap();
 const layoutEntries = new WeakMap();
 
-/** Calls `observe(result, args, receiver)` after each call of a method, and gives a function that stops that. */
+/** Calls `observe(result, args, receiver)` after each call of a method, and returns a function that stops that. */
 export function watch({ prototype }, method, observe) {
   const original = prototype[method];
   prototype[method] = function (...args) {
@@ -29,9 +29,9 @@ export function watch({ prototype }, method, observe) {
 }
 
 /**
- * Starts to count. `take()` gives the counts since it was last called, and `stop()` restores the API. Bytes are `bound`
+ * Starts to count. `take()` returns the counts since it was last called, and `stop()` restores the API. Bytes are `bound`
  * as storage to a dispatch, `copied` (or cleared) on the GPU, or `uploaded` from the host; `bytesMoved` is their sum.
- * `heldBytes()` gives the size of the buffers that have been made since the start, and not destroyed.
+ * `heldBytes()` returns the size of the buffers that have been made since the start, and not destroyed.
  */
 export function startCounting() {
   let counts = noCounts();

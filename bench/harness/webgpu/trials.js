@@ -7,7 +7,7 @@ const BATCH = { batchSeconds: 0.1, fewestCalls: 4 };
 // A pool that alternates between two buffers has seen both after this many calls.
 const WARM_CALLS = 2;
 
-/** Sets WebGPU up for the engine of this process, and gives the function that makes its trials. */
+/** Sets WebGPU up for the engine of this process, and returns the function that makes its trials. */
 export async function gpuTrials() {
   const adapter = await installDawn();
   if (!adapter) throw new Error("There is no WebGPU adapter");

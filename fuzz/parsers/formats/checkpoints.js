@@ -26,7 +26,7 @@ const filesOf = (prefix) =>
 const entriesOf = (file) =>
   Array.from(openTable(fixturePath(`${FOLDER}/${file}`)).entries(), ({ key, value }) => [key, value()]);
 
-/** A table with a changed value, key, order or block. It is written anew, so its checksums hold. */
+/** A table with a changed value, key, order or block. It is written again, so its checksums are valid. */
 function mutateTable(entries, choices, mutateValue) {
   const layout = { snappy: choices.chance(0.3), perBlock: 1 + choices.below(8) };
   const at = choices.chance(0.3) ? 0 : choices.below(entries.length);
@@ -38,7 +38,7 @@ function mutateTable(entries, choices, mutateValue) {
   return writeTable(choices.pick([renamed, changeList(entries, choices)]), layout);
 }
 
-/** Changes an entry of a bundle, and sums the bytes that it then points to. */
+/** Changes an entry of a bundle, and recomputes the checksum of the bytes that it points to. */
 function mutateBundleEntry(bytes, files, choices) {
   const changed = mutateMessage(BundleEntryProtoSchema, bytes, choices);
   try {

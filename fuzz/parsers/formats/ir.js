@@ -69,7 +69,7 @@ function retyped(text, { reason = "", position }) {
     .join("\n");
 }
 
-/** Most changes to an op change its type. Mending the types that follow lets such a change reach the compiler. */
+/** Most changes to an op change its type. Fixing the types that follow lets the change get past the verifier. */
 function parseMending(text, tries = 20) {
   try {
     return parseIR(text);
